@@ -1,0 +1,54 @@
+import { lstat, mkdir, mkdtemp, open, readdir, rename, rm } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { dirname, isAbsolute, join, resolve } from 'node:path';
+import type { Program } from './programs.ts';
+
+const SCRATCH_PREFIX = '.fetch-';
+/** No fetch lasts this long, so an older scratch folder was left by a process that was killed. */
+const ABANDONED_AFTER_MS = 24 * 60 * 60_000;
+
+function cacheDir(env: NodeJS.ProcessEnv): string {
+  if (env.QUORATE_CACHE) return resolve(env.QUORATE_CACHE);
+  // The XDG specification says to ignore a relative path.
+  if (env.XDG_CACHE_HOME && isAbsolute(env.XDG_CACHE_HOME)) return join(env.XDG_CACHE_HOME, 'quorate');
+  return resolve(env.HOME || homedir(), '.cache', 'quorate');
+}
+
+/** One folder a platform, because a home folder may be shared with a container or another machine. */
+export function cachedPath(program: Program, env: NodeJS.ProcessEnv): string {
+  return join(cacheDir(env), `${process.platform}-${process.arch}`, program);
+}
+
+/** Lends a scratch folder. It lies inside the cache so that `store` can rename out of it. */
+export async function withScratch<T>(env: NodeJS.ProcessEnv, work: (dir: string) => Promise<T>): Promise<T> {
+  const cache = cacheDir(env);
+  await mkdir(cache, { recursive: true });
+  await removeAbandoned(cache);
+  const scratch = await mkdtemp(join(cache, SCRATCH_PREFIX));
+  try {
+    return await work(scratch);
+  } finally {
+    await rm(scratch, { recursive: true, force: true, maxRetries: 3 });
+  }
+}
+
+/** A program appears whole or not at all, so processes that fetch at once need no lock. */
+export async function store(program: Program, file: string, env: NodeJS.ProcessEnv): Promise<string> {
+  const target = cachedPath(program, env);
+  const handle = await open(file, 'r');
+  await handle.sync().finally(() => handle.close());
+  await mkdir(dirname(target), { recursive: true });
+  await rename(file, target);
+  return target;
+}
+
+async function removeAbandoned(cache: string): Promise<void> {
+  const names = (await readdir(cache)).filter((name) => name.startsWith(SCRATCH_PREFIX));
+  // Housekeeping must not fail a fetch: another process may be removing the same folder.
+  await Promise.allSettled(
+    names.map(async (name) => {
+      const { mtimeMs } = await lstat(join(cache, name));
+      if (Date.now() - mtimeMs > ABANDONED_AFTER_MS) await rm(join(cache, name), { recursive: true });
+    }),
+  );
+}

@@ -1,0 +1,44 @@
+import { access, constants, stat } from 'node:fs/promises';
+import { delimiter, isAbsolute, join } from 'node:path';
+import { cachedPath } from './cache.ts';
+import type { Program } from './programs.ts';
+
+/** Debian installs nats-server here, and leaves the folder off the PATH of everyone but root. */
+const SBIN = '/usr/sbin';
+
+/** The program's path: on PATH, in /usr/sbin, or else in the cache. Runs nothing and uses no network. */
+export async function locate(program: Program, env = process.env): Promise<string | undefined> {
+  return (await copiesOf(program, env))[0];
+}
+
+/** Every executable copy of the program, the preferred one first. */
+export async function copiesOf(program: Program, env: NodeJS.ProcessEnv): Promise<string[]> {
+  return executables([...pathCandidates(program, env), join(SBIN, program), cachedPath(program, env)]);
+}
+
+export async function isOnPath(tool: string, env: NodeJS.ProcessEnv): Promise<boolean> {
+  return (await executables(pathCandidates(tool, env))).length > 0;
+}
+
+/** Relative entries are skipped: which server runs must not depend on the working folder. */
+function pathCandidates(name: string, env: NodeJS.ProcessEnv): string[] {
+  return (env.PATH ?? '')
+    .split(delimiter)
+    .filter((dir) => isAbsolute(dir))
+    .map((dir) => join(dir, name));
+}
+
+async function executables(candidates: readonly string[]): Promise<string[]> {
+  const files = [...new Set(candidates)];
+  const verdicts = await Promise.all(files.map(isExecutable));
+  return files.filter((_, index) => verdicts[index]);
+}
+
+async function isExecutable(file: string): Promise<boolean> {
+  try {
+    await access(file, constants.X_OK);
+    return (await stat(file)).isFile();
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,37 @@
+export type Program = 'etcd' | 'etcdctl' | 'nats-server';
+
+interface Facts {
+  /** The oldest major and minor version that Quorate works with. */
+  readonly floor: readonly [major: number, minor: number];
+  readonly versionArgument: string;
+  readonly debianPackage: string;
+  readonly debianPath: string;
+  /** The upstream project whose release archive holds the program. */
+  readonly project: 'etcd' | 'nats-server';
+}
+
+export const PROGRAMS: Record<Program, Facts> = {
+  etcd: {
+    floor: [3, 4],
+    versionArgument: '--version',
+    debianPackage: 'etcd-server',
+    debianPath: 'usr/bin/etcd',
+    project: 'etcd',
+  },
+  etcdctl: {
+    floor: [3, 4],
+    versionArgument: 'version',
+    debianPackage: 'etcd-client',
+    debianPath: 'usr/bin/etcdctl',
+    project: 'etcd',
+  },
+  'nats-server': {
+    floor: [2, 9],
+    versionArgument: '--version',
+    debianPackage: 'nats-server',
+    debianPath: 'usr/sbin/nats-server',
+    project: 'nats-server',
+  },
+};
+
+export const requirement = (program: Program): string => `${program} ${PROGRAMS[program].floor.join('.')}+`;
