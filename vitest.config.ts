@@ -1,0 +1,17 @@
+import { defineConfig } from 'vitest/config';
+
+const realProcesses = { testTimeout: 90_000, hookTimeout: 60_000 };
+
+const unit = { test: { name: 'unit', include: ['test/unit/**/*.test.ts'] } };
+const e2e = { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], ...realProcesses } };
+const hosts = { test: { name: 'hosts', include: ['test/hosts/**/*.test.ts'], ...realProcesses } };
+
+export default defineConfig(({ mode }) => ({
+  test: {
+    globalSetup: 'test/support/global-setup.ts',
+    // Each end-to-end file runs a dozen processes. More at once starve etcd into holding elections.
+    maxWorkers: 3,
+    // Network namespaces need Linux and privileges, so those tests run only when asked for.
+    projects: mode === 'hosts' ? [hosts] : [unit, e2e],
+  },
+}));
