@@ -9,6 +9,7 @@ import { dist, readIfPresent, root, say } from './project.mjs';
  * @property {string} name Its folder under dist.
  * @property {string[]} sources The folders that it is made from.
  * @property {string} entry The file that leads to all the others.
+ * @property {boolean} [unpublished] Keeps the folder out of the npm package.
  * @property {() => Promise<Map<string, string>>} compile Gives each file's text by its path in the folder.
  *
  * @typedef {object} Stamp
@@ -35,7 +36,7 @@ export async function refresh(target) {
     const fingerprint = fingerprintOf(target);
     if (isCurrent(dir, fingerprint)) return;
     say(`Building dist/${target.name}`);
-    publish(dir, await target.compile(), target.entry, fingerprint);
+    writeBuild(target, await target.compile(), fingerprint);
   });
 }
 
@@ -77,12 +78,12 @@ function isCurrent(dir, fingerprint) {
 }
 
 /**
- * @param {string} dir
+ * @param {Target} target
  * @param {Map<string, string>} files
- * @param {string} entry
  * @param {string} fingerprint
  */
-function publish(dir, files, entry, fingerprint) {
+function writeBuild({ name, entry, unpublished }, files, fingerprint) {
+  const dir = join(dist, name);
   const previous = readStamp(dir);
   // If this is cut short, the folder must not pass for the previous build either.
   replace(join(dir, STAMP), JSON.stringify({ ...previous, fingerprint: '' }));
@@ -98,8 +99,8 @@ function publish(dir, files, entry, fingerprint) {
     if (Date.now() - since < KEEP_RETIRED_MS) retiredAt[file] = since;
     else rmSync(join(dir, file), { force: true });
   }
-  const unpacked = ['.*', ...Object.keys(retiredAt).map((file) => `/${file}`)];
-  replace(join(dir, '.npmignore'), `${unpacked.join('\n')}\n`);
+  const ignored = [unpublished ? '*' : '.*', ...Object.keys(retiredAt).map((file) => `/${file}`)];
+  replace(join(dir, '.npmignore'), `${ignored.join('\n')}\n`);
   replace(join(dir, STAMP), JSON.stringify({ fingerprint, files: [...files.keys()], retiredAt }));
 }
 

@@ -52,6 +52,7 @@ export const bench = {
   name: 'bench',
   sources: ['services', 'shared', 'test'],
   entry: 'main.js',
+  unpublished: true,
   compile() {
     return bundle(this.name, { entryPoints: ['test/bench/main.ts'], packages: 'external' });
   },
