@@ -1,0 +1,161 @@
+import type { Message } from '../../shared/bus/bus.ts';
+import { Assignment } from '../../shared/contracts/assignment.ts';
+import { messageOf, Reason } from '../../shared/contracts/errors.ts';
+import { parseBody } from '../../shared/contracts/parse.ts';
+import { ProbeRequest } from '../../shared/contracts/report.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import { overlap } from '../../shared/domain/ports.ts';
+import { Lanes } from '../../shared/runtime/lanes.ts';
+import { Ledger } from './ledger.ts';
+import { LocalMember } from './member.ts';
+import type { MemberRecord } from './record.ts';
+import { Reporter } from './reporter.ts';
+import type { Neighbourhood } from './supervisor.ts';
+import type { Surroundings } from './surroundings.ts';
+
+/** Retired members whose records are kept to stop a late assignment. */
+const RETIRED_KEPT = 64;
+
+/** Keeps a host's etcd processes as their assignments say, and reports what it sees. */
+export class Agent {
+  readonly #around: Surroundings;
+  readonly #members = new Map<string, LocalMember>();
+  readonly #reporter: Reporter;
+  readonly #lanes = new Lanes();
+  readonly #loops: Promise<void>[] = [];
+  /** When each retired member's end was last announced, in this run. */
+  readonly #farewells = new Map<string, number>();
+  #turnedAway: string | undefined;
+
+  readonly #neighbours: Neighbourhood = {
+    report: () => this.#reporter.send('if-changed'),
+    portsInUse: ({ placement }) =>
+      this.#active().some(
+        ({ supervisor: { assignment } }) =>
+          assignment.intent === 'retire' && overlap(assignment.placement, placement),
+      ),
+  };
+
+  constructor(around: Surroundings) {
+    this.#around = around;
+    this.#reporter = new Reporter(around, () => this.#active().map((member) => member.observation()));
+  }
+
+  #active(): LocalMember[] {
+    return [...this.#members.values()].filter(({ ledger }) => !ledger.record.retired);
+  }
+
+  /** Runs until the signal aborts, and leaves every etcd running. */
+  async run(): Promise<void> {
+    const { bus, machine } = this.#around;
+    const { host, agent } = machine;
+    for (const record of await this.#load())
+      this.#enrol(new Ledger(record, this.#around, this.#neighbours.report));
+    await Promise.all([...this.#members.values()].map((member) => member.resume()));
+    for (const member of this.#members.values()) this.#loops.push(member.run());
+
+    const subscriptions = [
+      bus.subscribe(subjects.assign(host, agent), (message) => this.#onAssignment(message)),
+      bus.subscribe(subjects.probe(host, agent), (message) => this.#onProbe(message)),
+      bus.subscribe(subjects.turnAway(host, agent), (message) => this.#onTurnedAway(message)),
+    ];
+    await this.#reporter.run(() =>
+      this.#active().flatMap(({ supervisor: { assignment } }) => [
+        assignment.placement.clientPort,
+        assignment.placement.peerPort,
+      ]),
+    );
+    for (const unsubscribe of subscriptions) unsubscribe();
+    await this.#lanes.idle();
+    await Promise.all(this.#loops);
+  }
+
+  /** Stops this host's etcd processes, once {@link run} has ended. The next run starts them again. */
+  async shutDownMembers(): Promise<void> {
+    await Promise.all(this.#active().map((member) => member.shutDown()));
+  }
+
+  async #load(): Promise<MemberRecord[]> {
+    const { machine } = this.#around;
+    const records = await machine.loadRecords();
+    const forgettable = records
+      .filter(({ retired, outbox }) => retired && outbox.length === 0)
+      .sort((a, b) => Date.parse(a.retired?.at ?? '') - Date.parse(b.retired?.at ?? ''))
+      .slice(0, -RETIRED_KEPT);
+    for (const record of forgettable) await machine.dropRecord(record);
+    return records.filter((record) => !forgettable.includes(record));
+  }
+
+  #enrol(ledger: Ledger): LocalMember {
+    const member = new LocalMember(ledger, this.#around, this.#neighbours);
+    this.#members.set(ledger.record.assignment.member, member);
+    return member;
+  }
+
+  #onAssignment({ body }: Message): void {
+    const { log, machine, signal } = this.#around;
+    const parsed = parseBody(Assignment, body, Infinity);
+    if (!parsed.ok || parsed.value.host !== machine.host) {
+      log.warn(`ignored an assignment: ${parsed.ok ? 'it is for another host' : parsed.error.message}`);
+      return;
+    }
+    const assignment = parsed.value;
+    this.#turnedAway = undefined;
+    // The controller sends it again until a report shows it, so one that cannot be stored now is not lost.
+    this.#lanes
+      .run(assignment.member, async () => (signal.aborted ? undefined : this.#take(assignment)))
+      .catch((error) =>
+        log.error({ cluster: assignment.cluster }, `cannot store an assignment: ${messageOf(error)}`),
+      );
+  }
+
+  async #take(assignment: Assignment): Promise<void> {
+    const known = this.#members.get(assignment.member);
+    if (known?.ledger.record.retired)
+      return assignment.intent === 'retire' ? this.#repeatFarewell(known.ledger) : undefined;
+    if (known) return known.assign(assignment);
+
+    const ledger = await Ledger.accept(
+      { ...assignment, step: undefined },
+      this.#around,
+      this.#neighbours.report,
+    );
+    const member = this.#enrol(ledger);
+    member.assign(assignment);
+    // On a machine that was given this host's data volume, or whose agent folder was lost, it may be running already.
+    if (assignment.placement.agent !== this.#around.machine.agent || assignment.identity?.hasStarted)
+      await member.supervisor.adopt();
+    this.#loops.push(member.run());
+  }
+
+  /** A controller that keeps asking has not seen the member's last event, which the log must have lost. */
+  async #repeatFarewell(ledger: Ledger): Promise<void> {
+    const { assignment, retired, outbox } = ledger.record;
+    const now = this.#around.clock.now();
+    const firstAskedAt = this.#farewells.get(assignment.member) ?? now;
+    this.#farewells.set(assignment.member, firstAskedAt);
+    if (outbox.length > 0 || now - firstAskedAt < TIMING.silenceMs) return;
+    this.#farewells.delete(assignment.member);
+    await ledger.announce('stopped', { retired: true, setAside: retired?.setAside });
+  }
+
+  async #onProbe(message: Message): Promise<void> {
+    const request = parseBody(ProbeRequest, message.body);
+    if (!request.ok) return message.reply(request);
+    const { cluster } = request.value;
+    const asked = this.#active().filter(
+      ({ supervisor }) => cluster === undefined || supervisor.assignment.cluster === cluster,
+    );
+    message.reply(
+      this.#reporter.compose(await Promise.all(asked.map((member) => member.freshObservation()))),
+    );
+  }
+
+  #onTurnedAway({ body }: Message): void {
+    const reason = parseBody(Reason, body);
+    if (!reason.ok || reason.value.message === this.#turnedAway) return;
+    this.#turnedAway = reason.value.message;
+    this.#around.log.error({ code: reason.value.code, hint: reason.value.hint }, reason.value.message);
+  }
+}

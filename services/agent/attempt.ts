@@ -1,0 +1,162 @@
+import type { Reason } from '../../shared/contracts/errors.ts';
+import type { RosterMember } from '../../shared/contracts/report.ts';
+import type { Action } from '../../shared/contracts/steps.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import { describe } from '../../shared/domain/plan/steps.ts';
+import { majorityOf } from '../../shared/domain/state.ts';
+import { list } from '../../shared/domain/words.ts';
+import { listedEndpoint, type PeerEndpoint, peerEndpoints } from './endpoints.ts';
+import { answering, type Endpoint, type Etcd, EtcdError } from './etcd.ts';
+import { handOver } from './leadership.ts';
+import type { Enlisted } from './machine.ts';
+import type { Surroundings } from './surroundings.ts';
+
+export type Attempt =
+  /** `again`: something was sent or has changed, and the next look will tell. */
+  { state: 'done' | 'again' } | { state: 'waiting' | 'outage' | 'blocked'; reason: Reason };
+
+const RETRIED = 'This is tried again for as long as it takes.';
+
+function isDone(action: Action, listed: RosterMember[]): boolean {
+  if (action.kind === 'add-learner') return listed.some(({ peerUrl }) => peerUrl === action.peerUrl);
+  const target = listed.find(({ id }) => id === action.memberId);
+  if (!target) return true;
+  if (action.kind === 'promote') return !target.learner;
+  return action.kind === 'update-peer' && target.peerUrl === action.peerUrl;
+}
+
+/** The voters that must answer before an action is sent, and how many of them. */
+function quorumFor(action: Action, listed: RosterMember[]): { voters: RosterMember[]; needed: number } {
+  const voters = listed.filter(({ learner }) => !learner);
+  const others = voters.filter(({ id }) => !('memberId' in action) || id !== action.memberId);
+  switch (action.kind) {
+    case 'promote':
+      // The learner itself is asked apart, since it serves no reads yet.
+      return { voters, needed: majorityOf(voters.length + 1) - 1 };
+    case 'remove':
+      return { voters: others, needed: majorityOf(others.length) };
+    case 'step-down':
+      return { voters: others, needed: action.allowDowntime ? 0 : majorityOf(voters.length) };
+    case 'add-learner':
+    case 'update-peer':
+      return { voters: [], needed: 0 };
+  }
+}
+
+function send(action: Action, etcd: Etcd, through: Endpoint): Promise<void> | undefined {
+  switch (action.kind) {
+    case 'add-learner':
+      return etcd.addLearner(through, action.peerUrl);
+    case 'promote':
+      return etcd.promote(through, action.memberId);
+    case 'remove':
+      return etcd.remove(through, action.memberId);
+    case 'update-peer':
+      return etcd.updatePeer(through, action.memberId, action.peerUrl);
+    case 'step-down':
+      return undefined;
+  }
+}
+
+async function tryOnce(
+  action: Action,
+  assignment: Enlisted,
+  { etcd, clock }: Surroundings,
+  stillOpen: () => boolean,
+): Promise<Attempt> {
+  const { host } = action;
+  const targetId = 'memberId' in action ? action.memberId : undefined;
+  const peers = peerEndpoints(assignment).filter(({ id }) => action.kind !== 'remove' || id !== targetId);
+  const [through] = await answering(etcd, peers, 1);
+  if (!through) {
+    const message = `no member of ${assignment.cluster} serves a read to the agent on ${assignment.host}, which is to ${describe(action)}`;
+    return { state: 'outage', reason: { code: 'cluster-unreachable', host, message, hint: RETRIED } };
+  }
+  const listed = await etcd.members(through);
+  if (isDone(action, listed)) return { state: 'done' };
+
+  const endpoints = (members: RosterMember[]): PeerEndpoint[] =>
+    members.map((it) => listedEndpoint(it, assignment));
+  const [target] = endpoints(listed.filter(({ id }) => id === targetId));
+  const { voters, needed } = quorumFor(action, listed);
+  if (target && (action.kind === 'remove' || action.kind === 'step-down')) {
+    // Without this, clients would wait out an election. A leader that does not answer is about to lose its post anyway.
+    const leads = (await etcd.status(through)).leader === target.id;
+    if (leads && (await handOver(etcd, target, endpoints(voters)))) return { state: 'again' };
+  }
+
+  // Last of all before the call, since etcd itself takes a voter that froze seconds ago for a live one.
+  const checkedAt = clock.now();
+  const [answered] = await Promise.all([
+    needed > 0 ? answering(etcd, endpoints(voters), needed) : [],
+    action.kind === 'promote' && target && etcd.status(target),
+  ]);
+  if (answered.length < needed) {
+    const silent = endpoints(voters).filter((voter) => !answered.some(({ id }) => id === voter.id));
+    const message = `the agent on ${assignment.host} does not ${describe(action)}: that needs ${needed} of the other voters, and ${list(silent.map((it) => it.host))} did not answer`;
+    const hint =
+      'This goes on by itself once they answer. Agents must be able to reach the client ports of the other members.';
+    return { state: 'outage', reason: { code: 'quorum-at-risk', host, message, hint } };
+  }
+  // This process may have been paused since the check, or the step called off.
+  if (clock.now() - checkedAt > TIMING.probeTimeoutMs || !stillOpen()) return { state: 'again' };
+
+  const call = send(action, etcd, through);
+  await call;
+  return { state: call ? 'again' : 'done' };
+}
+
+/** etcd's refusals that end by themselves, by the text that is their only mark. */
+const PASSING: [RegExp, code: string, (action: Action) => string][] = [
+  [
+    /unhealthy cluster/,
+    'etcd-settling',
+    (action) => `etcd will ${describe(action)} once its voters have been connected for 5 s`,
+  ],
+  [
+    /not enough started members/,
+    'etcd-settling',
+    (action) => `etcd will ${describe(action)} once enough of its members have started`,
+  ],
+  [
+    /in sync with leader/,
+    'catching-up',
+    ({ host }) => `etcd will promote ${host} once it has caught up with the leader`,
+  ],
+];
+
+/** Answers that the same call would get for ever. */
+const FINAL = /permission denied|user name is empty|invalid auth token|URLs are invalid|UNIMPLEMENTED/i;
+
+function outcomeOf(error: EtcdError, action: Action): Attempt {
+  const { host } = action;
+  const passing = PASSING.find(([pattern]) => pattern.test(error.message));
+  if (passing)
+    return {
+      state: 'waiting',
+      reason: { code: passing[1], host, message: passing[2](action), hint: RETRIED },
+    };
+  if (FINAL.test(error.message)) {
+    const message = `etcd refuses to ${describe(action)}: ${error.message}`;
+    const hint =
+      'Asking again would not help. Remove the cause (Quorate holds no etcd user), then pause and resume the cluster.';
+    return { state: 'blocked', reason: { code: 'etcd-refused', host, message, hint } };
+  }
+  const message = `the call to ${describe(action)} has not gone through yet: ${error.message}`;
+  return { state: 'outage', reason: { code: 'etcd-call-failed', host, message, hint: RETRIED } };
+}
+
+/** One attempt at a step. It starts by looking whether the step has happened, so it can follow any other attempt. */
+export async function attempt(
+  action: Action,
+  assignment: Enlisted,
+  around: Surroundings,
+  stillOpen: () => boolean,
+): Promise<Attempt> {
+  try {
+    return await tryOnce(action, assignment, around, stillOpen);
+  } catch (error) {
+    if (error instanceof EtcdError) return outcomeOf(error, action);
+    throw error;
+  }
+}

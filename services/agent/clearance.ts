@@ -1,0 +1,104 @@
+import type { Assignment } from '../../shared/contracts/assignment.ts';
+import type { Reason } from '../../shared/contracts/errors.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import { list } from '../../shared/domain/words.ts';
+import { sleep } from '../../shared/runtime/clock.ts';
+import { peerEndpoints } from './endpoints.ts';
+import { EtcdError, orError } from './etcd.ts';
+import { unresolved } from './lookout.ts';
+import type { Data, Enlisted, Machine } from './machine.ts';
+import type { MemberRecord } from './record.ts';
+import type { Surroundings } from './surroundings.ts';
+
+const REBUILT =
+  'Quorate rebuilds the member under a new id once the others hold a quorum. What is left of its data is set aside.';
+
+/** Why etcd must not start on what is in its data folder. */
+export function objectionToData(
+  data: Data,
+  assignment: Enlisted,
+  record: MemberRecord,
+  machine: Machine,
+): Reason | undefined {
+  const { host, cluster, identity, placement } = assignment;
+  const folder = machine.dataFolder(assignment);
+  if (data.kind === 'unreadable') {
+    return {
+      code: 'data-damaged',
+      host,
+      message: `the raft log of ${host} in ${folder} is damaged: ${data.why}`,
+      hint: REBUILT,
+    };
+  }
+  if (data.kind === 'written') {
+    if (data.clusterId === identity.clusterId && data.memberId === identity.memberId) return undefined;
+    const owner = `member ${data.memberId} of cluster ${data.cluster ? `${data.cluster} (${data.clusterId})` : data.clusterId}`;
+    return {
+      code: 'foreign-data',
+      host,
+      message: `${folder} on ${host} holds the data of ${owner}, not of member ${identity.memberId} of ${cluster} (${identity.clusterId})`,
+      hint: 'Quorate does not touch it. Put the right data back, or move this away and the member is rebuilt.',
+    };
+  }
+  // An id that has voted and then forgets its votes can elect two leaders. So an empty folder will do only for
+  // a member that has provably never run: not by the log, not by this agent, and not on some other machine.
+  const mayHaveRun =
+    identity.hasStarted ||
+    record.hasStarted ||
+    placement.agent !== machine.agent ||
+    (record.launched && data.kind === 'empty');
+  if (mayHaveRun)
+    return { code: 'data-lost', host, message: `the data of ${host} is gone from ${folder}`, hint: REBUILT };
+  if (placement.address === machine.address) return undefined;
+  return {
+    code: 'address-changed',
+    host,
+    message: `${host} was to start on ${placement.address}, and now has the address ${machine.address}`,
+    hint: 'Quorate adds it afresh at the new address once the others hold a quorum.',
+  };
+}
+
+/** Why a member that is about to join could not talk to the cluster. `listed`: every peer that answers knows of it. */
+export async function greetPeers(
+  assignment: Assignment,
+  { etcd }: Surroundings,
+): Promise<{ reason?: Reason; listed: boolean }> {
+  const { host, clusterId } = assignment;
+  if (clusterId === undefined) return { listed: true };
+  const peers = assignment.peers.filter((peer) => peer.host !== host).map((peer) => ({ ...peer, clusterId }));
+  const answers = await Promise.all(peers.map((peer) => orError(etcd.greet(peer))));
+  const failed = (kind?: EtcdError['kind']) =>
+    peers.filter(
+      (_, index) =>
+        answers[index] instanceof EtcdError && (kind ?? answers[index].kind) === answers[index].kind,
+    );
+  const lists = answers.filter((answer) => Array.isArray(answer));
+  const listed = lists.every((ids) => ids.includes(assignment.identity?.memberId ?? ''));
+
+  const [nameless] = failed('unresolved');
+  if (nameless) return { listed, reason: unresolved(host, nameless) };
+  if (lists.length * 2 >= peers.length) return { listed };
+  const reason = {
+    code: 'peers-unreachable',
+    host,
+    message: `${host} cannot reach ${list(failed().map((peer) => `${peer.host} at ${peer.peerUrl}`))}`,
+    hint: `This clears by itself once they answer. If they are up, check routes and firewalls from ${host} to their peer ports.`,
+  };
+  return { listed, reason };
+}
+
+/** Holds a founder back until the one before it serves its peer port, or has had its chance to. */
+export async function awaitTurn(assignment: Enlisted, { clock, etcd, signal }: Surroundings): Promise<void> {
+  const order = assignment.identity.initialCluster.map(({ host }) => host);
+  const place = order.indexOf(assignment.host);
+  const previous = peerEndpoints(assignment).find(({ host }) => host === order[place - 1]);
+  if (!previous) return;
+  const over = new AbortController();
+  const served = async () => {
+    while (!over.signal.aborted && (await orError(etcd.greet(previous))) instanceof EtcdError) {
+      await sleep(clock, TIMING.pendingProbeMs, over.signal);
+    }
+  };
+  await Promise.race([served(), sleep(clock, place * TIMING.founderTurnMs, signal)]);
+  over.abort();
+}

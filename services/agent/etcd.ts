@@ -1,0 +1,65 @@
+import type { EtcdStatus, RosterMember } from '../../shared/contracts/report.ts';
+
+/** A call to etcd did not succeed. Unless it was `refused`, it may still have taken effect. */
+export class EtcdError extends Error {
+  override readonly name = 'EtcdError';
+  /** `stranger`: something answered, but not the member that was expected there. */
+  readonly kind: 'refused' | 'unreachable' | 'unresolved' | 'stranger';
+
+  constructor(kind: EtcdError['kind'], message: string) {
+    super(message);
+    this.kind = kind;
+  }
+}
+
+/** One member, and how to tell it from whatever else may listen on its ports. */
+export interface Endpoint {
+  host: string;
+  id: string;
+  clusterId: string;
+  clientUrl: string;
+  peerUrl: string;
+}
+
+/** The calls that an agent makes. Each is sent once, has a deadline, and throws {@link EtcdError}. */
+export interface Etcd {
+  /** The ids that a member lists on its peer port, which answers with no quorum. */
+  greet(to: Endpoint): Promise<string[]>;
+  /** Calls back when a peer port that was greeted closes its connection: the first sign of a dead process. */
+  onHangUp(listener: () => void): () => void;
+  status(of: Endpoint): Promise<EtcdStatus>;
+  /** A linearizable read: it proves that the member is a voter, in touch with a quorum, and up to date. */
+  read(through: Endpoint): Promise<void>;
+  /** The member's own copy of the list, which is current only straight after a `read`. */
+  members(through: Endpoint): Promise<RosterMember[]>;
+  addLearner(through: Endpoint, peerUrl: string): Promise<void>;
+  promote(through: Endpoint, id: string): Promise<void>;
+  remove(through: Endpoint, id: string): Promise<void>;
+  updatePeer(through: Endpoint, id: string, peerUrl: string): Promise<void>;
+  moveLeader(leader: Endpoint, toId: string): Promise<void>;
+}
+
+/** The result of a call, or its error as a value. */
+export async function orError<T>(call: Promise<T>): Promise<T | EtcdError> {
+  try {
+    return await call;
+  } catch (error) {
+    if (error instanceof EtcdError) return error;
+    throw error;
+  }
+}
+
+/**
+ * Reads through all of `voters` at once, and resolves as soon as `needed` have answered or no more can.
+ * A frozen voter so delays nothing unless it matters.
+ */
+export function answering<E extends Endpoint>(etcd: Etcd, voters: E[], needed: number): Promise<E[]> {
+  return new Promise((resolve, reject) => {
+    const answered: E[] = [];
+    const reads = voters.map(async (voter) => {
+      if (!((await orError(etcd.read(voter))) instanceof EtcdError)) answered.push(voter);
+      if (answered.length >= needed) resolve([...answered]);
+    });
+    Promise.all(reads).then(() => resolve(answered), reject);
+  });
+}

@@ -1,0 +1,27 @@
+import type { PeerEndpoint } from './endpoints.ts';
+import { answering, type Endpoint, type Etcd } from './etcd.ts';
+
+/**
+ * Moves leadership to the first of `candidates` to serve a linearizable read, which shows that it is alive and
+ * caught up: a move to a frozen member stalls writes for a second. One that is staying and is no witness is
+ * preferred. Returns the successor, or undefined if none answered.
+ */
+export async function handOver(
+  etcd: Etcd,
+  leader: Endpoint,
+  candidates: PeerEndpoint[],
+): Promise<PeerEndpoint | undefined> {
+  const others = candidates.filter(({ id }) => id !== leader.id);
+  const rankOf = ({ away, witness }: PeerEndpoint) => Number(witness) * 2 + Number(away);
+  for (const rank of [...new Set(others.map(rankOf))].sort()) {
+    const [successor] = await answering(
+      etcd,
+      others.filter((peer) => rankOf(peer) === rank),
+      1,
+    );
+    if (!successor) continue;
+    await etcd.moveLeader(leader, successor.id);
+    return successor;
+  }
+  return undefined;
+}

@@ -1,0 +1,130 @@
+import { BusError } from '../../shared/bus/bus.ts';
+import type { Assignment } from '../../shared/contracts/assignment.ts';
+import { messageOf } from '../../shared/contracts/errors.ts';
+import { LOG_VERSION, type MemberEvent, type Stage, stageOf } from '../../shared/contracts/events.ts';
+import { readEntry } from '../../shared/contracts/log.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import { Bell } from '../../shared/runtime/bell.ts';
+import { Lanes } from '../../shared/runtime/lanes.ts';
+import { backoffMs } from '../../shared/runtime/random.ts';
+import type { MemberRecord } from './record.ts';
+import type { Surroundings } from './surroundings.ts';
+
+/** Through a long outage, the first event and the latest are kept. */
+const OUTBOX_EVENTS = 200;
+
+type Details = Pick<MemberEvent, 'reason' | 'version' | 'retired' | 'setAside'>;
+
+/** A member's record on disk, and the outbox in it that carries its stages to the log once each, in order. */
+export class Ledger {
+  readonly #around: Surroundings;
+  readonly #report: () => void;
+  readonly #writes = new Lanes();
+  readonly #mail: Bell;
+  #record: MemberRecord;
+
+  /** `report` sends the agent's report now, if it has changed. */
+  constructor(record: MemberRecord, around: Surroundings, report: () => void) {
+    this.#record = record;
+    this.#around = around;
+    this.#report = report;
+    this.#mail = new Bell(around.clock);
+  }
+
+  /** Stores a new member, which is what `accepted` means. */
+  static async accept(assignment: Assignment, around: Surroundings, report: () => void): Promise<Ledger> {
+    const record: MemberRecord = {
+      v: 1,
+      assignment,
+      stage: 'accepted',
+      launched: false,
+      hasStarted: false,
+      outbox: [],
+    };
+    const ledger = new Ledger(record, around, report);
+    await (assignment.intent === 'retire' ? ledger.update({}) : ledger.announce('accepted'));
+    return ledger;
+  }
+
+  /** As it is on disk. */
+  get record(): MemberRecord {
+    return this.#record;
+  }
+
+  #write(change: (record: MemberRecord) => Partial<MemberRecord>): Promise<void> {
+    return this.#writes.run('record', async () => {
+      const next = { ...this.#record, ...change(this.#record) };
+      await this.#around.machine.saveRecord(next);
+      this.#record = next;
+    });
+  }
+
+  update(change: Partial<MemberRecord>): Promise<void> {
+    return this.#write(() => change);
+  }
+
+  async announce(stage: Stage, details: Details = {}, change: Partial<MemberRecord> = {}): Promise<void> {
+    const { clock, random, machine, log } = this.#around;
+    const { cluster, incarnation, host, member, operation, identity, memberId } = this.#record.assignment;
+    const event: MemberEvent = {
+      v: LOG_VERSION,
+      id: random.id(),
+      type: `member.${stage}`,
+      cluster,
+      incarnation,
+      host,
+      member,
+      agent: machine.agent,
+      at: clock.wall().toISOString(),
+      operation,
+      memberId: identity?.memberId ?? memberId,
+      ...details,
+    };
+    await this.#write(({ outbox }) => ({
+      ...change,
+      stage,
+      reason: details.reason,
+      outbox: [...(outbox.length < OUTBOX_EVENTS ? outbox : outbox.toSpliced(1, 1)), event],
+    }));
+    if (details.reason) log.warn({ cluster, ...details.reason }, `${stage}: ${details.reason.message}`);
+    else log.info({ cluster, ...details }, stage);
+    this.#mail.ring();
+  }
+
+  /** Publishes the outbox until `signal` aborts. */
+  async deliver(signal: AbortSignal): Promise<void> {
+    const { bus, random, log } = this.#around;
+    const stopListening = bus.onConnect(() => this.#mail.ring());
+    let doubtful = this.#record.outbox[0]?.id;
+    for (let failures = 0; !signal.aborted; ) {
+      const more = this.#mail.listen();
+      const [event] = this.#record.outbox;
+      try {
+        if (event) await this.#publish(event, event.id === doubtful);
+        else await more(Infinity, signal);
+        failures = 0;
+      } catch (error) {
+        doubtful = event?.id;
+        if (failures++ === 0 && !(error instanceof BusError))
+          log.error(`cannot update the outbox: ${messageOf(error)}`);
+        await more(backoffMs(TIMING.outageBackoff, failures, random), signal);
+      }
+    }
+    stopListening();
+  }
+
+  async #publish(event: MemberEvent, mayHaveLanded: boolean): Promise<void> {
+    const { log } = this.#around.bus;
+    const subject = subjects.memberEvent(event.cluster, event.host, stageOf(event));
+    // The server forgets message ids after two minutes, and an outage or a restart can take longer.
+    const last = mayHaveLanded ? await log.get({ subject }) : undefined;
+    const reading = last && readEntry(last);
+    if (reading?.kind !== 'member' || reading.event.id !== event.id) {
+      // The report goes first, so that whoever sees the event finds the evidence for it in the view.
+      this.#report();
+      await log.appendOnce(subject, event);
+    }
+    await this.#write(({ outbox }) => ({ outbox: outbox.filter(({ id }) => id !== event.id) }));
+  }
+}

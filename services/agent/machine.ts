@@ -1,0 +1,74 @@
+import type { PortRange } from '../../shared/contracts/address.ts';
+import type { Assignment, Identity } from '../../shared/contracts/assignment.ts';
+import type { Reason } from '../../shared/contracts/errors.ts';
+import type { EtcdStatus } from '../../shared/contracts/report.ts';
+import type { MemberRecord } from './record.ts';
+
+/** The assignment of a member that is in etcd's list, and so can run. */
+export type Enlisted = Assignment & { identity: Identity };
+
+export const isEnlisted = (assignment: Assignment): assignment is Enlisted =>
+  assignment.identity !== undefined;
+
+export interface Exit {
+  /** Neither is known of a process that an earlier run of the agent started. */
+  code?: number;
+  signal?: string;
+}
+
+export interface EtcdProcess {
+  pid: number;
+  /** The address that it advertises. */
+  address: string;
+  version: string | undefined;
+  exited: Promise<Exit>;
+  /** Asks it to stop, kills it after `graceMs`, and resolves once it is gone. */
+  stop(graceMs: number): Promise<void>;
+}
+
+/** What lies in a member's data folder. */
+export type Data =
+  /** `prepared`: it is the folder that was made for this member, and etcd has not written its log there yet. */
+  | { kind: 'empty' | 'prepared' }
+  | { kind: 'unreadable'; why: string }
+  /** `cluster` is the name of the cluster that the data belongs to, if the folder says. */
+  | { kind: 'written'; clusterId: string; memberId: string; cluster?: string };
+
+/** The host, as the agent's loops see it: its disks and processes. A simulator supplies its own. */
+export interface Machine {
+  readonly host: string;
+  /** Made once for each agent folder. */
+  readonly agent: string;
+  readonly address: string;
+  readonly ports: PortRange;
+
+  /** What the host offers now. `held` are the ports that members have been given. */
+  survey(held: number[]): Promise<{ etcdVersions: string[]; busyPorts: number[] }>;
+
+  loadRecords(): Promise<MemberRecord[]>;
+  /** When this resolves, the record survives a power cut. */
+  saveRecord(record: MemberRecord): Promise<void>;
+  /** Deletes the record and the log of a member that retired long ago. Its data stays where it was set aside. */
+  dropRecord(record: MemberRecord): Promise<void>;
+
+  /** The first host check that fails. It writes nothing that lasts. */
+  check(assignment: Assignment): Promise<Reason | undefined>;
+  /** What is worth a warning on a running member. Called now and then, it also trims the member's log. */
+  tend(assignment: Assignment, status: EtcdStatus | undefined): Promise<Reason[]>;
+
+  dataFolder(assignment: Assignment): string;
+  inspect(assignment: Assignment): Promise<Data>;
+  /** Makes the data folder, so that `inspect` finds it `prepared`. */
+  prepare(assignment: Assignment): Promise<void>;
+  /** How much of a snapshot and of the raft log has arrived. */
+  receivedBytes(assignment: Assignment): Promise<number>;
+  /** Moves the member's data out of the way, and says where to. Undefined if there is none. Repeatable. */
+  setAside(assignment: Assignment): Promise<string | undefined>;
+
+  /** The member's etcd, if an earlier run of the agent left it running. */
+  find(assignment: Assignment): Promise<EtcdProcess | undefined>;
+  /** Starts etcd on this host's present address, such that it outlives the agent. */
+  start(assignment: Enlisted): Promise<EtcdProcess>;
+  /** Why the member's etcd last exited, in its own words where it left any. */
+  diagnose(assignment: Assignment, exit: Exit): Promise<Reason>;
+}

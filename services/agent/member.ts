@@ -1,0 +1,84 @@
+import type { Assignment } from '../../shared/contracts/assignment.ts';
+import type { Observation } from '../../shared/contracts/report.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import { childOf } from '../../shared/runtime/abort.ts';
+import { Executor } from './executor.ts';
+import type { Ledger } from './ledger.ts';
+import { type Neighbourhood, Supervisor } from './supervisor.ts';
+import type { Surroundings } from './surroundings.ts';
+import { Watch } from './watch.ts';
+
+/** One member on this host, and the loops that look after it. */
+export class LocalMember {
+  readonly ledger: Ledger;
+  readonly supervisor: Supervisor;
+  readonly #around: Surroundings;
+  readonly #watch: Watch;
+  readonly #executor: Executor;
+
+  constructor(ledger: Ledger, around: Surroundings, neighbours: Neighbourhood) {
+    this.ledger = ledger;
+    this.#around = around;
+    this.#watch = new Watch(around, () => ledger.record.assignment, neighbours.report);
+    this.supervisor = new Supervisor(ledger, this.#watch, around, neighbours);
+    this.#executor = new Executor(around, () => {
+      // The controller learns how a step went from the member list, so that is read again at once.
+      if (this.#executor.progress?.state === 'done') this.#watch.stir();
+      neighbours.report();
+    });
+  }
+
+  /** Takes an assignment, unless it is older than the one that is held. */
+  assign(assignment: Assignment): void {
+    const held = this.supervisor.assignment;
+    const newer = assignment.decision.generation > held.decision.generation && held.intent !== 'retire';
+    if (newer) this.supervisor.offer({ ...assignment, step: undefined });
+    if (newer || assignment.decision.id === held.decision.id) this.#executor.give(assignment);
+  }
+
+  /** Finds the member's etcd and looks at it, so that the agent's first report is not one of ignorance. */
+  async resume(): Promise<void> {
+    if (this.ledger.record.retired) return;
+    await this.supervisor.adopt();
+    await this.#watch.look();
+  }
+
+  async run(): Promise<void> {
+    const { signal } = this.#around;
+    const active = childOf(signal);
+    await Promise.all([
+      this.ledger.deliver(signal),
+      this.supervisor.run(signal).finally(() => active.abort()),
+      this.#watch.run(active.signal),
+      this.#executor.run(active.signal),
+    ]);
+  }
+
+  /** With `since`, only what probes begun since then have shown. */
+  observation(since?: number): Observation {
+    const { assignment, stage, reason } = this.ledger.record;
+    const { cluster, incarnation, member, decision } = assignment;
+    const { process, ready, trouble } = this.supervisor;
+    return {
+      cluster,
+      incarnation,
+      member,
+      decision,
+      stage,
+      reason: trouble ?? reason,
+      ready,
+      process: process && { pid: process.pid, address: process.address },
+      step: this.#executor.progress,
+      ...this.#watch.observation(since),
+    };
+  }
+
+  async freshObservation(): Promise<Observation> {
+    return this.observation(await this.#watch.look());
+  }
+
+  /** Stops etcd without retiring the member. Call it once {@link run} has ended. */
+  async shutDown(): Promise<void> {
+    if (this.supervisor.process) await this.supervisor.halt(TIMING.teardownGraceMs);
+  }
+}

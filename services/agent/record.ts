@@ -1,0 +1,25 @@
+import { z } from 'zod';
+import { Assignment } from '../../shared/contracts/assignment.ts';
+import { Reason } from '../../shared/contracts/errors.ts';
+import { MemberEvent, Stage } from '../../shared/contracts/events.ts';
+import { Timestamp } from '../../shared/contracts/names.ts';
+
+/** All that an agent stores of one member. A stage and its event are saved together, so neither is lost or doubled. */
+export const MemberRecord = z.object({
+  v: z.literal(1),
+  assignment: Assignment,
+  stage: Stage,
+  reason: Reason.optional(),
+  /** etcd has been launched in the member's data folder, and so may have voted. */
+  launched: z.boolean(),
+  /** It has answered on its peer port, and so has written its raft log. */
+  hasStarted: z.boolean(),
+  /** Kept after the member is gone, so that a late assignment cannot bring it back. */
+  retired: z.object({ at: Timestamp, setAside: z.string().optional() }).optional(),
+  /** Events that the log has not yet acknowledged, oldest first. */
+  outbox: z.array(MemberEvent),
+});
+export type MemberRecord = z.infer<typeof MemberRecord>;
+
+export const isRunningStage = (stage: Stage): boolean =>
+  stage === 'started' || stage === 'learner' || stage === 'voter';

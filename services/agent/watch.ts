@@ -1,0 +1,133 @@
+import type { Assignment } from '../../shared/contracts/assignment.ts';
+import { messageOf, type Reason } from '../../shared/contracts/errors.ts';
+import type { Observation } from '../../shared/contracts/report.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import { Bell } from '../../shared/runtime/bell.ts';
+import { sleep } from '../../shared/runtime/clock.ts';
+import { listedEndpoint, ownEndpoint, peerEndpoints } from './endpoints.ts';
+import { type Endpoint, EtcdError, orError } from './etcd.ts';
+import { handOver } from './leadership.ts';
+import { Lookout } from './lookout.ts';
+import { type Enlisted, type EtcdProcess, isEnlisted } from './machine.ts';
+import { Pulse } from './pulse.ts';
+import type { Surroundings } from './surroundings.ts';
+
+/** Keeps watch over one member and its peers, with or without the bus. */
+export class Watch {
+  /** Present from the moment that the member's etcd has answered, until it exits. */
+  pulse: Pulse | undefined;
+  readonly #around: Surroundings;
+  readonly #assignment: () => Assignment;
+  readonly #onNews: () => void;
+  readonly #lookout: Lookout;
+  readonly #wake: Bell;
+  #warnings: Reason[] = [];
+  #receivedBytes: number | undefined;
+
+  /** `assignment` gives the one that is stored. */
+  constructor(around: Surroundings, assignment: () => Assignment, onNews: () => void) {
+    this.#around = around;
+    this.#assignment = assignment;
+    this.#onNews = onNews;
+    this.#lookout = new Lookout(around, () => this.#targets(), onNews);
+    this.#wake = new Bell(around.clock);
+  }
+
+  #targets(): Endpoint[] {
+    const assignment = this.#assignment();
+    if (!isEnlisted(assignment)) return [];
+    const listed = this.pulse?.listed.map((entry) => listedEndpoint(entry, assignment)) ?? [];
+    const byId = new Map([...listed, ...peerEndpoints(assignment)].map((peer) => [peer.id, peer]));
+    byId.delete(assignment.identity.memberId);
+    return [...byId.values(), ...(this.pulse ? [this.pulse.endpoint] : [])];
+  }
+
+  /** Whether this process answers on its peer port as the member that it should be, and no stranger in its place. */
+  async answers(assignment: Enlisted, process: EtcdProcess): Promise<boolean> {
+    const self = ownEndpoint(assignment, process.address);
+    const listed = await orError(this.#around.etcd.greet(self));
+    return !(listed instanceof EtcdError) && listed.includes(self.id) && this.#lookout.probe(self);
+  }
+
+  attach(assignment: Enlisted, process: EtcdProcess): void {
+    this.pulse = new Pulse(ownEndpoint(assignment, process.address), this.#around);
+  }
+
+  detach(): void {
+    this.pulse = undefined;
+    this.#warnings = [];
+  }
+
+  /** Has the next probe start now. */
+  stir(): void {
+    this.#wake.ring();
+  }
+
+  async takePulse(): Promise<void> {
+    await this.pulse?.take(this.#assignment().decision.generation);
+  }
+
+  /** Probes everything once, and returns the time from which evidence is therefore fresh. */
+  async look(): Promise<number> {
+    const since = this.#around.clock.now();
+    await Promise.all([this.takePulse(), this.#lookout.probeAll()]);
+    return since;
+  }
+
+  observation(since?: number): Pick<Observation, 'quorum' | 'sightings' | 'warnings' | 'receivedBytes'> {
+    return {
+      quorum: false,
+      ...this.pulse?.observation(since),
+      receivedBytes: this.#receivedBytes,
+      sightings: this.#lookout.sightings(since),
+      warnings: [...this.#lookout.warnings(), ...this.#warnings],
+    };
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    await Promise.all([this.#lookout.run(signal), this.#followPulse(signal), this.#tend(signal)]);
+  }
+
+  async #followPulse(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      const next = this.#wake.listen();
+      await this.takePulse();
+      this.#onNews();
+      if (!(await this.#shedLeadership())) await next(TIMING.probeIntervalMs, signal);
+    }
+  }
+
+  /** A witness is there to vote, not to carry the load. Says whether leadership was moved. */
+  async #shedLeadership(): Promise<boolean> {
+    const { etcd, log } = this.#around;
+    const assignment = this.#assignment();
+    const { pulse } = this;
+    if (
+      !assignment.witness ||
+      !isEnlisted(assignment) ||
+      !pulse ||
+      pulse.status?.leader !== pulse.endpoint.id
+    )
+      return false;
+    const heirs = peerEndpoints(assignment).filter(({ witness, away }) => !witness && !away);
+    const successor = await orError(handOver(etcd, pulse.endpoint, heirs));
+    if (!successor || successor instanceof EtcdError) return false;
+    log.info({ cluster: assignment.cluster }, `as a witness, handed leadership to ${successor.host}`);
+    return true;
+  }
+
+  async #tend(signal: AbortSignal): Promise<void> {
+    const { clock, machine, log } = this.#around;
+    while (!signal.aborted) {
+      const assignment = this.#assignment();
+      const catchingUp = this.pulse !== undefined && assignment.identity?.learner === true;
+      try {
+        this.#receivedBytes = catchingUp ? await machine.receivedBytes(assignment) : undefined;
+        if (assignment.intent === 'run') this.#warnings = await machine.tend(assignment, this.pulse?.status);
+      } catch (error) {
+        log.warn({ cluster: assignment.cluster }, `cannot inspect the member's files: ${messageOf(error)}`);
+      }
+      await sleep(clock, TIMING.heartbeatMs, signal);
+    }
+  }
+}

@@ -1,0 +1,48 @@
+import type { Bus } from '../../shared/bus/bus.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import { assignmentsOf } from '../../shared/domain/assignments.ts';
+import type { Cluster } from '../../shared/domain/state.ts';
+import type { World } from '../../shared/domain/world.ts';
+
+interface Sent {
+  /** The decision that was sent, and the run of the agent that it was sent to. */
+  what: string;
+  at: number;
+}
+
+/**
+ * Keeps agents' assignments up to date. Nobody waits on a reply: an agent's reports show what it holds, and what
+ * it lacks is sent again. That also renews the lease on an open step.
+ */
+export class Dispatcher {
+  readonly #bus: Bus;
+  /** By cluster, then by member. */
+  readonly #sent = new Map<string, Map<string, Sent>>();
+
+  constructor(bus: Bus) {
+    this.#bus = bus;
+  }
+
+  dispatch(cluster: Cluster, world: World): void {
+    const before = this.#sent.get(cluster.name);
+    const sent = new Map<string, Sent>();
+    for (const assignment of assignmentsOf(cluster)) {
+      const { host, member, decision, step, intent } = assignment;
+      // An agent is told nothing until its report has shown that it is not ahead of the log.
+      const hearing = world.host(host);
+      if (hearing.presence !== 'online') continue;
+      const { agent, boot, members } = hearing.report;
+      const held = members.find((observation) => observation.member === member)?.decision.id;
+      if (held === decision.id && !step && intent !== 'retire') continue;
+
+      const what = `${decision.id} to ${boot}`;
+      const last = before?.get(member);
+      const due = last?.what !== what || world.now - last.at >= TIMING.sweepMs;
+      sent.set(member, due ? { what, at: world.now } : last);
+      if (due) this.#bus.publish(subjects.assign(host, agent), assignment);
+    }
+    if (sent.size > 0) this.#sent.set(cluster.name, sent);
+    else this.#sent.delete(cluster.name);
+  }
+}

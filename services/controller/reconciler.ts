@@ -1,0 +1,93 @@
+import { type ClusterEvent, LOG_VERSION, type MemberEvent } from '../../shared/contracts/events.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import { type Assessment, assess } from '../../shared/domain/assess.ts';
+import { CONTROLLER, decisionOn } from '../../shared/domain/decide/decision.ts';
+import type { Context } from '../../shared/domain/decide/request.ts';
+import { healthChangeOf } from '../../shared/domain/plan/finish.ts';
+import type { Plan, Planner } from '../../shared/domain/plan/index.ts';
+import type { Departed } from '../../shared/domain/state.ts';
+import type { Log } from '../../shared/runtime/runtime.ts';
+import type { Dispatcher } from './dispatcher.ts';
+import type { Journal } from './journal.ts';
+
+const removedEventOf = (cluster: string, member: Departed, { world, newId }: Context): MemberEvent => ({
+  v: LOG_VERSION,
+  id: newId(),
+  type: 'member.removed',
+  cluster,
+  incarnation: member.clusterIncarnation,
+  host: member.host,
+  member: member.incarnation,
+  at: world.wall.toISOString(),
+  operation: member.operation,
+  memberId: member.id,
+});
+
+/** Carries out the planner's word: record first, and only then tell the agents. */
+export class Reconciler {
+  readonly #journal: Journal;
+  readonly #dispatcher: Dispatcher;
+  readonly #plan: Planner;
+  readonly #log: Log;
+  /** Verdicts that differ from the logged one, and since when. */
+  readonly #unlogged = new Map<string, { health: string; since: number }>();
+
+  constructor(journal: Journal, dispatcher: Dispatcher, plan: Planner, log: Log) {
+    this.#journal = journal;
+    this.#dispatcher = dispatcher;
+    this.#plan = plan;
+    this.#log = log;
+  }
+
+  /** Appends the one next message for a cluster. With none due, it brings the cluster's agents up to date. */
+  async advance(name: string): Promise<void> {
+    const { mirror } = this.#journal;
+    const cluster = mirror.fleet.clusters.get(name);
+    if (!cluster || !mirror.current) return;
+    const context = this.#journal.context();
+    const assessment = assess(cluster, context.world);
+    const planned = this.#plan(assessment, context.newId);
+    const next =
+      planned.kind === 'act' || planned.kind === 'announce' ? planned : this.#verdictToLog(assessment);
+
+    // Each append wakes this cluster again, as any entry of the log does.
+    if (next?.kind === 'announce') {
+      const subject = subjects.memberEvent(name, next.member.host, 'removed');
+      await this.#journal.append(subject, removedEventOf(name, next.member, context));
+    } else if (next?.kind === 'act') {
+      const decision = decisionOn(
+        name,
+        cluster,
+        next.events,
+        { by: CONTROLLER, operation: next.operation },
+        context,
+      );
+      const seq = await this.#journal.append(subjects.decision(name), decision);
+      if (seq !== 'conflict') this.#log.info({ cluster: name, seq }, next.events.map(describe).join(', '));
+    } else if (!assessment.halt) {
+      this.#dispatcher.dispatch(cluster, context.world);
+    }
+  }
+
+  /** A change of verdict is logged at once, unless it may be no more than an operation or a roll call under way. */
+  #verdictToLog(assessment: Assessment): Plan | undefined {
+    const { cluster, members, world } = assessment;
+    const change = healthChangeOf(assessment);
+    const known = this.#unlogged.get(cluster.name);
+    this.#unlogged.delete(cluster.name);
+    if (!change) return undefined;
+    const since = known?.health === change.health ? known.since : world.now;
+    const inFlux = cluster.open.length > 0 || members.some(({ presence }) => presence === 'unheard');
+    if (!inFlux || world.now - since >= TIMING.steadyMs) return { kind: 'act', events: [change] };
+    this.#unlogged.set(cluster.name, { health: change.health, since });
+    return undefined;
+  }
+}
+
+function describe(event: ClusterEvent): string {
+  if (event.type === 'step.opened')
+    return `${event.type} ${event.step.action.kind} ${event.step.action.host}`;
+  if (event.type === 'cluster.health-changed') return event.summary;
+  return 'host' in event ? `${event.type} ${event.host}` : event.type;
+}

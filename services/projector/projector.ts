@@ -1,0 +1,88 @@
+import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
+import { Mirror } from '../../shared/bus/mirror.ts';
+import { refuse } from '../../shared/contracts/errors.ts';
+import { LIMITS } from '../../shared/contracts/limits.ts';
+import { Name } from '../../shared/contracts/names.ts';
+import { parseBody, parseValue } from '../../shared/contracts/parse.ts';
+import { ViewQuery, WaitQuery } from '../../shared/contracts/queries.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import { digestOf } from '../../shared/domain/decide/index.ts';
+import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
+import { Gate } from './gate.ts';
+import { type Answer, type Lookup, lookupOf } from './lookups.ts';
+
+/** Answers queries from its own fold of the log and the agents' reports. It stores nothing, and any number may run. */
+export function startProjector(bus: Bus, runtime: Runtime): Service {
+  const { clock, log, signal } = runtime;
+  const mirror = new Mirror(bus, runtime);
+  const gate = new Gate(bus, mirror, runtime);
+  let held = 0;
+
+  async function view(
+    lookup: Lookup,
+    { minSeq = 0, unlike, timeoutMs }: ViewQuery,
+  ): Promise<Answer & { digest: string }> {
+    const deadline = clock.now() + timeoutMs;
+    await mirror.reach(minSeq, timeoutMs);
+    for (;;) {
+      const change = mirror.changed.listen();
+      const answer = lookup(mirror.world());
+      const digest = digestOf(answer);
+      const leftMs = deadline - clock.now();
+      if (digest !== unlike || leftMs <= 0 || signal.aborted) return { ...answer, digest };
+      await change(Math.min(leftMs, TIMING.sweepMs), signal);
+    }
+  }
+
+  async function answer({ subject, body }: Message): Promise<Answer> {
+    const [kind = '', ...tokens] = subject.split('.').slice(2);
+    if (kind === 'wait') {
+      const name = parseValue(Name, tokens.join('.'), 'cluster');
+      if (!name.ok) return name;
+      const query = parseBody(WaitQuery, body);
+      if (!query.ok) return query;
+      await mirror.reach(query.value.minSeq ?? 0, query.value.timeoutMs);
+      return gate.wait(name.value, query.value);
+    }
+    const lookup = lookupOf(kind, tokens.join('.'));
+    if (!lookup.ok) return lookup;
+    const query = parseBody(ViewQuery, body);
+    return query.ok ? view(lookup.value, query.value) : query;
+  }
+
+  function failure(error: unknown, subject: string): Answer {
+    if (error instanceof BusError) {
+      return refuse({
+        code: 'view-behind',
+        message: `the view is not up to date: ${error.message}`,
+        hint: 'Ask again.',
+      });
+    }
+    log.error({ err: error, subject }, 'a query met a bug');
+    return refuse({
+      code: 'internal',
+      message: 'the projector failed on this query',
+      hint: 'Its log has the details. Please report this.',
+    });
+  }
+
+  async function serve(message: Message): Promise<void> {
+    const reply =
+      held++ < LIMITS.openQueries
+        ? await answer(message).catch((error: unknown) => failure(error, message.subject))
+        : refuse({
+            code: 'busy',
+            message: `the projector holds ${LIMITS.openQueries} queries open`,
+            hint: 'Ask again shortly.',
+          });
+    held--;
+    message.reply(reply);
+  }
+
+  const unsubscribe = bus.subscribe(subjects.queries, serve, 'projectors');
+  return {
+    ready: mirror.changed.until(() => mirror.current, Infinity, signal),
+    stopped: mirror.run().finally(unsubscribe),
+  };
+}

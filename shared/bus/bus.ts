@@ -1,0 +1,42 @@
+import type { Entry } from '../contracts/log.ts';
+
+/** The bus did not answer. Whatever was sent may or may not have taken effect. */
+export class BusError extends Error {
+  override readonly name = 'BusError';
+}
+
+export interface Message {
+  subject: string;
+  body: string;
+  /** Does nothing if the sender wants no answer. */
+  reply(value: unknown): void;
+}
+
+/** The event log. Every method throws {@link BusError} when it cannot be reached. */
+export interface EventLog {
+  /** Creates the log unless it exists. */
+  create(): Promise<void>;
+  lastSeq(): Promise<number>;
+  /** Appends if the subject's last message is still `lastSeq` (0: it has none). */
+  appendAfter(subject: string, value: unknown, lastSeq: number): Promise<number | 'conflict'>;
+  /** Appends unless a message with this id was appended in the last two minutes. */
+  appendOnce(subject: string, value: { id: string }): Promise<void>;
+  /** The entry with this sequence, or the last one on this subject. */
+  get(which: { seq: number } | { subject: string }): Promise<Entry | undefined>;
+  /** Entries in order and without a gap, for as long as one connection lasts or until `signal` aborts. */
+  read(fromSeq: number, signal: AbortSignal): AsyncIterable<Entry>;
+}
+
+/** All that Quorate asks of NATS. Values travel as JSON. */
+export interface Bus {
+  readonly log: EventLog;
+  readonly connected: boolean;
+  /** Calls back after each connect and reconnect, until the returned function is called. */
+  onConnect(listener: () => void): () => void;
+  /** At most once: it is dropped while there is no connection. */
+  publish(subject: string, value: unknown): void;
+  request(subject: string, value: unknown, timeoutMs: number): Promise<string>;
+  /** Of the subscribers that share a `queue`, one gets each message. Returns the function that unsubscribes. */
+  subscribe(subject: string, handler: (message: Message) => void, queue?: string): () => void;
+  close(): Promise<void>;
+}

@@ -1,0 +1,159 @@
+import type { Entry } from '../contracts/log.ts';
+import { parseBody } from '../contracts/parse.ts';
+import { Report } from '../contracts/report.ts';
+import { subjects } from '../contracts/subjects.ts';
+import { TIMING } from '../contracts/timing.ts';
+import { type Change, Fleet } from '../domain/fleet.ts';
+import { Reports } from '../domain/reports.ts';
+import type { World } from '../domain/world.ts';
+import { Bell } from '../runtime/bell.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+import { type Bus, BusError } from './bus.ts';
+import { tail } from './tail.ts';
+
+const FAILURES_TO_WARN = 5;
+
+export interface MirrorHooks {
+  /** Runs before each attempt to read the log. */
+  prepare?(): Promise<void>;
+  /** An entry that is news, as opposed to the history that is replayed at the start. */
+  onEntry?(change: Change, entry: Entry): void;
+  onReport?(report: Report): void;
+}
+
+/** A service's own copy of what is known: the log, folded, and each agent's latest report. */
+export class Mirror {
+  /** Rings when an entry or a report has arrived. */
+  readonly changed: Bell;
+  readonly #bus: Bus;
+  readonly #runtime: Runtime;
+  readonly #hooks: MirrorHooks;
+  readonly #reports = new Reports();
+  #fleet = new Fleet();
+  /** Where the log ended when reading last began. Undefined during an outage. */
+  #openedAtSeq: number | undefined;
+  #rollCalledAt = 0;
+  #rollAnswered = false;
+
+  constructor(bus: Bus, runtime: Runtime, hooks: MirrorHooks = {}) {
+    this.#bus = bus;
+    this.#runtime = runtime;
+    this.#hooks = hooks;
+    this.changed = new Bell(runtime.clock);
+  }
+
+  get fleet(): Fleet {
+    return this.#fleet;
+  }
+
+  /** Whether the log has been read up to date, and the agents have had their chance to answer the roll call. */
+  get current(): boolean {
+    if (!this.#caughtUp) return false;
+    if (!this.#rollAnswered) {
+      const { now, host } = this.world();
+      this.#rollAnswered =
+        now - this.#rollCalledAt >= TIMING.rollCallMs ||
+        [...this.#fleet.hosts.keys()].every((name) => host(name).presence === 'online');
+    }
+    return this.#rollAnswered;
+  }
+
+  get #caughtUp(): boolean {
+    return this.#openedAtSeq !== undefined && this.#fleet.seq >= this.#openedAtSeq;
+  }
+
+  world(reports = this.#reports): World {
+    const { clock } = this.#runtime;
+    const now = clock.now();
+    const fleet = this.#fleet;
+    const listenedMs = now - this.#rollCalledAt;
+    return {
+      fleet,
+      now,
+      wall: clock.wall(),
+      host: (name) => reports.about(name, fleet.hosts.get(name)?.agent, now, listenedMs),
+    };
+  }
+
+  /** Waits until this copy is current and holds the entry `seq`. */
+  async reach(seq: number, timeoutMs: number = TIMING.requestTimeoutMs): Promise<void> {
+    const reached = () => this.current && this.#fleet.seq >= seq;
+    if (await this.changed.until(reached, timeoutMs, this.#runtime.signal)) return;
+    throw new BusError(`the event log has been read to ${this.#fleet.seq}, not yet to ${seq}`);
+  }
+
+  /** Waits until this copy holds all that the log holds now. */
+  async catchUp(): Promise<void> {
+    await this.reach(await this.#bus.log.lastSeq());
+  }
+
+  async run(): Promise<void> {
+    const unsubscribe = this.#bus.subscribe(subjects.report('*'), ({ subject, body }) =>
+      this.#hear(subject, body),
+    );
+    try {
+      await this.#follow();
+    } finally {
+      unsubscribe();
+    }
+  }
+
+  async #follow(): Promise<void> {
+    const { log } = this.#runtime;
+    let failures = 0;
+    for await (const item of tail(this.#bus, 1, this.#runtime, this.#hooks.prepare)) {
+      switch (item.kind) {
+        case 'entry':
+          this.#fold(item.entry);
+          break;
+        case 'opened':
+          this.#openedAtSeq = item.lastSeq;
+          failures = 0;
+          this.#callRoll();
+          break;
+        case 'outage':
+          // While the bus is away that is the news. With the bus there, JetStream is off, or starting.
+          if (this.#bus.connected && ++failures === FAILURES_TO_WARN) {
+            log.warn(
+              `cannot read the event log: ${item.error.message}. Is JetStream on, and a controller running?`,
+            );
+          }
+          this.#openedAtSeq = undefined;
+          break;
+        case 'rewound':
+          log.warn('the event log has lost entries that it held before; reading it again from the start');
+          this.#fleet = new Fleet();
+          break;
+      }
+      this.changed.ring();
+    }
+  }
+
+  #callRoll(): void {
+    const { clock } = this.#runtime;
+    this.#rollCalledAt = clock.now();
+    this.#rollAnswered = false;
+    this.#bus.publish(subjects.rollCall, {});
+    // A timer may fire a moment before the clock says that it is due.
+    clock.after(TIMING.rollCallMs + 5, () => this.changed.ring());
+  }
+
+  #fold(entry: Entry): void {
+    const news = this.#caughtUp;
+    const change = this.#fleet.apply(entry);
+    if (news) this.#hooks.onEntry?.(change, entry);
+  }
+
+  #hear(subject: string, body: string): void {
+    const report = parseBody(Report, body, Number.POSITIVE_INFINITY);
+    if (!report.ok || subjects.report(report.value.host) !== subject) {
+      const why = report.ok ? 'it names another host' : report.error.message;
+      this.#runtime.log.warn({ subject }, `ignored a report: ${why}`);
+      return;
+    }
+    const { clock } = this.#runtime;
+    if (!this.#reports.record(report.value, clock.now(), clock.wall())) return;
+    this.#hooks.onReport?.(report.value);
+    this.changed.ring();
+  }
+}

@@ -1,0 +1,144 @@
+import {
+  AckPolicy,
+  DeliverPolicy,
+  DiscardPolicy,
+  type JetStreamClient,
+  type JetStreamManager,
+  type NatsConnection,
+  nanos,
+  StorageType,
+} from 'nats';
+import { LIMITS } from '../contracts/limits.ts';
+import type { Entry } from '../contracts/log.ts';
+import { STREAM, subjects } from '../contracts/subjects.ts';
+import { TIMING } from '../contracts/timing.ts';
+import { BusError, type EventLog } from './bus.ts';
+import { asBusError, jetStreamCodeOf } from './nats-errors.ts';
+
+/** Which of the two a server gives for a lost race depends on its version. */
+const WRONG_LAST_SEQUENCE = [10071, 10164];
+const NO_SUCH_MESSAGE = 10037;
+const NO_SUCH_STREAM = 10059;
+
+/** One connection to a server, from connect to disconnect. */
+export interface Session {
+  nats: NatsConnection;
+  ended: AbortSignal;
+}
+
+export class NatsLog implements EventLog {
+  readonly #session: () => Session;
+
+  /** `session` throws while there is no connection. */
+  constructor(session: () => Session) {
+    this.#session = session;
+  }
+
+  async #call<T>(call: (client: JetStreamClient, manager: JetStreamManager) => Promise<T>): Promise<T> {
+    try {
+      const { nats } = this.#session();
+      const options = { timeout: TIMING.requestTimeoutMs, checkAPI: false };
+      return await call(nats.jetstream(options), await nats.jetstreamManager(options));
+    } catch (error) {
+      throw asBusError(error);
+    }
+  }
+
+  create(): Promise<void> {
+    return this.#call(async (_, { streams }) => {
+      try {
+        await streams.info(STREAM);
+      } catch (error) {
+        if (jetStreamCodeOf(error) !== NO_SUCH_STREAM) throw error;
+        await streams.add({
+          name: STREAM,
+          subjects: [subjects.events],
+          storage: StorageType.File,
+          // A full log must refuse new events, never drop old ones.
+          discard: DiscardPolicy.New,
+          max_msg_size: LIMITS.eventBytes,
+          deny_delete: true,
+          deny_purge: true,
+        });
+      }
+    });
+  }
+
+  lastSeq(): Promise<number> {
+    return this.#call(async (_, { streams }) => (await streams.info(STREAM)).state.last_seq);
+  }
+
+  appendAfter(subject: string, value: unknown, lastSeq: number): Promise<number | 'conflict'> {
+    return this.#call(async (client) => {
+      try {
+        // No message id here: together with an expectation, some servers acknowledge a lost race.
+        const expect = { lastSubjectSequence: lastSeq };
+        return (await client.publish(subject, JSON.stringify(value), { expect })).seq;
+      } catch (error) {
+        if (WRONG_LAST_SEQUENCE.includes(jetStreamCodeOf(error) ?? 0)) return 'conflict';
+        throw error;
+      }
+    });
+  }
+
+  async appendOnce(subject: string, value: { id: string }): Promise<void> {
+    await this.#call((client) => client.publish(subject, JSON.stringify(value), { msgID: value.id }));
+  }
+
+  get(which: { seq: number } | { subject: string }): Promise<Entry | undefined> {
+    return this.#call(async (_, { streams }) => {
+      try {
+        // Unlike a direct get, this is answered by the stream's leader and so is never stale.
+        const stored = await streams.getMessage(
+          STREAM,
+          'seq' in which ? which : { last_by_subj: which.subject },
+        );
+        return { seq: stored.seq, subject: stored.subject, body: stored.string() };
+      } catch (error) {
+        if (jetStreamCodeOf(error) === NO_SUCH_MESSAGE) return undefined;
+        throw error;
+      }
+    });
+  }
+
+  /**
+   * The client's own ordered consumer carries on across a restart of the server, and silently skips events
+   * if the stream was recreated meanwhile. This one ends with its session, so the caller gets to check.
+   */
+  async *read(fromSeq: number, signal: AbortSignal): AsyncIterable<Entry> {
+    const { ended } = this.#session();
+    const { consumer, messages } = await this.#call(async (client, { consumers }) => {
+      const info = await consumers.add(STREAM, {
+        deliver_policy: DeliverPolicy.StartSequence,
+        opt_start_seq: fromSeq,
+        ack_policy: AckPolicy.None,
+        inactive_threshold: nanos(30_000),
+        mem_storage: true,
+        num_replicas: 1,
+      });
+      const consumer = client.consumers.getPullConsumerFor(info);
+      const options = { max_messages: 2000, expires: 5000, abort_on_missing_resource: true };
+      return { consumer, messages: await consumer.consume(options) };
+    });
+    const stop = () => messages.stop();
+    for (const reason of [signal, ended]) reason.addEventListener('abort', stop);
+    if (signal.aborted || ended.aborted) stop();
+    try {
+      let delivered = 0;
+      for await (const message of messages) {
+        if (signal.aborted) return;
+        if (message.info.deliverySequence !== ++delivered)
+          throw new BusError('a message was lost on the way');
+        yield { seq: message.seq, subject: message.subject, body: message.string() };
+      }
+      if (!signal.aborted) throw new BusError('the connection was lost');
+    } catch (error) {
+      throw asBusError(error);
+    } finally {
+      for (const reason of [signal, ended]) reason.removeEventListener('abort', stop);
+      stop();
+      // A courtesy: the server drops an idle consumer by itself.
+      if (!ended.aborted) consumer.delete().catch(() => false);
+    }
+  }
+}

@@ -1,0 +1,52 @@
+import { isIPv4, isIPv6 } from 'node:net';
+import { z } from 'zod';
+import { quote } from './parse.ts';
+
+const LABEL = '[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9])?';
+const DNS_NAME = new RegExp(`^(?=.{1,253}$)(${LABEL}\\.)*(?!\\d+$)${LABEL}$`);
+
+/** One spelling for each address, since etcd derives member ids from the text of their URLs. */
+function canonical(text: string): string | undefined {
+  const bare = text.replace(/^\[(.*)\]$/, '$1');
+  if (isIPv6(bare) && !bare.includes('%')) return new URL(`http://[${bare}]`).hostname.slice(1, -1);
+  if (isIPv4(text)) return text;
+  const name = text.toLowerCase().replace(/\.$/, '');
+  return DNS_NAME.test(name) ? name : undefined;
+}
+
+/** An IPv4 address, an IPv6 address with or without brackets, or a DNS name. */
+export const Address = z.string().transform((text, context) => {
+  const address = canonical(text);
+  if (address !== undefined) return address;
+  context.addIssue(
+    `${quote(text)} is not an IP address or a DNS name (give it without scheme, port or zone)`,
+  );
+  return z.NEVER;
+});
+
+export const isWildcard = (address: string): boolean => address === '0.0.0.0' || address === '::';
+
+export const Port = z.int().min(1).max(65_535);
+
+export const PortRange = z.object({ first: Port, last: Port });
+export type PortRange = z.infer<typeof PortRange>;
+
+/** `2379-2380`: at least the two ports that one member needs. */
+export const PortRangeText = z.string().transform((text, context): PortRange => {
+  const [, first, last] = /^(\d{1,5})-(\d{1,5})$/.exec(text) ?? [];
+  const range = PortRange.safeParse({ first: Number(first), last: Number(last) });
+  if (range.success && range.data.first < range.data.last) return range.data;
+  context.addIssue(`${quote(text)} is not a range of two or more ports, such as 2379-2380`);
+  return z.NEVER;
+});
+
+export const hostPort = (address: string, port: number): string =>
+  isIPv6(address) ? `[${address}]:${port}` : `${address}:${port}`;
+
+/** Where a member listens, and the agent that was given it. */
+export const Placement = z.object({ agent: z.string(), address: Address, clientPort: Port, peerPort: Port });
+export type Placement = z.infer<typeof Placement>;
+
+export const etcdUrl = (address: string, port: number): string => `http://${hostPort(address, port)}`;
+export const clientUrlOf = ({ address, clientPort }: Placement): string => etcdUrl(address, clientPort);
+export const peerUrlOf = ({ address, peerPort }: Placement): string => etcdUrl(address, peerPort);

@@ -1,0 +1,68 @@
+import { z } from 'zod';
+import { Placement } from './address.ts';
+import { ClusterSpec } from './events.ts';
+import { Count, EtcdId, Id, StoredName } from './names.ts';
+import { Step } from './steps.ts';
+
+/** Names one decision. The generation orders it; the id tells it from its twin in a log that lost its tail. */
+export const DecisionRef = z.object({ id: Id, generation: Count });
+export type DecisionRef = z.infer<typeof DecisionRef>;
+
+export const Peer = z.object({
+  host: StoredName,
+  id: EtcdId,
+  peerUrl: z.string(),
+  clientUrl: z.string(),
+  witness: z.boolean(),
+  /** Leaving or drained, and so a poor choice of leader. */
+  away: z.boolean(),
+});
+export type Peer = z.infer<typeof Peer>;
+
+/** Who a member is to etcd. */
+export const Identity = z.object({
+  clusterId: EtcdId,
+  memberId: EtcdId,
+  /** One of those that bootstrap the cluster; all others join as learners. */
+  founder: z.boolean(),
+  /** Its promotion has not been confirmed. */
+  learner: z.boolean(),
+  /** The members that etcd is told of at its first start, in the order in which founders start. */
+  initialCluster: z.array(z.object({ host: StoredName, peerUrl: z.string() })),
+  /** The log has seen it run, so it must not start on an empty folder. */
+  hasStarted: z.boolean(),
+});
+export type Identity = z.infer<typeof Identity>;
+
+/** Everything that an agent needs to keep one member as the controller wants it, with or without the bus. */
+export const Assignment = z.object({
+  v: z.literal(1),
+  cluster: StoredName,
+  /** The cluster's incarnation, which is also its bootstrap token. */
+  incarnation: Id,
+  host: StoredName,
+  /** The member's incarnation. */
+  member: Id,
+  decision: DecisionRef,
+  operation: Id.optional(),
+  /** `prepare`: check the host only. `stop`: keep the data for later. `retire`: stop and set the data aside. */
+  intent: z.enum(['prepare', 'run', 'stop', 'retire']),
+  /** Its removal is planned, so etcd may exit at any moment without that being a failure. */
+  leaving: z.boolean(),
+  witness: z.boolean(),
+  placement: Placement,
+  spec: ClusterSpec,
+  /** The oldest version that a member of the cluster has run. */
+  clusterVersion: z.string().optional(),
+  /** Absent until the cluster has been bootstrapped. */
+  clusterId: EtcdId.optional(),
+  /** Absent until the member is in etcd's list. */
+  identity: Identity.optional(),
+  /** With `retire`: the id that the member had, which tells its data from any other. */
+  memberId: EtcdId.optional(),
+  /** Everyone in etcd's list, this member included. */
+  peers: z.array(Peer),
+  /** The open step, if this member's agent is its executor. */
+  step: Step.optional(),
+});
+export type Assignment = z.infer<typeof Assignment>;

@@ -1,0 +1,129 @@
+import { z } from 'zod';
+import { Reason, refuse } from './errors.ts';
+import { LIMITS } from './limits.ts';
+import { Count, Id, Name } from './names.ts';
+import { type Parsed, parseBody, parseValue, quote } from './parse.ts';
+import { EtcdVersion, SettingsInput } from './settings.ts';
+
+const HostList = z
+  .array(z.unknown())
+  .max(LIMITS.members, `a cluster has at most ${LIMITS.members} members`)
+  .pipe(z.array(Name))
+  .superRefine((hosts, context) => {
+    const repeated = hosts.find((host, index) => hosts.indexOf(host) !== index);
+    if (repeated !== undefined) context.addIssue(`${quote(repeated)} is named twice`);
+  });
+const Hosts = HostList.refine((hosts) => hosts.length > 0, 'name at least one host');
+
+const common = {
+  /** Idempotency key: a command that repeats one is answered as the first was. */
+  id: z.string().min(1).max(128).optional(),
+  /** Answer with the steps that would follow, and append nothing. */
+  dryRun: z.boolean().default(false),
+  /** Who is asking, for the record. */
+  by: z.string().max(128).optional(),
+};
+const awaitHosts = z.boolean().default(false);
+const joining = { hosts: Hosts, witnesses: HostList.default([]), awaitHosts };
+
+function witnessesAreHosts(body: { hosts: string[]; witnesses: string[] }, context: z.RefinementCtx): void {
+  const stranger = body.witnesses.find((witness) => !body.hosts.includes(witness));
+  if (stranger === undefined) return;
+  context.addIssue({
+    code: 'custom',
+    path: ['witnesses'],
+    message: `${quote(stranger)} is not one of the hosts`,
+  });
+}
+
+/** The body of each command on a cluster, by verb. */
+export const ClusterCommands = {
+  form: z
+    .strictObject({
+      ...common,
+      ...joining,
+      tls: z.literal('off', 'only "off" is supported: members speak plain HTTP').default('off'),
+      set: SettingsInput.default({}),
+      etcdVersion: EtcdVersion.optional(),
+    })
+    .superRefine(witnessesAreHosts),
+  add: z.strictObject({ ...common, ...joining }).superRefine(witnessesAreHosts),
+  remove: z.strictObject({ ...common, hosts: Hosts }),
+  replace: z.strictObject({ ...common, old: Name, new: Name, awaitHosts }),
+  pause: z.strictObject(common),
+  resume: z.strictObject(common),
+  destroy: z.strictObject({
+    ...common,
+    confirm: z.string('expected the incarnation of the cluster, which its view shows').max(64),
+  }),
+};
+
+/** The body of each command on a host, by verb. */
+export const HostCommands = {
+  drain: z.strictObject({ ...common, allowDowntime: z.boolean().default(false) }),
+  undrain: z.strictObject(common),
+  forget: z.strictObject(common),
+};
+
+type Bodies = Record<string, z.ZodType>;
+type CommandOf<B extends Bodies> = {
+  [V in keyof B]: { verb: V; target: string; body: z.output<B[V]> };
+}[keyof B];
+
+export type ClusterVerb = keyof typeof ClusterCommands;
+export type HostVerb = keyof typeof HostCommands;
+export type ClusterCommand = CommandOf<typeof ClusterCommands>;
+export type HostCommand = CommandOf<typeof HostCommands>;
+export type Body<V extends ClusterVerb> = z.output<(typeof ClusterCommands)[V]>;
+
+function parseCommand<B extends Bodies>(bodies: B, kind: string, subject: string, text: string) {
+  const tokens = subject.split('.').slice(2);
+  // All but the verb is taken for the name, so that a dot in a name is reported as one.
+  const verb = tokens.length > 1 ? (tokens.pop() ?? '') : '';
+  const target = parseValue(Name, tokens.join('.'), kind);
+  if (!target.ok) return target;
+  const schema = Object.hasOwn(bodies, verb) ? bodies[verb] : undefined;
+  if (!schema) {
+    return refuse({
+      code: 'unknown-verb',
+      message: `verb: ${quote(verb)} is not a command on a ${kind}`,
+      hint: `End the subject with one of: ${Object.keys(bodies).join(', ')}.`,
+    });
+  }
+  const body = parseBody(schema, text);
+  if (!body.ok) return body;
+  return { ok: true as const, value: { verb, target: target.value, body: body.value } as CommandOf<B> };
+}
+
+export const parseClusterCommand = (subject: string, body: string): Parsed<ClusterCommand> =>
+  parseCommand(ClusterCommands, 'cluster', subject, body);
+
+export const parseHostCommand = (subject: string, body: string): Parsed<HostCommand> =>
+  parseCommand(HostCommands, 'host', subject, body);
+
+/** One step of a dry run, with the cluster as that step leaves it. */
+export const PlannedStep = z.object({
+  cluster: z.string(),
+  kind: z.string(),
+  host: z.string().optional(),
+  description: z.string(),
+  voters: Count,
+  failureTolerance: Count,
+});
+export type PlannedStep = z.infer<typeof PlannedStep>;
+
+/** The answer to a command that was not refused. */
+export const Accepted = z.object({
+  ok: z.literal(true),
+  /** Whether anything was appended to the log. */
+  changed: z.boolean(),
+  /** The operation that does, or did, what was asked. A dry run has none. */
+  operation: Id.optional(),
+  seq: Count,
+  /** What was asked holds already, so there is nothing to wait for. */
+  done: z.boolean(),
+  warnings: z.array(Reason),
+  /** Of a dry run. */
+  steps: z.array(PlannedStep).optional(),
+});
+export type Accepted = z.infer<typeof Accepted>;

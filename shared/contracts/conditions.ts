@@ -1,0 +1,48 @@
+import { z } from 'zod';
+import { STAGES, Stage } from './events.ts';
+import { Name } from './names.ts';
+import { quote } from './parse.ts';
+
+type Meaning =
+  | { kind: 'available' }
+  | { kind: 'healthy' }
+  | { kind: 'settled' }
+  | { kind: 'voters' | 'members'; count: number }
+  | { kind: 'hosts'; hosts: string[] }
+  | { kind: 'member'; host: string; stage: Stage };
+
+/** Something that a gate can wait for, and the text that it was given as. */
+export type Condition = Meaning & { text: string };
+
+const FORMS = 'available, healthy, settled, voters=N, members=N, hosts=a,b or member/HOST=STAGE';
+
+/** The meaning of a condition, or what is wrong with it. */
+function meaningOf(text: string): Meaning | string {
+  if (text === 'available' || text === 'healthy' || text === 'settled') return { kind: text };
+  const [, key = '', value = ''] = /^([^=]*)=(.*)$/.exec(text) ?? [];
+  if (key === 'voters' || key === 'members') {
+    return /^[1-9]\d?$/.test(value) ? { kind: key, count: Number(value) } : 'the count must be from 1 to 99';
+  }
+  if (key === 'hosts') {
+    const hosts = z.array(Name).safeParse(value.split(',')).data;
+    if (!hosts) return 'give host names, separated by commas';
+    return new Set(hosts).size === hosts.length ? { kind: key, hosts } : 'a host is named twice';
+  }
+  if (key.startsWith('member/')) {
+    const host = Name.safeParse(key.slice('member/'.length)).data;
+    const stage = Stage.safeParse(value).data;
+    if (host === undefined) return 'give a host name after "member/"';
+    return stage ? { kind: 'member', host, stage } : `the stage must be one of ${STAGES.join(', ')}`;
+  }
+  return `use ${FORMS}`;
+}
+
+export const Condition = z
+  .string()
+  .max(1024)
+  .transform((text, context): Condition => {
+    const meaning = meaningOf(text);
+    if (typeof meaning !== 'string') return { ...meaning, text };
+    context.addIssue(`${quote(text)} is not a condition: ${meaning}`);
+    return z.NEVER;
+  });

@@ -1,0 +1,41 @@
+import { z } from 'zod';
+
+/** Why something waits, is blocked, deserves a warning or was refused. */
+export const Reason = z.object({
+  /** Stable: programs may branch on it. */
+  code: z.string().max(64),
+  message: z.string(),
+  hint: z.string(),
+  host: z.string().optional(),
+});
+export type Reason = z.infer<typeof Reason>;
+
+export interface Refusal {
+  ok: false;
+  error: Reason;
+}
+
+export const refuse = (error: Reason): Refusal => ({ ok: false, error });
+
+/** A {@link Reason} for callers that prefer exceptions: the SDK's users and the CLI. */
+export class QuorateError extends Error {
+  override readonly name = 'QuorateError';
+  readonly code: string;
+  readonly hint: string;
+
+  constructor(reason: Reason, options?: ErrorOptions) {
+    super(reason.message, options);
+    this.code = reason.code;
+    this.hint = reason.hint;
+  }
+
+  toJSON(): Reason {
+    return { code: this.code, message: this.message, hint: this.hint };
+  }
+}
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+/** The `code` of an error from the operating system, such as `ENOENT`. */
+export const errnoOf = (error: unknown): string | undefined =>
+  error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;

@@ -1,0 +1,147 @@
+import { z } from 'zod';
+import { Address, Placement, PortRange } from './address.ts';
+import { Reason } from './errors.ts';
+import { Count, EtcdId, Id, StoredName, Timestamp } from './names.ts';
+import { Settings } from './settings.ts';
+import { Goal, Step } from './steps.ts';
+
+/** The version of every message in the event log. */
+export const LOG_VERSION = 1;
+
+export const STAGES = [
+  'accepted',
+  'blocked',
+  'started',
+  'learner',
+  'voter',
+  'stopped',
+  'failed',
+  'removed',
+] as const;
+export const Stage = z.enum(STAGES);
+export type Stage = z.infer<typeof Stage>;
+
+export const Health = z.enum(['forming', 'healthy', 'degraded', 'unavailable', 'unknown']);
+export type Health = z.infer<typeof Health>;
+
+const envelope = { v: z.literal(LOG_VERSION), id: Id, at: Timestamp };
+
+/** A member reached a stage. Its own agent says so; only `removed` comes from the controller. */
+export const MemberEvent = z.object({
+  ...envelope,
+  type: z.templateLiteral(['member.', Stage]),
+  cluster: StoredName,
+  /** The cluster's incarnation. */
+  incarnation: Id,
+  host: StoredName,
+  /** The member's incarnation. */
+  member: Id,
+  agent: Id.optional(),
+  operation: Id.optional(),
+  memberId: EtcdId.optional(),
+  /** With `started`: the version of etcd. */
+  version: z.string().max(32).optional(),
+  /** With `blocked` and `failed`. */
+  reason: Reason.optional(),
+  /** With `stopped`: the member has stood down for good. */
+  retired: z.boolean().optional(),
+  /** With `retired`: where its data now lies, if it had any. */
+  setAside: z.string().optional(),
+});
+export type MemberEvent = z.infer<typeof MemberEvent>;
+
+export const stageOf = (event: MemberEvent): Stage => event.type.slice('member.'.length) as Stage;
+
+const event = <T extends string, S extends z.ZodRawShape>(type: T, shape: S) =>
+  z.object({ type: z.literal(type), ...shape });
+const member = { member: Id, host: StoredName };
+
+export const ClusterSpec = z.object({
+  tls: z.literal('off'),
+  settings: Settings,
+  etcdVersion: z.string().optional(),
+});
+export type ClusterSpec = z.infer<typeof ClusterSpec>;
+
+export const ClusterEvent = z.discriminatedUnion('type', [
+  event('cluster.requested', { spec: ClusterSpec }),
+  event('cluster.bootstrapped', {
+    clusterId: EtcdId,
+    founders: z.array(z.object({ ...member, memberId: EtcdId, peerUrl: z.string() })),
+  }),
+  event('cluster.paused', {}),
+  event('cluster.resumed', {}),
+  event('cluster.destroyed', {}),
+  event('cluster.health-changed', { health: Health, summary: z.string() }),
+
+  event('membership.wanted', { ...member, witness: z.boolean(), evictions: Count.optional() }),
+  event('membership.unwanted', member),
+  event('membership.kept', member),
+  event('membership.placed', { ...member, placement: Placement }),
+  event('membership.admitted', { ...member, memberId: EtcdId }),
+  event('membership.promoted', member),
+  event('membership.moved', { ...member, address: Address }),
+  event('membership.readdressed', { ...member, peerUrl: z.string() }),
+  event('membership.drained', { ...member, allowDowntime: z.boolean() }),
+  event('membership.halted', member),
+  event('membership.undrained', member),
+  event('membership.departed', member),
+
+  event('step.opened', { step: Step }),
+  event('step.closed', { step: Id, outcome: z.enum(['done', 'withdrawn']) }),
+
+  event('operation.opened', {
+    operation: Id,
+    kind: z.string(),
+    goals: z.array(Goal),
+    cause: Reason.optional(),
+  }),
+  event('operation.done', { operation: Id }),
+  event('operation.superseded', { operation: Id, reason: Reason }),
+]);
+export type ClusterEvent = z.infer<typeof ClusterEvent>;
+
+/** The key that a caller gave a command, and a digest that tells a repeat from a reuse. */
+export const CommandKey = z.object({ id: z.string(), digest: z.string() });
+export type CommandKey = z.infer<typeof CommandKey>;
+
+/** All that the controller decided about one cluster at one moment. */
+export const Decision = z.object({
+  ...envelope,
+  type: z.literal('cluster.decision'),
+  cluster: StoredName,
+  incarnation: Id,
+  /** Counts the decisions under this cluster's name from 1, so that a copy of an old one is no decision. */
+  number: Count,
+  /** Who asked, or `quorate` for what the controller did by itself. */
+  by: z.string(),
+  operation: Id.optional(),
+  command: CommandKey.optional(),
+  events: z.array(ClusterEvent).min(1),
+});
+export type Decision = z.infer<typeof Decision>;
+
+/** What a host offers. It is logged when it changes. */
+export const HostFacts = z.object({
+  /** Made once for each agent folder: a new one under an old name is another machine. */
+  agent: Id,
+  address: Address,
+  ports: PortRange,
+});
+export type HostFacts = z.infer<typeof HostFacts>;
+
+const hostEnvelope = {
+  ...envelope,
+  host: StoredName,
+  number: Count,
+  by: z.string(),
+  operation: Id.optional(),
+};
+
+export const HostEvent = z.discriminatedUnion('type', [
+  event('host.registered', { ...hostEnvelope, ...HostFacts.shape }),
+  event('host.drained', hostEnvelope),
+  event('host.undrained', hostEnvelope),
+  event('host.forgotten', hostEnvelope),
+]);
+export type HostEvent = z.infer<typeof HostEvent>;

@@ -1,0 +1,102 @@
+import { z } from 'zod';
+import { Address, Port } from './address.ts';
+import { DecisionRef } from './assignment.ts';
+import { Reason } from './errors.ts';
+import { HostFacts, Stage } from './events.ts';
+import { Count, EtcdId, Id, StoredName } from './names.ts';
+
+/** Times travel as ages, measured on the sender's own clock, so that no two clocks need agree. */
+const AgeMs = z.number().nonnegative();
+
+export const RosterMember = z.object({
+  id: EtcdId,
+  /** Empty for a learner that has not yet started. */
+  name: z.string(),
+  peerUrl: z.string(),
+  clientUrl: z.string().optional(),
+  learner: z.boolean(),
+});
+export type RosterMember = z.infer<typeof RosterMember>;
+
+/** etcd's member list, taken straight after a linearizable read and so no older than that read. */
+export const Roster = z.object({
+  /** The assignment that the agent held before the read: the list shows all that was confirmed by then. */
+  generation: Count,
+  ageMs: AgeMs,
+  members: z.array(RosterMember),
+});
+export type Roster = z.infer<typeof Roster>;
+
+/** How a member's peer port answers the reporting host. */
+export const Sighting = z.object({
+  id: EtcdId,
+  /** Probes that failed in a row. */
+  failures: Count,
+  /** Since the last answer or, after failures, since the first failed probe began. */
+  ageMs: AgeMs,
+  /** It has answered, or failed to, for long enough to rule out a member that is just coming or going. */
+  steady: z.boolean(),
+});
+export type Sighting = z.infer<typeof Sighting>;
+
+export const EtcdStatus = z.object({
+  version: z.string(),
+  leader: EtcdId.optional(),
+  learner: z.boolean(),
+  term: Count,
+  raftIndex: Count,
+  dbBytes: Count,
+  alarms: z.array(z.string()),
+});
+export type EtcdStatus = z.infer<typeof EtcdStatus>;
+
+/** What an agent sees of one of its members, and of that member's peers. */
+export const Observation = z.object({
+  cluster: StoredName,
+  incarnation: Id,
+  member: Id,
+  /** The assignment that it has acted on. */
+  decision: DecisionRef,
+  stage: Stage,
+  reason: Reason.optional(),
+  /** The host checks have passed for a member that waits to join. */
+  ready: z.boolean(),
+  /** Present while an etcd process exists. */
+  process: z.object({ pid: Count, address: Address }).optional(),
+  /** It has been in touch with a quorum lately, allowing for one election. */
+  quorum: z.boolean(),
+  /** Since it last was. */
+  contactAgeMs: AgeMs.optional(),
+  status: EtcdStatus.optional(),
+  /** What a learner has on disk so far. */
+  receivedBytes: Count.optional(),
+  roster: Roster.optional(),
+  sightings: z.array(Sighting),
+  /** How the step that this agent executes is going. */
+  step: z
+    .object({ id: Id, state: z.enum(['done', 'waiting', 'blocked']), reason: Reason.optional() })
+    .optional(),
+  warnings: z.array(Reason),
+});
+export type Observation = z.infer<typeof Observation>;
+
+/** An agent's heartbeat. Reports are never stored. */
+export const Report = z.object({
+  v: z.literal(1),
+  host: StoredName,
+  ...HostFacts.shape,
+  /** Made anew each time the agent's process starts. */
+  boot: Id,
+  /** Counts this process's reports, so that a late one cannot undo a newer one. */
+  number: Count,
+  /** The host's wall clock. It serves to warn of an offset, and for nothing else. */
+  wallMs: z.number(),
+  etcdVersions: z.array(z.string()),
+  /** Ports of its range that something other than a member holds. */
+  busyPorts: z.array(Port),
+  members: z.array(Observation),
+});
+export type Report = z.infer<typeof Report>;
+
+/** Asks an agent to look at its member of a cluster now. The answer is a report of only what it then saw. */
+export const ProbeRequest = z.object({ cluster: StoredName.optional() });

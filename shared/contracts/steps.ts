@@ -1,0 +1,38 @@
+import { z } from 'zod';
+import { EtcdId, Id, StoredName } from './names.ts';
+
+const target = {
+  /** The member's incarnation. */
+  member: Id,
+  host: StoredName,
+};
+
+/** One change to a running cluster. Every kind can be repeated without harm. */
+export const Action = z.discriminatedUnion('kind', [
+  z.object({ kind: z.literal('add-learner'), ...target, peerUrl: z.string() }),
+  z.object({ kind: z.literal('promote'), ...target, memberId: EtcdId }),
+  z.object({ kind: z.literal('remove'), ...target, memberId: EtcdId, wasUp: z.boolean() }),
+  z.object({ kind: z.literal('update-peer'), ...target, memberId: EtcdId, peerUrl: z.string() }),
+  /** Hands leadership away, so that the member can be stopped. */
+  z.object({ kind: z.literal('step-down'), ...target, memberId: EtcdId, allowDowntime: z.boolean() }),
+]);
+export type Action = z.infer<typeof Action>;
+
+export const Step = z.object({
+  id: Id,
+  action: Action,
+  /** The incarnation of the member whose agent makes the calls. */
+  executor: Id,
+});
+export type Step = z.infer<typeof Step>;
+
+/** What an operation waits for. It is done when all its goals hold. */
+export const Goal = z.discriminatedUnion('until', [
+  /** The host's wanted member is a voter. By host, so that it outlasts a rebuild of that member. */
+  z.object({ until: z.literal('voter'), host: StoredName }),
+  /** As `voter`, and seen serving since the operation began. */
+  z.object({ until: z.literal('serving'), host: StoredName }),
+  z.object({ until: z.literal('stopped'), host: StoredName }),
+  z.object({ until: z.literal('gone'), ...target }),
+]);
+export type Goal = z.infer<typeof Goal>;

@@ -1,0 +1,59 @@
+/** Every interval that the services share or that shapes a verdict. None of them limits an operation. */
+export const TIMING = {
+  /** An agent reports at once when something changes, and this often otherwise. */
+  heartbeatMs: 2000,
+  /** Three missed heartbeats: a report this old is no evidence, and its agent is silent. */
+  silenceMs: 6500,
+  /** How long a service that has just called the roll waits for answers before it judges anything. */
+  rollCallMs: 500,
+
+  /** With two timeouts, this notices a frozen peer within 2.5 s. */
+  probeIntervalMs: 500,
+  probeTimeoutMs: 1000,
+  /** One failed probe may be a lost packet or a busy host. */
+  failuresForDown: 2,
+  /** The tightest probe of the local etcd while a stage is pending. It eases off as the wait goes on. */
+  pendingProbeMs: 5,
+  /** Reads fail during an election. This covers one with a split vote, at etcd's default timeouts. */
+  electionGraceMs: 5000,
+  /** A verdict or a broken link must last this long to be logged or warned of. */
+  steadyMs: 1500,
+
+  /**
+   * Founders that start in the same instant probe each other before either serves, and stall for seconds.
+   * Each waits until the one before it answers, but for no longer than this for each founder ahead of it.
+   */
+  founderTurnMs: 400,
+  /** Between restarts of an etcd that keeps exiting. */
+  restartBackoff: { firstMs: 250, maxMs: 15_000 },
+  /** An etcd that ran this long has left its crash loop. */
+  stableMs: 3000,
+  /** How often a blocked member's host checks run again. */
+  recheckMs: 1000,
+  /** etcd can take 8 s to hand over and close its watches. */
+  stopGraceMs: 10_000,
+  /** When all members stop together, the leader would spend those seconds looking for a successor. */
+  teardownGraceMs: 1000,
+
+  /** A membership call commits through raft, so it may have to outwait an election. */
+  callTimeoutMs: 3000,
+  /** Between attempts at a step. The cap is low because etcd's own refusals end within seconds. */
+  stepBackoff: { firstMs: 10, maxMs: 150 },
+  /** Between attempts while etcd or the bus does not answer at all. */
+  outageBackoff: { firstMs: 50, maxMs: 2000 },
+  /** An executor that has not heard of its step for this long leaves it: another may have been chosen. */
+  stepLeaseMs: 5000,
+  /** A learner that has been dead this long gives way to the next one. It doubles for each turn lost. */
+  learnerGoneMs: 5000,
+  /** Automatic repairs of one cluster: more than this points to a cause that rebuilding does not cure. */
+  repairs: { most: 3, withinMs: 10 * 60_000 },
+
+  /** Events wake every loop; this tick catches lost messages and evidence that has aged. */
+  sweepMs: 1000,
+  /** One request on the bus, which is then repeated. */
+  requestTimeoutMs: 2000,
+  /** How long a command outwaits an outage, in the controller and in the SDK, before its caller is told. */
+  commandPatienceMs: 5000,
+  /** Certificates and people reading logs start to suffer at about this offset between clocks. */
+  clockOffsetMs: 5000,
+} as const;

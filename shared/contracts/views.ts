@@ -1,0 +1,98 @@
+import { z } from 'zod';
+import { PortRange } from './address.ts';
+import { Reason } from './errors.ts';
+import { Health, Stage } from './events.ts';
+import { Count } from './names.ts';
+import { Settings } from './settings.ts';
+
+export const MemberHealth = z.enum(['up', 'down', 'unknown']);
+export type MemberHealth = z.infer<typeof MemberHealth>;
+
+/** A stage that a member reached, with its place in the log. */
+export const Milestone = z.object({ stage: Stage, at: z.string(), seq: Count, reason: Reason.optional() });
+export type Milestone = z.infer<typeof Milestone>;
+
+export const MemberView = z.object({
+  host: z.string(),
+  /** As `etcdctl` shows it. Null until the member is in etcd's list. */
+  id: z.string().nullable(),
+  /** `pending` until the host has accepted its assignment. */
+  stage: z.union([Stage, z.literal('pending')]),
+  health: MemberHealth,
+  witness: z.boolean(),
+  leaving: z.boolean(),
+  drained: z.boolean(),
+  clientUrl: z.string().nullable(),
+  peerUrl: z.string().nullable(),
+  version: z.string().nullable(),
+  /** Why it is not up. */
+  reason: Reason.optional(),
+  /** Its latest stages, oldest first. */
+  history: z.array(Milestone),
+});
+export type MemberView = z.infer<typeof MemberView>;
+
+export const OperationSummary = z.object({
+  id: z.string(),
+  kind: z.string(),
+  /** `blocked` is not the end: the operation goes on once the cause is gone. */
+  state: z.enum(['running', 'blocked', 'done', 'superseded']),
+  by: z.string(),
+  startedAt: z.string(),
+  waitingFor: z.array(Reason),
+  /** What superseded it, or what made Quorate start it. */
+  reason: Reason.optional(),
+});
+export type OperationSummary = z.infer<typeof OperationSummary>;
+
+export const OperationView = OperationSummary.extend({
+  /** The clusters that it acts on: one, unless it is a command on a host. */
+  clusters: z.array(z.string()),
+  /** The members that it waits on. */
+  members: z.array(MemberView.extend({ cluster: z.string() })),
+  /** What its caller should know afterwards, such as where data was set aside. */
+  notes: z.array(Reason),
+});
+export type OperationView = z.infer<typeof OperationView>;
+
+export const ClusterView = z.object({
+  name: z.string(),
+  incarnation: z.string(),
+  clusterId: z.string().nullable(),
+  /** The last message of the log that bears on this cluster. */
+  seq: Count,
+  health: Health,
+  /** The verdict in one sentence. */
+  summary: z.string(),
+  /** Whether writes work. Null when health is `unknown`. */
+  available: z.boolean().nullable(),
+  /** How many more voters may fail. Null when health is `unknown`. */
+  failureTolerance: Count.nullable(),
+  /** etcd's membership is the wanted one, and no operation is open. */
+  settled: z.boolean(),
+  paused: z.boolean(),
+  leader: z.string().nullable(),
+  /** The client URLs of the voters, witnesses aside. */
+  endpoints: z.array(z.string()),
+  tls: z.string(),
+  settings: Settings,
+  members: z.array(MemberView),
+  /** The oldest of `operations`. */
+  operation: OperationSummary.nullable(),
+  /** All that are open. */
+  operations: z.array(OperationSummary),
+  warnings: z.array(Reason),
+});
+export type ClusterView = z.infer<typeof ClusterView>;
+
+export const HostView = z.object({
+  name: z.string(),
+  online: z.boolean(),
+  address: z.string(),
+  ports: PortRange,
+  drained: z.boolean(),
+  etcdVersions: z.array(z.string()),
+  clusters: z.array(z.string()),
+  warnings: z.array(Reason),
+});
+export type HostView = z.infer<typeof HostView>;

@@ -1,0 +1,28 @@
+import { type ClusterEvent, type Decision, LOG_VERSION } from '../../contracts/events.ts';
+import type { Cluster } from '../state.ts';
+import type { Context } from './request.ts';
+
+/** The name under which the controller's own decisions are recorded. */
+export const CONTROLLER = 'quorate';
+
+/** Wraps events as the next decision on the cluster `name`, whose state is `previous`. */
+export function decisionOn(
+  name: string,
+  previous: Cluster | undefined,
+  events: ClusterEvent[],
+  origin: Pick<Decision, 'by' | 'operation' | 'command'>,
+  { world, newId }: Context,
+): Decision {
+  const founding = events[0]?.type === 'cluster.requested';
+  return {
+    v: LOG_VERSION,
+    id: newId(),
+    type: 'cluster.decision',
+    cluster: name,
+    incarnation: previous && !founding ? previous.incarnation : newId(),
+    number: (previous?.decisions ?? 0) + 1,
+    at: world.wall.toISOString(),
+    ...origin,
+    events,
+  };
+}

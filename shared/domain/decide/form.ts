@@ -1,0 +1,63 @@
+import type { Body } from '../../contracts/commands.ts';
+import { type Refusal, refuse } from '../../contracts/errors.ts';
+import type { ClusterSpec } from '../../contracts/events.ts';
+import { quote } from '../../contracts/parse.ts';
+import { logBehind } from '../halt.ts';
+import { type Cluster, isWanted } from '../state.ts';
+import { type Context, type Request, seat } from './request.ts';
+
+const specOf = ({ tls, set, etcdVersion }: Body<'form'>): ClusterSpec => ({
+  tls,
+  settings: set,
+  etcdVersion,
+});
+
+/** What a form command says, in a shape in which two can be compared and their difference shown. */
+function termsOf(
+  hosts: string[],
+  witnesses: string[],
+  { settings, etcdVersion }: ClusterSpec,
+): Map<string, string> {
+  const terms = new Map(Object.entries(settings).map(([flag, value]) => [`set ${flag}`, quote(value)]));
+  terms.set('hosts', hosts.toSorted().join(','));
+  if (witnesses.length > 0) terms.set('witnesses', witnesses.toSorted().join(','));
+  if (etcdVersion !== undefined) terms.set('etcdVersion', etcdVersion);
+  return terms;
+}
+
+/** The same form again changes nothing, and any other is refused. */
+export function formAgain(cluster: Cluster, body: Body<'form'>): Request | Refusal {
+  const wanted = cluster.members.filter(isWanted);
+  const hostsOf = (members: typeof wanted) => members.map(({ host }) => host);
+  const has = termsOf(hostsOf(wanted), hostsOf(wanted.filter(({ witness }) => witness)), cluster.spec);
+  const asked = termsOf(body.hosts, body.witnesses, specOf(body));
+  const valueDiffers = (term: string) =>
+    term.startsWith('set ')
+      ? cluster.spec.settings[term.slice(4)] !== body.set[term.slice(4)]
+      : has.get(term) !== asked.get(term);
+  const differences = [...new Set([...has.keys(), ...asked.keys()])]
+    .filter(valueDiffers)
+    .map((term) => `${term}: it has ${has.get(term) ?? 'none'}, you asked for ${asked.get(term) ?? 'none'}`);
+  if (differences.length > 0) {
+    return refuse({
+      code: 'cluster-differs',
+      message: `${cluster.name} exists already, and differs in ${differences.join('; ')}`,
+      hint: 'Change its members with "quorate add", "remove" or "replace", or choose another name.',
+    });
+  }
+  const joining = wanted.filter(({ hasVoted }) => !hasVoted);
+  return { ok: true, events: [], goals: joining.map(({ host }) => ({ until: 'voter', host })) };
+}
+
+export function form(name: string, body: Body<'form'>, context: Context): Request | Refusal {
+  // A cluster that the log has forgotten may still be running, on any host. It must not get a twin.
+  const forgotten = logBehind(name, [...context.world.fleet.hosts.keys()], context.world);
+  if (forgotten) return refuse(forgotten);
+  const seated = seat(body, context);
+  if (!seated.ok) return seated;
+  return {
+    ok: true,
+    events: [{ type: 'cluster.requested', spec: specOf(body) }, ...seated.events],
+    goals: body.hosts.map((host) => ({ until: 'voter', host })),
+  };
+}

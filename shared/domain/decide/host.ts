@@ -1,0 +1,120 @@
+import type { HostCommand } from '../../contracts/commands.ts';
+import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
+import { type HostEvent, LOG_VERSION } from '../../contracts/events.ts';
+import type { Report } from '../../contracts/report.ts';
+import { assess } from '../assess.ts';
+import { haltOf } from '../halt.ts';
+import type { Host } from '../state.ts';
+import { list } from '../words.ts';
+import { drain, undrain } from './control.ts';
+import { CONTROLLER } from './decision.ts';
+import { type Origin, type Outcome, open, repeatOf, unchanged } from './operation.ts';
+import type { Context } from './request.ts';
+
+const envelopeOf = (name: string, { world, newId }: Context) =>
+  ({
+    v: LOG_VERSION,
+    id: newId(),
+    at: world.wall.toISOString(),
+    host: name,
+    number: (world.fleet.hostEvenIfForgotten(name)?.events ?? 0) + 1,
+  }) as const;
+
+/** What a command on a host comes to in one of that host's clusters. */
+export function decideIn(
+  name: string,
+  command: HostCommand,
+  origin: Origin,
+  context: Context,
+): Outcome | Refusal {
+  const cluster = context.world.fleet.clusters.get(name);
+  if (!cluster || cluster.destroyed) return unchanged(undefined);
+  const halt = haltOf(cluster, context.world);
+  if (halt) return refuse(halt);
+  const request =
+    command.verb === 'drain'
+      ? drain(cluster, command.target, command.body.allowDowntime)
+      : undrain(cluster, command.target);
+  const outcome = repeatOf(cluster, origin.command) ?? open(cluster.name, cluster, request, origin, context);
+  return outcome.ok
+    ? outcome
+    : refuse({ ...outcome.error, message: `${cluster.name}: ${outcome.error.message}` });
+}
+
+export function objectionToForgetting({ name }: Host, { world }: Context): Reason | undefined {
+  const clusters = world.fleet
+    .clustersOn(name)
+    .filter(({ members }) => members.some(({ host }) => host === name));
+  const [first] = clusters;
+  if (first) {
+    return {
+      code: 'host-in-use',
+      host: name,
+      message: `${name} still has a member in ${list(clusters.map((cluster) => cluster.name))}`,
+      hint: `Remove or replace it first: quorate remove ${first.name} ${name}`,
+    };
+  }
+  if (world.host(name).presence !== 'online') return undefined;
+  return {
+    code: 'host-online',
+    host: name,
+    message: `the agent on ${name} is reporting, and would register again at once`,
+    hint: 'Stop it, and wait until "quorate hosts" shows it offline.',
+  };
+}
+
+/** The event that records a command on the host itself, unless the host is that way already. */
+export function hostEventOf(
+  host: Host,
+  { verb }: HostCommand,
+  { by, operation }: Origin,
+  context: Context,
+): HostEvent | undefined {
+  if (verb !== 'forget' && host.drained === (verb === 'drain')) return undefined;
+  const type = ({ drain: 'host.drained', undrain: 'host.undrained', forget: 'host.forgotten' } as const)[
+    verb
+  ];
+  return { ...envelopeOf(host.name, context), type, by, operation };
+}
+
+/** Why an agent may not take a name that another holds. A replaced machine may, once the old one is seen to be gone. */
+function objectionToClaim(report: Report, holder: Host, { world }: Context): Reason | undefined {
+  const { name, address } = holder;
+  const taken = (why: string, hint: string): Reason => ({
+    code: 'name-taken',
+    host: name,
+    message: `the agent at ${report.address} cannot be ${name}: that name belongs to the agent at ${address}, ${why}`,
+    hint,
+  });
+  if (world.host(name).presence !== 'silent') {
+    return taken(
+      'which has not fallen silent',
+      'Give this agent another --host. If it replaces the other, it takes over once that is gone.',
+    );
+  }
+  const alive = world.fleet
+    .clustersOn(name)
+    .filter((cluster) =>
+      assess(cluster, world).members.some(({ host, health }) => host === name && health === 'up'),
+    );
+  if (alive.length === 0) return undefined;
+  return taken(
+    `whose etcd still answers its peers in ${list(alive.map((cluster) => cluster.name))}`,
+    'Start that agent again with its own --dir. If this one replaces it, it takes over once that etcd has stopped.',
+  );
+}
+
+/** What a report means for the register of hosts: nothing, an event, or that its sender is turned away. */
+export function register(report: Report, context: Context): HostEvent | Refusal | undefined {
+  const { host: name, agent, address, ports } = report;
+  const holder = context.world.fleet.hosts.get(name);
+  if (holder?.agent === agent) {
+    const same =
+      holder.address === address && holder.ports.first === ports.first && holder.ports.last === ports.last;
+    if (same) return undefined;
+  } else if (holder) {
+    const objection = objectionToClaim(report, holder, context);
+    if (objection) return refuse(objection);
+  }
+  return { ...envelopeOf(name, context), type: 'host.registered', by: CONTROLLER, agent, address, ports };
+}

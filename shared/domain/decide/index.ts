@@ -1,0 +1,55 @@
+import { createHash } from 'node:crypto';
+import type { ClusterCommand, HostCommand } from '../../contracts/commands.ts';
+import { type Refusal, refuse } from '../../contracts/errors.ts';
+import type { CommandKey } from '../../contracts/events.ts';
+import { haltOf } from '../halt.ts';
+import type { Cluster } from '../state.ts';
+import { destroy, setPaused } from './control.ts';
+import { form, formAgain } from './form.ts';
+import { add, remove, replace } from './membership.ts';
+import { type Origin, type Outcome, open, repeatOf } from './operation.ts';
+import { type Context, type Request, unknownCluster } from './request.ts';
+
+export const digestOf = (value: unknown): string =>
+  createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 16);
+
+export function originOf({ verb, target, body }: ClusterCommand | HostCommand, operation: string): Origin {
+  const { id, by = 'anonymous', dryRun: _, ...terms } = body;
+  const command: CommandKey | undefined =
+    id === undefined ? undefined : { id, digest: digestOf([verb, target, terms]) };
+  return { kind: verb, by, operation, command };
+}
+
+function requestOf(
+  command: ClusterCommand,
+  cluster: Cluster | undefined,
+  context: Context,
+): Request | Refusal {
+  const live = cluster?.destroyed ? undefined : cluster;
+  if (command.verb === 'form')
+    return live ? formAgain(live, command.body) : form(command.target, command.body, context);
+  if (command.verb === 'destroy' && cluster) return destroy(cluster, command.body);
+  if (!live || command.verb === 'destroy') return unknownCluster(command.target, context.world);
+  switch (command.verb) {
+    case 'add':
+      return add(live, command.body, context);
+    case 'remove':
+      return remove(live, command.body);
+    case 'replace':
+      return replace(live, command.body, context);
+    case 'pause':
+    case 'resume':
+      return setPaused(live, command.verb === 'pause');
+  }
+}
+
+/** What a command on a cluster comes to: one decision, no change, or a refusal. */
+export function decide(command: ClusterCommand, origin: Origin, context: Context): Outcome | Refusal {
+  const cluster = context.world.fleet.clusters.get(command.target);
+  const repeat = repeatOf(cluster, origin.command);
+  if (repeat) return repeat;
+  const halt = cluster && haltOf(cluster, context.world);
+  if (halt) return refuse(halt);
+  const request = requestOf(command, cluster, context);
+  return request.ok ? open(command.target, cluster, request, origin, context) : request;
+}

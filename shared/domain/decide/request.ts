@@ -1,0 +1,122 @@
+import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
+import { LIMITS } from '../../contracts/limits.ts';
+import type { Goal } from '../../contracts/steps.ts';
+import type { NewId } from '../plan/rule.ts';
+import { noFreePorts, portPicker } from '../ports.ts';
+import { list } from '../words.ts';
+import type { World } from '../world.ts';
+
+/** What a command comes to: how it changes what is wanted, and what its caller then waits for. */
+export interface Request {
+  ok: true;
+  events: ClusterEvent[];
+  goals: Goal[];
+  warnings?: Reason[];
+}
+
+export interface Context {
+  world: World;
+  newId: NewId;
+}
+
+const NAMES_SHOWN = 20;
+
+export function known(kind: string, names: string[]): string {
+  if (names.length === 0) return `no ${kind} is known`;
+  const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : '';
+  return `known ${kind}s: ${names.toSorted().slice(0, NAMES_SHOWN).join(', ')}${more}`;
+}
+
+export function unknownCluster(name: string, { fleet }: World): Refusal {
+  const names = [...fleet.clusters.values()]
+    .filter(({ destroyed }) => !destroyed)
+    .map((cluster) => cluster.name);
+  return refuse({
+    code: 'unknown-cluster',
+    message: `there is no cluster named ${name} (${known('cluster', names)})`,
+    hint: `Check the name, or form it: quorate form ${name} --hosts …`,
+  });
+}
+
+export const unknownHosts = (names: string[], { fleet }: World, hint: string): Refusal =>
+  refuse({
+    code: 'unknown-host',
+    host: names[0],
+    message: `no agent has registered as ${list(names)} (${known('host', [...fleet.hosts.keys()])})`,
+    hint,
+  });
+
+/** The events that want a new member on each of `hosts`, with ports for those whose address is known. */
+export function seat(
+  { hosts, witnesses, awaitHosts }: { hosts: string[]; witnesses: string[]; awaitHosts: boolean },
+  { world, newId }: Context,
+  occupied: string[] = [],
+): Omit<Request, 'goals'> | Refusal {
+  const unknown = hosts.filter((name) => !world.fleet.hosts.has(name));
+  if (unknown.length > 0 && !awaitHosts) {
+    return unknownHosts(
+      unknown,
+      world,
+      'Check the name and start its agent, or pass --await-hosts if it has yet to boot.',
+    );
+  }
+  const pick = portPicker(world);
+  const events: ClusterEvent[] = [];
+  for (const name of hosts) {
+    const ref = { member: newId(), host: name };
+    events.push({ type: 'membership.wanted', ...ref, witness: witnesses.includes(name) });
+    const host = world.fleet.hosts.get(name);
+    if (host?.drained) {
+      return refuse({
+        code: 'host-drained',
+        host: name,
+        message: `${name} is drained`,
+        hint: `First: quorate undrain ${name}`,
+      });
+    }
+    // Where the cluster still has a member, the new one is placed when that has left its ports free.
+    if (!host || occupied.includes(name)) continue;
+    const placement = pick(host);
+    if (!placement) return refuse(noFreePorts(host));
+    events.push({ type: 'membership.placed', ...ref, placement });
+  }
+  return { ok: true, events };
+}
+
+/** Why a cluster cannot have this wanted membership. */
+export function objectionToShape(name: string, members: { witness: boolean }[]): Reason | undefined {
+  if (members.length === 0) {
+    return {
+      code: 'last-member',
+      message: `that would leave ${name} with no member`,
+      hint: `To end the cluster: quorate destroy ${name} --yes`,
+    };
+  }
+  if (members.length > LIMITS.members) {
+    return {
+      code: 'too-many-members',
+      message: `that would give ${name} ${members.length} members, and the limit is ${LIMITS.members}`,
+      hint: 'Use "quorate replace", or remove a member first.',
+    };
+  }
+  if (members.every(({ witness }) => witness)) {
+    return {
+      code: 'only-witnesses',
+      message: `witnesses: that would leave ${name} with witnesses only, and so with no endpoint`,
+      hint: 'Keep at least one member that is not a witness.',
+    };
+  }
+  return undefined;
+}
+
+export function evenSize(name: string, size: number): Reason[] {
+  if (size === 0 || size % 2 === 1) return [];
+  return [
+    {
+      code: 'even-size',
+      message: `${name} has an even number of members (${size}): it survives no more failures than ${size - 1} would`,
+      hint: 'Add or remove one. A witness on a small host is enough.',
+    },
+  ];
+}

@@ -1,0 +1,271 @@
+import { peerUrlOf } from '../contracts/address.ts';
+import {
+  type ClusterEvent,
+  type Decision,
+  type HostEvent,
+  type MemberEvent,
+  stageOf,
+} from '../contracts/events.ts';
+import { LIMITS } from '../contracts/limits.ts';
+import type { Cluster, Departed, Host, Member, Operation } from './state.ts';
+
+const KEPT = { lineage: 256, history: 16, retired: 32 };
+
+/** The decision that an event belongs to, and its place in the log. */
+type Context = Decision & { seq: number };
+
+const patch = <M extends Member>(members: M[], incarnation: string, change: (member: M) => Partial<M>): M[] =>
+  members.map((member) => (member.incarnation === incarnation ? { ...member, ...change(member) } : member));
+
+const withMember = (cluster: Cluster, incarnation: string, change: (member: Member) => Partial<Member>) => ({
+  ...cluster,
+  members: patch(cluster.members, incarnation, change),
+});
+
+function depart(cluster: Cluster, leaving: Member[], context: Context): Cluster {
+  const action = cluster.step?.action;
+  const added = leaving.map(
+    (member): Departed => ({
+      ...member,
+      decision: { id: context.id, generation: context.number },
+      unannounced: !cluster.destroyed,
+      wasUp:
+        cluster.destroyed ||
+        (action?.kind === 'remove' && action.member === member.incarnation && action.wasUp),
+      retired: member.placement === undefined,
+    }),
+  );
+  const forgettable = cluster.departed.filter((member) => member.retired).slice(0, -KEPT.retired);
+  return {
+    ...cluster,
+    members: cluster.members.filter((member) => !leaving.includes(member)),
+    departed: [...cluster.departed.filter((member) => !forgettable.includes(member)), ...added],
+  };
+}
+
+function finish(cluster: Cluster, id: string, ending: Partial<Operation>): Cluster {
+  const ended = cluster.open.filter((operation) => operation.id === id);
+  return {
+    ...cluster,
+    open: cluster.open.filter((operation) => operation.id !== id),
+    finished: [...cluster.finished, ...ended.map((operation) => ({ ...operation, ...ending }))].slice(
+      -LIMITS.remembered,
+    ),
+  };
+}
+
+function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluster {
+  const { operation, number: generation } = context;
+  const confirmed = { ...cluster, membershipGeneration: generation };
+  switch (event.type) {
+    case 'cluster.requested':
+      return cluster;
+    case 'cluster.bootstrapped':
+      return event.founders.reduce<Cluster>(
+        (next, { member, memberId: id, peerUrl: registeredUrl }) =>
+          withMember(next, member, () => ({ id, registeredUrl, role: 'voter', founder: true })),
+        {
+          ...confirmed,
+          bootstrap: {
+            clusterId: event.clusterId,
+            founders: event.founders.map(({ host, peerUrl }) => ({ host, peerUrl })),
+          },
+        },
+      );
+    case 'cluster.paused':
+    case 'cluster.resumed':
+      return { ...cluster, paused: event.type === 'cluster.paused' };
+    case 'cluster.destroyed': {
+      const members = cluster.members.map((member) => ({ ...member, operation }));
+      return depart({ ...cluster, members, destroyed: true, step: undefined }, members, context);
+    }
+    case 'cluster.health-changed':
+      return { ...cluster, health: event.health };
+
+    case 'membership.wanted': {
+      const member: Member = {
+        incarnation: event.member,
+        clusterIncarnation: cluster.incarnation,
+        host: event.host,
+        witness: event.witness,
+        operation,
+        role: 'none',
+        founder: false,
+        proposed: false,
+        condemned: false,
+        evictions: event.evictions ?? 0,
+        stage: 'pending',
+        hasStarted: false,
+        hasVoted: false,
+        history: [],
+      };
+      return { ...cluster, members: [...cluster.members, member] };
+    }
+    case 'membership.unwanted':
+      return withMember(cluster, event.member, () => ({ unwantedSince: generation, operation }));
+    case 'membership.kept':
+      return withMember(cluster, event.member, () => ({ unwantedSince: undefined, operation }));
+    case 'membership.placed':
+      return withMember(cluster, event.member, () => ({
+        placement: event.placement,
+        placedAtSeq: context.seq,
+      }));
+    case 'membership.admitted':
+      return withMember(confirmed, event.member, ({ placement }) => ({
+        role: 'learner',
+        id: event.memberId,
+        registeredUrl: placement && peerUrlOf(placement),
+      }));
+    case 'membership.promoted':
+      return withMember(confirmed, event.member, () => ({ role: 'voter' }));
+    case 'membership.moved':
+      return withMember(cluster, event.member, ({ placement }) => ({
+        placement: placement && { ...placement, address: event.address },
+      }));
+    case 'membership.readdressed':
+      return withMember(confirmed, event.member, () => ({ registeredUrl: event.peerUrl }));
+    case 'membership.drained':
+      return withMember(cluster, event.member, ({ drain }) => ({
+        drain: { halted: drain?.halted ?? false, allowDowntime: event.allowDowntime },
+        operation,
+      }));
+    case 'membership.halted':
+      return withMember(cluster, event.member, ({ drain }) => ({
+        drain: drain && { ...drain, halted: true },
+      }));
+    case 'membership.undrained':
+      return withMember(cluster, event.member, () => ({ drain: undefined, operation }));
+    case 'membership.departed': {
+      const leaving = cluster.members.filter(({ incarnation }) => incarnation === event.member);
+      return depart(leaving.some(({ role }) => role !== 'none') ? confirmed : cluster, leaving, context);
+    }
+
+    case 'step.opened': {
+      const { action } = event.step;
+      return withMember({ ...cluster, step: event.step }, action.member, ({ proposed, condemned }) => ({
+        proposed: proposed || action.kind === 'add-learner',
+        condemned: condemned || action.kind === 'remove',
+      }));
+    }
+    case 'step.closed':
+      return { ...cluster, step: undefined };
+
+    case 'operation.opened': {
+      const { operation: id, kind, goals, cause: reason } = event;
+      const { by, at: startedAt, seq, command } = context;
+      return {
+        ...cluster,
+        open: [...cluster.open, { id, kind, goals, reason, by, startedAt, seq, generation, command }],
+      };
+    }
+    case 'operation.done':
+      return finish(cluster, event.operation, { outcome: 'done' });
+    case 'operation.superseded':
+      return finish(cluster, event.operation, { outcome: 'superseded', reason: event.reason });
+  }
+}
+
+/** The cluster that a decision starts from, or undefined if the decision does not follow from `previous`. */
+function startingPoint(previous: Cluster | undefined, decision: Decision): Cluster | undefined {
+  if (decision.number !== (previous?.decisions ?? 0) + 1) return undefined;
+  const [first] = decision.events;
+  if (first?.type !== 'cluster.requested') {
+    return previous?.incarnation === decision.incarnation ? previous : undefined;
+  }
+  if (previous && !previous.destroyed) return undefined;
+  return {
+    // What a destroyed cluster of this name left unfinished passes to the new one.
+    departed: [],
+    open: [],
+    finished: [],
+    lineage: [],
+    ...previous,
+    name: decision.cluster,
+    incarnation: decision.incarnation,
+    spec: first.spec,
+    seq: 0,
+    decisions: 0,
+    membershipGeneration: 0,
+    bootstrap: undefined,
+    members: [],
+    paused: false,
+    destroyed: false,
+    health: 'forming',
+  };
+}
+
+/** The cluster after a decision, or undefined if the decision does not follow from its state. */
+export function applyDecision(
+  previous: Cluster | undefined,
+  decision: Decision,
+  seq: number,
+): Cluster | undefined {
+  const start = startingPoint(previous, decision);
+  if (!start) return undefined;
+  const context = { ...decision, seq };
+  const next = decision.events.reduce((cluster, event) => evolve(cluster, event, context), start);
+  // A change of verdict asks nothing of the agents, so they are spared a new assignment.
+  const lineage = decision.events.every(({ type }) => type === 'cluster.health-changed')
+    ? next.lineage
+    : [...next.lineage, { id: decision.id, generation: decision.number }].slice(-KEPT.lineage);
+  return { ...next, seq, lineage, decisions: decision.number };
+}
+
+/** The cluster after a member's event, or undefined if the event is stale or a repeat. */
+export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: number): Cluster | undefined {
+  const stage = stageOf(event);
+  const { id, at, reason } = event;
+  const isSubject = (member: Member) =>
+    member.incarnation === event.member &&
+    member.host === event.host &&
+    !member.history.some((m) => m.id === id);
+  const noted = ({ history }: Member) => ({
+    history: [...history, { id, stage, at, seq, reason }].slice(-KEPT.history),
+  });
+
+  if (cluster.members.some(isSubject) && stage !== 'removed') {
+    return withMember({ ...cluster, seq }, event.member, (member) => ({
+      ...noted(member),
+      stage,
+      reason,
+      version: event.version ?? member.version,
+      hasStarted: member.hasStarted || stage === 'started',
+      hasVoted: member.hasVoted || stage === 'voter',
+    }));
+  }
+  if (cluster.departed.some(isSubject) && (stage === 'removed' || event.retired)) {
+    const departed = patch(cluster.departed, event.member, (member) =>
+      stage === 'removed'
+        ? { ...noted(member), stage, reason: undefined, unannounced: false }
+        : {
+            ...noted(member),
+            stage: member.stage === 'removed' ? 'removed' : stage,
+            retired: true,
+            setAside: event.setAside,
+          },
+    );
+    return { ...cluster, seq, departed };
+  }
+  return undefined;
+}
+
+/** The host after an event, or undefined if the event does not follow from its state. */
+export function applyHostEvent(previous: Host | undefined, event: HostEvent, seq: number): Host | undefined {
+  if (event.number !== (previous?.events ?? 0) + 1) return undefined;
+  const events = event.number;
+  if (event.type === 'host.registered') {
+    const { host: name, agent, address, ports } = event;
+    return { drained: false, ...previous, name, agent, address, ports, forgotten: false, events };
+  }
+  if (!previous) return undefined;
+  const kind = { 'host.drained': 'drain', 'host.undrained': 'undrain', 'host.forgotten': 'forget' }[
+    event.type
+  ];
+  return {
+    ...previous,
+    events,
+    drained: event.type === 'host.drained',
+    forgotten: event.type === 'host.forgotten',
+    lastCommand: { operation: event.operation ?? event.id, kind, by: event.by, at: event.at, seq },
+  };
+}

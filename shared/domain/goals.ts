@@ -1,0 +1,53 @@
+import type { Goal } from '../contracts/steps.ts';
+import type { Assessment } from './assess.ts';
+import { testimonyOf } from './evidence.ts';
+import { type Cluster, isWanted, wantedOn } from './state.ts';
+
+function isGone(incarnation: string, { cluster, world }: Assessment): boolean {
+  if (cluster.members.some((member) => member.incarnation === incarnation)) return false;
+  const member = cluster.departed.find((departed) => departed.incarnation === incarnation);
+  if (member?.unannounced) return false;
+  if (!member || member.retired || world.host(member.host).presence === 'silent') return true;
+  // A host that is gone for good must not hold anything up, and it takes seconds to be sure that one is.
+  // So its word is awaited only if it has shown that it is there.
+  const heldGeneration = testimonyOf(member, world)?.observation.decision.generation ?? -1;
+  return !member.wasUp && heldGeneration < (member.unwantedSince ?? 0);
+}
+
+/** Whether a goal holds, for an operation that began at `generation`. */
+export function holds(goal: Goal, generation: number, assessment: Assessment): boolean {
+  if (goal.until === 'gone') return isGone(goal.member, assessment);
+  const onHost = assessment.members.filter(({ host }) => host === goal.host);
+  if (goal.until === 'stopped') {
+    return onHost.every(
+      ({ drain, own, role, stage, health, presence }) =>
+        role === 'none' ||
+        (drain?.halted &&
+          (own ? own.stage === 'stopped' && stage === 'stopped' : presence === 'silent' && health !== 'up')),
+    );
+  }
+  const member = onHost.find(isWanted);
+  if (member?.role !== 'voter' || member.stage !== 'voter' || member.health === 'down') return false;
+  const { own } = member;
+  return (
+    goal.until === 'voter' || (own?.stage === 'voter' && own.quorum && own.decision.generation >= generation)
+  );
+}
+
+/** Whether the wanted membership has moved on so that a goal will never hold. */
+export function isContradicted(goal: Goal, cluster: Cluster): boolean {
+  const wanted = wantedOn(cluster, goal.host);
+  switch (goal.until) {
+    case 'voter':
+      return wanted === undefined;
+    case 'serving':
+      return wanted === undefined || wanted.drain !== undefined;
+    case 'stopped':
+      return wanted !== undefined && wanted.role !== 'none' && wanted.drain === undefined;
+    case 'gone':
+      return wanted?.incarnation === goal.member;
+  }
+}
+
+export const sameGoal = (a: Goal, b: Goal): boolean =>
+  a.until === 'gone' && b.until === 'gone' ? a.member === b.member : a.until === b.until && a.host === b.host;

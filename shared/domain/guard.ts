@@ -1,0 +1,58 @@
+import type { Reason } from '../contracts/errors.ts';
+import type { Action } from '../contracts/steps.ts';
+import { type Layout, type Voter, voterOf, votersOf } from './layout.ts';
+import { majorityOf } from './state.ts';
+import { are, count } from './words.ts';
+
+/** The voters as an action would leave them, or undefined if it does not touch the quorum. */
+function outcomeOf(action: Action, layout: Layout): { verb: string; voters: Voter[] } | undefined {
+  const target = layout.seats.find(({ incarnation }) => incarnation === action.member);
+  if (!target) return undefined;
+  const others = votersOf({ ...layout, seats: layout.seats.filter((seat) => seat !== target) });
+  switch (action.kind) {
+    case 'add-learner':
+    case 'update-peer':
+      return undefined;
+    case 'promote':
+      return { verb: 'promoting', voters: [...others, voterOf(target)] };
+    case 'remove':
+      return target.role === 'voter' ? { verb: 'removing', voters: others } : undefined;
+    case 'step-down':
+      if (target.role !== 'voter' || action.allowDowntime) return undefined;
+      return { verb: 'stopping', voters: [...others, { name: target.host, state: 'down' }] };
+  }
+}
+
+export function describeAbsent(voters: Voter[]): string[] {
+  return (['down', 'drained', 'not heard of'] as const).flatMap((state) => {
+    const names = voters.filter((voter) => voter.state === state).map(({ name }) => name);
+    return names.length > 0 ? are(names, state) : [];
+  });
+}
+
+/**
+ * Refuses a step unless a majority of the voters that it leaves is known to be up. etcd will not: it promotes
+ * a dead learner, and removes a live voter just after another froze. Every step passes through here.
+ */
+export function guard(action: Action, layout: Layout): Reason | undefined {
+  const outcome = outcomeOf(action, layout);
+  if (!outcome) return undefined;
+  const up = outcome.voters.filter(({ state }) => state === 'up').length;
+  const needed = majorityOf(outcome.voters.length);
+  if (up >= needed) return undefined;
+
+  const before = votersOf(layout);
+  const absent = describeAbsent(before.filter(({ name }) => name !== action.host));
+  const remedy = absent.length > 0 ? 'Bring the other voters back first' : 'Add voters first';
+  return {
+    code: 'quorum-at-risk',
+    host: action.host,
+    message: `${[count(before.length, 'voter'), ...absent].join(', ')}: ${outcome.verb} ${action.host} leaves ${up} of ${outcome.voters.length}, and a quorum needs ${needed}`,
+    hint:
+      action.kind === 'step-down'
+        ? `${remedy}, or accept an outage of ${layout.cluster} with --allow-downtime.`
+        : `${remedy}; "quorate status ${layout.cluster}" says what is wrong with each.`,
+  };
+}
+
+export type Guard = typeof guard;

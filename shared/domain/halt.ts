@@ -1,0 +1,47 @@
+import type { DecisionRef } from '../contracts/assignment.ts';
+import type { Reason } from '../contracts/errors.ts';
+import { LOG_VERSION } from '../contracts/events.ts';
+import type { Cluster } from './state.ts';
+import type { World } from './world.ts';
+
+function logHolds(cluster: Cluster | undefined, { id, generation }: DecisionRef): boolean {
+  const oldest = cluster?.lineage[0];
+  if (!oldest) return false;
+  // What is too old to be remembered is far too old to have been in an unsynced tail.
+  return generation < oldest.generation || cluster.lineage.some((decision) => decision.id === id);
+}
+
+/** Why the log cannot be trusted about this cluster: one of `hosts` has acted on a decision that it lacks. */
+export function logBehind(name: string, hosts: string[], world: World): Reason | undefined {
+  const cluster = world.fleet.clusters.get(name);
+  for (const host of hosts) {
+    const hearing = world.host(host);
+    if (hearing.presence !== 'online') continue;
+    const ahead = hearing.report.members.find(
+      (held) => held.cluster === name && !logHolds(cluster, held.decision),
+    );
+    if (!ahead) continue;
+    return {
+      code: 'log-behind',
+      host,
+      message: `${host} holds decision ${ahead.decision.generation} of ${name} (${ahead.decision.id}), which the event log lacks`,
+      hint: 'The log has lost entries. etcd keeps serving, and Quorate changes nothing in this cluster until the full log is back.',
+    };
+  }
+  return undefined;
+}
+
+/** Why no change at all may be made to a cluster. */
+export function haltOf(cluster: Cluster, world: World): Reason | undefined {
+  if (cluster.newerVersion !== undefined) {
+    return {
+      code: 'log-newer',
+      message: `the log holds a version ${cluster.newerVersion} event for ${cluster.name}, and this Quorate reads up to version ${LOG_VERSION}`,
+      hint: 'Upgrade the server. etcd keeps serving, and Quorate changes nothing in this cluster until then.',
+    };
+  }
+  const hosts = [...cluster.members, ...cluster.departed.filter(({ retired }) => !retired)].map(
+    ({ host }) => host,
+  );
+  return logBehind(cluster.name, hosts, world);
+}

@@ -1,0 +1,14 @@
+import { createHash } from 'node:crypto';
+
+// etcd derives the ids of a new cluster from its token and peer URLs. Deriving them too lets the decision
+// to bootstrap name them, so that an agent can tell its own member from a stranger on the same port.
+
+const idOf = (data: string | Buffer): string =>
+  createHash('sha1').update(data).digest().readBigUInt64BE().toString(16);
+
+export const founderIdOf = (peerUrl: string, token: string): string => idOf(peerUrl + token);
+
+export function clusterIdOf(founderIds: string[]): string {
+  const sorted = founderIds.map((id) => id.padStart(16, '0')).sort();
+  return idOf(Buffer.from(sorted.join(''), 'hex'));
+}

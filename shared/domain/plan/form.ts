@@ -1,0 +1,27 @@
+import { peerUrlOf } from '../../contracts/address.ts';
+import { clusterIdOf, founderIdOf } from '../identity.ts';
+import { isWanted, majorityOf, refOf } from '../state.ts';
+import type { Rule } from './rule.ts';
+
+/**
+ * Bootstraps the cluster, once, with every member whose address is known: all are told at once, online or not.
+ * A majority of the wanted hosts is enough, and those that have never booted join as learners when they do.
+ */
+export const bootstrap: Rule = ({ cluster }) => {
+  if (cluster.bootstrap) return [];
+  const wanted = cluster.members.filter(isWanted);
+  const founders = wanted
+    // A witness starts last, and so is the least likely to win the first election.
+    .toSorted((a, b) => Number(a.witness) - Number(b.witness))
+    .flatMap((member) => (member.placement ? { member, peerUrl: peerUrlOf(member.placement) } : []));
+  if (founders.length < majorityOf(wanted.length) || founders.every(({ member }) => member.witness))
+    return [];
+
+  const listed = founders.map(({ member, peerUrl }) => ({
+    ...refOf(member),
+    peerUrl,
+    memberId: founderIdOf(peerUrl, cluster.incarnation),
+  }));
+  const clusterId = clusterIdOf(listed.map(({ memberId }) => memberId));
+  return [{ type: 'cluster.bootstrapped', clusterId, founders: listed }];
+};

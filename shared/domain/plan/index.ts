@@ -1,0 +1,86 @@
+import type { ClusterEvent } from '../../contracts/events.ts';
+import type { Assessment } from '../assess.ts';
+import type { Guard } from '../guard.ts';
+import { noFreePorts } from '../ports.ts';
+import type { Cluster } from '../state.ts';
+import { isSettled } from '../verdict.ts';
+import { confirm } from './confirm.ts';
+import { halt } from './drain.ts';
+import { finish } from './finish.ts';
+import { bootstrap } from './form.ts';
+import { adoptOrphan, evictLearner } from './join.ts';
+import { move } from './move.ts';
+import { place, unplaced } from './place.ts';
+import { obstaclesToRepair, repair } from './repair.ts';
+import { blocked, type NewId, type Plan, type Rule, wait } from './rule.ts';
+import { planStep, withdrawal } from './steps.ts';
+
+export type { Plan } from './rule.ts';
+
+/** These only write down what is so, or prepare, and go on while the cluster is paused. */
+const BOOKKEEPING: Rule[] = [confirm, finish, place];
+/** These lead to a change on some host. */
+const CHANGES: Rule[] = [halt, adoptOrphan, repair, move, evictLearner];
+
+/** The operation that some events are on behalf of, for whoever follows it in the log. */
+function operationOf(events: ClusterEvent[], cluster: Cluster): string | undefined {
+  for (const event of events) {
+    if ('operation' in event) return event.operation;
+    const action = event.type === 'step.opened' ? event.step.action : cluster.step?.action;
+    const subject = 'member' in event ? event.member : action?.member;
+    const operation = cluster.members.find(({ incarnation }) => incarnation === subject)?.operation;
+    if (cluster.open.some(({ id }) => id === operation)) return operation;
+  }
+  return cluster.open[0]?.id;
+}
+
+function choose(assessment: Assessment, newId: NewId, guard: Guard | undefined): Plan {
+  const { cluster, world } = assessment;
+  const firstOf = (rules: Rule[]): Plan | undefined => {
+    for (const rule of rules) {
+      const events = rule(assessment, newId);
+      if (events.length > 0) return { kind: 'act', events };
+    }
+    return undefined;
+  };
+
+  if (assessment.halt) return blocked(assessment.halt);
+  const unannounced = cluster.departed.find((member) => member.unannounced);
+  if (unannounced) return { kind: 'announce', member: unannounced };
+  const bookkeeping = firstOf(BOOKKEEPING);
+  if (bookkeeping) return bookkeeping;
+  if (cluster.destroyed) return cluster.open.length > 0 ? wait() : { kind: 'settled' };
+
+  if (cluster.paused) {
+    if (cluster.step) return { kind: 'act', events: [withdrawal(cluster.step)] };
+    if (isSettled(assessment)) return { kind: 'settled' };
+    return wait({
+      code: 'paused',
+      message: `${cluster.name} is paused, so no step starts`,
+      hint: `To go on: quorate resume ${cluster.name}`,
+    });
+  }
+
+  // `place` has found nothing to do, so whoever is still unplaced has no ports left to take.
+  const portless = unplaced(cluster, world).map(({ host }) => noFreePorts(host));
+  if (!cluster.bootstrap)
+    return portless.length > 0 ? blocked(...portless) : (firstOf([bootstrap]) ?? wait());
+
+  const next = firstOf(CHANGES) ?? planStep(assessment, newId, guard);
+  if (next?.kind === 'act') return next;
+  const obstacles = [...portless, ...obstaclesToRepair(assessment)];
+  if (obstacles.length > 0) return blocked(...obstacles, ...(next && 'reasons' in next ? next.reasons : []));
+  return next ?? (isSettled(assessment) ? { kind: 'settled' } : wait());
+}
+
+export type Planner = (assessment: Assessment, newId: NewId) => Plan;
+
+/**
+ * The one next thing to do for a cluster. It depends on the state and the evidence alone, never on what was
+ * planned before, so any controller can take over at any point. Reasons that concern a single member's progress
+ * are left to `explain`.
+ */
+export function plan(assessment: Assessment, newId: NewId, guard?: Guard): Plan {
+  const next = choose(assessment, newId, guard);
+  return next.kind === 'act' ? { ...next, operation: operationOf(next.events, assessment.cluster) } : next;
+}

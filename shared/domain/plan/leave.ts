@@ -1,0 +1,38 @@
+import type { Action } from '../../contracts/steps.ts';
+import type { Seat } from '../layout.ts';
+import { isWanted, refOf } from '../state.ts';
+import { list } from '../words.ts';
+import { joinersOf } from './join.ts';
+import { type StepRule, wait } from './rule.ts';
+
+export const removalOf = (seat: Pick<Seat, 'health'> & Parameters<typeof refOf>[0]): Action | undefined =>
+  seat.id === undefined
+    ? undefined
+    : { kind: 'remove', ...refOf(seat), memberId: seat.id, wasUp: seat.health === 'up' };
+
+/** Removes a member that the cluster is no better off with: a learner, or a voter that does not vote. */
+export const dropDeadWeight: StepRule = ({ seats }) => {
+  const seat = seats.find(
+    (it) =>
+      !isWanted(it) && (it.role === 'learner' || (it.role === 'voter' && (it.health === 'down' || it.drain))),
+  );
+  return seat && removalOf(seat);
+};
+
+/** Removes a working voter, but only after every join, so that the cluster is never smaller than it has to be. */
+export const leave: StepRule = (layout) => {
+  const seat = layout.seats.find((it) => !isWanted(it) && it.role === 'voter');
+  if (!seat) return undefined;
+  const joining = joinersOf(layout).map(({ host }) => host);
+  if (joining.length > 0) {
+    return wait({
+      code: 'join-first',
+      host: seat.host,
+      message: `${seat.host} stays until ${list(joining)} ${joining.length === 1 ? 'has' : 'have'} joined`,
+      hint: `To call a join off: quorate remove ${layout.cluster} ${joining.join(' ')}`,
+    });
+  }
+  const successor = layout.seats.find((it) => isWanted(it) && it.host === seat.host);
+  if (successor && successor.presence !== 'online') return wait();
+  return removalOf(seat);
+};

@@ -1,0 +1,43 @@
+import { peerUrlOf } from '../../contracts/address.ts';
+import type { Assessment, Seen } from '../assess.ts';
+import { guard } from '../guard.ts';
+import { layoutOf } from '../layout.ts';
+import { isWanted, type Member, refOf } from '../state.ts';
+import type { World } from '../world.ts';
+import type { Rule, StepRule } from './rule.ts';
+
+/** The address that a member's host now has, if that is not the one that the member was given. */
+export function newAddressOf({ host, placement }: Member, { fleet }: World): string | undefined {
+  const address = fleet.hosts.get(host)?.address;
+  return placement && address !== placement.address ? address : undefined;
+}
+
+export const isMidMove = ({ role, placement, registeredUrl }: Member): boolean =>
+  role === 'voter' && placement !== undefined && registeredUrl !== peerUrlOf(placement);
+
+/** A member that still serves on its old address has to be restarted, which needs the same care as a drain. */
+function canMove(member: Seen, address: string, assessment: Assessment): boolean {
+  if (member.health === 'down' || member.own?.process?.address === address) return true;
+  if (!member.own || member.id === undefined || assessment.cluster.step || assessment.members.some(isMidMove))
+    return false;
+  const restart = { kind: 'step-down', ...refOf(member), memberId: member.id, allowDowntime: false } as const;
+  return guard(restart, layoutOf(assessment)) === undefined;
+}
+
+/** Follows a voter's host to its new address. A member that has yet to vote is rebuilt there instead. */
+export const move: Rule = (assessment) => {
+  for (const member of assessment.members) {
+    const address = newAddressOf(member, assessment.world);
+    const follows = isWanted(member) && member.role === 'voter' && member.hasStarted;
+    if (address !== undefined && follows && canMove(member, address, assessment)) {
+      return [{ type: 'membership.moved', ...refOf(member), address }];
+    }
+  }
+  return [];
+};
+
+export const updatePeer: StepRule = ({ seats }) => {
+  const seat = seats.find((it) => isWanted(it) && isMidMove(it));
+  if (seat?.id === undefined || !seat.placement) return undefined;
+  return { kind: 'update-peer', ...refOf(seat), memberId: seat.id, peerUrl: peerUrlOf(seat.placement) };
+};

@@ -1,0 +1,81 @@
+import { peerUrlOf } from '../../contracts/address.ts';
+import type { PlannedStep } from '../../contracts/commands.ts';
+import type { Reason } from '../../contracts/errors.ts';
+import type { Action } from '../../contracts/steps.ts';
+import type { Assessment } from '../assess.ts';
+import { type Layout, layoutOf, type Seat, votersOf } from '../layout.ts';
+import { isWanted, majorityOf } from '../state.ts';
+import { list } from '../words.ts';
+import { isHold } from './rule.ts';
+import { describe, nextAction } from './steps.ts';
+
+/** Stands in for the address of a host that has not booted yet. */
+const SOMEWHERE = { agent: '', address: 'unknown', clientPort: 1, peerPort: 2 };
+
+/** A seat on the assumption that all goes well from here. What is known to be down stays down. */
+const hopeful = (seat: Seat): Seat => ({
+  ...seat,
+  ready: true,
+  presence: 'online',
+  placement: seat.placement ?? SOMEWHERE,
+  health: seat.role === 'voter' && seat.health === 'down' ? 'down' : 'up',
+});
+
+function after(action: Action, seat: Seat): Seat[] {
+  switch (action.kind) {
+    case 'add-learner':
+      return [{ ...seat, role: 'learner', id: '0', registeredUrl: action.peerUrl }];
+    case 'promote':
+      return [{ ...seat, role: 'voter' }];
+    case 'remove':
+      return [];
+    case 'update-peer':
+      return [{ ...seat, registeredUrl: action.peerUrl }];
+    case 'step-down':
+      return [{ ...seat, drain: { halted: true, allowDowntime: action.allowDowntime } }];
+  }
+}
+
+export interface Rehearsal {
+  steps: PlannedStep[];
+  /** Why the steps end before the wanted membership is reached. */
+  stuck: Reason[];
+}
+
+/** Plays the planner's own step rules and guard forward, without touching anything. */
+export function rehearse(assessment: Assessment): Rehearsal {
+  const { cluster } = assessment;
+  const start = layoutOf(assessment);
+  let layout: Layout = {
+    ...start,
+    seats: start.seats.filter((seat) => isWanted(seat) || seat.role !== 'none').map(hopeful),
+  };
+  const steps: PlannedStep[] = [];
+  const note = (kind: string, description: string, host?: string) => {
+    const voters = votersOf(layout);
+    const up = voters.filter(({ state }) => state === 'up').length;
+    const failureTolerance = Math.max(0, up - majorityOf(voters.length));
+    steps.push({ cluster: cluster.name, kind, host, description, voters: voters.length, failureTolerance });
+  };
+
+  if (cluster.destroyed) {
+    note('destroy', 'stop every member and set its data aside');
+  } else if (!cluster.bootstrap) {
+    const founder = (seat: Seat): Seat => ({
+      ...seat,
+      role: 'voter',
+      registeredUrl: peerUrlOf(seat.placement ?? SOMEWHERE),
+    });
+    layout = { ...layout, seats: layout.seats.map(founder) };
+    note('bootstrap', `start ${list(layout.seats.map(({ host }) => host))} as a new cluster`);
+  }
+  for (;;) {
+    const action = nextAction(layout);
+    if (!action || isHold(action)) return { steps, stuck: action?.reasons ?? [] };
+    const seats = layout.seats.flatMap((seat) =>
+      seat.incarnation === action.member ? after(action, seat) : seat,
+    );
+    layout = { ...layout, seats };
+    note(action.kind, describe(action), action.host);
+  }
+}

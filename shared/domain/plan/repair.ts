@@ -1,0 +1,97 @@
+import type { Reason } from '../../contracts/errors.ts';
+import { TIMING } from '../../contracts/timing.ts';
+import type { Assessment, Seen } from '../assess.ts';
+import { guard } from '../guard.ts';
+import { layoutOf } from '../layout.ts';
+import { isWanted, operationsOf, refOf } from '../state.ts';
+import { verdictOf } from '../verdict.ts';
+import { reseat } from './join.ts';
+import { removalOf } from './leave.ts';
+import { isMidMove, newAddressOf } from './move.ts';
+import type { Rule } from './rule.ts';
+
+const RECOVERY =
+  'If they will not return, the cluster has to be recovered from a survivor or a snapshot: see "Lost quorum" in docs/troubleshooting.md.';
+
+/** Why a member can never run again under its id. Only its own agent can know, so silence starts no repair. */
+function damageOf(member: Seen, { world }: Assessment): Reason | undefined {
+  const { own, host } = member;
+  if (!own || !isWanted(member) || member.drain || (member.role === 'none' && !member.proposed))
+    return undefined;
+  if (own.reason?.code === 'data-lost' || own.reason?.code === 'data-damaged') return own.reason;
+  // Updating a learner's peer URL would make it a voter, and a founder's id is derived from its first URL.
+  const address = newAddressOf(member, world);
+  if (address === undefined || (member.role === 'voter' && (member.hasStarted || own.process)))
+    return undefined;
+  return {
+    code: 'address-changed',
+    host,
+    message: `${host} moved to ${address} before its member had become a working voter`,
+    hint: 'Quorate adds it afresh at the new address.',
+  };
+}
+
+function objectionTo(member: Seen, assessment: Assessment): Reason | undefined {
+  const { cluster, world } = assessment;
+  const { host } = member;
+  const removal = removalOf(member);
+  if (!verdictOf(assessment).available || (removal && guard(removal, layoutOf(assessment)))) {
+    return {
+      code: 'needs-recovery',
+      host,
+      message: `${host} needs to be rebuilt, which takes a quorum, and the other members of ${cluster.name} hold none`,
+      hint: `The rebuild starts by itself once enough of them are back. ${RECOVERY}`,
+    };
+  }
+  const { most, withinMs } = TIMING.repairs;
+  const recent = operationsOf(cluster).filter(
+    ({ kind, startedAt }) =>
+      kind === 'repair' && Math.abs(world.wall.getTime() - Date.parse(startedAt)) < withinMs,
+  );
+  if (recent.length < most) return undefined;
+  return {
+    code: 'repairs-limited',
+    host,
+    message: `${host} needs to be rebuilt, but ${cluster.name} has had ${recent.length} repairs in ${withinMs / 60_000} minutes`,
+    hint: `Look for what keeps damaging its data. The repair starts by itself later, or now with: quorate replace ${cluster.name} ${host} ${host}`,
+  };
+}
+
+/** What keeps the cluster from healing by itself. */
+export function obstaclesToRepair(assessment: Assessment): Reason[] {
+  const reasons = assessment.members.flatMap(
+    (member) => (damageOf(member, assessment) && objectionTo(member, assessment)) ?? [],
+  );
+  const voters = assessment.members.filter(({ role }) => role === 'voter');
+  if (voters.length > 1 && voters.every(isMidMove) && !verdictOf(assessment).available) {
+    reasons.push({
+      code: 'all-moved',
+      message: `every voter of ${assessment.cluster.name} has a new address, so none can reach another and no quorum can form`,
+      hint: `Give one of the hosts its old address back, and the rest follows by itself. ${RECOVERY.replace('they', 'the addresses')}`,
+    });
+  }
+  return reasons;
+}
+
+/** Rebuilds one member under a new id. The next waits until no other is on its way out or catching up. */
+export const repair: Rule = (assessment, newId) => {
+  for (const member of assessment.members) {
+    const cause = damageOf(member, assessment);
+    if (!cause || objectionTo(member, assessment)) continue;
+    const busy = assessment.members.some(
+      (other) =>
+        other !== member &&
+        (isWanted(other) ? other.role === 'learner' && other.health === 'up' : other.health === 'down'),
+    );
+    if (busy) return [];
+    const goals = [
+      { until: 'gone', ...refOf(member) } as const,
+      { until: 'voter', host: member.host } as const,
+    ];
+    return [
+      { type: 'operation.opened', operation: newId(), kind: 'repair', goals, cause },
+      ...reseat(member, newId),
+    ];
+  }
+  return [];
+};

@@ -1,0 +1,103 @@
+import type { Reason } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
+import type { Action, Step } from '../../contracts/steps.ts';
+import type { Assessment, Seen } from '../assess.ts';
+import { type Guard, guard as safetyGuard } from '../guard.ts';
+import { type Layout, layoutOf } from '../layout.ts';
+import { isWanted } from '../state.ts';
+import { stepDown } from './drain.ts';
+import { join } from './join.ts';
+import { dropDeadWeight, leave } from './leave.ts';
+import { updatePeer } from './move.ts';
+import { blocked, type Hold, isHold, type NewId, type Plan, type StepRule, wait } from './rule.ts';
+
+/** Mending comes before growing, and growing before shrinking, so each step starts from the strongest cluster. */
+const STEP_RULES: StepRule[] = [dropDeadWeight, updatePeer, stepDown, join, leave];
+
+/** The first step that is both needed and safe, or why there is none. Undefined: none is needed. */
+export function nextAction(layout: Layout, guard: Guard = safetyGuard): Action | Hold | undefined {
+  const held: Hold[] = [];
+  for (const rule of STEP_RULES) {
+    const proposal = rule(layout);
+    if (!proposal) continue;
+    if (isHold(proposal)) {
+      held.push(proposal);
+      continue;
+    }
+    const objection = guard(proposal, layout);
+    if (!objection) return proposal;
+    held.push(blocked(objection));
+  }
+  if (held.length === 0) return undefined;
+  const kind = held.some((hold) => hold.kind === 'blocked') ? 'blocked' : 'wait';
+  return { kind, reasons: held.flatMap(({ reasons }) => reasons) };
+}
+
+export function describe({ kind, host }: Action): string {
+  return {
+    'add-learner': `add ${host} as a learner`,
+    promote: `promote ${host} to voter`,
+    remove: `remove ${host}`,
+    'update-peer': `register the new address of ${host}`,
+    'step-down': `move leadership off ${host} and stop it`,
+  }[kind];
+}
+
+/** The members whose agents could execute an action, best first. */
+function executorsFor(action: Action, { members, leader }: Assessment): Seen[] {
+  const able = members.filter(
+    ({ own, role, incarnation }) =>
+      own && role === 'voter' && (action.kind !== 'remove' || incarnation !== action.member),
+  );
+  const serving = able.filter(({ health, own }) => health === 'up' && own?.quorum);
+  const merit = (member: Seen) =>
+    Number(isWanted(member) && !member.drain) * 2 + Number(member.id === leader);
+  return (serving.length > 0 ? serving : able).toSorted((a, b) => merit(b) - merit(a));
+}
+
+function progressOf(step: Step, executor: Seen): Hold {
+  const progress = executor.own?.step?.id === step.id ? executor.own.step : undefined;
+  const reason: Reason = progress?.reason ?? {
+    code: 'step-running',
+    host: step.action.host,
+    message: `the agent on ${executor.host} is asking etcd to ${describe(step.action)}`,
+    hint: 'Nothing to do: this goes on by itself.',
+  };
+  return progress?.state === 'blocked' ? blocked(reason) : wait(reason);
+}
+
+export const withdrawal = (step: Step): ClusterEvent => ({
+  type: 'step.closed',
+  step: step.id,
+  outcome: 'withdrawn',
+});
+
+/** Keeps the one open step equal to the step that is needed now, with an executor that is there. */
+export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): Plan | undefined {
+  const { step, name } = assessment.cluster;
+  const action = nextAction(layoutOf(assessment), guard);
+  if (!action || isHold(action)) return step ? { kind: 'act', events: [withdrawal(step)] } : action;
+
+  const executors = executorsFor(action, assessment);
+  if (step) {
+    const executor = executors.find(({ incarnation }) => incarnation === step.executor);
+    const stillNeeded = step.action.kind === action.kind && step.action.member === action.member;
+    const unchanged =
+      !('peerUrl' in action && 'peerUrl' in step.action) || action.peerUrl === step.action.peerUrl;
+    return executor && stillNeeded && unchanged
+      ? progressOf(step, executor)
+      : { kind: 'act', events: [withdrawal(step)] };
+  }
+  const [executor] = executors;
+  if (!executor) {
+    return wait({
+      code: 'no-executor',
+      message: `no agent of a voter of ${name} reports, so there is nobody to ${describe(action)}`,
+      hint: 'This goes on by itself once one of those agents is back. "quorate hosts" shows which are silent.',
+    });
+  }
+  return {
+    kind: 'act',
+    events: [{ type: 'step.opened', step: { id: newId(), action, executor: executor.incarnation } }],
+  };
+}

@@ -1,0 +1,59 @@
+import type { Placement } from '../contracts/address.ts';
+import type { Reason } from '../contracts/errors.ts';
+import type { Host, Member } from './state.ts';
+import type { World } from './world.ts';
+
+export const overlap = (a: Placement, b: Placement): boolean =>
+  [a.clientPort, a.peerPort].some((port) => port === b.clientPort || port === b.peerPort);
+
+/** The members of all clusters that draw on a host's ports: its own, and those of hosts with its address. */
+export function neighboursOf(host: Host, { fleet }: World): Member[] {
+  return [...fleet.hosts.values()]
+    .filter(({ address }) => address === host.address)
+    .flatMap(({ name }) =>
+      fleet.clustersOn(name).flatMap(({ members }) => members.filter((m) => m.host === name)),
+    );
+}
+
+/**
+ * The first pair of a host's ports that no member has. A pair that some other program holds comes last, so that
+ * with no choice the member is still placed, and its host check names the port.
+ */
+export function freePair(host: Host, taken: Placement[], world: World): Placement | undefined {
+  const hearing = world.host(host.name);
+  const busy = hearing.presence === 'online' ? hearing.report.busyPorts : [];
+  let fallback: Placement | undefined;
+  for (let port = host.ports.first; port < host.ports.last; port += 2) {
+    const pair = { agent: host.agent, address: host.address, clientPort: port, peerPort: port + 1 };
+    if (taken.some((placement) => overlap(placement, pair))) continue;
+    if (!busy.includes(pair.clientPort) && !busy.includes(pair.peerPort)) return pair;
+    fallback ??= pair;
+  }
+  return fallback;
+}
+
+/** Hands out ports to the members of one decision, so that no two of them get the same. */
+export function portPicker(
+  world: World,
+): (host: Host, except?: (member: Member) => boolean) => Placement | undefined {
+  const picked: Placement[] = [];
+  return (host, except) => {
+    const held = neighboursOf(host, world).flatMap((member) =>
+      except?.(member) ? [] : (member.placement ?? []),
+    );
+    const pair = freePair(
+      host,
+      [...held, ...picked.filter(({ address }) => address === host.address)],
+      world,
+    );
+    if (pair) picked.push(pair);
+    return pair;
+  };
+}
+
+export const noFreePorts = ({ name, address, ports }: Host): Reason => ({
+  code: 'no-free-ports',
+  host: name,
+  message: `${name} has no free pair of ports: other members at ${address} have all of ${ports.first}-${ports.last}`,
+  hint: `Each member takes two. Restart the agent on ${name} with a wider --ports range.`,
+});

@@ -1,0 +1,121 @@
+import type { Placement } from '../contracts/address.ts';
+import type { DecisionRef } from '../contracts/assignment.ts';
+import type { Reason } from '../contracts/errors.ts';
+import type { ClusterSpec, CommandKey, Health, HostFacts, Stage } from '../contracts/events.ts';
+import type { Goal, Step } from '../contracts/steps.ts';
+import type { Milestone } from '../contracts/views.ts';
+
+/** One life of an etcd member on a host. A member that is rebuilt is another member. */
+export interface Member {
+  incarnation: string;
+  clusterIncarnation: string;
+  host: string;
+  witness: boolean;
+  /** The operation that last asked something of it. */
+  operation: string | undefined;
+  /** The generation at which it stopped being wanted. The planner closes the gap between this and `role`. */
+  unwantedSince?: number;
+  /** Its confirmed place in etcd's member list. */
+  role: 'none' | 'learner' | 'voter';
+  id?: string;
+  placement?: Placement;
+  /** Settles which of two members that were given the same ports at once keeps them. */
+  placedAtSeq?: number;
+  /** The peer URL in etcd's list, which lags behind `placement` while a host changes its address. */
+  registeredUrl?: string;
+  founder: boolean;
+  /** An add has been sent for it, or may have been. */
+  proposed: boolean;
+  /** A removal has been sent for it, or may have been, and so can no longer be called off. */
+  condemned: boolean;
+  drain?: { halted: boolean; allowDowntime: boolean };
+  /** How often this host's learner has had to give way to another. */
+  evictions: number;
+
+  stage: Stage | 'pending';
+  reason?: Reason;
+  version?: string;
+  hasStarted: boolean;
+  hasVoted: boolean;
+  history: (Milestone & { id: string })[];
+}
+
+/** A member that has left. It is kept so that its host stands down, however late it returns. */
+export interface Departed extends Member {
+  /** The decision that ended it. */
+  decision: DecisionRef;
+  /** Its `removed` event has yet to be appended. */
+  unannounced: boolean;
+  /** It was running when its removal began, so its agent's confirmation is worth waiting for. */
+  wasUp: boolean;
+  /** Its agent has confirmed that it stood down. */
+  retired: boolean;
+  setAside?: string;
+}
+
+export interface Operation {
+  id: string;
+  kind: string;
+  by: string;
+  startedAt: string;
+  /** The decision that opened it. */
+  seq: number;
+  generation: number;
+  command: CommandKey | undefined;
+  goals: Goal[];
+  outcome?: 'done' | 'superseded';
+  /** What superseded it, or what made Quorate start it. */
+  reason?: Reason;
+}
+
+export interface Cluster {
+  name: string;
+  incarnation: string;
+  spec: ClusterSpec;
+  /** The last entry that changed it. */
+  seq: number;
+  /** How many decisions there have been under this name, over all its incarnations. */
+  decisions: number;
+  /** The latest decisions that agents are told of, oldest first. */
+  lineage: DecisionRef[];
+  /** The generation at which etcd's member list was last seen to change. An older roster may lack that change. */
+  membershipGeneration: number;
+  bootstrap?: { clusterId: string; founders: { host: string; peerUrl: string }[] };
+  members: Member[];
+  departed: Departed[];
+  step?: Step;
+  open: Operation[];
+  finished: Operation[];
+  paused: boolean;
+  destroyed: boolean;
+  /** The last verdict that was logged. */
+  health: Health;
+  /** The log holds a message of this version for it, which this program cannot read. */
+  newerVersion?: number;
+}
+
+export interface Host extends HostFacts {
+  name: string;
+  drained: boolean;
+  /** A forgotten host is kept only for the count of its events. */
+  forgotten: boolean;
+  events: number;
+  lastCommand?: { operation: string; kind: string; by: string; at: string; seq: number };
+}
+
+export const isWanted = (member: Member): boolean => member.unwantedSince === undefined;
+
+export const wantedOn = (cluster: Cluster, host: string): Member | undefined =>
+  cluster.members.find((member) => member.host === host && isWanted(member));
+
+export const wantedHosts = (cluster: Cluster): string[] =>
+  cluster.members.filter(isWanted).map(({ host }) => host);
+
+export const generationOf = (cluster: Cluster): number => cluster.lineage.at(-1)?.generation ?? 0;
+
+export const operationsOf = (cluster: Cluster): Operation[] => [...cluster.finished, ...cluster.open];
+
+/** How events and steps name a member. */
+export const refOf = ({ incarnation, host }: Member) => ({ member: incarnation, host });
+
+export const majorityOf = (voters: number): number => Math.floor(voters / 2) + 1;

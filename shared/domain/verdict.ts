@@ -1,0 +1,114 @@
+import type { Health } from '../contracts/events.ts';
+import type { Assessment, Seen } from './assess.ts';
+import { driftOf } from './drift.ts';
+import { isWanted, majorityOf } from './state.ts';
+import { are, count, list } from './words.ts';
+
+export interface Verdict {
+  health: Health;
+  available: boolean | null;
+  failureTolerance: number | null;
+  /** One sentence. */
+  summary: string;
+}
+
+/** What is wrong with a member, in a word or two. */
+function troubleOf(member: Seen): string | undefined {
+  if (!isWanted(member)) return 'leaving';
+  if (member.drain) return 'drained';
+  if (member.own?.reason && member.own.stage === 'blocked') return 'blocked';
+  if (member.founder ? !member.hasStarted && member.health !== 'up' : member.role === 'none')
+    return 'not yet started';
+  if (member.role === 'learner' && member.because !== 'not-running') return 'catching up';
+  return { up: undefined, down: 'down', unknown: 'not heard of' }[member.health];
+}
+
+function troubles(assessment: Assessment): string[] {
+  const hostsBy = new Map<string, string[]>();
+  for (const member of assessment.members) {
+    const trouble = troubleOf(member);
+    if (trouble) hostsBy.set(trouble, [...(hostsBy.get(trouble) ?? []), member.host]);
+  }
+  return [
+    ...[...hostsBy].map(([trouble, hosts]) => are(hosts, trouble)),
+    ...(driftOf(assessment).length > 0 ? ['its membership was changed outside Quorate'] : []),
+    ...(alarmsOf(assessment).includes('CORRUPT') ? ['etcd has raised a CORRUPT alarm'] : []),
+  ];
+}
+
+export const alarmsOf = ({ testimonies }: Assessment): string[] => [
+  ...new Set(testimonies.flatMap(({ observation }) => observation.status?.alarms ?? [])),
+];
+
+/** The one definition of a cluster's health: views, gates, `check` and the log all use it. */
+export function verdictOf(assessment: Assessment): Verdict {
+  const { cluster, members, strangers, missing, testimonies } = assessment;
+  const ours = members.filter((member) => member.role === 'voter' && !missing.includes(member));
+  const foreign = strangers.filter(({ learner }) => !learner);
+  const voters = ours.length + foreign.length;
+  const majority = majorityOf(voters);
+  const lost =
+    ours.filter(({ health, own }) => health === 'down' || own?.quorum === false).length +
+    foreign.filter(({ health }) => health === 'down').length;
+  const served = voters - lost >= majority && ours.some(({ health, own }) => health === 'up' && own?.quorum);
+  const wrong = troubles(assessment);
+  const because = wrong.length > 0 ? `: ${wrong.join('; ')}` : '';
+  const notServing = (health: Health, summary: string): Verdict => ({
+    health,
+    available: health === 'unknown' ? null : false,
+    failureTolerance: health === 'unknown' ? null : 0,
+    summary: `${cluster.name} ${summary}.`,
+  });
+
+  if (cluster.destroyed) return notServing('unavailable', 'is being destroyed');
+  if (!served && cluster.health === 'forming' && !members.some(({ hasVoted }) => hasVoted)) {
+    return notServing('forming', `is forming${because}`);
+  }
+  if (testimonies.length === 0) {
+    return notServing(
+      'unknown',
+      `is in an unknown state: no agent of ${list(members.map(({ host }) => host))} reports`,
+    );
+  }
+  if (voters - lost < majority) {
+    return notServing(
+      'unavailable',
+      `is unavailable, with no quorum (it needs ${majority} of ${count(voters, 'voter')})${because}`,
+    );
+  }
+  if (!served)
+    return notServing('unknown', 'is in an unknown state: no agent that reports has a member with a quorum');
+  if (alarmsOf(assessment).includes('NOSPACE')) {
+    return notServing(
+      'unavailable',
+      'is unavailable: etcd is out of space (NOSPACE alarm) and refuses writes',
+    );
+  }
+
+  const dependable = [...ours.filter((member) => isWanted(member) && !member.drain), ...foreign];
+  const failureTolerance = Math.max(0, dependable.filter(({ health }) => health === 'up').length - majority);
+  const tolerance =
+    failureTolerance === 0 ? 'cannot lose a voter' : `can lose ${count(failureTolerance, 'voter')}`;
+  return {
+    health: wrong.length > 0 ? 'degraded' : 'healthy',
+    available: true,
+    failureTolerance,
+    summary:
+      wrong.length > 0
+        ? `${cluster.name} is degraded${because}. It serves writes and ${tolerance}.`
+        : `${cluster.name} is healthy: it has ${count(voters, 'voter')} and ${tolerance}.`,
+  };
+}
+
+/** Whether etcd's membership is the wanted one and no operation is open. */
+export function isSettled(assessment: Assessment): boolean {
+  const { cluster, members, halt } = assessment;
+  return (
+    !cluster.destroyed &&
+    !halt &&
+    cluster.open.length === 0 &&
+    cluster.step === undefined &&
+    members.every((member) => isWanted(member) && member.role === 'voter') &&
+    driftOf(assessment).length === 0
+  );
+}

@@ -1,0 +1,47 @@
+import { clientUrlOf } from '../../contracts/address.ts';
+import type { ClusterView } from '../../contracts/views.ts';
+import type { Assessment } from '../assess.ts';
+import { type Cluster, isWanted } from '../state.ts';
+import { isSettled, verdictOf } from '../verdict.ts';
+import { memberView } from './member.ts';
+import { distinct, foreseenPlan, summaryOf } from './operation.ts';
+import { warningsOf } from './warnings.ts';
+
+/** A destroyed cluster is shown until its members have stood down. */
+export const isVisible = (cluster: Cluster): boolean => !cluster.destroyed || cluster.open.length > 0;
+
+export function clusterView(assessment: Assessment): ClusterView {
+  const { cluster, members, missing, leader } = assessment;
+  const verdict = verdictOf(assessment);
+  const next = foreseenPlan(assessment);
+  const operations = cluster.open.map((operation) => summaryOf(operation, assessment, next));
+  // While a host's member is rebuilt there are two. The one in etcd's list is shown.
+  const shown = members.filter((member) => {
+    const onHost = members.filter(({ host }) => host === member.host);
+    return member === (onHost.find(({ role }) => role === 'voter') ?? onHost.find(isWanted) ?? onHost[0]);
+  });
+  const serving = members.filter((member) => member.hasVoted && !member.witness && !missing.includes(member));
+  return {
+    name: cluster.name,
+    incarnation: cluster.incarnation,
+    clusterId: cluster.bootstrap?.clusterId ?? null,
+    seq: cluster.seq,
+    ...verdict,
+    settled: verdict.health !== 'unknown' && isSettled(assessment),
+    paused: cluster.paused,
+    leader:
+      members.find(({ id, health }) => leader !== undefined && id === leader && health === 'up')?.host ??
+      null,
+    endpoints: serving.flatMap(({ placement }) => (placement ? clientUrlOf(placement) : [])),
+    tls: cluster.spec.tls,
+    settings: cluster.spec.settings,
+    members: shown.map((member) => memberView(member, assessment)),
+    operation: operations[0] ?? null,
+    operations,
+    // What holds the planner back is shown with the open operation; with none, it must still be seen.
+    warnings: distinct([
+      ...(operations.length === 0 && 'reasons' in next ? next.reasons : []),
+      ...warningsOf(assessment),
+    ]),
+  };
+}

@@ -1,0 +1,140 @@
+import { peerUrlOf } from '../../contracts/address.ts';
+import type { Reason } from '../../contracts/errors.ts';
+import type { Goal } from '../../contracts/steps.ts';
+import type { Assessment, Seen } from '../assess.ts';
+import { testimonyOf } from '../evidence.ts';
+import { predecessorOf } from '../plan/place.ts';
+import { isWanted } from '../state.ts';
+import { bytes, list } from '../words.ts';
+
+const BY_ITSELF = 'Nothing to do: this goes on by itself.';
+
+export const agentSilent = (host: string, consequence: string): Reason => ({
+  code: 'agent-silent',
+  host,
+  message: `the agent on ${host} is not reporting${consequence}`,
+  hint: `Check that ${host} is up, that its agent runs, and that it can reach the bus.`,
+});
+
+/** What the member's own agent says stands in its way. The log's word is used only while that agent is silent. */
+export const faultOf = ({ own, reason }: Seen): Reason | undefined => (own ? own.reason : reason);
+
+function whyNotAdded(member: Seen, { cluster, members, world }: Assessment): Reason | undefined {
+  const { host } = member;
+  const waits = (code: string, what: string, hint = BY_ITSELF): Reason => ({
+    code,
+    host,
+    message: `${host} ${what}`,
+    hint,
+  });
+  if (!world.fleet.hosts.has(host)) {
+    return waits(
+      'host-awaited',
+      'has not booted yet: no agent has registered under that name',
+      `Start it there: quorate agent --host ${host} --dir …`,
+    );
+  }
+  if (world.fleet.hosts.get(host)?.drained)
+    return waits('host-drained', 'is drained', `To go on: quorate undrain ${host}`);
+  if (member.presence !== 'online') return agentSilent(host, ', so its member cannot join');
+  if (predecessorOf(member, members))
+    return waits('old-member-leaving', 'gets its new member once the old one has left');
+  if (!member.own?.ready) return waits('host-checking', 'is running its host checks');
+  if (!cluster.bootstrap)
+    return waits('majority-awaited', 'is ready, and starts once a majority of the hosts has booted');
+  const learner = members.find(({ role }) => role === 'learner');
+  return learner && waits('join-queued', `joins after ${learner.host}: etcd takes one learner at a time`);
+}
+
+function catchingUp({ host, own }: Seen, { members, leader }: Assessment): Reason {
+  const ahead = members.find(({ id }) => id === leader)?.own?.status;
+  let progress = '';
+  if (ahead && own?.status)
+    progress = `: at entry ${own.status.raftIndex} of ${Math.max(ahead.raftIndex, own.status.raftIndex)}`;
+  else if (ahead) progress = `: it has ${bytes(own?.receivedBytes ?? 0)} of about ${bytes(ahead.dbBytes)}`;
+  return { code: 'catching-up', host, message: `${host} is catching up${progress}`, hint: BY_ITSELF };
+}
+
+function whyNotServing(member: Seen, assessment: Assessment): Reason | undefined {
+  const { host, own, placement, unreachableFrom } = member;
+  const url = placement && peerUrlOf(placement);
+  const says = (code: string, message: string, hint = BY_ITSELF): Reason => ({ code, host, message, hint });
+  const reachHint = `Check that ${host} is up, and that the other members can reach ${url}.`;
+
+  if (!own && member.presence !== 'online' && !(member.hasStarted && member.health !== 'unknown')) {
+    return agentSilent(
+      host,
+      member.hasStarted ? ', and no peer says how its etcd is' : ', so its member has not started',
+    );
+  }
+  if (own ? own.stage === 'accepted' || own.stage === 'stopped' : !member.hasStarted) {
+    return says('etcd-starting', `etcd on ${host} is starting, and does not answer on ${url} yet`);
+  }
+  switch (member.because) {
+    case 'not-running':
+      return says('etcd-exited', `etcd on ${host} is not running`, 'Its agent starts it again by itself.');
+    case 'not-answering':
+      return says(
+        'etcd-unresponsive',
+        `etcd on ${host} (pid ${own?.process?.pid}) runs, but does not answer on ${url}`,
+        `Look for a stopped process, a stalled disk or a lack of memory on ${host}.`,
+      );
+    case 'unreachable':
+      return says(
+        'member-unreachable',
+        `${host} does not answer ${list(unreachableFrom)} on ${url}`,
+        reachHint,
+      );
+    case 'cut-off':
+    case undefined:
+  }
+  if (member.role === 'learner') return catchingUp(member, assessment);
+  if (member.because === 'cut-off')
+    return says('member-cut-off', `etcd on ${host} runs, but is not in touch with the quorum`, reachHint);
+  if (own && !own.quorum) {
+    return says(
+      'quorum-awaited',
+      `${host} has started, and waits for a majority of the voters`,
+      'Nothing to do on this host: see to the members that are not running.',
+    );
+  }
+  return undefined;
+}
+
+/** Why a member is not a voter that serves. Undefined if it is, or if only the planner holds it back. */
+export function explain(member: Seen, assessment: Assessment): Reason | undefined {
+  const { host } = member;
+  if (member.drain?.halted) {
+    return {
+      code: 'host-drained',
+      host,
+      message: `${host} is drained, so its etcd is stopped`,
+      hint: `To bring it back: quorate undrain ${host}`,
+    };
+  }
+  return faultOf(member) ?? (member.role === 'none' ? whyNotAdded : whyNotServing)(member, assessment);
+}
+
+/** Why a goal does not hold, as far as that lies with one member. */
+export function explainGoal(goal: Goal, assessment: Assessment): Reason | undefined {
+  const { host } = goal;
+  const { cluster, members, world } = assessment;
+  const stopping = (silent: boolean): Reason =>
+    silent
+      ? agentSilent(host, ', so it is not known whether its etcd has stopped')
+      : {
+          code: 'etcd-stopping',
+          host,
+          message: `the agent on ${host} has yet to confirm that its etcd has stopped`,
+          hint: BY_ITSELF,
+        };
+
+  if (goal.until === 'gone') {
+    const departed = cluster.departed.find(({ incarnation }) => incarnation === goal.member);
+    return departed && (testimonyOf(departed, world)?.observation.reason ?? stopping(false));
+  }
+  const member = members.find((it) => it.host === host && (goal.until === 'stopped' || isWanted(it)));
+  if (!member) return undefined;
+  if (goal.until === 'stopped') return member.drain?.halted ? stopping(!member.own) : undefined;
+  return explain(member, assessment) ?? (member.own ? undefined : agentSilent(host, ''));
+}

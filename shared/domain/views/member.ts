@@ -1,0 +1,33 @@
+import { clientUrlOf, peerUrlOf } from '../../contracts/address.ts';
+import type { MemberView } from '../../contracts/views.ts';
+import type { Assessment, Seen } from '../assess.ts';
+import { isWanted, type Member } from '../state.ts';
+import { explain, faultOf } from './explain.ts';
+
+/** What the log alone says of a member. */
+export function loggedView(member: Member): Omit<MemberView, 'health'> {
+  const { host, id = null, stage, witness, placement, version = null } = member;
+  return {
+    host,
+    id,
+    stage,
+    witness,
+    leaving: !isWanted(member),
+    drained: member.drain !== undefined,
+    clientUrl: placement ? clientUrlOf(placement) : null,
+    peerUrl: placement ? peerUrlOf(placement) : null,
+    version,
+    history: member.history.map(({ id: _, ...milestone }) => milestone),
+  };
+}
+
+export function memberView(member: Seen, assessment: Assessment): MemberView {
+  // No event says that a block has cleared: the next one is `started`, which may be a while off.
+  const cleared = member.stage === 'blocked' && !faultOf(member);
+  return {
+    ...loggedView(member),
+    stage: cleared ? 'accepted' : member.stage,
+    health: member.health,
+    reason: explain(member, assessment),
+  };
+}

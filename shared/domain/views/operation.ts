@@ -1,0 +1,106 @@
+import type { Reason } from '../../contracts/errors.ts';
+import type { OperationSummary, OperationView } from '../../contracts/views.ts';
+import { type Assessment, assess } from '../assess.ts';
+import { holds } from '../goals.ts';
+import { type Plan, plan } from '../plan/index.ts';
+import { type Departed, isWanted, type Operation, operationsOf } from '../state.ts';
+import type { World } from '../world.ts';
+import { explainGoal, faultOf } from './explain.ts';
+import { loggedView, memberView } from './member.ts';
+
+/** What the controller makes of the same evidence. Nothing comes of it here, so its ids need not be real. */
+export const foreseenPlan = (assessment: Assessment): Plan => plan(assessment, () => 'foreseen');
+
+export const distinct = (reasons: Reason[]): Reason[] => [
+  ...new Map(reasons.map((reason) => [reason.message, reason])).values(),
+];
+
+const CONTROLLER_DUE: Reason = {
+  code: 'controller-due',
+  message: 'the controller has yet to record what comes next',
+  hint: 'That takes a moment. If it lasts, check that a server with a controller is running.',
+};
+
+export function summaryOf(operation: Operation, assessment: Assessment, next: Plan): OperationSummary {
+  const { id, kind, by, startedAt, outcome, reason } = operation;
+  if (outcome) return { id, kind, state: outcome, by, startedAt, waitingFor: [], reason };
+  const unmet = operation.goals.filter((goal) => !holds(goal, operation.generation, assessment));
+  const reasons = distinct([
+    ...('reasons' in next ? next.reasons : []),
+    ...unmet.flatMap((goal) => explainGoal(goal, assessment) ?? []),
+  ]);
+  const faulty = assessment.members.some(
+    (member) => isWanted(member) && faultOf(member) && unmet.some(({ host }) => host === member.host),
+  );
+  const state = faulty || next.kind === 'blocked' ? 'blocked' : 'running';
+  return {
+    id,
+    kind,
+    state,
+    by,
+    startedAt,
+    waitingFor: reasons.length > 0 ? reasons : [CONTROLLER_DUE],
+    reason,
+  };
+}
+
+function noteOn({ host, retired, setAside }: Departed): Reason[] {
+  if (setAside !== undefined) {
+    const message = `the data of ${host} is set aside in ${setAside}`;
+    return [{ code: 'data-set-aside', host, message, hint: 'Delete it when you no longer need it.' }];
+  }
+  if (retired) return [];
+  return [
+    {
+      code: 'stand-down-pending',
+      host,
+      message: `${host} has not confirmed that its etcd has stopped`,
+      hint: 'If its agent returns, it stops that member and sets its data aside by itself.',
+    },
+  ];
+}
+
+function partOf(operation: Operation, assessment: Assessment): OperationView {
+  const { cluster, members } = assessment;
+  const concerns = (member: Departed | (typeof members)[number], gone: boolean) =>
+    operation.goals.some((goal) =>
+      goal.until === 'gone' ? goal.member === member.incarnation : !gone && goal.host === member.host,
+    );
+  const departed = cluster.departed.filter((member) => concerns(member, true));
+  return {
+    ...summaryOf(operation, assessment, operation.outcome ? { kind: 'settled' } : foreseenPlan(assessment)),
+    clusters: [cluster.name],
+    members: [
+      ...departed.map((member) => ({
+        ...loggedView(member),
+        leaving: true,
+        health: member.retired ? ('down' as const) : ('unknown' as const),
+      })),
+      ...members.filter((member) => concerns(member, false)).map((member) => memberView(member, assessment)),
+    ].map((view) => ({ ...view, cluster: cluster.name })),
+    notes: operation.outcome ? departed.flatMap(noteOn) : [],
+  };
+}
+
+/** An operation as its caller sees it. One on a host is as far along as its slowest cluster. */
+export function operationView(id: string, world: World): OperationView | undefined {
+  const parts = world.fleet.clustersWith(id).flatMap((cluster) => {
+    const operation = operationsOf(cluster).findLast((it) => it.id === id);
+    return operation ? partOf(operation, assess(cluster, world)) : [];
+  });
+  const rank = ['superseded', 'blocked', 'running', 'done'];
+  const [slowest] = parts.toSorted((a, b) => rank.indexOf(a.state) - rank.indexOf(b.state));
+  if (slowest) {
+    return {
+      ...slowest,
+      clusters: parts.flatMap(({ clusters }) => clusters),
+      waitingFor: distinct(parts.flatMap(({ waitingFor }) => waitingFor)),
+      members: parts.flatMap(({ members }) => members),
+      notes: parts.flatMap(({ notes }) => notes),
+    };
+  }
+  const command = world.fleet.hostCommand(id);
+  if (!command) return undefined;
+  const { kind, by, at: startedAt } = command;
+  return { id, kind, state: 'done', by, startedAt, waitingFor: [], clusters: [], members: [], notes: [] };
+}

@@ -1,0 +1,94 @@
+import type { Reason } from '../../contracts/errors.ts';
+import { TIMING } from '../../contracts/timing.ts';
+import type { Assessment, Seen } from '../assess.ts';
+import { evenSize } from '../decide/request.ts';
+import { driftOf } from '../drift.ts';
+import { newAddressOf } from '../plan/move.ts';
+import { wantedHosts } from '../state.ts';
+import type { World } from '../world.ts';
+import { agentSilent } from './explain.ts';
+
+export function hostWarnings(host: string, world: World): Reason[] {
+  const hearing = world.host(host);
+  const warnings = hearing.rivals.map(
+    ({ address }): Reason => ({
+      code: 'name-taken',
+      host,
+      message: `a second agent, at ${address}, claims to be ${host} and is being turned away`,
+      hint: 'Give it another --host. If it replaces the first, it takes over once that is gone.',
+    }),
+  );
+  if (hearing.presence === 'online' && Math.abs(hearing.clockOffsetMs) >= TIMING.clockOffsetMs) {
+    const seconds = Math.round(Math.abs(hearing.clockOffsetMs) / 1000);
+    warnings.push({
+      code: 'clock-offset',
+      host,
+      message: `the clock of ${host} is ${seconds} s ${hearing.clockOffsetMs > 0 ? 'ahead of' : 'behind'} the server's`,
+      hint: 'Quorate does not rely on it, but etcd leases and log timestamps do. Check time synchronisation.',
+    });
+  }
+  return warnings;
+}
+
+function memberWarnings(member: Seen, { world }: Assessment): Reason[] {
+  const { host, own } = member;
+  if (member.health !== 'up') return own?.warnings ?? [];
+  const warnings = [...(own?.warnings ?? [])];
+  if (member.presence !== 'online') {
+    warnings.push(agentSilent(host, '; its peers still see its etcd, but nothing would restart it'));
+  }
+  const address = newAddressOf(member, world);
+  if (address !== undefined) {
+    warnings.push({
+      code: 'address-changed',
+      host,
+      message: `${host} now has the address ${address}, and its member still runs on ${member.placement?.address}`,
+      hint: 'It is restarted on the new address once the cluster can spare it, or when it next stops.',
+    });
+  }
+  return warnings;
+}
+
+/** Pairs of members that cannot reach each other, although a third reaches both. */
+function brokenLinks({ members }: Assessment): Reason[] {
+  const steadily = (from: Seen, to: Seen, answers: boolean) =>
+    from.own?.sightings.some(
+      ({ id, steady, failures }) =>
+        id === to.id && steady && (answers ? failures === 0 : failures >= TIMING.failuresForDown),
+    );
+  return members.flatMap((from) =>
+    members.flatMap((to): Reason[] => {
+      const others = members.filter((other) => other !== from && other !== to);
+      const third = others.find((other) => steadily(other, from, true) && steadily(other, to, true));
+      if (from === to || !third || !steadily(from, to, false)) return [];
+      return [
+        {
+          code: 'link-broken',
+          host: from.host,
+          message: `${from.host} cannot reach ${to.host} on port ${to.placement?.peerPort}, although ${third.host} reaches both`,
+          hint: `Check routes and firewalls between ${from.host} and ${to.host}. While either leads, the other is cut off.`,
+        },
+      ];
+    }),
+  );
+}
+
+/** What an operator should know of a cluster, beyond its verdict and its members' reasons. */
+export function warningsOf(assessment: Assessment): Reason[] {
+  const { cluster, members, world, halt } = assessment;
+  const hosts = [...new Set(members.map(({ host }) => host))];
+  const paused: Reason = {
+    code: 'paused',
+    message: `${cluster.name} is paused, so no step starts`,
+    hint: `To go on: quorate resume ${cluster.name}`,
+  };
+  return [
+    ...(halt ? [halt] : []),
+    ...(cluster.paused ? [paused] : []),
+    ...driftOf(assessment),
+    ...brokenLinks(assessment),
+    ...members.flatMap((member) => memberWarnings(member, assessment)),
+    ...hosts.flatMap((host) => hostWarnings(host, world)),
+    ...evenSize(cluster.name, wantedHosts(cluster).length),
+  ];
+}

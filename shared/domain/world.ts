@@ -1,0 +1,21 @@
+import type { Report } from '../contracts/report.ts';
+import type { Fleet } from './fleet.ts';
+
+/** What has been heard from a host's agent. */
+export type Hearing = {
+  /** Other live agents that claim this host's name. */
+  rivals: Report[];
+} & (
+  | { presence: 'online'; report: Report; ageMs: number; clockOffsetMs: number }
+  /** `unheard`: nothing yet, but the listener has not been listening long enough to call that silence. */
+  | { presence: 'silent' | 'unheard' }
+);
+
+/** Everything that the pure core may look at, as of one instant. */
+export interface World {
+  fleet: Fleet;
+  /** On the observer's own steady clock. */
+  now: number;
+  wall: Date;
+  host(name: string): Hearing;
+}

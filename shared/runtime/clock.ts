@@ -1,0 +1,35 @@
+/** Time, as the loops see it. A simulator supplies its own. */
+export interface Clock {
+  /** Milliseconds on a clock that never steps. Only differences mean anything. */
+  now(): number;
+  /** The wall clock, for timestamps that people read. */
+  wall(): Date;
+  /** Calls `fire` after `ms`, unless the returned function is called first. */
+  after(ms: number, fire: () => void): () => void;
+}
+
+/** Node fires a longer timer at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  now: () => performance.now(),
+  wall: () => new Date(),
+  after(ms, fire) {
+    const timer = setTimeout(fire, Math.min(ms, LONGEST_TIMER_MS));
+    return () => clearTimeout(timer);
+  },
+};
+
+/** Resolves after `ms`, or as soon as `signal` aborts. */
+export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal?.aborted) return resolve();
+    const finish = () => {
+      cancel();
+      signal?.removeEventListener('abort', finish);
+      resolve();
+    };
+    const cancel = clock.after(ms, finish);
+    signal?.addEventListener('abort', finish);
+  });
+}
