@@ -42,8 +42,8 @@ export interface Machine {
   readonly address: string;
   readonly ports: PortRange;
 
-  /** What the host offers now. `held` are the ports that members have been given. */
-  survey(held: number[]): Promise<{ etcdVersions: string[]; busyPorts: number[] }>;
+  /** What the host offers now. `held` gives the ports that members have been given. */
+  survey(held: () => number[]): Promise<{ etcdVersions: string[]; busyPorts: number[] }>;
 
   loadRecords(): Promise<MemberRecord[]>;
   /** When this resolves, the record survives a power cut. */

@@ -63,7 +63,7 @@ export class Reporter {
   async run(heldPorts: () => number[]): Promise<void> {
     const { bus, clock, machine, signal } = this.#around;
     const survey = async () => {
-      this.#offer = await machine.survey(heldPorts());
+      this.#offer = await machine.survey(heldPorts);
     };
     await survey();
     const listeners = [

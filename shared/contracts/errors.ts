@@ -34,6 +34,9 @@ export class QuorateError extends Error {
   }
 }
 
+export const hasCode = (error: unknown, code: string): error is QuorateError =>
+  error instanceof QuorateError && error.code === code;
+
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 /** The `code` of an error from the operating system, such as `ENOENT`. */

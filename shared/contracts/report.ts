@@ -46,7 +46,7 @@ export const EtcdStatus = z.object({
   term: Count,
   raftIndex: Count,
   dbBytes: Count,
-  alarms: z.array(z.string()),
+  alarms: z.array(z.object({ kind: z.string(), memberId: EtcdId })),
 });
 export type EtcdStatus = z.infer<typeof EtcdStatus>;
 

@@ -37,7 +37,9 @@ function troubles(assessment: Assessment): string[] {
 }
 
 export const alarmsOf = ({ testimonies }: Assessment): string[] => [
-  ...new Set(testimonies.flatMap(({ observation }) => observation.status?.alarms ?? [])),
+  ...new Set(
+    testimonies.flatMap(({ observation }) => observation.status?.alarms.map(({ kind }) => kind) ?? []),
+  ),
 ];
 
 /** The one definition of a cluster's health: views, gates, `check` and the log all use it. */

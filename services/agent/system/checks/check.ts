@@ -1,0 +1,12 @@
+import type { Assignment } from '../../../../shared/contracts/assignment.ts';
+import type { Reason } from '../../../../shared/contracts/errors.ts';
+import type { Binaries } from '../binaries.ts';
+import type { AgentOptions } from '../options.ts';
+
+export interface Site {
+  options: AgentOptions;
+  binaries: Binaries;
+}
+
+/** One thing that a host must offer a member. It gives the root cause if it does not, and writes nothing that lasts. */
+export type Check = (site: Site, assignment: Assignment) => Promise<Reason | undefined>;

@@ -1,0 +1,49 @@
+import { type FileHandle, open, rm, stat, truncate, writeFile } from 'node:fs/promises';
+import { ifExists } from '../../../shared/runtime/files.ts';
+
+/** At this size a member's log is emptied into `<log>.1`, so the two hold twice this at most. */
+export const LOG_CAP_BYTES = 10 * 1024 * 1024;
+
+/** Enough for a panic with the stacks of all goroutines. */
+const LAST_RUN_BYTES = 256 * 1024;
+const RUN_MARK = '--- quorate starts ';
+
+async function tailOf(path: string, bytes: number): Promise<Buffer> {
+  const file = await ifExists(open(path, 'r'));
+  if (!file) return Buffer.alloc(0);
+  try {
+    const { size } = await file.stat();
+    const length = Math.min(size, bytes);
+    const { buffer, bytesRead } = await file.read(Buffer.alloc(length), 0, length, size - length);
+    return buffer.subarray(0, bytesRead);
+  } finally {
+    await file.close();
+  }
+}
+
+/** etcd keeps the file open, so it is copied and truncated, not renamed. Lines written in between are lost. */
+export async function trimLog(path: string): Promise<void> {
+  if (((await ifExists(stat(path)))?.size ?? 0) < LOG_CAP_BYTES) return;
+  await writeFile(`${path}.1`, await tailOf(path, LOG_CAP_BYTES), { mode: 0o600 });
+  await truncate(path);
+}
+
+/** Opens the log for a new run of etcd. In append mode, its writes follow a truncation instead of leaving a hole. */
+export async function openLog(path: string, program: string): Promise<FileHandle> {
+  await trimLog(path);
+  const file = await open(path, 'a', 0o600);
+  await file.write(`\n${RUN_MARK}${program} at ${new Date().toISOString()}\n`);
+  return file;
+}
+
+/** The last lines that etcd wrote in its latest run. */
+export async function lastRunOf(path: string): Promise<string[]> {
+  const lines = (await tailOf(path, LAST_RUN_BYTES)).toString().split('\n');
+  return lines
+    .slice(lines.findLastIndex((line) => line.startsWith(RUN_MARK)) + 1)
+    .filter((line) => line.trim() !== '');
+}
+
+export async function deleteLog(path: string): Promise<void> {
+  await Promise.all([path, `${path}.1`].map((file) => rm(file, { force: true })));
+}

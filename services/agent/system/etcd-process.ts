@@ -1,0 +1,71 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { setTimeout as delay } from 'node:timers/promises';
+import { birthmarkOf, processesWith, signalProcess } from '../../../shared/runtime/processes.ts';
+import type { EtcdProcess, Exit } from '../machine.ts';
+import { addressIn } from './etcd-args.ts';
+import { openLog } from './etcd-log.ts';
+
+/** Only a parent is told of an exit, so an etcd left by an earlier run of the agent has to be looked for. */
+const ADOPTED_POLL_MS = 250;
+const STOPPING_POLL_MS = 10;
+
+/** An `ETCD_*` variable that doubles a flag is fatal, and peers would obey a proxy variable. So none is passed on. */
+export const CLEAN_ENV = { PATH: process.env.PATH ?? '/usr/local/bin:/usr/bin:/bin' };
+
+/** etcd leads a process group of its own. Signalling the group also reaches it behind a wrapper script. */
+function stopper(pid: number, gone: () => Promise<unknown>): EtcdProcess['stop'] {
+  const send = (signal: NodeJS.Signals) => signalProcess(-pid, signal) || signalProcess(pid, signal);
+  return async (graceMs) => {
+    send('SIGTERM');
+    send('SIGCONT');
+    const timer = setTimeout(() => send('SIGKILL'), graceMs);
+    await gone().finally(() => clearTimeout(timer));
+  };
+}
+
+export interface Launch {
+  binary: { path: string; version: string };
+  args: string[];
+  address: string;
+  log: string;
+}
+
+export async function startEtcd({ binary, args, address, log }: Launch): Promise<EtcdProcess> {
+  // A file, not a pipe: etcd must be able to go on writing when the agent is gone.
+  const output = await openLog(log, binary.path);
+  try {
+    const child = spawn(binary.path, args, {
+      detached: true,
+      cwd: '/',
+      env: CLEAN_ENV,
+      stdio: ['ignore', output.fd, output.fd],
+    });
+    const exited = new Promise<Exit>((resolve) =>
+      child.once('exit', (code, signal) => resolve({ code: code ?? undefined, signal: signal ?? undefined })),
+    );
+    await once(child, 'spawn');
+    child.unref();
+    const { pid } = child;
+    if (pid === undefined) throw new Error(`${binary.path} was started, but has no pid`);
+    return { pid, address, version: binary.version, exited, stop: stopper(pid, () => exited) };
+  } finally {
+    await output.close();
+  }
+}
+
+/** Finds an etcd by its data folder. A pid file would miss one whose agent died just after starting it. */
+export async function findEtcd(folder: string): Promise<EtcdProcess | undefined> {
+  for (const { pid, commandLine } of await processesWith(` --data-dir=${folder} --listen-client-urls=`)) {
+    const birthmark = await birthmarkOf(pid);
+    const address = addressIn(commandLine);
+    if (birthmark === undefined || address === undefined) continue;
+    const gone = async (pollMs: number, ref: boolean): Promise<Exit> => {
+      while ((await birthmarkOf(pid)) === birthmark) await delay(pollMs, undefined, { ref });
+      return {};
+    };
+    const stop = stopper(pid, () => gone(STOPPING_POLL_MS, true));
+    return { pid, address, version: undefined, exited: gone(ADOPTED_POLL_MS, false), stop };
+  }
+  return undefined;
+}

@@ -1,0 +1,164 @@
+import { noop } from 'cockatiel';
+import { Etcd3, type IResponseHeader } from 'etcd3';
+import { messageOf } from '../../../shared/contracts/errors.ts';
+import type { EtcdStatus, RosterMember } from '../../../shared/contracts/report.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { type Endpoint, type Etcd, EtcdError } from '../etcd.ts';
+import { hexId, PeerPorts } from './peer-port.ts';
+
+/** A client that has not been used for this long belongs to a member that has left. */
+const IDLE_MS = 60_000;
+
+/** With etcd's own auth on, a read is refused only after it has been confirmed with the quorum. */
+const READ_REFUSED_BY_AUTH = /user name is empty|permission denied/;
+
+const decimalId = (hex: string): string => BigInt(`0x${hex}`).toString();
+
+const newClient = (url: string): Etcd3 =>
+  new Etcd3({
+    hosts: url,
+    // By default a failed call is sent three times, member adds too, and then a breaker shuts the client for 5 s.
+    faultHandling: { global: noop, host: () => noop },
+    grpcOptions: {
+      // http_proxy would capture even loopback.
+      'grpc.enable_http_proxy': 0,
+      // A pool shared between clients would carry one's reconnect backoff over to the next.
+      'grpc.use_local_subchannel_pool': 1,
+      'grpc.initial_reconnect_backoff_ms': 20,
+      'grpc.max_reconnect_backoff_ms': 200,
+      'grpc.enable_channelz': 0,
+      'grpc.enable_retries': 0,
+      'grpc.service_config_disable_resolution': 1,
+    },
+  });
+
+function assertSender(header: IResponseHeader, { id, clusterId, clientUrl }: Endpoint): void {
+  if (hexId(header.cluster_id) === clusterId && hexId(header.member_id) === id) return;
+  throw new EtcdError('stranger', `${clientUrl} answers, but not as member ${id} of cluster ${clusterId}`);
+}
+
+/** The real etcd, through `etcd3` on client ports and plain HTTP on peer ports. */
+export class Etcd3Client implements Etcd {
+  readonly #peerPorts = new PeerPorts();
+  readonly #clients = new Map<string, { client: Etcd3; usedAt: number }>();
+
+  greet = (to: Endpoint) => this.#peerPorts.greet(to);
+  onHangUp = (listener: () => void) => this.#peerPorts.onHangUp(listener);
+
+  #clientFor({ id, clientUrl }: Endpoint): Etcd3 {
+    const now = performance.now();
+    for (const [key, { client, usedAt }] of this.#clients) {
+      if (now - usedAt > IDLE_MS && this.#clients.delete(key)) client.close();
+    }
+    const key = `${id} ${clientUrl}`;
+    const client = this.#clients.get(key)?.client ?? newClient(clientUrl);
+    this.#clients.set(key, { client, usedAt: now });
+    return client;
+  }
+
+  /** `dialTimeout` does nothing in etcd3, so the deadline is all that bounds a call. */
+  async #call<T>(
+    to: Endpoint,
+    timeoutMs: number,
+    call: (client: Etcd3, options: { deadline: number }) => Promise<T>,
+  ): Promise<T> {
+    try {
+      return await call(this.#clientFor(to), { deadline: Date.now() + timeoutMs });
+    } catch (error) {
+      // The errors have lost their gRPC codes by now. What etcd itself says has its prefix.
+      const said = /etcdserver: .*/.exec(messageOf(error))?.[0];
+      throw new EtcdError(
+        said ? 'refused' : 'unreachable',
+        said ?? `${to.clientUrl}: ${messageOf(error).split(/ after |\. /)[0]}`,
+      );
+    }
+  }
+
+  async status(of: Endpoint): Promise<EtcdStatus> {
+    const status = await this.#call(of, TIMING.probeTimeoutMs, ({ maintenance }, options) =>
+      maintenance.status(options),
+    );
+    assertSender(status.header, of);
+    return {
+      version: status.version,
+      leader: status.leader === '0' ? undefined : hexId(status.leader),
+      learner: status.isLearner,
+      term: Number(status.raftTerm),
+      raftIndex: Number(status.raftIndex),
+      dbBytes: Number(status.dbSize),
+      alarms: status.errors.flatMap((text) => {
+        const kind = /alarm:(\w+)/.exec(text)?.[1];
+        return kind ? { kind, memberId: hexId(/memberID:(\d+)/.exec(text)?.[1] ?? '0') } : [];
+      }),
+    };
+  }
+
+  async read(through: Endpoint): Promise<void> {
+    try {
+      const request = { key: Buffer.from('health'), count_only: true };
+      const { header } = await this.#call(through, TIMING.probeTimeoutMs, ({ kv }, options) =>
+        kv.range(request, options),
+      );
+      assertSender(header, through);
+    } catch (error) {
+      if (!READ_REFUSED_BY_AUTH.test(messageOf(error))) throw error;
+      await this.status(through);
+    }
+  }
+
+  async members(through: Endpoint): Promise<RosterMember[]> {
+    const { header, members } = await this.#call(through, TIMING.probeTimeoutMs, ({ cluster }, options) =>
+      cluster.memberList({}, options),
+    );
+    assertSender(header, through);
+    return members.map(({ ID, name, peerURLs, clientURLs, isLearner }) => ({
+      id: hexId(ID),
+      name,
+      peerUrl: peerURLs[0] ?? '',
+      clientUrl: clientURLs[0],
+      learner: isLearner,
+    }));
+  }
+
+  async #change(
+    through: Endpoint,
+    call: (client: Etcd3, options: { deadline: number }) => Promise<unknown>,
+  ): Promise<void> {
+    await this.#call(through, TIMING.callTimeoutMs, call);
+  }
+
+  addLearner(through: Endpoint, peerUrl: string): Promise<void> {
+    return this.#change(through, ({ cluster }, options) =>
+      cluster.memberAdd({ peerURLs: [peerUrl], isLearner: true }, options),
+    );
+  }
+
+  promote(through: Endpoint, id: string): Promise<void> {
+    return this.#change(through, ({ cluster }, options) =>
+      cluster.memberPromote({ ID: decimalId(id) }, options),
+    );
+  }
+
+  remove(through: Endpoint, id: string): Promise<void> {
+    return this.#change(through, ({ cluster }, options) =>
+      cluster.memberRemove({ ID: decimalId(id) }, options),
+    );
+  }
+
+  updatePeer(through: Endpoint, id: string, peerUrl: string): Promise<void> {
+    return this.#change(through, ({ cluster }, options) =>
+      cluster.memberUpdate({ ID: decimalId(id), peerURLs: [peerUrl] }, options),
+    );
+  }
+
+  moveLeader(leader: Endpoint, toId: string): Promise<void> {
+    return this.#change(leader, ({ maintenance }, options) =>
+      maintenance.moveLeader({ targetID: decimalId(toId) }, options),
+    );
+  }
+
+  close(): void {
+    this.#peerPorts.close();
+    for (const { client } of this.#clients.values()) client.close();
+  }
+}

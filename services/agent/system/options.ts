@@ -1,0 +1,33 @@
+import { join } from 'node:path';
+import type { PortRange } from '../../../shared/contracts/address.ts';
+import type { Assignment } from '../../../shared/contracts/assignment.ts';
+
+/** How an agent was told to run. All paths are absolute. */
+export interface AgentOptions {
+  host: string;
+  dir: string;
+  etcdDir: string;
+  /** What peers and clients dial. */
+  address: string;
+  /** What etcd binds, where that is not `address`. */
+  listenAddress?: string;
+  ports: PortRange;
+  etcdBins: string[];
+  requireMount?: string;
+}
+
+type MemberRef = Pick<Assignment, 'cluster' | 'member'>;
+
+/** With the incarnation in its name, no member can ever be started on the files of another. */
+const nameOf = ({ cluster, member }: MemberRef): string => `${cluster}.${member}`;
+
+/** Where everything lies under `--dir` and `--etcd-dir`. */
+export const pathsOf = ({ dir, etcdDir }: Pick<AgentOptions, 'dir' | 'etcdDir'>) => ({
+  identity: join(dir, 'agent.json'),
+  records: join(dir, 'members'),
+  record: (member: MemberRef) => join(dir, 'members', `${nameOf(member)}.json`),
+  logs: join(dir, 'logs'),
+  log: (member: MemberRef) => join(dir, 'logs', `${nameOf(member)}.log`),
+  data: (member: MemberRef) => join(etcdDir, nameOf(member)),
+  setAside: (member: MemberRef) => join(etcdDir, 'set-aside', nameOf(member)),
+});

@@ -1,0 +1,77 @@
+import { Agent, get, type IncomingMessage } from 'node:http';
+import type { Socket } from 'node:net';
+import { errnoOf, messageOf } from '../../../shared/contracts/errors.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { type Endpoint, EtcdError } from '../etcd.ts';
+
+/** A member list is a few hundred bytes for each member. Anything far larger is not etcd's. */
+const LIST_BYTES = 64 * 1024;
+
+export const hexId = (decimal: string): string => BigInt(decimal).toString(16);
+
+async function listIn(response: IncomingMessage, { clusterId, peerUrl }: Endpoint): Promise<string[]> {
+  const claimed = response.headers['x-etcd-cluster-id'];
+  if (response.statusCode !== 200 || claimed !== clusterId) {
+    throw new EtcdError('stranger', `${peerUrl} answers, but not as a member of cluster ${clusterId}`);
+  }
+  let body = '';
+  for await (const chunk of response) {
+    body += chunk;
+    if (body.length > LIST_BYTES) throw new EtcdError('stranger', `${peerUrl} answers with no member list`);
+  }
+  // The ids are bare 64-bit numbers, which JSON.parse would round.
+  return [...body.matchAll(/[{,]"id":(\d+)/g)].map(([, id = '0']) => hexId(id));
+}
+
+/** Asks members for their list on the peer port, which unlike the client port answers with no quorum. */
+export class PeerPorts {
+  /** Its own agent, so that no proxy setting applies. The connections stay open, to be seen closing. */
+  readonly #agent = new Agent({ keepAlive: true, maxFreeSockets: 1 });
+  readonly #watched = new WeakSet<Socket>();
+  readonly #listeners = new Set<() => void>();
+
+  async greet(to: Endpoint): Promise<string[]> {
+    const request = get(`${to.peerUrl}/members`, { agent: this.#agent });
+    const timer = setTimeout(() => request.destroy(new Error('no answer in time')), TIMING.probeTimeoutMs);
+    try {
+      const response = await new Promise<IncomingMessage>((resolve, reject) =>
+        request.on('response', resolve).on('error', reject),
+      );
+      const { socket } = response;
+      const ids = await listIn(response, to);
+      this.#watch(socket);
+      return ids;
+    } catch (error) {
+      request.destroy();
+      if (error instanceof EtcdError) throw error;
+      const unresolved = ['ENOTFOUND', 'EAI_AGAIN'].includes(errnoOf(error) ?? '');
+      throw new EtcdError(
+        unresolved ? 'unresolved' : 'unreachable',
+        `${to.peerUrl}: ${messageOf(error) || errnoOf(error)}`,
+      );
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  #watch(socket: Socket): void {
+    if (this.#watched.has(socket)) return;
+    this.#watched.add(socket);
+    const hungUp = () => {
+      // By then the pool has dropped the dead connection, so the probe that follows dials afresh.
+      socket.once('close', () => {
+        for (const listener of this.#listeners) setImmediate(listener);
+      });
+    };
+    socket.once('end', hungUp).once('error', hungUp);
+  }
+
+  onHangUp(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  close(): void {
+    this.#agent.destroy();
+  }
+}

@@ -1,0 +1,31 @@
+import type { Bus } from '../../../shared/bus/bus.ts';
+import { makeFolder } from '../../../shared/runtime/files.ts';
+import { lockFolder } from '../../../shared/runtime/lock.ts';
+import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import { Agent } from '../agent.ts';
+import { openAgentFolder } from './agent-folder.ts';
+import { Etcd3Client } from './etcd3-client.ts';
+import { systemMachine } from './machine.ts';
+import type { AgentOptions } from './options.ts';
+
+/** Runs an agent on this host until the signal aborts. Its members outlive it unless `afterwards` says otherwise. */
+export async function runAgent(
+  options: AgentOptions,
+  bus: Bus,
+  runtime: Runtime,
+  afterwards: 'leave-members' | 'stop-members' = 'leave-members',
+): Promise<void> {
+  await makeFolder(options.dir);
+  const unlock = await lockFolder(options.dir);
+  const etcd = new Etcd3Client();
+  try {
+    const machine = systemMachine(options, await openAgentFolder(options));
+    const agent = new Agent({ ...runtime, bus, machine, etcd });
+    runtime.log.info({ address: options.address, dir: options.dir }, `agent of ${options.host} started`);
+    await agent.run();
+    if (afterwards === 'stop-members') await agent.shutDownMembers();
+  } finally {
+    etcd.close();
+    await unlock();
+  }
+}

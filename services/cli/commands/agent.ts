@@ -1,0 +1,31 @@
+import { type Command, Option } from 'commander';
+import { Address, PortRangeText } from '../../../shared/contracts/address.ts';
+import { Name } from '../../../shared/contracts/names.ts';
+import { natsOption, parsedBy, repeated } from '../flags.ts';
+
+export const agent = (program: Command) =>
+  program
+    .command('agent')
+    .description("run this host's agent, which starts and watches its etcd members")
+    .option('--host <name>', 'the name of this host (required)', parsedBy(Name))
+    .option('--dir <folder>', 'where it keeps assignments and logs (required)')
+    .addOption(natsOption())
+    .option(
+      '--address <ip|name>',
+      "what peers and clients dial (default: the host's only address)",
+      parsedBy(Address),
+    )
+    .option(
+      '--listen-address <ip>',
+      'what etcd binds, if --address reaches this host through NAT',
+      parsedBy(Address),
+    )
+    .addOption(
+      new Option('--ports <first-last>', 'the ports for members, two for each')
+        .argParser(parsedBy(PortRangeText))
+        .default({ first: 2379, last: 2380 }, '2379-2380'),
+    )
+    .option('--etcd-dir <folder>', "where members' data lies (default: etcd/ in --dir)")
+    .option('--etcd-bin <file>', 'an etcd program; may be repeated (default: the one on PATH)', repeated)
+    .option('--json', 'log JSON even on a terminal')
+    .action(async (flags) => (await import('../hosting/agent.ts')).hostAgent(flags));

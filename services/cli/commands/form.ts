@@ -1,0 +1,40 @@
+import type { Command } from 'commander';
+import { runChange } from '../change.ts';
+import { type ChangeFlags, changeCommand, commaList, repeated } from '../flags.ts';
+
+interface Flags extends ChangeFlags {
+  hosts: string[];
+  witness?: string[];
+  awaitHosts?: boolean;
+  tls?: 'off';
+  set?: string[];
+  etcdVersion?: string;
+}
+
+export const form = (program: Command) =>
+  changeCommand(program, 'form <cluster>')
+    .description('form a cluster, and wait until every member votes')
+    .requiredOption('--hosts <a,b,c>', 'the hosts of its members', commaList)
+    .option(
+      '--witness <host>',
+      'one of --hosts that only votes: it is no endpoint, and does not stay leader',
+      commaList,
+    )
+    .option('--await-hosts', 'accept hosts whose agents have not registered yet')
+    .option('--tls <off>', 'members speak plain HTTP')
+    .option('--set <flag=value>', 'a setting for etcd; may be repeated', repeated)
+    .option('--etcd-version <version>', 'the version to run, such as 3.5, among those that the hosts offer')
+    .action((cluster: string, flags: Flags) => {
+      const { hosts, witness: witnesses, awaitHosts, tls, set, etcdVersion } = flags;
+      return runChange(flags, {
+        cluster,
+        showEndpoints: true,
+        send: (quorate, common, options) =>
+          quorate.send(
+            cluster,
+            'form',
+            { ...common, hosts, witnesses, awaitHosts, tls, set, etcdVersion },
+            options,
+          ),
+      });
+    });

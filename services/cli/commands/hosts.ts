@@ -1,0 +1,42 @@
+import type { Command } from 'commander';
+import type { HostView } from '../../../shared/contracts/views.ts';
+import { runChange } from '../change.ts';
+import { type ChangeFlags, type ClientFlags, changeCommand, clientCommand } from '../flags.ts';
+import { withClient } from '../session.ts';
+import { colorsFor, inert, print, printJson, printWarnings, table, toned } from '../terminal.ts';
+
+function hostLines(views: HostView[]): string[] {
+  if (views.length === 0)
+    return ['No host has registered. On each, run: quorate agent --host NAME --dir DIR'];
+  const colors = colorsFor(process.stdout);
+  const rows = views.map(({ name, online, drained, address, ports, etcdVersions, clusters }) => [
+    name,
+    toned(online ? 'online' : 'offline', colors) + (drained ? ', drained' : ''),
+    address,
+    `${ports.first}-${ports.last}`,
+    inert(etcdVersions.join(', ')) || '-',
+    clusters.join(', ') || '-',
+  ]);
+  return table([['HOST', 'AGENT', 'ADDRESS', 'PORTS', 'ETCD', 'CLUSTERS'], ...rows]);
+}
+
+export function hosts(program: Command): void {
+  const parent = clientCommand(program, 'hosts')
+    .description('list the hosts whose agents have registered')
+    .action((flags: ClientFlags) =>
+      withClient(flags, async (quorate, signal) => {
+        const views = await quorate.hosts({ signal });
+        if (flags.json) return printJson(views);
+        print(...hostLines(views));
+        printWarnings(views.flatMap(({ warnings }) => warnings));
+      }),
+    );
+  changeCommand(parent, 'forget <host>')
+    .description('take a host that is gone for good off the list')
+    .action((host: string, _: unknown, command: Command) =>
+      runChange(command.optsWithGlobals<ChangeFlags>(), {
+        outcome: `${host.toLowerCase()} is forgotten.`,
+        send: (quorate, common, options) => quorate.sendToHost(host, 'forget', common, options),
+      }),
+    );
+}

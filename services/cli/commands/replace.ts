@@ -1,0 +1,21 @@
+import type { Command } from 'commander';
+import { runChange } from '../change.ts';
+import { type ChangeFlags, changeCommand } from '../flags.ts';
+
+export const replace = (program: Command) =>
+  changeCommand(program, 'replace <cluster> <old> <new>')
+    .description('replace a member, live or dead; name one host twice to rebuild its member in place')
+    .option('--await-hosts', 'accept a new host whose agent has not registered yet')
+    .action(
+      (cluster: string, old: string, successor: string, flags: ChangeFlags & { awaitHosts?: boolean }) =>
+        runChange(flags, {
+          cluster,
+          send: (quorate, common, options) =>
+            quorate.send(
+              cluster,
+              'replace',
+              { ...common, old, new: successor, awaitHosts: flags.awaitHosts },
+              options,
+            ),
+        }),
+    );

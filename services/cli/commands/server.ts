@@ -1,0 +1,30 @@
+import { type Command, Option } from 'commander';
+import { natsOption, parsedBy } from '../flags.ts';
+import { ListenAddress } from '../hosting/listen.ts';
+
+export const server = (program: Command) =>
+  program
+    .command('server')
+    .description(
+      'run the control plane: a controller, a projector and, unless --nats names one, a nats-server',
+    )
+    .requiredOption('--dir <folder>', 'where it keeps the event log')
+    .addOption(natsOption('use this NATS server, which must have JetStream on'))
+    .option(
+      '--listen <address>',
+      'where its own nats-server listens (default: 127.0.0.1:4222)',
+      parsedBy(ListenAddress),
+    )
+    .option(
+      '--nats-bin <file>',
+      'the nats-server program to run (default: the one on PATH, else one is fetched)',
+    )
+    .addOption(new Option('--only <part>', 'run just this part').choices(['controller', 'projector']))
+    .option('--json', 'log JSON even on a terminal')
+    .action(async (flags, command: Command) => {
+      // Someone whose shell points clients at a bus, and who asks for --listen, wants a bus of their own.
+      const inherited = flags.listen && command.getOptionValueSource('nats') === 'env';
+      await (await import('../hosting/server.ts')).runServer(
+        inherited ? { ...flags, nats: undefined } : flags,
+      );
+    });

@@ -1,0 +1,69 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import ms from 'ms';
+import type { z } from 'zod';
+import { parseValue } from '../../shared/contracts/parse.ts';
+
+/** A parser for a flag or an argument, from the schema of its value. */
+export const parsedBy =
+  <S extends z.ZodType>(schema: S) =>
+  (text: string): z.output<S> => {
+    const parsed = parseValue(schema, text, '');
+    if (parsed.ok) return parsed.value;
+    throw new InvalidArgumentError(parsed.error.message.replace(/^: /, ''));
+  };
+
+export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+/** `--hosts a,b --hosts c`. Spaces beside a comma are no part of a name. */
+export const commaList = (value: string, earlier: string[] = []): string[] => [
+  ...earlier,
+  ...value.split(/\s*,\s*/),
+];
+
+export function wholeNumber(least: number, most: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
+  };
+}
+
+/** In milliseconds. A bare number is refused, since it could mean seconds or milliseconds. */
+function duration(text: string): number {
+  if (text === '0') return Infinity;
+  const parsed = /^\d.*[a-z]$/i.test(text) ? ms(text as ms.StringValue) : undefined;
+  if (parsed === undefined)
+    throw new InvalidArgumentError('Give a duration with its unit, such as 90s or 10m, or 0 for none.');
+  return parsed === 0 ? Infinity : parsed;
+}
+
+export interface ClientFlags {
+  nats?: string;
+  json?: boolean;
+}
+
+export interface ChangeFlags extends ClientFlags {
+  dryRun?: boolean;
+  wait: boolean;
+  timeout: number;
+  id?: string;
+}
+
+export const natsOption = (description = 'the bus (default: the dev or server on this machine)') =>
+  new Option('--nats <url>', description).env('QUORATE_NATS');
+
+export const timeoutOption = () =>
+  new Option('--timeout <duration>', 'stop waiting after this long, and exit 3; 0 for never')
+    .argParser(duration)
+    .default(ms('10m'), '10m');
+
+/** A command that talks to the control plane. */
+export const clientCommand = (parent: Command, usage: string): Command =>
+  parent.command(usage).addOption(natsOption()).option('--json', 'print the result as JSON');
+
+/** A command that changes something, and then waits for the change. */
+export const changeCommand = (parent: Command, usage: string): Command =>
+  clientCommand(parent, usage)
+    .option('--dry-run', 'list the steps that would follow, and change nothing')
+    .option('--no-wait', 'return as soon as the command is recorded')
+    .addOption(timeoutOption())
+    .option('--id <key>', 'idempotency key: a repeat of the command under this key changes nothing');

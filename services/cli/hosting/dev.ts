@@ -1,0 +1,146 @@
+import { join, resolve } from 'node:path';
+import { Etcd3 } from 'etcd3';
+import { hasCode } from '../../../shared/contracts/errors.ts';
+import type { ClusterView } from '../../../shared/contracts/views.ts';
+import { abortable } from '../../../shared/runtime/abort.ts';
+import { makeFolder } from '../../../shared/runtime/files.ts';
+import type { Quorate } from '../../../shared/sdk/client.ts';
+import { connect } from '../../../shared/sdk/connect.ts';
+import { stateFolder } from '../../../shared/sdk/local.ts';
+import { runAgent } from '../../agent/system/run.ts';
+import { provide } from '../binaries/index.ts';
+import { follow } from '../change.ts';
+import { interruption } from '../session.ts';
+import { colorsFor, print, printAside, printJson, printWarnings, shellQuote, table } from '../terminal.ts';
+import { LOOPBACK, layOut } from './dev-layout.ts';
+import { createLogger } from './logger.ts';
+import { withStack } from './stack.ts';
+
+const CLUSTER = 'demo';
+const KEY = 'quorate/hello';
+/** Three members on loopback take a second. After this long, say what is in the way. */
+const PATIENCE_MS = 60_000;
+/** Enough for a member that was stopped with the rest to be back, and not so long that a drained one annoys. */
+const STRAGGLER_MS = 5000;
+
+interface Flags {
+  hosts?: number;
+  dir?: string;
+  once?: boolean;
+  json?: boolean;
+}
+
+/** Forms the cluster, unless an earlier run did: its user may have changed it since. */
+async function bringUp(quorate: Quorate, hosts: string[], signal: AbortSignal): Promise<ClusterView> {
+  if (!(await quorate.clusters({ signal })).some(({ name }) => name === CLUSTER)) {
+    // Founders must have registered, or a majority would start alone and the rest join one by one.
+    for await (const views of quorate.watchHosts({ signal })) {
+      if (hosts.every((host) => views.some(({ name, online }) => name === host && online))) break;
+    }
+    await follow(
+      await quorate.send(CLUSTER, 'form', { hosts, by: 'quorate dev' }, { signal }),
+      PATIENCE_MS,
+      signal,
+    );
+  }
+  try {
+    return await quorate.wait(CLUSTER, ['healthy'], { signal, timeoutMs: STRAGGLER_MS });
+  } catch (error) {
+    if (!hasCode(error, 'timeout')) throw error;
+    printWarnings((await quorate.cluster(CLUSTER, { signal })).members.flatMap(({ reason }) => reason ?? []));
+    return quorate.wait(CLUSTER, ['available'], { signal, timeoutMs: PATIENCE_MS });
+  }
+}
+
+async function writeAndRead({
+  members,
+}: ClusterView): Promise<{ previous: string | null; value: string | null }> {
+  const hosts = members.flatMap(
+    ({ health, stage, clientUrl }) => (health === 'up' && stage === 'voter' && clientUrl) || [],
+  );
+  const etcd = new Etcd3({ hosts, grpcOptions: { 'grpc.enable_http_proxy': 0 } });
+  try {
+    const previous = await etcd.get(KEY).string();
+    await etcd.put(KEY).value(`written at ${new Date().toISOString()}`);
+    return { previous, value: await etcd.get(KEY).string() };
+  } finally {
+    etcd.close();
+  }
+}
+
+function suggestions(etcdctl: string): string[] {
+  // Under `npm start` there is no quorate on the user's PATH.
+  const quorate = process.env.npm_lifecycle_event ? 'npx quorate' : 'quorate';
+  return table([
+    [`  ${quorate} status ${CLUSTER}`, '# its health and its members'],
+    [`  ${quorate} events ${CLUSTER}`, '# how it came to be'],
+    [`  ${quorate} form second --hosts a`, '# another cluster'],
+  ]).concat(`  eval "$(${quorate} env ${CLUSTER})"; ${shellQuote(etcdctl)} get ${KEY}`);
+}
+
+export async function runDev(flags: Flags): Promise<void> {
+  // A closed terminal must not leave the members running either.
+  const interrupted = interruption('SIGHUP');
+  const dir = resolve(flags.dir ?? join(stateFolder(), 'dev'));
+  const programs = await provide(['etcd', 'etcdctl', 'nats-server'], {
+    onProgress: printAside,
+    signal: interrupted,
+  });
+  await makeFolder(dir);
+  const log = join(dir, 'quorate.log');
+
+  await withStack(createLogger({ file: log }), interrupted, async (stack) => {
+    const signal = stack.ending;
+    await stack.claim(dir);
+    const { natsPort, hosts } = await layOut(dir, flags.hosts);
+    const nats = await stack.startBus(programs['nats-server'], dir, { address: LOOPBACK, port: natsPort });
+    await stack.startControlPlane(nats);
+    printAside(
+      `The control plane is on ${nats}, open to every user of this machine. Its files are in ${dir}`,
+    );
+
+    const agents = hosts.map(({ name: host, ports }) => {
+      const folder = join(dir, 'hosts', host);
+      const options = {
+        host,
+        dir: folder,
+        etcdDir: join(folder, 'etcd'),
+        address: LOOPBACK,
+        ports,
+        etcdBins: [programs.etcd],
+      };
+      return { options, bus: stack.openBus(nats, `agent ${host}`) };
+    });
+    await stack.startAll(
+      agents.map(({ options, bus }) => [
+        { service: 'agent', host: options.host },
+        (runtime) => runAgent(options, bus, runtime, 'stop-members'),
+      ]),
+    );
+
+    const quorate = await connect({ nats, signal });
+    const view = await bringUp(
+      quorate,
+      hosts.slice(0, 3).map(({ name }) => name),
+      signal,
+    ).finally(() => quorate.close());
+    const { previous, value } = await abortable(writeAndRead(view), signal);
+    if (flags.json) printJson({ nats, dir, key: KEY, value, previous, cluster: view });
+    else {
+      print(view.summary, `Endpoints: ${view.endpoints.join(',')}`);
+      print(
+        `Wrote ${KEY} and read it back: ${JSON.stringify(value)}${previous === null ? '' : ` (it held ${JSON.stringify(previous)})`}`,
+      );
+    }
+    if (flags.once) return;
+    const { bold } = colorsFor(process.stderr);
+    printAside(
+      '',
+      bold('To try in another terminal:'),
+      ...suggestions(programs.etcdctl),
+      '',
+      'Ctrl-C stops everything. The next start finds the same cluster and data.',
+    );
+    await stack.ended();
+  });
+}

@@ -1,0 +1,38 @@
+import pino, { type Logger } from 'pino';
+import { colorsFor, inert, isLive } from '../terminal.ts';
+
+const LEVEL_COLOURS = { debug: 'dim', info: 'green', warn: 'yellow', error: 'red' } as const;
+
+interface Line {
+  level: keyof typeof LEVEL_COLOURS;
+  time: string;
+  msg: string;
+  service?: string;
+  cluster?: string;
+  host?: string;
+  hint?: string;
+  err?: { stack?: string };
+}
+
+function readable(json: string): string {
+  const colors = colorsFor(process.stderr);
+  const { level, time, msg, service, cluster, host, hint, err }: Line = JSON.parse(json);
+  const about = [service, [cluster, host].filter(Boolean).join('/')].filter(Boolean).join(' ');
+  const head = `${colors.dim(time.slice(11, 23))} ${colors[LEVEL_COLOURS[level]](level.padEnd(5))} ${about && `${about}: `}${inert(msg)}`;
+  const more = [...(hint ? [hint] : []), ...(err?.stack?.split('\n') ?? [])];
+  return `${[head, ...more.map((line) => colors.dim(`  ${inert(line)}`))].join('\n')}\n`;
+}
+
+/** Logs to a file or to stderr: JSON, or readable lines on a terminal. */
+export function createLogger({ json, file }: { json?: boolean | undefined; file?: string }): Logger {
+  const options = {
+    base: undefined,
+    level: process.env.QUORATE_LOG_LEVEL ?? 'info',
+    timestamp: pino.stdTimeFunctions.isoTime,
+    formatters: { level: (level: string) => ({ level }) },
+  };
+  if (file === undefined && !json && isLive(process.stderr)) {
+    return pino(options, { write: (line) => process.stderr.write(readable(line)) });
+  }
+  return pino(options, pino.destination({ dest: file ?? 2, sync: true }));
+}

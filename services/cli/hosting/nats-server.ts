@@ -1,0 +1,127 @@
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readFile, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { hostPort, isWildcard } from '../../../shared/contracts/address.ts';
+import { messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { sleep } from '../../../shared/runtime/clock.ts';
+import { ifExists, makeFolder } from '../../../shared/runtime/files.ts';
+import { birthmarkOf, processesWith, signalProcess } from '../../../shared/runtime/processes.ts';
+import { backoffMs } from '../../../shared/runtime/random.ts';
+import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import type { Listen } from './listen.ts';
+
+const POLL_MS = 10;
+const STOP_GRACE_MS = 5000;
+
+const failure = (message: string): QuorateError =>
+  new QuorateError({ code: 'bus-failed', message, hint: 'If the port is taken, pass another --listen.' });
+
+async function configOf(binary: string, folder: string, { address, port }: Listen): Promise<string> {
+  const { stdout } = await promisify(execFile)(binary, ['--version']).catch((error) => {
+    throw new QuorateError({
+      code: 'bus-failed',
+      message: `${binary} does not run: ${messageOf(error)}`,
+      hint: 'Check --nats-bin.',
+    });
+  });
+  // Without this an acknowledged event can wait minutes for its fsync. 2.9 refuses to start with it.
+  const canSync = !/\bv?2\.\d\.\d/.test(stdout);
+  return [
+    '# Written by Quorate at each start.',
+    `listen: ${JSON.stringify(hostPort(address, port))}`,
+    `log_file: ${JSON.stringify(join(folder, 'nats.log'))}`,
+    'logfile_size_limit: 10MB',
+    'jetstream {',
+    `  store_dir: ${JSON.stringify(folder)}`,
+    ...(canSync ? ['  sync_interval: always'] : []),
+    '}',
+    '',
+  ].join('\n');
+}
+
+async function stop(pid: number): Promise<void> {
+  signalProcess(pid, 'SIGTERM');
+  for (let waitedMs = 0; (await birthmarkOf(pid)) !== undefined; waitedMs += POLL_MS) {
+    if (waitedMs >= STOP_GRACE_MS) signalProcess(pid, 'SIGKILL');
+    await delay(POLL_MS);
+  }
+}
+
+/** Starts the server, and resolves once its own log says that it serves: a stranger on the port would answer too. */
+async function launch(
+  binary: string,
+  config: string,
+  log: string,
+): Promise<{ pid: number; exited: Promise<unknown> }> {
+  await rm(log, { force: true });
+  // In a group of its own, so that Ctrl-C reaches it only after the services that use it have stopped.
+  const child = spawn(binary, ['--config', config], { detached: true, stdio: ['ignore', 'ignore', 'pipe'] });
+  let complaint = '';
+  child.stderr.on('data', (chunk) => {
+    complaint = `${complaint}${chunk}`.slice(-500);
+  });
+  await once(child, 'spawn');
+  let running = true;
+  const exited = once(child, 'close').then(() => {
+    running = false;
+  });
+  for (;;) {
+    const alive = running;
+    const text = (await ifExists(readFile(log, 'utf8'))) ?? '';
+    if (!alive || child.pid === undefined)
+      throw failure(`nats-server did not start: ${/\[FTL\] (.*)/.exec(text)?.[1] ?? complaint.trim()}`);
+    if (text.includes('Server is ready')) return { pid: child.pid, exited };
+    await delay(POLL_MS);
+  }
+}
+
+const configIn = (dir: string) => join(dir, 'nats', 'nats.conf');
+
+/** Stops the nats-server that outlived a killed owner of `dir`, and still holds its port and its store. */
+export async function stopOrphanedNatsServer(dir: string): Promise<void> {
+  for (const { pid, commandLine } of await processesWith(` --config ${configIn(dir)}`)) {
+    if (commandLine.trimEnd().endsWith(configIn(dir))) await stop(pid);
+  }
+}
+
+/** Runs a nats-server with its store under `dir`, and starts it again if it dies, until the signal aborts. */
+export async function startNatsServer(
+  binary: string,
+  dir: string,
+  listen: Listen,
+  runtime: Runtime,
+): Promise<{ url: string; stopped: Promise<void> }> {
+  const { clock, random, log, signal } = runtime;
+  const folder = join(dir, 'nats');
+  const config = configIn(dir);
+  await makeFolder(folder);
+  await writeFile(config, await configOf(binary, folder, listen));
+
+  const start = () => launch(binary, config, join(folder, 'nats.log'));
+  let server = await start();
+  async function supervise(): Promise<void> {
+    const aborted = signal.aborted ? Promise.resolve() : once(signal, 'abort');
+    for (let failures = 0; !signal.aborted; ) {
+      await Promise.race([server.exited, aborted]);
+      if (signal.aborted) break;
+      try {
+        log.warn('nats-server has exited; starting it again');
+        server = await start();
+        failures = 0;
+      } catch (error) {
+        log.error(messageOf(error));
+      }
+      await sleep(clock, backoffMs(TIMING.restartBackoff, ++failures, random), signal);
+    }
+    await stop(server.pid);
+  }
+  const loopback = listen.address.includes(':') ? '::1' : '127.0.0.1';
+  return {
+    url: `nats://${hostPort(isWildcard(listen.address) ? loopback : listen.address, listen.port)}`,
+    stopped: supervise(),
+  };
+}

@@ -1,0 +1,47 @@
+import { resolve } from 'node:path';
+import { withoutSecrets } from '../../../shared/sdk/local.ts';
+import { provide } from '../binaries/index.ts';
+import { UsageError } from '../exit.ts';
+import { interruption } from '../session.ts';
+import { DEFAULT_LISTEN, type Listen } from './listen.ts';
+import { createLogger } from './logger.ts';
+import { type Part, type Stack, withStack } from './stack.ts';
+
+interface Flags {
+  dir: string;
+  nats?: string;
+  listen?: Listen;
+  natsBin?: string;
+  only?: Part;
+  json?: boolean;
+}
+
+export async function runServer(flags: Flags): Promise<void> {
+  if (flags.nats && flags.listen)
+    throw new UsageError(
+      '--listen is for the server’s own bus, and --nats names another',
+      'Pass one of the two.',
+    );
+  const logger = createLogger(flags);
+
+  async function startOwnBus(stack: Stack): Promise<string> {
+    const dir = resolve(flags.dir);
+    const listen = flags.listen ?? DEFAULT_LISTEN;
+    await stack.claim(dir);
+    const fetching = { onProgress: (line: string) => logger.info(line), signal: stack.ending };
+    const binary = flags.natsBin ?? (await provide(['nats-server'], fetching))['nats-server'];
+    if (!/^(127\.|::1$|localhost$)/.test(listen.address)) {
+      logger.warn(
+        `the bus asks for no credentials: whoever can reach port ${listen.port} controls every cluster`,
+      );
+    }
+    return stack.startBus(binary, dir, listen);
+  }
+
+  await withStack(logger, interruption(), async (stack) => {
+    const url = flags.nats || (await startOwnBus(stack));
+    await stack.startControlPlane(url, flags.only && [flags.only]);
+    logger.info({ nats: withoutSecrets(url) }, `ready on ${withoutSecrets(url)}`);
+    await stack.ended();
+  });
+}

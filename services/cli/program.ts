@@ -1,0 +1,53 @@
+import { Command } from 'commander';
+import manifest from '../../package.json' with { type: 'json' };
+import { add } from './commands/add.ts';
+import { agent } from './commands/agent.ts';
+import { destroy } from './commands/destroy.ts';
+import { dev } from './commands/dev.ts';
+import { drain, undrain } from './commands/drain.ts';
+import { env } from './commands/env.ts';
+import { events } from './commands/events.ts';
+import { form } from './commands/form.ts';
+import { hosts } from './commands/hosts.ts';
+import { pause, resume } from './commands/pause.ts';
+import { remove } from './commands/remove.ts';
+import { replace } from './commands/replace.ts';
+import { server } from './commands/server.ts';
+import { status } from './commands/status.ts';
+import { wait } from './commands/wait.ts';
+import { inert } from './terminal.ts';
+
+const GROUPS: Record<string, ((program: Command) => unknown)[]> = {
+  'Run:': [dev, server, agent],
+  'Change:': [form, add, remove, replace, pause, resume, drain, undrain, destroy],
+  'Look:': [status, hosts, events, env, wait],
+};
+
+const EXIT_CODES = `
+Exit codes:
+  0 done, 1 refused or failed, 2 usage, 3 still in progress at the timeout, 4 control plane unreachable.
+  A timeout or Ctrl-C ends only the waiting.`;
+
+export function createProgram(): Command {
+  const program = new Command('quorate')
+    .description(manifest.description)
+    .version(manifest.version)
+    .exitOverride()
+    .configureOutput({ outputError: (text, write) => write(text.split('\n').map(inert).join('\n')) })
+    .addHelpText('after', EXIT_CODES);
+  for (const [heading, commands] of Object.entries(GROUPS)) {
+    program.commandsGroup(heading);
+    for (const define of commands) define(program);
+  }
+  return program;
+}
+
+/** Lets `--nats URL` and `--json` stand before the command's name as well as after it. */
+export function withCommandFirst(args: string[]): string[] {
+  let count = 0;
+  for (;;) {
+    if (args[count] === '--nats') count += 2;
+    else if (args[count] === '--json' || args[count]?.startsWith('--nats=')) count += 1;
+    else return [...args.slice(count, count + 1), ...args.slice(0, count), ...args.slice(count + 1)];
+  }
+}

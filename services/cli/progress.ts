@@ -1,0 +1,117 @@
+import type { Reason } from '../../shared/contracts/errors.ts';
+import type { OperationView } from '../../shared/contracts/views.ts';
+import { colorsFor, inert, isLive, printAside, reasonLines, table, toned } from './terminal.ts';
+
+type Member = OperationView['members'][number];
+
+export interface Progress {
+  show(operation: OperationView): void;
+  outage(reason: Reason): void;
+  end(): void;
+}
+
+/** A wait that passes by itself sooner than this is not worth a line. */
+const WORTH_A_LINE_MS = 1000;
+/** How often a pipe is told the new figures of a wait that goes on. */
+const REPEAT_MS = 5000;
+
+export const labelOf = ({ cluster, host }: Member, { clusters }: OperationView): string =>
+  clusters.length > 1 ? `${cluster}/${host}` : host;
+
+const OUTAGE_HINT = 'The operation is in the log and is not lost. Still waiting.';
+
+/** One line for each stage that a member reaches, and for each reason that holds the operation up. */
+function plainProgress(sinceSeq: number): Progress {
+  const colors = colorsFor(process.stderr);
+  const waits = new Map<string, { reason: Reason; dueAt: number; said?: string }>();
+  let printedSeq = sinceSeq;
+
+  function sayWaits(): void {
+    const now = performance.now();
+    for (const wait of waits.values()) {
+      if (now < wait.dueAt || wait.said === wait.reason.message) continue;
+      printAside(...reasonLines('waiting: ', wait.said ? { ...wait.reason, hint: '' } : wait.reason, colors));
+      Object.assign(wait, { said: wait.reason.message, dueAt: now + REPEAT_MS });
+    }
+  }
+  function waitFor(reasons: Reason[]): void {
+    const current = new Map(reasons.map((reason) => [`${reason.code} ${reason.host}`, reason]));
+    for (const key of waits.keys()) if (!current.has(key)) waits.delete(key);
+    for (const [key, reason] of current)
+      waits.set(key, { dueAt: performance.now() + WORTH_A_LINE_MS, ...waits.get(key), reason });
+  }
+
+  const timer = setInterval(sayWaits, WORTH_A_LINE_MS / 4);
+  return {
+    show(operation) {
+      const reached = operation.members
+        .flatMap((member) =>
+          member.history.map((milestone) => ({ ...milestone, label: labelOf(member, operation) })),
+        )
+        .filter(({ seq }) => seq > printedSeq)
+        .sort((a, b) => a.seq - b.seq);
+      printAside(
+        ...reached.map(
+          ({ label, stage, reason }) => `${label}: ${stage}${reason ? ` (${inert(reason.message)})` : ''}`,
+        ),
+      );
+      printedSeq = reached.at(-1)?.seq ?? printedSeq;
+      waitFor(operation.waitingFor);
+    },
+    outage: (reason) => waitFor([{ ...reason, hint: OUTAGE_HINT }]),
+    end: () => clearInterval(timer),
+  };
+}
+
+/** A table of the members that is redrawn in place. */
+async function liveProgress(): Promise<Progress> {
+  const { createLogUpdate } = await import('log-update');
+  const colors = colorsFor(process.stderr);
+  const draw = createLogUpdate(process.stderr);
+  const startedAt = performance.now();
+  let latest: OperationView | undefined;
+  let trouble: Reason | undefined;
+
+  function render(): void {
+    const operation = latest;
+    const rows = operation?.members.map((member) => [
+      ` ${labelOf(member, operation)}`,
+      toned(member.stage, colors),
+      member.witness ? colors.dim('witness') : '',
+    ]);
+    const waits = trouble ? [trouble] : (operation?.waitingFor ?? []);
+    const seconds = ((performance.now() - startedAt) / 1000).toFixed(1);
+    const title = operation
+      ? `${operation.kind} ${operation.clusters.join(', ')}: ${toned(operation.state, colors)}`
+      : 'recorded';
+    // Hints of waits that need nobody would only be noise while things move.
+    const shown = waits.map((wait) => (wait.hint.startsWith('Nothing to do') ? { ...wait, hint: '' } : wait));
+    draw(
+      [
+        `${title} ${colors.dim(`${seconds} s`)}`,
+        ...table(rows ?? []),
+        ...shown.flatMap((wait) => reasonLines(' - ', wait, colors)),
+      ].join('\n'),
+    );
+  }
+
+  const timer = setInterval(render, 100);
+  return {
+    show(operation) {
+      latest = operation;
+      trouble = undefined;
+      render();
+    },
+    outage(reason) {
+      trouble = { ...reason, hint: OUTAGE_HINT };
+    },
+    end() {
+      clearInterval(timer);
+      draw.done();
+    },
+  };
+}
+
+/** Shows an operation on stderr. A pipe gets the stages logged after `sinceSeq`. */
+export const progressOf = async (sinceSeq: number): Promise<Progress> =>
+  isLive(process.stderr) ? liveProgress() : plainProgress(sinceSeq);

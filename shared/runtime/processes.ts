@@ -1,0 +1,70 @@
+import { execFile } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { readdir, readFile } from 'node:fs/promises';
+import { promisify } from 'node:util';
+import { errnoOf } from '../contracts/errors.ts';
+
+const HAS_PROC = existsSync('/proc/self/stat');
+
+/** A process can end between being listed and being read, and another user's may be closed to us. */
+async function readProc(path: string): Promise<string | undefined> {
+  try {
+    return await readFile(`/proc/${path}`, 'utf8');
+  } catch (error) {
+    if (['ENOENT', 'ESRCH', 'EACCES', 'EPERM'].includes(errnoOf(error) ?? '')) return undefined;
+    throw error;
+  }
+}
+
+/** `ps` exits 1 when it has nothing to list. */
+const ps = (...args: string[]): Promise<string> =>
+  promisify(execFile)('ps', args, { maxBuffer: 2 ** 26 }).then(
+    ({ stdout }) => stdout.trim(),
+    (error) => (error.code === 1 ? '' : Promise.reject(error)),
+  );
+
+/** Tells a live process from any other that had or will have its pid. Undefined if it is gone, or a zombie. */
+export async function birthmarkOf(pid: number): Promise<string | undefined> {
+  if (!HAS_PROC) {
+    const [, state, started] =
+      /^(\S+)\s+(.*)$/.exec(await ps('-o', 'state=,lstart=', '-p', String(pid))) ?? [];
+    return state?.startsWith('Z') ? undefined : started;
+  }
+  const [stat, boot = ''] = await Promise.all([
+    readProc(`${pid}/stat`),
+    readProc('sys/kernel/random/boot_id'),
+  ]);
+  // The fields that follow the program's name, which may itself hold spaces and brackets.
+  const fields = stat?.slice(stat.lastIndexOf(')') + 2).split(' ');
+  return !fields || fields[0] === 'Z' ? undefined : `${boot.trim()}/${fields[19]}`;
+}
+
+/** The live processes whose command line, with spaces between the arguments, holds `text`. Oldest pid first. */
+export async function processesWith(text: string): Promise<{ pid: number; commandLine: string }[]> {
+  const found: { pid: number; commandLine: string }[] = [];
+  if (HAS_PROC) {
+    for (const name of (await readdir('/proc')).filter((it) => /^\d+$/.test(it))) {
+      found.push({
+        pid: Number(name),
+        commandLine: (await readProc(`${name}/cmdline`))?.replaceAll('\0', ' ') ?? '',
+      });
+    }
+  } else {
+    for (const [, pid, commandLine = ''] of (await ps('-axww', '-o', 'pid=,args=')).matchAll(
+      /^\s*(\d+) (.*)$/gm,
+    )) {
+      found.push({ pid: Number(pid), commandLine });
+    }
+  }
+  return found.filter(({ commandLine }) => commandLine.includes(text)).sort((a, b) => a.pid - b.pid);
+}
+
+/** Sends a signal to a process or, for a negative pid, to a group. Says whether there was one. */
+export function signalProcess(pid: number, signal: NodeJS.Signals): boolean {
+  try {
+    return process.kill(pid, signal);
+  } catch (error) {
+    if (errnoOf(error) === 'ESRCH') return false;
+    throw error;
+  }
+}

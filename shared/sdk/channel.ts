@@ -1,0 +1,91 @@
+import { z } from 'zod';
+import { type Bus, BusError } from '../bus/bus.ts';
+import { QuorateError, Reason } from '../contracts/errors.ts';
+import { LIMITS } from '../contracts/limits.ts';
+import { type Parsed, parseBody, parseJson } from '../contracts/parse.ts';
+import { TIMING } from '../contracts/timing.ts';
+import { abortable } from '../runtime/abort.ts';
+import { type Clock, sleep } from '../runtime/clock.ts';
+import { backoffMs, type Random } from '../runtime/random.ts';
+
+const Refused = z.object({ ok: z.literal(false), error: Reason });
+
+/** Refusals that say nothing about the request, only about this moment. */
+const PASSING = ['busy', 'view-behind', 'log-unavailable'];
+const RETRY_BACKOFF = { firstMs: 20, maxMs: 250 };
+
+export interface Asking {
+  signal?: AbortSignal | undefined;
+  /** How long the other side may hold the request before it answers. */
+  holdMs?: number;
+  /** How long to go on asking while nobody answers. */
+  patienceMs?: number;
+  onOutage?: ((reason: Reason) => void) | undefined;
+}
+
+export function orThrow<T>(parsed: Parsed<T>): T {
+  if (parsed.ok) return parsed.value;
+  throw new QuorateError(parsed.error);
+}
+
+/** Requests that are repeated until they are answered. Everything sent through it is safe to repeat. */
+export class Channel {
+  readonly bus: Bus;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly closed: AbortSignal;
+
+  constructor(bus: Bus, clock: Clock, random: Random, closed: AbortSignal) {
+    this.bus = bus;
+    this.clock = clock;
+    this.random = random;
+    this.closed = closed;
+  }
+
+  /** The answer, if it is no refusal. `who` names the service that should answer. */
+  async ask<S extends z.ZodType>(
+    who: string,
+    subject: string,
+    body: unknown,
+    schema: S,
+    asking: Asking,
+  ): Promise<z.output<S>> {
+    const { signal, holdMs = 0, patienceMs = TIMING.commandPatienceMs, onOutage } = asking;
+    orThrow(parseJson(JSON.stringify(body), LIMITS.requestBytes));
+    const deadline = this.clock.now() + patienceMs;
+    for (let failures = 1; ; failures++) {
+      signal?.throwIfAborted();
+      this.closed.throwIfAborted();
+      let trouble: string;
+      try {
+        const answer = await abortable(
+          this.bus.request(subject, body, TIMING.requestTimeoutMs + holdMs),
+          signal,
+        );
+        const parsed = parseBody(z.union([Refused, schema]), answer, Infinity);
+        if (!parsed.ok) throw new QuorateError(unreadable(who, parsed.error));
+        const refusal = Refused.safeParse(parsed.value).data?.error;
+        if (!refusal) return parsed.value as z.output<S>;
+        if (!PASSING.includes(refusal.code)) throw new QuorateError(refusal);
+        trouble = refusal.message;
+      } catch (error) {
+        if (!(error instanceof BusError)) throw error;
+        trouble = error.message;
+      }
+      const outage = {
+        code: 'unreachable',
+        message: `no ${who} answers (${trouble})`,
+        hint: 'Check that "quorate server" runs on this bus. Running clusters do not depend on it.',
+      };
+      if (this.clock.now() >= deadline) throw new QuorateError(outage);
+      onOutage?.(outage);
+      await sleep(this.clock, backoffMs(RETRY_BACKOFF, failures, this.random), signal);
+    }
+  }
+}
+
+const unreadable = (who: string, { message }: Reason): Reason => ({
+  code: 'answer-unreadable',
+  message: `the ${who}'s answer cannot be read (${message})`,
+  hint: 'Check that client and server are the same version of Quorate.',
+});

@@ -1,0 +1,244 @@
+import { z } from 'zod';
+import type { Bus } from '../bus/bus.ts';
+import {
+  Accepted,
+  type ClusterCommands,
+  type ClusterVerb,
+  type HostCommands,
+  type HostVerb,
+} from '../contracts/commands.ts';
+import { hasCode, QuorateError, type Reason } from '../contracts/errors.ts';
+import type { LoggedEvent } from '../contracts/log.ts';
+import { Id, Name } from '../contracts/names.ts';
+import { parseValue } from '../contracts/parse.ts';
+import { subjects } from '../contracts/subjects.ts';
+import { TIMING } from '../contracts/timing.ts';
+import { ClusterView, HostView, OperationView } from '../contracts/views.ts';
+import { newAbortController } from '../runtime/abort.ts';
+import { type Clock, systemClock } from '../runtime/clock.ts';
+import { type Random, systemRandom } from '../runtime/random.ts';
+import { type Asking, Channel, orThrow } from './channel.ts';
+import { type EventsOptions, readEvents } from './events.ts';
+
+/** How long a projector holds one request of a long wait. One that dies meanwhile delays the wait by as much. */
+const HOLD_MS = 1000;
+
+export interface CallOptions {
+  /** Ends the call with the signal's reason. It never calls off a command that was sent. */
+  signal?: AbortSignal | undefined;
+}
+
+export interface FollowOptions extends CallOptions {
+  /** Told, repeatedly, while the control plane does not answer. The call goes on. */
+  onOutage?: ((reason: Reason) => void) | undefined;
+}
+
+export interface WaitOptions extends FollowOptions {
+  /** The default is to wait for as long as it takes. */
+  timeoutMs?: number | undefined;
+}
+
+/** The body of a command on a cluster. */
+export type CommandBody<V extends ClusterVerb> = z.input<(typeof ClusterCommands)[V]>;
+/** The body of a command on a host. */
+export type HostCommandBody<V extends HostVerb> = z.input<(typeof HostCommands)[V]>;
+
+/** A command that is in the log. */
+export interface Receipt extends Accepted {
+  /**
+   * Resolves when the operation is done, however long that takes and through any outage of the control plane.
+   * Rejects with the code `superseded` if a later command wants otherwise. A dry run resolves to undefined.
+   */
+  wait(
+    options?: FollowOptions & { onProgress?: (operation: OperationView) => void },
+  ): Promise<OperationView | undefined>;
+}
+
+const answerOf = <S extends z.ZodType>(data: S) =>
+  z.object({ ok: z.literal(true), data, digest: z.string().optional() });
+const ANSWERS = {
+  cluster: answerOf(ClusterView),
+  clusters: answerOf(z.array(ClusterView)),
+  hosts: answerOf(z.array(HostView)),
+  operation: answerOf(OperationView),
+};
+type Answer<T> = z.ZodType<{ data: T; digest?: string | undefined }>;
+
+const nameOf = (kind: string, name: string): string => orThrow(parseValue(Name, name, kind));
+
+/**
+ * A connection to a Quorate control plane. Refusals and outages are thrown as {@link QuorateError}.
+ * Its queries always reflect the commands that it has sent.
+ */
+export class Quorate {
+  readonly #channel: Channel;
+  readonly #closing = newAbortController();
+  #minSeq = 0;
+
+  /** Use `connect`. */
+  constructor(bus: Bus, clock: Clock = systemClock, random: Random = systemRandom) {
+    this.#channel = new Channel(bus, clock, random, this.#closing.signal);
+    // The log may have lost its tail with the server, and then would never reach the old mark.
+    bus.onConnect(() => {
+      this.#minSeq = 0;
+    });
+  }
+
+  /** Sends a command on a cluster, and resolves as soon as it is in the log. */
+  async send<V extends ClusterVerb>(
+    cluster: string,
+    verb: V,
+    body: CommandBody<V>,
+    options: CallOptions = {},
+  ): Promise<Receipt> {
+    return this.#command(subjects.command(nameOf('cluster', cluster), nameOf('verb', verb)), body, options);
+  }
+
+  /** Sends a command on a host, and resolves as soon as it is in the log. */
+  async sendToHost<V extends HostVerb>(
+    host: string,
+    verb: V,
+    body: HostCommandBody<V>,
+    options: CallOptions = {},
+  ): Promise<Receipt> {
+    return this.#command(subjects.hostCommand(nameOf('host', host), nameOf('verb', verb)), body, options);
+  }
+
+  async #command(subject: string, body: { id?: string | undefined }, options: CallOptions): Promise<Receipt> {
+    // With an id, a command whose answer was lost can be sent again.
+    const keyed = { ...body, id: body.id ?? this.#channel.random.id() };
+    const accepted = await this.#channel
+      .ask('controller', subject, keyed, Accepted, options)
+      .catch((error) => {
+        if (!hasCode(error, 'unreachable')) throw error;
+        const hint = `${error.hint} The command may have been recorded all the same: look before sending it again.`;
+        throw new QuorateError({ ...error.toJSON(), hint });
+      });
+    this.#minSeq = Math.max(this.#minSeq, accepted.seq);
+    return {
+      ...accepted,
+      wait: async ({ onProgress, ...following } = {}) => {
+        if (accepted.operation === undefined) return undefined;
+        let last: OperationView | undefined;
+        for await (last of this.watchOperation(accepted.operation, following)) onProgress?.(last);
+        if (last?.state === 'superseded' && last.reason) throw new QuorateError(last.reason);
+        return last;
+      },
+    };
+  }
+
+  #query<T>(subject: string, schema: Answer<T>, body: object, asking: Asking) {
+    return this.#channel.ask(
+      'projector',
+      subject,
+      { minSeq: this.#minSeq, timeoutMs: HOLD_MS, ...body },
+      schema,
+      {
+        holdMs: HOLD_MS,
+        ...asking,
+      },
+    );
+  }
+
+  async *#watch<T>(subject: string, schema: Answer<T>, options: FollowOptions): AsyncGenerator<T, void> {
+    let unlike: string | undefined;
+    for (;;) {
+      const { data, digest } = await this.#query(
+        subject,
+        schema,
+        { unlike },
+        { ...options, patienceMs: Infinity },
+      );
+      if (digest !== unlike) yield data;
+      unlike = digest;
+    }
+  }
+
+  async cluster(name: string, options: CallOptions = {}): Promise<ClusterView> {
+    return (await this.#query(subjects.queryCluster(nameOf('cluster', name)), ANSWERS.cluster, {}, options))
+      .data;
+  }
+
+  async clusters(options: CallOptions = {}): Promise<ClusterView[]> {
+    return (await this.#query(subjects.queryClusters, ANSWERS.clusters, {}, options)).data;
+  }
+
+  async hosts(options: CallOptions = {}): Promise<HostView[]> {
+    return (await this.#query(subjects.queryHosts, ANSWERS.hosts, {}, options)).data;
+  }
+
+  async operation(id: string, options: CallOptions = {}): Promise<OperationView> {
+    const subject = subjects.queryOperation(orThrow(parseValue(Id, id, 'operation')));
+    return (await this.#query(subject, ANSWERS.operation, {}, options)).data;
+  }
+
+  /** Yields a cluster's view now and after each change, skipping to the latest. It ends when the cluster is destroyed. */
+  async *watch(name: string, options: FollowOptions = {}): AsyncGenerator<ClusterView, void> {
+    let existed = false;
+    try {
+      for await (const view of this.#watch(
+        subjects.queryCluster(nameOf('cluster', name)),
+        ANSWERS.cluster,
+        options,
+      )) {
+        existed = true;
+        yield view;
+      }
+    } catch (error) {
+      if (!existed || !hasCode(error, 'unknown-cluster')) throw error;
+    }
+  }
+
+  /** Yields the hosts now and after each change. */
+  watchHosts(options: FollowOptions = {}): AsyncGenerator<HostView[], void> {
+    return this.#watch(subjects.queryHosts, ANSWERS.hosts, options);
+  }
+
+  /** Yields an operation now and after each change, and ends after yielding it as `done` or `superseded`. */
+  async *watchOperation(id: string, options: FollowOptions = {}): AsyncGenerator<OperationView, void> {
+    const subject = subjects.queryOperation(orThrow(parseValue(Id, id, 'operation')));
+    for await (const operation of this.#watch(subject, ANSWERS.operation, options)) {
+      yield operation;
+      if (operation.state === 'done' || operation.state === 'superseded') return;
+    }
+  }
+
+  /**
+   * Resolves once etcd has confirmed that all `conditions` hold at once, such as `['hosts=a,b', 'settled']`.
+   * The cluster need not exist yet. Rejects with the code `timeout`, saying what is still false.
+   */
+  async wait(cluster: string, conditions: string[], options: WaitOptions = {}): Promise<ClusterView> {
+    const { clock } = this.#channel;
+    const subject = subjects.queryWait(nameOf('cluster', cluster));
+    const deadline = clock.now() + (options.timeoutMs ?? Infinity);
+    for (;;) {
+      const patienceMs = Math.max(0, deadline - clock.now());
+      const body = { for: conditions, timeoutMs: Math.ceil(Math.min(HOLD_MS, patienceMs)) };
+      try {
+        // Confirming can take a probe's timeout on top.
+        const asking = { ...options, patienceMs, holdMs: HOLD_MS + TIMING.requestTimeoutMs };
+        return (await this.#query(subject, ANSWERS.cluster, body, asking)).data;
+      } catch (error) {
+        if (!hasCode(error, 'timeout') || clock.now() >= deadline) throw error;
+      }
+    }
+  }
+
+  /** The events of the log, in order. */
+  events(options: EventsOptions = {}): AsyncGenerator<LoggedEvent, void> {
+    const cluster = options.cluster === undefined ? undefined : nameOf('cluster', options.cluster);
+    return readEvents(this.#channel, { ...options, cluster });
+  }
+
+  /** Ends the connection. Calls that are still open reject with the code `closed`. */
+  async close(): Promise<void> {
+    this.#closing.abort(
+      new QuorateError({
+        code: 'closed',
+        message: 'this connection has been closed',
+        hint: 'Connect again.',
+      }),
+    );
+    await this.#channel.bus.close();
+  }
+}

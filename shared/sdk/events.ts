@@ -1,0 +1,61 @@
+import { tail } from '../bus/tail.ts';
+import { QuorateError } from '../contracts/errors.ts';
+import { flatten, type LoggedEvent } from '../contracts/log.ts';
+import { TIMING } from '../contracts/timing.ts';
+import { childOf } from '../runtime/abort.ts';
+import type { Channel } from './channel.ts';
+
+export interface EventsOptions {
+  /** Only the events of this cluster. */
+  cluster?: string | undefined;
+  /** The first sequence to read. The default is the start of the log. */
+  fromSeq?: number | undefined;
+  /** Go on with new events, through any outage, instead of ending where the log ended at the call. */
+  follow?: boolean | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export async function* readEvents(
+  channel: Channel,
+  options: EventsOptions,
+): AsyncGenerator<LoggedEvent, void> {
+  const { bus, clock, random, closed } = channel;
+  const { cluster, follow, signal } = options;
+  const fromSeq = Math.max(1, options.fromSeq ?? 1);
+  const reading = childOf(signal, closed);
+  let endSeq: number | undefined;
+  let outageSince: number | undefined;
+  try {
+    for await (const item of tail(bus, fromSeq, { clock, random, signal: reading.signal })) {
+      outageSince = item.kind === 'outage' ? (outageSince ?? clock.now()) : undefined;
+      switch (item.kind) {
+        case 'opened':
+          endSeq ??= follow ? Infinity : item.lastSeq;
+          if (endSeq < fromSeq) return;
+          break;
+        case 'entry':
+          yield* flatten(item.entry).filter(
+            (event) => !cluster || ('cluster' in event && event.cluster === cluster),
+          );
+          if (item.entry.seq >= (endSeq ?? Infinity)) return;
+          break;
+        case 'outage':
+          if (follow || clock.now() - (outageSince ?? 0) < TIMING.commandPatienceMs) break;
+          throw new QuorateError({
+            code: 'unreachable',
+            message: `the event log cannot be read (${item.error.message})`,
+            hint: 'Check that "quorate server" runs on this bus.',
+          });
+        case 'rewound':
+          throw new QuorateError({
+            code: 'log-rewound',
+            message: 'the event log no longer holds events that were read from it',
+            hint: 'It was recreated or lost its tail. Read it again from the start.',
+          });
+      }
+    }
+    reading.signal.throwIfAborted();
+  } finally {
+    reading.abort();
+  }
+}

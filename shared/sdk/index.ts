@@ -1,0 +1,23 @@
+export type { Accepted, ClusterVerb, HostVerb, PlannedStep } from '../contracts/commands.ts';
+export { QuorateError, type Reason } from '../contracts/errors.ts';
+export type { Health, MemberEvent, Stage } from '../contracts/events.ts';
+export type { LoggedEvent } from '../contracts/log.ts';
+export type {
+  ClusterView,
+  HostView,
+  MemberHealth,
+  MemberView,
+  OperationSummary,
+  OperationView,
+} from '../contracts/views.ts';
+export type {
+  CallOptions,
+  CommandBody,
+  FollowOptions,
+  HostCommandBody,
+  Quorate,
+  Receipt,
+  WaitOptions,
+} from './client.ts';
+export { type ConnectOptions, connect } from './connect.ts';
+export type { EventsOptions } from './events.ts';
