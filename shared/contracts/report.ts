@@ -95,6 +95,8 @@ export const Report = z.object({
   /** Ports of its range that something other than a member holds. */
   busyPorts: z.array(Port),
   members: z.array(Observation),
+  /** Why the agent cannot open its own folder. It then does not know its id, so `agent` is made up and claims nothing. */
+  stranded: Reason.optional(),
 });
 export type Report = z.infer<typeof Report>;
 

@@ -27,6 +27,7 @@ export const subjects = {
   report: (host: string) => `quorate.agent.${host}.report`,
   assign: (host: string, agent: string) => `quorate.agent.${host}.${agent}.assign`,
   probe: (host: string, agent: string) => `quorate.agent.${host}.${agent}.probe`,
+  checkUp: (host: string) => `quorate.agent.${host}.check-up`,
   turnAway: (host: string, agent: string) => `quorate.agent.${host}.${agent}.turn-away`,
   rollCall: 'quorate.roll-call',
 } as const;

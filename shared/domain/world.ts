@@ -1,3 +1,4 @@
+import type { Reason } from '../contracts/errors.ts';
 import type { Report } from '../contracts/report.ts';
 import type { Fleet } from './fleet.ts';
 
@@ -5,6 +6,8 @@ import type { Fleet } from './fleet.ts';
 export type Hearing = {
   /** Other live agents that claim this host's name. */
   rivals: Report[];
+  /** Why an agent under this name cannot start work, if one says so. */
+  stranded: Reason | undefined;
 } & (
   | { presence: 'online'; report: Report; ageMs: number; clockOffsetMs: number }
   /** `unheard`: nothing yet, but the listener has not been listening long enough to call that silence. */

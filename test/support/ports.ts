@@ -1,0 +1,29 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+
+export const BLOCK_SIZE = 200;
+// Below the range from which the kernel gives out ports for outgoing connections.
+const FIRST = 10_000;
+const BLOCKS = 100;
+
+/** Reserves a block of ports against other test processes, by listening on its first. */
+export async function reservePorts() {
+  const start = Math.floor(Math.random() * BLOCKS);
+  for (let offset = 0; offset < BLOCKS; offset++) {
+    const base = FIRST + ((start + offset) % BLOCKS) * BLOCK_SIZE;
+    const lock = createServer().listen(base, '127.0.0.1');
+    const taken = await once(lock, 'listening').then(() => false, Boolean);
+    if (taken) continue;
+    let next = base + 1;
+    return {
+      /** The first of `count` ports that nothing else has been given. */
+      take(count = 1) {
+        if (next + count > base + BLOCK_SIZE) throw new Error('this test has used up its block of ports');
+        next += count;
+        return next - count;
+      },
+      release: () => lock.close(),
+    };
+  }
+  throw new Error('no block of ports is free');
+}

@@ -1,0 +1,279 @@
+import { chmod, mkdir, mkdtemp, readdir, realpath, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { processesWith } from '../../shared/runtime/processes.ts';
+import { type ClusterView, connect, type LoggedEvent, type Quorate } from '../../shared/sdk/index.ts';
+import { reservePorts } from './ports.ts';
+import { Child, kill } from './process.ts';
+import { until } from './until.ts';
+
+export const CLI = join(process.cwd(), 'dist/cli/quorate.js');
+
+export const programs = {
+  get etcd() {
+    return process.env.QUORATE_TEST_ETCD;
+  },
+  get etcdctl() {
+    return process.env.QUORATE_TEST_ETCDCTL;
+  },
+  get natsServer() {
+    return process.env.QUORATE_TEST_NATS_SERVER;
+  },
+};
+
+export interface AgentSetup {
+  address?: string;
+  /** How many members it has ports for. */
+  pairs?: number;
+  etcdBin?: string;
+  /** Under the site's folder. The default is the host's name. */
+  folder?: string;
+  args?: string[];
+  env?: NodeJS.ProcessEnv;
+}
+
+/** A control plane and its hosts as real processes on loopback, in a folder and a block of ports of their own. */
+export class Site {
+  readonly dir: string;
+  readonly ports: Awaited<ReturnType<typeof reservePorts>>;
+  readonly natsUrl: string;
+  /** The latest process under each name: `server`, `nats`, `controller`, `projector`, or a host's folder. */
+  readonly services = new Map<string, Child>();
+  /** An SDK client, once the bus has been started. */
+  quorate: Quorate;
+  readonly #children: Child[] = [];
+  readonly #agents = new Map<string, AgentSetup & { firstPort: number }>();
+  readonly #cleanUps: (() => unknown)[] = [];
+
+  private constructor(dir: string, ports: Site['ports']) {
+    this.dir = dir;
+    this.ports = ports;
+    this.natsUrl = `nats://127.0.0.1:${ports.take()}`;
+  }
+
+  static async create() {
+    return new Site(await realpath(await mkdtemp(join(tmpdir(), 'quorate-'))), await reservePorts());
+  }
+
+  /** Nothing of the developer's own set-up, and so no way to find a server that is not this site's. */
+  get env(): NodeJS.ProcessEnv {
+    return {
+      PATH: process.env.PATH,
+      HOME: this.dir,
+      QUORATE_NATS: this.natsUrl,
+      QUORATE_RELEASE_MIRROR: 'off',
+    };
+  }
+
+  spawn(argv: string[], env: NodeJS.ProcessEnv = {}) {
+    const child = new Child(argv, { ...this.env, ...env });
+    this.#children.push(child);
+    return child;
+  }
+
+  /** Starts the CLI without waiting for it. */
+  launch(args: string[], env?: NodeJS.ProcessEnv) {
+    return this.spawn([process.execPath, CLI, ...args], env);
+  }
+
+  /** Runs the CLI to its end. */
+  cli(...args: string[]) {
+    return this.launch(args).exited;
+  }
+
+  onClose(cleanUp: () => unknown) {
+    this.#cleanUps.push(cleanUp);
+  }
+
+  async #started(name: string, child: Child, ready: string) {
+    this.services.set(name, child);
+    await child.printed(ready);
+    this.quorate ??= await connect({ nats: this.natsUrl });
+    return child;
+  }
+
+  /** `quorate server`, with its own nats-server. */
+  startServer() {
+    const listen = this.natsUrl.replace('nats://', '');
+    const args = [
+      'server',
+      '--dir',
+      join(this.dir, 'server'),
+      '--listen',
+      listen,
+      '--nats-bin',
+      programs.natsServer,
+    ];
+    return this.#started('server', this.launch(args), 'ready on');
+  }
+
+  /** A bare nats-server, for tests that kill the parts one by one. Its store is `<dir>/nats`. */
+  startNats() {
+    const { port } = new URL(this.natsUrl);
+    const argv = [programs.natsServer, '-js', '-sd', join(this.dir, 'nats'), '-a', '127.0.0.1', '-p', port];
+    return this.#started('nats', this.spawn(argv), 'Server is ready');
+  }
+
+  startPart(part: 'controller' | 'projector', name: string = part) {
+    return this.#started(
+      name,
+      this.launch(['server', '--dir', join(this.dir, name), '--only', part]),
+      'ready on',
+    );
+  }
+
+  /** nats-server, controller and projector as three processes. */
+  async startParts() {
+    await this.startNats();
+    await Promise.all([this.startPart('controller'), this.startPart('projector')]);
+  }
+
+  /** Starts an agent without waiting for it. Started again, it keeps its folder, its ports and its set-up. */
+  launchAgent(host: string, changes: AgentSetup = {}) {
+    const folder = changes.folder ?? host;
+    const known = this.#agents.get(folder) ?? { firstPort: this.ports.take(2 * (changes.pairs ?? 1)) };
+    const setup = { address: '127.0.0.1', pairs: 1, etcdBin: programs.etcd, args: [], ...known, ...changes };
+    this.#agents.set(folder, setup);
+    const ports = `${setup.firstPort}-${setup.firstPort + 2 * setup.pairs - 1}`;
+    const args = [
+      '--host',
+      host,
+      '--dir',
+      this.agentDir(folder),
+      '--address',
+      setup.address,
+      '--ports',
+      ports,
+    ];
+    const child = this.launch(['agent', ...args, '--etcd-bin', setup.etcdBin, ...setup.args], setup.env);
+    this.services.set(folder, child);
+    return child;
+  }
+
+  /** Starts agents, and waits until they are on the bus and listed as online. */
+  async startAgents(hosts: string[], setup?: AgentSetup) {
+    await Promise.all(hosts.map((host) => this.launchAgent(host, setup).printed(`agent of ${host} started`)));
+    await until(`${hosts} are online`, async () => {
+      const online = (await this.quorate.hosts()).filter((host) => host.online).map(({ name }) => name);
+      return hosts.every((host) => online.includes(host));
+    });
+  }
+
+  agentDir(folder: string) {
+    return join(this.dir, 'hosts', folder);
+  }
+
+  /** The client port of a host's first member. Its peer port is the next. */
+  firstPort(folder: string) {
+    return this.#agents.get(folder).firstPort;
+  }
+
+  /** Forms a cluster through the SDK, and returns its view. */
+  async form(cluster: string, hosts: string[], more: object = {}) {
+    await (await this.quorate.send(cluster, 'form', { hosts, ...more })).wait();
+    return this.quorate.cluster(cluster);
+  }
+
+  /** The first view of a cluster that `holds`. On timeout the error shows the last one. */
+  viewWhere(cluster: string, holds: (view: ClusterView) => unknown, timeoutMs?: number) {
+    const probe = async () => {
+      const view = await this.quorate.cluster(cluster);
+      if (holds(view)) return view;
+      throw new Error(JSON.stringify(view, (key, value) => (key === 'history' ? undefined : value), 1));
+    };
+    return until(`the view of ${cluster} has ${holds}`, probe, timeoutMs);
+  }
+
+  async events(cluster?: string) {
+    const events: LoggedEvent[] = [];
+    for await (const event of this.quorate.events({ cluster })) events.push(event);
+    return events;
+  }
+
+  /** The stages that a host's members have reported, in order. */
+  async stages(cluster: string, host: string) {
+    const own = (await this.events(cluster)).filter(
+      (event) => event.type.startsWith('member.') && event.host === host,
+    );
+    return own.map(({ type }) => type.slice('member.'.length));
+  }
+
+  /** The pids of this site's etcd processes, or of those whose data lies in one agent's folder. */
+  async etcdPids(folder?: string) {
+    const under = folder === undefined ? this.dir : this.agentDir(folder);
+    return (await processesWith(` --data-dir=${under}/`)).map(({ pid }) => pid);
+  }
+
+  async signalEtcd(folder: string, signal: NodeJS.Signals) {
+    for (const pid of await this.etcdPids(folder)) kill(pid, signal);
+  }
+
+  /** As a power cut would: the agent first, so that it reports nothing. */
+  async killHost(folder: string) {
+    await this.services.get(folder).stop();
+    await this.signalEtcd(folder, 'SIGKILL');
+  }
+
+  async dataFolder(folder: string, cluster: string) {
+    const root = join(this.agentDir(folder), 'etcd');
+    return join(
+      root,
+      (await readdir(root)).find((name) => name.startsWith(`${cluster}.`)),
+    );
+  }
+
+  /** An etcd program that waits behind a gate, as on a slow machine. The gate starts shut. */
+  async gatedEtcd(name: string) {
+    const folder = join(this.dir, 'gates', name);
+    const [path, gate] = [join(folder, 'etcd'), join(folder, 'open')];
+    await mkdir(folder, { recursive: true });
+    const script = `[ "$1" = --version ] || until [ -e '${gate}' ]; do sleep 0.05; done\nexec '${programs.etcd}' "$@"`;
+    await writeFile(path, `#!/bin/sh\n${script}\n`);
+    await chmod(path, 0o755);
+    return { path, open: () => writeFile(gate, ''), shut: () => rm(gate, { force: true }) };
+  }
+
+  etcdctl(endpoints: string[], ...args: string[]) {
+    return this.spawn([programs.etcdctl, `--endpoints=${endpoints.join(',')}`, ...args]).exited;
+  }
+
+  /** `etcdctl member list`, by name. */
+  async memberList(endpoints: string[]) {
+    const { code, stdout, stderr } = await this.etcdctl(endpoints, 'member', 'list');
+    if (code !== 0) throw new Error(`etcdctl member list failed: ${stderr}`);
+    const rows = stdout
+      .trim()
+      .split('\n')
+      .map((line) => line.split(', '));
+    return rows
+      .map(([id, , host, peerUrl, clientUrl, learner]) => ({
+        id,
+        host,
+        peerUrl,
+        clientUrl,
+        learner: learner === 'true',
+      }))
+      .sort((a, b) => a.host.localeCompare(b.host));
+  }
+
+  /** The end of what each service logged, for a test that has failed. */
+  transcript() {
+    return [...this.services]
+      .map(([name, { stderr }]) => `--- ${name}\n${stderr.split('\n').slice(-25).join('\n')}`)
+      .join('\n');
+  }
+
+  /** Ends every process of this site: its children, and the etcds and buses that those started in its folder. */
+  async close() {
+    for (const cleanUp of this.#cleanUps.reverse()) await cleanUp();
+    await this.quorate?.close();
+    for (const child of this.#children) child.signal('SIGKILL');
+    await until('no process of this site is left', async () => {
+      const left = await processesWith(`${this.dir}/`);
+      for (const { pid } of left) kill(pid, 'SIGKILL');
+      return left.length === 0;
+    });
+    await rm(this.dir, { recursive: true, force: true, maxRetries: 3 });
+    this.ports.release();
+  }
+}

@@ -1,0 +1,18 @@
+import { setTimeout as delay } from 'node:timers/promises';
+
+/** Polls until `probe` gives something truthy, and returns that. A probe that throws is tried again. */
+export async function until<T>(what: string, probe: () => T | Promise<T>, timeoutMs = 45_000) {
+  const deadline = performance.now() + timeoutMs;
+  let last: unknown;
+  do {
+    try {
+      const value = await probe();
+      if (value) return value as NonNullable<Exclude<T, false>>;
+      last = undefined;
+    } catch (error) {
+      last = error;
+    }
+    await delay(25);
+  } while (performance.now() < deadline);
+  throw new Error(`timed out waiting until ${what}${last ? `: ${last}` : ''}`, { cause: last });
+}

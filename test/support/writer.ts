@@ -1,0 +1,53 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { noop } from 'cockatiel';
+import { Etcd3 } from 'etcd3';
+
+export const etcdClient = (url: string, timeoutMs = 2000) =>
+  new Etcd3({
+    hosts: url,
+    faultHandling: { global: noop, host: () => noop },
+    grpcOptions: { 'grpc.enable_http_proxy': 0, 'grpc.use_local_subchannel_pool': 1 },
+    defaultCallOptions: () => ({ deadline: Date.now() + timeoutMs }),
+  });
+
+/** A client that writes numbered keys until it is stopped, moving on to the next endpoint after a failure. */
+export function startWriter(endpoints: string[], { pauseMs = 20, timeoutMs = 1000 } = {}) {
+  const clients = endpoints.map((url) => etcdClient(url, timeoutMs));
+  const prefix = `writer-${Math.random().toString(36).slice(2)}/`;
+  const acknowledged: { key: string; at: number }[] = [];
+  let writing = true;
+  const loop = (async () => {
+    for (let n = 0, current = 0; writing; n++) {
+      try {
+        await clients[current % clients.length].put(`${prefix}${n}`).value(n);
+        acknowledged.push({ key: `${prefix}${n}`, at: performance.now() });
+      } catch {
+        current++;
+      }
+      await delay(pauseMs);
+    }
+    for (const client of clients) client.close();
+  })();
+
+  async function stop() {
+    writing = false;
+    await loop;
+  }
+  return {
+    acknowledged,
+    stop,
+    /** Stops, and gives the acknowledged keys that this endpoint does not have. */
+    async lostAt(endpoint: string) {
+      await stop();
+      const reader = etcdClient(endpoint, 10_000);
+      const found = new Set(
+        await reader
+          .getAll()
+          .prefix(prefix)
+          .keys()
+          .finally(() => reader.close()),
+      );
+      return acknowledged.map(({ key }) => key).filter((key) => !found.has(key));
+    },
+  };
+}
