@@ -1,0 +1,95 @@
+import { spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { closeSync, openSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { connect } from 'node:net';
+import { join } from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
+import type { Enlisted } from '../../services/agent/machine.ts';
+import { etcdArgs } from '../../services/agent/system/etcd-args.ts';
+import { CLEAN_ENV } from '../../services/agent/system/etcd-process.ts';
+import { clientUrlOf, peerUrlOf } from '../../shared/contracts/address.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import { programs, type Site } from '../support/site.ts';
+import { etcdClient } from '../support/writer.ts';
+
+const LOOPBACK = '127.0.0.1';
+/** Founders that start in the same instant can stall for seconds, which a careful script avoids. */
+const STAGGER_MS = 100;
+const GIVE_UP_MS = 60_000;
+
+/** A place for an etcd that is run without Quorate. It can be used again once its etcd has been discarded. */
+export function bareMember(site: Site, host: string) {
+  const clientPort = site.ports.take(2);
+  const placement = { agent: host, address: LOOPBACK, clientPort, peerPort: clientPort + 1 };
+  const folder = join(site.dir, `bare-${clientPort}`);
+  return { host, placement, folder, clientUrl: clientUrlOf(placement), peerUrl: peerUrlOf(placement) };
+}
+export type BareMember = ReturnType<typeof bareMember>;
+
+/** Starts etcd as an agent would: the same flags, the same environment, and its log in a file. */
+export function startBare(
+  member: BareMember,
+  cluster: BareMember[],
+  { founder = true, token = 'bare' } = {},
+) {
+  const { host, placement, folder } = member;
+  const identity = { founder, initialCluster: cluster };
+  const assignment = { host, placement, identity, incarnation: token, spec: { tls: 'off', settings: {} } };
+  const args = etcdArgs(assignment as unknown as Enlisted, folder, LOOPBACK, [LOOPBACK]);
+  const log = openSync(`${folder}.log`, 'w');
+  const child = spawn(programs.etcd, args, { env: CLEAN_ENV, stdio: ['ignore', log, log] });
+  closeSync(log);
+  const exited = once(child, 'exit');
+  return {
+    ...member,
+    signal: (signal: NodeJS.Signals) => child.kill(signal),
+    /** Kills it and deletes its data. */
+    async discard() {
+      child.kill('SIGKILL');
+      await exited;
+      await rm(folder, { recursive: true, force: true });
+    },
+  };
+}
+export type BareEtcd = ReturnType<typeof startBare>;
+
+/** Repeats `attempt` until it does not throw, as tightly as an agent probes its own etcd. */
+export async function retry<T>(attempt: () => Promise<T>): Promise<T> {
+  const deadline = performance.now() + GIVE_UP_MS;
+  for (;;) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (performance.now() > deadline) throw error;
+      await delay(TIMING.pendingProbeMs);
+    }
+  }
+}
+
+/** Resolves when a linearizable read through this endpoint succeeds. */
+export async function readThrough(clientUrl: string): Promise<void> {
+  // A gRPC channel that was refused waits a second before it dials again, which would flatter Quorate.
+  await retry(async () => {
+    const socket = connect(Number(new URL(clientUrl).port), LOOPBACK);
+    await once(socket, 'connect');
+    socket.destroy();
+  });
+  // etcd holds the call until it has a quorum, so the answer comes with no polling delay.
+  const client = etcdClient(clientUrl, TIMING.probeTimeoutMs);
+  await retry(() => client.get('probe').string()).finally(() => client.close());
+}
+
+/** Starts the members of a new cluster 100 ms apart, and waits for a read through each. */
+export function formBare(members: BareMember[]): Promise<BareEtcd[]> {
+  const token = randomUUID();
+  return Promise.all(
+    members.map(async (member, index) => {
+      if (index > 0) await delay(index * STAGGER_MS);
+      const etcd = startBare(member, members, { token });
+      await readThrough(member.clientUrl);
+      return etcd;
+    }),
+  );
+}
