@@ -1,5 +1,6 @@
 import { CommanderError } from 'commander';
 import { errnoOf, messageOf, QuorateError } from '../../shared/contracts/errors.ts';
+import { CHECK_UNKNOWN, printCheckFailure } from './commands/check.ts';
 import { DetailedError, EXIT, exitCodeOf } from './exit.ts';
 import { createProgram, withCommandFirst } from './program.ts';
 import { colorsFor, printAside, printJson, reasonLines } from './terminal.ts';
@@ -28,14 +29,31 @@ function report(error: unknown, json: boolean): number {
   return exitCodeOf(known);
 }
 
-// A reader such as `head` that has seen enough is no error.
-process.stdout.on('error', (error) => process.exit(errnoOf(error) === 'EPIPE' ? EXIT.done : EXIT.failed));
+const args = withCommandFirst(process.argv.slice(2));
+const json = args.includes('--json');
+const program = createProgram();
+// To a monitor, 1 and 2 are verdicts on the cluster, so no failure of `check` itself may end with them.
+const monitored = args.find((arg) => program.commands.some((it) => it.name() === arg)) === 'check';
+
+function fail(error: unknown): void {
+  const helped = error instanceof CommanderError && error.exitCode === 0;
+  if (monitored && !helped && !json) printCheckFailure(error);
+  else process.exitCode = report(error, json);
+  if (monitored && !helped) process.exitCode = CHECK_UNKNOWN;
+}
+
+process.stdout.on('error', (error) => {
+  // A reader such as `head` that has seen enough is no error.
+  if (errnoOf(error) === 'EPIPE') process.exit(monitored ? process.exitCode : EXIT.done);
+  process.exit(monitored ? CHECK_UNKNOWN : EXIT.failed);
+});
 // Nor must a closed terminal stop a service in the middle of its shutdown.
 process.stderr.on('error', Boolean);
-
-const args = withCommandFirst(process.argv.slice(2));
-try {
-  await createProgram().parseAsync(args, { from: 'user' });
-} catch (error) {
-  process.exitCode = report(error, args.includes('--json'));
+if (monitored) {
+  process.on('uncaughtException', (error) => {
+    fail(error);
+    process.exit();
+  });
 }
+
+await program.parseAsync(args, { from: 'user' }).catch(fail);

@@ -1,7 +1,9 @@
 import { Command } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import { add } from './commands/add.ts';
+import { adopt } from './commands/adopt.ts';
 import { agent } from './commands/agent.ts';
+import { check } from './commands/check.ts';
 import { destroy } from './commands/destroy.ts';
 import { dev } from './commands/dev.ts';
 import { drain, undrain } from './commands/drain.ts';
@@ -19,14 +21,14 @@ import { inert } from './terminal.ts';
 
 const GROUPS: Record<string, ((program: Command) => unknown)[]> = {
   'Run:': [dev, server, agent],
-  'Change:': [form, add, remove, replace, pause, resume, drain, undrain, destroy],
-  'Look:': [status, hosts, events, env, wait],
+  'Change:': [form, add, remove, replace, pause, resume, drain, undrain, adopt, destroy],
+  'Look:': [status, hosts, events, env, wait, check],
 };
 
 const EXIT_CODES = `
 Exit codes:
   0 done, 1 refused or failed, 2 usage, 3 still in progress at the timeout, 4 control plane unreachable.
-  A timeout or Ctrl-C ends only the waiting.`;
+  A timeout or Ctrl-C ends only the waiting. "check" has codes of its own.`;
 
 export function createProgram(): Command {
   const program = new Command('quorate')

@@ -7,11 +7,19 @@ const LINE_CHARS = 400;
 
 const ZapLine = z.object({ level: z.string(), msg: z.string(), error: z.string().optional() });
 
-/** What etcd's last words mean, first match first. */
-const CAUSES: { pattern: RegExp; code: string; hint: string }[] = [
+interface Cause {
+  code: string;
+  hint: string;
+}
+type Causes = (Cause & { pattern: RegExp })[];
+
+const RESTARTED = 'Its agent starts it again, with backoff.';
+
+/** What a rebuild would not cure. These come first, since etcd wraps them in the words that it has for damage. */
+const OUTSIDE_CAUSES: Causes = [
   {
     pattern:
-      /flag provided but not defined|invalid (boolean )?value|failed to verify flags|error verifying flags/,
+      /flag provided but not defined|invalid (boolean )?value|(failed to verify|error verifying) flags|(unknown|unrecognized) level|error parsing CompactionRetention|invalid auth options|unexpected TLS cipher/,
     code: 'setting-rejected',
     hint: 'This etcd does not accept one of the --set settings. Destroy the cluster and form it again without that one.',
   },
@@ -21,21 +29,66 @@ const CAUSES: { pattern: RegExp; code: string; hint: string }[] = [
     hint: 'Stop whatever holds the port. The member starts by itself once it is free.',
   },
   {
-    pattern: /no space left on device/,
+    pattern: /bind: permission denied/,
+    code: 'port-forbidden',
+    hint: 'Ports below 1024 need privileges.',
+  },
+  {
+    pattern: /no space left on device|disk quota exceeded/,
     code: 'disk-full',
     hint: 'Make room on that disk. The member starts by itself once there is some.',
   },
+  {
+    pattern: /permission denied|read-only file system|operation not permitted/,
+    code: 'folder-unwritable',
+    hint: "Let the agent's user write there. The member starts by itself once it can.",
+  },
+  {
+    pattern: /input\/output error|structure needs cleaning/,
+    code: 'disk-error',
+    hint: 'The disk or its file system is failing: look at the kernel log. Repair it, or replace the host.',
+  },
+  {
+    pattern: /too many open files|cannot allocate memory|out of memory/,
+    code: 'etcd-exited',
+    hint: `${RESTARTED} Give it more memory, or a higher limit on open files.`,
+  },
+];
+
+const DAMAGED: Cause = {
+  code: 'data-damaged',
+  hint: 'Quorate rebuilds it under a new id once the others hold a quorum, and sets the damaged data aside.',
+};
+
+/** These start an automatic rebuild, so only a line that etcd itself marks as fatal is held against them. */
+const DATA_CAUSES: Causes = [
   {
     pattern: /has already been bootstrapped|tocommit\(\d+\) is out of range/,
     code: 'data-lost',
     hint: 'Its peers remember more than its disk does. Quorate rebuilds it under a new id once the others hold a quorum.',
   },
+  // The raft log.
   {
-    pattern: /crc mismatch|invalid database|checksum error|failed to recover v3 backend/,
-    code: 'data-damaged',
-    hint: 'Quorate rebuilds it under a new id once the others hold a quorum, and sets the damaged data aside.',
+    pattern:
+      /crc mismatch|wal: (file not found|snapshot (not found|mismatch)|slice bounds|max entry size|conflicting metadata)|(read|repair) WAL|state\.commit \d+ is out of range|discovery failed: (proto: |unexpected block type)/,
+    ...DAMAGED,
+  },
+  // The database.
+  {
+    pattern:
+      /invalid database|checksum error|file size too small|failed to recover v3 backend|database file .* (is missing|does not match with snapshot)|freepages: failed to get all reachable pages/,
+    ...DAMAGED,
   },
 ];
+
+/** A call in a Go stack trace, other than those of the panic itself. */
+const FRAME = /^(?!runtime\.|panic\()[\w./-]+\.\S+\(.*\)$/;
+
+/** bbolt trusts its file. A damaged page shows as a failed assertion or a bad memory access in bbolt's own code. */
+function crashedInDatabase(fromFatalLine: string[]): boolean {
+  const origin = fromFatalLine.find((line) => FRAME.test(line));
+  return /^(panic: |fatal error: fault)/.test(fromFatalLine[0] ?? '') && /\bbbolt[./]/.test(origin ?? '');
+}
 
 function textOf(line: string): { text: string; fatal: boolean } {
   const zap = line.startsWith('{') ? parseBody(ZapLine, line) : undefined;
@@ -56,8 +109,12 @@ export function diagnose(host: string, lines: string[], exit: Exit, logPath: str
       hint: 'It is not started again. "quorate status" shows how to bring the host back or let it go.',
     };
   }
-  const last = said.find(({ fatal }) => fatal) ?? (exit.code ? said.at(-1) : undefined);
-  const cause = last && CAUSES.find(({ pattern }) => pattern.test(last.text));
+  const fatalAt = said.findIndex(({ fatal }) => fatal);
+  const last = said[fatalAt] ?? (exit.code ? said.at(-1) : undefined);
+  const among = (causes: Causes) => last && causes.find(({ pattern }) => pattern.test(last.text));
+  let cause: Cause | undefined = among(OUTSIDE_CAUSES);
+  if (last?.fatal)
+    cause ??= among(DATA_CAUSES) ?? (crashedInDatabase(lines.slice(fatalAt)) ? DAMAGED : undefined);
   const how = exit.signal
     ? `was killed by ${exit.signal}`
     : exit.code === undefined
@@ -71,6 +128,6 @@ export function diagnose(host: string, lines: string[], exit: Exit, logPath: str
     code: cause?.code ?? 'etcd-exited',
     host,
     message: `etcd on ${host} ${how}${last ? `: ${last.text.slice(0, LINE_CHARS)}` : ''}`,
-    hint: `${cause?.hint ?? `Its agent starts it again, with backoff.${suspect}`} Its log is ${logPath}`,
+    hint: `${cause?.hint ?? `${RESTARTED}${suspect}`} Its log is ${logPath}`,
   };
 }

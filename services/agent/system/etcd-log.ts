@@ -1,4 +1,4 @@
-import { type FileHandle, open, rm, stat, truncate, writeFile } from 'node:fs/promises';
+import { appendFile, type FileHandle, open, rm, stat, truncate, writeFile } from 'node:fs/promises';
 import { ifExists } from '../../../shared/runtime/files.ts';
 
 /** At this size a member's log is emptied into `<log>.1`, so the two hold twice this at most. */
@@ -31,9 +31,8 @@ export async function trimLog(path: string): Promise<void> {
 /** Opens the log for a new run of etcd. In append mode, its writes follow a truncation instead of leaving a hole. */
 export async function openLog(path: string, program: string): Promise<FileHandle> {
   await trimLog(path);
-  const file = await open(path, 'a', 0o600);
-  await file.write(`\n${RUN_MARK}${program} at ${new Date().toISOString()}\n`);
-  return file;
+  await appendFile(path, `\n${RUN_MARK}${program} at ${new Date().toISOString()}\n`, { mode: 0o600 });
+  return open(path, 'a');
 }
 
 /** The last lines that etcd wrote in its latest run. */

@@ -1,43 +1,38 @@
-import { rm } from 'node:fs/promises';
+import { rm, stat } from 'node:fs/promises';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
-import { writeJson } from '../../../shared/runtime/files.ts';
+import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
 import type { Machine } from '../machine.ts';
 import { readRecords } from './agent-folder.ts';
-import { Binaries } from './binaries.ts';
 import { chooseBinary } from './checks/binary.ts';
+import type { Site } from './checks/check.ts';
 import { checkHost } from './checks/index.ts';
+import { busyPortsOf } from './checks/ports.ts';
+import { checkDataVolume } from './checks/volume.ts';
 import { inspectData, prepareData, setDataAside, snapshotBytes } from './data-folder.ts';
 import { diagnose } from './diagnosis.ts';
 import { etcdArgs } from './etcd-args.ts';
 import { deleteLog, lastRunOf, trimLog } from './etcd-log.ts';
 import { findEtcd, startEtcd } from './etcd-process.ts';
-import { bindable, bindError } from './network.ts';
-import { type AgentOptions, pathsOf } from './options.ts';
-
-/** Members take the lowest free ports, so there is no need to try a wide range to its end. */
-const FREE_PORTS_SOUGHT = 8;
-const PORTS_TRIED = 256;
-
-async function busyPortsOf(
-  { ports, address, listenAddress }: AgentOptions,
-  held: () => number[],
-): Promise<number[]> {
-  const [ip] = await bindable(listenAddress ?? address);
-  const busy: number[] = [];
-  for (let port = ports.first, free = 0; ip && port <= ports.last; port++) {
-    if (free >= FREE_PORTS_SOUGHT || busy.length >= PORTS_TRIED) break;
-    if (held().includes(port)) continue;
-    if (await bindError(ip, port)) busy.push(port);
-    else free++;
-  }
-  return busy;
-}
+import { rememberVolume } from './mounts/memory.ts';
+import { bindable } from './network.ts';
+import { pathsOf } from './options.ts';
+import { FsyncGauge } from './warnings/fsync.ts';
+import { warningsFor } from './warnings/index.ts';
 
 /** The host that this process runs on. */
-export function systemMachine(options: AgentOptions, agent: string): Machine {
+export function systemMachine(site: Site, agent: string): Machine {
+  const { options } = site;
   const { host, address, ports, listenAddress } = options;
   const paths = pathsOf(options);
-  const site = { options, binaries: new Binaries(options.etcdBins) };
+  const gauges = new Map<string, FsyncGauge>();
+
+  /** The volume may have gone since the host checks, while the member waited for its peers. */
+  async function claimVolume(): Promise<void> {
+    const missing = await checkDataVolume(options);
+    if (missing) throw new QuorateError(missing);
+    await rememberVolume(options);
+  }
+
   return {
     host,
     agent,
@@ -60,22 +55,36 @@ export function systemMachine(options: AgentOptions, agent: string): Machine {
     },
 
     check: (assignment) => checkHost(site, assignment),
-    async tend(assignment) {
+    async tend(assignment, status) {
       await trimLog(paths.log(assignment));
-      return [];
+      const gauge = gauges.get(assignment.member) ?? new FsyncGauge();
+      gauges.set(assignment.member, gauge);
+      return warningsFor(options, assignment, status, gauge);
     },
 
     dataFolder: paths.data,
     inspect: (assignment) => inspectData(paths.data(assignment), assignment),
-    prepare: (assignment) => prepareData(paths.data(assignment), assignment),
+    async prepare(assignment) {
+      await claimVolume();
+      await prepareData(paths.data(assignment), assignment);
+    },
     receivedBytes: (assignment) => snapshotBytes(paths.data(assignment)),
-    setAside: (assignment) => setDataAside(paths.data(assignment), paths.setAside(assignment), assignment),
+    async setAside(assignment) {
+      const folder = paths.data(assignment);
+      gauges.delete(assignment.member);
+      if (!(await checkDataVolume(options)))
+        return setDataAside(folder, paths.setAside(assignment), assignment);
+      // Waiting for a volume that may never return would keep the member leaving for ever. Its data stays
+      // where it is, under a name that no other member will have. With no log, it never had any.
+      return (await ifExists(stat(paths.log(assignment)))) && folder;
+    },
 
     find: (assignment) => findEtcd(paths.data(assignment)),
     async start(assignment) {
       const [binary, listenOn] = await Promise.all([
         chooseBinary(site, assignment),
         bindable(listenAddress ?? address),
+        claimVolume(),
       ]);
       if ('code' in binary) throw new QuorateError(binary);
       const args = etcdArgs(assignment, paths.data(assignment), address, listenOn);

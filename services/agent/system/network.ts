@@ -2,14 +2,20 @@ import { lookup } from 'node:dns/promises';
 import { createServer, isIP } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import { errnoOf } from '../../../shared/contracts/errors.ts';
+import { Lanes } from '../../../shared/runtime/lanes.ts';
+
+/** Two trials of one port at once would each take the other for a stranger. */
+const trials = new Lanes();
 
 /** Binds a port and lets it go again. Gives the error's code if that cannot be done. Port 0 tests the address alone. */
 export function bindError(ip: string, port: number): Promise<string | undefined> {
-  return new Promise((resolve) => {
-    const server = createServer((socket) => socket.destroy());
-    server.once('error', (error) => resolve(errnoOf(error) ?? error.message));
-    server.listen({ host: ip, port }, () => server.close(() => resolve(undefined)));
-  });
+  const trial = () =>
+    new Promise<string | undefined>((resolve) => {
+      const server = createServer((socket) => socket.destroy());
+      server.once('error', (error) => resolve(errnoOf(error) ?? error.message));
+      server.listen({ host: ip, port }, () => server.close(() => resolve(undefined)));
+    });
+  return trials.run(String(port), trial);
 }
 
 /** The IP addresses that a name stands for here. None if it does not resolve. */

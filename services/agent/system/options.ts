@@ -13,6 +13,7 @@ export interface AgentOptions {
   listenAddress?: string;
   ports: PortRange;
   etcdBins: string[];
+  /** A mount point without which no member starts. */
   requireMount?: string;
 }
 
@@ -24,6 +25,7 @@ const nameOf = ({ cluster, member }: MemberRef): string => `${cluster}.${member}
 /** Where everything lies under `--dir` and `--etcd-dir`. */
 export const pathsOf = ({ dir, etcdDir }: Pick<AgentOptions, 'dir' | 'etcdDir'>) => ({
   identity: join(dir, 'agent.json'),
+  volume: join(dir, 'volume.json'),
   records: join(dir, 'members'),
   record: (member: MemberRef) => join(dir, 'members', `${nameOf(member)}.json`),
   logs: join(dir, 'logs'),

@@ -4,9 +4,12 @@ import { lockFolder } from '../../../shared/runtime/lock.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { Agent } from '../agent.ts';
 import { openAgentFolder } from './agent-folder.ts';
+import { Binaries } from './binaries.ts';
+import { serveCheckUps } from './check-up.ts';
 import { Etcd3Client } from './etcd3-client.ts';
 import { systemMachine } from './machine.ts';
 import type { AgentOptions } from './options.ts';
+import { awaitOwnVolume } from './stranded.ts';
 
 /** Runs an agent on this host until the signal aborts. Its members outlive it unless `afterwards` says otherwise. */
 export async function runAgent(
@@ -15,16 +18,21 @@ export async function runAgent(
   runtime: Runtime,
   afterwards: 'leave-members' | 'stop-members' = 'leave-members',
 ): Promise<void> {
+  await awaitOwnVolume(options, bus, runtime);
+  if (runtime.signal.aborted) return;
   await makeFolder(options.dir);
   const unlock = await lockFolder(options.dir);
   const etcd = new Etcd3Client();
+  const site = { options, binaries: new Binaries(options.etcdBins) };
+  const stopCheckUps = serveCheckUps(site, bus);
   try {
-    const machine = systemMachine(options, await openAgentFolder(options));
+    const machine = systemMachine(site, await openAgentFolder(options));
     const agent = new Agent({ ...runtime, bus, machine, etcd });
     runtime.log.info({ address: options.address, dir: options.dir }, `agent of ${options.host} started`);
     await agent.run();
     if (afterwards === 'stop-members') await agent.shutDownMembers();
   } finally {
+    stopCheckUps();
     etcd.close();
     await unlock();
   }

@@ -26,6 +26,7 @@ export const agent = (program: Command) =>
         .default({ first: 2379, last: 2380 }, '2379-2380'),
     )
     .option('--etcd-dir <folder>', "where members' data lies (default: etcd/ in --dir)")
+    .option('--require-mount <path>', 'start no member, and write nothing there, until this is mounted')
     .option('--etcd-bin <file>', 'an etcd program; may be repeated (default: the one on PATH)', repeated)
     .option('--json', 'log JSON even on a terminal')
     .action(async (flags) => (await import('../hosting/agent.ts')).hostAgent(flags));

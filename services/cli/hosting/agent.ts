@@ -20,6 +20,7 @@ interface Flags {
   ports: PortRange;
   etcdDir?: string;
   etcdBin?: string[];
+  requireMount?: string;
   json?: boolean;
 }
 
@@ -41,6 +42,9 @@ function onlyAddress(): string {
 async function optionsOf(flags: Flags): Promise<AgentOptions> {
   if (flags.host === undefined || flags.dir === undefined)
     throw new UsageError('an agent needs --host and --dir');
+  // An unset variable in a unit file would otherwise mean the current folder, or no mount at all.
+  if ([flags.dir, flags.etcdDir, flags.requireMount].includes(''))
+    throw new UsageError('--dir, --etcd-dir and --require-mount cannot be empty');
   const address = flags.address ?? onlyAddress();
   if (isWildcard(address)) {
     throw new UsageError(
@@ -57,6 +61,7 @@ async function optionsOf(flags: Flags): Promise<AgentOptions> {
     listenAddress: flags.listenAddress,
     ports: flags.ports,
     etcdBins: flags.etcdBin?.map((path) => resolve(path)) ?? [(await locate('etcd')) ?? USUAL_ETCD],
+    requireMount: flags.requireMount && resolve(flags.requireMount),
   };
 }
 

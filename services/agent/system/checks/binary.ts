@@ -10,8 +10,9 @@ const OLDEST_MINOR = 4;
 /** The first of the host's etcd programs that suits a member, or why none does. */
 export async function chooseBinary(
   { options: { host }, binaries }: Site,
-  { cluster, spec, clusterVersion }: Assignment,
+  assignment: Assignment | undefined,
 ): Promise<{ path: string; version: string } | Reason> {
+  const { cluster = 'Quorate', spec, clusterVersion } = assignment ?? {};
   const all = await binaries.list();
   const working = all.filter((binary) => 'version' in binary);
   if (working.length === 0) {
@@ -28,7 +29,7 @@ export async function chooseBinary(
   const usable = working.filter(
     ({ version }) => version.startsWith('3.') && minorOf(version) >= OLDEST_MINOR,
   );
-  const wanted = spec.etcdVersion;
+  const wanted = spec?.etcdVersion;
   const clusterMinor = clusterVersion === undefined ? undefined : minorOf(clusterVersion);
   // etcd serves beside members that are one minor version behind it, and beside no others.
   const ahead = (by: number) => usable.find(({ version }) => minorOf(version) === (clusterMinor ?? 0) + by);

@@ -8,5 +8,8 @@ export interface Site {
   binaries: Binaries;
 }
 
-/** One thing that a host must offer a member. It gives the root cause if it does not, and writes nothing that lasts. */
-export type Check = (site: Site, assignment: Assignment) => Promise<Reason | undefined>;
+/**
+ * One thing that a host must offer a member or, with no assignment, whichever member comes next.
+ * It gives the root cause if the host does not, and writes nothing that lasts.
+ */
+export type Check = (site: Site, assignment?: Assignment) => Promise<Reason | undefined>;

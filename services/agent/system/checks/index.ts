@@ -1,15 +1,22 @@
 import { checkAddress } from './address.ts';
 import { checkBinary } from './binary.ts';
 import type { Check } from './check.ts';
+import { checkFolder } from './folder.ts';
 import { checkPorts } from './ports.ts';
+import { checkRoom } from './room.ts';
+import { checkVolume } from './volume.ts';
 
 /** A cause comes before what it would cause, since only the first failure is reported. */
-const CHECKS: Check[] = [checkAddress, checkPorts, checkBinary];
+export const firstOf =
+  (...checks: Check[]): Check =>
+  async (site, assignment) => {
+    for (const check of checks) {
+      const reason = await check(site, assignment);
+      if (reason) return reason;
+    }
+    return undefined;
+  };
 
-export const checkHost: Check = async (site, assignment) => {
-  for (const check of CHECKS) {
-    const reason = await check(site, assignment);
-    if (reason) return reason;
-  }
-  return undefined;
-};
+export const checkStorage = firstOf(checkVolume, checkFolder, checkRoom);
+
+export const checkHost = firstOf(checkStorage, checkAddress, checkPorts, checkBinary);

@@ -1,25 +1,69 @@
 import { hostPort } from '../../../../shared/contracts/address.ts';
+import type { Reason } from '../../../../shared/contracts/errors.ts';
 import { bindable, bindError } from '../network.ts';
+import type { AgentOptions } from '../options.ts';
+import { holderOfPort } from '../port-holder.ts';
 import type { Check } from './check.ts';
 
-export const checkPorts: Check = async ({ options: { host, address, listenAddress } }, { placement }) => {
+/** Members take the lowest free ports, so there is no need to try a wide range to its end. */
+const FREE_PORTS_SOUGHT = 8;
+const PORTS_TRIED = 256;
+
+/** The ports of the agent's range that cannot be had. `held` gives those that members have been given. */
+export async function busyPortsOf(
+  { ports, address, listenAddress }: AgentOptions,
+  held: () => number[],
+): Promise<number[]> {
+  const [ip] = await bindable(listenAddress ?? address);
+  const busy: number[] = [];
+  for (let port = ports.first, free = 0; ip && port <= ports.last; port++) {
+    if (free >= FREE_PORTS_SOUGHT || busy.length >= PORTS_TRIED) break;
+    if (held().includes(port)) continue;
+    if (await bindError(ip, port)) busy.push(port);
+    else free++;
+  }
+  return busy;
+}
+
+async function objectionTo(host: string, ip: string, port: number): Promise<Reason | undefined> {
+  const error = await bindError(ip, port);
+  if (error === undefined) return undefined;
+  if (error !== 'EADDRINUSE') {
+    return {
+      code: 'port-forbidden',
+      host,
+      message: `${host} may not listen on ${hostPort(ip, port)} (${error})`,
+      hint: 'Ports below 1024 need privileges. Give the agent another --ports range.',
+    };
+  }
+  const holder = await holderOfPort(ip, port);
+  const find = holder ? 'Stop it' : `Find it as root with "ss -tanp 'sport = :${port}'" and stop it`;
+  const usual =
+    holder === undefined || holder.startsWith('etcd ')
+      ? " The etcd package's own service is the usual holder: systemctl disable --now etcd"
+      : '';
+  return {
+    code: 'port-busy',
+    host,
+    message: `port ${port} on ${host} (${hostPort(ip, port)}) is held by ${holder ?? 'another program'}`,
+    hint: `${find}, and Quorate goes on by itself.${usual}`,
+  };
+}
+
+/** Any two ports of the range will do for a member to come, so busy ones matter only if fewer are left. */
+async function portsInTheWay(options: AgentOptions): Promise<number[]> {
+  const busy = await busyPortsOf(options, () => []);
+  return options.ports.last - options.ports.first + 1 - busy.length < 2 ? busy : [];
+}
+
+export const checkPorts: Check = async ({ options }, assignment) => {
+  const { host, address, listenAddress } = options;
+  const placement = assignment?.placement;
+  const ports = placement ? [placement.clientPort, placement.peerPort] : await portsInTheWay(options);
   for (const ip of await bindable(listenAddress ?? address)) {
-    for (const port of [placement.clientPort, placement.peerPort]) {
-      const error = await bindError(ip, port);
-      if (error === undefined) continue;
-      return error === 'EADDRINUSE'
-        ? {
-            code: 'port-busy',
-            host,
-            message: `port ${port} on ${host} (${hostPort(ip, port)}) is held by another program`,
-            hint: `Find it with "ss -ltnp 'sport = :${port}'" and stop it. The etcd package's own service is the usual holder: systemctl disable --now etcd`,
-          }
-        : {
-            code: 'port-forbidden',
-            host,
-            message: `${host} may not listen on ${hostPort(ip, port)} (${error})`,
-            hint: 'Ports below 1024 need privileges. Give the agent another --ports range.',
-          };
+    for (const port of ports) {
+      const reason = await objectionTo(host, ip, port);
+      if (reason) return reason;
     }
   }
   return undefined;

@@ -1,0 +1,43 @@
+import { stat, statfs } from 'node:fs/promises';
+import { join } from 'node:path';
+import { bytes } from '../../../../shared/domain/words.ts';
+import { ifReadable } from '../mounts/paths.ts';
+import { pathsOf } from '../options.ts';
+import type { Check } from './check.ts';
+import { nearestExisting } from './folder.ts';
+
+const MIB = 2 ** 20;
+/** A new member reserves two raft log files of 64 MB each, and needs a little for its database. */
+const FIRST_START_BYTES = 144 * MIB;
+/** One that has its log needs far less, and keeping it down could cost a quorum. */
+const RESTART_BYTES = 16 * MIB;
+const FILES_NEEDED = 16;
+
+/** What this user may still put on the file system that a folder is, or would be, on. */
+export async function roomAt(folder: string): Promise<{ bytes: number; files: number }> {
+  const { bsize, blocks, bfree, bavail, files, ffree } = await statfs(await nearestExisting(folder));
+  // Root may use the reserved blocks. A total of zero means that the file system keeps no count.
+  const free = process.geteuid?.() === 0 ? bfree : bavail;
+  return { bytes: blocks > 0 ? free * bsize : Infinity, files: files > 0 ? ffree : Infinity };
+}
+
+/** The next power of two, since free space moves all the time and each new message costs a report. */
+export const lessThan = (freeBytes: number): string =>
+  `less than ${bytes(2 ** Math.max(20, Math.floor(Math.log2(freeBytes)) + 1))}`;
+
+export const checkRoom: Check = async ({ options }, assignment) => {
+  const { host, etcdDir } = options;
+  const folder = assignment ? pathsOf(options).data(assignment) : etcdDir;
+  const hasLog = await ifReadable(stat(join(folder, 'member', 'wal')));
+  const needed = hasLog ? RESTART_BYTES : FIRST_START_BYTES;
+  const room = await roomAt(folder);
+  if (room.bytes >= needed && room.files >= FILES_NEEDED) return undefined;
+  const free = room.bytes < MIB ? 'no room' : `only ${Math.floor(room.bytes / MIB)} MiB free`;
+  const lack = room.bytes < needed ? `${free}, and etcd needs ${bytes(needed)} to start` : 'no inodes left';
+  return {
+    code: 'disk-full',
+    host,
+    message: `the disk under ${etcdDir} on ${host} has ${lack}`,
+    hint: `Make room or grow the volume, and Quorate goes on by itself. Data of former members lies in ${join(etcdDir, 'set-aside')}.`,
+  };
+};

@@ -1,0 +1,86 @@
+import { readdir, stat } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import type { Mount } from './mountinfo.ts';
+import { followLinks, ifReadable, readText, unescapeOctal } from './paths.ts';
+
+/** sysfs counts in these, whatever the disk's own sector size. */
+const SECTOR_BYTES = 512;
+/** Memory, optical and floppy drives. */
+const NO_DATA_DISK = /^(z?ram|sr|fd)\d/;
+
+export interface Disk {
+  path: string;
+  bytes: number;
+  serial: string | undefined;
+  /** Its name in /dev/disk/by-id, which unlike `path` is the same on every machine type and at every boot. */
+  stablePath: string | undefined;
+}
+
+const namesIn = async (folder: string) => ((await ifReadable(readdir(folder))) ?? []).sort();
+const attribute = async (...path: string[]) => (await readText(join(...path)))?.trim();
+
+/** The path of the device that fstab or a unit names. Undefined if it names none, as for NFS or tmpfs. */
+export function devicePathOf(source: string): string | undefined {
+  const [, tag, , value] = /^(UUID|LABEL|PARTUUID|PARTLABEL|ID)=(["']?)(.+)\2$/s.exec(source) ?? [];
+  if (!tag || !value) return /^\/(?!\/)/.test(source) ? source : undefined;
+  // As udev spells it in a link's name.
+  const name = value.replace(
+    /[^\w#+.:=@\P{ASCII}-]/gu,
+    (char) => `\\x${char.charCodeAt(0).toString(16).padStart(2, '0')}`,
+  );
+  return `/dev/disk/by-${tag.toLowerCase()}/${name}`;
+}
+
+/** Undefined if there is no telling: the links for UUIDs and labels are udev's, and a container has none. */
+export async function deviceExists(path: string): Promise<boolean | undefined> {
+  if (await ifReadable(stat(path))) return true;
+  return path.startsWith('/dev/disk/') && !(await ifReadable(stat('/dev/disk'))) ? undefined : false;
+}
+
+async function serialOf(folder: string): Promise<string | undefined> {
+  // virtio, NVMe and SCSI in turn. The last is a page of binary data with a four-byte header.
+  const serial =
+    (await attribute(folder, 'serial')) ||
+    (await attribute(folder, 'device', 'serial')) ||
+    (await readText(join(folder, 'device', 'vpd_pg80')))?.slice(4);
+  return serial?.replace(/[^ -~]/g, '').trim() || undefined;
+}
+
+/** Each device's link in by-id. One that holds model and serial is easier to recognise than a bare number. */
+async function stablePaths(root: string): Promise<Map<string, string>> {
+  const isNumber = (name: string) => Number(/^(wwn-|nvme-(eui|nvme)\.)/.test(name));
+  const paths = new Map<string, string>();
+  for (const name of (await namesIn(join(root, 'dev/disk/by-id'))).sort(
+    (a, b) => isNumber(a) - isNumber(b),
+  )) {
+    const device = basename(await followLinks(join(root, 'dev/disk/by-id', name)));
+    if (!paths.has(device)) paths.set(device, `/dev/disk/by-id/${name}`);
+  }
+  return paths;
+}
+
+/** The disks of which no part is mounted, is swap, or is held by LVM, RAID or encryption. `root` holds /sys, /dev and /proc. */
+export async function unmountedDisks(mounts: Mount[], root = '/'): Promise<Disk[]> {
+  const swaps = (await readText(join(root, 'proc/swaps')))?.match(/^\/\S+/gm)?.map(unescapeOctal) ?? [];
+  // btrfs mounts carry made-up device numbers, so names count too.
+  const sources = [...swaps, ...mounts.map(({ source }) => source)].filter((it) => it.startsWith('/dev/'));
+  const named = await Promise.all(sources.map(async (it) => basename(await followLinks(join(root, it)))));
+  const inUse = async (folder: string) => {
+    const number = await attribute(folder, 'dev');
+    if (named.includes(basename(folder)) || mounts.some(({ device }) => device === number)) return true;
+    return (await namesIn(join(folder, 'holders'))).length > 0;
+  };
+
+  const stable = await stablePaths(root);
+  const disks: Disk[] = [];
+  for (const name of await namesIn(join(root, 'sys/block'))) {
+    const folder = join(root, 'sys/block', name);
+    const bytes = Number(await attribute(folder, 'size')) * SECTOR_BYTES;
+    if (!bytes || NO_DATA_DISK.test(name) || (await attribute(folder, 'hidden')) === '1') continue;
+    const partitions = (await namesIn(folder)).filter((it) => it.startsWith(name));
+    const parts = [folder, ...partitions.map((it) => join(folder, it))];
+    if ((await Promise.all(parts.map(inUse))).includes(true)) continue;
+    disks.push({ path: `/dev/${name}`, bytes, serial: await serialOf(folder), stablePath: stable.get(name) });
+  }
+  return disks;
+}

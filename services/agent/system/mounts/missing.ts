@@ -1,0 +1,55 @@
+import { type MountEntry, parseFstab } from './fstab.ts';
+import { type Mount, readVolumes } from './mountinfo.ts';
+import { followLinks, lineageOf, readText } from './paths.ts';
+import { mountUnitAt } from './units.ts';
+
+const FSTAB = '/etc/fstab';
+/** Bind mounts of bind mounts are rare, and a circle of them must end. */
+const BINDS_FOLLOWED = 4;
+
+/** A mount point that should have something mounted on it, and has not. */
+export interface Gap {
+  point: string;
+  /** What the system's own files say belongs there. */
+  entry: (MountEntry & { file: string }) | undefined;
+  /** What is mounted elsewhere. */
+  volumes: Mount[];
+}
+
+export const isBind = ({ options }: MountEntry): boolean =>
+  options.includes('bind') || options.includes('rbind');
+
+async function fstabEntries(): Promise<(MountEntry & { file: string })[]> {
+  const entries = parseFstab((await readText(FSTAB)) ?? '');
+  // Following the links of a network mount that has nothing to do with us could hang with its server.
+  const isRemote = ({ source }: MountEntry) => /^(\/\/|[^/=]+:)/.test(source);
+  return Promise.all(
+    entries.map(async (entry) => {
+      const point = isRemote(entry) ? entry.point.replace(/\/+$/, '') : await followLinks(entry.point);
+      return { ...entry, point, file: FSTAB };
+    }),
+  );
+}
+
+/**
+ * The outermost mount point at or above `path` that is not mounted, of those that fstab, a systemd unit or
+ * `expected` names. One marked `noauto` counts too: data written beneath it would be hidden once it is mounted.
+ */
+export async function gapAbove(path: string, expected: string[], binds = 0): Promise<Gap | undefined> {
+  // First, since passing through an automount point is what brings its volume.
+  const lineage = lineageOf(await followLinks(path));
+  const volumes = await readVolumes();
+  if (!volumes) return undefined;
+  const [fstab, points] = await Promise.all([fstabEntries(), Promise.all(expected.map(followLinks))]);
+  for (const point of lineage) {
+    const entry = fstab.findLast((it) => it.point === point) ?? (await mountUnitAt(point));
+    const bound = entry && isBind(entry) ? await followLinks(entry.source) : undefined;
+    // A folder can be bound from beneath a mount point that is itself empty.
+    const behind =
+      bound && bound !== point && binds < BINDS_FOLLOWED && (await gapAbove(bound, expected, binds + 1));
+    if (behind) return behind;
+    const wanted = points.includes(point) || (entry !== undefined && bound !== point);
+    if (wanted && !volumes.some((it) => it.point === point)) return { point, entry, volumes };
+  }
+  return undefined;
+}

@@ -1,0 +1,52 @@
+import type { Bus } from '../../../shared/bus/bus.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
+import type { Report } from '../../../shared/contracts/report.ts';
+import { subjects } from '../../../shared/contracts/subjects.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { sleep } from '../../../shared/runtime/clock.ts';
+import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import { checkAgentVolume } from './checks/volume.ts';
+import type { AgentOptions } from './options.ts';
+
+/**
+ * Waits until the volume under the agent's own folder is there, or the signal aborts. A folder made in its place
+ * would get a new id, and the host would pass for a new machine whose data is lost.
+ */
+export async function awaitOwnVolume(options: AgentOptions, bus: Bus, runtime: Runtime): Promise<void> {
+  const { clock, random, log, signal } = runtime;
+  const { host, address, ports } = options;
+  const [agent, boot] = [random.id(), random.id()];
+  let stranded: Reason | undefined;
+  let number = 0;
+  const report = () =>
+    stranded &&
+    bus.publish(subjects.report(host), {
+      v: 1,
+      host,
+      agent,
+      address,
+      ports,
+      boot,
+      number: ++number,
+      wallMs: clock.wall().getTime(),
+      etcdVersions: [],
+      busyPorts: [],
+      members: [],
+      stranded,
+    } satisfies Report);
+
+  const listeners = [bus.onConnect(report), bus.subscribe(subjects.rollCall, report)];
+  try {
+    while (!signal.aborted) {
+      const said = stranded?.message;
+      stranded = await checkAgentVolume(options);
+      if (!stranded) return;
+      const { code, message, hint } = stranded;
+      if (message !== said) log.error({ code, hint }, `waiting for the agent's own folder: ${message}`);
+      report();
+      await sleep(clock, TIMING.recheckMs, signal);
+    }
+  } finally {
+    for (const stop of listeners) stop();
+  }
+}

@@ -1,0 +1,27 @@
+import { clientUrlOf } from '../../../../shared/contracts/address.ts';
+import type { Assignment } from '../../../../shared/contracts/assignment.ts';
+import type { Reason } from '../../../../shared/contracts/errors.ts';
+import type { EtcdStatus } from '../../../../shared/contracts/report.ts';
+import type { AgentOptions } from '../options.ts';
+import { alarmWarnings } from './alarms.ts';
+import type { FsyncGauge } from './fsync.ts';
+import { quotaWarning, roomWarning } from './space.ts';
+
+/** What is amiss with a member that runs all the same. `status` is undefined while it does not answer. */
+export async function warningsFor(
+  options: AgentOptions,
+  assignment: Assignment,
+  status: EtcdStatus | undefined,
+  gauge: FsyncGauge,
+): Promise<Reason[]> {
+  const { host, address, etcdDir } = options;
+  await gauge.read(clientUrlOf({ ...assignment.placement, address }), status?.raftIndex, performance.now());
+  const ofSpace = status
+    ? [
+        ...alarmWarnings(assignment, status),
+        quotaWarning(assignment, status),
+        await roomWarning(options, status),
+      ]
+    : [];
+  return [...ofSpace, gauge.warning(host, etcdDir)].filter((warning) => warning !== undefined);
+}

@@ -1,0 +1,58 @@
+import type { Command } from 'commander';
+import { messageOf } from '../../../shared/contracts/errors.ts';
+import type { ClusterView } from '../../../shared/contracts/views.ts';
+import { type ClientFlags, clientCommand } from '../flags.ts';
+import { withClient } from '../session.ts';
+import { inert, print, printJson } from '../terminal.ts';
+
+/** The states of a monitoring plugin. Each exits with its place in this list. */
+const STATES = ['OK', 'WARNING', 'CRITICAL', 'UNKNOWN'] as const;
+type State = (typeof STATES)[number];
+
+export const CHECK_UNKNOWN = STATES.indexOf('UNKNOWN');
+
+const EXIT_CODES = `
+Exit codes:
+  0 healthy, 1 degraded, 2 unavailable, 3 unknown or any error.
+  A cluster that is forming exits 1 if it serves writes, and 2 if not.`;
+
+export function stateOf({ health, available }: Pick<ClusterView, 'health' | 'available'>): State {
+  switch (health) {
+    case 'healthy':
+      return 'OK';
+    case 'degraded':
+      return 'WARNING';
+    case 'forming':
+      return available ? 'WARNING' : 'CRITICAL';
+    case 'unavailable':
+      return 'CRITICAL';
+    case 'unknown':
+      return 'UNKNOWN';
+  }
+}
+
+/** Monitors take what follows a bar for performance data. */
+const printLine = (state: State, text: string): void =>
+  print(`${state}: ${inert(text).replaceAll('|', '/')}`);
+
+/** A monitor shows only stdout, so a failure is said there too. */
+export const printCheckFailure = (error: unknown): void =>
+  printLine('UNKNOWN', messageOf(error).replace(/^error: |\n.*/gs, ''));
+
+export const check = (program: Command) =>
+  clientCommand(program, 'check <cluster>')
+    .description("for monitoring: say a cluster's health in one line and in the exit code")
+    .addHelpText('after', EXIT_CODES)
+    .action((cluster: string, flags: ClientFlags) =>
+      withClient(flags, async (quorate, signal) => {
+        const view = await quorate.cluster(cluster, { signal });
+        const { name, health, available, failureTolerance, summary, warnings } = view;
+        const reasons = view.members.flatMap(({ reason }) => reason ?? []);
+        const state = stateOf(view);
+        process.exitCode = STATES.indexOf(state);
+        if (flags.json)
+          return printJson({ name, state, health, available, failureTolerance, summary, reasons, warnings });
+        const codes = [...reasons, ...warnings].map(({ code, host }) => (host ? `${host}: ${code}` : code));
+        printLine(state, codes.length > 0 ? `${summary} (${[...new Set(codes)].join(', ')})` : summary);
+      }),
+    );
