@@ -6,6 +6,7 @@ import { agent } from './commands/agent.ts';
 import { check } from './commands/check.ts';
 import { destroy } from './commands/destroy.ts';
 import { dev } from './commands/dev.ts';
+import { doctor } from './commands/doctor.ts';
 import { drain, undrain } from './commands/drain.ts';
 import { env } from './commands/env.ts';
 import { events } from './commands/events.ts';
@@ -22,7 +23,7 @@ import { inert } from './terminal.ts';
 const GROUPS: Record<string, ((program: Command) => unknown)[]> = {
   'Run:': [dev, server, agent],
   'Change:': [form, add, remove, replace, pause, resume, drain, undrain, adopt, destroy],
-  'Look:': [status, hosts, events, env, wait, check],
+  'Look:': [status, hosts, events, env, wait, check, doctor],
 };
 
 const EXIT_CODES = `

@@ -2,9 +2,10 @@ import { type Command, Option } from 'commander';
 import { Address, PortRangeText } from '../../../shared/contracts/address.ts';
 import { Name } from '../../../shared/contracts/names.ts';
 import { natsOption, parsedBy, repeated } from '../flags.ts';
+import { agentStatus } from './agent-status.ts';
 
-export const agent = (program: Command) =>
-  program
+export function agent(program: Command): void {
+  const command = program
     .command('agent')
     .description("run this host's agent, which starts and watches its etcd members")
     .option('--host <name>', 'the name of this host (required)', parsedBy(Name))
@@ -30,3 +31,5 @@ export const agent = (program: Command) =>
     .option('--etcd-bin <file>', 'an etcd program; may be repeated (default: the one on PATH)', repeated)
     .option('--json', 'log JSON even on a terminal')
     .action(async (flags) => (await import('../hosting/agent.ts')).hostAgent(flags));
+  agentStatus(command);
+}

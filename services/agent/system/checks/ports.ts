@@ -50,10 +50,13 @@ async function objectionTo(host: string, ip: string, port: number): Promise<Reas
   };
 }
 
-/** Any two ports of the range will do for a member to come, so busy ones matter only if fewer are left. */
+/** Any pair of the range will do for a member to come, so busy ports matter only if they leave none. */
 async function portsInTheWay(options: AgentOptions): Promise<number[]> {
   const busy = await busyPortsOf(options, () => []);
-  return options.ports.last - options.ports.first + 1 - busy.length < 2 ? busy : [];
+  for (let port = options.ports.first; port < options.ports.last; port += 2) {
+    if (!busy.includes(port) && !busy.includes(port + 1)) return [];
+  }
+  return busy;
 }
 
 export const checkPorts: Check = async ({ options }, assignment) => {

@@ -1,0 +1,77 @@
+import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
+import type { MemberEvent, Stage } from '../../../shared/contracts/events.ts';
+import { isRunningStage } from '../../../shared/contracts/events.ts';
+import { holderOf } from '../../../shared/runtime/lock.ts';
+import type { MemberRecord } from '../record.ts';
+import { readIdentity, readRecords } from './agent-folder.ts';
+import { checkAgentVolume } from './checks/volume.ts';
+import { diagnose } from './diagnosis.ts';
+import { lastRunOf } from './etcd-log.ts';
+import { findEtcd } from './etcd-process.ts';
+import { pathsOf } from './options.ts';
+
+export interface MemberStatus {
+  cluster: string;
+  id: string | null;
+  /** The last that the agent stored. With no agent running, it may no longer be true. */
+  stage: Stage;
+  retired: boolean;
+  /** Of its etcd, if that runs now. */
+  etcdPid: number | null;
+  reason: Reason | undefined;
+  dataFolder: string | null;
+  log: string;
+  /** Events that the log has not yet acknowledged. */
+  undelivered: MemberEvent[];
+}
+
+export interface AgentStatus {
+  host: string;
+  dir: string;
+  running: boolean;
+  pid: number | null;
+  members: MemberStatus[];
+}
+
+async function memberStatus(
+  { assignment, stage, reason, retired, outbox }: MemberRecord,
+  paths: ReturnType<typeof pathsOf>,
+  watched: boolean,
+): Promise<MemberStatus> {
+  const [folder, log] = [paths.data(assignment), paths.log(assignment)];
+  const etcd = retired ? undefined : await findEtcd(folder);
+  // It has exited since the agent last looked, so the record has no reason for it.
+  const unnoticed =
+    !etcd && isRunningStage(stage) && diagnose(assignment.host, await lastRunOf(log), {}, log);
+  const hint = `Start the agent, which looks after it. Its log is ${log}`;
+  return {
+    cluster: assignment.cluster,
+    id: assignment.identity?.memberId ?? assignment.memberId ?? null,
+    stage,
+    retired: retired !== undefined,
+    etcdPid: etcd?.pid ?? null,
+    reason: unnoticed ? { ...unnoticed, ...(watched ? {} : { hint }) } : reason,
+    dataFolder: retired ? (retired.setAside ?? null) : folder,
+    log,
+    undelivered: outbox,
+  };
+}
+
+/** What an agent's folder and the host's processes say, with no bus and whether or not the agent runs. */
+export async function agentStatus(dir: string, requireMount?: string): Promise<AgentStatus> {
+  const identity = await readIdentity(dir);
+  if (!identity) {
+    throw new QuorateError(
+      (await checkAgentVolume({ host: 'this host', dir, etcdDir: dir, requireMount })) ?? {
+        code: 'no-agent-folder',
+        message: `no agent has run in ${dir}`,
+        hint: "Pass the agent's own --dir. If that lies on a volume, check that it is mounted.",
+      },
+    );
+  }
+  const [pid, records] = await Promise.all([holderOf(dir), readRecords(dir)]);
+  const paths = pathsOf({ dir, etcdDir: identity.etcdDir });
+  const running = pid !== undefined;
+  const members = await Promise.all(records.map((record) => memberStatus(record, paths, running)));
+  return { host: identity.host, dir, running, pid: pid ?? null, members };
+}

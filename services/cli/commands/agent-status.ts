@@ -1,0 +1,58 @@
+import { resolve } from 'node:path';
+import type { Command } from 'commander';
+import { count } from '../../../shared/domain/words.ts';
+import type { AgentStatus, MemberStatus } from '../../agent/system/status.ts';
+import { UsageError } from '../exit.ts';
+import { type Colors, colorsFor, inert, print, printJson, table, toned } from '../terminal.ts';
+
+interface Flags {
+  dir?: string;
+  requireMount?: string;
+  json?: boolean;
+}
+
+function memberLines(member: MemberStatus, colors: Colors): string[] {
+  const { cluster, id, stage, retired, etcdPid, reason, dataFolder, log, undelivered } = member;
+  const etcd = etcdPid === null ? 'etcd is not running' : `etcd runs (pid ${etcdPid})`;
+  const stages = undelivered.map(({ type }) => type.replace('member.', '')).join(', ');
+  const facts = {
+    member: id,
+    reason: reason && `${reason.message} [${reason.code}]`,
+    hint: reason?.hint,
+    data: dataFolder,
+    log,
+    undelivered: undelivered.length > 0 && `${count(undelivered.length, 'event')} (${stages})`,
+  };
+  return [
+    '',
+    `${colors.bold(cluster)}: ${retired ? 'retired' : `${toned(stage, colors)}, ${etcd}`}`,
+    ...table(
+      Object.entries(facts).flatMap(([label, value]) => (value ? [[`  ${label}`, inert(value)]] : [])),
+    ),
+  ];
+}
+
+function statusLines({ host, pid, members }: AgentStatus, colors: Colors): string[] {
+  const agent =
+    pid === null ? 'is not running, so the stages are those that it last saw' : `runs (pid ${pid})`;
+  const ordered = members.toSorted((a, b) => Number(a.retired) - Number(b.retired));
+  return [
+    colors.bold(`The agent of ${host} ${agent}.`),
+    ...(members.length === 0 ? ['It has no members.'] : ordered.flatMap((it) => memberLines(it, colors))),
+  ];
+}
+
+export const agentStatus = (agent: Command) =>
+  agent
+    .command('status')
+    .description("show this host's members and their reasons, with no bus")
+    .option('--dir <folder>', "the agent's folder (required)")
+    .option('--json', 'print the result as JSON')
+    .action(async (_: unknown, command: Command) => {
+      const { dir, requireMount, json } = command.optsWithGlobals<Flags>();
+      if (!dir) throw new UsageError('agent status needs --dir');
+      const local = await import('../../agent/system/status.ts');
+      const status = await local.agentStatus(resolve(dir), requireMount && resolve(requireMount));
+      if (json) printJson(status);
+      else print(...statusLines(status, colorsFor(process.stdout)));
+    });

@@ -1,0 +1,81 @@
+import type { Command } from 'commander';
+import { NatsBus } from '../../../shared/bus/nats-bus.ts';
+import type { Finding } from '../../../shared/contracts/doctor.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
+import { count } from '../../../shared/domain/words.ts';
+import type { Quorate } from '../../../shared/sdk/client.ts';
+import { busUrl } from '../../../shared/sdk/local.ts';
+import { examineBus } from '../doctor/bus.ts';
+import { examineCluster } from '../doctor/clusters.ts';
+import { examineHosts } from '../doctor/hosts.ts';
+import { EXIT } from '../exit.ts';
+import { type ClientFlags, clientCommand } from '../flags.ts';
+import { withClient } from '../session.ts';
+import { type Colors, colorsFor, inert, print, printJson, reasonLines, table } from '../terminal.ts';
+
+const TITLES: Record<Finding['area'], string> = { bus: 'Control plane', host: 'Hosts', cluster: 'Clusters' };
+
+const EXIT_CODES = `
+Exit codes:
+  0 nothing is wrong, 1 something is, 4 the bus is unreachable.`;
+
+/** A host's fault is also its member's. It is told once, where it first appears. */
+const distinct = (reasons: Reason[]): Reason[] => [
+  ...new Map(reasons.map((reason) => [reason.message, reason])).values(),
+];
+
+function reportLines(findings: Finding[], colors: Colors): string[] {
+  const section = (title: string, lines: string[]) =>
+    lines.length > 0 ? [colors.bold(title), ...lines, ''] : [];
+  const overview = Object.entries(TITLES).flatMap(([area, title]) => {
+    const rows = findings
+      .filter((finding) => finding.area === area)
+      .map(({ name, summary, problems }) => [
+        problems.length > 0 ? colors.red('  FAIL') : colors.green('  ok  '),
+        name,
+        inert(summary),
+      ]);
+    return section(title, table(rows));
+  });
+  const notes = distinct(findings.flatMap(({ notes }) => notes));
+  const problems = distinct(findings.flatMap(({ problems }) => problems));
+  return [
+    ...overview,
+    ...section(
+      'Notes',
+      notes.flatMap((note) => reasonLines('- ', note, colors)),
+    ),
+    colors.bold(
+      problems.length > 0 ? `What to do (${count(problems.length, 'problem')})` : 'Nothing is wrong.',
+    ),
+    ...problems.flatMap((problem) => reasonLines(`- [${inert(problem.code)}] `, problem, colors)),
+  ];
+}
+
+async function examine(flags: ClientFlags, quorate: Quorate, signal: AbortSignal): Promise<Finding[]> {
+  // The SDK keeps its connection to itself, and has no word for the stream or for check-ups.
+  const bus = await NatsBus.connect({ url: await busUrl(flags.nats), name: 'quorate doctor' });
+  try {
+    const { findings, views } = await examineBus(bus, quorate, signal);
+    if (!views) return findings;
+    return [
+      ...findings,
+      ...(await examineHosts(views.hosts, bus, signal)),
+      ...views.clusters.map(examineCluster),
+    ];
+  } finally {
+    await bus.close();
+  }
+}
+
+export const doctor = (program: Command) =>
+  clientCommand(program, 'doctor')
+    .description('check the bus, every host and every cluster now, and say what to do')
+    .addHelpText('after', EXIT_CODES)
+    .action(async (flags: ClientFlags) => {
+      const findings = await withClient(flags, (quorate, signal) => examine(flags, quorate, signal));
+      const ok = findings.every(({ problems }) => problems.length === 0);
+      process.exitCode = ok ? EXIT.done : EXIT.failed;
+      if (flags.json) printJson({ ok, findings });
+      else print(...reportLines(findings, colorsFor(process.stdout)));
+    });

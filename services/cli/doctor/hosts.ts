@@ -1,0 +1,64 @@
+import { type Bus, BusError } from '../../../shared/bus/bus.ts';
+import { CheckUp, type CheckUpRequest, type Finding } from '../../../shared/contracts/doctor.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
+import { parseBody } from '../../../shared/contracts/parse.ts';
+import { subjects } from '../../../shared/contracts/subjects.ts';
+import type { HostView } from '../../../shared/contracts/views.ts';
+import { agentSilent } from '../../../shared/domain/views/explain.ts';
+import { list } from '../../../shared/domain/words.ts';
+import { abortable } from '../../../shared/runtime/abort.ts';
+
+/** The checks may have to outwait a DNS server, or an etcd that hangs on `--version`. */
+const CHECK_UP_TIMEOUT_MS = 15_000;
+
+async function checkUp({ name, address, ports }: HostView, bus: Bus): Promise<Reason[]> {
+  const unanswered = (why: string): Reason => ({
+    code: 'check-up-unanswered',
+    host: name,
+    message: `the agent on ${name} did not run its host checks (${why})`,
+    hint: `It may just have stopped, or hang on a disk. On ${name}, read its log and run: quorate agent status --dir DIR`,
+  });
+  try {
+    const request: CheckUpRequest = { of: { address, ports } };
+    const answer = parseBody(
+      CheckUp,
+      await bus.request(subjects.checkUp(name), request, CHECK_UP_TIMEOUT_MS),
+      Infinity,
+    );
+    return answer.ok
+      ? answer.value.problems
+      : [unanswered(`its answer cannot be read: ${answer.error.message}`)];
+  } catch (error) {
+    if (!(error instanceof BusError)) throw error;
+    return [unanswered(error.message)];
+  }
+}
+
+async function examineHost(view: HostView, bus: Bus): Promise<Finding> {
+  const { name, online, address, drained, etcdVersions, clusters, warnings } = view;
+  // An agent that waits for its own folder counts as offline, and has said why.
+  const explained = warnings.some(({ code }) => code === 'volume-missing');
+  const silence = explained ? [] : [agentSilent(name, '')];
+  const facts = [
+    online ? `online at ${address}` : `offline, last at ${address}`,
+    etcdVersions.length > 0 && `etcd ${list(etcdVersions)}`,
+    clusters.length > 0 ? `in ${list(clusters)}` : 'in no cluster',
+  ];
+  const drainNote = {
+    code: 'host-drained',
+    host: name,
+    message: `${name} is drained`,
+    hint: `To bring it back: quorate undrain ${name}`,
+  };
+  return {
+    area: 'host',
+    name,
+    summary: facts.filter(Boolean).join(', '),
+    problems: [...(online ? await checkUp(view, bus) : silence), ...warnings],
+    notes: drained ? [drainNote] : [],
+  };
+}
+
+/** What the views say of each host, and what its checks find now. */
+export const examineHosts = (views: HostView[], bus: Bus, signal: AbortSignal): Promise<Finding[]> =>
+  abortable(Promise.all(views.map((view) => examineHost(view, bus))), signal);
