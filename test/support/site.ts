@@ -30,6 +30,8 @@ export interface AgentSetup {
   folder?: string;
   args?: string[];
   env?: NodeJS.ProcessEnv;
+  /** A command that becomes the agent, whose own command line follows it: to enter a namespace, say. */
+  wrapper?: string[];
 }
 
 /** A control plane and its hosts as real processes on loopback, in a folder and a block of ports of their own. */
@@ -145,7 +147,8 @@ export class Site {
       '--ports',
       ports,
     ];
-    const child = this.launch(['agent', ...args, '--etcd-bin', setup.etcdBin, ...setup.args], setup.env);
+    const agent = [process.execPath, CLI, 'agent', ...args, '--etcd-bin', setup.etcdBin, ...setup.args];
+    const child = this.spawn([...(setup.wrapper ?? []), ...agent], setup.env);
     this.services.set(folder, child);
     return child;
   }

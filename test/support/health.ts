@@ -1,0 +1,89 @@
+import { deepStrictEqual } from 'node:assert';
+import { rm } from 'node:fs/promises';
+import { connect } from 'nats';
+import { subjects } from '../../shared/contracts/subjects.ts';
+import type { ClusterView } from '../../shared/sdk/index.ts';
+import type { Site } from './site.ts';
+import { until } from './until.ts';
+
+export const memberOn = (view: ClusterView, host: string) => view.members.find((it) => it.host === host);
+export const warningOf = (view: ClusterView, code: string) => view.warnings.find((it) => it.code === code);
+export const idsOf = (view: ClusterView) =>
+  Object.fromEntries(view.members.map(({ host, id }) => [host, id]));
+export const followersOf = (view: ClusterView) =>
+  view.members.map(({ host }) => host).filter((host) => host !== view.leader);
+
+/** Healthy, settled, led and with nothing to warn of: where every fault must end. */
+export const isWhole = (view: ClusterView) =>
+  view.health === 'healthy' && view.settled && view.leader !== null && view.warnings.length === 0;
+
+/** The verdicts in the log since the first `healthy`: a founder that is slow to start can put others before it. */
+export async function verdicts(site: Site, cluster: string) {
+  const events = await site.events(cluster);
+  const all = events.flatMap((event) => (event.type === 'cluster.health-changed' ? event.health : []));
+  return all.slice(Math.max(0, all.indexOf('healthy')));
+}
+
+export const verdictLogged = (site: Site, cluster: string, health: string) =>
+  until(`the log's last verdict is ${health}`, async () => (await verdicts(site, cluster)).at(-1) === health);
+
+/** The causes of the repairs that Quorate has started, oldest first. */
+export async function repairs(site: Site, cluster: string) {
+  const events = await site.events(cluster);
+  return events.flatMap((event) =>
+    event.type === 'operation.opened' && event.kind === 'repair' ? event.cause : [],
+  );
+}
+
+/** Forms a cluster, and waits until both the view and the log call it healthy. */
+export async function formWhole(site: Site, cluster: string, hosts: string[], more?: object) {
+  await site.form(cluster, hosts, more);
+  await verdictLogged(site, cluster, 'healthy');
+  return site.viewWhere(cluster, (view) => view.health === 'healthy' && view.leader !== null);
+}
+
+/** Stops or continues a host's agent and etcd, as when its virtual machine is paused. */
+export async function signalHost(site: Site, host: string, signal: 'SIGSTOP' | 'SIGCONT') {
+  const pids = await site.etcdPids(host);
+  site.services.get(host).signal(signal);
+  for (const pid of pids) process.kill(pid, signal);
+}
+
+/** Ends a host's etcd and has `harm` done to its data folder, before its agent can start it again. */
+export async function harmData(
+  site: Site,
+  cluster: string,
+  host: string,
+  harm: (folder: string) => Promise<unknown> = (folder) => rm(folder, { recursive: true }),
+) {
+  const folder = await site.dataFolder(host, cluster);
+  const agent = site.services.get(host);
+  agent.signal('SIGSTOP');
+  await site.signalEtcd(host, 'SIGKILL');
+  await until(`etcd on ${host} is gone`, async () => (await site.etcdPids(host)).length === 0);
+  await harm(folder);
+  agent.signal('SIGCONT');
+}
+
+/** Waits for `count` more reports from each host. Each one wakes the controller, so what it has not done by then it declined. */
+export async function heartbeats(site: Site, hosts: string[], count: number) {
+  const nats = await connect({ servers: site.natsUrl });
+  const heard = hosts.map((host) => nats.subscribe(subjects.report(host), { callback: () => undefined }));
+  await until(`${hosts} have reported ${count} times`, () =>
+    heard.every((it) => it.getReceived() >= count),
+  ).finally(() => nats.close());
+}
+
+/** Waits until a cluster is whole with a new member on `host`, and checks that etcd agrees and no other id changed. */
+export async function rebuilt(site: Site, before: ClusterView, host: string) {
+  const view = await site.viewWhere(
+    before.name,
+    (view) => isWhole(view) && memberOn(view, host).id !== memberOn(before, host).id,
+  );
+  const listed = await site.memberList(view.endpoints);
+  deepStrictEqual(Object.fromEntries(listed.map((it) => [it.host, it.id])), {
+    ...idsOf(before),
+    [host]: memberOn(view, host).id,
+  });
+  return view;
+}

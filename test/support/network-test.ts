@@ -1,0 +1,14 @@
+import { Network, whyNoNetwork } from './network.ts';
+import { test as base } from './test.ts';
+
+const obstacle = whyNoNetwork();
+if (obstacle) console.warn(`Skipping tests on namespaced hosts: ${obstacle}.`);
+
+/** `test` with a `network` for its `site`, whose server runs. Where there can be none, it is skipped and says why. */
+export const test = base.extend<{ network: Network }>({
+  network: async ({ site, skip }, use) => {
+    if (obstacle) skip(obstacle);
+    const [network] = await Promise.all([Network.create(site), site.startServer()]);
+    await use(network);
+  },
+});
