@@ -49,16 +49,17 @@ export class Agent {
   /** Runs until the signal aborts, and leaves every etcd running. */
   async run(): Promise<void> {
     const { bus, machine } = this.#around;
-    const { host, agent } = machine;
+    const { host } = machine;
+    const { boot } = this.#reporter;
     for (const record of await this.#load())
       this.#enrol(new Ledger(record, this.#around, this.#neighbours.report));
     await Promise.all([...this.#members.values()].map((member) => member.resume()));
     for (const member of this.#members.values()) this.#loops.push(member.run());
 
     const subscriptions = [
-      bus.subscribe(subjects.assign(host, agent), (message) => this.#onAssignment(message)),
-      bus.subscribe(subjects.probe(host, agent), (message) => this.#onProbe(message)),
-      bus.subscribe(subjects.turnAway(host, agent), (message) => this.#onTurnedAway(message)),
+      bus.subscribe(subjects.assign(host, boot), (message) => this.#onAssignment(message)),
+      bus.subscribe(subjects.probe(host, boot), (message) => this.#onProbe(message)),
+      bus.subscribe(subjects.turnAway(host, boot), (message) => this.#onTurnedAway(message)),
     ];
     await this.#reporter.run(() =>
       this.#active().flatMap(({ supervisor: { assignment } }) => [
@@ -112,8 +113,7 @@ export class Agent {
 
   async #take(assignment: Assignment): Promise<void> {
     const known = this.#members.get(assignment.member);
-    if (known?.ledger.record.retired)
-      return assignment.intent === 'retire' ? this.#repeatFarewell(known.ledger) : undefined;
+    if (known?.ledger.record.retired) return this.#repeatFarewell(known.ledger, assignment);
     if (known) return known.assign(assignment);
 
     const ledger = await Ledger.accept(
@@ -130,14 +130,23 @@ export class Agent {
   }
 
   /** A controller that keeps asking has not seen the member's last event, which the log must have lost. */
-  async #repeatFarewell(ledger: Ledger): Promise<void> {
-    const { assignment, retired, outbox } = ledger.record;
+  async #repeatFarewell(ledger: Ledger, { intent }: Assignment): Promise<void> {
+    const { assignment, retired, outbox, reason } = ledger.record;
     const now = this.#around.clock.now();
     const firstAskedAt = this.#farewells.get(assignment.member) ?? now;
     this.#farewells.set(assignment.member, firstAskedAt);
     if (outbox.length > 0 || now - firstAskedAt < TIMING.silenceMs) return;
     this.#farewells.delete(assignment.member);
-    await ledger.announce('stopped', { retired: true, setAside: retired?.setAside });
+    const farewell = { retired: true, setAside: retired?.setAside };
+    if (intent === 'retire') return ledger.announce('stopped', farewell);
+    if (reason) return;
+    const { host, cluster } = assignment;
+    const message = `${host} has stood down for good, on a decision that the event log has since lost`;
+    const hint = `It does not start again. Repeat the command that ended it, or rebuild it: quorate replace ${cluster} ${host} ${host}`;
+    await ledger.announce('stopped', {
+      ...farewell,
+      reason: { code: 'member-retired', host, message, hint },
+    });
   }
 
   async #onProbe(message: Message): Promise<void> {

@@ -69,6 +69,7 @@ async function tryOnce(
   const peers = peerEndpoints(assignment).filter(({ id }) => action.kind !== 'remove' || id !== targetId);
   const [through] = await answering(etcd, peers, 1);
   if (!through) {
+    if (action.kind === 'step-down' && action.allowDowntime) return { state: 'done' };
     const message = `no member of ${assignment.cluster} serves a read to the agent on ${assignment.host}, which is to ${describe(action)}`;
     return { state: 'outage', reason: { code: 'cluster-unreachable', host, message, hint: RETRIED } };
   }
@@ -88,12 +89,18 @@ async function tryOnce(
   // Last of all before the call, since etcd itself takes a voter that froze seconds ago for a live one.
   const checkedAt = clock.now();
   const [answered] = await Promise.all([
-    needed > 0 ? answering(etcd, endpoints(voters), needed) : [],
+    needed > 0
+      ? answering(
+          etcd,
+          endpoints(voters).filter(({ drained }) => !drained),
+          needed,
+        )
+      : [],
     action.kind === 'promote' && target && etcd.status(target),
   ]);
   if (answered.length < needed) {
     const silent = endpoints(voters).filter((voter) => !answered.some(({ id }) => id === voter.id));
-    const message = `the agent on ${assignment.host} does not ${describe(action)}: that needs ${needed} of the other voters, and ${list(silent.map((it) => it.host))} did not answer`;
+    const message = `the agent on ${assignment.host} does not ${describe(action)}: that needs ${needed} of the other voters, and ${list(silent.map((it) => it.host))} ${silent.some(({ drained }) => drained) ? 'cannot be counted on' : 'did not answer'}`;
     const hint =
       'This goes on by itself once they answer. Agents must be able to reach the client ports of the other members.';
     return { state: 'outage', reason: { code: 'quorum-at-risk', host, message, hint } };

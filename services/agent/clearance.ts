@@ -63,9 +63,8 @@ export async function greetPeers(
   assignment: Assignment,
   { etcd }: Surroundings,
 ): Promise<{ reason?: Reason; listed: boolean }> {
-  const { host, clusterId } = assignment;
-  if (clusterId === undefined) return { listed: true };
-  const peers = assignment.peers.filter((peer) => peer.host !== host).map((peer) => ({ ...peer, clusterId }));
+  const { host } = assignment;
+  const peers = peerEndpoints(assignment).filter((peer) => peer.host !== host);
   const answers = await Promise.all(peers.map((peer) => orError(etcd.greet(peer))));
   const failed = (kind?: EtcdError['kind']) =>
     peers.filter(

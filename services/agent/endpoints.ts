@@ -1,10 +1,15 @@
 import { clientUrlOf, peerUrlOf } from '../../shared/contracts/address.ts';
-import type { Peer } from '../../shared/contracts/assignment.ts';
+import type { Assignment } from '../../shared/contracts/assignment.ts';
 import type { RosterMember } from '../../shared/contracts/report.ts';
 import type { Endpoint } from './etcd.ts';
 import type { Enlisted } from './machine.ts';
 
-export type PeerEndpoint = Endpoint & Peer;
+export type PeerEndpoint = Endpoint & {
+  witness: boolean;
+  drained: boolean;
+  /** Leaving, drained or foreign, and so a poor choice of leader. */
+  away: boolean;
+};
 
 /** The agent's own member, at the address that its etcd really has. */
 export function ownEndpoint({ host, identity, placement }: Enlisted, address: string): Endpoint {
@@ -13,8 +18,21 @@ export function ownEndpoint({ host, identity, placement }: Enlisted, address: st
   return { host, id, clusterId, clientUrl: clientUrlOf(here), peerUrl: peerUrlOf(here) };
 }
 
-export const peerEndpoints = ({ peers, identity }: Enlisted): PeerEndpoint[] =>
-  peers.map((peer) => ({ ...peer, clusterId: identity.clusterId }));
+export const peerEndpoints = ({ peers, bootstrap }: Assignment): PeerEndpoint[] =>
+  peers.flatMap(({ host, id, witness, leaving, drain, placement }) =>
+    bootstrap
+      ? {
+          host,
+          id,
+          witness,
+          drained: drain !== undefined,
+          away: leaving || drain !== undefined,
+          clusterId: bootstrap.clusterId,
+          clientUrl: clientUrlOf(placement),
+          peerUrl: peerUrlOf(placement),
+        }
+      : [],
+  );
 
 /** An entry of etcd's list, as the assignment knows it or, for one that it does not know, as the list has it. */
 export function listedEndpoint(
@@ -23,5 +41,5 @@ export function listedEndpoint(
 ): PeerEndpoint {
   const { clusterId } = assignment.identity;
   const known = peerEndpoints(assignment).find((peer) => peer.id === id);
-  return known ?? { host: id, id, clusterId, peerUrl, clientUrl, witness: false, away: true };
+  return known ?? { host: id, id, clusterId, peerUrl, clientUrl, witness: false, drained: false, away: true };
 }

@@ -49,13 +49,7 @@ export class Executor {
       const over = this.progress !== undefined && this.progress.state !== 'waiting';
       if (!assignment || !step || !isEnlisted(assignment) || !this.#holds(step.id) || over) {
         failures = 0;
-        // That the others could spare a member was true then; it is checked anew if the controller was away.
-        if (step?.action.kind === 'step-down' && this.progress?.state === 'done') {
-          await change(TIMING.probeTimeoutMs, signal);
-          this.#progress = undefined;
-        } else {
-          await change(Infinity, signal);
-        }
+        await change(Infinity, signal);
         continue;
       }
 

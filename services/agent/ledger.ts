@@ -2,7 +2,7 @@ import { BusError } from '../../shared/bus/bus.ts';
 import type { Assignment } from '../../shared/contracts/assignment.ts';
 import { messageOf } from '../../shared/contracts/errors.ts';
 import { LOG_VERSION, type MemberEvent, type Stage, stageOf } from '../../shared/contracts/events.ts';
-import { readEntry } from '../../shared/contracts/log.ts';
+import { type Entry, readEntry } from '../../shared/contracts/log.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { Bell } from '../../shared/runtime/bell.ts';
@@ -95,14 +95,26 @@ export class Ledger {
   /** Publishes the outbox until `signal` aborts. */
   async deliver(signal: AbortSignal): Promise<void> {
     const { bus, random, log } = this.#around;
-    const stopListening = bus.onConnect(() => this.#mail.ring());
+    let connections = 0;
+    let verifiedAt = this.#record.delivered ? -1 : 0;
+    const stopListening = bus.onConnect(() => {
+      connections += 1;
+      this.#mail.ring();
+    });
     let doubtful = this.#record.outbox[0]?.id;
     for (let failures = 0; !signal.aborted; ) {
       const more = this.#mail.listen();
       const [event] = this.#record.outbox;
       try {
-        if (event) await this.#publish(event, event.id === doubtful);
-        else await more(Infinity, signal);
+        if (verifiedAt !== connections) {
+          const connection = connections;
+          await this.#verify();
+          verifiedAt = connection;
+        } else if (event) {
+          await this.#publish(event, event.id === doubtful);
+        } else {
+          await more(Infinity, signal);
+        }
         failures = 0;
       } catch (error) {
         doubtful = event?.id;
@@ -114,17 +126,29 @@ export class Ledger {
     stopListening();
   }
 
+  /** A server that was away may have lost the end of its log. If the member's stage went with it, that is sent again. */
+  async #verify(): Promise<void> {
+    const { delivered } = this.#record;
+    if (!delivered || holds(await this.#around.bus.log.get({ seq: delivered.seq }), delivered.event)) return;
+    await this.#write(({ outbox }) => ({ outbox: [delivered.event, ...outbox], delivered: undefined }));
+  }
+
   async #publish(event: MemberEvent, mayHaveLanded: boolean): Promise<void> {
     const { log } = this.#around.bus;
     const subject = subjects.memberEvent(event.cluster, event.host, stageOf(event));
     // The server forgets message ids after two minutes, and an outage or a restart can take longer.
     const last = mayHaveLanded ? await log.get({ subject }) : undefined;
-    const reading = last && readEntry(last);
-    if (reading?.kind !== 'member' || reading.event.id !== event.id) {
-      // The report goes first, so that whoever sees the event finds the evidence for it in the view.
-      this.#report();
-      await log.appendOnce(subject, event);
-    }
-    await this.#write(({ outbox }) => ({ outbox: outbox.filter(({ id }) => id !== event.id) }));
+    // The report goes first, so that whoever sees the event finds the evidence for it in the view.
+    this.#report();
+    const seq = last && holds(last, event) ? last.seq : await log.appendOnce(subject, event);
+    await this.#write(({ outbox }) => ({
+      outbox: outbox.filter(({ id }) => id !== event.id),
+      delivered: { event, seq },
+    }));
   }
+}
+
+function holds(entry: Entry | undefined, event: MemberEvent): boolean {
+  const reading = entry && readEntry(entry);
+  return reading?.kind === 'member' && reading.event.id === event.id;
 }

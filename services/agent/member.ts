@@ -56,16 +56,16 @@ export class LocalMember {
 
   /** With `since`, only what probes begun since then have shown. */
   observation(since?: number): Observation {
-    const { assignment, stage, reason } = this.ledger.record;
+    const { assignment, stage } = this.ledger.record;
     const { cluster, incarnation, member, decision } = assignment;
-    const { process, ready, trouble } = this.supervisor;
+    const { process, ready, reason } = this.supervisor;
     return {
       cluster,
       incarnation,
       member,
       decision,
       stage,
-      reason: trouble ?? reason,
+      reason,
       ready,
       process: process && { pid: process.pid, address: process.address },
       step: this.#executor.progress,
@@ -74,7 +74,7 @@ export class LocalMember {
   }
 
   async freshObservation(): Promise<Observation> {
-    return this.observation(await this.#watch.look());
+    return { ...this.observation(await this.#watch.look()), assignment: this.ledger.record.assignment };
   }
 
   /** Stops etcd without retiring the member. Call it once {@link run} has ended. */

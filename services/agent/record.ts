@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { Assignment } from '../../shared/contracts/assignment.ts';
 import { Reason } from '../../shared/contracts/errors.ts';
 import { MemberEvent, Stage } from '../../shared/contracts/events.ts';
-import { Timestamp } from '../../shared/contracts/names.ts';
+import { Count, Timestamp } from '../../shared/contracts/names.ts';
 
 /** All that an agent stores of one member. A stage and its event are saved together, so neither is lost or doubled. */
 export const MemberRecord = z.object({
@@ -18,8 +18,7 @@ export const MemberRecord = z.object({
   retired: z.object({ at: Timestamp, setAside: z.string().optional() }).optional(),
   /** Events that the log has not yet acknowledged, oldest first. */
   outbox: z.array(MemberEvent),
+  /** The last that it did acknowledge, which it can still lose. */
+  delivered: z.object({ event: MemberEvent, seq: Count }).optional(),
 });
 export type MemberRecord = z.infer<typeof MemberRecord>;
-
-export const isRunningStage = (stage: Stage): boolean =>
-  stage === 'started' || stage === 'learner' || stage === 'voter';

@@ -19,9 +19,10 @@ function gistOf(content: unknown): string {
 
 /** Sends the agent's report: at once when something has changed, and as a heartbeat otherwise. */
 export class Reporter {
+  /** Names this run of the agent. */
+  readonly boot: string;
   readonly #around: Surroundings;
   readonly #observe: () => Observation[];
-  readonly #boot: string;
   #offer: Pick<Report, 'etcdVersions' | 'busyPorts'> | undefined;
   #number = 0;
   #gist = '';
@@ -29,7 +30,7 @@ export class Reporter {
   constructor(around: Surroundings, observe: () => Observation[]) {
     this.#around = around;
     this.#observe = observe;
-    this.#boot = around.random.id();
+    this.boot = around.random.id();
   }
 
   compose(members: Observation[]): Report {
@@ -42,7 +43,7 @@ export class Reporter {
       agent,
       address,
       ports,
-      boot: this.#boot,
+      boot: this.boot,
       number: ++this.#number,
       wallMs,
       ...offer,

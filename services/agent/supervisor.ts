@@ -1,12 +1,13 @@
 import type { Assignment } from '../../shared/contracts/assignment.ts';
 import { messageOf, type Reason } from '../../shared/contracts/errors.ts';
+import { isRunningStage } from '../../shared/contracts/events.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { Bell } from '../../shared/runtime/bell.ts';
 import { backoffMs } from '../../shared/runtime/random.ts';
+import { attempt } from './attempt.ts';
 import { awaitTurn, greetPeers, objectionToData } from './clearance.ts';
 import type { Ledger } from './ledger.ts';
 import { type Enlisted, type EtcdProcess, type Exit, isEnlisted } from './machine.ts';
-import { isRunningStage } from './record.ts';
 import type { Surroundings } from './surroundings.ts';
 import type { Watch } from './watch.ts';
 
@@ -29,7 +30,9 @@ export class Supervisor {
   /** The host checks have passed for a member that waits to be added. */
   ready = false;
   /** A failure of the agent's own, such as a full disk under its folder. It cannot be stored, only reported. */
-  trouble: Reason | undefined;
+  #trouble: Reason | undefined;
+  /** Why etcd still runs although it is to stop. */
+  #objection: Reason | undefined;
   readonly #ledger: Ledger;
   readonly #watch: Watch;
   readonly #around: Surroundings;
@@ -54,6 +57,10 @@ export class Supervisor {
   /** The newest assignment, stored yet or not. */
   get assignment(): Assignment {
     return this.#offered ?? this.#ledger.record.assignment;
+  }
+
+  get reason(): Reason | undefined {
+    return this.#trouble ?? this.#objection ?? this.#ledger.record.reason;
   }
 
   get process(): EtcdProcess | undefined {
@@ -87,7 +94,7 @@ export class Supervisor {
       let delayMs: DelayMs = TIMING.recheckMs;
       try {
         delayMs = await this.#reconcile(signal);
-        this.trouble = undefined;
+        this.#trouble = undefined;
       } catch (error) {
         this.#stumble(error);
       }
@@ -105,8 +112,8 @@ export class Supervisor {
   #stumble(error: unknown): void {
     const { host, cluster } = this.assignment;
     const message = `the agent on ${host} cannot look after its member: ${messageOf(error)}`;
-    if (message !== this.trouble?.message) this.#around.log.error({ cluster, err: error }, message);
-    this.trouble = {
+    if (message !== this.#trouble?.message) this.#around.log.error({ cluster, err: error }, message);
+    this.#trouble = {
       code: 'agent-error',
       host,
       message,
@@ -117,7 +124,7 @@ export class Supervisor {
   async #reconcile(signal: AbortSignal): Promise<DelayMs> {
     const { assignment } = this;
     if (assignment !== this.#ledger.record.assignment) {
-      await this.#ledger.update({ assignment });
+      await this.#store(assignment);
       this.#watch.stir();
     }
     switch (assignment.intent) {
@@ -127,11 +134,50 @@ export class Supervisor {
         if (!isEnlisted(assignment)) throw new Error('its assignment is to run, but names no identity');
         return this.#keepRunning(assignment, signal);
       case 'stop':
-        await this.halt(TIMING.stopGraceMs);
-        return Infinity;
+        return this.process || this.#ledger.record.stage !== 'stopped'
+          ? this.#stopWhenSafe(assignment, signal)
+          : Infinity;
       case 'retire':
         return this.#retire(assignment);
     }
+  }
+
+  async #store(assignment: Assignment): Promise<void> {
+    const { stage, reason, assignment: held } = this.#ledger.record;
+    this.#objection = undefined;
+    const adopted = assignment.adoption !== held.adoption && assignment.intent !== 'retire';
+    await (adopted
+      ? this.#ledger.announce(stage, { reason, version: this.#watch.pulse?.status?.version }, { assignment })
+      : this.#ledger.update({ assignment }));
+  }
+
+  /** The decision to stop may be old by now, so the member's own agent has the last word on whether it can be spared. */
+  async #stopWhenSafe(assignment: Assignment, signal: AbortSignal): Promise<DelayMs> {
+    const { host, member, peers } = assignment;
+    if (this.process && isEnlisted(assignment) && !assignment.identity.learner) {
+      const allowDowntime = peers.find((peer) => peer.member === member)?.drain?.allowDowntime ?? false;
+      const action = {
+        kind: 'step-down',
+        host,
+        member,
+        memberId: assignment.identity.memberId,
+        allowDowntime,
+      } as const;
+      const result = await attempt(
+        action,
+        assignment,
+        this.#around,
+        () => this.assignment === assignment && !signal.aborted,
+      );
+      if (result.state === 'again') return 0;
+      if ('reason' in result) {
+        this.#objection = result.reason;
+        return TIMING.probeIntervalMs;
+      }
+    }
+    this.#objection = undefined;
+    await this.halt(TIMING.stopGraceMs);
+    return 0;
   }
 
   async #prepare(assignment: Assignment): Promise<DelayMs> {
@@ -149,8 +195,7 @@ export class Supervisor {
     const { process } = this;
     if (process && process.address !== machine.address && assignment.placement.address === machine.address) {
       // The host has a new address, and the controller has found that the cluster can spare the member.
-      await this.halt(TIMING.stopGraceMs);
-      return 0;
+      return this.#stopWhenSafe(assignment, signal);
     }
     if (process) return this.#advance(assignment, process);
     if (this.#run || isRunningStage(this.#ledger.record.stage)) await this.#mourn(assignment);

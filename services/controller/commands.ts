@@ -4,7 +4,8 @@ import { subjects } from '../../shared/contracts/subjects.ts';
 import { decideIn, hostEventOf, objectionToForgetting } from '../../shared/domain/decide/host.ts';
 import { decide } from '../../shared/domain/decide/index.ts';
 import type { Origin, Outcome } from '../../shared/domain/decide/operation.ts';
-import { type Context, unknownHosts } from '../../shared/domain/decide/request.ts';
+import { unknownHosts } from '../../shared/domain/decide/request.ts';
+import type { Reports } from '../../shared/domain/reports.ts';
 import { operationsOf } from '../../shared/domain/state.ts';
 import type { Journal } from './journal.ts';
 
@@ -15,7 +16,7 @@ async function settle(
   journal: Journal,
   cluster: string,
   { operation }: Origin,
-  decideNow: (context: Context) => Outcome | Refusal,
+  decideNow: () => Outcome | Refusal,
 ): Promise<Reply> {
   for (;;) {
     const state = journal.mirror.fleet.clusters.get(cluster);
@@ -23,7 +24,7 @@ async function settle(
     const landed = state && operationsOf(state).find(({ id }) => id === operation);
     if (landed) return { ok: true, changed: true, operation, seq: landed.seq, done: false, warnings: [] };
 
-    const outcome = decideNow(journal.context());
+    const outcome = decideNow();
     if (!outcome.ok) return outcome;
     const { decision, steps: _, ...reply } = outcome;
     if (!decision) return { ...reply, changed: false, seq: state?.seq ?? 0 };
@@ -41,19 +42,32 @@ const rehearsed = (outcomes: Outcome[], seq: number): Accepted => ({
   steps: outcomes.flatMap(({ steps }) => steps),
 });
 
+/** Fresh reports, whole assignments included, from every host that holds a member of a cluster. */
+function holdingsOf(cluster: string, { mirror }: Journal): Promise<Reports> {
+  const world = mirror.world();
+  const holders = [...world.fleet.hosts.keys()].filter((host) => {
+    const hearing = world.host(host);
+    return (
+      hearing.presence === 'online' && hearing.report.members.some((member) => member.cluster === cluster)
+    );
+  });
+  return mirror.probe(cluster, holders);
+}
+
 export async function runClusterCommand(
   journal: Journal,
   command: ClusterCommand,
   origin: Origin,
 ): Promise<Reply> {
-  const decideNow = (context: Context) => decide(command, origin, context);
+  const reports = command.verb === 'adopt' ? await holdingsOf(command.target, journal) : undefined;
+  const decideNow = () => decide(command, origin, journal.context(reports));
   if (!command.body.dryRun) return settle(journal, command.target, origin, decideNow);
-  const outcome = decideNow(journal.context());
+  const outcome = decideNow();
   return outcome.ok ? rehearsed([outcome], journal.mirror.fleet.seq) : outcome;
 }
 
 function settleIn(journal: Journal, name: string, command: HostCommand, origin: Origin): Promise<Reply> {
-  return settle(journal, name, origin, (context) => decideIn(name, command, origin, context));
+  return settle(journal, name, origin, () => decideIn(name, command, origin, journal.context()));
 }
 
 /** Applies a command to each of a host's clusters, or to none: a refusal in one takes it back in the others. */

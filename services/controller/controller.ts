@@ -68,11 +68,11 @@ export function startController(bus: Bus, runtime: Runtime, planner: Planner = p
   }
 
   function onReport(report: Report): void {
-    schedule(`agent ${report.agent}`, async () => {
+    schedule(`agent ${report.boot}`, async () => {
       await mirror.reach(0);
       const outcome = register(report, journal.context());
       if (outcome && 'error' in outcome) {
-        bus.publish(subjects.turnAway(report.host, report.agent), outcome.error);
+        bus.publish(subjects.turnAway(report.host, report.boot), outcome.error);
       } else if (outcome && (await journal.append(subjects.hostEvent(report.host), outcome)) !== 'conflict') {
         log.info({ host: report.host }, `registered at ${report.address}`);
       }

@@ -32,7 +32,7 @@ export class Dispatcher {
       // An agent is told nothing until its report has shown that it is not ahead of the log.
       const hearing = world.host(host);
       if (hearing.presence !== 'online') continue;
-      const { agent, boot, members } = hearing.report;
+      const { boot, members } = hearing.report;
       const held = members.find((observation) => observation.member === member)?.decision.id;
       if (held === decision.id && !step && intent !== 'retire') continue;
 
@@ -40,7 +40,7 @@ export class Dispatcher {
       const last = before?.get(member);
       const due = last?.what !== what || world.now - last.at >= TIMING.sweepMs;
       sent.set(member, due ? { what, at: world.now } : last);
-      if (due) this.#bus.publish(subjects.assign(host, agent), assignment);
+      if (due) this.#bus.publish(subjects.assign(host, boot), assignment);
     }
     if (sent.size > 0) this.#sent.set(cluster.name, sent);
     else this.#sent.delete(cluster.name);

@@ -1,6 +1,7 @@
 import type { Bus } from '../../shared/bus/bus.ts';
 import type { Mirror } from '../../shared/bus/mirror.ts';
 import type { Context } from '../../shared/domain/decide/request.ts';
+import type { Reports } from '../../shared/domain/reports.ts';
 import type { Random } from '../../shared/runtime/random.ts';
 
 /** The controller's hold on the event log: what it knows, and the only way in which it adds to that. */
@@ -15,8 +16,9 @@ export class Journal {
     this.#random = random;
   }
 
-  context(): Context {
-    return { world: this.mirror.world(), newId: () => this.#random.id() };
+  /** By default it holds the agents' latest reports. */
+  context(reports?: Reports): Context {
+    return { world: this.mirror.world(reports), newId: () => this.#random.id() };
   }
 
   /**

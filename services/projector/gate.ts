@@ -1,16 +1,12 @@
-import { type Bus, BusError } from '../../shared/bus/bus.ts';
+import { BusError } from '../../shared/bus/bus.ts';
 import type { Mirror } from '../../shared/bus/mirror.ts';
 import type { Condition } from '../../shared/contracts/conditions.ts';
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
-import { parseBody } from '../../shared/contracts/parse.ts';
 import type { WaitQuery } from '../../shared/contracts/queries.ts';
-import { Report } from '../../shared/contracts/report.ts';
-import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import type { ClusterView } from '../../shared/contracts/views.ts';
 import { type Assessment, assess } from '../../shared/domain/assess.ts';
 import { unmet } from '../../shared/domain/gate.ts';
-import { Reports } from '../../shared/domain/reports.ts';
 import { clusterView } from '../../shared/domain/views/cluster.ts';
 import type { World } from '../../shared/domain/world.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
@@ -24,12 +20,10 @@ function assessmentOf(name: string, world: World): Assessment | undefined {
 
 /** Holds callers until conditions are true. The view only says when to look: what it shows may be seconds old. */
 export class Gate {
-  readonly #bus: Bus;
   readonly #mirror: Mirror;
   readonly #runtime: Runtime;
 
-  constructor(bus: Bus, mirror: Mirror, runtime: Runtime) {
-    this.#bus = bus;
+  constructor(mirror: Mirror, runtime: Runtime) {
     this.#mirror = mirror;
     this.#runtime = runtime;
   }
@@ -64,17 +58,9 @@ export class Gate {
    * this cluster in the meantime, so that its state and their evidence were true together.
    */
   async #confirm(name: string, conditions: Condition[]): Promise<Assessment | string[]> {
-    const { clock } = this.#runtime;
     const mirror = this.#mirror;
-    const fresh = new Reports();
     const before = mirror.fleet.clusters.get(name);
-    const hosts = new Set(before?.members.map(({ host }) => host));
-    await Promise.all(
-      [...hosts].map(async (host) => {
-        const report = await this.#probe(host, name);
-        if (report) fresh.record(report, clock.now(), clock.wall());
-      }),
-    );
+    const fresh = await mirror.probe(name, before?.members.map(({ host }) => host) ?? []);
     try {
       await mirror.catchUp();
     } catch (error) {
@@ -87,23 +73,5 @@ export class Gate {
     return assessment.cluster === before
       ? assessment
       : conditions.map(({ text }) => `${text} (not confirmed: the cluster keeps changing)`);
-  }
-
-  /** Undefined from an agent that does not answer: its silence is no evidence either way. */
-  async #probe(host: string, cluster: string): Promise<Report | undefined> {
-    const hearing = this.#mirror.world().host(host);
-    if (hearing.presence !== 'online') return undefined;
-    try {
-      const answer = await this.#bus.request(
-        subjects.probe(host, hearing.report.agent),
-        { cluster },
-        TIMING.requestTimeoutMs,
-      );
-      const report = parseBody(Report, answer, Infinity);
-      return report.ok ? report.value : undefined;
-    } catch (error) {
-      if (error instanceof BusError) return undefined;
-      throw error;
-    }
   }
 }

@@ -4,7 +4,7 @@ import { type Parsed, parseValue, quote } from '../../shared/contracts/parse.ts'
 import { assess } from '../../shared/domain/assess.ts';
 import { unknownCluster } from '../../shared/domain/decide/request.ts';
 import { clusterView, isVisible } from '../../shared/domain/views/cluster.ts';
-import { hostView } from '../../shared/domain/views/host.ts';
+import { hostViews } from '../../shared/domain/views/host.ts';
 import { operationView } from '../../shared/domain/views/operation.ts';
 import type { World } from '../../shared/domain/world.ts';
 
@@ -22,8 +22,7 @@ const clusters: Lookup = (world) =>
       .map((it) => clusterView(assess(it, world))),
   );
 
-const hosts: Lookup = (world) =>
-  found([...world.fleet.hosts.values()].sort(byName).map((it) => hostView(it, world)));
+const hosts: Lookup = (world) => found(hostViews(world).sort(byName));
 
 const cluster =
   (name: string): Lookup =>

@@ -16,7 +16,7 @@ import { type Answer, type Lookup, lookupOf } from './lookups.ts';
 export function startProjector(bus: Bus, runtime: Runtime): Service {
   const { clock, log, signal } = runtime;
   const mirror = new Mirror(bus, runtime);
-  const gate = new Gate(bus, mirror, runtime);
+  const gate = new Gate(mirror, runtime);
   let held = 0;
 
   async function view(

@@ -19,8 +19,8 @@ export interface EventLog {
   lastSeq(): Promise<number>;
   /** Appends if the subject's last message is still `lastSeq` (0: it has none). */
   appendAfter(subject: string, value: unknown, lastSeq: number): Promise<number | 'conflict'>;
-  /** Appends unless a message with this id was appended in the last two minutes. */
-  appendOnce(subject: string, value: { id: string }): Promise<void>;
+  /** Appends unless a message with this id was appended in the last two minutes. Gives the sequence of either. */
+  appendOnce(subject: string, value: { id: string }): Promise<number>;
   /** The entry with this sequence, or the last one on this subject. */
   get(which: { seq: number } | { subject: string }): Promise<Entry | undefined>;
   /** Entries in order and without a gap, for as long as one connection lasts or until `signal` aborts. */

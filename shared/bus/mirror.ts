@@ -71,7 +71,8 @@ export class Mirror {
       fleet,
       now,
       wall: clock.wall(),
-      host: (name) => reports.about(name, fleet.hosts.get(name)?.agent, now, listenedMs),
+      host: (name) => reports.about(name, fleet.hosts.get(name), now, listenedMs),
+      stranded: () => reports.stranded(now),
     };
   }
 
@@ -85,6 +86,30 @@ export class Mirror {
   /** Waits until this copy holds all that the log holds now. */
   async catchUp(): Promise<void> {
     await this.reach(await this.#bus.log.lastSeq());
+  }
+
+  /** Has these hosts' agents look at their members of a cluster now, and gives what they then saw, for {@link world}. */
+  async probe(cluster: string, hosts: string[]): Promise<Reports> {
+    const { clock } = this.#runtime;
+    const fresh = new Reports();
+    const ask = async (host: string) => {
+      const hearing = this.world().host(host);
+      if (hearing.presence !== 'online') return;
+      try {
+        const answer = await this.#bus.request(
+          subjects.probe(host, hearing.report.boot),
+          { cluster },
+          TIMING.requestTimeoutMs,
+        );
+        const report = parseBody(Report, answer, Infinity);
+        if (report.ok) fresh.record(report.value, clock.now(), clock.wall());
+      } catch (error) {
+        // An agent that does not answer is no evidence either way.
+        if (!(error instanceof BusError)) throw error;
+      }
+    };
+    await Promise.all([...new Set(hosts)].map(ask));
+    return fresh;
   }
 
   async run(): Promise<void> {

@@ -81,8 +81,10 @@ export class NatsLog implements EventLog {
     });
   }
 
-  async appendOnce(subject: string, value: { id: string }): Promise<void> {
-    await this.#call((client) => client.publish(subject, JSON.stringify(value), { msgID: value.id }));
+  appendOnce(subject: string, value: { id: string }): Promise<number> {
+    return this.#call(
+      async (client) => (await client.publish(subject, JSON.stringify(value), { msgID: value.id })).seq,
+    );
   }
 
   get(which: { seq: number } | { subject: string }): Promise<Entry | undefined> {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { Placement } from './address.ts';
-import { ClusterSpec } from './events.ts';
+import { Bootstrap, ClusterSpec, ListedMember } from './events.ts';
 import { Count, EtcdId, Id, StoredName } from './names.ts';
 import { Step } from './steps.ts';
 
@@ -8,14 +8,10 @@ import { Step } from './steps.ts';
 export const DecisionRef = z.object({ id: Id, generation: Count });
 export type DecisionRef = z.infer<typeof DecisionRef>;
 
-export const Peer = z.object({
-  host: StoredName,
-  id: EtcdId,
-  peerUrl: z.string(),
-  clientUrl: z.string(),
-  witness: z.boolean(),
-  /** Leaving or drained, and so a poor choice of leader. */
-  away: z.boolean(),
+export const Peer = ListedMember.extend({
+  leaving: z.boolean(),
+  /** It may stop at any moment, so its answer counts towards no quorum. */
+  drain: z.object({ allowDowntime: z.boolean() }).optional(),
 });
 export type Peer = z.infer<typeof Peer>;
 
@@ -55,7 +51,9 @@ export const Assignment = z.object({
   /** The oldest version that a member of the cluster has run. */
   clusterVersion: z.string().optional(),
   /** Absent until the cluster has been bootstrapped. */
-  clusterId: EtcdId.optional(),
+  bootstrap: Bootstrap.optional(),
+  /** The decision that last adopted the cluster. A new one means that the log has to be told the stage again. */
+  adoption: Id.optional(),
   /** Absent until the member is in etcd's list. */
   identity: Identity.optional(),
   /** With `retire`: the id that the member had, which tells its data from any other. */

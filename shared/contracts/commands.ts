@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { Reason, refuse } from './errors.ts';
 import { LIMITS } from './limits.ts';
-import { Count, Id, Name } from './names.ts';
+import { Count, EtcdId, Id, Name } from './names.ts';
 import { type Parsed, parseBody, parseValue, quote } from './parse.ts';
 import { EtcdVersion, SettingsInput } from './settings.ts';
 
@@ -52,6 +52,7 @@ export const ClusterCommands = {
   replace: z.strictObject({ ...common, old: Name, new: Name, awaitHosts }),
   pause: z.strictObject(common),
   resume: z.strictObject(common),
+  adopt: z.strictObject({ ...common, keep: EtcdId.optional() }),
   destroy: z.strictObject({
     ...common,
     confirm: z.string('expected the incarnation of the cluster, which its view shows').max(64),

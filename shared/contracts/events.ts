@@ -21,6 +21,9 @@ export const STAGES = [
 export const Stage = z.enum(STAGES);
 export type Stage = z.infer<typeof Stage>;
 
+export const isRunningStage = (stage: Stage): boolean =>
+  stage === 'started' || stage === 'learner' || stage === 'voter';
+
 export const Health = z.enum(['forming', 'healthy', 'degraded', 'unavailable', 'unknown']);
 export type Health = z.infer<typeof Health>;
 
@@ -63,11 +66,40 @@ export const ClusterSpec = z.object({
 });
 export type ClusterSpec = z.infer<typeof ClusterSpec>;
 
+/** The members that a cluster began with, in the order in which they start. Its id follows from them. */
+export const Bootstrap = z.object({
+  clusterId: EtcdId,
+  founders: z.array(z.object({ host: StoredName, peerUrl: z.string() })),
+});
+export type Bootstrap = z.infer<typeof Bootstrap>;
+
+/** A member that is in etcd's list. Agents hold these too, so that a cluster can be adopted from them. */
+export const ListedMember = z.object({
+  ...member,
+  id: EtcdId,
+  witness: z.boolean(),
+  placement: Placement,
+  registeredUrl: z.string(),
+  founder: z.boolean(),
+  learner: z.boolean(),
+  hasStarted: z.boolean(),
+});
+export type ListedMember = z.infer<typeof ListedMember>;
+
 export const ClusterEvent = z.discriminatedUnion('type', [
   event('cluster.requested', { spec: ClusterSpec }),
   event('cluster.bootstrapped', {
     clusterId: EtcdId,
     founders: z.array(z.object({ ...member, memberId: EtcdId, peerUrl: z.string() })),
+  }),
+  event('cluster.adopted', {
+    incarnation: Id,
+    generation: Count,
+    spec: ClusterSpec,
+    bootstrap: Bootstrap.optional(),
+    members: z.array(ListedMember.extend({ halted: z.boolean() })),
+    /** Held by some host, but no part of the cluster: they are stood down. */
+    strays: z.array(z.object({ ...member, incarnation: Id, placement: Placement, id: EtcdId.optional() })),
   }),
   event('cluster.paused', {}),
   event('cluster.resumed', {}),

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { Address, Port } from './address.ts';
-import { DecisionRef } from './assignment.ts';
+import { Assignment, DecisionRef } from './assignment.ts';
 import { Reason } from './errors.ts';
 import { HostFacts, Stage } from './events.ts';
 import { Count, EtcdId, Id, StoredName } from './names.ts';
@@ -57,6 +57,8 @@ export const Observation = z.object({
   member: Id,
   /** The assignment that it has acted on. */
   decision: DecisionRef,
+  /** All of that assignment. Sent only in answer to a probe. */
+  assignment: Assignment.optional(),
   stage: Stage,
   reason: Reason.optional(),
   /** The host checks have passed for a member that waits to join. */

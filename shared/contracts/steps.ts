@@ -13,7 +13,7 @@ export const Action = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('promote'), ...target, memberId: EtcdId }),
   z.object({ kind: z.literal('remove'), ...target, memberId: EtcdId, wasUp: z.boolean() }),
   z.object({ kind: z.literal('update-peer'), ...target, memberId: EtcdId, peerUrl: z.string() }),
-  /** Hands leadership away, so that the member can be stopped. */
+  /** Makes it safe to stop a member. Its own agent does this just before it does, so it is never a step by itself. */
   z.object({ kind: z.literal('step-down'), ...target, memberId: EtcdId, allowDowntime: z.boolean() }),
 ]);
 export type Action = z.infer<typeof Action>;

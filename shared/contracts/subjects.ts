@@ -25,9 +25,10 @@ export const subjects = {
 
   // Internal. All that one host sends or receives lies under its name, apart from the roll call.
   report: (host: string) => `quorate.agent.${host}.report`,
-  assign: (host: string, agent: string) => `quorate.agent.${host}.${agent}.assign`,
-  probe: (host: string, agent: string) => `quorate.agent.${host}.${agent}.probe`,
   checkUp: (host: string) => `quorate.agent.${host}.check-up`,
-  turnAway: (host: string, agent: string) => `quorate.agent.${host}.${agent}.turn-away`,
+  // These go to one run of one agent, since several may claim a name.
+  assign: (host: string, boot: string) => `quorate.agent.${host}.${boot}.assign`,
+  probe: (host: string, boot: string) => `quorate.agent.${host}.${boot}.probe`,
+  turnAway: (host: string, boot: string) => `quorate.agent.${host}.${boot}.turn-away`,
   rollCall: 'quorate.roll-call',
 } as const;

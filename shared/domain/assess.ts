@@ -10,6 +10,7 @@ import type { Hearing, World } from './world.ts';
 export interface Seen extends Member, Judgement {
   presence: Hearing['presence'];
   own: Observation | undefined;
+  stranded: Reason | undefined;
 }
 
 /** In etcd's list, but not put there by Quorate. */
@@ -62,8 +63,8 @@ export function assess(cluster: Cluster, world: World): Assessment {
   const listed = roster?.members ?? [];
   const members = cluster.members.map((member): Seen => {
     const own = testimonies.find((testimony) => testimony.member === member);
-    const { presence } = world.host(member.host);
-    return { ...member, ...judge(member.id, own, testimonies), presence, own: own?.observation };
+    const { presence, stranded } = world.host(member.host);
+    return { ...member, ...judge(member.id, own, testimonies), presence, stranded, own: own?.observation };
   });
   return {
     cluster,

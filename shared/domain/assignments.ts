@@ -1,14 +1,18 @@
-import { clientUrlOf, peerUrlOf } from '../contracts/address.ts';
 import type { Assignment, Identity, Peer } from '../contracts/assignment.ts';
 import { minorOf } from '../contracts/settings.ts';
-import { type Cluster, isWanted, type Member } from './state.ts';
+import { type Cluster, isWanted, type Member, refOf } from './state.ts';
 
 const peersOf = ({ members }: Cluster): Peer[] =>
   members.flatMap((member) => {
-    const { host, id, placement, witness, drain } = member;
-    if (id === undefined || !placement) return [];
-    const away = !isWanted(member) || drain !== undefined;
-    return { host, id, peerUrl: peerUrlOf(placement), clientUrl: clientUrlOf(placement), witness, away };
+    const { id, placement, registeredUrl, witness, founder, hasStarted, role, drain } = member;
+    if (id === undefined || !placement || registeredUrl === undefined) return [];
+    return {
+      ...refOf(member),
+      ...{ id, placement, registeredUrl, witness, founder, hasStarted },
+      learner: role === 'learner',
+      leaving: !isWanted(member),
+      drain: drain && { allowDowntime: drain.allowDowntime },
+    };
   });
 
 function identityOf(
@@ -83,7 +87,8 @@ export function assignmentsOf(cluster: Cluster): Assignment[] {
         intent: intentOf(member),
         leaving: !isWanted(member),
         clusterVersion,
-        clusterId: cluster.bootstrap?.clusterId,
+        bootstrap: cluster.bootstrap,
+        adoption: cluster.adoption?.id,
         identity: identityOf(member, cluster),
         peers,
         step: cluster.step?.executor === member.incarnation ? cluster.step : undefined,

@@ -3,16 +3,18 @@ import {
   type ClusterEvent,
   type Decision,
   type HostEvent,
+  isRunningStage,
   type MemberEvent,
   stageOf,
 } from '../contracts/events.ts';
 import { LIMITS } from '../contracts/limits.ts';
+import { newMember, startingPoint } from './origins.ts';
 import type { Cluster, Departed, Host, Member, Operation } from './state.ts';
 
 const KEPT = { lineage: 256, history: 16, retired: 32 };
 
 /** The decision that an event belongs to, and its place in the log. */
-type Context = Decision & { seq: number };
+type Context = Decision & { seq: number; generation: number };
 
 const patch = <M extends Member>(members: M[], incarnation: string, change: (member: M) => Partial<M>): M[] =>
   members.map((member) => (member.incarnation === incarnation ? { ...member, ...change(member) } : member));
@@ -27,7 +29,7 @@ function depart(cluster: Cluster, leaving: Member[], context: Context): Cluster 
   const added = leaving.map(
     (member): Departed => ({
       ...member,
-      decision: { id: context.id, generation: context.number },
+      decision: { id: context.id, generation: context.generation },
       unannounced: !cluster.destroyed,
       wasUp:
         cluster.destroyed ||
@@ -55,10 +57,11 @@ function finish(cluster: Cluster, id: string, ending: Partial<Operation>): Clust
 }
 
 function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluster {
-  const { operation, number: generation } = context;
+  const { operation, generation } = context;
   const confirmed = { ...cluster, membershipGeneration: generation };
   switch (event.type) {
     case 'cluster.requested':
+    case 'cluster.adopted':
       return cluster;
     case 'cluster.bootstrapped':
       return event.founders.reduce<Cluster>(
@@ -83,22 +86,8 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
       return { ...cluster, health: event.health };
 
     case 'membership.wanted': {
-      const member: Member = {
-        incarnation: event.member,
-        clusterIncarnation: cluster.incarnation,
-        host: event.host,
-        witness: event.witness,
-        operation,
-        role: 'none',
-        founder: false,
-        proposed: false,
-        condemned: false,
-        evictions: event.evictions ?? 0,
-        stage: 'pending',
-        hasStarted: false,
-        hasVoted: false,
-        history: [],
-      };
+      const { witness, evictions = 0 } = event;
+      const member = { ...newMember(event, cluster.incarnation), witness, evictions, operation };
       return { ...cluster, members: [...cluster.members, member] };
     }
     case 'membership.unwanted':
@@ -165,35 +154,6 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
   }
 }
 
-/** The cluster that a decision starts from, or undefined if the decision does not follow from `previous`. */
-function startingPoint(previous: Cluster | undefined, decision: Decision): Cluster | undefined {
-  if (decision.number !== (previous?.decisions ?? 0) + 1) return undefined;
-  const [first] = decision.events;
-  if (first?.type !== 'cluster.requested') {
-    return previous?.incarnation === decision.incarnation ? previous : undefined;
-  }
-  if (previous && !previous.destroyed) return undefined;
-  return {
-    // What a destroyed cluster of this name left unfinished passes to the new one.
-    departed: [],
-    open: [],
-    finished: [],
-    lineage: [],
-    ...previous,
-    name: decision.cluster,
-    incarnation: decision.incarnation,
-    spec: first.spec,
-    seq: 0,
-    decisions: 0,
-    membershipGeneration: 0,
-    bootstrap: undefined,
-    members: [],
-    paused: false,
-    destroyed: false,
-    health: 'forming',
-  };
-}
-
 /** The cluster after a decision, or undefined if the decision does not follow from its state. */
 export function applyDecision(
   previous: Cluster | undefined,
@@ -202,12 +162,13 @@ export function applyDecision(
 ): Cluster | undefined {
   const start = startingPoint(previous, decision);
   if (!start) return undefined;
-  const context = { ...decision, seq };
+  const generation = decision.number + (start.adoption?.leap ?? 0);
+  const context = { ...decision, seq, generation };
   const next = decision.events.reduce((cluster, event) => evolve(cluster, event, context), start);
   // A change of verdict asks nothing of the agents, so they are spared a new assignment.
   const lineage = decision.events.every(({ type }) => type === 'cluster.health-changed')
     ? next.lineage
-    : [...next.lineage, { id: decision.id, generation: decision.number }].slice(-KEPT.lineage);
+    : [...next.lineage, { id: decision.id, generation }].slice(-KEPT.lineage);
   return { ...next, seq, lineage, decisions: decision.number };
 }
 
@@ -229,7 +190,7 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
       stage,
       reason,
       version: event.version ?? member.version,
-      hasStarted: member.hasStarted || stage === 'started',
+      hasStarted: member.hasStarted || isRunningStage(stage),
       hasVoted: member.hasVoted || stage === 'voter',
     }));
   }

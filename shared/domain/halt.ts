@@ -25,7 +25,7 @@ export function logBehind(name: string, hosts: string[], world: World): Reason |
       code: 'log-behind',
       host,
       message: `${host} holds decision ${ahead.decision.generation} of ${name} (${ahead.decision.id}), which the event log lacks`,
-      hint: 'The log has lost entries. etcd keeps serving, and Quorate changes nothing in this cluster until the full log is back.',
+      hint: `The log was emptied, put back to an older state, or lost its tail in a power cut. etcd keeps serving, and Quorate changes nothing in this cluster. Bring the full log back, or take the cluster over as its hosts know it: quorate adopt ${name}`,
     };
   }
   return undefined;

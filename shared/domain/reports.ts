@@ -1,5 +1,6 @@
 import type { Report } from '../contracts/report.ts';
 import { TIMING } from '../contracts/timing.ts';
+import type { Host } from './state.ts';
 import type { Hearing } from './world.ts';
 
 interface Received {
@@ -9,35 +10,57 @@ interface Received {
   clockOffsetMs: number;
 }
 
-/** The latest report of each agent. Several agents may claim one host's name. */
+/** The latest report of each running agent. Several may claim one host's name. */
 export class Reports {
+  /** By host, then by run of an agent, in the order in which they were first heard. */
   readonly #byHost = new Map<string, Map<string, Received>>();
 
   /** Keeps a report unless a later one from the same process has overtaken it. Says whether it was kept. */
   record(report: Report, now: number, wall: Date): boolean {
-    const agents = this.#byHost.get(report.host) ?? new Map<string, Received>();
-    const known = agents.get(report.agent)?.report;
-    if (known?.boot === report.boot && known.number >= report.number) return false;
-    for (const [agent, { at }] of agents) if (now - at > TIMING.silenceMs) agents.delete(agent);
-    agents.set(report.agent, { report, at: now, clockOffsetMs: report.wallMs - wall.getTime() });
-    this.#byHost.set(report.host, agents);
+    const runs = this.#byHost.get(report.host) ?? new Map<string, Received>();
+    if ((runs.get(report.boot)?.report.number ?? -1) >= report.number) return false;
+    for (const [boot, { at }] of runs) if (now - at > TIMING.silenceMs) runs.delete(boot);
+    runs.set(report.boot, { report, at: now, clockOffsetMs: report.wallMs - wall.getTime() });
+    this.#byHost.set(report.host, runs);
     return true;
   }
 
-  /** What is known of a host whose name belongs to `agent`, to someone who has listened for `listenedMs`. */
-  about(host: string, agent: string | undefined, now: number, listenedMs: number): Hearing {
-    const fresh = [...(this.#byHost.get(host)?.values() ?? [])].filter(
-      ({ at }) => now - at <= TIMING.silenceMs,
+  #fresh(host: string, now: number): Received[] {
+    return [...(this.#byHost.get(host)?.values() ?? [])].filter(({ at }) => now - at <= TIMING.silenceMs);
+  }
+
+  /** What is known of a host that is registered as `holder`, to someone who has listened for `listenedMs`. */
+  about(host: string, holder: Host | undefined, now: number, listenedMs: number): Hearing {
+    const fresh = this.#fresh(host, now);
+    // A machine that was cloned with its agent's folder has the same id, so the address must fit too.
+    const own = fresh.findLast(
+      ({ report }) => report.agent === holder?.agent && report.address === holder.address,
     );
-    const own = fresh.find(({ report }) => report.agent === agent);
-    const rivals = fresh.filter((received) => received !== own).map(({ report }) => report);
-    if (!own) return { presence: listenedMs > TIMING.silenceMs ? 'silent' : 'unheard', rivals };
-    return {
-      presence: 'online',
-      report: own.report,
-      ageMs: now - own.at,
-      clockOffsetMs: own.clockOffsetMs,
-      rivals,
-    };
+    // What was last heard before the holder spoke may be no more than the run that it replaced.
+    const others = fresh.filter(
+      ({ at }) => now - at <= 2 * TIMING.heartbeatMs && (!own || at > own.at - TIMING.heartbeatMs),
+    );
+    const rivals = others
+      .map(({ report }) => report)
+      .filter(
+        ({ stranded, agent, address }) =>
+          holder && !stranded && (agent !== holder.agent || address !== holder.address),
+      );
+    if (own)
+      return {
+        presence: 'online',
+        report: own.report,
+        ageMs: now - own.at,
+        clockOffsetMs: own.clockOffsetMs,
+        rivals,
+      };
+    const stranded = fresh.at(-1)?.report.stranded;
+    return { presence: listenedMs > TIMING.silenceMs ? 'silent' : 'unheard', rivals, stranded };
+  }
+
+  /** The agents that cannot open their folders, and so cannot register. */
+  stranded(now: number): Report[] {
+    const latest = [...this.#byHost.keys()].flatMap((host) => this.#fresh(host, now).at(-1)?.report ?? []);
+    return latest.filter(({ stranded }) => stranded);
   }
 }

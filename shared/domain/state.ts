@@ -1,7 +1,7 @@
 import type { Placement } from '../contracts/address.ts';
 import type { DecisionRef } from '../contracts/assignment.ts';
 import type { Reason } from '../contracts/errors.ts';
-import type { ClusterSpec, CommandKey, Health, HostFacts, Stage } from '../contracts/events.ts';
+import type { Bootstrap, ClusterSpec, CommandKey, Health, HostFacts, Stage } from '../contracts/events.ts';
 import type { Goal, Step } from '../contracts/steps.ts';
 import type { Milestone } from '../contracts/views.ts';
 
@@ -80,7 +80,9 @@ export interface Cluster {
   lineage: DecisionRef[];
   /** The generation at which etcd's member list was last seen to change. An older roster may lack that change. */
   membershipGeneration: number;
-  bootstrap?: { clusterId: string; founders: { host: string; peerUrl: string }[] };
+  /** How far generations run ahead of the count of decisions, and the decision that made them leap. */
+  adoption?: { id: string; leap: number };
+  bootstrap?: Bootstrap;
   members: Member[];
   departed: Departed[];
   step?: Step;

@@ -16,7 +16,7 @@ export interface Verdict {
 function troubleOf(member: Seen): string | undefined {
   if (!isWanted(member)) return 'leaving';
   if (member.drain) return 'drained';
-  if (member.own?.reason && member.own.stage === 'blocked') return 'blocked';
+  if (member.stranded || member.own?.stage === 'blocked') return 'blocked';
   if (member.founder ? !member.hasStarted && member.health !== 'up' : member.role === 'none')
     return 'not yet started';
   if (member.role === 'learner' && member.because !== 'not-running') return 'catching up';

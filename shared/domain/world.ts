@@ -6,8 +6,8 @@ import type { Fleet } from './fleet.ts';
 export type Hearing = {
   /** Other live agents that claim this host's name. */
   rivals: Report[];
-  /** Why an agent under this name cannot start work, if one says so. */
-  stranded: Reason | undefined;
+  /** Why an agent under this name cannot start work, if one says so and none that can is there. */
+  stranded?: Reason | undefined;
 } & (
   | { presence: 'online'; report: Report; ageMs: number; clockOffsetMs: number }
   /** `unheard`: nothing yet, but the listener has not been listening long enough to call that silence. */
@@ -21,4 +21,6 @@ export interface World {
   now: number;
   wall: Date;
   host(name: string): Hearing;
+  /** The reports of agents that cannot start work, registered or not. */
+  stranded(): Report[];
 }

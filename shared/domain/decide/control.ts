@@ -29,9 +29,7 @@ export function destroy(cluster: Cluster, { confirm }: Body<'destroy'>): Request
 /** The part of `drain HOST` that falls to one cluster. */
 export function drain(cluster: Cluster, host: string, allowDowntime: boolean): Request {
   const members = cluster.members.filter((member) => member.host === host && member.role !== 'none');
-  const due = members.filter(
-    ({ drain }) => !drain || (allowDowntime && !drain.allowDowntime && !drain.halted),
-  );
+  const due = members.filter(({ drain }) => !drain || (allowDowntime && !drain.allowDowntime));
   return {
     ok: true,
     events: due.map((member) => ({ type: 'membership.drained', ...refOf(member), allowDowntime })),

@@ -13,13 +13,14 @@ export function decisionOn(
   origin: Pick<Decision, 'by' | 'operation' | 'command'>,
   { world, newId }: Context,
 ): Decision {
-  const founding = events[0]?.type === 'cluster.requested';
+  const [first] = events;
+  const continued = first?.type === 'cluster.adopted' ? first : previous;
   return {
     v: LOG_VERSION,
     id: newId(),
     type: 'cluster.decision',
     cluster: name,
-    incarnation: previous && !founding ? previous.incarnation : newId(),
+    incarnation: continued && first?.type !== 'cluster.requested' ? continued.incarnation : newId(),
     number: (previous?.decisions ?? 0) + 1,
     at: world.wall.toISOString(),
     ...origin,

@@ -2,6 +2,7 @@ import type { HostCommand } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { type HostEvent, LOG_VERSION } from '../../contracts/events.ts';
 import type { Report } from '../../contracts/report.ts';
+import { TIMING } from '../../contracts/timing.ts';
 import { assess } from '../assess.ts';
 import { haltOf } from '../halt.ts';
 import type { Host } from '../state.ts';
@@ -107,11 +108,17 @@ function objectionToClaim(report: Report, holder: Host, { world }: Context): Rea
 /** What a report means for the register of hosts: nothing, an event, or that its sender is turned away. */
 export function register(report: Report, context: Context): HostEvent | Refusal | undefined {
   const { host: name, agent, address, ports } = report;
+  if (report.stranded) return undefined;
   const holder = context.world.fleet.hosts.get(name);
   if (holder?.agent === agent) {
     const same =
       holder.address === address && holder.ports.first === ports.first && holder.ports.last === ports.last;
     if (same) return undefined;
+    // The run that it replaces falls quiet within a heartbeat. The machine that it was cloned from does not.
+    const hearing = context.world.host(name);
+    const contested =
+      address !== holder.address && hearing.presence === 'online' && hearing.ageMs < 1.5 * TIMING.heartbeatMs;
+    if (contested || (address !== holder.address && hearing.presence === 'unheard')) return undefined;
   } else if (holder) {
     const objection = objectionToClaim(report, holder, context);
     if (objection) return refuse(objection);

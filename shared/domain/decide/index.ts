@@ -4,6 +4,7 @@ import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { CommandKey } from '../../contracts/events.ts';
 import { haltOf } from '../halt.ts';
 import type { Cluster } from '../state.ts';
+import { adopt } from './adopt.ts';
 import { destroy, setPaused } from './control.ts';
 import { form, formAgain } from './form.ts';
 import { add, remove, replace } from './membership.ts';
@@ -28,6 +29,7 @@ function requestOf(
   const live = cluster?.destroyed ? undefined : cluster;
   if (command.verb === 'form')
     return live ? formAgain(live, command.body) : form(command.target, command.body, context);
+  if (command.verb === 'adopt') return adopt(command.target, cluster, command.body, context.world);
   if (command.verb === 'destroy' && cluster) return destroy(cluster, command.body);
   if (!live || command.verb === 'destroy') return unknownCluster(command.target, context.world);
   switch (command.verb) {
@@ -49,7 +51,7 @@ export function decide(command: ClusterCommand, origin: Origin, context: Context
   const repeat = repeatOf(cluster, origin.command);
   if (repeat) return repeat;
   const halt = cluster && haltOf(cluster, context.world);
-  if (halt) return refuse(halt);
+  if (halt && !(command.verb === 'adopt' && halt.code === 'log-behind')) return refuse(halt);
   const request = requestOf(command, cluster, context);
   return request.ok ? open(command.target, cluster, request, origin, context) : request;
 }

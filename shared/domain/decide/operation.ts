@@ -95,7 +95,7 @@ export function open(
   const after = applyDecision(cluster, draft, context.world.fleet.seq + 1);
   if (!after) throw new Error(`a ${kind} of ${name} does not follow from its state`);
   const wanted = after.members.filter(isWanted);
-  const misshapen = after.destroyed ? undefined : objectionToShape(name, wanted);
+  const misshapen = after.destroyed || kind === 'adopt' ? undefined : objectionToShape(name, wanted);
   if (misshapen) return refuse(misshapen);
 
   const { steps, warnings } = foresee(after, context);

@@ -53,7 +53,7 @@ export function seat(
   { world, newId }: Context,
   occupied: string[] = [],
 ): Omit<Request, 'goals'> | Refusal {
-  const unknown = hosts.filter((name) => !world.fleet.hosts.has(name));
+  const unknown = hosts.filter((name) => !world.fleet.hosts.has(name) && !world.host(name).stranded);
   if (unknown.length > 0 && !awaitHosts) {
     return unknownHosts(
       unknown,

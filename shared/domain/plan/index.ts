@@ -5,7 +5,7 @@ import { noFreePorts } from '../ports.ts';
 import type { Cluster } from '../state.ts';
 import { isSettled } from '../verdict.ts';
 import { confirm } from './confirm.ts';
-import { halt } from './drain.ts';
+import { haltStopped } from './drain.ts';
 import { finish } from './finish.ts';
 import { bootstrap } from './form.ts';
 import { adoptOrphan, evictLearner } from './join.ts';
@@ -20,7 +20,7 @@ export type { Plan } from './rule.ts';
 /** These only write down what is so, or prepare, and go on while the cluster is paused. */
 const BOOKKEEPING: Rule[] = [confirm, finish, place];
 /** These lead to a change on some host. */
-const CHANGES: Rule[] = [halt, adoptOrphan, repair, move, evictLearner];
+const CHANGES: Rule[] = [haltStopped, adoptOrphan, repair, move, evictLearner];
 
 /** The operation that some events are on behalf of, for whoever follows it in the log. */
 function operationOf(events: ClusterEvent[], cluster: Cluster): string | undefined {

@@ -78,6 +78,14 @@ export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): P
   const action = nextAction(layoutOf(assessment), guard);
   if (!action || isHold(action)) return step ? { kind: 'act', events: [withdrawal(step)] } : action;
 
+  if (action.kind === 'step-down') {
+    const { member, host } = action;
+    return {
+      kind: 'act',
+      events: [...(step ? [withdrawal(step)] : []), { type: 'membership.halted', member, host }],
+    };
+  }
+
   const executors = executorsFor(action, assessment);
   if (step) {
     const executor = executors.find(({ incarnation }) => incarnation === step.executor);

@@ -17,7 +17,8 @@ export const agentSilent = (host: string, consequence: string): Reason => ({
 });
 
 /** What the member's own agent says stands in its way. The log's word is used only while that agent is silent. */
-export const faultOf = ({ own, reason }: Seen): Reason | undefined => (own ? own.reason : reason);
+export const faultOf = ({ own, stranded, reason }: Seen): Reason | undefined =>
+  own ? own.reason : (stranded ?? reason);
 
 function whyNotAdded(member: Seen, { cluster, members, world }: Assessment): Reason | undefined {
   const { host } = member;
@@ -104,7 +105,7 @@ function whyNotServing(member: Seen, assessment: Assessment): Reason | undefined
 /** Why a member is not a voter that serves. Undefined if it is, or if only the planner holds it back. */
 export function explain(member: Seen, assessment: Assessment): Reason | undefined {
   const { host } = member;
-  if (member.drain?.halted) {
+  if (member.drain?.halted && member.health !== 'up') {
     return {
       code: 'host-drained',
       host,
@@ -135,6 +136,7 @@ export function explainGoal(goal: Goal, assessment: Assessment): Reason | undefi
   }
   const member = members.find((it) => it.host === host && (goal.until === 'stopped' || isWanted(it)));
   if (!member) return undefined;
-  if (goal.until === 'stopped') return member.drain?.halted ? stopping(!member.own) : undefined;
+  if (goal.until === 'stopped')
+    return member.drain?.halted ? (member.own?.reason ?? stopping(!member.own)) : undefined;
   return explain(member, assessment) ?? (member.own ? undefined : agentSilent(host, ''));
 }

@@ -4,7 +4,10 @@ import type { Host } from '../state.ts';
 import type { World } from '../world.ts';
 import { hostWarnings } from './warnings.ts';
 
-export function hostView({ name, address, ports, drained }: Host, world: World): HostView {
+function hostView(
+  { name, address, ports, drained }: Pick<Host, 'name' | 'address' | 'ports' | 'drained'>,
+  world: World,
+): HostView {
   const hearing = world.host(name);
   const report = hearing.presence === 'online' ? hearing.report : undefined;
   const running = [...new Set(report?.members.map(({ cluster }) => cluster))];
@@ -24,4 +27,15 @@ export function hostView({ name, address, ports, drained }: Host, world: World):
       ...running.flatMap((cluster) => logBehind(cluster, [name], world) ?? []),
     ],
   };
+}
+
+/** All registered hosts, and those whose agents say why they cannot register. */
+export function hostViews(world: World): HostView[] {
+  const { hosts } = world.fleet;
+  const newcomers = world
+    .stranded()
+    .flatMap(({ host: name, address, ports }) =>
+      hosts.has(name) ? [] : { name, address, ports, drained: false },
+    );
+  return [...hosts.values(), ...newcomers].map((host) => hostView(host, world));
 }

@@ -26,7 +26,7 @@ export function memberView(member: Seen, assessment: Assessment): MemberView {
   const cleared = member.stage === 'blocked' && !faultOf(member);
   return {
     ...loggedView(member),
-    stage: cleared ? 'accepted' : member.stage,
+    stage: member.stranded ? 'blocked' : cleared ? 'accepted' : member.stage,
     health: member.health,
     reason: explain(member, assessment),
   };

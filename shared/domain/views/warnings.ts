@@ -18,6 +18,7 @@ export function hostWarnings(host: string, world: World): Reason[] {
       hint: 'Give it another --host. If it replaces the first, it takes over once that is gone.',
     }),
   );
+  if (hearing.stranded) warnings.push(hearing.stranded);
   if (hearing.presence === 'online' && Math.abs(hearing.clockOffsetMs) >= TIMING.clockOffsetMs) {
     const seconds = Math.round(Math.abs(hearing.clockOffsetMs) / 1000);
     warnings.push({

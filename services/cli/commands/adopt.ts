@@ -1,0 +1,19 @@
+import type { Command } from 'commander';
+import { runChange } from '../change.ts';
+import { type ChangeFlags, changeCommand } from '../flags.ts';
+
+export const adopt = (program: Command) =>
+  changeCommand(program, 'adopt <cluster>')
+    .description('take a cluster over as its hosts know it, after the event log has lost its record')
+    .option(
+      '--keep <cluster-id>',
+      'the etcd cluster to go on with, if the hosts hold several under this name',
+    )
+    .action((cluster: string, flags: ChangeFlags & { keep?: string }) =>
+      runChange(flags, {
+        cluster,
+        showEndpoints: true,
+        send: (quorate, common, options) =>
+          quorate.send(cluster, 'adopt', { ...common, keep: flags.keep }, options),
+      }),
+    );

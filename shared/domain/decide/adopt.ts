@@ -1,0 +1,125 @@
+import type { Assignment } from '../../contracts/assignment.ts';
+import type { Body } from '../../contracts/commands.ts';
+import { type Refusal, refuse } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
+import type { Observation } from '../../contracts/report.ts';
+import { logBehind } from '../halt.ts';
+import { type Cluster, generationOf } from '../state.ts';
+import { list } from '../words.ts';
+import type { World } from '../world.ts';
+import { type Request, unknownCluster } from './request.ts';
+
+/** Far more decisions than a lost tail can have held, so that a host that is away now cannot come back ahead. */
+const GENERATION_LEAP = 1_000_000;
+
+interface Held {
+  assignment: Assignment;
+  observation: Observation;
+}
+
+function heldFor(name: string, world: World): Held[] {
+  return [...world.fleet.hosts.keys()].flatMap((host) => {
+    const hearing = world.host(host);
+    if (hearing.presence !== 'online') return [];
+    return hearing.report.members.flatMap((observation) =>
+      observation.cluster === name && observation.assignment
+        ? { assignment: observation.assignment, observation }
+        : [],
+    );
+  });
+}
+
+/** The etcd cluster to go on with. Hosts can hold two under one name, if it was formed again while some were away. */
+function chooseCluster(name: string, held: Held[], keep: string | undefined): string | undefined | Refusal {
+  const idsOf = (some: Held[]) => [
+    ...new Set(some.flatMap(({ assignment }) => assignment.identity?.clusterId ?? [])),
+  ];
+  const ids = idsOf(held);
+  if (keep === undefined ? ids.length <= 1 : ids.includes(keep)) return keep ?? ids[0];
+  const describe = (id: string) => {
+    const members = held.filter(({ assignment }) => assignment.identity?.clusterId === id);
+    const quorum = members.some(({ observation }) => observation.quorum) ? 'with' : 'without';
+    return `${id} on ${list(members.map(({ assignment }) => assignment.host))}, ${quorum} a quorum`;
+  };
+  return refuse({
+    code: 'several-clusters',
+    message: `keep: the hosts hold these etcd clusters under the name ${name}: ${ids.map(describe).join('; ') || 'none'}`,
+    hint: 'Name the one to go on with in --keep. The members of any other are stopped, and their data is set aside.',
+  });
+}
+
+/**
+ * Takes a cluster back under management after the log has lost its record, in part or whole. The newest assignment
+ * that any agent holds says who the members are. All of them are wanted, so that nothing is removed on a guess;
+ * where etcd's list has moved on since, that shows as drift.
+ */
+export function adopt(
+  name: string,
+  cluster: Cluster | undefined,
+  { keep }: Body<'adopt'>,
+  world: World,
+): Request | Refusal {
+  if (!logBehind(name, [...world.fleet.hosts.keys()], world)) {
+    return cluster && !cluster.destroyed ? { ok: true, events: [], goals: [] } : unknownCluster(name, world);
+  }
+  const held = heldFor(name, world).sort(
+    (a, b) => b.assignment.decision.generation - a.assignment.decision.generation,
+  );
+  const clusterId = chooseCluster(name, held, keep);
+  if (typeof clusterId === 'object') return clusterId;
+  const ours = held.filter(({ assignment }) => assignment.bootstrap?.clusterId === clusterId);
+  const newest = ours[0]?.assignment;
+  if (!newest) {
+    return refuse({
+      code: 'busy',
+      message: `no agent has said what it holds of ${name}`,
+      hint: 'Send it again shortly.',
+    });
+  }
+
+  const heldAs = (member: string) => ours.find(({ assignment }) => assignment.member === member);
+  const members = newest.peers.map(({ leaving: _, drain: __, ...peer }) => ({
+    ...peer,
+    halted: heldAs(peer.member)?.assignment.intent === 'stop',
+  }));
+  // Whatever else is held or logged never got into etcd's list, has left it, or belongs to a twin.
+  const known = [
+    ...held.map(({ assignment: { member, host, placement, incarnation, identity } }) => ({
+      member,
+      host,
+      placement,
+      incarnation,
+      id: identity?.memberId,
+    })),
+    ...(cluster?.members ?? []).flatMap(
+      ({ incarnation: member, host, placement, clusterIncarnation: incarnation, id }) =>
+        placement && id !== undefined ? { member, host, placement, incarnation, id } : [],
+    ),
+  ];
+  const strays = known.filter(
+    ({ member }, index) =>
+      known.findIndex((it) => it.member === member) === index && !members.some((it) => it.member === member),
+  );
+  const generation = Math.max(
+    cluster ? generationOf(cluster) : 0,
+    ...held.map(({ assignment }) => assignment.decision.generation),
+  );
+  const adopted: ClusterEvent = {
+    type: 'cluster.adopted',
+    incarnation: newest.incarnation,
+    generation: generation + GENERATION_LEAP,
+    spec: newest.spec,
+    bootstrap: newest.bootstrap,
+    members,
+    strays,
+  };
+  const voting = members.filter(
+    ({ member }) => heldAs(member)?.observation.quorum && heldAs(member)?.observation.stage === 'voter',
+  );
+  return {
+    ok: true,
+    // A cluster that never bootstrapped has nothing to go on with. It ends, and can be formed again.
+    events: clusterId === undefined ? [adopted, { type: 'cluster.destroyed' }] : [adopted],
+    goals: voting.map(({ host }) => ({ until: 'voter', host })),
+  };
+}

@@ -1,0 +1,101 @@
+import type { ClusterEvent, Decision } from '../contracts/events.ts';
+import type { Cluster, Departed, Member } from './state.ts';
+
+export const newMember = (
+  { member, host }: { member: string; host: string },
+  clusterIncarnation: string,
+): Member => ({
+  incarnation: member,
+  clusterIncarnation,
+  host,
+  witness: false,
+  operation: undefined,
+  role: 'none',
+  founder: false,
+  proposed: false,
+  condemned: false,
+  evictions: 0,
+  stage: 'pending',
+  hasStarted: false,
+  hasVoted: false,
+  history: [],
+});
+
+type Beginning<T extends ClusterEvent['type']> = Extract<ClusterEvent, { type: T }>;
+
+/** What an earlier cluster of this name left unfinished, and what it remembered, passes to the new one. */
+const requested = (
+  previous: Cluster | undefined,
+  decision: Decision,
+  { spec }: Pick<Beginning<'cluster.requested'>, 'spec'>,
+): Cluster => ({
+  departed: [],
+  open: [],
+  finished: [],
+  lineage: [],
+  ...previous,
+  name: decision.cluster,
+  incarnation: decision.incarnation,
+  spec,
+  seq: 0,
+  decisions: 0,
+  membershipGeneration: 0,
+  bootstrap: undefined,
+  members: [],
+  step: undefined,
+  paused: false,
+  destroyed: false,
+  health: 'forming',
+});
+
+function adopted(
+  previous: Cluster | undefined,
+  decision: Decision,
+  event: Beginning<'cluster.adopted'>,
+): Cluster {
+  const { generation } = event;
+  const ref = { id: decision.id, generation };
+  const members = event.members.map(({ member, learner, halted, ...listed }): Member => {
+    const logged = previous?.members.find(({ incarnation }) => incarnation === member);
+    return {
+      ...(logged ?? newMember({ member, host: listed.host }, event.incarnation)),
+      ...listed,
+      hasStarted: listed.hasStarted || (logged?.hasStarted ?? false),
+      role: learner ? 'learner' : 'voter',
+      unwantedSince: undefined,
+      condemned: false,
+      drain: halted ? { halted, allowDowntime: false } : undefined,
+    };
+  });
+  const strays = event.strays.map(
+    ({ placement, id, incarnation, ...stray }): Departed => ({
+      ...newMember(stray, incarnation),
+      ...{ placement, id, proposed: true, decision: ref, unannounced: false, wasUp: false, retired: false },
+    }),
+  );
+  const named = [...members, ...strays].map(({ incarnation }) => incarnation);
+  // Assignments of the lost history may be ahead of the old tombstones, so those are issued anew.
+  const departed = (previous?.departed ?? []).flatMap((it) =>
+    named.includes(it.incarnation) ? [] : { ...it, decision: ref },
+  );
+  return {
+    ...requested(previous, decision, event),
+    adoption: { id: decision.id, leap: generation - decision.number },
+    lineage: [],
+    membershipGeneration: generation,
+    bootstrap: event.bootstrap,
+    members,
+    departed: [...departed, ...strays],
+    health: 'unknown',
+  };
+}
+
+/** The cluster that a decision starts from, or undefined if the decision does not follow from `previous`. */
+export function startingPoint(previous: Cluster | undefined, decision: Decision): Cluster | undefined {
+  if (decision.number !== (previous?.decisions ?? 0) + 1) return undefined;
+  const [first] = decision.events;
+  if (first?.type === 'cluster.adopted') return adopted(previous, decision, first);
+  if (first?.type === 'cluster.requested')
+    return previous && !previous.destroyed ? undefined : requested(previous, decision, first);
+  return previous?.incarnation === decision.incarnation ? previous : undefined;
+}
