@@ -1,0 +1,61 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { json } from 'node:stream/consumers';
+import type { AgentSetup, Site } from './site.ts';
+import { until } from './until.ts';
+
+export type Call = 'memberAdd' | 'memberPromote' | 'moveLeader' | 'memberRemove';
+/** `before`: about to be sent. `after`: it took effect, and the agent has yet to see the reply. */
+export type Moment = 'before' | 'after' | 'failed';
+
+interface Crossing {
+  /** Whose agent makes the call. */
+  host: string;
+  call: Call;
+  moment: Moment;
+  error?: string;
+}
+
+interface Held extends Crossing {
+  release(): void;
+  /** The agent gets an error instead: the call is never sent, or its reply is lost. */
+  fail(): void;
+}
+
+/** Sees every call by which an agent changes a cluster, and stops an agent at a chosen one. Start agents with `setup`. */
+export async function tripwire(site: Site) {
+  const crossings: Crossing[] = [];
+  const holds: { call: Call; moment: Moment; held?: Held }[] = [];
+  const port = site.ports.take();
+  const server = createServer(async (request, response) => {
+    // An agent may be killed in mid-request.
+    const crossing = (await json(request).catch(() => undefined)) as Crossing | undefined;
+    if (!crossing) return;
+    crossings.push(crossing);
+    const hold = holds.find((it) => !it.held && it.call === crossing.call && it.moment === crossing.moment);
+    if (!hold) return response.end();
+    hold.held = {
+      ...crossing,
+      release: () => response.end(),
+      fail: () => response.end('14 UNAVAILABLE: Connection dropped'),
+    };
+  });
+  await once(server.listen(port, '127.0.0.1'), 'listening');
+  site.onClose(() => server.close().closeAllConnections());
+
+  const preload = new URL('./tripwire-preload.mjs', import.meta.url);
+  const at = (moment: Moment) => crossings.filter((it) => it.moment === moment);
+  return {
+    setup: { env: { NODE_OPTIONS: `--import=${preload}`, TRIPWIRE_PORT: `${port}` } } satisfies AgentSetup,
+    /** The calls that agents set out to make, in order. */
+    attempted: () => at('before').map(({ call }) => call),
+    /** The calls that etcd carried out, in order. */
+    effective: () => at('after').map(({ call }) => call),
+    /** Stops the next agent that gets to this point. The returned function waits until one has. */
+    hold(call: Call, moment: Moment) {
+      const hold: (typeof holds)[number] = { call, moment };
+      holds.push(hold);
+      return () => until(`an agent is held ${moment} ${call}`, () => hold.held);
+    },
+  };
+}
