@@ -1,0 +1,108 @@
+import { describe, expect, test } from 'vitest';
+import { judge } from '../../shared/domain/evidence.ts';
+import { verdictOf } from '../../shared/domain/verdict.ts';
+import { clusterView } from '../../shared/domain/views/cluster.ts';
+import { Scene } from '../support/scene.ts';
+
+describe('the health of member c', () => {
+  const ok = (id: string, ageMs = 0) => ({ id, failures: 0, ageMs });
+  const lost = (id: string, ageMs = 1000, failures = 2) => ({ id, failures, ageMs });
+  const says = (id: string, sightings: object[], more = {}, ageMs = 0) => ({
+    member: { id, host: id },
+    observation: { process: { pid: 1 }, quorum: true, contactAgeMs: 0, sightings, ...more },
+    ageMs,
+  });
+
+  test.for([
+    ['nobody reports', [], 'unknown'],
+    ['all is well', [says('c', [ok('c')]), says('a', [ok('c')])], 'up'],
+    ['its agent is silent, and a peer sees it', [says('a', [ok('c')])], 'up'],
+    ['its agent is silent, and one probe has failed', [says('a', [lost('c', 0, 1)])], 'up'],
+    ['its agent is silent, and probes keep failing', [says('a', [lost('c')])], 'down unreachable'],
+    [
+      'its process has exited',
+      [says('c', [], { process: undefined }), says('a', [ok('c')])],
+      'down not-running',
+    ],
+    ['it does not answer its own agent', [says('c', [lost('c')])], 'down not-answering'],
+    [
+      'its last report is older than the failures',
+      [says('c', [ok('c')], {}, 2000), says('a', [lost('c')])],
+      'down unreachable',
+    ],
+    ['it has served since the failures began', [says('c', [ok('c')]), says('a', [lost('c')])], 'up'],
+    ['only one of two peers cannot reach it', [says('a', [lost('c')]), says('b', [ok('c', 2000)])], 'up'],
+    [
+      'the peer that saw it has died with it',
+      [says('a', [lost('b'), lost('c')]), says('b', [ok('c')], {}, 2000)],
+      'down unreachable',
+    ],
+    [
+      'the others have a quorum without it',
+      [says('c', [ok('c')], { quorum: false }), says('a', [])],
+      'down cut-off',
+    ],
+    [
+      'nobody has a quorum',
+      [says('c', [ok('c')], { quorum: false }), says('a', [], { quorum: false })],
+      'up',
+    ],
+  ])('when %s', ([, testimonies, expected]) => {
+    const own = testimonies.find(({ member }) => member.id === 'c');
+    const { health, because = '' } = judge('c', own, testimonies);
+    expect(`${health} ${because}`.trim()).toBe(expected);
+  });
+});
+
+describe('the verdict on a cluster', () => {
+  const alarm = (kind: string) => (scene: Scene) => {
+    const { status } = scene.reportOf('a').members[0];
+    scene.overrides.set('a', { status: { ...status, alarms: [{ kind, memberId: '1' }] } });
+  };
+  const silence = (hosts: string) => (scene: Scene) => [...hosts].map((host) => scene.silent.add(host));
+
+  test.for([
+    ['one of one is up', 'a', Boolean, ['healthy', true, 0]],
+    ['three of three are up', 'abc', Boolean, ['healthy', true, 1]],
+    ['four of four are up', 'abcd', Boolean, ['healthy', true, 1]],
+    ['five of five are up', 'abcde', Boolean, ['healthy', true, 2]],
+    ['one of three is down', 'abc', (it) => it.powerOff('c'), ['degraded', true, 0]],
+    ['one of five is down', 'abcde', (it) => it.powerOff('c'), ['degraded', true, 1]],
+    ['one of three is leaving', 'abc', (it) => it.send('remove', { hosts: ['c'] }), ['degraded', true, 0]],
+    ['one of three is drained', 'abc', (it) => it.sendToHost('c', 'drain'), ['degraded', true, 0]],
+    ['a fourth is joining', 'abc', (it) => it.send('add', { hosts: ['d'] }), ['degraded', true, 1]],
+    ['one was removed with etcdctl', 'abc', (it) => it.listed.pop(), ['degraded', true, 0]],
+    ['two of three are down', 'abc', (it) => it.powerOff('bc'), ['unavailable', false, 0]],
+    ['two of four are down', 'abcd', (it) => it.powerOff('cd'), ['unavailable', false, 0]],
+    ['etcd is out of space', 'abc', alarm('NOSPACE'), ['unavailable', false, 0]],
+    ['two agents of three are silent', 'abc', silence('bc'), ['healthy', true, 1]],
+    ['every agent is silent', 'abc', silence('abc'), ['unknown', null, null]],
+  ])('when %s', ([, members, happen, expected]) => {
+    const scene = Scene.formed(members);
+    happen(scene);
+    const { health, available, failureTolerance } = verdictOf(scene.assessment);
+    expect([health, available, failureTolerance]).toEqual(expected);
+  });
+
+  test('is forming, not unavailable, until a majority has first run', () => {
+    const scene = new Scene().powerOff('bc');
+    scene.send('form', { hosts: [...'abc'] });
+    scene.run();
+    expect(verdictOf(scene.assessment)).toMatchObject({ health: 'forming', available: false });
+  });
+
+  test('names the member that is down, and the view gives its reason', () => {
+    const { summary, members } = clusterView(Scene.formed('abc').powerOff('c').assessment);
+    expect(summary).toBe('prod is degraded: c is down. It serves writes and cannot lose a voter.');
+    expect(members.map(({ reason }) => reason?.code)).toEqual([undefined, undefined, 'member-unreachable']);
+  });
+
+  test('comes with a warning for a silent agent, and lists no witness as an endpoint', () => {
+    const scene = Scene.formed('abc', 'abc', { witnesses: ['c'] });
+    scene.silent.add('b');
+    expect(clusterView(scene.assessment)).toMatchObject({
+      endpoints: ['http://10.0.0.1:2379', 'http://10.0.0.2:2379'],
+      warnings: [{ code: 'agent-silent', host: 'b' }],
+    });
+  });
+});
