@@ -1,0 +1,28 @@
+import { connect } from 'nats';
+import type { Site } from './site.ts';
+
+/** A NATS client that knows nothing of the SDK, as a program in another language would have. */
+export async function plainNats(site: Site) {
+  const nats = await connect({ servers: site.natsUrl, reconnectTimeWait: 50, maxReconnectAttempts: -1 });
+  site.onClose(() => nats.close());
+  return {
+    nats,
+    /** Sends a string as it is, and anything else as JSON. */
+    async ask(subject: string, body: unknown = '') {
+      const text = typeof body === 'string' ? body : JSON.stringify(body);
+      return JSON.parse((await nats.request(subject, text, { timeout: 45_000 })).string());
+    },
+    /** The messages on a subject from now on. The array grows as they come. */
+    async collect(subject: string) {
+      const heard = [];
+      nats.subscribe(subject, {
+        callback: (_, message) => void heard.push({ subject: message.subject, body: message.json() }),
+      });
+      await nats.flush();
+      return heard;
+    },
+    async lastSeq() {
+      return (await (await nats.jetstreamManager()).streams.info('QUORATE')).state.last_seq;
+    },
+  };
+}
