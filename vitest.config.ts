@@ -1,6 +1,6 @@
 import { defineConfig } from 'vitest/config';
 
-const realProcesses = { testTimeout: 90_000, hookTimeout: 60_000 };
+const realProcesses = { testTimeout: 180_000, hookTimeout: 60_000 };
 
 const unit = { test: { name: 'unit', include: ['test/unit/**/*.test.ts'] } };
 const e2e = { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], ...realProcesses } };

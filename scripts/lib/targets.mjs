@@ -47,16 +47,18 @@ export const lib = {
   },
 };
 
-/** @type {Target} */
-export const bench = {
-  name: 'bench',
+/**
+ * A program that lives with the tests, in `test/<name>/main.ts`.
+ * @param {string} name
+ * @returns {Target}
+ */
+export const tool = (name) => ({
+  name,
   sources: ['services', 'shared', 'test'],
   entry: 'main.js',
   unpublished: true,
-  compile() {
-    return bundle(this.name, { entryPoints: ['test/bench/main.ts'], packages: 'external' });
-  },
-};
+  compile: () => bundle(name, { entryPoints: [`test/${name}/main.ts`], packages: 'external' }),
+});
 
 /** @param {Target[]} targets */
 export async function build(targets) {

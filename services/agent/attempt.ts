@@ -97,6 +97,8 @@ async function tryOnce(
         )
       : [],
     action.kind === 'promote' && target && etcd.status(target),
+    // The host may have moved on since, and an address where nobody is can cost the quorum.
+    action.kind === 'update-peer' && target && etcd.greet({ ...target, peerUrl: action.peerUrl }),
   ]);
   if (answered.length < needed) {
     const silent = endpoints(voters).filter((voter) => !answered.some(({ id }) => id === voter.id));

@@ -87,7 +87,7 @@ export class Ledger {
       reason: details.reason,
       outbox: [...(outbox.length < OUTBOX_EVENTS ? outbox : outbox.toSpliced(1, 1)), event],
     }));
-    if (details.reason) log.warn({ cluster, ...details.reason }, `${stage}: ${details.reason.message}`);
+    if (details.reason) log.warn({ cluster, code: details.reason.code, hint: details.reason.hint }, `${stage}: ${details.reason.message}`);
     else log.info({ cluster, ...details }, stage);
     this.#mail.ring();
   }

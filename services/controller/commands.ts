@@ -26,7 +26,7 @@ async function settle(
 
     const outcome = decideNow();
     if (!outcome.ok) return outcome;
-    const { decision, steps: _, ...reply } = outcome;
+    const { decision, steps: _, repeatOfSeq: __, ...reply } = outcome;
     if (!decision) return { ...reply, changed: false, seq: state?.seq ?? 0 };
     const seq = await journal.append(subjects.decision(cluster), decision);
     if (seq !== 'conflict') return { ...reply, changed: true, seq };
@@ -133,7 +133,9 @@ export async function runHostCommand(journal: Journal, command: HostCommand, ori
 
   const replies = await settleInAll(journal, names, command, origin);
   if (!Array.isArray(replies)) return replies;
-  const recorded = await recordOnHost(journal, command, origin);
+  // A repeat still owes the host's own event if the first attempt was cut short, but must not undo a later command.
+  const overtaken = outcomes.some(({ repeatOfSeq = Infinity }) => repeatOfSeq < (host.lastCommand?.seq ?? 0));
+  const recorded = overtaken ? undefined : await recordOnHost(journal, command, origin);
   const changed = recorded !== undefined || replies.some((reply) => reply.changed);
   const open = replies.find(({ done }) => !done);
   return {

@@ -77,6 +77,13 @@ export class Reconciler {
     const known = this.#unlogged.get(cluster.name);
     this.#unlogged.delete(cluster.name);
     if (!change) return undefined;
+    // A formation that is merely slow is no news: its first verdict comes with its end.
+    if (
+      cluster.health === 'forming' &&
+      cluster.open.length > 0 &&
+      members.every(({ because, own }) => own?.process && because !== 'not-answering')
+    )
+      return undefined;
     const since = known?.health === change.health ? known.since : world.now;
     const inFlux = cluster.open.length > 0 || members.some(({ presence }) => presence === 'unheard');
     if (!inFlux || world.now - since >= TIMING.steadyMs) return { kind: 'act', events: [change] };

@@ -1,3 +1,4 @@
+import { unescape as percentDecode } from 'node:querystring';
 import { connect, Events, type NatsConnection, type Subscription } from 'nats';
 import { TIMING } from '../contracts/timing.ts';
 import { abortable, newAbortController } from '../runtime/abort.ts';
@@ -21,6 +22,15 @@ interface Interest {
   handler: (message: Message) => void;
   queue: string | undefined;
   subscription?: Subscription;
+}
+
+/** The client drops what a URL has before its `@`: a user and a password, or a token. */
+function credentialsIn(url: string): { user?: string; pass?: string; token?: string } {
+  const [, first, second] = /^(?:\w+:\/\/)?([^:@/,]+)(?::([^@/,]*))?@/.exec(url) ?? [];
+  if (first === undefined) return {};
+  return second === undefined
+    ? { token: percentDecode(first) }
+    : { user: percentDecode(first), pass: percentDecode(second) };
 }
 
 export class NatsBus implements Bus {
@@ -55,6 +65,10 @@ export class NatsBus implements Bus {
     return this.#live !== undefined;
   }
 
+  get serverVersion(): string | undefined {
+    return this.#nats?.info?.version;
+  }
+
   #session(): Session {
     if (!this.#nats || !this.#live) throw new BusError('not connected');
     return { nats: this.#nats, ended: this.#live.signal };
@@ -63,6 +77,7 @@ export class NatsBus implements Bus {
   async #dial(): Promise<void> {
     const nats = await connect({
       servers: this.#options.url.split(','),
+      ...credentialsIn(this.#options.url),
       name: this.#options.name,
       timeout: TIMING.requestTimeoutMs,
       // By default the client gives up after 20 s, and takes minutes to notice a dead link.

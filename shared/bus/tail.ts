@@ -45,6 +45,9 @@ export async function* tail(
         // A server moves a start that lies past its end back to the end.
         for await (const entry of bus.log.read(Math.min(nextSeq, lastSeq + 1), signal)) {
           if (entry.seq < nextSeq) continue;
+          // A fold with a hole in it would be wrong for good, so the server's word on order is checked.
+          if (entry.seq > nextSeq && (await bus.log.get({ seq: nextSeq })))
+            throw new BusError(`entry ${nextSeq} was skipped`);
           last = entry;
           nextSeq = entry.seq + 1;
           yield { kind: 'entry', entry };

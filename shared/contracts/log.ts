@@ -17,7 +17,7 @@ export type Reading =
   | { kind: 'decision'; decision: Decision }
   | { kind: 'member'; event: MemberEvent }
   | { kind: 'host'; event: HostEvent }
-  | { kind: 'newer'; cluster: string; version: number }
+  | { kind: 'newer'; cluster: string; incarnation: string; version: number }
   | { kind: 'junk'; why: string };
 
 /** The fields that every version of a cluster's messages has. */
@@ -43,7 +43,7 @@ function readAs<S extends z.ZodType>(
   }
   const newer = NewerMessage.safeParse(value).data;
   if (newer && newer.cluster === subject.split('.')[3]) {
-    return { kind: 'newer', cluster: newer.cluster, version: newer.v };
+    return { kind: 'newer', cluster: newer.cluster, incarnation: newer.incarnation, version: newer.v };
   }
   return { kind: 'junk', why: parsed.error.message };
 }

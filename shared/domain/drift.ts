@@ -1,7 +1,6 @@
-import { peerUrlOf } from '../contracts/address.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { Assessment } from './assess.ts';
-import { isWanted } from './state.ts';
+import { hasHadUrl, isWanted } from './state.ts';
 
 /** How etcd's member list differs from what Quorate made it, each with the command that resolves it. */
 export function driftOf({ cluster, members, strangers, missing, roster }: Assessment): Reason[] {
@@ -21,10 +20,10 @@ export function driftOf({ cluster, members, strangers, missing, roster }: Assess
       hint: `To bring it back: quorate replace ${cluster.name} ${host} ${host}. To let it go: quorate remove ${cluster.name} ${host}`,
     }),
   );
-  const repointed = members.flatMap(({ host, id, registeredUrl, placement }): Reason[] => {
+  const repointed = members.flatMap((member): Reason[] => {
+    const { host, id, registeredUrl } = member;
     const listed = roster?.members.find((entry) => entry.id === id)?.peerUrl;
-    if (listed === undefined || listed === registeredUrl || (placement && listed === peerUrlOf(placement)))
-      return [];
+    if (listed === undefined || listed === registeredUrl || hasHadUrl(member, listed)) return [];
     return [
       {
         code: 'drift-peer-url',

@@ -108,7 +108,8 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
     case 'membership.promoted':
       return withMember(confirmed, event.member, () => ({ role: 'voter' }));
     case 'membership.moved':
-      return withMember(cluster, event.member, ({ placement }) => ({
+      return withMember(cluster, event.member, ({ placement, formerUrls }) => ({
+        formerUrls: [...formerUrls, ...(placement ? [peerUrlOf(placement)] : [])].slice(-KEPT.history),
         placement: placement && { ...placement, address: event.address },
       }));
     case 'membership.readdressed':

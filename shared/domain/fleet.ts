@@ -63,7 +63,9 @@ export class Fleet {
         return this.#applyHostEvent(reading.event);
       case 'newer': {
         const cluster = this.clusters.get(reading.cluster);
-        return cluster ? this.#store({ ...cluster, newerVersion: reading.version }) : { kind: 'stale' };
+        return cluster?.incarnation === reading.incarnation
+          ? this.#store({ ...cluster, newerVersion: reading.version })
+          : { kind: 'stale' };
       }
       case 'junk':
         return reading;

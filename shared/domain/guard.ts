@@ -30,6 +30,18 @@ export function describeAbsent(voters: Voter[]): string[] {
   });
 }
 
+/** A removal is a write like any other, so it cannot give a cluster its quorum back. */
+function lackOfQuorum({ host }: Action, voters: Voter[], layout: Layout): Reason | undefined {
+  const up = voters.filter(({ state }) => state === 'up').length;
+  if (up >= majorityOf(voters.length)) return undefined;
+  return {
+    code: 'quorum-at-risk',
+    host,
+    message: `${[count(voters.length, 'voter'), ...describeAbsent(voters)].join(', ')}: removing ${host} takes a quorum of ${majorityOf(voters.length)}, and ${layout.cluster} has ${up}`,
+    hint: 'Bring voters back first. If they will not return, see "Lost quorum" in docs/troubleshooting.md.',
+  };
+}
+
 /**
  * Refuses a step unless a majority of the voters that it leaves is known to be up. etcd will not: it promotes
  * a dead learner, and removes a live voter just after another froze. Every step passes through here.
@@ -39,9 +51,9 @@ export function guard(action: Action, layout: Layout): Reason | undefined {
   if (!outcome) return undefined;
   const up = outcome.voters.filter(({ state }) => state === 'up').length;
   const needed = majorityOf(outcome.voters.length);
-  if (up >= needed) return undefined;
-
   const before = votersOf(layout);
+  if (up >= needed) return action.kind === 'remove' ? lackOfQuorum(action, before, layout) : undefined;
+
   const absent = describeAbsent(before.filter(({ name }) => name !== action.host));
   const remedy = absent.length > 0 ? 'Bring the other voters back first' : 'Add voters first';
   return {

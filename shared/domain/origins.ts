@@ -11,6 +11,7 @@ export const newMember = (
   witness: false,
   operation: undefined,
   role: 'none',
+  formerUrls: [],
   founder: false,
   proposed: false,
   condemned: false,

@@ -1,4 +1,4 @@
-import type { Placement } from '../contracts/address.ts';
+import { type Placement, peerUrlOf } from '../contracts/address.ts';
 import type { DecisionRef } from '../contracts/assignment.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { Bootstrap, ClusterSpec, CommandKey, Health, HostFacts, Stage } from '../contracts/events.ts';
@@ -23,6 +23,8 @@ export interface Member {
   placedAtSeq?: number;
   /** The peer URL in etcd's list, which lags behind `placement` while a host changes its address. */
   registeredUrl?: string;
+  /** The peer URLs that it has had, any of which a late update may yet put into that list. */
+  formerUrls: string[];
   founder: boolean;
   /** An add has been sent for it, or may have been. */
   proposed: boolean;
@@ -106,6 +108,10 @@ export interface Host extends HostFacts {
 }
 
 export const isWanted = (member: Member): boolean => member.unwantedSince === undefined;
+
+/** Whether Quorate ever gave a member this peer URL. */
+export const hasHadUrl = ({ placement, formerUrls }: Member, url: string): boolean =>
+  formerUrls.includes(url) || (placement !== undefined && url === peerUrlOf(placement));
 
 export const wantedOn = (cluster: Cluster, host: string): Member | undefined =>
   cluster.members.find((member) => member.host === host && isWanted(member));

@@ -20,6 +20,7 @@ function troubleOf(member: Seen): string | undefined {
   if (member.founder ? !member.hasStarted && member.health !== 'up' : member.role === 'none')
     return 'not yet started';
   if (member.role === 'learner' && member.because !== 'not-running') return 'catching up';
+  if (member.because === 'cut-off' && !member.hasVoted) return 'starting';
   return { up: undefined, down: 'down', unknown: 'not heard of' }[member.health];
 }
 

@@ -15,7 +15,14 @@ export const systemClock: Clock = {
   now: () => performance.now(),
   wall: () => new Date(),
   after(ms, fire) {
-    const timer = setTimeout(fire, Math.min(ms, LONGEST_TIMER_MS));
+    let timer: NodeJS.Timeout;
+    const wait = (leftMs: number) => {
+      timer =
+        leftMs > LONGEST_TIMER_MS
+          ? setTimeout(wait, LONGEST_TIMER_MS, leftMs - LONGEST_TIMER_MS)
+          : setTimeout(fire, leftMs);
+    };
+    wait(ms);
     return () => clearTimeout(timer);
   },
 };

@@ -11,12 +11,15 @@ export interface ConnectOptions extends CallOptions {
 }
 
 /** Connects to a control plane, or rejects with the code `unreachable`. From then on it reconnects by itself. */
-export async function connect({ nats, signal }: ConnectOptions = {}): Promise<Quorate> {
+export const connect = async (options: ConnectOptions = {}): Promise<Quorate> =>
+  new Quorate(await connectBus(options));
+
+export async function connectBus({ nats, signal }: ConnectOptions): Promise<NatsBus> {
   signal?.throwIfAborted();
   const url = await busUrl(nats);
   const connecting = NatsBus.connect({ url, name: 'quorate client' });
   try {
-    return new Quorate(await abortable(connecting, signal));
+    return await abortable(connecting, signal);
   } catch (error) {
     // After an abort the connection may still come, and would keep the process alive.
     void connecting.then((bus) => bus.close(), Boolean);

@@ -4,7 +4,9 @@ import type { ClusterEvent, CommandKey, Decision } from '../../contracts/events.
 import { assess } from '../assess.ts';
 import { applyDecision } from '../evolve.ts';
 import { holds, isContradicted, sameGoal } from '../goals.ts';
-import { rehearse } from '../plan/rehearse.ts';
+import { guard } from '../guard.ts';
+import { stepDownOf } from '../plan/drain.ts';
+import { hopefulLayout, rehearse } from '../plan/rehearse.ts';
 import { type Cluster, generationOf, isWanted, type Operation, operationsOf } from '../state.ts';
 import { decisionOn } from './decision.ts';
 import { type Context, evenSize, objectionToShape, type Request } from './request.ts';
@@ -26,6 +28,8 @@ export interface Outcome {
   done: boolean;
   warnings: Reason[];
   steps: PlannedStep[];
+  /** Where the log has this very command already. */
+  repeatOfSeq?: number;
 }
 
 export const unchanged = (operation: Operation | undefined): Outcome => ({
@@ -42,7 +46,8 @@ export function repeatOf(
   key: CommandKey | undefined,
 ): Outcome | Refusal | undefined {
   const first = cluster && key && operationsOf(cluster).find(({ command }) => command?.id === key.id);
-  if (!first || first.command?.digest === key.digest) return first && unchanged(first);
+  if (!first || first.command?.digest === key.digest)
+    return first && { ...unchanged(first), repeatOfSeq: first.seq };
   return refuse({
     code: 'id-reused',
     message: `id: this id was used for a different command (${first.kind}, at ${first.startedAt})`,
@@ -103,9 +108,12 @@ export function open(
   const taken = events.flatMap((event) =>
     event.type === 'membership.unwanted' || event.type === 'membership.drained' ? event.host : [],
   );
-  const unsafe = warnings.find(
-    ({ code, host }) => code === 'quorum-at-risk' && host !== undefined && taken.includes(host),
-  );
+  const risksBefore = cluster && taken.length > 0 ? foresee(cluster, context).warnings.filter(isRisk) : [];
+  const unsafe =
+    taken.flatMap((host) => objectionToStopping(host, after, context) ?? []).at(0) ??
+    warnings
+      .filter(isRisk)
+      .find(({ host = '' }) => taken.includes(host) || (taken.length > 0 && risksBefore.length === 0));
   if (unsafe) return refuse(unsafe);
 
   const done = goals.length === 0;
@@ -124,4 +132,14 @@ export function open(
 function foresee(cluster: Cluster, { world }: Context): Pick<Outcome, 'steps' | 'warnings'> {
   const { steps, stuck } = rehearse(assess(cluster, world));
   return { steps, warnings: stuck };
+}
+
+const isRisk = ({ code }: Reason): boolean => code === 'quorum-at-risk';
+
+/** The rehearsal stops at the first drain that it cannot make, so one that queues behind it is checked here. */
+function objectionToStopping(host: string, cluster: Cluster, { world }: Context): Reason | undefined {
+  const layout = hopefulLayout(assess(cluster, world));
+  const seat = layout.seats.find((it) => it.host === host && it.drain && !it.drain.halted && isWanted(it));
+  const action = seat && stepDownOf(seat);
+  return action && seat.because !== 'not-running' ? guard(action, layout) : undefined;
 }

@@ -1,7 +1,6 @@
-import { peerUrlOf } from '../../contracts/address.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { type Assessment, isListedAs, type Seen } from '../assess.ts';
-import { isWanted, refOf } from '../state.ts';
+import { hasHadUrl, isWanted, refOf } from '../state.ts';
 import type { Rule } from './rule.ts';
 
 /** What etcd's member list now shows of a member that the log does not. */
@@ -16,11 +15,7 @@ function newsOf(member: Seen, { cluster, roster }: Assessment): ClusterEvent | u
   }
   if (!entry) return roster && !isWanted(member) ? { type: 'membership.departed', ...ref } : undefined;
   if (member.role === 'learner' && !entry.learner) return { type: 'membership.promoted', ...ref };
-  if (
-    entry.peerUrl !== member.registeredUrl &&
-    member.placement &&
-    entry.peerUrl === peerUrlOf(member.placement)
-  ) {
+  if (entry.peerUrl !== member.registeredUrl && hasHadUrl(member, entry.peerUrl)) {
     return { type: 'membership.readdressed', ...ref, peerUrl: entry.peerUrl };
   }
   return undefined;

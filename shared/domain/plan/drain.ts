@@ -1,11 +1,22 @@
-import { refOf } from '../state.ts';
+import type { Action } from '../../contracts/steps.ts';
+import { type Member, refOf } from '../state.ts';
 import type { Rule, StepRule } from './rule.ts';
+
+export const stepDownOf = (member: Member): Action | undefined =>
+  member.id === undefined
+    ? undefined
+    : {
+        kind: 'step-down',
+        ...refOf(member),
+        memberId: member.id,
+        allowDowntime: member.drain?.allowDowntime ?? false,
+      };
 
 /** Stops a drained member. Its agent checks once more that the rest hold a quorum, and takes leadership off it. */
 export const stepDown: StepRule = ({ seats }) => {
-  const seat = seats.find(({ drain }) => drain && !drain.halted);
-  if (seat?.id === undefined || !seat.drain) return undefined;
-  return { kind: 'step-down', ...refOf(seat), memberId: seat.id, allowDowntime: seat.drain.allowDowntime };
+  const due = seats.filter(({ drain }) => drain && !drain.halted);
+  const seat = due.find(({ drain }) => drain?.allowDowntime) ?? due[0];
+  return seat && stepDownOf(seat);
 };
 
 /** A drained member that is not running costs nothing to stop, so it is only told not to start again. */

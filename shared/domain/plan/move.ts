@@ -4,6 +4,7 @@ import { guard } from '../guard.ts';
 import { layoutOf } from '../layout.ts';
 import { isWanted, type Member, refOf } from '../state.ts';
 import type { World } from '../world.ts';
+import { stepDownOf } from './drain.ts';
 import type { Rule, StepRule } from './rule.ts';
 
 /** The address that a member's host now has, if that is not the one that the member was given. */
@@ -18,9 +19,8 @@ export const isMidMove = ({ role, placement, registeredUrl }: Member): boolean =
 /** A member that still serves on its old address has to be restarted, which needs the same care as a drain. */
 function canMove(member: Seen, address: string, assessment: Assessment): boolean {
   if (member.health === 'down' || member.own?.process?.address === address) return true;
-  if (!member.own || member.id === undefined || assessment.cluster.step || assessment.members.some(isMidMove))
-    return false;
-  const restart = { kind: 'step-down', ...refOf(member), memberId: member.id, allowDowntime: false } as const;
+  const restart = stepDownOf(member);
+  if (!member.own || !restart || assessment.cluster.step || assessment.members.some(isMidMove)) return false;
   return guard(restart, layoutOf(assessment)) === undefined;
 }
 

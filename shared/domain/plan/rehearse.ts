@@ -21,6 +21,14 @@ const hopeful = (seat: Seat): Seat => ({
   health: seat.role === 'voter' && seat.health === 'down' ? 'down' : 'up',
 });
 
+export function hopefulLayout(assessment: Assessment): Layout {
+  const layout = layoutOf(assessment);
+  return {
+    ...layout,
+    seats: layout.seats.filter((seat) => isWanted(seat) || seat.role !== 'none').map(hopeful),
+  };
+}
+
 function after(action: Action, seat: Seat): Seat[] {
   switch (action.kind) {
     case 'add-learner':
@@ -45,11 +53,7 @@ export interface Rehearsal {
 /** Plays the planner's own step rules and guard forward, without touching anything. */
 export function rehearse(assessment: Assessment): Rehearsal {
   const { cluster } = assessment;
-  const start = layoutOf(assessment);
-  let layout: Layout = {
-    ...start,
-    seats: start.seats.filter((seat) => isWanted(seat) || seat.role !== 'none').map(hopeful),
-  };
+  let layout = hopefulLayout(assessment);
   const steps: PlannedStep[] = [];
   const note = (kind: string, description: string, host?: string) => {
     const voters = votersOf(layout);

@@ -96,7 +96,9 @@ function whyNotServing(member: Seen, assessment: Assessment): Reason | undefined
     return says(
       'quorum-awaited',
       `${host} has started, and waits for a majority of the voters`,
-      'Nothing to do on this host: see to the members that are not running.',
+      assessment.members.every(({ role, own }) => role !== 'voter' || own?.process)
+        ? 'Every voter runs, so an election should end this. If not, check that they reach each other at the addresses in etcd’s list.'
+        : 'Nothing to do on this host: see to the members that are not running.',
     );
   }
   return undefined;
