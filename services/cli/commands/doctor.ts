@@ -1,16 +1,15 @@
 import type { Command } from 'commander';
-import { NatsBus } from '../../../shared/bus/nats-bus.ts';
 import type { Finding } from '../../../shared/contracts/doctor.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { count } from '../../../shared/domain/words.ts';
-import type { Quorate } from '../../../shared/sdk/client.ts';
-import { busUrl } from '../../../shared/sdk/local.ts';
+import { Quorate } from '../../../shared/sdk/client.ts';
+import { connectBus } from '../../../shared/sdk/connect.ts';
 import { examineBus } from '../doctor/bus.ts';
 import { examineCluster } from '../doctor/clusters.ts';
 import { examineHosts } from '../doctor/hosts.ts';
 import { EXIT } from '../exit.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
-import { withClient } from '../session.ts';
+import { interruption } from '../session.ts';
 import { type Colors, colorsFor, inert, print, printJson, reasonLines, table } from '../terminal.ts';
 
 const TITLES: Record<Finding['area'], string> = { bus: 'Control plane', host: 'Hosts', cluster: 'Clusters' };
@@ -52,9 +51,10 @@ function reportLines(findings: Finding[], colors: Colors): string[] {
   ];
 }
 
-async function examine(flags: ClientFlags, quorate: Quorate, signal: AbortSignal): Promise<Finding[]> {
-  // The SDK keeps its connection to itself, and has no word for the stream or for check-ups.
-  const bus = await NatsBus.connect({ url: await busUrl(flags.nats), name: 'quorate doctor' });
+async function examine(flags: ClientFlags): Promise<Finding[]> {
+  const signal = interruption();
+  const bus = await connectBus({ nats: flags.nats, signal });
+  const quorate = new Quorate(bus);
   try {
     const { findings, views } = await examineBus(bus, quorate, signal);
     if (!views) return findings;
@@ -64,7 +64,7 @@ async function examine(flags: ClientFlags, quorate: Quorate, signal: AbortSignal
       ...views.clusters.map(examineCluster),
     ];
   } finally {
-    await bus.close();
+    await quorate.close();
   }
 }
 
@@ -73,7 +73,7 @@ export const doctor = (program: Command) =>
     .description('check the bus, every host and every cluster now, and say what to do')
     .addHelpText('after', EXIT_CODES)
     .action(async (flags: ClientFlags) => {
-      const findings = await withClient(flags, (quorate, signal) => examine(flags, quorate, signal));
+      const findings = await examine(flags);
       const ok = findings.every(({ problems }) => problems.length === 0);
       process.exitCode = ok ? EXIT.done : EXIT.failed;
       if (flags.json) printJson({ ok, findings });

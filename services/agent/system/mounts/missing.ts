@@ -38,11 +38,15 @@ async function fstabEntries(): Promise<(MountEntry & { file: string })[]> {
 export async function gapAbove(path: string, expected: string[], binds = 0): Promise<Gap | undefined> {
   // First, since passing through an automount point is what brings its volume.
   const lineage = lineageOf(await followLinks(path));
-  const volumes = await readVolumes();
+  const [volumes, fstab, units, points] = await Promise.all([
+    readVolumes(),
+    fstabEntries(),
+    Promise.all(lineage.map(mountUnitAt)),
+    Promise.all(expected.map(followLinks)),
+  ]);
   if (!volumes) return undefined;
-  const [fstab, points] = await Promise.all([fstabEntries(), Promise.all(expected.map(followLinks))]);
   for (const point of lineage) {
-    const entry = fstab.findLast((it) => it.point === point) ?? (await mountUnitAt(point));
+    const entry = [...units, ...fstab].findLast((it) => it?.point === point);
     const bound = entry && isBind(entry) ? await followLinks(entry.source) : undefined;
     // A folder can be bound from beneath a mount point that is itself empty.
     const behind =
