@@ -39,7 +39,16 @@ describe('mountinfo', () => {
         ' ',
       );
       expect(parseMountinfo(line)).toEqual([
-        { id: '3', parent: '2', device: '8:1', root: '/', point: `/${point}`, type: 'ext4', source },
+        {
+          id: '3',
+          parent: '2',
+          device: '8:1',
+          root: '/',
+          point: `/${point}`,
+          type: 'ext4',
+          source,
+          options: ['rw'],
+        },
       ]);
     });
   });
@@ -50,6 +59,14 @@ describe('mountinfo', () => {
 
   test('an empty automount point and a folder bound onto itself are no volumes', () => {
     expect(volumesAmong(MOUNTS).map(({ point }) => point)).toEqual(['/', '/data', '/data/fast', '/bound']);
+  });
+
+  test('a btrfs subvolume that is mounted in its own place is one', () => {
+    const mounts = parseMountinfo(`\
+1 0 0:30 /@ / rw - btrfs /dev/sda2 rw,subvol=/@
+2 1 0:30 /@/var /var rw - btrfs /dev/sda2 rw,subvol=/@/var
+3 2 0:30 /@/var/etcd /var/etcd rw - btrfs /dev/sda2 rw,subvol=/@/var`);
+    expect(volumesAmong(mounts).map(({ point }) => point)).toEqual(['/', '/var']);
   });
 
   test.for([

@@ -1,0 +1,101 @@
+import { spawnSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { mkdir, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Site } from './site.ts';
+import { test as base } from './test.ts';
+
+function whyNoMounts() {
+  if (process.platform !== 'linux') return 'mount namespaces need Linux';
+  if (process.getuid() !== 0) return 'mount namespaces need root';
+  if (!existsSync('/etc/fstab')) return 'there is no /etc/fstab to cover with another';
+  const { error, status, stderr } = spawnSync('unshare', ['--mount', 'true'], { encoding: 'utf8' });
+  if (error) return 'unshare is missing: install util-linux';
+  return status === 0 ? undefined : `no mount namespace can be made (${stderr.trim()})`;
+}
+
+/** A private view of the file systems, with an fstab, a /run, a /dev and a list of disks of its own. */
+export class Mounts {
+  /** Runs the command that follows it inside. */
+  readonly wrapper: string[];
+  readonly #site: Site;
+
+  private constructor(site: Site, pid: number) {
+    this.#site = site;
+    this.wrapper = ['nsenter', `--target=${pid}`, '--mount'];
+  }
+
+  static async create(site: Site) {
+    const keeper = site.spawn([
+      'unshare',
+      '--mount',
+      '--propagation=private',
+      'sh',
+      '-c',
+      'echo ready; exec sleep 600',
+    ]);
+    await keeper.printed('ready');
+    const mounts = new Mounts(site, keeper.pid);
+    await mkdir(join(site.dir, 'system'));
+    await mounts.setFstab('');
+    await mounts.run(
+      'cd system',
+      'mkdir -p dev/disk/by-id dev/disk/by-uuid block run/systemd/system',
+      'for name in null urandom; do touch dev/$name; mount -n --bind /dev/$name dev/$name; done',
+      'mount -n --bind fstab /etc/fstab',
+      'mount -n --bind block /sys/block',
+      'mount -n --bind run /run',
+      'mount -n --rbind dev /dev',
+    );
+    return mounts;
+  }
+
+  /** Runs shell lines inside, in the site's folder. */
+  async run(...lines: string[]) {
+    const script = [`cd '${this.#site.dir}'`, ...lines].join('\n');
+    const { code, stdout, stderr } = await this.#site.spawn([...this.wrapper, 'sh', '-ec', script]).exited;
+    if (code !== 0) throw new Error(`${lines.join('; ')} failed: ${stderr}`);
+    return stdout;
+  }
+
+  setFstab(text: string) {
+    return writeFile(join(this.#site.dir, 'system', 'fstab'), text);
+  }
+
+  /** Lists a disk that nothing has mounted, as the kernel and udev would. */
+  plugIn(name: string, gibibytes: number, serial: string) {
+    return this.run(
+      'cd system',
+      `mkdir -p block/${name}/device`,
+      `echo ${gibibytes * 2 ** 21} > block/${name}/size`,
+      `echo '${serial}   ' > block/${name}/device/serial`,
+      `touch dev/${name}`,
+      `ln -s ../../${name} dev/disk/by-id/nvme-Block_Store_${serial}`,
+    );
+  }
+
+  /** Mounts a volume, which is made at its first use and keeps its files while it is not mounted at `point`. */
+  mount(volume: string, point: string) {
+    return this.run(
+      `[ -d volumes/${volume} ] || { mkdir -p volumes/${volume}; mount -n -t tmpfs -o size=1g ${volume} volumes/${volume}; }`,
+      `mount -n --bind volumes/${volume} '${point}'`,
+    );
+  }
+
+  /** Lazily, as a process that was just killed may still hold files there. */
+  unmount(point: string) {
+    return this.run(`umount -n --lazy '${point}'`);
+  }
+}
+
+const obstacle = whyNoMounts();
+if (obstacle) console.warn(`Skipping tests of volumes: ${obstacle}.`);
+
+/** `test` with `mounts` for its `site`, whose server runs. Where there can be none, it is skipped and says why. */
+export const test = base.extend<{ mounts: Mounts }>({
+  mounts: async ({ site, skip }, use) => {
+    if (obstacle) skip(obstacle);
+    const [mounts] = await Promise.all([Mounts.create(site), site.startServer()]);
+    await use(mounts);
+  },
+});
