@@ -138,6 +138,8 @@ export class Scene {
         return `bootstrap ${event.founders.map(({ host }) => host)}`;
       case 'step.opened':
         return `${event.step.action.kind} ${event.step.action.host}`;
+      case 'membership.halted':
+        return `stop ${event.host}`;
       case 'step.closed':
         return event.outcome === 'withdrawn' ? 'withdraw' : undefined;
       case 'operation.opened':
@@ -207,7 +209,7 @@ export class Scene {
     return voters.filter(({ id }) => this.#runs(id)).length * 2 > voters.length;
   }
 
-  #observe({ cluster, incarnation, host, member, decision, intent, identity, step }): Observation {
+  #observe({ cluster, incarnation, host, member, decision, intent, identity }): Observation {
     const runs = this.#runs(identity?.memberId);
     const quorum = runs && this.#hasQuorum();
     const learner = this.listed.some(({ id, learner }) => learner && id === identity?.memberId);
@@ -233,7 +235,6 @@ export class Scene {
           ? { id, failures: 0, ageMs: 0, steady: true }
           : { id, failures: 4, ageMs: LONG_MS, steady: true },
       ),
-      step: step?.action.kind === 'step-down' ? { id: step.id, state: 'done' } : undefined,
       ...this.overrides.get(host),
     };
   }

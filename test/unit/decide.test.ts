@@ -96,6 +96,11 @@ describe('a change of membership', () => {
     });
   });
 
+  test('cannot remove its way back to a quorum', () => {
+    const { error } = Scene.formed('ab').powerOff('b').send('remove', hosts('b'));
+    expect(error).toMatchObject({ code: 'quorum-at-risk', hint: expect.stringContaining('Lost quorum') });
+  });
+
   test('that has been made already is a success with no decision', () => {
     const scene = Scene.formed('abc');
     scene.send('replace', { old: 'c', new: 'd' });

@@ -125,10 +125,10 @@ test('a pause withdraws the open step, and commands are still recorded', () => {
   expect(after(scene, 'resume')).toBe('add-learner d; promote d; add done; remove a; remove done; settled');
 });
 
-test('a drain steps down and stops, and an undrain waits until the member serves', () => {
+test('a drain stops the member, and an undrain waits until the member serves', () => {
   const scene = Scene.formed('abc');
   scene.sendToHost('a', 'drain');
-  expect(next(scene)).toBe('step-down a; drain done; settled');
+  expect(next(scene)).toBe('stop a; drain done; settled');
   scene.powerOff('a').sendToHost('a', 'undrain');
   expect(next(scene)).toBe('wait');
   expect(next(scene.powerOn('a'))).toBe('undrain done; settled');

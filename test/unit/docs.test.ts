@@ -1,0 +1,85 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
+import { createProgram } from '../../services/cli/program.ts';
+import { ClusterCommands, HostCommands } from '../../shared/contracts/commands.ts';
+import { ClusterEvent } from '../../shared/contracts/events.ts';
+import { ClusterView, HostView, MemberView, OperationView } from '../../shared/contracts/views.ts';
+
+const read = (path: string) => readFileSync(path, 'utf8');
+const filesIn = (folder: string, ending: string) =>
+  readdirSync(folder, { recursive: true })
+    .filter((name) => name.endsWith(ending))
+    .map((name) => join(folder, name));
+const allOf = (pattern: RegExp, text: string) => [...text.matchAll(pattern)].map(([, found]) => found);
+const missingFrom = (found: string[], wanted: string[]) =>
+  [...new Set(wanted)].filter((it) => !found.includes(it));
+
+/** The ways in which the source gives a reason its code. */
+const CODE_PATTERNS = [
+  /\bcode: (?:[^,\n]+ \?\? )?'(?!custom')([a-z-]+)'/g,
+  /\bcode: `([^`]+)`/g,
+  /\b(?:says|waits)\(\s*'([a-z-]+)'/g,
+  /\[\s*\/.+\/,\s*'([a-z]+-[a-z-]+)',/g,
+];
+
+test('the troubleshooting page has exactly the reason codes of the source', () => {
+  const source = ['shared', 'services'].flatMap((top) => filesIn(top, '.ts').map(read)).join('\n');
+  const codes = CODE_PATTERNS.flatMap((pattern) => allOf(pattern, source)).map((code) =>
+    code.replace(/\$\{(\w+)\}/g, '<$1>'),
+  );
+  const tables = read('docs/troubleshooting.md').split('\n## Reason codes\n')[1];
+  const documented = allOf(/^\| (`.+?) \|/gm, tables).flatMap((cell) => allOf(/`(.+?)`/g, cell));
+  expect({ undocumented: missingFrom(documented, codes), gone: missingFrom(codes, documented) }).toEqual({
+    undocumented: [],
+    gone: [],
+  });
+});
+
+test('the sections that hints point to exist', () => {
+  const source = ['shared', 'services'].flatMap((top) => filesIn(top, '.ts').map(read)).join('\n');
+  const pointers = [...source.matchAll(/"([^"\n]+)" in (docs\/\w+\.md)/g)];
+  expect(pointers).not.toEqual([]);
+  for (const [, heading, page] of pointers) expect(read(page)).toContain(`# ${heading}\n`);
+});
+
+test("the CLI's page has every command, and exactly the flags that exist", () => {
+  const page = read('docs/cli.md');
+  const below = (parent) => parent.commands.flatMap((command) => [command, ...below(command)]);
+  const commands = below(createProgram());
+  const names = commands.map((command) => command.name());
+  expect(names.filter((name) => !new RegExp(`(\`(\\w+ )?|### )${name}\\b`).test(page))).toEqual([]);
+
+  const flags = ['--help', ...commands.flatMap(({ options }) => options.map(({ long }) => long))];
+  const documented = allOf(/(--[a-z][a-z-]+)/g, page);
+  expect([missingFrom(documented, flags), missingFrom(flags, documented)]).toEqual([[], []]);
+});
+
+test('the NATS page has every verb, every field of a body or a view, and every type of event', () => {
+  const bodies = { ...ClusterCommands, ...HostCommands };
+  const schemas = [...Object.values(bodies), ClusterView, MemberView, OperationView, HostView];
+  const words = [
+    ...Object.keys(bodies),
+    ...schemas.flatMap(({ shape }) => Object.keys(shape)),
+    ...ClusterEvent.options.map(({ shape }) => shape.type.value.split('.')[1]),
+  ];
+  expect(missingFrom(allOf(/`([\w-]+)`/g, read('docs/nats.md')), words)).toEqual([]);
+});
+
+test('every link between pages leads somewhere', () => {
+  const anchorsOf = (page: string) =>
+    allOf(/^#+ (.+)/gm, read(page)).map((title) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
+  const broken = ['README.md', ...filesIn('docs', '.md')].flatMap((page) =>
+    allOf(/\]\((?!https?:)([^)]+)\)/g, read(page)).flatMap((link) => {
+      const [file, anchor] = link.split('#');
+      const target = file ? join(dirname(page), file) : page;
+      return existsSync(target) && (!anchor || anchorsOf(target).includes(anchor)) ? [] : `${page}: ${link}`;
+    }),
+  );
+  expect(broken).toEqual([]);
+});
