@@ -125,7 +125,7 @@ export class Agent {
     member.assign(assignment);
     // On a machine that was given this host's data volume, or whose agent folder was lost, it may be running already.
     if (assignment.placement.agent !== this.#around.machine.agent || assignment.identity?.hasStarted)
-      await member.supervisor.adopt();
+      await member.supervisor.reattach();
     this.#loops.push(member.run());
   }
 

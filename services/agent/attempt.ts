@@ -1,3 +1,4 @@
+import type { Assignment } from '../../shared/contracts/assignment.ts';
 import type { Reason } from '../../shared/contracts/errors.ts';
 import type { RosterMember } from '../../shared/contracts/report.ts';
 import type { Action } from '../../shared/contracts/steps.ts';
@@ -8,7 +9,7 @@ import { list } from '../../shared/domain/words.ts';
 import { listedEndpoint, type PeerEndpoint, peerEndpoints } from './endpoints.ts';
 import { answering, type Endpoint, type Etcd, EtcdError } from './etcd.ts';
 import { handOver } from './leadership.ts';
-import type { Enlisted } from './machine.ts';
+import { type Enlisted, isEnlisted } from './machine.ts';
 import type { Surroundings } from './surroundings.ts';
 
 export type Attempt =
@@ -168,4 +169,21 @@ export async function attempt(
     if (error instanceof EtcdError) return outcomeOf(error, action);
     throw error;
   }
+}
+
+/** One attempt at making it safe to stop the agent's own member. */
+export async function stepDown(
+  assignment: Assignment,
+  around: Surroundings,
+  stillWanted: () => boolean,
+): Promise<Attempt> {
+  if (!isEnlisted(assignment) || assignment.identity.learner) return { state: 'done' };
+  const { host, member, peers, identity } = assignment;
+  const allowDowntime = peers.find((peer) => peer.member === member)?.drain?.allowDowntime ?? false;
+  return attempt(
+    { kind: 'step-down', host, member, memberId: identity.memberId, allowDowntime },
+    assignment,
+    around,
+    stillWanted,
+  );
 }

@@ -14,7 +14,7 @@ const REBUILT =
   'Quorate rebuilds the member under a new id once the others hold a quorum. What is left of its data is set aside.';
 
 /** Why etcd must not start on what is in its data folder. */
-export function objectionToData(
+function objectionToData(
   data: Data,
   assignment: Enlisted,
   record: MemberRecord,
@@ -84,6 +84,26 @@ export async function greetPeers(
     hint: `This clears by itself once they answer. If they are up, check routes and firewalls from ${host} to their peer ports.`,
   };
   return { listed, reason };
+}
+
+/** Whether a member's etcd may start now, and if so whether on an empty folder. A reason says why not. */
+export async function clearanceFor(
+  assignment: Enlisted,
+  record: MemberRecord,
+  around: Surroundings,
+): Promise<'restart' | 'first-start' | 'not-yet' | Reason> {
+  const { machine } = around;
+  // The host checks come first, so that a volume that is not mounted is not taken for lost data.
+  const unfit = await machine.check(assignment);
+  if (unfit) return unfit;
+  const data = await machine.inspect(assignment);
+  const objection = objectionToData(data, assignment, record, machine);
+  if (objection) return objection;
+  if (data.kind === 'written') return 'restart';
+  if (assignment.identity.founder) return 'first-start';
+  // A joiner exits if the peer that it asks has not yet applied its add.
+  const { reason, listed } = await greetPeers(assignment, around);
+  return reason ?? (listed ? 'first-start' : 'not-yet');
 }
 
 /** Holds a founder back until the one before it serves its peer port, or has had its chance to. */

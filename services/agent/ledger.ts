@@ -1,6 +1,6 @@
 import { BusError } from '../../shared/bus/bus.ts';
 import type { Assignment } from '../../shared/contracts/assignment.ts';
-import { messageOf } from '../../shared/contracts/errors.ts';
+import { messageOf, type Reason } from '../../shared/contracts/errors.ts';
 import { LOG_VERSION, type MemberEvent, type Stage, stageOf } from '../../shared/contracts/events.ts';
 import { type Entry, readEntry } from '../../shared/contracts/log.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
@@ -87,9 +87,32 @@ export class Ledger {
       reason: details.reason,
       outbox: [...(outbox.length < OUTBOX_EVENTS ? outbox : outbox.toSpliced(1, 1)), event],
     }));
-    if (details.reason) log.warn({ cluster, code: details.reason.code, hint: details.reason.hint }, `${stage}: ${details.reason.message}`);
+    if (details.reason)
+      log.warn(
+        { cluster, code: details.reason.code, hint: details.reason.hint },
+        `${stage}: ${details.reason.message}`,
+      );
     else log.info({ cluster, ...details }, stage);
     this.#mail.ring();
+  }
+
+  /** Stores a newer assignment. A log that has adopted the cluster knows no stages, so it is told this one again. */
+  store(assignment: Assignment, version: string | undefined): Promise<void> {
+    const { stage, reason, assignment: held } = this.#record;
+    const adopted = assignment.adoption !== held.adoption && assignment.intent !== 'retire';
+    return adopted ? this.announce(stage, { reason, version }, { assignment }) : this.update({ assignment });
+  }
+
+  /** One event for each cause, however often it recurs. */
+  async setBack(stage: 'blocked' | 'failed', reason: Reason): Promise<void> {
+    const known = this.#record;
+    if (known.stage !== stage || known.reason?.code !== reason.code) await this.announce(stage, { reason });
+    else if (known.reason.message !== reason.message) await this.update({ reason });
+  }
+
+  /** No event says so: the next is `started`. */
+  async unblock(): Promise<void> {
+    if (this.#record.stage === 'blocked') await this.update({ stage: 'accepted', reason: undefined });
   }
 
   /** Publishes the outbox until `signal` aborts. */

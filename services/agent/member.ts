@@ -39,7 +39,7 @@ export class LocalMember {
   /** Finds the member's etcd and looks at it, so that the agent's first report is not one of ignorance. */
   async resume(): Promise<void> {
     if (this.ledger.record.retired) return;
-    await this.supervisor.adopt();
+    await this.supervisor.reattach();
     await this.#watch.look();
   }
 
@@ -79,6 +79,6 @@ export class LocalMember {
 
   /** Stops etcd without retiring the member. Call it once {@link run} has ended. */
   async shutDown(): Promise<void> {
-    if (this.supervisor.process) await this.supervisor.halt(TIMING.teardownGraceMs);
+    if (this.supervisor.process) await this.supervisor.stop(TIMING.teardownGraceMs);
   }
 }

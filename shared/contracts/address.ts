@@ -7,9 +7,9 @@ const DNS_NAME = new RegExp(`^(?=.{1,253}$)(${LABEL}\\.)*(?!\\d+$)${LABEL}$`);
 
 /** One spelling for each address, since etcd derives member ids from the text of their URLs. */
 function canonical(text: string): string | undefined {
+  if (isIPv4(text)) return text;
   const bare = text.replace(/^\[(.*)\]$/, '$1');
   if (isIPv6(bare) && !bare.includes('%')) return new URL(`http://[${bare}]`).hostname.slice(1, -1);
-  if (isIPv4(text)) return text;
   const name = text.toLowerCase().replace(/\.$/, '');
   return DNS_NAME.test(name) ? name : undefined;
 }
@@ -41,7 +41,7 @@ export const PortRangeText = z.string().transform((text, context): PortRange => 
 });
 
 export const hostPort = (address: string, port: number): string =>
-  isIPv6(address) ? `[${address}]:${port}` : `${address}:${port}`;
+  address.includes(':') ? `[${address}]:${port}` : `${address}:${port}`;
 
 /** Where a member listens, and the agent that was given it. */
 export const Placement = z.object({ agent: z.string(), address: Address, clientPort: Port, peerPort: Port });

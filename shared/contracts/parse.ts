@@ -42,7 +42,7 @@ export function parseValue<S extends z.ZodType>(
 
 /** Reads a message body as JSON. An empty body is an empty object. */
 export function parseJson(body: string, maxBytes: number = LIMITS.requestBytes): Parsed<unknown> {
-  const bytes = Buffer.byteLength(body);
+  const bytes = maxBytes === Infinity ? 0 : Buffer.byteLength(body);
   if (bytes > maxBytes) {
     return refuse({
       code: 'too-large',
