@@ -112,6 +112,8 @@ async function liveProgress(): Promise<Progress> {
   };
 }
 
-/** Shows an operation on stderr. A pipe gets the stages logged after `sinceSeq`. */
+/** Shows an operation on stderr. A pipe, or a terminal that has no size to draw in, gets the stages logged after `sinceSeq`. */
 export const progressOf = async (sinceSeq: number): Promise<Progress> =>
-  isLive(process.stderr) ? liveProgress() : plainProgress(sinceSeq);
+  isLive(process.stderr) && process.stderr.rows > 0 && process.stderr.columns > 0
+    ? liveProgress()
+    : plainProgress(sinceSeq);

@@ -7,8 +7,11 @@ export const TIMING = {
   /** How long a service that has just called the roll waits for answers before it judges anything. */
   rollCallMs: 500,
 
-  /** With two timeouts, this notices a frozen peer within 2.5 s. */
+  /** With two greetings that time out, this notices a frozen peer within 2 s. */
   probeIntervalMs: 500,
+  /** The peer port answers from memory, whatever raft and the disk are doing. */
+  greetTimeoutMs: 750,
+  /** A read takes a round trip to the quorum. */
   probeTimeoutMs: 1000,
   /** One failed probe may be a lost packet or a busy host. */
   failuresForDown: 2,

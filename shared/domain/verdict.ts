@@ -20,7 +20,7 @@ function troubleOf(member: Seen): string | undefined {
   if (member.founder ? !member.hasStarted && member.health !== 'up' : member.role === 'none')
     return 'not yet started';
   if (member.role === 'learner' && member.because !== 'not-running') return 'catching up';
-  if (member.because === 'cut-off' && !member.hasVoted) return 'starting';
+  if (member.health === 'down' && member.own?.process && !member.hasVoted) return 'starting';
   return { up: undefined, down: 'down', unknown: 'not heard of' }[member.health];
 }
 
@@ -43,6 +43,15 @@ export const alarmsOf = ({ testimonies }: Assessment): string[] => [
   ),
 ];
 
+/** Whether a voter is known to add nothing to the quorum. */
+function isLost({ health, own, because }: Seen, { cluster, testimonies }: Assessment): boolean {
+  // One that has just started votes before its first read returns, so the quorum that another reports may rest on it.
+  const starting =
+    own?.process && own.contactAgeMs === undefined && (because === 'cut-off' || cluster.health === 'forming');
+  if (starting && testimonies.some(({ observation }) => observation.quorum)) return false;
+  return health === 'down' || own?.quorum === false;
+}
+
 /** The one definition of a cluster's health: views, gates, `check` and the log all use it. */
 export function verdictOf(assessment: Assessment): Verdict {
   const { cluster, members, strangers, missing, testimonies } = assessment;
@@ -51,7 +60,7 @@ export function verdictOf(assessment: Assessment): Verdict {
   const voters = ours.length + foreign.length;
   const majority = majorityOf(voters);
   const lost =
-    ours.filter(({ health, own }) => health === 'down' || own?.quorum === false).length +
+    ours.filter((member) => isLost(member, assessment)).length +
     foreign.filter(({ health }) => health === 'down').length;
   const served = voters - lost >= majority && ours.some(({ health, own }) => health === 'up' && own?.quorum);
   const wrong = troubles(assessment);

@@ -42,16 +42,16 @@ export class Channel {
     this.closed = closed;
   }
 
-  /** The answer, if it is no refusal. `who` names the service that should answer. */
+  /** The answer, if it is no refusal. `who` names the service that should answer; `body` is made anew for each attempt. */
   async ask<S extends z.ZodType>(
     who: string,
     subject: string,
-    body: unknown,
+    body: () => unknown,
     schema: S,
     asking: Asking,
   ): Promise<z.output<S>> {
     const { signal, holdMs = 0, patienceMs = TIMING.commandPatienceMs, onOutage } = asking;
-    orThrow(parseJson(JSON.stringify(body), LIMITS.requestBytes));
+    orThrow(parseJson(JSON.stringify(body()), LIMITS.requestBytes));
     const deadline = this.clock.now() + patienceMs;
     for (let failures = 1; ; failures++) {
       signal?.throwIfAborted();
@@ -59,7 +59,7 @@ export class Channel {
       let trouble: string;
       try {
         const answer = await abortable(
-          this.bus.request(subject, body, TIMING.requestTimeoutMs + holdMs),
+          this.bus.request(subject, body(), TIMING.requestTimeoutMs + holdMs),
           signal,
         );
         const parsed = parseBody(z.union([Refused, schema]), answer, Infinity);

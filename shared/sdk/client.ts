@@ -108,7 +108,7 @@ export class Quorate {
     // With an id, a command whose answer was lost can be sent again.
     const keyed = { ...body, id: body.id ?? this.#channel.random.id() };
     const accepted = await this.#channel
-      .ask('controller', subject, keyed, Accepted, options)
+      .ask('controller', subject, () => keyed, Accepted, options)
       .catch((error) => {
         if (!hasCode(error, 'unreachable')) throw error;
         const hint = `${error.hint} The command may have been recorded all the same: look before sending it again.`;
@@ -131,7 +131,7 @@ export class Quorate {
     return this.#channel.ask(
       'projector',
       subject,
-      { minSeq: this.#minSeq, timeoutMs: HOLD_MS, ...body },
+      () => ({ minSeq: this.#minSeq, timeoutMs: HOLD_MS, ...body }),
       schema,
       {
         holdMs: HOLD_MS,

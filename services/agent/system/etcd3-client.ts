@@ -42,7 +42,14 @@ export class Etcd3Client implements Etcd {
   readonly #peerPorts = new PeerPorts();
   readonly #clients = new Map<string, { client: Etcd3; usedAt: number }>();
 
-  greet = (to: Endpoint) => this.#peerPorts.greet(to);
+  readonly #route: (url: string) => string;
+
+  /** `route` gives the URL to dial for one that a member advertises. */
+  constructor(route = (url: string) => url) {
+    this.#route = route;
+  }
+
+  greet = (to: Endpoint) => this.#peerPorts.greet({ ...to, peerUrl: this.#route(to.peerUrl) });
   onHangUp = (listener: () => void) => this.#peerPorts.onHangUp(listener);
 
   #clientFor({ id, clientUrl }: Endpoint): Etcd3 {
@@ -51,7 +58,7 @@ export class Etcd3Client implements Etcd {
       if (now - usedAt > IDLE_MS && this.#clients.delete(key)) client.close();
     }
     const key = `${id} ${clientUrl}`;
-    const client = this.#clients.get(key)?.client ?? newClient(clientUrl);
+    const client = this.#clients.get(key)?.client ?? newClient(this.#route(clientUrl));
     this.#clients.set(key, { client, usedAt: now });
     return client;
   }

@@ -32,7 +32,7 @@ export class PeerPorts {
 
   async greet(to: Endpoint): Promise<string[]> {
     const request = get(`${to.peerUrl}/members`, { agent: this.#agent });
-    const timer = setTimeout(() => request.destroy(new Error('no answer in time')), TIMING.probeTimeoutMs);
+    const timer = setTimeout(() => request.destroy(new Error('no answer in time')), TIMING.greetTimeoutMs);
     try {
       const response = await new Promise<IncomingMessage>((resolve, reject) =>
         request.on('response', resolve).on('error', reject),

@@ -9,6 +9,7 @@ import { serveCheckUps } from './check-up.ts';
 import { Etcd3Client } from './etcd3-client.ts';
 import { systemMachine } from './machine.ts';
 import type { AgentOptions } from './options.ts';
+import { shortcutFor } from './shortcut.ts';
 import { awaitOwnVolume } from './stranded.ts';
 
 /** Runs an agent on this host until the signal aborts. Its members outlive it unless `afterwards` says otherwise. */
@@ -22,7 +23,7 @@ export async function runAgent(
   if (runtime.signal.aborted) return;
   await makeFolder(options.dir);
   const unlock = await lockFolder(options.dir);
-  const etcd = new Etcd3Client();
+  const etcd = new Etcd3Client(shortcutFor(options));
   const site = { options, binaries: new Binaries(options.etcdBins) };
   const stopCheckUps = serveCheckUps(site, bus);
   try {

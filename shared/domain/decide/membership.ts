@@ -107,7 +107,7 @@ function rebuild(cluster: Cluster, member: Member, context: Context): Request | 
   const onHost = cluster.members.filter((it) => it.host === host);
   const goals: Goal[] = [...onHost.filter((it) => !isWanted(it)).map(gone), { until: 'voter', host }];
   // One that has never been added is as fresh as a rebuild would make it.
-  if (member.role === 'none') return { ok: true, events: [], goals };
+  if (member.role === 'none' && isWanted(member)) return { ok: true, events: [], goals };
   if (member.role === 'voter' && cluster.members.filter(({ role }) => role === 'voter').length === 1) {
     return refuse({
       code: 'only-voter',
@@ -121,16 +121,18 @@ function rebuild(cluster: Cluster, member: Member, context: Context): Request | 
     context,
     [host],
   );
-  return seated.ok
+  if (!seated.ok) return seated;
+  return isWanted(member)
     ? { ok: true, events: [unwant(member), ...seated.events], goals: [gone(member), ...goals] }
-    : seated;
+    : { ...seated, goals };
 }
 
 export function replace(cluster: Cluster, body: Body<'replace'>, context: Context): Request | Refusal {
-  const old = wantedOn(cluster, body.old) ?? everOn(cluster, body.old).at(-1);
+  const listed = cluster.members.find(({ host }) => host === body.old);
+  const old = wantedOn(cluster, body.old) ?? listed ?? everOn(cluster, body.old).at(-1);
   if (!old) return notAMember(cluster, body.old);
   const current = cluster.members.includes(old) && isWanted(old);
-  if (current && body.old === body.new) return rebuild(cluster, old, context);
+  if (listed && body.old === body.new) return rebuild(cluster, old, context);
 
   const successor = wantedOn(cluster, body.new);
   if (current && successor?.role === 'voter') {
@@ -145,7 +147,7 @@ export function replace(cluster: Cluster, body: Body<'replace'>, context: Contex
   const witnesses = (successor ?? old).witness ? [body.new] : [];
   const joining = add(cluster, { hosts: [body.new], witnesses, awaitHosts: body.awaitHosts }, context);
   if (!joining.ok) return joining;
-  const leaving = body.old === body.new ? [] : cluster.members.filter(({ host }) => host === body.old);
+  const leaving = cluster.members.filter(({ host }) => host === body.old);
   return {
     ok: true,
     events: [...leaving.filter(isWanted).map(unwant), ...joining.events],

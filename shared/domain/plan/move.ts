@@ -2,7 +2,7 @@ import { peerUrlOf } from '../../contracts/address.ts';
 import type { Assessment, Seen } from '../assess.ts';
 import { guard } from '../guard.ts';
 import { layoutOf } from '../layout.ts';
-import { isWanted, type Member, refOf } from '../state.ts';
+import { type Member, refOf } from '../state.ts';
 import type { World } from '../world.ts';
 import { stepDownOf } from './drain.ts';
 import type { Rule, StepRule } from './rule.ts';
@@ -24,11 +24,14 @@ function canMove(member: Seen, address: string, assessment: Assessment): boolean
   return guard(restart, layoutOf(assessment)) === undefined;
 }
 
-/** Follows a voter's host to its new address. A member that has yet to vote is rebuilt there instead. */
+/**
+ * Follows a voter's host to its new address, even if it is leaving: until it has left, the quorum may need it.
+ * A member that has yet to vote is rebuilt there instead.
+ */
 export const move: Rule = (assessment) => {
   for (const member of assessment.members) {
     const address = newAddressOf(member, assessment.world);
-    const follows = isWanted(member) && member.role === 'voter' && member.hasStarted;
+    const follows = member.role === 'voter' && member.hasStarted;
     if (address !== undefined && follows && canMove(member, address, assessment)) {
       return [{ type: 'membership.moved', ...refOf(member), address }];
     }
@@ -37,7 +40,7 @@ export const move: Rule = (assessment) => {
 };
 
 export const updatePeer: StepRule = ({ seats }) => {
-  const seat = seats.find((it) => isWanted(it) && isMidMove(it));
+  const seat = seats.find(isMidMove);
   if (seat?.id === undefined || !seat.placement) return undefined;
   return { kind: 'update-peer', ...refOf(seat), memberId: seat.id, peerUrl: peerUrlOf(seat.placement) };
 };

@@ -16,8 +16,7 @@ const RECOVERY =
 /** Why a member can never run again under its id. Only its own agent can know, so silence starts no repair. */
 function damageOf(member: Seen, { world }: Assessment): Reason | undefined {
   const { own, host } = member;
-  if (!own || !isWanted(member) || member.drain || (member.role === 'none' && !member.proposed))
-    return undefined;
+  if (!own || member.drain || (member.role === 'none' && !member.proposed)) return undefined;
   if (own.reason?.code === 'data-lost' || own.reason?.code === 'data-damaged') return own.reason;
   // Updating a learner's peer URL would make it a voter, and a founder's id is derived from its first URL.
   const address = newAddressOf(member, world);
@@ -39,8 +38,8 @@ function objectionTo(member: Seen, assessment: Assessment): Reason | undefined {
     return {
       code: 'needs-recovery',
       host,
-      message: `${host} needs to be rebuilt, which takes a quorum, and the other members of ${cluster.name} hold none`,
-      hint: `The rebuild starts by itself once enough of them are back. ${RECOVERY}`,
+      message: `${host} cannot run again and has to be ${isWanted(member) ? 'rebuilt' : 'removed'}, which takes a quorum, and the other members of ${cluster.name} hold none`,
+      hint: `That starts by itself once enough of them are back. ${RECOVERY}`,
     };
   }
   const { most, withinMs } = TIMING.repairs;
@@ -48,7 +47,7 @@ function objectionTo(member: Seen, assessment: Assessment): Reason | undefined {
     ({ kind, startedAt }) =>
       kind === 'repair' && Math.abs(world.wall.getTime() - Date.parse(startedAt)) < withinMs,
   );
-  if (recent.length < most) return undefined;
+  if (recent.length < most || !isWanted(member)) return undefined;
   return {
     code: 'repairs-limited',
     host,
@@ -77,7 +76,7 @@ export function obstaclesToRepair(assessment: Assessment): Reason[] {
 export const repair: Rule = (assessment, newId) => {
   for (const member of assessment.members) {
     const cause = damageOf(member, assessment);
-    if (!cause || objectionTo(member, assessment)) continue;
+    if (!cause || !isWanted(member) || objectionTo(member, assessment)) continue;
     const busy = assessment.members.some(
       (other) =>
         other !== member &&
