@@ -11,6 +11,8 @@ import { closeSites } from './sites.ts';
 
 const BENCHMARKS: Record<string, () => Promise<{ default: Benchmark }>> = {
   form: () => import('./form.ts'),
+  membership: () => import('./membership.ts'),
+  detection: () => import('./detection.ts'),
 };
 
 const versionOf = (program: string) =>
