@@ -14,14 +14,15 @@ import { tripwire } from '../support/tripwire.ts';
 
 const HOSTS = ['a', 'b', 'c'];
 
-/** What people have asked for, as far as the log knows. */
-const requests = async (site) => (await site.events()).filter(({ by }) => by && by !== 'quorate');
+/** The log, apart from the verdicts, which follow the members' health and no command. */
+const recorded = async (site) =>
+  (await site.events()).filter(({ type }) => type !== 'cluster.health-changed');
 
 test.concurrent('a dry run lists the steps, and a removal that would cost the quorum is refused with the arithmetic', async ({
   site,
 }) => {
   const writer = await running(site, HOSTS, ['d']);
-  const log = await site.events();
+  const log = await recorded(site);
   const { stdout } = await succeeds(site, 'replace', C, 'c', 'd', '--dry-run');
   expect(stdout.split('\n').map((line) => line.trim().split(/ {2,}/))).toEqual([
     ['CLUSTER', 'STEP', 'VOTERS', 'CAN LOSE'],
@@ -31,11 +32,9 @@ test.concurrent('a dry run lists the steps, and a removal that would cost the qu
     ['This was a dry run: nothing was changed.'],
     [''],
   ]);
-  expect(await site.events()).toEqual(log);
 
   await site.killHost('b');
   await seenDown(site, 'b');
-  const asked = await requests(site);
   const { steps } = await site.quorate.send(C, 'replace', { old: 'b', new: 'd', dryRun: true });
   expect(steps).toMatchObject([
     { kind: 'remove', host: 'b', voters: 2, failureTolerance: 0 },
@@ -52,7 +51,7 @@ test.concurrent('a dry run lists the steps, and a removal that would cost the qu
       stderr: expect.stringContaining('3 voters, b is down: removing c leaves 1 of 2'),
     });
   }
-  expect(await requests(site)).toEqual(asked);
+  expect(await recorded(site)).toEqual(log);
 
   await site.startAgents(['b']);
   await expectSettled(site, HOSTS, writer);

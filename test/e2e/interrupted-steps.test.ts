@@ -16,7 +16,9 @@ async function replaceInterrupted(site, moment, interrupt) {
   await replace.wait();
 
   await expectSettled(site, ['b'], writer);
-  expect(wire.effective()).toEqual(CALLS);
+  // An election may hand leadership back, so only the calls that change the list must take effect once.
+  const changes = wire.effective().filter((call) => call !== 'moveLeader');
+  expect(changes).toEqual(['memberAdd', 'memberPromote', 'memberRemove']);
   expect(await changesSince(site)).toEqual(['admitted b', 'promoted b', 'departed a']);
   expect(await site.etcdPids('a')).toEqual([]);
   expect(await site.etcdPids('b')).toHaveLength(1);

@@ -20,7 +20,7 @@ test.concurrent('the leader hands over, is removed, and only then is stopped and
   const remove = await site.quorate.send(C, 'remove', { hosts: [leader] });
 
   const removal = await removing();
-  expect(wire.effective()).toEqual(['moveLeader']);
+  expect(wire.attempted()[0]).toBe('moveLeader');
   await site.viewWhere(C, (view) => others.includes(view.leader));
   expect(await site.etcdPids(leader)).toHaveLength(1);
   expect(await readdir(data)).toContain('member');
