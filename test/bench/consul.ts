@@ -10,6 +10,8 @@ import { timed } from './benchmark.ts';
 
 const LOOPBACK = '127.0.0.1';
 const NAMES = ['a', 'b', 'c'];
+/** How often autopilot looks at its servers. */
+const CYCLE_MS = 2000;
 const program = () => process.env.CONSUL ?? 'consul';
 
 /** Undefined if there is no Consul to run. */
@@ -67,12 +69,16 @@ export async function startConsul(site: Site) {
       return health.Servers.filter(({ Healthy }) => Healthy).length === servers.length && health;
     });
 
-  /** Kills a follower, and times until autopilot calls it unhealthy. It returns once all are healthy again. */
-  async function timeUntilUnhealthy(phaseMs: number) {
+  await allHealthy();
+  // The answer changes only when autopilot looks, which tells where its cycle begins.
+  let lookedAt = performance.now();
+
+  /** Kills a follower at `phase` (0 to 1) of the cycle, and times until autopilot calls it unhealthy. */
+  async function timeUntilUnhealthy(phase: number) {
     const { Servers } = await allHealthy();
     const leader = servers.find(({ name }) => name === Servers.find(({ Leader }) => Leader).Name);
     const victim = servers.findLast((server) => server !== leader);
-    await delay(phaseMs);
+    await delay(CYCLE_MS - ((performance.now() - lookedAt + (1 - phase) * CYCLE_MS) % CYCLE_MS));
     const ms = await timed(() => {
       victim.child.signal('SIGKILL');
       return retry(async () => {
@@ -84,9 +90,9 @@ export async function startConsul(site: Site) {
     await victim.child.exited;
     launch(victim);
     await allHealthy();
+    lookedAt = performance.now();
     return ms;
   }
 
-  await allHealthy();
   return { timeUntilUnhealthy };
 }

@@ -11,8 +11,6 @@ import { withSite } from './sites.ts';
 import { median, worst } from './statistics.ts';
 
 const HOSTS = ['a', 'b', 'c'];
-/** How often Consul's autopilot looks at its servers. Quorate's probes come round several times within it. */
-const CYCLE_MS = 2000;
 
 interface Fault {
   /** The target, as a share of the time that Consul takes. */
@@ -50,9 +48,9 @@ function faultsOf(site: Site, network: Network | undefined): Record<string, Faul
 }
 
 /** From just before the fault until a client that watches the view is told that a follower is down. */
-async function timeUntilDown(site: Site, fault: Fault, phaseMs: number) {
+async function timeUntilDown(site: Site, fault: Fault, phase: number) {
   const [host] = followersOf(await site.viewWhere('bench', isWhole));
-  await delay(phaseMs);
+  await delay(phase * TIMING.probeIntervalMs);
   const [etcdPid] = await site.etcdPids(host);
   let struckAt: number | undefined;
   for await (const view of site.quorate.watch('bench', { signal: AbortSignal.timeout(60_000) })) {
@@ -91,8 +89,8 @@ export default {
       const consul = version && (await startConsul(site));
       await formWhole(site, 'bench', HOSTS);
 
-      // Both sides probe on a timer. The faults fall evenly over its cycle, so that neither meets only its worst moment.
-      const phaseOf = (run: number) => ((run + 0.5) / runs) * CYCLE_MS;
+      // Both sides look on a timer. The faults are spread over its cycle, so that neither meets only its worst moment.
+      const phaseOf = (run: number) => (run + 0.5) / runs;
       const faults = Object.entries(faultsOf(site, network));
       const contenders: Record<string, (run: number) => Promise<number>> = Object.fromEntries(
         faults.map(([name, fault]) => [name, (run: number) => timeUntilDown(site, fault, phaseOf(run))]),
