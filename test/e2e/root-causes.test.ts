@@ -70,7 +70,8 @@ test.concurrent("another etcd on a member's ports is named, and its answers coun
 
   const forming = await site.quorate.send('prod', 'form', { hosts: ['a'] });
   const { message, hint } = await blockedBy(site, 'prod', 'a', 'port-busy');
-  if (process.platform === 'linux') expect(message).toContain(`held by etcd (pid ${foreign.pid})`);
+  if (process.platform === 'linux')
+    expect(message).toMatch(new RegExp(`held by etcd\\S* \\(pid ${foreign.pid}\\)`));
   expect(hint).toContain('systemctl disable --now etcd');
   expect(await site.quorate.cluster('prod')).toMatchObject({ health: 'forming', available: false });
   expect(await site.stages('prod', 'a')).toEqual(['accepted', 'blocked']);

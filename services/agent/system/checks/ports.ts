@@ -39,7 +39,7 @@ async function objectionTo(host: string, ip: string, port: number): Promise<Reas
   const holder = await holderOfPort(ip, port);
   const find = holder ? 'Stop it' : `Find it as root with "ss -tanp 'sport = :${port}'" and stop it`;
   const usual =
-    holder === undefined || holder.startsWith('etcd ')
+    holder === undefined || holder.startsWith('etcd')
       ? " The etcd package's own service is the usual holder: systemctl disable --now etcd"
       : '';
   return {
