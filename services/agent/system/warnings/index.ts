@@ -3,6 +3,7 @@ import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
 import type { EtcdStatus } from '../../../../shared/contracts/report.ts';
 import type { AgentOptions } from '../options.ts';
+import { shortcutFor } from '../shortcut.ts';
 import { alarmWarnings } from './alarms.ts';
 import type { FsyncGauge } from './fsync.ts';
 import { quotaWarning, roomWarning } from './space.ts';
@@ -15,7 +16,8 @@ export async function warningsFor(
   gauge: FsyncGauge,
 ): Promise<Reason[]> {
   const { host, address, etcdDir } = options;
-  await gauge.read(clientUrlOf({ ...assignment.placement, address }), status?.raftIndex, performance.now());
+  const url = shortcutFor(options)(clientUrlOf({ ...assignment.placement, address }));
+  await gauge.read(url, status?.raftIndex, performance.now());
   const ofSpace = status
     ? [
         ...alarmWarnings(assignment, status),
