@@ -44,6 +44,7 @@ test('the CLI example forms, uses and destroys a cluster', async ({ site }) => {
   const output = await outputOf(sh(`set -e\n${example('docs/cli.md', 'session')}`));
   expect(output).toMatch(/greeting\nhello\n.*remove b.*promote b.*OK: prod is healthy.*prod is destroyed/s);
   expect(output.match(/"type":"member.voter"/g)).toHaveLength(3);
+  expect(await site.etcdPids()).toEqual([]);
 });
 
 test('the SDK example runs on the built package', async ({ site }) => {
