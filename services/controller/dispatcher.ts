@@ -1,15 +1,22 @@
 import type { Bus } from '../../shared/bus/bus.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
+import type { Assessment } from '../../shared/domain/assess.ts';
 import { assignmentsOf } from '../../shared/domain/assignments.ts';
-import type { Cluster } from '../../shared/domain/state.ts';
-import type { World } from '../../shared/domain/world.ts';
 
 interface Sent {
   /** The decision that was sent, and the run of the agent that it was sent to. */
   what: string;
   at: number;
 }
+
+/** The usual case, in which there is no need to compose any assignment. */
+const isUpToDate = ({ cluster, members }: Assessment): boolean =>
+  !cluster.step &&
+  cluster.departed.every(({ retired }) => retired) &&
+  members.every(
+    ({ own, presence }) => presence !== 'online' || own?.decision.id === cluster.lineage.at(-1)?.id,
+  );
 
 /**
  * Keeps agents' assignments up to date. Nobody waits on a reply: an agent's reports show what it holds, and what
@@ -24,10 +31,11 @@ export class Dispatcher {
     this.#bus = bus;
   }
 
-  dispatch(cluster: Cluster, world: World): void {
+  dispatch(assessment: Assessment): void {
+    const { cluster, world } = assessment;
     const before = this.#sent.get(cluster.name);
     const sent = new Map<string, Sent>();
-    for (const assignment of assignmentsOf(cluster)) {
+    for (const assignment of isUpToDate(assessment) ? [] : assignmentsOf(cluster)) {
       const { host, member, decision, step, intent } = assignment;
       // An agent is told nothing until its report has shown that it is not ahead of the log.
       const hearing = world.host(host);

@@ -66,7 +66,7 @@ export class Reconciler {
       const seq = await this.#journal.append(subjects.decision(name), decision);
       if (seq !== 'conflict') this.#log.info({ cluster: name, seq }, next.events.map(describe).join(', '));
     } else if (!assessment.halt) {
-      this.#dispatcher.dispatch(cluster, context.world);
+      this.#dispatcher.dispatch(assessment);
     }
   }
 

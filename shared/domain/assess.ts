@@ -64,7 +64,12 @@ export function assess(cluster: Cluster, world: World): Assessment {
   const members = cluster.members.map((member): Seen => {
     const own = testimonies.find((testimony) => testimony.member === member);
     const { presence, stranded } = world.host(member.host);
-    return { ...member, ...judge(member.id, own, testimonies), presence, stranded, own: own?.observation };
+    // Faster than a spread, on the hottest line of the controller and the projector.
+    return Object.assign(
+      { presence, stranded, own: own?.observation },
+      member,
+      judge(member.id, own, testimonies),
+    );
   });
   return {
     cluster,

@@ -1,14 +1,20 @@
 import type { Assignment, Identity, Peer } from '../contracts/assignment.ts';
 import { minorOf } from '../contracts/settings.ts';
-import { type Cluster, isWanted, type Member, refOf } from './state.ts';
+import { type Cluster, isWanted, type Member } from './state.ts';
 
 const peersOf = ({ members }: Cluster): Peer[] =>
   members.flatMap((member) => {
     const { id, placement, registeredUrl, witness, founder, hasStarted, role, drain } = member;
     if (id === undefined || !placement || registeredUrl === undefined) return [];
     return {
-      ...refOf(member),
-      ...{ id, placement, registeredUrl, witness, founder, hasStarted },
+      member: member.incarnation,
+      host: member.host,
+      id,
+      placement,
+      registeredUrl,
+      witness,
+      founder,
+      hasStarted,
       learner: role === 'learner',
       leaving: !isWanted(member),
       drain: drain && { allowDowntime: drain.allowDowntime },

@@ -57,7 +57,7 @@ export function repeatOf(
 
 function supersede(after: Cluster, origin: Origin): ClusterEvent[] {
   return after.open.flatMap(({ id, kind, goals }): ClusterEvent[] => {
-    const lost = goals.find((goal) => isContradicted(goal, after));
+    const lost = goals.find((goal) => (after.destroyed ? kind !== 'destroy' : isContradicted(goal, after)));
     if (!lost || id === origin.operation) return [];
     const reason = {
       code: 'superseded',

@@ -2,6 +2,7 @@ import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import type { Goal } from '../../contracts/steps.ts';
+import { logBehind } from '../halt.ts';
 import type { NewId } from '../plan/rule.ts';
 import { noFreePorts, portPicker } from '../ports.ts';
 import { list } from '../words.ts';
@@ -28,7 +29,11 @@ export function known(kind: string, names: string[]): string {
   return `known ${kind}s: ${names.toSorted().slice(0, NAMES_SHOWN).join(', ')}${more}`;
 }
 
-export function unknownCluster(name: string, { fleet }: World): Refusal {
+export function unknownCluster(name: string, world: World): Refusal {
+  const { fleet } = world;
+  // To say that there is no such cluster while hosts run it would invite forming a twin.
+  const forgotten = logBehind(name, [...fleet.hosts.keys()], world);
+  if (forgotten) return refuse(forgotten);
   const names = [...fleet.clusters.values()]
     .filter(({ destroyed }) => !destroyed)
     .map((cluster) => cluster.name);

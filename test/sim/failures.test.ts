@@ -1,0 +1,59 @@
+import { describe, expect, test } from 'vitest';
+import * as mutants from './mutants.ts';
+import * as scenarios from './scenarios.ts';
+
+const CASES = [
+  ['slow quorum', scenarios.slowQuorum, mutants.waitsForAReply, 'stages mean one thing each'],
+  ['slow join', scenarios.slowJoin(60_000), mutants.givesUpAfter50s, 'an operation has no budget'],
+  [
+    'missing disk',
+    scenarios.missingDisk,
+    mutants.ignoresTheMount,
+    'nothing is written beneath a missing mount',
+  ],
+  ['stuck leaving', scenarios.stuckLeaving, mutants.forgetsLeavers, 'every cluster settles'],
+  [
+    'early gate',
+    scenarios.earlyGate,
+    mutants.gatesOnRunning,
+    'a gate passes only if its conditions held together',
+  ],
+  ['an unsafe removal', scenarios.unsafeRemoval, mutants.hasNoGuard, 'the guard passes every step'],
+  [
+    'a freeze before a removal',
+    scenarios.freezeBeforeRemoval,
+    mutants.takesSilenceForAnswers,
+    'never give up a quorum by choice',
+  ],
+] as const;
+
+describe.for(CASES)('%s', ([, scenario, mutant, rule]) => {
+  test('ends well with the real parts', async () => {
+    const { violations, transcript, view } = await scenario();
+    expect(violations, transcript.join('\n')).toEqual([]);
+    expect(view).toMatchObject({ health: 'healthy', settled: true });
+  });
+
+  test('is caught when the failure is put back in', async () => {
+    const { violations, transcript } = await scenario(mutant);
+    expect(violations[0], transcript.join('\n')).toMatch(`${rule}: `);
+  });
+});
+
+test('a join that has waited for an hour completes with no second command', async () => {
+  const { violations, transcript, view } = await scenarios.slowJoin(3_600_000)();
+  expect(violations).toEqual([]);
+  expect(view.members.map(({ host, stage }) => `${host} ${stage}`)).toEqual(['a voter', 'b voter']);
+  const byOperator = transcript
+    .filter((line) => line.includes(' operator '))
+    .map((line) => line.trim().split(/\s+/));
+  expect(byOperator.map(([, , ...words]) => words.slice(0, 2).join(' '))).toEqual([
+    'form x',
+    'done: form',
+    'add x',
+    'done: add',
+  ]);
+  expect(Number(byOperator.at(-1)[0])).toBeGreaterThan(3600);
+  // Waiting is not news: the hour leaves no more in the log than a minute would.
+  expect(transcript.filter((line) => line.includes(' log ')).length).toBeLessThan(40);
+});

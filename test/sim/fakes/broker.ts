@@ -1,0 +1,75 @@
+import type { Entry } from '../../../shared/contracts/log.ts';
+import type { MemoryBus } from './bus.ts';
+import type { Dice } from './dice.ts';
+import type { Time } from './time.ts';
+
+const DEDUPLICATION_MS = 120_000;
+
+export interface Subscription {
+  bus: MemoryBus;
+  pattern: RegExp;
+  queue: string | undefined;
+  receive(subject: string, body: string, reply: ((body: string) => void) | undefined): void;
+}
+
+export const patternOf = (subject: string) =>
+  new RegExp(`^${subject.replaceAll('.', '\\.').replaceAll('*', '[^.]+').replace('>', '.+')}$`);
+
+/** A NATS server with one stream, in memory. */
+export class Broker {
+  up = true;
+  /** How likely each message is to be lost, doubled or held up. */
+  turbulence = 0;
+  /** Undefined until it has been created. */
+  entries: (Entry & { id?: string; at: number })[] | undefined;
+  readonly time: Time;
+  readonly dice: Dice;
+  readonly clients = new Set<MemoryBus>();
+  readonly subscriptions = new Set<Subscription>();
+  readonly onAppend = new Set<(entry: Entry) => void>();
+
+  constructor(time: Time, dice: Dice) {
+    this.time = time;
+    this.dice = dice;
+  }
+
+  /** Says whether anyone was listening. */
+  route(subject: string, body: string, reply?: (body: string) => void) {
+    const queues = new Map<string, Subscription[]>();
+    const chosen: Subscription[] = [];
+    for (const subscription of this.subscriptions) {
+      if (!subscription.bus.connected || !subscription.pattern.test(subject)) continue;
+      const { queue } = subscription;
+      if (queue === undefined) chosen.push(subscription);
+      else queues.set(queue, [...(queues.get(queue) ?? []), subscription]);
+    }
+    for (const members of queues.values()) chosen.push(this.dice.pick(members));
+    for (const subscription of chosen)
+      subscription.bus.downstream(() => subscription.receive(subject, body, reply), 'unreliable');
+    return chosen.length > 0;
+  }
+
+  lastOn(subject: string) {
+    return this.entries.findLast((entry) => entry.subject === subject);
+  }
+
+  append(subject: string, body: string, id?: string) {
+    const { now } = this.time;
+    const twin = id && this.entries.findLast((entry) => entry.id === id && now - entry.at < DEDUPLICATION_MS);
+    if (twin) return twin.seq;
+    const entry = { seq: this.entries.length + 1, subject, body, id, at: now };
+    this.entries.push(entry);
+    for (const listener of this.onAppend) listener(entry);
+    return entry.seq;
+  }
+
+  crash() {
+    this.up = false;
+    for (const client of this.clients) client.disconnect();
+  }
+
+  /** What a power cut does to entries that were acknowledged but not synced. Only while it is down. */
+  loseTail(count: number) {
+    this.entries?.splice(Math.max(0, this.entries.length - count));
+  }
+}

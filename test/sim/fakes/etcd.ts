@@ -1,0 +1,171 @@
+import { type Endpoint, type Etcd, EtcdError } from '../../../services/agent/etcd.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import type { Network } from './network.ts';
+import type { Process } from './process.ts';
+import type { Node } from './raft.ts';
+
+const HANGS = Symbol('no answer yet');
+type Answer<T> = T | EtcdError | typeof HANGS;
+
+export interface ChangeCall {
+  kind: 'add-learner' | 'promote' | 'remove' | 'update-peer';
+  clusterId: string;
+  /** A member's id, or the peer URL of a new one. */
+  target: string;
+}
+
+const refusal = (text: string | undefined) =>
+  text === undefined ? undefined : new EtcdError('refused', `etcdserver: ${text}`);
+const isLearner = (node: Node) => node.known.find(({ id }) => id === node.id)?.learner !== false;
+
+/** An agent's calls to the modelled etcd. */
+export class ModelEtcd implements Etcd {
+  readonly #network: Network;
+  readonly #process: Process;
+  readonly #host: string;
+  readonly #onChange: (call: ChangeCall) => void;
+
+  /** `onChange` is told of each change of membership as it is sent. */
+  constructor(
+    network: Network,
+    process: Process,
+    host: string,
+    onChange: (call: ChangeCall) => void = () => undefined,
+  ) {
+    this.#network = network;
+    this.#process = process;
+    this.#host = host;
+    this.#onChange = onChange;
+  }
+
+  #call<T>(url: string, timeoutMs: number, serve: (node: Node) => Answer<T>, change?: ChangeCall) {
+    const { time, dice, listeners, owners, routed, turbulence } = this.#network;
+    const fate = change && dice.chance(turbulence) ? dice.pick(['lost', 'slow', 'unanswered']) : 'prompt';
+    const deadline = time.now + timeoutMs;
+    return this.#process.pending<T>((resolve, reject) => {
+      let cancel: (() => void) | undefined;
+      let node: Node | undefined;
+      const hang = () => {
+        cancel ??= time.after(deadline - time.now, () => {
+          node?.group.waiters.delete(arrive);
+          reject(new EtcdError('unreachable', `${url}: no answer in time`));
+        });
+      };
+      const arrive = () => {
+        node?.group.waiters.delete(arrive);
+        const owner = owners.get(url.slice('http://'.length, url.lastIndexOf(':')));
+        node = listeners.get(url);
+        const silent = owner === undefined || !routed(this.#host, owner) || node?.frozen;
+        const answer = silent
+          ? HANGS
+          : node
+            ? serve(node)
+            : new EtcdError('unreachable', `${url}: connection refused`);
+        if (answer === HANGS) node?.group.waiters.add(arrive);
+        if (answer === HANGS || fate === 'unanswered') return hang();
+        cancel?.();
+        if (answer instanceof EtcdError) reject(answer);
+        else resolve(answer);
+      };
+      const send = () =>
+        fate === 'lost' ? hang() : time.after(fate === 'slow' ? dice.between(1, timeoutMs) : 1, arrive);
+      if (!change) return void send();
+      this.#process.effect(() => {
+        this.#onChange(change);
+        send();
+      });
+    });
+  }
+
+  /** The client port accepts connections from the start, and answers once the member has caught up. */
+  #client<T>(to: Endpoint, serve: (node: Node) => Answer<T>, change?: ChangeCall) {
+    const guarded = (node: Node) => {
+      if (!node.ready) return HANGS;
+      return node.id === to.id
+        ? serve(node)
+        : new EtcdError('stranger', `${to.clientUrl} answers as another member`);
+    };
+    return this.#call(to.clientUrl, change ? TIMING.callTimeoutMs : TIMING.probeTimeoutMs, guarded, change);
+  }
+
+  /** What needs the quorum. A learner serves none of it. */
+  #consensus<T>(to: Endpoint, serve: (node: Node) => Answer<T>, change?: ChangeCall) {
+    const guarded = (node: Node) => {
+      if (isLearner(node)) return refusal('rpc not supported for learner');
+      return node.group.inTouch(node) ? serve(node) : HANGS;
+    };
+    return this.#client(to, guarded, change);
+  }
+
+  #change(
+    through: Endpoint,
+    kind: ChangeCall['kind'],
+    target: string,
+    make: (node: Node) => string | undefined,
+  ) {
+    return this.#consensus<void>(through, (node) => refusal(make(node)), {
+      kind,
+      clusterId: through.clusterId,
+      target,
+    });
+  }
+
+  greet(to: Endpoint) {
+    return this.#call(to.peerUrl, TIMING.greetTimeoutMs, (node) =>
+      node.group.clusterId === to.clusterId
+        ? node.known.map(({ id }) => id)
+        : new EtcdError('stranger', `${to.peerUrl} is of another cluster`),
+    );
+  }
+
+  onHangUp(listener: () => void) {
+    const tell = (node: Node) =>
+      this.#network.routed(this.#host, node.host) && this.#process.after(1, listener);
+    const forget = () => void this.#network.onHangUp.delete(tell);
+    this.#network.onHangUp.add(tell);
+    this.#process.onDeath(forget);
+    return forget;
+  }
+
+  status(of: Endpoint) {
+    return this.#client(of, (node) => ({
+      version: '3.4.23',
+      leader: node.group.inTouch(node) ? node.group.leader.id : undefined,
+      learner: isLearner(node),
+      term: node.group.term,
+      raftIndex: node.group.history.length,
+      dbBytes: 20_480,
+      alarms: [],
+    }));
+  }
+
+  read(through: Endpoint) {
+    return this.#consensus<void>(through, () => undefined);
+  }
+
+  members(through: Endpoint) {
+    return this.#client(through, (node) =>
+      isLearner(node) ? refusal('rpc not supported for learner') : node.known,
+    );
+  }
+
+  addLearner(through: Endpoint, peerUrl: string) {
+    return this.#change(through, 'add-learner', peerUrl, (node) => node.group.addLearner(node, peerUrl));
+  }
+
+  promote(through: Endpoint, id: string) {
+    return this.#change(through, 'promote', id, (node) => node.group.promote(id));
+  }
+
+  remove(through: Endpoint, id: string) {
+    return this.#change(through, 'remove', id, (node) => node.group.remove(node, id));
+  }
+
+  updatePeer(through: Endpoint, id: string, peerUrl: string) {
+    return this.#change(through, 'update-peer', id, (node) => node.group.updatePeer(id, peerUrl));
+  }
+
+  moveLeader(leader: Endpoint, toId: string) {
+    return this.#consensus<void>(leader, (node) => refusal(node.group.moveLeader(node, toId)));
+  }
+}

@@ -1,0 +1,237 @@
+import type { RosterMember } from '../../../shared/contracts/report.ts';
+import type { Dice } from './dice.ts';
+import type { Time } from './time.ts';
+
+/** How long etcd wants a connection to have lasted before it counts on it for a change of membership. */
+const SETTLED_MS = 5000;
+
+const majority = (voters: number) => (voters >> 1) + 1;
+
+/** One running etcd process. */
+export interface Node {
+  host: string;
+  id: string;
+  group: Group;
+  peerUrl: string;
+  clientUrl: string;
+  frozen: boolean;
+  thawedAt?: number;
+  /** It has caught up once, and so serves its client port. */
+  ready: boolean;
+  /** How long it takes to catch up, once in touch with a leader. */
+  catchUpMs: number;
+  catchingUp?: boolean;
+  /** Its own copy of the member list. */
+  known: RosterMember[];
+  /** It has learnt that it was removed. */
+  expel(): void;
+}
+
+/** The truth about a cluster from one moment until the next change. */
+export interface Moment {
+  at: number;
+  members: RosterMember[];
+  /** The ids of the leader and of those in touch with it. Empty with no quorum. */
+  inTouch: string[];
+}
+
+/**
+ * One etcd cluster: who is listed, who leads, and which changes are refused. It has the rules of etcd 3.4,
+ * the dangerous ones included: nothing here stops a change that costs the quorum.
+ */
+export class Group {
+  readonly clusterId: string;
+  members: RosterMember[];
+  leader: Node | undefined;
+  term = 1;
+  readonly nodes = new Set<Node>();
+  readonly removed = new Set<string>();
+  readonly history: Moment[] = [];
+  /** Calls that hang until something changes. */
+  readonly waiters = new Set<() => void>();
+  readonly #time: Time;
+  readonly #dice: Dice;
+  readonly #routed: (a: string, b: string) => boolean;
+  /** When each pair was connected, and when it was last seen to be. etcd is slow to notice a silent peer. */
+  readonly #links = new Map<string, { since: number; lostAt?: number }>();
+  #electing = false;
+
+  constructor(
+    clusterId: string,
+    founders: RosterMember[],
+    time: Time,
+    dice: Dice,
+    routed: (a: string, b: string) => boolean,
+  ) {
+    this.clusterId = clusterId;
+    this.members = founders;
+    this.#time = time;
+    this.#dice = dice;
+    this.#routed = routed;
+  }
+
+  get voters() {
+    return this.members.filter(({ learner }) => !learner);
+  }
+
+  entryOf(id: string) {
+    return this.members.find((member) => member.id === id);
+  }
+
+  nodeOf(id: string) {
+    return [...this.nodes].find((node) => node.id === id);
+  }
+
+  /** Either side may dial, so one registered address that is still right is enough. */
+  #linked(a: Node, b: Node) {
+    const findable = (node: Node) => this.entryOf(node.id)?.peerUrl === node.peerUrl;
+    return (
+      !a.frozen && !b.frozen && (a === b || (this.#routed(a.host, b.host) && (findable(a) || findable(b))))
+    );
+  }
+
+  #couldLead(node: Node) {
+    const votes = [...this.nodes].filter(
+      (other) => this.entryOf(other.id)?.learner === false && this.#linked(node, other),
+    );
+    return this.nodes.has(node) && votes.includes(node) && votes.length >= majority(this.voters.length);
+  }
+
+  inTouch(node: Node) {
+    return (
+      this.leader !== undefined &&
+      this.nodes.has(node) &&
+      !this.removed.has(node.id) &&
+      this.#linked(node, this.leader)
+    );
+  }
+
+  /** Works out what follows from a change of nodes, members or network. */
+  settle() {
+    const { now } = this.#time;
+    if (this.leader && !this.#couldLead(this.leader)) this.leader = undefined;
+    if (!this.leader && !this.#electing && [...this.nodes].some((node) => this.#couldLead(node)))
+      this.#elect();
+    for (const node of this.nodes) {
+      for (const other of this.nodes) this.#noteLink(node, other, now);
+      if (
+        this.removed.has(node.id) &&
+        [...this.nodes].some((other) => other !== node && this.#linked(node, other))
+      )
+        node.expel();
+      if (this.inTouch(node) && !node.ready) this.#catchUp(node);
+      if (this.inTouch(node) && node.ready) node.known = this.members;
+    }
+    const inTouch = [...this.nodes].filter((node) => this.inTouch(node) && node.ready).map(({ id }) => id);
+    this.history.push({ at: now, members: this.members, inTouch });
+    for (const retry of [...this.waiters]) retry();
+  }
+
+  #noteLink(a: Node, b: Node, now: number) {
+    const key = `${a.id} ${b.id}`;
+    const link = this.#links.get(key);
+    if (!this.#linked(a, b)) {
+      if (link) link.lostAt ??= now;
+    } else if (!link || now - (link.lostAt ?? now) > SETTLED_MS) this.#links.set(key, { since: now });
+    else link.lostAt = undefined;
+  }
+
+  /** A process that exits closes its connections, which its peers see at once. */
+  leave(node: Node) {
+    this.nodes.delete(node);
+    for (const key of this.#links.keys()) if (key.includes(node.id)) this.#links.delete(key);
+    this.settle();
+  }
+
+  #elect() {
+    this.#electing = true;
+    this.#time.after(this.term === 1 ? this.#dice.between(100, 1000) : this.#dice.between(1000, 2000), () => {
+      this.#electing = false;
+      this.#crown(this.#dice.pick([...this.nodes].filter((node) => this.#couldLead(node))));
+    });
+  }
+
+  #crown(node: Node | undefined) {
+    this.leader = node;
+    if (node) this.term++;
+    this.settle();
+  }
+
+  #catchUp(node: Node) {
+    if (node.catchingUp) return;
+    node.catchingUp = true;
+    this.#time.after(node.catchUpMs, () => {
+      node.catchingUp = false;
+      if (!this.inTouch(node)) return;
+      node.ready = true;
+      this.#change(node.id, { name: node.host, clientUrl: node.clientUrl });
+    });
+  }
+
+  #change(id: string, change: Partial<RosterMember>) {
+    this.members = this.members.map((member) => (member.id === id ? { ...member, ...change } : member));
+    this.settle();
+  }
+
+  /** For how long `node` believes that it has been connected to a member. */
+  #connectedMs(node: Node, id: string) {
+    const link = this.#links.get(`${node.id} ${id}`);
+    const { now } = this.#time;
+    if (id === node.id) return Infinity;
+    return !link || now - (link.lostAt ?? now) > SETTLED_MS ? -1 : now - link.since;
+  }
+
+  // Each change gives etcd's refusal, or undefined when it has been made.
+
+  addLearner(through: Node, peerUrl: string) {
+    if (this.voters.some(({ id }) => this.#connectedMs(through, id) < SETTLED_MS)) return 'unhealthy cluster';
+    if (this.members.some((member) => member.peerUrl === peerUrl)) return 'Peer URLs already exists';
+    if (this.members.some(({ learner }) => learner)) return 'too many learner members in cluster';
+    this.members = [
+      ...this.members,
+      { id: BigInt(`0x${this.#dice.id()}`).toString(16), name: '', peerUrl, learner: true },
+    ];
+    return void this.settle();
+  }
+
+  promote(id: string) {
+    const entry = this.entryOf(id);
+    if (!entry) return 'member not found';
+    if (!entry.learner) return 'can only promote a learner member';
+    // Having caught up once is enough: whether it still lives is not looked at.
+    if (entry.name === '') return 'can only promote a learner member which is in sync with leader';
+    return void this.#change(id, { learner: false });
+  }
+
+  remove(through: Node, id: string) {
+    const entry = this.entryOf(id);
+    if (!entry) return 'member not found';
+    if (!entry.learner) {
+      if (this.voters.length === 1) return 're-configuration failed due to not enough started members';
+      const settled = this.voters.filter(
+        (voter) => this.#connectedMs(through, voter.id) >= SETTLED_MS,
+      ).length;
+      if (this.#connectedMs(through, id) >= 0 && settled - 1 < majority(this.voters.length - 1))
+        return 'unhealthy cluster';
+    }
+    this.members = this.members.filter((member) => member !== entry);
+    this.removed.add(id);
+    return void this.settle();
+  }
+
+  updatePeer(id: string, peerUrl: string) {
+    if (!this.entryOf(id)) return 'member not found';
+    if (this.members.some((member) => member.id !== id && member.peerUrl === peerUrl))
+      return 'Peer URLs already exists';
+    // As in etcd before 3.5.31, this also makes a voter of a learner.
+    return void this.#change(id, { peerUrl, learner: false });
+  }
+
+  moveLeader(through: Node, id: string) {
+    if (through !== this.leader) return 'not leader';
+    if (this.entryOf(id)?.learner !== false) return 'bad leader transferee';
+    const heir = this.nodeOf(id);
+    if (!heir || !this.inTouch(heir)) return 'request timed out';
+    return void this.#crown(heir);
+  }
+}

@@ -1,0 +1,95 @@
+import { readEntry } from '../../../shared/contracts/log.ts';
+import type { Damage } from '../faults.ts';
+import type { World } from '../world.ts';
+import { decisionsOn, groupWith, momentsSince, onLog } from './truth.ts';
+
+/** How soon an agent that is in good health must have stored `started`. It covers the probation after a crash loop. */
+const STARTED_WITHIN_MS = 5000;
+
+/** Decisions follow each other one by one, come before the calls that they allow, and leave one step open at most. */
+export function judgeDecisions(world: World) {
+  const allowed = new Set<string>();
+  world.broker.onAppend.add((entry) => {
+    if (readEntry(entry).kind === 'junk') world.violate('the log holds only events', entry.body);
+  });
+  onLog(world, ({ type, cluster, number, events }) => {
+    if (type !== 'cluster.decision') return;
+    const decisions = decisionsOn(world, cluster);
+    if (number !== decisions.length)
+      world.violate(
+        'one decision is one message',
+        `decision ${number} of ${cluster} is its ${decisions.length}th`,
+      );
+    let open = 0;
+    for (const event of decisions.flatMap((decision) => decision.events)) {
+      if (event.type === 'step.opened' && ++open > 1) world.violate('at most one step is open', cluster);
+      if (['step.closed', 'cluster.destroyed', 'cluster.adopted'].includes(event.type)) open = 0;
+    }
+    for (const { action } of events.flatMap((event) => (event.type === 'step.opened' ? event.step : []))) {
+      allowed.add(`${action.kind} ${action.memberId ?? action.peerUrl}`);
+    }
+  });
+  world.watchers.push({
+    calling(host, { kind, target }) {
+      if (!allowed.has(`${kind} ${target}`))
+        world.violate('record, then act', `${host} sends ${kind} ${target}`);
+    },
+  });
+}
+
+/** Each stage is reported when it is true, and once for each time that it becomes so. */
+export function judgeStages(world: World, damage: Damage) {
+  const rule = 'stages mean one thing each';
+  const starts = new Map<string, number>();
+  const reported = new Map<string, number>();
+
+  world.watchers.push({
+    serving(host, etcd) {
+      const { member } = etcd.assignment;
+      const agent = world.processes.get(host.name);
+      const since = world.time.now;
+      starts.set(member, (starts.get(member) ?? 0) + 1);
+      world.time.after(STARTED_WITHIN_MS, () => {
+        const record = host.records.get(member);
+        const undisturbed =
+          agent.alive &&
+          !agent.paused &&
+          agent.resumedAt < since &&
+          (etcd.node.thawedAt ?? 0) < since &&
+          !etcd.node.frozen;
+        if (host.running.get(member) !== etcd || !undisturbed || record.assignment.intent !== 'run') return;
+        if (!['started', 'learner', 'voter'].includes(record.stage))
+          world.violate(rule, `etcd on ${host.name} serves, and its stage is still ${record.stage}`);
+      });
+    },
+  });
+
+  onLog(world, ({ type, host, member, memberId }) => {
+    if (!type.startsWith('member.')) return;
+    const key = `${member} ${type}`;
+    reported.set(key, (reported.get(key) ?? 0) + 1);
+    const group = groupWith(world, memberId);
+    const wasVoter = () =>
+      momentsSince(group, 0).some(
+        ({ members, inTouch }) =>
+          inTouch.includes(memberId) && members.some(({ id, learner }) => id === memberId && !learner),
+      );
+    if (type === 'member.voter' && !wasVoter())
+      world.violate(rule, `${host} is called a voter, and never was one in touch with a quorum`);
+    if (type === 'member.removed' && group?.entryOf(memberId))
+      world.violate(rule, `${host} is called removed, and is still listed`);
+    // After a loss the log is told things again.
+    if (damage.logLostAt !== undefined) return;
+    const most =
+      type === 'member.removed'
+        ? 1
+        : ['member.started', 'member.voter'].includes(type)
+          ? (starts.get(member) ?? 0)
+          : Infinity;
+    if (reported.get(key) > most)
+      world.violate(
+        rule,
+        `${type} of ${host} is logged ${reported.get(key)} times, and was true ${most} times`,
+      );
+  });
+}

@@ -1,0 +1,112 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { ClusterView } from '../../../shared/contracts/views.ts';
+import { type Operator, reasonsIn } from '../operator.ts';
+import type { World } from '../world.ts';
+import { majority } from './truth.ts';
+
+/** Far longer than a queue of joins, each behind etcd's 5 s rule, takes. */
+const SETTLE_WITHIN_MS = 180_000;
+const LOOK_EVERY_MS = 2000;
+/** Long enough for a heartbeat, a sweep and a steady verdict. */
+const IDLE_MS = 4000;
+const NEEDS_A_PERSON = ['needs-recovery', 'all-moved', 'member-retired', 'drift-missing-member'];
+
+/** Whether etcd could not have a quorum even with every member started that still has its data. */
+function isBeyondHelp(world: World, view: ClusterView) {
+  const group = world.network.groups.get(view.clusterId);
+  const hosts = [...world.hosts.values()];
+  const holderOf = (id: string) =>
+    hosts.find(({ volume }) => [...volume.values()].some(({ wal }) => wal?.memberId === id));
+  const ids = group?.voters.map(({ id }) => id) ?? view.members.map(({ id }) => id);
+  const running = ids.filter((id) => group?.nodeOf(id));
+  const findable = running.some((id) => group.entryOf(id).peerUrl === group.nodeOf(id).peerUrl);
+  const idle = ids.filter(
+    (id) => !running.includes(id) && holderOf(id) && view.members.some((member) => member.id === id),
+  );
+  return (
+    running.length + idle.length < majority(ids.length) || (ids.length > 1 && running.length > 0 && !findable)
+  );
+}
+
+/** Why a cluster is not yet where it should end up. */
+function unfinished(world: World, view: ClusterView | null | undefined) {
+  if (view === undefined) return 'no view';
+  if (view === null) return undefined;
+  if (
+    !view.available &&
+    reasonsIn(view).some(({ code }) => NEEDS_A_PERSON.includes(code)) &&
+    isBeyondHelp(world, view)
+  )
+    return undefined;
+  if (view.health !== 'healthy' || !view.settled)
+    return `${view.summary} ${reasonsIn(view)
+      .map(({ code, message }) => `[${code}] ${message}`)
+      .join('; ')}`;
+  const group = world.network.groups.get(view.clusterId);
+  const real = group.members
+    .map(({ id, name, peerUrl }) => `${name} ${id} ${peerUrl} ${group.inTouch(group.nodeOf(id))}`)
+    .sort();
+  const shown = view.members.map(({ id, host, peerUrl }) => `${host} ${id} ${peerUrl} true`).sort();
+  return isDeepStrictEqual(real, shown) ? undefined : `the view has ${shown}, and etcd has ${real}`;
+}
+
+async function look(world: World, operator: Operator) {
+  const views = await world.time.drive(Promise.all(operator.clusters.map((name) => operator.view(name))));
+  const hosts = await world.time.drive(world.quorate.hosts().catch(() => undefined));
+  const serving = views.filter((view) => view?.settled);
+  const stray = [...world.hosts.values()].flatMap(({ name, running }) =>
+    [...running.values()].flatMap(({ assignment: { cluster, identity } }) => {
+      const view = views[operator.clusters.indexOf(cluster)];
+      const accounted =
+        view && (!serving.includes(view) || view.members.some(({ id }) => id === identity.memberId));
+      return accounted ? [] : `etcd of ${cluster} still runs on ${name}`;
+    }),
+  );
+  const problems = [
+    ...views.flatMap((view) => unfinished(world, view) ?? []),
+    ...(hosts?.length === world.hosts.size && hosts.every(({ online }) => online)
+      ? []
+      : ['some host is not online']),
+    ...(hosts?.flatMap(({ warnings }) =>
+      warnings.filter(({ code }) => code === 'log-behind').map(({ message }) => message),
+    ) ?? []),
+    ...stray,
+    ...(views.every((view) => !view || view.settled)
+      ? [...operator.awaited].map(({ verb, target }) => `${verb} ${target} is still awaited`)
+      : []),
+  ];
+  return { views, problems };
+}
+
+/** Once the faults stop: every cluster settles or truly needs a person, the log comes to rest, and replay agrees. */
+export async function judgeOutcome(world: World, operator: Operator) {
+  const deadline = world.time.now + SETTLE_WITHIN_MS;
+  const entries = () => world.broker.entries?.length;
+  for (;;) {
+    await world.run(LOOK_EVERY_MS);
+    await world.time.drive(operator.tidy(), SETTLE_WITHIN_MS);
+    let { problems } = await look(world, operator);
+    if (problems.length === 0) {
+      const before = entries();
+      await world.run(IDLE_MS);
+      ({ problems } = await look(world, operator));
+      if (entries() !== before) problems.push('the log grows although nothing happens');
+    }
+    if (world.violations.length > 0) return [];
+    if (problems.length === 0) break;
+    if (world.time.now > deadline) return world.violate('every cluster settles', problems.join(' | ')) ?? [];
+  }
+
+  const live = (await look(world, operator)).views;
+  world.processes.get('projector').kill();
+  world.start('projector');
+  const replayed = (await look(world, operator)).views;
+  // Clocks are compared with the projector's own, and silence is measured from its start.
+  const logged = (views: typeof live) => views.map((view) => view && { ...view, warnings: [] });
+  if (!isDeepStrictEqual(logged(live), logged(replayed)))
+    world.violate(
+      'replay gives the live state',
+      `${JSON.stringify(live)} became ${JSON.stringify(replayed)}`,
+    );
+  return live;
+}

@@ -1,0 +1,93 @@
+import type { Moment } from '../fakes/raft.ts';
+import type { Damage } from '../faults.ts';
+import type { Operator } from '../operator.ts';
+import type { World } from '../world.ts';
+import { decisionsOn, momentsSince } from './truth.ts';
+
+type Span = Moment & { until: number };
+
+/** Whether at some time in a span the log had no operation open on a cluster. */
+function wasIdle(world: World, cluster: string, { at, until }: Span, from: number) {
+  let open = 0;
+  for (const decision of decisionsOn(world, cluster)) {
+    if (decision.at > until) break;
+    if (open === 0 && decision.at >= Math.max(at, from)) return true;
+    for (const { type } of decision.events)
+      open += { 'operation.opened': 1, 'operation.done': -1, 'operation.superseded': -1 }[type] ?? 0;
+  }
+  return open === 0;
+}
+
+function holds(condition: string, span: Span, idle: () => boolean) {
+  const { members, inTouch } = span;
+  const voters = members.filter(({ learner }) => !learner);
+  const [key, value] = condition.split('=');
+  const host = key.split('/')[1];
+  if (value === 'voter') return voters.some(({ name, id }) => name === host && inTouch.includes(id));
+  if (value === 'removed') return !members.some(({ name }) => name === host);
+  return {
+    available: () => inTouch.length > 0,
+    healthy: () => voters.length === members.length && voters.every(({ id }) => inTouch.includes(id)),
+    settled: () => voters.length === members.length && idle(),
+    voters: () => voters.length === Number(value),
+    members: () => members.length === Number(value),
+    hosts: () =>
+      voters.length === members.length &&
+      `${voters.map(({ name }) => name).sort()}` === `${value.split(',').sort()}`,
+  }[key]();
+}
+
+/** What callers are told is true: a gate that passes, an operation that is done, and the only way that one can fail. */
+export function judgePromises(world: World, operator: Operator, damage: Damage) {
+  /** The etcd cluster that an operation was on. A name may have been formed several times. */
+  const groupOf = (cluster: string, operation: string) => {
+    const decisions = decisionsOn(world, cluster);
+    const incarnation = decisions.find((decision) => decision.operation === operation)?.incarnation;
+    const events = decisions.flatMap((decision) =>
+      decision.incarnation === incarnation ? decision.events : [],
+    );
+    return world.network.groups.get(events.find(({ type }) => type === 'cluster.bootstrapped')?.clusterId);
+  };
+
+  operator.watchers.push({
+    passed(cluster, conditions, askedAt, view) {
+      const idle = (span: Span) => () =>
+        damage.logLostAt !== undefined || wasIdle(world, cluster, span, askedAt);
+      const spans = momentsSince(world.network.groups.get(view.clusterId), askedAt);
+      if (spans.some((span) => conditions.every((condition) => holds(condition, span, idle(span))))) return;
+      world.violate(
+        'a gate passes only if its conditions held together',
+        `${cluster}: ${conditions.join(' ')}`,
+      );
+    },
+    done({ target, verb, body, sentAt }, { operation }) {
+      if (damage.logLostAt !== undefined) return;
+      const spans = momentsSince(groupOf(target, operation), sentAt);
+      const joined = { form: body.hosts, add: body.hosts, replace: [body.new] }[verb] ?? [];
+      const left = { remove: body.hosts, replace: [body.old] }[verb] ?? [];
+      const untrue = [
+        ...joined.filter(
+          (host) =>
+            !spans.some(({ members }) =>
+              members.some(({ name, learner, clientUrl }) => name === host && !learner && clientUrl),
+            ),
+        ),
+        ...left.filter(
+          (host) =>
+            spans.length > 0 && !spans.some((span) => holds(`member/${host}=removed`, span, () => true)),
+        ),
+      ];
+      if (untrue.length > 0)
+        world.violate('done means done', `${verb} ${target} ended, and did not hold for ${untrue}`);
+    },
+    failed({ target, verb }, { code, message }) {
+      const opened = decisionsOn(world, target).flatMap(({ events }) =>
+        events.filter(({ type }) => type === 'operation.opened'),
+      );
+      const overruled =
+        world.hosts.has(target) || opened.some(({ operation }) => message.includes(operation));
+      if ((code === 'superseded' && overruled) || damage.logLostAt !== undefined) return;
+      world.violate('an operation has no budget', `${verb} ${target} ended with ${code}`);
+    },
+  });
+}

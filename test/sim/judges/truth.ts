@@ -1,0 +1,45 @@
+// What was really so, read from the model and the raw log. Nothing here uses the planner or the fold that it judges.
+
+import type { Entry } from '../../../shared/contracts/log.ts';
+import type { Group, Moment } from '../fakes/raft.ts';
+import type { World } from '../world.ts';
+
+export const majority = (voters: number) => Math.floor(voters / 2) + 1;
+
+/** The states that a cluster was in between `from` and now, each with the time at which it ended. */
+export function momentsSince(group: Group | undefined, from: number): (Moment & { until: number })[] {
+  const history = group?.history ?? [];
+  const first = Math.max(
+    0,
+    history.findLastIndex(({ at }) => at < from),
+  );
+  return history
+    .slice(first)
+    .map((moment, index) => ({ ...moment, until: history[first + index + 1]?.at ?? Infinity }));
+}
+
+/** Those of `ids` that were in touch with a quorum at some time since `from`. */
+export function seenSince(group: Group, ids: string[], from: number) {
+  const moments = momentsSince(group, from);
+  return ids.filter((id) => moments.some(({ inTouch }) => inTouch.includes(id)));
+}
+
+const messages = new WeakMap();
+
+function messageIn(entry: Entry & { at?: number }) {
+  if (!messages.has(entry)) messages.set(entry, { ...JSON.parse(entry.body), at: entry.at });
+  return messages.get(entry);
+}
+
+/** The decisions on a cluster that the log holds now, each with the virtual time `at` which it was appended. */
+export function decisionsOn({ broker }: World, cluster: string) {
+  const home = `quorate.evt.cluster.${cluster}`;
+  return (broker.entries ?? []).filter(({ subject }) => subject === home).map(messageIn);
+}
+
+export function onLog(world: World, listener: (message: Record<string, never>) => void) {
+  world.broker.onAppend.add((entry) => listener(messageIn(entry)));
+}
+
+export const groupWith = ({ network }: World, id: string) =>
+  [...network.groups.values()].find((group) => group.entryOf(id) || group.removed.has(id));

@@ -1,0 +1,72 @@
+// Faulty parts, each of which puts one old failure back in from outside the product.
+
+import type { Etcd } from '../../services/agent/etcd.ts';
+import { plan } from '../../shared/domain/plan/index.ts';
+import { sleep } from '../../shared/runtime/clock.ts';
+import type { Substitutes } from './world.ts';
+
+/** `real` with some of its methods replaced. */
+const overriding = <T extends object>(real: T, methods: Partial<T>): T =>
+  new Proxy(real, {
+    get: (_, key) => methods[key] ?? (typeof real[key] === 'function' ? real[key].bind(real) : real[key]),
+  });
+
+/** A member counts as there only once its client port answers, which takes a majority. */
+export const waitsForAReply: Substitutes = {
+  etcd: (real) => overriding<Etcd>(real, { greet: (to) => real.status(to).then(() => real.greet(to)) }),
+};
+
+export const givesUpAfter50s: Substitutes = {
+  planner(assessment, newId) {
+    const { cluster, world } = assessment;
+    const late = cluster.open.find(({ startedAt }) => world.wall.getTime() - Date.parse(startedAt) > 50_000);
+    if (!late) return plan(assessment, newId);
+    const reason = { code: 'out-of-time', message: 'gave up', hint: '' };
+    return { kind: 'act', events: [{ type: 'operation.superseded', operation: late.id, reason }] };
+  },
+};
+
+export const ignoresTheMount: Substitutes = {
+  machine: (real) => ({ ...real, check: async () => undefined }),
+};
+
+/** A member that is on its way out is not followed to a new address, although its vote is still needed. */
+export const forgetsLeavers: Substitutes = {
+  planner(assessment, newId) {
+    const leaving = assessment.members
+      .filter(({ unwantedSince }) => unwantedSince !== undefined)
+      .map(({ host }) => host);
+    const { fleet } = assessment.world;
+    const hosts = new Map(fleet.hosts);
+    for (const { host, placement } of assessment.members) {
+      if (leaving.includes(host)) hosts.set(host, { ...hosts.get(host), address: placement.address });
+    }
+    return plan(
+      { ...assessment, world: { ...assessment.world, fleet: overriding(fleet, { hosts }) } },
+      newId,
+    );
+  },
+};
+
+/** Whatever a gate is asked for, it passes once etcd is running. */
+export const gatesOnRunning: Substitutes = {
+  projectorBus: (real) =>
+    overriding(real, {
+      subscribe: (subject, handler, queue) => {
+        const weaken = (body: string) => JSON.stringify({ ...JSON.parse(body), for: ['available'] });
+        const listen = (message) =>
+          handler(message.subject.includes('.wait.') ? { ...message, body: weaken(message.body) } : message);
+        return real.subscribe(subject, listen, queue);
+      },
+    }),
+};
+
+export const hasNoGuard: Substitutes = {
+  planner: (assessment, newId) => plan(assessment, newId, () => undefined),
+};
+
+/** A read that is slow to answer is taken for one that has, so the executor's last check sees nothing. */
+export const takesSilenceForAnswers: Substitutes = {
+  etcd: (real, clock) =>
+    overriding<Etcd>(real, { read: (through) => Promise.race([real.read(through), sleep(clock, 100)]) }),
+};

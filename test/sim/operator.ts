@@ -1,0 +1,228 @@
+import { hasCode, QuorateError } from '../../shared/contracts/errors.ts';
+import type { ClusterView } from '../../shared/contracts/views.ts';
+import type { Receipt } from '../../shared/sdk/client.ts';
+import type { World } from './world.ts';
+
+export interface Command {
+  target: string;
+  verb: string;
+  body: { hosts?: string[]; old?: string; new?: string; allowDowntime?: boolean; [more: string]: unknown };
+  sentAt: number;
+}
+
+/** What the operator lets the judges see. */
+export interface OperatorWatcher {
+  sending?(command: Command): void;
+  done?(command: Command, receipt: Receipt): void;
+  failed?(command: Command, error: QuorateError): void;
+  passed?(cluster: string, conditions: string[], askedAt: number, view: ClusterView): void;
+}
+
+const HOST_VERBS = ['drain', 'undrain'];
+
+/** A person at the SDK: gives random commands and gates in the storm, and follows Quorate's hints afterwards. */
+export class Operator {
+  readonly clusters: string[];
+  readonly watchers: OperatorWatcher[] = [];
+  /** Operations that were accepted and have not ended yet. */
+  readonly awaited = new Set<Command>();
+  readonly #world: World;
+
+  constructor(world: World, clusters: string[]) {
+    this.#world = world;
+    this.clusters = clusters;
+  }
+
+  /** Runs a call to its end. Only refusals and outages may come of it. */
+  async #attempt<T>(what: string, call: () => Promise<T>): Promise<T | undefined> {
+    try {
+      return await call();
+    } catch (error) {
+      if (!(error instanceof QuorateError) || ['internal', 'answer-unreadable'].includes(error.code)) {
+        this.#world.violate('no service dies', `${what}: ${error.stack}`);
+      }
+      this.#world.note('operator', `${what}: ${error.code} (${error.message})`);
+      return undefined;
+    }
+  }
+
+  /** Sends a command, and resolves once it is answered. Its operation is then followed in the background. */
+  async send(target: string, verb: string, body: Command['body'] = {}) {
+    const { quorate, time } = this.#world;
+    const command = { target, verb, body, sentAt: time.now };
+    const what = `${verb} ${target} ${JSON.stringify(body)}`;
+    this.#world.note('operator', what);
+    for (const watcher of this.watchers) watcher.sending?.(command);
+    const method = HOST_VERBS.includes(verb) ? 'sendToHost' : 'send';
+    const receipt = await this.#attempt(what, () => quorate[method](target, verb as never, body as never));
+    if (receipt && !receipt.done) void this.#attempt(what, () => this.#follow(command, receipt));
+    return receipt;
+  }
+
+  async #follow(command: Command, receipt: Receipt) {
+    this.awaited.add(command);
+    try {
+      await receipt.wait();
+      this.#world.note('operator', `done: ${command.verb} ${command.target}`);
+      for (const watcher of this.watchers) watcher.done?.(command, receipt);
+    } catch (error) {
+      if (error instanceof QuorateError)
+        for (const watcher of this.watchers) watcher.failed?.(command, error);
+      throw error;
+    } finally {
+      this.awaited.delete(command);
+    }
+  }
+
+  async gate(cluster: string, conditions: string[], timeoutMs: number) {
+    const { quorate, time } = this.#world;
+    const askedAt = time.now;
+    const what = `wait ${cluster} for ${conditions.join(' ')}`;
+    this.#world.note('operator', what);
+    const view = await this.#attempt(what, () => quorate.wait(cluster, conditions, { timeoutMs }));
+    if (!view) return;
+    this.#world.note('operator', `passed: ${what}`);
+    for (const watcher of this.watchers) watcher.passed?.(cluster, conditions, askedAt, view);
+  }
+
+  view(cluster: string) {
+    return this.#world.quorate
+      .cluster(cluster)
+      .catch((error) =>
+        hasCode(error, 'unknown-cluster') || hasCode(error, 'log-behind') ? null : undefined,
+      );
+  }
+
+  form(cluster: string) {
+    const { dice, hosts: all } = this.#world;
+    const hosts = dice.some([...all.keys()], dice.pick([1, 2, 3, 3, 3, 3, 5]));
+    const witnesses = hosts.length > 1 && dice.chance(0.2) ? [hosts[0]] : [];
+    return this.send(cluster, 'form', { hosts, witnesses, awaitHosts: true });
+  }
+
+  /** One random command or gate, mostly a sensible one. */
+  async act() {
+    const { dice, hosts } = this.#world;
+    const cluster = dice.pick(this.clusters);
+    const view = await this.view(cluster);
+    if (view === null) return this.form(cluster);
+    const inside = view?.members.map(({ host }) => host) ?? [];
+    const outside = [...hosts.keys()].filter((host) => !inside.includes(host));
+    const from = (likely: string[]) =>
+      dice.pick(likely.length > 0 && dice.chance(0.9) ? likely : [...hosts.keys()]);
+    const verb = dice.weighted({
+      add: 4,
+      remove: 3,
+      replace: 4,
+      rebuild: 1,
+      pause: 0.5,
+      resume: view?.paused ? 8 : 0,
+      drain: 1.5,
+      undrain: 1.5,
+      destroy: 0.3,
+      gate: 4,
+    });
+    switch (verb) {
+      case 'add':
+      case 'remove': {
+        const some = new Set(
+          Array.from({ length: dice.pick([1, 1, 2]) }, () => from(verb === 'add' ? outside : inside)),
+        );
+        return this.send(
+          cluster,
+          verb,
+          verb === 'add' ? { hosts: [...some], awaitHosts: true } : { hosts: [...some] },
+        );
+      }
+      case 'replace':
+      case 'rebuild': {
+        const old = from(inside);
+        return this.send(cluster, 'replace', {
+          old,
+          new: verb === 'rebuild' ? old : from(outside),
+          awaitHosts: true,
+        });
+      }
+      case 'drain':
+        return this.send(from(inside), verb);
+      case 'undrain':
+        return this.send(
+          from(view?.members.filter(({ drained }) => drained).map(({ host }) => host) ?? []),
+          verb,
+        );
+      case 'destroy':
+        return view && this.send(cluster, verb, { confirm: view.incarnation });
+      case 'gate': {
+        const staying = view?.members.filter(({ leaving }) => !leaving).map(({ host }) => host) ?? [];
+        const count = Math.max(1, staying.length);
+        const conditions = [
+          'available',
+          'healthy',
+          'settled',
+          `voters=${count}`,
+          `members=${count}`,
+          `hosts=${staying.join(',') || 'a'}`,
+          `member/${from(inside)}=${dice.pick(['voter', 'removed'])}`,
+        ];
+        return this.gate(cluster, dice.some(conditions, dice.pick([1, 1, 2])), dice.between(0, 12_000));
+      }
+      default:
+        return this.send(cluster, verb);
+    }
+  }
+
+  /** Undoes what the operator's own commands hold up, and does what Quorate's hints ask of a person. */
+  async tidy() {
+    const hosts = (await this.#attempt('hosts', () => this.#world.quorate.hosts())) ?? [];
+    for (const cluster of this.clusters) {
+      const view = await this.view(cluster);
+      const reasons = [
+        ...hosts
+          .flatMap(({ warnings }) => warnings)
+          .filter(({ message }) => message.includes(` of ${cluster} `)),
+        ...reasonsIn(view),
+      ];
+      const withCode = (code: string) => reasons.filter((reason) => reason.code === code);
+      if (withCode('log-behind').length > 0) {
+        await this.#adopt(cluster);
+        continue;
+      }
+      if (view?.paused) await this.send(cluster, 'resume');
+      for (const { host } of ['repairs-limited', 'drift-missing-member', 'member-retired']
+        .flatMap(withCode)
+        .slice(0, 1)) {
+        await this.send(cluster, 'replace', { old: host, new: host });
+      }
+      for (const { hint } of withCode('drift-foreign-member').slice(0, 1))
+        this.#removeByHand(view.clusterId, hint.split(' ').at(-1));
+      for (const { host } of view?.members.filter(({ drained }) => drained) ?? [])
+        await this.send(host, 'undrain');
+    }
+    for (const { name } of hosts.filter(({ drained }) => drained)) await this.send(name, 'undrain');
+  }
+
+  async #adopt(cluster: string) {
+    if (await this.send(cluster, 'adopt')) return;
+    const held = [...this.#world.hosts.values()].flatMap(({ records }) => [...records.values()]);
+    const twin = held.find(
+      ({ assignment, retired }) => assignment.cluster === cluster && assignment.identity && !retired,
+    );
+    if (twin) await this.send(cluster, 'adopt', { keep: twin.assignment.identity.clusterId });
+  }
+
+  #removeByHand(clusterId: string, id: string) {
+    const group = this.#world.network.groups.get(clusterId);
+    if (group?.leader)
+      this.#world.note('operator', `etcdctl member remove ${id}: ${group.remove(group.leader, id) ?? 'ok'}`);
+  }
+}
+
+/** Every reason that a view gives, wherever it gives it. */
+export const reasonsIn = (view: ClusterView | null | undefined) =>
+  view
+    ? [
+        ...view.warnings,
+        ...view.operations.flatMap(({ waitingFor }) => waitingFor),
+        ...view.members.flatMap(({ reason }) => reason ?? []),
+      ]
+    : [];

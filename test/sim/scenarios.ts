@@ -1,0 +1,99 @@
+// The five failures that Quorate exists to end, and the step that the guard exists to stop, each as a short story
+// under all the judges. With the real parts they pass; `mutants.ts` has the parts that make each one fail.
+
+import { judgeOutcome } from './judges/outcome.ts';
+import { stage } from './simulate.ts';
+import type { Substitutes } from './world.ts';
+
+type Stage = ReturnType<typeof stage> & {
+  /** Sends a command, and runs until its operation has ended. */
+  complete(verb: string, body: object): Promise<unknown>;
+  send(verb: string, body?: object): Promise<unknown>;
+};
+
+const story =
+  (hosts: string[], tell: (stage: Stage) => Promise<unknown>) => async (substitutes?: Substitutes) => {
+    const set = stage(1, hosts, ['x'], substitutes);
+    const { world, operator } = set;
+    for (const host of hosts) world.boot(host);
+    await world.run(200);
+    const send = (verb: string, body = {}) => world.time.drive(operator.send('x', verb, body));
+    const complete = async (verb: string, body: object) => {
+      await send(verb, body);
+      await world.run(60_000, () => operator.awaited.size === 0);
+    };
+    await tell({ ...set, send, complete });
+    const [view] = world.violations.length === 0 ? await judgeOutcome(world, operator) : [];
+    return { violations: world.violations, transcript: world.transcript, view };
+  };
+
+export const slowQuorum = story(['a', 'b', 'c'], async ({ world, complete }) => {
+  for (const host of ['b', 'c']) world.hosts.get(host).bootMs = 30_000;
+  await complete('form', { hosts: ['a', 'b', 'c'], witnesses: ['c'] });
+});
+
+/** The cluster is out of the joiner's reach, then without a quorum, for `outageMs` in all. */
+export const slowJoin = (outageMs: number) =>
+  story(['a', 'b'], async ({ world, send, complete }) => {
+    await complete('form', { hosts: ['a'] });
+    world.powerOff('a');
+    await send('add', { hosts: ['b'] });
+    await world.run(outageMs / 2);
+    world.hosts.get('a').mounted = false;
+    world.boot('a');
+    await world.run(outageMs / 2);
+    world.hosts.get('a').mounted = true;
+  });
+
+export const missingDisk = story(['a', 'b', 'c'], async ({ world, send }) => {
+  world.hosts.get('c').mounted = false;
+  await send('form', { hosts: ['a', 'b', 'c'] });
+  await world.run(10_000);
+  world.hosts.get('c').mounted = true;
+});
+
+export const stuckLeaving = story(['a', 'b', 'c'], async ({ world, send, complete }) => {
+  await complete('form', { hosts: ['a', 'b', 'c'] });
+  await send('pause');
+  await send('remove', { hosts: ['b', 'c'] });
+  world.powerOff('c');
+  world.hosts.get('c').address = world.newAddress();
+  world.boot('c');
+  await world.run(10_000);
+});
+
+export const earlyGate = story(['boot', 'a', 'b'], async ({ world, operator, send, complete }) => {
+  void operator.gate('x', ['hosts=a,b'], 120_000);
+  await complete('form', { hosts: ['boot'] });
+  await complete('add', { hosts: ['a', 'b'] });
+  await send('pause');
+  await send('remove', { hosts: ['boot'] });
+  await world.run(10_000);
+});
+
+/** A removal that was safe when it was asked for, and no longer is when its turn comes. */
+export const unsafeRemoval = story(['a', 'b', 'c'], async ({ world, send, complete }) => {
+  await complete('form', { hosts: ['a', 'b', 'c'] });
+  await send('pause');
+  await send('remove', { hosts: ['c'] });
+  world.powerOff('b');
+  await world.run(20_000);
+  await send('resume');
+  await world.run(5000);
+  world.boot('b');
+});
+
+/** A voter freezes in the instant before a removal, too late for the controller to know. */
+export const freezeBeforeRemoval = story(['a', 'b', 'c'], async ({ world, send, complete }) => {
+  await complete('form', { hosts: ['a', 'b', 'c'] });
+  await world.run(6000);
+  const [group] = world.network.groups.values();
+  const [frozen, leaving] = [...group.nodes].filter((node) => node !== group.leader);
+  frozen.frozen = true;
+  group.settle();
+  await world.run(1200);
+  await send('remove', { hosts: [leaving.host] });
+  await world.run(3000);
+  Object.assign(frozen, { frozen: false, thawedAt: world.time.now });
+  group.settle();
+});

@@ -1,0 +1,167 @@
+import { Agent } from '../../services/agent/agent.ts';
+import type { Etcd } from '../../services/agent/etcd.ts';
+import type { Machine } from '../../services/agent/machine.ts';
+import { startController } from '../../services/controller/controller.ts';
+import { startProjector } from '../../services/projector/projector.ts';
+import type { Bus } from '../../shared/bus/bus.ts';
+import type { Planner } from '../../shared/domain/plan/index.ts';
+import { newAbortController } from '../../shared/runtime/abort.ts';
+import type { Runtime } from '../../shared/runtime/runtime.ts';
+import { Quorate } from '../../shared/sdk/client.ts';
+import { Broker } from './fakes/broker.ts';
+import { MemoryBus } from './fakes/bus.ts';
+import { Dice } from './fakes/dice.ts';
+import { type ChangeCall, ModelEtcd } from './fakes/etcd.ts';
+import { type HostWatcher, SimHost } from './fakes/host.ts';
+import { Network } from './fakes/network.ts';
+import { Process } from './fakes/process.ts';
+import { Time } from './fakes/time.ts';
+
+/** Parts to put in place of the real ones, to show that the judges catch what goes wrong then. */
+export interface Substitutes {
+  planner?: Planner;
+  etcd?(real: Etcd, clock: Process): Etcd;
+  machine?(real: Machine): Machine;
+  projectorBus?(real: Bus): Bus;
+}
+
+export interface Watcher extends HostWatcher {
+  calling?(host: string, call: ChangeCall): void;
+}
+
+/** The real controller, projector and agents, on virtual time, over the in-memory bus and the modelled etcd. */
+export class World {
+  readonly time = new Time();
+  readonly dice: Dice;
+  readonly broker: Broker;
+  readonly network: Network;
+  readonly hosts = new Map<string, SimHost>();
+  /** The latest run of each service, by its name: a host's, `controller-1`, `projector`. */
+  readonly processes = new Map<string, Process>();
+  /** The hosts and services that cannot reach the bus. */
+  readonly offBus = new Set<string>();
+  readonly skews = new Map<string, number>();
+  readonly watchers: Watcher[] = [];
+  readonly transcript: string[] = [];
+  readonly violations: string[] = [];
+  readonly quorate: Quorate;
+  readonly #buses = new Map<string, MemoryBus>();
+  readonly #substitutes: Substitutes;
+  #addresses = 0;
+
+  constructor(seed: number, hosts: string[], substitutes: Substitutes = {}) {
+    this.dice = new Dice(seed);
+    this.broker = new Broker(this.time, this.dice);
+    this.network = new Network(this.time, this.dice);
+    this.#substitutes = substitutes;
+    for (const name of hosts)
+      this.hosts.set(name, new SimHost(name, this.newAddress(), this.network, this.watchers));
+    const client = new Process('client', this.time);
+    this.quorate = new Quorate(new MemoryBus(this.broker, client), client, this.dice);
+    this.broker.onAppend.add((entry) => {
+      const message = JSON.parse(entry.body);
+      const events = (message.events ?? [message]).map(
+        ({ type, host, step, reason, summary, kind, outcome }) =>
+          [
+            type,
+            host,
+            step?.action && `${step.action.kind} ${step.action.host}`,
+            kind,
+            outcome,
+            reason?.code,
+            summary,
+          ]
+            .filter(Boolean)
+            .join(' '),
+      );
+      this.note('log', `${entry.seq} ${entry.subject.split('.')[3]}: ${events.join(', ')}`);
+    });
+  }
+
+  newAddress() {
+    return `10.0.0.${++this.#addresses}`;
+  }
+
+  note(who: string, what: string) {
+    this.transcript.push(`${(this.time.now / 1000).toFixed(3).padStart(9)}  ${who.padEnd(12)} ${what}`);
+  }
+
+  /** Records a broken rule, which ends the run. */
+  violate(rule: string, what: string) {
+    this.violations.push(`${rule}: ${what}`);
+    this.note('VIOLATION', `${rule}: ${what}`);
+  }
+
+  /** Runs for `ms`, or until `done` or a violation. */
+  run(ms: number, done = () => false) {
+    return this.time.run(ms, () => this.violations.length > 0 || done());
+  }
+
+  isRunning(name: string) {
+    return this.processes.get(name)?.alive ?? false;
+  }
+
+  cutFromBus(name: string) {
+    this.offBus.add(name);
+    this.#buses.get(name)?.disconnect();
+  }
+
+  /** Starts a service, unless it runs already or its host is off. */
+  start(name: string) {
+    const host = this.hosts.get(name);
+    if (this.isRunning(name) || host?.on === false) return;
+    const process = new Process(name, this.time);
+    process.skewMs = this.skews.get(name) ?? 0;
+    const bus = new MemoryBus(this.broker, process, () => !this.offBus.has(name));
+    this.processes.set(name, process);
+    this.#buses.set(name, bus);
+    const runtime = {
+      clock: process,
+      random: this.dice,
+      log: this.#logFor(process),
+      signal: newAbortController().signal,
+    };
+    this.#serve(host, name, process, bus, runtime).catch((error) =>
+      this.violate('no service dies', `${name}: ${error.stack}`),
+    );
+  }
+
+  #serve(host: SimHost | undefined, name: string, process: Process, bus: Bus, runtime: Runtime) {
+    const {
+      planner,
+      etcd = (real) => real,
+      machine = (real) => real,
+      projectorBus = (real) => real,
+    } = this.#substitutes;
+    if (name.startsWith('controller')) return startController(bus, runtime, planner).stopped;
+    if (!host) return startProjector(projectorBus(bus), runtime).stopped;
+    const model = new ModelEtcd(this.network, process, name, (call) => {
+      this.note(name, `asks etcd: ${call.kind} ${call.target}`);
+      for (const watcher of this.watchers) watcher.calling?.(name, call);
+    });
+    return new Agent({
+      ...runtime,
+      bus,
+      etcd: etcd(model, process),
+      machine: machine(host.machineFor(process)),
+    }).run();
+  }
+
+  #logFor(process: Process): Runtime['log'] {
+    const ignore = () => undefined;
+    // An error that comes with an exception is a bug: nothing in the model throws.
+    const error = (fields) =>
+      process.alive && fields?.err && this.violate('no service dies', `${process.name}: ${fields.err.stack}`);
+    return { debug: ignore, info: ignore, warn: ignore, error };
+  }
+
+  boot(name: string) {
+    this.hosts.get(name).powerOn();
+    this.start(name);
+  }
+
+  powerOff(name: string) {
+    this.processes.get(name)?.kill();
+    this.hosts.get(name).powerOff();
+  }
+}
