@@ -5,6 +5,8 @@ import { promisify } from 'node:util';
 import { errnoOf } from '../contracts/errors.ts';
 
 const HAS_PROC = existsSync('/proc/self/stat');
+/** Well under the usual limit of open files. */
+const FILES_AT_ONCE = 128;
 
 /** A process can end between being listed and being read, and another user's may be closed to us. */
 async function readProc(path: string): Promise<string | undefined> {
@@ -43,12 +45,12 @@ export async function birthmarkOf(pid: number): Promise<string | undefined> {
 export async function processesWith(text: string): Promise<{ pid: number; commandLine: string }[]> {
   const found: { pid: number; commandLine: string }[] = [];
   if (HAS_PROC) {
-    for (const name of (await readdir('/proc')).filter((it) => /^\d+$/.test(it))) {
-      found.push({
-        pid: Number(name),
-        commandLine: (await readProc(`${name}/cmdline`))?.replaceAll('\0', ' ') ?? '',
-      });
-    }
+    const pids = (await readdir('/proc')).filter((name) => /^\d+$/.test(name)).map(Number);
+    const read = async (pid: number) => ({
+      pid,
+      commandLine: (await readProc(`${pid}/cmdline`))?.replaceAll('\0', ' ') ?? '',
+    });
+    while (pids.length > 0) found.push(...(await Promise.all(pids.splice(0, FILES_AT_ONCE).map(read))));
   } else {
     for (const [, pid, commandLine = ''] of (await ps('-axww', '-o', 'pid=,args=')).matchAll(
       /^\s*(\d+) (.*)$/gm,
