@@ -50,7 +50,8 @@ function faultsOf(site: Site, network: Network | undefined): Record<string, Faul
 /** From just before the fault until a client that watches the view is told that a follower is down. */
 async function timeUntilDown(site: Site, fault: Fault, phase: number) {
   const [host] = followersOf(await site.viewWhere('bench', isWhole));
-  await delay(phase * TIMING.probeIntervalMs);
+  // A probe that the last fault made fail must not count towards this one.
+  await delay(TIMING.steadyMs + phase * TIMING.probeIntervalMs);
   const [etcdPid] = await site.etcdPids(host);
   let struckAt: number | undefined;
   for await (const view of site.quorate.watch('bench', { signal: AbortSignal.timeout(60_000) })) {
