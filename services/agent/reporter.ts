@@ -9,6 +9,7 @@ const RESTLESS = new Set(['ageMs', 'contactAgeMs', 'raftIndex', 'dbBytes']);
 /** A peer's first few failures are each reported, which shows that this host was alive when that one fell silent. */
 const FAILURES_REPORTED = 4;
 const SURVEY_EVERY_HEARTBEATS = 5;
+const NO_OFFER = { etcdVersions: [], busyPorts: [] };
 
 function gistOf(content: unknown): string {
   return JSON.stringify(content, (key, value: unknown) => {
@@ -36,7 +37,7 @@ export class Reporter {
   compose(members: Observation[]): Report {
     const { host, agent, address, ports } = this.#around.machine;
     const wallMs = this.#around.clock.wall().getTime();
-    const offer = this.#offer ?? { etcdVersions: [], busyPorts: [] };
+    const offer = this.#offer ?? NO_OFFER;
     return {
       v: 1,
       host,
@@ -66,7 +67,9 @@ export class Reporter {
     const survey = async () => {
       this.#offer = await machine.survey(heldPorts);
     };
-    await survey();
+    // A host whose etcd is slow even to say its version registers without it.
+    await Promise.race([survey(), sleep(clock, TIMING.sweepMs, signal)]);
+    this.#offer ??= NO_OFFER;
     const listeners = [
       bus.onConnect(() => this.send('now')),
       bus.subscribe(subjects.rollCall, () => this.send('now')),

@@ -7,6 +7,7 @@ import { type Change, Fleet } from '../domain/fleet.ts';
 import { Reports } from '../domain/reports.ts';
 import type { World } from '../domain/world.ts';
 import { Bell } from '../runtime/bell.ts';
+import { sleep } from '../runtime/clock.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { type Bus, BusError } from './bus.ts';
 import { tail } from './tail.ts';
@@ -34,12 +35,14 @@ export class Mirror {
   #openedAtSeq: number | undefined;
   #rollCalledAt = 0;
   #rollAnswered = false;
+  #awakeAt: number;
 
   constructor(bus: Bus, runtime: Runtime, hooks: MirrorHooks = {}) {
     this.#bus = bus;
     this.#runtime = runtime;
     this.#hooks = hooks;
     this.changed = new Bell(runtime.clock);
+    this.#awakeAt = runtime.clock.now();
   }
 
   get fleet(): Fleet {
@@ -48,6 +51,7 @@ export class Mirror {
 
   /** Whether the log has been read up to date, and the agents have had their chance to answer the roll call. */
   get current(): boolean {
+    this.#noticeStall();
     if (!this.#caughtUp) return false;
     if (!this.#rollAnswered) {
       const { now, host } = this.world();
@@ -117,7 +121,7 @@ export class Mirror {
       this.#hear(subject, body),
     );
     try {
-      await this.#follow();
+      await Promise.all([this.#follow(), this.#stayAwake()]);
     } finally {
       unsubscribe();
     }
@@ -152,6 +156,22 @@ export class Mirror {
       }
       this.changed.ring();
     }
+  }
+
+  async #stayAwake(): Promise<void> {
+    const { clock, signal } = this.#runtime;
+    while (!signal.aborted) {
+      this.#noticeStall();
+      await sleep(clock, TIMING.sweepMs, signal);
+    }
+  }
+
+  /** A process that was itself stopped for a while has heard nothing, which is not the agents' silence. */
+  #noticeStall(): void {
+    const now = this.#runtime.clock.now();
+    const stalled = now - this.#awakeAt > TIMING.sweepMs + TIMING.heartbeatMs;
+    this.#awakeAt = now;
+    if (stalled) this.#callRoll();
   }
 
   #callRoll(): void {

@@ -6,12 +6,20 @@ import { CLEAN_ENV } from './etcd-process.ts';
 
 export type Binary = { path: string } & ({ version: string } | { failure: string });
 
-const VERSION_TIMEOUT_MS = 10_000;
+/** A program on a cold network disk is slow, not broken. */
+const VERSION_TIMEOUT_MS = 120_000;
+
+async function versionOf(path: string): Promise<string> {
+  const running = promisify(execFile)(path, ['--version'], { env: CLEAN_ENV, timeout: VERSION_TIMEOUT_MS });
+  const version = /^etcd Version: (\d+\.\d+\.\d+)/m.exec((await running).stdout)?.[1];
+  if (version === undefined) throw new Error('its --version does not name a version of etcd');
+  return version;
+}
 
 /** The etcd programs that this host offers. Each is asked for its version again only when its file has changed. */
 export class Binaries {
   readonly #paths: string[];
-  readonly #versions = new Map<string, { stamp: string; version: string }>();
+  readonly #versions = new Map<string, { stamp: string; version: Promise<string> }>();
 
   constructor(paths: string[]) {
     this.#paths = paths;
@@ -26,17 +34,11 @@ export class Binaries {
       const { ino, ctimeMs } = await stat(path);
       const stamp = `${ino}/${ctimeMs}`;
       const known = this.#versions.get(path);
-      if (known?.stamp === stamp) return { path, version: known.version };
-
-      const { stdout } = await promisify(execFile)(path, ['--version'], {
-        env: CLEAN_ENV,
-        timeout: VERSION_TIMEOUT_MS,
-      });
-      const version = /^etcd Version: (\d+\.\d+\.\d+)/m.exec(stdout)?.[1];
-      if (version === undefined) return { path, failure: 'its --version does not name a version of etcd' };
+      const version = known?.stamp === stamp ? known.version : versionOf(path);
       this.#versions.set(path, { stamp, version });
-      return { path, version };
+      return { path, version: await version };
     } catch (error) {
+      this.#versions.delete(path);
       return { path, failure: messageOf(error).trim().split('\n').at(-1)?.slice(0, 200) ?? '' };
     }
   }

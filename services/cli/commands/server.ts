@@ -20,6 +20,7 @@ export const server = (program: Command) =>
       'the nats-server program to run (default: the one on PATH, else one is fetched)',
     )
     .addOption(new Option('--only <part>', 'run just this part').choices(['controller', 'projector']))
+    .addOption(new Option('--http <off>', 'it serves no HTTP').choices(['off']))
     .option('--json', 'log JSON even on a terminal')
     .action(async (flags, command: Command) => {
       // Someone whose shell points clients at a bus, and who asks for --listen, wants a bus of their own.

@@ -5,7 +5,7 @@ import type { Report } from '../../contracts/report.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { assess } from '../assess.ts';
 import { haltOf } from '../halt.ts';
-import type { Host } from '../state.ts';
+import { type Host, majorityOf } from '../state.ts';
 import { list } from '../words.ts';
 import { drain, undrain } from './control.ts';
 import { CONTROLLER } from './decision.ts';
@@ -93,16 +93,25 @@ function objectionToClaim(report: Report, holder: Host, { world }: Context): Rea
       'Give this agent another --host. If it replaces the other, it takes over once that is gone.',
     );
   }
-  const alive = world.fleet
-    .clustersOn(name)
-    .filter((cluster) =>
-      assess(cluster, world).members.some(({ host, health }) => host === name && health === 'up'),
-    );
-  if (alive.length === 0) return undefined;
-  return taken(
-    `whose etcd still answers its peers in ${list(alive.map((cluster) => cluster.name))}`,
-    'Start that agent again with its own --dir. If this one replaces it, it takes over once that etcd has stopped.',
-  );
+  for (const cluster of world.fleet.clustersOn(name)) {
+    const listed = assess(cluster, world).members.filter(({ role }) => role !== 'none');
+    const health = listed.find(({ host }) => host === name)?.health ?? 'down';
+    if (health === 'up') {
+      return taken(
+        `whose etcd still answers its peers in ${cluster.name}`,
+        'Start that agent again with its own --dir. If this one replaces it, it takes over once that etcd has stopped.',
+      );
+    }
+    // With no peer left to ask, it is enough that most of the cluster's machines are being replaced together.
+    const replaced = listed.filter(({ host }) => world.host(host).rivals.length > 0);
+    if (health === 'unknown' && replaced.length < majorityOf(listed.length)) {
+      return taken(
+        `and no peer in ${cluster.name} says whether its etcd still runs`,
+        `It takes over once the agent of another member of ${cluster.name} reports, and sees that member down.`,
+      );
+    }
+  }
+  return undefined;
 }
 
 /** What a report means for the register of hosts: nothing, an event, or that its sender is turned away. */
