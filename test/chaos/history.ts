@@ -1,0 +1,59 @@
+import type { ClusterView } from '../../shared/sdk/index.ts';
+
+export interface OperationRecord {
+  kind: string;
+  /** As a person would type it. */
+  text: string;
+  /** `failed`: it was accepted, and following it ended in an error that no operation should end in. */
+  outcome: 'open' | 'done' | 'refused' | 'superseded' | 'failed';
+  detail?: string;
+}
+
+export interface ListedMember {
+  id: string;
+  host: string;
+  peerUrl: string;
+  clientUrl: string;
+  learner: boolean;
+}
+
+/** What one member said when it was asked directly. */
+export interface Testimony {
+  host: string;
+  values: Record<string, string>;
+  hash: { revision: number; value: number };
+  listed: ListedMember[];
+}
+
+/** How things stood after the faults had ended, and Quorate had been given time. */
+export interface Calm {
+  /** Null if no projector answered. */
+  view: ClusterView | null;
+  operations: OperationRecord[];
+  etcds: { host: string; pid: number }[];
+  /** The services that ended without having been killed. */
+  exits: string[];
+}
+
+export interface Check extends Calm {
+  /** The cluster's id when it was formed. */
+  clusterId: string;
+  /** Every write that had been acknowledged before the first member was asked. */
+  acknowledged: Record<string, string>;
+  /** How many of those are new since the check before. */
+  fresh: number;
+  testimonies: Testimony[];
+}
+
+export interface Leftovers {
+  processes: string[];
+  namespaces: string[];
+  folders: string[];
+}
+
+/** What a campaign did and saw. It holds no opinion: the judges read it. */
+export interface History {
+  faults: { kind: string; target: string }[];
+  operations: OperationRecord[];
+  checks: Check[];
+}

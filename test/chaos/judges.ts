@@ -1,0 +1,82 @@
+import type { Calm, Check, Leftovers, ListedMember } from './history.ts';
+
+// Each judge gives its complaints, and so nothing for a good record. None of them looks at anything but the record.
+
+const EXAMPLES = 5;
+
+export function recovered({ view }: Calm) {
+  if (!view) return ['no projector answers'];
+  return [
+    ...(view.health === 'healthy' ? [] : [`the cluster is ${view.health}: ${view.summary}`]),
+    ...(view.settled ? [] : ['the cluster has not settled']),
+  ];
+}
+
+export const operationsEnded = ({ operations }: Calm) =>
+  operations.flatMap(({ text, outcome, detail }) => {
+    if (outcome === 'open') return `"${text}" has not ended`;
+    return outcome === 'failed' ? `"${text}" failed: ${detail}` : [];
+  });
+
+export const servicesLasted = ({ exits }: Calm) => exits.map((exit) => `${exit} without being killed`);
+
+export function oneEtcdEach({ view, etcds }: Calm) {
+  if (!view) return [];
+  const members = view.members.map(({ host }) => host);
+  return [...new Set([...members, ...etcds.map(({ host }) => host)])].flatMap((host) => {
+    const running = etcds.filter((etcd) => etcd.host === host).length;
+    const due = members.includes(host) ? 1 : 0;
+    return running === due ? [] : `${host} runs ${running} etcd processes, and should run ${due}`;
+  });
+}
+
+export const sameCluster = ({ view, clusterId }: Check) =>
+  !view || view.clusterId === clusterId ? [] : [`the cluster was ${clusterId}, and is now ${view.clusterId}`];
+
+/** Without this, a check that learnt nothing would pass. */
+export function enoughEvidence({ view, testimonies, fresh }: Check) {
+  const unheard = (view?.members ?? []).filter(({ host }) => !testimonies.some((it) => it.host === host));
+  return [
+    ...unheard.map(({ host }) => `the member on ${host} was not read`),
+    ...(fresh > 0 ? [] : ['no write has been acknowledged since the last check']),
+  ];
+}
+
+export const writesKept = ({ acknowledged, testimonies }: Check) =>
+  testimonies.flatMap(({ host, values }) => {
+    const lost = Object.keys(acknowledged).filter((key) => values[key] !== acknowledged[key]);
+    if (lost.length === 0) return [];
+    return `${host} has lost ${lost.length} acknowledged writes, such as ${lost.slice(0, EXAMPLES).join(', ')}`;
+  });
+
+export function hashesAgree({ testimonies }: Check) {
+  const hashes = testimonies.map(({ hash }) => `${hash.value} at revision ${hash.revision}`);
+  if (new Set(hashes).size <= 1) return [];
+  return [`the hashes differ: ${testimonies.map(({ host }, n) => `${host} has ${hashes[n]}`).join(', ')}`];
+}
+
+const roster = (members: ListedMember[]) =>
+  members
+    .map((it) => `${it.host} ${it.id} ${it.peerUrl} ${it.clientUrl} ${it.learner ? 'learner' : 'voter'}`)
+    .sort()
+    .join('; ');
+
+export function listsMatchView({ view, testimonies }: Check) {
+  if (!view) return [];
+  const shown = roster(view.members.map((member) => ({ ...member, learner: member.stage !== 'voter' })));
+  return testimonies
+    .filter(({ listed }) => roster(listed) !== shown)
+    .map(({ host, listed }) => `etcdctl on ${host} lists [${roster(listed)}], and the view has [${shown}]`);
+}
+
+/** What time may yet put right. */
+export const judgeCalm = (calm: Calm) =>
+  [recovered, operationsEnded, servicesLasted, oneEtcdEach].flatMap((judge) => judge(calm));
+
+export const judgeCheck = (check: Check) => [
+  ...judgeCalm(check),
+  ...[sameCluster, enoughEvidence, writesKept, hashesAgree, listsMatchView].flatMap((judge) => judge(check)),
+];
+
+export const judgeLeftovers = ({ processes, namespaces, folders }: Leftovers) =>
+  [...processes, ...namespaces, ...folders].map((it) => `left behind: ${it}`);

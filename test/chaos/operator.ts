@@ -1,0 +1,141 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { hasCode } from '../../shared/contracts/errors.ts';
+import { type ClusterView, type Quorate, QuorateError, type Receipt } from '../../shared/sdk/index.ts';
+import type { Dice } from '../sim/fakes/dice.ts';
+import { CLUSTER, HOSTS } from './arena.ts';
+import type { OperationRecord } from './history.ts';
+import type { Run } from './run.ts';
+
+const FEWEST_MEMBERS = 2;
+/** With more open than this, most would be superseded before they had taken a step. */
+const BUSY = 3;
+
+interface Command {
+  kind: string;
+  text: string;
+  send(quorate: Quorate, id: string, signal: AbortSignal): Promise<Receipt>;
+}
+
+const onCluster = (kind: string, verb: Parameters<Quorate['send']>[1], body = {}): Command => ({
+  kind,
+  text: [verb, ...Object.values(body).flat()].join(' '),
+  send: (quorate, id, signal) => quorate.send(CLUSTER, verb, { ...body, id }, { signal }),
+});
+
+const onHost = (verb: 'drain' | 'undrain', host: string): Command => ({
+  kind: verb,
+  text: `${verb} ${host}`,
+  send: (quorate, id, signal) => quorate.sendToHost(host, verb, { id }, { signal }),
+});
+
+function choose(dice: Dice, view: ClusterView, drained: string[]): Command | undefined {
+  const members = [...new Set(view.members.filter(({ leaving }) => !leaving).map(({ host }) => host))];
+  const others = HOSTS.filter((host) => !members.includes(host));
+  const [member, other] = [dice.pick(members), dice.pick(others)];
+  const eagerness = view.operations.length < BUSY ? 1 : 0.15;
+  const commands = {
+    add: () => onCluster('add', 'add', { hosts: [other] }),
+    remove: () => onCluster('remove', 'remove', { hosts: [member] }),
+    replace: () => onCluster('replace', 'replace', { old: member, new: other }),
+    rebuild: () => onCluster('rebuild', 'replace', { old: member, new: member }),
+    drain: () => onHost('drain', member),
+    undrain: () => onHost('undrain', dice.pick(drained)),
+    pause: () => onCluster('pause', 'pause'),
+    resume: () => onCluster('resume', 'resume'),
+    wait: () => undefined,
+  };
+  const kind = dice.weighted({
+    add: other ? 4 * eagerness : 0,
+    remove: members.length > FEWEST_MEMBERS ? members.length * 0.7 * eagerness : 0,
+    replace: other ? 3 * eagerness : 0,
+    rebuild: 2 * eagerness,
+    drain: 2 * eagerness,
+    undrain: 8 * drained.length,
+    pause: view.paused ? 0 : eagerness,
+    resume: view.paused ? 20 : 0,
+    wait: 3,
+  });
+  return commands[kind]();
+}
+
+/** Sends random commands through the SDK, one at a time, and follows each to its end. */
+export class Operator {
+  readonly #run: Run;
+  readonly #dice: Dice;
+  readonly #quorate: Quorate;
+
+  constructor(run: Run, dice: Dice) {
+    this.#run = run;
+    this.#dice = dice;
+    this.#quorate = run.arena.site.quorate;
+  }
+
+  async workWhile(going: () => boolean) {
+    const { signal } = this.#run;
+    while (going()) {
+      const { view, drained } = await this.#look();
+      const command = choose(this.#dice, view, drained);
+      if (command) await this.#send(command);
+      await delay(this.#dice.between(200, 2000), undefined, { signal });
+    }
+  }
+
+  /** Takes back what only a person can: the pause and the drains. */
+  async letGo() {
+    const { view, drained } = await this.#look();
+    if (view.paused) await this.#send(onCluster('resume', 'resume'));
+    for (const host of drained) await this.#send(onHost('undrain', host));
+  }
+
+  #look() {
+    const { signal } = this.#run;
+    return this.#throughOutages(async () => {
+      const [view, hosts] = await Promise.all([
+        this.#quorate.cluster(CLUSTER, { signal }),
+        this.#quorate.hosts({ signal }),
+      ]);
+      // A drain whose controller died halfway may have reached only one of the two.
+      const isDrained = (name: string) =>
+        hosts.some((it) => it.name === name && it.drained) ||
+        view.members.some((it) => it.host === name && it.drained);
+      return { view, drained: HOSTS.filter(isDrained) };
+    });
+  }
+
+  async #throughOutages<T>(call: () => Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        return await call();
+      } catch (error) {
+        if (!hasCode(error, 'unreachable')) throw error;
+      }
+    }
+  }
+
+  async #send({ kind, text, send }: Command) {
+    const { history, signal, say, abort } = this.#run;
+    const record: OperationRecord = { kind, text, outcome: 'open' };
+    const topic = `operation ${history.operations.push(record)}`;
+    const end = (outcome: OperationRecord['outcome'], error?: unknown) => {
+      if (error && !(error instanceof QuorateError)) throw error;
+      const detail = error instanceof QuorateError ? error.message : undefined;
+      Object.assign(record, { outcome, detail });
+      say(topic, `${text}: ${outcome}${detail ? ` (${detail})` : ''}`);
+    };
+    say(topic, text);
+    // One id for every attempt, so that a command whose answer was lost counts once.
+    const id = this.#dice.id();
+    try {
+      const receipt = await this.#throughOutages(() => send(this.#quorate, id, signal));
+      receipt
+        .wait({ signal })
+        .then(
+          () => end('done'),
+          (error) => end(hasCode(error, 'superseded') ? 'superseded' : 'failed', error),
+        )
+        .catch(abort);
+    } catch (error) {
+      end('refused', error);
+    }
+  }
+}

@@ -1,0 +1,139 @@
+import { describe, expect, test } from 'vitest';
+import type { Check } from '../chaos/history.ts';
+import { judgeCalm, judgeCheck, judgeLeftovers } from '../chaos/judges.ts';
+import { totals } from '../chaos/report.ts';
+
+const HOSTS = ['a', 'b', 'c'];
+const identity = (host: string) => ({
+  host,
+  id: `${host}1`,
+  peerUrl: `http://${host}:2380`,
+  clientUrl: `http://${host}:2379`,
+});
+
+const goodCheck = () =>
+  ({
+    clusterId: 'c1d',
+    view: {
+      clusterId: 'c1d',
+      health: 'healthy',
+      summary: 'as summarised',
+      settled: true,
+      members: HOSTS.map((host) => ({ ...identity(host), stage: 'voter' })),
+    },
+    operations: [
+      { kind: 'add', text: 'add c', outcome: 'done' },
+      { kind: 'add', text: 'add d', outcome: 'superseded' },
+      { kind: 'drain', text: 'drain a', outcome: 'refused' },
+    ],
+    etcds: HOSTS.map((host, n) => ({ host, pid: 100 + n })),
+    exits: [],
+    acknowledged: { k1: '1', k2: '2' },
+    fresh: 2,
+    testimonies: HOSTS.map((host) => ({
+      host,
+      // A write that timed out may have taken effect all the same.
+      values: { k1: '1', k2: '2', k3: '3' },
+      hash: { revision: 4, value: 77 },
+      listed: HOSTS.toReversed().map((it) => ({ ...identity(it), learner: false })),
+    })),
+  }) as Check;
+
+type Harm = [what: string, harm: (check: Check) => unknown, complaint: string];
+
+const UNREST: Harm[] = [
+  ['no view', (it) => Object.assign(it, { view: null }), 'no projector answers'],
+  [
+    'a degraded cluster',
+    (it) => Object.assign(it.view, { health: 'degraded' }),
+    'is degraded: as summarised',
+  ],
+  ['an unsettled cluster', (it) => Object.assign(it.view, { settled: false }), 'has not settled'],
+  [
+    'an open operation',
+    (it) => Object.assign(it.operations[0], { outcome: 'open' }),
+    '"add c" has not ended',
+  ],
+  [
+    'an operation that was accepted and then forgotten',
+    (it) => Object.assign(it.operations[0], { outcome: 'failed', detail: 'unknown-operation' }),
+    '"add c" failed: unknown-operation',
+  ],
+  ['a crashed service', (it) => it.exits.push('projector ended'), 'projector ended without being killed'],
+  [
+    'a second etcd',
+    (it) => it.etcds.push({ host: 'b', pid: 9 }),
+    'b runs 2 etcd processes, and should run 1',
+  ],
+  ['a stray etcd', (it) => it.etcds.push({ host: 'd', pid: 9 }), 'd runs 1 etcd processes, and should run 0'],
+  ['a member with no etcd', (it) => it.etcds.pop(), 'c runs 0 etcd processes, and should run 1'],
+];
+
+const DAMAGE: Harm[] = [
+  ['a second bootstrap', (it) => Object.assign(it.view, { clusterId: 'bad' }), 'was c1d, and is now bad'],
+  ['a member that was not read', (it) => it.testimonies.pop(), 'the member on c was not read'],
+  ['a round with no writes', (it) => Object.assign(it, { fresh: 0 }), 'no write has been acknowledged'],
+  ['a write lost on one member', (it) => delete it.testimonies[2].values.k2, 'c has lost 1 acknowledged'],
+  ['a changed value', (it) => Object.assign(it.testimonies[0].values, { k1: '9' }), 'such as k1'],
+  ['another hash', (it) => it.testimonies[1].hash.value++, 'b has 78 at revision 4'],
+  ['a hash of another revision', (it) => it.testimonies[1].hash.revision++, 'b has 77 at revision 5'],
+  ['a member that etcd lacks', (it) => it.testimonies[1].listed.pop(), 'etcdctl on b lists'],
+  [
+    'a member that the view lacks',
+    (it) => it.testimonies[1].listed.push({ ...identity('d'), learner: true }),
+    'etcdctl on b lists',
+  ],
+  ...Object.entries({ id: 'f', peerUrl: 'http://x:1', clientUrl: 'http://x:2', learner: true }).map(
+    ([field, value]): Harm => [
+      `a listed member whose ${field} differs`,
+      (it) => Object.assign(it.testimonies[0].listed[0], { [field]: value }),
+      'etcdctl on a lists',
+    ],
+  ),
+];
+
+function harmed(harm: Harm[1]) {
+  const check = goodCheck();
+  harm(check);
+  return check;
+}
+
+describe('the judges of the fault campaign', () => {
+  test('pass a good check', () => {
+    expect(judgeCheck(goodCheck())).toEqual([]);
+  });
+
+  test.each([...UNREST, ...DAMAGE])('complain of %s, and of nothing else', (_, harm, complaint) => {
+    expect(judgeCheck(harmed(harm))).toEqual([expect.stringContaining(complaint)]);
+  });
+
+  test.each(UNREST)('see no calm in %s', (_, harm, complaint) => {
+    expect(judgeCalm(harmed(harm))).toEqual([expect.stringContaining(complaint)]);
+  });
+
+  test('complain of a write that every member has lost, though their hashes agree', () => {
+    const complaints = judgeCheck(harmed((it) => Object.assign(it.acknowledged, { k4: '4' })));
+    expect(complaints).toEqual(HOSTS.map((host) => `${host} has lost 1 acknowledged writes, such as k4`));
+  });
+
+  test.each(['processes', 'namespaces', 'folders'])('complain of %s that are left', (kind) => {
+    const nothing = { processes: [], namespaces: [], folders: [] };
+    expect(judgeLeftovers(nothing)).toEqual([]);
+    expect(judgeLeftovers({ ...nothing, [kind]: ['this'] })).toEqual(['left behind: this']);
+  });
+});
+
+test('the totals of a campaign count faults, outcomes and writes by kind', () => {
+  const faults = ['kill -9 etcd', 'cut from bus', 'kill -9 etcd'].map((kind) => ({ kind, target: 'a' }));
+  const history = { faults, operations: goodCheck().operations, checks: [goodCheck(), goodCheck()] };
+  expect(totals(history)).toEqual([
+    'Faults: 3',
+    '  cut from bus          1',
+    '  kill -9 etcd          2',
+    'Operations: 1 done, 1 refused, 1 superseded',
+    '  add                   1 done, 1 superseded',
+    '  drain                 1 refused',
+    'Writes acknowledged: 4',
+    'Checks: 2',
+  ]);
+});
