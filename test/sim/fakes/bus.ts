@@ -1,4 +1,5 @@
 import { type Bus, BusError, type EventLog, type Message } from '../../../shared/bus/bus.ts';
+import { LIMITS } from '../../../shared/contracts/limits.ts';
 import type { Entry } from '../../../shared/contracts/log.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Broker, patternOf } from './broker.ts';
@@ -98,10 +99,17 @@ export class MemoryBus implements Bus {
     });
   }
 
-  #onLog<T>(serve: () => T) {
+  #onLog<T>(serve: () => T | BusError) {
     return this.#call<T>(TIMING.requestTimeoutMs, (answer) =>
       answer(this.#broker.entries ? serve() : new BusError('stream not found')),
     );
+  }
+
+  #append(subject: string, value: unknown, id?: string) {
+    const body = JSON.stringify(value);
+    return Buffer.byteLength(body) > LIMITS.eventBytes
+      ? new BusError('message size exceeds maximum allowed')
+      : this.#broker.append(subject, body, id);
   }
 
   readonly log: EventLog = {
@@ -113,12 +121,9 @@ export class MemoryBus implements Bus {
     lastSeq: () => this.#onLog(() => this.#broker.entries.length),
     appendAfter: (subject, value, lastSeq) =>
       this.#onLog(() =>
-        (this.#broker.lastOn(subject)?.seq ?? 0) === lastSeq
-          ? this.#broker.append(subject, JSON.stringify(value))
-          : 'conflict',
+        (this.#broker.lastOn(subject)?.seq ?? 0) === lastSeq ? this.#append(subject, value) : 'conflict',
       ),
-    appendOnce: (subject, value) =>
-      this.#onLog(() => this.#broker.append(subject, JSON.stringify(value), value.id)),
+    appendOnce: (subject, value) => this.#onLog(() => this.#append(subject, value, value.id)),
     get: (which) =>
       this.#onLog(() =>
         entryOf('seq' in which ? this.#broker.entries[which.seq - 1] : this.#broker.lastOn(which.subject)),

@@ -81,7 +81,7 @@ export class ModelEtcd implements Etcd {
   #client<T>(to: Endpoint, serve: (node: Node) => Answer<T>, change?: ChangeCall) {
     const guarded = (node: Node) => {
       if (!node.ready) return HANGS;
-      return node.id === to.id
+      return node.id === to.id && node.group.clusterId === to.clusterId
         ? serve(node)
         : new EtcdError('stranger', `${to.clientUrl} answers as another member`);
     };

@@ -169,7 +169,13 @@ export class Group {
   }
 
   #change(id: string, change: Partial<RosterMember>) {
-    this.members = this.members.map((member) => (member.id === id ? { ...member, ...change } : member));
+    this.#commit(this.members.map((member) => (member.id === id ? { ...member, ...change } : member)));
+  }
+
+  /** The old quorum commits a change, so its members learn even of one that leaves them without a new quorum. */
+  #commit(members: RosterMember[]) {
+    for (const node of this.nodes) if (this.inTouch(node) && node.ready) node.known = members;
+    this.members = members;
     this.settle();
   }
 
@@ -214,9 +220,8 @@ export class Group {
       if (this.#connectedMs(through, id) >= 0 && settled - 1 < majority(this.voters.length - 1))
         return 'unhealthy cluster';
     }
-    this.members = this.members.filter((member) => member !== entry);
     this.removed.add(id);
-    return void this.settle();
+    return void this.#commit(this.members.filter((member) => member !== entry));
   }
 
   updatePeer(id: string, peerUrl: string) {
