@@ -8,6 +8,7 @@ import { awaitCalm, hearMembers } from './inspect.ts';
 import { judgeCalm, judgeCheck } from './judges.ts';
 import { Operator } from './operator.ts';
 import type { Run } from './run.ts';
+import { Steps } from './steps.ts';
 
 const FAULTS_A_ROUND = 50;
 /** For several joins in a row, each behind etcd's 5 s rule and a restart's backoff, on a busy machine. */
@@ -45,6 +46,7 @@ export async function campaign(run: Run, bounds: Bounds): Promise<string[]> {
   const deadline = performance.now() + bounds.minutes * 60_000;
   const dice = new Dice(bounds.seed);
   const operator = new Operator(run, new Dice(dice.between(0, 2 ** 32)));
+  const steps = new Steps(run);
   const acknowledged: Check['acknowledged'] = {};
   let writers = startWriters(run);
 
@@ -62,7 +64,7 @@ export async function campaign(run: Run, bounds: Bounds): Promise<string[]> {
   async function round() {
     let storming = true;
     const working = operator.workWhile(() => storming).catch(run.abort);
-    await storm(run, dice, Math.min(FAULTS_A_ROUND, bounds.faults - history.faults.length), deadline);
+    await storm(run, dice, steps, Math.min(FAULTS_A_ROUND, bounds.faults - history.faults.length), deadline);
     storming = false;
     signal.throwIfAborted();
 

@@ -4,11 +4,15 @@ import type { CutKind } from '../support/network.ts';
 import { kill } from '../support/process.ts';
 import { type Arena, HOSTS, PARTS } from './arena.ts';
 import type { Run } from './run.ts';
+import type { OpenStep, Steps } from './steps.ts';
 
-/** Bursts, and lulls in which etcd's 5 s rule lets a member join, so that the next burst meets a change half made. */
-const gapMs = (dice: Dice) => (dice.chance(0.1) ? dice.between(4000, 8000) : dice.between(50, 650));
+/** With more, no quorum would last long enough for a change to begin, and so none would be hit halfway. */
+const MOST_AT_ONCE = 3;
+/** How often the next fault lies in wait for a step, and for how long: enough for etcd's 5 s rule to let one through. */
+const AMBUSH = { chance: 0.15, patienceMs: 7000 };
+const gapMs = (dice: Dice) => dice.between(50, 500);
 /** Most end before anybody has drawn a conclusion. Some outlast the silence window and a step's lease. */
-const lengthMs = (dice: Dice) => (dice.chance(0.12) ? dice.between(6000, 10_000) : dice.between(200, 2500));
+const lengthMs = (dice: Dice) => (dice.chance(0.08) ? dice.between(6000, 10_000) : dice.between(200, 2000));
 
 /** Against 1 for a kind of fault on a host. Any more, and the control plane would seldom be up to take a step. */
 const CONTROL_PLANE_WEIGHT = 0.45;
@@ -80,34 +84,46 @@ function possibleFaults(arena: Arena) {
 }
 
 /** Injects faults until there have been `count` more or the deadline has passed, and waits until all have ended. */
-export async function storm(run: Run, dice: Dice, count: number, deadline: number) {
+export async function storm(run: Run, dice: Dice, steps: Steps, count: number, deadline: number) {
   const { arena, history, signal } = run;
-  const held = new Set<string>();
-  const endings: Promise<void>[] = [];
+  const active = new Map<Fault, Promise<void>>();
 
   async function endLater(fault: Fault, ms: number) {
     await delay(ms, undefined, { signal });
     await fault.end?.();
-    for (const it of fault.holds) held.delete(it);
+    active.delete(fault);
   }
 
-  let due = performance.now();
-  while (endings.length < count && performance.now() < deadline) {
-    due += gapMs(dice);
-    await delay(Math.max(0, due - performance.now()), undefined, { signal });
-    const free = possibleFaults(arena).filter(({ holds }) => !holds.some((it) => held.has(it)));
-    if (free.length === 0) continue;
-    const kind = dice.weighted(
-      Object.fromEntries(free.map((it) => [it.kind, it.target ? 1 : CONTROL_PLANE_WEIGHT])),
-    );
-    const fault = dice.pick(free.filter((it) => it.kind === kind));
-    const ms = fault.end ? lengthMs(dice) : 0;
-    for (const it of fault.holds) held.add(it);
-    await fault.begin();
-    history.faults.push({ kind, target: fault.target });
-    const words = [kind, fault.target, fault.end && `for ${(ms / 1000).toFixed(1)} s`];
-    run.say(`fault ${history.faults.length}`, words.filter(Boolean).join(' '));
-    endings.push(endLater(fault, ms).catch(run.abort));
+  /** Where a step has just opened, the fault spares the hosts that have no part in it. */
+  function choose(step: OpenStep | undefined) {
+    const held = [...active.keys()].flatMap(({ holds }) => holds);
+    const free = possibleFaults(arena)
+      .filter(({ holds }) => !holds.some((it) => held.includes(it)))
+      .filter(({ target }) => !step || !target || step.hosts.includes(target));
+    const weights = free.map(({ kind, target }) => [kind, target ? 1 : CONTROL_PLANE_WEIGHT]);
+    const kind = dice.weighted(Object.fromEntries(weights));
+    return dice.pick(free.filter((fault) => fault.kind === kind));
   }
-  await Promise.all(endings);
+
+  for (let n = 0; n < count && performance.now() < deadline; n++) {
+    if (active.size >= MOST_AT_ONCE) await Promise.race(active.values());
+    const step = dice.chance(AMBUSH.chance)
+      ? await steps.next(AMBUSH.patienceMs)
+      : await delay(gapMs(dice), undefined, { signal });
+    signal.throwIfAborted();
+    const fault = choose(step);
+    const ms = fault.end ? lengthMs(dice) : 0;
+    const during = steps.open?.text;
+    await fault.begin();
+    history.faults.push({ kind: fault.kind, target: fault.target, during });
+    const words = [
+      fault.kind,
+      fault.target,
+      fault.end && `for ${(ms / 1000).toFixed(1)} s`,
+      during && `(during ${during})`,
+    ];
+    run.say(`fault ${history.faults.length}`, words.filter(Boolean).join(' '));
+    active.set(fault, endLater(fault, ms).catch(run.abort));
+  }
+  await Promise.all(active.values());
 }

@@ -53,7 +53,8 @@ export interface Leftovers {
 
 /** What a campaign did and saw. It holds no opinion: the judges read it. */
 export interface History {
-  faults: { kind: string; target: string }[];
+  /** `during` is the step that the log showed open. */
+  faults: { kind: string; target: string; during?: string }[];
   operations: OperationRecord[];
   checks: Check[];
 }

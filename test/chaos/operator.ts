@@ -7,8 +7,8 @@ import type { OperationRecord } from './history.ts';
 import type { Run } from './run.ts';
 
 const FEWEST_MEMBERS = 2;
-/** With more open than this, most would be superseded before they had taken a step. */
-const BUSY = 3;
+/** With this many open, most would be superseded before they had taken a step. */
+const BUSY = 2;
 
 interface Command {
   kind: string;
@@ -76,7 +76,7 @@ export class Operator {
       const { view, drained } = await this.#look();
       const command = choose(this.#dice, view, drained);
       if (command) await this.#send(command);
-      await delay(this.#dice.between(200, 2000), undefined, { signal });
+      await delay(this.#dice.between(200, 1500), undefined, { signal });
     }
   }
 

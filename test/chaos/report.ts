@@ -21,7 +21,7 @@ export function totals({ faults, operations, checks }: History) {
       .map(([outcome, count]) => `${count} ${outcome}`)
       .join(', ');
   return [
-    `Faults: ${faults.length}`,
+    `Faults: ${faults.length}, ${faults.filter(({ during }) => during).length} of them while a step was open`,
     ...tally(faults.map(({ kind }) => kind)).map(([kind, count]) => row(kind, count)),
     `Operations: ${outcomes() || 0}`,
     ...tally(operations.map(({ kind }) => kind)).map(([kind]) => row(kind, outcomes(kind))),

@@ -125,9 +125,10 @@ describe('the judges of the fault campaign', () => {
 
 test('the totals of a campaign count faults, outcomes and writes by kind', () => {
   const faults = ['kill -9 etcd', 'cut from bus', 'kill -9 etcd'].map((kind) => ({ kind, target: 'a' }));
+  Object.assign(faults[0], { during: 'promote d' });
   const history = { faults, operations: goodCheck().operations, checks: [goodCheck(), goodCheck()] };
   expect(totals(history)).toEqual([
-    'Faults: 3',
+    'Faults: 3, 1 of them while a step was open',
     '  cut from bus          1',
     '  kill -9 etcd          2',
     'Operations: 1 done, 1 refused, 1 superseded',
