@@ -1,0 +1,48 @@
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Bus } from '../../shared/bus/bus.ts';
+import { NatsBus } from '../../shared/bus/nats-bus.ts';
+import { type Random, systemRandom } from '../../shared/runtime/random.ts';
+import { Broker } from '../sim/fakes/broker.ts';
+import { MemoryBus } from '../sim/fakes/bus.ts';
+import type { Site } from '../support/site.ts';
+import { type Pace, realPace, type Simulation } from './sides.ts';
+
+/** All that a case may do to the server, beside talking to it. It starts out running, with no log. */
+export interface BusLab extends Pace {
+  random: Random;
+  /** A new client, which connects in its own time. */
+  open(): Bus;
+  crash(): Promise<unknown>;
+  restart(): Promise<unknown>;
+  /** Only while the server is down. */
+  wipe(): Promise<unknown>;
+}
+
+export function memoryBus({ time, dice, process, pace }: Simulation): BusLab {
+  const broker = new Broker(time, dice);
+  return {
+    ...pace,
+    random: dice,
+    open: () => new MemoryBus(broker, process),
+    crash: async () => broker.crash(),
+    restart: async () => Object.assign(broker, { up: true }),
+    wipe: async () => Object.assign(broker, { entries: undefined }),
+  };
+}
+
+export async function natsBus(site: Site): Promise<BusLab> {
+  await site.startNats();
+  return {
+    ...realPace,
+    random: systemRandom,
+    open() {
+      const bus = NatsBus.open({ url: site.natsUrl, name: 'contract' });
+      site.onClose(() => bus.close());
+      return bus;
+    },
+    crash: () => site.services.get('nats').stop(),
+    restart: () => site.startNats(),
+    wipe: () => rm(join(site.dir, 'nats'), { recursive: true }),
+  };
+}

@@ -1,0 +1,145 @@
+import { type Endpoint, EtcdError, orError } from '../../services/agent/etcd.ts';
+import type { Enlisted } from '../../services/agent/machine.ts';
+import { clientUrlOf, type Placement, peerUrlOf } from '../../shared/contracts/address.ts';
+import type { RosterMember } from '../../shared/contracts/report.ts';
+import { clusterIdOf, founderIdOf } from '../../shared/domain/identity.ts';
+import type { EtcdLab, Running } from './etcd-labs.ts';
+
+const TOKEN = 'contract';
+
+/** One member, on either side. It is its own endpoint. */
+export class Member implements Endpoint {
+  id: string;
+  clusterId: string;
+  founder = false;
+  initialCluster: { host: string; peerUrl: string }[];
+  placement: Placement;
+  process: Running;
+  readonly host: string;
+  readonly #lab: EtcdLab;
+
+  constructor(lab: EtcdLab, host: string) {
+    this.#lab = lab;
+    this.host = host;
+    this.placement = lab.place(host);
+  }
+
+  get clientUrl() {
+    return clientUrlOf(this.placement);
+  }
+
+  get peerUrl() {
+    return peerUrlOf(this.placement);
+  }
+
+  /** As much of an assignment as it takes to start etcd. */
+  get assignment() {
+    const { host, placement, founder, initialCluster } = this;
+    const identity = { founder, initialCluster };
+    return {
+      host,
+      member: host,
+      incarnation: TOKEN,
+      placement,
+      spec: { settings: {} },
+      identity,
+    } as Enlisted;
+  }
+
+  launch() {
+    this.process = this.#lab.start(this.assignment);
+  }
+
+  start() {
+    this.launch();
+    return this.#lab.until(`${this.host} answers on its peer port`, () => this.#lab.etcd.greet(this));
+  }
+
+  status() {
+    return this.#lab.until(`${this.host} gives its status`, () => this.#lab.etcd.status(this));
+  }
+
+  serves() {
+    return this.#lab.until(`${this.host} serves a read`, () => this.#lab.etcd.read(this).then(() => true));
+  }
+
+  exits() {
+    return this.#lab.until(`${this.host} exits`, () => this.process.lastWords());
+  }
+
+  /** The first member list through this member that `holds`. */
+  lists(holds: (listed: RosterMember[]) => unknown = () => true) {
+    return this.#lab.until(`${this.host} lists ${holds}`, async () => {
+      await this.#lab.etcd.read(this);
+      const listed = await this.#lab.etcd.members(this);
+      return holds(listed) && listed;
+    });
+  }
+
+  /** Sends a change until this member's list shows it, since any one call may fall into an election. */
+  changes(send: () => Promise<void>, shows: (listed: RosterMember[]) => unknown) {
+    return this.#lab.until(`${send} takes effect`, async () => {
+      const error = await orError(send());
+      const listed = await this.lists();
+      if (shows(listed)) return listed;
+      throw error;
+    });
+  }
+
+  /** Adds a learner through this member, and does not start it. */
+  async admit(host: string) {
+    const learner = new Member(this.#lab, host);
+    const isNew = ({ peerUrl }: RosterMember) => peerUrl === learner.peerUrl;
+    const listed = await this.changes(
+      () => this.#lab.etcd.addLearner(this, learner.peerUrl),
+      (members) => members.some(isNew),
+    );
+    return Object.assign(learner, {
+      id: listed.find(isNew).id,
+      clusterId: this.clusterId,
+      initialCluster: listed.map(({ name, peerUrl }) => ({ host: name || host, peerUrl })),
+    });
+  }
+}
+
+/** The founders of a cluster, none of them started, under the ids that Quorate derives for them. */
+export function founders(lab: EtcdLab, hosts: string[]) {
+  const members = hosts.map((host) => new Member(lab, host));
+  const ids = members.map(({ peerUrl }) => founderIdOf(peerUrl, TOKEN));
+  const initialCluster = members.map(({ host, peerUrl }) => ({ host, peerUrl }));
+  return members.map((member, index) =>
+    Object.assign(member, { id: ids[index], clusterId: clusterIdOf(ids), founder: true, initialCluster }),
+  );
+}
+
+/** A cluster in which every member serves. */
+export async function formed(lab: EtcdLab, hosts: string[]) {
+  const members = founders(lab, hosts);
+  for (const member of members) await member.start();
+  for (const member of members) await member.lists((listed) => listed.every(({ clientUrl }) => clientUrl));
+  return members;
+}
+
+/** The members, with the leader first. */
+export function byRank(lab: EtcdLab, members: Member[]) {
+  return lab.until('a member leads', async () => {
+    const { leader } = await lab.etcd.status(members[0]);
+    return leader && members.toSorted((a, b) => Number(b.id === leader) - Number(a.id === leader));
+  });
+}
+
+/** What etcd says to a call: `done`, or its refusal without the prefix. A call that gets no verdict is repeated. */
+export function answerTo(lab: EtcdLab, call: () => Promise<unknown>) {
+  return lab.until(`etcd answers ${call}`, async () => {
+    const result = await orError(call());
+    if (!(result instanceof EtcdError)) return 'done';
+    if (result.kind !== 'refused' || /timed out|leader changed|no leader/.test(result.message)) throw result;
+    return result.message.replace('etcdserver: ', '');
+  });
+}
+
+/** The kind of error that a call ends in, if any. */
+export async function failureOf(call: Promise<unknown>) {
+  const result = await orError(call);
+  return result instanceof EtcdError ? result.kind : undefined;
+}

@@ -1,0 +1,56 @@
+import { type Clock, sleep, systemClock } from '../../shared/runtime/clock.ts';
+import { Dice } from '../sim/fakes/dice.ts';
+import { Process } from '../sim/fakes/process.ts';
+import { Time } from '../sim/fakes/time.ts';
+import type { Site } from '../support/site.ts';
+import { test } from '../support/test.ts';
+
+const PATIENCE_MS = 45_000;
+const POLL_MS = 50;
+
+function paceOf(clock: Clock) {
+  return {
+    clock,
+    /** Polls, on this side's clock, until `probe` gives something truthy. A probe that throws is tried again. */
+    async until<T>(what: string, probe: () => T | Promise<T>): Promise<T> {
+      let cause: unknown;
+      for (const start = clock.now(); clock.now() - start < PATIENCE_MS; ) {
+        try {
+          const value = await probe();
+          if (value) return value;
+          cause = undefined;
+        } catch (error) {
+          cause = error;
+        }
+        await sleep(clock, POLL_MS, new AbortController().signal);
+      }
+      throw new Error(`timed out waiting until ${what}${cause ? `: ${cause}` : ''}`, { cause });
+    },
+  };
+}
+
+export type Pace = ReturnType<typeof paceOf>;
+export const realPace = paceOf(systemClock);
+
+function simulation(seed: number) {
+  const time = new Time();
+  const process = new Process('case', time);
+  return { time, dice: new Dice(seed), process, pace: paceOf(process) };
+}
+export type Simulation = ReturnType<typeof simulation>;
+
+/** A fake draws its delays and its leaders by chance, so one run would show little. */
+const SEEDS = [1, 2, 3, 4, 5];
+
+/** Gives a `test` that runs each case twice: against the simulator's fake, and against the real thing. */
+export function contract<Lab>(
+  fake: (simulation: Simulation) => Lab,
+  real: (site: Site) => Lab | Promise<Lab>,
+) {
+  return (name: string, run: (lab: Lab) => Promise<void>) => {
+    test.concurrent(`${name} (fake)`, async () => {
+      for (const world of SEEDS.map(simulation)) await world.time.drive(run(fake(world)), 10 * PATIENCE_MS);
+    });
+    test.concurrent(`${name} (real)`, async ({ site }) => run(await real(site)));
+  };
+}
