@@ -1,0 +1,99 @@
+// What version 1 stored. Every later version must open it, so when a test here fails, mend the code and not the files.
+
+import { cp, mkdtemp, readFile, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { openAgentFolder, readRecords } from '../../services/agent/system/agent-folder.ts';
+import { inspectData } from '../../services/agent/system/data-folder.ts';
+import { recallVolume } from '../../services/agent/system/mounts/memory.ts';
+import { type AgentOptions, pathsOf } from '../../services/agent/system/options.ts';
+import { agentStatus } from '../../services/agent/system/status.ts';
+import { type Entry, flatten, readEntry } from '../../shared/contracts/log.ts';
+import { Fleet } from '../../shared/domain/fleet.ts';
+
+const V1 = resolve('test/fixtures/v1');
+const lines = (await readFile(join(V1, 'log.jsonl'), 'utf8')).trim().split('\n');
+const entries: Entry[] = lines.map((line) => JSON.parse(line));
+
+function folded() {
+  const fleet = new Fleet();
+  return { fleet, changes: entries.map((entry) => fleet.apply(entry)) };
+}
+
+/** Opening a folder may write to it. */
+async function copyOfAgentFolder() {
+  const dir = await mkdtemp(join(tmpdir(), 'quorate-fixture-'));
+  onTestFinished(() => rm(dir, { recursive: true }));
+  await cp(join(V1, 'agent'), dir, { recursive: true });
+  return { host: 'a', dir, etcdDir: '/dev/shm/etcd' } as AgentOptions;
+}
+
+test('every entry of a version 1 log is read, with none of its fields lost', () => {
+  for (const entry of entries) {
+    const reading = readEntry(entry);
+    expect(reading.decision ?? reading.event ?? reading, `entry ${entry.seq}`).toMatchObject(
+      JSON.parse(entry.body),
+    );
+  }
+  // All the types that version 1 has.
+  expect(new Set(entries.flatMap(flatten).map(({ type }) => type)).size).toBe(36);
+});
+
+test('a version 1 log folds to the fleet that wrote it', () => {
+  const { fleet, changes } = folded();
+  expect(changes.filter(({ kind }) => kind === 'junk')).toEqual([]);
+  expect(
+    [...fleet.hosts.values()].map(({ name, address, drained }) => [name, address, drained]).sort(),
+  ).toEqual([
+    ['a', '10.0.0.1', false],
+    ['c', '10.0.0.5', false],
+    ['d', '10.0.0.4', false],
+  ]);
+  expect(fleet.hostEvenIfForgotten('b')).toMatchObject({ forgotten: true });
+  expect(fleet.clusters.get('old')).toMatchObject({ destroyed: true, members: [], open: [] });
+
+  const prod = fleet.clusters.get('prod');
+  expect(prod).toMatchObject({
+    destroyed: false,
+    paused: false,
+    spec: { tls: 'off', settings: { 'snapshot-count': '500' } },
+    bootstrap: { founders: [{ host: 'a' }, { host: 'b' }, { host: 'c' }] },
+    members: [
+      { host: 'a', role: 'voter', stage: 'voter', founder: true, witness: false },
+      { host: 'c', role: 'voter', stage: 'voter', witness: true, registeredUrl: 'http://10.0.0.5:2380' },
+      { host: 'd', role: 'voter', stage: 'voter', founder: false },
+      { host: 'e', role: 'none', stage: 'pending' },
+    ],
+    open: [{ kind: 'add', goals: [{ until: 'voter', host: 'e' }] }],
+  });
+  expect(prod.step).toBeUndefined();
+  expect(prod.departed.map(({ host, retired }) => [host, retired])).toEqual([
+    ['d', true],
+    ['b', true],
+  ]);
+});
+
+test('a version 1 agent folder opens as the host that the log knows, with its members', async () => {
+  const options = await copyOfAgentFolder();
+  const { fleet } = folded();
+  const prod = fleet.clusters.get('prod');
+  expect(await openAgentFolder(options)).toBe(fleet.hosts.get('a').agent);
+  expect(await recallVolume(options)).toMatchObject({ point: '/dev/shm' });
+  expect((await agentStatus(options.dir)).members).toMatchObject([
+    { cluster: 'old', stage: 'stopped', retired: true, undelivered: [] },
+    { cluster: 'prod', id: prod.members[0].id, stage: 'failed', undelivered: [{ type: 'member.failed' }] },
+  ]);
+
+  const records = await readRecords(options.dir);
+  for (const record of records) {
+    const stored = await readFile(pathsOf(options).record(record.assignment), 'utf8');
+    expect(record).toMatchObject(JSON.parse(stored));
+  }
+  const { assignment } = records[1];
+  // Were the log to be folded to another lineage, the agent would seem ahead of it, and halt the cluster.
+  expect(prod.lineage.at(-1)).toEqual(assignment.decision);
+  expect(assignment.identity.clusterId).toBe(prod.bootstrap.clusterId);
+  const data = pathsOf({ ...options, etcdDir: join(V1, 'etcd') }).data(assignment);
+  expect(await inspectData(data, assignment)).toEqual({ kind: 'prepared' });
+});
