@@ -91,7 +91,10 @@ both('a learner joins alone, serves only its status, and is promoted once it has
   const [elsewhere] = founders(lab, ['c']);
   const b = await a.admit('b');
   expect(entryOf(await a.lists(), b)).toEqual({ id: b.id, name: '', peerUrl: b.peerUrl, learner: true });
-  expect(await answerTo(lab, () => etcd.addLearner(a, b.peerUrl))).toBe(DUPLICATE);
+  // A new member's id is a hash of its URL and the second, so a quick repeat clashes on the id first.
+  expect([DUPLICATE, 'member ID already exist']).toContain(
+    await answerTo(lab, () => etcd.addLearner(a, b.peerUrl)),
+  );
   expect(await answerTo(lab, () => etcd.addLearner(a, elsewhere.peerUrl))).toMatch(/^too many learner/);
   expect(await answerTo(lab, () => etcd.promote(a, b.id))).toBe(LAGGING);
   expect(await answerTo(lab, () => etcd.promote(a, a.id))).toBe('can only promote a learner member');
