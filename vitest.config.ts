@@ -1,6 +1,6 @@
 import { defineConfig } from 'vitest/config';
 
-const realProcesses = { testTimeout: 180_000, hookTimeout: 60_000 };
+const realProcesses = { maxConcurrency: 2, testTimeout: 180_000, hookTimeout: 60_000 };
 
 const unit = { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 30_000 } };
 const sim = { test: { name: 'sim', include: ['test/sim/**/*.test.ts'], testTimeout: 120_000 } };
@@ -16,6 +16,7 @@ export default defineConfig(({ mode }) => ({
     globalSetup: 'test/support/global-setup.ts',
     // Each end-to-end file runs a dozen processes. More at once starve etcd into holding elections.
     maxWorkers: 3,
+    maxConcurrency: 2,
     // Network namespaces need Linux and privileges, so those tests run only when asked for.
     projects: mode === 'hosts' ? [hosts] : [unit, sim, contract, e2e],
   },

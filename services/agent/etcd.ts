@@ -1,6 +1,6 @@
 import type { EtcdStatus, RosterMember } from '../../shared/contracts/report.ts';
 
-/** A call to etcd did not succeed. Unless it was `refused`, it may still have taken effect. */
+/** A call to etcd did not succeed. It may still have taken effect. */
 export class EtcdError extends Error {
   override readonly name = 'EtcdError';
   /** `stranger`: something answered, but not the member that was expected there. */

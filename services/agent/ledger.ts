@@ -14,10 +14,19 @@ import type { Surroundings } from './surroundings.ts';
 /** Through a long outage, the first event and the latest are kept. */
 const OUTBOX_EVENTS = 200;
 
+export const agentError = (host: string, what: string): Reason => ({
+  code: 'agent-error',
+  host,
+  message: `the agent on ${host} ${what}`,
+  hint: 'It keeps trying. Check the disks under its --dir and --etcd-dir.',
+});
+
 type Details = Pick<MemberEvent, 'reason' | 'version' | 'retired' | 'setAside'>;
 
 /** A member's record on disk, and the outbox in it that carries its stages to the log once each, in order. */
 export class Ledger {
+  /** Why the record on disk is behind this one, if it is. */
+  unsaved: Reason | undefined;
   readonly #around: Surroundings;
   readonly #report: () => void;
   readonly #writes = new Lanes();
@@ -43,21 +52,35 @@ export class Ledger {
       outbox: [],
     };
     const ledger = new Ledger(record, around, report);
-    await (assignment.intent === 'retire' ? ledger.update({}) : ledger.announce('accepted'));
+    await (assignment.intent === 'retire' ? ledger.commit({}) : ledger.announce('accepted'));
     return ledger;
   }
 
-  /** As it is on disk. */
   get record(): MemberRecord {
     return this.#record;
   }
 
-  #write(change: (record: MemberRecord) => Partial<MemberRecord>): Promise<void> {
+  /** What cannot be stored is lost with the process. That is better than no restart and no word of why, unless `must`. */
+  #write(change: (record: MemberRecord) => Partial<MemberRecord>, must = false): Promise<void> {
     return this.#writes.run('record', async () => {
       const next = { ...this.#record, ...change(this.#record) };
-      await this.#around.machine.saveRecord(next);
+      try {
+        await this.#around.machine.saveRecord(next);
+        this.unsaved = undefined;
+      } catch (error) {
+        if (must) throw error;
+        this.unsaved = agentError(
+          next.assignment.host,
+          `cannot store its member's state: ${messageOf(error)}`,
+        );
+      }
       this.#record = next;
     });
+  }
+
+  /** Stores something that the agent must not act on until it is on disk. */
+  commit(change: Partial<MemberRecord>): Promise<void> {
+    return this.#write(() => change, true);
   }
 
   update(change: Partial<MemberRecord>): Promise<void> {
@@ -81,12 +104,15 @@ export class Ledger {
       memberId: identity?.memberId ?? memberId,
       ...details,
     };
-    await this.#write(({ outbox }) => ({
-      ...change,
-      stage,
-      reason: details.reason,
-      outbox: [...(outbox.length < OUTBOX_EVENTS ? outbox : outbox.toSpliced(1, 1)), event],
-    }));
+    await this.#write(
+      ({ outbox }) => ({
+        ...change,
+        stage,
+        reason: details.reason,
+        outbox: [...(outbox.length < OUTBOX_EVENTS ? outbox : outbox.toSpliced(1, 1)), event],
+      }),
+      stage === 'accepted' || 'assignment' in change || 'retired' in change,
+    );
     if (details.reason)
       log.warn(
         { cluster, code: details.reason.code, hint: details.reason.hint },
@@ -100,7 +126,7 @@ export class Ledger {
   store(assignment: Assignment, version: string | undefined): Promise<void> {
     const { stage, reason, assignment: held } = this.#record;
     const adopted = assignment.adoption !== held.adoption && assignment.intent !== 'retire';
-    return adopted ? this.announce(stage, { reason, version }, { assignment }) : this.update({ assignment });
+    return adopted ? this.announce(stage, { reason, version }, { assignment }) : this.commit({ assignment });
   }
 
   /** One event for each cause, however often it recurs. */

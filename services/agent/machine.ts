@@ -1,7 +1,7 @@
 import type { PortRange } from '../../shared/contracts/address.ts';
 import type { Assignment, Identity } from '../../shared/contracts/assignment.ts';
 import type { Reason } from '../../shared/contracts/errors.ts';
-import type { EtcdStatus } from '../../shared/contracts/report.ts';
+import type { EtcdStatus, Report } from '../../shared/contracts/report.ts';
 import type { MemberRecord } from './record.ts';
 
 /** The assignment of a member that is in etcd's list, and so can run. */
@@ -9,6 +9,8 @@ export type Enlisted = Assignment & { identity: Identity };
 
 export const isEnlisted = (assignment: Assignment): assignment is Enlisted =>
   assignment.identity !== undefined;
+
+export type Offer = Pick<Report, 'etcdVersions' | 'busyPorts' | 'holdings'>;
 
 export interface Exit {
   /** Neither is known of a process that an earlier run of the agent started. */
@@ -43,7 +45,7 @@ export interface Machine {
   readonly ports: PortRange;
 
   /** What the host offers now. `held` gives the ports that members have been given. */
-  survey(held: () => number[]): Promise<{ etcdVersions: string[]; busyPorts: number[] }>;
+  survey(held: () => number[]): Promise<Offer>;
 
   loadRecords(): Promise<MemberRecord[]>;
   /** When this resolves, the record survives a power cut. */

@@ -59,6 +59,7 @@ export class LocalMember {
     const { assignment, stage } = this.ledger.record;
     const { cluster, incarnation, member, decision } = assignment;
     const { process, ready, reason } = this.supervisor;
+    const watched = this.#watch.observation(since);
     return {
       cluster,
       incarnation,
@@ -69,7 +70,8 @@ export class LocalMember {
       ready,
       process: process && { pid: process.pid, address: process.address },
       step: this.#executor.progress,
-      ...this.#watch.observation(since),
+      ...watched,
+      warnings: this.ledger.unsaved ? [...watched.warnings, this.ledger.unsaved] : watched.warnings,
     };
   }
 

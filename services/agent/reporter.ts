@@ -2,6 +2,7 @@ import type { Observation, Report } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
+import type { Offer } from './machine.ts';
 import type { Surroundings } from './surroundings.ts';
 
 /** These move all the time, and ride along with the heartbeat. */
@@ -9,7 +10,7 @@ const RESTLESS = new Set(['ageMs', 'contactAgeMs', 'raftIndex', 'dbBytes']);
 /** A peer's first few failures are each reported, which shows that this host was alive when that one fell silent. */
 const FAILURES_REPORTED = 4;
 const SURVEY_EVERY_HEARTBEATS = 5;
-const NO_OFFER = { etcdVersions: [], busyPorts: [] };
+const NO_OFFER = { etcdVersions: [], busyPorts: [], holdings: [] };
 
 function gistOf(content: unknown): string {
   return JSON.stringify(content, (key, value: unknown) => {
@@ -24,7 +25,7 @@ export class Reporter {
   readonly boot: string;
   readonly #around: Surroundings;
   readonly #observe: () => Observation[];
-  #offer: Pick<Report, 'etcdVersions' | 'busyPorts'> | undefined;
+  #offer: Offer | undefined;
   #number = 0;
   #gist = '';
 

@@ -5,7 +5,7 @@ import { TIMING } from '../../shared/contracts/timing.ts';
 import { Bell } from '../../shared/runtime/bell.ts';
 import { stepDown } from './attempt.ts';
 import { awaitTurn, clearanceFor, greetPeers } from './clearance.ts';
-import type { Ledger } from './ledger.ts';
+import { agentError, type Ledger } from './ledger.ts';
 import { type Enlisted, type EtcdProcess, isEnlisted } from './machine.ts';
 import { Runner } from './runner.ts';
 import type { Surroundings } from './surroundings.ts';
@@ -90,7 +90,7 @@ export class Supervisor {
         delayMs = await this.#reconcile(signal);
         this.#trouble = undefined;
       } catch (error) {
-        this.#stumble(error);
+        await this.#stumble(error);
       }
       this.#neighbours.report();
       if (!this.#ledger.record.retired) await wake(delayMs, signal);
@@ -103,16 +103,17 @@ export class Supervisor {
     if (this.#ledger.record.stage !== 'stopped') await this.#ledger.announce('stopped');
   }
 
-  #stumble(error: unknown): void {
-    const { host, cluster } = this.assignment;
-    const message = `the agent on ${host} cannot look after its member: ${messageOf(error)}`;
-    if (message !== this.#trouble?.message) this.#around.log.error({ cluster, err: error }, message);
-    this.#trouble = {
-      code: 'agent-error',
-      host,
-      message,
-      hint: 'It keeps trying. Check the disks under its --dir and --etcd-dir.',
-    };
+  async #stumble(error: unknown): Promise<void> {
+    const { assignment } = this;
+    // The host checks name a full or missing disk, where the error has only a file's name. Ports that etcd holds are no cause.
+    const cause = await this.#around.machine.check(assignment).catch(() => undefined);
+    const trouble =
+      cause && cause.code !== 'port-busy'
+        ? cause
+        : agentError(assignment.host, `cannot look after its member: ${messageOf(error)}`);
+    if (trouble.code !== this.#trouble?.code)
+      this.#around.log.error({ cluster: assignment.cluster, err: error }, trouble.message);
+    this.#trouble = trouble;
   }
 
   async #reconcile(signal: AbortSignal): Promise<DelayMs> {
@@ -161,7 +162,9 @@ export class Supervisor {
     const { process } = this;
     if (process && process.address !== machine.address && assignment.placement.address === machine.address) {
       // The host has a new address, and the controller has found that the cluster can spare the member.
-      return this.#stopWhenSafe(assignment, signal);
+      const unfit = await machine.check(assignment);
+      this.#objection = unfit?.code === 'port-busy' ? undefined : unfit;
+      return this.#objection ? TIMING.recheckMs : this.#stopWhenSafe(assignment, signal);
     }
     if (process) return this.#advance(assignment, process);
     if (this.#runner.exit || isRunningStage(this.#ledger.record.stage)) await this.#mourn(assignment);
@@ -184,7 +187,7 @@ export class Supervisor {
     await ledger.unblock();
     if (clearance === 'first-start') {
       await this.#around.machine.prepare(assignment);
-      await ledger.update({ launched: true });
+      await ledger.commit({ launched: true });
       if (assignment.identity.founder) await awaitTurn(assignment, this.#around);
     }
     if (signal.aborted || this.assignment.intent !== 'run') return 0;

@@ -3,6 +3,7 @@ import ms from 'ms';
 import type { PlannedStep } from '../../shared/contracts/commands.ts';
 import { QuorateError, type Reason } from '../../shared/contracts/errors.ts';
 import type { ClusterView, OperationView } from '../../shared/contracts/views.ts';
+import { list } from '../../shared/domain/words.ts';
 import { childOf } from '../../shared/runtime/abort.ts';
 import { systemClock } from '../../shared/runtime/clock.ts';
 import type { Quorate, Receipt } from '../../shared/sdk/client.ts';
@@ -157,10 +158,16 @@ export function runChange(flags: ChangeFlags, change: Change): Promise<void> {
         previousEndpoints: before?.endpoints,
         cluster: after,
       });
+    const unconfirmed = change.cluster
+      ? []
+      : notes.flatMap(({ code, host }) => (code === 'stand-down-pending' && host) || []);
     printWarnings(notes, 'note');
     print(
       ...(accepted.changed || operation ? [] : ['Nothing to change.']),
-      ...[change.outcome ?? after?.summary ?? 'Done.'],
+      change.outcome ?? after?.summary ?? 'Done.',
+      ...(unconfirmed.length > 0
+        ? [`etcd may still be running on ${list(unconfirmed)}: see the note above.`]
+        : []),
       ...(after ? endpointLines(before, after, change.showEndpoints ?? false) : []),
     );
   });

@@ -70,6 +70,7 @@ async function liveProgress(): Promise<Progress> {
   const draw = createLogUpdate(process.stderr);
   const startedAt = performance.now();
   let latest: OperationView | undefined;
+  let changedAt = startedAt;
   let trouble: Reason | undefined;
 
   function render(): void {
@@ -79,7 +80,11 @@ async function liveProgress(): Promise<Progress> {
       toned(member.stage, colors),
       member.witness ? colors.dim('witness') : '',
     ]);
-    const waits = trouble ? [trouble] : (operation?.waitingFor ?? []);
+    // The controller is always about to record something. That is news only if nothing has changed for a while.
+    const stalled = performance.now() - changedAt > WORTH_A_LINE_MS;
+    const waits = trouble
+      ? [trouble]
+      : (operation?.waitingFor.filter(({ code }) => stalled || code !== 'controller-due') ?? []);
     const seconds = ((performance.now() - startedAt) / 1000).toFixed(1);
     const title = operation
       ? `${operation.kind} ${operation.clusters.join(', ')}: ${toned(operation.state, colors)}`
@@ -99,6 +104,7 @@ async function liveProgress(): Promise<Progress> {
   return {
     show(operation) {
       latest = operation;
+      changedAt = performance.now();
       trouble = undefined;
       render();
     },

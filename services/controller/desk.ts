@@ -83,7 +83,9 @@ export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runt
         `refused: ${reply.error.message}`,
       );
       // Someone who published without asking for a reply can still learn why nothing happened.
-      const cluster = StoredName.safeParse(message.subject.split('.')[2]?.toLowerCase()).data;
+      const cluster = StoredName.safeParse(
+        message.subject.split('.').slice(2, -1).join('.').toLowerCase(),
+      ).data;
       if (announceRefusals && cluster)
         bus.publish(subjects.refused(cluster), { ...reply, subject: message.subject });
     };

@@ -30,6 +30,10 @@ const NewerMessage = z.object({
   incarnation: Id,
 });
 
+const isHomeOf = ({ cluster, type }: z.infer<typeof NewerMessage>, subject: string): boolean =>
+  subject === subjects.decision(cluster) ||
+  (subject.startsWith(`quorate.evt.member.${cluster}.`) && type === `member.${subject.split('.')[5]}`);
+
 function readAs<S extends z.ZodType>(
   schema: S,
   value: unknown,
@@ -42,7 +46,7 @@ function readAs<S extends z.ZodType>(
     return home === subject ? reading : { kind: 'junk', why: `subject: this event belongs on ${home}` };
   }
   const newer = NewerMessage.safeParse(value).data;
-  if (newer && newer.cluster === subject.split('.')[3]) {
+  if (newer && isHomeOf(newer, subject)) {
     return { kind: 'newer', cluster: newer.cluster, incarnation: newer.incarnation, version: newer.v };
   }
   return { kind: 'junk', why: parsed.error.message };

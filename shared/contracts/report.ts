@@ -96,6 +96,8 @@ export const Report = z.object({
   etcdVersions: z.array(z.string()),
   /** Ports of its range that something other than a member holds. */
   busyPorts: z.array(Port),
+  /** The members, by incarnation, whose data folders lie on this host, whether or not the agent knows them. */
+  holdings: z.array(z.string()).default([]),
   members: z.array(Observation),
   /** Why the agent cannot open its own folder. It then does not know its id, so `agent` is made up and claims nothing. */
   stranded: Reason.optional(),

@@ -48,6 +48,8 @@ export const TIMING = {
   stepLeaseMs: 5000,
   /** A learner that has been dead this long gives way to the next one. It doubles for each turn lost. */
   learnerGoneMs: 5000,
+  /** How many times as long a learner gets whose process is there but has stopped answering. */
+  frozenLearnerPatience: 6,
   /** Automatic repairs of one cluster: more than this points to a cause that rebuilding does not cure. */
   repairs: { most: 3, withinMs: 10 * 60_000 },
 

@@ -64,11 +64,15 @@ export function assess(cluster: Cluster, world: World): Assessment {
   const members = cluster.members.map((member): Seen => {
     const own = testimonies.find((testimony) => testimony.member === member);
     const { presence, stranded } = world.host(member.host);
+    // An agent that has its name back announces nothing new, so the log's stage may be that of the one in between.
+    const outdated =
+      own && member.announcer !== undefined && member.announcer !== world.fleet.hosts.get(member.host)?.agent;
     // Faster than a spread, on the hottest line of the controller and the projector.
     return Object.assign(
       { presence, stranded, own: own?.observation },
       member,
       judge(member.id, own, testimonies),
+      outdated ? { stage: own.observation.stage } : undefined,
     );
   });
   return {

@@ -33,6 +33,7 @@ function depart(cluster: Cluster, leaving: Member[], context: Context): Cluster 
       unannounced: !cluster.destroyed,
       wasUp:
         cluster.destroyed ||
+        member.role === 'none' ||
         (action?.kind === 'remove' && action.member === member.incarnation && action.wasUp),
       retired: member.placement === undefined,
     }),
@@ -142,7 +143,8 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
 
     case 'operation.opened': {
       const { operation: id, kind, goals, cause: reason } = event;
-      const { by, at: startedAt, seq, command } = context;
+      const { by, at: startedAt, seq } = context;
+      const command = id === operation ? context.command : undefined;
       return {
         ...cluster,
         open: [...cluster.open, { id, kind, goals, reason, by, startedAt, seq, generation, command }],
@@ -190,6 +192,7 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
       ...noted(member),
       stage,
       reason,
+      announcer: event.agent,
       version: event.version ?? member.version,
       hasStarted: member.hasStarted || isRunningStage(stage),
       hasVoted: member.hasVoted || stage === 'voter',

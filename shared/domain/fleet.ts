@@ -64,7 +64,7 @@ export class Fleet {
       case 'newer': {
         const cluster = this.clusters.get(reading.cluster);
         return cluster?.incarnation === reading.incarnation
-          ? this.#store({ ...cluster, newerVersion: reading.version })
+          ? this.#store({ ...cluster, newer: { version: reading.version, seq: entry.seq } })
           : { kind: 'stale' };
       }
       case 'junk':

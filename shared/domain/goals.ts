@@ -23,7 +23,9 @@ export function holds(goal: Goal, generation: number, assessment: Assessment): b
       ({ drain, own, role, stage, health, presence }) =>
         role === 'none' ||
         (drain?.halted &&
-          (own ? own.stage === 'stopped' && stage === 'stopped' : presence === 'silent' && health !== 'up')),
+          (own
+            ? own.stage === 'stopped' && stage === 'stopped'
+            : presence === 'silent' && health === 'down')),
     );
   }
   const member = onHost.find(isWanted);
@@ -43,7 +45,9 @@ export function isContradicted(goal: Goal, cluster: Cluster): boolean {
     case 'serving':
       return wanted === undefined || wanted.drain !== undefined;
     case 'stopped':
-      return wanted !== undefined && wanted.role !== 'none' && wanted.drain === undefined;
+      return (
+        wanted !== undefined && (wanted.role !== 'none' || wanted.proposed) && wanted.drain === undefined
+      );
     case 'gone':
       return wanted?.incarnation === goal.member;
   }

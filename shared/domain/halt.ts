@@ -33,11 +33,11 @@ export function logBehind(name: string, hosts: string[], world: World): Reason |
 
 /** Why no change at all may be made to a cluster. */
 export function haltOf(cluster: Cluster, world: World): Reason | undefined {
-  if (cluster.newerVersion !== undefined) {
+  if (cluster.newer) {
     return {
       code: 'log-newer',
-      message: `the log holds a version ${cluster.newerVersion} event for ${cluster.name}, and this Quorate reads up to version ${LOG_VERSION}`,
-      hint: 'Upgrade the server. etcd keeps serving, and Quorate changes nothing in this cluster until then.',
+      message: `the log holds a version ${cluster.newer.version} event for ${cluster.name} (entry ${cluster.newer.seq}), and this Quorate reads up to version ${LOG_VERSION}`,
+      hint: `Upgrade the server. etcd keeps serving, and Quorate changes nothing in this cluster until then. If no newer Quorate wrote that entry, pass over it with: quorate adopt ${cluster.name}`,
     };
   }
   const hosts = [...cluster.members, ...cluster.departed.filter(({ retired }) => !retired)].map(

@@ -13,7 +13,12 @@ export interface Layout {
 }
 
 function isReady(member: Seen, { world }: Assessment): boolean {
-  if (member.role === 'learner') return member.health === 'up' && member.own?.status !== undefined;
+  if (member.drain) return false;
+  // With its agent silent, the executor's own look at the learner has to do.
+  if (member.role === 'learner')
+    return (
+      member.health === 'up' && (member.own ? member.own.status !== undefined : member.presence === 'silent')
+    );
   return member.own?.ready === true && !world.fleet.hosts.get(member.host)?.drained;
 }
 

@@ -44,6 +44,7 @@ const requested = (
   bootstrap: undefined,
   members: [],
   step: undefined,
+  newer: undefined,
   paused: false,
   destroyed: false,
   health: 'forming',

@@ -35,6 +35,8 @@ export interface Member {
   evictions: number;
 
   stage: Stage | 'pending';
+  /** The agent that announced that stage. */
+  announcer?: string;
   reason?: Reason;
   version?: string;
   hasStarted: boolean;
@@ -48,7 +50,7 @@ export interface Departed extends Member {
   decision: DecisionRef;
   /** Its `removed` event has yet to be appended. */
   unannounced: boolean;
-  /** It was running when its removal began, so its agent's confirmation is worth waiting for. */
+  /** Its host was not known to be gone when its removal began, so its agent's confirmation is worth waiting for. */
   wasUp: boolean;
   /** Its agent has confirmed that it stood down. */
   retired: boolean;
@@ -94,8 +96,8 @@ export interface Cluster {
   destroyed: boolean;
   /** The last verdict that was logged. */
   health: Health;
-  /** The log holds a message of this version for it, which this program cannot read. */
-  newerVersion?: number;
+  /** The log holds a message for it that this program cannot read. */
+  newer?: { version: number; seq: number };
 }
 
 export interface Host extends HostFacts {

@@ -33,7 +33,6 @@ function troubles(assessment: Assessment): string[] {
   return [
     ...[...hostsBy].map(([trouble, hosts]) => are(hosts, trouble)),
     ...(driftOf(assessment).length > 0 ? ['its membership was changed outside Quorate'] : []),
-    ...(alarmsOf(assessment).includes('CORRUPT') ? ['etcd has raised a CORRUPT alarm'] : []),
   ];
 }
 
@@ -52,17 +51,27 @@ function isLost({ health, own, because }: Seen, { cluster, testimonies }: Assess
   return health === 'down' || own?.quorum === false;
 }
 
-/** The one definition of a cluster's health: views, gates, `check` and the log all use it. */
-export function verdictOf(assessment: Assessment): Verdict {
-  const { cluster, members, strangers, missing, testimonies } = assessment;
+/** The voters, and whether they hold a quorum. They can hold one and still refuse writes, under an alarm. */
+export function censusOf(assessment: Assessment) {
+  const { members, strangers, missing } = assessment;
   const ours = members.filter((member) => member.role === 'voter' && !missing.includes(member));
   const foreign = strangers.filter(({ learner }) => !learner);
+  const left =
+    ours.filter((member) => !isLost(member, assessment)).length +
+    foreign.filter(({ health }) => health !== 'down').length;
+  const proven = ours.some(({ health, own }) => health === 'up' && own?.quorum);
+  const quorum: 'held' | 'lost' | 'unknown' =
+    left < majorityOf(ours.length + foreign.length) ? 'lost' : proven ? 'held' : 'unknown';
+  return { ours, foreign, quorum };
+}
+
+/** The one definition of a cluster's health: views, gates, `check` and the log all use it. */
+export function verdictOf(assessment: Assessment): Verdict {
+  const { cluster, members, testimonies } = assessment;
+  const { ours, foreign, quorum } = censusOf(assessment);
   const voters = ours.length + foreign.length;
   const majority = majorityOf(voters);
-  const lost =
-    ours.filter((member) => isLost(member, assessment)).length +
-    foreign.filter(({ health }) => health === 'down').length;
-  const served = voters - lost >= majority && ours.some(({ health, own }) => health === 'up' && own?.quorum);
+  const served = quorum === 'held';
   const wrong = troubles(assessment);
   const because = wrong.length > 0 ? `: ${wrong.join('; ')}` : '';
   const notServing = (health: Health, summary: string): Verdict => ({
@@ -82,7 +91,7 @@ export function verdictOf(assessment: Assessment): Verdict {
       `is in an unknown state: no agent of ${list(members.map(({ host }) => host))} reports`,
     );
   }
-  if (voters - lost < majority) {
+  if (quorum === 'lost') {
     return notServing(
       'unavailable',
       `is unavailable, with no quorum (it needs ${majority} of ${count(voters, 'voter')})${because}`,
@@ -95,6 +104,10 @@ export function verdictOf(assessment: Assessment): Verdict {
       'unavailable',
       'is unavailable: etcd is out of space (NOSPACE alarm) and refuses writes',
     );
+  }
+
+  if (alarmsOf(assessment).includes('CORRUPT')) {
+    return notServing('unavailable', 'is unavailable: etcd has raised a CORRUPT alarm and refuses writes');
   }
 
   const dependable = [...ours.filter((member) => isWanted(member) && !member.drain), ...foreign];

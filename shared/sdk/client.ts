@@ -9,7 +9,7 @@ import {
 } from '../contracts/commands.ts';
 import { hasCode, QuorateError, type Reason } from '../contracts/errors.ts';
 import type { LoggedEvent } from '../contracts/log.ts';
-import { Id, Name } from '../contracts/names.ts';
+import { Count, Id, Name } from '../contracts/names.ts';
 import { parseValue } from '../contracts/parse.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
@@ -78,10 +78,6 @@ export class Quorate {
   /** Use `connect`. */
   constructor(bus: Bus, clock: Clock = systemClock, random: Random = systemRandom) {
     this.#channel = new Channel(bus, clock, random, this.#closing.signal);
-    // The log may have lost its tail with the server, and then would never reach the old mark.
-    bus.onConnect(() => {
-      this.#minSeq = 0;
-    });
   }
 
   /** Sends a command on a cluster, and resolves as soon as it is in the log. */
@@ -104,9 +100,13 @@ export class Quorate {
     return this.#command(subjects.hostCommand(nameOf('host', host), nameOf('verb', verb)), body, options);
   }
 
-  async #command(subject: string, body: { id?: string | undefined }, options: CallOptions): Promise<Receipt> {
+  async #command(
+    subject: string,
+    body: { id?: string | undefined } | undefined,
+    options: CallOptions,
+  ): Promise<Receipt> {
     // With an id, a command whose answer was lost can be sent again.
-    const keyed = { ...body, id: body.id ?? this.#channel.random.id() };
+    const keyed = { ...body, id: body?.id ?? this.#channel.random.id() };
     const accepted = await this.#channel
       .ask('controller', subject, () => keyed, Accepted, options)
       .catch((error) => {
@@ -127,6 +127,13 @@ export class Quorate {
     };
   }
 
+  /** A log that has lost its tail would never reach the mark that this client's commands have set. */
+  async #forgetLostCommands(): Promise<void> {
+    const mark = this.#minSeq;
+    const lastSeq = await this.#channel.bus.log.lastSeq().catch(() => mark);
+    if (lastSeq < mark && this.#minSeq === mark) this.#minSeq = 0;
+  }
+
   #query<T>(subject: string, schema: Answer<T>, body: object, asking: Asking) {
     return this.#channel.ask(
       'projector',
@@ -136,6 +143,10 @@ export class Quorate {
       {
         holdMs: HOLD_MS,
         ...asking,
+        onOutage: (reason) => {
+          void this.#forgetLostCommands();
+          asking.onOutage?.(reason);
+        },
       },
     );
   }
@@ -227,6 +238,7 @@ export class Quorate {
   /** The events of the log, in order. */
   events(options: EventsOptions = {}): AsyncGenerator<LoggedEvent, void> {
     const cluster = options.cluster === undefined ? undefined : nameOf('cluster', options.cluster);
+    orThrow(parseValue(Count.optional(), options.fromSeq, 'fromSeq'));
     return readEvents(this.#channel, { ...options, cluster });
   }
 

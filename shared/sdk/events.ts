@@ -15,6 +15,16 @@ export interface EventsOptions {
   signal?: AbortSignal | undefined;
 }
 
+const IDS_REMEMBERED = 10_000;
+
+/** Anyone can publish a copy of an event, and a copy is not something that happened. */
+function isNew({ id }: LoggedEvent, recent: Set<string>): boolean {
+  if (recent.has(id)) return false;
+  recent.add(id);
+  for (const oldest of recent) if (recent.size <= IDS_REMEMBERED || !recent.delete(oldest)) break;
+  return true;
+}
+
 export async function* readEvents(
   channel: Channel,
   options: EventsOptions,
@@ -23,6 +33,7 @@ export async function* readEvents(
   const { cluster, follow, signal } = options;
   const fromSeq = Math.max(1, options.fromSeq ?? 1);
   const reading = childOf(signal, closed);
+  const recent = new Set<string>();
   let endSeq: number | undefined;
   let outageSince: number | undefined;
   try {
@@ -35,7 +46,8 @@ export async function* readEvents(
           break;
         case 'entry':
           yield* flatten(item.entry).filter(
-            (event) => !cluster || ('cluster' in event && event.cluster === cluster),
+            (event) =>
+              (!cluster || ('cluster' in event && event.cluster === cluster)) && isNew(event, recent),
           );
           if (item.entry.seq >= (endSeq ?? Infinity)) return;
           break;

@@ -187,6 +187,15 @@ export class Operator {
         await this.#adopt(cluster);
         continue;
       }
+      const deserted =
+        view?.health === 'unknown' &&
+        withCode('name-taken').some(({ hint }) => hint.includes(`destroy ${cluster}`));
+      const dataless = ({ id }) =>
+        ![...this.#world.hosts.values()].some(({ volume }) =>
+          [...volume.values()].some(({ wal }) => wal?.memberId === id),
+        );
+      if (deserted && view.members.every(dataless))
+        await this.send(cluster, 'destroy', { confirm: view.incarnation });
       if (view?.paused) await this.send(cluster, 'resume');
       for (const { host } of ['repairs-limited', 'drift-missing-member', 'member-retired']
         .flatMap(withCode)

@@ -1,11 +1,12 @@
 import { readdir, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { z } from 'zod';
-import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { Id, StoredName } from '../../../shared/contracts/names.ts';
 import { ifExists, makeFolder, readJson, writeJson } from '../../../shared/runtime/files.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import { MemberRecord } from '../record.ts';
+import { checkAgentVolume } from './checks/volume.ts';
 import { type AgentOptions, pathsOf } from './options.ts';
 
 const AgentIdentity = z.object({ v: z.literal(1), agent: Id, host: StoredName, etcdDir: z.string() });
@@ -51,4 +52,33 @@ export async function openAgentFolder(options: AgentOptions): Promise<string> {
   if (known?.etcdDir !== etcdDir)
     await writeJson(paths.identity, { v: 1, agent, host, etcdDir } satisfies AgentIdentity);
   return agent;
+}
+
+/**
+ * Makes the folder anew if it has been emptied under the running agent. If it went with its volume, which was
+ * `device`, this writes nothing and says so.
+ */
+export async function restoreAgentFolder(
+  options: AgentOptions,
+  agent: string,
+  device: number,
+): Promise<Reason | undefined> {
+  const { dir, host, etcdDir } = options;
+  const paths = pathsOf(options);
+  if (await ifExists(stat(paths.records))) return undefined;
+  let nearest = dir;
+  while (!(await ifExists(stat(nearest)))) nearest = dirname(nearest);
+  if ((await stat(nearest)).dev !== device) {
+    return (
+      (await checkAgentVolume(options)) ?? {
+        code: 'volume-missing',
+        host,
+        message: `the volume that held ${dir} on ${host} is no longer mounted at ${nearest}`,
+        hint: 'Mount it again. Until then nothing is written beneath it, and afterwards Quorate goes on by itself.',
+      }
+    );
+  }
+  await Promise.all([paths.records, paths.logs].map(makeFolder));
+  await writeJson(paths.identity, { v: 1, agent, host, etcdDir } satisfies AgentIdentity);
+  return undefined;
 }

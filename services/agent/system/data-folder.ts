@@ -66,3 +66,9 @@ export async function setDataAside(
   await Promise.all([syncFolder(dirname(folder)), syncFolder(dirname(aside))]);
   return aside;
 }
+
+/** The incarnations of the members that have a folder here. None, if it cannot be read: the host checks say why. */
+export async function membersUnder(etcdDir: string): Promise<string[]> {
+  const names = await readdir(etcdDir).catch(() => []);
+  return names.flatMap((name) => name.split('.')[1] ?? []).sort();
+}

@@ -1,4 +1,6 @@
 import { appendFile, type FileHandle, open, rm, stat, truncate, writeFile } from 'node:fs/promises';
+import { devNull } from 'node:os';
+import { errnoOf } from '../../../shared/contracts/errors.ts';
 import { ifExists } from '../../../shared/runtime/files.ts';
 
 /** At this size a member's log is emptied into `<log>.1`, so the two hold twice this at most. */
@@ -30,9 +32,15 @@ export async function trimLog(path: string): Promise<void> {
 
 /** Opens the log for a new run of etcd. In append mode, its writes follow a truncation instead of leaving a hole. */
 export async function openLog(path: string, program: string): Promise<FileHandle> {
-  await trimLog(path);
-  await appendFile(path, `\n${RUN_MARK}${program} at ${new Date().toISOString()}\n`, { mode: 0o600 });
-  return open(path, 'a');
+  try {
+    await trimLog(path);
+    await appendFile(path, `\n${RUN_MARK}${program} at ${new Date().toISOString()}\n`, { mode: 0o600 });
+    return await open(path, 'a');
+  } catch (error) {
+    // A full disk under the log must not keep down a member whose data has room elsewhere.
+    if (errnoOf(error) === 'ENOSPC') return open(devNull, 'a');
+    throw error;
+  }
 }
 
 /** The last lines that etcd wrote in its latest run. */

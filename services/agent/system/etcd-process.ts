@@ -1,6 +1,9 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { realpath } from 'node:fs/promises';
+import { basename, dirname } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
+import { ifExists } from '../../../shared/runtime/files.ts';
 import { birthmarkOf, processesWith, signalProcess } from '../../../shared/runtime/processes.ts';
 import type { EtcdProcess, Exit } from '../machine.ts';
 import { addressIn } from './etcd-args.ts';
@@ -56,7 +59,11 @@ export async function startEtcd({ binary, args, address, log }: Launch): Promise
 
 /** Finds an etcd by its data folder. A pid file would miss one whose agent died just after starting it. */
 export async function findEtcd(folder: string): Promise<EtcdProcess | undefined> {
-  for (const { pid, commandLine } of await processesWith(` --data-dir=${folder} --listen-client-urls=`)) {
+  const resolved = async (path: string) => (await ifExists(realpath(dirname(path)))) ?? dirname(path);
+  for (const { pid, commandLine } of await processesWith(`/${basename(folder)} --listen-client-urls=`)) {
+    // The agent may have been given another path to the same place.
+    const itsFolder = / --data-dir=(.*?) --listen-client-urls=/.exec(commandLine)?.[1];
+    if (itsFolder === undefined || (await resolved(itsFolder)) !== (await resolved(folder))) continue;
     const birthmark = await birthmarkOf(pid);
     const address = addressIn(commandLine);
     if (birthmark === undefined || address === undefined) continue;

@@ -1,14 +1,15 @@
+import { statSync } from 'node:fs';
 import { rm, stat } from 'node:fs/promises';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
 import type { Machine } from '../machine.ts';
-import { readRecords } from './agent-folder.ts';
+import { readRecords, restoreAgentFolder } from './agent-folder.ts';
 import { chooseBinary } from './checks/binary.ts';
 import type { Site } from './checks/check.ts';
 import { checkHost } from './checks/index.ts';
 import { busyPortsOf } from './checks/ports.ts';
 import { checkDataVolume } from './checks/volume.ts';
-import { inspectData, prepareData, setDataAside, snapshotBytes } from './data-folder.ts';
+import { inspectData, membersUnder, prepareData, setDataAside, snapshotBytes } from './data-folder.ts';
 import { diagnose } from './diagnosis.ts';
 import { etcdArgs } from './etcd-args.ts';
 import { deleteLog, lastRunOf, trimLog } from './etcd-log.ts';
@@ -24,6 +25,7 @@ export function systemMachine(site: Site, agent: string): Machine {
   const { options } = site;
   const { host, address, ports, listenAddress } = options;
   const paths = pathsOf(options);
+  const device = statSync(options.dir).dev;
   const gauges = new Map<string, FsyncGauge>();
 
   /** The volume may have gone since the host checks, while the member waited for its peers. */
@@ -44,17 +46,23 @@ export function systemMachine(site: Site, agent: string): Machine {
       return {
         etcdVersions: binaries.flatMap((binary) => ('version' in binary ? binary.version : [])),
         busyPorts,
+        holdings: await membersUnder(options.etcdDir),
       };
     },
 
     loadRecords: () => readRecords(options.dir),
-    saveRecord: (record) => writeJson(paths.record(record.assignment), record),
+    async saveRecord(record) {
+      const gone = await restoreAgentFolder(options, agent, device);
+      if (gone) throw new QuorateError(gone);
+      await writeJson(paths.record(record.assignment), record);
+    },
     async dropRecord({ assignment }) {
       await deleteLog(paths.log(assignment));
       await rm(paths.record(assignment));
     },
 
-    check: (assignment) => checkHost(site, assignment),
+    check: async (assignment) =>
+      (await restoreAgentFolder(options, agent, device)) ?? checkHost(site, assignment),
     async tend(assignment, status) {
       await trimLog(paths.log(assignment));
       const gauge = gauges.get(assignment.member) ?? new FsyncGauge();

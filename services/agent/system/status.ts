@@ -2,12 +2,16 @@ import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import type { MemberEvent, Stage } from '../../../shared/contracts/events.ts';
 import { isRunningStage } from '../../../shared/contracts/events.ts';
 import { holderOf } from '../../../shared/runtime/lock.ts';
+import { ownEndpoint } from '../endpoints.ts';
+import { EtcdError, orError } from '../etcd.ts';
+import { type Enlisted, type EtcdProcess, isEnlisted } from '../machine.ts';
 import type { MemberRecord } from '../record.ts';
 import { readIdentity, readRecords } from './agent-folder.ts';
 import { checkAgentVolume } from './checks/volume.ts';
 import { diagnose } from './diagnosis.ts';
 import { lastRunOf } from './etcd-log.ts';
 import { findEtcd } from './etcd-process.ts';
+import { Etcd3Client } from './etcd3-client.ts';
 import { pathsOf } from './options.ts';
 
 export interface MemberStatus {
@@ -33,6 +37,36 @@ export interface AgentStatus {
   members: MemberStatus[];
 }
 
+/** What is wrong with an etcd that runs. The agent keeps that in memory only, so it is asked afresh. */
+async function faultOfRunning(
+  assignment: Enlisted,
+  { pid, address }: EtcdProcess,
+): Promise<Reason | undefined> {
+  const { host, identity } = assignment;
+  const self = ownEndpoint(assignment, address);
+  const etcd = new Etcd3Client();
+  const [greeting, read] = await Promise.all([orError(etcd.greet(self)), orError(etcd.read(self))]).finally(
+    () => etcd.close(),
+  );
+  if (greeting instanceof EtcdError) {
+    const message = `etcd on ${host} (pid ${pid}) runs, but does not answer on ${self.peerUrl}`;
+    return {
+      code: 'etcd-unresponsive',
+      host,
+      message,
+      hint: 'Look for a stopped process, a stalled disk or a lack of memory.',
+    };
+  }
+  if (identity.learner || !(read instanceof EtcdError)) return undefined;
+  const hint = 'Check that a majority of the members runs, and that this host reaches their peer ports.';
+  return {
+    code: 'member-cut-off',
+    host,
+    message: `etcd on ${host} runs, but is not in touch with a quorum`,
+    hint,
+  };
+}
+
 async function memberStatus(
   { assignment, stage, reason, retired, outbox }: MemberRecord,
   paths: ReturnType<typeof pathsOf>,
@@ -43,6 +77,7 @@ async function memberStatus(
   // It has exited since the agent last looked, so the record has no reason for it.
   const unnoticed =
     !etcd && isRunningStage(stage) && diagnose(assignment.host, await lastRunOf(log), {}, log);
+  const fault = etcd && isEnlisted(assignment) ? await faultOfRunning(assignment, etcd) : undefined;
   const hint = `Start the agent, which looks after it. Its log is ${log}`;
   return {
     cluster: assignment.cluster,
@@ -50,7 +85,7 @@ async function memberStatus(
     stage,
     retired: retired !== undefined,
     etcdPid: etcd?.pid ?? null,
-    reason: unnoticed ? { ...unnoticed, ...(watched ? {} : { hint }) } : reason,
+    reason: unnoticed ? { ...unnoticed, ...(watched ? {} : { hint }) } : (reason ?? fault),
     dataFolder: retired ? (retired.setAside ?? null) : folder,
     log,
     undelivered: outbox,

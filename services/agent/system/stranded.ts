@@ -31,6 +31,7 @@ export async function awaitOwnVolume(options: AgentOptions, bus: Bus, runtime: R
       wallMs: clock.wall().getTime(),
       etcdVersions: [],
       busyPorts: [],
+      holdings: [],
       members: [],
       stranded,
     } satisfies Report);

@@ -59,7 +59,7 @@ export function adopt(
   { keep }: Body<'adopt'>,
   world: World,
 ): Request | Refusal {
-  if (!logBehind(name, [...world.fleet.hosts.keys()], world)) {
+  if (!cluster?.newer && !logBehind(name, [...world.fleet.hosts.keys()], world)) {
     return cluster && !cluster.destroyed ? { ok: true, events: [], goals: [] } : unknownCluster(name, world);
   }
   const held = heldFor(name, world).sort(

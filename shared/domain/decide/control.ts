@@ -1,7 +1,7 @@
 import type { Body } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import { quote } from '../../contracts/parse.ts';
-import { type Cluster, refOf } from '../state.ts';
+import { type Cluster, type Member, refOf } from '../state.ts';
 import type { Request } from './request.ts';
 
 export const setPaused = (cluster: Cluster, paused: boolean): Request => ({
@@ -26,9 +26,12 @@ export function destroy(cluster: Cluster, { confirm }: Body<'destroy'>): Request
   };
 }
 
+/** An add that has been sent can land at any moment. */
+const mayBeListed = ({ role, proposed }: Member): boolean => role !== 'none' || proposed;
+
 /** The part of `drain HOST` that falls to one cluster. */
 export function drain(cluster: Cluster, host: string, allowDowntime: boolean): Request {
-  const members = cluster.members.filter((member) => member.host === host && member.role !== 'none');
+  const members = cluster.members.filter((member) => member.host === host && mayBeListed(member));
   const due = members.filter(({ drain }) => !drain || (allowDowntime && !drain.allowDowntime));
   return {
     ok: true,
@@ -39,7 +42,7 @@ export function drain(cluster: Cluster, host: string, allowDowntime: boolean): R
 
 /** The part of `undrain HOST` that falls to one cluster. */
 export function undrain(cluster: Cluster, host: string): Request {
-  const members = cluster.members.filter((member) => member.host === host && member.role !== 'none');
+  const members = cluster.members.filter((member) => member.host === host && mayBeListed(member));
   return {
     ok: true,
     events: members

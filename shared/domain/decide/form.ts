@@ -42,7 +42,7 @@ export function formAgain(cluster: Cluster, body: Body<'form'>): Request | Refus
     return refuse({
       code: 'cluster-differs',
       message: `${cluster.name} exists already, and differs in ${differences.join('; ')}`,
-      hint: 'Change its members with "quorate add", "remove" or "replace", or choose another name.',
+      hint: 'Members are changed with "quorate add", "remove" and "replace". For anything else, destroy it first or choose another name.',
     });
   }
   const joining = wanted.filter(({ hasVoted }) => !hasVoted);

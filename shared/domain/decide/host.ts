@@ -5,8 +5,9 @@ import type { Report } from '../../contracts/report.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { assess } from '../assess.ts';
 import { haltOf } from '../halt.ts';
-import { type Host, majorityOf } from '../state.ts';
+import type { Host } from '../state.ts';
 import { list } from '../words.ts';
+import type { World } from '../world.ts';
 import { drain, undrain } from './control.ts';
 import { CONTROLLER } from './decision.ts';
 import { type Origin, type Outcome, open, repeatOf, unchanged } from './operation.ts';
@@ -79,7 +80,7 @@ export function hostEventOf(
 }
 
 /** Why an agent may not take a name that another holds. A replaced machine may, once the old one is seen to be gone. */
-function objectionToClaim(report: Report, holder: Host, { world }: Context): Reason | undefined {
+export function objectionToClaim(report: Report, holder: Host, world: World): Reason | undefined {
   const { name, address } = holder;
   const taken = (why: string, hint: string): Reason => ({
     code: 'name-taken',
@@ -94,20 +95,21 @@ function objectionToClaim(report: Report, holder: Host, { world }: Context): Rea
     );
   }
   for (const cluster of world.fleet.clustersOn(name)) {
-    const listed = assess(cluster, world).members.filter(({ role }) => role !== 'none');
-    const health = listed.find(({ host }) => host === name)?.health ?? 'down';
-    if (health === 'up') {
+    const member = assess(cluster, world).members.find(({ host, role }) => host === name && role !== 'none');
+    if (!member || member.health === 'down') continue;
+    const hasData = report.holdings.includes(member.incarnation);
+    // With the data and the address it is the same machine, whose agent has lost its folder.
+    if (member.health === 'up' && !(hasData && report.address === address)) {
       return taken(
         `whose etcd still answers its peers in ${cluster.name}`,
         'Start that agent again with its own --dir. If this one replaces it, it takes over once that etcd has stopped.',
       );
     }
-    // With no peer left to ask, it is enough that most of the cluster's machines are being replaced together.
-    const replaced = listed.filter(({ host }) => world.host(host).rivals.length > 0);
-    if (health === 'unknown' && replaced.length < majorityOf(listed.length)) {
+    // Silence alone must not cost a host its name, and without the data there would be nothing to gain.
+    if (member.health === 'unknown' && member.hasStarted && !hasData) {
       return taken(
         `and no peer in ${cluster.name} says whether its etcd still runs`,
-        `It takes over once the agent of another member of ${cluster.name} reports, and sees that member down.`,
+        `It takes over once a peer sees that member down, or once it has that member's data. If all of ${cluster.name} is gone for good: quorate destroy ${cluster.name} --yes`,
       );
     }
   }
@@ -129,7 +131,7 @@ export function register(report: Report, context: Context): HostEvent | Refusal 
       address !== holder.address && hearing.presence === 'online' && hearing.ageMs < 1.5 * TIMING.heartbeatMs;
     if (contested || (address !== holder.address && hearing.presence === 'unheard')) return undefined;
   } else if (holder) {
-    const objection = objectionToClaim(report, holder, context);
+    const objection = objectionToClaim(report, holder, context.world);
     if (objection) return refuse(objection);
   }
   return { ...envelopeOf(name, context), type: 'host.registered', by: CONTROLLER, agent, address, ports };

@@ -51,7 +51,7 @@ export function decide(command: ClusterCommand, origin: Origin, context: Context
   const repeat = repeatOf(cluster, origin.command);
   if (repeat) return repeat;
   const halt = cluster && haltOf(cluster, context.world);
-  if (halt && !(command.verb === 'adopt' && halt.code === 'log-behind')) return refuse(halt);
+  if (halt && command.verb !== 'adopt') return refuse(halt);
   const request = requestOf(command, cluster, context);
   return request.ok ? open(command.target, cluster, request, origin, context) : request;
 }

@@ -2,6 +2,8 @@ import type { Body } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Goal } from '../../contracts/steps.ts';
+import { assess } from '../assess.ts';
+import { driftOf } from '../drift.ts';
 import { type Cluster, isWanted, type Member, refOf, wantedHosts, wantedOn } from '../state.ts';
 import { type Context, type Request, seat } from './request.ts';
 
@@ -31,6 +33,11 @@ export function add(
   body: Pick<Body<'add'>, 'hosts' | 'witnesses' | 'awaitHosts'>,
   context: Context,
 ): Request | Refusal {
+  // To say that there is nothing to do would be false of a member that etcd has lost.
+  const drift = driftOf(assess(cluster, context.world)).find(
+    ({ code, host = '' }) => code === 'drift-missing-member' && body.hosts.includes(host),
+  );
+  if (drift) return refuse(drift);
   const kept: ClusterEvent[] = [];
   const fresh: string[] = [];
   for (const host of body.hosts) {
@@ -143,6 +150,22 @@ export function replace(cluster: Cluster, body: Body<'replace'>, context: Contex
       hint: `If that is what you want: quorate remove ${cluster.name} ${body.old}`,
     });
   }
+  const replacing = (host: string) =>
+    cluster.open
+      .filter(
+        ({ kind, goals }) =>
+          kind === 'replace' && goals.some((goal) => goal.until === 'voter' && goal.host === host),
+      )
+      .flatMap(({ goals }) => goals.filter(({ until }) => until === 'gone'));
+  const [promised] = current && successor ? replacing(body.new).filter(({ host }) => host !== body.old) : [];
+  if (promised) {
+    return refuse({
+      code: 'already-a-member',
+      host: body.new,
+      message: `${body.new} is joining ${cluster.name} in place of ${promised.host} already, so this would only remove ${body.old}`,
+      hint: `Choose another host, or if that is what you want: quorate remove ${cluster.name} ${body.old}`,
+    });
+  }
   // A successor that is joining already stays what it was asked to be; a new one takes the old one's part.
   const witnesses = (successor ?? old).witness ? [body.new] : [];
   const joining = add(cluster, { hosts: [body.new], witnesses, awaitHosts: body.awaitHosts }, context);
@@ -151,6 +174,18 @@ export function replace(cluster: Cluster, body: Body<'replace'>, context: Contex
   return {
     ok: true,
     events: [...leaving.filter(isWanted).map(unwant), ...joining.events],
-    goals: [...leaving.map(gone), ...joining.goals],
+    // If the old host was itself to replace a member, the new one does that now.
+    goals: [...leaving.map(gone), ...(old.role === 'voter' ? [] : replacing(body.old)), ...joining.goals],
+    warnings:
+      listed || successor
+        ? []
+        : [
+            {
+              code: 'not-a-member',
+              host: body.old,
+              message: `${body.old} has left ${cluster.name} already, so this only adds ${body.new}`,
+              hint: `To call that off: quorate remove ${cluster.name} ${body.new}`,
+            },
+          ],
   };
 }

@@ -1,6 +1,7 @@
 import { HostCommands, type PlannedStep } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent, CommandKey, Decision } from '../../contracts/events.ts';
+import type { Goal } from '../../contracts/steps.ts';
 import { assess } from '../assess.ts';
 import { applyDecision } from '../evolve.ts';
 import { holds, isContradicted, sameGoal } from '../goals.ts';
@@ -55,17 +56,33 @@ export function repeatOf(
   });
 }
 
-function supersede(after: Cluster, origin: Origin): ClusterEvent[] {
+/** Ends the operations that can no longer finish. What else they asked for goes on, under a successor. */
+function supersede(after: Cluster, origin: Origin, context: Context): ClusterEvent[] {
   return after.open.flatMap(({ id, kind, goals }): ClusterEvent[] => {
     const lost = goals.find((goal) => (after.destroyed ? kind !== 'destroy' : isContradicted(goal, after)));
     if (!lost || id === origin.operation) return [];
+    const covered = (goal: Goal) =>
+      after.open.some(
+        (other) => other.id === origin.operation && other.goals.some((it) => sameGoal(it, goal)),
+      );
+    const rest = goals.filter(
+      (goal) =>
+        !after.destroyed &&
+        !isContradicted(goal, after) &&
+        !covered(goal) &&
+        !holds(goal, 0, assess(after, context.world)),
+    );
+    const heir = rest.length > 0 ? context.newId() : undefined;
     const reason = {
       code: 'superseded',
       host: lost.host,
       message: `this ${kind} was superseded by a later ${origin.kind} (${origin.operation}, by ${origin.by}) that wants otherwise of ${lost.host}`,
-      hint: `"quorate status ${after.name}" shows what is wanted now.`,
+      hint: `${heir ? `The rest of it goes on as operation ${heir}. ` : ''}"quorate status ${after.name}" shows what is wanted now.`,
     };
-    return [{ type: 'operation.superseded', operation: id, reason }];
+    const superseded: ClusterEvent = { type: 'operation.superseded', operation: id, reason };
+    return heir
+      ? [superseded, { type: 'operation.opened', operation: heir, kind, goals: rest }]
+      : [superseded];
   });
 }
 
@@ -121,7 +138,7 @@ export function open(
   const resized = wanted.length !== cluster?.members.filter(isWanted).length;
   return {
     ok: true,
-    decision: { ...draft, events: [...opening, ...supersede(after, origin), ...ending] },
+    decision: { ...draft, events: [...opening, ...supersede(after, origin, context), ...ending] },
     operation,
     done,
     steps,

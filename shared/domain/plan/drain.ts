@@ -14,7 +14,7 @@ export const stepDownOf = (member: Member): Action | undefined =>
 
 /** Stops a drained member. Its agent checks once more that the rest hold a quorum, and takes leadership off it. */
 export const stepDown: StepRule = ({ seats }) => {
-  const due = seats.filter(({ drain }) => drain && !drain.halted);
+  const due = seats.filter(({ drain, role }) => drain && !drain.halted && role !== 'none');
   const seat = due.find(({ drain }) => drain?.allowDowntime) ?? due[0];
   return seat && stepDownOf(seat);
 };

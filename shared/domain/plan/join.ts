@@ -73,18 +73,24 @@ export const evictLearner: Rule = (assessment, newId) => {
   const learner = joiners.find(({ role }) => role === 'learner');
   const next = joiners.find(({ role, ready }) => role === 'none' && ready);
   if (!learner || !next || learner.health !== 'down') return [];
-  const gone = learner.own
-    ? ['failed', 'blocked'].includes(learner.own.stage)
+  // One that has never answered may just be slow to start, and one that is frozen gets longer than one that is dead.
+  const dead = learner.own
+    ? !learner.own.process && learner.own.stage !== 'accepted'
     : learner.presence === 'silent';
+  const frozen = learner.hasStarted && learner.because === 'not-answering';
   // Two broken hosts would otherwise take turns, and fill the log, for ever.
-  const patienceMs = TIMING.learnerGoneMs * 2 ** next.evictions;
-  return gone && learner.downForMs >= patienceMs ? reseat(learner, newId, learner.evictions + 1) : [];
+  const patienceMs = TIMING.learnerGoneMs * 2 ** next.evictions * (dead ? 1 : TIMING.frozenLearnerPatience);
+  return (dead || frozen) && learner.downForMs >= patienceMs
+    ? reseat(learner, newId, learner.evictions + 1)
+    : [];
 };
 
 /** Takes a learner back on the books, to be removed, if it comes from an add that landed after being called off. */
 export const adoptOrphan: Rule = ({ cluster, strangers }, newId) => {
   for (const stranger of strangers) {
-    const origin = cluster.departed.find((departed) => wasProposedAs(departed, stranger));
+    const origin = cluster.departed.find(
+      (departed) => departed.id === undefined && wasProposedAs(departed, stranger),
+    );
     if (!origin) continue;
     // It gets no placement, and so no assignment: there is nothing on the host to stop.
     const ref = { member: newId(), host: origin.host };

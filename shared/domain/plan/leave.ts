@@ -5,10 +5,17 @@ import { list } from '../words.ts';
 import { joinersOf } from './join.ts';
 import { type StepRule, wait } from './rule.ts';
 
-export const removalOf = (seat: Pick<Seat, 'health'> & Parameters<typeof refOf>[0]): Action | undefined =>
+export const removalOf = (
+  seat: Pick<Seat, 'health' | 'because'> & Parameters<typeof refOf>[0],
+): Action | undefined =>
   seat.id === undefined
     ? undefined
-    : { kind: 'remove', ...refOf(seat), memberId: seat.id, wasUp: seat.health === 'up' };
+    : {
+        kind: 'remove',
+        ...refOf(seat),
+        memberId: seat.id,
+        wasUp: seat.health === 'up' || seat.because === 'not-running',
+      };
 
 /** Removes a member that the cluster is no better off with: a learner, or a voter that does not vote. */
 export const dropDeadWeight: StepRule = ({ seats }) => {

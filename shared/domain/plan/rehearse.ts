@@ -15,7 +15,7 @@ const SOMEWHERE = { agent: '', address: 'unknown', clientPort: 1, peerPort: 2 };
 /** A seat on the assumption that all goes well from here. What is known to be down stays down. */
 const hopeful = (seat: Seat): Seat => ({
   ...seat,
-  ready: true,
+  ready: !seat.drain,
   presence: 'online',
   placement: seat.placement ?? SOMEWHERE,
   health: seat.role === 'voter' && seat.health === 'down' ? 'down' : 'up',

@@ -4,7 +4,7 @@ import type { Assessment, Seen } from '../assess.ts';
 import { guard } from '../guard.ts';
 import { layoutOf } from '../layout.ts';
 import { isWanted, operationsOf, refOf } from '../state.ts';
-import { verdictOf } from '../verdict.ts';
+import { censusOf } from '../verdict.ts';
 import { reseat } from './join.ts';
 import { removalOf } from './leave.ts';
 import { isMidMove, newAddressOf } from './move.ts';
@@ -34,12 +34,24 @@ function objectionTo(member: Seen, assessment: Assessment): Reason | undefined {
   const { cluster, world } = assessment;
   const { host } = member;
   const removal = removalOf(member);
-  if (!verdictOf(assessment).available || (removal && guard(removal, layoutOf(assessment)))) {
+  const { quorum } = censusOf(assessment);
+  if (quorum === 'unknown') {
+    return {
+      code: 'agent-silent',
+      host,
+      message: `${host} cannot run again, and no agent of another member of ${cluster.name} reports a quorum to rebuild it from`,
+      hint: 'The rebuild starts by itself once one does. "quorate hosts" shows which agents are silent.',
+    };
+  }
+  if (quorum === 'lost' || (removal && guard(removal, layoutOf(assessment)))) {
     return {
       code: 'needs-recovery',
       host,
       message: `${host} cannot run again and has to be ${isWanted(member) ? 'rebuilt' : 'removed'}, which takes a quorum, and the other members of ${cluster.name} hold none`,
-      hint: `That starts by itself once enough of them are back. ${RECOVERY}`,
+      hint:
+        censusOf(assessment).ours.length <= 2
+          ? `With fewer than three voters they never can. Put its data back, or see "Lost quorum" in docs/troubleshooting.md.`
+          : `That starts by itself once enough of them are back. ${RECOVERY}`,
     };
   }
   const { most, withinMs } = TIMING.repairs;
@@ -62,7 +74,7 @@ export function obstaclesToRepair(assessment: Assessment): Reason[] {
     (member) => (damageOf(member, assessment) && objectionTo(member, assessment)) ?? [],
   );
   const voters = assessment.members.filter(({ role }) => role === 'voter');
-  if (voters.length > 1 && voters.every(isMidMove) && !verdictOf(assessment).available) {
+  if (voters.length > 1 && voters.every(isMidMove) && censusOf(assessment).quorum === 'lost') {
     reasons.push({
       code: 'all-moved',
       message: `every voter of ${assessment.cluster.name} has a new address, so none can reach another and no quorum can form`,

@@ -5,6 +5,7 @@ import type { Assessment, Seen } from '../assess.ts';
 import { testimonyOf } from '../evidence.ts';
 import { predecessorOf } from '../plan/place.ts';
 import { isWanted } from '../state.ts';
+import { censusOf } from '../verdict.ts';
 import { bytes, list } from '../words.ts';
 
 const BY_ITSELF = 'Nothing to do: this goes on by itself.';
@@ -44,7 +45,13 @@ function whyNotAdded(member: Seen, { cluster, members, world }: Assessment): Rea
   if (!cluster.bootstrap)
     return waits('majority-awaited', 'is ready, and starts once a majority of the hosts has booted');
   const learner = members.find(({ role }) => role === 'learner');
-  return learner && waits('join-queued', `joins after ${learner.host}: etcd takes one learner at a time`);
+  if (!learner) return undefined;
+  const stuck = `${learner.host} is not answering. It loses its turn if that lasts, or at once with: quorate remove ${cluster.name} ${learner.host}`;
+  return waits(
+    'join-queued',
+    `joins after ${learner.host}: etcd takes one learner at a time`,
+    learner.health === 'up' ? BY_ITSELF : stuck,
+  );
 }
 
 function catchingUp({ host, own }: Seen, { members, leader }: Assessment): Reason {
@@ -56,16 +63,35 @@ function catchingUp({ host, own }: Seen, { members, leader }: Assessment): Reaso
   return { code: 'catching-up', host, message: `${host} is catching up${progress}`, hint: BY_ITSELF };
 }
 
+const ifGone = (host: string, assessment: Assessment): string =>
+  censusOf(assessment).quorum === 'lost'
+    ? 'If a majority will not return, see "Lost quorum" in docs/troubleshooting.md.'
+    : `If it is gone for good: quorate replace ${assessment.cluster.name} ${host} NEW`;
+
 function whyNotServing(member: Seen, assessment: Assessment): Reason | undefined {
   const { host, own, placement, unreachableFrom } = member;
   const url = placement && peerUrlOf(placement);
   const says = (code: string, message: string, hint = BY_ITSELF): Reason => ({ code, host, message, hint });
   const reachHint = `Check that ${host} is up, and that the other members can reach ${url}.`;
 
-  if (!own && member.presence !== 'online' && !(member.hasStarted && member.health !== 'unknown')) {
+  if (
+    !own &&
+    member.presence !== 'online' &&
+    !(member.hasVoted && member.health !== 'unknown') &&
+    !(member.role === 'voter' && member.health === 'up')
+  ) {
     return agentSilent(
       host,
-      member.hasStarted ? ', and no peer says how its etcd is' : ', so its member has not started',
+      member.hasVoted
+        ? ', and no peer says how its etcd is'
+        : `, so its member has not ${member.hasStarted ? 'finished joining' : 'started'}`,
+    );
+  }
+  if (!own && member.stage === 'pending') {
+    return says(
+      'assignment-pending',
+      `the agent on ${host} has not accepted its assignment yet`,
+      `If this lasts, check that the agent on ${host} runs.`,
     );
   }
   if (own ? own.stage === 'accepted' || own.stage === 'stopped' : !member.hasStarted) {
@@ -84,7 +110,7 @@ function whyNotServing(member: Seen, assessment: Assessment): Reason | undefined
       return says(
         'member-unreachable',
         `${host} does not answer ${list(unreachableFrom)} on ${url}`,
-        reachHint,
+        `${reachHint} ${ifGone(host, assessment)}`,
       );
     case 'cut-off':
     case undefined:

@@ -1,8 +1,22 @@
+import type { Reason } from '../../contracts/errors.ts';
 import type { HostView } from '../../contracts/views.ts';
 import { logBehind } from '../halt.ts';
 import type { Host } from '../state.ts';
 import type { World } from '../world.ts';
 import { hostWarnings } from './warnings.ts';
+
+/** Members that have left their clusters, and whose etcd this host's agent has never said that it stopped. */
+const unconfirmedStandDowns = (host: string, { fleet }: World): Reason[] =>
+  fleet.clustersOn(host).flatMap(({ name, departed }) =>
+    departed.some((member) => member.host === host && !member.retired && member.role !== 'none')
+      ? {
+          code: 'stand-down-pending',
+          host,
+          message: `${host} has not confirmed that its etcd of ${name} has stopped`,
+          hint: `It is stopped when its agent returns. If the host is gone for good: quorate hosts forget ${host}`,
+        }
+      : [],
+  );
 
 function hostView(
   { name, address, ports, drained }: Pick<Host, 'name' | 'address' | 'ports' | 'drained'>,
@@ -24,6 +38,7 @@ function hostView(
       .map((cluster) => cluster.name),
     warnings: [
       ...hostWarnings(name, world),
+      ...(report ? [] : unconfirmedStandDowns(name, world)),
       ...running.flatMap((cluster) => logBehind(cluster, [name], world) ?? []),
     ],
   };

@@ -44,12 +44,12 @@ export function summaryOf(operation: Operation, assessment: Assessment, next: Pl
   };
 }
 
-function noteOn({ host, retired, setAside }: Departed): Reason[] {
+function noteOn({ host, role, retired, setAside }: Departed): Reason[] {
   if (setAside !== undefined) {
     const message = `the data of ${host} is set aside in ${setAside}`;
     return [{ code: 'data-set-aside', host, message, hint: 'Delete it when you no longer need it.' }];
   }
-  if (retired) return [];
+  if (retired || role === 'none') return [];
   return [
     {
       code: 'stand-down-pending',

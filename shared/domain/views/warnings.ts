@@ -1,6 +1,7 @@
 import type { Reason } from '../../contracts/errors.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import type { Assessment, Seen } from '../assess.ts';
+import { objectionToClaim } from '../decide/host.ts';
 import { evenSize } from '../decide/request.ts';
 import { driftOf } from '../drift.ts';
 import { newAddressOf } from '../plan/move.ts';
@@ -10,14 +11,13 @@ import { agentSilent } from './explain.ts';
 
 export function hostWarnings(host: string, world: World): Reason[] {
   const hearing = world.host(host);
-  const warnings = hearing.rivals.map(
-    ({ address }): Reason => ({
-      code: 'name-taken',
-      host,
-      message: `a second agent, at ${address}, claims to be ${host} and is being turned away`,
-      hint: 'Give it another --host. If it replaces the first, it takes over once that is gone.',
-    }),
-  );
+  const holder = world.fleet.hosts.get(host);
+  const warnings = hearing.rivals.flatMap((rival): Reason[] => {
+    const objection = holder && objectionToClaim(rival, holder, world);
+    return objection
+      ? [{ ...objection, message: `a second agent is being turned away: ${objection.message}` }]
+      : [];
+  });
   if (hearing.stranded) warnings.push(hearing.stranded);
   if (hearing.presence === 'online' && Math.abs(hearing.clockOffsetMs) >= TIMING.clockOffsetMs) {
     const seconds = Math.round(Math.abs(hearing.clockOffsetMs) / 1000);
@@ -74,6 +74,24 @@ function brokenLinks({ members }: Assessment): Reason[] {
   );
 }
 
+/** An alarm outlasts the member that it was raised for, and refuses writes all the same. */
+function alarms({ cluster: { name }, members, testimonies }: Assessment): Reason[] {
+  const disarm = '"etcdctl alarm disarm"';
+  return testimonies
+    .flatMap(({ observation }) => observation.status?.alarms ?? [])
+    .map(({ kind, memberId }) => {
+      const host = members.find(({ id }) => id === memberId)?.host;
+      const hints: Partial<Record<string, string>> = {
+        NOSPACE: `A database has reached its quota. Delete keys, run "etcdctl compact", then "etcdctl defrag" on every member, and last ${disarm}.`,
+        CORRUPT:
+          host &&
+          `Its data differs from its peers'. Rebuild it with "quorate replace ${name} ${host} ${host}", then run ${disarm}.`,
+      };
+      const message = `etcd has raised a ${kind} alarm for ${host ? `the member on ${host}` : `the former member ${memberId}`}`;
+      return { code: 'alarm', host, message, hint: hints[kind] ?? `Once its cause is gone, run ${disarm}.` };
+    });
+}
+
 /** What an operator should know of a cluster, beyond its verdict and its members' reasons. */
 export function warningsOf(assessment: Assessment): Reason[] {
   const { cluster, members, world, halt } = assessment;
@@ -86,6 +104,7 @@ export function warningsOf(assessment: Assessment): Reason[] {
   return [
     ...(halt ? [halt] : []),
     ...(cluster.paused ? [paused] : []),
+    ...alarms(assessment),
     ...driftOf(assessment),
     ...brokenLinks(assessment),
     ...members.flatMap((member) => memberWarnings(member, assessment)),

@@ -199,7 +199,12 @@ export class SimHost {
       agent: this.agentId,
       address: this.address,
       ports: { first: 2379, last: 2384 },
-      survey: () => look(() => ({ etcdVersions: ['3.4.23'], busyPorts: [] })),
+      survey: () =>
+        look(() => ({
+          etcdVersions: ['3.4.23'],
+          busyPorts: [],
+          holdings: this.mounted ? [...this.volume.keys()] : [],
+        })),
       loadRecords: () =>
         look(() =>
           [...this.records.values()].map((record) => MemberRecord.parse(JSON.parse(JSON.stringify(record)))),

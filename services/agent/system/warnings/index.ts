@@ -4,7 +4,6 @@ import type { Reason } from '../../../../shared/contracts/errors.ts';
 import type { EtcdStatus } from '../../../../shared/contracts/report.ts';
 import type { AgentOptions } from '../options.ts';
 import { shortcutFor } from '../shortcut.ts';
-import { alarmWarnings } from './alarms.ts';
 import type { FsyncGauge } from './fsync.ts';
 import { quotaWarning, roomWarning } from './space.ts';
 
@@ -18,12 +17,6 @@ export async function warningsFor(
   const { host, address, etcdDir } = options;
   const url = shortcutFor(options)(clientUrlOf({ ...assignment.placement, address }));
   await gauge.read(url, status?.raftIndex, performance.now());
-  const ofSpace = status
-    ? [
-        ...alarmWarnings(assignment, status),
-        quotaWarning(assignment, status),
-        await roomWarning(options, status),
-      ]
-    : [];
+  const ofSpace = status ? [quotaWarning(assignment, status), await roomWarning(options, status)] : [];
   return [...ofSpace, gauge.warning(host, etcdDir)].filter((warning) => warning !== undefined);
 }

@@ -13,7 +13,7 @@ const STEP_PERCENT = 5;
 /** Room for the raft log to grow by eight files. A snapshot or a defragmentation needs the database's size again. */
 const SPARE_BYTES = 512 * 2 ** 20;
 
-export const RECLAIM = 'Delete keys that are not needed, then run "etcdctl compact" and "etcdctl defrag"';
+const RECLAIM = 'Delete keys that are not needed, then run "etcdctl compact" and "etcdctl defrag"';
 
 export function quotaWarning({ host, spec }: Assignment, { dbBytes }: EtcdStatus): Reason | undefined {
   const quota = Number(spec.settings['quota-backend-bytes']) || DEFAULT_QUOTA_BYTES;
