@@ -6,7 +6,7 @@ const unit = { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTi
 const sim = { test: { name: 'sim', include: ['test/sim/**/*.test.ts'], testTimeout: 120_000 } };
 // Its cases mostly wait for etcd, so all of a file's run at once.
 const contract = {
-  test: { name: 'contract', include: ['test/contract/**/*.test.ts'], maxConcurrency: 20, ...realProcesses },
+  test: { name: 'contract', include: ['test/contract/**/*.test.ts'], ...realProcesses, maxConcurrency: 20 },
 };
 const e2e = { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], ...realProcesses } };
 const hosts = { test: { name: 'hosts', include: ['test/hosts/**/*.test.ts'], ...realProcesses } };
@@ -16,7 +16,6 @@ export default defineConfig(({ mode }) => ({
     globalSetup: 'test/support/global-setup.ts',
     // Each end-to-end file runs a dozen processes. More at once starve etcd into holding elections.
     maxWorkers: 3,
-    maxConcurrency: 2,
     // Network namespaces need Linux and privileges, so those tests run only when asked for.
     projects: mode === 'hosts' ? [hosts] : [unit, sim, contract, e2e],
   },

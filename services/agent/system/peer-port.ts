@@ -30,6 +30,13 @@ export class PeerPorts {
   readonly #watched = new WeakSet<Socket>();
   readonly #listeners = new Set<() => void>();
 
+  constructor() {
+    // One that the pool has no room for is closed from this side, which is no news.
+    this.#agent.on('free', (socket: Socket) =>
+      socket.destroyed ? this.#watched.delete(socket) : this.#watch(socket),
+    );
+  }
+
   async greet(to: Endpoint): Promise<string[]> {
     const request = get(`${to.peerUrl}/members`, { agent: this.#agent });
     const timer = setTimeout(() => request.destroy(new Error('no answer in time')), TIMING.greetTimeoutMs);
@@ -37,10 +44,7 @@ export class PeerPorts {
       const response = await new Promise<IncomingMessage>((resolve, reject) =>
         request.on('response', resolve).on('error', reject),
       );
-      const { socket } = response;
-      const ids = await listIn(response, to);
-      this.#watch(socket);
-      return ids;
+      return await listIn(response, to);
     } catch (error) {
       request.destroy();
       if (error instanceof EtcdError) throw error;
@@ -57,13 +61,12 @@ export class PeerPorts {
   #watch(socket: Socket): void {
     if (this.#watched.has(socket)) return;
     this.#watched.add(socket);
-    const hungUp = () => {
+    // Not on 'end', which Node 26 does not emit for a connection in the pool.
+    socket.once('close', () => {
+      if (!this.#watched.has(socket)) return;
       // By then the pool has dropped the dead connection, so the probe that follows dials afresh.
-      socket.once('close', () => {
-        for (const listener of this.#listeners) setImmediate(listener);
-      });
-    };
-    socket.once('end', hungUp).once('error', hungUp);
+      for (const listener of this.#listeners) setImmediate(listener);
+    });
   }
 
   onHangUp(listener: () => void): () => void {
@@ -72,6 +75,7 @@ export class PeerPorts {
   }
 
   close(): void {
+    this.#listeners.clear();
     this.#agent.destroy();
   }
 }
