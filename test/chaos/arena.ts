@@ -116,9 +116,7 @@ export class Arena {
       this.site.firstPort(host),
     ]);
     const relay = [process.execPath, '-e', RELAY, JSON.stringify(sockets)];
-    return this.site
-      .spawn(['ip', 'netns', 'exec', this.network.host(HOSTS[0]).namespace.slice(0, -2), ...relay])
-      .printed('relaying');
+    return this.site.spawn(['ip', 'netns', 'exec', this.network.router, ...relay]).printed('relaying');
   }
 
   /** Ends everything, then looks afresh for what is still there. */

@@ -31,7 +31,9 @@ const onHost = (verb: 'drain' | 'undrain', host: string): Command => ({
 function choose(dice: Dice, view: ClusterView, drained: string[]): Command | undefined {
   const members = [...new Set(view.members.filter(({ leaving }) => !leaving).map(({ host }) => host))];
   const others = HOSTS.filter((host) => !members.includes(host));
-  const [member, other] = [dice.pick(members), dice.pick(others)];
+  // All may be leaving, since the view hides a successor behind the member that it follows on the same host.
+  const member = dice.pick(members) ?? dice.pick(view.members).host;
+  const other = dice.pick(others);
   const eagerness = view.operations.length < BUSY ? 1 : 0.15;
   const commands = {
     add: () => onCluster('add', 'add', { hosts: [other] }),

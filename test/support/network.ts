@@ -80,6 +80,11 @@ export class Network {
     return network;
   }
 
+  /** The router's namespace. Of the cuts, only those from the bus come between it and a host. */
+  get router() {
+    return this.#router;
+  }
+
   host(name: string) {
     const host = this.#hosts.get(name);
     if (!host) throw new Error(`the network has no host ${name}`);
