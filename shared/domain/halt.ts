@@ -36,7 +36,7 @@ export function haltOf(cluster: Cluster, world: World): Reason | undefined {
   if (cluster.newer) {
     return {
       code: 'log-newer',
-      message: `the log holds a version ${cluster.newer.version} event for ${cluster.name} (entry ${cluster.newer.seq}), and this Quorate reads up to version ${LOG_VERSION}`,
+      message: `the log holds a version ${cluster.newer.version} event for ${cluster.name}, and this Quorate reads up to version ${LOG_VERSION} (entry ${cluster.newer.seq})`,
       hint: `Upgrade the server. etcd keeps serving, and Quorate changes nothing in this cluster until then. If no newer Quorate wrote that entry, pass over it with: quorate adopt ${cluster.name}`,
     };
   }
