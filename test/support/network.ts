@@ -241,7 +241,9 @@ export class Network {
     });
     const [[, relay]] = await Promise.all([
       once(child, 'message', { signal: AbortSignal.timeout(30_000) }),
-      once(child, 'exit'),
+      once(child, 'exit').then(([code, signal]) => {
+        if (code !== 0) throw new Error(`the router's listener ended with ${signal ?? `code ${code}`}`);
+      }),
     ]);
     this.#relay = relay.on('connection', (host: Socket) => {
       const bus = connect(port, '127.0.0.1');
