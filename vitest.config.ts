@@ -9,14 +9,17 @@ const contract = {
   test: { name: 'contract', include: ['test/contract/**/*.test.ts'], ...realProcesses, maxConcurrency: 20 },
 };
 const e2e = { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], ...realProcesses } };
+const long = { test: { name: 'long', include: ['test/long/**/*.test.ts'], ...realProcesses } };
 const hosts = { test: { name: 'hosts', include: ['test/hosts/**/*.test.ts'], ...realProcesses } };
+
+/** `npm test` has to stay within minutes, and network namespaces need Linux and privileges. */
+const BY_MODE = { long: [long], hosts: [hosts], matrix: [contract, e2e, long] };
 
 export default defineConfig(({ mode }) => ({
   test: {
     globalSetup: 'test/support/global-setup.ts',
     // Each end-to-end file runs a dozen processes. More at once starve etcd into holding elections.
     maxWorkers: 3,
-    // Network namespaces need Linux and privileges, so those tests run only when asked for.
-    projects: mode === 'hosts' ? [hosts] : [unit, sim, contract, e2e],
+    projects: BY_MODE[mode] ?? [unit, sim, contract, e2e],
   },
 }));

@@ -36,7 +36,7 @@ const stopping = new AbortController();
 async function vitest(node: string, servers: Record<string, string>, args: string[]) {
   const folder = await mkdtemp(join(tmpdir(), 'quorate-matrix-'));
   const file = join(folder, 'report.json');
-  const projects = ['--project=contract', '--project=e2e'];
+  const projects = ['--mode=matrix'];
   const reporters = ['--reporter=default', '--reporter=json', `--outputFile.json=${file}`];
   const env = {
     ...process.env,

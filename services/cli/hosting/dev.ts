@@ -54,9 +54,10 @@ async function bringUp(quorate: Quorate, hosts: string[], signal: AbortSignal): 
 
 async function writeAndRead({
   members,
+  endpoints,
 }: ClusterView): Promise<{ previous: string | null; value: string | null }> {
   const hosts = members.flatMap(
-    ({ health, stage, clientUrl }) => (health === 'up' && stage === 'voter' && clientUrl) || [],
+    ({ health, clientUrl }) => (health === 'up' && endpoints.find((url) => url === clientUrl)) || [],
   );
   const etcd = new Etcd3({ hosts, grpcOptions: { 'grpc.enable_http_proxy': 0 } });
   try {

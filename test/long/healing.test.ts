@@ -163,7 +163,8 @@ test.concurrent('silence starts no repair, and two members that lost their data 
     (view) =>
       isWhole(view) && ['d', 'e'].every((host) => memberOn(view, host).id !== memberOn(formed, host).id),
   );
-  expect((await site.memberList(view.endpoints)).map(({ id }) => id)).toEqual(Object.values(idsOf(view)));
+  const listed = await site.memberList(view.endpoints);
+  expect(Object.fromEntries(listed.map(({ host, id }) => [host, id]))).toEqual(idsOf(view));
   // Old etcd admits nobody while a voter is dead, so both may leave before either joins. No two steps overlap.
   const steps = (await site.events('prod')).filter(({ type }) => type.startsWith('step.'));
   expect(steps.map(({ type }) => type).join(' ')).toMatch(/^(step\.opened step\.closed ?)+$/);
