@@ -61,4 +61,6 @@ export const TIMING = {
   commandPatienceMs: 5000,
   /** Certificates and people reading logs start to suffer at about this offset between clocks. */
   clockOffsetMs: 5000,
+  /** A certificate is valid from this long before it is issued, for hosts whose clocks are behind the signer's. */
+  backdatedMs: 2 * 60 * 60_000,
 } as const;

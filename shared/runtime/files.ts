@@ -1,4 +1,5 @@
-import { mkdir, open, readFile, rename } from 'node:fs/promises';
+import { randomUUID } from 'node:crypto';
+import { link, mkdir, open, readFile, rename, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { z } from 'zod';
 import { errnoOf, QuorateError } from '../contracts/errors.ts';
@@ -27,18 +28,46 @@ export async function makeFolder(path: string): Promise<void> {
   }
 }
 
-/** Replaces a file in one step. When this resolves, the new content survives a power cut. */
-export async function writeJson(path: string, value: unknown): Promise<void> {
-  const draft = `${path}.draft`;
+async function writeDraft(draft: string, text: string): Promise<void> {
   const file = await open(draft, 'w', 0o600);
   try {
-    await file.writeFile(`${JSON.stringify(value, null, 2)}\n`);
+    await file.writeFile(text);
     await file.sync();
   } finally {
     await file.close();
   }
-  await rename(draft, path);
+}
+
+/** Replaces a private file in one step. When this resolves, the new content survives a power cut. */
+export async function replaceFile(path: string, text: string): Promise<void> {
+  await writeDraft(`${path}.draft`, text);
+  await rename(`${path}.draft`, path);
   await syncFolder(dirname(path));
+}
+
+/** As {@link replaceFile}, but a file that is there already stays as it is. */
+export async function createFile(path: string, text: string): Promise<void> {
+  const draft = `${path}.${randomUUID()}.draft`;
+  await writeDraft(draft, text);
+  try {
+    await link(draft, path);
+  } catch (error) {
+    if (errnoOf(error) !== 'EEXIST') throw error;
+  } finally {
+    await rm(draft);
+  }
+  await syncFolder(dirname(path));
+}
+
+export const writeJson = (path: string, value: unknown): Promise<void> =>
+  replaceFile(path, `${JSON.stringify(value, null, 2)}\n`);
+
+/** A file's text, or undefined if there is none. A person's editor may have added a byte order mark, or saved UTF-16. */
+export async function readText(path: string): Promise<string | undefined> {
+  const bytes = await ifExists(readFile(path));
+  if (!bytes) return undefined;
+  const mark = bytes.toString('hex', 0, 2);
+  return new TextDecoder(mark === 'fffe' ? 'utf-16le' : mark === 'feff' ? 'utf-16be' : 'utf-8').decode(bytes);
 }
 
 /** Reads a file that {@link writeJson} wrote, or undefined if there is none. */
@@ -46,7 +75,7 @@ export async function readJson<S extends z.ZodType>(
   path: string,
   schema: S,
 ): Promise<z.output<S> | undefined> {
-  const text = await ifExists(readFile(path, 'utf8'));
+  const text = await readText(path);
   if (text === undefined) return undefined;
   const parsed = parseBody(schema, text, Number.POSITIVE_INFINITY);
   if (parsed.ok) return parsed.value;
