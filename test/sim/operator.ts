@@ -97,7 +97,7 @@ export class Operator {
     const { dice, hosts: all } = this.#world;
     const hosts = dice.some([...all.keys()], dice.pick([1, 2, 3, 3, 3, 3, 5]));
     const witnesses = hosts.length > 1 && dice.chance(0.2) ? [hosts[0]] : [];
-    return this.send(cluster, 'form', { hosts, witnesses, awaitHosts: true });
+    return this.send(cluster, 'form', { hosts, witnesses, awaitHosts: true, tls: 'off' });
   }
 
   /** One random command or gate, mostly a sensible one. */

@@ -29,13 +29,13 @@ const story =
 
 export const slowQuorum = story(['a', 'b', 'c'], async ({ world, complete }) => {
   for (const host of ['b', 'c']) world.hosts.get(host).bootMs = 30_000;
-  await complete('form', { hosts: ['a', 'b', 'c'], witnesses: ['c'] });
+  await complete('form', { hosts: ['a', 'b', 'c'], witnesses: ['c'], tls: 'off' });
 });
 
 /** The cluster is out of the joiner's reach, then without a quorum, for `outageMs` in all. */
 export const slowJoin = (outageMs: number) =>
   story(['a', 'b'], async ({ world, send, complete }) => {
-    await complete('form', { hosts: ['a'] });
+    await complete('form', { hosts: ['a'], tls: 'off' });
     world.powerOff('a');
     await send('add', { hosts: ['b'] });
     await world.run(outageMs / 2);
@@ -47,13 +47,13 @@ export const slowJoin = (outageMs: number) =>
 
 export const missingDisk = story(['a', 'b', 'c'], async ({ world, send }) => {
   world.hosts.get('c').mounted = false;
-  await send('form', { hosts: ['a', 'b', 'c'] });
+  await send('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
   await world.run(10_000);
   world.hosts.get('c').mounted = true;
 });
 
 export const stuckLeaving = story(['a', 'b', 'c'], async ({ world, send, complete }) => {
-  await complete('form', { hosts: ['a', 'b', 'c'] });
+  await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
   await send('pause');
   await send('remove', { hosts: ['b', 'c'] });
   world.powerOff('c');
@@ -64,7 +64,7 @@ export const stuckLeaving = story(['a', 'b', 'c'], async ({ world, send, complet
 
 export const earlyGate = story(['boot', 'a', 'b'], async ({ world, operator, send, complete }) => {
   void operator.gate('x', ['hosts=a,b'], 120_000);
-  await complete('form', { hosts: ['boot'] });
+  await complete('form', { hosts: ['boot'], tls: 'off' });
   await complete('add', { hosts: ['a', 'b'] });
   await send('pause');
   await send('remove', { hosts: ['boot'] });
@@ -73,7 +73,7 @@ export const earlyGate = story(['boot', 'a', 'b'], async ({ world, operator, sen
 
 /** A removal that was safe when it was asked for, and no longer is when its turn comes. */
 export const unsafeRemoval = story(['a', 'b', 'c'], async ({ world, send, complete }) => {
-  await complete('form', { hosts: ['a', 'b', 'c'] });
+  await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
   await send('pause');
   await send('remove', { hosts: ['c'] });
   world.powerOff('b');
@@ -85,7 +85,7 @@ export const unsafeRemoval = story(['a', 'b', 'c'], async ({ world, send, comple
 
 /** A voter freezes in the instant before a removal, too late for the controller to know. */
 export const freezeBeforeRemoval = story(['a', 'b', 'c'], async ({ world, send, complete }) => {
-  await complete('form', { hosts: ['a', 'b', 'c'] });
+  await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
   await world.run(6000);
   const [group] = world.network.groups.values();
   const [frozen, leaving] = [...group.nodes].filter((node) => node !== group.leader);
