@@ -67,6 +67,11 @@ export class Site {
     };
   }
 
+  /** The secret that the parts of a control plane share. */
+  get secretFile() {
+    return join(this.dir, 'secret');
+  }
+
   spawn(argv: string[], env: NodeJS.ProcessEnv = {}) {
     const child = new Child(argv, { ...this.env, ...env });
     this.#children.push(child);
@@ -119,7 +124,15 @@ export class Site {
   startPart(part: 'controller' | 'projector', name: string = part) {
     return this.#started(
       name,
-      this.launch(['server', '--dir', join(this.dir, name), '--only', part]),
+      this.launch([
+        'server',
+        '--dir',
+        join(this.dir, name),
+        '--only',
+        part,
+        '--secret-file',
+        this.secretFile,
+      ]),
       'ready on',
     );
   }

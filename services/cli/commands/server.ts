@@ -16,6 +16,10 @@ export const server = (program: Command) =>
       parsedBy(ListenAddress),
     )
     .option(
+      '--secret-file <file>',
+      'what all its keys and passwords follow from; made at the first start (default: secret in --dir)',
+    )
+    .option(
       '--nats-bin <file>',
       'the nats-server program to run (default: the one on PATH, else one is fetched)',
     )

@@ -14,6 +14,7 @@ import { interruption } from '../session.ts';
 import { colorsFor, print, printAside, printJson, printWarnings, shellQuote, table } from '../terminal.ts';
 import { LOOPBACK, layOut } from './dev-layout.ts';
 import { createLogger } from './logger.ts';
+import { secretOf } from './secret-file.ts';
 import { withStack } from './stack.ts';
 
 const CLUSTER = 'demo';
@@ -95,7 +96,7 @@ export async function runDev(flags: Flags): Promise<void> {
     await stack.claim(dir);
     const { natsPort, hosts } = await layOut(dir, flags.hosts);
     const nats = await stack.startBus(programs['nats-server'], dir, { address: LOOPBACK, port: natsPort });
-    await stack.startControlPlane(nats);
+    await stack.startControlPlane(nats, await secretOf(dir));
     printAside(
       `The control plane is on ${nats}, open to every user of this machine. Its files are in ${dir}`,
     );

@@ -5,6 +5,7 @@ import { UsageError } from '../exit.ts';
 import { interruption } from '../session.ts';
 import { DEFAULT_LISTEN, type Listen } from './listen.ts';
 import { createLogger } from './logger.ts';
+import { secretOf } from './secret-file.ts';
 import { type Part, type Stack, withStack } from './stack.ts';
 
 interface Flags {
@@ -12,6 +13,7 @@ interface Flags {
   nats?: string;
   listen?: Listen;
   natsBin?: string;
+  secretFile?: string;
   only?: Part;
   json?: boolean;
 }
@@ -22,12 +24,14 @@ export async function runServer(flags: Flags): Promise<void> {
       '--listen is for the server’s own bus, and --nats names another',
       'Pass one of the two.',
     );
+  // An unset variable in a unit file would otherwise mean the current folder.
+  if ([flags.dir, flags.secretFile].includes(''))
+    throw new UsageError('--dir and --secret-file cannot be empty');
   const logger = createLogger(flags);
+  const dir = resolve(flags.dir);
 
   async function startOwnBus(stack: Stack): Promise<string> {
-    const dir = resolve(flags.dir);
     const listen = flags.listen ?? DEFAULT_LISTEN;
-    await stack.claim(dir);
     const fetching = { onProgress: (line: string) => logger.info(line), signal: stack.ending };
     const binary = flags.natsBin ?? (await provide(['nats-server'], fetching))['nats-server'];
     if (!/^(127\.|::1$|localhost$)/.test(listen.address)) {
@@ -39,8 +43,10 @@ export async function runServer(flags: Flags): Promise<void> {
   }
 
   await withStack(logger, interruption(), async (stack) => {
+    if (!flags.nats) await stack.claim(dir);
+    const secret = await secretOf(dir, flags.secretFile);
     const url = flags.nats || (await startOwnBus(stack));
-    await stack.startControlPlane(url, flags.only && [flags.only]);
+    await stack.startControlPlane(url, secret, flags.only && [flags.only]);
     logger.info({ nats: withoutSecrets(url) }, `ready on ${withoutSecrets(url)}`);
     await stack.ended();
   });

@@ -2,19 +2,23 @@ import type { Logger } from 'pino';
 import type { Bus } from '../../../shared/bus/bus.ts';
 import { NatsBus } from '../../../shared/bus/nats-bus.ts';
 import { messageOf } from '../../../shared/contracts/errors.ts';
+import type { Secret } from '../../../shared/pki/secret.ts';
 import { newAbortController } from '../../../shared/runtime/abort.ts';
 import { systemClock } from '../../../shared/runtime/clock.ts';
 import { makeFolder } from '../../../shared/runtime/files.ts';
 import { lockFolder } from '../../../shared/runtime/lock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
-import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import type { Runtime, Service } from '../../../shared/runtime/runtime.ts';
 import { advertise, withoutSecrets } from '../../../shared/sdk/local.ts';
 import { startController } from '../../controller/controller.ts';
 import { startProjector } from '../../projector/projector.ts';
 import type { Listen } from './listen.ts';
 import { startNatsServer, stopOrphanedNatsServer } from './nats-server.ts';
 
-const PARTS = { controller: startController, projector: startProjector };
+const PARTS = {
+  controller: (bus, runtime, _secret) => startController(bus, runtime),
+  projector: (bus, runtime, _secret) => startProjector(bus, runtime),
+} satisfies Record<string, (bus: Bus, runtime: Runtime, secret: Secret) => Service>;
 export type Part = keyof typeof PARTS;
 
 /** The services of one process. They stop in the reverse order of their starts. */
@@ -85,11 +89,15 @@ export class Stack {
   }
 
   /** Resolves once the parts answer. */
-  async startControlPlane(url: string, parts: Part[] = ['controller', 'projector']): Promise<void> {
+  async startControlPlane(
+    url: string,
+    secret: Secret,
+    parts: Part[] = ['controller', 'projector'],
+  ): Promise<void> {
     const services = [];
     for (const part of parts) {
       const bus = this.openBus(url, part);
-      services.push(await this.start({ service: part }, (runtime) => PARTS[part](bus, runtime)));
+      services.push(await this.start({ service: part }, (runtime) => PARTS[part](bus, runtime, secret)));
     }
     try {
       this.#undo.push(await advertise(withoutSecrets(url)));

@@ -1,0 +1,31 @@
+import { join, resolve } from 'node:path';
+import { z } from 'zod';
+import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { openSecret, readSecret, type Secret } from '../../../shared/pki/secret.ts';
+import { makeFolder, readJson, writeJson } from '../../../shared/runtime/files.ts';
+
+const ServerFolder = z.object({ v: z.literal(1), secret: z.string() });
+
+/**
+ * The secret of the server in `dir`. Only its first start may make one: under another secret every certificate
+ * and password that it has given out would be void, and a mistyped path must not do that.
+ */
+export async function secretOf(dir: string, file = join(dir, 'secret')): Promise<Secret> {
+  const [path, record] = [resolve(file), join(dir, 'server.json')];
+  const known = await readJson(record, ServerFolder);
+  if (!known) {
+    const secret = await openSecret(path);
+    await makeFolder(dir);
+    await writeJson(record, { v: 1, secret: secret.id });
+    return secret;
+  }
+  const secret = await readSecret(path);
+  if (secret?.id === known.secret) return secret;
+  throw new QuorateError({
+    code: 'wrong-secret',
+    message: secret
+      ? `${path} is not the secret that the server in ${dir} has used so far`
+      : `the server in ${dir} has used a secret so far, and ${path} does not exist`,
+    hint: `Name the right file with --secret-file. If it is lost for good, delete ${record}: all certificates and credentials given out so far are then void.`,
+  });
+}
