@@ -246,6 +246,7 @@ export class Scene {
       ports: { first: 2379, last: 2380 },
       etcdVersions: ['3.5.16'],
       busyPorts: [],
+      holdings: [],
       members: this.#assignments()
         .filter((assignment) => assignment.host === host)
         .map((assignment) => this.#observe(assignment)),

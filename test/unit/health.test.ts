@@ -75,6 +75,7 @@ describe('the verdict on a cluster', () => {
     ['two of three are down', 'abc', (it) => it.powerOff('bc'), ['unavailable', false, 0]],
     ['two of four are down', 'abcd', (it) => it.powerOff('cd'), ['unavailable', false, 0]],
     ['etcd is out of space', 'abc', alarm('NOSPACE'), ['unavailable', false, 0]],
+    ['etcd has found corruption', 'abc', alarm('CORRUPT'), ['unavailable', false, 0]],
     ['two agents of three are silent', 'abc', silence('bc'), ['healthy', true, 1]],
     ['every agent is silent', 'abc', silence('abc'), ['unknown', null, null]],
   ])('when %s', ([, members, happen, expected]) => {
@@ -95,6 +96,20 @@ describe('the verdict on a cluster', () => {
     const { summary, members } = clusterView(Scene.formed('abc').powerOff('c').assessment);
     expect(summary).toBe('prod is degraded: c is down. It serves writes and cannot lose a voter.');
     expect(members.map(({ reason }) => reason?.code)).toEqual([undefined, undefined, 'member-unreachable']);
+  });
+
+  test('comes with one warning for each alarm, even that of a member which has left', () => {
+    const scene = Scene.formed('abc');
+    const alarms = [
+      { kind: 'CORRUPT', memberId: scene.cluster.members[1].id },
+      { kind: 'NOSPACE', memberId: 'f00' },
+    ];
+    for (const host of 'ac')
+      scene.overrides.set(host, { status: { ...scene.reportOf(host).members[0].status, alarms } });
+    expect(clusterView(scene.assessment).warnings).toMatchObject([
+      { code: 'alarm', host: 'b', hint: expect.stringContaining('quorate replace prod b b') },
+      { code: 'alarm', host: undefined, message: expect.stringContaining('the former member f00') },
+    ]);
   });
 
   test('comes with a warning for a silent agent, and lists no witness as an endpoint', () => {

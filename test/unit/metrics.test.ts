@@ -2,7 +2,6 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { alarmWarnings } from '../../services/agent/system/warnings/alarms.ts';
 import {
   FsyncGauge,
   fsyncsBetween,
@@ -87,7 +86,7 @@ describe('fsync', () => {
   });
 });
 
-describe('quota and alarms', () => {
+describe('quota', () => {
   const warningAt = (dbBytes, quota?) =>
     quotaWarning({ host: 'a', spec: { settings: { 'quota-backend-bytes': quota } } }, { dbBytes })?.message;
 
@@ -101,17 +100,5 @@ describe('quota and alarms', () => {
 
   test('the message holds still while the database grows a little', () => {
     expect(warningAt(851, '1000')).toBe(warningAt(899, '1000'));
-  });
-
-  test("a host warns only of its own member's alarms", () => {
-    const alarms = [
-      { kind: 'NOSPACE', memberId: 'b2' },
-      { kind: 'CORRUPT', memberId: 'a1' },
-    ];
-    expect(
-      alarmWarnings({ cluster: 'prod', host: 'a', identity: { memberId: 'a1' } }, { alarms }),
-    ).toMatchObject([
-      { code: 'alarm', host: 'a', hint: expect.stringContaining('quorate replace prod a a') },
-    ]);
   });
 });
