@@ -175,3 +175,53 @@ test.concurrent('a bind mount from beneath an empty mount point is no volume', a
   expect((await blockedBy(site, 'prod', 'a', 'volume-missing')).message).toContain(`${outer} is not mounted`);
   expect(await readdir(source)).toEqual([]);
 });
+
+/** Kills the site's only etcd, and gives its pid. */
+async function killEtcd(site) {
+  const [pid] = await site.etcdPids();
+  process.kill(pid, 'SIGKILL');
+  return pid;
+}
+
+test.concurrent("a full disk under the agent's own folder is named, and does not keep etcd down", async ({
+  site,
+  mounts,
+}) => {
+  const point = await mountPoint(site, 'hosts');
+  await mounts.run(`mount -n -t tmpfs -o size=4m small '${point}'`);
+  await site.startAgents(['a'], { wrapper: mounts.wrapper, args: ['--etcd-dir', join(site.dir, 'data')] });
+  const before = await formWhole(site, 'prod', ['a']);
+
+  // With the log gone, not even the rest of its last page is free.
+  site.services.get('a').signal('SIGSTOP');
+  const old = await killEtcd(site);
+  await until('etcd is gone', async () => (await site.etcdPids()).length === 0);
+  await mounts.run('rm hosts/a/logs/*', '! cat /dev/urandom > hosts/ballast');
+  site.services.get('a').signal('SIGCONT');
+
+  const view = await site.viewWhere('prod', (view) => view.available && warningOf(view, 'agent-error'));
+  expect(warningOf(view, 'agent-error').message).toContain('no space left on device');
+  expect((await site.etcdctl(view.endpoints, 'put', 'key', 'value')).code).toBe(0);
+  expect(await site.etcdPids()).not.toContain(old);
+  expect(idsOf(view)).toEqual(idsOf(before));
+});
+
+test.concurrent("a volume that goes from under the agent's own folder is named, and nothing is made in its place", async ({
+  site,
+  mounts,
+}) => {
+  const point = await mountPoint(site, 'hosts');
+  await mounts.mount('disk', point);
+  await site.startAgents(['a'], { wrapper: mounts.wrapper });
+  const before = await formWhole(site, 'prod', ['a']);
+
+  await mounts.unmount(point);
+  await killEtcd(site);
+  const { message } = await blockedBy(site, 'prod', 'a', 'volume-missing');
+  expect(message).toContain(`the volume that held ${site.agentDir('a')} on a is no longer mounted`);
+  await heartbeats(site, ['a'], 2);
+  expect(await readdir(point)).toEqual([]);
+
+  await mounts.mount('disk', point);
+  expect(idsOf(await site.viewWhere('prod', isWhole))).toEqual(idsOf(before));
+});

@@ -29,6 +29,10 @@ export class Scene {
   readonly dead = new Set<string>();
   /** Changes to what a host's agent observes. */
   readonly overrides = new Map<string, Partial<Observation>>();
+  /** Reports besides the scene's own, such as those of agents that claim another's name. */
+  readonly moreReports: Report[] = [];
+  /** For how long probes of an etcd that does not run have been failing. */
+  downForMs = LONG_MS;
   readonly #addresses = new Map<string, string>();
   #ids = 0;
 
@@ -58,6 +62,7 @@ export class Scene {
     const reports = new Reports();
     for (const host of this.#addresses.keys())
       if (!this.silent.has(host)) reports.record(this.reportOf(host), 0, WALL);
+    for (const report of this.moreReports) reports.record(report, 0, WALL);
     const { fleet } = this;
     const host = (name: string) => reports.about(name, fleet.hosts.get(name), 0, LONG_MS);
     return { world: { fleet, now: 0, wall: WALL, host, stranded: () => [] }, newId: this.newId };
@@ -82,6 +87,12 @@ export class Scene {
   powerOn(hosts: string) {
     for (const host of hosts) for (const set of [this.silent, this.dead]) set.delete(host);
     return this;
+  }
+
+  /** Has a host's etcd list an alarm, by default for its own member. */
+  raiseAlarm(host: string, kind: string, memberId = this.listed.find(({ name }) => name === host).id) {
+    const { status } = this.reportOf(host).members[0];
+    this.overrides.set(host, { status: { ...status, alarms: [...status.alarms, { kind, memberId }] } });
   }
 
   /** Decides a command on the cluster, and appends the decision if there is one. */
@@ -233,7 +244,7 @@ export class Scene {
       sightings: (identity ? this.listed : []).map(({ id }) =>
         this.#runs(id)
           ? { id, failures: 0, ageMs: 0, steady: true }
-          : { id, failures: 4, ageMs: LONG_MS, steady: true },
+          : { id, failures: 4, ageMs: this.downForMs, steady: true },
       ),
       ...this.overrides.get(host),
     };

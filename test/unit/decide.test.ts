@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { objectionToForgetting, register } from '../../shared/domain/decide/host.ts';
+import { objectionToForgetting } from '../../shared/domain/decide/host.ts';
 import { wantedHosts } from '../../shared/domain/state.ts';
 import { Scene } from '../support/scene.ts';
 
@@ -120,6 +120,55 @@ describe('a change of membership', () => {
     expect(scene.cluster.open[0].id).toBe(second);
   });
 
+  test('passes what it does not contradict to a new operation, which the first key does not name', () => {
+    const scene = Scene.formed('abc');
+    const { operation } = scene.send('add', { ...hosts('de'), id: 'k' });
+    scene.send('remove', hosts('d'));
+    const heir = scene.cluster.open.find(({ kind }) => kind === 'add');
+    expect(heir.goals).toEqual([{ until: 'voter', host: 'e' }]);
+    expect(scene.cluster.finished.at(-1).reason.hint).toContain(`goes on as operation ${heir.id}`);
+    expect(scene.send('add', { ...hosts('de'), id: 'k' }).operation).toBe(operation);
+    expect(scene.run()).toContain('add done');
+  });
+
+  test('keeps the key of the later command for its own operation', () => {
+    const scene = Scene.formed('abc');
+    scene.send('add', hosts('de'));
+    const { operation } = scene.send('remove', { ...hosts('d'), id: 'k' });
+    scene.run();
+    expect(scene.send('remove', { ...hosts('d'), id: 'k' }).operation).toBe(operation);
+  });
+
+  test('does not let one joiner succeed two members', () => {
+    const scene = Scene.formed('abc');
+    scene.send('replace', { old: 'c', new: 'd' });
+    expect(scene.send('replace', { old: 'b', new: 'd' }).error).toMatchObject({
+      code: 'already-a-member',
+      message: expect.stringContaining('in place of c'),
+    });
+  });
+
+  test("makes a successor's successor answer for the old member", () => {
+    const scene = Scene.formed('abc');
+    scene.send('replace', { old: 'c', new: 'd' });
+    scene.send('replace', { old: 'd', new: 'e' });
+    expect(codesOf(scene.send('remove', hosts('e')))).toContain('replacement-called-off');
+    expect(wantedHosts(scene.cluster)).toEqual([...'abc']);
+  });
+
+  test('warns that replacing a host which has left only adds', () => {
+    const scene = Scene.formed('abc');
+    scene.send('remove', hosts('c'));
+    scene.run();
+    expect(codesOf(scene.send('replace', { old: 'c', new: 'd' }))).toEqual(['not-a-member']);
+  });
+
+  test('does not say that a member which etcd has lost is added already', () => {
+    const scene = Scene.formed('abc');
+    scene.listed.pop();
+    expect(scene.send('add', hosts('c')).error).toMatchObject({ code: 'drift-missing-member', host: 'c' });
+  });
+
   test('calls a removal off until its step has opened, and after that adds the host afresh', () => {
     const scene = Scene.formed('abc');
     scene.send('remove', hosts('c'));
@@ -173,16 +222,6 @@ describe('drain', () => {
 });
 
 describe('the register of hosts', () => {
-  test('gives a name to a new agent only when the old is silent and its etcd is gone', () => {
-    const scene = Scene.formed('abc');
-    const claim = () => register({ ...scene.reportOf('c'), agent: 'successor', members: [] }, scene.context);
-    expect(claim().error.message).toContain('has not fallen silent');
-    scene.silent.add('c');
-    expect(claim().error.message).toContain('still answers its peers');
-    scene.dead.add('c');
-    expect(claim()).toMatchObject({ type: 'host.registered', agent: 'successor' });
-  });
-
   test('forgets only a host that has no member and does not report', () => {
     const scene = Scene.formed('abc').powerOff('ce');
     const objection = (host) => objectionToForgetting(scene.fleet.hosts.get(host), scene.context)?.code;

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
+import { assignmentsOf } from '../../shared/domain/assignments.ts';
 import { Fleet } from '../../shared/domain/fleet.ts';
 import { awkwardText, forAll } from '../support/property.ts';
 import { Scene } from '../support/scene.ts';
@@ -85,4 +86,32 @@ test('a stage counts only from the present agent of a present member', () => {
   expect(changes.map(({ kind }) => kind)).toEqual(['stale', 'stale', 'stale', 'stale']);
   expect(scene.cluster).toBe(before);
   expect(scene.announce('a', present, 'failed').kind).toBe('cluster');
+});
+
+describe('an entry of a later version', () => {
+  function sceneWith(subject: string, type = 'cluster.decision') {
+    const scene = Scene.formed('abc');
+    scene.append(subject, { ...JSON.parse(scene.log.at(-1).body), v: 2, type });
+    return scene;
+  }
+
+  test.for([
+    ['quorate.evt.cluster.prod', 'cluster.decision', 'log-newer'],
+    ['quorate.evt.member.prod.a.voter', 'member.voter', 'log-newer'],
+    ['quorate.evt.member.prod.a.voter', 'cluster.decision', undefined],
+    ['quorate.evt.host.prod', 'cluster.decision', undefined],
+  ])('on %s, of type %s, has commands refused as %s', ([subject, type, code]) => {
+    expect(sceneWith(subject, type).send('pause').error?.code).toBe(code);
+  });
+
+  test('is named by its place in the log, and passed over by an adoption', () => {
+    const scene = sceneWith('quorate.evt.cluster.prod');
+    expect(scene.send('pause').error.message).toContain(`entry ${scene.log.length}`);
+    for (const assignment of assignmentsOf(scene.cluster))
+      scene.overrides.set(assignment.host, { assignment });
+    expect(scene.send('adopt').error).toBeUndefined();
+    scene.overrides.clear();
+    expect(scene.send('add', { hosts: ['d'] }).error).toBeUndefined();
+    expect(scene.run()).toContain('add done');
+  });
 });

@@ -1,5 +1,7 @@
 import { describe, expect, test } from 'vitest';
+import { Reconciler } from '../../services/controller/reconciler.ts';
 import { judge } from '../../shared/domain/evidence.ts';
+import { plan } from '../../shared/domain/plan/index.ts';
 import { verdictOf } from '../../shared/domain/verdict.ts';
 import { clusterView } from '../../shared/domain/views/cluster.ts';
 import { Scene } from '../support/scene.ts';
@@ -55,10 +57,7 @@ describe('the health of member c', () => {
 });
 
 describe('the verdict on a cluster', () => {
-  const alarm = (kind: string) => (scene: Scene) => {
-    const { status } = scene.reportOf('a').members[0];
-    scene.overrides.set('a', { status: { ...status, alarms: [{ kind, memberId: '1' }] } });
-  };
+  const alarm = (kind: string) => (scene: Scene) => scene.raiseAlarm('a', kind);
   const silence = (hosts: string) => (scene: Scene) => [...hosts].map((host) => scene.silent.add(host));
 
   test.for([
@@ -100,12 +99,10 @@ describe('the verdict on a cluster', () => {
 
   test('comes with one warning for each alarm, even that of a member which has left', () => {
     const scene = Scene.formed('abc');
-    const alarms = [
-      { kind: 'CORRUPT', memberId: scene.cluster.members[1].id },
-      { kind: 'NOSPACE', memberId: 'f00' },
-    ];
-    for (const host of 'ac')
-      scene.overrides.set(host, { status: { ...scene.reportOf(host).members[0].status, alarms } });
+    for (const host of 'ac') {
+      scene.raiseAlarm(host, 'CORRUPT', scene.listed[1].id);
+      scene.raiseAlarm(host, 'NOSPACE', 'f00');
+    }
     expect(clusterView(scene.assessment).warnings).toMatchObject([
       { code: 'alarm', host: 'b', hint: expect.stringContaining('quorate replace prod b b') },
       { code: 'alarm', host: undefined, message: expect.stringContaining('the former member f00') },
@@ -119,5 +116,42 @@ describe('the verdict on a cluster', () => {
       endpoints: ['http://10.0.0.1:2379', 'http://10.0.0.2:2379'],
       warnings: [{ code: 'agent-silent', host: 'b' }],
     });
+  });
+});
+
+describe('the verdicts that a controller logs during a formation', () => {
+  /** Gives the controller two turns, far enough apart for any verdict to count as steady. */
+  async function logged(scene: Scene) {
+    let now = 0;
+    const journal = {
+      mirror: { fleet: scene.fleet, current: true },
+      context: () => ({ ...scene.context, world: { ...scene.context.world, now } }),
+      append: (subject, message) => scene.append(subject, message),
+    };
+    const reconciler = new Reconciler(journal, { dispatch: Boolean }, plan, { info: Boolean });
+    for (now of [0, 60_000]) await reconciler.advance('prod');
+    return scene.log
+      .flatMap(({ body }) => JSON.parse(body).events ?? [])
+      .flatMap(({ type, health }) => (type === 'cluster.health-changed' ? health : []));
+  }
+  function formingWithout(lastFounder: (scene: Scene) => unknown) {
+    const scene = new Scene();
+    scene.send('form', { hosts: [...'abc'] });
+    lastFounder(scene);
+    scene.run();
+    expect(verdictOf(scene.assessment).health).toBe('degraded');
+    return scene;
+  }
+
+  test('leave out the degraded of a founder that is merely slow to vote', async () => {
+    const scene = formingWithout((it) => it.overrides.set('c', { stage: 'started', quorum: false }));
+    expect(await logged(scene)).toEqual([]);
+    scene.overrides.clear();
+    scene.run();
+    expect(await logged(scene)).toEqual(['healthy']);
+  });
+
+  test('include that of a founder which does not run', async () => {
+    expect(await logged(formingWithout((it) => it.dead.add('c')))).toEqual(['degraded']);
   });
 });

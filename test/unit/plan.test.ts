@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { plan } from '../../shared/domain/plan/index.ts';
 import { wantedHosts } from '../../shared/domain/state.ts';
 import { forAll } from '../support/property.ts';
 import { Scene } from '../support/scene.ts';
@@ -72,6 +73,39 @@ describe('joining', () => {
     expect(next(scene.powerOff('d'))).toBe('withdraw; remove d; add-learner e; promote e; wait');
   });
 
+  test('promotes a learner whose agent has died, so that the next can join', () => {
+    const scene = Scene.formed('abc');
+    scene.send('add', hosts('de'));
+    scene.run('promote d');
+    scene.silent.add('d');
+    expect(next(scene)).toBe('add-learner e; promote e; wait');
+  });
+
+  test.for([
+    ['has frozen for long', { stage: 'learner', process: { pid: 1 } }, 30_000, true],
+    ['has frozen for a moment', { stage: 'learner', process: { pid: 1 } }, 29_000, false],
+    ['has crashed', { stage: 'failed' }, 5000, true],
+    ['has only just crashed', { stage: 'failed' }, 4000, false],
+    ['is yet to be started', { stage: 'accepted' }, 60_000, false],
+  ])('a learner that %s', ([, observed, downForMs, givesWay]) => {
+    const scene = Scene.formed('abc');
+    scene.send('add', hosts('de'));
+    scene.run('promote d');
+    scene.dead.add('d');
+    scene.overrides.set('d', observed);
+    scene.downForMs = downForMs;
+    expect(scene.run('remove d').includes('remove d')).toBe(givesWay);
+  });
+
+  test('does not take a learner that an operator adds at the address of a former member for its own', () => {
+    const scene = Scene.formed('abc');
+    after(scene, 'add', hosts('d'));
+    const { peerUrl } = scene.listed.at(-1);
+    after(scene, 'remove', hosts('d'));
+    scene.listed.push({ id: 'f00', name: '', peerUrl, learner: true });
+    expect(next(scene)).toBe('wait');
+  });
+
   test('hands a step to another agent when its executor falls silent', () => {
     const scene = Scene.formed('abc');
     scene.send('add', hosts('d'));
@@ -134,6 +168,27 @@ test('a drain stops the member, and an undrain waits until the member serves', (
   expect(next(scene.powerOn('a'))).toBe('undrain done; settled');
 });
 
+test('a drain covers a joiner whose add is under way, and its promotion waits for the undrain', () => {
+  const scene = Scene.formed('abc');
+  scene.send('add', hosts('d'));
+  scene.run('add-learner d');
+  const { peerUrl } = scene.cluster.step.action;
+  scene.sendToHost('d', 'drain');
+  scene.listed.push({ id: 'd1', name: '', peerUrl, learner: true });
+  expect(next(scene)).toBe('stop d; drain done; wait');
+  scene.sendToHost('d', 'undrain');
+  expect(next(scene)).toBe('promote d; add done; undrain done; settled');
+});
+
+test('a drain is not done while nobody can say that its etcd has stopped', () => {
+  const scene = Scene.formed('a');
+  scene.sendToHost('a', 'drain', { allowDowntime: true });
+  scene.run('stop a');
+  scene.silent.add('a');
+  expect(next(scene)).toBe('wait');
+  expect(next(scene.powerOn('a'))).toBe('drain done; settled');
+});
+
 describe('healing', () => {
   function loseData(scene: Scene, host: string) {
     scene.dead.add(host);
@@ -157,6 +212,23 @@ describe('healing', () => {
     expect(next(scene)).not.toContain('repair');
     scene.send('resume');
     expect(scene.run('remove c')).toEqual(['repair begins', 'remove c']);
+  });
+
+  test('lost data among silent agents is no call for a recovery', () => {
+    const scene = loseData(Scene.formed('abc'), 'c');
+    for (const host of 'ab') scene.silent.add(host);
+    expect(next(scene)).toBe('blocked: agent-silent c');
+  });
+
+  test('an alarm does not hold a rebuild up, since the quorum stands', () => {
+    const scene = Scene.formed('abc');
+    scene.raiseAlarm('a', 'NOSPACE');
+    expect(loseData(scene, 'c').run('remove c')).toEqual(['repair begins', 'remove c']);
+  });
+
+  test('with two voters, nobody is told to wait for the other', () => {
+    const { reasons } = plan(loseData(Scene.formed('ab'), 'b').assessment, String);
+    expect(reasons).toMatchObject([{ code: 'needs-recovery', hint: expect.stringContaining('never can') }]);
   });
 
   test('the fourth repair in a short time is held back', () => {
