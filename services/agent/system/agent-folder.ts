@@ -1,13 +1,16 @@
-import { readdir, stat } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { stat } from 'node:fs/promises';
+import { dirname } from 'node:path';
 import { z } from 'zod';
 import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { Id, StoredName } from '../../../shared/contracts/names.ts';
 import { ifExists, makeFolder, readJson, writeJson } from '../../../shared/runtime/files.ts';
+import { Lanes } from '../../../shared/runtime/lanes.ts';
+import { holderOf, lockFolder } from '../../../shared/runtime/lock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
-import { MemberRecord } from '../record.ts';
+import type { MemberRecord } from '../record.ts';
 import { checkAgentVolume } from './checks/volume.ts';
 import { type AgentOptions, pathsOf } from './options.ts';
+import { readMembers } from './records.ts';
 
 const AgentIdentity = z.object({ v: z.literal(1), agent: Id, host: StoredName, etcdDir: z.string() });
 export type AgentIdentity = z.infer<typeof AgentIdentity>;
@@ -15,20 +18,17 @@ export type AgentIdentity = z.infer<typeof AgentIdentity>;
 export const readIdentity = (dir: string): Promise<AgentIdentity | undefined> =>
   readJson(pathsOf({ dir, etcdDir: '' }).identity, AgentIdentity);
 
-export async function readRecords(dir: string): Promise<MemberRecord[]> {
-  const { records } = pathsOf({ dir, etcdDir: '' });
-  const names = ((await ifExists(readdir(records))) ?? []).filter((name) => name.endsWith('.json')).sort();
-  const found = await Promise.all(names.map((name) => readJson(join(records, name), MemberRecord)));
-  return found.filter((record) => record !== undefined);
-}
+export const readRecords = async (dir: string): Promise<MemberRecord[]> =>
+  (await readMembers(dir)).flatMap(({ record }) => record ?? []);
 
 /** A mistyped `--etcd-dir` would look like lost data, and have every member on the host rebuilt. */
 async function assertDataMoved(options: AgentOptions, from: string): Promise<void> {
-  for (const { assignment, launched, retired } of await readRecords(options.dir)) {
-    if (!launched || retired || (await ifExists(stat(pathsOf(options).data(assignment))))) continue;
+  for (const { record, ...ref } of await readMembers(options.dir)) {
+    const hasNoData = record && (!record.launched || record.retired);
+    if (hasNoData || (await ifExists(stat(pathsOf(options).data(ref))))) continue;
     throw new QuorateError({
       code: 'etcd-dir-changed',
-      message: `the data of this host's member of ${assignment.cluster} was put under ${from}, and is not under ${options.etcdDir}`,
+      message: `the data of this host's member of ${ref.cluster} was put under ${from}, and is not under ${options.etcdDir}`,
       hint: `Pass --etcd-dir ${from}, or drain the host and move the data first.`,
     });
   }
@@ -54,15 +54,19 @@ export async function openAgentFolder(options: AgentOptions): Promise<string> {
   return agent;
 }
 
+const restorations = new Lanes();
+
 /**
  * Makes the folder anew if it has been emptied under the running agent. If it went with its volume, which was
  * `device`, this writes nothing and says so.
  */
-export async function restoreAgentFolder(
+export const restoreAgentFolder = (
   options: AgentOptions,
   agent: string,
   device: number,
-): Promise<Reason | undefined> {
+): Promise<Reason | undefined> => restorations.run(options.dir, () => restore(options, agent, device));
+
+async function restore(options: AgentOptions, agent: string, device: number): Promise<Reason | undefined> {
   const { dir, host, etcdDir } = options;
   const paths = pathsOf(options);
   if (await ifExists(stat(paths.records))) return undefined;
@@ -78,7 +82,11 @@ export async function restoreAgentFolder(
       }
     );
   }
-  await Promise.all([paths.records, paths.logs].map(makeFolder));
+  await makeFolder(paths.logs);
+  // Without its lock, the folder would let a second agent in under the same id. The agent frees it as it would the first.
+  if ((await holderOf(dir)) !== process.pid) await lockFolder(dir);
   await writeJson(paths.identity, { v: 1, agent, host, etcdDir } satisfies AgentIdentity);
+  // Last, since it is the sign that the rest is there.
+  await makeFolder(paths.records);
   return undefined;
 }

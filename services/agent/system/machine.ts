@@ -1,9 +1,10 @@
 import { statSync } from 'node:fs';
-import { rm, stat } from 'node:fs/promises';
+import { stat } from 'node:fs/promises';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
-import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
+import { ifExists } from '../../../shared/runtime/files.ts';
+import type { Log } from '../../../shared/runtime/runtime.ts';
 import type { Machine } from '../machine.ts';
-import { readRecords, restoreAgentFolder } from './agent-folder.ts';
+import { restoreAgentFolder } from './agent-folder.ts';
 import { chooseBinary } from './checks/binary.ts';
 import type { Site } from './checks/check.ts';
 import { checkHost } from './checks/index.ts';
@@ -17,15 +18,17 @@ import { findEtcd, startEtcd } from './etcd-process.ts';
 import { rememberVolume } from './mounts/memory.ts';
 import { bindable } from './network.ts';
 import { pathsOf } from './options.ts';
+import { Records } from './records.ts';
 import { FsyncGauge } from './warnings/fsync.ts';
 import { warningsFor } from './warnings/index.ts';
 
 /** The host that this process runs on. */
-export function systemMachine(site: Site, agent: string): Machine {
+export function systemMachine(site: Site, agent: string, log: Log): Machine {
   const { options } = site;
   const { host, address, ports, listenAddress } = options;
   const paths = pathsOf(options);
   const device = statSync(options.dir).dev;
+  const records = new Records(options.dir);
   const gauges = new Map<string, FsyncGauge>();
 
   /** The volume may have gone since the host checks, while the member waited for its peers. */
@@ -50,28 +53,43 @@ export function systemMachine(site: Site, agent: string): Machine {
       };
     },
 
-    loadRecords: () => readRecords(options.dir),
+    loadRecords: () =>
+      records.load((cluster, { code, message, hint }) => log.error({ cluster, code, hint }, message)),
     async saveRecord(record) {
       const gone = await restoreAgentFolder(options, agent, device);
       if (gone) throw new QuorateError(gone);
-      await writeJson(paths.record(record.assignment), record);
+      await records.save(record);
     },
-    async dropRecord({ assignment }) {
-      await deleteLog(paths.log(assignment));
-      await rm(paths.record(assignment));
+    async dropRecord(record) {
+      await deleteLog(paths.log(record.assignment));
+      await records.drop(record);
     },
 
     check: async (assignment) =>
-      (await restoreAgentFolder(options, agent, device)) ?? checkHost(site, assignment),
+      (await restoreAgentFolder(options, agent, device)) ??
+      (await records.obstacleTo(assignment)) ??
+      checkHost(site, assignment),
     async tend(assignment, status) {
       await trimLog(paths.log(assignment));
       const gauge = gauges.get(assignment.member) ?? new FsyncGauge();
       gauges.set(assignment.member, gauge);
-      return warningsFor(options, assignment, status, gauge);
+      const unreadable = await records.obstacleTo(assignment);
+      return [
+        ...(unreadable ? [unreadable] : []),
+        ...(await warningsFor(options, assignment, status, gauge)),
+      ];
     },
 
     dataFolder: paths.data,
-    inspect: (assignment) => inspectData(paths.data(assignment), assignment),
+    async inspect(assignment) {
+      const data = await inspectData(paths.data(assignment), assignment);
+      return data.kind === 'empty' && records.hasUnknownPast(assignment)
+        ? {
+            kind: 'unreadable',
+            why: 'there is none, and the record of whether there was one could not be read',
+          }
+        : data;
+    },
     async prepare(assignment) {
       await claimVolume();
       await prepareData(paths.data(assignment), assignment);
@@ -99,8 +117,8 @@ export function systemMachine(site: Site, agent: string): Machine {
       return startEtcd({ binary, args, address, log: paths.log(assignment) });
     },
     async diagnose(assignment, exit) {
-      const log = paths.log(assignment);
-      return diagnose(host, await lastRunOf(log), exit, log);
+      const file = paths.log(assignment);
+      return diagnose(host, await lastRunOf(file), exit, file);
     },
   };
 }

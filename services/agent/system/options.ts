@@ -17,7 +17,7 @@ export interface AgentOptions {
   requireMount?: string;
 }
 
-type MemberRef = Pick<Assignment, 'cluster' | 'member'>;
+export type MemberRef = Pick<Assignment, 'cluster' | 'member'>;
 
 /** With the incarnation in its name, no member can ever be started on the files of another. */
 const nameOf = ({ cluster, member }: MemberRef): string => `${cluster}.${member}`;
@@ -28,6 +28,7 @@ export const pathsOf = ({ dir, etcdDir }: Pick<AgentOptions, 'dir' | 'etcdDir'>)
   volume: join(dir, 'volume.json'),
   records: join(dir, 'members'),
   record: (member: MemberRef) => join(dir, 'members', `${nameOf(member)}.json`),
+  interimRecord: (member: MemberRef) => join(dir, 'members', `${nameOf(member)}.json.interim`),
   logs: join(dir, 'logs'),
   log: (member: MemberRef) => join(dir, 'logs', `${nameOf(member)}.log`),
   data: (member: MemberRef) => join(etcdDir, nameOf(member)),

@@ -27,7 +27,7 @@ export async function runAgent(
   const site = { options, binaries: new Binaries(options.etcdBins) };
   const stopCheckUps = serveCheckUps(site, bus);
   try {
-    const machine = systemMachine(site, await openAgentFolder(options));
+    const machine = systemMachine(site, await openAgentFolder(options), runtime.log);
     const agent = new Agent({ ...runtime, bus, machine, etcd });
     runtime.log.info({ address: options.address, dir: options.dir }, `agent of ${options.host} started`);
     await agent.run();

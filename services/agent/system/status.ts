@@ -5,14 +5,14 @@ import { holderOf } from '../../../shared/runtime/lock.ts';
 import { ownEndpoint } from '../endpoints.ts';
 import { EtcdError, orError } from '../etcd.ts';
 import { type Enlisted, type EtcdProcess, isEnlisted } from '../machine.ts';
-import type { MemberRecord } from '../record.ts';
-import { readIdentity, readRecords } from './agent-folder.ts';
+import { readIdentity } from './agent-folder.ts';
 import { checkAgentVolume } from './checks/volume.ts';
 import { diagnose } from './diagnosis.ts';
 import { lastRunOf } from './etcd-log.ts';
 import { findEtcd } from './etcd-process.ts';
 import { Etcd3Client } from './etcd3-client.ts';
 import { pathsOf } from './options.ts';
+import { readMembers, type Stored } from './records.ts';
 
 export interface MemberStatus {
   cluster: string;
@@ -68,26 +68,28 @@ async function faultOfRunning(
 }
 
 async function memberStatus(
-  { assignment, stage, reason, retired, outbox }: MemberRecord,
+  { record, unreadable, ...ref }: Stored,
   paths: ReturnType<typeof pathsOf>,
   watched: boolean,
 ): Promise<MemberStatus> {
-  const [folder, log] = [paths.data(assignment), paths.log(assignment)];
-  const etcd = retired ? undefined : await findEtcd(folder);
+  const [folder, log] = [paths.data(ref), paths.log(ref)];
+  const etcd = record?.retired ? undefined : await findEtcd(folder);
+  const found = { cluster: ref.cluster, etcdPid: etcd?.pid ?? null, dataFolder: folder, log };
+  if (!record)
+    return { ...found, id: null, stage: 'blocked', retired: false, reason: unreadable, undelivered: [] };
+  const { assignment, stage, reason, retired, outbox } = record;
   // It has exited since the agent last looked, so the record has no reason for it.
   const unnoticed =
     !etcd && isRunningStage(stage) && diagnose(assignment.host, await lastRunOf(log), {}, log);
   const fault = etcd && isEnlisted(assignment) ? await faultOfRunning(assignment, etcd) : undefined;
   const hint = `Start the agent, which looks after it. Its log is ${log}`;
   return {
-    cluster: assignment.cluster,
+    ...found,
     id: assignment.identity?.memberId ?? assignment.memberId ?? null,
     stage,
     retired: retired !== undefined,
-    etcdPid: etcd?.pid ?? null,
-    reason: unnoticed ? { ...unnoticed, ...(watched ? {} : { hint }) } : (reason ?? fault),
+    reason: unnoticed ? { ...unnoticed, ...(watched ? {} : { hint }) } : (reason ?? fault ?? unreadable),
     dataFolder: retired ? (retired.setAside ?? null) : folder,
-    log,
     undelivered: outbox,
   };
 }
@@ -104,9 +106,9 @@ export async function agentStatus(dir: string, requireMount?: string): Promise<A
       },
     );
   }
-  const [pid, records] = await Promise.all([holderOf(dir), readRecords(dir)]);
+  const [pid, stored] = await Promise.all([holderOf(dir), readMembers(dir)]);
   const paths = pathsOf({ dir, etcdDir: identity.etcdDir });
   const running = pid !== undefined;
-  const members = await Promise.all(records.map((record) => memberStatus(record, paths, running)));
+  const members = await Promise.all(stored.map((member) => memberStatus(member, paths, running)));
   return { host: identity.host, dir, running, pid: pid ?? null, members };
 }
