@@ -132,11 +132,12 @@ describe('a change of membership', () => {
   });
 
   test('keeps the key of the later command for its own operation', () => {
-    const scene = Scene.formed('abc');
+    const scene = Scene.formed('abc', 'abcdef');
+    const replace = () => scene.send('replace', { old: 'd', new: 'f', id: 'k' }).operation;
     scene.send('add', hosts('de'));
-    const { operation } = scene.send('remove', { ...hosts('d'), id: 'k' });
-    scene.run();
-    expect(scene.send('remove', { ...hosts('d'), id: 'k' }).operation).toBe(operation);
+    const operation = replace();
+    scene.run('add done');
+    expect(replace()).toBe(operation);
   });
 
   test('does not let one joiner succeed two members', () => {

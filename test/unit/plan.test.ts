@@ -173,11 +173,23 @@ test('a drain covers a joiner whose add is under way, and its promotion waits fo
   scene.send('add', hosts('d'));
   scene.run('add-learner d');
   const { peerUrl } = scene.cluster.step.action;
-  scene.sendToHost('d', 'drain');
+  expect(scene.sendToHost('d', 'drain').steps.map(({ kind }) => kind)).not.toContain('promote');
   scene.listed.push({ id: 'd1', name: '', peerUrl, learner: true });
   expect(next(scene)).toBe('stop d; drain done; wait');
   scene.sendToHost('d', 'undrain');
   expect(next(scene)).toBe('promote d; add done; undrain done; settled');
+});
+
+test('a drained joiner that etcd does not list holds up no other drain', () => {
+  const scene = Scene.formed('abc');
+  scene.send('add', hosts('d'));
+  scene.run('add-learner d');
+  scene.sendToHost('d', 'drain');
+  scene.run('withdraw');
+  scene.send('add', hosts('e'));
+  scene.run();
+  scene.sendToHost('e', 'drain');
+  expect(scene.run()).toContain('stop e');
 });
 
 test('a drain is not done while nobody can say that its etcd has stopped', () => {
