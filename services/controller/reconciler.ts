@@ -24,6 +24,9 @@ const removedEventOf = (cluster: string, member: Departed, { world, newId }: Con
   memberId: member.id,
 });
 
+/** How often one step is opened in quick succession before it has to wait its turn. */
+const PROMPT_OPENINGS = 3;
+
 /** Carries out the planner's word: record first, and only then tell the agents. */
 export class Reconciler {
   readonly #journal: Journal;
@@ -32,6 +35,8 @@ export class Reconciler {
   readonly #log: Log;
   /** Verdicts that differ from the logged one, and since when. */
   readonly #unlogged = new Map<string, { health: string; since: number }>();
+  /** The step that this controller last opened in each cluster. */
+  readonly #opened = new Map<string, { step: string; times: number; at: number }>();
 
   constructor(journal: Journal, dispatcher: Dispatcher, plan: Planner, log: Log) {
     this.#journal = journal;
@@ -48,8 +53,9 @@ export class Reconciler {
     const context = this.#journal.context();
     const assessment = assess(cluster, context.world);
     const planned = this.#plan(assessment, context.newId);
-    const next =
-      planned.kind === 'act' || planned.kind === 'announce' ? planned : this.#verdictToLog(assessment);
+    const due =
+      planned.kind === 'announce' || (planned.kind === 'act' && this.#mayGo(planned.events, assessment));
+    const next = due ? planned : this.#verdictToLog(assessment);
 
     // Each append wakes this cluster again, as any entry of the log does.
     if (next?.kind === 'announce') {
@@ -68,6 +74,21 @@ export class Reconciler {
     } else if (!assessment.halt) {
       this.#dispatcher.dispatch(assessment);
     }
+  }
+
+  /**
+   * Two controllers can hold different evidence for seconds, and one then withdraws each step that the other opens.
+   * Opening is the half that is safe to put off, so a step that keeps coming back waits for a sweep.
+   */
+  #mayGo(events: ClusterEvent[], { cluster, world }: Assessment): boolean {
+    const action = events.find((event) => event.type === 'step.opened')?.step.action;
+    if (!action) return true;
+    const step = `${action.kind} ${action.member}`;
+    const last = this.#opened.get(cluster.name);
+    const times = last?.step === step ? last.times : 0;
+    if (last && times >= PROMPT_OPENINGS && world.now - last.at < TIMING.sweepMs) return false;
+    this.#opened.set(cluster.name, { step, times: times + 1, at: world.now });
+    return true;
   }
 
   /** A change of verdict is logged at once, unless it may be no more than an operation or a roll call under way. */

@@ -6,6 +6,9 @@ import { decisionsOn, groupWith, momentsSince, onLog } from './truth.ts';
 /** How soon an agent that is in good health must have stored `started`. It covers the probation after a crash loop. */
 const STARTED_WITHIN_MS = 5000;
 
+/** Far more decisions on one cluster than any queue of operations needs within a second. */
+const FLOOD = 60;
+
 /** Decisions follow each other one by one, come before the calls that they allow, and leave one step open at most. */
 export function judgeDecisions(world: World) {
   const allowed = new Set<string>();
@@ -20,6 +23,8 @@ export function judgeDecisions(world: World) {
         'one decision is one message',
         `decision ${number} of ${cluster} is its ${decisions.length}th`,
       );
+    if (world.time.now - decisions.at(-FLOOD)?.at < 1000)
+      world.violate('the log holds changes', `${FLOOD} decisions on ${cluster} within a second`);
     let open = 0;
     for (const event of decisions.flatMap((decision) => decision.events)) {
       if (event.type === 'step.opened' && ++open > 1) world.violate('at most one step is open', cluster);
