@@ -33,26 +33,31 @@ export class Lookout {
   /** What is known from probes that began at or after `since`. */
   sightings(since = -Infinity): Sighting[] {
     const now = this.#around.clock.now();
-    return this.#targets().flatMap((target) => {
+    const sightings: Sighting[] = [];
+    for (const target of this.#targets()) {
       const track = this.#tracks.get(keyOf(target));
-      if (!track || (track.failures === 0 && track.at < since)) return [];
+      if (!track || (track.failures === 0 && track.at < since)) continue;
       // To whoever asks for fresh evidence, one probe is all that there is, and must count.
       const failures =
         since > -Infinity && track.failures > 0
           ? Math.max(track.failures, TIMING.failuresForDown)
           : track.failures;
-      return { id: target.id, failures, ageMs: now - track.at, steady: now - track.since >= TIMING.steadyMs };
-    });
+      const steady = now - track.since >= TIMING.steadyMs;
+      sightings.push({ id: target.id, failures, ageMs: now - track.at, steady });
+    }
+    return sightings;
   }
 
   /** Failures whose cause lies on this host or on the peer's port, and not with the peer's etcd. */
   warnings(): Reason[] {
     const { host } = this.#around.machine;
-    return this.#targets().flatMap((target): Reason[] => {
-      const { error, failures = 0 } = this.#tracks.get(keyOf(target)) ?? {};
-      if (failures < TIMING.failuresForDown || error?.kind !== 'unresolved') return [];
-      return [unresolved(host, target)];
-    });
+    const isUnresolved = (target: Endpoint) => {
+      const track = this.#tracks.get(keyOf(target));
+      return track?.error?.kind === 'unresolved' && track.failures >= TIMING.failuresForDown;
+    };
+    return this.#targets()
+      .filter(isUnresolved)
+      .map((target) => unresolved(host, target));
   }
 
   /** Probes one member now. Says whether it answered as itself. */

@@ -59,7 +59,8 @@ export class LocalMember {
     const { assignment, stage } = this.ledger.record;
     const { cluster, incarnation, member, decision } = assignment;
     const { process, ready, reason } = this.supervisor;
-    const watched = this.#watch.observation(since);
+    const { quorum, contactAgeMs, status, roster, receivedBytes, sightings, warnings } =
+      this.#watch.observation(since);
     return {
       cluster,
       incarnation,
@@ -70,8 +71,13 @@ export class LocalMember {
       ready,
       process: process && { pid: process.pid, address: process.address },
       step: this.#executor.progress,
-      ...watched,
-      warnings: this.ledger.unsaved ? [...watched.warnings, this.ledger.unsaved] : watched.warnings,
+      quorum,
+      contactAgeMs,
+      status,
+      roster,
+      receivedBytes,
+      sightings,
+      warnings: this.ledger.unsaved ? [...warnings, this.ledger.unsaved] : warnings,
     };
   }
 

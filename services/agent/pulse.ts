@@ -3,6 +3,8 @@ import { TIMING } from '../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError, orError } from './etcd.ts';
 import type { Surroundings } from './surroundings.ts';
 
+const NOBODY: RosterMember[] = [];
+
 /** What one running etcd says of itself on its client port. Each fact is dated by the start of its probe. */
 export class Pulse {
   readonly endpoint: Endpoint;
@@ -21,7 +23,7 @@ export class Pulse {
   }
 
   get listed(): RosterMember[] {
-    return this.#roster?.members ?? [];
+    return this.#roster?.members ?? NOBODY;
   }
 
   /** Whether etcd lists it as a voter, and a linearizable read through it has succeeded. */

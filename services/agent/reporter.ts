@@ -12,12 +12,24 @@ const FAILURES_REPORTED = 4;
 const SURVEY_EVERY_HEARTBEATS = 5;
 const NO_OFFER = { etcdVersions: [], busyPorts: [], holdings: [] };
 
-function gistOf(content: unknown): string {
-  return JSON.stringify(content, (key, value: unknown) => {
-    if (key === 'failures' && typeof value === 'number') return Math.min(value, FAILURES_REPORTED);
-    return RESTLESS.has(key) ? undefined : value;
-  });
+/** Whether two parts of a report differ in something that is worth a report. */
+function differs(a: unknown, b: unknown): boolean {
+  if (a === b) return false;
+  if (!isObject(a) || !isObject(b)) return true;
+  if (Array.isArray(a) && Array.isArray(b))
+    return a.length !== b.length || a.some((item, index) => differs(item, b[index]));
+  for (const key in a) {
+    const [was, is] = [a[key], b[key]];
+    if (was === is || RESTLESS.has(key)) continue;
+    const old = key === 'failures' && Math.min(Number(was), Number(is)) >= FAILURES_REPORTED;
+    if (!old && differs(was, is)) return true;
+  }
+  for (const key in b) if (a[key] === undefined && b[key] !== undefined && !RESTLESS.has(key)) return true;
+  return false;
 }
+
+const isObject = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null;
 
 /** Sends the agent's report: at once when something has changed, and as a heartbeat otherwise. */
 export class Reporter {
@@ -27,7 +39,7 @@ export class Reporter {
   readonly #observe: () => Observation[];
   #offer: Offer | undefined;
   #number = 0;
-  #gist = '';
+  #sent: [Offer, Observation[]] | undefined;
 
   constructor(around: Surroundings, observe: () => Observation[]) {
     this.#around = around;
@@ -57,9 +69,8 @@ export class Reporter {
   send(when: 'now' | 'if-changed'): void {
     if (!this.#offer) return;
     const members = this.#observe();
-    const gist = gistOf([this.#offer, members]);
-    if (when === 'if-changed' && gist === this.#gist) return;
-    this.#gist = gist;
+    if (when === 'if-changed' && !differs(this.#sent, [this.#offer, members])) return;
+    this.#sent = [this.#offer, members];
     this.#around.bus.publish(subjects.report(this.#around.machine.host), this.compose(members));
   }
 

@@ -23,6 +23,7 @@ export class Watch {
   readonly #wake: Bell;
   #warnings: Reason[] = [];
   #receivedBytes: number | undefined;
+  #aim: { basis: unknown[]; targets: Endpoint[] } | undefined;
 
   /** `assignment` gives the one that is stored. */
   constructor(around: Surroundings, assignment: () => Assignment, onNews: () => void) {
@@ -33,7 +34,15 @@ export class Watch {
     this.#wake = new Bell(around.clock);
   }
 
+  /** Each probe and each report asks for these, and they seldom change. */
   #targets(): Endpoint[] {
+    const basis = [this.#assignment(), this.pulse, this.pulse?.listed];
+    if (!this.#aim?.basis.every((part, index) => part === basis[index]))
+      this.#aim = { basis, targets: this.#findTargets() };
+    return this.#aim.targets;
+  }
+
+  #findTargets(): Endpoint[] {
     const assignment = this.#assignment();
     if (!isEnlisted(assignment)) return [];
     const listed = this.pulse?.listed.map((entry) => listedEndpoint(entry, assignment)) ?? [];
@@ -74,10 +83,15 @@ export class Watch {
     return since;
   }
 
-  observation(since?: number): Pick<Observation, 'quorum' | 'sightings' | 'warnings' | 'receivedBytes'> {
+  observation(
+    since?: number,
+  ): ReturnType<Pulse['observation']> & Pick<Observation, 'sightings' | 'warnings' | 'receivedBytes'> {
+    const pulse = this.pulse?.observation(since);
     return {
-      quorum: false,
-      ...this.pulse?.observation(since),
+      quorum: pulse?.quorum ?? false,
+      contactAgeMs: pulse?.contactAgeMs,
+      status: pulse?.status,
+      roster: pulse?.roster,
       receivedBytes: this.#receivedBytes,
       sightings: this.#lookout.sightings(since),
       warnings: [...this.#lookout.warnings(), ...this.#warnings],

@@ -1,5 +1,6 @@
+import { z } from 'zod';
 import type { Entry } from '../contracts/log.ts';
-import { parseBody } from '../contracts/parse.ts';
+import { type Parsed, parseBody } from '../contracts/parse.ts';
 import { Report } from '../contracts/report.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
@@ -13,6 +14,16 @@ import { type Bus, BusError } from './bus.ts';
 import { tail } from './tail.ts';
 
 const FAILURES_TO_WARN = 5;
+
+/** Reports are most of what a mirror reads. */
+const CompiledReport = z.compile(Report);
+let lastRead: { body: string; report: Parsed<Report> } | undefined;
+
+/** The controller and the projector of one server hear each report in turn, and it is read once for both. */
+function readReport(body: string): Parsed<Report> {
+  if (lastRead?.body !== body) lastRead = { body, report: parseBody(CompiledReport, body, Infinity) };
+  return lastRead.report;
+}
 
 export interface MirrorHooks {
   /** Runs before each attempt to read the log. */
@@ -105,7 +116,7 @@ export class Mirror {
           { cluster },
           TIMING.requestTimeoutMs,
         );
-        const report = parseBody(Report, answer, Infinity);
+        const report = readReport(answer);
         if (report.ok) fresh.record(report.value, clock.now(), clock.wall());
       } catch (error) {
         // An agent that does not answer is no evidence either way.
@@ -190,7 +201,7 @@ export class Mirror {
   }
 
   #hear(subject: string, body: string): void {
-    const report = parseBody(Report, body, Number.POSITIVE_INFINITY);
+    const report = readReport(body);
     if (!report.ok || subjects.report(report.value.host) !== subject) {
       const why = report.ok ? 'it names another host' : report.error.message;
       this.#runtime.log.warn({ subject }, `ignored a report: ${why}`);

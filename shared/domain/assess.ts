@@ -1,6 +1,6 @@
 import { peerUrlOf } from '../contracts/address.ts';
 import type { Reason } from '../contracts/errors.ts';
-import type { Observation, Roster, RosterMember } from '../contracts/report.ts';
+import type { EtcdStatus, Observation, Roster, RosterMember } from '../contracts/report.ts';
 import { type Judgement, judge, type Testimony, testimonyOf } from './evidence.ts';
 import { haltOf } from './halt.ts';
 import type { Cluster, Member } from './state.ts';
@@ -11,6 +11,8 @@ export interface Seen extends Member, Judgement {
   presence: Hearing['presence'];
   own: Observation | undefined;
   stranded: Reason | undefined;
+  /** Its host is ready for its next step in joining: the add, or the promotion. */
+  ready: boolean;
 }
 
 /** In etcd's list, but not put there by Quorate. */
@@ -34,19 +36,25 @@ export interface Assessment {
 }
 
 function newestRoster(cluster: Cluster, testimonies: Testimony[]): Roster | undefined {
-  return testimonies
-    .flatMap(({ observation: { roster }, ageMs }) =>
-      roster ? { ...roster, ageMs: roster.ageMs + ageMs } : [],
-    )
-    .filter(({ generation }) => generation >= cluster.membershipGeneration)
-    .sort((a, b) => a.ageMs - b.ageMs)[0];
+  let newest: Roster | undefined;
+  for (const { observation, ageMs: reportAgeMs } of testimonies) {
+    if (!observation.roster) continue;
+    const { generation, members } = observation.roster;
+    const ageMs = observation.roster.ageMs + reportAgeMs;
+    if (generation >= cluster.membershipGeneration && ageMs < (newest?.ageMs ?? Infinity))
+      newest = { generation, ageMs, members };
+  }
+  return newest;
 }
 
 /** The leader according to whoever knows of the highest term. */
 function leaderOf(testimonies: Testimony[]): string | undefined {
-  return testimonies
-    .flatMap(({ observation: { status, quorum } }) => (quorum && status?.leader ? status : []))
-    .sort((a, b) => b.term - a.term)[0]?.leader;
+  let latest: EtcdStatus | undefined;
+  for (const { observation } of testimonies) {
+    const { status, quorum } = observation;
+    if (quorum && status?.leader && status.term > (latest?.term ?? -1)) latest = status;
+  }
+  return latest?.leader;
 }
 
 /** Whether an entry of etcd's list is this member. Until its add is confirmed, only its peer URL can tell. */
@@ -57,24 +65,66 @@ export function isListedAs(member: Member, entry: RosterMember): boolean {
 export const wasProposedAs = ({ proposed, placement }: Member, entry: RosterMember): boolean =>
   proposed && entry.learner && entry.name === '' && entry.peerUrl === (placement && peerUrlOf(placement));
 
+function isReady({ drain, role, host, own, health, presence }: Seen, { fleet }: World): boolean {
+  if (drain) return false;
+  // With its agent silent, the executor's own look at the learner has to do.
+  if (role === 'learner') return health === 'up' && (own ? own.status !== undefined : presence === 'silent');
+  return own?.ready === true && !fleet.hosts.get(host)?.drained;
+}
+
+function see(member: Member, testimonies: Testimony[], world: World): Seen {
+  const own = testimonies.find((testimony) => testimony.member === member);
+  const { presence, stranded } = world.host(member.host);
+  const { health, because, downForMs, unreachableFrom } = judge(member.id, own, testimonies);
+  // An agent that has its name back announces nothing new, so the log's stage may be that of the one in between.
+  const outdated =
+    own && member.announcer !== undefined && member.announcer !== world.fleet.hosts.get(member.host)?.agent;
+  // This runs for every member at every report, and a spread of this many fields is the most costly thing in it.
+  const seen: Seen = {
+    incarnation: member.incarnation,
+    clusterIncarnation: member.clusterIncarnation,
+    host: member.host,
+    witness: member.witness,
+    operation: member.operation,
+    unwantedSince: member.unwantedSince,
+    role: member.role,
+    id: member.id,
+    placement: member.placement,
+    placedAtSeq: member.placedAtSeq,
+    registeredUrl: member.registeredUrl,
+    formerUrls: member.formerUrls,
+    founder: member.founder,
+    proposed: member.proposed,
+    condemned: member.condemned,
+    drain: member.drain,
+    evictions: member.evictions,
+    announcer: member.announcer,
+    reason: member.reason,
+    version: member.version,
+    hasStarted: member.hasStarted,
+    hasVoted: member.hasVoted,
+    history: member.history,
+    stage: outdated ? own.observation.stage : member.stage,
+    own: own?.observation,
+    presence,
+    stranded,
+    health,
+    because,
+    downForMs,
+    unreachableFrom,
+    ready: false,
+  } satisfies Record<keyof Seen, unknown>;
+  seen.ready = isReady(seen, world);
+  return seen;
+}
+
 export function assess(cluster: Cluster, world: World): Assessment {
-  const testimonies = cluster.members.flatMap((member) => testimonyOf(member, world) ?? []);
+  const testimonies = cluster.members
+    .map((member) => testimonyOf(member, world))
+    .filter((testimony) => testimony !== undefined);
   const roster = newestRoster(cluster, testimonies);
   const listed = roster?.members ?? [];
-  const members = cluster.members.map((member): Seen => {
-    const own = testimonies.find((testimony) => testimony.member === member);
-    const { presence, stranded } = world.host(member.host);
-    // An agent that has its name back announces nothing new, so the log's stage may be that of the one in between.
-    const outdated =
-      own && member.announcer !== undefined && member.announcer !== world.fleet.hosts.get(member.host)?.agent;
-    // Faster than a spread, on the hottest line of the controller and the projector.
-    return Object.assign(
-      { presence, stranded, own: own?.observation },
-      member,
-      judge(member.id, own, testimonies),
-      outdated ? { stage: own.observation.stage } : undefined,
-    );
-  });
+  const members = cluster.members.map((member) => see(member, testimonies, world));
   return {
     cluster,
     world,

@@ -29,17 +29,16 @@ export interface Judgement {
   unreachableFrom: string[];
 }
 
-const accuses = ({ failures }: Sighting): boolean => failures >= TIMING.failuresForDown;
+const accuses = ({ failures }: Pick<Sighting, 'failures'>): boolean => failures >= TIMING.failuresForDown;
 
 /** What the other hosts see of a member, with ages as of now. */
 function sightingsOf(id: string | undefined, testimonies: Testimony[]) {
-  return testimonies
-    .filter(({ member }) => member.id !== id)
-    .flatMap(({ member, observation, ageMs }) =>
-      observation.sightings
-        .filter((sighting) => sighting.id === id)
-        .map((sighting) => ({ ...sighting, ageMs: sighting.ageMs + ageMs, by: member })),
-    );
+  const seen: { failures: number; ageMs: number; by: Member }[] = [];
+  for (const { member, observation, ageMs } of testimonies) {
+    const sighting = member.id === id ? undefined : observation.sightings.find((it) => it.id === id);
+    if (sighting) seen.push({ failures: sighting.failures, ageMs: sighting.ageMs + ageMs, by: member });
+  }
+  return seen;
 }
 
 /** Whether the member with this etcd id is up. `own` is its own agent's word, if there is any. */

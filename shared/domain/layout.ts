@@ -1,9 +1,6 @@
 import type { Assessment, Seen, Stranger } from './assess.ts';
 
-export interface Seat extends Seen {
-  /** Its host is ready for its next step in joining: the add, or the promotion. */
-  ready: boolean;
-}
+export type Seat = Seen;
 
 /** The part of an assessment that steps are chosen from. A dry run carries one forward by itself. */
 export interface Layout {
@@ -12,22 +9,8 @@ export interface Layout {
   strangers: Stranger[];
 }
 
-function isReady(member: Seen, { world }: Assessment): boolean {
-  if (member.drain) return false;
-  // With its agent silent, the executor's own look at the learner has to do.
-  if (member.role === 'learner')
-    return (
-      member.health === 'up' && (member.own ? member.own.status !== undefined : member.presence === 'silent')
-    );
-  return member.own?.ready === true && !world.fleet.hosts.get(member.host)?.drained;
-}
-
-export function layoutOf(assessment: Assessment): Layout {
-  const { cluster, members, missing, strangers } = assessment;
-  const seats = members
-    .filter((member) => !missing.includes(member))
-    .map((member) => ({ ...member, ready: isReady(member, assessment) }));
-  return { cluster: cluster.name, seats, strangers };
+export function layoutOf({ cluster, members, missing, strangers }: Assessment): Layout {
+  return { cluster: cluster.name, seats: members.filter((member) => !missing.includes(member)), strangers };
 }
 
 export interface Voter {

@@ -22,8 +22,12 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined):
 export function childOf(...parents: (AbortSignal | undefined)[]): AbortController {
   const child = newAbortController();
   for (const parent of parents) {
-    if (parent?.aborted) child.abort(parent.reason);
-    parent?.addEventListener('abort', () => child.abort(parent.reason), { signal: child.signal });
+    const follow = () => child.abort(parent?.reason);
+    if (parent?.aborted) follow();
+    if (child.signal.aborted) break;
+    // With the `signal` option instead, Node would keep a pair that is never aborted from being collected.
+    parent?.addEventListener('abort', follow);
+    child.signal.addEventListener('abort', () => parent?.removeEventListener('abort', follow));
   }
   return child;
 }
