@@ -176,6 +176,7 @@ const WEIGHTS: Record<FaultName, number> = {
 /** Does random harm, and undoes all of it that can be undone. */
 export class Nemesis {
   readonly damage: Damage = { hosts: new Set(), logLostAt: undefined };
+  strikes = 0;
   readonly #world: World;
   readonly #weights: Record<FaultName, number>;
   readonly #active = new Set<() => void>();
@@ -193,7 +194,9 @@ export class Nemesis {
   strike(name = this.#world.dice.weighted(this.#weights)) {
     const world = this.#world;
     const [what, end] = FAULTS[name](world, this.damage) ?? [];
-    if (what) world.note('fault', what);
+    if (!what) return;
+    this.strikes++;
+    world.note('fault', what);
     if (!end) return;
     const finish = () => {
       if (!this.#active.delete(finish)) return;

@@ -1,7 +1,7 @@
 import { parseArgs } from 'node:util';
 import { report, simulate } from './simulate.ts';
 
-const USAGE = 'usage: npm run sim -- --seed N | --runs N [--from SEED] [--keep-going]';
+const USAGE = 'usage: npm run sim -- --seed N[,N…] | --runs N [--from SEED] [--keep-going]';
 
 const { values } = parseArgs({
   options: {
@@ -11,29 +11,32 @@ const { values } = parseArgs({
     'keep-going': { type: 'boolean' },
   },
 });
-const [first, runs] =
-  values.seed === undefined ? [Number(values.from), Number(values.runs)] : [Number(values.seed), 1];
-if (!Number.isSafeInteger(first) || !Number.isSafeInteger(runs) || runs < 1) {
+const seeds =
+  values.seed?.split(',').map(Number) ??
+  Array.from({ length: Number(values.runs) }, (_, index) => Number(values.from) + index);
+if (seeds.length === 0 || !seeds.every(Number.isSafeInteger)) {
   console.error(USAGE);
   process.exit(2);
 }
+// The fakes throw hundreds of errors a run. A seed that is run by itself has their stacks.
+if (seeds.length > 1) Error.stackTraceLimit = 0;
 
-const totals = { runs: 0, failed: 0, stuck: 0, virtualMs: 0 };
-for (let seed = first; seed < first + runs && (totals.failed === 0 || values['keep-going']); seed++) {
+const totals = { runs: 0, failed: 0, stuck: 0, virtualMs: 0, faults: 0, commands: 0 };
+for (const seed of seeds) {
   const run = await simulate(seed);
   const failed = run.violations.length > 0;
   totals.runs++;
   totals.failed += Number(failed);
-  totals.stuck += Number(run.stuck);
-  totals.virtualMs += run.virtualMs;
+  for (const key of ['stuck', 'virtualMs', 'faults', 'commands']) totals[key] += Number(run[key]);
   if (failed && values['keep-going']) console.log(`seed ${seed}: ${run.violations[0].slice(0, 400)}`);
-  else if (failed || values.seed !== undefined) console.log(report(run));
+  else if (failed || seeds.length === 1) console.log(report(run));
+  if (failed && !values['keep-going']) break;
   if (totals.runs % 1000 === 0) console.error(`${totals.runs} runs, ${totals.failed} failed`);
   // Lets Ctrl-C through.
   await new Promise(setImmediate);
 }
 console.log(
-  `${totals.runs} runs from seed ${first}, ${totals.failed} failed. ${totals.stuck} ended with a cluster that truly needs a person. ` +
-    `${(totals.virtualMs / 3_600_000).toFixed(1)} virtual hours in ${process.uptime().toFixed(0)} s.`,
+  `${totals.runs} runs from seed ${seeds[0]}, ${totals.failed} failed. ${totals.stuck} ended with a cluster that truly needs a person. ` +
+    `${totals.commands} commands and ${totals.faults} faults in ${(totals.virtualMs / 3_600_000).toFixed(1)} virtual hours, which took ${process.uptime().toFixed(0)} s.`,
 );
 process.exitCode = totals.failed > 0 ? 1 : 0;

@@ -26,6 +26,9 @@ export class Operator {
   readonly watchers: OperatorWatcher[] = [];
   /** Operations that were accepted and have not ended yet. */
   readonly awaited = new Set<Command>();
+  /** The sizes of cluster that it picks from. */
+  founders = [3];
+  sent = 0;
   readonly #world: World;
 
   constructor(world: World, clusters: string[]) {
@@ -49,6 +52,7 @@ export class Operator {
   /** Sends a command, and resolves once it is answered. Its operation is then followed in the background. */
   async send(target: string, verb: string, body: Command['body'] = {}) {
     const { quorate, time } = this.#world;
+    this.sent++;
     const command = { target, verb, body, sentAt: time.now };
     const what = `${verb} ${target} ${JSON.stringify(body)}`;
     this.#world.note('operator', what);
@@ -95,7 +99,7 @@ export class Operator {
 
   form(cluster: string) {
     const { dice, hosts: all } = this.#world;
-    const hosts = dice.some([...all.keys()], dice.pick([1, 2, 3, 3, 3, 3, 5]));
+    const hosts = dice.some([...all.keys()], dice.pick(this.founders));
     const witnesses = hosts.length > 1 && dice.chance(0.2) ? [hosts[0]] : [];
     return this.send(cluster, 'form', { hosts, witnesses, awaitHosts: true, tls: 'off' });
   }
@@ -179,7 +183,9 @@ export class Operator {
       const reasons = [
         ...hosts
           .flatMap(({ warnings }) => warnings)
-          .filter(({ message }) => message.includes(` of ${cluster} `)),
+          .filter(
+            ({ message }) => message.includes(` of ${cluster} `) || message.includes(` in ${cluster} `),
+          ),
         ...reasonsIn(view),
       ];
       const withCode = (code: string) => reasons.filter((reason) => reason.code === code);
@@ -189,7 +195,8 @@ export class Operator {
       }
       const deserted =
         view?.health === 'unknown' &&
-        withCode('name-taken').some(({ hint }) => hint.includes(`destroy ${cluster}`));
+        (withCode('member-retired').length > 0 ||
+          withCode('name-taken').some(({ hint }) => hint.includes(`destroy ${cluster}`)));
       const dataless = ({ id }) =>
         ![...this.#world.hosts.values()].some(({ volume }) =>
           [...volume.values()].some(({ wal }) => wal?.memberId === id),

@@ -1,3 +1,4 @@
+import { Dice } from './fakes/dice.ts';
 import { Nemesis } from './faults.ts';
 import { judgeIdentity } from './judges/identity.ts';
 import { judgeDecisions, judgeStages } from './judges/log.ts';
@@ -22,26 +23,71 @@ export function stage(seed: number, hosts: string[], clusters: string[], substit
   return { world, operator, nemesis };
 }
 
+/** Most runs are one short, dense burst, which finds races for the least work. Long ones let damage pile up. */
+const SIZES = {
+  short: {
+    hosts: [3, 4, 4],
+    founders: [1, 2, 3, 3, 3],
+    stormMs: [300, 3000],
+    commandEveryMs: 1200,
+    faultEveryMs: [400, 1000, 2000],
+    twoClusters: 0.03,
+  },
+  medium: {
+    hosts: [4, 5],
+    founders: [1, 2, 3, 3, 3, 4],
+    stormMs: [3000, 9000],
+    commandEveryMs: 2500,
+    faultEveryMs: [700, 1500, 3000],
+    twoClusters: 0.1,
+  },
+  long: {
+    hosts: [4, 5, 6],
+    founders: [1, 2, 3, 3, 3, 3, 5],
+    stormMs: [9000, 25_000],
+    commandEveryMs: 2500,
+    faultEveryMs: [700, 1500, 4000],
+    twoClusters: 0.2,
+  },
+};
+/** etcd adds no member until its voters have been connected for 5 s, and a short storm would be over by then. */
+const MATURE_MS = 6000;
+
 /** One run: random commands under random faults, then calm. The seed alone decides all that happens. */
 export async function simulate(seed: number, substitutes?: Substitutes) {
-  const hosts = ['a', 'b', 'c', 'd', 'e', 'f'].slice(0, 4 + (seed % 3));
-  const { world, operator, nemesis } = stage(seed, hosts, seed % 5 === 0 ? ['x', 'y'] : ['x'], substitutes);
+  const lots = new Dice(~seed);
+  const size = SIZES[lots.weighted({ short: 85, medium: 11, long: 4 })];
+  const hosts = ['a', 'b', 'c', 'd', 'e', 'f'].slice(0, lots.pick(size.hosts));
+  const clusters = lots.chance(size.twoClusters) ? ['x', 'y'] : ['x'];
+  const { world, operator, nemesis } = stage(seed, hosts, clusters, substitutes);
   const { dice, time } = world;
-  if (dice.chance(0.4)) world.start('controller-2');
+  operator.founders = size.founders;
+  if (dice.chance(0.3)) world.start('controller-2');
   const boots = hosts.map((host) =>
-    time.after(dice.chance(0.1) ? dice.between(0, 8000) : 0, () => world.boot(host)),
+    time.after(dice.chance(0.05) ? dice.between(0, 8000) : 0, () => world.boot(host)),
   );
   time.after(dice.between(0, 100), () => operator.clusters.map((cluster) => operator.form(cluster)));
+  if (size !== SIZES.long && dice.chance(0.6)) await world.run(MATURE_MS);
 
-  const stormMs = dice.between(8000, 25_000);
-  const faultEveryMs = dice.pick([700, 1500, 4000]);
-  for (let at = dice.between(0, faultEveryMs * 2); at < stormMs; at += dice.between(0, faultEveryMs * 2))
-    time.after(at, () => nemesis.strike());
-  for (let at = dice.between(200, 6000); at < stormMs; at += dice.between(0, 5000)) {
+  const stormMs = dice.between(size.stormMs[0], size.stormMs[1]);
+  const calmAt = time.now + stormMs;
+  const strike = () => time.now < calmAt && nemesis.strike();
+  const faultEveryMs = dice.pick(size.faultEveryMs);
+  for (
+    let at = dice.between(0, Math.min(faultEveryMs, stormMs));
+    at < stormMs;
+    at += dice.between(0, faultEveryMs * 2)
+  )
+    time.after(at, strike);
+  for (
+    let at = dice.between(100, Math.min(size.commandEveryMs, stormMs));
+    at < stormMs;
+    at += dice.between(0, size.commandEveryMs * 2)
+  )
     time.after(at, () => operator.act());
-    // Races live in the few milliseconds after a command, so some faults are aimed there.
-    if (dice.chance(0.5)) time.after(at + dice.between(0, 150), () => time.now < stormMs && nemesis.strike());
-  }
+  // Races live in the few milliseconds after an entry of the log, so some faults are aimed there.
+  const aim = dice.pick([0.02, 0.06, 0.12]);
+  world.broker.onAppend.add(() => lots.chance(aim) && time.after(lots.between(0, 8), strike));
   await world.run(stormMs);
 
   world.note('fault', 'calm');
@@ -56,6 +102,8 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
     violations,
     transcript,
     virtualMs: time.now,
+    faults: nemesis.strikes,
+    commands: operator.sent,
     stuck: views.some((view) => view && !view.settled),
   };
 }

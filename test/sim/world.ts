@@ -32,7 +32,9 @@ export interface Watcher extends HostWatcher {
 /** The real controller, projector and agents, on virtual time, over the in-memory bus and the modelled etcd. */
 export class World {
   readonly time = new Time();
+  /** Picks commands and faults. Delays and ids have dice of their own, so that a seed keeps its story as the product changes. */
   readonly dice: Dice;
+  readonly noise: Dice;
   readonly broker: Broker;
   readonly network: Network;
   readonly hosts = new Map<string, SimHost>();
@@ -51,13 +53,14 @@ export class World {
 
   constructor(seed: number, hosts: string[], substitutes: Substitutes = {}) {
     this.dice = new Dice(seed);
-    this.broker = new Broker(this.time, this.dice);
-    this.network = new Network(this.time, this.dice);
+    this.noise = this.dice.fork();
+    this.broker = new Broker(this.time, this.noise);
+    this.network = new Network(this.time, this.noise);
     this.#substitutes = substitutes;
     for (const name of hosts)
       this.hosts.set(name, new SimHost(name, this.newAddress(), this.network, this.watchers));
     const client = new Process('client', this.time);
-    this.quorate = new Quorate(new MemoryBus(this.broker, client), client, this.dice);
+    this.quorate = new Quorate(new MemoryBus(this.broker, client), client, this.noise);
     this.broker.onAppend.add((entry) => {
       const message = JSON.parse(entry.body);
       const events = (message.events ?? [message]).map(
@@ -117,7 +120,7 @@ export class World {
     this.#buses.set(name, bus);
     const runtime = {
       clock: process,
-      random: this.dice,
+      random: this.noise,
       log: this.#logFor(process),
       signal: newAbortController().signal,
     };

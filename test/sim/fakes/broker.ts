@@ -7,13 +7,18 @@ const DEDUPLICATION_MS = 120_000;
 
 export interface Subscription {
   bus: MemoryBus;
-  pattern: RegExp;
+  matches(subject: string): boolean;
   queue: string | undefined;
   receive(subject: string, body: string, reply: ((body: string) => void) | undefined): void;
 }
 
-export const patternOf = (subject: string) =>
-  new RegExp(`^${subject.replaceAll('.', '\\.').replaceAll('*', '[^.]+').replace('>', '.+')}$`);
+export function matcherOf(filter: string) {
+  if (!/[*>]/.test(filter)) return (subject: string) => subject === filter;
+  const pattern = new RegExp(
+    `^${filter.replaceAll('.', '\\.').replaceAll('*', '[^.]+').replace('>', '.+')}$`,
+  );
+  return (subject: string) => pattern.test(subject);
+}
 
 /** A NATS server with one stream, in memory. */
 export class Broker {
@@ -38,7 +43,7 @@ export class Broker {
     const queues = new Map<string, Subscription[]>();
     const chosen: Subscription[] = [];
     for (const subscription of this.subscriptions) {
-      if (!subscription.bus.connected || !subscription.pattern.test(subject)) continue;
+      if (!subscription.bus.connected || !subscription.matches(subject)) continue;
       const { queue } = subscription;
       if (queue === undefined) chosen.push(subscription);
       else queues.set(queue, [...(queues.get(queue) ?? []), subscription]);

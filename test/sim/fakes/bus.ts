@@ -2,7 +2,7 @@ import { type Bus, BusError, type EventLog, type Message } from '../../../shared
 import { LIMITS } from '../../../shared/contracts/limits.ts';
 import type { Entry } from '../../../shared/contracts/log.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { type Broker, patternOf } from './broker.ts';
+import { type Broker, matcherOf } from './broker.ts';
 import type { Process } from './process.ts';
 
 const entryOf = (stored: Entry | undefined) =>
@@ -192,7 +192,7 @@ export class MemoryBus implements Bus {
       };
       handler({ subject, body, reply });
     };
-    const subscription = { bus: this, pattern: patternOf(subject), queue, receive };
+    const subscription = { bus: this, matches: matcherOf(subject), queue, receive };
     this.#broker.subscriptions.add(subscription);
     return () => void this.#broker.subscriptions.delete(subscription);
   }

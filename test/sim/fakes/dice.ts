@@ -1,6 +1,6 @@
 import type { Random } from '../../../shared/runtime/random.ts';
 
-/** A seeded source of chance (sfc32). All of a run's randomness comes from one of these. */
+/** A seeded source of chance (sfc32). All of a run's randomness comes from these. */
 export class Dice implements Random {
   readonly #state: Uint32Array;
 
@@ -16,6 +16,11 @@ export class Dice implements Random {
     s[1] = s[2] + (s[2] << 3);
     s[2] = ((s[2] << 21) | (s[2] >>> 11)) + result;
     return result;
+  }
+
+  /** Dice whose throws leave these alone. */
+  fork() {
+    return new Dice(this.#next());
   }
 
   fraction() {

@@ -2,6 +2,7 @@ import type { Clock } from '../../../shared/runtime/clock.ts';
 import type { Time } from './time.ts';
 
 const EPOCH_MS = Date.UTC(2030, 0, 1);
+const NOTHING = () => undefined;
 
 /** One run of a service. Everything that wakes its code passes through here, so it can be paused or killed anywhere. */
 export class Process implements Clock {
@@ -32,6 +33,7 @@ export class Process implements Clock {
   }
 
   after(ms: number, fire: () => void) {
+    if (ms === Infinity) return NOTHING;
     let cancelled = false;
     const cancel = this.#time.after(Math.max(1, ms), () => this.wake(() => cancelled || fire()));
     return () => {
