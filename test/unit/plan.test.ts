@@ -184,7 +184,7 @@ test('a drained joiner that etcd does not list holds up no other drain', () => {
   const scene = Scene.formed('abc');
   scene.send('add', hosts('d'));
   scene.run('add-learner d');
-  scene.sendToHost('d', 'drain');
+  scene.powerOff('d').sendToHost('d', 'drain');
   scene.run('withdraw');
   scene.send('add', hosts('e'));
   scene.run();
