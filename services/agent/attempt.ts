@@ -149,7 +149,7 @@ function outcomeOf(error: EtcdError, action: Action): Attempt {
   if (FINAL.test(error.message)) {
     const message = `etcd refuses to ${describe(action)}: ${error.message}`;
     const hint =
-      'Asking again would not help. Remove the cause (Quorate holds no etcd user), then pause and resume the cluster.';
+      'Asking again would not help. With etcd’s auth on, Quorate needs TLS and acts as the user root. Remove the cause, then pause and resume the cluster.';
     return { state: 'blocked', reason: { code: 'etcd-refused', host, message, hint } };
   }
   const message = `the call to ${describe(action)} has not gone through yet: ${error.message}`;

@@ -3,6 +3,7 @@ import type { Reason } from '../../shared/contracts/errors.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { list } from '../../shared/domain/words.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
+import type { Certifier } from './certifier.ts';
 import { peerEndpoints } from './endpoints.ts';
 import { EtcdError, orError } from './etcd.ts';
 import { unresolved } from './lookout.ts';
@@ -90,6 +91,7 @@ export async function greetPeers(
 export async function clearanceFor(
   assignment: Enlisted,
   record: MemberRecord,
+  certifier: Certifier,
   around: Surroundings,
 ): Promise<'restart' | 'first-start' | 'not-yet' | Reason> {
   const { machine } = around;
@@ -97,7 +99,7 @@ export async function clearanceFor(
   const unfit = await machine.check(assignment);
   if (unfit) return unfit;
   const data = await machine.inspect(assignment);
-  const objection = objectionToData(data, assignment, record, machine);
+  const objection = objectionToData(data, assignment, record, machine) ?? (await certifier.objection());
   if (objection) return objection;
   if (data.kind === 'written') return 'restart';
   if (assignment.identity.founder) return 'first-start';

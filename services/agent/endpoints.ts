@@ -12,13 +12,13 @@ export type PeerEndpoint = Endpoint & {
 };
 
 /** The agent's own member, at the address that its etcd really has. */
-export function ownEndpoint({ host, identity, placement }: Enlisted, address: string): Endpoint {
+export function ownEndpoint({ host, member, identity, placement }: Enlisted, address: string): Endpoint {
   const here = { ...placement, address };
   const { memberId: id, clusterId } = identity;
-  return { host, id, clusterId, clientUrl: clientUrlOf(here), peerUrl: peerUrlOf(here) };
+  return { host, id, clusterId, clientUrl: clientUrlOf(here), peerUrl: peerUrlOf(here), caller: member };
 }
 
-export const peerEndpoints = ({ peers, bootstrap }: Assignment): PeerEndpoint[] =>
+export const peerEndpoints = ({ member, peers, bootstrap }: Assignment): PeerEndpoint[] =>
   peers.flatMap(({ host, id, witness, leaving, drain, placement }) =>
     bootstrap
       ? {
@@ -30,6 +30,7 @@ export const peerEndpoints = ({ peers, bootstrap }: Assignment): PeerEndpoint[] 
           clusterId: bootstrap.clusterId,
           clientUrl: clientUrlOf(placement),
           peerUrl: peerUrlOf(placement),
+          caller: member,
         }
       : [],
   );
@@ -41,5 +42,17 @@ export function listedEndpoint(
 ): PeerEndpoint {
   const { clusterId } = assignment.identity;
   const known = peerEndpoints(assignment).find((peer) => peer.id === id);
-  return known ?? { host: id, id, clusterId, peerUrl, clientUrl, witness: false, drained: false, away: true };
+  return (
+    known ?? {
+      host: id,
+      id,
+      clusterId,
+      peerUrl,
+      clientUrl,
+      caller: assignment.member,
+      witness: false,
+      drained: false,
+      away: true,
+    }
+  );
 }

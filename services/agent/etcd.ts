@@ -19,6 +19,8 @@ export interface Endpoint {
   clusterId: string;
   clientUrl: string;
   peerUrl: string;
+  /** The incarnation of the agent's own member of that cluster, whose certificates it shows. */
+  caller: string;
 }
 
 /** The calls that an agent makes. Each is sent once, has a deadline, and throws {@link EtcdError}. */

@@ -69,6 +69,7 @@ export class Ledger {
         this.unsaved = undefined;
       } catch (error) {
         if (must) throw error;
+        if (!this.unsaved) this.#mail.ring();
         this.unsaved = agentError(
           next.assignment.host,
           `cannot store its member's state: ${messageOf(error)}`,
@@ -161,6 +162,9 @@ export class Ledger {
           verifiedAt = connection;
         } else if (event) {
           await this.#publish(event, event.id === doubtful);
+        } else if (this.unsaved) {
+          await more(TIMING.recheckMs, signal);
+          await this.update({});
         } else {
           await more(Infinity, signal);
         }

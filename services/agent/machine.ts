@@ -1,7 +1,9 @@
 import type { PortRange } from '../../shared/contracts/address.ts';
 import type { Assignment, Identity } from '../../shared/contracts/assignment.ts';
+import type { MemberCertificates } from '../../shared/contracts/certificates.ts';
 import type { Reason } from '../../shared/contracts/errors.ts';
 import type { EtcdStatus, Report } from '../../shared/contracts/report.ts';
+import type { Lifetime } from '../../shared/domain/certificates.ts';
 import type { MemberRecord } from './record.ts';
 
 /** The assignment of a member that is in etcd's list, and so can run. */
@@ -36,6 +38,20 @@ export type Data =
   /** `cluster` is the name of the cluster that the data belongs to, if the folder says. */
   | { kind: 'written'; clusterId: string; memberId: string; cluster?: string };
 
+/** A member's certificates, which are all there and fit its key. */
+export interface Held extends Lifetime {
+  covers(address: string): boolean;
+}
+
+/** Members' keys and certificates. No private key comes out of it. */
+export interface Keyring {
+  held(assignment: Assignment): Promise<Held | undefined>;
+  /** Makes the member a key if it has none. */
+  publicKey(assignment: Assignment): Promise<string>;
+  install(assignment: Assignment, certificates: MemberCertificates): Promise<void>;
+  discard(assignment: Assignment): Promise<void>;
+}
+
 /** The host, as the agent's loops see it: its disks and processes. A simulator supplies its own. */
 export interface Machine {
   readonly host: string;
@@ -43,6 +59,7 @@ export interface Machine {
   readonly agent: string;
   readonly address: string;
   readonly ports: PortRange;
+  readonly keyring: Keyring;
 
   /** What the host offers now. `held` gives the ports that members have been given. */
   survey(held: () => number[]): Promise<Offer>;

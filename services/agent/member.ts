@@ -2,6 +2,7 @@ import type { Assignment } from '../../shared/contracts/assignment.ts';
 import type { Observation } from '../../shared/contracts/report.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { childOf } from '../../shared/runtime/abort.ts';
+import { Certifier } from './certifier.ts';
 import { Executor } from './executor.ts';
 import type { Ledger } from './ledger.ts';
 import { type Neighbourhood, Supervisor } from './supervisor.ts';
@@ -15,12 +16,14 @@ export class LocalMember {
   readonly #around: Surroundings;
   readonly #watch: Watch;
   readonly #executor: Executor;
+  readonly #certifier: Certifier;
 
   constructor(ledger: Ledger, around: Surroundings, neighbours: Neighbourhood) {
     this.ledger = ledger;
     this.#around = around;
     this.#watch = new Watch(around, () => ledger.record.assignment, neighbours.report);
-    this.supervisor = new Supervisor(ledger, this.#watch, around, neighbours);
+    this.#certifier = new Certifier(around, () => ledger.record.assignment, neighbours.report);
+    this.supervisor = new Supervisor(ledger, this.#watch, this.#certifier, around, neighbours);
     this.#executor = new Executor(around, () => {
       // The controller learns how a step went from the member list, so that is read again at once.
       if (this.#executor.progress?.state === 'done') this.#watch.stir();
@@ -39,7 +42,7 @@ export class LocalMember {
   /** Finds the member's etcd and looks at it, so that the agent's first report is not one of ignorance. */
   async resume(): Promise<void> {
     if (this.ledger.record.retired) return;
-    await this.supervisor.reattach();
+    await Promise.all([this.supervisor.reattach(), this.#certifier.load()]);
     await this.#watch.look();
   }
 
@@ -51,6 +54,7 @@ export class LocalMember {
       this.supervisor.run(signal).finally(() => active.abort()),
       this.#watch.run(active.signal),
       this.#executor.run(active.signal),
+      this.#certifier.run(active.signal),
     ]);
   }
 
@@ -77,7 +81,8 @@ export class LocalMember {
       roster,
       receivedBytes,
       sightings,
-      warnings: this.ledger.unsaved ? [...warnings, this.ledger.unsaved] : warnings,
+      certifiedUntil: this.#certifier.certifiedUntil,
+      warnings: warnings.concat(this.#certifier.warnings(), this.ledger.unsaved ?? []),
     };
   }
 

@@ -4,6 +4,7 @@ import { isRunningStage } from '../../shared/contracts/events.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { Bell } from '../../shared/runtime/bell.ts';
 import { stepDown } from './attempt.ts';
+import type { Certifier } from './certifier.ts';
 import { awaitTurn, clearanceFor, greetPeers } from './clearance.ts';
 import { agentError, type Ledger } from './ledger.ts';
 import { type Enlisted, type EtcdProcess, isEnlisted } from './machine.ts';
@@ -31,10 +32,11 @@ export class Supervisor {
   ready = false;
   /** A failure of the agent's own, such as a full disk under its folder. It cannot be stored, only reported. */
   #trouble: Reason | undefined;
-  /** Why etcd still runs although it is to stop. */
+  /** Why etcd still runs although it is to stop, or has yet to start. It is reported, and makes no event. */
   #objection: Reason | undefined;
   readonly #ledger: Ledger;
   readonly #watch: Watch;
+  readonly #certifier: Certifier;
   readonly #around: Surroundings;
   readonly #neighbours: Neighbourhood;
   readonly #wake: Bell;
@@ -42,9 +44,16 @@ export class Supervisor {
   #offered: Assignment | undefined;
   #stirredAt = 0;
 
-  constructor(ledger: Ledger, watch: Watch, around: Surroundings, neighbours: Neighbourhood) {
+  constructor(
+    ledger: Ledger,
+    watch: Watch,
+    certifier: Certifier,
+    around: Surroundings,
+    neighbours: Neighbourhood,
+  ) {
     this.#ledger = ledger;
     this.#watch = watch;
+    this.#certifier = certifier;
     this.#around = around;
     this.#neighbours = neighbours;
     this.#wake = new Bell(around.clock);
@@ -151,10 +160,18 @@ export class Supervisor {
   async #prepare(assignment: Assignment): Promise<DelayMs> {
     if (this.#neighbours.portsInUse(assignment)) return this.#pending();
     const reason =
-      (await this.#around.machine.check(assignment)) ?? (await greetPeers(assignment, this.#around)).reason;
+      (await this.#around.machine.check(assignment)) ??
+      (await this.#certifier.objection()) ??
+      (await greetPeers(assignment, this.#around)).reason;
     this.ready = reason === undefined;
-    await (reason ? this.#ledger.setBack('blocked', reason) : this.#ledger.unblock());
+    await this.#holdFor(reason);
     return TIMING.recheckMs;
+  }
+
+  /** A controller that is slow to sign is no fault of this host's, so the member is not called blocked for it. */
+  async #holdFor(reason: Reason | undefined): Promise<void> {
+    this.#objection = reason?.code === 'certificate-pending' ? reason : undefined;
+    await (reason && !this.#objection ? this.#ledger.setBack('blocked', reason) : this.#ledger.unblock());
   }
 
   async #keepRunning(assignment: Enlisted, signal: AbortSignal): Promise<DelayMs> {
@@ -178,13 +195,13 @@ export class Supervisor {
 
   async #launch(assignment: Enlisted, signal: AbortSignal): Promise<DelayMs> {
     const ledger = this.#ledger;
-    const clearance = await clearanceFor(assignment, ledger.record, this.#around);
+    const clearance = await clearanceFor(assignment, ledger.record, this.#certifier, this.#around);
     if (clearance === 'not-yet') return this.#pending();
     if (typeof clearance === 'object') {
-      await ledger.setBack('blocked', clearance);
+      await this.#holdFor(clearance);
       return TIMING.recheckMs;
     }
-    await ledger.unblock();
+    await this.#holdFor(undefined);
     if (clearance === 'first-start') {
       await this.#around.machine.prepare(assignment);
       await ledger.commit({ launched: true });
@@ -232,6 +249,7 @@ export class Supervisor {
     const { machine, clock } = this.#around;
     await this.#runner.stop(TIMING.teardownGraceMs);
     const setAside = await machine.setAside(assignment);
+    if (assignment.spec.pki) await machine.keyring.discard(assignment);
     await this.#ledger.announce(
       'stopped',
       { retired: true, setAside },

@@ -30,7 +30,7 @@ export interface Change {
   showEndpoints?: boolean;
 }
 
-function whoAmI(): string {
+export function whoAmI(): string {
   try {
     return `${userInfo().username}@${hostname()}`.slice(0, 128);
   } catch {

@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import ms from 'ms';
-import type { z } from 'zod';
+import { z } from 'zod';
+import { TtlMs } from '../../shared/contracts/certificates.ts';
 import { parseValue } from '../../shared/contracts/parse.ts';
 
 /** A parser for a flag or an argument, from the schema of its value. */
@@ -34,6 +35,14 @@ function duration(text: string): number {
   if (parsed === undefined)
     throw new InvalidArgumentError('Give a duration with its unit, such as 90s or 10m, or 0 for none.');
   return parsed === 0 ? Infinity : parsed;
+}
+
+/** Of a certificate, in milliseconds. */
+export function lifetime(text: string): number {
+  const parsed = duration(text);
+  if (parsed === Infinity)
+    throw new InvalidArgumentError('Every certificate expires: give a duration such as 90d.');
+  return parsedBy(z.coerce.number().pipe(TtlMs))(String(Math.round(parsed)));
 }
 
 export interface ClientFlags {

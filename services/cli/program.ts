@@ -3,6 +3,7 @@ import manifest from '../../package.json' with { type: 'json' };
 import { add } from './commands/add.ts';
 import { adopt } from './commands/adopt.ts';
 import { agent } from './commands/agent.ts';
+import { cert } from './commands/cert.ts';
 import { check } from './commands/check.ts';
 import { destroy } from './commands/destroy.ts';
 import { dev } from './commands/dev.ts';
@@ -23,6 +24,7 @@ import { inert } from './terminal.ts';
 const GROUPS: Record<string, ((program: Command) => unknown)[]> = {
   'Run:': [dev, server, agent],
   'Change:': [form, add, remove, replace, pause, resume, drain, undrain, adopt, destroy],
+  'Secure:': [cert],
   'Look:': [status, hosts, events, env, wait, check, doctor],
 };
 

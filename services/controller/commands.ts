@@ -7,6 +7,7 @@ import type { Origin, Outcome } from '../../shared/domain/decide/operation.ts';
 import { unknownHosts } from '../../shared/domain/decide/request.ts';
 import type { Reports } from '../../shared/domain/reports.ts';
 import { operationsOf } from '../../shared/domain/state.ts';
+import { runCertificateCommand } from './certificates.ts';
 import type { Journal } from './journal.ts';
 
 export type Reply = Accepted | Refusal;
@@ -59,6 +60,8 @@ export async function runClusterCommand(
   command: ClusterCommand,
   origin: Origin,
 ): Promise<Reply> {
+  if (command.verb === 'cert-issue' || command.verb === 'cert-forget')
+    return runCertificateCommand(journal, command, origin.by);
   const reports = command.verb === 'adopt' ? await holdingsOf(command.target, journal) : undefined;
   const decideNow = () => decide(command, origin, journal.context(reports));
   if (!command.body.dryRun) return settle(journal, command.target, origin, decideNow);

@@ -12,16 +12,23 @@ import { type Planner, plan } from '../../shared/domain/plan/index.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import { Lanes } from '../../shared/runtime/lanes.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
+import { certify } from './certificates.ts';
 import { openDesk } from './desk.ts';
 import { Dispatcher } from './dispatcher.ts';
 import { Journal } from './journal.ts';
 import { Reconciler } from './reconciler.ts';
+import type { Signer } from './signer.ts';
 
 /** Decides: turns commands into decisions, and decisions into assignments. Any number may run. */
-export function startController(bus: Bus, runtime: Runtime, planner: Planner = plan): Service {
+export function startController(
+  bus: Bus,
+  runtime: Runtime,
+  signer: Signer,
+  planner: Planner = plan,
+): Service {
   const { clock, log, signal } = runtime;
   const mirror = new Mirror(bus, runtime, { prepare: () => bus.log.create(), onEntry, onReport });
-  const journal = new Journal(bus, mirror, runtime.random);
+  const journal = new Journal(bus, mirror, runtime.random, signer);
   const reconciler = new Reconciler(journal, new Dispatcher(bus), planner, log);
   const lanes = new Lanes();
   const queued = new Map<string, () => Promise<void>>();
@@ -87,11 +94,20 @@ export function startController(bus: Bus, runtime: Runtime, planner: Planner = p
     }
   }
 
+  const stopCertifying = bus.subscribe(
+    subjects.certify('*'),
+    (message) =>
+      certify(journal, message).then(message.reply, (error) =>
+        log.error({ err: error }, 'certifying met a bug'),
+      ),
+    'controllers',
+  );
   const closeDesk = openDesk(bus, journal, lanes, runtime);
   return {
     ready: mirror.changed.until(() => mirror.current, Infinity, signal),
     stopped: Promise.all([mirror.run(), sweep()])
       .finally(closeDesk)
+      .finally(stopCertifying)
       .then(() => lanes.idle()),
   };
 }

@@ -3,14 +3,17 @@ import type { Mirror } from '../../shared/bus/mirror.ts';
 import type { Context } from '../../shared/domain/decide/request.ts';
 import type { Reports } from '../../shared/domain/reports.ts';
 import type { Random } from '../../shared/runtime/random.ts';
+import type { Signer } from './signer.ts';
 
 /** The controller's hold on the event log: what it knows, and the only way in which it adds to that. */
 export class Journal {
   readonly mirror: Mirror;
+  readonly signer: Signer;
   readonly #bus: Bus;
   readonly #random: Random;
 
-  constructor(bus: Bus, mirror: Mirror, random: Random) {
+  constructor(bus: Bus, mirror: Mirror, random: Random, signer: Signer) {
+    this.signer = signer;
     this.mirror = mirror;
     this.#bus = bus;
     this.#random = random;
@@ -18,7 +21,7 @@ export class Journal {
 
   /** By default it holds the agents' latest reports. */
   context(reports?: Reports): Context {
-    return { world: this.mirror.world(reports), newId: () => this.#random.id() };
+    return { world: this.mirror.world(reports), newId: () => this.#random.id(), secret: this.signer.secret };
   }
 
   /**

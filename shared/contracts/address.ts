@@ -44,9 +44,17 @@ export const hostPort = (address: string, port: number): string =>
   address.includes(':') ? `[${address}]:${port}` : `${address}:${port}`;
 
 /** Where a member listens, and the agent that was given it. */
-export const Placement = z.object({ agent: z.string(), address: Address, clientPort: Port, peerPort: Port });
+export const Placement = z.object({
+  agent: z.string(),
+  address: Address,
+  clientPort: Port,
+  peerPort: Port,
+  tls: z.boolean().optional(),
+});
 export type Placement = z.infer<typeof Placement>;
 
-export const etcdUrl = (address: string, port: number): string => `http://${hostPort(address, port)}`;
-export const clientUrlOf = ({ address, clientPort }: Placement): string => etcdUrl(address, clientPort);
-export const peerUrlOf = ({ address, peerPort }: Placement): string => etcdUrl(address, peerPort);
+export const etcdUrl = (address: string, port: number, tls: boolean | undefined): string =>
+  `${tls ? 'https' : 'http'}://${hostPort(address, port)}`;
+export const clientUrlOf = ({ address, clientPort, tls }: Placement): string =>
+  etcdUrl(address, clientPort, tls);
+export const peerUrlOf = ({ address, peerPort, tls }: Placement): string => etcdUrl(address, peerPort, tls);

@@ -1,4 +1,6 @@
 import { z } from 'zod';
+import { Address } from './address.ts';
+import { HolderName, Issued, PublicKey, TtlMs, YEAR_MS } from './certificates.ts';
 import { Reason, refuse } from './errors.ts';
 import { LIMITS } from './limits.ts';
 import { Count, EtcdId, Id, Name } from './names.ts';
@@ -42,11 +44,17 @@ export const ClusterCommands = {
     .strictObject({
       ...common,
       ...joining,
-      tls: z.literal('off', 'only "off" is supported: members speak plain HTTP').default('off'),
+      tls: z.enum(['on', 'off']).default('on'),
+      san: z.array(z.unknown()).max(LIMITS.sans).pipe(z.array(Address)).default([]),
+      certTtlMs: TtlMs.optional(),
       set: SettingsInput.default({}),
       etcdVersion: EtcdVersion.optional(),
     })
-    .superRefine(witnessesAreHosts),
+    .superRefine(witnessesAreHosts)
+    .refine(({ tls, san, certTtlMs }) => tls === 'on' || (san.length === 0 && certTtlMs === undefined), {
+      path: ['tls'],
+      error: 'with "off" there are no certificates, so "san" and "certTtlMs" would do nothing',
+    }),
   add: z.strictObject({ ...common, ...joining }).superRefine(witnessesAreHosts),
   remove: z.strictObject({ ...common, hosts: Hosts }),
   replace: z.strictObject({ ...common, old: Name, new: Name, awaitHosts }),
@@ -57,6 +65,16 @@ export const ClusterCommands = {
     ...common,
     confirm: z.string('expected the incarnation of the cluster, which its view shows').max(64),
   }),
+  'cert-issue': z.strictObject({
+    ...common,
+    name: HolderName,
+    publicKey: PublicKey,
+    ttlMs: TtlMs.default(YEAR_MS),
+    /** Whether `name` is also its common name, and so the etcd user that it acts as. */
+    cn: z.boolean().default(true),
+    transient: z.boolean().default(false),
+  }),
+  'cert-forget': z.strictObject({ ...common, name: HolderName, key: Id.optional() }),
 };
 
 /** The body of each command on a host, by verb. */
@@ -74,6 +92,9 @@ type CommandOf<B extends Bodies> = {
 export type ClusterVerb = keyof typeof ClusterCommands;
 export type HostVerb = keyof typeof HostCommands;
 export type ClusterCommand = CommandOf<typeof ClusterCommands>;
+/** These open no operation: they are done when they are answered. */
+export type CertificateCommand = Extract<ClusterCommand, { verb: `cert-${string}` }>;
+export type ChangeCommand = Exclude<ClusterCommand, CertificateCommand>;
 export type HostCommand = CommandOf<typeof HostCommands>;
 export type Body<V extends ClusterVerb> = z.output<(typeof ClusterCommands)[V]>;
 
@@ -126,5 +147,7 @@ export const Accepted = z.object({
   warnings: z.array(Reason),
   /** Of a dry run. */
   steps: z.array(PlannedStep).optional(),
+  /** Of `cert-issue`. */
+  issued: Issued.optional(),
 });
 export type Accepted = z.infer<typeof Accepted>;

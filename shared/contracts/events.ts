@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { Address, Placement, PortRange } from './address.ts';
+import { Pki, TrackedCertificate } from './certificates.ts';
 import { Reason } from './errors.ts';
 import { Count, EtcdId, Id, StoredName, Timestamp } from './names.ts';
 import { Settings } from './settings.ts';
@@ -60,7 +61,8 @@ const event = <T extends string, S extends z.ZodRawShape>(type: T, shape: S) =>
 const member = { member: Id, host: StoredName };
 
 export const ClusterSpec = z.object({
-  tls: z.literal('off'),
+  /** Absent with `--tls off`. */
+  pki: Pki.optional(),
   settings: Settings,
   etcdVersion: z.string().optional(),
 });
@@ -118,6 +120,10 @@ export const ClusterEvent = z.discriminatedUnion('type', [
   event('membership.halted', member),
   event('membership.undrained', member),
   event('membership.departed', member),
+
+  event('certificate.installed', { ...member, expiresAt: Timestamp }),
+  event('certificate.issued', TrackedCertificate.shape),
+  event('certificate.forgotten', { name: z.string(), key: Id }),
 
   event('step.opened', { step: Step }),
   event('step.closed', { step: Id, outcome: z.enum(['done', 'withdrawn']) }),

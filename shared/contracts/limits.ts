@@ -10,6 +10,12 @@ export const LIMITS = {
   settings: 64,
   /** Characters in the value of one setting. */
   settingChars: 1024,
+  /** Entries of `--san`. */
+  sans: 32,
+  /** Applications' certificates of one cluster. */
+  certificates: 500,
+  /** The certificates of `env` and of the SDK that a cluster's view lists. The log has them all. */
+  transientCertificates: 16,
   /** Conditions of one gate. */
   conditions: 32,
   /** Command ids and finished operations that a cluster remembers. */

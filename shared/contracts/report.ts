@@ -3,7 +3,7 @@ import { Address, Port } from './address.ts';
 import { Assignment, DecisionRef } from './assignment.ts';
 import { Reason } from './errors.ts';
 import { HostFacts, Stage } from './events.ts';
-import { Count, EtcdId, Id, StoredName } from './names.ts';
+import { Count, EtcdId, Id, StoredName, Timestamp } from './names.ts';
 
 /** Times travel as ages, measured on the sender's own clock, so that no two clocks need agree. */
 const AgeMs = z.number().nonnegative();
@@ -70,6 +70,8 @@ export const Observation = z.object({
   /** Since it last was. */
   contactAgeMs: AgeMs.optional(),
   status: EtcdStatus.optional(),
+  /** When the certificates that it holds expire. */
+  certifiedUntil: Timestamp.optional(),
   /** What a learner has on disk so far. */
   receivedBytes: Count.optional(),
   roster: Roster.optional(),

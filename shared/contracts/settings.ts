@@ -7,7 +7,8 @@ const OWNED: [RegExp, string][] = [
   [/^(name|initial-cluster.*|discovery.*|force-new-cluster|strict-reconfig-check|proxy.*)$/, 'membership'],
   [/^(data-dir|wal-dir)$/, 'where data lies (see the agent’s --etcd-dir)'],
   [/^(listen-(peer|client)(-http)?-urls|(initial-)?advertise-(peer|client)-urls)$/, 'addresses and ports'],
-  [/^(peer-|client-)*((cert|key|trusted-ca|ca)-file|auto-tls|cert-auth)$/, 'TLS'],
+  [/^(peer-|client-)*((cert|key|trusted-ca|ca)-file|auto-tls|cert-auth|cert-allowed-(cn|hostname))$/, 'TLS'],
+  [/skip-client-san-verification$/, 'TLS'],
   [/^(logger|log-outputs?|log-format|enable-log-rotation|log-rotation-config-json)$/, 'the log'],
   [/^(config-file|version|help|h)$/, 'how etcd is launched'],
 ];

@@ -25,6 +25,7 @@ export const subjects = {
 
   // Internal. All that one host sends or receives lies under its name, apart from the roll call.
   report: (host: string) => `quorate.agent.${host}.report`,
+  certify: (host: string) => `quorate.agent.${host}.certify`,
   checkUp: (host: string) => `quorate.agent.${host}.check-up`,
   // These go to one run of one agent, since several may claim a name.
   assign: (host: string, boot: string) => `quorate.agent.${host}.${boot}.assign`,

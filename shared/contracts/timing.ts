@@ -62,5 +62,7 @@ export const TIMING = {
   /** Certificates and people reading logs start to suffer at about this offset between clocks. */
   clockOffsetMs: 5000,
   /** A certificate is valid from this long before it is issued, for hosts whose clocks are behind the signer's. */
-  backdatedMs: 2 * 60 * 60_000,
+  backdatedMs: 24 * 60 * 60_000,
+  /** Between renewals that each leave a certificate due at once, so that a wrong clock cannot flood the log. */
+  recertifyMs: 10 * 60_000,
 } as const;

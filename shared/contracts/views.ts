@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { PortRange } from './address.ts';
+import { TrackedCertificate } from './certificates.ts';
 import { Reason } from './errors.ts';
 import { Health, Stage } from './events.ts';
 import { Count } from './names.ts';
@@ -25,6 +26,8 @@ export const MemberView = z.object({
   clientUrl: z.string().nullable(),
   peerUrl: z.string().nullable(),
   version: z.string().nullable(),
+  /** When its certificates expire. Null until it has some, and with TLS off. */
+  certifiedUntil: z.string().nullable(),
   /** Why it is not up. */
   reason: Reason.optional(),
   /** Its latest stages, oldest first. */
@@ -74,7 +77,11 @@ export const ClusterView = z.object({
   leader: z.string().nullable(),
   /** The client URLs of the voters, witnesses aside. */
   endpoints: z.array(z.string()),
+  /** `on` or `off`. */
   tls: z.string(),
+  sans: z.array(z.string()),
+  /** Those issued to applications and people. */
+  certificates: z.array(TrackedCertificate),
   settings: Settings,
   members: z.array(MemberView),
   /** The oldest of `operations`. */

@@ -98,6 +98,7 @@ function see(member: Member, testimonies: Testimony[], world: World): Seen {
     condemned: member.condemned,
     drain: member.drain,
     evictions: member.evictions,
+    certifiedUntil: member.certifiedUntil,
     announcer: member.announcer,
     reason: member.reason,
     version: member.version,

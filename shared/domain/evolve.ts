@@ -8,6 +8,7 @@ import {
   stageOf,
 } from '../contracts/events.ts';
 import { LIMITS } from '../contracts/limits.ts';
+import { isSame, withIssued } from './certificates.ts';
 import { newMember, startingPoint } from './origins.ts';
 import type { Cluster, Departed, Host, Member, Operation } from './state.ts';
 
@@ -131,6 +132,15 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
       return depart(leaving.some(({ role }) => role !== 'none') ? confirmed : cluster, leaving, context);
     }
 
+    case 'certificate.installed':
+      return withMember(cluster, event.member, () => ({ certifiedUntil: event.expiresAt }));
+    case 'certificate.issued': {
+      const { type: _, ...issued } = event;
+      return { ...cluster, certificates: withIssued(cluster.certificates, issued) };
+    }
+    case 'certificate.forgotten':
+      return { ...cluster, certificates: cluster.certificates.filter((it) => !isSame(it, event)) };
+
     case 'step.opened': {
       const { action } = event.step;
       return withMember({ ...cluster, step: event.step }, action.member, ({ proposed, condemned }) => ({
@@ -157,6 +167,10 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
   }
 }
 
+/** Such events only write down what is so, and the agents are spared a new assignment for them. */
+const asksNothing = ({ type }: ClusterEvent): boolean =>
+  type === 'cluster.health-changed' || type.startsWith('certificate.');
+
 /** The cluster after a decision, or undefined if the decision does not follow from its state. */
 export function applyDecision(
   previous: Cluster | undefined,
@@ -168,8 +182,7 @@ export function applyDecision(
   const generation = decision.number + (start.adoption?.leap ?? 0);
   const context = { ...decision, seq, generation };
   const next = decision.events.reduce((cluster, event) => evolve(cluster, event, context), start);
-  // A change of verdict asks nothing of the agents, so they are spared a new assignment.
-  const lineage = decision.events.every(({ type }) => type === 'cluster.health-changed')
+  const lineage = decision.events.every(asksNothing)
     ? next.lineage
     : [...next.lineage, { id: decision.id, generation }].slice(-KEPT.lineage);
   return { ...next, seq, lineage, decisions: decision.number };

@@ -1,5 +1,6 @@
 import type { Placement } from '../contracts/address.ts';
 import type { Reason } from '../contracts/errors.ts';
+import type { ClusterSpec } from '../contracts/events.ts';
 import type { Host, Member } from './state.ts';
 import type { World } from './world.ts';
 
@@ -35,6 +36,7 @@ export function freePair(host: Host, taken: Placement[], world: World): Placemen
 /** Hands out ports to the members of one decision, so that no two of them get the same. */
 export function portPicker(
   world: World,
+  { pki }: ClusterSpec,
 ): (host: Host, except?: (member: Member) => boolean) => Placement | undefined {
   const picked: Placement[] = [];
   return (host, except) => {
@@ -47,7 +49,7 @@ export function portPicker(
       world,
     );
     if (pair) picked.push(pair);
-    return pair;
+    return pair && pki ? { ...pair, tls: true } : pair;
   };
 }
 

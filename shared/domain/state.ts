@@ -1,5 +1,6 @@
 import { type Placement, peerUrlOf } from '../contracts/address.ts';
 import type { DecisionRef } from '../contracts/assignment.ts';
+import type { TrackedCertificate } from '../contracts/certificates.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { Bootstrap, ClusterSpec, CommandKey, Health, HostFacts, Stage } from '../contracts/events.ts';
 import type { Goal, Step } from '../contracts/steps.ts';
@@ -33,6 +34,8 @@ export interface Member {
   drain?: { halted: boolean; allowDowntime: boolean };
   /** How often this host's learner has had to give way to another. */
   evictions: number;
+  /** When the certificates that its agent last reported expire. */
+  certifiedUntil?: string;
 
   stage: Stage | 'pending';
   /** The agent that announced that stage. */
@@ -89,6 +92,7 @@ export interface Cluster {
   bootstrap?: Bootstrap;
   members: Member[];
   departed: Departed[];
+  certificates: TrackedCertificate[];
   step?: Step;
   open: Operation[];
   finished: Operation[];

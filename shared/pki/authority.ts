@@ -41,12 +41,12 @@ export class Authority {
     this.#key = key;
   }
 
-  static async from(seed: Buffer, commonName: string): Promise<Authority> {
+  static async from(seed: Buffer, commonName: string, unit?: string): Promise<Authority> {
     const pem = keyFrom(seed);
     const der = createPrivateKey(pem).export({ type: 'pkcs8', format: 'der' });
     const key = await webcrypto.subtle.importKey('pkcs8', der, ALGORITHM, false, ['sign']);
     const publicKey = spkiOf(publicKeyOf(pem));
-    const name = new x509.Name([{ O: ['Quorate'] }, { CN: [commonName] }]);
+    const name = new x509.Name([{ O: ['Quorate'] }, ...(unit ? [{ OU: [unit] }] : []), { CN: [commonName] }]);
     const own = await x509.X509CertificateGenerator.create({
       ...FOR_EVER,
       serialNumber: newSerial(),

@@ -1,6 +1,6 @@
-import { createECDH, createPrivateKey, createPublicKey, generateKeyPairSync } from 'node:crypto';
+import { createECDH, createHash, createPrivateKey, createPublicKey, generateKeyPairSync } from 'node:crypto';
 
-// All keys are ECDSA on P-256, which every TLS library that talks to etcd or NATS accepts. They travel as PEM.
+// The keys that Quorate makes are ECDSA on P-256, which every TLS library that talks to etcd or NATS accepts. They travel as PEM.
 
 const PKCS8 = { type: 'pkcs8', format: 'pem' } as const;
 
@@ -22,4 +22,31 @@ export function keyFrom(seed: Buffer): string {
   return createPrivateKey({ format: 'jwk', key: { kty: 'EC', crv: 'P-256', d, x, y } })
     .export(PKCS8)
     .toString();
+}
+
+export function isPrivateKey(pem: string): boolean {
+  try {
+    return createPrivateKey(pem).type === 'private';
+  } catch {
+    return false;
+  }
+}
+
+/** The start of a public key's SHA-256. Undefined if the text is no key, or one that is weak or that clients may lack. */
+export function keyIdOf(publicKey: string): string | undefined {
+  try {
+    const key = createPublicKey(publicKey);
+    const { namedCurve = '', modulusLength = 0 } = key.asymmetricKeyDetails ?? {};
+    const fits =
+      key.asymmetricKeyType === 'rsa'
+        ? modulusLength >= 2048
+        : ['prime256v1', 'secp384r1'].includes(namedCurve);
+    if (!fits) return undefined;
+    return createHash('sha256')
+      .update(key.export({ type: 'spki', format: 'der' }))
+      .digest('hex')
+      .slice(0, 16);
+  } catch {
+    return undefined;
+  }
 }

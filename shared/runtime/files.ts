@@ -28,9 +28,10 @@ export async function makeFolder(path: string): Promise<void> {
   }
 }
 
-async function writeDraft(draft: string, text: string): Promise<void> {
+async function writeDraft(draft: string, text: string, mode?: number): Promise<void> {
   const file = await open(draft, 'w', 0o600);
   try {
+    if (mode !== undefined) await file.chmod(mode);
     await file.writeFile(text);
     await file.sync();
   } finally {
@@ -38,10 +39,17 @@ async function writeDraft(draft: string, text: string): Promise<void> {
   }
 }
 
-/** Replaces a private file in one step. When this resolves, the new content survives a power cut. */
-export async function replaceFile(path: string, text: string): Promise<void> {
-  await writeDraft(`${path}.draft`, text);
-  await rename(`${path}.draft`, path);
+/**
+ * Replaces a file, which is private unless `mode` says otherwise, in one step. When this resolves, the new content
+ * survives a power cut. Writers that may overlap need a `draft` suffix each.
+ */
+export async function replaceFile(
+  path: string,
+  text: string,
+  { mode, draft = 'draft' }: { mode?: number; draft?: string } = {},
+): Promise<void> {
+  await writeDraft(`${path}.${draft}`, text, mode);
+  await rename(`${path}.${draft}`, path);
   await syncFolder(dirname(path));
 }
 

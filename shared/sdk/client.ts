@@ -18,6 +18,7 @@ import { newAbortController } from '../runtime/abort.ts';
 import { type Clock, systemClock } from '../runtime/clock.ts';
 import { type Random, systemRandom } from '../runtime/random.ts';
 import { type Asking, Channel, orThrow } from './channel.ts';
+import { type EtcdAccess, type EtcdOptions, etcdOptionsOf } from './etcd.ts';
 import { type EventsOptions, readEvents } from './events.ts';
 
 /** How long a projector holds one request of a long wait. One that dies meanwhile delays the wait by as much. */
@@ -233,6 +234,11 @@ export class Quorate {
         if (!hasCode(error, 'timeout') || clock.now() >= deadline) throw error;
       }
     }
+  }
+
+  /** Options for `new Etcd3(…)`: the endpoints, and a new certificate whose key exists only in this process. */
+  etcdOptions(cluster: string, options: EtcdAccess = {}): Promise<EtcdOptions> {
+    return etcdOptionsOf(this, cluster, options);
   }
 
   /** The events of the log, in order. */

@@ -1,3 +1,4 @@
+export type { TrackedCertificate } from '../contracts/certificates.ts';
 export type { Accepted, ClusterVerb, HostVerb, PlannedStep } from '../contracts/commands.ts';
 export { QuorateError, type Reason } from '../contracts/errors.ts';
 export type { Health, MemberEvent, Stage } from '../contracts/events.ts';
@@ -20,4 +21,5 @@ export type {
   WaitOptions,
 } from './client.ts';
 export { type ConnectOptions, connect } from './connect.ts';
+export type { EtcdAccess, EtcdOptions } from './etcd.ts';
 export type { EventsOptions } from './events.ts';

@@ -1,7 +1,7 @@
-import { spawn } from 'node:child_process';
-import { randomUUID } from 'node:crypto';
+import { execFileSync, spawn } from 'node:child_process';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { closeSync, openSync } from 'node:fs';
+import { closeSync, mkdirSync, openSync, writeFileSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { connect } from 'node:net';
 import { join } from 'node:path';
@@ -9,8 +9,13 @@ import { setTimeout as delay } from 'node:timers/promises';
 import type { Enlisted } from '../../services/agent/machine.ts';
 import { etcdArgs } from '../../services/agent/system/etcd-args.ts';
 import { CLEAN_ENV } from '../../services/agent/system/etcd-process.ts';
+import { TLS_FILES, tlsLinkIn } from '../../services/agent/system/keyring.ts';
 import { clientUrlOf, peerUrlOf } from '../../shared/contracts/address.ts';
+import { MEMBER_NAME, YEAR_MS } from '../../shared/contracts/certificates.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
+import { Authority } from '../../shared/pki/authority.ts';
+import { newKey, publicKeyOf } from '../../shared/pki/keys.ts';
+import { bareFolders } from '../support/etcd-credentials.ts';
 import { programs, type Site } from '../support/site.ts';
 import { etcdClient } from '../support/writer.ts';
 
@@ -18,12 +23,29 @@ const LOOPBACK = '127.0.0.1';
 /** Founders that start in the same instant can stall for seconds, which a careful script avoids. */
 const STAGGER_MS = 100;
 const GIVE_UP_MS = 60_000;
+let version: string;
+
+async function makeTlsFiles(): Promise<Record<keyof typeof TLS_FILES, string>> {
+  const authority = await Authority.from(randomBytes(32), 'bare');
+  const key = newKey();
+  const subject = { publicKey: publicKeyOf(key), holder: 'bare', names: [MEMBER_NAME, LOOPBACK] };
+  const leaf = await authority.sign({ ...subject, uses: ['server', 'client'] }, new Date(), YEAR_MS);
+  const ca = authority.certificate;
+  return { key, peer: leaf, server: leaf, admin: leaf, peerCa: ca, clientCa: ca };
+}
+/** The script's certificates are ready before any clock starts, whereas Quorate's are made within its time. */
+const tlsFiles = await makeTlsFiles();
 
 /** A place for an etcd that is run without Quorate. It can be used again once its etcd has been discarded. */
 export function bareMember(site: Site, host: string) {
+  version ??= /\d[\d.]+/.exec(execFileSync(programs.etcd, ['--version']).toString())[0];
   const clientPort = site.ports.take(2);
-  const placement = { agent: host, address: LOOPBACK, clientPort, peerPort: clientPort + 1 };
+  const placement = { agent: host, address: LOOPBACK, clientPort, peerPort: clientPort + 1, tls: true };
   const folder = join(site.dir, `bare-${clientPort}`);
+  mkdirSync(tlsLinkIn(folder), { recursive: true, mode: 0o700 });
+  for (const [use, file] of Object.entries(TLS_FILES))
+    writeFileSync(join(tlsLinkIn(folder), file), tlsFiles[use]);
+  bareFolders.set(clientPort, tlsLinkIn(folder));
   return { host, placement, folder, clientUrl: clientUrlOf(placement), peerUrl: peerUrlOf(placement) };
 }
 export type BareMember = ReturnType<typeof bareMember>;
@@ -36,8 +58,8 @@ export function startBare(
 ) {
   const { host, placement, folder } = member;
   const identity = { founder, initialCluster: cluster };
-  const assignment = { host, placement, identity, incarnation: token, spec: { tls: 'off', settings: {} } };
-  const args = etcdArgs(assignment as unknown as Enlisted, folder, LOOPBACK, [LOOPBACK]);
+  const assignment = { host, placement, identity, incarnation: token, spec: { settings: {} } };
+  const args = etcdArgs(assignment as unknown as Enlisted, folder, LOOPBACK, [LOOPBACK], version);
   const log = openSync(`${folder}.log`, 'w');
   const child = spawn(programs.etcd, args, { env: CLEAN_ENV, stdio: ['ignore', log, log] });
   closeSync(log);
@@ -49,7 +71,7 @@ export function startBare(
     async discard() {
       child.kill('SIGKILL');
       await exited;
-      await rm(folder, { recursive: true, force: true });
+      await rm(join(folder, 'member'), { recursive: true, force: true });
     },
   };
 }

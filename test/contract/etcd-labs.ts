@@ -64,7 +64,7 @@ export function modelEtcd({ time, dice, process, pace }: Simulation): EtcdLab {
 }
 
 export function realEtcd(site: Site): EtcdLab {
-  const etcd = new Etcd3Client();
+  const etcd = new Etcd3Client(() => undefined);
   site.onClose(() => etcd.close());
   const folderOf = ({ member }: Enlisted) => join(site.dir, member);
   return {

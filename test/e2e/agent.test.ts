@@ -129,7 +129,7 @@ test.concurrent('::1 and [::1] are the same address', async ({ site, skip }) => 
   const pids = await site.etcdPids();
   const port = site.firstPort('a');
   expect(before.members).toMatchObject([
-    { clientUrl: `http://[::1]:${port}`, peerUrl: `http://[::1]:${port + 1}` },
+    { clientUrl: `https://[::1]:${port}`, peerUrl: `https://[::1]:${port + 1}` },
   ]);
 
   await site.services.get('a').stop();

@@ -69,7 +69,7 @@ test('on a terminal, form redraws a table, in colour unless NO_COLOR is set', as
     expect(await form.exited).toMatchObject({ code: 0, stdout: expect.stringContaining(CURSOR_UP) });
     expect(lastFrame(form)).toMatch(/^form prod: done .*\n a +voter\n b +voter +witness\n/);
     expect(lastFrame(form).trimEnd().split('\n').at(-1)).toBe(
-      `Endpoints: http://127.0.0.1:${site.firstPort('a')}`,
+      `Endpoints: https://127.0.0.1:${site.firstPort('a')}`,
     );
   }
   expect(forms[0].stdout).toMatch(COLOR);

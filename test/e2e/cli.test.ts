@@ -15,7 +15,7 @@ const linesOf = (text: string) => text.trimEnd().split('\n');
 
 test('form and status print one JSON result, with progress on stderr', async ({ site }) => {
   const formed = await site.cli('form', 'prod', '--hosts', 'a', '--json');
-  const endpoints = [`http://127.0.0.1:${site.firstPort('a')}`];
+  const endpoints = [`https://127.0.0.1:${site.firstPort('a')}`];
   expect(jsonOf(formed)).toMatchObject({ exitCode: 0, ok: true, changed: true, endpoints });
   expect(formed.stderr).toContain('a: voter\n');
 

@@ -13,7 +13,7 @@ const test = testOnSharedSite(async (site) => {
   ]);
 });
 
-const clientUrl = (site, host) => `http://127.0.0.1:${site.firstPort(host)}`;
+const clientUrl = (site, host) => `https://127.0.0.1:${site.firstPort(host)}`;
 
 test.for([
   { hosts: 'a', failureTolerance: 0 },
@@ -48,7 +48,7 @@ test('an even number of members works, with a warning', async ({ site }) => {
 
 test('members that have a DNS name are listed under it, and their ids are exact', async ({ site }) => {
   const view = await site.form('named', ['e', 'f', 'g']);
-  expect(view.endpoints).toEqual(['e', 'f', 'g'].map((host) => `http://localhost:${site.firstPort(host)}`));
+  expect(view.endpoints).toEqual(['e', 'f', 'g'].map((host) => `https://localhost:${site.firstPort(host)}`));
   await expectServes(site, view.endpoints);
 
   // Of three random 64-bit ids, all fit a double once in eight billion runs.

@@ -37,7 +37,7 @@ test.concurrent('a member that starts long before a majority is reported as star
   await slow.open();
   const { code, stdout, stderr } = await patient.exited;
   expect(code, stderr).toBe(0);
-  const endpoints = ['a', 'b'].map((host) => `http://[::1]:${site.firstPort(host)}`);
+  const endpoints = ['a', 'b'].map((host) => `https://[::1]:${site.firstPort(host)}`);
   expect(stdout).toContain(`Endpoints: ${endpoints.join(',')}\n`);
   const allThatWasSaid = JSON.stringify([stdout, stderr, hasty, waiting, await site.events()]);
   expect(allThatWasSaid).not.toMatch(/unreachable|cannot reach|failed/);

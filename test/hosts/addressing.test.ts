@@ -27,7 +27,7 @@ test('a host behind NAT says that it needs --listen-address, and works with it',
   const view = await site.viewWhere('prod', isWhole);
   await forming.wait();
   const { clientUrl } = memberOn(view, 'c');
-  expect(clientUrl).toBe(`http://${address}:${site.firstPort('c')}`);
+  expect(clientUrl).toBe(`https://${address}:${site.firstPort('c')}`);
   const { stdout } = await network.etcdctl('a', `--endpoints=${clientUrl}`, 'endpoint', 'status');
   expect(stdout).toContain(`${clientUrl}, ${memberOn(view, 'c').id}`);
 });

@@ -26,7 +26,7 @@ async function rebootOnNewAddresses(site: Site, network: Network, hosts: string[
 /** Waits until the cluster is whole, and both Quorate and etcd list each member where its host now is. */
 async function followed(site: Site, network: Network, hosts: string[]) {
   const urlOf = (host: string, offset: number) =>
-    `http://${network.host(host).address}:${site.firstPort(host) + offset}`;
+    `https://${network.host(host).address}:${site.firstPort(host) + offset}`;
   const view = await site.viewWhere(
     'prod',
     (view) => isWhole(view) && hosts.every((host) => memberOn(view, host).peerUrl === urlOf(host, 1)),

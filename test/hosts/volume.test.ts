@@ -204,6 +204,10 @@ test.concurrent("a full disk under the agent's own folder is named, and does not
   expect((await site.etcdctl(view.endpoints, 'put', 'key', 'value')).code).toBe(0);
   expect(await site.etcdPids()).not.toContain(old);
   expect(idsOf(view)).toEqual(idsOf(before));
+
+  await heartbeats(site, ['a'], 1);
+  await mounts.run('rm hosts/ballast');
+  await site.viewWhere('prod', isWhole);
 });
 
 test.concurrent("a volume that goes from under the agent's own folder is named, and nothing is made in its place", async ({

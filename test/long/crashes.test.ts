@@ -1,5 +1,6 @@
 import { expect } from 'vitest';
 import { expectEtcdAgrees, expectServes, stagesIn } from '../support/agreement.ts';
+import { peerGet } from '../support/etcd-credentials.ts';
 import { testOnSharedSite } from '../support/shared-site.ts';
 import { until } from '../support/until.ts';
 
@@ -21,12 +22,12 @@ const PARTS = {
 
 const peerPortAnswers = (site, host) =>
   until(`etcd on ${host} answers`, async () => {
-    return (await fetch(`http://127.0.0.1:${site.firstPort(host) + 1}/version`)).text();
+    return peerGet(`https://127.0.0.1:${site.firstPort(host) + 1}/version`);
   });
 
 const readSucceeds = (site, host) =>
   until(`etcd on ${host} serves a read`, async () => {
-    return (await site.etcdctl([`http://127.0.0.1:${site.firstPort(host)}`], 'get', 'key')).code === 0;
+    return (await site.etcdctl([`https://127.0.0.1:${site.firstPort(host)}`], 'get', 'key')).code === 0;
   });
 
 // The next stage always comes true while the part is dead, so that it has to find out afterwards.

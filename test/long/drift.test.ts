@@ -35,7 +35,7 @@ test.concurrent('a foreign voter is shown as drift and left alone, and the comma
   site,
 }) => {
   const writer = await running(site, HOSTS, ['d']);
-  const peerUrl = `http://127.0.0.1:${site.ports.take()}`;
+  const peerUrl = `https://127.0.0.1:${site.ports.take()}`;
   await meddle(site, 'member', 'add', 'stranger', `--peer-urls=${peerUrl}`);
   const drift = await driftOf(site, 'drift-foreign-member');
   expect(drift.message).toMatch(new RegExp(`a voter that Quorate did not add: \\w+ at ${peerUrl}`));

@@ -1,3 +1,4 @@
+import { MODEL_KEY } from '../sim/fakes/signer.ts';
 import { stage } from '../sim/simulate.ts';
 
 /** A simulated fleet's life, in which every type of event occurs. Host a keeps its records in `agentOfA`'s folder. */
@@ -18,10 +19,10 @@ export async function eventfulLife(agentOfA: string) {
   hosts.get('c').mounted = false;
   for (const name of hosts.keys()) world.boot(name);
   await pass();
-  const settings = { witnesses: ['c'], set: { 'snapshot-count': '500' } };
+  const settings = { witnesses: ['c'], san: ['etcd.example.com'], set: { 'snapshot-count': '500' } };
   await tell(quorate.send('prod', 'form', { id: 'first', hosts: ['a', 'b', 'c'], ...settings }));
   hosts.get('c').mounted = true;
-  await tell(quorate.send('old', 'form', { hosts: ['a'] }));
+  await tell(quorate.send('old', 'form', { hosts: ['a'], tls: 'off' }));
   const { incarnation } = await time.drive(quorate.cluster('old'));
   await tell(quorate.send('old', 'destroy', { confirm: incarnation }));
 
@@ -34,6 +35,9 @@ export async function eventfulLife(agentOfA: string) {
   await pass();
   await tell(quorate.send('prod', 'adopt', {}));
 
+  for (const name of ['app', 'gone'])
+    await tell(quorate.send('prod', 'cert-issue', { name, publicKey: MODEL_KEY }));
+  await tell(quorate.send('prod', 'cert-forget', { name: 'gone' }));
   await tell(quorate.send('prod', 'pause', {}));
   await tell(quorate.send('prod', 'remove', { hosts: ['b'] }));
   await tell(quorate.send('prod', 'add', { hosts: ['b'] }));

@@ -15,6 +15,7 @@ import { type ChangeCall, ModelEtcd } from './fakes/etcd.ts';
 import { type HostWatcher, SimHost } from './fakes/host.ts';
 import { Network } from './fakes/network.ts';
 import { Process } from './fakes/process.ts';
+import { signer } from './fakes/signer.ts';
 import { Time } from './fakes/time.ts';
 
 /** Parts to put in place of the real ones, to show that the judges catch what goes wrong then. */
@@ -136,7 +137,7 @@ export class World {
       machine = (real) => real,
       projectorBus = (real) => real,
     } = this.#substitutes;
-    if (name.startsWith('controller')) return startController(bus, runtime, planner).stopped;
+    if (name.startsWith('controller')) return startController(bus, runtime, signer, planner).stopped;
     if (!host) return startProjector(projectorBus(bus), runtime).stopped;
     const model = new ModelEtcd(this.network, process, name, (call) => {
       this.note(name, `asks etcd: ${call.kind} ${call.target}`);

@@ -7,7 +7,7 @@ import { startWriter } from './writer.ts';
 /** The cluster of the membership tests. */
 export const C = 'prod';
 
-export const clientUrl = (site: Site, host: string) => `http://127.0.0.1:${site.firstPort(host)}`;
+export const clientUrl = (site: Site, host: string) => `https://127.0.0.1:${site.firstPort(host)}`;
 
 /** A client that writes to whichever of `hosts` serves, as one with a static list of endpoints would. */
 export function writeThroughout(site: Site, hosts: string[]) {

@@ -6,6 +6,7 @@ import { mkdir, writeFile } from 'node:fs/promises';
 import { connect, type Server, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { etcdctlFlags } from './etcd-credentials.ts';
 import { type AgentSetup, programs, type Site } from './site.ts';
 
 // 198.18.0.0/15 is set apart for tests, and no route leads into or out of these namespaces.
@@ -171,8 +172,9 @@ export class Network {
 
   /** etcdctl on a host, against the member there. */
   etcdctl(name: string, ...args: string[]) {
-    const endpoint = `--endpoints=http://${this.host(name).localAddress}:${this.#site.firstPort(name)}`;
-    return this.#site.spawn([...this.wrapper(name), programs.etcdctl, endpoint, ...args]).exited;
+    const endpoint = `https://${this.host(name).localAddress}:${this.#site.firstPort(name)}`;
+    return this.#site.spawn([...this.wrapper(name), programs.etcdctl, ...etcdctlFlags([endpoint]), ...args])
+      .exited;
   }
 
   #etc(name: string) {

@@ -65,7 +65,11 @@ export class Scene {
     for (const report of this.moreReports) reports.record(report, 0, WALL);
     const { fleet } = this;
     const host = (name: string) => reports.about(name, fleet.hosts.get(name), 0, LONG_MS);
-    return { world: { fleet, now: 0, wall: WALL, host, stranded: () => [] }, newId: this.newId };
+    return {
+      world: { fleet, now: 0, wall: WALL, host, stranded: () => [] },
+      newId: this.newId,
+      secret: 'secret',
+    };
   }
 
   append(subject: string, message: unknown) {

@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { processesWith } from '../../shared/runtime/processes.ts';
 import { type ClusterView, connect, type LoggedEvent, type Quorate } from '../../shared/sdk/index.ts';
+import { agentRoots, etcdctlFlags } from './etcd-credentials.ts';
 import { reservePorts } from './ports.ts';
 import { Child, kill } from './process.ts';
 import { until } from './until.ts';
@@ -50,6 +51,7 @@ export class Site {
   private constructor(dir: string, ports: Site['ports']) {
     this.dir = dir;
     this.ports = ports;
+    agentRoots.add(this.agentDir(''));
     this.natsUrl = `nats://127.0.0.1:${ports.take()}`;
   }
 
@@ -250,7 +252,7 @@ export class Site {
   }
 
   etcdctl(endpoints: string[], ...args: string[]) {
-    return this.spawn([programs.etcdctl, `--endpoints=${endpoints.join(',')}`, ...args]).exited;
+    return this.spawn([programs.etcdctl, ...etcdctlFlags(endpoints), ...args]).exited;
   }
 
   /** `etcdctl member list`, by name. */
@@ -291,5 +293,6 @@ export class Site {
     });
     await rm(this.dir, { recursive: true, force: true, maxRetries: 3 });
     this.ports.release();
+    agentRoots.delete(this.agentDir(''));
   }
 }

@@ -1,18 +1,29 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { noop } from 'cockatiel';
 import { Etcd3 } from 'etcd3';
+import { MEMBER_NAME } from '../../shared/contracts/certificates.ts';
+import { credentialsFor } from './etcd-credentials.ts';
 
-export const etcdClient = (url: string, timeoutMs = 2000) =>
+export const etcdClient = (url: string, timeoutMs = 2000, credentials = credentialsFor(url)) =>
   new Etcd3({
     hosts: url,
+    credentials,
     faultHandling: { global: noop, host: () => noop },
-    grpcOptions: { 'grpc.enable_http_proxy': 0, 'grpc.use_local_subchannel_pool': 1 },
+    grpcOptions: {
+      'grpc.enable_http_proxy': 0,
+      'grpc.use_local_subchannel_pool': 1,
+      'grpc.ssl_target_name_override': MEMBER_NAME,
+    },
     defaultCallOptions: () => ({ deadline: Date.now() + timeoutMs }),
   });
 
 /** A client that writes numbered keys until it is stopped, moving on to the next endpoint after a failure. */
-export function startWriter(endpoints: string[], { pauseMs = 20, timeoutMs = 1000 } = {}) {
-  const clients = endpoints.map((url) => etcdClient(url, timeoutMs));
+export function startWriter(
+  endpoints: string[],
+  // Some of the endpoints may be those of members that have yet to be added.
+  { pauseMs = 20, timeoutMs = 1000, credentials = endpoints.map(credentialsFor).find(Boolean) } = {},
+) {
+  const clients = endpoints.map((url) => etcdClient(url, timeoutMs, credentials));
   const prefix = `writer-${Math.random().toString(36).slice(2)}/`;
   const acknowledged: { key: string; at: number }[] = [];
   let writing = true;
@@ -39,7 +50,7 @@ export function startWriter(endpoints: string[], { pauseMs = 20, timeoutMs = 100
     /** Stops, and gives the acknowledged keys that this endpoint does not have. */
     async lostAt(endpoint: string) {
       await stop();
-      const reader = etcdClient(endpoint, 10_000);
+      const reader = etcdClient(endpoint, 10_000, credentials);
       const found = new Set(
         await reader
           .getAll()

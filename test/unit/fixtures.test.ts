@@ -37,7 +37,7 @@ test('every entry of a version 1 log is read, with none of its fields lost', () 
     );
   }
   // All the types that version 1 has.
-  expect(new Set(entries.flatMap(flatten).map(({ type }) => type)).size).toBe(36);
+  expect(new Set(entries.flatMap(flatten).map(({ type }) => type)).size).toBe(39);
 });
 
 test('a version 1 log folds to the fleet that wrote it', () => {
@@ -57,11 +57,12 @@ test('a version 1 log folds to the fleet that wrote it', () => {
   expect(prod).toMatchObject({
     destroyed: false,
     paused: false,
-    spec: { tls: 'off', settings: { 'snapshot-count': '500' } },
+    certificates: [{ name: 'app', transient: false }],
+    spec: { pki: { sans: ['etcd.example.com'] }, settings: { 'snapshot-count': '500' } },
     bootstrap: { founders: [{ host: 'a' }, { host: 'b' }, { host: 'c' }] },
     members: [
       { host: 'a', role: 'voter', stage: 'voter', founder: true, witness: false },
-      { host: 'c', role: 'voter', stage: 'voter', witness: true, registeredUrl: 'http://10.0.0.5:2380' },
+      { host: 'c', role: 'voter', stage: 'voter', witness: true, registeredUrl: 'https://10.0.0.5:2380' },
       { host: 'd', role: 'voter', stage: 'voter', founder: false },
       { host: 'e', role: 'none', stage: 'pending' },
     ],

@@ -113,7 +113,7 @@ describe('the verdict on a cluster', () => {
     const scene = Scene.formed('abc', 'abc', { witnesses: ['c'] });
     scene.silent.add('b');
     expect(clusterView(scene.assessment)).toMatchObject({
-      endpoints: ['http://10.0.0.1:2379', 'http://10.0.0.2:2379'],
+      endpoints: ['https://10.0.0.1:2379', 'https://10.0.0.2:2379'],
       warnings: [{ code: 'agent-silent', host: 'b' }],
     });
   });

@@ -116,7 +116,7 @@ describe('joining', () => {
 
   test('leaves a foreign member alone, and waits for it to go', () => {
     const scene = Scene.formed('abc');
-    scene.listed.push({ id: 'f00', name: '', peerUrl: 'http://10.0.9.9:2380', learner: true });
+    scene.listed.push({ id: 'f00', name: '', peerUrl: 'https://10.0.9.9:2380', learner: true });
     expect(after(scene, 'add', hosts('d'))).toBe('blocked: drift-foreign-member d');
   });
 });
@@ -255,7 +255,7 @@ describe('healing', () => {
     const { id } = scene.listed[2];
     scene.boot('c', '10.0.1.3');
     expect(next(scene)).toBe('update-peer c; settled');
-    expect(scene.listed[2]).toMatchObject({ id, peerUrl: 'http://10.0.1.3:2380' });
+    expect(scene.listed[2]).toMatchObject({ id, peerUrl: 'https://10.0.1.3:2380' });
   });
 });
 

@@ -1,5 +1,8 @@
+import { join } from 'node:path';
 import { clientUrlOf, etcdUrl, peerUrlOf } from '../../../shared/contracts/address.ts';
+import { minorOf } from '../../../shared/contracts/settings.ts';
 import type { Enlisted } from '../machine.ts';
+import { TLS_FILES, tlsLinkIn } from './keyring.ts';
 
 /** Quorate's choices where a cluster's settings are silent. */
 const DEFAULTS = {
@@ -7,16 +10,34 @@ const DEFAULTS = {
   'pre-vote': 'true',
 };
 
+function tlsFlags(folder: string, version: string): Record<string, string> {
+  const file = (use: keyof typeof TLS_FILES) => join(tlsLinkIn(folder), TLS_FILES[use]);
+  return {
+    'cert-file': file('server'),
+    'key-file': file('key'),
+    'trusted-ca-file': file('clientCa'),
+    'client-cert-auth': 'true',
+    'peer-cert-file': file('peer'),
+    'peer-key-file': file('key'),
+    'peer-trusted-ca-file': file('peerCa'),
+    'peer-client-cert-auth': 'true',
+    // etcd would also want a peer's source address in its certificate, which NAT or a second interface defeats.
+    // The peer CA signs for this cluster's members alone, so that check adds nothing.
+    [`${minorOf(version) < 6 ? 'experimental-' : ''}peer-skip-client-san-verification`]: 'true',
+  };
+}
+
 /** etcd's command line. Each value is joined to its flag, so that none can be taken for a flag of its own. */
 export function etcdArgs(
   assignment: Enlisted,
   folder: string,
   address: string,
   listenOn: string[],
+  version: string,
 ): string[] {
   const { host, incarnation, identity, spec } = assignment;
   const placement = { ...assignment.placement, address };
-  const listenUrls = (port: number) => listenOn.map((ip) => etcdUrl(ip, port)).join(',');
+  const listenUrls = (port: number) => listenOn.map((ip) => etcdUrl(ip, port, placement.tls)).join(',');
   // etcd reads the initial cluster at its first start only, but checks at every start that it is in there.
   const initialCluster = identity.initialCluster.map(
     (member) => `${member.host}=${member.host === host ? peerUrlOf(placement) : member.peerUrl}`,
@@ -33,6 +54,7 @@ export function etcdArgs(
     'initial-cluster': initialCluster.join(','),
     'initial-cluster-token': incarnation,
     'initial-cluster-state': identity.founder ? 'new' : 'existing',
+    ...(placement.tls ? tlsFlags(folder, version) : {}),
     logger: 'zap',
     'log-outputs': 'stderr',
   };

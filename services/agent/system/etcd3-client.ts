@@ -1,12 +1,15 @@
 import { noop } from 'cockatiel';
 import { Etcd3, type IResponseHeader } from 'etcd3';
+import { MEMBER_NAME } from '../../../shared/contracts/certificates.ts';
 import { messageOf } from '../../../shared/contracts/errors.ts';
 import type { EtcdStatus, RosterMember } from '../../../shared/contracts/report.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, type Etcd, EtcdError } from '../etcd.ts';
+import { isSecure } from './https.ts';
+import type { Credentials } from './keyring.ts';
 import { hexId, PeerPorts } from './peer-port.ts';
 
-/** A client that has not been used for this long belongs to a member that has left. */
+/** A client that has not been used for this long belongs to a member that has left, or has an old certificate. */
 const IDLE_MS = 60_000;
 
 /** With etcd's own auth on, a read is refused only after it has been confirmed with the quorum. */
@@ -14,9 +17,14 @@ const READ_REFUSED_BY_AUTH = /user name is empty|permission denied/;
 
 const decimalId = (hex: string): string => BigInt(`0x${hex}`).toString();
 
-const newClient = (url: string): Etcd3 =>
+const newClient = (url: string, tls: Credentials['client'] | undefined): Etcd3 =>
   new Etcd3({
     hosts: url,
+    credentials: tls && {
+      rootCertificate: Buffer.from(tls.ca),
+      certChain: Buffer.from(tls.cert),
+      privateKey: Buffer.from(tls.key),
+    },
     // By default a failed call is sent three times, member adds too, and then a breaker shuts the client for 5 s.
     faultHandling: { global: noop, host: () => noop },
     grpcOptions: {
@@ -26,6 +34,7 @@ const newClient = (url: string): Etcd3 =>
       'grpc.use_local_subchannel_pool': 1,
       'grpc.initial_reconnect_backoff_ms': 20,
       'grpc.max_reconnect_backoff_ms': 200,
+      'grpc.ssl_target_name_override': MEMBER_NAME,
       'grpc.enable_channelz': 0,
       'grpc.enable_retries': 0,
       'grpc.service_config_disable_resolution': 1,
@@ -37,28 +46,43 @@ function assertSender(header: IResponseHeader, { id, clusterId, clientUrl }: End
   throw new EtcdError('stranger', `${clientUrl} answers, but not as member ${id} of cluster ${clusterId}`);
 }
 
-/** The real etcd, through `etcd3` on client ports and plain HTTP on peer ports. */
+/** The real etcd, through `etcd3` on client ports and HTTP on peer ports. */
 export class Etcd3Client implements Etcd {
   readonly #peerPorts = new PeerPorts();
   readonly #clients = new Map<string, { client: Etcd3; usedAt: number }>();
 
+  readonly #credentialsOf: (member: string) => Credentials | undefined;
   readonly #route: (url: string) => string;
 
   /** `route` gives the URL to dial for one that a member advertises. */
-  constructor(route = (url: string) => url) {
+  constructor(credentialsOf: (member: string) => Credentials | undefined, route = (url: string) => url) {
+    this.#credentialsOf = credentialsOf;
     this.#route = route;
   }
 
-  greet = (to: Endpoint) => this.#peerPorts.greet({ ...to, peerUrl: this.#route(to.peerUrl) });
+  #credentialsFor(url: string, { caller }: Endpoint): Credentials | undefined {
+    if (!isSecure(url)) return undefined;
+    const credentials = this.#credentialsOf(caller);
+    if (!credentials) throw new EtcdError('unreachable', 'this host has no certificate yet');
+    return credentials;
+  }
+
+  greet = async (to: Endpoint) =>
+    this.#peerPorts.greet(
+      { ...to, peerUrl: this.#route(to.peerUrl) },
+      this.#credentialsFor(to.peerUrl, to)?.peer,
+    );
   onHangUp = (listener: () => void) => this.#peerPorts.onHangUp(listener);
 
-  #clientFor({ id, clientUrl }: Endpoint): Etcd3 {
+  #clientFor(to: Endpoint): Etcd3 {
+    const { id, clientUrl } = to;
+    const tls = this.#credentialsFor(clientUrl, to)?.client;
     const now = performance.now();
     for (const [key, { client, usedAt }] of this.#clients) {
       if (now - usedAt > IDLE_MS && this.#clients.delete(key)) client.close();
     }
-    const key = `${id} ${clientUrl}`;
-    const client = this.#clients.get(key)?.client ?? newClient(this.#route(clientUrl));
+    const key = `${id} ${clientUrl} ${tls?.cert}`;
+    const client = this.#clients.get(key)?.client ?? newClient(this.#route(clientUrl), tls);
     this.#clients.set(key, { client, usedAt: now });
     return client;
   }

@@ -15,6 +15,7 @@ import { diagnose } from './diagnosis.ts';
 import { etcdArgs } from './etcd-args.ts';
 import { deleteLog, lastRunOf, trimLog } from './etcd-log.ts';
 import { findEtcd, startEtcd } from './etcd-process.ts';
+import type { FileKeyring } from './keyring.ts';
 import { rememberVolume } from './mounts/memory.ts';
 import { bindable } from './network.ts';
 import { pathsOf } from './options.ts';
@@ -23,13 +24,18 @@ import { FsyncGauge } from './warnings/fsync.ts';
 import { warningsFor } from './warnings/index.ts';
 
 /** The host that this process runs on. */
-export function systemMachine(site: Site, agent: string, log: Log): Machine {
+export function systemMachine(site: Site, agent: string, keyring: FileKeyring, log: Log): Machine {
   const { options } = site;
   const { host, address, ports, listenAddress } = options;
   const paths = pathsOf(options);
   const device = statSync(options.dir).dev;
   const records = new Records(options.dir);
   const gauges = new Map<string, FsyncGauge>();
+
+  async function claimFolder(): Promise<void> {
+    const gone = await restoreAgentFolder(options, agent, device);
+    if (gone) throw new QuorateError(gone);
+  }
 
   /** The volume may have gone since the host checks, while the member waited for its peers. */
   async function claimVolume(): Promise<void> {
@@ -43,6 +49,12 @@ export function systemMachine(site: Site, agent: string, log: Log): Machine {
     agent,
     address,
     ports,
+    keyring: {
+      held: (assignment) => keyring.held(assignment),
+      publicKey: (assignment) => claimFolder().then(() => keyring.publicKey(assignment)),
+      install: (assignment, issued) => claimFolder().then(() => keyring.install(assignment, issued)),
+      discard: (assignment) => keyring.discard(assignment),
+    },
 
     async survey(held) {
       const [binaries, busyPorts] = await Promise.all([site.binaries.list(), busyPortsOf(options, held)]);
@@ -56,8 +68,7 @@ export function systemMachine(site: Site, agent: string, log: Log): Machine {
     loadRecords: () =>
       records.load((cluster, { code, message, hint }) => log.error({ cluster, code, hint }, message)),
     async saveRecord(record) {
-      const gone = await restoreAgentFolder(options, agent, device);
-      if (gone) throw new QuorateError(gone);
+      await claimFolder();
       await records.save(record);
     },
     async dropRecord(record) {
@@ -76,7 +87,7 @@ export function systemMachine(site: Site, agent: string, log: Log): Machine {
       const unreadable = await records.obstacleTo(assignment);
       return [
         ...(unreadable ? [unreadable] : []),
-        ...(await warningsFor(options, assignment, status, gauge)),
+        ...(await warningsFor(options, assignment, status, gauge, keyring.credentialsOf(assignment.member))),
       ];
     },
 
@@ -105,7 +116,11 @@ export function systemMachine(site: Site, agent: string, log: Log): Machine {
       return (await ifExists(stat(paths.log(assignment)))) && folder;
     },
 
-    find: (assignment) => findEtcd(paths.data(assignment)),
+    async find(assignment) {
+      const process = await findEtcd(paths.data(assignment));
+      if (process) await keyring.link(assignment);
+      return process;
+    },
     async start(assignment) {
       const [binary, listenOn] = await Promise.all([
         chooseBinary(site, assignment),
@@ -113,7 +128,8 @@ export function systemMachine(site: Site, agent: string, log: Log): Machine {
         claimVolume(),
       ]);
       if ('code' in binary) throw new QuorateError(binary);
-      const args = etcdArgs(assignment, paths.data(assignment), address, listenOn);
+      await keyring.link(assignment);
+      const args = etcdArgs(assignment, paths.data(assignment), address, listenOn, binary.version);
       return startEtcd({ binary, args, address, log: paths.log(assignment) });
     },
     async diagnose(assignment, exit) {

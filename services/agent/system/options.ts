@@ -29,6 +29,7 @@ export const pathsOf = ({ dir, etcdDir }: Pick<AgentOptions, 'dir' | 'etcdDir'>)
   records: join(dir, 'members'),
   record: (member: MemberRef) => join(dir, 'members', `${nameOf(member)}.json`),
   interimRecord: (member: MemberRef) => join(dir, 'members', `${nameOf(member)}.json.interim`),
+  tls: (member: MemberRef) => join(dir, 'tls', nameOf(member)),
   logs: join(dir, 'logs'),
   log: (member: MemberRef) => join(dir, 'logs', `${nameOf(member)}.log`),
   data: (member: MemberRef) => join(etcdDir, nameOf(member)),

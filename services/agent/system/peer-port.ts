@@ -1,8 +1,11 @@
-import { Agent, get, type IncomingMessage } from 'node:http';
+import { Agent, type IncomingMessage } from 'node:http';
+import { Agent as SecureAgent } from 'node:https';
 import type { Socket } from 'node:net';
+import type { SecureContext } from 'node:tls';
 import { errnoOf, messageOf } from '../../../shared/contracts/errors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError } from '../etcd.ts';
+import { get, isSecure } from './https.ts';
 
 /** A member list is a few hundred bytes for each member. Anything far larger is not etcd's. */
 const LIST_BYTES = 64 * 1024;
@@ -25,20 +28,23 @@ async function listIn(response: IncomingMessage, { clusterId, peerUrl }: Endpoin
 
 /** Asks members for their list on the peer port, which unlike the client port answers with no quorum. */
 export class PeerPorts {
-  /** Its own agent, so that no proxy setting applies. The connections stay open, to be seen closing. */
-  readonly #agent = new Agent({ keepAlive: true, maxFreeSockets: 1 });
+  /** The connections stay open, to be seen closing. */
+  readonly #plain = new Agent({ keepAlive: true, maxFreeSockets: 1 });
+  readonly #secure = new SecureAgent({ keepAlive: true, maxFreeSockets: 1, maxCachedSessions: 0 });
   readonly #watched = new WeakSet<Socket>();
   readonly #listeners = new Set<() => void>();
 
   constructor() {
     // One that the pool has no room for is closed from this side, which is no news.
-    this.#agent.on('free', (socket: Socket) =>
-      socket.destroyed ? this.#watched.delete(socket) : this.#watch(socket),
-    );
+    for (const agent of [this.#plain, this.#secure])
+      agent.on('free', (socket: Socket) =>
+        socket.destroyed ? this.#watched.delete(socket) : this.#watch(socket),
+      );
   }
 
-  async greet(to: Endpoint): Promise<string[]> {
-    const request = get(`${to.peerUrl}/members`, { agent: this.#agent });
+  async greet(to: Endpoint, tls: SecureContext | undefined): Promise<string[]> {
+    const agent = isSecure(to.peerUrl) ? this.#secure : this.#plain;
+    const request = get(`${to.peerUrl}/members`, tls, { agent });
     const timer = setTimeout(() => request.destroy(new Error('no answer in time')), TIMING.greetTimeoutMs);
     try {
       const response = await new Promise<IncomingMessage>((resolve, reject) =>
@@ -76,6 +82,7 @@ export class PeerPorts {
 
   close(): void {
     this.#listeners.clear();
-    this.#agent.destroy();
+    this.#plain.destroy();
+    this.#secure.destroy();
   }
 }

@@ -7,8 +7,9 @@ import { openAgentFolder } from './agent-folder.ts';
 import { Binaries } from './binaries.ts';
 import { serveCheckUps } from './check-up.ts';
 import { Etcd3Client } from './etcd3-client.ts';
+import { FileKeyring } from './keyring.ts';
 import { systemMachine } from './machine.ts';
-import type { AgentOptions } from './options.ts';
+import { type AgentOptions, pathsOf } from './options.ts';
 import { shortcutFor } from './shortcut.ts';
 import { awaitOwnVolume } from './stranded.ts';
 
@@ -23,11 +24,12 @@ export async function runAgent(
   if (runtime.signal.aborted) return;
   await makeFolder(options.dir);
   const unlock = await lockFolder(options.dir);
-  const etcd = new Etcd3Client(shortcutFor(options));
+  const keyring = new FileKeyring(pathsOf(options));
+  const etcd = new Etcd3Client(keyring.credentialsOf, shortcutFor(options));
   const site = { options, binaries: new Binaries(options.etcdBins) };
   const stopCheckUps = serveCheckUps(site, bus);
   try {
-    const machine = systemMachine(site, await openAgentFolder(options), runtime.log);
+    const machine = systemMachine(site, await openAgentFolder(options), keyring, runtime.log);
     const agent = new Agent({ ...runtime, bus, machine, etcd });
     runtime.log.info({ address: options.address, dir: options.dir }, `agent of ${options.host} started`);
     await agent.run();

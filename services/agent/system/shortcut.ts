@@ -1,4 +1,5 @@
 import { etcdUrl, isWildcard } from '../../../shared/contracts/address.ts';
+import { isSecure } from './https.ts';
 import type { AgentOptions } from './options.ts';
 
 /** Where this host dials a URL. Its own members are reached where they listen: few NATs lead back inside. */
@@ -8,7 +9,7 @@ export function shortcutFor({ address, listenAddress, ports }: AgentOptions): (u
   const local = isWildcard(listenAddress) ? loopback : listenAddress;
   return (url) => {
     const port = Number(url.slice(url.lastIndexOf(':') + 1));
-    const own = port >= ports.first && port <= ports.last && url === etcdUrl(address, port);
-    return own ? etcdUrl(local, port) : url;
+    const own = port >= ports.first && port <= ports.last && url === etcdUrl(address, port, isSecure(url));
+    return own ? etcdUrl(local, port, isSecure(url)) : url;
   };
 }

@@ -11,6 +11,7 @@ import { diagnose } from './diagnosis.ts';
 import { lastRunOf } from './etcd-log.ts';
 import { findEtcd } from './etcd-process.ts';
 import { Etcd3Client } from './etcd3-client.ts';
+import { FileKeyring } from './keyring.ts';
 import { pathsOf } from './options.ts';
 import { readMembers, type Stored } from './records.ts';
 
@@ -41,10 +42,12 @@ export interface AgentStatus {
 async function faultOfRunning(
   assignment: Enlisted,
   { pid, address }: EtcdProcess,
+  keyring: FileKeyring,
 ): Promise<Reason | undefined> {
   const { host, identity } = assignment;
   const self = ownEndpoint(assignment, address);
-  const etcd = new Etcd3Client();
+  await keyring.held(assignment);
+  const etcd = new Etcd3Client(keyring.credentialsOf);
   const [greeting, read] = await Promise.all([orError(etcd.greet(self)), orError(etcd.read(self))]).finally(
     () => etcd.close(),
   );
@@ -81,7 +84,10 @@ async function memberStatus(
   // It has exited since the agent last looked, so the record has no reason for it.
   const unnoticed =
     !etcd && isRunningStage(stage) && diagnose(assignment.host, await lastRunOf(log), {}, log);
-  const fault = etcd && isEnlisted(assignment) ? await faultOfRunning(assignment, etcd) : undefined;
+  const fault =
+    etcd && isEnlisted(assignment)
+      ? await faultOfRunning(assignment, etcd, new FileKeyring(paths))
+      : undefined;
   const hint = `Start the agent, which looks after it. Its log is ${log}`;
   return {
     ...found,

@@ -1,24 +1,40 @@
+import { join } from 'node:path';
 import type { Command } from 'commander';
-import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { ROOT_USER } from '../../../shared/contracts/certificates.ts';
+import type { ClusterView } from '../../../shared/contracts/views.ts';
+import type { Quorate } from '../../../shared/sdk/client.ts';
+import { endpointsOf } from '../../../shared/sdk/etcd.ts';
+import { stateFolder } from '../../../shared/sdk/local.ts';
+import { keepCertificate } from '../certificate-files.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
 import { withClient } from '../session.ts';
 import { print, printJson, shellQuote } from '../terminal.ts';
 
+/** A certificate cannot be taken back, so a person's is short. Each `env` renews it when due. */
+const TTL_MS = 7 * 24 * 60 * 60 * 1000;
+
+async function tlsVariables(
+  quorate: Quorate,
+  view: ClusterView,
+  signal: AbortSignal,
+): Promise<Record<string, string>> {
+  if (view.tls === 'off') return {};
+  const folder = join(stateFolder(), 'certificates', `${view.name}.${view.incarnation}`);
+  const wish = { name: ROOT_USER, folder, ttlMs: TTL_MS, cn: true, transient: true };
+  const { ca, cert, key } = await keepCertificate(quorate, view, wish, signal);
+  return { ETCDCTL_CACERT: ca, ETCDCTL_CERT: cert, ETCDCTL_KEY: key };
+}
+
 export const env = (program: Command) =>
   clientCommand(program, 'env <cluster>')
-    .description('print the variables that point etcdctl at a cluster: eval "$(quorate env NAME)"')
+    .description('print the variables that let etcdctl use a cluster: eval "$(quorate env NAME)"')
     .action((cluster: string, flags: ClientFlags) =>
       withClient(flags, async (quorate, signal) => {
-        const { name, endpoints } = await quorate.cluster(cluster, { signal });
-        if (endpoints.length === 0) {
-          // With no endpoints set, etcdctl would talk to whatever listens on its default port.
-          throw new QuorateError({
-            code: 'no-endpoints',
-            message: `${name} has no endpoint yet, since none of its members votes`,
-            hint: `Wait for one with: quorate wait ${name} --for available`,
-          });
-        }
-        const variables = { ETCDCTL_ENDPOINTS: endpoints.join(',') };
+        const view = await quorate.cluster(cluster, { signal });
+        const variables = {
+          ETCDCTL_ENDPOINTS: endpointsOf(view).join(','),
+          ...(await tlsVariables(quorate, view, signal)),
+        };
         if (flags.json) printJson(variables);
         else print(...Object.entries(variables).map(([key, value]) => `export ${key}=${shellQuote(value)}`));
       }),

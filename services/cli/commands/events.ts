@@ -19,6 +19,12 @@ function detailOf(event: LoggedEvent): string | undefined {
       return event.outcome;
     case 'membership.placed':
       return `${event.placement.address}, ports ${event.placement.clientPort} and ${event.placement.peerPort}`;
+    case 'certificate.installed':
+      return `until ${event.expiresAt}`;
+    case 'certificate.issued':
+      return `${event.name}, until ${event.expiresAt}, asked by ${event.by}`;
+    case 'certificate.forgotten':
+      return `${event.name}, asked by ${event.by}`;
     case 'member.stopped':
       return event.setAside && `data set aside in ${event.setAside}`;
     default:

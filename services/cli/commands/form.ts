@@ -1,12 +1,14 @@
 import type { Command } from 'commander';
 import { runChange } from '../change.ts';
-import { type ChangeFlags, changeCommand, commaList, repeated } from '../flags.ts';
+import { type ChangeFlags, changeCommand, commaList, lifetime, repeated } from '../flags.ts';
 
 interface Flags extends ChangeFlags {
   hosts: string[];
   witness?: string[];
   awaitHosts?: boolean;
-  tls?: 'off';
+  tls?: 'on' | 'off';
+  san?: string[];
+  certTtl?: number;
   set?: string[];
   etcdVersion?: string;
 }
@@ -21,11 +23,17 @@ export const form = (program: Command) =>
       commaList,
     )
     .option('--await-hosts', 'accept hosts whose agents have not registered yet')
-    .option('--tls <off>', 'members speak plain HTTP')
+    .option('--tls <on|off>', 'with off, members speak plain HTTP and ask nobody who they are (default: on)')
+    .option(
+      '--san <name>',
+      'another name or address for the client ports, such as a load balancer’s; may be repeated',
+      commaList,
+    )
+    .option('--cert-ttl <duration>', 'how long members’ certificates last (default: 365d)', lifetime)
     .option('--set <flag=value>', 'a setting for etcd; may be repeated', repeated)
     .option('--etcd-version <version>', 'the version to run, such as 3.5, among those that the hosts offer')
     .action((cluster: string, flags: Flags) => {
-      const { hosts, witness: witnesses, awaitHosts, tls, set, etcdVersion } = flags;
+      const { hosts, witness: witnesses, awaitHosts, tls, san, certTtl: certTtlMs, set, etcdVersion } = flags;
       return runChange(flags, {
         cluster,
         showEndpoints: true,
@@ -33,7 +41,7 @@ export const form = (program: Command) =>
           quorate.send(
             cluster,
             'form',
-            { ...common, hosts, witnesses, awaitHosts, tls, set, etcdVersion },
+            { ...common, hosts, witnesses, awaitHosts, tls, san, certTtlMs, set, etcdVersion },
             options,
           ),
       });

@@ -6,6 +6,7 @@ import { abortable } from '../../../shared/runtime/abort.ts';
 import { makeFolder } from '../../../shared/runtime/files.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { connect } from '../../../shared/sdk/connect.ts';
+import type { EtcdOptions } from '../../../shared/sdk/etcd.ts';
 import { stateFolder } from '../../../shared/sdk/local.ts';
 import { runAgent } from '../../agent/system/run.ts';
 import { provide } from '../binaries/index.ts';
@@ -23,6 +24,9 @@ const KEY = 'quorate/hello';
 const PATIENCE_MS = 60_000;
 /** Enough for a member that was stopped with the rest to be back, and not so long that a drained one annoys. */
 const STRAGGLER_MS = 5000;
+
+/** The certificate with which the key is written is not used again. */
+const HELLO_TTL_MS = 5 * 60_000;
 
 interface Flags {
   hosts?: number;
@@ -53,14 +57,12 @@ async function bringUp(quorate: Quorate, hosts: string[], signal: AbortSignal): 
   }
 }
 
-async function writeAndRead({
-  members,
-  endpoints,
-}: ClusterView): Promise<{ previous: string | null; value: string | null }> {
-  const hosts = members.flatMap(
-    ({ health, clientUrl }) => (health === 'up' && endpoints.find((url) => url === clientUrl)) || [],
-  );
-  const etcd = new Etcd3({ hosts, grpcOptions: { 'grpc.enable_http_proxy': 0 } });
+async function writeAndRead(
+  { members }: ClusterView,
+  options: EtcdOptions,
+): Promise<{ previous: string | null; value: string | null }> {
+  const isUp = (url: string) => members.some(({ health, clientUrl }) => health === 'up' && clientUrl === url);
+  const etcd = new Etcd3({ ...options, hosts: options.hosts.filter(isUp) });
   try {
     const previous = await etcd.get(KEY).string();
     await etcd.put(KEY).value(`written at ${new Date().toISOString()}`);
@@ -121,12 +123,11 @@ export async function runDev(flags: Flags): Promise<void> {
     );
 
     const quorate = await connect({ nats, signal });
-    const view = await bringUp(
-      quorate,
-      hosts.slice(0, 3).map(({ name }) => name),
-      signal,
-    ).finally(() => quorate.close());
-    const { previous, value } = await abortable(writeAndRead(view), signal);
+    const founders = hosts.slice(0, 3).map(({ name }) => name);
+    const [view, options] = await bringUp(quorate, founders, signal)
+      .then(async (up) => [up, await quorate.etcdOptions(CLUSTER, { signal, ttlMs: HELLO_TTL_MS })] as const)
+      .finally(() => quorate.close());
+    const { previous, value } = await abortable(writeAndRead(view, options), signal);
     if (flags.json) printJson({ nats, dir, key: KEY, value, previous, cluster: view });
     else {
       print(view.summary, `Endpoints: ${view.endpoints.join(',')}`);

@@ -16,9 +16,11 @@ import type { Listen } from './listen.ts';
 import { startNatsServer, stopOrphanedNatsServer } from './nats-server.ts';
 
 const PARTS = {
-  controller: (bus, runtime, _secret) => startController(bus, runtime),
+  // The X.509 library is large, and no other service has a use for it.
+  controller: async (bus, runtime, secret) =>
+    startController(bus, runtime, (await import('./signer.ts')).signerOf(secret)),
   projector: (bus, runtime, _secret) => startProjector(bus, runtime),
-} satisfies Record<string, (bus: Bus, runtime: Runtime, secret: Secret) => Service>;
+} satisfies Record<string, (bus: Bus, runtime: Runtime, secret: Secret) => Service | Promise<Service>>;
 export type Part = keyof typeof PARTS;
 
 /** The services of one process. They stop in the reverse order of their starts. */

@@ -1,3 +1,4 @@
+import { YEAR_MS } from '../../contracts/certificates.ts';
 import type { Body } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterSpec } from '../../contracts/events.ts';
@@ -6,31 +7,38 @@ import { logBehind } from '../halt.ts';
 import { type Cluster, isWanted } from '../state.ts';
 import { type Context, type Request, seat } from './request.ts';
 
-const specOf = ({ tls, set, etcdVersion }: Body<'form'>): ClusterSpec => ({
-  tls,
-  settings: set,
-  etcdVersion,
-});
+function specOf(
+  { tls, san, certTtlMs = YEAR_MS, set, etcdVersion }: Body<'form'>,
+  { newId, secret }: Context,
+): ClusterSpec {
+  const sans = [...new Set(san)].sort();
+  const pki =
+    tls === 'on' ? { secret, peerCa: newId(), clientCa: newId(), sans, ttlMs: certTtlMs } : undefined;
+  return { pki, settings: set, etcdVersion };
+}
 
 /** What a form command says, in a shape in which two can be compared and their difference shown. */
 function termsOf(
   hosts: string[],
   witnesses: string[],
-  { settings, etcdVersion }: ClusterSpec,
+  { pki, settings, etcdVersion }: ClusterSpec,
 ): Map<string, string> {
   const terms = new Map(Object.entries(settings).map(([flag, value]) => [`set ${flag}`, quote(value)]));
   terms.set('hosts', hosts.toSorted().join(','));
   if (witnesses.length > 0) terms.set('witnesses', witnesses.toSorted().join(','));
   if (etcdVersion !== undefined) terms.set('etcdVersion', etcdVersion);
+  terms.set('tls', pki ? 'on' : 'off');
+  if (pki?.sans.length) terms.set('san', pki.sans.join(','));
+  if (pki && pki.ttlMs !== YEAR_MS) terms.set('certTtlMs', `${pki.ttlMs}`);
   return terms;
 }
 
 /** The same form again changes nothing, and any other is refused. */
-export function formAgain(cluster: Cluster, body: Body<'form'>): Request | Refusal {
+export function formAgain(cluster: Cluster, body: Body<'form'>, context: Context): Request | Refusal {
   const wanted = cluster.members.filter(isWanted);
   const hostsOf = (members: typeof wanted) => members.map(({ host }) => host);
   const has = termsOf(hostsOf(wanted), hostsOf(wanted.filter(({ witness }) => witness)), cluster.spec);
-  const asked = termsOf(body.hosts, body.witnesses, specOf(body));
+  const asked = termsOf(body.hosts, body.witnesses, specOf(body, context));
   const valueDiffers = (term: string) =>
     term.startsWith('set ')
       ? cluster.spec.settings[term.slice(4)] !== body.set[term.slice(4)]
@@ -53,11 +61,12 @@ export function form(name: string, body: Body<'form'>, context: Context): Reques
   // A cluster that the log has forgotten may still be running, on any host. It must not get a twin.
   const forgotten = logBehind(name, [...context.world.fleet.hosts.keys()], context.world);
   if (forgotten) return refuse(forgotten);
-  const seated = seat(body, context);
+  const spec = specOf(body, context);
+  const seated = seat(body, spec, context);
   if (!seated.ok) return seated;
   return {
     ok: true,
-    events: [{ type: 'cluster.requested', spec: specOf(body) }, ...seated.events],
+    events: [{ type: 'cluster.requested', spec }, ...seated.events],
     goals: body.hosts.map((host) => ({ until: 'voter', host })),
   };
 }

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { ClusterCommand, HostCommand } from '../../contracts/commands.ts';
+import type { ChangeCommand, ClusterCommand, HostCommand } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { CommandKey } from '../../contracts/events.ts';
 import { haltOf } from '../halt.ts';
@@ -22,13 +22,13 @@ export function originOf({ verb, target, body }: ClusterCommand | HostCommand, o
 }
 
 function requestOf(
-  command: ClusterCommand,
+  command: ChangeCommand,
   cluster: Cluster | undefined,
   context: Context,
 ): Request | Refusal {
   const live = cluster?.destroyed ? undefined : cluster;
   if (command.verb === 'form')
-    return live ? formAgain(live, command.body) : form(command.target, command.body, context);
+    return live ? formAgain(live, command.body, context) : form(command.target, command.body, context);
   if (command.verb === 'adopt') return adopt(command.target, cluster, command.body, context.world);
   if (command.verb === 'destroy' && cluster) return destroy(cluster, command.body);
   if (!live || command.verb === 'destroy') return unknownCluster(command.target, context.world);
@@ -46,7 +46,7 @@ function requestOf(
 }
 
 /** What a command on a cluster comes to: one decision, no change, or a refusal. */
-export function decide(command: ClusterCommand, origin: Origin, context: Context): Outcome | Refusal {
+export function decide(command: ChangeCommand, origin: Origin, context: Context): Outcome | Refusal {
   const cluster = context.world.fleet.clusters.get(command.target);
   const repeat = repeatOf(cluster, origin.command);
   if (repeat) return repeat;

@@ -60,6 +60,7 @@ export function add(
   }
   const seated = seat(
     { ...body, hosts: fresh },
+    cluster.spec,
     context,
     cluster.members.map(({ host }) => host),
   );
@@ -125,6 +126,7 @@ function rebuild(cluster: Cluster, member: Member, context: Context): Request | 
   }
   const seated = seat(
     { hosts: [host], witnesses: member.witness ? [host] : [], awaitHosts: false },
+    cluster.spec,
     context,
     [host],
   );

@@ -1,5 +1,5 @@
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
-import type { ClusterEvent } from '../../contracts/events.ts';
+import type { ClusterEvent, ClusterSpec } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import type { Goal } from '../../contracts/steps.ts';
 import { logBehind } from '../halt.ts';
@@ -19,6 +19,8 @@ export interface Request {
 export interface Context {
   world: World;
   newId: NewId;
+  /** The id of the server's secret. */
+  secret: string;
 }
 
 const NAMES_SHOWN = 20;
@@ -55,6 +57,7 @@ export const unknownHosts = (names: string[], { fleet }: World, hint: string): R
 /** The events that want a new member on each of `hosts`, with ports for those whose address is known. */
 export function seat(
   { hosts, witnesses, awaitHosts }: { hosts: string[]; witnesses: string[]; awaitHosts: boolean },
+  spec: ClusterSpec,
   { world, newId }: Context,
   occupied: string[] = [],
 ): Omit<Request, 'goals'> | Refusal {
@@ -66,7 +69,7 @@ export function seat(
       'Check the name and start its agent, or pass --await-hosts if it has yet to boot.',
     );
   }
-  const pick = portPicker(world);
+  const pick = portPicker(world, spec);
   const events: ClusterEvent[] = [];
   for (const name of hosts) {
     const ref = { member: newId(), host: name };

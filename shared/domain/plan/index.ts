@@ -4,6 +4,7 @@ import type { Guard } from '../guard.ts';
 import { noFreePorts } from '../ports.ts';
 import type { Cluster } from '../state.ts';
 import { isSettled } from '../verdict.ts';
+import { noteCertificates } from './certify.ts';
 import { confirm } from './confirm.ts';
 import { haltStopped } from './drain.ts';
 import { finish } from './finish.ts';
@@ -18,7 +19,7 @@ import { planStep, withdrawal } from './steps.ts';
 export type { Plan } from './rule.ts';
 
 /** These only write down what is so, or prepare, and go on while the cluster is paused. */
-const BOOKKEEPING: Rule[] = [confirm, finish, place];
+const BOOKKEEPING: Rule[] = [confirm, noteCertificates, finish, place];
 /** These lead to a change on some host. */
 const CHANGES: Rule[] = [haltStopped, adoptOrphan, repair, move, evictLearner];
 

@@ -31,7 +31,7 @@ export function unplaced(cluster: Cluster, world: World): { member: Member; host
 }
 
 export const place: Rule = ({ cluster, world }) => {
-  const pick = portPicker(world);
+  const pick = portPicker(world, cluster.spec);
   return unplaced(cluster, world).flatMap(({ member, host }): ClusterEvent[] => {
     const placement = pick(host, (other) => other.incarnation === member.incarnation);
     return placement ? [{ type: 'membership.placed', ...refOf(member), placement }] : [];

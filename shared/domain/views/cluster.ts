@@ -1,6 +1,7 @@
 import { clientUrlOf } from '../../contracts/address.ts';
 import type { ClusterView } from '../../contracts/views.ts';
 import type { Assessment } from '../assess.ts';
+import { remembered } from '../certificates.ts';
 import { type Cluster, isWanted } from '../state.ts';
 import { isSettled, verdictOf } from '../verdict.ts';
 import { memberView } from './member.ts';
@@ -33,7 +34,9 @@ export function clusterView(assessment: Assessment): ClusterView {
       members.find(({ id, health }) => leader !== undefined && id === leader && health === 'up')?.host ??
       null,
     endpoints: serving.flatMap(({ placement }) => (placement ? clientUrlOf(placement) : [])),
-    tls: cluster.spec.tls,
+    tls: cluster.spec.pki ? 'on' : 'off',
+    sans: cluster.spec.pki?.sans ?? [],
+    certificates: remembered(cluster.certificates, assessment.world.wall),
     settings: cluster.spec.settings,
     members: shown.map((member) => memberView(member, assessment)),
     operation: operations[0] ?? null,

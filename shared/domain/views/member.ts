@@ -17,6 +17,7 @@ export function loggedView(member: Member): Omit<MemberView, 'health'> {
     clientUrl: placement ? clientUrlOf(placement) : null,
     peerUrl: placement ? peerUrlOf(placement) : null,
     version,
+    certifiedUntil: member.certifiedUntil ?? null,
     history: member.history.map(({ id: _, ...milestone }) => milestone),
   };
 }

@@ -1,6 +1,7 @@
 import type { Reason } from '../../contracts/errors.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import type { Assessment, Seen } from '../assess.ts';
+import { expiryWarnings } from '../certificates.ts';
 import { objectionToClaim } from '../decide/host.ts';
 import { evenSize } from '../decide/request.ts';
 import { driftOf } from '../drift.ts';
@@ -107,6 +108,7 @@ export function warningsOf(assessment: Assessment): Reason[] {
     ...alarms(assessment),
     ...driftOf(assessment),
     ...brokenLinks(assessment),
+    ...expiryWarnings(cluster, world.wall),
     ...members.flatMap((member) => memberWarnings(member, assessment)),
     ...hosts.flatMap((host) => hostWarnings(host, world)),
     ...evenSize(cluster.name, wantedHosts(cluster).length),

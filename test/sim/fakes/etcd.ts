@@ -53,7 +53,7 @@ export class ModelEtcd implements Etcd {
       };
       const arrive = () => {
         node?.group.waiters.delete(arrive);
-        const owner = owners.get(url.slice('http://'.length, url.lastIndexOf(':')));
+        const owner = owners.get(url.slice(url.indexOf('//') + 2, url.lastIndexOf(':')));
         node = listeners.get(url);
         const silent = owner === undefined || !routed(this.#host, owner) || node?.frozen;
         const answer = silent

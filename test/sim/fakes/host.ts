@@ -1,4 +1,4 @@
-import type { Data, Enlisted, EtcdProcess, Exit, Machine } from '../../../services/agent/machine.ts';
+import type { Data, Enlisted, EtcdProcess, Exit, Held, Machine } from '../../../services/agent/machine.ts';
 import { MemberRecord } from '../../../services/agent/record.ts';
 import { clientUrlOf, peerUrlOf } from '../../../shared/contracts/address.ts';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
@@ -6,6 +6,7 @@ import { clusterIdOf, founderIdOf } from '../../../shared/domain/identity.ts';
 import type { Network } from './network.ts';
 import type { Process } from './process.ts';
 import { Group, type Node } from './raft.ts';
+import { heldOf, MODEL_KEY } from './signer.ts';
 
 interface Folder {
   /** Whose raft log it holds, once etcd has written one. */
@@ -41,7 +42,8 @@ export class SimHost {
   bootMs = 50;
   catchUpMs = 20;
   records = new Map<string, MemberRecord>();
-  /** By member incarnation. */
+  /** By member incarnation, as is the volume. */
+  certificates = new Map<string, Held>();
   volume = new Map<string, Folder>();
   readonly running = new Map<string, RunningEtcd>();
   readonly #lastWords = new Map<string, string>();
@@ -199,6 +201,12 @@ export class SimHost {
       agent: this.agentId,
       address: this.address,
       ports: { first: 2379, last: 2384 },
+      keyring: {
+        held: async ({ member }) => this.certificates.get(member),
+        publicKey: async () => MODEL_KEY,
+        install: ({ member }, { peer }) => write(() => void this.certificates.set(member, heldOf(peer))),
+        discard: ({ member }) => write(() => void this.certificates.delete(member)),
+      },
       survey: () =>
         look(() => ({
           etcdVersions: ['3.4.23'],

@@ -1,7 +1,9 @@
-import { get, type IncomingMessage } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
+import type { SecureContext } from 'node:tls';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
 import { TIMING } from '../../../../shared/contracts/timing.ts';
+import { get } from '../https.ts';
 
 /** etcd's metrics run to over 100 kB, so they are read seldom, and not at all while nothing is written. */
 const SCRAPE_EVERY_MS = 5000;
@@ -41,11 +43,11 @@ export function slowBeyond(periods: Histogram[]): number | undefined {
   );
 }
 
-/** Undefined if etcd does not answer, which the probes report. With no shared agent, no proxy setting applies. */
-function scrape(clientUrl: string): Promise<Histogram | undefined> {
-  const options = { agent: false, signal: AbortSignal.timeout(TIMING.probeTimeoutMs) };
+/** Undefined if etcd does not answer, which the probes report. */
+function scrape(clientUrl: string, tls: SecureContext | undefined): Promise<Histogram | undefined> {
+  const options = { agent: false as const, signal: AbortSignal.timeout(TIMING.probeTimeoutMs) };
   return new Promise<IncomingMessage>((resolve, reject) =>
-    get(`${clientUrl}/metrics`, options, resolve).on('error', reject),
+    get(`${clientUrl}/metrics`, tls, options).on('response', resolve).on('error', reject),
   )
     .then(text)
     .then(parseFsyncs, () => undefined);
@@ -57,12 +59,17 @@ export class FsyncGauge {
   #periods: { at: number; fsyncs: Histogram }[] = [];
 
   /** `raftIndex` is undefined while the member does not answer. */
-  async read(clientUrl: string, raftIndex: number | undefined, now: number): Promise<void> {
+  async read(
+    clientUrl: string,
+    raftIndex: number | undefined,
+    now: number,
+    tls?: SecureContext,
+  ): Promise<void> {
     const last = this.#last;
     this.#periods = this.#periods.filter(({ at }) => now - at < WINDOW_MS);
     if (raftIndex === undefined) return;
     if (last && (now - last.at < SCRAPE_EVERY_MS || (last.total && raftIndex === last.raftIndex))) return;
-    const total = await scrape(clientUrl);
+    const total = await scrape(clientUrl, tls);
     // The first reading is only a base: it may count fsyncs from long ago.
     if (total && last?.total) this.#periods.push({ at: now, fsyncs: fsyncsBetween(last.total, total) });
     this.#last = { at: now, raftIndex, total: total ?? last?.total };

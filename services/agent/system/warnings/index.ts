@@ -2,6 +2,7 @@ import { clientUrlOf } from '../../../../shared/contracts/address.ts';
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
 import type { EtcdStatus } from '../../../../shared/contracts/report.ts';
+import type { Credentials } from '../keyring.ts';
 import type { AgentOptions } from '../options.ts';
 import { shortcutFor } from '../shortcut.ts';
 import type { FsyncGauge } from './fsync.ts';
@@ -13,10 +14,11 @@ export async function warningsFor(
   assignment: Assignment,
   status: EtcdStatus | undefined,
   gauge: FsyncGauge,
+  credentials: Credentials | undefined,
 ): Promise<Reason[]> {
   const { host, address, etcdDir } = options;
   const url = shortcutFor(options)(clientUrlOf({ ...assignment.placement, address }));
-  await gauge.read(url, status?.raftIndex, performance.now());
+  await gauge.read(url, status?.raftIndex, performance.now(), credentials?.clientContext);
   const ofSpace = status ? [quotaWarning(assignment, status), await roomWarning(options, status)] : [];
   return [...ofSpace, gauge.warning(host, etcdDir)].filter((warning) => warning !== undefined);
 }

@@ -1,0 +1,177 @@
+import { z } from 'zod';
+import { BusError } from '../../shared/bus/bus.ts';
+import type { Assignment } from '../../shared/contracts/assignment.ts';
+import { type CertifyRequest, MemberCertificates } from '../../shared/contracts/certificates.ts';
+import { messageOf, Reason } from '../../shared/contracts/errors.ts';
+import { parseBody } from '../../shared/contracts/parse.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import { dueInMs, hasExpired } from '../../shared/domain/certificates.ts';
+import { Bell } from '../../shared/runtime/bell.ts';
+import { backoffMs } from '../../shared/runtime/random.ts';
+import { agentError } from './ledger.ts';
+import type { Held } from './machine.ts';
+import type { Surroundings } from './surroundings.ts';
+
+const Answer = z.union([MemberCertificates, z.object({ ok: z.literal(false), error: Reason })]);
+
+/** Gets a member its certificates, and keeps them fresh. etcd reads them anew for each connection, so it never restarts for that. */
+export class Certifier {
+  readonly #around: Surroundings;
+  readonly #assignment: () => Assignment;
+  readonly #onNews: () => void;
+  #held: Held | undefined;
+  #refreshing: Promise<void> | undefined;
+  /** Why the last attempt failed, and since when attempts have. */
+  #setback: { reason: Reason; since: number; failures: number } | undefined;
+  #notBefore = 0;
+
+  /** `assignment` gives the one that is stored. */
+  constructor(around: Surroundings, assignment: () => Assignment, onNews: () => void) {
+    this.#around = around;
+    this.#assignment = assignment;
+    this.#onNews = onNews;
+  }
+
+  get certifiedUntil(): string | undefined {
+    return this.#held?.expiresAt;
+  }
+
+  get #needed(): boolean {
+    const { spec, intent } = this.#assignment();
+    return spec.pki !== undefined && intent !== 'retire';
+  }
+
+  /** A renewal that fails for longer than a restart of the control plane takes. */
+  warnings(): Reason[] {
+    const setback = this.#setback;
+    return setback && this.#around.clock.now() - setback.since > TIMING.silenceMs ? [setback.reason] : [];
+  }
+
+  /** Reads what is on disk, and asks nobody. */
+  async load(): Promise<void> {
+    if (this.#needed) this.#held = await this.#around.machine.keyring.held(this.#assignment());
+  }
+
+  /** Why the member cannot talk to its peers. A certificate that is merely due will do, since etcd must start with no bus. */
+  async objection(): Promise<Reason | undefined> {
+    if (!this.#needed) return undefined;
+    await this.#refresh();
+    const { host } = this.#assignment();
+    const cause = this.#setback?.reason;
+    if (!this.#held) return cause ?? this.#pending('it has not been asked for yet');
+    const now = this.#around.clock.wall();
+    if (Date.parse(this.#held.issuedAt) - now.getTime() > TIMING.backdatedMs) {
+      return {
+        code: 'clock-offset',
+        host,
+        message: `the clock of ${host} is so far behind that certificates issued at ${this.#held.issuedAt} are not valid yet`,
+        hint: 'Set the clock. The member then starts by itself.',
+      };
+    }
+    if (!hasExpired(this.#held, now)) return undefined;
+    return {
+      code: 'certificate-expired',
+      host,
+      message: `the certificate of the member on ${host} expired at ${this.#held.expiresAt}${cause ? `, and ${cause.message}` : ''}`,
+      hint:
+        cause?.hint ??
+        `Check the clock of ${host}: by it, a certificate that has just been issued has expired.`,
+    };
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    if (!this.#needed) return;
+    const { bus, clock } = this.#around;
+    const connected = new Bell(clock);
+    const stopListening = bus.onConnect(() => {
+      this.#notBefore = 0;
+      connected.ring();
+    });
+    while (!signal.aborted) {
+      const next = connected.listen();
+      await this.#refresh();
+      const waitMs = Math.max(this.#dueInMs(), this.#notBefore - clock.now());
+      // It looks in between too, since the files may be lost or the clock may step.
+      await next(Math.min(waitMs, TIMING.heartbeatMs), signal);
+    }
+    stopListening();
+  }
+
+  #dueInMs(): number {
+    const { clock, machine } = this.#around;
+    if (!this.#needed) return Infinity;
+    const addresses = [machine.address, this.#assignment().placement.address];
+    const held = this.#held;
+    return held && addresses.every((address) => held.covers(address)) ? dueInMs(held, clock.wall()) : 0;
+  }
+
+  #refresh(): Promise<void> {
+    this.#refreshing ??= this.#renewIfDue().finally(() => {
+      this.#refreshing = undefined;
+    });
+    return this.#refreshing;
+  }
+
+  async #renewIfDue(): Promise<void> {
+    const { clock, random, log } = this.#around;
+    const { host, cluster } = this.#assignment();
+    let reason: Reason | undefined;
+    try {
+      await this.load();
+      if (this.#dueInMs() > 0) this.#setback = undefined;
+      if (this.#dueInMs() > 0 || clock.now() < this.#notBefore) return;
+      reason = await this.#renew();
+    } catch (error) {
+      reason =
+        error instanceof BusError
+          ? this.#pending(`no controller answers: ${error.message}`)
+          : agentError(host, `cannot keep its member's certificates: ${messageOf(error)}`);
+    }
+    if (reason) {
+      const { since = clock.now(), failures = 0 } = this.#setback ?? {};
+      if (reason.code !== this.#setback?.reason.code)
+        log.warn({ cluster, code: reason.code }, reason.message);
+      this.#setback = { reason, since, failures: failures + 1 };
+      this.#notBefore = clock.now() + backoffMs(TIMING.outageBackoff, failures + 1, random);
+    } else {
+      log.info({ cluster }, `certified until ${this.certifiedUntil}`);
+      this.#setback = undefined;
+      // On a host whose clock is far ahead, a new certificate is due at once.
+      this.#notBefore = this.#dueInMs() > 0 ? 0 : clock.now() + TIMING.recertifyMs;
+    }
+    this.#onNews();
+  }
+
+  async #renew(): Promise<Reason | undefined> {
+    const { bus, machine } = this.#around;
+    const assignment = this.#assignment();
+    const { host, cluster, member } = assignment;
+    const publicKey = await machine.keyring.publicKey(assignment);
+    const request: CertifyRequest = { cluster, member, publicKey, address: machine.address };
+    const answer = parseBody(
+      Answer,
+      await bus.request(subjects.certify(host), request, TIMING.requestTimeoutMs),
+    );
+    const result = answer.ok ? answer.value : answer;
+    if (result.ok) {
+      // The member may have been retired meanwhile, and its key discarded.
+      if (this.#needed) await machine.keyring.install(assignment, result);
+      await this.load();
+      return undefined;
+    }
+    const { code, message } = result.error;
+    if (code === 'log-unavailable') return this.#pending(message);
+    return { ...result.error, host, message: `${host} is refused a certificate: ${message}` };
+  }
+
+  #pending(why: string): Reason {
+    const { host } = this.#assignment();
+    return {
+      code: 'certificate-pending',
+      host,
+      message: `${host} waits for a certificate (${why})`,
+      hint: 'It keeps asking. Check that a server with a controller runs, and that this host reaches the bus.',
+    };
+  }
+}

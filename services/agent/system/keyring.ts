@@ -1,0 +1,140 @@
+import { lstat, readFile, readlink, rename, rm, symlink } from 'node:fs/promises';
+import { join } from 'node:path';
+import { createSecureContext, type SecureContext } from 'node:tls';
+import type { Assignment } from '../../../shared/contracts/assignment.ts';
+import type { MemberCertificates } from '../../../shared/contracts/certificates.ts';
+import { inspect } from '../../../shared/pki/inspect.ts';
+import { isPrivateKey, newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
+import { ifExists, makeFolder, replaceFile } from '../../../shared/runtime/files.ts';
+import type { Held, Keyring } from '../machine.ts';
+import type { pathsOf } from './options.ts';
+
+/**
+ * One key serves all of a member's certificates and outlasts their renewals. etcd reads key and certificate one after
+ * the other, so a new key would fail the connections that came in between.
+ */
+export const TLS_FILES = {
+  key: 'member.key',
+  peer: 'peer.crt',
+  peerCa: 'peer-ca.crt',
+  server: 'server.crt',
+  admin: 'admin.crt',
+  clientCa: 'client-ca.crt',
+};
+type Texts = Record<keyof typeof TLS_FILES, string>;
+
+/** What an agent shows to the ports of its member's cluster. */
+export interface Credentials {
+  peer: SecureContext;
+  client: { ca: string; cert: string; key: string };
+  clientContext: SecureContext;
+}
+
+/** Where etcd is told to look. It lies in the data folder and leads to `--dir`, which may change under a running etcd. */
+export const tlsLinkIn = (dataFolder: string): string => join(dataFolder, 'tls');
+
+function open({
+  key,
+  peer,
+  peerCa,
+  server,
+  admin,
+  clientCa,
+}: Texts): { held: Held; credentials: Credentials } | undefined {
+  const all = [inspect(peer, peerCa, key), inspect(server, clientCa, key), inspect(admin, clientCa, key)];
+  const whole = all.filter((it) => it !== undefined);
+  // A crash in the middle of a renewal leaves some old and some new.
+  const [oldest] = whole.toSorted((a, b) => Date.parse(a.expiresAt) - Date.parse(b.expiresAt));
+  if (!oldest || whole.length < all.length) return undefined;
+  const client = { ca: clientCa, cert: admin, key };
+  return {
+    held: { ...oldest, covers: (address) => whole.slice(0, 2).every((it) => it.covers(address)) },
+    credentials: {
+      peer: createSecureContext({ ca: peerCa, cert: peer, key }),
+      client,
+      clientContext: createSecureContext(client),
+    },
+  };
+}
+
+/** Members' keys and certificates, as files under the agent's folder. */
+export class FileKeyring implements Keyring {
+  readonly #paths: ReturnType<typeof pathsOf>;
+  /** What each member's files held when they were last read. */
+  readonly #read = new Map<string, { text: string; held: Held | undefined }>();
+  readonly #credentials = new Map<string, Credentials>();
+
+  constructor(paths: ReturnType<typeof pathsOf>) {
+    this.#paths = paths;
+  }
+
+  /** The last whole set that {@link held} found for a member. It serves on while lost files are replaced. */
+  credentialsOf = (member: string): Credentials | undefined => this.#credentials.get(member);
+
+  async #text(assignment: Assignment, file: string): Promise<string> {
+    return (await ifExists(readFile(join(this.#paths.tls(assignment), file), 'utf8'))) ?? '';
+  }
+
+  async held(assignment: Assignment): Promise<Held | undefined> {
+    const { member } = assignment;
+    const entries = await Promise.all(
+      Object.entries(TLS_FILES).map(async ([use, file]) => [use, await this.#text(assignment, file)]),
+    );
+    const text = entries.join();
+    const known = this.#read.get(member);
+    if (known?.text === text) return known.held;
+    const opened = open(Object.fromEntries(entries));
+    this.#read.set(member, { text, held: opened?.held });
+    if (opened) this.#credentials.set(member, opened.credentials);
+    return opened?.held;
+  }
+
+  async publicKey(assignment: Assignment): Promise<string> {
+    const known = await this.#text(assignment, TLS_FILES.key);
+    if (isPrivateKey(known)) return publicKeyOf(known);
+    const key = newKey();
+    await this.#write(assignment, { key });
+    return publicKeyOf(key);
+  }
+
+  install(assignment: Assignment, { peer, server, admin }: MemberCertificates): Promise<void> {
+    return this.#write(assignment, {
+      peer: peer.certificate,
+      peerCa: peer.ca,
+      server: server.certificate,
+      admin: admin.certificate,
+      clientCa: server.ca,
+    });
+  }
+
+  async #write(assignment: Assignment, texts: Partial<Texts>): Promise<void> {
+    const folder = this.#paths.tls(assignment);
+    await makeFolder(folder);
+    await Promise.all(
+      Object.entries(texts).map(([use, text]) =>
+        replaceFile(join(folder, TLS_FILES[use as keyof Texts]), text),
+      ),
+    );
+  }
+
+  async discard(assignment: Assignment): Promise<void> {
+    this.#read.delete(assignment.member);
+    this.#credentials.delete(assignment.member);
+    await rm(this.#paths.tls(assignment), { recursive: true, force: true });
+  }
+
+  /** Points the link in a member's data folder at its files. With no data folder, it does nothing. */
+  async link(assignment: Assignment): Promise<void> {
+    if (!assignment.spec.pki) return;
+    const [path, target] = [tlsLinkIn(this.#paths.data(assignment)), this.#paths.tls(assignment)];
+    if ((await readlink(path).catch(() => undefined)) === target) return;
+    await rm(`${path}.draft`, { force: true });
+    await ifExists(
+      symlink(target, `${path}.draft`).then(async () => {
+        // A copy of the data folder may have turned the link into a folder.
+        if ((await ifExists(lstat(path)))?.isDirectory()) await rm(path, { recursive: true });
+        await rename(`${path}.draft`, path);
+      }),
+    );
+  }
+}

@@ -1,0 +1,134 @@
+import {
+  type CertifyRequest,
+  MEMBER_NAME,
+  type Pki,
+  ROOT_USER,
+  type TrackedCertificate,
+} from '../../contracts/certificates.ts';
+import type { Body } from '../../contracts/commands.ts';
+import { type Refusal, refuse } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
+import { LIMITS } from '../../contracts/limits.ts';
+import { isSame, remembered } from '../certificates.ts';
+import type { Cluster } from '../state.ts';
+import { type Context, known, unknownCluster } from './request.ts';
+
+/** One certificate to be signed: by which CA, for whom, and what it may be used as. */
+export interface Order {
+  cluster: string;
+  ca: { kind: 'peer' | 'client'; id: string };
+  publicKey: string;
+  holder: string;
+  commonName?: string | undefined;
+  names?: string[];
+  uses: ('server' | 'client')[];
+  ttlMs: number;
+}
+
+type Secured = { ok: true; cluster: Cluster; pki: Pki };
+
+/** The cluster, if this controller can sign for it. */
+export function signable(name: string, { world, secret }: Context): Secured | Refusal {
+  const cluster = world.fleet.clusters.get(name);
+  if (!cluster || cluster.destroyed) return unknownCluster(name, world);
+  const { pki } = cluster.spec;
+  if (!pki) {
+    return refuse({
+      code: 'tls-off',
+      message: `${name} was formed with --tls off, so it has no certificates`,
+      hint: 'Its endpoints are all that a client needs.',
+    });
+  }
+  if (pki.secret === secret) return { ok: true, cluster, pki };
+  return refuse({
+    code: 'wrong-secret',
+    message: `the CAs of ${name} come from the secret ${pki.secret}, and the server that answered has the secret ${secret}`,
+    hint: 'Give every server the --secret-file that the cluster was formed under. No other can sign for it.',
+  });
+}
+
+const addressOf = (url: string): string => new URL(url).hostname.replace(/^\[|\]$/g, '');
+
+/** The certificates that a host may have for a member: only for one of its own, and only while the cluster has it. */
+export function memberOrders(
+  host: string,
+  { cluster: name, member: incarnation, publicKey, address }: CertifyRequest,
+  context: Context,
+): { ok: true; orders: Record<'peer' | 'server' | 'admin', Order> } | Refusal {
+  const member = context.world.fleet.clusters
+    .get(name)
+    ?.members.find((it) => it.incarnation === incarnation && it.host === host);
+  if (!member?.placement) {
+    return refuse({
+      code: 'not-a-member',
+      message: `the event log has no such member of ${name} on ${host}`,
+      hint: `If the log has lost it, "quorate doctor" says so. Otherwise it has been removed.`,
+    });
+  }
+  const secured = signable(name, context);
+  if (!secured.ok) return secured;
+  const { peerCa, clientCa, sans, ttlMs } = secured.pki;
+  // While a host changes its address, its etcd is dialled at the old one as well.
+  const addresses = [
+    address,
+    member.placement.address,
+    ...(member.registeredUrl ? [addressOf(member.registeredUrl)] : []),
+  ];
+  const common = { cluster: name, publicKey, holder: host, ttlMs };
+  const client = { ...common, ca: { kind: 'client' as const, id: clientCa } };
+  const names = [MEMBER_NAME, ...addresses];
+  return {
+    ok: true,
+    orders: {
+      peer: { ...common, ca: { kind: 'peer', id: peerCa }, names, uses: ['server', 'client'] },
+      // etcd's JSON gateway shows this one to etcd as a client, so it must act as no user.
+      server: {
+        ...client,
+        names: [...names, 'localhost', '127.0.0.1', '::1', ...sans],
+        uses: ['server', 'client'],
+      },
+      admin: { ...client, commonName: ROOT_USER, uses: ['client'] },
+    },
+  };
+}
+
+/** An application's certificate can only be a client's, so it can pose neither as a peer nor as a server. */
+export const applicationOrder = (
+  { cluster, pki }: Secured,
+  { name, publicKey, cn, ttlMs }: Body<'cert-issue'>,
+): Order => ({
+  cluster: cluster.name,
+  ca: { kind: 'client', id: pki.clientCa },
+  publicKey,
+  holder: name,
+  commonName: cn ? name : undefined,
+  uses: ['client'],
+  ttlMs,
+});
+
+type Change = { ok: true; events: ClusterEvent[] } | Refusal;
+
+export function track(cluster: Cluster, certificate: TrackedCertificate): Change {
+  const others = remembered(cluster.certificates, new Date(certificate.issuedAt)).filter(
+    (it) => !it.transient && !isSame(it, certificate),
+  );
+  if (certificate.transient || others.length < LIMITS.certificates)
+    return { ok: true, events: [{ type: 'certificate.issued', ...certificate }] };
+  return refuse({
+    code: 'too-many-certificates',
+    message: `${cluster.name} has ${others.length} applications' certificates, which is the limit`,
+    hint: `Drop those that are no longer used: see "quorate cert list ${cluster.name}" and "quorate cert forget".`,
+  });
+}
+
+export function forget({ name: cluster, certificates }: Cluster, { name, key }: Body<'cert-forget'>): Change {
+  const meant = certificates.filter((it) => it.name === name && (key ?? it.key) === it.key);
+  if (meant.length > 0)
+    return { ok: true, events: meant.map((it) => ({ type: 'certificate.forgotten', name, key: it.key })) };
+  const names = [...new Set(certificates.map((it) => it.name))];
+  return refuse({
+    code: 'unknown-certificate',
+    message: `${cluster} has no certificate of ${name}${key ? ` with the key ${key}` : ''} (${known('name', names)})`,
+    hint: `See: quorate cert list ${cluster}`,
+  });
+}

@@ -1,0 +1,56 @@
+import { MEMBER_NAME, ROOT_USER } from '../contracts/certificates.ts';
+import { QuorateError } from '../contracts/errors.ts';
+import type { ClusterView } from '../contracts/views.ts';
+import { newKey, publicKeyOf } from '../pki/keys.ts';
+import type { CallOptions, Quorate } from './client.ts';
+
+/** Goes straight into `new Etcd3(…)`. */
+export interface EtcdOptions {
+  hosts: string[];
+  /** Absent for a cluster with TLS off. */
+  credentials?: { rootCertificate: Buffer; certChain: Buffer; privateKey: Buffer };
+  grpcOptions: Record<string, string | number>;
+}
+
+export interface EtcdAccess extends CallOptions {
+  /** Whose certificate it is. With etcd's own auth on, this is the user that it acts as. The default is `root`. */
+  name?: string | undefined;
+  /** How long the certificate lasts. The default is a year. */
+  ttlMs?: number | undefined;
+}
+
+/** A client that is given no endpoints would talk to whatever listens on etcd's default port. */
+export function endpointsOf({ name, endpoints }: ClusterView): string[] {
+  if (endpoints.length > 0) return endpoints;
+  throw new QuorateError({
+    code: 'no-endpoints',
+    message: `${name} has no endpoint yet, since none of its members votes`,
+    hint: `Wait for one with: quorate wait ${name} --for available`,
+  });
+}
+
+export async function etcdOptionsOf(
+  quorate: Quorate,
+  cluster: string,
+  { name = ROOT_USER, ttlMs, signal }: EtcdAccess,
+): Promise<EtcdOptions> {
+  const view = await quorate.cluster(cluster, { signal });
+  const hosts = endpointsOf(view);
+  // http_proxy would capture even loopback.
+  const grpcOptions = { 'grpc.enable_http_proxy': 0 };
+  if (view.tls === 'off') return { hosts, grpcOptions };
+  const key = newKey();
+  const body = { name, publicKey: publicKeyOf(key), ttlMs, transient: true };
+  const { issued } = await quorate.send(cluster, 'cert-issue', body, { signal });
+  if (!issued) throw new TypeError('cert-issue was answered with no certificate');
+  return {
+    hosts,
+    credentials: {
+      rootCertificate: Buffer.from(issued.ca),
+      certChain: Buffer.from(issued.certificate),
+      privateKey: Buffer.from(key),
+    },
+    // Node warns of an IP address as a TLS server name.
+    grpcOptions: { ...grpcOptions, 'grpc.ssl_target_name_override': MEMBER_NAME },
+  };
+}

@@ -1,0 +1,18 @@
+import type { Held } from '../../../services/agent/machine.ts';
+import type { Signer } from '../../../services/controller/signer.ts';
+import type { Issued } from '../../../shared/contracts/certificates.ts';
+
+/** Its certificates are the orders themselves, as JSON, with the time at which each was signed. */
+export const signer: Signer = {
+  secret: 'modelled',
+  keyIdOf: () => 'key',
+  sign: async (order, now) => ({ certificate: JSON.stringify({ ...order, at: now }), ca: order.ca.id }),
+};
+
+export const MODEL_KEY = '-----BEGIN PUBLIC KEY-----\nAAAA\n-----END PUBLIC KEY-----\n';
+
+export function heldOf({ certificate }: Issued): Held {
+  const { at, ttlMs, names } = JSON.parse(certificate);
+  const expiresAt = new Date(Date.parse(at) + ttlMs).toISOString();
+  return { issuedAt: at, expiresAt, covers: (address) => names.includes(address) };
+}

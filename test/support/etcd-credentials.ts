@@ -1,0 +1,80 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { get } from 'node:https';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { TLS_FILES } from '../../services/agent/system/keyring.ts';
+
+/** The folders that hold agents' folders, of the sites that are open. */
+export const agentRoots = new Set<string>();
+/** The folders with the files of etcds that run without Quorate, by client port. */
+export const bareFolders = new Map<number, string>();
+
+const within = (folder: string) => (existsSync(folder) ? readdirSync(folder) : []);
+
+function assignmentIn(path: string) {
+  try {
+    return JSON.parse(readFileSync(path, 'utf8')).assignment;
+  } catch {
+    // A draft that has been renamed since, or a record that a test has damaged.
+    return undefined;
+  }
+}
+
+/** The files of the member on a port, or else of one of its peers. */
+function folderFor(port: number) {
+  const isThere = ({ placement }) => placement.clientPort === port || placement.peerPort === port;
+  const found = [...agentRoots]
+    .flatMap((root) => within(root).map((name) => join(root, name)))
+    .flatMap((dir) =>
+      within(join(dir, 'tls')).flatMap((name) => {
+        const assignment = assignmentIn(join(dir, 'members', `${name}.json`));
+        const folder = join(dir, 'tls', name);
+        const whole = Object.values(TLS_FILES).every((file) => existsSync(join(folder, file)));
+        if (!whole || !assignment || !(isThere(assignment) || assignment.peers.some(isThere))) return [];
+        return { folder, own: isThere(assignment) && assignment.intent !== 'retire' };
+      }),
+    );
+  return (found.find(({ own }) => own) ?? found[0])?.folder;
+}
+
+/**
+ * The files with which a test may call the member at a URL. They are borrowed from that member's own agent, so
+ * that they can be had while the control plane is dead, and put nothing in the log.
+ */
+export function filesFor(url: string) {
+  if (!url.startsWith('https:')) return undefined;
+  const port = Number(new URL(url).port);
+  const folder = bareFolders.get(port) ?? folderFor(port);
+  return (
+    folder && Object.fromEntries(Object.entries(TLS_FILES).map(([use, file]) => [use, join(folder, file)]))
+  );
+}
+
+/** As `etcd3` takes them. */
+export function credentialsFor(url: string) {
+  const files = filesFor(url);
+  if (!files) return undefined;
+  const [rootCertificate, certChain, privateKey] = [files.clientCa, files.admin, files.key].map((it) =>
+    readFileSync(it),
+  );
+  return { rootCertificate, certChain, privateKey };
+}
+
+export function etcdctlFlags(endpoints: string[]) {
+  const files = endpoints.map(filesFor).find(Boolean);
+  const tls = files ? [`--cacert=${files.clientCa}`, `--cert=${files.admin}`, `--key=${files.key}`] : [];
+  return [`--endpoints=${endpoints.join(',')}`, ...tls];
+}
+
+/** The body of an answer over TLS. It rejects if either side refuses the other. */
+export const httpsGet = (url: string, files: { ca: string; cert?: string; key?: string }, more = {}) =>
+  new Promise<string>((resolve, reject) => {
+    const pems = Object.fromEntries(Object.entries(files).map(([use, path]) => [use, readFileSync(path)]));
+    get(url, { ...pems, agent: false, ...more }, (response) => resolve(text(response))).on('error', reject);
+  });
+
+/** Asks a peer port as a peer would. */
+export function peerGet(url: string) {
+  const { peerCa: ca, peer: cert, key } = filesFor(url);
+  return httpsGet(url, { ca, cert, key });
+}
