@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { abortable } from '../../shared/runtime/abort.ts';
+import type { EtcdOptions } from '../../shared/sdk/index.ts';
 import { Network } from '../support/network.ts';
 import type { Child } from '../support/process.ts';
 import type { Site } from '../support/site.ts';
@@ -40,6 +41,8 @@ const processes = () =>
 export class Arena {
   readonly site: Site;
   network: Network;
+  /** What clients show to etcd, once the cluster is formed. */
+  credentials: EtcdOptions['credentials'];
   /** Every run of every service, oldest first. */
   readonly runs: { name: string; child: Child; killed: boolean }[] = [];
   readonly #signal: AbortSignal;

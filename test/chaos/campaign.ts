@@ -20,11 +20,17 @@ export interface Bounds {
   minutes: number;
 }
 
+/** So short that members renew their certificates under faults. */
+const CERT_TTL_MS = 180_000;
+
 /** One client for each host, which starts there and moves on when a write fails. */
 function startWriters({ arena }: Run) {
   const endpoints = HOSTS.map((host) => arena.endpoint(host));
   return endpoints.map((_, n) =>
-    startWriter([...endpoints.slice(n), ...endpoints.slice(0, n)], { pauseMs: 100 }),
+    startWriter([...endpoints.slice(n), ...endpoints.slice(0, n)], {
+      pauseMs: 100,
+      credentials: arena.credentials,
+    }),
   );
 }
 
@@ -38,9 +44,10 @@ async function within(run: Run, ms: number, what: string, work: Promise<unknown>
 export async function campaign(run: Run, bounds: Bounds): Promise<string[]> {
   const { arena, history, signal, say } = run;
   await arena.open();
-  const forming = arena.site.form(CLUSTER, HOSTS.slice(0, 3), { awaitHosts: true });
+  const forming = arena.site.form(CLUSTER, HOSTS.slice(0, 3), { awaitHosts: true, certTtlMs: CERT_TTL_MS });
   await within(run, CALM_MS, 'forming the cluster', forming);
   const { clusterId } = await forming;
+  arena.credentials = (await arena.site.quorate.etcdOptions(CLUSTER)).credentials;
   say('formed', `${clusterId} on ${HOSTS.slice(0, 3).join(', ')}`);
 
   const deadline = performance.now() + bounds.minutes * 60_000;

@@ -58,7 +58,7 @@ async function listOn({ network }: Arena, host: string) {
 }
 
 async function hear(arena: Arena, host: string, at: number | undefined): Promise<Testimony> {
-  const client = etcdClient(arena.endpoint(host), 10_000);
+  const client = etcdClient(arena.endpoint(host), 10_000, arena.credentials);
   try {
     const { values, revision: latest } = await readAll(client);
     const revision = at ?? latest;
