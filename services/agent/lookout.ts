@@ -11,6 +11,7 @@ interface Track {
   at: number;
   /** When it last changed between answering and failing. */
   since: number;
+  hasAnswered: boolean;
   error?: EtcdError;
 }
 
@@ -42,6 +43,8 @@ export class Lookout {
         since > -Infinity && track.failures > 0
           ? Math.max(track.failures, TIMING.failuresForDown)
           : track.failures;
+      // Too few failures to accuse it are taken for life, which one that has never answered has not shown.
+      if (!track.hasAnswered && failures < TIMING.failuresForDown) continue;
       const steady = now - track.since >= TIMING.steadyMs;
       sightings.push({ id: target.id, failures, ageMs: now - track.at, steady });
     }
@@ -74,6 +77,7 @@ export class Lookout {
         failures: error ? (last?.failures ?? 0) + 1 : 0,
         at: same && error ? last.at : at,
         since: same ? last.since : at,
+        hasAnswered: !error || (last?.hasAnswered ?? false),
         error,
       });
     }
