@@ -173,11 +173,15 @@ export function replace(cluster: Cluster, body: Body<'replace'>, context: Contex
   const joining = add(cluster, { hosts: [body.new], witnesses, awaitHosts: body.awaitHosts }, context);
   if (!joining.ok) return joining;
   const leaving = cluster.members.filter(({ host }) => host === body.old);
+  // If the old host was itself to replace a member, the new one does that now, unless it is that very member.
+  const kept = joining.events.find((event) => event.type === 'membership.kept')?.member;
+  const inherited = (old.role === 'voter' ? [] : replacing(body.old)).filter(
+    (goal) => goal.until === 'gone' && goal.member !== kept,
+  );
   return {
     ok: true,
     events: [...leaving.filter(isWanted).map(unwant), ...joining.events],
-    // If the old host was itself to replace a member, the new one does that now.
-    goals: [...leaving.map(gone), ...(old.role === 'voter' ? [] : replacing(body.old)), ...joining.goals],
+    goals: [...leaving.map(gone), ...inherited, ...joining.goals],
     warnings:
       listed || successor
         ? []

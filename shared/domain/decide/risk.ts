@@ -3,6 +3,7 @@ import type { ClusterEvent } from '../../contracts/events.ts';
 import { assess } from '../assess.ts';
 import { guard } from '../guard.ts';
 import { stepDownOf } from '../plan/drain.ts';
+import { predecessorOf } from '../plan/place.ts';
 import { hopefulLayout, rehearse } from '../plan/rehearse.ts';
 import { type Cluster, isWanted } from '../state.ts';
 import type { World } from '../world.ts';
@@ -16,6 +17,21 @@ function objectionToStopping(host: string, cluster: Cluster, world: World): Reas
   const seat = layout.seats.find((it) => it.host === host && it.drain && !it.drain.halted && isWanted(it));
   const action = seat && stepDownOf(seat);
   return action && seat.because !== 'not-running' ? guard(action, layout) : undefined;
+}
+
+/** A member is rebuilt from the others, so one of them has to stay. */
+function objectionToRebuilding(cluster: Cluster, world: World): Reason | undefined {
+  const { seats } = hopefulLayout(assess(cluster, world));
+  const [only, another] = seats.filter(isWanted);
+  const old = only && !another ? predecessorOf(only, seats) : undefined;
+  if (old?.role !== 'voter' || old.health === 'down') return undefined;
+  const { host } = old;
+  return {
+    code: 'only-voter',
+    host,
+    message: `${host} would be the only voter of ${cluster.name}, with nothing to rebuild it from`,
+    hint: `Add another member first, or replace it with another host: quorate replace ${cluster.name} ${host} NEW`,
+  };
 }
 
 /**
@@ -34,6 +50,7 @@ export function riskOf(
   if (taken.length === 0) return undefined;
   const wasSafe = risksIn(before, world).length === 0;
   return (
+    objectionToRebuilding(after, world) ??
     taken.flatMap((host) => objectionToStopping(host, after, world) ?? []).at(0) ??
     risksIn(after, world).find(({ host = '' }) => wasSafe || taken.includes(host))
   );
