@@ -1,6 +1,7 @@
 import { hasCode, QuorateError } from '../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../shared/contracts/views.ts';
 import type { Receipt } from '../../shared/sdk/client.ts';
+import { onLog } from './judges/truth.ts';
 import type { World } from './world.ts';
 
 export interface Command {
@@ -29,11 +30,25 @@ export class Operator {
   /** The sizes of cluster that it picks from. */
   founders = [3];
   sent = 0;
+  /** Whether it follows an operation from its start, which is a quarter of a run's work, or asks once it has ended. */
+  attentive = true;
+  /** The calls that are put off until an operation has ended. */
+  readonly #putOff = new Map<() => void, string>();
+  readonly #ended = new Set<string>();
   readonly #world: World;
 
   constructor(world: World, clusters: string[]) {
     this.#world = world;
     this.clusters = clusters;
+    onLog(world, ({ events = [] }) => {
+      for (const { type, operation } of events)
+        if (type === 'operation.done' || type === 'operation.superseded') this.#ended.add(operation);
+      this.#lookAgain((operation) => this.#ended.has(operation));
+    });
+  }
+
+  #lookAgain(due: (operation: string) => boolean) {
+    for (const [ask, operation] of this.#putOff) if (due(operation) && this.#putOff.delete(ask)) ask();
   }
 
   /** Runs a call to its end. Only refusals and outages may come of it. */
@@ -66,6 +81,8 @@ export class Operator {
   async #follow(command: Command, receipt: Receipt) {
     this.awaited.add(command);
     try {
+      if (!this.attentive && !this.#ended.has(receipt.operation))
+        await new Promise<void>((ask) => this.#putOff.set(ask, receipt.operation));
       await receipt.wait();
       this.#world.note('operator', `done: ${command.verb} ${command.target}`);
       for (const watcher of this.watchers) watcher.done?.(command, receipt);
@@ -180,6 +197,8 @@ export class Operator {
     const hosts = (await this.#attempt('hosts', () => this.#world.quorate.hosts())) ?? [];
     for (const cluster of this.clusters) {
       const view = await this.view(cluster);
+      // The log may have lost an operation, which then never ends there.
+      if (!view?.operation) this.#lookAgain(() => true);
       const reasons = [
         ...hosts
           .flatMap(({ warnings }) => warnings)

@@ -24,7 +24,7 @@ const story =
     };
     await tell({ ...set, send, complete });
     const [view] = world.violations.length === 0 ? await judgeOutcome(world, operator) : [];
-    return { violations: world.violations, transcript: world.transcript, view };
+    return { violations: world.violations, transcript: world.transcript(), view };
   };
 
 export const slowQuorum = story(['a', 'b', 'c'], async ({ world, complete }) => {

@@ -24,6 +24,6 @@ test.for(REGRESSIONS.filter((seed) => seed > FIXED))('seed %i breaks no rule', a
 
 test('a seed gives the same run every time, and another seed another', async () => {
   const [first, again, other] = [await simulate(7), await simulate(7), await simulate(8)];
-  expect(again.transcript).toEqual(first.transcript);
-  expect(other.transcript).not.toEqual(first.transcript);
+  expect(again.transcript()).toEqual(first.transcript());
+  expect(other.transcript()).not.toEqual(first.transcript());
 });

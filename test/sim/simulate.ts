@@ -62,6 +62,7 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
   const { world, operator, nemesis } = stage(seed, hosts, clusters, substitutes);
   const { dice, time } = world;
   operator.founders = size.founders;
+  operator.attentive = seed % 5 === 0;
   if (dice.chance(0.3)) world.start('controller-2');
   const boots = hosts.map((host) =>
     time.after(dice.chance(0.05) ? dice.between(0, 8000) : 0, () => world.boot(host)),
@@ -96,11 +97,10 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
   for (const host of world.hosts.values()) if (!host.on) world.boot(host.name);
   for (const name of world.processes.keys()) world.start(name);
   const views = world.violations.length === 0 ? await judgeOutcome(world, operator) : [];
-  const { violations, transcript } = world;
   return {
     seed,
-    violations,
-    transcript,
+    violations: world.violations,
+    transcript: () => world.transcript(),
     virtualMs: time.now,
     faults: nemesis.strikes,
     commands: operator.sent,
@@ -111,4 +111,4 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
 export type Run = Awaited<ReturnType<typeof simulate>>;
 
 export const report = ({ seed, violations, transcript }: Run) =>
-  [...transcript, '', ...violations, `To run it again: npm run sim -- --seed ${seed}`].join('\n');
+  [...transcript(), '', ...violations, `To run it again: npm run sim -- --seed ${seed}`].join('\n');

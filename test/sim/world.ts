@@ -4,6 +4,7 @@ import type { Machine } from '../../services/agent/machine.ts';
 import { startController } from '../../services/controller/controller.ts';
 import { startProjector } from '../../services/projector/projector.ts';
 import type { Bus } from '../../shared/bus/bus.ts';
+import type { Entry } from '../../shared/contracts/log.ts';
 import type { Planner } from '../../shared/domain/plan/index.ts';
 import { newAbortController } from '../../shared/runtime/abort.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
@@ -30,6 +31,24 @@ export interface Watcher extends HostWatcher {
   calling?(host: string, call: ChangeCall): void;
 }
 
+function describe({ seq, subject, body }: Entry) {
+  const message = JSON.parse(body);
+  const events = (message.events ?? [message]).map(({ type, host, step, reason, summary, kind, outcome }) =>
+    [
+      type,
+      host,
+      step?.action && `${step.action.kind} ${step.action.host}`,
+      kind,
+      outcome,
+      reason?.code,
+      summary,
+    ]
+      .filter(Boolean)
+      .join(' '),
+  );
+  return `${seq} ${subject.split('.')[3]}: ${events.join(', ')}`;
+}
+
 /** The real controller, projector and agents, on virtual time, over the in-memory bus and the modelled etcd. */
 export class World {
   readonly time = new Time();
@@ -45,9 +64,9 @@ export class World {
   readonly offBus = new Set<string>();
   readonly skews = new Map<string, number>();
   readonly watchers: Watcher[] = [];
-  readonly transcript: string[] = [];
   readonly violations: string[] = [];
   readonly quorate: Quorate;
+  readonly #notes: [at: number, who: string, what: string | Entry][] = [];
   readonly #buses = new Map<string, MemoryBus>();
   readonly #substitutes: Substitutes;
   #addresses = 0;
@@ -62,32 +81,23 @@ export class World {
       this.hosts.set(name, new SimHost(name, this.newAddress(), this.network, this.watchers));
     const client = new Process('client', this.time);
     this.quorate = new Quorate(new MemoryBus(this.broker, client), client, this.noise);
-    this.broker.onAppend.add((entry) => {
-      const message = JSON.parse(entry.body);
-      const events = (message.events ?? [message]).map(
-        ({ type, host, step, reason, summary, kind, outcome }) =>
-          [
-            type,
-            host,
-            step?.action && `${step.action.kind} ${step.action.host}`,
-            kind,
-            outcome,
-            reason?.code,
-            summary,
-          ]
-            .filter(Boolean)
-            .join(' '),
-      );
-      this.note('log', `${entry.seq} ${entry.subject.split('.')[3]}: ${events.join(', ')}`);
-    });
+    this.broker.onAppend.add((entry) => this.note('log', entry));
   }
 
   newAddress() {
     return `10.0.0.${++this.#addresses}`;
   }
 
-  note(who: string, what: string) {
-    this.transcript.push(`${(this.time.now / 1000).toFixed(3).padStart(9)}  ${who.padEnd(12)} ${what}`);
+  note(who: string, what: string | Entry) {
+    this.#notes.push([this.time.now, who, what]);
+  }
+
+  /** Written out only when it is read, which for most runs is never. */
+  transcript() {
+    return this.#notes.map(
+      ([at, who, what]) =>
+        `${(at / 1000).toFixed(3).padStart(9)}  ${who.padEnd(12)} ${typeof what === 'string' ? what : describe(what)}`,
+    );
   }
 
   /** Records a broken rule, which ends the run. */

@@ -78,6 +78,13 @@ async function look(world: World, operator: Operator) {
   return { views, problems };
 }
 
+function differences(was, is, path = ''): string[] {
+  if (isDeepStrictEqual(was, is)) return [];
+  if (!(was instanceof Object && is instanceof Object))
+    return [`${path} was ${JSON.stringify(was)}, and became ${JSON.stringify(is)}`];
+  return Object.keys({ ...was, ...is }).flatMap((key) => differences(was[key], is[key], `${path}/${key}`));
+}
+
 /** Once the faults stop: every cluster settles or truly needs a person, the log comes to rest, and replay agrees. */
 export async function judgeOutcome(world: World, operator: Operator) {
   const deadline = world.time.now + SETTLE_WITHIN_MS;
@@ -103,10 +110,7 @@ export async function judgeOutcome(world: World, operator: Operator) {
   const replayed = (await look(world, operator)).views;
   // Clocks are compared with the projector's own, and silence is measured from its start.
   const logged = (views: typeof live) => views.map((view) => view && { ...view, warnings: [] });
-  if (!isDeepStrictEqual(logged(live), logged(replayed)))
-    world.violate(
-      'replay gives the live state',
-      `${JSON.stringify(live)} became ${JSON.stringify(replayed)}`,
-    );
+  const [difference] = differences(logged(live), logged(replayed));
+  if (difference) world.violate('replay gives the live state', difference);
   return live;
 }
