@@ -24,8 +24,15 @@ const removedEventOf = (cluster: string, member: Departed, { world, newId }: Con
   memberId: member.id,
 });
 
-/** How often one step is opened in quick succession before it has to wait its turn. */
-const PROMPT_OPENINGS = 3;
+/** How often in a row this controller decides the same thing before it has to wait for a sweep. */
+const PROMPT_REPEATS = 3;
+
+/** What an event asserts, if it is of a kind that a controller with other evidence would undo. */
+function claimOf(event: ClusterEvent | undefined): string | undefined {
+  if (event?.type === 'step.opened') return `${event.step.action.kind} ${event.step.action.member}`;
+  if (event?.type === 'cluster.health-changed') return event.health;
+  return event?.type === 'certificate.installed' ? `${event.member} ${event.expiresAt}` : undefined;
+}
 
 /** Carries out the planner's word: record first, and only then tell the agents. */
 export class Reconciler {
@@ -35,8 +42,8 @@ export class Reconciler {
   readonly #log: Log;
   /** Verdicts that differ from the logged one, and since when. */
   readonly #unlogged = new Map<string, { health: string; since: number }>();
-  /** The step that this controller last opened in each cluster. */
-  readonly #opened = new Map<string, { step: string; times: number; at: number }>();
+  /** What this controller last claimed, by cluster and type of event. */
+  readonly #claims = new Map<string, { claim: string; times: number; at: number }>();
 
   constructor(journal: Journal, dispatcher: Dispatcher, plan: Planner, log: Log) {
     this.#journal = journal;
@@ -53,9 +60,9 @@ export class Reconciler {
     const context = this.#journal.context();
     const assessment = assess(cluster, context.world);
     const planned = this.#plan(assessment, context.newId);
-    const due =
-      planned.kind === 'announce' || (planned.kind === 'act' && this.#mayGo(planned.events, assessment));
-    const next = due ? planned : this.#verdictToLog(assessment);
+    const wanted =
+      planned.kind === 'act' || planned.kind === 'announce' ? planned : this.#verdictToLog(assessment);
+    const next = wanted?.kind === 'act' && !this.#mayGo(wanted.events, assessment) ? undefined : wanted;
 
     // Each append wakes this cluster again, as any entry of the log does.
     if (next?.kind === 'announce') {
@@ -77,17 +84,17 @@ export class Reconciler {
   }
 
   /**
-   * Two controllers can hold different evidence for seconds, and one then withdraws each step that the other opens.
-   * Opening is the half that is safe to put off, so a step that keeps coming back waits for a sweep.
+   * Two controllers can hold different evidence for seconds, and would then undo each other's decisions as fast as
+   * the log takes them. So a claim that keeps coming back is put off. A withdrawal never is.
    */
-  #mayGo(events: ClusterEvent[], { cluster, world }: Assessment): boolean {
-    const action = events.find((event) => event.type === 'step.opened')?.step.action;
-    if (!action) return true;
-    const step = `${action.kind} ${action.member}`;
-    const last = this.#opened.get(cluster.name);
-    const times = last?.step === step ? last.times : 0;
-    if (last && times >= PROMPT_OPENINGS && world.now - last.at < TIMING.sweepMs) return false;
-    this.#opened.set(cluster.name, { step, times: times + 1, at: world.now });
+  #mayGo([event]: ClusterEvent[], { cluster, world }: Assessment): boolean {
+    const claim = claimOf(event);
+    if (claim === undefined) return true;
+    const key = `${cluster.name} ${event?.type}`;
+    const last = this.#claims.get(key);
+    const times = last?.claim === claim ? last.times : 0;
+    if (last && times >= PROMPT_REPEATS && world.now - last.at < TIMING.sweepMs) return false;
+    this.#claims.set(key, { claim, times: times + 1, at: world.now });
     return true;
   }
 

@@ -6,7 +6,7 @@ import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
 import { type Change, Fleet } from '../domain/fleet.ts';
 import { Reports } from '../domain/reports.ts';
-import type { World } from '../domain/world.ts';
+import type { Hearing, World } from '../domain/world.ts';
 import { Bell } from '../runtime/bell.ts';
 import { sleep } from '../runtime/clock.ts';
 import type { Runtime } from '../runtime/runtime.ts';
@@ -66,9 +66,12 @@ export class Mirror {
     if (!this.#caughtUp) return false;
     if (!this.#rollAnswered) {
       const { now, host } = this.world();
+      const waitedMs = now - this.#rollCalledAt;
+      // A report from before an outage is no answer, however fresh it still looks.
+      const hasAnswered = (hearing: Hearing) => hearing.presence === 'online' && hearing.ageMs <= waitedMs;
       this.#rollAnswered =
-        now - this.#rollCalledAt >= TIMING.rollCallMs ||
-        [...this.#fleet.hosts.keys()].every((name) => host(name).presence === 'online');
+        waitedMs >= TIMING.rollCallMs ||
+        [...this.#fleet.hosts.keys()].every((name) => hasAnswered(host(name)));
     }
     return this.#rollAnswered;
   }
