@@ -193,7 +193,9 @@ export class Ledger {
     const last = mayHaveLanded ? await log.get({ subject }) : undefined;
     // The report goes first, so that whoever sees the event finds the evidence for it in the view.
     this.#report();
-    const seq = last && holds(last, event) ? last.seq : await log.appendOnce(subject, event);
+    // Readers know a log that has lost its tail by an entry that has changed, so no two sendings may look alike.
+    const sending = { ...event, sending: this.#around.random.id() };
+    const seq = last && holds(last, event) ? last.seq : await log.appendOnce(subject, sending);
     await this.#write(({ outbox }) => ({
       outbox: outbox.filter(({ id }) => id !== event.id),
       delivered: { event, seq },
