@@ -25,6 +25,8 @@ export class Certifier {
   /** Why the last attempt failed, and since when attempts have. */
   #setback: { reason: Reason; since: number; failures: number } | undefined;
   #notBefore = 0;
+  /** Renewals in a row that left the certificate due. */
+  #stale = 0;
 
   /** `assignment` gives the one that is stored. */
   constructor(around: Surroundings, assignment: () => Assignment, onNews: () => void) {
@@ -137,8 +139,10 @@ export class Certifier {
     } else {
       log.info({ cluster }, `certified until ${this.certifiedUntil}`);
       this.#setback = undefined;
-      // On a host whose clock is far ahead, a new certificate is due at once.
-      this.#notBefore = this.#dueInMs() > 0 ? 0 : clock.now() + TIMING.recertifyMs;
+      // A new certificate is due at once if it was slow to arrive, and every time if this clock is far ahead.
+      this.#stale = this.#dueInMs() > 0 ? 0 : this.#stale + 1;
+      const waitMs = Math.min(TIMING.recertifyMs, TIMING.recheckMs * 4 ** (this.#stale - 1));
+      this.#notBefore = this.#stale > 0 ? clock.now() + waitMs : 0;
     }
     this.#onNews();
   }
