@@ -73,7 +73,10 @@ export function obstaclesToRepair(assessment: Assessment): Reason[] {
   const reasons = assessment.members.flatMap(
     (member) => (damageOf(member, assessment) && objectionTo(member, assessment)) ?? [],
   );
-  const voters = assessment.members.filter(({ role }) => role === 'voter');
+  // With no quorum there is no member list, so a removal that went through is known only to the member itself.
+  const voters = assessment.members.filter(
+    ({ role, own }) => role === 'voter' && own?.reason?.code !== 'member-removed',
+  );
   if (voters.length > 1 && voters.every(isMidMove) && censusOf(assessment).quorum === 'lost') {
     reasons.push({
       code: 'all-moved',
