@@ -35,6 +35,7 @@ const whileOff =
 function replaceMachine(host: SimHost, world: World) {
   host.agentId = world.dice.id();
   host.records = new Map();
+  host.certificates = new Map();
   if (world.dice.chance(0.5)) host.address = world.newAddress();
 }
 
@@ -208,6 +209,10 @@ export class Nemesis {
       world.dice.chance(0.5) ? world.dice.between(50, 2000) : world.dice.between(2000, 15_000),
       finish,
     );
+  }
+
+  spare(name: FaultName) {
+    this.#weights[name] = 0;
   }
 
   relent() {

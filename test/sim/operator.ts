@@ -1,6 +1,7 @@
 import { hasCode, QuorateError } from '../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../shared/contracts/views.ts';
 import type { Receipt } from '../../shared/sdk/client.ts';
+import { MODEL_KEY } from './fakes/signer.ts';
 import { onLog } from './judges/truth.ts';
 import type { World } from './world.ts';
 
@@ -14,6 +15,7 @@ export interface Command {
 /** What the operator lets the judges see. */
 export interface OperatorWatcher {
   sending?(command: Command): void;
+  accepted?(command: Command, receipt: Receipt): void;
   done?(command: Command, receipt: Receipt): void;
   failed?(command: Command, error: QuorateError): void;
   passed?(cluster: string, conditions: string[], askedAt: number, view: ClusterView): void;
@@ -29,6 +31,8 @@ export class Operator {
   readonly awaited = new Set<Command>();
   /** The sizes of cluster that it picks from. */
   founders = [3];
+  /** What it says about TLS when it forms one. */
+  security: object = { tls: 'off' };
   sent = 0;
   /** Whether it follows an operation from its start, which is a quarter of a run's work, or asks once it has ended. */
   attentive = true;
@@ -74,6 +78,7 @@ export class Operator {
     for (const watcher of this.watchers) watcher.sending?.(command);
     const method = HOST_VERBS.includes(verb) ? 'sendToHost' : 'send';
     const receipt = await this.#attempt(what, () => quorate[method](target, verb as never, body as never));
+    if (receipt) for (const watcher of this.watchers) watcher.accepted?.(command, receipt);
     if (receipt && !receipt.done) void this.#attempt(what, () => this.#follow(command, receipt));
     return receipt;
   }
@@ -118,7 +123,7 @@ export class Operator {
     const { dice, hosts: all } = this.#world;
     const hosts = dice.some([...all.keys()], dice.pick(this.founders));
     const witnesses = hosts.length > 1 && dice.chance(0.2) ? [hosts[0]] : [];
-    return this.send(cluster, 'form', { hosts, witnesses, awaitHosts: true, tls: 'off' });
+    return this.send(cluster, 'form', { hosts, witnesses, awaitHosts: true, ...this.security });
   }
 
   /** One random command or gate, mostly a sensible one. */
@@ -142,6 +147,8 @@ export class Operator {
       undrain: 1.5,
       destroy: 0.3,
       gate: 4,
+      'cert-issue': view?.tls === 'on' ? 0.7 : 0,
+      'cert-forget': view?.tls === 'on' ? 0.3 : 0,
     });
     switch (verb) {
       case 'add':
@@ -173,6 +180,10 @@ export class Operator {
         );
       case 'destroy':
         return view && this.send(cluster, verb, { confirm: view.incarnation });
+      case 'cert-issue':
+        return this.send(cluster, verb, { name: 'app', publicKey: MODEL_KEY });
+      case 'cert-forget':
+        return this.send(cluster, verb, { name: 'app' });
       case 'gate': {
         const staying = view?.members.filter(({ leaving }) => !leaving).map(({ host }) => host) ?? [];
         const count = Math.max(1, staying.length);

@@ -1,5 +1,6 @@
 import { Dice } from './fakes/dice.ts';
 import { Nemesis } from './faults.ts';
+import { judgeCertificates } from './judges/certificates.ts';
 import { judgeIdentity } from './judges/identity.ts';
 import { judgeDecisions, judgeStages } from './judges/log.ts';
 import { judgeOutcome } from './judges/outcome.ts';
@@ -15,6 +16,7 @@ export function stage(seed: number, hosts: string[], clusters: string[], substit
   const nemesis = new Nemesis(world);
   judgeQuorum(world);
   judgeDecisions(world);
+  judgeCertificates(world, operator, nemesis.damage);
   judgeStages(world, nemesis.damage);
   judgeIdentity(world, operator, nemesis.damage);
   judgePromises(world, operator, nemesis.damage);
@@ -63,6 +65,10 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
   const { dice, time } = world;
   operator.founders = size.founders;
   operator.attentive = seed % 5 === 0;
+  const tls = lots.weighted({ off: 50, on: 40, brief: 10 });
+  operator.security = tls === 'brief' ? { certTtlMs: Math.round(lots.between(5000, 30_000)) } : { tls };
+  // Such a certificate has expired at once by a clock that is an hour off.
+  if (tls === 'brief') nemesis.spare('skew');
   if (dice.chance(0.3)) world.start('controller-2');
   const boots = hosts.map((host) =>
     time.after(dice.chance(0.05) ? dice.between(0, 8000) : 0, () => world.boot(host)),

@@ -5,6 +5,7 @@ import { startController } from '../../services/controller/controller.ts';
 import { startProjector } from '../../services/projector/projector.ts';
 import type { Bus } from '../../shared/bus/bus.ts';
 import type { Entry } from '../../shared/contracts/log.ts';
+import type { Order } from '../../shared/domain/decide/certificate.ts';
 import type { Planner } from '../../shared/domain/plan/index.ts';
 import { newAbortController } from '../../shared/runtime/abort.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
@@ -29,6 +30,7 @@ export interface Substitutes {
 
 export interface Watcher extends HostWatcher {
   calling?(host: string, call: ChangeCall): void;
+  signing?(controller: string, order: Order): void;
 }
 
 function describe({ seq, subject, body }: Entry) {
@@ -147,7 +149,12 @@ export class World {
       machine = (real) => real,
       projectorBus = (real) => real,
     } = this.#substitutes;
-    if (name.startsWith('controller')) return startController(bus, runtime, signer, planner).stopped;
+    const sign: typeof signer.sign = (order, now) => {
+      for (const watcher of this.watchers) watcher.signing?.(name, order);
+      return signer.sign(order, now);
+    };
+    if (name.startsWith('controller'))
+      return startController(bus, runtime, { ...signer, sign }, planner).stopped;
     if (!host) return startProjector(projectorBus(bus), runtime).stopped;
     const model = new ModelEtcd(this.network, process, name, (call) => {
       this.note(name, `asks etcd: ${call.kind} ${call.target}`);

@@ -25,6 +25,7 @@ export interface RunningEtcd {
 /** What a host lets the judges see. */
 export interface HostWatcher {
   wroteBeneathMount?(host: SimHost): void;
+  launching?(host: SimHost, assignment: Enlisted): void;
   startedEmpty?(host: SimHost, memberId: string): void;
   serving?(host: SimHost, etcd: RunningEtcd): void;
   stopping?(host: SimHost, etcd: RunningEtcd): void;
@@ -253,6 +254,7 @@ export class SimHost {
         write(() => {
           if (this.running.has(assignment.member))
             throw new Error(`${this.name} started a second etcd for one member`);
+          for (const watcher of this.#watchers) watcher.launching?.(this, assignment);
           return this.#handleFor(this.launch(assignment), process);
         }),
       diagnose: ({ member }) => look(() => reason(this.#lastWords.get(member) ?? 'etcd-exited')),

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { type Operator, reasonsIn } from '../operator.ts';
 import type { World } from '../world.ts';
+import { flawOf } from './certificates.ts';
 import { majority } from './truth.ts';
 
 /** Far longer than a queue of joins, each behind etcd's 5 s rule, takes. */
@@ -62,7 +63,17 @@ async function look(world: World, operator: Operator) {
       return accounted ? [] : `etcd of ${cluster} still runs on ${name}`;
     }),
   );
+  const uncertified = [...world.hosts.values()].flatMap((host) =>
+    [...host.running.values()].flatMap(({ assignment: { spec, member } }) => {
+      if (!spec.pki) return [];
+      const flaw =
+        flawOf(world, host, member) ??
+        (host.certificates.get(member).covers(host.address) || 'a certificate for another address');
+      return flaw === true ? [] : `etcd on ${host.name} runs with ${flaw}`;
+    }),
+  );
   const problems = [
+    ...uncertified,
     ...views.flatMap((view) => unfinished(world, view) ?? []),
     ...(hosts?.length === world.hosts.size && hosts.every(({ online }) => online)
       ? []
@@ -88,7 +99,11 @@ function differences(was, is, path = ''): string[] {
 /** Once the faults stop: every cluster settles or truly needs a person, the log comes to rest, and replay agrees. */
 export async function judgeOutcome(world: World, operator: Operator) {
   const deadline = world.time.now + SETTLE_WITHIN_MS;
-  const entries = () => world.broker.entries?.length;
+  // Brief certificates are renewed for ever.
+  const isRenewal = ({ body }) =>
+    'certTtlMs' in operator.security &&
+    JSON.parse(body).events?.every(({ type }) => type === 'certificate.installed');
+  const entries = () => world.broker.entries?.filter((entry) => !isRenewal(entry)).length;
   for (;;) {
     await world.run(LOOK_EVERY_MS);
     await world.time.drive(operator.tidy(), SETTLE_WITHIN_MS);
@@ -104,10 +119,15 @@ export async function judgeOutcome(world: World, operator: Operator) {
     if (world.time.now > deadline) return world.violate('every cluster settles', problems.join(' | ')) ?? [];
   }
 
-  const live = (await look(world, operator)).views;
-  world.processes.get('projector').kill();
-  world.start('projector');
-  const replayed = (await look(world, operator)).views;
+  let live: ClusterView[];
+  let replayed: ClusterView[];
+  for (let tries = 0, length = -1; length !== world.broker.entries.length && tries < 20; tries++) {
+    length = world.broker.entries.length;
+    live = (await look(world, operator)).views;
+    world.processes.get('projector').kill();
+    world.start('projector');
+    replayed = (await look(world, operator)).views;
+  }
   // Clocks are compared with the projector's own, and silence is measured from its start.
   const logged = (views: typeof live) => views.map((view) => view && { ...view, warnings: [] });
   const [difference] = differences(logged(live), logged(replayed));

@@ -1,0 +1,58 @@
+import type { SimHost } from '../fakes/host.ts';
+import type { Damage } from '../faults.ts';
+import type { Operator } from '../operator.ts';
+import type { World } from '../world.ts';
+import { decisionsOn, onLog } from './truth.ts';
+
+/** Between a look and the act that rests on it: a founder's wait for its turn, or an answer that was held up. */
+const LAG_MS = 3000;
+
+/** What is wrong with the certificate that a host has for a member, as of `agoMs` by that host's clock. */
+export function flawOf(world: World, host: SimHost, member: string, agoMs = 0) {
+  const held = host.certificates.get(member);
+  if (!held) return 'no certificate';
+  const now = world.processes.get(host.name).wall().getTime();
+  return Date.parse(held.expiresAt) <= now - agoMs ? 'an expired certificate' : undefined;
+}
+
+/** etcd starts only with a certificate, and none is signed that the log does not account for. */
+export function judgeCertificates(world: World, operator: Operator, damage: Damage) {
+  const wasStalled = (name: string) =>
+    world.processes.get(name).resumedAt > Math.max(0, world.time.now - LAG_MS);
+  const members = new Map<string, { cluster: string; host: string; leftAt: number }>();
+  onLog(world, ({ cluster, events = [] }) => {
+    for (const event of events) {
+      const joining = event.type === 'membership.wanted' ? [event] : (event.members ?? []);
+      for (const { member, host } of joining) members.set(member, { cluster, host, leftAt: Infinity });
+      for (const [id, member] of members) {
+        const ended = event.type === 'cluster.destroyed' && member.cluster === cluster;
+        if (ended || (event.type === 'membership.departed' && event.member === id))
+          member.leftAt = Math.min(member.leftAt, world.time.now);
+      }
+    }
+  });
+
+  world.watchers.push({
+    launching(host, { spec, member }) {
+      const flaw = spec.pki && flawOf(world, host, member, wasStalled(host.name) ? Infinity : LAG_MS);
+      if (flaw) world.violate('etcd starts only with a certificate', `${host.name} has ${flaw}`);
+    },
+    signing(controller, { cluster, holder, ca }) {
+      if (ca.kind !== 'peer') return;
+      const since = wasStalled(controller) || damage.logLostAt !== undefined ? 0 : world.time.now - LAG_MS;
+      const entitled = [...members.values()].some(
+        (member) => member.cluster === cluster && member.host === holder && member.leftAt > since,
+      );
+      if (!entitled) world.violate('only members are certified', `${holder} in ${cluster}`);
+    },
+  });
+
+  operator.watchers.push({
+    accepted({ target, body }, { issued }) {
+      const recorded = ({ events }) =>
+        events.some(({ type, name }) => type === 'certificate.issued' && name === body.name);
+      if (issued && damage.logLostAt === undefined && !decisionsOn(world, target).some(recorded))
+        world.violate('record, then act', `${body.name} has a certificate that the log lacks`);
+    },
+  });
+}
