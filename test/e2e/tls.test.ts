@@ -1,3 +1,4 @@
+import { example, outputOf, shellOn } from '../support/docs.ts';
 import { X509Certificate } from 'node:crypto';
 import { readdir, readFile, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -111,18 +112,18 @@ test('env and the SDK each open the cluster, and no secret is left where it can 
 
 test('cert issue renews only when due, and status warns of what was not renewed', async ({ site }) => {
   await site.form('prod', ['a']);
-  const first = await issue(site, 'prod', 'Billing', 'billing', '--ttl', '90d');
+  const first = await issue(site, 'prod', 'Billing', 'due', '--ttl', '90d');
   const text = await readFile(first.cert, 'utf8');
   expect(new X509Certificate(text).subject).toContain('CN=Billing');
   expect(await Promise.all([first.ca, first.cert, first.key].map(modeOf))).toEqual(['644', '644', '600']);
-  expect(await issue(site, 'prod', 'Billing', 'billing')).toMatchObject({
+  expect(await issue(site, 'prod', 'Billing', 'due')).toMatchObject({
     changed: false,
     expiresAt: first.expiresAt,
   });
   expect(await readFile(first.cert, 'utf8')).toBe(text);
 
   const key = await readFile(first.key, 'utf8');
-  const brief = await issue(site, 'prod', 'Billing', 'billing', '--ttl', '5s');
+  const brief = await issue(site, 'prod', 'Billing', 'due', '--ttl', '5s');
   const warned = (code) => site.viewWhere('prod', ({ warnings }) => warnings.some((it) => it.code === code));
   expect((await warned('certificate-expired')).certificates).toMatchObject([
     { name: 'Billing', expiresAt: brief.expiresAt },
@@ -130,7 +131,7 @@ test('cert issue renews only when due, and status warns of what was not renewed'
   expect((await site.cli('status', 'prod')).stdout).toContain(
     `the certificate of Billing expired at ${brief.expiresAt}`,
   );
-  expect(await issue(site, 'prod', 'Billing', 'billing')).toMatchObject({ changed: true });
+  expect(await issue(site, 'prod', 'Billing', 'due')).toMatchObject({ changed: true });
   expect(await readFile(first.key, 'utf8')).toBe(key);
 
   expect(await site.cli('cert', 'forget', 'prod', 'Billing')).toMatchObject({ code: 0 });
@@ -138,6 +139,12 @@ test('cert issue renews only when due, and status warns of what was not renewed'
   expect(JSON.parse((await site.cli('cert', 'list', 'prod', '--json')).stdout)).toMatchObject([
     { kind: 'member', name: 'a' },
   ]);
+});
+
+test('the example on the TLS page runs', async ({ site }) => {
+  const sh = await shellOn(site);
+  const output = await outputOf(sh(`set -e\ncd "$HOME"\n${example('docs/tls.md', 'clients')}`));
+  expect(output).toMatch(/OK\n.*is issued.*greeting\nhello\n.*root +transient.*billing +application/s);
 });
 
 test('cert issue overwrites nothing that is not its own, and a cluster without TLS has none to give', async ({
