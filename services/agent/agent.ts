@@ -156,9 +156,10 @@ export class Agent {
     const asked = this.#active().filter(
       ({ supervisor }) => cluster === undefined || supervisor.assignment.cluster === cluster,
     );
-    message.reply(
-      this.#reporter.compose(await Promise.all(asked.map((member) => member.freshObservation()))),
-    );
+    const observations = await Promise.all(asked.map((member) => member.freshObservation()));
+    // The report goes first, so that whoever has passed a gate finds the evidence for it in the view.
+    this.#reporter.send('if-changed');
+    message.reply(this.#reporter.compose(observations));
   }
 
   #onTurnedAway({ body }: Message): void {

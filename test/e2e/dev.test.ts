@@ -6,6 +6,7 @@ import { expect } from 'vitest';
 import { processesWith } from '../../shared/runtime/processes.ts';
 import { expectEtcdAgrees } from '../support/agreement.ts';
 import { claimDevPorts } from '../support/dev-ports.ts';
+import { agentRoots } from '../support/etcd-credentials.ts';
 import { programs } from '../support/site.ts';
 import { test } from '../support/test.ts';
 
@@ -15,6 +16,9 @@ const DEFAULT_PORTS = [4222, 2379, 2380];
 /** Gives the function that starts the CLI as a newcomer would: no bus named, and the servers on PATH. */
 async function newcomer(site) {
   await claimDevPorts(site);
+  const hosts = join(site.dir, 'dev', 'hosts');
+  agentRoots.add(hosts);
+  site.onClose(() => agentRoots.delete(hosts));
   const bin = join(site.dir, 'bin');
   await mkdir(bin);
   const links = { etcd: programs.etcd, etcdctl: programs.etcdctl, 'nats-server': programs.natsServer };

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { expectEtcdAgrees, expectServes } from '../support/agreement.ts';
+import { filesFor, httpsGet } from '../support/etcd-credentials.ts';
 import { testOnSharedSite } from '../support/shared-site.ts';
 import { until } from '../support/until.ts';
 
@@ -121,7 +122,8 @@ test('--set reaches etcd, except for settings that Quorate owns', async ({ site 
   const { endpoints, settings } = await site.quorate.cluster('prod');
   expect(settings).toEqual({ 'max-request-bytes': '2048', 'quota-backend-bytes': '33554432' });
   expect((await site.etcdctl(endpoints, 'put', 'big', 'x'.repeat(4096))).stderr).toContain('too large');
-  const metrics = await (await fetch(`${endpoints[0]}/metrics`)).text();
+  const { clientCa: ca, admin: cert, key } = filesFor(endpoints[0]);
+  const metrics = await httpsGet(`${endpoints[0]}/metrics`, { ca, cert, key });
   expect(metrics).toContain('etcd_server_quota_backend_bytes 3.3554432e+07');
 });
 

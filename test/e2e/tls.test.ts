@@ -1,10 +1,10 @@
-import { example, outputOf, shellOn } from '../support/docs.ts';
 import { X509Certificate } from 'node:crypto';
 import { readdir, readFile, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Etcd3 } from 'etcd3';
 import { expect } from 'vitest';
 import { processesWith } from '../../shared/runtime/processes.ts';
+import { example, outputOf, shellOn } from '../support/docs.ts';
 import { filesFor, httpsGet } from '../support/etcd-credentials.ts';
 import { testOnSharedSite } from '../support/shared-site.ts';
 import { programs } from '../support/site.ts';

@@ -1,6 +1,6 @@
 import { clientUrlOf } from '../../contracts/address.ts';
 import type { ClusterView } from '../../contracts/views.ts';
-import type { Assessment } from '../assess.ts';
+import type { Assessment, Seen } from '../assess.ts';
 import { remembered } from '../certificates.ts';
 import { type Cluster, isWanted } from '../state.ts';
 import { isSettled, verdictOf } from '../verdict.ts';
@@ -21,7 +21,12 @@ export function clusterView(assessment: Assessment): ClusterView {
     const onHost = members.filter(({ host }) => host === member.host);
     return member === (onHost.find(({ role }) => role === 'voter') ?? onHost.find(isWanted) ?? onHost[0]);
   });
-  const serving = members.filter((member) => member.hasVoted && !member.witness && !missing.includes(member));
+  // A read through a voter may be reported a moment before its `voter` event is in the log.
+  const hasServed = ({ hasVoted, role, own }: Seen) =>
+    hasVoted || (role === 'voter' && own?.roster !== undefined);
+  const serving = members.filter(
+    (member) => hasServed(member) && !member.witness && !missing.includes(member),
+  );
   return {
     name: cluster.name,
     incarnation: cluster.incarnation,
