@@ -201,7 +201,7 @@ test.concurrent("a full disk under the agent's own folder is named, and does not
 
   const view = await site.viewWhere('prod', (view) => view.available && warningOf(view, 'agent-error'));
   expect(warningOf(view, 'agent-error').message).toContain('no space left on device');
-  expect((await site.etcdctl(view.endpoints, 'put', 'key', 'value')).code).toBe(0);
+  await site.quorate.wait('prod', ['available'], { timeoutMs: 45_000 });
   expect(await site.etcdPids()).not.toContain(old);
   expect(idsOf(view)).toEqual(idsOf(before));
 

@@ -92,6 +92,10 @@ test.concurrent('with no bus, agent status tells a frozen member from one that h
   expect(await codes()).toEqual(['member-cut-off', 'etcd-unresponsive']);
   await site.signalEtcd('b', 'SIGCONT');
   await allWell();
+
+  await site.services.get('b').stop();
+  await rm(join(site.agentDir('b'), 'tls'), { recursive: true });
+  expect((await statusOf(site, 'b')).members[0].reason).toBeUndefined();
 });
 
 test.concurrent('a record that cannot be read is left as it is, is named, and costs only its own member', async ({

@@ -34,13 +34,14 @@ const test = base.extend({
 /** One run of an agent on the folder. */
 async function start(options) {
   const said = [];
-  const machine = systemMachine({ options }, 'agent-a', { error: ({ code }) => said.push(code) });
+  const machine = systemMachine({ options }, 'agent-a', undefined, { error: ({ code }) => said.push(code) });
   return { machine, said, records: await machine.loadRecords() };
 }
 
 /** What the agent makes of its empty data folder, on a host that passes its checks. */
 async function clearance(machine, record) {
-  const result = await clearanceFor(assignment, record, {
+  const certifier = { objection: async () => undefined };
+  const result = await clearanceFor(assignment, record, certifier, {
     machine: { ...machine, check: async () => undefined },
   });
   return result.code ?? result;

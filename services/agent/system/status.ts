@@ -11,6 +11,7 @@ import { diagnose } from './diagnosis.ts';
 import { lastRunOf } from './etcd-log.ts';
 import { findEtcd } from './etcd-process.ts';
 import { Etcd3Client } from './etcd3-client.ts';
+import { isSecure } from './https.ts';
 import { FileKeyring } from './keyring.ts';
 import { pathsOf } from './options.ts';
 import { readMembers, type Stored } from './records.ts';
@@ -46,11 +47,13 @@ async function faultOfRunning(
 ): Promise<Reason | undefined> {
   const { host, identity } = assignment;
   const self = ownEndpoint(assignment, address);
-  await keyring.held(assignment);
+  // With no certificate to show, a failed call would say nothing about etcd.
+  if (!(await keyring.held(assignment)) && isSecure(self.peerUrl)) return undefined;
   const etcd = new Etcd3Client(keyring.credentialsOf);
-  const [greeting, read] = await Promise.all([orError(etcd.greet(self)), orError(etcd.read(self))]).finally(
-    () => etcd.close(),
-  );
+  const greeting = await orError(etcd.greet(self));
+  // gRPC never gives up a TLS handshake with a frozen process, not even when closed, and the command would not end.
+  const read = greeting instanceof EtcdError ? greeting : await orError(etcd.read(self));
+  etcd.close();
   if (greeting instanceof EtcdError) {
     const message = `etcd on ${host} (pid ${pid}) runs, but does not answer on ${self.peerUrl}`;
     return {
