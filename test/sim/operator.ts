@@ -224,7 +224,7 @@ export class Operator {
         continue;
       }
       const deserted =
-        view?.health === 'unknown' &&
+        ['unknown', 'forming'].includes(view?.health) &&
         (withCode('member-retired').length > 0 ||
           withCode('name-taken').some(({ hint }) => hint.includes(`destroy ${cluster}`)));
       const dataless = ({ id }) =>

@@ -17,7 +17,10 @@ function isBeyondHelp(world: World, view: ClusterView) {
   const group = world.network.groups.get(view.clusterId);
   const hosts = [...world.hosts.values()];
   const holderOf = (id: string) =>
-    hosts.find(({ volume }) => [...volume.values()].some(({ wal }) => wal?.memberId === id));
+    hosts.find(({ volume, records }) =>
+      // One that stood down while its volume was away still has its data, and never starts again.
+      [...volume].some(([member, { wal }]) => wal?.memberId === id && !records.get(member)?.retired),
+    );
   const ids = group?.voters.map(({ id }) => id) ?? view.members.map(({ id }) => id);
   const running = ids.filter((id) => group?.nodeOf(id));
   const findable = running.some((id) => group.entryOf(id).peerUrl === group.nodeOf(id).peerUrl);
