@@ -47,6 +47,7 @@ export function lifetime(text: string): number {
 
 export interface ClientFlags {
   nats?: string;
+  credentials?: string;
   json?: boolean;
 }
 
@@ -57,8 +58,13 @@ export interface ChangeFlags extends ClientFlags {
   id?: string;
 }
 
-export const natsOption = (description = 'the bus (default: the dev or server on this machine)') =>
-  new Option('--nats <url>', description).env('QUORATE_NATS');
+export const natsOption = (
+  description = 'the bus (default: the one in --credentials, else the dev or server on this machine)',
+) => new Option('--nats <url>', description).env('QUORATE_NATS');
+
+export const credentialsOption = (
+  description = "a credentials file (default: the operator's, of a server on this machine)",
+) => new Option('--credentials <file>', description).env('QUORATE_CREDENTIALS');
 
 export const timeoutOption = () =>
   new Option('--timeout <duration>', 'stop waiting after this long, and exit 3; 0 for never')
@@ -67,7 +73,11 @@ export const timeoutOption = () =>
 
 /** A command that talks to the control plane. */
 export const clientCommand = (parent: Command, usage: string): Command =>
-  parent.command(usage).addOption(natsOption()).option('--json', 'print the result as JSON');
+  parent
+    .command(usage)
+    .addOption(natsOption())
+    .addOption(credentialsOption())
+    .option('--json', 'print the result as JSON');
 
 /** A command that changes something, and then waits for the change. */
 export const changeCommand = (parent: Command, usage: string): Command =>

@@ -1,5 +1,6 @@
 import { Command } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
+import { access } from './commands/access.ts';
 import { add } from './commands/add.ts';
 import { adopt } from './commands/adopt.ts';
 import { agent } from './commands/agent.ts';
@@ -24,7 +25,7 @@ import { inert } from './terminal.ts';
 const GROUPS: Record<string, ((program: Command) => unknown)[]> = {
   'Run:': [dev, server, agent],
   'Change:': [form, add, remove, replace, pause, resume, drain, undrain, adopt, destroy],
-  'Secure:': [cert],
+  'Secure:': [access, cert],
   'Look:': [status, hosts, events, env, wait, check, doctor],
 };
 
@@ -47,12 +48,16 @@ export function createProgram(): Command {
   return program;
 }
 
-/** Lets `--nats URL` and `--json` stand before the command's name as well as after it. */
+/** Lets `--nats URL`, `--credentials FILE` and `--json` stand before the command's name as well as after it. */
 export function withCommandFirst(args: string[]): string[] {
   let count = 0;
   for (;;) {
-    if (args[count] === '--nats') count += 2;
-    else if (args[count] === '--json' || args[count]?.startsWith('--nats=')) count += 1;
-    else return [...args.slice(count, count + 1), ...args.slice(0, count), ...args.slice(count + 1)];
+    const arg = args[count] ?? '';
+    if (/^--(nats|credentials)$/.test(arg)) count += 2;
+    else if (/^--(json$|nats=|credentials=)/.test(arg)) count += 1;
+    else break;
   }
+  // These take no flags themselves: their subcommands do.
+  const end = count + (['access', 'cert'].includes(args[count] ?? '') ? 2 : 1);
+  return [...args.slice(count, end), ...args.slice(0, count), ...args.slice(end)];
 }

@@ -27,7 +27,7 @@ export async function withClient<T>(
   work: (quorate: Quorate, signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const signal = interruption();
-  const quorate = await connect({ nats: flags.nats, signal });
+  const quorate = await connect({ nats: flags.nats, credentials: flags.credentials, signal });
   try {
     return await work(quorate, signal);
   } finally {

@@ -1,4 +1,5 @@
 import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
+import type { Caller } from '../../shared/contracts/access.ts';
 import { parseClusterCommand, parseHostCommand } from '../../shared/contracts/commands.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
 import { LIMITS } from '../../shared/contracts/limits.ts';
@@ -6,6 +7,7 @@ import { StoredName } from '../../shared/contracts/names.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { originOf } from '../../shared/domain/decide/index.ts';
+import type { Origin } from '../../shared/domain/decide/operation.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Lanes } from '../../shared/runtime/lanes.ts';
 import { backoffMs } from '../../shared/runtime/random.ts';
@@ -14,6 +16,10 @@ import { type Reply, runClusterCommand, runHostCommand } from './commands.ts';
 import type { Journal } from './journal.ts';
 
 const QUEUE = 'controllers';
+
+/** Where the bus knows who is asking, what the command says of that does not count. */
+const signed = (origin: Origin, caller: Caller | undefined): Origin =>
+  caller ? { ...origin, by: caller.name } : origin;
 
 /** Takes commands off the bus and answers each exactly once. Returns the function that stops it. */
 export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runtime): () => void {
@@ -41,19 +47,19 @@ export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runt
     }
   }
 
-  async function onCluster({ subject, body }: Message): Promise<Reply> {
+  async function onCluster({ subject, body, caller }: Message): Promise<Reply> {
     const command = parseClusterCommand(subject, body);
     if (!command.ok) return command;
-    const origin = originOf(command.value, random.id());
+    const origin = signed(originOf(command.value, random.id()), caller);
     return lanes.run(command.value.target, () =>
       persist(() => runClusterCommand(journal, command.value, origin)),
     );
   }
 
-  async function onHost({ subject, body }: Message): Promise<Reply> {
+  async function onHost({ subject, body, caller }: Message): Promise<Reply> {
     const command = parseHostCommand(subject, body);
     if (!command.ok) return command;
-    const origin = originOf(command.value, random.id());
+    const origin = signed(originOf(command.value, random.id()), caller);
     // One lane for all hosts, so that of two drains that exclude each other the second is refused whole.
     return lanes.run('host commands', () => persist(() => runHostCommand(journal, command.value, origin)));
   }

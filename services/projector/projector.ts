@@ -35,7 +35,26 @@ export function startProjector(bus: Bus, runtime: Runtime): Service {
     }
   }
 
-  async function answer({ subject, body }: Message): Promise<Answer> {
+  /** To a host, a cluster in which it has no member looks like one that does not exist. */
+  async function waitAsHost(host: string, name: string, query: WaitQuery): Promise<Answer> {
+    const deadline = clock.now() + query.timeoutMs;
+    const belongs = () => {
+      const cluster = mirror.fleet.clusters.get(name);
+      return cluster?.destroyed === false && cluster.members.some((member) => member.host === host);
+    };
+    while (await mirror.changed.until(belongs, deadline - clock.now(), signal)) {
+      const answer = await gate.wait(name, { ...query, timeoutMs: Math.max(0, deadline - clock.now()) });
+      if (belongs()) return answer;
+    }
+    if (signal.aborted) throw new BusError('the projector is stopping');
+    return refuse({
+      code: 'timeout',
+      message: `${name} does not exist, or has no member on ${host}`,
+      hint: 'Only the waiting has ended. A host can wait only on the clusters in which it has a member.',
+    });
+  }
+
+  async function answer({ subject, body, caller }: Message): Promise<Answer> {
     const [kind = '', ...tokens] = subject.split('.').slice(2);
     if (kind === 'wait') {
       const name = parseValue(Name, tokens.join('.'), 'cluster');
@@ -43,7 +62,9 @@ export function startProjector(bus: Bus, runtime: Runtime): Service {
       const query = parseBody(WaitQuery, body);
       if (!query.ok) return query;
       await mirror.reach(query.value.minSeq ?? 0, query.value.timeoutMs);
-      return gate.wait(name.value, query.value);
+      return caller?.role === 'host'
+        ? waitAsHost(caller.name, name.value, query.value)
+        : gate.wait(name.value, query.value);
     }
     const lookup = lookupOf(kind, tokens.join('.'));
     if (!lookup.ok) return lookup;

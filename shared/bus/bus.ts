@@ -1,13 +1,24 @@
+import type { Caller } from '../contracts/access.ts';
+import type { Reason } from '../contracts/errors.ts';
 import type { Entry } from '../contracts/log.ts';
 
 /** The bus did not answer. Whatever was sent may or may not have taken effect. */
 export class BusError extends Error {
   override readonly name = 'BusError';
+  /** Set if the bus has turned this client away, which asking again will not change. */
+  readonly refusal: Reason | undefined;
+
+  constructor(message: string, options?: ErrorOptions & { refusal?: Reason | undefined }) {
+    super(message, options);
+    this.refusal = options?.refusal;
+  }
 }
 
 export interface Message {
   subject: string;
   body: string;
+  /** Who sent it, and may: the bus has checked. There is none on an open bus, or within the control plane. */
+  caller?: Caller | undefined;
   /** Does nothing if the sender wants no answer. */
   reply(value: unknown): void;
 }

@@ -1,37 +1,41 @@
-import { unescape as percentDecode } from 'node:querystring';
-import { connect, Events, type NatsConnection, type Subscription } from 'nats';
+import { connect, type Msg, type NatsConnection, type Subscription } from 'nats';
+import type { Caller } from '../contracts/access.ts';
+import { refuse } from '../contracts/errors.ts';
+import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
+import { objectionTo } from '../domain/access/permit.ts';
 import { abortable, newAbortController } from '../runtime/abort.ts';
 import { sleep, systemClock } from '../runtime/clock.ts';
 import { backoffMs, systemRandom } from '../runtime/random.ts';
 import { type Bus, BusError, type Message } from './bus.ts';
+import { askHost, callerIn, hostBehind } from './nats-callers.ts';
 import { asBusError } from './nats-errors.ts';
 import { NatsLog, type Session } from './nats-log.ts';
+import { type Destination, loginOptions, refusalIn } from './nats-login.ts';
 
 export interface BusOptions {
-  /** One URL, or several separated by commas. */
-  url: string;
+  /** Asked before each attempt to connect, so that new credentials need no restart. */
+  locate: () => Promise<Destination>;
   /** Shown in the server's list of connections. */
   name: string;
   /** Told when the connection is lost or cannot be made. */
   onTrouble?: (error: BusError) => void;
 }
 
+export type CallerMessage = Message & { caller: Caller };
+
 interface Interest {
   subject: string;
+  /** Whether it is for the messages of callers, which arrive on subjects of their own. */
+  ofCallers: boolean;
   handler: (message: Message) => void;
   queue: string | undefined;
-  subscription?: Subscription;
+  subscription?: Subscription | undefined;
 }
 
-/** The client drops what a URL has before its `@`: a user and a password, or a token. */
-function credentialsIn(url: string): { user?: string; pass?: string; token?: string } {
-  const [, first, second] = /^(?:\w+:\/\/)?([^:@/,]+)(?::([^@/,]*))?@/.exec(url) ?? [];
-  if (first === undefined) return {};
-  return second === undefined
-    ? { token: percentDecode(first) }
-    : { user: percentDecode(first), pass: percentDecode(second) };
-}
+const REDIAL_BACKOFF = { firstMs: 50, maxMs: 500 };
+/** Each refusal is a line in the server's log. */
+const REFUSED_BACKOFF = { firstMs: 50, maxMs: 2000 };
 
 export class NatsBus implements Bus {
   readonly log = new NatsLog(() => this.#session());
@@ -41,6 +45,12 @@ export class NatsBus implements Bus {
   readonly #closing = new AbortController();
   #nats: NatsConnection | undefined;
   #live: AbortController | undefined;
+  /** Whether this connection is in the control plane's account of a secured bus. Anywhere else, anyone could pose as a caller. */
+  #hearsCallers = false;
+  /** The other servers of a NATS cluster, as the last one told them. */
+  #gossip: { url: string; servers: string[] } | undefined;
+  /** Why the last attempt to connect failed. */
+  #failure: BusError | undefined;
 
   private constructor(options: BusOptions) {
     this.#options = options;
@@ -70,59 +80,58 @@ export class NatsBus implements Bus {
   }
 
   #session(): Session {
-    if (!this.#nats || !this.#live) throw new BusError('not connected');
+    if (!this.#nats || !this.#live)
+      throw this.#failure?.refusal ? this.#failure : new BusError('not connected');
     return { nats: this.#nats, ended: this.#live.signal };
   }
 
   async #dial(): Promise<void> {
+    const destination = await this.#options.locate();
+    const { url, credentials } = destination;
     const nats = await connect({
-      servers: this.#options.url.split(','),
-      ...credentialsIn(this.#options.url),
+      servers: [...url.split(','), ...(this.#gossip?.url === url ? this.#gossip.servers : [])],
+      noRandomize: true,
+      ...loginOptions(destination),
       name: this.#options.name,
       timeout: TIMING.requestTimeoutMs,
-      // By default the client gives up after 20 s, and takes minutes to notice a dead link.
-      maxReconnectAttempts: -1,
-      reconnectTimeWait: 100,
-      reconnectJitter: 200,
+      // The client's own reconnecting would keep to the old credentials, and not say why it fails.
+      reconnect: false,
+      // By default it takes minutes to notice a dead link.
       pingInterval: TIMING.heartbeatMs,
       maxPingOut: 3,
       noAsyncTraces: true,
-    }).catch((error) => Promise.reject(asBusError(error)));
+    }).catch((cause) => {
+      const refusal = refusalIn(cause, destination);
+      throw refusal ? new BusError(refusal.message, { cause, refusal }) : asBusError(cause);
+    });
     if (this.#closing.signal.aborted) return nats.close();
     this.#nats = nats;
+    this.#failure = undefined;
+    this.#gossip = { url, servers: nats.info?.connect_urls ?? [] };
+    this.#hearsCallers = credentials?.role === 'server';
     for (const interest of this.#interests) this.#attach(interest);
-    void this.#watch(nats);
-    this.#begin();
+    this.#live = newAbortController();
+    for (const listener of this.#listeners) listener();
   }
 
-  /** The client reconnects by itself; this covers the first connection, and a server that closed it for good. */
   async #stayConnected(): Promise<void> {
     const { signal } = this.#closing;
     for (let failures = 0; !signal.aborted; ) {
       try {
         if (!this.#nats) await this.#dial();
         failures = 0;
-        const error = await this.#nats?.closed();
+        await this.#nats?.closed();
         this.#nats = undefined;
-        this.#end(error ? asBusError(error) : undefined);
+        this.#end(new BusError('the connection was lost'));
       } catch (error) {
-        if (failures++ === 0) this.#options.onTrouble?.(asBusError(error));
+        const failure = asBusError(error);
+        if (failure.message !== this.#failure?.message) this.#options.onTrouble?.(failure);
+        this.#failure = failure;
+        failures += 1;
       }
-      await sleep(systemClock, backoffMs({ firstMs: 50, maxMs: 500 }, failures, systemRandom), signal);
+      const backoff = this.#failure?.refusal ? REFUSED_BACKOFF : REDIAL_BACKOFF;
+      await sleep(systemClock, backoffMs(backoff, failures, systemRandom), signal);
     }
-  }
-
-  async #watch(nats: NatsConnection): Promise<void> {
-    for await (const { type } of nats.status()) {
-      if (type === Events.Disconnect) this.#end(new BusError('the connection was lost'));
-      if (type === Events.Reconnect) this.#begin();
-    }
-  }
-
-  #begin(): void {
-    this.#end();
-    this.#live = newAbortController();
-    for (const listener of this.#listeners) listener();
   }
 
   #end(trouble?: BusError): void {
@@ -132,17 +141,22 @@ export class NatsBus implements Bus {
   }
 
   #attach(interest: Interest): void {
-    interest.subscription = this.#nats?.subscribe(interest.subject, {
-      queue: interest.queue,
-      callback: (error, message) => {
-        if (error) return this.#options.onTrouble?.(asBusError(error));
-        interest.handler({
-          subject: message.subject,
-          body: message.string(),
-          reply: (value) => message.reply && this.publish(message.reply, value),
-        });
-      },
+    const { subject, ofCallers, queue } = interest;
+    if (this.#nats?.isClosed() || (ofCallers && !this.#hearsCallers)) return;
+    interest.subscription = this.#nats?.subscribe(ofCallers ? subjects.from('*', '*', subject) : subject, {
+      queue,
+      callback: (error, message) =>
+        error ? this.#options.onTrouble?.(asBusError(error)) : this.#deliver(interest, message),
     });
+  }
+
+  /** Every caller's message passes here, so a handler never sees one that its sender had no right to send. */
+  #deliver({ ofCallers, handler }: Interest, message: Msg): void {
+    const reply = (value: unknown) => message.reply && this.publish(message.reply, value);
+    const from = ofCallers ? callerIn(message.subject) : { subject: message.subject, caller: undefined };
+    const objection = from?.caller && objectionTo(from.caller, from.subject);
+    if (objection) reply(refuse(objection));
+    else if (from) handler({ ...from, body: message.string(), reply });
   }
 
   onConnect(listener: () => void): () => void {
@@ -161,7 +175,9 @@ export class NatsBus implements Bus {
 
   async request(subject: string, value: unknown, timeoutMs: number): Promise<string> {
     const { nats, ended } = this.#session();
+    const host = this.#hearsCallers ? hostBehind(subject) : undefined;
     try {
+      if (host) return await askHost(nats, host, subject, JSON.stringify(value), timeoutMs, ended);
       // Whoever was to answer has lost the request with the connection, so waiting out the timeout is no use.
       const answer = await abortable(
         nats.request(subject, JSON.stringify(value), { timeout: timeoutMs }),
@@ -169,12 +185,29 @@ export class NatsBus implements Bus {
       );
       return answer.string();
     } catch (error) {
-      throw asBusError(error);
+      // As it closes, the client times out every open request.
+      throw nats.isClosed() ? new BusError('the connection was lost') : asBusError(error);
     }
   }
 
   subscribe(subject: string, handler: (message: Message) => void, queue?: string): () => void {
-    const interest: Interest = { subject, handler, queue };
+    const ends = [false, true].map((ofCallers) => this.#listen({ subject, ofCallers, handler, queue }));
+    return () => {
+      for (const end of ends) end();
+    };
+  }
+
+  /** As {@link subscribe}, but deaf to what the control plane itself sends on the subject. */
+  serveCallers(subject: string, handler: (message: CallerMessage) => void, queue: string): () => void {
+    return this.#listen({
+      subject,
+      ofCallers: true,
+      handler: ({ caller, ...message }) => caller && handler({ ...message, caller }),
+      queue,
+    });
+  }
+
+  #listen(interest: Interest): () => void {
     this.#interests.add(interest);
     this.#attach(interest);
     return () => {

@@ -8,8 +8,17 @@ const PLAIN_WORDS: Partial<Record<string, string>> = {
   [ErrorCode.ConnectionRefused]: 'connection refused',
 };
 
+export const NO_SUCH_MESSAGE = 10037;
+/** JetStream itself never answers with this status. The gateway that stands in for it does. */
+export const FORBIDDEN_STATUS = 403;
+
 export function asBusError(error: unknown): BusError {
   if (error instanceof BusError) return error;
+  if (error instanceof NatsError && error.api_error?.code === FORBIDDEN_STATUS) {
+    const message = error.api_error.description;
+    const hint = 'Reading the event log takes the credentials of a viewer or an operator.';
+    return new BusError(message, { cause: error, refusal: { code: 'forbidden', message, hint } });
+  }
   const plain = error instanceof NatsError ? PLAIN_WORDS[error.code] : undefined;
   return new BusError(plain ?? messageOf(error), { cause: error });
 }

@@ -1,5 +1,7 @@
 import {
   AckPolicy,
+  ConsumerEvents,
+  type ConsumerMessages,
   DeliverPolicy,
   DiscardPolicy,
   type JetStreamClient,
@@ -13,17 +15,25 @@ import type { Entry } from '../contracts/log.ts';
 import { STREAM, subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
 import { BusError, type EventLog } from './bus.ts';
-import { asBusError, jetStreamCodeOf } from './nats-errors.ts';
+import { asBusError, jetStreamCodeOf, NO_SUCH_MESSAGE } from './nats-errors.ts';
 
 /** Which of the two a server gives for a lost race depends on its version. */
 const WRONG_LAST_SEQUENCE = [10071, 10164];
-const NO_SUCH_MESSAGE = 10037;
 const NO_SUCH_STREAM = 10059;
 
 /** One connection to a server, from connect to disconnect. */
 export interface Session {
   nats: NatsConnection;
   ended: AbortSignal;
+}
+
+/**
+ * A server forgets a pull from another account, once it has delivered an empty message to it, and what
+ * follows is lost. No later message may come to show the gap, but the heartbeats end too.
+ */
+async function stopWhenSilent(messages: ConsumerMessages): Promise<void> {
+  for await (const { type } of await messages.status())
+    if (type === ConsumerEvents.HeartbeatsMissed) messages.stop();
 }
 
 export class NatsLog implements EventLog {
@@ -122,6 +132,7 @@ export class NatsLog implements EventLog {
       const options = { max_messages: 2000, expires: 5000, abort_on_missing_resource: true };
       return { consumer, messages: await consumer.consume(options) };
     });
+    void stopWhenSilent(messages);
     const stop = () => messages.stop();
     for (const reason of [signal, ended]) reason.addEventListener('abort', stop);
     if (signal.aborted || ended.aborted) stop();

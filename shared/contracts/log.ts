@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { AccessEvent } from './access.ts';
 import { type ClusterEvent, Decision, HostEvent, LOG_VERSION, MemberEvent, stageOf } from './events.ts';
 import { LIMITS } from './limits.ts';
 import { Id, StoredName, Timestamp } from './names.ts';
@@ -12,11 +13,12 @@ export interface Entry {
   body: string;
 }
 
-/** What an entry turned out to be. Anyone on the bus can append to the log, so it may be junk. */
+/** What an entry turned out to be. Anyone on an open bus can append to the log, so it may be junk. */
 export type Reading =
   | { kind: 'decision'; decision: Decision }
   | { kind: 'member'; event: MemberEvent }
   | { kind: 'host'; event: HostEvent }
+  | { kind: 'access'; event: AccessEvent }
   | { kind: 'newer'; cluster: string; incarnation: string; version: number }
   | { kind: 'junk'; why: string };
 
@@ -71,6 +73,11 @@ export function readEntry({ subject, body }: Entry): Reading {
         subjects.hostEvent(event.host),
         { kind: 'host', event },
       ]);
+    case 'access':
+      return readAs(AccessEvent, json.value, subject, (event) => [
+        subjects.accessEvent(event.name),
+        { kind: 'access', event },
+      ]);
     default:
       return { kind: 'junk', why: `subject: no events belong on ${quote(subject)}` };
   }
@@ -83,7 +90,7 @@ type DecidedEvent = ClusterEvent &
   };
 
 /** An event with its place in the log. The events of one decision share their `seq`. */
-export type LoggedEvent = (MemberEvent | HostEvent | DecidedEvent) & { seq: number };
+export type LoggedEvent = (MemberEvent | HostEvent | AccessEvent | DecidedEvent) & { seq: number };
 
 /** The events of an entry, each complete in itself. */
 export function flatten(entry: Entry): LoggedEvent[] {
@@ -92,6 +99,7 @@ export function flatten(entry: Entry): LoggedEvent[] {
   switch (reading.kind) {
     case 'member':
     case 'host':
+    case 'access':
       return [{ seq, ...reading.event }];
     case 'decision': {
       const { v, id, at, cluster, incarnation, by, operation, events } = reading.decision;

@@ -10,10 +10,15 @@ export const subjects = {
   commands: 'quorate.cmd.>',
   hostCommands: 'quorate.host.>',
 
+  access: (name: string, verb: string) => `quorate.access.${name}.${verb}`,
+  accessList: 'quorate.access.list',
+  accessRequests: 'quorate.access.>',
+
   decision: (cluster: string) => `quorate.evt.cluster.${cluster}`,
   memberEvent: (cluster: string, host: string, stage: Stage | '*') =>
     `quorate.evt.member.${cluster}.${host}.${stage}`,
   hostEvent: (host: string) => `quorate.evt.host.${host}`,
+  accessEvent: (name: string) => `quorate.evt.access.${name}`,
   events: 'quorate.evt.>',
 
   queryCluster: (cluster: string) => `quorate.query.cluster.${cluster}`,
@@ -23,13 +28,22 @@ export const subjects = {
   queryWait: (cluster: string) => `quorate.query.wait.${cluster}`,
   queries: 'quorate.query.>',
 
-  // Internal. All that one host sends or receives lies under its name, apart from the roll call.
+  // Internal. All that one host sends or receives lies under its name, apart from the roll call:
+  // what it sends has one more token, and what it receives has two.
+  fromAgent: (host: string) => `quorate.agent.${host}.*`,
+  toAgent: (host: string) => `quorate.agent.${host}.*.*`,
+  answer: (host: string, id: string) => `quorate.agent.${host}.answer-${id}`,
   report: (host: string) => `quorate.agent.${host}.report`,
   certify: (host: string) => `quorate.agent.${host}.certify`,
-  checkUp: (host: string) => `quorate.agent.${host}.check-up`,
+  checkUp: (host: string) => `quorate.agent.${host}.any.check-up`,
   // These go to one run of one agent, since several may claim a name.
   assign: (host: string, boot: string) => `quorate.agent.${host}.${boot}.assign`,
   probe: (host: string, boot: string) => `quorate.agent.${host}.${boot}.probe`,
   turnAway: (host: string, boot: string) => `quorate.agent.${host}.${boot}.turn-away`,
   rollCall: 'quorate.roll-call',
+
+  // Inside the control plane's account of a secured bus: what became of a caller's message, and of its call to JetStream.
+  from: (role: string, name: string, subject: string) =>
+    subject.replace('quorate.', `quorate.as.${role}.${name}.`),
+  jetStream: (call: string) => `quorate.js.${call}`,
 } as const;

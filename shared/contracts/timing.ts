@@ -59,6 +59,10 @@ export const TIMING = {
   requestTimeoutMs: 2000,
   /** How long a command outwaits an outage, in the controller and in the SDK, before its caller is told. */
   commandPatienceMs: 5000,
+  /** A host's checks may have to outwait a DNS server, or an etcd that hangs on `--version`. */
+  checkUpMs: 15_000,
+  /** How long a change of access may take to come into force. With 3,000 hosts the bus needs seconds. */
+  reconfigureMs: 20_000,
   /** Certificates and people reading logs start to suffer at about this offset between clocks. */
   clockOffsetMs: 5000,
   /** A certificate is valid from this long before it is issued, for hosts whose clocks are behind the signer's. */

@@ -6,7 +6,7 @@ import { type Cluster, type Host, operationsOf } from './state.ts';
 /** What an entry of the log did to the fleet. */
 export type Change =
   | { kind: 'cluster' | 'host'; name: string }
-  /** Well-formed, but a repeat or about something that is gone. */
+  /** Well-formed, but a repeat, about something that is gone, or not about the fleet. */
   | { kind: 'stale' }
   | { kind: 'junk'; why: string };
 
@@ -67,6 +67,8 @@ export class Fleet {
           ? this.#store({ ...cluster, newer: { version: reading.version, seq: entry.seq } })
           : { kind: 'stale' };
       }
+      case 'access':
+        return { kind: 'stale' };
       case 'junk':
         return reading;
     }

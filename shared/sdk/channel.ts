@@ -70,6 +70,7 @@ export class Channel {
         trouble = refusal.message;
       } catch (error) {
         if (!(error instanceof BusError)) throw error;
+        if (error.refusal) throw new QuorateError(error.refusal);
         trouble = error.message;
       }
       const outage = {

@@ -17,6 +17,7 @@ import { ClusterView, HostView, OperationView } from '../contracts/views.ts';
 import { newAbortController } from '../runtime/abort.ts';
 import { type Clock, systemClock } from '../runtime/clock.ts';
 import { type Random, systemRandom } from '../runtime/random.ts';
+import { Access } from './access.ts';
 import { type Asking, Channel, orThrow } from './channel.ts';
 import { type EtcdAccess, type EtcdOptions, etcdOptionsOf } from './etcd.ts';
 import { type EventsOptions, readEvents } from './events.ts';
@@ -72,6 +73,7 @@ const nameOf = (kind: string, name: string): string => orThrow(parseValue(Name, 
  * Its queries always reflect the commands that it has sent.
  */
 export class Quorate {
+  readonly access: Access;
   readonly #channel: Channel;
   readonly #closing = newAbortController();
   #minSeq = 0;
@@ -79,6 +81,7 @@ export class Quorate {
   /** Use `connect`. */
   constructor(bus: Bus, clock: Clock = systemClock, random: Random = systemRandom) {
     this.#channel = new Channel(bus, clock, random, this.#closing.signal);
+    this.access = new Access(this.#channel);
   }
 
   /** Sends a command on a cluster, and resolves as soon as it is in the log. */

@@ -52,6 +52,7 @@ export async function* readEvents(
           if (item.entry.seq >= (endSeq ?? Infinity)) return;
           break;
         case 'outage':
+          if (item.error.refusal) throw new QuorateError(item.error.refusal);
           if (follow || clock.now() - (outageSince ?? 0) < TIMING.commandPatienceMs) break;
           throw new QuorateError({
             code: 'unreachable',

@@ -1,3 +1,4 @@
+export type { AccessChanged, Credentials, Grant, Role } from '../contracts/access.ts';
 export type { TrackedCertificate } from '../contracts/certificates.ts';
 export type { Accepted, ClusterVerb, HostVerb, PlannedStep } from '../contracts/commands.ts';
 export { QuorateError, type Reason } from '../contracts/errors.ts';
@@ -11,6 +12,7 @@ export type {
   OperationSummary,
   OperationView,
 } from '../contracts/views.ts';
+export type { Access } from './access.ts';
 export type {
   CallOptions,
   CommandBody,

@@ -2,13 +2,14 @@ import { readdir, rm } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { QuorateError } from '../contracts/errors.ts';
 import { ifExists, makeFolder, readJson, writeJson } from '../runtime/files.ts';
 import { birthmarkOf } from '../runtime/processes.ts';
 
 const LocalServer = z.object({
   v: z.literal(1),
   url: z.string(),
+  /** If its bus asks for credentials: the folder that has them, and the other URLs of that bus. */
+  secured: z.object({ dir: z.string(), urls: z.array(z.string()) }).optional(),
   pid: z.int(),
   birthmark: z.string(),
   startedAt: z.string(),
@@ -22,13 +23,14 @@ export const stateFolder = (): string =>
 const registry = () => join(stateFolder(), 'servers');
 
 /** Lets this user's clients find a control plane that runs in this process. Returns the function that undoes it. */
-export async function advertise(url: string): Promise<() => Promise<void>> {
+export async function advertise(url: string, secured?: LocalServer['secured']): Promise<() => Promise<void>> {
   const { pid } = process;
   const path = join(registry(), `${pid}.json`);
   await makeFolder(registry());
   await writeJson(path, {
     v: 1,
     url,
+    secured,
     pid,
     birthmark: await birthmarkOf(pid),
     startedAt: new Date().toISOString(),
@@ -47,22 +49,3 @@ export async function localServers(): Promise<LocalServer[]> {
   }
   return live.sort((a, b) => b.startedAt.localeCompare(a.startedAt));
 }
-
-/** The bus to use: the one given, else `QUORATE_NATS`, else the local one. It does not guess between several. */
-export async function busUrl(given: string | undefined): Promise<string> {
-  const url = given || process.env.QUORATE_NATS;
-  if (url) return url;
-  const [only, ...others] = new Set((await localServers()).map((server) => server.url));
-  if (only !== undefined && others.length === 0) return only;
-  throw new QuorateError({
-    code: 'unreachable',
-    message:
-      only === undefined
-        ? 'no bus was named, and no "quorate dev" or "quorate server" runs on this machine under this user'
-        : `no bus was named, and several run on this machine: ${[only, ...others].join(', ')}`,
-    hint: 'Pass --nats URL, or set QUORATE_NATS.',
-  });
-}
-
-/** A URL as it may be shown: without the password or token in it. */
-export const withoutSecrets = (url: string): string => url.replace(/(^|\/\/|,)[^/,]*@/g, '$1');

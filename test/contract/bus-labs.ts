@@ -37,7 +37,7 @@ export async function natsBus(site: Site): Promise<BusLab> {
     ...realPace,
     random: systemRandom,
     open() {
-      const bus = NatsBus.open({ url: site.natsUrl, name: 'contract' });
+      const bus = NatsBus.open({ locate: async () => ({ url: site.natsUrl }), name: 'contract' });
       site.onClose(() => bus.close());
       return bus;
     },

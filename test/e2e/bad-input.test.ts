@@ -8,7 +8,7 @@ import { until } from '../support/until.ts';
 let bus: Awaited<ReturnType<typeof plainNats>>;
 
 const test = testOnSharedSite(async (site) => {
-  await site.startServer();
+  await site.startOpenServer();
   await site.startAgents(['a'], { pairs: 2 });
   bus = await plainNats(site);
 });
@@ -131,8 +131,7 @@ test('junk on event subjects changes no view and stops no service, then or on re
 
   // Decisions are appended on condition of their subject's last message, which is now junk.
   expect(await site.services.get('server').stop('SIGTERM')).toMatchObject({ code: 0 });
-  await site.startServer();
-  await until('the plain client is back', () => bus.lastSeq());
+  await site.startOpenServer();
   await site.viewWhere('prod', ({ health }) => health === 'healthy');
   await expectUnmoved();
   expect(await site.quorate.send('prod', 'pause', {})).toMatchObject({ changed: true });

@@ -30,7 +30,7 @@ test('a command is answered once it is in the log, and its operation can be awai
   expect(receipt).toMatchObject({ ok: true, changed: true, done: false });
   expect(await site.quorate.cluster('prod')).toMatchObject({
     health: 'forming',
-    operation: { id: receipt.operation, kind: 'form', by: 'a test' },
+    operation: { id: receipt.operation, kind: 'form', by: 'operator' },
   });
   expect(await site.events('prod')).toContainEqual(
     expect.objectContaining({ type: 'operation.opened', operation: receipt.operation, seq: receipt.seq }),
@@ -90,7 +90,7 @@ test('events are read from the start or from a sequence, and followed', async ({
   await destroy(site, 'followed');
 
   const all = await site.events();
-  expect(all[0]).toMatchObject({ seq: 1, type: 'host.registered', host: 'a' });
+  expect(all[0]).toMatchObject({ seq: 1, type: 'access.granted', name: 'operator' });
   const read = async (options) => {
     const { items, ended } = gather(site.quorate.events(options));
     return ended.then(() => items);
@@ -123,7 +123,7 @@ test('an AbortSignal ends every kind of call with its reason, and calls nothing 
   const outcomes = await Promise.allSettled([
     ...open,
     ...streams.map(({ ended }) => ended),
-    connect({ nats: site.natsUrl, signal }),
+    connect({ credentials: site.credentials('operator'), signal }),
     quorate.send('unsent', 'form', neverBoots, { signal }),
     quorate.sendToHost('a', 'drain', {}, { signal }),
     quorate.cluster('prod', { signal }),
@@ -137,7 +137,7 @@ test('an AbortSignal ends every kind of call with its reason, and calls nothing 
 });
 
 test('close ends the calls that are open', async ({ site }) => {
-  const quorate = await connect({ nats: site.natsUrl });
+  const quorate = await connect({ credentials: site.credentials('operator') });
   const streams = [gather(quorate.watchHosts()), gather(quorate.events({ follow: true }))];
   await until('each stream has yielded', () => streams.every(({ items }) => items.length > 0));
   const outcomes = Promise.allSettled(streams.map(({ ended }) => ended));

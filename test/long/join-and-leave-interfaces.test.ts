@@ -1,6 +1,7 @@
 import { connect } from 'nats';
 import { expect } from 'vitest';
 import { C, expectSettled, listed, running, waitingFor } from '../support/membership.ts';
+import { plainLogin } from '../support/plain-nats.ts';
 import type { Site } from '../support/site.ts';
 import { test } from '../support/test.ts';
 import { until } from '../support/until.ts';
@@ -36,7 +37,7 @@ const INTERFACES = {
   },
 
   async 'plain NATS'(site: Site) {
-    const nats = await connect({ servers: site.natsUrl });
+    const nats = await connect(plainLogin(site, 'operator'));
     site.onClose(() => nats.close());
     const ask = async (subject, body) =>
       (await nats.request(subject, body && JSON.stringify(body), { timeout: 60_000 })).json();

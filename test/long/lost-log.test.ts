@@ -66,7 +66,7 @@ async function loseAndAdopt(site: Site, writer: Writer, lose: () => Promise<unkn
 test.concurrent('a cluster outlives an empty log, and can be adopted and grown', async ({ site }) => {
   const writer = await running(site, ['a', 'b'], ['c']);
   await loseAndAdopt(site, writer, () =>
-    whileServerIsDown(site, (folder) => rm(folder, { recursive: true })),
+    whileServerIsDown(site, (folder) => rm(join(folder, 'nats'), { recursive: true })),
   );
 
   await site.quorate.send(C, 'add', { hosts: ['c'] });
@@ -75,7 +75,7 @@ test.concurrent('a cluster outlives an empty log, and can be adopted and grown',
 
 test.concurrent('a cluster outlives a log that is recreated under a running server', async ({ site }) => {
   const writer = await running(site, ['a', 'b']);
-  const { streams } = await (await plainNats(site)).nats.jetstreamManager();
+  const { streams } = await (await plainNats(site, 'control-plane')).nats.jetstreamManager();
   await loseAndAdopt(site, writer, () => streams.delete(STREAM));
 
   await site.quorate.send(C, 'remove', { hosts: ['b'] });
@@ -106,7 +106,7 @@ test.concurrent('an event from a newer version halts its own cluster, and no oth
   // This would go ahead as soon as b appears.
   await site.quorate.send(C, 'add', { hosts: ['b'], awaitHosts: true });
   const event = { v: 2, id: '0123456789abcdef', at: new Date().toISOString(), type: 'cluster.decision' };
-  const { nats } = await plainNats(site);
+  const { nats } = await plainNats(site, 'control-plane');
   const body = JSON.stringify({ ...event, cluster: C, incarnation, novelty: true });
   const { seq } = await nats.jetstream().publish(subjects.decision(C), body);
 

@@ -3,6 +3,7 @@ import { rm } from 'node:fs/promises';
 import { connect } from 'nats';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import type { ClusterView } from '../../shared/sdk/index.ts';
+import { plainLogin } from './plain-nats.ts';
 import type { Site } from './site.ts';
 import { until } from './until.ts';
 
@@ -67,8 +68,10 @@ export async function harmData(
 
 /** Waits for `count` more reports from each host. Each one wakes the controller, so what it has not done by then it declined. */
 export async function heartbeats(site: Site, hosts: string[], count: number) {
-  const nats = await connect({ servers: site.natsUrl });
-  const heard = hosts.map((host) => nats.subscribe(subjects.report(host), { callback: () => undefined }));
+  const nats = await connect(plainLogin(site, 'control-plane'));
+  const subjectOf = (host: string) =>
+    site.secured ? subjects.from('host', host, subjects.report(host)) : subjects.report(host);
+  const heard = hosts.map((host) => nats.subscribe(subjectOf(host), { callback: () => undefined }));
   await until(`${hosts} have reported ${count} times`, () =>
     heard.every((it) => it.getReceived() >= count),
   ).finally(() => nats.close());

@@ -1,9 +1,20 @@
+import { readFileSync } from 'node:fs';
 import { connect } from 'nats';
 import type { Site } from './site.ts';
 
-/** A NATS client that knows nothing of the SDK, as a program in another language would have. */
-export async function plainNats(site: Site) {
-  const nats = await connect({ servers: site.natsUrl, reconnectTimeWait: 50, maxReconnectAttempts: -1 });
+/** What a stock client makes of a credentials file. */
+export function plainLogin(site: Site, name: string) {
+  if (!site.secured) return { servers: site.natsUrl };
+  const { urls, user, password, ca } = JSON.parse(readFileSync(site.credentials(name), 'utf8'));
+  return { servers: urls, user, pass: password, ...(ca && { tls: { ca } }) };
+}
+
+/**
+ * A NATS client that knows nothing of the SDK, as a program in another language would have.
+ * As `control-plane` it may do all that anyone may on an open bus, such as append junk.
+ */
+export async function plainNats(site: Site, name = 'operator') {
+  const nats = await connect({ ...plainLogin(site, name), reconnectTimeWait: 50, maxReconnectAttempts: -1 });
   site.onClose(() => nats.close());
   return {
     nats,

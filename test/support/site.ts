@@ -1,8 +1,17 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
 import { chmod, mkdir, mkdtemp, readdir, realpath, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { writeJson } from '../../shared/runtime/files.ts';
 import { processesWith } from '../../shared/runtime/processes.ts';
-import { type ClusterView, connect, type LoggedEvent, type Quorate } from '../../shared/sdk/index.ts';
+import {
+  type ClusterView,
+  connect,
+  type LoggedEvent,
+  type Quorate,
+  type Role,
+} from '../../shared/sdk/index.ts';
 import { agentRoots, etcdctlFlags } from './etcd-credentials.ts';
 import { reservePorts } from './ports.ts';
 import { Child, kill } from './process.ts';
@@ -44,6 +53,8 @@ export class Site {
   readonly services = new Map<string, Child>();
   /** An SDK client, once the bus has been started. */
   quorate: Quorate;
+  /** Whether the bus is `server`'s own, which asks for credentials. */
+  secured = false;
   readonly #children: Child[] = [];
   readonly #agents = new Map<string, AgentSetup & { firstPort: number }>();
   readonly #cleanUps: (() => unknown)[] = [];
@@ -65,6 +76,7 @@ export class Site {
       PATH: process.env.PATH,
       HOME: this.dir,
       QUORATE_NATS: this.natsUrl,
+      ...(this.secured && { QUORATE_CREDENTIALS: this.credentials('operator') }),
       QUORATE_RELEASE_MIRROR: 'off',
     };
   }
@@ -72,6 +84,28 @@ export class Site {
   /** The secret that the parts of a control plane share. */
   get secretFile() {
     return join(this.dir, 'secret');
+  }
+
+  /** The path of someone's credentials. The server writes those of `operator` and `control-plane` by itself. */
+  credentials(name: string) {
+    const own = name === 'operator' || name === 'control-plane';
+    return join(this.dir, own ? 'server' : '', `${name}${own ? '' : '.credentials'}.json`);
+  }
+
+  /** Grants access through the SDK, and returns the path of the file. */
+  async grant(name: string, role: Role, options = {}) {
+    await writeJson(
+      this.credentials(name),
+      (await this.quorate.access.grant(name, role, options)).credentials,
+    );
+    return this.credentials(name);
+  }
+
+  /** Another SDK client, which is closed with the site. */
+  async connectAs(name: string) {
+    const quorate = await connect({ nats: this.natsUrl, credentials: this.credentials(name) });
+    this.onClose(() => quorate.close());
+    return quorate;
   }
 
   spawn(argv: string[], env: NodeJS.ProcessEnv = {}) {
@@ -97,12 +131,13 @@ export class Site {
   async #started(name: string, child: Child, ready: string) {
     this.services.set(name, child);
     await child.printed(ready);
-    this.quorate ??= await connect({ nats: this.natsUrl });
+    this.quorate ??= await connect({ nats: this.natsUrl, credentials: this.env.QUORATE_CREDENTIALS });
     return child;
   }
 
-  /** `quorate server`, with its own nats-server. */
-  startServer() {
+  /** `quorate server`, with its own nats-server. Clients are its operator, and each agent has its host's credentials. */
+  startServer(...more: string[]) {
+    this.secured = true;
     const listen = this.natsUrl.replace('nats://', '');
     const args = [
       'server',
@@ -112,11 +147,14 @@ export class Site {
       listen,
       '--nats-bin',
       programs.natsServer,
+      '--secret-file',
+      this.secretFile,
+      ...more,
     ];
     return this.#started('server', this.launch(args), 'ready on');
   }
 
-  /** A bare nats-server, for tests that kill the parts one by one. Its store is `<dir>/nats`. */
+  /** A bare, open nats-server, for tests that kill the parts one by one. Its store is `<dir>/nats`. */
   startNats() {
     const { port } = new URL(this.natsUrl);
     const argv = [programs.natsServer, '-js', '-sd', join(this.dir, 'nats'), '-a', '127.0.0.1', '-p', port];
@@ -124,19 +162,16 @@ export class Site {
   }
 
   startPart(part: 'controller' | 'projector', name: string = part) {
-    return this.#started(
-      name,
-      this.launch([
-        'server',
-        '--dir',
-        join(this.dir, name),
-        '--only',
-        part,
-        '--secret-file',
-        this.secretFile,
-      ]),
-      'ready on',
-    );
+    const args = ['server', '--dir', join(this.dir, name), '--only', part, '--secret-file', this.secretFile];
+    const env = this.secured ? { QUORATE_CREDENTIALS: this.credentials('control-plane') } : {};
+    return this.#started(name, this.launch(args, env), 'ready on');
+  }
+
+  /** `quorate server` on a bare nats-server, where anyone may publish anything. Called again, it starts only the former. */
+  async startOpenServer() {
+    if (!this.services.has('nats')) await this.startNats();
+    const args = ['server', '--dir', join(this.dir, 'server'), '--secret-file', this.secretFile];
+    return this.#started('server', this.launch(args), 'ready on');
   }
 
   /** nats-server, controller and projector as three processes. */
@@ -163,13 +198,25 @@ export class Site {
       ports,
     ];
     const agent = [process.execPath, CLI, 'agent', ...args, '--etcd-bin', setup.etcdBin, ...setup.args];
-    const child = this.spawn([...(setup.wrapper ?? []), ...agent], setup.env);
+    const child = this.spawn([...(setup.wrapper ?? []), ...agent], { ...this.#loginOf(host), ...setup.env });
     this.services.set(folder, child);
     return child;
   }
 
+  #needsGrant(host: string) {
+    return this.secured && !existsSync(this.credentials(host));
+  }
+
+  /** Grants through the CLI if need be, since {@link launchAgent} cannot wait. */
+  #loginOf(host: string) {
+    const grant = [CLI, 'access', 'grant', host, '--role', 'host', '--out', this.credentials(host)];
+    if (this.#needsGrant(host)) execFileSync(process.execPath, grant, { env: this.env });
+    return this.secured ? { QUORATE_CREDENTIALS: this.credentials(host) } : {};
+  }
+
   /** Starts agents, and waits until they are on the bus and listed as online. */
   async startAgents(hosts: string[], setup?: AgentSetup) {
+    await Promise.all(hosts.filter((host) => this.#needsGrant(host)).map((host) => this.grant(host, 'host')));
     await Promise.all(hosts.map((host) => this.launchAgent(host, setup).printed(`agent of ${host} started`)));
     await until(`${hosts} are online`, async () => {
       const online = (await this.quorate.hosts()).filter((host) => host.online).map(({ name }) => name);

@@ -1,16 +1,17 @@
 import { type Command, Option } from 'commander';
 import { Address, PortRangeText } from '../../../shared/contracts/address.ts';
 import { Name } from '../../../shared/contracts/names.ts';
-import { natsOption, parsedBy, repeated } from '../flags.ts';
+import { credentialsOption, natsOption, parsedBy, repeated } from '../flags.ts';
 import { agentStatus } from './agent-status.ts';
 
 export function agent(program: Command): void {
   const command = program
     .command('agent')
     .description("run this host's agent, which starts and watches its etcd members")
-    .option('--host <name>', 'the name of this host (required)', parsedBy(Name))
+    .option('--host <name>', 'the name of this host (default: the one in --credentials)', parsedBy(Name))
     .option('--dir <folder>', 'where it keeps assignments and logs (required)')
     .addOption(natsOption())
+    .addOption(credentialsOption("this host's credentials file, which may be replaced while the agent runs"))
     .option(
       '--address <ip|name>',
       "what peers and clients dial (default: the host's only address)",

@@ -53,7 +53,7 @@ function reportLines(findings: Finding[], colors: Colors): string[] {
 
 async function examine(flags: ClientFlags): Promise<Finding[]> {
   const signal = interruption();
-  const bus = await connectBus({ nats: flags.nats, signal });
+  const bus = await connectBus({ nats: flags.nats, credentials: flags.credentials, signal });
   const quorate = new Quorate(bus);
   try {
     const { findings, views } = await examineBus(bus, quorate, signal);

@@ -27,6 +27,9 @@ function detailOf(event: LoggedEvent): string | undefined {
       return `${event.name}, asked by ${event.by}`;
     case 'member.stopped':
       return event.setAside && `data set aside in ${event.setAside}`;
+    case 'access.granted':
+    case 'access.revoked':
+      return `${event.role} ${event.name}, by ${event.by}`;
     default:
       if ('address' in event) return event.address;
       return 'reason' in event ? event.reason?.message : undefined;

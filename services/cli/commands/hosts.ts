@@ -7,7 +7,7 @@ import { colorsFor, inert, print, printJson, printWarnings, table, toned } from 
 
 function hostLines(views: HostView[]): string[] {
   if (views.length === 0)
-    return ['No host has registered. On each, run: quorate agent --host NAME --dir DIR'];
+    return ['No host has registered. On each, run: quorate agent --credentials FILE --dir DIR'];
   const colors = colorsFor(process.stdout);
   const rows = views.map(({ name, online, drained, address, ports, etcdVersions, clusters }) => [
     name,

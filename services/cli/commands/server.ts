@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
-import { natsOption, parsedBy } from '../flags.ts';
+import { Address } from '../../../shared/contracts/address.ts';
+import { credentialsOption, natsOption, parsedBy } from '../flags.ts';
 import { ListenAddress } from '../hosting/listen.ts';
 
 export const server = (program: Command) =>
@@ -10,10 +11,16 @@ export const server = (program: Command) =>
     )
     .requiredOption('--dir <folder>', 'where it keeps the event log')
     .addOption(natsOption('use this NATS server, which must have JetStream on'))
+    .addOption(credentialsOption('how to get onto that NATS server'))
     .option(
       '--listen <address>',
       'where its own nats-server listens (default: 127.0.0.1:4222)',
       parsedBy(ListenAddress),
+    )
+    .option(
+      '--advertise <name>',
+      'a name or address at which hosts reach its own nats-server; may be repeated (default: that of --listen)',
+      (text, earlier: string[] = []) => [...earlier, parsedBy(Address)(text)],
     )
     .option(
       '--secret-file <file>',
@@ -28,8 +35,11 @@ export const server = (program: Command) =>
     .option('--json', 'log JSON even on a terminal')
     .action(async (flags, command: Command) => {
       // Someone whose shell points clients at a bus, and who asks for --listen, wants a bus of their own.
-      const inherited = flags.listen && command.getOptionValueSource('nats') === 'env';
-      await (await import('../hosting/server.ts')).runServer(
-        inherited ? { ...flags, nats: undefined } : flags,
+      const inherited = ['nats', 'credentials'].filter(
+        (flag) => (flags.listen || flags.advertise) && command.getOptionValueSource(flag) === 'env',
       );
+      await (await import('../hosting/server.ts')).runServer({
+        ...flags,
+        ...Object.fromEntries(inherited.map((flag) => [flag, undefined])),
+      });
     });

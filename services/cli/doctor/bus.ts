@@ -81,7 +81,7 @@ async function examineController(quorate: Quorate, signal: AbortSignal): Promise
     await quorate.sendToHost('doctor', 'undrain', { dryRun: true }, { signal });
   } catch (error) {
     signal.throwIfAborted();
-    if (!(error instanceof QuorateError)) throw error;
+    if (!(error instanceof QuorateError) || error.code === 'forbidden') throw error;
     if (error.code === 'unreachable')
       return silent('controller', 'no command is taken and nothing is repaired');
     if (error.code !== 'unknown-host') return finding('controller', 'refuses commands', [error.toJSON()]);
@@ -113,7 +113,7 @@ export async function examineBus(
   const noHosts = {
     code: 'no-hosts',
     message: 'no host has registered',
-    hint: 'On each, run: quorate agent --host NAME --dir DIR',
+    hint: 'On each, run: quorate agent --credentials FILE --dir DIR',
   };
   const projector = views
     ? finding('projector', 'answers', [], views.hosts.length === 0 ? [noHosts] : [])

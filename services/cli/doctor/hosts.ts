@@ -1,15 +1,14 @@
+import { z } from 'zod';
 import { type Bus, BusError } from '../../../shared/bus/bus.ts';
 import { CheckUp, type CheckUpRequest, type Finding } from '../../../shared/contracts/doctor.ts';
-import type { Reason } from '../../../shared/contracts/errors.ts';
+import { Reason } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { HostView } from '../../../shared/contracts/views.ts';
 import { agentSilent } from '../../../shared/domain/views/explain.ts';
 import { list } from '../../../shared/domain/words.ts';
 import { abortable } from '../../../shared/runtime/abort.ts';
-
-/** The checks may have to outwait a DNS server, or an etcd that hangs on `--version`. */
-const CHECK_UP_TIMEOUT_MS = 15_000;
 
 async function checkUp({ name, address, ports }: HostView, bus: Bus): Promise<Reason[]> {
   const unanswered = (why: string): Reason => ({
@@ -20,11 +19,11 @@ async function checkUp({ name, address, ports }: HostView, bus: Bus): Promise<Re
   });
   try {
     const request: CheckUpRequest = { of: { address, ports } };
-    const answer = parseBody(
-      CheckUp,
-      await bus.request(subjects.checkUp(name), request, CHECK_UP_TIMEOUT_MS),
-      Infinity,
-    );
+    const text = await bus.request(subjects.checkUp(name), request, TIMING.checkUpMs);
+    // On a secured bus the server asks the agent, and says so if it got no answer.
+    const relayed = parseBody(z.object({ error: Reason }), text, Infinity);
+    if (relayed.ok) return [unanswered(relayed.value.error.message)];
+    const answer = parseBody(CheckUp, text, Infinity);
     return answer.ok
       ? answer.value.problems
       : [unanswered(`its answer cannot be read: ${answer.error.message}`)];

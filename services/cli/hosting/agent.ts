@@ -1,7 +1,10 @@
 import { join, resolve } from 'node:path';
+import type { Destination } from '../../../shared/bus/nats-login.ts';
 import { Address, isWildcard, type PortRange } from '../../../shared/contracts/address.ts';
+import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { list } from '../../../shared/domain/words.ts';
-import { busUrl } from '../../../shared/sdk/local.ts';
+import { readCredentials } from '../../../shared/sdk/credentials.ts';
+import { type BusChoice, locateBus } from '../../../shared/sdk/locate.ts';
 import { outwardAddresses } from '../../agent/system/network.ts';
 import type { AgentOptions } from '../../agent/system/options.ts';
 import { runAgent } from '../../agent/system/run.ts';
@@ -11,10 +14,9 @@ import { interruption } from '../session.ts';
 import { createLogger } from './logger.ts';
 import { withStack } from './stack.ts';
 
-interface Flags {
-  host?: string;
+interface Flags extends BusChoice {
+  host?: string | undefined;
   dir?: string;
-  nats?: string;
   address?: string;
   listenAddress?: string;
   ports: PortRange;
@@ -41,7 +43,7 @@ function onlyAddress(): string {
 
 async function optionsOf(flags: Flags): Promise<AgentOptions> {
   if (flags.host === undefined || flags.dir === undefined)
-    throw new UsageError('an agent needs --host and --dir');
+    throw new UsageError('an agent needs --dir, and --host or a host’s --credentials');
   // An unset variable in a unit file would otherwise mean the current folder, or no mount at all.
   if ([flags.dir, flags.etcdDir, flags.requireMount].includes(''))
     throw new UsageError('--dir, --etcd-dir and --require-mount cannot be empty');
@@ -65,12 +67,31 @@ async function optionsOf(flags: Flags): Promise<AgentOptions> {
   };
 }
 
+/** With any other credentials an agent would connect, and nothing that it said would be heard. */
+function ownedBy(host: string | undefined, destination: Pick<Destination, 'credentials' | 'file'>): void {
+  const { role, name } = destination.credentials ?? {};
+  if (role === undefined || (role === 'host' && name === (host ?? name))) return;
+  throw new QuorateError({
+    code: 'credentials-refused',
+    message: `${destination.file} is for ${role === 'server' ? 'a server' : `the ${role} ${name}`}, not for ${host ? `the host ${host}` : 'a host'}`,
+    hint: `An agent needs a file of its own: quorate access grant ${host ?? 'NAME'} --role host --out FILE`,
+  });
+}
+
 export async function hostAgent(flags: Flags): Promise<void> {
   const interrupted = interruption();
-  const options = await optionsOf(flags);
-  const url = await busUrl(flags.nats);
+  const credentials = flags.credentials ? await readCredentials(flags.credentials) : undefined;
+  ownedBy(flags.host, { credentials, file: flags.credentials });
+  const options = await optionsOf({ ...flags, host: flags.host ?? credentials?.name });
+  const find = await locateBus(flags, 'host');
+  const locate = async () => {
+    const destination = await find();
+    ownedBy(options.host, destination);
+    return destination;
+  };
+  await locate();
   await withStack(createLogger(flags), interrupted, async (stack) => {
-    const bus = stack.openBus(url, 'agent');
+    const bus = stack.openBus(locate, 'agent');
     await stack.startAll([
       [{ service: 'agent', host: options.host }, (runtime) => runAgent(options, bus, runtime)],
     ]);

@@ -1,11 +1,11 @@
 import { join, resolve } from 'node:path';
 import { Etcd3 } from 'etcd3';
+import { NatsBus } from '../../../shared/bus/nats-bus.ts';
 import { hasCode } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { abortable } from '../../../shared/runtime/abort.ts';
 import { makeFolder } from '../../../shared/runtime/files.ts';
-import type { Quorate } from '../../../shared/sdk/client.ts';
-import { connect } from '../../../shared/sdk/connect.ts';
+import { Quorate } from '../../../shared/sdk/client.ts';
 import type { EtcdOptions } from '../../../shared/sdk/etcd.ts';
 import { stateFolder } from '../../../shared/sdk/local.ts';
 import { runAgent } from '../../agent/system/run.ts';
@@ -97,8 +97,14 @@ export async function runDev(flags: Flags): Promise<void> {
     const signal = stack.ending;
     await stack.claim(dir);
     const { natsPort, hosts } = await layOut(dir, flags.hosts);
-    const nats = await stack.startBus(programs['nats-server'], dir, { address: LOOPBACK, port: natsPort });
-    await stack.startControlPlane(nats, await secretOf(dir));
+    const { url: nats } = await stack.startBus(programs['nats-server'], dir, {
+      address: LOOPBACK,
+      port: natsPort,
+    });
+    const locate = async () => ({ url: nats });
+    await stack.startControlPlane(locate, await secretOf(dir));
+    stack.refuseGrants(locate);
+    await stack.advertise(nats);
     printAside(
       `The control plane is on ${nats}, open to every user of this machine. Its files are in ${dir}`,
     );
@@ -113,7 +119,7 @@ export async function runDev(flags: Flags): Promise<void> {
         ports,
         etcdBins: [programs.etcd],
       };
-      return { options, bus: stack.openBus(nats, `agent ${host}`) };
+      return { options, bus: stack.openBus(locate, `agent ${host}`) };
     });
     await stack.startAll(
       agents.map(({ options, bus }) => [
@@ -122,7 +128,7 @@ export async function runDev(flags: Flags): Promise<void> {
       ]),
     );
 
-    const quorate = await connect({ nats, signal });
+    const quorate = new Quorate(await NatsBus.connect({ locate, name: 'quorate dev' }));
     const founders = hosts.slice(0, 3).map(({ name }) => name);
     const [view, options] = await bringUp(quorate, founders, signal)
       .then(async (up) => [up, await quorate.etcdOptions(CLUSTER, { signal, ttlMs: HELLO_TTL_MS })] as const)

@@ -1,14 +1,16 @@
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFile, rm, writeFile } from 'node:fs/promises';
+import { createReadStream } from 'node:fs';
+import { readFile, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { text as textOf } from 'node:stream/consumers';
 import { setTimeout as delay } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { hostPort, isWildcard } from '../../../shared/contracts/address.ts';
 import { messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
-import { ifExists, makeFolder } from '../../../shared/runtime/files.ts';
+import { ifExists, makeFolder, replaceFile } from '../../../shared/runtime/files.ts';
 import { birthmarkOf, processesWith, signalProcess } from '../../../shared/runtime/processes.ts';
 import { backoffMs } from '../../../shared/runtime/random.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
@@ -51,12 +53,14 @@ async function stop(pid: number): Promise<void> {
   }
 }
 
+interface Running {
+  pid: number;
+  exited: Promise<unknown>;
+  alive(): boolean;
+}
+
 /** Starts the server, and resolves once its own log says that it serves: a stranger on the port would answer too. */
-async function launch(
-  binary: string,
-  config: string,
-  log: string,
-): Promise<{ pid: number; exited: Promise<unknown> }> {
+async function launch(binary: string, config: string, log: string): Promise<Running> {
   await rm(log, { force: true });
   // In a group of its own, so that Ctrl-C reaches it only after the services that use it have stopped.
   const child = spawn(binary, ['--config', config], { detached: true, stdio: ['ignore', 'ignore', 'pipe'] });
@@ -74,9 +78,33 @@ async function launch(
     const text = (await ifExists(readFile(log, 'utf8'))) ?? '';
     if (!alive || child.pid === undefined)
       throw failure(`nats-server did not start: ${/\[FTL\] (.*)/.exec(text)?.[1] ?? complaint.trim()}`);
-    if (text.includes('Server is ready')) return { pid: child.pid, exited };
+    if (text.includes('Server is ready')) return { pid: child.pid, exited, alive: () => running };
     await delay(POLL_MS);
   }
+}
+
+/** Has the server read its configuration again, and resolves once its log says that it has. */
+async function reload({ pid, alive }: Running, log: string): Promise<void> {
+  const sizeOf = async () => (await ifExists(stat(log)))?.size ?? 0;
+  let start = await sizeOf();
+  if (alive()) signalProcess(pid, 'SIGHUP');
+  for (const deadline = performance.now() + TIMING.reconfigureMs; alive() && performance.now() < deadline; ) {
+    // A log that has shrunk was rotated.
+    if ((await sizeOf()) < start) start = 0;
+    const news = (await ifExists(textOf(createReadStream(log, { start })))) ?? '';
+    if (news.includes('Reloaded server configuration')) return;
+    const complaint = /Failed to reload server configuration.*/.exec(news)?.[0];
+    if (complaint) throw new Error(`nats-server: ${complaint}`);
+    await delay(POLL_MS);
+  }
+  throw new Error(`nats-server ${alive() ? 'has not reloaded its configuration' : 'has exited'}`);
+}
+
+export interface OwnBus {
+  url: string;
+  stopped: Promise<void>;
+  /** Replaces the `guard`, and resolves once the new one is in force. One call at a time. */
+  reconfigure(guard: string): Promise<void>;
 }
 
 const configIn = (dir: string) => join(dir, 'nats', 'nats.conf');
@@ -88,18 +116,24 @@ export async function stopOrphanedNatsServer(dir: string): Promise<void> {
   }
 }
 
-/** Runs a nats-server with its store under `dir`, and starts it again if it dies, until the signal aborts. */
+/**
+ * Runs a nats-server with its store under `dir`, and starts it again if it dies, until the signal aborts.
+ * `guard` is the part of its configuration that says who may connect.
+ */
 export async function startNatsServer(
   binary: string,
   dir: string,
   listen: Listen,
+  guard: string,
   runtime: Runtime,
-): Promise<{ url: string; stopped: Promise<void> }> {
+): Promise<OwnBus> {
   const { clock, random, log, signal } = runtime;
   const folder = join(dir, 'nats');
   const config = configIn(dir);
   await makeFolder(folder);
-  await writeFile(config, await configOf(binary, folder, listen));
+  const base = await configOf(binary, folder, listen);
+  await replaceFile(config, base + guard);
+  let inForce: string | undefined = guard;
 
   const start = () => launch(binary, config, join(folder, 'nats.log'));
   let server = await start();
@@ -123,5 +157,13 @@ export async function startNatsServer(
   return {
     url: `nats://${hostPort(isWildcard(listen.address) ? loopback : listen.address, listen.port)}`,
     stopped: supervise(),
+    async reconfigure(next) {
+      if (next === inForce) return;
+      inForce = undefined;
+      await replaceFile(config, base + next);
+      // After one reload a new account can connect, but its imports lead nowhere. So it is with 2.9 to 2.15.
+      for (const _ of [1, 2]) await reload(server, join(folder, 'nats.log'));
+      inForce = next;
+    },
   };
 }

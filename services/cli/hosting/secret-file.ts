@@ -8,10 +8,23 @@ const ServerFolder = z.object({ v: z.literal(1), secret: z.string() });
 
 /**
  * The secret of the server in `dir`. Only its first start may make one: under another secret every certificate
- * and password that it has given out would be void, and a mistyped path must not do that.
+ * and password that it has given out would be void, and a mistyped path must not do that. `fits` is
+ * for a server that joins others, and so may not make one at all.
  */
-export async function secretOf(dir: string, file = join(dir, 'secret')): Promise<Secret> {
+export async function secretOf(
+  dir: string,
+  file = join(dir, 'secret'),
+  fits?: (secret: Secret) => boolean,
+): Promise<Secret> {
   const [path, record] = [resolve(file), join(dir, 'server.json')];
+  const shared = fits && (await readSecret(path));
+  if (fits && !(shared && fits(shared))) {
+    throw new QuorateError({
+      code: 'wrong-secret',
+      message: `${path} ${shared ? 'is not the secret that these credentials come from' : 'does not exist'}`,
+      hint: "All servers on one bus share one secret. Name a copy of the first server's with --secret-file.",
+    });
+  }
   const known = await readJson(record, ServerFolder);
   if (!known) {
     const secret = await openSecret(path);

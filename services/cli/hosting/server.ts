@@ -1,53 +1,128 @@
-import { resolve } from 'node:path';
-import { withoutSecrets } from '../../../shared/sdk/local.ts';
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { type Destination, withoutSecrets } from '../../../shared/bus/nats-login.ts';
+import type { Credentials, Grant } from '../../../shared/contracts/access.ts';
+import { isWildcard } from '../../../shared/contracts/address.ts';
+import type { Secret } from '../../../shared/pki/secret.ts';
+import { writeJson } from '../../../shared/runtime/files.ts';
+import { type BusChoice, FILE_OF, locateBus } from '../../../shared/sdk/locate.ts';
+import { accountsConfig, serverLogin } from '../../access/accounts.ts';
+import { inOrder, readGrants } from '../../access/folder.ts';
+import { openGateway } from '../../access/gateway.ts';
+import { type RegistrarOptions, startRegistrar } from '../../access/registrar.ts';
 import { provide } from '../binaries/index.ts';
 import { UsageError } from '../exit.ts';
 import { interruption } from '../session.ts';
+import { identifyBus } from './bus-identity.ts';
 import { DEFAULT_LISTEN, type Listen } from './listen.ts';
 import { createLogger } from './logger.ts';
 import { secretOf } from './secret-file.ts';
 import { type Part, type Stack, withStack } from './stack.ts';
 
-interface Flags {
+interface Flags extends BusChoice {
   dir: string;
-  nats?: string;
   listen?: Listen;
+  advertise?: string[];
   natsBin?: string;
   secretFile?: string;
   only?: Part;
   json?: boolean;
 }
 
-export async function runServer(flags: Flags): Promise<void> {
-  if (flags.nats && flags.listen)
+/** A bus, as the control plane finds it. It has `access` if it uses Quorate's accounts. */
+interface Footing {
+  locate: () => Promise<Destination>;
+  secret: Secret;
+  access?: Pick<RegistrarOptions, 'site' | 'grants' | 'enforcer'>;
+}
+
+async function startOwnBus(
+  stack: Stack,
+  dir: string,
+  flags: Flags,
+  onProgress: (line: string) => void,
+): Promise<Footing> {
+  const listen = flags.listen ?? DEFAULT_LISTEN;
+  await stack.claim(dir);
+  const secret = await secretOf(dir, flags.secretFile);
+  const binary =
+    flags.natsBin ?? (await provide(['nats-server'], { onProgress, signal: stack.ending }))['nats-server'];
+  const grants = await readGrants(dir);
+  const { site, tlsConfig } = await identifyBus(dir, secret, listen, flags.advertise ?? []);
+  const guard = (granted: Grant[]) => `${tlsConfig}${accountsConfig(secret, granted)}`;
+  const { url, reconfigure } = await stack.startBus(binary, dir, listen, guard(inOrder(grants)));
+  const credentials: Credentials = { v: 1, role: 'server', managed: true, ...serverLogin(secret), ...site };
+  await writeJson(join(dir, FILE_OF.server), credentials);
+  return {
+    locate: async () => ({ url, credentials }),
+    secret,
+    access: { site, grants, enforcer: (granted) => reconfigure(guard(granted)) },
+  };
+}
+
+async function joinBus(dir: string, flags: Flags): Promise<Footing> {
+  const locate = await locateBus(flags, 'server');
+  const { url, credentials, file } = await locate();
+  if (credentials?.role === undefined) return { locate, secret: await secretOf(dir, flags.secretFile) };
+  if (credentials.role !== 'server') {
     throw new UsageError(
-      '--listen is for the server’s own bus, and --nats names another',
+      `${file} is for the ${credentials.role} ${credentials.name}, not for a server`,
+      `A server needs ${FILE_OF.server}, from the first server's --dir. To have it run a bus of its own, unset QUORATE_CREDENTIALS or pass --listen.`,
+    );
+  }
+  const secret = await secretOf(
+    dir,
+    flags.secretFile,
+    (it) => serverLogin(it).password === credentials.password,
+  );
+  const site = { urls: credentials.urls ?? withoutSecrets(url).split(','), ca: credentials.ca };
+  const enforcer = credentials.managed ? 'another server' : 'a person';
+  return { locate, secret, access: { site, grants: await readGrants(dir), enforcer } };
+}
+
+async function startAccess(stack: Stack, dir: string, { locate, secret, access }: Required<Footing>) {
+  const bus = stack.openBus(locate, 'access');
+  return stack.start({ service: 'access' }, (runtime) => {
+    const closeGateway = openGateway(bus, runtime.log);
+    const { ready, stopped } = startRegistrar(bus, { dir, secret, ...access }, runtime);
+    return { ready, stopped: stopped.finally(closeGateway) };
+  });
+}
+
+export async function runServer(flags: Flags): Promise<void> {
+  const joins = Boolean(flags.nats || flags.credentials);
+  if (joins && (flags.listen || flags.advertise))
+    throw new UsageError(
+      `--${flags.listen ? 'listen' : 'advertise'} is for the server’s own bus, and --${flags.nats ? 'nats' : 'credentials'} names another`,
       'Pass one of the two.',
     );
   // An unset variable in a unit file would otherwise mean the current folder.
   if ([flags.dir, flags.secretFile].includes(''))
     throw new UsageError('--dir and --secret-file cannot be empty');
+  const wildcard = flags.advertise?.find(isWildcard);
+  if (wildcard)
+    throw new UsageError(
+      `nobody can dial ${wildcard}`,
+      'Give --advertise a name or address that hosts can reach.',
+    );
   const logger = createLogger(flags);
   const dir = resolve(flags.dir);
 
-  async function startOwnBus(stack: Stack): Promise<string> {
-    const listen = flags.listen ?? DEFAULT_LISTEN;
-    const fetching = { onProgress: (line: string) => logger.info(line), signal: stack.ending };
-    const binary = flags.natsBin ?? (await provide(['nats-server'], fetching))['nats-server'];
-    if (!/^(127\.|::1$|localhost$)/.test(listen.address)) {
-      logger.warn(
-        `the bus asks for no credentials: whoever can reach port ${listen.port} controls every cluster`,
-      );
-    }
-    return stack.startBus(binary, dir, listen);
-  }
-
   await withStack(logger, interruption(), async (stack) => {
-    if (!flags.nats) await stack.claim(dir);
-    const secret = await secretOf(dir, flags.secretFile);
-    const url = flags.nats || (await startOwnBus(stack));
-    await stack.startControlPlane(url, secret, flags.only && [flags.only]);
-    logger.info({ nats: withoutSecrets(url) }, `ready on ${withoutSecrets(url)}`);
+    const { locate, secret, access } = joins
+      ? await joinBus(dir, flags)
+      : await startOwnBus(stack, dir, flags, (line) => logger.info(line));
+    const url = withoutSecrets((await locate()).url);
+    const registrar = access && (await startAccess(stack, dir, { locate, secret, access }));
+    await stack.startControlPlane(locate, secret, flags.only && [flags.only]);
+    if (registrar) await stack.unlessEnded(registrar.ready);
+    else stack.refuseGrants(locate);
+    // The folder of a server that has joined another's bus lacks the control plane's file.
+    const keepsFiles = access && access.enforcer !== 'another server';
+    await stack.advertise(url, keepsFiles ? { dir, urls: access.site.urls ?? [] } : undefined);
+    if (keepsFiles && existsSync(join(dir, FILE_OF.operator)))
+      logger.info(`the bus asks for credentials; the operator's are in ${join(dir, FILE_OF.operator)}`);
+    logger.info({ nats: url }, `ready on ${url}`);
     await stack.ended();
   });
 }

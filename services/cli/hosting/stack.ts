@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
-import type { Bus } from '../../../shared/bus/bus.ts';
+import type { Bus, BusError } from '../../../shared/bus/bus.ts';
 import { NatsBus } from '../../../shared/bus/nats-bus.ts';
+import { type Destination, withoutSecrets } from '../../../shared/bus/nats-login.ts';
 import { messageOf } from '../../../shared/contracts/errors.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import { newAbortController } from '../../../shared/runtime/abort.ts';
@@ -9,11 +10,12 @@ import { makeFolder } from '../../../shared/runtime/files.ts';
 import { lockFolder } from '../../../shared/runtime/lock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import type { Runtime, Service } from '../../../shared/runtime/runtime.ts';
-import { advertise, withoutSecrets } from '../../../shared/sdk/local.ts';
+import { advertise, type LocalServer } from '../../../shared/sdk/local.ts';
+import { refuseAccessRequests } from '../../access/requests.ts';
 import { startController } from '../../controller/controller.ts';
 import { startProjector } from '../../projector/projector.ts';
 import type { Listen } from './listen.ts';
-import { startNatsServer, stopOrphanedNatsServer } from './nats-server.ts';
+import { type OwnBus, startNatsServer, stopOrphanedNatsServer } from './nats-server.ts';
 
 const PARTS = {
   // The X.509 library is large, and no other service has a use for it.
@@ -68,12 +70,20 @@ export class Stack {
     });
   }
 
-  openBus(url: string, name: string): Bus {
+  openBus(find: () => Promise<Destination>, name: string): NatsBus {
     const log = this.#logger.child({ service: name });
-    const shown = withoutSecrets(url);
-    const onTrouble = (error: Error) =>
-      this.ending.aborted || log.warn(`the bus at ${shown}: ${error.message}; trying on`);
-    const bus = NatsBus.open({ url, name: `quorate ${name}`, onTrouble });
+    let shown = 'its last address';
+    const locate = async () => {
+      const destination = await find();
+      shown = withoutSecrets(destination.url);
+      return destination;
+    };
+    const onTrouble = ({ message, refusal }: BusError) => {
+      if (this.ending.aborted) return;
+      if (refusal) log.error({ code: refusal.code, hint: refusal.hint }, `${message}; trying on`);
+      else log.warn(`the bus at ${shown}: ${message}; trying on`);
+    };
+    const bus = NatsBus.open({ locate, name: `quorate ${name}`, onTrouble });
     bus.onConnect(() => log.info(`connected to the bus at ${shown}`));
     this.#undo.push(() => bus.close());
     return bus;
@@ -85,29 +95,43 @@ export class Stack {
     await stopOrphanedNatsServer(dir);
   }
 
-  async startBus(binary: string, dir: string, listen: Listen): Promise<string> {
-    return (await this.start({ service: 'bus' }, (runtime) => startNatsServer(binary, dir, listen, runtime)))
-      .url;
+  /** With no `guard`, the bus is open to whoever reaches it. */
+  startBus(binary: string, dir: string, listen: Listen, guard = ''): Promise<OwnBus> {
+    return this.start({ service: 'bus' }, (runtime) => startNatsServer(binary, dir, listen, guard, runtime));
   }
 
   /** Resolves once the parts answer. */
   async startControlPlane(
-    url: string,
+    locate: () => Promise<Destination>,
     secret: Secret,
     parts: Part[] = ['controller', 'projector'],
   ): Promise<void> {
     const services = [];
     for (const part of parts) {
-      const bus = this.openBus(url, part);
+      const bus = this.openBus(locate, part);
       services.push(await this.start({ service: part }, (runtime) => PARTS[part](bus, runtime, secret)));
     }
+    await this.unlessEnded(Promise.all(services.map(({ ready }) => ready)));
+  }
+
+  /** For a bus that does not use Quorate's accounts. */
+  refuseGrants(locate: () => Promise<Destination>): void {
+    this.#undo.push(refuseAccessRequests(this.openBus(locate, 'access')));
+  }
+
+  /** Lets this user's clients find the bus. */
+  async advertise(url: string, secured?: LocalServer['secured']): Promise<void> {
     try {
-      this.#undo.push(await advertise(withoutSecrets(url)));
+      this.#undo.push(await advertise(url, secured));
     } catch (error) {
       // A service's user often has no home to write to.
-      this.#logger.warn(`clients on this machine will need --nats: ${messageOf(error)}`);
+      const flag = secured ? '--credentials' : '--nats';
+      this.#logger.warn(`clients on this machine will need ${flag}: ${messageOf(error)}`);
     }
-    await Promise.race([Promise.all(services.map(({ ready }) => ready)), this.ended()]);
+  }
+
+  async unlessEnded(work: Promise<unknown>): Promise<void> {
+    await Promise.race([work, this.ended()]);
     this.ending.throwIfAborted();
   }
 

@@ -1,0 +1,85 @@
+import type { Credentials, Grant } from '../../shared/contracts/access.ts';
+import { STREAM, subjects } from '../../shared/contracts/subjects.ts';
+import type { Secret } from '../../shared/pki/secret.ts';
+
+// Permissions do not keep the users of one account apart: a chosen reply subject makes a responder write where the
+// user may not. So each has an account of its own, in which a reply can reach nothing but what that account imports.
+
+const CONTROL_PLANE = 'QUORATE';
+const PULL = `$JS.API.CONSUMER.MSG.NEXT.${STREAM}.*`;
+const FROM_CALLERS = 'quorate.as.>';
+
+/** Where the bus is, as its clients know it. */
+export type Site = Pick<Credentials, 'urls' | 'ca'>;
+
+const loginOf = (secret: Secret, { role, name, number }: Grant) => ({
+  user: `${role}.${name}`,
+  password: secret.derive('bus password', role, name, String(number)).toString('hex'),
+});
+
+export const serverLogin = (secret: Secret) => ({
+  user: 'quorate-server',
+  password: secret.derive('bus password', 'server').toString('hex'),
+});
+
+export function credentialsOf(secret: Secret, grant: Grant, { urls, ca }: Site): Credentials {
+  return { v: 1, urls, name: grant.name, role: grant.role, ...loginOf(secret, grant), ca };
+}
+
+function importsOf({ role, name }: Grant): object[] {
+  const hears = (subject: string) => ({ stream: { account: CONTROL_PLANE, subject } });
+  const sends = (to: string) => ({
+    service: {
+      account: CONTROL_PLANE,
+      subject: subjects.from(role, name, to.replace('$JS.API.', subjects.jetStream(''))),
+    },
+    to,
+  });
+  // These are imported for those who may not use them too, who then get a refusal instead of silence.
+  const asking = [subjects.commands, subjects.hostCommands, subjects.accessRequests, subjects.queries];
+  // No account sends on a subject that it also hears: what it heard would go straight back out.
+  if (role === 'host') {
+    return [
+      ...[...asking, subjects.events, subjects.fromAgent(name), '$JS.API.>'].map(sends),
+      ...[subjects.toAgent(name), subjects.rollCall].map(hears),
+    ];
+  }
+  const consumerCalls = ['CREATE', 'DURABLE', 'INFO', 'DELETE', 'LIST', 'NAMES'];
+  const jetStream = ['INFO', 'STREAM.>', ...consumerCalls.map((call) => `CONSUMER.${call}.>`)];
+  return [
+    ...[...asking, subjects.checkUp('*'), ...jetStream.map((call) => `$JS.API.${call}`)].map(sends),
+    { service: { account: CONTROL_PLANE, subject: PULL } },
+    ...[subjects.events, subjects.refused('*')].map(hears),
+  ];
+}
+
+/** The `accounts` block of a nats-server's configuration. It holds every password. */
+export function accountsConfig(secret: Secret, grants: Grant[]): string {
+  const controlPlane = {
+    jetstream: 'enabled',
+    users: [serverLogin(secret)],
+    exports: [
+      // By default an answer is dropped after two minutes, and a gate may hold one for a day.
+      { service: FROM_CALLERS, response_threshold: '25h' },
+      { service: PULL, response_type: 'stream' },
+      ...[subjects.events, subjects.refused('*'), subjects.toAgent('*'), subjects.rollCall].map((stream) => ({
+        stream,
+      })),
+    ],
+  };
+  const line = (name: string, account: object) => `  ${JSON.stringify(name)}: ${JSON.stringify(account)}`;
+  return [
+    'accounts {',
+    line(CONTROL_PLANE, controlPlane),
+    ...grants
+      .filter(({ revoked }) => !revoked)
+      .map((grant) =>
+        line(`${CONTROL_PLANE}_${grant.role}_${grant.name}`, {
+          users: [loginOf(secret, grant)],
+          imports: importsOf(grant),
+        }),
+      ),
+    '}',
+    '',
+  ].join('\n');
+}

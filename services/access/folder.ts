@@ -1,0 +1,32 @@
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { Grant } from '../../shared/contracts/access.ts';
+import { FIRST_OPERATOR, type Grants } from '../../shared/domain/access/grants.ts';
+import type { Secret } from '../../shared/pki/secret.ts';
+import { readJson, writeJson } from '../../shared/runtime/files.ts';
+import { FILE_OF } from '../../shared/sdk/locate.ts';
+import { credentialsOf, type Site } from './accounts.ts';
+
+const GrantsFile = z.object({ v: z.literal(1), grants: z.array(Grant) });
+
+const pathIn = (dir: string) => join(dir, 'grants.json');
+
+export const inOrder = (grants: Grants): Grant[] =>
+  [...grants.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+
+/** A server's own copy of the grants. The bus needs them before the log can be read, and the log can be lost. */
+export async function readGrants(dir: string): Promise<Map<string, Grant>> {
+  const file = await readJson(pathIn(dir), GrantsFile);
+  return new Map(file?.grants.map((grant) => [grant.name, grant]));
+}
+
+/** Saves the grants, and keeps the first operator's file in step with them. */
+export async function writeGrants(dir: string, grants: Grant[], secret: Secret, site: Site): Promise<void> {
+  await writeJson(pathIn(dir), { v: 1, grants });
+  const operator = grants.find(
+    ({ name, role, revoked }) => name === FIRST_OPERATOR && role === 'operator' && !revoked,
+  );
+  const path = join(dir, FILE_OF.operator);
+  await (operator ? writeJson(path, credentialsOf(secret, operator, site)) : rm(path, { force: true }));
+}

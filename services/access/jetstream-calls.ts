@@ -1,0 +1,65 @@
+import { z } from 'zod';
+import type { Caller } from '../../shared/contracts/access.ts';
+import { refuse } from '../../shared/contracts/errors.ts';
+import { type Parsed, parseBody, quote } from '../../shared/contracts/parse.ts';
+import { STREAM } from '../../shared/contracts/subjects.ts';
+import { forbidden } from '../../shared/domain/access/permit.ts';
+
+/** An abandoned consumer goes after this long at the latest. Stock clients ask for as much. */
+const IDLE_NANOS = 5 * 60 * 1e9;
+
+const Whole = z.number().nonnegative().optional();
+const Text = z.string().optional();
+const Absent = z.literal('').nullish();
+
+// A request is built anew from the fields named here, never passed on. JetStream reads field names in any case,
+// so looking for "deliver_subject" in the caller's own text would miss "Deliver_Subject".
+const ConsumerRequest = z.object({
+  stream_name: z.literal(STREAM),
+  config: z
+    .object({
+      name: Text,
+      deliver_policy: Text,
+      opt_start_seq: Whole,
+      opt_start_time: Text,
+      filter_subject: Text,
+      filter_subjects: z.array(z.string()).optional(),
+      replay_policy: Text,
+      headers_only: z.boolean().optional(),
+      inactive_threshold: Whole,
+      ack_policy: z.literal('none').default('none'),
+      deliver_subject: Absent,
+      durable_name: Absent,
+    })
+    .transform(({ deliver_subject: _, durable_name: __, inactive_threshold, ...config }) => ({
+      ...config,
+      inactive_threshold: Math.min(inactive_threshold || IDLE_NANOS, IDLE_NANOS),
+      mem_storage: true,
+      num_replicas: 1,
+    })),
+});
+
+const GetRequest = z.object({ seq: Whole, last_by_subj: Text, next_by_subj: Text });
+const Nothing = z.object({});
+
+const GET = `STREAM.MSG.GET.${STREAM}`;
+
+/** What those who may read the log may ask. Listing consumers is left out: a name is all it takes to drain one. */
+const READING: [call: RegExp, body: z.ZodType<object>][] = [
+  [/^INFO$/, Nothing],
+  [/^STREAM\.NAMES$/, z.object({ subject: Text, offset: Whole })],
+  [new RegExp(`^STREAM\\.INFO\\.${STREAM}$`), z.object({ subjects_filter: Text, offset: Whole })],
+  [new RegExp(`^CONSUMER\\.CREATE\\.${STREAM}(\\..+)?$`), ConsumerRequest],
+  [new RegExp(`^CONSUMER\\.(INFO|DELETE)\\.${STREAM}\\.[^.]+$`), Nothing],
+];
+
+/** The body to send to `$JS.API.<call>` for a caller, or why not. */
+export function vetted(caller: Caller, call: string, body: string): Parsed<object> {
+  const reading = caller.role === 'host' ? undefined : READING.find(([pattern]) => pattern.test(call))?.[1];
+  const schema = call === GET ? GetRequest : reading;
+  if (!schema) return refuse(forbidden(caller, `call ${quote(`$JS.API.${call}`)}`));
+  const parsed = parseBody(schema, body);
+  if (parsed.ok || schema !== ConsumerRequest) return parsed;
+  const what = `create this consumer, only an ephemeral pull consumer with no acks (${parsed.error.message})`;
+  return refuse(forbidden(caller, what));
+}

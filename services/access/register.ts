@@ -1,0 +1,92 @@
+import { type Bus, BusError } from '../../shared/bus/bus.ts';
+import { tail } from '../../shared/bus/tail.ts';
+import type { Grant } from '../../shared/contracts/access.ts';
+import { type Entry, readEntry } from '../../shared/contracts/log.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import { eventOf, type Grants, grantOf, supersedes } from '../../shared/domain/access/grants.ts';
+import { Bell } from '../../shared/runtime/bell.ts';
+import type { Runtime } from '../../shared/runtime/runtime.ts';
+
+/** The grants that a server knows: those that it started with, and whatever the log adds. It never forgets one. */
+export class Register {
+  readonly changed: Bell;
+  /** Counts the changes to {@link grants}. */
+  revision = 0;
+  readonly #bus: Bus;
+  readonly #runtime: Runtime;
+  readonly #grants: Map<string, Grant>;
+  readonly #lastSeqBySubject = new Map<string, number>();
+  /** The names whose grant the log lacks. */
+  #unlogged: Set<string>;
+  #seq = 0;
+  #openedAtSeq: number | undefined;
+
+  constructor(bus: Bus, grants: Grants, runtime: Runtime) {
+    this.#bus = bus;
+    this.#runtime = runtime;
+    this.#grants = new Map(grants);
+    this.#unlogged = new Set(grants.keys());
+    this.changed = new Bell(runtime.clock);
+  }
+
+  get grants(): Grants {
+    return this.#grants;
+  }
+
+  /** Whether the log has been read up to date. Until then, a grant's revocation may be still to come. */
+  get current(): boolean {
+    return this.#openedAtSeq !== undefined && this.#seq >= this.#openedAtSeq;
+  }
+
+  get unlogged(): Grant[] {
+    return [...this.#unlogged].flatMap((name) => this.#grants.get(name) ?? []);
+  }
+
+  /** Waits until all that the log holds now has been read. */
+  async catchUp(): Promise<void> {
+    await this.#reach(await this.#bus.log.lastSeq());
+  }
+
+  /** Appends a grant unless its name has moved on. Says whether it did, once {@link grants} shows the outcome. */
+  async record(grant: Grant): Promise<boolean> {
+    const subject = subjects.accessEvent(grant.name);
+    const lastSeq = this.#lastSeqBySubject.get(subject) ?? 0;
+    const seq = await this.#bus.log.appendAfter(subject, eventOf(grant), lastSeq);
+    await (seq === 'conflict' ? this.catchUp() : this.#reach(seq));
+    return seq !== 'conflict';
+  }
+
+  async #reach(seq: number): Promise<void> {
+    const reached = () => this.current && this.#seq >= seq;
+    if (await this.changed.until(reached, TIMING.requestTimeoutMs, this.#runtime.signal)) return;
+    throw new BusError(`the event log has been read to ${this.#seq}, not yet to ${seq}`);
+  }
+
+  async run(): Promise<void> {
+    for await (const item of tail(this.#bus, 1, this.#runtime)) {
+      if (item.kind === 'entry') this.#fold(item.entry);
+      else this.#openedAtSeq = item.kind === 'opened' ? item.lastSeq : undefined;
+      if (item.kind === 'rewound') {
+        this.#seq = 0;
+        this.#lastSeqBySubject.clear();
+        this.#unlogged = new Set(this.#grants.keys());
+      }
+      if (this.current) this.changed.ring();
+    }
+  }
+
+  #fold(entry: Entry): void {
+    this.#seq = entry.seq;
+    if (!entry.subject.startsWith(subjects.accessEvent(''))) return;
+    this.#lastSeqBySubject.set(entry.subject, entry.seq);
+    const reading = readEntry(entry);
+    if (reading.kind !== 'access') return;
+    const grant = grantOf(reading.event);
+    if (supersedes(grant, this.#grants.get(grant.name))) {
+      this.#grants.set(grant.name, grant);
+      this.revision += 1;
+    }
+    if (this.#grants.get(grant.name)?.id === grant.id) this.#unlogged.delete(grant.name);
+  }
+}

@@ -1,0 +1,97 @@
+import { stat } from 'node:fs/promises';
+import { dirname, resolve } from 'node:path';
+import { type Command, Option } from 'commander';
+import { type Grant, ROLES, type Role } from '../../../shared/contracts/access.ts';
+import { errnoOf, messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
+import { Name } from '../../../shared/contracts/names.ts';
+import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
+import { UsageError } from '../exit.ts';
+import { type ClientFlags, clientCommand, parsedBy } from '../flags.ts';
+import { withClient } from '../session.ts';
+import { inert, print, printJson, printWarnings, table } from '../terminal.ts';
+
+interface GrantFlags extends ClientFlags {
+  role: Role;
+  out: string;
+  rotate?: boolean;
+}
+
+/** Looked at first, so that a mistyped path rotates nothing. */
+async function checkOut(path: string): Promise<void> {
+  const [folder, file] = await Promise.all([dirname(path), path].map((it) => ifExists(stat(it))));
+  if (!folder?.isDirectory()) throw new UsageError(`--out: there is no folder ${dirname(path)}`);
+  if (file && !file.isFile())
+    throw new UsageError(`--out: ${path} is not a file`, 'Name a file, or "-" for stdout.');
+}
+
+async function grant(name: string, flags: GrantFlags): Promise<void> {
+  const out = flags.out === '-' ? undefined : resolve(flags.out);
+  if (out) await checkOut(out);
+  const { changed, grant, credentials, warnings } = await withClient(flags, (quorate, signal) =>
+    quorate.access.grant(name, flags.role, { rotate: flags.rotate, signal }),
+  );
+  printWarnings(warnings);
+  if (!out) return printJson(credentials);
+  await writeJson(out, credentials).catch((error) => {
+    throw new QuorateError({
+      code: 'failed',
+      message: `${name} has access, but ${out} cannot be written (${errnoOf(error) ?? messageOf(error)})`,
+      hint: 'Grant again with another --out and without --rotate, which gives the same credentials.',
+    });
+  });
+  if (flags.json) printJson({ ok: true, changed, grant, file: out, warnings });
+  else
+    print(
+      `The credentials of the ${grant.role} ${name} are in ${inert(out)}${changed ? '' : ', the same as before'}.`,
+    );
+}
+
+async function revoke(name: string, flags: ClientFlags): Promise<void> {
+  const { changed, grant, warnings } = await withClient(flags, (quorate, signal) =>
+    quorate.access.revoke(name, { signal }),
+  );
+  printWarnings(warnings);
+  if (flags.json) printJson({ ok: true, changed, grant, warnings });
+  else print(`The ${grant.role} ${name} ${changed ? 'is revoked' : 'was revoked already'}.`);
+}
+
+const rowOf = ({ name, role, revoked, number, at, by }: Grant): string[] => [
+  name,
+  role,
+  revoked ? 'revoked' : number > 1 ? 'granted anew' : 'granted',
+  at,
+  inert(by),
+];
+
+async function list(flags: ClientFlags): Promise<void> {
+  const grants = await withClient(flags, (quorate, signal) => quorate.access.list({ signal }));
+  if (flags.json) printJson(grants);
+  else print(...table([['NAME', 'ROLE', 'STATE', 'SINCE', 'BY'], ...grants.map(rowOf)]));
+}
+
+export function access(program: Command): void {
+  const parent = program.command('access').description('grant, revoke and list access to the control plane');
+  clientCommand(parent, 'grant')
+    .description('write the credentials of a host or a person; granting again writes the same ones')
+    .argument('<name>', "for a host, its agent's name", parsedBy(Name))
+    .addOption(new Option('--role <role>', 'what it may do').choices(ROLES).makeOptionMandatory())
+    .requiredOption('--out <file>', 'where to write them, or - for stdout')
+    .option('--rotate', 'replace its credentials, and cut off whoever uses the old ones')
+    .action(grant);
+  clientCommand(parent, 'revoke')
+    .description('end the access of a host or a person, and cut its connections')
+    .argument('<name>', 'as "access list" shows it', parsedBy(Name))
+    .action(revoke);
+  clientCommand(parent, 'list').description('list who has access, and who had').action(list);
+  parent
+    .command('config')
+    .description(
+      "print the accounts that give a NATS server of your own the same isolation; run it on the server's machine",
+    )
+    .requiredOption('--dir <folder>', "the server's folder")
+    .option('--secret-file <file>', "the server's secret (default: secret in --dir)")
+    .option('--nats <url>', 'where clients reach that NATS server; needed the first time')
+    .option('--ca <file>', 'the CA of its certificate, if that is a private one')
+    .option('--json', 'print the result as JSON')
+    .action(async (flags) => (await import('../hosting/outside-bus.ts')).printAccounts(flags));
+}

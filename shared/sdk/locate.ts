@@ -1,0 +1,77 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { authoritiesIn, type Destination } from '../bus/nats-login.ts';
+import { QuorateError } from '../contracts/errors.ts';
+import { readCredentials } from './credentials.ts';
+import { type LocalServer, localServers } from './local.ts';
+
+export interface BusChoice {
+  /** The bus. The default is `QUORATE_NATS`, else the one in the credentials, else the `dev` or `server` on this machine. */
+  nats?: string | undefined;
+  /** The path of a credentials file. The default is `QUORATE_CREDENTIALS`, else the operator's of a `server` on this machine. */
+  credentials?: string | undefined;
+}
+
+/** The credentials that a server keeps in its folder. */
+export const FILE_OF = { operator: 'operator.json', server: 'control-plane.json' } as const;
+
+const noBus = (message: string): QuorateError =>
+  new QuorateError({
+    code: 'unreachable',
+    message,
+    hint: 'Pass --credentials FILE or --nats URL, or set QUORATE_CREDENTIALS or QUORATE_NATS.',
+  });
+
+/** It does not guess between several. */
+function onlyOf(servers: LocalServer[]): string {
+  const [only, ...others] = new Set(servers.map((server) => server.url));
+  if (only !== undefined && others.length === 0) return only;
+  throw noBus(
+    only === undefined
+      ? 'no bus was named, and no "quorate dev" or "quorate server" runs on this machine under this user'
+      : `no bus was named, and several run on this machine: ${[only, ...others].join(', ')}`,
+  );
+}
+
+function isAt({ url, secured }: LocalServer, named: string): boolean {
+  const own = [url, ...(secured?.urls ?? [])].flatMap(authoritiesIn);
+  return authoritiesIn(named).some(
+    (it) => own.includes(it.replace(/^localhost:/, '127.0.0.1:')) || own.includes(it),
+  );
+}
+
+function fileIn(dir: string, url: string, role: 'operator' | 'server' | 'host'): string {
+  const path = role === 'host' ? undefined : join(dir, FILE_OF[role]);
+  if (path && existsSync(path)) return path;
+  throw new QuorateError({
+    code: 'credentials-needed',
+    message: `the bus at ${url} asks for credentials, and ${path ? `${path} is gone` : 'an agent needs those of its own host'}`,
+    hint: path
+      ? 'Pass --credentials FILE, or see "If the operator\'s file is lost" in docs/security.md.'
+      : 'Run "quorate access grant NAME --role host --out FILE", and pass --credentials FILE.',
+  });
+}
+
+/** Settles which bus and which file are meant. What it returns reads that file afresh, since it may be replaced. */
+export async function locateBus(
+  choice: BusChoice,
+  role: 'operator' | 'server' | 'host',
+): Promise<() => Promise<Destination>> {
+  let named = choice.nats || process.env.QUORATE_NATS;
+  let file = choice.credentials || process.env.QUORATE_CREDENTIALS;
+  if (!file) {
+    // With a URL in hand, a home that cannot be read is no obstacle.
+    const servers = await localServers().catch((error) => (named ? [] : Promise.reject(error)));
+    const url = named || onlyOf(servers);
+    const dir = servers.find((server) => server.secured && isAt(server, url))?.secured?.dir;
+    if (dir === undefined || url.includes('@')) return async () => ({ url });
+    [named, file] = [url, fileIn(dir, url, role)];
+  }
+  const path = file;
+  return async () => {
+    const credentials = await readCredentials(path);
+    const url = named || credentials.urls?.join(',');
+    if (!url) throw noBus(`no bus was named, and ${path} names none`);
+    return { url, credentials, file: path };
+  };
+}
