@@ -47,7 +47,7 @@ function fileIn(dir: string, url: string, role: 'operator' | 'server' | 'host'):
     code: 'credentials-needed',
     message: `the bus at ${url} asks for credentials, and ${path ? `${path} is gone` : 'an agent needs those of its own host'}`,
     hint: path
-      ? 'Pass --credentials FILE, or see "If the operator\'s file is lost" in docs/security.md.'
+      ? 'Pass --credentials FILE, or see "Getting back in" in docs/security.md.'
       : 'Run "quorate access grant NAME --role host --out FILE", and pass --credentials FILE.',
   });
 }

@@ -133,7 +133,8 @@ test.concurrent("a private CA's certificate must name the address that is dialle
 });
 
 test.for([1, 3])('the printed accounts isolate on %i outside servers', async (size, { site }) => {
-  const tls = await privateTls(site);
+  // The stock client wants "localhost" in a certificate whenever it dials an IP address.
+  const tls = await privateTls(site, '', ['127.0.0.1', 'localhost']);
   const dir = join(site.dir, 'server');
   await mkdir(dir);
   const hosts = [
