@@ -1,14 +1,19 @@
-import type { DecisionRef } from '../contracts/assignment.ts';
 import type { Reason } from '../contracts/errors.ts';
 import { LOG_VERSION } from '../contracts/events.ts';
+import type { Observation } from '../contracts/report.ts';
 import type { Cluster } from './state.ts';
 import type { World } from './world.ts';
 
-function logHolds(cluster: Cluster | undefined, { id, generation }: DecisionRef): boolean {
+function logHolds(
+  cluster: Cluster | undefined,
+  { member, decision: { id, generation } }: Observation,
+): boolean {
   const oldest = cluster?.lineage[0];
   if (!oldest) return false;
-  // What is too old to be remembered is far too old to have been in an unsynced tail.
-  return generation < oldest.generation || cluster.lineage.some((decision) => decision.id === id);
+  if (generation >= oldest.generation) return cluster.lineage.some((decision) => decision.id === id);
+  // What is too old to be remembered is far too old to have been in an unsynced tail. But adoption forgets all that
+  // came before it, and a host that was away then may hold a member that it never heard of.
+  return [...cluster.members, ...cluster.departed].some(({ incarnation }) => incarnation === member);
 }
 
 /** Why the log cannot be trusted about this cluster: one of `hosts` has acted on a decision that it lacks. */
@@ -17,9 +22,7 @@ export function logBehind(name: string, hosts: string[], world: World): Reason |
   for (const host of hosts) {
     const hearing = world.host(host);
     if (hearing.presence !== 'online') continue;
-    const ahead = hearing.report.members.find(
-      (held) => held.cluster === name && !logHolds(cluster, held.decision),
-    );
+    const ahead = hearing.report.members.find((held) => held.cluster === name && !logHolds(cluster, held));
     if (!ahead) continue;
     return {
       code: 'log-behind',
