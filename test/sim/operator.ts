@@ -39,6 +39,7 @@ export class Operator {
   /** The calls that are put off until an operation has ended. */
   readonly #putOff = new Map<() => void, string>();
   readonly #ended = new Set<string>();
+  #hasAdopted = false;
   readonly #world: World;
 
   constructor(world: World, clusters: string[]) {
@@ -234,7 +235,9 @@ export class Operator {
       if (deserted && view.members.every(dataless))
         await this.send(cluster, 'destroy', { confirm: view.incarnation });
       if (view?.paused) await this.send(cluster, 'resume');
-      for (const { host } of ['repairs-limited', 'drift-missing-member', 'member-retired']
+      // While the log did not know of one cluster, another may have been given its ports.
+      const clash = this.#hasAdopted && this.clusters.length > 1 ? ['port-busy'] : [];
+      for (const { host } of ['repairs-limited', 'drift-missing-member', 'member-retired', ...clash]
         .flatMap(withCode)
         .slice(0, 1)) {
         await this.send(cluster, 'replace', { old: host, new: host });
@@ -248,6 +251,7 @@ export class Operator {
   }
 
   async #adopt(cluster: string) {
+    this.#hasAdopted = true;
     if (await this.send(cluster, 'adopt')) return;
     const held = [...this.#world.hosts.values()].flatMap(({ records }) => [...records.values()]);
     const twin = held.find(

@@ -11,7 +11,7 @@ type Stage = ReturnType<typeof stage> & {
   send(verb: string, body?: object): Promise<unknown>;
 };
 
-const story =
+export const story =
   (hosts: string[], tell: (stage: Stage) => Promise<unknown>) => async (substitutes?: Substitutes) => {
     const set = stage(1, hosts, ['x'], substitutes);
     const { world, operator } = set;

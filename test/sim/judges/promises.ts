@@ -64,9 +64,9 @@ export function judgePromises(world: World, operator: Operator, damage: Damage) 
       if (damage.logLostAt !== undefined) return;
       const spans = momentsSince(groupOf(target, operation), sentAt);
       const joined = { form: body.hosts, add: body.hosts, replace: [body.new] }[verb] ?? [];
-      // A member that is not yet in etcd's list is as fresh as a rebuild would make it.
-      const fresh = body.old === body.new && spans[0]?.at > sentAt;
-      const left = { remove: body.hosts, replace: fresh ? [] : [body.old] }[verb] ?? [];
+      // A member that etcd has not been told of leaves, or is rebuilt, with no trace in its list.
+      const unlisted = spans[0]?.at > sentAt;
+      const left = (!unlisted && { remove: body.hosts, replace: [body.old] }[verb]) || [];
       const untrue = [
         ...joined.filter(
           (host) =>

@@ -1,0 +1,124 @@
+// Bugs that random runs found, each as a story that does not depend on a seed.
+
+import { expect, test } from 'vitest';
+import { subjects } from '../../shared/contracts/subjects.ts';
+import { story } from './scenarios.ts';
+import type { World } from './world.ts';
+
+const finding = (name: string, ...told: Parameters<typeof story>) =>
+  test(name, async () => {
+    const { violations, transcript } = await story(...told)();
+    expect(violations, transcript.join('\n')).toEqual([]);
+  });
+
+/** Runs a second controller that does not hear one host, for `ms`. */
+async function quarrel(world: World, host: string, ms: number) {
+  const others = new Set(world.broker.subscriptions);
+  world.start('controller-2');
+  for (const subscription of world.broker.subscriptions) {
+    const { matches } = subscription;
+    if (!others.has(subscription))
+      subscription.matches = (subject) => matches(subject) && subject !== subjects.report(host);
+  }
+  await world.run(ms);
+  world.processes.get('controller-2').kill();
+}
+
+async function loseLog(world: World, entries = Infinity) {
+  world.broker.crash();
+  world.broker.loseTail(entries);
+  world.broker.up = true;
+  await world.run(3000);
+}
+
+function move(world: World, host: string) {
+  world.powerOff(host);
+  world.hosts.get(host).address = world.newAddress();
+  world.boot(host);
+}
+
+finding(
+  'two controllers that differ on a step do not flood the log',
+  ['a', 'b', 'c'],
+  async ({ world, send, complete }) => {
+    await complete('form', { hosts: ['a', 'b'] });
+    await send('add', { hosts: ['c'] });
+    await quarrel(world, 'c', 3000);
+  },
+);
+
+finding('nor do two that differ on a verdict', ['a'], async ({ world, complete }) => {
+  await complete('form', { hosts: ['a'] });
+  await quarrel(world, 'a', 10_000);
+});
+
+finding('a founder that has never answered is not counted on', ['a', 'b', 'c'], async ({ world, send }) => {
+  world.powerOff('c');
+  await send('form', { hosts: ['a', 'b', 'c'] });
+  // Its peers' first probes have failed, and their second ones have not yet.
+  await world.run(1200);
+  await send('remove', { hosts: ['a'] });
+  await world.run(100);
+  world.boot('c');
+});
+
+finding('the one member that stays is not rebuilt', ['a', 'b', 'c'], async ({ send, complete }) => {
+  await complete('form', { hosts: ['a', 'b', 'c'] });
+  await send('pause');
+  await send('remove', { hosts: ['a', 'b'] });
+  await send('replace', { old: 'c', new: 'c' });
+});
+
+finding('a replacement can be turned around', ['a', 'b', 'c'], async ({ send, complete }) => {
+  await complete('form', { hosts: ['a', 'b'] });
+  await send('pause');
+  await send('replace', { old: 'b', new: 'c' });
+  await send('replace', { old: 'c', new: 'b' });
+});
+
+finding(
+  'an event that is sent again differs from the one that was lost',
+  ['a'],
+  async ({ world, complete }) => {
+    await complete('form', { hosts: ['a'] });
+    const isVoter = ({ subject }) => subject.endsWith('.voter');
+    const lost = world.broker.entries.find(isVoter);
+    await loseLog(world, world.broker.entries.length - lost.seq + 1);
+    expect(world.broker.entries.find(isVoter).body).not.toBe(lost.body);
+  },
+);
+
+finding('a certificate that arrived late is renewed in time', ['a'], async ({ world, operator, send }) => {
+  operator.security = { certTtlMs: 6000 };
+  const agent = world.processes.get('a');
+  world.watchers.push({ signing: () => Object.assign(agent, { paused: agent.resumedAt < 0 }) });
+  await send('form', { hosts: ['a'], ...operator.security });
+  await world.run(3000);
+  agent.resume();
+  await world.run(10_000);
+});
+
+finding(
+  'voters that have all moved say so after an unconfirmed removal',
+  ['a', 'b', 'c'],
+  async ({ world, send, complete }) => {
+    await complete('form', { hosts: ['a', 'b', 'c'] });
+    await world.run(6000);
+    world.watchers.push({ calling: () => world.processes.get('controller-1').kill() });
+    await send('remove', { hosts: ['c'] });
+    await world.run(1000);
+    for (const host of ['a', 'b']) move(world, host);
+    await world.run(1000);
+    world.start('controller-1');
+  },
+);
+
+finding('a twin that was away during an adoption is noticed', ['a', 'b'], async ({ world, complete }) => {
+  await complete('form', { hosts: ['b'] });
+  world.powerOff('b');
+  await loseLog(world);
+  await complete('form', { hosts: ['a'] });
+  await loseLog(world);
+  await complete('adopt', {});
+  world.boot('b');
+});
