@@ -2,6 +2,7 @@
 
 import { expect, test } from 'vitest';
 import { subjects } from '../../shared/contracts/subjects.ts';
+import type { Nemesis } from './faults.ts';
 import { story } from './scenarios.ts';
 import type { World } from './world.ts';
 
@@ -24,7 +25,8 @@ async function quarrel(world: World, host: string, ms: number) {
   world.processes.get('controller-2').kill();
 }
 
-async function loseLog(world: World, entries = Infinity) {
+async function loseLog(world: World, { damage }: Nemesis, entries = Infinity) {
+  damage.logLostAt = world.time.now;
   world.broker.crash();
   world.broker.loseTail(entries);
   world.broker.up = true;
@@ -62,16 +64,20 @@ finding('a founder that has never answered is not counted on', ['a', 'b', 'c'], 
   world.boot('c');
 });
 
-finding('the one member that stays is not rebuilt', ['a', 'b', 'c'], async ({ send, complete }) => {
+finding('the one member that stays is not rebuilt', ['a', 'b', 'c'], async ({ world, send, complete }) => {
   await complete('form', { hosts: ['a', 'b', 'c'] });
   await send('pause');
   await send('remove', { hosts: ['a', 'b'] });
+  // With no quorum, the rehearsal stops short of the rebuild.
+  for (const host of ['a', 'b']) world.powerOff(host);
+  await world.run(3000);
   await send('replace', { old: 'c', new: 'c' });
+  for (const host of ['a', 'b']) world.boot(host);
+  await world.run(8000);
 });
 
 finding('a replacement can be turned around', ['a', 'b', 'c'], async ({ send, complete }) => {
   await complete('form', { hosts: ['a', 'b'] });
-  await send('pause');
   await send('replace', { old: 'b', new: 'c' });
   await send('replace', { old: 'c', new: 'b' });
 });
@@ -79,11 +85,11 @@ finding('a replacement can be turned around', ['a', 'b', 'c'], async ({ send, co
 finding(
   'an event that is sent again differs from the one that was lost',
   ['a'],
-  async ({ world, complete }) => {
+  async ({ world, nemesis, complete }) => {
     await complete('form', { hosts: ['a'] });
     const isVoter = ({ subject }) => subject.endsWith('.voter');
     const lost = world.broker.entries.find(isVoter);
-    await loseLog(world, world.broker.entries.length - lost.seq + 1);
+    await loseLog(world, nemesis, world.broker.entries.length - lost.seq + 1);
     expect(world.broker.entries.find(isVoter).body).not.toBe(lost.body);
   },
 );
@@ -113,12 +119,16 @@ finding(
   },
 );
 
-finding('a twin that was away during an adoption is noticed', ['a', 'b'], async ({ world, complete }) => {
-  await complete('form', { hosts: ['b'] });
-  world.powerOff('b');
-  await loseLog(world);
-  await complete('form', { hosts: ['a'] });
-  await loseLog(world);
-  await complete('adopt', {});
-  world.boot('b');
-});
+finding(
+  'a twin that was away during an adoption is noticed',
+  ['a', 'b'],
+  async ({ world, nemesis, complete }) => {
+    await complete('form', { hosts: ['b'] });
+    world.powerOff('b');
+    await loseLog(world, nemesis);
+    await complete('form', { hosts: ['a'] });
+    await loseLog(world, nemesis);
+    await complete('adopt', {});
+    world.boot('b');
+  },
+);
