@@ -4,6 +4,7 @@ import { CHECK_UNKNOWN, printCheckFailure } from './commands/check.ts';
 import { DetailedError, EXIT, exitCodeOf } from './exit.ts';
 import { createProgram, withCommandFirst } from './program.ts';
 import { colorsFor, printAside, printJson, reasonLines } from './terminal.ts';
+import { withVariables } from './variables.ts';
 
 function report(error: unknown, json: boolean): number {
   if (error instanceof CommanderError) {
@@ -30,12 +31,13 @@ function report(error: unknown, json: boolean): number {
 }
 
 const args = withCommandFirst(process.argv.slice(2));
-const json = args.includes('--json');
-const program = createProgram();
+const program = withVariables(createProgram());
+const named = args.find((arg) => program.commands.some((it) => it.name() === arg));
 // To a monitor, 1 and 2 are verdicts on the cluster, so no failure of `check` itself may end with them.
-const monitored = args.find((arg) => program.commands.some((it) => it.name() === arg)) === 'check';
+const monitored = named === 'check';
 
 function fail(error: unknown): void {
+  const json = args.includes('--json') || program.commands.some((it) => it.opts().json);
   const helped = error instanceof CommanderError && error.exitCode === 0;
   if (monitored && !helped && !json) printCheckFailure(error);
   else process.exitCode = report(error, json);
@@ -57,3 +59,9 @@ if (monitored) {
 }
 
 await program.parseAsync(args, { from: 'user' }).catch(fail);
+
+// gRPC never gives up a TLS handshake with a frozen etcd, not even when closed, and its socket would keep us alive.
+if (named === 'dev' || named === 'server' || named === 'agent') {
+  for (const stream of [process.stdout, process.stderr]) await new Promise((done) => stream.write('', done));
+  process.exit();
+}

@@ -1,4 +1,6 @@
 import pino, { type Logger } from 'pino';
+import { quote } from '../../../shared/contracts/parse.ts';
+import { UsageError } from '../exit.ts';
 import { colorsFor, inert, isLive } from '../terminal.ts';
 
 const LEVEL_COLOURS = { debug: 'dim', info: 'green', warn: 'yellow', error: 'red' } as const;
@@ -23,11 +25,18 @@ function readable(json: string): string {
   return `${[head, ...more.map((line) => colors.dim(`  ${inert(line)}`))].join('\n')}\n`;
 }
 
+function chosenLevel(): string {
+  const text = process.env.QUORATE_LOG_LEVEL || 'info';
+  const levels = Object.keys(LEVEL_COLOURS);
+  if (levels.includes(text.toLowerCase())) return text.toLowerCase();
+  throw new UsageError(`QUORATE_LOG_LEVEL=${quote(text)} is invalid`, `Give one of ${levels.join(', ')}.`);
+}
+
 /** Logs to a file or to stderr: JSON, or readable lines on a terminal. */
 export function createLogger({ json, file }: { json?: boolean | undefined; file?: string }): Logger {
   const options = {
     base: undefined,
-    level: process.env.QUORATE_LOG_LEVEL ?? 'info',
+    level: chosenLevel(),
     timestamp: pino.stdTimeFunctions.isoTime,
     formatters: { level: (level: string) => ({ level }) },
   };

@@ -1,0 +1,63 @@
+import { type Command, InvalidArgumentError, type Option } from 'commander';
+import { quote } from '../../shared/contracts/parse.ts';
+
+/** The commands that unit files and containers run, and configure through the environment. */
+const SERVICES = ['server', 'agent'];
+
+const HELP = `
+A flag beats its variable, and an empty variable counts as unset. A switch takes true or false.
+Separate the values of a flag that may be repeated with commas.`;
+
+const variableOf = (option: Option): string => `QUORATE_${option.name().toUpperCase().replaceAll('-', '_')}`;
+
+function isOn(text: string): boolean {
+  if (/^(true|yes|on|1)$/i.test(text)) return true;
+  if (/^(false|no|off|0)$/i.test(text)) return false;
+  throw new InvalidArgumentError('Give true or false.');
+}
+
+/** What the flag would have made of this text. */
+function parse(option: Option, text: string): unknown {
+  if (!option.required) return isOn(text) !== option.negate;
+  // Commander has no mark for such a flag, so this goes by what its help tells the user.
+  const repeats = option.description.includes('may be repeated');
+  const pieces = repeats ? text.split(',').flatMap((it) => it.trim() || []) : [text];
+  let value: unknown;
+  for (const piece of pieces) value = option.parseArg ? option.parseArg(piece, value) : piece;
+  return value;
+}
+
+function fill(service: Command, option: Option): void {
+  const [key, name] = [option.attributeName(), variableOf(option)];
+  const text = process.env[name];
+  if (text === undefined || service.getOptionValueSource(key) === 'cli') return;
+  try {
+    if (text !== '') service.setOptionValueWithSource(key, parse(option, text), 'env');
+    else if (service.getOptionValueSource(key) === 'env')
+      service.setOptionValueWithSource(key, option.defaultValue, 'default');
+  } catch (error) {
+    if (!(error instanceof InvalidArgumentError)) throw error;
+    service.error(`error: ${name}=${quote(text)} is invalid. ${error.message}`);
+  }
+}
+
+/**
+ * Gives every flag of the services a variable. Commander only shows them in the help: its own reading would take
+ * `false` for true, an empty text for a value, and a list for one item.
+ */
+export function withVariables(program: Command): Command {
+  for (const service of program.commands.filter((it) => SERVICES.includes(it.name()))) {
+    const mandatory = service.options.filter((option) => option.mandatory);
+    for (const option of service.options) option.env(variableOf(option)).makeOptionMandatory(false);
+    service.addHelpText('after', HELP).hook('preAction', (_, running) => {
+      // A subcommand reads only those of its own flags, so that a slip in another cannot fail `agent stop`.
+      for (const option of service.options) {
+        if (!running.options.some(({ long }) => long === option.long)) continue;
+        fill(service, option);
+        if (mandatory.includes(option) && service.getOptionValue(option.attributeName()) === undefined)
+          service.error(`error: required option '${option.flags}' not specified, nor ${option.envVar} set`);
+      }
+    });
+  }
+  return program;
+}
