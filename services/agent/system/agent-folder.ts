@@ -18,6 +18,19 @@ export type AgentIdentity = z.infer<typeof AgentIdentity>;
 export const readIdentity = (dir: string): Promise<AgentIdentity | undefined> =>
   readJson(pathsOf({ dir, etcdDir: '' }).identity, AgentIdentity);
 
+/** For commands that are given the folder of an agent. */
+export async function identityIn(dir: string, requireMount?: string): Promise<AgentIdentity> {
+  const identity = await readIdentity(dir);
+  if (identity) return identity;
+  throw new QuorateError(
+    (await checkAgentVolume({ host: 'this host', dir, etcdDir: dir, requireMount })) ?? {
+      code: 'no-agent-folder',
+      message: `no agent has run in ${dir}`,
+      hint: "Pass the agent's own --dir. If that lies on a volume, check that it is mounted.",
+    },
+  );
+}
+
 export const readRecords = async (dir: string): Promise<MemberRecord[]> =>
   (await readMembers(dir)).flatMap(({ record }) => record ?? []);
 

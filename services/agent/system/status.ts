@@ -1,12 +1,11 @@
-import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { MemberEvent, Stage } from '../../../shared/contracts/events.ts';
 import { isRunningStage } from '../../../shared/contracts/events.ts';
 import { holderOf } from '../../../shared/runtime/lock.ts';
 import { ownEndpoint } from '../endpoints.ts';
 import { EtcdError, orError } from '../etcd.ts';
 import { type Enlisted, type EtcdProcess, isEnlisted } from '../machine.ts';
-import { readIdentity } from './agent-folder.ts';
-import { checkAgentVolume } from './checks/volume.ts';
+import { identityIn } from './agent-folder.ts';
 import { diagnose } from './diagnosis.ts';
 import { lastRunOf } from './etcd-log.ts';
 import { findEtcd } from './etcd-process.ts';
@@ -105,16 +104,7 @@ async function memberStatus(
 
 /** What an agent's folder and the host's processes say, with no bus and whether or not the agent runs. */
 export async function agentStatus(dir: string, requireMount?: string): Promise<AgentStatus> {
-  const identity = await readIdentity(dir);
-  if (!identity) {
-    throw new QuorateError(
-      (await checkAgentVolume({ host: 'this host', dir, etcdDir: dir, requireMount })) ?? {
-        code: 'no-agent-folder',
-        message: `no agent has run in ${dir}`,
-        hint: "Pass the agent's own --dir. If that lies on a volume, check that it is mounted.",
-      },
-    );
-  }
+  const identity = await identityIn(dir, requireMount);
   const [pid, stored] = await Promise.all([holderOf(dir), readMembers(dir)]);
   const paths = pathsOf({ dir, etcdDir: identity.etcdDir });
   const running = pid !== undefined;

@@ -47,6 +47,7 @@ export const agentStatus = (agent: Command) =>
     .command('status')
     .description("show this host's members and their reasons, with no bus")
     .option('--dir <folder>', "the agent's folder (required)")
+    .option('--require-mount <path>', "the agent's own, to explain a folder that is missing")
     .option('--json', 'print the result as JSON')
     .action(async (_: unknown, command: Command) => {
       const { dir, requireMount, json } = command.optsWithGlobals<Flags>();

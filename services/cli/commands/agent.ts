@@ -3,6 +3,7 @@ import { Address, PortRangeText } from '../../../shared/contracts/address.ts';
 import { Name } from '../../../shared/contracts/names.ts';
 import { credentialsOption, natsOption, parsedBy, repeated } from '../flags.ts';
 import { agentStatus } from './agent-status.ts';
+import { agentStop } from './agent-stop.ts';
 
 export function agent(program: Command): void {
   const command = program
@@ -30,7 +31,12 @@ export function agent(program: Command): void {
     .option('--etcd-dir <folder>', "where members' data lies (default: etcd/ in --dir)")
     .option('--require-mount <path>', 'start no member, and write nothing there, until this is mounted')
     .option('--etcd-bin <file>', 'an etcd program; may be repeated (default: the one on PATH)', repeated)
+    .option(
+      '--stop-members',
+      'when told to end, stop its members too: for a container, which would kill them',
+    )
     .option('--json', 'log JSON even on a terminal')
     .action(async (flags) => (await import('../hosting/agent.ts')).hostAgent(flags));
   agentStatus(command);
+  agentStop(command);
 }

@@ -5,10 +5,13 @@ import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { list } from '../../../shared/domain/words.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { type BusChoice, locateBus } from '../../../shared/sdk/locate.ts';
+import { readIdentity } from '../../agent/system/agent-folder.ts';
 import { outwardAddresses } from '../../agent/system/network.ts';
 import type { AgentOptions } from '../../agent/system/options.ts';
 import { runAgent } from '../../agent/system/run.ts';
+import { stopMembers } from '../../agent/system/stop.ts';
 import { locate } from '../binaries/index.ts';
+import { stoppedLine } from '../commands/agent-stop.ts';
 import { UsageError } from '../exit.ts';
 import { interruption } from '../session.ts';
 import { createLogger } from './logger.ts';
@@ -23,6 +26,7 @@ interface Flags extends BusChoice {
   etcdDir?: string;
   etcdBin?: string[];
   requireMount?: string;
+  stopMembers?: boolean;
   json?: boolean;
 }
 
@@ -80,6 +84,7 @@ function ownedBy(host: string | undefined, destination: Pick<Destination, 'crede
 
 export async function hostAgent(flags: Flags): Promise<void> {
   const interrupted = interruption();
+  const logger = createLogger(flags);
   const credentials = flags.credentials ? await readCredentials(flags.credentials) : undefined;
   ownedBy(flags.host, { credentials, file: flags.credentials });
   const options = await optionsOf({ ...flags, host: flags.host ?? credentials?.name });
@@ -90,11 +95,14 @@ export async function hostAgent(flags: Flags): Promise<void> {
     return destination;
   };
   await locate();
-  await withStack(createLogger(flags), interrupted, async (stack) => {
+  await withStack(logger, interrupted, async (stack) => {
     const bus = stack.openBus(locate, 'agent');
     await stack.startAll([
       [{ service: 'agent', host: options.host }, (runtime) => runAgent(options, bus, runtime)],
     ]);
     await stack.ended();
   });
+  const identity = flags.stopMembers && (await readIdentity(options.dir));
+  for (const member of identity ? await stopMembers(options.dir, identity) : [])
+    logger.info({ service: 'agent', host: options.host }, stoppedLine(member));
 }

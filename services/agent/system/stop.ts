@@ -1,0 +1,109 @@
+import { hasCode, messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
+import { LOG_VERSION, type MemberEvent } from '../../../shared/contracts/events.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { holderOf, lockFolder } from '../../../shared/runtime/lock.ts';
+import { systemRandom } from '../../../shared/runtime/random.ts';
+import { ownEndpoint, peerEndpoints } from '../endpoints.ts';
+import { EtcdError, orError } from '../etcd.ts';
+import { handOver } from '../leadership.ts';
+import { type Enlisted, type EtcdProcess, isEnlisted } from '../machine.ts';
+import type { MemberRecord } from '../record.ts';
+import type { AgentIdentity } from './agent-folder.ts';
+import { findEtcd } from './etcd-process.ts';
+import { Etcd3Client } from './etcd3-client.ts';
+import { FileKeyring } from './keyring.ts';
+import { pathsOf } from './options.ts';
+import { Records, readMembers } from './records.ts';
+
+export interface StoppedMember {
+  cluster: string;
+  etcdPid: number;
+  /** The host that took over as leader, if this member led. */
+  successor: string | null;
+  /** Why the stop could not be stored. The next agent will then take it for a crash. */
+  unrecorded?: string;
+}
+
+/** etcd does this too on SIGTERM, but only after seconds spent on its watches, and may pick a witness. */
+async function resign(
+  assignment: Enlisted,
+  { address }: EtcdProcess,
+  keyring: FileKeyring,
+): Promise<string | undefined> {
+  await keyring.held(assignment);
+  const self = ownEndpoint(assignment, address);
+  const etcd = new Etcd3Client(keyring.credentialsOf);
+  const moved = async () =>
+    (await etcd.status(self)).leader === self.id
+      ? handOver(etcd, self, peerEndpoints(assignment))
+      : undefined;
+  const successor = await orError(moved()).finally(() => etcd.close());
+  return successor instanceof EtcdError ? undefined : successor?.host;
+}
+
+/** The next agent publishes the event, and finds no running stage whose end it would have to explain. */
+function asStopped(record: MemberRecord, agent: string): MemberRecord {
+  const { cluster, incarnation, host, member, operation, identity } = record.assignment;
+  const event: MemberEvent = {
+    v: LOG_VERSION,
+    id: systemRandom.id(),
+    type: 'member.stopped',
+    cluster,
+    incarnation,
+    host,
+    member,
+    agent,
+    at: new Date().toISOString(),
+    operation,
+    memberId: identity?.memberId,
+  };
+  return { ...record, stage: 'stopped', reason: undefined, outbox: [...record.outbox, event] };
+}
+
+/** A disk too full for the lock is no reason to leave etcd to the last sweep. */
+async function claim(dir: string): Promise<(() => Promise<void>) | undefined> {
+  try {
+    return await lockFolder(dir);
+  } catch (error) {
+    const holder = await holderOf(dir);
+    if (holder === undefined && !hasCode(error, 'folder-in-use')) return undefined;
+    throw new QuorateError({
+      code: 'folder-in-use',
+      message: `the agent in ${dir} still runs (pid ${holder}), and would start its members again`,
+      hint: 'Stop it first. Under systemd, "systemctl stop quorate-members" does both.',
+    });
+  }
+}
+
+/**
+ * Stops the members of an agent that has ended, for a host that is going down. That will happen whatever it costs
+ * their clusters, so no quorum is checked. Their assignments stand, and the next agent starts them again.
+ */
+export async function stopMembers(dir: string, { agent, etcdDir }: AgentIdentity): Promise<StoppedMember[]> {
+  const unlock = await claim(dir);
+  const paths = pathsOf({ dir, etcdDir });
+  const [keyring, records] = [new FileKeyring(paths), new Records(dir)];
+  try {
+    // So that a record which cannot be read is not written to.
+    await records.load(() => undefined);
+    const stops = (await readMembers(dir)).map(async ({ record, ...ref }): Promise<StoppedMember[]> => {
+      const etcd = await findEtcd(paths.data(ref));
+      if (!etcd) return [];
+      const assignment = record?.assignment;
+      const successor = assignment && isEnlisted(assignment) && (await resign(assignment, etcd, keyring));
+      await etcd.stop(TIMING.stopGraceMs);
+      const stopped = { cluster: ref.cluster, etcdPid: etcd.pid, successor: successor || null };
+      try {
+        if (record) await records.save(asStopped(record, agent));
+        return [stopped];
+      } catch (error) {
+        return [{ ...stopped, unrecorded: messageOf(error) }];
+      }
+    });
+    // One that fails must not end the process while the others are still stopping.
+    await Promise.allSettled(stops);
+    return (await Promise.all(stops)).flat();
+  } finally {
+    await unlock?.();
+  }
+}

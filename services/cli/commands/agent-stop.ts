@@ -1,0 +1,41 @@
+import { stat } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import type { Command } from 'commander';
+import type { StoppedMember } from '../../agent/system/stop.ts';
+import { UsageError } from '../exit.ts';
+import { inert, print, printJson } from '../terminal.ts';
+
+export function stoppedLine({ cluster, etcdPid, successor, unrecorded }: StoppedMember): string {
+  const handed = successor ? `, after handing leadership to ${successor}` : '';
+  const lost = unrecorded ? `. That could not be stored, so it will pass for a crash: ${unrecorded}` : '';
+  return `${cluster}: etcd (pid ${etcdPid}) has stopped${handed}${lost}`;
+}
+
+/** Records written by root would be closed to the agent. */
+async function becomeOwnerOf(dir: string): Promise<void> {
+  if (process.geteuid?.() !== 0) return;
+  const { uid, gid } = await stat(resolve(dir, 'agent.json'));
+  process.setgid?.(gid);
+  process.setuid?.(uid);
+}
+
+export const agentStop = (agent: Command) =>
+  agent
+    .command('stop')
+    .description(
+      "stop this host's members for a shutdown, once its agent has ended; the next agent starts them",
+    )
+    .option('--dir <folder>', "the agent's folder (required)")
+    .option('--json', 'print the result as JSON')
+    .action(async (_: unknown, command: Command) => {
+      const flags = command.optsWithGlobals<{ dir?: string; json?: boolean }>();
+      if (!flags.dir) throw new UsageError('agent stop needs --dir');
+      const dir = resolve(flags.dir);
+      const { identityIn } = await import('../../agent/system/agent-folder.ts');
+      const { stopMembers } = await import('../../agent/system/stop.ts');
+      const identity = await identityIn(dir);
+      await becomeOwnerOf(dir);
+      const stopped = await stopMembers(dir, identity);
+      if (flags.json) printJson({ ok: true, stopped });
+      else print(...(stopped.length > 0 ? stopped.map(stoppedLine).map(inert) : ['No member was running.']));
+    });
