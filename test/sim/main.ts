@@ -1,5 +1,10 @@
+import 'zod/compile';
 import { parseArgs } from 'node:util';
+import { z } from 'zod';
 import { report, simulate } from './simulate.ts';
+
+// The schemas that exist by now are compiled, for speed. One that is made for a single use is not worth it.
+z.config({ postProcessor: undefined });
 
 const USAGE = 'usage: npm run sim -- --seed N[,N…] | --runs N [--from SEED] [--keep-going]';
 
