@@ -1,6 +1,7 @@
 import { mkdir, rename } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
+import { etcdctlFlags } from '../support/etcd-credentials.ts';
 import { formWhole, idsOf, isWhole, memberOn, repairs, warningOf } from '../support/health.ts';
 import type { Network } from '../support/network.ts';
 import { test } from '../support/network-test.ts';
@@ -28,7 +29,7 @@ async function replaceC(site: Site, network: Network) {
   const read = site.spawn([
     ...network.wrapper('a'),
     programs.etcdctl,
-    `--endpoints=${clientUrl}`,
+    ...etcdctlFlags([clientUrl]),
     'get',
     'key',
   ]);

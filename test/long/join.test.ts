@@ -2,10 +2,10 @@ import { symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { TIMING } from '../../shared/contracts/timing.ts';
+import { expectEtcdAgrees } from '../support/agreement.ts';
 import {
   C,
   changesSince,
-  clientUrl,
   expectSettled,
   listed,
   running,
@@ -115,9 +115,12 @@ test.concurrent('a failed call is retried, but an answer that cannot change bloc
   site,
 }) => {
   const wire = await tripwire(site);
-  const writer = await running(site, ['a'], ['b'], wire.setup);
+  await site.startServer();
+  await site.startAgents(['a', 'b'], wire.setup);
+  // With no certificate to show, an agent is nobody to etcd's auth.
+  const { endpoints } = await site.form(C, ['a'], { tls: 'off' });
   async function etcdctl(...args) {
-    expect(await site.etcdctl([clientUrl(site, 'a')], ...args)).toMatchObject({ code: 0 });
+    expect(await site.etcdctl(endpoints, ...args)).toMatchObject({ code: 0 });
   }
   await etcdctl('user', 'add', 'root:secret');
   await etcdctl('auth', 'enable');
@@ -138,5 +141,5 @@ test.concurrent('a failed call is retried, but an answer that cannot change bloc
   await succeeds(site, 'pause', C);
   await succeeds(site, 'resume', C);
   await add.wait();
-  await expectSettled(site, ['a', 'b'], writer);
+  await expectEtcdAgrees(site, await site.quorate.wait(C, ['hosts=a,b']));
 });

@@ -106,8 +106,8 @@ test.concurrent('replacing a member that never started finishes the formation, a
   const never = await site.gatedEtcd('c');
   await Promise.all([site.startAgents(['a', 'b', 'd']), site.startAgents(['c'], { etcdBin: never.path })]);
   await site.quorate.send(C, 'form', { hosts: HOSTS });
-  const writer = writeThroughout(site, ['a', 'b', 'd']);
   await site.quorate.wait(C, ['available']);
+  const writer = writeThroughout(site, ['a', 'b', 'd']);
   await writer.goesOn();
 
   await succeeds(site, 'replace', C, 'c', 'd');

@@ -78,7 +78,8 @@ test.concurrent("another etcd on a member's ports is named, and its answers coun
 
   await foreign.stop();
   await forming.wait();
-  expect(await site.etcdctl([client], 'get', 'k')).toMatchObject({ code: 0, stdout: '' });
+  const { endpoints } = await site.quorate.cluster('prod');
+  expect(await site.etcdctl(endpoints, 'get', 'k')).toMatchObject({ code: 0, stdout: '' });
 });
 
 test.concurrent("another cluster's data blocks a member, names both clusters and is left as it is", async ({
