@@ -3,7 +3,7 @@ import type { AccessChanged, AccessCommand, Grant } from '../../shared/contracts
 import { messageOf, type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { decideAccess, type Grants, missingOperator } from '../../shared/domain/access/grants.ts';
+import { decideAccess, type Grants, missingOperator, supersedes } from '../../shared/domain/access/grants.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import { Lanes } from '../../shared/runtime/lanes.ts';
@@ -26,6 +26,9 @@ export interface RegistrarOptions {
   enforcer: ((grants: Grant[]) => Promise<void>) | 'another server' | 'a person';
 }
 
+/** So that commands need not wait until thousands of grants are back in a log that was lost. */
+const REFILLED_IN_A_TURN = 100;
+
 const NOT_IN_FORCE: Reason = {
   code: 'bus-not-reloaded',
   message: 'this is recorded, but Quorate does not run the bus and cannot put it into force',
@@ -42,6 +45,7 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
   const inTurn = <T>(task: () => Promise<T>) => lanes.run('grants', task);
   const stamp = (by: string) => ({ id: random.id(), at: clock.wall().toISOString(), by });
   let enforced = -1;
+  let inForce: Grants = new Map();
   let trouble: string | undefined;
 
   async function enforce(): Promise<void> {
@@ -55,9 +59,10 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
       await writeGrants(dir, grants, secret, site);
       if (typeof enforcer === 'function') await enforcer(grants);
       enforced = revision;
+      inForce = new Map(grants.map((grant) => [grant.name, grant]));
       register.changed.ring();
     }
-    for (const grant of register.unlogged) await register.record(grant);
+    for (const grant of register.unlogged.slice(0, REFILLED_IN_A_TURN)) await register.record(grant);
   }
 
   async function keep(): Promise<void> {
@@ -76,7 +81,6 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
   }
 
   async function decide(command: AccessCommand, { caller }: Message): Promise<AccessChanged | Refusal> {
-    await register.catchUp();
     for (;;) {
       const by = caller?.name ?? 'quorate';
       const outcome = decideAccess(command, register.grants, stamp(by));
@@ -95,25 +99,25 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
   }
 
   async function answer(message: Message): Promise<object | undefined> {
-    if (message.subject === subjects.accessList) {
-      await register.catchUp();
-      return { ok: true, data: inOrder(register.grants) };
-    }
+    await register.catchUp();
+    if (message.subject === subjects.accessList) return { ok: true, data: inOrder(register.grants) };
     const command = parseAccessCommand(message.subject, message.body);
     if (!command.ok) return command;
-    const reply = await inTurn(async () => {
+    const settle = async () => {
       const decided = await decide(command.value, message);
       if (!decided.ok || !decided.cutsCaller) return decided;
       // The round trip shows that the bus has passed the answer on, before the next turn cuts the way for it.
       message.reply(decided);
       await bus.log.lastSeq();
       return undefined;
-    });
+    };
+    // What changes nothing, as a repeat does, need not wait out a reload.
+    const foreseen = decideAccess(command.value, register.grants, stamp(''));
+    const reply = await (foreseen.ok && foreseen.changed ? inTurn(settle) : settle());
     if (!reply?.ok) return reply;
-    const { revision } = register;
-    const settled = () => enforced >= revision || trouble !== undefined;
-    await register.changed.until(settled, TIMING.reconfigureMs, signal);
-    if (enforced >= revision) return reply;
+    const holds = () => !supersedes(reply.grant, inForce.get(reply.grant.name));
+    await register.changed.until(() => holds() || trouble !== undefined, TIMING.reconfigureMs, signal);
+    if (holds()) return reply;
     return refuse({
       code: 'bus-failed',
       message: `this is recorded, but not yet in force: ${trouble ?? 'the bus is still reloading'}`,

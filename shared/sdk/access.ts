@@ -42,7 +42,8 @@ export class Access {
     const { bus, clock, random } = this.#channel;
     const subject = subjects.access(orThrow(parseValue(Name, name, 'name')), verb);
     const keyed = { ...body, id: random.id() };
-    const asking = { signal, holdMs: TIMING.reconfigureMs };
+    // A bus that is reloading may drop the answer, so it is asked for again and again, not awaited once.
+    const asking = { signal, holdMs: TIMING.sweepMs, patienceMs: TIMING.reconfigureMs };
     const answer = await this.#channel.ask('server', subject, () => keyed, AccessChanged, asking);
     if (!answer.cutsCaller) return answer;
 
