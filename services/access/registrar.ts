@@ -29,6 +29,13 @@ export interface RegistrarOptions {
 /** So that commands need not wait until thousands of grants are back in a log that was lost. */
 const REFILLED_IN_A_TURN = 100;
 
+/**
+ * While it reloads, a bus drops what its callers send, and with thousands of hosts that lasts seconds. One reload
+ * straight after the other would make all agents look silent, so a long one is followed by a longer rest.
+ */
+const UNNOTICED_MS = 250;
+const REST_FACTOR = 2;
+
 const NOT_IN_FORCE: Reason = {
   code: 'bus-not-reloaded',
   message: 'this is recorded, but Quorate does not run the bus and cannot put it into force',
@@ -46,6 +53,7 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
   const stamp = (by: string) => ({ id: random.id(), at: clock.wall().toISOString(), by });
   let enforced = -1;
   let inForce: Grants = new Map();
+  let restMs = 0;
   let trouble: string | undefined;
 
   async function enforce(): Promise<void> {
@@ -57,7 +65,9 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
     if (revision !== enforced) {
       const grants = inOrder(register.grants);
       await writeGrants(dir, grants, secret, site);
+      const startedAt = clock.now();
       if (typeof enforcer === 'function') await enforcer(grants);
+      restMs = REST_FACTOR * Math.max(0, clock.now() - startedAt - UNNOTICED_MS);
       enforced = revision;
       inForce = new Map(grants.map((grant) => [grant.name, grant]));
       register.changed.ring();
@@ -71,6 +81,8 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
       try {
         await inTurn(async () => register.current && enforce());
         trouble = undefined;
+        if (restMs > 0) await sleep(clock, restMs, signal);
+        restMs = 0;
       } catch (error) {
         if (trouble !== messageOf(error)) log.error(`cannot put grants into force: ${messageOf(error)}`);
         trouble = messageOf(error);
