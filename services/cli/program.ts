@@ -4,6 +4,7 @@ import { access } from './commands/access.ts';
 import { add } from './commands/add.ts';
 import { adopt } from './commands/adopt.ts';
 import { agent } from './commands/agent.ts';
+import { backup } from './commands/backup.ts';
 import { cert } from './commands/cert.ts';
 import { check } from './commands/check.ts';
 import { destroy } from './commands/destroy.ts';
@@ -23,7 +24,7 @@ import { wait } from './commands/wait.ts';
 import { inert } from './terminal.ts';
 
 const GROUPS: Record<string, ((program: Command) => unknown)[]> = {
-  'Run:': [dev, server, agent],
+  'Run:': [dev, server, agent, backup],
   'Change:': [form, add, remove, replace, pause, resume, drain, undrain, adopt, destroy],
   'Secure:': [access, cert],
   'Look:': [status, hosts, events, env, wait, check, doctor],
@@ -58,6 +59,6 @@ export function withCommandFirst(args: string[]): string[] {
     else break;
   }
   // These take no flags themselves: their subcommands do.
-  const end = count + (['access', 'cert'].includes(args[count] ?? '') ? 2 : 1);
+  const end = count + (['access', 'backup', 'cert'].includes(args[count] ?? '') ? 2 : 1);
   return [...args.slice(count, end), ...args.slice(0, count), ...args.slice(end)];
 }

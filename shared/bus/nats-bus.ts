@@ -1,6 +1,7 @@
 import { connect, type Msg, type NatsConnection, type Subscription } from 'nats';
 import type { Caller } from '../contracts/access.ts';
 import { refuse } from '../contracts/errors.ts';
+import type { Entry } from '../contracts/log.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
 import { objectionTo } from '../domain/access/permit.ts';
@@ -12,6 +13,7 @@ import { askHost, callerIn, hostBehind } from './nats-callers.ts';
 import { asBusError } from './nats-errors.ts';
 import { NatsLog, type Session } from './nats-log.ts';
 import { type Destination, loginOptions, refusalIn } from './nats-login.ts';
+import { refill } from './nats-refill.ts';
 
 export interface BusOptions {
   /** Asked before each attempt to connect, so that new credentials need no restart. */
@@ -214,6 +216,11 @@ export class NatsBus implements Bus {
       this.#interests.delete(interest);
       interest.subscription?.unsubscribe();
     };
+  }
+
+  /** For a restore: puts entries into the log under the sequences that they had. */
+  async refill(entries: Entry[]): Promise<'done' | 'conflict'> {
+    return refill(this.#session().nats, entries);
   }
 
   async close(): Promise<void> {

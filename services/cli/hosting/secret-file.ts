@@ -1,10 +1,26 @@
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
-import { openSecret, readSecret, type Secret } from '../../../shared/pki/secret.ts';
-import { makeFolder, readJson, writeJson } from '../../../shared/runtime/files.ts';
+import { openSecret, readSecret, Secret } from '../../../shared/pki/secret.ts';
+import { makeFolder, readJson, readText, writeJson } from '../../../shared/runtime/files.ts';
 
-const ServerFolder = z.object({ v: z.literal(1), secret: z.string() });
+const ServerFolder = z.object({ v: z.literal(1), secret: z.string(), secretFile: z.string().optional() });
+
+const recordIn = (dir: string) => join(dir, 'server.json');
+
+/** For a backup: the secret of the server in `dir`, by default from where it last read it. Undefined if none has used that folder. */
+export async function secretTextOf(dir: string, file?: string): Promise<string | undefined> {
+  const known = await readJson(recordIn(dir), ServerFolder);
+  if (!known) return undefined;
+  const path = file ?? known.secretFile ?? join(dir, 'secret');
+  const text = (await readText(path))?.trim();
+  if (text !== undefined && new Secret(text).id === known.secret) return text;
+  throw new QuorateError({
+    code: 'wrong-secret',
+    message: `${path} ${text === undefined ? 'does not exist' : `is not the secret of the server in ${dir}`}`,
+    hint: 'Name the right file with --secret-file.',
+  });
+}
 
 /**
  * The secret of the server in `dir`. Only its first start may make one: under another secret every certificate
@@ -16,7 +32,9 @@ export async function secretOf(
   file = join(dir, 'secret'),
   fits?: (secret: Secret) => boolean,
 ): Promise<Secret> {
-  const [path, record] = [resolve(file), join(dir, 'server.json')];
+  const [path, record] = [resolve(file), recordIn(dir)];
+  // One in the folder moves with it.
+  const secretFile = path === join(dir, 'secret') ? undefined : path;
   const shared = fits && (await readSecret(path));
   if (fits && !(shared && fits(shared))) {
     throw new QuorateError({
@@ -29,11 +47,14 @@ export async function secretOf(
   if (!known) {
     const secret = await openSecret(path);
     await makeFolder(dir);
-    await writeJson(record, { v: 1, secret: secret.id });
+    await writeJson(record, { v: 1, secret: secret.id, secretFile });
     return secret;
   }
   const secret = await readSecret(path);
-  if (secret?.id === known.secret) return secret;
+  if (secret?.id === known.secret) {
+    if (secretFile !== known.secretFile) await writeJson(record, { ...known, secretFile });
+    return secret;
+  }
   throw new QuorateError({
     code: 'wrong-secret',
     message: secret

@@ -10,6 +10,7 @@ import { accountsConfig, serverLogin } from '../../access/accounts.ts';
 import { inOrder, readGrants } from '../../access/folder.ts';
 import { openGateway } from '../../access/gateway.ts';
 import { type RegistrarOptions, startRegistrar } from '../../access/registrar.ts';
+import { refuseWhileRestoring } from '../backup/marker.ts';
 import { provide } from '../binaries/index.ts';
 import { UsageError } from '../exit.ts';
 import { interruption } from '../session.ts';
@@ -107,6 +108,7 @@ export async function runServer(flags: Flags): Promise<void> {
     );
   const logger = createLogger(flags);
   const dir = resolve(flags.dir);
+  await refuseWhileRestoring(dir);
 
   await withStack(logger, interruption(), async (stack) => {
     const { locate, secret, access } = joins

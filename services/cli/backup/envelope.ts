@@ -1,0 +1,163 @@
+import {
+  createCipheriv,
+  createDecipheriv,
+  createHash,
+  randomBytes,
+  randomUUID,
+  scryptSync,
+} from 'node:crypto';
+import { type FileHandle, open, rename, rm } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { createInterface } from 'node:readline';
+import { PassThrough, Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { createGunzip, createGzip } from 'node:zlib';
+import { z } from 'zod';
+import { errnoOf, messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
+import { parseBody } from '../../../shared/contracts/parse.ts';
+import { syncFolder } from '../../../shared/runtime/files.ts';
+
+// A backup is one line of JSON; then gzipped lines, which with a passphrase are under AES-256-GCM and end in its tag;
+// then the SHA-256 of all that. The checksum needs no passphrase, so damage is never taken for a wrong one.
+
+export const MAGIC = '{"format":"quorate-backup"';
+const CHECKSUM_BYTES = 32;
+const TAG_BYTES = 16;
+const HEADER_BYTES = 1024;
+/** Takes 128 MiB and some tenths of a second. It is part of version 1 of the format. */
+const SCRYPT = { N: 2 ** 17, r: 8, p: 1, maxmem: 2 ** 28 };
+
+const Hex = z.string().regex(/^[0-9a-f]{32}$/);
+const Header = z.object({ v: z.int(), encryption: z.unknown().optional() });
+const Encryption = z.object({ salt: Hex, check: Hex }).optional();
+
+export const unreadable = (path: string, why: string): QuorateError =>
+  new QuorateError({
+    code: 'backup-unreadable',
+    message: `${path} ${why}`,
+    hint: 'Give a whole file that "quorate backup save" wrote, with a version of Quorate that reads it.',
+  });
+
+/** The salt is new for each file, and so are key and nonce. */
+function keysOf(passphrase: string, salt: string) {
+  const bytes = scryptSync(passphrase.normalize('NFKC'), salt, 60, SCRYPT);
+  return { key: bytes.subarray(0, 32), nonce: bytes.subarray(32, 44), check: bytes.toString('hex', 44) };
+}
+
+/** Writes a private file in one step, so that a save that fails leaves the last backup as it was. */
+export async function seal(path: string, lines: AsyncIterable<string>, passphrase?: string): Promise<void> {
+  const salt = randomBytes(16).toString('hex');
+  const keys = passphrase === undefined ? undefined : keysOf(passphrase, salt);
+  const header = { format: 'quorate-backup', v: 1, encryption: keys && { salt, check: keys.check } };
+  const cipher = keys && createCipheriv('aes-256-gcm', keys.key, keys.nonce);
+
+  const draft = `${path}.${randomUUID()}.draft`;
+  const file = await open(draft, 'wx', 0o600);
+  const hash = createHash('sha256');
+  const write = (bytes: Buffer) => {
+    hash.update(bytes);
+    return file.appendFile(bytes);
+  };
+  try {
+    await write(Buffer.from(`${JSON.stringify(header)}\n`));
+    await pipeline(Readable.from(lines), createGzip(), cipher ?? new PassThrough(), async (chunks) => {
+      for await (const chunk of chunks) await write(chunk);
+    });
+    if (cipher) await write(cipher.getAuthTag());
+    await file.appendFile(hash.digest());
+    await file.sync();
+    await rename(draft, path);
+  } finally {
+    await file.close();
+    await rm(draft, { force: true });
+  }
+  await syncFolder(dirname(path));
+}
+
+async function bytesAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
+  const { buffer, bytesRead } = await file.read(Buffer.alloc(length), 0, length, position);
+  return buffer.subarray(0, bytesRead);
+}
+
+async function* bytesBetween(file: FileHandle, start: number, end: number): AsyncGenerator<Buffer> {
+  const CHUNK = 256 * 1024;
+  for (let at = start; at < end; at += CHUNK) yield await bytesAt(file, at, Math.min(CHUNK, end - at));
+}
+
+export interface Unsealed {
+  /** Tells this file from any other. */
+  checksum: string;
+  /** From the first line, each time that it is called. */
+  lines(): AsyncGenerator<string>;
+  close(): Promise<void>;
+}
+
+async function check(file: FileHandle, path: string, passphrase: string | undefined): Promise<Unsealed> {
+  const stats = await file.stat();
+  const first = stats.isFile() ? await bytesAt(file, 0, HEADER_BYTES) : Buffer.alloc(0);
+  if (!first.toString().startsWith(MAGIC)) throw unreadable(path, 'is not a backup of a Quorate server');
+  const start = first.indexOf('\n') + 1;
+  const header = parseBody(Header, first.toString('utf8', 0, start));
+  if (header.ok && header.value.v !== 1)
+    throw unreadable(path, `has version ${header.value.v}, and this Quorate reads version 1`);
+
+  const end = Math.max(0, stats.size - CHECKSUM_BYTES);
+  const hash = createHash('sha256');
+  for await (const bytes of bytesBetween(file, 0, end)) hash.update(bytes);
+  const checksum = hash.digest();
+  const encryption = Encryption.safeParse(header.ok ? header.value.encryption : null);
+  if (!encryption.success || !checksum.equals(await bytesAt(file, end, CHECKSUM_BYTES)))
+    throw unreadable(path, 'is damaged or cut short: its checksum does not fit');
+
+  const keys =
+    encryption.data && passphrase !== undefined ? keysOf(passphrase, encryption.data.salt) : undefined;
+  if (keys?.check !== encryption.data?.check) {
+    throw new QuorateError({
+      code: 'wrong-passphrase',
+      message: `${path} is encrypted${keys ? ' with another passphrase' : ''}`,
+      hint: 'Name the file with its passphrase in --passphrase-file. Nothing was changed.',
+    });
+  }
+  // Someone who could replace the file would otherwise have their own secret restored.
+  if (!keys && passphrase !== undefined) {
+    throw new QuorateError({
+      code: 'wrong-passphrase',
+      message: `${path} is not encrypted, although a passphrase was given`,
+      hint: 'If that is as it should be, leave out --passphrase-file. Nothing was changed.',
+    });
+  }
+  const tag = await bytesAt(file, Math.max(0, end - TAG_BYTES), TAG_BYTES);
+  return {
+    checksum: checksum.toString('hex'),
+    close: () => file.close(),
+    async *lines() {
+      const text = createGunzip();
+      const decipher = keys && createDecipheriv('aes-256-gcm', keys.key, keys.nonce).setAuthTag(tag);
+      const source = Readable.from(bytesBetween(file, start, keys ? end - TAG_BYTES : end));
+      const fault = pipeline(source, decipher ?? new PassThrough(), text).catch((error: unknown) => error);
+      try {
+        yield* createInterface({ input: text, crlfDelay: Infinity });
+        const error = await fault;
+        if (error) throw error;
+      } catch (error) {
+        throw unreadable(path, `has been altered (${messageOf(error)})`);
+      } finally {
+        text.destroy();
+      }
+    },
+  };
+}
+
+/** Opens a backup, once its checksum and the passphrase fit. */
+export async function unseal(path: string, passphrase?: string): Promise<Unsealed> {
+  const file = await open(path, 'r').catch((error) => {
+    throw unreadable(
+      path,
+      errnoOf(error) === 'ENOENT' ? 'does not exist' : `cannot be read (${errnoOf(error)})`,
+    );
+  });
+  return check(file, path, passphrase).catch(async (error) => {
+    await file.close();
+    throw error;
+  });
+}

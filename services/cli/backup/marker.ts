@@ -1,0 +1,24 @@
+import { join } from 'node:path';
+import { z } from 'zod';
+import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { readJson } from '../../../shared/runtime/files.ts';
+
+/** The first thing that a restore writes into a folder, and the last that it removes. */
+export const MARKER = 'restoring.json';
+
+const Marker = z.object({ v: z.literal(1), file: z.string(), checksum: z.string() });
+
+export const restoreIn = (dir: string) => readJson(join(dir, MARKER), Marker);
+
+export const unfinished = (dir: string, file: string): QuorateError =>
+  new QuorateError({
+    code: 'restore-unfinished',
+    message: `the restore of ${file} into ${dir} has not finished`,
+    hint: 'Run that "quorate backup restore" again, or delete the folder to give it up.',
+  });
+
+/** Half a log would look like an old one, and whatever was appended to it would block the other half. */
+export async function refuseWhileRestoring(dir: string): Promise<void> {
+  const restore = await restoreIn(dir);
+  if (restore) throw unfinished(dir, restore.file);
+}

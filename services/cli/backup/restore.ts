@@ -1,0 +1,178 @@
+import { once } from 'node:events';
+import { readdir, rm } from 'node:fs/promises';
+import { type AddressInfo, createServer } from 'node:net';
+import { dirname, join, resolve } from 'node:path';
+import pino from 'pino';
+import { BusError } from '../../../shared/bus/bus.ts';
+import { NatsBus } from '../../../shared/bus/nats-bus.ts';
+import { Credentials } from '../../../shared/contracts/access.ts';
+import { hasCode, QuorateError } from '../../../shared/contracts/errors.ts';
+import { parseBody } from '../../../shared/contracts/parse.ts';
+import { count } from '../../../shared/domain/words.ts';
+import { readSecret, Secret } from '../../../shared/pki/secret.ts';
+import { createFile, ifExists, makeFolder, syncFolder, writeJson } from '../../../shared/runtime/files.ts';
+import { connectBus } from '../../../shared/sdk/connect.ts';
+import { type BusChoice, FILE_OF } from '../../../shared/sdk/locate.ts';
+import { accountsConfig, serverLogin } from '../../access/accounts.ts';
+import { provide } from '../binaries/index.ts';
+import { DEFAULT_LISTEN } from '../hosting/listen.ts';
+import { secretOf } from '../hosting/secret-file.ts';
+import { Stack } from '../hosting/stack.ts';
+import { interruption } from '../session.ts';
+import { inert, print, printAside, printJson, printWarnings, shellQuote } from '../terminal.ts';
+import { busOfFolder } from './bus.ts';
+import { type Backup, openBackup, readPassphrase } from './contents.ts';
+import { MARKER, restoreIn, unfinished } from './marker.ts';
+import { heldOf, refillLog, refuseAgents } from './restore-log.ts';
+
+export interface RestoreFlags extends BusChoice {
+  dir: string;
+  secretFile?: string;
+  passphraseFile?: string;
+  natsBin?: string;
+  json?: boolean;
+}
+
+/** What a volume comes with, and what a restore leaves if it is killed before its marker is in place. */
+const NO_CONTENT = /^(lost\+found$|lock($|\.)|restoring\.json\.draft$)/;
+
+/** Refuses a folder that holds anything but an unfinished restore of this backup, or its secret. */
+async function checkFolder(dir: string, secretFile: string, backup: Backup): Promise<void> {
+  const begun = await restoreIn(dir);
+  if (begun && begun.checksum !== backup.checksum) throw unfinished(dir, begun.file);
+  const found = ((await ifExists(readdir(dir))) ?? []).find(
+    (name) => !NO_CONTENT.test(name) && join(dir, name) !== secretFile,
+  );
+  if (!begun && found !== undefined) {
+    throw new QuorateError({
+      code: 'restore-not-empty',
+      message: `${dir} is not empty: it holds ${found}`,
+      hint: 'Restore into a new folder, or move this one away. Nothing was changed.',
+    });
+  }
+  const present = await readSecret(secretFile);
+  if (present && present.id !== new Secret(backup.secret).id) {
+    throw new QuorateError({
+      code: 'wrong-secret',
+      message: `${secretFile} holds another secret than the backup`,
+      hint: 'Name a --secret-file that does not exist yet. Nothing was changed.',
+    });
+  }
+}
+
+/** Files that are there stay: between two attempts, `access config` may have readied them for another bus. */
+async function restoreFiles(dir: string, secretFile: string, backup: Backup): Promise<Secret> {
+  await makeFolder(dirname(secretFile));
+  if (!(await readSecret(secretFile))) await createFile(secretFile, `${backup.secret}\n`);
+  for (const [name, text] of Object.entries(backup.files)) await createFile(join(dir, name), text);
+  return secretOf(dir, secretFile);
+}
+
+async function sparePort(): Promise<number> {
+  const server = createServer().listen(0, DEFAULT_LISTEN.address);
+  await once(server, 'listening');
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), 'close');
+  return port;
+}
+
+/** The folder's own nats-server, on a port that no agent knows and with an account for none. */
+async function startPrivateBus(stack: Stack, dir: string, secret: Secret, binary: string): Promise<NatsBus> {
+  const listen = { address: DEFAULT_LISTEN.address, port: await sparePort() };
+  const { url } = await stack.startBus(binary, dir, listen, accountsConfig(secret, []));
+  const credentials: Credentials = { v: 1, role: 'server', ...serverLogin(secret) };
+  return NatsBus.connect({ locate: async () => ({ url, credentials }), name: 'quorate restore' });
+}
+
+async function joinBus(dir: string, flags: RestoreFlags, signal: AbortSignal): Promise<NatsBus> {
+  return connectBus({ ...(await busOfFolder(dir, flags)), signal }).catch((error) => {
+    if (!(error instanceof QuorateError)) throw error;
+    const hint = `${error.hint} The folder is ready for "quorate access config --dir ${shellQuote(dir)}". Restore again once the bus lets it in.`;
+    throw new QuorateError({ ...error.toJSON(), hint });
+  });
+}
+
+/** Whether the server that was saved used Quorate's accounts on a NATS server of its user's. */
+function usedOutsideAccounts({ files }: Backup): boolean {
+  const credentials = parseBody(Credentials, files[FILE_OF.server] ?? '', Infinity);
+  return credentials.ok && !credentials.value.managed;
+}
+
+/** Gives the sequence at which the log then ends. */
+async function restore(
+  stack: Stack,
+  path: string,
+  backup: Backup,
+  dir: string,
+  flags: RestoreFlags,
+): Promise<number> {
+  const signal = stack.ending;
+  const secretFile = resolve(flags.secretFile ?? join(dir, 'secret'));
+  // Before the folder is made, and again once nobody else can take it.
+  await checkFolder(dir, secretFile, backup);
+  const outside = Boolean(flags.nats || flags.credentials) || usedOutsideAccounts(backup);
+  const binary = outside
+    ? undefined
+    : (flags.natsBin ?? (await provide(['nats-server'], { onProgress: printAside, signal }))['nats-server']);
+  await stack.claim(dir);
+  await checkFolder(dir, secretFile, backup);
+  await writeJson(join(dir, MARKER), { v: 1, file: path, checksum: backup.checksum });
+
+  const secret = await restoreFiles(dir, secretFile, backup);
+  const bus = await (binary ? startPrivateBus(stack, dir, secret, binary) : joinBus(dir, flags, signal));
+  try {
+    const heldSeq = await heldOf(bus, backup);
+    if (heldSeq >= backup.lastSeq) return heldSeq;
+    if (outside) await refuseAgents(bus, signal);
+    await refillLog(bus, backup, heldSeq, signal);
+    return backup.lastSeq;
+  } finally {
+    await bus.close();
+  }
+}
+
+function explained(error: unknown): unknown {
+  const hint = 'Run the same command again: it goes on where it stopped.';
+  if (hasCode(error, 'interrupted')) return new QuorateError({ ...error.toJSON(), hint });
+  if (!(error instanceof BusError)) return error;
+  const message = `the event log cannot be put back (${error.message})`;
+  return new QuorateError({
+    code: 'log-unavailable',
+    message,
+    hint: `Check that JetStream is on and has room, and that these are a server's credentials. ${hint}`,
+  });
+}
+
+export async function restoreBackup(file: string, flags: RestoreFlags): Promise<void> {
+  const [path, dir] = [resolve(file), resolve(flags.dir)];
+  const backup = await openBackup(path, await readPassphrase(flags.passphraseFile));
+  const stack = new Stack(pino({ level: 'silent' }), interruption());
+  // A nats-server writes out its store as it stops, so the marker outlasts that.
+  const seq = await restore(stack, path, backup, dir, flags)
+    .catch((error) => Promise.reject(explained(error)))
+    .finally(() => Promise.all([stack.stop(), backup.close()]));
+  await rm(join(dir, MARKER));
+  await syncFolder(dir);
+
+  const warnings =
+    seq > backup.lastSeq
+      ? []
+      : [
+          {
+            code: 'restored-as-of',
+            message: `the server knows nothing after ${backup.at}: credentials that were revoked or rotated since then work again`,
+            hint: 'Repeat those commands, and grant again whoever was granted since. "quorate doctor" names the clusters that have changed.',
+          },
+        ];
+  printWarnings(warnings);
+  if (flags.json) printJson({ ok: true, dir, at: backup.at, seq, warnings });
+  else {
+    const log =
+      seq > backup.lastSeq ? 'the newer log that the bus has' : `${count(seq, 'message')} of its log`;
+    print(
+      inert(
+        `Restored the server into ${dir}, with ${log}. Start "quorate server" there, at its old address.`,
+      ),
+    );
+  }
+}

@@ -1,0 +1,127 @@
+import { open, stat } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
+import { type Bus, BusError } from '../../../shared/bus/bus.ts';
+import { tail } from '../../../shared/bus/tail.ts';
+import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { LIMITS } from '../../../shared/contracts/limits.ts';
+import { type Entry, readEntry } from '../../../shared/contracts/log.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { count } from '../../../shared/domain/words.ts';
+import { systemClock } from '../../../shared/runtime/clock.ts';
+import { ifExists, readText } from '../../../shared/runtime/files.ts';
+import { systemRandom } from '../../../shared/runtime/random.ts';
+import { connectBus } from '../../../shared/sdk/connect.ts';
+import { localServers } from '../../../shared/sdk/local.ts';
+import type { BusChoice } from '../../../shared/sdk/locate.ts';
+import { UsageError } from '../exit.ts';
+import { secretTextOf } from '../hosting/secret-file.ts';
+import { interruption } from '../session.ts';
+import { inert, print, printJson, printWarnings } from '../terminal.ts';
+import { busOfFolder } from './bus.ts';
+import { FILES, type Manifest, readPassphrase, writeBackup } from './contents.ts';
+import { MAGIC } from './envelope.ts';
+import { refuseWhileRestoring } from './marker.ts';
+
+export interface SaveFlags extends BusChoice {
+  dir?: string;
+  secretFile?: string;
+  passphraseFile?: string;
+  json?: boolean;
+}
+
+const UNENCRYPTED = {
+  code: 'backup-unencrypted',
+  message: "this file holds the server's secret in the clear: whoever reads it controls every cluster",
+  hint: 'Keep it as you would a private key, or save it with --passphrase-file.',
+};
+
+/** Room for the header that a restore sends with each entry. */
+const HEADER_BYTES = 256;
+
+async function localFolder(): Promise<string> {
+  const [only, ...others] = new Set((await localServers()).flatMap(({ secured }) => secured?.dir ?? []));
+  if (only !== undefined && others.length === 0) return only;
+  throw new UsageError(
+    only === undefined
+      ? 'no running server was found'
+      : `several servers run here: ${[only, ...others].join(', ')}`,
+    "Pass --dir with the server's folder. A backup is saved on its machine, since the secret never leaves by the bus.",
+  );
+}
+
+async function checkTarget(path: string): Promise<void> {
+  const [folder, existing] = await Promise.all([dirname(path), path].map((it) => ifExists(stat(it))));
+  if (!folder?.isDirectory()) throw new UsageError(`there is no folder ${dirname(path)}`);
+  if (!existing || (existing.isFile() && existing.size === 0)) return;
+  const file = existing.isFile() ? await open(path) : undefined;
+  const start = await file?.read(Buffer.alloc(MAGIC.length)).finally(() => file.close());
+  if (start?.buffer.toString() !== MAGIC)
+    throw new UsageError(`${path} exists, and is not a backup`, 'Only an earlier backup is replaced.');
+}
+
+/** Stands in for junk that would not go back in, or for a gap: what follows must keep its sequence. */
+const filler = (seq: number, subject = 'quorate.evt.gap'): Entry => ({ seq, subject, body: 'null' });
+
+const isAwkward = (entry: Entry): boolean =>
+  (entry.body === '' || Buffer.byteLength(entry.body) > LIMITS.eventBytes - HEADER_BYTES) &&
+  readEntry(entry).kind === 'junk';
+
+/** The log up to `lastSeq`, through a short outage if need be. */
+async function* entriesOf(bus: Bus, lastSeq: number, signal: AbortSignal): AsyncGenerator<Entry> {
+  const clock = systemClock;
+  let [seq, movedAt] = [0, clock.now()];
+  for await (const item of lastSeq > 0 ? tail(bus, 1, { clock, random: systemRandom, signal }) : []) {
+    if (item.kind === 'outage' && clock.now() - movedAt > TIMING.commandPatienceMs) throw item.error;
+    if (item.kind === 'rewound' || (item.kind === 'opened' && item.lastSeq < lastSeq))
+      throw new BusError('it lost entries meanwhile');
+    if (item.kind !== 'entry') continue;
+    const { entry } = item;
+    while (++seq < entry.seq && seq <= lastSeq) yield filler(seq);
+    if (seq <= lastSeq) yield isAwkward(entry) ? filler(seq, entry.subject) : entry;
+    if (seq >= lastSeq) return;
+    movedAt = clock.now();
+  }
+  signal.throwIfAborted();
+}
+
+async function filesIn(dir: string): Promise<Manifest['files']> {
+  return Object.fromEntries(
+    await Promise.all(FILES.map(async (name) => [name, await readText(join(dir, name))])),
+  );
+}
+
+export async function saveBackup(file: string, flags: SaveFlags): Promise<void> {
+  const signal = interruption();
+  const path = resolve(file);
+  const passphrase = await readPassphrase(flags.passphraseFile);
+  await checkTarget(path);
+  const dir = flags.dir ? resolve(flags.dir) : await localFolder();
+  await refuseWhileRestoring(dir);
+  const secret = await secretTextOf(dir, flags.secretFile);
+  if (secret === undefined)
+    throw new UsageError(`no server has used ${dir}`, 'Pass the --dir of "quorate server".');
+
+  const bus = await connectBus({ ...(await busOfFolder(dir, flags)), signal });
+  try {
+    const lastSeq = await bus.log.lastSeq();
+    const at = new Date().toISOString();
+    const manifest = { at, lastSeq, secret, files: await filesIn(dir) };
+    await writeBackup(path, manifest, entriesOf(bus, lastSeq, signal), passphrase);
+    const warnings = passphrase === undefined ? [UNENCRYPTED] : [];
+    printWarnings(warnings);
+    if (flags.json)
+      printJson({ ok: true, file: path, at, seq: lastSeq, encrypted: passphrase !== undefined, warnings });
+    else print(inert(`Saved the server in ${dir}, with ${count(lastSeq, 'message')} of its log, to ${path}`));
+  } catch (error) {
+    if (!(error instanceof BusError)) throw error;
+    throw new QuorateError(
+      error.refusal ?? {
+        code: 'unreachable',
+        message: `the event log cannot be read (${error.message})`,
+        hint: 'Check that "quorate server" runs. No backup was written or replaced.',
+      },
+    );
+  } finally {
+    await bus.close();
+  }
+}

@@ -1,0 +1,47 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+
+/** An unset variable in a script would otherwise mean the current folder. */
+function path(text: string): string {
+  if (text === '') throw new InvalidArgumentError('It cannot be empty.');
+  return text;
+}
+
+// Not from QUORATE_NATS or QUORATE_CREDENTIALS, which point a shell's clients at a bus that may be another server's.
+const withBus = (command: Command): Command =>
+  command
+    .addOption(
+      new Option('--nats <url>', 'the NATS server that has the log, if the server runs none of its own'),
+    )
+    .addOption(new Option('--credentials <file>', 'how to get onto that NATS server'))
+    .option('--json', 'print the result as JSON');
+
+export function backup(program: Command): void {
+  const parent = program
+    .command('backup')
+    .description('save all that a server is to one file, or restore it');
+  withBus(
+    parent
+      .command('save')
+      .description("save a running server's log, secret and grants; run it on that server's machine")
+      .argument('<file>', 'an earlier backup there is replaced', path)
+      .option('--dir <folder>', "the server's folder (default: that of the server on this machine)", path)
+      .option('--secret-file <file>', "the server's secret (default: where the server read it)", path)
+      .option('--passphrase-file <file>', 'encrypt the backup with the passphrase in this file', path),
+  ).action(async (file, flags) => (await import('../backup/save.ts')).saveBackup(file, flags));
+  withBus(
+    parent
+      .command('restore')
+      .description(
+        'fill an empty folder from a backup, for "quorate server" to start in; it is safe to repeat',
+      )
+      .argument('<file>', 'what "backup save" wrote', path)
+      .requiredOption('--dir <folder>', "the new server's folder", path)
+      .option('--secret-file <file>', 'where to put the secret (default: secret in --dir)', path)
+      .option('--passphrase-file <file>', 'the passphrase of an encrypted backup', path)
+      .option(
+        '--nats-bin <file>',
+        'the nats-server program to run (default: the one on PATH, else one is fetched)',
+        path,
+      ),
+  ).action(async (file, flags) => (await import('../backup/restore.ts')).restoreBackup(file, flags));
+}
