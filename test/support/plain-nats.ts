@@ -27,7 +27,11 @@ export async function plainNats(site: Site, name = 'operator') {
     async collect(subject: string) {
       const heard = [];
       nats.subscribe(subject, {
-        callback: (_, message) => void heard.push({ subject: message.subject, body: message.json() }),
+        callback: (_, message) =>
+          void heard.push({
+            subject: message.subject,
+            body: message.data.length > 0 ? message.json() : undefined,
+          }),
       });
       await nats.flush();
       return heard;
