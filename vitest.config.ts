@@ -11,9 +11,18 @@ const contract = {
 const e2e = { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], ...realProcesses } };
 const long = { test: { name: 'long', include: ['test/long/**/*.test.ts'], ...realProcesses } };
 const hosts = { test: { name: 'hosts', include: ['test/hosts/**/*.test.ts'], ...realProcesses } };
+// Each install from git builds the package anew.
+const install = {
+  test: {
+    name: 'install',
+    include: ['test/install/**/*.test.ts'],
+    testTimeout: 600_000,
+    hookTimeout: 600_000,
+  },
+};
 
 /** `npm test` has to stay within minutes, and network namespaces need Linux and privileges. */
-const BY_MODE = { long: [long], hosts: [hosts], matrix: [contract, e2e, long] };
+const BY_MODE = { long: [long], hosts: [hosts], install: [install], matrix: [contract, e2e, long] };
 
 export default defineConfig(({ mode }) => ({
   test: {

@@ -1,0 +1,25 @@
+# From the repository's root: docker build -f compose/Dockerfile -t quorate .
+# The suite decides the versions of Node, etcd and nats-server.
+ARG SUITE=trixie
+
+FROM debian:${SUITE}-slim AS build
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates nodejs npm
+WORKDIR /source
+COPY . .
+RUN npm pack && npm install --global --prefix /opt/quorate ./quorate-*.tgz
+
+FROM debian:${SUITE}-slim
+RUN apt-get update \
+  && apt-get install -y --no-install-recommends ca-certificates etcd-client etcd-server nats-server nodejs tini \
+  && rm -rf /var/lib/apt/lists/*
+COPY --from=build /opt/quorate /usr/local
+# A new named volume takes its owner from the folder that it covers.
+RUN useradd --uid 10001 --user-group --create-home quorate \
+  && install -d -o quorate -g quorate -m 700 /var/lib/quorate /var/lib/quorate-nats /etc/quorate
+USER 10001:10001
+ENV QUORATE_DIR=/var/lib/quorate
+# No process outlives its container, so the agent stops etcd cleanly before it ends.
+ENV QUORATE_STOP_MEMBERS=true
+# etcd and nats-server run detached, and an init reaps whatever they leave.
+ENTRYPOINT ["tini", "--"]
+CMD ["quorate", "--help"]

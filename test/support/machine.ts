@@ -1,0 +1,152 @@
+import { existsSync } from 'node:fs';
+import { copyFile, mkdir, readFile, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { shellQuote } from '../../services/cli/terminal.ts';
+import { outputOf } from './docs.ts';
+import { Network, whyNoNetwork } from './network.ts';
+import type { Child } from './process.ts';
+import { programs, type Site } from './site.ts';
+import { test as base } from './test.ts';
+
+/** What each machine has of its own. With /run covered, nothing in it can reach the real systemd. */
+const OWN = ['/etc', '/var/lib', '/var/log', '/run', '/usr/local'];
+const PATH = '/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
+
+/** Where a machine sees the tests' servers and the checkout's dependencies, whatever their folders let a user see. */
+export const DEPOT = '/usr/local/depot';
+
+/** Folders or files of the test's by the paths at which a machine sees them, with `:ro` if it may not write there. */
+export type Binds = Record<string, string>;
+
+/** An all but empty Linux system on one of a network's hosts, with its own users, folders and processes. */
+export class Machine {
+  readonly #site: Site;
+  readonly #namespace: string;
+  readonly #root: string;
+  readonly #binds: Binds;
+  #init: Child;
+
+  private constructor(site: Site, namespace: string, root: string, binds: Binds) {
+    this.#site = site;
+    this.#namespace = namespace;
+    this.#root = root;
+    this.#binds = {
+      '/usr/local/bin/node:ro': process.execPath,
+      [`${DEPOT}/node_modules:ro`]: join(process.cwd(), 'node_modules'),
+      [`${DEPOT}/etcd:ro`]: programs.etcd,
+      [`${DEPOT}/nats-server:ro`]: programs.natsServer,
+      '/usr/local/bin/etcdctl:ro': programs.etcdctl,
+      ...binds,
+    };
+  }
+
+  static async create(site: Site, network: Network, name: string, binds: Binds = {}) {
+    const machine = new Machine(
+      site,
+      (await network.addHost(name)).namespace,
+      join(site.dir, 'machines', name),
+      binds,
+    );
+    for (const folder of [...OWN, '/root']) await mkdir(machine.path(folder), { recursive: true });
+    await machine.write('/etc/passwd', 'root:x:0:0::/root:/bin/sh\n');
+    await machine.write('/etc/group', 'root:x:0:\n');
+    await machine.write('/etc/hosts', '127.0.0.1 localhost\n');
+    await machine.write('/etc/nsswitch.conf', 'passwd: files\ngroup: files\nhosts: files\n');
+    if (existsSync('/etc/ld.so.cache')) await copyFile('/etc/ld.so.cache', machine.path('/etc/ld.so.cache'));
+    await machine.powerOn();
+    return machine;
+  }
+
+  /** Where one of its own files lies, as seen from outside. Commands start in its /root. */
+  path(path: string) {
+    return join(this.#root, path);
+  }
+
+  read(path: string) {
+    return readFile(this.path(path), 'utf8');
+  }
+
+  async write(path: string, content: string | Buffer, mode = 0o644) {
+    await mkdir(dirname(this.path(path)), { recursive: true });
+    await writeFile(this.path(path), content, { mode });
+  }
+
+  addProgram(name: string, script: string) {
+    return this.write(`/usr/local/bin/${name}`, `#!/bin/sh -e\n${script}\n`, 0o755);
+  }
+
+  async powerOn() {
+    const binds = Object.entries(this.#binds).map(([spec, source]) => {
+      const [point, mode = 'rw'] = spec.split(':');
+      return `bind ${shellQuote(source)} ${shellQuote(this.path(point))} ${mode}`;
+    });
+    const script = [
+      'bind() { if [ -d "$1" ]; then mkdir -p "$2"; else mkdir -p "$(dirname "$2")"; touch "$2"; fi; mount -n --bind -o "$3" "$1" "$2"; }',
+      ...binds,
+      ...OWN.map((folder) => `mount -n --rbind ${shellQuote(this.path(folder))} ${folder}`),
+      'mount -n -t tmpfs run /run',
+      'echo ready',
+      // As the first process, it reaps the others.
+      'while :; do sleep 600 & wait; done',
+    ];
+    const unshare = ['unshare', '--mount', '--propagation=private', '--pid', '--kill-child', '--mount-proc'];
+    this.#init = this.#site.spawn([
+      'ip',
+      'netns',
+      'exec',
+      this.#namespace,
+      ...unshare,
+      'sh',
+      '-ec',
+      script.join('\n'),
+    ]);
+    await this.#init.printed(/^ready$/m);
+  }
+
+  /** Kills all that runs on it. */
+  cutPower() {
+    return this.#init.stop();
+  }
+
+  /** Starts a command there, as root and with only these variables. */
+  launch(argv: string[], env: Record<string, string> = {}) {
+    const ns = `/proc/${this.#init.pid}/ns`;
+    const enter = ['nsenter', `--net=${ns}/net`, `--mount=${ns}/mnt`, `--pid=${ns}/pid_for_children`];
+    const variables = Object.entries({
+      PATH,
+      HOME: this.path('/root'),
+      QUORATE_RELEASE_MIRROR: 'off',
+      ...env,
+    });
+    return this.#site.spawn([
+      ...enter,
+      'env',
+      '-i',
+      '-C',
+      this.path('/root'),
+      ...variables.map((it) => it.join('=')),
+      ...argv,
+    ]);
+  }
+
+  /** Runs shell lines there, which must succeed, and returns their output. */
+  run(...lines: string[]) {
+    return outputOf(this.launch(['sh', '-ec', lines.join('\n')]));
+  }
+
+  /** Its processes, as `USER PID COMMAND`. */
+  async processes(pattern: RegExp) {
+    const lines = (await this.run('ps -eww -o user:20=,pid=,args=')).split('\n');
+    return lines.map((line) => line.replace(/ +/g, ' ')).filter((line) => pattern.test(line));
+  }
+}
+
+const obstacle = whyNoNetwork();
+
+/** `test` with a `network` and no server, for machines that install their own. */
+export const test = base.extend<{ network: Network }>({
+  network: async ({ site, skip }, use) => {
+    if (obstacle) skip(obstacle);
+    await use(await Network.create(site));
+  },
+});

@@ -1,0 +1,109 @@
+#!/usr/bin/env node
+// Stands in for systemd on a test's machine. It runs the units' own Exec lines under their User and EnvironmentFile,
+// and keeps to their Requires, After and KillMode. Its journal is /var/log/journal.
+import { execFileSync, spawn, spawnSync } from 'node:child_process';
+import {
+  appendFileSync,
+  existsSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
+import { setTimeout as delay } from 'node:timers/promises';
+
+const UNITS = '/etc/systemd/system';
+const JOURNAL = '/var/log/journal';
+/** At a shutdown these go as early as the units' order lets them. */
+const TARGETS = ['network.target', 'local-fs.target', 'remote-fs.target'];
+
+const pairsIn = (path) =>
+  [...readFileSync(path, 'utf8').matchAll(/^(\w+)=('?)(.*)\2$/gm)].map(([, key, , value]) => [key, value]);
+const wordsOf = (unit, key) =>
+  TARGETS.includes(unit)
+    ? []
+    : pairsIn(`${UNITS}/${unit}`).flatMap(([it, value]) => (it === key ? value.split(' ') : []));
+const active = () => readdirSync('/run').filter((name) => name.endsWith('.service'));
+const note = (line) => appendFileSync(JOURNAL, `${line}\n`);
+
+function exec(unit, key, how) {
+  const [program, ...args] = wordsOf(unit, key);
+  if (!program) return undefined;
+  const [, , uid, gid, , HOME] = execFileSync('getent', ['passwd', ...wordsOf(unit, 'User')], {
+    encoding: 'utf8',
+  }).split(':');
+  const env = {
+    PATH: process.env.PATH,
+    HOME,
+    ...Object.fromEntries(wordsOf(unit, 'EnvironmentFile').flatMap(pairsIn)),
+  };
+  const log = openSync(JOURNAL, 'a');
+  process.umask(wordsOf(unit, 'UMask')[0] ?? '0022');
+  return how(program, args, {
+    uid: Number(uid),
+    gid: Number(gid),
+    env,
+    cwd: '/',
+    detached: true,
+    stdio: ['ignore', log, log],
+  });
+}
+
+function start(unit) {
+  if (active().includes(unit)) return;
+  for (const required of wordsOf(unit, 'Requires')) start(required);
+  const main = exec(unit, 'ExecStart', spawn);
+  main?.unref();
+  writeFileSync(`/run/${unit}`, `${main?.pid ?? ''}`);
+  note(`Started ${unit}`);
+}
+
+async function stopOne(unit) {
+  const stop = exec(unit, 'ExecStop', spawnSync);
+  const pid = active().includes(unit) && Number(readFileSync(`/run/${unit}`, 'utf8'));
+  if (pid && existsSync(`/proc/${pid}`)) {
+    const children =
+      spawnSync('ps', ['-o', 'pid=', '--ppid', `${pid}`], { encoding: 'utf8' }).stdout.match(/\d+/g) ?? [];
+    process.kill(pid, 'SIGTERM');
+    while (existsSync(`/proc/${pid}`)) await delay(25);
+    if (wordsOf(unit, 'KillMode')[0] !== 'process')
+      for (const child of children) if (existsSync(`/proc/${child}`)) process.kill(Number(child), 'SIGKILL');
+  }
+  rmSync(`/run/${unit}`, { force: true });
+  note(`${stop && stop.status !== 0 ? 'Failed to stop' : 'Stopped'} ${unit}`);
+}
+
+/** Where the units leave the order open, it takes the worst: the agent last. */
+async function stopAll(units) {
+  const left = [...units].sort(
+    (a, b) => Number(TARGETS.includes(b)) - Number(TARGETS.includes(a)) || b.localeCompare(a),
+  );
+  while (left.length > 0) {
+    const next = left.find((unit) => !left.some((other) => wordsOf(other, 'After').includes(unit)));
+    await stopOne(...left.splice(left.indexOf(next), 1));
+  }
+}
+
+const withDependents = (unit) =>
+  active().filter((it) => it === unit || wordsOf(it, 'Requires').includes(unit));
+
+const VERBS = {
+  'daemon-reload': () => undefined,
+  mask: (unit) => note(`Masked ${unit}`),
+  enable: (unit) => writeFileSync(`${UNITS}/${unit}.enabled`, ''),
+  start,
+  stop: (unit) => stopAll(withDependents(unit)),
+  async restart(unit) {
+    const units = withDependents(unit);
+    await stopAll(units);
+    for (const it of [unit, ...units]) start(it);
+  },
+  poweroff: () => stopAll([...TARGETS, ...active()]),
+  default() {
+    for (const name of readdirSync(UNITS)) if (name.endsWith('.enabled')) start(name.replace('.enabled', ''));
+  },
+};
+
+const [verb, name = ''] = process.argv.slice(2);
+await VERBS[verb](name.endsWith('.service') ? name : `${name}.service`);
