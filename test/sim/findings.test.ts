@@ -132,3 +132,16 @@ finding(
     world.boot('b');
   },
 );
+
+finding(
+  'a cluster that only a joiner remembers can be adopted',
+  ['a', 'b'],
+  async ({ world, nemesis, send }) => {
+    world.powerOff('a');
+    await send('form', { hosts: ['a'] });
+    await send('add', { hosts: ['b'] });
+    await world.run(1000);
+    await loseLog(world, nemesis);
+    world.boot('a');
+  },
+);

@@ -31,13 +31,13 @@ function heldFor(name: string, world: World): Held[] {
 
 /** The etcd cluster to go on with. Hosts can hold two under one name, if it was formed again while some were away. */
 function chooseCluster(name: string, held: Held[], keep: string | undefined): string | undefined | Refusal {
-  const idsOf = (some: Held[]) => [
-    ...new Set(some.flatMap(({ assignment }) => assignment.identity?.clusterId ?? [])),
-  ];
-  const ids = idsOf(held);
+  // A host that was only about to join has a say only where no member does.
+  const enlisted = held.filter(({ assignment }) => assignment.identity);
+  const holders = enlisted.length > 0 ? enlisted : held;
+  const ids = [...new Set(holders.flatMap(({ assignment }) => assignment.bootstrap?.clusterId ?? []))];
   if (keep === undefined ? ids.length <= 1 : ids.includes(keep)) return keep ?? ids[0];
   const describe = (id: string) => {
-    const members = held.filter(({ assignment }) => assignment.identity?.clusterId === id);
+    const members = holders.filter(({ assignment }) => assignment.bootstrap?.clusterId === id);
     const quorum = members.some(({ observation }) => observation.quorum) ? 'with' : 'without';
     return `${id} on ${list(members.map(({ assignment }) => assignment.host))}, ${quorum} a quorum`;
   };
