@@ -1,3 +1,4 @@
+import { ASK_NODES, reloadNode } from '../../shared/bus/nats-nodes.ts';
 import type { Credentials, Grant } from '../../shared/contracts/access.ts';
 import { STREAM, subjects } from '../../shared/contracts/subjects.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
@@ -6,6 +7,8 @@ import type { Secret } from '../../shared/pki/secret.ts';
 // user may not. So each has an account of its own, in which a reply can reach nothing but what that account imports.
 
 const CONTROL_PLANE = 'QUORATE';
+const SYSTEM = 'QUORATE_SYSTEM';
+const [ASK, RELOAD] = ['$SYS.REQ.SERVER.PING.JSZ', '$SYS.REQ.SERVER.*.RELOAD'];
 const PULL = `$JS.API.CONSUMER.MSG.NEXT.${STREAM}.*`;
 const FROM_CALLERS = 'quorate.as.>';
 
@@ -53,11 +56,18 @@ function importsOf({ role, name }: Grant): object[] {
   ];
 }
 
-/** The `accounts` block of a nats-server's configuration. It holds every password. */
-export function accountsConfig(secret: Secret, grants: Grant[]): string {
+/**
+ * The `accounts` block of a nats-server's configuration. It holds every password. `reachNodes` is for a cluster that
+ * serves Quorate alone: it adds a system account with no user, through which the nodes are asked and reloaded.
+ */
+export function accountsConfig(secret: Secret, grants: Grant[], { reachNodes = false } = {}): string {
+  const system = { exports: [{ service: ASK, response_type: 'stream' }, { service: RELOAD }] };
+  const ofSystem = (subject: string, to: string) =>
+    reachNodes ? [{ service: { account: SYSTEM, subject }, to }] : [];
   const controlPlane = {
     jetstream: 'enabled',
     users: [serverLogin(secret)],
+    imports: [...ofSystem(ASK, ASK_NODES), ...ofSystem(RELOAD, reloadNode('*'))],
     exports: [
       // By default an answer is dropped after two minutes, and a gate may hold one for a day.
       { service: FROM_CALLERS, response_threshold: '25h' },
@@ -69,14 +79,16 @@ export function accountsConfig(secret: Secret, grants: Grant[]): string {
   };
   const line = (name: string, account: object) => `  ${JSON.stringify(name)}: ${JSON.stringify(account)}`;
   return [
+    ...(reachNodes ? [`system_account: ${SYSTEM}`] : []),
     'accounts {',
+    ...(reachNodes ? [line(SYSTEM, system)] : []),
     line(CONTROL_PLANE, controlPlane),
     ...grants
       .filter(({ revoked }) => !revoked)
       .map((grant) =>
         line(`${CONTROL_PLANE}_${grant.role}_${grant.name}`, {
           users: [loginOf(secret, grant)],
-          imports: importsOf(grant),
+          imports: [...importsOf(grant), ...(grant.role === 'operator' ? ofSystem(ASK, ASK_NODES) : [])],
         }),
       ),
     '}',

@@ -20,10 +20,10 @@ export interface RegistrarOptions {
   /** As read from `dir`. */
   grants: Grants;
   /**
-   * Who puts grants into force: this function, which resolves when it has; the Quorate server that runs the bus,
+   * Who puts grants into force: this function, which resolves when it has, with any warnings; the Quorate server that runs the bus,
    * which then also answers requests; or the person who runs it.
    */
-  enforcer: ((grants: Grant[]) => Promise<void>) | 'another server' | 'a person';
+  enforcer: ((grants: Grant[]) => Promise<Reason[]>) | 'another server' | 'a person';
 }
 
 /** So that commands need not wait until thousands of grants are back in a log that was lost. */
@@ -52,6 +52,7 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
   const inTurn = <T>(task: () => Promise<T>) => lanes.run('grants', task);
   const stamp = (by: string) => ({ id: random.id(), at: clock.wall().toISOString(), by });
   let enforced = -1;
+  let caveats: Reason[] = [];
   let inForce: Grants = new Map();
   let restMs = 0;
   let trouble: string | undefined;
@@ -66,7 +67,7 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
       const grants = inOrder(register.grants);
       await writeGrants(dir, grants, secret, site);
       const startedAt = clock.now();
-      if (typeof enforcer === 'function') await enforcer(grants);
+      if (typeof enforcer === 'function') caveats = await enforcer(grants);
       restMs = REST_FACTOR * Math.max(0, clock.now() - startedAt - UNNOTICED_MS);
       enforced = revision;
       inForce = new Map(grants.map((grant) => [grant.name, grant]));
@@ -129,7 +130,7 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
     if (!reply?.ok) return reply;
     const holds = () => !supersedes(reply.grant, inForce.get(reply.grant.name));
     await register.changed.until(() => holds() || trouble !== undefined, TIMING.reconfigureMs, signal);
-    if (holds()) return reply;
+    if (holds()) return { ...reply, warnings: [...reply.warnings, ...caveats] };
     return refuse({
       code: 'bus-failed',
       message: `this is recorded, but not yet in force: ${trouble ?? 'the bus is still reloading'}`,

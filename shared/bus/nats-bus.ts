@@ -1,4 +1,4 @@
-import { connect, type Msg, type NatsConnection, type Subscription } from 'nats';
+import { connect, type Msg, type NatsConnection, RequestStrategy, type Subscription } from 'nats';
 import type { Caller } from '../contracts/access.ts';
 import { refuse } from '../contracts/errors.ts';
 import type { Entry } from '../contracts/log.ts';
@@ -10,7 +10,9 @@ import { sleep, systemClock } from '../runtime/clock.ts';
 import { backoffMs, systemRandom } from '../runtime/random.ts';
 import { type Bus, BusError, type Message } from './bus.ts';
 import { askHost, callerIn, hostBehind } from './nats-callers.ts';
+import { CutOffWatch } from './nats-cut-off.ts';
 import { asBusError } from './nats-errors.ts';
+import { firstAwake, type Greeting, greetingOf } from './nats-greeting.ts';
 import { NatsLog, type Session } from './nats-log.ts';
 import { type Destination, loginOptions, refusalIn } from './nats-login.ts';
 import { refill } from './nats-refill.ts';
@@ -20,6 +22,8 @@ export interface BusOptions {
   locate: () => Promise<Destination>;
   /** Shown in the server's list of connections. */
   name: string;
+  /** How many copies the log gets, if it is created through this connection. */
+  replicas?: number | undefined;
   /** Told when the connection is lost or cannot be made. */
   onTrouble?: (error: BusError) => void;
 }
@@ -40,7 +44,8 @@ const REDIAL_BACKOFF = { firstMs: 50, maxMs: 500 };
 const REFUSED_BACKOFF = { firstMs: 50, maxMs: 2000 };
 
 export class NatsBus implements Bus {
-  readonly log = new NatsLog(() => this.#session());
+  readonly log: NatsLog;
+  readonly #cutOff: CutOffWatch;
   readonly #options: BusOptions;
   readonly #interests = new Set<Interest>();
   readonly #listeners = new Set<() => void>();
@@ -51,11 +56,15 @@ export class NatsBus implements Bus {
   #hearsCallers = false;
   /** The other servers of a NATS cluster, as the last one told them. */
   #gossip: { url: string; servers: string[] } | undefined;
+  /** Every node that is known, in the order in which they were tried, and the one that took this client. */
+  #nodes: { urls: string[]; current: string } | undefined;
   /** Why the last attempt to connect failed. */
   #failure: BusError | undefined;
 
   private constructor(options: BusOptions) {
     this.#options = options;
+    this.log = new NatsLog(() => this.#session(), options.replicas);
+    this.#cutOff = new CutOffWatch(this.log);
   }
 
   /** For clients, which should say at once that nothing is there. Once connected it reconnects for ever. */
@@ -77,8 +86,34 @@ export class NatsBus implements Bus {
     return this.#live !== undefined;
   }
 
-  get serverVersion(): string | undefined {
-    return this.#nats?.info?.version;
+  get clustered(): boolean {
+    return Boolean(this.#nats?.info?.cluster);
+  }
+
+  /** The nodes that this client knows of and can reach, its own first. */
+  async greetings(): Promise<Greeting[]> {
+    const { info } = this.#session().nats;
+    const others = this.#nodes?.urls.filter((url) => url !== this.#nodes?.current) ?? [];
+    const greeted = await Promise.all(others.map((url) => greetingOf(url).catch(() => undefined)));
+    const nodes = [info, ...greeted].filter((node) => node !== undefined);
+    return [...new Map(nodes.map((node) => [node.server_name, node])).values()];
+  }
+
+  /** The answers to one request: by default one for each known node, or as many as come in time. */
+  async gather(subject: string, expected = this.#nodes?.urls.length): Promise<string[]> {
+    const options = {
+      strategy: RequestStrategy.Count,
+      maxMessages: expected,
+      maxWait: TIMING.requestTimeoutMs,
+    };
+    const answers: string[] = [];
+    try {
+      for await (const answer of await this.#session().nats.requestMany(subject, '', options))
+        answers.push(answer.string());
+    } catch (error) {
+      throw asBusError(error);
+    }
+    return answers;
   }
 
   #session(): Session {
@@ -87,11 +122,9 @@ export class NatsBus implements Bus {
     return { nats: this.#nats, ended: this.#live.signal };
   }
 
-  async #dial(): Promise<void> {
-    const destination = await this.#options.locate();
-    const { url, credentials } = destination;
-    const nats = await connect({
-      servers: [...url.split(','), ...(this.#gossip?.url === url ? this.#gossip.servers : [])],
+  #connectTo(node: string, destination: Destination): Promise<NatsConnection> {
+    return connect({
+      servers: node,
       noRandomize: true,
       ...loginOptions(destination),
       name: this.#options.name,
@@ -106,6 +139,35 @@ export class NatsBus implements Bus {
       const refusal = refusalIn(cause, destination);
       throw refusal ? new BusError(refusal.message, { cause, refusal }) : asBusError(cause);
     });
+  }
+
+  /** Tries each node, beginning after the one that was left. A refusal says more than a node that is down. */
+  async #connectToAny(destination: Destination): Promise<NatsConnection> {
+    const { url } = destination;
+    const gossip = this.#gossip?.url === url ? this.#gossip.servers : [];
+    const known = [...new Set([...url.split(',').map((one) => one.trim()), ...gossip])];
+    const start = known.indexOf(this.#nodes?.current ?? '') + 1;
+    const urls = [...known.slice(start), ...known.slice(0, start)];
+    let failure: BusError | undefined;
+    for (let left = urls; left.length > 0; ) {
+      let current: string | undefined;
+      try {
+        current = urls.length > 1 ? await firstAwake(left) : url;
+        const nats = await this.#connectTo(current, destination);
+        this.#nodes = { urls, current };
+        return nats;
+      } catch (error) {
+        if (!failure?.refusal) failure = asBusError(error);
+        left = current && urls.length > 1 ? left.filter((one) => one !== current) : [];
+      }
+    }
+    throw failure;
+  }
+
+  async #dial(): Promise<void> {
+    const destination = await this.#options.locate();
+    const { url, credentials } = destination;
+    const nats = await this.#connectToAny(destination);
     if (this.#closing.signal.aborted) return nats.close();
     this.#nats = nats;
     this.#failure = undefined;
@@ -114,6 +176,17 @@ export class NatsBus implements Bus {
     for (const interest of this.#interests) this.#attach(interest);
     this.#live = newAbortController();
     for (const listener of this.#listeners) listener();
+    if (this.clustered && this.#nodes?.urls.length !== 1)
+      void this.#leaveIfCutOff(nats, credentials?.role === 'host', this.#live.signal);
+  }
+
+  async #leaveIfCutOff(nats: NatsConnection, asHost: boolean, ended: AbortSignal): Promise<void> {
+    const trouble = await this.#cutOff.watch(asHost, ended);
+    if (!trouble) return;
+    this.#end(
+      new BusError(`the node ${nats.info?.server_name} does not lead to the log (${trouble.message})`),
+    );
+    await nats.close();
   }
 
   async #stayConnected(): Promise<void> {

@@ -14,12 +14,23 @@ import { LIMITS } from '../contracts/limits.ts';
 import type { Entry } from '../contracts/log.ts';
 import { STREAM, subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
+import { childOf } from '../runtime/abort.ts';
+import { sleep, systemClock } from '../runtime/clock.ts';
 import { BusError, type EventLog } from './bus.ts';
 import { asBusError, jetStreamCodeOf, NO_SUCH_MESSAGE } from './nats-errors.ts';
+import {
+  doubtAbout,
+  isSafeToReplicate,
+  type Placement,
+  placementOf,
+  replicasUnsafe,
+} from './nats-replicas.ts';
 
 /** Which of the two a server gives for a lost race depends on its version. */
 const WRONG_LAST_SEQUENCE = [10071, 10164];
-const NO_SUCH_STREAM = 10059;
+export const NO_SUCH_STREAM = 10059;
+/** A reader lives on one node of a cluster, and only the end of its heartbeats shows that this node has died. */
+const CLUSTER_HEARTBEAT_MS = 1000;
 
 /** One connection to a server, from connect to disconnect. */
 export interface Session {
@@ -38,10 +49,12 @@ async function stopWhenSilent(messages: ConsumerMessages): Promise<void> {
 
 export class NatsLog implements EventLog {
   readonly #session: () => Session;
+  readonly #replicas: number;
 
-  /** `session` throws while there is no connection. */
-  constructor(session: () => Session) {
+  /** `session` throws while there is no connection. `replicas` is for a log that has yet to be created. */
+  constructor(session: () => Session, replicas = 1) {
     this.#session = session;
+    this.#replicas = replicas;
   }
 
   async #call<T>(call: (client: JetStreamClient, manager: JetStreamManager) => Promise<T>): Promise<T> {
@@ -54,9 +67,20 @@ export class NatsLog implements EventLog {
     }
   }
 
+  /** Whoever set the stream's replicas, and whenever: on an old node nothing may be decided from it. */
+  async #refuseIfUnsafe({ streams }: JetStreamManager): Promise<void> {
+    const { info } = this.#session().nats;
+    if (!info?.cluster || isSafeToReplicate(info.version)) return;
+    if ((await streams.info(STREAM)).config.num_replicas <= 1) return;
+    const refusal = replicasUnsafe(info.server_name, info.version, true);
+    throw new BusError(refusal.message, { refusal });
+  }
+
   create(): Promise<void> {
-    return this.#call(async (_, { streams }) => {
+    return this.#call(async (_, manager) => {
+      const { streams } = manager;
       try {
+        await this.#refuseIfUnsafe(manager);
         await streams.info(STREAM);
       } catch (error) {
         if (jetStreamCodeOf(error) !== NO_SUCH_STREAM) throw error;
@@ -64,6 +88,7 @@ export class NatsLog implements EventLog {
           name: STREAM,
           subjects: [subjects.events],
           storage: StorageType.File,
+          num_replicas: this.#replicas,
           // A full log must refuse new events, never drop old ones.
           discard: DiscardPolicy.New,
           max_msg_size: LIMITS.eventBytes,
@@ -74,12 +99,30 @@ export class NatsLog implements EventLog {
     });
   }
 
-  lastSeq(): Promise<number> {
-    return this.#call(async (_, { streams }) => (await streams.info(STREAM)).state.last_seq);
+  /** Raises the number of copies, and never lowers it. Gives how many there were. */
+  replicate(copies: number): Promise<number> {
+    return this.#call(async (_, { streams }) => {
+      const before = (await streams.info(STREAM)).config.num_replicas;
+      if (before < copies) await streams.update(STREAM, { num_replicas: copies });
+      return before;
+    });
+  }
+
+  /** As one node tells it, which may be out of date. */
+  placement(): Promise<Placement> {
+    return this.#call(async (_, { streams }) => placementOf(await streams.info(STREAM)));
+  }
+
+  async lastSeq(): Promise<number> {
+    const placement = await this.placement();
+    const doubt = doubtAbout(placement);
+    if (doubt) throw new BusError(doubt);
+    return placement.lastSeq;
   }
 
   appendAfter(subject: string, value: unknown, lastSeq: number): Promise<number | 'conflict'> {
-    return this.#call(async (client) => {
+    return this.#call(async (client, manager) => {
+      await this.#refuseIfUnsafe(manager);
       try {
         // No message id here: together with an expectation, some servers acknowledge a lost race.
         const expect = { lastSubjectSequence: lastSeq };
@@ -100,7 +143,7 @@ export class NatsLog implements EventLog {
   get(which: { seq: number } | { subject: string }): Promise<Entry | undefined> {
     return this.#call(async (_, { streams }) => {
       try {
-        // Unlike a direct get, this is answered by the stream's leader and so is never stale.
+        // Unlike a direct get, this is answered by the stream's leader. Only a deposed one is stale: see `lastSeq`.
         const stored = await streams.getMessage(
           STREAM,
           'seq' in which ? which : { last_by_subj: which.subject },
@@ -113,12 +156,23 @@ export class NatsLog implements EventLog {
     });
   }
 
+  /** Resolves when the log has held more than was read, and nothing has come since: the reader's node has fallen behind. */
+  async #stalled(nextSeq: () => number, signal: AbortSignal): Promise<void> {
+    for (let missing: number | undefined; !signal.aborted; ) {
+      await sleep(systemClock, TIMING.requestTimeoutMs, signal);
+      const next = nextSeq();
+      if (signal.aborted || next === missing) return;
+      missing = (await this.lastSeq().catch(() => 0)) >= next ? next : undefined;
+    }
+  }
+
   /**
    * The client's own ordered consumer carries on across a restart of the server, and silently skips events
    * if the stream was recreated meanwhile. This one ends with its session, so the caller gets to check.
    */
   async *read(fromSeq: number, signal: AbortSignal): AsyncIterable<Entry> {
-    const { ended } = this.#session();
+    const { nats, ended } = this.#session();
+    const clustered = Boolean(nats.info?.cluster);
     const { consumer, messages } = await this.#call(async (client, { consumers }) => {
       const info = await consumers.add(STREAM, {
         deliver_policy: DeliverPolicy.StartSequence,
@@ -130,26 +184,35 @@ export class NatsLog implements EventLog {
       });
       const consumer = client.consumers.getPullConsumerFor(info);
       const options = { max_messages: 2000, expires: 5000, abort_on_missing_resource: true };
-      return { consumer, messages: await consumer.consume(options) };
+      return {
+        consumer,
+        messages: await consumer.consume({
+          ...options,
+          ...(clustered && { idle_heartbeat: CLUSTER_HEARTBEAT_MS }),
+        }),
+      };
     });
     void stopWhenSilent(messages);
     const stop = () => messages.stop();
-    for (const reason of [signal, ended]) reason.addEventListener('abort', stop);
-    if (signal.aborted || ended.aborted) stop();
+    const reading = childOf(signal, ended);
+    reading.signal.addEventListener('abort', stop);
+    if (reading.signal.aborted) stop();
+    let nextSeq = fromSeq;
+    if (clustered) void this.#stalled(() => nextSeq, reading.signal).then(stop);
     try {
       let delivered = 0;
       for await (const message of messages) {
         if (signal.aborted) return;
         if (message.info.deliverySequence !== ++delivered)
           throw new BusError('a message was lost on the way');
+        nextSeq = message.seq + 1;
         yield { seq: message.seq, subject: message.subject, body: message.string() };
       }
       if (!signal.aborted) throw new BusError('the connection was lost');
     } catch (error) {
       throw asBusError(error);
     } finally {
-      for (const reason of [signal, ended]) reason.removeEventListener('abort', stop);
-      stop();
+      reading.abort();
       // A courtesy: the server drops an idle consumer by itself.
       if (!ended.aborted) consumer.delete().catch(() => false);
     }

@@ -2,6 +2,7 @@ import { stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import { type Grant, ROLES, type Role } from '../../../shared/contracts/access.ts';
+import { Address } from '../../../shared/contracts/address.ts';
 import { errnoOf, messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
 import { Name } from '../../../shared/contracts/names.ts';
 import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
@@ -92,6 +93,12 @@ export function access(program: Command): void {
     .option('--secret-file <file>', "the server's secret (default: secret in --dir)")
     .option('--nats <url>', 'where clients reach that NATS server; needed the first time')
     .option('--ca <file>', 'the CA of its certificate, if that is a private one')
+    .option('--out <folder>', "write all that this machine's node of a replicated bus needs, TLS included")
+    .option(
+      '--alias <name>',
+      "a further name or address for that node's certificate; may be repeated",
+      (text, earlier: string[] = []) => [...earlier, parsedBy(Address)(text)],
+    )
     .option('--json', 'print the result as JSON')
     .action(async (flags) => (await import('../hosting/outside-bus.ts')).printAccounts(flags));
 }

@@ -30,6 +30,12 @@ export const server = (program: Command) =>
       '--nats-bin <file>',
       'the nats-server program to run (default: the one on PATH, else one is fetched)',
     )
+    .addOption(
+      new Option(
+        '--replicas <count>',
+        'on a NATS cluster, keep at least this many copies of the event log (default: as it is, or 1)',
+      ).choices(['1', '3', '5']),
+    )
     .addOption(new Option('--only <part>', 'run just this part').choices(['controller', 'projector']))
     .addOption(new Option('--http <off>', 'it serves no HTTP').choices(['off']))
     .option('--json', 'log JSON even on a terminal')

@@ -1,16 +1,18 @@
 import { BusError } from '../../../shared/bus/bus.ts';
 import type { NatsBus } from '../../../shared/bus/nats-bus.ts';
 import { jetStreamCodeOf } from '../../../shared/bus/nats-errors.ts';
+import { NO_SUCH_STREAM } from '../../../shared/bus/nats-log.ts';
+import { askNodes } from '../../../shared/bus/nats-nodes.ts';
 import type { Finding } from '../../../shared/contracts/doctor.ts';
 import { errnoOf, hasCode, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { STREAM } from '../../../shared/contracts/subjects.ts';
 import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
 import { count } from '../../../shared/domain/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
+import { examineReplicas, notesOnSyncing } from './replicas.ts';
 
 /** The status of an answer from a server, or an account, without JetStream. */
 const JETSTREAM_OFF = '503';
-const NO_SUCH_STREAM = 10059;
 
 interface Views {
   hosts: HostView[];
@@ -34,16 +36,6 @@ const silent = (part: 'controller' | 'projector', consequence: string): Finding 
     },
   ]);
 
-/** A client cannot read a server's `sync_interval`, so only a version that lacks the setting can be told. */
-function examineServer({ serverVersion = 'of an unknown version' }: NatsBus): Finding {
-  const note = {
-    code: 'bus-no-fsync',
-    message: `nats-server ${serverVersion} acknowledges events before they are on disk, so a power cut can lose the last minutes of the log`,
-    hint: 'Use 2.10.23 or later with "sync_interval: always", which "quorate server" sets by itself.',
-  };
-  return finding('bus', `nats-server ${serverVersion}`, [], /^2\.\d\./.test(serverVersion) ? [note] : []);
-}
-
 function faultOfLog(error: BusError): Reason {
   if (errnoOf(error.cause) === JETSTREAM_OFF) {
     return {
@@ -62,17 +54,29 @@ function faultOfLog(error: BusError): Reason {
   return {
     code: 'log-unavailable',
     message: `the stream ${STREAM} cannot be read (${error.message})`,
-    hint: "Read nats-server's log, and check that its store has room.",
+    hint: "Read nats-server's log, and check that its store has room. In a NATS cluster, most nodes must be up.",
   };
 }
 
-async function examineLog(bus: NatsBus): Promise<Finding> {
-  try {
-    return finding('log', `stream ${STREAM} holds ${count(await bus.log.lastSeq(), 'message')}`);
-  } catch (error) {
-    if (!(error instanceof BusError)) throw error;
-    return finding('log', 'cannot be read', [faultOfLog(error)]);
-  }
+async function examineNats(bus: NatsBus): Promise<Finding[]> {
+  const [placement, greetings, nodes] = await Promise.all([
+    bus.log.placement().catch((error) => (error instanceof BusError ? error : Promise.reject(error))),
+    // It fails only with no connection, which the log's finding tells.
+    bus.greetings().catch(() => []),
+    bus.clustered ? askNodes(bus) : [],
+  ]);
+  const versions = [...new Set(greetings.map(({ version }) => version))].join(' and ');
+  const summary = `nats-server ${versions || 'of an unknown version'}`;
+  const synced = nodes.filter(({ syncs }) => syncs).map(({ name }) => name);
+  const fsync = synced.length > 0 ? `, with fsync on ${synced.join(', ')}` : '';
+  const server = finding('bus', `${summary}${fsync}`, [], notesOnSyncing(greetings, nodes));
+  if (placement instanceof BusError)
+    return [server, finding('log', 'cannot be read', [faultOfLog(placement)])];
+  return [
+    server,
+    finding('log', `stream ${STREAM} holds ${count(placement.lastSeq, 'message')}`),
+    ...(bus.clustered ? [examineReplicas(placement, greetings, nodes)] : []),
+  ];
 }
 
 async function examineController(quorate: Quorate, signal: AbortSignal): Promise<Finding> {
@@ -105,11 +109,12 @@ export async function examineBus(
   quorate: Quorate,
   signal: AbortSignal,
 ): Promise<{ findings: Finding[]; views: Views | undefined }> {
-  const [log, controller, views] = await Promise.all([
-    examineLog(bus),
+  const [controller, views] = await Promise.all([
     examineController(quorate, signal),
     viewsOf(quorate, signal),
   ]);
+  // Last, since by now this client has left a node that is cut off.
+  const nats = await examineNats(bus);
   const noHosts = {
     code: 'no-hosts',
     message: 'no host has registered',
@@ -118,5 +123,5 @@ export async function examineBus(
   const projector = views
     ? finding('projector', 'answers', [], views.hosts.length === 0 ? [noHosts] : [])
     : silent('projector', 'hosts and clusters could not be checked');
-  return { findings: [examineServer(bus), log, controller, projector], views };
+  return { findings: [...nats, controller, projector], views };
 }

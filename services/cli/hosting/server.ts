@@ -17,6 +17,8 @@ import { interruption } from '../session.ts';
 import { identifyBus } from './bus-identity.ts';
 import { DEFAULT_LISTEN, type Listen } from './listen.ts';
 import { createLogger } from './logger.ts';
+import { keepNode, type NodeFolder, nodeFolderOf } from './node-folder.ts';
+import { raiseReplicas } from './replicas.ts';
 import { secretOf } from './secret-file.ts';
 import { type Part, type Stack, withStack } from './stack.ts';
 
@@ -27,6 +29,7 @@ interface Flags extends BusChoice {
   natsBin?: string;
   secretFile?: string;
   only?: Part;
+  replicas?: string;
   json?: boolean;
 }
 
@@ -34,7 +37,7 @@ interface Flags extends BusChoice {
 interface Footing {
   locate: () => Promise<Destination>;
   secret: Secret;
-  access?: Pick<RegistrarOptions, 'site' | 'grants' | 'enforcer'>;
+  access?: Pick<RegistrarOptions, 'site' | 'grants' | 'enforcer'> & { node?: NodeFolder | undefined };
 }
 
 async function startOwnBus(
@@ -57,7 +60,7 @@ async function startOwnBus(
   return {
     locate: async () => ({ url, credentials }),
     secret,
-    access: { site, grants, enforcer: (granted) => reconfigure(guard(granted)) },
+    access: { site, grants, enforcer: (granted) => reconfigure(guard(granted)).then(() => []) },
   };
 }
 
@@ -78,15 +81,18 @@ async function joinBus(dir: string, flags: Flags): Promise<Footing> {
   );
   const site = { urls: credentials.urls ?? withoutSecrets(url).split(','), ca: credentials.ca };
   const enforcer = credentials.managed ? 'another server' : 'a person';
-  return { locate, secret, access: { site, grants: await readGrants(dir), enforcer } };
+  const node = credentials.managed ? undefined : await nodeFolderOf(dir);
+  return { locate, secret, access: { site, grants: await readGrants(dir), enforcer, node } };
 }
 
 async function startAccess(stack: Stack, dir: string, { locate, secret, access }: Required<Footing>) {
   const bus = stack.openBus(locate, 'access');
   return stack.start({ service: 'access' }, (runtime) => {
     const closeGateway = openGateway(bus, runtime.log);
-    const { ready, stopped } = startRegistrar(bus, { dir, secret, ...access }, runtime);
-    return { ready, stopped: stopped.finally(closeGateway) };
+    const keeper = access.node && keepNode(bus, access.node, secret, runtime);
+    const enforcer = keeper?.enforcer ?? access.enforcer;
+    const { ready, stopped } = startRegistrar(bus, { dir, secret, ...access, enforcer }, runtime);
+    return { ready, stopped: Promise.all([stopped, keeper?.stopped]).finally(closeGateway) };
   });
 }
 
@@ -96,6 +102,12 @@ export async function runServer(flags: Flags): Promise<void> {
     throw new UsageError(
       `--${flags.listen ? 'listen' : 'advertise'} is for the server’s own bus, and --${flags.nats ? 'nats' : 'credentials'} names another`,
       'Pass one of the two.',
+    );
+  const replicas = flags.replicas === undefined ? undefined : Number(flags.replicas);
+  if (!joins && replicas !== undefined && replicas > 1)
+    throw new UsageError(
+      `--replicas ${replicas} needs a NATS cluster, and the server’s own bus is one node`,
+      'Name one with --credentials or --nats: see docs/replication.md.',
     );
   // An unset variable in a unit file would otherwise mean the current folder.
   if ([flags.dir, flags.secretFile].includes(''))
@@ -115,8 +127,15 @@ export async function runServer(flags: Flags): Promise<void> {
       ? await joinBus(dir, flags)
       : await startOwnBus(stack, dir, flags, (line) => logger.info(line));
     const url = withoutSecrets((await locate()).url);
+    if (joins) {
+      const bus = stack.openBus(locate, 'log', replicas);
+      const raising = await stack.start({ service: 'log' }, (runtime) =>
+        raiseReplicas(bus, replicas, runtime),
+      );
+      await stack.unlessEnded(raising.ready);
+    }
     const registrar = access && (await startAccess(stack, dir, { locate, secret, access }));
-    await stack.startControlPlane(locate, secret, flags.only && [flags.only]);
+    await stack.startControlPlane(locate, secret, flags.only && [flags.only], replicas);
     if (registrar) await stack.unlessEnded(registrar.ready);
     else stack.refuseGrants(locate);
     // The folder of a server that has joined another's bus lacks the control plane's file.

@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import type { Bus, BusError } from '../../../shared/bus/bus.ts';
 import { NatsBus } from '../../../shared/bus/nats-bus.ts';
+import { OWN_BUS } from '../../../shared/bus/nats-greeting.ts';
 import { type Destination, withoutSecrets } from '../../../shared/bus/nats-login.ts';
 import { messageOf } from '../../../shared/contracts/errors.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
@@ -70,7 +71,7 @@ export class Stack {
     });
   }
 
-  openBus(find: () => Promise<Destination>, name: string): NatsBus {
+  openBus(find: () => Promise<Destination>, name: string, replicas?: number): NatsBus {
     const log = this.#logger.child({ service: name });
     let shown = 'its last address';
     const locate = async () => {
@@ -83,7 +84,7 @@ export class Stack {
       if (refusal) log.error({ code: refusal.code, hint: refusal.hint }, `${message}; trying on`);
       else log.warn(`the bus at ${shown}: ${message}; trying on`);
     };
-    const bus = NatsBus.open({ locate, name: `quorate ${name}`, onTrouble });
+    const bus = NatsBus.open({ locate, name: `quorate ${name}`, replicas, onTrouble });
     bus.onConnect(() => log.info(`connected to the bus at ${shown}`));
     this.#undo.push(() => bus.close());
     return bus;
@@ -96,8 +97,12 @@ export class Stack {
   }
 
   /** With no `guard`, the bus is open to whoever reaches it. */
-  startBus(binary: string, dir: string, listen: Listen, guard = ''): Promise<OwnBus> {
-    return this.start({ service: 'bus' }, (runtime) => startNatsServer(binary, dir, listen, guard, runtime));
+  async startBus(binary: string, dir: string, listen: Listen, guard = ''): Promise<OwnBus> {
+    const named = (text: string) => `server_name: ${OWN_BUS}\n${text}`;
+    const bus = await this.start({ service: 'bus' }, (runtime) =>
+      startNatsServer(binary, dir, listen, named(guard), runtime),
+    );
+    return { ...bus, reconfigure: (next) => bus.reconfigure(named(next)) };
   }
 
   /** Resolves once the parts answer. */
@@ -105,10 +110,11 @@ export class Stack {
     locate: () => Promise<Destination>,
     secret: Secret,
     parts: Part[] = ['controller', 'projector'],
+    replicas?: number,
   ): Promise<void> {
     const services = [];
     for (const part of parts) {
-      const bus = this.openBus(locate, part);
+      const bus = this.openBus(locate, part, replicas);
       services.push(await this.start({ service: part }, (runtime) => PARTS[part](bus, runtime, secret)));
     }
     await this.unlessEnded(Promise.all(services.map(({ ready }) => ready)));

@@ -1,0 +1,88 @@
+import { type Greeting, OWN_BUS } from '../../../shared/bus/nats-greeting.ts';
+import { accessStale, type BusNode } from '../../../shared/bus/nats-nodes.ts';
+import {
+  doubtAbout,
+  isSafeToReplicate,
+  type Placement,
+  type Replica,
+  replicasUnsafe,
+} from '../../../shared/bus/nats-replicas.ts';
+import type { Finding } from '../../../shared/contracts/doctor.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
+import { count } from '../../../shared/domain/words.ts';
+
+function faultOf({ name, state, lag }: Replica): Reason[] {
+  if (state === 'offline') {
+    const hint = 'Start that node, or mend its routes. The log needs a majority of its replicas.';
+    return [
+      { code: 'replica-offline', message: `the log's leader does not hear from the node ${name}`, hint },
+    ];
+  }
+  if (state !== 'behind') return [];
+  const hint =
+    "It catches up by itself after a restart. If this lasts, read that node's log and check its disk.";
+  return [
+    { code: 'replica-behind', message: `the log's copy on the node ${name} is behind, by ${lag}`, hint },
+  ];
+}
+
+function faultsOf(placement: Placement, old: Greeting[]): Reason[] {
+  if (placement.copies <= 1) return [];
+  const doubt = doubtAbout(placement);
+  const led = placement.replicas.some(({ state }) => state === 'leader');
+  const hint = 'An election takes up to ten seconds. If this lasts, bring back a majority of the NATS nodes.';
+  return [
+    ...old.map(({ server_name, version }) => replicasUnsafe(server_name, version, true)),
+    ...(doubt ? [{ code: 'log-no-quorum', message: `${doubt}, so nothing can be decided`, hint }] : []),
+    // Only a leader hears from the others.
+    ...(led ? placement.replicas.flatMap(faultOf) : []),
+  ];
+}
+
+/** For a bus that is a cluster. */
+export function examineReplicas(placement: Placement, greetings: Greeting[], nodes: BusNode[]): Finding {
+  const { copies, replicas } = placement;
+  const old = greetings.filter(({ version }) => !isSafeToReplicate(version));
+  const newest = Math.max(...nodes.map(({ grants }) => grants));
+  const stale = nodes.filter(({ grants }) => grants < newest);
+  const single = {
+    code: 'log-unreplicated',
+    message: `the bus is a cluster, but the log has one copy and is lost with the node ${replicas[0]?.name ?? 'that holds it'}`,
+    hint: `${old.length > 0 ? 'Upgrade every node to nats-server 2.11 or later, and start' : 'Start'} a server with --replicas 3.`,
+  };
+  const states = replicas.map(({ name, state }) => `${name} ${state === 'leader' ? 'leads' : state}`).sort();
+  return {
+    area: 'bus',
+    name: 'replicas',
+    summary: `${count(copies, 'replica')}: ${states.join(', ')}`,
+    problems: [...faultsOf(placement, old), ...(stale.length > 0 ? [accessStale(stale)] : [])],
+    notes: copies <= 1 ? [single] : [],
+  };
+}
+
+/** A client cannot read `sync_interval`. It learns it from `nodes` if they answer, or from a version that lacks it. */
+export function notesOnSyncing(greetings: Greeting[], nodes: BusNode[]): Reason[] {
+  const unsynced = (who: string, hint: string) => ({
+    code: 'bus-no-fsync',
+    message: `${who} acknowledges events before they are on disk, so a power cut can lose the last minutes of the log`,
+    hint,
+  });
+  const old = greetings.find(({ version }) => /^2\.\d\./.test(version));
+  if (old) {
+    const hint = 'Use 2.10.23 or later with "sync_interval: always", which "quorate server" sets by itself.';
+    return [unsynced(`nats-server ${old.version}`, hint)];
+  }
+  if (nodes.length > 0) {
+    const hint = 'Set "sync_interval: always" in its jetstream block, and restart it.';
+    return nodes.filter(({ syncs }) => !syncs).map(({ name }) => unsynced(`the node ${name}`, hint));
+  }
+  if (greetings[0]?.server_name === OWN_BUS) return [];
+  return [
+    {
+      code: 'bus-fsync-unknown',
+      message:
+        'this bus does not tell its clients whether events are on disk when they are acknowledged; by default they are not',
+      hint: 'Check that each NATS server has "sync_interval: always" in its jetstream block.',
+    },
+  ];
+}
