@@ -13,6 +13,7 @@ const BENCHMARKS: Record<string, () => Promise<{ default: Benchmark }>> = {
   form: () => import('./form.ts'),
   membership: () => import('./membership.ts'),
   detection: () => import('./detection.ts'),
+  takeover: () => import('./takeover.ts'),
 };
 
 const versionOf = (program: string) =>
