@@ -102,6 +102,8 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
       if (changed && !(await register.record(grant))) continue;
       if (changed)
         log.info({ by }, `${grant.revoked ? 'revoked' : 'granted'} the ${grant.role} ${grant.name}`);
+      else if (!grant.revoked)
+        log.info({ by }, `handed out the credentials of the ${grant.role} ${grant.name} again`);
       return {
         ...outcome,
         credentials: grant.revoked ? undefined : credentialsOf(secret, grant, site),

@@ -1,3 +1,4 @@
+import { mkdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { YEAR_MS } from '../../shared/contracts/certificates.ts';
 import { QuorateError } from '../../shared/contracts/errors.ts';
@@ -5,7 +6,7 @@ import type { ClusterView } from '../../shared/contracts/views.ts';
 import { dueInMs } from '../../shared/domain/certificates.ts';
 import { clusterOf, type Inspected, inspect } from '../../shared/pki/inspect.ts';
 import { isPrivateKey, keyIdOf, newKey, publicKeyOf } from '../../shared/pki/keys.ts';
-import { createFile, makeFolder, readText, replaceFile } from '../../shared/runtime/files.ts';
+import { createFile, ifExists, makeFolder, readText, replaceFile } from '../../shared/runtime/files.ts';
 import type { Quorate } from '../../shared/sdk/client.ts';
 import { whoAmI } from './change.ts';
 
@@ -14,7 +15,8 @@ export interface Wish {
   folder: string;
   /** The default is that of the certificate that is there, else a year. */
   ttlMs: number | undefined;
-  cn: boolean;
+  /** The default is as the certificate that is there has it, else true. */
+  cn: boolean | undefined;
   transient: boolean;
 }
 
@@ -40,9 +42,11 @@ const inTheWay = (path: string, what: string): QuorateError =>
 export async function keepCertificate(
   quorate: Quorate,
   view: ClusterView,
-  { name, folder, cn, transient, ...wish }: Wish,
+  wish: Wish,
   signal: AbortSignal,
 ): Promise<CertificateFiles> {
+  const { name, folder, transient } = wish;
+  if ((await ifExists(stat(folder)))?.isDirectory() === false) throw inTheWay(folder, 'is no folder');
   const paths = {
     ca: join(folder, 'ca.crt'),
     cert: join(folder, `${name}.crt`),
@@ -68,6 +72,7 @@ export async function keepCertificate(
   const held = inspect(cert, ca, key);
   const heldTtlMs = held && Date.parse(held.expiresAt) - Date.parse(held.issuedAt);
   const ttlMs = wish.ttlMs ?? heldTtlMs ?? YEAR_MS;
+  const cn = wish.cn ?? (held ? held.commonName !== undefined : true);
   // One that the view lacks is of an earlier cluster of this name, or has been forgotten.
   const tracked = view.certificates.some((it) => it.name === name && it.key === keyIdOf(publicKey));
   const asWished = Math.abs(ttlMs - (heldTtlMs ?? 0)) <= 1000 && (held?.commonName !== undefined) === cn;
@@ -76,11 +81,11 @@ export async function keepCertificate(
   const body = { name, publicKey, ttlMs, cn, transient, by: whoAmI() };
   // A refusal leaves nothing behind, and a folder that cannot be written to gets no certificate recorded.
   await quorate.send(view.name, 'cert-issue', { ...body, dryRun: true }, { signal });
-  await makeFolder(folder);
+  // The application's user must be able to get at the key that it is given. A person's own are kept private.
+  await (transient ? makeFolder(folder) : mkdir(folder, { recursive: true }));
   await createFile(paths.key, key);
   // Another run has got there first.
-  if ((await readText(paths.key)) !== key)
-    return keepCertificate(quorate, view, { name, folder, cn, transient, ...wish }, signal);
+  if ((await readText(paths.key)) !== key) return keepCertificate(quorate, view, wish, signal);
   const { issued } = await quorate.send(view.name, 'cert-issue', body, { signal });
   const fresh = issued && inspect(issued.certificate, issued.ca, key);
   if (!fresh) throw new TypeError('cert-issue was answered with no certificate for this key');

@@ -29,9 +29,12 @@ export function wholeNumber(least: number, most: number): (text: string) => numb
 }
 
 /** In milliseconds. A bare number is refused, since it could mean seconds or milliseconds. */
+const withUnit = (text: string): number | undefined =>
+  /^\d.*[a-z]$/i.test(text) ? ms(text as ms.StringValue) : undefined;
+
 function duration(text: string): number {
   if (text === '0') return Infinity;
-  const parsed = /^\d.*[a-z]$/i.test(text) ? ms(text as ms.StringValue) : undefined;
+  const parsed = withUnit(text);
   if (parsed === undefined)
     throw new InvalidArgumentError('Give a duration with its unit, such as 90s or 10m, or 0 for none.');
   return parsed === 0 ? Infinity : parsed;
@@ -39,9 +42,9 @@ function duration(text: string): number {
 
 /** Of a certificate, in milliseconds. */
 export function lifetime(text: string): number {
-  const parsed = duration(text);
-  if (parsed === Infinity)
-    throw new InvalidArgumentError('Every certificate expires: give a duration such as 90d.');
+  const parsed = withUnit(text);
+  if (parsed === undefined)
+    throw new InvalidArgumentError('Give a duration with its unit, such as 12h or 90d.');
   return parsedBy(z.coerce.number().pipe(TtlMs))(String(Math.round(parsed)));
 }
 

@@ -4,24 +4,17 @@ import type { Accepted, CertificateCommand } from '../../shared/contracts/comman
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
-import {
-  applicationOrder,
-  forget,
-  memberOrders,
-  signable,
-  track,
-} from '../../shared/domain/decide/certificate.ts';
+import { forget, issue, memberOrders } from '../../shared/domain/decide/certificate.ts';
 import { decisionOn } from '../../shared/domain/decide/decision.ts';
+import type { Context } from '../../shared/domain/decide/request.ts';
 import type { Journal } from './journal.ts';
+import type { Signer } from './signer.ts';
 
 const NO_KEY = refuse({
   code: 'invalid-request',
   message: 'publicKey: expected an ECDSA key on P-256 or P-384, or an RSA key of at least 2048 bits',
   hint: 'Correct it and try again. Nothing was changed.',
 });
-
-/** As a certificate has it. */
-const toTheSecond = (ms: number): string => new Date(ms - (ms % 1000)).toISOString();
 
 /** Signs a member's certificates for its agent. Nothing is appended: the agent's report says what it has installed. */
 export async function certify(
@@ -47,6 +40,13 @@ export async function certify(
   return { ok: true, peer, server, admin };
 }
 
+/** What a command would append, and the certificate to sign once that is in the log. */
+function decideOn({ verb, target, body }: CertificateCommand, context: Context, signer: Signer) {
+  if (verb === 'cert-forget') return forget(target, body, context);
+  const key = signer.keyIdOf(body.publicKey);
+  return key === undefined ? NO_KEY : issue(target, body, key, context);
+}
+
 /** A certificate is recorded before it is handed out, so that none exists that the log does not know of. */
 export async function runCertificateCommand(
   journal: Journal,
@@ -54,37 +54,22 @@ export async function runCertificateCommand(
   by: string,
 ): Promise<Accepted | Refusal> {
   const { signer } = journal;
-  const name = command.target;
+  const reply = { ok: true as const, done: true, warnings: [] };
   for (;;) {
     const context = journal.context();
-    const { wall } = context.world;
-    const secured = signable(name, context);
-    if (!secured.ok) return secured;
-    const { cluster } = secured;
-    const issue = command.verb === 'cert-issue' ? command.body : undefined;
-    const key = issue && signer.keyIdOf(issue.publicKey);
-    const change =
-      command.verb === 'cert-forget'
-        ? forget(cluster, command.body)
-        : key === undefined
-          ? NO_KEY
-          : track(cluster, {
-              name: command.body.name,
-              key,
-              issuedAt: toTheSecond(wall.getTime()),
-              expiresAt: toTheSecond(wall.getTime() + command.body.ttlMs),
-              transient: command.body.transient,
-            });
+    const change = decideOn(command, context, signer);
     if (!change.ok) return change;
-    const reply = { ok: true as const, done: true, warnings: [] };
+    const { cluster, events, order } = change;
     if (command.body.dryRun) return { ...reply, changed: false, seq: cluster.seq, steps: [] };
 
-    const seq = await journal.append(
-      subjects.decision(name),
-      decisionOn(name, cluster, change.events, { by }, context),
-    );
-    if (seq === 'conflict') continue;
-    const issued = issue && (await signer.sign(applicationOrder(secured, issue), wall));
-    return { ...reply, changed: true, seq, issued };
+    const decision = decisionOn(cluster.name, cluster, events, { by }, context);
+    const seq = await journal.append(subjects.decision(cluster.name), decision);
+    if (seq !== 'conflict')
+      return {
+        ...reply,
+        changed: true,
+        seq,
+        issued: order && (await signer.sign(order, context.world.wall)),
+      };
   }
 }

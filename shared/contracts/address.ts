@@ -19,7 +19,7 @@ export const Address = z.string().transform((text, context) => {
   const address = canonical(text);
   if (address !== undefined) return address;
   context.addIssue(
-    `${quote(text)} is not an IP address or a DNS name (give it without scheme, port or zone)`,
+    `${quote(text)} is not an IP address or a DNS name (give it without scheme, port, zone or wildcard)`,
   );
   return z.NEVER;
 });

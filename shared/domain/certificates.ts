@@ -64,7 +64,7 @@ export function expiryWarnings({ name: cluster, spec, members, certificates }: C
     .flatMap((it) =>
       expiryOf(it.name, it.expiresAt, lengthOf(it), now).map((reason) => ({
         ...reason,
-        hint: `Run "quorate cert issue ${cluster} ${it.name}" on the folder that holds it. If it is no longer used: quorate cert forget ${cluster} ${it.name} --key ${it.key}`,
+        hint: `Where its files are, run "quorate cert issue ${cluster} ${it.name} --out FOLDER". If it is no longer used: quorate cert forget ${cluster} ${it.name} --key ${it.key}`,
       })),
     );
   return [...ofMembers, ...ofApplications];

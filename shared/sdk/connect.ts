@@ -1,8 +1,9 @@
 import { BusError } from '../bus/bus.ts';
-import { NatsBus } from '../bus/nats-bus.ts';
+import { type BusOptions, NatsBus } from '../bus/nats-bus.ts';
 import { withoutSecrets } from '../bus/nats-login.ts';
 import { QuorateError } from '../contracts/errors.ts';
 import { abortable } from '../runtime/abort.ts';
+import { sleep, systemClock } from '../runtime/clock.ts';
 import { type CallOptions, Quorate } from './client.ts';
 import { type BusChoice, locateBus } from './locate.ts';
 
@@ -12,11 +13,27 @@ export interface ConnectOptions extends CallOptions, BusChoice {}
 export const connect = async (options: ConnectOptions = {}): Promise<Quorate> =>
   new Quorate(await connectBus(options));
 
+/** While nats-server reloads, as it does for anybody's grant, it refuses those who are just then connecting. */
+const REFUSAL_PAUSES_MS = [50, 100, 200, 400, 600];
+
+async function dial(options: BusOptions, signal: AbortSignal | undefined): Promise<NatsBus> {
+  for (const pauseMs of REFUSAL_PAUSES_MS) {
+    try {
+      return await NatsBus.connect(options);
+    } catch (error) {
+      if (!(error instanceof BusError) || error.refusal?.code !== 'credentials-refused') throw error;
+    }
+    await sleep(systemClock, pauseMs, signal);
+    signal?.throwIfAborted();
+  }
+  return NatsBus.connect(options);
+}
+
 export async function connectBus({ signal, ...choice }: ConnectOptions): Promise<NatsBus> {
   signal?.throwIfAborted();
   const locate = await locateBus(choice, 'operator');
   const { url } = await locate();
-  const connecting = NatsBus.connect({ locate, name: 'quorate client' });
+  const connecting = dial({ locate, name: 'quorate client' }, signal);
   try {
     return await abortable(connecting, signal);
   } catch (error) {

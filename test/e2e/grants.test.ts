@@ -180,6 +180,37 @@ test.concurrent('each of many grants at once works as soon as it is answered', a
   expect(await Promise.all(names.map(usable))).toEqual(names.map(() => true));
 });
 
+test.concurrent('those who connect while others are granted access get in', async ({ site }) => {
+  await site.startServer();
+  let granting = true;
+  const grants = (async () => {
+    for (let n = 0; n < 10; n++) await site.quorate.access.grant(`viewer-${n}`, 'viewer');
+  })().finally(() => {
+    granting = false;
+  });
+  const outcomes = new Set();
+  while (granting) outcomes.add(await outcomeOf(site.credentials('operator')));
+  await grants;
+  expect([...outcomes]).toEqual(['works']);
+});
+
+test.concurrent("a grant takes neither another operator's credentials nor another file's place", async ({
+  site,
+}) => {
+  await site.startServer();
+  await site.grant('olga', 'operator');
+  const olga = await site.connectAs('olga');
+  await expect(olga.access.grant('operator', 'operator')).rejects.toMatchObject({ code: 'forbidden' });
+  for (const asker of [olga, site.quorate])
+    expect(await asker.access.grant('olga', 'operator')).toMatchObject({ changed: false });
+
+  for (const out of [site.secretFile, site.credentials('olga')]) {
+    const before = await readFile(out, 'utf8');
+    const { stdout } = await site.cli('access', 'grant', 'a', '--role', 'host', '--out', out, '--json');
+    expect([JSON.parse(stdout).error.code, await readFile(out, 'utf8')]).toEqual(['file-in-the-way', before]);
+  }
+});
+
 test.concurrent('there is always a way in', async ({ site }) => {
   await site.startServer();
   const operator = site.credentials('operator');

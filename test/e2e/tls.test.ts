@@ -95,7 +95,7 @@ test('env and the SDK each open the cluster, and no secret is left where it can 
   for (const path of keys) expect(await modeOf(join(site.dir, path)), path).toBe('600');
   const secrets = [
     'PRIVATE KEY',
-    (await readFile(join(site.dir, 'server', 'secret'), 'utf8')).trim(),
+    (await readFile(site.secretFile, 'utf8')).trim(),
     ...(await Promise.all(
       keys.map(async (path) => (await readFile(join(site.dir, path), 'utf8')).split('\n')[2]),
     )),
@@ -121,6 +121,10 @@ test('cert issue renews only when due, and status warns of what was not renewed'
     expiresAt: first.expiresAt,
   });
   expect(await readFile(first.cert, 'utf8')).toBe(text);
+
+  await issue(site, 'prod', 'Billing', 'due', '--no-cn');
+  expect(await issue(site, 'prod', 'Billing', 'due')).toMatchObject({ changed: false });
+  expect(new X509Certificate(await readFile(first.cert)).subject).not.toContain('CN=');
 
   const key = await readFile(first.key, 'utf8');
   const brief = await issue(site, 'prod', 'Billing', 'due', '--ttl', '5s');

@@ -96,6 +96,7 @@ test.concurrent('a server with another secret signs nothing, and the member says
   const stranger = site.launch(['server', '--dir', join(site.dir, 'stranger'), '--only', 'controller']);
   await stranger.printed('ready on');
   await expect(site.quorate.etcdOptions('prod')).rejects.toMatchObject({ code: 'wrong-secret' });
+  expect((await site.cli('doctor')).stdout).toContain('[wrong-secret] the CAs of prod');
   const adding = await site.quorate.send('prod', 'add', { hosts: ['b'] });
   await blockedBy(site, 'prod', 'b', 'wrong-secret');
 

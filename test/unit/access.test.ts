@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
+import { credentialsOf, serverLogin } from '../../services/access/accounts.ts';
 import { vetted } from '../../services/access/jetstream-calls.ts';
 import { callerIn } from '../../shared/bus/nats-callers.ts';
 import { ROLES } from '../../shared/contracts/access.ts';
@@ -16,6 +17,7 @@ import {
   supersedes,
 } from '../../shared/domain/access/grants.ts';
 import { objectionTo } from '../../shared/domain/access/permit.ts';
+import { Secret } from '../../shared/pki/secret.ts';
 import { readCredentials } from '../../shared/sdk/credentials.ts';
 import { awkwardText, forAll } from '../support/property.ts';
 
@@ -160,4 +162,14 @@ test.for([
 test('credentials given in place of their path are not repeated', async () => {
   const error = await readCredentials('{"v":1,"token":"hunter2"}').catch((error) => error);
   expect(error.message).toMatch(/^(?!.*hunter2).*path of a file/);
+});
+
+// Were these to change, every host and server would be locked out.
+test('passwords are those that version 1 derives', () => {
+  const secret = new Secret('one');
+  const { password } = credentialsOf(secret, { role: 'host', name: 'a', number: 2 }, {});
+  expect([password, serverLogin(secret).password].map((it) => it.slice(0, 16))).toEqual([
+    '70fd087b540473f1',
+    '45f7526abd1e9be3',
+  ]);
 });

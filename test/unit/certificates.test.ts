@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { signerOf } from '../../services/cli/hosting/signer.ts';
 import { LIMITS } from '../../shared/contracts/limits.ts';
 import { dueInMs, expiryWarnings, withIssued } from '../../shared/domain/certificates.ts';
-import { memberOrders, track } from '../../shared/domain/decide/certificate.ts';
+import { issue, memberOrders } from '../../shared/domain/decide/certificate.ts';
 import { inspect } from '../../shared/pki/inspect.ts';
 import { keyFrom, keyIdOf, newKey, publicKeyOf } from '../../shared/pki/keys.ts';
 import { Secret } from '../../shared/pki/secret.ts';
@@ -138,10 +138,14 @@ describe('a certificate', () => {
   });
 
   test('past the limit is refused, though a renewal is not', () => {
-    const certificates = Array.from({ length: LIMITS.certificates }, (_, n) => tracked(`app-${n}`, 0, 9));
-    expect(track({ ...cluster, certificates }, tracked('new', 1, 9)).error.code).toBe(
-      'too-many-certificates',
-    );
-    expect(track({ ...cluster, certificates }, tracked('app-0', 1, 9)).ok).toBe(true);
+    const scene = Scene.formed('a', 'a');
+    const { context } = scene;
+    const ask = (name: string) => issue('prod', { name, ttlMs: DAY_MS, transient: false }, 'k', context);
+    const { type: _, ...first } = ask('app-0').events[0];
+    scene.cluster.certificates = Array.from({ length: LIMITS.certificates }, (_, n) => ({
+      ...first,
+      name: `app-${n}`,
+    }));
+    expect([ask('new').error.code, ask('app-0').ok]).toEqual(['too-many-certificates', true]);
   });
 });

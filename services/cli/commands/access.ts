@@ -3,9 +3,10 @@ import { dirname, resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import { type Grant, ROLES, type Role } from '../../../shared/contracts/access.ts';
 import { Address } from '../../../shared/contracts/address.ts';
-import { errnoOf, messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
+import { errnoOf, messageOf, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { Name } from '../../../shared/contracts/names.ts';
 import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
+import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { UsageError } from '../exit.ts';
 import { type ClientFlags, clientCommand, parsedBy } from '../flags.ts';
 import { withClient } from '../session.ts';
@@ -18,16 +19,24 @@ interface GrantFlags extends ClientFlags {
 }
 
 /** Looked at first, so that a mistyped path rotates nothing. */
-async function checkOut(path: string): Promise<void> {
+async function checkOut(path: string, name: string): Promise<void> {
   const [folder, file] = await Promise.all([dirname(path), path].map((it) => ifExists(stat(it))));
   if (!folder?.isDirectory()) throw new UsageError(`--out: there is no folder ${dirname(path)}`);
   if (file && !file.isFile())
     throw new UsageError(`--out: ${path} is not a file`, 'Name a file, or "-" for stdout.');
+  if (!file?.size) return;
+  const held = await readCredentials(path).catch(() => undefined);
+  if (held?.name === name) return;
+  throw new QuorateError({
+    code: 'file-in-the-way',
+    message: `${path} holds ${held?.name ? `the credentials of ${held.name}` : `something other than the credentials of ${name}`}`,
+    hint: 'Choose another --out, or move the file away. It was not changed.',
+  });
 }
 
 async function grant(name: string, flags: GrantFlags): Promise<void> {
   const out = flags.out === '-' ? undefined : resolve(flags.out);
-  if (out) await checkOut(out);
+  if (out) await checkOut(out, name);
   const { changed, grant, credentials, warnings } = await withClient(flags, (quorate, signal) =>
     quorate.access.grant(name, flags.role, { rotate: flags.rotate, signal }),
   );
@@ -47,10 +56,21 @@ async function grant(name: string, flags: GrantFlags): Promise<void> {
     );
 }
 
+const stillMember = (host: string, cluster: string): Reason => ({
+  code: 'host-in-use',
+  host,
+  message: `${host} still has a member of ${cluster}, which goes on running; its agent will show as silent`,
+  hint: `To take it out: quorate replace ${cluster} ${host} NEW`,
+});
+
 async function revoke(name: string, flags: ClientFlags): Promise<void> {
-  const { changed, grant, warnings } = await withClient(flags, (quorate, signal) =>
-    quorate.access.revoke(name, { signal }),
-  );
+  const { changed, grant, warnings } = await withClient(flags, async (quorate, signal) => {
+    const revoked = await quorate.access.revoke(name, { signal });
+    // The revocation stands whether or not a projector answers.
+    const hosts = revoked.grant.role === 'host' ? await quorate.hosts({ signal }).catch(() => []) : [];
+    const clusters = hosts.find((host) => host.name === name)?.clusters ?? [];
+    return { ...revoked, warnings: [...revoked.warnings, ...clusters.map((it) => stillMember(name, it))] };
+  });
   printWarnings(warnings);
   if (flags.json) printJson({ ok: true, changed, grant, warnings });
   else print(`The ${grant.role} ${name} ${changed ? 'is revoked' : 'was revoked already'}.`);

@@ -18,9 +18,10 @@ const issue = (parent: Command) =>
       'how long it lasts (default: as long as the one that is there, else 365d)',
       lifetime,
     )
+    .option('--cn', 'give it NAME as its common name (default: as the one that is there, else yes)')
     .option('--no-cn', 'give it no common name, which etcd’s JSON gateway insists on once auth is on')
     .action(
-      (cluster: string, name: string, flags: ClientFlags & { out: string; ttl?: number; cn: boolean }) => {
+      (cluster: string, name: string, flags: ClientFlags & { out: string; ttl?: number; cn?: boolean }) => {
         if (flags.out === '') throw new UsageError('--out cannot be empty');
         return withClient(flags, async (quorate, signal) => {
           const wish = { name, folder: resolve(flags.out), ttlMs: flags.ttl, cn: flags.cn, transient: false };

@@ -1,11 +1,12 @@
 import type { Command } from 'commander';
 import type { Finding } from '../../../shared/contracts/doctor.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
+import { hasCode, QuorateError } from '../../../shared/contracts/errors.ts';
 import { count } from '../../../shared/domain/words.ts';
 import { Quorate } from '../../../shared/sdk/client.ts';
 import { connectBus } from '../../../shared/sdk/connect.ts';
 import { examineBus } from '../doctor/bus.ts';
-import { examineCluster } from '../doctor/clusters.ts';
+import { examineClusters } from '../doctor/clusters.ts';
 import { examineHosts } from '../doctor/hosts.ts';
 import { EXIT } from '../exit.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
@@ -58,11 +59,15 @@ async function examine(flags: ClientFlags): Promise<Finding[]> {
   try {
     const { findings, views } = await examineBus(bus, quorate, signal);
     if (!views) return findings;
+    const commandable = findings.some(({ name, problems }) => name === 'controller' && problems.length === 0);
     return [
       ...findings,
       ...(await examineHosts(views.hosts, bus, signal)),
-      ...views.clusters.map(examineCluster),
+      ...(await examineClusters(views.clusters, commandable ? quorate : undefined, signal)),
     ];
+  } catch (error) {
+    if (!hasCode(error, 'forbidden')) throw error;
+    throw new QuorateError({ ...error.toJSON(), message: 'doctor needs the credentials of an operator' });
   } finally {
     await quorate.close();
   }

@@ -1,18 +1,13 @@
 import type { Finding } from '../../../shared/contracts/doctor.ts';
-import type { Reason } from '../../../shared/contracts/errors.ts';
+import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
+import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
+import type { Quorate } from '../../../shared/sdk/client.ts';
 
 /** Warnings of what an operator has chosen. */
 const CHOICES = ['paused', 'even-size'];
 
-export function examineCluster({
-  name,
-  health,
-  summary,
-  members,
-  operations,
-  warnings,
-}: ClusterView): Finding {
+function examineCluster({ name, health, summary, members, operations, warnings }: ClusterView): Finding {
   const waitsOf = (state: 'running' | 'blocked') =>
     operations.filter((operation) => operation.state === state).flatMap(({ waitingFor }) => waitingFor);
   const causes = [
@@ -34,4 +29,42 @@ export function examineCluster({
     problems: health !== 'healthy' && problems.length === 0 ? [verdict] : problems,
     notes: notes.filter((note) => !problems.some(({ message }) => message === note.message)),
   };
+}
+
+/** A controller with another secret would otherwise go unnoticed until a renewal fell due, months later. */
+async function signingFault(
+  quorate: Quorate,
+  cluster: string,
+  publicKey: string,
+  signal: AbortSignal,
+): Promise<Reason[]> {
+  try {
+    await quorate.send(
+      cluster,
+      'cert-issue',
+      { name: 'doctor', publicKey, transient: true, dryRun: true },
+      { signal },
+    );
+    return [];
+  } catch (error) {
+    if (!(error instanceof QuorateError) || signal.aborted) throw error;
+    return error.code === 'wrong-secret' ? [error.toJSON()] : [];
+  }
+}
+
+/** `quorate` is undefined if no controller answers. */
+export function examineClusters(
+  views: ClusterView[],
+  quorate: Quorate | undefined,
+  signal: AbortSignal,
+): Promise<Finding[]> {
+  const publicKey = publicKeyOf(newKey());
+  return Promise.all(
+    views.map(async (view) => {
+      const finding = examineCluster(view);
+      const faults =
+        quorate && view.tls === 'on' ? await signingFault(quorate, view.name, publicKey, signal) : [];
+      return { ...finding, problems: [...finding.problems, ...faults] };
+    }),
+  );
 }

@@ -60,6 +60,6 @@ export async function secretOf(
     message: secret
       ? `${path} is not the secret that the server in ${dir} has used so far`
       : `the server in ${dir} has used a secret so far, and ${path} does not exist`,
-    hint: `Name the right file with --secret-file. If it is lost for good, delete ${record}: all certificates and credentials given out so far are then void.`,
+    hint: `Name the right file with --secret-file. If it is lost for good, delete ${record}: every host and person must then be granted access anew, and no cluster formed so far can ever renew a certificate or add a member.`,
   });
 }

@@ -1,6 +1,7 @@
 import type { AccessCommand, AccessEvent, Grant } from '../../contracts/access.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import { LOG_VERSION } from '../../contracts/events.ts';
+import { CONTROLLER } from '../decide/decision.ts';
 
 /** The name of the operator that a server makes by itself, and whose file it keeps in its folder. */
 export const FIRST_OPERATOR = 'operator';
@@ -38,6 +39,17 @@ export function missingOperator(grants: Grants, stamp: Stamp): Grant | undefined
   return { name: FIRST_OPERATOR, role: 'operator', number, revoked: false, ...stamp };
 }
 
+/** With another operator's credentials, a caller could choose the name that its decisions record. Who granted them has had them. */
+const mayHave = (caller: string, { role, name, by }: Grant): boolean =>
+  role !== 'operator' || [name, by, CONTROLLER].includes(caller);
+
+const notTheirs = ({ name, by }: Grant): Refusal =>
+  refuse({
+    code: 'forbidden',
+    message: `the operator ${name} has access already, granted by ${by}, and no other operator may fetch those credentials`,
+    hint: 'Pass --rotate to replace them, which is recorded and ends the old ones.',
+  });
+
 /** What a command on a name comes to: the grant that then stands, or a refusal. */
 export function decideAccess(
   { verb, name, body }: AccessCommand,
@@ -64,7 +76,7 @@ export function decideAccess(
     }
     return { ok: true, grant: { ...next, role: known.role, revoked: true }, changed: true };
   }
-  if (name === 'quorate' && body.role === 'operator') {
+  if (name === CONTROLLER && body.role === 'operator') {
     return refuse({
       code: 'name-taken',
       message: 'in the log, "quorate" stands for what the controller does by itself',
@@ -80,7 +92,8 @@ export function decideAccess(
       });
     }
     const repeated = body.id !== undefined && body.id === known.command;
-    if (!body.rotate || repeated) return { ok: true, grant: known, changed: false };
+    if (!body.rotate || repeated)
+      return mayHave(stamp.by, known) ? { ok: true, grant: known, changed: false } : notTheirs(known);
   }
   return { ok: true, grant: { ...next, role: body.role, revoked: false }, changed: true };
 }

@@ -1,10 +1,4 @@
-import {
-  type CertifyRequest,
-  MEMBER_NAME,
-  type Pki,
-  ROOT_USER,
-  type TrackedCertificate,
-} from '../../contracts/certificates.ts';
+import { type CertifyRequest, MEMBER_NAME, type Pki, ROOT_USER } from '../../contracts/certificates.ts';
 import type { Body } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
@@ -28,7 +22,7 @@ export interface Order {
 type Secured = { ok: true; cluster: Cluster; pki: Pki };
 
 /** The cluster, if this controller can sign for it. */
-export function signable(name: string, { world, secret }: Context): Secured | Refusal {
+function signable(name: string, { world, secret }: Context): Secured | Refusal {
   const cluster = world.fleet.clusters.get(name);
   if (!cluster || cluster.destroyed) return unknownCluster(name, world);
   const { pki } = cluster.spec;
@@ -92,43 +86,63 @@ export function memberOrders(
   };
 }
 
+type Change = { ok: true; cluster: Cluster; events: ClusterEvent[]; order?: Order } | Refusal;
+
+/** As a certificate has it. */
+const toTheSecond = (ms: number): string => new Date(ms - (ms % 1000)).toISOString();
+
 /** An application's certificate can only be a client's, so it can pose neither as a peer nor as a server. */
-export const applicationOrder = (
-  { cluster, pki }: Secured,
-  { name, publicKey, cn, ttlMs }: Body<'cert-issue'>,
-): Order => ({
-  cluster: cluster.name,
-  ca: { kind: 'client', id: pki.clientCa },
-  publicKey,
-  holder: name,
-  commonName: cn ? name : undefined,
-  uses: ['client'],
-  ttlMs,
-});
-
-type Change = { ok: true; events: ClusterEvent[] } | Refusal;
-
-export function track(cluster: Cluster, certificate: TrackedCertificate): Change {
-  const others = remembered(cluster.certificates, new Date(certificate.issuedAt)).filter(
-    (it) => !it.transient && !isSame(it, certificate),
+export function issue(
+  target: string,
+  { name, publicKey, cn, ttlMs, transient }: Body<'cert-issue'>,
+  key: string,
+  context: Context,
+): Change {
+  const secured = signable(target, context);
+  if (!secured.ok) return secured;
+  const { cluster, pki } = secured;
+  const now = context.world.wall;
+  const others = remembered(cluster.certificates, now).filter(
+    (it) => !it.transient && !isSame(it, { name, key }),
   );
-  if (certificate.transient || others.length < LIMITS.certificates)
-    return { ok: true, events: [{ type: 'certificate.issued', ...certificate }] };
-  return refuse({
-    code: 'too-many-certificates',
-    message: `${cluster.name} has ${others.length} applications' certificates, which is the limit`,
-    hint: `Drop those that are no longer used: see "quorate cert list ${cluster.name}" and "quorate cert forget".`,
-  });
+  if (!transient && others.length >= LIMITS.certificates) {
+    return refuse({
+      code: 'too-many-certificates',
+      message: `${target} has ${others.length} applications' certificates, which is the limit`,
+      hint: `Drop those that are no longer used: see "quorate cert list ${target}" and "quorate cert forget".`,
+    });
+  }
+  const [issuedAt, expiresAt] = [toTheSecond(now.getTime()), toTheSecond(now.getTime() + ttlMs)];
+  return {
+    ok: true,
+    cluster,
+    events: [{ type: 'certificate.issued', name, key, issuedAt, expiresAt, transient }],
+    order: {
+      cluster: target,
+      ca: { kind: 'client', id: pki.clientCa },
+      publicKey,
+      holder: name,
+      commonName: cn ? name : undefined,
+      uses: ['client'],
+      ttlMs,
+    },
+  };
 }
 
-export function forget({ name: cluster, certificates }: Cluster, { name, key }: Body<'cert-forget'>): Change {
-  const meant = certificates.filter((it) => it.name === name && (key ?? it.key) === it.key);
+export function forget(target: string, { name, key }: Body<'cert-forget'>, { world }: Context): Change {
+  const cluster = world.fleet.clusters.get(target);
+  if (!cluster || cluster.destroyed) return unknownCluster(target, world);
+  const meant = cluster.certificates.filter((it) => it.name === name && (key ?? it.key) === it.key);
   if (meant.length > 0)
-    return { ok: true, events: meant.map((it) => ({ type: 'certificate.forgotten', name, key: it.key })) };
-  const names = [...new Set(certificates.map((it) => it.name))];
+    return {
+      ok: true,
+      cluster,
+      events: meant.map((it) => ({ type: 'certificate.forgotten', name, key: it.key })),
+    };
+  const names = [...new Set(cluster.certificates.map((it) => it.name))];
   return refuse({
     code: 'unknown-certificate',
-    message: `${cluster} has no certificate of ${name}${key ? ` with the key ${key}` : ''} (${known('name', names)})`,
-    hint: `See: quorate cert list ${cluster}`,
+    message: `${target} has no certificate of ${name}${key ? ` with the key ${key}` : ''} (${known('name', names)})`,
+    hint: `See: quorate cert list ${target}`,
   });
 }
