@@ -2,7 +2,8 @@ import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { expect } from 'vitest';
 import { composeUp } from '../support/compose.ts';
-import { test } from '../support/machine.ts';
+import { DEPOT, test } from '../support/machine.ts';
+import { natsOf } from '../support/replicated.ts';
 import { until } from '../support/until.ts';
 
 const COMPOSE = [['docker-compose'], ['docker', 'compose']].find(
@@ -41,4 +42,29 @@ test("the demo's commands form a cluster, and a container's restart stops its et
     return text.includes('member.stopped') && text;
   });
   expect(events).not.toContain('member.failed');
+});
+
+test("the replicated layout's commands keep three copies of the log", async ({ site, network, skip }) => {
+  const file = 'compose/replicated/compose.yaml';
+  const { path, obstacle } = await natsOf(/SUITE: (\w+)/.exec(readFileSync(file, 'utf8'))[1]);
+  if (obstacle) skip(obstacle);
+  const layout = await composeUp(site, network, file, { [`${DEPOT}/nats-server:ro`]: path });
+  await Promise.all([1, 2, 3].map((n) => site.services.get(`server${n}`).printed('ready on')));
+  const on = (server: string, line: string) =>
+    layout.exec(server, 'sh', '-c', `export QUORATE_CREDENTIALS=/var/lib/quorate/operator.json; ${line}`);
+
+  await until('doctor finds three current replicas', async () => {
+    // It exits 1, since there are no hosts.
+    const { findings } = JSON.parse(await on('server1', 'quorate doctor --json || true'));
+    expect(findings.find(({ name }) => name === 'replicas')).toMatchObject({
+      summary: expect.stringMatching(/^3 replicas: n1 \w+, n2 \w+, n3 \w+$/),
+      problems: [],
+    });
+    return true;
+  });
+
+  // A grant has to reach each node through the folder that it shares with its server.
+  await on('server2', 'quorate access grant olga --role viewer --out ~/olga.json');
+  for (const node of ['n1', 'n2', 'n3'])
+    await on('server2', `quorate hosts --credentials ~/olga.json --nats tls://${node}:4222`);
 });
