@@ -1,25 +1,27 @@
 import { expect, test } from 'vitest';
 import { Child } from '../support/process.ts';
-import { report, simulate } from './simulate.ts';
+import { simulate } from './simulate.ts';
 
-const FIXED = 200;
-/** Each of these has failed once. */
-const REGRESSIONS = [
-  23, 31, 32, 44, 51, 62, 85, 89, 126, 136, 151, 161, 180, 193, 199, 220, 227, 249, 258, 269,
-];
+const FIXED = 300;
+/**
+ * Each of these has failed once. A seed's story drifts as the product changes, and is lost when the generator
+ * does, so the lasting record of each bug is in `findings.test.ts`.
+ */
+const KEPT = [128, 238, 249, 2676, 3758, 4695, 5499, 5746, 6730, 7051, 8659, 15139, 17428, 22733];
 
 // Bundled and in a process of its own, the simulator runs much faster than under vitest's module loader.
-test(`the first ${FIXED} seeds break no rule`, { timeout: 600_000 }, async ({ onTestFinished }) => {
-  const child = new Child([process.execPath, 'scripts/tool.mjs', 'sim', '--runs', `${FIXED}`], process.env);
+test(`the first ${FIXED} seeds, and all that ever failed, break no rule`, { timeout: 600_000 }, async ({
+  onTestFinished,
+}) => {
+  const seeds = new Set([...Array.from({ length: FIXED }, (_, index) => index + 1), ...KEPT]);
+  const child = new Child(
+    [process.execPath, 'scripts/tool.mjs', 'sim', '--seed', [...seeds].join()],
+    process.env,
+  );
   onTestFinished(() => void child.stop());
   const { code, stdout, stderr } = await child.exited;
   expect(code, stdout + stderr).toBe(0);
-  expect(stdout).toContain(`${FIXED} runs from seed 1, 0 failed`);
-});
-
-test.for(REGRESSIONS.filter((seed) => seed > FIXED))('seed %i breaks no rule', async (seed) => {
-  const run = await simulate(seed);
-  expect(run.violations, report(run)).toEqual([]);
+  expect(stdout).toContain(`${seeds.size} runs from seed 1, 0 failed`);
 });
 
 test('a seed gives the same run every time, and another seed another', async () => {
