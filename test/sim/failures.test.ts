@@ -25,6 +25,13 @@ const CASES = [
     mutants.takesSilenceForAnswers,
     'never give up a quorum by choice',
   ],
+  ['a long absence', scenarios.longAbsence, mutants.dropsTheSilent, 'nothing is removed unasked'],
+  [
+    'a wiped disk',
+    scenarios.wipedAndCutOff,
+    mutants.trustsAnyDisk,
+    'an empty disk never starts under an old identity',
+  ],
 ] as const;
 
 describe.for(CASES)('%s', ([, scenario, mutant, rule]) => {

@@ -2,6 +2,7 @@
 
 import type { Etcd } from '../../services/agent/etcd.ts';
 import { plan } from '../../shared/domain/plan/index.ts';
+import { isWanted, refOf } from '../../shared/domain/state.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Substitutes } from './world.ts';
 
@@ -69,4 +70,18 @@ export const hasNoGuard: Substitutes = {
 export const takesSilenceForAnswers: Substitutes = {
   etcd: (real, clock) =>
     overriding<Etcd>(real, { read: (through) => Promise.race([real.read(through), sleep(clock, 100)]) }),
+};
+
+/** A voter that does not answer is taken for gone. */
+export const dropsTheSilent: Substitutes = {
+  planner(assessment, newId) {
+    const silent = assessment.members.find((member) => member.because === 'unreachable' && isWanted(member));
+    if (!silent?.hasVoted) return plan(assessment, newId);
+    return { kind: 'act', events: [{ type: 'membership.unwanted', ...refOf(silent) }] };
+  },
+};
+
+/** Whatever is in a data folder, or is not, passes for the member's own raft log. */
+export const trustsAnyDisk: Substitutes = {
+  machine: (real) => ({ ...real, inspect: async ({ identity }) => ({ kind: 'written', ...identity }) }),
 };

@@ -10,6 +10,8 @@ export interface Command {
   verb: string;
   body: { hosts?: string[]; old?: string; new?: string; allowDowntime?: boolean; [more: string]: unknown };
   sentAt: number;
+  /** Differs for each command, so that its decision can be found in the log. */
+  by: string;
 }
 
 /** What the operator lets the judges see. */
@@ -72,13 +74,15 @@ export class Operator {
   /** Sends a command, and resolves once it is answered. Its operation is then followed in the background. */
   async send(target: string, verb: string, body: Command['body'] = {}) {
     const { quorate, time } = this.#world;
-    this.sent++;
-    const command = { target, verb, body, sentAt: time.now };
+    const by = `operator ${++this.sent}`;
+    const command = { target, verb, body, sentAt: time.now, by };
     const what = `${verb} ${target} ${JSON.stringify(body)}`;
     this.#world.note('operator', what);
     for (const watcher of this.watchers) watcher.sending?.(command);
     const method = HOST_VERBS.includes(verb) ? 'sendToHost' : 'send';
-    const receipt = await this.#attempt(what, () => quorate[method](target, verb as never, body as never));
+    const receipt = await this.#attempt(what, () =>
+      quorate[method](target, verb as never, { by, ...body } as never),
+    );
     if (receipt) for (const watcher of this.watchers) watcher.accepted?.(command, receipt);
     if (receipt && !receipt.done) void this.#attempt(what, () => this.#follow(command, receipt));
     return receipt;
@@ -224,6 +228,9 @@ export class Operator {
         await this.#adopt(cluster);
         continue;
       }
+      // While the log did not know of one cluster, another may have been given its ports.
+      const clash = this.#hasAdopted && this.clusters.length > 1 ? ['port-busy'] : [];
+      const stillborn = view?.health === 'unavailable' && clash.flatMap(withCode).length > 0;
       const deserted =
         ['unknown', 'forming'].includes(view?.health) &&
         (withCode('member-retired').length > 0 ||
@@ -232,11 +239,9 @@ export class Operator {
         ![...this.#world.hosts.values()].some(({ volume }) =>
           [...volume.values()].some(({ wal }) => wal?.memberId === id),
         );
-      if (deserted && view.members.every(dataless))
+      if ((deserted || stillborn) && view.members.every(dataless))
         await this.send(cluster, 'destroy', { confirm: view.incarnation });
       if (view?.paused) await this.send(cluster, 'resume');
-      // While the log did not know of one cluster, another may have been given its ports.
-      const clash = this.#hasAdopted && this.clusters.length > 1 ? ['port-busy'] : [];
       for (const { host } of ['repairs-limited', 'drift-missing-member', 'member-retired', ...clash]
         .flatMap(withCode)
         .slice(0, 1)) {

@@ -97,3 +97,25 @@ export const freezeBeforeRemoval = story(['a', 'b', 'c'], async ({ world, send, 
   Object.assign(frozen, { frozen: false, thawedAt: world.time.now });
   group.settle();
 });
+
+/** A host comes back after a long silence, at a new address and with its data. */
+export const longAbsence = story(['a', 'b', 'c'], async ({ world, nemesis, complete }) => {
+  await complete('form', { hosts: ['a', 'b', 'c'] });
+  world.powerOff('c');
+  world.hosts.get('c').address = world.newAddress();
+  nemesis.damage.hosts.add('c');
+  await world.run(20_000);
+  world.boot('c');
+});
+
+/** A member loses its disk, and boots where its peers cannot tell etcd that it has run before. */
+export const wipedAndCutOff = story(['a', 'b', 'c'], async ({ world, complete }) => {
+  await complete('form', { hosts: ['a', 'b', 'c'] });
+  const pairs = ['a', 'b'].map((host) => [host, 'c']);
+  world.powerOff('c');
+  world.hosts.get('c').volume.clear();
+  world.network.setCut(pairs, true);
+  world.boot('c');
+  await world.run(3000);
+  world.network.setCut(pairs, false);
+});

@@ -1,5 +1,5 @@
 import type { Damage } from '../faults.ts';
-import type { Operator } from '../operator.ts';
+import type { Command, Operator } from '../operator.ts';
 import type { World } from '../world.ts';
 import { onLog } from './truth.ts';
 
@@ -7,17 +7,8 @@ import { onLog } from './truth.ts';
 export function judgeIdentity(world: World, operator: Operator, damage: Damage) {
   const born = new Set<string>();
   const bootstrapped = new Set<string>();
-  /** Hosts that the operator has asked to remove or replace, and clusters that they have ended or adopted. */
-  const dismissed = new Set<string>();
-  const ended = new Set<string>();
-
-  operator.watchers.push({
-    sending({ target, verb, body }) {
-      for (const host of verb === 'remove' ? body.hosts : verb === 'replace' ? [body.old] : [])
-        dismissed.add(host);
-      if (verb === 'destroy' || body.keep) ended.add(target);
-    },
-  });
+  const commands: Command[] = [];
+  operator.watchers.push({ sending: (command) => commands.push(command) });
 
   onLog(world, ({ incarnation, events = [] }) => {
     if (!events.some(({ type }) => type === 'cluster.bootstrapped')) return;
@@ -26,32 +17,54 @@ export function judgeIdentity(world: World, operator: Operator, damage: Damage) 
     bootstrapped.add(incarnation);
   });
 
-  const evicted = new Set<string>();
-  onLog(world, ({ events = [] }) => {
-    for (const { type, host, evictions } of events)
-      if (type === 'membership.wanted' && evictions > 0) evicted.add(host);
+  /** By etcd id. `dismissed`: a person asked for this very member to go, or it was let go as a learner. */
+  const members = new Map<string, { member: string; host: string; voter: boolean; dismissed?: boolean }>();
+  const byIncarnation = (member: string) => [...members.values()].filter((it) => it.member === member);
+  onLog(world, ({ cluster, by, events = [] }) => {
+    const { target, verb, body = {} } = commands.find((command) => command.by === by) ?? {};
+    const named = (target === cluster && { remove: body.hosts, replace: [body.old] }[verb]) || [];
+    for (const event of events) {
+      const listed =
+        event.type === 'membership.admitted'
+          ? [{ ...event, learner: true }]
+          : (event.founders ?? event.members);
+      for (const { member, host, memberId, id = memberId, learner } of listed ?? [])
+        members.set(id, { ...members.get(id), member, host, voter: !learner });
+      for (const known of byIncarnation(event.member)) {
+        if (event.type === 'membership.promoted') known.voter = true;
+        // A learner's promotion may still land after it has been let go.
+        if (event.type === 'membership.unwanted')
+          known.dismissed ||= named.includes(known.host) || !known.voter;
+        // A log that has lost its tail may not know that the removal has begun.
+        if (event.type === 'membership.kept' && damage.logLostAt === undefined) known.dismissed = false;
+      }
+    }
   });
 
-  const hostOf = new Map<string, string>();
   world.watchers.push({
     wroteBeneathMount: ({ name }) => world.violate('nothing is written beneath a missing mount', name),
     startedEmpty({ name }, memberId) {
       if (born.has(memberId))
         world.violate('an empty disk never starts under an old identity', `${name} as ${memberId}`);
       born.add(memberId);
-      hostOf.set(memberId, name);
     },
     calling(_, { kind, clusterId, target }) {
       const entry = world.network.groups.get(clusterId).entryOf(target);
-      if (kind !== 'remove' || !entry) return;
-      const host = hostOf.get(target) ?? entry.name;
-      // A learner that never started has no name, and one that is dead may be made to give way.
-      const excused = entry.learner || dismissed.has(host) || damage.hosts.has(host) || evicted.has(host);
-      if (!excused) world.violate('nothing is removed unasked', `the voter on ${host}`);
+      if (kind !== 'remove' || entry?.learner !== false) return;
+      const { host, member, dismissed } = members.get(target);
+      // A founder that never ran has nothing to lose, and cannot start on another machine or address.
+      const beyondRepair = born.has(target)
+        ? !world.hosts.get(host).volume.get(member)?.wal
+        : damage.hosts.has(host);
+      if (!dismissed && !beyondRepair) world.violate('nothing is removed unasked', `the voter on ${host}`);
     },
-    settingAside({ name }, { cluster }, { wal }) {
+    settingAside({ name }, { cluster, incarnation }, { wal }) {
       const listed = wal && world.network.groups.get(wal.clusterId).entryOf(wal.memberId);
-      if (listed && !listed.learner && !ended.has(cluster))
+      if (!listed || listed.learner) return;
+      const ends = ({ target, body }: Command) =>
+        target === cluster &&
+        (body.confirm === incarnation || (body.keep ?? wal.clusterId) !== wal.clusterId);
+      if (!commands.some(ends))
         world.violate('data is set aside only after removal', `${name} of ${cluster}`);
     },
   });
