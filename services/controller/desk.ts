@@ -35,6 +35,7 @@ export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runt
         return await run();
       } catch (error) {
         if (!(error instanceof BusError)) throw error;
+        if (error.refusal) return refuse(error.refusal);
         if (clock.now() > deadline || signal.aborted) {
           return refuse({
             code: 'log-unavailable',

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { readFile, writeFile } from 'node:fs/promises';
+import { readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { describe, expect } from 'vitest';
@@ -238,23 +238,24 @@ test.concurrent('on 2.9 replicas are refused, also those that someone else has s
   const layout = new Replicated(site, programs.natsServer);
   await layout.configure();
   for (const node of NODES) {
-    // 2.9 does not start with this setting.
+    // 2.9 cannot be asked to reload, and does not start with this setting.
+    await rm(join(layout.dir(node), 'node.json'));
     const config = join(layout.folder(node), 'nats-cluster.conf');
     await writeFile(config, (await readFile(config, 'utf8')).replace('  sync_interval: always\n', ''));
   }
-  await layout.startNodes();
+  await Promise.all(NODES.map((node) => layout.startNode(node)));
   const refused = await layout.launchServer('n1', '--replicas', '3', '--json').exited;
   expect([refused.code, JSON.parse(refused.stdout).error.code]).toEqual([1, 'replicas-unsafe']);
 
   await layout.startServers(['n1'], []);
-  await site.grant('a', 'host');
-  await site.startAgents(['a'], { env: { QUORATE_NATS: layout.url('n1') } });
+  const form = (name: string) => site.quorate.send(name, 'form', { hosts: ['a'], awaitHosts: true });
+  await form('before');
   await layout.manage('the log is replicated', ({ streams }) =>
     streams.update('QUORATE', { num_replicas: 3 }),
   );
   await layout.whole();
   const before = await layout.rawLog();
-  await expect(site.quorate.send(C, 'form', { hosts: ['a'] })).rejects.toThrow();
+  await expect(form('after')).rejects.toThrow();
   await layout.server('n1').printed('two controllers can both win');
   expect(await layout.rawLog()).toEqual(before);
   expect((await layout.cli('doctor')).stdout).toContain('[replicas-unsafe]');
