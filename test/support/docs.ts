@@ -30,12 +30,12 @@ export async function shellOn(site: Site, more: Record<string, string> = {}) {
     site.spawn(['sh', '-c', script], { ...env, PATH: `${bin}:${process.env.PATH}` });
 }
 
-/** Saves a module in a reader's own project, which has the built package and `nats` installed. */
+/** Saves a module in a reader's own project, which has the built package, `nats` and `etcd3` installed. */
 export async function inProject(site: Site, name: string, text: string) {
   const modules = join(site.dir, name, 'node_modules');
   await mkdir(modules, { recursive: true });
   await symlink(process.cwd(), join(modules, 'quorate'));
-  for (const it of ['nats', '@types'])
+  for (const it of ['nats', 'etcd3', '@types'])
     await symlink(join(process.cwd(), 'node_modules', it), join(modules, it));
   const path = join(site.dir, name, 'example.mjs');
   await writeFile(path, text);

@@ -40,10 +40,19 @@ export const server = (program: Command) =>
     .addOption(new Option('--http <off>', 'it serves no HTTP').choices(['off']))
     .option('--json', 'log JSON even on a terminal')
     .action(async (flags, command: Command) => {
-      // Someone whose shell points clients at a bus, and who asks for --listen, wants a bus of their own.
-      const inherited = ['nats', 'credentials'].filter(
-        (flag) => (flags.listen || flags.advertise) && command.getOptionValueSource(flag) === 'env',
-      );
+      const given = (names: string[], source: string) =>
+        names.filter((name) => command.getOptionValueSource(name) === source);
+      const [own, outside] = [
+        ['listen', 'advertise'],
+        ['nats', 'credentials'],
+      ];
+      // A flag beats a variable. Between variables its own bus wins: a shell may hold the others for clients.
+      const joins = given(outside, 'cli').length > 0;
+      const inherited = joins
+        ? given(own, 'env')
+        : flags.listen || flags.advertise
+          ? given(outside, 'env')
+          : [];
       await (await import('../hosting/server.ts')).runServer({
         ...flags,
         ...Object.fromEntries(inherited.map((flag) => [flag, undefined])),
