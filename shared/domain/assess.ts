@@ -95,6 +95,7 @@ function see(member: Member, testimonies: Testimony[], world: World): Seen {
     formerUrls: member.formerUrls,
     founder: member.founder,
     proposed: member.proposed,
+    nominated: member.nominated,
     condemned: member.condemned,
     drain: member.drain,
     evictions: member.evictions,

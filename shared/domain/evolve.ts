@@ -143,10 +143,15 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
 
     case 'step.opened': {
       const { action } = event.step;
-      return withMember({ ...cluster, step: event.step }, action.member, ({ proposed, condemned }) => ({
-        proposed: proposed || action.kind === 'add-learner',
-        condemned: condemned || action.kind === 'remove',
-      }));
+      return withMember(
+        { ...cluster, step: event.step },
+        action.member,
+        ({ proposed, nominated, condemned }) => ({
+          proposed: proposed || action.kind === 'add-learner',
+          nominated: nominated || action.kind === 'promote',
+          condemned: condemned || action.kind === 'remove',
+        }),
+      );
     }
     case 'step.closed':
       return { ...cluster, step: undefined };

@@ -18,7 +18,7 @@ function outcomeOf(action: Action, layout: Layout): { verb: string; voters: Vote
     case 'remove':
       return target.role === 'voter' ? { verb: 'removing', voters: others } : undefined;
     case 'step-down':
-      if (target.role !== 'voter' || action.allowDowntime) return undefined;
+      if ((target.role !== 'voter' && !target.nominated) || action.allowDowntime) return undefined;
       return { verb: 'stopping', voters: [...others, { name: target.host, state: 'down' }] };
   }
 }

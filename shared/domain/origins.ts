@@ -14,6 +14,7 @@ export const newMember = (
   formerUrls: [],
   founder: false,
   proposed: false,
+  nominated: false,
   condemned: false,
   evictions: 0,
   stage: 'pending',

@@ -29,6 +29,8 @@ export interface Member {
   founder: boolean;
   /** An add has been sent for it, or may have been. */
   proposed: boolean;
+  /** A promotion has been sent for it, or may have been, so it can be a voter before the log knows. */
+  nominated: boolean;
   /** A removal has been sent for it, or may have been, and so can no longer be called off. */
   condemned: boolean;
   drain?: { halted: boolean; allowDowntime: boolean };

@@ -145,3 +145,26 @@ finding(
     world.boot('a');
   },
 );
+
+finding(
+  'a learner whose promotion is under way is not stopped as a learner',
+  ['a', 'b'],
+  async ({ world, operator, send, complete }) => {
+    await complete('form', { hosts: ['a'] });
+    const executor = world.processes.get('a');
+    await send('add', { hosts: ['b'] });
+    await world.run(10_000, () => world.broker.entries.at(-1).body.includes('"promote"'));
+    // The executor misses the withdrawal, and the learner's agent is slow to act on the drain.
+    executor.paused = true;
+    await world.run(10);
+    world.cutFromBus('a');
+    const learner = world.processes.get('b');
+    learner.paused = true;
+    await world.time.drive(operator.send('b', 'drain'));
+    executor.resume();
+    await world.run(100);
+    learner.resume();
+    await world.run(100);
+    world.offBus.delete('a');
+  },
+);
