@@ -30,9 +30,12 @@ function troubles(assessment: Assessment): string[] {
     const trouble = troubleOf(member);
     if (trouble) hostsBy.set(trouble, [...(hostsBy.get(trouble) ?? []), member.host]);
   }
+  const drift = assessment.halt
+    ? 'the event log does not account for its membership'
+    : 'its membership was changed outside Quorate';
   return [
     ...[...hostsBy].map(([trouble, hosts]) => are(hosts, trouble)),
-    ...(driftOf(assessment).length > 0 ? ['its membership was changed outside Quorate'] : []),
+    ...(driftOf(assessment).length > 0 ? [drift] : []),
   ];
 }
 

@@ -93,7 +93,10 @@ test('doctor reaches the agents for an operator, and tells a viewer no', async (
   const [olga, vera] = await Promise.all([as(site, 'olga', 'doctor', '--json'), as(site, 'vera', 'doctor')]);
   const hosts = JSON.parse(olga.stdout).findings.filter(({ area }) => area === 'host');
   expect(hosts.map(({ name, problems }) => [name, problems])).toEqual(HOSTS.map((host) => [host, []]));
-  expect(vera).toMatchObject({ code: 1, stderr: expect.stringContaining('the viewer vera may not') });
+  expect(vera).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('needs the credentials of an operator'),
+  });
 });
 
 test('a host speaks only for itself', async ({ site }) => {

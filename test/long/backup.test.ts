@@ -99,6 +99,9 @@ test.concurrent('a backup from before a change of membership is noticed, and act
     (await site.quorate.hosts()).some(({ warnings }) => warnings.some(({ code }) => code === 'log-behind')),
   );
   expect(await codeOf(site, 'remove', C, 'b')).toBe('log-behind');
+  // c is no stranger, and nobody may be advised to remove it.
+  const halted = await site.viewWhere(C, ({ summary }) => summary.includes('the event log does not account'));
+  expect(halted.warnings.filter(({ code }) => code.startsWith('drift'))).toEqual([]);
 
   // The backup has never heard of c, whose own file works again once it is granted.
   await site.services.get('c').printed('credentials-refused');
@@ -172,14 +175,18 @@ test.concurrent('a bad file, passphrase or folder is refused, and nothing is tou
     await codeOf(site, 'backup', 'save', site.secretFile),
     await codeOf(site, 'backup', 'save', fileOf(site), '--dir', fresh),
     await codeOf(site, 'backup', 'save', fileOf(site), '--secret-file', wrong),
+    await codeOf(site, 'backup', 'save', fileOf(site)),
+    await codeOf(site, 'backup', 'save', fileOf(site), '--passphrase-file', fileOf(site)),
   ]).toEqual([
     'backup-unreadable',
     'wrong-passphrase',
     'wrong-secret',
     'restore-not-empty',
-    'usage',
+    'file-in-the-way',
     'usage',
     'wrong-secret',
+    'file-in-the-way',
+    'usage',
   ]);
   expect(existsSync(fresh)).toBe(false);
   expect(await readFile(site.secretFile, 'utf8')).toBe(secret);
@@ -189,6 +196,23 @@ test.concurrent('a bad file, passphrase or folder is refused, and nothing is tou
   expect(await readFile(fileOf(site))).toEqual(bytes);
   await mkdir(join(fresh, 'lost+found'), { recursive: true });
   expect(await into(fresh, fileOf(site), ...right)).toBeUndefined();
+});
+
+test.concurrent('a fresh server does not replace the backup of the one that was lost', async ({ site }) => {
+  await site.startServer();
+  await save(site);
+  const bytes = await readFile(fileOf(site));
+  await loseMachine(site);
+  await rm(site.secretFile, { force: true });
+  const listen = `127.0.0.1:${site.ports.take()}`;
+  const fresh = join(site.dir, 'fresh');
+  await site
+    .launch(['server', '--dir', fresh, '--listen', listen, '--nats-bin', programs.natsServer])
+    .printed('ready on');
+  expect((await site.cli('backup', 'save', fileOf(site), '--dir', fresh)).stderr).toContain(
+    'with another secret',
+  );
+  expect(await readFile(fileOf(site))).toEqual(bytes);
 });
 
 test.concurrent('on an open outside bus, a restore keeps its own log, refuses another, and waits for the agents to go', async ({

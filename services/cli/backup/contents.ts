@@ -1,7 +1,9 @@
 import { z } from 'zod';
+import { errnoOf } from '../../../shared/contracts/errors.ts';
 import type { Entry } from '../../../shared/contracts/log.ts';
 import { Count, Timestamp } from '../../../shared/contracts/names.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
+import { Secret } from '../../../shared/pki/secret.ts';
 import { readText } from '../../../shared/runtime/files.ts';
 import { FILE_OF } from '../../../shared/sdk/locate.ts';
 import { UsageError } from '../exit.ts';
@@ -33,11 +35,18 @@ export interface Backup extends Manifest {
 
 export async function readPassphrase(path: string | undefined): Promise<string | undefined> {
   if (path === undefined) return undefined;
-  const passphrase = (await readText(path))?.trim();
-  if (passphrase) return passphrase;
-  throw new UsageError(
-    `--passphrase-file: ${path} ${passphrase === undefined ? 'does not exist' : 'is empty'}`,
+  // The path is not repeated, since it may be the passphrase itself.
+  const unusable = (why: string, hint?: string) =>
+    new UsageError(`--passphrase-file names a file that ${why}`, hint);
+  const text = await readText(path).catch((error) =>
+    Promise.reject(unusable(`cannot be read (${errnoOf(error)})`)),
   );
+  const passphrase = text?.trim();
+  if (!passphrase) throw unusable(passphrase === undefined ? 'does not exist' : 'is empty');
+  // All bytes that are no text read as this one character, so that many passphrases would open the same file.
+  if (passphrase.includes('\ufffd'))
+    throw unusable('is not text in UTF-8 or UTF-16', 'For a random one: openssl rand -base64 32');
+  return passphrase;
 }
 
 export function writeBackup(
@@ -50,7 +59,12 @@ export function writeBackup(
     yield `${JSON.stringify(manifest)}\n`;
     for await (const entry of entries) yield `${JSON.stringify(entry)}\n`;
   }
-  return seal(path, lines(), passphrase);
+  return seal(
+    path,
+    { secret: new Secret(manifest.secret).id, lastSeq: manifest.lastSeq },
+    lines(),
+    passphrase,
+  );
 }
 
 /** Reads the whole file once before it gives anything, so that nobody acts on the first half of a bad one. */

@@ -20,7 +20,7 @@ import { syncFolder } from '../../../shared/runtime/files.ts';
 // A backup is one line of JSON; then gzipped lines, which with a passphrase are under AES-256-GCM and end in its tag;
 // then the SHA-256 of all that. The checksum needs no passphrase, so damage is never taken for a wrong one.
 
-export const MAGIC = '{"format":"quorate-backup"';
+const MAGIC = '{"format":"quorate-backup"';
 const CHECKSUM_BYTES = 32;
 const TAG_BYTES = 16;
 const HEADER_BYTES = 1024;
@@ -29,6 +29,9 @@ const SCRYPT = { N: 2 ** 17, r: 8, p: 1, maxmem: 2 ** 28 };
 
 const Hex = z.string().regex(/^[0-9a-f]{32}$/);
 const Header = z.object({ v: z.int(), encryption: z.unknown().optional() });
+/** Says whose backup it is and how far it reaches, to someone who has no passphrase. */
+const Label = z.object({ secret: z.string(), lastSeq: z.int() });
+export type Label = z.infer<typeof Label>;
 const Encryption = z.object({ salt: Hex, check: Hex }).optional();
 
 export const unreadable = (path: string, why: string): QuorateError =>
@@ -45,10 +48,20 @@ function keysOf(passphrase: string, salt: string) {
 }
 
 /** Writes a private file in one step, so that a save that fails leaves the last backup as it was. */
-export async function seal(path: string, lines: AsyncIterable<string>, passphrase?: string): Promise<void> {
+export async function seal(
+  path: string,
+  label: Label,
+  lines: AsyncIterable<string>,
+  passphrase?: string,
+): Promise<void> {
   const salt = randomBytes(16).toString('hex');
   const keys = passphrase === undefined ? undefined : keysOf(passphrase, salt);
-  const header = { format: 'quorate-backup', v: 1, encryption: keys && { salt, check: keys.check } };
+  const header = {
+    format: 'quorate-backup',
+    v: 1,
+    ...label,
+    encryption: keys && { salt, check: keys.check },
+  };
   const cipher = keys && createCipheriv('aes-256-gcm', keys.key, keys.nonce);
 
   const draft = `${path}.${randomUUID()}.draft`;
@@ -77,6 +90,17 @@ export async function seal(path: string, lines: AsyncIterable<string>, passphras
 async function bytesAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
   const { buffer, bytesRead } = await file.read(Buffer.alloc(length), 0, length, position);
   return buffer.subarray(0, bytesRead);
+}
+
+/** What a file's first line says. Undefined unless it is a backup that this version could have written. */
+export async function labelOf(path: string): Promise<(Label & { encrypted: boolean }) | undefined> {
+  const file = await open(path, 'r');
+  const [line = ''] = (await bytesAt(file, 0, HEADER_BYTES).finally(() => file.close()))
+    .toString()
+    .split('\n');
+  const header = parseBody(Header.extend(Label.shape), line);
+  if (!line.startsWith(MAGIC) || !header.ok || header.value.v !== 1) return undefined;
+  return { ...header.value, encrypted: header.value.encryption !== undefined };
 }
 
 async function* bytesBetween(file: FileHandle, start: number, end: number): AsyncGenerator<Buffer> {
@@ -151,10 +175,11 @@ async function check(file: FileHandle, path: string, passphrase: string | undefi
 /** Opens a backup, once its checksum and the passphrase fit. */
 export async function unseal(path: string, passphrase?: string): Promise<Unsealed> {
   const file = await open(path, 'r').catch((error) => {
-    throw unreadable(
-      path,
-      errnoOf(error) === 'ENOENT' ? 'does not exist' : `cannot be read (${errnoOf(error)})`,
-    );
+    const why = errnoOf(error) === 'ENOENT' ? 'does not exist' : `cannot be read (${errnoOf(error)})`;
+    throw new QuorateError({
+      ...unreadable(path, why).toJSON(),
+      hint: 'Check the path, and that this user may read it.',
+    });
   });
   return check(file, path, passphrase).catch(async (error) => {
     await file.close();

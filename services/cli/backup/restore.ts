@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { readdir, rm } from 'node:fs/promises';
+import { lchown, readdir, rm, stat } from 'node:fs/promises';
 import { type AddressInfo, createServer } from 'node:net';
 import { dirname, join, resolve } from 'node:path';
 import pino from 'pino';
@@ -131,6 +131,14 @@ async function restore(
   }
 }
 
+/** What root has written would be closed to the server's own user, who has the folder. */
+async function handOver(dir: string, secretFile: string | undefined): Promise<void> {
+  const { uid, gid } = await stat(dir);
+  if (process.geteuid?.() !== 0 || uid === 0) return;
+  const inside = (await readdir(dir, { recursive: true })).map((name) => join(dir, name));
+  for (const path of [...inside, ...(secretFile ? [secretFile] : [])]) await lchown(path, uid, gid);
+}
+
 function explained(error: unknown): unknown {
   const hint = 'Run the same command again: it goes on where it stopped.';
   if (hasCode(error, 'interrupted')) return new QuorateError({ ...error.toJSON(), hint });
@@ -151,6 +159,7 @@ export async function restoreBackup(file: string, flags: RestoreFlags): Promise<
   const seq = await restore(stack, path, backup, dir, flags)
     .catch((error) => Promise.reject(explained(error)))
     .finally(() => Promise.all([stack.stop(), backup.close()]));
+  await handOver(dir, flags.secretFile);
   await rm(join(dir, MARKER));
   await syncFolder(dir);
 
@@ -161,7 +170,7 @@ export async function restoreBackup(file: string, flags: RestoreFlags): Promise<
           {
             code: 'restored-as-of',
             message: `the server knows nothing after ${backup.at}: credentials that were revoked or rotated since then work again`,
-            hint: 'Repeat those commands, and grant again whoever was granted since. "quorate doctor" names the clusters that have changed.',
+            hint: 'First grant again whoever was granted since, and then repeat every rotation and revocation. "quorate doctor" names the clusters that have changed.',
           },
         ];
   printWarnings(warnings);

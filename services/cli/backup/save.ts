@@ -1,4 +1,4 @@
-import { open, stat } from 'node:fs/promises';
+import { realpath, stat } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { type Bus, BusError } from '../../../shared/bus/bus.ts';
 import { tail } from '../../../shared/bus/tail.ts';
@@ -7,6 +7,7 @@ import { LIMITS } from '../../../shared/contracts/limits.ts';
 import { type Entry, readEntry } from '../../../shared/contracts/log.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { count } from '../../../shared/domain/words.ts';
+import { Secret } from '../../../shared/pki/secret.ts';
 import { systemClock } from '../../../shared/runtime/clock.ts';
 import { ifExists, readText } from '../../../shared/runtime/files.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
@@ -19,7 +20,7 @@ import { interruption } from '../session.ts';
 import { inert, print, printJson, printWarnings } from '../terminal.ts';
 import { busOfFolder } from './bus.ts';
 import { FILES, type Manifest, readPassphrase, writeBackup } from './contents.ts';
-import { MAGIC } from './envelope.ts';
+import { labelOf } from './envelope.ts';
 import { refuseWhileRestoring } from './marker.ts';
 
 export interface SaveFlags extends BusChoice {
@@ -49,14 +50,31 @@ async function localFolder(): Promise<string> {
   );
 }
 
-async function checkTarget(path: string): Promise<void> {
-  const [folder, existing] = await Promise.all([dirname(path), path].map((it) => ifExists(stat(it))));
-  if (!folder?.isDirectory()) throw new UsageError(`there is no folder ${dirname(path)}`);
+/** Where the backup goes: a link is followed, not replaced. */
+async function targetOf(file: string): Promise<string> {
+  if (file === '-') throw new UsageError('a backup is not written to stdout', 'Name a file.');
+  const path = (await ifExists(realpath(file))) ?? resolve(file);
+  if (!(await ifExists(stat(dirname(path))))?.isDirectory())
+    throw new UsageError(`there is no folder ${dirname(path)}`);
+  return path;
+}
+
+/** Cron goes on saving after a server was lost and a fresh one started, and must not replace the one good backup then. */
+async function checkTarget(path: string, { secret, lastSeq }: Manifest, encrypted: boolean): Promise<void> {
+  const existing = await ifExists(stat(path));
   if (!existing || (existing.isFile() && existing.size === 0)) return;
-  const file = existing.isFile() ? await open(path) : undefined;
-  const start = await file?.read(Buffer.alloc(MAGIC.length)).finally(() => file.close());
-  if (start?.buffer.toString() !== MAGIC)
-    throw new UsageError(`${path} exists, and is not a backup`, 'Only an earlier backup is replaced.');
+  const held = existing.isFile() ? await labelOf(path) : undefined;
+  const refuse = (what: string) =>
+    new QuorateError({
+      code: 'file-in-the-way',
+      message: `${path} ${what}`,
+      hint: 'Save under another name, or move that file away. It was not changed.',
+    });
+  if (!held) throw refuse('exists, and is not a backup');
+  if (held.secret !== new Secret(secret).id) throw refuse('is the backup of a server with another secret');
+  if (held.lastSeq > lastSeq)
+    throw refuse(`holds ${count(held.lastSeq, 'message')} of the log, and this server only ${lastSeq}`);
+  if (held.encrypted && !encrypted) throw refuse('is encrypted, and no --passphrase-file was given');
 }
 
 /** Stands in for junk that would not go back in, or for a gap: what follows must keep its sequence. */
@@ -92,9 +110,8 @@ async function filesIn(dir: string): Promise<Manifest['files']> {
 
 export async function saveBackup(file: string, flags: SaveFlags): Promise<void> {
   const signal = interruption();
-  const path = resolve(file);
+  const path = await targetOf(file);
   const passphrase = await readPassphrase(flags.passphraseFile);
-  await checkTarget(path);
   const dir = flags.dir ? resolve(flags.dir) : await localFolder();
   await refuseWhileRestoring(dir);
   const secret = await secretTextOf(dir, flags.secretFile);
@@ -106,6 +123,7 @@ export async function saveBackup(file: string, flags: SaveFlags): Promise<void> 
     const lastSeq = await bus.log.lastSeq();
     const at = new Date().toISOString();
     const manifest = { at, lastSeq, secret, files: await filesIn(dir) };
+    await checkTarget(path, manifest, passphrase !== undefined);
     await writeBackup(path, manifest, entriesOf(bus, lastSeq, signal), passphrase);
     const warnings = passphrase === undefined ? [UNENCRYPTED] : [];
     printWarnings(warnings);

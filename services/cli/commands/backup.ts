@@ -32,7 +32,7 @@ export function backup(program: Command): void {
     parent
       .command('restore')
       .description(
-        'fill an empty folder from a backup, for "quorate server" to start in; it is safe to repeat',
+        'fill an empty folder from a backup, for "quorate server" to start in; if interrupted, run it again',
       )
       .argument('<file>', 'what "backup save" wrote', path)
       .requiredOption('--dir <folder>', "the new server's folder", path)

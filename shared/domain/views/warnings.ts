@@ -106,7 +106,8 @@ export function warningsOf(assessment: Assessment): Reason[] {
     ...(halt ? [halt] : []),
     ...(cluster.paused ? [paused] : []),
     ...alarms(assessment),
-    ...driftOf(assessment),
+    // What a log that is behind takes for drift is most likely Quorate's own work, and must not be undone.
+    ...(halt ? [] : driftOf(assessment)),
     ...brokenLinks(assessment),
     ...expiryWarnings(cluster, world.wall),
     ...members.flatMap((member) => memberWarnings(member, assessment)),
