@@ -33,7 +33,8 @@ services:
       interval: 5s
       retries: 12
 
-  # Safe to repeat. The hosts share one volume of credentials, which only a demo should do.
+  # Safe to repeat: a cluster that exists is left as it is, since its members may have been changed.
+  # The hosts share one volume of credentials, which only a demo should do.
   setup:
     <<: *quorate
     command:
@@ -41,7 +42,7 @@ services:
       - -ec
       - |
         for host in a b c; do quorate access grant $$host --role host --out /etc/quorate/$$host.json; done
-        quorate form demo --hosts a,b,c --await-hosts --no-wait
+        quorate status demo >/dev/null 2>&1 || quorate form demo --hosts a,b,c --await-hosts --no-wait
     environment:
       QUORATE_CREDENTIALS: /var/lib/quorate/operator.json
     volumes: ["server:/var/lib/quorate:ro", "credentials:/etc/quorate"]

@@ -24,7 +24,7 @@ test.for(['demo', 'replicated'])('Compose finds no fault in the %s file', (name,
   expect(check(text.replace('restart:', 'restrat:')).stderr).toContain('restrat');
 });
 
-test("the demo's commands form a cluster, and a container's restart stops its etcd cleanly", async ({
+test("the demo's commands form a cluster once, and a container's restart stops its etcd cleanly", async ({
   site,
   network,
 }) => {
@@ -42,6 +42,10 @@ test("the demo's commands form a cluster, and a container's restart stops its et
     return text.includes('member.stopped') && text;
   });
   expect(events).not.toContain('member.failed');
+
+  await quorate('remove', 'demo', 'c');
+  await demo.repeat('setup');
+  expect(JSON.parse(await quorate('status', 'demo', '--json')).endpoints).toHaveLength(2);
 });
 
 test("the replicated layout's commands keep three copies of the log", async ({ site, network, skip }) => {

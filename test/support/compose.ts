@@ -91,6 +91,8 @@ export async function composeUp(site: Site, network: Network, file: string, more
 
   return {
     exec: (name: string, ...argv: string[]) => outputOf(exec(name, ...argv)),
+    /** Runs a service that has ended once more, as the next `up` does. It must succeed. */
+    repeat: (name: string) => outputOf(exec(name, ...services[name].command)),
     /** SIGTERM to the command, then the end of all that is left. Returns how the command ended. */
     async restart(name: string) {
       const [command] = await machines[name].processes(/^quorate \d+ node /);
