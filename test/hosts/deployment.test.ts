@@ -7,6 +7,7 @@ import { parse } from 'yaml';
 import manifest from '../../package.json' with { type: 'json' };
 import { example, outputOf } from '../support/docs.ts';
 import { DEPOT, Machine, test } from '../support/machine.ts';
+import { natsOf } from '../support/replicated.ts';
 import { until } from '../support/until.ts';
 
 const guide = (name: string) => example('docs/deployment.md', name);
@@ -26,15 +27,16 @@ const STAND_INS = {
     ln -s ${DEPOT}/node_modules ${INSTALLED}
     chmod +x ${INSTALLED}/${manifest.bin.quorate}
     ln -sf ${INSTALLED}/${manifest.bin.quorate} /usr/local/bin/quorate`,
+  journalctl: 'tail -n 8 /var/log/journal',
   curl: `for url; do :; done; cp "${DEPOT}/\${url##*/}" .`,
 };
 
 /** Empty machines at these addresses, with the two files that the guide starts from. */
-async function machinesAt(site, network, addresses: Record<string, string>) {
+async function machinesAt(site, network, addresses: Record<string, string>, binds = {}) {
   execFileSync('npm', ['pack', '--silent', '--ignore-scripts', '--pack-destination', site.dir]);
   const machines: Record<string, Machine> = {};
   for (const [name, address] of Object.entries(addresses)) {
-    const machine = await Machine.create(site, network, name);
+    const machine = await Machine.create(site, network, name, binds);
     await network.changeAddress(name, address);
     for (const [program, script] of Object.entries(STAND_INS)) await machine.addProgram(program, script);
     await machine.write('/usr/local/bin/systemctl.mjs', readFileSync('test/support/systemctl.mjs'));
@@ -89,9 +91,12 @@ test('the guide leads from empty hosts to a cluster, which outlasts an upgrade a
   await operate('quorate wait prod --for available --for member/c=blocked --timeout 60s');
   expect((await view()).members[2].reason.code).toBe('volume-missing');
   expect(cloudInit.running).toBe(true);
-  const mountVolume = () =>
-    c.run('install -d -o quorate /var/lib/volume', 'mount --bind /var/lib/volume /var/lib/quorate-data');
-  await mountVolume();
+  await c.run('mkdir /var/lib/volume', 'mount --bind /var/lib/volume /var/lib/quorate-data');
+  await until(
+    'c finds the volume closed',
+    async () => (await view()).members[2].reason?.code === 'folder-unwritable',
+  );
+  await c.run(guide('late-volume'));
   await Promise.all([outputOf(form), outputOf(cloudInit)]);
 
   expect((await view()).endpoints).toEqual([1, 2, 3].map((n) => `https://10.0.0.${n}:2379`));
@@ -147,6 +152,157 @@ test('the guide leads from empty hosts to a cluster, which outlasts an upgrade a
   expect(await stagesOf('c')).not.toContain('stopped');
 });
 
+const install = (machine: Machine, role: string, ...settings: string[]) =>
+  machine.launch(['sh', 'install.sh', role, PACKAGE, ...settings]).exited;
+const failure = (complaint: string) => ({ code: 1, stderr: expect.stringContaining(complaint) });
+const LOGIN = guide('grant').split('\n')[0];
+
+/** The guide's server, and a machine that has the credentials of a and b. */
+async function serverAndHost(site, network) {
+  const { server, a } = await machinesAt(site, network, { server: '10.0.0.5', a: '10.0.0.1' });
+  await server.run(guide('server'), guide('grant'));
+  for (const file of ['/root/a.json', '/root/b.json']) await a.write(file, await server.read(file), 0o600);
+  const online = () =>
+    until('a is online', async () => JSON.parse(await server.run(LOGIN, 'quorate hosts --json'))[0]?.online);
+  return { server, a, online };
+}
+
+test('a run that breaks a service fails, and puts back what worked', async ({ site, network }) => {
+  const { server, a, online } = await serverAndHost(site, network);
+  expect(await a.run(`${guide('host').trim()} QUORATE_DIR=/var/lib/new/agent`)).toContain(
+    'its bus lets it in',
+  );
+  await a.write(
+    '/root/wrong.json',
+    JSON.stringify({ ...JSON.parse(await a.read('/root/a.json')), password: 'x' }),
+  );
+  const state = () => a.run('cd /etc/quorate', 'stat -c "%n %U %G %a" *', 'cat *');
+  const working = await state();
+  for (const [setting, complaint] of [
+    ['QUORATE_PORTS=abc', 'the agent has exited'],
+    ['QUORATE_CREDENTIALS=b.json', 'the agent has exited'],
+    ['QUORATE_CREDENTIALS=wrong.json', 'refuses the credentials'],
+  ]) {
+    const result = await install(a, 'agent', setting);
+    expect(result, setting).toMatchObject(failure(complaint));
+    expect(result.stderr).toContain('was restarted on them');
+    expect(await state()).toBe(working);
+    expect(await a.processes(/quorate agent$/)).toHaveLength(1);
+  }
+  expect(await install(server, 'server', 'QUORATE_LISTEN=10.0.0.9:4222')).toMatchObject(
+    failure('the server has exited'),
+  );
+  await online();
+});
+
+test("the guide's backup brings a server back, for a host that was installed while it was gone", async ({
+  site,
+  network,
+}) => {
+  const { server, a, online } = await serverAndHost(site, network);
+  await server.run('echo open sesame > passphrase', guide('save'));
+  const [file] = (await server.run('ls')).match(/^quorate-\d{4}-\d\d-\d\d.*/m);
+  await server.run('systemctl stop quorate-server', 'rm -r /var/lib/quorate-server /etc/quorate');
+  expect(await install(a, 'agent', 'QUORATE_CREDENTIALS=a.json')).toMatchObject({
+    code: 0,
+    stdout: expect.not.stringContaining('lets it in'),
+    stderr: expect.stringContaining('warning: the control plane did not answer'),
+  });
+  await server.run(guide('restore').replace(/quorate-\S+\.backup/, file));
+  await online();
+  expect(await server.run('find /var/lib/quorate-server ! -user quorate-server')).toBe('');
+});
+
+test('the installer names what the units could not run', async ({ site, network }) => {
+  const { a } = await machinesAt(site, network, { a: '10.0.0.1' });
+  await a.write('/var/lib/closed.json', '{"v":1,"token":"x"}', 0o600);
+  await a.write('/root/own.json', '{"v":1,"token":"x"}');
+  await a.write('/etc/fstab', 'LABEL=gone /var/lib/gone auto nofail\n');
+  for (const [setting, complaint] of [
+    ['QUORATE_CREDENTIALS=own.json', `is ${a.path('/root/own.json')}, `],
+    ['QUORATE_CREDENTIALS=/var/lib/closed.json', 'the user quorate-server cannot read'],
+    ['QUORATE_SECRET_FILE=/etc/quorate/secret', 'read-only'],
+    ['QUORATE_SECRET_FILE=/var/lib/secret', 'the user quorate-server cannot create'],
+    ['QUORATE_DIR=/var/lib/gone/server', '/var/lib/gone is not mounted'],
+  ])
+    expect(await install(a, 'server', setting), setting).toMatchObject(failure(complaint));
+  expect(await a.run('ls -A /etc/quorate')).toBe('');
+
+  // On another's bus there is nothing of its own to ask.
+  expect(await install(a, 'server', 'QUORATE_NATS=nats://10.0.0.1:4222', 'QUORATE_REPLICAS=7')).toMatchObject(
+    failure('the server has exited'),
+  );
+
+  // As nvm leaves it. The test's own machine may have another Node in /usr/bin.
+  await a.run(
+    'mkdir /var/lib/nvm',
+    'touch /var/lib/nvm/node',
+    'mount --bind /usr/local/bin/node /var/lib/nvm/node',
+    'for node in /usr/local/bin/node /usr/bin/node; do [ ! -e $node ] || mount -n --bind /etc/hosts $node; done',
+  );
+  const withNvm = a.launch(['sh', 'install.sh', 'agent', PACKAGE], {
+    PATH: '/var/lib/nvm:/usr/local/bin:/usr/bin:/bin',
+  });
+  expect(await withNvm.exited).toMatchObject(failure('Node is at /var/lib/nvm/node'));
+});
+
+test('the replicated layout installs as its page says, and a machine can be replaced', {
+  timeout: 400_000,
+}, async ({ site, network, skip }) => {
+  const { path, obstacle } = await natsOf('forky');
+  if (obstacle) skip(obstacle);
+  const step = (name: string) => example('docs/replication.md', name);
+  const addresses = { n1: '10.0.0.1', n2: '10.0.0.2', n3: '10.0.0.3' };
+  const machines = await machinesAt(site, network, addresses, { '/usr/local/bin/nats-server:ro': path });
+  const { n1, n2, n3 } = machines;
+  const hosts = Object.entries(addresses).map(([name, address]) => `${address} ${name}\n`);
+  async function startNode(name: string, from?: Machine) {
+    const machine = machines[name];
+    await machine.write('/etc/hosts', `127.0.0.1 localhost\n${hosts.join('')}`);
+    await machine.run(step('prepare'));
+    for (const file of from ? ['secret', 'grants.json'] : [])
+      await machine.write(`/root/${file}`, await from.read(`/var/lib/quorate-server/${file}`), 0o600);
+    await machine.run(
+      from ? step('copy') : '',
+      step('config'),
+      step('node').replace('NAME=n1', `NAME=${name}`),
+    );
+  }
+  const whole = () =>
+    until('there are three current replicas', async () => {
+      // It exits 1, since there are no hosts.
+      const { findings } = JSON.parse(await n1.run(LOGIN, 'quorate doctor --json || true'));
+      expect(findings.find(({ name }) => name === 'replicas')).toMatchObject({
+        summary: expect.stringMatching(/^3 replicas: n1 \w+, n2 \w+, n3 \w+$/),
+        problems: [],
+      });
+      return true;
+    });
+  const admitted = (name: string) => n1.run(`quorate hosts --credentials ${name}.json --nats tls://n3:4222`);
+  const grant = (name: string) =>
+    n1.run(LOGIN, `quorate access grant ${name} --role viewer --out ${name}.json`);
+
+  await startNode('n1');
+  await Promise.all(['n2', 'n3'].map((name) => startNode(name, n1)));
+  await Promise.all([n1, n2, n3].map((machine) => machine.run(step('server'))));
+  await whole();
+  await grant('olga');
+  await admitted('olga');
+
+  await n3.cutPower();
+  await n3.powerOn();
+  await n3.run(
+    'sed -i /^quorate/d /etc/passwd /etc/group',
+    'rm -r /var/lib/quorate-* /etc/quorate /etc/systemd',
+  );
+  await startNode('n3', n2);
+  await n3.run(step('server'));
+  await whole();
+  await admitted('olga');
+  await grant('piet');
+  await admitted('piet');
+});
+
 test('the installer refuses what it could not keep, and sets nothing up', async ({ site, network }) => {
   const { a } = await machinesAt(site, network, { a: '10.0.0.1' });
   for (const [args, complaint] of [
@@ -170,8 +326,8 @@ test('systemd finds no fault in the units, and ties the agent to no mount', asyn
 }) => {
   if (spawnSync('systemd-analyze', ['--version']).error) skip('systemd-analyze is missing: install systemd');
   const machine = await Machine.create(site, network, 'a');
-  await machine.addProgram('quorate', 'false');
-  const units = ['agent', 'members', 'server'].map((it) => `quorate-${it}.service`);
+  for (const program of ['quorate', 'nats-server']) await machine.addProgram(program, 'false');
+  const units = ['agent', 'members', 'server', 'nats'].map((it) => `quorate-${it}.service`);
   const verify = async (change = (text: string) => text, env = {}) => {
     for (const unit of units)
       await machine.write(
@@ -187,7 +343,7 @@ test('systemd finds no fault in the units, and ties the agent to no mount', asyn
   );
 
   const asSystemdSeesIt = async (change?) =>
-    /-> Unit quorate-agent.service:.*?-> Unit quorate-server/s.exec(
+    /-> Unit quorate-agent.service:.*?-> Unit quorate-(server|nats)/s.exec(
       (await verify(change, { SYSTEMD_LOG_LEVEL: 'debug' })).stdout,
     )[0];
   const TIED =

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 // Stands in for systemd on a test's machine. It runs the units' own Exec lines under their User and EnvironmentFile,
-// and keeps to their Requires, After and KillMode. Its journal is /var/log/journal.
+// and keeps to their Requires, After, KillMode and StateDirectory. It restarts nothing and confines nothing.
+// Its journal is /var/log/journal.
 import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import {
   appendFileSync,
@@ -53,6 +54,8 @@ function exec(unit, key, how) {
 function start(unit) {
   if (active().includes(unit)) return;
   for (const required of wordsOf(unit, 'Requires')) start(required);
+  for (const name of wordsOf(unit, 'StateDirectory'))
+    execFileSync('install', ['-d', '-m', '700', '-o', ...wordsOf(unit, 'User'), `/var/lib/${name}`]);
   const main = exec(unit, 'ExecStart', spawn);
   main?.unref();
   writeFileSync(`/run/${unit}`, `${main?.pid ?? ''}`);
@@ -93,6 +96,11 @@ const VERBS = {
   mask: (unit) => note(`Masked ${unit}`),
   enable: (unit) => writeFileSync(`${UNITS}/${unit}.enabled`, ''),
   start,
+  /** Only `--property MainPID --value`. */
+  show(unit) {
+    const pid = active().includes(unit) && readFileSync(`/run/${unit}`, 'utf8');
+    console.log(pid && existsSync(`/proc/${pid}`) ? pid : '0');
+  },
   stop: (unit) => stopAll(withDependents(unit)),
   async restart(unit) {
     const units = withDependents(unit);
@@ -105,5 +113,6 @@ const VERBS = {
   },
 };
 
-const [verb, name = ''] = process.argv.slice(2);
+const [verb, ...rest] = process.argv.slice(2);
+const name = rest.at(-1) ?? '';
 await VERBS[verb](name.endsWith('.service') ? name : `${name}.service`);
