@@ -43,7 +43,7 @@ export class Access {
     const subject = subjects.access(orThrow(parseValue(Name, name, 'name')), verb);
     const keyed = { ...body, id: random.id() };
     // A bus that is reloading may drop the answer, so it is asked for again and again, not awaited once.
-    const asking = { signal, holdMs: TIMING.sweepMs, patienceMs: TIMING.reconfigureMs };
+    const asking = { signal, holdMs: TIMING.sweepMs, patienceMs: 3 * TIMING.reconfigureMs };
     const answer = await this.#channel.ask('server', subject, () => keyed, AccessChanged, asking);
     if (!answer.cutsCaller) return answer;
 

@@ -22,7 +22,7 @@ const STOP_GRACE_MS = 5000;
 const failure = (message: string): QuorateError =>
   new QuorateError({ code: 'bus-failed', message, hint: 'If the port is taken, pass another --listen.' });
 
-async function configOf(binary: string, folder: string, { address, port }: Listen): Promise<string> {
+async function isBefore210(binary: string): Promise<boolean> {
   const { stdout } = await promisify(execFile)(binary, ['--version']).catch((error) => {
     throw new QuorateError({
       code: 'bus-failed',
@@ -30,8 +30,12 @@ async function configOf(binary: string, folder: string, { address, port }: Liste
       hint: 'Check --nats-bin.',
     });
   });
+  return /\bv?2\.\d\.\d/.test(stdout);
+}
+
+function configOf(old: boolean, folder: string, { address, port }: Listen): string {
   // Without this an acknowledged event can wait minutes for its fsync. 2.9 refuses to start with it.
-  const canSync = !/\bv?2\.\d\.\d/.test(stdout);
+  const canSync = !old;
   return [
     '# Written by Quorate at each start.',
     `listen: ${JSON.stringify(hostPort(address, port))}`,
@@ -105,6 +109,10 @@ export interface OwnBus {
   stopped: Promise<void>;
   /** Replaces the `guard`, and resolves once the new one is in force. One call at a time. */
   reconfigure(guard: string): Promise<void>;
+  /** Whether this version needs checking after a reload. */
+  reloadsBadly: boolean;
+  reload(): Promise<void>;
+  restart(): Promise<void>;
 }
 
 const configIn = (dir: string) => join(dir, 'nats', 'nats.conf');
@@ -131,7 +139,8 @@ export async function startNatsServer(
   const folder = join(dir, 'nats');
   const config = configIn(dir);
   await makeFolder(folder);
-  const base = await configOf(binary, folder, listen);
+  const old = await isBefore210(binary);
+  const base = configOf(old, folder, listen);
   await replaceFile(config, base + guard);
   let inForce: string | undefined = guard;
 
@@ -157,6 +166,14 @@ export async function startNatsServer(
   return {
     url: `nats://${hostPort(isWildcard(listen.address) ? loopback : listen.address, listen.port)}`,
     stopped: supervise(),
+    reloadsBadly: old,
+    reload: () => reload(server, join(folder, 'nats.log')),
+    async restart() {
+      log.warn('nats-server passes on no answers since it reloaded, as 2.9 can; restarting it');
+      const before = server;
+      await stop(before.pid);
+      while (server === before && !signal.aborted) await delay(POLL_MS);
+    },
     async reconfigure(next) {
       if (next === inForce) return;
       inForce = undefined;

@@ -6,7 +6,7 @@ import { isWildcard } from '../../../shared/contracts/address.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import { writeJson } from '../../../shared/runtime/files.ts';
 import { type BusChoice, FILE_OF, locateBus } from '../../../shared/sdk/locate.ts';
-import { accountsConfig, serverLogin } from '../../access/accounts.ts';
+import { accountsConfig, credentialsOf, serverLogin } from '../../access/accounts.ts';
 import { inOrder, readGrants } from '../../access/folder.ts';
 import { openGateway } from '../../access/gateway.ts';
 import { type RegistrarOptions, startRegistrar } from '../../access/registrar.ts';
@@ -18,6 +18,7 @@ import { identifyBus } from './bus-identity.ts';
 import { DEFAULT_LISTEN, type Listen } from './listen.ts';
 import { createLogger } from './logger.ts';
 import { keepNode, type NodeFolder, nodeFolderOf } from './node-folder.ts';
+import { reconfigureChecked } from './reconfigure.ts';
 import { raiseReplicas } from './replicas.ts';
 import { secretOf } from './secret-file.ts';
 import { type Part, type Stack, withStack } from './stack.ts';
@@ -54,13 +55,20 @@ async function startOwnBus(
   const grants = await readGrants(dir);
   const { site, tlsConfig } = await identifyBus(dir, secret, listen, flags.advertise ?? []);
   const guard = (granted: Grant[]) => `${tlsConfig}${accountsConfig(secret, granted)}`;
-  const { url, reconfigure } = await stack.startBus(binary, dir, listen, guard(inOrder(grants)));
+  const bus = await stack.startBus(binary, dir, listen, guard(inOrder(grants)));
+  const { url } = bus;
+  const enforcer = async (granted: Grant[]) => {
+    const operator = granted.find(({ role, revoked }) => role === 'operator' && !revoked);
+    const caller = operator && { url, credentials: credentialsOf(secret, operator, site) };
+    await reconfigureChecked(bus, guard(granted), caller);
+    return [];
+  };
   const credentials: Credentials = { v: 1, role: 'server', managed: true, ...serverLogin(secret), ...site };
   await writeJson(join(dir, FILE_OF.server), credentials);
   return {
     locate: async () => ({ url, credentials }),
     secret,
-    access: { site, grants, enforcer: (granted) => reconfigure(guard(granted)).then(() => []) },
+    access: { site, grants, enforcer },
   };
 }
 
