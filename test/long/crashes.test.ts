@@ -52,7 +52,12 @@ test.for(Object.keys(PARTS))(
     const followed = receipt.wait();
 
     await crashAt('pending,pending,pending', () => signalAgents('SIGCONT'));
-    await until('the etcd of a waits at its gate', async () => (await site.etcdPids('a')).length > 0);
+    // Only then do they have their certificates, and so need the control plane no more.
+    for (const host of HOSTS)
+      await until(
+        `the etcd of ${host} waits at its gate`,
+        async () => (await site.etcdPids(host)).length > 0,
+      );
     await crashAt('accepted,accepted,accepted', () => gates.a.open().then(() => peerPortAnswers(site, 'a')));
     await crashAt('started,accepted,accepted', () => gates.b.open().then(() => readSucceeds(site, 'a')));
     await crashAt('voter,voter,accepted', () => gates.c.open().then(() => readSucceeds(site, 'c')));

@@ -2,6 +2,7 @@ import { open, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { expect } from 'vitest';
 import { TIMING } from '../../shared/contracts/timing.ts';
+import { blockedBy } from '../support/causes.ts';
 import {
   followersOf,
   formWhole,
@@ -116,9 +117,11 @@ test.concurrent('a rebuild waits for a quorum of the others, and while the clust
 
   await site.killHost('b');
   await harmData(site, 'prod', 'c');
-  const stuck = await site.viewWhere('prod', (view) => warningOf(view, 'needs-recovery'));
-  expect(stuck.health).toBe('unavailable');
-  expect(memberOn(stuck, 'c')).toMatchObject({ stage: 'blocked', reason: { code: 'data-lost' } });
+  await blockedBy(site, 'prod', 'c', 'data-lost');
+  const stuck = await site.viewWhere(
+    'prod',
+    (view) => view.health === 'unavailable' && warningOf(view, 'needs-recovery'),
+  );
   expect(warningOf(stuck, 'needs-recovery')).toMatchObject({
     host: 'c',
     hint: expect.stringContaining('recovered'),
