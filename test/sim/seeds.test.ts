@@ -7,7 +7,9 @@ const FIXED = 300;
  * Each of these has failed once. A seed's story drifts as the product changes, and is lost when the generator
  * does, so the lasting record of each bug is in `findings.test.ts`.
  */
-const KEPT = [128, 238, 249, 2676, 3758, 4695, 5499, 5746, 6730, 7051, 8659, 15139, 17428, 22733, 24712];
+const KEPT = [
+  128, 238, 249, 2676, 3758, 4695, 5499, 5746, 6730, 7051, 8659, 15139, 17428, 22733, 24712, 27120,
+];
 
 // Bundled and in a process of its own, the simulator runs much faster than under vitest's module loader.
 test(`the first ${FIXED} seeds, and all that ever failed, break no rule`, { timeout: 600_000 }, async ({

@@ -56,7 +56,14 @@ export function judgeIdentity(world: World, operator: Operator, damage: Damage) 
       const beyondRepair = born.has(target)
         ? !world.hosts.get(host).volume.get(member)?.wal
         : damage.hosts.has(host);
-      if (!dismissed && !beyondRepair) world.violate('nothing is removed unasked', `the voter on ${host}`);
+      // Nor can one that has moved, if its agent died before it could say that etcd had started.
+      const unheard =
+        !entry.peerUrl.includes(`//${world.hosts.get(host).address}:`) &&
+        !world.broker.entries.some(
+          ({ subject, body }) => /\.(started|voter)$/.test(subject) && body.includes(member),
+        );
+      if (!dismissed && !beyondRepair && !unheard)
+        world.violate('nothing is removed unasked', `the voter on ${host}`);
     },
     settingAside({ name }, { cluster, incarnation }, { wal }) {
       const listed = wal && world.network.groups.get(wal.clusterId).entryOf(wal.memberId);
