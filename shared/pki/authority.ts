@@ -1,16 +1,25 @@
-import 'reflect-metadata';
-import { createPrivateKey, createPublicKey, randomBytes, webcrypto } from 'node:crypto';
+import {
+  createHash,
+  createPrivateKey,
+  createPublicKey,
+  type KeyObject,
+  randomBytes,
+  sign,
+  X509Certificate,
+} from 'node:crypto';
 import { isIP } from 'node:net';
-import * as x509 from '@peculiar/x509';
 import { TIMING } from '../contracts/timing.ts';
-import { keyFrom, publicKeyOf } from './keys.ts';
+import * as der from './der.ts';
+import { keyFrom } from './keys.ts';
 
-const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
+// The structures are those of RFC 5280, section 4.
+
+const ECDSA_WITH_SHA256 = der.sequence(der.oid('1.2.840.10045.4.3.2'));
+const ATTRIBUTES = { organisation: '2.5.4.10', unit: '2.5.4.11', commonName: '2.5.4.3' };
+const USES = { server: '1.3.6.1.5.5.7.3.1', client: '1.3.6.1.5.5.7.3.2' };
 
 /** etcd reads its CA file only as it starts, so a CA that expired would need every member restarted. */
-const FOR_EVER = { notBefore: new Date('2020-01-01T00:00:00Z'), notAfter: new Date('9999-12-31T23:59:59Z') };
-
-const USES = { server: x509.ExtendedKeyUsage.serverAuth, client: x509.ExtendedKeyUsage.clientAuth };
+const FOR_EVER = { from: new Date('2020-01-01T00:00:00Z'), until: new Date('9999-12-31T23:59:59Z') };
 
 export interface Subject {
   /** In PEM. */
@@ -23,74 +32,92 @@ export interface Subject {
   uses: (keyof typeof USES)[];
 }
 
-const newSerial = (): string => `01${randomBytes(15).toString('hex')}`;
-const spkiOf = (pem: string) =>
-  new x509.PublicKey(createPublicKey(pem).export({ type: 'spki', format: 'der' }));
-const pemOf = (certificate: x509.X509Certificate): string => `${certificate.toString('pem')}\n`;
+const nameOf = (...parts: [keyof typeof ATTRIBUTES, string | undefined][]): Buffer =>
+  der.sequence(
+    ...parts.flatMap(([type, value]) =>
+      value ? [der.setOf(der.sequence(der.oid(ATTRIBUTES[type]), der.text(value)))] : [],
+    ),
+  );
+
+const plain = (id: string, value: Buffer): Buffer => der.sequence(der.oid(id), der.octets(value));
+const critical = (id: string, value: Buffer): Buffer =>
+  der.sequence(der.oid(id), der.TRUE, der.octets(value));
+
+const EXTENSIONS = {
+  /** It signs certificates, and no further CA. */
+  isCa: critical('2.5.29.19', der.sequence(der.TRUE, der.integer(Buffer.from([0])))),
+  isNoCa: critical('2.5.29.19', der.sequence()),
+  signsCertificatesAndCrls: critical('2.5.29.15', der.bits(Buffer.from([0b0000_0110]), 1)),
+  signsHandshakes: critical('2.5.29.15', der.bits(Buffer.from([0b1000_0000]), 7)),
+  keyId: (id: Buffer) => plain('2.5.29.14', der.octets(id)),
+  issuersKeyId: (id: Buffer) => plain('2.5.29.35', der.sequence(der.implicit(0, id))),
+  uses: (uses: Subject['uses']) => plain('2.5.29.37', der.sequence(...uses.map((use) => der.oid(USES[use])))),
+  names: (names: string[]) =>
+    plain(
+      '2.5.29.17',
+      der.sequence(
+        ...names.map((it) =>
+          isIP(it) ? der.implicit(7, der.ipBytes(it)) : der.implicit(2, Buffer.from(it)),
+        ),
+      ),
+    ),
+};
+
+const spkiOf = (key: string | KeyObject): Buffer =>
+  createPublicKey(key).export({ type: 'spki', format: 'der' });
 
 /** A certificate authority whose key follows from a seed. Two made from the same seed and name accept each other's work. */
 export class Authority {
   /** In PEM. Its bytes differ each time that it is made, and it means the same. */
   readonly certificate: string;
-  readonly #own: x509.X509Certificate;
-  readonly #key: webcrypto.CryptoKey;
+  readonly #key: KeyObject;
+  readonly #keyId: Buffer;
+  readonly #name: Buffer;
 
-  private constructor(own: x509.X509Certificate, key: webcrypto.CryptoKey) {
-    this.certificate = pemOf(own);
-    this.#own = own;
-    this.#key = key;
-  }
-
-  static async from(seed: Buffer, commonName: string, unit?: string): Promise<Authority> {
-    const pem = keyFrom(seed);
-    const der = createPrivateKey(pem).export({ type: 'pkcs8', format: 'der' });
-    const key = await webcrypto.subtle.importKey('pkcs8', der, ALGORITHM, false, ['sign']);
-    const publicKey = spkiOf(publicKeyOf(pem));
-    const name = new x509.Name([{ O: ['Quorate'] }, ...(unit ? [{ OU: [unit] }] : []), { CN: [commonName] }]);
-    const own = await x509.X509CertificateGenerator.create({
-      ...FOR_EVER,
-      serialNumber: newSerial(),
-      subject: name,
-      issuer: name,
-      publicKey,
-      signingKey: key,
-      signingAlgorithm: ALGORITHM,
-      extensions: [
-        new x509.BasicConstraintsExtension(true, 0, true),
-        new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign | x509.KeyUsageFlags.cRLSign, true),
-        await x509.SubjectKeyIdentifierExtension.create(publicKey),
-      ],
-    });
-    return new Authority(own, key);
+  constructor(seed: Buffer, commonName: string, unit?: string) {
+    this.#key = createPrivateKey(keyFrom(seed));
+    this.#name = nameOf(['organisation', 'Quorate'], ['unit', unit], ['commonName', commonName]);
+    const spki = spkiOf(this.#key);
+    this.#keyId = createHash('sha256').update(spki).digest().subarray(0, 20);
+    const { isCa, signsCertificatesAndCrls, keyId } = EXTENSIONS;
+    this.certificate = this.#certify(this.#name, spki, FOR_EVER, [
+      isCa,
+      signsCertificatesAndCrls,
+      keyId(this.#keyId),
+    ]);
   }
 
   /** A certificate, in PEM, that is backdated for those whose clocks are behind the signer's. */
-  async sign(
-    { publicKey, holder, commonName, names = [], uses }: Subject,
-    now: Date,
-    ttlMs: number,
-  ): Promise<string> {
-    const alternatives = [...new Set(names)].map((value) => ({
-      type: isIP(value) ? ('ip' as const) : ('dns' as const),
-      value,
-    }));
-    const certificate = await x509.X509CertificateGenerator.create({
-      serialNumber: newSerial(),
-      subject: new x509.Name([{ OU: [holder] }, ...(commonName ? [{ CN: [commonName] }] : [])]),
-      issuer: this.#own.subjectName,
-      notBefore: new Date(now.getTime() - TIMING.backdatedMs),
-      notAfter: new Date(now.getTime() + ttlMs),
-      publicKey: spkiOf(publicKey),
-      signingKey: this.#key,
-      signingAlgorithm: ALGORITHM,
-      extensions: [
-        new x509.BasicConstraintsExtension(false, undefined, true),
-        new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
-        new x509.ExtendedKeyUsageExtension(uses.map((use) => USES[use])),
-        await x509.AuthorityKeyIdentifierExtension.create(this.#own.publicKey),
-        ...(alternatives.length > 0 ? [new x509.SubjectAlternativeNameExtension(alternatives)] : []),
-      ],
-    });
-    return pemOf(certificate);
+  sign({ publicKey, holder, commonName, names = [], uses }: Subject, now: Date, ttlMs: number): string {
+    const validity = {
+      from: new Date(now.getTime() - TIMING.backdatedMs),
+      until: new Date(now.getTime() + ttlMs),
+    };
+    return this.#certify(nameOf(['unit', holder], ['commonName', commonName]), spkiOf(publicKey), validity, [
+      EXTENSIONS.isNoCa,
+      EXTENSIONS.signsHandshakes,
+      EXTENSIONS.uses(uses),
+      EXTENSIONS.issuersKeyId(this.#keyId),
+      ...(names.length > 0 ? [EXTENSIONS.names([...new Set(names)])] : []),
+    ]);
+  }
+
+  #certify(subject: Buffer, spki: Buffer, { from, until }: typeof FOR_EVER, extensions: Buffer[]): string {
+    const version3 = der.explicit(0, der.integer(Buffer.from([2])));
+    const serial = der.integer(Buffer.concat([Buffer.from([1]), randomBytes(15)]));
+    const body = der.sequence(
+      version3,
+      serial,
+      ECDSA_WITH_SHA256,
+      this.#name,
+      der.sequence(der.time(from), der.time(until)),
+      subject,
+      spki,
+      der.explicit(3, der.sequence(...extensions)),
+    );
+    // OpenSSL reads it back to write the PEM, so nothing malformed gets out.
+    return new X509Certificate(
+      der.sequence(body, ECDSA_WITH_SHA256, der.bits(sign('sha256', body, this.#key))),
+    ).toString();
   }
 }

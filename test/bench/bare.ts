@@ -25,16 +25,16 @@ const STAGGER_MS = 100;
 const GIVE_UP_MS = 60_000;
 let version: string;
 
-async function makeTlsFiles(): Promise<Record<keyof typeof TLS_FILES, string>> {
-  const authority = await Authority.from(randomBytes(32), 'bare');
+function makeTlsFiles(): Record<keyof typeof TLS_FILES, string> {
+  const authority = new Authority(randomBytes(32), 'bare');
   const key = newKey();
   const subject = { publicKey: publicKeyOf(key), holder: 'bare', names: [MEMBER_NAME, LOOPBACK] };
-  const leaf = await authority.sign({ ...subject, uses: ['server', 'client'] }, new Date(), YEAR_MS);
+  const leaf = authority.sign({ ...subject, uses: ['server', 'client'] }, new Date(), YEAR_MS);
   const ca = authority.certificate;
   return { key, peer: leaf, server: leaf, admin: leaf, peerCa: ca, clientCa: ca };
 }
 /** The script's certificates are ready before any clock starts, whereas Quorate's are made within its time. */
-const tlsFiles = await makeTlsFiles();
+const tlsFiles = makeTlsFiles();
 
 /** A place for an etcd that is run without Quorate. It can be used again once its etcd has been discarded. */
 export function bareMember(site: Site, host: string) {

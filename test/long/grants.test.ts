@@ -112,7 +112,7 @@ test.concurrent('a file is all that a host or a person needs, and no secret show
 
 test.concurrent('wrong credentials, a wrong CA and no TLS are told apart', async ({ site }) => {
   await site.startServer('--advertise', 'localhost');
-  const { certificate: ca } = await Authority.from(Buffer.alloc(32, 1), 'Quorate bus');
+  const { certificate: ca } = new Authority(Buffer.alloc(32, 1), 'Quorate bus');
   expect(await read(site.credentials('operator'))).toMatchObject({
     urls: [site.natsUrl.replace('nats://127.0.0.1', 'tls://localhost')],
   });

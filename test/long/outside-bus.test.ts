@@ -27,11 +27,11 @@ async function startNats(site: Site, config: string, name = 'nats', listen = new
 
 /** Saves a private CA and what it has signed for a server and a client, and returns the server's `tls` block. */
 async function privateTls(site: Site, more = '', names = ['127.0.0.1']) {
-  const authority = await Authority.from(Buffer.alloc(32, 7), 'A private CA');
+  const authority = new Authority(Buffer.alloc(32, 7), 'A private CA');
   for (const use of ['server', 'client'] as const) {
     const key = newKey();
     const subject = { publicKey: publicKeyOf(key), holder: use, names, uses: [use] };
-    await saved(site, `${use}.pem`, await authority.sign(subject, new Date(), 3_600_000));
+    await saved(site, `${use}.pem`, authority.sign(subject, new Date(), 3_600_000));
     await saved(site, `${use}.key`, key);
   }
   const ca = await saved(site, 'ca.pem', authority.certificate);

@@ -5,6 +5,7 @@ import { signerOf } from '../../services/cli/hosting/signer.ts';
 import { LIMITS } from '../../shared/contracts/limits.ts';
 import { dueInMs, expiryWarnings, withIssued } from '../../shared/domain/certificates.ts';
 import { issue, memberOrders } from '../../shared/domain/decide/certificate.ts';
+import { Authority } from '../../shared/pki/authority.ts';
 import { inspect } from '../../shared/pki/inspect.ts';
 import { keyFrom, keyIdOf, newKey, publicKeyOf } from '../../shared/pki/keys.ts';
 import { Secret } from '../../shared/pki/secret.ts';
@@ -55,6 +56,31 @@ describe('a CA', () => {
       expiresAt: day(1).toISOString(),
     });
     expect(inspect(certificate, ca, newKey())).toBeUndefined();
+  });
+
+  test('writes any names and dates so that OpenSSL reads them back', () => {
+    const authority = new Authority(Buffer.alloc(32, 1), 'test');
+    const names = fc.array(fc.oneof(fc.ipV4(), fc.ipV6(), fc.domain()), { maxLength: 40, size: 'max' });
+    // Beyond 2050, where the encoding of a date changes.
+    const cases = fc.tuple(names, fc.integer({ min: 1, max: 40_000 }), fc.stringMatching(/^\w{1,64}$/));
+    forAll(
+      cases,
+      ([names, days, commonName]) => {
+        const pem = authority.sign({ ...order, names, commonName, uses: ['server'] }, day(0), days * DAY_MS);
+        const read = inspect(pem, authority.certificate, key);
+        expect(read).toMatchObject({ commonName, expiresAt: day(days).toISOString() });
+        expect([...names, 'unnamed.invalid'].filter((name) => !read.covers(name))).toEqual([
+          'unnamed.invalid',
+        ]);
+        const leaf = new X509Certificate(pem);
+        expect([
+          leaf.ca,
+          leaf.keyUsage,
+          leaf.checkIssued(new X509Certificate(authority.certificate)),
+        ]).toEqual([false, ['1.3.6.1.5.5.7.3.1'], true]);
+      },
+      60,
+    );
   });
 
   test('can be made from any seed, and certifies no weak or broken key', () => {

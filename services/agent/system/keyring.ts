@@ -63,6 +63,8 @@ export class FileKeyring implements Keyring {
   /** What each member's files held when they were last read. */
   readonly #read = new Map<string, { text: string; held: Held | undefined }>();
   readonly #credentials = new Map<string, Credentials>();
+  /** New keys wait here for their first certificates, so that a member's start waits for one round of fsyncs. */
+  readonly #unwritten = new Map<string, string>();
 
   constructor(paths: ReturnType<typeof pathsOf>) {
     this.#paths = paths;
@@ -91,35 +93,33 @@ export class FileKeyring implements Keyring {
 
   async publicKey(assignment: Assignment): Promise<string> {
     const known = await this.#text(assignment, TLS_FILES.key);
-    if (isPrivateKey(known)) return publicKeyOf(known);
-    const key = newKey();
-    await this.#write(assignment, { key });
+    if (isPrivateKey(known) && !this.#unwritten.has(assignment.member)) return publicKeyOf(known);
+    const key = this.#unwritten.get(assignment.member) ?? newKey();
+    this.#unwritten.set(assignment.member, key);
     return publicKeyOf(key);
   }
 
-  install(assignment: Assignment, { peer, server, admin }: MemberCertificates): Promise<void> {
-    return this.#write(assignment, {
+  async install(assignment: Assignment, { peer, server, admin }: MemberCertificates): Promise<void> {
+    const folder = this.#paths.tls(assignment);
+    const texts: Partial<Texts> = {
+      key: this.#unwritten.get(assignment.member),
       peer: peer.certificate,
       peerCa: peer.ca,
       server: server.certificate,
       admin: admin.certificate,
       clientCa: server.ca,
-    });
-  }
-
-  async #write(assignment: Assignment, texts: Partial<Texts>): Promise<void> {
-    const folder = this.#paths.tls(assignment);
+    };
     await makeFolder(folder);
     await Promise.all(
-      Object.entries(texts).map(([use, text]) =>
-        replaceFile(join(folder, TLS_FILES[use as keyof Texts]), text),
+      Object.entries(texts).map(
+        ([use, text]) => text && replaceFile(join(folder, TLS_FILES[use as keyof Texts]), text),
       ),
     );
+    this.#unwritten.delete(assignment.member);
   }
 
   async discard(assignment: Assignment): Promise<void> {
-    this.#read.delete(assignment.member);
-    this.#credentials.delete(assignment.member);
+    for (const kept of [this.#read, this.#credentials, this.#unwritten]) kept.delete(assignment.member);
     await rm(this.#paths.tls(assignment), { recursive: true, force: true });
   }
 

@@ -51,7 +51,7 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
     ports,
     keyring: {
       held: (assignment) => keyring.held(assignment),
-      publicKey: (assignment) => claimFolder().then(() => keyring.publicKey(assignment)),
+      publicKey: (assignment) => keyring.publicKey(assignment),
       install: (assignment, issued) => claimFolder().then(() => keyring.install(assignment, issued)),
       discard: (assignment) => keyring.discard(assignment),
     },

@@ -48,9 +48,9 @@ export async function identifyBus(
   // The stock client for Node holds a certificate against "localhost" whenever it dials an IP address.
   const names = [...advertised, ...own, ...machine, 'localhost'];
 
-  const authority = await Authority.from(secret.derive('bus authority'), BUS_AUTHORITY);
+  const authority = new Authority(secret.derive('bus authority'), BUS_AUTHORITY);
   const key = newKey();
-  const certificate = await authority.sign(
+  const certificate = authority.sign(
     { publicKey: publicKeyOf(key), holder: 'bus', names, uses: ['server'] },
     new Date(),
     LIFETIME_MS,

@@ -62,9 +62,9 @@ export async function prepareNodeFolder(
   aliases: string[],
 ): Promise<{ folder: NodeFolder; ca: string; layout: string }> {
   const hosts = urls.flatMap(authoritiesIn).map((it) => it.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
-  const authority = await Authority.from(secret.derive('bus authority'), BUS_AUTHORITY);
+  const authority = new Authority(secret.derive('bus authority'), BUS_AUTHORITY);
   const key = newKey();
-  const certificate = await authority.sign(
+  const certificate = authority.sign(
     // A node is a client of the others on its routes. For "localhost", see `identifyBus`.
     {
       publicKey: publicKeyOf(key),

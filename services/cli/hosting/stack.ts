@@ -17,13 +17,12 @@ import { startController } from '../../controller/controller.ts';
 import { startProjector } from '../../projector/projector.ts';
 import type { Listen } from './listen.ts';
 import { type OwnBus, startNatsServer, stopOrphanedNatsServer } from './nats-server.ts';
+import { signerOf } from './signer.ts';
 
 const PARTS = {
-  // The X.509 library is large, and no other service has a use for it.
-  controller: async (bus, runtime, secret) =>
-    startController(bus, runtime, (await import('./signer.ts')).signerOf(secret)),
+  controller: (bus, runtime, secret) => startController(bus, runtime, signerOf(secret)),
   projector: (bus, runtime, _secret) => startProjector(bus, runtime),
-} satisfies Record<string, (bus: Bus, runtime: Runtime, secret: Secret) => Service | Promise<Service>>;
+} satisfies Record<string, (bus: Bus, runtime: Runtime, secret: Secret) => Service>;
 export type Part = keyof typeof PARTS;
 
 /** The services of one process. They stop in the reverse order of their starts. */
