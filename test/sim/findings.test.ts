@@ -168,3 +168,18 @@ finding(
     world.offBus.delete('a');
   },
 );
+
+finding(
+  'the one member that stays is not rebuilt while it is down either',
+  ['a', 'b'],
+  async ({ world, send, complete }) => {
+    await complete('form', { hosts: ['a', 'b'] });
+    await send('pause');
+    await send('remove', { hosts: ['a'] });
+    world.network.setCut([['a', 'b']], true);
+    await world.run(3000);
+    await send('replace', { old: 'b', new: 'b' });
+    world.network.setCut([['a', 'b']], false);
+    await world.run(8000);
+  },
+);

@@ -24,7 +24,7 @@ function objectionToRebuilding(cluster: Cluster, world: World): Reason | undefin
   const { seats } = hopefulLayout(assess(cluster, world));
   const [only, another] = seats.filter(isWanted);
   const old = only && !another ? predecessorOf(only, seats) : undefined;
-  if (old?.role !== 'voter' || old.health === 'down') return undefined;
+  if (old?.role !== 'voter') return undefined;
   const { host } = old;
   return {
     code: 'only-voter',
