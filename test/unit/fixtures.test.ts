@@ -1,16 +1,21 @@
 // What version 1 stored. Every later version must open it, so when a test here fails, mend the code and not the files.
 
-import { cp, mkdtemp, readFile, rm } from 'node:fs/promises';
+import { cp, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { credentialsOf } from '../../services/access/accounts.ts';
+import { readGrants } from '../../services/access/folder.ts';
 import { openAgentFolder, readRecords } from '../../services/agent/system/agent-folder.ts';
 import { inspectData } from '../../services/agent/system/data-folder.ts';
 import { recallVolume } from '../../services/agent/system/mounts/memory.ts';
 import { type AgentOptions, pathsOf } from '../../services/agent/system/options.ts';
 import { agentStatus } from '../../services/agent/system/status.ts';
+import { openBackup } from '../../services/cli/backup/contents.ts';
 import { type Entry, flatten, readEntry } from '../../shared/contracts/log.ts';
 import { Fleet } from '../../shared/domain/fleet.ts';
+import { Secret } from '../../shared/pki/secret.ts';
+import { readCredentials } from '../../shared/sdk/credentials.ts';
 
 const V1 = resolve('test/fixtures/v1');
 const lines = (await readFile(join(V1, 'log.jsonl'), 'utf8')).trim().split('\n');
@@ -97,4 +102,24 @@ test('a version 1 agent folder opens as the host that the log knows, with its me
   expect(assignment.identity.clusterId).toBe(prod.bootstrap.clusterId);
   const data = pathsOf({ ...options, etcdDir: join(V1, 'etcd') }).data(assignment);
   expect(await inspectData(data, assignment)).toEqual({ kind: 'prepared' });
+});
+
+test("a version 1 backup opens, with a server's grants, credentials and access events", async () => {
+  const backup = await openBackup(join(V1, 'server.backup'), 'fixture');
+  onTestFinished(backup.close);
+  const types = [];
+  for await (const entry of backup.entries()) types.push(readEntry(entry).event.type);
+  expect(types).toEqual([...Array(3).fill('access.granted'), 'access.revoked']);
+
+  const dir = await mkdtemp(join(tmpdir(), 'quorate-fixture-'));
+  onTestFinished(() => rm(dir, { recursive: true }));
+  for (const [name, text] of Object.entries(backup.files)) await writeFile(join(dir, name), text);
+  const grants = await readGrants(dir);
+  expect([...grants.values()].map(({ name, revoked }) => [name, revoked])).toEqual([
+    ['a', false],
+    ['operator', false],
+    ['vera', true],
+  ]);
+  const operator = await readCredentials(join(dir, 'operator.json'));
+  expect(credentialsOf(new Secret(backup.secret), grants.get('operator'), operator)).toEqual(operator);
 });
