@@ -10,6 +10,7 @@ const contract = {
 };
 const e2e = { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], ...realProcesses } };
 const long = { test: { name: 'long', include: ['test/long/**/*.test.ts'], ...realProcesses } };
+const scale = { test: { name: 'scale', include: ['test/scale/**/*.test.ts'], ...realProcesses } };
 const hosts = { test: { name: 'hosts', include: ['test/hosts/**/*.test.ts'], ...realProcesses } };
 // Each install from git builds the package anew.
 const install = {
@@ -22,13 +23,19 @@ const install = {
 };
 
 /** `npm test` has to stay within minutes, and network namespaces need Linux and privileges. */
-const BY_MODE = { long: [long], hosts: [hosts], install: [install], matrix: [contract, e2e, long] };
+const BY_MODE = {
+  long: [long],
+  scale: [scale],
+  hosts: [hosts],
+  install: [install],
+  matrix: [contract, e2e, long],
+};
 
 export default defineConfig(({ mode }) => ({
   test: {
     globalSetup: 'test/support/global-setup.ts',
     // Each end-to-end file runs a dozen processes. More at once starve etcd into holding elections.
-    maxWorkers: 3,
+    maxWorkers: mode in BY_MODE ? 2 : 3,
     projects: BY_MODE[mode] ?? [unit, sim, contract, e2e],
   },
 }));

@@ -85,8 +85,11 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
         if (restMs > 0) await sleep(clock, restMs, signal);
         restMs = 0;
       } catch (error) {
-        if (trouble !== messageOf(error)) log.error(`cannot put grants into force: ${messageOf(error)}`);
-        trouble = messageOf(error);
+        // An outage of the bus passes, and may be the very restart that puts the grants into force.
+        const lasting = error instanceof BusError ? undefined : messageOf(error);
+        if (lasting !== undefined && lasting !== trouble)
+          log.error(`cannot put grants into force: ${lasting}`);
+        trouble = lasting;
         register.changed.ring();
         await sleep(clock, TIMING.sweepMs, signal);
       }
