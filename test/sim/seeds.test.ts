@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { Child } from '../support/process.ts';
 import { simulate } from './simulate.ts';
 
-const FIXED = 300;
+const FIXED = 250;
 /**
  * Each of these has failed once. A seed's story drifts as the product changes, and is lost when the generator
  * does, so the lasting record of each bug is in `findings.test.ts`.
