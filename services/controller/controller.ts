@@ -13,7 +13,7 @@ import { sleep } from '../../shared/runtime/clock.ts';
 import { Lanes } from '../../shared/runtime/lanes.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
 import { certify } from './certificates.ts';
-import { openDesk } from './desk.ts';
+import { openDesk, QUEUE } from './desk.ts';
 import { Dispatcher } from './dispatcher.ts';
 import { Journal } from './journal.ts';
 import { Reconciler } from './reconciler.ts';
@@ -100,7 +100,7 @@ export function startController(
       certify(journal, message).then(message.reply, (error) =>
         log.error({ err: error }, 'certifying met a bug'),
       ),
-    'controllers',
+    QUEUE,
   );
   const closeDesk = openDesk(bus, journal, lanes, runtime);
   return {

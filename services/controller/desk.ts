@@ -15,7 +15,7 @@ import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { type Reply, runClusterCommand, runHostCommand } from './commands.ts';
 import type { Journal } from './journal.ts';
 
-const QUEUE = 'controllers';
+export const QUEUE = 'controllers';
 
 /** Where the bus knows who is asking, what the command says of that does not count. */
 const signed = (origin: Origin, caller: Caller | undefined): Origin =>

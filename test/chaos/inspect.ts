@@ -2,6 +2,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import type { Etcd3 } from 'etcd3';
 import { hasCode } from '../../shared/contracts/errors.ts';
 import { abortable } from '../../shared/runtime/abort.ts';
+import { membersIn } from '../support/member-list.ts';
 import { until } from '../support/until.ts';
 import { etcdClient } from '../support/writer.ts';
 import { type Arena, CLUSTER } from './arena.ts';
@@ -42,19 +43,7 @@ async function readAll(client: Etcd3) {
 }
 
 async function listOn({ network }: Arena, host: string) {
-  const { code, stdout, stderr } = await network.etcdctl(host, 'member', 'list');
-  if (code !== 0) throw new Error(`etcdctl member list failed: ${stderr}`);
-  return stdout
-    .trim()
-    .split('\n')
-    .map((line) => line.split(', '))
-    .map(([id, , host, peerUrl, clientUrl, learner]) => ({
-      id,
-      host,
-      peerUrl,
-      clientUrl,
-      learner: learner === 'true',
-    }));
+  return membersIn(await network.etcdctl(host, 'member', 'list'));
 }
 
 async function hear(arena: Arena, host: string, at: number | undefined): Promise<Testimony> {

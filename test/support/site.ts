@@ -13,6 +13,7 @@ import {
   type Role,
 } from '../../shared/sdk/index.ts';
 import { agentRoots, etcdctlFlags } from './etcd-credentials.ts';
+import { membersIn } from './member-list.ts';
 import { reservePorts } from './ports.ts';
 import { Child, kill } from './process.ts';
 import { until } from './until.ts';
@@ -304,21 +305,9 @@ export class Site {
 
   /** `etcdctl member list`, by name. */
   async memberList(endpoints: string[]) {
-    const { code, stdout, stderr } = await this.etcdctl(endpoints, 'member', 'list');
-    if (code !== 0) throw new Error(`etcdctl member list failed: ${stderr}`);
-    const rows = stdout
-      .trim()
-      .split('\n')
-      .map((line) => line.split(', '));
-    return rows
-      .map(([id, , host, peerUrl, clientUrl, learner]) => ({
-        id,
-        host,
-        peerUrl,
-        clientUrl,
-        learner: learner === 'true',
-      }))
-      .sort((a, b) => a.host.localeCompare(b.host));
+    return membersIn(await this.etcdctl(endpoints, 'member', 'list')).sort((a, b) =>
+      a.host.localeCompare(b.host),
+    );
   }
 
   /** The end of what each service logged, for a test that has failed. */

@@ -2,6 +2,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { BusError } from '../../../shared/bus/bus.ts';
 import type { NatsBus } from '../../../shared/bus/nats-bus.ts';
 import { jetStreamCodeOf } from '../../../shared/bus/nats-errors.ts';
+import { NO_SUCH_STREAM } from '../../../shared/bus/nats-log.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { type Entry, readEntry } from '../../../shared/contracts/log.ts';
 import { STREAM, subjects } from '../../../shared/contracts/subjects.ts';
@@ -9,7 +10,6 @@ import { TIMING } from '../../../shared/contracts/timing.ts';
 import { list } from '../../../shared/domain/words.ts';
 import type { Backup } from './contents.ts';
 
-const NO_SUCH_STREAM = 10059;
 const BATCH = 200;
 
 const notEmpty = (message: string): QuorateError =>

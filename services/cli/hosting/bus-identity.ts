@@ -3,7 +3,7 @@ import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { BUS_AUTHORITY } from '../../../shared/bus/nats-login.ts';
 import { Address, hostPort, isWildcard } from '../../../shared/contracts/address.ts';
-import { Authority } from '../../../shared/pki/authority.ts';
+import { Authority, type Subject } from '../../../shared/pki/authority.ts';
 import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import { makeFolder, readText, replaceFile } from '../../../shared/runtime/files.ts';
@@ -11,8 +11,21 @@ import type { Site } from '../../access/accounts.ts';
 import { outwardAddresses } from '../../agent/system/network.ts';
 import type { Listen } from './listen.ts';
 
-/** Each start makes a new one. Its key lies beside the secret, so an earlier end would protect nothing. */
+/** The key lies on the same machine as the secret, so an earlier end would protect nothing. */
 const LIFETIME_MS = 100 * 365 * 24 * 60 * 60_000;
+
+/** A nats-server's certificate and new key as one PEM text, and the bus's CA. */
+export function busIdentityOf(
+  secret: Secret,
+  names: string[],
+  uses: Subject['uses'],
+): { identity: string; ca: string } {
+  const authority = new Authority(secret.derive('bus authority'), BUS_AUTHORITY);
+  const key = newKey();
+  // The stock client for Node holds a certificate against "localhost" whenever it dials an IP address.
+  const subject = { publicKey: publicKeyOf(key), holder: 'bus', names: [...names, 'localhost'], uses };
+  return { identity: `${authority.sign(subject, new Date(), LIFETIME_MS)}${key}`, ca: authority.certificate };
+}
 
 function isSameAuthority(pem: string, other: string): boolean {
   try {
@@ -23,7 +36,7 @@ function isSameAuthority(pem: string, other: string): boolean {
 }
 
 /** An authority's certificate differs each time that it is made. The first is kept, so that credentials files do not. */
-async function steadyCertificate(dir: string, { certificate }: Authority): Promise<string> {
+async function steadyCertificate(dir: string, certificate: string): Promise<string> {
   const path = join(dir, 'bus-ca.pem');
   const kept = await readText(path);
   if (kept && isSameAuthority(kept, certificate)) return kept;
@@ -45,23 +58,14 @@ export async function identifyBus(
   const machine = isWildcard(address)
     ? [Address.safeParse(hostname()).data ?? [], '127.0.0.1', '::1'].flat()
     : [];
-  // The stock client for Node holds a certificate against "localhost" whenever it dials an IP address.
-  const names = [...advertised, ...own, ...machine, 'localhost'];
-
-  const authority = new Authority(secret.derive('bus authority'), BUS_AUTHORITY);
-  const key = newKey();
-  const certificate = authority.sign(
-    { publicKey: publicKeyOf(key), holder: 'bus', names, uses: ['server'] },
-    new Date(),
-    LIFETIME_MS,
-  );
+  const { identity, ca } = busIdentityOf(secret, [...advertised, ...own, ...machine], ['server']);
   const path = join(dir, 'nats', 'identity.pem');
   await makeFolder(join(dir, 'nats'));
-  await replaceFile(path, `${certificate}${key}`);
+  await replaceFile(path, identity);
   return {
     site: {
       urls: (advertised.length > 0 ? advertised : own).map((name) => `tls://${hostPort(name, port)}`),
-      ca: await steadyCertificate(dir, authority),
+      ca: await steadyCertificate(dir, ca),
     },
     // After a restart every host shakes hands at once, which takes longer than the 2 s that are usual.
     tlsConfig: `tls {\n  cert_file: ${JSON.stringify(path)}\n  key_file: ${JSON.stringify(path)}\n  timeout: 10\n}\n`,

@@ -4,14 +4,12 @@ import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import { BusError } from '../../../shared/bus/bus.ts';
 import type { NatsBus } from '../../../shared/bus/nats-bus.ts';
-import { authoritiesIn, BUS_AUTHORITY } from '../../../shared/bus/nats-login.ts';
+import { authoritiesIn } from '../../../shared/bus/nats-login.ts';
 import { accessStale, askNodes, type BusNode, reloadNode, TAGS } from '../../../shared/bus/nats-nodes.ts';
 import type { Grant } from '../../../shared/contracts/access.ts';
 import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { Authority } from '../../../shared/pki/authority.ts';
-import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import { createFile, makeFolder, readJson, replaceFile, writeJson } from '../../../shared/runtime/files.ts';
@@ -19,10 +17,9 @@ import { Lanes } from '../../../shared/runtime/lanes.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { accountsConfig } from '../../access/accounts.ts';
+import { busIdentityOf } from './bus-identity.ts';
 
 const LAYOUT = 'nats-cluster.conf';
-/** The key lies on the same machine as the secret, so an earlier end would protect nothing. */
-const LIFETIME_MS = 100 * 365 * 24 * 60 * 60_000;
 /** For a node that was frozen or cut off when access changed. */
 const RECHECK_MS = 5000;
 const POLL_MS = 50;
@@ -62,23 +59,11 @@ export async function prepareNodeFolder(
   aliases: string[],
 ): Promise<{ folder: NodeFolder; ca: string; layout: string }> {
   const hosts = urls.flatMap(authoritiesIn).map((it) => it.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
-  const authority = new Authority(secret.derive('bus authority'), BUS_AUTHORITY);
-  const key = newKey();
-  const certificate = authority.sign(
-    // A node is a client of the others on its routes. For "localhost", see `identifyBus`.
-    {
-      publicKey: publicKeyOf(key),
-      holder: 'bus',
-      names: [...hosts, ...aliases, 'localhost'],
-      uses: ['server', 'client'],
-    },
-    new Date(),
-    LIFETIME_MS,
-  );
-  const ca = authority.certificate;
+  // A node is a client of the others on its routes.
+  const { identity, ca } = busIdentityOf(secret, [...hosts, ...aliases], ['server', 'client']);
   const root = dirname(createRequire(import.meta.url).resolve('quorate/package.json'));
   await makeFolder(path);
-  await replaceFile(join(path, 'identity.pem'), `${certificate}${key}`);
+  await replaceFile(join(path, 'identity.pem'), identity);
   await replaceFile(join(path, 'ca.pem'), ca);
   await createFile(join(path, LAYOUT), await readFile(join(root, 'compose', LAYOUT), 'utf8'));
   const folder = {
