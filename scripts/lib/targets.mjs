@@ -24,10 +24,31 @@ export const cli = {
       // etcd3 and pino load files that lie beside them, and our policies must come from etcd3's cockatiel.
       external: ['etcd3', 'cockatiel', 'pino'],
     });
+    for (const [file, text] of await dashboard()) files.set(join('dashboard', file), text);
     const text = files.get(this.entry) ?? '';
     return files.set(this.entry, text.startsWith('#!') ? text : `#!/usr/bin/env node\n${text}`);
   },
 };
+
+/** The files that `loadDashboard` reads. */
+function dashboard() {
+  const page = 'services/projector/dashboard/page';
+  return bundle('cli/dashboard', {
+    entryPoints: [
+      { in: `${page}/main.tsx`, out: 'app' },
+      { in: `${page}/styles/index.css`, out: 'app' },
+      `${page}/index.html`,
+      `${page}/icon.svg`,
+    ],
+    loader: { '.html': 'copy', '.svg': 'copy' },
+    outbase: page,
+    platform: 'browser',
+    target: ['chrome123', 'firefox120', 'safari17.5'],
+    splitting: false,
+    minify: true,
+    banner: {},
+  });
+}
 
 /** @type {Target} */
 export const lib = {

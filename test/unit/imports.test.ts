@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 
 const sources = ['shared', 'services']
   .flatMap((top) => readdirSync(top, { recursive: true }).map((name) => join(top, name)))
-  .filter((path) => path.endsWith('.ts'))
+  .filter((path) => /\.tsx?$/.test(path))
   .map((path) => ({ path, text: readFileSync(path, 'utf8') }));
 
 const imports = sources.flatMap(({ path, text }) =>
@@ -49,6 +49,9 @@ test('the domain and the loops get time and chance only from their caller', () =
   const simulated = /^(shared\/domain\/|services\/(controller\/|projector\/|agent\/[^/]+$))/;
   const direct =
     /\b(Date\.now|performance\.now|Math\.random|setTimeout|setInterval|randomBytes)\(|new Date\(\)/;
-  const offenders = sources.filter(({ path, text }) => simulated.test(path) && direct.test(text));
+  const inBrowser = /^services\/projector\/dashboard\/page\/live\//;
+  const offenders = sources.filter(
+    ({ path, text }) => simulated.test(path) && !inBrowser.test(path) && direct.test(text),
+  );
   expect(offenders.map(({ path }) => path)).toEqual([]);
 });
