@@ -21,8 +21,8 @@ export const cli = {
   async compile() {
     const files = await bundle(this.name, {
       entryPoints: { quorate: 'services/cli/main.ts' },
-      // etcd3 and pino load files that lie beside them, and our policies must come from etcd3's cockatiel.
-      external: ['etcd3', 'cockatiel', 'pino'],
+      // Most of these load files that lie beside them, and our policies must come from etcd3's cockatiel.
+      external: ['etcd3', 'cockatiel', 'pino', 'fastify', 'prom-client'],
     });
     for (const [file, text] of await dashboard()) files.set(join('dashboard', file), text);
     const text = files.get(this.entry) ?? '';
