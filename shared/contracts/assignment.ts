@@ -41,13 +41,19 @@ export const Assignment = z.object({
   member: Id,
   decision: DecisionRef,
   operation: Id.optional(),
-  /** `prepare`: check the host only. `stop`: keep the data for later. `retire`: stop and set the data aside. */
-  intent: z.enum(['prepare', 'run', 'stop', 'retire']),
+  /**
+   * `prepare`: check the host, and restore the seed if there is one. `stop`: keep the data for later. `retire`: stop
+   * and set the data aside. `release`: leave everything as it is, and look after it no more.
+   */
+  intent: z.enum(['prepare', 'run', 'stop', 'retire', 'release']),
   /** Its removal is planned, so etcd may exit at any moment without that being a failure. */
   leaving: z.boolean(),
   witness: z.boolean(),
   placement: Placement,
+  /** As it holds for this member's next start. A change is no reason to restart: only a step is. */
   spec: ClusterSpec,
+  /** The id of the launch that `spec` comes from, once a rollout has reached the member. */
+  launch: Id.optional(),
   /** The oldest version that a member of the cluster has run. */
   clusterVersion: z.string().optional(),
   /** Absent until the cluster has been bootstrapped. */

@@ -1,11 +1,13 @@
 import { z } from 'zod';
-import { Address } from './address.ts';
+import { Address, Port } from './address.ts';
 import { HolderName, Issued, PublicKey, TtlMs, YEAR_MS } from './certificates.ts';
 import { Reason, refuse } from './errors.ts';
+import { Handover } from './handover.ts';
 import { LIMITS } from './limits.ts';
 import { Count, EtcdId, Id, Name } from './names.ts';
 import { type Parsed, parseBody, parseValue, quote } from './parse.ts';
 import { EtcdVersion, SettingsInput } from './settings.ts';
+import { ScheduleChange } from './snapshots.ts';
 
 const HostList = z
   .array(z.unknown())
@@ -27,6 +29,10 @@ const common = {
 };
 const awaitHosts = z.boolean().default(false);
 const joining = { hosts: Hosts, witnesses: HostList.default([]), awaitHosts };
+const allowDowntime = z.boolean().default(false);
+const confirm = z.string('expected the incarnation of the cluster, which its view shows').max(64);
+/** Go on although some host's tools cannot raise the revision, so that clients may see it go back. */
+const acceptRewind = z.boolean().default(false);
 
 function witnessesAreHosts(body: { hosts: string[]; witnesses: string[] }, context: z.RefinementCtx): void {
   const stranger = body.witnesses.find((witness) => !body.hosts.includes(witness));
@@ -49,6 +55,11 @@ export const ClusterCommands = {
       certTtlMs: TtlMs.optional(),
       set: SettingsInput.default({}),
       etcdVersion: EtcdVersion.optional(),
+      metricsPort: Port.optional(),
+      snapshots: ScheduleChange.optional(),
+      /** The id of a snapshot that is stored under this cluster's name. */
+      fromSnapshot: Id.optional(),
+      acceptRewind,
     })
     .superRefine(witnessesAreHosts)
     .refine(({ tls, san, certTtlMs }) => tls === 'on' || (san.length === 0 && certTtlMs === undefined), {
@@ -58,13 +69,28 @@ export const ClusterCommands = {
   add: z.strictObject({ ...common, ...joining }).superRefine(witnessesAreHosts),
   remove: z.strictObject({ ...common, hosts: Hosts }),
   replace: z.strictObject({ ...common, old: Name, new: Name, awaitHosts }),
+  members: z.strictObject({ ...common, ...joining }).superRefine(witnessesAreHosts),
   pause: z.strictObject(common),
   resume: z.strictObject(common),
   adopt: z.strictObject({ ...common, keep: EtcdId.optional() }),
-  destroy: z.strictObject({
+  destroy: z.strictObject({ ...common, confirm }),
+  restart: z.strictObject({
     ...common,
-    confirm: z.string('expected the incarnation of the cluster, which its view shows').max(64),
+    set: SettingsInput.default({}),
+    unset: z.array(z.string().max(80)).max(LIMITS.settings).default([]),
+    /** 0 closes it. */
+    metricsPort: z.int().min(0).max(65_535).optional(),
+    allowDowntime,
   }),
+  upgrade: z.strictObject({ ...common, to: EtcdVersion, allowDowntime }),
+  defrag: z.strictObject({ ...common, compact: z.boolean().default(false), allowDowntime }),
+  'snapshot-save': z.strictObject(common),
+  'snapshot-schedule': z.strictObject({ ...common, ...ScheduleChange.shape }),
+  restore: z.strictObject({ ...common, confirm, snapshot: Id, hosts: Hosts.optional(), acceptRewind }),
+  recover: z.strictObject({ ...common, confirm, from: Name.optional(), acceptRewind }),
+  cancel: z.strictObject(common),
+  export: z.strictObject(common),
+  release: z.strictObject(common),
   'cert-issue': z.strictObject({
     ...common,
     name: HolderName,
@@ -79,7 +105,7 @@ export const ClusterCommands = {
 
 /** The body of each command on a host, by verb. */
 export const HostCommands = {
-  drain: z.strictObject({ ...common, allowDowntime: z.boolean().default(false) }),
+  drain: z.strictObject({ ...common, allowDowntime }),
   undrain: z.strictObject(common),
   forget: z.strictObject(common),
 };
@@ -94,7 +120,7 @@ export type HostVerb = keyof typeof HostCommands;
 export type ClusterCommand = CommandOf<typeof ClusterCommands>;
 /** These open no operation: they are done when they are answered. */
 export type CertificateCommand = Extract<ClusterCommand, { verb: `cert-${string}` }>;
-export type ChangeCommand = Exclude<ClusterCommand, CertificateCommand>;
+export type ChangeCommand = Exclude<ClusterCommand, CertificateCommand | { verb: 'export' }>;
 export type HostCommand = CommandOf<typeof HostCommands>;
 export type Body<V extends ClusterVerb> = z.output<(typeof ClusterCommands)[V]>;
 
@@ -149,5 +175,7 @@ export const Accepted = z.object({
   steps: z.array(PlannedStep).optional(),
   /** Of `cert-issue`. */
   issued: Issued.optional(),
+  /** Of `export`. */
+  handover: Handover.optional(),
 });
 export type Accepted = z.infer<typeof Accepted>;

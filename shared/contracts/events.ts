@@ -3,7 +3,8 @@ import { Address, Placement, PortRange } from './address.ts';
 import { Pki, TrackedCertificate } from './certificates.ts';
 import { Reason } from './errors.ts';
 import { Count, EtcdId, Id, StoredName, Timestamp } from './names.ts';
-import { Settings } from './settings.ts';
+import { Launch, Rollout, Tuning } from './rollout.ts';
+import { Schedule, Seed, Snapshot, SnapshotOrder } from './snapshots.ts';
 import { Goal, Step } from './steps.ts';
 
 /** The version of every message in the event log. */
@@ -18,6 +19,7 @@ export const STAGES = [
   'stopped',
   'failed',
   'removed',
+  'released',
 ] as const;
 export const Stage = z.enum(STAGES);
 export type Stage = z.infer<typeof Stage>;
@@ -47,7 +49,7 @@ export const MemberEvent = z.object({
   version: z.string().max(32).optional(),
   /** With `blocked` and `failed`. */
   reason: Reason.optional(),
-  /** With `stopped`: the member has stood down for good. */
+  /** With `stopped` and `released`: its agent has finished with the member for good. */
   retired: z.boolean().optional(),
   /** With `retired`: where its data now lies, if it had any. */
   setAside: z.string().optional(),
@@ -63,8 +65,9 @@ const member = { member: Id, host: StoredName };
 export const ClusterSpec = z.object({
   /** Absent with `--tls off`. */
   pki: Pki.optional(),
-  settings: Settings,
-  etcdVersion: z.string().optional(),
+  ...Tuning.shape,
+  /** Absent for the default. */
+  snapshots: Schedule.optional(),
 });
 export type ClusterSpec = z.infer<typeof ClusterSpec>;
 
@@ -72,6 +75,8 @@ export type ClusterSpec = z.infer<typeof ClusterSpec>;
 export const Bootstrap = z.object({
   clusterId: EtcdId,
   founders: z.array(z.object({ host: StoredName, peerUrl: z.string() })),
+  /** A founder must never start on an empty folder then, but only on this, restored. */
+  seed: Seed.optional(),
 });
 export type Bootstrap = z.infer<typeof Bootstrap>;
 
@@ -89,7 +94,7 @@ export const ListedMember = z.object({
 export type ListedMember = z.infer<typeof ListedMember>;
 
 export const ClusterEvent = z.discriminatedUnion('type', [
-  event('cluster.requested', { spec: ClusterSpec }),
+  event('cluster.requested', { spec: ClusterSpec, seed: Seed.optional() }),
   event('cluster.bootstrapped', {
     clusterId: EtcdId,
     founders: z.array(z.object({ ...member, memberId: EtcdId, peerUrl: z.string() })),
@@ -106,11 +111,16 @@ export const ClusterEvent = z.discriminatedUnion('type', [
   event('cluster.paused', {}),
   event('cluster.resumed', {}),
   event('cluster.destroyed', {}),
+  event('cluster.released', {}),
+  event('cluster.exported', {}),
+  /** The successor takes the cluster's place, and all earlier members stand down. */
+  event('cluster.restored', { incarnation: Id }),
   event('cluster.health-changed', { health: Health, summary: z.string() }),
 
   event('membership.wanted', { ...member, witness: z.boolean(), evictions: Count.optional() }),
   event('membership.unwanted', member),
   event('membership.kept', member),
+  event('membership.marked', { ...member, witness: z.boolean() }),
   event('membership.placed', { ...member, placement: Placement }),
   event('membership.admitted', { ...member, memberId: EtcdId }),
   event('membership.promoted', member),
@@ -125,6 +135,30 @@ export const ClusterEvent = z.discriminatedUnion('type', [
   event('certificate.issued', TrackedCertificate.shape),
   event('certificate.forgotten', { name: z.string(), key: Id }),
 
+  event('snapshot.scheduled', { schedule: Schedule }),
+  event('snapshot.ordered', { order: SnapshotOrder }),
+  event('snapshot.saved', { snapshot: Snapshot }),
+  event('snapshot.called-off', { snapshot: Id }),
+
+  event('restore.requested', {
+    incarnation: Id,
+    spec: ClusterSpec,
+    clusterId: EtcdId,
+    founders: z.array(z.object({ ...member, memberId: EtcdId, witness: z.boolean(), placement: Placement })),
+    /** Of a recovery: the member whose data it starts from. */
+    survivor: Id.optional(),
+    /** The revision may go back, since some host's tools cannot raise it. */
+    rewinds: z.boolean(),
+  }),
+  event('restore.seeded', { seed: Seed }),
+  event('restore.called-off', {}),
+
+  event('rollout.started', { rollout: Rollout }),
+  event('rollout.advanced', member),
+  /** With a `reason`, the member has failed, and the rollout goes no further. */
+  event('rollout.reverted', { ...member, launch: Launch, reason: Reason.optional() }),
+  event('rollout.ended', { outcome: z.enum(['done', 'stopped']) }),
+
   event('step.opened', { step: Step }),
   event('step.closed', { step: Id, outcome: z.enum(['done', 'withdrawn']) }),
 
@@ -136,6 +170,7 @@ export const ClusterEvent = z.discriminatedUnion('type', [
   }),
   event('operation.done', { operation: Id }),
   event('operation.superseded', { operation: Id, reason: Reason }),
+  event('operation.failed', { operation: Id, reason: Reason }),
 ]);
 export type ClusterEvent = z.infer<typeof ClusterEvent>;
 

@@ -3,6 +3,7 @@ import { Address, Port } from './address.ts';
 import { Assignment, DecisionRef } from './assignment.ts';
 import { Reason } from './errors.ts';
 import { HostFacts, Stage } from './events.ts';
+import { Installation } from './handover.ts';
 import { Count, EtcdId, Id, StoredName, Timestamp } from './names.ts';
 
 /** Times travel as ages, measured on the sender's own clock, so that no two clocks need agree. */
@@ -46,6 +47,9 @@ export const EtcdStatus = z.object({
   term: Count,
   raftIndex: Count,
   dbBytes: Count,
+  /** What a defrag would leave of `dbBytes`. */
+  dbBytesInUse: Count.optional(),
+  revision: Count.optional(),
   alarms: z.array(z.object({ kind: z.string(), memberId: EtcdId })),
 });
 export type EtcdStatus = z.infer<typeof EtcdStatus>;
@@ -59,9 +63,23 @@ export const Observation = z.object({
   decision: DecisionRef,
   /** All of that assignment. Sent only in answer to a probe. */
   assignment: Assignment.optional(),
+  /** Also only in answer to a probe. */
+  installation: Installation.optional(),
+  /** The last entry of its raft log on disk. Only in answer to a probe, and only while it has no quorum. */
+  position: z.object({ term: Count, index: Count }).optional(),
+  /** The launch under which etcd was last started, or was to be. */
+  launch: z
+    .object({
+      id: Id,
+      /** That process still runs, and has for long enough to rule out a crash loop. */
+      stable: z.boolean(),
+      /** etcd has exited by itself, or cannot be started so. A kill from outside is no failure. */
+      failure: Reason.optional(),
+    })
+    .optional(),
   stage: Stage,
   reason: Reason.optional(),
-  /** The host checks have passed for a member that waits to join. */
+  /** The host checks have passed for a member that waits to join, and its seed, if any, is restored. */
   ready: z.boolean(),
   /** Present while an etcd process exists. */
   process: z.object({ pid: Count, address: Address }).optional(),
@@ -72,7 +90,7 @@ export const Observation = z.object({
   status: EtcdStatus.optional(),
   /** When the certificates that it holds expire. */
   certifiedUntil: Timestamp.optional(),
-  /** What a learner has on disk so far. */
+  /** What a learner has on disk so far, or a founder of its seed. */
   receivedBytes: Count.optional(),
   roster: Roster.optional(),
   sightings: z.array(Sighting),
@@ -96,6 +114,8 @@ export const Report = z.object({
   /** The host's wall clock. It serves to warn of an offset, and for nothing else. */
   wallMs: z.number(),
   etcdVersions: z.array(z.string()),
+  /** Whether the host can restore a snapshot, and raise its revision as it does. */
+  restoreTool: z.enum(['none', 'plain', 'bumping']).default('none'),
   /** Ports of its range that something other than a member holds. */
   busyPorts: z.array(Port),
   /** The members, by incarnation, whose data folders lie on this host, whether or not the agent knows them. */

@@ -1,11 +1,15 @@
 import { z } from 'zod';
 import { EtcdId, Id, StoredName } from './names.ts';
+import { Launch } from './rollout.ts';
 
 const target = {
   /** The member's incarnation. */
   member: Id,
   host: StoredName,
 };
+
+/** Takes a voter out of service for a while. */
+const interrupting = { ...target, memberId: EtcdId, allowDowntime: z.boolean() };
 
 /** One change to a running cluster. Every kind can be repeated without harm. */
 export const Action = z.discriminatedUnion('kind', [
@@ -14,7 +18,12 @@ export const Action = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('remove'), ...target, memberId: EtcdId, wasUp: z.boolean() }),
   z.object({ kind: z.literal('update-peer'), ...target, memberId: EtcdId, peerUrl: z.string() }),
   /** Makes it safe to stop a member. Its own agent does this just before it does, so it is never a step by itself. */
-  z.object({ kind: z.literal('step-down'), ...target, memberId: EtcdId, allowDowntime: z.boolean() }),
+  z.object({ kind: z.literal('step-down'), ...interrupting }),
+  /** These two are executed by the member's own agent, and begin with a step-down. */
+  z.object({ kind: z.literal('restart'), ...interrupting, launch: Launch }),
+  z.object({ kind: z.literal('defrag'), ...interrupting, compact: z.boolean() }),
+  /** Clears every NOSPACE alarm, whichever member it was raised for. */
+  z.object({ kind: z.literal('disarm'), ...target, memberId: EtcdId }),
 ]);
 export type Action = z.infer<typeof Action>;
 
@@ -34,5 +43,10 @@ export const Goal = z.discriminatedUnion('until', [
   z.object({ until: z.literal('serving'), host: StoredName }),
   z.object({ until: z.literal('stopped'), host: StoredName }),
   z.object({ until: z.literal('gone'), ...target }),
+  /** The rollout, or the snapshot that was ordered, is finished. */
+  z.object({ until: z.enum(['rolled-out', 'saved']), task: Id }),
+  /** The cluster serves under this incarnation, on all of its hosts that are there. */
+  z.object({ until: z.literal('restored'), task: Id }),
 ]);
 export type Goal = z.infer<typeof Goal>;
+export type MemberGoal = Extract<Goal, { host: string }>;

@@ -5,6 +5,7 @@ import { Reason } from './errors.ts';
 import { Health, Stage } from './events.ts';
 import { Count } from './names.ts';
 import { Settings } from './settings.ts';
+import { Schedule, Snapshot } from './snapshots.ts';
 
 export const MemberHealth = z.enum(['up', 'down', 'unknown']);
 export type MemberHealth = z.infer<typeof MemberHealth>;
@@ -39,11 +40,11 @@ export const OperationSummary = z.object({
   id: z.string(),
   kind: z.string(),
   /** `blocked` is not the end: the operation goes on once the cause is gone. */
-  state: z.enum(['running', 'blocked', 'done', 'superseded']),
+  state: z.enum(['running', 'blocked', 'done', 'superseded', 'failed']),
   by: z.string(),
   startedAt: z.string(),
   waitingFor: z.array(Reason),
-  /** What superseded it, or what made Quorate start it. */
+  /** What superseded it, why it failed, or what made Quorate start it. */
   reason: Reason.optional(),
 });
 export type OperationSummary = z.infer<typeof OperationSummary>;
@@ -55,6 +56,8 @@ export const OperationView = OperationSummary.extend({
   members: z.array(MemberView.extend({ cluster: z.string() })),
   /** What its caller should know afterwards, such as where data was set aside. */
   notes: z.array(Reason),
+  /** The snapshot that it has taken. */
+  snapshot: Snapshot.optional(),
 });
 export type OperationView = z.infer<typeof OperationView>;
 
@@ -83,6 +86,11 @@ export const ClusterView = z.object({
   /** Those issued to applications and people. */
   certificates: z.array(TrackedCertificate),
   settings: Settings,
+  /** The version that was asked for, if any. Each member's view has the one that it runs. */
+  etcdVersion: z.string().nullable(),
+  metricsPort: Count.nullable(),
+  /** `count` is null while no server has said what it holds. */
+  snapshots: z.object({ schedule: Schedule, count: Count.nullable(), latest: Snapshot.nullable() }),
   members: z.array(MemberView),
   /** The oldest of `operations`. */
   operation: OperationSummary.nullable(),

@@ -29,7 +29,7 @@ type Beginning<T extends ClusterEvent['type']> = Extract<ClusterEvent, { type: T
 const requested = (
   previous: Cluster | undefined,
   decision: Decision,
-  { spec }: Pick<Beginning<'cluster.requested'>, 'spec'>,
+  { spec, seed }: Pick<Beginning<'cluster.requested'>, 'spec' | 'seed'>,
 ): Cluster => ({
   departed: [],
   open: [],
@@ -43,12 +43,17 @@ const requested = (
   decisions: 0,
   membershipGeneration: 0,
   bootstrap: undefined,
+  seed,
+  successor: undefined,
+  rollout: undefined,
+  orders: [],
   members: [],
   certificates: [],
   step: undefined,
   newer: undefined,
   paused: false,
   destroyed: false,
+  released: false,
   health: 'forming',
 });
 
@@ -88,6 +93,7 @@ function adopted(
     lineage: [],
     membershipGeneration: generation,
     bootstrap: event.bootstrap,
+    seed: event.bootstrap?.seed,
     certificates: previous?.incarnation === event.incarnation ? previous.certificates : [],
     members,
     departed: [...departed, ...strays],

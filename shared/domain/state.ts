@@ -3,6 +3,8 @@ import type { DecisionRef } from '../contracts/assignment.ts';
 import type { TrackedCertificate } from '../contracts/certificates.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { Bootstrap, ClusterSpec, CommandKey, Health, HostFacts, Stage } from '../contracts/events.ts';
+import type { Launch, Rollout } from '../contracts/rollout.ts';
+import type { Seed, Snapshot, SnapshotOrder } from '../contracts/snapshots.ts';
 import type { Goal, Step } from '../contracts/steps.ts';
 import type { Milestone } from '../contracts/views.ts';
 
@@ -38,6 +40,12 @@ export interface Member {
   evictions: number;
   /** When the certificates that its agent last reported expire. */
   certifiedUntil?: string;
+  /** How it is started, once a rollout has reached it. Until then the cluster's spec says. */
+  launch?: Launch;
+  /** What it goes back to if it fails on `launch`. It has one only until it has served on that. */
+  fallback?: Launch;
+  /** The generation that withdrew a step to interrupt it. Until its agent holds that, it may yet stop. */
+  sparedSince?: number;
 
   stage: Stage | 'pending';
   /** The agent that announced that stage. */
@@ -60,6 +68,8 @@ export interface Departed extends Member {
   /** Its agent has confirmed that it stood down. */
   retired: boolean;
   setAside?: string;
+  /** It was let go of, and runs on by itself. */
+  released?: boolean;
 }
 
 export interface Operation {
@@ -72,9 +82,31 @@ export interface Operation {
   generation: number;
   command: CommandKey | undefined;
   goals: Goal[];
-  outcome?: 'done' | 'superseded';
-  /** What superseded it, or what made Quorate start it. */
+  outcome?: 'done' | 'superseded' | 'failed';
+  /** What superseded it, why it failed, or what made Quorate start it. */
   reason?: Reason;
+  snapshot?: Snapshot;
+}
+
+/** The cluster that a restore or a recovery prepares. The old one is not touched until it is ready. */
+export interface Successor {
+  incarnation: string;
+  spec: ClusterSpec;
+  /** It lacks its seed until a recovery has salvaged one. */
+  bootstrap: Bootstrap;
+  members: Member[];
+  /** Of a recovery: the member that is stopped, so that its data can be salvaged. */
+  survivor: string | undefined;
+  rewinds: boolean;
+  /** The generation that asked for it. */
+  generation: number;
+}
+
+export interface RolloutState extends Rollout {
+  /** The members that have had their turn. */
+  done: string[];
+  /** The member that failed, and is on its way back to what it had. */
+  failure?: { member: string; reason: Reason };
 }
 
 export interface Cluster {
@@ -92,6 +124,11 @@ export interface Cluster {
   /** How far generations run ahead of the count of decisions, and the decision that made them leap. */
   adoption?: { id: string; leap: number };
   bootstrap?: Bootstrap;
+  /** What its founders start from. */
+  seed?: Seed;
+  successor?: Successor;
+  rollout?: RolloutState;
+  orders: (SnapshotOrder & { operation: string | undefined })[];
   members: Member[];
   departed: Departed[];
   certificates: TrackedCertificate[];
@@ -99,7 +136,9 @@ export interface Cluster {
   open: Operation[];
   finished: Operation[];
   paused: boolean;
+  /** Quorate has finished with it: it was destroyed, or released. */
   destroyed: boolean;
+  released: boolean;
   /** The last verdict that was logged. */
   health: Health;
   /** The log holds a message for it that this program cannot read. */
@@ -135,3 +174,7 @@ export const operationsOf = (cluster: Cluster): Operation[] => [...cluster.finis
 export const refOf = ({ incarnation, host }: Member) => ({ member: incarnation, host });
 
 export const majorityOf = (voters: number): number => Math.floor(voters / 2) + 1;
+
+/** Its members, and those that a restore prepares. */
+export const everyMemberOf = ({ members, successor }: Cluster): Member[] =>
+  successor ? [...members, ...successor.members] : members;

@@ -1,5 +1,6 @@
 import type { Reason } from '../contracts/errors.ts';
 import type { Report } from '../contracts/report.ts';
+import type { Shelf } from '../contracts/snapshots.ts';
 import type { Fleet } from './fleet.ts';
 
 /** What has been heard from a host's agent. */
@@ -23,4 +24,6 @@ export interface World {
   host(name: string): Hearing;
   /** The reports of agents that cannot start work, registered or not. */
   stranded(): Report[];
+  /** What the servers last said of a cluster's snapshots, if they have lately. */
+  shelf(cluster: string): Shelf | undefined;
 }

@@ -1,0 +1,25 @@
+import { z } from 'zod';
+import { Count, StoredName } from './names.ts';
+
+/** How a member runs on its host: what it takes to start it there without the agent. */
+export const Installation = z.object({
+  binary: z.string(),
+  version: z.string(),
+  dataDir: z.string(),
+  /** etcd's arguments, each as `--flag=value`. */
+  args: z.array(z.string()),
+  user: z.string(),
+  pid: Count.optional(),
+});
+export type Installation = z.infer<typeof Installation>;
+
+/** A CA with its private key, in PEM. */
+const Authority = z.object({ certificate: z.string(), key: z.string() });
+
+/** All that it takes to run a cluster without Quorate. */
+export const Handover = z.object({
+  members: z.array(Installation.extend({ host: StoredName })),
+  /** Absent with `--tls off`. */
+  authorities: z.object({ peer: Authority, client: Authority }).optional(),
+});
+export type Handover = z.infer<typeof Handover>;

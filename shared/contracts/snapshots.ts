@@ -1,0 +1,73 @@
+import { z } from 'zod';
+import { Reason } from './errors.ts';
+import { Count, Id, StoredName, Timestamp } from './names.ts';
+
+const HOUR_MS = 60 * 60 * 1000;
+
+export const SnapshotCause = z.enum(['schedule', 'manual', 'upgrade', 'recover', 'upload']);
+export type SnapshotCause = z.infer<typeof SnapshotCause>;
+
+/** A snapshot that is stored and has been verified. */
+export const Snapshot = z.object({
+  id: Id,
+  cause: SnapshotCause,
+  takenAt: Timestamp,
+  bytes: Count,
+  /** Of the whole file, in hex. */
+  sha256: z.string(),
+  /** The rest is not known of a file that was uploaded. */
+  incarnation: Id.optional(),
+  host: StoredName.optional(),
+  etcdVersion: z.string().optional(),
+  /** It holds at least this revision. */
+  revision: Count.optional(),
+});
+export type Snapshot = z.infer<typeof Snapshot>;
+
+/** With `everyMs` at 0, none is taken. */
+export const Schedule = z.object({ everyMs: Count, keep: Count, keepDaily: Count });
+export type Schedule = z.infer<typeof Schedule>;
+
+export const DEFAULT_SCHEDULE: Schedule = { everyMs: HOUR_MS, keep: 24, keepDaily: 7 };
+
+/** The parts of a schedule that a command changes. */
+export const ScheduleChange = z.strictObject({
+  everyMs: Count.max(366 * 24 * HOUR_MS, 'snapshots can be a year apart at most')
+    .refine((ms) => ms === 0 || ms >= 1000, 'snapshots must be at least 1 s apart')
+    .optional(),
+  keep: z.int().min(1, 'at least one snapshot is kept').max(1000).optional(),
+  keepDaily: Count.max(1000).optional(),
+});
+export type ScheduleChange = z.infer<typeof ScheduleChange>;
+
+/** A snapshot that an operation waits for. Those of the schedule are not ordered, so that an idle fleet appends nothing. */
+export const SnapshotOrder = z.object({
+  id: Id,
+  cause: SnapshotCause,
+  /** It is to be made from this member's stopped data, since no quorum is left to serve one. */
+  salvage: z.object({ member: Id, host: StoredName }).optional(),
+});
+export type SnapshotOrder = z.infer<typeof SnapshotOrder>;
+
+/** What a cluster's founders start from, in place of nothing. */
+export const Seed = z.object({
+  snapshot: Snapshot,
+  /** How far the revision is raised, and marked as compacted. With 0 it stays as it is in the snapshot. */
+  bump: Count,
+});
+export type Seed = z.infer<typeof Seed>;
+
+/** What a server holds of one cluster's snapshots. Like a report, it is never stored. */
+export const Shelf = z.object({
+  v: z.literal(1),
+  cluster: StoredName,
+  count: Count,
+  /** The newest that was taken from the cluster. */
+  latest: Snapshot.optional(),
+  /** Those of the open orders that are stored. */
+  filled: z.array(Snapshot),
+  /** How the snapshot that is being taken is going, or why the last attempt failed. */
+  progress: Reason.optional(),
+  trouble: Reason.optional(),
+});
+export type Shelf = z.infer<typeof Shelf>;
