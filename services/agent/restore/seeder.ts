@@ -1,0 +1,116 @@
+import type { Assignment } from '../../../shared/contracts/assignment.ts';
+import { messageOf, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
+import { childOf } from '../../../shared/runtime/abort.ts';
+import { backoffMs } from '../../../shared/runtime/random.ts';
+import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import type { Restorer, Seeded } from './restorer.ts';
+
+/** Each attempt fetches the whole snapshot again, so one that keeps failing is soon left for long. */
+const RETRY_BACKOFF = { firstMs: 1000, maxMs: 60_000 };
+/** How often progress is worth a report of its own. */
+const PROGRESS_EVERY_MS = 500;
+
+/** The code of the one reason that is no failure: the work is under way. */
+export const SEED_PENDING = 'seed-pending';
+
+export type FetchSeed = (assignment: Seeded, signal: AbortSignal) => AsyncIterable<Uint8Array>;
+
+/** Restores a founder's seed in the background, so that its supervisor stays free to take a new assignment. */
+export class Seeder {
+  /** How much of the seed has arrived, while it is being restored. */
+  receivedBytes: number | undefined;
+  readonly #runtime: Runtime;
+  readonly #restorer: Restorer;
+  readonly #fetch: FetchSeed;
+  readonly #onChange: () => void;
+  #attempt: { abort: AbortController; ended: Promise<void> } | undefined;
+  #failure: { reason: Reason; count: number; retryAt: number } | undefined;
+
+  /** `onChange` is called as bytes arrive, and when an attempt ends. */
+  constructor(runtime: Runtime, restorer: Restorer, fetch: FetchSeed, onChange: () => void) {
+    this.#runtime = runtime;
+    this.#restorer = restorer;
+    this.#fetch = fetch;
+    this.#onChange = onChange;
+  }
+
+  /**
+   * Call this for as long as a founder that has never run has no data. It starts an attempt if one is due, and says
+   * what the member waits for. A failure stands until an attempt succeeds, so that retries make no events.
+   */
+  async sow(assignment: Seeded): Promise<Reason> {
+    if (!this.#attempt) {
+      const obstacle = await this.#restorer.obstacle(assignment);
+      if (obstacle) return obstacle;
+      if (this.#runtime.clock.now() >= (this.#failure?.retryAt ?? -Infinity)) this.#begin(assignment);
+    }
+    return this.#failure?.reason ?? pending(assignment);
+  }
+
+  /** Ends the attempt, if there is one. When this resolves, nothing more is written. */
+  async stop(): Promise<void> {
+    this.#attempt?.abort.abort();
+    await this.#attempt?.ended;
+  }
+
+  #begin(assignment: Seeded): void {
+    const abort = childOf(this.#runtime.signal);
+    const { signal } = abort;
+    this.receivedBytes = 0;
+    const ended = this.#restorer
+      .restore(assignment, this.#counted(assignment, signal), signal)
+      .then(
+        () => {
+          this.#failure = undefined;
+        },
+        (error: unknown) => (signal.aborted ? undefined : this.#fail(assignment, error)),
+      )
+      .finally(() => {
+        abort.abort();
+        this.#attempt = undefined;
+        this.receivedBytes = undefined;
+        this.#onChange();
+      });
+    this.#attempt = { abort, ended };
+  }
+
+  async *#counted(assignment: Seeded, signal: AbortSignal): AsyncIterable<Uint8Array> {
+    const { clock } = this.#runtime;
+    let [bytes, toldAt] = [0, clock.now()];
+    for await (const chunk of this.#fetch(assignment, signal)) {
+      bytes += chunk.length;
+      if (bytes === assignment.bootstrap.seed.snapshot.bytes || clock.now() - toldAt >= PROGRESS_EVERY_MS) {
+        [this.receivedBytes, toldAt] = [bytes, clock.now()];
+        this.#onChange();
+      }
+      yield chunk;
+    }
+  }
+
+  #fail(assignment: Seeded, error: unknown): void {
+    const { clock, random, log } = this.#runtime;
+    const { host, cluster } = assignment;
+    const reason =
+      error instanceof QuorateError
+        ? { ...error.toJSON(), host }
+        : restoreFailed(assignment, messageOf(error));
+    if (reason.message !== this.#failure?.reason.message)
+      log.error({ cluster, code: reason.code, hint: reason.hint }, reason.message);
+    const count = (this.#failure?.count ?? 0) + 1;
+    this.#failure = { reason, count, retryAt: clock.now() + backoffMs(RETRY_BACKOFF, count, random) };
+  }
+}
+
+const pending = ({ host, bootstrap }: Seeded): Reason => ({
+  code: SEED_PENDING,
+  host,
+  message: `${host} is fetching and restoring snapshot ${bootstrap.seed.snapshot.id}`,
+  hint: 'This takes as long as the snapshot’s size asks for.',
+});
+
+export const restoreFailed = ({ host, cluster, bootstrap }: Assignment, why: string): Reason => ({
+  code: 'restore-failed',
+  host,
+  message: `${host} cannot restore snapshot ${bootstrap?.seed?.snapshot.id}: ${why}`,
+  hint: `This is tried again. If the snapshot is at fault, call the restore off (quorate cancel ${cluster}), or destroy a cluster that was to be formed from it.`,
+});
