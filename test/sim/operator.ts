@@ -230,7 +230,7 @@ export class Operator {
       }
       // While the log did not know of one cluster, another may have been given its ports.
       const clash = this.#hasAdopted && this.clusters.length > 1 ? ['port-busy'] : [];
-      const stillborn = view?.health === 'unavailable' && clash.flatMap(withCode).length > 0;
+      const stillborn = !view?.available && clash.flatMap(withCode).length > 0;
       const deserted =
         ['unknown', 'forming'].includes(view?.health) &&
         (withCode('member-retired').length > 0 ||
@@ -239,7 +239,9 @@ export class Operator {
         ![...this.#world.hosts.values()].some(({ volume }) =>
           [...volume.values()].some(({ wal }) => wal?.memberId === id),
         );
-      if ((deserted || stillborn) && view.members.every(dataless))
+      const neverServed = () =>
+        this.#world.network.groups.get(view.clusterId)?.history.every(({ inTouch }) => inTouch.length === 0);
+      if (((deserted || stillborn) && view.members.every(dataless)) || (stillborn && neverServed()))
         await this.send(cluster, 'destroy', { confirm: view.incarnation });
       if (view?.paused) await this.send(cluster, 'resume');
       for (const { host } of ['repairs-limited', 'drift-missing-member', 'member-retired', ...clash]

@@ -3,7 +3,7 @@ import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { type Operator, reasonsIn } from '../operator.ts';
 import type { World } from '../world.ts';
 import { flawOf } from './certificates.ts';
-import { majority } from './truth.ts';
+import { holderOf, majority } from './truth.ts';
 
 /** Far longer than a queue of joins, each behind etcd's 5 s rule, takes. */
 const SETTLE_WITHIN_MS = 180_000;
@@ -16,7 +16,7 @@ const NEEDS_A_PERSON = ['needs-recovery', 'all-moved', 'member-retired', 'drift-
 function isBeyondHelp(world: World, view: ClusterView) {
   const group = world.network.groups.get(view.clusterId);
   const hosts = [...world.hosts.values()];
-  const holderOf = (id: string) =>
+  const keeperOf = (id: string) =>
     hosts.find(({ volume, records }) =>
       // One that stood down while its volume was away still has its data, and never starts again.
       [...volume].some(([member, { wal }]) => wal?.memberId === id && !records.get(member)?.retired),
@@ -25,7 +25,7 @@ function isBeyondHelp(world: World, view: ClusterView) {
   const running = ids.filter((id) => group?.nodeOf(id));
   const findable = running.some((id) => group.entryOf(id).peerUrl === group.nodeOf(id).peerUrl);
   const idle = ids.filter(
-    (id) => !running.includes(id) && holderOf(id) && view.members.some((member) => member.id === id),
+    (id) => !running.includes(id) && keeperOf(id) && view.members.some((member) => member.id === id),
   );
   return (
     running.length + idle.length < majority(ids.length) || (ids.length > 1 && running.length > 0 && !findable)
@@ -78,7 +78,9 @@ async function look(world: World, operator: Operator) {
   const problems = [
     ...uncertified,
     ...views.flatMap((view) => unfinished(world, view) ?? []),
-    ...(hosts?.length === world.hosts.size && hosts.every(({ online }) => online)
+    // Until a replaced machine has its name, the last report of the old one passes for that of a live host.
+    ...(hosts?.length === world.hosts.size &&
+    hosts.every(({ name, online }) => online && holderOf(world, name) === world.hosts.get(name).agentId)
       ? []
       : ['some host is not online']),
     ...(hosts?.flatMap(({ warnings }) =>

@@ -37,6 +37,12 @@ export function decisionsOn({ broker }: World, cluster: string) {
   return (broker.entries ?? []).filter(({ subject }) => subject === home).map(messageIn);
 }
 
+/** The agent that the log has under a host's name. */
+export function holderOf({ broker }: World, host: string): string | undefined {
+  const own = (broker.entries ?? []).filter(({ subject }) => subject === `quorate.evt.host.${host}`);
+  return own.map(messageIn).findLast(({ type }) => type === 'host.registered')?.agent;
+}
+
 export function onLog(world: World, listener: (message: Record<string, never>) => void) {
   world.broker.onAppend.add((entry) => listener(messageIn(entry)));
 }
