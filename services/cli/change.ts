@@ -57,17 +57,18 @@ function stillGoing(
   };
 }
 
-/** Shows an operation until it is done. At the timeout it throws, with where things stand. */
+/** Shows an operation until it is done. At the timeout, of which `spentMs` are gone, it throws with where things stand. */
 export async function follow(
-  receipt: Receipt,
+  receipt: Pick<Receipt, 'changed' | 'seq' | 'operation' | 'wait'>,
   timeoutMs: number,
   interrupted: AbortSignal,
+  spentMs = 0,
 ): Promise<OperationView | undefined> {
   const progress = await progressOf(receipt.changed ? receipt.seq : 0);
   const waiting = childOf(interrupted);
   let latest: OperationView | undefined;
   let outage: Reason | undefined;
-  const cancel = systemClock.after(timeoutMs, () => {
+  const cancel = systemClock.after(Math.max(0, timeoutMs - spentMs), () => {
     const details = {
       operation: receipt.operation,
       state: latest?.state,
@@ -95,7 +96,7 @@ export async function follow(
   }
 }
 
-function stepLines(steps: PlannedStep[]): string[] {
+export function stepLines(steps: PlannedStep[]): string[] {
   if (steps.length === 0) return ['No steps would be taken now.'];
   const rows = steps.map((step, index) => [
     `${index + 1}.`,
@@ -107,7 +108,11 @@ function stepLines(steps: PlannedStep[]): string[] {
   return table([['', 'CLUSTER', 'STEP', 'VOTERS', 'CAN LOSE'], ...rows]);
 }
 
-function endpointLines(before: ClusterView | undefined, after: ClusterView, always: boolean): string[] {
+export function endpointLines(
+  before: ClusterView | undefined,
+  after: ClusterView,
+  always: boolean,
+): string[] {
   const [was, now] = [before, after].map((view) => view?.endpoints.toSorted().join(','));
   if (before && was !== now && !always)
     return [

@@ -74,6 +74,15 @@ export const timeoutOption = () =>
     .argParser(duration)
     .default(ms('10m'), '10m');
 
+export const allowDowntimeOption = () =>
+  new Option('--allow-downtime', 'go on even if the cluster cannot take writes while a member is away');
+
+export const acceptRewindOption = () =>
+  new Option(
+    '--accept-rewind',
+    'go on even if a host’s tools cannot raise the revision, so that it goes back',
+  );
+
 /** A command that talks to the control plane. */
 export const clientCommand = (parent: Command, usage: string): Command =>
   parent

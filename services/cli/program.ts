@@ -5,8 +5,10 @@ import { add } from './commands/add.ts';
 import { adopt } from './commands/adopt.ts';
 import { agent } from './commands/agent.ts';
 import { backup } from './commands/backup.ts';
+import { cancel } from './commands/cancel.ts';
 import { cert } from './commands/cert.ts';
 import { check } from './commands/check.ts';
+import { defrag } from './commands/defrag.ts';
 import { destroy } from './commands/destroy.ts';
 import { dev } from './commands/dev.ts';
 import { doctor } from './commands/doctor.ts';
@@ -18,14 +20,17 @@ import { hosts } from './commands/hosts.ts';
 import { pause, resume } from './commands/pause.ts';
 import { remove } from './commands/remove.ts';
 import { replace } from './commands/replace.ts';
+import { restart } from './commands/restart.ts';
 import { server } from './commands/server.ts';
 import { status } from './commands/status.ts';
+import { upgrade } from './commands/upgrade.ts';
 import { wait } from './commands/wait.ts';
 import { inert } from './terminal.ts';
 
 const GROUPS: Record<string, ((program: Command) => unknown)[]> = {
   'Run:': [dev, server, agent, backup],
   'Change:': [form, add, remove, replace, pause, resume, drain, undrain, adopt, destroy],
+  'Maintain:': [restart, upgrade, defrag, cancel],
   'Secure:': [access, cert],
   'Look:': [status, hosts, events, env, wait, check, doctor],
 };
@@ -59,6 +64,6 @@ export function withCommandFirst(args: string[]): string[] {
     else break;
   }
   // These take no flags themselves: their subcommands do.
-  const end = count + (['access', 'backup', 'cert'].includes(args[count] ?? '') ? 2 : 1);
+  const end = count + (['access', 'backup', 'cert', 'snapshot'].includes(args[count] ?? '') ? 2 : 1);
   return [...args.slice(count, end), ...args.slice(0, count), ...args.slice(end)];
 }

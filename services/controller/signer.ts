@@ -1,4 +1,5 @@
 import type { Issued } from '../../shared/contracts/certificates.ts';
+import type { Handover } from '../../shared/contracts/handover.ts';
 import type { Order } from '../../shared/domain/decide/certificate.ts';
 
 /** What the controller needs of the server's secret. A simulator supplies its own. */
@@ -8,4 +9,6 @@ export interface Signer {
   /** What names a public key in the log. Undefined if the text is no key that can be certified. */
   keyIdOf(publicKey: string): string | undefined;
   sign(order: Order, now: Date): Promise<Issued>;
+  /** One of a cluster's CAs, private key and all. */
+  reveal(cluster: string, ca: Order['ca']): NonNullable<Handover['authorities']>['peer'];
 }

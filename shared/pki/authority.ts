@@ -74,8 +74,15 @@ export class Authority {
   readonly #keyId: Buffer;
   readonly #name: Buffer;
 
-  constructor(seed: Buffer, commonName: string, unit?: string) {
-    this.#key = createPrivateKey(keyFrom(seed));
+  /** One that has been exported. */
+  static from({ certificate, key }: { certificate: string; key: string }): Authority {
+    const { CN, OU } = new X509Certificate(certificate).toLegacyObject().subject;
+    return new Authority(key, CN, OU);
+  }
+
+  /** From 32 secret bytes, or from the key in PEM that they stand for. */
+  constructor(seed: Buffer | string, commonName: string, unit?: string) {
+    this.#key = createPrivateKey(typeof seed === 'string' ? seed : keyFrom(seed));
     this.#name = nameOf(['organisation', 'Quorate'], ['unit', unit], ['commonName', commonName]);
     const spki = spkiOf(this.#key);
     this.#keyId = createHash('sha256').update(spki).digest().subarray(0, 20);
@@ -85,6 +92,14 @@ export class Authority {
       signsCertificatesAndCrls,
       keyId(this.#keyId),
     ]);
+  }
+
+  /** All that it takes to sign in its name, in PEM. */
+  export(): { certificate: string; key: string } {
+    return {
+      certificate: this.certificate,
+      key: this.#key.export({ type: 'pkcs8', format: 'pem' }).toString(),
+    };
   }
 
   /** A certificate, in PEM, that is backdated for those whose clocks are behind the signer's. */

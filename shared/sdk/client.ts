@@ -11,6 +11,7 @@ import { hasCode, QuorateError, type Reason } from '../contracts/errors.ts';
 import type { LoggedEvent } from '../contracts/log.ts';
 import { Count, Id, Name } from '../contracts/names.ts';
 import { parseValue } from '../contracts/parse.ts';
+import { type At, PastClusterView } from '../contracts/queries.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
 import { ClusterView, HostView, OperationView } from '../contracts/views.ts';
@@ -40,6 +41,10 @@ export interface WaitOptions extends FollowOptions {
   timeoutMs?: number | undefined;
 }
 
+export interface ProgressOptions extends FollowOptions {
+  onProgress?: ((operation: OperationView) => void) | undefined;
+}
+
 /** The body of a command on a cluster. */
 export type CommandBody<V extends ClusterVerb> = z.input<(typeof ClusterCommands)[V]>;
 /** The body of a command on a host. */
@@ -47,19 +52,15 @@ export type HostCommandBody<V extends HostVerb> = z.input<(typeof HostCommands)[
 
 /** A command that is in the log. */
 export interface Receipt extends Accepted {
-  /**
-   * Resolves when the operation is done, however long that takes and through any outage of the control plane.
-   * Rejects with the code `superseded` if a later command wants otherwise. A dry run resolves to undefined.
-   */
-  wait(
-    options?: FollowOptions & { onProgress?: (operation: OperationView) => void },
-  ): Promise<OperationView | undefined>;
+  /** As {@link Quorate.follow}. A command that opened no operation, such as a dry run, resolves to undefined. */
+  wait(options?: ProgressOptions): Promise<OperationView | undefined>;
 }
 
 const answerOf = <S extends z.ZodType>(data: S) =>
   z.object({ ok: z.literal(true), data, digest: z.string().optional() });
 const ANSWERS = {
   cluster: answerOf(ClusterView),
+  pastCluster: answerOf(PastClusterView),
   clusters: answerOf(z.array(ClusterView)),
   hosts: answerOf(z.array(HostView)),
   operation: answerOf(OperationView),
@@ -121,13 +122,8 @@ export class Quorate {
     this.#minSeq = Math.max(this.#minSeq, accepted.seq);
     return {
       ...accepted,
-      wait: async ({ onProgress, ...following } = {}) => {
-        if (accepted.operation === undefined) return undefined;
-        let last: OperationView | undefined;
-        for await (last of this.watchOperation(accepted.operation, following)) onProgress?.(last);
-        if (last?.state === 'superseded' && last.reason) throw new QuorateError(last.reason);
-        return last;
-      },
+      wait: async (following) =>
+        accepted.operation === undefined ? undefined : this.follow(accepted.operation, following),
     };
   }
 
@@ -174,6 +170,12 @@ export class Quorate {
       .data;
   }
 
+  /** A cluster as the log shows it at a sequence or a time. It may have been destroyed since. */
+  async clusterAt(name: string, at: At | Date, options: CallOptions = {}): Promise<PastClusterView> {
+    const subject = subjects.queryCluster(nameOf('cluster', name));
+    return (await this.#query(subject, ANSWERS.pastCluster, { at }, options)).data;
+  }
+
   async clusters(options: CallOptions = {}): Promise<ClusterView[]> {
     return (await this.#query(subjects.queryClusters, ANSWERS.clusters, {}, options)).data;
   }
@@ -209,13 +211,27 @@ export class Quorate {
     return this.#watch(subjects.queryHosts, ANSWERS.hosts, options);
   }
 
-  /** Yields an operation now and after each change, and ends after yielding it as `done` or `superseded`. */
+  /** Yields an operation now and after each change, and ends after yielding it as `done`, `failed` or `superseded`. */
   async *watchOperation(id: string, options: FollowOptions = {}): AsyncGenerator<OperationView, void> {
     const subject = subjects.queryOperation(orThrow(parseValue(Id, id, 'operation')));
     for await (const operation of this.#watch(subject, ANSWERS.operation, options)) {
       yield operation;
-      if (operation.state === 'done' || operation.state === 'superseded') return;
+      if (operation.state !== 'running' && operation.state !== 'blocked') return;
     }
+  }
+
+  /**
+   * Resolves when an operation is done, however long that takes and through any outage of the control plane.
+   * Rejects with its reason if it fails, and with the code `superseded` if a later command wants otherwise.
+   */
+  async follow(id: string, { onProgress, ...options }: ProgressOptions = {}): Promise<OperationView> {
+    for await (const operation of this.watchOperation(id, options)) {
+      onProgress?.(operation);
+      if (operation.state === 'done') return operation;
+      if (operation.state === 'failed' || operation.state === 'superseded')
+        if (operation.reason) throw new QuorateError(operation.reason);
+    }
+    throw new TypeError(`the operation ${id} was given up with no reason`);
   }
 
   /**

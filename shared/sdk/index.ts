@@ -3,7 +3,10 @@ export type { TrackedCertificate } from '../contracts/certificates.ts';
 export type { Accepted, ClusterVerb, HostVerb, PlannedStep } from '../contracts/commands.ts';
 export { QuorateError, type Reason } from '../contracts/errors.ts';
 export type { Health, MemberEvent, Stage } from '../contracts/events.ts';
+export type { Handover } from '../contracts/handover.ts';
 export type { LoggedEvent } from '../contracts/log.ts';
+export type { PastClusterView } from '../contracts/queries.ts';
+export type { Schedule, Snapshot } from '../contracts/snapshots.ts';
 export type {
   ClusterView,
   HostView,
@@ -18,6 +21,7 @@ export type {
   CommandBody,
   FollowOptions,
   HostCommandBody,
+  ProgressOptions,
   Quorate,
   Receipt,
   WaitOptions,

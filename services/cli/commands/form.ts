@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { runChange } from '../change.ts';
-import { type ChangeFlags, changeCommand, commaList, lifetime, repeated } from '../flags.ts';
+import { type ChangeFlags, changeCommand, commaList, lifetime, repeated, wholeNumber } from '../flags.ts';
 
 interface Flags extends ChangeFlags {
   hosts: string[];
@@ -11,6 +11,7 @@ interface Flags extends ChangeFlags {
   certTtl?: number;
   set?: string[];
   etcdVersion?: string;
+  metricsPort?: number;
 }
 
 export const form = (program: Command) =>
@@ -32,6 +33,11 @@ export const form = (program: Command) =>
     .option('--cert-ttl <duration>', 'how long members’ certificates last (default: 365d)', lifetime)
     .option('--set <flag=value>', 'a setting for etcd; may be repeated', repeated)
     .option('--etcd-version <version>', 'the version to run, such as 3.5, among those that the hosts offer')
+    .option(
+      '--metrics-port <port>',
+      'serve etcd’s /metrics and /health there, over plain HTTP',
+      wholeNumber(1, 65_535),
+    )
     .action((cluster: string, flags: Flags) => {
       const { hosts, witness: witnesses, awaitHosts, tls, san, certTtl: certTtlMs, set, etcdVersion } = flags;
       return runChange(flags, {
@@ -41,7 +47,18 @@ export const form = (program: Command) =>
           quorate.send(
             cluster,
             'form',
-            { ...common, hosts, witnesses, awaitHosts, tls, san, certTtlMs, set, etcdVersion },
+            {
+              ...common,
+              hosts,
+              witnesses,
+              awaitHosts,
+              tls,
+              san,
+              certTtlMs,
+              set,
+              etcdVersion,
+              metricsPort: flags.metricsPort,
+            },
             options,
           ),
       });

@@ -1,0 +1,37 @@
+import type { Command } from 'commander';
+import { runChange } from '../change.ts';
+import {
+  allowDowntimeOption,
+  type ChangeFlags,
+  changeCommand,
+  commaList,
+  repeated,
+  wholeNumber,
+} from '../flags.ts';
+
+interface Flags extends ChangeFlags {
+  set?: string[];
+  unset?: string[];
+  metricsPort?: number;
+  allowDowntime?: boolean;
+}
+
+export const restart = (program: Command) =>
+  changeCommand(program, 'restart <cluster>')
+    .description('restart the members one at a time, the leader last, with other settings if any are given')
+    .option('--set <flag=value>', 'a new or changed setting for etcd; may be repeated', repeated)
+    .option('--unset <flag>', 'a setting to drop; may be repeated', commaList)
+    .option(
+      '--metrics-port <port>',
+      'serve etcd’s /metrics and /health there, over plain HTTP; 0 closes it',
+      wholeNumber(0, 65_535),
+    )
+    .addOption(allowDowntimeOption())
+    .action((cluster: string, flags: Flags) => {
+      const { set, unset, metricsPort, allowDowntime } = flags;
+      return runChange(flags, {
+        cluster,
+        send: (quorate, common, options) =>
+          quorate.send(cluster, 'restart', { ...common, set, unset, metricsPort, allowDowntime }, options),
+      });
+    });
