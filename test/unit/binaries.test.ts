@@ -66,9 +66,13 @@ function write(file: string, text: string): string {
 const fakeProgram = (file: string, version: string) => write(file, `#!/bin/sh\necho "Version: ${version}"\n`);
 
 /** Puts a release on the mirror, laid out as its project lays it out. */
-function publishRelease(programs: [Program, ...Program[]] = ['etcd', 'etcdctl'], machine: Machine = process) {
+function publishRelease(
+  programs: [Program, ...Program[]] = ['etcd', 'etcdctl'],
+  machine: Machine = process,
+  companions: string[] = [],
+) {
   const { location, archive, folder } = assetFor(programs[0], machine);
-  for (const program of programs) fakeProgram(join(dir, folder, program), '3.5.26');
+  for (const program of [...programs, ...companions]) fakeProgram(join(dir, folder, program), '3.5.26');
   if (archive.endsWith('.zip')) execFileSync('zip', ['-qr', archive, folder], { cwd: dir });
   else execFileSync('tar', ['-czf', archive, folder], { cwd: dir });
   const bytes = fs.readFileSync(join(dir, archive));
@@ -127,6 +131,12 @@ describe('release archives', () => {
     expect(await provide(['etcd', 'etcdctl'], { env })).toEqual(paths);
     expect(requests.filter((url) => url === urls.archive)).toHaveLength(1);
     expect(cacheContents()).toEqual([PLATFORM, `${PLATFORM}/etcd`, `${PLATFORM}/etcdctl`]);
+  });
+
+  test('etcdutl is kept beside the etcd that it came with', async () => {
+    publishRelease(['etcd'], process, ['etcdutl']);
+    const { etcd } = await provide(['etcd'], { env });
+    expect(output(join(dirname(etcd), 'etcdutl'))).toContain('3.5.26');
   });
 
   test.skipIf(!which('zip') || !which('unzip')).each(['etcd', 'nats-server'] as const)(

@@ -1,7 +1,8 @@
 import { lstat, mkdir, mkdtemp, open, readdir, rename, rm } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
-import type { Program } from './programs.ts';
+import { ifExists } from '../../../shared/runtime/files.ts';
+import { PROGRAMS, type Program } from './programs.ts';
 
 const SCRATCH_PREFIX = '.fetch-';
 /** No fetch lasts this long, so an older scratch folder was left by a process that was killed. */
@@ -35,11 +36,18 @@ export async function withScratch<T>(env: NodeJS.ProcessEnv, work: (dir: string)
 /** A program appears whole or not at all, so processes that fetch at once need no lock. */
 export async function store(program: Program, file: string, env: NodeJS.ProcessEnv): Promise<string> {
   const target = cachedPath(program, env);
+  const { companion } = PROGRAMS[program];
+  await mkdir(dirname(target), { recursive: true });
+  // First, since nobody fetches again once the program is there.
+  if (companion) await ifExists(move(join(dirname(file), companion), join(dirname(target), companion)));
+  await move(file, target);
+  return target;
+}
+
+async function move(file: string, target: string): Promise<void> {
   const handle = await open(file, 'r');
   await handle.sync().finally(() => handle.close());
-  await mkdir(dirname(target), { recursive: true });
   await rename(file, target);
-  return target;
 }
 
 async function removeAbandoned(cache: string): Promise<void> {

@@ -1,3 +1,3 @@
-export { locate } from './locate.ts';
+export { locate, programDirs } from './locate.ts';
 export type { Program } from './programs.ts';
 export { type ProvideOptions, provide } from './provide.ts';

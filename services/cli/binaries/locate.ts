@@ -1,5 +1,5 @@
 import { access, constants, stat } from 'node:fs/promises';
-import { delimiter, isAbsolute, join } from 'node:path';
+import { delimiter, dirname, isAbsolute, join } from 'node:path';
 import { cachedPath } from './cache.ts';
 import type { Program } from './programs.ts';
 
@@ -13,20 +13,23 @@ export async function locate(program: Program, env = process.env): Promise<strin
 
 /** Every executable copy of the program, the preferred one first. */
 export async function copiesOf(program: Program, env: NodeJS.ProcessEnv): Promise<string[]> {
-  return executables([...pathCandidates(program, env), join(SBIN, program), cachedPath(program, env)]);
+  return executables(programDirs(env).map((dir) => join(dir, program)));
 }
 
+/** The folders in which programs are looked for, in order. */
+export const programDirs = (env = process.env): string[] => [
+  ...pathDirs(env),
+  SBIN,
+  dirname(cachedPath('etcd', env)),
+];
+
 export async function isOnPath(tool: string, env: NodeJS.ProcessEnv): Promise<boolean> {
-  return (await executables(pathCandidates(tool, env))).length > 0;
+  return (await executables(pathDirs(env).map((dir) => join(dir, tool)))).length > 0;
 }
 
 /** Relative entries are skipped: which server runs must not depend on the working folder. */
-function pathCandidates(name: string, env: NodeJS.ProcessEnv): string[] {
-  return (env.PATH ?? '')
-    .split(delimiter)
-    .filter((dir) => isAbsolute(dir))
-    .map((dir) => join(dir, name));
-}
+const pathDirs = (env: NodeJS.ProcessEnv): string[] =>
+  (env.PATH ?? '').split(delimiter).filter((dir) => isAbsolute(dir));
 
 async function executables(candidates: readonly string[]): Promise<string[]> {
   const files = [...new Set(candidates)];

@@ -8,6 +8,8 @@ interface Facts {
   readonly debianPath: string;
   /** The upstream project whose release archive holds the program. */
   readonly project: 'etcd' | 'nats-server';
+  /** A program that later versions bring along, and that is kept with it. */
+  readonly companion?: string;
 }
 
 export const PROGRAMS: Record<Program, Facts> = {
@@ -17,6 +19,8 @@ export const PROGRAMS: Record<Program, Facts> = {
     debianPackage: 'etcd-server',
     debianPath: 'usr/bin/etcd',
     project: 'etcd',
+    // From 3.5 on it restores snapshots, and from 3.6 on nothing else does.
+    companion: 'etcdutl',
   },
   etcdctl: {
     floor: [3, 4],
