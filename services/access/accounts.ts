@@ -39,7 +39,13 @@ function importsOf({ role, name }: Grant): object[] {
     to,
   });
   // These are imported for those who may not use them too, who then get a refusal instead of silence.
-  const asking = [subjects.commands, subjects.hostCommands, subjects.accessRequests, subjects.queries];
+  const asking = [
+    subjects.commands,
+    subjects.hostCommands,
+    subjects.accessRequests,
+    subjects.queries,
+    subjects.snapshotRequests,
+  ];
   // No account sends on a subject that it also hears: what it heard would go straight back out.
   if (role === 'host') {
     return [

@@ -18,17 +18,19 @@ import { Dispatcher } from './dispatcher.ts';
 import { Journal } from './journal.ts';
 import { Reconciler } from './reconciler.ts';
 import type { Signer } from './signer.ts';
+import type { SnapshotStore } from './snapshots/store.ts';
 
 /** Decides: turns commands into decisions, and decisions into assignments. Any number may run. */
 export function startController(
   bus: Bus,
   runtime: Runtime,
   signer: Signer,
+  store: SnapshotStore,
   planner: Planner = plan,
 ): Service {
   const { clock, log, signal } = runtime;
-  const mirror = new Mirror(bus, runtime, { prepare: () => bus.log.create(), onEntry, onReport });
-  const journal = new Journal(bus, mirror, runtime.random, signer);
+  const mirror = new Mirror(bus, runtime, { prepare: () => bus.log.create(), onEntry, onReport, onShelf });
+  const journal = new Journal(bus, mirror, runtime.random, signer, store);
   const reconciler = new Reconciler(journal, new Dispatcher(bus), planner, log);
   const lanes = new Lanes();
   const queued = new Map<string, () => Promise<void>>();
@@ -72,6 +74,10 @@ export function startController(
         ...refuse({ code: 'invalid-event', message, hint }),
         subject,
       });
+  }
+
+  function onShelf(cluster: string): void {
+    if (mirror.fleet.clusters.get(cluster)?.orders.length) wake(cluster);
   }
 
   function onReport(report: Report): void {

@@ -17,6 +17,8 @@ export class BusError extends Error {
 export interface Message {
   subject: string;
   body: string;
+  /** The body as it was sent, for one that is not text. */
+  bytes: Uint8Array;
   /** Who sent it, and may: the bus has checked. There is none on an open bus, or within the control plane. */
   caller?: Caller | undefined;
   /** Does nothing if the sender wants no answer. */
@@ -38,7 +40,7 @@ export interface EventLog {
   read(fromSeq: number, signal: AbortSignal): AsyncIterable<Entry>;
 }
 
-/** All that Quorate asks of NATS. Values travel as JSON. */
+/** All that Quorate asks of NATS. Values travel as JSON, but for a `Uint8Array`, which travels as it is. */
 export interface Bus {
   readonly log: EventLog;
   readonly connected: boolean;
@@ -47,6 +49,8 @@ export interface Bus {
   /** At most once: it is dropped while there is no connection. */
   publish(subject: string, value: unknown): void;
   request(subject: string, value: unknown, timeoutMs: number): Promise<string>;
+  /** As {@link request}, for an answer that may not be text. */
+  requestBytes(subject: string, value: unknown, timeoutMs: number): Promise<Uint8Array>;
   /** Of the subscribers that share a `queue`, one gets each message. Returns the function that unsubscribes. */
   subscribe(subject: string, handler: (message: Message) => void, queue?: string): () => void;
   close(): Promise<void>;

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Entry } from '../contracts/log.ts';
 import { type Parsed, parseBody } from '../contracts/parse.ts';
 import { Report } from '../contracts/report.ts';
+import { Bulletin } from '../contracts/snapshots.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
 import { type Change, Fleet } from '../domain/fleet.ts';
@@ -11,6 +12,7 @@ import { Bell } from '../runtime/bell.ts';
 import { sleep } from '../runtime/clock.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { type Bus, BusError } from './bus.ts';
+import { Shelves } from './shelves.ts';
 import { tail } from './tail.ts';
 
 const FAILURES_TO_WARN = 5;
@@ -30,17 +32,24 @@ export interface MirrorHooks {
   prepare?(): Promise<void>;
   /** An entry that is news, as opposed to the history that is replayed at the start. */
   onEntry?(change: Change, entry: Entry): void;
+  /** Every entry, history included, right after it has been folded. */
+  onFold?(change: Change, entry: Entry): void;
+  /** The log has lost entries, and is about to be read again from its start. */
+  onRewind?(): void;
   onReport?(report: Report): void;
+  /** What is said of this cluster's snapshots has changed. */
+  onShelf?(cluster: string): void;
 }
 
 /** A service's own copy of what is known: the log, folded, and each agent's latest report. */
 export class Mirror {
-  /** Rings when an entry or a report has arrived. */
+  /** Rings when an entry, a report or a changed shelf has arrived. */
   readonly changed: Bell;
   readonly #bus: Bus;
   readonly #runtime: Runtime;
   readonly #hooks: MirrorHooks;
   readonly #reports = new Reports();
+  readonly #shelves = new Shelves();
   #fleet = new Fleet();
   /** Where the log ended when reading last began. Undefined during an outage. */
   #openedAtSeq: number | undefined;
@@ -91,6 +100,7 @@ export class Mirror {
       wall: clock.wall(),
       host: (name) => reports.about(name, fleet.hosts.get(name), now, listenedMs),
       stranded: () => reports.stranded(now),
+      shelf: (cluster) => this.#shelves.of(cluster, now),
     };
   }
 
@@ -131,13 +141,14 @@ export class Mirror {
   }
 
   async run(): Promise<void> {
-    const unsubscribe = this.#bus.subscribe(subjects.report('*'), ({ subject, body }) =>
-      this.#hear(subject, body),
-    );
+    const subscriptions = [
+      this.#bus.subscribe(subjects.report('*'), ({ subject, body }) => this.#hear(subject, body)),
+      this.#bus.subscribe(subjects.shelves, ({ body }) => this.#hearKeeper(body)),
+    ];
     try {
       await Promise.all([this.#follow(), this.#stayAwake()]);
     } finally {
-      unsubscribe();
+      for (const unsubscribe of subscriptions) unsubscribe();
     }
   }
 
@@ -166,6 +177,7 @@ export class Mirror {
         case 'rewound':
           log.warn('the event log has lost entries that it held before; reading it again from the start');
           this.#fleet = new Fleet();
+          this.#hooks.onRewind?.();
           break;
       }
       this.changed.ring();
@@ -200,7 +212,19 @@ export class Mirror {
   #fold(entry: Entry): void {
     const news = this.#caughtUp;
     const change = this.#fleet.apply(entry);
+    this.#hooks.onFold?.(change, entry);
     if (news) this.#hooks.onEntry?.(change, entry);
+  }
+
+  #hearKeeper(body: string): void {
+    const bulletin = parseBody(Bulletin, body, Infinity);
+    if (!bulletin.ok) {
+      this.#runtime.log.warn(`ignored a list of snapshots: ${bulletin.error.message}`);
+      return;
+    }
+    const changed = this.#shelves.record(bulletin.value, this.#runtime.clock.now());
+    for (const cluster of changed) this.#hooks.onShelf?.(cluster);
+    if (changed.length > 0) this.changed.ring();
   }
 
   #hear(subject: string, body: string): void {

@@ -43,6 +43,23 @@ const REDIAL_BACKOFF = { firstMs: 50, maxMs: 500 };
 /** Each refusal is a line in the server's log. */
 const REFUSED_BACKOFF = { firstMs: 50, maxMs: 2000 };
 
+const payloadOf = (value: unknown) => (value instanceof Uint8Array ? value : JSON.stringify(value));
+
+/** A chunk of a snapshot is never read as text, so the body is decoded only for a handler that asks. */
+const deliveryOf = (
+  message: Msg,
+  from: Pick<Message, 'subject' | 'caller'>,
+  reply: Message['reply'],
+): Message => ({
+  subject: from.subject,
+  caller: from.caller,
+  bytes: message.data,
+  get body() {
+    return message.string();
+  },
+  reply,
+});
+
 export class NatsBus implements Bus {
   readonly log: NatsLog;
   readonly #cutOff: CutOffWatch;
@@ -231,7 +248,7 @@ export class NatsBus implements Bus {
     const from = ofCallers ? callerIn(message.subject) : { subject: message.subject, caller: undefined };
     const objection = from?.caller && objectionTo(from.caller, from.subject);
     if (objection) reply(refuse(objection));
-    else if (from) handler({ ...from, body: message.string(), reply });
+    else if (from) handler(deliveryOf(message, from, reply));
   }
 
   onConnect(listener: () => void): () => void {
@@ -242,23 +259,27 @@ export class NatsBus implements Bus {
   publish(subject: string, value: unknown): void {
     if (!this.connected) return;
     try {
-      this.#nats?.publish(subject, JSON.stringify(value));
+      this.#nats?.publish(subject, payloadOf(value));
     } catch (error) {
       this.#options.onTrouble?.(asBusError(error));
     }
   }
 
   async request(subject: string, value: unknown, timeoutMs: number): Promise<string> {
+    return (await this.#ask(subject, value, timeoutMs)).string();
+  }
+
+  async requestBytes(subject: string, value: unknown, timeoutMs: number): Promise<Uint8Array> {
+    return (await this.#ask(subject, value, timeoutMs)).data;
+  }
+
+  async #ask(subject: string, value: unknown, timeoutMs: number): Promise<Msg> {
     const { nats, ended } = this.#session();
     const host = this.#hearsCallers ? hostBehind(subject) : undefined;
     try {
-      if (host) return await askHost(nats, host, subject, JSON.stringify(value), timeoutMs, ended);
+      if (host) return await askHost(nats, host, subject, payloadOf(value), timeoutMs, ended);
       // Whoever was to answer has lost the request with the connection, so waiting out the timeout is no use.
-      const answer = await abortable(
-        nats.request(subject, JSON.stringify(value), { timeout: timeoutMs }),
-        ended,
-      );
-      return answer.string();
+      return await abortable(nats.request(subject, payloadOf(value), { timeout: timeoutMs }), ended);
     } catch (error) {
       // As it closes, the client times out every open request.
       throw nats.isClosed() ? new BusError('the connection was lost') : asBusError(error);

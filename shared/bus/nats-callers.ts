@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { NatsConnection, Subscription } from 'nats';
+import type { Msg, NatsConnection, Payload, Subscription } from 'nats';
 import { type Caller, Role } from '../contracts/access.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { BusError } from './bus.ts';
@@ -28,14 +28,14 @@ export function askHost(
   nats: NatsConnection,
   host: string,
   subject: string,
-  body: string,
+  body: Payload,
   timeoutMs: number,
   ended: AbortSignal,
-): Promise<string> {
+): Promise<Msg> {
   const reply = subjects.answer(host, randomUUID());
   return new Promise((resolve, reject) => {
     const subscriptions: Subscription[] = [];
-    const settle = (outcome: string | BusError) => {
+    const settle = (outcome: Msg | BusError) => {
       clearTimeout(timer);
       ended.removeEventListener('abort', lost);
       for (const subscription of subscriptions) subscription.unsubscribe();
@@ -51,7 +51,7 @@ export function askHost(
         nats.subscribe(inbox, {
           callback: (error, message) => {
             const unheard = error || message.headers?.code === NO_RESPONDERS;
-            settle(unheard ? new BusError('nothing is listening') : message.string());
+            settle(unheard ? new BusError('nothing is listening') : message);
           },
         }),
       );

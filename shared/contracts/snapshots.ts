@@ -69,5 +69,22 @@ export const Shelf = z.object({
   /** How the snapshot that is being taken is going, or why the last attempt failed. */
   progress: Reason.optional(),
   trouble: Reason.optional(),
+  /** What is amiss although snapshots are taken, such as a hook that fails. */
+  warnings: z.array(Reason).optional(),
 });
 export type Shelf = z.infer<typeof Shelf>;
+
+/** A keeper's heartbeat. It carries the shelves that have changed, and a few of the others in turn. */
+export const Bulletin = z.object({
+  v: z.literal(1),
+  /** Made anew each time a controller starts. */
+  keeper: Id,
+  /** Counts this keeper's bulletins, so that a late one cannot undo a newer one. */
+  number: Count,
+  /** The same for all keepers that share their storage. Absent while it cannot be used. */
+  store: Id.optional(),
+  /** It is stopping, so the others need not wait for its silence. */
+  leaving: z.boolean().default(false),
+  shelves: z.array(Shelf),
+});
+export type Bulletin = z.infer<typeof Bulletin>;

@@ -28,6 +28,14 @@ export const subjects = {
   queryWait: (cluster: string) => `quorate.query.wait.${cluster}`,
   queries: 'quorate.query.>',
 
+  snapshotList: (cluster: string) => `quorate.snapshot.${cluster}.list`,
+  snapshotRead: (cluster: string) => `quorate.snapshot.${cluster}.read`,
+  snapshotUpload: (cluster: string) => `quorate.snapshot.${cluster}.upload`,
+  /** The parts of one upload go to the one server that has begun it. */
+  snapshotPart: (cluster: string, keeper: string, upload: string, part: string) =>
+    `quorate.snapshot.${cluster}.part.${keeper}.${upload}.${part}`,
+  snapshotRequests: 'quorate.snapshot.>',
+
   // Internal. All that one host sends or receives lies under its name, apart from the roll call:
   // what it sends has one more token, and what it receives has two.
   fromAgent: (host: string) => `quorate.agent.${host}.*`,
@@ -40,7 +48,9 @@ export const subjects = {
   assign: (host: string, boot: string) => `quorate.agent.${host}.${boot}.assign`,
   probe: (host: string, boot: string) => `quorate.agent.${host}.${boot}.probe`,
   turnAway: (host: string, boot: string) => `quorate.agent.${host}.${boot}.turn-away`,
+  takeSnapshot: (host: string, boot: string) => `quorate.agent.${host}.${boot}.snapshot`,
   rollCall: 'quorate.roll-call',
+  shelves: 'quorate.shelves',
 
   // Inside the control plane's account of a secured bus: what became of a caller's message, and of its call to JetStream.
   from: (role: string, name: string, subject: string) =>

@@ -22,6 +22,7 @@ import { Access } from './access.ts';
 import { type Asking, Channel, orThrow } from './channel.ts';
 import { type EtcdAccess, type EtcdOptions, etcdOptionsOf } from './etcd.ts';
 import { type EventsOptions, readEvents } from './events.ts';
+import { Snapshots } from './snapshots.ts';
 
 /** How long a projector holds one request of a long wait. One that dies meanwhile delays the wait by as much. */
 const HOLD_MS = 1000;
@@ -75,6 +76,7 @@ const nameOf = (kind: string, name: string): string => orThrow(parseValue(Name, 
  */
 export class Quorate {
   readonly access: Access;
+  readonly snapshots: Snapshots;
   readonly #channel: Channel;
   readonly #closing = newAbortController();
   #minSeq = 0;
@@ -83,6 +85,7 @@ export class Quorate {
   constructor(bus: Bus, clock: Clock = systemClock, random: Random = systemRandom) {
     this.#channel = new Channel(bus, clock, random, this.#closing.signal);
     this.access = new Access(this.#channel);
+    this.snapshots = new Snapshots(this.#channel, this);
   }
 
   /** Sends a command on a cluster, and resolves as soon as it is in the log. */

@@ -3,8 +3,8 @@ import type { Reason } from '../../contracts/errors.ts';
 import { quote } from '../../contracts/parse.ts';
 
 const MAY = {
-  host: 'A host may speak for itself, and wait on the clusters in which it has a member.',
-  viewer: 'A viewer may query, subscribe and replay.',
+  host: 'A host may speak for itself, wait on the clusters in which it has a member, and read the snapshot that it is restoring.',
+  viewer: 'A viewer may query, subscribe, replay and list snapshots.',
   operator: 'An operator may command, query, subscribe and replay. Only hosts and the server write events.',
 };
 
@@ -29,6 +29,9 @@ function permits({ role, name }: Caller, subject: string): boolean {
       return role === 'operator';
     case 'query':
       return role !== 'host' || first === 'wait';
+    // Which snapshot a host may read depends on the log, so the keeper judges that.
+    case 'snapshot':
+      return role === 'operator' || rest.join('.') === (role === 'viewer' ? 'list' : 'read');
     case 'evt':
       return role === 'host' && isMemberSubjectOf(name, subject) && rest.at(-1) !== 'removed';
     case 'agent':

@@ -1,0 +1,16 @@
+import type { Assignment } from '../../../shared/contracts/assignment.ts';
+import { download } from '../../../shared/snapshots/download.ts';
+import type { Surroundings } from '../surroundings.ts';
+
+/**
+ * The bytes of the snapshot that a founder starts from, through short outages. They are verified only once this has
+ * ended without a `QuorateError`.
+ */
+export function fetchSeed(
+  { bus, clock, random }: Pick<Surroundings, 'bus' | 'clock' | 'random'>,
+  { cluster, bootstrap }: Assignment,
+  signal: AbortSignal,
+): AsyncIterable<Uint8Array> {
+  if (!bootstrap?.seed) throw new Error(`this member of ${cluster} has no seed to fetch`);
+  return download({ bus, clock, random, signal }, cluster, bootstrap.seed.snapshot);
+}

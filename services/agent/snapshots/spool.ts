@@ -1,0 +1,51 @@
+import { CHUNK_MARK, TRANSFER } from '../../../shared/contracts/transfer.ts';
+
+/** Cuts a stream into framed chunks. The last is short, if need be empty. */
+async function* chunksOf(stream: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array, void> {
+  const fresh = () => Buffer.allocUnsafe(1 + TRANSFER.chunkBytes).fill(CHUNK_MARK, 0, 1);
+  let chunk = fresh();
+  let filled = 1;
+  for await (let piece of stream) {
+    while (piece.length > 0) {
+      const part = piece.subarray(0, chunk.length - filled);
+      chunk.set(part, filled);
+      filled += part.length;
+      piece = piece.subarray(part.length);
+      if (filled < chunk.length) break;
+      yield chunk;
+      chunk = fresh();
+      filled = 1;
+    }
+  }
+  yield chunk.subarray(0, filled);
+}
+
+/** Lets a stream be read by chunk, out of order and more than once, while holding no more than a window of it. */
+export class Spool {
+  readonly #chunks: AsyncGenerator<Uint8Array, void>;
+  readonly #held = new Map<number, Promise<Uint8Array>>();
+  #last: Promise<unknown> = Promise.resolve();
+  #from = 0;
+
+  constructor(stream: AsyncIterable<Uint8Array>) {
+    this.#chunks = chunksOf(stream);
+  }
+
+  /** Forgets the chunks before `from`. Undefined for a chunk outside the window, which only a late request asks for. */
+  read(chunk: number, from: number): Promise<Uint8Array> | undefined {
+    while (this.#from < from && this.#held.delete(this.#from)) this.#from++;
+    if (chunk >= this.#from + TRANSFER.window) return undefined;
+    for (let next = this.#from + this.#held.size; next <= chunk; next++) {
+      // After a failure every chunk fails, where the generator alone would seem to have come to its end.
+      const cut = this.#last.then(async () => (await this.#chunks.next()).value ?? Uint8Array.of(CHUNK_MARK));
+      this.#held.set(next, cut);
+      this.#last = cut;
+    }
+    return this.#held.get(chunk);
+  }
+
+  /** Lets the stream clean up after itself. */
+  async close(): Promise<void> {
+    await this.#chunks.return();
+  }
+}

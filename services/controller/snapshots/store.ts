@@ -1,0 +1,38 @@
+import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
+
+/** What is said of a snapshot, as opposed to what is measured. */
+export type Label = Omit<Snapshot, 'bytes' | 'sha256'>;
+
+/** A snapshot on its way into the store. Nobody sees it before it is committed. */
+export interface Draft {
+  /** One at a time. */
+  append(chunk: Uint8Array): Promise<void>;
+  /** Verifies it and makes it last. If a snapshot has that id already, that one stays and is the result. */
+  commit(label: (sha256: string) => Label): Promise<Snapshot>;
+  /** Does nothing after a commit. It never throws. */
+  discard(): Promise<void>;
+}
+
+/** The operator's program, which is to succeed once on each snapshot. */
+export interface Hook {
+  /** The ids of those on which it has yet to. */
+  owed(cluster: string): Promise<string[]>;
+  run(cluster: string, snapshot: Snapshot, signal: AbortSignal): Promise<void>;
+}
+
+/** Where snapshots are kept, which several servers may share. Every failure is a `QuorateError`. */
+export interface SnapshotStore {
+  /** The same for all that share it. */
+  identity(): Promise<string>;
+  /** In any order. */
+  list(cluster: string): Promise<Snapshot[]>;
+  find(cluster: string, id: string): Promise<Snapshot | undefined>;
+  /** Fewer than `length` bytes only at the end. Undefined if there is no such snapshot. */
+  read(cluster: string, id: string, offset: number, length: number): Promise<Uint8Array | undefined>;
+  /** Refuses unless there is room for about `bytes`. `what` names the content in a complaint. */
+  begin(cluster: string, bytes: number, what: string): Promise<Draft>;
+  remove(cluster: string, id: string): Promise<void>;
+  /** Deletes what a server that was killed has left half written. */
+  tidy(): Promise<void>;
+  readonly hook?: Hook | undefined;
+}

@@ -1,0 +1,131 @@
+import { QuorateError } from '../contracts/errors.ts';
+import { Id, Name } from '../contracts/names.ts';
+import { parseValue } from '../contracts/parse.ts';
+import type { Snapshot } from '../contracts/snapshots.ts';
+import { subjects } from '../contracts/subjects.ts';
+import { Done, Listed, TRANSFER, UploadBegun, UploadEnded } from '../contracts/transfer.ts';
+import type { OperationView } from '../contracts/views.ts';
+import { childOf } from '../runtime/abort.ts';
+import { ask, type Line, windowed } from '../snapshots/chunks.ts';
+import { download, serverSilent, unknownSnapshot } from '../snapshots/download.ts';
+import { type Channel, orThrow } from './channel.ts';
+import type { CallOptions, CommandBody, FollowOptions, Quorate, Receipt } from './client.ts';
+import { withSnapshotFile, writeSnapshotFile } from './snapshot-files.ts';
+
+export interface TransferOptions extends CallOptions {
+  /** Told after each chunk. */
+  onProgress?: ((bytes: number, total: number) => void) | undefined;
+}
+
+export interface GetOptions extends TransferOptions {
+  /** The default is the newest that was taken from the cluster. */
+  id?: string | undefined;
+  /** Whether a file that is there already is replaced. */
+  overwrite?: boolean | undefined;
+}
+
+const nameOf = (cluster: string): string => orThrow(parseValue(Name, cluster, 'cluster'));
+
+/** The snapshots that the servers keep. Viewers may list them, and all else is for operators. */
+export class Snapshots {
+  readonly #channel: Channel;
+  readonly #client: Pick<Quorate, 'send'>;
+
+  constructor(channel: Channel, client: Pick<Quorate, 'send'>) {
+    this.#channel = channel;
+    this.#client = client;
+  }
+
+  /** Resolves once a snapshot with every write that was acknowledged before the call is stored and verified. */
+  async save(
+    cluster: string,
+    options: FollowOptions & { onProgress?: (operation: OperationView) => void } = {},
+  ): Promise<Snapshot> {
+    const receipt = await this.#client.send(cluster, 'snapshot-save', {}, options);
+    const operation = await receipt.wait(options);
+    if (operation?.snapshot) return operation.snapshot;
+    throw new QuorateError(
+      operation?.reason ?? { code: 'snapshot-failed', message: 'no snapshot was taken', hint: 'Try again.' },
+    );
+  }
+
+  /** Changes the parts of the schedule that are given. The cluster's view shows it. */
+  schedule(
+    cluster: string,
+    change: CommandBody<'snapshot-schedule'>,
+    options: CallOptions = {},
+  ): Promise<Receipt> {
+    return this.#client.send(cluster, 'snapshot-schedule', change, options);
+  }
+
+  /** All that are stored under this name, newest first, also after the cluster is gone. */
+  async list(cluster: string, { signal }: CallOptions = {}): Promise<Snapshot[]> {
+    const subject = subjects.snapshotList(nameOf(cluster));
+    const all = new Map<string, Snapshot>();
+    for (let after: string | undefined; ; ) {
+      const { data, more } = await this.#channel.ask('server', subject, () => ({ after }), Listed, {
+        signal,
+      });
+      for (const snapshot of data) all.set(snapshot.id, snapshot);
+      if (!more) return [...all.values()];
+      after = data.at(-1)?.id;
+    }
+  }
+
+  /** The snapshot with this id, or else the newest that was taken from the cluster. */
+  async find(cluster: string, id?: string, options: CallOptions = {}): Promise<Snapshot> {
+    orThrow(parseValue(Id.optional(), id, 'snapshot'));
+    const all = await this.list(cluster, options);
+    const found =
+      id === undefined
+        ? (all.find(({ cause }) => cause !== 'upload') ?? all[0])
+        : all.find((one) => one.id === id);
+    if (found) return found;
+    throw new QuorateError(unknownSnapshot(nameOf(cluster), id));
+  }
+
+  /** Downloads one to a private file, which stock etcd tools restore. The file appears only once it is verified. */
+  async get(cluster: string, path: string, options: GetOptions = {}): Promise<Snapshot> {
+    const snapshot = await this.find(cluster, options.id, options);
+    async function* content(line: Line) {
+      let bytes = 0;
+      for await (const chunk of download(line, nameOf(cluster), snapshot)) {
+        yield chunk;
+        bytes += chunk.length;
+        options.onProgress?.(bytes, snapshot.bytes);
+      }
+    }
+    await this.#onLine(options, (line) => writeSnapshotFile(path, content(line), options.overwrite ?? false));
+    return snapshot;
+  }
+
+  /** Stores a file from `etcdctl snapshot save` under a cluster's name, which need not exist yet. */
+  async upload(cluster: string, path: string, options: TransferOptions = {}): Promise<Snapshot> {
+    const begin = subjects.snapshotUpload(nameOf(cluster));
+    return withSnapshotFile(path, async ({ bytes, chunks, read }) => {
+      const request = { id: this.#channel.random.id(), bytes };
+      const { subject } = await this.#channel.ask('server', begin, () => request, UploadBegun, {
+        signal: options.signal,
+      });
+      const part = (name: number | 'end') => ({ subject: `${subject}.${name}`, silent: serverSilent });
+      const send = async (chunk: number, _from: number, line: Line) => {
+        await ask(line, part(chunk), await read(chunk), Done);
+        return Math.min(bytes, (chunk + 1) * TRANSFER.chunkBytes);
+      };
+      return this.#onLine(options, async (line) => {
+        for await (const sent of windowed(line, chunks, send)) options.onProgress?.(sent, bytes);
+        return (await ask(line, part('end'), {}, UploadEnded)).data;
+      });
+    });
+  }
+
+  async #onLine<T>({ signal }: CallOptions, work: (line: Line) => Promise<T>): Promise<T> {
+    const { bus, clock, random, closed } = this.#channel;
+    const ending = childOf(signal, closed);
+    try {
+      return await work({ bus, clock, random, signal: ending.signal });
+    } finally {
+      ending.abort();
+    }
+  }
+}

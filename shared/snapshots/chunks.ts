@@ -1,0 +1,128 @@
+import { z } from 'zod';
+import { type Bus, BusError } from '../bus/bus.ts';
+import { QuorateError, Reason } from '../contracts/errors.ts';
+import { parseBody } from '../contracts/parse.ts';
+import { TIMING } from '../contracts/timing.ts';
+import { CHUNK_MARK, TRANSFER } from '../contracts/transfer.ts';
+import { abortable, childOf } from '../runtime/abort.ts';
+import { type Clock, sleep } from '../runtime/clock.ts';
+import { backoffMs, type Random } from '../runtime/random.ts';
+
+/** What either end of a transfer works with. */
+export interface Line {
+  bus: Bus;
+  clock: Clock;
+  random: Random;
+  signal: AbortSignal;
+}
+
+/** The other end, and what to say when it has stopped answering. */
+export interface Peer {
+  subject: string;
+  silent(why: string): Reason;
+  /** By default {@link TRANSFER.patienceMs}. */
+  patienceMs?: number;
+}
+
+const Refused = z.object({ ok: z.literal(false), error: Reason });
+/** Refusals that say nothing about the request, only about this moment. */
+const PASSING = ['busy', 'log-unavailable'];
+
+export const framed = (chunk: Uint8Array): Uint8Array => Buffer.concat([Uint8Array.of(CHUNK_MARK), chunk]);
+
+const textOf = (bytes: Uint8Array): string => new TextDecoder().decode(bytes);
+
+const garbled = (why: string) =>
+  new QuorateError({
+    code: 'answer-unreadable',
+    message: `an answer in the transfer of a snapshot cannot be read (${why})`,
+    hint: 'Check that both ends run the same version of Quorate.',
+  });
+
+/** Repeats a request until it is answered. A refusal is thrown. */
+async function persist(line: Line, peer: Peer, body: unknown): Promise<Uint8Array> {
+  const { bus, clock, random, signal } = line;
+  const deadline = clock.now() + (peer.patienceMs ?? TRANSFER.patienceMs);
+  for (let failures = 1; ; failures++) {
+    signal.throwIfAborted();
+    let trouble: string;
+    try {
+      const answer = await abortable(bus.requestBytes(peer.subject, body, TRANSFER.chunkTimeoutMs), signal);
+      const refusal = answer[0] === CHUNK_MARK ? undefined : parseBody(Refused, textOf(answer), Infinity);
+      if (!refusal?.ok) return answer;
+      if (!PASSING.includes(refusal.value.error.code)) throw new QuorateError(refusal.value.error);
+      trouble = refusal.value.error.message;
+    } catch (error) {
+      if (!(error instanceof BusError)) throw error;
+      if (error.refusal) throw new QuorateError(error.refusal);
+      trouble = error.message;
+    }
+    if (clock.now() >= deadline) throw new QuorateError(peer.silent(trouble));
+    await sleep(clock, backoffMs(TIMING.outageBackoff, failures, random), signal);
+  }
+}
+
+export async function ask<S extends z.ZodType>(
+  line: Line,
+  peer: Peer,
+  body: unknown,
+  schema: S,
+): Promise<z.output<S>> {
+  const answer = parseBody(schema, textOf(await persist(line, peer, body)), Infinity);
+  if (answer.ok) return answer.value;
+  throw garbled(answer.error.message);
+}
+
+/**
+ * Starts `work` on 0, 1, 2… up to `count`, several at a time, and yields the results in order. Fewer are started
+ * while they are slow, and none while the consumer is busy.
+ */
+export async function* windowed<T>(
+  line: Line,
+  count: number,
+  work: (index: number, from: number, line: Line) => Promise<T>,
+): AsyncGenerator<T, void> {
+  const { clock } = line;
+  const ending = childOf(line.signal);
+  const underWay: Promise<{ value: T } | { error: unknown }>[] = [];
+  let width = 1;
+  const start = async (index: number, from: number) => {
+    const startedAt = clock.now();
+    try {
+      const value = await work(index, from, { ...line, signal: ending.signal });
+      const quick = clock.now() - startedAt < TRANSFER.queueingMs;
+      width = quick ? Math.min(TRANSFER.window, width + 1) : Math.max(1, width - 1);
+      return { value };
+    } catch (error) {
+      return { error };
+    }
+  };
+  try {
+    for (let from = 0; ; from++) {
+      while (underWay.length < width && from + underWay.length < count)
+        underWay.push(start(from + underWay.length, from));
+      const outcome = await underWay.shift();
+      if (!outcome) return;
+      if ('error' in outcome) throw outcome.error;
+      yield outcome.value;
+    }
+  } finally {
+    ending.abort();
+  }
+}
+
+/** Asks for chunks until one is short. `from` is the first that has not been consumed. */
+export async function* pull(
+  line: Line,
+  peer: Peer,
+  request: (chunk: number, from: number) => unknown,
+  count = Infinity,
+): AsyncGenerator<Uint8Array, void> {
+  for await (const answer of windowed(line, count, (chunk, from, own) =>
+    persist(own, peer, request(chunk, from)),
+  )) {
+    if (answer[0] !== CHUNK_MARK) throw garbled('it is no chunk');
+    yield answer.subarray(1);
+    if (answer.length <= TRANSFER.chunkBytes) return;
+  }
+}

@@ -1,0 +1,48 @@
+import { createHash } from 'node:crypto';
+import { QuorateError, type Reason } from '../contracts/errors.ts';
+import type { Snapshot } from '../contracts/snapshots.ts';
+import { subjects } from '../contracts/subjects.ts';
+import { TRANSFER } from '../contracts/transfer.ts';
+import { type Line, pull } from './chunks.ts';
+
+export const serverSilent = (why: string): Reason => ({
+  code: 'unreachable',
+  message: `no server answers for snapshots (${why})`,
+  hint: 'Check that "quorate server" runs on this bus. Running clusters do not depend on it.',
+});
+
+export const unknownSnapshot = (cluster: string, id: string | undefined): Reason => ({
+  code: 'unknown-snapshot',
+  message:
+    id === undefined ? `no snapshot of ${cluster} is stored` : `${cluster} has no stored snapshot ${id}`,
+  hint: `See what there is with "quorate snapshot list ${cluster}". Several servers must share one --snapshot-dir.`,
+});
+
+/**
+ * The bytes of a stored snapshot, in order. They count only if this ends without throwing: the last thing that it
+ * does is to compare them with what was verified when they were stored.
+ */
+export async function* download(
+  line: Line,
+  cluster: string,
+  snapshot: Snapshot,
+): AsyncGenerator<Uint8Array, void> {
+  const { id } = snapshot;
+  const server = { subject: subjects.snapshotRead(cluster), silent: serverSilent };
+  const count = Math.ceil(snapshot.bytes / TRANSFER.chunkBytes);
+  const hash = createHash('sha256');
+  let bytes = 0;
+  for await (const chunk of pull(line, server, (chunk) => ({ id, chunk }), count)) {
+    hash.update(chunk);
+    bytes += chunk.length;
+    yield chunk;
+  }
+  if (hash.digest('hex') === snapshot.sha256) return;
+  const how =
+    bytes === snapshot.bytes ? 'its SHA-256 has changed' : `it has ${bytes} bytes, and had ${snapshot.bytes}`;
+  throw new QuorateError({
+    code: 'snapshot-damaged',
+    message: `snapshot ${id} of ${cluster} has been damaged since it was stored: ${how}`,
+    hint: `Check the disk under the server's --snapshot-dir, and choose another: quorate snapshot list ${cluster}`,
+  });
+}
