@@ -3,19 +3,31 @@ import { Mirror } from '../../shared/bus/mirror.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
 import { LIMITS } from '../../shared/contracts/limits.ts';
 import { Name } from '../../shared/contracts/names.ts';
-import { parseBody, parseValue } from '../../shared/contracts/parse.ts';
-import { ViewQuery, WaitQuery } from '../../shared/contracts/queries.ts';
+import { type Parsed, parseBody, parseValue } from '../../shared/contracts/parse.ts';
+import { ClusterQuery, ViewQuery, WaitQuery } from '../../shared/contracts/queries.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { digestOf } from '../../shared/domain/decide/index.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
+import { failure } from './failure.ts';
 import { Gate } from './gate.ts';
+import { History } from './history.ts';
 import { type Answer, type Lookup, lookupOf } from './lookups.ts';
 
+/** What a projector knows, for others in its process to serve. */
+export interface Projection {
+  mirror: Mirror;
+  history: History;
+}
+
 /** Answers queries from its own fold of the log and the agents' reports. It stores nothing, and any number may run. */
-export function startProjector(bus: Bus, runtime: Runtime): Service {
+export function startProjector(bus: Bus, runtime: Runtime): Service & Projection {
   const { clock, log, signal } = runtime;
-  const mirror = new Mirror(bus, runtime);
+  const mirror: Mirror = new Mirror(bus, runtime, {
+    onFold: (change, entry) => history.note(change, entry),
+    onRewind: () => history.forget(),
+  });
+  const history = new History(bus.log, mirror);
   const gate = new Gate(mirror, runtime);
   let held = 0;
 
@@ -68,30 +80,18 @@ export function startProjector(bus: Bus, runtime: Runtime): Service {
     }
     const lookup = lookupOf(kind, tokens.join('.'));
     if (!lookup.ok) return lookup;
-    const query = parseBody(ViewQuery, body);
-    return query.ok ? view(lookup.value, query.value) : query;
-  }
-
-  function failure(error: unknown, subject: string): Answer {
-    if (error instanceof BusError) {
-      return refuse({
-        code: 'view-behind',
-        message: `the view is not up to date: ${error.message}`,
-        hint: 'Ask again.',
-      });
-    }
-    log.error({ err: error, subject }, 'a query met a bug');
-    return refuse({
-      code: 'internal',
-      message: 'the projector failed on this query',
-      hint: 'Its log has the details. Please report this.',
-    });
+    const query: Parsed<ClusterQuery> = parseBody(kind === 'cluster' ? ClusterQuery : ViewQuery, body);
+    if (!query.ok) return query;
+    const { at, minSeq = 0, timeoutMs } = query.value;
+    if (at === undefined) return view(lookup.value, query.value);
+    await mirror.reach(minSeq, timeoutMs);
+    return history.clusterAt(Name.parse(tokens.join('.')), at);
   }
 
   async function serve(message: Message): Promise<void> {
     const reply =
       held++ < LIMITS.openQueries
-        ? await answer(message).catch((error: unknown) => failure(error, message.subject))
+        ? await answer(message).catch((error: unknown) => failure(error, message.subject, log))
         : refuse({
             code: 'busy',
             message: `the projector holds ${LIMITS.openQueries} queries open`,
@@ -103,6 +103,8 @@ export function startProjector(bus: Bus, runtime: Runtime): Service {
 
   const unsubscribe = bus.subscribe(subjects.queries, serve, 'projectors');
   return {
+    mirror,
+    history,
     ready: mirror.changed.until(() => mirror.current, Infinity, signal),
     stopped: mirror.run().finally(unsubscribe),
   };

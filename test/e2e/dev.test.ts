@@ -7,11 +7,12 @@ import { processesWith } from '../../shared/runtime/processes.ts';
 import { expectEtcdAgrees } from '../support/agreement.ts';
 import { claimDevPorts } from '../support/dev-ports.ts';
 import { agentRoots } from '../support/etcd-credentials.ts';
+import { call } from '../support/http.ts';
 import { programs } from '../support/site.ts';
 import { test } from '../support/test.ts';
 
 const UP = 'Ctrl-C stops everything';
-const DEFAULT_PORTS = [4222, 2379, 2380];
+const DEFAULT_PORTS = [4222, 2379, 2380, 8379];
 
 /** Gives the function that starts the CLI as a newcomer would: no bus named, and the servers on PATH. */
 async function newcomer(site) {
@@ -47,6 +48,9 @@ test('dev stays up until Ctrl-C, leaves no process, and finds its cluster and da
   const view = await resultOf(cli('status', 'demo', '--json'));
   expect(view).toMatchObject({ available: true, members: [{ host: 'a' }, { host: 'b' }, { host: 'c' }] });
   await expectEtcdAgrees(site, view);
+  const [, dashboard] = /^Dashboard: (http:\S+)$/m.exec(first.stdout);
+  expect((await call(dashboard)).body).toContain('<title>');
+  expect(await call(`${dashboard}/v1/clusters/demo/health`)).toMatchObject({ status: 200 });
 
   const second = await dev('--once').exited;
   expect(second).toMatchObject({ code: 1, stderr: expect.stringContaining(`${first.pid}`) });
@@ -79,9 +83,14 @@ test('dev steps around busy default ports, and clears up after a run that was ki
 
   const killed = dev('--hosts', '1', '--json');
   await killed.printed(UP);
-  const { nats, cluster, value } = JSON.parse(killed.stdout);
-  const urls = [nats, ...cluster.members.flatMap(({ clientUrl, peerUrl }) => [clientUrl, peerUrl])];
-  expect(urls).toHaveLength(3);
+  const { nats, dashboard, cluster, value } = JSON.parse(killed.stdout);
+  const urls = [
+    nats,
+    dashboard,
+    ...cluster.members.flatMap(({ clientUrl, peerUrl }) => [clientUrl, peerUrl]),
+  ];
+  expect(urls).toHaveLength(4);
+  expect(killed.stderr).toContain('port 8379 is busy');
   for (const url of urls) expect(DEFAULT_PORTS).not.toContain(Number(new URL(url).port));
 
   await killed.stop('SIGKILL');

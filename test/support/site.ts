@@ -50,6 +50,8 @@ export class Site {
   readonly dir: string;
   readonly ports: Awaited<ReturnType<typeof reservePorts>>;
   readonly natsUrl: string;
+  /** Where `server` serves HTTP, or else the part named `projector`. */
+  readonly httpUrl: string;
   /** The latest process under each name: `server`, `nats`, `controller`, `projector`, or a host's folder. */
   readonly services = new Map<string, Child>();
   /** An SDK client, once the bus has been started. */
@@ -65,6 +67,7 @@ export class Site {
     this.ports = ports;
     agentRoots.add(this.agentDir(''));
     this.natsUrl = `nats://127.0.0.1:${ports.take()}`;
+    this.httpUrl = `http://127.0.0.1:${ports.take()}`;
   }
 
   static async create() {
@@ -85,6 +88,11 @@ export class Site {
   /** The secret that the parts of a control plane share. */
   get secretFile() {
     return join(this.dir, 'secret');
+  }
+
+  /** Shared by its controllers. It is the default of `server`. */
+  get snapshotDir() {
+    return join(this.dir, 'server', 'snapshots');
   }
 
   /** The path of someone's credentials. The server writes those of `operator` and `control-plane` by itself. */
@@ -129,6 +137,10 @@ export class Site {
     this.#cleanUps.push(cleanUp);
   }
 
+  get #http() {
+    return ['--http', new URL(this.httpUrl).host];
+  }
+
   async #started(name: string, child: Child, ready: string) {
     this.services.set(name, child);
     await child.printed(ready);
@@ -150,6 +162,7 @@ export class Site {
       programs.natsServer,
       '--secret-file',
       this.secretFile,
+      ...this.#http,
       ...more,
     ];
     return this.#started('server', this.launch(args), 'ready on');
@@ -162,17 +175,22 @@ export class Site {
     return this.#started('nats', this.spawn(argv), 'Server is ready');
   }
 
-  startPart(part: 'controller' | 'projector', name: string = part) {
+  startPart(part: 'controller' | 'projector', name: string = part, ...more: string[]) {
     const args = ['server', '--dir', join(this.dir, name), '--only', part, '--secret-file', this.secretFile];
     const env = this.secured ? { QUORATE_CREDENTIALS: this.credentials('control-plane') } : {};
-    return this.#started(name, this.launch(args, env), 'ready on');
+    const http = name === 'projector' && !this.services.has('server') ? this.#http : ['--http', 'off'];
+    return this.#started(
+      name,
+      this.launch([...args, ...http, '--snapshot-dir', this.snapshotDir, ...more], env),
+      'ready on',
+    );
   }
 
   /** `quorate server` on a bare nats-server, where anyone may publish anything. Called again, it starts only the former. */
-  async startOpenServer() {
+  async startOpenServer(...more: string[]) {
     if (!this.services.has('nats')) await this.startNats();
     const args = ['server', '--dir', join(this.dir, 'server'), '--secret-file', this.secretFile];
-    return this.#started('server', this.launch(args), 'ready on');
+    return this.#started('server', this.launch([...args, ...this.#http, ...more]), 'ready on');
   }
 
   /** nats-server, controller and projector as three processes. */

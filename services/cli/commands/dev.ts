@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { wholeNumber } from '../flags.ts';
+import { withHttpOptions } from '../http-flags.ts';
 
 export const dev = (program: Command) =>
-  program
-    .command('dev')
+  withHttpOptions(program.command('dev'))
     .description('run everything on this machine, with a cluster named demo')
     .option(
       '--hosts <n>',

@@ -2,10 +2,10 @@ import { type Command, Option } from 'commander';
 import { Address } from '../../../shared/contracts/address.ts';
 import { credentialsOption, natsOption, parsedBy } from '../flags.ts';
 import { ListenAddress } from '../hosting/listen.ts';
+import { withHttpOptions } from '../http-flags.ts';
 
 export const server = (program: Command) =>
-  program
-    .command('server')
+  withHttpOptions(program.command('server'))
     .description(
       'run the control plane: a controller, a projector and, unless --nats names one, a nats-server',
     )
@@ -27,6 +27,11 @@ export const server = (program: Command) =>
       'what all its keys and passwords follow from; made at the first start (default: secret in --dir)',
     )
     .option(
+      '--snapshot-dir <folder>',
+      'where snapshots are kept; several servers share one (default: snapshots in --dir)',
+    )
+    .option('--snapshot-hook <program>', 'a program to run on each stored snapshot, given its path')
+    .option(
       '--nats-bin <file>',
       'the nats-server program to run (default: the one on PATH, else one is fetched)',
     )
@@ -37,7 +42,6 @@ export const server = (program: Command) =>
       ).choices(['1', '3', '5']),
     )
     .addOption(new Option('--only <part>', 'run just this part').choices(['controller', 'projector']))
-    .addOption(new Option('--http <off>', 'it serves no HTTP').choices(['off']))
     .option('--json', 'log JSON even on a terminal')
     .action(async (flags, command: Command) => {
       const given = (names: string[], source: string) =>
@@ -53,6 +57,8 @@ export const server = (program: Command) =>
         : flags.listen || flags.advertise
           ? given(outside, 'env')
           : [];
+      // Controllers and projectors may share one file of variables.
+      if (flags.only === 'controller') inherited.push(...given(['http'], 'env'));
       await (await import('../hosting/server.ts')).runServer({
         ...flags,
         ...Object.fromEntries(inherited.map((flag) => [flag, undefined])),

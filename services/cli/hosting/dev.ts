@@ -11,9 +11,11 @@ import { stateFolder } from '../../../shared/sdk/local.ts';
 import { runAgent } from '../../agent/system/run.ts';
 import { provide } from '../binaries/index.ts';
 import { follow } from '../change.ts';
+import type { HttpFlags } from '../http-flags.ts';
 import { interruption } from '../session.ts';
 import { colorsFor, print, printAside, printJson, printWarnings, shellQuote, table } from '../terminal.ts';
 import { LOOPBACK, layOut } from './dev-layout.ts';
+import { chooseHttp } from './http.ts';
 import { createLogger } from './logger.ts';
 import { secretOf } from './secret-file.ts';
 import { withStack } from './stack.ts';
@@ -28,7 +30,7 @@ const STRAGGLER_MS = 5000;
 /** The certificate with which the key is written is not used again. */
 const HELLO_TTL_MS = 5 * 60_000;
 
-interface Flags {
+interface Flags extends HttpFlags {
   hosts?: number;
   dir?: string;
   once?: boolean;
@@ -86,6 +88,8 @@ export async function runDev(flags: Flags): Promise<void> {
   // A closed terminal must not leave the members running either.
   const interrupted = interruption('SIGHUP');
   const dir = resolve(flags.dir ?? join(stateFolder(), 'dev'));
+  // A run that ends at once would print the address of a page that is gone.
+  const http = await chooseHttp(flags.once ? { http: 'off', ...flags } : flags);
   const programs = await provide(['etcd', 'etcdctl', 'nats-server'], {
     onProgress: printAside,
     signal: interrupted,
@@ -102,7 +106,11 @@ export async function runDev(flags: Flags): Promise<void> {
       port: natsPort,
     });
     const locate = async () => ({ url: nats });
-    await stack.startControlPlane(locate, await secretOf(dir));
+    const controller = await stack.startController(locate, await secretOf(dir), {
+      dir: join(dir, 'snapshots'),
+    });
+    const { ready, served } = await stack.startProjector(locate, http);
+    await stack.unlessEnded(Promise.all([controller.ready, ready]));
     stack.refuseGrants(locate);
     await stack.advertise(nats);
     printAside(
@@ -134,13 +142,16 @@ export async function runDev(flags: Flags): Promise<void> {
       .then(async (up) => [up, await quorate.etcdOptions(CLUSTER, { signal, ttlMs: HELLO_TTL_MS })] as const)
       .finally(() => quorate.close());
     const { previous, value } = await abortable(writeAndRead(view, options), signal);
-    if (flags.json) printJson({ nats, dir, key: KEY, value, previous, cluster: view });
+    if (flags.json)
+      printJson({ nats, dashboard: served?.url ?? null, dir, key: KEY, value, previous, cluster: view });
     else {
       print(view.summary, `Endpoints: ${view.endpoints.join(',')}`);
       print(
         `Wrote ${KEY} and read it back: ${JSON.stringify(value)}${previous === null ? '' : ` (it held ${JSON.stringify(previous)})`}`,
       );
+      if (served) print(`Dashboard: ${served.url}`);
     }
+    if (served?.detour) printAside(`(${served.detour})`);
     if (flags.once) return;
     const { bold } = colorsFor(process.stderr);
     printAside(

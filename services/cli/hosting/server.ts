@@ -13,23 +13,27 @@ import { type RegistrarOptions, startRegistrar } from '../../access/registrar.ts
 import { refuseWhileRestoring } from '../backup/marker.ts';
 import { provide } from '../binaries/index.ts';
 import { UsageError } from '../exit.ts';
+import type { HttpFlags } from '../http-flags.ts';
 import { interruption } from '../session.ts';
 import { identifyBus } from './bus-identity.ts';
+import { chooseHttp } from './http.ts';
 import { DEFAULT_LISTEN, type Listen } from './listen.ts';
 import { createLogger } from './logger.ts';
 import { keepNode, type NodeFolder, nodeFolderOf } from './node-folder.ts';
 import { reconfigureChecked } from './reconfigure.ts';
 import { raiseReplicas } from './replicas.ts';
 import { secretOf } from './secret-file.ts';
-import { type Part, type Stack, withStack } from './stack.ts';
+import { type Stack, withStack } from './stack.ts';
 
-interface Flags extends BusChoice {
+interface Flags extends BusChoice, HttpFlags {
   dir: string;
   listen?: Listen;
   advertise?: string[];
   natsBin?: string;
   secretFile?: string;
-  only?: Part;
+  snapshotDir?: string;
+  snapshotHook?: string;
+  only?: 'controller' | 'projector';
   replicas?: string;
   json?: boolean;
 }
@@ -118,16 +122,20 @@ export async function runServer(flags: Flags): Promise<void> {
       'Name one with --credentials or --nats: see docs/replication.md.',
     );
   // An unset variable in a unit file would otherwise mean the current folder.
-  if ([flags.dir, flags.secretFile].includes(''))
-    throw new UsageError('--dir and --secret-file cannot be empty');
+  if ([flags.dir, flags.secretFile, flags.snapshotDir, flags.snapshotHook].includes(''))
+    throw new UsageError('--dir, --secret-file, --snapshot-dir and --snapshot-hook cannot be empty');
   const wildcard = flags.advertise?.find(isWildcard);
   if (wildcard)
     throw new UsageError(
       `nobody can dial ${wildcard}`,
       'Give --advertise a name or address that hosts can reach.',
     );
+  if (flags.only === 'controller' && typeof flags.http === 'object')
+    throw new UsageError('HTTP comes from a projector, and --only controller runs none', 'Leave out --http.');
+  const http = await chooseHttp(flags.only === 'controller' ? { http: 'off' } : flags);
   const logger = createLogger(flags);
   const dir = resolve(flags.dir);
+  const snapshots = { dir: resolve(flags.snapshotDir ?? join(dir, 'snapshots')), hook: flags.snapshotHook };
   await refuseWhileRestoring(dir);
 
   await withStack(logger, interruption(), async (stack) => {
@@ -135,6 +143,10 @@ export async function runServer(flags: Flags): Promise<void> {
       ? await joinBus(dir, flags)
       : await startOwnBus(stack, dir, flags, (line) => logger.info(line));
     const url = withoutSecrets((await locate()).url);
+    const projector = flags.only === 'controller' ? undefined : await stack.startProjector(locate, http);
+    const served = projector?.served;
+    if (served?.detour) logger.warn(served.detour);
+    if (served) logger.info({ http: served.url }, `the dashboard is on ${served.url}`);
     if (joins) {
       const bus = stack.openBus(locate, 'log', replicas);
       const raising = await stack.start({ service: 'log' }, (runtime) =>
@@ -143,7 +155,11 @@ export async function runServer(flags: Flags): Promise<void> {
       await stack.unlessEnded(raising.ready);
     }
     const registrar = access && (await startAccess(stack, dir, { locate, secret, access }));
-    await stack.startControlPlane(locate, secret, flags.only && [flags.only], replicas);
+    const controller =
+      flags.only === 'projector'
+        ? undefined
+        : await stack.startController(locate, secret, snapshots, replicas);
+    await stack.unlessEnded(Promise.all([controller?.ready, projector?.ready]));
     if (registrar) await stack.unlessEnded(registrar.ready);
     else stack.refuseGrants(locate);
     // The folder of a server that has joined another's bus lacks the control plane's file.

@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import type { Bus, BusError } from '../../../shared/bus/bus.ts';
+import type { BusError } from '../../../shared/bus/bus.ts';
 import { NatsBus } from '../../../shared/bus/nats-bus.ts';
 import { OWN_BUS } from '../../../shared/bus/nats-greeting.ts';
 import { type Destination, withoutSecrets } from '../../../shared/bus/nats-login.ts';
@@ -14,16 +14,12 @@ import type { Runtime, Service } from '../../../shared/runtime/runtime.ts';
 import { advertise, type LocalServer } from '../../../shared/sdk/local.ts';
 import { refuseAccessRequests } from '../../access/requests.ts';
 import { startController } from '../../controller/controller.ts';
+import { FileStore } from '../../controller/snapshots/files.ts';
 import { startProjector } from '../../projector/projector.ts';
+import { type HttpChoice, type Served, serveHttp } from './http.ts';
 import type { Listen } from './listen.ts';
 import { type OwnBus, startNatsServer, stopOrphanedNatsServer } from './nats-server.ts';
 import { signerOf } from './signer.ts';
-
-const PARTS = {
-  controller: (bus, runtime, secret) => startController(bus, runtime, signerOf(secret)),
-  projector: (bus, runtime, _secret) => startProjector(bus, runtime),
-} satisfies Record<string, (bus: Bus, runtime: Runtime, secret: Secret) => Service>;
-export type Part = keyof typeof PARTS;
 
 /** The services of one process. They stop in the reverse order of their starts. */
 export class Stack {
@@ -104,19 +100,28 @@ export class Stack {
     return { ...bus, reconfigure: (next) => bus.reconfigure(named(next)) };
   }
 
-  /** Resolves once the parts answer. */
-  async startControlPlane(
+  /** Its HTTP answers at once, if only to say that it is not ready. */
+  async startProjector(
+    locate: () => Promise<Destination>,
+    http: HttpChoice | undefined,
+  ): Promise<Service & { served: Served | undefined }> {
+    const bus = this.openBus(locate, 'projector');
+    const projector = await this.start({ service: 'projector' }, (runtime) => startProjector(bus, runtime));
+    const served =
+      http && (await this.start({ service: 'http' }, (runtime) => serveHttp(projector, http, runtime)));
+    return { ...projector, served };
+  }
+
+  startController(
     locate: () => Promise<Destination>,
     secret: Secret,
-    parts: Part[] = ['controller', 'projector'],
+    snapshots: { dir: string; hook?: string | undefined },
     replicas?: number,
-  ): Promise<void> {
-    const services = [];
-    for (const part of parts) {
-      const bus = this.openBus(locate, part, replicas);
-      services.push(await this.start({ service: part }, (runtime) => PARTS[part](bus, runtime, secret)));
-    }
-    await this.unlessEnded(Promise.all(services.map(({ ready }) => ready)));
+  ): Promise<Service> {
+    const bus = this.openBus(locate, 'controller', replicas);
+    return this.start({ service: 'controller' }, (runtime) =>
+      startController(bus, runtime, signerOf(secret), new FileStore(snapshots, runtime)),
+    );
   }
 
   /** For a bus that does not use Quorate's accounts. */

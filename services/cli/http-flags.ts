@@ -1,0 +1,21 @@
+import type { Command } from 'commander';
+import { parsedBy } from './flags.ts';
+import { HttpAddress, type Listen } from './hosting/listen.ts';
+
+export interface HttpFlags {
+  http?: Listen | 'off' | undefined;
+  httpTokenFile?: string | undefined;
+}
+
+/** For the commands that run a projector. */
+export const withHttpOptions = (command: Command): Command =>
+  command
+    .option(
+      '--http <address|off>',
+      'where to serve the dashboard, the HTTP API and metrics (default: 127.0.0.1:8379, or a free port if that is busy)',
+      parsedBy(HttpAddress),
+    )
+    .option(
+      '--http-token-file <file>',
+      'holds the token that HTTP readers must show; any address but loopback needs one (default: the token in QUORATE_HTTP_TOKEN)',
+    );

@@ -1,0 +1,65 @@
+import type { FastifyInstance } from 'fastify';
+import { z } from 'zod';
+import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { Name } from '../../../shared/contracts/names.ts';
+import { unknownCluster } from '../../../shared/domain/decide/request.ts';
+import type { Clock } from '../../../shared/runtime/clock.ts';
+import type { Projection } from '../projector.ts';
+import { EventId, eventStream } from './event-stream.ts';
+import { HTTP_LIMITS } from './limits.ts';
+import { Digits, parsed, requireCurrent } from './replies.ts';
+import type { Streams } from './streams.ts';
+
+const { usual, most } = HTTP_LIMITS.page;
+const LIMIT = `expected a whole number from 1 to ${most}`;
+
+const PageQuery = z
+  .strictObject({
+    after: Digits.optional(),
+    before: Digits.optional(),
+    order: z.enum(['asc', 'desc']).optional(),
+    limit: Digits.pipe(z.number().min(1, LIMIT).max(most, LIMIT)).default(usual),
+  })
+  .transform(({ after, before, order = before === undefined ? 'asc' : 'desc', limit }, context) => {
+    if (order === 'asc' && before === undefined) return { after: after ?? 0, limit };
+    if (order === 'desc' && after === undefined) return { before: before ?? Infinity, limit };
+    context.addIssue('a page goes either forwards (after, order=asc) or backwards (before, order=desc)');
+    return z.NEVER;
+  });
+
+const StreamQuery = z.strictObject({ after: EventId.optional() });
+
+type MaybeNamed = { Params: { name?: string } };
+
+export function eventRoutes(
+  app: FastifyInstance,
+  projection: Projection,
+  streams: Streams,
+  clock: Clock,
+): void {
+  const { mirror, history } = projection;
+
+  for (const path of ['/v1/events', '/v1/clusters/:name/events']) {
+    app.get<MaybeNamed>(path, async ({ params, query }) => {
+      const cluster = parsed(Name.optional(), params.name, 'cluster');
+      const range = parsed(PageQuery, query, 'query');
+      await requireCurrent(mirror);
+      if (cluster !== undefined && !history.knows(cluster))
+        throw new QuorateError(unknownCluster(cluster, mirror.world()).error);
+      return history.page({ cluster, ...range });
+    });
+
+    // As with `quorate events --follow`, the cluster need not exist yet.
+    app.get<MaybeNamed>(`${path}/stream`, async ({ params, query, headers }, reply) => {
+      const cluster = parsed(Name.optional(), params.name, 'cluster');
+      const { after } = parsed(StreamQuery, query, 'query');
+      // A browser that resumes sends its first URL again, so the header is the later word.
+      const resumed = parsed(EventId.optional(), headers['last-event-id'] || undefined, 'Last-Event-ID');
+      await requireCurrent(mirror);
+      const had = resumed ?? after ?? { seq: mirror.fleet.seq, index: Infinity };
+      const objection = await history.objectionTo(had.seq);
+      if (objection) throw new QuorateError(objection.error);
+      return streams.serve(reply, eventStream(projection, clock, cluster, had));
+    });
+  }
+}

@@ -1,0 +1,75 @@
+import { z } from 'zod';
+import { BusError } from '../../../shared/bus/bus.ts';
+import { refuse } from '../../../shared/contracts/errors.ts';
+import type { LoggedEvent } from '../../../shared/contracts/log.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { type Clock, sleep } from '../../../shared/runtime/clock.ts';
+import type { Projection } from '../projector.ts';
+import { HTTP_LIMITS, HTTP_TIMING } from './limits.ts';
+import type { Source } from './streams.ts';
+
+/** The last event that a reader has. The events of one decision share their `seq`, and `index` counts them from 0. */
+export interface Position {
+  seq: number;
+  index: number;
+}
+
+/** `41.0` is the first event of entry 41, and `41` is all of it. */
+export const EventId = z
+  .string()
+  .regex(/^\d{1,15}(\.\d{1,6})?$/, 'expected the id of an event, such as 41.0, or a sequence')
+  .transform((text): Position => {
+    const [seq, index = Infinity] = text.split('.').map(Number);
+    return { seq: seq ?? 0, index };
+  });
+
+const REWOUND = refuse({
+  code: 'log-rewound',
+  message: 'the event log no longer holds events that were read from it',
+  hint: 'It was recreated or lost its tail. Read it again from the start.',
+});
+
+function messagesOf(events: LoggedEvent[], had: Position): string {
+  let index = 0;
+  const messages = events.map((event, at) => {
+    index = events[at - 1]?.seq === event.seq ? index + 1 : 0;
+    const repeat = event.seq === had.seq && index <= had.index;
+    return repeat ? '' : `id: ${event.seq}.${index}\ndata: ${JSON.stringify(event)}\n\n`;
+  });
+  return messages.join('');
+}
+
+/** Every event after `had`, once each and in order, through any outage of the bus. */
+export const eventStream = (
+  { mirror, history }: Projection,
+  clock: Clock,
+  cluster: string | undefined,
+  had: Position,
+): Source =>
+  async function* (signal) {
+    const { fleet } = mirror;
+    const whole = had.index === Infinity;
+    let after = whole ? had.seq : had.seq - 1;
+    // A reader that loses its connection before the first event must have somewhere to resume.
+    yield `id: ${had.seq}${whole ? '' : `.${had.index}`}\n\n`;
+    let sentAt = clock.now();
+    while (!signal.aborted) {
+      const change = mirror.changed.listen();
+      const page = await history.page({ cluster, after, limit: HTTP_LIMITS.page.usual }).catch((error) => {
+        if (!(error instanceof BusError)) throw error;
+        return sleep(clock, TIMING.sweepMs, signal);
+      });
+      if (mirror.fleet !== fleet) {
+        yield `event: rewound\ndata: ${JSON.stringify(REWOUND)}\n\n`;
+        return;
+      }
+      const text = page ? messagesOf(page.events, had) : '';
+      if (text !== '' || clock.now() - sentAt >= HTTP_TIMING.keepAliveMs) {
+        yield text || ':\n\n';
+        sentAt = clock.now();
+      }
+      if (!page) continue;
+      after = page.next ?? page.seq;
+      if (page.next === null) await change(TIMING.sweepMs, signal);
+    }
+  };

@@ -1,0 +1,162 @@
+import { Counter, Gauge, Registry } from 'prom-client';
+import { BusError } from '../../../shared/bus/bus.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
+import { Health } from '../../../shared/contracts/events.ts';
+import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
+import { allClusters, allHosts } from '../lookups.ts';
+import type { Projection } from '../projector.ts';
+import { becomesCurrent } from './replies.ts';
+
+/** Each gauge's labels and help. A value that is not known has no series, so that it is never taken for a good one. */
+export const GAUGES = {
+  quorate_cluster_health: [
+    ['cluster', 'health'],
+    '1 for the verdict on the cluster, 0 for each of the others.',
+  ],
+  quorate_cluster_available: [['cluster'], 'Whether writes work. Absent while health is unknown.'],
+  quorate_cluster_failure_tolerance: [
+    ['cluster'],
+    'How many more voters may fail. Absent while health is unknown.',
+  ],
+  quorate_cluster_settled: [
+    ['cluster'],
+    'Whether the membership is the wanted one and no operation is open.',
+  ],
+  quorate_cluster_paused: [['cluster'], 'Whether changes to the cluster are paused.'],
+  quorate_cluster_warnings: [['cluster', 'code'], 'How many warnings the cluster has with this code.'],
+  quorate_member_stage: [['cluster', 'host', 'stage'], '1 for the stage that the member is at.'],
+  quorate_member_up: [['cluster', 'host'], 'Whether the member is up. Absent while that is unknown.'],
+  quorate_member_leader: [['cluster', 'host'], 'Whether the member is known to lead.'],
+  quorate_operation_age_seconds: [['cluster', 'kind'], 'Age of the oldest open operation of this kind.'],
+  quorate_operation_blocked: [['cluster', 'kind'], 'Whether an open operation of this kind is blocked.'],
+  quorate_member_certificate_expiry_timestamp_seconds: [
+    ['cluster', 'host'],
+    "When the member's certificates expire.",
+  ],
+  quorate_client_certificate_expiry_timestamp_seconds: [
+    ['cluster', 'name', 'key'],
+    "When an application's certificate expires.",
+  ],
+  quorate_snapshots: [['cluster'], 'How many snapshots are kept. Absent while no server has said.'],
+  quorate_snapshot_age_seconds: [['cluster'], 'Age of the newest snapshot. Absent if none is known.'],
+  quorate_snapshot_interval_seconds: [
+    ['cluster'],
+    'Time between scheduled snapshots. Absent if they are off.',
+  ],
+  quorate_host_online: [['host'], "Whether the host's agent reports."],
+  quorate_host_drained: [['host'], 'Whether the host is drained.'],
+  quorate_host_warnings: [['host', 'code'], 'How many warnings the host has with this code.'],
+  quorate_projector_current: [
+    [],
+    'Whether the projector follows the log. At 0 there is no series about clusters or hosts.',
+  ],
+  quorate_projector_sequence: [[], 'The last entry of the log that the projector has read.'],
+  quorate_projector_lag_entries: [
+    [],
+    'Entries of the log that the projector has yet to read. Absent while the log cannot be reached.',
+  ],
+  quorate_http_streams: [[], 'Open streams of server-sent events.'],
+  process_resident_memory_bytes: [[], "The server's resident memory."],
+  process_start_time_seconds: [[], 'When the server started.'],
+} as const;
+
+type GaugeName = keyof typeof GAUGES;
+type Labels<N extends GaugeName> = Record<(typeof GAUGES)[N][0][number], string>;
+type Put = <N extends GaugeName>(name: N, labels: Labels<N>, value: number | boolean | null) => void;
+
+const secondsOf = (timestamp: string): number => Date.parse(timestamp) / 1000;
+
+const countsByCode = (warnings: Reason[]): Map<string, number> =>
+  new Map(warnings.map(({ code }) => [code, warnings.filter((it) => it.code === code).length]));
+
+function putOperations(put: Put, { name: cluster, operations }: ClusterView, wall: Date): void {
+  for (const kind of new Set(operations.map((operation) => operation.kind))) {
+    const open = operations.filter((operation) => operation.kind === kind);
+    const ages = open.map(({ startedAt }) => (wall.getTime() - Date.parse(startedAt)) / 1000);
+    put('quorate_operation_age_seconds', { cluster, kind }, Math.max(0, ...ages));
+    put(
+      'quorate_operation_blocked',
+      { cluster, kind },
+      open.some(({ state }) => state === 'blocked'),
+    );
+  }
+}
+
+function putCluster(put: Put, view: ClusterView, wall: Date): void {
+  const { name: cluster, snapshots } = view;
+  for (const health of Health.options)
+    put('quorate_cluster_health', { cluster, health }, health === view.health);
+  put('quorate_cluster_available', { cluster }, view.available);
+  put('quorate_cluster_failure_tolerance', { cluster }, view.failureTolerance);
+  put('quorate_cluster_settled', { cluster }, view.settled);
+  put('quorate_cluster_paused', { cluster }, view.paused);
+  for (const [code, count] of countsByCode(view.warnings))
+    put('quorate_cluster_warnings', { cluster, code }, count);
+
+  for (const { host, stage, health, certifiedUntil } of view.members) {
+    put('quorate_member_stage', { cluster, host, stage }, 1);
+    put('quorate_member_up', { cluster, host }, health === 'unknown' ? null : health === 'up');
+    put('quorate_member_leader', { cluster, host }, host === view.leader);
+    if (certifiedUntil)
+      put(
+        'quorate_member_certificate_expiry_timestamp_seconds',
+        { cluster, host },
+        secondsOf(certifiedUntil),
+      );
+  }
+  for (const { name, key, expiresAt } of view.certificates.filter(({ transient }) => !transient))
+    put('quorate_client_certificate_expiry_timestamp_seconds', { cluster, name, key }, secondsOf(expiresAt));
+
+  const ageMs = snapshots.latest && Math.max(0, wall.getTime() - Date.parse(snapshots.latest.takenAt));
+  put('quorate_snapshots', { cluster }, snapshots.count);
+  put('quorate_snapshot_age_seconds', { cluster }, ageMs === null ? null : ageMs / 1000);
+  put('quorate_snapshot_interval_seconds', { cluster }, snapshots.schedule.everyMs / 1000 || null);
+}
+
+function putHost(put: Put, { name: host, online, drained, warnings }: HostView): void {
+  put('quorate_host_online', { host }, online);
+  put('quorate_host_drained', { host }, drained);
+  for (const [code, count] of countsByCode(warnings)) put('quorate_host_warnings', { host, code }, count);
+}
+
+/** A gauge is registered with its first value, since one without labels would otherwise show 0. */
+function gaugesIn(registry: Registry): Put {
+  const gauges = new Map<GaugeName, Gauge>();
+  return (name, labels, value) => {
+    if (value === null) return;
+    const [labelNames, help] = GAUGES[name];
+    const gauge = gauges.get(name) ?? new Gauge<string>({ name, help, labelNames, registers: [registry] });
+    gauges.set(name, gauge);
+    gauge.set(labels, Number(value));
+  };
+}
+
+/** Each scrape gets a registry of its own, so that no series outlives what it describes. */
+export async function scrape({ mirror, history }: Projection, openStreams: number): Promise<Registry> {
+  const lag = await history.lag().catch((error) => {
+    if (!(error instanceof BusError)) throw error;
+    return null;
+  });
+  const current = await becomesCurrent(mirror);
+  const world = mirror.world();
+  const registry = new Registry();
+  const put = gaugesIn(registry);
+  if (current) {
+    for (const view of allClusters(world)) {
+      putOperations(put, view, world.wall);
+      // A cluster that is being destroyed is unavailable, and nobody is to be woken for that.
+      if (!world.fleet.clusters.get(view.name)?.destroyed) putCluster(put, view, world.wall);
+    }
+    for (const view of allHosts(world)) putHost(put, view);
+  }
+  put('quorate_projector_current', {}, current);
+  put('quorate_projector_sequence', {}, world.fleet.seq);
+  put('quorate_projector_lag_entries', {}, lag);
+  put('quorate_http_streams', {}, openStreams);
+  put('process_resident_memory_bytes', {}, process.memoryUsage.rss());
+  put('process_start_time_seconds', {}, Math.round(performance.timeOrigin / 1000));
+  const { user, system } = process.cpuUsage();
+  const cpu = { name: 'process_cpu_seconds_total', help: 'CPU time that the server has used.' };
+  new Counter({ ...cpu, registers: [registry] }).inc((user + system) / 1e6);
+  return registry;
+}

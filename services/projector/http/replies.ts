@@ -1,0 +1,57 @@
+import type { FastifyReply } from 'fastify';
+import { z } from 'zod';
+import { BusError } from '../../../shared/bus/bus.ts';
+import type { Mirror } from '../../../shared/bus/mirror.ts';
+import { QuorateError, type Reason, type Refusal, refuse } from '../../../shared/contracts/errors.ts';
+import { parseValue } from '../../../shared/contracts/parse.ts';
+import { HTTP_TIMING } from './limits.ts';
+
+/** Any other reason says that the answer cannot be had now: 503. */
+const STATUS: Partial<Record<string, number>> = {
+  'invalid-request': 400,
+  'token-required': 401,
+  'token-wrong': 401,
+  'host-refused': 403,
+  'unknown-path': 404,
+  'unknown-cluster': 404,
+  'unknown-operation': 404,
+  'not-yet-formed': 404,
+  'read-only': 405,
+  'beyond-log': 409,
+  internal: 500,
+};
+
+export function sendRefusal(reply: FastifyReply, reason: Reason): FastifyReply {
+  const status = STATUS[reason.code] ?? 503;
+  if (status === 401) reply.header('www-authenticate', 'Bearer realm="quorate"');
+  if (status === 405) reply.header('allow', 'GET, HEAD');
+  if (status === 503) reply.header('retry-after', '1');
+  return reply.code(status).send(refuse(reason));
+}
+
+/** In a route, a refusal is thrown, and the server's error handler sends it. */
+export function accepted<T extends { ok: true }>(answer: T | Refusal): T {
+  if (answer.ok) return answer;
+  throw new QuorateError(answer.error);
+}
+
+/** A number in a query. */
+export const Digits = z
+  .string()
+  .regex(/^\d{1,15}$/, 'expected a whole number')
+  .transform(Number);
+
+export function parsed<S extends z.ZodType>(schema: S, value: unknown, subject: string): z.output<S> {
+  const result = parseValue(schema, value, subject);
+  if (result.ok) return result.value;
+  throw new QuorateError({ ...result.error, hint: 'See "Routes" in docs/http.md.' });
+}
+
+export const becomesCurrent = (mirror: Mirror, signal?: AbortSignal): Promise<boolean> =>
+  mirror.changed.until(() => mirror.current, HTTP_TIMING.currentMs, signal);
+
+/** What is known to be out of date is never served as the present. */
+export async function requireCurrent(mirror: Mirror): Promise<void> {
+  if (!(await becomesCurrent(mirror)))
+    throw new BusError('the projector has lost the event log, or is still reading it');
+}

@@ -1,0 +1,89 @@
+import type { Mirror } from '../../../shared/bus/mirror.ts';
+import type { FleetUpdate } from '../../../shared/contracts/queries.ts';
+import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
+import { sleep } from '../../../shared/runtime/clock.ts';
+import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import { allClusters, allHosts } from '../lookups.ts';
+import { HTTP_TIMING } from './limits.ts';
+import { becomesCurrent } from './replies.ts';
+import type { Source } from './streams.ts';
+
+/** After working out every view, rest this many times as long: a large fleet gets slower updates, not a busy server. */
+const REST_FACTOR = 10;
+
+/** Views by name, each with the text by which it is compared. */
+type Views<V> = Map<string, { view: V; text: string }>;
+
+interface Picture {
+  clusters: Views<ClusterView>;
+  hosts: Views<HostView>;
+}
+
+const byName = <V extends { name: string }>(views: V[]): Views<V> =>
+  new Map(views.map((view) => [view.name, { view, text: JSON.stringify(view) }]));
+
+function difference<V>(before: Views<V> = new Map(), after = before) {
+  return {
+    changed: [...after].flatMap(([name, { view, text }]) => (before.get(name)?.text === text ? [] : [view])),
+    gone: [...before.keys()].filter((name) => !after.has(name)),
+  };
+}
+
+/** Tells each reader how the views differ from those that it was last sent, so a slow one skips what it has missed. */
+export class ViewFeed {
+  readonly #mirror: Mirror;
+  readonly #runtime: Runtime;
+  #next: Promise<Picture | undefined> | undefined;
+  #restUntil = 0;
+
+  constructor(mirror: Mirror, runtime: Runtime) {
+    this.#mirror = mirror;
+    this.#runtime = runtime;
+  }
+
+  readonly source: Source = (signal) => this.#updates(signal);
+
+  async *#updates(signal: AbortSignal): AsyncGenerator<string> {
+    const { clock } = this.#runtime;
+    let sent: Picture | undefined;
+    let beatAt = 0;
+    while (!signal.aborted) {
+      const change = this.#mirror.changed.listen();
+      this.#next ??= this.#draw();
+      const picture = await this.#next;
+      const clusters = difference(sent?.clusters, picture?.clusters);
+      const hosts = difference(sent?.hosts, picture?.hosts);
+      const full = sent === undefined && picture !== undefined;
+      const differs = [clusters, hosts].some(({ changed, gone }) => changed.length + gone.length > 0);
+      sent = picture ?? sent;
+      if (full || differs || clock.now() >= beatAt) {
+        const update: FleetUpdate = {
+          now: clock.wall().toISOString(),
+          seq: this.#mirror.fleet.seq,
+          current: picture !== undefined,
+          full,
+          clusters: clusters.changed,
+          hosts: hosts.changed,
+          gone: { clusters: clusters.gone, hosts: hosts.gone },
+        };
+        beatAt = clock.now() + HTTP_TIMING.beatMs;
+        yield `data: ${JSON.stringify(update)}\n\n`;
+      }
+      await change(Math.max(0, beatAt - clock.now()), signal);
+    }
+  }
+
+  /** One picture serves all who are waiting. Undefined while the projector is not current. */
+  async #draw(): Promise<Picture | undefined> {
+    const { clock, signal } = this.#runtime;
+    await sleep(clock, Math.max(0, this.#restUntil - clock.now()), signal);
+    const current = await becomesCurrent(this.#mirror, signal);
+    this.#next = undefined;
+    if (!current) return undefined;
+    const world = this.#mirror.world();
+    const picture = { clusters: byName(allClusters(world)), hosts: byName(allHosts(world)) };
+    const restMs = Math.min((clock.now() - world.now) * REST_FACTOR, 2 * HTTP_TIMING.beatMs);
+    this.#restUntil = clock.now() + Math.max(HTTP_TIMING.updateGapMs, restMs);
+    return picture;
+  }
+}

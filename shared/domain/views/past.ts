@@ -1,0 +1,86 @@
+import type { Health } from '../../contracts/events.ts';
+import { type Entry, flatten, readEntry } from '../../contracts/log.ts';
+import type { PastClusterView } from '../../contracts/queries.ts';
+import { assess } from '../assess.ts';
+import { applyDecision, applyMemberEvent } from '../evolve.ts';
+import { Fleet } from '../fleet.ts';
+import type { Cluster } from '../state.ts';
+import { isSettled } from '../verdict.ts';
+import type { World } from '../world.ts';
+import { clusterView } from './cluster.ts';
+
+const AVAILABLE: Record<Health, boolean | null> = {
+  forming: false,
+  healthy: true,
+  degraded: true,
+  unavailable: false,
+  unknown: null,
+};
+
+/** A world in which the log is all there is. */
+function unobserved(cluster: Cluster, wall: Date): World {
+  const fleet = new Fleet();
+  fleet.clusters.set(cluster.name, cluster);
+  return {
+    fleet,
+    now: 0,
+    wall,
+    host: () => ({ presence: 'unheard', rivals: [] }),
+    stranded: () => [],
+    shelf: () => undefined,
+  };
+}
+
+function loggedVerdict({ name, health, destroyed, open }: Cluster, entry: Entry) {
+  if (destroyed) {
+    const summary = `${name} ${open.length > 0 ? 'is being' : 'has been'} destroyed.`;
+    return { health: 'unavailable' as const, summary, at: null };
+  }
+  const logged = flatten(entry).findLast((event) => event.type === 'cluster.health-changed');
+  const summary = health === 'forming' ? `${name} is forming.` : `${name} has no verdict in the log yet.`;
+  return { health, summary: logged?.summary ?? summary, at: logged?.at ?? null };
+}
+
+/**
+ * The cluster after `changes`, each of which the fold once applied to it, with the verdict that `verdictEntry`
+ * logged. Undefined if they do not follow from `start`.
+ */
+export function pastView(
+  start: Cluster | undefined,
+  changes: Entry[],
+  verdictEntry: Entry,
+): PastClusterView | undefined {
+  let cluster = start;
+  let at: string | undefined;
+  for (const entry of changes) {
+    const reading = readEntry(entry);
+    if (reading.kind === 'decision') {
+      cluster = applyDecision(cluster, reading.decision, entry.seq);
+      at = reading.decision.at;
+    } else if (reading.kind === 'member' && cluster) {
+      cluster = applyMemberEvent(cluster, reading.event, entry.seq);
+      at = reading.event.at;
+    } else return undefined;
+  }
+  if (!cluster || at === undefined) return undefined;
+
+  const assessment = assess(cluster, unobserved(cluster, new Date(at)));
+  const view = clusterView(assessment);
+  const { health, summary, at: verdictAt } = loggedVerdict(cluster, verdictEntry);
+  // What the live view makes of silence would be invention here. A member's own logged reason is not.
+  const members = view.members.map((member) => ({ ...member, reason: member.history.at(-1)?.reason }));
+  const operations = view.operations.map((operation) => ({ ...operation, waitingFor: [] }));
+  return {
+    ...view,
+    health,
+    summary,
+    available: AVAILABLE[health],
+    failureTolerance: null,
+    settled: isSettled(assessment),
+    members,
+    operation: operations[0] ?? null,
+    operations,
+    warnings: [],
+    past: { seq: cluster.seq, at, verdictAt },
+  };
+}
