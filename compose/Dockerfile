@@ -15,7 +15,7 @@ RUN apt-get update \
 COPY --from=build /opt/quorate /usr/local
 # A new named volume takes its owner from the folder that it covers.
 RUN useradd --uid 10001 --user-group --create-home quorate \
-  && install -d -o quorate -g quorate -m 700 /var/lib/quorate /var/lib/quorate-nats /etc/quorate
+  && install -d -o quorate -g quorate -m 700 /var/lib/quorate /var/lib/quorate-nats /var/lib/quorate-snapshots /etc/quorate
 USER 10001:10001
 ENV QUORATE_DIR=/var/lib/quorate
 # No process outlives its container, so the agent stops etcd cleanly before it ends.

@@ -47,6 +47,8 @@ PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 missing=
 has npm || missing='nodejs npm'
 has "$program" || missing="$missing $deb"
+# etcd 3.4 restores snapshots with etcdctl.
+[ "$role" != agent ] || has etcdutl || has etcdctl || missing="$missing etcd-client"
 if [ -n "$missing" ] && has apt-get; then
   # Debian's package would start a service of its own, on the same ports.
   has "$program" || systemctl mask "$program.service"
@@ -116,7 +118,8 @@ for setting; do
   case $name=$value in
     QUORATE_ETCD_BIN=?*) value=$(printf %s "$value" | xargs -d , realpath -ms -- | paste -sd ,) ;;
     QUORATE_DIR=?* | QUORATE_ETCD_DIR=?* | QUORATE_REQUIRE_MOUNT=?* | QUORATE_CREDENTIALS=?* | \
-      QUORATE_SECRET_FILE=?* | QUORATE_NATS_BIN=*/*) value=$(realpath -ms -- "$value") ;;
+      QUORATE_SECRET_FILE=?* | QUORATE_HTTP_TOKEN_FILE=?* | QUORATE_SNAPSHOT_DIR=?* | \
+      QUORATE_NATS_BIN=*/* | QUORATE_SNAPSHOT_HOOK=*/*) value=$(realpath -ms -- "$value") ;;
   esac
   keep "$name" "$value"
 done
@@ -146,7 +149,7 @@ must_not_be_protected() {
   esac
 }
 must_see node "$(command -v node)"
-for name in QUORATE_CREDENTIALS QUORATE_SECRET_FILE; do
+for name in QUORATE_CREDENTIALS QUORATE_SECRET_FILE QUORATE_HTTP_TOKEN_FILE; do
   file=$(value_of $name)
   [ -n "$file" ] || continue
   must_see $name "$file"
@@ -164,12 +167,12 @@ absent_volume_of() {
       case $point:$1/ in /*:"$point"/*) mountpoint -q "$point" || echo "$point" ;; esac
     done
 }
-for name in QUORATE_DIR QUORATE_ETCD_DIR; do
+for name in QUORATE_DIR QUORATE_ETCD_DIR QUORATE_SNAPSHOT_DIR; do
   folder=$(value_of $name)
   [ -n "$folder" ] || continue
   must_not_be_protected $name "$folder"
   # The agent waits for that, and says so.
-  [ $name = QUORATE_DIR ] || [ -z "$(absent_volume_of "$folder")" ] || continue
+  [ $name != QUORATE_ETCD_DIR ] || [ -z "$(absent_volume_of "$folder")" ] || continue
   if [ ! -e "$folder" ]; then
     volume=$(absent_volume_of "$folder" | head -n 1)
     [ -z "$volume" ] || fail "$name is $folder, and $volume is not mounted"

@@ -2,6 +2,7 @@
 #
 #   docker compose up --build --detach
 #   docker compose exec server quorate status demo
+#   docker compose exec server cat /var/lib/quorate/http-token    # for the dashboard, on http://127.0.0.1:8379
 #
 # Restarting a host's container restarts the etcd in it. See "Containers" in docs/deployment.md.
 
@@ -22,10 +23,19 @@ x-host: &host
 services:
   server:
     <<: *quorate
-    command: [quorate, server]
+    # A published port does not reach the container's loopback, and any other address needs a token.
+    command:
+      - sh
+      - -ec
+      - |
+        [ -s $$QUORATE_HTTP_TOKEN_FILE ] || (umask 077; head -c 24 /dev/urandom | base64 >$$QUORATE_HTTP_TOKEN_FILE)
+        exec quorate server
     environment:
       QUORATE_LISTEN: 0.0.0.0:4222
       QUORATE_ADVERTISE: server
+      QUORATE_HTTP: 0.0.0.0:8379
+      QUORATE_HTTP_TOKEN_FILE: /var/lib/quorate/http-token
+    ports: ["127.0.0.1:8379:8379"]
     volumes: ["server:/var/lib/quorate"]
     restart: unless-stopped
     healthcheck:

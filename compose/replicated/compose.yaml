@@ -5,6 +5,7 @@
 #
 # On one machine this outlasts the loss of a container, and no more: in production, give each number its own machine.
 # Credentials name the nodes as n1, n2 and n3. From outside this network, add --nats with the published ports.
+# HTTP stays on each container's loopback. To publish it, set QUORATE_HTTP and a token: see docs/http.md.
 
 x-quorate: &quorate
   build:
@@ -48,8 +49,12 @@ x-server: &server
     QUORATE_CREDENTIALS: /var/lib/quorate/control-plane.json
     QUORATE_SECRET_FILE: /etc/quorate/secret
     QUORATE_REPLICAS: "3"
+    # Any of them may store a snapshot, and any be asked for it.
+    QUORATE_SNAPSHOT_DIR: /var/lib/quorate-snapshots
   restart: unless-stopped
   depends_on: *set-up
+
+x-snapshots: &snapshots snapshots:/var/lib/quorate-snapshots
 
 services:
   setup1:
@@ -64,7 +69,8 @@ services:
     ports: ["127.0.0.1:4231:4222"]
   server1:
     <<: *server
-    volumes: ["server1:/var/lib/quorate", "config1:/var/lib/quorate-nats", "secret:/etc/quorate:ro"]
+    volumes:
+      ["server1:/var/lib/quorate", "config1:/var/lib/quorate-nats", "secret:/etc/quorate:ro", *snapshots]
 
   setup2:
     <<: *setup
@@ -81,7 +87,8 @@ services:
     ports: ["127.0.0.1:4232:4222"]
   server2:
     <<: *server
-    volumes: ["server2:/var/lib/quorate", "config2:/var/lib/quorate-nats", "secret:/etc/quorate:ro"]
+    volumes:
+      ["server2:/var/lib/quorate", "config2:/var/lib/quorate-nats", "secret:/etc/quorate:ro", *snapshots]
 
   setup3:
     <<: *setup
@@ -98,10 +105,12 @@ services:
     ports: ["127.0.0.1:4233:4222"]
   server3:
     <<: *server
-    volumes: ["server3:/var/lib/quorate", "config3:/var/lib/quorate-nats", "secret:/etc/quorate:ro"]
+    volumes:
+      ["server3:/var/lib/quorate", "config3:/var/lib/quorate-nats", "secret:/etc/quorate:ro", *snapshots]
 
 volumes:
   secret:
+  snapshots:
   server1:
   config1:
   store1:

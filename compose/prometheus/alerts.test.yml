@@ -1,0 +1,146 @@
+# promtool test rules alerts.test.yml
+# Each case lists all that fires, so it also shows what stays quiet.
+
+rule_files: [alerts.yml]
+evaluation_interval: 15s
+
+tests:
+  - name: unavailable pages once however many projectors say so, and not for a blip
+    interval: 15s
+    input_series:
+      - series: up{job="quorate", instance="s1"}
+        values: 1x40
+      - series: quorate_cluster_health{job="quorate", instance="s1", cluster="prod", health="unavailable"}
+        values: 0 1 0 0 1x36
+      - series: quorate_cluster_health{job="quorate", instance="s2", cluster="prod", health="unavailable"}
+        values: 0 1 0 0 1x36
+    promql_expr_test:
+      - expr: &firing sum by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 15s
+        exp_samples: []
+    alert_rule_test:
+      - alertname: QuorateClusterUnavailable
+        eval_time: 90s
+        exp_alerts:
+          - exp_labels: { severity: critical, job: quorate, cluster: prod }
+            exp_annotations:
+              summary: prod refuses writes
+              description: "It has no quorum, or is out of space. For the cause: quorate status prod"
+
+  - name: degraded only warns, however long it lasts
+    interval: 1m
+    input_series:
+      - &up { series: 'up{job="quorate", instance="s1"}', values: 1x60 }
+      - { series: 'quorate_cluster_health{instance="s1", cluster="prod", health="degraded"}', values: 1x60 }
+      - {
+          series: 'quorate_cluster_health{instance="s1", cluster="prod", health="unavailable"}',
+          values: 0x60,
+        }
+      - { series: 'quorate_cluster_health{instance="s1", cluster="prod", health="unknown"}', values: 0x60 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 4m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 60m
+        exp_samples: [{ labels: '{alertname="QuorateClusterDegraded", severity="warning"}', value: 1 }]
+
+  - name: unknown pages only when no projector knows better
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'quorate_cluster_health{instance="s1", cluster="prod", health="unknown"}', values: 1x60 }
+      - {
+          series: 'quorate_cluster_health{instance="s2", cluster="prod", health="unknown"}',
+          values: 0x20 1x40,
+        }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 24m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 30m
+        exp_samples: [{ labels: '{alertname="QuorateClusterUnknown", severity="critical"}', value: 1 }]
+
+  - name: an operation is blocked or slow but not both, and neither for being paused
+    interval: 1m
+    input_series:
+      - *up
+      - {
+          series: 'quorate_operation_age_seconds{instance="s1", cluster="slow", kind="add"}',
+          values: 0+60x60,
+        }
+      - { series: 'quorate_operation_blocked{instance="s1", cluster="slow", kind="add"}', values: 0x60 }
+      - {
+          series: 'quorate_operation_age_seconds{instance="s1", cluster="stuck", kind="add"}',
+          values: 0+60x60,
+        }
+      - { series: 'quorate_operation_blocked{instance="s1", cluster="stuck", kind="add"}', values: 1x60 }
+      - {
+          series: 'quorate_operation_age_seconds{instance="s1", cluster="held", kind="add"}',
+          values: 0+60x60,
+        }
+      - { series: 'quorate_cluster_paused{instance="s1", cluster="held"}', values: 1x60 }
+    promql_expr_test:
+      - expr: &byCluster sum by (alertname, severity, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - { labels: '{alertname="QuorateOperationSlow", severity="warning", cluster="slow"}', value: 1 }
+          - { labels: '{alertname="QuorateOperationBlocked", severity="warning", cluster="stuck"}', value: 1 }
+
+  - name: snapshots are overdue when old or missing, unless they are off
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'quorate_snapshot_interval_seconds{instance="s1", cluster="fresh"}', values: 3600x60 }
+      - { series: 'quorate_snapshot_age_seconds{instance="s1", cluster="fresh"}', values: 3000+60x60 }
+      - { series: 'quorate_snapshot_interval_seconds{instance="s1", cluster="old"}', values: 3600x60 }
+      - { series: 'quorate_snapshot_age_seconds{instance="s1", cluster="old"}', values: 7000+60x60 }
+      - { series: 'quorate_snapshot_interval_seconds{instance="s1", cluster="none"}', values: 3600x60 }
+      - { series: 'quorate_snapshot_age_seconds{instance="s1", cluster="off"}', values: 90000+60x60 }
+    promql_expr_test:
+      - expr: *byCluster
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="QuorateSnapshotOverdue", severity="warning", cluster="old"}', value: 1 }
+          - { labels: '{alertname="QuorateSnapshotOverdue", severity="warning", cluster="none"}', value: 1 }
+
+  - name: a certificate that is due warns, and so does a silent host unless it is drained
+    interval: 1m
+    input_series:
+      - *up
+      - {
+          series: 'quorate_cluster_warnings{instance="s1", cluster="prod", code="certificate-expiring"}',
+          values: 1x60,
+        }
+      - { series: 'quorate_cluster_warnings{instance="s1", cluster="other", code="even-size"}', values: 1x60 }
+      - { series: 'quorate_host_online{instance="s1", host="a"}', values: 0x60 }
+      - { series: 'quorate_host_online{instance="s1", host="b"}', values: 0x60 }
+      - { series: 'quorate_host_drained{instance="s1", host="b"}', values: 1x60 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - { labels: '{alertname="QuorateCertificateExpiring", severity="warning"}', value: 1 }
+          - { labels: '{alertname="QuorateHostOffline", severity="warning"}', value: 1 }
+
+  - name: one server is down, then all are
+    interval: 1m
+    input_series:
+      - { series: 'up{job="quorate", instance="s1"}', values: 0x60 }
+      - { series: 'up{job="quorate", instance="s2"}', values: 1x20 0x40 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples: [{ labels: '{alertname="QuorateServerDown", severity="warning"}', value: 1 }]
+      - expr: *firing
+        eval_time: 30m
+        exp_samples: [{ labels: '{alertname="QuorateDown", severity="warning"}', value: 1 }]
+
+  - name: a projector has lost the bus, and another lags
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'quorate_projector_current{instance="s1"}', values: 0x60 }
+      - { series: 'quorate_projector_current{instance="s2"}', values: 1x60 }
+      - { series: 'quorate_projector_lag_entries{instance="s2"}', values: 500x60 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples: [{ labels: '{alertname="QuorateProjectorBehind", severity="warning"}', value: 2 }]

@@ -1,0 +1,120 @@
+# "critical" is meant to page, and is kept for clusters that refuse writes or may be gone. All else is a "warning".
+# Every projector reports on the whole fleet, so each rule folds the instances into one alert.
+# Test with: promtool test rules alerts.test.yml
+
+groups:
+  - name: quorate-clusters
+    rules:
+      - alert: QuorateClusterUnavailable
+        expr: max without (instance, health) (quorate_cluster_health{health="unavailable"}) == 1
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.cluster }} refuses writes"
+          description: "It has no quorum, or is out of space. For the cause: quorate status {{ $labels.cluster }}"
+
+      # A cluster that has lost every host looks like this, since nobody is left to say that it is unavailable.
+      - alert: QuorateClusterUnknown
+        expr: min without (instance, health) (quorate_cluster_health{health="unknown"}) == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Nothing is known of {{ $labels.cluster }}"
+          description: "Its hosts are down, or their agents cannot reach the bus. See: quorate status {{ $labels.cluster }}"
+
+      - alert: QuorateClusterDegraded
+        expr: max without (instance, health) (quorate_cluster_health{health="degraded"}) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.cluster }} is degraded"
+          description: "It still serves writes. For the cause: quorate status {{ $labels.cluster }}"
+
+      - alert: QuorateOperationBlocked
+        expr: max without (instance) (quorate_operation_blocked) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The {{ $labels.kind }} of {{ $labels.cluster }} is blocked"
+          description: "It goes on once the cause is gone. For the cause: quorate status {{ $labels.cluster }}"
+
+      - alert: QuorateOperationSlow
+        expr: |
+          max without (instance) (quorate_operation_age_seconds) > 30 * 60
+          unless max without (instance) (quorate_operation_blocked) == 1
+          unless ignoring (kind) max without (instance) (quorate_cluster_paused) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "The {{ $labels.kind }} of {{ $labels.cluster }} has run for over 30 minutes"
+          description: "For what it waits for: quorate status {{ $labels.cluster }}"
+
+      # Quorate raises these warnings by each certificate's own lifetime, which no fixed threshold would fit.
+      - alert: QuorateCertificateExpiring
+        expr: max without (instance, code) (quorate_cluster_warnings{code=~"certificate-expir(ing|ed)"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A certificate of {{ $labels.cluster }} is overdue for renewal"
+          description: "For whose it is and how to renew it: quorate status {{ $labels.cluster }}"
+
+      # Two in a row were missed, or there has never been one.
+      - alert: QuorateSnapshotOverdue
+        expr: |
+          min without (instance) (quorate_snapshot_age_seconds)
+            > 2 * max without (instance) (quorate_snapshot_interval_seconds)
+          or (
+            max without (instance) (quorate_snapshot_interval_seconds)
+            unless min without (instance) (quorate_snapshot_age_seconds)
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.cluster }} has no recent snapshot"
+          description: "Its schedule is not being kept, or no controller runs. See: quorate snapshot list {{ $labels.cluster }}"
+
+      - alert: QuorateHostOffline
+        expr: |
+          max without (instance) (quorate_host_online) == 0
+          unless max without (instance) (quorate_host_drained) == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The agent on {{ $labels.host }} does not report"
+          description: "Its etcd may well be serving. If the host is gone for good: quorate hosts forget {{ $labels.host }}"
+
+  - name: quorate-itself
+    rules:
+      - alert: QuorateDown
+        expr: absent(up{job="quorate"} == 1)
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "No Quorate server can be scraped"
+          description: "etcd serves without it, but no alert on a cluster can fire until it is back."
+
+      - alert: QuorateServerDown
+        expr: up{job="quorate"} == 0 and on (job) up == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The Quorate server at {{ $labels.instance }} cannot be scraped"
+          description: "Another still reports on the clusters."
+
+      - alert: QuorateProjectorBehind
+        expr: quorate_projector_current == 0 or quorate_projector_lag_entries > 100
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The projector at {{ $labels.instance }} does not keep up with the event log"
+          description: "While it cannot read the log it reports on no cluster. See: quorate doctor"
