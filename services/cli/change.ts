@@ -28,6 +28,8 @@ export interface Change {
   outcome?: string;
   /** Print the endpoints even if they have not changed. */
   showEndpoints?: boolean;
+  /** More fields for the result in JSON. */
+  details?(): object;
 }
 
 export function whoAmI(): string {
@@ -139,7 +141,7 @@ export function runChange(flags: ChangeFlags, change: Change): Promise<void> {
       { id: flags.id, dryRun: flags.dryRun ?? false, by: whoAmI() },
       { signal },
     );
-    const { wait: _, ...accepted } = receipt;
+    const { wait: _, ...accepted } = { ...receipt, ...change.details?.() };
     printWarnings(accepted.warnings);
 
     if (flags.dryRun)

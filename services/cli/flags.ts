@@ -40,6 +40,14 @@ function duration(text: string): number {
   return parsed === 0 ? Infinity : parsed;
 }
 
+/** Between snapshots, in milliseconds. `off` is 0. */
+export function interval(text: string): number {
+  const parsed = text === 'off' ? 0 : withUnit(text);
+  if (parsed === undefined)
+    throw new InvalidArgumentError('Give a duration with its unit, such as 30m or 6h, or off.');
+  return Math.round(parsed);
+}
+
 /** Of a certificate, in milliseconds. */
 export function lifetime(text: string): number {
   const parsed = withUnit(text);

@@ -18,6 +18,7 @@ import { events } from './commands/events.ts';
 import { form } from './commands/form.ts';
 import { hosts } from './commands/hosts.ts';
 import { pause, resume } from './commands/pause.ts';
+import { release } from './commands/release.ts';
 import { remove } from './commands/remove.ts';
 import { replace } from './commands/replace.ts';
 import { restart } from './commands/restart.ts';
@@ -29,7 +30,7 @@ import { inert } from './terminal.ts';
 
 const GROUPS: Record<string, ((program: Command) => unknown)[]> = {
   'Run:': [dev, server, agent, backup],
-  'Change:': [form, add, remove, replace, pause, resume, drain, undrain, adopt, destroy],
+  'Change:': [form, add, remove, replace, pause, resume, drain, undrain, adopt, release, destroy],
   'Maintain:': [restart, upgrade, defrag, cancel],
   'Secure:': [access, cert],
   'Look:': [status, hosts, events, env, wait, check, doctor],

@@ -1,5 +1,6 @@
 import type { Reason } from '../../shared/contracts/errors.ts';
 import type { OperationView } from '../../shared/contracts/views.ts';
+import { bytes } from '../../shared/domain/words.ts';
 import { colorsFor, inert, isLive, printAside, reasonLines, table, toned } from './terminal.ts';
 
 type Member = OperationView['members'][number];
@@ -14,6 +15,7 @@ export interface Progress {
 const WORTH_A_LINE_MS = 1000;
 /** How often a pipe is told the new figures of a wait that goes on. */
 const REPEAT_MS = 5000;
+const REDRAW_MS = 100;
 
 export const labelOf = ({ cluster, host }: Member, { clusters }: OperationView): string =>
   clusters.length > 1 ? `${cluster}/${host}` : host;
@@ -100,7 +102,7 @@ async function liveProgress(): Promise<Progress> {
     );
   }
 
-  const timer = setInterval(render, 100);
+  const timer = setInterval(render, REDRAW_MS);
   return {
     show(operation) {
       latest = operation;
@@ -123,3 +125,19 @@ export const progressOf = async (sinceSeq: number): Promise<Progress> =>
   isLive(process.stderr) && process.stderr.rows > 0 && process.stderr.columns > 0
     ? liveProgress()
     : plainProgress(sinceSeq);
+
+/** Shows on stderr how far a file has got, once that takes long enough to be worth a line. */
+export function transferProgress(what: string): { show(done: number, total: number): void; end(): void } {
+  const live = isLive(process.stderr);
+  let dueAt = performance.now() + (live ? 0 : WORTH_A_LINE_MS);
+  const wipe = '\r\u001b[K';
+  return {
+    show(done, total) {
+      if (performance.now() < dueAt) return;
+      dueAt = performance.now() + (live ? REDRAW_MS : REPEAT_MS);
+      const line = `${inert(what)}: ${bytes(done)} of ${bytes(total)}`;
+      process.stderr.write(live ? `${wipe}${line}` : `${line}\n`);
+    },
+    end: () => void (live && process.stderr.write(wipe)),
+  };
+}

@@ -77,7 +77,7 @@ export class Authority {
   /** One that has been exported. */
   static from({ certificate, key }: { certificate: string; key: string }): Authority {
     const { CN, OU } = new X509Certificate(certificate).toLegacyObject().subject;
-    return new Authority(key, CN, OU);
+    return new Authority(key, String(CN), OU?.toString());
   }
 
   /** From 32 secret bytes, or from the key in PEM that they stand for. */

@@ -1,9 +1,13 @@
 import { once } from 'node:events';
 import type { Command } from 'commander';
+import ms from 'ms';
+import { hasCode, type QuorateError } from '../../../shared/contracts/errors.ts';
 import type { LoggedEvent } from '../../../shared/contracts/log.ts';
+import { bytes, list } from '../../../shared/domain/words.ts';
+import type { Quorate } from '../../../shared/sdk/client.ts';
 import { type ClientFlags, clientCommand, wholeNumber } from '../flags.ts';
 import { withClient } from '../session.ts';
-import { inert, jsonLine } from '../terminal.ts';
+import { inert, jsonLine, printWarnings } from '../terminal.ts';
 
 function detailOf(event: LoggedEvent): string | undefined {
   switch (event.type) {
@@ -25,6 +29,30 @@ function detailOf(event: LoggedEvent): string | undefined {
       return `${event.name}, until ${event.expiresAt}, asked by ${event.by}`;
     case 'certificate.forgotten':
       return `${event.name}, asked by ${event.by}`;
+    case 'operation.failed':
+      return `${event.operation}: ${event.reason.message}`;
+    case 'cluster.exported':
+      return `asked by ${event.by}`;
+    case 'snapshot.scheduled': {
+      const { everyMs, keep, keepDaily } = event.schedule;
+      return everyMs === 0 ? 'off' : `every ${ms(everyMs)}, keeping ${keep} and ${keepDaily} daily`;
+    }
+    case 'snapshot.ordered':
+      return `${event.order.id} (${event.order.cause})`;
+    case 'snapshot.saved':
+      return `${event.snapshot.id}, ${bytes(event.snapshot.bytes)}`;
+    case 'snapshot.called-off':
+      return event.snapshot;
+    case 'restore.requested':
+      return `on ${list(event.founders.map(({ host }) => host))}`;
+    case 'restore.seeded':
+      return `from snapshot ${event.seed.snapshot.id}`;
+    case 'rollout.started':
+      return `${event.rollout.kind}${event.rollout.version ? ` to ${event.rollout.version}` : ''}`;
+    case 'rollout.ended':
+      return event.outcome;
+    case 'member.started':
+      return event.version && `etcd ${event.version}`;
     case 'member.stopped':
       return event.setAside && `data set aside in ${event.setAside}`;
     case 'access.granted':
@@ -48,6 +76,13 @@ function lineOf(event: LoggedEvent): string {
   return inert(columns.join('  ').trimEnd());
 }
 
+/** A misspelt name must not pass for a cluster to which nothing has happened. Reading the log needs no projector. */
+const unknown = (quorate: Quorate, cluster: string, signal: AbortSignal): Promise<QuorateError | undefined> =>
+  quorate.cluster(cluster, { signal }).then(
+    () => undefined,
+    (error) => (hasCode(error, 'unknown-cluster') ? error : undefined),
+  );
+
 export const events = (program: Command) =>
   clientCommand(program, 'events [cluster]')
     .description('print the event log, or one cluster’s part of it')
@@ -55,6 +90,12 @@ export const events = (program: Command) =>
     .option('--from <seq>', 'start at this sequence', wholeNumber(0, Number.MAX_SAFE_INTEGER))
     .action((cluster: string | undefined, flags: ClientFlags & { follow?: boolean; from?: number }) =>
       withClient(flags, async (quorate, signal) => {
+        const check = async () => (cluster === undefined ? undefined : unknown(quorate, cluster, signal));
+        if (flags.follow)
+          void check().then(
+            (it) => it && printWarnings([{ ...it.toJSON(), hint: 'Following it all the same.' }]),
+          );
+        let printed = false;
         try {
           for await (const event of quorate.events({
             cluster,
@@ -62,6 +103,7 @@ export const events = (program: Command) =>
             follow: flags.follow,
             signal,
           })) {
+            printed = true;
             if (!process.stdout.write(`${flags.json ? jsonLine(event) : lineOf(event)}\n`))
               await once(process.stdout, 'drain');
           }
@@ -69,5 +111,8 @@ export const events = (program: Command) =>
           // Ctrl-C is how following is meant to end.
           if (!(flags.follow && signal.aborted)) throw error;
         }
+        // A cluster that is gone still has its history.
+        const error = printed || flags.follow ? undefined : await check();
+        if (error) throw error;
       }),
     );

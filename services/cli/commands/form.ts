@@ -1,6 +1,19 @@
 import type { Command } from 'commander';
+import { hasCode } from '../../../shared/contracts/errors.ts';
+import type { CommandBody, Quorate, Receipt } from '../../../shared/sdk/client.ts';
 import { runChange } from '../change.ts';
-import { type ChangeFlags, changeCommand, commaList, lifetime, repeated, wholeNumber } from '../flags.ts';
+import { UsageError } from '../exit.ts';
+import {
+  acceptRewindOption,
+  type ChangeFlags,
+  changeCommand,
+  commaList,
+  interval,
+  lifetime,
+  repeated,
+  wholeNumber,
+} from '../flags.ts';
+import { type Source, sourceOf, upload } from '../snapshot-source.ts';
 
 interface Flags extends ChangeFlags {
   hosts: string[];
@@ -12,6 +25,52 @@ interface Flags extends ChangeFlags {
   set?: string[];
   etcdVersion?: string;
   metricsPort?: number;
+  snapshotEvery?: number;
+  snapshotKeep?: number;
+  snapshotKeepDaily?: number;
+  fromSnapshot?: string;
+  acceptRewind?: boolean;
+}
+
+function bodyOf(flags: Flags): CommandBody<'form'> {
+  const { hosts, awaitHosts, tls, san, set, etcdVersion, metricsPort, acceptRewind } = flags;
+  const schedule = {
+    everyMs: flags.snapshotEvery,
+    keep: flags.snapshotKeep,
+    keepDaily: flags.snapshotKeepDaily,
+  };
+  return {
+    hosts,
+    witnesses: flags.witness,
+    awaitHosts,
+    tls,
+    san,
+    certTtlMs: flags.certTtl,
+    set,
+    etcdVersion,
+    metricsPort,
+    snapshots: Object.values(schedule).some((it) => it !== undefined) ? schedule : undefined,
+    acceptRewind,
+  };
+}
+
+/** A file is uploaded only if the server lacks it and would otherwise form the cluster: not for a repeat, or a typo. */
+async function formFrom(
+  quorate: Quorate,
+  cluster: string,
+  body: CommandBody<'form'>,
+  { id, file }: Source,
+  signal: AbortSignal,
+): Promise<Receipt> {
+  const send = (changes: Partial<typeof body>) =>
+    quorate.send(cluster, 'form', { ...body, ...changes }, { signal });
+  try {
+    return await send({ fromSnapshot: id });
+  } catch (error) {
+    if (file === undefined || !hasCode(error, 'unknown-snapshot')) throw error;
+  }
+  const rehearsal = await send({ dryRun: true });
+  return body.dryRun ? rehearsal : send({ fromSnapshot: await upload(quorate, cluster, file, signal) });
 }
 
 export const form = (program: Command) =>
@@ -38,28 +97,29 @@ export const form = (program: Command) =>
       'serve etcd’s /metrics and /health there, over plain HTTP',
       wholeNumber(1, 65_535),
     )
-    .action((cluster: string, flags: Flags) => {
-      const { hosts, witness: witnesses, awaitHosts, tls, san, certTtl: certTtlMs, set, etcdVersion } = flags;
+    .option('--snapshot-every <duration|off>', 'how often to take a snapshot (default: 1h)', interval)
+    .option('--snapshot-keep <n>', 'how many of the latest to keep (default: 24)', wholeNumber(1, 1000))
+    .option(
+      '--snapshot-keep-daily <n>',
+      'for how many days to keep one more (default: 7)',
+      wholeNumber(0, 1000),
+    )
+    .option(
+      '--from-snapshot <file|id>',
+      'start with the data of a file from "etcdctl snapshot save", or of a stored snapshot',
+    )
+    .addOption(acceptRewindOption())
+    .action(async (cluster: string, flags: Flags) => {
+      if (flags.fromSnapshot === '') throw new UsageError('--from-snapshot cannot be empty');
+      const source = flags.fromSnapshot === undefined ? undefined : await sourceOf(flags.fromSnapshot);
       return runChange(flags, {
         cluster,
         showEndpoints: true,
-        send: (quorate, common, options) =>
-          quorate.send(
-            cluster,
-            'form',
-            {
-              ...common,
-              hosts,
-              witnesses,
-              awaitHosts,
-              tls,
-              san,
-              certTtlMs,
-              set,
-              etcdVersion,
-              metricsPort: flags.metricsPort,
-            },
-            options,
-          ),
+        send(quorate, common, { signal }) {
+          const body = { ...common, ...bodyOf(flags) };
+          return source
+            ? formFrom(quorate, cluster, body, source, signal)
+            : quorate.send(cluster, 'form', body, { signal });
+        },
       });
     });

@@ -1,0 +1,79 @@
+import { join, resolve } from 'node:path';
+import type { Command } from 'commander';
+import { YEAR_MS } from '../../../shared/contracts/certificates.ts';
+import { hasCode } from '../../../shared/contracts/errors.ts';
+import type { ClusterView } from '../../../shared/contracts/views.ts';
+import type { CallOptions, Quorate } from '../../../shared/sdk/client.ts';
+import { runChange, whoAmI } from '../change.ts';
+import { UsageError } from '../exit.ts';
+import { type ChangeFlags, changeCommand, lifetime } from '../flags.ts';
+import { fill, type Written, writtenIn } from '../release/folder.ts';
+import { papersOf } from '../release/papers.ts';
+import { inert, printAside, printWarnings } from '../terminal.ts';
+
+interface Flags extends ChangeFlags {
+  out: string;
+  certTtl?: number;
+}
+
+/** Nothing will renew these, and an expiry that nobody saw coming stops the cluster. */
+const TTL_MS = 5 * YEAR_MS;
+
+/** Makes sure that the folder holds the cluster's files. A dry run only checks that it could. */
+async function writeOut(
+  quorate: Quorate,
+  name: string,
+  { out, certTtl = TTL_MS, dryRun }: Flags,
+  options: CallOptions,
+): Promise<Written | undefined> {
+  // A cluster that an earlier run has released has no view.
+  const view: ClusterView | undefined = await quorate
+    .cluster(name, options)
+    .catch((error) =>
+      hasCode(error, 'unreachable') || options.signal?.aborted ? Promise.reject(error) : undefined,
+    );
+  const earlier = await writtenIn(out, view ?? { name });
+  if (earlier) return earlier;
+
+  async function papers(dryRun: boolean) {
+    const { handover, seq } = await quorate.send(name, 'export', { dryRun, by: whoAmI() }, options);
+    if (!handover) throw new TypeError('export was answered with no handover');
+    const exported = await quorate.cluster(name, options);
+    return { ...papersOf(exported, handover, new Date(), certTtl), exportedAt: seq, exported };
+  }
+  // A refusal leaves no folder behind, and for a folder that cannot be written to, no key leaves the server.
+  const { warnings, exported } = await papers(true);
+  printWarnings(warnings);
+  if (dryRun) {
+    const hosts = exported.members.map(({ host }) => host).join(', ');
+    printAside(`The files of ${hosts} would first be written to ${inert(out)}.`);
+    return undefined;
+  }
+  const written = await fill(out, exported, async () => {
+    const { files, expiresAt, exportedAt } = await papers(false);
+    return { files, expiresAt, exportedAt };
+  });
+  printAside(`Wrote ${written.files.length} files to ${inert(out)}.`);
+  return written;
+}
+
+export const release = (program: Command) =>
+  changeCommand(program, 'release <cluster>')
+    .description(
+      'write all that it takes to run a cluster without Quorate, then stop managing it; etcd runs on',
+    )
+    .requiredOption('--out <folder>', 'a new or empty folder for configuration, systemd units, keys and CAs')
+    .option('--cert-ttl <duration>', 'how long the certificates there last (default: 1825d)', lifetime)
+    .action((cluster: string, flags: Flags) => {
+      if (flags.out === '') throw new UsageError('--out cannot be empty');
+      const [name, out] = [cluster.toLowerCase(), resolve(flags.out)];
+      let written: Written | undefined;
+      return runChange(flags, {
+        outcome: `${name} is released. Nothing restarts its members until you move them to systemd: see ${inert(join(out, 'README.md'))}`,
+        details: () => ({ out, files: written?.files, expiresAt: written?.expiresAt }),
+        async send(quorate, common, options) {
+          written = await writeOut(quorate, name, { ...flags, out }, options);
+          return quorate.send(name, 'release', { ...common, exportedAt: written?.exportedAt }, options);
+        },
+      });
+    });

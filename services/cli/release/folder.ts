@@ -1,0 +1,93 @@
+import { existsSync } from 'node:fs';
+import { readdir, stat } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { z } from 'zod';
+import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { Count, Id, StoredName } from '../../../shared/contracts/names.ts';
+import {
+  createFile,
+  ifExists,
+  makeFolder,
+  readJson,
+  replaceFile,
+  writeJson,
+} from '../../../shared/runtime/files.ts';
+import { lockFolder } from '../../../shared/runtime/lock.ts';
+import type { Files } from './papers.ts';
+
+const MANIFEST = 'release.json';
+
+const Written = z.object({
+  /** The entry of the log as of which the files describe the cluster. */
+  exportedAt: Count,
+  files: z.array(z.string()),
+  expiresAt: z.string().optional(),
+});
+export type Written = z.infer<typeof Written>;
+
+/** It is written first, to mark the folder as this release's, and again last, to say that every file is on disk. */
+const Manifest = z.object({
+  v: z.literal(1),
+  cluster: StoredName,
+  incarnation: Id,
+  written: Written.optional(),
+});
+
+/** The incarnation is not known of a cluster that Quorate no longer has. */
+interface Owner {
+  name: string;
+  incarnation?: string | undefined;
+}
+
+const inTheWay = (folder: string, what: string): QuorateError =>
+  new QuorateError({
+    code: 'file-in-the-way',
+    message: `${folder} ${what}`,
+    hint: 'Give --out a folder that is new or empty. Nothing in this one was changed.',
+  });
+
+/** What an earlier run has finished writing there, if one has. Throws if the folder is anybody else's. */
+export async function writtenIn(folder: string, { name, incarnation }: Owner): Promise<Written | undefined> {
+  if ((await ifExists(stat(folder)))?.isDirectory() === false) throw inTheWay(folder, 'is no folder');
+  const names = (await ifExists(readdir(folder))) ?? [];
+  const manifest = await readJson(join(folder, MANIFEST), Manifest);
+  if (!manifest) {
+    // A run that was killed may have left the manifest's draft.
+    if (names.every((it) => it.startsWith(`${MANIFEST}.`) && it.endsWith('.draft'))) return undefined;
+    throw inTheWay(folder, 'is not empty');
+  }
+  if (manifest.cluster !== name) throw inTheWay(folder, `holds the files of ${manifest.cluster}`);
+  if (incarnation === undefined) return manifest.written;
+  if (manifest.incarnation !== incarnation) throw inTheWay(folder, `holds the files of an earlier ${name}`);
+  const lost = manifest.written?.files.find((file) => !existsSync(join(folder, file)));
+  if (lost) throw inTheWay(folder, `has lost ${lost} since it was written`);
+  return manifest.written;
+}
+
+/** Fills a folder, privately and such that it survives a power cut. It takes over from a run that was cut short. */
+export async function fill(
+  folder: string,
+  owner: Required<Owner>,
+  make: () => Promise<Omit<Written, 'files'> & { files: Files }>,
+): Promise<Written> {
+  const path = join(folder, MANIFEST);
+  const manifest = { v: 1, cluster: owner.name, incarnation: owner.incarnation };
+  await makeFolder(folder);
+  await createFile(path, JSON.stringify(manifest));
+  const unlock = await lockFolder(folder);
+  try {
+    // Another run may have got there first.
+    const earlier = await writtenIn(folder, owner);
+    if (earlier) return earlier;
+    const { files, ...rest } = await make();
+    for (const [name, text] of Object.entries(files)) {
+      await makeFolder(dirname(join(folder, name)));
+      await replaceFile(join(folder, name), text);
+    }
+    const written = { ...rest, files: Object.keys(files) };
+    await writeJson(path, { ...manifest, written });
+    return written;
+  } finally {
+    await unlock();
+  }
+}

@@ -1,0 +1,85 @@
+import type { Handover } from '../../../shared/contracts/handover.ts';
+import type { ClusterView } from '../../../shared/contracts/views.ts';
+import { list } from '../../../shared/domain/words.ts';
+import { inert, shellQuote } from '../terminal.ts';
+import { CONFIG_FILE, homeOf, SWITCH_FILE, unitNameOf } from './service.ts';
+
+/** When the first of the certificates that the agents left behind expires. */
+const switchBy = ({ members }: ClusterView): string | undefined =>
+  members.flatMap(({ certifiedUntil }) => certifiedUntil ?? []).sort()[0];
+
+function healthCheck({ tls, members }: ClusterView): string {
+  const endpoints = shellQuote(members.map(({ clientUrl }) => clientUrl).join(','));
+  const files = tls === 'off' ? '' : ' --cacert admin/ca.crt --cert admin/root.crt --key admin/root.key';
+  return `etcdctl --endpoints ${endpoints}${files} endpoint health`;
+}
+
+const certificates = (view: ClusterView, expiresAt: string): string => `
+## Certificates
+
+**Nothing renews them any more.**
+
+| Certificates | Expire |
+|---|---|
+| Those that members use until they are switched | ${switchBy(view) ?? 'not known'} |
+| Those in \`members/\` and \`admin/\` | ${expiresAt} |
+${view.certificates
+  .filter(({ transient }) => !transient)
+  .map((it) => `| The application ${it.name} | ${it.expiresAt} |\n`)
+  .join('')}| The CAs | never |
+
+\`ca/\` holds the keys of both CAs. Whoever has them has the cluster: keep them off the hosts.
+
+To renew a certificate, sign it again with OpenSSL 3. \`peer.crt\` takes the peer CA, and all others the client CA.
+etcd takes up a new file in \`${homeOf(view.name)}\` with no restart.
+
+\`\`\`sh
+openssl x509 -in members/${view.members[0]?.host}/server.crt -CA ca/client-ca.crt -CAkey ca/client-ca.key -days 365 -out server.crt
+\`\`\`
+
+To issue one to an application:
+
+\`\`\`sh
+openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -keyout app.key -subj /CN=app \\
+  -addext basicConstraints=CA:FALSE -addext extendedKeyUsage=clientAuth \\
+  -CA ca/client-ca.crt -CAkey ca/client-ca.key -days 365 -out app.crt
+\`\`\`
+`;
+
+/** For whoever finds the folder, and has neither Quorate nor its manual. */
+export function readmeOf(view: ClusterView, { members }: Handover, expiresAt: string | undefined): string {
+  const { name } = view;
+  const witnesses = view.members.filter(({ witness }) => witness).map(({ host }) => host);
+  const rows = members.map(
+    ({ host, version, user, dataDir }) => `| ${[host, version, user, dataDir].map(inert).join(' | ')} |`,
+  );
+  return `# The etcd cluster ${name}, without Quorate
+
+Once \`quorate release\` has finished, the members still run as its agents started them, but **nothing restarts one
+after a crash or a reboot until you switch it to systemd.** Do that soon.
+Clients keep their endpoints and their certificates.
+
+| Host | etcd | User | Data |
+|---|---|---|---|
+${rows.join('\n')}
+
+## Switching
+
+For one host at a time, with the leader last${view.leader ? ` (it was ${view.leader})` : ''}:
+
+1. In this folder, check that every member is healthy:
+
+   \`\`\`sh
+   ${healthCheck(view)}
+   \`\`\`
+
+2. Copy \`members/HOST\` to the host, and there run \`sh ${SWITCH_FILE}\` as root. It installs \`${CONFIG_FILE}\`, the keys and a
+   copy of etcd in \`${homeOf(name)}\`, stops the member, and starts it as \`${unitNameOf(name)}\`. It returns once the member
+   has rejoined.
+
+${members.length < 3 ? 'With fewer than three members, writes stop while one restarts.' : 'The others take writes meanwhile.'}
+
+After that, a host needs only the user and the data folder above, and Quorate can be removed from it.
+**The data may lie inside the agent's folder: do not delete it with the rest.**
+${witnesses.length > 0 ? `\nNothing keeps leadership off ${list(witnesses)} any more: etcd has no witnesses.\n` : ''}${expiresAt ? certificates(view, expiresAt) : ''}`;
+}

@@ -1,0 +1,73 @@
+import type { Installation } from '../../../shared/contracts/handover.ts';
+import { inert, shellQuote } from '../terminal.ts';
+
+export const CONFIG_FILE = 'etcd.yaml';
+export const SWITCH_FILE = 'switch.sh';
+export const unitNameOf = (cluster: string): string => `etcd-${cluster}.service`;
+/** Where a member's program, configuration and keys go on its host. */
+export const homeOf = (cluster: string): string => `/opt/etcd/${cluster}`;
+
+/** On one line, and with nothing that systemd would expand. */
+const literal = (text: string): string => inert(text).replaceAll('%', '%%');
+
+export const unitOf = (cluster: string, { dataDir, user }: Installation): string => `[Unit]
+Description=etcd member of ${cluster}
+Wants=network-online.target
+After=network-online.target
+RequiresMountsFor="${literal(dataDir).replace(/["\\]/g, '\\$&')}"
+# A member that has lost its data must be removed from the cluster and added again.
+AssertPathIsDirectory=${literal(dataDir)}/member/wal
+StartLimitIntervalSec=0
+
+[Service]
+# etcd says that it is ready once it has joined a quorum, however long that takes.
+Type=notify
+TimeoutStartSec=infinity
+User=${literal(user)}
+WorkingDirectory=${homeOf(cluster)}
+ExecStart=${homeOf(cluster)}/etcd --config-file ${CONFIG_FILE}
+Restart=on-failure
+RestartSec=2
+LimitNOFILE=65536
+NoNewPrivileges=yes
+UMask=0077
+
+[Install]
+WantedBy=multi-user.target
+`;
+
+/** The script that installs `files` on a member's host, and puts systemd's etcd in the place of the agent's. */
+export const switchOf = (
+  cluster: string,
+  { binary, dataDir, user }: Installation,
+  files: string[],
+): string => `#!/bin/sh
+# Moves this host's member of ${cluster} to systemd. Run it as root, on one host at a time. It may be run again.
+set -eu
+cd "$(dirname "$0")"
+data=${shellQuote(dataDir)}
+home=${homeOf(cluster)}
+
+if [ ! -d "$data/member/wal" ]; then
+  printf '%s holds no data: is this the right host?\\n' "$data" >&2
+  exit 1
+fi
+
+install -d -m 755 "$home"
+install -m 600 -o ${shellQuote(user)} ${files.join(' ')} "$home"
+if [ ! -e "$home/etcd" ]; then
+  install -m 755 ${shellQuote(binary)} "$home/etcd.draft"
+  mv "$home/etcd.draft" "$home/etcd"
+fi
+install -m 644 ${unitNameOf(cluster)} /etc/systemd/system
+systemctl daemon-reload
+systemctl enable ${unitNameOf(cluster)}
+
+# Only the etcd that the agent started has the data folder as an argument. If it leads, it hands over as it stops.
+started_by_agent() { grep -lszxF "-e--data-dir=$data" /proc/[0-9]*/cmdline | cut -d / -f 3; }
+for pid in $(started_by_agent); do kill "$pid"; done
+while [ -n "$(started_by_agent)" ]; do sleep 0.1; done
+
+systemctl start ${unitNameOf(cluster)}
+echo 'This member of ${cluster} now runs under systemd.'
+`;
