@@ -18,6 +18,7 @@ import { Dispatcher } from './dispatcher.ts';
 import { Journal } from './journal.ts';
 import { Reconciler } from './reconciler.ts';
 import type { Signer } from './signer.ts';
+import { Keeper } from './snapshots/keeper.ts';
 import type { SnapshotStore } from './snapshots/store.ts';
 
 /** Decides: turns commands into decisions, and decisions into assignments. Any number may run. */
@@ -32,6 +33,7 @@ export function startController(
   const mirror = new Mirror(bus, runtime, { prepare: () => bus.log.create(), onEntry, onReport, onShelf });
   const journal = new Journal(bus, mirror, runtime.random, signer, store);
   const reconciler = new Reconciler(journal, new Dispatcher(bus), planner, log);
+  const keeper = new Keeper({ ...runtime, bus, mirror, store });
   const lanes = new Lanes();
   const queued = new Map<string, () => Promise<void>>();
 
@@ -65,6 +67,7 @@ export function startController(
       ? undefined
       : StoredName.safeParse(subject.split('.')[3]).data;
     if (cluster) wake(cluster);
+    if (cluster && mirror.fleet.clusters.get(cluster)?.orders.length) keeper.wake();
     if (change.kind !== 'junk') return;
     const message = `entry ${seq} of the event log is ignored: ${change.why}`;
     log.warn({ subject }, message);
@@ -111,7 +114,7 @@ export function startController(
   const closeDesk = openDesk(bus, journal, lanes, runtime);
   return {
     ready: mirror.changed.until(() => mirror.current, Infinity, signal),
-    stopped: Promise.all([mirror.run(), sweep()])
+    stopped: Promise.all([mirror.run(), sweep(), keeper.run()])
       .finally(closeDesk)
       .finally(stopCertifying)
       .then(() => lanes.idle()),

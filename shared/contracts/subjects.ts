@@ -28,12 +28,11 @@ export const subjects = {
   queryWait: (cluster: string) => `quorate.query.wait.${cluster}`,
   queries: 'quorate.query.>',
 
-  snapshotList: (cluster: string) => `quorate.snapshot.${cluster}.list`,
-  snapshotRead: (cluster: string) => `quorate.snapshot.${cluster}.read`,
-  snapshotUpload: (cluster: string) => `quorate.snapshot.${cluster}.upload`,
+  snapshotRequest: (cluster: string, verb: 'list' | 'read' | 'upload' | '*') =>
+    `quorate.snapshot.${cluster}.${verb}`,
   /** The parts of one upload go to the one server that has begun it. */
-  snapshotPart: (cluster: string, keeper: string, upload: string, part: string) =>
-    `quorate.snapshot.${cluster}.part.${keeper}.${upload}.${part}`,
+  snapshotParts: (cluster: string, keeper: string, upload: string) =>
+    `quorate.snapshot.${cluster}.part.${keeper}.${upload}`,
   snapshotRequests: 'quorate.snapshot.>',
 
   // Internal. All that one host sends or receives lies under its name, apart from the roll call:

@@ -29,7 +29,7 @@ export const Done = z.object({ ok: z.literal(true) });
 export const ListRequest = z.strictObject({ after: Id.optional() });
 export const Listed = Done.extend({ data: z.array(Snapshot), more: z.boolean() });
 
-export const ReadRequest = z.strictObject({ id: Id, chunk: Count });
+export const ReadRequest = z.strictObject({ id: Id, chunk: Count.max(2 ** 32) });
 
 export const UploadRequest = z.strictObject({
   /** A request that repeats it begins no second upload. */

@@ -60,7 +60,7 @@ export class Snapshots {
 
   /** All that are stored under this name, newest first, also after the cluster is gone. */
   async list(cluster: string, { signal }: CallOptions = {}): Promise<Snapshot[]> {
-    const subject = subjects.snapshotList(nameOf(cluster));
+    const subject = subjects.snapshotRequest(nameOf(cluster), 'list');
     const all = new Map<string, Snapshot>();
     for (let after: string | undefined; ; ) {
       const { data, more } = await this.#channel.ask('server', subject, () => ({ after }), Listed, {
@@ -101,7 +101,7 @@ export class Snapshots {
 
   /** Stores a file from `etcdctl snapshot save` under a cluster's name, which need not exist yet. */
   async upload(cluster: string, path: string, options: TransferOptions = {}): Promise<Snapshot> {
-    const begin = subjects.snapshotUpload(nameOf(cluster));
+    const begin = subjects.snapshotRequest(nameOf(cluster), 'upload');
     return withSnapshotFile(path, async ({ bytes, chunks, read }) => {
       const request = { id: this.#channel.random.id(), bytes };
       const { subject } = await this.#channel.ask('server', begin, () => request, UploadBegun, {

@@ -21,7 +21,7 @@ export interface Peer {
   subject: string;
   silent(why: string): Reason;
   /** By default {@link TRANSFER.patienceMs}. */
-  patienceMs?: number;
+  patienceMs?: number | undefined;
 }
 
 const Refused = z.object({ ok: z.literal(false), error: Reason });

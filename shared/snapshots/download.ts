@@ -28,7 +28,7 @@ export async function* download(
   snapshot: Snapshot,
 ): AsyncGenerator<Uint8Array, void> {
   const { id } = snapshot;
-  const server = { subject: subjects.snapshotRead(cluster), silent: serverSilent };
+  const server = { subject: subjects.snapshotRequest(cluster, 'read'), silent: serverSilent };
   const count = Math.ceil(snapshot.bytes / TRANSFER.chunkBytes);
   const hash = createHash('sha256');
   let bytes = 0;

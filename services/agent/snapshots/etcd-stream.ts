@@ -3,6 +3,9 @@ import type { Etcd3, ISnapshotResponse } from 'etcd3';
 import { messageOf } from '../../../shared/contracts/errors.ts';
 import { EtcdError } from '../etcd.ts';
 
+/** What etcd3's type leaves out. */
+type Call = Readable & { cancel(): void };
+
 /**
  * A member's database and its SHA-256, read no faster than they are consumed. `connect` gives a client of its own,
  * which this closes: on a shared one, probes would queue behind the snapshot.
@@ -12,11 +15,10 @@ export async function* streamSnapshot(
   signal: AbortSignal,
 ): AsyncGenerator<Uint8Array, void> {
   const client = connect();
-  let cancel = () => {};
+  let call: Call | undefined;
+  const cancel = () => call?.cancel();
   try {
-    // etcd3's type leaves out that this is a readable gRPC call.
-    const call = (await client.maintenance.snapshot()) as unknown as Readable & { cancel(): void };
-    cancel = () => call.cancel();
+    call = (await client.maintenance.snapshot()) as unknown as Call;
     signal.addEventListener('abort', cancel);
     signal.throwIfAborted();
     for await (const { blob } of call as AsyncIterable<ISnapshotResponse>) yield blob;

@@ -23,7 +23,7 @@ export interface Sources {
 interface Transfer {
   opened: Promise<{ outlook: Outlook; spool: Spool } | Reason>;
   ending: AbortController;
-  cancelExpiry(): void;
+  cancelExpiry?: () => void;
 }
 
 /** The read comes first, so that the snapshot holds every write that was acknowledged before it was asked for. */
@@ -66,7 +66,7 @@ export function serveSnapshots(around: Surroundings, boot: string, sources: Sour
   function close(id: string): void {
     const transfer = transfers.get(id);
     transfers.delete(id);
-    transfer?.cancelExpiry();
+    transfer?.cancelExpiry?.();
     transfer?.ending.abort();
     transfer?.opened
       .then((opened) => ('spool' in opened ? opened.spool.close() : undefined))
@@ -81,13 +81,12 @@ export function serveSnapshots(around: Surroundings, boot: string, sources: Sour
       transfers.set(id, {
         ending,
         opened: open(request.member, request.salvage, ending.signal),
-        cancelExpiry() {},
       });
     }
     const transfer = transfers.get(id);
     if (!transfer) return refuse(failed('the server had stopped asking for it'));
     // An open snapshot keeps etcd from reusing pages and from defragmenting, so it must not outlive its reader.
-    transfer.cancelExpiry();
+    transfer.cancelExpiry?.();
     transfer.cancelExpiry = clock.after(TRANSFER.patienceMs, () => close(id));
 
     const opened = await (request.do === 'open'

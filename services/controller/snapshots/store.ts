@@ -1,4 +1,7 @@
+import { BusError } from '../../../shared/bus/bus.ts';
+import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
+import type { Log } from '../../../shared/runtime/runtime.ts';
 
 /** What is said of a snapshot, as opposed to what is measured. */
 export type Label = Omit<Snapshot, 'bytes' | 'sha256'>;
@@ -35,4 +38,17 @@ export interface SnapshotStore {
   /** Deletes what a server that was killed has left half written. */
   tidy(): Promise<void>;
   readonly hook?: Hook | undefined;
+}
+
+/** Why work on a snapshot has failed. Even a bug is only this snapshot's failure, and leaves the controller running. */
+export function reasonOf(error: unknown, log: Log): Reason {
+  if (error instanceof QuorateError) return error.toJSON();
+  if (error instanceof BusError)
+    return { code: 'log-unavailable', message: error.message, hint: 'Ask again.' };
+  log.error({ err: error }, 'the keeper of snapshots met a bug');
+  return {
+    code: 'internal',
+    message: 'the server failed on a snapshot',
+    hint: 'Its log has the details. Please report this.',
+  };
 }

@@ -1,0 +1,57 @@
+import { createHash } from 'node:crypto';
+import type { Bulletin } from '../../../shared/contracts/snapshots.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+
+/**
+ * The keepers that are running, among which the clusters are divided with no lease: all rank them alike. While two
+ * disagree a snapshot may be taken twice, and the store keeps one.
+ */
+export class Colleagues {
+  readonly #self: string;
+  readonly #others = new Map<string, { heardAt: number; store: string | undefined }>();
+  #able: string[] = [];
+  #ownStore: string | undefined;
+  #owned = new Map<string, boolean>();
+
+  constructor(self: string) {
+    this.#self = self;
+  }
+
+  /** Says whether it is from a newcomer, which has yet to hear of this keeper. */
+  hear({ keeper, store, leaving }: Omit<Bulletin, 'shelves'>, now: number): boolean {
+    if (keeper === this.#self) return false;
+    const known = this.#others.has(keeper);
+    if (leaving) this.#others.delete(keeper);
+    else this.#others.set(keeper, { heardAt: now, store });
+    return !known && !leaving;
+  }
+
+  /** Forgets the silent ones. Those whose storage is unusable get clusters only if that is so for all. */
+  review(ownStore: string | undefined, now: number): void {
+    for (const [keeper, { heardAt }] of this.#others)
+      if (now - heardAt > TIMING.silenceMs) this.#others.delete(keeper);
+    const all = [[this.#self, { store: ownStore }] as const, ...this.#others];
+    const stocked = all.filter(([, { store }]) => store !== undefined);
+    const able = (stocked.length > 0 ? stocked : all).map(([keeper]) => keeper).sort();
+    if (able.join() !== this.#able.join()) this.#owned = new Map();
+    this.#able = able;
+    this.#ownStore = ownStore;
+  }
+
+  /** Whether some keep their snapshots where this keeper does not see them. */
+  get apart(): boolean {
+    return [...this.#others.values()].some(({ store }) => store !== undefined && store !== this.#ownStore);
+  }
+
+  /** Rendezvous hashing, so that a keeper that comes or goes moves only its own share. */
+  owns(cluster: string): boolean {
+    let owned = this.#owned.get(cluster);
+    if (owned === undefined) {
+      const rank = (keeper: string) => createHash('sha256').update(`${keeper} ${cluster}`).digest('hex');
+      const own = rank(this.#self);
+      owned = this.#able.includes(this.#self) && this.#able.every((keeper) => rank(keeper) <= own);
+      this.#owned.set(cluster, owned);
+    }
+    return owned;
+  }
+}

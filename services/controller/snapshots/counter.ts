@@ -1,0 +1,104 @@
+import type { Message } from '../../../shared/bus/bus.ts';
+import { QuorateError, refuse } from '../../../shared/contracts/errors.ts';
+import { Name } from '../../../shared/contracts/names.ts';
+import { parseBody, parseValue, quote } from '../../../shared/contracts/parse.ts';
+import { subjects } from '../../../shared/contracts/subjects.ts';
+import { ListRequest, ReadRequest, TRANSFER, UploadRequest } from '../../../shared/contracts/transfer.ts';
+import { forbidden } from '../../../shared/domain/access/permit.ts';
+import { isRestoring } from '../../../shared/domain/access/seeds.ts';
+import { newestFirst } from '../../../shared/domain/snapshot-schedule.ts';
+import { framed } from '../../../shared/snapshots/chunks.ts';
+import { unknownSnapshot } from '../../../shared/snapshots/download.ts';
+import type { Workshop } from './locker.ts';
+import { reasonOf } from './store.ts';
+import { Uploads } from './uploads.ts';
+
+const QUEUE = 'keepers';
+const PAGE = 1000;
+/** Each may hold a chunk, so this bounds the memory that readers can tie up. */
+const REQUESTS_IN_HAND = 128;
+
+/** Answers for what is stored: lists, chunks and uploads. Any keeper can, for any cluster. Returns what stops it. */
+export function openCounter(
+  shop: Workshop,
+  keeper: string,
+  onUpload: (cluster: string) => Promise<void> | undefined,
+): () => Promise<void> {
+  const { bus, mirror, store, log } = shop;
+  const uploads = new Uploads(shop, onUpload);
+  let inHand = 0;
+
+  async function list(cluster: string, { body }: Message) {
+    const request = parseBody(ListRequest, body);
+    if (!request.ok) return request;
+    const all = newestFirst(await store.list(cluster));
+    const start = all.findIndex(({ id }) => id === request.value.after) + 1;
+    return { ok: true, data: all.slice(start, start + PAGE), more: all.length > start + PAGE };
+  }
+
+  async function read(cluster: string, { body, caller }: Message) {
+    const request = parseBody(ReadRequest, body);
+    if (!request.ok) return request;
+    const { id, chunk } = request.value;
+    if (caller?.role === 'host') {
+      const entitled = () => isRestoring(caller.name, mirror.fleet.clusters.get(cluster), id);
+      // Another controller may have made the decision that the agent is acting on.
+      if (chunk === 0 || !entitled()) await mirror.catchUp();
+      if (!entitled())
+        return refuse(forbidden(caller, `read snapshot ${id} of ${cluster}, which it is not restoring`));
+    }
+    const bytes = await store.read(cluster, id, chunk * TRANSFER.chunkBytes, TRANSFER.chunkBytes);
+    return bytes ? framed(bytes) : refuse(unknownSnapshot(cluster, id));
+  }
+
+  async function upload(cluster: string, { body }: Message) {
+    const request = parseBody(UploadRequest, body);
+    if (!request.ok) return request;
+    const { id, bytes } = request.value;
+    await uploads.begin(cluster, id, bytes);
+    return { ok: true, subject: subjects.snapshotParts(cluster, keeper, id) };
+  }
+
+  function onRequest(cluster: string, message: Message): Promise<unknown> {
+    const verb = message.subject.split('.')[3] ?? '';
+    if (verb === 'list') return list(cluster, message);
+    if (verb === 'read') return read(cluster, message);
+    if (verb === 'upload') return upload(cluster, message);
+    throw new QuorateError({
+      code: 'unknown-verb',
+      message: `verb: ${quote(verb)} is not a request on snapshots`,
+      hint: 'End the subject with one of: list, read, upload.',
+    });
+  }
+
+  function onPart(cluster: string, { subject, bytes }: Message): Promise<unknown> {
+    const [id = '', part = ''] = subject.split('.').slice(-2);
+    return uploads.receive(cluster, id, part, bytes);
+  }
+
+  const serve = (handle: typeof onRequest) => async (message: Message) => {
+    const cluster = parseValue(Name, message.subject.split('.')[2], 'cluster');
+    if (!cluster.ok) return message.reply(cluster);
+    if (inHand >= REQUESTS_IN_HAND) {
+      const busy = `the server has ${REQUESTS_IN_HAND} requests on snapshots in hand`;
+      return message.reply(refuse({ code: 'busy', message: busy, hint: 'Send it again shortly.' }));
+    }
+    inHand++;
+    try {
+      message.reply(await handle(cluster.value, message));
+    } catch (error) {
+      message.reply(refuse(reasonOf(error, log)));
+    } finally {
+      inHand--;
+    }
+  };
+
+  const subscriptions = [
+    bus.subscribe(subjects.snapshotRequest('*', '*'), serve(onRequest), QUEUE),
+    bus.subscribe(`${subjects.snapshotParts('*', keeper, '*')}.*`, serve(onPart)),
+  ];
+  return () => {
+    for (const unsubscribe of subscriptions) unsubscribe();
+    return uploads.close();
+  };
+}

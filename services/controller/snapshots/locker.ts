@@ -1,0 +1,233 @@
+import type { Bus } from '../../../shared/bus/bus.ts';
+import type { Mirror } from '../../../shared/bus/mirror.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
+import type { Shelf, Snapshot, SnapshotOrder } from '../../../shared/contracts/snapshots.ts';
+import { seedsInUse } from '../../../shared/domain/access/seeds.ts';
+import {
+  dueMs,
+  expired,
+  newestFirst,
+  scheduleOf,
+  takenFrom,
+} from '../../../shared/domain/snapshot-schedule.ts';
+import type { Cluster } from '../../../shared/domain/state.ts';
+import { bytes } from '../../../shared/domain/words.ts';
+import { childOf } from '../../../shared/runtime/abort.ts';
+import { Lanes } from '../../../shared/runtime/lanes.ts';
+import { backoffMs } from '../../../shared/runtime/random.ts';
+import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import { reasonOf, type SnapshotStore } from './store.ts';
+import { isInterrupted, sourceFor, take } from './take.ts';
+
+const MINUTE_MS = 60_000;
+const BACKOFF = {
+  ordered: { firstMs: 250, maxMs: 15_000 },
+  scheduled: { firstMs: 1000, maxMs: 5 * MINUTE_MS },
+  hook: { firstMs: 5000, maxMs: 15 * MINUTE_MS },
+};
+/** How long a scheduled snapshot gives way to a change of the cluster. One that is stuck must not stop them for good. */
+const GIVES_WAY_MS = 5 * MINUTE_MS;
+
+export interface Workshop extends Runtime {
+  bus: Bus;
+  mirror: Mirror;
+  store: SnapshotStore;
+}
+
+/** A snapshot that is wanted now. With no order it is the schedule's. */
+export interface Want {
+  order: SnapshotOrder | undefined;
+  sinceMs: number;
+}
+
+interface Setback {
+  reason: Reason;
+  failures: number;
+  retryAt: number;
+}
+
+/** One cluster's snapshots, as its keeper knows them, and the work on them that is under way. */
+export class Locker {
+  readonly name: string;
+  /** Goes up whenever the shelf may have changed. */
+  version = 0;
+  listedAt = -Infinity;
+  taking: { order: SnapshotOrder; ending: AbortController; member?: string; progress?: Reason } | undefined;
+  /** The snapshot on which the hook is running. */
+  hooking: string | undefined;
+  readonly #shop: Workshop;
+  readonly #listings = new Lanes();
+  #snapshots: Snapshot[] = [];
+  #owed: Snapshot[] = [];
+  #unlisted: Reason | undefined;
+  #setback: (Setback & { order: string | undefined }) | undefined;
+  #hookSetback: Setback | undefined;
+  #unpruned: Reason | undefined;
+
+  constructor(name: string, shop: Workshop) {
+    this.name = name;
+    this.#shop = shop;
+  }
+
+  /** Listings take turns, so that one that began before a snapshot was stored cannot hide it. */
+  list(): Promise<void> {
+    const { store, clock, log } = this.#shop;
+    return this.#listings.run('', async () => {
+      try {
+        const snapshots = newestFirst(await store.list(this.name));
+        const owed = (await store.hook?.owed(this.name)) ?? [];
+        this.#snapshots = snapshots;
+        this.#owed = snapshots.filter(({ id }) => owed.includes(id));
+        this.#unlisted = undefined;
+      } catch (error) {
+        this.#unlisted = reasonOf(error, log);
+      }
+      this.listedAt = clock.now();
+      this.version++;
+    });
+  }
+
+  get unlisted(): boolean {
+    return this.#unlisted !== undefined;
+  }
+
+  #find(id: string): Snapshot | undefined {
+    return this.#snapshots.find((snapshot) => snapshot.id === id);
+  }
+
+  #wanted(cluster: Cluster, nowMs: number): Want | undefined {
+    const order = cluster.destroyed ? undefined : cluster.orders.find(({ id }) => !this.#find(id));
+    if (order) return { order, sinceMs: 0 };
+    const last = takenFrom(cluster.incarnation, this.#snapshots, nowMs).find(
+      ({ cause }) => cause === 'schedule',
+    );
+    const sinceMs = dueMs(cluster, last);
+    const changing = cluster.open.length > 0;
+    const delayMs = changing ? Math.min(GIVES_WAY_MS, scheduleOf(cluster).everyMs / 2) : 0;
+    return nowMs >= sinceMs + delayMs ? { order: undefined, sinceMs } : undefined;
+  }
+
+  /** Calls off work that is no longer wanted, and says what could begin now. */
+  review(cluster: Cluster): Want | undefined {
+    const { clock } = this.#shop;
+    if (this.taking) {
+      const { order, member = '', ending } = this.taking;
+      const wanted = order.cause === 'schedule' || cluster.orders.some(({ id }) => id === order.id);
+      if (!wanted || cluster.destroyed || isInterrupted(cluster, member)) ending.abort();
+      return undefined;
+    }
+    if (this.listedAt === -Infinity || this.#unlisted) return undefined;
+    const want = this.#wanted(cluster, clock.wall().getTime());
+    if (this.#setback && (!want || want.order?.id !== this.#setback.order)) {
+      this.#setback = undefined;
+      this.version++;
+    }
+    return clock.now() >= (this.#setback?.retryAt ?? 0) ? want : undefined;
+  }
+
+  #setbackAfter(last: Setback | undefined, error: unknown, policy: typeof BACKOFF.hook): Setback {
+    const { clock, random, log } = this.#shop;
+    const reason = reasonOf(error, log);
+    if (reason.code !== last?.reason.code)
+      log.warn({ cluster: this.name, code: reason.code }, reason.message);
+    const failures = (last?.failures ?? 0) + 1;
+    return { reason, failures, retryAt: clock.now() + backoffMs(policy, failures, random) };
+  }
+
+  async take(cluster: Cluster, want: Want): Promise<void> {
+    const { mirror, store, random, log, signal } = this.#shop;
+    const order = want.order ?? { id: random.id(), cause: 'schedule' };
+    const ending = childOf(signal);
+    const taking: NonNullable<Locker['taking']> = { order, ending };
+    this.taking = taking;
+    const onProgress = (progress: Reason) => {
+      taking.progress = progress;
+      this.version++;
+    };
+    try {
+      const source = sourceFor(order, cluster, mirror.world(), this.#setback?.failures ?? 0);
+      taking.member = source.member;
+      const line = { ...this.#shop, signal: ending.signal };
+      const snapshot = await take(line, store, { cluster, order, source, onProgress });
+      log.info(
+        { cluster: this.name },
+        `stored snapshot ${snapshot.id} from ${source.host}, ${bytes(snapshot.bytes)}`,
+      );
+      this.#setback = undefined;
+      if (this.#hookSetback) this.#hookSetback.retryAt = 0;
+      if (!want.order) await this.#prune(snapshot);
+      await this.list();
+    } catch (error) {
+      if (!ending.signal.aborted) {
+        const policy = want.order ? BACKOFF.ordered : BACKOFF.scheduled;
+        this.#setback = { ...this.#setbackAfter(this.#setback, error, policy), order: want.order?.id };
+      }
+    } finally {
+      ending.abort();
+      this.taking = undefined;
+      this.version++;
+    }
+  }
+
+  /** Only ever straight after a new one has been verified: older ones may have rotted, unknown to anyone. */
+  async #prune(fresh: Snapshot): Promise<void> {
+    const { mirror, store, clock, log } = this.#shop;
+    try {
+      const snapshots = await store.list(this.name);
+      // Another controller may just have begun a restore, or have been told to keep more.
+      await mirror.catchUp();
+      const cluster = mirror.fleet.clusters.get(this.name);
+      if (!cluster || cluster.destroyed || cluster.incarnation !== fresh.incarnation) return;
+      const needed = [fresh.id, this.hooking ?? '', ...seedsInUse(cluster).map(({ id }) => id)];
+      const present = { incarnation: cluster.incarnation, needed, nowMs: clock.wall().getTime() };
+      for (const { id } of expired(snapshots, scheduleOf(cluster), present))
+        await store.remove(this.name, id);
+      this.#unpruned = undefined;
+    } catch (error) {
+      const reason = reasonOf(error, log);
+      // With the log away, the next snapshot makes up for it.
+      if (reason.code !== 'log-unavailable') this.#unpruned = reason;
+    }
+  }
+
+  get owesHook(): boolean {
+    const due = this.#shop.clock.now() >= (this.#hookSetback?.retryAt ?? 0);
+    return due && this.#owed.length > 0 && this.hooking === undefined && !this.#unlisted;
+  }
+
+  /** The newest goes first, since it is worth the most elsewhere. */
+  async runHook(): Promise<void> {
+    const { store, signal } = this.#shop;
+    const [snapshot] = this.#owed;
+    if (!snapshot) return;
+    this.hooking = snapshot.id;
+    try {
+      await store.hook?.run(this.name, snapshot, signal);
+      this.#hookSetback = undefined;
+    } catch (error) {
+      if (!signal.aborted) this.#hookSetback = this.#setbackAfter(this.#hookSetback, error, BACKOFF.hook);
+    }
+    await this.list();
+    this.hooking = undefined;
+  }
+
+  shelf(cluster: Cluster, more: Reason[]): Shelf {
+    const setback = this.#setback;
+    // One failure of the schedule may be an election. It is tried again within a second.
+    const lasting = setback && (setback.order !== undefined || setback.failures > 1);
+    const progress = this.taking?.progress;
+    const retrying = progress?.code === 'snapshot-receiving' && cluster.orders.length > 0;
+    const hookFailure = this.#owed.length > 0 ? this.#hookSetback?.reason : undefined;
+    return {
+      v: 1,
+      cluster: this.name,
+      count: this.#snapshots.length,
+      latest: takenFrom(cluster.incarnation, this.#snapshots, this.#shop.clock.wall().getTime())[0],
+      filled: cluster.orders.flatMap(({ id }) => this.#find(id) ?? []),
+      // Only an operation shows it.
+      progress: cluster.orders.length > 0 ? progress : undefined,
+      trouble: this.#unlisted ?? (lasting && !retrying ? setback.reason : undefined),
+      warnings: [hookFailure ?? [], this.#unpruned ?? [], this.#snapshots.length > 0 ? more : []].flat(),
+    };
+  }
+}

@@ -1,0 +1,120 @@
+import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
+import type { Snapshot, SnapshotOrder } from '../../../shared/contracts/snapshots.ts';
+import { subjects } from '../../../shared/contracts/subjects.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { type Outlook, TakeOpened, type TakeRequest } from '../../../shared/contracts/transfer.ts';
+import { assess, type Seen } from '../../../shared/domain/assess.ts';
+import { type Cluster, isWanted } from '../../../shared/domain/state.ts';
+import { bytes } from '../../../shared/domain/words.ts';
+import type { World } from '../../../shared/domain/world.ts';
+import { ask, type Line, type Peer, pull } from '../../../shared/snapshots/chunks.ts';
+import type { SnapshotStore } from './store.ts';
+
+/** The run of an agent that is asked for a snapshot, and the member that it takes it from. */
+export interface Source {
+  host: string;
+  boot: string;
+  member: string;
+}
+
+const agentSilent = (host: string, why: string): Reason => ({
+  code: 'snapshot-failed',
+  host,
+  message: `the agent on ${host} does not answer for the snapshot (${why})`,
+  hint: `It is tried again. Check that "quorate agent" runs on ${host}, and its link to the bus.`,
+});
+
+/** Whether an open step is about to stop this member, or to defragment it, which an open snapshot would hold up. */
+export const isInterrupted = ({ step }: Cluster, member: string): boolean =>
+  (step?.action.kind === 'defrag' || step?.action.kind === 'restart') && step.action.member === member;
+
+/** The voters that can give a snapshot, best first: the leader has enough to do. */
+function votersToAsk(cluster: Cluster, world: World): Seen[] {
+  const { members, leader } = assess(cluster, world);
+  const burden = (member: Seen) =>
+    (member.drain || !isWanted(member) ? 3 : 0) + (member.id === leader ? 2 : member.witness ? 1 : 0);
+  return members
+    .filter(({ role, health, own }) => role === 'voter' && health === 'up' && own?.quorum)
+    .filter(
+      ({ id, own }) =>
+        !own?.status?.alarms.some(({ kind, memberId }) => kind === 'CORRUPT' && memberId === id),
+    )
+    .filter(({ incarnation }) => !isInterrupted(cluster, incarnation))
+    .sort((a, b) => burden(a) - burden(b));
+}
+
+/** Each failure moves on to the next voter. */
+export function sourceFor(order: SnapshotOrder, cluster: Cluster, world: World, failures: number): Source {
+  const voters = order.salvage ? [] : votersToAsk(cluster, world);
+  const voter = voters[failures % voters.length];
+  const chosen = order.salvage ?? (voter && { host: voter.host, member: voter.incarnation });
+  if (!chosen) {
+    throw new QuorateError({
+      code: 'snapshot-no-source',
+      message: `no voter of ${cluster.name} has a quorum and an agent that answers`,
+      hint: `It is tried again. See what is wrong with: quorate status ${cluster.name}`,
+    });
+  }
+  const hearing = world.host(chosen.host);
+  if (hearing.presence !== 'online') throw new QuorateError(agentSilent(chosen.host, 'it is silent'));
+  return { ...chosen, boot: hearing.report.boot };
+}
+
+export interface Taking {
+  cluster: Cluster;
+  order: SnapshotOrder;
+  source: Source;
+  onProgress(progress: Reason): void;
+}
+
+/** Pulls one snapshot from an agent into the store. */
+export async function take(line: Line, store: SnapshotStore, taking: Taking): Promise<Snapshot> {
+  const { cluster, order, source } = taking;
+  const { host, member } = source;
+  const transfer = line.random.id();
+  const takenAt = line.clock.wall().toISOString();
+  const agent: Peer = {
+    subject: subjects.takeSnapshot(host, source.boot),
+    silent: (why) => agentSilent(host, why),
+    // Another voter can be asked, so there is no need to outwait an agent that may have restarted.
+    patienceMs: order.salvage ? undefined : TIMING.silenceMs,
+  };
+  const tell = (code: string, message: string) =>
+    taking.onProgress({ code, host, message, hint: 'Nothing to do.' });
+
+  try {
+    tell(
+      'snapshot-asked',
+      order.salvage ? `${host} is making a snapshot from its member's data` : `asking ${host} for a snapshot`,
+    );
+    const open: TakeRequest = { do: 'open', transfer, member, salvage: order.salvage !== undefined };
+    let outlook: Outlook | undefined;
+    while (!outlook) ({ outlook } = await ask(line, agent, open, TakeOpened));
+    const { bytes: expected = 0, ...origin } = outlook;
+
+    const draft = await store.begin(cluster.name, expected, `the snapshot from ${host}`);
+    try {
+      let received = 0;
+      const read = (chunk: number, from: number): TakeRequest => ({ do: 'read', transfer, chunk, from });
+      for await (const chunk of pull(line, agent, read)) {
+        await draft.append(chunk);
+        received += chunk.length;
+        const total = expected > 0 ? ` of ${bytes(Math.max(expected, received))}` : '';
+        tell('snapshot-receiving', `receiving a snapshot from ${host}: ${bytes(received)}${total}`);
+      }
+      const { id, cause } = order;
+      return await draft.commit(() => ({
+        id,
+        cause,
+        takenAt,
+        incarnation: cluster.incarnation,
+        host,
+        ...origin,
+      }));
+    } finally {
+      await draft.discard();
+    }
+  } finally {
+    line.bus.publish(agent.subject, { do: 'close', transfer } satisfies TakeRequest);
+  }
+}

@@ -1,0 +1,130 @@
+import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { quote } from '../../../shared/contracts/parse.ts';
+import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
+import { TRANSFER } from '../../../shared/contracts/transfer.ts';
+import { uploadIdOf } from '../../../shared/snapshots/verify.ts';
+import type { Workshop } from './locker.ts';
+import type { Draft } from './store.ts';
+
+interface Upload {
+  bytes: number;
+  /** Settles once all that has been asked of it so far is done. After a failure it stays rejected. */
+  draft: Promise<Draft>;
+  /** The first chunk that has not been handed to the draft, and those that have overtaken it. */
+  next: number;
+  early: Map<number, Uint8Array>;
+  /** Kept for a while, for a client that has missed the answer. */
+  stored?: Promise<Snapshot>;
+  cancelExpiry?: () => void;
+}
+
+const invalid = (message: string) =>
+  new QuorateError({
+    code: 'invalid-request',
+    message,
+    hint: `Send the file in order, in parts of ${TRANSFER.chunkBytes} bytes that are numbered from 0, and then "end".`,
+  });
+
+/** The files that operators are sending to this keeper. Every request may be repeated. */
+export class Uploads {
+  readonly #shop: Workshop;
+  readonly #onStored: (cluster: string) => Promise<void> | undefined;
+  readonly #open = new Map<string, Upload>();
+  readonly #discards = new Map<Upload, () => Promise<void>>();
+
+  constructor(shop: Workshop, onStored: (cluster: string) => Promise<void> | undefined) {
+    this.#shop = shop;
+    this.#onStored = onStored;
+  }
+
+  async begin(cluster: string, id: string, bytes: number): Promise<void> {
+    const key = `${cluster} ${id}`;
+    if (!this.#open.has(key)) {
+      if (this.#discards.size >= TRANSFER.openUploads) {
+        const message = `the server has ${TRANSFER.openUploads} uploads in hand`;
+        throw new QuorateError({ code: 'busy', message, hint: 'Send it again shortly.' });
+      }
+      const begun = this.#shop.store.begin(cluster, bytes, 'the uploaded file');
+      const upload: Upload = { bytes, draft: begun, next: 0, early: new Map() };
+      this.#open.set(key, upload);
+      this.#discards.set(upload, async () => {
+        const [outcome] = await Promise.allSettled([begun, upload.draft, upload.stored]);
+        if (outcome.status === 'fulfilled') await outcome.value.discard();
+      });
+    }
+    const upload = this.#touch(key);
+    await this.#orDiscard(upload, upload.draft);
+  }
+
+  /** `part` is a chunk's number, or `end`. */
+  async receive(cluster: string, id: string, part: string, chunk: Uint8Array): Promise<unknown> {
+    const upload = this.#touch(`${cluster} ${id}`);
+    if (part === 'end') return { ok: true, data: await this.#end(cluster, upload) };
+
+    const index = /^\d{1,9}$/.test(part) ? Number(part) : Infinity;
+    const length = Math.min(TRANSFER.chunkBytes, upload.bytes - index * TRANSFER.chunkBytes);
+    if (length <= 0) throw invalid(`a file of ${upload.bytes} bytes has no part ${quote(part)}`);
+    if (chunk.length !== length) throw invalid(`part ${index} has ${chunk.length} bytes, not ${length}`);
+    if (index >= upload.next + TRANSFER.window)
+      throw invalid(`part ${index} came long before part ${upload.next}`);
+    if (index >= upload.next) upload.early.set(index, chunk);
+    for (let due = upload.early.get(upload.next); due; due = upload.early.get(upload.next)) {
+      const bytes = due;
+      upload.early.delete(upload.next++);
+      upload.draft = upload.draft.then((draft) => draft.append(bytes).then(() => draft));
+    }
+    await this.#orDiscard(upload, upload.draft);
+    return { ok: true };
+  }
+
+  async #end(cluster: string, upload: Upload): Promise<Snapshot> {
+    if (upload.next * TRANSFER.chunkBytes < upload.bytes)
+      throw invalid(`part ${upload.next} has not arrived`);
+    const takenAt = this.#shop.clock.wall().toISOString();
+    upload.stored ??= upload.draft.then(async (draft) => {
+      const snapshot = await draft.commit((sha256) => ({ id: uploadIdOf(sha256), cause: 'upload', takenAt }));
+      await this.#onStored(cluster);
+      return snapshot;
+    });
+    return upload.stored.finally(() => this.#discard(upload));
+  }
+
+  #touch(key: string): Upload {
+    const upload = this.#open.get(key);
+    if (!upload) {
+      throw new QuorateError({
+        code: 'upload-abandoned',
+        message: `the server knows no such upload: it gives one up after ${TRANSFER.patienceMs / 1000} s of silence`,
+        hint: 'Send the file again. Nothing was stored.',
+      });
+    }
+    upload.cancelExpiry?.();
+    upload.cancelExpiry = this.#shop.clock.after(TRANSFER.patienceMs, () => void this.#forget(key, upload));
+    return upload;
+  }
+
+  async #orDiscard(upload: Upload, work: Promise<unknown>): Promise<void> {
+    try {
+      await work;
+    } catch (error) {
+      await this.#discard(upload);
+      throw error;
+    }
+  }
+
+  async #discard(upload: Upload): Promise<void> {
+    const discard = this.#discards.get(upload);
+    this.#discards.delete(upload);
+    await discard?.();
+  }
+
+  #forget(key: string, upload: Upload): Promise<void> {
+    upload.cancelExpiry?.();
+    this.#open.delete(key);
+    return this.#discard(upload);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#open].map(([key, upload]) => this.#forget(key, upload)));
+  }
+}
