@@ -6,7 +6,7 @@ export type { Health, MemberEvent, Stage } from '../contracts/events.ts';
 export type { Handover } from '../contracts/handover.ts';
 export type { LoggedEvent } from '../contracts/log.ts';
 export type { PastClusterView } from '../contracts/queries.ts';
-export type { Schedule, Schedule, Snapshot, Snapshot } from '../contracts/snapshots.ts';
+export type { Schedule, Snapshot } from '../contracts/snapshots.ts';
 export type {
   ClusterView,
   HostView,

@@ -162,7 +162,7 @@ test('etcd takes the file as it takes the flags', async ({ site }) => {
     'auto-compaction-retention': '2',
     'experimental-corrupt-check-time': '1h0.5s',
     'experimental-initial-corrupt-check': 'T',
-    cors: 'https://a.example,https://b.example',
+    cors: 'https://a.example:1,https://b.example:2',
     'pre-vote': 'true',
     logger: 'zap',
     'log-outputs': 'stderr',
