@@ -1,4 +1,3 @@
-import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { messageOf, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { childOf } from '../../../shared/runtime/abort.ts';
 import { backoffMs } from '../../../shared/runtime/random.ts';
@@ -108,9 +107,9 @@ const pending = ({ host, bootstrap }: Seeded): Reason => ({
   hint: 'This takes as long as the snapshot’s size asks for.',
 });
 
-export const restoreFailed = ({ host, cluster, bootstrap }: Assignment, why: string): Reason => ({
+const restoreFailed = ({ host, cluster, bootstrap }: Seeded, why: string): Reason => ({
   code: 'restore-failed',
   host,
-  message: `${host} cannot restore snapshot ${bootstrap?.seed?.snapshot.id}: ${why}`,
+  message: `${host} cannot restore snapshot ${bootstrap.seed.snapshot.id}: ${why}`,
   hint: `This is tried again. If the snapshot is at fault, call the restore off (quorate cancel ${cluster}), or destroy a cluster that was to be formed from it.`,
 });

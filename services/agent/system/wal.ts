@@ -1,59 +1,131 @@
 // Each file of etcd's raft log opens with a checksum record and then a metadata record, which names the member
 // and the cluster. Records are protobuf messages, each after an 8-byte frame that gives its length and padding.
+// Each carries the CRC of all data so far. What follows the last is zeroes.
 
-const METADATA_RECORD = 1n;
+import { fieldsOf, messageWith } from './protobuf.ts';
+
+export const RECORD = { metadata: 1, entry: 2, state: 3, checksum: 4, snapshot: 5 } as const;
+
+export interface WalRecord {
+  type: number;
+  data: Buffer;
+}
 
 /** Enough for both records. */
 export const WAL_HEAD_BYTES = 256;
+const FRAME_BYTES = 8;
+/** What a disk writes whole or not at all. */
+const SECTOR_BYTES = 512;
+/** An entry is one request, of 1.5 MiB unless a setting allows more. A frame that claims this much is damaged. */
+const MAX_RECORD_BYTES = 256 * 2 ** 20;
 
-type Fields = Map<number, bigint | Buffer>;
+const CASTAGNOLI = Int32Array.from({ length: 256 }, (_, byte) => {
+  let crc = byte;
+  for (let bit = 0; bit < 8; bit++) crc = crc & 1 ? (crc >>> 1) ^ 0x82f63b78 : crc >>> 1;
+  return crc;
+});
 
-/** The varint and length-delimited fields of a protobuf message, or undefined if it is not one. */
-function fieldsOf(message: Buffer): Fields | undefined {
+function crcAfter(before: number, data: Buffer): number {
+  let crc = ~before;
+  for (let at = 0; at < data.length; at++)
+    crc = (CASTAGNOLI[(crc ^ (data[at] ?? 0)) & 0xff] ?? 0) ^ (crc >>> 8);
+  return ~crc >>> 0;
+}
+
+function frameAt(bytes: Buffer, offset: number): { length: number; padding: number } {
+  const last = bytes.readUInt8(offset + 7);
+  const length = bytes.readUIntLE(offset, 6) + bytes.readUInt8(offset + 6) * 2 ** 48;
+  return { length, padding: last & 0x80 ? last & 7 : 0 };
+}
+
+const NO_DATA = Buffer.alloc(0);
+
+/** A file holds up to a million records, for which {@link fieldsOf} would take seconds. */
+function recordIn(message: Buffer): (WalRecord & { crc: number }) | undefined {
   let offset = 0;
-  const varint = (): bigint | undefined => {
-    for (let value = 0n, shift = 0n; shift < 70n; shift += 7n) {
-      const byte = message[offset++];
-      if (byte === undefined) return undefined;
-      value |= BigInt(byte & 0x7f) << shift;
+  const field = (tag: number): number | undefined => {
+    if (message[offset++] !== tag) return undefined;
+    for (let value = 0, unit = 1; unit < 2 ** 35; unit *= 0x80) {
+      const byte = message[offset++] ?? 0x80;
+      value += (byte & 0x7f) * unit;
       if (byte < 0x80) return value;
     }
     return undefined;
   };
-  const fields: Fields = new Map();
-  while (offset < message.length) {
-    const tag = varint();
-    const value = varint();
-    if (tag === undefined || value === undefined) return undefined;
-    const field = Number(tag >> 3n);
-    if ((tag & 7n) === 0n) {
-      fields.set(field, value);
-    } else if ((tag & 7n) === 2n && offset + Number(value) <= message.length) {
-      fields.set(field, message.subarray(offset, offset + Number(value)));
-      offset += Number(value);
-    } else {
-      return undefined;
-    }
-  }
-  return fields;
+  const [type, crc] = [field(0x08), field(0x10)];
+  if (type === undefined || crc === undefined) return undefined;
+  if (offset === message.length) return { type, crc, data: NO_DATA };
+  const length = field(0x1a);
+  return length === message.length - offset ? { type, crc, data: message.subarray(offset) } : undefined;
 }
 
 /** Whose log this is, from the first bytes of one of its files. Undefined if they are not those of a raft log. */
 export function ownerOfWal(head: Buffer): { memberId: string; clusterId: string } | undefined {
-  for (let offset = 0; offset + 8 <= head.length; ) {
-    const frame = head.readBigUInt64LE(offset);
-    const length = Number(frame & (2n ** 56n - 1n));
-    const padding = frame >> 63n ? Number((frame >> 56n) & 7n) : 0;
-    const record = length > 0 ? fieldsOf(head.subarray(offset + 8, offset + 8 + length)) : undefined;
+  for (let offset = 0; offset + FRAME_BYTES <= head.length; ) {
+    const { length, padding } = frameAt(head, offset);
+    offset += FRAME_BYTES;
+    const record = recordIn(head.subarray(offset, offset + length));
     if (!record) return undefined;
-    const data = record.get(3);
-    if (record.get(1) === METADATA_RECORD && Buffer.isBuffer(data)) {
-      const metadata = fieldsOf(data);
+    if (record.type === RECORD.metadata) {
+      const metadata = fieldsOf(record.data);
       const [memberId, clusterId] = [metadata?.get(1), metadata?.get(2)];
       if (typeof memberId !== 'bigint' || typeof clusterId !== 'bigint') return undefined;
       return { memberId: memberId.toString(16), clusterId: clusterId.toString(16) };
     }
-    offset += 8 + length + padding;
+    offset += length + padding;
   }
   return undefined;
+}
+
+/** A write that a crash cut short leaves a sector of zeroes. That is how etcd, too, tells it from damage. */
+function isTorn(bytes: Buffer, offsetInFile: number): boolean {
+  for (let at = -(offsetInFile % SECTOR_BYTES); at < bytes.length; at += SECTOR_BYTES) {
+    if (bytes.subarray(Math.max(0, at), at + SECTOR_BYTES).every((byte) => byte === 0)) return true;
+  }
+  return false;
+}
+
+/** The whole records of one file, a batch for each chunk. It ends quietly at a torn write, and throws at damage. */
+export async function* recordsIn(
+  chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
+): AsyncGenerator<WalRecord[]> {
+  let [unread, consumed, crc]: [Buffer, number, number] = [NO_DATA, 0, 0];
+  for await (const chunk of chunks) {
+    unread = Buffer.concat([unread, chunk]);
+    const batch: WalRecord[] = [];
+    let offset = 0;
+    while (offset + FRAME_BYTES <= unread.length) {
+      const { length, padding } = frameAt(unread, offset);
+      const [start, end] = [offset + FRAME_BYTES, offset + FRAME_BYTES + length + padding];
+      if (length === 0) return yield batch;
+      if (length > MAX_RECORD_BYTES) throw new Error(`the frame at byte ${consumed + offset} is damaged`);
+      if (end > unread.length) break;
+      const record = recordIn(unread.subarray(start, start + length));
+      if (record) crc = record.type === RECORD.checksum ? record.crc : crcAfter(crc, record.data);
+      if (record?.crc !== crc) {
+        if (isTorn(unread.subarray(start, end), consumed + start)) return yield batch;
+        throw new Error(`the record at byte ${consumed + offset} does not match its checksum`);
+      }
+      batch.push(record);
+      offset = end;
+    }
+    [unread, consumed] = [unread.subarray(offset), consumed + offset];
+    yield batch;
+  }
+}
+
+/** Frames the records of one log, through all its files. */
+export class WalEncoder {
+  #crc = 0;
+
+  encode({ type, data }: WalRecord): Buffer {
+    this.#crc = crcAfter(this.#crc, data);
+    const record = data.length > 0 ? messageWith(type, this.#crc, data) : messageWith(type, this.#crc);
+    const padding = -record.length & 7;
+    const framed = Buffer.alloc(FRAME_BYTES + record.length + padding);
+    framed.writeUIntLE(record.length, 0, 6);
+    if (padding > 0) framed.writeUInt8(0x80 | padding, 7);
+    record.copy(framed, FRAME_BYTES);
+    return framed;
+  }
 }

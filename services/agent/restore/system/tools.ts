@@ -1,0 +1,67 @@
+import { stat } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { minorOf } from '../../../../shared/contracts/settings.ts';
+import type { AgentOptions } from '../../system/options.ts';
+import { runProgram } from './program.ts';
+
+/** A program on a cold network disk is slow, not broken. */
+const ANSWER_TIMEOUT_MS = 120_000;
+/** Older tools do not write the records that a cluster with learners needs. */
+const OLDEST_MINOR = 4;
+
+/** A program that can restore a snapshot. */
+export interface Tool {
+  path: string;
+  version: string;
+  /** It can raise the revision, and mark it as compacted. */
+  bumps: boolean;
+}
+
+/** Versions would mislead: distributions backport, and etcdctl lost the command in 3.6. So the program is asked. */
+async function examine(path: string): Promise<Tool | undefined> {
+  const ask = async (...args: string[]) =>
+    (await runProgram(path, args, { cwd: '/', signal: AbortSignal.timeout(ANSWER_TIMEOUT_MS) })).lines.join(
+      '\n',
+    );
+  const help = await ask('snapshot', 'restore', '--help');
+  if (!help.includes('--initial-cluster-token')) return undefined;
+  const version = /\b3\.\d+\.\d+/.exec(await ask('version'))?.[0];
+  if (version === undefined || minorOf(version) < OLDEST_MINOR) return undefined;
+  return { path, version, bumps: help.includes('--bump-revision') && help.includes('--mark-compacted') };
+}
+
+/** The host's restore tools. They are looked for at each call, and run again only when their files have changed. */
+export class Tools {
+  readonly #paths: string[];
+  readonly #known = new Map<string, { stamp: string; tool: Promise<Tool | undefined> }>();
+
+  constructor({ etcdBins, toolDirs = [] }: Pick<AgentOptions, 'etcdBins' | 'toolDirs'>) {
+    const dirs = [...new Set([...etcdBins.map(dirname), ...toolDirs])];
+    this.#paths = dirs.flatMap((dir) => [join(dir, 'etcdutl'), join(dir, 'etcdctl')]);
+  }
+
+  async list(): Promise<Tool[]> {
+    return (await Promise.all(this.#paths.map((path) => this.#describe(path)))).flatMap((tool) => tool ?? []);
+  }
+
+  async #describe(path: string): Promise<Tool | undefined> {
+    try {
+      const { ino, ctimeMs } = await stat(path);
+      const stamp = `${ino}/${ctimeMs}`;
+      const known = this.#known.get(path);
+      const tool = known?.stamp === stamp ? known.tool : examine(path);
+      this.#known.set(path, { stamp, tool });
+      return await tool;
+    } catch {
+      // It is not there, or cannot be run now. The next call looks again.
+      this.#known.delete(path);
+      return undefined;
+    }
+  }
+}
+
+/** Of the tools that will do, the one nearest in version to the etcd that is to serve what it writes. */
+export function chooseTool(tools: Tool[], mustBump: boolean, etcdVersion: string): Tool | undefined {
+  const distance = ({ version }: Tool) => Math.abs(minorOf(version) - minorOf(etcdVersion));
+  return tools.filter(({ bumps }) => bumps || !mustBump).sort((a, b) => distance(a) - distance(b))[0];
+}

@@ -1,0 +1,47 @@
+import { dirname } from 'node:path';
+import type { Assignment } from '../../../../shared/contracts/assignment.ts';
+import type { Reason } from '../../../../shared/contracts/errors.ts';
+import { bytes } from '../../../../shared/domain/words.ts';
+import type { Log } from '../../../../shared/runtime/runtime.ts';
+import { lessThan, roomAt } from '../../system/checks/room.ts';
+import { type AgentOptions, pathsOf } from '../../system/options.ts';
+import type { Scratch } from './scratch.ts';
+import type { Tools } from './tools.ts';
+
+/** What the rest of the agent lends to restoring and salvaging. */
+export interface Host {
+  options: AgentOptions;
+  log: Log;
+  /** Throws unless the volume for members' data is mounted. */
+  claimVolume(): Promise<void>;
+  /** The etcd that a start of this member would use. */
+  binaryFor(assignment: Assignment): Promise<{ path: string; version: string } | Reason>;
+}
+
+export interface Workshop extends Host {
+  tools: Tools;
+  scratch: Scratch;
+}
+
+/** etcd reserves two raft log files of 64 MB each, and grows its database in steps of 16 MiB. */
+const WORKING_BYTES = 144 * 2 ** 20;
+
+/** Why files of this size, and an etcd on them, do not fit. What a killed agent left is cleared first. */
+export async function lackOfRoom(
+  { options, scratch }: Workshop,
+  assignment: Assignment,
+  fileBytes: number,
+  purpose: string,
+): Promise<Reason | undefined> {
+  const { host, etcdDir } = options;
+  await scratch.sweep();
+  const [room, needed] = [await roomAt(etcdDir), fileBytes + WORKING_BYTES];
+  if (room.bytes >= needed) return undefined;
+  const aside = dirname(pathsOf(options).setAside(assignment));
+  return {
+    code: 'disk-full',
+    host,
+    message: `the disk under ${etcdDir} on ${host} has ${lessThan(room.bytes)} free, and ${purpose} needs ${bytes(needed)}`,
+    hint: `Make room or grow the volume, and Quorate goes on by itself. Data of former members lies in ${aside}.`,
+  };
+}
