@@ -23,6 +23,7 @@ import { remove } from './commands/remove.ts';
 import { replace } from './commands/replace.ts';
 import { restart } from './commands/restart.ts';
 import { server } from './commands/server.ts';
+import { snapshot } from './commands/snapshot.ts';
 import { status } from './commands/status.ts';
 import { upgrade } from './commands/upgrade.ts';
 import { wait } from './commands/wait.ts';
@@ -32,6 +33,7 @@ const GROUPS: Record<string, ((program: Command) => unknown)[]> = {
   'Run:': [dev, server, agent, backup],
   'Change:': [form, add, remove, replace, pause, resume, drain, undrain, adopt, release, destroy],
   'Maintain:': [restart, upgrade, defrag, cancel],
+  'Save and restore:': [snapshot],
   'Secure:': [access, cert],
   'Look:': [status, hosts, events, env, wait, check, doctor],
 };

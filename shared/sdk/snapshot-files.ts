@@ -1,19 +1,17 @@
 import { randomUUID } from 'node:crypto';
 import { type FileHandle, link, lstat, open, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { errnoOf, messageOf, QuorateError } from '../contracts/errors.ts';
+import { errnoOf, messageOf, QuorateError, type Reason } from '../contracts/errors.ts';
 import { TRANSFER } from '../contracts/transfer.ts';
 import { ifExists, syncFolder } from '../runtime/files.ts';
 import { checkShape, HEAD_BYTES, uploadIdOf, Verifier } from '../snapshots/verify.ts';
 
 /** Turns what the operating system says of a user's file into a reason, and leaves other errors as they are. */
-const explained = (error: unknown, code: string, what: string, hint: string): unknown =>
-  error instanceof Error && 'syscall' in error
-    ? new QuorateError(
-        { code, message: `${what} (${messageOf(error).split(',')[0]})`, hint },
-        { cause: error },
-      )
-    : error;
+function explained(error: unknown, reason: Reason): unknown {
+  if (!(error instanceof Error && 'syscall' in error)) return error;
+  const message = `${reason.message} (${messageOf(error).split(',')[0]})`;
+  return new QuorateError({ ...reason, message }, { cause: error });
+}
 
 export interface SnapshotFile {
   bytes: number;
@@ -47,7 +45,11 @@ export async function withSnapshotFile<T>(path: string, use: (file: SnapshotFile
       read: (chunk) => readAt(opened, chunk * TRANSFER.chunkBytes, TRANSFER.chunkBytes),
     });
   } catch (error) {
-    throw explained(error, 'file-unreadable', `cannot read ${path}`, 'Check the path and its permissions.');
+    throw explained(error, {
+      code: 'file-unreadable',
+      message: `cannot read ${path}`,
+      hint: 'Check the path and its permissions.',
+    });
   } finally {
     await file?.close();
   }
@@ -64,18 +66,17 @@ export const verifySnapshotFile = (path: string): Promise<{ id: string; bytes: n
 
 const taken = (path: string, how = 'exists already') =>
   new QuorateError({
-    code: 'file-exists',
+    code: 'file-in-the-way',
     message: `${path} ${how}`,
     hint: 'Name another file. --force replaces one that is a regular file. Nothing was written.',
   });
 
 const unwritable = (error: unknown, path: string) =>
-  explained(
-    error,
-    'file-unwritable',
-    `cannot write ${path}`,
-    'Check that its folder exists, is yours and has room.',
-  );
+  explained(error, {
+    code: 'file-unwritable',
+    message: `cannot write ${path}`,
+    hint: 'Check that its folder exists, is yours and has room.',
+  });
 
 /** Throws unless a snapshot may be written to this path. */
 export async function checkDestination(path: string, overwrite: boolean): Promise<void> {

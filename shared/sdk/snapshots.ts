@@ -26,6 +26,14 @@ export interface GetOptions extends TransferOptions {
 
 const nameOf = (cluster: string): string => orThrow(parseValue(Name, cluster, 'cluster'));
 
+/** The snapshot that an operation has taken, or else why it ended without one. */
+export function savedBy(operation: OperationView | undefined): Snapshot {
+  if (operation?.snapshot) return operation.snapshot;
+  throw new QuorateError(
+    operation?.reason ?? { code: 'snapshot-failed', message: 'no snapshot was taken', hint: 'Try again.' },
+  );
+}
+
 /** The snapshots that the servers keep. Viewers may list them, and all else is for operators. */
 export class Snapshots {
   readonly #channel: Channel;
@@ -42,11 +50,7 @@ export class Snapshots {
     options: FollowOptions & { onProgress?: (operation: OperationView) => void } = {},
   ): Promise<Snapshot> {
     const receipt = await this.#client.send(cluster, 'snapshot-save', {}, options);
-    const operation = await receipt.wait(options);
-    if (operation?.snapshot) return operation.snapshot;
-    throw new QuorateError(
-      operation?.reason ?? { code: 'snapshot-failed', message: 'no snapshot was taken', hint: 'Try again.' },
-    );
+    return savedBy(await receipt.wait(options));
   }
 
   /** Changes the parts of the schedule that are given. The cluster's view shows it. */

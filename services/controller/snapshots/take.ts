@@ -79,14 +79,16 @@ export async function take(line: Line, store: SnapshotStore, taking: Taking): Pr
     // Another voter can be asked, so there is no need to outwait an agent that may have restarted.
     patienceMs: order.salvage ? undefined : TIMING.silenceMs,
   };
-  const tell = (code: string, message: string) =>
-    taking.onProgress({ code, host, message, hint: 'Nothing to do.' });
+  const tell = (news: Pick<Reason, 'code' | 'message'>) =>
+    taking.onProgress({ ...news, host, hint: 'Nothing to do.' });
 
   try {
-    tell(
-      'snapshot-asked',
-      order.salvage ? `${host} is making a snapshot from its member's data` : `asking ${host} for a snapshot`,
-    );
+    tell({
+      code: 'snapshot-asked',
+      message: order.salvage
+        ? `${host} is making a snapshot from its member's data`
+        : `asking ${host} for a snapshot`,
+    });
     const open: TakeRequest = { do: 'open', transfer, member, salvage: order.salvage !== undefined };
     let outlook: Outlook | undefined;
     while (!outlook) ({ outlook } = await ask(line, agent, open, TakeOpened));
@@ -100,7 +102,10 @@ export async function take(line: Line, store: SnapshotStore, taking: Taking): Pr
         await draft.append(chunk);
         received += chunk.length;
         const total = expected > 0 ? ` of ${bytes(Math.max(expected, received))}` : '';
-        tell('snapshot-receiving', `receiving a snapshot from ${host}: ${bytes(received)}${total}`);
+        tell({
+          code: 'snapshot-receiving',
+          message: `receiving a snapshot from ${host}: ${bytes(received)}${total}`,
+        });
       }
       const { id, cause } = order;
       return await draft.commit(() => ({

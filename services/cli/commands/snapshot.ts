@@ -1,0 +1,173 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import ms from 'ms';
+import { Name } from '../../../shared/contracts/names.ts';
+import type { Schedule, Snapshot } from '../../../shared/contracts/snapshots.ts';
+import { bytes, count } from '../../../shared/domain/words.ts';
+import type { Quorate } from '../../../shared/sdk/client.ts';
+import { checkDestination } from '../../../shared/sdk/snapshot-files.ts';
+import { savedBy } from '../../../shared/sdk/snapshots.ts';
+import { follow, runChange, whoAmI } from '../change.ts';
+import { UsageError } from '../exit.ts';
+import {
+  type ChangeFlags,
+  type ClientFlags,
+  changeCommand,
+  clientCommand,
+  interval,
+  parsedBy,
+  wholeNumber,
+} from '../flags.ts';
+import { transferProgress } from '../progress.ts';
+import { withClient } from '../session.ts';
+import { inert, print, printJson, printWarnings, table } from '../terminal.ts';
+
+interface OutFlags {
+  out?: string;
+  force?: boolean;
+}
+
+interface ScheduleFlags extends ChangeFlags {
+  every?: number;
+  keep?: number;
+  keepDaily?: number;
+}
+
+const UNCHANGED = { ok: true, changed: false, warnings: [], wait: undefined };
+
+function file(text: string): string {
+  if (text !== '' && text !== '-') return text;
+  throw new InvalidArgumentError(
+    'Name a file: a snapshot is verified before it appears, which a pipe does not allow.',
+  );
+}
+
+function describe({ id, bytes: size, host, revision }: Snapshot, cluster: string): string {
+  const facts = [
+    bytes(size),
+    ...(host ? [`from ${host}`] : []),
+    ...(revision ? [`revision ${revision}`] : []),
+  ];
+  return `snapshot ${id} of ${cluster} (${facts.join(', ')})`;
+}
+
+async function fetchTo(
+  quorate: Quorate,
+  cluster: string,
+  { id }: Snapshot,
+  out: string,
+  force: boolean,
+  signal: AbortSignal,
+) {
+  const progress = transferProgress(`downloading to ${out}`);
+  await quorate.snapshots
+    .get(cluster, out, { id, overwrite: force, signal, onProgress: progress.show })
+    .finally(progress.end);
+}
+
+async function save(cluster: string, flags: ChangeFlags & OutFlags): Promise<void> {
+  const { out, force = false } = flags;
+  if (out && !flags.wait)
+    throw new UsageError('--out has to wait for the snapshot, so it excludes --no-wait');
+  if (out) await checkDestination(out, force);
+  if (flags.dryRun || !flags.wait)
+    return runChange(flags, {
+      send: (quorate, common, options) => quorate.send(cluster, 'snapshot-save', common, options),
+    });
+
+  await withClient(flags, async (quorate, signal) => {
+    const receipt = await quorate.send(cluster, 'snapshot-save', { id: flags.id, by: whoAmI() }, { signal });
+    const { wait: _, ...accepted } = receipt;
+    printWarnings(accepted.warnings);
+    const operation = await follow(receipt, flags.timeout, signal);
+    const snapshot = savedBy(operation);
+    if (!flags.json) print(`Saved ${describe(snapshot, cluster)}.`);
+    if (out) await fetchTo(quorate, cluster, snapshot, out, force, signal);
+    if (flags.json) printJson({ ...accepted, done: true, snapshot, file: out });
+    else if (out) print(`A copy is in ${inert(out)}.`);
+  });
+}
+
+const get = (cluster: string, id: string | undefined, flags: ClientFlags & OutFlags): Promise<void> =>
+  withClient(flags, async (quorate, signal) => {
+    const snapshot = await quorate.snapshots.find(cluster, id, { signal });
+    const out = flags.out ?? `${cluster}-${snapshot.id}.db`;
+    await fetchTo(quorate, cluster, snapshot, out, flags.force ?? false, signal);
+    if (flags.json) printJson({ ok: true, snapshot, file: out });
+    else print(`Wrote ${describe(snapshot, cluster)}, of ${snapshot.takenAt}, to ${inert(out)}.`);
+  });
+
+const rowOf = (snapshot: Snapshot): string[] => [
+  snapshot.id,
+  snapshot.takenAt.replace(/\.\d+Z$/, 'Z'),
+  snapshot.cause,
+  bytes(snapshot.bytes),
+  ...[snapshot.revision, snapshot.host, snapshot.etcdVersion, snapshot.incarnation].map((fact) =>
+    inert(`${fact ?? '-'}`),
+  ),
+];
+
+async function list(cluster: string, flags: ClientFlags): Promise<void> {
+  const snapshots = await withClient(flags, (quorate, signal) => quorate.snapshots.list(cluster, { signal }));
+  const heading = ['ID', 'TAKEN', 'CAUSE', 'SIZE', 'REVISION', 'FROM', 'ETCD', 'INCARNATION'];
+  if (flags.json) printJson(snapshots);
+  else if (snapshots.length === 0) print(`No snapshot is stored under the name ${cluster}.`);
+  else print(...table([heading, ...snapshots.map(rowOf)]));
+}
+
+function scheduleLine(cluster: string, { everyMs, keep, keepDaily }: Schedule): string {
+  if (everyMs === 0) return `${cluster} has no scheduled snapshots. Those that are stored stay.`;
+  const [rounded, exact] = [ms(everyMs), `${everyMs / 1000}s`];
+  const every =
+    ms(rounded as ms.StringValue) === everyMs ? rounded : everyMs % 60_000 ? exact : `${everyMs / 60_000}m`;
+  const dailies = keepDaily > 0 ? `, and one for each of ${count(keepDaily, 'earlier day')}` : '';
+  return `${cluster} gets a snapshot every ${every}, keeping the newest ${keep}${dailies}.`;
+}
+
+async function schedule(cluster: string, flags: ScheduleFlags): Promise<void> {
+  const change = { everyMs: flags.every, keep: flags.keep, keepDaily: flags.keepDaily };
+  const changing = Object.values(change).some((value) => value !== undefined);
+  if (changing && flags.dryRun) {
+    return runChange(flags, {
+      send: (quorate, common, options) =>
+        quorate.snapshots.schedule(cluster, { ...common, ...change }, options),
+    });
+  }
+  await withClient(flags, async (quorate, signal) => {
+    const body = { id: flags.id, by: whoAmI(), ...change };
+    const { wait: _, ...accepted } = changing
+      ? await quorate.snapshots.schedule(cluster, body, { signal })
+      : UNCHANGED;
+    printWarnings(accepted.warnings);
+    const { snapshots } = await quorate.cluster(cluster, { signal });
+    if (flags.json) printJson({ ...accepted, ...snapshots });
+    else print(scheduleLine(cluster, snapshots.schedule));
+  });
+}
+
+export function snapshot(program: Command): void {
+  const parent = program
+    .command('snapshot')
+    .description("save, list and download snapshots of a cluster's data");
+  const ofCluster = (command: Command) => command.argument('<cluster>', "the cluster's name", parsedBy(Name));
+  const force = ['--force', 'replace the file if it exists'] as const;
+  ofCluster(changeCommand(parent, 'save'))
+    .description('store a verified snapshot on the server, with every write acknowledged so far')
+    .option('--out <file>', 'also download it to this file', file)
+    .option(...force)
+    .action(save);
+  ofCluster(clientCommand(parent, 'list'))
+    .description('list the stored snapshots, newest first, also of a cluster that is gone')
+    .action(list);
+  ofCluster(clientCommand(parent, 'get'))
+    .description('download a snapshot, as a file that stock etcd tools restore')
+    .argument('[id]', 'which one (default: the newest that was taken from the cluster)')
+    .option('--out <file>', 'where to write it (default: CLUSTER-ID.db)', file)
+    .option(...force)
+    .action(get);
+  ofCluster(changeCommand(parent, 'schedule'))
+    .description('show or change how often snapshots are taken, and how many of those are kept')
+    .option('--every <duration>', 'such as 30m or 6h, or off', interval)
+    .option('--keep <count>', 'how many of the newest to keep', wholeNumber(1, 1000))
+    .option('--keep-daily <count>', 'for how many earlier days to keep one each', wholeNumber(0, 1000))
+    .action(schedule);
+}
