@@ -18,10 +18,12 @@ import { events } from './commands/events.ts';
 import { form } from './commands/form.ts';
 import { hosts } from './commands/hosts.ts';
 import { pause, resume } from './commands/pause.ts';
+import { recover } from './commands/recover.ts';
 import { release } from './commands/release.ts';
 import { remove } from './commands/remove.ts';
 import { replace } from './commands/replace.ts';
 import { restart } from './commands/restart.ts';
+import { restore } from './commands/restore.ts';
 import { server } from './commands/server.ts';
 import { snapshot } from './commands/snapshot.ts';
 import { status } from './commands/status.ts';
@@ -33,7 +35,7 @@ const GROUPS: Record<string, ((program: Command) => unknown)[]> = {
   'Run:': [dev, server, agent, backup],
   'Change:': [form, add, remove, replace, pause, resume, drain, undrain, adopt, release, destroy],
   'Maintain:': [restart, upgrade, defrag, cancel],
-  'Save and restore:': [snapshot],
+  'Save and restore:': [snapshot, restore, recover],
   'Secure:': [access, cert],
   'Look:': [status, hosts, events, env, wait, check, doctor],
 };

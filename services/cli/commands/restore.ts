@@ -1,0 +1,53 @@
+import type { Command } from 'commander';
+import { hasCode } from '../../../shared/contracts/errors.ts';
+import { runChange } from '../change.ts';
+import { UsageError } from '../exit.ts';
+import { acceptRewindOption, type ChangeFlags, changeCommand, commaList } from '../flags.ts';
+import { sourceOf, upload } from '../snapshot-source.ts';
+
+interface Flags extends ChangeFlags {
+  snapshot: string;
+  hosts?: string[];
+  acceptRewind?: boolean;
+  yes?: boolean;
+}
+
+export const restore = (program: Command) =>
+  changeCommand(program, 'restore <cluster>')
+    .description('put a cluster back to a snapshot; its present data is set aside on its hosts')
+    .requiredOption(
+      '--snapshot <id|file>',
+      'one from "snapshot list", or a file from "etcdctl snapshot save"',
+    )
+    .option('--hosts <a,b,c>', 'the hosts of its members afterwards (default: the present ones)', commaList)
+    .addOption(acceptRewindOption())
+    .option('--yes', 'confirm it')
+    .action(async (cluster: string, flags: Flags) => {
+      const { hosts, acceptRewind } = flags;
+      if (flags.snapshot === '') throw new UsageError('--snapshot cannot be empty');
+      if (!flags.yes && !flags.dryRun) {
+        throw new UsageError(
+          `this replaces all data of ${cluster} with the snapshot’s, and its clients lose every write since`,
+          'If that is what you want, add --yes. With --dry-run it only says what would happen.',
+        );
+      }
+      const { id, file } = await sourceOf(flags.snapshot);
+      return runChange(flags, {
+        cluster,
+        async send(quorate, common, options) {
+          const { incarnation } = await quorate.cluster(cluster, options);
+          const body = { ...common, confirm: incarnation, hosts, acceptRewind };
+          const send = (more: { snapshot: string } | { dryRun: true }) =>
+            quorate.send(cluster, 'restore', { ...body, ...more }, options);
+          try {
+            return await send({ snapshot: id });
+          } catch (error) {
+            if (file === undefined || !hasCode(error, 'unknown-snapshot')) throw error;
+          }
+          // A file is uploaded only if nothing else stands in the way, and never by a dry run.
+          const rehearsal = await send({ dryRun: true });
+          if (common.dryRun) return rehearsal;
+          return send({ snapshot: await upload(quorate, cluster, file, options.signal) });
+        },
+      });
+    });
