@@ -91,6 +91,13 @@ export async function follow(
         progress.outage(reason);
       },
     });
+  } catch (error) {
+    if (!(error instanceof QuorateError) || latest?.state !== 'failed') throw error;
+    throw new DetailedError(error.toJSON(), {
+      operation: latest.id,
+      state: latest.state,
+      members: latest.members,
+    });
   } finally {
     cancel();
     waiting.abort();
@@ -161,6 +168,7 @@ export function runChange(flags: ChangeFlags, change: Change): Promise<void> {
         ...accepted,
         done: true,
         notes,
+        snapshot: operation?.snapshot,
         endpoints: after?.endpoints,
         previousEndpoints: before?.endpoints,
         cluster: after,
@@ -171,6 +179,7 @@ export function runChange(flags: ChangeFlags, change: Change): Promise<void> {
     printWarnings(notes, 'note');
     print(
       ...(accepted.changed || operation ? [] : ['Nothing to change.']),
+      ...(operation?.snapshot ? [`Saved snapshot ${operation.snapshot.id} first.`] : []),
       change.outcome ?? after?.summary ?? 'Done.',
       ...(unconfirmed.length > 0
         ? [`etcd may still be running on ${list(unconfirmed)}: see the note above.`]

@@ -1,7 +1,7 @@
 import type { Reason } from '../../shared/contracts/errors.ts';
 import type { OperationView } from '../../shared/contracts/views.ts';
 import { bytes } from '../../shared/domain/words.ts';
-import { colorsFor, inert, isLive, printAside, reasonLines, table, toned } from './terminal.ts';
+import { type Colors, colorsFor, inert, isLive, printAside, reasonLines, table, toned } from './terminal.ts';
 
 type Member = OperationView['members'][number];
 
@@ -19,6 +19,21 @@ const REDRAW_MS = 100;
 
 export const labelOf = ({ cluster, host }: Member, { clusters }: OperationView): string =>
   clusters.length > 1 ? `${cluster}/${host}` : host;
+
+/** In these, every member is a voter before its turn and after it, so the stage alone does not show how far they are. */
+const REPLACES_PROCESSES = ['restart', 'upgrade', 'restore', 'recover'];
+
+/** A member's row in the table that is redrawn. */
+function rowOf(member: Member, operation: OperationView, sinceSeq: number, colors: Colors): string[] {
+  const untouched =
+    REPLACES_PROCESSES.includes(operation.kind) && member.history.every(({ seq }) => seq <= sinceSeq);
+  const remarks = [
+    ...(operation.kind === 'upgrade' && member.version ? [inert(member.version)] : []),
+    ...(member.witness ? ['witness'] : []),
+    ...(untouched && operation.state !== 'done' ? ['as before'] : []),
+  ];
+  return [` ${labelOf(member, operation)}`, toned(member.stage, colors), colors.dim(remarks.join(', '))];
+}
 
 const OUTAGE_HINT = 'The operation is in the log and is not lost. Still waiting.';
 
@@ -66,7 +81,7 @@ function plainProgress(sinceSeq: number): Progress {
 }
 
 /** A table of the members that is redrawn in place. */
-async function liveProgress(): Promise<Progress> {
+async function liveProgress(sinceSeq: number): Promise<Progress> {
   const { createLogUpdate } = await import('log-update');
   const colors = colorsFor(process.stderr);
   const draw = createLogUpdate(process.stderr);
@@ -77,11 +92,7 @@ async function liveProgress(): Promise<Progress> {
 
   function render(): void {
     const operation = latest;
-    const rows = operation?.members.map((member) => [
-      ` ${labelOf(member, operation)}`,
-      toned(member.stage, colors),
-      member.witness ? colors.dim('witness') : '',
-    ]);
+    const rows = operation?.members.map((member) => rowOf(member, operation, sinceSeq, colors));
     // The controller is always about to record something. That is news only if nothing has changed for a while.
     const stalled = performance.now() - changedAt > WORTH_A_LINE_MS;
     const waits = trouble
@@ -123,7 +134,7 @@ async function liveProgress(): Promise<Progress> {
 /** Shows an operation on stderr. A pipe, or a terminal that has no size to draw in, gets the stages logged after `sinceSeq`. */
 export const progressOf = async (sinceSeq: number): Promise<Progress> =>
   isLive(process.stderr) && process.stderr.rows > 0 && process.stderr.columns > 0
-    ? liveProgress()
+    ? liveProgress(sinceSeq)
     : plainProgress(sinceSeq);
 
 /** Shows on stderr how far a file has got, once that takes long enough to be worth a line. */

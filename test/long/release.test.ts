@@ -172,10 +172,9 @@ test('etcd takes the file as it takes the flags', async ({ site }) => {
   async function settingsUnder(args: string[]) {
     await rm(flags['data-dir'], { recursive: true, force: true });
     const etcd = site.spawn([programs.etcd, ...args]);
-    await etcd.printed(/"starting an etcd server".*\n/);
-    const { ts: _, ...settings } = JSON.parse(
-      /^.*"starting an etcd server".*$/m.exec((await etcd.stop()).stderr)[0],
-    );
+    await etcd.printed('"starting local member"');
+    const lines = (await etcd.stop()).stderr.split('\n');
+    const { ts: _, ...settings } = JSON.parse(lines.find((it) => it.includes('"starting an etcd server"')));
     return settings;
   }
   const expected = await settingsUnder(Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`));
