@@ -14,6 +14,7 @@ const BENCHMARKS: Record<string, () => Promise<{ default: Benchmark }>> = {
   membership: () => import('./membership.ts'),
   detection: () => import('./detection.ts'),
   takeover: () => import('./takeover.ts'),
+  snapshots: () => import('./snapshots.ts'),
 };
 
 const versionOf = (program: string) =>

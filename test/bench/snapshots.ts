@@ -1,0 +1,118 @@
+import { randomBytes, randomUUID } from 'node:crypto';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { rename, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Result } from '../support/process.ts';
+import { programs, type Site } from '../support/site.ts';
+import { etcdClient } from '../support/writer.ts';
+import { bareMember, readThrough, startBare } from './bare.ts';
+import { type Benchmark, type Figure, interleave, timed } from './benchmark.ts';
+import { withSite } from './sites.ts';
+import { median, worst } from './statistics.ts';
+
+const MIB = 1024 ** 2;
+const SIZE_MIB = Number(process.env.QUORATE_BENCH_SNAPSHOT_MIB ?? 1024);
+const VALUE_BYTES = 64 * 1024;
+/** Flat: whatever the size, no more than the garbage that Node lets pile up between collections. */
+const GROWTH_MIB = 128;
+
+async function succeeds(exited: Promise<Result>) {
+  const result = await exited;
+  if (result.code !== 0) throw new Error(`a command has failed: ${result.stderr}`);
+  return result;
+}
+
+async function fill(endpoint: string) {
+  const client = etcdClient(endpoint, 60_000);
+  const value = randomBytes(VALUE_BYTES);
+  for (let batch = 0; Number((await client.maintenance.status()).dbSize) < SIZE_MIB * MIB; batch++)
+    await Promise.all(
+      Array.from({ length: 32 }, (_, n) => client.put(`bulk/${batch}/${n}`).value(value).exec()),
+    );
+  client.close();
+}
+
+const mebibytesOf = (pid: number, field: string) =>
+  Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
+
+/** Times `work`, and takes the peak memory of the agent and the server meanwhile. */
+async function watched(site: Site, work: () => Promise<unknown>) {
+  const pids = ['a', 'server'].map((name) => site.services.get(name).pid);
+  // This has the kernel begin its high-water mark anew.
+  for (const pid of pids) writeFileSync(`/proc/${pid}/clear_refs`, '5');
+  const ms = await timed(work);
+  const [agent, server] = pids.map((pid) => mebibytesOf(pid, 'VmHWM'));
+  return { ms, agent, server };
+}
+
+export default {
+  title: `save and restore ${SIZE_MIB} MiB through the CLI, with one member, over TLS`,
+  runs: 3,
+  measure: (runs) =>
+    withSite(async (site) => {
+      await site.startServer();
+      await site.startAgents(['a']);
+      const set = { 'quota-backend-bytes': `${(2 * SIZE_MIB + 100) * MIB}` };
+      const { endpoints } = await site.form('bench', ['a'], { set, snapshots: { everyMs: 0 } });
+      await fill(endpoints[0]);
+      const restingOf = (name: string) => mebibytesOf(site.services.get(name).pid, 'VmRSS');
+      const resting = { agent: restingOf('a'), server: restingOf('server') };
+      const file = join(site.dir, 'stock.db');
+      const alone = async (work: () => Promise<unknown>) => ({ ms: await timed(work), agent: 0, server: 0 });
+
+      const saves = await interleave(runs, {
+        quorate: () => watched(site, () => succeeds(site.cli('snapshot', 'save', 'bench'))),
+        stock: () => alone(() => succeeds(site.etcdctl(endpoints, 'snapshot', 'save', file))),
+      });
+
+      const { id } = await site.quorate.snapshots.find('bench');
+      const member = bareMember(site, 'a');
+      const restores = await interleave(runs, {
+        quorate: () =>
+          watched(site, () =>
+            succeeds(site.cli('restore', 'bench', '--snapshot', id, '--yes', '--accept-rewind')),
+          ),
+        async stock() {
+          const [token, data] = [randomUUID(), join(site.dir, 'stock-data')];
+          const tool = process.env.QUORATE_TEST_ETCDUTL ?? programs.etcdctl;
+          const flags = [
+            `--data-dir=${data}`,
+            '--name=a',
+            `--initial-cluster=a=${member.peerUrl}`,
+            `--initial-advertise-peer-urls=${member.peerUrl}`,
+            `--initial-cluster-token=${token}`,
+          ];
+          let etcd: ReturnType<typeof startBare>;
+          const sample = await alone(async () => {
+            await succeeds(site.spawn([tool, 'snapshot', 'restore', file, ...flags]).exited);
+            await rename(join(data, 'member'), join(member.folder, 'member'));
+            etcd = startBare(member, [member], { token });
+            await readThrough(member.clientUrl);
+          });
+          await etcd.discard();
+          await rm(data, { recursive: true });
+          return sample;
+        },
+      });
+
+      const figures = (what: string, stock: string, samples: typeof saves): Figure[] => [
+        {
+          name: `${what}, median`,
+          value: median(samples.quorate.map(({ ms }) => ms)),
+          baseline: { name: stock, value: median(samples.stock.map(({ ms }) => ms)) },
+          target: { ratioAtMost: 2 },
+        },
+        ...(['agent', 'server'] as const).map((who) => ({
+          name: `${what}, peak memory of the ${who}`,
+          value: worst(samples.quorate.map((sample) => sample[who])),
+          unit: 'MiB',
+          baseline: { name: 'at rest', value: resting[who] },
+          target: { atMost: resting[who] + GROWTH_MIB },
+        })),
+      ];
+      return [
+        ...figures('save', 'etcdctl snapshot save', saves),
+        ...figures('restore', 'stock restore of a local file, and start', restores),
+      ];
+    }),
+} satisfies Benchmark;
