@@ -44,6 +44,9 @@ function witnessesAreHosts(body: { hosts: string[]; witnesses: string[] }, conte
   });
 }
 
+/** In a dry run, this id stands for a snapshot that has yet to be uploaded. */
+export const UNSENT_SNAPSHOT = 'unsent';
+
 /** The body of each command on a cluster, by verb. */
 export const ClusterCommands = {
   form: z

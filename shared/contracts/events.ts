@@ -144,7 +144,16 @@ export const ClusterEvent = z.discriminatedUnion('type', [
     incarnation: Id,
     spec: ClusterSpec,
     clusterId: EtcdId,
-    founders: z.array(z.object({ ...member, memberId: EtcdId, witness: z.boolean(), placement: Placement })),
+    founders: z.array(
+      z.object({
+        ...member,
+        memberId: EtcdId,
+        witness: z.boolean(),
+        placement: Placement,
+        /** That of the host's old member, so that a restore is no upgrade. */
+        version: z.string().optional(),
+      }),
+    ),
     /** Of a recovery: the member whose data it starts from. */
     survivor: Id.optional(),
     /** The revision may go back, since some host's tools cannot raise it. */

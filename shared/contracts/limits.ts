@@ -16,6 +16,8 @@ export const LIMITS = {
   certificates: 500,
   /** The certificates of `env` and of the SDK that a cluster's view lists. The log has them all. */
   transientCertificates: 16,
+  /** Snapshots of one cluster that wait to be taken. */
+  snapshotOrders: 8,
   /** Conditions of one gate. */
   conditions: 32,
   /** Command ids and finished operations that a cluster remembers. */

@@ -21,6 +21,8 @@ export const MemberView = z.object({
   /** `pending` until the host has accepted its assignment. */
   stage: z.union([Stage, z.literal('pending')]),
   health: MemberHealth,
+  /** Its confirmed place in etcd's list. */
+  role: z.enum(['none', 'learner', 'voter']),
   witness: z.boolean(),
   leaving: z.boolean(),
   drained: z.boolean(),
@@ -83,14 +85,20 @@ export const ClusterView = z.object({
   /** `on` or `off`. */
   tls: z.string(),
   sans: z.array(z.string()),
+  /** How long its members' certificates last. Null with TLS off. */
+  certTtlMs: Count.nullable(),
   /** Those issued to applications and people. */
   certificates: z.array(TrackedCertificate),
+  /** These three are as wanted: during a rollout, what it is bringing about. */
   settings: Settings,
   /** The version that was asked for, if any. Each member's view has the one that it runs. */
   etcdVersion: z.string().nullable(),
   metricsPort: Count.nullable(),
   /** `count` is null while no server has said what it holds. */
   snapshots: z.object({ schedule: Schedule, count: Count.nullable(), latest: Snapshot.nullable() }),
+  /** The wanted membership, which `members` is on its way to. */
+  hosts: z.array(z.string()),
+  witnesses: z.array(z.string()),
   members: z.array(MemberView),
   /** The oldest of `operations`. */
   operation: OperationSummary.nullable(),

@@ -3,7 +3,7 @@ import type { Reason } from '../contracts/errors.ts';
 import type { EtcdStatus, Observation, Roster, RosterMember } from '../contracts/report.ts';
 import { type Judgement, judge, type Testimony, testimonyOf } from './evidence.ts';
 import { haltOf } from './halt.ts';
-import type { Cluster, Member } from './state.ts';
+import { type Cluster, interrupts, type Member } from './state.ts';
 import type { Hearing, World } from './world.ts';
 
 /** A member, and what the evidence says of it. */
@@ -13,6 +13,8 @@ export interface Seen extends Member, Judgement {
   stranded: Reason | undefined;
   /** Its host is ready for its next step in joining: the add, or the promotion. */
   ready: boolean;
+  /** A step may take it out of service at any moment, or has. */
+  interrupted: boolean;
 }
 
 /** In etcd's list, but not put there by Quorate. */
@@ -72,7 +74,13 @@ function isReady({ drain, role, host, own, health, presence }: Seen, { fleet }: 
   return own?.ready === true && !fleet.hosts.get(host)?.drained;
 }
 
-function see(member: Member, testimonies: Testimony[], world: World): Seen {
+function isInterrupted({ incarnation, sparedSince, own, presence }: Seen, { step }: Cluster): boolean {
+  if (step?.action.member === incarnation && interrupts(step.action)) return true;
+  // The lease on a step has run out by the time that its agent counts as silent.
+  return sparedSince !== undefined && (own ? own.decision.generation < sparedSince : presence !== 'silent');
+}
+
+function see(member: Member, cluster: Cluster, testimonies: Testimony[], world: World): Seen {
   const own = testimonies.find((testimony) => testimony.member === member);
   const { presence, stranded } = world.host(member.host);
   const { health, because, downForMs, unreachableFrom } = judge(member.id, own, testimonies);
@@ -100,6 +108,9 @@ function see(member: Member, testimonies: Testimony[], world: World): Seen {
     drain: member.drain,
     evictions: member.evictions,
     certifiedUntil: member.certifiedUntil,
+    launch: member.launch,
+    fallback: member.fallback,
+    sparedSince: member.sparedSince,
     announcer: member.announcer,
     reason: member.reason,
     version: member.version,
@@ -115,8 +126,10 @@ function see(member: Member, testimonies: Testimony[], world: World): Seen {
     downForMs,
     unreachableFrom,
     ready: false,
+    interrupted: false,
   } satisfies Record<keyof Seen, unknown>;
   seen.ready = isReady(seen, world);
+  seen.interrupted = isInterrupted(seen, cluster);
   return seen;
 }
 
@@ -126,7 +139,7 @@ export function assess(cluster: Cluster, world: World): Assessment {
     .filter((testimony) => testimony !== undefined);
   const roster = newestRoster(cluster, testimonies);
   const listed = roster?.members ?? [];
-  const members = cluster.members.map((member) => see(member, testimonies, world));
+  const members = cluster.members.map((member) => see(member, cluster, testimonies, world));
   return {
     cluster,
     world,

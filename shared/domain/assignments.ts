@@ -1,10 +1,15 @@
-import type { Assignment, Identity, Peer } from '../contracts/assignment.ts';
+import type { Assignment, DecisionRef, Identity, Peer } from '../contracts/assignment.ts';
 import { minorOf } from '../contracts/settings.ts';
-import { type Cluster, isWanted, type Member } from './state.ts';
+import { type Cluster, isWanted, type Member, type Successor, tuningOf } from './state.ts';
 
-const peersOf = ({ members }: Cluster): Peer[] =>
-  members.flatMap((member) => {
-    const { id, placement, registeredUrl, witness, founder, hasStarted, role, drain } = member;
+/** A recovery stops the member whose data it salvages, as a drain would. */
+const drainOf = ({ incarnation, drain }: Member, { successor }: Cluster): Member['drain'] =>
+  successor?.survivor === incarnation ? { halted: true, allowDowntime: true } : drain;
+
+const peersOf = (cluster: Cluster): Peer[] =>
+  cluster.members.flatMap((member) => {
+    const { id, placement, registeredUrl, witness, founder, hasStarted, role } = member;
+    const drain = drainOf(member, cluster);
     if (id === undefined || !placement || registeredUrl === undefined) return [];
     return {
       member: member.incarnation,
@@ -41,65 +46,75 @@ function identityOf(
   };
 }
 
-function intentOf(member: Member): Assignment['intent'] {
+function intentOf(member: Member, cluster: Cluster): Assignment['intent'] {
   if (member.role === 'none') return 'prepare';
-  return member.drain?.halted ? 'stop' : 'run';
+  return drainOf(member, cluster)?.halted ? 'stop' : 'run';
+}
+
+function baseOf(member: Member, { name, spec }: Cluster) {
+  const { incarnation, clusterIncarnation, host, witness, operation, placement, launch } = member;
+  if (!placement) return undefined;
+  return {
+    v: 1 as const,
+    cluster: name,
+    incarnation: clusterIncarnation,
+    host,
+    member: incarnation,
+    witness,
+    placement,
+    spec: launch ? { ...spec, ...tuningOf(launch) } : spec,
+    launch: launch?.id,
+    operation,
+  };
+}
+
+const farewellsOf = (cluster: Cluster): Assignment[] =>
+  cluster.departed.flatMap((member) => {
+    const base = member.retired ? undefined : baseOf(member, cluster);
+    if (!base) return [];
+    const { decision, released, id: memberId } = member;
+    return { ...base, decision, intent: released ? 'release' : 'retire', leaving: true, memberId, peers: [] };
+  });
+
+const oldestVersionOf = ({ members }: Cluster): string | undefined =>
+  members.flatMap(({ version }) => version ?? []).sort((a, b) => minorOf(a) - minorOf(b))[0];
+
+function currentOf(cluster: Cluster, decision: DecisionRef, clusterVersion = oldestVersionOf(cluster)): Assignment[] {
+  const peers = peersOf(cluster);
+  return cluster.members.flatMap((member) => {
+    const base = baseOf(member, cluster);
+    if (!base) return [];
+    return {
+      ...base,
+      decision,
+      operation: cluster.open.some(({ id }) => id === member.operation) ? member.operation : undefined,
+      intent: intentOf(member, cluster),
+      leaving: !isWanted(member),
+      clusterVersion,
+      bootstrap: cluster.bootstrap,
+      adoption: cluster.adoption?.id,
+      identity: identityOf(member, cluster),
+      peers,
+      step: cluster.step?.executor === member.incarnation ? cluster.step : undefined,
+    };
+  });
+}
+
+/** A successor's members get all that they will run with, so that they can restore the seed beforehand. */
+function preparationsOf(successor: Successor, cluster: Cluster, decision: DecisionRef): Assignment[] {
+  const { spec, bootstrap, members } = successor;
+  if (!bootstrap.seed) return [];
+  const future = { ...cluster, spec, bootstrap, members, step: undefined };
+  return currentOf(future, decision, oldestVersionOf(cluster)).map((it) => ({ ...it, intent: 'prepare' }));
 }
 
 /** What each agent is to do for a cluster. Those that free ports come before those that may need them. */
 export function assignmentsOf(cluster: Cluster): Assignment[] {
   const decision = cluster.lineage.at(-1);
   if (!decision) return [];
-  const base = ({ incarnation, clusterIncarnation, host, witness, operation, placement }: Member) =>
-    placement && {
-      v: 1 as const,
-      cluster: cluster.name,
-      incarnation: clusterIncarnation,
-      host,
-      member: incarnation,
-      witness,
-      placement,
-      spec: cluster.spec,
-      operation,
-    };
-
-  const retiring = cluster.departed.flatMap((member): Assignment[] => {
-    const common = member.retired ? undefined : base(member);
-    return common
-      ? [
-          {
-            ...common,
-            decision: member.decision,
-            intent: 'retire',
-            leaving: true,
-            memberId: member.id,
-            peers: [],
-          },
-        ]
-      : [];
-  });
-  const peers = peersOf(cluster);
-  const [clusterVersion] = cluster.members
-    .flatMap(({ version }) => version ?? [])
-    .sort((a, b) => minorOf(a) - minorOf(b));
-  const current = cluster.members.flatMap((member): Assignment[] => {
-    const common = base(member);
-    if (!common) return [];
-    return [
-      {
-        ...common,
-        decision,
-        operation: cluster.open.some(({ id }) => id === member.operation) ? member.operation : undefined,
-        intent: intentOf(member),
-        leaving: !isWanted(member),
-        clusterVersion,
-        bootstrap: cluster.bootstrap,
-        adoption: cluster.adoption?.id,
-        identity: identityOf(member, cluster),
-        peers,
-        step: cluster.step?.executor === member.incarnation ? cluster.step : undefined,
-      },
-    ];
-  });
-  return [...retiring, ...current];
+  return [
+    ...farewellsOf(cluster),
+    ...currentOf(cluster, decision),
+    ...(cluster.successor ? preparationsOf(cluster.successor, cluster, decision) : []),
+  ];
 }

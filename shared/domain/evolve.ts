@@ -9,43 +9,13 @@ import {
 } from '../contracts/events.ts';
 import { LIMITS } from '../contracts/limits.ts';
 import { isSame, withIssued } from './certificates.ts';
+import { type Context, depart, disband, NO_TASKS, patch, withMember } from './fold/members.ts';
+import { evolveRestore, evolveSnapshots, restored } from './fold/restore.ts';
+import { closeStep, evolveRollout, openStep } from './fold/rollout.ts';
 import { newMember, startingPoint } from './origins.ts';
-import type { Cluster, Departed, Host, Member, Operation } from './state.ts';
+import { type Cluster, everyMemberOf, type Host, type Member, type Operation } from './state.ts';
 
-const KEPT = { lineage: 256, history: 16, retired: 32 };
-
-/** The decision that an event belongs to, and its place in the log. */
-type Context = Decision & { seq: number; generation: number };
-
-const patch = <M extends Member>(members: M[], incarnation: string, change: (member: M) => Partial<M>): M[] =>
-  members.map((member) => (member.incarnation === incarnation ? { ...member, ...change(member) } : member));
-
-const withMember = (cluster: Cluster, incarnation: string, change: (member: Member) => Partial<Member>) => ({
-  ...cluster,
-  members: patch(cluster.members, incarnation, change),
-});
-
-function depart(cluster: Cluster, leaving: Member[], context: Context): Cluster {
-  const action = cluster.step?.action;
-  const added = leaving.map(
-    (member): Departed => ({
-      ...member,
-      decision: { id: context.id, generation: context.generation },
-      unannounced: !cluster.destroyed,
-      wasUp:
-        cluster.destroyed ||
-        member.role === 'none' ||
-        (action?.kind === 'remove' && action.member === member.incarnation && action.wasUp),
-      retired: member.placement === undefined,
-    }),
-  );
-  const forgettable = cluster.departed.filter((member) => member.retired).slice(0, -KEPT.retired);
-  return {
-    ...cluster,
-    members: cluster.members.filter((member) => !leaving.includes(member)),
-    departed: [...cluster.departed.filter((member) => !forgettable.includes(member)), ...added],
-  };
-}
+const KEPT = { lineage: 256, history: 16 };
 
 function finish(cluster: Cluster, id: string, ending: Partial<Operation>): Cluster {
   const ended = cluster.open.filter((operation) => operation.id === id);
@@ -64,6 +34,7 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
   switch (event.type) {
     case 'cluster.requested':
     case 'cluster.adopted':
+    case 'cluster.exported':
       return cluster;
     case 'cluster.bootstrapped':
       return event.founders.reduce<Cluster>(
@@ -74,16 +45,19 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
           bootstrap: {
             clusterId: event.clusterId,
             founders: event.founders.map(({ host, peerUrl }) => ({ host, peerUrl })),
+            seed: cluster.seed,
           },
         },
       );
     case 'cluster.paused':
     case 'cluster.resumed':
       return { ...cluster, paused: event.type === 'cluster.paused' };
-    case 'cluster.destroyed': {
-      const members = cluster.members.map((member) => ({ ...member, operation }));
-      return depart({ ...cluster, members, destroyed: true, step: undefined }, members, context);
-    }
+    case 'cluster.destroyed':
+      return { ...disband(cluster, everyMemberOf(cluster), context), ...NO_TASKS, destroyed: true };
+    case 'cluster.released':
+      return { ...disband(cluster, cluster.members, context, true), destroyed: true, released: true };
+    case 'cluster.restored':
+      return restored(cluster, context);
     case 'cluster.health-changed':
       return { ...cluster, health: event.health };
 
@@ -96,6 +70,8 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
       return withMember(cluster, event.member, () => ({ unwantedSince: generation, operation }));
     case 'membership.kept':
       return withMember(cluster, event.member, () => ({ unwantedSince: undefined, operation }));
+    case 'membership.marked':
+      return withMember(cluster, event.member, () => ({ witness: event.witness }));
     case 'membership.placed':
       return withMember(cluster, event.member, () => ({
         placement: event.placement,
@@ -129,7 +105,13 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
       return withMember(cluster, event.member, () => ({ drain: undefined, operation }));
     case 'membership.departed': {
       const leaving = cluster.members.filter(({ incarnation }) => incarnation === event.member);
-      return depart(leaving.some(({ role }) => role !== 'none') ? confirmed : cluster, leaving, context);
+      const action = cluster.step?.action;
+      const wasUp = action?.kind === 'remove' && action.member === event.member && action.wasUp;
+      const listed = leaving.some(({ role }) => role !== 'none');
+      return depart(listed ? confirmed : cluster, leaving, context, () => ({
+        unannounced: true,
+        wasUp: wasUp || !listed,
+      }));
     }
 
     case 'certificate.installed':
@@ -141,20 +123,25 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
     case 'certificate.forgotten':
       return { ...cluster, certificates: cluster.certificates.filter((it) => !isSame(it, event)) };
 
-    case 'step.opened': {
-      const { action } = event.step;
-      return withMember(
-        { ...cluster, step: event.step },
-        action.member,
-        ({ proposed, nominated, condemned }) => ({
-          proposed: proposed || action.kind === 'add-learner',
-          nominated: nominated || action.kind === 'promote',
-          condemned: condemned || action.kind === 'remove',
-        }),
-      );
-    }
+    case 'snapshot.scheduled':
+    case 'snapshot.ordered':
+    case 'snapshot.saved':
+    case 'snapshot.called-off':
+      return evolveSnapshots(cluster, event, context);
+    case 'restore.requested':
+    case 'restore.seeded':
+    case 'restore.called-off':
+      return evolveRestore(cluster, event, context);
+    case 'rollout.started':
+    case 'rollout.advanced':
+    case 'rollout.reverted':
+    case 'rollout.ended':
+      return evolveRollout(cluster, event, context);
+
+    case 'step.opened':
+      return openStep(cluster, event.step, context);
     case 'step.closed':
-      return { ...cluster, step: undefined };
+      return closeStep(cluster, event.outcome, context);
 
     case 'operation.opened': {
       const { operation: id, kind, goals, cause: reason } = event;
@@ -169,12 +156,14 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
       return finish(cluster, event.operation, { outcome: 'done' });
     case 'operation.superseded':
       return finish(cluster, event.operation, { outcome: 'superseded', reason: event.reason });
+    case 'operation.failed':
+      return finish(cluster, event.operation, { outcome: 'failed', reason: event.reason });
   }
 }
 
 /** Such events only write down what is so, and the agents are spared a new assignment for them. */
 const asksNothing = ({ type }: ClusterEvent): boolean =>
-  type === 'cluster.health-changed' || type.startsWith('certificate.');
+  type === 'cluster.health-changed' || type === 'cluster.exported' || type.startsWith('certificate.');
 
 /** The cluster after a decision, or undefined if the decision does not follow from its state. */
 export function applyDecision(
@@ -205,8 +194,8 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
     history: [...history, { id, stage, at, seq, reason }].slice(-KEPT.history),
   });
 
-  if (cluster.members.some(isSubject) && stage !== 'removed') {
-    return withMember({ ...cluster, seq }, event.member, (member) => ({
+  if (everyMemberOf(cluster).some(isSubject) && stage !== 'removed') {
+    const announced = (members: Member[]) => patch(members, event.member, (member) => ({
       ...noted(member),
       stage,
       reason,
@@ -215,6 +204,8 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
       hasStarted: member.hasStarted || isRunningStage(stage),
       hasVoted: member.hasVoted || stage === 'voter',
     }));
+    const successor = cluster.successor && { ...cluster.successor, members: announced(cluster.successor.members) };
+    return { ...cluster, seq, members: announced(cluster.members), successor };
   }
   if (cluster.departed.some(isSubject) && (stage === 'removed' || event.retired)) {
     const departed = patch(cluster.departed, event.member, (member) =>

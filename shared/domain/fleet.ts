@@ -1,7 +1,7 @@
 import type { Decision, HostEvent, MemberEvent } from '../contracts/events.ts';
 import { type Entry, readEntry } from '../contracts/log.ts';
 import { applyDecision, applyHostEvent, applyMemberEvent } from './evolve.ts';
-import { type Cluster, type Host, operationsOf } from './state.ts';
+import { type Cluster, everyMemberOf, type Host, operationsOf } from './state.ts';
 
 /** What an entry of the log did to the fleet. */
 export type Change =
@@ -112,5 +112,5 @@ export class Fleet {
 
 function hostsOf(cluster: Cluster | undefined): string[] {
   if (!cluster) return [];
-  return [...cluster.members, ...cluster.departed.filter(({ retired }) => !retired)].map(({ host }) => host);
+  return [...everyMemberOf(cluster), ...cluster.departed.filter(({ retired }) => !retired)].map(({ host }) => host);
 }

@@ -1,7 +1,9 @@
-import type { Goal } from '../contracts/steps.ts';
+import type { Goal, MemberGoal } from '../contracts/steps.ts';
 import type { Assessment } from './assess.ts';
 import { testimonyOf } from './evidence.ts';
-import { type Cluster, isWanted, wantedOn } from './state.ts';
+import { type Cluster, isWanted, refOf, wantedOn } from './state.ts';
+import { tasksOf } from './plan/tasks.ts';
+import { censusOf } from './verdict.ts';
 
 function isGone(incarnation: string, { cluster, world }: Assessment): boolean {
   if (cluster.members.some((member) => member.incarnation === incarnation)) return false;
@@ -14,8 +16,26 @@ function isGone(incarnation: string, { cluster, world }: Assessment): boolean {
   return !member.wasUp && heldGeneration < (member.unwantedSince ?? 0);
 }
 
+/** A founder whose host is away is not waited for: it restores the same seed whenever it returns. */
+export const goalsOfRestored = ({ cluster, members }: Assessment): MemberGoal[] => [
+  ...members
+    .filter((member) => isWanted(member) && member.founder && !member.drain && member.presence !== 'silent')
+    .map(({ host }) => ({ until: 'voter' as const, host })),
+  ...cluster.departed.filter(({ retired }) => !retired).map((it) => ({ until: 'gone' as const, ...refOf(it) })),
+];
+
+function isFinished({ until, task }: Exclude<Goal, MemberGoal>, assessment: Assessment): boolean {
+  if (until !== 'restored') return !tasksOf(assessment.cluster).includes(task);
+  return (
+    assessment.cluster.incarnation === task &&
+    censusOf(assessment).quorum === 'held' &&
+    goalsOfRestored(assessment).every((goal) => holds(goal, 0, assessment))
+  );
+}
+
 /** Whether a goal holds, for an operation that began at `generation`. */
 export function holds(goal: Goal, generation: number, assessment: Assessment): boolean {
+  if ('task' in goal) return isFinished(goal, assessment);
   if (goal.until === 'gone') return isGone(goal.member, assessment);
   const onHost = assessment.members.filter(({ host }) => host === goal.host);
   if (goal.until === 'stopped') {
@@ -38,6 +58,7 @@ export function holds(goal: Goal, generation: number, assessment: Assessment): b
 
 /** Whether the wanted membership has moved on so that a goal will never hold. */
 export function isContradicted(goal: Goal, cluster: Cluster): boolean {
+  if ('task' in goal) return false;
   const wanted = wantedOn(cluster, goal.host);
   switch (goal.until) {
     case 'voter':
@@ -53,5 +74,6 @@ export function isContradicted(goal: Goal, cluster: Cluster): boolean {
   }
 }
 
-export const sameGoal = (a: Goal, b: Goal): boolean =>
-  a.until === 'gone' && b.until === 'gone' ? a.member === b.member : a.until === b.until && a.host === b.host;
+const subjectOf = (goal: Goal): string => ('task' in goal ? goal.task : 'member' in goal ? goal.member : goal.host);
+
+export const sameGoal = (a: Goal, b: Goal): boolean => a.until === b.until && subjectOf(a) === subjectOf(b);

@@ -4,6 +4,8 @@ import { type Layout, type Voter, voterOf, votersOf } from './layout.ts';
 import { majorityOf } from './state.ts';
 import { are, count } from './words.ts';
 
+const PAUSING = { 'step-down': 'stopping', restart: 'restarting', defrag: 'defragmenting' };
+
 /** The voters as an action would leave them, or undefined if it does not touch the quorum. */
 function outcomeOf(action: Action, layout: Layout): { verb: string; voters: Voter[] } | undefined {
   const target = layout.seats.find(({ incarnation }) => incarnation === action.member);
@@ -12,19 +14,24 @@ function outcomeOf(action: Action, layout: Layout): { verb: string; voters: Vote
   switch (action.kind) {
     case 'add-learner':
     case 'update-peer':
+    case 'disarm':
       return undefined;
     case 'promote':
       return { verb: 'promoting', voters: [...others, voterOf(target)] };
     case 'remove':
       return target.role === 'voter' ? { verb: 'removing', voters: others } : undefined;
     case 'step-down':
+    case 'restart':
+    case 'defrag':
+      // A restart takes nothing from a member that is not running, and may be what mends it.
+      if (action.kind === 'restart' && target.because === 'not-running') return undefined;
       if ((target.role !== 'voter' && !target.nominated) || action.allowDowntime) return undefined;
-      return { verb: 'stopping', voters: [...others, { name: target.host, state: 'down' }] };
+      return { verb: PAUSING[action.kind], voters: [...others, { name: target.host, state: 'down' }] };
   }
 }
 
 export function describeAbsent(voters: Voter[]): string[] {
-  return (['down', 'drained', 'not heard of'] as const).flatMap((state) => {
+  return (['down', 'drained', 'taking its turn', 'not heard of'] as const).flatMap((state) => {
     const names = voters.filter((voter) => voter.state === state).map(({ name }) => name);
     return names.length > 0 ? are(names, state) : [];
   });
@@ -38,7 +45,7 @@ function lackOfQuorum({ host }: Action, voters: Voter[], layout: Layout): Reason
     code: 'quorum-at-risk',
     host,
     message: `${[count(voters.length, 'voter'), ...describeAbsent(voters)].join(', ')}: removing ${host} takes a quorum of ${majorityOf(voters.length)}, and ${layout.cluster} has ${up}`,
-    hint: 'Bring voters back first. If they will not return, see "Lost quorum" in docs/troubleshooting.md.',
+    hint: `Bring voters back first. If they will not return: quorate recover ${layout.cluster}`,
   };
 }
 
@@ -61,7 +68,7 @@ export function guard(action: Action, layout: Layout): Reason | undefined {
     host: action.host,
     message: `${[count(before.length, 'voter'), ...absent].join(', ')}: ${outcome.verb} ${action.host} leaves ${up} of ${outcome.voters.length}, and a quorum needs ${needed}`,
     hint:
-      action.kind === 'step-down'
+      'allowDowntime' in action
         ? `${remedy}, or accept an outage of ${layout.cluster} with --allow-downtime.`
         : `${remedy}; "quorate status ${layout.cluster}" says what is wrong with each.`,
   };

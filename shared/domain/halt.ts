@@ -1,7 +1,7 @@
 import type { Reason } from '../contracts/errors.ts';
 import { LOG_VERSION } from '../contracts/events.ts';
 import type { Observation } from '../contracts/report.ts';
-import type { Cluster } from './state.ts';
+import { type Cluster, everyMemberOf } from './state.ts';
 import type { World } from './world.ts';
 
 function logHolds(
@@ -13,7 +13,7 @@ function logHolds(
   if (generation >= oldest.generation) return cluster.lineage.some((decision) => decision.id === id);
   // What is too old to be remembered is far too old to have been in an unsynced tail. But adoption forgets all that
   // came before it, and a host that was away then may hold a member that it never heard of.
-  return [...cluster.members, ...cluster.departed].some(({ incarnation }) => incarnation === member);
+  return [...everyMemberOf(cluster), ...cluster.departed].some(({ incarnation }) => incarnation === member);
 }
 
 /** Why the log cannot be trusted about this cluster: one of `hosts` has acted on a decision that it lacks. */
@@ -43,7 +43,7 @@ export function haltOf(cluster: Cluster, world: World): Reason | undefined {
       hint: `Upgrade the server. etcd keeps serving, and Quorate changes nothing in this cluster until then. If no newer Quorate wrote that entry, pass over it with: quorate adopt ${cluster.name}`,
     };
   }
-  const hosts = [...cluster.members, ...cluster.departed.filter(({ retired }) => !retired)].map(
+  const hosts = [...everyMemberOf(cluster), ...cluster.departed.filter(({ retired }) => !retired)].map(
     ({ host }) => host,
   );
   return logBehind(cluster.name, hosts, world);

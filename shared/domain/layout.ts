@@ -1,4 +1,6 @@
 import type { Assessment, Seen, Stranger } from './assess.ts';
+import { interrupts, type RolloutState } from './state.ts';
+import { isFull } from './verdict.ts';
 
 export type Seat = Seen;
 
@@ -7,20 +9,41 @@ export interface Layout {
   cluster: string;
   seats: Seat[];
   strangers: Stranger[];
+  /** The etcd id of the leader. */
+  leader: string | undefined;
+  rollout: RolloutState | undefined;
+  /** The member whose turn in the rollout is the open step. */
+  interrupted: string | undefined;
+  /** The snapshot that comes before an upgrade is not stored yet. */
+  awaitsSnapshot: boolean;
+  /** etcd has raised a NOSPACE alarm. */
+  full: boolean;
 }
 
-export function layoutOf({ cluster, members, missing, strangers }: Assessment): Layout {
-  return { cluster: cluster.name, seats: members.filter((member) => !missing.includes(member)), strangers };
+export function layoutOf(assessment: Assessment): Layout {
+  const { cluster, members, missing, strangers, leader } = assessment;
+  const { rollout, step, orders } = cluster;
+  return {
+    cluster: cluster.name,
+    seats: members.filter((member) => !missing.includes(member)),
+    strangers,
+    leader,
+    rollout,
+    interrupted: step && interrupts(step.action) ? step.action.member : undefined,
+    awaitsSnapshot: orders.some(({ cause }) => cause === 'upgrade'),
+    full: rollout !== undefined && isFull(assessment),
+  };
 }
 
 export interface Voter {
   /** A host's name, or the etcd id of a stranger. */
   name: string;
-  state: 'up' | 'down' | 'drained' | 'not heard of';
+  state: 'up' | 'down' | 'drained' | 'taking its turn' | 'not heard of';
 }
 
-export function voterOf({ host, health, drain }: Pick<Seat, 'host' | 'health' | 'drain'>): Voter {
+export function voterOf({ host, health, drain, interrupted }: Pick<Seat, 'host' | 'health'> & Partial<Seat>): Voter {
   if (drain) return { name: host, state: 'drained' };
+  if (interrupted) return { name: host, state: 'taking its turn' };
   return { name: host, state: health === 'unknown' ? 'not heard of' : health };
 }
 

@@ -1,7 +1,7 @@
 import type { Placement } from '../contracts/address.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { ClusterSpec } from '../contracts/events.ts';
-import type { Host, Member } from './state.ts';
+import { everyMemberOf, type Host, type Member } from './state.ts';
 import type { World } from './world.ts';
 
 export const overlap = (a: Placement, b: Placement): boolean =>
@@ -12,7 +12,7 @@ export function neighboursOf(host: Host, { fleet }: World): Member[] {
   return [...fleet.hosts.values()]
     .filter(({ address }) => address === host.address)
     .flatMap(({ name }) =>
-      fleet.clustersOn(name).flatMap(({ members }) => members.filter((m) => m.host === name)),
+      fleet.clustersOn(name).flatMap((cluster) => everyMemberOf(cluster).filter((m) => m.host === name)),
     );
 }
 

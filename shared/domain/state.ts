@@ -3,9 +3,9 @@ import type { DecisionRef } from '../contracts/assignment.ts';
 import type { TrackedCertificate } from '../contracts/certificates.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { Bootstrap, ClusterSpec, CommandKey, Health, HostFacts, Stage } from '../contracts/events.ts';
-import type { Launch, Rollout } from '../contracts/rollout.ts';
+import type { Launch, Rollout, Tuning } from '../contracts/rollout.ts';
 import type { Seed, Snapshot, SnapshotOrder } from '../contracts/snapshots.ts';
-import type { Goal, Step } from '../contracts/steps.ts';
+import type { Action, Goal, Step } from '../contracts/steps.ts';
 import type { Milestone } from '../contracts/views.ts';
 
 /** One life of an etcd member on a host. A member that is rebuilt is another member. */
@@ -43,7 +43,7 @@ export interface Member {
   /** How it is started, once a rollout has reached it. Until then the cluster's spec says. */
   launch?: Launch;
   /** What it goes back to if it fails on `launch`. It has one only until it has served on that. */
-  fallback?: Launch;
+  fallback?: Tuning;
   /** The generation that withdrew a step to interrupt it. Until its agent holds that, it may yet stop. */
   sparedSince?: number;
 
@@ -106,7 +106,7 @@ export interface RolloutState extends Rollout {
   /** The members that have had their turn. */
   done: string[];
   /** The member that failed, and is on its way back to what it had. */
-  failure?: { member: string; reason: Reason };
+  failure?: { member: string; reason: Reason; generation: number } | undefined;
 }
 
 export interface Cluster {
@@ -178,3 +178,17 @@ export const majorityOf = (voters: number): number => Math.floor(voters / 2) + 1
 /** Its members, and those that a restore prepares. */
 export const everyMemberOf = ({ members, successor }: Cluster): Member[] =>
   successor ? [...members, ...successor.members] : members;
+
+export const tuningOf = ({ settings, etcdVersion, metricsPort }: Tuning): Tuning => ({
+  settings,
+  etcdVersion,
+  metricsPort,
+});
+
+/** Versions aside. */
+export const sameSettings = (a: Tuning, b: Tuning): boolean =>
+  a.metricsPort === b.metricsPort &&
+  Object.keys({ ...a.settings, ...b.settings }).every((flag) => a.settings[flag] === b.settings[flag]);
+
+/** Whether a step takes its member out of service for a while. */
+export const interrupts = ({ kind }: Action): boolean => kind === 'restart' || kind === 'defrag';

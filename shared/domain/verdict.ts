@@ -16,6 +16,7 @@ export interface Verdict {
 function troubleOf(member: Seen): string | undefined {
   if (!isWanted(member)) return 'leaving';
   if (member.drain) return 'drained';
+  if (member.interrupted && member.health === 'down' && member.own && !member.own.reason) return 'taking its turn';
   if (member.stranded || member.own?.stage === 'blocked') return 'blocked';
   if (member.founder ? !member.hasStarted && member.health !== 'up' : member.role === 'none')
     return 'not yet started';
@@ -44,6 +45,8 @@ export const alarmsOf = ({ testimonies }: Assessment): string[] => [
     testimonies.flatMap(({ observation }) => observation.status?.alarms.map(({ kind }) => kind) ?? []),
   ),
 ];
+
+export const isFull = (assessment: Assessment): boolean => alarmsOf(assessment).includes('NOSPACE');
 
 /** Whether a voter is known to add nothing to the quorum. */
 function isLost({ health, own, because }: Seen, { cluster, testimonies }: Assessment): boolean {
@@ -84,6 +87,7 @@ export function verdictOf(assessment: Assessment): Verdict {
     summary: `${cluster.name} ${summary}.`,
   });
 
+  if (cluster.released) return notServing('unknown', 'is being released, and is no longer watched');
   if (cluster.destroyed) return notServing('unavailable', 'is being destroyed');
   if (!served && cluster.health === 'forming' && !members.some(({ hasVoted }) => hasVoted)) {
     return notServing('forming', `is forming${because}`);
@@ -102,7 +106,7 @@ export function verdictOf(assessment: Assessment): Verdict {
   }
   if (!served)
     return notServing('unknown', 'is in an unknown state: no agent that reports has a member with a quorum');
-  if (alarmsOf(assessment).includes('NOSPACE')) {
+  if (isFull(assessment)) {
     return notServing(
       'unavailable',
       'is unavailable: etcd is out of space (NOSPACE alarm) and refuses writes',
@@ -113,7 +117,7 @@ export function verdictOf(assessment: Assessment): Verdict {
     return notServing('unavailable', 'is unavailable: etcd has raised a CORRUPT alarm and refuses writes');
   }
 
-  const dependable = [...ours.filter((member) => isWanted(member) && !member.drain), ...foreign];
+  const dependable = [...ours.filter((member) => isWanted(member) && !member.drain && !member.interrupted), ...foreign];
   const failureTolerance = Math.max(0, dependable.filter(({ health }) => health === 'up').length - majority);
   const tolerance =
     failureTolerance === 0 ? 'cannot lose a voter' : `can lose ${count(failureTolerance, 'voter')}`;

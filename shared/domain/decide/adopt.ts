@@ -4,7 +4,8 @@ import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Observation } from '../../contracts/report.ts';
 import { logBehind } from '../halt.ts';
-import { type Cluster, generationOf } from '../state.ts';
+import { type Cluster, everyMemberOf, generationOf } from '../state.ts';
+import { endOperations } from '../plan/tasks.ts';
 import { list } from '../words.ts';
 import type { World } from '../world.ts';
 import { type Request, unknownCluster } from './request.ts';
@@ -32,7 +33,7 @@ function heldFor(name: string, world: World): Held[] {
 /** The etcd cluster to go on with. Hosts can hold two under one name, if it was formed again while some were away. */
 function chooseCluster(name: string, held: Held[], keep: string | undefined): string | undefined | Refusal {
   // A host that was only about to join has a say only where no member does.
-  const enlisted = held.filter(({ assignment }) => assignment.identity);
+  const enlisted = held.filter(({ assignment }) => assignment.identity && assignment.intent !== 'prepare');
   const holders = enlisted.length > 0 ? enlisted : held;
   const ids = [...new Set(holders.flatMap(({ assignment }) => assignment.bootstrap?.clusterId ?? []))];
   if (keep === undefined ? ids.length <= 1 : ids.includes(keep)) return keep ?? ids[0];
@@ -91,7 +92,7 @@ export function adopt(
       incarnation,
       id: identity?.memberId,
     })),
-    ...(cluster?.members ?? []).flatMap(
+    ...(cluster ? everyMemberOf(cluster) : []).flatMap(
       ({ incarnation: member, host, placement, clusterIncarnation: incarnation, id }) =>
         placement && id !== undefined ? { member, host, placement, incarnation, id } : [],
     ),
@@ -116,10 +117,17 @@ export function adopt(
   const voting = members.filter(
     ({ member }) => heldAs(member)?.observation.quorum && heldAs(member)?.observation.stage === 'voter',
   );
+  const reason = {
+    code: 'superseded',
+    message: `${name} was adopted from its hosts, which do not know how far this operation had got`,
+    hint: `"quorate status ${name}" shows where it stands. Run the command again if need be.`,
+  };
+  const tasks = cluster?.open.flatMap(({ goals }) => goals.flatMap((it) => ('task' in it ? it.task : []))) ?? [];
+  const dropped = cluster ? endOperations(cluster, 'operation.superseded', reason, tasks) : [];
   return {
     ok: true,
     // A cluster that never bootstrapped has nothing to go on with. It ends, and can be formed again.
-    events: clusterId === undefined ? [adopted, { type: 'cluster.destroyed' }] : [adopted],
+    events: clusterId === undefined ? [adopted, { type: 'cluster.destroyed' }] : [adopted, ...dropped],
     goals: voting.map(({ host }) => ({ until: 'voter', host })),
   };
 }

@@ -1,8 +1,13 @@
 import type { Body } from '../../contracts/commands.ts';
-import { type Refusal, refuse } from '../../contracts/errors.ts';
-import { quote } from '../../contracts/parse.ts';
-import { type Cluster, type Member, refOf } from '../state.ts';
-import type { Request } from './request.ts';
+import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
+import { assess } from '../assess.ts';
+import { stopRollout } from '../plan/rollout.ts';
+import { endOperations, tasksOf } from '../plan/tasks.ts';
+import { type Cluster, everyMemberOf, type Member, refOf } from '../state.ts';
+import { isSettled } from '../verdict.ts';
+import { list } from '../words.ts';
+import { type Context, hostDrained, type Request, wrongIncarnation } from './request.ts';
 
 export const setPaused = (cluster: Cluster, paused: boolean): Request => ({
   ok: true,
@@ -11,17 +16,59 @@ export const setPaused = (cluster: Cluster, paused: boolean): Request => ({
 });
 
 export function destroy(cluster: Cluster, { confirm }: Body<'destroy'>): Request | Refusal {
-  if (confirm !== cluster.incarnation) {
-    return refuse({
-      code: 'wrong-incarnation',
-      message: `confirm: ${quote(confirm)} is not the incarnation of ${cluster.name}`,
-      hint: 'The name may now belong to another cluster. Read "incarnation" from its view, and make sure that it is the one.',
-    });
-  }
-  const members = cluster.destroyed ? cluster.departed.filter(({ retired }) => !retired) : cluster.members;
+  if (confirm !== cluster.incarnation) return wrongIncarnation(cluster, confirm);
+  const members = cluster.destroyed ? cluster.departed.filter(({ retired }) => !retired) : everyMemberOf(cluster);
   return {
     ok: true,
     events: cluster.destroyed ? [] : [{ type: 'cluster.destroyed' }],
+    goals: members.map((member) => ({ until: 'gone', ...refOf(member) })),
+  };
+}
+
+/** Calls off a rollout, the ordered snapshots, and a restore that has not yet touched the old members. */
+export function cancel(cluster: Cluster, { world, newId }: Context): Request | Refusal {
+  const { name, open, orders, successor } = cluster;
+  const tasks = tasksOf(cluster);
+  if (tasks.length === 0 && open.length > 0) {
+    return refuse({
+      code: 'cannot-cancel',
+      message: `what is open in ${name} cannot be called off: ${list(open.map(({ kind }) => kind))}`,
+      hint: 'A change of membership is undone by its opposite: "quorate remove" calls off a join, and "quorate add" a removal.',
+    });
+  }
+  const reason = {
+    code: 'cancelled',
+    message: 'this operation was cancelled',
+    hint: `"quorate events ${name}" shows by whom, and "quorate status ${name}" where it has left the cluster.`,
+  };
+  const events: ClusterEvent[] = [
+    ...stopRollout(assess(cluster, world), newId),
+    ...orders.map(({ id }) => ({ type: 'snapshot.called-off' as const, snapshot: id })),
+    ...(successor ? [{ type: 'restore.called-off' as const }] : []),
+    ...endOperations(cluster, 'operation.superseded', reason, tasks),
+  ];
+  return { ok: true, events, goals: [] };
+}
+
+/** Why a cluster is not in a state to be handed over: what is written for it must stay true. */
+export function objectionToReleasing(cluster: Cluster, { world }: Context): Reason | undefined {
+  const drained = cluster.members.find(({ drain }) => drain);
+  if (drained) return hostDrained(drained.host);
+  if (isSettled(assess(cluster, world))) return undefined;
+  return {
+    code: 'not-settled',
+    message: `${cluster.name} is in the middle of a change, or its membership has drifted`,
+    hint: `"quorate status ${cluster.name}" says which. Release it once it is settled.`,
+  };
+}
+
+export function release(cluster: Cluster, context: Context): Request | Refusal {
+  const objection = cluster.released ? undefined : objectionToReleasing(cluster, context);
+  if (objection) return refuse(objection);
+  const members = cluster.released ? cluster.departed.filter((it) => it.released && !it.retired) : cluster.members;
+  return {
+    ok: true,
+    events: cluster.released ? [] : [{ type: 'cluster.released' }],
     goals: members.map((member) => ({ until: 'gone', ...refOf(member) })),
   };
 }

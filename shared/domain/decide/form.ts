@@ -6,27 +6,31 @@ import { quote } from '../../contracts/parse.ts';
 import { logBehind } from '../halt.ts';
 import { type Cluster, isWanted } from '../state.ts';
 import { type Context, type Request, seat } from './request.ts';
+import { seedOf } from '../plan/restore.ts';
+import { REWIND_WARNING, rewindsOn, unknownSnapshot } from './restore.ts';
+import { scheduleAfter } from './snapshot.ts';
 
 function specOf(
-  { tls, san, certTtlMs = YEAR_MS, set, etcdVersion }: Body<'form'>,
+  { tls, san, certTtlMs = YEAR_MS, set, etcdVersion, metricsPort, snapshots }: Body<'form'>,
   { newId, secret }: Context,
 ): ClusterSpec {
   const sans = [...new Set(san)].sort();
   const pki =
     tls === 'on' ? { secret, peerCa: newId(), clientCa: newId(), sans, ttlMs: certTtlMs } : undefined;
-  return { pki, settings: set, etcdVersion };
+  return { pki, settings: set, etcdVersion, metricsPort, snapshots: snapshots && scheduleAfter(undefined, snapshots) };
 }
 
 /** What a form command says, in a shape in which two can be compared and their difference shown. */
 function termsOf(
   hosts: string[],
   witnesses: string[],
-  { pki, settings, etcdVersion }: ClusterSpec,
+  { pki, settings, etcdVersion, metricsPort }: ClusterSpec,
 ): Map<string, string> {
   const terms = new Map(Object.entries(settings).map(([flag, value]) => [`set ${flag}`, quote(value)]));
   terms.set('hosts', hosts.toSorted().join(','));
   if (witnesses.length > 0) terms.set('witnesses', witnesses.toSorted().join(','));
   if (etcdVersion !== undefined) terms.set('etcdVersion', etcdVersion);
+  if (metricsPort !== undefined) terms.set('metricsPort', `${metricsPort}`);
   terms.set('tls', pki ? 'on' : 'off');
   if (pki?.sans.length) terms.set('san', pki.sans.join(','));
   if (pki && pki.ttlMs !== YEAR_MS) terms.set('certTtlMs', `${pki.ttlMs}`);
@@ -39,6 +43,16 @@ export function formAgain(cluster: Cluster, body: Body<'form'>, context: Context
   const hostsOf = (members: typeof wanted) => members.map(({ host }) => host);
   const has = termsOf(hostsOf(wanted), hostsOf(wanted.filter(({ witness }) => witness)), cluster.spec);
   const asked = termsOf(body.hosts, body.witnesses, specOf(body, context));
+  // These two are compared only if they are asked for.
+  if (body.snapshots) {
+    has.set('snapshots', JSON.stringify(scheduleAfter(cluster.spec.snapshots, undefined)));
+    asked.set('snapshots', JSON.stringify(scheduleAfter(cluster.spec.snapshots, body.snapshots)));
+  }
+  const seed = cluster.seed?.snapshot;
+  if (body.fromSnapshot !== undefined && (!seed || (seed.id !== body.fromSnapshot && seed.sha256 !== context.snapshot?.sha256))) {
+    if (seed) has.set('fromSnapshot', seed.id);
+    asked.set('fromSnapshot', body.fromSnapshot);
+  }
   const valueDiffers = (term: string) =>
     term.startsWith('set ')
       ? cluster.spec.settings[term.slice(4)] !== body.set[term.slice(4)]
@@ -50,7 +64,7 @@ export function formAgain(cluster: Cluster, body: Body<'form'>, context: Context
     return refuse({
       code: 'cluster-differs',
       message: `${cluster.name} exists already, and differs in ${differences.join('; ')}`,
-      hint: 'Members are changed with "quorate add", "remove" and "replace". For anything else, destroy it first or choose another name.',
+      hint: 'Change it with "quorate add", "remove", "replace", "restart --set", "upgrade" or "restore". For its TLS, destroy it first or choose another name.',
     });
   }
   const joining = wanted.filter(({ hasVoted }) => !hasVoted);
@@ -64,9 +78,14 @@ export function form(name: string, body: Body<'form'>, context: Context): Reques
   const spec = specOf(body, context);
   const seated = seat(body, spec, context);
   if (!seated.ok) return seated;
+  const { snapshot } = context;
+  if (body.fromSnapshot !== undefined && !snapshot) return unknownSnapshot(name, body.fromSnapshot);
+  const rewinds = snapshot ? rewindsOn(body.hosts, body.acceptRewind, context.world) : false;
+  if (typeof rewinds !== 'boolean') return rewinds;
   return {
     ok: true,
-    events: [{ type: 'cluster.requested', spec }, ...seated.events],
+    events: [{ type: 'cluster.requested', spec, seed: snapshot && seedOf(snapshot, rewinds) }, ...seated.events],
+    warnings: rewinds ? [REWIND_WARNING] : [],
     goals: body.hosts.map((host) => ({ until: 'voter', host })),
   };
 }

@@ -5,9 +5,14 @@ import type { CommandKey } from '../../contracts/events.ts';
 import { haltOf } from '../halt.ts';
 import type { Cluster } from '../state.ts';
 import { adopt } from './adopt.ts';
-import { destroy, setPaused } from './control.ts';
+import { cancel, destroy, release, setPaused } from './control.ts';
 import { form, formAgain } from './form.ts';
 import { add, remove, replace } from './membership.ts';
+import { setMembers } from './members.ts';
+import { recover } from './recover.ts';
+import { restore } from './restore.ts';
+import { defrag, restart, upgrade } from './rollout.ts';
+import { saveSnapshot, setSchedule } from './snapshot.ts';
 import { type Origin, type Outcome, open, repeatOf } from './operation.ts';
 import { type Context, type Request, unknownCluster } from './request.ts';
 
@@ -30,7 +35,8 @@ function requestOf(
   if (command.verb === 'form')
     return live ? formAgain(live, command.body, context) : form(command.target, command.body, context);
   if (command.verb === 'adopt') return adopt(command.target, cluster, command.body, context.world);
-  if (command.verb === 'destroy' && cluster) return destroy(cluster, command.body);
+  if (command.verb === 'destroy' && cluster && !cluster.released) return destroy(cluster, command.body);
+  if (command.verb === 'release' && cluster?.released) return release(cluster, context);
   if (!live || command.verb === 'destroy') return unknownCluster(command.target, context.world);
   switch (command.verb) {
     case 'add':
@@ -39,6 +45,26 @@ function requestOf(
       return remove(live, command.body);
     case 'replace':
       return replace(live, command.body, context);
+    case 'members':
+      return setMembers(live, command.body, context);
+    case 'restart':
+      return restart(live, command.body, context);
+    case 'upgrade':
+      return upgrade(live, command.body, context);
+    case 'defrag':
+      return defrag(live, command.body, context);
+    case 'snapshot-save':
+      return saveSnapshot(live, context);
+    case 'snapshot-schedule':
+      return setSchedule(live, command.body);
+    case 'restore':
+      return restore(live, command.body, context);
+    case 'recover':
+      return recover(live, command.body, context);
+    case 'cancel':
+      return cancel(live, context);
+    case 'release':
+      return release(live, context);
     case 'pause':
     case 'resume':
       return setPaused(live, command.verb === 'pause');

@@ -48,7 +48,7 @@ export function add(
         code: 'cluster-differs',
         host,
         message: `witnesses: ${host} is a member of ${cluster.name} already, and is ${member.witness ? 'a' : 'no'} witness`,
-        hint: 'To change that, remove it and add it again.',
+        hint: 'To change that, use "quorate apply", or remove it and add it again.',
       });
     }
     if (member) continue;
@@ -158,7 +158,7 @@ export function replace(cluster: Cluster, body: Body<'replace'>, context: Contex
         ({ kind, goals }) =>
           kind === 'replace' && goals.some((goal) => goal.until === 'voter' && goal.host === host),
       )
-      .flatMap(({ goals }) => goals.filter(({ until }) => until === 'gone'));
+      .flatMap(({ goals }) => goals.filter((goal) => goal.until === 'gone'));
   const [promised] = current && successor ? replacing(body.new).filter(({ host }) => host !== body.old) : [];
   if (promised) {
     return refuse({

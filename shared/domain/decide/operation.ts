@@ -72,6 +72,8 @@ function alreadyInHand(cluster: Cluster, goals: Goal[], kind: string, context: C
   return unchanged(done.findLast((it) => it.kind === kind) ?? done.at(-1));
 }
 
+const BESIDE_A_RESTORE = ['cancel', 'destroy', 'adopt', 'pause', 'resume', 'undrain', 'snapshot-schedule'];
+
 /** Turns a request into the decision that opens its operation, unless it is unsafe or there is nothing to do. */
 export function open(
   name: string,
@@ -84,6 +86,14 @@ export function open(
   const { kind, operation, by, command } = origin;
   const inHand = cluster && events.length === 0 && alreadyInHand(cluster, goals, kind, context);
   if (inHand) return inHand;
+
+  if (cluster?.successor && !BESIDE_A_RESTORE.includes(kind)) {
+    return refuse({
+      code: 'restore-running',
+      message: `${name} is about to be replaced by a ${cluster.successor.survivor ? 'recovery' : 'restore'}, so a ${kind} has to wait`,
+      hint: `Wait for that, or call it off: quorate cancel ${name}`,
+    });
+  }
 
   const opening: ClusterEvent[] = [...events, { type: 'operation.opened', operation, kind, goals }];
   const draft = decisionOn(name, cluster, opening, { by, operation, command }, context);

@@ -1,6 +1,9 @@
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent, ClusterSpec } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
+import { quote } from '../../contracts/parse.ts';
+import type { Snapshot } from '../../contracts/snapshots.ts';
+import type { Cluster } from '../state.ts';
 import type { Goal } from '../../contracts/steps.ts';
 import { logBehind } from '../halt.ts';
 import type { NewId } from '../plan/rule.ts';
@@ -21,6 +24,8 @@ export interface Context {
   newId: NewId;
   /** The id of the server's secret. */
   secret: string;
+  /** The stored snapshot that the command names, if it names one and that exists. */
+  snapshot?: Snapshot | undefined;
 }
 
 const NAMES_SHOWN = 20;
@@ -54,6 +59,26 @@ export const unknownHosts = (names: string[], { fleet }: World, hint: string): R
     hint,
   });
 
+export const hostDrained = (host: string): Reason => ({
+  code: 'host-drained',
+  host,
+  message: `${host} is drained`,
+  hint: `First: quorate undrain ${host}`,
+});
+
+export const notFormed = (name: string): Reason => ({
+  code: 'not-formed',
+  message: `${name} has not started yet`,
+  hint: `"quorate status ${name}" says what it waits for.`,
+});
+
+export const wrongIncarnation = ({ name }: Cluster, confirm: string): Refusal =>
+  refuse({
+    code: 'wrong-incarnation',
+    message: `confirm: ${quote(confirm)} is not the incarnation of ${name}`,
+    hint: 'The name may now belong to another cluster. Read "incarnation" from its view, and make sure that it is the one.',
+  });
+
 /** The events that want a new member on each of `hosts`, with ports for those whose address is known. */
 export function seat(
   { hosts, witnesses, awaitHosts }: { hosts: string[]; witnesses: string[]; awaitHosts: boolean },
@@ -75,14 +100,7 @@ export function seat(
     const ref = { member: newId(), host: name };
     events.push({ type: 'membership.wanted', ...ref, witness: witnesses.includes(name) });
     const host = world.fleet.hosts.get(name);
-    if (host?.drained) {
-      return refuse({
-        code: 'host-drained',
-        host: name,
-        message: `${name} is drained`,
-        hint: `First: quorate undrain ${name}`,
-      });
-    }
+    if (host?.drained) return refuse(hostDrained(name));
     // Where the cluster still has a member, the new one is placed when that has left its ports free.
     if (!host || occupied.includes(name)) continue;
     const placement = pick(host);

@@ -23,10 +23,11 @@ export function supersede(cluster: Cluster, newcomer: Operation, { world, newId 
     if (!lost || id === newcomer.id) return [];
     const rest = goals.filter(isLeftOver);
     const heir = rest.length > 0 ? newId() : undefined;
+    const host = 'host' in lost ? lost.host : undefined;
     const reason = {
       code: 'superseded',
-      host: lost.host,
-      message: `this ${kind} was superseded by a later ${newcomer.kind} (${newcomer.id}, by ${newcomer.by}) that wants otherwise of ${lost.host}`,
+      host,
+      message: `this ${kind} was superseded by a later ${newcomer.kind} (${newcomer.id}, by ${newcomer.by}) that wants otherwise of ${host ?? cluster.name}`,
       hint: `${heir ? `The rest of it goes on as operation ${heir}. ` : ''}"quorate status ${cluster.name}" shows what is wanted now.`,
     };
     const superseded: ClusterEvent = { type: 'operation.superseded', operation: id, reason };

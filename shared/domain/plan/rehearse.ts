@@ -2,9 +2,9 @@ import { peerUrlOf } from '../../contracts/address.ts';
 import type { PlannedStep } from '../../contracts/commands.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import type { Action } from '../../contracts/steps.ts';
-import type { Assessment } from '../assess.ts';
+import { type Assessment, assess } from '../assess.ts';
 import { type Layout, layoutOf, type Seat, votersOf } from '../layout.ts';
-import { isWanted, majorityOf } from '../state.ts';
+import { interrupts, isWanted, majorityOf } from '../state.ts';
 import { list } from '../words.ts';
 import { isHold } from './rule.ts';
 import { describe, nextAction } from './steps.ts';
@@ -17,6 +17,7 @@ const hopeful = (seat: Seat): Seat => ({
   ...seat,
   ready: !seat.drain,
   presence: 'online',
+  interrupted: false,
   placement: seat.placement ?? SOMEWHERE,
   health: seat.role === 'voter' && seat.health === 'down' ? 'down' : 'up',
 });
@@ -26,6 +27,7 @@ export function hopefulLayout(assessment: Assessment): Layout {
   return {
     ...layout,
     seats: layout.seats.filter((seat) => isWanted(seat) || seat.role !== 'none').map(hopeful),
+    awaitsSnapshot: false,
   };
 }
 
@@ -41,6 +43,10 @@ function after(action: Action, seat: Seat): Seat[] {
       return [{ ...seat, registeredUrl: action.peerUrl }];
     case 'step-down':
       return [{ ...seat, drain: { halted: true, allowDowntime: action.allowDowntime } }];
+    case 'restart':
+    case 'defrag':
+    case 'disarm':
+      return [seat];
   }
 }
 
@@ -62,7 +68,22 @@ export function rehearse(assessment: Assessment): Rehearsal {
     steps.push({ cluster: cluster.name, kind, host, description, voters: voters.length, failureTolerance });
   };
 
-  if (cluster.destroyed) {
+  for (const { salvage } of cluster.orders) {
+    if (salvage) note('salvage', `stop ${salvage.host}, and make a snapshot from a copy of its data`, salvage.host);
+    else note('snapshot', 'take a snapshot, and verify it');
+  }
+  if (cluster.successor) {
+    const { members } = cluster.successor;
+    const hosts = list(members.map(({ host }) => host));
+    note('prepare', `restore the snapshot into new data folders on ${hosts}`);
+    layout = hopefulLayout(assess({ ...cluster, members }, assessment.world));
+    layout = { ...layout, seats: layout.seats.map((seat) => ({ ...seat, health: 'up' })) };
+    note('restore', `stop the old members, set their data aside, and start ${hosts} as a new cluster`);
+    return { steps, stuck: [] };
+  }
+  if (cluster.released) {
+    note('release', 'leave every member running, and look after it no more');
+  } else if (cluster.destroyed) {
     note('destroy', 'stop every member and set its data aside');
   } else if (!cluster.bootstrap) {
     const founder = (seat: Seat): Seat => ({
@@ -71,7 +92,7 @@ export function rehearse(assessment: Assessment): Rehearsal {
       registeredUrl: peerUrlOf(seat.placement ?? SOMEWHERE),
     });
     layout = { ...layout, seats: layout.seats.map(founder) };
-    note('bootstrap', `start ${list(layout.seats.map(({ host }) => host))} as a new cluster`);
+    note('bootstrap', `start ${list(layout.seats.map(({ host }) => host))} as a new cluster${cluster.seed ? ', from the snapshot' : ''}`);
   }
   for (;;) {
     const action = nextAction(layout);
@@ -79,7 +100,14 @@ export function rehearse(assessment: Assessment): Rehearsal {
     const seats = layout.seats.flatMap((seat) =>
       seat.incarnation === action.member ? after(action, seat) : seat,
     );
-    layout = { ...layout, seats };
-    note(action.kind, describe(action), action.host);
+    const { rollout, full } = layout;
+    const hasTurn = rollout && interrupts(action);
+    layout = {
+      ...layout,
+      seats,
+      rollout: hasTurn ? { ...rollout, done: [...rollout.done, action.member] } : rollout,
+      full: full && action.kind !== 'disarm',
+    };
+    note(action.kind, `${describe(action)}${hasTurn && rollout.version ? ` on etcd ${rollout.version}` : ''}`, action.host);
   }
 }

@@ -11,7 +11,7 @@ import { isMidMove, newAddressOf } from './move.ts';
 import type { Rule } from './rule.ts';
 
 const RECOVERY =
-  'If they will not return, the cluster has to be recovered from a survivor or a snapshot: see "Lost quorum" in docs/troubleshooting.md.';
+  'If they will not return, the cluster has to be recovered from a survivor or a snapshot: see "quorate recover" in docs/recovery.md.';
 
 /** Why a member can never run again under its id. Only its own agent can know, so silence starts no repair. */
 function damageOf(member: Seen, { world }: Assessment): Reason | undefined {
@@ -50,7 +50,7 @@ function objectionTo(member: Seen, assessment: Assessment): Reason | undefined {
       message: `${host} cannot run again and has to be ${isWanted(member) ? 'rebuilt' : 'removed'}, which takes a quorum, and the other members of ${cluster.name} hold none`,
       hint:
         censusOf(assessment).ours.length <= 2
-          ? `With fewer than three voters they never can. Put its data back, or see "Lost quorum" in docs/troubleshooting.md.`
+          ? `With fewer than three voters they never can. Put its data back, or: quorate recover ${cluster.name}`
           : `That starts by itself once enough of them are back. ${RECOVERY}`,
     };
   }

@@ -1,6 +1,6 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
-import type { Action } from '../../contracts/steps.ts';
+import type { Action, Step } from '../../contracts/steps.ts';
 import type { Assessment } from '../assess.ts';
 import type { Layout } from '../layout.ts';
 import type { Departed } from '../state.ts';
@@ -30,3 +30,9 @@ export type StepRule = (layout: Layout) => Action | Hold | undefined;
 export const isHold = (value: Action | Hold): value is Hold => 'reasons' in value;
 export const wait = (...reasons: Reason[]): Hold => ({ kind: 'wait', reasons });
 export const blocked = (...reasons: Reason[]): Hold => ({ kind: 'blocked', reasons });
+
+export const withdrawal = (step: Step): ClusterEvent => ({
+  type: 'step.closed',
+  step: step.id,
+  outcome: 'withdrawn',
+});

@@ -1,18 +1,18 @@
 import type { Reason } from '../../contracts/errors.ts';
-import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Action, Step } from '../../contracts/steps.ts';
 import type { Assessment, Seen } from '../assess.ts';
 import { type Guard, guard as safetyGuard } from '../guard.ts';
 import { type Layout, layoutOf } from '../layout.ts';
-import { isWanted } from '../state.ts';
+import { interrupts, isWanted } from '../state.ts';
 import { stepDown } from './drain.ts';
 import { join } from './join.ts';
 import { dropDeadWeight, leave } from './leave.ts';
 import { updatePeer } from './move.ts';
-import { blocked, type Hold, isHold, type NewId, type Plan, type StepRule, wait } from './rule.ts';
+import { blocked, type Hold, isHold, type NewId, type Plan, type StepRule, wait, withdrawal } from './rule.ts';
+import { takeTurn } from './rollout.ts';
 
 /** Mending comes before growing, and growing before shrinking, so each step starts from the strongest cluster. */
-const STEP_RULES: StepRule[] = [dropDeadWeight, updatePeer, stepDown, join, leave];
+const STEP_RULES: StepRule[] = [dropDeadWeight, updatePeer, stepDown, join, leave, takeTurn];
 
 /** The first step that is both needed and safe, or why there is none. Undefined: none is needed. */
 export function nextAction(layout: Layout, guard: Guard = safetyGuard): Action | Hold | undefined {
@@ -40,11 +40,15 @@ export function describe({ kind, host }: Action): string {
     remove: `remove ${host}`,
     'update-peer': `register the new address of ${host}`,
     'step-down': `move leadership off ${host} and stop it`,
+    restart: `restart ${host}`,
+    defrag: `defragment ${host}`,
+    disarm: 'clear the NOSPACE alarm',
   }[kind];
 }
 
 /** The members whose agents could execute an action, best first. */
 function executorsFor(action: Action, { members, leader }: Assessment): Seen[] {
+  if (interrupts(action)) return members.filter(({ own, incarnation }) => own && incarnation === action.member);
   const able = members.filter(
     ({ own, role, incarnation }) =>
       own && role === 'voter' && (action.kind !== 'remove' || incarnation !== action.member),
@@ -60,17 +64,13 @@ function progressOf(step: Step, executor: Seen): Hold {
   const reason: Reason = progress?.reason ?? {
     code: 'step-running',
     host: step.action.host,
-    message: `the agent on ${executor.host} is asking etcd to ${describe(step.action)}`,
+    message: interrupts(step.action)
+      ? `${executor.host} is being ${step.action.kind === 'restart' ? 'restarted' : 'defragmented'}, and the next member waits until it serves again`
+      : `the agent on ${executor.host} is asking etcd to ${describe(step.action)}`,
     hint: 'Nothing to do: this goes on by itself.',
   };
   return progress?.state === 'blocked' ? blocked(reason) : wait(reason);
 }
-
-export const withdrawal = (step: Step): ClusterEvent => ({
-  type: 'step.closed',
-  step: step.id,
-  outcome: 'withdrawn',
-});
 
 /** Keeps the one open step equal to the step that is needed now, with an executor that is there. */
 export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): Plan | undefined {

@@ -2,10 +2,11 @@ import { clientUrlOf } from '../../contracts/address.ts';
 import type { ClusterView } from '../../contracts/views.ts';
 import type { Assessment, Seen } from '../assess.ts';
 import { remembered } from '../certificates.ts';
-import { type Cluster, isWanted } from '../state.ts';
+import { type Cluster, isWanted, wantedHosts } from '../state.ts';
 import { isSettled, verdictOf } from '../verdict.ts';
 import { memberView } from './member.ts';
 import { distinct, foreseenPlan, summaryOf } from './operation.ts';
+import { snapshotsView } from './snapshots.ts';
 import { warningsOf } from './warnings.ts';
 
 /** A destroyed cluster is shown until its members have stood down. */
@@ -27,6 +28,7 @@ export function clusterView(assessment: Assessment): ClusterView {
   const serving = members.filter(
     (member) => hasServed(member) && !member.witness && !missing.includes(member),
   );
+  const wanted = cluster.rollout && !cluster.rollout.failure ? cluster.rollout.tuning : cluster.spec;
   return {
     name: cluster.name,
     incarnation: cluster.incarnation,
@@ -42,7 +44,13 @@ export function clusterView(assessment: Assessment): ClusterView {
     tls: cluster.spec.pki ? 'on' : 'off',
     sans: cluster.spec.pki?.sans ?? [],
     certificates: remembered(cluster.certificates, assessment.world.wall),
-    settings: cluster.spec.settings,
+    certTtlMs: cluster.spec.pki?.ttlMs ?? null,
+    settings: wanted.settings,
+    etcdVersion: wanted.etcdVersion ?? null,
+    metricsPort: wanted.metricsPort ?? null,
+    snapshots: snapshotsView(assessment),
+    hosts: wantedHosts(cluster),
+    witnesses: members.filter((member) => isWanted(member) && member.witness).map(({ host }) => host),
     members: shown.map((member) => memberView(member, assessment)),
     operation: operations[0] ?? null,
     operations,

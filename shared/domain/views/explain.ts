@@ -1,6 +1,8 @@
 import { peerUrlOf } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
-import type { Goal } from '../../contracts/steps.ts';
+import type { Observation } from '../../contracts/report.ts';
+import type { Seed } from '../../contracts/snapshots.ts';
+import type { MemberGoal } from '../../contracts/steps.ts';
 import type { Assessment, Seen } from '../assess.ts';
 import { testimonyOf } from '../evidence.ts';
 import { predecessorOf } from '../plan/place.ts';
@@ -8,7 +10,7 @@ import { isWanted } from '../state.ts';
 import { censusOf } from '../verdict.ts';
 import { bytes, list } from '../words.ts';
 
-const BY_ITSELF = 'Nothing to do: this goes on by itself.';
+export const BY_ITSELF = 'Nothing to do: this goes on by itself.';
 
 export const agentSilent = (host: string, consequence: string): Reason => ({
   code: 'agent-silent',
@@ -63,9 +65,18 @@ function catchingUp({ host, own }: Seen, { members, leader }: Assessment): Reaso
   return { code: 'catching-up', host, message: `${host} is catching up${progress}`, hint: BY_ITSELF };
 }
 
+export function restoring(host: string, own: Observation | undefined, { snapshot }: Seed): Reason {
+  const received = own?.receivedBytes ?? 0;
+  const doing =
+    received < snapshot.bytes
+      ? `is fetching the snapshot: it has ${bytes(received)} of ${bytes(snapshot.bytes)}`
+      : 'is restoring the snapshot';
+  return { code: 'restoring', host, message: `${host} ${doing}`, hint: BY_ITSELF };
+}
+
 const ifGone = (host: string, assessment: Assessment): string =>
   censusOf(assessment).quorum === 'lost'
-    ? 'If a majority will not return, see "Lost quorum" in docs/troubleshooting.md.'
+    ? `If a majority will not return: quorate recover ${assessment.cluster.name}`
     : `If it is gone for good: quorate replace ${assessment.cluster.name} ${host} NEW`;
 
 function whyNotServing(member: Seen, assessment: Assessment): Reason | undefined {
@@ -95,6 +106,8 @@ function whyNotServing(member: Seen, assessment: Assessment): Reason | undefined
     );
   }
   if (own ? own.stage === 'accepted' || own.stage === 'stopped' : !member.hasStarted) {
+    const { seed } = assessment.cluster;
+    if (seed && member.founder && own && !own.process && !member.hasStarted) return restoring(host, own, seed);
     return says('etcd-starting', `etcd on ${host} is starting, and does not answer on ${url} yet`);
   }
   switch (member.because) {
@@ -141,11 +154,15 @@ export function explain(member: Seen, assessment: Assessment): Reason | undefine
       hint: `To bring it back: quorate undrain ${host}`,
     };
   }
+  if (assessment.cluster.successor?.survivor === member.incarnation) {
+    const message = `${host} is stopped, so that ${assessment.cluster.name} can be recovered from its data`;
+    return { code: 'salvaging', host, message, hint: BY_ITSELF };
+  }
   return faultOf(member) ?? (member.role === 'none' ? whyNotAdded : whyNotServing)(member, assessment);
 }
 
 /** Why a goal does not hold, as far as that lies with one member. */
-export function explainGoal(goal: Goal, assessment: Assessment): Reason | undefined {
+export function explainGoal(goal: MemberGoal, assessment: Assessment): Reason | undefined {
   const { host } = goal;
   const { cluster, members, world } = assessment;
   const stopping = (silent: boolean): Reason =>
@@ -160,6 +177,10 @@ export function explainGoal(goal: Goal, assessment: Assessment): Reason | undefi
 
   if (goal.until === 'gone') {
     const departed = cluster.departed.find(({ incarnation }) => incarnation === goal.member);
+    if (departed?.released) {
+      const message = `the agent on ${host} has yet to confirm that it has let go of its member`;
+      return { code: 'release-pending', host, message, hint: BY_ITSELF };
+    }
     return departed && (testimonyOf(departed, world)?.observation.reason ?? stopping(false));
   }
   const member = members.find((it) => it.host === host && (goal.until === 'stopped' || isWanted(it)));

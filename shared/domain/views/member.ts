@@ -6,11 +6,12 @@ import { explain, faultOf } from './explain.ts';
 
 /** What the log alone says of a member. */
 export function loggedView(member: Member): Omit<MemberView, 'health'> {
-  const { host, id = null, stage, witness, placement, version = null } = member;
+  const { host, id = null, stage, role, witness, placement, version = null } = member;
   return {
     host,
     id,
     stage,
+    role,
     witness,
     leaving: !isWanted(member),
     drained: member.drain !== undefined,

@@ -2,6 +2,8 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { OperationSummary, OperationView } from '../../contracts/views.ts';
 import { type Assessment, assess } from '../assess.ts';
 import { holds } from '../goals.ts';
+import { testimonyOf } from '../evidence.ts';
+import { explainTask } from './tasks.ts';
 import { type Plan, plan } from '../plan/index.ts';
 import { type Departed, isWanted, type Operation, operationsOf } from '../state.ts';
 import type { World } from '../world.ts';
@@ -27,11 +29,15 @@ export function summaryOf(operation: Operation, assessment: Assessment, next: Pl
   const unmet = operation.goals.filter((goal) => !holds(goal, operation.generation, assessment));
   const reasons = distinct([
     ...('reasons' in next ? next.reasons : []),
-    ...unmet.flatMap((goal) => explainGoal(goal, assessment) ?? []),
+    ...unmet.flatMap((goal) => ('task' in goal ? explainTask(goal, assessment) : (explainGoal(goal, assessment) ?? []))),
   ]);
-  const faulty = assessment.members.some(
-    (member) => isWanted(member) && faultOf(member) && unmet.some(({ host }) => host === member.host),
-  );
+  const { members, cluster, world } = assessment;
+  const faults = [
+    ...members.filter(isWanted).map(faultOf),
+    ...(cluster.successor?.members.map((it) => testimonyOf(it, world)?.observation.reason) ?? []),
+    world.shelf(cluster.name)?.trouble,
+  ];
+  const faulty = faults.some((fault) => fault && reasons.some(({ message }) => message === fault.message));
   const state = faulty || next.kind === 'blocked' ? 'blocked' : 'running';
   return {
     id,
@@ -44,7 +50,12 @@ export function summaryOf(operation: Operation, assessment: Assessment, next: Pl
   };
 }
 
-function noteOn({ host, role, retired, setAside }: Departed): Reason[] {
+function noteOn({ host, role, retired, setAside, released }: Departed): Reason[] {
+  if (released && !retired) {
+    const message = `${host} has not confirmed that it has let go of its member`;
+    const hint = 'Its agent does that when it next reaches the bus. Until then it restarts that etcd if it stops.';
+    return [{ code: 'release-pending', host, message, hint }];
+  }
   if (setAside !== undefined) {
     const message = `the data of ${host} is set aside in ${setAside}`;
     return [{ code: 'data-set-aside', host, message, hint: 'Delete it when you no longer need it.' }];
@@ -63,22 +74,26 @@ function noteOn({ host, role, retired, setAside }: Departed): Reason[] {
 function partOf(operation: Operation, assessment: Assessment): OperationView {
   const { cluster, members } = assessment;
   const concerns = (member: Departed | (typeof members)[number], gone: boolean) =>
-    operation.goals.some((goal) =>
-      goal.until === 'gone' ? goal.member === member.incarnation : !gone && goal.host === member.host,
-    );
+    operation.goals.some((goal) => {
+      if ('task' in goal) return gone ? member.operation === operation.id : goal.until !== 'saved';
+      return goal.until === 'gone' ? goal.member === member.incarnation : !gone && goal.host === member.host;
+    });
   const departed = cluster.departed.filter((member) => concerns(member, true));
+  // A restore's old members are on the same hosts as its new ones, and are told of in its notes.
+  const shown = operation.goals.some((goal) => 'task' in goal) ? [] : departed;
   return {
     ...summaryOf(operation, assessment, operation.outcome ? { kind: 'settled' } : foreseenPlan(assessment)),
     clusters: [cluster.name],
     members: [
-      ...departed.map((member) => ({
+      ...shown.map((member) => ({
         ...loggedView(member),
         leaving: true,
-        health: member.retired ? ('down' as const) : ('unknown' as const),
+        health: member.retired && !member.released ? ('down' as const) : ('unknown' as const),
       })),
       ...members.filter((member) => concerns(member, false)).map((member) => memberView(member, assessment)),
     ].map((view) => ({ ...view, cluster: cluster.name })),
     notes: operation.outcome ? departed.flatMap(noteOn) : [],
+    snapshot: operation.snapshot,
   };
 }
 
@@ -88,7 +103,7 @@ export function operationView(id: string, world: World): OperationView | undefin
     const operation = operationsOf(cluster).findLast((it) => it.id === id);
     return operation ? partOf(operation, assess(cluster, world)) : [];
   });
-  const rank = ['superseded', 'blocked', 'running', 'done'];
+  const rank = ['failed', 'superseded', 'blocked', 'running', 'done'];
   const [slowest] = parts.toSorted((a, b) => rank.indexOf(a.state) - rank.indexOf(b.state));
   if (slowest) {
     return {

@@ -9,6 +9,8 @@ import { newAddressOf } from '../plan/move.ts';
 import { wantedHosts } from '../state.ts';
 import type { World } from '../world.ts';
 import { agentSilent } from './explain.ts';
+import { snapshotWarnings } from './snapshots.ts';
+import { unfinishedRollout } from './tasks.ts';
 
 export function hostWarnings(host: string, world: World): Reason[] {
   const hearing = world.host(host);
@@ -83,7 +85,7 @@ function alarms({ cluster: { name }, members, testimonies }: Assessment): Reason
     .map(({ kind, memberId }) => {
       const host = members.find(({ id }) => id === memberId)?.host;
       const hints: Partial<Record<string, string>> = {
-        NOSPACE: `A database has reached its quota. Delete keys, run "etcdctl compact", then "etcdctl defrag" on every member, and last ${disarm}.`,
+        NOSPACE: `A database has reached its quota. Delete keys, or raise quota-backend-bytes with "quorate restart --set", and then run: quorate defrag ${name}`,
         CORRUPT:
           host &&
           `Its data differs from its peers'. Rebuild it with "quorate replace ${name} ${host} ${host}", then run ${disarm}.`,
@@ -110,6 +112,8 @@ export function warningsOf(assessment: Assessment): Reason[] {
     ...(halt ? [] : driftOf(assessment)),
     ...brokenLinks(assessment),
     ...expiryWarnings(cluster, world.wall),
+    ...snapshotWarnings(assessment),
+    ...unfinishedRollout(assessment),
     ...members.flatMap((member) => memberWarnings(member, assessment)),
     ...hosts.flatMap((host) => hostWarnings(host, world)),
     ...evenSize(cluster.name, wantedHosts(cluster).length),

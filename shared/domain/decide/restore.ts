@@ -1,0 +1,142 @@
+import { peerUrlOf } from '../../contracts/address.ts';
+import type { Body } from '../../contracts/commands.ts';
+import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
+import { assess } from '../assess.ts';
+import { clusterIdOf, founderIdOf } from '../identity.ts';
+import { seedOf } from '../plan/restore.ts';
+import { noFreePorts, portPicker } from '../ports.ts';
+import { type Cluster, majorityOf, wantedHosts, wantedOn } from '../state.ts';
+import { are, list } from '../words.ts';
+import type { World } from '../world.ts';
+import { type Context, hostDrained, type Request, unknownHosts, wrongIncarnation } from './request.ts';
+
+type Requested = ClusterEvent & { type: 'restore.requested' };
+
+/** Whether the revision has to stay as it is in the snapshot, or why these hosts cannot restore one. */
+export function rewindsOn(hosts: string[], acceptRewind: boolean, world: World): boolean | Refusal {
+  const having = (tool: string) =>
+    hosts.filter((host) => {
+      const hearing = world.host(host);
+      return hearing.presence === 'online' && hearing.report.restoreTool === tool;
+    });
+  const [toolless, plain] = [having('none'), having('plain')];
+  const install = 'Put etcdutl 3.5.10 or later beside etcd or on the agent’s PATH there; it also serves etcd 3.4.';
+  if (toolless.length > 0) {
+    return refuse({
+      code: 'restore-tool-missing',
+      host: toolless[0],
+      message: `neither etcdutl nor etcdctl is installed on ${list(toolless)}, so no snapshot can be restored there`,
+      hint: install,
+    });
+  }
+  if (plain.length === 0 || acceptRewind) return plain.length > 0;
+  return refuse({
+    code: 'revision-would-rewind',
+    host: plain[0],
+    message: `the etcd tools on ${list(plain)} cannot raise the revision, so it would go back, and watchers would miss changes with no error`,
+    hint: `${install} Or pass --accept-rewind, and restart every client afterwards.`,
+  });
+}
+
+export const REWIND_WARNING: Reason = {
+  code: 'revision-rewinds',
+  message: 'the revision goes back to that of the snapshot, and watchers are not told',
+  hint: 'Restart every client that watches or caches, such as kube-apiserver.',
+};
+
+/** The cluster that is to take this one's place. It has the same endpoints and client CA, and shares nothing else. */
+export function successorOn(
+  hosts: string[],
+  cluster: Cluster,
+  acceptRewind: boolean,
+  { world, newId }: Context,
+): Requested | Refusal {
+  const rewinds = rewindsOn(hosts, acceptRewind, world);
+  if (typeof rewinds !== 'boolean') return rewinds;
+  const incarnation = newId();
+  const spec = { ...cluster.spec, pki: cluster.spec.pki && { ...cluster.spec.pki, peerCa: newId() } };
+  const pick = portPicker(world, spec);
+  const isWitness = (name: string) => wantedOn(cluster, name)?.witness ?? false;
+  const founders: Requested['founders'] = [];
+  // As in a form, witnesses start last.
+  for (const name of hosts.toSorted((a, b) => Number(isWitness(a)) - Number(isWitness(b)))) {
+    const host = world.fleet.hosts.get(name);
+    if (!host) return unknownHosts([name], world, 'Start its agent, or choose the hosts with --hosts.');
+    if (host.drained) return refuse(hostDrained(name));
+    const old = cluster.members.find((member) => member.host === name && member.placement);
+    const { agent, address, ports } = host;
+    const stays = old?.placement && old.placement.clientPort >= ports.first && old.placement.peerPort <= ports.last;
+    const placement = stays && old.placement ? { ...old.placement, agent, address } : pick(host);
+    if (!placement) return refuse(noFreePorts(host));
+    const hearing = world.host(name);
+    const lacksIt = hearing.presence === 'online' && !hearing.report.etcdVersions.includes(old?.version ?? '');
+    founders.push({
+      member: newId(),
+      host: name,
+      memberId: founderIdOf(peerUrlOf(placement), incarnation),
+      // A cluster needs an endpoint, even if only its witness is left.
+      witness: isWitness(name) && !hosts.every(isWitness),
+      placement,
+      version: lacksIt ? undefined : old?.version,
+    });
+  }
+  const clusterId = clusterIdOf(founders.map(({ memberId }) => memberId));
+  return { type: 'restore.requested', incarnation, spec, clusterId, founders, rewinds };
+}
+
+export const unknownSnapshot = (cluster: string, id: string): Refusal =>
+  refuse({
+    code: 'unknown-snapshot',
+    message: `no snapshot ${id} of ${cluster} is stored`,
+    hint: `To see those that are: quorate snapshot list ${cluster}`,
+  });
+
+export function restore(cluster: Cluster, body: Body<'restore'>, context: Context): Request | Refusal {
+  const { name } = cluster;
+  const { snapshot, world } = context;
+  if (body.confirm !== cluster.incarnation) return wrongIncarnation(cluster, body.confirm);
+  if (!snapshot) return unknownSnapshot(name, body.snapshot);
+  if (cluster.successor?.bootstrap.seed?.snapshot.sha256 === snapshot.sha256 && !body.hosts)
+    return { ok: true, events: [], goals: [{ until: 'restored', task: cluster.successor.incarnation }] };
+
+  const hosts = body.hosts ?? wantedHosts(cluster);
+  const requested = successorOn(hosts, cluster, body.acceptRewind, context);
+  if ('error' in requested) return requested;
+  const silent = hosts.filter((host) => world.host(host).presence !== 'online');
+  if (hosts.length - silent.length < majorityOf(hosts.length)) {
+    return refuse({
+      code: 'agent-silent',
+      host: silent[0],
+      message: `${are(silent, 'silent')}, so the restored ${name} would have no quorum`,
+      hint: 'Bring them back, or name the hosts to restore on with --hosts.',
+    });
+  }
+  const absent = wantedHosts(cluster).filter((host) => world.host(host).presence !== 'online');
+  const lost: Reason = {
+    code: 'writes-discarded',
+    message: `all that was written to ${name} since snapshot ${snapshot.id} (${snapshot.cause === 'upload' ? 'uploaded' : 'taken'} ${snapshot.takenAt}) is discarded`,
+    hint: 'The old data is set aside on each host, not deleted.',
+  };
+  return {
+    ok: true,
+    events: [requested, { type: 'restore.seeded', seed: seedOf(snapshot, requested.rewinds, assess(cluster, world)) }],
+    goals: [{ until: 'restored', task: requested.incarnation }],
+    warnings: [lost, ...silentHosts(cluster, absent), ...(requested.rewinds ? [REWIND_WARNING] : [])],
+  };
+}
+
+/** Quorate cannot stop a member on a host that it does not hear. */
+export function silentHosts({ name, members }: Cluster, hosts: string[]): Reason[] {
+  if (hosts.length === 0) return [];
+  const voters = members.filter(({ role }) => role === 'voter');
+  const majority = voters.filter(({ host }) => hosts.includes(host)).length >= majorityOf(voters.length);
+  return [
+    {
+      code: 'hosts-silent',
+      host: hosts[0],
+      message: `${are(hosts, 'silent')}${majority ? `: if they are only cut off from the bus, they hold a majority of the old ${name} and go on serving the clients that reach them` : ''}`,
+      hint: `${majority ? 'Make sure that they are off. ' : ''}An old member cannot join the new cluster, and its agent stands it down once it reaches the bus.`,
+    },
+  ];
+}

@@ -1,0 +1,117 @@
+import type { Body } from '../../contracts/commands.ts';
+import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
+import { LIMITS } from '../../contracts/limits.ts';
+import { quote } from '../../contracts/parse.ts';
+import type { Rollout } from '../../contracts/rollout.ts';
+import { isVersion } from '../../contracts/settings.ts';
+import { type Assessment, assess } from '../assess.ts';
+import { guard } from '../guard.ts';
+import { hopefulLayout } from '../plan/rehearse.ts';
+import { turnOf } from '../plan/rollout.ts';
+import { type Cluster, isWanted, sameSettings, tuningOf } from '../state.ts';
+import { isFull } from '../verdict.ts';
+import { agentSilent } from '../views/explain.ts';
+import { type Context, hostDrained, known, notFormed, type Request } from './request.ts';
+import { orderSnapshot } from './snapshot.ts';
+import { versionFor } from './version.ts';
+
+type Terms = Omit<Rollout, 'id'>;
+
+/** The answer to a command while a rollout is open: the same one is followed, and another has to wait. */
+function whileRolling({ name, rollout }: Cluster, asked: Pick<Terms, 'kind' | 'tuning'>): Request | Refusal | undefined {
+  if (!rollout) return undefined;
+  const { kind, tuning, failure } = rollout;
+  const same =
+    kind === asked.kind && sameSettings(tuning, asked.tuning) && tuning.etcdVersion === asked.tuning.etcdVersion;
+  if (same && !failure) return { ok: true, events: [], goals: [{ until: 'rolled-out', task: rollout.id }] };
+  return refuse({
+    code: 'rollout-running',
+    message: `${kind === 'upgrade' ? 'an' : 'a'} ${kind} is going through the members of ${name}, and there is one rollout at a time`,
+    hint: `Wait with "quorate wait ${name} --for settled", or call it off with "quorate cancel ${name}".`,
+  });
+}
+
+/** A rollout that could not reach some member is better not begun. */
+function objectionToMembers({ cluster, members }: Assessment): Reason | undefined {
+  if (!cluster.bootstrap) return notFormed(cluster.name);
+  const voters = members.filter((member) => isWanted(member) && member.role === 'voter');
+  const silent = voters.find(({ presence }) => presence !== 'online');
+  if (silent) return agentSilent(silent.host, ', so its member could not take its turn');
+  const drained = voters.find(({ drain }) => drain);
+  return drained && hostDrained(drained.host);
+}
+
+function start(terms: Terms, assessment: Assessment, { newId }: Context): Request | Refusal {
+  const rollout = { id: newId(), ...terms };
+  const layout = hopefulLayout(assessment);
+  const voters = layout.seats.filter(({ role }) => role === 'voter');
+  const seat = voters.find(({ health }) => health === 'up');
+  const risk = seat && guard(turnOf(seat, { ...rollout, done: [] }), layout);
+  if (risk) return refuse(risk);
+  return {
+    ok: true,
+    events: [{ type: 'rollout.started', rollout }],
+    goals: [{ until: 'rolled-out', task: rollout.id }],
+  };
+}
+
+export function restart(cluster: Cluster, body: Body<'restart'>, context: Context): Request | Refusal {
+  const unset = body.unset.map((flag) => flag.replace(/^--?/, ''));
+  const has = cluster.spec.settings;
+  const invalid = (message: string) =>
+    refuse({ code: 'invalid-request', message, hint: 'Correct it and try again. Nothing was changed.' });
+  const both = unset.find((flag) => Object.hasOwn(body.set, flag));
+  if (both !== undefined) return invalid(`unset: ${quote(both)} is also to be set`);
+  const entries = Object.entries({ ...has, ...body.set }).filter(([flag]) => !unset.includes(flag));
+  if (entries.length > LIMITS.settings)
+    return invalid(`set: that would make ${entries.length} settings, and the limit is ${LIMITS.settings}`);
+  const stranger = unset.find((flag) => !Object.hasOwn(has, flag));
+  if (stranger !== undefined)
+    return invalid(`unset: ${quote(stranger)} is not set (${known('setting', Object.keys(has))})`);
+
+  const tuning = {
+    ...tuningOf(cluster.spec),
+    settings: Object.fromEntries(entries.sort(([a], [b]) => (a < b ? -1 : 1))),
+    metricsPort: (body.metricsPort ?? cluster.spec.metricsPort) || undefined,
+  };
+  const terms = { kind: 'restart', tuning, allowDowntime: body.allowDowntime } as const;
+  const assessment = assess(cluster, context.world);
+  const objection = objectionToMembers(assessment);
+  return whileRolling(cluster, terms) ?? (objection ? refuse(objection) : start(terms, assessment, context));
+}
+
+export function upgrade(cluster: Cluster, body: Body<'upgrade'>, context: Context): Request | Refusal {
+  const { to, allowDowntime } = body;
+  const tuning = { ...tuningOf(cluster.spec), etcdVersion: to };
+  const rolling = whileRolling(cluster, { kind: 'upgrade', tuning });
+  if (rolling) return rolling;
+  const assessment = assess(cluster, context.world);
+  const version = objectionToMembers(assessment) ?? versionFor(to, assessment);
+  if (typeof version !== 'string') return refuse(version);
+
+  const terms = { kind: 'upgrade', tuning, version, allowDowntime } as const;
+  if (cluster.members.every((member) => member.version === version)) {
+    // Nothing restarts, but members that join later must not be held to an older version.
+    const asked = cluster.spec.etcdVersion;
+    return asked === undefined || isVersion(version, asked)
+      ? { ok: true, events: [], goals: [] }
+      : start({ ...terms, allowDowntime: true }, assessment, context);
+  }
+  const started = start(terms, assessment, context);
+  return started.ok ? { ...started, events: [orderSnapshot('upgrade', context), ...started.events] } : started;
+}
+
+export function defrag(cluster: Cluster, body: Body<'defrag'>, context: Context): Request | Refusal {
+  const assessment = assess(cluster, context.world);
+  const full = isFull(assessment);
+  const terms = {
+    kind: 'defrag',
+    tuning: tuningOf(cluster.spec),
+    // Deleted keys take up their room until the history is compacted.
+    compact: body.compact || full,
+    // A cluster that refuses writes, and is too small ever to spare a member, has no other way back.
+    allowDowntime: body.allowDowntime || (full && cluster.members.length < 3),
+  } as const;
+  const objection = objectionToMembers(assessment);
+  return whileRolling(cluster, terms) ?? (objection ? refuse(objection) : start(terms, assessment, context));
+}

@@ -1,0 +1,60 @@
+import type { Step } from '../../contracts/steps.ts';
+import { type Cluster, interrupts, tuningOf } from '../state.ts';
+import { type Context, type EventAbout, withMember } from './members.ts';
+
+export function openStep(cluster: Cluster, step: Step, context: Context): Cluster {
+  const { action } = step;
+  return withMember({ ...cluster, step }, action.member, (member) => {
+    if (action.kind === 'restart') {
+      const had = tuningOf(member.launch ?? cluster.spec);
+      // The agent's own copy keeps a member on its version, but the way back from another has to be named.
+      const etcdVersion = cluster.rollout?.kind === 'upgrade' ? member.version : had.etcdVersion;
+      const fallback = member.fallback ?? { ...had, etcdVersion };
+      return { launch: action.launch, fallback, operation: context.operation };
+    }
+    return {
+      proposed: member.proposed || action.kind === 'add-learner',
+      nominated: member.nominated || action.kind === 'promote',
+      condemned: member.condemned || action.kind === 'remove',
+    };
+  });
+}
+
+export function closeStep(cluster: Cluster, outcome: 'done' | 'withdrawn', { generation }: Context): Cluster {
+  const closed = { ...cluster, step: undefined };
+  const action = cluster.step?.action;
+  return outcome === 'withdrawn' && action && interrupts(action)
+    ? withMember(closed, action.member, () => ({ sparedSince: generation }))
+    : closed;
+}
+
+export function evolveRollout(cluster: Cluster, event: EventAbout<'rollout'>, context: Context): Cluster {
+  if (event.type === 'rollout.started') {
+    const { version } = event.rollout;
+    const done = cluster.members.filter((member) => version !== undefined && member.version === version);
+    return { ...cluster, rollout: { ...event.rollout, done: done.map(({ incarnation }) => incarnation) } };
+  }
+  const { rollout } = cluster;
+  if (!rollout) return cluster;
+  switch (event.type) {
+    case 'rollout.advanced': {
+      const advanced = { ...cluster, rollout: { ...rollout, done: [...rollout.done, event.member] } };
+      return withMember(advanced, event.member, () => ({ fallback: undefined }));
+    }
+    case 'rollout.reverted': {
+      const { member, launch, reason } = event;
+      const failure = reason && { member, reason, generation: context.generation };
+      return withMember({ ...cluster, rollout: { ...rollout, failure } }, member, () => ({
+        launch,
+        fallback: undefined,
+      }));
+    }
+    case 'rollout.ended':
+      return {
+        ...cluster,
+        rollout: undefined,
+        members: cluster.members.map((member) => ({ ...member, fallback: undefined })),
+        spec: event.outcome === 'done' ? { ...cluster.spec, ...tuningOf(rollout.tuning) } : cluster.spec,
+      };
+  }
+}

@@ -1,0 +1,90 @@
+import type { ClusterEvent } from '../../contracts/events.ts';
+import type { Seed, Snapshot } from '../../contracts/snapshots.ts';
+import type { Assessment } from '../assess.ts';
+import { testimonyOf } from '../evidence.ts';
+import { majorityOf, type Successor } from '../state.ts';
+import type { Rule } from './rule.ts';
+import { endOperations } from './tasks.ts';
+
+/** More writes than a cluster takes in a week at 1,500 a second. */
+const REVISION_LEAP = 1_000_000_000;
+
+/**
+ * Raises the revision past all that clients can have seen, so that none takes old news for new. An earlier restore
+ * counts too: the same snapshot and the same leap would give the same revisions twice.
+ */
+export function seedOf(snapshot: Snapshot, rewinds: boolean, predecessor?: Assessment): Seed {
+  if (rewinds) return { snapshot, bump: 0 };
+  const earlier = predecessor?.cluster.seed;
+  const reached = Math.max(
+    earlier ? (earlier.snapshot.revision ?? 0) + earlier.bump : 0,
+    ...(predecessor?.testimonies.map(({ observation }) => observation.status?.revision ?? 0) ?? []),
+  );
+  return { snapshot, bump: REVISION_LEAP + Math.max(0, reached - (snapshot.revision ?? 0)) };
+}
+
+/** Records an ordered snapshot once a server has stored it. A salvaged one is the seed of its recovery. */
+export const noteSnapshot: Rule = (assessment) => {
+  const { cluster, world } = assessment;
+  for (const order of cluster.orders) {
+    const snapshot = world.shelf(cluster.name)?.filled.find(({ id }) => id === order.id);
+    if (!snapshot) continue;
+    const saved: ClusterEvent = { type: 'snapshot.saved', snapshot };
+    return order.salvage && cluster.successor
+      ? [saved, { type: 'restore.seeded', seed: seedOf(snapshot, cluster.successor.rewinds, assessment) }]
+      : [saved];
+  }
+  return [];
+};
+
+/** A member list is taken only after a read through the quorum, and says which assignment was held by then. */
+export const yieldToQuorum: Rule = ({ cluster, testimonies }) => {
+  const { name, successor, orders } = cluster;
+  if (!successor?.survivor) return [];
+  const witness = testimonies.find(
+    ({ observation }) => (observation.roster?.generation ?? -1) >= successor.generation,
+  );
+  if (!witness) return [];
+  const reason = {
+    code: 'has-quorum',
+    host: witness.member.host,
+    message: `the recovery of ${name} is called off: ${witness.member.host} has reached a quorum again`,
+    hint: `The cluster goes on with all its data. Members that are gone for good are replaced with "quorate replace".`,
+  };
+  return [
+    { type: 'restore.called-off' },
+    ...orders.flatMap(({ id, salvage }): ClusterEvent[] =>
+      salvage ? [{ type: 'snapshot.called-off', snapshot: id }] : [],
+    ),
+    ...endOperations(cluster, 'operation.failed', reason, [successor.incarnation]),
+  ];
+};
+
+/** A host that is silent or blocked is not waited for, so long as a majority can start without it. */
+function isPrepared({ members, bootstrap }: Successor, { world }: Assessment): boolean {
+  const states = members.map((member) => {
+    const own = testimonyOf(member, world)?.observation;
+    if (own?.ready) return 'ready';
+    return own?.stage === 'blocked' || world.host(member.host).presence === 'silent' ? 'absent' : 'busy';
+  });
+  const ready = states.filter((state) => state === 'ready').length;
+  return bootstrap.seed !== undefined && ready >= majorityOf(members.length) && !states.includes('busy');
+}
+
+/** Ends the old cluster, once the hosts hold the new one's data. Up to here, a restore can be called off. */
+export const succeed: Rule = (assessment) => {
+  const { name, successor, open } = assessment.cluster;
+  if (!successor || !isPrepared(successor, assessment)) return [];
+  const { incarnation } = successor;
+  const reason = {
+    code: 'superseded',
+    message: `${name} has been restored, and the members that this operation was about are gone`,
+    hint: `"quorate status ${name}" shows what is wanted now.`,
+  };
+  const others = open.filter(({ goals }) => !goals.some((it) => 'task' in it && it.task === incarnation));
+  return [
+    { type: 'cluster.restored', incarnation },
+    ...others.map(({ id }): ClusterEvent => ({ type: 'operation.superseded', operation: id, reason })),
+    { type: 'cluster.health-changed', health: 'forming', summary: `${name} is starting from a snapshot.` },
+  ];
+};

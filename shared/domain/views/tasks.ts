@@ -1,0 +1,92 @@
+import type { Reason } from '../../contracts/errors.ts';
+import type { Seed, SnapshotOrder } from '../../contracts/snapshots.ts';
+import type { Goal, MemberGoal } from '../../contracts/steps.ts';
+import type { Assessment } from '../assess.ts';
+import { testimonyOf } from '../evidence.ts';
+import { goalsOfRestored, holds } from '../goals.ts';
+import { isWanted, type Member, type RolloutState, type Successor, sameSettings } from '../state.ts';
+import { minorOf } from '../../contracts/settings.ts';
+import { list } from '../words.ts';
+import { agentSilent, BY_ITSELF, explain, explainGoal, restoring } from './explain.ts';
+
+function explainOrder({ id, salvage }: SnapshotOrder, { cluster, world }: Assessment): Reason {
+  const shelf = world.shelf(cluster.name);
+  const source = salvage ? `the stopped data of ${salvage.host}` : cluster.name;
+  return (
+    shelf?.progress ??
+    shelf?.trouble ?? {
+      code: 'snapshot-pending',
+      message: `snapshot ${id} of ${source} has yet to be stored`,
+      hint: BY_ITSELF,
+    }
+  );
+}
+
+function explainRollout(rollout: RolloutState, assessment: Assessment): Reason[] {
+  const { cluster, members } = assessment;
+  const order = cluster.orders.find(({ cause }) => cause === 'upgrade');
+  if (order) return [explainOrder(order, assessment)];
+  const due = members.filter((member) => isWanted(member) && !rollout.done.includes(member.incarnation));
+  return [
+    ...(rollout.failure ? [rollout.failure.reason] : []),
+    ...due.flatMap((member) => {
+      const silent = member.presence === 'online' ? [] : agentSilent(member.host, ', so its turn has to wait');
+      return explain(member, assessment) ?? silent;
+    }),
+  ];
+}
+
+function explainFounder(member: Member, seed: Seed, { world }: Assessment): Reason[] {
+  const { host } = member;
+  const own = testimonyOf(member, world)?.observation;
+  if (own?.ready) return [];
+  if (own?.reason) return [own.reason];
+  if (world.host(host).presence !== 'online') return [agentSilent(host, ', so it cannot fetch the snapshot')];
+  return [restoring(host, own, seed)];
+}
+
+function explainSuccessor({ bootstrap: { seed }, members }: Successor, assessment: Assessment): Reason[] {
+  if (seed) return members.flatMap((member) => explainFounder(member, seed, assessment));
+  return assessment.cluster.orders.flatMap((order) => (order.salvage ? explainOrder(order, assessment) : []));
+}
+
+/** Why a rollout, an ordered snapshot or a restore is not finished, beyond what the planner says. */
+export function explainTask({ until, task }: Exclude<Goal, MemberGoal>, assessment: Assessment): Reason[] {
+  const { rollout, orders, successor } = assessment.cluster;
+  switch (until) {
+    case 'rolled-out':
+      return rollout ? explainRollout(rollout, assessment) : [];
+    case 'saved':
+      return orders.filter(({ id }) => id === task).map((order) => explainOrder(order, assessment));
+    case 'restored':
+      if (successor?.incarnation === task) return explainSuccessor(successor, assessment);
+      return goalsOfRestored(assessment)
+        .filter((goal) => !holds(goal, 0, assessment))
+        .flatMap((goal) => explainGoal(goal, assessment) ?? []);
+  }
+}
+
+/** What a rollout that ended early has left unequal. */
+export function unfinishedRollout({ cluster, members }: Assessment): Reason[] {
+  const { name, spec, rollout } = cluster;
+  if (rollout) return [];
+  const warnings: Reason[] = [];
+  const odd = members.filter(({ launch }) => launch && !sameSettings(launch, spec)).map(({ host }) => host);
+  if (odd.length > 0) {
+    warnings.push({
+      code: 'settings-differ',
+      host: odd[0],
+      message: `a restart that did not finish has left ${list(odd)} on other settings than those of ${name}`,
+      hint: `Run it again to finish it, or put them back with: quorate restart ${name}`,
+    });
+  }
+  const running = members.flatMap(({ host, version }) => (version ? { host, version } : []));
+  if (new Set(running.map(({ version }) => minorOf(version))).size > 1) {
+    warnings.push({
+      code: 'versions-differ',
+      message: `the members of ${name} run different minor versions: ${running.map(({ host, version }) => `${host} ${version}`).join(', ')}`,
+      hint: `"quorate upgrade ${name} --to VERSION" takes them all to the newer, or back to the older.`,
+    });
+  }
+  return warnings;
+}
