@@ -8,6 +8,7 @@ import { unknownHosts } from '../../shared/domain/decide/request.ts';
 import type { Reports } from '../../shared/domain/reports.ts';
 import { operationsOf } from '../../shared/domain/state.ts';
 import { runCertificateCommand } from './certificates.ts';
+import { runExport } from './handover.ts';
 import type { Journal } from './journal.ts';
 
 export type Reply = Accepted | Refusal;
@@ -55,6 +56,11 @@ function holdingsOf(cluster: string, { mirror }: Journal): Promise<Reports> {
   return mirror.probe(cluster, holders);
 }
 
+async function snapshotNamedBy({ verb, target, body }: ClusterCommand, { snapshots }: Journal) {
+  const id = verb === 'restore' ? body.snapshot : verb === 'form' ? body.fromSnapshot : undefined;
+  return id === undefined ? undefined : snapshots.find(target, id);
+}
+
 export async function runClusterCommand(
   journal: Journal,
   command: ClusterCommand,
@@ -62,8 +68,11 @@ export async function runClusterCommand(
 ): Promise<Reply> {
   if (command.verb === 'cert-issue' || command.verb === 'cert-forget')
     return runCertificateCommand(journal, command, origin.by);
-  const reports = command.verb === 'adopt' ? await holdingsOf(command.target, journal) : undefined;
-  const decideNow = () => decide(command, origin, journal.context(reports));
+  if (command.verb === 'export') return runExport(journal, command, origin.by);
+  const probes = command.verb === 'adopt' || command.verb === 'recover';
+  const reports = probes ? await holdingsOf(command.target, journal) : undefined;
+  const snapshot = await snapshotNamedBy(command, journal);
+  const decideNow = () => decide(command, origin, { ...journal.context(reports), snapshot });
   if (!command.body.dryRun) return settle(journal, command.target, origin, decideNow);
   const outcome = decideNow();
   return outcome.ok ? rehearsed([outcome], journal.mirror.fleet.seq) : outcome;

@@ -1,7 +1,7 @@
 import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
 import type { Caller } from '../../shared/contracts/access.ts';
 import { parseClusterCommand, parseHostCommand } from '../../shared/contracts/commands.ts';
-import { refuse } from '../../shared/contracts/errors.ts';
+import { QuorateError, refuse } from '../../shared/contracts/errors.ts';
 import { LIMITS } from '../../shared/contracts/limits.ts';
 import { StoredName } from '../../shared/contracts/names.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
@@ -34,6 +34,7 @@ export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runt
         await journal.mirror.catchUp();
         return await run();
       } catch (error) {
+        if (error instanceof QuorateError) return refuse(error.toJSON());
         if (!(error instanceof BusError)) throw error;
         if (error.refusal) return refuse(error.refusal);
         if (clock.now() > deadline || signal.aborted) {

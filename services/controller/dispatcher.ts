@@ -13,6 +13,7 @@ interface Sent {
 /** The usual case, in which there is no need to compose any assignment. */
 const isUpToDate = ({ cluster, members }: Assessment): boolean =>
   !cluster.step &&
+  !cluster.successor &&
   cluster.departed.every(({ retired }) => retired) &&
   members.every(
     ({ own, presence }) => presence !== 'online' || own?.decision.id === cluster.lineage.at(-1)?.id,
@@ -42,7 +43,7 @@ export class Dispatcher {
       if (hearing.presence !== 'online') continue;
       const { boot, members } = hearing.report;
       const held = members.find((observation) => observation.member === member)?.decision.id;
-      if (held === decision.id && !step && intent !== 'retire') continue;
+      if (held === decision.id && !step && intent !== 'retire' && intent !== 'release') continue;
 
       const what = `${decision.id} to ${boot}`;
       const last = before?.get(member);

@@ -4,15 +4,18 @@ import type { Context } from '../../shared/domain/decide/request.ts';
 import type { Reports } from '../../shared/domain/reports.ts';
 import type { Random } from '../../shared/runtime/random.ts';
 import type { Signer } from './signer.ts';
+import type { SnapshotStore } from './snapshots/store.ts';
 
 /** The controller's hold on the event log: what it knows, and the only way in which it adds to that. */
 export class Journal {
   readonly mirror: Mirror;
   readonly signer: Signer;
+  readonly snapshots: SnapshotStore;
   readonly #bus: Bus;
   readonly #random: Random;
 
-  constructor(bus: Bus, mirror: Mirror, random: Random, signer: Signer) {
+  constructor(bus: Bus, mirror: Mirror, random: Random, signer: Signer, snapshots: SnapshotStore) {
+    this.snapshots = snapshots;
     this.signer = signer;
     this.mirror = mirror;
     this.#bus = bus;

@@ -44,9 +44,6 @@ function witnessesAreHosts(body: { hosts: string[]; witnesses: string[] }, conte
   });
 }
 
-/** In a dry run, this id stands for a snapshot that has yet to be uploaded. */
-export const UNSENT_SNAPSHOT = 'unsent';
-
 /** The body of each command on a cluster, by verb. */
 export const ClusterCommands = {
   form: z
@@ -89,11 +86,21 @@ export const ClusterCommands = {
   defrag: z.strictObject({ ...common, compact: z.boolean().default(false), allowDowntime }),
   'snapshot-save': z.strictObject(common),
   'snapshot-schedule': z.strictObject({ ...common, ...ScheduleChange.shape }),
-  restore: z.strictObject({ ...common, confirm, snapshot: Id, hosts: Hosts.optional(), acceptRewind }),
+  restore: z
+    .strictObject({ ...common, confirm, snapshot: Id.optional(), hosts: Hosts.optional(), acceptRewind })
+    // A dry run may come before the upload.
+    .refine(({ snapshot, dryRun }) => dryRun || snapshot !== undefined, {
+      path: ['snapshot'],
+      error: 'expected the id of a stored snapshot',
+    }),
   recover: z.strictObject({ ...common, confirm, from: Name.optional(), acceptRewind }),
   cancel: z.strictObject(common),
   export: z.strictObject(common),
-  release: z.strictObject(common),
+  release: z.strictObject({
+    ...common,
+    /** The `seq` of the answer to `export`: it is refused if the cluster has been changed since. */
+    exportedAt: Count.optional(),
+  }),
   'cert-issue': z.strictObject({
     ...common,
     name: HolderName,

@@ -114,8 +114,8 @@ export const Report = z.object({
   /** The host's wall clock. It serves to warn of an offset, and for nothing else. */
   wallMs: z.number(),
   etcdVersions: z.array(z.string()),
-  /** Whether the host can restore a snapshot, and raise its revision as it does. */
-  restoreTool: z.enum(['none', 'plain', 'bumping']).default('none'),
+  /** Whether the host can restore a snapshot, and raise its revision as it does. Absent until the agent has looked. */
+  restoreTool: z.enum(['none', 'plain', 'bumping']).optional(),
   /** Ports of its range that something other than a member holds. */
   busyPorts: z.array(Port),
   /** The members, by incarnation, whose data folders lie on this host, whether or not the agent knows them. */

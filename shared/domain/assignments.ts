@@ -79,7 +79,11 @@ const farewellsOf = (cluster: Cluster): Assignment[] =>
 const oldestVersionOf = ({ members }: Cluster): string | undefined =>
   members.flatMap(({ version }) => version ?? []).sort((a, b) => minorOf(a) - minorOf(b))[0];
 
-function currentOf(cluster: Cluster, decision: DecisionRef, clusterVersion = oldestVersionOf(cluster)): Assignment[] {
+function currentOf(
+  cluster: Cluster,
+  decision: DecisionRef,
+  clusterVersion = oldestVersionOf(cluster),
+): Assignment[] {
   const peers = peersOf(cluster);
   return cluster.members.flatMap((member) => {
     const base = baseOf(member, cluster);

@@ -195,16 +195,20 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
   });
 
   if (everyMemberOf(cluster).some(isSubject) && stage !== 'removed') {
-    const announced = (members: Member[]) => patch(members, event.member, (member) => ({
-      ...noted(member),
-      stage,
-      reason,
-      announcer: event.agent,
-      version: event.version ?? member.version,
-      hasStarted: member.hasStarted || isRunningStage(stage),
-      hasVoted: member.hasVoted || stage === 'voter',
-    }));
-    const successor = cluster.successor && { ...cluster.successor, members: announced(cluster.successor.members) };
+    const announced = (members: Member[]) =>
+      patch(members, event.member, (member) => ({
+        ...noted(member),
+        stage,
+        reason,
+        announcer: event.agent,
+        version: event.version ?? member.version,
+        hasStarted: member.hasStarted || isRunningStage(stage),
+        hasVoted: member.hasVoted || stage === 'voter',
+      }));
+    const successor = cluster.successor && {
+      ...cluster.successor,
+      members: announced(cluster.successor.members),
+    };
     return { ...cluster, seq, members: announced(cluster.members), successor };
   }
   if (cluster.departed.some(isSubject) && (stage === 'removed' || event.retired)) {

@@ -112,5 +112,7 @@ export class Fleet {
 
 function hostsOf(cluster: Cluster | undefined): string[] {
   if (!cluster) return [];
-  return [...everyMemberOf(cluster), ...cluster.departed.filter(({ retired }) => !retired)].map(({ host }) => host);
+  return [...everyMemberOf(cluster), ...cluster.departed.filter(({ retired }) => !retired)].map(
+    ({ host }) => host,
+  );
 }

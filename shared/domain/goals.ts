@@ -1,8 +1,8 @@
 import type { Goal, MemberGoal } from '../contracts/steps.ts';
 import type { Assessment } from './assess.ts';
 import { testimonyOf } from './evidence.ts';
-import { type Cluster, isWanted, refOf, wantedOn } from './state.ts';
 import { tasksOf } from './plan/tasks.ts';
+import { type Cluster, isWanted, refOf, wantedOn } from './state.ts';
 import { censusOf } from './verdict.ts';
 
 function isGone(incarnation: string, { cluster, world }: Assessment): boolean {
@@ -21,7 +21,9 @@ export const goalsOfRestored = ({ cluster, members }: Assessment): MemberGoal[] 
   ...members
     .filter((member) => isWanted(member) && member.founder && !member.drain && member.presence !== 'silent')
     .map(({ host }) => ({ until: 'voter' as const, host })),
-  ...cluster.departed.filter(({ retired }) => !retired).map((it) => ({ until: 'gone' as const, ...refOf(it) })),
+  ...cluster.departed
+    .filter(({ retired }) => !retired)
+    .map((it) => ({ until: 'gone' as const, ...refOf(it) })),
 ];
 
 function isFinished({ until, task }: Exclude<Goal, MemberGoal>, assessment: Assessment): boolean {
@@ -74,6 +76,7 @@ export function isContradicted(goal: Goal, cluster: Cluster): boolean {
   }
 }
 
-const subjectOf = (goal: Goal): string => ('task' in goal ? goal.task : 'member' in goal ? goal.member : goal.host);
+const subjectOf = (goal: Goal): string =>
+  'task' in goal ? goal.task : 'member' in goal ? goal.member : goal.host;
 
 export const sameGoal = (a: Goal, b: Goal): boolean => a.until === b.until && subjectOf(a) === subjectOf(b);

@@ -41,7 +41,12 @@ export interface Voter {
   state: 'up' | 'down' | 'drained' | 'taking its turn' | 'not heard of';
 }
 
-export function voterOf({ host, health, drain, interrupted }: Pick<Seat, 'host' | 'health'> & Partial<Seat>): Voter {
+export function voterOf({
+  host,
+  health,
+  drain,
+  interrupted,
+}: Pick<Seat, 'host' | 'health'> & Partial<Seat>): Voter {
   if (drain) return { name: host, state: 'drained' };
   if (interrupted) return { name: host, state: 'taking its turn' };
   return { name: host, state: health === 'unknown' ? 'not heard of' : health };

@@ -16,7 +16,8 @@ export interface Verdict {
 function troubleOf(member: Seen): string | undefined {
   if (!isWanted(member)) return 'leaving';
   if (member.drain) return 'drained';
-  if (member.interrupted && member.health === 'down' && member.own && !member.own.reason) return 'taking its turn';
+  if (member.interrupted && member.health === 'down' && member.own && !member.own.reason)
+    return 'taking its turn';
   if (member.stranded || member.own?.stage === 'blocked') return 'blocked';
   if (member.founder ? !member.hasStarted && member.health !== 'up' : member.role === 'none')
     return 'not yet started';
@@ -117,7 +118,10 @@ export function verdictOf(assessment: Assessment): Verdict {
     return notServing('unavailable', 'is unavailable: etcd has raised a CORRUPT alarm and refuses writes');
   }
 
-  const dependable = [...ours.filter((member) => isWanted(member) && !member.drain && !member.interrupted), ...foreign];
+  const dependable = [
+    ...ours.filter((member) => isWanted(member) && !member.drain && !member.interrupted),
+    ...foreign,
+  ];
   const failureTolerance = Math.max(0, dependable.filter(({ health }) => health === 'up').length - majority);
   const tolerance =
     failureTolerance === 0 ? 'cannot lose a voter' : `can lose ${count(failureTolerance, 'voter')}`;

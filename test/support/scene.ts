@@ -66,7 +66,7 @@ export class Scene {
     const { fleet } = this;
     const host = (name: string) => reports.about(name, fleet.hosts.get(name), 0, LONG_MS);
     return {
-      world: { fleet, now: 0, wall: WALL, host, stranded: () => [] },
+      world: { fleet, now: 0, wall: WALL, host, shelf: () => this.shelf, stranded: () => [] },
       newId: this.newId,
       secret: 'secret',
     };

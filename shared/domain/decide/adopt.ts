@@ -4,8 +4,8 @@ import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Observation } from '../../contracts/report.ts';
 import { logBehind } from '../halt.ts';
-import { type Cluster, everyMemberOf, generationOf } from '../state.ts';
 import { endOperations } from '../plan/tasks.ts';
+import { type Cluster, everyMemberOf, generationOf } from '../state.ts';
 import { list } from '../words.ts';
 import type { World } from '../world.ts';
 import { type Request, unknownCluster } from './request.ts';
@@ -122,7 +122,8 @@ export function adopt(
     message: `${name} was adopted from its hosts, which do not know how far this operation had got`,
     hint: `"quorate status ${name}" shows where it stands. Run the command again if need be.`,
   };
-  const tasks = cluster?.open.flatMap(({ goals }) => goals.flatMap((it) => ('task' in it ? it.task : []))) ?? [];
+  const tasks =
+    cluster?.open.flatMap(({ goals }) => goals.flatMap((it) => ('task' in it ? it.task : []))) ?? [];
   const dropped = cluster ? endOperations(cluster, 'operation.superseded', reason, tasks) : [];
   return {
     ok: true,

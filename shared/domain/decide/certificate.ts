@@ -22,7 +22,7 @@ export interface Order {
 type Secured = { ok: true; cluster: Cluster; pki: Pki };
 
 /** The cluster, if this controller can sign for it. */
-function signable(name: string, { world, secret }: Context): Secured | Refusal {
+export function signable(name: string, { world, secret }: Context): Secured | Refusal {
   const cluster = world.fleet.clusters.get(name);
   if (!cluster || cluster.destroyed) return unknownCluster(name, world);
   const { pki } = cluster.spec;

@@ -4,7 +4,7 @@ import type { ClusterEvent } from '../../contracts/events.ts';
 import { assess } from '../assess.ts';
 import { stopRollout } from '../plan/rollout.ts';
 import { endOperations, tasksOf } from '../plan/tasks.ts';
-import { type Cluster, everyMemberOf, type Member, refOf } from '../state.ts';
+import { type Cluster, everyMemberOf, type Member, operationsOf, refOf } from '../state.ts';
 import { isSettled } from '../verdict.ts';
 import { list } from '../words.ts';
 import { type Context, hostDrained, type Request, wrongIncarnation } from './request.ts';
@@ -17,7 +17,9 @@ export const setPaused = (cluster: Cluster, paused: boolean): Request => ({
 
 export function destroy(cluster: Cluster, { confirm }: Body<'destroy'>): Request | Refusal {
   if (confirm !== cluster.incarnation) return wrongIncarnation(cluster, confirm);
-  const members = cluster.destroyed ? cluster.departed.filter(({ retired }) => !retired) : everyMemberOf(cluster);
+  const members = cluster.destroyed
+    ? cluster.departed.filter(({ retired }) => !retired)
+    : everyMemberOf(cluster);
   return {
     ok: true,
     events: cluster.destroyed ? [] : [{ type: 'cluster.destroyed' }],
@@ -50,22 +52,36 @@ export function cancel(cluster: Cluster, { world, newId }: Context): Request | R
   return { ok: true, events, goals: [] };
 }
 
-/** Why a cluster is not in a state to be handed over: what is written for it must stay true. */
-export function objectionToReleasing(cluster: Cluster, { world }: Context): Reason | undefined {
+/** What was exported must be true of the members for as long as they run on. */
+function objectionToReleasing(
+  cluster: Cluster,
+  { exportedAt = Infinity }: Body<'release'>,
+  { world }: Context,
+): Reason | undefined {
+  const later = operationsOf(cluster).find(({ seq }) => seq > exportedAt);
+  if (later) {
+    return {
+      code: 'export-stale',
+      message: `${later.by} has asked for a ${later.kind} of ${cluster.name} since it was exported`,
+      hint: 'Release it again, into an empty folder.',
+    };
+  }
   const drained = cluster.members.find(({ drain }) => drain);
   if (drained) return hostDrained(drained.host);
   if (isSettled(assess(cluster, world))) return undefined;
   return {
-    code: 'not-settled',
+    code: 'still-changing',
     message: `${cluster.name} is in the middle of a change, or its membership has drifted`,
     hint: `"quorate status ${cluster.name}" says which. Release it once it is settled.`,
   };
 }
 
-export function release(cluster: Cluster, context: Context): Request | Refusal {
-  const objection = cluster.released ? undefined : objectionToReleasing(cluster, context);
+export function release(cluster: Cluster, body: Body<'release'>, context: Context): Request | Refusal {
+  const objection = cluster.released ? undefined : objectionToReleasing(cluster, body, context);
   if (objection) return refuse(objection);
-  const members = cluster.released ? cluster.departed.filter((it) => it.released && !it.retired) : cluster.members;
+  const members = cluster.released
+    ? cluster.departed.filter((it) => it.released && !it.retired)
+    : cluster.members;
   return {
     ok: true,
     events: cluster.released ? [] : [{ type: 'cluster.released' }],

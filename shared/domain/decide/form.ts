@@ -4,11 +4,11 @@ import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterSpec } from '../../contracts/events.ts';
 import { quote } from '../../contracts/parse.ts';
 import { logBehind } from '../halt.ts';
+import { seedOf } from '../plan/restore.ts';
 import { type Cluster, isWanted } from '../state.ts';
 import { type Context, type Request, seat } from './request.ts';
-import { seedOf } from '../plan/restore.ts';
-import { REWIND_WARNING, rewindsOn, unknownSnapshot } from './restore.ts';
-import { scheduleAfter } from './snapshot.ts';
+import { REWIND_WARNING, rewindsOn } from './restore.ts';
+import { scheduleAfter, unknownSnapshot } from './snapshot.ts';
 
 function specOf(
   { tls, san, certTtlMs = YEAR_MS, set, etcdVersion, metricsPort, snapshots }: Body<'form'>,
@@ -17,7 +17,13 @@ function specOf(
   const sans = [...new Set(san)].sort();
   const pki =
     tls === 'on' ? { secret, peerCa: newId(), clientCa: newId(), sans, ttlMs: certTtlMs } : undefined;
-  return { pki, settings: set, etcdVersion, metricsPort, snapshots: snapshots && scheduleAfter(undefined, snapshots) };
+  return {
+    pki,
+    settings: set,
+    etcdVersion,
+    metricsPort,
+    snapshots: snapshots && scheduleAfter(undefined, snapshots),
+  };
 }
 
 /** What a form command says, in a shape in which two can be compared and their difference shown. */
@@ -49,7 +55,10 @@ export function formAgain(cluster: Cluster, body: Body<'form'>, context: Context
     asked.set('snapshots', JSON.stringify(scheduleAfter(cluster.spec.snapshots, body.snapshots)));
   }
   const seed = cluster.seed?.snapshot;
-  if (body.fromSnapshot !== undefined && (!seed || (seed.id !== body.fromSnapshot && seed.sha256 !== context.snapshot?.sha256))) {
+  if (
+    body.fromSnapshot !== undefined &&
+    (!seed || (seed.id !== body.fromSnapshot && seed.sha256 !== context.snapshot?.sha256))
+  ) {
     if (seed) has.set('fromSnapshot', seed.id);
     asked.set('fromSnapshot', body.fromSnapshot);
   }
@@ -79,12 +88,15 @@ export function form(name: string, body: Body<'form'>, context: Context): Reques
   const seated = seat(body, spec, context);
   if (!seated.ok) return seated;
   const { snapshot } = context;
-  if (body.fromSnapshot !== undefined && !snapshot) return unknownSnapshot(name, body.fromSnapshot);
-  const rewinds = snapshot ? rewindsOn(body.hosts, body.acceptRewind, context.world) : false;
+  const rewinds = body.fromSnapshot !== undefined && rewindsOn(body.hosts, body.acceptRewind, context.world);
   if (typeof rewinds !== 'boolean') return rewinds;
+  if (body.fromSnapshot !== undefined && !snapshot) return refuse(unknownSnapshot(name, body.fromSnapshot));
   return {
     ok: true,
-    events: [{ type: 'cluster.requested', spec, seed: snapshot && seedOf(snapshot, rewinds) }, ...seated.events],
+    events: [
+      { type: 'cluster.requested', spec, seed: snapshot && seedOf(snapshot, rewinds) },
+      ...seated.events,
+    ],
     warnings: rewinds ? [REWIND_WARNING] : [],
     goals: body.hosts.map((host) => ({ until: 'voter', host })),
   };

@@ -7,14 +7,14 @@ import type { Cluster } from '../state.ts';
 import { adopt } from './adopt.ts';
 import { cancel, destroy, release, setPaused } from './control.ts';
 import { form, formAgain } from './form.ts';
-import { add, remove, replace } from './membership.ts';
 import { setMembers } from './members.ts';
+import { add, remove, replace } from './membership.ts';
+import { type Origin, type Outcome, open, repeatOf } from './operation.ts';
 import { recover } from './recover.ts';
+import { type Context, type Request, unknownCluster } from './request.ts';
 import { restore } from './restore.ts';
 import { defrag, restart, upgrade } from './rollout.ts';
 import { saveSnapshot, setSchedule } from './snapshot.ts';
-import { type Origin, type Outcome, open, repeatOf } from './operation.ts';
-import { type Context, type Request, unknownCluster } from './request.ts';
 
 export const digestOf = (value: unknown): string =>
   createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 16);
@@ -36,7 +36,7 @@ function requestOf(
     return live ? formAgain(live, command.body, context) : form(command.target, command.body, context);
   if (command.verb === 'adopt') return adopt(command.target, cluster, command.body, context.world);
   if (command.verb === 'destroy' && cluster && !cluster.released) return destroy(cluster, command.body);
-  if (command.verb === 'release' && cluster?.released) return release(cluster, context);
+  if (command.verb === 'release' && cluster?.released) return release(cluster, command.body, context);
   if (!live || command.verb === 'destroy') return unknownCluster(command.target, context.world);
   switch (command.verb) {
     case 'add':
@@ -64,7 +64,7 @@ function requestOf(
     case 'cancel':
       return cancel(live, context);
     case 'release':
-      return release(live, context);
+      return release(live, command.body, context);
     case 'pause':
     case 'resume':
       return setPaused(live, command.verb === 'pause');

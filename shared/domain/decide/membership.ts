@@ -114,8 +114,9 @@ function rebuild(cluster: Cluster, member: Member, context: Context): Request | 
   const { host } = member;
   const onHost = cluster.members.filter((it) => it.host === host);
   const goals: Goal[] = [...onHost.filter((it) => !isWanted(it)).map(gone), { until: 'voter', host }];
-  // One that has never been added is as fresh as a rebuild would make it.
-  if (member.role === 'none' && isWanted(member)) return { ok: true, events: [], goals };
+  // One that has never been added is as fresh as a rebuild would make it, unless its agent has finished with it.
+  if (member.role === 'none' && isWanted(member) && member.reason?.code !== 'member-retired')
+    return { ok: true, events: [], goals };
   if (member.role === 'voter' && cluster.members.filter(({ role }) => role === 'voter').length === 1) {
     return refuse({
       code: 'only-voter',

@@ -89,7 +89,10 @@ export function recover(cluster: Cluster, body: Body<'recover'>, context: Contex
   const silent = new Set(members.filter(({ presence }) => presence !== 'online').map(({ host }) => host));
   return {
     ok: true,
-    events: [{ ...requested, survivor: chosen.incarnation }, orderSnapshot('recover', context, refOf(chosen))],
+    events: [
+      { ...requested, survivor: chosen.incarnation },
+      orderSnapshot('recover', context, refOf(chosen)),
+    ],
     goals: [{ until: 'restored', task: requested.incarnation }],
     warnings: [
       lossesOf(chosen, survivors, assessment),

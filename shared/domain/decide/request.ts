@@ -3,11 +3,11 @@ import type { ClusterEvent, ClusterSpec } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import { quote } from '../../contracts/parse.ts';
 import type { Snapshot } from '../../contracts/snapshots.ts';
-import type { Cluster } from '../state.ts';
 import type { Goal } from '../../contracts/steps.ts';
 import { logBehind } from '../halt.ts';
 import type { NewId } from '../plan/rule.ts';
 import { noFreePorts, portPicker } from '../ports.ts';
+import type { Cluster } from '../state.ts';
 import { list } from '../words.ts';
 import type { World } from '../world.ts';
 

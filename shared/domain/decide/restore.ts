@@ -2,6 +2,7 @@ import { peerUrlOf } from '../../contracts/address.ts';
 import type { Body } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
+import type { Snapshot } from '../../contracts/snapshots.ts';
 import { assess } from '../assess.ts';
 import { clusterIdOf, founderIdOf } from '../identity.ts';
 import { seedOf } from '../plan/restore.ts';
@@ -10,6 +11,7 @@ import { type Cluster, majorityOf, wantedHosts, wantedOn } from '../state.ts';
 import { are, list } from '../words.ts';
 import type { World } from '../world.ts';
 import { type Context, hostDrained, type Request, unknownHosts, wrongIncarnation } from './request.ts';
+import { unknownSnapshot } from './snapshot.ts';
 
 type Requested = ClusterEvent & { type: 'restore.requested' };
 
@@ -21,7 +23,8 @@ export function rewindsOn(hosts: string[], acceptRewind: boolean, world: World):
       return hearing.presence === 'online' && hearing.report.restoreTool === tool;
     });
   const [toolless, plain] = [having('none'), having('plain')];
-  const install = 'Put etcdutl 3.5.10 or later beside etcd or on the agent’s PATH there; it also serves etcd 3.4.';
+  const install =
+    'Put etcdutl 3.5.10 or later beside etcd or on the agent’s PATH there; it also serves etcd 3.4.';
   if (toolless.length > 0) {
     return refuse({
       code: 'restore-tool-missing',
@@ -66,11 +69,13 @@ export function successorOn(
     if (host.drained) return refuse(hostDrained(name));
     const old = cluster.members.find((member) => member.host === name && member.placement);
     const { agent, address, ports } = host;
-    const stays = old?.placement && old.placement.clientPort >= ports.first && old.placement.peerPort <= ports.last;
+    const stays =
+      old?.placement && old.placement.clientPort >= ports.first && old.placement.peerPort <= ports.last;
     const placement = stays && old.placement ? { ...old.placement, agent, address } : pick(host);
     if (!placement) return refuse(noFreePorts(host));
     const hearing = world.host(name);
-    const lacksIt = hearing.presence === 'online' && !hearing.report.etcdVersions.includes(old?.version ?? '');
+    const lacksIt =
+      hearing.presence === 'online' && !hearing.report.etcdVersions.includes(old?.version ?? '');
     founders.push({
       member: newId(),
       host: name,
@@ -85,18 +90,21 @@ export function successorOn(
   return { type: 'restore.requested', incarnation, spec, clusterId, founders, rewinds };
 }
 
-export const unknownSnapshot = (cluster: string, id: string): Refusal =>
-  refuse({
-    code: 'unknown-snapshot',
-    message: `no snapshot ${id} of ${cluster} is stored`,
-    hint: `To see those that are: quorate snapshot list ${cluster}`,
-  });
+/** Stands in for the file of a dry run, which is not uploaded. */
+const unsent = ({ wall }: World): Snapshot => ({
+  id: 'unsent',
+  cause: 'upload',
+  takenAt: wall.toISOString(),
+  bytes: 0,
+  sha256: '',
+});
 
 export function restore(cluster: Cluster, body: Body<'restore'>, context: Context): Request | Refusal {
   const { name } = cluster;
-  const { snapshot, world } = context;
+  const { world } = context;
+  const snapshot = body.snapshot === undefined ? unsent(world) : context.snapshot;
   if (body.confirm !== cluster.incarnation) return wrongIncarnation(cluster, body.confirm);
-  if (!snapshot) return unknownSnapshot(name, body.snapshot);
+  if (!snapshot) return refuse(unknownSnapshot(name, body.snapshot));
   if (cluster.successor?.bootstrap.seed?.snapshot.sha256 === snapshot.sha256 && !body.hosts)
     return { ok: true, events: [], goals: [{ until: 'restored', task: cluster.successor.incarnation }] };
 
@@ -115,12 +123,15 @@ export function restore(cluster: Cluster, body: Body<'restore'>, context: Contex
   const absent = wantedHosts(cluster).filter((host) => world.host(host).presence !== 'online');
   const lost: Reason = {
     code: 'writes-discarded',
-    message: `all that was written to ${name} since snapshot ${snapshot.id} (${snapshot.cause === 'upload' ? 'uploaded' : 'taken'} ${snapshot.takenAt}) is discarded`,
+    message: `all that was written to ${name} since ${snapshot.cause === 'upload' ? 'the snapshot was taken' : `the snapshot of ${snapshot.takenAt}`} is discarded`,
     hint: 'The old data is set aside on each host, not deleted.',
   };
   return {
     ok: true,
-    events: [requested, { type: 'restore.seeded', seed: seedOf(snapshot, requested.rewinds, assess(cluster, world)) }],
+    events: [
+      requested,
+      { type: 'restore.seeded', seed: seedOf(snapshot, requested.rewinds, assess(cluster, world)) },
+    ],
     goals: [{ until: 'restored', task: requested.incarnation }],
     warnings: [lost, ...silentHosts(cluster, absent), ...(requested.rewinds ? [REWIND_WARNING] : [])],
   };

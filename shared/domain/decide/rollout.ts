@@ -18,11 +18,16 @@ import { versionFor } from './version.ts';
 type Terms = Omit<Rollout, 'id'>;
 
 /** The answer to a command while a rollout is open: the same one is followed, and another has to wait. */
-function whileRolling({ name, rollout }: Cluster, asked: Pick<Terms, 'kind' | 'tuning'>): Request | Refusal | undefined {
+function whileRolling(
+  { name, rollout }: Cluster,
+  asked: Pick<Terms, 'kind' | 'tuning'>,
+): Request | Refusal | undefined {
   if (!rollout) return undefined;
   const { kind, tuning, failure } = rollout;
   const same =
-    kind === asked.kind && sameSettings(tuning, asked.tuning) && tuning.etcdVersion === asked.tuning.etcdVersion;
+    kind === asked.kind &&
+    sameSettings(tuning, asked.tuning) &&
+    tuning.etcdVersion === asked.tuning.etcdVersion;
   if (same && !failure) return { ok: true, events: [], goals: [{ until: 'rolled-out', task: rollout.id }] };
   return refuse({
     code: 'rollout-running',
@@ -98,7 +103,9 @@ export function upgrade(cluster: Cluster, body: Body<'upgrade'>, context: Contex
       : start({ ...terms, allowDowntime: true }, assessment, context);
   }
   const started = start(terms, assessment, context);
-  return started.ok ? { ...started, events: [orderSnapshot('upgrade', context), ...started.events] } : started;
+  return started.ok
+    ? { ...started, events: [orderSnapshot('upgrade', context), ...started.events] }
+    : started;
 }
 
 export function defrag(cluster: Cluster, body: Body<'defrag'>, context: Context): Request | Refusal {

@@ -39,7 +39,10 @@ export function evolveRestore(cluster: Cluster, event: EventAbout<'restore'>, co
       const founders = event.founders.map(({ host, placement }) => ({ host, peerUrl: peerUrlOf(placement) }));
       const { generation } = context;
       const bootstrap = { clusterId, founders };
-      return { ...cluster, successor: { incarnation, spec, bootstrap, members, survivor, rewinds, generation } };
+      return {
+        ...cluster,
+        successor: { incarnation, spec, bootstrap, members, survivor, rewinds, generation },
+      };
     }
     case 'restore.seeded':
       return {

@@ -13,9 +13,9 @@ import { adoptOrphan, evictLearner } from './join.ts';
 import { move } from './move.ts';
 import { place, unplaced } from './place.ts';
 import { obstaclesToRepair, repair } from './repair.ts';
-import { blocked, type NewId, type Plan, type Rule, wait, withdrawal } from './rule.ts';
 import { noteSnapshot, succeed, yieldToQuorum } from './restore.ts';
 import { advance, isOfRollout } from './rollout.ts';
+import { blocked, type NewId, type Plan, type Rule, wait, withdrawal } from './rule.ts';
 import { planStep } from './steps.ts';
 
 export type { Plan } from './rule.ts';
@@ -31,10 +31,12 @@ function operationOf(events: ClusterEvent[], cluster: Cluster): string | undefin
     cluster.open.find(({ goals }) => goals.some((goal) => 'task' in goal && goal.task === task))?.id;
   for (const event of events) {
     if ('operation' in event) return event.operation;
-    if (event.type === 'snapshot.saved') return cluster.orders.find(({ id }) => id === event.snapshot.id)?.operation;
+    if (event.type === 'snapshot.saved')
+      return cluster.orders.find(({ id }) => id === event.snapshot.id)?.operation;
     if (event.type === 'cluster.restored') return waitingOn(event.incarnation);
     const action = event.type === 'step.opened' ? event.step.action : cluster.step?.action;
-    if (event.type.startsWith('rollout.') || (action && isOfRollout(action))) return waitingOn(cluster.rollout?.id);
+    if (event.type.startsWith('rollout.') || (action && isOfRollout(action)))
+      return waitingOn(cluster.rollout?.id);
     const subject = 'member' in event ? event.member : action?.member;
     const operation = cluster.members.find(({ incarnation }) => incarnation === subject)?.operation;
     if (cluster.open.some(({ id }) => id === operation)) return operation;
@@ -71,7 +73,9 @@ function choose(assessment: Assessment, newId: NewId, guard: Guard | undefined):
 
   // Nothing is worth changing in a cluster that is about to be replaced.
   if (cluster.successor)
-    return cluster.step ? { kind: 'act', events: [withdrawal(cluster.step)] } : (firstOf([succeed]) ?? wait());
+    return cluster.step
+      ? { kind: 'act', events: [withdrawal(cluster.step)] }
+      : (firstOf([succeed]) ?? wait());
 
   // `place` has found nothing to do, so whoever is still unplaced has no ports left to take.
   const portless = unplaced(cluster, world).map(({ host }) => noFreePorts(host));

@@ -69,7 +69,8 @@ export function rehearse(assessment: Assessment): Rehearsal {
   };
 
   for (const { salvage } of cluster.orders) {
-    if (salvage) note('salvage', `stop ${salvage.host}, and make a snapshot from a copy of its data`, salvage.host);
+    if (salvage)
+      note('salvage', `stop ${salvage.host}, and make a snapshot from a copy of its data`, salvage.host);
     else note('snapshot', 'take a snapshot, and verify it');
   }
   if (cluster.successor) {
@@ -92,7 +93,10 @@ export function rehearse(assessment: Assessment): Rehearsal {
       registeredUrl: peerUrlOf(seat.placement ?? SOMEWHERE),
     });
     layout = { ...layout, seats: layout.seats.map(founder) };
-    note('bootstrap', `start ${list(layout.seats.map(({ host }) => host))} as a new cluster${cluster.seed ? ', from the snapshot' : ''}`);
+    note(
+      'bootstrap',
+      `start ${list(layout.seats.map(({ host }) => host))} as a new cluster${cluster.seed ? ', from the snapshot' : ''}`,
+    );
   }
   for (;;) {
     const action = nextAction(layout);
@@ -108,6 +112,10 @@ export function rehearse(assessment: Assessment): Rehearsal {
       rollout: hasTurn ? { ...rollout, done: [...rollout.done, action.member] } : rollout,
       full: full && action.kind !== 'disarm',
     };
-    note(action.kind, `${describe(action)}${hasTurn && rollout.version ? ` on etcd ${rollout.version}` : ''}`, action.host);
+    note(
+      action.kind,
+      `${describe(action)}${hasTurn && rollout.version ? ` on etcd ${rollout.version}` : ''}`,
+      action.host,
+    );
   }
 }

@@ -1,5 +1,6 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
+import { minorOf } from '../../contracts/settings.ts';
 import type { Action } from '../../contracts/steps.ts';
 import type { Assessment, Seen } from '../assess.ts';
 import type { Layout, Seat } from '../layout.ts';
@@ -92,14 +93,30 @@ export function stopRollout(assessment: Assessment, newId: NewId): ClusterEvent[
   ];
 }
 
-function failureOf({ host }: Seen, cause: Reason, { kind, version }: RolloutState, cluster: string): Reason {
-  const what = kind === 'upgrade' ? `etcd ${version}` : 'the new settings';
-  return {
+/** Puts a member that has failed back on what it had, if etcd still allows that. */
+function putBack(
+  member: Seen,
+  cause: Reason,
+  rollout: RolloutState,
+  { cluster, members }: Assessment,
+  newId: NewId,
+): ClusterEvent[] {
+  const { host, launch, fallback } = member;
+  const { kind, version } = rollout;
+  // Once every member has run a new minor version, etcd has moved the data on, and the old one refuses it.
+  const stays =
+    version !== undefined &&
+    minorOf(version) > minorOf(fallback?.etcdVersion ?? version) &&
+    members.every((it) => it.version === version);
+  const what = kind === 'upgrade' ? `etcd ${version}` : 'its new settings';
+  const outcome = stays ? 'cannot go back, as every member has run that' : 'was put back to what it had';
+  const reason = {
     code: 'rollout-failed',
     host,
-    message: `the ${kind} of ${cluster} has stopped, since ${host} failed on ${what} and was put back to what it had: ${cause.message}`,
-    hint: `No later member was touched. Mend the cause and run it again. "quorate status ${cluster}" shows what each member runs.`,
+    message: `the ${kind} of ${cluster.name} has stopped, since ${host} failed on ${what} and ${outcome}: ${cause.message}`,
+    hint: `No later member was touched. Mend the cause and run it again. "quorate status ${cluster.name}" shows what each member runs.`,
   };
+  return revert(stays ? { ...member, fallback: launch } : member, newId, reason);
 }
 
 /** Whether there is nothing more to wait for of a member that was put back. */
@@ -131,8 +148,7 @@ export const advance: Rule = (assessment, newId) => {
   const due = members.filter((member) => isWanted(member) && !rollout.done.includes(member.incarnation));
   for (const member of due) {
     const cause = member.fallback && trialOf(member)?.failure;
-    if (cause)
-      return [...endTurn(assessment), ...revert(member, newId, failureOf(member, cause, rollout, cluster.name))];
+    if (cause) return [...endTurn(assessment), ...putBack(member, cause, rollout, assessment, newId)];
     if (!hasHadTurn(member, rollout, assessment)) continue;
     const advanced: ClusterEvent = { type: 'rollout.advanced', ...refOf(member) };
     return step?.action.member === member.incarnation && endTurn(assessment).length > 0

@@ -8,8 +8,17 @@ import { stepDown } from './drain.ts';
 import { join } from './join.ts';
 import { dropDeadWeight, leave } from './leave.ts';
 import { updatePeer } from './move.ts';
-import { blocked, type Hold, isHold, type NewId, type Plan, type StepRule, wait, withdrawal } from './rule.ts';
 import { takeTurn } from './rollout.ts';
+import {
+  blocked,
+  type Hold,
+  isHold,
+  type NewId,
+  type Plan,
+  type StepRule,
+  wait,
+  withdrawal,
+} from './rule.ts';
 
 /** Mending comes before growing, and growing before shrinking, so each step starts from the strongest cluster. */
 const STEP_RULES: StepRule[] = [dropDeadWeight, updatePeer, stepDown, join, leave, takeTurn];
@@ -48,7 +57,8 @@ export function describe({ kind, host }: Action): string {
 
 /** The members whose agents could execute an action, best first. */
 function executorsFor(action: Action, { members, leader }: Assessment): Seen[] {
-  if (interrupts(action)) return members.filter(({ own, incarnation }) => own && incarnation === action.member);
+  if (interrupts(action))
+    return members.filter(({ own, incarnation }) => own && incarnation === action.member);
   const able = members.filter(
     ({ own, role, incarnation }) =>
       own && role === 'voter' && (action.kind !== 'remove' || incarnation !== action.member),

@@ -21,7 +21,7 @@ export const agentSilent = (host: string, consequence: string): Reason => ({
 
 /** What the member's own agent says stands in its way. The log's word is used only while that agent is silent. */
 export const faultOf = ({ own, stranded, reason }: Seen): Reason | undefined =>
-  own ? own.reason : (stranded ?? reason);
+  own ? (own.reason?.code === 'seed-pending' ? undefined : own.reason) : (stranded ?? reason);
 
 function whyNotAdded(member: Seen, { cluster, members, world }: Assessment): Reason | undefined {
   const { host } = member;
@@ -107,7 +107,8 @@ function whyNotServing(member: Seen, assessment: Assessment): Reason | undefined
   }
   if (own ? own.stage === 'accepted' || own.stage === 'stopped' : !member.hasStarted) {
     const { seed } = assessment.cluster;
-    if (seed && member.founder && own && !own.process && !member.hasStarted) return restoring(host, own, seed);
+    if (seed && member.founder && own && !own.process && !member.hasStarted)
+      return restoring(host, own, seed);
     return says('etcd-starting', `etcd on ${host} is starting, and does not answer on ${url} yet`);
   }
   switch (member.because) {

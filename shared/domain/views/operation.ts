@@ -1,14 +1,14 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { OperationSummary, OperationView } from '../../contracts/views.ts';
 import { type Assessment, assess } from '../assess.ts';
-import { holds } from '../goals.ts';
 import { testimonyOf } from '../evidence.ts';
-import { explainTask } from './tasks.ts';
+import { holds } from '../goals.ts';
 import { type Plan, plan } from '../plan/index.ts';
 import { type Departed, isWanted, type Operation, operationsOf } from '../state.ts';
 import type { World } from '../world.ts';
 import { explainGoal, faultOf } from './explain.ts';
 import { loggedView, memberView } from './member.ts';
+import { explainTask } from './tasks.ts';
 
 /** What the controller makes of the same evidence. Nothing comes of it here, so its ids need not be real. */
 export const foreseenPlan = (assessment: Assessment): Plan => plan(assessment, () => 'foreseen');
@@ -29,7 +29,9 @@ export function summaryOf(operation: Operation, assessment: Assessment, next: Pl
   const unmet = operation.goals.filter((goal) => !holds(goal, operation.generation, assessment));
   const reasons = distinct([
     ...('reasons' in next ? next.reasons : []),
-    ...unmet.flatMap((goal) => ('task' in goal ? explainTask(goal, assessment) : (explainGoal(goal, assessment) ?? []))),
+    ...unmet.flatMap((goal) =>
+      'task' in goal ? explainTask(goal, assessment) : (explainGoal(goal, assessment) ?? []),
+    ),
   ]);
   const { members, cluster, world } = assessment;
   const faults = [
@@ -53,7 +55,8 @@ export function summaryOf(operation: Operation, assessment: Assessment, next: Pl
 function noteOn({ host, role, retired, setAside, released }: Departed): Reason[] {
   if (released && !retired) {
     const message = `${host} has not confirmed that it has let go of its member`;
-    const hint = 'Its agent does that when it next reaches the bus. Until then it restarts that etcd if it stops.';
+    const hint =
+      'Its agent does that when it next reaches the bus. Until then it restarts that etcd if it stops.';
     return [{ code: 'release-pending', host, message, hint }];
   }
   if (setAside !== undefined) {

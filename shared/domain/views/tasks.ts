@@ -1,11 +1,11 @@
 import type { Reason } from '../../contracts/errors.ts';
+import { minorOf } from '../../contracts/settings.ts';
 import type { Seed, SnapshotOrder } from '../../contracts/snapshots.ts';
 import type { Goal, MemberGoal } from '../../contracts/steps.ts';
 import type { Assessment } from '../assess.ts';
 import { testimonyOf } from '../evidence.ts';
 import { goalsOfRestored, holds } from '../goals.ts';
 import { isWanted, type Member, type RolloutState, type Successor, sameSettings } from '../state.ts';
-import { minorOf } from '../../contracts/settings.ts';
 import { list } from '../words.ts';
 import { agentSilent, BY_ITSELF, explain, explainGoal, restoring } from './explain.ts';
 
@@ -30,7 +30,8 @@ function explainRollout(rollout: RolloutState, assessment: Assessment): Reason[]
   return [
     ...(rollout.failure ? [rollout.failure.reason] : []),
     ...due.flatMap((member) => {
-      const silent = member.presence === 'online' ? [] : agentSilent(member.host, ', so its turn has to wait');
+      const silent =
+        member.presence === 'online' ? [] : agentSilent(member.host, ', so its turn has to wait');
       return explain(member, assessment) ?? silent;
     }),
   ];
@@ -40,7 +41,7 @@ function explainFounder(member: Member, seed: Seed, { world }: Assessment): Reas
   const { host } = member;
   const own = testimonyOf(member, world)?.observation;
   if (own?.ready) return [];
-  if (own?.reason) return [own.reason];
+  if (own?.reason && own.reason.code !== 'seed-pending') return [own.reason];
   if (world.host(host).presence !== 'online') return [agentSilent(host, ', so it cannot fetch the snapshot')];
   return [restoring(host, own, seed)];
 }
