@@ -9,8 +9,9 @@ import { overlap } from '../../shared/domain/ports.ts';
 import { Lanes } from '../../shared/runtime/lanes.ts';
 import { Ledger } from './ledger.ts';
 import { LocalMember } from './member.ts';
-import type { MemberRecord } from './record.ts';
+import { isReleased, type MemberRecord } from './record.ts';
 import { Reporter } from './reporter.ts';
+import { serveSnapshots } from './snapshots/source.ts';
 import type { Neighbourhood } from './supervisor.ts';
 import type { Surroundings } from './surroundings.ts';
 
@@ -39,11 +40,23 @@ export class Agent {
 
   constructor(around: Surroundings) {
     this.#around = around;
-    this.#reporter = new Reporter(around, () => this.#active().map((member) => member.observation()));
+    this.#reporter = new Reporter(
+      around,
+      () => this.#active().map((member) => member.observation()),
+      () =>
+        [...this.#members.values()]
+          .map(({ ledger }) => ledger.record)
+          .filter(isReleased)
+          .map(({ assignment }) => assignment),
+    );
   }
 
   #active(): LocalMember[] {
     return [...this.#members.values()].filter(({ ledger }) => !ledger.record.retired);
+  }
+
+  #activeAs(member: string): LocalMember | undefined {
+    return this.#active().find(({ ledger }) => ledger.record.assignment.member === member);
   }
 
   /** Runs until the signal aborts, and leaves every etcd running. */
@@ -60,6 +73,13 @@ export class Agent {
       bus.subscribe(subjects.assign(host, boot), (message) => this.#onAssignment(message)),
       bus.subscribe(subjects.probe(host, boot), (message) => this.#onProbe(message)),
       bus.subscribe(subjects.turnAway(host, boot), (message) => this.#onTurnedAway(message)),
+      serveSnapshots(this.#around, boot, {
+        running: (member) => this.#activeAs(member)?.endpoint,
+        salvage: (member, signal) => {
+          const assignment = this.#activeAs(member)?.ledger.record.assignment;
+          return assignment && machine.restorer.salvage(assignment, signal);
+        },
+      }),
     ];
     await this.#reporter.run(() =>
       this.#active().flatMap(({ supervisor: { assignment } }) => [
@@ -81,7 +101,7 @@ export class Agent {
     const { machine } = this.#around;
     const records = await machine.loadRecords();
     const forgettable = records
-      .filter(({ retired, outbox }) => retired && outbox.length === 0)
+      .filter((record) => record.retired && record.outbox.length === 0 && !isReleased(record))
       .sort((a, b) => Date.parse(a.retired?.at ?? '') - Date.parse(b.retired?.at ?? ''))
       .slice(0, -RETIRED_KEPT);
     for (const record of forgettable) await machine.dropRecord(record);
@@ -125,7 +145,7 @@ export class Agent {
     member.assign(assignment);
     // On a machine that was given this host's data volume, or whose agent folder was lost, it may be running already.
     if (assignment.placement.agent !== this.#around.machine.agent || assignment.identity?.hasStarted)
-      await member.supervisor.reattach();
+      await member.supervisor.launcher.reattach();
     this.#loops.push(member.run());
   }
 
@@ -138,6 +158,7 @@ export class Agent {
     if (outbox.length > 0 || now - firstAskedAt < TIMING.silenceMs) return;
     this.#farewells.delete(assignment.member);
     const farewell = { retired: true, setAside: retired?.setAside };
+    if (isReleased(ledger.record)) return ledger.announce('released', farewell);
     if (intent === 'retire') return ledger.announce('stopped', farewell);
     if (reason) return;
     const { host, cluster } = assignment;
@@ -156,7 +177,10 @@ export class Agent {
     const asked = this.#active().filter(
       ({ supervisor }) => cluster === undefined || supervisor.assignment.cluster === cluster,
     );
-    const observations = await Promise.all(asked.map((member) => member.freshObservation()));
+    const [observations] = await Promise.all([
+      Promise.all(asked.map((member) => member.freshObservation())),
+      this.#reporter.findPrograms(),
+    ]);
     // The report goes first, so that whoever has passed a gate finds the evidence for it in the view.
     this.#reporter.send('if-changed');
     message.reply(this.#reporter.compose(observations));

@@ -7,7 +7,7 @@ import { describe } from '../../shared/domain/plan/steps.ts';
 import { majorityOf } from '../../shared/domain/state.ts';
 import { list } from '../../shared/domain/words.ts';
 import { listedEndpoint, type PeerEndpoint, peerEndpoints } from './endpoints.ts';
-import { answering, type Endpoint, type Etcd, EtcdError } from './etcd.ts';
+import { answering, type Endpoint, type Etcd, EtcdError, orError } from './etcd.ts';
 import { handOver } from './leadership.ts';
 import { type Enlisted, isEnlisted } from './machine.ts';
 import type { Surroundings } from './surroundings.ts';
@@ -16,9 +16,12 @@ export type Attempt =
   /** `again`: something was sent or has changed, and the next look will tell. */
   { state: 'done' | 'again' } | { state: 'waiting' | 'outage' | 'blocked'; reason: Reason };
 
+/** What changes etcd's list, or begins by making sure that the list can spare a voter. */
+type Guarded = Exclude<Action, { kind: 'disarm' }>;
+
 const RETRIED = 'This is tried again for as long as it takes.';
 
-function isDone(action: Action, listed: RosterMember[]): boolean {
+function isDone(action: Guarded, listed: RosterMember[]): boolean {
   if (action.kind === 'add-learner') return listed.some(({ peerUrl }) => peerUrl === action.peerUrl);
   const target = listed.find(({ id }) => id === action.memberId);
   if (!target) return true;
@@ -27,7 +30,7 @@ function isDone(action: Action, listed: RosterMember[]): boolean {
 }
 
 /** The voters that must answer before an action is sent, and how many of them. */
-function quorumFor(action: Action, listed: RosterMember[]): { voters: RosterMember[]; needed: number } {
+function quorumFor(action: Guarded, listed: RosterMember[]): { voters: RosterMember[]; needed: number } {
   const voters = listed.filter(({ learner }) => !learner);
   const others = voters.filter(({ id }) => !('memberId' in action) || id !== action.memberId);
   switch (action.kind) {
@@ -37,6 +40,8 @@ function quorumFor(action: Action, listed: RosterMember[]): { voters: RosterMemb
     case 'remove':
       return { voters: others, needed: majorityOf(others.length) };
     case 'step-down':
+    case 'restart':
+    case 'defrag':
       return { voters: others, needed: action.allowDowntime ? 0 : majorityOf(voters.length) };
     case 'add-learner':
     case 'update-peer':
@@ -44,7 +49,7 @@ function quorumFor(action: Action, listed: RosterMember[]): { voters: RosterMemb
   }
 }
 
-function send(action: Action, etcd: Etcd, through: Endpoint): Promise<void> | undefined {
+function send(action: Guarded, etcd: Etcd, through: Endpoint): Promise<void> | undefined {
   switch (action.kind) {
     case 'add-learner':
       return etcd.addLearner(through, action.peerUrl);
@@ -55,12 +60,14 @@ function send(action: Action, etcd: Etcd, through: Endpoint): Promise<void> | un
     case 'update-peer':
       return etcd.updatePeer(through, action.memberId, action.peerUrl);
     case 'step-down':
+    case 'restart':
+    case 'defrag':
       return undefined;
   }
 }
 
 async function tryOnce(
-  action: Action,
+  action: Guarded,
   assignment: Enlisted,
   { etcd, clock }: Surroundings,
   stillOpen: () => boolean,
@@ -70,7 +77,7 @@ async function tryOnce(
   const peers = peerEndpoints(assignment).filter(({ id }) => action.kind !== 'remove' || id !== targetId);
   const [through] = await answering(etcd, peers, 1);
   if (!through) {
-    if (action.kind === 'step-down' && action.allowDowntime) return { state: 'done' };
+    if ('allowDowntime' in action && action.allowDowntime) return { state: 'done' };
     const message = `no member of ${assignment.cluster} serves a read to the agent on ${assignment.host}, which is to ${describe(action)}`;
     return { state: 'outage', reason: { code: 'cluster-unreachable', host, message, hint: RETRIED } };
   }
@@ -81,7 +88,7 @@ async function tryOnce(
     members.map((it) => listedEndpoint(it, assignment));
   const [target] = endpoints(listed.filter(({ id }) => id === targetId));
   const { voters, needed } = quorumFor(action, listed);
-  if (target && (action.kind === 'remove' || action.kind === 'step-down')) {
+  if (target && (action.kind === 'remove' || 'allowDowntime' in action)) {
     // Without this, clients would wait out an election. A leader that does not answer is about to lose its post anyway.
     const leads = (await etcd.status(through)).leader === target.id;
     if (leads && (await handOver(etcd, target, endpoints(voters)))) return { state: 'again' };
@@ -156,20 +163,22 @@ function outcomeOf(error: EtcdError, action: Action): Attempt {
   return { state: 'outage', reason: { code: 'etcd-call-failed', host, message, hint: RETRIED } };
 }
 
-/** One attempt at a step. It starts by looking whether the step has happened, so it can follow any other attempt. */
-export async function attempt(
-  action: Action,
+/** Turns an error of etcd's into what it means for the step. */
+export async function orOutcome(action: Action, work: Promise<Attempt>): Promise<Attempt> {
+  const result = await orError(work);
+  return result instanceof EtcdError ? outcomeOf(result, action) : result;
+}
+
+/**
+ * One attempt at a step. It starts by looking whether the step has happened, so it can follow any other attempt.
+ * A step that interrupts a member is `done` here once that member can be spared and does not lead.
+ */
+export const attempt = (
+  action: Guarded,
   assignment: Enlisted,
   around: Surroundings,
   stillOpen: () => boolean,
-): Promise<Attempt> {
-  try {
-    return await tryOnce(action, assignment, around, stillOpen);
-  } catch (error) {
-    if (error instanceof EtcdError) return outcomeOf(error, action);
-    throw error;
-  }
-}
+): Promise<Attempt> => orOutcome(action, tryOnce(action, assignment, around, stillOpen));
 
 /** One attempt at making it safe to stop the agent's own member. */
 export async function stepDown(

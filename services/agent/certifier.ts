@@ -11,6 +11,8 @@ import { Bell } from '../../shared/runtime/bell.ts';
 import { backoffMs } from '../../shared/runtime/random.ts';
 import { agentError } from './ledger.ts';
 import type { Held } from './machine.ts';
+import { isFinal } from './record.ts';
+import { isSeeded } from './restore/restorer.ts';
 import type { Surroundings } from './surroundings.ts';
 
 const Answer = z.union([MemberCertificates, z.object({ ok: z.literal(false), error: Reason })]);
@@ -40,8 +42,11 @@ export class Certifier {
   }
 
   get #needed(): boolean {
-    const { spec, intent } = this.#assignment();
-    return spec.pki !== undefined && intent !== 'retire';
+    const assignment = this.#assignment();
+    const { spec, intent } = assignment;
+    // The CA of a restore signs nothing until its cluster has taken the place of the old one.
+    const isEarly = intent === 'prepare' && isSeeded(assignment);
+    return spec.pki !== undefined && !isFinal(intent) && !isEarly;
   }
 
   /** A renewal that fails for longer than a restart of the control plane takes. */
@@ -83,7 +88,7 @@ export class Certifier {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    if (!this.#needed) return;
+    if (!this.#assignment().spec.pki) return;
     const { bus, clock } = this.#around;
     const connected = new Bell(clock);
     const stopListening = bus.onConnect(() => {

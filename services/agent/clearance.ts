@@ -9,7 +9,15 @@ import { EtcdError, orError } from './etcd.ts';
 import { unresolved } from './lookout.ts';
 import type { Data, Enlisted, Machine } from './machine.ts';
 import type { MemberRecord } from './record.ts';
+import { isSeeded, type Seeded } from './restore/restorer.ts';
+import type { Seeder } from './restore/seeder.ts';
 import type { Surroundings } from './surroundings.ts';
+
+/** Those that get a member what it needs from elsewhere. */
+export interface Provisions {
+  certifier: Certifier;
+  seeder: Seeder;
+}
 
 const REBUILT =
   'Quorate rebuilds the member under a new id once the others hold a quorum. What is left of its data is set aside.';
@@ -47,7 +55,7 @@ function objectionToData(
     identity.hasStarted ||
     record.hasStarted ||
     placement.agent !== machine.agent ||
-    (record.launched && data.kind === 'empty');
+    (record.launched && (data.kind === 'empty' || isSeeded(assignment)));
   if (mayHaveRun)
     return { code: 'data-lost', host, message: `the data of ${host} is gone from ${folder}`, hint: REBUILT };
   if (placement.address === machine.address) return undefined;
@@ -87,17 +95,52 @@ export async function greetPeers(
   return { listed, reason };
 }
 
+/** What keeps a founder from having its seed as its data. This sets the restore going, and does not wait for it. */
+async function objectionToSeed(
+  assignment: Seeded,
+  record: MemberRecord,
+  seeder: Seeder,
+  machine: Machine,
+): Promise<Reason | undefined> {
+  // The folder is looked at only between attempts, since one that ended meanwhile would be made a second time.
+  if (seeder.receivedBytes !== undefined) return seeder.sow(assignment);
+  const data = await machine.inspect(assignment);
+  const objection = objectionToData(data, assignment, record, machine);
+  return objection || data.kind === 'written' ? objection : seeder.sow(assignment);
+}
+
+/** Why a member that waits for its turn to run is not ready for it. */
+export async function objectionToReadiness(
+  assignment: Assignment,
+  record: MemberRecord,
+  { certifier, seeder }: Provisions,
+  around: Surroundings,
+): Promise<Reason | undefined> {
+  const unfit = await around.machine.check(assignment);
+  if (!isSeeded(assignment))
+    return unfit ?? (await certifier.objection()) ?? (await greetPeers(assignment, around)).reason;
+  // The member that it is to succeed still serves on its ports, and its own peers and CA have yet to come.
+  if (unfit && unfit.code !== 'port-busy') return unfit;
+  return objectionToSeed(assignment, record, seeder, around.machine);
+}
+
 /** Whether a member's etcd may start now, and if so whether on an empty folder. A reason says why not. */
 export async function clearanceFor(
   assignment: Enlisted,
   record: MemberRecord,
-  certifier: Certifier,
+  { certifier, seeder }: Provisions,
   around: Surroundings,
 ): Promise<'restart' | 'first-start' | 'not-yet' | Reason> {
   const { machine } = around;
   // The host checks come first, so that a volume that is not mounted is not taken for lost data.
   const unfit = await machine.check(assignment);
   if (unfit) return unfit;
+  if (isSeeded(assignment))
+    return (
+      (await objectionToSeed(assignment, record, seeder, machine)) ??
+      (await certifier.objection()) ??
+      'restart'
+    );
   const data = await machine.inspect(assignment);
   const objection = objectionToData(data, assignment, record, machine) ?? (await certifier.objection());
   if (objection) return objection;

@@ -23,7 +23,7 @@ export interface Endpoint {
   caller: string;
 }
 
-/** The calls that an agent makes. Each is sent once, has a deadline, and throws {@link EtcdError}. */
+/** The calls that an agent makes. Each is sent once, has a deadline or a signal, and throws {@link EtcdError}. */
 export interface Etcd {
   /** The ids that a member lists on its peer port, which answers with no quorum. */
   greet(to: Endpoint): Promise<string[]>;
@@ -39,6 +39,14 @@ export interface Etcd {
   remove(through: Endpoint, id: string): Promise<void>;
   updatePeer(through: Endpoint, id: string, peerUrl: string): Promise<void>;
   moveLeader(leader: Endpoint, toId: string): Promise<void>;
+  /** The member's database and its SHA-256. */
+  snapshot(of: Endpoint, signal: AbortSignal): AsyncIterable<Uint8Array>;
+  /** Drops all history before `revision`. It is no error if that has been done. */
+  compact(through: Endpoint, revision: number, signal: AbortSignal): Promise<void>;
+  /** Rewrites this one member's database. It serves no client meanwhile, and goes on if `signal` aborts. */
+  defragment(member: Endpoint, signal: AbortSignal): Promise<void>;
+  /** Clears the NOSPACE alarm that was raised for the member `id`. */
+  disarm(through: Endpoint, id: string): Promise<void>;
 }
 
 /** The result of a call, or its error as a value. */

@@ -1,25 +1,44 @@
-import type { Assignment } from '../../shared/contracts/assignment.ts';
+import type { Assignment, DecisionRef } from '../../shared/contracts/assignment.ts';
+import { messageOf } from '../../shared/contracts/errors.ts';
 import type { Observation } from '../../shared/contracts/report.ts';
+import type { Step } from '../../shared/contracts/steps.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
+import { describe } from '../../shared/domain/plan/steps.ts';
 import { Bell } from '../../shared/runtime/bell.ts';
 import { backoffMs } from '../../shared/runtime/random.ts';
-import { attempt } from './attempt.ts';
-import { isEnlisted } from './machine.ts';
+import type { Attempt } from './attempt.ts';
+import { agentError } from './ledger.ts';
+import { type Enlisted, isEnlisted } from './machine.ts';
 import type { Surroundings } from './surroundings.ts';
 
+/** One attempt at a step, as it is handed out. */
+export interface Job {
+  step: Step;
+  assignment: Enlisted;
+  signal: AbortSignal;
+  /** Ask this last of all before anything that cannot be taken back. */
+  stillOpen(): boolean;
+  /** Says that the step waits for nothing any more, before work that takes long. */
+  onBegun(): void;
+}
+
 /**
- * Makes the etcd calls of the step that this agent has been given, for as long as the controller keeps it open.
+ * Attempts the step that this agent has been given, for as long as the controller keeps it open.
  * Steps are not stored: after a restart, only the controller knows whether one is still wanted.
  */
 export class Executor {
   readonly #around: Surroundings;
+  readonly #attempt: (job: Job) => Promise<Attempt>;
   readonly #onNews: () => void;
   readonly #changed: Bell;
   #given: { assignment: Assignment; at: number } | undefined;
   #progress: Observation['step'];
+  /** The defragmentation that is under way, and the last decision in which its step was open. */
+  #defrag: { step: string; decision: DecisionRef } | undefined;
 
-  constructor(around: Surroundings, onNews: () => void) {
+  constructor(around: Surroundings, attempt: (job: Job) => Promise<Attempt>, onNews: () => void) {
     this.#around = around;
+    this.#attempt = attempt;
     this.#onNews = onNews;
     this.#changed = new Bell(around.clock);
   }
@@ -28,16 +47,44 @@ export class Executor {
     return this.#progress?.id === this.#given?.assignment.step?.id ? this.#progress : undefined;
   }
 
+  /**
+   * The decision to report, given the one that is stored. A defragmentation cannot be called off, and the controller
+   * counts the member as down only until it sees the decision that withdrew the step.
+   */
+  actedOn(stored: DecisionRef): DecisionRef {
+    const held = this.#defrag?.decision;
+    return held && held.generation < stored.generation ? held : stored;
+  }
+
   /** Takes the latest assignment. A repeat of it renews the lease on its step. */
   give(assignment: Assignment): void {
     const resumes = !this.#holds(assignment.step?.id);
     this.#given = { assignment, at: this.#around.clock.now() };
+    if (this.#defrag && this.#defrag.step === assignment.step?.id)
+      this.#defrag.decision = assignment.decision;
     if (resumes) this.#changed.ring();
   }
 
   #holds(step: string | undefined): boolean {
     if (!this.#given || this.#given.assignment.step?.id !== step) return false;
     return this.#around.clock.now() - this.#given.at < TIMING.stepLeaseMs;
+  }
+
+  async #try(step: Step, assignment: Enlisted, signal: AbortSignal): Promise<Attempt> {
+    const onBegun = () => {
+      this.#defrag = { step: step.id, decision: this.#given?.assignment.decision ?? assignment.decision };
+      this.#progress = { id: step.id, state: 'waiting' };
+      this.#onNews();
+    };
+    const stillOpen = () => this.#holds(step.id) && !signal.aborted;
+    try {
+      return await this.#attempt({ step, assignment, signal, stillOpen, onBegun });
+    } catch (error) {
+      const reason = agentError(assignment.host, `cannot ${describe(step.action)}: ${messageOf(error)}`);
+      return { state: 'outage', reason };
+    } finally {
+      this.#defrag = undefined;
+    }
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -53,12 +100,7 @@ export class Executor {
         continue;
       }
 
-      const result = await attempt(
-        step.action,
-        assignment,
-        this.#around,
-        () => this.#holds(step.id) && !signal.aborted,
-      );
+      const result = await this.#try(step, assignment, signal);
       const reason = 'reason' in result ? result.reason : undefined;
       if (reason && reason.code !== this.progress?.reason?.code)
         log.info({ cluster: assignment.cluster, code: reason.code }, reason.message);

@@ -8,7 +8,7 @@ import { TIMING } from '../../shared/contracts/timing.ts';
 import { Bell } from '../../shared/runtime/bell.ts';
 import { Lanes } from '../../shared/runtime/lanes.ts';
 import { backoffMs } from '../../shared/runtime/random.ts';
-import type { MemberRecord } from './record.ts';
+import { isFinal, type MemberRecord } from './record.ts';
 import type { Surroundings } from './surroundings.ts';
 
 /** Through a long outage, the first event and the latest are kept. */
@@ -52,7 +52,7 @@ export class Ledger {
       outbox: [],
     };
     const ledger = new Ledger(record, around, report);
-    await (assignment.intent === 'retire' ? ledger.commit({}) : ledger.announce('accepted'));
+    await (isFinal(assignment.intent) ? ledger.commit({}) : ledger.announce('accepted'));
     return ledger;
   }
 
@@ -126,7 +126,7 @@ export class Ledger {
   /** Stores a newer assignment. A log that has adopted the cluster knows no stages, so it is told this one again. */
   store(assignment: Assignment, version: string | undefined): Promise<void> {
     const { stage, reason, assignment: held } = this.#record;
-    const adopted = assignment.adoption !== held.adoption && assignment.intent !== 'retire';
+    const adopted = assignment.adoption !== held.adoption && !isFinal(assignment.intent);
     return adopted ? this.announce(stage, { reason, version }, { assignment }) : this.commit({ assignment });
   }
 

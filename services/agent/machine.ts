@@ -2,9 +2,11 @@ import type { PortRange } from '../../shared/contracts/address.ts';
 import type { Assignment, Identity } from '../../shared/contracts/assignment.ts';
 import type { MemberCertificates } from '../../shared/contracts/certificates.ts';
 import type { Reason } from '../../shared/contracts/errors.ts';
+import type { Installation } from '../../shared/contracts/handover.ts';
 import type { EtcdStatus, Report } from '../../shared/contracts/report.ts';
 import type { Lifetime } from '../../shared/domain/certificates.ts';
 import type { MemberRecord } from './record.ts';
+import type { Restorer } from './restore/restorer.ts';
 
 /** The assignment of a member that is in etcd's list, and so can run. */
 export type Enlisted = Assignment & { identity: Identity };
@@ -12,7 +14,7 @@ export type Enlisted = Assignment & { identity: Identity };
 export const isEnlisted = (assignment: Assignment): assignment is Enlisted =>
   assignment.identity !== undefined;
 
-export type Offer = Pick<Report, 'etcdVersions' | 'busyPorts' | 'holdings'>;
+export type Offer = Pick<Report, 'busyPorts' | 'holdings'>;
 
 export interface Exit {
   /** Neither is known of a process that an earlier run of the agent started. */
@@ -60,9 +62,12 @@ export interface Machine {
   readonly address: string;
   readonly ports: PortRange;
   readonly keyring: Keyring;
+  readonly restorer: Restorer;
 
   /** What the host offers now. `held` gives the ports that members have been given. */
   survey(held: () => number[]): Promise<Offer>;
+  /** The versions that it can run now. This is cheap unless a file has changed. */
+  etcdVersions(): Promise<string[]>;
 
   loadRecords(): Promise<MemberRecord[]>;
   /** When this resolves, the record survives a power cut. */
@@ -72,6 +77,10 @@ export interface Machine {
 
   /** The first host check that fails. It writes nothing that lasts. */
   check(assignment: Assignment): Promise<Reason | undefined>;
+  /** Why etcd could not start with this assignment's version and metrics port. What its running etcd holds is free. */
+  checkLaunch(assignment: Assignment): Promise<Reason | undefined>;
+  /** Why the disk has no room to defragment a database of this size. */
+  checkDefrag(assignment: Assignment, status: EtcdStatus): Promise<Reason | undefined>;
   /** What is worth a warning on a running member. Called now and then, it also trims the member's log. */
   tend(assignment: Assignment, status: EtcdStatus | undefined): Promise<Reason[]>;
 
@@ -86,8 +95,13 @@ export interface Machine {
 
   /** The member's etcd, if an earlier run of the agent left it running. */
   find(assignment: Assignment): Promise<EtcdProcess | undefined>;
-  /** Starts etcd on this host's present address, such that it outlives the agent. */
+  /**
+   * Starts etcd on this host's present address, such that it outlives the agent. It runs the version that it last
+   * ran, unless the assignment names another.
+   */
   start(assignment: Enlisted): Promise<EtcdProcess>;
+  /** How {@link start} would run it. Undefined if the host has no etcd for it. */
+  installation(assignment: Enlisted): Promise<Installation | undefined>;
   /** Why the member's etcd last exited, in its own words where it left any. */
   diagnose(assignment: Assignment, exit: Exit): Promise<Reason>;
 }

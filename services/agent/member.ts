@@ -3,10 +3,17 @@ import type { Observation } from '../../shared/contracts/report.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { childOf } from '../../shared/runtime/abort.ts';
 import { Certifier } from './certifier.ts';
+import { ownEndpoint } from './endpoints.ts';
+import type { Endpoint } from './etcd.ts';
 import { Executor } from './executor.ts';
 import type { Ledger } from './ledger.ts';
+import { isEnlisted } from './machine.ts';
+import { isFinal } from './record.ts';
+import { Seeder } from './restore/seeder.ts';
+import { fetchSeed } from './snapshots/fetch.ts';
 import { type Neighbourhood, Supervisor } from './supervisor.ts';
 import type { Surroundings } from './surroundings.ts';
+import { Turns } from './turns.ts';
 import { Watch } from './watch.ts';
 
 /** One member on this host, and the loops that look after it. */
@@ -17,24 +24,44 @@ export class LocalMember {
   readonly #watch: Watch;
   readonly #executor: Executor;
   readonly #certifier: Certifier;
+  readonly #seeder: Seeder;
 
   constructor(ledger: Ledger, around: Surroundings, neighbours: Neighbourhood) {
     this.ledger = ledger;
     this.#around = around;
     this.#watch = new Watch(around, () => ledger.record.assignment, neighbours.report);
     this.#certifier = new Certifier(around, () => ledger.record.assignment, neighbours.report);
-    this.supervisor = new Supervisor(ledger, this.#watch, this.#certifier, around, neighbours);
-    this.#executor = new Executor(around, () => {
-      // The controller learns how a step went from the member list, so that is read again at once.
-      if (this.#executor.progress?.state === 'done') this.#watch.stir();
-      neighbours.report();
-    });
+    this.#seeder = new Seeder(
+      around,
+      around.machine.restorer,
+      (assignment, signal) => fetchSeed(around, assignment, signal),
+      () => this.supervisor.stir(),
+    );
+    const provisions = { certifier: this.#certifier, seeder: this.#seeder };
+    this.supervisor = new Supervisor(ledger, this.#watch, provisions, around, neighbours);
+    const turns = new Turns(this.supervisor, this.#watch, around);
+    this.#executor = new Executor(
+      around,
+      (job) => turns.attempt(job),
+      () => {
+        // The controller learns how a step went from the member list, so that is read again at once.
+        if (this.#executor.progress?.state === 'done') this.#watch.stir();
+        neighbours.report();
+      },
+    );
+  }
+
+  /** Where its etcd answers, while that runs. */
+  get endpoint(): Endpoint | undefined {
+    const { assignment } = this.ledger.record;
+    const { process } = this.supervisor.launcher;
+    return process && isEnlisted(assignment) ? ownEndpoint(assignment, process.address) : undefined;
   }
 
   /** Takes an assignment, unless it is older than the one that is held. */
   assign(assignment: Assignment): void {
     const held = this.supervisor.assignment;
-    const newer = assignment.decision.generation > held.decision.generation && held.intent !== 'retire';
+    const newer = assignment.decision.generation > held.decision.generation && !isFinal(held.intent);
     if (newer) this.supervisor.offer({ ...assignment, step: undefined });
     if (newer || assignment.decision.id === held.decision.id) this.#executor.give(assignment);
   }
@@ -42,7 +69,7 @@ export class LocalMember {
   /** Finds the member's etcd and looks at it, so that the agent's first report is not one of ignorance. */
   async resume(): Promise<void> {
     if (this.ledger.record.retired) return;
-    await Promise.all([this.supervisor.reattach(), this.#certifier.load()]);
+    await Promise.all([this.supervisor.launcher.reattach(), this.#certifier.load()]);
     await this.#watch.look();
   }
 
@@ -62,14 +89,16 @@ export class LocalMember {
   observation(since?: number): Observation {
     const { assignment, stage } = this.ledger.record;
     const { cluster, incarnation, member, decision } = assignment;
-    const { process, ready, reason } = this.supervisor;
+    const { launcher, ready, reason } = this.supervisor;
+    const { process, launch } = launcher;
     const { quorum, contactAgeMs, status, roster, receivedBytes, sightings, warnings } =
       this.#watch.observation(since);
     return {
       cluster,
       incarnation,
       member,
-      decision,
+      decision: this.#executor.actedOn(decision),
+      launch,
       stage,
       reason,
       ready,
@@ -79,7 +108,7 @@ export class LocalMember {
       contactAgeMs,
       status,
       roster,
-      receivedBytes,
+      receivedBytes: this.#seeder.receivedBytes ?? receivedBytes,
       sightings,
       certifiedUntil: this.#certifier.certifiedUntil,
       warnings: warnings.concat(this.#certifier.warnings(), this.ledger.unsaved ?? []),
@@ -87,11 +116,25 @@ export class LocalMember {
   }
 
   async freshObservation(): Promise<Observation> {
-    return { ...this.observation(await this.#watch.look()), assignment: this.ledger.record.assignment };
+    const { machine } = this.#around;
+    const { assignment } = this.ledger.record;
+    const [since, installation] = await Promise.all([
+      this.#watch.look(),
+      isEnlisted(assignment) ? machine.installation(assignment).catch(() => undefined) : undefined,
+    ]);
+    const position = this.observation(since).quorum ? undefined : await machine.restorer.position(assignment);
+    const observation = this.observation(since);
+    return {
+      ...observation,
+      assignment: this.ledger.record.assignment,
+      installation: installation && { ...installation, pid: observation.process?.pid },
+      position,
+    };
   }
 
   /** Stops etcd without retiring the member. Call it once {@link run} has ended. */
   async shutDown(): Promise<void> {
-    if (this.supervisor.process) await this.supervisor.stop(TIMING.teardownGraceMs);
+    if (this.supervisor.launcher.process && this.supervisor.assignment.intent !== 'release')
+      await this.supervisor.stop(TIMING.teardownGraceMs);
   }
 }

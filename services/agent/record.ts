@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { Assignment } from '../../shared/contracts/assignment.ts';
 import { Reason } from '../../shared/contracts/errors.ts';
 import { MemberEvent, Stage } from '../../shared/contracts/events.ts';
-import { Count, Timestamp } from '../../shared/contracts/names.ts';
+import { Count, Id, Timestamp } from '../../shared/contracts/names.ts';
 
 /** All that an agent stores of one member. A stage and its event are saved together, so neither is lost or doubled. */
 export const MemberRecord = z.object({
@@ -14,6 +14,8 @@ export const MemberRecord = z.object({
   launched: z.boolean(),
   /** It has answered on its peer port, and so has written its raft log. */
   hasStarted: z.boolean(),
+  /** The launch under which etcd was last started. It is stored first, so no process runs under a later one. */
+  launch: Id.optional(),
   /** Kept after the member is gone, so that a late assignment cannot bring it back. */
   retired: z.object({ at: Timestamp, setAside: z.string().optional() }).optional(),
   /** Events that the log has not yet acknowledged, oldest first. */
@@ -22,3 +24,9 @@ export const MemberRecord = z.object({
   delivered: z.object({ event: MemberEvent, seq: Count }).optional(),
 });
 export type MemberRecord = z.infer<typeof MemberRecord>;
+
+/** No later assignment undoes one of these. */
+export const isFinal = (intent: Assignment['intent']): boolean => intent === 'retire' || intent === 'release';
+
+/** Its etcd, data, keys and program are no longer Quorate's to touch. */
+export const isReleased = ({ assignment }: MemberRecord): boolean => assignment.intent === 'release';

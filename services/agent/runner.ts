@@ -38,10 +38,14 @@ export class Runner {
     return Math.max(0, this.#restartAt - this.#around.clock.now());
   }
 
+  /** How much longer etcd has to run to rule out a crash loop. */
+  get unstableMs(): number {
+    return Math.max(0, TIMING.stableMs - (this.#around.clock.now() - (this.#run?.startedAt ?? 0)));
+  }
+
   /** After a crash that will probably repeat, a start counts only once it has lasted. This is how much longer. */
   get probationMs(): number {
-    const lastedMs = this.#around.clock.now() - (this.#run?.startedAt ?? 0);
-    return this.#onProbation ? Math.max(0, TIMING.stableMs - lastedMs) : 0;
+    return this.#onProbation ? this.unstableMs : 0;
   }
 
   /** Picks up the etcd that an earlier run of the agent left behind. */
@@ -58,6 +62,10 @@ export class Runner {
   async stop(graceMs: number): Promise<void> {
     await this.process?.stop(graceMs);
     this.#run = undefined;
+    this.forgetCrashes();
+  }
+
+  forgetCrashes(): void {
     this.#crashes = 0;
     this.#onProbation = false;
     this.#restartAt = 0;

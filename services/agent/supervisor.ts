@@ -3,21 +3,28 @@ import { messageOf, type Reason } from '../../shared/contracts/errors.ts';
 import { isRunningStage } from '../../shared/contracts/events.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { Bell } from '../../shared/runtime/bell.ts';
+import { Lanes } from '../../shared/runtime/lanes.ts';
 import { stepDown } from './attempt.ts';
-import type { Certifier } from './certifier.ts';
-import { awaitTurn, clearanceFor, greetPeers } from './clearance.ts';
+import { objectionToReadiness, type Provisions } from './clearance.ts';
+import { type Delay, Launcher } from './launcher.ts';
 import { agentError, type Ledger } from './ledger.ts';
 import { type Enlisted, type EtcdProcess, isEnlisted } from './machine.ts';
-import { Runner } from './runner.ts';
+import { SEED_PENDING } from './restore/seeder.ts';
 import type { Surroundings } from './surroundings.ts';
 import type { Watch } from './watch.ts';
 
-/** How long to wait before looking again, unless something happens sooner. */
-type DelayMs = number;
-
 /** A wait that has lasted long will hardly end within the next millisecond. */
-const pendingDelay = (elapsedMs: number): DelayMs =>
+const pendingMs = (elapsedMs: number): number =>
   Math.min(TIMING.probeIntervalMs, Math.max(TIMING.pendingProbeMs, elapsedMs / 20));
+
+/**
+ * With open watches etcd lingers for up to 8 s after it has closed its ports, and their clients stay with it. It no
+ * longer leads by then, and all that it has acknowledged is on disk.
+ */
+const RESTART_GRACE_MS = 500;
+
+/** A controller that is slow to sign, or a seed that is large, is no fault of this host's. */
+const NO_FAULT = new Set(['certificate-pending', SEED_PENDING]);
 
 export interface Neighbourhood {
   /** Whether a member that is standing down still holds one of this assignment's ports. */
@@ -26,39 +33,40 @@ export interface Neighbourhood {
   report(): void;
 }
 
-/** Keeps one member's etcd process as its assignment says, and announces each stage as it becomes true. */
+/** Keeps one member's etcd process as its assignment says. */
 export class Supervisor {
   /** The host checks have passed for a member that waits to be added. */
   ready = false;
+  readonly launcher: Launcher;
   /** A failure of the agent's own, such as a full disk under its folder. It cannot be stored, only reported. */
   #trouble: Reason | undefined;
   /** Why etcd still runs although it is to stop, or has yet to start. It is reported, and makes no event. */
   #objection: Reason | undefined;
   readonly #ledger: Ledger;
   readonly #watch: Watch;
-  readonly #certifier: Certifier;
+  readonly #provisions: Provisions;
   readonly #around: Surroundings;
   readonly #neighbours: Neighbourhood;
   readonly #wake: Bell;
-  readonly #runner: Runner;
+  /** A stop holds up the storing of a newer assignment, so no report shows one while etcd is on its way down. */
+  readonly #lane = new Lanes();
   #offered: Assignment | undefined;
   #stirredAt = 0;
 
   constructor(
     ledger: Ledger,
     watch: Watch,
-    certifier: Certifier,
+    provisions: Provisions,
     around: Surroundings,
     neighbours: Neighbourhood,
   ) {
     this.#ledger = ledger;
     this.#watch = watch;
-    this.#certifier = certifier;
+    this.#provisions = provisions;
     this.#around = around;
     this.#neighbours = neighbours;
     this.#wake = new Bell(around.clock);
-    this.#runner = new Runner(around, () => {
-      watch.detach();
+    this.launcher = new Launcher(ledger, watch, provisions, around, () => {
       neighbours.report();
       this.#wake.ring();
     });
@@ -73,43 +81,56 @@ export class Supervisor {
     return this.#trouble ?? this.#objection ?? this.#ledger.record.reason;
   }
 
-  get process(): EtcdProcess | undefined {
-    return this.#runner.process;
-  }
-
   offer(assignment: Assignment): void {
     this.#offered = assignment;
-    this.#stirredAt = this.#around.clock.now();
-    this.#wake.ring();
+    this.stir();
   }
 
-  /** Picks up the etcd that an earlier run of the agent left behind. */
-  async reattach(): Promise<void> {
-    const { assignment, stage } = this.#ledger.record;
-    const process = await this.#runner.find(assignment);
-    if (process && isRunningStage(stage) && isEnlisted(assignment)) this.#watch.attach(assignment, process);
+  /** Has it look again now. */
+  stir(): void {
+    this.#stirredAt = this.#around.clock.now();
+    this.#wake.ring();
   }
 
   /** Runs until `signal` aborts or the member has retired. etcd is left as it is. */
   async run(signal: AbortSignal): Promise<void> {
     while (!signal.aborted && !this.#ledger.record.retired) {
       const wake = this.#wake.listen();
-      let delayMs: DelayMs = TIMING.recheckMs;
+      let delay: Delay = TIMING.recheckMs;
       try {
-        delayMs = await this.#reconcile(signal);
+        delay = await this.#lane.run('member', () => this.#reconcile(signal));
         this.#trouble = undefined;
       } catch (error) {
         await this.#stumble(error);
       }
       this.#neighbours.report();
+      const delayMs = delay === 'pending' ? pendingMs(this.#around.clock.now() - this.#stirredAt) : delay;
       if (!this.#ledger.record.retired) await wake(delayMs, signal);
     }
+    await this.#provisions.seeder.stop();
   }
 
-  /** Stops etcd and says so. The assignment stands, so the next run of the agent starts it again. */
+  /** Stops etcd and says so. The assignment stands, so this run of the agent or the next starts it again. */
   async stop(graceMs: number): Promise<void> {
-    await this.#runner.stop(graceMs);
+    await this.launcher.stop(graceMs);
     if (this.#ledger.record.stage !== 'stopped') await this.#ledger.announce('stopped');
+  }
+
+  /** Why an etcd that runs would not come back if it were stopped. */
+  async obstacleToRestart(assignment: Assignment): Promise<Reason | undefined> {
+    const unfit = await this.#around.machine.check(assignment);
+    if (unfit && unfit.code !== 'port-busy') return unfit;
+    return this.#provisions.certifier.objection();
+  }
+
+  /** Stops this process so that another starts under the assignment's launch, if that is `stillSafe` by then. */
+  interrupt(process: EtcdProcess, stillSafe: () => boolean): Promise<void> {
+    return this.#lane.run('member', async () => {
+      const assignment = await this.#store();
+      const isDue = assignment.intent === 'run' && this.launcher.isBehind(assignment);
+      if (!isDue || this.launcher.process !== process || !stillSafe()) return;
+      await this.stop(RESTART_GRACE_MS).finally(() => this.stir());
+    });
   }
 
   async #stumble(error: unknown): Promise<void> {
@@ -125,13 +146,18 @@ export class Supervisor {
     this.#trouble = trouble;
   }
 
-  async #reconcile(signal: AbortSignal): Promise<DelayMs> {
+  async #store(): Promise<Assignment> {
     const { assignment } = this;
     if (assignment !== this.#ledger.record.assignment) {
       this.#objection = undefined;
       await this.#ledger.store(assignment, this.#watch.pulse?.status?.version);
       this.#watch.stir();
     }
+    return assignment;
+  }
+
+  async #reconcile(signal: AbortSignal): Promise<Delay> {
+    const assignment = await this.#store();
     switch (assignment.intent) {
       case 'prepare':
         return this.#prepare(assignment);
@@ -139,122 +165,90 @@ export class Supervisor {
         if (!isEnlisted(assignment)) throw new Error('its assignment is to run, but names no identity');
         return this.#keepRunning(assignment, signal);
       case 'stop':
-        return this.process || this.#ledger.record.stage !== 'stopped'
+        return this.launcher.process || this.#ledger.record.stage !== 'stopped'
           ? this.#stopWhenSafe(assignment, signal)
           : Infinity;
       case 'retire':
         return this.#retire(assignment);
+      case 'release':
+        return this.#finish('released');
     }
   }
 
   /** The decision to stop may be old by now, so the member's own agent has the last word on whether it can be spared. */
-  async #stopWhenSafe(assignment: Assignment, signal: AbortSignal): Promise<DelayMs> {
+  async #stopWhenSafe(assignment: Assignment, signal: AbortSignal): Promise<Delay> {
     const stillWanted = () => this.assignment === assignment && !signal.aborted;
-    const result = this.process && (await stepDown(assignment, this.#around, stillWanted));
+    const result = this.launcher.process && (await stepDown(assignment, this.#around, stillWanted));
     this.#objection = result && 'reason' in result ? result.reason : undefined;
     if (this.#objection) return TIMING.probeIntervalMs;
     if (result?.state !== 'again') await this.stop(TIMING.stopGraceMs);
     return 0;
   }
 
-  async #prepare(assignment: Assignment): Promise<DelayMs> {
-    if (this.#neighbours.portsInUse(assignment)) return this.#pending();
-    const reason =
-      (await this.#around.machine.check(assignment)) ??
-      (await this.#certifier.objection()) ??
-      (await greetPeers(assignment, this.#around)).reason;
+  async #prepare(assignment: Assignment): Promise<Delay> {
+    if (this.#neighbours.portsInUse(assignment)) return 'pending';
+    const reason = await objectionToReadiness(
+      assignment,
+      this.#ledger.record,
+      this.#provisions,
+      this.#around,
+    );
     this.ready = reason === undefined;
-    await this.#holdFor(reason);
+    return this.#holdFor(reason);
+  }
+
+  async #holdFor(reason: Reason | undefined): Promise<Delay> {
+    this.#objection = reason && NO_FAULT.has(reason.code) ? reason : undefined;
+    await (reason && !this.#objection ? this.#ledger.setBack('blocked', reason) : this.#ledger.unblock());
     return TIMING.recheckMs;
   }
 
-  /** A controller that is slow to sign is no fault of this host's, so the member is not called blocked for it. */
-  async #holdFor(reason: Reason | undefined): Promise<void> {
-    this.#objection = reason?.code === 'certificate-pending' ? reason : undefined;
-    await (reason && !this.#objection ? this.#ledger.setBack('blocked', reason) : this.#ledger.unblock());
-  }
-
-  async #keepRunning(assignment: Enlisted, signal: AbortSignal): Promise<DelayMs> {
+  async #keepRunning(assignment: Enlisted, signal: AbortSignal): Promise<Delay> {
     const { machine } = this.#around;
-    const { process } = this;
-    if (process && process.address !== machine.address && assignment.placement.address === machine.address) {
+    const { launcher } = this;
+    const { process } = launcher;
+    if (!process) return this.#launch(assignment, signal);
+    if (process.address !== machine.address && assignment.placement.address === machine.address) {
       // The host has a new address, and the controller has found that the cluster can spare the member.
       const unfit = await machine.check(assignment);
       this.#objection = unfit?.code === 'port-busy' ? undefined : unfit;
       return this.#objection ? TIMING.recheckMs : this.#stopWhenSafe(assignment, signal);
     }
-    if (process) return this.#advance(assignment, process);
-    if (this.#runner.exit || isRunningStage(this.#ledger.record.stage)) await this.#mourn(assignment);
-
-    // etcd would only exit again. The controller will retire the member, or show the removal as drift.
-    if (this.#ledger.record.reason?.code === 'member-removed') return Infinity;
-    if (this.#runner.backoffMs > 0) return this.#runner.backoffMs;
-    if (this.#neighbours.portsInUse(assignment)) return this.#pending();
-    return this.#launch(assignment, signal);
+    if (launcher.isBehind(assignment) && launcher.isOnTrial) {
+      // Its launch has been taken back. An etcd that has never answered is of no use to any quorum.
+      if (isRunningStage(this.#ledger.record.stage)) return this.#stopWhenSafe(assignment, signal);
+      await launcher.stop(RESTART_GRACE_MS);
+      return 0;
+    }
+    return launcher.advance(assignment, process);
   }
 
-  async #launch(assignment: Enlisted, signal: AbortSignal): Promise<DelayMs> {
-    const ledger = this.#ledger;
-    const clearance = await clearanceFor(assignment, ledger.record, this.#certifier, this.#around);
-    if (clearance === 'not-yet') return this.#pending();
-    if (typeof clearance === 'object') {
-      await this.#holdFor(clearance);
-      return TIMING.recheckMs;
-    }
-    await this.#holdFor(undefined);
-    if (clearance === 'first-start') {
-      await this.#around.machine.prepare(assignment);
-      await ledger.commit({ launched: true });
-      if (assignment.identity.founder) await awaitTurn(assignment, this.#around);
-    }
-    if (signal.aborted || this.assignment.intent !== 'run') return 0;
-    await this.#runner.start(assignment);
+  async #launch(assignment: Enlisted, signal: AbortSignal): Promise<Delay> {
+    const backoffMs = await this.launcher.mourn(assignment, () => this.assignment.leaving);
+    if (backoffMs > 0) return backoffMs;
+    if (this.#neighbours.portsInUse(assignment)) return 'pending';
+    const clearance = await this.launcher.clear(assignment);
+    if (clearance === 'not-yet') return 'pending';
+    if (clearance !== 'cleared') return this.#holdFor(clearance);
+    this.#objection = undefined;
+    const { intent, launch } = this.assignment;
+    if (signal.aborted || intent !== 'run' || launch !== assignment.launch) return 0;
+    await this.launcher.start(assignment);
     this.#stirredAt = this.#around.clock.now();
     return TIMING.pendingProbeMs;
   }
 
-  async #advance(assignment: Enlisted, process: EtcdProcess): Promise<DelayMs> {
-    const ledger = this.#ledger;
-    const { identity } = assignment;
-    if (!isRunningStage(ledger.record.stage)) {
-      if (this.#runner.probationMs > 0) return this.#runner.probationMs;
-      if (!(await this.#watch.answers(assignment, process)) || this.process !== process)
-        return this.#pending();
-      this.#watch.attach(assignment, process);
-      await ledger.announce('started', { version: process.version }, { hasStarted: true });
-    }
-    if (ledger.record.stage === 'started' && identity.learner) await ledger.announce('learner');
-    if (ledger.record.stage === 'voter') return Infinity;
-    await this.#watch.takePulse();
-    if (!this.#watch.pulse?.isVoter) return this.#pending();
-    await ledger.announce('voter');
-    return Infinity;
-  }
-
-  #pending(): DelayMs {
-    return pendingDelay(this.#around.clock.now() - this.#stirredAt);
-  }
-
-  /** Accounts for an etcd that has exited unasked, in this run of the agent or before it. */
-  async #mourn(assignment: Enlisted): Promise<void> {
-    const ledger = this.#ledger;
-    const reason = await this.#around.machine.diagnose(assignment, this.#runner.exit ?? {});
-    if (reason.code !== 'member-removed') await ledger.setBack('failed', reason);
-    else if (this.assignment.leaving) await ledger.update({ stage: 'stopped', reason });
-    else await ledger.setBack('blocked', reason);
-    this.#runner.countCrash();
-  }
-
-  async #retire(assignment: Assignment): Promise<DelayMs> {
-    const { machine, clock } = this.#around;
-    await this.#runner.stop(TIMING.teardownGraceMs);
+  async #retire(assignment: Assignment): Promise<Delay> {
+    const { machine } = this.#around;
+    await Promise.all([this.launcher.stop(TIMING.teardownGraceMs), this.#provisions.seeder.stop()]);
     const setAside = await machine.setAside(assignment);
     if (assignment.spec.pki) await machine.keyring.discard(assignment);
-    await this.#ledger.announce(
-      'stopped',
-      { retired: true, setAside },
-      { retired: { at: clock.wall().toISOString(), setAside } },
-    );
+    return this.#finish('stopped', setAside);
+  }
+
+  async #finish(stage: 'stopped' | 'released', setAside?: string): Promise<Delay> {
+    const at = this.#around.clock.wall().toISOString();
+    await this.#ledger.announce(stage, { retired: true, setAside }, { retired: { at, setAside } });
     return Infinity;
   }
 }

@@ -44,7 +44,7 @@ export class Watch {
 
   #findTargets(): Endpoint[] {
     const assignment = this.#assignment();
-    if (!isEnlisted(assignment)) return [];
+    if (!isEnlisted(assignment) || assignment.intent === 'prepare') return [];
     const listed = this.pulse?.listed.map((entry) => listedEndpoint(entry, assignment)) ?? [];
     const byId = new Map([...listed, ...peerEndpoints(assignment)].map((peer) => [peer.id, peer]));
     byId.delete(assignment.identity.memberId);

@@ -60,3 +60,12 @@ export const isVersion = (version: string, wanted: string): boolean =>
   version === wanted || version.startsWith(`${wanted}.`);
 
 export const minorOf = (version: string): number => Number(version.split('.')[1]);
+
+/** What etcd takes where `quota-backend-bytes` is unset or 0. */
+const DEFAULT_QUOTA_BYTES = 2 * 2 ** 30;
+
+/** The size at which a database takes no more writes. A negative setting turns the quota off. */
+export function quotaOf(settings: Settings): number {
+  const quota = Number(settings['quota-backend-bytes']) || DEFAULT_QUOTA_BYTES;
+  return quota < 0 ? Infinity : quota;
+}

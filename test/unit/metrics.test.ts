@@ -8,7 +8,7 @@ import {
   parseFsyncs,
   slowBeyond,
 } from '../../services/agent/system/warnings/fsync.ts';
-import { quotaWarning } from '../../services/agent/system/warnings/space.ts';
+import { fragmentationWarning, quotaWarning } from '../../services/agent/system/warnings/space.ts';
 import { awkwardText, forAll } from '../support/property.ts';
 
 const BOUNDS = [...Array.from({ length: 14 }, (_, power) => 2 ** power / 1000), Infinity];
@@ -101,4 +101,22 @@ describe('quota', () => {
   test('the message holds still while the database grows a little', () => {
     expect(warningAt(851, '1000')).toBe(warningAt(899, '1000'));
   });
+});
+
+test('fragmentation is worth a warning only when most of the file is unused, and that is much', () => {
+  const warningAt = (mib: number, inUseMib: number, quotaMib = 0) =>
+    fragmentationWarning(
+      { host: 'a', cluster: 'prod', spec: { settings: { 'quota-backend-bytes': `${quotaMib * 2 ** 20}` } } },
+      { dbBytes: mib * 2 ** 20, dbBytesInUse: inUseMib * 2 ** 20 },
+    );
+  expect([warningAt(0, 0), warningAt(90, 1), warningAt(1000, 600)]).toEqual([
+    undefined,
+    undefined,
+    undefined,
+  ]);
+  expect(warningAt(400, 100)).toMatchObject({
+    message: 'the database on a is fragmented: 75% of its 400 MiB is unused',
+    hint: expect.stringContaining('quorate defrag prod'),
+  });
+  expect(warningAt(12, 1, 16)).toMatchObject({ code: 'database-fragmented' });
 });

@@ -23,7 +23,7 @@ const fresh = { v: 1, assignment, stage: 'accepted', launched: false, hasStarted
 const test = base.extend({
   options: async ({ task: _ }, use) => {
     const dir = await mkdtemp(join(tmpdir(), 'quorate-'));
-    const options = { host: 'a', address: '10.0.0.1', dir, etcdDir: join(dir, 'etcd') };
+    const options = { host: 'a', address: '10.0.0.1', dir, etcdDir: join(dir, 'etcd'), etcdBins: [] };
     await openAgentFolder(options);
     await use(options);
     await rm(dir, { recursive: true });

@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { z } from 'zod';
@@ -78,6 +79,15 @@ export const restoreAgentFolder = (
   agent: string,
   device: number,
 ): Promise<Reason | undefined> => restorations.run(options.dir, () => restore(options, agent, device));
+
+/** Gives what to call before each write under the agent's folder. It fails while the folder's volume is away. */
+export function folderClaim(options: AgentOptions, agent: string): () => Promise<void> {
+  const device = statSync(options.dir).dev;
+  return async () => {
+    const gone = await restoreAgentFolder(options, agent, device);
+    if (gone) throw new QuorateError(gone);
+  };
+}
 
 async function restore(options: AgentOptions, agent: string, device: number): Promise<Reason | undefined> {
   const { dir, host, etcdDir } = options;

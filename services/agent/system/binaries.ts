@@ -4,19 +4,29 @@ import { promisify } from 'node:util';
 import { messageOf } from '../../../shared/contracts/errors.ts';
 import { CLEAN_ENV } from './etcd-process.ts';
 
-export type Binary = { path: string } & ({ version: string } | { failure: string });
+export interface Program {
+  path: string;
+  version: string;
+}
+export type Binary = Program | { path: string; failure: string };
 
 /** A program on a cold network disk is slow, not broken. */
 const VERSION_TIMEOUT_MS = 120_000;
 
-async function versionOf(path: string): Promise<string> {
+/** Changes whenever the file is replaced or written to. */
+export async function stampOf(path: string): Promise<string> {
+  const { ino, size, ctimeMs } = await stat(path);
+  return `${ino}/${size}/${ctimeMs}`;
+}
+
+export async function versionOf(path: string): Promise<string> {
   const running = promisify(execFile)(path, ['--version'], { env: CLEAN_ENV, timeout: VERSION_TIMEOUT_MS });
   const version = /^etcd Version: (\d+\.\d+\.\d+)/m.exec((await running).stdout)?.[1];
   if (version === undefined) throw new Error('its --version does not name a version of etcd');
   return version;
 }
 
-/** The etcd programs that this host offers. Each is asked for its version again only when its file has changed. */
+/** The etcd programs that are installed on this host. Each is asked for its version again only when its file has changed. */
 export class Binaries {
   readonly #paths: string[];
   readonly #versions = new Map<string, { stamp: string; version: Promise<string> }>();
@@ -31,8 +41,7 @@ export class Binaries {
 
   async #describe(path: string): Promise<Binary> {
     try {
-      const { ino, ctimeMs } = await stat(path);
-      const stamp = `${ino}/${ctimeMs}`;
+      const stamp = await stampOf(path);
       const known = this.#versions.get(path);
       const version = known?.stamp === stamp ? known.version : versionOf(path);
       this.#versions.set(path, { stamp, version });

@@ -3,13 +3,13 @@ import { type CheckUp, CheckUpRequest } from '../../../shared/contracts/doctor.t
 import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
-import type { MemberRecord } from '../record.ts';
+import { isFinal, type MemberRecord } from '../record.ts';
 import { readRecords } from './agent-folder.ts';
 import { checkAddress } from './checks/address.ts';
 import { checkBinary } from './checks/binary.ts';
 import type { Site } from './checks/check.ts';
 import { checkStorage, firstOf } from './checks/index.ts';
-import { checkPorts } from './checks/ports.ts';
+import { checkMetricsPort, checkPorts } from './checks/ports.ts';
 import { findEtcd } from './etcd-process.ts';
 import { pathsOf } from './options.ts';
 
@@ -21,7 +21,11 @@ async function hasPortsIdle(site: Site, { assignment, stage }: MemberRecord): Pr
 
 async function problemsOf(site: Site, record?: MemberRecord): Promise<Reason[]> {
   const withPorts = !record || (await hasPortsIdle(site, record));
-  const checks = [checkStorage, withPorts ? firstOf(checkAddress, checkPorts) : checkAddress, checkBinary];
+  const checks = [
+    checkStorage,
+    withPorts ? firstOf(checkAddress, checkPorts, checkMetricsPort) : checkAddress,
+    checkBinary,
+  ];
   const found = await Promise.all(checks.map((check) => check(site, record?.assignment)));
   return found.filter((reason) => reason !== undefined);
 }
@@ -29,7 +33,7 @@ async function problemsOf(site: Site, record?: MemberRecord): Promise<Reason[]> 
 /** Every cause that keeps, or would keep, one of the host's members from starting; or its first, if it has none. */
 export async function checkUp(site: Site): Promise<Reason[]> {
   const records = (await readRecords(site.options.dir)).filter(
-    ({ assignment }) => assignment.intent !== 'retire',
+    ({ assignment }) => !isFinal(assignment.intent),
   );
   if (records.length === 0) return problemsOf(site);
   const problems = (await Promise.all(records.map((record) => problemsOf(site, record)))).flat();

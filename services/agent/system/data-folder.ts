@@ -5,6 +5,7 @@ import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { ifExists, makeFolder, readJson, syncFolder, writeJson } from '../../../shared/runtime/files.ts';
 import type { Data } from '../machine.ts';
+import { ifReadable } from './mounts/paths.ts';
 import { ownerOfWal, WAL_HEAD_BYTES } from './wal.ts';
 
 /** Says what a folder was made for. Its absence after a launch shows that the folder has been wiped. */
@@ -41,6 +42,9 @@ export async function inspectData(folder: string, { member }: Assignment): Promi
   if (!owner) return { kind: 'unreadable', why: `${oldest} does not begin as a raft log does` };
   return { kind: 'written', ...owner, cluster: label?.member === member ? undefined : label?.cluster };
 }
+
+export const hasRaftLog = async (folder: string): Promise<boolean> =>
+  (await ifReadable(stat(join(folder, 'member', 'wal')))) !== undefined;
 
 /** A learner is sent a snapshot, which grows in this folder before etcd serves anything. */
 export async function snapshotBytes(folder: string): Promise<number> {

@@ -1,7 +1,9 @@
 import { join } from 'node:path';
 import { clientUrlOf, etcdUrl, peerUrlOf } from '../../../shared/contracts/address.ts';
-import { minorOf } from '../../../shared/contracts/settings.ts';
+import type { Tuning } from '../../../shared/contracts/rollout.ts';
+import type { Settings } from '../../../shared/contracts/settings.ts';
 import type { Enlisted } from '../machine.ts';
+import { flagsFor } from './etcd-flags.ts';
 import { TLS_FILES, tlsLinkIn } from './keyring.ts';
 
 /** Quorate's choices where a cluster's settings are silent. */
@@ -10,7 +12,23 @@ const DEFAULTS = {
   'pre-vote': 'true',
 };
 
-function tlsFlags(folder: string, version: string): Record<string, string> {
+/**
+ * etcd keeps all history by default, until it meets its quota. A retention of `1h` would be a number of nanoseconds
+ * to the mode `revision`, so whoever picks that mode gets no default.
+ */
+const compaction = (settings: Settings): Settings =>
+  (settings['auto-compaction-mode'] ?? 'periodic') === 'periodic'
+    ? { 'auto-compaction-mode': 'periodic', 'auto-compaction-retention': '1h' }
+    : {};
+
+/** Those of a `listen-metrics-urls` setting are served as well. */
+function metricsFlags({ metricsPort, settings }: Tuning, listenOn: string[]): Settings {
+  if (metricsPort === undefined) return {};
+  const own = listenOn.map((ip) => etcdUrl(ip, metricsPort, false));
+  return { 'listen-metrics-urls': [settings['listen-metrics-urls'], ...own].filter(Boolean).join(',') };
+}
+
+function tlsFlags(folder: string): Record<string, string> {
   const file = (use: keyof typeof TLS_FILES) => join(tlsLinkIn(folder), TLS_FILES[use]);
   return {
     'cert-file': file('server'),
@@ -23,7 +41,7 @@ function tlsFlags(folder: string, version: string): Record<string, string> {
     'peer-client-cert-auth': 'true',
     // etcd would also want a peer's source address in its certificate, which NAT or a second interface defeats.
     // The peer CA signs for this cluster's members alone, so that check adds nothing.
-    [`${minorOf(version) < 6 ? 'experimental-' : ''}peer-skip-client-san-verification`]: 'true',
+    'peer-skip-client-san-verification': 'true',
   };
 }
 
@@ -44,7 +62,9 @@ export function etcdArgs(
   );
   const flags = {
     ...DEFAULTS,
+    ...compaction(spec.settings),
     ...spec.settings,
+    ...metricsFlags(spec, listenOn),
     name: host,
     'data-dir': folder,
     'listen-client-urls': listenUrls(placement.clientPort),
@@ -54,14 +74,19 @@ export function etcdArgs(
     'initial-cluster': initialCluster.join(','),
     'initial-cluster-token': incarnation,
     'initial-cluster-state': identity.founder ? 'new' : 'existing',
-    ...(placement.tls ? tlsFlags(folder, version) : {}),
+    ...(placement.tls ? tlsFlags(folder) : {}),
     logger: 'zap',
     'log-outputs': 'stderr',
   };
-  return Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
+  return Object.entries(flagsFor(flags, version)).map(([flag, value]) => `--${flag}=${value}`);
 }
 
 /** The address that a running etcd advertises, from its command line. */
 export function addressIn(commandLine: string): string | undefined {
   return /--advertise-client-urls=https?:\/\/\[?([^\s\]]+?)\]?:\d+(\s|$)/.exec(commandLine)?.[1];
+}
+
+export function metricsPortsIn(commandLine: string): number[] {
+  const urls = / --listen-metrics-urls=(\S+)/.exec(commandLine)?.[1]?.split(',') ?? [];
+  return urls.map((url) => Number(url.slice(url.lastIndexOf(':') + 1)));
 }

@@ -57,13 +57,24 @@ export async function startEtcd({ binary, args, address, log }: Launch): Promise
   }
 }
 
+async function* processesOn(folder: string): AsyncGenerator<{ pid: number; commandLine: string }> {
+  const resolved = async (path: string) => (await ifExists(realpath(dirname(path)))) ?? dirname(path);
+  for (const found of await processesWith(`/${basename(folder)} --listen-client-urls=`)) {
+    // The agent may have been given another path to the same place.
+    const itsFolder = / --data-dir=(.*?) --listen-client-urls=/.exec(found.commandLine)?.[1];
+    if (itsFolder !== undefined && (await resolved(itsFolder)) === (await resolved(folder))) yield found;
+  }
+}
+
+/** That of the etcd that runs on a data folder, or nothing. */
+export async function commandLineOf(folder: string): Promise<string> {
+  for await (const { commandLine } of processesOn(folder)) return commandLine;
+  return '';
+}
+
 /** Finds an etcd by its data folder. A pid file would miss one whose agent died just after starting it. */
 export async function findEtcd(folder: string): Promise<EtcdProcess | undefined> {
-  const resolved = async (path: string) => (await ifExists(realpath(dirname(path)))) ?? dirname(path);
-  for (const { pid, commandLine } of await processesWith(`/${basename(folder)} --listen-client-urls=`)) {
-    // The agent may have been given another path to the same place.
-    const itsFolder = / --data-dir=(.*?) --listen-client-urls=/.exec(commandLine)?.[1];
-    if (itsFolder === undefined || (await resolved(itsFolder)) !== (await resolved(folder))) continue;
+  for await (const { pid, commandLine } of processesOn(folder)) {
     const birthmark = await birthmarkOf(pid);
     const address = addressIn(commandLine);
     if (birthmark === undefined || address === undefined) continue;

@@ -4,13 +4,18 @@ import { MEMBER_NAME } from '../../../shared/contracts/certificates.ts';
 import { messageOf } from '../../../shared/contracts/errors.ts';
 import type { EtcdStatus, RosterMember } from '../../../shared/contracts/report.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
+import { abortable } from '../../../shared/runtime/abort.ts';
 import { type Endpoint, type Etcd, EtcdError } from '../etcd.ts';
+import { streamSnapshot } from '../snapshots/etcd-stream.ts';
 import { isSecure } from './https.ts';
 import type { Credentials } from './keyring.ts';
 import { hexId, PeerPorts } from './peer-port.ts';
 
 /** A client that has not been used for this long belongs to a member that has left, or has an old certificate. */
 const IDLE_MS = 60_000;
+
+/** A large database takes minutes. This ends only a call whose connection has died without a sign. */
+const UPKEEP_TIMEOUT_MS = 60 * 60_000;
 
 /** With etcd's own auth on, a read is refused only after it has been confirmed with the quorum. */
 const READ_REFUSED_BY_AUTH = /user name is empty|permission denied/;
@@ -117,6 +122,8 @@ export class Etcd3Client implements Etcd {
       term: Number(status.raftTerm),
       raftIndex: Number(status.raftIndex),
       dbBytes: Number(status.dbSize),
+      dbBytesInUse: Number(status.dbSizeInUse),
+      revision: Number(status.header.revision),
       alarms: status.errors.flatMap((text) => {
         const kind = /alarm:(\w+)/.exec(text)?.[1];
         return kind ? { kind, memberId: hexId(/memberID:(\d+)/.exec(text)?.[1] ?? '0') } : [];
@@ -185,6 +192,38 @@ export class Etcd3Client implements Etcd {
   moveLeader(leader: Endpoint, toId: string): Promise<void> {
     return this.#change(leader, ({ maintenance }, options) =>
       maintenance.moveLeader({ targetID: decimalId(toId) }, options),
+    );
+  }
+
+  snapshot(of: Endpoint, signal: AbortSignal): AsyncIterable<Uint8Array> {
+    const { clientUrl } = of;
+    return streamSnapshot(
+      () => newClient(this.#route(clientUrl), this.#credentialsFor(clientUrl, of)?.client),
+      signal,
+    );
+  }
+
+  async compact(through: Endpoint, revision: number, signal: AbortSignal): Promise<void> {
+    try {
+      await this.#call(through, UPKEEP_TIMEOUT_MS, ({ kv }, options) =>
+        // Without `physical` the answer comes before the pages are free, and a defragmentation would copy them all.
+        abortable(kv.compact({ revision, physical: true }, options), signal),
+      );
+    } catch (error) {
+      if (!messageOf(error).includes('has been compacted')) throw error;
+    }
+  }
+
+  async defragment(member: Endpoint, signal: AbortSignal): Promise<void> {
+    await this.#call(member, UPKEEP_TIMEOUT_MS, ({ maintenance }, options) =>
+      abortable(maintenance.defragment(options), signal),
+    );
+  }
+
+  disarm(through: Endpoint, id: string): Promise<void> {
+    return this.#change(through, ({ maintenance }, options) =>
+      // etcd3 takes these names in no other spelling: in upper case the call succeeds, and does nothing.
+      maintenance.alarm({ action: 'Deactivate', alarm: 'Nospace', memberID: decimalId(id) }, options),
     );
   }
 

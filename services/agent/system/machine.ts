@@ -1,14 +1,16 @@
 import { statSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
-import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
 import { ifExists } from '../../../shared/runtime/files.ts';
 import type { Log } from '../../../shared/runtime/runtime.ts';
-import type { Machine } from '../machine.ts';
-import { restoreAgentFolder } from './agent-folder.ts';
+import type { Enlisted, Machine } from '../machine.ts';
+import { systemRestorer } from '../restore/system/restorer.ts';
+import { folderClaim, restoreAgentFolder } from './agent-folder.ts';
 import { chooseBinary } from './checks/binary.ts';
 import type { Site } from './checks/check.ts';
-import { checkHost } from './checks/index.ts';
+import { checkHost, checkLaunch } from './checks/index.ts';
 import { busyPortsOf } from './checks/ports.ts';
+import { checkRoomToDefrag } from './checks/room.ts';
 import { checkDataVolume } from './checks/volume.ts';
 import { inspectData, membersUnder, prepareData, setDataAside, snapshotBytes } from './data-folder.ts';
 import { diagnose } from './diagnosis.ts';
@@ -20,28 +22,31 @@ import { rememberVolume } from './mounts/memory.ts';
 import { bindable } from './network.ts';
 import { pathsOf } from './options.ts';
 import { Records } from './records.ts';
+import { userName } from './user.ts';
 import { FsyncGauge } from './warnings/fsync.ts';
 import { warningsFor } from './warnings/index.ts';
 
 /** The host that this process runs on. */
 export function systemMachine(site: Site, agent: string, keyring: FileKeyring, log: Log): Machine {
-  const { options } = site;
+  const { options, stock } = site;
   const { host, address, ports, listenAddress } = options;
   const paths = pathsOf(options);
   const device = statSync(options.dir).dev;
   const records = new Records(options.dir);
   const gauges = new Map<string, FsyncGauge>();
-
-  async function claimFolder(): Promise<void> {
-    const gone = await restoreAgentFolder(options, agent, device);
-    if (gone) throw new QuorateError(gone);
-  }
+  const claimFolder = folderClaim(options, agent);
+  const unkept = (error: unknown) => log.warn(`cannot keep a copy of a member's etcd: ${messageOf(error)}`);
 
   /** The volume may have gone since the host checks, while the member waited for its peers. */
   async function claimVolume(): Promise<void> {
     const missing = await checkDataVolume(options);
     if (missing) throw new QuorateError(missing);
     await rememberVolume(options);
+  }
+
+  async function argsFor(assignment: Enlisted, version: string): Promise<string[]> {
+    const listenOn = await bindable(listenAddress ?? address);
+    return etcdArgs(assignment, paths.data(assignment), address, listenOn, version);
   }
 
   return {
@@ -55,15 +60,16 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
       install: (assignment, issued) => claimFolder().then(() => keyring.install(assignment, issued)),
       discard: (assignment) => keyring.discard(assignment),
     },
+    restorer: systemRestorer({ options, log, claimVolume, binaryFor: (it) => chooseBinary(site, it) }),
 
     async survey(held) {
-      const [binaries, busyPorts] = await Promise.all([site.binaries.list(), busyPortsOf(options, held)]);
-      return {
-        etcdVersions: binaries.flatMap((binary) => ('version' in binary ? binary.version : [])),
-        busyPorts,
-        holdings: await membersUnder(options.etcdDir),
-      };
+      const [busyPorts, holdings] = await Promise.all([
+        busyPortsOf(options, held),
+        membersUnder(options.etcdDir),
+      ]);
+      return { busyPorts, holdings };
     },
+    etcdVersions: () => stock.versions(),
 
     loadRecords: () =>
       records.load((cluster, { code, message, hint }) => log.error({ cluster, code, hint }, message)),
@@ -72,7 +78,7 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
       await records.save(record);
     },
     async dropRecord(record) {
-      await deleteLog(paths.log(record.assignment));
+      await Promise.all([deleteLog(paths.log(record.assignment)), stock.unpin(record.assignment)]);
       await records.drop(record);
     },
 
@@ -80,13 +86,22 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
       (await restoreAgentFolder(options, agent, device)) ??
       (await records.obstacleTo(assignment)) ??
       checkHost(site, assignment),
+    async checkLaunch(assignment) {
+      const binary = await chooseBinary(site, assignment);
+      // So that a member does not wait for its copy while it is down.
+      if (!('code' in binary)) await stock.copyOf(binary);
+      return checkLaunch(site, assignment);
+    },
+    checkDefrag: (assignment, status) => checkRoomToDefrag(options, assignment, status),
     async tend(assignment, status) {
       await trimLog(paths.log(assignment));
       const gauge = gauges.get(assignment.member) ?? new FsyncGauge();
       gauges.set(assignment.member, gauge);
       const unreadable = await records.obstacleTo(assignment);
+      const uncopied = status && (await stock.tend(assignment, status.version).catch(unkept));
       return [
         ...(unreadable ? [unreadable] : []),
+        ...(uncopied ? [uncopied] : []),
         ...(await warningsFor(options, assignment, status, gauge, keyring.credentialsOf(assignment.member))),
       ];
     },
@@ -122,15 +137,26 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
       return process;
     },
     async start(assignment) {
-      const [binary, listenOn] = await Promise.all([
-        chooseBinary(site, assignment),
-        bindable(listenAddress ?? address),
-        claimVolume(),
+      const [chosen] = await Promise.all([chooseBinary(site, assignment), claimVolume()]);
+      if ('code' in chosen) throw new QuorateError(chosen);
+      const [binary, args] = await Promise.all([
+        stock.fileFor(chosen),
+        argsFor(assignment, chosen.version),
+        keyring.link(assignment),
       ]);
-      if ('code' in binary) throw new QuorateError(binary);
-      await keyring.link(assignment);
-      const args = etcdArgs(assignment, paths.data(assignment), address, listenOn, binary.version);
-      return startEtcd({ binary, args, address, log: paths.log(assignment) });
+      const process = await startEtcd({ binary, args, address, log: paths.log(assignment) });
+      // While etcd boots. A pin that a crash or a full disk leaves unwritten is made good by `tend`.
+      await stock.pin(assignment, binary).catch(unkept);
+      return process;
+    },
+    async installation(assignment) {
+      const chosen = await chooseBinary(site, assignment);
+      if ('code' in chosen) return undefined;
+      const { version } = chosen;
+      const copy = (await stock.lastRunBy(assignment))?.copy;
+      const binary = copy?.version === version ? copy.path : chosen.path;
+      const args = await argsFor(assignment, version);
+      return { binary, version, dataDir: paths.data(assignment), args, user: userName() };
     },
     async diagnose(assignment, exit) {
       const file = paths.log(assignment);

@@ -13,6 +13,8 @@ export interface AgentOptions {
   listenAddress?: string;
   ports: PortRange;
   etcdBins: string[];
+  /** Where else than beside those `etcdutl` and `etcdctl` may lie. */
+  toolDirs?: string[];
   /** A mount point without which no member starts. */
   requireMount?: string;
 }
@@ -30,6 +32,8 @@ export const pathsOf = ({ dir, etcdDir }: Pick<AgentOptions, 'dir' | 'etcdDir'>)
   record: (member: MemberRef) => join(dir, 'members', `${nameOf(member)}.json`),
   interimRecord: (member: MemberRef) => join(dir, 'members', `${nameOf(member)}.json.interim`),
   tls: (member: MemberRef) => join(dir, 'tls', nameOf(member)),
+  programs: join(dir, 'bin'),
+  pin: (member: MemberRef) => join(dir, 'bin', `${nameOf(member)}.json`),
   logs: join(dir, 'logs'),
   log: (member: MemberRef) => join(dir, 'logs', `${nameOf(member)}.log`),
   data: (member: MemberRef) => join(etcdDir, nameOf(member)),

@@ -1,16 +1,17 @@
 import type { Bus } from '../../../shared/bus/bus.ts';
+import { messageOf } from '../../../shared/contracts/errors.ts';
 import { makeFolder } from '../../../shared/runtime/files.ts';
 import { lockFolder } from '../../../shared/runtime/lock.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { Agent } from '../agent.ts';
-import { openAgentFolder } from './agent-folder.ts';
-import { Binaries } from './binaries.ts';
+import { folderClaim, openAgentFolder } from './agent-folder.ts';
 import { serveCheckUps } from './check-up.ts';
 import { Etcd3Client } from './etcd3-client.ts';
 import { FileKeyring } from './keyring.ts';
 import { systemMachine } from './machine.ts';
 import { type AgentOptions, pathsOf } from './options.ts';
 import { shortcutFor } from './shortcut.ts';
+import { Stock } from './stock.ts';
 import { awaitOwnVolume } from './stranded.ts';
 
 /** Runs an agent on this host until the signal aborts. Its members outlive it unless `afterwards` says otherwise. */
@@ -26,16 +27,21 @@ export async function runAgent(
   const unlock = await lockFolder(options.dir);
   const keyring = new FileKeyring(pathsOf(options));
   const etcd = new Etcd3Client(keyring.credentialsOf, shortcutFor(options));
-  const site = { options, binaries: new Binaries(options.etcdBins) };
-  const stopCheckUps = serveCheckUps(site, bus);
+  let stopCheckUps: (() => void) | undefined;
   try {
-    const machine = systemMachine(site, await openAgentFolder(options), keyring, runtime.log);
+    const id = await openAgentFolder(options);
+    const site = { options, stock: new Stock(options, folderClaim(options, id)) };
+    site.stock
+      .open()
+      .catch((error) => runtime.log.warn(`cannot look after its copies of etcd: ${messageOf(error)}`));
+    stopCheckUps = serveCheckUps(site, bus);
+    const machine = systemMachine(site, id, keyring, runtime.log);
     const agent = new Agent({ ...runtime, bus, machine, etcd });
     runtime.log.info({ address: options.address, dir: options.dir }, `agent of ${options.host} started`);
     await agent.run();
     if (afterwards === 'stop-members') await agent.shutDownMembers();
   } finally {
-    stopCheckUps();
+    stopCheckUps?.();
     etcd.close();
     await unlock();
   }

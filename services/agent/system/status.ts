@@ -5,6 +5,7 @@ import { holderOf } from '../../../shared/runtime/lock.ts';
 import { ownEndpoint } from '../endpoints.ts';
 import { EtcdError, orError } from '../etcd.ts';
 import { type Enlisted, type EtcdProcess, isEnlisted } from '../machine.ts';
+import { isReleased } from '../record.ts';
 import { identityIn } from './agent-folder.ts';
 import { diagnose } from './diagnosis.ts';
 import { lastRunOf } from './etcd-log.ts';
@@ -78,7 +79,7 @@ async function memberStatus(
   watched: boolean,
 ): Promise<MemberStatus> {
   const [folder, log] = [paths.data(ref), paths.log(ref)];
-  const etcd = record?.retired ? undefined : await findEtcd(folder);
+  const etcd = record?.retired && !isReleased(record) ? undefined : await findEtcd(folder);
   const found = { cluster: ref.cluster, etcdPid: etcd?.pid ?? null, dataFolder: folder, log };
   if (!record)
     return { ...found, id: null, stage: 'blocked', retired: false, reason: unreadable, undelivered: [] };
@@ -87,7 +88,7 @@ async function memberStatus(
   const unnoticed =
     !etcd && isRunningStage(stage) && diagnose(assignment.host, await lastRunOf(log), {}, log);
   const fault =
-    etcd && isEnlisted(assignment)
+    etcd && !retired && isEnlisted(assignment)
       ? await faultOfRunning(assignment, etcd, new FileKeyring(paths))
       : undefined;
   const hint = `Start the agent, which looks after it. Its log is ${log}`;
@@ -97,7 +98,7 @@ async function memberStatus(
     stage,
     retired: retired !== undefined,
     reason: unnoticed ? { ...unnoticed, ...(watched ? {} : { hint }) } : (reason ?? fault ?? unreadable),
-    dataFolder: retired ? (retired.setAside ?? null) : folder,
+    dataFolder: retired && !isReleased(record) ? (retired.setAside ?? null) : folder,
     undelivered: outbox,
   };
 }

@@ -7,7 +7,7 @@ import { ownEndpoint, peerEndpoints } from '../endpoints.ts';
 import { EtcdError, orError } from '../etcd.ts';
 import { handOver } from '../leadership.ts';
 import { type Enlisted, type EtcdProcess, isEnlisted } from '../machine.ts';
-import type { MemberRecord } from '../record.ts';
+import { isReleased, type MemberRecord } from '../record.ts';
 import type { AgentIdentity } from './agent-folder.ts';
 import { findEtcd } from './etcd-process.ts';
 import { Etcd3Client } from './etcd3-client.ts';
@@ -87,6 +87,7 @@ export async function stopMembers(dir: string, { agent, etcdDir }: AgentIdentity
     // So that a record which cannot be read is not written to.
     await records.load(() => undefined);
     const stops = (await readMembers(dir)).map(async ({ record, ...ref }): Promise<StoppedMember[]> => {
+      if (record && isReleased(record)) return [];
       const etcd = await findEtcd(paths.data(ref));
       if (!etcd) return [];
       const assignment = record?.assignment;

@@ -30,6 +30,7 @@ export async function awaitOwnVolume(options: AgentOptions, bus: Bus, runtime: R
       number: ++number,
       wallMs: clock.wall().getTime(),
       etcdVersions: [],
+      restoreTool: 'none',
       busyPorts: [],
       holdings: [],
       members: [],

@@ -25,7 +25,7 @@ function memberLines(member: MemberStatus, colors: Colors): string[] {
   };
   return [
     '',
-    `${colors.bold(cluster)}: ${retired ? 'retired' : `${toned(stage, colors)}, ${etcd}`}`,
+    `${colors.bold(cluster)}: ${retired && stage !== 'released' ? 'retired' : `${toned(stage, colors)}, ${etcd}`}`,
     ...table(
       Object.entries(facts).flatMap(([label, value]) => (value ? [[`  ${label}`, inert(value)]] : [])),
     ),

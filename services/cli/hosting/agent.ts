@@ -10,7 +10,7 @@ import { outwardAddresses } from '../../agent/system/network.ts';
 import type { AgentOptions } from '../../agent/system/options.ts';
 import { runAgent } from '../../agent/system/run.ts';
 import { stopMembers } from '../../agent/system/stop.ts';
-import { locate } from '../binaries/index.ts';
+import { locate, programDirs } from '../binaries/index.ts';
 import { stoppedLine } from '../commands/agent-stop.ts';
 import { UsageError } from '../exit.ts';
 import { interruption } from '../session.ts';
@@ -67,6 +67,7 @@ async function optionsOf(flags: Flags): Promise<AgentOptions> {
     listenAddress: flags.listenAddress,
     ports: flags.ports,
     etcdBins: flags.etcdBin?.map((path) => resolve(path)) ?? [(await locate('etcd')) ?? USUAL_ETCD],
+    toolDirs: programDirs(),
     requireMount: flags.requireMount && resolve(flags.requireMount),
   };
 }

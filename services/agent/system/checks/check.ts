@@ -1,11 +1,11 @@
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
-import type { Binaries } from '../binaries.ts';
 import type { AgentOptions } from '../options.ts';
+import type { Stock } from '../stock.ts';
 
 export interface Site {
   options: AgentOptions;
-  binaries: Binaries;
+  stock: Stock;
 }
 
 /**

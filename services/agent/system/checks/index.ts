@@ -2,7 +2,7 @@ import { checkAddress } from './address.ts';
 import { checkBinary } from './binary.ts';
 import type { Check } from './check.ts';
 import { checkFolder } from './folder.ts';
-import { checkPorts } from './ports.ts';
+import { checkMetricsPort, checkPorts } from './ports.ts';
 import { checkRoom } from './room.ts';
 import { checkVolume } from './volume.ts';
 
@@ -19,4 +19,7 @@ export const firstOf =
 
 export const checkStorage = firstOf(checkVolume, checkFolder, checkRoom);
 
-export const checkHost = firstOf(checkStorage, checkAddress, checkPorts, checkBinary);
+/** What a rollout can change. */
+export const checkLaunch = firstOf(checkBinary, checkMetricsPort);
+
+export const checkHost = firstOf(checkStorage, checkAddress, checkPorts, checkLaunch);

@@ -1,7 +1,9 @@
 import { hostPort } from '../../../../shared/contracts/address.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
+import { metricsPortsIn } from '../etcd-args.ts';
+import { commandLineOf } from '../etcd-process.ts';
 import { bindable, bindError } from '../network.ts';
-import type { AgentOptions } from '../options.ts';
+import { type AgentOptions, pathsOf } from '../options.ts';
 import { holderOfPort } from '../port-holder.ts';
 import type { Check } from './check.ts';
 
@@ -25,7 +27,12 @@ export async function busyPortsOf(
   return busy;
 }
 
-async function objectionTo(host: string, ip: string, port: number): Promise<Reason | undefined> {
+async function objectionTo(
+  host: string,
+  ip: string,
+  port: number,
+  instead: string,
+): Promise<Reason | undefined> {
   const error = await bindError(ip, port);
   if (error === undefined) return undefined;
   if (error !== 'EADDRINUSE') {
@@ -33,7 +40,7 @@ async function objectionTo(host: string, ip: string, port: number): Promise<Reas
       code: 'port-forbidden',
       host,
       message: `${host} may not listen on ${hostPort(ip, port)} (${error})`,
-      hint: 'Ports below 1024 need privileges. Give the agent another --ports range.',
+      hint: `Ports below 1024 need privileges. ${instead}`,
     };
   }
   const holder = await holderOfPort(ip, port);
@@ -65,9 +72,27 @@ export const checkPorts: Check = async ({ options }, assignment) => {
   const ports = placement ? [placement.clientPort, placement.peerPort] : await portsInTheWay(options);
   for (const ip of await bindable(listenAddress ?? address)) {
     for (const port of ports) {
-      const reason = await objectionTo(host, ip, port);
+      const reason = await objectionTo(host, ip, port, 'Give the agent another --ports range.');
       if (reason) return reason;
     }
+  }
+  return undefined;
+};
+
+/** The member's own etcd may hold it, since this is also asked before a restart. */
+export const checkMetricsPort: Check = async ({ options }, assignment) => {
+  const { host, address, listenAddress } = options;
+  const port = assignment?.spec.metricsPort;
+  if (!assignment || port === undefined) return undefined;
+  const instead = 'Choose another --metrics-port.';
+  for (const ip of await bindable(listenAddress ?? address)) {
+    const reason = await objectionTo(host, ip, port, instead);
+    if (!reason) continue;
+    if (metricsPortsIn(await commandLineOf(pathsOf(options).data(assignment))).includes(port))
+      return undefined;
+    return reason.code === 'port-busy'
+      ? { ...reason, message: `the metrics ${reason.message}`, hint: `${instead} Or stop what holds it.` }
+      : reason;
   }
   return undefined;
 };

@@ -1,16 +1,21 @@
-import { stat, statfs } from 'node:fs/promises';
+import { statfs } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { Assignment } from '../../../../shared/contracts/assignment.ts';
+import type { Reason } from '../../../../shared/contracts/errors.ts';
+import type { EtcdStatus } from '../../../../shared/contracts/report.ts';
 import { bytes } from '../../../../shared/domain/words.ts';
-import { ifReadable } from '../mounts/paths.ts';
-import { pathsOf } from '../options.ts';
+import { hasRaftLog } from '../data-folder.ts';
+import { type AgentOptions, pathsOf } from '../options.ts';
 import type { Check } from './check.ts';
 import { nearestExisting } from './folder.ts';
 
 const MIB = 2 ** 20;
 /** A new member reserves two raft log files of 64 MB each, and needs a little for its database. */
-const FIRST_START_BYTES = 144 * MIB;
+export const FIRST_START_BYTES = 144 * MIB;
 /** One that has its log needs far less, and keeping it down could cost a quorum. */
 const RESTART_BYTES = 16 * MIB;
+/** The raft log goes on growing during a defragmentation, and takes room a file at a time. */
+const DEFRAG_SPARE_BYTES = 64 * MIB;
 const FILES_NEEDED = 16;
 
 /** What this user may still put on the file system that a folder is, or would be, on. */
@@ -28,8 +33,7 @@ export const lessThan = (freeBytes: number): string =>
 export const checkRoom: Check = async ({ options }, assignment) => {
   const { host, etcdDir } = options;
   const folder = assignment ? pathsOf(options).data(assignment) : etcdDir;
-  const hasLog = await ifReadable(stat(join(folder, 'member', 'wal')));
-  const needed = hasLog ? RESTART_BYTES : FIRST_START_BYTES;
+  const needed = (await hasRaftLog(folder)) ? RESTART_BYTES : FIRST_START_BYTES;
   const room = await roomAt(folder);
   if (room.bytes >= needed && room.files >= FILES_NEEDED) return undefined;
   const free = room.bytes < MIB ? 'no room' : `only ${Math.floor(room.bytes / MIB)} MiB free`;
@@ -41,3 +45,20 @@ export const checkRoom: Check = async ({ options }, assignment) => {
     hint: `Make room or grow the volume, and Quorate goes on by itself. Data of former members lies in ${join(etcdDir, 'set-aside')}.`,
   };
 };
+
+/** etcd writes what is in use to a second file before it drops the first, and some versions exit if that fails. */
+export async function checkRoomToDefrag(
+  options: AgentOptions,
+  assignment: Assignment,
+  { dbBytes, dbBytesInUse = dbBytes }: EtcdStatus,
+): Promise<Reason | undefined> {
+  const { host, etcdDir } = options;
+  const needed = dbBytesInUse + DEFRAG_SPARE_BYTES;
+  if ((await roomAt(pathsOf(options).data(assignment))).bytes >= needed) return undefined;
+  return {
+    code: 'no-room-to-defrag',
+    host,
+    message: `the disk under ${etcdDir} on ${host} has less than the ${bytes(needed)} free that a defragmentation needs`,
+    hint: `Make room or grow the volume, and it goes on by itself. To call it off: quorate cancel ${assignment.cluster}`,
+  };
+}

@@ -6,7 +6,7 @@ import type { Credentials } from '../keyring.ts';
 import type { AgentOptions } from '../options.ts';
 import { shortcutFor } from '../shortcut.ts';
 import type { FsyncGauge } from './fsync.ts';
-import { quotaWarning, roomWarning } from './space.ts';
+import { fragmentationWarning, quotaWarning, roomWarning } from './space.ts';
 
 /** What is amiss with a member that runs all the same. `status` is undefined while it does not answer. */
 export async function warningsFor(
@@ -19,6 +19,12 @@ export async function warningsFor(
   const { host, address, etcdDir } = options;
   const url = shortcutFor(options)(clientUrlOf({ ...assignment.placement, address }));
   await gauge.read(url, status?.raftIndex, performance.now(), credentials?.clientContext);
-  const ofSpace = status ? [quotaWarning(assignment, status), await roomWarning(options, status)] : [];
+  const ofSpace = status
+    ? [
+        quotaWarning(assignment, status),
+        fragmentationWarning(assignment, status),
+        await roomWarning(options, status),
+      ]
+    : [];
   return [...ofSpace, gauge.warning(host, etcdDir)].filter((warning) => warning !== undefined);
 }
