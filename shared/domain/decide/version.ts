@@ -47,13 +47,13 @@ function objectionTo(version: string, running: string[]): Reason | undefined {
   return undefined;
 }
 
-/** The newest version that fits `wanted` and that every host has, or why the cluster cannot go there. */
-export function versionFor(wanted: string, { members, world }: Assessment): string | Reason {
-  const offers = members.filter(isWanted).flatMap(({ host }) => {
-    const hearing = world.host(host);
-    return hearing.presence === 'online' ? { host, versions: hearing.report.etcdVersions } : [];
-  });
-  const running = members.flatMap(({ version }) => version ?? []).sort(byAge);
+/** The newest version that fits `wanted` and that every host offers, or why members on `versions` cannot go there. */
+export function chooseVersion(
+  wanted: string,
+  offers: { host: string; versions: string[] }[],
+  versions: string[],
+): string | Reason {
+  const running = versions.toSorted(byAge);
   const version = offers[0]?.versions
     .filter((it) => isVersion(it, wanted) && offers.every(({ versions }) => versions.includes(it)))
     .sort(byAge)
@@ -67,4 +67,16 @@ export function versionFor(wanted: string, { members, world }: Assessment): stri
     message: `no etcd ${wanted} is on every host: ${offers.map(({ host, versions }) => `${host} has ${list(versions) || 'none'}`).join('; ')}`,
     hint: 'Install the same release on each host, and name it to the agent with a further --etcd-bin. "quorate hosts" shows what they have.',
   };
+}
+
+export function versionFor(wanted: string, { members, world }: Assessment): string | Reason {
+  const offers = members.filter(isWanted).flatMap(({ host }) => {
+    const hearing = world.host(host);
+    return hearing.presence === 'online' ? { host, versions: hearing.report.etcdVersions } : [];
+  });
+  return chooseVersion(
+    wanted,
+    offers,
+    members.flatMap(({ version }) => version ?? []),
+  );
 }
