@@ -1,4 +1,4 @@
-import { connect, type Msg, type NatsConnection, RequestStrategy, type Subscription } from 'nats';
+import { type Msg, type NatsConnection, RequestStrategy, type Subscription } from 'nats';
 import type { Caller } from '../contracts/access.ts';
 import { refuse } from '../contracts/errors.ts';
 import type { Entry } from '../contracts/log.ts';
@@ -11,10 +11,11 @@ import { backoffMs, systemRandom } from '../runtime/random.ts';
 import { type Bus, BusError, type Message } from './bus.ts';
 import { askHost, callerIn, hostBehind } from './nats-callers.ts';
 import { CutOffWatch } from './nats-cut-off.ts';
+import { Dialler } from './nats-dialler.ts';
 import { asBusError } from './nats-errors.ts';
-import { firstAwake, type Greeting, greetingOf } from './nats-greeting.ts';
+import { type Greeting, greetingOf } from './nats-greeting.ts';
 import { NatsLog, type Session } from './nats-log.ts';
-import { type Destination, loginOptions, refusalIn } from './nats-login.ts';
+import type { Destination } from './nats-login.ts';
 import { refill } from './nats-refill.ts';
 
 export interface BusOptions {
@@ -63,6 +64,7 @@ const deliveryOf = (
 export class NatsBus implements Bus {
   readonly log: NatsLog;
   readonly #cutOff: CutOffWatch;
+  readonly #dialler: Dialler;
   readonly #options: BusOptions;
   readonly #interests = new Set<Interest>();
   readonly #listeners = new Set<() => void>();
@@ -71,15 +73,12 @@ export class NatsBus implements Bus {
   #live: AbortController | undefined;
   /** Whether this connection is in the control plane's account of a secured bus. Anywhere else, anyone could pose as a caller. */
   #hearsCallers = false;
-  /** The other servers of a NATS cluster, as the last one told them. */
-  #gossip: { url: string; servers: string[] } | undefined;
-  /** Every node that is known, in the order in which they were tried, and the one that took this client. */
-  #nodes: { urls: string[]; current: string } | undefined;
   /** Why the last attempt to connect failed. */
   #failure: BusError | undefined;
 
   private constructor(options: BusOptions) {
     this.#options = options;
+    this.#dialler = new Dialler(options.name);
     this.log = new NatsLog(() => this.#session(), options.replicas);
     this.#cutOff = new CutOffWatch(this.log);
   }
@@ -110,14 +109,14 @@ export class NatsBus implements Bus {
   /** The nodes that this client knows of and can reach, its own first. */
   async greetings(): Promise<Greeting[]> {
     const { info } = this.#session().nats;
-    const others = this.#nodes?.urls.filter((url) => url !== this.#nodes?.current) ?? [];
+    const others = this.#dialler.known.filter((url) => url !== this.#dialler.current);
     const greeted = await Promise.all(others.map((url) => greetingOf(url).catch(() => undefined)));
     const nodes = [info, ...greeted].filter((node) => node !== undefined);
     return [...new Map(nodes.map((node) => [node.server_name, node])).values()];
   }
 
   /** The answers to one request: by default one for each known node, or as many as come in time. */
-  async gather(subject: string, expected = this.#nodes?.urls.length): Promise<string[]> {
+  async gather(subject: string, expected = this.#dialler.known.length): Promise<string[]> {
     const options = {
       strategy: RequestStrategy.Count,
       maxMessages: expected,
@@ -139,61 +138,18 @@ export class NatsBus implements Bus {
     return { nats: this.#nats, ended: this.#live.signal };
   }
 
-  #connectTo(node: string, destination: Destination): Promise<NatsConnection> {
-    return connect({
-      servers: node,
-      noRandomize: true,
-      ...loginOptions(destination),
-      name: this.#options.name,
-      timeout: TIMING.requestTimeoutMs,
-      // The client's own reconnecting would keep to the old credentials, and not say why it fails.
-      reconnect: false,
-      // By default it takes minutes to notice a dead link.
-      pingInterval: TIMING.heartbeatMs,
-      maxPingOut: 3,
-      noAsyncTraces: true,
-    }).catch((cause) => {
-      const refusal = refusalIn(cause, destination);
-      throw refusal ? new BusError(refusal.message, { cause, refusal }) : asBusError(cause);
-    });
-  }
-
-  /** Tries each node, beginning after the one that was left. A refusal says more than a node that is down. */
-  async #connectToAny(destination: Destination): Promise<NatsConnection> {
-    const { url } = destination;
-    const gossip = this.#gossip?.url === url ? this.#gossip.servers : [];
-    const known = [...new Set([...url.split(',').map((one) => one.trim()), ...gossip])];
-    const start = known.indexOf(this.#nodes?.current ?? '') + 1;
-    const urls = [...known.slice(start), ...known.slice(0, start)];
-    let failure: BusError | undefined;
-    for (let left = urls; left.length > 0; ) {
-      let current: string | undefined;
-      try {
-        current = urls.length > 1 ? await firstAwake(left) : url;
-        const nats = await this.#connectTo(current, destination);
-        this.#nodes = { urls, current };
-        return nats;
-      } catch (error) {
-        if (!failure?.refusal) failure = asBusError(error);
-        left = current && urls.length > 1 ? left.filter((one) => one !== current) : [];
-      }
-    }
-    throw failure;
-  }
-
   async #dial(): Promise<void> {
     const destination = await this.#options.locate();
-    const { url, credentials } = destination;
-    const nats = await this.#connectToAny(destination);
+    const { credentials } = destination;
+    const nats = await this.#dialler.dial(destination);
     if (this.#closing.signal.aborted) return nats.close();
     this.#nats = nats;
     this.#failure = undefined;
-    this.#gossip = { url, servers: nats.info?.connect_urls ?? [] };
     this.#hearsCallers = credentials?.role === 'server';
     for (const interest of this.#interests) this.#attach(interest);
     this.#live = newAbortController();
     for (const listener of this.#listeners) listener();
-    if (this.clustered && this.#nodes?.urls.length !== 1)
+    if (this.clustered && this.#dialler.known.length !== 1)
       void this.#leaveIfCutOff(nats, credentials?.role === 'host', this.#live.signal);
   }
 

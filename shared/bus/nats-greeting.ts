@@ -14,7 +14,11 @@ const LONGEST_GREETING = 64 * 1024;
 /** The name of a nats-server that Quorate runs itself, and whose settings are therefore known. */
 export const OWN_BUS = 'quorate-own-bus';
 
-const Greeting = z.object({ server_name: z.string(), version: z.string() });
+const Greeting = z.object({
+  server_name: z.string(),
+  version: z.string(),
+  tls_verify: z.boolean().optional(),
+});
 export type Greeting = z.infer<typeof Greeting>;
 
 /** What a NATS server says of itself to anyone who connects, before TLS and credentials. */

@@ -62,18 +62,22 @@ export function loginOptions({ url, credentials }: Destination): ConnectionOptio
 
 const UNTRUSTED = /CERT|UNABLE_TO_VERIFY|UNABLE_TO_GET_ISSUER/;
 
+const needed = (url: string, what: string): Reason => ({
+  code: 'credentials-needed',
+  message: `the bus at ${withoutSecrets(url)} asks for ${what}`,
+  hint: 'Pass --credentials FILE, or set QUORATE_CREDENTIALS. An operator makes that file with "quorate access grant".',
+});
+
+export const needsCertificate = ({ url }: Destination): Reason =>
+  needed(url, 'a client certificate that it trusts');
+
 /** Why a connection failed, if trying again with the same credentials will not help. */
 export function refusalIn(error: unknown, destination: Destination): Reason | undefined {
   const { url, credentials, file = 'the URL' } = destination;
   const [code = '', bus] = [errnoOf(error), `the bus at ${withoutSecrets(url)}`];
   const unknown = code === ErrorCode.AuthorizationViolation || code === ErrorCode.AuthenticationExpired;
   const given = credentials !== undefined || url !== withoutSecrets(url);
-  const needed = (what: string): Reason => ({
-    code: 'credentials-needed',
-    message: `${bus} asks for ${what}`,
-    hint: 'Pass --credentials FILE, or set QUORATE_CREDENTIALS. An operator makes that file with "quorate access grant".',
-  });
-  if (unknown && !given) return needed('credentials');
+  if (unknown && !given) return needed(url, 'credentials');
   if (unknown) {
     const { name, role } = credentials ?? {};
     return {
@@ -86,9 +90,9 @@ export function refusalIn(error: unknown, destination: Destination): Reason | un
     };
   }
   if (/ALERT_(BAD_CERTIFICATE|CERTIFICATE_REQUIRED|UNKNOWN_CA)/.test(code))
-    return needed('a client certificate that it trusts');
+    return needsCertificate(destination);
   if (UNTRUSTED.test(code) && !credentials)
-    return needed(`TLS, with a certificate that this machine does not trust (${messageOf(error)})`);
+    return needed(url, `TLS, with a certificate that this machine does not trust (${messageOf(error)})`);
   const plain = code === ErrorCode.ServerOptionNotAvailable;
   if (!plain && !UNTRUSTED.test(code)) return undefined;
   return {

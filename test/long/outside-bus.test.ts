@@ -126,10 +126,13 @@ test.concurrent("a private CA's certificate must name the address that is dialle
   const credentials = await saved(site, 'ca-only', { v: 1, caFile: 'ca.pem' });
   await expect(connect({ nats: site.natsUrl, credentials })).rejects.toMatchObject({ code: 'bus-untrusted' });
   const nats = site.natsUrl.replace('127.0.0.1', 'localhost');
-  await expect(connect({ nats, credentials })).rejects.toMatchObject({
-    code: 'credentials-needed',
-    message: expect.stringContaining('client certificate'),
-  });
+  // The server's alert races with a reset of the connection, and the answer must not depend on which wins.
+  for (let attempt = 0; attempt < 20; attempt++) {
+    await expect(connect({ nats, credentials })).rejects.toMatchObject({
+      code: 'credentials-needed',
+      message: expect.stringContaining('client certificate'),
+    });
+  }
 });
 
 test.for([1, 3])('the printed accounts isolate on %i outside servers', async (size, { site }) => {
