@@ -84,22 +84,26 @@ tests:
           - { labels: '{alertname="QuorateOperationSlow", severity="warning", cluster="slow"}', value: 1 }
           - { labels: '{alertname="QuorateOperationBlocked", severity="warning", cluster="stuck"}', value: 1 }
 
-  - name: snapshots are overdue when old or missing, unless they are off
+  - name: each warning raises one alert, even while its code changes, and a choice raises none
     interval: 1m
     input_series:
       - *up
-      - { series: 'quorate_snapshot_interval_seconds{instance="s1", cluster="fresh"}', values: 3600x60 }
-      - { series: 'quorate_snapshot_age_seconds{instance="s1", cluster="fresh"}', values: 3000+60x60 }
-      - { series: 'quorate_snapshot_interval_seconds{instance="s1", cluster="old"}', values: 3600x60 }
-      - { series: 'quorate_snapshot_age_seconds{instance="s1", cluster="old"}', values: 7000+60x60 }
-      - { series: 'quorate_snapshot_interval_seconds{instance="s1", cluster="none"}', values: 3600x60 }
-      - { series: 'quorate_snapshot_age_seconds{instance="s1", cluster="off"}', values: 90000+60x60 }
+      - {
+          series: 'quorate_cluster_warnings{instance="s1", cluster="old", code="snapshots-overdue"}',
+          values: 1x19 stale,
+        }
+      - {
+          series: 'quorate_cluster_warnings{instance="s1", cluster="old", code="snapshots-failing"}',
+          values: _x20 1x40,
+        }
+      - { series: 'quorate_cluster_warnings{instance="s1", cluster="cut", code="link-broken"}', values: 2x60 }
+      - { series: 'quorate_cluster_warnings{instance="s1", cluster="held", code="paused"}', values: 1x60 }
     promql_expr_test:
       - expr: *byCluster
-        eval_time: 30m
+        eval_time: 25m
         exp_samples:
           - { labels: '{alertname="QuorateSnapshotOverdue", severity="warning", cluster="old"}', value: 1 }
-          - { labels: '{alertname="QuorateSnapshotOverdue", severity="warning", cluster="none"}', value: 1 }
+          - { labels: '{alertname="QuorateClusterWarning", severity="warning", cluster="cut"}', value: 1 }
 
   - name: a certificate that is due warns, and so does a silent host unless it is drained
     interval: 1m

@@ -63,21 +63,28 @@ groups:
           summary: "A certificate of {{ $labels.cluster }} is overdue for renewal"
           description: "For whose it is and how to renew it: quorate status {{ $labels.cluster }}"
 
-      # Two in a row were missed, or there has never been one.
+      # Likewise: Quorate knows each cluster's schedule, and when its first snapshot is due.
       - alert: QuorateSnapshotOverdue
-        expr: |
-          min without (instance) (quorate_snapshot_age_seconds)
-            > 2 * max without (instance) (quorate_snapshot_interval_seconds)
-          or (
-            max without (instance) (quorate_snapshot_interval_seconds)
-            unless min without (instance) (quorate_snapshot_age_seconds)
-          )
+        expr: max without (instance, code) (quorate_cluster_warnings{code=~"snapshots-(overdue|failing|unknown)"}) > 0
         for: 15m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.cluster }} has no recent snapshot"
-          description: "Its schedule is not being kept, or no controller runs. See: quorate snapshot list {{ $labels.cluster }}"
+          summary: "The scheduled snapshots of {{ $labels.cluster }} are not being taken"
+          description: "For the cause: quorate status {{ $labels.cluster }}"
+
+      # Those left out have an alert above, or are somebody's choice.
+      - alert: QuorateClusterWarning
+        expr: |
+          max without (instance) (quorate_cluster_warnings{
+            code!~"certificate-expir(ing|ed)|snapshots-(overdue|failing|unknown)|agent-silent|even-size|paused"
+          }) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.cluster }} has the warning {{ $labels.code }}"
+          description: "For what it means and what to do: quorate status {{ $labels.cluster }}"
 
       - alert: QuorateHostOffline
         expr: |

@@ -54,7 +54,7 @@ test('at every point of a long life, the past view is what a fold of the whole l
       incarnation: then.incarnation,
       health: then.destroyed ? 'unavailable' : then.health,
       members: then.members.map(({ host, stage }) => ({ host, stage, health: 'unknown' })),
-      operations: then.open.map(({ id }) => ({ id, waitingFor: [] })),
+      operations: then.open.map(({ id }) => ({ id, state: 'running', waitingFor: [] })),
       ...{ leader: null, failureTolerance: null, warnings: [] },
     });
   }

@@ -4,7 +4,7 @@ import type { PastClusterView } from '../../contracts/queries.ts';
 import { assess } from '../assess.ts';
 import { applyDecision, applyMemberEvent } from '../evolve.ts';
 import { Fleet } from '../fleet.ts';
-import type { Cluster } from '../state.ts';
+import { type Cluster, isWanted } from '../state.ts';
 import { isSettled } from '../verdict.ts';
 import type { World } from '../world.ts';
 import { clusterView } from './cluster.ts';
@@ -30,6 +30,10 @@ function unobserved(cluster: Cluster, wall: Date): World {
     shelf: () => undefined,
   };
 }
+
+/** Whether a member that an operation has asked something of had said that it could not go on. */
+const isHeldUp = ({ members }: Cluster, id: string): boolean =>
+  members.some((member) => member.operation === id && isWanted(member) && member.reason !== undefined);
 
 function loggedVerdict({ name, health, destroyed, open }: Cluster, entry: Entry) {
   if (destroyed) {
@@ -69,7 +73,11 @@ export function pastView(
   const { health, summary, at: verdictAt } = loggedVerdict(cluster, verdictEntry);
   // What the live view makes of silence would be invention here. A member's own logged reason is not.
   const members = view.members.map((member) => ({ ...member, reason: member.history.at(-1)?.reason }));
-  const operations = view.operations.map((operation) => ({ ...operation, waitingFor: [] }));
+  const operations = view.operations.map((operation) => ({
+    ...operation,
+    state: isHeldUp(cluster, operation.id) ? ('blocked' as const) : ('running' as const),
+    waitingFor: [],
+  }));
   return {
     ...view,
     health,
