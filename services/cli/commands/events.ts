@@ -7,7 +7,7 @@ import { bytes, list } from '../../../shared/domain/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { type ClientFlags, clientCommand, wholeNumber } from '../flags.ts';
 import { withClient } from '../session.ts';
-import { inert, jsonLine, printWarnings } from '../terminal.ts';
+import { inert, isLive, jsonLine, printWarnings } from '../terminal.ts';
 
 function detailOf(event: LoggedEvent): string | undefined {
   switch (event.type) {
@@ -91,7 +91,8 @@ export const events = (program: Command) =>
     .action((cluster: string | undefined, flags: ClientFlags & { follow?: boolean; from?: number }) =>
       withClient(flags, async (quorate, signal) => {
         const check = async () => (cluster === undefined ? undefined : unknown(quorate, cluster, signal));
-        if (flags.follow)
+        // A script may well start to follow a cluster before it forms it.
+        if (flags.follow && isLive(process.stderr))
           void check().then(
             (it) => it && printWarnings([{ ...it.toJSON(), hint: 'Following it all the same.' }]),
           );
