@@ -4,6 +4,7 @@ import { access } from './commands/access.ts';
 import { add } from './commands/add.ts';
 import { adopt } from './commands/adopt.ts';
 import { agent } from './commands/agent.ts';
+import { apply } from './commands/apply.ts';
 import { backup } from './commands/backup.ts';
 import { cancel } from './commands/cancel.ts';
 import { cert } from './commands/cert.ts';
@@ -33,7 +34,7 @@ import { inert } from './terminal.ts';
 
 const GROUPS: Record<string, ((program: Command) => unknown)[]> = {
   'Run:': [dev, server, agent, backup],
-  'Change:': [form, add, remove, replace, pause, resume, drain, undrain, adopt, release, destroy],
+  'Change:': [apply, form, add, remove, replace, pause, resume, drain, undrain, adopt, release, destroy],
   'Maintain:': [restart, upgrade, defrag, cancel],
   'Save and restore:': [snapshot, restore, recover],
   'Secure:': [access, cert],

@@ -1,6 +1,12 @@
 import type { Command } from 'commander';
+import ms from 'ms';
+import { durationText } from '../../../shared/contracts/cluster-file-values.ts';
+import type { At, PastClusterView } from '../../../shared/contracts/queries.ts';
 import type { ClusterView, MemberView } from '../../../shared/contracts/views.ts';
+import { bytes, list } from '../../../shared/domain/words.ts';
+import { UsageError } from '../exit.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
+import { momentOf } from '../moment.ts';
 import { withClient } from '../session.ts';
 import { type Colors, colorsFor, inert, print, printJson, reasonLines, table, toned } from '../terminal.ts';
 
@@ -16,15 +22,51 @@ function rolesOf(member: MemberView, leader: string | null): string {
     .join(', ');
 }
 
+function snapshotLine({ snapshots: { schedule, count, latest } }: ClusterView): string {
+  const { everyMs, keep, keepDaily } = schedule;
+  const plan =
+    everyMs === 0
+      ? 'none scheduled'
+      : `every ${durationText(everyMs)}, keeping ${keep} and ${keepDaily} daily`;
+  if (count === null) return `Snapshots: ${plan}.`;
+  if (!latest) return `Snapshots: ${plan}. None has been taken yet.`;
+  const age = ms(Math.max(1000, Date.now() - Date.parse(latest.takenAt)), { long: true });
+  return `Snapshots: ${plan}. The latest of ${count} is ${latest.id}, taken ${age} ago (${bytes(latest.bytes)}).`;
+}
+
+function versionLines({ members, etcdVersion }: ClusterView): string[] {
+  const versions = [...new Set(members.flatMap(({ version }) => version ?? []))];
+  if (versions.length < 2) return [];
+  const hostsOn = (version: string) => members.filter((it) => it.version === version).map(({ host }) => host);
+  const groups = versions.map((version) => `${version} on ${list(hostsOn(version))}`);
+  return [`Mixed versions: ${groups.join('; ')}${etcdVersion ? ` (wanted: ${etcdVersion})` : ''}.`];
+}
+
+const factLines = (view: ClusterView): string[] =>
+  [
+    ...versionLines(view),
+    snapshotLine(view),
+    ...(view.metricsPort === null ? [] : [`Metrics: on port ${view.metricsPort} of each member.`]),
+  ].map(inert);
+
+/** A past view must not be taken for the present, nor its gaps for faults. */
+const pastLines = ({ name, past }: PastClusterView, colors: Colors): string[] => [
+  colors.bold(`${name} as it was after event ${past.seq}, at ${inert(past.at)}.`),
+  colors.dim(
+    `The log keeps neither the leader nor each member's health.${past.verdictAt ? ` This verdict is of ${inert(past.verdictAt)}.` : ''}`,
+  ),
+  '',
+];
+
 /** The verdict, then the members, then what to do. */
 function clusterLines(view: ClusterView, colors: Colors): string[] {
   const members = view.members.map((member) => [
     member.host,
-    toned(member.health, colors),
+    'past' in view ? '-' : toned(member.health, colors),
     toned(member.stage, colors),
     member.id ?? '-',
     inert(member.version ?? '-'),
-    member.clientUrl ?? '-',
+    inert(member.clientUrl ?? '-'),
     rolesOf(member, view.leader),
   ]);
   const said = new Set<string>();
@@ -38,8 +80,10 @@ function clusterLines(view: ClusterView, colors: Colors): string[] {
     toned(view.health, colors, colors.bold(inert(view.summary))),
     '',
     ...table([['HOST', 'HEALTH', 'STAGE', 'ID', 'VERSION', 'CLIENT URL', ''], ...members]),
+    '',
+    ...factLines(view),
     ...view.operations.flatMap(({ kind, id, by, state, waitingFor, reason }) => {
-      const title = `${kind} ${id}, asked by ${inert(by)}, is ${state}`;
+      const title = `${inert(kind)} ${id}, asked by ${inert(by)}, is ${state}`;
       const lines = section(`${title}:`, [...(reason ? [reason] : []), ...waitingFor]);
       return lines.length > 0 ? lines : ['', colors.bold(`${title}.`)];
     }),
@@ -60,24 +104,47 @@ function fleetLines(views: ClusterView[], colors: Colors): string[] {
     `${view.failureTolerance ?? '-'}`,
     view.leader ?? '-',
     [
-      ...view.operations.map(({ kind, state }) => `${kind} (${state})`),
+      ...view.operations.map(({ kind, state }) => `${inert(kind)} (${state})`),
       ...(view.paused ? ['paused'] : []),
     ].join(', '),
   ]);
   return table([['CLUSTER', 'HEALTH', 'UP', 'CAN LOSE', 'LEADER', 'OPERATION'], ...rows]);
 }
 
+async function printSpec(result: ClusterView | ClusterView[], json: boolean | undefined): Promise<void> {
+  const { specFile, specOf } = await import('../apply/spec.ts');
+  // Applying the spec of a cluster that is being destroyed would form it again.
+  const views = [result]
+    .flat()
+    .filter((view) => view === result || !view.operations.some(({ kind }) => kind === 'destroy'));
+  if (json) printJson(Array.isArray(result) ? { clusters: views.map(specOf) } : specOf(result));
+  else print(specFile(views).trimEnd());
+}
+
 export const status = (program: Command) =>
   clientCommand(program, 'status [cluster]')
     .description("show a cluster's health, its members and what to do; or list all clusters")
-    .action((cluster: string | undefined, flags: ClientFlags) =>
-      withClient(flags, async (quorate, signal) => {
+    .option('--spec', 'print a file that "apply" would find nothing to change in')
+    .option(
+      '--at <seq|time>',
+      'show the cluster as it was at an event’s number, at a time such as 2026-03-01T14:05Z, or "10m ago"',
+      (text) => momentOf(text, new Date()),
+    )
+    .action((cluster: string | undefined, flags: ClientFlags & { spec?: boolean; at?: At }) => {
+      const { at } = flags;
+      if (at !== undefined && cluster === undefined) throw new UsageError('--at needs the name of a cluster');
+      return withClient(flags, async (quorate, signal) => {
+        const past =
+          cluster !== undefined && at !== undefined && (await quorate.clusterAt(cluster, at, { signal }));
         const result =
-          cluster === undefined
-            ? await quorate.clusters({ signal })
-            : await quorate.cluster(cluster, { signal });
+          past ||
+          (await (cluster === undefined
+            ? quorate.clusters({ signal })
+            : quorate.cluster(cluster, { signal })));
+        if (flags.spec) return printSpec(result, flags.json);
         if (flags.json) return printJson(result);
         const colors = colorsFor(process.stdout);
+        if (past) print(...pastLines(past, colors));
         print(...(Array.isArray(result) ? fleetLines(result, colors) : clusterLines(result, colors)));
-      }),
-    );
+      });
+    });

@@ -1,0 +1,108 @@
+import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
+import type { ClusterView } from '../../../shared/contracts/views.ts';
+import { list } from '../../../shared/domain/words.ts';
+import { follow } from '../change.ts';
+import { printWarnings } from '../terminal.ts';
+import { type Change, diff, isRolling } from './diff.ts';
+import { type Plan, type Session, send, viewOf } from './plan.ts';
+
+/** How far one cluster's plan has got. */
+export interface Run {
+  plan: Plan;
+  /** The commands that have not been sent. Nothing will send them if this process ends. */
+  unsent: Change[];
+  /** Those to wait for, in order, with the point in the log after which their progress is news. */
+  awaited: { id: string; kind: string; seq: number }[];
+  /** All that it has started or joined. */
+  operations: string[];
+  /** Whether it has appended to the log. */
+  changed: boolean;
+  notes: Reason[];
+  /** The cluster, once it matches. */
+  after?: ClusterView;
+}
+
+export const runOf = (plan: Plan): Run => ({
+  plan,
+  unsent: plan.changes,
+  awaited: plan.underWay.map(({ id, kind }) => ({ id, kind, seq: 0 })),
+  operations: plan.underWay.map(({ id }) => id),
+  changed: false,
+  notes: [],
+});
+
+async function record(session: Session, run: Run, change: Change): Promise<void> {
+  const { changed, done, operation: id, seq } = await send(session, run.plan.wanted.name, change);
+  run.unsent = run.unsent.filter(({ verb }) => verb !== change.verb);
+  run.changed ||= changed;
+  // The whole membership has been said anew, so earlier operations on it are superseded or part of this one.
+  if (change.verb === 'members') run.awaited = run.awaited.filter(({ kind }) => isRolling(kind));
+  if (id === undefined || (done && !changed)) return;
+  if (!run.operations.includes(id)) run.operations.push(id);
+  if (!done) run.awaited.push({ id, kind: change.verb, seq: changed ? seq : 0 });
+}
+
+/**
+ * Records what need not wait for anything, in every cluster, so that one slow host holds up no other cluster's
+ * members. With `rolling`, that includes a rolling change that nothing comes before.
+ */
+export async function start(session: Session, runs: Run[], rolling: boolean): Promise<void> {
+  for (const run of runs) {
+    for (const change of run.unsent) {
+      if (!isRolling(change.verb) || (rolling && run.awaited.length === 0))
+        await record(session, run, change);
+    }
+  }
+}
+
+const changedMeanwhile = (name: string, what: string): QuorateError =>
+  new QuorateError({
+    code: 'cluster-differs',
+    message: `${name} was changed meanwhile, and ${what}`,
+    hint: `"quorate events ${name}" shows by whom. To make it match the file, apply again.`,
+  });
+
+/** Waits for one cluster's operations and sends each further change in its turn, until the cluster matches. */
+export async function finish(
+  session: Session,
+  run: Run,
+  timeoutMs: number,
+  spentMs: () => number,
+): Promise<void> {
+  const { quorate, signal } = session;
+  const { wanted } = run.plan;
+  for (;;) {
+    for (const { id, seq } of run.awaited) {
+      const receipt = {
+        changed: true,
+        seq,
+        operation: id,
+        wait: (options = {}) => quorate.follow(id, options),
+      };
+      const { notes = [] } = (await follow(receipt, timeoutMs, signal, spentMs())) ?? {};
+      printWarnings(notes, 'note');
+      run.notes.push(...notes);
+    }
+    run.awaited = [];
+    // Much time may have passed, and another apply of the same file may have got further.
+    const view = await viewOf(session, wanted.name);
+    if (!view) throw changedMeanwhile(wanted.name, 'is gone');
+    const { changes, differences, fixed } = diff(wanted, view);
+    const isPlanned = ({ verb }: Change) => run.unsent.some((it) => it.verb === verb);
+    if (fixed.length > 0 || !changes.every(isPlanned)) {
+      const keys = [...new Set([...fixed, ...differences].map(({ key }) => key))];
+      throw changedMeanwhile(wanted.name, `differs from the file in ${list(keys)}`);
+    }
+    run.unsent = changes;
+    const [next] = changes;
+    const rollout = view.operations.find(({ id, kind }) => isRolling(kind) && !run.operations.includes(id));
+    if (rollout) {
+      run.operations.push(rollout.id);
+      run.awaited.push({ id: rollout.id, kind: rollout.kind, seq: 0 });
+    } else if (next) await record(session, run, next);
+    else {
+      run.after = view;
+      return;
+    }
+  }
+}

@@ -1,0 +1,79 @@
+import { count, list } from '../../../shared/domain/words.ts';
+import { endpointLines, stepLines } from '../change.ts';
+import { type Colors, inert, toned } from '../terminal.ts';
+import type { Run } from './carry-out.ts';
+import type { Difference } from './diff.ts';
+import type { Plan } from './plan.ts';
+
+export function actionOf({ view, changes, underWay }: Plan): 'form' | 'change' | 'follow' | 'none' {
+  if (!view) return 'form';
+  if (changes.length > 0) return 'change';
+  return underWay.length > 0 ? 'follow' : 'none';
+}
+
+/** Quotes where the ends of a value could not be seen otherwise. */
+const valueText = (value: string): string => inert(/^\S(.*\S)?$/.test(value) ? value : JSON.stringify(value));
+
+function differenceLine({ key, from, to }: Difference, colors: Colors): string {
+  if (from === null) return colors.green(`  + ${key}: ${valueText(to ?? '')}`);
+  if (to === null) return colors.red(`  - ${key}: ${valueText(from)}`);
+  return colors.yellow(`  ~ ${key}: ${valueText(from)} -> ${valueText(to)}`);
+}
+
+function clusterLines(plan: Plan, colors: Colors): string[] {
+  const { wanted, view, differences, kept, underWay } = plan;
+  const action = actionOf(plan);
+  const title = {
+    form: 'does not exist yet',
+    change: `has ${count(differences.length, 'difference')}`,
+    follow: 'is on its way to what the file says',
+    none: 'is unchanged',
+  }[action];
+  return [
+    colors.bold(`${wanted.name} ${title}.`),
+    ...differences.map((difference) => differenceLine(difference, colors)),
+    ...underWay.map(({ kind, id, by }) => `  under way: ${inert(kind)} ${id}, asked by ${inert(by)}`),
+    ...(kept.length > 0 ? [`  not in the file, so left as it is: ${inert(kept.join(', '))}`] : []),
+    // To match the file is not to be well.
+    ...(action === 'none' && view && view.health !== 'healthy'
+      ? [`  ${toned(view.health, colors, inert(view.summary))}`]
+      : []),
+  ];
+}
+
+export function planLines(plans: Plan[], colors: Colors): string[] {
+  const steps = plans.flatMap((plan) => plan.steps);
+  return [
+    ...plans.flatMap((plan) => clusterLines(plan, colors)),
+    ...(steps.length > 0 ? ['', ...stepLines(steps), ''] : []),
+  ];
+}
+
+export function outcomeLines({ plan, after }: Run, colors: Colors): string[] {
+  if (!after) return [];
+  return [toned(after.health, colors, inert(after.summary)), ...endpointLines(plan.view, after, !plan.view)];
+}
+
+/** `"upgrade" and "restart" of prod`, for each cluster that has commands still to be sent. */
+export const unsentText = (runs: Run[]): string =>
+  runs
+    .filter(({ unsent }) => unsent.length > 0)
+    .map(({ plan, unsent }) => `${list(unsent.map(({ verb }) => `"${verb}"`))} of ${plan.wanted.name}`)
+    .join('; ');
+
+export const resultOf = (runs: Run[]) => ({
+  changed: runs.some(({ changed }) => changed),
+  done: runs.every(({ after, unsent, awaited }) => after || unsent.length + awaited.length === 0),
+  clusters: runs.map(({ plan, changed, operations, unsent, notes, after }) => ({
+    name: plan.wanted.name,
+    action: actionOf(plan),
+    differences: plan.differences,
+    steps: plan.steps,
+    warnings: plan.warnings,
+    changed,
+    operations,
+    unsent: unsent.map(({ verb }) => verb),
+    notes,
+    cluster: after,
+  })),
+});

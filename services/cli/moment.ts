@@ -1,0 +1,28 @@
+import { InvalidArgumentError } from 'commander';
+import { Duration } from '../../shared/contracts/cluster-file-values.ts';
+import { At } from '../../shared/contracts/queries.ts';
+
+const TIME = /^(?:(\d{4}-\d\d-\d\d)[T ])?(\d\d:\d\d)(:\d\d(?:\.\d+)?)? ?(Z|UTC|[+-]\d\d:?\d\d)?$/i;
+
+function timeOf(text: string, now: Date): Date | undefined {
+  const ago = Duration.safeParse(/^-?(\d.*?)(?: ago)?$/.exec(text)?.[1]).data;
+  if (ago !== undefined) return new Date(now.getTime() - ago);
+  const [, day, minute, second = ':00', zone] = TIME.exec(text) ?? [];
+  // With a zone but no day, "today" could be either of two.
+  if (minute === undefined || (zone && !day)) return undefined;
+  const today = new Date(now.getTime() - now.getTimezoneOffset() * 60_000).toISOString().slice(0, 10);
+  const local = `${day ?? today}T${minute}${second}`;
+  // Date would take 30 February for a day in March.
+  if (!At.safeParse(`${local}Z`).success) return undefined;
+  return new Date(`${local}${zone?.replace(/^(utc|z)$/i, 'Z') ?? ''}`);
+}
+
+/** A point in the past as a person gives it. A time without a zone is local, and one without a day is today's. */
+export function momentOf(text: string, now: Date): At {
+  const given = text.trim();
+  const moment = At.safeParse(/^\d+$/.test(given) ? Number(given) : timeOf(given, now)?.toJSON()).data;
+  if (moment !== undefined) return moment;
+  throw new InvalidArgumentError(
+    'Give an event’s number from "quorate events", a time such as 2026-03-01T14:05Z or 14:05, or "10m ago".',
+  );
+}

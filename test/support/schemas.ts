@@ -1,0 +1,30 @@
+import { readFileSync } from 'node:fs';
+import { Ajv } from 'ajv';
+
+const load = (name: string) => JSON.parse(readFileSync(`schemas/${name}`, 'utf8'));
+
+export const asyncApi = load('asyncapi.json');
+
+const ajv = new Ajv({ strict: false, formats: { 'date-time': /^\d{4}-\d\d-\d\dT.+(Z|[+-]\d\d:\d\d)$/ } })
+  .addSchema(asyncApi, 'api')
+  .addSchema(load('cluster-file.schema.json'), 'file');
+
+/** What the published schema finds wrong with a document of a cluster file. */
+export const faultsInFile = (document: unknown) => (ajv.validate('file', document) ? [] : ajv.errors);
+
+const follow = ({ $ref }) =>
+  $ref
+    .split('/')
+    .slice(1)
+    .reduce((at, key) => at[key], asyncApi);
+
+/** What the published description finds wrong with a message on a subject, or with the reply to one. */
+export function faultsOn(subject: string, message: unknown, part: 'message' | 'reply' = 'message') {
+  const fits = (address: string) => new RegExp(`^${address.replace(/\{\w+\}/g, '[^.]+')}$`).test(subject);
+  const operation = Object.values(asyncApi.operations).find(({ channel }) => fits(follow(channel).address));
+  if (!operation) return [`no channel has ${subject}`];
+  const faults = (part === 'reply' ? operation.reply : operation).messages.map((it) =>
+    ajv.validate(`api${follow(follow(it)).payload.$ref}`, message) ? [] : ajv.errors,
+  );
+  return faults.some((it) => it.length === 0) ? [] : faults.flat();
+}

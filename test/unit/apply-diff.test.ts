@@ -1,0 +1,202 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { diff } from '../../services/cli/apply/diff.ts';
+import { crowded } from '../../services/cli/apply/plan.ts';
+import { readClusters } from '../../services/cli/apply/read.ts';
+import { specFile, specOf } from '../../services/cli/apply/spec.ts';
+import { momentOf } from '../../services/cli/moment.ts';
+import { inert } from '../../services/cli/terminal.ts';
+import { ClusterCommands } from '../../shared/contracts/commands.ts';
+import { awkwardText, forAll } from '../support/property.ts';
+
+function declared(text: string) {
+  const { clusters, problems } = readClusters([{ file: 'f', bytes: Buffer.from(text) }]);
+  expect(problems).toEqual([]);
+  return clusters;
+}
+
+const running = (...versions: string[]) => versions.map((version) => ({ version, leaving: false }));
+const PROD = {
+  name: 'prod',
+  hosts: ['a', 'b', 'c'],
+  witnesses: ['c'],
+  members: running('3.4.23', '3.4.23', '3.4.23'),
+  etcdVersion: null,
+  settings: { 'enable-pprof': 'true', 'snapshot-count': '5000' },
+  metricsPort: 2381,
+  snapshots: { schedule: { everyMs: 3_600_000, keep: 24, keepDaily: 7 } },
+  tls: 'on',
+  sans: ['lb'],
+  certTtlMs: 86_400_000,
+};
+const against = (text: string, view = {}) =>
+  diff(declared(`name: prod\n${text.includes('hosts:') ? '' : 'hosts: c, b, a\n'}${text}`)[0].wanted, {
+    ...PROD,
+    ...view,
+  });
+
+test('what a file leaves out is left as it is, and said to be', () => {
+  expect(against('')).toEqual({
+    differences: [],
+    fixed: [],
+    changes: [],
+    kept: ['witnesses (c)', 'settings (enable-pprof, snapshot-count)', 'metricsPort (2381)'],
+  });
+  expect(against('hosts: a, c, d').changes).toEqual([
+    { verb: 'members', body: { hosts: ['a', 'c', 'd'], witnesses: ['c'] } },
+  ]);
+  expect(against('snapshots: { keep: 3 }').changes).toEqual([
+    { verb: 'snapshot-schedule', body: { everyMs: 3_600_000, keep: 3, keepDaily: 7 } },
+  ]);
+});
+
+test('a key that is there is the whole of it', () => {
+  expect(against('settings: { enable-pprof: True, constructor: x }').changes).toEqual([
+    { verb: 'restart', body: { set: { constructor: 'x' }, unset: ['snapshot-count'] } },
+  ]);
+  expect(against('witnesses: []\nsettings: {}\nmetricsPort: off').differences).toEqual([
+    { key: 'witnesses', from: 'c', to: null },
+    { key: 'settings.enable-pprof', from: 'true', to: null },
+    { key: 'settings.snapshot-count', from: '5000', to: null },
+    { key: 'metricsPort', from: '2381', to: 'off' },
+  ]);
+});
+
+test('members change first, then the version, then the settings', () => {
+  const { changes } = against('metricsPort: 9000\nversion: 3.5\nhosts: a, b, d\nsnapshots: off');
+  expect(changes.map(({ verb }) => verb)).toEqual(['snapshot-schedule', 'members', 'upgrade', 'restart']);
+});
+
+test.for([
+  ['3.4', null, ['3.4.23'], false],
+  ['3.4.23', '3.4', ['3.4.23'], false],
+  ['3.4', '3.4.23', ['3.4.23'], false],
+  ['3.4.2', null, ['3.4.23'], true],
+  ['3.5', '3.4', ['3.4.23'], true],
+  ['3.5', null, ['3.4.23', '3.5.16'], true],
+  // An upgrade is under way: to it, and then away from it.
+  ['3.5', '3.5', ['3.4.23', '3.5.16'], false],
+  ['3.4', '3.5', ['3.4.23'], true],
+])(
+  'version %s, of a cluster that wants %s and runs %s, is a change: %s',
+  ([version, etcdVersion, runs, changes]) => {
+    const view = { etcdVersion, members: running(...runs) };
+    expect(against(`version: ${version}`, view).changes).toEqual(
+      changes ? [{ verb: 'upgrade', body: { to: version } }] : [],
+    );
+  },
+);
+
+test('what is fixed at forming is told apart', () => {
+  expect(against('tls: on\nsan: LB.\ncertTtl: 24h').fixed).toEqual([]);
+  expect(against('tls: off').fixed).toEqual([{ key: 'tls', from: 'on', to: 'off' }]);
+  expect(against('san: []\ncertTtl: 90d').fixed).toEqual([
+    { key: 'san', from: 'lb', to: null },
+    { key: 'certTtl', from: '1d', to: '90d' },
+  ]);
+});
+
+test('two new clusters cannot count on the same ports', () => {
+  const plans = declared('clusters: { one: { hosts: a }, two: { hosts: "b, a" }, old: { hosts: a } }');
+  const host = (name: string, last: number, clusters: string[]) => ({
+    name,
+    address: name,
+    ports: { first: 1, last },
+    clusters,
+  });
+  expect(crowded(plans, [host('a', 6, ['old']), host('b', 2, [])])).toEqual([]);
+  expect(crowded(plans, [host('a', 5, ['old']), host('b', 2, [])])).toMatchObject([
+    { code: 'no-free-ports', message: 'f:1:32: two: the ports 1-5 of a are too few for old, one and two' },
+  ]);
+});
+
+test('the spec of any cluster changes nothing in it, forms its like, and is safe to print', () => {
+  const name = fc.oneof(
+    fc.stringMatching(/^[a-z0-9][a-z0-9_-]{0,8}$/),
+    fc.constantFrom('010', 'no', 'null', '1e3', 'y'),
+  );
+  const value = fc
+    .oneof(
+      awkwardText,
+      fc.constantFrom(
+        '',
+        ' ',
+        '~',
+        '0x10',
+        'a\u00a0b',
+        '\u2028',
+        '\ufeff',
+        '\ufffd',
+        '“x”',
+        '// x',
+        '\u{e0001}',
+      ),
+    )
+    .map((text) => text.replace(/\p{Cc}/gu, ''));
+  const views = fc
+    .record({
+      name,
+      hosts: fc.uniqueArray(name, { minLength: 1, maxLength: 7 }),
+      etcdVersion: fc.constantFrom(null, '3.4', '3.10', '3.5.16'),
+      settings: fc.dictionary(fc.stringMatching(/^(x-|q)[a-z-]{0,5}$/), value, {
+        maxKeys: 4,
+        noNullPrototype: true,
+      }),
+      metricsPort: fc.option(fc.integer({ min: 1, max: 65_535 })),
+      everyMs: fc.oneof(fc.constant(0), fc.integer({ min: 1000 })),
+      certTtlMs: fc.option(fc.integer({ min: 5000 })),
+    })
+    .map(({ everyMs, ...view }) => ({
+      ...PROD,
+      ...view,
+      witnesses: view.hosts.slice(2),
+      snapshots: { schedule: { everyMs, keep: 1, keepDaily: 0 } },
+      ...(view.certTtlMs === null ? { tls: 'off', sans: [] } : { sans: ['::1', '10.0.0.1', 'lb'] }),
+    }));
+  forAll(views, (view) => {
+    const yaml = specFile([view]);
+    expect(yaml.split('\n').map(inert).join('\n')).toBe(yaml);
+    const [{ wanted }] = declared(yaml);
+    expect(diff(wanted, view)).toEqual({ differences: [], fixed: [], changes: [], kept: [] });
+    expect(ClusterCommands.form.parse(diff(wanted, undefined).changes[0].body)).toMatchObject({
+      ...{ hosts: view.hosts, witnesses: view.witnesses, set: view.settings, tls: view.tls, san: view.sans },
+      snapshots: view.snapshots.schedule,
+    });
+  });
+});
+
+test('a fleet’s spec, and a spec in JSON, read back too', () => {
+  const [{ wanted }] = declared(JSON.stringify(specOf(PROD)));
+  expect(declared(specFile([PROD, { ...PROD, name: 'two' }])).map((it) => it.wanted)).toEqual([
+    wanted,
+    { ...wanted, name: 'two' },
+  ]);
+  expect(declared(specFile([]))).toEqual([]);
+});
+
+test('a point in the past is a number, a time or an age', () => {
+  const now = new Date(2026, 2, 1, 15, 0);
+  const local = new Date(2026, 2, 1, 14, 5).toISOString();
+  expect(momentOf('41', now)).toBe(41);
+  for (const text of ['14:05', '2026-03-01 14:05:00', '55m ago', '55 minutes ago', '-55m', '55m'])
+    expect(momentOf(text, now), text).toBe(local);
+  for (const text of [
+    '2026-03-01T14:05Z',
+    '2026-03-01T14:05:00.000Z',
+    '2026-03-01 15:05 +0100',
+    '2026-03-01 14:05 UTC',
+  ])
+    expect(momentOf(text, now), text).toBe('2026-03-01T14:05:00.000Z');
+  for (const text of [
+    '',
+    '-1',
+    '1.5',
+    '9'.repeat(20),
+    '01/02/2026',
+    '2026-02-30T10:00Z',
+    '25:00',
+    '14:05Z',
+    '9999999999d ago',
+  ])
+    expect(() => momentOf(text, now), text).toThrow('Give an event’s number');
+});
