@@ -3,6 +3,9 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { example, outputOf, shellOn } from '../support/docs.ts';
+import { ForeignCluster } from '../support/foreign.ts';
+import { clientUrl, succeeds } from '../support/membership.ts';
+import { read, startWithTool } from '../support/restoring.ts';
 import { test } from '../support/test.ts';
 import { until } from '../support/until.ts';
 import { startWriter } from '../support/writer.ts';
@@ -58,29 +61,19 @@ test.concurrent('the hand-off gate opens only when the bootstrap host has left',
   expect(seen.sort()).toEqual(['a', 'b']);
 });
 
-test.concurrent('the way back from a lost quorum keeps the data and the cluster id', async ({ site }) => {
-  await site.startServer();
-  await site.startAgents([...HOSTS, 'd', 'e']);
-  const before = await site.form('prod', HOSTS);
-  const survivor = before.members[0].clientUrl;
-  await until(
-    'a key is written',
-    async () => (await site.etcdctl([survivor], 'put', 'key', 'kept')).code === 0,
-  );
-  // etcd forces a cluster from the entries that its disk says are committed, which a later write brings about.
-  await site.etcdctl([survivor], 'put', 'later', 'write');
-  for (const host of ['b', 'c', 'a']) await site.killHost(host);
-  await until('no member runs', async () => (await site.etcdPids()).length === 0);
+test.concurrent('a cluster moves in with its data, and can then grow', async ({ site }) => {
+  await startWithTool(site, [...HOSTS, 'd']);
+  const old = await ForeignCluster.start(site, ['old']);
+  await old.ctl(old.endpoints, 'put', 'key', 'moved');
 
   const sh = await shellOn(site);
-  const spareUrl = () => `http://127.0.0.1:${site.ports.take()}`;
-  const DATA = await site.dataFolder('a', 'prod');
-  const env = { DATA, BACKUP: join(site.dir, 'backup'), CLIENT: spareUrl(), PEER: spareUrl() };
-  await outputOf(sh(example('docs/troubleshooting.md', 'force'), env));
-  await site.startAgents(['a']);
-  await outputOf(sh(`set -e\n${example('docs/troubleshooting.md', 'regrow')}`));
+  await outputOf(sh(`set -e; cd\n${example('docs/recovery.md', 'move')}`, { OLD: old.endpoints[0] }));
+  const { endpoints } = await site.quorate.cluster('prod');
+  const certs = 'ETCDCTL_CACERT=certs/ca.crt ETCDCTL_CERT=certs/app.crt ETCDCTL_KEY=certs/app.key';
+  expect(await outputOf(sh(`cd; ${certs} etcdctl --endpoints ${endpoints} get key`))).toBe('key\nmoved\n');
 
-  const after = await site.quorate.wait('prod', ['healthy', 'hosts=a,d,e'], { timeoutMs: 30_000 });
-  expect(after.clusterId).toBe(before.clusterId);
-  expect((await site.etcdctl([after.endpoints.at(-1)], 'get', 'key')).stdout).toBe('key\nkept\n');
+  await succeeds(site, 'add', 'prod', 'd');
+  const joined = await read(site, clientUrl(site, 'd'), 'key');
+  expect(joined.value).toBe('moved');
+  expect(joined.revision).toBeGreaterThan(1e9);
 });

@@ -1,9 +1,71 @@
-import { rm, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, rm, symlink, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { shellQuote } from '../../services/cli/terminal.ts';
+import { ifExists } from '../../shared/runtime/files.ts';
+import { etcd35 } from './etcd-3.5.ts';
+import { type AgentSetup, programs, type Site } from './site.ts';
+import { until } from './until.ts';
+
+const writeScript = (path: string, script: string) =>
+  writeFile(path, `#!/bin/sh\nPATH=${shellQuote(process.env.PATH)}\n${script}\n`, { mode: 0o755 });
 
 /** A restore tool that answers questions, and restores only while its gate is open. The gate starts shut. */
 export async function gatedTool(path: string, tool: string) {
   const gate = `${path}.open`;
   const script = `case "$*" in *--data-dir=*) until [ -e '${gate}' ]; do sleep 0.05; done ;; esac\nexec '${tool}' "$@"`;
-  await writeFile(path, `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+  await writeScript(path, script);
   return { open: () => writeFile(gate, ''), shut: () => rm(gate, { force: true }) };
+}
+
+/**
+ * Agents whose only restore tools are those in the folder that this returns, whatever the machine has installed.
+ * It starts with none.
+ */
+export async function toolFolder(site: Site) {
+  const dir = join(site.dir, 'tools');
+  await mkdir(dir);
+  // A link, since an agent also looks beside its etcd.
+  await symlink(programs.etcd, join(dir, 'etcd'));
+  return { dir, setup: { etcdBin: join(dir, 'etcd'), env: { PATH: dir } } satisfies AgentSetup };
+}
+
+/** A server, and agents that have the etcdutl of 3.5. */
+export async function startWithTool(site: Site, hosts: string[]) {
+  const { dir, setup } = await toolFolder(site);
+  const gate = await gatedTool(join(dir, 'etcdutl'), (await etcd35()).etcdutl);
+  await gate.open();
+  await site.startServer();
+  await site.startAgents(hosts, setup);
+  return gate;
+}
+
+/** A tool like the etcdctl of 3.4.23, which cannot raise a revision. */
+export async function plainTool(dir: string) {
+  const script = `case "$*" in *--help) "$0.real" "$@" | grep -v -e --bump -e --mark ;; *) exec "$0.real" "$@" ;; esac`;
+  await symlink(programs.etcdctl, join(dir, 'etcdctl.real'));
+  await writeScript(join(dir, 'etcdctl'), script);
+}
+
+export const put = (site: Site, endpoints: string[], key: string, value: string) =>
+  until(`${key} is written`, async () => (await site.etcdctl(endpoints, 'put', key, value)).code === 0);
+
+/** A key's value as a quorum has it, with what the answer says of the cluster. */
+export function read(site: Site, endpoint: string, key: string) {
+  return until(`${endpoint} serves ${key}`, async () => {
+    const { stdout } = await site.etcdctl([endpoint], 'get', key, '--write-out=fields');
+    const field = (name: string) => new RegExp(`"${name}" : "?([^"\\n]*)`).exec(stdout)?.[1];
+    const clusterId = BigInt(field('ClusterID')).toString(16);
+    return { value: field('Value'), revision: Number(field('Revision')), clusterId };
+  });
+}
+
+/** What lies under a host's `--etcd-dir`: its members' folders, those set aside, and anything else. */
+export async function foldersOf(site: Site, host: string) {
+  const root = join(site.agentDir(host), 'etcd');
+  const names = (await readdir(root)).filter((name) => name !== 'set-aside');
+  return {
+    members: names.filter((name) => name.includes('.')),
+    setAside: (await ifExists(readdir(join(root, 'set-aside')))) ?? [],
+    others: names.filter((name) => !name.includes('.')),
+  };
 }
