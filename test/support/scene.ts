@@ -10,6 +10,7 @@ import { decide, originOf } from '../../shared/domain/decide/index.ts';
 import { Fleet } from '../../shared/domain/fleet.ts';
 import { plan } from '../../shared/domain/plan/index.ts';
 import { Reports } from '../../shared/domain/reports.ts';
+import { everyMemberOf } from '../../shared/domain/state.ts';
 
 const WALL = new Date('2030-01-01T00:00:00Z');
 const LONG_MS = 60_000;
@@ -100,10 +101,11 @@ export class Scene {
   }
 
   /** Decides a command on the cluster, and appends the decision if there is one. */
-  send(verb: string, body = {}) {
+  send(verb: string, body = {}, known = {}) {
     const command = parseClusterCommand(subjects.command('prod', verb), JSON.stringify(body));
     if (!command.ok) throw new Error(command.error.message);
-    return this.#record(decide(command.value, originOf(command.value, this.newId()), this.context));
+    const origin = originOf(command.value, this.newId());
+    return this.#record(decide(command.value, origin, { ...this.context, ...known }));
   }
 
   sendToHost(host: string, verb: string, body = {}) {
@@ -133,7 +135,7 @@ export class Scene {
         if (lines.includes(last)) return lines;
       } else if (next.kind === 'announce') {
         this.announce(next.member.host, next.member.incarnation, 'removed');
-      } else if (!this.#executeStep()) {
+      } else if (!this.executeStep()) {
         const reasons = next.reasons?.map(({ code, host = '' }) => `${code} ${host}`.trim()) ?? [];
         return [...lines, reasons.length > 0 ? `${next.kind}: ${reasons.join(', ')}` : next.kind];
       }
@@ -151,6 +153,20 @@ export class Scene {
           learner: false,
         }));
         return `bootstrap ${event.founders.map(({ host }) => host)}`;
+      case 'cluster.restored':
+        this.listed = this.cluster.successor.members.map(({ id, host: name, registeredUrl: peerUrl }) => ({
+          id,
+          name,
+          peerUrl,
+          learner: false,
+        }));
+        return `swap to ${this.listed.map(({ name }) => name)}`;
+      case 'snapshot.saved':
+        return 'snapshot';
+      case 'rollout.reverted':
+        return `put back ${event.host}`;
+      case 'operation.failed':
+        return `failed: ${event.reason.code}`;
       case 'step.opened':
         return `${event.step.action.kind} ${event.step.action.host}`;
       case 'membership.halted':
@@ -167,7 +183,7 @@ export class Scene {
   }
 
   /** Says whether the member list has changed. */
-  #executeStep() {
+  executeStep() {
     const action = this.cluster.step?.action;
     if (!action || !this.#hasQuorum()) return false;
     const before = JSON.stringify(this.listed);
@@ -196,27 +212,33 @@ export class Scene {
   }
 
   #announceStages() {
-    for (const assignment of this.#assignments().filter(({ host }) => !this.silent.has(host))) {
+    for (const assignment of this.assignments().filter(({ host }) => !this.silent.has(host))) {
       const { host, member, intent } = assignment;
-      const logged = this.cluster.members.find(({ incarnation }) => incarnation === member);
-      const { stage, reason } = this.#observe(assignment);
+      const logged = everyMemberOf(this.cluster).find(({ incarnation }) => incarnation === member);
+      const { stage, reason } = this.observe(assignment);
       if (intent === 'retire') this.announce(host, member, 'stopped', { retired: true });
+      else if (intent === 'release') this.announce(host, member, 'released', { retired: true });
       else if (stage !== logged.stage) {
         if (!logged.hasStarted && ['learner', 'voter'].includes(stage))
-          this.announce(host, member, 'started');
+          this.announce(host, member, 'started', { version: this.versionOf(member) });
         this.announce(host, member, stage, { reason });
       }
     }
   }
 
-  #assignments() {
+  versionOf(_member: string): string | undefined {
+    return undefined;
+  }
+
+  assignments() {
     return this.cluster ? assignmentsOf(this.cluster) : [];
   }
 
   #runs(id: string | undefined) {
     const member = this.cluster.members.find((it) => it.id === id);
     const listed = this.listed.some((entry) => entry.id === id);
-    return listed && member !== undefined && !this.dead.has(member.host) && !member.drain?.halted;
+    const stopped = member?.drain?.halted || member?.incarnation === this.cluster.successor?.survivor;
+    return listed && member !== undefined && !this.dead.has(member.host) && !stopped;
   }
 
   #hasQuorum() {
@@ -224,7 +246,7 @@ export class Scene {
     return voters.filter(({ id }) => this.#runs(id)).length * 2 > voters.length;
   }
 
-  #observe({ cluster, incarnation, host, member, decision, intent, identity }): Observation {
+  observe({ cluster, incarnation, host, member, decision, intent, identity }): Observation {
     const runs = this.#runs(identity?.memberId);
     const quorum = runs && this.#hasQuorum();
     const learner = this.listed.some(({ id, learner }) => learner && id === identity?.memberId);
@@ -262,9 +284,9 @@ export class Scene {
       etcdVersions: ['3.5.16'],
       busyPorts: [],
       holdings: [],
-      members: this.#assignments()
+      members: this.assignments()
         .filter((assignment) => assignment.host === host)
-        .map((assignment) => this.#observe(assignment)),
+        .map((assignment) => this.observe(assignment)),
     };
   }
 }

@@ -1,0 +1,107 @@
+import type { Assignment } from '../../shared/contracts/assignment.ts';
+import { clusterView } from '../../shared/domain/views/cluster.ts';
+import { operationView } from '../../shared/domain/views/operation.ts';
+import { Scene } from './scene.ts';
+
+export const snapshotNamed = (id: string, more = {}) => ({
+  ...{ id, cause: 'manual', takenAt: '2030-01-01T00:00:00.000Z', bytes: 4096, sha256: id, revision: 7 },
+  ...more,
+});
+
+const OLD = '3.4.23';
+
+/** A scene whose agents also restart, defragment and restore, and whose server stores each snapshot that is ordered. */
+export class DayTwoScene extends Scene {
+  /** By host, where it differs from the default. */
+  readonly offers = new Map<string, string[]>();
+  readonly tools = new Map<string, string>();
+  readonly positions = new Map<string, { term: number; index: number }>();
+  /** Whether etcd exits when it is started so. */
+  rejects = (_: Assignment) => false;
+  /** While false, no agent acts on a step of a rollout. */
+  working = true;
+  storing = true;
+  full = false;
+  /** The launch and version that each member runs. */
+  readonly #running = new Map<string, { id: string; version: string; failure?: object }>();
+  #finishedStep: string | undefined;
+
+  static formed(members: string, hosts = 'abcde', more = {}) {
+    const scene = new DayTwoScene('');
+    for (const host of hosts) scene.boot(host);
+    scene.send('form', { hosts: [...members], ...more });
+    scene.run();
+    return scene;
+  }
+
+  get shelf() {
+    const filled = this.storing
+      ? this.cluster.orders.map(({ id, cause }) => snapshotNamed(id, { cause }))
+      : [];
+    return { v: 1, cluster: 'prod', count: filled.length, filled };
+  }
+
+  get view() {
+    return clusterView(this.assessment);
+  }
+
+  operation({ operation }) {
+    return operationView(operation, this.context.world);
+  }
+
+  /** Sends a command that names a stored snapshot. */
+  sendWith(snapshot: object, verb: string, body: object) {
+    return this.send(verb, body, { snapshot });
+  }
+
+  versionOf(member: string) {
+    return this.#running.get(member)?.version ?? OLD;
+  }
+
+  #start(assignment: Assignment) {
+    const { host, member, launch: id, spec } = assignment;
+    const failure = this.rejects(assignment) && { code: 'etcd-exited', message: 'bad flag', hint: '' };
+    const exact = spec.etcdVersion?.split('.').length === 3;
+    const version = exact ? spec.etcdVersion : this.versionOf(member);
+    this.#running.set(member, { id, version, failure: failure || undefined });
+    if (failure) return this.dead.add(host);
+    this.dead.delete(host);
+    this.announce(host, member, 'started', { version });
+  }
+
+  executeStep() {
+    const { step } = this.cluster;
+    if (!this.working) return super.executeStep();
+    const due = this.assignments().find(({ member, launch, host }) => {
+      const running = this.#running.get(member);
+      const permitted = running?.failure || (step?.action.kind === 'restart' && step.executor === member);
+      return permitted && launch !== running?.id && !this.silent.has(host);
+    });
+    if (due) this.#start(due);
+    else if (step?.action.kind === 'defrag' && this.#finishedStep !== step.id) this.#finishedStep = step.id;
+    else if (step?.action.kind === 'disarm' && this.full) this.full = false;
+    else return super.executeStep();
+    return true;
+  }
+
+  observe(assignment: Assignment) {
+    const seen = super.observe(assignment);
+    const { id, failure } = this.#running.get(assignment.member) ?? {};
+    const { step, host } = assignment;
+    return {
+      launch: id && { id, failure, stable: seen.process !== undefined },
+      step: step && step.id === this.#finishedStep ? { id: step.id, state: 'done' } : undefined,
+      position: seen.quorum ? undefined : (this.positions.get(host) ?? { term: 2, index: 9 }),
+      ...seen,
+      status: seen.status && {
+        ...seen.status,
+        alarms: this.full ? [{ kind: 'NOSPACE', memberId: '1' }] : [],
+      },
+    };
+  }
+
+  reportOf(host: string) {
+    const etcdVersions = this.offers.get(host) ?? [OLD, '3.5.16'];
+    return { ...super.reportOf(host), etcdVersions, restoreTool: this.tools.get(host) ?? 'bumping' };
+  }
+}
