@@ -19,6 +19,7 @@ const e2e = {
 const long = { test: { name: 'long', include: ['test/long/**/*.test.ts'], ...realProcesses } };
 const scale = { test: { name: 'scale', include: ['test/scale/**/*.test.ts'], ...realProcesses } };
 const hosts = { test: { name: 'hosts', include: ['test/hosts/**/*.test.ts'], ...realProcesses } };
+const browser = { test: { name: 'browser', include: ['test/browser/**/*.test.ts'], ...realProcesses } };
 // Each install from git builds the package anew.
 const install = {
   test: {
@@ -34,6 +35,7 @@ const BY_MODE = {
   long: [long],
   scale: [scale],
   hosts: [hosts],
+  browser: [browser],
   install: [install],
   matrix: [contract, e2e, examples, long],
 };

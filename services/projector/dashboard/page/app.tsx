@@ -1,0 +1,47 @@
+import { useErrorBoundary } from 'preact/hooks';
+import { useFeed } from './live/use-feed.ts';
+import { MomentContext, presentOf } from './live/use-now.ts';
+import { useArrival } from './live/use-page.ts';
+import { useRoute } from './live/use-route.ts';
+import { fleetLink } from './model/route.ts';
+import { Banner } from './parts/banner.tsx';
+import { Masthead } from './parts/masthead.tsx';
+import { ClusterScreen } from './screens/cluster/cluster.tsx';
+import { FleetScreen } from './screens/fleet/fleet.tsx';
+import { Login } from './screens/login.tsx';
+import { Notice } from './screens/notice.tsx';
+
+export function App() {
+  const [feed, reconnect] = useFeed();
+  const [route, replaceRoute] = useRoute();
+  // Without this, a fault in drawing would leave the last picture up, looking live.
+  const [fault] = useErrorBoundary();
+  const { link, fleet } = feed;
+  const moment = presentOf(feed);
+  useArrival(`${link === 'locked'} ${route.screen === 'cluster' ? route.name : ''}`);
+
+  function screen() {
+    if (fault) {
+      return (
+        <Notice title="This page has failed">
+          <p class="summary">Reload it: the server may have been upgraded. {String(fault)}</p>
+        </Notice>
+      );
+    }
+    if (link === 'locked') return <Login onDone={reconnect} />;
+    if (!fleet) return <Notice title={link === 'connecting' ? 'Connecting…' : 'Nothing to show yet'} />;
+    if (route.screen === 'cluster')
+      return <ClusterScreen key={route.name} name={route.name} at={route.at} feed={feed} />;
+    return <FleetScreen fleet={fleet} find={route.find} onFind={(text) => replaceRoute(fleetLink(text))} />;
+  }
+
+  return (
+    <MomentContext.Provider value={moment}>
+      <Masthead route={route} link={link} />
+      <Banner {...feed} />
+      <main class={moment.tense} tabIndex={-1}>
+        {screen()}
+      </main>
+    </MomentContext.Provider>
+  );
+}

@@ -1,0 +1,18 @@
+import { useEffect, useState } from 'preact/hooks';
+import { type Route, routeOf } from '../model/route.ts';
+
+/** The route, and a function that changes it without adding to the browser's history. */
+export function useRoute(): [Route, (link: string) => void] {
+  const [fragment, setFragment] = useState(location.hash);
+  useEffect(() => {
+    const follow = () => setFragment(location.hash);
+    follow();
+    window.addEventListener('hashchange', follow);
+    return () => window.removeEventListener('hashchange', follow);
+  }, []);
+  const replace = (link: string) => {
+    history.replaceState(null, '', link);
+    setFragment(link);
+  };
+  return [routeOf(fragment), replace];
+}

@@ -1,0 +1,136 @@
+import type { Stage } from '../../../../../shared/contracts/events.ts';
+import type { LoggedEvent } from '../../../../../shared/contracts/log.ts';
+import type { MemberView } from '../../../../../shared/contracts/views.ts';
+
+export type LaneStage = MemberView['stage'];
+
+/** A member reached a stage. */
+export interface Move {
+  member: string;
+  host: string;
+  stage: LaneStage;
+  seq: number;
+  at: number;
+  /** `at` is on the host's clock, not the controller's. */
+  byHost: boolean;
+  why?: string;
+}
+
+export interface Cause {
+  id: string;
+  kind: string;
+  by: string;
+  seq: number;
+  at: number;
+}
+
+/**
+ * A stretch of the log in which members moved: for an operation, or by themselves, as after a crash. Each is
+ * drawn to its own scale, since a formation of two seconds would vanish beside a restart a week later.
+ */
+export interface Episode {
+  /** Where it begins in the log. */
+  seq: number;
+  causes: Cause[];
+  /** Each member's last move before it began. */
+  before: Move[];
+  moves: Move[];
+  /** Its operation is open, or a member is still on its way. */
+  open: boolean;
+}
+
+type Seat = Pick<Move, 'member' | 'host'>;
+
+export const isFinal = (stage: LaneStage): boolean => stage === 'removed' || stage === 'released';
+
+/** `successors` are the founders of the latest restore. */
+function movesOf(event: LoggedEvent, members: Seat[], successors: Seat[]): Move[] {
+  const when = { seq: event.seq, at: Date.parse(event.at) };
+  const decided = (stage: LaneStage, seats: Seat[]) =>
+    seats.map(({ member, host }) => ({ member, host, stage, ...when, byHost: false }));
+  switch (event.type) {
+    case 'membership.wanted':
+      return decided('pending', [event]);
+    case 'membership.departed':
+    case 'member.removed':
+      return decided('removed', [event]);
+    case 'restore.requested':
+      return decided('pending', event.founders);
+    case 'restore.called-off':
+      return decided('removed', successors);
+    case 'cluster.restored':
+      return decided(
+        'removed',
+        members.filter(({ member }) => !successors.some((it) => it.member === member)),
+      );
+  }
+  if ('decision' in event || !('member' in event)) return [];
+  const reached = event.type.slice('member.'.length) as Stage;
+  const stage = reached === 'stopped' && event.retired ? 'removed' : reached;
+  return [
+    { member: event.member, host: event.host, stage, ...when, byHost: true, why: event.reason?.message },
+  ];
+}
+
+/** Within a decision, moves belong to the operation that it opens or ends. */
+const turnOf = ({ type }: LoggedEvent): number =>
+  type === 'operation.opened' ? -1 : Number(type.startsWith('operation.'));
+
+const lastMoves = (moves: Move[]): Move[] => [...new Map(moves.map((move) => [move.member, move])).values()];
+
+/** Splits a cluster's events into episodes, by their order in the log. No clock has a say in it. */
+export function episodesOf(events: LoggedEvent[]): Episode[] {
+  const episodes: Episode[] = [];
+  const running = new Map<string, Cause>();
+  const latest = new Map<string, Move>();
+  const seen = new Set<string>();
+  let successors: Seat[] = [];
+
+  const isOpen = ({ causes, moves }: Episode) => {
+    // A member that an operation stopped is meant to stay so.
+    const resting = ['voter', 'removed', 'released', ...(causes.length > 0 ? ['stopped'] : [])];
+    return (
+      causes.some(({ id }) => running.has(id)) ||
+      lastMoves(moves).some(({ stage }) => !resting.includes(stage))
+    );
+  };
+
+  function episodeFor(move: Move): Episode {
+    const current = episodes.at(-1);
+    const causes = [...running.values()];
+    const isNew = ({ id }: Cause) => !current?.causes.some((cause) => cause.id === id);
+    if (current && isOpen(current) && !(causes.length > 0 && causes.every(isNew))) {
+      current.causes.push(...causes.filter(isNew));
+      return current;
+    }
+    const before = [...latest.values()].filter(({ stage }) => !isFinal(stage));
+    const next = { seq: causes[0]?.seq ?? move.seq, causes, before, moves: [], open: false };
+    episodes.push(next);
+    return next;
+  }
+
+  // What came before belongs to an earlier cluster of the same name.
+  const born = events.findLast(({ type }) => type === 'cluster.requested' || type === 'cluster.adopted');
+  const own = events.filter(({ seq }) => seq >= (born?.seq ?? 0));
+  for (const event of own.sort((a, b) => a.seq - b.seq || turnOf(a) - turnOf(b))) {
+    if (seen.has(event.id)) continue;
+    seen.add(event.id);
+    if (event.type === 'operation.opened') {
+      const { operation: id, kind, by, seq } = event;
+      running.set(id, { id, kind, by, seq, at: Date.parse(event.at) });
+    } else if (event.type.startsWith('operation.') && 'operation' in event) {
+      running.delete(event.operation ?? '');
+    } else if (event.type === 'restore.requested') {
+      successors = event.founders;
+    }
+    for (const move of movesOf(event, [...latest.values()], successors)) {
+      const previous = latest.get(move.member);
+      if (previous && isFinal(previous.stage)) continue;
+      episodeFor(move).moves.push(move);
+      latest.set(move.member, move);
+    }
+  }
+  const last = episodes.at(-1);
+  if (last) last.open = isOpen(last);
+  return episodes;
+}

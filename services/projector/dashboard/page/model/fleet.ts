@@ -1,0 +1,122 @@
+import type { Health } from '../../../../../shared/contracts/events.ts';
+import type { FleetUpdate } from '../../../../../shared/contracts/queries.ts';
+import type { ClusterView, HostView } from '../../../../../shared/contracts/views.ts';
+import { count, list } from '../../../../../shared/domain/words.ts';
+
+/** Both lists are worst first. */
+export interface Fleet {
+  clusters: ClusterView[];
+  hosts: HostView[];
+}
+
+/** What cannot be seen may be down, so it comes before what is known to serve. */
+const WORST_FIRST: Health[] = ['unavailable', 'unknown', 'degraded', 'forming', 'healthy'];
+
+const names = new Intl.Collator('en', { numeric: true });
+
+const byRank =
+  <T extends { name: string }>(...ranks: ((view: T) => number)[]) =>
+  (a: T, b: T): number => {
+    const telling = ranks.find((rank) => rank(a) !== rank(b));
+    return telling ? telling(a) - telling(b) : names.compare(a.name, b.name);
+  };
+const first = (holds: boolean) => (holds ? 0 : 1);
+
+export const isBlocked = ({ operations }: ClusterView): boolean =>
+  operations.some(({ state }) => state === 'blocked');
+
+const worstCluster = byRank<ClusterView>(
+  ({ health }) => WORST_FIRST.indexOf(health),
+  ({ health, failureTolerance }) => (health === 'degraded' ? (failureTolerance ?? 0) : 0),
+  (view) => first(isBlocked(view)),
+  ({ warnings }) => first(warnings.length > 0),
+  ({ operations }) => first(operations.length > 0),
+);
+
+const worstHost = byRank<HostView>(
+  ({ online }) => first(!online),
+  ({ warnings }) => first(warnings.length > 0),
+  ({ drained }) => first(drained),
+);
+
+function merged<T extends { name: string }>(
+  held: T[],
+  changed: T[],
+  gone: string[],
+  order: (a: T, b: T) => number,
+) {
+  if (changed.length + gone.length === 0) return held;
+  const outdated = new Set([...gone, ...changed.map(({ name }) => name)]);
+  return [...held.filter(({ name }) => !outdated.has(name)), ...changed].sort(order);
+}
+
+export function updated(fleet: Fleet | undefined, { full, clusters, hosts, gone }: FleetUpdate): Fleet {
+  const held = full ? undefined : fleet;
+  return {
+    clusters: merged(held?.clusters ?? [], clusters, gone.clusters, worstCluster),
+    hosts: merged(held?.hosts ?? [], hosts, gone.hosts, worstHost),
+  };
+}
+
+/** How many clusters have each verdict that occurs, worst first. */
+export const tally = (clusters: ClusterView[]): { health: Health; total: number }[] =>
+  WORST_FIRST.map((health) => ({
+    health,
+    total: clusters.filter((view) => view.health === health).length,
+  })).filter(({ total }) => total > 0);
+
+/** The clusters and hosts that have every word in their name, their state, or the names of their hosts or clusters. */
+export function found({ clusters, hosts }: Fleet, text: string): Fleet {
+  const words = text.toLowerCase().split(/\s+/).filter(Boolean);
+  const matches = (state: string, terms: string[]) =>
+    words.every((word) => word === state || terms.some((term) => term.includes(word)));
+  return {
+    clusters: clusters.filter(({ name, health, members }) =>
+      matches(health, [name, ...members.map(({ host }) => host)]),
+    ),
+    hosts: hosts.filter(({ name, online, address, clusters }) =>
+      matches(online ? 'online' : 'offline', [name, address, ...clusters]),
+    ),
+  };
+}
+
+const some = (n: number, noun: string, singular: string, plural: string) =>
+  n === 0 ? [] : [`${count(n, noun)} ${n === 1 ? singular : plural}`];
+
+/** Whether the fleet is fine, in one line, and what else deserves a look. */
+export function headline({ clusters, hosts }: Fleet): { health?: Health; title: string; more: string } {
+  const [worst] = tally(clusters);
+  const concerns = [
+    ...some(
+      clusters.filter(isBlocked).length,
+      'cluster',
+      'has a blocked operation',
+      'have blocked operations',
+    ),
+    ...some(
+      clusters.filter(({ warnings }) => warnings.length > 0).length,
+      'cluster',
+      'has warnings',
+      'have warnings',
+    ),
+    ...some(hosts.filter(({ online }) => !online).length, 'host', 'is offline', 'are offline'),
+    ...some(
+      hosts.filter(({ warnings }) => warnings.length > 0).length,
+      'host',
+      'has warnings',
+      'have warnings',
+    ),
+  ];
+  const calm = hosts.length === 0 ? '' : 'Every host is online.';
+  const more = concerns.length > 0 ? `${list(concerns)}.` : calm;
+  if (!worst) return { title: 'No clusters yet', more };
+  const { health, total } = worst;
+  const state = health === 'unknown' ? 'in an unknown state' : health;
+  if (total === 1) return { health, title: `${clusters[0]?.name} is ${state}`, more };
+  const share = total < clusters.length ? `${total} of ${clusters.length}` : `All ${total}`;
+  return {
+    health,
+    title: `${total === 2 && clusters.length === 2 ? 'Both' : share} clusters are ${state}`,
+    more,
+  };
+}

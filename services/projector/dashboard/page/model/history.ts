@@ -1,0 +1,28 @@
+import type { LoggedEvent } from '../../../../../shared/contracts/log.ts';
+import { type Line, lineOf } from './wording.ts';
+
+/** One message of the log. The first line is its heading. */
+export interface Chapter {
+  seq: number;
+  at: string;
+  lines: Line[];
+}
+
+/** Newest first. Without `all`, bookkeeping is left out, other than at the event `shown`. */
+export function chaptersOf(events: LoggedEvent[], all: boolean, shown?: number): Chapter[] {
+  const kinds = new Map(
+    events.flatMap((it) => (it.type === 'operation.opened' ? [[it.operation, it.kind]] : [])),
+  );
+  const kindOf = (operation: string | undefined) => kinds.get(operation ?? '') ?? 'An earlier operation';
+  const chapters = new Map<number, Chapter>();
+  for (const event of events) {
+    const line = lineOf(event, kindOf);
+    if (line.minor && !all && event.seq !== shown) continue;
+    const chapter = chapters.get(event.seq) ?? { seq: event.seq, at: event.at, lines: [] };
+    // Who asked for what comes before what was made of it.
+    if (line.by === undefined) chapter.lines.push(line);
+    else chapter.lines.unshift(line);
+    chapters.set(event.seq, chapter);
+  }
+  return [...chapters.values()].reverse();
+}

@@ -1,0 +1,91 @@
+import type { MemberView } from '../../../../../shared/contracts/views.ts';
+import { type Anchor, correctionMs } from './clocks.ts';
+import type { Episode, LaneStage, Move } from './episodes.ts';
+
+/** A member's time in one stage, in milliseconds from the start of the episode. */
+export interface Span {
+  stage: LaneStage;
+  from: number;
+  to: number;
+  /** Where the log has it. Absent if the member was in this stage already. */
+  seq?: number;
+  why?: string;
+}
+
+export interface Lane {
+  member: string;
+  host: string;
+  spans: Span[];
+  /** It took much longer than another member, by its own doing. */
+  slow: boolean;
+  /** What was added to the times that its host gave. */
+  correctionMs: number;
+}
+
+export interface Layout {
+  startedAt: number;
+  lengthMs: number;
+  lanes: Lane[];
+}
+
+/** At `started` a member waits for the others, so that time is not held against it. */
+const OWN_DOING: LaneStage[] = ['pending', 'accepted', 'blocked', 'failed', 'learner'];
+const SLOW = { times: 3, byMs: 3000 };
+
+const ownMs = (spans: Span[]): number =>
+  spans.reduce((sum, { stage, from, to }) => sum + (OWN_DOING.includes(stage) ? to - from : 0), 0);
+
+/** A member's stage when the episode began, for one whose earlier events are not at hand. */
+function stageBefore({ history, stage }: MemberView, seq: number): LaneStage | undefined {
+  return history.length === 0 && stage !== 'pending' ? stage : history.findLast((it) => it.seq < seq)?.stage;
+}
+
+/**
+ * One lane for each member that moved, and for each that stood by. `now` is on the control plane's clock.
+ * Without it, the episode ends at its last move.
+ */
+export function layOut(episode: Episode, anchors: Anchor[], members: MemberView[], now?: number): Layout {
+  const corrections = new Map<string, number>();
+  for (const host of new Set(episode.moves.map((move) => move.host))) {
+    const own = episode.moves.filter((move) => move.host === host && move.byHost);
+    corrections.set(host, correctionMs(own, anchors, episode.seq, now ?? Number.POSITIVE_INFINITY));
+  }
+  const timeOf = ({ at, host, byHost }: Move) => at + (byHost ? (corrections.get(host) ?? 0) : 0);
+  const times = episode.moves.map(timeOf);
+  const startedAt = episode.causes[0]?.at ?? Math.min(...times);
+  const lengthMs = Math.max(startedAt, ...times, episode.open ? (now ?? 0) : 0) - startedAt;
+
+  const laneOf = (member: string, host: string, carried: LaneStage | undefined) => {
+    const spans: Span[] = carried ? [{ stage: carried, from: 0, to: lengthMs }] : [];
+    for (const move of episode.moves.filter((it) => it.member === member)) {
+      const previous = spans.at(-1);
+      const from = Math.max(timeOf(move) - startedAt, previous?.from ?? 0);
+      if (previous) previous.to = from;
+      spans.push({ stage: move.stage, from, to: lengthMs, seq: move.seq, why: move.why });
+    }
+    return { member, host, spans, correctionMs: corrections.get(host) ?? 0 };
+  };
+
+  const known = new Map([...episode.moves, ...episode.before].map(({ member, host }) => [member, host]));
+  const lanes = [...known].map(([member, host]) =>
+    laneOf(member, host, episode.before.find((it) => it.member === member)?.stage),
+  );
+  for (const member of members) {
+    const stage = stageBefore(member, episode.seq);
+    if (stage && !lanes.some(({ host }) => host === member.host))
+      lanes.push(laneOf(member.host, member.host, stage));
+  }
+
+  const starters = lanes.filter(({ spans }) => spans.some(({ stage, seq }) => seq && stage === 'started'));
+  const quickestMs = Math.min(...starters.map(({ spans }) => ownMs(spans)));
+  const isSlow = (spans: Span[]) =>
+    spans.some(({ seq }) => seq) && ownMs(spans) > Math.max(quickestMs * SLOW.times, quickestMs + SLOW.byMs);
+  const firstSeq = ({ spans }: { spans: Span[] }) => spans[0]?.seq ?? 0;
+  return {
+    startedAt,
+    lengthMs,
+    lanes: lanes
+      .map((lane) => ({ ...lane, slow: isSlow(lane.spans) }))
+      .sort((a, b) => a.host.localeCompare(b.host, 'en', { numeric: true }) || firstSeq(a) - firstSeq(b)),
+  };
+}

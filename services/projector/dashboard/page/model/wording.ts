@@ -1,0 +1,166 @@
+import type { LoggedEvent } from '../../../../../shared/contracts/log.ts';
+import type { Schedule } from '../../../../../shared/contracts/snapshots.ts';
+import type { Action } from '../../../../../shared/contracts/steps.ts';
+import { bytes, count, list } from '../../../../../shared/domain/words.ts';
+import { dayOf, duration } from './time.ts';
+
+/** What an event says to a person. */
+export interface Line {
+  text: string;
+  /** Who asked. */
+  by?: string;
+  detail?: string;
+  /** Bookkeeping, which is shown only on request. */
+  minor?: true;
+  /** A stage, a verdict or an outcome, to mark the line with. */
+  mark?: string;
+}
+
+const minor = (text: string, detail?: string): Line => ({ text, detail, minor: true });
+
+export const scheduleText = ({ everyMs, keep, keepDaily }: Schedule): string =>
+  everyMs === 0 ? 'off' : `every ${duration(everyMs)}, keeping ${keep} and ${keepDaily} daily`;
+
+const ACTIONS: Record<Action['kind'], (host: string) => string> = {
+  'add-learner': (host) => `add ${host} as a learner`,
+  promote: (host) => `promote ${host}`,
+  remove: (host) => `remove ${host}`,
+  'update-peer': (host) => `update the peer URL of ${host}`,
+  'step-down': (host) => `move leadership off ${host}`,
+  restart: (host) => `restart ${host}`,
+  defrag: (host) => `defragment ${host}`,
+  disarm: () => 'clear the NOSPACE alarm',
+};
+
+const REACHED: Record<string, string> = {
+  'member.accepted': 'accepted its assignment',
+  'member.blocked': 'is blocked',
+  'member.started': 'started',
+  'member.learner': 'is a learner',
+  'member.voter': 'is a voter',
+  'member.stopped': 'stopped',
+  'member.failed': 'failed',
+  'member.removed': 'was removed',
+  'member.released': 'was released',
+};
+
+/** `kindOf` names an operation by its id. An event that this page has no words for is shown by its type. */
+export function lineOf(event: LoggedEvent, kindOf: (operation: string | undefined) => string): Line {
+  if (!('decision' in event)) {
+    if (!('member' in event)) return minor(event.type);
+    const setAside = event.setAside && `Its data is set aside in ${event.setAside}`;
+    return {
+      text: `${event.host} ${REACHED[event.type] ?? event.type}`,
+      detail: event.reason?.message ?? setAside,
+      mark: event.type.slice('member.'.length),
+    };
+  }
+  const { by } = event;
+  switch (event.type) {
+    case 'operation.opened':
+      return { text: event.kind, by, detail: event.cause?.message, mark: 'asked' };
+    case 'operation.done':
+      return { text: `${kindOf(event.operation)} is done`, mark: 'done' };
+    case 'operation.superseded':
+      return { text: `${kindOf(event.operation)} was superseded`, detail: event.reason.message };
+    case 'operation.failed':
+      return { text: `${kindOf(event.operation)} failed`, detail: event.reason.message, mark: 'failed' };
+
+    case 'cluster.health-changed':
+      return { text: `Verdict: ${event.health}`, detail: event.summary, mark: event.health };
+    case 'cluster.requested':
+      return minor('The cluster was requested');
+    case 'cluster.bootstrapped':
+      return minor(
+        `Founded by ${list(event.founders.map(({ host }) => host))}`,
+        `Cluster id ${event.clusterId}`,
+      );
+    case 'cluster.adopted':
+      return { text: `Adopted from ${list(event.members.map(({ host }) => host))}` };
+    case 'cluster.paused':
+    case 'cluster.resumed':
+    case 'cluster.destroyed':
+    case 'cluster.released':
+    case 'cluster.exported':
+    case 'cluster.restored':
+      return { text: `The cluster was ${event.type.slice('cluster.'.length)}` };
+
+    case 'membership.wanted':
+      return { text: `${event.host} is to join${event.witness ? ' as a witness' : ''}` };
+    case 'membership.unwanted':
+      return { text: `${event.host} is to leave` };
+    case 'membership.kept':
+      return { text: `${event.host} is to stay after all` };
+    case 'membership.marked':
+      return { text: `${event.host} is ${event.witness ? 'now' : 'no longer'} a witness` };
+    case 'membership.drained':
+      return { text: `${event.host} is drained` };
+    case 'membership.undrained':
+      return { text: `${event.host} is no longer drained` };
+    case 'membership.moved':
+      return { text: `${event.host} moves to ${event.address}` };
+    case 'membership.placed': {
+      const { address, clientPort, peerPort } = event.placement;
+      return minor(`${event.host} was placed`, `${address}, ports ${clientPort} and ${peerPort}`);
+    }
+    case 'membership.admitted':
+      return minor(`${event.host} is in etcd’s list`, `Member id ${event.memberId}`);
+    case 'membership.promoted':
+      return minor(`${event.host} was promoted`);
+    case 'membership.readdressed':
+      return minor(`etcd has the new peer URL of ${event.host}`, event.peerUrl);
+    case 'membership.halted':
+      return minor(`${event.host} is to stop`);
+    case 'membership.departed':
+      return minor(`${event.host} has left`);
+
+    case 'certificate.installed':
+      return minor(`${event.host} has certificates until ${dayOf(event.expiresAt)}`);
+    case 'certificate.issued': {
+      const line = {
+        text: `Certificate for ${event.name}`,
+        by,
+        detail: `Valid until ${dayOf(event.expiresAt)}`,
+      };
+      return event.transient ? { ...line, minor: true } : line;
+    }
+    case 'certificate.forgotten':
+      return { text: `Forget the certificate of ${event.name}`, by };
+
+    case 'snapshot.scheduled':
+      return { text: `Snapshots: ${scheduleText(event.schedule)}` };
+    case 'snapshot.ordered':
+      return minor('A snapshot was ordered');
+    case 'snapshot.saved':
+      return { text: 'A snapshot was saved', detail: `${event.snapshot.id}, ${bytes(event.snapshot.bytes)}` };
+    case 'snapshot.called-off':
+      return minor('The snapshot was called off');
+
+    case 'restore.requested':
+      return { text: `${count(event.founders.length, 'new member')} will take over` };
+    case 'restore.seeded':
+      return { text: `They start from snapshot ${event.seed.snapshot.id}` };
+    case 'restore.called-off':
+      return { text: 'The restore was called off' };
+
+    case 'rollout.started': {
+      const { kind, version } = event.rollout;
+      return version
+        ? { text: `Members move to etcd ${version}` }
+        : minor(`The ${kind} goes through the members`);
+    }
+    case 'rollout.advanced':
+      return minor(`${event.host} has had its turn`);
+    case 'rollout.reverted':
+      return { text: `${event.host} goes back to how it ran before`, detail: event.reason?.message };
+    case 'rollout.ended':
+      return minor(`The rollout is ${event.outcome}`);
+
+    case 'step.opened':
+      return minor(`Step: ${ACTIONS[event.step.action.kind](event.step.action.host)}`);
+    case 'step.closed':
+      return minor(`The step is ${event.outcome}`);
+    default:
+      return minor((event as LoggedEvent).type);
+  }
+}

@@ -1,0 +1,29 @@
+import type { ClusterView, MemberView } from '../../../../../shared/contracts/views.ts';
+import { count } from '../../../../../shared/domain/words.ts';
+import { useTense } from '../live/use-now.ts';
+import { seatsOf } from '../model/cluster.ts';
+
+/** One seat for each member, with a line after the majority: writes work while the seats up to it are filled. */
+export function Quorum({ view, large }: { view: ClusterView; large?: boolean }) {
+  const live = useTense() === 'live';
+  const { voters, others, needed } = seatsOf(view);
+  const up = voters.filter(({ health }) => health === 'up').length;
+  const said = [
+    `${live ? '' : 'Last seen: '}${up} of ${count(voters.length, 'voter')} up`,
+    ...(needed ? [`${needed} needed`] : []),
+    ...(others.length > 0 ? [`${others.length} not voting`] : []),
+  ].join(', ');
+  const seats = (members: MemberView[]) =>
+    members.map(({ host, health, role }) => (
+      <span key={host} class="place" title={large ? host : undefined}>
+        <span class={`seat ${role === 'voter' ? (live ? health : 'unknown') : 'joining'}`} />
+        {large && <span class="name">{host}</span>}
+      </span>
+    ));
+  return (
+    <span class={large ? 'quorum large' : 'quorum'} role="img" aria-label={said} title={said}>
+      {needed && <span class="majority">{seats(voters.slice(0, needed))}</span>}
+      {seats([...voters.slice(needed ?? 0), ...others])}
+    </span>
+  );
+}

@@ -1,0 +1,76 @@
+import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
+import { useNow, useTense } from '../../live/use-now.ts';
+import type { Anchor } from '../../model/clocks.ts';
+import type { Episode } from '../../model/episodes.ts';
+import { layOut } from '../../model/lanes.ts';
+import { axisFor, duration, momentOf } from '../../model/time.ts';
+import { LaneRow } from './lane.tsx';
+
+const LEGEND = [
+  'pending',
+  'accepted',
+  'blocked',
+  'started',
+  'learner',
+  'voter',
+  'failed',
+  'stopped',
+  'removed',
+  'released',
+] as const;
+
+interface Props {
+  episode: Episode;
+  anchors: Anchor[];
+  view: ClusterView;
+  latest: boolean;
+}
+
+export function Chart({ episode, anchors, view, latest }: Props) {
+  const now = useNow(episode.open ? 250 : 5000);
+  // A past moment may be a host's event, timed by that host's clock, so it bounds no other host's times.
+  const bound = useTense() === 'past' ? undefined : now;
+  const { startedAt, lengthMs, lanes } = layOut(episode, anchors, view.members, bound);
+  const { spanMs, marks } = axisFor(lengthMs);
+  const stages = new Set(lanes.flatMap(({ spans }) => spans.map(({ stage }) => stage)));
+  const corrected = new Map(lanes.flatMap((it) => (it.correctionMs ? [[it.host, it.correctionMs]] : [])));
+  return (
+    <figure class="chart" style={{ '--steps': marks.length }}>
+      <figcaption>
+        {episode.causes.map(({ id, kind, by }) => (
+          <span key={id}>
+            <strong>{kind}</strong> asked by <bdi>{by}</bdi>,{' '}
+          </span>
+        ))}
+        {episode.causes.length === 0 && 'Outside any operation, '}
+        from {momentOf(startedAt)}
+      </figcaption>
+      <ul class="lanes">
+        {lanes.map((lane) => {
+          const current = latest && lane === lanes.findLast(({ host }) => host === lane.host);
+          const member = current ? view.members.find(({ host }) => host === lane.host) : undefined;
+          return <LaneRow key={lane.member} lane={lane} spanMs={spanMs} member={member} />;
+        })}
+      </ul>
+      <div class="axis" aria-hidden="true">
+        {marks.map((ms) => (
+          <span key={ms}>{duration(ms)}</span>
+        ))}
+      </div>
+      <div class="legend" aria-hidden="true">
+        {LEGEND.filter((stage) => stages.has(stage)).map((stage) => (
+          <span key={stage}>
+            <i class={`span ${stage}`} />
+            {stage}
+          </span>
+        ))}
+      </div>
+      {[...corrected].map(([host, ms]) => (
+        <p key={host} class="hint">
+          The times from {host} do not fit the log’s order, and are drawn {duration(Math.abs(ms))}{' '}
+          {ms > 0 ? 'later' : 'earlier'}. Its clock is off, or its events were held up.
+        </p>
+      ))}
+    </figure>
+  );
+}

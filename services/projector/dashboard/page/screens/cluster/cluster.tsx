@@ -1,0 +1,76 @@
+import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
+import type { FeedState } from '../../live/feed.ts';
+import { type ClusterLog, useExcerpt } from '../../live/use-excerpt.ts';
+import { MomentContext } from '../../live/use-now.ts';
+import { usePast } from '../../live/use-past.ts';
+import { clusterLink, fleetLink } from '../../model/route.ts';
+import { Hint } from '../../parts/reasons.tsx';
+import { Notice } from '../notice.tsx';
+import { Details } from './details.tsx';
+import { History } from './history.tsx';
+import { Members } from './members.tsx';
+import { Overview } from './overview.tsx';
+import { PastBar } from './past-bar.tsx';
+import { Timeline } from './timeline.tsx';
+import { Troubles } from './troubles.tsx';
+
+const Cluster = ({ view, log, untilSeq }: { view: ClusterView; log: ClusterLog; untilSeq?: number }) => (
+  <>
+    <Overview view={view} />
+    <Troubles view={view} />
+    <Timeline key={untilSeq} view={view} log={log} untilSeq={untilSeq} />
+    <Members view={view} />
+    <Details view={view} />
+  </>
+);
+
+const Absent = ({ name, existed }: { name: string; existed: boolean }) => (
+  <Notice title={`There is no cluster ${name}`}>
+    <p class="summary">
+      {existed
+        ? 'There was one. Choose an event in its history to see it as it was.'
+        : 'It appears here as soon as it is formed.'}{' '}
+      <a href={fleetLink()}>See the fleet</a>
+    </p>
+  </Notice>
+);
+
+export function ClusterScreen({ name, at, feed }: { name: string; at?: string; feed: FeedState }) {
+  const view = feed.fleet?.clusters.find((it) => it.name === name);
+  const answer = usePast(name, at);
+  const then = answer?.ok ? answer.value : undefined;
+  const log = useExcerpt(name, then?.past.seq, `${feed.link} ${view?.seq ?? feed.seq}`);
+  const existed = Boolean(log.excerpt?.events.length);
+
+  function content() {
+    if (at === undefined)
+      return view ? <Cluster view={view} log={log} /> : <Absent name={name} existed={existed} />;
+    if (!answer) return <Notice title="Reading the log…" />;
+    if (answer.ok) {
+      const { past } = answer.value;
+      return (
+        <MomentContext.Provider value={{ tense: 'past', at: Date.parse(past.at) }}>
+          <Cluster view={answer.value} log={log} untilSeq={past.seq} />
+        </MomentContext.Provider>
+      );
+    }
+    return (
+      <Notice title="That moment cannot be shown">
+        <p class="summary">
+          {answer.error.message} <a href={clusterLink(name)}>Back to now</a>
+        </p>
+        <Hint hint={answer.error.hint} />
+      </Notice>
+    );
+  }
+
+  return (
+    <div class="cluster">
+      <div class="panels">
+        {then && <PastBar view={then} excerpt={log.excerpt} />}
+        {content()}
+      </div>
+      {(view || existed) && <History name={name} log={log} shownSeq={then?.past.seq} />}
+    </div>
+  );
+}

@@ -1,0 +1,66 @@
+import type { ComponentChildren } from 'preact';
+import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
+import { bytes } from '../../../../../../shared/domain/words.ts';
+import { useTense } from '../../live/use-now.ts';
+import { dayOf } from '../../model/time.ts';
+import { scheduleText } from '../../model/wording.ts';
+import { Section } from '../../parts/section.tsx';
+import { Since } from '../../parts/time.tsx';
+
+/** Those with no value are left out. */
+const Facts = ({ facts }: { facts: Record<string, ComponentChildren> }) => (
+  <dl class="facts">
+    {Object.entries(facts).map(
+      ([label, value]) =>
+        value && (
+          <div key={label}>
+            <dt>{label}</dt>
+            <dd>{value}</dd>
+          </div>
+        ),
+    )}
+  </dl>
+);
+
+const codes = (texts: string[]) => texts.length > 0 && texts.map((text) => <code key={text}>{text}</code>);
+
+function Snapshots({ schedule, count, latest }: ClusterView['snapshots']) {
+  const unsaid = useTense() === 'past' ? 'not recorded' : 'not known';
+  const newest = latest && (
+    <>
+      <Since at={latest.takenAt} /> ago, {bytes(latest.bytes)} <code>{latest.id}</code>
+    </>
+  );
+  return (
+    <Section title="Snapshots">
+      <Facts
+        facts={{
+          Latest: newest ?? (count === null ? unsaid : 'none yet'),
+          Stored: count === null ? unsaid : String(count),
+          Schedule: scheduleText(schedule),
+        }}
+      />
+    </Section>
+  );
+}
+
+export function Details({ view }: { view: ClusterView }) {
+  const [firstExpiry] = view.members.flatMap(({ certifiedUntil }) => certifiedUntil ?? []).sort();
+  return (
+    <div class="details">
+      <Snapshots {...view.snapshots} />
+      <Section title="Configuration">
+        <Facts
+          facts={{
+            'Cluster id': view.clusterId && <code>{view.clusterId}</code>,
+            TLS: firstExpiry ? `${view.tls}, certified until ${dayOf(firstExpiry)}` : view.tls,
+            Version: view.etcdVersion,
+            'Metrics port': view.metricsPort,
+            Endpoints: codes(view.endpoints),
+            Settings: codes(Object.entries(view.settings).map((pair) => pair.join('='))),
+          }}
+        />
+      </Section>
+    </div>
+  );
+}

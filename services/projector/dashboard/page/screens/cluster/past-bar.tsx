@@ -1,0 +1,23 @@
+import type { PastClusterView } from '../../../../../../shared/contracts/queries.ts';
+import type { Excerpt } from '../../model/excerpt.ts';
+import { clusterLink } from '../../model/route.ts';
+import { momentOf } from '../../model/time.ts';
+import { Button } from '../../parts/button.tsx';
+
+/** Says that this is not the present, and steps through the log. */
+export function PastBar({ view: { name, past }, excerpt }: { view: PastClusterView; excerpt?: Excerpt }) {
+  const goTo = (event?: { seq: number }) => event && (() => location.assign(clusterLink(name, event.seq)));
+  return (
+    <div class="banner past">
+      <p>
+        <strong>The past.</strong> As of event #{past.seq},{' '}
+        <time dateTime={past.at}>{momentOf(past.at)}</time>
+      </p>
+      <span class="steps">
+        <Button onPress={goTo(excerpt?.events.findLast(({ seq }) => seq < past.seq))}>Previous event</Button>
+        <Button onPress={goTo(excerpt?.events.find(({ seq }) => seq > past.seq))}>Next event</Button>
+        <a href={clusterLink(name)}>Back to now</a>
+      </span>
+    </div>
+  );
+}

@@ -1,0 +1,49 @@
+import type { ClusterView, OperationSummary } from '../../../../../../shared/contracts/views.ts';
+import { troublesOf } from '../../model/cluster.ts';
+import { Mark, State, useTone } from '../../parts/mark.tsx';
+import { Reasons } from '../../parts/reasons.tsx';
+import { Section } from '../../parts/section.tsx';
+import { Since } from '../../parts/time.tsx';
+
+function Operation({ kind, state, by, startedAt, reason, waitingFor }: OperationSummary) {
+  return (
+    <Section title="Operation" class={`notice ${useTone(state)}`}>
+      <p class="operation">
+        <strong>{kind}</strong> <State word={state} />{' '}
+        <span>
+          asked by <bdi>{by}</bdi>, <Since at={startedAt} /> ago
+        </span>
+      </p>
+      {reason && <p class="hint">Because {reason.message}</p>}
+      {waitingFor.length > 0 && (
+        <>
+          <h3>Waiting for</h3>
+          <Reasons reasons={waitingFor} />
+        </>
+      )}
+    </Section>
+  );
+}
+
+/** Why the cluster is not simply fine. Nothing, if it is. */
+export function Troubles({ view }: { view: ClusterView }) {
+  const { faults, warnings } = troublesOf(view);
+  const [bad, warn] = [useTone('down'), useTone('warning')];
+  return (
+    <>
+      {faults.length > 0 && (
+        <Section title="What is wrong" class={`notice ${bad}`} aside={<Mark tone={bad} />}>
+          <Reasons reasons={faults} />
+        </Section>
+      )}
+      {view.operations.map((operation) => (
+        <Operation key={operation.id} {...operation} />
+      ))}
+      {warnings.length > 0 && (
+        <Section title="Warnings" class={`notice ${warn}`} aside={<Mark tone={warn} />}>
+          <Reasons reasons={warnings} />
+        </Section>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,43 @@
+import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
+import { mainReasonOf } from '../../model/cluster.ts';
+import { clusterLink } from '../../model/route.ts';
+import { State } from '../../parts/mark.tsx';
+import { Quorum } from '../../parts/quorum.tsx';
+import { Table } from '../../parts/table.tsx';
+
+function Row({ view }: { view: ClusterView }) {
+  const { name, health, failureTolerance, leader, operations, summary } = view;
+  const why = mainReasonOf(view)?.message ?? (health === 'healthy' ? '' : summary);
+  return (
+    <tr>
+      <th scope="row">
+        <a href={clusterLink(name)}>{name}</a>
+      </th>
+      <td>
+        <State word={health} />
+      </td>
+      <td>
+        <Quorum view={view} />
+      </td>
+      <td data-label="can lose">{view.available ? failureTolerance : '–'}</td>
+      <td data-label="leader">{leader ?? '–'}</td>
+      <td class="why">
+        {operations.map(({ id, kind, state }) => (
+          <span key={id} class="tag">
+            {kind} {state}
+          </span>
+        ))}
+        {why}
+      </td>
+    </tr>
+  );
+}
+
+export const Clusters = ({ views }: { views: ClusterView[] }) => (
+  <Table
+    class="clusters"
+    columns={['Cluster', 'Verdict', 'Quorum', 'Can lose', 'Leader', 'Why']}
+    items={views}
+    row={(view) => <Row key={view.name} view={view} />}
+  />
+);

@@ -1,0 +1,46 @@
+import type { HostView } from '../../../../../../shared/contracts/views.ts';
+import { clusterLink, fleetLink } from '../../model/route.ts';
+import { State } from '../../parts/mark.tsx';
+import { Hint } from '../../parts/reasons.tsx';
+import { Table } from '../../parts/table.tsx';
+
+const MOST_CLUSTERS = 6;
+
+function Row({ host }: { host: HostView }) {
+  const { name, online, drained, address, etcdVersions, clusters, warnings } = host;
+  return (
+    <tr>
+      <th scope="row">{name}</th>
+      <td>
+        <State word={online ? 'online' : 'offline'} /> {drained && <span class="tag">drained</span>}
+      </td>
+      <td class="mono">{address}</td>
+      <td data-label="etcd">{etcdVersions.join(', ') || '–'}</td>
+      <td class="why">
+        <span class="links">
+          {clusters.slice(0, MOST_CLUSTERS).map((cluster) => (
+            <a key={cluster} href={clusterLink(cluster)}>
+              {cluster}
+            </a>
+          ))}
+          {clusters.length > MOST_CLUSTERS && <a href={fleetLink(name)}>all {clusters.length}</a>}
+        </span>
+        {warnings.map(({ message, hint }) => (
+          <div key={message} class="warning">
+            <p>Warning: {message}</p>
+            <Hint hint={hint} />
+          </div>
+        ))}
+      </td>
+    </tr>
+  );
+}
+
+export const Hosts = ({ views }: { views: HostView[] }) => (
+  <Table
+    class="hosts"
+    columns={['Host', 'Agent', 'Address', 'etcd', 'Clusters']}
+    items={views}
+    row={(host) => <Row key={host.name} host={host} />}
+  />
+);
