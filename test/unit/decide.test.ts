@@ -98,7 +98,7 @@ describe('a change of membership', () => {
 
   test('cannot remove its way back to a quorum', () => {
     const { error } = Scene.formed('ab').powerOff('b').send('remove', hosts('b'));
-    expect(error).toMatchObject({ code: 'quorum-at-risk', hint: expect.stringContaining('Lost quorum') });
+    expect(error).toMatchObject({ code: 'quorum-at-risk', hint: expect.stringContaining('quorate recover') });
   });
 
   test('that has been made already is a success with no decision', () => {

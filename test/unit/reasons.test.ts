@@ -45,7 +45,7 @@ describe("a member's reason", () => {
   test('offers a replacement only while there is a quorum to make it', () => {
     const scene = Scene.formed('abc');
     expect(reasonOf(scene.powerOff('c'), 'c').hint).toContain('quorate replace prod c NEW');
-    expect(reasonOf(scene.powerOff('b'), 'c').hint).toMatch(/^(?!.*replace).*Lost quorum/);
+    expect(reasonOf(scene.powerOff('b'), 'c').hint).toMatch(/^(?!.*replace).*quorate recover prod/);
   });
 });
 

@@ -11,7 +11,7 @@ import { isMidMove, newAddressOf } from './move.ts';
 import type { Rule } from './rule.ts';
 
 const RECOVERY =
-  'If they will not return, the cluster has to be recovered from a survivor or a snapshot: see "quorate recover" in docs/recovery.md.';
+  'If they will not return, the cluster has to be recovered from a survivor or a snapshot: see "Lost quorum" in docs/recovery.md.';
 
 /** Why a member can never run again under its id. Only its own agent can know, so silence starts no repair. */
 function damageOf(member: Seen, { world }: Assessment): Reason | undefined {
