@@ -6,6 +6,7 @@ import { clearanceFor } from '../../services/agent/clearance.ts';
 import { openAgentFolder, restoreAgentFolder } from '../../services/agent/system/agent-folder.ts';
 import { systemMachine } from '../../services/agent/system/machine.ts';
 import { pathsOf } from '../../services/agent/system/options.ts';
+import { Stock } from '../../services/agent/system/stock.ts';
 import { assignmentsOf } from '../../shared/domain/assignments.ts';
 import { holderOf } from '../../shared/runtime/lock.ts';
 import { Scene } from '../support/scene.ts';
@@ -34,16 +35,22 @@ const test = base.extend({
 /** One run of an agent on the folder. */
 async function start(options) {
   const said = [];
-  const machine = systemMachine({ options }, 'agent-a', undefined, { error: ({ code }) => said.push(code) });
+  const site = { options, stock: new Stock(options, async () => undefined) };
+  const machine = systemMachine(site, 'agent-a', undefined, { error: ({ code }) => said.push(code) });
   return { machine, said, records: await machine.loadRecords() };
 }
 
 /** What the agent makes of its empty data folder, on a host that passes its checks. */
 async function clearance(machine, record) {
   const certifier = { objection: async () => undefined };
-  const result = await clearanceFor(assignment, record, certifier, {
-    machine: { ...machine, check: async () => undefined },
-  });
+  const result = await clearanceFor(
+    assignment,
+    record,
+    { certifier },
+    {
+      machine: { ...machine, check: async () => undefined },
+    },
+  );
   return result.code ?? result;
 }
 
