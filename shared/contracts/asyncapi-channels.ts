@@ -100,7 +100,7 @@ const stored = (id: string, address: string, summary: string, message: Payload):
 });
 
 const CHUNK = `${TRANSFER.chunkBytes} bytes of the file. The last chunk is shorter, if need be empty.`;
-const part = (name: string) => subjects.snapshotPart('{cluster}', '{keeper}', '{upload}', name);
+const part = (name: string) => `${subjects.snapshotParts('{cluster}', '{keeper}', '{upload}')}.${name}`;
 
 export const CHANNELS: Record<string, Channel[]> = {
   commands: [
@@ -179,21 +179,21 @@ export const CHANNELS: Record<string, Channel[]> = {
   snapshots: [
     request(
       'snapshot-list',
-      subjects.snapshotList('{cluster}'),
+      subjects.snapshotRequest('{cluster}', 'list'),
       'Stored snapshots, newest first, a page at a time',
       ListRequest,
       Listed,
     ),
     request(
       'snapshot-read',
-      subjects.snapshotRead('{cluster}'),
+      subjects.snapshotRequest('{cluster}', 'read'),
       'One chunk of a snapshot',
       ReadRequest,
       `The byte ${CHUNK_MARK}, then ${CHUNK}`,
     ),
     request(
       'snapshot-upload',
-      subjects.snapshotUpload('{cluster}'),
+      subjects.snapshotRequest('{cluster}', 'upload'),
       'Begin an upload. The reply has the subject under which its parts go.',
       UploadRequest,
       UploadBegun,
