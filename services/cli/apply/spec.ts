@@ -21,7 +21,7 @@ export function specOf(view: ClusterView) {
 }
 
 /** What a terminal would act on, and what the reader would take for a plain space or for a slip. */
-const UNSAFE = /(?! )[\p{C}\p{Z}]/gu;
+const UNSAFE = /(?! )[\p{C}\p{Z}\ufffd]/gu;
 
 const escaped = (text: string): string =>
   text.replace(UNSAFE, (char) =>
