@@ -11,6 +11,8 @@ import type { Run } from './run.ts';
 import { Steps } from './steps.ts';
 
 const FAULTS_A_ROUND = 50;
+/** Every third round begins with a restore, from the second on. */
+const beginsWithRestore = (round: number) => round % 3 === 2;
 /** For several joins in a row, each behind etcd's 5 s rule and a restart's backoff, on a busy machine. */
 const CALM_MS = 120_000;
 
@@ -46,7 +48,7 @@ export async function campaign(run: Run, bounds: Bounds): Promise<string[]> {
   await arena.open();
   const forming = arena.site.form(CLUSTER, HOSTS.slice(0, 3), { awaitHosts: true, certTtlMs: CERT_TTL_MS });
   await within(run, CALM_MS, 'forming the cluster', forming);
-  const { clusterId } = await forming;
+  let { clusterId } = await forming;
   arena.credentials = (await arena.site.quorate.etcdOptions(CLUSTER)).credentials;
   say('formed', `${clusterId} on ${HOSTS.slice(0, 3).join(', ')}`);
 
@@ -63,12 +65,24 @@ export async function campaign(run: Run, bounds: Bounds): Promise<string[]> {
     writers = startWriters(run);
     await Promise.all(retiring.map((writer) => writer.stop()));
     const keys = retiring.flatMap((writer) => writer.acknowledged.map(({ key }) => key));
-    // A writer's key ends in its value.
+    return keys;
+  }
+
+  /** A writer's key ends in its value. */
+  const demand = (keys: string[]) => {
     for (const key of keys) acknowledged[key] = key.split('/').at(-1);
-    return keys.length;
+  };
+
+  /** Its snapshot must hold all that has been acknowledged by now. */
+  async function beginRestore() {
+    demand(await collectWrites());
+    const beginning = operator.beginRestore();
+    await within(run, CALM_MS, 'saving a snapshot', beginning);
+    return beginning;
   }
 
   async function round() {
+    const restore = beginsWithRestore(history.checks.length + 1) ? await beginRestore() : undefined;
     let storming = true;
     const working = operator.workWhile(() => storming).catch(run.abort);
     await storm(run, dice, steps, Math.min(FAULTS_A_ROUND, bounds.faults - history.faults.length), deadline);
@@ -81,15 +95,26 @@ export async function campaign(run: Run, bounds: Bounds): Promise<string[]> {
     await within(run, CALM_MS, 'reaching the control plane', lettingGo);
     const calm = await awaitCalm(run, since + CALM_MS);
     const seconds = ((performance.now() - since) / 1000).toFixed(1);
-    const fresh = await collectWrites();
+    const keys = await collectWrites();
+    // Which of them came before the swap cannot be told, since old members serve until they hear of it.
+    const restored = restore?.outcome === 'done';
+    if (!restored) demand(keys);
     const unrest = judgeCalm(calm);
     const hosts = unrest.length === 0 ? calm.view.members.map(({ host }) => host) : [];
     const testimonies = await hearMembers(run, hosts);
-    const check = { ...calm, clusterId, acknowledged: { ...acknowledged }, fresh, testimonies };
+    const check = {
+      ...calm,
+      clusterId,
+      restored,
+      acknowledged: { ...acknowledged },
+      fresh: keys.length,
+      testimonies,
+    };
     history.checks.push(check);
 
     const complaints = unrest.length > 0 ? unrest : judgeCheck(check);
     if (complaints.length > 0) return complaints;
+    ({ clusterId } = calm.view);
     const { value, revision } = testimonies[0].hash;
     say(
       `check ${history.checks.length}`,

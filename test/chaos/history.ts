@@ -4,8 +4,8 @@ export interface OperationRecord {
   kind: string;
   /** As a person would type it. */
   text: string;
-  /** `failed`: it was accepted, and following it ended in an error that no operation should end in. */
-  outcome: 'open' | 'done' | 'refused' | 'superseded' | 'failed';
+  /** `reverted`: a member failed on it, and was put back. `failed`: it ended in an error that no operation should end in. */
+  outcome: 'open' | 'done' | 'refused' | 'superseded' | 'reverted' | 'failed';
   detail?: string;
 }
 
@@ -36,9 +36,11 @@ export interface Calm {
 }
 
 export interface Check extends Calm {
-  /** The cluster's id when it was formed. */
+  /** The cluster's id before this round. */
   clusterId: string;
-  /** Every write that had been acknowledged before the first member was asked. */
+  /** Whether this round has put the cluster back to a snapshot, which gives it another id. */
+  restored?: boolean;
+  /** Every write that had been acknowledged before the first member was asked, but for those that a restore undid. */
   acknowledged: Record<string, string>;
   /** How many of those are new since the check before. */
   fresh: number;

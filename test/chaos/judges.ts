@@ -13,8 +13,9 @@ export function recovered({ view }: Calm) {
 }
 
 export const operationsEnded = ({ operations }: Calm) =>
-  operations.flatMap(({ text, outcome, detail }) => {
+  operations.flatMap(({ kind, text, outcome, detail }) => {
     if (outcome === 'open') return `"${text}" has not ended`;
+    if (outcome === (kind === 'bad setting' ? 'done' : 'reverted')) return `"${text}" ended as ${outcome}`;
     return outcome === 'failed' ? `"${text}" failed: ${detail}` : [];
   });
 
@@ -30,8 +31,12 @@ export function oneEtcdEach({ view, etcds }: Calm) {
   });
 }
 
-export const sameCluster = ({ view, clusterId }: Check) =>
-  !view || view.clusterId === clusterId ? [] : [`the cluster was ${clusterId}, and is now ${view.clusterId}`];
+export function sameCluster({ view, clusterId, restored }: Check) {
+  if (!view) return [];
+  if (restored)
+    return view.clusterId === clusterId ? [`the restored cluster has the old id ${clusterId}`] : [];
+  return view.clusterId === clusterId ? [] : [`the cluster was ${clusterId}, and is now ${view.clusterId}`];
+}
 
 /** Without this, a check that learnt nothing would pass. */
 export function enoughEvidence({ view, testimonies, fresh }: Check) {

@@ -9,6 +9,7 @@ import type { Run } from './run.ts';
 const FEWEST_MEMBERS = 2;
 /** With this many open, most would be superseded before they had taken a step. */
 const BUSY = 2;
+const ENDINGS = { superseded: 'superseded', cancelled: 'superseded', 'rollout-failed': 'reverted' } as const;
 
 interface Command {
   kind: string;
@@ -44,6 +45,12 @@ function choose(dice: Dice, view: ClusterView, drained: string[]): Command | und
     undrain: () => onHost('undrain', dice.pick(drained)),
     pause: () => onCluster('pause', 'pause'),
     resume: () => onCluster('resume', 'resume'),
+    restart: () => onCluster('restart', 'restart'),
+    setting: () => onCluster('setting', 'restart', { set: [`snapshot-count=${dice.pick([100, 10_000])}`] }),
+    badSetting: () => onCluster('bad setting', 'restart', { set: ['snapshot-count=many'] }),
+    defrag: () => onCluster('defrag', 'defrag'),
+    snapshot: () => onCluster('snapshot', 'snapshot-save'),
+    cancel: () => onCluster('cancel', 'cancel'),
     wait: () => undefined,
   };
   const kind = dice.weighted({
@@ -55,6 +62,12 @@ function choose(dice: Dice, view: ClusterView, drained: string[]): Command | und
     undrain: 8 * drained.length,
     pause: view.paused ? 0 : eagerness,
     resume: view.paused ? 20 : 0,
+    restart: 1.5 * eagerness,
+    setting: 1.5 * eagerness,
+    badSetting: eagerness,
+    defrag: 2 * eagerness,
+    snapshot: 2 * eagerness,
+    cancel: 0.2 * view.operations.length,
     wait: 3,
   });
   return commands[kind]();
@@ -80,6 +93,15 @@ export class Operator {
       if (command) await this.#send(command);
       await delay(this.#dice.between(200, 1500), undefined, { signal });
     }
+  }
+
+  /** Saves a snapshot, and asks for it to be restored. Gives the record of that, whose outcome is yet to come. */
+  async beginRestore() {
+    const { signal } = this.#run;
+    const { id } = await this.#quorate.snapshots.save(CLUSTER, { signal });
+    const { view } = await this.#look();
+    const body = { snapshot: id, confirm: view.incarnation, acceptRewind: true };
+    return this.#send({ ...onCluster('restore', 'restore', body), text: `restore ${id}` });
   }
 
   /** Takes back what only a person can: the pause and the drains. */
@@ -133,11 +155,12 @@ export class Operator {
         .wait({ signal })
         .then(
           () => end('done'),
-          (error) => end(hasCode(error, 'superseded') ? 'superseded' : 'failed', error),
+          (error) => end(ENDINGS[error.code] ?? 'failed', error),
         )
         .catch(abort);
     } catch (error) {
       end('refused', error);
     }
+    return record;
   }
 }

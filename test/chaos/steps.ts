@@ -25,6 +25,8 @@ export class Steps {
     const hostOf = new Map<string, string>();
     for await (const event of arena.site.quorate.events({ cluster: CLUSTER, follow: true, signal })) {
       if (event.type === 'membership.wanted') hostOf.set(event.member, event.host);
+      for (const { member, host } of event.type === 'restore.requested' ? event.founders : [])
+        hostOf.set(member, host);
       if (event.type === 'step.closed') this.open = undefined;
       if (event.type !== 'step.opened') continue;
       const { action, executor } = event.step;

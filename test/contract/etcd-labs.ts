@@ -8,6 +8,7 @@ import { Etcd3Client } from '../../services/agent/system/etcd3-client.ts';
 import type { Placement } from '../../shared/contracts/address.ts';
 import { ModelEtcd } from '../sim/fakes/etcd.ts';
 import { SimHost } from '../sim/fakes/host.ts';
+import { machineOf } from '../sim/fakes/machine.ts';
 import { Network } from '../sim/fakes/network.ts';
 import { programs, type Site } from '../support/site.ts';
 import { type Pace, realPace, type Simulation } from './sides.ts';
@@ -50,7 +51,7 @@ export function modelEtcd({ time, dice, process, pace }: Simulation): EtcdLab {
         lastWords: async () =>
           host.running.has(assignment.member)
             ? undefined
-            : (await host.machineFor(process).diagnose(assignment, {})).code,
+            : (await machineOf(host, process).diagnose(assignment, {})).code,
         kill: async () => host.exit(etcd, { signal: 'SIGKILL' }),
         freeze() {
           etcd.node.frozen = true;

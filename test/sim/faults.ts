@@ -1,3 +1,4 @@
+import { DAY_TWO_FAULTS, DAY_TWO_WEIGHTS } from './day-two-faults.ts';
 import type { SimHost } from './fakes/host.ts';
 import type { World } from './world.ts';
 
@@ -10,7 +11,7 @@ export interface Damage {
 }
 
 /** Starts a fault, and gives what it did and how it ends. Undefined if it does not apply just now. */
-type Fault = (world: World, damage: Damage) => [what: string, end?: () => void] | undefined;
+export type Fault = (world: World, damage: Damage) => [what: string, end?: () => void] | undefined;
 
 const anyService = ({ dice, processes }: World) =>
   dice.pick([...processes.values()].filter(({ alive }) => alive));
@@ -36,6 +37,7 @@ function replaceMachine(host: SimHost, world: World) {
   host.agentId = world.dice.id();
   host.records = new Map();
   host.certificates = new Map();
+  host.programs.forget();
   if (world.dice.chance(0.5)) host.address = world.newAddress();
 }
 
@@ -150,11 +152,12 @@ export const FAULTS = {
   }),
   crashBus: crashBus(() => 0),
   loseLogTail: crashBus(({ dice }) => (dice.chance(0.15) ? Infinity : Math.ceil(dice.between(0, 12)))),
+  ...DAY_TWO_FAULTS,
 } satisfies Record<string, Fault>;
 
 export type FaultName = keyof typeof FAULTS;
 
-const WEIGHTS: Record<FaultName, number> = {
+const WEIGHTS: Partial<Record<FaultName, number>> = {
   crash: 8,
   pause: 4,
   killEtcd: 3,
@@ -185,14 +188,23 @@ export class Nemesis {
   /** Each run leaves out some kinds of fault, which lets the others get further. */
   constructor(world: World) {
     this.#world = world;
-    const kept = Object.entries(WEIGHTS).map(([name, weight]) => [
-      name,
-      name === 'crash' || world.dice.chance(0.6) ? weight : 0,
-    ]);
-    this.#weights = Object.fromEntries(kept);
+    this.#weights = this.#someOf(WEIGHTS);
   }
 
-  strike(name = this.#world.dice.weighted(this.#weights)) {
+  #someOf(weights: typeof WEIGHTS) {
+    const kept = Object.entries(weights).map(([name, weight]) => [
+      name,
+      name === 'crash' || this.#world.dice.chance(0.6) ? weight : 0,
+    ]);
+    return Object.fromEntries(kept);
+  }
+
+  addDayTwo() {
+    Object.assign(this.#weights, this.#someOf(DAY_TWO_WEIGHTS));
+  }
+
+  /** It lasts for `ms`, if that is given, and in any case no longer than the storm. */
+  strike(name = this.#world.dice.weighted(this.#weights), ms?: number) {
     const world = this.#world;
     const [what, end] = FAULTS[name](world, this.damage) ?? [];
     if (!what) return;
@@ -206,7 +218,7 @@ export class Nemesis {
     };
     this.#active.add(finish);
     world.time.after(
-      world.dice.chance(0.5) ? world.dice.between(50, 2000) : world.dice.between(2000, 15_000),
+      ms ?? (world.dice.chance(0.5) ? world.dice.between(50, 2000) : world.dice.between(2000, 15_000)),
       finish,
     );
   }

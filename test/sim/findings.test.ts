@@ -183,3 +183,19 @@ finding(
     await world.run(8000);
   },
 );
+
+finding(
+  'a joiner that stood down on a lost decision can be rebuilt',
+  ['a', 'b'],
+  async ({ world, nemesis, send, complete }) => {
+    await complete('form', { hosts: ['a'] });
+    world.cutFromBus('a');
+    await send('add', { hosts: ['b'] });
+    await world.run(100);
+    const kept = world.broker.entries.length;
+    await send('remove', { hosts: ['b'] });
+    await world.run(100);
+    await loseLog(world, nemesis, world.broker.entries.length - kept);
+    world.offBus.delete('a');
+  },
+);

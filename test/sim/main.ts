@@ -1,24 +1,29 @@
 import 'zod/compile';
 import { parseArgs } from 'node:util';
 import { z } from 'zod';
+import { Coverage } from './coverage.ts';
 import { report, simulate } from './simulate.ts';
 
 // The schemas that exist by now are compiled, for speed. One that is made for a single use is not worth it.
 z.config({ postProcessor: undefined });
 
-const USAGE = 'usage: npm run sim -- --seed N[,N…] | --runs N [--from SEED] [--keep-going]';
+const USAGE = 'usage: npm run sim -- --seed N[,N…] | --runs N [--from SEED] [--every N] [--keep-going]';
 
 const { values } = parseArgs({
   options: {
     seed: { type: 'string' },
     runs: { type: 'string' },
     from: { type: 'string', default: '1' },
+    every: { type: 'string', default: '1' },
     'keep-going': { type: 'boolean' },
   },
 });
 const seeds =
   values.seed?.split(',').map(Number) ??
-  Array.from({ length: Number(values.runs) }, (_, index) => Number(values.from) + index);
+  Array.from(
+    { length: Number(values.runs) },
+    (_, index) => Number(values.from) + index * Number(values.every),
+  );
 if (seeds.length === 0 || !seeds.every(Number.isSafeInteger)) {
   console.error(USAGE);
   process.exit(2);
@@ -27,9 +32,11 @@ if (seeds.length === 0 || !seeds.every(Number.isSafeInteger)) {
 if (seeds.length > 1) Error.stackTraceLimit = 0;
 
 const totals = { runs: 0, failed: 0, stuck: 0, virtualMs: 0, faults: 0, commands: 0 };
+const coverage = new Coverage();
 for (const seed of seeds) {
   const run = await simulate(seed);
   const failed = run.violations.length > 0;
+  coverage.add(run.feats);
   totals.runs++;
   totals.failed += Number(failed);
   for (const key of ['stuck', 'virtualMs', 'faults', 'commands']) totals[key] += Number(run[key]);
@@ -40,6 +47,7 @@ for (const seed of seeds) {
   // Lets Ctrl-C through.
   await new Promise(setImmediate);
 }
+if (totals.runs > 1) console.log(coverage.table());
 console.log(
   `${totals.runs} runs from seed ${seeds[0]}, ${totals.failed} failed. ${totals.stuck} ended with a cluster that truly needs a person. ` +
     `${totals.commands} commands and ${totals.faults} faults in ${(totals.virtualMs / 3_600_000).toFixed(1)} virtual hours, which took ${process.uptime().toFixed(0)} s.`,

@@ -1,6 +1,7 @@
 import { hasCode, QuorateError } from '../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../shared/contracts/views.ts';
 import type { Receipt } from '../../shared/sdk/client.ts';
+import { anySchedule, dayTwoCommand, importSnapshot, type Theme } from './day-two.ts';
 import { MODEL_KEY } from './fakes/signer.ts';
 import { onLog } from './judges/truth.ts';
 import type { World } from './world.ts';
@@ -35,6 +36,8 @@ export class Operator {
   founders = [3];
   /** What it says about TLS when it forms one. */
   security: object = { tls: 'off' };
+  /** With one, most of its commands look after a running cluster. */
+  theme: Theme | undefined;
   sent = 0;
   /** Whether it follows an operation from its start, which is a quarter of a run's work, or asks once it has ended. */
   attentive = true;
@@ -49,7 +52,7 @@ export class Operator {
     this.clusters = clusters;
     onLog(world, ({ events = [] }) => {
       for (const { type, operation } of events)
-        if (type === 'operation.done' || type === 'operation.superseded') this.#ended.add(operation);
+        if (/^operation\.(done|superseded|failed)$/.test(type)) this.#ended.add(operation);
       this.#lookAgain((operation) => this.#ended.has(operation));
     });
   }
@@ -128,7 +131,10 @@ export class Operator {
     const { dice, hosts: all } = this.#world;
     const hosts = dice.some([...all.keys()], dice.pick(this.founders));
     const witnesses = hosts.length > 1 && dice.chance(0.2) ? [hosts[0]] : [];
-    return this.send(cluster, 'form', { hosts, witnesses, awaitHosts: true, ...this.security });
+    const snapshots = this.theme && dice.chance(0.3) ? anySchedule(dice) : undefined;
+    const fromSnapshot = this.theme && dice.chance(0.2) ? importSnapshot(this.#world, cluster) : undefined;
+    const body = { hosts, witnesses, awaitHosts: true, snapshots, fromSnapshot };
+    return this.send(cluster, 'form', { ...body, ...this.security });
   }
 
   /** One random command or gate, mostly a sensible one. */
@@ -137,6 +143,12 @@ export class Operator {
     const cluster = dice.pick(this.clusters);
     const view = await this.view(cluster);
     if (view === null) return this.form(cluster);
+    if (view && this.theme && dice.chance(view.operation ? 0.4 : 0.85)) {
+      const { verb, body } = dayTwoCommand(this.#world, this.theme, view);
+      if (verb !== 'release') return this.send(cluster, verb, body);
+      const exported = await this.send(cluster, 'export');
+      return exported && this.send(cluster, verb, { exportedAt: exported.seq });
+    }
     const inside = view?.members.map(({ host }) => host) ?? [];
     const outside = [...hosts.keys()].filter((host) => !inside.includes(host));
     const from = (likely: string[]) =>
@@ -243,11 +255,24 @@ export class Operator {
         this.#world.network.groups.get(view.clusterId)?.history.every(({ inTouch }) => inTouch.length === 0);
       if (((deserted || stillborn) && view.members.every(dataless)) || (stillborn && neverServed()))
         await this.send(cluster, 'destroy', { confirm: view.incarnation });
+      if (view?.summary.includes('NOSPACE') && !view.operation)
+        await this.send(cluster, 'defrag', { compact: true, allowDowntime: view.members.length < 3 });
+      if (this.theme && withCode('needs-recovery').length > 0)
+        await this.send(cluster, 'recover', { confirm: view.incarnation });
+      // The cluster has shrunk under a rollout, and can no longer spare a member.
+      if (
+        view?.members.length < 3 &&
+        withCode('quorum-at-risk').some(({ hint }) => hint.includes('--allow-downtime'))
+      )
+        await this.send(cluster, 'cancel');
       if (view?.paused) await this.send(cluster, 'resume');
-      for (const { host } of ['repairs-limited', 'drift-missing-member', 'member-retired', ...clash]
+      for (const { code, host } of ['repairs-limited', 'drift-missing-member', 'member-retired', ...clash]
         .flatMap(withCode)
         .slice(0, 1)) {
-        await this.send(cluster, 'replace', { old: host, new: host });
+        // A cluster with no quorum cannot replace its member, so the one that has its ports must give way.
+        const rival = this.clusters.find((other) => other !== cluster);
+        const yielding = code === 'port-busy' && !view.available ? rival : cluster;
+        await this.send(yielding, 'replace', { old: host, new: host });
       }
       for (const { hint } of withCode('drift-foreign-member').slice(0, 1))
         this.#removeByHand(view.clusterId, hint.split(' ').at(-1));

@@ -9,7 +9,7 @@ const FIXED = 250;
  */
 const KEPT = [
   128, 238, 249, 2676, 3758, 4695, 5499, 5746, 6730, 7051, 8659, 15139, 17428, 22733, 24712, 27120, 31128,
-  51437, 54306, 76369, 82752,
+  51437, 54306, 62584, 64256, 64526, 65337, 76369, 82752, 86525, 87637, 90675,
 ];
 
 // Bundled and in a process of its own, the simulator runs much faster than under vitest's module loader.

@@ -1,4 +1,7 @@
+import { watchCoverage } from './coverage.ts';
+import type { Theme } from './day-two.ts';
 import { Dice } from './fakes/dice.ts';
+import { NEW } from './fakes/programs.ts';
 import { Nemesis } from './faults.ts';
 import { judgeCertificates } from './judges/certificates.ts';
 import { judgeIdentity } from './judges/identity.ts';
@@ -6,6 +9,10 @@ import { judgeDecisions, judgeStages } from './judges/log.ts';
 import { judgeOutcome } from './judges/outcome.ts';
 import { judgePromises } from './judges/promises.ts';
 import { judgeQuorum } from './judges/quorum.ts';
+import { judgeRelease } from './judges/release.ts';
+import { judgeRestores } from './judges/restore.ts';
+import { judgeRollouts } from './judges/rollout.ts';
+import { judgeSnapshots } from './judges/snapshots.ts';
 import { Operator } from './operator.ts';
 import { type Substitutes, World } from './world.ts';
 
@@ -14,12 +21,17 @@ export function stage(seed: number, hosts: string[], clusters: string[], substit
   const world = new World(seed, hosts, substitutes);
   const operator = new Operator(world, clusters);
   const nemesis = new Nemesis(world);
-  judgeQuorum(world);
+  judgeQuorum(world, operator);
   judgeDecisions(world);
   judgeCertificates(world, operator, nemesis.damage);
   judgeStages(world, nemesis.damage);
   judgeIdentity(world, operator, nemesis.damage);
   judgePromises(world, operator, nemesis.damage);
+  judgeRollouts(world, nemesis.damage);
+  judgeRestores(world, operator, nemesis.damage);
+  judgeSnapshots(world, nemesis.damage);
+  judgeRelease(world, nemesis.damage);
+  world.startWriting();
   world.start('controller-1');
   world.start('projector');
   return { world, operator, nemesis };
@@ -51,30 +63,57 @@ const SIZES = {
     faultEveryMs: [700, 1500, 4000],
     twoClusters: 0.2,
   },
+  dayTwo: {
+    hosts: [3, 4, 4, 5],
+    founders: [1, 2, 3, 3, 3, 3, 3, 5],
+    stormMs: [1000, 12_000],
+    commandEveryMs: 1800,
+    faultEveryMs: [1000, 2000, 5000],
+    twoClusters: 0.04,
+  },
 };
 /** etcd adds no member until its voters have been connected for 5 s, and a short storm would be over by then. */
 const MATURE_MS = 6000;
+const FORMED_MS = 1500;
+
+/** Every other seed looks after a running cluster. */
+const themeOf = (seed: number, lots: Dice): Theme | undefined =>
+  seed % 2 === 0 ? lots.weighted({ rollout: 4, restore: 2, recover: 2, all: 2 }) : undefined;
 
 /** One run: random commands under random faults, then calm. The seed alone decides all that happens. */
 export async function simulate(seed: number, substitutes?: Substitutes) {
   const lots = new Dice(~seed);
-  const size = SIZES[lots.weighted({ short: 85, medium: 11, long: 4 })];
+  const theme = themeOf(seed, lots);
+  const size = SIZES[theme ? 'dayTwo' : lots.weighted({ short: 85, medium: 11, long: 4 })];
   const hosts = ['a', 'b', 'c', 'd', 'e', 'f'].slice(0, lots.pick(size.hosts));
   const clusters = lots.chance(size.twoClusters) ? ['x', 'y'] : ['x'];
   const { world, operator, nemesis } = stage(seed, hosts, clusters, substitutes);
   const { dice, time } = world;
+  const feats = watchCoverage(operator, () => nemesis.strikes);
   operator.founders = size.founders;
   operator.attentive = seed % 5 === 0;
   const tls = lots.weighted({ off: 50, on: 40, brief: 10 });
   operator.security = tls === 'brief' ? { certTtlMs: Math.round(lots.between(5000, 30_000)) } : { tls };
   // Such a certificate has expired at once by a clock that is an hour off.
   if (tls === 'brief') nemesis.spare('skew');
+  if (theme) {
+    operator.theme = theme;
+    nemesis.addDayTwo();
+    for (const { programs } of world.hosts.values()) programs.installed.push(NEW);
+    // Enough for three chunks.
+    if (dice.chance(0.05)) world.network.snapshotPages = 600;
+  }
   if (dice.chance(0.3)) world.start('controller-2');
   const boots = hosts.map((host) =>
     time.after(dice.chance(0.05) ? dice.between(0, 8000) : 0, () => world.boot(host)),
   );
   time.after(dice.between(0, 100), () => operator.clusters.map((cluster) => operator.form(cluster)));
   if (size !== SIZES.long && dice.chance(0.6)) await world.run(MATURE_MS);
+  else if (theme) await world.run(FORMED_MS);
+  if (theme === 'recover') {
+    nemesis.strike('loseMajority', dice.between(6000, 20_000));
+    await world.run(dice.between(0, 8000));
+  }
 
   const stormMs = dice.between(size.stormMs[0], size.stormMs[1]);
   const calmAt = time.now + stormMs;
@@ -110,6 +149,7 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
     virtualMs: time.now,
     faults: nemesis.strikes,
     commands: operator.sent,
+    feats,
     stuck: views.some((view) => view && !view.settled),
   };
 }

@@ -13,11 +13,13 @@ import { Quorate } from '../../shared/sdk/client.ts';
 import { Broker } from './fakes/broker.ts';
 import { MemoryBus } from './fakes/bus.ts';
 import { Dice } from './fakes/dice.ts';
-import { type ChangeCall, ModelEtcd } from './fakes/etcd.ts';
+import { type EtcdWatcher, ModelEtcd } from './fakes/etcd.ts';
 import { type HostWatcher, SimHost } from './fakes/host.ts';
+import { machineOf } from './fakes/machine.ts';
 import { Network } from './fakes/network.ts';
 import { Process } from './fakes/process.ts';
 import { signer } from './fakes/signer.ts';
+import { Storage, type StorageWatcher } from './fakes/store.ts';
 import { Time } from './fakes/time.ts';
 
 /** Parts to put in place of the real ones, to show that the judges catch what goes wrong then. */
@@ -28,10 +30,11 @@ export interface Substitutes {
   projectorBus?(real: Bus): Bus;
 }
 
-export interface Watcher extends HostWatcher {
-  calling?(host: string, call: ChangeCall): void;
+export interface Watcher extends HostWatcher, EtcdWatcher, StorageWatcher {
   signing?(controller: string, order: Order): void;
 }
+
+const WRITE_EVERY_MS = 200;
 
 function describe({ seq, subject, body }: Entry) {
   const message = JSON.parse(body);
@@ -59,6 +62,7 @@ export class World {
   readonly noise: Dice;
   readonly broker: Broker;
   readonly network: Network;
+  readonly storage: Storage;
   readonly hosts = new Map<string, SimHost>();
   /** The latest run of each service, by its name: a host's, `controller-1`, `projector`. */
   readonly processes = new Map<string, Process>();
@@ -78,12 +82,23 @@ export class World {
     this.noise = this.dice.fork();
     this.broker = new Broker(this.time, this.noise);
     this.network = new Network(this.time, this.noise);
+    this.storage = new Storage(this.noise, this.watchers);
     this.#substitutes = substitutes;
     for (const name of hosts)
       this.hosts.set(name, new SimHost(name, this.newAddress(), this.network, this.watchers));
     const client = new Process('client', this.time);
     this.quorate = new Quorate(new MemoryBus(this.broker, client), client, this.noise);
     this.broker.onAppend.add((entry) => this.note('log', entry));
+    this.watchers.push({
+      calling: (host, { kind, target }) => this.note(host, `asks etcd: ${kind} ${target}`),
+      defragmenting: (host) => this.note(host, 'asks etcd: defragment'),
+      launching: ({ name }, { cluster }, version) => this.note(name, `starts etcd ${version} of ${cluster}`),
+      stopping: ({ name }, { assignment }) => this.note(name, `stops etcd of ${assignment.cluster}`),
+      seeded: ({ name }, { cluster }, { revision }) =>
+        this.note(name, `restores ${cluster} at revision ${revision}`),
+      stored: ({ cluster, snapshot }) =>
+        this.note('storage', `${cluster}: ${snapshot.id} (${snapshot.cause})`),
+    });
   }
 
   newAddress() {
@@ -115,6 +130,10 @@ export class World {
 
   isRunning(name: string) {
     return this.processes.get(name)?.alive ?? false;
+  }
+
+  isConnected(name: string) {
+    return this.#buses.get(name).connected;
   }
 
   cutFromBus(name: string) {
@@ -154,17 +173,15 @@ export class World {
       return signer.sign(order, now);
     };
     if (name.startsWith('controller'))
-      return startController(bus, runtime, { ...signer, sign }, planner).stopped;
+      return startController(bus, runtime, { ...signer, sign }, this.storage.storeFor(process), planner)
+        .stopped;
     if (!host) return startProjector(projectorBus(bus), runtime).stopped;
-    const model = new ModelEtcd(this.network, process, name, (call) => {
-      this.note(name, `asks etcd: ${call.kind} ${call.target}`);
-      for (const watcher of this.watchers) watcher.calling?.(name, call);
-    });
+    const model = new ModelEtcd(this.network, process, name, this.watchers);
     return new Agent({
       ...runtime,
       bus,
       etcd: etcd(model, process),
-      machine: machine(host.machineFor(process)),
+      machine: machine(machineOf(host, process)),
     }).run();
   }
 
@@ -174,6 +191,12 @@ export class World {
     const error = (fields) =>
       process.alive && fields?.err && this.violate('no service dies', `${process.name}: ${fields.err.stack}`);
     return { debug: ignore, info: ignore, warn: ignore, error };
+  }
+
+  /** From now on a client writes to every cluster, a few times a second. */
+  startWriting() {
+    for (const group of this.network.groups.values()) group.write();
+    this.time.after(WRITE_EVERY_MS, () => this.startWriting());
   }
 
   boot(name: string) {

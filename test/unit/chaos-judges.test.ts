@@ -59,6 +59,16 @@ const UNREST: Harm[] = [
     (it) => Object.assign(it.operations[0], { outcome: 'failed', detail: 'unknown-operation' }),
     '"add c" failed: unknown-operation',
   ],
+  [
+    'a rejected setting that is called done',
+    (it) => it.operations.push({ kind: 'bad setting', text: 'restart x=y', outcome: 'done' }),
+    '"restart x=y" ended as done',
+  ],
+  [
+    'a good setting that is taken back',
+    (it) => it.operations.push({ kind: 'setting', text: 'restart x=y', outcome: 'reverted' }),
+    '"restart x=y" ended as reverted',
+  ],
   ['a crashed service', (it) => it.exits.push('projector ended'), 'projector ended without being killed'],
   [
     'a second etcd',
@@ -71,6 +81,7 @@ const UNREST: Harm[] = [
 
 const DAMAGE: Harm[] = [
   ['a second bootstrap', (it) => Object.assign(it.view, { clusterId: 'bad' }), 'was c1d, and is now bad'],
+  ['a restore under the old id', (it) => Object.assign(it, { restored: true }), 'has the old id c1d'],
   ['a member that was not read', (it) => it.testimonies.pop(), 'the member on c was not read'],
   ['a round with no writes', (it) => Object.assign(it, { fresh: 0 }), 'no write has been acknowledged'],
   ['a write lost on one member', (it) => delete it.testimonies[2].values.k2, 'c has lost 1 acknowledged'],

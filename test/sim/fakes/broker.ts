@@ -5,11 +5,14 @@ import type { Time } from './time.ts';
 
 const DEDUPLICATION_MS = 120_000;
 
+/** JSON, or the bytes of a snapshot. */
+export type Payload = string | Uint8Array;
+
 export interface Subscription {
   bus: MemoryBus;
   matches(subject: string): boolean;
   queue: string | undefined;
-  receive(subject: string, body: string, reply: ((body: string) => void) | undefined): void;
+  receive(subject: string, body: Payload, reply: ((body: Payload) => void) | undefined): void;
 }
 
 export function matcherOf(filter: string) {
@@ -39,7 +42,7 @@ export class Broker {
   }
 
   /** Says whether anyone was listening. */
-  route(subject: string, body: string, reply?: (body: string) => void) {
+  route(subject: string, body: Payload, reply?: (body: Payload) => void) {
     const queues = new Map<string, Subscription[]>();
     const chosen: Subscription[] = [];
     for (const subscription of this.subscriptions) {

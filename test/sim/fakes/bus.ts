@@ -2,11 +2,34 @@ import { type Bus, BusError, type EventLog, type Message } from '../../../shared
 import { LIMITS } from '../../../shared/contracts/limits.ts';
 import type { Entry } from '../../../shared/contracts/log.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { type Broker, matcherOf } from './broker.ts';
+import { type Broker, matcherOf, type Payload } from './broker.ts';
 import type { Process } from './process.ts';
 
 const entryOf = (stored: Entry | undefined) =>
   stored && { seq: stored.seq, subject: stored.subject, body: stored.body };
+
+const payloadOf = (value: unknown): Payload => (value instanceof Uint8Array ? value : JSON.stringify(value));
+const textOf = (payload: Payload) =>
+  typeof payload === 'string' ? payload : new TextDecoder().decode(payload);
+const bytesOf = (payload: Payload) => (typeof payload === 'string' ? Buffer.from(payload) : payload);
+
+class Delivery implements Message {
+  readonly subject: string;
+  readonly reply: Message['reply'];
+  readonly body: string;
+  readonly #payload: Payload;
+
+  constructor(subject: string, payload: Payload, reply: Message['reply']) {
+    this.subject = subject;
+    this.reply = reply;
+    this.body = textOf(payload);
+    this.#payload = payload;
+  }
+
+  get bytes() {
+    return bytesOf(this.#payload);
+  }
+}
 
 /** One process's connection to the in-memory broker. */
 export class MemoryBus implements Bus {
@@ -173,24 +196,32 @@ export class MemoryBus implements Bus {
   }
 
   publish(subject: string, value: unknown) {
-    const body = JSON.stringify(value);
+    const body = payloadOf(value);
     this.#send(() => this.#broker.route(subject, body), 'unreliable');
   }
 
   request(subject: string, value: unknown, timeoutMs: number) {
-    const body = JSON.stringify(value);
-    const serve = (answer: (result: string | BusError) => void) =>
+    return this.#ask(subject, value, timeoutMs).then(textOf);
+  }
+
+  requestBytes(subject: string, value: unknown, timeoutMs: number) {
+    return this.#ask(subject, value, timeoutMs).then(bytesOf);
+  }
+
+  #ask(subject: string, value: unknown, timeoutMs: number) {
+    const body = payloadOf(value);
+    const serve = (answer: (result: Payload | BusError) => void) =>
       this.#broker.route(subject, body, answer) || answer(new BusError('nothing is listening'));
-    return this.#call<string>(timeoutMs, serve, 'unreliable');
+    return this.#call<Payload>(timeoutMs, serve, 'unreliable');
   }
 
   subscribe(subject: string, handler: (message: Message) => void, queue?: string) {
-    const receive = (subject: string, body: string, answer: ((body: string) => void) | undefined) => {
+    const receive = (subject: string, body: Payload, answer: ((body: Payload) => void) | undefined) => {
       const reply = (value: unknown) => {
-        const text = JSON.stringify(value);
-        if (answer) this.#send(() => answer(text), 'reliable');
+        const payload = payloadOf(value);
+        if (answer) this.#send(() => answer(payload), 'reliable');
       };
-      handler({ subject, body, reply });
+      handler(new Delivery(subject, body, reply));
     };
     const subscription = { bus: this, matches: matcherOf(subject), queue, receive };
     this.#broker.subscriptions.add(subscription);

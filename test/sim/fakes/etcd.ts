@@ -1,5 +1,6 @@
 import { type Endpoint, type Etcd, EtcdError } from '../../../services/agent/etcd.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
+import { snapshotOf } from './data.ts';
 import type { Network } from './network.ts';
 import type { Process } from './process.ts';
 import type { Node } from './raft.ts';
@@ -14,6 +15,13 @@ export interface ChangeCall {
   target: string;
 }
 
+/** What an agent's calls let the judges see. */
+export interface EtcdWatcher {
+  /** A change of membership, as it is sent. */
+  calling?(host: string, call: ChangeCall): void;
+  defragmenting?(host: string, node: Node): void;
+}
+
 const refusal = (text: string | undefined) =>
   text === undefined ? undefined : new EtcdError('refused', `etcdserver: ${text}`);
 const isLearner = (node: Node) => node.known.find(({ id }) => id === node.id)?.learner !== false;
@@ -23,19 +31,13 @@ export class ModelEtcd implements Etcd {
   readonly #network: Network;
   readonly #process: Process;
   readonly #host: string;
-  readonly #onChange: (call: ChangeCall) => void;
+  readonly #watchers: EtcdWatcher[];
 
-  /** `onChange` is told of each change of membership as it is sent. */
-  constructor(
-    network: Network,
-    process: Process,
-    host: string,
-    onChange: (call: ChangeCall) => void = () => undefined,
-  ) {
+  constructor(network: Network, process: Process, host: string, watchers: EtcdWatcher[] = []) {
     this.#network = network;
     this.#process = process;
     this.#host = host;
-    this.#onChange = onChange;
+    this.#watchers = watchers;
   }
 
   #call<T>(url: string, timeoutMs: number, serve: (node: Node) => Answer<T>, change?: ChangeCall) {
@@ -71,7 +73,7 @@ export class ModelEtcd implements Etcd {
         fate === 'lost' ? hang() : time.after(fate === 'slow' ? dice.between(1, timeoutMs) : 1, arrive);
       if (!change) return void send();
       this.#process.effect(() => {
-        this.#onChange(change);
+        for (const watcher of this.#watchers) watcher.calling?.(this.#host, change);
         send();
       });
     });
@@ -80,7 +82,7 @@ export class ModelEtcd implements Etcd {
   /** The client port accepts connections from the start, and answers once the member has caught up. */
   #client<T>(to: Endpoint, serve: (node: Node) => Answer<T>, change?: ChangeCall) {
     const guarded = (node: Node) => {
-      if (!node.ready) return HANGS;
+      if (!node.ready || node.defragmenting) return HANGS;
       return node.id === to.id && node.group.clusterId === to.clusterId
         ? serve(node)
         : new EtcdError('stranger', `${to.clientUrl} answers as another member`);
@@ -129,13 +131,15 @@ export class ModelEtcd implements Etcd {
 
   status(of: Endpoint) {
     return this.#client(of, (node) => ({
-      version: '3.4.23',
+      version: node.version,
       leader: node.group.inTouch(node) ? node.group.leader.id : undefined,
       learner: isLearner(node),
       term: node.group.term,
       raftIndex: node.group.history.length,
-      dbBytes: 20_480,
-      alarms: [],
+      dbBytes: node.copy.fileBytes,
+      dbBytesInUse: Math.min(node.copy.fileBytes, node.group.data.usedBytes),
+      revision: node.copy.revision,
+      alarms: node.copy.alarms.map((memberId) => ({ kind: 'NOSPACE', memberId })),
     }));
   }
 
@@ -167,5 +171,55 @@ export class ModelEtcd implements Etcd {
 
   moveLeader(leader: Endpoint, toId: string) {
     return this.#consensus<void>(leader, (node) => refusal(node.group.moveLeader(node, toId)));
+  }
+
+  compact(through: Endpoint) {
+    return this.#consensus<void>(through, ({ group }) => group.data.compact());
+  }
+
+  disarm(through: Endpoint, id: string) {
+    return this.#consensus<void>(through, ({ group }) => {
+      group.data.disarm(id);
+      group.replicate();
+    });
+  }
+
+  /** Once it has begun it goes on, whatever becomes of the caller. */
+  async defragment(member: Endpoint, signal: AbortSignal) {
+    const { time, dice } = this.#network;
+    const node = await this.#client(member, (node) => {
+      for (const watcher of this.#watchers) watcher.defragmenting?.(this.#host, node);
+      node.defragmenting = true;
+      node.group.settle();
+      time.after(dice.chance(0.2) ? dice.between(1000, 8000) : dice.between(5, 200), () => {
+        node.defragmenting = false;
+        if (node.group.nodes.has(node)) node.copy.fileBytes = node.group.data.usedBytes;
+        node.group.settle();
+      });
+      return node;
+    });
+    await this.#process.pending<void>((resolve, reject) => {
+      const look = () => {
+        const gone = signal.aborted || !node.group.nodes.has(node);
+        if (!gone && (node.defragmenting || node.frozen)) return;
+        node.group.waiters.delete(look);
+        signal.removeEventListener('abort', look);
+        if (gone) reject(new EtcdError('unreachable', `${member.clientUrl}: the call was cut short`));
+        else resolve();
+      };
+      node.group.waiters.add(look);
+      signal.addEventListener('abort', look);
+      look();
+    });
+  }
+
+  /** Any member that serves gives one, of what it has itself, however far behind it is. */
+  async *snapshot(of: Endpoint) {
+    const take = ({ group: { clusterId }, copy: { revision, alarms } }: Node) =>
+      snapshotOf({ clusterId, revision, alarms }, this.#network.snapshotPages);
+    const bytes = await this.#client(of, take);
+    const half = bytes.length >> 1;
+    yield bytes.subarray(0, half);
+    yield await this.#client(of, () => bytes.subarray(half));
   }
 }

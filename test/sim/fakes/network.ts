@@ -14,6 +14,8 @@ export class Network {
   readonly onHangUp = new Set<(node: Node) => void>();
   /** How likely a call that changes something is to be lost, or to lose its answer. */
   turbulence = 0;
+  /** How large the snapshots of its clusters are. */
+  snapshotPages = 1;
   readonly #cuts = new Set<string>();
 
   constructor(time: Time, dice: Dice) {

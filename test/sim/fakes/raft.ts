@@ -1,4 +1,6 @@
 import type { RosterMember } from '../../../shared/contracts/report.ts';
+import { minorOf } from '../../../shared/contracts/settings.ts';
+import { type Copy, Keyspace } from './data.ts';
 import type { Dice } from './dice.ts';
 import type { Time } from './time.ts';
 
@@ -14,7 +16,11 @@ export interface Node {
   group: Group;
   peerUrl: string;
   clientUrl: string;
+  version: string;
+  copy: Copy;
   frozen: boolean;
+  /** It votes meanwhile, and answers no client. */
+  defragmenting?: boolean;
   thawedAt?: number;
   /** It has caught up once, and so serves its client port. */
   ready: boolean;
@@ -31,8 +37,9 @@ export interface Node {
 export interface Moment {
   at: number;
   members: RosterMember[];
-  /** The ids of the leader and of those in touch with it. Empty with no quorum. */
+  /** The ids of the leader and of those in touch with it that serve. Empty with no quorum. */
   inTouch: string[];
+  leader: string | undefined;
 }
 
 /**
@@ -41,9 +48,12 @@ export interface Moment {
  */
 export class Group {
   readonly clusterId: string;
+  /** The incarnation that it was founded as. */
+  readonly token: string;
   members: RosterMember[];
   leader: Node | undefined;
   term = 1;
+  readonly data = new Keyspace();
   readonly nodes = new Set<Node>();
   readonly removed = new Set<string>();
   readonly history: Moment[] = [];
@@ -58,12 +68,14 @@ export class Group {
 
   constructor(
     clusterId: string,
+    token: string,
     founders: RosterMember[],
     time: Time,
     dice: Dice,
     routed: (a: string, b: string) => boolean,
   ) {
     this.clusterId = clusterId;
+    this.token = token;
     this.members = founders;
     this.#time = time;
     this.#dice = dice;
@@ -122,9 +134,31 @@ export class Group {
       if (this.inTouch(node) && !node.ready) this.#catchUp(node);
       if (this.inTouch(node) && node.ready) node.known = this.members;
     }
-    const inTouch = [...this.nodes].filter((node) => this.inTouch(node) && node.ready).map(({ id }) => id);
-    this.history.push({ at: now, members: this.members, inTouch });
+    const serving = this.#serving();
+    // The leader raises the cluster's version once it has reached every member, and all of them run a newer one.
+    if (serving.length === this.members.length)
+      this.data.minor = Math.min(...serving.map(({ version }) => minorOf(version)));
+    this.replicate();
+    const inTouch = serving.filter(({ defragmenting }) => !defragmenting).map(({ id }) => id);
+    this.history.push({ at: now, members: this.members, inTouch, leader: this.leader?.id });
     for (const retry of [...this.waiters]) retry();
+  }
+
+  #serving() {
+    return [...this.nodes].filter((node) => this.inTouch(node) && node.ready);
+  }
+
+  /** A client's write. Says whether it is acknowledged. */
+  write() {
+    const serving = this.#serving();
+    const votes = serving.filter(({ id }) => !this.entryOf(id).learner);
+    const acknowledged = votes.length >= majority(this.voters.length) && this.data.write(serving);
+    this.replicate();
+    return acknowledged;
+  }
+
+  replicate() {
+    for (const { copy } of this.#serving()) this.data.replicate(copy, this.term);
   }
 
   #noteLink(a: Node, b: Node, now: number) {

@@ -6,6 +6,7 @@ import type { Issued } from '../../../shared/contracts/certificates.ts';
 export const signer: Signer = {
   secret: 'modelled',
   keyIdOf: () => 'key',
+  reveal: (_, ca) => ({ certificate: ca.id, key: 'key' }),
   sign: async (order, now) => ({ certificate: JSON.stringify({ ...order, at: now }), ca: order.ca.id }),
 };
 

@@ -2,10 +2,11 @@ import type { SimHost } from '../fakes/host.ts';
 import type { Damage } from '../faults.ts';
 import type { Operator } from '../operator.ts';
 import type { World } from '../world.ts';
-import { decisionsOn, onLog } from './truth.ts';
+import { decisionsOn, onLog, wasStalled } from './truth.ts';
 
 /** Between a look and the act that rests on it: a founder's wait for its turn, or an answer that was held up. */
 const LAG_MS = 3000;
+const ENDINGS = ['cluster.destroyed', 'cluster.released', 'cluster.restored'];
 
 /** What is wrong with the certificate that a host has for a member, as of `agoMs` by that host's clock. */
 export function flawOf(world: World, host: SimHost, member: string, agoMs = 0) {
@@ -17,29 +18,33 @@ export function flawOf(world: World, host: SimHost, member: string, agoMs = 0) {
 
 /** etcd starts only with a certificate, and none is signed that the log does not account for. */
 export function judgeCertificates(world: World, operator: Operator, damage: Damage) {
-  const wasStalled = (name: string) =>
-    world.processes.get(name).resumedAt > Math.max(0, world.time.now - LAG_MS);
   const members = new Map<string, { cluster: string; host: string; leftAt: number }>();
+  const successors = new Map<string, { member: string; host: string }[]>();
   onLog(world, ({ cluster, events = [] }) => {
     for (const event of events) {
-      const joining = event.type === 'membership.wanted' ? [event] : (event.members ?? []);
-      for (const { member, host } of joining) members.set(member, { cluster, host, leftAt: Infinity });
+      if (event.type === 'restore.requested') successors.set(event.incarnation, event.founders);
       for (const [id, member] of members) {
-        const ended = event.type === 'cluster.destroyed' && member.cluster === cluster;
+        const ended = ENDINGS.includes(event.type) && member.cluster === cluster;
         if (ended || (event.type === 'membership.departed' && event.member === id))
           member.leftAt = Math.min(member.leftAt, world.time.now);
       }
+      const joining =
+        { 'membership.wanted': [event], 'cluster.restored': successors.get(event.incarnation) }[event.type] ??
+        event.members;
+      for (const { member, host } of joining ?? []) members.set(member, { cluster, host, leftAt: Infinity });
     }
   });
 
   world.watchers.push({
     launching(host, { spec, member }) {
-      const flaw = spec.pki && flawOf(world, host, member, wasStalled(host.name) ? Infinity : LAG_MS);
+      const flaw =
+        spec.pki && flawOf(world, host, member, wasStalled(world, host.name, LAG_MS) ? Infinity : LAG_MS);
       if (flaw) world.violate('etcd starts only with a certificate', `${host.name} has ${flaw}`);
     },
     signing(controller, { cluster, holder, ca }) {
       if (ca.kind !== 'peer') return;
-      const since = wasStalled(controller) || damage.logLostAt !== undefined ? 0 : world.time.now - LAG_MS;
+      const since =
+        wasStalled(world, controller, LAG_MS) || damage.logLostAt !== undefined ? 0 : world.time.now - LAG_MS;
       const entitled = [...members.values()].some(
         (member) => member.cluster === cluster && member.host === holder && member.leftAt > since,
       );

@@ -20,9 +20,17 @@ export function judgeIdentity(world: World, operator: Operator, damage: Damage) 
   /** By etcd id. `dismissed`: a person asked for this very member to go, or it was let go as a learner. */
   const members = new Map<string, { member: string; host: string; voter: boolean; dismissed?: boolean }>();
   const byIncarnation = (member: string) => [...members.values()].filter((it) => it.member === member);
+  /** For all that the log shows it never ran, and a founder's id holds for its first address only. */
+  const hasMovedUnheard = ({ member, host }) =>
+    world.hosts.get(host).hasMoved &&
+    !world.broker.entries.some(
+      ({ subject, body }) => /\.(started|voter)$/.test(subject) && body.includes(member),
+    );
   onLog(world, ({ cluster, by, events = [] }) => {
     const { target, verb, body = {} } = commands.find((command) => command.by === by) ?? {};
-    const named = (target === cluster && { remove: body.hosts, replace: [body.old] }[verb]) || [];
+    const unnamed = [...world.hosts.keys()].filter((host) => !body.hosts?.includes(host));
+    const named =
+      (target === cluster && { remove: body.hosts, replace: [body.old], members: unnamed }[verb]) || [];
     for (const event of events) {
       const listed =
         event.type === 'membership.admitted'
@@ -34,7 +42,7 @@ export function judgeIdentity(world: World, operator: Operator, damage: Damage) 
         if (event.type === 'membership.promoted') known.voter = true;
         // A learner's promotion may still land after it has been let go.
         if (event.type === 'membership.unwanted')
-          known.dismissed ||= named.includes(known.host) || !known.voter;
+          known.dismissed ||= named.includes(known.host) || !known.voter || hasMovedUnheard(known);
         // A log that has lost its tail may not know that the removal has begun.
         if (event.type === 'membership.kept' && damage.logLostAt === undefined) known.dismissed = false;
       }
@@ -48,6 +56,7 @@ export function judgeIdentity(world: World, operator: Operator, damage: Damage) 
         world.violate('an empty disk never starts under an old identity', `${name} as ${memberId}`);
       born.add(memberId);
     },
+    serving: (_, { node }) => born.add(node.id),
     calling(_, { kind, clusterId, target }) {
       const entry = world.network.groups.get(clusterId).entryOf(target);
       if (kind !== 'remove' || entry?.learner !== false) return;
@@ -56,17 +65,11 @@ export function judgeIdentity(world: World, operator: Operator, damage: Damage) 
       const beyondRepair = born.has(target)
         ? !world.hosts.get(host).volume.get(member)?.wal
         : damage.hosts.has(host);
-      // Nor can one that has moved, if its agent died before it could say that etcd had started.
-      const unheard =
-        !entry.peerUrl.includes(`//${world.hosts.get(host).address}:`) &&
-        !world.broker.entries.some(
-          ({ subject, body }) => /\.(started|voter)$/.test(subject) && body.includes(member),
-        );
-      if (!dismissed && !beyondRepair && !unheard)
-        world.violate('nothing is removed unasked', `the voter on ${host}`);
+      if (!dismissed && !beyondRepair) world.violate('nothing is removed unasked', `the voter on ${host}`);
     },
     settingAside({ name }, { cluster, incarnation }, { wal }) {
-      const listed = wal && world.network.groups.get(wal.clusterId).entryOf(wal.memberId);
+      // The founder of a restore that was called off has data, and has never run.
+      const listed = born.has(wal?.memberId) && world.network.groups.get(wal.clusterId).entryOf(wal.memberId);
       if (!listed || listed.learner) return;
       const ends = ({ target, body }: Command) =>
         target === cluster &&

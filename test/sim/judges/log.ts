@@ -8,6 +8,13 @@ const STARTED_WITHIN_MS = 5000;
 
 /** Far more decisions on one cluster than any queue of operations needs within a second. */
 const FLOOD = 60;
+const CLOSING = [
+  'step.closed',
+  'cluster.destroyed',
+  'cluster.adopted',
+  'cluster.restored',
+  'cluster.released',
+];
 
 /** Decisions follow each other one by one, come before the calls that they allow, and leave one step open at most. */
 export function judgeDecisions(world: World) {
@@ -28,7 +35,7 @@ export function judgeDecisions(world: World) {
     let open = 0;
     for (const event of decisions.flatMap((decision) => decision.events)) {
       if (event.type === 'step.opened' && ++open > 1) world.violate('at most one step is open', cluster);
-      if (['step.closed', 'cluster.destroyed', 'cluster.adopted'].includes(event.type)) open = 0;
+      if (CLOSING.includes(event.type)) open = 0;
     }
     for (const { action } of events.flatMap((event) => (event.type === 'step.opened' ? event.step : []))) {
       allowed.add(`${action.kind} ${action.memberId ?? action.peerUrl}`);

@@ -3,7 +3,7 @@ import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { type Operator, reasonsIn } from '../operator.ts';
 import type { World } from '../world.ts';
 import { flawOf } from './certificates.ts';
-import { holderOf, majority } from './truth.ts';
+import { holderOf, isReleased, majority } from './truth.ts';
 
 /** Far longer than a queue of joins, each behind etcd's 5 s rule, takes. */
 const SETTLE_WITHIN_MS = 180_000;
@@ -59,16 +59,16 @@ async function look(world: World, operator: Operator) {
   const hosts = await world.time.drive(world.quorate.hosts().catch(() => undefined));
   const serving = views.filter((view) => view?.settled);
   const stray = [...world.hosts.values()].flatMap(({ name, running }) =>
-    [...running.values()].flatMap(({ assignment: { cluster, identity } }) => {
+    [...running.values()].flatMap(({ assignment: { cluster, incarnation, identity } }) => {
       const view = views[operator.clusters.indexOf(cluster)];
       const accounted =
         view && (!serving.includes(view) || view.members.some(({ id }) => id === identity.memberId));
-      return accounted ? [] : `etcd of ${cluster} still runs on ${name}`;
+      return accounted || isReleased(world, incarnation) ? [] : `etcd of ${cluster} still runs on ${name}`;
     }),
   );
   const uncertified = [...world.hosts.values()].flatMap((host) =>
-    [...host.running.values()].flatMap(({ assignment: { spec, member } }) => {
-      if (!spec.pki) return [];
+    [...host.running.values()].flatMap(({ assignment: { spec, member, incarnation } }) => {
+      if (!spec.pki || isReleased(world, incarnation)) return [];
       const flaw =
         flawOf(world, host, member) ??
         (host.certificates.get(member).covers(host.address) || 'a certificate for another address');
@@ -133,8 +133,9 @@ export async function judgeOutcome(world: World, operator: Operator) {
     world.start('projector');
     replayed = (await look(world, operator)).views;
   }
-  // Clocks are compared with the projector's own, and silence is measured from its start.
-  const logged = (views: typeof live) => views.map((view) => view && { ...view, warnings: [] });
+  // Clocks are compared with the projector's own, silence is measured from its start, and no log holds the shelves.
+  const logged = (views: typeof live) =>
+    views.map((view) => view && { ...view, warnings: [], snapshots: view.snapshots.schedule });
   const [difference] = differences(logged(live), logged(replayed));
   if (difference) world.violate('replay gives the live state', difference);
   return live;

@@ -2,7 +2,7 @@ import type { Moment } from '../fakes/raft.ts';
 import type { Damage } from '../faults.ts';
 import type { Operator } from '../operator.ts';
 import type { World } from '../world.ts';
-import { decisionsOn, momentsSince } from './truth.ts';
+import { decisionsOn, groupOf, momentsSince } from './truth.ts';
 
 type Span = Moment & { until: number };
 
@@ -13,7 +13,7 @@ function wasIdle(world: World, cluster: string, { at, until }: Span, from: numbe
     if (decision.at > until) break;
     if (open === 0 && decision.at >= Math.max(at, from)) return true;
     for (const { type } of decision.events)
-      open += { 'operation.opened': 1, 'operation.done': -1, 'operation.superseded': -1 }[type] ?? 0;
+      open += type === 'operation.opened' ? 1 : -Number(type.startsWith('operation.'));
   }
   return open === 0;
 }
@@ -40,16 +40,21 @@ function holds(condition: string, span: Span, idle: () => boolean) {
 /** What callers are told is true: a gate that passes, an operation that is done, and the only way that one can fail. */
 export function judgePromises(world: World, operator: Operator, damage: Damage) {
   /** The etcd cluster that an operation was on. A name may have been formed several times. */
-  const groupOf = (cluster: string, operation: string) => {
+  const groupFor = (cluster: string, operation: string) => {
     const decisions = decisionsOn(world, cluster);
     const incarnation = decisions.find((decision) => decision.operation === operation)?.incarnation;
-    const events = decisions.flatMap((decision) =>
-      decision.incarnation === incarnation ? decision.events : [],
-    );
-    return world.network.groups.get(events.find(({ type }) => type === 'cluster.bootstrapped')?.clusterId);
+    return groupOf(world, incarnation);
   };
+  const cancelled = new Set<string>();
+  /** The members that have had cause to fail on a launch, by cluster and host. */
+  const failedOn = new Set<string>();
+  world.watchers.push({
+    exited: ({ name }, { assignment }, { code }) => code > 0 && failedOn.add(`${assignment.cluster} ${name}`),
+    unfit: ({ name }, { cluster }) => failedOn.add(`${cluster} ${name}`),
+  });
 
   operator.watchers.push({
+    sending: ({ target, verb }) => verb === 'cancel' && cancelled.add(target),
     passed(cluster, conditions, askedAt, view) {
       const idle = (span: Span) => () =>
         damage.logLostAt !== undefined || wasIdle(world, cluster, span, askedAt);
@@ -62,8 +67,9 @@ export function judgePromises(world: World, operator: Operator, damage: Damage) 
     },
     done({ target, verb, body, sentAt }, { operation }) {
       if (damage.logLostAt !== undefined) return;
-      const spans = momentsSince(groupOf(target, operation), sentAt);
-      const joined = { form: body.hosts, add: body.hosts, replace: [body.new] }[verb] ?? [];
+      const spans = momentsSince(groupFor(target, operation), sentAt);
+      const joined =
+        { form: body.hosts, add: body.hosts, members: body.hosts, replace: [body.new] }[verb] ?? [];
       // A member that etcd has not been told of leaves, or is rebuilt, with no trace in its list.
       const unlisted = spans[0]?.at > sentAt;
       const left = (!unlisted && { remove: body.hosts, replace: [body.old] }[verb]) || [];
@@ -82,13 +88,31 @@ export function judgePromises(world: World, operator: Operator, damage: Damage) 
       if (untrue.length > 0)
         world.violate('done means done', `${verb} ${target} ended, and did not hold for ${untrue}`);
     },
-    failed({ target, verb }, { code, message }) {
+    failed({ target, verb, body, sentAt }, { code, message }) {
       const opened = decisionsOn(world, target).flatMap(({ events }) =>
         events.filter(({ type }) => type === 'operation.opened'),
       );
-      const overruled =
-        world.hosts.has(target) || opened.some(({ operation }) => message.includes(operation));
-      if ((code === 'superseded' && overruled) || damage.logLostAt !== undefined) return;
+      const since = decisionsOn(world, target).filter(({ at }) => at >= sentAt);
+      const hasHappened = (type: string) => since.some(({ events }) => events.some((it) => it.type === type));
+      const isTrue = {
+        superseded: () =>
+          world.hosts.has(target) ||
+          opened.some(({ operation }) => message.includes(operation)) ||
+          ['cluster.restored', 'cluster.adopted'].some(hasHappened),
+        cancelled: () => cancelled.has(target),
+        'rollout-failed': () =>
+          since.some(({ events }) =>
+            events.some(
+              ({ reason }) => reason?.message === message && failedOn.has(`${target} ${reason.host}`),
+            ),
+          ),
+        'has-quorum': () =>
+          momentsSince(groupOf(world, body.confirm as string), sentAt).some(
+            ({ inTouch }) => inTouch.length > 0,
+          ),
+        'still-full': () => [...world.network.groups.values()].some(({ data }) => data.wasFilled),
+      }[code];
+      if (isTrue?.() || damage.logLostAt !== undefined) return;
       world.violate('an operation has no budget', `${verb} ${target} ended with ${code}`);
     },
   });

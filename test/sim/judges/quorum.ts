@@ -1,6 +1,8 @@
 import { TIMING } from '../../../shared/contracts/timing.ts';
+import type { Node } from '../fakes/raft.ts';
+import type { Operator } from '../operator.ts';
 import type { World } from '../world.ts';
-import { groupWith, majority, onLog, seenSince } from './truth.ts';
+import { groupOf, groupWith, majority, onLog, seenSince } from './truth.ts';
 
 /** "Just seen": one probe's timeout, and a little for the answer to travel. */
 const JUST_MS = TIMING.probeTimeoutMs + 50;
@@ -8,10 +10,39 @@ const JUST_MS = TIMING.probeTimeoutMs + 50;
 const STALE_MS = 3000 + TIMING.silenceMs + 3 * TIMING.probeTimeoutMs;
 
 /** Never give up a quorum by choice. */
-export function judgeQuorum(world: World) {
+export function judgeQuorum(world: World, operator: Operator) {
   const rule = 'never give up a quorum by choice';
   const votersAfter = (kind: string, id: string, voters: string[]) =>
     kind === 'promote' ? [...new Set([...voters, id])] : voters.filter((voter) => voter !== id);
+
+  /** The etcd ids of the members whose latest step came from a person who allowed downtime. */
+  const exempt = new Set<string>();
+  const survivors = new Set<string>();
+  const allowing = new Set<string>();
+  operator.watchers.push({ sending: ({ by, body }) => body.allowDowntime && allowing.add(by) });
+  const allowed = new Map<string, boolean>();
+  onLog(world, ({ cluster, incarnation, by, events = [] }) => {
+    for (const { type, step, rollout, survivor } of events) {
+      if (survivor) survivors.add(survivor);
+      if (type === 'rollout.started') {
+        // A cluster that refuses writes is not serving in the first place.
+        const isFull = rollout.kind === 'defrag' && groupOf(world, incarnation)?.data.wasFilled;
+        allowed.set(cluster, allowing.has(by) || isFull);
+      }
+      if (type === 'step.opened' && step.action.allowDowntime && allowed.get(cluster))
+        exempt.add(step.action.memberId);
+      else if (type === 'step.opened') exempt.delete(step.action.memberId);
+    }
+  });
+
+  function judgeInterruption(node: Node | undefined, what: string) {
+    if (!node?.group.inTouch(node) || node.group.entryOf(node.id).learner || exempt.has(node.id)) return;
+    const voters = node.group.voters.map(({ id }) => id);
+    const others = voters.filter((id) => id !== node.id);
+    const seen = seenSince(node.group, others, world.time.now - JUST_MS);
+    if (seen.length < majority(voters.length))
+      world.violate(rule, `${what} with ${seen.length} other voters of ${voters.length} answering`);
+  }
 
   world.watchers.push({
     calling(host, { kind, clusterId, target }) {
@@ -32,21 +63,14 @@ export function judgeQuorum(world: World) {
           `${host} sends ${kind} with ${seen.length} of the ${after.length} resulting voters answering`,
         );
     },
-    stopping(host, { node, assignment }) {
+    stopping(host, { node, assignment, stopping }) {
       const { intent } = host.records.get(assignment.member).assignment;
-      if (intent === 'retire' || !node?.group.inTouch(node) || node.group.entryOf(node.id).learner) return;
-      const voters = node.group.voters.map(({ id }) => id);
-      const seen = seenSince(
-        node.group,
-        voters.filter((id) => id !== node.id),
-        world.time.now - JUST_MS,
-      );
-      if (seen.length < majority(voters.length))
-        world.violate(
-          rule,
-          `${host.name} stops its etcd with ${seen.length} other voters of ${voters.length} answering`,
-        );
+      // `judgeRestores` says whether a recovery may stop its survivor.
+      const salvaged = intent === 'stop' && survivors.has(assignment.member);
+      if (intent !== 'retire' && !stopping && !salvaged)
+        judgeInterruption(node, `${host.name} stops its etcd`);
     },
+    defragmenting: (host, node) => judgeInterruption(node, `${host} defragments`),
   });
 
   // The executor's check is the last line. The controller must not even decide on a step that is plainly unsafe.

@@ -49,3 +49,42 @@ export function onLog(world: World, listener: (message: Record<string, never>) =
 
 export const groupWith = ({ network }: World, id: string) =>
   [...network.groups.values()].find((group) => group.entryOf(id) || group.removed.has(id));
+
+/** The etcd processes of one incarnation of a cluster. */
+export const runningIn = ({ hosts }: World, incarnation: string) =>
+  [...hosts.values()].flatMap(({ running }) =>
+    [...running.values()].filter(({ assignment }) => assignment.incarnation === incarnation),
+  );
+
+export const groupOf = ({ network }: World, incarnation: string | undefined) =>
+  [...network.groups.values()].find(({ token }) => token === incarnation);
+
+/** Whether a service has come out of a pause lately, and so may act on what it saw before. */
+export const wasStalled = ({ processes, time }: World, name: string, withinMs: number) =>
+  processes.get(name).resumedAt > Math.max(0, time.now - withinMs);
+
+/** Whether a service runs, and what it sends and is sent gets through at once. */
+export function isHeard(world: World, name: string) {
+  const process = world.processes.get(name);
+  const host = world.hosts.get(name);
+  return (
+    process?.alive &&
+    !process.paused &&
+    world.isConnected(name) &&
+    world.broker.turbulence === 0 &&
+    (!host || holderOf(world, name) === host.agentId)
+  );
+}
+
+/** Whether the log, or any agent, has it that an incarnation was released. */
+export const isReleased = ({ broker, hosts }: World, incarnation: string) =>
+  (broker.entries ?? [])
+    .map(messageIn)
+    .some(
+      (it) => it.incarnation === incarnation && it.events?.some(({ type }) => type === 'cluster.released'),
+    ) ||
+  [...hosts.values()].some(({ records }) =>
+    [...records.values()].some(
+      ({ assignment }) => assignment.incarnation === incarnation && assignment.intent === 'release',
+    ),
+  );

@@ -1,0 +1,96 @@
+import { createHash } from 'node:crypto';
+
+const EMPTY_BYTES = 20_480;
+/** etcd's default. */
+const QUOTA_BYTES = 2 * 1024 ** 3;
+const PAGE_BYTES = 1024;
+const DIGEST_BYTES = 32;
+
+/** What one member has on disk of its cluster's data. */
+export interface Copy {
+  /** Of the last entry that it has. */
+  term: number;
+  revision: number;
+  alarms: string[];
+  /** Only a defrag makes it smaller. */
+  fileBytes: number;
+  /** The cluster's version as this member last knew it, by its minor number. An older etcd refuses the data. */
+  minor: number;
+}
+
+export const newCopy = (revision = 1): Copy => ({
+  term: 1,
+  revision,
+  alarms: [],
+  fileBytes: EMPTY_BYTES,
+  minor: 0,
+});
+
+/** What a snapshot holds. */
+export interface Contents {
+  clusterId: string;
+  revision: number;
+  /** etcd keeps its alarms in the database. */
+  alarms: string[];
+}
+
+/** A cluster's data, as far as the judges need it: the writes are counted, and have no keys. */
+export class Keyspace {
+  /** Of the last write that was acknowledged. */
+  revision = 1;
+  usedBytes = EMPTY_BYTES;
+  wasFilled = false;
+  minor = 0;
+  /** The ids for which NOSPACE has been raised. */
+  alarms: string[] = [];
+
+  /** Brings the copy of a member that is in touch with the leader up to date. */
+  replicate(copy: Copy, term: number) {
+    copy.term = term;
+    copy.revision = this.revision;
+    copy.fileBytes = Math.max(copy.fileBytes, this.usedBytes);
+    copy.minor = this.minor;
+    copy.alarms = this.alarms;
+  }
+
+  /** Says whether the write is acknowledged. One member that is over its quota stops them all. */
+  write(members: { id: string; copy: Copy }[]) {
+    const full = members.find(({ copy }) => copy.fileBytes >= QUOTA_BYTES);
+    if (full && this.alarms.length === 0) this.alarms = [full.id];
+    if (this.alarms.length === 0) this.revision++;
+    return this.alarms.length === 0;
+  }
+
+  /** Uses the quota up on keys that are then deleted. */
+  fill() {
+    this.usedBytes = QUOTA_BYTES;
+    this.wasFilled = true;
+  }
+
+  disarm(id: string) {
+    this.alarms = this.alarms.filter((other) => other !== id);
+  }
+
+  compact() {
+    this.usedBytes = EMPTY_BYTES;
+  }
+}
+
+const digestOf = (bytes: Uint8Array) => createHash('sha256').update(bytes).digest();
+
+/** A snapshot has the shape of etcd's: bbolt's magic, version and length, whole pages, and then their SHA-256. */
+export function snapshotOf(contents: Contents, pageCount = 1): Buffer {
+  const pages = Buffer.alloc(pageCount * PAGE_BYTES, ' ');
+  for (const [index, word] of [0xed0cdaed, 2, PAGE_BYTES].entries())
+    pages.writeUInt32LE(word, 16 + 4 * index);
+  pages.writeBigUInt64LE(BigInt(pageCount), 56);
+  pages.write(JSON.stringify(contents), PAGE_BYTES / 2);
+  return Buffer.concat([pages, digestOf(pages)]);
+}
+
+/** Undefined if the snapshot is damaged or cut short. */
+export function contentsOf(snapshot: Buffer): Contents | undefined {
+  const pages = snapshot.subarray(0, -DIGEST_BYTES);
+  if (!digestOf(pages).equals(snapshot.subarray(-DIGEST_BYTES))) return undefined;
+  return JSON.parse(pages.toString('utf8', PAGE_BYTES / 2, PAGE_BYTES));
+}

@@ -1,0 +1,174 @@
+import type { Data, EtcdProcess, Exit, Machine } from '../../../services/agent/machine.ts';
+import { MemberRecord } from '../../../services/agent/record.ts';
+import type { Restorer } from '../../../services/agent/restore/restorer.ts';
+import type { Assignment } from '../../../shared/contracts/assignment.ts';
+import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { sleep } from '../../../shared/runtime/clock.ts';
+import { contentsOf, snapshotOf } from './data.ts';
+import type { RunningEtcd, SimHost } from './host.ts';
+import type { Process } from './process.ts';
+import { heldOf, MODEL_KEY } from './signer.ts';
+
+const reasonOn = ({ name }: SimHost, code: string) => ({
+  code,
+  host: name,
+  message: `${name}: ${code}`,
+  hint: 'modelled',
+});
+const folderOn = (host: SimHost, { member }: Assignment) =>
+  host.mounted ? host.volume.get(member) : undefined;
+const dataFolder = ({ cluster, member }: Assignment) => `/data/${cluster}.${member}`;
+
+/** How a process gets at a host's disks: each access takes a moment, and a write is an effect. */
+function accessTo(host: SimHost, process: Process) {
+  const { time, dice } = host.network;
+  return {
+    look: <T>(see: () => T) =>
+      process.pending<T>((resolve) => time.after(dice.between(0.1, 1), () => resolve(see()))),
+    write: <T>(act: () => T) =>
+      process.pending<T>((resolve) =>
+        process.after(dice.between(1, 5), () => process.effect(() => resolve(act()))),
+      ),
+    touchVolume: () => host.mounted || host.watchers.map((watcher) => watcher.wroteBeneathMount?.(host)),
+  };
+}
+
+function handleOf(host: SimHost, etcd: RunningEtcd, process: Process): EtcdProcess {
+  const { time, dice } = host.network;
+  const exited = process.pending<Exit>((resolve) => etcd.onExit.push(resolve));
+  const stop = async (graceMs: number) => {
+    process.effect(() => {
+      for (const watcher of host.watchers) watcher.stopping?.(host, etcd);
+      etcd.stopping = true;
+      time.after(dice.chance(0.1) ? graceMs : 10, () => host.exit(etcd, { signal: 'SIGTERM' }));
+    });
+    await exited;
+  };
+  return { ...etcd.handle, exited, stop };
+}
+
+function restorerOf(host: SimHost, process: Process): Restorer {
+  const { look, write, touchVolume } = accessTo(host, process);
+  const failure = (code: string) => new QuorateError(reasonOn(host, code));
+  const work = async (signal: AbortSignal) => {
+    await sleep(process, host.restoreMs, signal);
+    signal.throwIfAborted();
+  };
+  return {
+    tool: async () => host.restoreTool,
+    obstacle: ({ bootstrap }) =>
+      look(() =>
+        bootstrap.seed.bump > 0 && host.restoreTool !== 'bumping'
+          ? reasonOn(host, 'restore-tool-missing')
+          : undefined,
+      ),
+    async restore(assignment, snapshot, signal) {
+      const chunks: Uint8Array[] = [];
+      for await (const chunk of snapshot) chunks.push(chunk);
+      const contents = contentsOf(Buffer.concat(chunks));
+      if (!contents) throw failure('restore-failed');
+      await work(signal);
+      await write(() => {
+        if (!signal.aborted && touchVolume() && !folderOn(host, assignment)?.wal)
+          host.restore(assignment, contents, assignment.bootstrap.seed.bump);
+      });
+    },
+    async *salvage(assignment, signal) {
+      const folder = folderOn(host, assignment);
+      if (!folder?.wal || host.running.has(assignment.member)) throw failure('salvage-failed');
+      const { revision, alarms } = folder.copy;
+      await work(signal);
+      yield snapshotOf({ clusterId: folder.wal.clusterId, revision, alarms }, host.network.snapshotPages);
+    },
+    position: (assignment) =>
+      look(() => {
+        const copy = folderOn(host, assignment)?.copy;
+        return copy && { term: copy.term, index: copy.revision };
+      }),
+  };
+}
+
+/** A host as one run of its agent sees it. */
+export function machineOf(host: SimHost, process: Process): Machine {
+  const { look, write, touchVolume } = accessTo(host, process);
+  const { programs, running } = host;
+  const reason = (code: string) => reasonOn(host, code);
+  const lackOfProgram = (assignment: Assignment) => {
+    if (programs.choose(assignment)) return undefined;
+    for (const watcher of host.watchers) watcher.unfit?.(host, assignment);
+    return reason('version-mismatch');
+  };
+  const portsInUse = () =>
+    [...running.values()].flatMap(({ assignment: { placement } }) => [
+      placement.clientPort,
+      placement.peerPort,
+    ]);
+
+  return {
+    host: host.name,
+    agent: host.agentId,
+    address: host.address,
+    ports: { first: 2379, last: 2384 },
+    keyring: {
+      held: async ({ member }) => host.certificates.get(member),
+      publicKey: async () => MODEL_KEY,
+      install: ({ member }, { peer }) => write(() => void host.certificates.set(member, heldOf(peer))),
+      discard: ({ member }) => write(() => void host.certificates.delete(member)),
+    },
+    restorer: restorerOf(host, process),
+    survey: (held) =>
+      look(() => ({
+        busyPorts: portsInUse().filter((port) => !held().includes(port)),
+        holdings: host.mounted ? [...host.volume.keys()] : [],
+      })),
+    etcdVersions: async () => programs.versions,
+    loadRecords: () =>
+      look(() =>
+        [...host.records.values()].map((record) => MemberRecord.parse(JSON.parse(JSON.stringify(record)))),
+      ),
+    saveRecord: (record) => write(() => void host.records.set(record.assignment.member, record)),
+    dropRecord: (record) => write(() => void host.records.delete(record.assignment.member)),
+    check: (assignment) =>
+      look(() => {
+        if (!host.mounted) return reason('volume-missing');
+        const taken = portsInUse().includes(assignment.placement.peerPort);
+        return lackOfProgram(assignment) ?? (taken ? reason('port-busy') : undefined);
+      }),
+    checkLaunch: (assignment) => look(() => lackOfProgram(assignment)),
+    checkDefrag: () => look(() => (host.roomToDefragment ? undefined : reason('disk-full'))),
+    tend: async () => [],
+    dataFolder,
+    inspect: (assignment) =>
+      look((): Data => {
+        const folder = folderOn(host, assignment);
+        return folder?.wal ? { kind: 'written', ...folder.wal } : { kind: folder ? 'prepared' : 'empty' };
+      }),
+    prepare: ({ member }) =>
+      write(() => void (touchVolume() && host.volume.set(member, host.volume.get(member) ?? {}))),
+    receivedBytes: async () => 0,
+    setAside: (assignment) =>
+      write(() => {
+        const folder = folderOn(host, assignment);
+        if (!folder) return undefined;
+        for (const watcher of host.watchers) watcher.settingAside?.(host, assignment, folder);
+        host.volume.delete(assignment.member);
+        return `/data/set-aside/${assignment.member}`;
+      }),
+    find: ({ member }) =>
+      look(() => (running.has(member) ? handleOf(host, running.get(member), process) : undefined)),
+    start: (assignment) =>
+      write(() => {
+        if (running.has(assignment.member))
+          throw new Error(`${host.name} started a second etcd for one member`);
+        return programs.choose(assignment) && handleOf(host, host.launch(assignment), process);
+      }).then((started) => started ?? Promise.reject(new QuorateError(reason('version-mismatch')))),
+    installation: (assignment) =>
+      look(() => {
+        const version = programs.choose(assignment);
+        return (
+          version && { binary: 'etcd', version, dataDir: dataFolder(assignment), args: [], user: 'etcd' }
+        );
+      }),
+    diagnose: ({ member }) => look(() => reason(host.lastWords.get(member) ?? 'etcd-exited')),
+  };
+}

@@ -1,0 +1,97 @@
+import type { Draft, SnapshotStore } from '../../../services/controller/snapshots/store.ts';
+import { QuorateError } from '../../../shared/contracts/errors.ts';
+import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
+import { Verifier } from '../../../shared/snapshots/verify.ts';
+import type { Dice } from './dice.ts';
+import type { Process } from './process.ts';
+
+export interface Stored {
+  cluster: string;
+  snapshot: Snapshot;
+  bytes: Buffer;
+}
+
+/** What the storage lets the judges see. */
+export interface StorageWatcher {
+  stored?(file: Stored): void;
+  dropping?(file: Stored): void;
+}
+
+/** The folder of snapshots that all controllers share. */
+export class Storage {
+  readonly files: Stored[] = [];
+  mounted = true;
+  readonly #dice: Dice;
+  readonly #watchers: StorageWatcher[];
+
+  constructor(dice: Dice, watchers: StorageWatcher[]) {
+    this.#dice = dice;
+    this.#watchers = watchers;
+  }
+
+  find(cluster: string, id: string) {
+    return this.files.find((file) => file.cluster === cluster && file.snapshot.id === id);
+  }
+
+  of(cluster: string) {
+    return this.files.filter((file) => file.cluster === cluster).map(({ snapshot }) => snapshot);
+  }
+
+  /** Verifies a snapshot as the real store does, and keeps it. */
+  put(cluster: string, bytes: Buffer, label: Parameters<Draft['commit']>[0]) {
+    const verifier = new Verifier();
+    verifier.update(bytes);
+    const measured = verifier.finish('the snapshot');
+    const snapshot = { ...label(measured.sha256), ...measured };
+    const twin = this.find(cluster, snapshot.id);
+    if (twin) return twin.snapshot;
+    const file = { cluster, snapshot, bytes };
+    this.files.push(file);
+    for (const watcher of this.#watchers) watcher.stored?.(file);
+    return snapshot;
+  }
+
+  #drop(file: Stored | undefined) {
+    if (!file) return;
+    for (const watcher of this.#watchers) watcher.dropping?.(file);
+    this.files.splice(this.files.indexOf(file), 1);
+  }
+
+  /** The storage as one run of a controller sees it. */
+  storeFor(process: Process): SnapshotStore {
+    const access = <T>(act: () => T, through = (run: () => void) => run()) =>
+      process.pending<T>((resolve, reject) =>
+        process.after(this.#dice.between(1, 3), () =>
+          through(() => {
+            try {
+              if (this.mounted) return resolve(act());
+              reject(
+                new QuorateError({ code: 'snapshot-dir-unusable', message: 'it is away', hint: 'modelled' }),
+              );
+            } catch (error) {
+              reject(error);
+            }
+          }),
+        ),
+      );
+    const write = <T>(act: () => T) => access(act, (run) => process.effect(run));
+    const draftFor = (cluster: string): Draft => {
+      const chunks: Uint8Array[] = [];
+      return {
+        append: (chunk) => access(() => void chunks.push(chunk)),
+        commit: (label) => write(() => this.put(cluster, Buffer.concat(chunks), label)),
+        discard: async () => undefined,
+      };
+    };
+    return {
+      identity: () => access(() => '5ca1ab1e00000000'),
+      list: (cluster) => access(() => this.of(cluster)),
+      find: (cluster, id) => access(() => this.find(cluster, id)?.snapshot),
+      read: (cluster, id, offset, length) =>
+        access(() => this.find(cluster, id)?.bytes.subarray(offset, offset + length)),
+      begin: (cluster) => access(() => draftFor(cluster)),
+      remove: (cluster, id) => write(() => this.#drop(this.find(cluster, id))),
+      tidy: () => access(() => undefined),
+    };
+  }
+}

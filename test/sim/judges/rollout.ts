@@ -1,0 +1,118 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Node } from '../fakes/raft.ts';
+import type { Damage } from '../faults.ts';
+import type { World } from '../world.ts';
+import { momentsSince, onLog, runningIn, wasStalled } from './truth.ts';
+
+/** An agent looks who leads, checks the quorum and acts, each within a probe's timeout. */
+const LEADING_MS = 3500;
+
+/** A rollout interrupts one voter at a time, changes a version only if it is an upgrade, and ends as it says. */
+export function judgeRollouts(world: World, damage: Damage) {
+  /** The latest of each cluster. */
+  const rollouts = new Map<string, { id; kind; version; tuning; at: number }>();
+  /** For each member that has had a step: its rollout, and the versions that upgrades have taken it to and from. */
+  const turns = new Map<string, { rollout: string; versions: string[] }>();
+  const versions = new Map<string, string>();
+  const launchedAt = new Map<string, number>();
+  const interrupted = new Map<string, { node: Node; member: string; rollout: string; at: number }>();
+  const upgradeSnapshots = new Map<string, number>();
+
+  function judgeEnd(incarnation: string, { kind, version, tuning, at }) {
+    for (const { assignment, handle, node } of runningIn(world, incarnation)) {
+      if (!node?.group.entryOf(node.id)) continue;
+      const asked =
+        launchedAt.get(assignment.member) >= at &&
+        isDeepStrictEqual(assignment.spec.settings, tuning.settings) &&
+        handle.version === (version ?? handle.version);
+      // An upgrade passes over a member that has the version already.
+      if (!asked && !(kind === 'upgrade' && handle.version === version))
+        world.violate('done means done', `a ${kind} ended, and ${assignment.host} does not run as it asked`);
+    }
+  }
+
+  onLog(world, ({ cluster, incarnation, events = [] }) => {
+    for (const event of events) {
+      if (event.type === 'rollout.started') rollouts.set(cluster, { ...event.rollout, at: world.time.now });
+      const rollout = rollouts.get(cluster);
+      const isTrusted = damage.logLostAt === undefined;
+      if (
+        event.type === 'rollout.ended' &&
+        event.outcome === 'done' &&
+        rollout.kind !== 'defrag' &&
+        isTrusted
+      )
+        judgeEnd(incarnation, rollout);
+      const action = event.type === 'step.opened' ? event.step.action : undefined;
+      if (action?.kind !== 'restart' && action?.kind !== 'defrag') continue;
+      const upgrading = action.kind === 'restart' && (rollout.kind === 'upgrade' || !isTrusted);
+      const allowed = upgrading ? [versions.get(action.member), action.launch.etcdVersion] : [];
+      turns.set(action.member, {
+        rollout: rollout.id,
+        versions: [...(turns.get(action.member)?.versions ?? []), ...allowed],
+      });
+      if (upgrading && isTrusted && !(upgradeSnapshots.get(cluster) >= rollout.at))
+        world.violate('an upgrade takes a snapshot first', cluster);
+    }
+  });
+
+  function judgeTurn(host: string, node: Node | undefined, member: string) {
+    const rollout = turns.get(member)?.rollout;
+    if (!node || !rollout) return;
+    for (const [id, other] of interrupted) {
+      if (other.node.group !== node.group || id === node.id || !node.group.entryOf(id)) continue;
+      const etcd = world.hosts.get(other.node.host).running.get(other.member);
+      const underWay = etcd?.stopping || etcd?.node?.defragmenting;
+      const cameBack = momentsSince(node.group, other.at).some(
+        ({ at, inTouch }) => at > other.at && inTouch.includes(id),
+      );
+      if ((underWay || (other.rollout === rollout && !cameBack)) && damage.logLostAt === undefined)
+        world.violate(
+          'a rollout takes one voter at a time',
+          `${host} follows ${other.node.host}, which is not back`,
+        );
+    }
+    interrupted.set(node.id, { node, member, rollout, at: world.time.now });
+  }
+
+  function judgeHandOver(host: string, node: Node | undefined) {
+    if (!node || wasStalled(world, host, LEADING_MS)) return;
+    const moments = momentsSince(node.group, world.time.now - LEADING_MS);
+    const couldSucceed = (id: string) =>
+      moments.every(
+        ({ leader, inTouch, members }) =>
+          leader === node.id &&
+          inTouch.includes(node.id) &&
+          inTouch.includes(id) &&
+          members.some((it) => it.id === id && !it.learner && it.peerUrl === node.group.nodeOf(id)?.peerUrl),
+      );
+    if (node.group.voters.some(({ id }) => id !== node.id && couldSucceed(id)))
+      world.violate('a leader hands over first', host);
+  }
+
+  world.watchers.push({
+    stored({ cluster, snapshot }) {
+      if (snapshot.cause === 'upgrade') upgradeSnapshots.set(cluster, world.time.now);
+    },
+    launching({ name, programs }, { member }, version) {
+      const last = versions.get(member) ?? version;
+      // The agent's own copy goes with its machine.
+      const hadNoChoice = damage.hosts.has(name) && !programs.pinned.has(member);
+      if (version !== last && !turns.get(member)?.versions.includes(version) && !hadNoChoice)
+        world.violate('only an upgrade changes a version', `${name} goes from ${last} to ${version}`);
+      versions.set(member, version);
+      launchedAt.set(member, world.time.now);
+    },
+    stopping({ name, records, address }, { node, assignment: { member }, handle, stopping }) {
+      const { intent } = records.get(member).assignment;
+      if (intent === 'retire' || stopping) return;
+      judgeHandOver(name, node);
+      if (intent === 'run' && handle.address === address) judgeTurn(name, node, member);
+    },
+    defragmenting(host, node) {
+      judgeHandOver(host, node);
+      const etcd = [...world.hosts.get(node.host).running.values()].find((it) => it.node === node);
+      judgeTurn(host, node, etcd.assignment.member);
+    },
+  });
+}
