@@ -19,6 +19,7 @@ const missingFrom = (found: string[], wanted: string[]) =>
 const CODE_PATTERNS = [
   /\bcode: (?:[^,\n]+ \?\? )?'(?!custom')([a-z-]+)'/g,
   /\bcode: `([^`]+)`/g,
+  /\bconst [A-Z_]+_PENDING = '([a-z-]+)'/g,
   /\b(?:says|waits)\(\s*'([a-z-]+)'/g,
   /\[\s*\/.+\/,\s*'([a-z]+-[a-z-]+)',/g,
 ];
