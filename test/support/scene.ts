@@ -105,7 +105,8 @@ export class Scene {
     const command = parseClusterCommand(subjects.command('prod', verb), JSON.stringify(body));
     if (!command.ok) throw new Error(command.error.message);
     const origin = originOf(command.value, this.newId());
-    return this.#record(decide(command.value, origin, { ...this.context, ...known }));
+    const outcome = decide(command.value, origin, { ...this.context, ...known });
+    return command.value.body.dryRun ? outcome : this.#record(outcome);
   }
 
   sendToHost(host: string, verb: string, body = {}) {

@@ -150,6 +150,7 @@ test('a release lets go of a settled cluster as it was exported, and stops nothi
   next(scene);
   expect(scene.send('release', { exportedAt }).error.code).toBe('export-stale');
   const { incarnation } = scene.cluster;
+  expect(scene.send('release', { dryRun: true }).steps).toMatchObject([{ voters: 4, failureTolerance: 1 }]);
   scene.send('release');
   expect(scene.send('destroy', { confirm: incarnation }).error.code).toBe('unknown-cluster');
   expect(scene.assignments().map(({ intent }) => intent)).toEqual(Array(4).fill('release'));

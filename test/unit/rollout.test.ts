@@ -30,6 +30,18 @@ describe('a restart', () => {
     expect(scene.view).toMatchObject({ failureTolerance: 0, settings: { 'snapshot-count': '5000' } });
   });
 
+  test('does not call the member whose turn it is a failure', () => {
+    const scene = DayTwoScene.formed('abc');
+    scene.working = false;
+    scene.send('restart');
+    scene.run();
+    const { host } = scene.cluster.step.action;
+    scene.dead.add(host);
+    scene.run();
+    expect(scene.view.members.find((it) => it.host === host).reason.code).toBe('restarting');
+    expect(scene.view.operation.waitingFor.map(({ code }) => code)).toEqual(['step-running']);
+  });
+
   test('needs leave for downtime at a failure tolerance of 0', () => {
     const scene = DayTwoScene.formed('ab');
     const { error } = scene.send('restart');

@@ -83,7 +83,11 @@ export function rehearse(assessment: Assessment): Rehearsal {
     return { steps, stuck: [] };
   }
   if (cluster.released) {
+    const members = cluster.departed.filter(({ released, retired }) => released && !retired);
+    const seats = hopefulLayout(assess({ ...cluster, members }, assessment.world)).seats;
+    layout = { ...layout, seats };
     note('release', 'leave every member running, and look after it no more');
+    return { steps, stuck: [] };
   } else if (cluster.destroyed) {
     note('destroy', 'stop every member and set its data aside');
   } else if (!cluster.bootstrap) {
@@ -112,10 +116,8 @@ export function rehearse(assessment: Assessment): Rehearsal {
       rollout: hasTurn ? { ...rollout, done: [...rollout.done, action.member] } : rollout,
       full: full && action.kind !== 'disarm',
     };
-    note(
-      action.kind,
-      `${describe(action)}${hasTurn && rollout.version ? ` on etcd ${rollout.version}` : ''}`,
-      action.host,
-    );
+    const before = action.kind === 'defrag' && action.compact ? 'compact the history, and ' : '';
+    const onto = hasTurn && rollout.version ? ` on etcd ${rollout.version}` : '';
+    note(action.kind, `${before}${describe(action)}${onto}`, action.host);
   }
 }

@@ -66,16 +66,16 @@ function catchingUp({ host, own }: Seen, { members, leader }: Assessment): Reaso
 }
 
 export function restoring(host: string, own: Observation | undefined, { snapshot }: Seed): Reason {
-  const received = own?.receivedBytes ?? 0;
+  const received = own?.receivedBytes;
   const doing =
-    received < snapshot.bytes
+    received !== undefined && received < snapshot.bytes
       ? `is fetching the snapshot: it has ${bytes(received)} of ${bytes(snapshot.bytes)}`
-      : 'is restoring the snapshot';
+      : 'is preparing its data from the snapshot';
   return { code: 'restoring', host, message: `${host} ${doing}`, hint: BY_ITSELF };
 }
 
 const ifGone = (host: string, assessment: Assessment): string =>
-  censusOf(assessment).quorum === 'lost'
+  censusOf(assessment).quorum === 'lost' && assessment.cluster.health !== 'forming'
     ? `If a majority will not return: quorate recover ${assessment.cluster.name}`
     : `If it is gone for good: quorate replace ${assessment.cluster.name} ${host} NEW`;
 
@@ -144,6 +144,12 @@ function whyNotServing(member: Seen, assessment: Assessment): Reason | undefined
   return undefined;
 }
 
+/** Until its new etcd has lasted a while, a member is expected not to answer. */
+function isRestarting({ incarnation, own, launch }: Seen, { cluster: { step } }: Assessment): boolean {
+  if (!own || step?.action.kind !== 'restart' || step.action.member !== incarnation) return false;
+  return !(own.launch?.id === launch?.id && own.launch?.stable);
+}
+
 /** Why a member is not a voter that serves. Undefined if it is, or if only the planner holds it back. */
 export function explain(member: Seen, assessment: Assessment): Reason | undefined {
   const { host } = member;
@@ -159,7 +165,13 @@ export function explain(member: Seen, assessment: Assessment): Reason | undefine
     const message = `${host} is stopped, so that ${assessment.cluster.name} can be recovered from its data`;
     return { code: 'salvaging', host, message, hint: BY_ITSELF };
   }
-  return faultOf(member) ?? (member.role === 'none' ? whyNotAdded : whyNotServing)(member, assessment);
+  const fault = faultOf(member);
+  if (fault) return fault;
+  if (member.role === 'none') return whyNotAdded(member, assessment);
+  const absence = whyNotServing(member, assessment);
+  return absence && isRestarting(member, assessment)
+    ? { code: 'restarting', host, message: `${host} is being restarted`, hint: BY_ITSELF }
+    : absence;
 }
 
 /** Why a goal does not hold, as far as that lies with one member. */

@@ -32,7 +32,9 @@ function explainRollout(rollout: RolloutState, assessment: Assessment): Reason[]
     ...due.flatMap((member) => {
       const silent =
         member.presence === 'online' ? [] : agentSilent(member.host, ', so its turn has to wait');
-      return explain(member, assessment) ?? silent;
+      const reason = explain(member, assessment);
+      // The open step says as much.
+      return reason?.code === 'restarting' ? [] : (reason ?? silent);
     }),
   ];
 }
