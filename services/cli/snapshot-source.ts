@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
+import { hasCode } from '../../shared/contracts/errors.ts';
 import { Id } from '../../shared/contracts/names.ts';
-import type { Quorate } from '../../shared/sdk/client.ts';
+import type { Quorate, Receipt } from '../../shared/sdk/client.ts';
 import { verifySnapshotFile } from '../../shared/sdk/snapshot-files.ts';
 import { transferProgress } from './progress.ts';
 
@@ -17,17 +18,30 @@ export async function sourceOf(text: string): Promise<Source> {
   return { id: (await verifySnapshotFile(text)).id, file: text };
 }
 
-/** Uploads a file, showing how far it has got, and gives its id. */
-export async function upload(
-  quorate: Quorate,
-  cluster: string,
-  file: string,
-  signal: AbortSignal,
-): Promise<string> {
+interface Order {
+  cluster: string;
+  dryRun: boolean;
+  signal: AbortSignal;
+  /** Sends the command. Only a dry run may name no snapshot. */
+  send(snapshot: string | undefined, dryRun: boolean): Promise<Receipt>;
+}
+
+/**
+ * Sends a command that starts from a snapshot. A file is uploaded only if the command would be accepted and has work
+ * to do. It then is even if the server has it, since that copy may have been damaged and this one has just been verified.
+ */
+export async function sendFrom(quorate: Quorate, { id, file }: Source, order: Order): Promise<Receipt> {
+  const { cluster, dryRun, signal, send } = order;
+  if (file === undefined) return send(id, dryRun);
+  const asStored = await send(id, true).catch((error) =>
+    hasCode(error, 'unknown-snapshot') ? undefined : Promise.reject(error),
+  );
+  const rehearsal = asStored ?? (await send(undefined, true));
+  if (dryRun) return rehearsal;
+  if (asStored?.steps?.length === 0) return send(id, false);
   const progress = transferProgress('uploading');
-  try {
-    return (await quorate.snapshots.upload(cluster, file, { signal, onProgress: progress.show })).id;
-  } finally {
-    progress.end();
-  }
+  const uploaded = await quorate.snapshots
+    .upload(cluster, file, { signal, onProgress: progress.show })
+    .finally(progress.end);
+  return send(uploaded.id, false);
 }

@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
-import { hasCode } from '../../../shared/contracts/errors.ts';
-import type { CommandBody, Quorate, Receipt } from '../../../shared/sdk/client.ts';
+import type { CommandBody } from '../../../shared/sdk/client.ts';
 import { runChange } from '../change.ts';
 import { UsageError } from '../exit.ts';
 import {
@@ -13,7 +12,7 @@ import {
   repeated,
   wholeNumber,
 } from '../flags.ts';
-import { type Source, sourceOf, upload } from '../snapshot-source.ts';
+import { sendFrom, sourceOf } from '../snapshot-source.ts';
 
 interface Flags extends ChangeFlags {
   hosts: string[];
@@ -52,25 +51,6 @@ function bodyOf(flags: Flags): CommandBody<'form'> {
     snapshots: Object.values(schedule).some((it) => it !== undefined) ? schedule : undefined,
     acceptRewind,
   };
-}
-
-/** A file is uploaded only if the server lacks it and would otherwise form the cluster: not for a repeat, or a typo. */
-async function formFrom(
-  quorate: Quorate,
-  cluster: string,
-  body: CommandBody<'form'>,
-  { id, file }: Source,
-  signal: AbortSignal,
-): Promise<Receipt> {
-  const send = (changes: Partial<typeof body>) =>
-    quorate.send(cluster, 'form', { ...body, ...changes }, { signal });
-  try {
-    return await send({ fromSnapshot: id });
-  } catch (error) {
-    if (file === undefined || !hasCode(error, 'unknown-snapshot')) throw error;
-  }
-  const rehearsal = await send({ dryRun: true });
-  return body.dryRun ? rehearsal : send({ fromSnapshot: await upload(quorate, cluster, file, signal) });
 }
 
 export const form = (program: Command) =>
@@ -116,10 +96,12 @@ export const form = (program: Command) =>
         cluster,
         showEndpoints: true,
         send(quorate, common, { signal }) {
-          const body = { ...common, ...bodyOf(flags) };
+          const send = (fromSnapshot: string | undefined, dryRun: boolean) =>
+            quorate.send(cluster, 'form', { ...common, ...bodyOf(flags), fromSnapshot, dryRun }, { signal });
+          const { dryRun } = common;
           return source
-            ? formFrom(quorate, cluster, body, source, signal)
-            : quorate.send(cluster, 'form', body, { signal });
+            ? sendFrom(quorate, source, { cluster, dryRun, signal, send })
+            : send(undefined, dryRun);
         },
       });
     });

@@ -1,9 +1,8 @@
 import type { Command } from 'commander';
-import { hasCode } from '../../../shared/contracts/errors.ts';
 import { runChange } from '../change.ts';
 import { UsageError } from '../exit.ts';
 import { acceptRewindOption, type ChangeFlags, changeCommand, commaList } from '../flags.ts';
-import { sourceOf, upload } from '../snapshot-source.ts';
+import { sendFrom, sourceOf } from '../snapshot-source.ts';
 
 interface Flags extends ChangeFlags {
   snapshot: string;
@@ -31,23 +30,19 @@ export const restore = (program: Command) =>
           'If that is what you want, add --yes. With --dry-run it only says what would happen.',
         );
       }
-      const { id, file } = await sourceOf(flags.snapshot);
+      const source = await sourceOf(flags.snapshot);
       return runChange(flags, {
         cluster,
         async send(quorate, common, options) {
           const { incarnation } = await quorate.cluster(cluster, options);
           const body = { ...common, confirm: incarnation, hosts, acceptRewind };
-          const send = (more: { snapshot: string } | { dryRun: true }) =>
-            quorate.send(cluster, 'restore', { ...body, ...more }, options);
-          try {
-            return await send({ snapshot: id });
-          } catch (error) {
-            if (file === undefined || !hasCode(error, 'unknown-snapshot')) throw error;
-          }
-          // A file is uploaded only if nothing else stands in the way, and never by a dry run.
-          const rehearsal = await send({ dryRun: true });
-          if (common.dryRun) return rehearsal;
-          return send({ snapshot: await upload(quorate, cluster, file, options.signal) });
+          return sendFrom(quorate, source, {
+            cluster,
+            dryRun: common.dryRun,
+            signal: options.signal,
+            send: (snapshot, dryRun) =>
+              quorate.send(cluster, 'restore', { ...body, snapshot, dryRun }, options),
+          });
         },
       });
     });
