@@ -44,6 +44,9 @@ const REDIAL_BACKOFF = { firstMs: 50, maxMs: 500 };
 /** Each refusal is a line in the server's log. */
 const REFUSED_BACKOFF = { firstMs: 50, maxMs: 2000 };
 
+/** A client's first attempt is its only one, and a TLS handshake on a busy machine takes seconds. */
+const ONLY_DIAL_MS = 10_000;
+
 const payloadOf = (value: unknown) => (value instanceof Uint8Array ? value : JSON.stringify(value));
 
 /** A chunk of a snapshot is never read as text, so the body is decoded only for a handler that asks. */
@@ -86,7 +89,7 @@ export class NatsBus implements Bus {
   /** For clients, which should say at once that nothing is there. Once connected it reconnects for ever. */
   static async connect(options: BusOptions): Promise<NatsBus> {
     const bus = new NatsBus(options);
-    await bus.#dial();
+    await bus.#dial(ONLY_DIAL_MS);
     void bus.#stayConnected();
     return bus;
   }
@@ -138,10 +141,10 @@ export class NatsBus implements Bus {
     return { nats: this.#nats, ended: this.#live.signal };
   }
 
-  async #dial(): Promise<void> {
+  async #dial(timeoutMs: number): Promise<void> {
     const destination = await this.#options.locate();
     const { credentials } = destination;
-    const nats = await this.#dialler.dial(destination);
+    const nats = await this.#dialler.dial(destination, timeoutMs);
     if (this.#closing.signal.aborted) return nats.close();
     this.#nats = nats;
     this.#failure = undefined;
@@ -166,7 +169,7 @@ export class NatsBus implements Bus {
     const { signal } = this.#closing;
     for (let failures = 0; !signal.aborted; ) {
       try {
-        if (!this.#nats) await this.#dial();
+        if (!this.#nats) await this.#dial(TIMING.requestTimeoutMs);
         failures = 0;
         await this.#nats?.closed();
         this.#nats = undefined;

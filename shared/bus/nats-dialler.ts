@@ -35,7 +35,7 @@ export class Dialler {
   }
 
   /** Tries each node, beginning after the one that was left. A refusal says more than a node that is down. */
-  async dial(destination: Destination): Promise<NatsConnection> {
+  async dial(destination: Destination, timeoutMs: number): Promise<NatsConnection> {
     const { url } = destination;
     const gossip = this.#gossip?.url === url ? this.#gossip.servers : [];
     const known = [...new Set([...url.split(',').map((one) => one.trim()), ...gossip])];
@@ -46,7 +46,7 @@ export class Dialler {
       let current: string | undefined;
       try {
         current = urls.length > 1 ? await firstAwake(left) : url;
-        const nats = await this.#connectTo(current, destination);
+        const nats = await this.#connectTo(current, destination, timeoutMs);
         this.known = urls;
         this.current = current;
         this.#gossip = { url, servers: nats.info?.connect_urls ?? [] };
@@ -59,13 +59,13 @@ export class Dialler {
     throw failure;
   }
 
-  #connectTo(node: string, destination: Destination): Promise<NatsConnection> {
+  #connectTo(node: string, destination: Destination, timeoutMs: number): Promise<NatsConnection> {
     return connect({
       servers: node,
       noRandomize: true,
       ...loginOptions(destination),
       name: this.#name,
-      timeout: TIMING.requestTimeoutMs,
+      timeout: timeoutMs,
       // The client's own reconnecting would keep to the old credentials, and not say why it fails.
       reconnect: false,
       // By default it takes minutes to notice a dead link.

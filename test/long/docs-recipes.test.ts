@@ -18,7 +18,7 @@ const SSH = `case "$*" in
   *reboot) touch "$HOME/$1.rebooting" ;;
 esac`;
 
-test.concurrent('the patch-and-reboot loop reboots each host while the other two serve', async ({ site }) => {
+test('the patch-and-reboot loop reboots each host while the other two serve', async ({ site }) => {
   await site.startServer();
   await site.startAgents(HOSTS);
   const { endpoints } = await site.form('prod', HOSTS);
@@ -43,7 +43,7 @@ test.concurrent('the patch-and-reboot loop reboots each host while the other two
   expect(await writer.lostAt(endpoints[0])).toEqual([]);
 });
 
-test.concurrent('the hand-off gate opens only when the bootstrap host has left', async ({ site }) => {
+test('the hand-off gate opens only when the bootstrap host has left', async ({ site }) => {
   await site.startServer();
   const sh = await shellOn(site);
   const listMembers = 'eval "$(quorate env prod)"; etcdctl member list';
@@ -61,7 +61,7 @@ test.concurrent('the hand-off gate opens only when the bootstrap host has left',
   expect(seen.sort()).toEqual(['a', 'b']);
 });
 
-test.concurrent('a cluster moves in with its data, and can then grow', async ({ site }) => {
+test('a cluster moves in with its data, and can then grow', async ({ site }) => {
   await startWithTool(site, [...HOSTS, 'd']);
   const old = await ForeignCluster.start(site, ['old']);
   await old.ctl(old.endpoints, 'put', 'key', 'moved');
