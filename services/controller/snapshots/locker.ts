@@ -96,7 +96,9 @@ export class Locker {
   }
 
   #wanted(cluster: Cluster, nowMs: number): Want | undefined {
-    const order = cluster.destroyed ? undefined : cluster.orders.find(({ id }) => !this.#find(id));
+    const open = cluster.destroyed ? [] : cluster.orders.filter(({ id }) => !this.#find(id));
+    // Any other waits for the quorum that a salvage is to bring back.
+    const order = open.find(({ salvage }) => salvage) ?? open[0];
     if (order) return { order, sinceMs: 0 };
     const last = takenFrom(cluster.incarnation, this.#snapshots, nowMs).find(
       ({ cause }) => cause === 'schedule',
