@@ -1,8 +1,8 @@
 import { expect } from 'vitest';
 import { expectEtcdAgrees } from '../support/agreement.ts';
 import { example, outputOf, shellOn } from '../support/docs.ts';
-import { followersOf, formWhole } from '../support/health.ts';
-import { C, clientUrl, succeeds } from '../support/membership.ts';
+import { followersOf, formWhole, isWhole } from '../support/health.ts';
+import { C, clientUrl, succeeds, waitingFor } from '../support/membership.ts';
 import { foldersOf, put, read, startWithTool } from '../support/restoring.ts';
 import type { Site } from '../support/site.ts';
 import { test } from '../support/test.ts';
@@ -40,6 +40,8 @@ test('with two of three hosts gone for good, no acknowledged write is lost, and 
   await Promise.all(writers.map((writer) => writer.stop()));
 
   const said = await forecast(site);
+  // An operator's first thought, which has to wait for a quorum and must not hold the recovery up.
+  const saving = await site.quorate.send(C, 'snapshot-save', {});
   expect(said).toContain(`is rebuilt from ${survivor} (term`);
   expect(said).toContain(`${[before.leader, first].sort().join(' and ')} are silent`);
   expect(said).toContain('go on serving');
@@ -48,6 +50,7 @@ test('with two of three hosts gone for good, no acknowledged write is lost, and 
   await outputOf((await shellOn(site))(`set -e\n${example('docs/recovery.md', 'recover')}`));
   const after = await site.quorate.wait(C, ['healthy', `hosts=${survivor},d,e`], { timeoutMs: 45_000 });
   expect(after.clusterId).not.toBe(before.clusterId);
+  expect((await site.quorate.operation(saving.operation)).state).toBe('superseded');
   for (const writer of writers) expect(await writer.lostAt(clientUrl(site, 'e'))).toEqual([]);
   expect(await foldersOf(site, survivor)).toMatchObject({ setAside: { length: 1 }, others: [] });
 
@@ -83,4 +86,37 @@ test('of two survivors the more advanced is chosen, and both are in the new clus
   const after = await site.viewWhere(C, (view) => view.health === 'healthy' && view.settled);
   expect(after.members.map(({ host }) => host).sort()).toEqual(['a', 'b']);
   for (const endpoint of after.endpoints) expect((await read(site, endpoint, 'key')).value).toBe('late');
+});
+
+test('a recovery is called off when a quorum returns, and otherwise outlasts a kill -9', async ({ site }) => {
+  const gate = await startWithTool(site, HOSTS);
+  const before = await formWhole(site, C, HOSTS, { tls: 'off' });
+  await put(site, before.endpoints, 'key', 'kept');
+  const recoverAlone = async () => {
+    await Promise.all(['b', 'c'].map((host) => site.killHost(host)));
+    return until('it is accepted', () => site.quorate.send(C, 'recover', { confirm: before.incarnation }));
+  };
+
+  await gate.shut();
+  const hasty = await recoverAlone();
+  await waitingFor(site, hasty, 'restoring');
+  await site.startAgents(['b', 'c']);
+  await expect(hasty.wait()).rejects.toMatchObject({ code: 'has-quorum' });
+  expect((await site.viewWhere(C, isWhole)).incarnation).toBe(before.incarnation);
+
+  const [pid] = await site.etcdPids('a');
+  const receipt = await recoverAlone();
+  await until('the survivor has stopped', async () => !(await site.etcdPids('a')).includes(pid));
+  await Promise.all(['server', 'a'].map((name) => site.services.get(name).stop('SIGKILL')));
+  await gate.open();
+  await site.startServer();
+  await site.startAgents(['a']);
+  await receipt.wait();
+  const after = await site.viewWhere(C, isWhole);
+  expect(await read(site, after.endpoints[0], 'key')).toMatchObject({
+    value: 'kept',
+    clusterId: after.clusterId,
+  });
+  expect(after.clusterId).not.toBe(before.clusterId);
+  expect(await foldersOf(site, 'a')).toMatchObject({ setAside: { length: 1 }, others: [] });
 });
