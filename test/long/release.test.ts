@@ -101,7 +101,7 @@ test('a cluster is released under a writing client, moves to systemd, and restar
   for (const name of [...HOSTS, 'server']) await site.services.get(name).stop('SIGTERM');
   const sh = await shellOn(site, { systemctl: 'exit 0' });
   const [health, renew, issue] = [...written['README.md'].matchAll(/```sh\n(.*?)```/gs)].map(
-    ([, text]) => `cd '${out}' && ${text}`,
+    ([, text]) => `set -e\ncd '${out}'\n${text}`,
   );
   const healthy = () => until('every member is healthy', () => outputOf(sh(health)).then(() => true));
   const hosts = await Promise.all(HOSTS.map((host) => hostOf(site, out, host)));

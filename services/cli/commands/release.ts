@@ -3,6 +3,7 @@ import type { Command } from 'commander';
 import { YEAR_MS } from '../../../shared/contracts/certificates.ts';
 import { hasCode } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
+import { list } from '../../../shared/domain/words.ts';
 import type { CallOptions, Quorate } from '../../../shared/sdk/client.ts';
 import { runChange, whoAmI } from '../change.ts';
 import { UsageError } from '../exit.ts';
@@ -45,7 +46,7 @@ async function writeOut(
   const { warnings, exported } = await papers(true);
   printWarnings(warnings);
   if (dryRun) {
-    const hosts = exported.members.map(({ host }) => host).join(', ');
+    const hosts = list(exported.members.map(({ host }) => host));
     printAside(`The files of ${hosts} would first be written to ${inert(out)}.`);
     return undefined;
   }

@@ -34,7 +34,9 @@ To renew a certificate, sign it again with OpenSSL 3. \`peer.crt\` takes the pee
 etcd takes up a new file in \`${homeOf(view.name)}\` with no restart.
 
 \`\`\`sh
-openssl x509 -in members/${view.members[0]?.host}/server.crt -CA ca/client-ca.crt -CAkey ca/client-ca.key -days 365 -out server.crt
+member=members/${view.members[0]?.host}
+openssl x509 -x509toreq -copy_extensions copy -in $member/server.crt -key $member/member.key |
+  openssl x509 -req -copy_extensions copy -CA ca/client-ca.crt -CAkey ca/client-ca.key -days 365 -out server.crt
 \`\`\`
 
 To issue one to an application:
