@@ -105,8 +105,10 @@ test('junk on event subjects changes no view and stops no service, then or on re
   await until('the controller has nothing left to record', async () =>
     (await site.events('prod')).some((event) => event.health === 'healthy'),
   );
+  // Health and the count of snapshots come from reports, which follow the log by a moment.
+  const isComplete = ({ health, snapshots }) => health === 'healthy' && snapshots.count !== null;
   const events = await site.events();
-  const before = await site.viewWhere('prod', ({ seq }) => seq === events.at(-1).seq);
+  const before = await site.viewWhere('prod', (view) => view.seq === events.at(-1).seq && isComplete(view));
   const { seq: _, ...voter } = events.find(({ type }) => type === 'member.voter');
 
   const bodies = ['', 'not JSON', 'null', '[]', '{"v":1}', Buffer.from([0xff, 0xfe, 0]), 'x'.repeat(200_000)];
@@ -132,7 +134,7 @@ test('junk on event subjects changes no view and stops no service, then or on re
   // Decisions are appended on condition of their subject's last message, which is now junk.
   expect(await site.services.get('server').stop('SIGTERM')).toMatchObject({ code: 0 });
   await site.startOpenServer();
-  await site.viewWhere('prod', ({ health }) => health === 'healthy');
+  await site.viewWhere('prod', isComplete);
   await expectUnmoved();
   expect(await site.quorate.send('prod', 'pause', {})).toMatchObject({ changed: true });
   expect(await site.quorate.send('prod', 'resume', {})).toMatchObject({ changed: true });
