@@ -24,6 +24,8 @@ export interface Change {
   /** The cluster whose view, and change of endpoints, ends the output. */
   cluster?: string;
   send(quorate: Quorate, common: Common, options: { signal: AbortSignal }): Promise<Receipt>;
+  /** What the operation has done, given the hosts of its members as a phrase. It precedes the verdict. */
+  did?(hosts: string, operation: OperationView): string;
   /** What is so once the operation is done, where the cluster's verdict does not say it. */
   outcome?: string;
   /** Print the endpoints even if they have not changed. */
@@ -180,6 +182,9 @@ export function runChange(flags: ChangeFlags, change: Change): Promise<void> {
     print(
       ...(accepted.changed || operation ? [] : ['Nothing to change.']),
       ...(operation?.snapshot ? [`Saved snapshot ${operation.snapshot.id} first.`] : []),
+      ...(operation && change.did
+        ? [change.did(list(operation.members.map(({ host }) => host)), operation)]
+        : []),
       change.outcome ?? after?.summary ?? 'Done.',
       ...(unconfirmed.length > 0
         ? [`etcd may still be running on ${list(unconfirmed)}: see the note above.`]

@@ -15,6 +15,8 @@ export interface Progress {
 const WORTH_A_LINE_MS = 1000;
 /** How often a pipe is told the new figures of a wait that goes on. */
 const REPEAT_MS = 5000;
+/** A member that restarts is out of reach for a moment, and advice on what to do about that would only alarm. */
+const WORTH_A_HINT_MS = 3000;
 const REDRAW_MS = 100;
 
 export const labelOf = ({ cluster, host }: Member, { clusters }: OperationView): string =>
@@ -23,6 +25,13 @@ export const labelOf = ({ cluster, host }: Member, { clusters }: OperationView):
 /** In these, every member is a voter before its turn and after it, so the stage alone does not show how far they are. */
 const REPLACES_PROCESSES = ['restart', 'upgrade', 'restore', 'recover'];
 
+/** A member stays a voter throughout, so no stage tells of this. */
+const isDefragmented = ({ hadTurn }: Member, { kind }: OperationView): boolean =>
+  kind === 'defrag' && hadTurn === true;
+
+/** A wait is the same one for as long as only its figures change. */
+const keyOf = ({ code, host }: Reason): string => `${code} ${host}`;
+
 /** A member's row in the table that is redrawn. */
 function rowOf(member: Member, operation: OperationView, sinceSeq: number, colors: Colors): string[] {
   const untouched =
@@ -30,9 +39,11 @@ function rowOf(member: Member, operation: OperationView, sinceSeq: number, color
   const remarks = [
     ...(operation.kind === 'upgrade' && member.version ? [inert(member.version)] : []),
     ...(member.witness ? ['witness'] : []),
+    ...(isDefragmented(member, operation) ? ['defragmented'] : []),
     ...(untouched && operation.state !== 'done' ? ['as before'] : []),
   ];
-  return [` ${labelOf(member, operation)}`, toned(member.stage, colors), colors.dim(remarks.join(', '))];
+  const remark = remarks.join(', ');
+  return [` ${labelOf(member, operation)}`, toned(member.stage, colors), remark && colors.dim(remark)];
 }
 
 const OUTAGE_HINT = 'The operation is in the log and is not lost. Still waiting.';
@@ -41,6 +52,7 @@ const OUTAGE_HINT = 'The operation is in the log and is not lost. Still waiting.
 function plainProgress(sinceSeq: number): Progress {
   const colors = colorsFor(process.stderr);
   const waits = new Map<string, { reason: Reason; dueAt: number; said?: string }>();
+  const defragmented = new Set<string>();
   let printedSeq = sinceSeq;
 
   function sayWaits(): void {
@@ -52,7 +64,7 @@ function plainProgress(sinceSeq: number): Progress {
     }
   }
   function waitFor(reasons: Reason[]): void {
-    const current = new Map(reasons.map((reason) => [`${reason.code} ${reason.host}`, reason]));
+    const current = new Map(reasons.map((reason) => [keyOf(reason), reason]));
     for (const key of waits.keys()) if (!current.has(key)) waits.delete(key);
     for (const [key, reason] of current)
       waits.set(key, { dueAt: performance.now() + WORTH_A_LINE_MS, ...waits.get(key), reason });
@@ -73,6 +85,10 @@ function plainProgress(sinceSeq: number): Progress {
         ),
       );
       printedSeq = reached.at(-1)?.seq ?? printedSeq;
+      for (const { host } of operation.members.filter((member) => isDefragmented(member, operation))) {
+        if (!defragmented.has(host)) printAside(`${host}: defragmented`);
+        defragmented.add(host);
+      }
       waitFor(operation.waitingFor);
     },
     outage: (reason) => waitFor([{ ...reason, hint: OUTAGE_HINT }]),
@@ -89,6 +105,13 @@ async function liveProgress(sinceSeq: number): Promise<Progress> {
   let latest: OperationView | undefined;
   let changedAt = startedAt;
   let trouble: Reason | undefined;
+  let waitsSince = new Map<string, number>();
+
+  function needsHint(wait: Reason): boolean {
+    if (wait.hint.startsWith('Nothing to do')) return false;
+    const lastedMs = performance.now() - (waitsSince.get(keyOf(wait)) ?? -Infinity);
+    return latest?.state === 'blocked' || lastedMs > WORTH_A_HINT_MS;
+  }
 
   function render(): void {
     const operation = latest;
@@ -102,8 +125,7 @@ async function liveProgress(sinceSeq: number): Promise<Progress> {
     const title = operation
       ? `${operation.kind} ${operation.clusters.join(', ')}: ${toned(operation.state, colors)}`
       : 'recorded';
-    // Hints of waits that need nobody would only be noise while things move.
-    const shown = waits.map((wait) => (wait.hint.startsWith('Nothing to do') ? { ...wait, hint: '' } : wait));
+    const shown = waits.map((wait) => (needsHint(wait) ? wait : { ...wait, hint: '' }));
     draw(
       [
         `${title} ${colors.dim(`${seconds} s`)}`,
@@ -118,6 +140,9 @@ async function liveProgress(sinceSeq: number): Promise<Progress> {
     show(operation) {
       latest = operation;
       changedAt = performance.now();
+      waitsSince = new Map(
+        operation.waitingFor.map(keyOf).map((key) => [key, waitsSince.get(key) ?? changedAt]),
+      );
       trouble = undefined;
       render();
     },

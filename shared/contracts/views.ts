@@ -55,7 +55,13 @@ export const OperationView = OperationSummary.extend({
   /** The clusters that it acts on: one, unless it is a command on a host. */
   clusters: z.array(z.string()),
   /** The members that it waits on. */
-  members: z.array(MemberView.extend({ cluster: z.string() })),
+  members: z.array(
+    MemberView.extend({
+      cluster: z.string(),
+      /** In a rollout that is open or done. */
+      hadTurn: z.boolean().optional(),
+    }),
+  ),
   /** What its caller should know afterwards, such as where data was set aside. */
   notes: z.array(Reason),
   /** The snapshot that it has taken. */

@@ -148,7 +148,11 @@ test('the CLI moves a stock snapshot in, and clients outlast a failed rollout an
     expect.stringContaining('no-such-flag'),
   ]);
   await expect(site.quorate.follow(result.operation)).rejects.toMatchObject({ code: result.error.code });
-  expect(await quorate('defrag prod --compact --allow-downtime')).toMatchObject({ code: 0 });
+  expect(await quorate('defrag prod --compact --allow-downtime')).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/^Defragmented a\.\n/),
+    stderr: expect.stringContaining('a: defragmented\n'),
+  });
   expect(await quorate('cancel prod')).toMatchObject({
     code: 0,
     stdout: expect.stringContaining('Nothing to change'),

@@ -1,13 +1,22 @@
 import { once } from 'node:events';
 import type { Command } from 'commander';
-import ms from 'ms';
+import { durationText } from '../../../shared/contracts/cluster-file-values.ts';
 import { hasCode, type QuorateError } from '../../../shared/contracts/errors.ts';
 import type { LoggedEvent } from '../../../shared/contracts/log.ts';
+import type { Rollout } from '../../../shared/contracts/rollout.ts';
 import { bytes, list } from '../../../shared/domain/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { type ClientFlags, clientCommand, wholeNumber } from '../flags.ts';
 import { withClient } from '../session.ts';
 import { inert, isLive, jsonLine, printWarnings } from '../terminal.ts';
+
+function termsOf({ kind, version, compact, tuning }: Rollout): string {
+  if (kind === 'upgrade') return `upgrade to ${version}`;
+  if (kind === 'defrag') return compact ? 'defrag, compacting first' : 'defrag';
+  const settings = Object.entries(tuning.settings).map(([flag, value]) => `${flag}=${value}`);
+  if (tuning.metricsPort) settings.push(`metrics on port ${tuning.metricsPort}`);
+  return `restart with ${settings.join(', ') || 'the default settings'}`;
+}
 
 function detailOf(event: LoggedEvent): string | undefined {
   switch (event.type) {
@@ -35,7 +44,7 @@ function detailOf(event: LoggedEvent): string | undefined {
       return `asked by ${event.by}`;
     case 'snapshot.scheduled': {
       const { everyMs, keep, keepDaily } = event.schedule;
-      return everyMs === 0 ? 'off' : `every ${ms(everyMs)}, keeping ${keep} and ${keepDaily} daily`;
+      return everyMs === 0 ? 'off' : `every ${durationText(everyMs)}, keeping ${keep} and ${keepDaily} daily`;
     }
     case 'snapshot.ordered':
       return `${event.order.id} (${event.order.cause})`;
@@ -46,9 +55,16 @@ function detailOf(event: LoggedEvent): string | undefined {
     case 'restore.requested':
       return `on ${list(event.founders.map(({ host }) => host))}`;
     case 'restore.seeded':
-      return `from snapshot ${event.seed.snapshot.id}`;
+    case 'cluster.requested':
+      return event.seed && `from snapshot ${event.seed.snapshot.id}`;
+    case 'cluster.restored':
+      return `as incarnation ${event.incarnation}`;
+    case 'membership.marked':
+      return event.witness ? 'as a witness' : 'as no witness';
     case 'rollout.started':
-      return `${event.rollout.kind}${event.rollout.version ? ` to ${event.rollout.version}` : ''}`;
+      return termsOf(event.rollout);
+    case 'rollout.advanced':
+      return 'has had its turn';
     case 'rollout.ended':
       return event.outcome;
     case 'member.started':

@@ -31,6 +31,7 @@ export const restart = (program: Command) =>
       const { set, unset, metricsPort, allowDowntime } = flags;
       return runChange(flags, {
         cluster,
+        did: (hosts) => `Restarted ${hosts}.`,
         send: (quorate, common, options) =>
           quorate.send(cluster, 'restart', { ...common, set, unset, metricsPort, allowDowntime }, options),
       });

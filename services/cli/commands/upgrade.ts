@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { runChange } from '../change.ts';
 import { allowDowntimeOption, type ChangeFlags, changeCommand } from '../flags.ts';
+import { inert } from '../terminal.ts';
 
 export const upgrade = (program: Command) =>
   changeCommand(program, 'upgrade <cluster>')
@@ -11,6 +12,7 @@ export const upgrade = (program: Command) =>
       const { to, allowDowntime } = flags;
       return runChange(flags, {
         cluster,
+        did: (hosts, { members }) => `etcd ${inert(members[0]?.version ?? to)} runs on ${hosts}.`,
         send: (quorate, common, options) =>
           quorate.send(cluster, 'upgrade', { ...common, to, allowDowntime }, options),
       });

@@ -4,7 +4,7 @@ import { type Assessment, assess } from '../assess.ts';
 import { testimonyOf } from '../evidence.ts';
 import { holds } from '../goals.ts';
 import { type Plan, plan } from '../plan/index.ts';
-import { type Departed, isWanted, type Operation, operationsOf } from '../state.ts';
+import { type Cluster, type Departed, isWanted, type Operation, operationsOf } from '../state.ts';
 import type { World } from '../world.ts';
 import { explainGoal, faultOf } from './explain.ts';
 import { loggedView, memberView } from './member.ts';
@@ -74,6 +74,13 @@ function noteOn({ host, role, retired, setAside, released }: Departed): Reason[]
   ];
 }
 
+function hadTurn({ goals, outcome }: Operation, member: string, { rollout }: Cluster): boolean | undefined {
+  if (!goals.some(({ until }) => until === 'rolled-out')) return undefined;
+  if (outcome) return outcome === 'done' || undefined;
+  // The rollout ends a moment before its operation does.
+  return rollout?.done.includes(member) ?? true;
+}
+
 function partOf(operation: Operation, assessment: Assessment): OperationView {
   const { cluster, members } = assessment;
   const concerns = (member: Departed | (typeof members)[number], gone: boolean) =>
@@ -93,7 +100,12 @@ function partOf(operation: Operation, assessment: Assessment): OperationView {
         leaving: true,
         health: member.retired && !member.released ? ('down' as const) : ('unknown' as const),
       })),
-      ...members.filter((member) => concerns(member, false)).map((member) => memberView(member, assessment)),
+      ...members
+        .filter((member) => concerns(member, false))
+        .map((member) => ({
+          ...memberView(member, assessment),
+          hadTurn: hadTurn(operation, member.incarnation, cluster),
+        })),
     ].map((view) => ({ ...view, cluster: cluster.name })),
     notes: operation.outcome ? departed.flatMap(noteOn) : [],
     snapshot: operation.snapshot,
