@@ -130,8 +130,10 @@ export class Launcher {
     if (ledger.record.stage === 'started' && assignment.identity.learner) await ledger.announce('learner');
     if (ledger.record.stage !== 'voter') {
       await this.#watch.takePulse();
-      if (!this.#watch.pulse?.isVoter) return 'pending';
-      await ledger.announce('voter');
+      // An upgrade waits for the version. `started` may be lost with the log's tail, or be of a process that was found running.
+      const version = process.version ?? this.#watch.pulse?.status?.version;
+      if (!this.#watch.pulse?.isVoter || version === undefined) return 'pending';
+      await ledger.announce('voter', { version });
     }
     if (ledger.record.launch === undefined || this.process !== process) return Infinity;
     if (this.#runner.unstableMs > 0) return this.#runner.unstableMs;
