@@ -1,4 +1,5 @@
-// Records the fixtures that later versions must open: an event log, and an agent's folder as its own code writes it.
+// Records the fixtures that later versions must open: an event log, and an agent's folder and a folder of
+// snapshots as their own code writes them.
 
 import { existsSync } from 'node:fs';
 import { rmdir, writeFile } from 'node:fs/promises';
@@ -7,8 +8,10 @@ import { openAgentFolder } from '../../services/agent/system/agent-folder.ts';
 import { prepareData } from '../../services/agent/system/data-folder.ts';
 import { rememberVolume } from '../../services/agent/system/mounts/memory.ts';
 import { type AgentOptions, pathsOf } from '../../services/agent/system/options.ts';
+import { FileStore } from '../../services/controller/snapshots/files.ts';
 import { ClusterEvent, HostEvent, STAGES } from '../../shared/contracts/events.ts';
 import { flatten } from '../../shared/contracts/log.ts';
+import { systemClock } from '../../shared/runtime/clock.ts';
 import { writeJson } from '../../shared/runtime/files.ts';
 import { eventfulLife } from './story.ts';
 
@@ -21,7 +24,7 @@ if (!folder || existsSync(folder)) {
 // Nothing is written there. It is a volume apart on any Linux, which makes the agent take a note of it.
 const etcdDir = '/dev/shm/etcd';
 const options = { host: 'a', dir: resolve(folder, 'agent'), etcdDir } as AgentOptions;
-const { entries, records } = await eventfulLife(await openAgentFolder(options));
+const { entries, records, snapshots } = await eventfulLife(await openAgentFolder(options));
 
 const paths = pathsOf({ dir: options.dir, etcdDir: resolve(folder, 'etcd') });
 await rememberVolume(options);
@@ -30,6 +33,14 @@ for (const record of records) {
   await writeJson(paths.record(record.assignment), record);
   if (!record.retired) await prepareData(paths.data(record.assignment), record.assignment);
 }
+const store = new FileStore({ dir: join(folder, 'snapshots') }, { clock: systemClock, log: console });
+await store.identity();
+for (const { cluster, snapshot, bytes } of snapshots) {
+  const draft = await store.begin(cluster, bytes.length, snapshot.id);
+  await draft.append(bytes);
+  await draft.commit(() => snapshot);
+}
+await rmdir(join(folder, 'snapshots', '.partial'));
 await writeFile(join(folder, 'log.jsonl'), entries.map((entry) => `${JSON.stringify(entry)}\n`).join(''));
 
 const recorded = new Set<string>(entries.flatMap(flatten).map(({ type }) => type));

@@ -1,9 +1,11 @@
+import { importSnapshot } from '../sim/day-two.ts';
+import { NEW, OLD, REJECTED_FLAG } from '../sim/fakes/programs.ts';
 import { MODEL_KEY } from '../sim/fakes/signer.ts';
 import { stage } from '../sim/simulate.ts';
 
 /** A simulated fleet's life, in which every type of event occurs. Host a keeps its records in `agentOfA`'s folder. */
 export async function eventfulLife(agentOfA: string) {
-  const { world } = stage(1, ['a', 'b', 'c', 'd'], ['prod', 'old']);
+  const { world } = stage(1, ['a', 'b', 'c', 'd'], ['prod', 'old', 'free']);
   const { time, quorate, broker, hosts } = world;
   const pass = (ms = 10_000) => time.run(ms);
   const tell = async (command: Promise<unknown>) => {
@@ -17,14 +19,38 @@ export async function eventfulLife(agentOfA: string) {
 
   hosts.get('a').agentId = agentOfA;
   hosts.get('c').mounted = false;
+  for (const { programs } of hosts.values()) programs.installed.push(NEW);
   for (const name of hosts.keys()) world.boot(name);
   await pass();
-  const settings = { witnesses: ['c'], san: ['etcd.example.com'], set: { 'snapshot-count': '500' } };
+  const settings = {
+    witnesses: ['c'],
+    san: ['etcd.example.com'],
+    set: { 'snapshot-count': '500' },
+    etcdVersion: OLD,
+  };
   await tell(quorate.send('prod', 'form', { id: 'first', hosts: ['a', 'b', 'c'], ...settings }));
   hosts.get('c').mounted = true;
   await tell(quorate.send('old', 'form', { hosts: ['a'], tls: 'off' }));
-  const { incarnation } = await time.drive(quorate.cluster('old'));
-  await tell(quorate.send('old', 'destroy', { confirm: incarnation }));
+  const confirming = async (name: string) => ({
+    confirm: (await time.drive(quorate.cluster(name))).incarnation,
+  });
+  await tell(quorate.send('old', 'destroy', await confirming('old')));
+
+  // A second cluster is restored, loses its quorum, is recovered, and is let go.
+  const fromSnapshot = importSnapshot(world, 'free');
+  await tell(quorate.send('free', 'form', { hosts: ['a', 'd'], fromSnapshot }));
+  await tell(quorate.send('free', 'restore', { snapshot: fromSnapshot, ...(await confirming('free')) }));
+  world.powerOff('d');
+  await pass();
+  hosts.get('a').restoreMs = 20_000;
+  await tell(quorate.send('free', 'recover', await confirming('free')));
+  await tell(quorate.send('free', 'cancel', {}));
+  hosts.get('a').restoreMs = 30;
+  await tell(quorate.send('free', 'recover', await confirming('free')));
+  world.boot('d');
+  await pass();
+  await tell(quorate.send('free', 'export', {}));
+  await tell(quorate.send('free', 'release', {}));
 
   // The log loses a decision that the agents have seen.
   const kept = broker.entries.length;
@@ -57,11 +83,22 @@ export async function eventfulLife(agentOfA: string) {
   killEtcdOn('d');
   await pass();
 
+  await tell(quorate.send('prod', 'members', { hosts: ['a', 'c', 'd'], witnesses: ['d'] }));
+  await tell(quorate.send('prod', 'snapshot-schedule', { keep: 48 }));
+  await tell(quorate.send('prod', 'snapshot-save', {}));
+  await tell(quorate.send('prod', 'restart', { set: { [REJECTED_FLAG]: '1' } }));
+  await tell(quorate.send('prod', 'upgrade', { to: NEW }));
+  await pass();
+  for (const { data } of world.network.groups.values()) data.fill();
+  await pass();
+  await tell(quorate.send('prod', 'defrag', {}));
+  await pass();
+
   // It ends in the middle of things: with an operation open, and with events that a has not delivered.
   await tell(quorate.send('prod', 'add', { hosts: ['e'], awaitHosts: true }));
   const entries = broker.entries.map(({ seq, subject, body }) => ({ seq, subject, body }));
   world.cutFromBus('a');
   killEtcdOn('a');
   await pass(100);
-  return { entries, records: [...hosts.get('a').records.values()] };
+  return { entries, records: [...hosts.get('a').records.values()], snapshots: world.storage.files };
 }
