@@ -29,7 +29,9 @@ function snapshotLine({ snapshots: { schedule, count, latest } }: ClusterView): 
       ? 'none scheduled'
       : `every ${durationText(everyMs)}, keeping ${keep} and ${keepDaily} daily`;
   if (count === null) return `Snapshots: ${plan}.`;
-  if (!latest) return `Snapshots: ${plan}. None has been taken yet.`;
+  if (count === 0) return `Snapshots: ${plan}. None has been taken yet.`;
+  if (!latest)
+    return `Snapshots: ${plan}. ${count} stored, all uploaded or from before it was last formed or restored.`;
   const age = ms(Math.max(1000, Date.now() - Date.parse(latest.takenAt)), { long: true });
   return `Snapshots: ${plan}. The latest of ${count} is ${latest.id}, taken ${age} ago (${bytes(latest.bytes)}).`;
 }
@@ -42,9 +44,15 @@ function versionLines({ members, etcdVersion }: ClusterView): string[] {
   return [`Mixed versions: ${groups.join('; ')}${etcdVersion ? ` (wanted: ${etcdVersion})` : ''}.`];
 }
 
+function settingLines({ settings }: ClusterView): string[] {
+  const pairs = Object.entries(settings).map(([flag, value]) => `${flag}=${value}`);
+  return pairs.length > 0 ? [`Settings: ${pairs.join(', ')}`] : [];
+}
+
 const factLines = (view: ClusterView): string[] =>
   [
     ...versionLines(view),
+    ...settingLines(view),
     snapshotLine(view),
     ...(view.metricsPort === null ? [] : [`Metrics: on port ${view.metricsPort} of each member.`]),
   ].map(inert);
