@@ -1,17 +1,20 @@
 import type { z } from 'zod';
 import { AccessChanged, Grant } from './access.ts';
 import { CHANNELS, type Channel, type Payload, Refused } from './asyncapi-channels.ts';
+import { TrackedCertificate } from './certificates.ts';
 import { Accepted } from './commands.ts';
 import { Reason } from './errors.ts';
-import { ClusterSpec, STAGES } from './events.ts';
+import { ClusterEvent, ClusterSpec, Health, Stage } from './events.ts';
 import { jsonSchemasOf } from './json-schema.ts';
+import { EtcdId, Id, StoredName } from './names.ts';
 import { PastClusterView, ViewQuery } from './queries.ts';
-import { Snapshot } from './snapshots.ts';
+import { Schedule, Seed, Snapshot } from './snapshots.ts';
 import { Goal, Step } from './steps.ts';
-import { ClusterView, HostView, MemberView, OperationSummary, OperationView } from './views.ts';
+import { ClusterView, HostView, MemberView, Milestone, OperationSummary, OperationView } from './views.ts';
 
 /** Those that several messages have, under the names that generated code should use. */
 const SHARED: Record<string, z.ZodType> = {
+  ...{ Id, EtcdId, StoredName, Stage, Health, Schedule, Seed, Milestone, TrackedCertificate, ClusterEvent },
   ...{ Reason, Refused, Accepted, AccessChanged, Grant, Snapshot, ClusterSpec, Goal, Step, ViewQuery },
   ...{ ClusterView, PastClusterView, MemberView, OperationSummary, OperationView, HostView },
 };
@@ -20,7 +23,7 @@ const PARAMETERS = {
   cluster: { description: 'A cluster’s name' },
   host: { description: 'A host’s name' },
   name: { description: 'The name under which access is granted' },
-  stage: { description: 'The stage that the member has reached', enum: STAGES },
+  stage: { description: 'The stage that the member has reached', enum: Stage.options },
   operation: { description: 'An operation’s id' },
   keeper: { description: 'The server that has begun the upload' },
   upload: { description: 'The upload’s id' },

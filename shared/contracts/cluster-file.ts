@@ -31,11 +31,12 @@ export const FILE_LIMITS = {
 } as const;
 
 const FileName = word('a name', /^\s*[A-Za-z0-9][\w-]{0,62}\s*$/).pipe(Name);
-const Hosts = several('a host’s name', Name, LIMITS.members);
+const Hosts = several('a host’s name', Name, LIMITS.members).meta({ id: 'Hosts' });
 const Sans = several('a name or an address', Address, LIMITS.sans);
 const Version = word('a version such as 3.5', /^v?3\.\d+(\.\d+)?$/)
   .transform((text) => text.replace(/^v/i, ''))
-  .pipe(EtcdVersion);
+  .pipe(EtcdVersion)
+  .meta({ id: 'Version' });
 
 const SettingValue = z.union([z.string(), z.number(), z.boolean()], {
   error: ({ input }) =>
@@ -66,7 +67,8 @@ const FileSettings = z
       else Object.assign(settings, within(SettingsInput, [`${flag}=${value}`], context, [at]));
     }
     return settings;
-  });
+  })
+  .meta({ id: 'Settings' });
 
 /** The names that `form` and NATS use, by the key that they stand for. One of each pair may be given. */
 const OTHER_NAMES = {
@@ -175,13 +177,15 @@ export const HeadKeys = z.strictObject({
   $schema: key(z.string(), 'For editors. Quorate ignores it.'),
 });
 
-const Listed = ClusterKeys.extend(HeadKeys.shape).meta({ id: 'cluster' });
+/** In a map by name, a cluster need not repeat its name. */
+const Titled = ClusterKeys.extend(HeadKeys.shape).partial({ name: true }).meta({ id: 'Cluster' });
+const Listed = Titled.meta({ id: 'NamedCluster', required: ['name'] });
 
 /** One document of a file. `apply` walks these shapes itself, so that it can say on which line a fault is. */
 export const ClusterDocument = z.union([
   Listed,
   z.array(Listed),
   HeadKeys.extend({
-    clusters: z.union([z.array(Listed), z.record(z.string(), Listed.partial({ name: true }))]),
+    clusters: z.union([z.array(Listed), z.record(z.string(), Titled)]),
   }),
 ]);

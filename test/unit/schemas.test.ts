@@ -21,6 +21,7 @@ test('the file’s schema takes the manual’s examples, and catches slips', () 
   for (const slip of [
     { hots: 'a' },
     { name: 'a b' },
+    { name: undefined },
     { v: 2 },
     { tls: 'maybe' },
     { snapshots: { every: 'often' } },
