@@ -88,3 +88,10 @@ export const Bulletin = z.object({
   shelves: z.array(Shelf),
 });
 export type Bulletin = z.infer<typeof Bulletin>;
+
+export const unknownSnapshot = (cluster: string, id: string | undefined): Reason => ({
+  code: 'unknown-snapshot',
+  message:
+    id === undefined ? `no snapshot of ${cluster} is stored` : `${cluster} has no stored snapshot ${id}`,
+  hint: `See what there is with "quorate snapshot list ${cluster}". Several servers must share one --snapshot-dir.`,
+});

@@ -68,3 +68,7 @@ export function expired(
   const dailies = older.filter((one) => lastOfDay.has(one)).slice(0, keepDaily);
   return older.filter((one) => !dailies.includes(one) && !present.needed.includes(one.id));
 }
+
+/** It begins with the time, so that a listing of the files is in order. */
+export const snapshotId = (wall: Date, randomId: string): string =>
+  `${wall.toISOString().replace(/[-:]|\.\d+/g, '')}-${randomId.slice(-6)}`;

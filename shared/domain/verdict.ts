@@ -16,7 +16,7 @@ export interface Verdict {
 function troubleOf(member: Seen): string | undefined {
   if (!isWanted(member)) return 'leaving';
   if (member.drain) return 'drained';
-  if (member.interrupted && member.health === 'down' && member.own && !member.own.reason)
+  if (member.interrupted && (member.health === 'up' || (member.own && !member.own.reason)))
     return 'taking its turn';
   if (member.stranded || member.own?.stage === 'blocked') return 'blocked';
   if (member.founder ? !member.hasStarted && member.health !== 'up' : member.role === 'none')

@@ -11,13 +11,6 @@ export const serverSilent = (why: string): Reason => ({
   hint: 'Check that "quorate server" runs on this bus. Running clusters do not depend on it.',
 });
 
-export const unknownSnapshot = (cluster: string, id: string | undefined): Reason => ({
-  code: 'unknown-snapshot',
-  message:
-    id === undefined ? `no snapshot of ${cluster} is stored` : `${cluster} has no stored snapshot ${id}`,
-  hint: `See what there is with "quorate snapshot list ${cluster}". Several servers must share one --snapshot-dir.`,
-});
-
 /**
  * The bytes of a stored snapshot, in order. They count only if this ends without throwing: the last thing that it
  * does is to compare them with what was verified when they were stored.

@@ -36,6 +36,7 @@ describe('a restart', () => {
     scene.send('restart');
     scene.run();
     const { host } = scene.cluster.step.action;
+    expect(scene.view).toMatchObject({ health: 'degraded', failureTolerance: 0 });
     scene.dead.add(host);
     scene.run();
     expect(scene.view.members.find((it) => it.host === host).reason.code).toBe('restarting');

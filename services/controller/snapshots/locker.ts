@@ -8,6 +8,7 @@ import {
   expired,
   newestFirst,
   scheduleOf,
+  snapshotId,
   takenFrom,
 } from '../../../shared/domain/snapshot-schedule.ts';
 import type { Cluster } from '../../../shared/domain/state.ts';
@@ -137,8 +138,8 @@ export class Locker {
   }
 
   async take(cluster: Cluster, want: Want): Promise<void> {
-    const { mirror, store, random, log, signal } = this.#shop;
-    const order = want.order ?? { id: random.id(), cause: 'schedule' };
+    const { mirror, store, clock, random, log, signal } = this.#shop;
+    const order = want.order ?? { id: snapshotId(clock.wall(), random.id()), cause: 'schedule' };
     const ending = childOf(signal);
     const taking: NonNullable<Locker['taking']> = { order, ending };
     this.taking = taking;

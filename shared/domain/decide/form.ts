@@ -3,12 +3,13 @@ import type { Body } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterSpec } from '../../contracts/events.ts';
 import { quote } from '../../contracts/parse.ts';
+import { unknownSnapshot } from '../../contracts/snapshots.ts';
 import { logBehind } from '../halt.ts';
 import { seedOf } from '../plan/restore.ts';
 import { type Cluster, isWanted } from '../state.ts';
 import { type Context, type Request, seat } from './request.ts';
 import { REWIND_WARNING, rewindsOn } from './restore.ts';
-import { scheduleAfter, unknownSnapshot } from './snapshot.ts';
+import { scheduleAfter } from './snapshot.ts';
 
 function specOf(
   { tls, san, certTtlMs = YEAR_MS, set, etcdVersion, metricsPort, snapshots }: Body<'form'>,

@@ -2,7 +2,7 @@ import { peerUrlOf } from '../../contracts/address.ts';
 import type { Body } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
-import type { Snapshot } from '../../contracts/snapshots.ts';
+import { type Snapshot, unknownSnapshot } from '../../contracts/snapshots.ts';
 import { assess } from '../assess.ts';
 import { clusterIdOf, founderIdOf } from '../identity.ts';
 import { seedOf } from '../plan/restore.ts';
@@ -11,7 +11,6 @@ import { type Cluster, majorityOf, wantedHosts, wantedOn } from '../state.ts';
 import { are, list } from '../words.ts';
 import type { World } from '../world.ts';
 import { type Context, hostDrained, type Request, unknownHosts, wrongIncarnation } from './request.ts';
-import { unknownSnapshot } from './snapshot.ts';
 
 type Requested = ClusterEvent & { type: 'restore.requested' };
 

@@ -1,5 +1,5 @@
 import type { Body } from '../../contracts/commands.ts';
-import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
+import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import {
@@ -8,24 +8,16 @@ import {
   type ScheduleChange,
   type SnapshotOrder,
 } from '../../contracts/snapshots.ts';
+import { snapshotId } from '../snapshot-schedule.ts';
 import type { Cluster } from '../state.ts';
 import { type Context, notFormed, type Request } from './request.ts';
 
-export const unknownSnapshot = (cluster: string, id: string | undefined): Reason => ({
-  code: 'unknown-snapshot',
-  message:
-    id === undefined ? `no snapshot of ${cluster} is stored` : `${cluster} has no stored snapshot ${id}`,
-  hint: `See what there is with "quorate snapshot list ${cluster}". Several servers must share one --snapshot-dir.`,
-});
-
-/** Its id begins with the time, so that a listing of the files is in order. */
 export function orderSnapshot(
   cause: SnapshotOrder['cause'],
   { world, newId }: Context,
   salvage?: SnapshotOrder['salvage'],
 ): ClusterEvent & { type: 'snapshot.ordered' } {
-  const time = world.wall.toISOString().replace(/[-:]|\.\d+/g, '');
-  return { type: 'snapshot.ordered', order: { id: `${time}-${newId().slice(-6)}`, cause, salvage } };
+  return { type: 'snapshot.ordered', order: { id: snapshotId(world.wall, newId()), cause, salvage } };
 }
 
 export function saveSnapshot(cluster: Cluster, context: Context): Request | Refusal {

@@ -71,7 +71,7 @@ export function rehearse(assessment: Assessment): Rehearsal {
   for (const { salvage } of cluster.orders) {
     if (salvage)
       note('salvage', `stop ${salvage.host}, and make a snapshot from a copy of its data`, salvage.host);
-    else note('snapshot', 'take a snapshot, and verify it');
+    else if (!cluster.successor?.survivor) note('snapshot', 'take a snapshot, and verify it');
   }
   if (cluster.successor) {
     const { members } = cluster.successor;

@@ -1,5 +1,6 @@
 import { peerUrlOf } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
+import { isRunningStage } from '../../contracts/events.ts';
 import type { Observation } from '../../contracts/report.ts';
 import type { Seed } from '../../contracts/snapshots.ts';
 import type { MemberGoal } from '../../contracts/steps.ts';
@@ -136,7 +137,7 @@ function whyNotServing(member: Seen, assessment: Assessment): Reason | undefined
     return says(
       'quorum-awaited',
       `${host} has started, and waits for a majority of the voters`,
-      assessment.members.every(({ role, own }) => role !== 'voter' || own?.process)
+      assessment.members.every(({ role, own }) => role !== 'voter' || (own && isRunningStage(own.stage)))
         ? 'Every voter runs, so an election should end this. If not, check that they reach each other at the addresses in etcd’s list.'
         : 'Nothing to do on this host: see to the members that are not running.',
     );
