@@ -41,6 +41,13 @@ export function unknownCluster(name: string, world: World): Refusal {
   // To say that there is no such cluster while hosts run it would invite forming a twin.
   const forgotten = logBehind(name, [...fleet.hosts.keys()], world);
   if (forgotten) return refuse(forgotten);
+  if (fleet.clusters.get(name)?.released) {
+    return refuse({
+      code: 'unknown-cluster',
+      message: `${name} has been released, and Quorate no longer looks after it`,
+      hint: `Its members may well be running. "quorate events ${name}" still has its history.`,
+    });
+  }
   const names = [...fleet.clusters.values()]
     .filter(({ destroyed }) => !destroyed)
     .map((cluster) => cluster.name);

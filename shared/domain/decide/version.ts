@@ -34,7 +34,7 @@ function objectionTo(version: string, running: string[]): Reason | undefined {
     return {
       code: 'minor-skipped',
       message: `etcd cannot go from ${oldest} to ${version} without running ${next} in between`,
-      hint: `Upgrade with --to ${next} first.`,
+      hint: `Upgrade to ${next} first.`,
     };
   }
   if (minorOf(version) === 6 && byAge(oldest, DOOR_TO_3_6) < 0) {

@@ -13,7 +13,7 @@ import { adoptOrphan, evictLearner } from './join.ts';
 import { move } from './move.ts';
 import { place, unplaced } from './place.ts';
 import { obstaclesToRepair, repair } from './repair.ts';
-import { noteSnapshot, succeed, yieldToQuorum } from './restore.ts';
+import { giveUpRestore, noteSnapshot, succeed, yieldToQuorum } from './restore.ts';
 import { advance, isOfRollout } from './rollout.ts';
 import { blocked, type NewId, type Plan, type Rule, wait, withdrawal } from './rule.ts';
 import { planStep } from './steps.ts';
@@ -21,7 +21,16 @@ import { planStep } from './steps.ts';
 export type { Plan } from './rule.ts';
 
 /** These only write down what is so, or prepare, and go on while the cluster is paused. */
-const BOOKKEEPING: Rule[] = [confirm, noteCertificates, noteSnapshot, yieldToQuorum, advance, finish, place];
+const BOOKKEEPING: Rule[] = [
+  confirm,
+  noteCertificates,
+  noteSnapshot,
+  yieldToQuorum,
+  giveUpRestore,
+  advance,
+  finish,
+  place,
+];
 /** These lead to a change on some host. */
 const CHANGES: Rule[] = [haltStopped, adoptOrphan, repair, move, evictLearner];
 

@@ -1,8 +1,10 @@
+import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Seed, Snapshot } from '../../contracts/snapshots.ts';
 import type { Assessment } from '../assess.ts';
 import { testimonyOf } from '../evidence.ts';
-import { majorityOf, type Successor } from '../state.ts';
+import { type Cluster, majorityOf, type Successor } from '../state.ts';
+import { list } from '../words.ts';
 import type { Rule } from './rule.ts';
 import { endOperations } from './tasks.ts';
 
@@ -37,9 +39,17 @@ export const noteSnapshot: Rule = (assessment) => {
   return [];
 };
 
+const callOff = (cluster: Cluster, { incarnation }: Successor, reason: Reason): ClusterEvent[] => [
+  { type: 'restore.called-off' },
+  ...cluster.orders.flatMap(({ id, salvage }): ClusterEvent[] =>
+    salvage ? [{ type: 'snapshot.called-off', snapshot: id }] : [],
+  ),
+  ...endOperations(cluster, 'operation.failed', reason, [incarnation]),
+];
+
 /** A member list is taken only after a read through the quorum, and says which assignment was held by then. */
 export const yieldToQuorum: Rule = ({ cluster, testimonies }) => {
-  const { name, successor, orders } = cluster;
+  const { name, successor } = cluster;
   if (!successor?.survivor) return [];
   const witness = testimonies.find(
     ({ observation }) => (observation.roster?.generation ?? -1) >= successor.generation,
@@ -51,13 +61,28 @@ export const yieldToQuorum: Rule = ({ cluster, testimonies }) => {
     message: `the recovery of ${name} is called off: ${witness.member.host} has reached a quorum again`,
     hint: `The cluster goes on with all its data. Members that are gone for good are replaced with "quorate replace".`,
   };
-  return [
-    { type: 'restore.called-off' },
-    ...orders.flatMap(({ id, salvage }): ClusterEvent[] =>
-      salvage ? [{ type: 'snapshot.called-off', snapshot: id }] : [],
-    ),
-    ...endOperations(cluster, 'operation.failed', reason, [successor.incarnation]),
-  ];
+  return callOff(cluster, successor, reason);
+};
+
+/** A founder's id holds for one machine at one address, so these do not pass. */
+const NEVER_READY = new Set(['address-changed', 'data-lost']);
+
+/** Fails a restore that too few of its hosts can still prepare for. It would hold up all other changes for ever. */
+export const giveUpRestore: Rule = ({ cluster, world }) => {
+  const { name, successor } = cluster;
+  if (!successor) return [];
+  const { members, survivor } = successor;
+  const changed = members
+    .filter((member) => NEVER_READY.has(testimonyOf(member, world)?.observation.reason?.code ?? ''))
+    .map(({ host }) => host);
+  if (members.length - changed.length >= majorityOf(members.length)) return [];
+  const reason = {
+    code: 'hosts-changed',
+    host: changed[0],
+    message: `the ${survivor ? 'recovery' : 'restore'} of ${name} is called off: it was planned for another machine or address than ${list(changed)} now ${changed.length === 1 ? 'has' : 'have'}`,
+    hint: 'The old members and their data are as they were. Run it again.',
+  };
+  return callOff(cluster, successor, reason);
 };
 
 /** A host that is silent or blocked is not waited for, so long as a majority can start without it. */
