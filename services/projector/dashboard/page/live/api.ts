@@ -6,9 +6,9 @@ const TIMEOUT_MS = 30_000;
 
 export type Answer<T> = { ok: true; value: T } | (Refusal & { status: number });
 
-const unanswered = (why: string): Reason => ({
+const unanswered = (message: string): Reason => ({
   code: '',
-  message: `The server gave no answer that this page can read (${why}).`,
+  message,
   hint: 'Check that quorate server runs, and the network between here and there.',
 });
 
@@ -21,9 +21,13 @@ export async function get<T>(path: string, headers?: HeadersInit): Promise<Answe
     if (ok) return { ok, value: parseInert<T>(text || 'null') };
     const isJson = response.headers.get('content-type')?.includes('json');
     const error = isJson ? parseInert<Partial<Refusal>>(text).error : undefined;
-    return { ok, status, error: error?.message ? error : unanswered(`status ${status}`) };
-  } catch (error) {
-    return { ok: false, status: 0, error: unanswered(String(error)) };
+    return {
+      ok,
+      status,
+      error: error?.message ? error : unanswered(`the server, or a proxy, answers with status ${status}`),
+    };
+  } catch {
+    return { ok: false, status: 0, error: unanswered('the server does not answer') };
   }
 }
 

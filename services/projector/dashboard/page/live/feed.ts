@@ -45,7 +45,7 @@ export class Feed {
 
   stop(): void {
     this.#close();
-    if (this.state.link === 'live' || this.state.link === 'locked') this.#set({ link: 'connecting' });
+    if (this.state.link === 'live') this.#set({ link: 'connecting' });
   }
 
   #open(): void {
@@ -71,7 +71,8 @@ export class Feed {
     const session = await get('v1/session');
     if (this.#source !== source) return;
     this.#close();
-    if (!session.ok && session.status === 401) return this.#set({ link: 'locked' });
+    if (!session.ok && session.status === 401)
+      return this.#set({ link: 'locked', fleet: undefined, heard: undefined });
     this.#set({ link: 'lost' });
     this.#timers = [window.setTimeout(() => this.#open(), TIMING.retryMs)];
   }

@@ -21,6 +21,7 @@ function reader(name: string, show: (state: Pick<ClusterLog, 'excerpt' | 'failur
   const waiting = new Map<string, Change>();
   let excerpt: Excerpt | undefined;
   let busy = false;
+  let closed = false;
 
   const read: ReadPage = async (query) => {
     const params = Object.entries({ ...query, limit: PAGE }).map((pair) => pair.join('='));
@@ -49,7 +50,6 @@ function reader(name: string, show: (state: Pick<ClusterLog, 'excerpt' | 'failur
     busy = false;
   }
 
-  let closed = false;
   const close = () => {
     closed = true;
   };

@@ -1,3 +1,4 @@
+import type { LoggedEvent } from '../../../../../shared/contracts/log.ts';
 import type { Move } from './episodes.ts';
 
 /** A decision: a place in the log whose time is on the control plane's clock. */
@@ -5,6 +6,9 @@ export interface Anchor {
   seq: number;
   at: number;
 }
+
+export const anchorsOf = (events: LoggedEvent[]): Anchor[] =>
+  events.flatMap((it) => ('decision' in it ? { seq: it.seq, at: Date.parse(it.at) } : []));
 
 /** Clocks that are kept in step differ by less, and a correction this small would not show. */
 const TOLERANCE_MS = 500;

@@ -23,6 +23,12 @@ export function seatsOf({ members, warnings }: ClusterView): Seats {
   };
 }
 
+/** A member that has yet to start for the first time is not shown as one that has failed. */
+export function seatOf({ role, health, stage }: MemberView): MemberView['health'] | 'starting' | 'joining' {
+  if (role !== 'voter') return 'joining';
+  return health === 'down' && (stage === 'pending' || stage === 'accepted') ? 'starting' : health;
+}
+
 /** The members' troubles and the warnings, less what the open operations already say. */
 export function troublesOf({
   operations,

@@ -15,9 +15,7 @@ export type ReadPage = (
 /** A page that is left open for weeks keeps no more than this. */
 const MOST_EVENTS = 3000;
 
-/** A page that goes backwards may or may not reverse the events within a decision. Their ids count up. */
-const oldestFirst = ({ events }: EventPage): LoggedEvent[] =>
-  events.toSorted((a, b) => a.seq - b.seq || a.id.localeCompare(b.id, 'en', { numeric: true }));
+const oldestFirst = (backwards: EventPage): LoggedEvent[] => backwards.events.toReversed();
 
 export async function withOlder(held: Excerpt, read: ReadPage): Promise<Excerpt> {
   const page = await read({ before: held.events[0]?.seq ?? 1 });

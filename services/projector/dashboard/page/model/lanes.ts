@@ -29,8 +29,8 @@ export interface Layout {
 }
 
 /** At `started` a member waits for the others, so that time is not held against it. */
-const OWN_DOING: LaneStage[] = ['pending', 'accepted', 'blocked', 'failed', 'learner'];
-const SLOW = { times: 3, byMs: 3000 };
+const OWN_DOING: LaneStage[] = ['pending', 'accepted', 'blocked', 'failed', 'stopped', 'learner'];
+const SLOW = { times: 2, byMs: 3000 };
 
 const ownMs = (spans: Span[]): number =>
   spans.reduce((sum, { stage, from, to }) => sum + (OWN_DOING.includes(stage) ? to - from : 0), 0);

@@ -2,6 +2,7 @@ import type { LoggedEvent } from '../../../../../shared/contracts/log.ts';
 import type { Schedule } from '../../../../../shared/contracts/snapshots.ts';
 import type { Action } from '../../../../../shared/contracts/steps.ts';
 import { bytes, count, list } from '../../../../../shared/domain/words.ts';
+import { groundsOf } from './text.ts';
 import { dayOf, duration } from './time.ts';
 
 /** What an event says to a person. */
@@ -67,7 +68,7 @@ export function lineOf(event: LoggedEvent, kindOf: (operation: string | undefine
       return { text: `${kindOf(event.operation)} failed`, detail: event.reason.message, mark: 'failed' };
 
     case 'cluster.health-changed':
-      return { text: `Verdict: ${event.health}`, detail: event.summary, mark: event.health };
+      return { text: `Verdict: ${event.health}`, detail: groundsOf(event.summary), mark: event.health };
     case 'cluster.requested':
       return minor('The cluster was requested');
     case 'cluster.bootstrapped':

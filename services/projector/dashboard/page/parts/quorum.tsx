@@ -1,7 +1,7 @@
 import type { ClusterView, MemberView } from '../../../../../shared/contracts/views.ts';
 import { count } from '../../../../../shared/domain/words.ts';
 import { useTense } from '../live/use-now.ts';
-import { seatsOf } from '../model/cluster.ts';
+import { seatOf, seatsOf } from '../model/cluster.ts';
 
 /** One seat for each member, with a line after the majority: writes work while the seats up to it are filled. */
 export function Quorum({ view, large }: { view: ClusterView; large?: boolean }) {
@@ -14,10 +14,10 @@ export function Quorum({ view, large }: { view: ClusterView; large?: boolean }) 
     ...(others.length > 0 ? [`${others.length} not voting`] : []),
   ].join(', ');
   const seats = (members: MemberView[]) =>
-    members.map(({ host, health, role }) => (
-      <span key={host} class="place" title={large ? host : undefined}>
-        <span class={`seat ${role === 'voter' ? (live ? health : 'unknown') : 'joining'}`} />
-        {large && <span class="name">{host}</span>}
+    members.map((member) => (
+      <span key={member.host} class="place" title={large ? member.host : undefined}>
+        <span class={`seat ${live ? seatOf(member) : 'unknown'}`} />
+        {large && <span class="name">{member.host}</span>}
       </span>
     ));
   return (

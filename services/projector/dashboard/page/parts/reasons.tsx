@@ -12,13 +12,14 @@ export function Hint({ hint }: { hint: string }) {
   );
 }
 
+/** Neighbours with the same hint share it. */
 export const Reasons = ({ reasons }: { reasons: Reason[] }) => (
   <ul class="reasons">
-    {causesFirst(reasons).map(({ code, message, hint }) => (
+    {causesFirst(reasons).map(({ code, message, hint }, index, all) => (
       <li key={message}>
         <p class="message">{message}</p>
         <span class="code">{code}</span>
-        {hint && <Hint hint={hint} />}
+        {hint && hint !== all[index + 1]?.hint && <Hint hint={hint} />}
       </li>
     ))}
   </ul>

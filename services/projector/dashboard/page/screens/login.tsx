@@ -12,17 +12,21 @@ export function Login({ onDone }: { onDone: () => void }) {
   async function submit(event: Event) {
     event.preventDefault();
     const text = token.trim();
-    if (!SENDABLE.test(text))
-      return setRefusal('That is not the token: it has characters that no token has.');
+    if (!SENDABLE.test(text)) return setRefusal('Not signed in: that has characters that no token has.');
     const answer = await get('v1/session', { authorization: `Bearer ${text}` });
-    if (answer.ok) onDone();
-    else setRefusal(answer.error.message);
+    if (!answer.ok) return setRefusal(`Not signed in: ${answer.error.message}.`);
+    if ((await get('v1/session')).ok) onDone();
+    else
+      setRefusal(
+        'The token is right, but this browser did not keep the cookie. Allow cookies for this server.',
+      );
   }
   return (
     <form class="login" onSubmit={submit}>
       <Notice title="Sign in">
         <p class="summary">
-          This server asks for the token in its <code>--http-token-file</code>.
+          This server asks for the token in its <code>--http-token-file</code> or{' '}
+          <code>QUORATE_HTTP_TOKEN</code>.
         </p>
       </Notice>
       <label>

@@ -35,7 +35,10 @@ export function Chart({ episode, anchors, view, latest }: Props) {
   const stages = new Set(lanes.flatMap(({ spans }) => spans.map(({ stage }) => stage)));
   const corrected = new Map(lanes.flatMap((it) => (it.correctionMs ? [[it.host, it.correctionMs]] : [])));
   return (
-    <figure class="chart" style={{ '--steps': marks.length }}>
+    <figure
+      class={episode.open ? 'chart open' : 'chart'}
+      style={{ '--steps': marks.length, '--reached': lengthMs / spanMs }}
+    >
       <figcaption>
         {episode.causes.map(({ id, kind, by }) => (
           <span key={id}>
@@ -47,9 +50,19 @@ export function Chart({ episode, anchors, view, latest }: Props) {
       </figcaption>
       <ul class="lanes">
         {lanes.map((lane) => {
-          const current = latest && lane === lanes.findLast(({ host }) => host === lane.host);
-          const member = current ? view.members.find(({ host }) => host === lane.host) : undefined;
-          return <LaneRow key={lane.member} lane={lane} spanMs={spanMs} member={member} />;
+          const replaced = lane !== lanes.findLast(({ host }) => host === lane.host);
+          const member =
+            latest && !replaced ? view.members.find(({ host }) => host === lane.host) : undefined;
+          return (
+            <LaneRow
+              key={lane.member}
+              lane={lane}
+              spanMs={spanMs}
+              open={episode.open}
+              replaced={replaced}
+              member={member}
+            />
+          );
         })}
       </ul>
       <div class="axis" aria-hidden="true">

@@ -57,7 +57,7 @@ export function ClusterScreen({ name, at, feed }: { name: string; at?: string; f
     return (
       <Notice title="That moment cannot be shown">
         <p class="summary">
-          {answer.error.message} <a href={clusterLink(name)}>Back to now</a>
+          {answer.error.message}. <a href={clusterLink(name)}>Back to now</a>
         </p>
         <Hint hint={answer.error.hint} />
       </Notice>

@@ -5,7 +5,7 @@ import { useTense } from '../../live/use-now.ts';
 import { dayOf } from '../../model/time.ts';
 import { scheduleText } from '../../model/wording.ts';
 import { Section } from '../../parts/section.tsx';
-import { Since } from '../../parts/time.tsx';
+import { Ago } from '../../parts/time.tsx';
 
 /** Those with no value are left out. */
 const Facts = ({ facts }: { facts: Record<string, ComponentChildren> }) => (
@@ -28,14 +28,16 @@ function Snapshots({ schedule, count, latest }: ClusterView['snapshots']) {
   const unsaid = useTense() === 'past' ? 'not recorded' : 'not known';
   const newest = latest && (
     <>
-      <Since at={latest.takenAt} /> ago, {bytes(latest.bytes)} <code>{latest.id}</code>
+      <Ago at={latest.takenAt} />, {bytes(latest.bytes)} <code>{latest.id}</code>
     </>
   );
   return (
     <Section title="Snapshots">
       <Facts
         facts={{
-          Latest: newest ?? (count === null ? unsaid : 'none yet'),
+          Latest:
+            newest ??
+            (count === null ? unsaid : `none ${count > 0 ? 'since it was formed or restored' : 'yet'}`),
           Stored: count === null ? unsaid : String(count),
           Schedule: scheduleText(schedule),
         }}

@@ -8,12 +8,15 @@ import { State } from '../../parts/mark.tsx';
 /** In these a member stays, so the time in them measures nothing. */
 const isRest = ({ stage }: Span) => stage === 'voter' || isFinal(stage);
 
-function Stretch({ span, spanMs, last }: { span: Span; spanMs: number; last: boolean }) {
-  const { stage, from, to, why } = span;
+function Stretch({ span, widthMs }: { span: Span; widthMs: number }) {
+  const { stage, from, to, seq, why } = span;
   const text = isRest(span) ? stage : `${stage} ${duration(to - from)}`;
-  const width = (last && stage === 'voter' ? spanMs : to) - from;
   return (
-    <li class={`span ${stage}`} style={{ flexGrow: width }} title={why ? `${text}: ${why}` : text}>
+    <li
+      class={`span ${stage}${seq === undefined ? ' carried' : ''}`}
+      style={{ flexGrow: widthMs }}
+      title={why ? `${text}: ${why}` : text}
+    >
       <span>{text}</span>
     </li>
   );
@@ -28,34 +31,43 @@ function outcomeOf(last: Span): string {
 
 interface Props {
   lane: Lane;
+  /** The length of the axis. */
   spanMs: number;
+  /** The episode goes on, so no lane may reach into the future. */
+  open: boolean;
+  /** Its host has a newer member, in the next lane. */
+  replaced: boolean;
   /** The member as it is now, if this is its latest lane. */
   member?: MemberView;
 }
 
-export function LaneRow({ lane: { host, spans, slow }, spanMs, member }: Props) {
+export function LaneRow({ lane: { host, spans, slow }, spanMs, open, replaced, member }: Props) {
   const [first, last] = [spans[0], spans.at(-1)];
   const tense = useTense();
   if (!first || !last) return null;
+  const name = replaced ? `old ${host}` : host;
+  const end = last.stage === 'voter' && !open ? spanMs : last.to;
   // A host that dies logs nothing, so its lane alone would pass for that of a voter that serves.
   const silentlyLost = tense !== 'past' && last.stage === 'voter' && member && member.health !== 'up';
   return (
     <li class={slow ? 'lane slow' : 'lane'}>
-      <span class="host">{host}</span>
+      <span class={replaced ? 'faint' : 'host'}>{name}</span>
       <div class="track">
         <span class="gap" style={{ flexGrow: first.from }} />
-        <ol
-          aria-label={`Stages of ${host}`}
-          style={{ flexGrow: (last.stage === 'voter' ? spanMs : last.to) - first.from }}
-        >
+        <ol aria-label={`Stages of ${name}`} style={{ flexGrow: end - first.from }}>
           {spans.map((span) => (
-            <Stretch key={span.seq ?? 0} span={span} spanMs={spanMs} last={span === last} />
+            <Stretch key={span.seq ?? 0} span={span} widthMs={(span === last ? end : span.to) - span.from} />
           ))}
         </ol>
-        <span class="gap" style={{ flexGrow: last.stage === 'voter' ? 0 : spanMs - last.to }} />
+        <span class="gap" style={{ flexGrow: spanMs - end }} />
       </div>
       <span class="outcome">
-        {slow && <b class="tag">slow</b>} {outcomeOf(last)} {silentlyLost && <State word={member.health} />}
+        {slow && <b class="tag">slow</b>} {outcomeOf(last)}
+        {silentlyLost && (
+          <>
+            , then <State word={member.health} />
+          </>
+        )}
       </span>
     </li>
   );

@@ -1,19 +1,25 @@
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
+import { count } from '../../../../../../shared/domain/words.ts';
 import { useTense } from '../../live/use-now.ts';
 import { useTitle } from '../../live/use-page.ts';
+import { groundsOf } from '../../model/text.ts';
 import { Quorum } from '../../parts/quorum.tsx';
 import { Verdict } from '../../parts/verdict.tsx';
 
-function Readings({ view }: { view: ClusterView }) {
-  const { available, failureTolerance, leader } = view;
-  const live = useTense() === 'live';
-  const known = live && available !== null;
-  const tolerance = `${failureTolerance || 'no'} ${failureTolerance && failureTolerance > 1 ? 'voters' : 'voter'}`;
-  const readings = {
-    Writes: known ? (available ? 'work' : 'do not work') : 'not known',
-    'Can lose': known ? tolerance : 'not known',
-    Leader: known ? (leader ?? 'none') : 'not known',
+function readingsOf(
+  { available, failureTolerance, leader }: ClusterView,
+  live: boolean,
+): Record<string, string> {
+  if (!live || available === null) return { Writes: 'not known' };
+  return {
+    Writes: available ? 'work' : 'do not work',
+    ...(available && { 'Can lose': failureTolerance ? count(failureTolerance, 'voter') : 'no voter' }),
+    Leader: leader ?? 'none',
   };
+}
+
+function Readings({ view }: { view: ClusterView }) {
+  const readings = readingsOf(view, useTense() === 'live');
   return (
     <div class="readings">
       <Quorum view={view} large />
@@ -47,13 +53,12 @@ export function Overview({ view }: { view: ClusterView }) {
       >
         <p class="summary">
           {tense === 'stale' && 'Last seen: '}
-          {summary}
+          {tense === 'stale' ? summary : groundsOf(summary)}
         </p>
       </Verdict>
       {tense === 'past' ? (
         <p class="hint">
-          The log holds stages, operations and verdicts. It does not hold the leader, the members’ health or
-          warnings.
+          This is the last verdict logged by then. The leader, members’ health and warnings are never logged.
         </p>
       ) : (
         <Readings view={view} />

@@ -1,6 +1,7 @@
 import { useMemo, useState } from 'preact/hooks';
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
 import type { ClusterLog } from '../../live/use-excerpt.ts';
+import { anchorsOf } from '../../model/clocks.ts';
 import { episodesOf } from '../../model/episodes.ts';
 import { Button } from '../../parts/button.tsx';
 import { Section } from '../../parts/section.tsx';
@@ -20,7 +21,7 @@ export function Timeline({ view, log, untilSeq = Number.POSITIVE_INFINITY }: Pro
     const all = excerpt?.events ?? [];
     return {
       episodes: episodesOf(all.filter(({ seq }) => seq <= untilSeq)),
-      anchors: all.flatMap((it) => ('decision' in it ? { seq: it.seq, at: Date.parse(it.at) } : [])),
+      anchors: anchorsOf(all),
     };
   }, [excerpt, untilSeq]);
   const index = episodes.findLastIndex(({ seq }) => seq <= (chosenSeq ?? seq));

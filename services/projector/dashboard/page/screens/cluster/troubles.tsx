@@ -3,7 +3,7 @@ import { troublesOf } from '../../model/cluster.ts';
 import { Mark, State, useTone } from '../../parts/mark.tsx';
 import { Reasons } from '../../parts/reasons.tsx';
 import { Section } from '../../parts/section.tsx';
-import { Since } from '../../parts/time.tsx';
+import { Ago } from '../../parts/time.tsx';
 
 function Operation({ kind, state, by, startedAt, reason, waitingFor }: OperationSummary) {
   return (
@@ -11,7 +11,7 @@ function Operation({ kind, state, by, startedAt, reason, waitingFor }: Operation
       <p class="operation">
         <strong>{kind}</strong> <State word={state} />{' '}
         <span>
-          asked by <bdi>{by}</bdi>, <Since at={startedAt} /> ago
+          asked by <bdi>{by}</bdi>, <Ago at={startedAt} />
         </span>
       </p>
       {reason && <p class="hint">Because {reason.message}</p>}

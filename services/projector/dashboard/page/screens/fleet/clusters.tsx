@@ -1,13 +1,16 @@
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
 import { mainReasonOf } from '../../model/cluster.ts';
 import { clusterLink } from '../../model/route.ts';
+import { groundsOf } from '../../model/text.ts';
 import { State } from '../../parts/mark.tsx';
 import { Quorum } from '../../parts/quorum.tsx';
 import { Table } from '../../parts/table.tsx';
 
 function Row({ view }: { view: ClusterView }) {
   const { name, health, failureTolerance, leader, operations, summary } = view;
-  const why = mainReasonOf(view)?.message ?? (health === 'healthy' ? '' : summary);
+  const reason = mainReasonOf(view)?.message;
+  // One member's trouble may explain a degraded cluster, but not an unavailable one.
+  const needsGrounds = health === 'unavailable' || (health !== 'healthy' && reason === undefined);
   return (
     <tr>
       <th scope="row">
@@ -22,12 +25,13 @@ function Row({ view }: { view: ClusterView }) {
       <td data-label="can lose">{view.available ? failureTolerance : '–'}</td>
       <td data-label="leader">{leader ?? '–'}</td>
       <td class="why">
+        {needsGrounds && <p>{groundsOf(summary)}</p>}
         {operations.map(({ id, kind, state }) => (
-          <span key={id} class="tag">
+          <span key={id} class={`tag ${state}`}>
             {kind} {state}
           </span>
         ))}
-        {why}
+        {reason}
       </td>
     </tr>
   );
