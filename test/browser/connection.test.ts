@@ -1,0 +1,79 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import { expectLegible, rowOf, sectionOn, shows, test, verdictOn } from '../support/browser.ts';
+
+test('the page says when the server is dead, frozen or off the bus, and recovers by itself', async ({
+  site,
+  page,
+}) => {
+  await site.startParts();
+  await site.startAgents(['a']);
+  await site.form('prod', ['a']);
+  await page.goto(site.httpUrl);
+  const prod = rowOf(sectionOn(page, 'Clusters'), 'prod');
+  async function expectLive() {
+    await shows(page.getByRole('status', { name: 'Connection' }), /^Live$/);
+    await shows(prod, /^prod healthy/);
+    await page.getByRole('alert').waitFor({ state: 'detached' });
+  }
+  async function expectStale(alert: string) {
+    await shows(page.getByRole('alert'), alert);
+    await shows(verdictOn(page), 'The fleet’s state is not known');
+    await shows(prod, /^prod was \w+/);
+  }
+  await expectLive();
+
+  await site.services.get('projector').stop();
+  await expectStale('Connection lost.');
+  await expectLegible(page);
+  await site.quorate.send('meanwhile', 'form', { hosts: ['z'], awaitHosts: true });
+  await site.startPart('projector');
+  await expectLive();
+  await shows(rowOf(sectionOn(page, 'Clusters'), 'meanwhile'), 'forming');
+
+  // The socket stays open, so only the silence tells.
+  site.services.get('projector').signal('SIGSTOP');
+  await expectStale('Connection lost.');
+  site.services.get('projector').signal('SIGCONT');
+  await expectLive();
+
+  await site.services.get('nats').stop();
+  await expectStale('has lost the bus');
+  await site.startNats();
+  await expectLive();
+});
+
+test('a server with a token shows nothing until it is given, and asks again when it changes', async ({
+  site,
+  page,
+}) => {
+  const [file, token] = [join(site.dir, 'token'), '0123456789abcdef-token'];
+  await writeFile(file, token);
+  await site.startOpenServer('--http-token-file', file);
+  await site.quorate.send('prod', 'form', { hosts: ['a'], awaitHosts: true });
+  await page.goto(`${site.httpUrl}/#/clusters/prod`);
+  async function offer(text: string) {
+    await page.getByLabel('Token').fill(text);
+    await page.keyboard.press('Enter');
+  }
+  await shows(verdictOn(page), 'Sign in');
+  await offer('tökén');
+  await shows(page.getByRole('alert'), 'characters that no token has');
+  await offer('not-the-token-at-all');
+  await shows(page.getByRole('alert'), 'not the token of this server');
+  await expectLegible(page);
+
+  await offer(` ${token} `);
+  await shows(verdictOn(page), 'prod is forming');
+  await page.reload();
+  await shows(sectionOn(page, 'History'), 'form asked by');
+  const kept = await page.evaluate(() => [document.cookie, localStorage.length, sessionStorage.length]);
+  expect([page.url(), ...kept]).toEqual([`${site.httpUrl}/#/clusters/prod`, '', 0, 0]);
+
+  await site.services.get('server').stop();
+  await writeFile(file, `another-${token}`);
+  await site.startOpenServer('--http-token-file', file);
+  await shows(verdictOn(page), 'Sign in');
+  expect(await page.locator('main').innerText()).not.toContain('prod');
+});
