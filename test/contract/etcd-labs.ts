@@ -1,11 +1,14 @@
-import { rm } from 'node:fs/promises';
-import { join } from 'node:path';
+import { rm, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import type { Endpoint, Etcd } from '../../services/agent/etcd.ts';
 import type { Enlisted } from '../../services/agent/machine.ts';
+import { chooseTool, Tools } from '../../services/agent/restore/system/tools.ts';
 import { diagnose } from '../../services/agent/system/diagnosis.ts';
 import { etcdArgs } from '../../services/agent/system/etcd-args.ts';
 import { Etcd3Client } from '../../services/agent/system/etcd3-client.ts';
-import type { Placement } from '../../shared/contracts/address.ts';
+import { type Placement, peerUrlOf } from '../../shared/contracts/address.ts';
+import { versionOf } from '../matrix/programs.ts';
+import { contentsOf } from '../sim/fakes/data.ts';
 import { ModelEtcd } from '../sim/fakes/etcd.ts';
 import { SimHost } from '../sim/fakes/host.ts';
 import { machineOf } from '../sim/fakes/machine.ts';
@@ -27,8 +30,12 @@ export interface EtcdLab extends Pace {
   place(host: string): Placement;
   start(assignment: Enlisted): Running;
   wipe(assignment: Enlisted): Promise<unknown>;
-  /** Makes the raft log longer. The model has none. */
-  write(through: Endpoint): Promise<unknown>;
+  /** Overwrites one key with a large value. False if there is no space for it. */
+  write(through: Endpoint): Promise<boolean>;
+  /** Uses up the quota, on history that a compaction can drop. */
+  fill(through: Endpoint): Promise<unknown>;
+  /** Makes a founder's data folder from a snapshot, with its revision as it is. */
+  restore(assignment: Enlisted, snapshot: Buffer): Promise<unknown>;
 }
 
 export function modelEtcd({ time, dice, process, pace }: Simulation): EtcdLab {
@@ -60,11 +67,28 @@ export function modelEtcd({ time, dice, process, pace }: Simulation): EtcdLab {
       };
     },
     wipe: async ({ host, member }) => hosts.get(host).volume.delete(member),
-    write: async () => undefined,
+    write: async ({ clusterId }) => network.groups.get(clusterId).write(),
+    async fill({ clusterId }) {
+      const group = network.groups.get(clusterId);
+      group.data.fill();
+      while (group.write());
+    },
+    restore: async (assignment, snapshot) =>
+      hosts.get(assignment.host).restore(assignment, contentsOf(snapshot), 0),
   };
 }
 
-export function realEtcd(site: Site): EtcdLab {
+const PUT = JSON.stringify({ key: 'aw==', value: Buffer.alloc(16 * 1024).toString('base64') });
+
+async function write({ clientUrl }: Endpoint) {
+  const response = await fetch(`${clientUrl}/v3/kv/put`, { method: 'POST', body: PUT });
+  const answer = await response.text();
+  if (!response.ok && !answer.includes('database space exceeded')) throw new Error(answer);
+  return response.ok;
+}
+
+export async function realEtcd(site: Site): Promise<EtcdLab> {
+  const version = await versionOf(programs.etcd);
   const etcd = new Etcd3Client(() => undefined);
   site.onClose(() => etcd.close());
   const folderOf = ({ member }: Enlisted) => join(site.dir, member);
@@ -79,7 +103,7 @@ export function realEtcd(site: Site): EtcdLab {
       const { address } = assignment.placement;
       const child = site.spawn([
         programs.etcd,
-        ...etcdArgs(assignment, folderOf(assignment), address, [address]),
+        ...etcdArgs(assignment, folderOf(assignment), address, [address], version),
       ]);
       site.services.set(assignment.host, child);
       return {
@@ -93,7 +117,21 @@ export function realEtcd(site: Site): EtcdLab {
       };
     },
     wipe: (assignment) => rm(folderOf(assignment), { recursive: true }),
-    write: async ({ clientUrl }) =>
-      (await fetch(`${clientUrl}/v3/kv/put`, { method: 'POST', body: '{"key":"aw=="}' })).text(),
+    write,
+    fill: (through) => realPace.until('the quota is used up', async () => !(await write(through))),
+    async restore(assignment, snapshot) {
+      const file = `${folderOf(assignment)}.db`;
+      await writeFile(file, snapshot);
+      const tools = await new Tools({ etcdBins: [], toolDirs: [dirname(programs.etcdctl)] }).list();
+      const { host, incarnation, identity, placement } = assignment;
+      const { code, stderr } = await site.spawn([
+        chooseTool(tools, false, version).path,
+        ...['snapshot', 'restore', file, `--data-dir=${folderOf(assignment)}`, `--name=${host}`],
+        `--initial-advertise-peer-urls=${peerUrlOf(placement)}`,
+        `--initial-cluster=${identity.initialCluster.map((it) => `${it.host}=${it.peerUrl}`)}`,
+        `--initial-cluster-token=${incarnation}`,
+      ]).exited;
+      if (code !== 0) throw new Error(stderr);
+    },
   };
 }

@@ -1,4 +1,6 @@
 import { expect } from 'vitest';
+import { Verifier } from '../../shared/snapshots/verify.ts';
+import { REJECTED_FLAG } from '../sim/fakes/programs.ts';
 import { type EtcdLab, modelEtcd, realEtcd } from './etcd-labs.ts';
 import { answerTo, byRank, failureOf, formed, founders, type Member } from './members.ts';
 import { contract } from './sides.ts';
@@ -213,4 +215,70 @@ both('a stale initial cluster is fatal at the first start, and at no later one',
     expect(await b.status()).toMatchObject({ leader: a.id });
     await b.process.kill();
   }
+});
+
+both('a member with no quorum gives a snapshot, which is restored under the derived ids', async (lab) => {
+  const [a, b] = await formed(lab, ['a', 'b']);
+  await lab.until('a write is acknowledged', () => lab.write(a));
+  await a.serves();
+  await b.process.kill();
+  await lab.until('a knows of no leader', async () => (await lab.etcd.status(a)).leader === undefined);
+  const snapshot = await a.snapshot();
+  const verifier = new Verifier();
+  verifier.update(snapshot);
+  expect(verifier.finish('it').bytes).toBe(snapshot.length);
+
+  const [c] = founders(lab, ['c']);
+  await lab.restore(c.assignment, snapshot);
+  expect(await c.start()).toEqual([c.id]);
+  await c.serves();
+  expect((await c.status()).revision).toBe((await a.status()).revision);
+});
+
+both('NOSPACE lasts through a restore and a defrag, and comes back unless there is room', async (lab) => {
+  const { etcd } = lab;
+  const { signal } = new AbortController();
+  const [a, b] = ['a', 'b'].flatMap((host) => founders(lab, [host]));
+  const alarmsOn = async (member: Member) => (await member.status()).alarms;
+  const disarm = async (member: Member) => {
+    expect(await answerTo(lab, () => etcd.disarm(member, a.id))).toBe('done');
+    expect(await alarmsOn(member)).toEqual([]);
+  };
+  const raised = [{ kind: 'NOSPACE', memberId: a.id }];
+  a.settings = { 'quota-backend-bytes': `${256 * 1024}` };
+  await a.start();
+  await a.serves();
+  await lab.fill(a);
+  expect(await alarmsOn(a)).toEqual(raised);
+  await a.serves();
+  await lab.restore(b.assignment, await a.snapshot());
+
+  await etcd.compact(a, (await a.status()).revision, signal);
+  await disarm(a);
+  expect(await lab.write(a)).toBe(false);
+  const { dbBytes } = await a.status();
+  await etcd.defragment(a, signal);
+  expect((await a.status()).dbBytes).toBeLessThan(dbBytes / 2);
+  expect(await alarmsOn(a)).toEqual(raised);
+  await disarm(a);
+  expect(await lab.write(a)).toBe(true);
+
+  // The alarm is in the snapshot, under an id that the new cluster does not have.
+  await b.start();
+  await b.serves();
+  expect(await alarmsOn(b)).toEqual(raised);
+  expect(await lab.write(b)).toBe(false);
+  await disarm(b);
+  expect(await lab.write(b)).toBe(true);
+});
+
+both('a flag that etcd does not know ends it, and leaves its data as it was', async (lab) => {
+  const [a] = await formed(lab, ['a']);
+  await a.process.kill();
+  a.settings = { [REJECTED_FLAG]: '1' };
+  a.launch();
+  expect(await a.exits()).toBe('setting-rejected');
+  a.settings = {};
+  expect(await a.start()).toEqual([a.id]);
+  await a.serves();
 });

@@ -1,3 +1,4 @@
+import { buffer } from 'node:stream/consumers';
 import { type Endpoint, EtcdError, orError } from '../../services/agent/etcd.ts';
 import type { Enlisted } from '../../services/agent/machine.ts';
 import { clientUrlOf, type Placement, peerUrlOf } from '../../shared/contracts/address.ts';
@@ -12,6 +13,7 @@ export class Member implements Endpoint {
   id: string;
   clusterId: string;
   founder = false;
+  settings: Record<string, string> = {};
   initialCluster: { host: string; peerUrl: string }[];
   placement: Placement;
   process: Running;
@@ -34,14 +36,14 @@ export class Member implements Endpoint {
 
   /** As much of an assignment as it takes to start etcd. */
   get assignment() {
-    const { host, placement, founder, initialCluster } = this;
+    const { host, placement, founder, initialCluster, settings } = this;
     const identity = { founder, initialCluster };
     return {
       host,
       member: host,
       incarnation: TOKEN,
       placement,
-      spec: { settings: {} },
+      spec: { settings },
       identity,
     } as Enlisted;
   }
@@ -61,6 +63,12 @@ export class Member implements Endpoint {
 
   serves() {
     return this.#lab.until(`${this.host} serves a read`, () => this.#lab.etcd.read(this).then(() => true));
+  }
+
+  snapshot() {
+    return this.#lab.until(`${this.host} gives a snapshot`, () =>
+      buffer(this.#lab.etcd.snapshot(this, new AbortController().signal)),
+    );
   }
 
   exits() {

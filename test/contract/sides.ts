@@ -1,3 +1,4 @@
+import { TIMING } from '../../shared/contracts/timing.ts';
 import { type Clock, sleep, systemClock } from '../../shared/runtime/clock.ts';
 import { Dice } from '../sim/fakes/dice.ts';
 import { Process } from '../sim/fakes/process.ts';
@@ -7,14 +8,25 @@ import { test } from '../support/test.ts';
 
 const PATIENCE_MS = 45_000;
 const POLL_MS = 50;
+/** An election outlasts two deadlines at most. */
+const USUAL_TIMEOUTS = 2;
 
-function paceOf(clock: Clock) {
+/**
+ * A call that times out costs its client the connection. On a starved machine, all cases dialling again at once make
+ * the next calls time out too, so a case that keeps timing out stands back for a random while.
+ */
+const pauseMs = (timeouts: number, random: () => number) =>
+  POLL_MS + Math.max(0, timeouts - USUAL_TIMEOUTS) * random() * 2 * TIMING.probeTimeoutMs;
+
+function paceOf(clock: Clock, random: () => number) {
   return {
     clock,
     /** Polls, on this side's clock, until `probe` gives something truthy. A probe that throws is tried again. */
     async until<T>(what: string, probe: () => T | Promise<T>): Promise<T> {
       let cause: unknown;
+      let timeouts = 0;
       for (const start = clock.now(); clock.now() - start < PATIENCE_MS; ) {
+        const askedAt = clock.now();
         try {
           const value = await probe();
           if (value) return value;
@@ -22,7 +34,8 @@ function paceOf(clock: Clock) {
         } catch (error) {
           cause = error;
         }
-        await sleep(clock, POLL_MS, new AbortController().signal);
+        timeouts = clock.now() - askedAt < TIMING.probeTimeoutMs ? 0 : timeouts + 1;
+        await sleep(clock, pauseMs(timeouts, random), new AbortController().signal);
       }
       throw new Error(`timed out waiting until ${what}${cause ? `: ${cause}` : ''}`, { cause });
     },
@@ -30,12 +43,12 @@ function paceOf(clock: Clock) {
 }
 
 export type Pace = ReturnType<typeof paceOf>;
-export const realPace = paceOf(systemClock);
+export const realPace = paceOf(systemClock, Math.random);
 
 function simulation(seed: number) {
   const time = new Time();
   const process = new Process('case', time);
-  return { time, dice: new Dice(seed), process, pace: paceOf(process) };
+  return { time, dice: new Dice(seed), process, pace: paceOf(process, () => 0) };
 }
 export type Simulation = ReturnType<typeof simulation>;
 
