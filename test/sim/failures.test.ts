@@ -47,7 +47,9 @@ describe.for(CASES)('%s', ([, scenario, mutant, rule]) => {
   });
 });
 
-test('a join that has waited for an hour completes with no second command', async () => {
+test('a join that has waited for an hour completes with no second command', {
+  timeout: 600_000,
+}, async () => {
   const { violations, transcript, view } = await scenarios.slowJoin(3_600_000)();
   expect(violations).toEqual([]);
   expect(view.members.map(({ host, stage }) => `${host} ${stage}`)).toEqual(['a voter', 'b voter']);

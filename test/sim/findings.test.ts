@@ -2,6 +2,8 @@
 
 import { expect, test } from 'vitest';
 import { subjects } from '../../shared/contracts/subjects.ts';
+import { importSnapshot } from './day-two.ts';
+import { NEW, OLD } from './fakes/programs.ts';
 import type { Nemesis } from './faults.ts';
 import { story } from './scenarios.ts';
 import type { World } from './world.ts';
@@ -197,5 +199,32 @@ finding(
     await world.run(100);
     await loseLog(world, nemesis, world.broker.entries.length - kept);
     world.offBus.delete('a');
+  },
+);
+
+finding(
+  'a restore does not wait for a host that has moved',
+  ['a', 'b'],
+  async ({ world, nemesis, operator, send, complete }) => {
+    await complete('form', { hosts: ['a'], tls: 'off' });
+    const { incarnation } = await world.time.drive(operator.view('x'));
+    await send('restore', { snapshot: importSnapshot(world, 'x'), confirm: incarnation, hosts: ['b'] });
+    nemesis.damage.hosts.add('b');
+    move(world, 'b');
+  },
+);
+
+finding(
+  'an upgrade goes on when the log has lost a start',
+  ['a'],
+  async ({ world, nemesis, send, complete }) => {
+    world.hosts.get('a').programs.installed.push(NEW);
+    await complete('form', { hosts: ['a'], tls: 'off', etcdVersion: OLD });
+    await send('upgrade', { to: NEW, allowDowntime: true });
+    await world.run(2500);
+    const { entries } = world.broker;
+    const started = entries.findLast(({ subject }) => subject.endsWith('.started'));
+    expect(started.body).toContain(NEW);
+    await loseLog(world, nemesis, entries.length - started.seq + 1);
   },
 );

@@ -7,7 +7,7 @@ import { sleep } from '../../shared/runtime/clock.ts';
 import type { Substitutes } from './world.ts';
 
 /** `real` with some of its methods replaced. */
-const overriding = <T extends object>(real: T, methods: Partial<T>): T =>
+export const overriding = <T extends object>(real: T, methods: Partial<T>): T =>
   new Proxy(real, {
     get: (_, key) => methods[key] ?? (typeof real[key] === 'function' ? real[key].bind(real) : real[key]),
   });

@@ -1,14 +1,15 @@
 // The five failures that Quorate exists to end, and the step that the guard exists to stop, each as a short story
 // under all the judges. With the real parts they pass; `mutants.ts` has the parts that make each one fail.
 
+import type { Receipt } from '../../shared/sdk/client.ts';
 import { judgeOutcome } from './judges/outcome.ts';
 import { stage } from './simulate.ts';
 import type { Substitutes } from './world.ts';
 
-type Stage = ReturnType<typeof stage> & {
+export type Stage = ReturnType<typeof stage> & {
   /** Sends a command, and runs until its operation has ended. */
   complete(verb: string, body: object): Promise<unknown>;
-  send(verb: string, body?: object): Promise<unknown>;
+  send(verb: string, body?: object): Promise<Receipt | undefined>;
 };
 
 export const story =

@@ -2,6 +2,7 @@ import { Agent } from '../../services/agent/agent.ts';
 import type { Etcd } from '../../services/agent/etcd.ts';
 import type { Machine } from '../../services/agent/machine.ts';
 import { startController } from '../../services/controller/controller.ts';
+import type { SnapshotStore } from '../../services/controller/snapshots/store.ts';
 import { startProjector } from '../../services/projector/projector.ts';
 import type { Bus } from '../../shared/bus/bus.ts';
 import type { Entry } from '../../shared/contracts/log.ts';
@@ -27,6 +28,8 @@ export interface Substitutes {
   planner?: Planner;
   etcd?(real: Etcd, clock: Process): Etcd;
   machine?(real: Machine): Machine;
+  store?(real: SnapshotStore): SnapshotStore;
+  agentBus?(real: Bus): Bus;
   projectorBus?(real: Bus): Bus;
 }
 
@@ -166,6 +169,8 @@ export class World {
       planner,
       etcd = (real) => real,
       machine = (real) => real,
+      store = (real) => real,
+      agentBus = (real) => real,
       projectorBus = (real) => real,
     } = this.#substitutes;
     const sign: typeof signer.sign = (order, now) => {
@@ -173,13 +178,18 @@ export class World {
       return signer.sign(order, now);
     };
     if (name.startsWith('controller'))
-      return startController(bus, runtime, { ...signer, sign }, this.storage.storeFor(process), planner)
-        .stopped;
+      return startController(
+        bus,
+        runtime,
+        { ...signer, sign },
+        store(this.storage.storeFor(process)),
+        planner,
+      ).stopped;
     if (!host) return startProjector(projectorBus(bus), runtime).stopped;
     const model = new ModelEtcd(this.network, process, name, this.watchers);
     return new Agent({
       ...runtime,
-      bus,
+      bus: agentBus(bus),
       etcd: etcd(model, process),
       machine: machine(machineOf(host, process)),
     }).run();

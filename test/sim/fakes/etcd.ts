@@ -82,6 +82,7 @@ export class ModelEtcd implements Etcd {
   /** The client port accepts connections from the start, and answers once the member has caught up. */
   #client<T>(to: Endpoint, serve: (node: Node) => Answer<T>, change?: ChangeCall) {
     const guarded = (node: Node) => {
+      if (node.closing) return new EtcdError('unreachable', `${to.clientUrl}: connection refused`);
       if (!node.ready || node.defragmenting) return HANGS;
       return node.id === to.id && node.group.clusterId === to.clusterId
         ? serve(node)

@@ -40,6 +40,7 @@ function handleOf(host: SimHost, etcd: RunningEtcd, process: Process): EtcdProce
     process.effect(() => {
       for (const watcher of host.watchers) watcher.stopping?.(host, etcd);
       etcd.stopping = true;
+      if (etcd.node) Object.assign(etcd.node, { closing: true }).group.settle();
       time.after(dice.chance(0.1) ? graceMs : 10, () => host.exit(etcd, { signal: 'SIGTERM' }));
     });
     await exited;

@@ -21,6 +21,8 @@ export interface Node {
   frozen: boolean;
   /** It votes meanwhile, and answers no client. */
   defragmenting?: boolean;
+  /** It has been asked to stop. It takes no new call, and votes until its clients' streams have ended. */
+  closing?: boolean;
   thawedAt?: number;
   /** It has caught up once, and so serves its client port. */
   ready: boolean;
@@ -139,7 +141,9 @@ export class Group {
     if (serving.length === this.members.length)
       this.data.minor = Math.min(...serving.map(({ version }) => minorOf(version)));
     this.replicate();
-    const inTouch = serving.filter(({ defragmenting }) => !defragmenting).map(({ id }) => id);
+    const inTouch = serving
+      .filter(({ defragmenting, closing }) => !defragmenting && !closing)
+      .map(({ id }) => id);
     this.history.push({ at: now, members: this.members, inTouch, leader: this.leader?.id });
     for (const retry of [...this.waiters]) retry();
   }

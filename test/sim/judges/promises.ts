@@ -94,22 +94,22 @@ export function judgePromises(world: World, operator: Operator, damage: Damage) 
       );
       const since = decisionsOn(world, target).filter(({ at }) => at >= sentAt);
       const hasHappened = (type: string) => since.some(({ events }) => events.some((it) => it.type === type));
+      const isAbout = (hadCause: (host: string) => boolean) =>
+        since.some(({ events }) =>
+          events.some(({ reason }) => reason?.message === message && hadCause(reason.host)),
+        );
       const isTrue = {
         superseded: () =>
           world.hosts.has(target) ||
           opened.some(({ operation }) => message.includes(operation)) ||
           ['cluster.restored', 'cluster.adopted'].some(hasHappened),
         cancelled: () => cancelled.has(target),
-        'rollout-failed': () =>
-          since.some(({ events }) =>
-            events.some(
-              ({ reason }) => reason?.message === message && failedOn.has(`${target} ${reason.host}`),
-            ),
-          ),
+        'rollout-failed': () => isAbout((host) => failedOn.has(`${target} ${host}`)),
         'has-quorum': () =>
           momentsSince(groupOf(world, body.confirm as string), sentAt).some(
             ({ inTouch }) => inTouch.length > 0,
           ),
+        'hosts-changed': () => isAbout((host) => damage.hosts.has(host)),
         'still-full': () => [...world.network.groups.values()].some(({ data }) => data.wasFilled),
       }[code];
       if (isTrue?.() || damage.logLostAt !== undefined) return;
