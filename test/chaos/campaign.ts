@@ -13,8 +13,8 @@ import { Steps } from './steps.ts';
 const FAULTS_A_ROUND = 50;
 /** Every third round begins with a restore, from the second on. */
 const beginsWithRestore = (round: number) => round % 3 === 2;
-/** For several joins in a row, each behind etcd's 5 s rule and a restart's backoff, on a busy machine. */
-const CALM_MS = 120_000;
+/** For several joins in a row, each behind etcd's 5 s rule and a restart's backoff, and then a rollout, on a busy machine. */
+const CALM_MS = 240_000;
 
 export interface Bounds {
   seed: number;
@@ -125,6 +125,7 @@ export async function campaign(run: Run, bounds: Bounds): Promise<string[]> {
   }
 
   try {
+    await within(run, CALM_MS, 'reaching the control plane', operator.begin());
     for (;;) {
       const complaints = await round();
       signal.throwIfAborted();

@@ -9,6 +9,7 @@ import type { Run } from './run.ts';
 const FEWEST_MEMBERS = 2;
 /** With this many open, most would be superseded before they had taken a step. */
 const BUSY = 2;
+const ROLLOUTS = ['restart', 'setting', 'bad setting', 'defrag'];
 const ENDINGS = { superseded: 'superseded', cancelled: 'superseded', 'rollout-failed': 'reverted' } as const;
 
 interface Command {
@@ -29,13 +30,27 @@ const onHost = (verb: 'drain' | 'undrain', host: string): Command => ({
   send: (quorate, id, signal) => quorate.sendToHost(host, verb, { id }, { signal }),
 });
 
-function choose(dice: Dice, view: ClusterView, drained: string[]): Command | undefined {
+interface Outlook {
+  view: ClusterView;
+  drained: string[];
+  silent: string[];
+}
+
+function choose(
+  dice: Dice,
+  { view, drained, silent }: Outlook,
+  past: OperationRecord[],
+): Command | undefined {
   const members = [...new Set(view.members.filter(({ leaving }) => !leaving).map(({ host }) => host))];
   const others = HOSTS.filter((host) => !members.includes(host));
   // All may be leaving, since the view hides a successor behind the member that it follows on the same host.
   const member = dice.pick(members) ?? dice.pick(view.members).host;
   const other = dice.pick(others);
   const eagerness = view.operations.length < BUSY ? 1 : 0.15;
+  const rolling = past.find(({ kind, outcome }) => ROLLOUTS.includes(kind) && outcome === 'open');
+  const canRoll =
+    !rolling && view.failureTolerance > 0 && ![...drained, ...silent].some((host) => members.includes(host));
+  const keenness = canRoll ? 1 : 0.05;
   const commands = {
     add: () => onCluster('add', 'add', { hosts: [other] }),
     remove: () => onCluster('remove', 'remove', { hosts: [member] }),
@@ -53,6 +68,8 @@ function choose(dice: Dice, view: ClusterView, drained: string[]): Command | und
     cancel: () => onCluster('cancel', 'cancel'),
     wait: () => undefined,
   };
+  if (canRoll && !past.some(({ kind, outcome }) => kind === 'defrag' && outcome !== 'refused'))
+    return commands.defrag();
   const kind = dice.weighted({
     add: other ? 4 * eagerness : 0,
     remove: members.length > FEWEST_MEMBERS ? members.length * 0.7 * eagerness : 0,
@@ -62,12 +79,13 @@ function choose(dice: Dice, view: ClusterView, drained: string[]): Command | und
     undrain: 8 * drained.length,
     pause: view.paused ? 0 : eagerness,
     resume: view.paused ? 20 : 0,
-    restart: 1.5 * eagerness,
-    setting: 1.5 * eagerness,
-    badSetting: eagerness,
-    defrag: 2 * eagerness,
+    restart: 2 * keenness,
+    setting: 2 * keenness,
+    badSetting: 1.5 * keenness,
+    defrag: 3 * keenness,
     snapshot: 2 * eagerness,
-    cancel: 0.2 * view.operations.length,
+    // A member that is starting on a bad setting would be left on it, until a person restarts the cluster.
+    cancel: rolling && rolling.kind !== 'bad setting' ? 0.5 : 0,
     wait: 3,
   });
   return commands[kind]();
@@ -85,11 +103,16 @@ export class Operator {
     this.#quorate = run.arena.site.quorate;
   }
 
+  /** So that even a short campaign has these under faults. A defrag follows at the first chance. */
+  async begin() {
+    await this.#send(onCluster('snapshot', 'snapshot-save'));
+    await this.#send(onCluster('restart', 'restart'));
+  }
+
   async workWhile(going: () => boolean) {
-    const { signal } = this.#run;
+    const { signal, history } = this.#run;
     while (going()) {
-      const { view, drained } = await this.#look();
-      const command = choose(this.#dice, view, drained);
+      const command = choose(this.#dice, await this.#look(), history.operations);
       if (command) await this.#send(command);
       await delay(this.#dice.between(200, 1500), undefined, { signal });
     }
@@ -111,7 +134,7 @@ export class Operator {
     for (const host of drained) await this.#send(onHost('undrain', host));
   }
 
-  #look() {
+  #look(): Promise<Outlook> {
     const { signal } = this.#run;
     return this.#throughOutages(async () => {
       const [view, hosts] = await Promise.all([
@@ -122,7 +145,8 @@ export class Operator {
       const isDrained = (name: string) =>
         hosts.some((it) => it.name === name && it.drained) ||
         view.members.some((it) => it.host === name && it.drained);
-      return { view, drained: HOSTS.filter(isDrained) };
+      const silent = hosts.filter(({ online }) => !online).map(({ name }) => name);
+      return { view, drained: HOSTS.filter(isDrained), silent };
     });
   }
 
