@@ -9,11 +9,11 @@ const RARE = {
   upgrade: 0.5,
   defrag: 0.5,
   'snapshot-save': 0.5,
-  'snapshot-schedule': 0.3,
+  'snapshot-schedule': 0.6,
   restore: 0.5,
   recover: 0.3,
   cancel: 1,
-  release: 0.2,
+  release: 0.7,
   members: 0.7,
 };
 
@@ -21,8 +21,8 @@ const RARE = {
 export const THEMES = {
   rollout: { ...RARE, restart: 6, upgrade: 6, defrag: 4 },
   restore: { ...RARE, restore: 10, 'snapshot-save': 3 },
-  recover: { ...RARE, recover: 14 },
-  all: { ...RARE, restart: 2, upgrade: 2, defrag: 2, 'snapshot-save': 2, restore: 2, recover: 2, release: 2 },
+  recover: { ...RARE, recover: 6 },
+  all: { ...RARE, restart: 2, upgrade: 2, defrag: 2, 'snapshot-save': 2, restore: 2, recover: 1, release: 3 },
 };
 export type Theme = keyof typeof THEMES;
 

@@ -137,6 +137,19 @@ export class Operator {
     return this.send(cluster, 'form', { ...body, ...this.security });
   }
 
+  /** Sends a command of a theme's. Most are over in a moment, which a `cancel` at a random time would miss. */
+  async lookAfter(cluster: string, verb: string, body: Command['body']) {
+    const { dice, time } = this.#world;
+    if (verb === 'release') {
+      const exported = await this.send(cluster, 'export');
+      return exported && this.send(cluster, verb, { exportedAt: exported.seq });
+    }
+    const receipt = await this.send(cluster, verb, body);
+    if (receipt && !receipt.done && dice.chance(0.12))
+      time.after(dice.between(0, dice.pick([30, 300])), () => this.send(cluster, 'cancel'));
+    return receipt;
+  }
+
   /** One random command or gate, mostly a sensible one. */
   async act() {
     const { dice, hosts } = this.#world;
@@ -145,9 +158,7 @@ export class Operator {
     if (view === null) return this.form(cluster);
     if (view && this.theme && dice.chance(view.operation ? 0.4 : 0.85)) {
       const { verb, body } = dayTwoCommand(this.#world, this.theme, view);
-      if (verb !== 'release') return this.send(cluster, verb, body);
-      const exported = await this.send(cluster, 'export');
-      return exported && this.send(cluster, verb, { exportedAt: exported.seq });
+      return this.lookAfter(cluster, verb, body);
     }
     const inside = view?.members.map(({ host }) => host) ?? [];
     const outside = [...hosts.keys()].filter((host) => !inside.includes(host));

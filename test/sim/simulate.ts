@@ -66,8 +66,8 @@ const SIZES = {
   dayTwo: {
     hosts: [3, 4, 4, 5],
     founders: [1, 2, 3, 3, 3, 3, 3, 5],
-    stormMs: [1000, 12_000],
-    commandEveryMs: 1800,
+    stormMs: [1000, 8000],
+    commandEveryMs: 1200,
     faultEveryMs: [1000, 2000, 5000],
     twoClusters: 0.04,
   },
@@ -112,7 +112,10 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
   else if (theme) await world.run(FORMED_MS);
   if (theme === 'recover') {
     nemesis.strike('loseMajority', dice.between(6000, 20_000));
-    await world.run(dice.between(0, 8000));
+    await world.run(dice.between(1000, 7000));
+    void operator
+      .view('x')
+      .then((view) => view && operator.lookAfter('x', 'recover', { confirm: view.incarnation }));
   }
 
   const stormMs = dice.between(size.stormMs[0], size.stormMs[1]);

@@ -16,11 +16,12 @@ export function judgeRollouts(world: World, damage: Damage) {
   const versions = new Map<string, string>();
   const launchedAt = new Map<string, number>();
   const interrupted = new Map<string, { node: Node; member: string; rollout: string; at: number }>();
+  const leaving = new Set<string>();
   const upgradeSnapshots = new Map<string, number>();
 
   function judgeEnd(incarnation: string, { kind, version, tuning, at }) {
     for (const { assignment, handle, node } of runningIn(world, incarnation)) {
-      if (!node?.group.entryOf(node.id)) continue;
+      if (!node?.group.entryOf(node.id) || leaving.has(assignment.member)) continue;
       const asked =
         launchedAt.get(assignment.member) >= at &&
         isDeepStrictEqual(assignment.spec.settings, tuning.settings) &&
@@ -34,6 +35,8 @@ export function judgeRollouts(world: World, damage: Damage) {
   onLog(world, ({ cluster, incarnation, events = [] }) => {
     for (const event of events) {
       if (event.type === 'rollout.started') rollouts.set(cluster, { ...event.rollout, at: world.time.now });
+      if (event.type === 'membership.unwanted') leaving.add(event.member);
+      if (event.type === 'membership.kept') leaving.delete(event.member);
       const rollout = rollouts.get(cluster);
       const isTrusted = damage.logLostAt === undefined;
       if (
