@@ -220,6 +220,7 @@ finding(
   async ({ world, nemesis, send, complete }) => {
     world.hosts.get('a').programs.installed.push(NEW);
     await complete('form', { hosts: ['a'], tls: 'off', etcdVersion: OLD });
+    await world.run(2000);
     await send('upgrade', { to: NEW, allowDowntime: true });
     await world.run(2500);
     const { entries } = world.broker;
