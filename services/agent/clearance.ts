@@ -116,12 +116,15 @@ export async function objectionToReadiness(
   { certifier, seeder }: Provisions,
   around: Surroundings,
 ): Promise<Reason | undefined> {
-  const unfit = await around.machine.check(assignment);
-  if (!isSeeded(assignment))
-    return unfit ?? (await certifier.objection()) ?? (await greetPeers(assignment, around)).reason;
+  const { machine } = around;
   // The member that it is to succeed still serves on its ports, and its own peers and CA have yet to come.
-  if (unfit && unfit.code !== 'port-busy') return unfit;
-  return objectionToSeed(assignment, record, seeder, around.machine);
+  if (isSeeded(assignment))
+    return (await machine.check(assignment, 'held')) ?? objectionToSeed(assignment, record, seeder, machine);
+  return (
+    (await machine.check(assignment)) ??
+    (await certifier.objection()) ??
+    (await greetPeers(assignment, around)).reason
+  );
 }
 
 /** Whether a member's etcd may start now, and if so whether on an empty folder. A reason says why not. */

@@ -75,8 +75,8 @@ export interface Machine {
   /** Deletes the record and the log of a member that retired long ago. Its data stays where it was set aside. */
   dropRecord(record: MemberRecord): Promise<void>;
 
-  /** The first host check that fails. It writes nothing that lasts. */
-  check(assignment: Assignment): Promise<Reason | undefined>;
+  /** The first host check that fails. It writes nothing that lasts. `held`: an etcd of the agent's may have the ports. */
+  check(assignment: Assignment, ports?: 'held'): Promise<Reason | undefined>;
   /** Why etcd could not start with this assignment's version and metrics port. What its running etcd holds is free. */
   checkLaunch(assignment: Assignment): Promise<Reason | undefined>;
   /** Why the disk has no room to defragment a database of this size. */

@@ -118,9 +118,7 @@ export class Supervisor {
 
   /** Why an etcd that runs would not come back if it were stopped. */
   async obstacleToRestart(assignment: Assignment): Promise<Reason | undefined> {
-    const unfit = await this.#around.machine.check(assignment);
-    if (unfit && unfit.code !== 'port-busy') return unfit;
-    return this.#provisions.certifier.objection();
+    return (await this.#around.machine.check(assignment, 'held')) ?? this.#provisions.certifier.objection();
   }
 
   /** Stops this process so that another starts under the assignment's launch, if that is `stillSafe` by then. */
@@ -135,12 +133,9 @@ export class Supervisor {
 
   async #stumble(error: unknown): Promise<void> {
     const { assignment } = this;
-    // The host checks name a full or missing disk, where the error has only a file's name. Ports that etcd holds are no cause.
-    const cause = await this.#around.machine.check(assignment).catch(() => undefined);
-    const trouble =
-      cause && cause.code !== 'port-busy'
-        ? cause
-        : agentError(assignment.host, `cannot look after its member: ${messageOf(error)}`);
+    // The host checks name a full or missing disk, where the error has only a file's name.
+    const cause = await this.#around.machine.check(assignment, 'held').catch(() => undefined);
+    const trouble = cause ?? agentError(assignment.host, `cannot look after its member: ${messageOf(error)}`);
     if (trouble.code !== this.#trouble?.code)
       this.#around.log.error({ cluster: assignment.cluster, err: error }, trouble.message);
     this.#trouble = trouble;
@@ -210,8 +205,7 @@ export class Supervisor {
     if (!process) return this.#launch(assignment, signal);
     if (process.address !== machine.address && assignment.placement.address === machine.address) {
       // The host has a new address, and the controller has found that the cluster can spare the member.
-      const unfit = await machine.check(assignment);
-      this.#objection = unfit?.code === 'port-busy' ? undefined : unfit;
+      this.#objection = await machine.check(assignment, 'held');
       return this.#objection ? TIMING.recheckMs : this.#stopWhenSafe(assignment, signal);
     }
     if (launcher.isBehind(assignment) && launcher.isOnTrial) {

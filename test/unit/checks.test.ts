@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { test as base, expect, onTestFinished } from 'vitest';
 import { checkFolder } from '../../services/agent/system/checks/folder.ts';
 import { checkStorage } from '../../services/agent/system/checks/index.ts';
-import { checkPorts } from '../../services/agent/system/checks/ports.ts';
+import { checkMetricsPort, checkPorts } from '../../services/agent/system/checks/ports.ts';
 import { bindError } from '../../services/agent/system/network.ts';
 import { listenersIn } from '../../services/agent/system/port-holder.ts';
 import { stateOf } from '../../services/cli/commands/check.ts';
@@ -111,4 +111,10 @@ test("only listeners on the same address, or on all, stand in a port's way", () 
 test('to a monitor, a forming cluster is a warning if it serves and critical if not', () => {
   expect(stateOf({ health: 'forming', available: true })).toBe('WARNING');
   expect(stateOf({ health: 'forming', available: false })).toBe('CRITICAL');
+});
+
+test("a metrics port that is one of the member's own is named before etcd is started", async ({ dir }) => {
+  const placement = { clientPort: 2379, peerPort: 2380 };
+  const reason = await checkMetricsPort(siteIn(dir), { ...MEMBER, placement, spec: { metricsPort: 2380 } });
+  expect(reason.message).toBe('the metrics port 2380 is also the peer port of the member on a');
 });

@@ -8,7 +8,7 @@ import { systemRestorer } from '../restore/system/restorer.ts';
 import { folderClaim, restoreAgentFolder } from './agent-folder.ts';
 import { chooseBinary } from './checks/binary.ts';
 import type { Site } from './checks/check.ts';
-import { checkHost, checkLaunch } from './checks/index.ts';
+import { checkAllButPorts, checkHost, checkLaunch } from './checks/index.ts';
 import { busyPortsOf } from './checks/ports.ts';
 import { checkRoomToDefrag } from './checks/room.ts';
 import { checkDataVolume } from './checks/volume.ts';
@@ -82,10 +82,10 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
       await records.drop(record);
     },
 
-    check: async (assignment) =>
+    check: async (assignment, ports) =>
       (await restoreAgentFolder(options, agent, device)) ??
       (await records.obstacleTo(assignment)) ??
-      checkHost(site, assignment),
+      (ports === 'held' ? checkAllButPorts : checkHost)(site, assignment),
     async checkLaunch(assignment) {
       const binary = await chooseBinary(site, assignment);
       // So that a member does not wait for its copy while it is down.

@@ -15,7 +15,7 @@ const Pin = z.object({
   /** The copy of the version before, which a failed upgrade goes back to. */
   previous: z.string().optional(),
 });
-export type Pin = z.infer<typeof Pin>;
+type Pin = z.infer<typeof Pin>;
 
 /** Which etcd each member runs. A pin outlasts its member's release, and with it the copy. */
 export class Pins {

@@ -129,10 +129,10 @@ export function machineOf(host: SimHost, process: Process): Machine {
       ),
     saveRecord: (record) => write(() => void host.records.set(record.assignment.member, record)),
     dropRecord: (record) => write(() => void host.records.delete(record.assignment.member)),
-    check: (assignment) =>
+    check: (assignment, ports) =>
       look(() => {
         if (!host.mounted) return reason('volume-missing');
-        const taken = portsInUse().includes(assignment.placement.peerPort);
+        const taken = ports !== 'held' && portsInUse().includes(assignment.placement.peerPort);
         return lackOfProgram(assignment) ?? (taken ? reason('port-busy') : undefined);
       }),
     checkLaunch: (assignment) => look(() => lackOfProgram(assignment)),

@@ -23,3 +23,5 @@ export const checkStorage = firstOf(checkVolume, checkFolder, checkRoom);
 export const checkLaunch = firstOf(checkBinary, checkMetricsPort);
 
 export const checkHost = firstOf(checkStorage, checkAddress, checkPorts, checkLaunch);
+
+export const checkAllButPorts = firstOf(checkStorage, checkAddress, checkBinary);

@@ -84,14 +84,19 @@ export const checkMetricsPort: Check = async ({ options }, assignment) => {
   const { host, address, listenAddress } = options;
   const port = assignment?.spec.metricsPort;
   if (!assignment || port === undefined) return undefined;
-  const instead = 'Choose another --metrics-port.';
+  const { cluster, placement } = assignment;
+  const instead = `To use another port: quorate restart ${cluster} --metrics-port N`;
+  if (port === placement.clientPort || port === placement.peerPort) {
+    const message = `the metrics port ${port} is also the ${port === placement.peerPort ? 'peer' : 'client'} port of the member on ${host}`;
+    return { code: 'port-busy', host, message, hint: instead };
+  }
   for (const ip of await bindable(listenAddress ?? address)) {
     const reason = await objectionTo(host, ip, port, instead);
     if (!reason) continue;
     if (metricsPortsIn(await commandLineOf(pathsOf(options).data(assignment))).includes(port))
       return undefined;
     return reason.code === 'port-busy'
-      ? { ...reason, message: `the metrics ${reason.message}`, hint: `${instead} Or stop what holds it.` }
+      ? { ...reason, message: `the metrics ${reason.message}`, hint: `Stop what holds it. ${instead}` }
       : reason;
   }
   return undefined;
