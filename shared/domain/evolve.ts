@@ -55,7 +55,12 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
     case 'cluster.destroyed':
       return { ...disband(cluster, everyMemberOf(cluster), context), ...NO_TASKS, destroyed: true };
     case 'cluster.released':
-      return { ...disband(cluster, cluster.members, context, true), destroyed: true, released: true };
+      return {
+        ...disband(cluster, cluster.members, context, true),
+        ...NO_TASKS,
+        destroyed: true,
+        released: true,
+      };
     case 'cluster.restored':
       return restored(cluster, context);
     case 'cluster.health-changed':

@@ -12,6 +12,7 @@ import { bootstrap } from './form.ts';
 import { adoptOrphan, evictLearner } from './join.ts';
 import { move } from './move.ts';
 import { place, unplaced } from './place.ts';
+import { noteRelease } from './release.ts';
 import { obstaclesToRepair, repair } from './repair.ts';
 import { giveUpRestore, noteSnapshot, succeed, yieldToQuorum } from './restore.ts';
 import { advance, isOfRollout } from './rollout.ts';
@@ -22,6 +23,7 @@ export type { Plan } from './rule.ts';
 
 /** These only write down what is so, or prepare, and go on while the cluster is paused. */
 const BOOKKEEPING: Rule[] = [
+  noteRelease,
   confirm,
   noteCertificates,
   noteSnapshot,
