@@ -26,6 +26,8 @@ export interface Change {
   send(quorate: Quorate, common: Common, options: { signal: AbortSignal }): Promise<Receipt>;
   /** What the operation has done, given the hosts of its members as a phrase. It precedes the verdict. */
   did?(hosts: string, operation: OperationView): string;
+  /** The same for a command that takes effect at once, given the views from before and after it. */
+  changed?(before: ClusterView, after: ClusterView): string[];
   /** What is so once the operation is done, where the cluster's verdict does not say it. */
   outcome?: string;
   /** Print the endpoints even if they have not changed. */
@@ -185,6 +187,7 @@ export function runChange(flags: ChangeFlags, change: Change): Promise<void> {
       ...(operation && change.did
         ? [change.did(list(operation.members.map(({ host }) => host)), operation)]
         : []),
+      ...((accepted.changed && before && after && change.changed?.(before, after)) || []),
       change.outcome ?? after?.summary ?? 'Done.',
       ...(unconfirmed.length > 0
         ? [`etcd may still be running on ${list(unconfirmed)}: see the note above.`]

@@ -153,10 +153,10 @@ test('the CLI moves a stock snapshot in, and clients outlast a failed rollout an
     stdout: expect.stringMatching(/^Defragmented a\.\n/),
     stderr: expect.stringContaining('a: defragmented\n'),
   });
-  expect(await quorate('cancel prod')).toMatchObject({
-    code: 0,
-    stdout: expect.stringContaining('Nothing to change'),
-  });
+  await site.quorate.send('prod', 'pause', {});
+  const held = await site.quorate.send('prod', 'restart', { allowDowntime: true });
+  expect(await outputOf(sh('quorate cancel prod'))).toContain(`Called off restart ${held.operation}.\n`);
+  await site.quorate.send('prod', 'resume', {});
 
   expect(await quorate(`restore prod --snapshot ${file} --accept-rewind --yes`)).toMatchObject({ code: 0 });
   await until('the client has reconnected', async () => (await etcd.get('k').string()) === 'old');

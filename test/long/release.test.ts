@@ -98,13 +98,17 @@ test('a cluster is released under a writing client, moves to systemd, and restar
     JSON.stringify(await site.events()) + [...site.services.values()].map(({ stderr }) => stderr).join();
   for (const ca of ['client', 'peer']) expect(told).not.toContain(written[`ca/${ca}-ca.key`].split('\n')[2]);
 
-  for (const name of [...HOSTS, 'server']) await site.services.get(name).stop('SIGTERM');
+  // An agent that runs on, or starts again, must leave its member alone when that is stopped.
+  await site.services.get('c').stop();
+  await site.startAgents(['c']);
+  for (const name of ['b', 'server']) await site.services.get(name).stop('SIGTERM');
   const sh = await shellOn(site, { systemctl: 'exit 0' });
   const [health, renew, issue] = [...written['README.md'].matchAll(/```sh\n(.*?)```/gs)].map(
     ([, text]) => `set -e\ncd '${out}'\n${text}`,
   );
   const healthy = () => until('every member is healthy', () => outputOf(sh(health)).then(() => true));
   const hosts = await Promise.all(HOSTS.map((host) => hostOf(site, out, host)));
+  await healthy();
   for (const host of hosts) {
     await outputOf(sh(`sh ${host.script}`));
     await host.start();
@@ -114,6 +118,7 @@ test('a cluster is released under a writing client, moves to systemd, and restar
   expect(await site.etcdPids()).toEqual([]);
 
   // Nothing of Quorate is left now but the data, and then the power fails.
+  for (const host of ['a', 'c']) await site.services.get(host).stop('SIGTERM');
   await rm(join(site.dir, 'server'), { recursive: true });
   await rm(site.secretFile);
   for (const host of HOSTS)
@@ -144,7 +149,8 @@ test('a cluster is released under a writing client, moves to systemd, and restar
   expect(await httpsGet(`${endpoints[0]}/version`, issued)).toContain('etcdserver');
 
   if ((await sh('command -v systemd-analyze').exited).code === 0)
-    expect(await sh(`systemd-analyze verify ${hosts[0].unit}`).exited).toMatchObject({ code: 0, stderr: '' });
+    for (const { unit } of hosts)
+      expect(await sh(`systemd-analyze verify ${unit}`).exited).toMatchObject({ code: 0, stderr: '' });
 });
 
 test('etcd takes the file as it takes the flags', async ({ site }) => {

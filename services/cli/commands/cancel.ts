@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { runChange } from '../change.ts';
 import { type ChangeFlags, changeCommand } from '../flags.ts';
+import { inert } from '../terminal.ts';
 
 export const cancel = (program: Command) =>
   changeCommand(program, 'cancel <cluster>')
@@ -8,6 +9,10 @@ export const cancel = (program: Command) =>
     .action((cluster: string, flags: ChangeFlags) =>
       runChange(flags, {
         cluster,
+        changed: (before, after) =>
+          before.operations
+            .filter(({ id }) => !after.operations.some((it) => it.id === id))
+            .map(({ kind, id }) => `Called off ${inert(kind)} ${id}.`),
         send: (quorate, common, options) => quorate.send(cluster, 'cancel', common, options),
       }),
     );
