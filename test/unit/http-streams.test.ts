@@ -52,7 +52,8 @@ describe('pages of events', () => {
       );
     }
     expect((await call(`${url}/v1/events`)).body.events).toEqual(all.slice(0, HTTP_LIMITS.page.usual));
-    expect((await call(`${url}/v1/events?after=9999`)).body).toMatchObject({ events: [], next: null });
+    const { seq } = (await call(`${url}/v1/events?limit=1`)).body;
+    expect((await call(`${url}/v1/events?after=${seq}`)).body).toEqual({ events: [], next: null, seq });
   });
 
   test('leave out junk and copies, and end early when events are large', async () => {

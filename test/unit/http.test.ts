@@ -79,6 +79,7 @@ test('bad requests are told what is wrong with them', async () => {
     ['/v1/events?after=-1', 400, 'invalid-request', 'after: expected a whole number'],
     ['/v1/events?after=1&after=2', 400, 'invalid-request', 'after'],
     ['/v1/events?after=1&before=9', 400, 'invalid-request', 'either forwards'],
+    ['/v1/events?after=9999', 409, 'beyond-log', 'before 9999'],
     ['/v1/events/stream?after=9999', 409, 'beyond-log', 'before 9999'],
     ['/package.json', 404, 'unknown-path', '/package.json'],
   ] as const)

@@ -46,6 +46,9 @@ export function eventRoutes(
       await requireCurrent(mirror);
       if (cluster !== undefined && !history.knows(cluster))
         throw new QuorateError(unknownCluster(cluster, mirror.world()).error);
+      // Otherwise one who polls a log that has been recreated would be told that nothing is new.
+      const objection = range.after === undefined ? undefined : await history.objectionTo(range.after);
+      if (objection) throw new QuorateError(objection.error);
       return history.page({ cluster, ...range });
     });
 
