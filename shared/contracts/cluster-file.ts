@@ -61,7 +61,7 @@ const FileSettings = z
     for (const { at, parts } of given) {
       const [written = '', value] = parts;
       const fault = (message: string) => context.addIssue({ code: 'custom', message, path: [at] });
-      const flag = trimmed(written).toLowerCase().replace(/^--?/, '');
+      const flag = trimmed(written).toLowerCase().replace(/^--?/, '').replaceAll('_', '-');
       if (value === undefined || flag.includes('=')) fault(`${quote(written)} is not a flag with its value`);
       else if (Object.hasOwn(settings, flag)) fault(`${quote(flag)} is set twice`);
       else Object.assign(settings, within(SettingsInput, [`${flag}=${value}`], context, [at]));
@@ -71,7 +71,7 @@ const FileSettings = z
   .meta({ id: 'Settings' });
 
 /** The names that `form` and NATS use, by the key that they stand for. One of each pair may be given. */
-const OTHER_NAMES = {
+export const OTHER_NAMES: Record<string, string> = {
   witnesses: 'witness',
   version: 'etcdVersion',
   settings: 'set',

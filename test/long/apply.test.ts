@@ -53,20 +53,37 @@ test('the manual’s session forms, finds nothing to do, and swaps a host; a bad
   const again = JSON.parse((await apply(site, notepad, '--json')).stdout);
   expect(again).toMatchObject({ ok: true, changed: false, done: true, clusters: [{ action: 'none' }] });
 
-  // The good cluster comes first each time.
-  const refusals = {
-    'name: two\nhosts: a\nwitneses: a': /yaml:6:1: unknown key "witneses".*"witnesses"/,
-    'name: two\nhosts: [a, nobody]': /yaml:4:1: two: no agent has registered as nobody/,
-    'name: two\nhosts: b\nsettings:\n  snapshot-cuont: 1': /yaml:7:3: unknown setting.*"snapshot-count"/,
-    'name: two\nhosts: a': /two: the ports .* of a are too few for prod, one and two/,
-    'name: prod\nhosts: a, c, d\ntls: off': /prod: .*tls is on, and the file says off/,
-    'name: prod\nhosts: a, c, d\nversion: 3.99': /prod: .*3\.99/,
-    'name: prod\nhosts: a, c\nsettings: {}': /prod: .*--allow-downtime/s,
+  const refusal = async (...bad: string[]) => {
+    const good = '{ name: one, hosts: a }';
+    const { code, stderr } = await apply(site, [good, ...bad].join('\n--- '));
+    expect(code, stderr).toBe(1);
+    return stderr.match(/(?<=^error: \S+\.yaml:).*/gm);
   };
-  for (const [bad, cause] of Object.entries(refusals)) {
-    const { code, stderr } = await apply(site, `name: one\nhosts: a\n---\n${bad}`);
-    expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringMatching(cause) });
-  }
+  const refusals = await Promise.all([
+    refusal('{ name: two, hosts: a, witneses: a }'),
+    refusal('{ name: prod, hosts: [a, c, d], version: 3.99 }'),
+    refusal('{ name: prod, hosts: [a, c], settings: {} }'),
+    refusal(
+      '{ name: two, hosts: [a, nobody] }',
+      '{ name: three, hosts: b, settings: { snapshot-cuont: 1, max-wals: 010 } }',
+      '{ name: prod, hosts: [a, c, d], tls: off }',
+      '{ name: four, hosts: a }',
+      `{ name: five, hosts: [c, d], metricsPort: ${site.ports.take()} }`,
+    ),
+  ]);
+  expect(refusals.flat()).toEqual(
+    [
+      /^2:28: unknown key "witneses".*"witnesses"/,
+      /^2:37: prod: .*3\.99/,
+      /^2:34: prod: .*could spare no member/,
+      /^2:18: two: no agent has registered as nobody/,
+      /^3:42: unknown setting.*"snapshot-count"/,
+      /^3:61: settings.max-wals: "010" is not/,
+      /^4:37: prod: .*tls is on, and the file says off/,
+      /^5:19: four: the ports .* of a are too few for prod, one and four/,
+      /^6:34: five: the metrics port .* also that of five on c/,
+    ].map((cause) => expect.stringMatching(cause)),
+  );
   expect(await opened(site)).toEqual(['prod form', 'prod members']);
 
   await outputOf({ exited: apply(site, example('docs/apply.md', 'fleet')) });
@@ -128,10 +145,10 @@ test('settings wait for a slow join, applying again follows it, and a bad settin
 
   await site.form('next', ['a']);
   const bad =
-    'x-bad: &bad { snapshot-count: many }\nclusters:\n  prod: { hosts: [a, b, c], settings: *bad }\n  next: { hosts: a, settings: *bad }';
+    'x-bad: &bad { election-timeout: 1 }\nclusters:\n  prod: { hosts: [a, b, c], settings: *bad }\n  next: { hosts: a, settings: *bad }';
   const failed = await apply(site, bad, '--allow-downtime');
   expect(failed.code, failed.stderr).toBe(1);
-  expect(failed.stderr).toMatch(/snapshot-count.*Not started, until you apply again: "restart" of next/s);
+  expect(failed.stderr).toMatch(/election-timeout.*Not started, until you apply again: "restart" of next/s);
   expect(await opened(site)).not.toContain('next restart');
   expect((await site.cli('apply', '-f', file)).stdout).toContain('prod is unchanged');
 });

@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { diff } from '../../services/cli/apply/diff.ts';
-import { crowded } from '../../services/cli/apply/plan.ts';
+import { crowded, sharedMetricsPorts } from '../../services/cli/apply/ports.ts';
 import { readClusters } from '../../services/cli/apply/read.ts';
+import { doubtAbout } from '../../services/cli/apply/settings.ts';
 import { specFile, specOf } from '../../services/cli/apply/spec.ts';
 import { momentOf } from '../../services/cli/moment.ts';
 import { inert } from '../../services/cli/terminal.ts';
@@ -106,8 +107,46 @@ test('two new clusters cannot count on the same ports', () => {
   });
   expect(crowded(plans, [host('a', 6, ['old']), host('b', 2, [])])).toEqual([]);
   expect(crowded(plans, [host('a', 5, ['old']), host('b', 2, [])])).toMatchObject([
-    { code: 'no-free-ports', message: 'f:1:32: two: the ports 1-5 of a are too few for old, one and two' },
+    { code: 'no-free-ports', message: 'f:1:39: two: the ports 1-5 of a are too few for old, one and two' },
   ]);
+});
+
+test('no member is given a metrics port that another has at its address', () => {
+  const hosts = Object.entries({ a: 1, b: 2, c: 3, twin: 3 }).map(([name, n]) => ({
+    name,
+    address: `10.0.0.${n}`,
+  }));
+  const old = { name: 'old', hosts: ['a'], metricsPort: 9 };
+  const clashes = (text: string) =>
+    sharedMetricsPorts(declared(`clusters: { ${text} }`), [old], hosts).map(({ message }) => message);
+  expect(clashes('x: { hosts: [a, b], metricsPort: 9 }')).toEqual([
+    'f:1:33: x: the metrics port 9 at the address of a is also that of old on a',
+  ]);
+  expect(clashes('x: { hosts: [c, twin], metricsPort: 9 }')).toEqual([
+    expect.stringMatching(/of twin .* x on c/),
+  ]);
+  expect(clashes('x: { hosts: b, metricsPort: 9 }, old: { hosts: [a, b] }')).toHaveLength(1);
+  expect(clashes('x: { hosts: a, metricsPort: 8 }, old: { hosts: [a, b] }')).toEqual([]);
+  expect(clashes('x: { hosts: a, metricsPort: 9 }, old: { hosts: a, metricsPort: off }')).toEqual([]);
+});
+
+test.for([
+  ['quota-backend-bytes', ['8589934592', '-1', '0x1000'], ['8GB', '010', '8589934592.0', '8e9', ' 5', '']],
+  ['enable-pprof', ['true', 'FALSE', '1'], ['yes', 'on', 'tRUE']],
+  ['experimental-corrupt-check-time', ['0', '1h30m', '1.5s'], ['5', '1d', '5 m']],
+  ['log-level', ['warn'], ['warning', 'warn.']],
+] as const)('a value of the wrong kind for %s is a slip', ([flag, good, bad]) => {
+  const codes = (values: readonly string[]) => values.map((value) => doubtAbout('x', flag, value)?.code);
+  expect(codes(good)).toEqual(good.map(() => undefined));
+  expect(codes(bad)).toEqual(bad.map(() => 'invalid-file'));
+});
+
+test('a flag that is near a known one is a slip, and any other only gets a warning', () => {
+  expect(doubtAbout('x', 'experimental-corupt-check-time', '1h')).toMatchObject({
+    code: 'invalid-file',
+    message: expect.stringContaining('nearest valid key is "experimental-corrupt-check-time"'),
+  });
+  expect(doubtAbout('x', 'flag-of-a-later-etcd', '1').code).toBe('unknown-setting');
 });
 
 test('the spec of any cluster changes nothing in it, forms its like, and is safe to print', () => {
@@ -153,16 +192,26 @@ test('the spec of any cluster changes nothing in it, forms its like, and is safe
       snapshots: { schedule: { everyMs, keep: 1, keepDaily: 0 } },
       ...(view.certTtlMs === null ? { tls: 'off', sans: [] } : { sans: ['::1', '10.0.0.1', 'lb'] }),
     }));
-  forAll(views, (view) => {
-    const yaml = specFile([view]);
-    expect(yaml.split('\n').map(inert).join('\n')).toBe(yaml);
-    const [{ wanted }] = declared(yaml);
-    expect(diff(wanted, view)).toEqual({ differences: [], fixed: [], changes: [], kept: [] });
-    expect(ClusterCommands.form.parse(diff(wanted, undefined).changes[0].body)).toMatchObject({
-      ...{ hosts: view.hosts, witnesses: view.witnesses, set: view.settings, tls: view.tls, san: view.sans },
-      snapshots: view.snapshots.schedule,
-    });
-  });
+  forAll(
+    views,
+    (view) => {
+      const yaml = specFile([view]);
+      expect(yaml.split('\n').map(inert).join('\n')).toBe(yaml);
+      const [{ wanted }] = declared(yaml);
+      expect(diff(wanted, view)).toEqual({ differences: [], fixed: [], changes: [], kept: [] });
+      expect(ClusterCommands.form.parse(diff(wanted, undefined).changes[0].body)).toMatchObject({
+        ...{
+          hosts: view.hosts,
+          witnesses: view.witnesses,
+          set: view.settings,
+          tls: view.tls,
+          san: view.sans,
+        },
+        snapshots: view.snapshots.schedule,
+      });
+    },
+    100,
+  );
 });
 
 test('a fleet’s spec, and a spec in JSON, read back too', () => {

@@ -2,7 +2,7 @@ import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { list } from '../../../shared/domain/words.ts';
 import { follow } from '../change.ts';
-import { printWarnings } from '../terminal.ts';
+import { inert, printAside, printWarnings } from '../terminal.ts';
 import { type Change, diff, isRolling } from './diff.ts';
 import { type Plan, type Session, send, viewOf } from './plan.ts';
 
@@ -72,7 +72,8 @@ export async function finish(
   const { quorate, signal } = session;
   const { wanted } = run.plan;
   for (;;) {
-    for (const { id, seq } of run.awaited) {
+    for (const { id, kind, seq } of run.awaited) {
+      printAside(`${wanted.name}: following ${inert(kind)} ${id}`);
       const receipt = {
         changed: true,
         seq,

@@ -17,6 +17,9 @@ export type Change = { [V in Verb]: { verb: V; body: CommandBody<V> } }[Verb];
 /** It restarts members, so it needs the cluster to itself. `verb` may also be an operation's kind. */
 export const isRolling = (verb: string): boolean => verb === 'upgrade' || verb === 'restart';
 
+/** One that is being destroyed or released wants no hosts, and to a file it is as good as gone. */
+export const isAlive = ({ hosts }: ClusterView): boolean => hosts.length > 0;
+
 export interface Diff {
   differences: Difference[];
   /** Differences in what is fixed when a cluster is formed. With any, the file cannot be applied. */
@@ -36,7 +39,7 @@ const ofSets = (key: string, has: string[], wants: string[] = has): Difference[]
 ];
 
 /** To etcd, `True` is `true`, so that is no reason to restart it. */
-const isSame = (has: unknown, wants: string | undefined): boolean =>
+export const isSame = (has: unknown, wants: string | undefined): boolean =>
   has === wants ||
   (/^(true|false)$/i.test(wants ?? '') && String(has).toLowerCase() === wants?.toLowerCase());
 

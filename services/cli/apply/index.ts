@@ -46,7 +46,6 @@ async function carryOut(session: Session, runs: Run[], flags: ApplyFlags, say: t
   if (flags.wait) {
     // One cluster at a time, so that a version or a setting that fails in one never reaches the next.
     for (const run of runs) {
-      if (runs.length > 1) printAside(`${run.plan.wanted.name}:`);
       await finish(session, run, flags.timeout, () => performance.now() - startedAt);
       say(...outcomeLines(run, colorsFor(process.stdout)));
     }

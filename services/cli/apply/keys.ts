@@ -1,7 +1,9 @@
 import { distance } from 'fastest-levenshtein';
+import { ScheduleKeys } from '../../../shared/contracts/cluster-file.ts';
 import { trimmed } from '../../../shared/contracts/cluster-file-values.ts';
 import { quote } from '../../../shared/contracts/parse.ts';
 import { PROBLEMS_SHOWN, type Problem, problem, Unreadable } from './problem.ts';
+import { isKnown } from './settings.ts';
 import { type Entry, givenTwice } from './tree.ts';
 
 /** `metricsPort`, `metrics-port` and `Metrics_Port` are one key. */
@@ -42,12 +44,24 @@ export function nearestKey(key: string, valid: string[]): string | undefined {
   return valid.toSorted((a, b) => farness(a) - farness(b))[0];
 }
 
-export const unknownKey = ({ key, at }: Entry, where: string, valid: string[]): Problem =>
-  problem(
+/** The key under which this one would be valid. */
+function parentOf(key: string): string | undefined {
+  if (Object.keys(ScheduleKeys.shape).some((it) => folded(it) === folded(key))) return 'snapshots';
+  // "metrics" is a flag of etcd, but is likelier to be meant for "metricsPort".
+  return key.includes('-') && isKnown(key) ? 'settings' : undefined;
+}
+
+function unknownKey({ key, at }: Entry, where: string, valid: string[]): Problem {
+  const unknown = `unknown key ${quote(key)} ${where}`;
+  const parent = parentOf(key);
+  if (parent && valid.includes(parent))
+    return problem(at, `${unknown}; it belongs under "${parent}"`, `Indent it below a line "${parent}:".`);
+  return problem(
     at,
-    `unknown key ${quote(key)} ${where}; the nearest valid key is "${nearestKey(key, valid)}"`,
+    `${unknown}; the nearest valid key is "${nearestKey(key, valid)}"`,
     `Correct it, or check its indentation. The keys here are: ${valid.join(', ')}.`,
   );
+}
 
 /** Holds an anchor, or a note for another program. */
 export const isExtension = ({ key }: Entry): boolean => /^x-/i.test(key);

@@ -4,6 +4,7 @@ import {
   FILE_LIMITS,
   FILE_VERSION,
   HeadKeys,
+  OTHER_NAMES,
   ScheduleKeys,
   WantedCluster,
 } from '../../../shared/contracts/cluster-file.ts';
@@ -30,7 +31,8 @@ export interface Declared {
   wanted: WantedCluster;
   /** Where the cluster begins. */
   at: Place;
-  placeOfSetting(flag: string): Place;
+  /** Where it has a key, or a flag under that key. Failing that, where it begins. */
+  placeOf(key: string, flag?: string): Place;
 }
 
 const HEAD_KEYS = Object.keys(HeadKeys.shape);
@@ -121,9 +123,11 @@ function problemAt(cluster: Tree, path: PropertyKey[], message: string): Problem
   return problem(tree.at, `${keys.join('.')}: ${message}`, hint);
 }
 
-function placeOfSetting(cluster: Tree, flag: string): Place | undefined {
-  const { value } = withKey(cluster, 'settings') ?? withKey(cluster, 'set') ?? {};
-  if (value?.kind !== 'list') return value && withKey(value, folded(flag))?.at;
+function placeOf(cluster: Tree, key: string, flag?: string): Place | undefined {
+  const entry = withKey(cluster, folded(key)) ?? withKey(cluster, folded(OTHER_NAMES[key] ?? key));
+  if (!entry || flag === undefined) return entry?.at;
+  const { value } = entry;
+  if (value.kind !== 'list') return withKey(value, folded(flag))?.at;
   return value.items.find((it) => it.kind === 'text' && folded(it.text).startsWith(`${folded(flag)}=`))?.at;
 }
 
@@ -153,7 +157,7 @@ function clusterOf(given: Tree, title?: Entry): Declared {
     throw new Unreadable(
       problem(named.at, `name: ${wanted.name} stands under ${quote(title.key)}`, 'Keep one name.'),
     );
-  return { wanted, at, placeOfSetting: (flag) => placeOfSetting(tree, flag) ?? at };
+  return { wanted, at, placeOf: (key, flag) => placeOf(tree, key, flag) ?? at };
 }
 
 /** The parts of a document that should each be a cluster. */

@@ -1,7 +1,10 @@
 import { Document, Scalar, visit } from 'yaml';
 import { FILE_VERSION } from '../../../shared/contracts/cluster-file.ts';
 import { durationText } from '../../../shared/contracts/cluster-file-values.ts';
+import { QuorateError } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
+import { print, printJson } from '../terminal.ts';
+import { isAlive } from './diff.ts';
 
 /** A cluster as a file would describe it. Keys that would say "none" are there too, ready to be filled in. */
 export function specOf(view: ClusterView) {
@@ -52,3 +55,16 @@ export const specFile = (views: ClusterView[]): string =>
   views.length === 0
     ? yamlOf({ v: FILE_VERSION, clusters: [] })
     : views.map(specOf).map(yamlOf).join('---\n');
+
+export function printSpec(result: ClusterView | ClusterView[], json: boolean | undefined): void {
+  if (!Array.isArray(result) && !isAlive(result)) {
+    throw new QuorateError({
+      code: 'unknown-cluster',
+      message: `${result.name} has been destroyed or released, so no file describes it`,
+      hint: `For the file that it had before, give --at an earlier number from "quorate events ${result.name}".`,
+    });
+  }
+  const views = [result].flat().filter(isAlive);
+  if (json) printJson(Array.isArray(result) ? { clusters: views.map(specOf) } : specOf(result));
+  else print(specFile(views).trimEnd());
+}

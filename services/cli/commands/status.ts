@@ -119,16 +119,6 @@ function fleetLines(views: ClusterView[], colors: Colors): string[] {
   return table([['CLUSTER', 'HEALTH', 'UP', 'CAN LOSE', 'LEADER', 'OPERATION'], ...rows]);
 }
 
-async function printSpec(result: ClusterView | ClusterView[], json: boolean | undefined): Promise<void> {
-  const { specFile, specOf } = await import('../apply/spec.ts');
-  // Applying the spec of a cluster that is being destroyed would form it again.
-  const views = [result]
-    .flat()
-    .filter((view) => view === result || !view.operations.some(({ kind }) => kind === 'destroy'));
-  if (json) printJson(Array.isArray(result) ? { clusters: views.map(specOf) } : specOf(result));
-  else print(specFile(views).trimEnd());
-}
-
 export const status = (program: Command) =>
   clientCommand(program, 'status [cluster]')
     .description("show a cluster's health, its members and what to do; or list all clusters")
@@ -149,7 +139,8 @@ export const status = (program: Command) =>
           (await (cluster === undefined
             ? quorate.clusters({ signal })
             : quorate.cluster(cluster, { signal })));
-        if (flags.spec) return printSpec(result, flags.json);
+        // The YAML library would slow the start of every other command.
+        if (flags.spec) return (await import('../apply/spec.ts')).printSpec(result, flags.json);
         if (flags.json) return printJson(result);
         const colors = colorsFor(process.stdout);
         if (past) print(...pastLines(past, colors));
