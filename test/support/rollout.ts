@@ -1,0 +1,42 @@
+import { processesWith } from '../../shared/runtime/processes.ts';
+import { serversOf, versionOf } from '../matrix/programs.ts';
+import { programs, type Site } from './site.ts';
+import { until } from './until.ts';
+
+/** A busy machine then causes no election, so leadership moves only when an agent moves it. */
+export const STEADY_LEADER = { 'election-timeout': '5000' };
+
+/** etcd 3.4: the one that the tests run on, or else that of Debian bookworm. */
+export async function etcd34() {
+  const isOwn = (await versionOf(programs.etcd)).startsWith('3.4.');
+  const etcd = isOwn ? programs.etcd : (await serversOf('bookworm')).etcd;
+  return { etcd, version: await versionOf(etcd) };
+}
+
+/** The etcd that runs on a host, if any does. */
+export const processOn = async (site: Site, host: string) =>
+  (await processesWith(` --data-dir=${site.agentDir(host)}/`)).at(0);
+
+/** Notes which etcd runs on each host. The returned function lists the hosts where that one runs no more. */
+export async function noteProcesses(site: Site, hosts: string[]) {
+  const pids = () => Promise.all(hosts.map(async (host) => (await processOn(site, host))?.pid));
+  const before = await pids();
+  return async () => {
+    const now = await pids();
+    return hosts.filter((_, index) => now[index] !== before[index]);
+  };
+}
+
+/** The hosts that have had their turn in the latest rollout, in order. */
+export async function turnsTaken(site: Site, cluster: string) {
+  const events = await site.events(cluster);
+  return events
+    .slice(events.findLastIndex(({ type }) => type === 'rollout.started'))
+    .flatMap((event) => (event.type === 'rollout.advanced' ? event.host : []));
+}
+
+/** Waits for the turns one by one, so that a slow machine has time for each. */
+export async function awaitTurns(site: Site, cluster: string, count: number) {
+  for (let turn = 1; turn <= count; turn++)
+    await until(`turn ${turn} is over`, async () => (await turnsTaken(site, cluster)).length >= turn);
+}
