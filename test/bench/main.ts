@@ -15,6 +15,7 @@ const BENCHMARKS: Record<string, () => Promise<{ default: Benchmark }>> = {
   detection: () => import('./detection.ts'),
   takeover: () => import('./takeover.ts'),
   snapshots: () => import('./snapshots.ts'),
+  rollout: () => import('./rollout.ts'),
 };
 
 const versionOf = (program: string) =>

@@ -1,11 +1,10 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Site } from '../support/site.ts';
-import { until } from '../support/until.ts';
-import { startWriter } from '../support/writer.ts';
 import { type BareEtcd, type BareMember, bareMember, formBare } from './bare.ts';
 import { BareCluster } from './bare-cluster.ts';
 import { type Benchmark, type Figure, timed } from './benchmark.ts';
 import { withSite } from './sites.ts';
+import { longestStall } from './stall.ts';
 import { median, worst } from './statistics.ts';
 
 const HOSTS = ['a', 'b', 'c', 'd', 'e'];
@@ -13,34 +12,10 @@ const HOSTS = ['a', 'b', 'c', 'd', 'e'];
 const SETTLE_MS = 5500;
 /** What Quorate may add to the script's time for each member that it starts, in bare formations of three. */
 const ALLOWANCE = 0.6;
-/** A write that reaches a leader on its way out is dropped without an answer, so a stall lasts this long at least. */
-const WRITE_TIMEOUT_MS = 100;
 
 const PHASES = ['replace', 'grow', 'stall'] as const;
 /** One cluster's life, from three members on. Each phase starts settled and gives its figure in milliseconds. */
 type Contender = Record<(typeof PHASES)[number], () => Promise<number>> & { end(): Promise<unknown> };
-
-/** The longest gap between two acknowledged writes, to members that stay, from before `work` until after it. */
-async function longestStall(endpoints: string[], work: () => Promise<unknown>): Promise<number> {
-  const { acknowledged, lostAt, stop } = startWriter(endpoints.slice(0, 1), {
-    pauseMs: 2,
-    timeoutMs: WRITE_TIMEOUT_MS,
-  });
-  const flowing = (count = acknowledged.length) =>
-    until('writes flow', () => acknowledged.length > count + 20);
-  try {
-    await flowing();
-    const from = acknowledged.length - 1;
-    await work();
-    await flowing();
-    const lost = await lostAt(endpoints.at(-1));
-    if (lost.length > 0) throw new Error(`acknowledged writes were lost: ${lost}`);
-    const times = acknowledged.slice(from).map(({ at }) => at);
-    return worst(times.slice(1).map((at, index) => at - times[index]));
-  } finally {
-    await stop();
-  }
-}
 
 async function withQuorate(site: Site, name: string): Promise<Contender> {
   const { quorate } = site;
