@@ -1,12 +1,16 @@
-import { execFile, execFileSync } from 'node:child_process';
+import { execFile, execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { copyFileSync, cpSync, existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { promisify } from 'node:util';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
 import { buildContext } from '../support/compose.ts';
+import { call } from '../support/http.ts';
+import { reservePorts } from '../support/ports.ts';
 import { programs } from '../support/site.ts';
+import { until } from '../support/until.ts';
 
 const NOBODY = 65534;
 const user = process.getuid() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
@@ -34,6 +38,32 @@ async function sh(folder: string, ...lines: string[]) {
   const script = [`mkdir -p ${folder}`, `cd ${folder}`, ...lines].join('\n');
   const run = promisify(execFile)('sh', ['-ec', script], { ...user, env, cwd: home });
   return (await run.catch((error) => expect.fail(`${error.message}\n${error.stdout}`))).stdout;
+}
+
+/** Runs the `quorate server` that is installed in a folder until the test ends, and gives its HTTP address. */
+async function serve(folder: string) {
+  const ports = await reservePorts();
+  const [bus, http] = [0, 1].map(() => `127.0.0.1:${ports.take()}`);
+  const args = ['server', '--dir', 'server', '--listen', bus, '--http', http];
+  const cwd = join(home, folder);
+  const server = spawn(join(cwd, 'bin/quorate'), args, {
+    ...user,
+    env,
+    cwd,
+    stdio: ['ignore', 'ignore', 'pipe'],
+  });
+  const exited = once(server, 'exit');
+  onTestFinished(async () => {
+    server.kill();
+    await exited;
+    ports.release();
+  });
+  let log = '';
+  server.stderr.on('data', (text) => {
+    log += text;
+  });
+  await until('the server is ready', () => log.includes('the dashboard is on') || expect.fail(log));
+  return `http://${http}`;
 }
 
 const PROGRAM = `import { type ClusterView, connect, QuorateError } from 'quorate';
@@ -84,12 +114,21 @@ describe.each([
   // To build a clone, npm runs `npm install` in it, which inherits --global and links the clone over the package.
   { name: 'git', source: `git+file://${home}/repository`, flags: '--install-links' },
 ])('installed from $name', ({ name, source, flags }) => {
-  test('quorate dev --once runs', async () => {
+  test('quorate dev --once runs, and quorate server serves the dashboard', async () => {
     await sh(`${name}-global`, `npm install --global --prefix . --engine-strict ${flags} ${source}`);
     const output = await sh(`${name}-global`, 'bin/quorate dev --once --dir dev --json');
     expect(JSON.parse(output)).toMatchObject({ value: expect.any(String), cluster: { available: true } });
     for (const file of ['compose/install.sh', 'compose/systemd/quorate-agent.service', 'docs/deployment.md'])
       expect(existsSync(join(home, `${name}-global/lib/node_modules/quorate`, file)), file).toBe(true);
+
+    const url = await serve(`${name}-global`);
+    const files = [...(await call(url)).body.matchAll(/(?:src|href)="(.+?)"/g)].map(([, file]) => file);
+    expect(files).toEqual(['icon.svg', 'app.css', 'app.js']);
+    for (const file of files)
+      expect(await call(`${url}/${file}`), file).toMatchObject({
+        status: 200,
+        body: expect.stringMatching(/\S/),
+      });
   });
 
   test('a strict TypeScript program imports the SDK, with its types checked too', async () => {
