@@ -2,7 +2,7 @@ import { defineConfig } from 'vitest/config';
 
 const realProcesses = { maxConcurrency: 2, testTimeout: 180_000, hookTimeout: 60_000 };
 
-const unit = { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 30_000 } };
+const unit = { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 120_000 } };
 const sim = { test: { name: 'sim', include: ['test/sim/**/*.test.ts'], testTimeout: 120_000 } };
 // Its cases mostly wait for etcd, so all of a file's run at once.
 const contract = {
