@@ -5,6 +5,8 @@ import { clusterPath, get } from './api.ts';
 
 const PAGE = 200;
 const RETRY_MS = 2000;
+/** The name is no name, no cluster has had it, or the log has been recreated and is shorter now. */
+const NOTHING_THERE = [400, 404, 409];
 
 type Change = (held: Excerpt | undefined, read: ReadPage) => Promise<Excerpt | undefined>;
 
@@ -27,7 +29,7 @@ function reader(name: string, show: (state: Pick<ClusterLog, 'excerpt' | 'failur
     const params = Object.entries({ ...query, limit: PAGE }).map((pair) => pair.join('='));
     const answer = await get<EventPage>(`${clusterPath(name)}/events?${params.join('&')}`);
     if (answer.ok) return answer.value;
-    if (answer.status === 400 || answer.status === 404) return { events: [], next: null, seq: 0 };
+    if (NOTHING_THERE.includes(answer.status)) return { events: [], next: null, seq: 0 };
     throw new Error(answer.error.message);
   };
 
