@@ -36,6 +36,6 @@ export async function* download(
   throw new QuorateError({
     code: 'snapshot-damaged',
     message: `snapshot ${id} of ${cluster} has been damaged since it was stored: ${how}`,
-    hint: `Check the disk under the server's --snapshot-dir, and choose another: quorate snapshot list ${cluster}`,
+    hint: `Check the disk under the server's --snapshot-dir, and choose another from "quorate snapshot list ${cluster}". A restore from this one has to be called off first: quorate cancel ${cluster}`,
   });
 }

@@ -218,8 +218,9 @@ export class Locker {
     const setback = this.#setback;
     // One failure of the schedule may be an election. It is tried again within a second.
     const lasting = setback && (setback.order !== undefined || setback.failures > 1);
-    const progress = this.taking?.progress;
-    const retrying = progress?.code === 'snapshot-receiving' && cluster.orders.length > 0;
+    // Only an operation shows progress. A new attempt hides why the last one failed only once it gets somewhere.
+    const news = cluster.orders.length > 0 ? this.taking?.progress : undefined;
+    const retrying = news?.code === 'snapshot-receiving' || (news && this.taking?.order.salvage);
     const hookFailure = this.#owed.length > 0 ? this.#hookSetback?.reason : undefined;
     return {
       v: 1,
@@ -227,8 +228,7 @@ export class Locker {
       count: this.#snapshots.length,
       latest: takenFrom(cluster.incarnation, this.#snapshots, this.#shop.clock.wall().getTime())[0],
       filled: cluster.orders.flatMap(({ id }) => this.#find(id) ?? []),
-      // Only an operation shows it.
-      progress: cluster.orders.length > 0 ? progress : undefined,
+      progress: lasting && !retrying ? undefined : news,
       trouble: this.#unlisted ?? (lasting && !retrying ? setback.reason : undefined),
       warnings: [hookFailure ?? [], this.#unpruned ?? [], this.#snapshots.length > 0 ? more : []].flat(),
     };
