@@ -35,14 +35,25 @@ async function fill(endpoint: string) {
 const mebibytesOf = (pid: number, field: string) =>
   Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
 
-/** Times `work`, and takes the peak memory of the agent and the server meanwhile. */
-async function watched(site: Site, work: () => Promise<unknown>) {
+interface Sample {
+  ms: number;
+  /** Of a stock restore: how much of that went on getting the snapshot to the host. */
+  transferMs?: number;
+  agent?: number;
+  server?: number;
+  progressLines?: number;
+}
+
+/** Times a command, and takes the peak memory of the agent and the server meanwhile. */
+async function watched(site: Site, ...command: string[]): Promise<Sample> {
   const pids = ['a', 'server'].map((name) => site.services.get(name).pid);
   // This has the kernel begin its high-water mark anew.
   for (const pid of pids) writeFileSync(`/proc/${pid}/clear_refs`, '5');
-  const ms = await timed(work);
+  const startedAt = performance.now();
+  const { stderr } = await succeeds(site.cli(...command));
+  const ms = performance.now() - startedAt;
   const [agent, server] = pids.map((pid) => mebibytesOf(pid, 'VmHWM'));
-  return { ms, agent, server };
+  return { ms, agent, server, progressLines: stderr.match(/\d \w+ of [\d.]+ [MG]iB/g)?.length ?? 0 };
 }
 
 export default {
@@ -58,21 +69,20 @@ export default {
       const restingOf = (name: string) => mebibytesOf(site.services.get(name).pid, 'VmRSS');
       const resting = { agent: restingOf('a'), server: restingOf('server') };
       const file = join(site.dir, 'stock.db');
-      const alone = async (work: () => Promise<unknown>) => ({ ms: await timed(work), agent: 0, server: 0 });
+      const stockSave = () => timed(() => succeeds(site.etcdctl(endpoints, 'snapshot', 'save', file)));
 
-      const saves = await interleave(runs, {
-        quorate: () => watched(site, () => succeeds(site.cli('snapshot', 'save', 'bench'))),
-        stock: () => alone(() => succeeds(site.etcdctl(endpoints, 'snapshot', 'save', file))),
+      const saves = await interleave<'quorate' | 'stock', Sample>(runs, {
+        quorate: () => watched(site, 'snapshot', 'save', 'bench'),
+        stock: async () => ({ ms: await stockSave() }),
       });
 
       const { id } = await site.quorate.snapshots.find('bench');
       const member = bareMember(site, 'a');
-      const restores = await interleave(runs, {
-        quorate: () =>
-          watched(site, () =>
-            succeeds(site.cli('restore', 'bench', '--snapshot', id, '--yes', '--accept-rewind')),
-          ),
+      const restores = await interleave<'quorate' | 'stock', Sample>(runs, {
+        quorate: () => watched(site, 'restore', 'bench', '--snapshot', id, '--yes', '--accept-rewind'),
         async stock() {
+          // Stock tools too must get the file to the host over TLS, and this is the one that does so.
+          const transferMs = await stockSave();
           const [token, data] = [randomUUID(), join(site.dir, 'stock-data')];
           const tool = process.env.QUORATE_TEST_ETCDUTL ?? programs.etcdctl;
           const flags = [
@@ -83,7 +93,7 @@ export default {
             `--initial-cluster-token=${token}`,
           ];
           let etcd: ReturnType<typeof startBare>;
-          const sample = await alone(async () => {
+          const localMs = await timed(async () => {
             await succeeds(site.spawn([tool, 'snapshot', 'restore', file, ...flags]).exited);
             await rename(join(data, 'member'), join(member.folder, 'member'));
             etcd = startBare(member, [member], { token });
@@ -91,7 +101,7 @@ export default {
           });
           await etcd.discard();
           await rm(data, { recursive: true });
-          return sample;
+          return { ms: transferMs + localMs, transferMs };
         },
       });
 
@@ -109,10 +119,23 @@ export default {
           baseline: { name: 'at rest', value: resting[who] },
           target: { atMost: resting[who] + GROWTH_MIB },
         })),
+        {
+          name: `${what}, fewest lines of progress to a pipe`,
+          value: Math.min(...samples.quorate.map(({ progressLines }) => progressLines)),
+          unit: 'lines',
+        },
       ];
       return [
         ...figures('save', 'etcdctl snapshot save', saves),
-        ...figures('restore', 'stock restore of a local file, and start', restores),
+        ...figures('restore', 'stock transfer, restore and start', restores),
+        {
+          name: 'restore, median, beside a file that is on the host',
+          value: median(restores.quorate.map(({ ms }) => ms)),
+          baseline: {
+            name: 'stock restore and start',
+            value: median(restores.stock.map(({ ms, transferMs }) => ms - transferMs)),
+          },
+        },
       ];
     }),
 } satisfies Benchmark;

@@ -161,8 +161,8 @@ test('a restore that cannot work says why, and leaves nothing', async ({ site })
   huge.assignment.bootstrap.seed.snapshot.bytes = 2 ** 50;
   expect(await restorer.obstacle(huge.assignment)).toMatchObject({ code: 'disk-full' });
 
-  await expect(attempt(Buffer.concat([bytes.subarray(0, -32), Buffer.alloc(32)]))).rejects.toThrow(
-    'etcdutl exited with status 1: Error: expected sha256',
+  await expect(attempt(bytes, { ...founder.assignment, host: 'unlisted' })).rejects.toThrow(
+    /^etcdutl exited with status 1: Error: ./,
   );
   await expect(attempt(Buffer.from('no database'))).rejects.toThrow('it is not an etcd database');
   const of36 = Buffer.from(

@@ -22,7 +22,7 @@ export interface Restorer {
   obstacle(assignment: Seeded): Promise<Reason | undefined>;
   /**
    * Makes the member's data folder from the bytes of its seed, whole or not at all, so it can follow any other
-   * attempt. It has stopped writing by the time it settles.
+   * attempt. `snapshot` must throw unless they are the verified ones. It has stopped writing by the time it settles.
    */
   restore(assignment: Seeded, snapshot: AsyncIterable<Uint8Array>, signal: AbortSignal): Promise<void>;
 

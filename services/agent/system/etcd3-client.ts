@@ -40,6 +40,8 @@ const newClient = (url: string, tls: Credentials['client'] | undefined): Etcd3 =
       'grpc.initial_reconnect_backoff_ms': 20,
       'grpc.max_reconnect_backoff_ms': 200,
       'grpc.ssl_target_name_override': MEMBER_NAME,
+      // With the default of 64 KiB, etcd and this client take turns, and a snapshot costs both twice the work.
+      'grpc-node.flow_control_window': 4 * 1024 ** 2,
       'grpc.enable_channelz': 0,
       'grpc.enable_retries': 0,
       'grpc.service_config_disable_resolution': 1,

@@ -74,6 +74,8 @@ function argumentsFor(
     'initial-advertise-peer-urls': initialCluster.find((member) => member.host === host)?.peerUrl,
     'initial-cluster': initialCluster.map((member) => `${member.host}=${member.peerUrl}`).join(','),
     'initial-cluster-token': incarnation,
+    // The server has checked the file against the hash at its end, and the fetch that it is still that file.
+    'skip-hash-check': true,
     ...(bump > 0 ? { 'bump-revision': bump, 'mark-compacted': true } : {}),
   };
   return ['snapshot', 'restore', file, ...Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`)];
@@ -106,7 +108,6 @@ export async function restoreSeed(
   const scratch = await workshop.scratch.open();
   try {
     const [file, data] = [join(scratch, 'snapshot.db'), dataIn(scratch)];
-    // The fetch checks the bytes against the seed's SHA-256, and the tool checks the file against the one that it ends in.
     await writeFile(file, snapshot, { mode: 0o600, signal });
     await assertServable(file, assignment, means.etcdVersion);
     const { path } = means.tool;
