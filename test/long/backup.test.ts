@@ -63,6 +63,8 @@ test.concurrent('on an empty machine, untouched agents reconnect, no member rest
   expect(saved).toMatchObject({ code: 0, stderr: '' });
 
   await loseMachine(site);
+  // As if snapshots had a volume of their own, which is mounted again.
+  await mkdir(site.snapshotDir, { recursive: true });
   await outputOf(sh(example('docs/backup.md', 'restore'), env));
   const restoredAt = Date.now();
   await site.startServer('--secret-file', join(folderOf(site), 'secret'));

@@ -33,8 +33,8 @@ export interface RestoreFlags extends BusChoice {
   json?: boolean;
 }
 
-/** What a volume comes with, and what a restore leaves if it is killed before its marker is in place. */
-const NO_CONTENT = /^(lost\+found$|lock($|\.)|restoring\.json\.draft$)/;
+/** What a volume comes with, snapshots that have outlived their server, and what a restore leaves if it is killed early. */
+const NO_CONTENT = /^(lost\+found$|snapshots$|lock($|\.)|restoring\.json\.draft$)/;
 
 /** Refuses a folder that holds anything but an unfinished restore of this backup, or its secret. */
 async function checkFolder(dir: string, secretFile: string, backup: Backup): Promise<void> {
