@@ -28,7 +28,7 @@ interface Order {
 
 /**
  * Sends a command that starts from a snapshot. A file is uploaded only if the command would be accepted and has work
- * to do. It then is even if the server has it, since that copy may have been damaged and this one has just been verified.
+ * to do, but then even if the server has it: that copy may have been damaged, and this one has just been verified.
  */
 export async function sendFrom(quorate: Quorate, { id, file }: Source, order: Order): Promise<Receipt> {
   const { cluster, dryRun, signal, send } = order;
@@ -38,7 +38,8 @@ export async function sendFrom(quorate: Quorate, { id, file }: Source, order: Or
   );
   const rehearsal = asStored ?? (await send(undefined, true));
   if (dryRun) return rehearsal;
-  if (asStored?.steps?.length === 0) return send(id, false);
+  const isRepeat = asStored?.steps?.length === 0 && (await quorate.cluster(cluster, { signal })).settled;
+  if (isRepeat) return send(id, false);
   const progress = transferProgress('uploading');
   const uploaded = await quorate.snapshots
     .upload(cluster, file, { signal, onProgress: progress.show })

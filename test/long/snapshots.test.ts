@@ -1,6 +1,7 @@
 import { readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
+import { succeeds } from '../support/membership.ts';
 import { plainNats } from '../support/plain-nats.ts';
 import { programs, type Site } from '../support/site.ts';
 import { noise, sha256Of, withBitFlipped } from '../support/snapshot-file.ts';
@@ -141,7 +142,7 @@ test('only operators, and a host for the seed that it is restoring, can read a s
     join(site.snapshotDir, 'copy', `${seed.id}.db`),
     withBitFlipped(await readFile(stock), 5000),
   );
-  const forming = await site.quorate.send('copy', 'form', {
+  await site.quorate.send('copy', 'form', {
     hosts: ['b'],
     fromSnapshot: seed.id,
     acceptRewind: true,
@@ -153,8 +154,8 @@ test('only operators, and a host for the seed that it is restoring, can read a s
     'forbidden',
     'forbidden',
   ]);
-  await site.quorate.snapshots.upload('copy', stock);
-  await forming.wait();
+  // The same command again, with the sound file, mends it.
+  await succeeds(site, 'form', 'copy', '--hosts', 'b', '--from-snapshot', stock, '--accept-rewind');
   expect(await read(b, 'copy', seed)).toBe('forbidden');
 });
 

@@ -19,6 +19,7 @@ export const recover = (program: Command) =>
     .action((cluster: string, flags: Flags) =>
       runChange(flags, {
         cluster,
+        did: (hosts) => `Rebuilt ${cluster} on ${hosts}. Grow it back with: quorate add ${cluster} HOST…`,
         async send(quorate, common, options) {
           const { from, acceptRewind } = flags;
           const { incarnation } = await quorate.cluster(cluster, options);

@@ -33,6 +33,7 @@ export const restore = (program: Command) =>
       const source = await sourceOf(flags.snapshot);
       return runChange(flags, {
         cluster,
+        did: (hosts) => `Restored snapshot ${source.id} on ${hosts}.`,
         async send(quorate, common, options) {
           const { incarnation } = await quorate.cluster(cluster, options);
           const body = { ...common, confirm: incarnation, hosts, acceptRewind };
