@@ -81,7 +81,8 @@ test('of two survivors the more advanced is chosen, and both are in the new clus
     stderr: expect.stringContaining('c does not answer'),
   });
 
-  const { stderr } = await succeeds(site, 'recover', C, '--yes');
+  const { stdout, stderr } = await succeeds(site, 'recover', C, '--yes');
+  expect(stdout).toContain('Rebuilt prod on a and b.');
   expect(stderr.match(/is rebuilt from/g)).toHaveLength(1);
   const after = await site.viewWhere(C, (view) => view.health === 'healthy' && view.settled);
   expect(after.members.map(({ host }) => host).sort()).toEqual(['a', 'b']);

@@ -35,8 +35,8 @@ async function expectRestored(site: Site, before) {
   return after;
 }
 
-const restoreFrom = (site: Site, { incarnation }, { id }) =>
-  site.quorate.send(C, 'restore', { confirm: incarnation, snapshot: id });
+const restoreFrom = (site: Site, { incarnation }, { id }, dryRun = false) =>
+  site.quorate.send(C, 'restore', { confirm: incarnation, snapshot: id, dryRun });
 
 test('a restore keeps endpoints and certificates, sets old data aside, and has watchers resync', async ({
   site,
@@ -129,9 +129,12 @@ test('a host that is off during a restore boots into the one new cluster', async
   await startWithTool(site, HOSTS);
   const { before, snapshot } = await changedSinceSnapshot(site);
   await site.killHost('c');
-  await until('c is offline', async () => (await site.quorate.hosts()).some(({ online }) => !online));
+  await until('a restore warns of it', async () =>
+    (await restoreFrom(site, before, snapshot, true)).warnings.some(
+      ({ code, host }) => code === 'hosts-silent' && host === 'c',
+    ),
+  );
   const receipt = await restoreFrom(site, before, snapshot);
-  expect(receipt.warnings.map(({ code }) => code)).toContain('hosts-silent');
   await site.viewWhere(C, (view) => view.incarnation !== before.incarnation && view.available);
   await put(site, [clientUrl(site, 'a')], 'since', 'written');
 
@@ -145,6 +148,24 @@ test('a host that is off during a restore boots into the one new cluster', async
     return leaders.length === HOSTS.length && new Set(leaders).size === 1;
   });
   expect((await foldersOf(site, 'c')).setAside).toHaveLength(1);
+});
+
+test('a cluster whose hosts are all gone is restored onto others', async ({ site }) => {
+  await startWithTool(site, ['a', 'd']);
+  const { before, snapshot } = await changedSinceSnapshot(site, ['a']);
+  await site.killHost('a');
+  const command = ['restore', C, '--snapshot', snapshot.id, '--yes'];
+  await until('a restore in place is refused', async () => {
+    const { code, stderr } = await site.cli(...command, '--dry-run');
+    return code === 1 && stderr.includes('--hosts');
+  });
+
+  const { stdout } = await succeeds(site, ...command, '--hosts', 'd');
+  expect(stdout).toContain(`Restored snapshot ${snapshot.id} on d.`);
+  expect(stdout).toContain(`now: ${clientUrl(site, 'd')}`);
+  expect((await read(site, clientUrl(site, 'd'), 'key')).value).toBe('saved');
+  await site.startAgents(['a']);
+  await expectRestored(site, before);
 });
 
 test('a restore goes on after a kill -9 of the server and an agent, and leaves no tool behind', async ({
