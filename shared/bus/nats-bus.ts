@@ -12,7 +12,7 @@ import { type Bus, BusError, type Message } from './bus.ts';
 import { askHost, callerIn, hostBehind } from './nats-callers.ts';
 import { CutOffWatch } from './nats-cut-off.ts';
 import { Dialler } from './nats-dialler.ts';
-import { asBusError } from './nats-errors.ts';
+import { asBusError, tooLarge } from './nats-errors.ts';
 import { type Greeting, greetingOf } from './nats-greeting.ts';
 import { NatsLog, type Session } from './nats-log.ts';
 import type { Destination } from './nats-login.ts';
@@ -203,11 +203,18 @@ export class NatsBus implements Bus {
 
   /** Every caller's message passes here, so a handler never sees one that its sender had no right to send. */
   #deliver({ ofCallers, handler }: Interest, message: Msg): void {
-    const reply = (value: unknown) => message.reply && this.publish(message.reply, value);
+    const reply = (value: unknown) => message.reply && this.#reply(message.reply, value);
     const from = ofCallers ? callerIn(message.subject) : { subject: message.subject, caller: undefined };
     const objection = from?.caller && objectionTo(from.caller, from.subject);
     if (objection) reply(refuse(objection));
     else if (from) handler(deliveryOf(message, from, reply));
+  }
+
+  /** The client would drop an answer that the bus cannot carry, and its caller would take that for an outage. */
+  #reply(subject: string, value: unknown): void {
+    const payload = value instanceof Uint8Array ? value : Buffer.from(JSON.stringify(value) ?? '');
+    const limit = this.#nats?.info?.max_payload ?? Infinity;
+    this.publish(subject, payload.length > limit ? refuse(tooLarge(payload.length, limit)) : payload);
   }
 
   onConnect(listener: () => void): () => void {

@@ -1,4 +1,5 @@
 import { ErrorCode, NatsError } from 'nats';
+import type { Reason } from '../contracts/errors.ts';
 import { messageOf } from '../contracts/errors.ts';
 import { BusError } from './bus.ts';
 
@@ -25,3 +26,9 @@ export function asBusError(error: unknown): BusError {
 
 export const jetStreamCodeOf = (error: unknown): number | undefined =>
   error instanceof NatsError ? error.api_error?.err_code : undefined;
+
+export const tooLarge = (bytes: number, limit: number): Reason => ({
+  code: 'too-large',
+  message: `the answer has ${bytes} bytes, and this bus carries at most ${limit}`,
+  hint: 'Ask for one cluster at a time, ask over HTTP, or raise max_payload in a nats-server of your own.',
+});

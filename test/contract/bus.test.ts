@@ -3,6 +3,7 @@ import { type Bus, BusError } from '../../shared/bus/bus.ts';
 import { tail } from '../../shared/bus/tail.ts';
 import { LIMITS } from '../../shared/contracts/limits.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
+import { test } from '../support/test.ts';
 import { type BusLab, memoryBus, natsBus } from './bus-labs.ts';
 import { contract } from './sides.ts';
 
@@ -99,6 +100,13 @@ both('a request gets the first reply, and tells silence from nobody being there'
   expect(JSON.parse(await asker.request('echo.a', [1], LONG_MS))).toEqual({ subject: 'echo.a', body: '[1]' });
   await failsWith(asker.request('nobody', {}, LONG_MS), /^nothing is listening$/);
   await failsWith(asker.request('mute', {}, 100), /^no answer in time$/);
+});
+
+test('an answer that the bus cannot carry becomes a refusal, not silence', async ({ site }) => {
+  const [bus] = await connected(await natsBus(site), 1);
+  bus.subscribe('long', ({ body, reply }) => reply('x'.repeat(Number(body) - '""'.length)));
+  expect(await bus.request('long', 2 ** 20, LONG_MS)).toHaveLength(2 ** 20);
+  expect(JSON.parse(await bus.request('long', 2 ** 20 + 1, LONG_MS)).error.code).toBe('too-large');
 });
 
 both('the log must be created, once, and gives entries by sequence and by subject', async (lab) => {
