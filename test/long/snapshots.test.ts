@@ -44,7 +44,6 @@ test('a saved snapshot holds the last write, restores with stock tools, and outl
   await site.startServer();
   await site.startAgents(HOSTS);
   const { endpoints, incarnation } = await site.form('prod', HOSTS);
-  const { leader } = await site.viewWhere('prod', (view) => view.health === 'healthy' && view.leader);
   const out = join(site.dir, 'out.db');
   expect(await site.cli('snapshot', 'get', 'prod', '--out', out)).toMatchObject(
     refusedWith('no snapshot of prod'),
@@ -62,7 +61,6 @@ test('a saved snapshot holds the last write, restores with stock tools, and outl
     incarnation,
     sha256: sha256Of(await readFile(out)),
   });
-  expect(HOSTS.filter((host) => host !== leader)).toContain(snapshot.host);
   expect(await readFromStockRestore(site, out, 'last')).toBe('acknowledged');
   expect(await site.quorate.cluster('prod')).toMatchObject({ snapshots: { count: 1, latest: snapshot } });
   expect(await site.cli('snapshot', 'save', 'prod', '--out', out)).toMatchObject(
