@@ -229,3 +229,19 @@ finding(
     await loseLog(world, nemesis, entries.length - started.seq + 1);
   },
 );
+
+for (const away of [[], ['b', 'c']]) {
+  finding(
+    `a release that the log has lost ends well, with ${away.length} hosts that never heard of it`,
+    ['a', 'b', 'c'],
+    async ({ world, nemesis, send, complete }) => {
+      await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
+      const kept = world.broker.entries.length;
+      for (const host of away) world.cutFromBus(host);
+      await send('release');
+      await world.run(100);
+      await loseLog(world, nemesis, world.broker.entries.length - kept);
+      world.offBus.clear();
+    },
+  );
+}

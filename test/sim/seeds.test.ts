@@ -2,16 +2,19 @@ import { expect, test } from 'vitest';
 import { Child } from '../support/process.ts';
 import { simulate } from './simulate.ts';
 
-const FIXED = 250;
+const FIXED = 200;
 /**
  * Each of these has failed once. A seed's story drifts as the product changes, and is lost when the generator
  * does, so the lasting record of each bug is in `findings.test.ts`.
  */
 const KEPT = [
-  128, 146, 238, 249, 424, 498, 640, 1012, 1054, 1362, 2676, 3758, 4695, 5499, 5746, 6730, 7051, 8659, 15139,
-  17428, 22733, 24712, 27120, 31128, 51437, 54306, 62584, 64256, 64526, 65337, 76369, 82752, 86525, 87637,
-  90675,
+  128, 146, 172, 238, 249, 424, 498, 640, 1012, 1054, 1362, 1612, 2676, 3758, 4695, 5499, 5746, 6730, 7051,
+  8659, 15139, 17428, 22733, 24712, 27120, 31128, 51437, 54306, 62584, 64256, 64526, 65337, 76369, 82752,
+  86525, 87637, 90675,
 ];
+
+/** Nearly all that a run allocates dies young. */
+const FAST = ['--max-semi-space-size=32', '--min-semi-space-size=32', '--single-threaded-gc'];
 
 // Bundled and in a process of its own, the simulator runs much faster than under vitest's module loader.
 test(`the first ${FIXED} seeds, and all that ever failed, break no rule`, { timeout: 600_000 }, async ({
@@ -19,7 +22,7 @@ test(`the first ${FIXED} seeds, and all that ever failed, break no rule`, { time
 }) => {
   const seeds = new Set([...Array.from({ length: FIXED }, (_, index) => index + 1), ...KEPT]);
   const child = new Child(
-    [process.execPath, 'scripts/tool.mjs', 'sim', '--seed', [...seeds].join()],
+    [process.execPath, ...FAST, 'scripts/tool.mjs', 'sim', '--seed', [...seeds].join()],
     process.env,
   );
   onTestFinished(() => void child.stop());

@@ -65,7 +65,7 @@ export function judgeRollouts(world: World, damage: Damage) {
     for (const [id, other] of interrupted) {
       if (other.node.group !== node.group || id === node.id || !node.group.entryOf(id)) continue;
       const etcd = world.hosts.get(other.node.host).running.get(other.member);
-      const underWay = etcd?.stopping || etcd?.node?.defragmenting;
+      const underWay = etcd?.node === other.node && (etcd.stopping || etcd.node.defragmenting);
       const cameBack = momentsSince(node.group, other.at).some(
         ({ at, inTouch }) => at > other.at && inTouch.includes(id),
       );
