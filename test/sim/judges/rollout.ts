@@ -32,6 +32,14 @@ export function judgeRollouts(world: World, damage: Damage) {
     }
   }
 
+  /** A member that runs again cannot serve while the others are down, and their turns may be what mends them. */
+  function excuseIfQuorumless(member: string) {
+    const [id, turn] = [...interrupted].find(([, it]) => it.member === member) ?? [];
+    if (!turn || [undefined, turn.node].includes(turn.node.group.nodeOf(id))) return;
+    const lately = momentsSince(turn.node.group, world.time.now - LEADING_MS);
+    if (lately.some(({ leader }) => leader === undefined)) interrupted.delete(id);
+  }
+
   onLog(world, ({ cluster, incarnation, events = [] }) => {
     for (const event of events) {
       if (event.type === 'rollout.started') rollouts.set(cluster, { ...event.rollout, at: world.time.now });
@@ -46,6 +54,7 @@ export function judgeRollouts(world: World, damage: Damage) {
         isTrusted
       )
         judgeEnd(incarnation, rollout);
+      if (event.type === 'rollout.advanced') excuseIfQuorumless(event.member);
       const action = event.type === 'step.opened' ? event.step.action : undefined;
       if (action?.kind !== 'restart' && action?.kind !== 'defrag') continue;
       const upgrading = action.kind === 'restart' && (rollout.kind === 'upgrade' || !isTrusted);
