@@ -9,7 +9,7 @@ import { overlap } from '../../shared/domain/ports.ts';
 import { Lanes } from '../../shared/runtime/lanes.ts';
 import { Ledger } from './ledger.ts';
 import { LocalMember } from './member.ts';
-import { isReleased, type MemberRecord } from './record.ts';
+import { isFinal, isReleased, type MemberRecord } from './record.ts';
 import { Reporter } from './reporter.ts';
 import { serveSnapshots } from './snapshots/source.ts';
 import type { Neighbourhood } from './supervisor.ts';
@@ -158,16 +158,17 @@ export class Agent {
     if (outbox.length > 0 || now - firstAskedAt < TIMING.silenceMs) return;
     this.#farewells.delete(assignment.member);
     const farewell = { retired: true, setAside: retired?.setAside };
-    if (isReleased(ledger.record)) return ledger.announce('released', farewell);
-    if (intent === 'retire') return ledger.announce('stopped', farewell);
+    const stage = isReleased(ledger.record) ? 'released' : 'stopped';
+    if (isFinal(intent)) return ledger.announce(stage, farewell);
     if (reason) return;
     const { host, cluster } = assignment;
-    const message = `${host} has stood down for good, on a decision that the event log has since lost`;
-    const hint = `It does not start again. Repeat the command that ended it, or rebuild it: quorate replace ${cluster} ${host} ${host}`;
-    await ledger.announce('stopped', {
-      ...farewell,
-      reason: { code: 'member-retired', host, message, hint },
-    });
+    const [what, fate] =
+      stage === 'released'
+        ? ['has been released', 'Its agent no longer looks after it']
+        : ['has stood down for good', 'It does not start again'];
+    const message = `${host} ${what}, on a decision that the event log has since lost`;
+    const hint = `${fate}. Repeat the command that ended it, or rebuild it: quorate replace ${cluster} ${host} ${host}`;
+    await ledger.announce(stage, { ...farewell, reason: { code: 'member-retired', host, message, hint } });
   }
 
   async #onProbe(message: Message): Promise<void> {
