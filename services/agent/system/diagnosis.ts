@@ -21,7 +21,7 @@ const OUTSIDE_CAUSES: Causes = [
     pattern:
       /flag provided but not defined|invalid (boolean )?value|(failed to verify|error verifying) flags|(unknown|unrecognized) level|error parsing CompactionRetention|invalid auth options|unexpected TLS cipher/,
     code: 'setting-rejected',
-    hint: 'This etcd does not accept one of the --set settings. A rollout goes back to the old ones by itself. A cluster that was formed with it must be destroyed, and formed again without.',
+    hint: 'This etcd does not accept one of the --set settings. A rollout goes back to the old ones by itself. Otherwise drop it with "quorate restart --unset".',
   },
   {
     pattern: /address already in use/,
