@@ -3,6 +3,7 @@ import type { ClusterView } from '../../shared/contracts/views.ts';
 import type { Receipt } from '../../shared/sdk/client.ts';
 import { anySchedule, dayTwoCommand, importSnapshot, type Theme } from './day-two.ts';
 import { MODEL_KEY } from './fakes/signer.ts';
+import { followHints } from './hints.ts';
 import { onLog } from './judges/truth.ts';
 import type { World } from './world.ts';
 
@@ -39,12 +40,13 @@ export class Operator {
   /** With one, most of its commands look after a running cluster. */
   theme: Theme | undefined;
   sent = 0;
+  /** The verbs that it has sent. */
+  readonly used = new Set<string>();
   /** Whether it follows an operation from its start, which is a quarter of a run's work, or asks once it has ended. */
   attentive = true;
   /** The calls that are put off until an operation has ended. */
   readonly #putOff = new Map<() => void, string>();
   readonly #ended = new Set<string>();
-  #hasAdopted = false;
   readonly #world: World;
 
   constructor(world: World, clusters: string[]) {
@@ -78,6 +80,7 @@ export class Operator {
   async send(target: string, verb: string, body: Command['body'] = {}) {
     const { quorate, time } = this.#world;
     const by = `operator ${++this.sent}`;
+    this.used.add(verb);
     const command = { target, verb, body, sentAt: time.now, by };
     const what = `${verb} ${target} ${JSON.stringify(body)}`;
     this.#world.note('operator', what);
@@ -238,84 +241,8 @@ export class Operator {
       const view = await this.view(cluster);
       // The log may have lost an operation, which then never ends there.
       if (!view?.operation) this.#lookAgain(() => true);
-      const reasons = [
-        ...hosts
-          .flatMap(({ warnings }) => warnings)
-          .filter(
-            ({ message }) => message.includes(` of ${cluster} `) || message.includes(` in ${cluster} `),
-          ),
-        ...reasonsIn(view),
-      ];
-      const withCode = (code: string) => reasons.filter((reason) => reason.code === code);
-      if (withCode('log-behind').length > 0) {
-        await this.#adopt(cluster);
-        continue;
-      }
-      // While the log did not know of one cluster, another may have been given its ports.
-      const clash = this.#hasAdopted && this.clusters.length > 1 ? ['port-busy'] : [];
-      const stillborn = !view?.available && clash.flatMap(withCode).length > 0;
-      const deserted =
-        ['unknown', 'forming'].includes(view?.health) &&
-        (withCode('member-retired').length > 0 ||
-          withCode('name-taken').some(({ hint }) => hint.includes(`destroy ${cluster}`)));
-      const dataless = ({ id }) =>
-        ![...this.#world.hosts.values()].some(({ volume }) =>
-          [...volume.values()].some(({ wal }) => wal?.memberId === id),
-        );
-      const neverServed = () =>
-        this.#world.network.groups.get(view.clusterId)?.history.every(({ inTouch }) => inTouch.length === 0);
-      if (((deserted || stillborn) && view.members.every(dataless)) || (stillborn && neverServed()))
-        await this.send(cluster, 'destroy', { confirm: view.incarnation });
-      if (view?.summary.includes('NOSPACE') && !view.operation)
-        await this.send(cluster, 'defrag', { compact: true, allowDowntime: view.members.length < 3 });
-      if (this.theme && withCode('needs-recovery').length > 0)
-        await this.send(cluster, 'recover', { confirm: view.incarnation });
-      // The cluster has shrunk under a rollout, and can no longer spare a member.
-      if (
-        view?.members.length < 3 &&
-        withCode('quorum-at-risk').some(({ hint }) => hint.includes('--allow-downtime'))
-      )
-        await this.send(cluster, 'cancel');
-      if (view?.paused) await this.send(cluster, 'resume');
-      for (const { code, host } of ['repairs-limited', 'drift-missing-member', 'member-retired', ...clash]
-        .flatMap(withCode)
-        .slice(0, 1)) {
-        // A cluster with no quorum cannot replace its member, so the one that has its ports must give way.
-        const rival = this.clusters.find((other) => other !== cluster);
-        const yielding = code === 'port-busy' && !view.available ? rival : cluster;
-        await this.send(yielding, 'replace', { old: host, new: host });
-      }
-      for (const { hint } of withCode('drift-foreign-member').slice(0, 1))
-        this.#removeByHand(view.clusterId, hint.split(' ').at(-1));
-      for (const { host } of view?.members.filter(({ drained }) => drained) ?? [])
-        await this.send(host, 'undrain');
+      await followHints(this.#world, this, { cluster, view, hosts });
     }
     for (const { name } of hosts.filter(({ drained }) => drained)) await this.send(name, 'undrain');
   }
-
-  async #adopt(cluster: string) {
-    this.#hasAdopted = true;
-    if (await this.send(cluster, 'adopt')) return;
-    const held = [...this.#world.hosts.values()].flatMap(({ records }) => [...records.values()]);
-    const twin = held.find(
-      ({ assignment, retired }) => assignment.cluster === cluster && assignment.identity && !retired,
-    );
-    if (twin) await this.send(cluster, 'adopt', { keep: twin.assignment.identity.clusterId });
-  }
-
-  #removeByHand(clusterId: string, id: string) {
-    const group = this.#world.network.groups.get(clusterId);
-    if (group?.leader)
-      this.#world.note('operator', `etcdctl member remove ${id}: ${group.remove(group.leader, id) ?? 'ok'}`);
-  }
 }
-
-/** Every reason that a view gives, wherever it gives it. */
-export const reasonsIn = (view: ClusterView | null | undefined) =>
-  view
-    ? [
-        ...view.warnings,
-        ...view.operations.flatMap(({ waitingFor }) => waitingFor),
-        ...view.members.flatMap(({ reason }) => reason ?? []),
-      ]
-    : [];

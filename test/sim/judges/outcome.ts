@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
-import { type Operator, reasonsIn } from '../operator.ts';
+import { reasonsIn } from '../hints.ts';
+import type { Operator } from '../operator.ts';
 import type { World } from '../world.ts';
 import { flawOf } from './certificates.ts';
 import { holderOf, isReleased, majority } from './truth.ts';

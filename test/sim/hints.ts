@@ -1,0 +1,96 @@
+import type { ClusterView, HostView } from '../../shared/contracts/views.ts';
+import { REJECTED_FLAG } from './fakes/programs.ts';
+import type { Operator } from './operator.ts';
+import type { World } from './world.ts';
+
+/** Every reason that a view gives, wherever it gives it. */
+export const reasonsIn = (view: ClusterView | null | undefined) =>
+  view
+    ? [
+        ...view.warnings,
+        ...view.operations.flatMap(({ waitingFor }) => waitingFor),
+        ...view.members.flatMap(({ reason }) => reason ?? []),
+      ]
+    : [];
+
+async function adopt(world: World, operator: Operator, cluster: string) {
+  if (await operator.send(cluster, 'adopt')) return;
+  const held = [...world.hosts.values()].flatMap(({ records }) => [...records.values()]);
+  const twin = held.find(
+    ({ assignment, retired }) => assignment.cluster === cluster && assignment.identity && !retired,
+  );
+  if (twin) await operator.send(cluster, 'adopt', { keep: twin.assignment.identity.clusterId });
+}
+
+function removeByHand(world: World, clusterId: string, id: string) {
+  const group = world.network.groups.get(clusterId);
+  if (group?.leader)
+    world.note('operator', `etcdctl member remove ${id}: ${group.remove(group.leader, id) ?? 'ok'}`);
+}
+
+interface Sight {
+  cluster: string;
+  view: ClusterView | null | undefined;
+  hosts: HostView[];
+}
+
+/** Does for one cluster what a person would, after the storm. */
+export async function followHints(world: World, operator: Operator, { cluster, view, hosts }: Sight) {
+  const reasons = [
+    ...hosts
+      .flatMap(({ warnings }) => warnings)
+      .filter(({ message }) => message.includes(` of ${cluster} `) || message.includes(` in ${cluster} `)),
+    ...reasonsIn(view),
+  ];
+  const withCode = (code: string) => reasons.filter((reason) => reason.code === code);
+  if (withCode('log-behind').length > 0) {
+    await adopt(world, operator, cluster);
+    return;
+  }
+  // While the log did not know of one cluster, another may have been given its ports.
+  const clash = operator.used.has('adopt') && operator.clusters.length > 1 ? ['port-busy'] : [];
+  const stillborn = !view?.available && clash.flatMap(withCode).length > 0;
+  const deserted =
+    ['unknown', 'forming'].includes(view?.health) &&
+    (withCode('member-retired').length > 0 ||
+      withCode('name-taken').some(({ hint }) => hint.includes(`destroy ${cluster}`)));
+  const dataless = ({ id }) =>
+    ![...world.hosts.values()].some(({ volume }) =>
+      [...volume.values()].some(({ wal }) => wal?.memberId === id),
+    );
+  const neverServed = () =>
+    world.network.groups.get(view.clusterId)?.history.every(({ inTouch }) => inTouch.length === 0);
+  if (((deserted || stillborn) && view.members.every(dataless)) || (stillborn && neverServed()))
+    await operator.send(cluster, 'destroy', { confirm: view.incarnation });
+  if (view?.summary.includes('NOSPACE') && !view.operation)
+    await operator.send(cluster, 'defrag', { compact: true, allowDowntime: view.members.length < 3 });
+  if (operator.theme && withCode('needs-recovery').length > 0)
+    await operator.send(cluster, 'recover', { confirm: view.incarnation });
+  // The cluster has shrunk under a rollout, and can no longer spare a member.
+  if (
+    view?.members.length < 3 &&
+    withCode('quorum-at-risk').some(({ hint }) => hint.includes('--allow-downtime'))
+  )
+    await operator.send(cluster, 'cancel');
+  // A rollout that was cancelled, or that the log has lost, puts nobody back.
+  const orphaned =
+    ['cancel', 'adopt'].some((verb) => operator.used.has(verb)) &&
+    !view?.operations.some(({ kind }) => kind === 'restart');
+  if (orphaned && withCode('setting-rejected').length > 0) {
+    const unset = REJECTED_FLAG in view.settings ? [REJECTED_FLAG] : [];
+    await operator.send(cluster, 'restart', { unset, allowDowntime: true });
+  }
+  if (view?.paused) await operator.send(cluster, 'resume');
+  for (const { code, host } of ['repairs-limited', 'drift-missing-member', 'member-retired', ...clash]
+    .flatMap(withCode)
+    .slice(0, 1)) {
+    // A cluster with no quorum cannot replace its member, so the one that has its ports must give way.
+    const rival = operator.clusters.find((other) => other !== cluster);
+    const yielding = code === 'port-busy' && !view.available ? rival : cluster;
+    await operator.send(yielding, 'replace', { old: host, new: host });
+  }
+  for (const { hint } of withCode('drift-foreign-member').slice(0, 1))
+    removeByHand(world, view.clusterId, hint.split(' ').at(-1));
+  for (const { host } of view?.members.filter(({ drained }) => drained) ?? [])
+    await operator.send(host, 'undrain');
+}
