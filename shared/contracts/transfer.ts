@@ -4,8 +4,11 @@ import { Snapshot } from './snapshots.ts';
 
 /** How a snapshot's bytes travel: in numbered chunks, each of which is asked for again until it arrives. */
 export const TRANSFER = {
-  /** Every chunk but the last is this long, and the last is shorter, if need be empty. NATS stops at 1 MiB. */
-  chunkBytes: 256 * 1024,
+  /**
+   * Every chunk but the last is this long, and the last is shorter, if need be empty. The NATS client's buffer for
+   * one grows in steps, and this nearly fills a step, so a receiver collects far less garbage than with 256 KiB.
+   */
+  chunkBytes: 448 * 1024,
   /** The most chunks under way at a time, and so the most that either end holds. */
   window: 8,
   /** Chunks that take longer than this are queueing ahead of reports and commands, so fewer are sent. */

@@ -9,7 +9,7 @@ import { programs } from '../support/site.ts';
 import { test } from '../support/test.ts';
 import { until } from '../support/until.ts';
 
-const CHUNK_BYTES = 256 * 1024;
+const CHUNK_BYTES = 448 * 1024;
 
 test('every verb of day two works over plain NATS, as its page describes it', async ({ site }) => {
   await site.startServer();

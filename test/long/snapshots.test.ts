@@ -12,7 +12,7 @@ import { etcdClient } from '../support/writer.ts';
 const HOSTS = ['a', 'b', 'c'];
 
 /** Enough for more chunks than a window holds. */
-async function fill(endpoint: string, mebibytes = 3) {
+async function fill(endpoint: string, mebibytes = 4) {
   const client = etcdClient(endpoint, 30_000);
   for (let n = 0; n < mebibytes; n++) await client.put(`bulk/${n}`).value(noise(1024 ** 2, n));
   const { header } = await client.put('last').value('acknowledged');
