@@ -124,3 +124,39 @@ test('a blocked member is explained in plain text, and the keyboard finds that m
   await page.goto(`${site.httpUrl}/#/clusters/prod?at=${encodeURIComponent('<i>soon')}`);
   await shows(verdictOn(page), 'That moment cannot be shown');
 });
+
+test('a long history is read a page at a time, in both directions', async ({ site, page }) => {
+  await site.startOpenServer();
+  // It waits for a host that never comes, so it costs no etcd.
+  const formed = await site.quorate.send('prod', 'form', {
+    hosts: ['absent'],
+    awaitHosts: true,
+    by: 'first',
+  });
+  for (let turn = 0; turn < 150; turn++)
+    for (const verb of ['pause', 'resume'] as const) await site.quorate.send('prod', verb, {});
+  const seqs = [...new Set((await site.events('prod')).map(({ seq }) => `#${seq}`))].reverse();
+  const history = sectionOn(page, 'History');
+
+  async function pressUntilWhole(name: string) {
+    const button = history.getByRole('button', { name, exact: true });
+    await button.waitFor();
+    await page.getByLabel('Every event').check();
+    expect(await history.locator('.seq').count()).toBeLessThan(seqs.length);
+    await until(`there are no more ${name}`, async () => {
+      await button.evaluateAll((found: HTMLElement[]) => found[0]?.click());
+      return (await button.count()) === 0;
+    });
+    expect(await history.locator('.seq').allInnerTexts()).toEqual(seqs);
+  }
+
+  await page.goto(`${site.httpUrl}/#/clusters/prod`);
+  await pressUntilWhole('Older events');
+  await shows(history, 'form asked by first');
+
+  await page.goto(`${site.httpUrl}/#/clusters/prod?at=${formed.seq}`);
+  await page.reload();
+  await shows(verdictOn(page), 'prod was forming');
+  await shows(history, 'form asked by first');
+  await pressUntilWhole('Newer events');
+});
