@@ -3,7 +3,6 @@ import { Address } from './address.ts';
 import { TtlMs } from './certificates.ts';
 import {
   Duration,
-  isOff,
   PortOrOff,
   Switch,
   several,
@@ -88,11 +87,10 @@ function oneNameEach(given: Record<string, unknown>, context: z.RefinementCtx): 
 
 const key = <S extends z.ZodType>(schema: S, description: string) => schema.optional().meta({ description });
 
+const Interval = Duration.pipe(ScheduleChange.shape.everyMs.unwrap());
+
 export const ScheduleKeys = z.strictObject({
-  every: key(
-    Duration.pipe(ScheduleChange.shape.everyMs.unwrap()),
-    'How often to take one, such as 1h; or off',
-  ),
+  every: key(Interval, 'How often to take one, such as 1h; or off'),
   keep: key(WholeNumber.pipe(ScheduleChange.shape.keep.unwrap()), 'How many of the latest to keep'),
   keepDaily: key(
     WholeNumber.pipe(ScheduleChange.shape.keepDaily.unwrap()),
@@ -101,13 +99,14 @@ export const ScheduleKeys = z.strictObject({
   everyMs: key(WholeNumber.pipe(ScheduleChange.shape.everyMs.unwrap()), '"every" in milliseconds'),
 });
 
-const NO_SCHEDULE = 'expected "off", or every, keep and keepDaily as keys';
+const NO_SCHEDULE = 'expected "off", an interval such as 6h, or every, keep and keepDaily as keys';
 const FileSchedule = z
   .union([ScheduleKeys, z.string(), z.literal(false)], { error: NO_SCHEDULE })
   .transform((input, context) => {
     if (typeof input !== 'object') {
-      if (!isOff(trimmed(String(input)))) context.addIssue(NO_SCHEDULE);
-      return { everyMs: 0 };
+      if (Duration.safeParse(input).success) return { everyMs: within(Interval, input, context, []) };
+      context.addIssue(NO_SCHEDULE);
+      return z.NEVER;
     }
     oneNameEach(input, context);
     return { everyMs: input.every ?? input.everyMs, keep: input.keep, keepDaily: input.keepDaily };
@@ -119,7 +118,7 @@ export const ClusterKeys = z.strictObject({
   witnesses: key(Hosts, 'Those of the hosts that only vote'),
   version: key(Version, 'The version of etcd, such as "3.5" or "3.5.16"'),
   settings: key(FileSettings, 'All of its etcd flags: one that is not here is removed'),
-  snapshots: key(FileSchedule, 'The schedule of snapshots, or off'),
+  snapshots: key(FileSchedule, 'The schedule of snapshots, or only its interval, or off'),
   metricsPort: key(
     PortOrOff.pipe(z.int().max(65_535, 'a port is at most 65535')),
     'Where members serve etcd’s metrics and health, or off',

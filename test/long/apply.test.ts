@@ -65,7 +65,7 @@ test('the manual’s session forms, finds nothing to do, and swaps a host; a bad
     refusal('{ name: prod, hosts: [a, c], settings: {} }'),
     refusal(
       '{ name: two, hosts: [a, nobody] }',
-      '{ name: three, hosts: b, settings: { snapshot-cuont: 1, max-wals: 010 } }',
+      '{ name: three, hosts: b, settings: { snapshot-total: 1, max-wals: 010 } }',
       '{ name: prod, hosts: [a, c, d], tls: off }',
       '{ name: four, hosts: a }',
       `{ name: five, hosts: [c, d], metricsPort: ${site.ports.take()} }`,

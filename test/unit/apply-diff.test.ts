@@ -134,19 +134,31 @@ test.for([
   ['quota-backend-bytes', ['8589934592', '-1', '0x1000'], ['8GB', '010', '8589934592.0', '8e9', ' 5', '']],
   ['enable-pprof', ['true', 'FALSE', '1'], ['yes', 'on', 'tRUE']],
   ['experimental-corrupt-check-time', ['0', '1h30m', '1.5s'], ['5', '1d', '5 m']],
+  ['auto-compaction-retention', ['1', '1000', '30m', '1h30m'], ['1d', '1 hour', '1.5']],
   ['log-level', ['warn'], ['warning', 'warn.']],
 ] as const)('a value of the wrong kind for %s is a slip', ([flag, good, bad]) => {
-  const codes = (values: readonly string[]) => values.map((value) => doubtAbout('x', flag, value)?.code);
+  const codes = (values: readonly string[]) => values.map((value) => doubtAbout('x', flag, value, [])?.code);
   expect(codes(good)).toEqual(good.map(() => undefined));
   expect(codes(bad)).toEqual(bad.map(() => 'invalid-file'));
 });
 
-test('a flag that is near a known one is a slip, and any other only gets a warning', () => {
-  expect(doubtAbout('x', 'experimental-corupt-check-time', '1h')).toMatchObject({
+test.for([
+  ['experimental-corupt-check-time', 'experimental-corrupt-check-time'],
+  ['snapshots-count', 'snapshot-count'],
+  ['quota-bytes', 'quota-backend-bytes'],
+  ['heartbeat', 'heartbeat-interval'],
+  ['compaction-retention', 'auto-compaction-retention'],
+])('the flag %s is refused, and %s offered', ([written, meant]) => {
+  expect(doubtAbout('x', written, '1', ['3.4.23', '3.6.1'])).toMatchObject({
     code: 'invalid-file',
-    message: expect.stringContaining('nearest valid key is "experimental-corrupt-check-time"'),
+    message: expect.stringContaining(`nearest valid key is "${meant}"`),
   });
-  expect(doubtAbout('x', 'flag-of-a-later-etcd', '1').code).toBe('unknown-setting');
+});
+
+test('with an etcd too new to be known, only a flag that is nearly a known one is refused', () => {
+  const codeOf = (flag: string) => doubtAbout('x', flag, '1', ['3.6.1', '3.7.0']).code;
+  expect(codeOf('flag-of-a-later-etcd')).toBe('unknown-setting');
+  expect(codeOf('snapshot-cuont')).toBe('invalid-file');
 });
 
 test('the spec of any cluster changes nothing in it, forms its like, and is safe to print', () => {

@@ -106,6 +106,8 @@ test('several clusters may be documents, a list, a map by name or several files'
   ];
   expect(wanted(`${one}\n---\n${two}`)).toEqual(both);
   expect(wanted(`\ufeff${one}\n\ufeff---\n${two}`)).toEqual(both);
+  expect(wanted(`${one}\n${two}\n`)).toEqual(both);
+  expect(wanted(both.map((it) => JSON.stringify(it, null, '\t')).join('\r\n\r\n'))).toEqual(both);
   expect(wanted(`- ${one}\n- ${two}`)).toEqual(both);
   expect(wanted(`v: 1\nclusters: [${one}, ${two}]`)).toEqual(both);
   expect(wanted(`clusters:\n  One: { hosts: a }\n  TWO: ${two}`)).toEqual(both);
@@ -149,6 +151,10 @@ test('a list or a map with nothing in it means none, which is not the same as le
   ).toEqual([
     { name: 'x', hosts: ['a'], witnesses: [], settings: {}, snapshots: { everyMs: 0 }, metricsPort: 0 },
   ]);
+});
+
+test('an interval alone is a schedule', () => {
+  expect(wanted('name: x\nhosts: a\nsnapshots: 6h')[0].snapshots).toEqual({ everyMs: 21_600_000 });
 });
 
 describe('refused with its place and cause:', () => {
@@ -202,7 +208,11 @@ describe('refused with its place and cause:', () => {
     [`${X}tls: off\nsan: lb`, 'f:3:6: tls: with "off" there are no certificates'],
     [`${X}metricsPort: 02381`, 'f:3:14: metricsPort: "02381" is not a port'],
     [`${X}metricsPort: 70000`, 'metricsPort: a port is at most 65535'],
-    [`${X}snapshots: on`, 'f:3:12: snapshots: expected "off", or every'],
+    [`${X}snapshots: on`, 'f:3:12: snapshots: expected "off", an interval'],
+    [`${X}snapshots: 24`, 'f:3:12: snapshots: expected "off", an interval'],
+    [`${X}snapshots: 1ms`, 'f:3:12: snapshots: '],
+    ['{"name":"x","hosts":"a"}\n{"name":"y","hots":"a"}', 'f:2:13: unknown key "hots"'],
+    ['{"clusters": [\n{"name":"x","hosts":"a"}\n{"name":"y","hosts":"a"}\n]}', 'f:3:1: not YAML or JSON'],
     [`${X}snapshots: { every: 60 }`, 'f:3:21: snapshots.every: "60" is not a duration with its unit'],
     [`${X}snapshots: { every: 1M }`, '"1M" is not a duration'],
     [`${X}snapshots: { keep: 010 }`, 'without a leading zero'],

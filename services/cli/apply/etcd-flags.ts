@@ -19,6 +19,11 @@ const DURATION = {
   pattern: /^-?(0|(\d*\.?\d+(ns|us|µs|ms|s|m|h))+)$/,
   what: 'a duration in ms, s, m or h, such as 500ms or 2h',
 };
+/** A bare number is hours or revisions, by the mode. */
+const RETENTION = {
+  pattern: new RegExp(`^\\d+$|${DURATION.pattern.source}`),
+  what: 'a whole number, or a duration in s, m or h, such as 24h',
+};
 const ANY = { pattern: /^/, what: 'a text' };
 
 const all = (kind: Kind, flags: string) =>
@@ -26,6 +31,9 @@ const all = (kind: Kind, flags: string) =>
     .trim()
     .split(/\s+/)
     .map((flag): [string, Kind] => [flag, kind]);
+
+/** The list below is whole up to this minor version. A later etcd may have more. */
+export const LAST_KNOWN_MINOR = 6;
 
 /** The flags of etcd 3.4 to 3.6 that a cluster may set, without any `experimental-`. */
 export const ETCD_FLAGS = new Map<string, Kind>([
@@ -51,11 +59,12 @@ export const ETCD_FLAGS = new Map<string, Kind>([
   ),
   ...all(
     ANY,
-    `auth-token auto-compaction-retention cipher-suites client-crl-file cors distributed-tracing-address
+    `auth-token cipher-suites client-crl-file cors distributed-tracing-address
     distributed-tracing-instance-id distributed-tracing-service-name enable-v2v3 feature-gates host-whitelist
     listen-metrics-urls log-package-levels peer-crl-file tls-max-version tls-min-version v2-deprecation`,
   ),
   ['auto-compaction-mode', oneOf('periodic', 'revision')],
+  ['auto-compaction-retention', RETENTION],
   ['backend-bbolt-freelist-type', oneOf('map', 'array')],
   ['log-level', oneOf('debug', 'info', 'warn', 'error', 'panic', 'fatal')],
   ['metrics', oneOf('basic', 'extensive')],

@@ -101,12 +101,16 @@ async function rehearse(session: Session, plan: Plan, allHosts: HostView[]): Pro
 }
 
 /** Of the settings that the cluster does not have yet. One that it runs with is beyond doubt. */
-const doubtsAbout = ({ wanted, view, placeOf }: Plan) =>
-  Object.entries(wanted.settings ?? {}).flatMap(([flag, value]) => {
-    const doubt = !isSame(view?.settings[flag], value) && doubtAbout(wanted.name, flag, value);
+function doubtsAbout({ wanted, view, placeOf }: Plan, hosts: HostView[]): Problem[] {
+  const versions = wanted.version
+    ? [wanted.version]
+    : hosts.flatMap(({ name, etcdVersions }) => (wanted.hosts.includes(name) ? etcdVersions : []));
+  return Object.entries(wanted.settings ?? {}).flatMap(([flag, value]) => {
+    const doubt = !isSame(view?.settings[flag], value) && doubtAbout(wanted.name, flag, value, versions);
     const isSet = Object.hasOwn(view?.settings ?? {}, flag);
     return doubt && (!isSet || isKnown(flag)) ? located(placeOf('settings', flag), doubt) : [];
   });
+}
 
 /** Works out every cluster's changes and has the controller rehearse them. It changes nothing. */
 export async function planAll(
@@ -121,7 +125,7 @@ export async function planAll(
     const view = await viewOf(session, cluster.wanted.name);
     const underWay = view?.operations.filter(({ kind }) => isMembership(kind) || isRolling(kind)) ?? [];
     const plan: Plan = { ...cluster, ...diff(cluster.wanted, view), view, underWay, steps: [], warnings: [] };
-    for (const doubt of doubtsAbout(plan))
+    for (const doubt of doubtsAbout(plan, hosts))
       (doubt.code === 'unknown-setting' ? plan.warnings : problems).push(doubt);
     const refusals = await rehearse(session, plan, hosts);
     problems.push(...refusals);

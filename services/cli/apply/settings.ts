@@ -1,7 +1,8 @@
 import { closest, distance } from 'fastest-levenshtein';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { quote } from '../../../shared/contracts/parse.ts';
-import { ETCD_FLAGS } from './etcd-flags.ts';
+import { minorOf } from '../../../shared/contracts/settings.ts';
+import { ETCD_FLAGS, LAST_KNOWN_MINOR } from './etcd-flags.ts';
 
 /** A swap of two letters counts as two. */
 const SLIP = 2;
@@ -10,11 +11,33 @@ const bareOf = (flag: string): string => flag.replace(/^experimental-/, '');
 
 export const isKnown = (flag: string): boolean => ETCD_FLAGS.has(bareOf(flag));
 
+const isSlipFor = (known: string, written: string): boolean =>
+  distance(written, known) <= Math.max(SLIP, written.length / 6);
+
+/** Past a slip, words count for more than letters: "quota-bytes" is nearer "quota-backend-bytes" than "auth-token". */
+function nearestFlag(written: string): string {
+  const flags = [...ETCD_FLAGS.keys()];
+  const byLetters = closest(written, flags);
+  if (isSlipFor(byLetters, written)) return byLetters;
+  const words = written.split('-');
+  const shared = (flag: string) => flag.split('-').filter((word) => words.includes(word)).length;
+  const most = Math.max(...flags.map(shared));
+  return closest(
+    written,
+    flags.filter((flag) => shared(flag) === most),
+  );
+}
+
 /**
- * A flag that is nearly a known one is a slip, and so is a known one's value of the wrong kind. Any other flag may be
- * from a later etcd, so it only deserves a warning.
+ * An unknown flag is a slip, and so is a known one's value of the wrong kind. It deserves only a warning if it is not
+ * nearly a known one, and one of the `versions` that the cluster could run is too new for its flags to be known.
  */
-export function doubtAbout(cluster: string, flag: string, value: string): Reason | undefined {
+export function doubtAbout(
+  cluster: string,
+  flag: string,
+  value: string,
+  versions: string[],
+): Reason | undefined {
   const slip = (message: string): Reason => ({
     code: 'invalid-file',
     message,
@@ -26,9 +49,9 @@ export function doubtAbout(cluster: string, flag: string, value: string): Reason
     return kind.pattern.test(value)
       ? undefined
       : slip(`settings.${flag}: ${quote(value)} is not ${kind.what}`);
-  const nearest = closest(bare, [...ETCD_FLAGS.keys()]);
+  const nearest = nearestFlag(bare);
   const message = `unknown setting "${flag}"; the nearest valid key is "${flag.slice(0, flag.length - bare.length)}${nearest}"`;
-  return distance(bare, nearest) <= Math.max(SLIP, bare.length / 6)
+  return isSlipFor(nearest, bare) || versions.every((version) => minorOf(version) <= LAST_KNOWN_MINOR)
     ? slip(message)
     : { code: 'unknown-setting', message, hint: 'It is passed on all the same, for etcd to judge.' };
 }

@@ -16,9 +16,19 @@ function withoutJsonComments(text: string): string {
   return /^[{[]/.test(blanked.trimStart()) ? blanked : text;
 }
 
+/** JSON has no mark between two documents: `jq` and `cat` put one object on the line after another. */
+function withDocumentMarks(text: string): string {
+  return text.trimStart().startsWith('{') ? text.replace(/(\}\s*\n)\{/g, '$1--- {') : text;
+}
+
+/** Beside lines that are indented with spaces, a tab could stand for any number of them, and YAML refuses it. */
+function withoutTabs(text: string): string {
+  return /^ +[^\s#]/m.test(text) ? text : text.replace(/^\t+/gm, (indent) => '  '.repeat(indent.length));
+}
+
 /** A file's bytes as text that YAML reads, and for a column of that text the one that an editor shows. */
 export function textOf(bytes: Uint8Array): { text: string; columnOf(line: number, column: number): number } {
-  const text = withoutJsonComments(
+  const written = withoutJsonComments(
     new TextDecoder(encodingOf(bytes))
       .decode(bytes)
       .replace(/\r\r?\n|\r/g, '\n')
@@ -26,11 +36,9 @@ export function textOf(bytes: Uint8Array): { text: string; columnOf(line: number
       .replace(/^\ufeff+/gm, '')
       .replace(/\p{Zs}/gu, ' '),
   );
-  // Beside lines that are indented with spaces, a tab could stand for any number of them, and YAML refuses it.
-  if (/^ +[^\s#]/m.test(text)) return { text, columnOf: (_, column) => column };
-  const tabs = text.split('\n').map((line) => line.search(/[^\t]|$/));
-  return {
-    text: text.replace(/^\t+/gm, (indent) => '  '.repeat(indent.length)),
-    columnOf: (line, column) => Math.max(1, column - (tabs[line - 1] ?? 0)),
-  };
+  const text = withDocumentMarks(withoutTabs(written));
+  // Both of those add to the start of a line only.
+  const lengths = written.split('\n').map((line) => line.length);
+  const added = text.split('\n').map((line, index) => line.length - (lengths[index] ?? 0));
+  return { text, columnOf: (line, column) => Math.max(1, column - (added[line - 1] ?? 0)) };
 }
