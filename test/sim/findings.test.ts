@@ -245,3 +245,24 @@ for (const away of [[], ['b', 'c']]) {
     },
   );
 }
+
+test('a cluster that was given the ports of a forgotten member says so, and can be formed again', async () => {
+  const { violations, transcript } = await story(
+    ['a', 'b'],
+    async ({ world, nemesis, operator, complete }) => {
+      const formY = () => world.time.drive(operator.send('y', 'form', { hosts: ['a', 'b'], tls: 'off' }));
+      operator.clusters.push('y');
+      await complete('form', { hosts: ['a'], tls: 'off' });
+      await loseLog(world, nemesis);
+      await formY();
+      await world.run(10_000);
+      expect(world.transcript().join('\n')).toContain('y: member.blocked a port-busy');
+      await world.time.drive(operator.tidy());
+      await world.time.drive(operator.tidy());
+      await world.run(5000);
+      await formY();
+    },
+  )();
+  expect(violations, transcript.join('\n')).toEqual([]);
+  expect(transcript.join('\n')).toContain('done: form y');
+});

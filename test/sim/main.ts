@@ -3,11 +3,13 @@ import { parseArgs } from 'node:util';
 import { z } from 'zod';
 import { Coverage } from './coverage.ts';
 import { report, simulate } from './simulate.ts';
+import { sweep } from './sweep.ts';
 
 // The schemas that exist by now are compiled, for speed. One that is made for a single use is not worth it.
 z.config({ postProcessor: undefined });
 
-const USAGE = 'usage: npm run sim -- --seed N[,N…] | --runs N [--from SEED] [--every N] [--keep-going]';
+const USAGE =
+  'usage: npm run sim -- --seed N[,N…] | --runs N [--from SEED] [--every N] [--keep-going] | --sweep [--every N]';
 
 const { values } = parseArgs({
   options: {
@@ -16,14 +18,18 @@ const { values } = parseArgs({
     from: { type: 'string', default: '1' },
     every: { type: 'string', default: '1' },
     'keep-going': { type: 'boolean' },
+    sweep: { type: 'boolean' },
   },
 });
+const every = Number(values.every);
+if (values.sweep && Number.isSafeInteger(every) && every > 0) {
+  Error.stackTraceLimit = 0;
+  process.exitCode = (await sweep(every, console.log)) ? 0 : 1;
+  await new Promise(() => process.stdout.write('', () => process.exit()));
+}
 const seeds =
   values.seed?.split(',').map(Number) ??
-  Array.from(
-    { length: Number(values.runs) },
-    (_, index) => Number(values.from) + index * Number(values.every),
-  );
+  Array.from({ length: Number(values.runs) }, (_, index) => Number(values.from) + index * every);
 if (seeds.length === 0 || !seeds.every(Number.isSafeInteger)) {
   console.error(USAGE);
   process.exit(2);

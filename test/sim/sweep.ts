@@ -1,0 +1,87 @@
+// Random faults may miss a moment. This kills each service at each of its effects in each day-two operation, in turn.
+
+import { TIMING } from '../../shared/contracts/timing.ts';
+import { importSnapshot } from './day-two.ts';
+import { NEW, OLD, REJECTED_FLAG } from './fakes/programs.ts';
+import { type Stage, story } from './scenarios.ts';
+
+const HOSTS = ['a', 'b', 'c'];
+const DEAD_MS = 300;
+
+/** Each sets the scene, and gives the command and how it must end. */
+const OPERATIONS: Record<string, (stage: Stage, confirm: string) => Promise<[string, object, string?]>> = {
+  snapshot: async () => ['snapshot-save', {}],
+  restart: async () => ['restart', {}],
+  'bad setting': async () => ['restart', { set: { [REJECTED_FLAG]: 1 } }, 'rollout-failed'],
+  upgrade: async () => ['upgrade', { to: NEW }],
+  async defrag({ world }) {
+    for (const { data } of world.network.groups.values()) data.fill();
+    await world.run(2000);
+    return ['defrag', {}];
+  },
+  restore: async ({ world }, confirm) => ['restore', { confirm, snapshot: importSnapshot(world, 'x') }],
+  async recover({ world }, confirm) {
+    for (const host of ['b', 'c']) world.powerOff(host);
+    await world.run(8000);
+    return ['recover', { confirm }];
+  },
+  release: async () => ['release', {}],
+};
+
+/** One operation, with `victim` killed at one boundary between its effects. Not `sprung`: it had fewer. */
+async function interrupt(operation: string, victim: string, boundary: number) {
+  let sprung = false;
+  const run = await story(HOSTS, async (stage) => {
+    const { world, operator, complete } = stage;
+    for (const { programs } of world.hosts.values()) programs.installed.push(NEW);
+    await world.run(1000);
+    await complete('form', { hosts: HOSTS, etcdVersion: OLD });
+    const { incarnation } = await world.time.drive(operator.view('x'));
+    const [verb, body, due = 'done'] = await OPERATIONS[operation](stage, incarnation);
+
+    let ending = 'refused';
+    const end = (how: string) => {
+      ending = how;
+    };
+    operator.watchers.push({
+      accepted: (_, { done }) => end(done ? 'done' : 'open'),
+      done: () => end('done'),
+      failed: (_, { code }) => end(code),
+    });
+    const process = world.processes.get(victim);
+    process.trap(boundary, () => {
+      sprung = true;
+      world.note('fault', `${victim} crashes`);
+      process.kill();
+      world.time.after(DEAD_MS, () => world.start(victim));
+    });
+    await complete(verb, body);
+    // A command is refused if the one host that it needs dies before it is recorded.
+    if (sprung && ending === 'refused') await world.run(TIMING.silenceMs).then(() => complete(verb, body));
+    process.disarm();
+    if (ending !== due) world.violate('an operation outlives a crash', `${verb} is ${ending}, not ${due}`);
+    for (const host of world.hosts.values()) if (!host.on) world.boot(host.name);
+  })();
+  return { ...run, sprung };
+}
+
+/** Tries every `stride`th boundary. Stops at the first crash after which a rule is broken, and says whether there was none. */
+export async function sweep(stride: number, tell: (line: string) => void) {
+  for (const operation of Object.keys(OPERATIONS)) {
+    let crashes = 0;
+    for (const victim of ['controller-1', ...HOSTS]) {
+      for (let boundary = 1; ; boundary += stride, crashes++) {
+        const { violations, transcript, sprung } = await interrupt(operation, victim, boundary);
+        if (violations.length > 0) {
+          tell([...transcript, '', `${operation}, with ${victim} killed at boundary ${boundary}`].join('\n'));
+          return false;
+        }
+        if (!sprung) break;
+        // Lets Ctrl-C through.
+        await new Promise(setImmediate);
+      }
+    }
+    tell(`${operation}: ended as it should after each of ${crashes} crashes`);
+  }
+  return true;
+}
