@@ -145,7 +145,10 @@ export const advance: Rule = (assessment, newId) => {
   if (refusal?.state === 'blocked' && refusal.reason && endTurn(assessment).length > 0)
     return fail(refusal.reason);
 
-  const due = members.filter((member) => isWanted(member) && !rollout.done.includes(member.incarnation));
+  // One that was told to leave in the middle of its turn may still fail, and its removal may need its vote.
+  const due = members.filter(
+    (member) => (isWanted(member) || member.fallback) && !rollout.done.includes(member.incarnation),
+  );
   for (const member of due) {
     const cause = member.fallback && trialOf(member)?.failure;
     if (cause) return [...endTurn(assessment), ...putBack(member, cause, rollout, assessment, newId)];
