@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import * as mutants from './mutants.ts';
 import * as scenarios from './scenarios.ts';
+import { simulate } from './simulate.ts';
 
 const CASES = [
   ['slow quorum', scenarios.slowQuorum, mutants.waitsForAReply, 'stages mean one thing each'],
@@ -45,4 +46,10 @@ describe.for(CASES)('%s', ([, scenario, mutant, rule]) => {
     const { violations, transcript } = await scenario(mutant);
     expect(violations[0], transcript.join('\n')).toMatch(`${rule}: `);
   });
+});
+
+test('a seed gives the same run every time, and another seed another', async () => {
+  const [first, again, other] = [await simulate(8), await simulate(8), await simulate(7)];
+  expect(again.transcript()).toEqual(first.transcript());
+  expect(other.transcript()).not.toEqual(first.transcript());
 });

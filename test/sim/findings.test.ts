@@ -3,7 +3,7 @@
 import { expect, test } from 'vitest';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { importSnapshot } from './day-two.ts';
-import { NEW, OLD } from './fakes/programs.ts';
+import { NEW, OLD, REJECTED_FLAG } from './fakes/programs.ts';
 import type { Nemesis } from './faults.ts';
 import { story } from './scenarios.ts';
 import type { World } from './world.ts';
@@ -266,3 +266,20 @@ test('a cluster that was given the ports of a forgotten member says so, and can 
   expect(violations, transcript.join('\n')).toEqual([]);
   expect(transcript.join('\n')).toContain('done: form y');
 });
+
+finding(
+  'a member that is told to leave during its turn is still put back',
+  ['a', 'b'],
+  async ({ world, send, complete }) => {
+    await complete('form', { hosts: ['a', 'b'], tls: 'off' });
+    let stopping: string | undefined;
+    world.watchers.push({
+      stopping: ({ name }) => {
+        stopping ??= name;
+      },
+    });
+    await send('restart', { set: { [REJECTED_FLAG]: 1 }, allowDowntime: true });
+    await world.run(1000, () => stopping !== undefined);
+    expect(await send('remove', { hosts: [stopping] })).toMatchObject({ changed: true });
+  },
+);

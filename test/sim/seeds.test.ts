@@ -1,15 +1,17 @@
 import { expect, test } from 'vitest';
 import { Child } from '../support/process.ts';
-import { simulate } from './simulate.ts';
 
-const FIXED = 200;
+/** An even seed, which looks after a running cluster, takes twice as long as an odd one. */
+const FIXED = Array.from({ length: 300 }, (_, index) => index + 1).filter(
+  (seed) => seed % 2 === 1 || seed <= 100,
+);
 /**
  * Each of these has failed once. A seed's story drifts as the product changes, and is lost when the generator
  * does, so the lasting record of each bug is in `findings.test.ts`.
  */
 const KEPT = [
   128, 146, 172, 238, 249, 424, 498, 640, 1012, 1054, 1362, 1612, 2676, 2818, 3758, 4695, 5499, 5746, 6730,
-  7051, 8659, 15139, 17428, 22733, 24712, 27120, 31128, 51437, 54306, 62584, 64256, 64526, 65337, 76369,
+  7046, 7051, 8659, 15139, 17428, 22733, 24712, 27120, 31128, 51437, 54306, 62584, 64256, 64526, 65337, 76369,
   82752, 86525, 87637, 90675,
 ];
 
@@ -17,10 +19,10 @@ const KEPT = [
 const FAST = ['--max-semi-space-size=32', '--min-semi-space-size=32', '--single-threaded-gc'];
 
 // Bundled and in a process of its own, the simulator runs much faster than under vitest's module loader.
-test(`the first ${FIXED} seeds, and all that ever failed, break no rule`, { timeout: 600_000 }, async ({
+test(`${FIXED.length} fixed seeds, and all that ever failed, break no rule`, { timeout: 600_000 }, async ({
   onTestFinished,
 }) => {
-  const seeds = new Set([...Array.from({ length: FIXED }, (_, index) => index + 1), ...KEPT]);
+  const seeds = new Set([...FIXED, ...KEPT]);
   const child = new Child(
     [process.execPath, ...FAST, 'scripts/tool.mjs', 'sim', '--seed', [...seeds].join()],
     process.env,
@@ -29,10 +31,4 @@ test(`the first ${FIXED} seeds, and all that ever failed, break no rule`, { time
   const { code, stdout, stderr } = await child.exited;
   expect(code, stdout + stderr).toBe(0);
   expect(stdout).toContain(`${seeds.size} runs from seed 1, 0 failed`);
-});
-
-test('a seed gives the same run every time, and another seed another', async () => {
-  const [first, again, other] = [await simulate(7), await simulate(7), await simulate(8)];
-  expect(again.transcript()).toEqual(first.transcript());
-  expect(other.transcript()).not.toEqual(first.transcript());
 });
