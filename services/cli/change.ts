@@ -126,14 +126,23 @@ export function endpointLines(
   after: ClusterView,
   always: boolean,
 ): string[] {
-  const [was, now] = [before, after].map((view) => view?.endpoints.toSorted().join(','));
-  if (before && was !== now && !always)
+  // A host that was away during a restore serves on its old endpoint once it has caught up.
+  const due = after.members.flatMap(({ clientUrl }) =>
+    clientUrl && before?.incarnation !== after.incarnation && before?.endpoints.includes(clientUrl)
+      ? clientUrl
+      : [],
+  );
+  const [was, now] = [before?.endpoints, [...new Set([...after.endpoints, ...due])]].map((urls) =>
+    urls?.toSorted().join(','),
+  );
+  if (was && was !== now && !always)
     return [
       `The endpoints have changed. Update clients that keep a list of them.`,
       `  was: ${was}`,
       `  now: ${now}`,
     ];
-  return always ? [`Endpoints: ${after.endpoints.join(',')}`] : [];
+  // A cluster that had never served had no endpoints for a client to keep.
+  return always || (before && was !== now) ? [`Endpoints: ${after.endpoints.join(',')}`] : [];
 }
 
 /** Sends a command, follows its operation, and reports the result. */

@@ -2,14 +2,41 @@ import { execFileSync } from 'node:child_process';
 import { Command } from 'commander';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { endpointLines } from '../../services/cli/change.ts';
+import { restoredLine } from '../../services/cli/commands/restore.ts';
 import { commaList, timeoutOption, wholeNumber } from '../../services/cli/flags.ts';
 import { ListenAddress } from '../../services/cli/hosting/listen.ts';
 import { withCommandFirst } from '../../services/cli/program.ts';
 import { inert, jsonLine, shellQuote, table } from '../../services/cli/terminal.ts';
 import { hostPort } from '../../shared/contracts/address.ts';
+import { DayTwoScene, snapshotNamed } from '../support/day-two-scene.ts';
 import { awkwardText, forAll } from '../support/property.ts';
 
 describe('terminal output', () => {
+  test('endpoints are said to have changed only if there were some before', () => {
+    const { view } = DayTwoScene.formed('ab');
+    const [first] = view.endpoints;
+    const since = (endpoints: string[]) => endpointLines({ ...view, endpoints }, view, false);
+    expect(since(view.endpoints.toReversed())).toEqual([]);
+    expect(since([first]).slice(1)).toEqual([`  was: ${first}`, `  now: ${view.endpoints}`]);
+    expect(since([])).toEqual([`Endpoints: ${view.endpoints}`]);
+  });
+
+  test('a host that is off during a restore is neither said to be restored, nor to be dropped by clients', () => {
+    const scene = DayTwoScene.formed('abc').powerOff('c');
+    const before = scene.view;
+    const sent = scene.sendWith(snapshotNamed('s'), 'restore', {
+      confirm: before.incarnation,
+      snapshot: 's',
+    });
+    scene.run();
+    expect(restoredLine('s', scene.operation(sent).members)).toBe(
+      'Restored snapshot s on a and b. It is restored on c once the agent there is back.',
+    );
+    expect(scene.view.endpoints).toHaveLength(2);
+    expect(endpointLines(before, scene.view, false)).toEqual([]);
+  });
+
   test('escape sequences, line breaks and changes of direction are spelt out', () => {
     expect(inert('a\u001b[2J\r\n\u009b\u202eé 日本')).toBe('a\\u001b[2J\\u000d\\u000a\\u009b\\u202eé 日本');
   });

@@ -1,4 +1,6 @@
 import type { Command } from 'commander';
+import type { OperationView } from '../../../shared/contracts/views.ts';
+import { list } from '../../../shared/domain/words.ts';
 import { runChange } from '../change.ts';
 import { UsageError } from '../exit.ts';
 import { acceptRewindOption, type ChangeFlags, changeCommand, commaList } from '../flags.ts';
@@ -9,6 +11,15 @@ interface Flags extends ChangeFlags {
   hosts?: string[];
   acceptRewind?: boolean;
   yes?: boolean;
+}
+
+/** A restore is done without the hosts that are silent. */
+export function restoredLine(id: string, members: OperationView['members']): string {
+  const hostsThat = (vote: boolean) =>
+    members.filter(({ stage }) => (stage === 'voter') === vote).map(({ host }) => host);
+  const late = hostsThat(false);
+  const rest = late.length > 0 ? ` It is restored on ${list(late)} once the agent there is back.` : '';
+  return `Restored snapshot ${id} on ${list(hostsThat(true))}.${rest}`;
 }
 
 export const restore = (program: Command) =>
@@ -33,7 +44,7 @@ export const restore = (program: Command) =>
       const source = await sourceOf(flags.snapshot);
       return runChange(flags, {
         cluster,
-        did: (hosts) => `Restored snapshot ${source.id} on ${hosts}.`,
+        did: (_, { members }) => restoredLine(source.id, members),
         async send(quorate, common, options) {
           const { incarnation } = await quorate.cluster(cluster, options);
           const body = { ...common, confirm: incarnation, hosts, acceptRewind };
