@@ -1,5 +1,6 @@
 import { expect } from 'vitest';
 import { processesWith } from '../../shared/runtime/processes.ts';
+import { kill } from '../support/process.ts';
 import { test } from '../support/test.ts';
 import { until } from '../support/until.ts';
 
@@ -24,6 +25,21 @@ test.concurrent('services log JSON, and exit 0 on SIGTERM although an etcd is fr
   }
   expect(await processesWith(`--config ${site.dir}/`)).toEqual([]);
   expect(await site.etcdPids()).toHaveLength(1);
+});
+
+test.concurrent('a server that is signalled until it exits takes its nats-server along', async ({ site }) => {
+  await site.startServer();
+  const server = site.services.get('server');
+  const buses = () => processesWith(`--config ${site.dir}/`);
+  const [{ pid }] = await buses();
+  // This holds up the orderly stop, so that a later signal has something to cut short.
+  kill(pid, 'SIGSTOP');
+  await until('the server has exited', () => {
+    server.signal('SIGTERM');
+    return !server.running;
+  });
+  kill(pid, 'SIGCONT');
+  await until('its nats-server has exited', async () => (await buses()).length === 0);
 });
 
 test.concurrent('agent stop hands leadership over, and the next agent finds no crash', async ({ site }) => {

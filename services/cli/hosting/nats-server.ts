@@ -73,8 +73,12 @@ async function launch(binary: string, config: string, log: string): Promise<Runn
     complaint = `${complaint}${chunk}`.slice(-500);
   });
   await once(child, 'spawn');
+  // For an exit that skips the orderly stop.
+  const takeAlong = () => void child.kill('SIGTERM');
+  process.on('exit', takeAlong);
   let running = true;
   const exited = once(child, 'close').then(() => {
+    process.off('exit', takeAlong);
     running = false;
   });
   for (;;) {
