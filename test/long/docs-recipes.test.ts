@@ -2,10 +2,10 @@ import { existsSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { example, outputOf, shellOn } from '../support/docs.ts';
+import { example, inProject, outputOf, shellOn } from '../support/docs.ts';
 import { ForeignCluster } from '../support/foreign.ts';
 import { clientUrl, succeeds } from '../support/membership.ts';
-import { read, startWithTool } from '../support/restoring.ts';
+import { put, read, startWithTool } from '../support/restoring.ts';
 import { test } from '../support/test.ts';
 import { until } from '../support/until.ts';
 import { startWriter } from '../support/writer.ts';
@@ -76,4 +76,22 @@ test('a cluster moves in with its data, and can then grow', async ({ site }) => 
   const joined = await read(site, clientUrl(site, 'd'), 'key');
   expect(joined.value).toBe('moved');
   expect(joined.revision).toBeGreaterThan(1e9);
+});
+
+test('the SDK example changes a setting, and restores a snapshot', async ({ site }) => {
+  await startWithTool(site, HOSTS);
+  const before = await site.form('orders', HOSTS);
+  await put(site, before.endpoints, 'key', 'kept');
+
+  const script = `import { connect } from 'quorate';
+const quorate = await connect();
+${example('docs/sdk.md', 'day-two')}await quorate.close();`;
+  await outputOf(site.spawn([process.execPath, await inProject(site, 'day-two', script)]));
+
+  const { settings, incarnation, endpoints } = await site.quorate.cluster('orders');
+  expect(settings).toEqual({ 'max-txn-ops': '256' });
+  expect(incarnation).not.toBe(before.incarnation);
+  const restored = await read(site, endpoints[0], 'key');
+  expect(restored.value).toBe('kept');
+  expect(restored.revision).toBeGreaterThan(1e9);
 });
