@@ -4,6 +4,7 @@ import type { TrackedCertificate } from '../contracts/certificates.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { Bootstrap, ClusterSpec, CommandKey, Health, HostFacts, Stage } from '../contracts/events.ts';
 import type { Launch, Rollout, Tuning } from '../contracts/rollout.ts';
+import { isVersion } from '../contracts/settings.ts';
 import type { Seed, Snapshot, SnapshotOrder } from '../contracts/snapshots.ts';
 import type { Action, Goal, Step } from '../contracts/steps.ts';
 import type { Milestone } from '../contracts/views.ts';
@@ -189,6 +190,10 @@ export const tuningOf = ({ settings, etcdVersion, metricsPort }: Tuning): Tuning
 export const sameSettings = (a: Tuning, b: Tuning): boolean =>
   a.metricsPort === b.metricsPort &&
   Object.keys({ ...a.settings, ...b.settings }).every((flag) => a.settings[flag] === b.settings[flag]);
+
+/** Whether a member last answered on this version, and has not been told to start on another. */
+export const keepsTo = ({ version, launch }: Member, wanted: string | undefined): boolean =>
+  wanted !== undefined && version === wanted && isVersion(wanted, launch?.etcdVersion ?? wanted);
 
 /** Whether a step takes its member out of service for a while. */
 export const interrupts = ({ kind }: Action): boolean => kind === 'restart' || kind === 'defrag';

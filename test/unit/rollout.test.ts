@@ -152,6 +152,25 @@ describe('an upgrade', () => {
     expect(after(scene, 'upgrade', { to: '3.4' })).toBe('snapshot; restart b; upgrade done; settled');
   });
 
+  test.for(['abc', 'a'])('on which the first of %s hangs says how to take it back, and can be', (hosts) => {
+    const scene = DayTwoScene.formed(hosts);
+    const allowDowntime = hosts.length === 1;
+    scene.working = false;
+    after(scene, 'upgrade', { to: '3.5', allowDowntime });
+    const { host, launch } = scene.cluster.step.action;
+    scene.overrides.set(host, { stage: 'stopped', quorum: false, launch: { id: launch.id, stable: true } });
+    const hint = () => scene.view.members.find((member) => member.host === host).reason.hint;
+    expect(hint()).toMatch(/3\.5\.16: quorate cancel prod, then quorate upgrade prod --to 3\.4\.23$/);
+    after(scene, 'cancel');
+    expect(hint()).toMatch(/3\.5\.16: quorate upgrade prod --to 3\.4\.23$/);
+
+    expect(scene.send('upgrade', { to: '3.4.23', allowDowntime }).error).toBeUndefined();
+    scene.overrides.clear();
+    scene.working = true;
+    expect(next(scene)).toBe(`restart ${host}; upgrade done; settled`);
+    expect(scene.assignments().find((it) => it.host === host).spec.etcdVersion).toBe('3.4.23');
+  });
+
   test('names the host that lacks the version', () => {
     const scene = DayTwoScene.formed('abc');
     scene.offers.set('c', ['3.4.23']);

@@ -8,7 +8,7 @@ import { type Assessment, assess } from '../assess.ts';
 import { guard } from '../guard.ts';
 import { hopefulLayout } from '../plan/rehearse.ts';
 import { turnOf } from '../plan/rollout.ts';
-import { type Cluster, isWanted, sameSettings, tuningOf } from '../state.ts';
+import { type Cluster, isWanted, keepsTo, sameSettings, tuningOf } from '../state.ts';
 import { isFull } from '../verdict.ts';
 import { agentSilent } from '../views/explain.ts';
 import { type Context, hostDrained, known, notFormed, type Request } from './request.ts';
@@ -50,7 +50,7 @@ function start(terms: Terms, assessment: Assessment, { newId }: Context): Reques
   const rollout = { id: newId(), ...terms };
   const layout = hopefulLayout(assessment);
   const voters = layout.seats.filter(({ role }) => role === 'voter');
-  const seat = voters.find(({ health }) => health === 'up');
+  const seat = voters.find((it) => it.health === 'up' && !keepsTo(it, terms.version));
   const risk = seat && guard(turnOf(seat, { ...rollout, done: [] }), layout);
   if (risk) return refuse(risk);
   return {
@@ -95,15 +95,13 @@ export function upgrade(cluster: Cluster, body: Body<'upgrade'>, context: Contex
   if (typeof version !== 'string') return refuse(version);
 
   const terms = { kind: 'upgrade', tuning, version, allowDowntime } as const;
-  if (cluster.members.every((member) => member.version === version)) {
-    // Nothing restarts, but members that join later must not be held to an older version.
-    const asked = cluster.spec.etcdVersion;
-    return asked === undefined || isVersion(version, asked)
-      ? { ok: true, events: [], goals: [] }
-      : start({ ...terms, allowDowntime: true }, assessment, context);
-  }
+  // Even if nothing restarts, members that join later must not be held to an older version.
+  const isAsked = isVersion(version, cluster.spec.etcdVersion ?? version);
+  if (isAsked && cluster.members.every((member) => keepsTo(member, version)))
+    return { ok: true, events: [], goals: [] };
   const started = start(terms, assessment, context);
-  return started.ok
+  // To take back a version that no member has answered on needs no snapshot, and there may be no quorum to give one.
+  return started.ok && cluster.members.some((member) => member.version !== version)
     ? { ...started, events: [orderSnapshot('upgrade', context), ...started.events] }
     : started;
 }

@@ -1,5 +1,5 @@
 import type { Step } from '../../contracts/steps.ts';
-import { type Cluster, interrupts, tuningOf } from '../state.ts';
+import { type Cluster, interrupts, keepsTo, tuningOf } from '../state.ts';
 import { type Context, type EventAbout, withMember } from './members.ts';
 
 export function openStep(cluster: Cluster, step: Step, context: Context): Cluster {
@@ -31,7 +31,7 @@ export function closeStep(cluster: Cluster, outcome: 'done' | 'withdrawn', { gen
 export function evolveRollout(cluster: Cluster, event: EventAbout<'rollout'>, context: Context): Cluster {
   if (event.type === 'rollout.started') {
     const { version } = event.rollout;
-    const done = cluster.members.filter((member) => version !== undefined && member.version === version);
+    const done = cluster.members.filter((member) => keepsTo(member, version));
     return { ...cluster, rollout: { ...event.rollout, done: done.map(({ incarnation }) => incarnation) } };
   }
   const { rollout } = cluster;

@@ -7,7 +7,7 @@ import type { MemberGoal } from '../../contracts/steps.ts';
 import type { Assessment, Seen } from '../assess.ts';
 import { testimonyOf } from '../evidence.ts';
 import { predecessorOf } from '../plan/place.ts';
-import { isWanted } from '../state.ts';
+import { type Cluster, isWanted, keepsTo, sameSettings } from '../state.ts';
 import { censusOf } from '../verdict.ts';
 import { bytes, list } from '../words.ts';
 
@@ -80,6 +80,19 @@ const ifGone = (host: string, assessment: Assessment): string =>
     ? `If a majority will not return: quorate recover ${assessment.cluster.name}`
     : `If it is gone for good: quorate replace ${assessment.cluster.name} ${host} NEW`;
 
+/** An etcd that neither answers nor exits cannot be told from a slow one, so going back is left to a person. */
+function ifItHangs(member: Seen, { name, spec, rollout }: Cluster): string {
+  const { launch, version, own } = member;
+  if (!launch || !own?.process) return BY_ITSELF;
+  const hint = (what: string, undo: string) =>
+    `A large database takes a while to open. If it hangs on ${what}: ${rollout ? `quorate cancel ${name}, then ` : ''}quorate ${undo}`;
+  if (version !== undefined && !keepsTo(member, version))
+    return hint(`etcd ${launch.etcdVersion}`, `upgrade ${name} --to ${version}`);
+  return sameSettings(launch, spec)
+    ? BY_ITSELF
+    : hint('its new settings', `restart ${name} --allow-downtime`);
+}
+
 function whyNotServing(member: Seen, assessment: Assessment): Reason | undefined {
   const { host, own, placement, unreachableFrom } = member;
   const url = placement && peerUrlOf(placement);
@@ -110,7 +123,11 @@ function whyNotServing(member: Seen, assessment: Assessment): Reason | undefined
     const { seed } = assessment.cluster;
     if (seed && member.founder && own && !own.process && !member.hasStarted)
       return restoring(host, own, seed);
-    return says('etcd-starting', `etcd on ${host} is starting, and does not answer on ${url} yet`);
+    return says(
+      'etcd-starting',
+      `etcd on ${host} is starting, and does not answer on ${url} yet`,
+      ifItHangs(member, assessment.cluster),
+    );
   }
   switch (member.because) {
     case 'not-running':
