@@ -44,6 +44,16 @@ describe('a restore', () => {
     expect(scene.view).toMatchObject({ incarnation, health: 'healthy' });
   });
 
+  test('does not say that a host is at work before its agent does', () => {
+    const scene = DayTwoScene.formed('abc');
+    const unheard = scene.reportOf('c');
+    const reportOf = scene.reportOf.bind(scene);
+    scene.reportOf = (host) => (host === 'c' ? unheard : reportOf(host));
+    const sent = restore(scene);
+    expect(next(scene)).toBe('wait');
+    expect(scene.operation(sent).waitingFor).toMatchObject([{ code: 'assignment-pending', host: 'c' }]);
+  });
+
   test('does not wait for a host that is off, which stands down and joins when it boots', () => {
     const scene = DayTwoScene.formed('abc').powerOff('c');
     expect(codesIn(restore(scene).warnings)).toEqual(['writes-discarded', 'hosts-silent']);

@@ -20,6 +20,13 @@ export const agentSilent = (host: string, consequence: string): Reason => ({
   hint: `Check that ${host} is up, that its agent runs, and that it can reach the bus.`,
 });
 
+export const assignmentPending = (host: string): Reason => ({
+  code: 'assignment-pending',
+  host,
+  message: `the agent on ${host} has not accepted its assignment yet`,
+  hint: `If this lasts, check that the agent on ${host} runs.`,
+});
+
 /** What the member's own agent says stands in its way. The log's word is used only while that agent is silent. */
 export const faultOf = ({ own, stranded, reason }: Seen): Reason | undefined =>
   own ? (own.reason?.code === 'seed-pending' ? undefined : own.reason) : (stranded ?? reason);
@@ -112,13 +119,7 @@ function whyNotServing(member: Seen, assessment: Assessment): Reason | undefined
         : `, so its member has not ${member.hasStarted ? 'finished joining' : 'started'}`,
     );
   }
-  if (!own && member.stage === 'pending') {
-    return says(
-      'assignment-pending',
-      `the agent on ${host} has not accepted its assignment yet`,
-      `If this lasts, check that the agent on ${host} runs.`,
-    );
-  }
+  if (!own && member.stage === 'pending') return assignmentPending(host);
   if (own ? own.stage === 'accepted' || own.stage === 'stopped' : !member.hasStarted) {
     const { seed } = assessment.cluster;
     if (seed && member.founder && own && !own.process && !member.hasStarted)

@@ -7,7 +7,7 @@ import { testimonyOf } from '../evidence.ts';
 import { goalsOfRestored, holds } from '../goals.ts';
 import { isWanted, type Member, type RolloutState, type Successor, sameSettings } from '../state.ts';
 import { list } from '../words.ts';
-import { agentSilent, BY_ITSELF, explain, explainGoal, restoring } from './explain.ts';
+import { agentSilent, assignmentPending, BY_ITSELF, explain, explainGoal, restoring } from './explain.ts';
 
 function explainOrder({ id, salvage }: SnapshotOrder, { cluster, world }: Assessment): Reason {
   const shelf = world.shelf(cluster.name);
@@ -45,7 +45,7 @@ function explainFounder(member: Member, seed: Seed, { world }: Assessment): Reas
   if (own?.ready) return [];
   if (own?.reason && own.reason.code !== 'seed-pending') return [own.reason];
   if (world.host(host).presence !== 'online') return [agentSilent(host, ', so it cannot fetch the snapshot')];
-  return [restoring(host, own, seed)];
+  return [own ? restoring(host, own, seed) : assignmentPending(host)];
 }
 
 function explainSuccessor({ bootstrap: { seed }, members }: Successor, assessment: Assessment): Reason[] {
