@@ -238,7 +238,7 @@ for (const away of [[], ['b', 'c']]) {
       await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
       const kept = world.broker.entries.length;
       for (const host of away) world.cutFromBus(host);
-      await send('release');
+      await send('release', { exportedAt: kept });
       await world.run(100);
       await loseLog(world, nemesis, world.broker.entries.length - kept);
       world.offBus.clear();

@@ -155,13 +155,15 @@ describe('a recovery', () => {
 test('a release lets go of a settled cluster as it was exported, and stops nothing', () => {
   const scene = DayTwoScene.formed('abc');
   const exportedAt = scene.cluster.seq;
+  const exported = () => ({ exportedAt: scene.cluster.seq });
+  expect(scene.send('release').error.message).toMatch(/^exportedAt: is missing/);
   scene.send('add', { hosts: ['d'] });
-  expect(scene.send('release').error.code).toBe('still-changing');
+  expect(scene.send('release', exported()).error.code).toBe('still-changing');
   next(scene);
   expect(scene.send('release', { exportedAt }).error.code).toBe('export-stale');
   const { incarnation } = scene.cluster;
   expect(scene.send('release', { dryRun: true }).steps).toMatchObject([{ voters: 4, failureTolerance: 1 }]);
-  scene.send('release');
+  scene.send('release', exported());
   expect(scene.send('destroy', { confirm: incarnation }).error.code).toBe('unknown-cluster');
   expect(scene.assignments().map(({ intent }) => intent)).toEqual(Array(4).fill('release'));
   expect(next(scene)).toBe('release done; settled');

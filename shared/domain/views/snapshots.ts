@@ -26,7 +26,8 @@ export function snapshotWarnings({ cluster, world }: Subject): Reason[] {
     return overdue ? [unknown] : [];
   }
   const { trouble, warnings = [] } = shelf;
-  const newest = latest ? `the newest is from ${latest.takenAt}` : 'there is none yet';
+  const none = shelf.count > 0 ? 'there is none of the cluster as it runs now' : 'there is none yet';
+  const newest = latest ? `the newest is from ${latest.takenAt}` : none;
   if (trouble) {
     const message = `snapshots of ${name} are failing, and ${newest}: ${trouble.message}`;
     // An operation that waits for a snapshot shows the trouble itself.
