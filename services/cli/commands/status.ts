@@ -93,7 +93,8 @@ function clusterLines(view: ClusterView, colors: Colors): string[] {
     ...view.operations.flatMap(({ kind, id, by, state, waitingFor, reason }) => {
       const title = `${inert(kind)} ${id}, asked by ${inert(by)}, is ${state}`;
       const lines = section(`${title}:`, [...(reason ? [reason] : []), ...waitingFor]);
-      return lines.length > 0 ? lines : ['', colors.bold(`${title}.`)];
+      const why = waitingFor.length > 0 ? ', for the reasons above' : '';
+      return lines.length > 0 ? lines : ['', colors.bold(`${title}${why}.`)];
     }),
     ...section(
       'What is wrong:',
