@@ -188,7 +188,8 @@ test.concurrent("a full disk under the agent's own folder is named, and does not
   mounts,
 }) => {
   const point = await mountPoint(site, 'hosts');
-  await mounts.run(`mount -n -t tmpfs -o size=4m small '${point}'`);
+  // Room enough for the agent's copy of etcd.
+  await mounts.run(`mount -n -t tmpfs -o size=256m small '${point}'`);
   await site.startAgents(['a'], { wrapper: mounts.wrapper, args: ['--etcd-dir', join(site.dir, 'data')] });
   const before = await formWhole(site, 'prod', ['a']);
 
