@@ -66,6 +66,9 @@ export async function followHints(world: World, operator: Operator, { cluster, v
     await operator.send(cluster, 'defrag', { compact: true, allowDowntime: view.members.length < 3 });
   if (operator.theme && withCode('needs-recovery').length > 0)
     await operator.send(cluster, 'recover', { confirm: view.incarnation });
+  const lostSurvivor = ({ host }) => view.members.some((member) => member.host === host && dataless(member));
+  if (withCode('salvage-failed').length > 0 && withCode('salvaging').some(lostSurvivor))
+    await operator.send(cluster, 'cancel');
   // The cluster has shrunk under a rollout, and can no longer spare a member.
   if (
     view?.members.length < 3 &&
@@ -77,6 +80,8 @@ export async function followHints(world: World, operator: Operator, { cluster, v
     ['cancel', 'adopt'].some((verb) => operator.used.has(verb)) &&
     !view?.operations.some(({ kind }) => kind === 'restart');
   if (orphaned && withCode('setting-rejected').length > 0) {
+    if (view.operations.some(({ kind }) => kind === 'upgrade' || kind === 'defrag'))
+      await operator.send(cluster, 'cancel');
     const unset = REJECTED_FLAG in view.settings ? [REJECTED_FLAG] : [];
     await operator.send(cluster, 'restart', { unset, allowDowntime: true });
   }

@@ -44,6 +44,15 @@ describe('a restore', () => {
     expect(scene.view).toMatchObject({ incarnation, health: 'healthy' });
   });
 
+  test('is named as what an earlier operation waits for', () => {
+    const scene = DayTwoScene.formed('abc');
+    scene.overrides.set('c', { ready: false });
+    const earlier = scene.send('remove', { hosts: ['b'] });
+    restore(scene);
+    next(scene);
+    expect(scene.operation(earlier).waitingFor).toMatchObject([{ code: 'restore-running' }]);
+  });
+
   test('does not say that a host is at work before its agent does', () => {
     const scene = DayTwoScene.formed('abc');
     const unheard = scene.reportOf('c');

@@ -71,6 +71,17 @@ describe('a restart', () => {
     );
   });
 
+  test('does not fail on a member that was removed, as asked, during its turn', () => {
+    const scene = DayTwoScene.formed('abcd');
+    scene.send('restart', { set: { 'max-txn-ops': 7 } });
+    next(scene, 'restart b');
+    const { id } = scene.cluster.step.action.launch;
+    scene.send('remove', { hosts: ['b'] });
+    const failure = { code: 'member-removed', message: 'removed', hint: '' };
+    scene.overrides.set('b', { launch: { id, stable: false, failure } });
+    expect(next(scene)).toMatch(/remove b; .*restart done; settled$/);
+  });
+
   test('counts a member as down until its agent knows that its turn was withdrawn', () => {
     const scene = DayTwoScene.formed('abc');
     scene.working = false;

@@ -151,6 +151,7 @@ export const advance: Rule = (assessment, newId) => {
   );
   for (const member of due) {
     const cause = member.fallback && trialOf(member)?.failure;
+    if (cause && cause.code === 'member-removed' && !isWanted(member)) continue;
     if (cause) return [...endTurn(assessment), ...putBack(member, cause, rollout, assessment, newId)];
     if (!hasHadTurn(member, rollout, assessment)) continue;
     const advanced: ClusterEvent = { type: 'rollout.advanced', ...refOf(member) };

@@ -23,6 +23,12 @@ const CONTROLLER_DUE: Reason = {
   hint: 'That takes a moment. If it lasts, check that a server with a controller is running.',
 };
 
+const behindRestore = (name: string): Reason => ({
+  code: 'restore-running',
+  message: `no step starts while ${name} is about to be restored`,
+  hint: `That will supersede this operation. To call it off instead: quorate cancel ${name}`,
+});
+
 export function summaryOf(operation: Operation, assessment: Assessment, next: Plan): OperationSummary {
   const { id, kind, by, startedAt, outcome, reason } = operation;
   if (outcome) return { id, kind, state: outcome, by, startedAt, waitingFor: [], reason };
@@ -41,13 +47,16 @@ export function summaryOf(operation: Operation, assessment: Assessment, next: Pl
   ];
   const faulty = faults.some((fault) => fault && reasons.some(({ message }) => message === fault.message));
   const state = faulty || next.kind === 'blocked' ? 'blocked' : 'running';
+  const isBehindRestore =
+    cluster.successor && next.kind === 'wait' && unmet.some((goal) => !('task' in goal));
+  const otherwise = isBehindRestore ? behindRestore(cluster.name) : CONTROLLER_DUE;
   return {
     id,
     kind,
     state,
     by,
     startedAt,
-    waitingFor: reasons.length > 0 ? reasons : [CONTROLLER_DUE],
+    waitingFor: reasons.length > 0 ? reasons : [otherwise],
     reason,
   };
 }
