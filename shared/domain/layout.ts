@@ -1,5 +1,5 @@
 import type { Assessment, Seen, Stranger } from './assess.ts';
-import { interrupts, type RolloutState } from './state.ts';
+import type { RolloutState } from './state.ts';
 import { isFull } from './verdict.ts';
 
 export type Seat = Seen;
@@ -12,8 +12,6 @@ export interface Layout {
   /** The etcd id of the leader. */
   leader: string | undefined;
   rollout: RolloutState | undefined;
-  /** The member whose turn in the rollout is the open step. */
-  interrupted: string | undefined;
   /** The snapshot that comes before an upgrade is not stored yet. */
   awaitsSnapshot: boolean;
   /** etcd has raised a NOSPACE alarm. */
@@ -22,14 +20,13 @@ export interface Layout {
 
 export function layoutOf(assessment: Assessment): Layout {
   const { cluster, members, missing, strangers, leader } = assessment;
-  const { rollout, step, orders } = cluster;
+  const { rollout, orders } = cluster;
   return {
     cluster: cluster.name,
     seats: members.filter((member) => !missing.includes(member)),
     strangers,
     leader,
     rollout,
-    interrupted: step && interrupts(step.action) ? step.action.member : undefined,
     awaitsSnapshot: orders.some(({ cause }) => cause === 'upgrade'),
     full: rollout !== undefined && isFull(assessment),
   };

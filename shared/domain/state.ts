@@ -106,6 +106,8 @@ export interface Successor {
 export interface RolloutState extends Rollout {
   /** The members that have had their turn. */
   done: string[];
+  /** The member whose turn began last. */
+  begun?: string;
   /** The member that failed, and is on its way back to what it had. */
   failure?: { member: string; reason: Reason; generation: number } | undefined;
 }

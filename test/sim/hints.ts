@@ -69,13 +69,16 @@ export async function followHints(world: World, operator: Operator, { cluster, v
   const lostSurvivor = ({ host }) => view.members.some((member) => member.host === host && dataless(member));
   if (withCode('salvage-failed').length > 0 && withCode('salvaging').some(lostSurvivor))
     await operator.send(cluster, 'cancel');
+  // Retention can drop a snapshot in the instant between a restore's look at it and its decision.
+  const seed = /no stored snapshot (\S+)/.exec(withCode('unknown-snapshot')[0]?.message ?? '')?.[1];
+  if (seed && !world.storage.find(cluster, seed)) await operator.send(cluster, 'cancel');
   // The cluster has shrunk under a rollout, and can no longer spare a member.
   if (
     view?.members.length < 3 &&
     withCode('quorum-at-risk').some(({ hint }) => hint.includes('--allow-downtime'))
   )
     await operator.send(cluster, 'cancel');
-  // A rollout that was cancelled, or that the log has lost, puts nobody back.
+  // A rollout that the log has lost puts nobody back, and a new one ends the trial of one that was cancelled.
   const orphaned =
     ['cancel', 'adopt'].some((verb) => operator.used.has(verb)) &&
     !view?.operations.some(({ kind }) => kind === 'restart');

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { seedOf } from '../../shared/domain/plan/restore.ts';
 import { DayTwoScene, snapshotNamed } from '../support/day-two-scene.ts';
 
 const next = (scene: DayTwoScene) => scene.run().join('; ');
@@ -142,6 +143,18 @@ describe('a recovery', () => {
     expect(recover(lost()).warnings[0].host).toBe('b');
     expect(recover(lost(), { from: 'a' }).warnings[0].message).toContain('only b (term 3, entry 10)');
     expect(recover(lost(), { from: 'c' }).error.code).toBe('no-survivor');
+  });
+
+  test('leaps once from the revision that was reached, however often it is repeated', () => {
+    const scene = DayTwoScene.formed('abc');
+    restore(scene);
+    next(scene);
+    const { snapshot, bump } = scene.cluster.seed;
+    const salvaged = snapshotNamed('s', { cause: 'recover', revision: undefined });
+    expect(seedOf(salvaged, false, scene.assessment)).toMatchObject({
+      snapshot: { revision: snapshot.revision + bump },
+      bump: 1_000_000_000,
+    });
   });
 
   test('makes a witness that is left alone an endpoint', () => {

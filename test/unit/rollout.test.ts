@@ -82,6 +82,20 @@ describe('a restart', () => {
     expect(next(scene)).toMatch(/remove b; .*restart done; settled$/);
   });
 
+  test('puts a member back that fails just after the rollout was cancelled', () => {
+    const scene = DayTwoScene.formed('abc');
+    scene.send('restart', { set: { 'max-txn-ops': 7 } });
+    next(scene, 'restart b');
+    const { id } = scene.cluster.step.action.launch;
+    scene.overrides.set('b', { launch: { id, stable: false } });
+    scene.send('cancel');
+    expect(next(scene)).toBe('settled');
+    const failure = { code: 'setting-rejected', message: 'bad flag', hint: '' };
+    scene.overrides.set('b', { launch: { id, stable: false, failure } });
+    expect(next(scene)).toBe('put back b; settled');
+    expect(scene.assignments().map(({ spec }) => spec.settings)).toEqual([{}, {}, {}]);
+  });
+
   test('counts a member as down until its agent knows that its turn was withdrawn', () => {
     const scene = DayTwoScene.formed('abc');
     scene.working = false;
@@ -226,6 +240,14 @@ describe('a defrag', () => {
     scene.send('defrag');
     expect(scene.cluster.rollout.compact).toBe(true);
     expect(next(scene)).toBe('defrag b; defrag c; defrag a; disarm a; defrag done; settled');
+  });
+
+  test('waits for a member that was drained during its turn, even if another could be spared', () => {
+    const scene = DayTwoScene.formed('abcde');
+    scene.working = false;
+    expect(after(scene, 'defrag')).toMatch(/^defrag b;/);
+    scene.sendToHost('b', 'drain');
+    expect(next(scene)).not.toContain('defrag');
   });
 
   test('of a single member needs leave for downtime, unless it refuses writes anyway', () => {

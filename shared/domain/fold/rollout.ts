@@ -4,7 +4,9 @@ import { type Context, type EventAbout, withMember } from './members.ts';
 
 export function openStep(cluster: Cluster, step: Step, context: Context): Cluster {
   const { action } = step;
-  return withMember({ ...cluster, step }, action.member, (member) => {
+  const rollout =
+    cluster.rollout && interrupts(action) ? { ...cluster.rollout, begun: action.member } : cluster.rollout;
+  return withMember({ ...cluster, step, rollout }, action.member, (member) => {
     if (action.kind === 'restart') {
       const had = tuningOf(member.launch ?? cluster.spec);
       // The agent's own copy keeps a member on its version, but the way back from another has to be named.
@@ -28,33 +30,36 @@ export function closeStep(cluster: Cluster, outcome: 'done' | 'withdrawn', { gen
     : closed;
 }
 
+const offTrial = ({ members }: Cluster) => members.map((member) => ({ ...member, fallback: undefined }));
+
+/** A turn can outlast a rollout that was stopped, so its end may come with no rollout open. */
 export function evolveRollout(cluster: Cluster, event: EventAbout<'rollout'>, context: Context): Cluster {
-  if (event.type === 'rollout.started') {
-    const { version } = event.rollout;
-    const done = cluster.members.filter((member) => keepsTo(member, version));
-    return { ...cluster, rollout: { ...event.rollout, done: done.map(({ incarnation }) => incarnation) } };
-  }
   const { rollout } = cluster;
-  if (!rollout) return cluster;
   switch (event.type) {
+    case 'rollout.started': {
+      const done = cluster.members.filter((member) => keepsTo(member, event.rollout.version));
+      return {
+        ...cluster,
+        members: offTrial(cluster),
+        rollout: { ...event.rollout, done: done.map(({ incarnation }) => incarnation) },
+      };
+    }
     case 'rollout.advanced': {
-      const advanced = { ...cluster, rollout: { ...rollout, done: [...rollout.done, event.member] } };
-      return withMember(advanced, event.member, () => ({ fallback: undefined }));
+      const advanced = rollout && { ...rollout, done: [...rollout.done, event.member] };
+      return withMember({ ...cluster, rollout: advanced }, event.member, () => ({ fallback: undefined }));
     }
     case 'rollout.reverted': {
       const { member, launch, reason } = event;
       const failure = reason && { member, reason, generation: context.generation };
-      return withMember({ ...cluster, rollout: { ...rollout, failure } }, member, () => ({
+      return withMember({ ...cluster, rollout: rollout && { ...rollout, failure } }, member, () => ({
         launch,
         fallback: undefined,
       }));
     }
-    case 'rollout.ended':
-      return {
-        ...cluster,
-        rollout: undefined,
-        members: cluster.members.map((member) => ({ ...member, fallback: undefined })),
-        spec: event.outcome === 'done' ? { ...cluster.spec, ...tuningOf(rollout.tuning) } : cluster.spec,
-      };
+    case 'rollout.ended': {
+      if (!rollout || event.outcome !== 'done') return { ...cluster, rollout: undefined };
+      const spec = { ...cluster.spec, ...tuningOf(rollout.tuning) };
+      return { ...cluster, rollout: undefined, members: offTrial(cluster), spec };
+    }
   }
 }

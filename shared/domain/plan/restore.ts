@@ -12,17 +12,26 @@ import { endOperations } from './tasks.ts';
 const REVISION_LEAP = 1_000_000_000;
 
 /**
- * Raises the revision past all that clients can have seen, so that none takes old news for new. An earlier restore
- * counts too: the same snapshot and the same leap would give the same revisions twice.
+ * The highest revision that a cluster is known to have had. Its own seed counts too: the same snapshot and the same
+ * leap would give the same revisions twice.
  */
+const reachedBy = ({ cluster: { name, seed }, testimonies, world }: Assessment): number =>
+  Math.max(
+    seed ? (seed.snapshot.revision ?? 0) + seed.bump : 0,
+    world.shelf(name)?.latest?.revision ?? 0,
+    ...testimonies.map(({ observation }) => observation.status?.revision ?? 0),
+  );
+
+/** Raises the revision past all that clients can have seen, so that none takes old news for new. */
 export function seedOf(snapshot: Snapshot, rewinds: boolean, predecessor?: Assessment): Seed {
   if (rewinds) return { snapshot, bump: 0 };
-  const earlier = predecessor?.cluster.seed;
-  const reached = Math.max(
-    earlier ? (earlier.snapshot.revision ?? 0) + earlier.bump : 0,
-    ...(predecessor?.testimonies.map(({ observation }) => observation.status?.revision ?? 0) ?? []),
-  );
-  return { snapshot, bump: REVISION_LEAP + Math.max(0, reached - (snapshot.revision ?? 0)) };
+  const reached = predecessor ? reachedBy(predecessor) : 0;
+  // What is salvaged is the cluster's own data, and so about as far on as that has been seen.
+  const revision = snapshot.revision ?? (snapshot.cause === 'recover' ? reached : undefined);
+  return {
+    snapshot: { ...snapshot, revision },
+    bump: REVISION_LEAP + Math.max(0, reached - (revision ?? 0)),
+  };
 }
 
 /** Records an ordered snapshot once a server has stored it. A salvaged one is the seed of its recovery. */

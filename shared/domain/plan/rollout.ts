@@ -23,8 +23,8 @@ export function turnOf(seat: Seat, rollout: RolloutState): Action {
 }
 
 /** A turn that has begun is finished first. Then come those that cost nothing, and last of all the leader. */
-function rankOf(seat: Seat, { leader, interrupted }: Layout): number {
-  if (seat.fallback || seat.incarnation === interrupted) return 0;
+function rankOf(seat: Seat, { leader, rollout }: Layout): number {
+  if (seat.incarnation === rollout?.begun) return 0;
   if (seat.id === leader) return 4;
   if (seat.drain || seat.presence !== 'online') return 3;
   return seat.health === 'down' ? 1 : 2;
@@ -82,7 +82,7 @@ const revert = (member: Member, newId: NewId, reason?: Reason): ClusterEvent[] =
 const endTurn = ({ cluster: { step } }: Assessment): ClusterEvent[] =>
   step && isOfRollout(step.action) ? [withdrawal(step)] : [];
 
-/** Ends a rollout early. A member that may already run on what is new stays on it. */
+/** Ends a rollout early. A member that may already run on what is new stays on it, unless it then fails. */
 export function stopRollout(assessment: Assessment, newId: NewId): ClusterEvent[] {
   if (!assessment.cluster.rollout) return [];
   const untouched = assessment.members.filter((it) => it.own && (!trialOf(it) || trialOf(it)?.failure));
@@ -93,21 +93,27 @@ export function stopRollout(assessment: Assessment, newId: NewId): ClusterEvent[
   ];
 }
 
+/** Once every member has run a new minor version, etcd has moved the data on, and the old one refuses it. */
+function cannotGoBack({ launch, fallback }: Seen, { members }: Assessment): boolean {
+  const version = launch?.etcdVersion;
+  return (
+    version !== undefined &&
+    minorOf(version) > minorOf(fallback?.etcdVersion ?? version) &&
+    members.every((it) => it.version === version)
+  );
+}
+
 /** Puts a member that has failed back on what it had, if etcd still allows that. */
 function putBack(
   member: Seen,
   cause: Reason,
-  rollout: RolloutState,
-  { cluster, members }: Assessment,
+  { kind, version }: RolloutState,
+  assessment: Assessment,
   newId: NewId,
 ): ClusterEvent[] {
-  const { host, launch, fallback } = member;
-  const { kind, version } = rollout;
-  // Once every member has run a new minor version, etcd has moved the data on, and the old one refuses it.
-  const stays =
-    version !== undefined &&
-    minorOf(version) > minorOf(fallback?.etcdVersion ?? version) &&
-    members.every((it) => it.version === version);
+  const { cluster } = assessment;
+  const { host, launch } = member;
+  const stays = cannotGoBack(member, assessment);
   const what = kind === 'upgrade' ? `etcd ${version}` : 'its new settings';
   const outcome = stays ? 'cannot go back, as every member has run that' : 'was put back to what it had';
   const reason = {
@@ -127,11 +133,20 @@ function isBack(member: Seen | undefined, generation: number): boolean {
   return serves(member) || trial?.failure !== undefined || trial?.stable === true;
 }
 
+/** A turn that was under way when its rollout was stopped still ends as a turn does. */
+function endLastTurn(assessment: Assessment, newId: NewId): ClusterEvent[] {
+  return assessment.members.flatMap((member): ClusterEvent[] => {
+    const trial = member.fallback && trialOf(member);
+    if (trial?.failure && !cannotGoBack(member, assessment)) return revert(member, newId, trial.failure);
+    return trial?.failure || trial?.stable ? [{ type: 'rollout.advanced', ...refOf(member) }] : [];
+  });
+}
+
 /** Records how each turn has gone, and ends the rollout after the last or after one that failed. */
 export const advance: Rule = (assessment, newId) => {
   const { cluster, members } = assessment;
   const { rollout, step } = cluster;
-  if (!rollout) return [];
+  if (!rollout) return endLastTurn(assessment, newId);
   const fail = (reason: Reason) => [
     ...stopRollout(assessment, newId),
     ...endOperations(cluster, 'operation.failed', reason, [rollout.id]),
