@@ -36,7 +36,9 @@ export class DayTwoScene extends Scene {
 
   get shelf() {
     const filled = this.storing
-      ? this.cluster.orders.map(({ id, cause }) => snapshotNamed(id, { cause }))
+      ? this.cluster.orders.map(({ id, cause, salvage }) =>
+          snapshotNamed(id, { cause, ...(salvage && { revision: undefined }) }),
+        )
       : [];
     return { v: 1, cluster: 'prod', count: filled.length, filled };
   }

@@ -1,5 +1,4 @@
 import { describe, expect, test } from 'vitest';
-import { seedOf } from '../../shared/domain/plan/restore.ts';
 import { DayTwoScene, snapshotNamed } from '../support/day-two-scene.ts';
 
 const next = (scene: DayTwoScene) => scene.run().join('; ');
@@ -150,9 +149,10 @@ describe('a recovery', () => {
     restore(scene);
     next(scene);
     const { snapshot, bump } = scene.cluster.seed;
-    const salvaged = snapshotNamed('s', { cause: 'recover', revision: undefined });
-    expect(seedOf(salvaged, false, scene.assessment)).toMatchObject({
-      snapshot: { revision: snapshot.revision + bump },
+    scene.powerOff('bc').send('recover', { confirm: scene.cluster.incarnation });
+    next(scene);
+    expect(scene.cluster.seed).toMatchObject({
+      snapshot: { cause: 'recover', revision: snapshot.revision + bump },
       bump: 1_000_000_000,
     });
   });

@@ -250,6 +250,17 @@ describe('a defrag', () => {
     expect(next(scene)).not.toContain('defrag');
   });
 
+  test('waits for the turn of one that was cancelled, even if another member could be spared', () => {
+    const scene = DayTwoScene.formed('abcde');
+    scene.send('defrag');
+    next(scene, 'defrag c');
+    scene.overrides.set('c', { decision: scene.cluster.lineage.at(-1) });
+    scene.send('cancel');
+    expect(after(scene, 'defrag')).toBe('wait: step-running c');
+    scene.overrides.clear();
+    expect(next(scene)).toMatch(/defrag done; settled$/);
+  });
+
   test('of a single member needs leave for downtime, unless it refuses writes anyway', () => {
     const scene = DayTwoScene.formed('a');
     expect(scene.send('defrag').error.code).toBe('quorum-at-risk');

@@ -26,12 +26,7 @@ const reachedBy = ({ cluster: { name, seed }, testimonies, world }: Assessment):
 export function seedOf(snapshot: Snapshot, rewinds: boolean, predecessor?: Assessment): Seed {
   if (rewinds) return { snapshot, bump: 0 };
   const reached = predecessor ? reachedBy(predecessor) : 0;
-  // What is salvaged is the cluster's own data, and so about as far on as that has been seen.
-  const revision = snapshot.revision ?? (snapshot.cause === 'recover' ? reached : undefined);
-  return {
-    snapshot: { ...snapshot, revision },
-    bump: REVISION_LEAP + Math.max(0, reached - (revision ?? 0)),
-  };
+  return { snapshot, bump: REVISION_LEAP + Math.max(0, reached - (snapshot.revision ?? 0)) };
 }
 
 /** Records an ordered snapshot once a server has stored it. A salvaged one is the seed of its recovery. */
@@ -41,9 +36,10 @@ export const noteSnapshot: Rule = (assessment) => {
     const snapshot = world.shelf(cluster.name)?.filled.find(({ id }) => id === order.id);
     if (!snapshot) continue;
     const saved: ClusterEvent = { type: 'snapshot.saved', snapshot };
-    return order.salvage && cluster.successor
-      ? [saved, { type: 'restore.seeded', seed: seedOf(snapshot, cluster.successor.rewinds, assessment) }]
-      : [saved];
+    if (!order.salvage || !cluster.successor) return [saved];
+    // What has just been salvaged is the cluster's own data, and so about as far on as that has been seen.
+    const salvaged = { ...snapshot, revision: snapshot.revision ?? reachedBy(assessment) };
+    return [saved, { type: 'restore.seeded', seed: seedOf(salvaged, cluster.successor.rewinds, assessment) }];
   }
   return [];
 };

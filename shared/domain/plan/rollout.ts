@@ -46,6 +46,15 @@ export const takeTurn: StepRule = (layout) => {
   const [seat] = seats
     .filter(({ incarnation }) => !rollout.done.includes(incarnation))
     .sort((a, b) => rankOf(a, layout) - rankOf(b, layout));
+  const lingering = seats.find((other) => other !== seat && other.interrupted && other.own);
+  if (seat && lingering) {
+    return wait({
+      code: 'step-running',
+      host: lingering.host,
+      message: `${lingering.host} may still be in a turn that was called off, and ${seat.host} waits for it`,
+      hint: 'Nothing to do: this goes on by itself.',
+    });
+  }
   if (seat) return seat.drain || seat.presence !== 'online' ? wait() : turnOf(seat, rollout);
   const [first] = seats;
   return rollout.kind === 'defrag' && layout.full && first?.id !== undefined

@@ -63,7 +63,8 @@ export function judgeRollouts(world: World, damage: Damage) {
         rollout: rollout.id,
         versions: [...(turns.get(action.member)?.versions ?? []), ...allowed],
       });
-      if (upgrading && isTrusted && !(upgradeSnapshots.get(cluster) >= rollout.at))
+      const changes = upgrading && versions.get(action.member) !== action.launch.etcdVersion;
+      if (changes && isTrusted && !(upgradeSnapshots.get(cluster) >= rollout.at))
         world.violate('an upgrade takes a snapshot first', cluster);
     }
   });
