@@ -101,7 +101,7 @@ test('a stored snapshot is a private plain file, which another server sees and a
   expect([await other.list('prod'), await other.find('prod', 'x')]).toEqual([[], undefined]);
 });
 
-test('of servers that store one id at once, one wins whole', async ({ dir }) => {
+test('of servers that store one id at once, one wins whole', { repeats: 20 }, async ({ dir }) => {
   const results = await Promise.all([1, 2, 3].map((seed) => put(storeIn(dir), 'x', snapshotFile(4, seed))));
   const sha256 = sha256Of(await readFile(join(dir, 'store/prod/x.db')));
   expect(results.map((result) => result.sha256)).toEqual([sha256, sha256, sha256]);

@@ -1,3 +1,4 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import type { Bus } from '../../../shared/bus/bus.ts';
 import { messageOf } from '../../../shared/contracts/errors.ts';
 import { makeFolder } from '../../../shared/runtime/files.ts';
@@ -14,6 +15,9 @@ import { shortcutFor } from './shortcut.ts';
 import { Stock } from './stock.ts';
 import { awaitOwnVolume } from './stranded.ts';
 
+/** A copy of etcd that is being made runs the program once. That should not outlive the agent, nor hold it up for long. */
+const COPY_GRACE_MS = 5000;
+
 /** Runs an agent on this host until the signal aborts. Its members outlive it unless `afterwards` says otherwise. */
 export async function runAgent(
   options: AgentOptions,
@@ -28,10 +32,11 @@ export async function runAgent(
   const keyring = new FileKeyring(pathsOf(options));
   const etcd = new Etcd3Client(keyring.credentialsOf, shortcutFor(options));
   let stopCheckUps: (() => void) | undefined;
+  let copying: Promise<void> | undefined;
   try {
     const id = await openAgentFolder(options);
     const site = { options, stock: new Stock(options, folderClaim(options, id)) };
-    site.stock
+    copying = site.stock
       .open()
       .catch((error) => runtime.log.warn(`cannot look after its copies of etcd: ${messageOf(error)}`));
     stopCheckUps = serveCheckUps(site, bus);
@@ -43,6 +48,7 @@ export async function runAgent(
   } finally {
     stopCheckUps?.();
     etcd.close();
+    await Promise.race([copying, delay(COPY_GRACE_MS, undefined, { ref: false })]);
     await unlock();
   }
 }

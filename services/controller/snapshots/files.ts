@@ -194,7 +194,9 @@ export class FileStore implements SnapshotStore {
     }
     if (!first) await writeJson(json, own);
     // With the same content, this also mends a copy that has rotted.
-    if (!first || first.sha256 === snapshot.sha256) await move(draft);
+    if (!first || first.sha256 === snapshot.sha256) await ifExists(move(draft));
+    // A draft that is gone has been moved into place by the other server, or this fails.
+    await stat(db);
     await syncFolder(join(this.#dir, cluster));
     return Snapshot.parse(first ?? snapshot);
   }
