@@ -59,7 +59,9 @@ test('etcd outlives the control plane, and a new projector rebuilds the views fr
   // With fresh evidence the rest returns too. A loaded machine may have held an election meanwhile.
   await site.startAgents(HOSTS);
   const fresh = await site.viewWhere('prod', ({ health, leader }) => health === 'healthy' && leader);
-  expect(fresh).toEqual({ ...clusters[1], leader: fresh.leader });
+  // Only a controller counts the snapshots, and none runs.
+  const snapshots = { ...clusters[1].snapshots, count: null };
+  expect(fresh).toEqual({ ...clusters[1], leader: fresh.leader, snapshots });
   expect(await site.quorate.hosts()).toEqual(hosts);
   expect(await site.etcdPids()).toEqual(pids);
 });

@@ -47,8 +47,10 @@ export async function followHints(world: World, operator: Operator, { cluster, v
     await adopt(world, operator, cluster);
     return;
   }
-  // While the log did not know of one cluster, another may have been given its ports.
-  const clash = operator.used.has('adopt') && operator.clusters.length > 1 ? ['port-busy'] : [];
+  // A member may have been given the ports of one that the log did not know of, or of one that was released.
+  const mayClash =
+    (operator.used.has('adopt') && operator.clusters.length > 1) || operator.used.has('release');
+  const clash = mayClash ? ['port-busy'] : [];
   const stillborn = !view?.available && clash.flatMap(withCode).length > 0;
   const deserted =
     ['unknown', 'forming'].includes(view?.health) &&
@@ -94,7 +96,7 @@ export async function followHints(world: World, operator: Operator, { cluster, v
     .slice(0, 1)) {
     // A cluster with no quorum cannot replace its member, so the one that has its ports must give way.
     const rival = operator.clusters.find((other) => other !== cluster);
-    const yielding = code === 'port-busy' && !view.available ? rival : cluster;
+    const yielding = code === 'port-busy' && !view.available ? (rival ?? cluster) : cluster;
     await operator.send(yielding, 'replace', { old: host, new: host });
   }
   for (const { hint } of withCode('drift-foreign-member').slice(0, 1))

@@ -1,5 +1,5 @@
 import type { Reason } from '../../contracts/errors.ts';
-import type { ClusterEvent } from '../../contracts/events.ts';
+import { type ClusterEvent, isRunningStage } from '../../contracts/events.ts';
 import { minorOf } from '../../contracts/settings.ts';
 import type { Action } from '../../contracts/steps.ts';
 import type { Assessment, Seen } from '../assess.ts';
@@ -78,7 +78,8 @@ function hasHadTurn(member: Seen, rollout: RolloutState, assessment: Assessment)
   if (!trial || !launch || !fallback) return false;
   if (rollout.version !== undefined && member.version !== rollout.version) return false;
   // A setting that keeps every member down can only be mended if the first need not wait for the others.
-  if (!serves(member)) return trial.stable && censusOf(assessment).quorum === 'lost';
+  const answers = own !== undefined && isRunningStage(own.stage);
+  if (!serves(member)) return answers && trial.stable && censusOf(assessment).quorum === 'lost';
   return trial.stable || (rollout.kind === 'restart' && sameSettings(launch, fallback));
 }
 

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { Node } from '../fakes/raft.ts';
 import type { Damage } from '../faults.ts';
 import type { World } from '../world.ts';
@@ -10,7 +11,7 @@ const LEADING_MS = 3500;
 /** A rollout interrupts one voter at a time, changes a version only if it is an upgrade, and ends as it says. */
 export function judgeRollouts(world: World, damage: Damage) {
   /** The latest of each cluster. */
-  const rollouts = new Map<string, { id; kind; version; tuning; at: number }>();
+  const rollouts = new Map<string, { id; kind; version; tuning; allowDowntime; at: number }>();
   /** For each member that has had a step: its rollout, and the versions that upgrades have taken it to and from. */
   const turns = new Map<string, { rollout: string; versions: string[] }>();
   const versions = new Map<string, string>();
@@ -40,6 +41,14 @@ export function judgeRollouts(world: World, damage: Damage) {
     if (lately.some(({ leader }) => leader === undefined)) interrupted.delete(id);
   }
 
+  /** A member keeps its claim to a quorum for a while, and with leave for downtime no agent looks again. */
+  function excuseIfJustCutOff(member: string) {
+    const [id, turn] = [...interrupted].find(([, it]) => it.member === member) ?? [];
+    if (!turn || turn.node.defragmenting) return;
+    const lately = momentsSince(turn.node.group, world.time.now - TIMING.electionGraceMs);
+    if (lately.some(({ inTouch }) => inTouch.includes(id))) interrupted.delete(id);
+  }
+
   onLog(world, ({ cluster, incarnation, events = [] }) => {
     for (const event of events) {
       if (event.type === 'rollout.started') rollouts.set(cluster, { ...event.rollout, at: world.time.now });
@@ -55,6 +64,8 @@ export function judgeRollouts(world: World, damage: Damage) {
       )
         judgeEnd(incarnation, rollout);
       if (event.type === 'rollout.advanced') excuseIfQuorumless(event.member);
+      if (event.type === 'rollout.advanced' && rollout?.kind === 'defrag' && rollout.allowDowntime)
+        excuseIfJustCutOff(event.member);
       const action = event.type === 'step.opened' ? event.step.action : undefined;
       if (action?.kind !== 'restart' && action?.kind !== 'defrag') continue;
       const upgrading = action.kind === 'restart' && (rollout.kind === 'upgrade' || !isTrusted);
