@@ -135,8 +135,22 @@ export async function judgeOutcome(world: World, operator: Operator) {
     replayed = (await look(world, operator)).views;
   }
   // Clocks are compared with the projector's own, silence is measured from its start, and no log holds the shelves.
+  const unshelved = (operation) =>
+    operation && {
+      ...operation,
+      waitingFor: operation.waitingFor.filter(({ code }) => !code.startsWith('snapshot-')),
+    };
   const logged = (views: typeof live) =>
-    views.map((view) => view && { ...view, warnings: [], snapshots: view.snapshots.schedule });
+    views.map(
+      (view) =>
+        view && {
+          ...view,
+          warnings: [],
+          snapshots: view.snapshots.schedule,
+          operation: unshelved(view.operation),
+          operations: view.operations.map(unshelved),
+        },
+    );
   const [difference] = differences(logged(live), logged(replayed));
   if (difference) world.violate('replay gives the live state', difference);
   return live;
