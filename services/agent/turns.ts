@@ -2,7 +2,7 @@ import type { Reason } from '../../shared/contracts/errors.ts';
 import { quotaOf } from '../../shared/contracts/settings.ts';
 import type { Action } from '../../shared/contracts/steps.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { bytes } from '../../shared/domain/words.ts';
+import { BY_ITSELF, bytes } from '../../shared/domain/words.ts';
 import { type Attempt, attempt, orOutcome } from './attempt.ts';
 import { peerEndpoints } from './endpoints.ts';
 import type { Endpoint } from './etcd.ts';
@@ -20,7 +20,7 @@ const underWay = (host: string, what: string): Reason => ({
   code: 'step-running',
   host,
   message: `the agent on ${host} ${what}`,
-  hint: 'Nothing to do: this goes on by itself.',
+  hint: BY_ITSELF,
 });
 
 /** Attempts the steps that a member's agent is given. Those of a rollout act on that member itself. */

@@ -182,6 +182,10 @@ export const majorityOf = (voters: number): number => Math.floor(voters / 2) + 1
 export const everyMemberOf = ({ members, successor }: Cluster): Member[] =>
   successor ? [...members, ...successor.members] : members;
 
+/** The released members whose agents have yet to confirm that they have let go. */
+export const beingReleased = ({ departed }: Cluster): Departed[] =>
+  departed.filter(({ released, retired }) => released && !retired);
+
 export const tuningOf = ({ settings, etcdVersion, metricsPort }: Tuning): Tuning => ({
   settings,
   etcdVersion,

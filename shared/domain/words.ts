@@ -14,3 +14,6 @@ export function bytes(n: number): string {
   const power = Math.min(units.length - 1, Math.floor(Math.log2(Math.max(1, n)) / 10));
   return `${Number((n / 1024 ** power).toFixed(1))} ${units[power]}`;
 }
+
+/** The hint of a wait that needs nobody. */
+export const BY_ITSELF = 'Nothing to do: this goes on by itself.';

@@ -4,7 +4,7 @@ import type { ClusterEvent } from '../../contracts/events.ts';
 import { assess } from '../assess.ts';
 import { stopRollout } from '../plan/rollout.ts';
 import { endOperations, tasksOf } from '../plan/tasks.ts';
-import { type Cluster, everyMemberOf, type Member, operationsOf, refOf } from '../state.ts';
+import { beingReleased, type Cluster, everyMemberOf, type Member, operationsOf, refOf } from '../state.ts';
 import { isSettled } from '../verdict.ts';
 import { list } from '../words.ts';
 import { type Context, hostDrained, type Request, wrongIncarnation } from './request.ts';
@@ -86,9 +86,7 @@ function objectionToReleasing(
 export function release(cluster: Cluster, body: Body<'release'>, context: Context): Request | Refusal {
   const objection = cluster.released ? undefined : objectionToReleasing(cluster, body, context);
   if (objection) return refuse(objection);
-  const members = cluster.released
-    ? cluster.departed.filter((it) => it.released && !it.retired)
-    : cluster.members;
+  const members = cluster.released ? beingReleased(cluster) : cluster.members;
   return {
     ok: true,
     events: cluster.released ? [] : [{ type: 'cluster.released' }],

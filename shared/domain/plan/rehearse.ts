@@ -4,7 +4,7 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { Action } from '../../contracts/steps.ts';
 import { type Assessment, assess } from '../assess.ts';
 import { type Layout, layoutOf, type Seat, votersOf } from '../layout.ts';
-import { interrupts, isWanted, majorityOf } from '../state.ts';
+import { beingReleased, interrupts, isWanted, majorityOf } from '../state.ts';
 import { list } from '../words.ts';
 import { isHold } from './rule.ts';
 import { describe, nextAction } from './steps.ts';
@@ -83,12 +83,13 @@ export function rehearse(assessment: Assessment): Rehearsal {
     return { steps, stuck: [] };
   }
   if (cluster.released) {
-    const members = cluster.departed.filter(({ released, retired }) => released && !retired);
+    const members = beingReleased(cluster);
     const seats = hopefulLayout(assess({ ...cluster, members }, assessment.world)).seats;
     layout = { ...layout, seats };
     note('release', 'leave every member running, and look after it no more');
     return { steps, stuck: [] };
-  } else if (cluster.destroyed) {
+  }
+  if (cluster.destroyed) {
     note('destroy', 'stop every member and set its data aside');
   } else if (!cluster.bootstrap) {
     const founder = (seat: Seat): Seat => ({

@@ -6,7 +6,7 @@ import type { Assessment, Seen } from '../assess.ts';
 import type { Layout, Seat } from '../layout.ts';
 import { interrupts, isWanted, type Member, type RolloutState, refOf, sameSettings } from '../state.ts';
 import { censusOf, isFull } from '../verdict.ts';
-import { list } from '../words.ts';
+import { BY_ITSELF, list } from '../words.ts';
 import { type NewId, type Rule, type StepRule, wait, withdrawal } from './rule.ts';
 import { endOperations } from './tasks.ts';
 
@@ -52,7 +52,7 @@ export const takeTurn: StepRule = (layout) => {
       code: 'step-running',
       host: lingering.host,
       message: `${lingering.host} may still be in a turn that was called off, and ${seat.host} waits for it`,
-      hint: 'Nothing to do: this goes on by itself.',
+      hint: BY_ITSELF,
     });
   }
   if (seat) return seat.drain || seat.presence !== 'online' ? wait() : turnOf(seat, rollout);

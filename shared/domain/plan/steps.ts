@@ -4,6 +4,7 @@ import type { Assessment, Seen } from '../assess.ts';
 import { type Guard, guard as safetyGuard } from '../guard.ts';
 import { type Layout, layoutOf } from '../layout.ts';
 import { interrupts, isWanted } from '../state.ts';
+import { BY_ITSELF } from '../words.ts';
 import { stepDown } from './drain.ts';
 import { join } from './join.ts';
 import { dropDeadWeight, leave } from './leave.ts';
@@ -77,7 +78,7 @@ function progressOf(step: Step, executor: Seen): Hold {
     message: interrupts(step.action)
       ? `${executor.host} is being ${step.action.kind === 'restart' ? 'restarted' : 'defragmented'}, and the next member waits until it serves again`
       : `the agent on ${executor.host} is asking etcd to ${describe(step.action)}`,
-    hint: 'Nothing to do: this goes on by itself.',
+    hint: BY_ITSELF,
   };
   return progress?.state === 'blocked' ? blocked(reason) : wait(reason);
 }

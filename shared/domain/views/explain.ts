@@ -9,9 +9,7 @@ import { testimonyOf } from '../evidence.ts';
 import { predecessorOf } from '../plan/place.ts';
 import { type Cluster, isWanted, keepsTo, sameSettings } from '../state.ts';
 import { censusOf } from '../verdict.ts';
-import { bytes, list } from '../words.ts';
-
-export const BY_ITSELF = 'Nothing to do: this goes on by itself.';
+import { BY_ITSELF, bytes, list } from '../words.ts';
 
 export const agentSilent = (host: string, consequence: string): Reason => ({
   code: 'agent-silent',

@@ -6,8 +6,8 @@ import type { Assessment } from '../assess.ts';
 import { testimonyOf } from '../evidence.ts';
 import { goalsOfRestored, holds } from '../goals.ts';
 import { isWanted, type Member, type RolloutState, type Successor, sameSettings } from '../state.ts';
-import { list } from '../words.ts';
-import { agentSilent, assignmentPending, BY_ITSELF, explain, explainGoal, restoring } from './explain.ts';
+import { BY_ITSELF, list } from '../words.ts';
+import { agentSilent, assignmentPending, explain, explainGoal, restoring } from './explain.ts';
 
 function explainOrder({ id, salvage }: SnapshotOrder, { cluster, world }: Assessment): Reason {
   const shelf = world.shelf(cluster.name);
