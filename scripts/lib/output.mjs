@@ -5,12 +5,14 @@ import { withLock } from './lock.mjs';
 import { dist, readIfPresent, root, say } from './project.mjs';
 
 /**
+ * @typedef {Map<string, string | Buffer>} Files Each file's content by its path in the folder.
+ *
  * @typedef {object} Target
  * @property {string} name Its folder under dist.
  * @property {string[]} sources The folders that it is made from.
  * @property {string} entry The file that leads to all the others.
  * @property {boolean} [unpublished] Keeps the folder out of the npm package.
- * @property {() => Promise<Map<string, string>>} compile Gives each file's text by its path in the folder.
+ * @property {() => Promise<Files>} compile
  *
  * @typedef {object} Stamp
  * @property {string} fingerprint
@@ -79,7 +81,7 @@ function isCurrent(dir, fingerprint) {
 
 /**
  * @param {Target} target
- * @param {Map<string, string>} files
+ * @param {Files} files
  * @param {string} fingerprint
  */
 function writeBuild({ name, entry, unpublished }, files, fingerprint) {
@@ -89,7 +91,7 @@ function writeBuild({ name, entry, unpublished }, files, fingerprint) {
   replace(join(dir, STAMP), JSON.stringify({ ...previous, fingerprint: '' }));
   // The entry goes last, so that whatever it imports is already there.
   const ordered = [...files].sort(([a], [b]) => Number(a === entry) - Number(b === entry));
-  for (const [file, text] of ordered) replace(join(dir, file), text);
+  for (const [file, content] of ordered) replace(join(dir, file), content);
 
   /** @type {Stamp['retiredAt']} */
   const retiredAt = {};
@@ -107,12 +109,13 @@ function writeBuild({ name, entry, unpublished }, files, fingerprint) {
 /**
  * Writes, then renames, so that a reader sees the old file or the new one.
  * @param {string} file
- * @param {string} text
+ * @param {string | Buffer} content
  */
-function replace(file, text) {
-  if (readIfPresent(file) === text) return;
+function replace(file, content) {
+  if (readIfPresent(file) === content) return;
   const draft = join(dirname(file), `.draft-${process.pid}`);
   mkdirSync(dirname(file), { recursive: true });
-  writeFileSync(draft, text, { mode: text.startsWith('#!') ? 0o755 : 0o644 });
+  const isProgram = typeof content === 'string' && content.startsWith('#!');
+  writeFileSync(draft, content, { mode: isProgram ? 0o755 : 0o644 });
   renameSync(draft, file);
 }

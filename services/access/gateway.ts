@@ -3,11 +3,13 @@ import { BusError } from '../../shared/bus/bus.ts';
 import type { CallerMessage, NatsBus } from '../../shared/bus/nats-bus.ts';
 import { FORBIDDEN_STATUS, NO_SUCH_MESSAGE } from '../../shared/bus/nats-errors.ts';
 import { messageOf, type Reason, refuse } from '../../shared/contracts/errors.ts';
+import { LIMITS } from '../../shared/contracts/limits.ts';
 import { readEntry } from '../../shared/contracts/log.ts';
 import { STREAM, subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { forbidden, isMemberSubjectOf } from '../../shared/domain/access/permit.ts';
-import type { Log } from '../../shared/runtime/runtime.ts';
+import { RateLimiter } from '../../shared/runtime/rate.ts';
+import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { vetted } from './jetstream-calls.ts';
 
 const QUEUE = 'gateways';
@@ -22,11 +24,15 @@ const jetStreamError = (code: number, description: string) => ({ error: { code, 
 const refusal = ({ code, message }: Reason) =>
   jetStreamError(code === 'forbidden' ? FORBIDDEN_STATUS : 400, message);
 
+const tooFast = (host: string) => `${host} sends more than ${LIMITS.eventRate.perSecond} events a second`;
+
 /**
  * Stands in for JetStream, and for agents, towards those who have an account of their own. Imported whole, JetStream
  * would publish inside the control plane's account wherever a push consumer told it to. Returns what stops it.
  */
-export function openGateway(bus: NatsBus, log: Log): () => void {
+export function openGateway(bus: NatsBus, { log, clock }: Runtime): () => void {
+  const rate = new RateLimiter(LIMITS.eventRate, clock, (host) => log.warn({ host }, tooFast(host)));
+
   async function call({ caller, subject, body }: CallerMessage): Promise<unknown> {
     const name = subject.slice(subjects.jetStream('').length);
     const request = vetted(caller, name, body);
@@ -40,6 +46,8 @@ export function openGateway(bus: NatsBus, log: Log): () => void {
   }
 
   async function append({ caller, subject, body }: CallerMessage): Promise<unknown> {
+    // An agent keeps the event in its outbox, and sends it again.
+    if (!rate.admits(caller.name)) return jetStreamError(429, tooFast(caller.name));
     const reading = readEntry({ seq: 0, subject, body });
     if (reading.kind === 'member')
       return { stream: STREAM, seq: await bus.log.appendOnce(subject, JSON.parse(body)) };

@@ -64,8 +64,8 @@ export class Register {
   }
 
   async run(): Promise<void> {
-    for await (const item of tail(this.#bus, 1, this.#runtime)) {
-      if (item.kind === 'entry') this.#fold(item.entry);
+    for await (const item of tail(this.#bus, this.#runtime, { filters: [subjects.accessEvent('>')] })) {
+      if (item.kind === 'entries') for (const entry of item.entries) this.#fold(entry);
       else this.#openedAtSeq = item.kind === 'opened' ? item.lastSeq : undefined;
       if (item.kind === 'rewound') {
         this.#seq = 0;

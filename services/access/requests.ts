@@ -32,7 +32,7 @@ export const refuseAccessRequests = (bus: Bus): (() => void) =>
         refuse({
           code: 'bus-open',
           message: "this bus does not use Quorate's accounts: whoever is on it may do everything",
-          hint: '"quorate server" secures its own bus. For another, see "A NATS server of your own" in docs/security.md.',
+          hint: '"quorate server" secures its own bus. For another, see "A NATS server of your own" in docs/deployment.md.',
         }),
       ),
     QUEUE,

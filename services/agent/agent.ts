@@ -9,45 +9,65 @@ import { overlap } from '../../shared/domain/ports.ts';
 import { Lanes } from '../../shared/runtime/lanes.ts';
 import { Ledger } from './ledger.ts';
 import { LocalMember } from './member.ts';
+import type { Neighbourhood } from './neighbourhood.ts';
 import { isFinal, isReleased, type MemberRecord } from './record.ts';
 import { Reporter } from './reporter.ts';
 import { serveSnapshots } from './snapshots/source.ts';
-import type { Neighbourhood } from './supervisor.ts';
+import { StartQueue } from './start-queue.ts';
 import type { Surroundings } from './surroundings.ts';
+import { Throttle } from './throttle.ts';
 
 /** Retired members whose records are kept to stop a late assignment. */
 const RETIRED_KEPT = 64;
+
+const isOnItsWay = ({ stage }: MemberRecord): boolean =>
+  stage === 'accepted' || stage === 'started' || stage === 'learner';
 
 /** Keeps a host's etcd processes as their assignments say, and reports what it sees. */
 export class Agent {
   readonly #around: Surroundings;
   readonly #members = new Map<string, LocalMember>();
   readonly #reporter: Reporter;
+  readonly #reports: Throttle;
+  readonly #neighbours: Neighbourhood;
   readonly #lanes = new Lanes();
   readonly #loops: Promise<void>[] = [];
   /** When each retired member's end was last announced, in this run. */
   readonly #farewells = new Map<string, number>();
   #turnedAway: string | undefined;
 
-  readonly #neighbours: Neighbourhood = {
-    report: () => this.#reporter.send('if-changed'),
-    portsInUse: ({ placement }) =>
-      this.#active().some(
-        ({ supervisor: { assignment } }) =>
-          assignment.intent === 'retire' && overlap(assignment.placement, placement),
-      ),
-  };
-
   constructor(around: Surroundings) {
     this.#around = around;
-    this.#reporter = new Reporter(
-      around,
-      () => this.#active().map((member) => member.observation()),
-      () =>
+    this.#neighbours = {
+      firstStarts: new StartQueue(around.clock),
+      report: () => this.#reports.request(),
+      pollMs: () =>
+        TIMING.pendingProbeMs *
+        Math.max(1, this.#active().filter(({ ledger }) => isOnItsWay(ledger.record)).length),
+      slowdown: () => {
+        const { beyondMembers, most } = TIMING.slowdown;
+        return Math.min(most, Math.max(1, this.#active().length / beyondMembers));
+      },
+      portsInUse: ({ placement }) =>
+        this.#active().some(
+          ({ supervisor: { assignment } }) =>
+            assignment.intent === 'retire' && overlap(assignment.placement, placement),
+        ),
+    };
+    this.#reporter = new Reporter(around, {
+      observations: () => this.#active().map((member) => member.observation()),
+      released: () =>
         [...this.#members.values()]
           .map(({ ledger }) => ledger.record)
           .filter(isReleased)
           .map(({ assignment }) => assignment),
+      overdue: () => this.#active().flatMap(({ watch }) => (watch.pulse?.isOverdue ? watch : [])),
+    });
+    const { perMemberMs, maxMs } = TIMING.reportGap;
+    this.#reports = new Throttle(
+      around,
+      () => Math.min(maxMs, perMemberMs * (this.#active().length - 1)),
+      () => this.#reporter.send('if-changed'),
     );
   }
 
@@ -183,7 +203,7 @@ export class Agent {
       this.#reporter.findPrograms(),
     ]);
     // The report goes first, so that whoever has passed a gate finds the evidence for it in the view.
-    this.#reporter.send('if-changed');
+    await this.#reporter.flush();
     message.reply(this.#reporter.compose(observations));
   }
 

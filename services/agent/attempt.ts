@@ -143,7 +143,8 @@ const PASSING: [RegExp, code: string, (action: Action) => string][] = [
 ];
 
 /** Answers that the same call would get for ever. */
-const FINAL = /permission denied|user name is empty|invalid auth token|URLs are invalid|UNIMPLEMENTED/i;
+const FINAL =
+  /permission denied|user name is empty|invalid auth token|URLs are invalid|unknown (method|service)/i;
 
 function outcomeOf(error: EtcdError, action: Action): Attempt {
   const { host } = action;

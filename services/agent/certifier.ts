@@ -23,6 +23,7 @@ export class Certifier {
   readonly #assignment: () => Assignment;
   readonly #onNews: () => void;
   #held: Held | undefined;
+  #hasHeld = false;
   #refreshing: Promise<void> | undefined;
   /** Why the last attempt failed, and since when attempts have. */
   #setback: { reason: Reason; since: number; failures: number } | undefined;
@@ -37,8 +38,13 @@ export class Certifier {
     this.#onNews = onNews;
   }
 
-  get certifiedUntil(): string | undefined {
+  get certificateExpiresAt(): string | undefined {
     return this.#held?.expiresAt;
+  }
+
+  /** Whether the agent has had what it must show to be let in at the cluster's ports. */
+  get canDial(): boolean {
+    return this.#hasHeld || !this.#assignment().spec.pki;
   }
 
   get #needed(): boolean {
@@ -58,6 +64,7 @@ export class Certifier {
   /** Reads what is on disk, and asks nobody. */
   async load(): Promise<void> {
     if (this.#needed) this.#held = await this.#around.machine.keyring.held(this.#assignment());
+    this.#hasHeld ||= this.#held !== undefined;
   }
 
   /** Why the member cannot talk to its peers. A certificate that is merely due will do, since etcd must start with no bus. */
@@ -87,7 +94,7 @@ export class Certifier {
     };
   }
 
-  async run(signal: AbortSignal): Promise<void> {
+  async run(signal: AbortSignal, slowdown: () => number): Promise<void> {
     if (!this.#assignment().spec.pki) return;
     const { bus, clock } = this.#around;
     const connected = new Bell(clock);
@@ -100,7 +107,7 @@ export class Certifier {
       await this.#refresh();
       const waitMs = Math.max(this.#dueInMs(), this.#notBefore - clock.now());
       // It looks in between too, since the files may be lost or the clock may step.
-      await next(Math.min(waitMs, TIMING.heartbeatMs), signal);
+      await next(Math.min(waitMs, TIMING.heartbeatMs * slowdown()), signal);
     }
     stopListening();
   }
@@ -142,7 +149,7 @@ export class Certifier {
       this.#setback = { reason, since, failures: failures + 1 };
       this.#notBefore = clock.now() + backoffMs(TIMING.outageBackoff, failures + 1, random);
     } else {
-      log.info({ cluster }, `certified until ${this.certifiedUntil}`);
+      log.info({ cluster }, `certified until ${this.certificateExpiresAt}`);
       this.#setback = undefined;
       // A new certificate is due at once if it was slow to arrive, and every time if this clock is far ahead.
       this.#stale = this.#dueInMs() > 0 ? 0 : this.#stale + 1;

@@ -1,8 +1,6 @@
 import type { Assignment } from '../../shared/contracts/assignment.ts';
 import type { Reason } from '../../shared/contracts/errors.ts';
-import { TIMING } from '../../shared/contracts/timing.ts';
 import { list } from '../../shared/domain/words.ts';
-import { sleep } from '../../shared/runtime/clock.ts';
 import type { Certifier } from './certifier.ts';
 import { peerEndpoints } from './endpoints.ts';
 import { EtcdError, orError } from './etcd.ts';
@@ -152,20 +150,4 @@ export async function clearanceFor(
   // A joiner exits if the peer that it asks has not yet applied its add.
   const { reason, listed } = await greetPeers(assignment, around);
   return reason ?? (listed ? 'first-start' : 'not-yet');
-}
-
-/** Holds a founder back until the one before it serves its peer port, or has had its chance to. */
-export async function awaitTurn(assignment: Enlisted, { clock, etcd, signal }: Surroundings): Promise<void> {
-  const order = assignment.identity.initialCluster.map(({ host }) => host);
-  const place = order.indexOf(assignment.host);
-  const previous = peerEndpoints(assignment).find(({ host }) => host === order[place - 1]);
-  if (!previous) return;
-  const over = new AbortController();
-  const served = async () => {
-    while (!over.signal.aborted && (await orError(etcd.greet(previous))) instanceof EtcdError) {
-      await sleep(clock, TIMING.pendingProbeMs, over.signal);
-    }
-  };
-  await Promise.race([served(), sleep(clock, place * TIMING.founderTurnMs, signal)]);
-  over.abort();
 }

@@ -2,10 +2,11 @@ import type { Assignment } from '../../shared/contracts/assignment.ts';
 import { messageOf, type Reason } from '../../shared/contracts/errors.ts';
 import { isRunningStage } from '../../shared/contracts/events.ts';
 import type { Observation } from '../../shared/contracts/report.ts';
-import { awaitTurn, clearanceFor, type Provisions } from './clearance.ts';
+import { clearanceFor, type Provisions } from './clearance.ts';
 import { agentError, type Ledger } from './ledger.ts';
 import { type Enlisted, type EtcdProcess, isEnlisted } from './machine.ts';
 import { Runner } from './runner.ts';
+import { stagger } from './stagger.ts';
 import type { Surroundings } from './surroundings.ts';
 import { endedByItself, Trial } from './trial.ts';
 import type { Watch } from './watch.ts';
@@ -95,7 +96,7 @@ export class Launcher {
   }
 
   /** Makes etcd ready to start, or says why it may not. */
-  async clear(assignment: Enlisted): Promise<'cleared' | 'not-yet' | Reason> {
+  async clear(assignment: Enlisted, pollMs: () => number): Promise<'cleared' | 'not-yet' | Reason> {
     const ledger = this.#ledger;
     const clearance = await clearanceFor(assignment, ledger.record, this.#provisions, this.#around);
     if (typeof clearance === 'object' && this.isBehind(assignment)) await this.vet(assignment);
@@ -104,7 +105,8 @@ export class Launcher {
     if (clearance === 'first-start') await this.#around.machine.prepare(assignment);
     // A restored seed counts too: if that folder were lost, it must not be restored again under an id that has voted.
     if (!ledger.record.launched) await ledger.commit({ launched: true });
-    if (clearance === 'first-start' && assignment.identity.founder) await awaitTurn(assignment, this.#around);
+    if (clearance === 'first-start' && assignment.identity.founder)
+      await stagger(assignment, pollMs, this.#around);
     return 'cleared';
   }
 

@@ -1,14 +1,15 @@
 import { BusError } from '../../shared/bus/bus.ts';
 import type { Assignment } from '../../shared/contracts/assignment.ts';
 import { messageOf, type Reason } from '../../shared/contracts/errors.ts';
-import { LOG_VERSION, type MemberEvent, type Stage, stageOf } from '../../shared/contracts/events.ts';
+import { type MemberEvent, type Stage, stageOf } from '../../shared/contracts/events.ts';
 import { type Entry, readEntry } from '../../shared/contracts/log.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { Bell } from '../../shared/runtime/bell.ts';
 import { Lanes } from '../../shared/runtime/lanes.ts';
 import { backoffMs } from '../../shared/runtime/random.ts';
-import { isFinal, type MemberRecord } from './record.ts';
+import type { Neighbourhood } from './neighbourhood.ts';
+import { isFinal, type MemberRecord, stageEvent } from './record.ts';
 import type { Surroundings } from './surroundings.ts';
 
 /** Through a long outage, the first event and the latest are kept. */
@@ -28,21 +29,27 @@ export class Ledger {
   /** Why the record on disk is behind this one, if it is. */
   unsaved: Reason | undefined;
   readonly #around: Surroundings;
-  readonly #report: () => void;
+  readonly #report: Neighbourhood['report'];
   readonly #writes = new Lanes();
   readonly #mail: Bell;
   #record: MemberRecord;
+  /** The event that may be in the log already, since an attempt at it failed or an earlier run of the agent left it. */
+  #doubtful: string | undefined;
 
-  /** `report` sends the agent's report now, if it has changed. */
-  constructor(record: MemberRecord, around: Surroundings, report: () => void) {
+  constructor(record: MemberRecord, around: Surroundings, report: Neighbourhood['report']) {
     this.#record = record;
+    this.#doubtful = record.outbox[0]?.id;
     this.#around = around;
     this.#report = report;
     this.#mail = new Bell(around.clock);
   }
 
   /** Stores a new member, which is what `accepted` means. */
-  static async accept(assignment: Assignment, around: Surroundings, report: () => void): Promise<Ledger> {
+  static async accept(
+    assignment: Assignment,
+    around: Surroundings,
+    report: Neighbourhood['report'],
+  ): Promise<Ledger> {
     const record: MemberRecord = {
       v: 1,
       assignment,
@@ -90,21 +97,10 @@ export class Ledger {
 
   async announce(stage: Stage, details: Details = {}, change: Partial<MemberRecord> = {}): Promise<void> {
     const { clock, random, machine, log } = this.#around;
-    const { cluster, incarnation, host, member, operation, identity, memberId } = this.#record.assignment;
-    const event: MemberEvent = {
-      v: LOG_VERSION,
-      id: random.id(),
-      type: `member.${stage}`,
-      cluster,
-      incarnation,
-      host,
-      member,
-      agent: machine.agent,
-      at: clock.wall().toISOString(),
-      operation,
-      memberId: identity?.memberId ?? memberId,
-      ...details,
-    };
+    const { assignment } = this.#record;
+    const { cluster } = assignment;
+    const stamp = { id: random.id(), agent: machine.agent, at: clock.wall() };
+    const event = { ...stageEvent(stage, assignment, stamp), ...details };
     await this.#write(
       ({ outbox }) => ({
         ...change,
@@ -151,7 +147,6 @@ export class Ledger {
       connections += 1;
       this.#mail.ring();
     });
-    let doubtful = this.#record.outbox[0]?.id;
     for (let failures = 0; !signal.aborted; ) {
       const more = this.#mail.listen();
       const [event] = this.#record.outbox;
@@ -161,7 +156,7 @@ export class Ledger {
           await this.#verify();
           verifiedAt = connection;
         } else if (event) {
-          await this.#publish(event, event.id === doubtful);
+          await this.#publish(event);
         } else if (this.unsaved) {
           await more(TIMING.recheckMs, signal);
           await this.update({});
@@ -170,7 +165,7 @@ export class Ledger {
         }
         failures = 0;
       } catch (error) {
-        doubtful = event?.id;
+        this.#doubtful = event?.id;
         if (failures++ === 0 && !(error instanceof BusError))
           log.error(`cannot update the outbox: ${messageOf(error)}`);
         await more(backoffMs(TIMING.outageBackoff, failures, random), signal);
@@ -186,13 +181,13 @@ export class Ledger {
     await this.#write(({ outbox }) => ({ outbox: [delivered.event, ...outbox], delivered: undefined }));
   }
 
-  async #publish(event: MemberEvent, mayHaveLanded: boolean): Promise<void> {
+  async #publish(event: MemberEvent): Promise<void> {
     const { log } = this.#around.bus;
     const subject = subjects.memberEvent(event.cluster, event.host, stageOf(event));
     // The server forgets message ids after two minutes, and an outage or a restart can take longer.
-    const last = mayHaveLanded ? await log.get({ subject }) : undefined;
+    const last = event.id === this.#doubtful ? await log.get({ subject }) : undefined;
     // The report goes first, so that whoever sees the event finds the evidence for it in the view.
-    this.#report();
+    await this.#report();
     // Readers know a log that has lost its tail by an entry that has changed, so no two sendings may look alike.
     const sending = { ...event, sending: this.#around.random.id() };
     const seq = last && holds(last, event) ? last.seq : await log.appendOnce(subject, sending);

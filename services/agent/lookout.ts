@@ -51,6 +51,10 @@ export class Lookout {
     return sightings;
   }
 
+  get allAnswer(): boolean {
+    return this.#targets().every((target) => this.#tracks.get(keyOf(target))?.failures === 0);
+  }
+
   /** Failures whose cause lies on this host or on the peer's port, and not with the peer's etcd. */
   warnings(): Reason[] {
     const { host } = this.#around.machine;
@@ -88,7 +92,7 @@ export class Lookout {
     await Promise.all(this.#targets().map((target) => this.probe(target)));
   }
 
-  async run(signal: AbortSignal): Promise<void> {
+  async run(signal: AbortSignal, slowdown: () => number): Promise<void> {
     const { clock, etcd } = this.#around;
     const hangUp = new Bell(clock);
     const stopListening = etcd.onHangUp(() => hangUp.ring());
@@ -98,7 +102,7 @@ export class Lookout {
       const keys = targets.map(keyOf);
       for (const key of this.#tracks.keys()) if (!keys.includes(key)) this.#tracks.delete(key);
       for (const target of targets) void this.#follow(target);
-      await next(TIMING.probeIntervalMs, signal);
+      await next(TIMING.probeIntervalMs * slowdown(), signal);
     }
     stopListening();
   }

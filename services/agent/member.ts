@@ -8,10 +8,11 @@ import type { Endpoint } from './etcd.ts';
 import { Executor } from './executor.ts';
 import type { Ledger } from './ledger.ts';
 import { isEnlisted } from './machine.ts';
+import type { Neighbourhood } from './neighbourhood.ts';
 import { isFinal } from './record.ts';
 import { Seeder } from './restore/seeder.ts';
 import { fetchSeed } from './snapshots/fetch.ts';
-import { type Neighbourhood, Supervisor } from './supervisor.ts';
+import { Supervisor } from './supervisor.ts';
 import type { Surroundings } from './surroundings.ts';
 import { Turns } from './turns.ts';
 import { Watch } from './watch.ts';
@@ -20,8 +21,9 @@ import { Watch } from './watch.ts';
 export class LocalMember {
   readonly ledger: Ledger;
   readonly supervisor: Supervisor;
+  readonly watch: Watch;
   readonly #around: Surroundings;
-  readonly #watch: Watch;
+  readonly #neighbours: Neighbourhood;
   readonly #executor: Executor;
   readonly #certifier: Certifier;
   readonly #seeder: Seeder;
@@ -29,8 +31,13 @@ export class LocalMember {
   constructor(ledger: Ledger, around: Surroundings, neighbours: Neighbourhood) {
     this.ledger = ledger;
     this.#around = around;
-    this.#watch = new Watch(around, () => ledger.record.assignment, neighbours.report);
-    this.#certifier = new Certifier(around, () => ledger.record.assignment, neighbours.report);
+    this.#neighbours = neighbours;
+    const stored = () => ledger.record.assignment;
+    this.#certifier = new Certifier(around, stored, neighbours.report);
+    // While its own first start is under way, so are its peers', and probes that fail would only slow them all.
+    const isOnDuty = () =>
+      this.#certifier.canDial && (ledger.record.hasStarted || ledger.record.stage !== 'accepted');
+    this.watch = new Watch(around, stored, isOnDuty, neighbours);
     this.#seeder = new Seeder(
       around,
       around.machine.restorer,
@@ -38,14 +45,14 @@ export class LocalMember {
       () => this.supervisor.stir(),
     );
     const provisions = { certifier: this.#certifier, seeder: this.#seeder };
-    this.supervisor = new Supervisor(ledger, this.#watch, provisions, around, neighbours);
-    const turns = new Turns(this.supervisor, this.#watch, around);
+    this.supervisor = new Supervisor(ledger, this.watch, provisions, around, neighbours);
+    const turns = new Turns(this.supervisor, this.watch, around);
     this.#executor = new Executor(
       around,
       (job) => turns.attempt(job),
       () => {
         // The controller learns how a step went from the member list, so that is read again at once.
-        if (this.#executor.progress?.state === 'done') this.#watch.stir();
+        if (this.#executor.progress?.state === 'done') this.watch.stir();
         neighbours.report();
       },
     );
@@ -70,7 +77,7 @@ export class LocalMember {
   async resume(): Promise<void> {
     if (this.ledger.record.retired) return;
     await Promise.all([this.supervisor.launcher.reattach(), this.#certifier.load()]);
-    await this.#watch.look();
+    await this.watch.look();
   }
 
   async run(): Promise<void> {
@@ -79,9 +86,9 @@ export class LocalMember {
     await Promise.all([
       this.ledger.deliver(signal),
       this.supervisor.run(signal).finally(() => active.abort()),
-      this.#watch.run(active.signal),
+      this.watch.run(active.signal),
       this.#executor.run(active.signal),
-      this.#certifier.run(active.signal),
+      this.#certifier.run(active.signal, this.#neighbours.slowdown),
     ]);
   }
 
@@ -92,7 +99,7 @@ export class LocalMember {
     const { launcher, ready, reason } = this.supervisor;
     const { process, launch } = launcher;
     const { quorum, contactAgeMs, status, roster, receivedBytes, sightings, warnings } =
-      this.#watch.observation(since);
+      this.watch.observation(since);
     return {
       cluster,
       incarnation,
@@ -110,7 +117,7 @@ export class LocalMember {
       roster,
       receivedBytes: this.#seeder.receivedBytes ?? receivedBytes,
       sightings,
-      certifiedUntil: this.#certifier.certifiedUntil,
+      certificateExpiresAt: this.#certifier.certificateExpiresAt,
       warnings: warnings.concat(this.#certifier.warnings(), this.ledger.unsaved ?? []),
     };
   }
@@ -119,7 +126,7 @@ export class LocalMember {
     const { machine } = this.#around;
     const { assignment } = this.ledger.record;
     const [since, installation] = await Promise.all([
-      this.#watch.look(),
+      this.watch.look(),
       isEnlisted(assignment) ? machine.installation(assignment).catch(() => undefined) : undefined,
     ]);
     const position = this.observation(since).quorum ? undefined : await machine.restorer.position(assignment);

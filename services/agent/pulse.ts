@@ -12,6 +12,8 @@ export class Pulse {
   #status: { at: number; value: EtcdStatus | undefined } | undefined;
   #roster: { at: number; generation: number; members: RosterMember[] } | undefined;
   #contactAt: number | undefined;
+  /** When a probe last failed, or found an election or a learner. */
+  #troubledAt = -Infinity;
 
   constructor(endpoint: Endpoint, around: Surroundings) {
     this.endpoint = endpoint;
@@ -31,6 +33,16 @@ export class Pulse {
     return this.listed.some(({ id, learner }) => id === this.endpoint.id && !learner);
   }
 
+  /** Whether its cluster has had only voters, one leader and a quorum for longer than an election takes. */
+  get isCalm(): boolean {
+    return (this.#contactAt ?? -Infinity) - this.#troubledAt > TIMING.electionGraceMs;
+  }
+
+  /** Whether even its latest probe is too old to count. */
+  get isOverdue(): boolean {
+    return this.#around.clock.now() - (this.#status?.at ?? Infinity) > TIMING.electionGraceMs;
+  }
+
   /** Probes once. `generation` is that of the assignment which the agent holds as the probe begins. */
   async take(generation: number): Promise<void> {
     const { clock, etcd } = this.#around;
@@ -41,6 +53,9 @@ export class Pulse {
       orError(etcd.read(this.endpoint).then(() => etcd.members(this.endpoint))),
     ]);
     const value = status instanceof EtcdError ? undefined : status;
+    const steady = value !== undefined && value.term === this.status?.term;
+    if (!steady || members instanceof EtcdError || members.some(({ learner }) => learner))
+      this.#troubledAt = clock.now();
     if (isNews(this.#status)) this.#status = { at, value };
     if (!(members instanceof EtcdError) && isNews(this.#roster)) this.#roster = { at, generation, members };
     // A learner serves no linearizable read, so knowing of a leader is the best sign that it can give.

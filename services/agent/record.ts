@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { Assignment } from '../../shared/contracts/assignment.ts';
 import { Reason } from '../../shared/contracts/errors.ts';
-import { MemberEvent, Stage } from '../../shared/contracts/events.ts';
+import { LOG_VERSION, MemberEvent, Stage } from '../../shared/contracts/events.ts';
 import { Count, Id, Timestamp } from '../../shared/contracts/names.ts';
 
 /** All that an agent stores of one member. A stage and its event are saved together, so neither is lost or doubled. */
@@ -30,3 +30,24 @@ export const isFinal = (intent: Assignment['intent']): boolean => intent === 're
 
 /** Its etcd, data, keys and program are no longer Quorate's to touch. */
 export const isReleased = ({ assignment }: MemberRecord): boolean => assignment.intent === 'release';
+
+/** The event that says that a member has reached a stage. */
+export function stageEvent(
+  stage: Stage,
+  { cluster, incarnation, host, member, operation, identity, memberId }: Assignment,
+  { id, agent, at }: { id: string; agent: string; at: Date },
+): MemberEvent {
+  return {
+    v: LOG_VERSION,
+    id,
+    type: `member.${stage}`,
+    cluster,
+    incarnation,
+    host,
+    member,
+    agent,
+    at: at.toISOString(),
+    operation,
+    memberId: identity?.memberId ?? memberId,
+  };
+}

@@ -1,46 +1,33 @@
 import type { Assignment } from '../../shared/contracts/assignment.ts';
-import type { Observation, Report } from '../../shared/contracts/report.ts';
+import { parseBody } from '../../shared/contracts/parse.ts';
+import { type Observation, Pace, type Report } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { childOf } from '../../shared/runtime/abort.ts';
+import { differs } from '../../shared/domain/news.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Offer } from './machine.ts';
 import type { Surroundings } from './surroundings.ts';
+import type { Watch } from './watch.ts';
 
-/** These move all the time, and ride along with the heartbeat. */
-const RESTLESS = new Set(['ageMs', 'contactAgeMs', 'raftIndex', 'dbBytes', 'dbBytesInUse', 'revision']);
-/** A peer's first few failures are each reported, which shows that this host was alive when that one fell silent. */
-const FAILURES_REPORTED = 4;
 const SURVEY_EVERY_HEARTBEATS = 5;
 
 type Programs = Pick<Report, 'etcdVersions' | 'restoreTool'>;
 
-/** Whether two parts of a report differ in something that is worth a report. */
-function differs(a: unknown, b: unknown): boolean {
-  if (a === b) return false;
-  if (!isObject(a) || !isObject(b)) return true;
-  if (Array.isArray(a) && Array.isArray(b))
-    return a.length !== b.length || a.some((item, index) => differs(item, b[index]));
-  for (const key in a) {
-    const [was, is] = [a[key], b[key]];
-    if (was === is || RESTLESS.has(key)) continue;
-    const old = key === 'failures' && Math.min(Number(was), Number(is)) >= FAILURES_REPORTED;
-    if (!old && differs(was, is)) return true;
-  }
-  for (const key in b) if (a[key] === undefined && b[key] !== undefined && !RESTLESS.has(key)) return true;
-  return false;
+/** The members on this host. */
+interface Members {
+  observations(): Observation[];
+  /** The last assignments of those that have been released. */
+  released(): Assignment[];
+  /** The watches whose pulse a stopped or starved agent has not taken in time. */
+  overdue(): Watch[];
 }
-
-const isObject = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null;
 
 /** Sends the agent's report: at once when something has changed, and as a heartbeat otherwise. */
 export class Reporter {
   /** Names this run of the agent. */
   readonly boot: string;
   readonly #around: Surroundings;
-  readonly #observe: () => Observation[];
-  readonly #released: () => Assignment[];
+  readonly #members: Members;
   #offer: Offer = { busyPorts: [], holdings: [] };
   #programs: Programs = { etcdVersions: [], restoreTool: 'none' };
   #surveyed = false;
@@ -48,19 +35,19 @@ export class Reporter {
   #vacated: string[] = [];
   #number = 0;
   #sent: [Offer, Programs, Observation[]] | undefined;
+  #catchingUp: Promise<void> | undefined;
 
-  /** `released` gives the last assignments of the members that have been released. */
-  constructor(around: Surroundings, observe: () => Observation[], released: () => Assignment[]) {
-    this.#released = released;
+  constructor(around: Surroundings, members: Members) {
     this.#around = around;
-    this.#observe = observe;
+    this.#members = members;
     this.boot = around.random.id();
   }
 
   /** A released member may be down only for a restart, so its ports stay its own for as long as its data is here. */
   #busyPorts(): number[] {
     const { busyPorts } = this.#offer;
-    const reserved = this.#released()
+    const reserved = this.#members
+      .released()
       .filter(({ member }) => !this.#vacated.includes(member))
       .flatMap(({ placement }) => [placement.clientPort, placement.peerPort]);
     return reserved.length > 0 ? [...new Set([...busyPorts, ...reserved])] : busyPorts;
@@ -82,16 +69,35 @@ export class Reporter {
       ...this.#programs,
       busyPorts: this.#busyPorts(),
       members,
+      redialSpreadMs: this.#around.bus.redialSpreadMs || undefined,
     };
   }
 
   /** Nothing is sent before {@link run} has surveyed the host. */
   send(when: 'now' | 'if-changed'): void {
-    if (!this.#surveyed) return;
-    const members = this.#observe();
+    if (!this.#surveyed || this.#catchingUp) return;
+    const members = this.#members.observations();
+    const overdue = this.#members.overdue();
+    if (overdue.length > 0) {
+      this.#catchingUp = this.#catchUp(overdue);
+      return;
+    }
     if (when === 'if-changed' && !differs(this.#sent, [this.#offer, this.#programs, members])) return;
     this.#sent = [this.#offer, this.#programs, members];
     this.#around.bus.publish(subjects.report(this.#around.machine.host), this.compose(members));
+  }
+
+  /** A quorum that has not been looked for would read as lost, so the report waits for a probe. */
+  async #catchUp(overdue: Watch[]): Promise<void> {
+    await Promise.all(overdue.map((watch) => watch.takePulse()));
+    this.#catchingUp = undefined;
+    this.send('now');
+  }
+
+  /** Resolves once all that has changed is reported. */
+  async flush(): Promise<void> {
+    this.send('if-changed');
+    while (this.#catchingUp) await this.#catchingUp;
   }
 
   /** Looks for programs that have been installed or replaced. One that is slow to answer is reported once it has. */
@@ -114,16 +120,17 @@ export class Reporter {
     this.send('if-changed');
   }
 
-  async #briefly(work: Promise<unknown>): Promise<void> {
-    const over = childOf(this.#around.signal);
-    await Promise.race([work, sleep(this.#around.clock, TIMING.sweepMs, over.signal)]);
-    over.abort();
+  #briefly(work: Promise<unknown>): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      const cancel = this.#around.clock.after(TIMING.sweepMs, () => resolve(undefined));
+      work.then(resolve, reject).finally(cancel);
+    });
   }
 
   async run(heldPorts: () => number[]): Promise<void> {
     const { bus, clock, machine, signal } = this.#around;
     const survey = async () => {
-      const released = this.#released().map(({ member }) => member);
+      const released = this.#members.released().map(({ member }) => member);
       this.#offer = await machine.survey(heldPorts);
       this.#vacated = released.filter((member) => !this.#offer.holdings.includes(member));
     };
@@ -133,10 +140,15 @@ export class Reporter {
     const listeners = [
       bus.onConnect(() => this.send('now')),
       bus.subscribe(subjects.rollCall, () => this.send('now')),
+      bus.subscribe(subjects.pace(machine.host, this.boot), ({ body }) => {
+        const pace = parseBody(Pace, body);
+        if (pace.ok) bus.redialSpreadMs = pace.value.redialSpreadMs;
+      }),
     ];
     for (let beats = 1; !signal.aborted; beats++) {
       this.send('now');
-      void this.findPrograms();
+      // A restore tool is sought all along the PATH, and a probe looks for it too.
+      void (beats % SURVEY_EVERY_HEARTBEATS === 1 ? this.findPrograms() : this.#findEtcd());
       if (beats % SURVEY_EVERY_HEARTBEATS === 0) void survey();
       await sleep(clock, TIMING.heartbeatMs, signal);
     }

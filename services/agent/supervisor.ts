@@ -9,13 +9,14 @@ import { objectionToReadiness, type Provisions } from './clearance.ts';
 import { type Delay, Launcher } from './launcher.ts';
 import { agentError, type Ledger } from './ledger.ts';
 import { type Enlisted, type EtcdProcess, isEnlisted } from './machine.ts';
+import type { Neighbourhood } from './neighbourhood.ts';
 import { SEED_PENDING } from './restore/seeder.ts';
 import type { Surroundings } from './surroundings.ts';
 import type { Watch } from './watch.ts';
 
 /** A wait that has lasted long will hardly end within the next millisecond. */
-const pendingMs = (elapsedMs: number): number =>
-  Math.min(TIMING.probeIntervalMs, Math.max(TIMING.pendingProbeMs, elapsedMs / 20));
+const pendingMs = (tightestMs: number, elapsedMs: number): number =>
+  Math.min(TIMING.probeIntervalMs, Math.max(tightestMs, elapsedMs / 20));
 
 /**
  * With open watches etcd lingers for up to 8 s after it has closed its ports, and their clients stay with it. It no
@@ -25,13 +26,6 @@ const RESTART_GRACE_MS = 500;
 
 /** A controller that is slow to sign, or a seed that is large, is no fault of this host's. */
 const NO_FAULT = new Set(['certificate-pending', SEED_PENDING]);
-
-export interface Neighbourhood {
-  /** Whether a member that is standing down still holds one of this assignment's ports. */
-  portsInUse(assignment: Assignment): boolean;
-  /** Sends the agent's report, if it has changed. */
-  report(): void;
-}
 
 /** Keeps one member's etcd process as its assignment says. */
 export class Supervisor {
@@ -81,6 +75,12 @@ export class Supervisor {
     return this.#trouble ?? this.#objection ?? this.#ledger.record.reason;
   }
 
+  /** Its etcd is to start for the first time, and nothing is known to be in the way. */
+  get #isNew(): boolean {
+    const { stage, hasStarted } = this.#ledger.record;
+    return this.assignment.intent === 'run' && stage === 'accepted' && !hasStarted && !this.reason;
+  }
+
   offer(assignment: Assignment): void {
     this.#offered = assignment;
     this.stir();
@@ -103,8 +103,10 @@ export class Supervisor {
       } catch (error) {
         await this.#stumble(error);
       }
+      if (!this.#isNew) this.#neighbours.firstStarts.leave(this.assignment.member);
       this.#neighbours.report();
-      const delayMs = delay === 'pending' ? pendingMs(this.#around.clock.now() - this.#stirredAt) : delay;
+      const waitedMs = this.#around.clock.now() - this.#stirredAt;
+      const delayMs = delay === 'pending' ? pendingMs(this.#neighbours.pollMs(), waitedMs) : delay;
       if (!this.#ledger.record.retired) await wake(delayMs, signal);
     }
     await this.#provisions.seeder.stop();
@@ -221,7 +223,9 @@ export class Supervisor {
     const backoffMs = await this.launcher.mourn(assignment, () => this.assignment.leaving);
     if (backoffMs > 0) return backoffMs;
     if (this.#neighbours.portsInUse(assignment)) return 'pending';
-    const clearance = await this.launcher.clear(assignment);
+    if (this.#isNew && !this.#neighbours.firstStarts.admits(assignment.member, () => this.stir()))
+      return TIMING.recheckMs;
+    const clearance = await this.launcher.clear(assignment, this.#neighbours.pollMs);
     if (clearance === 'not-yet') return 'pending';
     if (clearance !== 'cleared') return this.#holdFor(clearance);
     this.#objection = undefined;
@@ -229,7 +233,7 @@ export class Supervisor {
     if (signal.aborted || intent !== 'run' || launch !== assignment.launch) return 0;
     await this.launcher.start(assignment);
     this.#stirredAt = this.#around.clock.now();
-    return TIMING.pendingProbeMs;
+    return 'pending';
   }
 
   async #retire(assignment: Assignment): Promise<Delay> {

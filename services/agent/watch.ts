@@ -9,6 +9,7 @@ import { type Endpoint, EtcdError, orError } from './etcd.ts';
 import { handOver } from './leadership.ts';
 import { Lookout } from './lookout.ts';
 import { type Enlisted, type EtcdProcess, isEnlisted } from './machine.ts';
+import type { Neighbourhood } from './neighbourhood.ts';
 import { Pulse } from './pulse.ts';
 import type { Surroundings } from './surroundings.ts';
 
@@ -18,19 +19,28 @@ export class Watch {
   pulse: Pulse | undefined;
   readonly #around: Surroundings;
   readonly #assignment: () => Assignment;
-  readonly #onNews: () => void;
+  readonly #neighbours: Neighbourhood;
   readonly #lookout: Lookout;
   readonly #wake: Bell;
   #warnings: Reason[] = [];
   #receivedBytes: number | undefined;
   #aim: { basis: unknown[]; targets: Endpoint[] } | undefined;
 
-  /** `assignment` gives the one that is stored. */
-  constructor(around: Surroundings, assignment: () => Assignment, onNews: () => void) {
+  /** `assignment` gives the one that is stored. Until its etcd has answered, peers are probed only if it `isOnDuty`. */
+  constructor(
+    around: Surroundings,
+    assignment: () => Assignment,
+    isOnDuty: () => boolean,
+    neighbours: Neighbourhood,
+  ) {
     this.#around = around;
     this.#assignment = assignment;
-    this.#onNews = onNews;
-    this.#lookout = new Lookout(around, () => this.#targets(), onNews);
+    this.#neighbours = neighbours;
+    this.#lookout = new Lookout(
+      around,
+      () => (this.pulse || isOnDuty() ? this.#targets() : []),
+      neighbours.report,
+    );
     this.#wake = new Bell(around.clock);
   }
 
@@ -99,15 +109,23 @@ export class Watch {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    await Promise.all([this.#lookout.run(signal), this.#followPulse(signal), this.#tend(signal)]);
+    await Promise.all([
+      this.#lookout.run(signal, this.#neighbours.slowdown),
+      this.#followPulse(signal),
+      this.#tend(signal),
+    ]);
   }
 
   async #followPulse(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
       const next = this.#wake.listen();
       await this.takePulse();
-      this.#onNews();
-      if (!(await this.#shedLeadership())) await next(TIMING.probeIntervalMs, signal);
+      this.#neighbours.report();
+      if (await this.#shedLeadership()) continue;
+      await next(TIMING.probeIntervalMs, signal);
+      // It is the lookout that notices a frozen member, so while all is well the pulse skips rounds.
+      const skipped = Math.max(1, this.#neighbours.slowdown() - 1);
+      if (this.pulse?.isCalm && this.#lookout.allAnswer) await next(TIMING.probeIntervalMs * skipped, signal);
     }
   }
 
@@ -141,7 +159,7 @@ export class Watch {
       } catch (error) {
         log.warn({ cluster: assignment.cluster }, `cannot inspect the member's files: ${messageOf(error)}`);
       }
-      await sleep(clock, TIMING.heartbeatMs, signal);
+      await sleep(clock, TIMING.heartbeatMs * this.#neighbours.slowdown(), signal);
     }
   }
 }

@@ -8,9 +8,9 @@ import { clusterOf, type Inspected, inspect } from '../../shared/pki/inspect.ts'
 import { isPrivateKey, keyIdOf, newKey, publicKeyOf } from '../../shared/pki/keys.ts';
 import { createFile, ifExists, makeFolder, readText, replaceFile } from '../../shared/runtime/files.ts';
 import type { Quorate } from '../../shared/sdk/client.ts';
-import { whoAmI } from './change.ts';
+import { whoAmI } from './session.ts';
 
-export interface Wish {
+interface Wish {
   name: string;
   folder: string;
   /** The default is that of the certificate that is there, else a year. */
@@ -20,7 +20,7 @@ export interface Wish {
   transient: boolean;
 }
 
-export interface CertificateFiles {
+interface CertificateFiles {
   /** False if what was there is not yet due. */
   changed: boolean;
   ca: string;

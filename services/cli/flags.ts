@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import ms from 'ms';
 import { z } from 'zod';
 import { TtlMs } from '../../shared/contracts/certificates.ts';
+import { durationOf } from '../../shared/contracts/duration.ts';
 import { parseValue } from '../../shared/contracts/parse.ts';
 
 /** A parser for a flag or an argument, from the schema of its value. */
@@ -10,7 +10,9 @@ export const parsedBy =
   (text: string): z.output<S> => {
     const parsed = parseValue(schema, text, '');
     if (parsed.ok) return parsed.value;
-    throw new InvalidArgumentError(parsed.error.message.replace(/^: /, ''));
+    // Commander puts it after a full stop.
+    const why = parsed.error.message.replace(/^: /, '');
+    throw new InvalidArgumentError(`${why.charAt(0).toUpperCase()}${why.slice(1)}.`);
   };
 
 export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
@@ -21,40 +23,42 @@ export const commaList = (value: string, earlier: string[] = []): string[] => [
   ...value.split(/\s*,\s*/),
 ];
 
-export function wholeNumber(least: number, most: number): (text: string) => number {
+/** An unset variable in a script or a unit file would otherwise mean the current folder. */
+export function path(text: string): string {
+  if (text === '') throw new InvalidArgumentError('It cannot be empty.');
+  return text;
+}
+
+export const paths = (text: string, earlier?: string[]): string[] => repeated(path(text), earlier);
+
+export function wholeNumber(least: number, most?: number): (text: string) => number {
   return (text) => {
-    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
-    throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
+    const number = Number(text);
+    if (/^\d+$/.test(text) && number >= least && number <= (most ?? Number.MAX_SAFE_INTEGER)) return number;
+    throw new InvalidArgumentError(`Give a whole number from ${least}${most ? ` to ${most}` : ' up'}.`);
   };
 }
 
-/** In milliseconds. A bare number is refused, since it could mean seconds or milliseconds. */
-const withUnit = (text: string): number | undefined =>
-  /^\d.*[a-z]$/i.test(text) ? ms(text as ms.StringValue) : undefined;
+/** `off` is 0, as in a cluster file. */
+export const portOrOff = (text: string): number => (text === 'off' ? 0 : wholeNumber(0, 65_535)(text));
 
-function duration(text: string): number {
-  if (text === '0') return Infinity;
-  const parsed = withUnit(text);
-  if (parsed === undefined)
-    throw new InvalidArgumentError('Give a duration with its unit, such as 90s or 10m, or 0 for none.');
-  return parsed === 0 ? Infinity : parsed;
+/** In milliseconds. */
+function duration(text: string, examples: string): number {
+  const parsed = durationOf(text);
+  if (parsed !== undefined) return parsed;
+  throw new InvalidArgumentError(`Give a duration with its unit, such as ${examples}.`);
 }
 
-/** Between snapshots, in milliseconds. `off` is 0. */
-export function interval(text: string): number {
-  const parsed = text === 'off' ? 0 : withUnit(text);
-  if (parsed === undefined)
-    throw new InvalidArgumentError('Give a duration with its unit, such as 30m or 6h, or off.');
-  return Math.round(parsed);
-}
+const timeout = (text: string): number =>
+  (text !== '0' && duration(text, '90s or 10m, or 0 for none')) || Infinity;
 
-/** Of a certificate, in milliseconds. */
-export function lifetime(text: string): number {
-  const parsed = withUnit(text);
-  if (parsed === undefined)
-    throw new InvalidArgumentError('Give a duration with its unit, such as 12h or 90d.');
-  return parsedBy(z.coerce.number().pipe(TtlMs))(String(Math.round(parsed)));
-}
+/** Between snapshots. `off` is 0. */
+export const interval = (text: string): number =>
+  text === 'off' || text === '0' ? 0 : duration(text, '30m or 6h, or off');
+
+/** Of a certificate. */
+export const lifetime = (text: string): number =>
+  parsedBy(z.coerce.number().pipe(TtlMs))(String(duration(text, '12h or 90d')));
 
 export interface ClientFlags {
   nats?: string;
@@ -79,30 +83,40 @@ export const credentialsOption = (
 
 export const timeoutOption = () =>
   new Option('--timeout <duration>', 'stop waiting after this long, and exit 3; 0 for never')
-    .argParser(duration)
-    .default(ms('10m'), '10m');
+    .argParser(timeout)
+    .default(timeout('10m'), '10m');
 
 export const allowDowntimeOption = () =>
   new Option('--allow-downtime', 'go on even if the cluster cannot take writes while a member is away');
 
+export const awaitHostsOption = () =>
+  new Option('--await-hosts', 'accept hosts whose agents have not registered yet');
+
 export const acceptRewindOption = () =>
   new Option(
     '--accept-rewind',
-    'go on even if a host’s tools cannot raise the revision, so that it goes back',
+    "go on even if a host's tools cannot raise the revision, so that it goes back",
   );
+
+/** The headings in the help of the flags that many commands share. They follow a command's own. */
+export const SHARED_GROUPS = { change: 'Options of every change:', client: 'Bus and output:' };
 
 /** A command that talks to the control plane. */
 export const clientCommand = (parent: Command, usage: string): Command =>
   parent
     .command(usage)
+    .optionsGroup(SHARED_GROUPS.client)
     .addOption(natsOption())
     .addOption(credentialsOption())
-    .option('--json', 'print the result as JSON');
+    .option('--json', 'print the result as JSON')
+    .optionsGroup('Options:');
 
 /** A command that changes something, and then waits for the change. */
 export const changeCommand = (parent: Command, usage: string): Command =>
   clientCommand(parent, usage)
+    .optionsGroup(SHARED_GROUPS.change)
     .option('--dry-run', 'list the steps that would follow, and change nothing')
     .option('--no-wait', 'return as soon as the command is recorded')
     .addOption(timeoutOption())
-    .option('--id <key>', 'idempotency key: a repeat of the command under this key changes nothing');
+    .option('--id <key>', 'idempotency key: a repeat of the command under this key changes nothing')
+    .optionsGroup('Options:');

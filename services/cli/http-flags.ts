@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { parsedBy } from './flags.ts';
+import { parsedBy, path } from './flags.ts';
 import { HttpAddress, type Listen } from './hosting/listen.ts';
 
 export interface HttpFlags {
@@ -18,4 +18,5 @@ export const withHttpOptions = (command: Command): Command =>
     .option(
       '--http-token-file <file>',
       'holds the token that HTTP readers must show; any address but loopback needs one (default: the token in QUORATE_HTTP_TOKEN)',
+      path,
     );

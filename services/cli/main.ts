@@ -1,67 +1,12 @@
-import { CommanderError } from 'commander';
-import { errnoOf, messageOf, QuorateError } from '../../shared/contracts/errors.ts';
-import { CHECK_UNKNOWN, printCheckFailure } from './commands/check.ts';
-import { DetailedError, EXIT, exitCodeOf } from './exit.ts';
-import { createProgram, withCommandFirst } from './program.ts';
-import { colorsFor, printAside, printJson, reasonLines } from './terminal.ts';
-import { withVariables } from './variables.ts';
+import { z } from 'zod';
+import { isCommand, withCommandFirst } from './program.ts';
 
-function report(error: unknown, json: boolean): number {
-  if (error instanceof CommanderError) {
-    // It has printed its own message, or the help that was asked for.
-    if (error.exitCode === 0) return EXIT.done;
-    if (json)
-      printJson({
-        ok: false,
-        error: { code: 'usage', message: error.message.replace(/^error: /, ''), hint: 'See --help.' },
-      });
-    return EXIT.usage;
-  }
-  const known =
-    error instanceof QuorateError
-      ? error
-      : new QuorateError({ code: 'failed', message: messageOf(error), hint: '' });
-  const colors = colorsFor(process.stderr);
-  const waitEnded = known.code === 'timeout' || known.code === 'interrupted';
-  printAside(...reasonLines(waitEnded ? '' : `${colors.red('error:')} `, known, colors));
-  // These come from a bug, not from the user or the machine, and the stack is what a report of it needs.
-  if (error instanceof TypeError || error instanceof RangeError) printAside(error.stack ?? '');
-  if (json) printJson({ ok: false, error: known, ...(known instanceof DetailedError ? known.details : {}) });
-  return exitCodeOf(known);
-}
+/** Compiling a schema pays only where it goes on to parse thousands of values. */
+const BULK_READERS = ['dev', 'server', 'backup', 'events'];
 
 const args = withCommandFirst(process.argv.slice(2));
-const program = withVariables(createProgram());
-const named = args.find((arg) => program.commands.some((it) => it.name() === arg));
-// To a monitor, 1 and 2 are verdicts on the cluster, so no failure of `check` itself may end with them.
-const monitored = named === 'check';
+const named = args.find(isCommand) ?? '';
 
-function fail(error: unknown): void {
-  const json = args.includes('--json') || program.commands.some((it) => it.opts().json);
-  const helped = error instanceof CommanderError && error.exitCode === 0;
-  if (monitored && !helped && !json) printCheckFailure(error);
-  else process.exitCode = report(error, json);
-  if (monitored && !helped) process.exitCode = CHECK_UNKNOWN;
-}
-
-process.stdout.on('error', (error) => {
-  // A reader such as `head` that has seen enough is no error.
-  if (errnoOf(error) === 'EPIPE') process.exit(monitored ? process.exitCode : EXIT.done);
-  process.exit(monitored ? CHECK_UNKNOWN : EXIT.failed);
-});
-// Nor must a closed terminal stop a service in the middle of its shutdown.
-process.stderr.on('error', Boolean);
-if (monitored) {
-  process.on('uncaughtException', (error) => {
-    fail(error);
-    process.exit();
-  });
-}
-
-await program.parseAsync(args, { from: 'user' }).catch(fail);
-
-// gRPC never gives up a TLS handshake with a frozen etcd, not even when closed, and its socket would keep us alive.
-if (named === 'dev' || named === 'server' || named === 'agent') {
-  for (const stream of [process.stdout, process.stderr]) await new Promise((done) => stream.write('', done));
-  process.exit();
-}
+// A schema reads this as it is made, so the rest is loaded afterwards.
+z.config({ jitless: !BULK_READERS.includes(named) });
+void import('./run.ts').then(({ run }) => run(named, args));

@@ -1,11 +1,11 @@
 import { InvalidArgumentError } from 'commander';
-import { Duration } from '../../shared/contracts/cluster-file-values.ts';
+import { durationOf } from '../../shared/contracts/duration.ts';
 import { At } from '../../shared/contracts/queries.ts';
 
 const TIME = /^(?:(\d{4}-\d\d-\d\d)[T ])?(\d\d:\d\d)(:\d\d(?:\.\d+)?)? ?(Z|UTC|[+-]\d\d:?\d\d)?$/i;
 
 function timeOf(text: string, now: Date): Date | undefined {
-  const ago = Duration.safeParse(/^-?(\d.*?)(?: ago)?$/.exec(text)?.[1]).data;
+  const ago = durationOf(/^-?(\d.*?)(?: ago)?$/.exec(text)?.[1] ?? '');
   if (ago !== undefined) return new Date(now.getTime() - ago);
   const [, day, minute, second = ':00', zone] = TIME.exec(text) ?? [];
   // With a zone but no day, "today" could be either of two.
@@ -23,6 +23,6 @@ export function momentOf(text: string, now: Date): At {
   const moment = At.safeParse(/^\d+$/.test(given) ? Number(given) : timeOf(given, now)?.toJSON()).data;
   if (moment !== undefined) return moment;
   throw new InvalidArgumentError(
-    'Give an event’s number from "quorate events", a time such as 2026-03-01T14:05Z or 14:05, or "10m ago".',
+    'Give a sequence from "quorate events", a time such as 2026-03-01T14:05Z or 14:05, or "10m ago".',
   );
 }

@@ -5,7 +5,7 @@ import { type Colors, colorsFor, inert, isLive, printAside, reasonLines, table, 
 
 type Member = OperationView['members'][number];
 
-export interface Progress {
+interface Progress {
   show(operation: OperationView): void;
   outage(reason: Reason): void;
   end(): void;

@@ -1,4 +1,4 @@
-import { constants } from 'node:os';
+import { constants, hostname, userInfo } from 'node:os';
 import { QuorateError } from '../../shared/contracts/errors.ts';
 import { newAbortController } from '../../shared/runtime/abort.ts';
 import type { Quorate } from '../../shared/sdk/client.ts';
@@ -42,5 +42,15 @@ export async function withClient<T>(
     return await work(quorate, signal);
   } finally {
     await quorate.close();
+  }
+}
+
+/** Who asks, for the record of an open bus. */
+export function whoAmI(): string {
+  try {
+    return `${userInfo().username}@${hostname()}`.slice(0, 128);
+  } catch {
+    // A container's user often has no entry in the password file.
+    return `uid ${process.getuid?.()}@${hostname()}`.slice(0, 128);
   }
 }

@@ -6,7 +6,7 @@ import { verifySnapshotFile } from '../../shared/sdk/snapshot-files.ts';
 import { transferProgress } from './progress.ts';
 
 /** A snapshot as the command line names it: a local file, or the id of one that is stored. */
-export interface Source {
+interface Source {
   /** Under which it is stored, or would be. */
   id: string;
   file?: string;

@@ -3,7 +3,6 @@ import { CertifyRequest, type MemberCertificates } from '../../shared/contracts/
 import type { Accepted, CertificateCommand } from '../../shared/contracts/commands.ts';
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
-import { subjects } from '../../shared/contracts/subjects.ts';
 import { forget, issue, memberOrders } from '../../shared/domain/decide/certificate.ts';
 import { decisionOn } from '../../shared/domain/decide/decision.ts';
 import type { Context } from '../../shared/domain/decide/request.ts';
@@ -63,7 +62,7 @@ export async function runCertificateCommand(
     if (command.body.dryRun) return { ...reply, changed: false, seq: cluster.seq, steps: [] };
 
     const decision = decisionOn(cluster.name, cluster, events, { by }, context);
-    const seq = await journal.append(subjects.decision(cluster.name), decision);
+    const seq = await journal.record(decision);
     if (seq !== 'conflict')
       return {
         ...reply,

@@ -5,8 +5,8 @@ import { decideIn, hostEventOf, objectionToForgetting } from '../../shared/domai
 import { decide } from '../../shared/domain/decide/index.ts';
 import type { Origin, Outcome } from '../../shared/domain/decide/operation.ts';
 import { unknownHosts } from '../../shared/domain/decide/request.ts';
+import { remnantOf } from '../../shared/domain/fold/operations.ts';
 import type { Reports } from '../../shared/domain/reports.ts';
-import { operationsOf } from '../../shared/domain/state.ts';
 import { runCertificateCommand } from './certificates.ts';
 import { runExport } from './handover.ts';
 import type { Journal } from './journal.ts';
@@ -23,14 +23,14 @@ async function settle(
   for (;;) {
     const state = journal.mirror.fleet.clusters.get(cluster);
     // An earlier attempt may have landed although its append timed out.
-    const landed = state && operationsOf(state).find(({ id }) => id === operation);
+    const landed = state && remnantOf(state, operation);
     if (landed) return { ok: true, changed: true, operation, seq: landed.seq, done: false, warnings: [] };
 
     const outcome = decideNow();
     if (!outcome.ok) return outcome;
     const { decision, steps: _, repeatOfSeq: __, ...reply } = outcome;
     if (!decision) return { ...reply, changed: false, seq: state?.seq ?? 0 };
-    const seq = await journal.append(subjects.decision(cluster), decision);
+    const seq = await journal.record(decision);
     if (seq !== 'conflict') return { ...reply, changed: true, seq };
   }
 }

@@ -1,13 +1,15 @@
 import { type Bus, BusError } from '../../shared/bus/bus.ts';
+import type { CheckpointStore } from '../../shared/bus/checkpoints.ts';
 import { Mirror } from '../../shared/bus/mirror.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
 import type { Entry } from '../../shared/contracts/log.ts';
 import { StoredName } from '../../shared/contracts/names.ts';
-import type { Report } from '../../shared/contracts/report.ts';
+import type { Pace, Report } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { register } from '../../shared/domain/decide/host.ts';
+import { isRegistered, register } from '../../shared/domain/decide/host.ts';
 import type { Change } from '../../shared/domain/fleet.ts';
+import { redialSpreadMs } from '../../shared/domain/pace.ts';
 import { type Planner, plan } from '../../shared/domain/plan/index.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import { Lanes } from '../../shared/runtime/lanes.ts';
@@ -21,16 +23,25 @@ import type { Signer } from './signer.ts';
 import { Keeper } from './snapshots/keeper.ts';
 import type { SnapshotStore } from './snapshots/store.ts';
 
+/** A sweep is spread over its interval in slices of this many clusters, so that nothing waits behind all of it. */
+const SWEPT_AT_ONCE = 25;
+
 /** Decides: turns commands into decisions, and decisions into assignments. Any number may run. */
 export function startController(
   bus: Bus,
   runtime: Runtime,
   signer: Signer,
   store: SnapshotStore,
-  planner: Planner = plan,
+  { checkpoints, planner = plan }: { checkpoints?: CheckpointStore; planner?: Planner } = {},
 ): Service {
   const { clock, log, signal } = runtime;
-  const mirror = new Mirror(bus, runtime, { prepare: () => bus.log.create(), onEntry, onReport, onShelf });
+  const mirror = new Mirror(bus, runtime, {
+    checkpoints,
+    prepare: () => bus.log.create(),
+    onEntry,
+    onReport,
+    onShelf,
+  });
   const journal = new Journal(bus, mirror, runtime.random, signer, store);
   const reconciler = new Reconciler(journal, new Dispatcher(bus), planner, log);
   const keeper = new Keeper({ ...runtime, bus, mirror, store });
@@ -83,23 +94,36 @@ export function startController(
     if (mirror.fleet.clusters.get(cluster)?.orders.length) wake(cluster);
   }
 
-  function onReport(report: Report): void {
-    schedule(`agent ${report.boot}`, async () => {
-      await mirror.reach(0);
-      const outcome = register(report, journal.context());
-      if (outcome && 'error' in outcome) {
-        bus.publish(subjects.turnAway(report.host, report.boot), outcome.error);
-      } else if (outcome && (await journal.append(subjects.hostEvent(report.host), outcome)) !== 'conflict') {
-        log.info({ host: report.host }, `registered at ${report.address}`);
-      }
-    });
-    wakeClustersOn(report.host);
+  function onReport(report: Report, news: boolean): void {
+    if (!isRegistered(report, mirror.fleet.hosts.get(report.host)))
+      schedule(`agent ${report.boot}`, () => admit(report));
+    const pace: Pace = { redialSpreadMs: redialSpreadMs(mirror.fleet) };
+    if ((report.redialSpreadMs ?? 0) !== pace.redialSpreadMs && mirror.current)
+      bus.publish(subjects.pace(report.host, report.boot), pace);
+    // For a cluster at rest, the next sweep is soon enough to look at a heartbeat.
+    for (const { name, open, health } of mirror.fleet.clustersOn(report.host))
+      if (news || open.length > 0 || health !== 'healthy') wake(name);
+  }
+
+  async function admit(report: Report): Promise<void> {
+    await mirror.reach(0);
+    const outcome = register(report, journal.context());
+    if (outcome && 'error' in outcome) {
+      bus.publish(subjects.turnAway(report.host, report.boot), outcome.error);
+    } else if (outcome && (await journal.append(subjects.hostEvent(report.host), outcome)) !== 'conflict') {
+      log.info({ host: report.host }, `registered at ${report.address}`);
+    }
   }
 
   async function sweep(): Promise<void> {
     while (await mirror.changed.until(() => mirror.current && !signal.aborted, Infinity, signal)) {
-      for (const name of mirror.fleet.clusters.keys()) wake(name);
-      await sleep(clock, TIMING.sweepMs, signal);
+      const names = [...mirror.fleet.clusters.keys()];
+      const startedAt = clock.now();
+      const slices = Math.max(1, Math.ceil(names.length / SWEPT_AT_ONCE));
+      for (let slice = 1; slice <= slices; slice++) {
+        for (const name of names.splice(0, SWEPT_AT_ONCE)) wake(name);
+        await sleep(clock, Math.max(0, startedAt + (slice * TIMING.sweepMs) / slices - clock.now()), signal);
+      }
     }
   }
 

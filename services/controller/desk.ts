@@ -1,7 +1,7 @@
 import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
 import type { Caller } from '../../shared/contracts/access.ts';
 import { parseClusterCommand, parseHostCommand } from '../../shared/contracts/commands.ts';
-import { QuorateError, refuse } from '../../shared/contracts/errors.ts';
+import { QuorateError, type Reason, refuse } from '../../shared/contracts/errors.ts';
 import { LIMITS } from '../../shared/contracts/limits.ts';
 import { StoredName } from '../../shared/contracts/names.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
@@ -11,6 +11,7 @@ import type { Origin } from '../../shared/domain/decide/operation.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Lanes } from '../../shared/runtime/lanes.ts';
 import { backoffMs } from '../../shared/runtime/random.ts';
+import { RateLimiter } from '../../shared/runtime/rate.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { type Reply, runClusterCommand, runHostCommand } from './commands.ts';
 import type { Journal } from './journal.ts';
@@ -21,10 +22,17 @@ export const QUEUE = 'controllers';
 const signed = (origin: Origin, caller: Caller | undefined): Origin =>
   caller ? { ...origin, by: caller.name } : origin;
 
+const tooFast = (target: string): Reason => ({
+  code: 'rate-limited',
+  message: `${target} gets more than ${LIMITS.commandRate.perSecond} commands a second`,
+  hint: 'Nothing was changed. Send it again shortly, and look for a program that sends commands in a loop.',
+});
+
 /** Takes commands off the bus and answers each exactly once. Returns the function that stops it. */
 export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runtime): () => void {
   const { clock, random, log, signal } = runtime;
   let inHand = 0;
+  const rate = new RateLimiter(LIMITS.commandRate, clock, (target) => log.warn(tooFast(target).message));
 
   /** Runs a command on an up-to-date copy of the log, through a short outage if need be. */
   async function persist(run: () => Promise<Reply>): Promise<Reply> {
@@ -52,6 +60,7 @@ export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runt
   async function onCluster({ subject, body, caller }: Message): Promise<Reply> {
     const command = parseClusterCommand(subject, body);
     if (!command.ok) return command;
+    if (!rate.admits(command.value.target)) return refuse(tooFast(command.value.target));
     const origin = signed(originOf(command.value, random.id()), caller);
     return lanes.run(command.value.target, () =>
       persist(() => runClusterCommand(journal, command.value, origin)),
@@ -61,6 +70,8 @@ export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runt
   async function onHost({ subject, body, caller }: Message): Promise<Reply> {
     const command = parseHostCommand(subject, body);
     if (!command.ok) return command;
+    const target = `the host ${command.value.target}`;
+    if (!rate.admits(target)) return refuse(tooFast(target));
     const origin = signed(originOf(command.value, random.id()), caller);
     // One lane for all hosts, so that of two drains that exclude each other the second is refused whole.
     return lanes.run('host commands', () => persist(() => runHostCommand(journal, command.value, origin)));
@@ -86,10 +97,10 @@ export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runt
       inHand--;
       message.reply(reply);
       if (reply.ok) return;
-      log.info(
-        { subject: message.subject.slice(0, 200), code: reply.error.code },
-        `refused: ${reply.error.message}`,
-      );
+      const { code, message: why } = reply.error;
+      // A flood gets its one line from the limiter.
+      if (code !== 'rate-limited')
+        log.info({ subject: message.subject.slice(0, 200), code }, `refused: ${why}`);
       // Someone who published without asking for a reply can still learn why nothing happened.
       const cluster = StoredName.safeParse(
         message.subject.split('.').slice(2, -1).join('.').toLowerCase(),

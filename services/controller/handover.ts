@@ -1,7 +1,6 @@
 import type { Accepted, ClusterCommand } from '../../shared/contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import type { Handover } from '../../shared/contracts/handover.ts';
-import { subjects } from '../../shared/contracts/subjects.ts';
 import { decisionOn } from '../../shared/domain/decide/decision.ts';
 import { type Context, unknownCluster } from '../../shared/domain/decide/request.ts';
 import { haltOf } from '../../shared/domain/halt.ts';
@@ -47,7 +46,7 @@ function installationsOf(cluster: Cluster, world: World): ({ ok: true } & Handov
   return refuse(
     silent.length > 0
       ? {
-          code: 'host-silent',
+          code: 'agent-silent',
           host: silent[0],
           message: `${are(silent, 'silent')}, and only a host's own agent knows how its member of ${cluster.name} is run`,
           hint: `Start the agent. If the host is gone for good: quorate remove ${cluster.name} ${silent.join(' ')}`,
@@ -98,7 +97,7 @@ export async function runExport(
     if (body.dryRun) return { ...reply, changed: false, seq: cluster.seq, steps: [], handover: { members } };
 
     const decision = decisionOn(target, cluster, [{ type: 'cluster.exported' }], { by }, context);
-    const seq = await journal.append(subjects.decision(target), decision);
+    const seq = await journal.record(decision);
     if (seq !== 'conflict')
       return {
         ...reply,

@@ -1,5 +1,8 @@
 import type { Bus } from '../../shared/bus/bus.ts';
 import type { Mirror } from '../../shared/bus/mirror.ts';
+import type { Placement } from '../../shared/contracts/address.ts';
+import type { Decision } from '../../shared/contracts/events.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
 import type { Context } from '../../shared/domain/decide/request.ts';
 import type { Reports } from '../../shared/domain/reports.ts';
 import type { Random } from '../../shared/runtime/random.ts';
@@ -13,6 +16,8 @@ export class Journal {
   readonly snapshots: SnapshotStore;
   readonly #bus: Bus;
   readonly #random: Random;
+  /** Without these, clusters that are placed together would all pick one pair, and the planner mends one a round. */
+  readonly #promised = new Set<Placement>();
 
   constructor(bus: Bus, mirror: Mirror, random: Random, signer: Signer, snapshots: SnapshotStore) {
     this.snapshots = snapshots;
@@ -24,7 +29,8 @@ export class Journal {
 
   /** By default it holds the agents' latest reports. */
   context(reports?: Reports): Context {
-    return { world: this.mirror.world(reports), newId: () => this.#random.id(), secret: this.signer.secret };
+    const world = { ...this.mirror.world(reports), promised: [...this.#promised] };
+    return { world, newId: () => this.#random.id(), secret: this.signer.secret };
   }
 
   /**
@@ -35,5 +41,16 @@ export class Journal {
     const result = await this.#bus.log.appendAfter(subject, message, this.mirror.fleet.lastSeqOn(subject));
     await (result === 'conflict' ? this.mirror.catchUp() : this.mirror.reach(result));
     return result;
+  }
+
+  /** As {@link append}, on the subject of the decision's cluster. */
+  async record(decision: Decision): Promise<number | 'conflict'> {
+    const placements = decision.events.flatMap((it) => (it.type === 'membership.placed' ? it.placement : []));
+    for (const placement of placements) this.#promised.add(placement);
+    try {
+      return await this.append(subjects.decision(decision.cluster), decision);
+    } finally {
+      for (const placement of placements) this.#promised.delete(placement);
+    }
   }
 }

@@ -76,7 +76,7 @@ export class Reconciler {
         { by: CONTROLLER, operation: next.operation },
         context,
       );
-      const seq = await this.#journal.append(subjects.decision(name), decision);
+      const seq = await this.#journal.record(decision);
       if (seq !== 'conflict') this.#log.info({ cluster: name, seq }, next.events.map(describe).join(', '));
     } else if (!assessment.halt) {
       this.#dispatcher.dispatch(assessment);

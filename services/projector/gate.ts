@@ -32,7 +32,7 @@ export class Gate {
     const { clock, random, signal } = this.#runtime;
     const deadline = clock.now() + query.timeoutMs;
     for (let refuted = 0; ; ) {
-      const change = this.#mirror.changed.listen();
+      const change = this.#mirror.bellOf(name).listen();
       let still = unmet(query.for, assessmentOf(name, this.#mirror.world()));
       if (still.length === 0) {
         const confirmed = await this.#confirm(name, query.for);

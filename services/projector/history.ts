@@ -1,57 +1,58 @@
 import { BusError, type EventLog } from '../../shared/bus/bus.ts';
 import type { Mirror } from '../../shared/bus/mirror.ts';
+import { HostCommands } from '../../shared/contracts/commands.ts';
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
-import { type Entry, flatten, type LoggedEvent } from '../../shared/contracts/log.ts';
+import { type Entry, flatten, type LoggedEvent, readEntry } from '../../shared/contracts/log.ts';
 import type { At, EventPage, PastClusterView } from '../../shared/contracts/queries.ts';
 import { unknownCluster } from '../../shared/domain/decide/request.ts';
-import type { Change } from '../../shared/domain/fleet.ts';
+import type { Fleet } from '../../shared/domain/fleet.ts';
+import { remnantOf } from '../../shared/domain/fold/operations.ts';
+import type { Operation } from '../../shared/domain/state.ts';
 import { pastView } from '../../shared/domain/views/past.ts';
-import { Lanes } from '../../shared/runtime/lanes.ts';
-import { Catalog, countUpTo } from './catalog.ts';
+import { Catalog, type Range } from './catalog.ts';
 import type { Answer } from './lookups.ts';
+import type { Recipe } from './trail.ts';
 
-/** Requests for entries that are on the bus at a time. All readers take turns, a batch each. */
-const BATCH = 32;
 /** Past views that are being folded at a time. */
 const OPEN_FOLDS = 64;
 /** A page ends early once its entries have this many characters. */
 const PAGE_CHARS = 512 * 1024;
 
-export type PageRequest = { cluster?: string | undefined; limit: number } & (
-  | { after: number }
-  | { before: number }
-);
+const CHANGED = 'the event log has changed under this projector';
+
+type PageRequest = { cluster?: string | undefined; limit: number } & Range;
 
 /** Reads what the log held at some point. Its methods throw {@link BusError} when the log cannot be reached. */
 export class History {
   readonly #log: EventLog;
   readonly #mirror: Mirror;
-  readonly #turns = new Lanes();
-  #catalog = new Catalog();
+  readonly #signal: AbortSignal;
+  #latestCatalog: Catalog | undefined;
   #openFolds = 0;
 
-  constructor(log: EventLog, mirror: Mirror) {
+  constructor(log: EventLog, mirror: Mirror, signal: AbortSignal) {
     this.#log = log;
     this.#mirror = mirror;
+    this.#signal = signal;
   }
 
-  note(change: Change, entry: Entry): void {
-    this.#catalog.note(change, entry, this.#mirror.fleet);
+  /** A log that has lost entries is folded into another fleet, and so gets another catalog. */
+  get #catalog(): Catalog {
+    const { fleet } = this.#mirror;
+    if (this.#latestCatalog?.fleet !== fleet)
+      this.#latestCatalog = new Catalog(this.#log, fleet, this.#signal);
+    return this.#latestCatalog;
   }
 
-  forget(): void {
-    this.#catalog = new Catalog();
+  /** Call this with each entry that is news. */
+  note(entry: Entry): void {
+    this.#catalog.recent.add(entry);
   }
 
   /** How many entries the log holds that this projector has yet to read. */
   async lag(): Promise<number> {
     const lastSeq = await this.#log.lastSeq();
     return Math.max(0, lastSeq - this.#mirror.fleet.seq);
-  }
-
-  /** Whether there is or ever was a cluster of this name. */
-  knows(cluster: string): boolean {
-    return this.#catalog.trails.has(cluster);
   }
 
   /** Refuses a sequence that the log has not reached. Another projector may have shown it before this one saw it. */
@@ -68,24 +69,21 @@ export class History {
   /** Up to `limit` events, or a few more: the events of one decision stay together. */
   async page(request: PageRequest): Promise<EventPage> {
     const { cluster, limit } = request;
-    const { seq } = this.#mirror.fleet;
-    const all = cluster === undefined ? this.#catalog.seqs : (this.#catalog.trails.get(cluster)?.seqs ?? []);
+    const catalog = this.#catalog;
+    const { seq } = catalog.fleet;
     const forwards = 'after' in request;
-    const edge = countUpTo(all, forwards ? request.after : request.before - 1);
-    const left = forwards ? all.length - edge : edge;
-    const seqs = forwards
-      ? all.slice(edge, edge + limit)
-      : all.slice(Math.max(0, edge - limit), edge).reverse();
+    // One more shows whether there is a next page.
+    const seqs = await catalog.seqsIn(request, limit + 1, seq, cluster);
 
     const events: LoggedEvent[] = [];
     let [taken, chars] = [0, 0];
-    for await (const entry of this.#entries(seqs)) {
+    for await (const entry of this.#entries(catalog, seqs.slice(0, limit))) {
       events.push(...(forwards ? flatten(entry) : flatten(entry).reverse()));
       taken += 1;
       chars += entry.body.length;
       if (events.length >= limit || chars >= PAGE_CHARS) break;
     }
-    return { events, next: taken < left ? (seqs[taken - 1] ?? null) : null, seq };
+    return { events, next: taken < seqs.length ? (seqs[taken - 1] ?? null) : null, seq };
   }
 
   async clusterAt(name: string, at: At): Promise<Answer<PastClusterView>> {
@@ -98,42 +96,72 @@ export class History {
     }
     this.#openFolds += 1;
     try {
-      return (typeof at === 'number' && (await this.objectionTo(at))) || (await this.#fold(name, at));
+      return (typeof at === 'number' && (await this.objectionTo(at))) || (await this.#pastView(name, at));
     } finally {
       this.#openFolds -= 1;
     }
   }
 
-  async #fold(name: string, at: At): Promise<Answer<PastClusterView>> {
-    const trail = this.#catalog.trails.get(name);
+  async #pastView(name: string, at: At): Promise<Answer<PastClusterView>> {
+    const catalog = this.#catalog;
+    const trail = catalog.fleet.clusters.has(name) ? await catalog.trailOf(name) : undefined;
     if (!trail?.began) return unknownCluster(name, this.#mirror.world());
     const recipe = trail.recipeFor(typeof at === 'number' ? { seq: at } : { atMs: Date.parse(at) });
     if (!recipe) {
       const { seq, atMs } = trail.began;
       return refuse({
-        code: 'not-yet-formed',
+        code: 'before-cluster',
         message: `${name} did not exist at ${at}: its first event is ${seq}, at ${new Date(atMs).toISOString()}`,
         hint: `"quorate events ${name}" lists the sequences and times to choose from.`,
       });
     }
-    const entries: Entry[] = [];
-    for await (const entry of this.#entries([recipe.verdictSeq, ...recipe.seqs])) entries.push(entry);
-    const [verdict, ...changes] = entries;
-    const data = verdict && pastView(recipe.start, changes, verdict);
-    if (!data) throw new BusError('the event log has changed under this projector');
-    return { ok: true, data };
+    const { cluster, last, verdict } = await this.#refold(catalog, recipe);
+    return { ok: true, data: pastView(cluster, last, verdict) };
   }
 
-  async *#entries(seqs: number[]): AsyncGenerator<Entry> {
+  /** An operation as it ended, for each cluster that now keeps only a remnant for it. */
+  async recall(id: string): Promise<Map<string, Operation>> {
     const catalog = this.#catalog;
-    for (let from = 0; from < seqs.length; from += BATCH) {
-      const batch = seqs.slice(from, from + BATCH);
-      const get = () => Promise.all(batch.map((seq) => catalog.recent.get(seq) ?? this.#log.get({ seq })));
-      const atHand = batch.every((seq) => catalog.recent.has(seq));
-      for (const entry of await (atHand ? get() : this.#turns.run('log', get))) {
-        if (!entry || catalog !== this.#catalog) throw new BusError('the event log has lost entries');
-        yield entry;
-      }
+    const recalled = new Map<string, Operation>();
+    for (const [name, seq] of packedAway(id, catalog.fleet)) {
+      const recipe = (await catalog.trailOf(name)).recipeFor({ seq });
+      const then = recipe && (await this.#refold(catalog, recipe)).cluster;
+      const operation = then?.finished.find((it) => it.id === id);
+      if (!operation) throw new BusError(CHANGED);
+      recalled.set(name, operation);
+    }
+    return recalled;
+  }
+
+  async #refold(catalog: Catalog, { start, seqs, verdictSeq }: Recipe) {
+    const entries: Entry[] = [];
+    for await (const entry of this.#entries(catalog, [verdictSeq, ...seqs])) entries.push(entry);
+    const [verdict, ...changes] = entries;
+    let cluster = start;
+    for (const entry of changes) {
+      cluster = catalog.fleet.clusterAfter(cluster, readEntry(entry), entry.seq);
+      if (!cluster) break;
+    }
+    if (!cluster || !verdict) throw new BusError(CHANGED);
+    return { cluster, last: changes.at(-1) ?? verdict, verdict };
+  }
+
+  async *#entries(catalog: Catalog, seqs: number[]): AsyncGenerator<Entry> {
+    for await (const entry of catalog.entries(seqs)) {
+      if (catalog !== this.#catalog) throw new BusError(CHANGED);
+      yield entry;
     }
   }
+}
+
+/** The clusters that have only a remnant for an operation, and the entry at which it ended in each. */
+function packedAway(id: string, fleet: Fleet): [cluster: string, seq: number][] {
+  const whole = fleet.clustersWith(id);
+  const kind = whole[0] && remnantOf(whole[0], id)?.kind;
+  // Only a command on a host has an operation in several clusters.
+  if (kind !== undefined && !Object.hasOwn(HostCommands, kind)) return [];
+  return [...fleet.clusters.values()].flatMap((cluster) => {
+    const seq = whole.includes(cluster) ? undefined : remnantOf(cluster, id)?.finishedAtSeq;
+    return seq === undefined ? [] : [[cluster.name, seq]];
+  });
 }

@@ -1,35 +1,40 @@
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { Id, Name } from '../../shared/contracts/names.ts';
-import { type Parsed, parseValue, quote } from '../../shared/contracts/parse.ts';
-import type { ClusterView, HostView, OperationView } from '../../shared/contracts/views.ts';
+import { type Parsed, parseBody, parseValue, quote } from '../../shared/contracts/parse.ts';
+import { ClusterQuery, ListQuery, ViewQuery } from '../../shared/contracts/queries.ts';
+import type { ClusterView, OperationView } from '../../shared/contracts/views.ts';
 import { assess } from '../../shared/domain/assess.ts';
 import { unknownCluster } from '../../shared/domain/decide/request.ts';
+import type { Fleet } from '../../shared/domain/fleet.ts';
 import { clusterView, isVisible } from '../../shared/domain/views/cluster.ts';
-import { hostViews } from '../../shared/domain/views/host.ts';
 import { operationView } from '../../shared/domain/views/operation.ts';
 import type { World } from '../../shared/domain/world.ts';
+import type { History } from './history.ts';
+import { type Page, pageOfClusters, pageOfHosts } from './lists.ts';
 
 export type Answer<T = unknown> = { ok: true; data: T } | Refusal;
-export type Lookup = (world: World) => Answer;
+
+/** A query for a view, understood. */
+export interface Lookup {
+  query: ClusterQuery;
+  answer(world: World, history: History): Answer | Promise<Answer>;
+  /** The one cluster on which the answer depends, if it is just one. */
+  cluster(fleet: Fleet): string | undefined;
+}
 
 const found = <T>(data: T): Answer<T> => ({ ok: true, data });
-const byName = (a: { name: string }, b: { name: string }) => (a.name < b.name ? -1 : 1);
-
-export const allClusters = (world: World): ClusterView[] =>
-  [...world.fleet.clusters.values()]
-    .filter(isVisible)
-    .sort(byName)
-    .map((it) => clusterView(assess(it, world)));
-
-export const allHosts = (world: World): HostView[] => hostViews(world).sort(byName);
 
 export function findCluster(name: string, world: World): Answer<ClusterView> {
   const state = world.fleet.clusters.get(name);
   return state && isVisible(state) ? found(clusterView(assess(state, world))) : unknownCluster(name, world);
 }
 
-export function findOperation(id: string, world: World): Answer<OperationView> {
-  const view = operationView(id, world);
+export async function findOperation(
+  id: string,
+  world: World,
+  history: History,
+): Promise<Answer<OperationView>> {
+  const view = operationView(id, world, await history.recall(id));
   if (view) return found(view);
   return refuse({
     code: 'unknown-operation',
@@ -38,15 +43,47 @@ export function findOperation(id: string, world: World): Answer<OperationView> {
   });
 }
 
-/** The view that `quorate.query.<kind>.<rest>` asks for. */
-export function lookupOf(kind: string, rest: string): Parsed<Lookup> {
-  if (kind === 'clusters' && rest === '') return { ok: true, value: (world) => found(allClusters(world)) };
-  if (kind === 'hosts' && rest === '') return { ok: true, value: (world) => found(allHosts(world)) };
-  if (kind === 'cluster' || kind === 'operation') {
-    const key = parseValue(kind === 'cluster' ? Name : Id, rest, kind);
-    const find = kind === 'cluster' ? findCluster : findOperation;
-    return key.ok ? { ok: true, value: (world) => find(key.value, world) } : key;
-  }
+function listLookup(page: (world: World, query: ListQuery) => Page<unknown>, body: string): Parsed<Lookup> {
+  const query = parseBody(ListQuery, body);
+  if (!query.ok) return query;
+  const answer = (world: World): Answer => ({ ok: true, ...page(world, query.value) });
+  return { ok: true, value: { query: query.value, answer, cluster: () => undefined } };
+}
+
+function clusterLookup(token: string, body: string): Parsed<Lookup> {
+  const name = parseValue(Name, token, 'cluster');
+  if (!name.ok) return name;
+  const query = parseBody(ClusterQuery, body);
+  if (!query.ok) return query;
+  const answer = (world: World) => findCluster(name.value, world);
+  return { ok: true, value: { query: query.value, answer, cluster: () => name.value } };
+}
+
+function operationLookup(token: string, body: string): Parsed<Lookup> {
+  const id = parseValue(Id, token, 'operation');
+  if (!id.ok) return id;
+  const query = parseBody(ViewQuery, body);
+  if (!query.ok) return query;
+  const cluster = (fleet: Fleet) => {
+    const [first, second] = fleet.clustersWith(id.value);
+    return second ? undefined : first?.name;
+  };
+  return {
+    ok: true,
+    value: {
+      query: query.value,
+      answer: (world, history) => findOperation(id.value, world, history),
+      cluster,
+    },
+  };
+}
+
+/** What `quorate.query.<kind>.<rest>` asks for. */
+export function lookupOf(kind: string, rest: string, body: string): Parsed<Lookup> {
+  if (kind === 'clusters' && rest === '') return listLookup(pageOfClusters, body);
+  if (kind === 'hosts' && rest === '') return listLookup(pageOfHosts, body);
+  if (kind === 'cluster') return clusterLookup(rest, body);
+  if (kind === 'operation') return operationLookup(rest, body);
   return refuse({
     code: 'unknown-query',
     message: `subject: ${quote(rest ? `${kind}.${rest}` : kind)} is not a query`,

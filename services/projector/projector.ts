@@ -1,17 +1,20 @@
 import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
+import type { CheckpointStore } from '../../shared/bus/checkpoints.ts';
 import { Mirror } from '../../shared/bus/mirror.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
 import { LIMITS } from '../../shared/contracts/limits.ts';
 import { Name } from '../../shared/contracts/names.ts';
-import { type Parsed, parseBody, parseValue } from '../../shared/contracts/parse.ts';
-import { ClusterQuery, ViewQuery, WaitQuery } from '../../shared/contracts/queries.ts';
+import { parseBody, parseValue } from '../../shared/contracts/parse.ts';
+import { WaitQuery } from '../../shared/contracts/queries.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { digestOf } from '../../shared/domain/decide/index.ts';
+import { sleep } from '../../shared/runtime/clock.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
 import { failure } from './failure.ts';
 import { Gate } from './gate.ts';
 import { History } from './history.ts';
+import { restAfter } from './lists.ts';
 import { type Answer, type Lookup, lookupOf } from './lookups.ts';
 
 /** What a projector knows, for others in its process to serve. */
@@ -20,30 +23,36 @@ export interface Projection {
   history: History;
 }
 
-/** Answers queries from its own fold of the log and the agents' reports. It stores nothing, and any number may run. */
-export function startProjector(bus: Bus, runtime: Runtime): Service & Projection {
+/** Answers queries from its own fold of the log and the agents' reports. It needs nothing that it stores, and any number may run. */
+export function startProjector(
+  bus: Bus,
+  runtime: Runtime,
+  checkpoints?: CheckpointStore,
+): Service & Projection {
   const { clock, log, signal } = runtime;
   const mirror: Mirror = new Mirror(bus, runtime, {
-    onFold: (change, entry) => history.note(change, entry),
-    onRewind: () => history.forget(),
+    checkpoints,
+    onEntry: (_, entry) => history.note(entry),
   });
-  const history = new History(bus.log, mirror);
+  const history = new History(bus.log, mirror, signal);
   const gate = new Gate(mirror, runtime);
   let held = 0;
 
-  async function view(
-    lookup: Lookup,
-    { minSeq = 0, unlike, timeoutMs }: ViewQuery,
-  ): Promise<Answer & { digest: string }> {
+  async function view(lookup: Lookup): Promise<Answer & { digest: string }> {
+    const { minSeq = 0, unlike, timeoutMs } = lookup.query;
     const deadline = clock.now() + timeoutMs;
     await mirror.reach(minSeq, timeoutMs);
     for (;;) {
-      const change = mirror.changed.listen();
-      const answer = lookup(mirror.world());
+      const cluster = lookup.cluster(mirror.fleet);
+      const change = mirror.bellOf(cluster).listen();
+      const world = mirror.world();
+      const answer = await lookup.answer(world, history);
       const digest = digestOf(answer);
-      const leftMs = deadline - clock.now();
-      if (digest !== unlike || leftMs <= 0 || signal.aborted) return { ...answer, digest };
-      await change(Math.min(leftMs, TIMING.sweepMs), signal);
+      const leftMs = () => Math.max(0, deadline - clock.now());
+      if (digest !== unlike || leftMs() === 0 || signal.aborted) return { ...answer, digest };
+      if (cluster === undefined)
+        await sleep(clock, Math.min(leftMs(), restAfter(clock.now() - world.now)), signal);
+      await change(Math.min(leftMs(), TIMING.sweepMs), signal);
     }
   }
 
@@ -78,12 +87,10 @@ export function startProjector(bus: Bus, runtime: Runtime): Service & Projection
         ? waitAsHost(caller.name, name.value, query.value)
         : gate.wait(name.value, query.value);
     }
-    const lookup = lookupOf(kind, tokens.join('.'));
+    const lookup = lookupOf(kind, tokens.join('.'), body);
     if (!lookup.ok) return lookup;
-    const query: Parsed<ClusterQuery> = parseBody(kind === 'cluster' ? ClusterQuery : ViewQuery, body);
-    if (!query.ok) return query;
-    const { at, minSeq = 0, timeoutMs } = query.value;
-    if (at === undefined) return view(lookup.value, query.value);
+    const { at, minSeq = 0, timeoutMs } = lookup.value.query;
+    if (at === undefined) return view(lookup.value);
     await mirror.reach(minSeq, timeoutMs);
     return history.clusterAt(Name.parse(tokens.join('.')), at);
   }

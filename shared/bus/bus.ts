@@ -34,16 +34,21 @@ export interface EventLog {
   appendAfter(subject: string, value: unknown, lastSeq: number): Promise<number | 'conflict'>;
   /** Appends unless a message with this id was appended in the last two minutes. Gives the sequence of either. */
   appendOnce(subject: string, value: { id: string }): Promise<number>;
-  /** The entry with this sequence, or the last one on this subject. */
+  /** The entry with this sequence, or the last one on this subject, which may have wildcards. */
   get(which: { seq: number } | { subject: string }): Promise<Entry | undefined>;
-  /** Entries in order and without a gap, for as long as one connection lasts or until `signal` aborts. */
-  read(fromSeq: number, signal: AbortSignal): AsyncIterable<Entry>;
+  /**
+   * Entries in order and without a gap, for as long as one connection lasts or until `signal` aborts. They come in
+   * batches, none of them empty. With a `filter`, the server leaves out those on other subjects.
+   */
+  read(fromSeq: number, signal: AbortSignal, filter?: string): AsyncIterable<Entry[]>;
 }
 
 /** All that Quorate asks of NATS. Values travel as JSON, but for a `Uint8Array`, which travels as it is. */
 export interface Bus {
   readonly log: EventLog;
   readonly connected: boolean;
+  /** After a failed attempt to connect, it waits for a random part of this as well. */
+  redialSpreadMs: number;
   /** Calls back after each connect and reconnect, until the returned function is called. */
   onConnect(listener: () => void): () => void;
   /** At most once: it is dropped while there is no connection. */

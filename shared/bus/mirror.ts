@@ -1,21 +1,21 @@
 import { z } from 'zod';
-import type { Entry } from '../contracts/log.ts';
+import { LIMITS } from '../contracts/limits.ts';
 import { type Parsed, parseBody } from '../contracts/parse.ts';
 import { Report } from '../contracts/report.ts';
 import { Bulletin } from '../contracts/snapshots.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
-import { type Change, Fleet } from '../domain/fleet.ts';
+import type { Fleet } from '../domain/fleet.ts';
+import { redialSpreadMs } from '../domain/pace.ts';
 import { Reports } from '../domain/reports.ts';
 import type { Hearing, World } from '../domain/world.ts';
 import { Bell } from '../runtime/bell.ts';
 import { sleep } from '../runtime/clock.ts';
+import { RateLimiter } from '../runtime/rate.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { type Bus, BusError } from './bus.ts';
+import { LogReader, type LogReaderOptions } from './log-reader.ts';
 import { Shelves } from './shelves.ts';
-import { tail } from './tail.ts';
-
-const FAILURES_TO_WARN = 5;
 
 /** Reports are most of what a mirror reads. */
 const CompiledReport = z.compile(Report);
@@ -27,73 +27,91 @@ function readReport(body: string): Parsed<Report> {
   return lastRead.report;
 }
 
-export interface MirrorHooks {
-  /** Runs before each attempt to read the log. */
-  prepare?(): Promise<void>;
-  /** An entry that is news, as opposed to the history that is replayed at the start. */
-  onEntry?(change: Change, entry: Entry): void;
-  /** Every entry, history included, right after it has been folded. */
-  onFold?(change: Change, entry: Entry): void;
-  /** The log has lost entries, and is about to be read again from its start. */
-  onRewind?(): void;
-  onReport?(report: Report): void;
+interface MirrorHooks extends LogReaderOptions {
+  /** Without `news`, it differs from the last one only in what moves all the time. */
+  onReport?(report: Report, news: boolean): void;
   /** What is said of this cluster's snapshots has changed. */
   onShelf?(cluster: string): void;
 }
 
 /** A service's own copy of what is known: the log, folded, and each agent's latest report. */
 export class Mirror {
-  /** Rings when an entry, a report or a changed shelf has arrived. */
+  /** Rings when an entry, a report with news or a changed shelf has arrived. */
   readonly changed: Bell;
   readonly #bus: Bus;
   readonly #runtime: Runtime;
   readonly #hooks: MirrorHooks;
   readonly #reports = new Reports();
   readonly #shelves = new Shelves();
-  #fleet = new Fleet();
-  /** Where the log ended when reading last began. Undefined during an outage. */
-  #openedAtSeq: number | undefined;
+  readonly #reader: LogReader;
+  readonly #bells = new Map<string, Bell>();
+  readonly #reportRate: RateLimiter;
   #rollCalledAt = 0;
-  #rollAnswered = false;
+  /** The hosts that have been heard since, for as long as the roll call is open. */
+  #answered: Set<string> | undefined = new Set();
   #awakeAt: number;
 
   constructor(bus: Bus, runtime: Runtime, hooks: MirrorHooks = {}) {
     this.#bus = bus;
     this.#runtime = runtime;
     this.#hooks = hooks;
+    this.#reader = new LogReader(bus, runtime, {
+      ...hooks,
+      onEntry: (change, entry) => {
+        if (change.kind === 'cluster') this.#bells.get(change.name)?.ring();
+        if (change.kind === 'host') this.#ringClustersOn(change.name);
+        hooks.onEntry?.(change, entry);
+      },
+    });
+    this.#reportRate = new RateLimiter(LIMITS.reportRate, runtime.clock, (subject) =>
+      runtime.log.warn(
+        { subject },
+        `more than ${LIMITS.reportRate.perSecond} reports a second: skipping some`,
+      ),
+    );
     this.changed = new Bell(runtime.clock);
     this.#awakeAt = runtime.clock.now();
   }
 
   get fleet(): Fleet {
-    return this.#fleet;
+    return this.#reader.fleet;
   }
 
   /** Whether the log has been read up to date, and the agents have had their chance to answer the roll call. */
   get current(): boolean {
     this.#noticeStall();
-    if (!this.#caughtUp) return false;
-    if (!this.#rollAnswered) {
-      const { now, host } = this.world();
-      const waitedMs = now - this.#rollCalledAt;
-      // A report from before an outage is no answer, however fresh it still looks.
-      const hasAnswered = (hearing: Hearing) => hearing.presence === 'online' && hearing.ageMs <= waitedMs;
-      this.#rollAnswered =
-        waitedMs >= TIMING.rollCallMs ||
-        [...this.#fleet.hosts.keys()].every((name) => hasAnswered(host(name)));
-    }
-    return this.#rollAnswered;
+    if (!this.#reader.caughtUp) return false;
+    const answered = this.#answered;
+    if (!answered) return true;
+    const { fleet, now, host } = this.world();
+    const waitedMs = now - this.#rollCalledAt;
+    // A report from before an outage is no answer, however fresh it still looks. Nor is that of a rival for the name.
+    const hasAnswered = (hearing: Hearing) => hearing.presence === 'online' && hearing.ageMs <= waitedMs;
+    const over =
+      waitedMs >= TIMING.rollCallMs ||
+      (answered.size >= fleet.hosts.size && [...fleet.hosts.keys()].every((name) => hasAnswered(host(name))));
+    if (over) this.#answered = undefined;
+    return over;
   }
 
-  get #caughtUp(): boolean {
-    return this.#openedAtSeq !== undefined && this.#fleet.seq >= this.#openedAtSeq;
+  /** Rings for all that bears on this cluster, heartbeats included, and not for the rest of the fleet. */
+  bellOf(cluster: string | undefined): Bell {
+    if (cluster === undefined || !this.fleet.clusters.has(cluster)) return this.changed;
+    const bell = this.#bells.get(cluster) ?? new Bell(this.#runtime.clock);
+    this.#bells.set(cluster, bell);
+    return bell;
+  }
+
+  #ringClustersOn(host: string): void {
+    for (const { name } of this.fleet.clustersOn(host)) this.#bells.get(name)?.ring();
   }
 
   world(reports = this.#reports): World {
     const { clock } = this.#runtime;
     const now = clock.now();
-    const fleet = this.#fleet;
-    const listenedMs = now - this.#rollCalledAt;
+    const { fleet } = this;
+    // An agent that waits for its turn to dial is not silent.
+    const listenedMs = now - this.#rollCalledAt - redialSpreadMs(fleet);
     return {
       fleet,
       now,
@@ -106,9 +124,9 @@ export class Mirror {
 
   /** Waits until this copy is current and holds the entry `seq`. */
   async reach(seq: number, timeoutMs: number = TIMING.requestTimeoutMs): Promise<void> {
-    const reached = () => this.current && this.#fleet.seq >= seq;
+    const reached = () => this.current && this.fleet.seq >= seq;
     if (await this.changed.until(reached, timeoutMs, this.#runtime.signal)) return;
-    throw new BusError(`the event log has been read to ${this.#fleet.seq}, not yet to ${seq}`);
+    throw new BusError(`the event log has been read to ${this.fleet.seq}, not yet to ${seq}`);
   }
 
   /** Waits until this copy holds all that the log holds now. */
@@ -146,41 +164,12 @@ export class Mirror {
       this.#bus.subscribe(subjects.shelves, ({ body }) => this.#hearKeeper(body)),
     ];
     try {
-      await Promise.all([this.#follow(), this.#stayAwake()]);
+      await Promise.all([
+        this.#reader.run({ onOpened: () => this.#callRoll(), onProgress: () => this.changed.ring() }),
+        this.#stayAwake(),
+      ]);
     } finally {
       for (const unsubscribe of subscriptions) unsubscribe();
-    }
-  }
-
-  async #follow(): Promise<void> {
-    const { log } = this.#runtime;
-    let failures = 0;
-    for await (const item of tail(this.#bus, 1, this.#runtime, this.#hooks.prepare)) {
-      switch (item.kind) {
-        case 'entry':
-          this.#fold(item.entry);
-          break;
-        case 'opened':
-          this.#openedAtSeq = item.lastSeq;
-          failures = 0;
-          this.#callRoll();
-          break;
-        case 'outage':
-          // While the bus is away that is the news. With the bus there, JetStream is off, or starting.
-          if (this.#bus.connected && ++failures === FAILURES_TO_WARN) {
-            log.warn(
-              `cannot read the event log: ${item.error.message}. Is JetStream on, and a controller running?`,
-            );
-          }
-          this.#openedAtSeq = undefined;
-          break;
-        case 'rewound':
-          log.warn('the event log has lost entries that it held before; reading it again from the start');
-          this.#fleet = new Fleet();
-          this.#hooks.onRewind?.();
-          break;
-      }
-      this.changed.ring();
     }
   }
 
@@ -203,17 +192,10 @@ export class Mirror {
   #callRoll(): void {
     const { clock } = this.#runtime;
     this.#rollCalledAt = clock.now();
-    this.#rollAnswered = false;
+    this.#answered = new Set();
     this.#bus.publish(subjects.rollCall, {});
     // A timer may fire a moment before the clock says that it is due.
     clock.after(TIMING.rollCallMs + 5, () => this.changed.ring());
-  }
-
-  #fold(entry: Entry): void {
-    const news = this.#caughtUp;
-    const change = this.#fleet.apply(entry);
-    this.#hooks.onFold?.(change, entry);
-    if (news) this.#hooks.onEntry?.(change, entry);
   }
 
   #hearKeeper(body: string): void {
@@ -223,11 +205,15 @@ export class Mirror {
       return;
     }
     const changed = this.#shelves.record(bulletin.value, this.#runtime.clock.now());
-    for (const cluster of changed) this.#hooks.onShelf?.(cluster);
+    for (const cluster of changed) {
+      this.#hooks.onShelf?.(cluster);
+      this.#bells.get(cluster)?.ring();
+    }
     if (changed.length > 0) this.changed.ring();
   }
 
   #hear(subject: string, body: string): void {
+    if (!this.#reportRate.admits(subject)) return;
     const report = readReport(body);
     if (!report.ok || subjects.report(report.value.host) !== subject) {
       const why = report.ok ? 'it names another host' : report.error.message;
@@ -235,8 +221,12 @@ export class Mirror {
       return;
     }
     const { clock } = this.#runtime;
-    if (!this.#reports.record(report.value, clock.now(), clock.wall())) return;
-    this.#hooks.onReport?.(report.value);
-    this.changed.ring();
+    const { host } = report.value;
+    const heard = this.#reports.record(report.value, clock.now(), clock.wall());
+    if (heard === 'overtaken') return;
+    this.#answered?.add(host);
+    this.#hooks.onReport?.(report.value, heard === 'news');
+    this.#ringClustersOn(host);
+    if (heard === 'news' || this.#answered) this.changed.ring();
   }
 }

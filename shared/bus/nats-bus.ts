@@ -1,5 +1,5 @@
 import { type Msg, type NatsConnection, RequestStrategy, type Subscription } from 'nats';
-import type { Caller } from '../contracts/access.ts';
+import type { Caller, Credentials } from '../contracts/access.ts';
 import { refuse } from '../contracts/errors.ts';
 import type { Entry } from '../contracts/log.ts';
 import { subjects } from '../contracts/subjects.ts';
@@ -44,9 +44,6 @@ const REDIAL_BACKOFF = { firstMs: 50, maxMs: 500 };
 /** Each refusal is a line in the server's log. */
 const REFUSED_BACKOFF = { firstMs: 50, maxMs: 2000 };
 
-/** A client's first attempt is its only one, and a TLS handshake on a busy machine takes seconds. */
-const ONLY_DIAL_MS = 10_000;
-
 const payloadOf = (value: unknown) => (value instanceof Uint8Array ? value : JSON.stringify(value));
 
 /** A chunk of a snapshot is never read as text, so the body is decoded only for a handler that asks. */
@@ -66,6 +63,7 @@ const deliveryOf = (
 
 export class NatsBus implements Bus {
   readonly log: NatsLog;
+  redialSpreadMs = 0;
   readonly #cutOff: CutOffWatch;
   readonly #dialler: Dialler;
   readonly #options: BusOptions;
@@ -74,8 +72,8 @@ export class NatsBus implements Bus {
   readonly #closing = new AbortController();
   #nats: NatsConnection | undefined;
   #live: AbortController | undefined;
-  /** Whether this connection is in the control plane's account of a secured bus. Anywhere else, anyone could pose as a caller. */
-  #hearsCallers = false;
+  /** That of this connection's credentials. An open bus has none. */
+  #role: Credentials['role'] | undefined;
   /** Why the last attempt to connect failed. */
   #failure: BusError | undefined;
 
@@ -89,7 +87,7 @@ export class NatsBus implements Bus {
   /** For clients, which should say at once that nothing is there. Once connected it reconnects for ever. */
   static async connect(options: BusOptions): Promise<NatsBus> {
     const bus = new NatsBus(options);
-    await bus.#dial(ONLY_DIAL_MS);
+    await bus.#dial();
     void bus.#stayConnected();
     return bus;
   }
@@ -103,6 +101,11 @@ export class NatsBus implements Bus {
 
   get connected(): boolean {
     return this.#live !== undefined;
+  }
+
+  /** Whether this connection is in the control plane's account of a secured bus. Anywhere else, anyone could pose as a caller. */
+  get #hearsCallers(): boolean {
+    return this.#role === 'server';
   }
 
   get clustered(): boolean {
@@ -138,22 +141,26 @@ export class NatsBus implements Bus {
   #session(): Session {
     if (!this.#nats || !this.#live)
       throw this.#failure?.refusal ? this.#failure : new BusError('not connected');
-    return { nats: this.#nats, ended: this.#live.signal };
+    return {
+      nats: this.#nats,
+      ended: this.#live.signal,
+      imported: this.#role !== undefined && !this.#hearsCallers,
+    };
   }
 
-  async #dial(timeoutMs: number): Promise<void> {
+  async #dial(): Promise<void> {
     const destination = await this.#options.locate();
     const { credentials } = destination;
-    const nats = await this.#dialler.dial(destination, timeoutMs);
+    const nats = await this.#dialler.dial(destination);
     if (this.#closing.signal.aborted) return nats.close();
     this.#nats = nats;
     this.#failure = undefined;
-    this.#hearsCallers = credentials?.role === 'server';
+    this.#role = credentials?.role;
     for (const interest of this.#interests) this.#attach(interest);
     this.#live = newAbortController();
     for (const listener of this.#listeners) listener();
     if (this.clustered && this.#dialler.known.length !== 1)
-      void this.#leaveIfCutOff(nats, credentials?.role === 'host', this.#live.signal);
+      void this.#leaveIfCutOff(nats, this.#role === 'host', this.#live.signal);
   }
 
   async #leaveIfCutOff(nats: NatsConnection, asHost: boolean, ended: AbortSignal): Promise<void> {
@@ -169,7 +176,7 @@ export class NatsBus implements Bus {
     const { signal } = this.#closing;
     for (let failures = 0; !signal.aborted; ) {
       try {
-        if (!this.#nats) await this.#dial(TIMING.requestTimeoutMs);
+        if (!this.#nats) await this.#dial();
         failures = 0;
         await this.#nats?.closed();
         this.#nats = undefined;
@@ -181,7 +188,8 @@ export class NatsBus implements Bus {
         failures += 1;
       }
       const backoff = this.#failure?.refusal ? REFUSED_BACKOFF : REDIAL_BACKOFF;
-      await sleep(systemClock, backoffMs(backoff, failures, systemRandom), signal);
+      const turnMs = failures > 0 ? this.redialSpreadMs * systemRandom.fraction() : 0;
+      await sleep(systemClock, backoffMs(backoff, failures, systemRandom) + turnMs, signal);
     }
   }
 

@@ -35,7 +35,7 @@ export class Dialler {
   }
 
   /** Tries each node, beginning after the one that was left. A refusal says more than a node that is down. */
-  async dial(destination: Destination, timeoutMs: number): Promise<NatsConnection> {
+  async dial(destination: Destination): Promise<NatsConnection> {
     const { url } = destination;
     const gossip = this.#gossip?.url === url ? this.#gossip.servers : [];
     const known = [...new Set([...url.split(',').map((one) => one.trim()), ...gossip])];
@@ -46,7 +46,7 @@ export class Dialler {
       let current: string | undefined;
       try {
         current = urls.length > 1 ? await firstAwake(left) : url;
-        const nats = await this.#connectTo(current, destination, timeoutMs);
+        const nats = await this.#connectTo(current, destination);
         this.known = urls;
         this.current = current;
         this.#gossip = { url, servers: nats.info?.connect_urls ?? [] };
@@ -59,18 +59,17 @@ export class Dialler {
     throw failure;
   }
 
-  #connectTo(node: string, destination: Destination, timeoutMs: number): Promise<NatsConnection> {
+  #connectTo(node: string, destination: Destination): Promise<NatsConnection> {
     return connect({
       servers: node,
       noRandomize: true,
       ...loginOptions(destination),
       name: this.#name,
-      timeout: timeoutMs,
+      timeout: TIMING.dialMs,
       // The client's own reconnecting would keep to the old credentials, and not say why it fails.
       reconnect: false,
-      // By default it takes minutes to notice a dead link.
-      pingInterval: TIMING.heartbeatMs,
-      maxPingOut: 3,
+      pingInterval: TIMING.pingMs,
+      maxPingOut: 1,
       noAsyncTraces: true,
     }).catch(async (cause) => {
       const refusal = await refusalBehind(cause, node, destination);

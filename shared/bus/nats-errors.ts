@@ -30,5 +30,5 @@ export const jetStreamCodeOf = (error: unknown): number | undefined =>
 export const tooLarge = (bytes: number, limit: number): Reason => ({
   code: 'too-large',
   message: `the answer has ${bytes} bytes, and this bus carries at most ${limit}`,
-  hint: 'Ask for one cluster at a time, ask over HTTP, or raise max_payload in a nats-server of your own.',
+  hint: 'Ask for a list in pages, with "limit" and "after". Or ask over HTTP, or raise max_payload in a nats-server of your own.',
 });

@@ -17,25 +17,34 @@ import { TIMING } from '../contracts/timing.ts';
 import { childOf } from '../runtime/abort.ts';
 import { sleep, systemClock } from '../runtime/clock.ts';
 import { BusError, type EventLog } from './bus.ts';
+import { Batcher } from './nats-batcher.ts';
 import { asBusError, jetStreamCodeOf, NO_SUCH_MESSAGE } from './nats-errors.ts';
 import {
   doubtAbout,
   isSafeToReplicate,
-  type Placement,
-  placementOf,
+  type Replication,
   replicasUnsafe,
+  replicationOf,
 } from './nats-replicas.ts';
 
 /** Which of the two a server gives for a lost race depends on its version. */
 const WRONG_LAST_SEQUENCE = [10071, 10164];
 export const NO_SUCH_STREAM = 10059;
 /** A reader lives on one node of a cluster, and only the end of its heartbeats shows that this node has died. */
-const CLUSTER_HEARTBEAT_MS = 1000;
+const HEARTBEAT_MS = { single: 2500, clustered: 1000 };
+/**
+ * A busy nats-server 2.9.10 can let a pull expire without saying so, and the reader then gets nothing until it misses the
+ * heartbeats. So pulls last long. The way back to another account is closed after two minutes.
+ */
+const PULL_MS = { direct: 24 * 60 * 60_000, imported: 90_000 };
+const PULLED_AT_ONCE = 5000;
 
 /** One connection to a server, from connect to disconnect. */
 export interface Session {
   nats: NatsConnection;
   ended: AbortSignal;
+  /** Whether it is in a caller's own account, which imports the log from the control plane's. */
+  imported: boolean;
 }
 
 /**
@@ -109,15 +118,15 @@ export class NatsLog implements EventLog {
   }
 
   /** As one node tells it, which may be out of date. */
-  placement(): Promise<Placement> {
-    return this.#call(async (_, { streams }) => placementOf(await streams.info(STREAM)));
+  replication(): Promise<Replication> {
+    return this.#call(async (_, { streams }) => replicationOf(await streams.info(STREAM)));
   }
 
   async lastSeq(): Promise<number> {
-    const placement = await this.placement();
-    const doubt = doubtAbout(placement);
+    const replication = await this.replication();
+    const doubt = doubtAbout(replication);
     if (doubt) throw new BusError(doubt);
-    return placement.lastSeq;
+    return replication.lastSeq;
   }
 
   appendAfter(subject: string, value: unknown, lastSeq: number): Promise<number | 'conflict'> {
@@ -170,25 +179,43 @@ export class NatsLog implements EventLog {
    * The client's own ordered consumer carries on across a restart of the server, and silently skips events
    * if the stream was recreated meanwhile. This one ends with its session, so the caller gets to check.
    */
-  async *read(fromSeq: number, signal: AbortSignal): AsyncIterable<Entry> {
-    const { nats, ended } = this.#session();
+  async *read(fromSeq: number, signal: AbortSignal, filter?: string): AsyncIterable<Entry[]> {
+    const session = this.#session();
+    for (let seq = fromSeq; !signal.aborted; ) {
+      if (session.ended.aborted) throw new BusError('the connection was lost');
+      const batcher = new Batcher(seq);
+      yield* this.#consume(session, batcher, signal, filter);
+      seq = batcher.nextSeq;
+    }
+  }
+
+  /** The client cannot pause a consumer, so one that has run too far ahead of its reader ends, and another goes on. */
+  async *#consume(
+    { nats, ended, imported }: Session,
+    batcher: Batcher,
+    signal: AbortSignal,
+    filter?: string,
+  ) {
     const clustered = Boolean(nats.info?.cluster);
     const { consumer, messages } = await this.#call(async (client, { consumers }) => {
       const info = await consumers.add(STREAM, {
         deliver_policy: DeliverPolicy.StartSequence,
-        opt_start_seq: fromSeq,
+        opt_start_seq: batcher.nextSeq,
+        filter_subject: filter,
         ack_policy: AckPolicy.None,
         inactive_threshold: nanos(30_000),
         mem_storage: true,
         num_replicas: 1,
       });
       const consumer = client.consumers.getPullConsumerFor(info);
-      const options = { max_messages: 2000, expires: 5000, abort_on_missing_resource: true };
       return {
         consumer,
         messages: await consumer.consume({
-          ...options,
-          ...(clustered && { idle_heartbeat: CLUSTER_HEARTBEAT_MS }),
+          max_messages: PULLED_AT_ONCE,
+          expires: PULL_MS[imported ? 'imported' : 'direct'],
+          idle_heartbeat: HEARTBEAT_MS[clustered ? 'clustered' : 'single'],
+          abort_on_missing_resource: true,
+          callback: (message) => batcher.put(message),
         }),
       };
     });
@@ -197,18 +224,13 @@ export class NatsLog implements EventLog {
     const reading = childOf(signal, ended);
     reading.signal.addEventListener('abort', stop);
     if (reading.signal.aborted) stop();
-    let nextSeq = fromSeq;
-    if (clustered) void this.#stalled(() => nextSeq, reading.signal).then(stop);
+    if (clustered) void this.#stalled(() => batcher.nextSeq, reading.signal).then(stop);
     try {
-      let delivered = 0;
-      for await (const message of messages) {
+      for await (const entries of batcher.until(messages.closed())) {
         if (signal.aborted) return;
-        if (message.info.deliverySequence !== ++delivered)
-          throw new BusError('a message was lost on the way');
-        nextSeq = message.seq + 1;
-        yield { seq: message.seq, subject: message.subject, body: message.string() };
+        yield entries;
       }
-      if (!signal.aborted) throw new BusError('the connection was lost');
+      if (!signal.aborted && !batcher.overflowed) throw new BusError('the connection was lost');
     } catch (error) {
       throw asBusError(error);
     } finally {

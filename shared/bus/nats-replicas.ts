@@ -15,7 +15,7 @@ export interface Replica {
   lag: number;
 }
 
-export interface Placement {
+export interface Replication {
   lastSeq: number;
   /** How many copies the stream is set to have. */
   copies: number;
@@ -27,7 +27,7 @@ export interface Placement {
 const isHeard = ({ active, current, offline }: PeerInfo) =>
   !offline && active < LEASE_NANOS && (active > 0 || current);
 
-export function placementOf({ config, state, cluster }: StreamInfo): Placement {
+export function replicationOf({ config, state, cluster }: StreamInfo): Replication {
   const followers = (cluster?.replicas ?? []).map(
     (peer): Replica => ({
       name: peer.name,
@@ -44,7 +44,7 @@ export function placementOf({ config, state, cluster }: StreamInfo): Placement {
  * Why this may be old news, if it may. With no leader any node answers from its own copy, and a leader that
  * is cut off goes on answering for ten seconds, while the others elect a new one and append.
  */
-export function doubtAbout({ copies, replicas }: Placement): string | undefined {
+export function doubtAbout({ copies, replicas }: Replication): string | undefined {
   if (copies <= 1) return undefined;
   if (!replicas.some(({ state }) => state === 'leader')) return "the log's replicas have no leader";
   const heard = replicas.filter(({ state }) => state !== 'offline').length;

@@ -58,3 +58,6 @@ export const etcdUrl = (address: string, port: number, tls: boolean | undefined)
 export const clientUrlOf = ({ address, clientPort, tls }: Placement): string =>
   etcdUrl(address, clientPort, tls);
 export const peerUrlOf = ({ address, peerPort, tls }: Placement): string => etcdUrl(address, peerPort, tls);
+
+/** The host of a URL, without the brackets of IPv6. */
+export const addressOf = (url: string): string => new URL(url).hostname.replace(/^\[|\]$/g, '');

@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { AccessChanged, AccessCommands, AccessEvent, Grant } from './access.ts';
 import { Accepted, ClusterCommands, type ClusterVerb, HostCommands, type HostVerb } from './commands.ts';
-import { Reason } from './errors.ts';
+import { Refused } from './errors.ts';
 import { Decision, HostEvent, MemberEvent } from './events.ts';
-import { ClusterQuery, PastClusterView, ViewQuery, WaitQuery } from './queries.ts';
+import { ClusterQuery, ListQuery, PastClusterView, ViewQuery, WaitQuery } from './queries.ts';
 import { STREAM, subjects } from './subjects.ts';
 import {
   CHUNK_MARK,
@@ -30,9 +30,8 @@ export interface Channel {
   reply?: Payload;
 }
 
-export const Refused = z.object({ ok: z.literal(false), error: Reason });
-
 const answer = (data: z.ZodType) => z.object({ ok: z.literal(true), data, digest: z.string().optional() });
+const page = (view: z.ZodType) => answer(z.array(view)).extend({ next: z.string().optional() });
 
 const CLUSTER_VERBS: Record<ClusterVerb, string> = {
   form: 'Form a cluster',
@@ -127,14 +126,8 @@ export const CHANNELS: Record<string, Channel[]> = {
       ClusterQuery,
       answer(z.union([ClusterView, PastClusterView])),
     ),
-    request(
-      'query-clusters',
-      subjects.queryClusters,
-      'All clusters',
-      ViewQuery,
-      answer(z.array(ClusterView)),
-    ),
-    request('query-hosts', subjects.queryHosts, 'All hosts', ViewQuery, answer(z.array(HostView))),
+    request('query-clusters', subjects.queryClusters, 'All clusters', ListQuery, page(ClusterView)),
+    request('query-hosts', subjects.queryHosts, 'All hosts', ListQuery, page(HostView)),
     request(
       'query-operation',
       subjects.queryOperation('{operation}'),

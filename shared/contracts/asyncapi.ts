@@ -1,9 +1,9 @@
 import type { z } from 'zod';
 import { AccessChanged, Grant } from './access.ts';
-import { CHANNELS, type Channel, type Payload, Refused } from './asyncapi-channels.ts';
+import { CHANNELS, type Channel, type Payload } from './asyncapi-channels.ts';
 import { TrackedCertificate } from './certificates.ts';
 import { Accepted } from './commands.ts';
-import { Reason } from './errors.ts';
+import { Reason, Refused } from './errors.ts';
 import { ClusterEvent, ClusterSpec, Health, Stage } from './events.ts';
 import { jsonSchemasOf } from './json-schema.ts';
 import { EtcdId, Id, StoredName } from './names.ts';
@@ -90,7 +90,7 @@ export function asyncApi(version: string): object {
       title: 'Quorate',
       version,
       description:
-        'The public NATS subjects of Quorate, which forms and runs etcd clusters. An empty body counts as {}. Ignore fields and types of event that you do not know. docs/nats.md says what each field means.',
+        'The public NATS subjects of Quorate, which forms and runs etcd clusters. An empty body counts as {}. Later versions add fields, types of event, and values to any enum: ignore those that you do not know. docs/nats.md says what each field means.',
     },
     defaultContentType: 'application/json',
     servers: {

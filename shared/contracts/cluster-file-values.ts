@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { durationOf } from './duration.ts';
 import { quote } from './parse.ts';
 
 // Values as people write them in a file. Each schema takes any scalar and reads its text, since an editor that
@@ -44,7 +45,7 @@ const spelt = <T>(what: string, pattern: RegExp, read: (text: string) => T | und
     return z.NEVER;
   });
 
-export const isOff = (text: string): boolean => /^(off|false|no)$/i.test(text);
+const isOff = (text: string): boolean => /^(off|false|no)$/i.test(text);
 
 export const Switch = spelt('"on" or "off"', /^(on|off|true|false|yes|no)$/, (text) =>
   isOff(text) ? false : /^(on|true|yes)$/i.test(text) || undefined,
@@ -63,39 +64,12 @@ export const PortOrOff = spelt('a port in plain digits, or "off"', /^(\d+|off)$/
   isOff(text) ? 0 : wholeNumberOf(text),
 );
 
-const UNITS = [
-  { name: 'd', ms: 86_400_000, spelling: /^(d|days?)$/ },
-  { name: 'h', ms: 3_600_000, spelling: /^(h|hrs?|hours?)$/ },
-  { name: 'm', ms: 60_000, spelling: /^(m|mins?|minutes?)$/ },
-  { name: 's', ms: 1000, spelling: /^(s|secs?|seconds?)$/ },
-  { name: 'ms', ms: 1, spelling: /^ms$/ },
-];
-
-function durationOf(text: string): number | undefined {
-  if (text === '0' || isOff(text)) return 0;
-  // A capital M could be meant for months.
-  if (text.length > 64 || /M\b/.test(text) || !/^(\d+(\.\d+)? ?[a-z]+ ?)+$/i.test(text)) return undefined;
-  let total = 0;
-  for (const [, amount, name = ''] of text.toLowerCase().matchAll(/([\d.]+) ?([a-z]+)/g)) {
-    const unit = UNITS.find(({ spelling }) => spelling.test(name));
-    if (!unit) return undefined;
-    total += Number(amount) * unit.ms;
-  }
-  return Math.round(total);
-}
-
 /** In milliseconds; `off` is 0. Any other bare number is refused, since it could mean seconds or milliseconds. */
 export const Duration = spelt(
   'a duration with its unit, such as 30m, 6h or 90d',
   /^(off|0|\d.*[a-z])$/,
-  durationOf,
+  (text) => (text === '0' || isOff(text) ? 0 : durationOf(text)),
 );
-
-/** The shortest text that {@link Duration} reads as exactly this. */
-export function durationText(ms: number): string {
-  const unit = UNITS.find((it) => ms % it.ms === 0);
-  return unit && ms > 0 ? `${ms / unit.ms}${unit.name}` : 'off';
-}
 
 /** Several values, each at most once: a list, or a text with commas or line breaks between them. Nothing is none. */
 export const several = (what: string, item: z.ZodType<string>, most: number) =>

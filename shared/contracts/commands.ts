@@ -99,7 +99,7 @@ export const ClusterCommands = {
   release: z.strictObject({
     ...common,
     /** The `seq` of the answer to `export`: it is refused if the cluster has been changed since. */
-    exportedAt: Count.optional(),
+    exportSeq: Count.optional(),
   }),
   'cert-issue': z.strictObject({
     ...common,

@@ -14,7 +14,7 @@ export type CheckUp = z.infer<typeof CheckUp>;
 
 /** What `doctor` found of one part of the control plane, one host or one cluster. */
 export const Finding = z.object({
-  area: z.enum(['bus', 'host', 'cluster']),
+  area: z.enum(['control-plane', 'host', 'cluster']),
   name: z.string(),
   summary: z.string(),
   /** Any of these makes `doctor` exit 1. */

@@ -15,6 +15,9 @@ export interface Refusal {
   error: Reason;
 }
 
+/** A refusal as it travels. */
+export const Refused = z.object({ ok: z.literal(false), error: Reason });
+
 export const refuse = (error: Reason): Refusal => ({ ok: false, error });
 
 /** A {@link Reason} for callers that prefer exceptions: the SDK's users and the CLI. */
@@ -22,15 +25,19 @@ export class QuorateError extends Error {
   override readonly name = 'QuorateError';
   readonly code: string;
   readonly hint: string;
+  /** The host that it concerns, if any. */
+  readonly host: string | undefined;
 
   constructor(reason: Reason, options?: ErrorOptions) {
     super(reason.message, options);
     this.code = reason.code;
     this.hint = reason.hint;
+    this.host = reason.host;
   }
 
   toJSON(): Reason {
-    return { code: this.code, message: this.message, hint: this.hint };
+    const { code, message, hint, host } = this;
+    return { code, message, hint, ...(host !== undefined && { host }) };
   }
 }
 

@@ -35,7 +35,7 @@ const envelope = { v: z.literal(LOG_VERSION), id: Id, at: Timestamp };
 /** A member reached a stage. Its own agent says so; only `removed` comes from the controller. */
 export const MemberEvent = z.object({
   ...envelope,
-  type: z.templateLiteral(['member.', Stage]),
+  type: z.enum(STAGES.map((stage) => `member.${stage}` as const)),
   cluster: StoredName,
   /** The cluster's incarnation. */
   incarnation: Id,
@@ -127,6 +127,7 @@ export const ClusterEvent = z.discriminatedUnion('type', [
   event('membership.moved', { ...member, address: Address }),
   event('membership.readdressed', { ...member, peerUrl: z.string() }),
   event('membership.drained', { ...member, allowDowntime: z.boolean() }),
+  /** A drained member's etcd has stopped. */
   event('membership.halted', member),
   event('membership.undrained', member),
   event('membership.departed', member),

@@ -1,5 +1,9 @@
 /** What Quorate accepts and remembers. Input past a limit is refused before anything is decided. */
 export const LIMITS = {
+  /** Clusters that have not been destroyed or released. */
+  clusters: 1024,
+  /** Hosts that have registered and have not been forgotten. */
+  hosts: 4096,
   /** Size of a command or query body. */
   requestBytes: 64 * 1024,
   /** Size of one message in the event log. */
@@ -26,4 +30,14 @@ export const LIMITS = {
   openCommands: 1000,
   /** Queries that one projector holds open at a time. */
   openQueries: 10_000,
+  /** Views in one page of a list. */
+  pageViews: 1000,
+  /** A page ends once it is this large, which leaves room for one more view in the 1 MiB that NATS carries by default. */
+  pageBytes: 256 * 1024,
+  /** Commands on one cluster or host, at one controller. */
+  commandRate: { perSecond: 20, burst: 600 },
+  /** Events that one host appends, through one server. A burst empties a member's full outbox. */
+  eventRate: { perSecond: 20, burst: 400 },
+  /** Reports of one host that are read. Each holds all that the host knows, so the next makes up for one that is not. */
+  reportRate: { perSecond: 100, burst: 1000 },
 } as const;

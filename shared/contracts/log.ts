@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { AccessEvent } from './access.ts';
 import { type ClusterEvent, Decision, HostEvent, LOG_VERSION, MemberEvent, stageOf } from './events.ts';
+import { fitsButForWords } from './later.ts';
 import { LIMITS } from './limits.ts';
 import { Id, StoredName, Timestamp } from './names.ts';
 import { parseJson, parseValue, quote } from './parse.ts';
@@ -22,66 +23,72 @@ export type Reading =
   | { kind: 'newer'; cluster: string; incarnation: string; version: number }
   | { kind: 'junk'; why: string };
 
-/** The fields that every version of a cluster's messages has. */
-const NewerMessage = z.object({
-  v: z.int().gt(LOG_VERSION),
-  id: Id,
-  at: Timestamp,
-  type: z.string(),
-  cluster: StoredName,
-  incarnation: Id,
-});
+type Message = Decision | MemberEvent | HostEvent | AccessEvent;
 
-const isHomeOf = ({ cluster, type }: z.infer<typeof NewerMessage>, subject: string): boolean =>
-  subject === subjects.decision(cluster) ||
-  (subject.startsWith(`quorate.evt.member.${cluster}.`) && type === `member.${subject.split('.')[5]}`);
+/** A replay reads a million of these. Each is compiled when first needed, since most commands read none. */
+function compiled(schema: z.ZodType<Message>): () => z.ZodType<Message> {
+  let made: z.ZodType<Message> | undefined;
+  return () => {
+    made ??= z.compile(schema);
+    return made;
+  };
+}
 
-function readAs<S extends z.ZodType>(
-  schema: S,
-  value: unknown,
-  subject: string,
-  read: (message: z.output<S>) => [home: string, Reading],
-): Reading {
-  const parsed = parseValue(schema, value);
-  if (parsed.ok) {
-    const [home, reading] = read(parsed.value);
-    return home === subject ? reading : { kind: 'junk', why: `subject: this event belongs on ${home}` };
-  }
-  const newer = NewerMessage.safeParse(value).data;
-  if (newer && isHomeOf(newer, subject)) {
-    return { kind: 'newer', cluster: newer.cluster, incarnation: newer.incarnation, version: newer.v };
-  }
-  return { kind: 'junk', why: parsed.error.message };
+const MESSAGES = [
+  [subjects.decision(''), compiled(Decision)],
+  [subjects.memberEvents(''), compiled(MemberEvent)],
+  [subjects.hostEvent(''), compiled(HostEvent)],
+  [subjects.accessEvent(''), compiled(AccessEvent)],
+] as const;
+
+const schemaOn = (subject: string) => MESSAGES.find(([prefix]) => subject.startsWith(prefix))?.[1]();
+
+/** The fields that every version of a message has, and every version of a cluster's. */
+const Envelope = z.object({ v: z.int().min(LOG_VERSION), id: Id, at: Timestamp, type: z.string() });
+const ClusterEnvelope = Envelope.extend({ cluster: StoredName, incarnation: Id });
+
+const isMemberEvent = (message: Message): message is MemberEvent => message.type.startsWith('member.');
+const isHostEvent = (message: Message): message is HostEvent => message.type.startsWith('host.');
+const isAccessEvent = (message: Message): message is AccessEvent => message.type.startsWith('access.');
+
+/** The one subject on which a message counts, and what it is there. */
+function place(message: Message): [home: string, Reading] {
+  if (isMemberEvent(message))
+    return [
+      subjects.memberEvent(message.cluster, message.host, stageOf(message)),
+      { kind: 'member', event: message },
+    ];
+  if (isHostEvent(message)) return [subjects.hostEvent(message.host), { kind: 'host', event: message }];
+  if (isAccessEvent(message)) return [subjects.accessEvent(message.name), { kind: 'access', event: message }];
+  return [subjects.decision(message.cluster), { kind: 'decision', decision: message }];
+}
+
+/** A later version either says so, or uses a word that this one lacks. Folding on past it would fork the history. */
+function newerOn(subject: string, schema: z.ZodType, value: unknown): Reading | undefined {
+  const envelope = ClusterEnvelope.safeParse(value).data;
+  if (!envelope) return undefined;
+  const { v, type, cluster, incarnation } = envelope;
+  const atHome =
+    subject === subjects.decision(cluster) ||
+    (subject.startsWith(`quorate.evt.member.${cluster}.`) && type === `member.${subject.split('.')[5]}`);
+  return atHome && (v > LOG_VERSION || fitsButForWords(schema, value))
+    ? { kind: 'newer', cluster, incarnation, version: v }
+    : undefined;
 }
 
 export function readEntry({ subject, body }: Entry): Reading {
   const json = parseJson(body, LIMITS.eventBytes);
   if (!json.ok) return { kind: 'junk', why: json.error.message };
-  switch (subject.split('.', 3)[2]) {
-    case 'cluster':
-      return readAs(Decision, json.value, subject, (decision) => [
-        subjects.decision(decision.cluster),
-        { kind: 'decision', decision },
-      ]);
-    case 'member':
-      return readAs(MemberEvent, json.value, subject, (event) => [
-        subjects.memberEvent(event.cluster, event.host, stageOf(event)),
-        { kind: 'member', event },
-      ]);
-    case 'host':
-      return readAs(HostEvent, json.value, subject, (event) => [
-        subjects.hostEvent(event.host),
-        { kind: 'host', event },
-      ]);
-    case 'access':
-      return readAs(AccessEvent, json.value, subject, (event) => [
-        subjects.accessEvent(event.name),
-        { kind: 'access', event },
-      ]);
-    default:
-      return { kind: 'junk', why: `subject: no events belong on ${quote(subject)}` };
-  }
+  const schema = schemaOn(subject);
+  if (!schema) return { kind: 'junk', why: `subject: no events belong on ${quote(subject)}` };
+  const parsed = parseValue(schema, json.value);
+  if (!parsed.ok) return newerOn(subject, schema, json.value) ?? { kind: 'junk', why: parsed.error.message };
+  const [home, reading] = place(parsed.value);
+  return home === subject ? reading : { kind: 'junk', why: `subject: this event belongs on ${home}` };
 }
+
+/** Of an entry that is no junk. */
+export const timeOf = ({ body }: Entry): string => Envelope.parse(JSON.parse(body)).at;
 
 type DecidedEvent = ClusterEvent &
   Pick<Decision, 'v' | 'id' | 'at' | 'cluster' | 'incarnation' | 'by' | 'operation'> & {
@@ -92,22 +99,30 @@ type DecidedEvent = ClusterEvent &
 /** An event with its place in the log. The events of one decision share their `seq`. */
 export type LoggedEvent = (MemberEvent | HostEvent | AccessEvent | DecidedEvent) & { seq: number };
 
-/** The events of an entry, each complete in itself. */
+/** A message that this version cannot fold, but can pass on to a reader: later versions only add to a message. */
+function laterMessageIn({ subject, body }: Entry): Message | undefined {
+  const schema = schemaOn(subject);
+  const json = parseJson(body, LIMITS.eventBytes);
+  if (!schema || !json.ok || !Envelope.safeParse(json.value).success) return undefined;
+  const message = json.value as Message;
+  return fitsButForWords(schema, { ...message, v: LOG_VERSION }) && place(message)[0] === subject
+    ? message
+    : undefined;
+}
+
+function eventsOf(message: Message, seq: number): LoggedEvent[] {
+  if (message.type !== 'cluster.decision') return [{ seq, ...message }];
+  const { v, id, at, cluster, incarnation, by, operation, events } = message;
+  const shared = { v, at, cluster, incarnation, by, operation, decision: id };
+  return events.map((event, index) => ({ seq, id: `${id}-${index}`, ...shared, ...event }));
+}
+
+/** The events of an entry, each complete in itself. Those of a later version may be of types that this one lacks. */
 export function flatten(entry: Entry): LoggedEvent[] {
   const { seq } = entry;
   const reading = readEntry(entry);
-  switch (reading.kind) {
-    case 'member':
-    case 'host':
-    case 'access':
-      return [{ seq, ...reading.event }];
-    case 'decision': {
-      const { v, id, at, cluster, incarnation, by, operation, events } = reading.decision;
-      const shared = { v, at, cluster, incarnation, by, operation, decision: id };
-      return events.map((event, index) => ({ seq, id: `${id}-${index}`, ...shared, ...event }));
-    }
-    case 'newer':
-    case 'junk':
-      return [];
-  }
+  if (reading.kind === 'decision') return eventsOf(reading.decision, seq);
+  if ('event' in reading) return eventsOf(reading.event, seq);
+  const later = laterMessageIn(entry);
+  return later ? eventsOf(later, seq).map((event) => ({ ...event, seq })) : [];
 }

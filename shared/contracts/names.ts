@@ -19,7 +19,9 @@ export const StoredName = z.string().regex(NAME);
 export const Id = z.string().regex(/^[A-Za-z0-9_-]{1,64}$/, 'expected 1 to 64 letters, digits, "-" or "_"');
 
 /** An etcd member or cluster id. They exceed 2^53, so they are never numbers. */
-export const EtcdId = z.string().regex(/^[0-9a-f]{1,16}$/);
+export const EtcdId = z
+  .string()
+  .regex(/^[0-9a-f]{1,16}$/, 'expected an id in lower-case hex, as etcdctl shows it');
 
 export const Timestamp = z.iso.datetime();
 export const Count = z.int().nonnegative();

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { Condition } from './conditions.ts';
 import { LIMITS } from './limits.ts';
 import type { LoggedEvent } from './log.ts';
-import { Count } from './names.ts';
+import { Count, StoredName } from './names.ts';
 import { ClusterView, type HostView } from './views.ts';
 
 const DAY_MS = 24 * 60 * 60 * 1000;
@@ -16,6 +16,15 @@ export const ViewQuery = z.strictObject({
   timeoutMs: TimeoutMs.default(10_000),
 });
 export type ViewQuery = z.infer<typeof ViewQuery>;
+
+/** Without `limit`, the answer is the whole list from `after` on, if one message can carry that. */
+export const ListQuery = ViewQuery.extend({
+  /** Begin after this name: the `next` of the page before. */
+  after: StoredName.optional(),
+  /** At most this many views. A page of large views holds fewer. */
+  limit: Count.min(1).max(LIMITS.pageViews).optional(),
+});
+export type ListQuery = z.infer<typeof ListQuery>;
 
 const NO_MOMENT = 'expected a sequence of the log, or a time with its zone such as 2026-03-01T14:05:00Z';
 

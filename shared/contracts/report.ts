@@ -89,7 +89,7 @@ export const Observation = z.object({
   contactAgeMs: AgeMs.optional(),
   status: EtcdStatus.optional(),
   /** When the certificates that it holds expire. */
-  certifiedUntil: Timestamp.optional(),
+  certificateExpiresAt: Timestamp.optional(),
   /** What a learner has on disk so far, or a founder of its seed. */
   receivedBytes: Count.optional(),
   roster: Roster.optional(),
@@ -121,10 +121,16 @@ export const Report = z.object({
   /** The members, by incarnation, whose data folders lie on this host, whether or not the agent knows them. */
   holdings: z.array(z.string()).default([]),
   members: z.array(Observation),
+  /** The {@link Pace} that it keeps, if it has been given one. */
+  redialSpreadMs: Count.optional(),
   /** Why the agent cannot open its own folder. It then does not know its id, so `agent` is made up and claims nothing. */
   stranded: Reason.optional(),
 });
 export type Report = z.infer<typeof Report>;
+
+/** Tells an agent over how long a time the fleet spreads its attempts to reach a bus that has been away. */
+export const Pace = z.object({ redialSpreadMs: Count.max(10 * 60_000) });
+export type Pace = z.infer<typeof Pace>;
 
 /** Asks an agent to look at its member of a cluster now. The answer is a report of only what it then saw. */
 export const ProbeRequest = z.object({ cluster: StoredName.optional() });

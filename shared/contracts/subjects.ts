@@ -17,6 +17,10 @@ export const subjects = {
   decision: (cluster: string) => `quorate.evt.cluster.${cluster}`,
   memberEvent: (cluster: string, host: string, stage: Stage | '*') =>
     `quorate.evt.member.${cluster}.${host}.${stage}`,
+  /** `rest` is the cluster, the host and the stage, or a pattern for them. */
+  memberEvents: (rest: string) => `quorate.evt.member.${rest}`,
+  /** The two patterns that match all of one cluster's part of the log. */
+  eventsOf: (cluster: string) => [`quorate.evt.cluster.${cluster}`, `quorate.evt.member.${cluster}.>`],
   hostEvent: (host: string) => `quorate.evt.host.${host}`,
   accessEvent: (name: string) => `quorate.evt.access.${name}`,
   events: 'quorate.evt.>',
@@ -47,6 +51,7 @@ export const subjects = {
   assign: (host: string, boot: string) => `quorate.agent.${host}.${boot}.assign`,
   probe: (host: string, boot: string) => `quorate.agent.${host}.${boot}.probe`,
   turnAway: (host: string, boot: string) => `quorate.agent.${host}.${boot}.turn-away`,
+  pace: (host: string, boot: string) => `quorate.agent.${host}.${boot}.pace`,
   takeSnapshot: (host: string, boot: string) => `quorate.agent.${host}.${boot}.snapshot`,
   rollCall: 'quorate.roll-call',
   shelves: 'quorate.shelves',

@@ -2,20 +2,26 @@
 export const TIMING = {
   /** An agent reports at once when something changes, and this often otherwise. */
   heartbeatMs: 2000,
+  /** A report holds all of a host's members, and all of them cause reports. So each further one spaces those out. */
+  reportGap: { perMemberMs: 10, maxMs: 250 },
   /** Three missed heartbeats: a report this old is no evidence, and its agent is silent. */
   silenceMs: 6500,
   /** How long a service that has just called the roll waits for answers before it judges anything. */
   rollCallMs: 500,
+  /** After an outage, a hundred agents a second come back. Thousands of handshakes at once would all time out. */
+  redialMsPerHost: 10,
 
   /** With two greetings that time out, this notices a frozen peer within 2 s. */
   probeIntervalMs: 500,
+  /** Probes cost the agent and etcd alike. Beyond this many members a host spaces them out, up to `most` times as far. */
+  slowdown: { beyondMembers: 5, most: 4 },
   /** The peer port answers from memory, whatever raft and the disk are doing. */
   greetTimeoutMs: 750,
   /** A read takes a round trip to the quorum. */
   probeTimeoutMs: 1000,
   /** One failed probe may be a lost packet or a busy host. */
   failuresForDown: 2,
-  /** The tightest probe of the local etcd while a stage is pending. It eases off as the wait goes on. */
+  /** The tightest probe of the local etcd while a stage is pending, shared by a host's members. It eases off as the wait goes on. */
   pendingProbeMs: 5,
   /** Reads fail during an election. This covers one with a split vote, at etcd's default timeouts. */
   electionGraceMs: 5000,
@@ -27,6 +33,8 @@ export const TIMING = {
    * Each waits until the one before it answers, but for no longer than this for each founder ahead of it.
    */
   founderTurnMs: 400,
+  /** How many new members of one host boot at a time, and for how long one that has not answered keeps the next waiting. */
+  firstStarts: { atOnce: 4, holdMs: 3000 },
   /** Between restarts of an etcd that keeps exiting. */
   restartBackoff: { firstMs: 250, maxMs: 15_000 },
   /** An etcd that ran this long has left its crash loop. */
@@ -55,6 +63,10 @@ export const TIMING = {
 
   /** Events wake every loop; this tick catches lost messages and evidence that has aged. */
   sweepMs: 1000,
+  /** When a whole fleet dials at once a handshake takes seconds, and one that is given up has cost the bus as much. */
+  dialMs: 10_000,
+  /** A link is dead if a ping has no answer by the next. The client's default takes minutes, and more would load a large fleet's bus. */
+  pingMs: 5000,
   /** One request on the bus, which is then repeated. */
   requestTimeoutMs: 2000,
   /** How long a command outwaits an outage, in the controller and in the SDK, before its caller is told. */

@@ -30,7 +30,7 @@ export const MemberView = z.object({
   peerUrl: z.string().nullable(),
   version: z.string().nullable(),
   /** When its certificates expire. Null until it has some, and with TLS off. */
-  certifiedUntil: z.string().nullable(),
+  certificateExpiresAt: z.string().nullable(),
   /** Why it is not up. */
   reason: Reason.optional(),
   /** Its latest stages, oldest first. */
@@ -41,7 +41,7 @@ export type MemberView = z.infer<typeof MemberView>;
 export const OperationSummary = z.object({
   id: z.string(),
   kind: z.string(),
-  /** `blocked` is not the end: the operation goes on once the cause is gone. */
+  /** Only the last three are ends, in every version. A `blocked` operation goes on once the cause is gone. */
   state: z.enum(['running', 'blocked', 'done', 'superseded', 'failed']),
   by: z.string(),
   startedAt: z.string(),
@@ -90,7 +90,7 @@ export const ClusterView = z.object({
   endpoints: z.array(z.string()),
   /** `on` or `off`. */
   tls: z.string(),
-  sans: z.array(z.string()),
+  san: z.array(z.string()),
   /** How long its members' certificates last. Null with TLS off. */
   certTtlMs: Count.nullable(),
   /** Those issued to applications and people. */

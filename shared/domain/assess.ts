@@ -107,7 +107,7 @@ function see(member: Member, cluster: Cluster, testimonies: Testimony[], world: 
     condemned: member.condemned,
     drain: member.drain,
     evictions: member.evictions,
-    certifiedUntil: member.certifiedUntil,
+    certificateExpiresAt: member.certificateExpiresAt,
     launch: member.launch,
     fallback: member.fallback,
     sparedSince: member.sparedSince,

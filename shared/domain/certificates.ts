@@ -50,8 +50,8 @@ function expiryOf(whose: string, expiresAt: string, lengthMs: number, now: Date)
 export function expiryWarnings({ name: cluster, spec, members, certificates }: Cluster, now: Date): Reason[] {
   const { pki } = spec;
   if (!pki) return [];
-  const ofMembers = members.flatMap(({ host, certifiedUntil }) =>
-    (certifiedUntil ? expiryOf(`the member on ${host}`, certifiedUntil, pki.ttlMs, now) : []).map(
+  const ofMembers = members.flatMap(({ host, certificateExpiresAt }) =>
+    (certificateExpiresAt ? expiryOf(`the member on ${host}`, certificateExpiresAt, pki.ttlMs, now) : []).map(
       (reason) => ({
         ...reason,
         host,

@@ -7,30 +7,22 @@ import {
   type MemberEvent,
   stageOf,
 } from '../contracts/events.ts';
-import { LIMITS } from '../contracts/limits.ts';
 import { isSame, withIssued } from './certificates.ts';
+import { clusterWith } from './fold/copy.ts';
+import { withDecision } from './fold/lineage.ts';
 import { type Context, depart, disband, NO_TASKS, patch, withMember } from './fold/members.ts';
+import { finish } from './fold/operations.ts';
 import { evolveRestore, evolveSnapshots, restored } from './fold/restore.ts';
 import { closeStep, evolveRollout, openStep } from './fold/rollout.ts';
 import { newMember, startingPoint } from './origins.ts';
-import { type Cluster, everyMemberOf, type Host, type Member, type Operation } from './state.ts';
+import { type Cluster, type Departed, everyMemberOf, type Host, type Member } from './state.ts';
 
-const KEPT = { lineage: 256, history: 16 };
-
-function finish(cluster: Cluster, id: string, ending: Partial<Operation>): Cluster {
-  const ended = cluster.open.filter((operation) => operation.id === id);
-  return {
-    ...cluster,
-    open: cluster.open.filter((operation) => operation.id !== id),
-    finished: [...cluster.finished, ...ended.map((operation) => ({ ...operation, ...ending }))].slice(
-      -LIMITS.remembered,
-    ),
-  };
-}
+/** Of a member's milestones, and of its former URLs. */
+const HISTORY_KEPT = 16;
 
 function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluster {
   const { operation, generation } = context;
-  const confirmed = { ...cluster, membershipGeneration: generation };
+  const confirmed = () => clusterWith(cluster, { membershipGeneration: generation });
   switch (event.type) {
     case 'cluster.requested':
     case 'cluster.adopted':
@@ -41,7 +33,7 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
         (next, { member, memberId: id, peerUrl: registeredUrl }) =>
           withMember(next, member, () => ({ id, registeredUrl, role: 'voter', founder: true })),
         {
-          ...confirmed,
+          ...confirmed(),
           bootstrap: {
             clusterId: event.clusterId,
             founders: event.founders.map(({ host, peerUrl }) => ({ host, peerUrl })),
@@ -51,7 +43,7 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
       );
     case 'cluster.paused':
     case 'cluster.resumed':
-      return { ...cluster, paused: event.type === 'cluster.paused' };
+      return clusterWith(cluster, { paused: event.type === 'cluster.paused' });
     case 'cluster.destroyed':
       return { ...disband(cluster, everyMemberOf(cluster), context), ...NO_TASKS, destroyed: true };
     case 'cluster.released':
@@ -64,12 +56,12 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
     case 'cluster.restored':
       return restored(cluster, context);
     case 'cluster.health-changed':
-      return { ...cluster, health: event.health };
+      return clusterWith(cluster, { health: event.health });
 
     case 'membership.wanted': {
       const { witness, evictions = 0 } = event;
       const member = { ...newMember(event, cluster.incarnation), witness, evictions, operation };
-      return { ...cluster, members: [...cluster.members, member] };
+      return clusterWith(cluster, { members: [...cluster.members, member] });
     }
     case 'membership.unwanted':
       return withMember(cluster, event.member, () => ({ unwantedSince: generation, operation }));
@@ -83,20 +75,20 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
         placedAtSeq: context.seq,
       }));
     case 'membership.admitted':
-      return withMember(confirmed, event.member, ({ placement }) => ({
+      return withMember(confirmed(), event.member, ({ placement }) => ({
         role: 'learner',
         id: event.memberId,
         registeredUrl: placement && peerUrlOf(placement),
       }));
     case 'membership.promoted':
-      return withMember(confirmed, event.member, () => ({ role: 'voter' }));
+      return withMember(confirmed(), event.member, () => ({ role: 'voter' }));
     case 'membership.moved':
       return withMember(cluster, event.member, ({ placement, formerUrls }) => ({
-        formerUrls: [...formerUrls, ...(placement ? [peerUrlOf(placement)] : [])].slice(-KEPT.history),
+        formerUrls: [...formerUrls, ...(placement ? [peerUrlOf(placement)] : [])].slice(-HISTORY_KEPT),
         placement: placement && { ...placement, address: event.address },
       }));
     case 'membership.readdressed':
-      return withMember(confirmed, event.member, () => ({ registeredUrl: event.peerUrl }));
+      return withMember(confirmed(), event.member, () => ({ registeredUrl: event.peerUrl }));
     case 'membership.drained':
       return withMember(cluster, event.member, ({ drain }) => ({
         drain: { halted: drain?.halted ?? false, allowDowntime: event.allowDowntime },
@@ -113,20 +105,20 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
       const action = cluster.step?.action;
       const wasUp = action?.kind === 'remove' && action.member === event.member && action.wasUp;
       const listed = leaving.some(({ role }) => role !== 'none');
-      return depart(listed ? confirmed : cluster, leaving, context, () => ({
+      return depart(listed ? confirmed() : cluster, leaving, context, () => ({
         unannounced: true,
         wasUp: wasUp || !listed,
       }));
     }
 
     case 'certificate.installed':
-      return withMember(cluster, event.member, () => ({ certifiedUntil: event.expiresAt }));
+      return withMember(cluster, event.member, () => ({ certificateExpiresAt: event.expiresAt }));
     case 'certificate.issued': {
       const { type: _, ...issued } = event;
-      return { ...cluster, certificates: withIssued(cluster.certificates, issued) };
+      return clusterWith(cluster, { certificates: withIssued(cluster.certificates, issued) });
     }
     case 'certificate.forgotten':
-      return { ...cluster, certificates: cluster.certificates.filter((it) => !isSame(it, event)) };
+      return clusterWith(cluster, { certificates: cluster.certificates.filter((it) => !isSame(it, event)) });
 
     case 'snapshot.scheduled':
     case 'snapshot.ordered':
@@ -152,17 +144,16 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
       const { operation: id, kind, goals, cause: reason } = event;
       const { by, at: startedAt, seq } = context;
       const command = id === operation ? context.command : undefined;
-      return {
-        ...cluster,
+      return clusterWith(cluster, {
         open: [...cluster.open, { id, kind, goals, reason, by, startedAt, seq, generation, command }],
-      };
+      });
     }
     case 'operation.done':
-      return finish(cluster, event.operation, { outcome: 'done' });
+      return finish(cluster, event.operation, context.seq, { outcome: 'done' });
     case 'operation.superseded':
-      return finish(cluster, event.operation, { outcome: 'superseded', reason: event.reason });
+      return finish(cluster, event.operation, context.seq, { outcome: 'superseded', reason: event.reason });
     case 'operation.failed':
-      return finish(cluster, event.operation, { outcome: 'failed', reason: event.reason });
+      return finish(cluster, event.operation, context.seq, { outcome: 'failed', reason: event.reason });
   }
 }
 
@@ -179,12 +170,11 @@ export function applyDecision(
   const start = startingPoint(previous, decision);
   if (!start) return undefined;
   const generation = decision.number + (start.adoption?.leap ?? 0);
-  const context = { ...decision, seq, generation };
-  const next = decision.events.reduce((cluster, event) => evolve(cluster, event, context), start);
-  const lineage = decision.events.every(asksNothing)
-    ? next.lineage
-    : [...next.lineage, { id: decision.id, generation }].slice(-KEPT.lineage);
-  return { ...next, seq, lineage, decisions: decision.number };
+  const { id, at, by, operation, command, events } = decision;
+  const context = { id, at, by, operation, command, seq, generation };
+  const next = events.reduce((cluster, event) => evolve(cluster, event, context), start);
+  const { lineage, olderLineage } = events.every(asksNothing) ? next : withDecision(next, { id, generation });
+  return clusterWith(next, { seq, lineage, olderLineage, decisions: decision.number });
 }
 
 /** The cluster after a member's event, or undefined if the event is stale or a repeat. */
@@ -194,15 +184,16 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
   const isSubject = (member: Member) =>
     member.incarnation === event.member &&
     member.host === event.host &&
-    !member.history.some((m) => m.id === id);
-  const noted = ({ history }: Member) => ({
-    history: [...history, { id, stage, at, seq, reason }].slice(-KEPT.history),
-  });
+    !member.history.some((milestone) => milestone.id === id);
+  const historyOf = ({ history }: Member) => [
+    ...history.slice(1 - HISTORY_KEPT),
+    { id, stage, at, seq, reason },
+  ];
 
-  if (everyMemberOf(cluster).some(isSubject) && stage !== 'removed') {
+  if (stage !== 'removed' && everyMemberOf(cluster).some(isSubject)) {
     const announced = (members: Member[]) =>
       patch(members, event.member, (member) => ({
-        ...noted(member),
+        history: historyOf(member),
         stage,
         reason,
         announcer: event.agent,
@@ -214,22 +205,22 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
       ...cluster.successor,
       members: announced(cluster.successor.members),
     };
-    return { ...cluster, seq, members: announced(cluster.members), successor };
+    return clusterWith(cluster, { seq, members: announced(cluster.members), successor });
   }
-  if (cluster.departed.some(isSubject) && (stage === 'removed' || event.retired)) {
-    const departed = patch(cluster.departed, event.member, (member) =>
-      stage === 'removed'
-        ? { ...noted(member), stage, reason: undefined, unannounced: false }
-        : {
-            ...noted(member),
-            stage: member.stage === 'removed' ? 'removed' : stage,
-            retired: true,
-            setAside: event.setAside,
-          },
-    );
-    return { ...cluster, seq, departed };
-  }
-  return undefined;
+  const gone = (stage === 'removed' || event.retired) && cluster.departed.findLast(isSubject);
+  if (!gone) return undefined;
+  const history = historyOf(gone);
+  const noted: Departed =
+    stage === 'removed'
+      ? { ...gone, history, stage, reason: undefined, unannounced: false }
+      : {
+          ...gone,
+          history,
+          stage: gone.stage === 'removed' ? 'removed' : stage,
+          retired: true,
+          setAside: event.setAside,
+        };
+  return clusterWith(cluster, { seq, departed: cluster.departed.map((it) => (it === gone ? noted : it)) });
 }
 
 /** The host after an event, or undefined if the event does not follow from its state. */
@@ -238,7 +229,10 @@ export function applyHostEvent(previous: Host | undefined, event: HostEvent, seq
   const events = event.number;
   if (event.type === 'host.registered') {
     const { host: name, agent, address, ports } = event;
-    return { drained: false, ...previous, name, agent, address, ports, forgotten: false, events };
+    const replaced = previous && previous.agent !== agent ? [{ agent: previous.agent, untilSeq: seq }] : [];
+    const formerAgents = [...(previous?.formerAgents ?? []), ...replaced];
+    const first = { drained: false, registeredAtSeq: seq };
+    return { ...first, ...previous, name, agent, address, ports, forgotten: false, events, formerAgents };
   }
   if (!previous) return undefined;
   const kind = { 'host.drained': 'drain', 'host.undrained': 'undrain', 'host.forgotten': 'forget' }[

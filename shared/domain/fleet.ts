@@ -1,7 +1,10 @@
-import type { Decision, HostEvent, MemberEvent } from '../contracts/events.ts';
-import { type Entry, readEntry } from '../contracts/log.ts';
+import type { HostEvent } from '../contracts/events.ts';
+import { type Entry, type Reading, readEntry } from '../contracts/log.ts';
+import { subjects } from '../contracts/subjects.ts';
+import { Discards, type SavedDiscards } from './discards.ts';
 import { applyDecision, applyHostEvent, applyMemberEvent } from './evolve.ts';
-import { type Cluster, everyMemberOf, type Host, operationsOf } from './state.ts';
+import { NameIndex } from './name-index.ts';
+import { type Cluster, type Host, hostsOf, type Member, operationsOf } from './state.ts';
 
 /** What an entry of the log did to the fleet. */
 export type Change =
@@ -9,6 +12,15 @@ export type Change =
   /** Well-formed, but a repeat, about something that is gone, or not about the fleet. */
   | { kind: 'stale' }
   | { kind: 'junk'; why: string };
+
+/** A piece of a fleet, as JSON can carry it. None is large, and later entries change none. */
+export type FleetPart =
+  | { cluster: Cluster }
+  | { host: Host }
+  | { seq: number; lastSeqs: [subject: string, seq: number][]; discards: SavedDiscards };
+
+const STALE: Change = { kind: 'stale' };
+const MEMBER_SUBJECTS = subjects.memberEvents('');
 
 /** The log, folded: every cluster and host, and the indexes that find them. */
 export class Fleet {
@@ -18,12 +30,20 @@ export class Fleet {
   /** The last entry that was applied. */
   seq = 0;
   readonly #forgotten = new Map<string, Host>();
-  readonly #lastSeqBySubject = new Map<string, number>();
-  readonly #clustersByHost = new Map<string, Set<string>>();
+  #lastSeqBySubject = new Map<string, number>();
+  #discards = new Discards();
+  readonly #clustersByHost = new NameIndex();
+  readonly #clustersByOperation = new NameIndex();
+  readonly #hostsByOperation = new NameIndex();
 
-  /** Junk counts here, or it would make every conditional append on its subject fail. */
+  /** Junk counts here, or it would make every conditional append on its subject fail. Agents append with no condition. */
   lastSeqOn(subject: string): number {
     return this.#lastSeqBySubject.get(subject) ?? 0;
+  }
+
+  /** Whether this entry was junk, a copy of another, or missing. */
+  hasDiscarded(seq: number): boolean {
+    return this.#discards.has(seq);
   }
 
   hostEvenIfForgotten(name: string): Host | undefined {
@@ -32,87 +52,148 @@ export class Fleet {
 
   /** The clusters that have a member on this host, or one that has yet to stand down there. */
   clustersOn(host: string): Cluster[] {
-    return [...(this.#clustersByHost.get(host) ?? [])]
-      .sort()
-      .flatMap((name) => this.clusters.get(name) ?? []);
+    return this.#clustersByHost.of(host).flatMap((name) => this.clusters.get(name) ?? []);
   }
 
-  /** The clusters that remember this operation. Only a command on a host has several. */
+  /** The clusters that hold this operation whole. Only a command on a host has several. */
   clustersWith(operation: string): Cluster[] {
-    return [...this.clusters.values()].filter((cluster) =>
-      operationsOf(cluster).some(({ id }) => id === operation),
-    );
+    return this.#clustersByOperation.of(operation).flatMap((name) => this.clusters.get(name) ?? []);
   }
 
   /** The command with this operation id, if it is the last that some host was given. */
   hostCommand(operation: string): Host['lastCommand'] {
-    const hosts = [...this.hosts.values(), ...this.#forgotten.values()];
-    return hosts.find(({ lastCommand }) => lastCommand?.operation === operation)?.lastCommand;
+    const [name] = this.#hostsByOperation.of(operation);
+    return name === undefined ? undefined : this.hostEvenIfForgotten(name)?.lastCommand;
+  }
+
+  parts(): FleetPart[] {
+    return [
+      { seq: this.seq, lastSeqs: [...this.#lastSeqBySubject], discards: this.#discards.save() },
+      ...[...this.hosts.values(), ...this.#forgotten.values()].map((host) => ({ host })),
+      ...[...this.clusters.values()].map((cluster) => ({ cluster })),
+    ];
+  }
+
+  /** A new fleet that is given all the {@link parts} of another is the same as that. */
+  restore(part: FleetPart): void {
+    if ('cluster' in part) this.#storeCluster(part.cluster);
+    else if ('host' in part) this.#storeHost(part.host);
+    else {
+      this.seq = part.seq;
+      this.#lastSeqBySubject = new Map(part.lastSeqs);
+      this.#discards = new Discards(part.discards);
+    }
   }
 
   apply(entry: Entry): Change {
-    this.seq = entry.seq;
-    this.#lastSeqBySubject.set(entry.subject, entry.seq);
+    const { seq, subject } = entry;
+    if (seq > this.seq + 1) this.#discards.add(this.seq + 1, seq - 1);
+    this.seq = seq;
+    if (!isFromAgent(subject)) this.#lastSeqBySubject.set(subject, seq);
     const reading = readEntry(entry);
+    const change = this.#applyReading(reading);
+    // A copy of a decision or of a host's event is junk already, for its number.
+    const id = reading.kind === 'member' || reading.kind === 'access' ? reading.event.id : undefined;
+    if (change.kind === 'junk' || (change.kind === 'stale' && id && this.#discards.hasSeen(id)))
+      this.#discards.add(seq);
+    else if (id) this.#discards.see(id);
+    return change;
+  }
+
+  /**
+   * What the entry at `seq` makes of a cluster, or undefined if nothing. It may lie in the past, so that one cluster's
+   * history can be folded again without the others'.
+   */
+  clusterAfter(cluster: Cluster | undefined, reading: Reading, seq: number): Cluster | undefined {
+    if (reading.kind === 'decision') return applyDecision(cluster, reading.decision, seq);
+    if (!cluster) return undefined;
+    if (reading.kind === 'newer') {
+      const newer = { version: reading.version, seq };
+      return cluster.incarnation === reading.incarnation ? { ...cluster, newer } : undefined;
+    }
+    if (reading.kind !== 'member') return undefined;
+    const { event } = reading;
+    // A machine that has lost its name to another no longer speaks for its members.
+    const entitled = event.type === 'member.removed' || event.agent === this.#agentAt(event.host, seq);
+    return entitled ? applyMemberEvent(cluster, event, seq) : undefined;
+  }
+
+  #agentAt(name: string, seq: number): string | undefined {
+    const host = this.hostEvenIfForgotten(name);
+    if (!host || seq < host.registeredAtSeq) return undefined;
+    return (host.formerAgents.find(({ untilSeq }) => seq < untilSeq) ?? host).agent;
+  }
+
+  #applyReading(reading: Reading): Change {
     switch (reading.kind) {
-      case 'decision':
-        return this.#applyDecision(reading.decision);
+      case 'decision': {
+        const { cluster, number } = reading.decision;
+        return this.#applyTo(cluster, reading) ?? outOfTurn(`decision ${number}`);
+      }
       case 'member':
-        return this.#applyMemberEvent(reading.event);
+        return this.#applyTo(reading.event.cluster, reading) ?? STALE;
+      case 'newer':
+        return this.#applyTo(reading.cluster, reading) ?? STALE;
       case 'host':
         return this.#applyHostEvent(reading.event);
-      case 'newer': {
-        const cluster = this.clusters.get(reading.cluster);
-        return cluster?.incarnation === reading.incarnation
-          ? this.#store({ ...cluster, newer: { version: reading.version, seq: entry.seq } })
-          : { kind: 'stale' };
-      }
       case 'access':
-        return { kind: 'stale' };
+        return STALE;
       case 'junk':
         return reading;
     }
   }
 
-  #applyDecision(decision: Decision): Change {
-    const previous = this.clusters.get(decision.cluster);
-    const cluster = applyDecision(previous, decision, this.seq);
-    if (!cluster)
-      return { kind: 'junk', why: `number: decision ${decision.number} does not follow from the log` };
-    return this.#store(cluster);
-  }
-
-  #applyMemberEvent(event: MemberEvent): Change {
-    const previous = this.clusters.get(event.cluster);
-    // A machine that has lost its name to another no longer speaks for its members.
-    const entitled =
-      event.type === 'member.removed' || event.agent === this.hostEvenIfForgotten(event.host)?.agent;
-    const cluster = previous && entitled && applyMemberEvent(previous, event, this.seq);
-    return cluster ? this.#store(cluster) : { kind: 'stale' };
+  #applyTo(name: string, reading: Reading): Change | undefined {
+    const cluster = this.clusterAfter(this.clusters.get(name), reading, this.seq);
+    if (!cluster) return undefined;
+    this.#storeCluster(cluster);
+    return { kind: 'cluster', name };
   }
 
   #applyHostEvent(event: HostEvent): Change {
     const host = applyHostEvent(this.hostEvenIfForgotten(event.host), event, this.seq);
-    if (!host) return { kind: 'junk', why: `number: event ${event.number} does not follow from the log` };
-    (host.forgotten ? this.hosts : this.#forgotten).delete(host.name);
-    (host.forgotten ? this.#forgotten : this.hosts).set(host.name, host);
+    if (!host) return outOfTurn(`event ${event.number}`);
+    this.#storeHost(host);
     return { kind: 'host', name: host.name };
   }
 
-  #store(cluster: Cluster): Change {
-    const { name } = cluster;
-    for (const host of hostsOf(this.clusters.get(name))) this.#clustersByHost.get(host)?.delete(name);
-    for (const host of hostsOf(cluster)) {
-      this.#clustersByHost.set(host, (this.#clustersByHost.get(host) ?? new Set()).add(name));
-    }
+  #storeHost(host: Host): void {
+    const { name, forgotten } = host;
+    this.#hostsByOperation.update(name, commandsOf(this.hostEvenIfForgotten(name)), commandsOf(host));
+    (forgotten ? this.hosts : this.#forgotten).delete(name);
+    (forgotten ? this.#forgotten : this.hosts).set(name, host);
+  }
+
+  #storeCluster(cluster: Cluster): void {
+    const { name, members, departed, successor, open, finished } = cluster;
+    const before = this.clusters.get(name);
+    if (
+      !before ||
+      departed !== before.departed ||
+      successor !== before.successor ||
+      !onSameHosts(members, before.members)
+    )
+      this.#clustersByHost.update(name, before ? hostsOf(before) : [], hostsOf(cluster));
+    if (open !== before?.open || finished !== before.finished)
+      this.#clustersByOperation.update(name, operationIdsOf(before), operationIdsOf(cluster));
     this.clusters.set(name, cluster);
-    return { kind: 'cluster', name };
   }
 }
 
-function hostsOf(cluster: Cluster | undefined): string[] {
-  if (!cluster) return [];
-  return [...everyMemberOf(cluster), ...cluster.departed.filter(({ retired }) => !retired)].map(
-    ({ host }) => host,
-  );
-}
+/** A member's `removed` comes from the controller. */
+const isFromAgent = (subject: string): boolean =>
+  subject.startsWith(MEMBER_SUBJECTS) && !subject.endsWith('.removed');
+
+const outOfTurn = (what: string): Change => ({
+  kind: 'junk',
+  why: `number: ${what} does not follow from the log`,
+});
+
+const commandsOf = (host: Host | undefined): string[] =>
+  host?.lastCommand ? [host.lastCommand.operation] : [];
+
+const operationIdsOf = (cluster: Cluster | undefined): string[] =>
+  cluster ? operationsOf(cluster).map(({ id }) => id) : [];
+
+const onSameHosts = (a: Member[], b: Member[]): boolean =>
+  a === b || (a.length === b.length && a.every(({ host }, index) => host === b[index]?.host));

@@ -1,16 +1,17 @@
 import type { Reason } from '../contracts/errors.ts';
 import { LOG_VERSION } from '../contracts/events.ts';
 import type { Observation } from '../contracts/report.ts';
-import { type Cluster, everyMemberOf } from './state.ts';
+import { descendsFrom, oldestGenerationOf } from './fold/lineage.ts';
+import { type Cluster, everyMemberOf, hostsOf } from './state.ts';
 import type { World } from './world.ts';
 
 function logHolds(
   cluster: Cluster | undefined,
   { member, decision: { id, generation } }: Observation,
 ): boolean {
-  const oldest = cluster?.lineage[0];
-  if (!oldest) return false;
-  if (generation >= oldest.generation) return cluster.lineage.some((decision) => decision.id === id);
+  if (!cluster) return false;
+  if (descendsFrom(cluster, id)) return true;
+  if (generation >= (oldestGenerationOf(cluster) ?? 0)) return false;
   // What is too old to be remembered is far too old to have been in an unsynced tail. But adoption forgets all that
   // came before it, and a host that was away then may hold a member that it never heard of.
   return [...everyMemberOf(cluster), ...cluster.departed].some(({ incarnation }) => incarnation === member);
@@ -37,14 +38,16 @@ export function logBehind(name: string, hosts: string[], world: World): Reason |
 /** Why no change at all may be made to a cluster. */
 export function haltOf(cluster: Cluster, world: World): Reason | undefined {
   if (cluster.newer) {
+    const { version, seq } = cluster.newer;
+    const what =
+      version > LOG_VERSION
+        ? `a version ${version} event for ${cluster.name}, and this Quorate reads up to version ${LOG_VERSION}`
+        : `an event for ${cluster.name} of a kind that this Quorate does not know`;
     return {
       code: 'log-newer',
-      message: `the log holds a version ${cluster.newer.version} event for ${cluster.name}, and this Quorate reads up to version ${LOG_VERSION} (entry ${cluster.newer.seq})`,
+      message: `the log holds ${what} (entry ${seq})`,
       hint: `Upgrade the server. etcd keeps serving, and Quorate changes nothing in this cluster until then. If no newer Quorate wrote that entry, pass over it with: quorate adopt ${cluster.name}`,
     };
   }
-  const hosts = [...everyMemberOf(cluster), ...cluster.departed.filter(({ retired }) => !retired)].map(
-    ({ host }) => host,
-  );
-  return logBehind(cluster.name, hosts, world);
+  return logBehind(cluster.name, hostsOf(cluster), world);
 }

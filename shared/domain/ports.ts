@@ -20,7 +20,7 @@ export function neighboursOf(host: Host, { fleet }: World): Member[] {
  * The first pair of a host's ports that no member has. A pair that some other program holds comes last, so that
  * with no choice the member is still placed, and its host check names the port.
  */
-export function freePair(host: Host, taken: Placement[], world: World): Placement | undefined {
+function freePair(host: Host, taken: Placement[], world: World): Placement | undefined {
   const hearing = world.host(host.name);
   const busy = hearing.presence === 'online' ? hearing.report.busyPorts : [];
   let fallback: Placement | undefined;
@@ -38,7 +38,7 @@ export function portPicker(
   world: World,
   { pki }: ClusterSpec,
 ): (host: Host, except?: (member: Member) => boolean) => Placement | undefined {
-  const picked: Placement[] = [];
+  const picked = [...(world.promised ?? [])];
   return (host, except) => {
     const held = neighboursOf(host, world).flatMap((member) =>
       except?.(member) ? [] : (member.placement ?? []),

@@ -1,5 +1,6 @@
 import type { Report } from '../contracts/report.ts';
 import { TIMING } from '../contracts/timing.ts';
+import { differs } from './news.ts';
 import type { Host } from './state.ts';
 import type { Hearing } from './world.ts';
 
@@ -15,14 +16,15 @@ export class Reports {
   /** By host, then by run of an agent, in the order in which they were first heard. */
   readonly #byHost = new Map<string, Map<string, Received>>();
 
-  /** Keeps a report unless a later one from the same process has overtaken it. Says whether it was kept. */
-  record(report: Report, now: number, wall: Date): boolean {
+  /** Keeps a report unless a later one from the same process has overtaken it. A heartbeat says nothing new. */
+  record(report: Report, now: number, wall: Date): 'news' | 'heartbeat' | 'overtaken' {
     const runs = this.#byHost.get(report.host) ?? new Map<string, Received>();
-    if ((runs.get(report.boot)?.report.number ?? -1) >= report.number) return false;
+    if ((runs.get(report.boot)?.report.number ?? -1) >= report.number) return 'overtaken';
     for (const [boot, { at }] of runs) if (now - at > TIMING.silenceMs) runs.delete(boot);
+    const last = runs.get(report.boot)?.report;
     runs.set(report.boot, { report, at: now, clockOffsetMs: report.wallMs - wall.getTime() });
     this.#byHost.set(report.host, runs);
-    return true;
+    return differs(last, report) ? 'news' : 'heartbeat';
   }
 
   #fresh(host: string, now: number): Received[] {

@@ -47,7 +47,7 @@ export function dueMs(cluster: Cluster, last: Snapshot | undefined): number {
 /** When its absence is worth a warning: it may have to wait for other clusters' turns, and takes time itself. */
 export function overdueMs(cluster: Cluster, last: Snapshot | undefined): number {
   const graceMs = Math.min(scheduleOf(cluster).everyMs, 15 * MINUTE_MS) + TIMING.silenceMs;
-  return Math.max(dueMs(cluster, last), dueMs(cluster, undefined)) + graceMs;
+  return dueMs(cluster, last && takenMs(last) > begunMs(cluster) ? last : undefined) + graceMs;
 }
 
 /**

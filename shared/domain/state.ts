@@ -8,6 +8,7 @@ import { isVersion } from '../contracts/settings.ts';
 import type { Seed, Snapshot, SnapshotOrder } from '../contracts/snapshots.ts';
 import type { Action, Goal, Step } from '../contracts/steps.ts';
 import type { Milestone } from '../contracts/views.ts';
+import type { Packed } from './packed.ts';
 
 /** One life of an etcd member on a host. A member that is rebuilt is another member. */
 export interface Member {
@@ -40,7 +41,7 @@ export interface Member {
   /** How often this host's learner has had to give way to another. */
   evictions: number;
   /** When the certificates that its agent last reported expire. */
-  certifiedUntil?: string;
+  certificateExpiresAt?: string;
   /** How it is started, once a rollout has reached it. Until then the cluster's spec says. */
   launch?: Launch;
   /** What it goes back to if it fails on `launch`. It has one only until it has served on that. */
@@ -84,10 +85,22 @@ export interface Operation {
   command: CommandKey | undefined;
   goals: Goal[];
   outcome?: 'done' | 'superseded' | 'failed';
+  /** The decision that gave it its outcome. */
+  finishedAtSeq?: number;
   /** What superseded it, why it failed, or what made Quorate start it. */
   reason?: Reason;
   snapshot?: Snapshot;
 }
+
+export type RemnantRow = [
+  operation: string,
+  key: string | null,
+  digest: string,
+  kind: string,
+  outcome: NonNullable<Operation['outcome']>,
+  seq: number,
+  finishedAtSeq: number,
+];
 
 /** The cluster that a restore or a recovery prepares. The old one is not touched until it is ready. */
 export interface Successor {
@@ -122,6 +135,7 @@ export interface Cluster {
   decisions: number;
   /** The latest decisions that agents are told of, oldest first. */
   lineage: DecisionRef[];
+  olderLineage: Packed<[id: string, generation: number]>;
   /** The generation at which etcd's member list was last seen to change. An older roster may lack that change. */
   membershipGeneration: number;
   /** How far generations run ahead of the count of decisions, and the decision that made them leap. */
@@ -137,7 +151,9 @@ export interface Cluster {
   certificates: TrackedCertificate[];
   step?: Step;
   open: Operation[];
+  /** The latest, and those that a rule may still look at. The rest have become `remnants`. */
   finished: Operation[];
+  remnants: Packed<RemnantRow>;
   paused: boolean;
   /** Quorate has finished with it: it was destroyed, or released. */
   destroyed: boolean;
@@ -154,6 +170,10 @@ export interface Host extends HostFacts {
   /** A forgotten host is kept only for the count of its events. */
   forgotten: boolean;
   events: number;
+  /** Its first entry. */
+  registeredAtSeq: number;
+  /** The machines that had its name before, each until the entry that registered the next. */
+  formerAgents: { agent: string; untilSeq: number }[];
   lastCommand?: { operation: string; kind: string; by: string; at: string; seq: number };
 }
 
@@ -181,6 +201,10 @@ export const majorityOf = (voters: number): number => Math.floor(voters / 2) + 1
 /** Its members, and those that a restore prepares. */
 export const everyMemberOf = ({ members, successor }: Cluster): Member[] =>
   successor ? [...members, ...successor.members] : members;
+
+/** The hosts that carry a member of it, or have yet to stand one down. */
+export const hostsOf = (cluster: Cluster): string[] =>
+  [...everyMemberOf(cluster), ...cluster.departed.filter(({ retired }) => !retired)].map(({ host }) => host);
 
 /** The released members whose agents have yet to confirm that they have let go. */
 export const beingReleased = ({ departed }: Cluster): Departed[] =>

@@ -4,7 +4,7 @@ import { driftOf } from './drift.ts';
 import { isWanted, majorityOf } from './state.ts';
 import { are, count, list } from './words.ts';
 
-export interface Verdict {
+interface Verdict {
   health: Health;
   available: boolean | null;
   failureTolerance: number | null;
@@ -41,7 +41,7 @@ function troubles(assessment: Assessment): string[] {
   ];
 }
 
-export const alarmsOf = ({ testimonies }: Assessment): string[] => [
+const alarmsOf = ({ testimonies }: Assessment): string[] => [
   ...new Set(
     testimonies.flatMap(({ observation }) => observation.status?.alarms.map(({ kind }) => kind) ?? []),
   ),
@@ -57,6 +57,10 @@ function isLost({ health, own, because }: Seen, { cluster, testimonies }: Assess
   if (starting && testimonies.some(({ observation }) => observation.quorum)) return false;
   return health === 'down' || own?.quorum === false;
 }
+
+/** A founder's vote can be heard of before the start of those that it rests on, and before its own agent's report. */
+const hasLostItsVote = ({ hasVoted, stage, own }: Seen): boolean =>
+  hasVoted && !(stage === 'voter' && own?.process && (own.quorum || own.stage !== 'voter'));
 
 /** The voters, and whether they hold a quorum. They can hold one and still refuse writes, under an alarm. */
 export function censusOf(assessment: Assessment) {
@@ -90,7 +94,7 @@ export function verdictOf(assessment: Assessment): Verdict {
 
   if (cluster.released) return notServing('unknown', 'is being released, and is no longer watched');
   if (cluster.destroyed) return notServing('unavailable', 'is being destroyed');
-  if (!served && cluster.health === 'forming' && !members.some(({ hasVoted }) => hasVoted)) {
+  if (!served && cluster.health === 'forming' && !members.some(hasLostItsVote)) {
     return notServing('forming', `is forming${because}`);
   }
   if (testimonies.length === 0) {

@@ -1,3 +1,4 @@
+import type { Placement } from '../contracts/address.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { Report } from '../contracts/report.ts';
 import type { Shelf } from '../contracts/snapshots.ts';
@@ -26,4 +27,6 @@ export interface World {
   stranded(): Report[];
   /** What the servers last said of a cluster's snapshots, if they have lately. */
   shelf(cluster: string): Shelf | undefined;
+  /** What this controller has given out in decisions that are still on their way to the log. */
+  promised?: Placement[];
 }

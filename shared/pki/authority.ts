@@ -10,7 +10,7 @@ import {
 import { isIP } from 'node:net';
 import { TIMING } from '../contracts/timing.ts';
 import * as der from './der.ts';
-import { keyFrom } from './keys.ts';
+import { keyFrom, publicKeyIn, spkiOf } from './keys.ts';
 
 // The structures are those of RFC 5280, section 4.
 
@@ -63,9 +63,6 @@ const EXTENSIONS = {
     ),
 };
 
-const spkiOf = (key: string | KeyObject): Buffer =>
-  createPublicKey(key).export({ type: 'spki', format: 'der' });
-
 /** A certificate authority whose key follows from a seed. Two made from the same seed and name accept each other's work. */
 export class Authority {
   /** In PEM. Its bytes differ each time that it is made, and it means the same. */
@@ -82,9 +79,9 @@ export class Authority {
 
   /** From 32 secret bytes, or from the key in PEM that they stand for. */
   constructor(seed: Buffer | string, commonName: string, unit?: string) {
-    this.#key = createPrivateKey(typeof seed === 'string' ? seed : keyFrom(seed));
+    this.#key = typeof seed === 'string' ? createPrivateKey(seed) : keyFrom(seed);
     this.#name = nameOf(['organisation', 'Quorate'], ['unit', unit], ['commonName', commonName]);
-    const spki = spkiOf(this.#key);
+    const spki = spkiOf(createPublicKey(this.#key));
     this.#keyId = createHash('sha256').update(spki).digest().subarray(0, 20);
     const { isCa, signsCertificatesAndCrls, keyId } = EXTENSIONS;
     this.certificate = this.#certify(this.#name, spki, FOR_EVER, [
@@ -108,7 +105,8 @@ export class Authority {
       from: new Date(now.getTime() - TIMING.backdatedMs),
       until: new Date(now.getTime() + ttlMs),
     };
-    return this.#certify(nameOf(['unit', holder], ['commonName', commonName]), spkiOf(publicKey), validity, [
+    const { spki } = publicKeyIn(publicKey);
+    return this.#certify(nameOf(['unit', holder], ['commonName', commonName]), spki, validity, [
       EXTENSIONS.isNoCa,
       EXTENSIONS.signsHandshakes,
       EXTENSIONS.uses(uses),
@@ -130,9 +128,7 @@ export class Authority {
       spki,
       der.explicit(3, der.sequence(...extensions)),
     );
-    // OpenSSL reads it back to write the PEM, so nothing malformed gets out.
-    return new X509Certificate(
-      der.sequence(body, ECDSA_WITH_SHA256, der.bits(sign('sha256', body, this.#key))),
-    ).toString();
+    const signature = der.bits(sign('sha256', body, this.#key));
+    return der.pem('CERTIFICATE', der.sequence(body, ECDSA_WITH_SHA256, signature));
   }
 }

@@ -2,7 +2,7 @@ import { isIPv4 } from 'node:net';
 
 // As much of ASN.1's Distinguished Encoding Rules as it takes to write a certificate. Reading is left to OpenSSL.
 
-export function tagged(tag: number, ...parts: Buffer[]): Buffer {
+function tagged(tag: number, ...parts: Buffer[]): Buffer {
   const content = Buffer.concat(parts);
   const digits: number[] = [];
   for (let left = content.length; left > 0; left >>= 8) digits.unshift(left & 0xff);
@@ -49,3 +49,6 @@ export function ipBytes(ip: string): Buffer {
     .map((half) => half.replace(/(\w+):?/g, (_, group: string) => group.padStart(4, '0')));
   return Buffer.from(head.padEnd(32 - tail.length, '0') + tail, 'hex');
 }
+
+export const pem = (label: string, value: Buffer): string =>
+  `-----BEGIN ${label}-----\n${value.toString('base64').replace(/.{1,64}/g, '$&\n')}-----END ${label}-----\n`;

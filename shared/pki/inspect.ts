@@ -9,23 +9,36 @@ export interface Inspected {
   covers(address: string): boolean;
 }
 
-/** What a certificate says. Undefined unless all three are whole, the CA signed it, and it is for this key. */
-export function inspect(certificate: string, ca: string, privateKey: string): Inspected | undefined {
+function factsOf(leaf: X509Certificate): Inspected {
+  return {
+    issuedAt: new Date(Date.parse(leaf.validFrom) + TIMING.backdatedMs).toISOString(),
+    expiresAt: new Date(leaf.validTo).toISOString(),
+    commonName: /^CN=(.*)$/m.exec(leaf.subject)?.[1],
+    covers: (address) => (isIP(address) ? leaf.checkIP(address) : leaf.checkHost(address)) !== undefined,
+  };
+}
+
+/** What some certificates say. Undefined unless all texts are whole, and each is signed by its CA and for this key. */
+export function inspectAll(
+  pairs: [certificate: string, ca: string][],
+  privateKey: string,
+): Inspected[] | undefined {
   try {
-    const leaf = new X509Certificate(certificate);
-    if (!leaf.checkPrivateKey(createPrivateKey(privateKey))) return undefined;
-    if (!leaf.verify(new X509Certificate(ca).publicKey)) return undefined;
-    return {
-      issuedAt: new Date(Date.parse(leaf.validFrom) + TIMING.backdatedMs).toISOString(),
-      expiresAt: new Date(leaf.validTo).toISOString(),
-      commonName: /^CN=(.*)$/m.exec(leaf.subject)?.[1],
-      covers: (address) => (isIP(address) ? leaf.checkIP(address) : leaf.checkHost(address)) !== undefined,
-    };
+    const key = createPrivateKey(privateKey);
+    const cas = new Map([...new Set(pairs.map(([, ca]) => ca))].map((ca) => [ca, new X509Certificate(ca)]));
+    const sound = pairs.flatMap(([certificate, ca]) => {
+      const [leaf, issuer] = [new X509Certificate(certificate), cas.get(ca)];
+      return issuer && leaf.checkPrivateKey(key) && leaf.verify(issuer.publicKey) ? factsOf(leaf) : [];
+    });
+    return sound.length === pairs.length ? sound : undefined;
   } catch {
     // OpenSSL has many words for a file that is cut short or is something else, and all come to the same.
     return undefined;
   }
 }
+
+export const inspect = (certificate: string, ca: string, privateKey: string): Inspected | undefined =>
+  inspectAll([[certificate, ca]], privateKey)?.[0];
 
 /** The cluster whose CA signed a certificate, or is that certificate. Undefined for any that Quorate did not make. */
 export function clusterOf(certificate: string): string | undefined {

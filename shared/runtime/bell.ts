@@ -1,3 +1,4 @@
+import { onAbort } from './abort.ts';
 import type { Clock } from './clock.ts';
 
 /** Wakes loops that wait for something to change. */
@@ -27,12 +28,12 @@ export class Bell {
         const wake = () => {
           cancel();
           this.#waiters.delete(wake);
-          signal?.removeEventListener('abort', wake);
+          forget();
           resolve();
         };
         const cancel = this.#clock.after(ms, wake);
         this.#waiters.add(wake);
-        signal?.addEventListener('abort', wake);
+        const forget = onAbort(signal, wake);
       });
   }
 

@@ -1,3 +1,5 @@
+import { onAbort } from './abort.ts';
+
 /** Time, as the loops see it. A simulator supplies its own. */
 export interface Clock {
   /** Milliseconds on a clock that never steps. Only differences mean anything. */
@@ -33,10 +35,10 @@ export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<v
     if (signal?.aborted) return resolve();
     const finish = () => {
       cancel();
-      signal?.removeEventListener('abort', finish);
+      forget();
       resolve();
     };
     const cancel = clock.after(ms, finish);
-    signal?.addEventListener('abort', finish);
+    const forget = onAbort(signal, finish);
   });
 }

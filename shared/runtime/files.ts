@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
-import { link, mkdir, open, readFile, rename, rm } from 'node:fs/promises';
-import { dirname } from 'node:path';
-import type { z } from 'zod';
+import { type FileHandle, link, mkdir, open, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { z } from 'zod';
 import { errnoOf, QuorateError } from '../contracts/errors.ts';
 import { parseBody } from '../contracts/parse.ts';
 
@@ -13,6 +13,12 @@ export async function ifExists<T>(operation: Promise<T>): Promise<T | undefined>
     if (errnoOf(error) === 'ENOENT') return undefined;
     throw error;
   }
+}
+
+/** Fewer than `length`, if the file ends before. */
+export async function bytesAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
+  const { buffer, bytesRead } = await file.read(Buffer.alloc(length), 0, length, position);
+  return buffer.subarray(0, bytesRead);
 }
 
 export async function syncFolder(path: string): Promise<void> {
@@ -28,11 +34,11 @@ export async function makeFolder(path: string): Promise<void> {
   }
 }
 
-async function writeDraft(draft: string, text: string, mode?: number): Promise<void> {
+async function writeDraft(draft: string, text: string | Iterable<string>, mode?: number): Promise<void> {
   const file = await open(draft, 'w', 0o600);
   try {
     if (mode !== undefined) await file.chmod(mode);
-    await file.writeFile(text);
+    await writeFile(file, text);
     await file.sync();
   } finally {
     await file.close();
@@ -45,12 +51,24 @@ async function writeDraft(draft: string, text: string, mode?: number): Promise<v
  */
 export async function replaceFile(
   path: string,
-  text: string,
+  text: string | Iterable<string>,
   { mode, draft = 'draft' }: { mode?: number; draft?: string } = {},
 ): Promise<void> {
   await writeDraft(`${path}.${draft}`, text, mode);
   await rename(`${path}.${draft}`, path);
   await syncFolder(dirname(path));
+}
+
+/** As {@link replaceFile} for each of some private files, by name, with one sync of their folder for all. */
+export async function replaceFiles(folder: string, texts: [name: string, text: string][]): Promise<void> {
+  await Promise.all(
+    texts.map(async ([name, text]) => {
+      const path = join(folder, name);
+      await writeDraft(`${path}.draft`, text);
+      await rename(`${path}.draft`, path);
+    }),
+  );
+  await syncFolder(folder);
 }
 
 /** As {@link replaceFile}, but a file that is there already stays as it is. */
@@ -78,6 +96,8 @@ export async function readText(path: string): Promise<string | undefined> {
   return new TextDecoder(mark === 'fffe' ? 'utf-16le' : mark === 'feff' ? 'utf-16be' : 'utf-8').decode(bytes);
 }
 
+const LaterFile = z.object({ v: z.int().gt(1) });
+
 /** Reads a file that {@link writeJson} wrote, or undefined if there is none. */
 export async function readJson<S extends z.ZodType>(
   path: string,
@@ -87,9 +107,17 @@ export async function readJson<S extends z.ZodType>(
   if (text === undefined) return undefined;
   const parsed = parseBody(schema, text, Number.POSITIVE_INFINITY);
   if (parsed.ok) return parsed.value;
+  const later = parseBody(LaterFile, text, Number.POSITIVE_INFINITY);
   throw new QuorateError({
     code: 'file-unreadable',
-    message: `${path} is damaged or from a newer version of Quorate (${parsed.error.message})`,
-    hint: 'Run the version that wrote it, or move the file away. It was not changed.',
+    ...(later.ok
+      ? {
+          message: `${path} is from a later version of Quorate: it has format ${later.value.v}, and this one reads format 1`,
+          hint: 'Run the version that wrote it, or a later one. It was not changed.',
+        }
+      : {
+          message: `${path} is damaged (${parsed.error.message})`,
+          hint: 'Put a good copy back, or move the file away. It was not changed.',
+        }),
   });
 }

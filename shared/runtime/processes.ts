@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { readdir, readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { errnoOf } from '../contracts/errors.ts';
@@ -9,14 +9,21 @@ const HAS_PROC = existsSync('/proc/self/stat');
 const FILES_AT_ONCE = 128;
 
 /** A process can end between being listed and being read, and another user's may be closed to us. */
-async function readProc(path: string): Promise<string | undefined> {
+function unlessHidden(error: unknown): undefined {
+  if (['ENOENT', 'ESRCH', 'EACCES', 'EPERM'].includes(errnoOf(error) ?? '')) return undefined;
+  throw error;
+}
+
+/** For what the kernel answers from memory. An agent asks often, and the thread pool would cost more than the read. */
+function peek(path: string): string | undefined {
   try {
-    return await readFile(`/proc/${path}`, 'utf8');
+    return readFileSync(`/proc/${path}`, 'utf8');
   } catch (error) {
-    if (['ENOENT', 'ESRCH', 'EACCES', 'EPERM'].includes(errnoOf(error) ?? '')) return undefined;
-    throw error;
+    return unlessHidden(error);
   }
 }
+
+let bootId: string | undefined;
 
 /** `ps` exits 1 when it has nothing to list. */
 const ps = (...args: string[]): Promise<string> =>
@@ -32,13 +39,11 @@ export async function birthmarkOf(pid: number): Promise<string | undefined> {
       /^(\S+)\s+(.*)$/.exec(await ps('-o', 'state=,lstart=', '-p', String(pid))) ?? [];
     return state?.startsWith('Z') ? undefined : started;
   }
-  const [stat, boot = ''] = await Promise.all([
-    readProc(`${pid}/stat`),
-    readProc('sys/kernel/random/boot_id'),
-  ]);
+  const stat = peek(`${pid}/stat`);
+  bootId ??= peek('sys/kernel/random/boot_id')?.trim() ?? '';
   // The fields that follow the program's name, which may itself hold spaces and brackets.
   const fields = stat?.slice(stat.lastIndexOf(')') + 2).split(' ');
-  return !fields || fields[0] === 'Z' ? undefined : `${boot.trim()}/${fields[19]}`;
+  return !fields || fields[0] === 'Z' ? undefined : `${bootId}/${fields[19]}`;
 }
 
 /** The live processes whose command line, with spaces between the arguments, holds `text`. Oldest pid first. */
@@ -48,7 +53,8 @@ export async function processesWith(text: string): Promise<{ pid: number; comman
     const pids = (await readdir('/proc')).filter((name) => /^\d+$/.test(name)).map(Number);
     const read = async (pid: number) => ({
       pid,
-      commandLine: (await readProc(`${pid}/cmdline`))?.replaceAll('\0', ' ') ?? '',
+      commandLine:
+        (await readFile(`/proc/${pid}/cmdline`, 'utf8').catch(unlessHidden))?.replaceAll('\0', ' ') ?? '',
     });
     while (pids.length > 0) found.push(...(await Promise.all(pids.splice(0, FILES_AT_ONCE).map(read))));
   } else {

@@ -1,17 +1,16 @@
 import { z } from 'zod';
 import { type Bus, BusError } from '../bus/bus.ts';
-import { QuorateError, Reason } from '../contracts/errors.ts';
+import { QuorateError, type Reason, Refused } from '../contracts/errors.ts';
+import { parseAnswer } from '../contracts/later.ts';
 import { LIMITS } from '../contracts/limits.ts';
-import { type Parsed, parseBody, parseJson } from '../contracts/parse.ts';
+import { type Parsed, parseJson } from '../contracts/parse.ts';
 import { TIMING } from '../contracts/timing.ts';
 import { abortable } from '../runtime/abort.ts';
 import { type Clock, sleep } from '../runtime/clock.ts';
 import { backoffMs, type Random } from '../runtime/random.ts';
 
-const Refused = z.object({ ok: z.literal(false), error: Reason });
-
 /** Refusals that say nothing about the request, only about this moment. */
-const PASSING = ['busy', 'view-behind', 'log-unavailable'];
+const PASSING = ['busy', 'rate-limited', 'view-behind', 'log-unavailable'];
 const RETRY_BACKOFF = { firstMs: 20, maxMs: 250 };
 
 export interface Asking {
@@ -53,6 +52,7 @@ export class Channel {
     const { signal, holdMs = 0, patienceMs = TIMING.commandPatienceMs, onOutage } = asking;
     orThrow(parseJson(JSON.stringify(body()), LIMITS.requestBytes));
     const deadline = this.clock.now() + patienceMs;
+    let limited = 0;
     for (let failures = 1; ; failures++) {
       signal?.throwIfAborted();
       this.closed.throwIfAborted();
@@ -62,11 +62,14 @@ export class Channel {
           this.bus.request(subject, body(), TIMING.requestTimeoutMs + holdMs),
           signal,
         );
-        const parsed = parseBody(z.union([Refused, schema]), answer, Infinity);
+        const parsed = parseAnswer(z.union([Refused, schema]), answer);
         if (!parsed.ok) throw new QuorateError(unreadable(who, parsed.error));
         const refusal = Refused.safeParse(parsed.value).data?.error;
         if (!refusal) return parsed.value as z.output<S>;
         if (!PASSING.includes(refusal.code)) throw new QuorateError(refusal);
+        // Only if no attempt can have got through is it true that nothing was changed.
+        if (refusal.code === 'rate-limited' && ++limited === failures && this.clock.now() >= deadline)
+          throw new QuorateError(refusal);
         trouble = refusal.message;
       } catch (error) {
         if (!(error instanceof BusError)) throw error;

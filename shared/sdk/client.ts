@@ -8,6 +8,7 @@ import {
   type HostVerb,
 } from '../contracts/commands.ts';
 import { hasCode, QuorateError, type Reason } from '../contracts/errors.ts';
+import { LIMITS } from '../contracts/limits.ts';
 import type { LoggedEvent } from '../contracts/log.ts';
 import { Count, Id, Name } from '../contracts/names.ts';
 import { parseValue } from '../contracts/parse.ts';
@@ -20,7 +21,7 @@ import { type Clock, systemClock } from '../runtime/clock.ts';
 import { type Random, systemRandom } from '../runtime/random.ts';
 import { Access } from './access.ts';
 import { type Asking, Channel, orThrow } from './channel.ts';
-import { type EtcdAccess, type EtcdOptions, etcdOptionsOf } from './etcd.ts';
+import { type EtcdCertificateOptions, type EtcdOptions, etcdOptionsOf } from './etcd.ts';
 import { type EventsOptions, readEvents } from './events.ts';
 import { Snapshots } from './snapshots.ts';
 
@@ -58,7 +59,7 @@ export interface Receipt extends Accepted {
 }
 
 const answerOf = <S extends z.ZodType>(data: S) =>
-  z.object({ ok: z.literal(true), data, digest: z.string().optional() });
+  z.object({ ok: z.literal(true), data, digest: z.string().optional(), next: z.string().optional() });
 const ANSWERS = {
   cluster: answerOf(ClusterView),
   pastCluster: answerOf(PastClusterView),
@@ -66,7 +67,7 @@ const ANSWERS = {
   hosts: answerOf(z.array(HostView)),
   operation: answerOf(OperationView),
 };
-type Answer<T> = z.ZodType<{ data: T; digest?: string | undefined }>;
+type Answer<T> = z.ZodType<{ data: T; digest?: string | undefined; next?: string | undefined }>;
 
 const nameOf = (kind: string, name: string): string => orThrow(parseValue(Name, name, kind));
 
@@ -168,6 +169,19 @@ export class Quorate {
     }
   }
 
+  /** All pages of a list. The digest is that of the first, which is held for as long as `unlike` says. */
+  async #list<T>(subject: string, schema: Answer<T[]>, asking: Asking, unlike?: string) {
+    const limit = LIMITS.pageViews;
+    const first = await this.#query(subject, schema, { limit, unlike }, asking);
+    const views = first.data;
+    for (let after = first.next; after !== undefined; ) {
+      const page = await this.#query(subject, schema, { limit, after }, asking);
+      views.push(...page.data);
+      after = page.next;
+    }
+    return { views, digest: first.digest };
+  }
+
   async cluster(name: string, options: CallOptions = {}): Promise<ClusterView> {
     return (await this.#query(subjects.queryCluster(nameOf('cluster', name)), ANSWERS.cluster, {}, options))
       .data;
@@ -180,11 +194,11 @@ export class Quorate {
   }
 
   async clusters(options: CallOptions = {}): Promise<ClusterView[]> {
-    return (await this.#query(subjects.queryClusters, ANSWERS.clusters, {}, options)).data;
+    return (await this.#list(subjects.queryClusters, ANSWERS.clusters, options)).views;
   }
 
   async hosts(options: CallOptions = {}): Promise<HostView[]> {
-    return (await this.#query(subjects.queryHosts, ANSWERS.hosts, {}, options)).data;
+    return (await this.#list(subjects.queryHosts, ANSWERS.hosts, options)).views;
   }
 
   async operation(id: string, options: CallOptions = {}): Promise<OperationView> {
@@ -210,8 +224,15 @@ export class Quorate {
   }
 
   /** Yields the hosts now and after each change. */
-  watchHosts(options: FollowOptions = {}): AsyncGenerator<HostView[], void> {
-    return this.#watch(subjects.queryHosts, ANSWERS.hosts, options);
+  async *watchHosts(options: FollowOptions = {}): AsyncGenerator<HostView[], void> {
+    const asking = { ...options, patienceMs: Infinity };
+    let last: { text: string; digest: string | undefined } | undefined;
+    for (;;) {
+      const { views, digest } = await this.#list(subjects.queryHosts, ANSWERS.hosts, asking, last?.digest);
+      const text = JSON.stringify(views);
+      if (text !== last?.text) yield views;
+      last = { text, digest };
+    }
   }
 
   /** Yields an operation now and after each change, and ends after yielding it as `done`, `failed` or `superseded`. */
@@ -219,7 +240,7 @@ export class Quorate {
     const subject = subjects.queryOperation(orThrow(parseValue(Id, id, 'operation')));
     for await (const operation of this.#watch(subject, ANSWERS.operation, options)) {
       yield operation;
-      if (operation.state !== 'running' && operation.state !== 'blocked') return;
+      if (['done', 'failed', 'superseded'].includes(operation.state)) return;
     }
   }
 
@@ -259,7 +280,7 @@ export class Quorate {
   }
 
   /** Options for `new Etcd3(…)`: the endpoints, and a new certificate whose key exists only in this process. */
-  etcdOptions(cluster: string, options: EtcdAccess = {}): Promise<EtcdOptions> {
+  etcdOptions(cluster: string, options: EtcdCertificateOptions = {}): Promise<EtcdOptions> {
     return etcdOptionsOf(this, cluster, options);
   }
 

@@ -12,7 +12,7 @@ export interface EtcdOptions {
   grpcOptions: Record<string, string | number>;
 }
 
-export interface EtcdAccess extends CallOptions {
+export interface EtcdCertificateOptions extends CallOptions {
   /** Whose certificate it is. With etcd's own auth on, this is the user that it acts as. The default is `root`. */
   name?: string | undefined;
   /** How long the certificate lasts. The default is a year. */
@@ -32,7 +32,7 @@ export function endpointsOf({ name, endpoints }: ClusterView): string[] {
 export async function etcdOptionsOf(
   quorate: Quorate,
   cluster: string,
-  { name = ROOT_USER, ttlMs, signal }: EtcdAccess,
+  { name = ROOT_USER, ttlMs, signal }: EtcdCertificateOptions,
 ): Promise<EtcdOptions> {
   const view = await quorate.cluster(cluster, { signal });
   const hosts = endpointsOf(view);

@@ -1,6 +1,7 @@
 import { tail } from '../bus/tail.ts';
 import { QuorateError } from '../contracts/errors.ts';
 import { flatten, type LoggedEvent } from '../contracts/log.ts';
+import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
 import { childOf } from '../runtime/abort.ts';
 import type { Channel } from './channel.ts';
@@ -32,24 +33,29 @@ export async function* readEvents(
   const { bus, clock, random, closed } = channel;
   const { cluster, follow, signal } = options;
   const fromSeq = Math.max(1, options.fromSeq ?? 1);
+  const filters = cluster === undefined ? undefined : subjects.eventsOf(cluster);
   const reading = childOf(signal, closed);
   const recent = new Set<string>();
   let endSeq: number | undefined;
   let outageSince: number | undefined;
   try {
-    for await (const item of tail(bus, fromSeq, { clock, random, signal: reading.signal })) {
+    for await (const item of tail(bus, { clock, random, signal: reading.signal }, { fromSeq, filters })) {
       outageSince = item.kind === 'outage' ? (outageSince ?? clock.now()) : undefined;
       switch (item.kind) {
         case 'opened':
           endSeq ??= follow ? Infinity : item.lastSeq;
           if (endSeq < fromSeq) return;
           break;
-        case 'entry':
-          yield* flatten(item.entry).filter(
-            (event) =>
-              (!cluster || ('cluster' in event && event.cluster === cluster)) && isNew(event, recent),
-          );
-          if (item.entry.seq >= (endSeq ?? Infinity)) return;
+        case 'entries':
+          for (const entry of item.entries) {
+            if (entry.seq > (endSeq ?? Infinity)) return;
+            yield* flatten(entry).filter(
+              (event) =>
+                (!cluster || ('cluster' in event && event.cluster === cluster)) && isNew(event, recent),
+            );
+            reading.signal.throwIfAborted();
+            if (entry.seq === endSeq) return;
+          }
           break;
         case 'outage':
           if (item.error.refusal) throw new QuorateError(item.error.refusal);

@@ -27,7 +27,7 @@ export type {
   WaitOptions,
 } from './client.ts';
 export { type ConnectOptions, connect } from './connect.ts';
-export type { EtcdAccess, EtcdOptions } from './etcd.ts';
+export type { EtcdCertificateOptions, EtcdOptions } from './etcd.ts';
 export type { EventsOptions } from './events.ts';
 export { verifySnapshotFile } from './snapshot-files.ts';
-export type { GetOptions, Snapshots, TransferOptions } from './snapshots.ts';
+export type { SnapshotGetOptions, Snapshots, TransferOptions } from './snapshots.ts';

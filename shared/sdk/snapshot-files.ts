@@ -1,5 +1,16 @@
 import { randomUUID } from 'node:crypto';
-import { type FileHandle, link, lstat, open, rename, rm, stat, writeFile } from 'node:fs/promises';
+import {
+  access,
+  constants,
+  type FileHandle,
+  link,
+  lstat,
+  open,
+  rename,
+  rm,
+  stat,
+  writeFile,
+} from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { errnoOf, messageOf, QuorateError, type Reason } from '../contracts/errors.ts';
 import { TRANSFER } from '../contracts/transfer.ts';
@@ -13,7 +24,7 @@ function explained(error: unknown, reason: Reason): unknown {
   return new QuorateError({ ...reason, message }, { cause: error });
 }
 
-export interface SnapshotFile {
+interface SnapshotFile {
   bytes: number;
   chunks: number;
   read(chunk: number): Promise<Buffer>;
@@ -84,7 +95,7 @@ export async function checkDestination(path: string, overwrite: boolean): Promis
     const found = await ifExists(lstat(path));
     if (found && !found.isFile()) throw taken(path, 'is there, and is no regular file');
     if (found && !overwrite) throw taken(path);
-    await stat(dirname(path));
+    await access(dirname(path), constants.W_OK);
   } catch (error) {
     throw unwritable(error, path);
   }

@@ -18,7 +18,7 @@ export interface TransferOptions extends CallOptions {
   onProgress?: ((bytes: number, total: number) => void) | undefined;
 }
 
-export interface GetOptions extends TransferOptions {
+export interface SnapshotGetOptions extends TransferOptions {
   /** The default is the newest that was taken from the cluster. */
   id?: string | undefined;
   /** Whether a file that is there already is replaced. */
@@ -90,7 +90,7 @@ export class Snapshots {
   }
 
   /** Downloads one to a private file, which stock etcd tools restore. The file appears only once it is verified. */
-  async get(cluster: string, path: string, options: GetOptions = {}): Promise<Snapshot> {
+  async get(cluster: string, path: string, options: SnapshotGetOptions = {}): Promise<Snapshot> {
     const snapshot = await this.find(cluster, options.id, options);
     async function* content(line: Line) {
       let bytes = 0;

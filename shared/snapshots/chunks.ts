@@ -1,6 +1,7 @@
-import { z } from 'zod';
+import type { z } from 'zod';
 import { type Bus, BusError } from '../bus/bus.ts';
-import { QuorateError, Reason } from '../contracts/errors.ts';
+import { QuorateError, type Reason, Refused } from '../contracts/errors.ts';
+import { parseAnswer } from '../contracts/later.ts';
 import { parseBody } from '../contracts/parse.ts';
 import { TIMING } from '../contracts/timing.ts';
 import { CHUNK_MARK, TRANSFER } from '../contracts/transfer.ts';
@@ -24,7 +25,6 @@ export interface Peer {
   patienceMs?: number | undefined;
 }
 
-const Refused = z.object({ ok: z.literal(false), error: Reason });
 /** Refusals that say nothing about the request, only about this moment. */
 const PASSING = ['busy', 'log-unavailable'];
 
@@ -68,7 +68,7 @@ export async function ask<S extends z.ZodType>(
   body: unknown,
   schema: S,
 ): Promise<z.output<S>> {
-  const answer = parseBody(schema, textOf(await persist(line, peer, body)), Infinity);
+  const answer = parseAnswer(schema, textOf(await persist(line, peer, body)));
   if (answer.ok) return answer.value;
   throw garbled(answer.error.message);
 }

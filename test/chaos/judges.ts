@@ -4,7 +4,7 @@ import type { Calm, Check, Leftovers, ListedMember } from './history.ts';
 
 const EXAMPLES = 5;
 
-export function recovered({ view }: Calm) {
+function recovered({ view }: Calm) {
   if (!view) return ['no projector answers'];
   return [
     ...(view.health === 'healthy' ? [] : [`the cluster is ${view.health}: ${view.summary}`]),
@@ -12,16 +12,16 @@ export function recovered({ view }: Calm) {
   ];
 }
 
-export const operationsEnded = ({ operations }: Calm) =>
+const operationsEnded = ({ operations }: Calm) =>
   operations.flatMap(({ kind, text, outcome, detail }) => {
     if (outcome === 'open') return `"${text}" has not ended`;
     if (outcome === (kind === 'bad setting' ? 'done' : 'reverted')) return `"${text}" ended as ${outcome}`;
     return outcome === 'failed' ? `"${text}" failed: ${detail}` : [];
   });
 
-export const servicesLasted = ({ exits }: Calm) => exits.map((exit) => `${exit} without being killed`);
+const servicesLasted = ({ exits }: Calm) => exits.map((exit) => `${exit} without being killed`);
 
-export function oneEtcdEach({ view, etcds }: Calm) {
+function oneEtcdEach({ view, etcds }: Calm) {
   if (!view) return [];
   const members = view.members.map(({ host }) => host);
   return [...new Set([...members, ...etcds.map(({ host }) => host)])].flatMap((host) => {
@@ -31,7 +31,7 @@ export function oneEtcdEach({ view, etcds }: Calm) {
   });
 }
 
-export function sameCluster({ view, clusterId, restored }: Check) {
+function sameCluster({ view, clusterId, restored }: Check) {
   if (!view) return [];
   if (restored)
     return view.clusterId === clusterId ? [`the restored cluster has the old id ${clusterId}`] : [];
@@ -39,7 +39,7 @@ export function sameCluster({ view, clusterId, restored }: Check) {
 }
 
 /** Without this, a check that learnt nothing would pass. */
-export function enoughEvidence({ view, testimonies, fresh }: Check) {
+function enoughEvidence({ view, testimonies, fresh }: Check) {
   const unheard = (view?.members ?? []).filter(({ host }) => !testimonies.some((it) => it.host === host));
   return [
     ...unheard.map(({ host }) => `the member on ${host} was not read`),
@@ -47,14 +47,14 @@ export function enoughEvidence({ view, testimonies, fresh }: Check) {
   ];
 }
 
-export const writesKept = ({ acknowledged, testimonies }: Check) =>
+const writesKept = ({ acknowledged, testimonies }: Check) =>
   testimonies.flatMap(({ host, values }) => {
     const lost = Object.keys(acknowledged).filter((key) => values[key] !== acknowledged[key]);
     if (lost.length === 0) return [];
     return `${host} has lost ${lost.length} acknowledged writes, such as ${lost.slice(0, EXAMPLES).join(', ')}`;
   });
 
-export function hashesAgree({ testimonies }: Check) {
+function hashesAgree({ testimonies }: Check) {
   const hashes = testimonies.map(({ hash }) => `${hash.value} at revision ${hash.revision}`);
   if (new Set(hashes).size <= 1) return [];
   return [`the hashes differ: ${testimonies.map(({ host }, n) => `${host} has ${hashes[n]}`).join(', ')}`];
@@ -66,7 +66,7 @@ const roster = (members: ListedMember[]) =>
     .sort()
     .join('; ');
 
-export function listsMatchView({ view, testimonies }: Check) {
+function listsMatchView({ view, testimonies }: Check) {
   if (!view) return [];
   const shown = roster(view.members.map((member) => ({ ...member, learner: member.stage !== 'voter' })));
   return testimonies

@@ -1,5 +1,6 @@
 import { expect } from 'vitest';
 import { type Bus, BusError } from '../../shared/bus/bus.ts';
+import { scan } from '../../shared/bus/scan.ts';
 import { tail } from '../../shared/bus/tail.ts';
 import { LIMITS } from '../../shared/contracts/limits.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
@@ -37,6 +38,10 @@ async function listen(bus: Bus, subject: string, queue?: string) {
   const stop = bus.subscribe(subject, ({ body }) => heard.push(JSON.parse(body)), queue);
   await flush(bus);
   return { heard, stop };
+}
+
+async function* oneByOne<T>(batches: AsyncIterable<T[]>) {
+  for await (const batch of batches) yield* batch;
 }
 
 /** Drains an iterable in the background. `end` becomes `done`, or the error. */
@@ -162,7 +167,7 @@ both(
     const append = (seq: number) => writer.log.appendOnce(seq % 2 ? X : Y, { id: `${seq}` });
     for (let seq = 1; seq <= 10; seq++) await append(seq);
     const stop = new AbortController();
-    const reader = follow(bus.log.read(4, stop.signal));
+    const reader = follow(oneByOne(bus.log.read(4, stop.signal)));
     for (let seq = 11; seq <= 20; seq++) await append(seq);
     await lab.until('it has read to the end', () => reader.items.at(-1)?.seq === 20);
     await append(21);
@@ -177,6 +182,27 @@ both(
   },
 );
 
+both('a scan gives the entries of a span that match its filters, in order, and ends', async (lab) => {
+  const [{ log }] = await withLog(lab, 1);
+  const [ofX, ofXx] = [subjects.memberEvent('x', 'a', 'voter'), subjects.memberEvent('xx', 'a', 'voter')];
+  const appended = [X, ofX, Y, ofXx, subjects.memberEvent('x', 'b', 'failed'), X, ofX, X, Y, ofXx];
+  for (const [id, subject] of appended.entries()) await log.appendOnce(subject, { id: `${id}` });
+  async function seqsOf(cluster: string, fromSeq: number, toSeq: number) {
+    const span = { fromSeq, toSeq };
+    const reader = follow(
+      oneByOne(scan(log, subjects.eventsOf(cluster), span, new AbortController().signal)),
+    );
+    expect(await lab.until('the scan ends', () => reader.end)).toBe('done');
+    return reader.items.map(({ seq }) => seq);
+  }
+  expect(await seqsOf('x', 1, 10)).toEqual([1, 2, 5, 6, 7, 8]);
+  expect(await seqsOf('x', 2, 6)).toEqual([2, 5, 6]);
+  expect(await seqsOf('x', 3, 4)).toEqual([]);
+  expect(await seqsOf('x', 9, 10)).toEqual([]);
+  expect(await seqsOf('y', 1, 10)).toEqual([3, 9]);
+  expect(await seqsOf('z', 1, 10)).toEqual([]);
+});
+
 both(
   'a restart ends reads and requests, drops publishes, and keeps the log and subscriptions',
   async (lab) => {
@@ -185,7 +211,7 @@ both(
     const { heard } = await listen(bus, 'news');
     let connects = 0;
     bus.onConnect(() => connects++);
-    const reader = follow(bus.log.read(1, new AbortController().signal));
+    const reader = follow(oneByOne(bus.log.read(1, new AbortController().signal)));
     const unanswered = failsWith(bus.request('news', 'asked', 10 * LONG_MS), /connection was lost/);
     await lab.until('both are under way', () => reader.items.length === 1 && heard.length === 1);
 
@@ -219,10 +245,13 @@ both('tail carries on after a restart, and starts again when the log is another'
   const prepare = async () => {
     if (held) throw new BusError('held back');
   };
-  const reader = follow(tail(bus, 1, { clock: lab.clock, random: lab.random, signal: stop.signal }, prepare));
+  const reader = follow(
+    tail(bus, { clock: lab.clock, random: lab.random, signal: stop.signal }, { prepare }),
+  );
   const seen = () =>
     reader.items.flatMap((item) => {
-      if (item.kind === 'entry') return `${item.entry.seq} ${JSON.parse(item.entry.body).id}`;
+      if (item.kind === 'entries')
+        return item.entries.map(({ seq, body }) => `${seq} ${JSON.parse(body).id}`);
       return item.kind === 'rewound' ? item.kind : [];
     });
 

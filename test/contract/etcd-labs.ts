@@ -5,7 +5,7 @@ import type { Enlisted } from '../../services/agent/machine.ts';
 import { chooseTool, Tools } from '../../services/agent/restore/system/tools.ts';
 import { diagnose } from '../../services/agent/system/diagnosis.ts';
 import { etcdArgs } from '../../services/agent/system/etcd-args.ts';
-import { Etcd3Client } from '../../services/agent/system/etcd3-client.ts';
+import { EtcdClient } from '../../services/agent/system/etcd-client.ts';
 import { type Placement, peerUrlOf } from '../../shared/contracts/address.ts';
 import { versionOf } from '../matrix/programs.ts';
 import { contentsOf } from '../sim/fakes/data.ts';
@@ -89,7 +89,7 @@ async function write({ clientUrl }: Endpoint) {
 
 export async function realEtcd(site: Site): Promise<EtcdLab> {
   const version = await versionOf(programs.etcd);
-  const etcd = new Etcd3Client(() => undefined);
+  const etcd = new EtcdClient(() => undefined);
   site.onClose(() => etcd.close());
   const folderOf = ({ member }: Enlisted) => join(site.dir, member);
   return {

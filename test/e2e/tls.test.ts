@@ -147,7 +147,7 @@ test('cert issue renews only when due, and status warns of what was not renewed'
 
 test('the example on the TLS page runs', async ({ site }) => {
   const sh = await shellOn(site);
-  const output = await outputOf(sh(`set -e\ncd "$HOME"\n${example('docs/tls.md', 'clients')}`));
+  const output = await outputOf(sh(`set -e\ncd "$HOME"\n${example('docs/security.md', 'clients')}`));
   expect(output).toMatch(/OK\n.*is issued.*greeting\nhello\n.*root +transient.*billing +application/s);
 });
 

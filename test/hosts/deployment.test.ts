@@ -200,7 +200,7 @@ test("the guide's backup brings a server back, for a host that was installed whi
   network,
 }) => {
   const { server, a, online } = await serverAndHost(site, network);
-  await server.run('echo open sesame > passphrase', guide('save'));
+  await server.run('echo open sesame > passphrase', example('docs/recovery.md', 'save'));
   const [file] = (await server.run('ls')).match(/^quorate-\d{4}-\d\d-\d\d.*/m);
   await server.run('systemctl stop quorate-server', 'rm -r /var/lib/quorate-server /etc/quorate');
   expect(await install(a, 'agent', 'QUORATE_CREDENTIALS=a.json')).toMatchObject({
@@ -208,7 +208,7 @@ test("the guide's backup brings a server back, for a host that was installed whi
     stdout: expect.not.stringContaining('lets it in'),
     stderr: expect.stringContaining('warning: the control plane did not answer'),
   });
-  await server.run(guide('restore').replace(/quorate-\S+\.backup/, file));
+  await server.run(example('docs/recovery.md', 'restore').replace(/quorate-\S+\.backup/, file));
   await online();
   expect(await server.run('find /var/lib/quorate-server ! -user quorate-server')).toBe('');
 });
@@ -251,7 +251,6 @@ test('the replicated layout installs as its page says, and a machine can be repl
 }, async ({ site, network, skip }) => {
   const { path, obstacle } = await natsOf('forky');
   if (obstacle) skip(obstacle);
-  const step = (name: string) => example('docs/replication.md', name);
   const addresses = { n1: '10.0.0.1', n2: '10.0.0.2', n3: '10.0.0.3' };
   const machines = await machinesAt(site, network, addresses, { '/usr/local/bin/nats-server:ro': path });
   const { n1, n2, n3 } = machines;
@@ -259,13 +258,13 @@ test('the replicated layout installs as its page says, and a machine can be repl
   async function startNode(name: string, from?: Machine) {
     const machine = machines[name];
     await machine.write('/etc/hosts', `127.0.0.1 localhost\n${hosts.join('')}`);
-    await machine.run(step('prepare'));
+    await machine.run(guide('prepare'));
     for (const file of from ? ['secret', 'grants.json'] : [])
       await machine.write(`/root/${file}`, await from.read(`/var/lib/quorate-server/${file}`), 0o600);
     await machine.run(
-      from ? step('copy') : '',
-      step('config'),
-      step('node').replace('NAME=n1', `NAME=${name}`),
+      from ? guide('copy') : '',
+      guide('config'),
+      guide('node').replace('NAME=n1', `NAME=${name}`),
     );
   }
   const whole = () =>
@@ -284,7 +283,7 @@ test('the replicated layout installs as its page says, and a machine can be repl
 
   await startNode('n1');
   await Promise.all(['n2', 'n3'].map((name) => startNode(name, n1)));
-  await Promise.all([n1, n2, n3].map((machine) => machine.run(step('server'))));
+  await Promise.all([n1, n2, n3].map((machine) => machine.run(guide('replica'))));
   await whole();
   await grant('olga');
   await admitted('olga');
@@ -296,7 +295,7 @@ test('the replicated layout installs as its page says, and a machine can be repl
     'rm -r /var/lib/quorate-* /etc/quorate /etc/systemd',
   );
   await startNode('n3', n2);
-  await n3.run(step('server'));
+  await n3.run(guide('replica'));
   await whole();
   await admitted('olga');
   await grant('piet');

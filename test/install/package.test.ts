@@ -30,7 +30,7 @@ const env = {
   npm_config_registry: outputOf('npm', 'config', 'get', 'registry').trim(),
   npm_config_audit: 'false',
   npm_config_prefer_offline: 'true',
-  QUORATE_RELEASE_MIRROR: 'off',
+  QUORATE_DOWNLOAD_MIRROR: 'off',
 };
 
 /** Runs shell lines in a folder under the user's home. */

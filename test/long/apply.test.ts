@@ -32,10 +32,10 @@ test('the manual’s session forms, finds nothing to do, and swaps a host; a bad
 }) => {
   await site.startServer();
   await site.startAgents(['a', 'b', 'c', 'd'], { pairs: 2 });
-  const prod = example('docs/apply.md', 'file');
+  const prod = example('docs/operations.md', 'file');
   await writeFile(join(site.dir, 'prod.yaml'), prod);
   const sh = await shellOn(site);
-  const output = await outputOf(sh(`set -e; cd ~\n${example('docs/apply.md', 'session')}`));
+  const output = await outputOf(sh(`set -e; cd ~\n${example('docs/operations.md', 'session')}`));
   expect(output).toMatch(
     /prod does not exist yet.*prod is healthy.*prod is unchanged.*\+ hosts: d\n {2}- hosts: b.*promote d.*remove b.*dry run.*endpoints have changed.*prod is unchanged/s,
   );
@@ -86,7 +86,7 @@ test('the manual’s session forms, finds nothing to do, and swaps a host; a bad
   );
   expect(await opened(site)).toEqual(['prod form', 'prod members']);
 
-  await outputOf({ exited: apply(site, example('docs/apply.md', 'fleet')) });
+  await outputOf({ exited: apply(site, example('docs/cli.md', 'fleet')) });
   const clusters = await site.quorate.clusters();
   expect(clusters.map(({ name, hosts }) => `${name}: ${hosts}`)).toEqual([
     '9054: d',

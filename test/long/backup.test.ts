@@ -5,7 +5,7 @@ import { expect } from 'vitest';
 import { NatsBus } from '../../shared/bus/nats-bus.ts';
 import { connect } from '../../shared/sdk/index.ts';
 import { locateBus } from '../../shared/sdk/locate.ts';
-import { example, outputOf, shellOn } from '../support/docs.ts';
+import { outputOf, shellOn } from '../support/docs.ts';
 import { C, changesSince, expectSettled, listed, running, succeeds } from '../support/membership.ts';
 import { plainNats } from '../support/plain-nats.ts';
 import { programs, type Site } from '../support/site.ts';
@@ -39,10 +39,10 @@ async function rawLog(site: Site, lastSeq: number) {
     name: 'test',
   });
   const entries = [];
-  for await (const entry of bus.log.read(1, new AbortController().signal))
-    if (entries.push(entry) >= lastSeq) break;
+  for await (const batch of bus.log.read(1, new AbortController().signal))
+    if (entries.push(...batch) >= lastSeq) break;
   await bus.close();
-  return entries;
+  return entries.slice(0, lastSeq);
 }
 
 const save = async (site: Site, ...more: string[]) =>
@@ -59,18 +59,18 @@ test.concurrent('on an empty machine, untouched agents reconnect, no member rest
   const env = { BACKUP: fileOf(site), PASSPHRASE: join(site.dir, 'passphrase'), DIR: folderOf(site) };
   await writeFile(env.PASSPHRASE, 'correct horse\n');
   const before = await rawLog(site, (await site.events()).at(-1).seq);
-  const saved = await sh(example('docs/backup.md', 'save'), env).exited;
+  const saved = await sh('quorate backup save "$BACKUP" --passphrase-file "$PASSPHRASE"', env).exited;
   expect(saved).toMatchObject({ code: 0, stderr: '' });
 
   await loseMachine(site);
   // As if snapshots had a volume of their own, which is mounted again.
   await mkdir(site.snapshotDir, { recursive: true });
-  await outputOf(sh(example('docs/backup.md', 'restore'), env));
+  await outputOf(sh('quorate backup restore "$BACKUP" --dir "$DIR" --passphrase-file "$PASSPHRASE"', env));
   const restoredAt = Date.now();
   await site.startServer('--secret-file', join(folderOf(site), 'secret'));
   expect(await readFile(site.credentials('operator'), 'utf8')).toBe(operator);
   expect(await rawLog(site, before.length)).toEqual(before);
-  const renewed = ({ certifiedUntil }) => Date.parse(certifiedUntil) > restoredAt + 40_000;
+  const renewed = ({ certificateExpiresAt }) => Date.parse(certificateExpiresAt) > restoredAt + 40_000;
   const after = await site.viewWhere(
     C,
     ({ members, health }) => health === 'healthy' && members.every(renewed),
@@ -145,7 +145,7 @@ test.concurrent('a restore that is killed halfway keeps the server out, and is f
   expect(await first.stop()).toMatchObject({ signal: 'SIGKILL' });
   const listen = new URL(site.natsUrl).host;
   expect(await codeOf(site, 'server', '--dir', folderOf(site), '--listen', listen)).toBe(
-    'restore-unfinished',
+    'backup-half-restored',
   );
 
   await outputOf(site.launch(restoring(site)));
@@ -183,7 +183,7 @@ test.concurrent('a bad file, passphrase or folder is refused, and nothing is tou
     'backup-unreadable',
     'wrong-passphrase',
     'wrong-secret',
-    'restore-not-empty',
+    'file-in-the-way',
     'file-in-the-way',
     'usage',
     'wrong-secret',
@@ -236,11 +236,11 @@ test.concurrent('on an open outside bus, a restore keeps its own log, refuses an
   const { nats } = await plainNats(site);
   const { streams } = await nats.jetstreamManager();
   await streams.delete('QUORATE');
-  expect(await codeOf(site, ...restore)).toBe('restore-agents-running');
+  expect(await codeOf(site, ...restore)).toBe('agents-running');
   await site.services.get('a').stop('SIGTERM');
   await streams.add({ name: 'QUORATE', subjects: ['quorate.evt.>'] });
   await nats.jetstream().publish(before[1].subject, before[1].body);
-  expect(await codeOf(site, ...restore)).toBe('restore-not-empty');
+  expect(await codeOf(site, ...restore)).toBe('log-in-the-way');
   await streams.delete('QUORATE');
   await outputOf(site.launch(restore));
   expect(await rawLog(site, seq)).toEqual(before);

@@ -12,7 +12,8 @@ import { etcdClient } from '../support/writer.ts';
 
 const HOSTS = ['a', 'b', 'c'];
 
-const expiriesIn = ({ members }) => members.map(({ certifiedUntil }) => Date.parse(certifiedUntil));
+const expiriesIn = ({ members }) =>
+  members.map(({ certificateExpiresAt }) => Date.parse(certificateExpiresAt));
 
 test.concurrent('members renew under load, with no restart and no failed request', async ({ site }) => {
   await site.startServer();

@@ -80,8 +80,8 @@ test('every verb of day two works over plain NATS, as its page describes it', as
     authorities: { peer: { key: expect.stringContaining('PRIVATE KEY') } },
   });
   await run('restart', { unset: ['max-txn-ops'], allowDowntime });
-  expect(await send('release', { exportedAt: stale.seq })).toMatchObject({ error: { code: 'export-stale' } });
-  await run('release', { exportedAt: (await send('export')).seq });
+  expect(await send('release', { exportSeq: stale.seq })).toMatchObject({ error: { code: 'export-stale' } });
+  await run('release', { exportSeq: (await send('export')).seq });
   expect(await send('export')).toMatchObject({ error: { code: 'cluster-released' } });
 });
 

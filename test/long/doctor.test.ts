@@ -10,9 +10,9 @@ import { etcdClient } from '../support/writer.ts';
 
 async function doctor(site) {
   const { code, stdout } = await site.cli('doctor', '--json');
-  const { ok, findings } = JSON.parse(stdout);
+  const { ok, error, findings } = JSON.parse(stdout);
   const problems = findings.flatMap(({ name, problems }) => problems.map((it) => `${name}: ${it.code}`));
-  return { code, ok, findings, problems };
+  return { code, ok, error, findings, problems };
 }
 
 test.concurrent('doctor checks hosts with and without members, and ends with what to do', async ({
@@ -61,6 +61,7 @@ test.concurrent('doctor names the part of the control plane that is missing', as
   expect(await doctor(site)).toMatchObject({
     code: 1,
     ok: false,
+    error: { code: 'jetstream-off' },
     problems: ['log: jetstream-off', 'controller: controller-silent', 'projector: projector-silent'],
   });
 });

@@ -124,7 +124,7 @@ test.concurrent('a rebuild waits for a quorum of the others, and while the clust
   );
   expect(warningOf(stuck, 'needs-recovery')).toMatchObject({
     host: 'c',
-    hint: expect.stringContaining('recovered'),
+    hint: expect.stringContaining('quorate recover prod'),
   });
 
   await site.quorate.send('prod', 'pause', {});

@@ -88,6 +88,11 @@ test('a cluster is released under a writing client, moves to systemd, and restar
   expect(await release()).toMatchObject({ code: 0, stdout: expect.stringContaining('prod is released') });
   const written = await textsIn(out);
   expect(JSON.parse((await release('--json')).stdout)).toMatchObject({ ok: true, changed: false, out });
+  expect(await release('--cert-ttl', '1825d')).toMatchObject({ code: 0 });
+  expect(await release('--cert-ttl', '1h')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('another --cert-ttl'),
+  });
   expect(await textsIn(out)).toEqual(written);
   await writesGoOn();
   // The keys are numbered, so a write that failed would have left a gap.

@@ -131,7 +131,7 @@ test('a host that is off during a restore boots into the one new cluster', async
   await site.killHost('c');
   await until('a restore warns of it', async () =>
     (await restoreFrom(site, before, snapshot, true)).warnings.some(
-      ({ code, host }) => code === 'hosts-silent' && host === 'c',
+      ({ code, host }) => code === 'old-members-may-run' && host === 'c',
     ),
   );
   const receipt = await restoreFrom(site, before, snapshot);

@@ -183,7 +183,7 @@ test('two servers share a schedule, its retention and its hook, and one carries 
     '--keep-daily',
     '0',
   );
-  expect(changed.stdout).toBe('prod gets a snapshot every 1s, keeping the newest 2.\n');
+  expect(changed.stdout).toBe('Snapshots of prod: every 1s, keeping the newest 2.\n');
 
   const hooked = async () => (await readFile(handed, 'utf8')).trim().split('\n');
   const decisions = async () =>
@@ -209,4 +209,14 @@ test('two servers share a schedule, its retention and its hook, and one carries 
   await site.killHost('a');
   await warned('snapshots-failing');
   expect(await causes()).toBe('schedule,schedule,manual');
+});
+
+test('a server warns at its start of a hook that it cannot run', async ({ site }) => {
+  await site.startNats();
+  const [typo, named] = await Promise.all([
+    site.startPart('controller', 'one', '--snapshot-hook', join(site.dir, 'typo')),
+    site.startPart('controller', 'two', '--snapshot-hook', 'true'),
+  ]);
+  expect(typo.stdout + typo.stderr).toContain('typo is missing or not executable');
+  expect(named.stdout + named.stderr).not.toContain('not executable');
 });

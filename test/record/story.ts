@@ -50,7 +50,7 @@ export async function eventfulLife(agentOfA: string) {
   world.boot('d');
   await pass();
   await tell(quorate.send('free', 'export', {}));
-  await tell(quorate.send('free', 'release', { exportedAt: world.broker.entries.length }));
+  await tell(quorate.send('free', 'release', { exportSeq: world.broker.entries.length }));
 
   // The log loses a decision that the agents have seen.
   const kept = broker.entries.length;

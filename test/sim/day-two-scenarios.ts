@@ -84,5 +84,5 @@ export const majorityReturns = running(THREE, async (stage) => {
 
 export const release = running(['a'], async ({ send, complete }) => {
   const { seq } = await send('export');
-  await complete('release', { exportedAt: seq });
+  await complete('release', { exportSeq: seq });
 });

@@ -59,7 +59,7 @@ const crashBus =
     ];
   };
 
-export const FAULTS = {
+const FAULTS = {
   crash(world) {
     const process = anyService(world);
     const boundaries = Math.ceil(world.dice.between(0, 12));
@@ -155,7 +155,7 @@ export const FAULTS = {
   ...DAY_TWO_FAULTS,
 } satisfies Record<string, Fault>;
 
-export type FaultName = keyof typeof FAULTS;
+type FaultName = keyof typeof FAULTS;
 
 const WEIGHTS: Partial<Record<FaultName, number>> = {
   crash: 8,

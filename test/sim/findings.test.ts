@@ -2,11 +2,12 @@
 
 import { expect, test } from 'vitest';
 import { subjects } from '../../shared/contracts/subjects.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
 import { importSnapshot } from './day-two.ts';
 import { NEW, OLD, REJECTED_FLAG } from './fakes/programs.ts';
 import type { Nemesis } from './faults.ts';
 import { story } from './scenarios.ts';
-import type { World } from './world.ts';
+import { World } from './world.ts';
 
 const finding = (name: string, ...told: Parameters<typeof story>) =>
   test(name, async () => {
@@ -238,7 +239,7 @@ for (const away of [[], ['b', 'c']]) {
       await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
       const kept = world.broker.entries.length;
       for (const host of away) world.cutFromBus(host);
-      await send('release', { exportedAt: kept });
+      await send('release', { exportSeq: kept });
       await world.run(100);
       await loseLog(world, nemesis, world.broker.entries.length - kept);
       world.offBus.clear();
@@ -281,5 +282,53 @@ finding(
     await send('restart', { set: { [REJECTED_FLAG]: 1 }, allowDowntime: true });
     await world.run(1000, () => stopping !== undefined);
     expect(await send('remove', { hosts: [stopping] })).toMatchObject({ changed: true });
+  },
+);
+
+test('clusters that are formed together get their ports in one round', async () => {
+  const world = new World(1, ['a']);
+  for (const name of ['controller-1', 'projector']) world.start(name);
+  world.boot('a');
+  await world.run(1000);
+  const placed: number[] = [];
+  world.broker.onAppend.add(({ body }) => {
+    for (const event of JSON.parse(body).events ?? [])
+      if (event.type === 'membership.placed') placed.push(event.placement.clientPort);
+  });
+  const forms = ['x', 'y', 'z'].map((name) => world.quorate.send(name, 'form', { hosts: ['a'], tls: 'off' }));
+  await world.time.drive(Promise.all(forms));
+  await world.run(5000);
+  expect(placed).toEqual([2379, 2381, 2383]);
+});
+
+finding(
+  'an agent that is stopped or starved does not call its member cut off',
+  ['a', 'b', 'c'],
+  async ({ world, complete }) => {
+    await complete('form', { hosts: ['a', 'b', 'c'] });
+    await world.run(6000);
+    const verdicts: string[] = [];
+    world.broker.onAppend.add(({ body }) => {
+      for (const event of JSON.parse(body).events ?? [])
+        if (event.type === 'cluster.health-changed') verdicts.push(event.summary);
+    });
+    const agent = world.processes.get('a');
+    // Its timers fall due in another order each time.
+    for (let pausedMs = 3000; pausedMs < 9000; pausedMs += 370) {
+      agent.paused = true;
+      await world.run(pausedMs);
+      agent.resume();
+      await world.run(3000);
+    }
+    // A starved one is never stopped for long, but each of its timers is late.
+    for (let round = 0; round < 10; round++) {
+      agent.paused = true;
+      await world.run(2700);
+      agent.resume();
+      await world.run(20);
+    }
+    await world.run(TIMING.silenceMs);
+    expect(verdicts).toEqual([]);
+    expect(await world.time.drive(world.quorate.hosts())).toMatchObject([{ online: true }, {}, {}]);
   },
 );

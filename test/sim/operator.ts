@@ -17,7 +17,7 @@ export interface Command {
 }
 
 /** What the operator lets the judges see. */
-export interface OperatorWatcher {
+interface OperatorWatcher {
   sending?(command: Command): void;
   accepted?(command: Command, receipt: Receipt): void;
   done?(command: Command, receipt: Receipt): void;
@@ -145,7 +145,7 @@ export class Operator {
     const { dice, time } = this.#world;
     if (verb === 'release') {
       const exported = await this.send(cluster, 'export');
-      return exported && this.send(cluster, verb, { exportedAt: exported.seq });
+      return exported && this.send(cluster, verb, { exportSeq: exported.seq });
     }
     const receipt = await this.send(cluster, verb, body);
     if (receipt && !receipt.done && dice.chance(0.12))

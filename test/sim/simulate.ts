@@ -157,7 +157,7 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
   };
 }
 
-export type Run = Awaited<ReturnType<typeof simulate>>;
+type Run = Awaited<ReturnType<typeof simulate>>;
 
 export const report = ({ seed, violations, transcript }: Run) =>
   [...transcript(), '', ...violations, `To run it again: npm run sim -- --seed ${seed}`].join('\n');

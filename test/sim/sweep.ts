@@ -25,7 +25,7 @@ const OPERATIONS: Record<string, (stage: Stage, confirm: string) => Promise<[str
     await world.run(8000);
     return ['recover', { confirm }];
   },
-  release: async ({ world }) => ['release', { exportedAt: world.broker.entries.length }],
+  release: async ({ world }) => ['release', { exportSeq: world.broker.entries.length }],
 };
 
 /** One operation, with `victim` killed at one boundary between its effects. Not `sprung`: it had fewer. */

@@ -13,6 +13,7 @@ import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { Quorate } from '../../shared/sdk/client.ts';
 import { Broker } from './fakes/broker.ts';
 import { MemoryBus } from './fakes/bus.ts';
+import { MemoryCheckpoints } from './fakes/checkpoints.ts';
 import { Dice } from './fakes/dice.ts';
 import { type EtcdWatcher, ModelEtcd } from './fakes/etcd.ts';
 import { type HostWatcher, SimHost } from './fakes/host.ts';
@@ -77,6 +78,7 @@ export class World {
   readonly quorate: Quorate;
   readonly #notes: [at: number, who: string, what: string | Entry][] = [];
   readonly #buses = new Map<string, MemoryBus>();
+  readonly checkpoints = new Map<string, MemoryCheckpoints>();
   readonly #substitutes: Substitutes;
   #addresses = 0;
 
@@ -177,15 +179,14 @@ export class World {
       for (const watcher of this.watchers) watcher.signing?.(name, order);
       return signer.sign(order, now);
     };
+    const checkpoints = this.checkpoints.get(name) ?? new MemoryCheckpoints();
+    this.checkpoints.set(name, checkpoints);
     if (name.startsWith('controller'))
-      return startController(
-        bus,
-        runtime,
-        { ...signer, sign },
-        store(this.storage.storeFor(process)),
+      return startController(bus, runtime, { ...signer, sign }, store(this.storage.storeFor(process)), {
+        checkpoints,
         planner,
-      ).stopped;
-    if (!host) return startProjector(projectorBus(bus), runtime).stopped;
+      }).stopped;
+    if (!host) return startProjector(projectorBus(bus), runtime, checkpoints).stopped;
     const model = new ModelEtcd(this.network, process, name, this.watchers);
     return new Agent({
       ...runtime,

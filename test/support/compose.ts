@@ -54,7 +54,7 @@ export async function composeUp(site: Site, network: Network, file: string, more
   const hosts = Object.keys(machines).map((name) => `${network.host(name).address} ${name}\n`);
   for (const machine of Object.values(machines)) {
     await machine.write('/etc/hosts', `127.0.0.1 localhost\n${hosts.join('')}`);
-    await machine.addProgram('quorate', 'exec node /usr/local/quorate/dist/cli/quorate.js "$@"');
+    await machine.addProgram('quorate', 'exec node /usr/local/quorate/dist/cli/quorate.cjs "$@"');
     // The folders are already covered by the volumes, of which the read-only ones are another's to set up.
     await machine.run(
       `ln -s ${DEPOT}/etcd ${DEPOT}/nats-server /usr/local/bin`,

@@ -115,7 +115,7 @@ export class Machine {
     const variables = Object.entries({
       PATH,
       HOME: this.path('/root'),
-      QUORATE_RELEASE_MIRROR: 'off',
+      QUORATE_DOWNLOAD_MIRROR: 'off',
       ...env,
     });
     return this.#site.spawn([

@@ -15,7 +15,7 @@ function whyNoMounts() {
 }
 
 /** A private view of the file systems, with an fstab, a /run, a /dev and a list of disks of its own. */
-export class Mounts {
+class Mounts {
   /** Runs the command that follows it inside. */
   readonly wrapper: string[];
   readonly #site: Site;

@@ -17,7 +17,7 @@ const privateAddress = (address: string) => address.replace('198.18.', '198.19.'
 /** What a cut takes from a host: its peers, the bus, or both. */
 export type CutKind = 'etcd' | 'nats' | 'both';
 
-export interface Host {
+interface Host {
   /** Where the others reach it. */
   address: string;
   /** What its own interface has. Behind NAT that is another address. */

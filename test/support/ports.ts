@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 
-export const BLOCK_SIZE = 200;
+const BLOCK_SIZE = 200;
 // Below the range from which the kernel gives out ports for outgoing connections.
 const FIRST = 10_000;
 const BLOCKS = 100;

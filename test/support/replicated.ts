@@ -17,7 +17,7 @@ export const natsOf = (suite: string): Promise<{ path?: string; version?: string
     (error) => ({ obstacle: `the nats-server of Debian ${suite} cannot be fetched: ${error.message}` }),
   );
 
-/** The layout of docs/replication.md on loopback: three machines, each with a NATS node and a server. */
+/** "Three servers" in docs/deployment.md, on loopback: three machines, each with a NATS node and a server. */
 export class Replicated {
   readonly #site: Site;
   readonly #binary: string;

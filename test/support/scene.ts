@@ -34,6 +34,8 @@ export class Scene {
   readonly moreReports: Report[] = [];
   /** For how long probes of an etcd that does not run have been failing. */
   downForMs = LONG_MS;
+  /** For how long silent agents have had the chance to report. */
+  listenedMs = LONG_MS;
   readonly #addresses = new Map<string, string>();
   #ids = 0;
 
@@ -65,7 +67,7 @@ export class Scene {
       if (!this.silent.has(host)) reports.record(this.reportOf(host), 0, WALL);
     for (const report of this.moreReports) reports.record(report, 0, WALL);
     const { fleet } = this;
-    const host = (name: string) => reports.about(name, fleet.hosts.get(name), 0, LONG_MS);
+    const host = (name: string) => reports.about(name, fleet.hosts.get(name), 0, this.listenedMs);
     return {
       world: { fleet, now: 0, wall: WALL, host, shelf: () => this.shelf, stranded: () => [] },
       newId: this.newId,

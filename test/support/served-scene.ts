@@ -2,22 +2,29 @@ import { onTestFinished } from 'vitest';
 import { startHttp } from '../../services/projector/http/server.ts';
 import { startProjector } from '../../services/projector/projector.ts';
 import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
+import type { Entry } from '../../shared/contracts/log.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { newAbortController } from '../../shared/runtime/abort.ts';
 import { Bell } from '../../shared/runtime/bell.ts';
 import { systemClock } from '../../shared/runtime/clock.ts';
 import { systemRandom } from '../../shared/runtime/random.ts';
+import { matcherOf } from '../sim/fakes/broker.ts';
 import type { Scene } from './scene.ts';
 import { until } from './until.ts';
 
 export const PAGE = { path: '/', type: 'text/html; charset=utf-8', body: Buffer.from('<!doctype html>') };
+
+function matching(filter: string, entries: Entry[]) {
+  const matches = matcherOf(filter);
+  return entries.filter(({ subject }) => matches(subject));
+}
 
 /** A real projector and its HTTP server, on a bus that shows them a scene. They stop with the test. */
 export async function serveScene(scene: Scene, token?: string) {
   const stop = newAbortController();
   const moved = new Bell(systemClock);
   const handlers = new Map<string, (message: Message) => void>();
-  const state = { up: true, gets: 0, skewMs: 0, errors: [] as unknown[] };
+  const state = { up: true, gets: 0, read: 0, skewMs: 0, errors: [] as unknown[] };
   let reports = 0;
 
   function report() {
@@ -44,16 +51,18 @@ export async function serveScene(scene: Scene, token?: string) {
     },
     log: {
       lastSeq: () => whileUp(scene.log.length),
-      get({ seq }) {
+      get({ seq, subject }) {
         state.gets += 1;
-        return whileUp(scene.log[seq - 1]);
+        return whileUp(subject ? matching(subject, scene.log).at(-1) : scene.log[seq - 1]);
       },
-      async *read(fromSeq, signal) {
-        for (let seq = fromSeq; !signal.aborted; ) {
+      async *read(fromSeq, signal, filter = '>') {
+        for (let readTo = fromSeq - 1; !signal.aborted; ) {
           const change = moved.listen();
-          const entry = await whileUp(scene.log[seq - 1]);
-          if (entry) seq += 1;
-          if (entry) yield entry;
+          const unread = await whileUp(scene.log.slice(readTo));
+          readTo += unread.length;
+          const entries = matching(filter, unread);
+          state.read += entries.length;
+          if (entries.length > 0) yield entries;
           else await change(Infinity, signal);
         }
       },

@@ -18,7 +18,7 @@ import { reservePorts } from './ports.ts';
 import { Child, kill } from './process.ts';
 import { until } from './until.ts';
 
-export const CLI = join(process.cwd(), 'dist/cli/quorate.js');
+export const CLI = join(process.cwd(), 'dist/cli/quorate.cjs');
 
 export const programs = {
   get etcd() {
@@ -81,7 +81,7 @@ export class Site {
       HOME: this.dir,
       QUORATE_NATS: this.natsUrl,
       ...(this.secured && { QUORATE_CREDENTIALS: this.credentials('operator') }),
-      QUORATE_RELEASE_MIRROR: 'off',
+      QUORATE_DOWNLOAD_MIRROR: 'off',
     };
   }
 

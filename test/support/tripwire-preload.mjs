@@ -1,9 +1,9 @@
-// Loaded into an agent with --import; see tripwire.ts. The CLI's bundle leaves etcd3 outside, so the calls that
-// change a cluster can be wrapped here while the agent itself is the one that ships.
-import { once } from 'node:events';
+// Loaded into an agent with --import; see tripwire.ts. The calls that change a cluster are wrapped where they meet
+// Node's HTTP/2 client, so the agent itself is the one that ships.
+import { EventEmitter, once } from 'node:events';
 import { request } from 'node:http';
+import http2 from 'node:http2';
 import { text } from 'node:stream/consumers';
-import { ClusterClient, MaintenanceClient } from 'etcd3';
 
 const host = process.argv[process.argv.indexOf('--host') + 1];
 
@@ -20,21 +20,53 @@ async function pass(call, moment, details) {
   if (failure) throw new Error(failure);
 }
 
-for (const [{ prototype }, call] of [
-  [ClusterClient, 'memberAdd'],
-  [ClusterClient, 'memberPromote'],
-  [ClusterClient, 'memberRemove'],
-  [MaintenanceClient, 'moveLeader'],
-]) {
-  const send = prototype[call];
-  prototype[call] = async function (body, { deadline }) {
-    const timeoutMs = deadline - Date.now();
-    await pass(call, 'before');
-    const reply = await send.call(this, body, { deadline: Date.now() + timeoutMs }).catch(async (error) => {
-      await pass(call, 'failed', { error: error.message });
-      throw error;
+/** Makes the call. Gives what its stream emitted, and the error if it failed. */
+async function send(open, body, timeoutMs) {
+  const events = [];
+  let error = 'no answer';
+  const stream = open();
+  for (const name of ['response', 'data', 'trailers', 'error'])
+    stream.on(name, (value) => {
+      events.push([name, value]);
+      if (value['grpc-status']) error = value['grpc-status'] === '0' ? undefined : value['grpc-message'];
     });
-    await pass(call, 'after');
-    return reply;
-  };
+  await new Promise((resolve) => stream.on('close', resolve).end(body).setTimeout(timeoutMs, resolve));
+  stream.close(http2.constants.NGHTTP2_CANCEL);
+  return { events, error };
 }
+
+/** Stands in for a call's stream. The time for which it is held does not count against the call. */
+function held(call, open) {
+  const stream = new EventEmitter();
+  let timeoutMs;
+  async function end(body) {
+    try {
+      await pass(call, 'before');
+      const { events, error } = await send(open, body, timeoutMs);
+      await pass(call, error ? 'failed' : 'after', { error });
+      for (const event of events) stream.emit(...event);
+    } catch (error) {
+      stream.emit('error', error);
+    }
+    stream.emit('close');
+  }
+  return Object.assign(stream, {
+    end,
+    close: Boolean,
+    setTimeout: (ms) => {
+      timeoutMs = ms;
+    },
+  });
+}
+
+const CALLS = ['memberAdd', 'memberPromote', 'memberRemove', 'moveLeader'];
+const { connect } = http2;
+http2.connect = (...args) => {
+  const session = connect(...args);
+  const open = session.request.bind(session);
+  session.request = (headers) => {
+    const call = CALLS.find((name) => headers[':path'].toLowerCase().endsWith(`/${name.toLowerCase()}`));
+    return call ? held(call, () => open(headers)) : open(headers);
+  };
+  return session;
+};

@@ -4,9 +4,9 @@ import { json } from 'node:stream/consumers';
 import type { AgentSetup, Site } from './site.ts';
 import { until } from './until.ts';
 
-export type Call = 'memberAdd' | 'memberPromote' | 'moveLeader' | 'memberRemove';
+type Call = 'memberAdd' | 'memberPromote' | 'moveLeader' | 'memberRemove';
 /** `before`: about to be sent. `after`: it took effect, and the agent has yet to see the reply. */
-export type Moment = 'before' | 'after' | 'failed';
+type Moment = 'before' | 'after' | 'failed';
 
 interface Crossing {
   /** Whose agent makes the call. */
@@ -37,7 +37,7 @@ export async function tripwire(site: Site) {
     hold.held = {
       ...crossing,
       release: () => response.end(),
-      fail: () => response.end('14 UNAVAILABLE: Connection dropped'),
+      fail: () => response.end('the connection was lost'),
     };
   });
   await once(server.listen(port, '127.0.0.1'), 'listening');

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 
 /** Polls until `probe` gives something truthy, and returns that. A probe that throws is tried again. */
-export async function until<T>(what: string, probe: () => T | Promise<T>, timeoutMs = 45_000) {
+export async function until<T>(what: string, probe: () => T | Promise<T>, timeoutMs = 45_000, everyMs = 25) {
   const deadline = performance.now() + timeoutMs;
   let last: unknown;
   do {
@@ -12,7 +12,7 @@ export async function until<T>(what: string, probe: () => T | Promise<T>, timeou
     } catch (error) {
       last = error;
     }
-    await delay(25);
+    await delay(everyMs);
   } while (performance.now() < deadline);
   throw new Error(`timed out waiting until ${what}${last ? `: ${last}` : ''}`, { cause: last });
 }

@@ -3,8 +3,8 @@ import { expect, test } from 'vitest';
 import { diff } from '../../services/cli/apply/diff.ts';
 import { crowded, sharedMetricsPorts } from '../../services/cli/apply/ports.ts';
 import { readClusters } from '../../services/cli/apply/read.ts';
-import { doubtAbout } from '../../services/cli/apply/settings.ts';
 import { specFile, specOf } from '../../services/cli/apply/spec.ts';
+import { doubtAbout } from '../../services/cli/doubtful-settings.ts';
 import { momentOf } from '../../services/cli/moment.ts';
 import { inert } from '../../services/cli/terminal.ts';
 import { ClusterCommands } from '../../shared/contracts/commands.ts';
@@ -27,7 +27,7 @@ const PROD = {
   metricsPort: 2381,
   snapshots: { schedule: { everyMs: 3_600_000, keep: 24, keepDaily: 7 } },
   tls: 'on',
-  sans: ['lb'],
+  san: ['lb'],
   certTtlMs: 86_400_000,
 };
 const against = (text: string, view = {}) =>
@@ -202,7 +202,7 @@ test('the spec of any cluster changes nothing in it, forms its like, and is safe
       ...view,
       witnesses: view.hosts.slice(2),
       snapshots: { schedule: { everyMs, keep: 1, keepDaily: 0 } },
-      ...(view.certTtlMs === null ? { tls: 'off', sans: [] } : { sans: ['::1', '10.0.0.1', 'lb'] }),
+      ...(view.certTtlMs === null ? { tls: 'off', san: [] } : { san: ['::1', '10.0.0.1', 'lb'] }),
     }));
   forAll(
     views,
@@ -217,7 +217,7 @@ test('the spec of any cluster changes nothing in it, forms its like, and is safe
           witnesses: view.witnesses,
           set: view.settings,
           tls: view.tls,
-          san: view.sans,
+          san: view.san,
         },
         snapshots: view.snapshots.schedule,
       });
@@ -259,5 +259,5 @@ test('a point in the past is a number, a time or an age', () => {
     '14:05Z',
     '9999999999d ago',
   ])
-    expect(() => momentOf(text, now), text).toThrow('Give an event’s number');
+    expect(() => momentOf(text, now), text).toThrow('Give a sequence');
 });

@@ -34,7 +34,7 @@ beforeEach(async () => {
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   mirror = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
-  env = { PATH: join(dir, 'bin'), QUORATE_CACHE: join(dir, 'cache'), QUORATE_RELEASE_MIRROR: mirror };
+  env = { PATH: join(dir, 'bin'), QUORATE_CACHE: join(dir, 'cache'), QUORATE_DOWNLOAD_MIRROR: mirror };
   fs.mkdirSync(join(dir, 'bin'));
   fs.mkdirSync(join(dir, 'cache'));
   allowTools('tar', 'gzip', 'unzip');
@@ -167,7 +167,11 @@ describe('release archives', () => {
   ])('%s leaves nothing in the cache, and one line says what to install', async (_, spoil, reason) => {
     spoil(publishRelease());
     const attempt = provide(['etcd', 'etcdctl'], { env });
-    await expect(attempt).rejects.toThrow(/^Install etcd 3\.4\+ and etcdctl 3\.4\+ on PATH[^\n]*$/);
+    await expect(attempt).rejects.toMatchObject({
+      code: 'program-missing',
+      message: expect.not.stringContaining('\n'),
+      hint: expect.stringContaining('Install etcd 3.4+ and etcdctl 3.4+ on PATH'),
+    });
     await expect(attempt).rejects.toThrow(reason);
     expect(cacheContents()).toEqual([]);
   });
@@ -220,11 +224,13 @@ describe('provide', () => {
 
   test('says what to install when the cache cannot be made', async () => {
     env.QUORATE_CACHE = write(join(dir, 'a-file'), '');
-    await expect(provide(['etcd'], { env })).rejects.toThrow(/^Install etcd .*cache: .*a-file/);
+    await expect(provide(['etcd'], { env })).rejects.toThrow(/^cannot find or fetch etcd .*cache: .*a-file/);
   });
 
   test('asks for no archive when they are off', async () => {
-    await expect(provide(['etcd'], { env, releaseBaseUrl: 'off' })).rejects.toThrow('no source');
+    await expect(provide(['etcd'], { env: { ...env, QUORATE_DOWNLOAD_MIRROR: 'off' } })).rejects.toThrow(
+      'no source',
+    );
     expect(requests).toEqual([]);
   });
 });

@@ -108,9 +108,8 @@ test("only listeners on the same address, or on all, stand in a port's way", () 
   expect(listenersIn(table, '0.0.0.0', 2379)).toContain('2');
 });
 
-test('to a monitor, a forming cluster is a warning if it serves and critical if not', () => {
-  expect(stateOf({ health: 'forming', available: true })).toBe('WARNING');
-  expect(stateOf({ health: 'forming', available: false })).toBe('CRITICAL');
+test('to a monitor, a forming cluster is critical, since it takes no writes', () => {
+  expect(stateOf({ health: 'forming' })).toBe('CRITICAL');
 });
 
 test("a metrics port that is one of the member's own is named before etcd is started", async ({ dir }) => {

@@ -2,12 +2,12 @@ import { execFileSync } from 'node:child_process';
 import { Command } from 'commander';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { endpointLines } from '../../services/cli/change.ts';
 import { restoredLine } from '../../services/cli/commands/restore.ts';
 import { commaList, timeoutOption, wholeNumber } from '../../services/cli/flags.ts';
 import { ListenAddress } from '../../services/cli/hosting/listen.ts';
 import { withCommandFirst } from '../../services/cli/program.ts';
 import { inert, jsonLine, shellQuote, table } from '../../services/cli/terminal.ts';
+import { endpointLines } from '../../services/cli/wording.ts';
 import { hostPort } from '../../shared/contracts/address.ts';
 import { DayTwoScene, snapshotNamed } from '../support/day-two-scene.ts';
 import { awkwardText, forAll } from '../support/property.ts';
@@ -115,11 +115,13 @@ describe('--timeout', () => {
     ['90s', 90_000],
     ['1.5m', 90_000],
     ['2h', 7_200_000],
+    ['1m30s', 90_000],
+    ['1w', 604_800_000],
     ['0', Infinity],
     ['0s', Infinity],
   ])('%s is %d ms', ([text, ms]) => expect(timeoutOf(`--timeout=${text}`)).toBe(ms));
 
-  test.for(['90', '-5s', 's', '5 parsecs', '1m30s', ''])('%j is refused', (text) => {
+  test.for(['90', '-5s', 's', '5 parsecs', '6M', ''])('%j is refused', (text) => {
     expect(() => timeoutOf(`--timeout=${text}`)).toThrow('Give a duration with its unit');
   });
 });

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { createProgram } from '../../services/cli/program.ts';
@@ -37,17 +37,10 @@ test('the troubleshooting page has exactly the reason codes of the source', () =
   });
 });
 
-test('the sections that hints point to exist', () => {
-  const source = ['shared', 'services'].flatMap((top) => filesIn(top, '.ts').map(read)).join('\n');
-  const pointers = [...source.matchAll(/"([^"\n]+)" in (docs\/\w+\.md)/g)];
-  expect(pointers).not.toEqual([]);
-  for (const [, heading, page] of pointers) expect(read(page)).toContain(`# ${heading}\n`);
-});
-
-test("the CLI's page has every command, and exactly the flags that exist", () => {
+test("the CLI's page has every command, and exactly the flags that exist", async () => {
   const page = read('docs/cli.md');
   const below = (parent) => parent.commands.flatMap((command) => [command, ...below(command)]);
-  const commands = below(createProgram());
+  const commands = below(await createProgram());
   const names = commands.map((command) => command.name());
   expect(names.filter((name) => !new RegExp(`(\`(\\w+ )?|### )${name}\\b`).test(page))).toEqual([]);
 
@@ -67,20 +60,51 @@ test('the NATS page has every verb, every field of a body or a view, and every t
   expect(missingFrom(allOf(/`([\w-]+)`/g, read('docs/nats.md')), words)).toEqual([]);
 });
 
-test('every link between pages leads somewhere', () => {
-  const anchorsOf = (page: string) =>
-    allOf(/^#+ (.+)/gm, read(page)).map((title) =>
-      title
-        .toLowerCase()
-        .replace(/[^\w -]/g, '')
-        .replaceAll(' ', '-'),
-    );
-  const broken = ['README.md', ...filesIn('docs', '.md')].flatMap((page) =>
-    allOf(/\]\((?!https?:)([^)]+)\)/g, read(page)).flatMap((link) => {
-      const [file, anchor] = link.split('#');
-      const target = file ? join(dirname(page), file) : page;
-      return existsSync(target) && (!anchor || anchorsOf(target).includes(anchor)) ? [] : `${page}: ${link}`;
-    }),
+const PAGES = ['README.md', ...filesIn('docs', '.md')];
+/** Without the fenced blocks, in which a comment looks like a heading. */
+const proseOf = (page: string) => read(page).replace(/^ *```.*?^ *```$/gms, '');
+const headingsOf = (page: string) => allOf(/^#+ (.+)/gm, proseOf(page));
+const anchorsOf = (page: string) =>
+  headingsOf(page).map((title) =>
+    title
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
   );
-  expect(broken).toEqual([]);
+const linksOf = (page: string) => allOf(/\]\((?!https?:)([^)]+)\)/g, proseOf(page));
+
+test.for(PAGES)('every link in %s leads somewhere', (page) => {
+  const dead = linksOf(page).filter((link) => {
+    const [file, anchor] = link.split('#');
+    const target = file ? join(dirname(page), file) : page;
+    // Of two sections with one anchor, a link reaches only the first.
+    return !existsSync(target) || (anchor && anchorsOf(target).filter((it) => it === anchor).length !== 1);
+  });
+  expect(dead).toEqual([]);
+});
+
+test('the files of this repository that the pages name exist', () => {
+  const pattern = /(?<![\w/.-])((?:shared|services|scripts|test|compose|schemas)\/[\w/.-]+\.\w+)/g;
+  const named = PAGES.flatMap((page) => allOf(pattern, read(page)));
+  expect(named).not.toEqual([]);
+  expect(named.filter((path) => !existsSync(path))).toEqual([]);
+});
+
+test('the README links to every page', () => {
+  expect(missingFrom(linksOf('README.md'), filesIn('docs', '.md'))).toEqual([]);
+});
+
+test('the pages and sections that hints, comments and configuration point to exist', () => {
+  const files = ['shared', 'services', 'scripts', 'compose', 'schemas'].flatMap((top) => filesIn(top, ''));
+  const pointers = files
+    .filter((file) => statSync(file).isFile())
+    .flatMap((file) => [...read(file).matchAll(/(?:"([^"\n]+)" in )?(docs\/[\w-]+\.md)(?:#([\w-]+))?/g)]);
+  const dead = pointers.filter(
+    ([, heading, page, anchor]) =>
+      !existsSync(page) ||
+      (heading && !headingsOf(page).includes(heading)) ||
+      (anchor && !anchorsOf(page).includes(anchor)),
+  );
+  expect(pointers).not.toEqual([]);
+  expect(dead.map(([pointer]) => pointer)).toEqual([]);
 });

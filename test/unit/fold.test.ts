@@ -63,6 +63,11 @@ test('junk moves the mark that the next append on its subject must name', () => 
   expect(scene.fleet.lastSeqOn('quorate.evt.cluster.prod')).toBe(scene.log.length);
 });
 
+test('a removal moves the mark that the next removal from that host must name', () => {
+  const subject = 'quorate.evt.member.prod.c.removed';
+  expect(fleet.lastSeqOn(subject)).toBe(log.findLast((entry) => entry.subject === subject).seq);
+});
+
 test('of two decisions made from one state, only the first counts', () => {
   const [scene, twin] = [Scene.formed('abc'), Scene.formed('abc')];
   scene.send('add', { hosts: ['d'] });

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { Reconciler } from '../../services/controller/reconciler.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
 import { judge } from '../../shared/domain/evidence.ts';
 import { plan } from '../../shared/domain/plan/index.ts';
 import { verdictOf } from '../../shared/domain/verdict.ts';
@@ -91,6 +92,21 @@ describe('the verdict on a cluster', () => {
     expect(verdictOf(scene.assessment)).toMatchObject({ health: 'forming', available: false });
   });
 
+  test('is still forming when a founder’s vote is heard of before the others’ start', () => {
+    const scene = new Scene().powerOff('bc');
+    scene.send('form', { hosts: [...'abc'] });
+    scene.run();
+    scene.silent.clear();
+    scene.announce('a', scene.cluster.members[0].incarnation, 'voter');
+    const healthIf = (observed: object) => {
+      scene.overrides.set('a', observed);
+      return verdictOf(scene.assessment).health;
+    };
+    expect(healthIf({ stage: 'started', quorum: false })).toBe('forming');
+    expect(healthIf({ stage: 'voter', quorum: true })).toBe('forming');
+    expect(healthIf({ stage: 'voter', quorum: false })).toBe('unavailable');
+  });
+
   test('names the member that is down, and the view gives its reason', () => {
     const { summary, members } = clusterView(Scene.formed('abc').powerOff('c').assessment);
     expect(summary).toBe('prod is degraded: c is down. It serves writes and cannot lose a voter.');
@@ -126,7 +142,7 @@ describe('the verdicts that a controller logs during a formation', () => {
     const journal = {
       mirror: { fleet: scene.fleet, current: true },
       context: () => ({ ...scene.context, world: { ...scene.context.world, now } }),
-      append: (subject, message) => scene.append(subject, message),
+      record: (decision) => scene.append(subjects.decision('prod'), decision),
     };
     const reconciler = new Reconciler(journal, { dispatch: Boolean }, plan, { info: Boolean });
     for (now of [0, 60_000]) await reconciler.advance('prod');

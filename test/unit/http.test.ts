@@ -73,7 +73,7 @@ test('bad requests are told what is wrong with them', async () => {
     ['/v1/clusters/prod?att=3', 400, 'invalid-request', 'unknown field "att"'],
     ['/v1/clusters/prod?at=yesterday', 400, 'invalid-request', 'at: expected a sequence'],
     ['/v1/clusters/prod?at=2030-01-01T00:00:00', 400, 'invalid-request', 'with its zone'],
-    ['/v1/clusters/prod?at=1', 404, 'not-yet-formed', 'its first event is 6'],
+    ['/v1/clusters/prod?at=1', 404, 'before-cluster', 'its first event is 6'],
     ['/v1/clusters/prod?at=9999', 409, 'beyond-log', 'before 9999'],
     ['/v1/events?limit=1001', 400, 'invalid-request', 'from 1 to 1000'],
     ['/v1/events?after=-1', 400, 'invalid-request', 'after: expected a whole number'],
@@ -161,7 +161,7 @@ describe('without a token', () => {
       '0.0.0.0',
       ':80',
     ])
-      expect(await as(host)).toMatchObject(refusal(403, 'host-refused', host));
+      expect(await as(host)).toMatchObject(refusal(403, 'host-header-refused', host));
     for (const path of ['/', '/metrics', '/v1/views/stream'])
       expect((await as('example.test', path)).status).toBe(403);
   });
@@ -169,7 +169,7 @@ describe('without a token', () => {
   test('no name under another domain passes for loopback', () => {
     const start = fc.constantFrom('localhost', '127.0.0.1', '[::1]', 'localhost:80');
     forAll(fc.tuple(start, awkwardText), ([name, text]) =>
-      expect(objectionToHost(`${name}${text}.test`)?.code).toBe('host-refused'),
+      expect(objectionToHost(`${name}${text}.test`)?.code).toBe('host-header-refused'),
     );
   });
 });

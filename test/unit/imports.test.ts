@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
+import manifest from '../../package.json' with { type: 'json' };
 
 const sources = ['shared', 'services']
   .flatMap((top) => readdirSync(top, { recursive: true }).map((name) => join(top, name)))
@@ -40,13 +41,16 @@ test('only the bus imports nats', () => {
   expect(new Set(importers.map(({ from }) => dirname(from)))).toEqual(new Set(['shared/bus']));
 });
 
-test.for(['controller', 'agent', 'projector'])('the %s imports no other service', (service) => {
-  const own = new RegExp(`^services/${service}/`);
-  expect(importsOf(own).filter(({ to }) => to.startsWith('services/') && !own.test(to))).toEqual([]);
-});
+test.for(readdirSync('services').filter((name) => name !== 'cli'))(
+  'the %s imports no other service',
+  (service) => {
+    const own = new RegExp(`^services/${service}/`);
+    expect(importsOf(own).filter(({ to }) => to.startsWith('services/') && !own.test(to))).toEqual([]);
+  },
+);
 
 test('the domain and the loops get time and chance only from their caller', () => {
-  const simulated = /^(shared\/domain\/|services\/(controller\/|projector\/|agent\/[^/]+$))/;
+  const simulated = /^(shared\/domain\/|services\/(controller|projector|access|agent(?!.*\/system\/))\/)/;
   const direct =
     /\b(Date\.now|performance\.now|Math\.random|setTimeout|setInterval|randomBytes)\(|new Date\(\)/;
   const inBrowser = /^services\/projector\/dashboard\/page\/live\//;
@@ -54,4 +58,33 @@ test('the domain and the loops get time and chance only from their caller', () =
     ({ path, text }) => simulated.test(path) && !inBrowser.test(path) && direct.test(text),
   );
   expect(offenders.map(({ path }) => path)).toEqual([]);
+});
+
+test('the loops get bus, disk, processes and etcd only from their caller', () => {
+  const loops = /^services\/(controller|projector|agent)\//;
+  const adapters =
+    /\/system\/|^services\/(controller\/snapshots\/(files|hook|room)\.ts|projector\/(http|dashboard)\/)/;
+  const outside = /^(node:(?!crypto$)|etcd3$|shared\/bus\/nats-|shared\/runtime\/(files|lock|processes)\.ts)/;
+  const direct = importsOf(loops).filter(({ to }) => outside.test(to) || adapters.test(to));
+  expect(direct.filter(({ from }) => !adapters.test(from))).toEqual([]);
+});
+
+test('no service takes the real clock or randomness for itself', () => {
+  const takers = sources.filter(
+    ({ path, text }) =>
+      /^services\/(?!cli\/|.*\/system\/)/.test(path) && /\bsystem(Clock|Random)\b/.test(text),
+  );
+  expect(takers.map(({ path }) => path)).toEqual([]);
+});
+
+test('the product imports no test, and no package that an install would lack', () => {
+  const isThere = (to: string) =>
+    /^(node:|shared\/|services\/|package\.json$)/.test(to) || to in manifest.dependencies;
+  // The dashboard is bundled whole.
+  const installed = importsOf(/^(?!services\/projector\/dashboard\/page\/)/);
+  expect(installed.filter(({ to }) => !isThere(to))).toEqual([]);
+});
+
+test('the lock file names no registry, so that each user installs from their own', () => {
+  expect(readFileSync('package-lock.json', 'utf8').match(/"resolved":.*/g)).toBeNull();
 });

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { countUpTo } from '../../services/projector/catalog.ts';
 import { PastClusterView } from '../../shared/contracts/queries.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
+import { countUpTo } from '../../shared/domain/ascending.ts';
 import { decisionOn } from '../../shared/domain/decide/decision.ts';
 import { Fleet } from '../../shared/domain/fleet.ts';
 import { call } from '../support/http.ts';
@@ -45,7 +45,7 @@ test('at every point of a long life, the past view is what a fold of the whole l
     const then = fleet.clusters.get('prod');
     const { data, error } = await history.clusterAt('prod', entry.seq);
     if (!then) {
-      expect(error.code).toBe('not-yet-formed');
+      expect(error.code).toBe('before-cluster');
       continue;
     }
     summaries.add(data.summary);
@@ -102,15 +102,17 @@ test("a time finds its point by the controller's clock, wherever a host's is", a
   });
   expect(await at(minute(19))).toMatchObject({ health: 'degraded', past: { seq: onTime, at: minute(12) } });
   expect(await at('2030-01-01T02:21:00+02:00')).toMatchObject({ available: false, past: { seq: behind } });
-  expect((await at(minute(-1))).error.code).toBe('not-yet-formed');
+  expect((await at(minute(-1))).error.code).toBe('before-cluster');
 });
 
-test('a past view reads a bounded part of the log, and only so many are folded at once', async () => {
+test('after a cluster’s first past view each reads a bounded part of the log, and only so many are folded at once', async () => {
   const scene = Scene.formed('abc');
   for (let n = 0; n < 3000; n++) scene.announce('a', scene.cluster.members[0].incarnation, 'voter');
   const { history, state } = await serveScene(scene);
+  await history.clusterAt('prod', 1500);
+  Object.assign(state, { gets: 0, read: 0 });
   expect((await history.clusterAt('prod', 2500)).data.past.seq).toBe(2500);
-  expect(state.gets).toBeLessThanOrEqual(101);
+  expect(state.gets + state.read).toBeLessThanOrEqual(101);
 
   const answers = await Promise.all(Array.from({ length: 70 }, () => history.clusterAt('prod', 10)));
   expect(answers.flatMap(({ error }) => error?.code ?? [])).toEqual(Array(6).fill('busy'));

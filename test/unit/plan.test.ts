@@ -21,6 +21,13 @@ describe('forming', () => {
     );
   });
 
+  test('has founders start in the order in which etcd probes them', () => {
+    const scene = new Scene('');
+    for (const [host, address] of Object.entries({ a: '10.0.0.9', b: '10.0.0.10', c: '10.0.0.2' }))
+      scene.boot(host, address);
+    expect(after(scene, 'form', hosts('abc'))).toBe('bootstrap b,c,a; form done; settled');
+  });
+
   test('starts with a majority of the hosts, and the rest join when they boot', () => {
     const scene = new Scene('a');
     expect(after(scene, 'form', { ...hosts('abc'), awaitHosts: true })).toBe('wait');

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
+import { allHosts } from '../../services/projector/lists.ts';
 import { clusterView } from '../../shared/domain/views/cluster.ts';
-import { hostViews } from '../../shared/domain/views/host.ts';
 import { operationView } from '../../shared/domain/views/operation.ts';
 import { Scene } from '../support/scene.ts';
 
@@ -55,7 +55,7 @@ describe('a stand-down that is not confirmed', () => {
 
   test('is a note on the destroy, and a warning on the host until its agent returns', () => {
     const scene = Scene.formed('abc');
-    const warned = () => pendingIn(hostViews(scene.context.world).flatMap(({ warnings }) => warnings));
+    const warned = () => pendingIn(allHosts(scene.context.world).flatMap(({ warnings }) => warnings));
     scene.silent.add('c');
     const { operation } = scene.send('destroy', { confirm: scene.cluster.incarnation });
     expect(scene.run()).toContain('destroy done');

@@ -6,7 +6,7 @@ import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
 import { configOf, flagsIn } from '../../services/cli/release/config.ts';
-import { fill, writtenIn } from '../../services/cli/release/folder.ts';
+import { checkWritable, fill, writtenIn } from '../../services/cli/release/folder.ts';
 import { switchOf, unitOf } from '../../services/cli/release/service.ts';
 import { awkwardText, forAll } from '../support/property.ts';
 
@@ -88,20 +88,20 @@ async function newFolder() {
 }
 const prod = { name: 'prod', incarnation: 'one' };
 const papers = (text: string) => async () => ({
-  exportedAt: 7,
+  exportSeq: 7,
   files: { 'ca/key': text, 'README.md': text },
 });
 
 test('a folder that was cut short is finished, and one that is finished is never written again', async () => {
   const out = await newFolder();
   // The second file cannot be written while the first is in its way.
-  const failing = async () => ({ exportedAt: 3, files: { 'ca/key': 'first', 'ca/key/x': '' } });
+  const failing = async () => ({ exportSeq: 3, files: { 'ca/key': 'first', 'ca/key/x': '' } });
   await expect(fill(out, prod, failing)).rejects.toThrow();
   expect(await writtenIn(out, prod)).toBeUndefined();
 
   const written = await fill(out, prod, papers('second'));
   expect(await fill(out, prod, papers('third'))).toEqual(written);
-  expect(await writtenIn(out, { name: 'prod' })).toEqual({ exportedAt: 7, files: ['ca/key', 'README.md'] });
+  expect(await writtenIn(out, { name: 'prod' })).toEqual({ exportSeq: 7, files: ['ca/key', 'README.md'] });
   expect(await readFile(join(out, 'ca/key'), 'utf8')).toBe('second');
   for (const name of ['', ...(await readdir(out, { recursive: true }))])
     expect((await stat(join(out, name))).mode & 0o077, name).toBe(0);
@@ -120,4 +120,11 @@ test('a folder with anything else in it is refused', async () => {
   await expect(writtenIn(out, { ...prod, incarnation: 'two' })).rejects.toThrow('of an earlier prod');
   await rm(join(out, 'ca/key'));
   await expect(writtenIn(out, prod)).rejects.toThrow('has lost ca/key');
+});
+
+test.skipIf(process.getuid() === 0)('a folder that could not be made is refused beforehand', async () => {
+  const parent = await newFolder();
+  await checkWritable(join(parent, 'a/b'));
+  await mkdir(parent, { mode: 0o500 });
+  await expect(checkWritable(join(parent, 'a/b'))).rejects.toMatchObject({ code: 'file-unwritable' });
 });

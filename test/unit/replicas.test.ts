@@ -3,7 +3,7 @@ import { createServer, type Socket } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import { examineReplicas, notesOnSyncing } from '../../services/cli/doctor/replicas.ts';
 import { firstAwake, greetingOf, OWN_BUS } from '../../shared/bus/nats-greeting.ts';
-import { doubtAbout, isSafeToReplicate, placementOf } from '../../shared/bus/nats-replicas.ts';
+import { doubtAbout, isSafeToReplicate, replicationOf } from '../../shared/bus/nats-replicas.ts';
 
 const peer = (name: string, seconds: number, more = {}) => ({
   name,
@@ -12,12 +12,12 @@ const peer = (name: string, seconds: number, more = {}) => ({
   ...more,
 });
 const placed = (leader: string | undefined, ...replicas: object[]) =>
-  placementOf({
+  replicationOf({
     config: { num_replicas: 3 },
     state: { last_seq: 7 },
     cluster: { name: 'c', leader, replicas },
   } as never);
-const problemsOf = (placement) => examineReplicas(placement, [], []).problems.map(({ code }) => code);
+const problemsOf = (replication) => examineReplicas(replication, [], []).problems.map(({ code }) => code);
 
 test('versions from 2.11 on may replicate', () => {
   const versions = ['2.9.10', '2.10.27', '2.11.0', '2.15.1-RC.1', '3.0.0', '1.99.0', 'dev'];
@@ -33,13 +33,13 @@ test('only a leader that has just heard from a majority is believed', () => {
 });
 
 test('doctor tells a replica that lags from one that is offline', () => {
-  const placement = placed(
+  const replication = placed(
     'a',
     peer('b', 0.5, { current: false, lag: 40 }),
     peer('c', 0.5, { offline: true }),
   );
-  expect(examineReplicas(placement, [], []).summary).toBe('3 replicas: a leads, b behind, c offline');
-  expect(problemsOf(placement)).toEqual(['replica-behind', 'replica-offline']);
+  expect(examineReplicas(replication, [], []).summary).toBe('3 replicas: a leads, b behind, c offline');
+  expect(problemsOf(replication)).toEqual(['replica-behind', 'replica-offline']);
   expect(problemsOf(placed(undefined, peer('b', 9), peer('c', 9)))).toEqual(['log-no-quorum']);
 });
 

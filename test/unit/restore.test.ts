@@ -65,7 +65,7 @@ describe('a restore', () => {
 
   test('does not wait for a host that is off, which stands down and joins when it boots', () => {
     const scene = DayTwoScene.formed('abc').powerOff('c');
-    expect(codesIn(restore(scene).warnings)).toEqual(['writes-discarded', 'hosts-silent']);
+    expect(codesIn(restore(scene).warnings)).toEqual(['writes-discarded', 'old-members-may-run']);
     expect(next(scene)).toBe('swap to a,b,c; restore done; settled');
     expect(intentsOn(scene, 'c')).toEqual(['retire', 'run']);
     next(scene.powerOn('c'));
@@ -123,7 +123,7 @@ describe('a recovery', () => {
     const stuck = scene.send('add', { hosts: ['d'] });
     expect(recover(scene).warnings).toMatchObject([
       { code: 'writes-may-be-lost', message: expect.stringContaining('only b and c') },
-      { code: 'hosts-silent', message: expect.stringContaining('go on serving') },
+      { code: 'old-members-may-run', message: expect.stringContaining('go on serving') },
     ]);
     expect(intentsOn(scene, 'a')).toEqual(['stop']);
     expect(next(scene)).toBe('snapshot; swap to a; recover done; settled');
@@ -131,6 +131,18 @@ describe('a recovery', () => {
     scene.send('add', { hosts: ['d', 'e'] });
     expect(next(scene)).toMatch(/add done; settled$/);
     expect(intentsOn(scene, 'b')).toEqual(['retire']);
+  });
+
+  test('waits for the agents of a large fleet to have had their turn to return', () => {
+    const scene = DayTwoScene.formed('abc').powerOff('bc');
+    for (let index = 0; index < 100; index++) scene.boot(`h${index}`, `10.0.1.${index}`);
+    scene.listenedMs = 0;
+    expect(recover(scene).error).toMatchObject({
+      code: 'agents-returning',
+      message: expect.stringContaining('b and c'),
+    });
+    scene.listenedMs = 60_000;
+    expect(recover(scene).error).toBeUndefined();
   });
 
   test('prefers the later term to the longer log, unless it is told otherwise', () => {
@@ -176,13 +188,13 @@ describe('a recovery', () => {
 
 test('a release lets go of a settled cluster as it was exported, and stops nothing', () => {
   const scene = DayTwoScene.formed('abc');
-  const exportedAt = scene.cluster.seq;
-  const exported = () => ({ exportedAt: scene.cluster.seq });
-  expect(scene.send('release').error.message).toMatch(/^exportedAt: is missing/);
+  const exportSeq = scene.cluster.seq;
+  const exported = () => ({ exportSeq: scene.cluster.seq });
+  expect(scene.send('release').error.message).toMatch(/^exportSeq: is missing/);
   scene.send('add', { hosts: ['d'] });
   expect(scene.send('release', exported()).error.code).toBe('still-changing');
   next(scene);
-  expect(scene.send('release', { exportedAt }).error.code).toBe('export-stale');
+  expect(scene.send('release', { exportSeq }).error.code).toBe('export-stale');
   const { incarnation } = scene.cluster;
   expect(scene.send('release', { dryRun: true }).steps).toMatchObject([{ voters: 4, failureTolerance: 1 }]);
   scene.send('release', exported());

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { setImmediate as turn } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { onAbort } from '../../shared/runtime/abort.ts';
 import { Bell } from '../../shared/runtime/bell.ts';
 import { Lanes } from '../../shared/runtime/lanes.ts';
 import { holderOf, lockFolder } from '../../shared/runtime/lock.ts';
@@ -18,12 +19,16 @@ function handClock() {
   let now = 0;
   return {
     timers,
+    cancelled: 0,
     now: () => now,
     wall: () => new Date(now),
     after(ms: number, fire: () => void) {
       const timer = { at: now + ms, fire };
       timers.add(timer);
-      return () => timers.delete(timer);
+      return () => {
+        this.cancelled += 1;
+        timers.delete(timer);
+      };
     },
     advance(ms: number) {
       now += ms;
@@ -33,6 +38,15 @@ function handClock() {
 }
 
 const stateOf = (promise: Promise<unknown>) => Promise.race([promise.then(() => 'over'), turn('waiting')]);
+
+test('many listeners to an abort are one to Node, and only those that remain are called', () => {
+  const [stop, called] = [new AbortController(), []];
+  const forget = [0, 1, 2].map((index) => onAbort(stop.signal, () => called.push(index)));
+  forget[1]();
+  expect(getEventListeners(stop.signal, 'abort')).toHaveLength(1);
+  stop.abort();
+  expect(called).toEqual([0, 2]);
+});
 
 describe('Bell', () => {
   test('a ring between listening and waiting is not lost, and an earlier one does not count', async () => {
@@ -51,7 +65,11 @@ describe('Bell', () => {
     expect(await stateOf(waits)).toBe('waiting');
     ({ ring: () => bell.ring(), timeout: () => clock.advance(1), abort: () => stop.abort() })[how]();
     expect(await stateOf(waits)).toBe('over');
-    expect([...clock.timers, ...getEventListeners(stop.signal, 'abort')]).toEqual([]);
+    expect([...clock.timers]).toEqual([]);
+    clock.cancelled = 0;
+    bell.ring();
+    stop.abort();
+    expect(clock.cancelled, 'waits that were woken again').toBe(0);
   });
 
   test('until tries again at each ring, and rings do not put its deadline off', async () => {

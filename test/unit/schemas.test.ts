@@ -13,8 +13,8 @@ test.for(Object.keys(PUBLISHED))('%s is what the contracts say now', (path) => {
 });
 
 test('the file’s schema takes the manual’s examples, and catches slips', () => {
-  const fleet = example('docs/apply.md', 'fleet').replace('defaults:', 'x-defaults:');
-  for (const text of [example('docs/apply.md', 'file'), fleet, '[{ name: 9054, hosts: [010, true] }]']) {
+  const fleet = example('docs/cli.md', 'fleet').replace('defaults:', 'x-defaults:');
+  for (const text of [example('docs/operations.md', 'file'), fleet, '[{ name: 9054, hosts: [010, true] }]']) {
     for (const version of ['1.1', '1.2'])
       expect(faultsInFile(parse(text, { version, merge: true }))).toEqual([]);
   }
@@ -31,7 +31,7 @@ test('the file’s schema takes the manual’s examples, and catches slips', () 
 
 test('the manual has every key of the file', () => {
   const keys = Object.keys({ ...ClusterKeys.shape, ...ScheduleKeys.shape });
-  expect(keys.filter((key) => !read('docs/apply.md').includes(`\`${key}\``))).toEqual([]);
+  expect(keys.filter((key) => !read('docs/cli.md').includes(`\`${key}\``))).toEqual([]);
 });
 
 test('every subject in the NATS page’s table is described', () => {

@@ -1,6 +1,8 @@
+import { Command } from 'commander';
 import { afterEach, describe, expect, test, vi } from 'vitest';
+import { agent } from '../../services/cli/commands/agent.ts';
+import { server } from '../../services/cli/commands/server.ts';
 import { createLogger } from '../../services/cli/hosting/logger.ts';
-import { createProgram } from '../../services/cli/program.ts';
 import { withVariables } from '../../services/cli/variables.ts';
 
 afterEach(() => {
@@ -8,14 +10,20 @@ afterEach(() => {
   vi.unstubAllGlobals();
 });
 
-const serviceOf = (name: string) => withVariables(createProgram()).commands.find((it) => it.name() === name);
+const SERVICES = { server, agent };
+
+function serviceOf(name: string) {
+  const program = new Command().exitOverride();
+  SERVICES[name](program);
+  return withVariables(program).commands[0];
+}
 
 /** The flags that a command would run with. */
 function flagsOf(name: string, args: string[], env = {}) {
   vi.unstubAllEnvs();
   for (const key of Object.keys(process.env)) if (key.startsWith('QUORATE_')) vi.stubEnv(key, undefined);
   for (const [key, value] of Object.entries(env)) vi.stubEnv(key, value);
-  const service = serviceOf(name).configureOutput({ outputError: Boolean });
+  const service = serviceOf(name).configureOutput({ writeErr: Boolean });
   for (const command of [service, ...service.commands]) command.action(Boolean);
   return service.parent.parse([name, ...args], { from: 'user' }) && service.opts();
 }

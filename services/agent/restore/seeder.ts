@@ -12,7 +12,7 @@ const PROGRESS_EVERY_MS = 500;
 /** The code of the one reason that is no failure: the work is under way. */
 export const SEED_PENDING = 'seed-pending';
 
-export type FetchSeed = (assignment: Seeded, signal: AbortSignal) => AsyncIterable<Uint8Array>;
+type FetchSeed = (assignment: Seeded, signal: AbortSignal) => AsyncIterable<Uint8Array>;
 
 /** Restores a founder's seed in the background, so that its supervisor stays free to take a new assignment. */
 export class Seeder {

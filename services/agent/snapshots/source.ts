@@ -14,7 +14,7 @@ import { Spool } from './spool.ts';
  * Where this host's snapshots come from, by the member's incarnation. Each gives undefined unless the member is in
  * the state for it. `signal` aborts when the transfer has ended, however it ended.
  */
-export interface Sources {
+interface Sources {
   running(member: string): Endpoint | undefined;
   /** Makes a snapshot from the data of a stopped member, whose first bytes may take minutes. */
   salvage(member: string, signal: AbortSignal): AsyncIterable<Uint8Array> | undefined;

@@ -31,7 +31,7 @@ async function problemsOf(site: Site, record?: MemberRecord): Promise<Reason[]> 
 }
 
 /** Every cause that keeps, or would keep, one of the host's members from starting; or its first, if it has none. */
-export async function checkUp(site: Site): Promise<Reason[]> {
+async function checkUp(site: Site): Promise<Reason[]> {
   const records = (await readRecords(site.options.dir)).filter(
     ({ assignment }) => !isFinal(assignment.intent),
   );

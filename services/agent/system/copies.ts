@@ -1,20 +1,30 @@
 import { createHash } from 'node:crypto';
-import { constants, createReadStream } from 'node:fs';
-import { chmod, copyFile, readdir, rename, rm, stat } from 'node:fs/promises';
+import { constants } from 'node:fs';
+import { chmod, copyFile, open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { bytes } from '../../../shared/domain/words.ts';
 import { ifExists, makeFolder } from '../../../shared/runtime/files.ts';
 import { Lanes } from '../../../shared/runtime/lanes.ts';
-import { type Program, stampOf, versionOf } from './binaries.ts';
+import { type Program, versionOf } from './binaries.ts';
 import { FIRST_START_BYTES, roomAt } from './checks/room.ts';
+import { FileMemo, stampOf } from './file-memo.ts';
 
 const COPY_NAME = /^(\d+\.\d+\.\d+)-([0-9a-f]{16})$/;
 const DRAFT = 'draft';
 
+/** It reads into one buffer. Those of a stream would pile up to the program's size, which the agent never gives back. */
 async function digestOf(path: string): Promise<string> {
-  const hash = createHash('sha256');
-  for await (const chunk of createReadStream(path, { highWaterMark: 256 * 1024 })) hash.update(chunk);
-  return hash.digest('hex').slice(0, 16);
+  const [hash, buffer] = [createHash('sha256'), Buffer.allocUnsafe(256 * 1024)];
+  const file = await open(path);
+  try {
+    for (;;) {
+      const { bytesRead } = await file.read(buffer, 0, buffer.length);
+      if (bytesRead === 0) return hash.digest('hex').slice(0, 16);
+      hash.update(buffer.subarray(0, bytesRead));
+    }
+  } finally {
+    await file.close();
+  }
 }
 
 export const nameOfCopy = ({ path }: Program): string => basename(dirname(path));
@@ -26,22 +36,10 @@ export const nameOfCopy = ({ path }: Program): string => basename(dirname(path))
 export class Copies {
   readonly #folder: string;
   readonly #lanes = new Lanes();
-  /** By path: what each file held when it was last read. */
-  readonly #digests = new Map<string, { stamp: string; digest: Promise<string> }>();
+  readonly #digests = new FileMemo(digestOf);
 
   constructor(folder: string) {
     this.#folder = folder;
-  }
-
-  async #digest(path: string): Promise<string> {
-    const stamp = await stampOf(path);
-    const known = this.#digests.get(path);
-    const digest = known?.stamp === stamp ? known.digest : digestOf(path);
-    this.#digests.set(path, { stamp, digest });
-    return digest.catch((error) => {
-      this.#digests.delete(path);
-      throw error;
-    });
   }
 
   /** The copy of this name, if it is there and holds what its name says. */
@@ -49,13 +47,13 @@ export class Copies {
     const [, version, digest] = COPY_NAME.exec(name) ?? [];
     if (version === undefined) return undefined;
     const path = join(this.#folder, name, 'etcd');
-    return (await this.#digest(path).catch(() => undefined)) === digest ? { path, version } : undefined;
+    return (await this.#digests.of(path).catch(() => undefined)) === digest ? { path, version } : undefined;
   }
 
   /** The copy of a program, which is made unless it is there. */
   of({ path, version }: Program): Promise<Program> {
     return this.#lanes.run('folder', async () => {
-      const [stamp, digest] = [await stampOf(path), await this.#digest(path)];
+      const [stamp, digest] = [await stampOf(path), await this.#digests.of(path)];
       const name = `${version}-${digest}`;
       const known = await this.intact(name);
       if (known) return known;
@@ -69,7 +67,7 @@ export class Copies {
         await rm(draft, { recursive: true, force: true });
       }
       const copy = join(folder, 'etcd');
-      this.#digests.set(copy, { stamp: await stampOf(copy), digest: Promise.resolve(digest) });
+      await this.#digests.set(copy, digest);
       return { path: copy, version };
     });
   }
@@ -89,11 +87,11 @@ export class Copies {
   collect(inUse: () => Promise<string[]>, offered: Program[]): Promise<void> {
     return this.#lanes.run('folder', async () => {
       const wanted = new Set(await inUse());
-      for (const { path, version } of offered) wanted.add(`${version}-${await this.#digest(path)}`);
+      for (const { path, version } of offered) wanted.add(`${version}-${await this.#digests.of(path)}`);
       for (const name of (await ifExists(readdir(this.#folder))) ?? []) {
         if (wanted.has(name) || !COPY_NAME.test(name)) continue;
         await rm(join(this.#folder, name), { recursive: true, force: true });
-        this.#digests.delete(join(this.#folder, name, 'etcd'));
+        this.#digests.forget(join(this.#folder, name, 'etcd'));
       }
     });
   }

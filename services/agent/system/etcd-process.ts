@@ -27,14 +27,14 @@ function stopper(pid: number, gone: () => Promise<unknown>): EtcdProcess['stop']
   };
 }
 
-export interface Launch {
+interface Invocation {
   binary: { path: string; version: string };
   args: string[];
   address: string;
   log: string;
 }
 
-export async function startEtcd({ binary, args, address, log }: Launch): Promise<EtcdProcess> {
+export async function startEtcd({ binary, args, address, log }: Invocation): Promise<EtcdProcess> {
   // A file, not a pipe: etcd must be able to go on writing when the agent is gone.
   const output = await openLog(log, binary.path);
   try {

@@ -3,10 +3,11 @@ import { join } from 'node:path';
 import { createSecureContext, type SecureContext } from 'node:tls';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import type { MemberCertificates } from '../../../shared/contracts/certificates.ts';
-import { inspect } from '../../../shared/pki/inspect.ts';
-import { isPrivateKey, newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
-import { ifExists, makeFolder, replaceFile } from '../../../shared/runtime/files.ts';
+import { inspectAll } from '../../../shared/pki/inspect.ts';
+import { isPrivateKey, type KeyPair, newKeyPair, publicKeyOf } from '../../../shared/pki/keys.ts';
+import { ifExists, makeFolder, replaceFiles } from '../../../shared/runtime/files.ts';
 import type { Held, Keyring } from '../machine.ts';
+import { stampOf } from './file-memo.ts';
 import type { pathsOf } from './options.ts';
 
 /**
@@ -26,8 +27,7 @@ type Texts = Record<keyof typeof TLS_FILES, string>;
 /** What an agent shows to the ports of its member's cluster. */
 export interface Credentials {
   peer: SecureContext;
-  client: { ca: string; cert: string; key: string };
-  clientContext: SecureContext;
+  client: SecureContext;
 }
 
 /** Where etcd is told to look. It lies in the data folder and leads to `--dir`, which may change under a running etcd. */
@@ -41,18 +41,31 @@ function open({
   admin,
   clientCa,
 }: Texts): { held: Held; credentials: Credentials } | undefined {
-  const all = [inspect(peer, peerCa, key), inspect(server, clientCa, key), inspect(admin, clientCa, key)];
-  const whole = all.filter((it) => it !== undefined);
+  const all =
+    inspectAll(
+      [
+        [peer, peerCa],
+        [server, clientCa],
+        [admin, clientCa],
+      ],
+      key,
+    ) ?? [];
   // A crash in the middle of a renewal leaves some old and some new.
-  const [oldest] = whole.toSorted((a, b) => Date.parse(a.expiresAt) - Date.parse(b.expiresAt));
-  if (!oldest || whole.length < all.length) return undefined;
-  const client = { ca: clientCa, cert: admin, key };
+  const [oldest] = all.toSorted((a, b) => Date.parse(a.expiresAt) - Date.parse(b.expiresAt));
+  if (!oldest) return undefined;
+  const contexts: Partial<Credentials> = {};
   return {
-    held: { ...oldest, covers: (address) => whole.slice(0, 2).every((it) => it.covers(address)) },
+    held: { ...oldest, covers: (address) => all.slice(0, 2).every((it) => it.covers(address)) },
+    // A context takes milliseconds to make, which etcd's start need not wait for.
     credentials: {
-      peer: createSecureContext({ ca: peerCa, cert: peer, key }),
-      client,
-      clientContext: createSecureContext(client),
+      get peer() {
+        contexts.peer ??= createSecureContext({ ca: peerCa, cert: peer, key });
+        return contexts.peer;
+      },
+      get client() {
+        contexts.client ??= createSecureContext({ ca: clientCa, cert: admin, key });
+        return contexts.client;
+      },
     },
   };
 }
@@ -61,10 +74,10 @@ function open({
 export class FileKeyring implements Keyring {
   readonly #paths: ReturnType<typeof pathsOf>;
   /** What each member's files held when they were last read. */
-  readonly #read = new Map<string, { text: string; held: Held | undefined }>();
+  readonly #read = new Map<string, { stamp: string; held: Held | undefined }>();
   readonly #credentials = new Map<string, Credentials>();
   /** New keys wait here for their first certificates, so that a member's start waits for one round of fsyncs. */
-  readonly #unwritten = new Map<string, string>();
+  readonly #unwritten = new Map<string, KeyPair>();
 
   constructor(paths: ReturnType<typeof pathsOf>) {
     this.#paths = paths;
@@ -79,30 +92,37 @@ export class FileKeyring implements Keyring {
 
   async held(assignment: Assignment): Promise<Held | undefined> {
     const { member } = assignment;
+    const folder = this.#paths.tls(assignment);
+    // This is asked at every heartbeat, and to read a file is four times the work of looking at it.
+    const stamps = await Promise.all(
+      Object.values(TLS_FILES).map((file) => ifExists(stampOf(join(folder, file)))),
+    );
+    const stamp = stamps.join();
+    const known = this.#read.get(member);
+    if (known?.stamp === stamp) return known.held;
+    if (stamps.includes(undefined)) return undefined;
     const entries = await Promise.all(
       Object.entries(TLS_FILES).map(async ([use, file]) => [use, await this.#text(assignment, file)]),
     );
-    const text = entries.join();
-    const known = this.#read.get(member);
-    if (known?.text === text) return known.held;
     const opened = open(Object.fromEntries(entries));
-    this.#read.set(member, { text, held: opened?.held });
+    this.#read.set(member, { stamp, held: opened?.held });
     if (opened) this.#credentials.set(member, opened.credentials);
     return opened?.held;
   }
 
   async publicKey(assignment: Assignment): Promise<string> {
+    const { member } = assignment;
     const known = await this.#text(assignment, TLS_FILES.key);
-    if (isPrivateKey(known) && !this.#unwritten.has(assignment.member)) return publicKeyOf(known);
-    const key = this.#unwritten.get(assignment.member) ?? newKey();
-    this.#unwritten.set(assignment.member, key);
-    return publicKeyOf(key);
+    if (known !== '' && isPrivateKey(known) && !this.#unwritten.has(member)) return publicKeyOf(known);
+    const pair = this.#unwritten.get(member) ?? newKeyPair();
+    this.#unwritten.set(member, pair);
+    return pair.publicKey;
   }
 
   async install(assignment: Assignment, { peer, server, admin }: MemberCertificates): Promise<void> {
     const folder = this.#paths.tls(assignment);
     const texts: Partial<Texts> = {
-      key: this.#unwritten.get(assignment.member),
+      key: this.#unwritten.get(assignment.member)?.privateKey,
       peer: peer.certificate,
       peerCa: peer.ca,
       server: server.certificate,
@@ -110,12 +130,11 @@ export class FileKeyring implements Keyring {
       clientCa: server.ca,
     };
     await makeFolder(folder);
-    await Promise.all(
-      Object.entries(texts).map(
-        ([use, text]) => text && replaceFile(join(folder, TLS_FILES[use as keyof Texts]), text),
-      ),
+    await replaceFiles(
+      folder,
+      Object.entries(texts).flatMap(([use, text]) => (text ? [[TLS_FILES[use as keyof Texts], text]] : [])),
     );
-    this.#unwritten.delete(assignment.member);
+    for (const kept of [this.#read, this.#unwritten]) kept.delete(assignment.member);
   }
 
   async discard(assignment: Assignment): Promise<void> {

@@ -4,6 +4,7 @@ import type { Socket } from 'node:net';
 import type { SecureContext } from 'node:tls';
 import { errnoOf, messageOf } from '../../../shared/contracts/errors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
+import { afterIdle } from '../../../shared/runtime/idle-timer.ts';
 import { type Endpoint, EtcdError } from '../etcd.ts';
 import { get, isSecure } from './https.ts';
 
@@ -45,7 +46,7 @@ export class PeerPorts {
   async greet(to: Endpoint, tls: SecureContext | undefined): Promise<string[]> {
     const agent = isSecure(to.peerUrl) ? this.#secure : this.#plain;
     const request = get(`${to.peerUrl}/members`, tls, { agent });
-    const timer = setTimeout(() => request.destroy(new Error('no answer in time')), TIMING.greetTimeoutMs);
+    const cancel = afterIdle(TIMING.greetTimeoutMs, () => request.destroy(new Error('no answer in time')));
     try {
       const response = await new Promise<IncomingMessage>((resolve, reject) =>
         request.on('response', resolve).on('error', reject),
@@ -60,7 +61,7 @@ export class PeerPorts {
         `${to.peerUrl}: ${messageOf(error) || errnoOf(error)}`,
       );
     } finally {
-      clearTimeout(timer);
+      cancel();
     }
   }
 

@@ -35,15 +35,17 @@ export class Pins {
     }
   }
 
+  /** The members that have one. */
+  async members(): Promise<MemberRef[]> {
+    return ((await ifExists(readdir(this.#paths.programs))) ?? []).flatMap((name) => {
+      const [, cluster, member] = PIN_NAME.exec(name) ?? [];
+      return cluster && member ? { cluster, member } : [];
+    });
+  }
+
   /** The names of all copies that are pinned. */
   async copies(): Promise<string[]> {
-    const names = (await ifExists(readdir(this.#paths.programs))) ?? [];
-    const pins = await Promise.all(
-      names.map((name) => {
-        const [, cluster, member] = PIN_NAME.exec(name) ?? [];
-        return cluster && member ? this.of({ cluster, member }) : undefined;
-      }),
-    );
+    const pins = await Promise.all((await this.members()).map((member) => this.of(member)));
     return [
       ...new Set(pins.flatMap((pin) => [pin?.copy, pin?.previous]).filter((name) => name !== undefined)),
     ];

@@ -2,7 +2,7 @@ import { readdir, readlink } from 'node:fs/promises';
 import { BlockList, isIPv6 } from 'node:net';
 import { endianness } from 'node:os';
 import { isWildcard } from '../../../shared/contracts/address.ts';
-import { ifReadable, readText } from './mounts/paths.ts';
+import { ifReadable, textIfReadable } from './mounts/paths.ts';
 
 const LISTENING = /^\s*\d+: ([0-9A-F]{8}|[0-9A-F]{32}):([0-9A-F]{4}) \S+ 0A(?: +\S+){5} +(\d+)/gm;
 
@@ -31,7 +31,7 @@ async function ownerOf(inode: string): Promise<string | undefined> {
     const descriptors = (await ifReadable(readdir(`/proc/${pid}/fd`))) ?? [];
     const targets = await Promise.all(descriptors.map((fd) => ifReadable(readlink(`/proc/${pid}/fd/${fd}`))));
     if (!targets.includes(`socket:[${inode}]`)) continue;
-    const program = (await readText(`/proc/${pid}/comm`))?.trim();
+    const program = (await textIfReadable(`/proc/${pid}/comm`))?.trim();
     return program && `${program} (pid ${pid})`;
   }
   return undefined;
@@ -42,7 +42,7 @@ const known = new Map<number, { inode: string; holder: string | undefined }>();
 
 /** The program that listens on a port, such as `etcd (pid 812)`. Only root can see another user's. */
 export async function holderOfPort(ip: string, port: number): Promise<string | undefined> {
-  const tables = await Promise.all(['tcp', 'tcp6'].map((name) => readText(`/proc/net/${name}`)));
+  const tables = await Promise.all(['tcp', 'tcp6'].map((name) => textIfReadable(`/proc/net/${name}`)));
   const [inode] = listenersIn(tables.join('\n'), ip, port);
   if (inode === undefined) return undefined;
   if (known.get(port)?.inode !== inode) known.set(port, { inode, holder: await ownerOf(inode) });

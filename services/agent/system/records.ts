@@ -11,9 +11,10 @@ export interface Stored extends MemberRef {
   record: MemberRecord | undefined;
   /** Why its file cannot be read. `record` is then the interim one, if there is any. */
   unreadable?: Reason;
+  hasInterim: boolean;
 }
 
-const layoutOf = (dir: string) => pathsOf({ dir, etcdDir: '' });
+const pathsIn = (dir: string) => pathsOf({ dir, etcdDir: '' });
 
 /** A file can become readable again, as after an upgrade, and by then the interim record may be ahead of it. */
 function newerOf(own: MemberRecord | undefined, interim: MemberRecord | undefined): MemberRecord | undefined {
@@ -22,21 +23,22 @@ function newerOf(own: MemberRecord | undefined, interim: MemberRecord | undefine
   return ahead ? { ...interim, hasStarted: interim.hasStarted || own.hasStarted } : own;
 }
 
-async function readMember(dir: string, ref: MemberRef): Promise<Stored> {
-  const paths = layoutOf(dir);
+export async function readMember(dir: string, ref: MemberRef): Promise<Stored> {
+  const paths = pathsIn(dir);
   const interim = await readJson(paths.interimRecord(ref), MemberRecord);
+  const hasInterim = interim !== undefined;
   try {
-    return { ...ref, record: newerOf(await readJson(paths.record(ref), MemberRecord), interim) };
+    return { ...ref, hasInterim, record: newerOf(await readJson(paths.record(ref), MemberRecord), interim) };
   } catch (error) {
     if (!hasCode(error, 'file-unreadable')) throw error;
     const hint = `It was not changed, and this member's etcd is not started while it is there. Run the version that wrote it, or move it away and the member goes on by itself.`;
-    return { ...ref, record: interim, unreadable: { ...error.toJSON(), hint } };
+    return { ...ref, hasInterim, record: interim, unreadable: { ...error.toJSON(), hint } };
   }
 }
 
 export async function readMembers(dir: string): Promise<Stored[]> {
   const refs = new Map<string, MemberRef>();
-  for (const name of ((await ifExists(readdir(layoutOf(dir).records))) ?? []).sort()) {
+  for (const name of ((await ifExists(readdir(pathsIn(dir).records))) ?? []).sort()) {
     const [, cluster, member] = RECORD_NAME.exec(name) ?? [];
     if (cluster && member) refs.set(`${cluster}.${member}`, { cluster, member });
   }
@@ -53,6 +55,8 @@ export class Records {
   readonly #unreadable = new Map<string, Reason>();
   /** Moving the file away does not tell what it said. */
   readonly #everUnreadable = new Set<string>();
+  /** Members that have an interim record. */
+  readonly #interim = new Set<string>();
 
   constructor(dir: string) {
     this.#dir = dir;
@@ -60,7 +64,8 @@ export class Records {
 
   async load(onUnreadable: (cluster: string, reason: Reason) => void): Promise<MemberRecord[]> {
     const members = await readMembers(this.#dir);
-    for (const { cluster, member, unreadable } of members) {
+    for (const { cluster, member, unreadable, hasInterim } of members) {
+      if (hasInterim) this.#interim.add(member);
       if (!unreadable) continue;
       this.#unreadable.set(member, unreadable);
       this.#everUnreadable.add(member);
@@ -77,7 +82,7 @@ export class Records {
   /** Why this member's etcd must not be started, for as long as its unreadable file is there. */
   async obstacleTo(ref: MemberRef & { host: string }): Promise<Reason | undefined> {
     const reason = this.#unreadable.get(ref.member);
-    if (reason && (await ifExists(stat(layoutOf(this.#dir).record(ref)))))
+    if (reason && (await ifExists(stat(pathsIn(this.#dir).record(ref)))))
       return { ...reason, host: ref.host };
     this.#unreadable.delete(ref.member);
     return undefined;
@@ -85,15 +90,20 @@ export class Records {
 
   async save(record: MemberRecord): Promise<void> {
     const { assignment } = record;
-    const paths = layoutOf(this.#dir);
+    const paths = pathsIn(this.#dir);
     const stored = { ...record, launched: record.launched || this.hasUnknownPast(assignment) };
-    if (await this.obstacleTo(assignment)) return writeJson(paths.interimRecord(assignment), stored);
+    if (await this.obstacleTo(assignment)) {
+      this.#interim.add(assignment.member);
+      return writeJson(paths.interimRecord(assignment), stored);
+    }
     await writeJson(paths.record(assignment), stored);
+    if (!this.#interim.has(assignment.member)) return;
     await rm(paths.interimRecord(assignment), { force: true });
+    this.#interim.delete(assignment.member);
   }
 
   async drop({ assignment }: MemberRecord): Promise<void> {
-    const paths = layoutOf(this.#dir);
+    const paths = pathsIn(this.#dir);
     // The interim record is then all that says that this member has retired.
     if (await this.obstacleTo(assignment)) return;
     for (const path of [paths.record, paths.interimRecord]) await rm(path(assignment), { force: true });

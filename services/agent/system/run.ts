@@ -7,7 +7,7 @@ import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { Agent } from '../agent.ts';
 import { folderClaim, openAgentFolder } from './agent-folder.ts';
 import { serveCheckUps } from './check-up.ts';
-import { Etcd3Client } from './etcd3-client.ts';
+import { EtcdClient } from './etcd-client.ts';
 import { FileKeyring } from './keyring.ts';
 import { systemMachine } from './machine.ts';
 import { type AgentOptions, pathsOf } from './options.ts';
@@ -30,7 +30,7 @@ export async function runAgent(
   await makeFolder(options.dir);
   const unlock = await lockFolder(options.dir);
   const keyring = new FileKeyring(pathsOf(options));
-  const etcd = new Etcd3Client(keyring.credentialsOf, shortcutFor(options));
+  const etcd = new EtcdClient(keyring.credentialsOf, shortcutFor(options));
   let stopCheckUps: (() => void) | undefined;
   let copying: Promise<void> | undefined;
   try {

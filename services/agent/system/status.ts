@@ -8,9 +8,9 @@ import { type Enlisted, type EtcdProcess, isEnlisted } from '../machine.ts';
 import { isReleased } from '../record.ts';
 import { identityIn } from './agent-folder.ts';
 import { diagnose } from './diagnosis.ts';
+import { EtcdClient } from './etcd-client.ts';
 import { lastRunOf } from './etcd-log.ts';
 import { findEtcd } from './etcd-process.ts';
-import { Etcd3Client } from './etcd3-client.ts';
 import { isSecure } from './https.ts';
 import { FileKeyring } from './keyring.ts';
 import { pathsOf } from './options.ts';
@@ -49,7 +49,7 @@ async function faultOfRunning(
   const self = ownEndpoint(assignment, address);
   // With no certificate to show, a failed call would say nothing about etcd.
   if (!(await keyring.held(assignment)) && isSecure(self.peerUrl)) return undefined;
-  const etcd = new Etcd3Client(keyring.credentialsOf);
+  const etcd = new EtcdClient(keyring.credentialsOf);
   const greeting = await orError(etcd.greet(self));
   // gRPC never gives up a TLS handshake with a frozen process, not even when closed, and the command would not end.
   const read = greeting instanceof EtcdError ? greeting : await orError(etcd.read(self));

@@ -3,11 +3,12 @@ import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
 import { Lanes } from '../../../shared/runtime/lanes.ts';
 import { isReleased } from '../record.ts';
-import { Binaries, type Binary, type Program, stampOf } from './binaries.ts';
+import { Binaries, type Binary, type Program } from './binaries.ts';
 import { Copies, nameOfCopy } from './copies.ts';
+import { stampOf } from './file-memo.ts';
 import { type AgentOptions, type MemberRef, pathsOf } from './options.ts';
 import { Pins } from './pins.ts';
-import { readMembers } from './records.ts';
+import { readMember } from './records.ts';
 
 /** A copy that cannot be made is tried again this seldom, since each try reads and writes the whole program. */
 const RETRY_MS = 60_000;
@@ -108,8 +109,10 @@ export class Stock {
 
   /** A retired member's copy stays until now, since the member that replaces it may need that version. */
   async #collect(): Promise<void> {
-    for (const { record, ...member } of await readMembers(this.#options.dir))
+    for (const member of await this.#pins.members()) {
+      const { record } = await readMember(this.#options.dir, member);
       if (record?.retired && !isReleased(record)) await this.#pins.drop(member);
+    }
     await this.#copies.collect(() => this.#pins.copies(), (await this.#installed.list()).filter(works));
   }
 

@@ -1,5 +1,4 @@
 import { hasCode, messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
-import { LOG_VERSION, type MemberEvent } from '../../../shared/contracts/events.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { holderOf, lockFolder } from '../../../shared/runtime/lock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
@@ -7,10 +6,10 @@ import { ownEndpoint, peerEndpoints } from '../endpoints.ts';
 import { EtcdError, orError } from '../etcd.ts';
 import { handOver } from '../leadership.ts';
 import { type Enlisted, type EtcdProcess, isEnlisted } from '../machine.ts';
-import { isReleased, type MemberRecord } from '../record.ts';
+import { isReleased, type MemberRecord, stageEvent } from '../record.ts';
 import type { AgentIdentity } from './agent-folder.ts';
+import { EtcdClient } from './etcd-client.ts';
 import { findEtcd } from './etcd-process.ts';
-import { Etcd3Client } from './etcd3-client.ts';
 import { FileKeyring } from './keyring.ts';
 import { pathsOf } from './options.ts';
 import { Records, readMembers } from './records.ts';
@@ -32,7 +31,7 @@ async function resign(
 ): Promise<string | undefined> {
   await keyring.held(assignment);
   const self = ownEndpoint(assignment, address);
-  const etcd = new Etcd3Client(keyring.credentialsOf);
+  const etcd = new EtcdClient(keyring.credentialsOf);
   const moved = async () =>
     (await etcd.status(self)).leader === self.id
       ? handOver(etcd, self, peerEndpoints(assignment))
@@ -43,20 +42,7 @@ async function resign(
 
 /** The next agent publishes the event, and finds no running stage whose end it would have to explain. */
 function asStopped(record: MemberRecord, agent: string): MemberRecord {
-  const { cluster, incarnation, host, member, operation, identity } = record.assignment;
-  const event: MemberEvent = {
-    v: LOG_VERSION,
-    id: systemRandom.id(),
-    type: 'member.stopped',
-    cluster,
-    incarnation,
-    host,
-    member,
-    agent,
-    at: new Date().toISOString(),
-    operation,
-    memberId: identity?.memberId,
-  };
+  const event = stageEvent('stopped', record.assignment, { id: systemRandom.id(), agent, at: new Date() });
   return { ...record, stage: 'stopped', reason: undefined, outbox: [...record.outbox, event] };
 }
 

@@ -1,7 +1,7 @@
 import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { list } from '../../../shared/domain/words.ts';
-import { follow } from '../change.ts';
+import { follow } from '../follow.ts';
 import { inert, printAside, printWarnings } from '../terminal.ts';
 import { type Change, diff, isRolling } from './diff.ts';
 import { type Plan, type Session, send, viewOf } from './plan.ts';
@@ -57,7 +57,7 @@ export async function start(session: Session, runs: Run[], rolling: boolean): Pr
 
 const changedMeanwhile = (name: string, what: string): QuorateError =>
   new QuorateError({
-    code: 'cluster-differs',
+    code: 'changed-meanwhile',
     message: `${name} was changed meanwhile, and ${what}`,
     hint: `"quorate events ${name}" shows by whom. To make it match the file, apply again.`,
   });
@@ -73,7 +73,7 @@ export async function finish(
   const { wanted } = run.plan;
   for (;;) {
     for (const { id, kind, seq } of run.awaited) {
-      printAside(`${wanted.name}: following ${inert(kind)} ${id}`);
+      printAside(`${wanted.name}: following operation ${id} (${inert(kind)})`);
       const receipt = {
         changed: true,
         seq,

@@ -1,5 +1,5 @@
 import type { WantedCluster } from '../../../shared/contracts/cluster-file.ts';
-import { durationText } from '../../../shared/contracts/cluster-file-values.ts';
+import { durationText } from '../../../shared/contracts/duration.ts';
 import { isVersion } from '../../../shared/contracts/settings.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import type { CommandBody } from '../../../shared/sdk/client.ts';
@@ -152,7 +152,7 @@ export function diff(wanted: WantedCluster, view: ClusterView | undefined): Diff
       ...differing('tls', view.tls, shown(wanted.tls, onOff)),
       ...differing(
         'san',
-        view.sans.toSorted().join(', ') || null,
+        view.san.toSorted().join(', ') || null,
         wanted.san && (wanted.san.toSorted().join(', ') || null),
       ),
       ...differing(

@@ -10,7 +10,7 @@ import { are, list } from '../../../shared/domain/words.ts';
 import { type Change, isRolling } from './diff.ts';
 
 /** A cluster, and the hosts that it is to have. `hosts` lacks those that have not registered. */
-export interface Prospect {
+interface Prospect {
   view: ClusterView;
   names: string[];
   hosts: HostView[];

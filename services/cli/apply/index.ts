@@ -1,9 +1,8 @@
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { list } from '../../../shared/domain/words.ts';
-import { whoAmI } from '../change.ts';
 import { DetailedError } from '../exit.ts';
 import type { ChangeFlags } from '../flags.ts';
-import { withClient } from '../session.ts';
+import { whoAmI, withClient } from '../session.ts';
 import { colorsFor, print, printAside, printJson, printWarnings, reasonLines } from '../terminal.ts';
 import { finish, type Run, runOf, start } from './carry-out.ts';
 import { planAll, type Session } from './plan.ts';
@@ -18,6 +17,12 @@ export interface ApplyFlags extends ChangeFlags {
   allowDowntime?: boolean;
 }
 
+/** A hint with no full stop ends in a command, which nothing may follow. */
+function withAssurance(hint: string): string {
+  if (/nothing was changed/i.test(hint)) return hint;
+  return hint.endsWith('.') ? `${hint} Nothing was changed.` : `Nothing was changed. ${hint}`;
+}
+
 /** Shows every problem. A terminal gets them in order, so it is the last that is thrown; JSON leads with the first. */
 function refuseOn(problems: Problem[], { json }: ApplyFlags): void {
   const thrown = problems.at(json ? 0 : -1);
@@ -25,9 +30,7 @@ function refuseOn(problems: Problem[], { json }: ApplyFlags): void {
   const colors = colorsFor(process.stderr);
   for (const other of problems.filter((it) => it !== thrown))
     printAside(...reasonLines(`${colors.red('error:')} `, other, colors));
-  const hint = /nothing was changed/i.test(thrown.hint)
-    ? thrown.hint
-    : `${thrown.hint}${/\.$/.test(thrown.hint) ? ' ' : ' — '}Nothing was changed.`;
+  const hint = withAssurance(thrown.hint);
   throw new DetailedError({ ...thrown, hint }, { changed: false, problems });
 }
 

@@ -2,8 +2,8 @@ import { distance } from 'fastest-levenshtein';
 import { ScheduleKeys } from '../../../shared/contracts/cluster-file.ts';
 import { trimmed } from '../../../shared/contracts/cluster-file-values.ts';
 import { quote } from '../../../shared/contracts/parse.ts';
+import { isKnown } from '../doubtful-settings.ts';
 import { PROBLEMS_SHOWN, type Problem, problem, Unreadable } from './problem.ts';
-import { isKnown } from './settings.ts';
 import { type Entry, givenTwice } from './tree.ts';
 
 /** `metricsPort`, `metrics-port` and `Metrics_Port` are one key. */
@@ -64,7 +64,7 @@ function unknownKey({ key, at }: Entry, where: string, valid: string[]): Problem
 }
 
 /** Holds an anchor, or a note for another program. */
-export const isExtension = ({ key }: Entry): boolean => /^x-/i.test(key);
+const isExtension = ({ key }: Entry): boolean => /^x-/i.test(key);
 
 /** A map's entries under the proper spelling of their keys. `where` completes "unknown key … ". */
 export function byKey(entries: Entry[], valid: string[], where: string): Map<string, Entry> {

@@ -2,12 +2,12 @@ import type { PlannedStep } from '../../../shared/contracts/commands.ts';
 import { hasCode, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import type { ClusterView, HostView, OperationSummary } from '../../../shared/contracts/views.ts';
 import type { Quorate, Receipt } from '../../../shared/sdk/client.ts';
+import { doubtAbout, isKnown } from '../doubtful-settings.ts';
 import { type Change, type Diff, type Difference, diff, isAlive, isRolling, isSame } from './diff.ts';
 import { foresee, objectionToVersion } from './foresee.ts';
 import { crowded, sharedMetricsPorts } from './ports.ts';
 import { located, PROBLEMS_SHOWN, type Problem } from './problem.ts';
 import type { Declared } from './read.ts';
-import { doubtAbout, isKnown } from './settings.ts';
 
 export interface Plan extends Declared, Diff {
   view: ClusterView | undefined;

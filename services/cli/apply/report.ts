@@ -1,6 +1,6 @@
 import { count, list } from '../../../shared/domain/words.ts';
-import { endpointLines, stepLines } from '../change.ts';
 import { type Colors, inert, toned } from '../terminal.ts';
+import { endpointLines, stepLines } from '../wording.ts';
 import type { Run } from './carry-out.ts';
 import type { Difference } from './diff.ts';
 import type { Plan } from './plan.ts';

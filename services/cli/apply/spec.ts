@@ -1,6 +1,6 @@
 import { Document, Scalar, visit } from 'yaml';
 import { FILE_VERSION } from '../../../shared/contracts/cluster-file.ts';
-import { durationText } from '../../../shared/contracts/cluster-file-values.ts';
+import { durationText } from '../../../shared/contracts/duration.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { print, printJson } from '../terminal.ts';
@@ -19,7 +19,7 @@ export function specOf(view: ClusterView) {
     snapshots: { every: durationText(everyMs), keep, keepDaily },
     metricsPort: view.metricsPort ?? 'off',
     tls: view.tls,
-    ...(view.certTtlMs !== null && { san: view.sans, certTtl: durationText(view.certTtlMs) }),
+    ...(view.certTtlMs !== null && { san: view.san, certTtl: durationText(view.certTtlMs) }),
   };
 }
 

@@ -15,7 +15,7 @@ import { createGunzip, createGzip } from 'node:zlib';
 import { z } from 'zod';
 import { errnoOf, messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
-import { syncFolder } from '../../../shared/runtime/files.ts';
+import { bytesAt, syncFolder } from '../../../shared/runtime/files.ts';
 
 // A backup is one line of JSON; then gzipped lines, which with a passphrase are under AES-256-GCM and end in its tag;
 // then the SHA-256 of all that. The checksum needs no passphrase, so damage is never taken for a wrong one.
@@ -31,7 +31,7 @@ const Hex = z.string().regex(/^[0-9a-f]{32}$/);
 const Header = z.object({ v: z.int(), encryption: z.unknown().optional() });
 /** Says whose backup it is and how far it reaches, to someone who has no passphrase. */
 const Label = z.object({ secret: z.string(), lastSeq: z.int() });
-export type Label = z.infer<typeof Label>;
+type Label = z.infer<typeof Label>;
 const Encryption = z.object({ salt: Hex, check: Hex }).optional();
 
 export const unreadable = (path: string, why: string): QuorateError =>
@@ -87,11 +87,6 @@ export async function seal(
   await syncFolder(dirname(path));
 }
 
-async function bytesAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
-  const { buffer, bytesRead } = await file.read(Buffer.alloc(length), 0, length, position);
-  return buffer.subarray(0, bytesRead);
-}
-
 /** What a file's first line says. Undefined unless it is a backup that this version could have written. */
 export async function labelOf(path: string): Promise<(Label & { encrypted: boolean }) | undefined> {
   const file = await open(path, 'r');
@@ -108,7 +103,7 @@ async function* bytesBetween(file: FileHandle, start: number, end: number): Asyn
   for (let at = start; at < end; at += CHUNK) yield await bytesAt(file, at, Math.min(CHUNK, end - at));
 }
 
-export interface Unsealed {
+interface Unsealed {
   /** Tells this file from any other. */
   checksum: string;
   /** From the first line, each time that it is called. */

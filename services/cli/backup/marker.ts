@@ -12,7 +12,7 @@ export const restoreIn = (dir: string) => readJson(join(dir, MARKER), Marker);
 
 export const unfinished = (dir: string, file: string): QuorateError =>
   new QuorateError({
-    code: 'restore-unfinished',
+    code: 'backup-half-restored',
     message: `the restore of ${file} into ${dir} has not finished`,
     hint: 'Run that "quorate backup restore" again, or delete the folder to give it up.',
   });

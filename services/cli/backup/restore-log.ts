@@ -12,9 +12,9 @@ import type { Backup } from './contents.ts';
 
 const BATCH = 200;
 
-const notEmpty = (message: string): QuorateError =>
+const inTheWay = (message: string): QuorateError =>
   new QuorateError({
-    code: 'restore-not-empty',
+    code: 'log-in-the-way',
     message,
     hint: `Check that this is the right bus. If so, stop every server and agent on it, which leaves etcd running, delete its stream ${STREAM}, and restore again.`,
   });
@@ -38,7 +38,7 @@ export async function heldOf(bus: NatsBus, backup: Backup): Promise<number> {
   const seq = Math.min(lastSeq, backup.lastSeq);
   for await (const saved of backup.entries())
     if (saved.seq === seq && isSame(await bus.log.get({ seq }), saved)) return lastSeq;
-  throw notEmpty("this bus has an event log already, and it is not the backup's");
+  throw inTheWay("this bus has an event log already, and it is not the backup's");
 }
 
 /** Where agents write to the stream themselves, they would put their stages into it as soon as it exists. */
@@ -51,7 +51,7 @@ export async function refuseAgents(bus: NatsBus, signal: AbortSignal): Promise<v
   await delay(2 * TIMING.rollCallMs, undefined, { signal }).finally(unsubscribe);
   if (heard.size === 0) return;
   throw new QuorateError({
-    code: 'restore-agents-running',
+    code: 'agents-running',
     message: `agents are on this bus, and would write to the log while it is put back: ${list([...heard].sort().slice(0, 10))}`,
     hint: 'Stop them, which leaves their etcd running, and restore again.',
   });
@@ -71,6 +71,6 @@ export async function refillLog(
     if (batch.length < BATCH && entry.seq < backup.lastSeq) continue;
     signal.throwIfAborted();
     if ((await bus.refill(batch.splice(0))) === 'conflict')
-      throw notEmpty('something else has written to the event log while it was put back');
+      throw inTheWay('something else has written to the event log while it was put back');
   }
 }

@@ -8,7 +8,6 @@ import { NatsBus } from '../../../shared/bus/nats-bus.ts';
 import { Credentials } from '../../../shared/contracts/access.ts';
 import { hasCode, QuorateError } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
-import { count } from '../../../shared/domain/words.ts';
 import { readSecret, Secret } from '../../../shared/pki/secret.ts';
 import { createFile, ifExists, makeFolder, syncFolder, writeJson } from '../../../shared/runtime/files.ts';
 import { connectBus } from '../../../shared/sdk/connect.ts';
@@ -20,12 +19,13 @@ import { secretOf } from '../hosting/secret-file.ts';
 import { Stack } from '../hosting/stack.ts';
 import { interruption } from '../session.ts';
 import { inert, print, printAside, printJson, printWarnings, shellQuote } from '../terminal.ts';
+import { entries } from '../wording.ts';
 import { busOfFolder } from './bus.ts';
 import { type Backup, openBackup, readPassphrase } from './contents.ts';
 import { MARKER, restoreIn, unfinished } from './marker.ts';
 import { heldOf, refillLog, refuseAgents } from './restore-log.ts';
 
-export interface RestoreFlags extends BusChoice {
+interface RestoreFlags extends BusChoice {
   dir: string;
   secretFile?: string;
   passphraseFile?: string;
@@ -45,7 +45,7 @@ async function checkFolder(dir: string, secretFile: string, backup: Backup): Pro
   );
   if (!begun && found !== undefined) {
     throw new QuorateError({
-      code: 'restore-not-empty',
+      code: 'file-in-the-way',
       message: `${dir} is not empty: it holds ${found}`,
       hint: 'Restore into a new folder, or move this one away. Nothing was changed.',
     });
@@ -132,7 +132,7 @@ async function restore(
 }
 
 /** What root has written would be closed to the server's own user, who has the folder. */
-async function handOver(dir: string, secretFile: string | undefined): Promise<void> {
+async function giveToOwner(dir: string, secretFile: string | undefined): Promise<void> {
   const { uid, gid } = await stat(dir);
   if (process.geteuid?.() !== 0 || uid === 0) return;
   const inside = (await readdir(dir, { recursive: true })).map((name) => join(dir, name));
@@ -159,7 +159,7 @@ export async function restoreBackup(file: string, flags: RestoreFlags): Promise<
   const seq = await restore(stack, path, backup, dir, flags)
     .catch((error) => Promise.reject(explained(error)))
     .finally(() => Promise.all([stack.stop(), backup.close()]));
-  await handOver(dir, flags.secretFile);
+  await giveToOwner(dir, flags.secretFile);
   await rm(join(dir, MARKER));
   await syncFolder(dir);
 
@@ -176,8 +176,7 @@ export async function restoreBackup(file: string, flags: RestoreFlags): Promise<
   printWarnings(warnings);
   if (flags.json) printJson({ ok: true, dir, at: backup.at, seq, warnings });
   else {
-    const log =
-      seq > backup.lastSeq ? 'the newer log that the bus has' : `${count(seq, 'message')} of its log`;
+    const log = seq > backup.lastSeq ? 'the newer log that the bus has' : `${entries(seq)} of its log`;
     print(
       inert(
         `Restored the server into ${dir}, with ${log}. Start "quorate server" there, at its old address.`,

@@ -6,7 +6,6 @@ import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { LIMITS } from '../../../shared/contracts/limits.ts';
 import { type Entry, readEntry } from '../../../shared/contracts/log.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { count } from '../../../shared/domain/words.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
 import { systemClock } from '../../../shared/runtime/clock.ts';
 import { ifExists, readText } from '../../../shared/runtime/files.ts';
@@ -18,12 +17,13 @@ import { UsageError } from '../exit.ts';
 import { secretTextOf } from '../hosting/secret-file.ts';
 import { interruption } from '../session.ts';
 import { inert, print, printJson, printWarnings } from '../terminal.ts';
+import { entries } from '../wording.ts';
 import { busOfFolder } from './bus.ts';
 import { FILES, type Manifest, readPassphrase, writeBackup } from './contents.ts';
 import { labelOf } from './envelope.ts';
 import { refuseWhileRestoring } from './marker.ts';
 
-export interface SaveFlags extends BusChoice {
+interface SaveFlags extends BusChoice {
   dir?: string;
   secretFile?: string;
   passphraseFile?: string;
@@ -73,7 +73,7 @@ async function checkTarget(path: string, { secret, lastSeq }: Manifest, encrypte
   if (!held) throw refuse('exists, and is not a backup');
   if (held.secret !== new Secret(secret).id) throw refuse('is the backup of a server with another secret');
   if (held.lastSeq > lastSeq)
-    throw refuse(`holds ${count(held.lastSeq, 'message')} of the log, and this server only ${lastSeq}`);
+    throw refuse(`holds ${entries(held.lastSeq)} of the log, and this server only ${lastSeq}`);
   if (held.encrypted && !encrypted) throw refuse('is encrypted, and no --passphrase-file was given');
 }
 
@@ -88,15 +88,16 @@ const isAwkward = (entry: Entry): boolean =>
 async function* entriesOf(bus: Bus, lastSeq: number, signal: AbortSignal): AsyncGenerator<Entry> {
   const clock = systemClock;
   let [seq, movedAt] = [0, clock.now()];
-  for await (const item of lastSeq > 0 ? tail(bus, 1, { clock, random: systemRandom, signal }) : []) {
+  for await (const item of lastSeq > 0 ? tail(bus, { clock, random: systemRandom, signal }) : []) {
     if (item.kind === 'outage' && clock.now() - movedAt > TIMING.commandPatienceMs) throw item.error;
     if (item.kind === 'rewound' || (item.kind === 'opened' && item.lastSeq < lastSeq))
       throw new BusError('it lost entries meanwhile');
-    if (item.kind !== 'entry') continue;
-    const { entry } = item;
-    while (++seq < entry.seq && seq <= lastSeq) yield filler(seq);
-    if (seq <= lastSeq) yield isAwkward(entry) ? filler(seq, entry.subject) : entry;
-    if (seq >= lastSeq) return;
+    if (item.kind !== 'entries') continue;
+    for (const entry of item.entries) {
+      while (++seq < entry.seq && seq <= lastSeq) yield filler(seq);
+      if (seq <= lastSeq) yield isAwkward(entry) ? filler(seq, entry.subject) : entry;
+      if (seq >= lastSeq) return;
+    }
     movedAt = clock.now();
   }
   signal.throwIfAborted();
@@ -129,7 +130,7 @@ export async function saveBackup(file: string, flags: SaveFlags): Promise<void> 
     printWarnings(warnings);
     if (flags.json)
       printJson({ ok: true, file: path, at, seq: lastSeq, encrypted: passphrase !== undefined, warnings });
-    else print(inert(`Saved the server in ${dir}, with ${count(lastSeq, 'message')} of its log, to ${path}`));
+    else print(inert(`Saved the server in ${dir}, with ${entries(lastSeq)} of its log, to ${path}`));
   } catch (error) {
     if (!(error instanceof BusError)) throw error;
     throw new QuorateError(

@@ -1,6 +1,6 @@
 import { mkdir, mkdtemp, readdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { isOnPath } from './locate.ts';
+import { canRun } from './locate.ts';
 import { PROGRAMS } from './programs.ts';
 import { run } from './run.ts';
 import { describe, type Job, type Source } from './source.ts';
@@ -9,7 +9,7 @@ import { describe, type Job, type Source } from './source.ts';
 const UPDATE_HOOKS = ['Pre-Invoke', 'Post-Invoke', 'Post-Invoke-Success', 'Post-Invoke-Stats'];
 
 export async function hasApt(env: NodeJS.ProcessEnv): Promise<boolean> {
-  return (await isOnPath('apt-get', env)) && (await isOnPath('dpkg-deb', env));
+  return (await canRun('apt-get', env)) && (await canRun('dpkg-deb', env));
 }
 
 /**

@@ -23,9 +23,13 @@ export const programDirs = (env = process.env): string[] => [
   dirname(cachedPath('etcd', env)),
 ];
 
-export async function isOnPath(tool: string, env: NodeJS.ProcessEnv): Promise<boolean> {
+async function isOnPath(tool: string, env: NodeJS.ProcessEnv): Promise<boolean> {
   return (await executables(pathDirs(env).map((dir) => join(dir, tool)))).length > 0;
 }
+
+/** Whether the program is there to be started, given by its path or by a name on PATH. */
+export const canRun = (program: string, env = process.env): Promise<boolean> =>
+  program.includes('/') ? isExecutable(program) : isOnPath(program, env);
 
 /** Relative entries are skipped: which server runs must not depend on the working folder. */
 const pathDirs = (env: NodeJS.ProcessEnv): string[] =>

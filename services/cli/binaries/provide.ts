@@ -1,3 +1,4 @@
+import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { aptSource, hasApt } from './apt.ts';
 import { store, withScratch } from './cache.ts';
 import { copiesOf } from './locate.ts';
@@ -11,14 +12,12 @@ export interface ProvideOptions {
   readonly onProgress?: (line: string) => void;
   /** Ends a download and removes what it had written. */
   readonly signal?: AbortSignal;
-  /** Stands in for `https://github.com`, or is `off`. Default: `QUORATE_RELEASE_MIRROR`. */
-  readonly releaseBaseUrl?: string;
   readonly env?: NodeJS.ProcessEnv;
 }
 
 /**
  * Gives the path of a working, recent enough copy of each program, fetching into the cache those that the
- * machine lacks. When that fails, the error's message is one line that says what to install.
+ * machine lacks.
  */
 export async function provide<P extends Program>(
   programs: readonly P[],
@@ -34,7 +33,7 @@ export async function provide<P extends Program>(
   }
 
   const failures = new Set<string>();
-  for (const source of await sourcesFor(env, options.releaseBaseUrl)) {
+  for (const source of await sourcesFor(env)) {
     if (missing().length === 0) break;
     await withScratch(env, async (scratch) => {
       const job = { scratch, env, signal, onProgress };
@@ -51,7 +50,7 @@ export async function provide<P extends Program>(
     signal?.throwIfAborted();
   }
 
-  if (missing().length > 0) throw new Error(whatToInstall(missing(), [...failures]));
+  if (missing().length > 0) throw unavailable(missing(), [...failures]);
   return Object.fromEntries(paths) as Record<P, string>;
 }
 
@@ -64,8 +63,8 @@ async function firstUsable(program: Program, env: NodeJS.ProcessEnv, onProgress:
   return undefined;
 }
 
-async function sourcesFor(env: NodeJS.ProcessEnv, releaseBaseUrl: string | undefined): Promise<Source[]> {
-  const baseUrl = releaseBaseUrl || env.QUORATE_RELEASE_MIRROR || GITHUB;
+async function sourcesFor(env: NodeJS.ProcessEnv): Promise<Source[]> {
+  const baseUrl = env.QUORATE_DOWNLOAD_MIRROR || GITHUB;
   return [
     ...((await hasApt(env)) ? [aptSource] : []),
     ...(baseUrl === 'off' ? [] : [releaseSource(baseUrl)]),
@@ -81,7 +80,11 @@ async function fetchIntoCache(program: Program, unpack: Unpack, job: Job): Promi
   return path;
 }
 
-function whatToInstall(programs: readonly Program[], failures: readonly string[]): string {
+function unavailable(programs: readonly Program[], failures: readonly string[]): QuorateError {
   const wanted = new Intl.ListFormat('en-GB').format(programs.map(requirement));
-  return `Install ${wanted} on PATH; fetching failed (${failures.join('; ') || 'no source is available'})`;
+  return new QuorateError({
+    code: 'program-missing',
+    message: `cannot find or fetch ${wanted} (${failures.join('; ') || 'no source is available'})`,
+    hint: `Install ${wanted} on PATH, or name a mirror in QUORATE_DOWNLOAD_MIRROR.`,
+  });
 }

@@ -20,7 +20,7 @@ export interface Machine {
   readonly arch: string;
 }
 
-export interface Asset {
+interface Asset {
   /** Where the archive and its SHA256SUMS lie, below the base URL. */
   readonly location: string;
   readonly archive: string;

@@ -8,7 +8,7 @@ import { Name } from '../../../shared/contracts/names.ts';
 import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { UsageError } from '../exit.ts';
-import { type ClientFlags, clientCommand, parsedBy } from '../flags.ts';
+import { type ClientFlags, clientCommand, parsedBy, path } from '../flags.ts';
 import { withClient } from '../session.ts';
 import { inert, print, printJson, printWarnings, table } from '../terminal.ts';
 
@@ -96,7 +96,7 @@ export function access(program: Command): void {
     .description('write the credentials of a host or a person; granting again writes the same ones')
     .argument('<name>', "for a host, its agent's name", parsedBy(Name))
     .addOption(new Option('--role <role>', 'what it may do').choices(ROLES).makeOptionMandatory())
-    .requiredOption('--out <file>', 'where to write them, or - for stdout')
+    .requiredOption('--out <file>', 'where to write them, or - for stdout', path)
     .option('--rotate', 'replace its credentials, and cut off whoever uses the old ones')
     .action(grant);
   clientCommand(parent, 'revoke')
@@ -109,11 +109,15 @@ export function access(program: Command): void {
     .description(
       "print the accounts that give a NATS server of your own the same isolation; run it on the server's machine",
     )
-    .requiredOption('--dir <folder>', "the server's folder")
-    .option('--secret-file <file>', "the server's secret (default: secret in --dir)")
+    .requiredOption('--dir <folder>', "the server's folder", path)
+    .option('--secret-file <file>', "the server's secret (default: secret in --dir)", path)
     .option('--nats <url>', 'where clients reach that NATS server; needed the first time')
-    .option('--ca <file>', 'the CA of its certificate, if that is a private one')
-    .option('--out <folder>', "write all that this machine's node of a replicated bus needs, TLS included")
+    .option('--ca <file>', 'the CA of its certificate, if that is a private one', path)
+    .option(
+      '--out <folder>',
+      "write all that this machine's node of a replicated bus needs, TLS included",
+      path,
+    )
     .option(
       '--alias <name>',
       "a further name or address for that node's certificate; may be repeated",

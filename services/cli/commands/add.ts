@@ -1,13 +1,17 @@
 import type { Command } from 'commander';
 import { runChange } from '../change.ts';
-import { type ChangeFlags, changeCommand, commaList } from '../flags.ts';
+import { awaitHostsOption, type ChangeFlags, changeCommand, commaList } from '../flags.ts';
 
 export const add = (program: Command) =>
   changeCommand(program, 'add <cluster>')
     .description('add members, one at a time, each as a learner first')
     .argument('<hosts...>', 'the hosts of the new members', commaList)
-    .option('--witness <host>', 'one of the hosts that only votes', commaList)
-    .option('--await-hosts', 'accept hosts whose agents have not registered yet')
+    .option(
+      '--witness <host>',
+      'one of the hosts that votes, but is no endpoint and does not stay leader',
+      commaList,
+    )
+    .addOption(awaitHostsOption())
     .action(
       (cluster: string, hosts: string[], flags: ChangeFlags & { witness?: string[]; awaitHosts?: boolean }) =>
         runChange(flags, {

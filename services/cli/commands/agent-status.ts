@@ -2,11 +2,10 @@ import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { count } from '../../../shared/domain/words.ts';
 import type { AgentStatus, MemberStatus } from '../../agent/system/status.ts';
-import { UsageError } from '../exit.ts';
 import { type Colors, colorsFor, inert, print, printJson, table, toned } from '../terminal.ts';
 
 interface Flags {
-  dir?: string;
+  dir: string;
   requireMount?: string;
   json?: boolean;
 }
@@ -46,12 +45,11 @@ export const agentStatus = (agent: Command) =>
   agent
     .command('status')
     .description("show this host's members and their reasons, with no bus")
-    .option('--dir <folder>', "the agent's folder (required)")
+    .option('--dir <folder>', "the agent's folder")
     .option('--require-mount <path>', "the agent's own, to explain a folder that is missing")
     .option('--json', 'print the result as JSON')
     .action(async (_: unknown, command: Command) => {
       const { dir, requireMount, json } = command.optsWithGlobals<Flags>();
-      if (!dir) throw new UsageError('agent status needs --dir');
       const local = await import('../../agent/system/status.ts');
       const status = await local.agentStatus(resolve(dir), requireMount && resolve(requireMount));
       if (json) printJson(status);

@@ -2,7 +2,6 @@ import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import type { StoppedMember } from '../../agent/system/stop.ts';
-import { UsageError } from '../exit.ts';
 import { inert, print, printJson } from '../terminal.ts';
 
 export function stoppedLine({ cluster, etcdPid, successor, unrecorded }: StoppedMember): string {
@@ -25,11 +24,10 @@ export const agentStop = (agent: Command) =>
     .description(
       "stop this host's members for a shutdown, once its agent has ended; the next agent starts them",
     )
-    .option('--dir <folder>', "the agent's folder (required)")
+    .option('--dir <folder>', "the agent's folder")
     .option('--json', 'print the result as JSON')
     .action(async (_: unknown, command: Command) => {
-      const flags = command.optsWithGlobals<{ dir?: string; json?: boolean }>();
-      if (!flags.dir) throw new UsageError('agent stop needs --dir');
+      const flags = command.optsWithGlobals<{ dir: string; json?: boolean }>();
       const dir = resolve(flags.dir);
       const { identityIn } = await import('../../agent/system/agent-folder.ts');
       const { stopMembers } = await import('../../agent/system/stop.ts');

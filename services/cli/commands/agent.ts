@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import { Address, PortRangeText } from '../../../shared/contracts/address.ts';
 import { Name } from '../../../shared/contracts/names.ts';
-import { credentialsOption, natsOption, parsedBy, repeated } from '../flags.ts';
+import { credentialsOption, natsOption, parsedBy, path, paths } from '../flags.ts';
 import { agentStatus } from './agent-status.ts';
 import { agentStop } from './agent-stop.ts';
 
@@ -10,7 +10,7 @@ export function agent(program: Command): void {
     .command('agent')
     .description("run this host's agent, which starts and watches its etcd members")
     .option('--host <name>', 'the name of this host (default: the one in --credentials)', parsedBy(Name))
-    .option('--dir <folder>', 'where it keeps assignments and logs (required)')
+    .requiredOption('--dir <folder>', 'where it keeps assignments and logs', path)
     .addOption(natsOption())
     .addOption(credentialsOption("this host's credentials file, which may be replaced while the agent runs"))
     .option(
@@ -28,9 +28,9 @@ export function agent(program: Command): void {
         .argParser(parsedBy(PortRangeText))
         .default({ first: 2379, last: 2380 }, '2379-2380'),
     )
-    .option('--etcd-dir <folder>', "where members' data lies (default: etcd/ in --dir)")
-    .option('--require-mount <path>', 'start no member, and write nothing there, until this is mounted')
-    .option('--etcd-bin <file>', 'an etcd program; may be repeated (default: the one on PATH)', repeated)
+    .option('--etcd-dir <folder>', "where members' data lies (default: etcd/ in --dir)", path)
+    .option('--require-mount <path>', 'start no member, and write nothing there, until this is mounted', path)
+    .option('--etcd-bin <file>', 'an etcd program; may be repeated (default: the one on PATH)', paths)
     .option(
       '--stop-members',
       'when told to end, stop its members too: for a container, which would kill them',

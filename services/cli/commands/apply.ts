@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { ApplyFlags } from '../apply/index.ts';
-import { allowDowntimeOption, clientCommand, repeated, timeoutOption } from '../flags.ts';
+import { allowDowntimeOption, awaitHostsOption, clientCommand, repeated, timeoutOption } from '../flags.ts';
 
 const EXAMPLE = `
 A file, in YAML or JSON:
@@ -18,7 +18,7 @@ export const apply = (program: Command) =>
   clientCommand(program, 'apply')
     .description('form or change clusters until they are as a file describes them')
     .requiredOption('-f, --file <file>', 'YAML or JSON, or - for stdin; may be repeated', repeated)
-    .option('--await-hosts', 'accept hosts whose agents have not registered yet')
+    .addOption(awaitHostsOption())
     .addOption(allowDowntimeOption())
     .option('--dry-run', 'print the differences and the steps, and change nothing')
     .option('--no-wait', 'record what can start now, and return; exits 3 if something has to wait its turn')

@@ -1,10 +1,5 @@
-import { type Command, InvalidArgumentError, Option } from 'commander';
-
-/** An unset variable in a script would otherwise mean the current folder. */
-function path(text: string): string {
-  if (text === '') throw new InvalidArgumentError('It cannot be empty.');
-  return text;
-}
+import { type Command, Option } from 'commander';
+import { path } from '../flags.ts';
 
 // Not from QUORATE_NATS or QUORATE_CREDENTIALS, which point a shell's clients at a bus that may be another server's.
 const withBus = (command: Command): Command =>

@@ -5,7 +5,9 @@ import { inert } from '../terminal.ts';
 
 export const cancel = (program: Command) =>
   changeCommand(program, 'cancel <cluster>')
-    .description('call off a restart, upgrade, defrag or snapshot, or a restore that has not yet taken over')
+    .description(
+      'call off a restart, upgrade, defrag or snapshot, or a restore or recovery that has not yet taken over',
+    )
     .action((cluster: string, flags: ChangeFlags) =>
       runChange(flags, {
         cluster,

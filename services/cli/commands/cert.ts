@@ -2,27 +2,24 @@ import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { HolderName } from '../../../shared/contracts/certificates.ts';
 import { keepCertificate } from '../certificate-files.ts';
-import { whoAmI } from '../change.ts';
-import { UsageError } from '../exit.ts';
-import { type ClientFlags, clientCommand, lifetime, parsedBy } from '../flags.ts';
-import { withClient } from '../session.ts';
+import { type ClientFlags, clientCommand, lifetime, parsedBy, path } from '../flags.ts';
+import { whoAmI, withClient } from '../session.ts';
 import { inert, print, printJson, table } from '../terminal.ts';
 
 const issue = (parent: Command) =>
   clientCommand(parent, 'issue <cluster>')
     .argument('<name>', 'the application, which is also the etcd user that it acts as', parsedBy(HolderName))
     .description("write an application's ca.crt, NAME.crt and NAME.key; run again, it renews only when due")
-    .requiredOption('--out <folder>', 'where the files go')
+    .requiredOption('--out <folder>', 'where the files go', path)
     .option(
       '--ttl <duration>',
       'how long it lasts (default: as long as the one that is there, else 365d)',
       lifetime,
     )
     .option('--cn', 'give it NAME as its common name (default: as the one that is there, else yes)')
-    .option('--no-cn', 'give it no common name, which etcd’s JSON gateway insists on once auth is on')
+    .option('--no-cn', "give it no common name, which etcd's JSON gateway insists on once auth is on")
     .action(
       (cluster: string, name: string, flags: ClientFlags & { out: string; ttl?: number; cn?: boolean }) => {
-        if (flags.out === '') throw new UsageError('--out cannot be empty');
         return withClient(flags, async (quorate, signal) => {
           const wish = { name, folder: resolve(flags.out), ttlMs: flags.ttl, cn: flags.cn, transient: false };
           const files = await keepCertificate(
@@ -49,13 +46,15 @@ const issue = (parent: Command) =>
 
 const list = (parent: Command) =>
   clientCommand(parent, 'list <cluster>')
-    .description('list the certificates of a cluster’s members and applications, and when they expire')
+    .description("list the certificates of a cluster's members and applications, and when they expire")
     .action((cluster: string, flags: ClientFlags) =>
       withClient(flags, async (quorate, signal) => {
         const view = await quorate.cluster(cluster, { signal });
         const all = [
-          ...view.members.flatMap(({ host, certifiedUntil }) =>
-            certifiedUntil ? { kind: 'member', name: host, key: null, expiresAt: certifiedUntil } : [],
+          ...view.members.flatMap(({ host, certificateExpiresAt }) =>
+            certificateExpiresAt
+              ? { kind: 'member', name: host, key: null, expiresAt: certificateExpiresAt }
+              : [],
           ),
           ...view.certificates.map(({ transient, name, key, expiresAt }) => ({
             kind: transient ? 'transient' : 'application',
@@ -90,6 +89,6 @@ const forget = (parent: Command) =>
     );
 
 export function cert(program: Command): void {
-  const parent = program.command('cert').description('issue and track applications’ certificates for etcd');
+  const parent = program.command('cert').description("issue and track applications' certificates for etcd");
   for (const define of [issue, list, forget]) define(parent);
 }

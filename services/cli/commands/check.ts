@@ -6,24 +6,22 @@ import { withClient } from '../session.ts';
 import { inert, print, printJson } from '../terminal.ts';
 
 /** The states of a monitoring plugin. Each exits with its place in this list. */
-const STATES = ['OK', 'WARNING', 'CRITICAL', 'UNKNOWN'] as const;
-type State = (typeof STATES)[number];
+export const CHECK_STATES = ['OK', 'WARNING', 'CRITICAL', 'UNKNOWN'] as const;
+type State = (typeof CHECK_STATES)[number];
 
-export const CHECK_UNKNOWN = STATES.indexOf('UNKNOWN');
+export const CHECK_UNKNOWN = CHECK_STATES.indexOf('UNKNOWN');
 
 const EXIT_CODES = `
 Exit codes:
-  0 healthy, 1 degraded, 2 unavailable, 3 unknown or any error.
-  A cluster that is forming exits 1 if it serves writes, and 2 if not.`;
+  0 healthy, 1 degraded, 2 unavailable or forming, 3 unknown or any error.`;
 
-export function stateOf({ health, available }: Pick<ClusterView, 'health' | 'available'>): State {
+export function stateOf({ health }: Pick<ClusterView, 'health'>): State {
   switch (health) {
     case 'healthy':
       return 'OK';
     case 'degraded':
       return 'WARNING';
     case 'forming':
-      return available ? 'WARNING' : 'CRITICAL';
     case 'unavailable':
       return 'CRITICAL';
     case 'unknown':
@@ -49,7 +47,7 @@ export const check = (program: Command) =>
         const { name, health, available, failureTolerance, summary, warnings } = view;
         const reasons = view.members.flatMap(({ reason }) => reason ?? []);
         const state = stateOf(view);
-        process.exitCode = STATES.indexOf(state);
+        process.exitCode = CHECK_STATES.indexOf(state);
         if (flags.json)
           return printJson({ name, state, health, available, failureTolerance, summary, reasons, warnings });
         const codes = [...reasons, ...warnings].map(({ code, host }) => (host ? `${host}: ${code}` : code));

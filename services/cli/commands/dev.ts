@@ -1,16 +1,16 @@
 import type { Command } from 'commander';
-import { wholeNumber } from '../flags.ts';
+import { path, wholeNumber } from '../flags.ts';
 import { withHttpOptions } from '../http-flags.ts';
 
 export const dev = (program: Command) =>
   withHttpOptions(program.command('dev'))
     .description('run everything on this machine, with a cluster named demo')
     .option(
-      '--hosts <n>',
+      '--hosts <count>',
       'how many agents to run; demo is formed on the first three (default: 3)',
       wholeNumber(1, 26),
     )
-    .option('--dir <folder>', 'where it keeps everything (default: ~/.local/state/quorate/dev)')
+    .option('--dir <folder>', 'where it keeps everything (default: ~/.local/state/quorate/dev)', path)
     .option('--once', 'stop after writing and reading a key')
     .option('--json', 'print the result as JSON')
     .action(async (flags) => (await import('../hosting/dev.ts')).runDev(flags));

@@ -1,28 +1,27 @@
 import type { Command } from 'commander';
 import type { Finding } from '../../../shared/contracts/doctor.ts';
-import type { Reason } from '../../../shared/contracts/errors.ts';
 import { hasCode, QuorateError } from '../../../shared/contracts/errors.ts';
 import { count } from '../../../shared/domain/words.ts';
 import { Quorate } from '../../../shared/sdk/client.ts';
 import { connectBus } from '../../../shared/sdk/connect.ts';
 import { examineBus } from '../doctor/bus.ts';
 import { examineClusters } from '../doctor/clusters.ts';
+import { distinct } from '../doctor/findings.ts';
 import { examineHosts } from '../doctor/hosts.ts';
 import { EXIT } from '../exit.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
 import { interruption } from '../session.ts';
 import { type Colors, colorsFor, inert, print, printJson, reasonLines, table } from '../terminal.ts';
 
-const TITLES: Record<Finding['area'], string> = { bus: 'Control plane', host: 'Hosts', cluster: 'Clusters' };
+const TITLES: Record<Finding['area'], string> = {
+  'control-plane': 'Control plane',
+  host: 'Hosts',
+  cluster: 'Clusters',
+};
 
 const EXIT_CODES = `
 Exit codes:
   0 nothing is wrong, 1 something is, 4 the bus is unreachable.`;
-
-/** A host's fault is also its member's. It is told once, where it first appears. */
-const distinct = (reasons: Reason[]): Reason[] => [
-  ...new Map(reasons.map((reason) => [reason.message, reason])).values(),
-];
 
 function reportLines(findings: Finding[], colors: Colors): string[] {
   const section = (title: string, lines: string[]) =>
@@ -79,8 +78,8 @@ export const doctor = (program: Command) =>
     .addHelpText('after', EXIT_CODES)
     .action(async (flags: ClientFlags) => {
       const findings = await examine(flags);
-      const ok = findings.every(({ problems }) => problems.length === 0);
-      process.exitCode = ok ? EXIT.done : EXIT.failed;
-      if (flags.json) printJson({ ok, findings });
+      const [error] = findings.flatMap(({ problems }) => problems);
+      process.exitCode = error ? EXIT.failed : EXIT.done;
+      if (flags.json) printJson({ ok: !error, error, findings });
       else print(...reportLines(findings, colorsFor(process.stdout)));
     });

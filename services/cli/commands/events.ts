@@ -1,6 +1,5 @@
 import { once } from 'node:events';
 import type { Command } from 'commander';
-import { durationText } from '../../../shared/contracts/cluster-file-values.ts';
 import { hasCode, type QuorateError } from '../../../shared/contracts/errors.ts';
 import type { LoggedEvent } from '../../../shared/contracts/log.ts';
 import type { Rollout } from '../../../shared/contracts/rollout.ts';
@@ -9,13 +8,13 @@ import type { Quorate } from '../../../shared/sdk/client.ts';
 import { type ClientFlags, clientCommand, wholeNumber } from '../flags.ts';
 import { withClient } from '../session.ts';
 import { inert, isLive, jsonLine, printWarnings } from '../terminal.ts';
+import { scheduleText, settingsText } from '../wording.ts';
 
 function termsOf({ kind, version, compact, tuning }: Rollout): string {
   if (kind === 'upgrade') return `upgrade to ${version}`;
   if (kind === 'defrag') return compact ? 'defrag, compacting first' : 'defrag';
-  const settings = Object.entries(tuning.settings).map(([flag, value]) => `${flag}=${value}`);
-  if (tuning.metricsPort) settings.push(`metrics on port ${tuning.metricsPort}`);
-  return `restart with ${settings.join(', ') || 'the default settings'}`;
+  const metrics = tuning.metricsPort ? `, and metrics on port ${tuning.metricsPort}` : '';
+  return `restart with ${settingsText(tuning.settings) || 'the default settings'}${metrics}`;
 }
 
 function detailOf(event: LoggedEvent): string | undefined {
@@ -42,10 +41,8 @@ function detailOf(event: LoggedEvent): string | undefined {
       return `${event.operation}: ${event.reason.message}`;
     case 'cluster.exported':
       return `asked by ${event.by}`;
-    case 'snapshot.scheduled': {
-      const { everyMs, keep, keepDaily } = event.schedule;
-      return everyMs === 0 ? 'off' : `every ${durationText(everyMs)}, keeping ${keep} and ${keepDaily} daily`;
-    }
+    case 'snapshot.scheduled':
+      return scheduleText(event.schedule);
     case 'snapshot.ordered':
       return `${event.order.id} (${event.order.cause})`;
     case 'snapshot.saved':
@@ -101,9 +98,9 @@ const unknown = (quorate: Quorate, cluster: string, signal: AbortSignal): Promis
 
 export const events = (program: Command) =>
   clientCommand(program, 'events [cluster]')
-    .description('print the event log, or one cluster’s part of it')
+    .description("print the event log, or one cluster's part of it")
     .option('-f, --follow', 'go on printing new events')
-    .option('--from <seq>', 'start at this sequence', wholeNumber(0, Number.MAX_SAFE_INTEGER))
+    .option('--from <seq>', 'start at this sequence', wholeNumber(0))
     .action((cluster: string | undefined, flags: ClientFlags & { follow?: boolean; from?: number }) =>
       withClient(flags, async (quorate, signal) => {
         const check = async () => (cluster === undefined ? undefined : unknown(quorate, cluster, signal));

@@ -1,14 +1,17 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import type { CommandBody } from '../../../shared/sdk/client.ts';
 import { runChange } from '../change.ts';
-import { UsageError } from '../exit.ts';
+import { doubtsAboutSet } from '../doubtful-settings.ts';
 import {
   acceptRewindOption,
+  awaitHostsOption,
   type ChangeFlags,
   changeCommand,
   commaList,
   interval,
   lifetime,
+  path,
+  portOrOff,
   repeated,
   wholeNumber,
 } from '../flags.ts';
@@ -32,7 +35,7 @@ interface Flags extends ChangeFlags {
 }
 
 function bodyOf(flags: Flags): CommandBody<'form'> {
-  const { hosts, awaitHosts, tls, san, set, etcdVersion, metricsPort, acceptRewind } = flags;
+  const { hosts, awaitHosts, tls, san, set, etcdVersion, acceptRewind } = flags;
   const schedule = {
     everyMs: flags.snapshotEvery,
     keep: flags.snapshotKeep,
@@ -47,7 +50,7 @@ function bodyOf(flags: Flags): CommandBody<'form'> {
     certTtlMs: flags.certTtl,
     set,
     etcdVersion,
-    metricsPort,
+    metricsPort: flags.metricsPort || undefined,
     snapshots: Object.values(schedule).some((it) => it !== undefined) ? schedule : undefined,
     acceptRewind,
   };
@@ -59,41 +62,47 @@ export const form = (program: Command) =>
     .requiredOption('--hosts <a,b,c>', 'the hosts of its members', commaList)
     .option(
       '--witness <host>',
-      'one of --hosts that only votes: it is no endpoint, and does not stay leader',
+      'one of --hosts that votes, but is no endpoint and does not stay leader',
       commaList,
     )
-    .option('--await-hosts', 'accept hosts whose agents have not registered yet')
-    .option('--tls <on|off>', 'with off, members speak plain HTTP and ask nobody who they are (default: on)')
+    .addOption(awaitHostsOption())
+    .addOption(
+      new Option(
+        '--tls <on|off>',
+        'with off, members speak plain HTTP and ask nobody who they are (default: on)',
+      ).choices(['on', 'off']),
+    )
     .option(
       '--san <name>',
-      'another name or address for the client ports, such as a load balancer’s; may be repeated',
+      "another name or address for the client ports, such as a load balancer's; may be repeated",
       commaList,
     )
-    .option('--cert-ttl <duration>', 'how long members’ certificates last (default: 365d)', lifetime)
+    .option('--cert-ttl <duration>', "how long members' certificates last (default: 365d)", lifetime)
     .option('--set <flag=value>', 'a setting for etcd; may be repeated', repeated)
     .option('--etcd-version <version>', 'the version to run, such as 3.5, among those that the hosts offer')
     .option(
-      '--metrics-port <port>',
-      'serve etcd’s /metrics and /health there, over plain HTTP',
-      wholeNumber(1, 65_535),
+      '--metrics-port <port|off>',
+      "serve etcd's /metrics and /health there, over plain HTTP",
+      portOrOff,
     )
     .option('--snapshot-every <duration|off>', 'how often to take a snapshot (default: 1h)', interval)
-    .option('--snapshot-keep <n>', 'how many of the latest to keep (default: 24)', wholeNumber(1, 1000))
+    .option('--snapshot-keep <count>', 'how many of the newest to keep (default: 24)', wholeNumber(1, 1000))
     .option(
-      '--snapshot-keep-daily <n>',
-      'for how many days to keep one more (default: 7)',
+      '--snapshot-keep-daily <count>',
+      'for how many earlier days to keep one each (default: 7)',
       wholeNumber(0, 1000),
     )
     .option(
-      '--from-snapshot <file|id>',
-      'start with the data of a file from "etcdctl snapshot save", or of a stored snapshot',
+      '--from-snapshot <id|file>',
+      'start with the data of a stored snapshot, or of a file from "etcdctl snapshot save"',
+      path,
     )
     .addOption(acceptRewindOption())
     .action(async (cluster: string, flags: Flags) => {
-      if (flags.fromSnapshot === '') throw new UsageError('--from-snapshot cannot be empty');
       const source = flags.fromSnapshot === undefined ? undefined : await sourceOf(flags.fromSnapshot);
       return runChange(flags, {
         cluster,
+        warnings: doubtsAboutSet(flags.set ?? []),
         showEndpoints: true,
         send(quorate, common, { signal }) {
           const send = (fromSnapshot: string | undefined, dryRun: boolean) =>

@@ -5,11 +5,11 @@ import { hasCode } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { list } from '../../../shared/domain/words.ts';
 import type { CallOptions, Quorate } from '../../../shared/sdk/client.ts';
-import { runChange, whoAmI } from '../change.ts';
-import { UsageError } from '../exit.ts';
-import { type ChangeFlags, changeCommand, lifetime } from '../flags.ts';
-import { fill, type Written, writtenIn } from '../release/folder.ts';
+import { runChange } from '../change.ts';
+import { type ChangeFlags, changeCommand, lifetime, path } from '../flags.ts';
+import { checkLifetime, checkWritable, fill, type Written, writtenIn } from '../release/folder.ts';
 import { papersOf } from '../release/papers.ts';
+import { whoAmI } from '../session.ts';
 import { inert, printAside, printWarnings } from '../terminal.ts';
 
 interface Flags extends ChangeFlags {
@@ -24,23 +24,28 @@ const TTL_MS = 5 * YEAR_MS;
 async function writeOut(
   quorate: Quorate,
   name: string,
-  { out, certTtl = TTL_MS, dryRun }: Flags,
+  { out, certTtl, dryRun }: Flags,
   options: CallOptions,
 ): Promise<Written | undefined> {
-  // A cluster that an earlier run has released has no view.
+  // A cluster that an earlier run has released has no view. Any other refusal is met again by the command.
   const view: ClusterView | undefined = await quorate
     .cluster(name, options)
     .catch((error) =>
       hasCode(error, 'unreachable') || options.signal?.aborted ? Promise.reject(error) : undefined,
     );
   const earlier = await writtenIn(out, view ?? { name });
-  if (earlier) return earlier;
+  if (earlier) {
+    checkLifetime(out, earlier, certTtl);
+    return earlier;
+  }
+  await checkWritable(out);
+  const certTtlMs = certTtl ?? TTL_MS;
 
   async function papers(dryRun: boolean) {
     const { handover, seq } = await quorate.send(name, 'export', { dryRun, by: whoAmI() }, options);
     if (!handover) throw new TypeError('export was answered with no handover');
     const exported = await quorate.cluster(name, options);
-    return { ...papersOf(exported, handover, new Date(), certTtl), exportedAt: seq, exported };
+    return { ...papersOf(exported, handover, new Date(), certTtlMs), exportSeq: seq, exported };
   }
   // A refusal leaves no folder behind, and for a folder that cannot be written to, no key leaves the server.
   const { warnings, exported } = await papers(true);
@@ -51,8 +56,8 @@ async function writeOut(
     return undefined;
   }
   const written = await fill(out, exported, async () => {
-    const { files, expiresAt, exportedAt } = await papers(false);
-    return { files, expiresAt, exportedAt };
+    const { files, expiresAt, exportSeq } = await papers(false);
+    return { files, expiresAt, exportSeq, certTtlMs };
   });
   printAside(`Wrote ${written.files.length} files to ${inert(out)}.`);
   return written;
@@ -63,10 +68,13 @@ export const release = (program: Command) =>
     .description(
       'write all that it takes to run a cluster without Quorate, then stop managing it; etcd runs on',
     )
-    .requiredOption('--out <folder>', 'a new or empty folder for configuration, systemd units, keys and CAs')
+    .requiredOption(
+      '--out <folder>',
+      'a new or empty folder for configuration, systemd units, keys and CAs',
+      path,
+    )
     .option('--cert-ttl <duration>', 'how long the certificates there last (default: 1825d)', lifetime)
     .action((cluster: string, flags: Flags) => {
-      if (flags.out === '') throw new UsageError('--out cannot be empty');
       const [name, out] = [cluster.toLowerCase(), resolve(flags.out)];
       let written: Written | undefined;
       return runChange(flags, {
@@ -74,7 +82,7 @@ export const release = (program: Command) =>
         details: () => ({ out, files: written?.files, expiresAt: written?.expiresAt }),
         async send(quorate, common, options) {
           written = await writeOut(quorate, name, { ...flags, out }, options);
-          return quorate.send(name, 'release', { ...common, exportedAt: written?.exportedAt }, options);
+          return quorate.send(name, 'release', { ...common, exportSeq: written?.exportSeq }, options);
         },
       });
     });

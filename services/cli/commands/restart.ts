@@ -1,12 +1,13 @@
 import type { Command } from 'commander';
 import { runChange } from '../change.ts';
+import { doubtsAboutSet } from '../doubtful-settings.ts';
 import {
   allowDowntimeOption,
   type ChangeFlags,
   changeCommand,
   commaList,
+  portOrOff,
   repeated,
-  wholeNumber,
 } from '../flags.ts';
 
 interface Flags extends ChangeFlags {
@@ -22,15 +23,16 @@ export const restart = (program: Command) =>
     .option('--set <flag=value>', 'a new or changed setting for etcd; may be repeated', repeated)
     .option('--unset <flag>', 'a setting to drop; may be repeated', commaList)
     .option(
-      '--metrics-port <port>',
-      'serve etcd’s /metrics and /health there, over plain HTTP; 0 closes it',
-      wholeNumber(0, 65_535),
+      '--metrics-port <port|off>',
+      "serve etcd's /metrics and /health there, over plain HTTP",
+      portOrOff,
     )
     .addOption(allowDowntimeOption())
     .action((cluster: string, flags: Flags) => {
       const { set, unset, metricsPort, allowDowntime } = flags;
       return runChange(flags, {
         cluster,
+        warnings: doubtsAboutSet(set ?? []),
         did: (hosts) => `Restarted ${hosts}.`,
         send: (quorate, common, options) =>
           quorate.send(cluster, 'restart', { ...common, set, unset, metricsPort, allowDowntime }, options),

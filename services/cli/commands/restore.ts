@@ -3,7 +3,7 @@ import type { OperationView } from '../../../shared/contracts/views.ts';
 import { list } from '../../../shared/domain/words.ts';
 import { runChange } from '../change.ts';
 import { UsageError } from '../exit.ts';
-import { acceptRewindOption, type ChangeFlags, changeCommand, commaList } from '../flags.ts';
+import { acceptRewindOption, type ChangeFlags, changeCommand, commaList, path } from '../flags.ts';
 import { sendFrom, sourceOf } from '../snapshot-source.ts';
 
 interface Flags extends ChangeFlags {
@@ -28,16 +28,16 @@ export const restore = (program: Command) =>
     .requiredOption(
       '--snapshot <id|file>',
       'one from "snapshot list", or a file from "etcdctl snapshot save"',
+      path,
     )
     .option('--hosts <a,b,c>', 'the hosts of its members afterwards (default: the present ones)', commaList)
     .addOption(acceptRewindOption())
     .option('--yes', 'confirm it')
     .action(async (cluster: string, flags: Flags) => {
       const { hosts, acceptRewind } = flags;
-      if (flags.snapshot === '') throw new UsageError('--snapshot cannot be empty');
       if (!flags.yes && !flags.dryRun) {
         throw new UsageError(
-          `this replaces all data of ${cluster} with the snapshot’s, and its clients lose every write since`,
+          `this replaces all data of ${cluster} with the snapshot's, and its clients lose every write since`,
           'If that is what you want, add --yes. With --dry-run it only says what would happen.',
         );
       }

@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import { Address } from '../../../shared/contracts/address.ts';
-import { credentialsOption, natsOption, parsedBy } from '../flags.ts';
+import { credentialsOption, natsOption, parsedBy, path } from '../flags.ts';
 import { ListenAddress } from '../hosting/listen.ts';
 import { withHttpOptions } from '../http-flags.ts';
 
@@ -9,7 +9,7 @@ export const server = (program: Command) =>
     .description(
       'run the control plane: a controller, a projector and, unless --nats names one, a nats-server',
     )
-    .requiredOption('--dir <folder>', 'where it keeps the event log')
+    .requiredOption('--dir <folder>', 'where it keeps the event log', path)
     .addOption(natsOption('use this NATS server, which must have JetStream on'))
     .addOption(credentialsOption('how to get onto that NATS server'))
     .option(
@@ -25,15 +25,18 @@ export const server = (program: Command) =>
     .option(
       '--secret-file <file>',
       'what all its keys and passwords follow from; made at the first start (default: secret in --dir)',
+      path,
     )
     .option(
       '--snapshot-dir <folder>',
       'where snapshots are kept; several servers share one (default: snapshots in --dir)',
+      path,
     )
-    .option('--snapshot-hook <program>', 'a program to run on each stored snapshot, given its path')
+    .option('--snapshot-hook <program>', 'a program to run on each stored snapshot, given its path', path)
     .option(
       '--nats-bin <file>',
       'the nats-server program to run (default: the one on PATH, else one is fetched)',
+      path,
     )
     .addOption(
       new Option(

@@ -1,12 +1,12 @@
+import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError } from 'commander';
-import ms from 'ms';
 import { Name } from '../../../shared/contracts/names.ts';
-import type { Schedule, Snapshot } from '../../../shared/contracts/snapshots.ts';
-import { bytes, count } from '../../../shared/domain/words.ts';
+import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
+import { bytes } from '../../../shared/domain/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { checkDestination } from '../../../shared/sdk/snapshot-files.ts';
 import { savedBy } from '../../../shared/sdk/snapshots.ts';
-import { follow, runChange, whoAmI } from '../change.ts';
+import { runChange } from '../change.ts';
 import { UsageError } from '../exit.ts';
 import {
   type ChangeFlags,
@@ -17,9 +17,11 @@ import {
   parsedBy,
   wholeNumber,
 } from '../flags.ts';
+import { follow } from '../follow.ts';
 import { transferProgress } from '../progress.ts';
-import { withClient } from '../session.ts';
+import { whoAmI, withClient } from '../session.ts';
 import { inert, print, printJson, printWarnings, table } from '../terminal.ts';
+import { scheduleText } from '../wording.ts';
 
 interface OutFlags {
   out?: string;
@@ -82,7 +84,7 @@ async function save(cluster: string, flags: ChangeFlags & OutFlags): Promise<voi
     const snapshot = savedBy(operation);
     if (!flags.json) print(`Saved ${describe(snapshot, cluster)}.`);
     if (out) await fetchTo(quorate, cluster, snapshot, out, force, signal);
-    if (flags.json) printJson({ ...accepted, done: true, snapshot, file: out });
+    if (flags.json) printJson({ ...accepted, done: true, snapshot, file: out && resolve(out) });
     else if (out) print(`A copy is in ${inert(out)}.`);
   });
 }
@@ -92,7 +94,7 @@ const get = (cluster: string, id: string | undefined, flags: ClientFlags & OutFl
     const snapshot = await quorate.snapshots.find(cluster, id, { signal });
     const out = flags.out ?? `${cluster}-${snapshot.id}.db`;
     await fetchTo(quorate, cluster, snapshot, out, flags.force ?? false, signal);
-    if (flags.json) printJson({ ok: true, snapshot, file: out });
+    if (flags.json) printJson({ ok: true, snapshot, file: resolve(out) });
     else print(`Wrote ${describe(snapshot, cluster)}, of ${snapshot.takenAt}, to ${inert(out)}.`);
   });
 
@@ -114,15 +116,6 @@ async function list(cluster: string, flags: ClientFlags): Promise<void> {
   else print(...table([heading, ...snapshots.map(rowOf)]));
 }
 
-function scheduleLine(cluster: string, { everyMs, keep, keepDaily }: Schedule): string {
-  if (everyMs === 0) return `${cluster} has no scheduled snapshots. Those that are stored stay.`;
-  const [rounded, exact] = [ms(everyMs), `${everyMs / 1000}s`];
-  const every =
-    ms(rounded as ms.StringValue) === everyMs ? rounded : everyMs % 60_000 ? exact : `${everyMs / 60_000}m`;
-  const dailies = keepDaily > 0 ? `, and one for each of ${count(keepDaily, 'earlier day')}` : '';
-  return `${cluster} gets a snapshot every ${every}, keeping the newest ${keep}${dailies}.`;
-}
-
 async function schedule(cluster: string, flags: ScheduleFlags): Promise<void> {
   const change = { everyMs: flags.every, keep: flags.keep, keepDaily: flags.keepDaily };
   const changing = Object.values(change).some((value) => value !== undefined);
@@ -140,7 +133,7 @@ async function schedule(cluster: string, flags: ScheduleFlags): Promise<void> {
     printWarnings(accepted.warnings);
     const { snapshots } = await quorate.cluster(cluster, { signal });
     if (flags.json) printJson({ ...accepted, ...snapshots });
-    else print(scheduleLine(cluster, snapshots.schedule));
+    else print(`Snapshots of ${cluster}: ${scheduleText(snapshots.schedule)}.`);
   });
 }
 
@@ -166,7 +159,7 @@ export function snapshot(program: Command): void {
     .action(get);
   ofCluster(changeCommand(parent, 'schedule'))
     .description('show or change how often snapshots are taken, and how many of those are kept')
-    .option('--every <duration>', 'such as 30m or 6h, or off', interval)
+    .option('--every <duration|off>', 'how often to take one, such as 30m or 6h', interval)
     .option('--keep <count>', 'how many of the newest to keep', wholeNumber(1, 1000))
     .option('--keep-daily <count>', 'for how many earlier days to keep one each', wholeNumber(0, 1000))
     .action(schedule);

@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
 import ms from 'ms';
-import { durationText } from '../../../shared/contracts/cluster-file-values.ts';
 import type { At, PastClusterView } from '../../../shared/contracts/queries.ts';
 import type { ClusterView, MemberView } from '../../../shared/contracts/views.ts';
 import { bytes, list } from '../../../shared/domain/words.ts';
@@ -9,6 +8,7 @@ import { type ClientFlags, clientCommand } from '../flags.ts';
 import { momentOf } from '../moment.ts';
 import { withClient } from '../session.ts';
 import { type Colors, colorsFor, inert, print, printJson, reasonLines, table, toned } from '../terminal.ts';
+import { scheduleText, settingsText } from '../wording.ts';
 
 function rolesOf(member: MemberView, leader: string | null): string {
   const roles = {
@@ -23,11 +23,7 @@ function rolesOf(member: MemberView, leader: string | null): string {
 }
 
 function snapshotLine({ snapshots: { schedule, count, latest } }: ClusterView): string {
-  const { everyMs, keep, keepDaily } = schedule;
-  const plan =
-    everyMs === 0
-      ? 'none scheduled'
-      : `every ${durationText(everyMs)}, keeping ${keep} and ${keepDaily} daily`;
+  const plan = scheduleText(schedule);
   if (count === null) return `Snapshots: ${plan}.`;
   if (count === 0) return `Snapshots: ${plan}. None has been taken yet.`;
   if (!latest)
@@ -44,15 +40,10 @@ function versionLines({ members, etcdVersion }: ClusterView): string[] {
   return [`Mixed versions: ${groups.join('; ')}${etcdVersion ? ` (wanted: ${etcdVersion})` : ''}.`];
 }
 
-function settingLines({ settings }: ClusterView): string[] {
-  const pairs = Object.entries(settings).map(([flag, value]) => `${flag}=${value}`);
-  return pairs.length > 0 ? [`Settings: ${pairs.join(', ')}`] : [];
-}
-
 const factLines = (view: ClusterView): string[] =>
   [
     ...versionLines(view),
-    ...settingLines(view),
+    ...(Object.keys(view.settings).length > 0 ? [`Settings: ${settingsText(view.settings)}`] : []),
     snapshotLine(view),
     ...(view.metricsPort === null ? [] : [`Metrics: on port ${view.metricsPort} of each member.`]),
   ].map(inert);
@@ -126,7 +117,7 @@ export const status = (program: Command) =>
     .option('--spec', 'print a file that "apply" would find nothing to change in')
     .option(
       '--at <seq|time>',
-      'show the cluster as it was at an event’s number, at a time such as 2026-03-01T14:05Z, or "10m ago"',
+      'show the cluster as it was at a sequence from "events", at a time such as 2026-03-01T14:05Z, or "10m ago"',
       (text) => momentOf(text, new Date()),
     )
     .action((cluster: string | undefined, flags: ClientFlags & { spec?: boolean; at?: At }) => {

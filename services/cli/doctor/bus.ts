@@ -7,8 +7,8 @@ import type { Finding } from '../../../shared/contracts/doctor.ts';
 import { errnoOf, hasCode, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { STREAM } from '../../../shared/contracts/subjects.ts';
 import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
-import { count } from '../../../shared/domain/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
+import { entries } from '../wording.ts';
 import { examineReplicas, notesOnSyncing } from './replicas.ts';
 
 /** The status of an answer from a server, or an account, without JetStream. */
@@ -20,7 +20,7 @@ interface Views {
 }
 
 const finding = (name: string, summary: string, problems: Reason[] = [], notes: Reason[] = []): Finding => ({
-  area: 'bus',
+  area: 'control-plane',
   name,
   summary,
   problems,
@@ -59,8 +59,8 @@ function faultOfLog(error: BusError): Reason {
 }
 
 async function examineNats(bus: NatsBus): Promise<Finding[]> {
-  const [placement, greetings, nodes] = await Promise.all([
-    bus.log.placement().catch((error) => (error instanceof BusError ? error : Promise.reject(error))),
+  const [replication, greetings, nodes] = await Promise.all([
+    bus.log.replication().catch((error) => (error instanceof BusError ? error : Promise.reject(error))),
     // It fails only with no connection, which the log's finding tells.
     bus.greetings().catch(() => []),
     bus.clustered ? askNodes(bus) : [],
@@ -70,12 +70,12 @@ async function examineNats(bus: NatsBus): Promise<Finding[]> {
   const synced = nodes.filter(({ syncs }) => syncs).map(({ name }) => name);
   const fsync = synced.length > 0 ? `, with fsync on ${synced.join(', ')}` : '';
   const server = finding('bus', `${summary}${fsync}`, [], notesOnSyncing(greetings, nodes));
-  if (placement instanceof BusError)
-    return [server, finding('log', 'cannot be read', [faultOfLog(placement)])];
+  if (replication instanceof BusError)
+    return [server, finding('log', 'cannot be read', [faultOfLog(replication)])];
   return [
     server,
-    finding('log', `stream ${STREAM} holds ${count(placement.lastSeq, 'message')}`),
-    ...(bus.clustered ? [examineReplicas(placement, greetings, nodes)] : []),
+    finding('log', `stream ${STREAM} holds ${entries(replication.lastSeq)}`),
+    ...(bus.clustered ? [examineReplicas(replication, greetings, nodes)] : []),
   ];
 }
 

@@ -3,6 +3,7 @@ import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
+import { distinct, examineEach } from './findings.ts';
 
 /** Warnings of what an operator has chosen. */
 const CHOICES = ['paused', 'even-size'];
@@ -15,7 +16,7 @@ function examineCluster({ name, health, summary, members, operations, warnings }
     ...waitsOf('blocked'),
     ...warnings.filter(({ code }) => !CHOICES.includes(code)),
   ];
-  const problems = [...new Map(causes.map((cause) => [cause.message, cause])).values()];
+  const problems = distinct(causes);
   const verdict: Reason = {
     code: `cluster-${health}`,
     message: summary,
@@ -32,12 +33,12 @@ function examineCluster({ name, health, summary, members, operations, warnings }
 }
 
 /** A controller with another secret would otherwise go unnoticed until a renewal fell due, months later. */
-async function signingFault(
+async function signingRefusal(
   quorate: Quorate,
   cluster: string,
   publicKey: string,
   signal: AbortSignal,
-): Promise<Reason[]> {
+): Promise<Reason | undefined> {
   try {
     await quorate.send(
       cluster,
@@ -45,10 +46,10 @@ async function signingFault(
       { name: 'doctor', publicKey, transient: true, dryRun: true },
       { signal },
     );
-    return [];
+    return undefined;
   } catch (error) {
     if (!(error instanceof QuorateError) || signal.aborted) throw error;
-    return error.code === 'wrong-secret' ? [error.toJSON()] : [];
+    return error.toJSON();
   }
 }
 
@@ -59,12 +60,18 @@ export function examineClusters(
   signal: AbortSignal,
 ): Promise<Finding[]> {
   const publicKey = publicKeyOf(newKey());
-  return Promise.all(
-    views.map(async (view) => {
-      const finding = examineCluster(view);
-      const faults =
-        quorate && view.tls === 'on' ? await signingFault(quorate, view.name, publicKey, signal) : [];
-      return { ...finding, problems: [...finding.problems, ...faults] };
-    }),
-  );
+  async function examine(view: ClusterView): Promise<Finding> {
+    const finding = examineCluster(view);
+    const refusal =
+      quorate && view.tls === 'on' && (await signingRefusal(quorate, view.name, publicKey, signal));
+    if (!refusal) return finding;
+    if (refusal.code === 'wrong-secret') return { ...finding, problems: [...finding.problems, refusal] };
+    const note = {
+      code: 'signing-unchecked',
+      message: `it is not known whether the server can sign certificates for ${view.name}: ${refusal.message}`,
+      hint: refusal.hint,
+    };
+    return { ...finding, notes: [...finding.notes, note] };
+  }
+  return examineEach(views, examine, signal);
 }

@@ -8,7 +8,7 @@ import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { HostView } from '../../../shared/contracts/views.ts';
 import { agentSilent } from '../../../shared/domain/views/explain.ts';
 import { list } from '../../../shared/domain/words.ts';
-import { abortable } from '../../../shared/runtime/abort.ts';
+import { examineEach } from './findings.ts';
 
 async function checkUp({ name, address, ports }: HostView, bus: Bus): Promise<Reason[]> {
   const unanswered = (why: string): Reason => ({
@@ -60,4 +60,4 @@ async function examineHost(view: HostView, bus: Bus): Promise<Finding> {
 
 /** What the views say of each host, and what its checks find now. */
 export const examineHosts = (views: HostView[], bus: Bus, signal: AbortSignal): Promise<Finding[]> =>
-  abortable(Promise.all(views.map((view) => examineHost(view, bus))), signal);
+  examineEach(views, (view) => examineHost(view, bus), signal);

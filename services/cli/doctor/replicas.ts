@@ -3,8 +3,8 @@ import { accessStale, type BusNode } from '../../../shared/bus/nats-nodes.ts';
 import {
   doubtAbout,
   isSafeToReplicate,
-  type Placement,
   type Replica,
+  type Replication,
   replicasUnsafe,
 } from '../../../shared/bus/nats-replicas.ts';
 import type { Finding } from '../../../shared/contracts/doctor.ts';
@@ -26,22 +26,22 @@ function faultOf({ name, state, lag }: Replica): Reason[] {
   ];
 }
 
-function faultsOf(placement: Placement, old: Greeting[]): Reason[] {
-  if (placement.copies <= 1) return [];
-  const doubt = doubtAbout(placement);
-  const led = placement.replicas.some(({ state }) => state === 'leader');
+function faultsOf(replication: Replication, old: Greeting[]): Reason[] {
+  if (replication.copies <= 1) return [];
+  const doubt = doubtAbout(replication);
+  const led = replication.replicas.some(({ state }) => state === 'leader');
   const hint = 'An election takes up to ten seconds. If this lasts, bring back a majority of the NATS nodes.';
   return [
     ...old.map(({ server_name, version }) => replicasUnsafe(server_name, version, true)),
     ...(doubt ? [{ code: 'log-no-quorum', message: `${doubt}, so nothing can be decided`, hint }] : []),
     // Only a leader hears from the others.
-    ...(led ? placement.replicas.flatMap(faultOf) : []),
+    ...(led ? replication.replicas.flatMap(faultOf) : []),
   ];
 }
 
 /** For a bus that is a cluster. */
-export function examineReplicas(placement: Placement, greetings: Greeting[], nodes: BusNode[]): Finding {
-  const { copies, replicas } = placement;
+export function examineReplicas(replication: Replication, greetings: Greeting[], nodes: BusNode[]): Finding {
+  const { copies, replicas } = replication;
   const old = greetings.filter(({ version }) => !isSafeToReplicate(version));
   const newest = Math.max(...nodes.map(({ grants }) => grants));
   const stale = nodes.filter(({ grants }) => grants < newest);
@@ -52,10 +52,10 @@ export function examineReplicas(placement: Placement, greetings: Greeting[], nod
   };
   const states = replicas.map(({ name, state }) => `${name} ${state === 'leader' ? 'leads' : state}`).sort();
   return {
-    area: 'bus',
+    area: 'control-plane',
     name: 'replicas',
     summary: `${count(copies, 'replica')}: ${states.join(', ')}`,
-    problems: [...faultsOf(placement, old), ...(stale.length > 0 ? [accessStale(stale)] : [])],
+    problems: [...faultsOf(replication, old), ...(stale.length > 0 ? [accessStale(stale)] : [])],
     notes: copies <= 1 ? [single] : [],
   };
 }

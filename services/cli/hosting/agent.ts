@@ -7,6 +7,7 @@ import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { type BusChoice, locateBus } from '../../../shared/sdk/locate.ts';
 import { readIdentity } from '../../agent/system/agent-folder.ts';
 import { outwardAddresses } from '../../agent/system/network.ts';
+import { stopOptimizing } from '../../agent/system/optimizer.ts';
 import type { AgentOptions } from '../../agent/system/options.ts';
 import { runAgent } from '../../agent/system/run.ts';
 import { stopMembers } from '../../agent/system/stop.ts';
@@ -19,7 +20,7 @@ import { withStack } from './stack.ts';
 
 interface Flags extends BusChoice {
   host?: string | undefined;
-  dir?: string;
+  dir: string;
   address?: string;
   listenAddress?: string;
   ports: PortRange;
@@ -46,11 +47,8 @@ function onlyAddress(): string {
 }
 
 async function optionsOf(flags: Flags): Promise<AgentOptions> {
-  if (flags.host === undefined || flags.dir === undefined)
-    throw new UsageError('an agent needs --dir, and --host or a host’s --credentials');
-  // An unset variable in a unit file would otherwise mean the current folder, or no mount at all.
-  if ([flags.dir, flags.etcdDir, flags.requireMount].includes(''))
-    throw new UsageError('--dir, --etcd-dir and --require-mount cannot be empty');
+  if (flags.host === undefined)
+    throw new UsageError('an agent needs a name', "Pass --host, or the host's file as --credentials.");
   const address = flags.address ?? onlyAddress();
   if (isWildcard(address)) {
     throw new UsageError(
@@ -84,6 +82,7 @@ function ownedBy(host: string | undefined, destination: Pick<Destination, 'crede
 }
 
 export async function hostAgent(flags: Flags): Promise<void> {
+  stopOptimizing();
   const interrupted = interruption();
   const logger = createLogger(flags);
   const credentials = flags.credentials ? await readCredentials(flags.credentials) : undefined;

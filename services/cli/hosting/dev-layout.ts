@@ -19,7 +19,7 @@ const DevLayout = z.object({
   natsPort: Port,
   hosts: z.array(z.object({ name: z.string(), ports: PortRange })),
 });
-export type DevLayout = z.infer<typeof DevLayout>;
+type DevLayout = z.infer<typeof DevLayout>;
 
 /** The first run of `size` free ports at or after `from`. */
 async function freeBlock(from: number, size: number): Promise<PortRange> {

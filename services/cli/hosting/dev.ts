@@ -2,7 +2,7 @@ import { join, resolve } from 'node:path';
 import { Etcd3 } from 'etcd3';
 import { NatsBus } from '../../../shared/bus/nats-bus.ts';
 import { hasCode } from '../../../shared/contracts/errors.ts';
-import type { ClusterView } from '../../../shared/contracts/views.ts';
+import type { ClusterView, MemberView } from '../../../shared/contracts/views.ts';
 import { abortable } from '../../../shared/runtime/abort.ts';
 import { makeFolder } from '../../../shared/runtime/files.ts';
 import { Quorate } from '../../../shared/sdk/client.ts';
@@ -10,7 +10,7 @@ import type { EtcdOptions } from '../../../shared/sdk/etcd.ts';
 import { stateFolder } from '../../../shared/sdk/local.ts';
 import { runAgent } from '../../agent/system/run.ts';
 import { provide } from '../binaries/index.ts';
-import { follow } from '../change.ts';
+import { follow } from '../follow.ts';
 import type { HttpFlags } from '../http-flags.ts';
 import { interruption } from '../session.ts';
 import { colorsFor, print, printAside, printJson, printWarnings, shellQuote, table } from '../terminal.ts';
@@ -24,7 +24,7 @@ const CLUSTER = 'demo';
 const KEY = 'quorate/hello';
 /** Three members on loopback take a second. After this long, say what is in the way. */
 const PATIENCE_MS = 60_000;
-/** Enough for a member that was stopped with the rest to be back, and not so long that a drained one annoys. */
+/** How long a member that is held back is waited for. One that is merely slow gets all the patience. */
 const STRAGGLER_MS = 5000;
 
 /** The certificate with which the key is written is not used again. */
@@ -36,6 +36,9 @@ interface Flags extends HttpFlags {
   once?: boolean;
   json?: boolean;
 }
+
+const isHeldBack = ({ drained, stage }: MemberView): boolean =>
+  drained || ['pending', 'blocked', 'failed'].includes(stage);
 
 /** Forms the cluster, unless an earlier run did: its user may have changed it since. */
 async function bringUp(quorate: Quorate, hosts: string[], signal: AbortSignal): Promise<ClusterView> {
@@ -50,11 +53,15 @@ async function bringUp(quorate: Quorate, hosts: string[], signal: AbortSignal): 
       signal,
     );
   }
-  try {
-    return await quorate.wait(CLUSTER, ['healthy'], { signal, timeoutMs: STRAGGLER_MS });
-  } catch (error) {
-    if (!hasCode(error, 'timeout')) throw error;
-    printWarnings((await quorate.cluster(CLUSTER, { signal })).members.flatMap(({ reason }) => reason ?? []));
+  for (let waitedMs = STRAGGLER_MS; ; waitedMs += STRAGGLER_MS) {
+    try {
+      return await quorate.wait(CLUSTER, ['healthy'], { signal, timeoutMs: STRAGGLER_MS });
+    } catch (error) {
+      if (!hasCode(error, 'timeout')) throw error;
+    }
+    const { members } = await quorate.cluster(CLUSTER, { signal });
+    if (waitedMs < PATIENCE_MS && !members.some(isHeldBack)) continue;
+    printWarnings(members.flatMap(({ reason }) => reason ?? []));
     return quorate.wait(CLUSTER, ['available'], { signal, timeoutMs: PATIENCE_MS });
   }
 }
@@ -106,10 +113,10 @@ export async function runDev(flags: Flags): Promise<void> {
       port: natsPort,
     });
     const locate = async () => ({ url: nats });
-    const controller = await stack.startController(locate, await secretOf(dir), {
+    const controller = await stack.startController(dir, locate, await secretOf(dir), {
       dir: join(dir, 'snapshots'),
     });
-    const { ready, served } = await stack.startProjector(locate, http);
+    const { ready, served } = await stack.startProjector(dir, locate, http);
     await stack.unlessEnded(Promise.all([controller.ready, ready]));
     stack.refuseGrants(locate);
     await stack.advertise(nats);

@@ -19,8 +19,15 @@ import type { Listen } from './listen.ts';
 const POLL_MS = 10;
 const STOP_GRACE_MS = 5000;
 
-const failure = (message: string): QuorateError =>
-  new QuorateError({ code: 'bus-failed', message, hint: 'If the port is taken, pass another --listen.' });
+/** `complaint` is the server's own word, if it left one. */
+const notStarted = (binary: string, complaint: string): QuorateError =>
+  new QuorateError({
+    code: 'bus-failed',
+    message: `nats-server did not start: ${complaint || `${binary} exited and said nothing`}`,
+    hint: /listen/i.test(complaint)
+      ? 'Pass another --listen, or stop the program that has this port.'
+      : `Check that ${binary} is nats-server, and that it can write in --dir.`,
+  });
 
 async function isBefore210(binary: string): Promise<boolean> {
   const { stdout } = await promisify(execFile)(binary, ['--version']).catch((error) => {
@@ -85,7 +92,7 @@ async function launch(binary: string, config: string, log: string): Promise<Runn
     const alive = running;
     const text = (await ifExists(readFile(log, 'utf8'))) ?? '';
     if (!alive || child.pid === undefined)
-      throw failure(`nats-server did not start: ${/\[FTL\] (.*)/.exec(text)?.[1] ?? complaint.trim()}`);
+      throw notStarted(binary, /\[FTL\] (.*)/.exec(text)?.[1] ?? complaint.trim());
     if (text.includes('Server is ready')) return { pid: child.pid, exited, alive: () => running };
     await delay(POLL_MS);
   }

@@ -50,9 +50,6 @@ function checkDialable(urls: string[]): void {
 
 /** Prints the accounts for a NATS server that Quorate does not run, and readies a server's folder for that bus. */
 export async function printAccounts(flags: Flags): Promise<void> {
-  if ([flags.dir, flags.secretFile].includes(''))
-    throw new UsageError('--dir and --secret-file cannot be empty');
-  if (flags.out === '') throw new UsageError('--out cannot be empty');
   if (flags.out && flags.ca !== undefined)
     throw new UsageError(
       '--out issues the certificates of the bus, and --ca names another issuer',

@@ -11,7 +11,7 @@ import type { Runtime, Service } from '../../../shared/runtime/runtime.ts';
 
 /** 0 if there is no log yet. */
 const copiesOn = (bus: NatsBus): Promise<number> =>
-  bus.log.placement().then(
+  bus.log.replication().then(
     ({ copies }) => copies,
     (error) => (jetStreamCodeOf(error.cause) === NO_SUCH_STREAM ? 0 : Promise.reject(error)),
   );
@@ -24,7 +24,7 @@ async function vet(bus: NatsBus, wanted: number): Promise<void> {
     throw new QuorateError({
       code: 'bus-not-clustered',
       message: `the log cannot have ${wanted} replicas on a NATS server that is in no cluster`,
-      hint: 'Set one up as docs/replication.md shows, or leave out --replicas.',
+      hint: 'Set one up as "Three servers" in docs/deployment.md shows, or leave out --replicas.',
     });
   }
   const old = (await bus.greetings()).find(({ version }) => !isSafeToReplicate(version));

@@ -12,6 +12,7 @@ import { openGateway } from '../../access/gateway.ts';
 import { type RegistrarOptions, startRegistrar } from '../../access/registrar.ts';
 import { refuseWhileRestoring } from '../backup/marker.ts';
 import { provide } from '../binaries/index.ts';
+import { canRun } from '../binaries/locate.ts';
 import { UsageError } from '../exit.ts';
 import type { HttpFlags } from '../http-flags.ts';
 import { interruption } from '../session.ts';
@@ -100,7 +101,7 @@ async function joinBus(dir: string, flags: Flags): Promise<Footing> {
 async function startAccess(stack: Stack, dir: string, { locate, secret, access }: Required<Footing>) {
   const bus = stack.openBus(locate, 'access');
   return stack.start({ service: 'access' }, (runtime) => {
-    const closeGateway = openGateway(bus, runtime.log);
+    const closeGateway = openGateway(bus, runtime);
     const keeper = access.node && keepNode(bus, access.node, secret, runtime);
     const enforcer = keeper?.enforcer ?? access.enforcer;
     const { ready, stopped } = startRegistrar(bus, { dir, secret, ...access, enforcer }, runtime);
@@ -112,18 +113,15 @@ export async function runServer(flags: Flags): Promise<void> {
   const joins = Boolean(flags.nats || flags.credentials);
   if (joins && (flags.listen || flags.advertise))
     throw new UsageError(
-      `--${flags.listen ? 'listen' : 'advertise'} is for the server’s own bus, and --${flags.nats ? 'nats' : 'credentials'} names another`,
+      `--${flags.listen ? 'listen' : 'advertise'} is for the server's own bus, and --${flags.nats ? 'nats' : 'credentials'} names another`,
       'Pass one of the two.',
     );
   const replicas = flags.replicas === undefined ? undefined : Number(flags.replicas);
   if (!joins && replicas !== undefined && replicas > 1)
     throw new UsageError(
-      `--replicas ${replicas} needs a NATS cluster, and the server’s own bus is one node`,
-      'Name one with --credentials or --nats: see docs/replication.md.',
+      `--replicas ${replicas} needs a NATS cluster, and the server's own bus is one node`,
+      'Name one with --credentials or --nats: see "Three servers" in docs/deployment.md.',
     );
-  // An unset variable in a unit file would otherwise mean the current folder.
-  if ([flags.dir, flags.secretFile, flags.snapshotDir, flags.snapshotHook].includes(''))
-    throw new UsageError('--dir, --secret-file, --snapshot-dir and --snapshot-hook cannot be empty');
   const wildcard = flags.advertise?.find(isWildcard);
   if (wildcard)
     throw new UsageError(
@@ -137,13 +135,18 @@ export async function runServer(flags: Flags): Promise<void> {
   const dir = resolve(flags.dir);
   const snapshots = { dir: resolve(flags.snapshotDir ?? join(dir, 'snapshots')), hook: flags.snapshotHook };
   await refuseWhileRestoring(dir);
+  // It may yet be installed or mounted, and the clusters need their server meanwhile.
+  if (snapshots.hook && !(await canRun(snapshots.hook)))
+    logger.warn(
+      `the hook ${snapshots.hook} is missing or not executable, and gets no snapshot until it runs`,
+    );
 
   await withStack(logger, interruption(), async (stack) => {
     const { locate, secret, access } = joins
       ? await joinBus(dir, flags)
       : await startOwnBus(stack, dir, flags, (line) => logger.info(line));
     const url = withoutSecrets((await locate()).url);
-    const projector = flags.only === 'controller' ? undefined : await stack.startProjector(locate, http);
+    const projector = flags.only === 'controller' ? undefined : await stack.startProjector(dir, locate, http);
     const served = projector?.served;
     if (served?.detour) logger.warn(served.detour);
     if (served) logger.info({ http: served.url }, `the dashboard is on ${served.url}`);
@@ -158,7 +161,7 @@ export async function runServer(flags: Flags): Promise<void> {
     const controller =
       flags.only === 'projector'
         ? undefined
-        : await stack.startController(locate, secret, snapshots, replicas);
+        : await stack.startController(dir, locate, secret, snapshots, replicas);
     await stack.unlessEnded(Promise.all([controller?.ready, projector?.ready]));
     if (registrar) await stack.unlessEnded(registrar.ready);
     else stack.refuseGrants(locate);

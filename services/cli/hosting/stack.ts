@@ -13,15 +13,12 @@ import { systemRandom } from '../../../shared/runtime/random.ts';
 import type { Runtime, Service } from '../../../shared/runtime/runtime.ts';
 import { advertise, type LocalServer } from '../../../shared/sdk/local.ts';
 import { refuseAccessRequests } from '../../access/requests.ts';
-import { startController } from '../../controller/controller.ts';
-import { FileStore } from '../../controller/snapshots/files.ts';
-import { startProjector } from '../../projector/projector.ts';
 import { type HttpChoice, type Served, serveHttp } from './http.ts';
 import type { Listen } from './listen.ts';
 import { type OwnBus, startNatsServer, stopOrphanedNatsServer } from './nats-server.ts';
 import { signerOf } from './signer.ts';
 
-/** The services of one process. They stop in the reverse order of their starts. */
+/** The services of one process. They stop in the reverse order of their starts, and an agent never loads the others. */
 export class Stack {
   readonly #logger: Logger;
   readonly #undo: (() => unknown)[] = [];
@@ -102,25 +99,36 @@ export class Stack {
 
   /** Its HTTP answers at once, if only to say that it is not ready. */
   async startProjector(
+    dir: string,
     locate: () => Promise<Destination>,
     http: HttpChoice | undefined,
   ): Promise<Service & { served: Served | undefined }> {
+    const { startProjector } = await import('../../projector/projector.ts');
+    const { CheckpointFile } = await import('./checkpoint-file.ts');
     const bus = this.openBus(locate, 'projector');
-    const projector = await this.start({ service: 'projector' }, (runtime) => startProjector(bus, runtime));
+    const projector = await this.start({ service: 'projector' }, async (runtime) =>
+      startProjector(bus, runtime, await CheckpointFile.of(dir, 'projector')),
+    );
     const served =
       http && (await this.start({ service: 'http' }, (runtime) => serveHttp(projector, http, runtime)));
     return { ...projector, served };
   }
 
-  startController(
+  async startController(
+    dir: string,
     locate: () => Promise<Destination>,
     secret: Secret,
     snapshots: { dir: string; hook?: string | undefined },
     replicas?: number,
   ): Promise<Service> {
+    const { startController } = await import('../../controller/controller.ts');
+    const { FileStore } = await import('../../controller/snapshots/files.ts');
+    const { CheckpointFile } = await import('./checkpoint-file.ts');
     const bus = this.openBus(locate, 'controller', replicas);
-    return this.start({ service: 'controller' }, (runtime) =>
-      startController(bus, runtime, signerOf(secret), new FileStore(snapshots, runtime)),
+    return this.start({ service: 'controller' }, async (runtime) =>
+      startController(bus, runtime, signerOf(secret), new FileStore(snapshots, runtime), {
+        checkpoints: await CheckpointFile.of(dir, 'controller'),
+      }),
     );
   }
 

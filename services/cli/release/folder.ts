@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
-import { readdir, stat } from 'node:fs/promises';
+import { access, constants, readdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
-import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { errnoOf, QuorateError } from '../../../shared/contracts/errors.ts';
 import { Count, Id, StoredName } from '../../../shared/contracts/names.ts';
 import {
   createFile,
@@ -19,9 +19,10 @@ const MANIFEST = 'release.json';
 
 const Written = z.object({
   /** The entry of the log as of which the files describe the cluster. */
-  exportedAt: Count,
+  exportSeq: Count,
   files: z.array(z.string()),
   expiresAt: z.string().optional(),
+  certTtlMs: Count.optional(),
 });
 export type Written = z.infer<typeof Written>;
 
@@ -62,6 +63,25 @@ export async function writtenIn(folder: string, { name, incarnation }: Owner): P
   const lost = manifest.written?.files.find((file) => !existsSync(join(folder, file)));
   if (lost) throw inTheWay(folder, `has lost ${lost} since it was written`);
   return manifest.written;
+}
+
+/** Files that are written stay as they are, so asking for another lifetime must not seem to succeed. */
+export function checkLifetime(folder: string, written: Written, certTtlMs: number | undefined): void {
+  if (certTtlMs !== undefined && written.expiresAt !== undefined && certTtlMs !== written.certTtlMs)
+    throw inTheWay(folder, `holds certificates of another --cert-ttl, which expire at ${written.expiresAt}`);
+}
+
+/** Throws unless this user may write to the folder, or make it. It changes nothing. */
+export async function checkWritable(folder: string): Promise<void> {
+  let nearest = folder;
+  while (!existsSync(nearest)) nearest = dirname(nearest);
+  await access(nearest, constants.W_OK | constants.X_OK).catch((error) => {
+    throw new QuorateError({
+      code: 'file-unwritable',
+      message: `cannot write to ${folder} (${errnoOf(error)} on ${nearest})`,
+      hint: 'Give --out a folder that this user may write to. Nothing was changed.',
+    });
+  });
 }
 
 /** Fills a folder, privately and such that it survives a power cut. It takes over from a run that was cut short. */

@@ -1,3 +1,4 @@
+import { addressOf } from '../../../shared/contracts/address.ts';
 import { MEMBER_NAME, ROOT_USER } from '../../../shared/contracts/certificates.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Handover } from '../../../shared/contracts/handover.ts';
@@ -23,8 +24,6 @@ const TLS_FLAGS = {
 
 const under = (folder: string, files: Files): Files =>
   Object.fromEntries(Object.entries(files).map(([name, text]) => [`${folder}/${name}`, text]));
-
-const addressOf = (url: string): string => new URL(url).hostname.replace(/^\[|\]$/g, '');
 
 /** Members' own keys never leave their hosts, so each gets a new one, certified as its agent's was. */
 function credentialsOf(
@@ -61,7 +60,7 @@ function credentialsOf(
         ...trusted,
         'member.key': key,
         'peer.crt': sign('peer', key, { holder, names, uses }),
-        'server.crt': sign('client', key, { holder, names: [...names, ...local, ...view.sans], uses }),
+        'server.crt': sign('client', key, { holder, names: [...names, ...local, ...view.san], uses }),
       };
     },
   };

@@ -6,7 +6,7 @@ import { CONFIG_FILE, homeOf, SWITCH_FILE, unitNameOf } from './service.ts';
 
 /** When the first of the certificates that the agents left behind expires. */
 const switchBy = ({ members }: ClusterView): string | undefined =>
-  members.flatMap(({ certifiedUntil }) => certifiedUntil ?? []).sort()[0];
+  members.flatMap(({ certificateExpiresAt }) => certificateExpiresAt ?? []).sort()[0];
 
 function healthCheck({ tls, members }: ClusterView): string {
   const endpoints = shellQuote(members.map(({ clientUrl }) => clientUrl).join(','));

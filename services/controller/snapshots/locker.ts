@@ -15,8 +15,8 @@ import type { Cluster } from '../../../shared/domain/state.ts';
 import { bytes } from '../../../shared/domain/words.ts';
 import { childOf } from '../../../shared/runtime/abort.ts';
 import { Lanes } from '../../../shared/runtime/lanes.ts';
-import { backoffMs } from '../../../shared/runtime/random.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import { Setbacks } from './setbacks.ts';
 import { reasonOf, type SnapshotStore } from './store.ts';
 import { isInterrupted, sourceFor, take } from './take.ts';
 
@@ -36,16 +36,23 @@ export interface Workshop extends Runtime {
 }
 
 /** A snapshot that is wanted now. With no order it is the schedule's. */
-export interface Want {
+interface Want {
   order: SnapshotOrder | undefined;
   sinceMs: number;
 }
 
-interface Setback {
-  reason: Reason;
-  failures: number;
-  retryAt: number;
+/** One try at taking a snapshot. */
+interface Take {
+  order: SnapshotOrder;
+  ending: AbortController;
+  /** The member that it is taken from. */
+  member?: string;
+  progress?: Reason;
 }
+
+/** Merely asking is how every attempt begins, also one that will fail as the last did. A salvage is long at work before it sends. */
+const getsSomewhere = ({ order, progress }: Take): boolean =>
+  progress?.code === 'snapshot-receiving' || (progress !== undefined && order.salvage !== undefined);
 
 /** One cluster's snapshots, as its keeper knows them, and the work on them that is under way. */
 export class Locker {
@@ -53,7 +60,7 @@ export class Locker {
   /** Goes up whenever the shelf may have changed. */
   version = 0;
   listedAt = -Infinity;
-  taking: { order: SnapshotOrder; ending: AbortController; member?: string; progress?: Reason } | undefined;
+  taking: Take | undefined;
   /** The snapshot on which the hook is running. */
   hooking: string | undefined;
   readonly #shop: Workshop;
@@ -61,13 +68,17 @@ export class Locker {
   #snapshots: Snapshot[] = [];
   #owed: Snapshot[] = [];
   #unlisted: Reason | undefined;
-  #setback: (Setback & { order: string | undefined }) | undefined;
-  #hookSetback: Setback | undefined;
+  readonly #takeSetbacks: Setbacks;
+  /** The id of the order that those are about. Undefined for the schedule. */
+  #failedOrder: string | undefined;
+  readonly #hookSetbacks: Setbacks;
   #unpruned: Reason | undefined;
 
   constructor(name: string, shop: Workshop) {
     this.name = name;
     this.#shop = shop;
+    this.#takeSetbacks = new Setbacks(name, shop);
+    this.#hookSetbacks = new Setbacks(name, shop);
   }
 
   /** Listings take turns, so that one that began before a snapshot was stored cannot hide it. */
@@ -121,34 +132,26 @@ export class Locker {
     }
     if (this.listedAt === -Infinity || this.#unlisted) return undefined;
     const want = this.#wanted(cluster, clock.wall().getTime());
-    if (this.#setback && (!want || want.order?.id !== this.#setback.order)) {
-      this.#setback = undefined;
+    const isMoot = !want || want.order?.id !== this.#failedOrder;
+    if (this.#takeSetbacks.reason && isMoot) {
+      this.#takeSetbacks.clear();
       this.version++;
     }
-    return clock.now() >= (this.#setback?.retryAt ?? 0) ? want : undefined;
-  }
-
-  #setbackAfter(last: Setback | undefined, error: unknown, policy: typeof BACKOFF.hook): Setback {
-    const { clock, random, log } = this.#shop;
-    const reason = reasonOf(error, log);
-    if (reason.code !== last?.reason.code)
-      log.warn({ cluster: this.name, code: reason.code }, reason.message);
-    const failures = (last?.failures ?? 0) + 1;
-    return { reason, failures, retryAt: clock.now() + backoffMs(policy, failures, random) };
+    return this.#takeSetbacks.mayRetry ? want : undefined;
   }
 
   async take(cluster: Cluster, want: Want): Promise<void> {
     const { mirror, store, clock, random, log, signal } = this.#shop;
     const order = want.order ?? { id: snapshotId(clock.wall(), random.id()), cause: 'schedule' };
     const ending = childOf(signal);
-    const taking: NonNullable<Locker['taking']> = { order, ending };
+    const taking: Take = { order, ending };
     this.taking = taking;
     const onProgress = (progress: Reason) => {
       taking.progress = progress;
       this.version++;
     };
     try {
-      const source = sourceFor(order, cluster, mirror.world(), this.#setback?.failures ?? 0);
+      const source = sourceFor(order, cluster, mirror.world(), this.#takeSetbacks.count);
       taking.member = source.member;
       const line = { ...this.#shop, signal: ending.signal };
       const snapshot = await take(line, store, { cluster, order, source, onProgress });
@@ -156,14 +159,14 @@ export class Locker {
         { cluster: this.name },
         `stored snapshot ${snapshot.id} from ${source.host}, ${bytes(snapshot.bytes)}`,
       );
-      this.#setback = undefined;
-      if (this.#hookSetback) this.#hookSetback.retryAt = 0;
+      this.#takeSetbacks.clear();
+      this.#hookSetbacks.retryNow();
       if (!want.order) await this.#prune(snapshot);
       await this.list();
     } catch (error) {
       if (!ending.signal.aborted) {
-        const policy = want.order ? BACKOFF.ordered : BACKOFF.scheduled;
-        this.#setback = { ...this.#setbackAfter(this.#setback, error, policy), order: want.order?.id };
+        this.#takeSetbacks.note(error, want.order ? BACKOFF.ordered : BACKOFF.scheduled);
+        this.#failedOrder = want.order?.id;
       }
     } finally {
       ending.abort();
@@ -194,8 +197,9 @@ export class Locker {
   }
 
   get owesHook(): boolean {
-    const due = this.#shop.clock.now() >= (this.#hookSetback?.retryAt ?? 0);
-    return due && this.#owed.length > 0 && this.hooking === undefined && !this.#unlisted;
+    return (
+      this.#hookSetbacks.mayRetry && this.#owed.length > 0 && this.hooking === undefined && !this.#unlisted
+    );
   }
 
   /** The newest goes first, since it is worth the most elsewhere. */
@@ -206,30 +210,38 @@ export class Locker {
     this.hooking = snapshot.id;
     try {
       await store.hook?.run(this.name, snapshot, signal);
-      this.#hookSetback = undefined;
+      this.#hookSetbacks.clear();
     } catch (error) {
-      if (!signal.aborted) this.#hookSetback = this.#setbackAfter(this.#hookSetback, error, BACKOFF.hook);
+      if (!signal.aborted) this.#hookSetbacks.note(error, BACKOFF.hook);
     }
     await this.list();
     this.hooking = undefined;
   }
 
+  /** Why attempts fail. One failure of the schedule may be an election, and is tried again within a second. */
+  get #lastingFailure(): Reason | undefined {
+    const { reason, count } = this.#takeSetbacks;
+    return this.#failedOrder !== undefined || count > 1 ? reason : undefined;
+  }
+
+  /** How the attempt under way is doing, or else why the last one failed. Only an operation shows progress. */
+  #standing({ orders }: Cluster): Pick<Shelf, 'progress' | 'trouble'> {
+    const shown = orders.length > 0 ? this.taking : undefined;
+    const trouble = this.#lastingFailure;
+    return !trouble || (shown && getsSomewhere(shown)) ? { progress: shown?.progress } : { trouble };
+  }
+
   shelf(cluster: Cluster, more: Reason[]): Shelf {
-    const setback = this.#setback;
-    // One failure of the schedule may be an election. It is tried again within a second.
-    const lasting = setback && (setback.order !== undefined || setback.failures > 1);
-    // Only an operation shows progress. A new attempt hides why the last one failed only once it gets somewhere.
-    const news = cluster.orders.length > 0 ? this.taking?.progress : undefined;
-    const retrying = news?.code === 'snapshot-receiving' || (news && this.taking?.order.salvage);
-    const hookFailure = this.#owed.length > 0 ? this.#hookSetback?.reason : undefined;
+    const { progress, trouble } = this.#standing(cluster);
+    const hookFailure = this.#owed.length > 0 ? this.#hookSetbacks.reason : undefined;
     return {
       v: 1,
       cluster: this.name,
       count: this.#snapshots.length,
       latest: takenFrom(cluster.incarnation, this.#snapshots, this.#shop.clock.wall().getTime())[0],
       filled: cluster.orders.flatMap(({ id }) => this.#find(id) ?? []),
-      progress: lasting && !retrying ? undefined : news,
-      trouble: this.#unlisted ?? (lasting && !retrying ? setback.reason : undefined),
+      progress,
+      trouble: this.#unlisted ?? trouble,
       warnings: [hookFailure ?? [], this.#unpruned ?? [], this.#snapshots.length > 0 ? more : []].flat(),
     };
   }

@@ -18,7 +18,7 @@ export async function roomIn(folder: string): Promise<Room> {
 }
 
 /** What snapshots leave free, since the event log may be on the same disk: a tenth of it, within bounds. */
-export const reserveOf = ({ totalBytes }: Room): number =>
+const reserveOf = ({ totalBytes }: Room): number =>
   Math.min(4096 * MIB, Math.max(256 * MIB, totalBytes / 10));
 
 export function checkRoom(folder: string, room: Room, neededBytes: number): void {

@@ -11,7 +11,7 @@ import { ask, type Line, type Peer, pull } from '../../../shared/snapshots/chunk
 import type { SnapshotStore } from './store.ts';
 
 /** The run of an agent that is asked for a snapshot, and the member that it takes it from. */
-export interface Source {
+interface Source {
   host: string;
   boot: string;
   member: string;
@@ -60,7 +60,7 @@ export function sourceFor(order: SnapshotOrder, cluster: Cluster, world: World, 
   return { ...chosen, boot: hearing.report.boot };
 }
 
-export interface Taking {
+interface Taking {
   cluster: Cluster;
   order: SnapshotOrder;
   source: Source;

@@ -44,7 +44,7 @@ export function eventRoutes(
       const cluster = parsed(Name.optional(), params.name, 'cluster');
       const range = parsed(PageQuery, query, 'query');
       await requireCurrent(mirror);
-      if (cluster !== undefined && !history.knows(cluster))
+      if (cluster !== undefined && !mirror.fleet.clusters.has(cluster))
         throw new QuorateError(unknownCluster(cluster, mirror.world()).error);
       // Otherwise one who polls a log that has been recreated would be told that nothing is new.
       const objection = range.after === undefined ? undefined : await history.objectionTo(range.after);

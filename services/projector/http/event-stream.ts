@@ -9,7 +9,7 @@ import { HTTP_LIMITS, HTTP_TIMING } from './limits.ts';
 import type { Source } from './streams.ts';
 
 /** The last event that a reader has. The events of one decision share their `seq`, and `index` counts them from 0. */
-export interface Position {
+interface Position {
   seq: number;
   index: number;
 }

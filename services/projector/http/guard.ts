@@ -17,7 +17,7 @@ export function objectionToHost(header: string | undefined): Reason | undefined 
   const [, bracketed, plain] = /^(?:\[(.+)\]|([^:]+))(?::\d{1,5})?$/.exec(header.toLowerCase()) ?? [];
   if (isLoopback(bracketed ?? plain ?? '')) return undefined;
   return {
-    code: 'host-refused',
+    code: 'host-header-refused',
     message: `this server has no token, so it answers only as localhost, and not as ${quote(header)}`,
     hint: 'Use localhost or 127.0.0.1. To serve under another name, as behind a proxy, give it --http-token-file.',
   };

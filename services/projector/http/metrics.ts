@@ -3,7 +3,7 @@ import { BusError } from '../../../shared/bus/bus.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { Health } from '../../../shared/contracts/events.ts';
 import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
-import { allClusters, allHosts } from '../lookups.ts';
+import { allClusters, allHosts } from '../lists.ts';
 import type { Projection } from '../projector.ts';
 import { becomesCurrent } from './replies.ts';
 
@@ -93,15 +93,15 @@ function putCluster(put: Put, view: ClusterView, wall: Date): void {
   for (const [code, count] of countsByCode(view.warnings))
     put('quorate_cluster_warnings', { cluster, code }, count);
 
-  for (const { host, stage, health, certifiedUntil } of view.members) {
+  for (const { host, stage, health, certificateExpiresAt } of view.members) {
     put('quorate_member_stage', { cluster, host, stage }, 1);
     put('quorate_member_up', { cluster, host }, health === 'unknown' ? null : health === 'up');
     put('quorate_member_leader', { cluster, host }, host === view.leader);
-    if (certifiedUntil)
+    if (certificateExpiresAt)
       put(
         'quorate_member_certificate_expiry_timestamp_seconds',
         { cluster, host },
-        secondsOf(certifiedUntil),
+        secondsOf(certificateExpiresAt),
       );
   }
   for (const { name, key, expiresAt } of view.certificates.filter(({ transient }) => !transient))

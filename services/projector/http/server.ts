@@ -17,7 +17,7 @@ import { Streams } from './streams.ts';
 import { viewRoutes } from './view-routes.ts';
 import { ViewFeed } from './view-stream.ts';
 
-export interface HttpOptions {
+interface HttpOptions {
   address: string;
   /** 0 for any that is free. */
   port: number;

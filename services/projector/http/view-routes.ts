@@ -2,7 +2,8 @@ import type { FastifyInstance } from 'fastify';
 import { z } from 'zod';
 import { Id, Name } from '../../../shared/contracts/names.ts';
 import { At } from '../../../shared/contracts/queries.ts';
-import { allClusters, allHosts, findCluster, findOperation } from '../lookups.ts';
+import { allClusters, allHosts } from '../lists.ts';
+import { findCluster, findOperation } from '../lookups.ts';
 import type { Projection } from '../projector.ts';
 import { accepted, Digits, parsed, requireCurrent } from './replies.ts';
 
@@ -46,6 +47,6 @@ export function viewRoutes(app: FastifyInstance, { mirror, history }: Projection
 
   app.get<{ Params: { id: string } }>('/v1/operations/:id', async ({ params, query }) => {
     const id = parsed(Id, params.id, 'operation');
-    return accepted(findOperation(id, await worldAt(parsed(Present, query, 'query')))).data;
+    return accepted(await findOperation(id, await worldAt(parsed(Present, query, 'query')), history)).data;
   });
 }

@@ -3,13 +3,10 @@ import type { FleetUpdate } from '../../../shared/contracts/queries.ts';
 import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
-import { allClusters, allHosts } from '../lookups.ts';
+import { allClusters, allHosts, restAfter } from '../lists.ts';
 import { HTTP_TIMING } from './limits.ts';
 import { becomesCurrent } from './replies.ts';
 import type { Source } from './streams.ts';
-
-/** After working out every view, rest this many times as long: a large fleet gets slower updates, not a busy server. */
-const REST_FACTOR = 10;
 
 /** Views by name, each with the text by which it is compared. */
 type Views<V> = Map<string, { view: V; text: string }>;
@@ -82,8 +79,7 @@ export class ViewFeed {
     if (!current) return undefined;
     const world = this.#mirror.world();
     const picture = { clusters: byName(allClusters(world)), hosts: byName(allHosts(world)) };
-    const restMs = Math.min((clock.now() - world.now) * REST_FACTOR, 2 * HTTP_TIMING.beatMs);
-    this.#restUntil = clock.now() + Math.max(HTTP_TIMING.updateGapMs, restMs);
+    this.#restUntil = clock.now() + Math.max(HTTP_TIMING.updateGapMs, restAfter(clock.now() - world.now));
     return picture;
   }
 }

@@ -7,7 +7,7 @@ import { CONTROLLER } from '../decide/decision.ts';
 export const FIRST_OPERATOR = 'operator';
 
 export type Grants = ReadonlyMap<string, Grant>;
-export type Stamp = Pick<Grant, 'id' | 'at' | 'by'>;
+type Stamp = Pick<Grant, 'id' | 'at' | 'by'>;
 
 export const grantOf = ({ v: _, type, ...grant }: AccessEvent): Grant => ({
   ...grant,

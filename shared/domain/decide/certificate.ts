@@ -1,3 +1,4 @@
+import { addressOf } from '../../contracts/address.ts';
 import { type CertifyRequest, MEMBER_NAME, type Pki, ROOT_USER } from '../../contracts/certificates.ts';
 import type { Body } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
@@ -22,7 +23,7 @@ export interface Order {
 type Secured = { ok: true; cluster: Cluster; pki: Pki };
 
 /** The cluster, if this controller can sign for it. */
-export function signable(name: string, { world, secret }: Context): Secured | Refusal {
+function signable(name: string, { world, secret }: Context): Secured | Refusal {
   const cluster = world.fleet.clusters.get(name);
   if (!cluster || cluster.destroyed) return unknownCluster(name, world);
   const { pki } = cluster.spec;
@@ -40,8 +41,6 @@ export function signable(name: string, { world, secret }: Context): Secured | Re
     hint: 'Give every server the --secret-file that the cluster was formed under. No other can sign for it.',
   });
 }
-
-const addressOf = (url: string): string => new URL(url).hostname.replace(/^\[|\]$/g, '');
 
 /** The certificates that a host may have for a member: only for one of its own, and only while the cluster has it. */
 export function memberOrders(

@@ -55,17 +55,17 @@ export function cancel(cluster: Cluster, { world, newId }: Context): Request | R
 /** What was exported must be true of the members for as long as they run on. */
 function objectionToReleasing(
   cluster: Cluster,
-  { exportedAt, dryRun }: Body<'release'>,
+  { exportSeq, dryRun }: Body<'release'>,
   { world }: Context,
 ): Reason | undefined {
-  if (exportedAt === undefined && !dryRun) {
+  if (exportSeq === undefined && !dryRun) {
     return {
       code: 'invalid-request',
-      message: `exportedAt: is missing, and the CAs and flags of ${cluster.name} cannot be had once it is released`,
+      message: `exportSeq: is missing, and the CAs and flags of ${cluster.name} cannot be had once it is released`,
       hint: 'Send "export" first, keep its answer, and pass its "seq". Nothing was changed.',
     };
   }
-  const later = operationsOf(cluster).find(({ seq }) => seq > (exportedAt ?? Infinity));
+  const later = operationsOf(cluster).find(({ seq }) => seq > (exportSeq ?? Infinity));
   if (later) {
     return {
       code: 'export-stale',

@@ -2,6 +2,7 @@ import { YEAR_MS } from '../../contracts/certificates.ts';
 import type { Body } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterSpec } from '../../contracts/events.ts';
+import { LIMITS } from '../../contracts/limits.ts';
 import { quote } from '../../contracts/parse.ts';
 import { unknownSnapshot } from '../../contracts/snapshots.ts';
 import { logBehind } from '../halt.ts';
@@ -85,6 +86,14 @@ export function form(name: string, body: Body<'form'>, context: Context): Reques
   // A cluster that the log has forgotten may still be running, on any host. It must not get a twin.
   const forgotten = logBehind(name, [...context.world.fleet.hosts.keys()], context.world);
   if (forgotten) return refuse(forgotten);
+  const live = [...context.world.fleet.clusters.values()].filter(({ destroyed }) => !destroyed);
+  if (live.length >= LIMITS.clusters) {
+    return refuse({
+      code: 'too-many-clusters',
+      message: `${name} cannot be formed: this control plane has ${live.length} clusters, and the limit is ${LIMITS.clusters}`,
+      hint: 'Destroy or release one, or form it under another control plane.',
+    });
+  }
   const spec = specOf(body, context);
   const seated = seat(body, spec, context);
   if (!seated.ok) return seated;

@@ -1,6 +1,7 @@
 import type { HostCommand } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { type HostEvent, LOG_VERSION } from '../../contracts/events.ts';
+import { LIMITS } from '../../contracts/limits.ts';
 import type { Report } from '../../contracts/report.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { assess } from '../assess.ts';
@@ -116,15 +117,27 @@ export function objectionToClaim(report: Report, holder: Host, world: World): Re
   return undefined;
 }
 
+/** Whether the register holds this report's sender just as it is now. */
+export const isRegistered = ({ agent, address, ports }: Report, holder: Host | undefined): boolean =>
+  holder?.agent === agent &&
+  holder.address === address &&
+  holder.ports.first === ports.first &&
+  holder.ports.last === ports.last;
+
+const tooManyHosts = (host: string): Reason => ({
+  code: 'too-many-hosts',
+  host,
+  message: `${host} cannot register: this control plane has ${LIMITS.hosts} hosts, which is the limit`,
+  hint: 'Make room with "quorate hosts forget", and it registers by itself. Or give it to another control plane.',
+});
+
 /** What a report means for the register of hosts: nothing, an event, or that its sender is turned away. */
 export function register(report: Report, context: Context): HostEvent | Refusal | undefined {
   const { host: name, agent, address, ports } = report;
-  if (report.stranded) return undefined;
   const holder = context.world.fleet.hosts.get(name);
+  if (report.stranded || isRegistered(report, holder)) return undefined;
+  if (!holder && context.world.fleet.hosts.size >= LIMITS.hosts) return refuse(tooManyHosts(name));
   if (holder?.agent === agent) {
-    const same =
-      holder.address === address && holder.ports.first === ports.first && holder.ports.last === ports.last;
-    if (same) return undefined;
     // The run that it replaces falls quiet within a heartbeat. The machine that it was cloned from does not.
     const hearing = context.world.host(name);
     const contested =

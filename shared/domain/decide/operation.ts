@@ -4,9 +4,10 @@ import type { ClusterEvent, CommandKey, Decision } from '../../contracts/events.
 import type { Goal } from '../../contracts/steps.ts';
 import { assess } from '../assess.ts';
 import { applyDecision } from '../evolve.ts';
+import { type Remnant, remnantForKey } from '../fold/operations.ts';
 import { holds, sameGoal } from '../goals.ts';
 import { rehearse } from '../plan/rehearse.ts';
-import { type Cluster, generationOf, isWanted, type Operation, operationsOf } from '../state.ts';
+import { type Cluster, generationOf, isWanted, type Operation } from '../state.ts';
 import { decisionOn } from './decision.ts';
 import { type Context, evenSize, objectionToShape, type Request } from './request.ts';
 import { riskOf } from './risk.ts';
@@ -33,7 +34,7 @@ export interface Outcome {
   repeatOfSeq?: number;
 }
 
-export const unchanged = (operation: Operation | undefined): Outcome => ({
+export const unchanged = (operation: Remnant | undefined): Outcome => ({
   ok: true,
   operation: operation?.id,
   done: operation === undefined || operation.outcome === 'done',
@@ -46,12 +47,12 @@ export function repeatOf(
   cluster: Cluster | undefined,
   key: CommandKey | undefined,
 ): Outcome | Refusal | undefined {
-  const first = cluster && key && operationsOf(cluster).find(({ command }) => command?.id === key.id);
+  const first = cluster && key && remnantForKey(cluster, key.id);
   if (!first || first.command?.digest === key.digest)
     return first && { ...unchanged(first), repeatOfSeq: first.seq };
   return refuse({
     code: 'id-reused',
-    message: `id: this id was used for a different command (${first.kind}, at ${first.startedAt})`,
+    message: `id: this id was used for a different command (${first.kind}, at ${first.seq} in the event log)`,
     hint: 'Give each command an id of its own, and reuse one only to repeat that command.',
   });
 }

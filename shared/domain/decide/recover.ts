@@ -2,6 +2,7 @@ import type { Body } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { type Assessment, assess, type Seen } from '../assess.ts';
+import { redialSpreadMs } from '../pace.ts';
 import { type Cluster, isWanted, majorityOf, refOf } from '../state.ts';
 import { list } from '../words.ts';
 import { type Context, notFormed, type Request, wrongIncarnation } from './request.ts';
@@ -23,6 +24,18 @@ function objectionByQuorum({ cluster: { name }, members }: Assessment): Reason |
         ? `${name} has a quorum: a read through ${list(serving)} has just succeeded`
         : `a majority of ${name} runs and had a quorum moments ago, so this may be only an election`,
     hint: `A recovery could only lose data. Replace a dead member with "quorate replace", or go back to a snapshot with "quorate restore".`,
+  };
+}
+
+/** In a large fleet, agents take turns to come back after an outage. One that is still to come may hold more, or a quorum. */
+function objectionByAbsence({ cluster, members, world }: Assessment): Reason | undefined {
+  const spreadMs = redialSpreadMs(world.fleet);
+  const awaited = members.filter(({ role, presence }) => role === 'voter' && presence === 'unheard');
+  if (spreadMs === 0 || awaited.length === 0) return undefined;
+  return {
+    code: 'agents-returning',
+    message: `agents are still returning to the bus, and those of ${list(awaited.map(({ host }) => host))} may yet bring newer data of ${cluster.name}`,
+    hint: `Nothing was changed. Try again in ${Math.ceil((spreadMs + TIMING.silenceMs) / 1000)} s.`,
   };
 }
 
@@ -57,7 +70,7 @@ export function recover(cluster: Cluster, body: Body<'recover'>, context: Contex
     return { ok: true, events: [], goals: [{ until: 'restored', task: successor.incarnation }] };
 
   const assessment = assess(cluster, context.world);
-  const objection = objectionByQuorum(assessment);
+  const objection = objectionByQuorum(assessment) ?? objectionByAbsence(assessment);
   if (objection) return refuse(objection);
   const { members } = assessment;
   const survivors = members

@@ -143,7 +143,7 @@ export function silentHosts({ name, members }: Cluster, hosts: string[]): Reason
   const majority = voters.filter(({ host }) => hosts.includes(host)).length >= majorityOf(voters.length);
   return [
     {
-      code: 'hosts-silent',
+      code: 'old-members-may-run',
       host: hosts[0],
       message: `${are(hosts, 'silent')}${majority ? `: if they are only cut off from the bus, they hold a majority of the old ${name} and go on serving the clients that reach them` : ''}`,
       hint: `${majority ? 'Make sure that they are off. ' : ''}An old member cannot join the new cluster, and its agent stands it down once it reaches the bus.`,

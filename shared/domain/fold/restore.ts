@@ -1,22 +1,25 @@
 import { peerUrlOf } from '../../contracts/address.ts';
 import { newMember } from '../origins.ts';
 import { type Cluster, type Member, tuningOf } from '../state.ts';
+import { clusterWith } from './copy.ts';
 import { type Context, disband, type EventAbout, NO_TASKS } from './members.ts';
 
 export function evolveSnapshots(cluster: Cluster, event: EventAbout<'snapshot'>, context: Context): Cluster {
   const without = (id: string) => cluster.orders.filter((order) => order.id !== id);
   switch (event.type) {
     case 'snapshot.scheduled':
-      return { ...cluster, spec: { ...cluster.spec, snapshots: event.schedule } };
+      return clusterWith(cluster, { spec: { ...cluster.spec, snapshots: event.schedule } });
     case 'snapshot.ordered':
-      return { ...cluster, orders: [...cluster.orders, { ...event.order, operation: context.operation }] };
+      return clusterWith(cluster, {
+        orders: [...cluster.orders, { ...event.order, operation: context.operation }],
+      });
     case 'snapshot.called-off':
-      return { ...cluster, orders: without(event.snapshot) };
+      return clusterWith(cluster, { orders: without(event.snapshot) });
     case 'snapshot.saved': {
       const { snapshot } = event;
       const orderedBy = cluster.orders.find(({ id }) => id === snapshot.id)?.operation;
       const open = cluster.open.map((it) => (it.id === orderedBy ? { ...it, snapshot } : it));
-      return { ...cluster, orders: without(snapshot.id), open };
+      return clusterWith(cluster, { orders: without(snapshot.id), open });
     }
   }
 }
@@ -39,18 +42,16 @@ export function evolveRestore(cluster: Cluster, event: EventAbout<'restore'>, co
       const founders = event.founders.map(({ host, placement }) => ({ host, peerUrl: peerUrlOf(placement) }));
       const { generation } = context;
       const bootstrap = { clusterId, founders };
-      return {
-        ...cluster,
+      return clusterWith(cluster, {
         successor: { incarnation, spec, bootstrap, members, survivor, rewinds, generation },
-      };
+      });
     }
     case 'restore.seeded':
-      return {
-        ...cluster,
+      return clusterWith(cluster, {
         successor: successor && { ...successor, bootstrap: { ...successor.bootstrap, seed: event.seed } },
-      };
+      });
     case 'restore.called-off':
-      return disband({ ...cluster, successor: undefined }, successor?.members ?? [], context);
+      return disband(clusterWith(cluster, { successor: undefined }), successor?.members ?? [], context);
   }
 }
 

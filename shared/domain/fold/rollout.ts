@@ -1,12 +1,13 @@
 import type { Step } from '../../contracts/steps.ts';
 import { type Cluster, interrupts, keepsTo, tuningOf } from '../state.ts';
+import { clusterWith, memberWith } from './copy.ts';
 import { type Context, type EventAbout, withMember } from './members.ts';
 
 export function openStep(cluster: Cluster, step: Step, context: Context): Cluster {
   const { action } = step;
   const rollout =
     cluster.rollout && interrupts(action) ? { ...cluster.rollout, begun: action.member } : cluster.rollout;
-  return withMember({ ...cluster, step, rollout }, action.member, (member) => {
+  return withMember(clusterWith(cluster, { step, rollout }), action.member, (member) => {
     if (action.kind === 'restart') {
       const had = tuningOf(member.launch ?? cluster.spec);
       // The agent's own copy keeps a member on its version, but the way back from another has to be named.
@@ -23,14 +24,15 @@ export function openStep(cluster: Cluster, step: Step, context: Context): Cluste
 }
 
 export function closeStep(cluster: Cluster, outcome: 'done' | 'withdrawn', { generation }: Context): Cluster {
-  const closed = { ...cluster, step: undefined };
+  const closed = clusterWith(cluster, { step: undefined });
   const action = cluster.step?.action;
   return outcome === 'withdrawn' && action && interrupts(action)
     ? withMember(closed, action.member, () => ({ sparedSince: generation }))
     : closed;
 }
 
-const offTrial = ({ members }: Cluster) => members.map((member) => ({ ...member, fallback: undefined }));
+const offTrial = ({ members }: Cluster) =>
+  members.map((member) => (member.fallback ? memberWith(member, { fallback: undefined }) : member));
 
 /** A turn can outlast a rollout that was stopped, so its end may come with no rollout open. */
 export function evolveRollout(cluster: Cluster, event: EventAbout<'rollout'>, context: Context): Cluster {
@@ -38,28 +40,33 @@ export function evolveRollout(cluster: Cluster, event: EventAbout<'rollout'>, co
   switch (event.type) {
     case 'rollout.started': {
       const done = cluster.members.filter((member) => keepsTo(member, event.rollout.version));
-      return {
-        ...cluster,
+      return clusterWith(cluster, {
         members: offTrial(cluster),
         rollout: { ...event.rollout, done: done.map(({ incarnation }) => incarnation) },
-      };
+      });
     }
     case 'rollout.advanced': {
       const advanced = rollout && { ...rollout, done: [...rollout.done, event.member] };
-      return withMember({ ...cluster, rollout: advanced }, event.member, () => ({ fallback: undefined }));
+      return withMember(clusterWith(cluster, { rollout: advanced }), event.member, () => ({
+        fallback: undefined,
+      }));
     }
     case 'rollout.reverted': {
       const { member, launch, reason } = event;
       const failure = reason && { member, reason, generation: context.generation };
-      return withMember({ ...cluster, rollout: rollout && { ...rollout, failure } }, member, () => ({
-        launch,
-        fallback: undefined,
-      }));
+      return withMember(
+        clusterWith(cluster, { rollout: rollout && { ...rollout, failure } }),
+        member,
+        () => ({
+          launch,
+          fallback: undefined,
+        }),
+      );
     }
     case 'rollout.ended': {
-      if (!rollout || event.outcome !== 'done') return { ...cluster, rollout: undefined };
+      if (!rollout || event.outcome !== 'done') return clusterWith(cluster, { rollout: undefined });
       const spec = { ...cluster.spec, ...tuningOf(rollout.tuning) };
-      return { ...cluster, rollout: undefined, members: offTrial(cluster), spec };
+      return clusterWith(cluster, { rollout: undefined, members: offTrial(cluster), spec });
     }
   }
 }

@@ -11,9 +11,10 @@ export const bootstrap: Rule = ({ cluster }) => {
   if (cluster.bootstrap) return [];
   const wanted = cluster.members.filter(isWanted);
   const founders = wanted
-    // A witness starts last, and so is the least likely to win the first election.
-    .toSorted((a, b) => Number(a.witness) - Number(b.witness))
-    .flatMap((member) => (member.placement ? { member, peerUrl: peerUrlOf(member.placement) } : []));
+    .flatMap((member) => (member.placement ? { member, peerUrl: peerUrlOf(member.placement) } : []))
+    // A witness starts last, and so is the least likely to win the first election. The rest are in the order in
+    // which etcd probes them, so that once the first serves, no other founder's probe gets past it.
+    .sort((a, b) => Number(a.member.witness) - Number(b.member.witness) || (a.peerUrl < b.peerUrl ? -1 : 1));
   if (founders.length < majorityOf(wanted.length) || founders.every(({ member }) => member.witness))
     return [];
 

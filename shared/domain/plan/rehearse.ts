@@ -50,7 +50,7 @@ function after(action: Action, seat: Seat): Seat[] {
   }
 }
 
-export interface Rehearsal {
+interface Rehearsal {
   steps: PlannedStep[];
   /** Why the steps end before the wanted membership is reached. */
   stuck: Reason[];

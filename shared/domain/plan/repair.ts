@@ -10,9 +10,6 @@ import { removalOf } from './leave.ts';
 import { isMidMove, newAddressOf } from './move.ts';
 import type { Rule } from './rule.ts';
 
-const RECOVERY =
-  'If they will not return, the cluster has to be recovered from a survivor or a snapshot: see "Lost quorum" in docs/recovery.md.';
-
 /** Why a member can never run again under its id. Only its own agent can know, so silence starts no repair. */
 function damageOf(member: Seen, { world }: Assessment): Reason | undefined {
   const { own, host } = member;
@@ -51,7 +48,7 @@ function objectionTo(member: Seen, assessment: Assessment): Reason | undefined {
       hint:
         censusOf(assessment).ours.length <= 2
           ? `With fewer than three voters they never can. Put its data back, or: quorate recover ${cluster.name}`
-          : `That starts by itself once enough of them are back. ${RECOVERY}`,
+          : `That starts by itself once enough of them are back. If they will not return: quorate recover ${cluster.name}`,
     };
   }
   const { most, withinMs } = TIMING.repairs;
@@ -81,7 +78,7 @@ export function obstaclesToRepair(assessment: Assessment): Reason[] {
     reasons.push({
       code: 'all-moved',
       message: `every voter of ${assessment.cluster.name} has a new address, so none can reach another and no quorum can form`,
-      hint: `Give one of the hosts its old address back, and the rest follows by itself. ${RECOVERY.replace('they', 'the addresses')}`,
+      hint: 'Give one of the hosts its old address back, and the rest follows by itself. Otherwise the cluster has to be recovered: see "Lost quorum" in docs/recovery.md.',
     });
   }
   return reasons;

@@ -56,14 +56,14 @@ const callOff = (cluster: Cluster, { incarnation }: Successor, reason: Reason): 
 export const yieldToQuorum: Rule = ({ cluster, testimonies }) => {
   const { name, successor } = cluster;
   if (!successor?.survivor) return [];
-  const witness = testimonies.find(
+  const testimony = testimonies.find(
     ({ observation }) => (observation.roster?.generation ?? -1) >= successor.generation,
   );
-  if (!witness) return [];
+  if (!testimony) return [];
   const reason = {
     code: 'has-quorum',
-    host: witness.member.host,
-    message: `the recovery of ${name} is called off: ${witness.member.host} has reached a quorum again`,
+    host: testimony.member.host,
+    message: `the recovery of ${name} is called off: ${testimony.member.host} has reached a quorum again`,
     hint: `The cluster goes on with all its data. Members that are gone for good are replaced with "quorate replace".`,
   };
   return callOff(cluster, successor, reason);

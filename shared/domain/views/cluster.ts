@@ -42,7 +42,7 @@ export function clusterView(assessment: Assessment): ClusterView {
       null,
     endpoints: serving.flatMap(({ placement }) => (placement ? clientUrlOf(placement) : [])),
     tls: cluster.spec.pki ? 'on' : 'off',
-    sans: cluster.spec.pki?.sans ?? [],
+    san: cluster.spec.pki?.sans ?? [],
     certificates: remembered(cluster.certificates, assessment.world.wall),
     certTtlMs: cluster.spec.pki?.ttlMs ?? null,
     settings: wanted.settings,

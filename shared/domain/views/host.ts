@@ -18,10 +18,9 @@ const unconfirmedStandDowns = (host: string, { fleet }: World): Reason[] =>
       : [],
   );
 
-function hostView(
-  { name, address, ports, drained }: Pick<Host, 'name' | 'address' | 'ports' | 'drained'>,
-  world: World,
-): HostView {
+type Listed = Pick<Host, 'name' | 'address' | 'ports' | 'drained'>;
+
+export function hostView({ name, address, ports, drained }: Listed, world: World): HostView {
   const hearing = world.host(name);
   const report = hearing.presence === 'online' ? hearing.report : undefined;
   const running = [...new Set(report?.members.map(({ cluster }) => cluster))];
@@ -45,12 +44,12 @@ function hostView(
 }
 
 /** All registered hosts, and those whose agents say why they cannot register. */
-export function hostViews(world: World): HostView[] {
+export function listedHosts(world: World): Listed[] {
   const { hosts } = world.fleet;
   const newcomers = world
     .stranded()
     .flatMap(({ host: name, address, ports }) =>
       hosts.has(name) ? [] : { name, address, ports, drained: false },
     );
-  return [...hosts.values(), ...newcomers].map((host) => hostView(host, world));
+  return [...hosts.values(), ...newcomers];
 }

@@ -18,7 +18,7 @@ export function loggedView(member: Member): Omit<MemberView, 'health'> {
     clientUrl: placement ? clientUrlOf(placement) : null,
     peerUrl: placement ? peerUrlOf(placement) : null,
     version,
-    certifiedUntil: member.certifiedUntil ?? null,
+    certificateExpiresAt: member.certificateExpiresAt ?? null,
     history: member.history.map(({ id: _, ...milestone }) => milestone),
   };
 }

@@ -121,10 +121,20 @@ function partOf(operation: Operation, assessment: Assessment): OperationView {
   };
 }
 
-/** An operation as its caller sees it. One on a host is as far along as its slowest cluster. */
-export function operationView(id: string, world: World): OperationView | undefined {
-  const parts = world.fleet.clustersWith(id).flatMap((cluster) => {
-    const operation = operationsOf(cluster).findLast((it) => it.id === id);
+/**
+ * An operation as its caller sees it. One on a host is as far along as its slowest cluster. `recalled` has it, by
+ * cluster, for those that keep only a remnant.
+ */
+export function operationView(
+  id: string,
+  world: World,
+  recalled: ReadonlyMap<string, Operation> = new Map(),
+): OperationView | undefined {
+  const { fleet } = world;
+  const names = [...fleet.clustersWith(id).map(({ name }) => name), ...recalled.keys()].sort();
+  const parts = names.flatMap((name) => {
+    const cluster = fleet.clusters.get(name);
+    const operation = cluster && (recalled.get(name) ?? operationsOf(cluster).findLast((it) => it.id === id));
     return operation ? partOf(operation, assess(cluster, world)) : [];
   });
   const rank = ['failed', 'superseded', 'blocked', 'running', 'done'];
@@ -138,7 +148,7 @@ export function operationView(id: string, world: World): OperationView | undefin
       notes: parts.flatMap(({ notes }) => notes),
     };
   }
-  const command = world.fleet.hostCommand(id);
+  const command = fleet.hostCommand(id);
   if (!command) return undefined;
   const { kind, by, at: startedAt } = command;
   return { id, kind, state: 'done', by, startedAt, waitingFor: [], clusters: [], members: [], notes: [] };

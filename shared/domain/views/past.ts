@@ -1,8 +1,7 @@
 import type { Health } from '../../contracts/events.ts';
-import { type Entry, flatten, readEntry } from '../../contracts/log.ts';
+import { type Entry, flatten, timeOf } from '../../contracts/log.ts';
 import type { PastClusterView } from '../../contracts/queries.ts';
 import { assess } from '../assess.ts';
-import { applyDecision, applyMemberEvent } from '../evolve.ts';
 import { Fleet } from '../fleet.ts';
 import { type Cluster, isWanted } from '../state.ts';
 import { isSettled } from '../verdict.ts';
@@ -45,29 +44,9 @@ function loggedVerdict({ name, health, destroyed, open }: Cluster, entry: Entry)
   return { health, summary: logged?.summary ?? summary, at: logged?.at ?? null };
 }
 
-/**
- * The cluster after `changes`, each of which the fold once applied to it, with the verdict that `verdictEntry`
- * logged. Undefined if they do not follow from `start`.
- */
-export function pastView(
-  start: Cluster | undefined,
-  changes: Entry[],
-  verdictEntry: Entry,
-): PastClusterView | undefined {
-  let cluster = start;
-  let at: string | undefined;
-  for (const entry of changes) {
-    const reading = readEntry(entry);
-    if (reading.kind === 'decision') {
-      cluster = applyDecision(cluster, reading.decision, entry.seq);
-      at = reading.decision.at;
-    } else if (reading.kind === 'member' && cluster) {
-      cluster = applyMemberEvent(cluster, reading.event, entry.seq);
-      at = reading.event.at;
-    } else return undefined;
-  }
-  if (!cluster || at === undefined) return undefined;
-
+/** A cluster as `lastEntry` left it, with the verdict that `verdictEntry` logged. */
+export function pastView(cluster: Cluster, lastEntry: Entry, verdictEntry: Entry): PastClusterView {
+  const at = timeOf(lastEntry);
   const assessment = assess(cluster, unobserved(cluster, new Date(at)));
   const view = clusterView(assessment);
   const { health, summary, at: verdictAt } = loggedVerdict(cluster, verdictEntry);

@@ -58,7 +58,8 @@ export class Broker {
   }
 
   lastOn(subject: string) {
-    return this.entries.findLast((entry) => entry.subject === subject);
+    const matches = matcherOf(subject);
+    return this.entries.findLast((entry) => matches(entry.subject));
   }
 
   append(subject: string, body: string, id?: string) {

@@ -151,17 +151,17 @@ export class MemoryBus implements Bus {
       this.#onLog(() =>
         entryOf('seq' in which ? this.#broker.entries[which.seq - 1] : this.#broker.lastOn(which.subject)),
       ),
-    read: (fromSeq, signal) => this.#read(fromSeq, signal),
+    read: (fromSeq, signal, filter = '>') => this.#read(fromSeq, signal, matcherOf(filter)),
   };
 
-  async *#read(fromSeq: number, signal: AbortSignal) {
+  async *#read(fromSeq: number, signal: AbortSignal, matches: (subject: string) => boolean) {
     const session = this.#session;
     const queue: Entry[] = [];
     let wake: (() => void) | undefined;
     const stir = () => this.#process.wake(() => wake?.());
     const push = (entry: Entry) => {
       if (session !== this.#session) return void this.#broker.onAppend.delete(push);
-      if (entry.seq < fromSeq) return;
+      if (entry.seq < fromSeq || !matches(entry.subject)) return;
       this.downstream(() => {
         queue.push(entryOf(entry));
         wake?.();
@@ -176,7 +176,7 @@ export class MemoryBus implements Bus {
       });
       while (!signal.aborted) {
         if (session !== this.#session) throw new BusError('the connection was lost');
-        if (queue.length > 0) yield queue.shift();
+        if (queue.length > 0) yield queue.splice(0);
         else {
           await new Promise<void>((resolve) => {
             wake = resolve;
@@ -189,6 +189,8 @@ export class MemoryBus implements Bus {
       signal.removeEventListener('abort', stir);
     }
   }
+
+  redialSpreadMs = 0;
 
   onConnect(listener: () => void) {
     this.#listeners.add(listener);

@@ -131,6 +131,7 @@ export async function judgeOutcome(world: World, operator: Operator) {
     length = world.broker.entries.length;
     live = (await look(world, operator)).views;
     world.processes.get('projector').kill();
+    world.checkpoints.delete('projector');
     world.start('projector');
     replayed = (await look(world, operator)).views;
   }

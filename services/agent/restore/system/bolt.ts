@@ -1,6 +1,7 @@
 // A snapshot is etcd's bbolt database: a tree of pages, whose root the newer of the first two pages names.
 
 import { type FileHandle, open } from 'node:fs/promises';
+import { bytesAt } from '../../../../shared/runtime/files.ts';
 
 const MAGIC = 0xed0cdaed;
 const PAGE_HEADER_BYTES = 16;
@@ -11,11 +12,6 @@ const BRANCH_PAGE = 1;
 /** The pages that are looked at here are small and near the root. These end a walk through damaged ones. */
 const MAX_PAGE_BYTES = 2 ** 20;
 const MAX_DEPTH = 16;
-
-async function bytesAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
-  const { buffer, bytesRead } = await file.read(Buffer.alloc(length), 0, length, position);
-  return buffer.subarray(0, bytesRead);
-}
 
 async function metaOf(file: FileHandle) {
   const at = async (position: number) => {

@@ -10,7 +10,7 @@ const LINES_KEPT = 400;
 /** etcdctl before 3.4 speaks the old API unless it is told otherwise. */
 const ENV = { ...CLEAN_ENV, ETCDCTL_API: '3' };
 
-export interface Ending {
+interface Ending {
   exit: Exit;
   /** The last that it printed. */
   lines: string[];

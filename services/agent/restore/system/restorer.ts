@@ -8,12 +8,12 @@ import { meansFor, restoreSeed } from './restore.ts';
 import { salvage } from './salvage.ts';
 import { Scratch } from './scratch.ts';
 import { Tools } from './tools.ts';
-import type { Host } from './workshop.ts';
+import type { Lent } from './workshop.ts';
 
 /** Restores and salvages on this host's disks, with etcd's own programs. It first clears up after an earlier run. */
-export function systemRestorer(host: Host): Restorer {
-  const { options, log } = host;
-  const workshop = { ...host, tools: new Tools(options), scratch: new Scratch(options) };
+export function systemRestorer(lent: Lent): Restorer {
+  const { options, log } = lent;
+  const workshop = { ...lent, tools: new Tools(options), scratch: new Scratch(options) };
   workshop.scratch.sweep().catch((error) => log.warn(`cannot clear up after a restore: ${messageOf(error)}`));
 
   /** Every probe of a cluster without quorum asks, while its logs stand still. */

@@ -1,6 +1,6 @@
-import { stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { minorOf } from '../../../../shared/contracts/settings.ts';
+import { FileMemo } from '../../system/file-memo.ts';
 import type { AgentOptions } from '../../system/options.ts';
 import { runProgram } from './program.ts';
 
@@ -33,7 +33,7 @@ async function examine(path: string): Promise<Tool | undefined> {
 /** The host's restore tools. They are looked for at each call, and run again only when their files have changed. */
 export class Tools {
   readonly #paths: string[];
-  readonly #known = new Map<string, { stamp: string; tool: Promise<Tool | undefined> }>();
+  readonly #tools = new FileMemo(examine);
 
   constructor({ etcdBins, toolDirs = [] }: Pick<AgentOptions, 'etcdBins' | 'toolDirs'>) {
     const dirs = [...new Set([...etcdBins.map(dirname), ...toolDirs])];
@@ -41,22 +41,9 @@ export class Tools {
   }
 
   async list(): Promise<Tool[]> {
-    return (await Promise.all(this.#paths.map((path) => this.#describe(path)))).flatMap((tool) => tool ?? []);
-  }
-
-  async #describe(path: string): Promise<Tool | undefined> {
-    try {
-      const { ino, ctimeMs } = await stat(path);
-      const stamp = `${ino}/${ctimeMs}`;
-      const known = this.#known.get(path);
-      const tool = known?.stamp === stamp ? known.tool : examine(path);
-      this.#known.set(path, { stamp, tool });
-      return await tool;
-    } catch {
-      // It is not there, or cannot be run now. The next call looks again.
-      this.#known.delete(path);
-      return undefined;
-    }
+    // Most are not there. One that cannot be run now is looked at again by the next call.
+    const found = await Promise.all(this.#paths.map((path) => this.#tools.of(path).catch(() => undefined)));
+    return found.filter((tool) => tool !== undefined);
   }
 }
 

@@ -9,7 +9,7 @@ import type { Scratch } from './scratch.ts';
 import type { Tools } from './tools.ts';
 
 /** What the rest of the agent lends to restoring and salvaging. */
-export interface Host {
+export interface Lent {
   options: AgentOptions;
   log: Log;
   /** Throws unless the volume for members' data is mounted. */
@@ -18,7 +18,7 @@ export interface Host {
   binaryFor(assignment: Assignment): Promise<{ path: string; version: string } | Reason>;
 }
 
-export interface Workshop extends Host {
+export interface Workshop extends Lent {
   tools: Tools;
   scratch: Scratch;
 }

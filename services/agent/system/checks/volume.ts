@@ -6,7 +6,7 @@ import { type Gap, gapAbove, isBind } from '../mounts/missing.ts';
 import { type AgentOptions, pathsOf } from '../options.ts';
 import type { Check } from './check.ts';
 
-type Layout = Pick<AgentOptions, 'host' | 'dir' | 'etcdDir' | 'requireMount'>;
+type Mounting = Pick<AgentOptions, 'host' | 'dir' | 'etcdDir' | 'requireMount'>;
 
 /** A storage server can have dozens, and a reason has to fit into an event. */
 const DISKS_SHOWN = 8;
@@ -28,7 +28,7 @@ function describeDisks(disks: Disk[]): string {
 }
 
 /** `remembered`: the device that was there when data was last put on it, if that is all that speaks of a volume. */
-async function reasonFor(options: Layout, gap: Gap, remembered?: string): Promise<Reason> {
+async function reasonFor(options: Mounting, gap: Gap, remembered?: string): Promise<Reason> {
   const { host } = options;
   const { point, entry } = gap;
   let expectation = '--require-mount asks for it, and neither /etc/fstab nor a mount unit names a device';
@@ -51,16 +51,16 @@ async function reasonFor(options: Layout, gap: Gap, remembered?: string): Promis
   };
 }
 
-const requiredBy = ({ requireMount }: Layout): string[] => (requireMount ? [requireMount] : []);
+const requiredBy = ({ requireMount }: Mounting): string[] => (requireMount ? [requireMount] : []);
 
 /** Why nothing may be written to the agent's own folder. */
-export async function checkAgentVolume(options: Layout): Promise<Reason | undefined> {
+export async function checkAgentVolume(options: Mounting): Promise<Reason | undefined> {
   const gap = await gapAbove(options.dir, requiredBy(options));
   return gap && reasonFor(options, gap);
 }
 
 /** Why nothing may be written under `--etcd-dir`. */
-export async function checkDataVolume(options: Layout): Promise<Reason | undefined> {
+export async function checkDataVolume(options: Mounting): Promise<Reason | undefined> {
   const required = requiredBy(options);
   for (const path of [options.etcdDir, ...required]) {
     const gap = await gapAbove(path, required);

@@ -1,7 +1,7 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import type { Mount } from './mountinfo.ts';
-import { followLinks, ifReadable, readText, unescapeOctal } from './paths.ts';
+import { followLinks, ifReadable, textIfReadable, unescapeOctal } from './paths.ts';
 
 /** sysfs counts in these, whatever the disk's own sector size. */
 const SECTOR_BYTES = 512;
@@ -17,7 +17,7 @@ export interface Disk {
 }
 
 const namesIn = async (folder: string) => ((await ifReadable(readdir(folder))) ?? []).sort();
-const attribute = async (...path: string[]) => (await readText(join(...path)))?.trim();
+const attribute = async (...path: string[]) => (await textIfReadable(join(...path)))?.trim();
 
 /** The path of the device that fstab or a unit names. Undefined if it names none, as for NFS or tmpfs. */
 export function devicePathOf(source: string): string | undefined {
@@ -42,7 +42,7 @@ async function serialOf(folder: string): Promise<string | undefined> {
   const serial =
     (await attribute(folder, 'serial')) ||
     (await attribute(folder, 'device', 'serial')) ||
-    (await readText(join(folder, 'device', 'vpd_pg80')))?.slice(4);
+    (await textIfReadable(join(folder, 'device', 'vpd_pg80')))?.slice(4);
   return serial?.replace(/[^ -~]/g, '').trim() || undefined;
 }
 
@@ -61,7 +61,7 @@ async function stablePaths(root: string): Promise<Map<string, string>> {
 
 /** The disks of which no part is mounted, is swap, or is held by LVM, RAID or encryption. `root` holds /sys, /dev and /proc. */
 export async function unmountedDisks(mounts: Mount[], root = '/'): Promise<Disk[]> {
-  const swaps = (await readText(join(root, 'proc/swaps')))?.match(/^\/\S+/gm)?.map(unescapeOctal) ?? [];
+  const swaps = (await textIfReadable(join(root, 'proc/swaps')))?.match(/^\/\S+/gm)?.map(unescapeOctal) ?? [];
   // btrfs mounts carry made-up device numbers, so names count too.
   const sources = [...swaps, ...mounts.map(({ source }) => source)].filter((it) => it.startsWith('/dev/'));
   const named = await Promise.all(sources.map(async (it) => basename(await followLinks(join(root, it)))));

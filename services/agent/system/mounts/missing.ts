@@ -1,6 +1,6 @@
 import { type MountEntry, parseFstab } from './fstab.ts';
 import { type Mount, readVolumes } from './mountinfo.ts';
-import { followLinks, lineageOf, readText } from './paths.ts';
+import { followLinks, lineageOf, textIfReadable } from './paths.ts';
 import { mountUnitAt } from './units.ts';
 
 const FSTAB = '/etc/fstab';
@@ -20,7 +20,7 @@ export const isBind = ({ options }: MountEntry): boolean =>
   options.includes('bind') || options.includes('rbind');
 
 async function fstabEntries(): Promise<(MountEntry & { file: string })[]> {
-  const entries = parseFstab((await readText(FSTAB)) ?? '');
+  const entries = parseFstab((await textIfReadable(FSTAB)) ?? '');
   // Following the links of a network mount that has nothing to do with us could hang with its server.
   const isRemote = ({ source }: MountEntry) => /^(\/\/|[^/=]+:)/.test(source);
   return Promise.all(

@@ -1,5 +1,5 @@
 import { join, relative } from 'node:path';
-import { lineageOf, readText, unescapeOctal } from './paths.ts';
+import { lineageOf, textIfReadable, unescapeOctal } from './paths.ts';
 
 export interface Mount {
   id: string;
@@ -43,7 +43,7 @@ export function volumesAmong(mounts: Mount[]): Mount[] {
 
 /** Undefined where the system keeps no such table, as on macOS. */
 export async function readVolumes(): Promise<Mount[] | undefined> {
-  const text = await readText('/proc/self/mountinfo');
+  const text = await textIfReadable('/proc/self/mountinfo');
   return text === undefined ? undefined : volumesAmong(parseMountinfo(text));
 }
 

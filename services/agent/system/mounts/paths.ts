@@ -1,4 +1,4 @@
-import { readFile, readlink } from 'node:fs/promises';
+import { readFile, readlink, realpath } from 'node:fs/promises';
 import { dirname, isAbsolute, join } from 'node:path';
 import { errnoOf } from '../../../../shared/contracts/errors.ts';
 
@@ -16,10 +16,13 @@ export async function ifReadable<T>(operation: Promise<T>): Promise<T | undefine
   }
 }
 
-export const readText = (path: string): Promise<string | undefined> => ifReadable(readFile(path, 'utf8'));
+export const textIfReadable = (path: string): Promise<string | undefined> =>
+  ifReadable(readFile(path, 'utf8'));
 
 /** Where a path leads. Unlike `realpath` it need not exist, and a link into an unmounted volume is followed. */
 export async function followLinks(path: string): Promise<string> {
+  const whole = await ifReadable(realpath(path));
+  if (whole !== undefined) return whole;
   const ahead = path.split('/');
   let reached = '/';
   for (let links = 0, name = ahead.shift(); name !== undefined; name = ahead.shift()) {

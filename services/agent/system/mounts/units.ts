@@ -1,7 +1,8 @@
+import { existsSync } from 'node:fs';
 import { lstat, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { MountEntry } from './fstab.ts';
-import { ifReadable, readText } from './paths.ts';
+import { ifReadable, textIfReadable } from './paths.ts';
 
 const ADMIN_FOLDER = '/etc/systemd/system';
 /** In systemd's order of precedence. */
@@ -50,7 +51,8 @@ export async function mountUnitAt(point: string): Promise<(MountEntry & { file: 
   const name = unitNameOf(point);
   for (const folder of [...LOCAL_FOLDERS, ...VENDOR_FOLDERS]) {
     const file = join(folder, name);
-    const text = await readText(file);
+    // Nearly all are absent, and these folders are local. A read that fails costs far more than this look.
+    const text = existsSync(file) ? await textIfReadable(file) : undefined;
     if (text === undefined) continue;
     // Distributions ship units that nobody has asked for, such as tmp.mount.
     if (VENDOR_FOLDERS.includes(folder) && !(await isEnabled(name))) return undefined;

@@ -16,7 +16,7 @@ const SLOW_COUNT = 5;
 const SLOW_SHARE = 0.1;
 
 /** How many fsyncs took no longer than each bound, in seconds. The last bound is Infinity. */
-export type Histogram = Map<number, number>;
+type Histogram = Map<number, number>;
 
 const BUCKET = /^etcd_disk_wal_fsync_duration_seconds_bucket\{le="([^"]+)"\} (\S+)/gm;
 

@@ -18,7 +18,7 @@ export async function warningsFor(
 ): Promise<Reason[]> {
   const { host, address, etcdDir } = options;
   const url = shortcutFor(options)(clientUrlOf({ ...assignment.placement, address }));
-  await gauge.read(url, status?.raftIndex, performance.now(), credentials?.clientContext);
+  await gauge.read(url, status?.raftIndex, performance.now(), credentials?.client);
   const ofSpace = status
     ? [
         quotaWarning(assignment, status),

@@ -13,7 +13,7 @@ export function useLocalNow(everyMs: number): number {
 }
 
 /** Which moment the page shows. Only `live` may be worded and coloured as the present. */
-export type Moment = { tense: 'live'; aheadMs: number } | { tense: 'stale' | 'past'; at: number };
+type Moment = { tense: 'live'; aheadMs: number } | { tense: 'stale' | 'past'; at: number };
 
 export const MomentContext = createContext<Moment>({ tense: 'stale', at: 0 });
 

@@ -1,7 +1,7 @@
 import type { Reason } from '../../../../../shared/contracts/errors.ts';
 import type { ClusterView, MemberView } from '../../../../../shared/contracts/views.ts';
 
-export interface Seats {
+interface Seats {
   /** Those that are up come first, so the quorum holds if they reach the line. */
   voters: MemberView[];
   others: MemberView[];

@@ -22,7 +22,7 @@ const byRank =
   };
 const first = (holds: boolean) => (holds ? 0 : 1);
 
-export const isBlocked = ({ operations }: ClusterView): boolean =>
+const isBlocked = ({ operations }: ClusterView): boolean =>
   operations.some(({ state }) => state === 'blocked');
 
 const worstCluster = byRank<ClusterView>(

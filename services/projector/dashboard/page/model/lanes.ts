@@ -22,7 +22,7 @@ export interface Lane {
   correctionMs: number;
 }
 
-export interface Layout {
+interface Layout {
   startedAt: number;
   lengthMs: number;
   lanes: Lane[];

@@ -47,7 +47,7 @@ function Snapshots({ schedule, count, latest }: ClusterView['snapshots']) {
 }
 
 export function Details({ view }: { view: ClusterView }) {
-  const [firstExpiry] = view.members.flatMap(({ certifiedUntil }) => certifiedUntil ?? []).sort();
+  const [firstExpiry] = view.members.flatMap(({ certificateExpiresAt }) => certificateExpiresAt ?? []).sort();
   return (
     <div class="details">
       <Snapshots {...view.snapshots} />

@@ -1,11 +1,13 @@
 import { closest, distance } from 'fastest-levenshtein';
-import type { Reason } from '../../../shared/contracts/errors.ts';
-import { quote } from '../../../shared/contracts/parse.ts';
-import { minorOf } from '../../../shared/contracts/settings.ts';
-import { ETCD_FLAGS, LAST_KNOWN_MINOR } from './etcd-flags.ts';
+import type { Reason } from '../../shared/contracts/errors.ts';
+import { quote } from '../../shared/contracts/parse.ts';
+import { minorOf } from '../../shared/contracts/settings.ts';
+import { ETCD_FLAGS, LAST_KNOWN_MINOR } from './known-flags.ts';
 
 /** A swap of two letters counts as two. */
 const SLIP = 2;
+
+const PASSED_ON = 'It is passed on all the same, for etcd to judge.';
 
 const bareOf = (flag: string): string => flag.replace(/^experimental-/, '');
 
@@ -53,5 +55,13 @@ export function doubtAbout(
   const message = `unknown setting "${flag}"; the nearest valid key is "${flag.slice(0, flag.length - bare.length)}${nearest}"`;
   return isSlipFor(nearest, bare) || versions.every((version) => minorOf(version) <= LAST_KNOWN_MINOR)
     ? slip(message)
-    : { code: 'unknown-setting', message, hint: 'It is passed on all the same, for etcd to judge.' };
+    : { code: 'unknown-setting', message, hint: PASSED_ON };
 }
+
+/** The same for each `--set`, which only warns: it is the way to give etcd what Quorate does not know. */
+export const doubtsAboutSet = (pairs: string[]): Reason[] =>
+  pairs.flatMap((pair) => {
+    const [, flag, value] = /^-*([^=]+)=(.*)$/s.exec(pair) ?? [];
+    const doubt = flag && value !== undefined && doubtAbout('', flag, value, []);
+    return doubt ? { code: 'unknown-setting', message: doubt.message, hint: PASSED_ON } : [];
+  });

@@ -1,5 +1,5 @@
 /** What a flag takes. `what` completes "is not …". */
-export interface Kind {
+interface Kind {
   pattern: RegExp;
   what: string;
 }

@@ -1,0 +1,39 @@
+import { stat } from 'node:fs/promises';
+
+/** Changes whenever the file is replaced or written to. */
+export async function stampOf(path: string): Promise<string> {
+  const { ino, size, ctimeMs } = await stat(path);
+  return `${ino}/${size}/${ctimeMs}`;
+}
+
+/** Something costly to find out about a file, kept until that file changes. A failure is not kept. */
+export class FileMemo<T> {
+  readonly #examine: (path: string) => Promise<T>;
+  readonly #known = new Map<string, { stamp: string; finding: Promise<T> }>();
+
+  constructor(examine: (path: string) => Promise<T>) {
+    this.#examine = examine;
+  }
+
+  async of(path: string): Promise<T> {
+    try {
+      const stamp = await stampOf(path);
+      const known = this.#known.get(path);
+      const finding = known?.stamp === stamp ? known.finding : this.#examine(path);
+      this.#known.set(path, { stamp, finding });
+      return await finding;
+    } catch (error) {
+      this.forget(path);
+      throw error;
+    }
+  }
+
+  /** Spares the examination of a file that the caller has just written. */
+  async set(path: string, finding: T): Promise<void> {
+    this.#known.set(path, { stamp: await stampOf(path), finding: Promise.resolve(finding) });
+  }
+
+  forget(path: string): void {
+    this.#known.delete(path);
+  }
+}

@@ -1,0 +1,28 @@
+import type { Finding } from '../../../shared/contracts/doctor.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
+import { abortable } from '../../../shared/runtime/abort.ts';
+
+/** A whole fleet at once would be more than a controller takes. */
+const EXAMINED_AT_ONCE = 100;
+
+export async function examineEach<View>(
+  views: View[],
+  examine: (view: View) => Promise<Finding>,
+  signal: AbortSignal,
+): Promise<Finding[]> {
+  const findings: Finding[] = [];
+  const waiting = views.entries();
+  async function takeTurns(): Promise<void> {
+    for (const [index, view] of waiting) {
+      signal.throwIfAborted();
+      findings[index] = await examine(view);
+    }
+  }
+  await abortable(Promise.all(Array.from({ length: EXAMINED_AT_ONCE }, takeTurns)), signal);
+  return findings;
+}
+
+/** A host's fault is also its member's. It is told once, where it first appears. */
+export const distinct = (reasons: Reason[]): Reason[] => [
+  ...new Map(reasons.map((reason) => [reason.message, reason])).values(),
+];

@@ -1,0 +1,69 @@
+import { CommanderError } from 'commander';
+import { errnoOf, QuorateError } from '../../shared/contracts/errors.ts';
+import { CHECK_UNKNOWN, printCheckFailure } from './commands/check.ts';
+import { DetailedError, EXIT, exitCodeOf } from './exit.ts';
+import { reasonOfForeign } from './foreign-error.ts';
+import { createProgram } from './program.ts';
+import { colorsFor, printAside, printJson, reasonLines } from './terminal.ts';
+import { withVariables } from './variables.ts';
+
+const SERVICES = ['dev', 'server', 'agent'];
+
+function report(error: unknown, json: boolean): number {
+  if (error instanceof CommanderError) {
+    // It has printed its own message, or the help that was asked for.
+    if (error.exitCode === 0) return EXIT.done;
+    if (json)
+      printJson({
+        ok: false,
+        error: { code: 'usage', message: error.message.replace(/^error: /, ''), hint: 'See --help.' },
+      });
+    return EXIT.usage;
+  }
+  const known = error instanceof QuorateError ? error : new QuorateError(reasonOfForeign(error));
+  const colors = colorsFor(process.stderr);
+  const waitEnded = known.code === 'timeout' || known.code === 'interrupted';
+  printAside(...reasonLines(waitEnded ? '' : `${colors.red('error:')} `, known, colors));
+  // These come from a bug, not from the user or the machine, and the stack is what a report of it needs.
+  if (error instanceof TypeError || error instanceof RangeError) printAside(error.stack ?? '');
+  if (json) printJson({ ok: false, error: known, ...(known instanceof DetailedError ? known.details : {}) });
+  return exitCodeOf(known);
+}
+
+/** Runs a command line, and turns its outcome into output and an exit code. `named` is its command, if it has one. */
+export async function run(named: string, args: string[]): Promise<void> {
+  const program = withVariables(await createProgram(args[0]));
+  // To a monitor, 1 and 2 are verdicts on the cluster, so no failure of `check` itself may end with them.
+  const monitored = named === 'check';
+
+  function fail(error: unknown): void {
+    const json = args.includes('--json') || program.commands.some((it) => it.opts().json);
+    const helped = error instanceof CommanderError && error.exitCode === 0;
+    if (monitored && !helped && !json) printCheckFailure(error);
+    else process.exitCode = report(error, json);
+    if (monitored && !helped) process.exitCode = CHECK_UNKNOWN;
+  }
+
+  process.stdout.on('error', (error) => {
+    // A reader such as `head` that has seen enough is no error.
+    if (errnoOf(error) === 'EPIPE') process.exit(monitored ? process.exitCode : EXIT.done);
+    process.exit(monitored ? CHECK_UNKNOWN : EXIT.failed);
+  });
+  // Nor must a closed terminal stop a service in the middle of its shutdown.
+  process.stderr.on('error', Boolean);
+  if (monitored) {
+    process.on('uncaughtException', (error) => {
+      fail(error);
+      process.exit();
+    });
+  }
+
+  await program.parseAsync(args, { from: 'user' }).catch(fail);
+
+  // A connection to a frozen etcd may never finish closing, and its socket would keep us alive.
+  if (SERVICES.includes(named)) {
+    for (const stream of [process.stdout, process.stderr])
+      await new Promise((done) => stream.write('', done));
+    process.exit();
+  }
+}

@@ -1,0 +1,43 @@
+import type { Reason } from '../../../shared/contracts/errors.ts';
+import { backoffMs } from '../../../shared/runtime/random.ts';
+import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import { reasonOf } from './store.ts';
+
+/** The failures in a row of one job on a cluster's snapshots, and when to try it again. */
+export class Setbacks {
+  count = 0;
+  /** That of the last failure. */
+  reason: Reason | undefined;
+  readonly #cluster: string;
+  readonly #runtime: Runtime;
+  #retryAt = 0;
+
+  constructor(cluster: string, runtime: Runtime) {
+    this.#cluster = cluster;
+    this.#runtime = runtime;
+  }
+
+  get mayRetry(): boolean {
+    return this.#runtime.clock.now() >= this.#retryAt;
+  }
+
+  /** A cause is logged once, however often it recurs. */
+  note(error: unknown, backoff: Parameters<typeof backoffMs>[0]): void {
+    const { clock, random, log } = this.#runtime;
+    const reason = reasonOf(error, log);
+    if (reason.code !== this.reason?.code)
+      log.warn({ cluster: this.#cluster, code: reason.code }, reason.message);
+    this.reason = reason;
+    this.#retryAt = clock.now() + backoffMs(backoff, ++this.count, random);
+  }
+
+  retryNow(): void {
+    this.#retryAt = 0;
+  }
+
+  clear(): void {
+    this.count = 0;
+    this.reason = undefined;
+    this.retryNow();
+  }
+}

@@ -1,0 +1,51 @@
+import { LIMITS } from '../../shared/contracts/limits.ts';
+import type { ListQuery } from '../../shared/contracts/queries.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import type { ClusterView, HostView } from '../../shared/contracts/views.ts';
+import { assess } from '../../shared/domain/assess.ts';
+import { clusterView, isVisible } from '../../shared/domain/views/cluster.ts';
+import { hostView, listedHosts } from '../../shared/domain/views/host.ts';
+import type { World } from '../../shared/domain/world.ts';
+
+type Paging = Pick<ListQuery, 'after' | 'limit'>;
+
+export interface Page<V> {
+  data: V[];
+  /** The `after` of the next page, if there is one. */
+  next?: string;
+}
+
+/** Works out only the views that the page holds, in the order of their names. */
+function pageOf<T extends { name: string }, V>(
+  items: T[],
+  viewOf: (item: T) => V,
+  { after = '', limit }: Paging,
+): Page<V> {
+  const left = items.filter(({ name }) => name > after).sort((a, b) => (a.name < b.name ? -1 : 1));
+  if (limit === undefined) return { data: left.map(viewOf) };
+  const data: V[] = [];
+  let bytes = 0;
+  for (const item of left) {
+    const view = viewOf(item);
+    bytes += Buffer.byteLength(JSON.stringify(view));
+    const full = data.push(view) >= limit || bytes >= LIMITS.pageBytes;
+    if (full && data.length < left.length) return { data, next: item.name };
+  }
+  return { data };
+}
+
+export const pageOfClusters = (world: World, paging: Paging): Page<ClusterView> =>
+  pageOf(
+    [...world.fleet.clusters.values()].filter(isVisible),
+    (it) => clusterView(assess(it, world)),
+    paging,
+  );
+
+export const pageOfHosts = (world: World, paging: Paging): Page<HostView> =>
+  pageOf(listedHosts(world), (host) => hostView(host, world), paging);
+
+export const allClusters = (world: World): ClusterView[] => pageOfClusters(world, {}).data;
+export const allHosts = (world: World): HostView[] => pageOfHosts(world, {}).data;
+
+/** The pause before a list that took `workMs` is worked out again: a large fleet gets slower updates, not a busy server. */
+export const restAfter = (workMs: number): number => Math.min(10 * workMs, 2 * TIMING.sweepMs);

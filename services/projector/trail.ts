@@ -1,0 +1,68 @@
+import { type Entry, readEntry, timeOf } from '../../shared/contracts/log.ts';
+import { countUpTo } from '../../shared/domain/ascending.ts';
+import type { Fleet } from '../../shared/domain/fleet.ts';
+import type { Cluster } from '../../shared/domain/state.ts';
+
+/** A past state is folded from at most this many entries. States share most of their memory. */
+const WAYPOINT_EVERY = 100;
+
+/** What to fold to get a cluster as it was. */
+export interface Recipe {
+  start: Cluster | undefined;
+  seqs: number[];
+  /** The entry that gave it the health that it then had. */
+  verdictSeq: number;
+}
+
+/** Where in the log the clusters of one name have their entries. It leaves out junk and copies. */
+export class Trail {
+  /** All that are about this name. */
+  readonly seqs: number[] = [];
+  /** It has been given all of those up to this entry. */
+  readToSeq = 0;
+  /** Those that changed the cluster, and when. */
+  readonly #changes: number[] = [];
+  readonly #timesMs: number[] = [];
+  readonly #verdicts: number[] = [];
+  readonly #waypoints: (Cluster | undefined)[] = [];
+  #latest: Cluster | undefined;
+
+  /** Call this with each of its entries in turn, any time after `fleet` has applied it. */
+  extend(entry: Entry, fleet: Fleet): void {
+    const { seq } = entry;
+    this.readToSeq = seq;
+    if (fleet.hasDiscarded(seq)) return;
+    this.seqs.push(seq);
+    const cluster = fleet.clusterAfter(this.#latest, readEntry(entry), seq);
+    if (cluster?.seq === seq) this.#noteChange(seq, Date.parse(timeOf(entry)), cluster);
+  }
+
+  /**
+   * A host's clock may be anywhere, so its events are timed between the decisions around them. That keeps
+   * times in the order of the log.
+   */
+  #noteChange(seq: number, atMs: number, cluster: Cluster): void {
+    const times = this.#timesMs;
+    if (cluster.decisions !== this.#latest?.decisions) times.fill(atMs, countUpTo(times, atMs));
+    times.push(Math.max(atMs, times.at(-1) ?? atMs));
+    if (this.#changes.length % WAYPOINT_EVERY === 0) this.#waypoints.push(this.#latest);
+    if (cluster.health !== this.#latest?.health) this.#verdicts.push(seq);
+    this.#changes.push(seq);
+    this.#latest = cluster;
+  }
+
+  get began(): { seq: number; atMs: number } | undefined {
+    const [seq, atMs] = [this.#changes[0], this.#timesMs[0]];
+    return seq === undefined || atMs === undefined ? undefined : { seq, atMs };
+  }
+
+  /** Undefined if the cluster had not begun by then. */
+  recipeFor(point: { seq: number } | { atMs: number }): Recipe | undefined {
+    const count = 'seq' in point ? countUpTo(this.#changes, point.seq) : countUpTo(this.#timesMs, point.atMs);
+    const verdictSeq = this.#verdicts[countUpTo(this.#verdicts, this.#changes[count - 1] ?? 0) - 1];
+    if (verdictSeq === undefined) return undefined;
+    const waypoint = Math.floor((count - 1) / WAYPOINT_EVERY);
+    const seqs = this.#changes.slice(waypoint * WAYPOINT_EVERY, count);
+    return { start: this.#waypoints[waypoint], seqs, verdictSeq };
+  }
+}

@@ -1,0 +1,31 @@
+// Reading what a later version sends. It may add fields, and words to any set: stages, states, types of event.
+
+import type { z } from 'zod';
+import { type Parsed, parseJson, parseValue } from './parse.ts';
+
+/** Known words are printed as they come, so a new one must be as harmless. */
+const WORD = /^[a-z][a-z0-9.-]{0,63}$/;
+
+const valueAt = (value: unknown, path: PropertyKey[]): unknown =>
+  path.reduce((at, key) => (at as Record<PropertyKey, unknown> | null | undefined)?.[key], value);
+
+function isNewWord(issue: z.core.$ZodIssue, whole: unknown): boolean {
+  const value = valueAt(whole, issue.path);
+  if (issue.code === 'invalid_union' && issue.errors.length > 0)
+    return issue.errors.some((branch) => branch.every((inner) => isNewWord(inner, value)));
+  // A union with no branches to blame has met an unknown tag. A single allowed value is a constant, and no set.
+  const ofSet = issue.code === 'invalid_union' || (issue.code === 'invalid_value' && issue.values.length > 1);
+  return ofSet && typeof value === 'string' && WORD.test(value);
+}
+
+/** Whether a value is right but for words that this version does not know. */
+export const fitsButForWords = <S extends z.ZodType>(schema: S, value: unknown): value is z.output<S> =>
+  schema.safeParse(value).error?.issues.every((issue) => isNewWord(issue, value)) ?? true;
+
+/** A server's answer as it was sent, with any fields and words that are new. So `schema` may have no defaults. */
+export function parseAnswer<S extends z.ZodType>(schema: S, text: string): Parsed<z.output<S>> {
+  const json = parseJson(text, Infinity);
+  if (!json.ok) return json;
+  const { value } = json;
+  return fitsButForWords(schema, value) ? { ok: true, value } : parseValue(schema, value);
+}

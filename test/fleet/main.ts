@@ -1,0 +1,13 @@
+import { Command } from 'commander';
+import { echo } from './echo.ts';
+import { flood } from './flood.ts';
+import { runHosts } from './hosts.ts';
+
+// The processes that `test/support/fleet.ts` puts beside a real server. `dir` is the folder of its site.
+const program = new Command('node scripts/tool.mjs fleet');
+program.command('hosts <dir> <first> <count>').action((dir, first, count) => runHosts(dir, +first, +count));
+program.command('echo <dir>').action(echo);
+program
+  .command('flood <dir> <cluster> <host> <perSecond>')
+  .action((dir, cluster, host, perSecond) => flood(dir, cluster, host, +perSecond));
+await program.parseAsync();

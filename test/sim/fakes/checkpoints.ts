@@ -1,0 +1,21 @@
+import type { CheckpointStore } from '../../../shared/bus/checkpoints.ts';
+
+/** A checkpoint that outlives its process, and whatever happens to the log. One is due every few entries. */
+export class MemoryCheckpoints implements CheckpointStore {
+  readonly every: CheckpointStore['every'];
+  text = '[]';
+  writes = 0;
+
+  constructor(every = { entries: 15, ms: 1000 }) {
+    this.every = every;
+  }
+
+  async *read() {
+    yield* JSON.parse(this.text);
+  }
+
+  async write(values: unknown[]) {
+    this.text = JSON.stringify(values);
+    this.writes += 1;
+  }
+}

@@ -1,0 +1,123 @@
+import { execFileSync } from 'node:child_process';
+import { mkdir, writeFile } from 'node:fs/promises';
+import { setPriority } from 'node:os';
+import { join } from 'node:path';
+import { STREAM, subjects } from '../../shared/contracts/subjects.ts';
+import { processesWith } from '../../shared/runtime/processes.ts';
+import type { LoggedEvent } from '../../shared/sdk/index.ts';
+import { grantOf, hostName, plainClient, serverCredentials } from '../fleet/logins.ts';
+import type { Child } from './process.ts';
+import type { Site } from './site.ts';
+import { until } from './until.ts';
+
+const HOSTS_IN_A_PROCESS = 750;
+const FORMED_AT_ONCE = 25;
+const PATIENCE_MS = 180_000;
+
+export const clusterName = (index: number) => `c${String(index).padStart(4, '0')}`;
+export const hostsOf = (index: number) => [0, 1, 2].map((n) => hostName(3 * index + n));
+
+/** A real `quorate server` with clusters of three on the agents of `test/fleet`, and three hosts to spare. */
+export class ModelledFleet {
+  readonly site: Site;
+  readonly size: number;
+  /** The processes in which the agents run. The spare hosts have one to themselves, as real hosts would. */
+  readonly agents: Child[] = [];
+
+  constructor(site: Site, size: number) {
+    this.site = site;
+    this.size = size;
+  }
+
+  get spareHosts() {
+    return hostsOf(this.size);
+  }
+
+  get #hosts() {
+    return 3 * this.size + 3;
+  }
+
+  /** Starts one of the programs of `test/fleet`. */
+  async launch(command: string, ...args: (string | number)[]) {
+    const child = this.site.spawn([
+      process.execPath,
+      '--max-semi-space-size=64',
+      'dist/fleet/main.js',
+      command,
+      `${this.site.dir}/`,
+      ...args.map(String),
+    ]);
+    await until(`${command} is ready`, () => child.stdout.includes('ready'), PATIENCE_MS);
+    return child;
+  }
+
+  async start() {
+    const { site, size } = this;
+    // Asking for its help builds the program.
+    execFileSync(process.execPath, ['scripts/tool.mjs', 'fleet', '--help']);
+    const grants = Array.from({ length: this.#hosts }, (_, index) => grantOf(hostName(index)));
+    await mkdir(join(site.dir, 'server'));
+    await writeFile(join(site.dir, 'server/grants.json'), JSON.stringify({ v: 1, grants }));
+    await site.startServer();
+    for (let first = 0; first < 3 * size; first += HOSTS_IN_A_PROCESS)
+      this.agents.push(await this.launch('hosts', first, Math.min(HOSTS_IN_A_PROCESS, 3 * size - first)));
+    // They stand for other machines, so they get only what the control plane leaves of this one.
+    for (const { pid } of this.agents) setPriority(pid, 10);
+    this.agents.push(await this.launch('hosts', 3 * size, 3));
+    await this.allOnline();
+  }
+
+  async formAll() {
+    let next = 0;
+    const formInTurn = async () => {
+      for (let index = next++; index < this.size; index = next++)
+        await (await this.site.quorate.send(clusterName(index), 'form', { hosts: hostsOf(index) })).wait();
+    };
+    await Promise.all(Array.from({ length: FORMED_AT_ONCE }, formInTurn));
+  }
+
+  async allOnline() {
+    const online = async () => (await this.site.quorate.hosts()).filter((host) => host.online).length;
+    await until('all hosts are online', async () => (await online()) === this.#hosts, PATIENCE_MS, 1000);
+  }
+
+  /** Waits for a report of every host. A view would not do: it takes one from before an outage for fresh. */
+  async allConnected() {
+    const credentials = await serverCredentials(this.site.dir, 'control-plane');
+    const inside = await until('the bus takes a connection', () => plainClient(credentials), PATIENCE_MS);
+    const heard = new Set<string>();
+    const reports = subjects.from('*', '*', subjects.report('*'));
+    inside.subscribe(reports, { callback: (_, { subject }) => void heard.add(subject) });
+    await until('all hosts report', () => heard.size === this.#hosts, PATIENCE_MS).finally(() =>
+      inside.close(),
+    );
+  }
+
+  /** Forms a cluster on the spare hosts and destroys it again. Returns how long the forming took. */
+  async timeForm() {
+    const { quorate } = this.site;
+    const startedAt = performance.now();
+    await (await quorate.send('spare', 'form', { hosts: this.spareHosts })).wait();
+    const ms = performance.now() - startedAt;
+    const { incarnation } = await quorate.cluster('spare');
+    await (await quorate.send('spare', 'destroy', { confirm: incarnation })).wait();
+    return ms;
+  }
+
+  /** Gives what reads the events that the log has got since. */
+  async watchLog() {
+    const { quorate } = this.site;
+    const inside = await plainClient(await serverCredentials(this.site.dir, 'control-plane'));
+    const { state } = await (await inside.jetstreamManager()).streams.info(STREAM);
+    await inside.close();
+    return async () => {
+      const events: LoggedEvent[] = [];
+      for await (const event of quorate.events({ fromSeq: state.last_seq + 1 })) events.push(event);
+      return events;
+    };
+  }
+
+  async busPid() {
+    return (await processesWith(` --config ${this.site.dir}/`))[0].pid;
+  }
+}
