@@ -21,7 +21,7 @@ import { etcdClient } from '../support/writer.ts';
 
 const LOOPBACK = '127.0.0.1';
 /** Founders that start in the same instant can stall for seconds, which a careful script avoids. */
-const STAGGER_MS = 100;
+export const STAGGER_MS = 100;
 const GIVE_UP_MS = 60_000;
 let version: string;
 
@@ -50,7 +50,7 @@ export function bareMember(site: Site, host: string) {
 }
 export type BareMember = ReturnType<typeof bareMember>;
 
-/** Starts etcd as an agent would: the same flags, the same environment, and its log in a file. */
+/** Starts etcd as an agent would: the same flags, the same environment, a session of its own, and its log in a file. */
 export function startBare(
   member: BareMember,
   cluster: BareMember[],
@@ -60,12 +60,18 @@ export function startBare(
   const identity = { founder, initialCluster: cluster };
   const assignment = { host, placement, identity, incarnation: token, spec: { settings: {} } };
   const args = etcdArgs(assignment as unknown as Enlisted, folder, LOOPBACK, [LOOPBACK], version);
-  const log = openSync(`${folder}.log`, 'w');
-  const child = spawn(programs.etcd, args, { env: CLEAN_ENV, stdio: ['ignore', log, log] });
-  closeSync(log);
+  const log = `${folder}.log`;
+  const output = openSync(log, 'w');
+  const child = spawn(programs.etcd, args, {
+    detached: true,
+    env: CLEAN_ENV,
+    stdio: ['ignore', output, output],
+  });
+  closeSync(output);
   const exited = once(child, 'exit');
   return {
     ...member,
+    log,
     signal: (signal: NodeJS.Signals) => child.kill(signal),
     /** Kills it and deletes its data. */
     async discard() {
@@ -78,39 +84,42 @@ export function startBare(
 export type BareEtcd = ReturnType<typeof startBare>;
 
 /** Repeats `attempt` until it does not throw, as tightly as an agent probes its own etcd. */
-export async function retry<T>(attempt: () => Promise<T>): Promise<T> {
+export async function retry<T>(
+  attempt: () => Promise<T>,
+  pollMs: number = TIMING.pendingProbeMs,
+): Promise<T> {
   const deadline = performance.now() + GIVE_UP_MS;
   for (;;) {
     try {
       return await attempt();
     } catch (error) {
       if (performance.now() > deadline) throw error;
-      await delay(TIMING.pendingProbeMs);
+      await delay(pollMs);
     }
   }
 }
 
 /** Resolves when a linearizable read through this endpoint succeeds. */
-export async function readThrough(clientUrl: string): Promise<void> {
+export async function readThrough(clientUrl: string, pollMs?: number): Promise<void> {
   // A gRPC channel that was refused waits a second before it dials again, which would flatter Quorate.
   await retry(async () => {
     const socket = connect(Number(new URL(clientUrl).port), LOOPBACK);
     await once(socket, 'connect');
     socket.destroy();
-  });
+  }, pollMs);
   // etcd holds the call until it has a quorum, so the answer comes with no polling delay.
-  const client = etcdClient(clientUrl, TIMING.probeTimeoutMs);
-  await retry(() => client.get('probe').string()).finally(() => client.close());
+  const client = etcdClient(clientUrl, GIVE_UP_MS);
+  await retry(() => client.get('probe').string(), pollMs).finally(() => client.close());
 }
 
-/** Starts the members of a new cluster 100 ms apart, and waits for a read through each. */
-export function formBare(members: BareMember[]): Promise<BareEtcd[]> {
+/** Starts the members of a new cluster `apartMs` apart, and waits for a read through each. */
+export function formBare(members: BareMember[], apartMs = STAGGER_MS, pollMs?: number): Promise<BareEtcd[]> {
   const token = randomUUID();
   return Promise.all(
     members.map(async (member, index) => {
-      if (index > 0) await delay(index * STAGGER_MS);
+      if (index * apartMs > 0) await delay(index * apartMs);
       const etcd = startBare(member, members, { token });
-      await readThrough(member.clientUrl);
+      await readThrough(member.clientUrl, pollMs);
       return etcd;
     }),
   );

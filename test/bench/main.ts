@@ -11,11 +11,16 @@ import { closeSites } from './sites.ts';
 
 const BENCHMARKS: Record<string, () => Promise<{ default: Benchmark }>> = {
   form: () => import('./form.ts'),
+  crowd: () => import('./crowd.ts'),
   membership: () => import('./membership.ts'),
   detection: () => import('./detection.ts'),
   takeover: () => import('./takeover.ts'),
   snapshots: () => import('./snapshots.ts'),
   rollout: () => import('./rollout.ts'),
+  cli: () => import('./cli.ts'),
+  idle: () => import('./idle.ts'),
+  fleet: () => import('./fleet/index.ts'),
+  replay: () => import('./replay.ts'),
 };
 
 const versionOf = (program: string) =>
@@ -43,7 +48,7 @@ const finished = new Command('npm run bench --')
   .addArgument(
     new Argument('[name...]', 'the benchmarks to run (default: all)').choices(Object.keys(BENCHMARKS)),
   )
-  .option('--runs <n>', 'how often to measure (default: each benchmark’s own number)', wholeNumber(1, 1000))
+  .option('--runs <n>', 'how often to measure (default: each benchmark’s own number)', wholeNumber(1, 10_000))
   .action(runBenchmarks)
   .parseAsync();
 

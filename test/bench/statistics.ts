@@ -7,4 +7,5 @@ export function quantile(samples: number[], share: number): number {
 }
 
 export const median = (samples: number[]): number => quantile(samples, 0.5);
+export const mean = (samples: number[]): number => samples.reduce((a, b) => a + b, 0) / samples.length;
 export const worst = (samples: number[]): number => quantile(samples, 1);
