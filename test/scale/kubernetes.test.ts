@@ -1,0 +1,70 @@
+import { expect } from 'vitest';
+import { shellQuote } from '../../services/cli/terminal.ts';
+import { serversOf, versionOf } from '../matrix/programs.ts';
+import { example, outputOf, shellOn } from '../support/docs.ts';
+import { followersOf } from '../support/health.ts';
+import { apiserverOn, HOW_TO_GET_IT, kubeApiserver, startLoad } from '../support/kubernetes.ts';
+import { test } from '../support/test.ts';
+import { until } from '../support/until.ts';
+
+const block = (name: string) => example('docs/kubernetes.md', name);
+
+test('kube-apiserver loses nothing while members are replaced, and follows a restore', {
+  timeout: 400_000,
+}, async ({ site, skip }) => {
+  if (!kubeApiserver) skip(HOW_TO_GET_IT);
+  // Trixie's etcd 3.5 is older than the one that kubeadm 1.33 installs.
+  const { etcd } = await serversOf('forky');
+  await site.startServer();
+  await site.startAgents(['a', 'b', 'c', 'd'], { etcdBin: etcd });
+  const api = await apiserverOn(site);
+  const sh = await shellOn(site, {
+    'kube-apiserver': `echo $$ > apiserver.pid; exec ${[kubeApiserver, ...api.flags].map(shellQuote).join(' ')} "$@"`,
+  });
+  const run = (script: string, env = {}) => outputOf(sh(`set -e; cd\n${script}`, env));
+  const view = () => site.quorate.cluster('kube');
+  async function startApiserver() {
+    site.services.set('apiserver', sh(`set -e; cd\n${block('start')}`));
+    await until('the apiserver takes objects', () => api.create(crypto.randomUUID()), 90_000);
+  }
+
+  await run(block('form'));
+  await startApiserver();
+  const load = await startLoad(api);
+  site.onClose(load.stop);
+  const met = {};
+
+  const { leader } = await view();
+  met['the leader, drained first'] = await load.during(() =>
+    run(block('replace').replaceAll(/\ba\b/g, leader)),
+  );
+  expect((await view()).hosts).toEqual(['a', 'b', 'c', 'd'].filter((host) => host !== leader));
+  await load.stop();
+
+  await run('kill -9 "$(cat apiserver.pid)"');
+  await site.services.get('apiserver').exited;
+  await startApiserver();
+  const more = await startLoad(api);
+  site.onClose(more.stop);
+  const live = (await view()).leader;
+  met['the leader, by replace alone'] = await more.during(() => run(`quorate replace kube ${live} ${live}`));
+  const [dead] = followersOf(await view());
+  met['a killed follower'] = await more.during(async () => {
+    await site.killHost(dead);
+    await run(`quorate replace kube ${dead} ${leader}`);
+  });
+  await more.stop();
+  const names = new Set(await api.names());
+  expect([...load.created, ...more.created].filter((name) => !names.has(name))).toEqual([]);
+
+  const { id } = await site.quorate.snapshots.save('kube');
+  await api.create('too-late');
+  await until('the cache has it', async () => (await api.cachedNames()).includes('too-late'));
+  await run(block('restore'), { SNAPSHOT: id });
+  const forgotten = async () => !(await api.cachedNames()).includes('too-late');
+  await until('the cache has gone back', forgotten, 90_000);
+  expect(new Set(await api.cachedNames())).toEqual(names);
+  await api.create('too-late');
+
+  console.log(`kube-apiserver ${await api.version()}, etcd ${await versionOf(etcd)}`, met);
+});

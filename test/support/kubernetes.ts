@@ -1,0 +1,116 @@
+import { generateKeyPairSync, randomUUID } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
+import type { IncomingMessage } from 'node:http';
+import { Agent, request } from 'node:https';
+import { delimiter, join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { json } from 'node:stream/consumers';
+import { setTimeout as delay } from 'node:timers/promises';
+import type { Site } from './site.ts';
+import { until } from './until.ts';
+
+export const kubeApiserver =
+  process.env.QUORATE_TEST_KUBE_APISERVER ||
+  (process.env.PATH ?? '')
+    .split(delimiter)
+    .map((folder) => join(folder, 'kube-apiserver'))
+    .find(existsSync);
+
+export const HOW_TO_GET_IT = `there is no kube-apiserver on PATH or in QUORATE_TEST_KUBE_APISERVER. To get one:
+  micromamba create -y -p ./kube -c conda-forge kubernetes-server=1.33
+  export QUORATE_TEST_KUBE_APISERVER=$PWD/kube/bin/kube-apiserver`;
+
+const CONFIG_MAPS = '/api/v1/namespaces/default/configmaps';
+
+/** A client of a kube-apiserver on loopback, and the flags, but for etcd's, with which that has to be started. */
+export async function apiserverOn(site: Site) {
+  const [port, token] = [site.ports.take(), randomUUID()];
+  const [key, tokens] = ['service-accounts.key', 'tokens.csv'].map((name) => join(site.dir, name));
+  const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  await writeFile(key, privateKey.export({ type: 'sec1', format: 'pem' }));
+  await writeFile(tokens, `${token},test,test,system:masters\n`);
+  // The apiserver signs its own serving certificate. What is under test is its TLS towards etcd.
+  const agent = new Agent({ keepAlive: true, rejectUnauthorized: false });
+  site.onClose(() => agent.destroy());
+  const headers = { authorization: `Bearer ${token}`, 'content-type': 'application/json' };
+
+  const open = (path: string, body?: object) =>
+    new Promise<IncomingMessage>((resolve, reject) => {
+      const method = body ? 'POST' : 'GET';
+      request({ host: '127.0.0.1', port, path, method, agent, headers }, resolve)
+        .on('error', reject)
+        .end(body && JSON.stringify(body));
+    });
+  async function call(path: string, body?: object) {
+    const reply = await json(await open(path, body));
+    if (reply.kind === 'Status') throw new Error(`${reply.code} ${reply.message}`);
+    return reply;
+  }
+  const namesAt = async (path: string) => (await call(path)).items.map(({ metadata }) => metadata.name);
+
+  return {
+    flags: [
+      '--bind-address=127.0.0.1',
+      '--advertise-address=127.0.0.1',
+      `--secure-port=${port}`,
+      '--endpoint-reconciler-type=none',
+      `--cert-dir=${join(site.dir, 'apiserver')}`,
+      `--token-auth-file=${tokens}`,
+      `--service-account-key-file=${key}`,
+      `--service-account-signing-key-file=${key}`,
+      '--service-account-issuer=https://kubernetes.default.svc',
+      '--service-cluster-ip-range=10.96.0.0/24',
+    ],
+    version: async () => (await call('/version')).gitVersion,
+    create: (name: string) => call(CONFIG_MAPS, { metadata: { name } }),
+    names: () => namesAt(CONFIG_MAPS),
+    /** From the apiserver's watch cache, with no look at etcd. */
+    cachedNames: () => namesAt(`${CONFIG_MAPS}?resourceVersion=0`),
+    watch: async () => createInterface({ input: await open(`${CONFIG_MAPS}?watch=1`) }),
+  };
+}
+
+/** Creates ConfigMaps from four clients that never try one twice, and follows them on one watch that is never reopened. */
+export async function startLoad(api: Awaited<ReturnType<typeof apiserverOn>>) {
+  const created: string[] = [];
+  const watched = new Set<string>();
+  let tally = { requests: 0, failures: [] as string[], longestMs: 0 };
+  let writing = true;
+
+  const watch = await api.watch();
+  watch.on('line', (line) => watched.add(JSON.parse(line).object.metadata.name));
+  // The end of the apiserver breaks it. A break before then shows as objects that it never sees.
+  watch.on('error', Boolean);
+
+  async function write() {
+    while (writing) {
+      const [name, startedAt] = [randomUUID(), performance.now()];
+      await api.create(name).then(
+        () => created.push(name),
+        (error) => tally.failures.push(error.message),
+      );
+      tally.requests++;
+      tally.longestMs = Math.max(tally.longestMs, Math.round(performance.now() - startedAt));
+      await delay(50);
+    }
+  }
+  const writers = Promise.all(Array.from({ length: 4 }, write));
+
+  return {
+    created,
+    /** What the clients met while `change` ran, and for 200 more writes. */
+    async during(change: () => Promise<unknown>) {
+      tally = { requests: 0, failures: [], longestMs: 0 };
+      await change();
+      const since = created.length;
+      await until('writes go on', () => created.length > since + 200, 90_000);
+      await until('the watch has every object', () => created.every((name) => watched.has(name)), 90_000);
+      return { ...tally };
+    },
+    async stop() {
+      writing = false;
+      await writers;
+    },
+  };
+}
