@@ -55,6 +55,8 @@ export const subjects = {
   takeSnapshot: (host: string, boot: string) => `quorate.agent.${host}.${boot}.snapshot`,
   rollCall: 'quorate.roll-call',
   shelves: 'quorate.shelves',
+  /** Between servers that share an HTTP token: which browsers have signed out. */
+  sessions: 'quorate.sessions',
 
   // Inside the control plane's account of a secured bus: what became of a caller's message, and of its call to JetStream.
   from: (role: string, name: string, subject: string) =>
