@@ -4,16 +4,20 @@ import { HostCommands } from '../../shared/contracts/commands.ts';
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { type Entry, flatten, type LoggedEvent, readEntry } from '../../shared/contracts/log.ts';
 import type { At, EventPage, PastClusterView } from '../../shared/contracts/queries.ts';
+import type { OperationView } from '../../shared/contracts/views.ts';
 import { unknownCluster } from '../../shared/domain/decide/request.ts';
 import type { Fleet } from '../../shared/domain/fleet.ts';
 import { remnantOf } from '../../shared/domain/fold/operations.ts';
 import type { Operation } from '../../shared/domain/state.ts';
+import { operationView } from '../../shared/domain/views/operation.ts';
 import { pastView } from '../../shared/domain/views/past.ts';
+import type { World } from '../../shared/domain/world.ts';
+import { Lanes } from '../../shared/runtime/lanes.ts';
 import { Catalog, type Range } from './catalog.ts';
 import type { Answer } from './lookups.ts';
 import type { Recipe } from './trail.ts';
 
-/** Past views that are being folded at a time. */
+/** Past views that one reader may wait for at a time. */
 const OPEN_FOLDS = 64;
 /** A page ends early once its entries have this many characters. */
 const PAGE_CHARS = 512 * 1024;
@@ -22,13 +26,17 @@ const CHANGED = 'the event log has changed under this projector';
 
 type PageRequest = { cluster?: string | undefined; limit: number } & Range;
 
-/** Reads what the log held at some point. Its methods throw {@link BusError} when the log cannot be reached. */
+/**
+ * Reads what the log held at some point. Its methods throw {@link BusError} when the log cannot be reached. A `reader`
+ * names who asks: each gets one fold at a time, so none can keep the log busy for the others.
+ */
 export class History {
   readonly #log: EventLog;
   readonly #mirror: Mirror;
   readonly #signal: AbortSignal;
+  readonly #readers = new Lanes();
+  readonly #openFolds = new Map<string, number>();
   #latestCatalog: Catalog | undefined;
-  #openFolds = 0;
 
   constructor(log: EventLog, mirror: Mirror, signal: AbortSignal) {
     this.#log = log;
@@ -86,20 +94,27 @@ export class History {
     return { events, next: taken < seqs.length ? (seqs[taken - 1] ?? null) : null, seq };
   }
 
-  async clusterAt(name: string, at: At): Promise<Answer<PastClusterView>> {
-    if (this.#openFolds >= OPEN_FOLDS) {
+  async clusterAt(name: string, at: At, reader = ''): Promise<Answer<PastClusterView>> {
+    if ((this.#openFolds.get(reader) ?? 0) >= OPEN_FOLDS) {
       return refuse({
         code: 'busy',
-        message: `the projector is working on ${OPEN_FOLDS} past views`,
+        message: `the projector is working on ${OPEN_FOLDS} past views${reader && ` for ${reader}`}`,
         hint: 'Ask again shortly.',
       });
     }
-    this.#openFolds += 1;
+    this.#countFolds(reader, 1);
     try {
-      return (typeof at === 'number' && (await this.objectionTo(at))) || (await this.#pastView(name, at));
+      const objection = typeof at === 'number' && (await this.objectionTo(at));
+      return objection || (await this.#readers.run(reader, () => this.#pastView(name, at)));
     } finally {
-      this.#openFolds -= 1;
+      this.#countFolds(reader, -1);
     }
+  }
+
+  #countFolds(reader: string, change: number): void {
+    const open = (this.#openFolds.get(reader) ?? 0) + change;
+    if (open > 0) this.#openFolds.set(reader, open);
+    else this.#openFolds.delete(reader);
   }
 
   async #pastView(name: string, at: At): Promise<Answer<PastClusterView>> {
@@ -119,18 +134,28 @@ export class History {
     return { ok: true, data: pastView(cluster, last, verdict) };
   }
 
-  /** An operation as it ended, for each cluster that now keeps only a remnant for it. */
-  async recall(id: string): Promise<Map<string, Operation>> {
-    const catalog = this.#catalog;
+  /**
+   * An operation's view, for which the log is read where a cluster keeps only a remnant. The fleet moves on while the
+   * log is read and can pack away more, so the view is made in the same instant in which nothing is found missing.
+   */
+  async operation(id: string, world: World, reader = ''): Promise<OperationView | undefined> {
     const recalled = new Map<string, Operation>();
-    for (const [name, seq] of packedAway(id, catalog.fleet)) {
-      const recipe = (await catalog.trailOf(name)).recipeFor({ seq });
-      const then = recipe && (await this.#refold(catalog, recipe)).cluster;
-      const operation = then?.finished.find((it) => it.id === id);
-      if (!operation) throw new BusError(CHANGED);
-      recalled.set(name, operation);
+    for (;;) {
+      const missing = packedAway(id, world.fleet).filter(([name]) => !recalled.has(name));
+      if (missing.length === 0) return operationView(id, world, recalled);
+      for (const [name, seq] of missing)
+        recalled.set(name, await this.#readers.run(reader, () => this.#recall(id, name, seq)));
     }
-    return recalled;
+  }
+
+  /** An operation as it ended in one cluster, at the entry `seq`. */
+  async #recall(id: string, name: string, seq: number): Promise<Operation> {
+    const catalog = this.#catalog;
+    const recipe = (await catalog.trailOf(name)).recipeFor({ seq });
+    const then = recipe && (await this.#refold(catalog, recipe)).cluster;
+    const operation = then?.finished.find((it) => it.id === id);
+    if (!operation) throw new BusError(CHANGED);
+    return operation;
   }
 
   async #refold(catalog: Catalog, { start, seqs, verdictSeq }: Recipe) {

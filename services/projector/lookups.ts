@@ -7,7 +7,6 @@ import { assess } from '../../shared/domain/assess.ts';
 import { unknownCluster } from '../../shared/domain/decide/request.ts';
 import type { Fleet } from '../../shared/domain/fleet.ts';
 import { clusterView, isVisible } from '../../shared/domain/views/cluster.ts';
-import { operationView } from '../../shared/domain/views/operation.ts';
 import type { World } from '../../shared/domain/world.ts';
 import type { History } from './history.ts';
 import { type Page, pageOfClusters, pageOfHosts } from './lists.ts';
@@ -17,7 +16,7 @@ export type Answer<T = unknown> = { ok: true; data: T } | Refusal;
 /** A query for a view, understood. */
 export interface Lookup {
   query: ClusterQuery;
-  answer(world: World, history: History): Answer | Promise<Answer>;
+  answer(world: World, history: History, reader?: string): Answer | Promise<Answer>;
   /** The one cluster on which the answer depends, if it is just one. */
   cluster(fleet: Fleet): string | undefined;
 }
@@ -33,8 +32,9 @@ export async function findOperation(
   id: string,
   world: World,
   history: History,
+  reader?: string,
 ): Promise<Answer<OperationView>> {
-  const view = operationView(id, world, await history.recall(id));
+  const view = await history.operation(id, world, reader);
   if (view) return found(view);
   return refuse({
     code: 'unknown-operation',
@@ -72,7 +72,7 @@ function operationLookup(token: string, body: string): Parsed<Lookup> {
     ok: true,
     value: {
       query: query.value,
-      answer: (world, history) => findOperation(id.value, world, history),
+      answer: (world, history, reader) => findOperation(id.value, world, history, reader),
       cluster,
     },
   };
