@@ -25,11 +25,13 @@ function pageOf<T extends { name: string }, V>(
   if (limit === undefined) return { data: left.map(viewOf) };
   const data: V[] = [];
   let bytes = 0;
+  let last: string | undefined;
   for (const item of left) {
     const view = viewOf(item);
     bytes += Buffer.byteLength(JSON.stringify(view));
-    const full = data.push(view) >= limit || bytes >= LIMITS.pageBytes;
-    if (full && data.length < left.length) return { data, next: item.name };
+    if (last !== undefined && bytes > LIMITS.pageBytes) return { data, next: last };
+    last = item.name;
+    if (data.push(view) >= limit && data.length < left.length) return { data, next: last };
   }
   return { data };
 }

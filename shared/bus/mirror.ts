@@ -7,13 +7,14 @@ import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
 import type { Fleet } from '../domain/fleet.ts';
 import { redialSpreadMs } from '../domain/pace.ts';
+import { objectionToSender, objectionToSize } from '../domain/report-check.ts';
 import { Reports } from '../domain/reports.ts';
 import type { Hearing, World } from '../domain/world.ts';
 import { Bell } from '../runtime/bell.ts';
 import { sleep } from '../runtime/clock.ts';
 import { RateLimiter } from '../runtime/rate.ts';
 import type { Runtime } from '../runtime/runtime.ts';
-import { type Bus, BusError } from './bus.ts';
+import { type Bus, BusError, type Message } from './bus.ts';
 import { LogReader, type LogReaderOptions } from './log-reader.ts';
 import { Shelves } from './shelves.ts';
 
@@ -26,6 +27,9 @@ function readReport(body: string): Parsed<Report> {
   if (lastRead?.body !== body) lastRead = { body, report: parseBody(CompiledReport, body, Infinity) };
   return lastRead.report;
 }
+
+/** A host that keeps sending what cannot be used gets this many lines in the server's log. */
+const WARNING_RATE = { perSecond: 1 / 60, burst: 10 };
 
 interface MirrorHooks extends LogReaderOptions {
   /** Without `news`, it differs from the last one only in what moves all the time. */
@@ -46,6 +50,8 @@ export class Mirror {
   readonly #reader: LogReader;
   readonly #bells = new Map<string, Bell>();
   readonly #reportRate: RateLimiter;
+  readonly #reportVolume: RateLimiter;
+  readonly #warningRate: RateLimiter;
   #rollCalledAt = 0;
   /** The hosts that have been heard since, for as long as the roll call is open. */
   #answered: Set<string> | undefined = new Set();
@@ -68,6 +74,15 @@ export class Mirror {
         { subject },
         `more than ${LIMITS.reportRate.perSecond} reports a second: skipping some`,
       ),
+    );
+    this.#reportVolume = new RateLimiter(LIMITS.reportVolume, runtime.clock, (subject) =>
+      runtime.log.warn(
+        { subject },
+        `more than ${LIMITS.reportVolume.perSecond} characters of reports a second: skipping some`,
+      ),
+    );
+    this.#warningRate = new RateLimiter(WARNING_RATE, runtime.clock, (host) =>
+      runtime.log.warn({ host }, 'more reports are ignored than are logged'),
     );
     this.changed = new Bell(runtime.clock);
     this.#awakeAt = runtime.clock.now();
@@ -122,10 +137,18 @@ export class Mirror {
     };
   }
 
-  /** Waits until this copy is current and holds the entry `seq`. */
-  async reach(seq: number, timeoutMs: number = TIMING.requestTimeoutMs): Promise<void> {
-    const reached = () => this.current && this.fleet.seq >= seq;
-    if (await this.changed.until(reached, timeoutMs, this.#runtime.signal)) return;
+  /** Whether this copy is current and holds the entry `seq`. */
+  hasReached(seq: number): boolean {
+    return this.current && this.fleet.seq >= seq;
+  }
+
+  /** Waits until {@link hasReached} holds. */
+  async reach(
+    seq: number,
+    timeoutMs: number = TIMING.requestTimeoutMs,
+    signal = this.#runtime.signal,
+  ): Promise<void> {
+    if (await this.changed.until(() => this.hasReached(seq), timeoutMs, signal)) return;
     throw new BusError(`the event log has been read to ${this.fleet.seq}, not yet to ${seq}`);
   }
 
@@ -135,20 +158,27 @@ export class Mirror {
   }
 
   /** Has these hosts' agents look at their members of a cluster now, and gives what they then saw, for {@link world}. */
-  async probe(cluster: string, hosts: string[]): Promise<Reports> {
+  async probe(
+    cluster: string,
+    hosts: string[],
+    timeoutMs: number = TIMING.requestTimeoutMs,
+  ): Promise<Reports> {
     const { clock } = this.#runtime;
     const fresh = new Reports();
     const ask = async (host: string) => {
       const hearing = this.world().host(host);
       if (hearing.presence !== 'online') return;
       try {
-        const answer = await this.#bus.request(
-          subjects.probe(host, hearing.report.boot),
-          { cluster },
-          TIMING.requestTimeoutMs,
+        const { boot } = hearing.report;
+        const report = readReport(
+          await this.#bus.request(subjects.probe(host, boot), { cluster }, timeoutMs),
         );
-        const report = readReport(answer);
-        if (report.ok) fresh.record(report.value, clock.now(), clock.wall());
+        if (!report.ok) return;
+        const objection =
+          objectionToSender(report.value, host) ??
+          (report.value.boot === boot ? undefined : 'it is from another run of the agent');
+        if (objection) this.#ignore(host, objection);
+        else fresh.record(report.value, clock.now(), clock.wall());
       } catch (error) {
         // An agent that does not answer is no evidence either way.
         if (!(error instanceof BusError)) throw error;
@@ -160,7 +190,7 @@ export class Mirror {
 
   async run(): Promise<void> {
     const subscriptions = [
-      this.#bus.subscribe(subjects.report('*'), ({ subject, body }) => this.#hear(subject, body)),
+      this.#bus.subscribe(subjects.report('*'), (message) => this.#hear(message)),
       this.#bus.subscribe(subjects.shelves, ({ body }) => this.#hearKeeper(body)),
     ];
     try {
@@ -212,20 +242,33 @@ export class Mirror {
     if (changed.length > 0) this.changed.ring();
   }
 
-  #hear(subject: string, body: string): void {
+  #ignore(host: string, why: string): void {
+    if (this.#warningRate.admits(host)) this.#runtime.log.warn({ host }, `ignored a report: ${why}`);
+  }
+
+  #hear(message: Message): void {
+    const { subject, caller } = message;
+    // An agent wants no answer. For a sender that does, the bus keeps the way back open for a day, or until it gets one.
+    if (caller) message.reply({ ok: true });
     if (!this.#reportRate.admits(subject)) return;
+    const { body } = message;
+    if (!this.#reportVolume.admits(subject, body.length)) return;
+    const host = subject.split('.')[2] ?? '';
     const report = readReport(body);
-    if (!report.ok || subjects.report(report.value.host) !== subject) {
-      const why = report.ok ? 'it names another host' : report.error.message;
-      this.#runtime.log.warn({ subject }, `ignored a report: ${why}`);
-      return;
-    }
+    const objection = report.ok
+      ? (objectionToSender(report.value, host) ?? objectionToSize(report.value, body.length))
+      : report.error.message;
+    if (objection !== undefined) this.#ignore(host, objection);
+    else if (report.ok) this.#record(report.value);
+  }
+
+  #record(report: Report): void {
+    const { host } = report;
     const { clock } = this.#runtime;
-    const { host } = report.value;
-    const heard = this.#reports.record(report.value, clock.now(), clock.wall());
+    const heard = this.#reports.record(report, clock.now(), clock.wall());
     if (heard === 'overtaken') return;
     this.#answered?.add(host);
-    this.#hooks.onReport?.(report.value, heard === 'news');
+    this.#hooks.onReport?.(report, heard === 'news');
     this.#ringClustersOn(host);
     if (heard === 'news' || this.#answered) this.changed.ring();
   }

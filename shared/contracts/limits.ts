@@ -32,7 +32,7 @@ export const LIMITS = {
   openQueries: 10_000,
   /** Views in one page of a list. */
   pageViews: 1000,
-  /** A page ends once it is this large, which leaves room for one more view in the 1 MiB that NATS carries by default. */
+  /** A page ends before the view that would make it larger than this, unless that is its first. */
   pageBytes: 256 * 1024,
   /** Commands on one cluster or host, at one controller. */
   commandRate: { perSecond: 20, burst: 600 },
@@ -40,4 +40,8 @@ export const LIMITS = {
   eventRate: { perSecond: 20, burst: 400 },
   /** Reports of one host that are read. Each holds all that the host knows, so the next makes up for one that is not. */
   reportRate: { perSecond: 100, burst: 1000 },
+  /** Characters of one host's reports that are read. Twenty members make up to 200,000 a second. */
+  reportVolume: { perSecond: 2 * 1024 ** 2, burst: 16 * 1024 ** 2 },
+  /** Characters that a report has for its host, and for each member. A member of seven takes about 2,500. */
+  observationChars: 32 * 1024,
 } as const;

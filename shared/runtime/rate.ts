@@ -26,14 +26,14 @@ export class RateLimiter {
     this.#reviewedAt = clock.now();
   }
 
-  /** Counts one more for this key, unless that would be too many. */
-  admits(key: string): boolean {
+  /** Counts `amount` more for this key, unless it has used up its burst. What overshoots the burst is owed. */
+  admits(key: string, amount = 1): boolean {
     const now = this.#clock.now();
     if (now - this.#reviewedAt >= REVIEW_MS) this.#review(now);
     const eachMs = 1000 / this.#rate.perSecond;
     const owedMs = Math.max(0, (this.#restedAt.get(key) ?? now) - now);
     if (Math.round(owedMs / eachMs) < this.#rate.burst) {
-      this.#restedAt.set(key, now + owedMs + eachMs);
+      this.#restedAt.set(key, now + owedMs + amount * eachMs);
       return true;
     }
     if (!this.#told.has(key)) this.#onExcess(key);
