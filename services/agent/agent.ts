@@ -201,6 +201,8 @@ export class Agent {
     const [observations] = await Promise.all([
       Promise.all(asked.map((member) => member.freshObservation())),
       this.#reporter.findPrograms(),
+      // A host with no member of the cluster is asked because it is about to be given ports for one.
+      asked.length === 0 && this.#reporter.survey(),
     ]);
     // The report goes first, so that whoever has passed a gate finds the evidence for it in the view.
     await this.#reporter.flush();

@@ -36,6 +36,7 @@ export class Reporter {
   #number = 0;
   #sent: [Offer, Programs, Observation[]] | undefined;
   #catchingUp: Promise<void> | undefined;
+  #survey: (() => Promise<void>) | undefined;
 
   constructor(around: Surroundings, members: Members) {
     this.#around = around;
@@ -105,6 +106,11 @@ export class Reporter {
     await this.#briefly(Promise.all([this.#findEtcd(), this.#findRestoreTool()]));
   }
 
+  /** Looks again which ports are busy. */
+  async survey(): Promise<void> {
+    if (this.#survey) await this.#briefly(this.#survey());
+  }
+
   async #findEtcd(): Promise<void> {
     this.#note({ etcdVersions: await this.#around.machine.etcdVersions() });
   }
@@ -134,6 +140,7 @@ export class Reporter {
       this.#offer = await machine.survey(heldPorts);
       this.#vacated = released.filter((member) => !this.#offer.holdings.includes(member));
     };
+    this.#survey = survey;
     // A host whose etcd is slow even to say its version registers without it.
     await this.#briefly(Promise.all([survey(), this.#findEtcd()]));
     this.#surveyed = true;

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { Placement } from './address.ts';
+import { AdoptionNotes } from './adoption.ts';
 import { Bootstrap, ClusterSpec, ListedMember } from './events.ts';
 import { Count, EtcdId, Id, StoredName } from './names.ts';
 import { Step } from './steps.ts';
@@ -66,7 +67,11 @@ export const Assignment = z.object({
   memberId: EtcdId.optional(),
   /** Everyone in etcd's list, this member included. */
   peers: z.array(Peer),
+  /** The ids of the members that have had their turn at being stopped. Leadership goes to one of them, so that it moves only once. */
+  hadTurn: z.array(EtcdId).optional(),
   /** The open step, if this member's agent is its executor. */
   step: Step.optional(),
+  /** Absent from those of the first release. */
+  forAdoption: AdoptionNotes.optional(),
 });
 export type Assignment = z.infer<typeof Assignment>;

@@ -77,6 +77,8 @@ export const Observation = z.object({
       failure: Reason.optional(),
     })
     .optional(),
+  /** Its client and peer port, so that a member that the log has forgotten keeps them. */
+  ports: z.array(Port).max(2).optional(),
   stage: Stage,
   reason: Reason.optional(),
   /** The host checks have passed for a member that waits to join, and its seed, if any, is restored. */
