@@ -66,7 +66,14 @@ export const Observation = z.object({
   /** Also only in answer to a probe. */
   installation: Installation.optional(),
   /** The last entry of its raft log on disk. Only in answer to a probe, and only while it has no quorum. */
-  position: z.object({ term: Count, index: Count }).optional(),
+  position: z
+    .object({
+      term: Count,
+      index: Count,
+      /** The sizes of its database and of all its data, and the room beside them, by which a recovery is checked. */
+      disk: z.object({ dbBytes: Count, dataBytes: Count, freeBytes: Count.optional() }).optional(),
+    })
+    .optional(),
   /** The launch under which etcd was last started, or was to be. */
   launch: z
     .object({

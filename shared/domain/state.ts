@@ -37,7 +37,8 @@ export interface Member {
   nominated: boolean;
   /** A removal has been sent for it, or may have been, and so can no longer be called off. */
   condemned: boolean;
-  drain?: { halted: boolean; allowDowntime: boolean };
+  /** `haltedSince` is the generation that told its agent to stop it. */
+  drain?: { halted: boolean; allowDowntime: boolean; haltedSince?: number };
   /** How often this host's learner has had to give way to another. */
   evictions: number;
   /** When the certificates that its agent last reported expire. */
