@@ -122,7 +122,7 @@ export class Agent {
     const records = await machine.loadRecords();
     const forgettable = records
       .filter((record) => record.retired && record.outbox.length === 0 && !isReleased(record))
-      .sort((a, b) => Date.parse(a.retired?.at ?? '') - Date.parse(b.retired?.at ?? ''))
+      .sort((a, b) => (a.delivered?.seq ?? 0) - (b.delivered?.seq ?? 0))
       .slice(0, -RETIRED_KEPT);
     for (const record of forgettable) await machine.dropRecord(record);
     return records.filter((record) => !forgettable.includes(record));

@@ -6,12 +6,13 @@ import { messageOf, Reason } from '../../shared/contracts/errors.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { dueInMs, hasExpired } from '../../shared/domain/certificates.ts';
+import { dueInMs, hasExpired, isFutureDated } from '../../shared/domain/certificates.ts';
 import { Bell } from '../../shared/runtime/bell.ts';
 import { backoffMs } from '../../shared/runtime/random.ts';
 import { agentError } from './ledger.ts';
 import type { Held } from './machine.ts';
 import { isFinal } from './record.ts';
+import { clocksDisagree, isImprovement, isNotYetValid, startsTooLate } from './renewal.ts';
 import { isSeeded } from './restore/restorer.ts';
 import type { Surroundings } from './surroundings.ts';
 
@@ -30,6 +31,8 @@ export class Certifier {
   #notBefore = 0;
   /** Renewals in a row that left the certificate due. */
   #stale = 0;
+  /** Since when the certificate has seemed to be from the future. */
+  #futureDatedSince: number | undefined;
 
   /** `assignment` gives the one that is stored. */
   constructor(around: Surroundings, assignment: () => Assignment, onNews: () => void) {
@@ -55,6 +58,35 @@ export class Certifier {
     return spec.pki !== undefined && !isFinal(intent) && !isEarly;
   }
 
+  /** Why the certificate that is held is of no use, by this host's clock. */
+  get flaw(): Reason | undefined {
+    const held = this.#held;
+    if (!held || !this.#needed) return undefined;
+    const { host } = this.#assignment();
+    const now = this.#around.clock.wall();
+    const cause = this.#setback?.reason;
+    if (isNotYetValid(held, now)) {
+      return {
+        code: 'clock-offset',
+        host,
+        message: `by the clock of ${host}, its certificate is not valid yet: it begins at ${held.validFrom}${cause ? `, and ${cause.message}` : ''}`,
+        hint: startsTooLate(held, now)
+          ? 'A clock was ahead when it was signed, or this one is behind. It is replaced as soon as a controller answers.'
+          : 'Set the clock. The member then starts by itself.',
+      };
+    }
+    if (!hasExpired(held, now)) return undefined;
+    if (cause?.code === 'clock-offset') return cause;
+    return {
+      code: 'certificate-expired',
+      host,
+      message: `the certificate of the member on ${host} expired at ${held.expiresAt}${cause ? `, and ${cause.message}` : ''}`,
+      hint:
+        cause?.hint ??
+        `Check the clocks of ${host} and of the server: by the first, a certificate that has just been issued has expired.`,
+    };
+  }
+
   /** A renewal that fails for longer than a restart of the control plane takes. */
   warnings(): Reason[] {
     const setback = this.#setback;
@@ -63,34 +95,26 @@ export class Certifier {
 
   /** Reads what is on disk, and asks nobody. */
   async load(): Promise<void> {
-    if (this.#needed) this.#held = await this.#around.machine.keyring.held(this.#assignment());
+    const { machine, clock } = this.#around;
+    if (this.#needed) this.#held = await machine.keyring.held(this.#assignment());
     this.#hasHeld ||= this.#held !== undefined;
+    const isAhead = this.#held !== undefined && isFutureDated(this.#held, clock.wall());
+    this.#futureDatedSince = isAhead ? (this.#futureDatedSince ?? clock.now()) : undefined;
   }
 
   /** Why the member cannot talk to its peers. A certificate that is merely due will do, since etcd must start with no bus. */
   async objection(): Promise<Reason | undefined> {
     if (!this.#needed) return undefined;
     await this.#refresh();
-    const { host } = this.#assignment();
-    const cause = this.#setback?.reason;
-    if (!this.#held) return cause ?? this.#pending('it has not been asked for yet');
-    const now = this.#around.clock.wall();
-    if (Date.parse(this.#held.issuedAt) - now.getTime() > TIMING.backdatedMs) {
-      return {
-        code: 'clock-offset',
-        host,
-        message: `the clock of ${host} is so far behind that certificates issued at ${this.#held.issuedAt} are not valid yet`,
-        hint: 'Set the clock. The member then starts by itself.',
-      };
-    }
-    if (!hasExpired(this.#held, now)) return undefined;
+    const { host, intent } = this.#assignment();
+    if (!this.#held) return this.#setback?.reason ?? this.#pending('it has not been asked for yet');
+    // The cluster serves without a joiner, which can therefore wait for the clocks. Any other member starts.
+    if (intent !== 'prepare' || !isFutureDated(this.#held, this.#around.clock.wall())) return this.flaw;
     return {
-      code: 'certificate-expired',
+      code: 'clock-offset',
       host,
-      message: `the certificate of the member on ${host} expired at ${this.#held.expiresAt}${cause ? `, and ${cause.message}` : ''}`,
-      hint:
-        cause?.hint ??
-        `Check the clock of ${host}: by it, a certificate that has just been issued has expired.`,
+      message: `the clock of ${host} is so far behind the server's that a certificate issued at ${this.#held.issuedAt} counts as not valid yet`,
+      hint: 'Set the clock that is wrong. The member then joins by itself.',
     };
   }
 
@@ -112,12 +136,18 @@ export class Certifier {
     stopListening();
   }
 
+  #isIncomplete(held: Held): boolean {
+    const names = [this.#around.machine.address, this.#assignment().placement.address];
+    return !names.every((name) => held.covers(name));
+  }
+
   #dueInMs(): number {
-    const { clock, machine } = this.#around;
+    const { clock } = this.#around;
     if (!this.#needed) return Infinity;
-    const addresses = [machine.address, this.#assignment().placement.address];
     const held = this.#held;
-    return held && addresses.every((address) => held.covers(address)) ? dueInMs(held, clock.wall()) : 0;
+    if (!held || this.#isIncomplete(held) || startsTooLate(held, clock.wall())) return 0;
+    const graceMs = (this.#futureDatedSince ?? Infinity) + TIMING.futureDatedGraceMs - clock.now();
+    return Math.min(graceMs, dueInMs(held, clock.wall()));
   }
 
   #refresh(): Promise<void> {
@@ -147,20 +177,22 @@ export class Certifier {
       if (reason.code !== this.#setback?.reason.code)
         log.warn({ cluster, code: reason.code }, reason.message);
       this.#setback = { reason, since, failures: failures + 1 };
-      this.#notBefore = clock.now() + backoffMs(TIMING.outageBackoff, failures + 1, random);
+      const maxMs = reason.code === 'clock-offset' ? TIMING.clockRecheckMs : TIMING.outageBackoff.maxMs;
+      this.#notBefore = clock.now() + backoffMs({ ...TIMING.outageBackoff, maxMs }, failures + 1, random);
     } else {
       log.info({ cluster }, `certified until ${this.certificateExpiresAt}`);
       this.#setback = undefined;
-      // A new certificate is due at once if it was slow to arrive, and every time if this clock is far ahead.
+      // A new certificate is due at once if it was slow to arrive, or if a clock is wrong. That clock may be set any moment.
       this.#stale = this.#dueInMs() > 0 ? 0 : this.#stale + 1;
-      const waitMs = Math.min(TIMING.recertifyMs, TIMING.recheckMs * 4 ** (this.#stale - 1));
+      const maxMs = this.#held && this.#isIncomplete(this.#held) ? TIMING.recertifyMs : TIMING.clockRecheckMs;
+      const waitMs = Math.min(maxMs, TIMING.recheckMs * 4 ** (this.#stale - 1));
       this.#notBefore = this.#stale > 0 ? clock.now() + waitMs : 0;
     }
     this.#onNews();
   }
 
   async #renew(): Promise<Reason | undefined> {
-    const { bus, machine } = this.#around;
+    const { bus, clock, machine } = this.#around;
     const assignment = this.#assignment();
     const { host, cluster, member } = assignment;
     const publicKey = await machine.keyring.publicKey(assignment);
@@ -171,6 +203,11 @@ export class Certifier {
     );
     const result = answer.ok ? answer.value : answer;
     if (result.ok) {
+      const [held, now] = [this.#held, clock.wall()];
+      const issuedAt = result.signedAt ?? now.toISOString();
+      const expiresAt = new Date(Date.parse(issuedAt) + (assignment.spec.pki?.ttlMs ?? 0)).toISOString();
+      if (held && !isImprovement({ issuedAt, expiresAt }, held, this.#isIncomplete(held), now))
+        return clocksDisagree(host, now, issuedAt);
       // The member may have been retired meanwhile, and its key discarded.
       if (this.#needed) await machine.keyring.install(assignment, result);
       await this.load();

@@ -42,6 +42,7 @@ export type Data =
 
 /** A member's certificates, which are all there and fit its key. */
 export interface Held extends Lifetime {
+  validFrom: string;
   covers(address: string): boolean;
 }
 

@@ -72,7 +72,13 @@ export class Supervisor {
   }
 
   get reason(): Reason | undefined {
-    return this.#trouble ?? this.#objection ?? this.#ledger.record.reason;
+    return this.#trouble ?? this.#objection ?? this.#ledger.record.reason ?? this.#whyOutOfTouch;
+  }
+
+  /** An etcd whose certificate is of no use looks like one that waits for an election. */
+  get #whyOutOfTouch(): Reason | undefined {
+    const isOutOfTouch = this.launcher.process && !this.#watch.pulse?.observation().quorum;
+    return isOutOfTouch ? this.#provisions.certifier.flaw : undefined;
   }
 
   /** Its etcd is to start for the first time, and nothing is known to be in the way. */

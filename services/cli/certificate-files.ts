@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { YEAR_MS } from '../../shared/contracts/certificates.ts';
 import { QuorateError } from '../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../shared/contracts/views.ts';
-import { dueInMs } from '../../shared/domain/certificates.ts';
+import { dueInMs, needsRenewal } from '../../shared/domain/certificates.ts';
 import { clusterOf, type Inspected, inspect } from '../../shared/pki/inspect.ts';
 import { isPrivateKey, keyIdOf, newKey, publicKeyOf } from '../../shared/pki/keys.ts';
 import { createFile, ifExists, makeFolder, readText, replaceFile } from '../../shared/runtime/files.ts';
@@ -76,7 +76,7 @@ export async function keepCertificate(
   // One that the view lacks is of an earlier cluster of this name, or has been forgotten.
   const tracked = view.certificates.some((it) => it.name === name && it.key === keyIdOf(publicKey));
   const asWished = Math.abs(ttlMs - (heldTtlMs ?? 0)) <= 1000 && (held?.commonName !== undefined) === cn;
-  if (held && tracked && asWished && dueInMs(held, now) > 0) return describe(held, false);
+  if (held && tracked && asWished && !needsRenewal(held, now)) return describe(held, false);
 
   const body = { name, publicKey, ttlMs, cn, transient, by: whoAmI() };
   // A refusal leaves nothing behind, and a folder that cannot be written to gets no certificate recorded.

@@ -36,7 +36,7 @@ export async function certify(
   if (!allowed.ok) return allowed;
   const sign = (use: keyof typeof allowed.orders) => signer.sign(allowed.orders[use], context.world.wall);
   const [peer, server, admin] = await Promise.all([sign('peer'), sign('server'), sign('admin')]);
-  return { ok: true, peer, server, admin };
+  return { ok: true, peer, server, admin, signedAt: context.world.wall.toISOString() };
 }
 
 /** What a command would append, and the certificate to sign once that is in the log. */

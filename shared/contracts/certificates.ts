@@ -6,6 +6,9 @@ const DAY_MS = 24 * 60 * 60 * 1000;
 
 export const YEAR_MS = 365 * DAY_MS;
 
+/** Every certificate is valid from then on, so that none that a wrong clock has signed is refused as not valid yet. */
+export const VALID_FROM = '2020-01-01T00:00:00.000Z';
+
 /** In every member's certificates, so that a client can check one whatever address it dials. */
 export const MEMBER_NAME = 'member.quorate.internal';
 
@@ -79,5 +82,7 @@ export const MemberCertificates = z.object({
   server: Issued,
   /** For the agent's own calls to client ports. */
   admin: Issued,
+  /** By the signer's clock. Absent from the answers of the first release. */
+  signedAt: Timestamp.optional(),
 });
 export type MemberCertificates = z.infer<typeof MemberCertificates>;

@@ -77,8 +77,12 @@ export const TIMING = {
   reconfigureMs: 20_000,
   /** Certificates and people reading logs start to suffer at about this offset between clocks. */
   clockOffsetMs: 5000,
-  /** A certificate is valid from this long before it is issued, for hosts whose clocks are behind the signer's. */
-  backdatedMs: 24 * 60 * 60_000,
-  /** Between renewals that each leave a certificate due at once, so that a wrong clock cannot flood the log. */
+  /** A certificate that seems to have been issued further in the future than this shows that a clock is or was wrong. */
+  futureDatedMs: 24 * 60 * 60_000,
+  /** How long such a certificate, which works, is kept. A clock that is behind for a moment then replaces no good one. */
+  futureDatedGraceMs: 10_000,
+  /** Between requests for a certificate while the clocks of host and server disagree, so that it comes soon after they agree. */
+  clockRecheckMs: 5000,
+  /** Between renewals that each leave a certificate without a name that it needs, so that they cannot flood the log. */
   recertifyMs: 10 * 60_000,
 } as const;

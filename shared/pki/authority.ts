@@ -3,14 +3,14 @@ import {
   createPrivateKey,
   createPublicKey,
   type KeyObject,
-  randomBytes,
   sign,
   X509Certificate,
 } from 'node:crypto';
 import { isIP } from 'node:net';
-import { TIMING } from '../contracts/timing.ts';
+import { VALID_FROM } from '../contracts/certificates.ts';
 import * as der from './der.ts';
 import { keyFrom, publicKeyIn, spkiOf } from './keys.ts';
+import { newSerial } from './serial.ts';
 
 // The structures are those of RFC 5280, section 4.
 
@@ -19,7 +19,7 @@ const ATTRIBUTES = { organisation: '2.5.4.10', unit: '2.5.4.11', commonName: '2.
 const USES = { server: '1.3.6.1.5.5.7.3.1', client: '1.3.6.1.5.5.7.3.2' };
 
 /** etcd reads its CA file only as it starts, so a CA that expired would need every member restarted. */
-const FOR_EVER = { from: new Date('2020-01-01T00:00:00Z'), until: new Date('9999-12-31T23:59:59Z') };
+const FOR_EVER = { issued: new Date(VALID_FROM), until: new Date('9999-12-31T23:59:59Z') };
 
 export interface Subject {
   /** In PEM. */
@@ -99,12 +99,9 @@ export class Authority {
     };
   }
 
-  /** A certificate, in PEM, that is backdated for those whose clocks are behind the signer's. */
+  /** A certificate, in PEM, that lasts for `ttlMs` from `now`. It is valid at once, however far ahead `now` is. */
   sign({ publicKey, holder, commonName, names = [], uses }: Subject, now: Date, ttlMs: number): string {
-    const validity = {
-      from: new Date(now.getTime() - TIMING.backdatedMs),
-      until: new Date(now.getTime() + ttlMs),
-    };
+    const validity = { issued: now, until: new Date(now.getTime() + ttlMs) };
     const { spki } = publicKeyIn(publicKey);
     return this.#certify(nameOf(['unit', holder], ['commonName', commonName]), spki, validity, [
       EXTENSIONS.isNoCa,
@@ -115,15 +112,14 @@ export class Authority {
     ]);
   }
 
-  #certify(subject: Buffer, spki: Buffer, { from, until }: typeof FOR_EVER, extensions: Buffer[]): string {
+  #certify(subject: Buffer, spki: Buffer, { issued, until }: typeof FOR_EVER, extensions: Buffer[]): string {
     const version3 = der.explicit(0, der.integer(Buffer.from([2])));
-    const serial = der.integer(Buffer.concat([Buffer.from([1]), randomBytes(15)]));
     const body = der.sequence(
       version3,
-      serial,
+      der.integer(newSerial(issued)),
       ECDSA_WITH_SHA256,
       this.#name,
-      der.sequence(der.time(from), der.time(until)),
+      der.sequence(der.time(new Date(VALID_FROM)), der.time(until)),
       subject,
       spki,
       der.explicit(3, der.sequence(...extensions)),

@@ -1,8 +1,12 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
-import { TIMING } from '../contracts/timing.ts';
+import { issuedAtOf } from './serial.ts';
+
+/** The first release made a certificate valid from this long before it issued it. */
+const BACKDATED_MS = 24 * 60 * 60_000;
 
 export interface Inspected {
+  validFrom: string;
   issuedAt: string;
   expiresAt: string;
   commonName: string | undefined;
@@ -10,8 +14,10 @@ export interface Inspected {
 }
 
 function factsOf(leaf: X509Certificate): Inspected {
+  const validFrom = new Date(leaf.validFrom);
   return {
-    issuedAt: new Date(Date.parse(leaf.validFrom) + TIMING.backdatedMs).toISOString(),
+    validFrom: validFrom.toISOString(),
+    issuedAt: (issuedAtOf(leaf.serialNumber) ?? new Date(validFrom.getTime() + BACKDATED_MS)).toISOString(),
     expiresAt: new Date(leaf.validTo).toISOString(),
     commonName: /^CN=(.*)$/m.exec(leaf.subject)?.[1],
     covers: (address) => (isIP(address) ? leaf.checkIP(address) : leaf.checkHost(address)) !== undefined,

@@ -4,6 +4,7 @@ import tls from 'node:tls';
 import { Agent } from '../../services/agent/agent.ts';
 import type { Keyring } from '../../services/agent/machine.ts';
 import { NatsBus } from '../../shared/bus/nats-bus.ts';
+import { VALID_FROM } from '../../shared/contracts/certificates.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { newKey, publicKeyOf } from '../../shared/pki/keys.ts';
 import { newAbortController } from '../../shared/runtime/abort.ts';
@@ -52,7 +53,12 @@ function keyringOf({ certificates }: SimHost, publicKey: string): Keyring {
     publicKey: async () => publicKey,
     async install({ member }, { peer }) {
       const expiresAt = new Date(new X509Certificate(peer.certificate).validTo).toISOString();
-      certificates.set(member, { issuedAt: new Date().toISOString(), expiresAt, covers: () => true });
+      certificates.set(member, {
+        validFrom: VALID_FROM,
+        issuedAt: new Date().toISOString(),
+        expiresAt,
+        covers: () => true,
+      });
     },
     discard: async ({ member }) => void certificates.delete(member),
   };

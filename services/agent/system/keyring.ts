@@ -53,9 +53,10 @@ function open({
   // A crash in the middle of a renewal leaves some old and some new.
   const [oldest] = all.toSorted((a, b) => Date.parse(a.expiresAt) - Date.parse(b.expiresAt));
   if (!oldest) return undefined;
+  const validFrom = new Date(Math.max(...all.map((it) => Date.parse(it.validFrom)))).toISOString();
   const contexts: Partial<Credentials> = {};
   return {
-    held: { ...oldest, covers: (address) => all.slice(0, 2).every((it) => it.covers(address)) },
+    held: { ...oldest, validFrom, covers: (address) => all.slice(0, 2).every((it) => it.covers(address)) },
     // A context takes milliseconds to make, which etcd's start need not wait for.
     credentials: {
       get peer() {

@@ -28,7 +28,7 @@ export function hostWarnings(host: string, world: World): Reason[] {
       code: 'clock-offset',
       host,
       message: `the clock of ${host} is ${seconds} s ${hearing.clockOffsetMs > 0 ? 'ahead of' : 'behind'} the server's`,
-      hint: 'Quorate does not rely on it, but etcd leases and log timestamps do. Check time synchronisation.',
+      hint: 'Certificates, etcd leases and timestamps rely on it. Check time synchronisation on both.',
     });
   }
   return warnings;

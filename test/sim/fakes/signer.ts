@@ -1,6 +1,6 @@
 import type { Held } from '../../../services/agent/machine.ts';
 import type { Signer } from '../../../services/controller/signer.ts';
-import type { Issued } from '../../../shared/contracts/certificates.ts';
+import { type Issued, VALID_FROM } from '../../../shared/contracts/certificates.ts';
 
 /** Its certificates are the orders themselves, as JSON, with the time at which each was signed. */
 export const signer: Signer = {
@@ -15,5 +15,11 @@ export const MODEL_KEY = '-----BEGIN PUBLIC KEY-----\nAAAA\n-----END PUBLIC KEY-
 export function heldOf({ certificate }: Issued): Held {
   const { at, ttlMs, names } = JSON.parse(certificate);
   const expiresAt = new Date(Date.parse(at) + ttlMs).toISOString();
-  return { issuedAt: at, expiresAt, covers: (address) => names.includes(address) };
+  return {
+    validFrom: VALID_FROM,
+    issuedAt: at,
+    expiresAt,
+    names,
+    covers: (address) => names.includes(address),
+  };
 }
