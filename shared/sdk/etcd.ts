@@ -1,3 +1,4 @@
+import type { IPolicy } from 'cockatiel';
 import { MEMBER_NAME, ROOT_USER } from '../contracts/certificates.ts';
 import { QuorateError } from '../contracts/errors.ts';
 import type { ClusterView } from '../contracts/views.ts';
@@ -10,7 +11,20 @@ export interface EtcdOptions {
   /** Absent for a cluster with TLS off. */
   credentials?: { rootCertificate: Buffer; certChain: Buffer; privateKey: Buffer };
   grpcOptions: Record<string, string | number>;
+  /** Sends calls only to members that serve, and sends one again only if it is known to have had no effect. */
+  faultHandling?: { global: IPolicy; host: (host: string) => IPolicy };
 }
+
+const GRPC_OPTIONS = {
+  // http_proxy would capture even loopback.
+  'grpc.enable_http_proxy': 0,
+  // By default gRPC waits from 1 s up to 2 minutes before it dials a member again, long after that is back.
+  'grpc.initial_reconnect_backoff_ms': 100,
+  'grpc.max_reconnect_backoff_ms': 500,
+  // Ends calls and watches on a host that has frozen or lost its power. etcd allows one ping in 5 s.
+  'grpc.keepalive_time_ms': 10_000,
+  'grpc.keepalive_timeout_ms': 10_000,
+};
 
 export interface EtcdCertificateOptions extends CallOptions {
   /** Whose certificate it is. With etcd's own auth on, this is the user that it acts as. The default is `root`. */
@@ -36,9 +50,10 @@ export async function etcdOptionsOf(
 ): Promise<EtcdOptions> {
   const view = await quorate.cluster(cluster, { signal });
   const hosts = endpointsOf(view);
-  // http_proxy would capture even loopback.
-  const grpcOptions = { 'grpc.enable_http_proxy': 0 };
-  if (view.tls === 'off') return { hosts, grpcOptions };
+  // The CLI has this module too, and most of its commands make no call to etcd.
+  const { faultHandlingFor } = await import('./etcd-faults.ts');
+  if (view.tls === 'off')
+    return { hosts, grpcOptions: { ...GRPC_OPTIONS }, faultHandling: faultHandlingFor(undefined) };
   const key = newKey();
   const body = { name, publicKey: publicKeyOf(key), ttlMs, transient: true };
   const { issued } = await quorate.send(cluster, 'cert-issue', body, { signal });
@@ -51,6 +66,12 @@ export async function etcdOptionsOf(
       privateKey: Buffer.from(key),
     },
     // Node warns of an IP address as a TLS server name.
-    grpcOptions: { ...grpcOptions, 'grpc.ssl_target_name_override': MEMBER_NAME },
+    grpcOptions: { ...GRPC_OPTIONS, 'grpc.ssl_target_name_override': MEMBER_NAME },
+    faultHandling: faultHandlingFor({
+      ca: issued.ca,
+      cert: issued.certificate,
+      key,
+      servername: MEMBER_NAME,
+    }),
   };
 }
