@@ -27,6 +27,8 @@ export interface World {
   stranded(): Report[];
   /** What the servers last said of a cluster's snapshots, if they have lately. */
   shelf(cluster: string): Shelf | undefined;
+  /** What the servers cannot store, as on a full disk. While there is such a fault, operations may not go on. */
+  serverFaults?: Reason[];
   /** What this controller has given out in decisions that are still on their way to the log. */
   promised?: Placement[];
 }

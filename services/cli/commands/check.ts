@@ -13,12 +13,19 @@ export const CHECK_UNKNOWN = CHECK_STATES.indexOf('UNKNOWN');
 
 const EXIT_CODES = `
 Exit codes:
-  0 healthy, 1 degraded, 2 unavailable or forming, 3 unknown or any error.`;
+  0 healthy, 1 degraded or at risk, 2 unavailable or forming, 3 unknown or any error.
+  A cluster is at risk if members from before a restore may serve or did, or if the server cannot store events.`;
 
-export function stateOf({ health }: Pick<ClusterView, 'health'>): State {
+/** The cluster itself is well, but clients may be writing to an earlier one, or nothing would repair it. */
+const AT_RISK = ['old-majority-unaccounted', 'old-member-served', 'server-disk-full', 'log-unwritable'];
+
+export function stateOf({
+  health,
+  warnings = [],
+}: Pick<ClusterView, 'health'> & Partial<Pick<ClusterView, 'warnings'>>): State {
   switch (health) {
     case 'healthy':
-      return 'OK';
+      return warnings.some(({ code }) => AT_RISK.includes(code)) ? 'WARNING' : 'OK';
     case 'degraded':
       return 'WARNING';
     case 'forming':

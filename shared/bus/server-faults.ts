@@ -1,0 +1,47 @@
+import { z } from 'zod';
+import { Reason } from '../contracts/errors.ts';
+import { parseBody } from '../contracts/parse.ts';
+import { TIMING } from '../contracts/timing.ts';
+
+/** Servers tell each other on this subject what they cannot store, since the log may be unable to record it. */
+export const SERVER_FAULTS = 'quorate.server-faults';
+
+/** A server repeats this every second while it has a fault, and sends it once more when the last is gone. */
+const FaultNotice = z.object({
+  /** A random id for one run of one server. */
+  server: z.string().max(64),
+  faults: z.array(Reason).max(8),
+  /** Whether the first fault is on the disk of the log, so that no server may append. */
+  blocksLog: z.boolean(),
+});
+export type FaultNotice = z.infer<typeof FaultNotice>;
+
+/** The faults that servers have lately announced. */
+export class ServerFaults {
+  readonly #heard = new Map<string, FaultNotice & { heardAt: number }>();
+
+  /** Takes a notice off the bus, and says whether it changed anything. */
+  record(body: string, now: number): boolean {
+    const notice = parseBody(FaultNotice, body);
+    if (!notice.ok) return false;
+    const before = JSON.stringify(this.at(now));
+    this.#heard.set(notice.value.server, { ...notice.value, heardAt: now });
+    return JSON.stringify(this.at(now)) !== before;
+  }
+
+  at(now: number): Reason[] {
+    const faults = this.#fresh(now).flatMap((notice) => notice.faults);
+    return [...new Map(faults.map((fault) => [fault.message, fault])).values()];
+  }
+
+  /** Why no server may append to the log, if there is a reason. */
+  blocking(now: number): Reason | undefined {
+    return this.#fresh(now).find(({ blocksLog }) => blocksLog)?.faults[0];
+  }
+
+  #fresh(now: number): FaultNotice[] {
+    for (const [server, { heardAt }] of this.#heard)
+      if (now - heardAt >= TIMING.silenceMs) this.#heard.delete(server);
+    return [...this.#heard.values()];
+  }
+}
