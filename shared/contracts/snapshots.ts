@@ -11,7 +11,12 @@ export type SnapshotCause = z.infer<typeof SnapshotCause>;
 export const Snapshot = z.object({
   id: Id,
   cause: SnapshotCause,
+  /** What the server's clock said, which may have been wrong. Nothing is ordered by it if there is a `serial`. */
   takenAt: Timestamp,
+  /** A later snapshot under the same cluster name has a higher one. The first release stored none. */
+  serial: Count.optional(),
+  /** The day that retention counts a scheduled snapshot under. A step of the clock begins no new day. */
+  day: z.int().optional(),
   bytes: Count,
   /** Of the whole file, in hex. */
   sha256: z.string(),
@@ -64,6 +69,10 @@ export const Shelf = z.object({
   count: Count,
   /** The newest that was taken from the cluster. */
   latest: Snapshot.optional(),
+  /** How long ago that was taken. It is absent if only the snapshot's date could tell, and that lies in the future. */
+  ageMs: Count.optional(),
+  /** Whether a scheduled snapshot is late enough for a warning. */
+  overdue: z.boolean().optional(),
   /** Those of the open orders that are stored. */
   filled: z.array(Snapshot),
   /** How the snapshot that is being taken is going, or why the last attempt failed. */

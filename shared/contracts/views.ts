@@ -3,7 +3,7 @@ import { PortRange } from './address.ts';
 import { TrackedCertificate } from './certificates.ts';
 import { Reason } from './errors.ts';
 import { Health, Stage } from './events.ts';
-import { Count } from './names.ts';
+import { Count, Timestamp } from './names.ts';
 import { Settings } from './settings.ts';
 import { Schedule, Snapshot } from './snapshots.ts';
 
@@ -101,7 +101,13 @@ export const ClusterView = z.object({
   etcdVersion: z.string().nullable(),
   metricsPort: Count.nullable(),
   /** `count` is null while no server has said what it holds. */
-  snapshots: z.object({ schedule: Schedule, count: Count.nullable(), latest: Snapshot.nullable() }),
+  snapshots: z.object({
+    schedule: Schedule,
+    count: Count.nullable(),
+    latest: Snapshot.nullable(),
+    /** When that was taken, by the clock as it is now. Its `takenAt` differs if the clock has been wrong. */
+    latestAt: Timestamp.nullable().default(null),
+  }),
   /** The wanted membership, which `members` is on its way to. */
   hosts: z.array(z.string()),
   witnesses: z.array(z.string()),

@@ -1,4 +1,4 @@
-import { QuorateError } from '../contracts/errors.ts';
+import { hasCode, QuorateError } from '../contracts/errors.ts';
 import { Id, Name } from '../contracts/names.ts';
 import { parseValue } from '../contracts/parse.ts';
 import type { Snapshot } from '../contracts/snapshots.ts';
@@ -66,14 +66,20 @@ export class Snapshots {
   /** All that are stored under this name, newest first, also after the cluster is gone. */
   async list(cluster: string, { signal }: CallOptions = {}): Promise<Snapshot[]> {
     const subject = subjects.snapshotRequest(nameOf(cluster), 'list');
-    const all = new Map<string, Snapshot>();
-    for (let after: string | undefined; ; ) {
-      const { data, more } = await this.#channel.ask('server', subject, () => ({ after }), Listed, {
-        signal,
-      });
-      for (const snapshot of data) all.set(snapshot.id, snapshot);
-      if (!more) return [...all.values()];
-      after = data.at(-1)?.id;
+    const all: Snapshot[] = [];
+    for (;;) {
+      const after = all.at(-1)?.id;
+      try {
+        const { data, more } = await this.#channel.ask('server', subject, () => ({ after }), Listed, {
+          signal,
+        });
+        all.push(...data);
+        if (!more) return all;
+      } catch (error) {
+        if (after === undefined || !hasCode(error, 'unknown-snapshot')) throw error;
+        // Somebody has deleted its files, so the list goes on after the one before it.
+        all.pop();
+      }
     }
   }
 

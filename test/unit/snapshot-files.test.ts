@@ -1,4 +1,4 @@
-import { mkdir, mkdtemp, readdir, readFile, rename, rm, stat, utimes, writeFile } from 'node:fs/promises';
+import { mkdir, mkdtemp, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
@@ -111,19 +111,80 @@ test('of servers that store one id at once, one wins whole', { repeats: 20 }, as
 test('a server that died between describing a file and moving it leaves nothing that counts or lasts', async ({
   dir,
 }) => {
-  const store = storeIn(dir);
+  let now = 0;
+  const store = storeIn(dir, {}, { ...systemClock, now: () => now });
   await put(store, 'x', GOOD);
   const { draft } = JSON.parse(await readFile(join(dir, 'store/prod/x.json'), 'utf8'));
   const left = join(dir, 'store/.partial', draft);
   await rename(join(dir, 'store/prod/x.db'), left);
   await store.tidy();
   expect([await store.list('prod'), await readdir(join(dir, 'store/.partial'))]).toEqual([[], [draft]]);
-  await utimes(left, new Date(0), new Date(0));
+  now += 3 * 60_000;
   await store.tidy();
   expect(await readdir(join(dir, 'store/.partial'))).toEqual([]);
   const again = await put(store, 'x', snapshotFile(4, 9));
   expect(await store.list('prod')).toEqual([again]);
   expect(again.sha256).toBe(sha256Of(await readFile(join(dir, 'store/prod/x.db'))));
+});
+
+test('a file that is still arriving is not tidied away, whatever the wall clock says', async ({ dir }) => {
+  let now = 0;
+  const store = storeIn(dir, {}, { ...systemClock, now: () => now, wall: () => new Date('2999-01-01') });
+  const draft = await store.begin('prod', GOOD.length, 'it');
+  for (let at = 0; at < GOOD.length; at += 4096, now += 2 * 60_000) {
+    await draft.append(GOOD.subarray(at, at + 4096));
+    await store.tidy();
+  }
+  await draft.commit(() => ({ id: 'x', cause: 'upload', takenAt: '2030-01-01T00:00:00.000Z' }));
+  expect(await readFile(join(dir, 'store/prod/x.db'))).toEqual(GOOD);
+});
+
+test('a removed snapshot can be recalled for some minutes, and then nothing is left of it', async ({
+  dir,
+}) => {
+  let now = 0;
+  const store = storeIn(dir, {}, { ...systemClock, now: () => now });
+  const snapshot = await put(store, 'x', GOOD);
+  await store.remove('prod', 'x');
+  await store.tidy();
+  expect([await store.list('prod'), await storeIn(dir).recall('prod', 'x')]).toEqual([[], snapshot]);
+  now += 3 * 60_000;
+  await store.tidy();
+  expect((await readdir(join(dir, 'store'), { recursive: true })).sort()).toEqual(['.partial', 'prod']);
+});
+
+test('a snapshot that one server holds while another removes it is either kept whole or refused', async ({
+  dir,
+}) => {
+  const [one, other] = [storeIn(dir), storeIn(dir)];
+  const outcomes = new Set();
+  // The hold comes ever later, counted in file operations, so that it meets each step of the removal.
+  for (let delay = 0; delay < 1000 && !outcomes.has(false); delay++) {
+    const snapshot = await put(one, `s${delay}`, GOOD);
+    const holding = async () => {
+      for (let n = 0; n < delay; n++) await stat(dir);
+      return one.hold('prod', snapshot.id);
+    };
+    if (delay === 0) await holding();
+    const [held] = await Promise.all([holding(), other.remove('prod', snapshot.id)]);
+    await other.remove('prod', snapshot.id);
+    expect(await one.find('prod', snapshot.id)).toEqual(held ? snapshot : undefined);
+    expect(await one.read('prod', snapshot.id, 0, GOOD.length)).toEqual(held ? GOOD : undefined);
+    outcomes.add(held);
+  }
+  expect([...outcomes]).toEqual([true, false]);
+});
+
+test('an urgent snapshot may use the reserve, but for its last 16 MiB', async ({ dir }) => {
+  const store = storeIn(dir, { measure: async () => ({ freeBytes: 100 * MIB, totalBytes: 1000 * MIB }) });
+  await expect(store.checkRoom(MIB)).rejects.toMatchObject({ code: 'snapshot-no-room' });
+  await expect(store.checkRoom(85 * MIB, { urgent: true })).rejects.toMatchObject({
+    code: 'snapshot-no-room',
+  });
+  const draft = await store.begin('prod', 20 * MIB, 'it', { urgent: true });
+  await draft.append(Buffer.alloc(16 * MIB));
+  await draft.append(GOOD);
+  await draft.discard();
 });
 
 test('the same content again mends a copy that has rotted', async ({ dir }) => {

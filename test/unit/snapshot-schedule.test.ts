@@ -1,13 +1,16 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { Timetable } from '../../services/controller/snapshots/timetable.ts';
 import {
   DEFAULT_SCHEDULE,
   type Shelf,
   type Snapshot,
   SnapshotCause,
 } from '../../shared/contracts/snapshots.ts';
-import { expired, newestFirst, takenMs, turnAfter } from '../../shared/domain/snapshot-schedule.ts';
+import { newestFirst } from '../../shared/domain/snapshot-order.ts';
+import { expired, turnAfter } from '../../shared/domain/snapshot-schedule.ts';
 import { snapshotWarnings } from '../../shared/domain/views/snapshots.ts';
+import { systemClock } from '../../shared/runtime/clock.ts';
 import { forAll } from '../support/property.ts';
 import { Scene } from '../support/scene.ts';
 
@@ -19,7 +22,7 @@ const takenAt = (ms: number, more: Partial<Snapshot> = {}): Snapshot => ({
   incarnation: 'present',
   ...more,
 });
-const present = (nowMs: number, needed: string[] = []) => ({ incarnation: 'present', needed, nowMs });
+const present = (needed: string[] = []) => ({ incarnation: 'present', needed });
 
 const schedules = fc.record({
   everyMs: fc.constant(HOUR),
@@ -43,9 +46,9 @@ const stocks = fc
 
 test('retention drops only scheduled snapshots of the present incarnation that nothing needs', () => {
   forAll(fc.tuple(stocks, schedules), ([stock, schedule]) => {
-    const dropped = expired(stock, schedule, present(NOW, ['s1']));
+    const dropped = expired(stock, schedule, present(['s1']));
     const subject = newestFirst(stock).filter(
-      (one) => one.cause === 'schedule' && one.incarnation === 'present' && takenMs(one) <= NOW,
+      (one) => one.cause === 'schedule' && one.incarnation === 'present',
     );
     const kept = subject.filter((one) => !dropped.includes(one));
     expect(dropped.filter((one) => !subject.includes(one) || one.id === 's1')).toEqual([]);
@@ -54,7 +57,7 @@ test('retention drops only scheduled snapshots of the present incarnation that n
       schedule.keep + schedule.keepDaily,
     );
     const left = stock.filter((one) => !dropped.includes(one));
-    expect(expired(left, schedule, present(NOW, ['s1']))).toEqual([]);
+    expect(expired(left, schedule, present(['s1']))).toEqual([]);
   });
 });
 
@@ -62,7 +65,7 @@ test('a month of the default schedule leaves 24 hourly snapshots and the last of
   let stock: Snapshot[] = [];
   for (let ms = NOW; ms <= NOW + 30 * DAY + 12 * HOUR; ms += HOUR) {
     stock.push(takenAt(ms));
-    const dropped = expired(stock, DEFAULT_SCHEDULE, present(ms));
+    const dropped = expired(stock, DEFAULT_SCHEDULE, present());
     stock = stock.filter((one) => !dropped.includes(one));
   }
   expect(stock.slice(0, 8).map((one) => one.takenAt.slice(5, 13))).toEqual([
@@ -74,7 +77,7 @@ test('a month of the default schedule leaves 24 hourly snapshots and the last of
 
 test('age alone drops nothing, so a cluster whose snapshots fail keeps those that it has', () => {
   const stock = [1, 2, 3].map((hours) => takenAt(NOW + hours * HOUR));
-  expect(expired(stock, DEFAULT_SCHEDULE, present(NOW + 1000 * DAY))).toEqual([]);
+  expect(expired(stock, DEFAULT_SCHEDULE, present())).toEqual([]);
 });
 
 test('turns are one interval apart, however late in its turn a snapshot was taken', () => {
@@ -97,10 +100,13 @@ test("a fleet's turns are spread over the interval", () => {
 test('a schedule that fails, is overdue or has nobody to run it is a warning', () => {
   const { cluster, context } = Scene.formed('abc');
   const codes = (afterMs: number, shelf?: Partial<Shelf>, of = cluster) => {
+    const wall = new Date(NOW + afterMs);
+    const timetable = new Timetable({ ...systemClock, now: () => 0, wall: () => wall });
+    const standing = timetable.standing(of, shelf?.latest ? [shelf.latest] : []);
     const world = {
       ...context.world,
-      wall: new Date(NOW + afterMs),
-      shelf: () => shelf && { v: 1 as const, cluster: 'prod', count: 0, filled: [], ...shelf },
+      wall,
+      shelf: () => shelf && { v: 1 as const, cluster: 'prod', count: 0, filled: [], ...shelf, ...standing },
     };
     return snapshotWarnings({ cluster: of, world }).map(({ code }) => code);
   };

@@ -22,14 +22,16 @@ function rolesOf(member: MemberView, leader: string | null): string {
     .join(', ');
 }
 
-function snapshotLine({ snapshots: { schedule, count, latest } }: ClusterView): string {
+function snapshotLine({ snapshots: { schedule, count, latest, latestAt } }: ClusterView): string {
   const plan = scheduleText(schedule);
   if (count === null) return `Snapshots: ${plan}.`;
   if (count === 0) return `Snapshots: ${plan}. None has been taken yet.`;
   if (!latest)
     return `Snapshots: ${plan}. ${count} stored, all uploaded or from before it was last formed or restored.`;
-  const age = ms(Math.max(1000, Date.now() - Date.parse(latest.takenAt)), { long: true });
-  return `Snapshots: ${plan}. The latest of ${count} is ${latest.id}, taken ${age} ago (${bytes(latest.bytes)}).`;
+  const when = latestAt
+    ? `${ms(Math.max(1000, Date.now() - Date.parse(latestAt)), { long: true })} ago`
+    : 'at an unknown time, since its date lies in the future';
+  return `Snapshots: ${plan}. The latest of ${count} is ${latest.id}, taken ${when} (${bytes(latest.bytes)}).`;
 }
 
 function versionLines({ members, etcdVersion }: ClusterView): string[] {
@@ -108,7 +110,13 @@ function fleetLines(views: ClusterView[], colors: Colors): string[] {
       ...(view.paused ? ['paused'] : []),
     ].join(', '),
   ]);
-  return table([['CLUSTER', 'HEALTH', 'UP', 'CAN LOSE', 'LEADER', 'OPERATION'], ...rows]);
+  // Every view carries the server's own faults, and the table shows no warnings.
+  const faults =
+    views[0]?.warnings.filter(({ code }) => code === 'server-disk-full' || code === 'log-unwritable') ?? [];
+  return [
+    ...table([['CLUSTER', 'HEALTH', 'UP', 'CAN LOSE', 'LEADER', 'OPERATION'], ...rows]),
+    ...faults.flatMap((fault) => ['', ...reasonLines('- ', fault, colors)]),
+  ];
 }
 
 export const status = (program: Command) =>

@@ -7,7 +7,7 @@ import { subjects } from '../../../shared/contracts/subjects.ts';
 import { ListRequest, ReadRequest, TRANSFER, UploadRequest } from '../../../shared/contracts/transfer.ts';
 import { forbidden } from '../../../shared/domain/access/permit.ts';
 import { isRestoring } from '../../../shared/domain/access/seeds.ts';
-import { newestFirst } from '../../../shared/domain/snapshot-schedule.ts';
+import { newestFirst } from '../../../shared/domain/snapshot-order.ts';
 import { framed } from '../../../shared/snapshots/chunks.ts';
 import type { Workshop } from './locker.ts';
 import { reasonOf } from './store.ts';
@@ -31,8 +31,19 @@ export function openCounter(
   async function list(cluster: string, { body }: Message) {
     const request = parseBody(ListRequest, body);
     if (!request.ok) return request;
-    const all = newestFirst(await store.list(cluster));
-    const start = all.findIndex(({ id }) => id === request.value.after) + 1;
+    const { after } = request.value;
+    const stored = await store.list(cluster);
+    if (after !== undefined && !stored.some(({ id }) => id === after)) {
+      // Retention may have deleted the last of the page before. Its description still says where it stood.
+      const removed = await store.recall(cluster, after);
+      if (!removed) {
+        const hint = 'The list cannot go on after it. Ask for the first page again.';
+        return refuse({ ...unknownSnapshot(cluster, after), hint });
+      }
+      stored.push(removed);
+    }
+    const all = newestFirst(stored);
+    const start = all.findIndex(({ id }) => id === after) + 1;
     return { ok: true, data: all.slice(start, start + PAGE), more: all.length > start + PAGE };
   }
 

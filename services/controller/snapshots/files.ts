@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { open, readdir, rename, rm, stat } from 'node:fs/promises';
+import { link, open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
-import { hasCode, messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
+import { errnoOf, hasCode, messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
 import { Id } from '../../../shared/contracts/names.ts';
 import { Snapshot } from '../../../shared/contracts/snapshots.ts';
 import {
@@ -17,12 +17,12 @@ import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { Verifier } from '../../../shared/snapshots/verify.ts';
 import { runHook } from './hook.ts';
 import { checkRoom, type Room, roomIn } from './room.ts';
-import type { Draft, Hook, SnapshotStore } from './store.ts';
+import type { Draft, Hook, Priority, SnapshotStore } from './store.ts';
 
 /** No cluster's name begins with a dot. */
 const DRAFTS = '.partial';
 const IDENTITY = '.store.json';
-/** A transfer gives up long before, so whoever wrote such a draft is gone, even if its clock is a minute off. */
+/** A transfer gives up long before, so whoever wrote a draft that has not changed for this long is gone. */
 const ABANDONED_MS = 3 * 60_000;
 /** How much is written between looks at the room. It is synced then too, or the last sync would stall the event log's. */
 const STRETCH_BYTES = 16 * 1024 ** 2;
@@ -30,6 +30,17 @@ const STRETCH_BYTES = 16 * 1024 ** 2;
 const Identity = z.object({ v: z.literal(1), id: Id });
 /** `draft` names the file that it describes, until that has been moved into place. */
 const Sidecar = Snapshot.extend({ v: z.literal(1), draft: Id });
+
+/** Gives a file a second name, unless that exists. False if there is no such file. */
+async function linkIfThere(from: string, to: string): Promise<boolean> {
+  try {
+    await link(from, to);
+  } catch (error) {
+    if (errnoOf(error) === 'ENOENT') return false;
+    if (errnoOf(error) !== 'EEXIST') throw error;
+  }
+  return true;
+}
 
 export interface FileStoreOptions {
   dir: string;
@@ -46,6 +57,8 @@ export class FileStore implements SnapshotStore {
   readonly #runtime: Pick<Runtime, 'clock' | 'log'>;
   /** The last listing of each cluster. A description never changes, so only new ones are read. */
   readonly #described = new Map<string, Map<string, Snapshot>>();
+  /** By name: how each draft looked at the last tidying, and since when on the steady clock. */
+  #drafts = new Map<string, { stamp: string; since: number }>();
 
   constructor({ dir, hook, measure = roomIn }: FileStoreOptions, runtime: Pick<Runtime, 'clock' | 'log'>) {
     this.#dir = resolve(dir);
@@ -54,8 +67,13 @@ export class FileStore implements SnapshotStore {
     this.hook = hook === undefined ? undefined : this.#hookOf(hook);
   }
 
-  #path(cluster: string, id: string, ending: 'db' | 'json' | 'hook'): string {
+  #path(cluster: string, id: string, ending: 'db' | 'json' | 'hook' | 'held'): string {
     return join(this.#dir, cluster, `${id}.${ending}`);
+  }
+
+  /** Where a removed snapshot's description lies, until it is tidied away with the drafts. */
+  #removedPath(cluster: string, id: string): string {
+    return join(this.#dir, DRAFTS, `${cluster}.${id}.json`);
   }
 
   async #explained<T>(work: () => Promise<T>): Promise<T> {
@@ -77,8 +95,12 @@ export class FileStore implements SnapshotStore {
     return names.flatMap((name) => (name.endsWith(ending) ? name.slice(0, -ending.length) : []));
   }
 
-  async #describe(cluster: string, id: string): Promise<Snapshot | undefined> {
-    const sidecar = await readJson(this.#path(cluster, id, 'json'), Sidecar);
+  async #describe(
+    cluster: string,
+    id: string,
+    path = this.#path(cluster, id, 'json'),
+  ): Promise<Snapshot | undefined> {
+    const sidecar = await readJson(path, Sidecar);
     return sidecar?.id === id ? Snapshot.parse(sidecar) : undefined;
   }
 
@@ -118,7 +140,10 @@ export class FileStore implements SnapshotStore {
 
   read = (cluster: string, id: string, offset: number, length: number) =>
     this.#explained(async () => {
-      const file = await ifExists(open(this.#path(cluster, id, 'db'), 'r'));
+      // A removal that has lost the race with a hold takes the first name away for a moment.
+      const file =
+        (await ifExists(open(this.#path(cluster, id, 'db'), 'r'))) ??
+        (await ifExists(open(this.#path(cluster, id, 'held'), 'r')));
       if (!file) return undefined;
       try {
         const buffer = Buffer.allocUnsafe(length);
@@ -134,11 +159,15 @@ export class FileStore implements SnapshotStore {
       }
     });
 
-  begin = (cluster: string, expectedBytes: number, what: string) =>
-    this.#explained(async (): Promise<Draft> => {
-      const needRoom = async (bytes: number) => checkRoom(this.#dir, await this.#measure(this.#dir), bytes);
+  checkRoom = (bytes: number, priority?: Priority) =>
+    this.#explained(async () => {
       await makeFolder(join(this.#dir, DRAFTS));
-      await needRoom(expectedBytes);
+      checkRoom(this.#dir, await this.#measure(this.#dir), bytes, priority);
+    });
+
+  begin = (cluster: string, expectedBytes: number, what: string, priority?: Priority) =>
+    this.#explained(async (): Promise<Draft> => {
+      await this.checkRoom(expectedBytes, priority);
       const draft = randomUUID();
       const path = join(this.#dir, DRAFTS, draft);
       const file = await open(path, 'wx', 0o600);
@@ -155,7 +184,7 @@ export class FileStore implements SnapshotStore {
               syncing = file.datasync();
               // Its failure is thrown where it is next awaited.
               void Promise.allSettled([syncing]);
-              await needRoom(Math.max(chunk.length, expectedBytes - written));
+              await this.checkRoom(Math.max(chunk.length, expectedBytes - written), priority);
             }
             written += chunk.length;
             const writing = file.writeFile(chunk);
@@ -201,20 +230,51 @@ export class FileStore implements SnapshotStore {
     return Snapshot.parse(first ?? snapshot);
   }
 
-  remove = (cluster: string, id: string) =>
+  /** The hold is a second name for the file. The file system lets that be made only while the first name exists. */
+  hold = (cluster: string, id: string) =>
     this.#explained(async () => {
-      for (const ending of ['db', 'hook', 'json'] as const)
-        await rm(this.#path(cluster, id, ending), { force: true });
+      if (!(await linkIfThere(this.#path(cluster, id, 'db'), this.#path(cluster, id, 'held')))) return false;
+      await syncFolder(join(this.#dir, cluster));
+      return true;
     });
 
+  remove = (cluster: string, id: string) =>
+    this.#explained(async () => {
+      const [db, held] = [this.#path(cluster, id, 'db'), this.#path(cluster, id, 'held')];
+      if (await ifExists(stat(held))) return;
+      await rm(db, { force: true });
+      // Another server may have got its hold in since the look above.
+      if (await linkIfThere(held, db)) return;
+      await rm(this.#path(cluster, id, 'hook'), { force: true });
+      await makeFolder(join(this.#dir, DRAFTS));
+      await ifExists(rename(this.#path(cluster, id, 'json'), this.#removedPath(cluster, id)));
+    });
+
+  recall = (cluster: string, id: string) =>
+    this.#explained(
+      async () =>
+        (await this.#describe(cluster, id)) ?? this.#describe(cluster, id, this.#removedPath(cluster, id)),
+    );
+
+  /** It compares no file's date with a clock, since a clock that is ahead would make live drafts look abandoned. */
   tidy = () =>
     this.#explained(async () => {
-      const drafts = join(this.#dir, DRAFTS);
-      for (const name of (await ifExists(readdir(drafts))) ?? []) {
-        const found = await ifExists(stat(join(drafts, name)));
-        if (found && this.#runtime.clock.wall().getTime() - found.mtimeMs > ABANDONED_MS)
-          await rm(join(drafts, name), { force: true });
+      const folder = join(this.#dir, DRAFTS);
+      const before = this.#drafts;
+      const drafts: typeof before = new Map();
+      for (const name of (await ifExists(readdir(folder))) ?? []) {
+        const found = await ifExists(stat(join(folder, name)));
+        if (!found) continue;
+        const [stamp, now, known] = [
+          `${found.size} ${found.mtimeMs}`,
+          this.#runtime.clock.now(),
+          before.get(name),
+        ];
+        const since = known?.stamp === stamp ? known.since : now;
+        if (now - since >= ABANDONED_MS) await rm(join(folder, name), { force: true });
+        else drafts.set(name, { stamp, since });
       }
+      this.#drafts = drafts;
     });
 
   /** An empty `<id>.hook` is the debt, so that it outlasts the server. */

@@ -134,7 +134,7 @@ export class Keeper {
       return want ? { locker, cluster, want } : [];
     });
     let taking = share.filter(({ locker }) => locker.taking).length;
-    for (const { locker, cluster, want } of wants.sort((a, b) => a.want.sinceMs - b.want.sinceMs)) {
+    for (const { locker, cluster, want } of wants.sort((a, b) => b.want.lateMs - a.want.lateMs)) {
       if (taking++ >= (want.order ? AT_ONCE.all : AT_ONCE.scheduled)) break;
       this.#start(locker.take(cluster, want));
     }

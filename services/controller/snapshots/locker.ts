@@ -3,14 +3,8 @@ import type { Mirror } from '../../../shared/bus/mirror.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Shelf, Snapshot, SnapshotOrder } from '../../../shared/contracts/snapshots.ts';
 import { seedsInUse } from '../../../shared/domain/access/seeds.ts';
-import {
-  dueMs,
-  expired,
-  newestFirst,
-  scheduleOf,
-  snapshotId,
-  takenFrom,
-} from '../../../shared/domain/snapshot-schedule.ts';
+import { newestFirst, nextSerial } from '../../../shared/domain/snapshot-order.ts';
+import { expired, scheduleOf, snapshotId } from '../../../shared/domain/snapshot-schedule.ts';
 import type { Cluster } from '../../../shared/domain/state.ts';
 import { bytes } from '../../../shared/domain/words.ts';
 import { childOf } from '../../../shared/runtime/abort.ts';
@@ -19,6 +13,7 @@ import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { Setbacks } from './setbacks.ts';
 import { reasonOf, type SnapshotStore } from './store.ts';
 import { isInterrupted, sourceFor, take } from './take.ts';
+import { Timetable } from './timetable.ts';
 
 const MINUTE_MS = 60_000;
 const BACKOFF = {
@@ -38,7 +33,8 @@ export interface Workshop extends Runtime {
 /** A snapshot that is wanted now. With no order it is the schedule's. */
 interface Want {
   order: SnapshotOrder | undefined;
-  sinceMs: number;
+  /** The one that is most late goes first. */
+  lateMs: number;
 }
 
 /** One try at taking a snapshot. */
@@ -65,7 +61,10 @@ export class Locker {
   hooking: string | undefined;
   readonly #shop: Workshop;
   readonly #listings = new Lanes();
+  readonly #timetable: Timetable;
+  /** Newest first. */
   #snapshots: Snapshot[] = [];
+  #overdue: boolean | undefined;
   #owed: Snapshot[] = [];
   #unlisted: Reason | undefined;
   readonly #takeSetbacks: Setbacks;
@@ -77,6 +76,7 @@ export class Locker {
   constructor(name: string, shop: Workshop) {
     this.name = name;
     this.#shop = shop;
+    this.#timetable = new Timetable(shop.clock);
     this.#takeSetbacks = new Setbacks(name, shop);
     this.#hookSetbacks = new Setbacks(name, shop);
   }
@@ -107,23 +107,22 @@ export class Locker {
     return this.#snapshots.find((snapshot) => snapshot.id === id);
   }
 
-  #wanted(cluster: Cluster, nowMs: number): Want | undefined {
+  #wanted(cluster: Cluster): Want | undefined {
     const open = cluster.destroyed ? [] : cluster.orders.filter(({ id }) => !this.#find(id));
     // Any other waits for the quorum that a salvage is to bring back.
     const order = open.find(({ salvage }) => salvage) ?? open[0];
-    if (order) return { order, sinceMs: 0 };
-    const last = takenFrom(cluster.incarnation, this.#snapshots, nowMs).find(
-      ({ cause }) => cause === 'schedule',
-    );
-    const sinceMs = dueMs(cluster, last);
+    if (order) return { order, lateMs: Number.MAX_VALUE };
+    const lateMs = this.#timetable.lateByMs(cluster, this.#snapshots);
     const changing = cluster.open.length > 0;
     const delayMs = changing ? Math.min(GIVES_WAY_MS, scheduleOf(cluster).everyMs / 2) : 0;
-    return nowMs >= sinceMs + delayMs ? { order: undefined, sinceMs } : undefined;
+    return lateMs >= delayMs ? { order: undefined, lateMs } : undefined;
   }
 
   /** Calls off work that is no longer wanted, and says what could begin now. */
   review(cluster: Cluster): Want | undefined {
-    const { clock } = this.#shop;
+    const { overdue } = this.#timetable.standing(cluster, this.#snapshots);
+    if (overdue !== this.#overdue) this.version++;
+    this.#overdue = overdue;
     if (this.taking) {
       const { order, member = '', ending } = this.taking;
       const wanted = order.cause === 'schedule' || cluster.orders.some(({ id }) => id === order.id);
@@ -131,7 +130,7 @@ export class Locker {
       return undefined;
     }
     if (this.listedAt === -Infinity || this.#unlisted) return undefined;
-    const want = this.#wanted(cluster, clock.wall().getTime());
+    const want = this.#wanted(cluster);
     const isMoot = !want || want.order?.id !== this.#failedOrder;
     if (this.#takeSetbacks.reason && isMoot) {
       this.#takeSetbacks.clear();
@@ -154,7 +153,13 @@ export class Locker {
       const source = sourceFor(order, cluster, mirror.world(), this.#takeSetbacks.count);
       taking.member = source.member;
       const line = { ...this.#shop, signal: ending.signal };
-      const snapshot = await take(line, store, { cluster, order, source, onProgress });
+      const startedAt = clock.now();
+      const place = {
+        serial: nextSerial(this.#snapshots, mirror.fleet.seq),
+        day: want.order ? undefined : this.#timetable.day(cluster, this.#snapshots),
+      };
+      const snapshot = await take(line, store, { cluster, order, place, source, onProgress });
+      this.#timetable.noteTaken(snapshot.id, startedAt);
       log.info(
         { cluster: this.name },
         `stored snapshot ${snapshot.id} from ${source.host}, ${bytes(snapshot.bytes)}`,
@@ -163,6 +168,7 @@ export class Locker {
       this.#hookSetbacks.retryNow();
       if (!want.order) await this.#prune(snapshot);
       await this.list();
+      if (!this.#unlisted) this.#timetable.forgetAllBut(this.#snapshots);
     } catch (error) {
       if (!ending.signal.aborted) {
         this.#takeSetbacks.note(error, want.order ? BACKOFF.ordered : BACKOFF.scheduled);
@@ -177,7 +183,7 @@ export class Locker {
 
   /** Only ever straight after a new one has been verified: older ones may have rotted, unknown to anyone. */
   async #prune(fresh: Snapshot): Promise<void> {
-    const { mirror, store, clock, log } = this.#shop;
+    const { mirror, store, log } = this.#shop;
     try {
       const snapshots = await store.list(this.name);
       // Another controller may just have begun a restore, or have been told to keep more.
@@ -185,7 +191,7 @@ export class Locker {
       const cluster = mirror.fleet.clusters.get(this.name);
       if (!cluster || cluster.destroyed || cluster.incarnation !== fresh.incarnation) return;
       const needed = [fresh.id, this.hooking ?? '', ...seedsInUse(cluster).map(({ id }) => id)];
-      const present = { incarnation: cluster.incarnation, needed, nowMs: clock.wall().getTime() };
+      const present = { incarnation: cluster.incarnation, needed };
       for (const { id } of expired(snapshots, scheduleOf(cluster), present))
         await store.remove(this.name, id);
       this.#unpruned = undefined;
@@ -238,7 +244,7 @@ export class Locker {
       v: 1,
       cluster: this.name,
       count: this.#snapshots.length,
-      latest: takenFrom(cluster.incarnation, this.#snapshots, this.#shop.clock.wall().getTime())[0],
+      ...this.#timetable.standing(cluster, this.#snapshots),
       filled: cluster.orders.flatMap(({ id }) => this.#find(id) ?? []),
       progress,
       trouble: this.#unlisted ?? trouble,

@@ -1,6 +1,7 @@
 import { statfs } from 'node:fs/promises';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { bytes } from '../../../shared/domain/words.ts';
+import type { Priority } from './store.ts';
 
 const MIB = 1024 ** 2;
 
@@ -21,12 +22,15 @@ export async function roomIn(folder: string): Promise<Room> {
 const reserveOf = ({ totalBytes }: Room): number =>
   Math.min(4096 * MIB, Math.max(256 * MIB, totalBytes / 10));
 
-export function checkRoom(folder: string, room: Room, neededBytes: number): void {
-  const reserve = reserveOf(room);
+/** What even an urgent snapshot leaves free, since the operation that waits for it has yet to be logged to its end. */
+const LEAST_RESERVE_BYTES = 16 * MIB;
+
+export function checkRoom(folder: string, room: Room, neededBytes: number, { urgent }: Priority = {}): void {
+  const reserve = urgent ? LEAST_RESERVE_BYTES : reserveOf(room);
   if (room.freeBytes - neededBytes >= reserve) return;
   throw new QuorateError({
     code: 'snapshot-no-room',
     message: `${folder} on the server has ${bytes(room.freeBytes)} free; a snapshot needs ${bytes(neededBytes)} more, and ${bytes(reserve)} are kept for the event log`,
-    hint: 'Free some room, delete the .db files of snapshots that you no longer need, or move --snapshot-dir to a larger disk.',
+    hint: 'Free some room, delete the files of snapshots that you no longer need, or move --snapshot-dir to a larger disk.',
   });
 }

@@ -6,6 +6,11 @@ import type { Log } from '../../../shared/runtime/runtime.ts';
 /** What is said of a snapshot, as opposed to what is measured. */
 export type Label = Omit<Snapshot, 'bytes' | 'sha256'>;
 
+export interface Priority {
+  /** A cluster's service or its data depends on this snapshot, so it may use most of the room that others leave free. */
+  urgent?: boolean;
+}
+
 /** A snapshot on its way into the store. Nobody sees it before it is committed. */
 export interface Draft {
   /** One at a time. */
@@ -32,10 +37,17 @@ export interface SnapshotStore {
   find(cluster: string, id: string): Promise<Snapshot | undefined>;
   /** Fewer than `length` bytes only at the end. Undefined if there is no such snapshot. */
   read(cluster: string, id: string, offset: number, length: number): Promise<Uint8Array | undefined>;
-  /** Refuses unless there is room for about `bytes`. `what` names the content in a complaint. */
-  begin(cluster: string, bytes: number, what: string): Promise<Draft>;
+  /** Refuses unless there is room for about `bytes`. */
+  checkRoom(bytes: number, priority?: Priority): Promise<void>;
+  /** Checks the room as well. `what` names the content in a complaint. */
+  begin(cluster: string, bytes: number, what: string, priority?: Priority): Promise<Draft>;
+  /** Exempts a snapshot from {@link remove} for good, also from one that is under way. False if it is gone already. */
+  hold(cluster: string, id: string): Promise<boolean>;
+  /** Deletes a snapshot, unless it is held. */
   remove(cluster: string, id: string): Promise<void>;
-  /** Deletes what a server that was killed has left half written. */
+  /** The description of a snapshot, which outlasts its removal by some minutes. */
+  recall(cluster: string, id: string): Promise<Snapshot | undefined>;
+  /** Deletes what a server that was killed has left half written, and the descriptions of removed snapshots. */
   tidy(): Promise<void>;
   readonly hook?: Hook | undefined;
 }

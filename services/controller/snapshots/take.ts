@@ -63,13 +63,15 @@ export function sourceFor(order: SnapshotOrder, cluster: Cluster, world: World, 
 interface Taking {
   cluster: Cluster;
   order: SnapshotOrder;
+  /** Where it comes among the cluster's other snapshots. */
+  place: Pick<Snapshot, 'serial' | 'day'>;
   source: Source;
   onProgress(progress: Reason): void;
 }
 
 /** Pulls one snapshot from an agent into the store. */
 export async function take(line: Line, store: SnapshotStore, taking: Taking): Promise<Snapshot> {
-  const { cluster, order, source } = taking;
+  const { cluster, order, place, source } = taking;
   const { host, member } = source;
   const transfer = line.random.id();
   const takenAt = line.clock.wall().toISOString();
@@ -94,7 +96,8 @@ export async function take(line: Line, store: SnapshotStore, taking: Taking): Pr
     while (!outlook) ({ outlook } = await ask(line, agent, open, TakeOpened));
     const { bytes: expected = 0, ...origin } = outlook;
 
-    const draft = await store.begin(cluster.name, expected, `the snapshot from ${host}`);
+    const urgent = order.salvage !== undefined;
+    const draft = await store.begin(cluster.name, expected, `the snapshot from ${host}`, { urgent });
     try {
       let received = 0;
       const read = (chunk: number, from: number): TakeRequest => ({ do: 'read', transfer, chunk, from });
@@ -112,6 +115,7 @@ export async function take(line: Line, store: SnapshotStore, taking: Taking): Pr
         id,
         cause,
         takenAt,
+        ...place,
         incarnation: cluster.incarnation,
         host,
         ...origin,

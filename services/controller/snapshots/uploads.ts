@@ -2,6 +2,7 @@ import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { quote } from '../../../shared/contracts/parse.ts';
 import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
 import { TRANSFER } from '../../../shared/contracts/transfer.ts';
+import { nextSerial } from '../../../shared/domain/snapshot-order.ts';
 import { uploadIdOf } from '../../../shared/snapshots/verify.ts';
 import type { Workshop } from './locker.ts';
 import type { Draft } from './store.ts';
@@ -80,9 +81,16 @@ export class Uploads {
   async #end(cluster: string, upload: Upload): Promise<Snapshot> {
     if (upload.next * TRANSFER.chunkBytes < upload.bytes)
       throw invalid(`part ${upload.next} has not arrived`);
-    const takenAt = this.#shop.clock.wall().toISOString();
+    const { clock, mirror, store } = this.#shop;
+    const takenAt = clock.wall().toISOString();
     upload.stored ??= upload.draft.then(async (draft) => {
-      const snapshot = await draft.commit((sha256) => ({ id: uploadIdOf(sha256), cause: 'upload', takenAt }));
+      const serial = nextSerial(await store.list(cluster), mirror.fleet.seq);
+      const snapshot = await draft.commit((sha256) => ({
+        id: uploadIdOf(sha256),
+        cause: 'upload',
+        takenAt,
+        serial,
+      }));
       await this.#onStored(cluster);
       return snapshot;
     });

@@ -1,33 +1,43 @@
 import type { Reason } from '../../contracts/errors.ts';
+import { TIMING } from '../../contracts/timing.ts';
 import type { ClusterView } from '../../contracts/views.ts';
 import type { Assessment } from '../assess.ts';
-import { overdueMs, scheduleOf } from '../snapshot-schedule.ts';
+import { ageByDate, beginningOf, isOverdue, scheduleOf } from '../snapshot-schedule.ts';
 
 type Subject = Pick<Assessment, 'cluster' | 'world'>;
+
+/** A snapshot's own date, unless its age contradicts that. It is in whole seconds then, so that the view holds still. */
+function dateOf(takenAt: string, ageMs: number, wall: Date): string {
+  const ms = wall.getTime() - ageMs;
+  if (Math.abs(ms - Date.parse(takenAt)) <= TIMING.clockOffsetMs) return takenAt;
+  return new Date(Math.floor(ms / 1000) * 1000).toISOString();
+}
 
 export function snapshotsView({ cluster, world }: Subject): ClusterView['snapshots'] {
   const shelf = world.shelf(cluster.name);
   const latest = shelf?.latest?.incarnation === cluster.incarnation ? shelf.latest : null;
-  return { schedule: scheduleOf(cluster), count: shelf?.count ?? null, latest };
+  const latestAt =
+    latest && shelf?.ageMs !== undefined ? dateOf(latest.takenAt, shelf.ageMs, world.wall) : null;
+  return { schedule: scheduleOf(cluster), count: shelf?.count ?? null, latest, latestAt };
 }
 
 /** One warning at most on the schedule, the nearest to the cause, and whatever else the servers find amiss. */
 export function snapshotWarnings({ cluster, world }: Subject): Reason[] {
   const { name } = cluster;
   const shelf = world.shelf(name);
-  const latest = snapshotsView({ cluster, world }).latest ?? undefined;
-  const overdue = world.wall.getTime() > overdueMs(cluster, latest);
+  const { latest, latestAt } = snapshotsView({ cluster, world });
   if (!shelf) {
     const unknown: Reason = {
       code: 'snapshots-unknown',
       message: `no server says what snapshots it holds of ${name}, so its schedule may not be running`,
       hint: 'Snapshots are taken by the controller. Check that "quorate server" runs, and not only with --only projector.',
     };
-    return overdue ? [unknown] : [];
+    const { dateMs } = beginningOf(cluster);
+    return isOverdue(cluster, { dateMs, ageMs: ageByDate(dateMs, world.wall) }) ? [unknown] : [];
   }
-  const { trouble, warnings = [] } = shelf;
+  const { trouble, overdue, warnings = [] } = shelf;
   const none = shelf.count > 0 ? 'there is none of the cluster as it runs now' : 'there is none yet';
-  const newest = latest ? `the newest is from ${latest.takenAt}` : none;
+  const newest = latest ? `the newest is ${latestAt ? `from ${latestAt}` : 'of unknown age'}` : none;
   if (trouble) {
     const message = `snapshots of ${name} are failing, and ${newest}: ${trouble.message}`;
     // An operation that waits for a snapshot shows the trouble itself.

@@ -9,6 +9,7 @@ export interface Stored {
   cluster: string;
   snapshot: Snapshot;
   bytes: Buffer;
+  held?: boolean;
 }
 
 /** What the storage lets the judges see. */
@@ -20,7 +21,10 @@ export interface StorageWatcher {
 /** The folder of snapshots that all controllers share. */
 export class Storage {
   readonly files: Stored[] = [];
+  readonly #removed: Stored[] = [];
   mounted = true;
+  /** What a snapshot may take up. */
+  roomBytes = Infinity;
   readonly #dice: Dice;
   readonly #watchers: StorageWatcher[];
 
@@ -52,9 +56,10 @@ export class Storage {
   }
 
   #drop(file: Stored | undefined) {
-    if (!file) return;
+    if (!file || file.held) return;
     for (const watcher of this.#watchers) watcher.dropping?.(file);
     this.files.splice(this.files.indexOf(file), 1);
+    this.#removed.push(file);
   }
 
   /** The storage as one run of a controller sees it. */
@@ -83,13 +88,32 @@ export class Storage {
         discard: async () => undefined,
       };
     };
+    const checkRoom = (bytes: number) => {
+      if (bytes >= this.roomBytes)
+        throw new QuorateError({ code: 'snapshot-no-room', message: 'it is full', hint: 'modelled' });
+    };
     return {
       identity: () => access(() => '5ca1ab1e00000000'),
       list: (cluster) => access(() => this.of(cluster)),
       find: (cluster, id) => access(() => this.find(cluster, id)?.snapshot),
       read: (cluster, id, offset, length) =>
         access(() => this.find(cluster, id)?.bytes.subarray(offset, offset + length)),
-      begin: (cluster) => access(() => draftFor(cluster)),
+      checkRoom: (bytes) => access(() => checkRoom(bytes)),
+      begin: (cluster, bytes) =>
+        access(() => {
+          checkRoom(bytes);
+          return draftFor(cluster);
+        }),
+      hold: (cluster, id) =>
+        write(() => {
+          const file = this.find(cluster, id);
+          if (file) file.held = true;
+          return file !== undefined;
+        }),
+      recall: (cluster, id) =>
+        access(
+          () => this.#removed.find((file) => file.cluster === cluster && file.snapshot.id === id)?.snapshot,
+        ),
       remove: (cluster, id) => write(() => this.#drop(this.find(cluster, id))),
       tidy: () => access(() => undefined),
     };

@@ -3,6 +3,7 @@ import { messageOf } from '../../../../shared/contracts/errors.ts';
 import { inspectData } from '../../system/data-folder.ts';
 import { pathsOf } from '../../system/options.ts';
 import type { Position, Restorer } from '../restorer.ts';
+import { diskUsageOf } from './disk-usage.ts';
 import { positionIn, stampOf } from './raft-log.ts';
 import { meansFor, restoreSeed } from './restore.ts';
 import { salvage } from './salvage.ts';
@@ -25,7 +26,7 @@ export function systemRestorer(lent: Lent): Restorer {
     const [stamp, known] = [await stampOf(folder), positions.get(folder)];
     const position = known?.stamp === stamp ? known.position : positionIn(folder);
     positions.set(folder, { stamp, position });
-    return position;
+    return { ...(await position), disk: await diskUsageOf(folder) };
   }
 
   return {

@@ -1,6 +1,7 @@
 import { dirname } from 'node:path';
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
+import { WORKING_BYTES } from '../../../../shared/domain/recovery-room.ts';
 import { bytes } from '../../../../shared/domain/words.ts';
 import type { Log } from '../../../../shared/runtime/runtime.ts';
 import { lessThan, roomAt } from '../../system/checks/room.ts';
@@ -22,9 +23,6 @@ export interface Workshop extends Lent {
   tools: Tools;
   scratch: Scratch;
 }
-
-/** etcd reserves two raft log files of 64 MB each, and grows its database in steps of 16 MiB. */
-const WORKING_BYTES = 144 * 2 ** 20;
 
 /** Why files of this size, and an etcd on them, do not fit. What a killed agent left is cleared first. */
 export async function lackOfRoom(

@@ -1,0 +1,52 @@
+import type { ClusterCommand } from '../../../shared/contracts/commands.ts';
+import { hasCode, type Reason, type Refusal } from '../../../shared/contracts/errors.ts';
+import type { Decision } from '../../../shared/contracts/events.ts';
+import { type Snapshot, unknownSnapshot } from '../../../shared/contracts/snapshots.ts';
+import type { Outcome } from '../../../shared/domain/decide/operation.ts';
+import { recoveryNeeds } from '../../../shared/domain/recovery-room.ts';
+import type { World } from '../../../shared/domain/world.ts';
+import type { SnapshotStore } from './store.ts';
+
+/** A recovery stops its survivor first, so whatever is known to hold up the rest must refuse it beforehand. */
+async function objectionToRecovery(
+  decision: Decision,
+  world: World,
+  store: SnapshotStore,
+): Promise<Reason | undefined> {
+  const needs = recoveryNeeds(decision, world);
+  if (!needs || needs.objection) return needs?.objection;
+  try {
+    await store.checkRoom(needs.snapshotBytes, { urgent: true });
+    return undefined;
+  } catch (error) {
+    if (!hasCode(error, 'snapshot-no-room') && !hasCode(error, 'snapshot-dir-unusable')) throw error;
+    return { ...error.toJSON(), hint: `Nothing was changed. ${error.hint} Then run it again.` };
+  }
+}
+
+interface Proposal {
+  command: ClusterCommand;
+  /** The stored snapshot that the command names. */
+  snapshot: Snapshot | undefined;
+  /** With the hosts' answers to a probe, if the command has asked for them. */
+  world: World;
+  decideNow(): Outcome | Refusal;
+}
+
+/**
+ * Says why the snapshots or the disks do not allow what a command is about to record. It also holds a scheduled snapshot
+ * that the command starts from, so that no server's retention can delete that before the log shows it in use.
+ */
+export async function preflight(
+  store: SnapshotStore,
+  { command, snapshot, world, decideNow }: Proposal,
+): Promise<Reason | undefined> {
+  const toHold = snapshot?.cause === 'schedule' && !command.body.dryRun ? snapshot : undefined;
+  if (!toHold && command.verb !== 'recover') return undefined;
+  const outcome = decideNow();
+  if (!outcome.ok || !outcome.decision) return undefined;
+  if (!toHold) return objectionToRecovery(outcome.decision, world, store);
+  return (await store.hold(command.target, toHold.id))
+    ? undefined
+    : unknownSnapshot(command.target, toHold.id);
+}
