@@ -112,7 +112,8 @@ export class Launcher {
 
   async start(assignment: Enlisted): Promise<void> {
     const { host, launch } = assignment;
-    if (this.isBehind(assignment)) await this.#ledger.commit({ launch });
+    // If a full disk loses this, the next run of the agent takes the process for an older one, and restarts it once more.
+    if (this.isBehind(assignment)) await this.#ledger.update({ launch });
     try {
       await this.#runner.start(assignment);
     } catch (error) {

@@ -15,6 +15,9 @@ export async function ifExists<T>(operation: Promise<T>): Promise<T | undefined>
   }
 }
 
+/** Whether a write has failed for lack of blocks or inodes, on the disk or in the user's quota. */
+export const isDiskFull = (error: unknown): boolean => ['ENOSPC', 'EDQUOT'].includes(errnoOf(error) ?? '');
+
 /** Fewer than `length`, if the file ends before. */
 export async function bytesAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
   const { buffer, bytesRead } = await file.read(Buffer.alloc(length), 0, length, position);
@@ -40,6 +43,10 @@ async function writeDraft(draft: string, text: string | Iterable<string>, mode?:
     if (mode !== undefined) await file.chmod(mode);
     await writeFile(file, text);
     await file.sync();
+  } catch (error) {
+    // Half a draft would take up the last room on a full disk.
+    await rm(draft, { force: true });
+    throw error;
   } finally {
     await file.close();
   }

@@ -1,7 +1,6 @@
 import { appendFile, type FileHandle, open, rm, stat, truncate, writeFile } from 'node:fs/promises';
 import { devNull } from 'node:os';
-import { errnoOf } from '../../../shared/contracts/errors.ts';
-import { ifExists } from '../../../shared/runtime/files.ts';
+import { ifExists, isDiskFull } from '../../../shared/runtime/files.ts';
 
 /** At this size a member's log is emptied into `<log>.1`, so the two hold twice this at most. */
 export const LOG_CAP_BYTES = 10 * 1024 * 1024;
@@ -26,7 +25,12 @@ async function tailOf(path: string, bytes: number): Promise<Buffer> {
 /** etcd keeps the file open, so it is copied and truncated, not renamed. Lines written in between are lost. */
 export async function trimLog(path: string): Promise<void> {
   if (((await ifExists(stat(path)))?.size ?? 0) < LOG_CAP_BYTES) return;
-  await writeFile(`${path}.1`, await tailOf(path, LOG_CAP_BYTES), { mode: 0o600 });
+  try {
+    await writeFile(`${path}.1`, await tailOf(path, LOG_CAP_BYTES), { mode: 0o600 });
+  } catch (error) {
+    // On a full disk, the room is worth more than the old lines.
+    if (!isDiskFull(error)) throw error;
+  }
   await truncate(path);
 }
 
@@ -38,7 +42,7 @@ export async function openLog(path: string, program: string): Promise<FileHandle
     return await open(path, 'a');
   } catch (error) {
     // A full disk under the log must not keep down a member whose data has room elsewhere.
-    if (errnoOf(error) === 'ENOSPC') return open(devNull, 'a');
+    if (isDiskFull(error)) return open(devNull, 'a');
     throw error;
   }
 }

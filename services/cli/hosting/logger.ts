@@ -1,9 +1,14 @@
 import pino, { type Logger } from 'pino';
+import { errnoOf } from '../../../shared/contracts/errors.ts';
 import { quote } from '../../../shared/contracts/parse.ts';
+import { isDiskFull } from '../../../shared/runtime/files.ts';
 import { UsageError } from '../exit.ts';
 import { colorsFor, inert, isLive } from '../terminal.ts';
 
 const LEVEL_COLOURS = { debug: 'dim', info: 'green', warn: 'yellow', error: 'red' } as const;
+
+/** How much of the log waits in memory while it cannot be written. Later lines are dropped. */
+const BACKLOG_BYTES = 1024 ** 2;
 
 interface Line {
   level: keyof typeof LEVEL_COLOURS;
@@ -43,5 +48,12 @@ export function createLogger({ json, file }: { json?: boolean | undefined; file?
   if (file === undefined && !json && isLive(process.stderr)) {
     return pino(options, { write: (line) => process.stderr.write(readable(line)) });
   }
-  return pino(options, pino.destination({ dest: file ?? 2, sync: true }));
+  const destination = pino.destination({ dest: file ?? 2, sync: true, maxLength: BACKLOG_BYTES });
+  // A log on a full disk must not end the service. Its lines wait, and are written with the first one that finds room.
+  destination.on('error', (error) => {
+    if (!isDiskFull(error) && errnoOf(error) !== 'EPIPE') throw error;
+  });
+  // Only a write makes it try again, and a full backlog admits none but an empty one.
+  destination.on('drop', () => destination.write(''));
+  return pino(options, destination);
 }

@@ -1,6 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { z } from 'zod';
-import { readJson, writeJson } from '../../../../shared/runtime/files.ts';
+import { isDiskFull, readJson, writeJson } from '../../../../shared/runtime/files.ts';
 import { Lanes } from '../../../../shared/runtime/lanes.ts';
 import { type AgentOptions, pathsOf } from '../options.ts';
 import { readVolumes, volumeUnder } from './mountinfo.ts';
@@ -27,7 +27,12 @@ export function rememberVolume(folders: Folders): Promise<void> {
     // A note that lies on the volume itself would vanish with it.
     if (!volume || volume === volumeUnder(own, volumes)) return known && rm(file, { force: true });
     const { point, source } = volume;
-    if (known?.point !== point || known.source !== source)
+    if (known?.point === point && known.source === source) return;
+    try {
       await writeJson(file, { v: 1, point, source } satisfies KnownVolume);
+    } catch (error) {
+      // A disk may get another name at each boot. The note still names the right mount point, so the start goes on.
+      if (!isDiskFull(error) || known?.point !== point) throw error;
+    }
   });
 }

@@ -1,0 +1,49 @@
+import { messageOf } from '../../../shared/contracts/errors.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { childOf } from '../../../shared/runtime/abort.ts';
+import { sleep } from '../../../shared/runtime/clock.ts';
+import { isDiskFull } from '../../../shared/runtime/files.ts';
+import { lockFolder } from '../../../shared/runtime/lock.ts';
+import type { Runtime } from '../../../shared/runtime/runtime.ts';
+
+interface AgentLock {
+  /** Aborts with the runtime's signal, or when another agent turns out to have the folder. */
+  signal: AbortSignal;
+  /** Frees the folder, or throws the error that made `signal` abort. */
+  unlock(): Promise<void>;
+}
+
+/**
+ * Locks the agent's folder. If the disk has no room even for that and nobody holds the lock, the agent must still start
+ * its members. It then takes the lock as soon as there is room, and ends if another agent has been faster.
+ */
+export async function lockAgentFolder(dir: string, { clock, log, signal }: Runtime): Promise<AgentLock> {
+  try {
+    return { signal, unlock: await lockFolder(dir) };
+  } catch (error) {
+    if (!isDiskFull(error)) throw error;
+    log.warn(`the agent runs without a lock on ${dir} until that disk has room: ${messageOf(error)}`);
+  }
+  const running = childOf(signal);
+  async function lockLater(): Promise<() => Promise<void>> {
+    for (;;) {
+      await sleep(clock, TIMING.recheckMs, running.signal);
+      if (running.signal.aborted) return () => Promise.resolve();
+      try {
+        return await lockFolder(dir);
+      } catch (error) {
+        if (isDiskFull(error)) continue;
+        running.abort();
+        return () => Promise.reject(error);
+      }
+    }
+  }
+  const locked = lockLater();
+  return {
+    signal: running.signal,
+    async unlock() {
+      running.abort();
+      await (await locked)();
+    },
+  };
+}
