@@ -160,7 +160,10 @@ export class Supervisor {
   }
 
   async #reconcile(signal: AbortSignal): Promise<Delay> {
-    const assignment = await this.#store();
+    const assignment = await this.#store().catch(async (error) => {
+      await this.#actWithoutStoring(signal);
+      throw error;
+    });
     switch (assignment.intent) {
       case 'prepare':
         return this.#prepare(assignment);
@@ -176,6 +179,19 @@ export class Supervisor {
       case 'release':
         return this.#finish('released');
     }
+  }
+
+  /**
+   * A full disk under the agent's folder must not keep a member down, nor keep one serving that has been replaced. So a
+   * member that is to run does so under its stored assignment, and one that is to retire is stopped.
+   */
+  async #actWithoutStoring(signal: AbortSignal): Promise<void> {
+    const { assignment: stored, hasStarted } = this.#ledger.record;
+    const { intent, launch } = this.assignment;
+    if (intent === 'retire') await this.launcher.stop(TIMING.teardownGraceMs);
+    if (intent !== 'run' || !hasStarted || !isEnlisted(stored)) return;
+    const { process } = this.launcher;
+    await (process ? this.launcher.advance(stored, process) : this.#launch(stored, signal, launch));
   }
 
   /** The decision to stop may be old by now, so the member's own agent has the last word on whether it can be spared. */
@@ -225,7 +241,11 @@ export class Supervisor {
     return launcher.advance(assignment, process);
   }
 
-  async #launch(assignment: Enlisted, signal: AbortSignal): Promise<Delay> {
+  async #launch(
+    assignment: Enlisted,
+    signal: AbortSignal,
+    offeredLaunch = assignment.launch,
+  ): Promise<Delay> {
     const backoffMs = await this.launcher.mourn(assignment, () => this.assignment.leaving);
     if (backoffMs > 0) return backoffMs;
     if (this.#neighbours.portsInUse(assignment)) return 'pending';
@@ -236,7 +256,7 @@ export class Supervisor {
     if (clearance !== 'cleared') return this.#holdFor(clearance);
     this.#objection = undefined;
     const { intent, launch } = this.assignment;
-    if (signal.aborted || intent !== 'run' || launch !== assignment.launch) return 0;
+    if (signal.aborted || intent !== 'run' || launch !== offeredLaunch) return 0;
     await this.launcher.start(assignment);
     this.#stirredAt = this.#around.clock.now();
     return 'pending';

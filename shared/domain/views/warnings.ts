@@ -105,6 +105,7 @@ export function warningsOf(assessment: Assessment): Reason[] {
     hint: `To go on: quorate resume ${cluster.name}`,
   };
   return [
+    ...(world.serverFaults ?? []),
     ...(halt ? [halt] : []),
     ...(cluster.paused ? [paused] : []),
     ...alarms(assessment),
