@@ -1,8 +1,8 @@
 import { closest, distance } from 'fastest-levenshtein';
 import type { Reason } from '../../shared/contracts/errors.ts';
+import { ETCD_FLAGS, LAST_KNOWN_MINOR } from '../../shared/contracts/known-flags.ts';
 import { quote } from '../../shared/contracts/parse.ts';
 import { minorOf } from '../../shared/contracts/settings.ts';
-import { ETCD_FLAGS, LAST_KNOWN_MINOR } from './known-flags.ts';
 
 /** A swap of two letters counts as two. */
 const SLIP = 2;
@@ -48,7 +48,7 @@ export function doubtAbout(
   const bare = bareOf(flag);
   const kind = ETCD_FLAGS.get(bare);
   if (kind)
-    return kind.pattern.test(value)
+    return kind.read(value) !== undefined && !kind.misleading?.test(value)
       ? undefined
       : slip(`settings.${flag}: ${quote(value)} is not ${kind.what}`);
   const nearest = nearestFlag(bare);

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { goInteger } from './go-values.ts';
 import { LIMITS } from './limits.ts';
 import { quote } from './parse.ts';
 
@@ -66,6 +67,6 @@ const DEFAULT_QUOTA_BYTES = 2 * 2 ** 30;
 
 /** The size at which a database takes no more writes. A negative setting turns the quota off. */
 export function quotaOf(settings: Settings): number {
-  const quota = Number(settings['quota-backend-bytes']) || DEFAULT_QUOTA_BYTES;
+  const quota = Number(goInteger(settings['quota-backend-bytes'] ?? '')) || DEFAULT_QUOTA_BYTES;
   return quota < 0 ? Infinity : quota;
 }

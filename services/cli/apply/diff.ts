@@ -1,6 +1,7 @@
 import type { WantedCluster } from '../../../shared/contracts/cluster-file.ts';
 import { durationText } from '../../../shared/contracts/duration.ts';
-import { isVersion } from '../../../shared/contracts/settings.ts';
+import { sameValue } from '../../../shared/contracts/known-flags.ts';
+import { isVersion, type Settings } from '../../../shared/contracts/settings.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import type { CommandBody } from '../../../shared/sdk/client.ts';
 
@@ -38,15 +39,14 @@ const ofSets = (key: string, has: string[], wants: string[] = has): Difference[]
   ...has.filter((it) => !wants.includes(it)).map((from) => ({ key, from, to: null })),
 ];
 
-/** To etcd, `True` is `true`, so that is no reason to restart it. */
-export const isSame = (has: unknown, wants: string | undefined): boolean =>
-  has === wants ||
-  (/^(true|false)$/i.test(wants ?? '') && String(has).toLowerCase() === wants?.toLowerCase());
+/** Whether a cluster has a setting already. To etcd `True` is `true` and `60s` is `1m`, so neither is a reason to restart it. */
+export const hasSetting = (has: Settings, flag: string, value: string | undefined): boolean =>
+  sameValue(flag, Object.hasOwn(has, flag) ? has[flag] : undefined, value);
 
 function ofSettings(has: Record<string, string>, wants = has): Difference[] {
   const [from, to] = [new Map(Object.entries(has)), new Map(Object.entries(wants))];
   return [...new Set([...from.keys(), ...to.keys()])]
-    .filter((flag) => !isSame(from.get(flag), to.get(flag)))
+    .filter((flag) => !hasSetting(has, flag, to.get(flag)))
     .sort()
     .flatMap((flag) => differing(`settings.${flag}`, from.get(flag) ?? null, to.get(flag) ?? null));
 }
@@ -122,7 +122,7 @@ export function diff(wanted: WantedCluster, view: ClusterView | undefined): Diff
   const ofPort = differing('metricsPort', portText(view.metricsPort), shown(metricsPort, portText));
   const restart = {
     set: Object.fromEntries(
-      Object.entries(settings).filter(([flag, value]) => !isSame(view.settings[flag], value)),
+      Object.entries(settings).filter(([flag, value]) => !hasSetting(view.settings, flag, value)),
     ),
     unset: Object.keys(view.settings).filter((flag) => !Object.hasOwn(settings, flag)),
     metricsPort: ofPort.length > 0 ? metricsPort : undefined,

@@ -3,7 +3,7 @@ import { hasCode, QuorateError, type Reason } from '../../../shared/contracts/er
 import type { ClusterView, HostView, OperationSummary } from '../../../shared/contracts/views.ts';
 import type { Quorate, Receipt } from '../../../shared/sdk/client.ts';
 import { doubtAbout, isKnown } from '../doubtful-settings.ts';
-import { type Change, type Diff, type Difference, diff, isAlive, isRolling, isSame } from './diff.ts';
+import { type Change, type Diff, type Difference, diff, hasSetting, isAlive, isRolling } from './diff.ts';
 import { foresee, objectionToVersion } from './foresee.ts';
 import { crowded, sharedMetricsPorts } from './ports.ts';
 import { located, PROBLEMS_SHOWN, type Problem } from './problem.ts';
@@ -106,7 +106,7 @@ function doubtsAbout({ wanted, view, placeOf }: Plan, hosts: HostView[]): Proble
     ? [wanted.version]
     : hosts.flatMap(({ name, etcdVersions }) => (wanted.hosts.includes(name) ? etcdVersions : []));
   return Object.entries(wanted.settings ?? {}).flatMap(([flag, value]) => {
-    const doubt = !isSame(view?.settings[flag], value) && doubtAbout(wanted.name, flag, value, versions);
+    const doubt = !hasSetting(view?.settings ?? {}, flag, value) && doubtAbout(wanted.name, flag, value, versions);
     const isSet = Object.hasOwn(view?.settings ?? {}, flag);
     return doubt && (!isSet || isKnown(flag)) ? located(placeOf('settings', flag), doubt) : [];
   });

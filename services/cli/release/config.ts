@@ -1,46 +1,11 @@
 // etcd's configuration file is not its flags with colons. Keys that it does not know are ignored without a word,
 // values are typed, and a few defaults differ. The keys are the JSON names of etcd's `embed.Config`.
 
+import { goBoolean, goDurationNs, goInteger } from '../../../shared/contracts/go-values.ts';
+
 type Value = string | bigint | boolean | string[];
 interface Tree {
   [key: string]: Value | Tree;
-}
-
-/** As Go's flag package reads one, where a leading zero means octal. */
-function integer(text: string): bigint | undefined {
-  const [, sign, digits] =
-    /^([+-]?)(0x[\da-f]+|0o?[0-7]+|0b[01]+|[1-9]\d*|0)$/i.exec(text.replaceAll('_', '')) ?? [];
-  return digits === undefined
-    ? undefined
-    : BigInt(digits.replace(/^0(?=\d)/, '0o')) * (sign === '-' ? -1n : 1n);
-}
-
-const boolean = (text: string): boolean | undefined =>
-  /^(1|t|true)$/i.test(text) ? true : /^(0|f|false)$/i.test(text) ? false : undefined;
-
-const UNIT_NS: Record<string, number> = {
-  ns: 1,
-  us: 1e3,
-  µs: 1e3,
-  μs: 1e3,
-  ms: 1e6,
-  s: 1e9,
-  m: 6e10,
-  h: 3.6e12,
-};
-
-/** A flag takes `1m30s`, and the file takes nanoseconds. */
-function duration(text: string): bigint | undefined {
-  const [, sign, rest = ''] = /^([+-]?)(.+)$/.exec(text) ?? [];
-  if (rest === '0') return 0n;
-  const parts = [...rest.matchAll(/(\d+\.?\d*|\.\d+)(ns|[uµμm]s|s|m|h)/gy)];
-  if (rest === '' || parts.map(([part]) => part).join('') !== rest) return undefined;
-  let sum = 0n;
-  for (const [, number = '', unit = ''] of parts) {
-    const [whole, fraction = ''] = number.split('.');
-    sum += (BigInt(`${whole}${fraction}`) * BigInt(UNIT_NS[unit] ?? 0)) / 10n ** BigInt(fraction.length);
-  }
-  return sign === '-' ? -sum : sum;
 }
 
 const string = (text: string): string => text;
@@ -58,21 +23,22 @@ const TYPES: [(text: string) => Value | undefined, string][] = [
      cert-file key-file trusted-ca-file client-crl-file peer-cert-file peer-key-file peer-trusted-ca-file peer-crl-file`,
   ],
   [
-    integer,
+    goInteger,
     `snapshot-count snapshot-catchup-entries heartbeat-interval election-timeout max-snapshots max-wals
      quota-backend-bytes backend-batch-limit max-txn-ops max-request-bytes max-concurrent-streams bcrypt-cost
      auth-token-ttl compaction-batch-limit bootstrap-defrag-threshold-megabytes max-learners
      distributed-tracing-sampling-rate self-signed-cert-validity`,
   ],
   [
-    boolean,
+    goBoolean,
     `pre-vote initial-election-tick-advance enable-v2 enable-pprof enable-grpc-gateway debug unsafe-no-fsync
      initial-corrupt-check compact-hash-check-enabled enable-lease-checkpoint enable-lease-checkpoint-persist
      enable-distributed-tracing memory-mlock txn-mode-write-with-shared-buffer stop-grpc-service-on-defrag
      socket-reuse-port socket-reuse-address client-cert-auth peer-client-cert-auth peer-skip-client-san-verification`,
   ],
   [
-    duration,
+    // A flag takes `1m30s`, and the file takes nanoseconds.
+    goDurationNs,
     `backend-batch-interval grpc-keepalive-min-time grpc-keepalive-interval grpc-keepalive-timeout corrupt-check-time
      compact-hash-check-time compaction-sleep-interval watch-progress-notify-interval downgrade-check-time
      warning-apply-duration warning-unary-request-duration`,

@@ -2,6 +2,7 @@ import { YEAR_MS } from '../../contracts/certificates.ts';
 import type { Body } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterSpec } from '../../contracts/events.ts';
+import { sameValue } from '../../contracts/known-flags.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import { quote } from '../../contracts/parse.ts';
 import { unknownSnapshot } from '../../contracts/snapshots.ts';
@@ -66,7 +67,7 @@ export function formAgain(cluster: Cluster, body: Body<'form'>, context: Context
   }
   const valueDiffers = (term: string) =>
     term.startsWith('set ')
-      ? cluster.spec.settings[term.slice(4)] !== body.set[term.slice(4)]
+      ? !sameValue(term.slice(4), cluster.spec.settings[term.slice(4)], body.set[term.slice(4)])
       : has.get(term) !== asked.get(term);
   const differences = [...new Set([...has.keys(), ...asked.keys()])]
     .filter(valueDiffers)

@@ -1,30 +1,33 @@
+import { goBoolean, goDurationNs, goInteger } from './go-values.ts';
+
 /** What a flag takes. `what` completes "is not …". */
 interface Kind {
-  pattern: RegExp;
+  /** The value that etcd makes of a text, or undefined if it refuses it. */
+  read(text: string): string | bigint | boolean | undefined;
+  /** A spelling that etcd takes, and reads otherwise than its writer probably meant. */
+  misleading?: RegExp;
   what: string;
 }
 
 const oneOf = (...words: string[]): Kind => ({
-  pattern: new RegExp(`^(${words.join('|')})$`),
+  read: (text) => (words.includes(text) ? text : undefined),
   what: `one of ${words.join(', ')}`,
 });
 
-/** etcd would read 010 as 8. */
-const NUMBER = {
-  pattern: /^-?(0|[1-9](_?\d)*|0x[\da-f]+)$/i,
+const NUMBER: Kind = {
+  read: goInteger,
+  // etcd would read 010 as 8.
+  misleading: /^[+-]?0[\d_]/,
   what: 'a whole number in plain digits, with no unit and no leading zero',
 };
-const SWITCH = { pattern: /^(true|True|TRUE|false|False|FALSE|[01tTfF])$/, what: 'true or false' };
-const DURATION = {
-  pattern: /^-?(0|(\d*\.?\d+(ns|us|µs|ms|s|m|h))+)$/,
-  what: 'a duration in ms, s, m or h, such as 500ms or 2h',
-};
-/** A bare number is hours or revisions, by the mode. */
-const RETENTION = {
-  pattern: new RegExp(`^\\d+$|${DURATION.pattern.source}`),
+const SWITCH: Kind = { read: goBoolean, what: 'true or false' };
+const DURATION: Kind = { read: goDurationNs, what: 'a duration in ms, s, m or h, such as 500ms or 2h' };
+/** A bare number is hours or revisions, by the mode. etcd reads it in base 10, and takes no underscore in it. */
+const RETENTION: Kind = {
+  read: (text) => (/^\+?\d+$/.test(text) ? `${BigInt(text)}` : goDurationNs(text)),
   what: 'a whole number, or a duration in s, m or h, such as 24h',
 };
-const ANY = { pattern: /^/, what: 'a text' };
+const ANY: Kind = { read: (text) => text, what: 'a text' };
 
 const all = (kind: Kind, flags: string) =>
   flags
@@ -69,3 +72,13 @@ export const ETCD_FLAGS = new Map<string, Kind>([
   ['log-level', oneOf('debug', 'info', 'warn', 'error', 'panic', 'fatal')],
   ['metrics', oneOf('basic', 'extensive')],
 ]);
+
+/** Whether etcd makes the same of two texts for a flag. Undefined stands for a flag that is not set. */
+export function sameValue(flag: string, a: string | undefined, b: string | undefined): boolean {
+  if (a === b || a === undefined || b === undefined) return a === b;
+  const kind = ETCD_FLAGS.get(flag.replace(/^experimental-/, ''));
+  // A plus sign is refused where a number has no sign, so a change to one must reach etcd to be judged.
+  if (!kind || a.startsWith('+') !== b.startsWith('+')) return false;
+  const value = kind.read(a);
+  return value !== undefined && value === kind.read(b);
+}
