@@ -5,7 +5,7 @@ import { TIMING } from '../../shared/contracts/timing.ts';
 import { BY_ITSELF, bytes } from '../../shared/domain/words.ts';
 import { type Attempt, attempt, orOutcome } from './attempt.ts';
 import { peerEndpoints } from './endpoints.ts';
-import type { Endpoint } from './etcd.ts';
+import { type Endpoint, EtcdError, orError } from './etcd.ts';
 import type { Job } from './executor.ts';
 import type { Supervisor } from './supervisor.ts';
 import type { Surroundings } from './surroundings.ts';
@@ -30,6 +30,8 @@ export class Turns {
   readonly #around: Surroundings;
   /** The step that has had its compaction. One that waits must not go on cutting off watchers. */
   #compacted: string | undefined;
+  /** The step whose member has been defragmented, and has yet to be seen serving. */
+  #defragmented: string | undefined;
 
   constructor(supervisor: Supervisor, watch: Watch, around: Surroundings) {
     this.#supervisor = supervisor;
@@ -80,6 +82,7 @@ export class Turns {
   async #defrag(action: ActionOf<'defrag'>, self: Endpoint, job: Job): Promise<Attempt> {
     const { etcd, machine } = this.#around;
     const { step, assignment, signal, stillOpen } = job;
+    if (this.#defragmented === step.id) return this.#awaitQuorum(self);
     // It comes first, since it decides how much room is needed, and the member serves throughout.
     if (action.compact && this.#compacted !== step.id) {
       await etcd.read(self);
@@ -96,6 +99,18 @@ export class Turns {
 
     job.onBegun();
     await etcd.defragment(self, signal);
+    this.#defragmented = step.id;
+    return this.#awaitQuorum(self);
+  }
+
+  /** A member keeps its claim to a quorum for seconds after it is cut off, so only a read made now ends its turn. */
+  async #awaitQuorum(self: Endpoint): Promise<Attempt> {
+    if ((await orError(this.#around.etcd.read(self))) instanceof EtcdError) {
+      const { host } = self;
+      const message = `${host} has been defragmented, and its turn ends once it serves a read through the quorum`;
+      const hint = `If this lasts, check that ${host} and the other members can reach each other.`;
+      return { state: 'outage', reason: { code: 'quorum-awaited', host, message, hint } };
+    }
     // The report that says so carries the new size.
     await this.#watch.takePulse();
     return { state: 'done' };

@@ -53,6 +53,8 @@ export const MemberEvent = z.object({
   retired: z.boolean().optional(),
   /** With `retired`: where its data now lies, if it had any. */
   setAside: z.string().optional(),
+  /** With `retired`: it still had a quorum after its cluster had been restored or destroyed. */
+  servedLate: z.boolean().optional(),
 });
 export type MemberEvent = z.infer<typeof MemberEvent>;
 
@@ -104,7 +106,15 @@ export const ClusterEvent = z.discriminatedUnion('type', [
     generation: Count,
     spec: ClusterSpec,
     bootstrap: Bootstrap.optional(),
-    members: z.array(ListedMember.extend({ halted: z.boolean() })),
+    members: z.array(
+      ListedMember.extend({
+        halted: z.boolean(),
+        /** How it is started. Null: as `spec` says. Absent: as the log had it. */
+        launch: Launch.nullable().optional(),
+        /** With `launch`: what it goes back to if it fails on that. */
+        fallback: Tuning.optional(),
+      }),
+    ),
     /** Held by some host, but no part of the cluster: they are stood down. */
     strays: z.array(z.object({ ...member, incarnation: Id, placement: Placement, id: EtcdId.optional() })),
   }),
@@ -164,6 +174,8 @@ export const ClusterEvent = z.discriminatedUnion('type', [
   event('restore.called-off', {}),
 
   event('rollout.started', { rollout: Rollout }),
+  /** The open rollout's options, after a repeat of its command has asked for more. */
+  event('rollout.amended', { allowDowntime: z.boolean(), compact: z.boolean().optional() }),
   event('rollout.advanced', member),
   /** With a `reason`, the member has failed, and the rollout goes no further. */
   event('rollout.reverted', { ...member, launch: Launch, reason: Reason.optional() }),

@@ -1,6 +1,7 @@
+import type { AdoptionNotes } from '../contracts/adoption.ts';
 import type { Assignment, DecisionRef, Identity, Peer } from '../contracts/assignment.ts';
 import { minorOf } from '../contracts/settings.ts';
-import { type Cluster, isWanted, type Member, type Successor, tuningOf } from './state.ts';
+import { type Cluster, isWanted, type Member, type Successor, sameSettings, tuningOf } from './state.ts';
 
 /** A recovery stops the member whose data it salvages, as a drain would. */
 const drainOf = ({ incarnation, drain }: Member, { successor }: Cluster): Member['drain'] =>
@@ -76,8 +77,14 @@ const farewellsOf = (cluster: Cluster): Assignment[] =>
     return { ...base, decision, intent: released ? 'release' : 'retire', leaving: true, memberId, peers: [] };
   });
 
-const oldestVersionOf = ({ members }: Cluster): string | undefined =>
+export const oldestVersionOf = ({ members }: Cluster): string | undefined =>
   members.flatMap(({ version }) => version ?? []).sort((a, b) => minorOf(a) - minorOf(b))[0];
+
+function notesOf({ launch, fallback }: Member, { paused, spec, members, successor }: Cluster): AdoptionNotes {
+  const survivor = members.find(({ incarnation, drain }) => incarnation === successor?.survivor && !drain);
+  const isOwn = !launch || (sameSettings(launch, spec) && launch.etcdVersion === spec.etcdVersion);
+  return { paused, tuning: isOwn ? undefined : tuningOf(spec), fallback, survivor: survivor?.incarnation };
+}
 
 function currentOf(
   cluster: Cluster,
@@ -99,6 +106,7 @@ function currentOf(
       adoption: cluster.adoption?.id,
       identity: identityOf(member, cluster),
       peers,
+      forAdoption: notesOf(member, cluster),
       step: cluster.step?.executor === member.incarnation ? cluster.step : undefined,
     };
   });

@@ -91,12 +91,12 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
       return withMember(confirmed(), event.member, () => ({ registeredUrl: event.peerUrl }));
     case 'membership.drained':
       return withMember(cluster, event.member, ({ drain }) => ({
-        drain: { halted: drain?.halted ?? false, allowDowntime: event.allowDowntime },
+        drain: { halted: false, ...drain, allowDowntime: event.allowDowntime },
         operation,
       }));
     case 'membership.halted':
       return withMember(cluster, event.member, ({ drain }) => ({
-        drain: drain && { ...drain, halted: true },
+        drain: drain && { ...drain, halted: true, haltedSince: generation },
       }));
     case 'membership.undrained':
       return withMember(cluster, event.member, () => ({ drain: undefined, operation }));
@@ -130,6 +130,7 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
     case 'restore.called-off':
       return evolveRestore(cluster, event, context);
     case 'rollout.started':
+    case 'rollout.amended':
     case 'rollout.advanced':
     case 'rollout.reverted':
     case 'rollout.ended':
@@ -219,6 +220,7 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
           stage: gone.stage === 'removed' ? 'removed' : stage,
           retired: true,
           setAside: event.setAside,
+          servedLate: event.servedLate,
         };
   return clusterWith(cluster, { seq, departed: cluster.departed.map((it) => (it === gone ? noted : it)) });
 }

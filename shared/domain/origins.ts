@@ -66,11 +66,12 @@ function adopted(
 ): Cluster {
   const { generation } = event;
   const ref = { id: decision.id, generation };
-  const members = event.members.map(({ member, learner, halted, ...listed }): Member => {
+  const members = event.members.map(({ member, learner, halted, launch, fallback, ...listed }): Member => {
     const logged = previous?.members.find(({ incarnation }) => incarnation === member);
     return {
       ...(logged ?? newMember({ member, host: listed.host }, event.incarnation)),
       ...listed,
+      ...(launch !== undefined && { launch: launch ?? undefined, fallback }),
       hasStarted: listed.hasStarted || (logged?.hasStarted ?? false),
       role: learner ? 'learner' : 'voter',
       unwantedSince: undefined,

@@ -71,6 +71,8 @@ export interface Departed extends Member {
   /** Its agent has confirmed that it stood down. */
   retired: boolean;
   setAside?: string;
+  /** It still had a quorum after its cluster had ended. */
+  servedLate?: boolean;
   /** It was let go of, and runs on by itself. */
   released?: boolean;
 }

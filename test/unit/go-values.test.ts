@@ -32,7 +32,11 @@ describe('an integer', () => {
   ] as const;
 
   test('is the same in every base, with underscores between any digits', () => {
-    const cases = fc.tuple(fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n), fc.constantFrom(...BASES), fc.bigInt(0n, 2n ** 64n));
+    const cases = fc.tuple(
+      fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n),
+      fc.constantFrom(...BASES),
+      fc.bigInt(0n, 2n ** 64n),
+    );
     forAll(cases, ([value, [prefix, base], gaps]) => {
       const digits = [...(value < 0n ? -value : value).toString(base)].map((digit, index) =>
         (gaps >> BigInt(index)) & 1n && (index > 0 || prefix) ? `_${digit}` : digit,
@@ -41,10 +45,26 @@ describe('an integer', () => {
     });
   });
 
-  test.for(['', '-', '_1', '1_', '1__0', '0x', '0x_', '0_x1', '08', '0b2', '1e3', '1.0', ' 1', '1\n', '8GB', '١', '18446744073709551616', '-9223372036854775809'])(
-    '%j is none',
-    (text) => expect(goInteger(text)).toBeUndefined(),
-  );
+  test.for([
+    '',
+    '-',
+    '_1',
+    '1_',
+    '1__0',
+    '0x',
+    '0x_',
+    '0_x1',
+    '08',
+    '0b2',
+    '1e3',
+    '1.0',
+    ' 1',
+    '1\n',
+    '8GB',
+    '١',
+    '18446744073709551616',
+    '-9223372036854775809',
+  ])('%j is none', (text) => expect(goInteger(text)).toBeUndefined());
 });
 
 test('a boolean has only the spellings that Go gives it', () => {
@@ -57,7 +77,10 @@ describe('a duration', () => {
   const UNITS = Object.entries({ ns: 1, us: 1e3, µs: 1e3, μs: 1e3, ms: 1e6, s: 1e9, m: 6e10, h: 3.6e12 });
 
   test('is the sum of its parts', () => {
-    const parts = fc.array(fc.tuple(fc.nat(100_000), fc.constantFrom(...UNITS)), { minLength: 1, maxLength: 5 });
+    const parts = fc.array(fc.tuple(fc.nat(100_000), fc.constantFrom(...UNITS)), {
+      minLength: 1,
+      maxLength: 5,
+    });
     forAll(fc.tuple(parts, fc.constantFrom('', '+', '-')), ([terms, sign]) => {
       const sum = terms.reduce((total, [n, [, ns]]) => total + BigInt(n) * BigInt(ns), 0n);
       const text = sign + terms.map(([n, [unit]]) => `${n}${unit}`).join('');
@@ -66,20 +89,30 @@ describe('a duration', () => {
   });
 
   test('may have a fraction, with digits on either side of its point', () => {
-    expect(['.5s', '1.s', '1.5h', '-0'].map(goDurationNs)).toEqual([500_000_000n, 1_000_000_000n, 5_400_000_000_000n, 0n]);
+    expect(['.5s', '1.s', '1.5h', '-0'].map(goDurationNs)).toEqual([
+      500_000_000n,
+      1_000_000_000n,
+      5_400_000_000_000n,
+      0n,
+    ]);
   });
 
-  test.for(['', '5', '00', '1d', '1H', '1 s', '.s', 's', '1_0s', '1s-1s', '--1s', '2562048h'])('%j is none', (text) =>
-    expect(goDurationNs(text)).toBeUndefined(),
+  test.for(['', '5', '00', '1d', '1H', '1 s', '.s', 's', '1_0s', '1s-1s', '--1s', '2562048h'])(
+    '%j is none',
+    (text) => expect(goDurationNs(text)).toBeUndefined(),
   );
 });
 
 test('no text makes a reader throw', () => {
   const nearMisses = fc.string({ unit: fc.constantFrom(...'0189_xXobaf+-.hmsnu') });
-  forAll(fc.oneof(awkwardText, nearMisses), (text) => {
-    for (const flag of ['snapshot-count', 'corrupt-check-time', 'pre-vote', 'auto-compaction-retention'])
-      expect(sameValue(flag, text, '1')).toBe(sameValue(flag, '1', text));
-  }, 3000);
+  forAll(
+    fc.oneof(awkwardText, nearMisses),
+    (text) => {
+      for (const flag of ['snapshot-count', 'corrupt-check-time', 'pre-vote', 'auto-compaction-retention'])
+        expect(sameValue(flag, text, '1')).toBe(sameValue(flag, '1', text));
+    },
+    3000,
+  );
 });
 
 test.for([

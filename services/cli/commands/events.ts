@@ -27,6 +27,11 @@ function detailOf(event: LoggedEvent): string | undefined {
       return event.summary;
     case 'step.opened':
       return `${event.step.action.kind} ${event.step.action.host}`;
+    case 'rollout.amended':
+      return list([
+        ...(event.allowDowntime ? ['allowing downtime'] : []),
+        ...(event.compact ? ['compacting'] : []),
+      ]);
     case 'step.closed':
       return event.outcome;
     case 'membership.placed':

@@ -1,22 +1,16 @@
-import type { Assignment } from '../../contracts/assignment.ts';
 import type { Body } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
-import type { Observation } from '../../contracts/report.ts';
 import { logBehind } from '../halt.ts';
 import { endOperations } from '../plan/tasks.ts';
 import { type Cluster, everyMemberOf, generationOf } from '../state.ts';
 import { list } from '../words.ts';
 import type { World } from '../world.ts';
-import { type Request, unknownCluster } from './request.ts';
+import { carryOver, type Held } from './carry-over.ts';
+import { type Context, type Request, unknownCluster } from './request.ts';
 
 /** Far more decisions than a lost tail can have held, so that a host that is away now cannot come back ahead. */
 const GENERATION_LEAP = 1_000_000;
-
-interface Held {
-  assignment: Assignment;
-  observation: Observation;
-}
 
 function heldFor(name: string, world: World): Held[] {
   return [...world.fleet.hosts.keys()].flatMap((host) => {
@@ -58,7 +52,7 @@ export function adopt(
   name: string,
   cluster: Cluster | undefined,
   { keep }: Body<'adopt'>,
-  world: World,
+  { world, newId }: Context,
 ): Request | Refusal {
   if (!cluster?.newer && !logBehind(name, [...world.fleet.hosts.keys()], world)) {
     return cluster && !cluster.destroyed ? { ok: true, events: [], goals: [] } : unknownCluster(name, world);
@@ -79,10 +73,7 @@ export function adopt(
   }
 
   const heldAs = (member: string) => ours.find(({ assignment }) => assignment.member === member);
-  const members = newest.peers.map(({ leaving: _, drain: __, ...peer }) => ({
-    ...peer,
-    halted: heldAs(peer.member)?.assignment.intent === 'stop',
-  }));
+  const { spec, members, events, warnings } = carryOver({ cluster, newest, held, world }, newId);
   // Whatever else is held or logged never got into etcd's list, has left it, or belongs to a twin.
   const known = [
     ...held.map(({ assignment: { member, host, placement, incarnation, identity } }) => ({
@@ -109,7 +100,7 @@ export function adopt(
     type: 'cluster.adopted',
     incarnation: newest.incarnation,
     generation: generation + GENERATION_LEAP,
-    spec: newest.spec,
+    spec,
     bootstrap: newest.bootstrap,
     members,
     strays,
@@ -128,7 +119,9 @@ export function adopt(
   return {
     ok: true,
     // A cluster that never bootstrapped has nothing to go on with. It ends, and can be formed again.
-    events: clusterId === undefined ? [adopted, { type: 'cluster.destroyed' }] : [adopted, ...dropped],
+    events:
+      clusterId === undefined ? [adopted, { type: 'cluster.destroyed' }] : [adopted, ...events, ...dropped],
+    warnings: clusterId === undefined ? [] : warnings,
     goals: voting.map(({ host }) => ({ until: 'voter', host })),
   };
 }

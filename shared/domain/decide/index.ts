@@ -34,7 +34,7 @@ function requestOf(
   const live = cluster?.destroyed ? undefined : cluster;
   if (command.verb === 'form')
     return live ? formAgain(live, command.body, context) : form(command.target, command.body, context);
-  if (command.verb === 'adopt') return adopt(command.target, cluster, command.body, context.world);
+  if (command.verb === 'adopt') return adopt(command.target, cluster, command.body, context);
   if (command.verb === 'destroy' && cluster && !cluster.released) return destroy(cluster, command.body);
   if (command.verb === 'release' && cluster?.released) return release(cluster, command.body, context);
   if (!live || command.verb === 'destroy') return unknownCluster(command.target, context.world);

@@ -6,7 +6,7 @@ import { redialSpreadMs } from '../pace.ts';
 import { type Cluster, isWanted, majorityOf, refOf } from '../state.ts';
 import { list } from '../words.ts';
 import { type Context, notFormed, type Request, wrongIncarnation } from './request.ts';
-import { REWIND_WARNING, silentHosts, successorOn } from './restore.ts';
+import { follow, REWIND_WARNING, silentHosts, successorOn } from './restore.ts';
 import { orderSnapshot } from './snapshot.ts';
 
 /** A read that fails during an election is no lost quorum, so a majority that was in touch moments ago counts too. */
@@ -66,8 +66,9 @@ export function recover(cluster: Cluster, body: Body<'recover'>, context: Contex
   if (body.confirm !== cluster.incarnation) return wrongIncarnation(cluster, body.confirm);
   if (!cluster.bootstrap) return refuse(notFormed(name));
   const running = cluster.members.find(({ incarnation }) => incarnation === successor?.survivor);
-  if (successor && running && (body.from ?? running.host) === running.host)
-    return { ok: true, events: [], goals: [{ until: 'restored', task: successor.incarnation }] };
+  const isRepeat = successor && running && (body.from ?? running.host) === running.host;
+  const followed = isRepeat && follow(successor, body.acceptRewind, context.world);
+  if (followed) return followed;
 
   const assessment = assess(cluster, context.world);
   const objection = objectionByQuorum(assessment) ?? objectionByAbsence(assessment);

@@ -7,7 +7,7 @@ import { assess } from '../assess.ts';
 import { clusterIdOf, founderIdOf } from '../identity.ts';
 import { seedOf } from '../plan/restore.ts';
 import { noFreePorts, portPicker } from '../ports.ts';
-import { type Cluster, majorityOf, wantedHosts, wantedOn } from '../state.ts';
+import { type Cluster, majorityOf, type Successor, wantedHosts, wantedOn } from '../state.ts';
 import { are, list } from '../words.ts';
 import type { World } from '../world.ts';
 import { type Context, hostDrained, type Request, unknownHosts, wrongIncarnation } from './request.ts';
@@ -89,6 +89,14 @@ export function successorOn(
   return { type: 'restore.requested', incarnation, spec, clusterId, founders, rewinds };
 }
 
+/** The answer to a repeat of the open restore or recovery, unless it would differ in whether the revision goes back. */
+export function follow(successor: Successor, acceptRewind: boolean, world: World): Request | undefined {
+  const { incarnation, members, rewinds } = successor;
+  const hosts = members.map(({ host }) => host);
+  const differs = rewinds ? !acceptRewind : rewindsOn(hosts, acceptRewind, world) === true;
+  return differs ? undefined : { ok: true, events: [], goals: [{ until: 'restored', task: incarnation }] };
+}
+
 /** Stands in for the file of a dry run, which is not uploaded. */
 const unsent = ({ wall }: World): Snapshot => ({
   id: 'unsent',
@@ -104,10 +112,15 @@ export function restore(cluster: Cluster, body: Body<'restore'>, context: Contex
   const snapshot = body.snapshot === undefined ? unsent(world) : context.snapshot;
   if (body.confirm !== cluster.incarnation) return wrongIncarnation(cluster, body.confirm);
   if (!snapshot) return refuse(unknownSnapshot(name, body.snapshot));
-  if (cluster.successor?.bootstrap.seed?.snapshot.sha256 === snapshot.sha256 && !body.hosts)
-    return { ok: true, events: [], goals: [{ until: 'restored', task: cluster.successor.incarnation }] };
-
   const hosts = body.hosts ?? wantedHosts(cluster);
+  const { successor } = cluster;
+  const isRepeat =
+    successor?.bootstrap.seed?.snapshot.sha256 === snapshot.sha256 &&
+    !successor.survivor &&
+    `${successor.members.map(({ host }) => host).sort()}` === `${hosts.toSorted()}`;
+  const followed = isRepeat && follow(successor, body.acceptRewind, world);
+  if (followed) return followed;
+
   const requested = successorOn(hosts, cluster, body.acceptRewind, context);
   if ('error' in requested) return requested;
   const silent = hosts.filter((host) => world.host(host).presence !== 'online');

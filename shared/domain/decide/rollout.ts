@@ -1,5 +1,6 @@
 import type { Body } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import { quote } from '../../contracts/parse.ts';
 import type { Rollout } from '../../contracts/rollout.ts';
@@ -7,7 +8,7 @@ import { isVersion } from '../../contracts/settings.ts';
 import { type Assessment, assess } from '../assess.ts';
 import { guard } from '../guard.ts';
 import { hopefulLayout } from '../plan/rehearse.ts';
-import { turnOf } from '../plan/rollout.ts';
+import { endTurn, turnOf } from '../plan/rollout.ts';
 import { type Cluster, isWanted, keepsTo, sameSettings, tuningOf } from '../state.ts';
 import { isFull } from '../verdict.ts';
 import { agentSilent } from '../views/explain.ts';
@@ -17,22 +18,36 @@ import { versionFor } from './version.ts';
 
 type Terms = Omit<Rollout, 'id'>;
 
+/** The events that give the open rollout those options of a repeat that it lacks. None is ever taken away. */
+function amendment(rollout: Rollout, asked: Terms, assessment: Assessment): ClusterEvent[] {
+  const allowDowntime = rollout.allowDowntime || asked.allowDowntime;
+  const compact = asked.compact || rollout.compact;
+  if (allowDowntime === rollout.allowDowntime && compact === rollout.compact) return [];
+  // The open step carries the old options, so it is opened anew.
+  return [...endTurn(assessment), { type: 'rollout.amended', allowDowntime, compact }];
+}
+
 /** The answer to a command while a rollout is open: the same one is followed, and another has to wait. */
-function whileRolling(
-  { name, rollout }: Cluster,
-  asked: Pick<Terms, 'kind' | 'tuning'>,
-): Request | Refusal | undefined {
+function whileRolling(assessment: Assessment, asked: Terms): Request | Refusal | undefined {
+  const { name, rollout } = assessment.cluster;
   if (!rollout) return undefined;
   const { kind, tuning, failure } = rollout;
   const same =
     kind === asked.kind &&
     sameSettings(tuning, asked.tuning) &&
     tuning.etcdVersion === asked.tuning.etcdVersion;
-  if (same && !failure) return { ok: true, events: [], goals: [{ until: 'rolled-out', task: rollout.id }] };
+  if (same && !failure) {
+    const events = amendment(rollout, asked, assessment);
+    return { ok: true, events, goals: [{ until: 'rolled-out', task: rollout.id }] };
+  }
+  const toAllow =
+    asked.allowDowntime && !rollout.allowDowntime && !failure
+      ? ' To let it interrupt service, repeat its own command with --allow-downtime.'
+      : '';
   return refuse({
     code: 'rollout-running',
     message: `${kind === 'upgrade' ? 'an' : 'a'} ${kind} is going through the members of ${name}, and there is one rollout at a time`,
-    hint: `Wait with "quorate wait ${name} --for settled", or call it off with "quorate cancel ${name}".`,
+    hint: `Wait with "quorate wait ${name} --for settled", or call it off with "quorate cancel ${name}".${toAllow}`,
   });
 }
 
@@ -82,15 +97,17 @@ export function restart(cluster: Cluster, body: Body<'restart'>, context: Contex
   const terms = { kind: 'restart', tuning, allowDowntime: body.allowDowntime } as const;
   const assessment = assess(cluster, context.world);
   const objection = objectionToMembers(assessment);
-  return whileRolling(cluster, terms) ?? (objection ? refuse(objection) : start(terms, assessment, context));
+  return (
+    whileRolling(assessment, terms) ?? (objection ? refuse(objection) : start(terms, assessment, context))
+  );
 }
 
 export function upgrade(cluster: Cluster, body: Body<'upgrade'>, context: Context): Request | Refusal {
   const { to, allowDowntime } = body;
   const tuning = { ...tuningOf(cluster.spec), etcdVersion: to };
-  const rolling = whileRolling(cluster, { kind: 'upgrade', tuning });
-  if (rolling) return rolling;
   const assessment = assess(cluster, context.world);
+  const rolling = whileRolling(assessment, { kind: 'upgrade', tuning, allowDowntime });
+  if (rolling) return rolling;
   const version = objectionToMembers(assessment) ?? versionFor(to, assessment);
   if (typeof version !== 'string') return refuse(version);
 
@@ -118,5 +135,7 @@ export function defrag(cluster: Cluster, body: Body<'defrag'>, context: Context)
     allowDowntime: body.allowDowntime || (full && cluster.members.length < 3),
   } as const;
   const objection = objectionToMembers(assessment);
-  return whileRolling(cluster, terms) ?? (objection ? refuse(objection) : start(terms, assessment, context));
+  return (
+    whileRolling(assessment, terms) ?? (objection ? refuse(objection) : start(terms, assessment, context))
+  );
 }

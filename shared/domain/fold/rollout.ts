@@ -45,6 +45,13 @@ export function evolveRollout(cluster: Cluster, event: EventAbout<'rollout'>, co
         rollout: { ...event.rollout, done: done.map(({ incarnation }) => incarnation) },
       });
     }
+    case 'rollout.amended': {
+      if (!rollout) return cluster;
+      const { allowDowntime, compact } = event;
+      // A member that was defragmented before the compaction still has the room that it frees.
+      const done = compact && !rollout.compact ? [] : rollout.done;
+      return clusterWith(cluster, { rollout: { ...rollout, allowDowntime, compact, done } });
+    }
     case 'rollout.advanced': {
       const advanced = rollout && { ...rollout, done: [...rollout.done, event.member] };
       return withMember(clusterWith(cluster, { rollout: advanced }), event.member, () => ({

@@ -89,7 +89,7 @@ const revert = (member: Member, newId: NewId, reason?: Reason): ClusterEvent[] =
     : [];
 
 /** Withdraws the open step, if it is the rollout's. */
-const endTurn = ({ cluster: { step } }: Assessment): ClusterEvent[] =>
+export const endTurn = ({ cluster: { step } }: Assessment): ClusterEvent[] =>
   step && isOfRollout(step.action) ? [withdrawal(step)] : [];
 
 /** Ends a rollout early. A member that may already run on what is new stays on it, unless it then fails. */
@@ -185,6 +185,8 @@ export const advance: Rule = (assessment, newId) => {
       : [advanced];
   }
   if (due.length > 0 || (rollout.kind === 'defrag' && isFull(assessment))) return [];
+  // A restore starts its members on the settings and version of before, so to say that this is done would be false.
+  if (cluster.successor) return [];
   const ended: ClusterEvent = { type: 'rollout.ended', outcome: 'done' };
   return step?.action.kind === 'disarm'
     ? [ended, { type: 'step.closed', step: step.id, outcome: 'done' }]

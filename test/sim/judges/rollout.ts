@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from 'node:util';
-import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { Node } from '../fakes/raft.ts';
 import type { Damage } from '../faults.ts';
 import type { World } from '../world.ts';
@@ -41,14 +40,6 @@ export function judgeRollouts(world: World, damage: Damage) {
     if (lately.some(({ leader }) => leader === undefined)) interrupted.delete(id);
   }
 
-  /** A member keeps its claim to a quorum for a while, and with leave for downtime no agent looks again. */
-  function excuseIfJustCutOff(member: string) {
-    const [id, turn] = [...interrupted].find(([, it]) => it.member === member) ?? [];
-    if (!turn || turn.node.defragmenting) return;
-    const lately = momentsSince(turn.node.group, world.time.now - TIMING.electionGraceMs);
-    if (lately.some(({ inTouch }) => inTouch.includes(id))) interrupted.delete(id);
-  }
-
   onLog(world, ({ cluster, incarnation, events = [] }) => {
     for (const event of events) {
       if (event.type === 'rollout.started') rollouts.set(cluster, { ...event.rollout, at: world.time.now });
@@ -64,8 +55,6 @@ export function judgeRollouts(world: World, damage: Damage) {
       )
         judgeEnd(incarnation, rollout);
       if (event.type === 'rollout.advanced') excuseIfQuorumless(event.member);
-      if (event.type === 'rollout.advanced' && rollout?.kind === 'defrag' && rollout.allowDowntime)
-        excuseIfJustCutOff(event.member);
       const action = event.type === 'step.opened' ? event.step.action : undefined;
       if (action?.kind !== 'restart' && action?.kind !== 'defrag') continue;
       const upgrading = action.kind === 'restart' && (rollout.kind === 'upgrade' || !isTrusted);
