@@ -95,7 +95,7 @@ export class LocalMember {
   /** With `since`, only what probes begun since then have shown. */
   observation(since?: number): Observation {
     const { assignment, stage } = this.ledger.record;
-    const { cluster, incarnation, member, decision } = assignment;
+    const { cluster, incarnation, member, decision, placement } = assignment;
     const { launcher, ready, reason } = this.supervisor;
     const { process, launch } = launcher;
     const { quorum, contactAgeMs, status, roster, receivedBytes, sightings, warnings } =
@@ -109,6 +109,7 @@ export class LocalMember {
       stage,
       reason,
       ready,
+      ports: [placement.clientPort, placement.peerPort],
       process: process && { pid: process.pid, address: process.address },
       step: this.#executor.progress,
       quorum,

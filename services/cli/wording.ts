@@ -27,7 +27,15 @@ export function stepLines(steps: PlannedStep[]): string[] {
     `${step.voters}`,
     `${step.failureTolerance}`,
   ]);
-  return table([['', 'CLUSTER', 'STEP', 'VOTERS', 'CAN LOSE'], ...rows]);
+  const ports = steps.flatMap(({ cluster, ports = [] }) =>
+    ports.map(({ host, address, client, peer }) => [cluster, host, address, `${client}`, `${peer}`]),
+  );
+  return [
+    ...table([['', 'CLUSTER', 'STEP', 'VOTERS', 'CAN LOSE'], ...rows]),
+    ...(ports.length > 0
+      ? ['', ...table([['CLUSTER', 'HOST', 'ADDRESS', 'CLIENT PORT', 'PEER PORT'], ...ports])]
+      : []),
+  ];
 }
 
 export function endpointLines(

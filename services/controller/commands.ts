@@ -1,15 +1,21 @@
 import type { Accepted, ClusterCommand, HostCommand } from '../../shared/contracts/commands.ts';
-import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
+import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
+import { forgottenOn, takeBackDrain } from '../../shared/domain/decide/control.ts';
+import { decisionOn } from '../../shared/domain/decide/decision.ts';
 import { decideIn, hostEventOf, objectionToForgetting } from '../../shared/domain/decide/host.ts';
 import { decide } from '../../shared/domain/decide/index.ts';
 import type { Origin, Outcome } from '../../shared/domain/decide/operation.ts';
 import { unknownHosts } from '../../shared/domain/decide/request.ts';
 import { remnantOf } from '../../shared/domain/fold/operations.ts';
 import type { Reports } from '../../shared/domain/reports.ts';
+import { everyMemberOf, type Member } from '../../shared/domain/state.ts';
+import { distinct } from '../../shared/domain/views/operation.ts';
 import { runCertificateCommand } from './certificates.ts';
 import { runExport } from './handover.ts';
 import type { Journal } from './journal.ts';
+import { preflight } from './snapshots/preflight.ts';
+import { surveyNewHosts } from './survey.ts';
 
 export type Reply = Accepted | Refusal;
 
@@ -28,19 +34,22 @@ async function settle(
 
     const outcome = decideNow();
     if (!outcome.ok) return outcome;
-    const { decision, steps: _, repeatOfSeq: __, ...reply } = outcome;
+    const { decision, steps: _, repeatOfSeq: __, obstacles: ___, ...reply } = outcome;
     if (!decision) return { ...reply, changed: false, seq: state?.seq ?? 0 };
     const seq = await journal.record(decision);
     if (seq !== 'conflict') return { ...reply, changed: true, seq };
   }
 }
 
-const rehearsed = (outcomes: Outcome[], seq: number): Accepted => ({
+const rehearsed = (outcomes: Outcome[], seq: number, problems: Reason[] = []): Accepted => ({
   ok: true,
   changed: false,
   seq,
   done: true,
-  warnings: outcomes.flatMap(({ warnings }) => warnings),
+  warnings: distinct([
+    ...outcomes.flatMap(({ warnings, obstacles }) => [...warnings, ...obstacles]),
+    ...problems,
+  ]),
   steps: outcomes.flatMap(({ steps }) => steps),
 });
 
@@ -61,6 +70,20 @@ async function snapshotNamedBy({ verb, target, body }: ClusterCommand, { snapsho
   return id === undefined ? undefined : snapshots.find(target, id);
 }
 
+/** A log that has lost a drain has lost it of the host too, which could then be given new members. */
+async function restoreDrains(journal: Journal, cluster: string, { by }: Origin): Promise<void> {
+  const members = journal.mirror.fleet.clusters.get(cluster)?.members ?? [];
+  for (const { host } of members.filter(({ drain }) => drain)) {
+    const drain: HostCommand = { verb: 'drain', target: host, body: { dryRun: false, allowDowntime: false } };
+    await recordOnHost(journal, drain, {
+      kind: 'drain',
+      by,
+      operation: journal.context().newId(),
+      command: undefined,
+    });
+  }
+}
+
 export async function runClusterCommand(
   journal: Journal,
   command: ClusterCommand,
@@ -71,37 +94,67 @@ export async function runClusterCommand(
   if (command.verb === 'export') return runExport(journal, command, origin.by);
   const probes = command.verb === 'adopt' || command.verb === 'recover';
   const reports = probes ? await holdingsOf(command.target, journal) : undefined;
-  const snapshot = await snapshotNamedBy(command, journal);
-  const decideNow = () => decide(command, origin, { ...journal.context(reports), snapshot });
-  if (!command.body.dryRun) return settle(journal, command.target, origin, decideNow);
-  const outcome = decideNow();
-  return outcome.ok ? rehearsed([outcome], journal.mirror.fleet.seq) : outcome;
+  const [snapshot, survey] = await Promise.all([
+    snapshotNamedBy(command, journal),
+    surveyNewHosts(journal, command),
+  ]);
+  const decideNow = () => {
+    const context = journal.context(reports);
+    return decide(command, origin, { ...context, world: survey.over(context.world), snapshot });
+  };
+  const { world } = journal.context(reports);
+  const objection = await preflight(journal.snapshots, { command, snapshot, world, decideNow });
+  if (objection) return refuse(objection);
+  if (command.body.dryRun) {
+    const outcome = decideNow();
+    return outcome.ok ? rehearsed([outcome], journal.mirror.fleet.seq, survey.problems) : outcome;
+  }
+  const reply = await settle(journal, command.target, origin, decideNow);
+  if (reply.ok && command.verb === 'adopt') await restoreDrains(journal, command.target, origin);
+  return reply;
 }
 
-function settleIn(journal: Journal, name: string, command: HostCommand, origin: Origin): Promise<Reply> {
-  return settle(journal, name, origin, () => decideIn(name, command, origin, journal.context()));
+/** Takes a drain back in the clusters that accepted it, since another has refused it. */
+async function takeBack(journal: Journal, host: string, { by, operation }: Origin, refusal: Reason) {
+  const { fleet } = journal.mirror;
+  const { drained = false, lastCommand } = fleet.hosts.get(host) ?? {};
+  const isOurs = lastCommand?.operation === operation;
+  const drain = { host, operation, wasDrained: drained && !isOurs };
+  for (const { name } of fleet.clustersOn(host)) {
+    for (;;) {
+      const context = journal.context();
+      const cluster = context.world.fleet.clusters.get(name);
+      const events = cluster ? takeBackDrain(cluster, drain, refusal) : [];
+      if (events.length === 0) break;
+      const decision = decisionOn(name, cluster, events, { by, operation }, context);
+      if ((await journal.record(decision)) !== 'conflict') break;
+    }
+  }
+  if (!isOurs) return;
+  const undrain: HostCommand = { verb: 'undrain', target: host, body: { dryRun: false } };
+  const undoing = { kind: undrain.verb, by, operation: journal.context().newId(), command: undefined };
+  await recordOnHost(journal, undrain, undoing);
 }
 
-/** Applies a command to each of a host's clusters, or to none: a refusal in one takes it back in the others. */
+/** Applies a command to each of these clusters, or to none: a refusal in one takes a drain back in the others. */
 async function settleInAll(
   journal: Journal,
   names: string[],
   command: HostCommand,
-  origin: Origin,
+  originIn: (cluster: string) => Origin,
 ): Promise<Accepted[] | Refusal> {
   const replies: Accepted[] = [];
   for (const name of names) {
-    const reply = await settleIn(journal, name, command, origin);
-    if (reply.ok) {
-      replies.push(reply);
-      continue;
+    const origin = originIn(name);
+    const reply = await settle(journal, name, origin, () =>
+      decideIn(name, command, origin, journal.context()),
+    );
+    if (!reply.ok) {
+      // All clusters agreed a moment ago, so another command has just got in between.
+      if (command.verb === 'drain') await takeBack(journal, command.target, origin, reply.error);
+      return reply;
     }
-    // All clusters agreed a moment ago, so another command has just got in between.
-    const undo: HostCommand = { verb: 'undrain', target: command.target, body: { dryRun: false } };
-    const undoing = { ...origin, kind: undo.verb, operation: journal.context().newId(), command: undefined };
-    const drained = command.verb === 'drain' ? names.filter((_, index) => replies[index]?.changed) : [];
-    for (const other of drained) await settleIn(journal, other, undo, undoing);
-    return reply;
+    replies.push(reply);
   }
   return replies;
 }
@@ -121,20 +174,24 @@ async function recordOnHost(
   }
 }
 
+/** The clusters that have a member on a host, or prepare one there for a restore. */
+const clustersWith = (host: string, { mirror }: Journal, which = (_: Member) => true): string[] =>
+  mirror.fleet
+    .clustersOn(host)
+    .filter((cluster) => everyMemberOf(cluster).some((member) => member.host === host && which(member)))
+    .map(({ name }) => name);
+
 export async function runHostCommand(journal: Journal, command: HostCommand, origin: Origin): Promise<Reply> {
   const context = journal.context();
   const { fleet } = context.world;
-  const host =
-    fleet.hosts.get(command.target) ??
-    (command.verb === 'forget' ? fleet.hostEvenIfForgotten(command.target) : undefined);
-  if (!host) return unknownHosts([command.target], context.world, 'Check the name with: quorate hosts');
-  const objection = command.verb === 'forget' ? objectionToForgetting(host, context) : undefined;
+  const { verb, target } = command;
+  const host = fleet.hosts.get(target) ?? (verb === 'forget' ? fleet.hostEvenIfForgotten(target) : undefined);
+  if (!host) return unknownHosts([target], context.world, 'Check the name with: quorate hosts');
+  const objection =
+    verb === 'forget' ? objectionToForgetting(host, context) : forgottenOn(target, context.world);
   if (objection) return refuse(objection);
 
-  const clusters = command.verb === 'forget' ? [] : fleet.clustersOn(host.name);
-  const names = clusters
-    .filter(({ members }) => members.some((it) => it.host === host.name))
-    .map(({ name }) => name);
+  const names = verb === 'forget' ? [] : clustersWith(target, journal);
   const outcomes: Outcome[] = [];
   for (const name of names) {
     const outcome = decideIn(name, command, origin, context);
@@ -143,11 +200,24 @@ export async function runHostCommand(journal: Journal, command: HostCommand, ori
   }
   if (command.body.dryRun) return rehearsed(outcomes, fleet.seq);
 
-  const replies = await settleInAll(journal, names, command, origin);
-  if (!Array.isArray(replies)) return replies;
-  // A repeat still owes the host's own event if the first attempt was cut short, but must not undo a later command.
+  const repeatedIn = names.filter((_, index) => outcomes[index]?.repeatOfSeq !== undefined);
+  // A repeat must not undo a later command.
   const overtaken = outcomes.some(({ repeatOfSeq = Infinity }) => repeatOfSeq < (host.lastCommand?.seq ?? 0));
+  // If the first attempt was cut short, the repeat opens one operation in all clusters, since its caller follows only one.
+  const cutShort =
+    !overtaken && (host.drained !== (verb === 'drain') || outcomes.some(({ decision }) => decision));
+  const afresh = { ...origin, command: undefined };
+  const originIn = (name: string) => (cutShort && repeatedIn.includes(name) ? afresh : origin);
+  let replies = await settleInAll(journal, overtaken ? repeatedIn : names, command, originIn);
+  if (!Array.isArray(replies)) return replies;
   const recorded = overtaken ? undefined : await recordOnHost(journal, command, origin);
+
+  // A member may have been given to the host before the log said that it is drained. None can start there after.
+  const isDrained = verb === 'drain' && journal.mirror.fleet.hosts.get(target)?.drained;
+  if (isDrained && clustersWith(target, journal, ({ drain }) => !drain).length > 0) {
+    replies = await settleInAll(journal, clustersWith(target, journal), command, () => afresh);
+    if (!Array.isArray(replies)) return replies;
+  }
   const changed = recorded !== undefined || replies.some((reply) => reply.changed);
   const open = replies.find(({ done }) => !done);
   return {

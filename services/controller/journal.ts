@@ -1,10 +1,14 @@
-import type { Bus } from '../../shared/bus/bus.ts';
+import { type Bus, BusError } from '../../shared/bus/bus.ts';
 import type { Mirror } from '../../shared/bus/mirror.ts';
 import type { Placement } from '../../shared/contracts/address.ts';
+import { CheckUp, type CheckUpRequest } from '../../shared/contracts/doctor.ts';
+import type { Reason } from '../../shared/contracts/errors.ts';
 import type { Decision } from '../../shared/contracts/events.ts';
+import { parseBody } from '../../shared/contracts/parse.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import type { Context } from '../../shared/domain/decide/request.ts';
 import type { Reports } from '../../shared/domain/reports.ts';
+import type { Host } from '../../shared/domain/state.ts';
 import type { Random } from '../../shared/runtime/random.ts';
 import type { Signer } from './signer.ts';
 import type { SnapshotStore } from './snapshots/store.ts';
@@ -41,6 +45,18 @@ export class Journal {
     const result = await this.#bus.log.appendAfter(subject, message, this.mirror.fleet.lastSeqOn(subject));
     await (result === 'conflict' ? this.mirror.catchUp() : this.mirror.reach(result));
     return result;
+  }
+
+  /** What a host's checks find now. An agent that does not answer in time has found nothing. */
+  async checkUp({ name, address, ports }: Host, timeoutMs: number): Promise<Reason[]> {
+    try {
+      const request: CheckUpRequest = { of: { address, ports } };
+      const answer = parseBody(CheckUp, await this.#bus.request(subjects.checkUp(name), request, timeoutMs));
+      return answer.ok ? answer.value.problems : [];
+    } catch (error) {
+      if (error instanceof BusError) return [];
+      throw error;
+    }
   }
 
   /** As {@link append}, on the subject of the decision's cluster. */

@@ -167,6 +167,8 @@ export const PlannedStep = z.object({
   description: z.string(),
   voters: Count,
   failureTolerance: Count,
+  /** Where the members that this step starts will listen, for those whose ports are chosen already. */
+  ports: z.array(z.object({ host: z.string(), address: z.string(), client: Count, peer: Count })).optional(),
 });
 export type PlannedStep = z.infer<typeof PlannedStep>;
 

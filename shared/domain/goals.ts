@@ -1,5 +1,5 @@
 import type { Goal, MemberGoal } from '../contracts/steps.ts';
-import type { Assessment } from './assess.ts';
+import type { Assessment, Seen } from './assess.ts';
 import { testimonyOf } from './evidence.ts';
 import { tasksOf } from './plan/tasks.ts';
 import { type Cluster, isWanted, refOf, wantedOn } from './state.ts';
@@ -35,21 +35,23 @@ function isFinished({ until, task }: Exclude<Goal, MemberGoal>, assessment: Asse
   );
 }
 
+/**
+ * Only the member's own agent can confirm a drain. One that is silent may be cut off with its etcd running, or boot
+ * later and start it from an assignment that says to run.
+ */
+const staysStopped = ({ role, drain, own, stage }: Seen): boolean =>
+  role === 'none' ||
+  (drain?.halted === true &&
+    stage === 'stopped' &&
+    own?.stage === 'stopped' &&
+    own.decision.generation >= (drain.haltedSince ?? 0));
+
 /** Whether a goal holds, for an operation that began at `generation`. */
 export function holds(goal: Goal, generation: number, assessment: Assessment): boolean {
   if ('task' in goal) return isFinished(goal, assessment);
   if (goal.until === 'gone') return isGone(goal.member, assessment);
   const onHost = assessment.members.filter(({ host }) => host === goal.host);
-  if (goal.until === 'stopped') {
-    return onHost.every(
-      ({ drain, own, role, stage, health, presence }) =>
-        role === 'none' ||
-        (drain?.halted &&
-          (own
-            ? own.stage === 'stopped' && stage === 'stopped'
-            : presence === 'silent' && health === 'down')),
-    );
-  }
+  if (goal.until === 'stopped') return onHost.every(staysStopped);
   const member = onHost.find(isWanted);
   if (member?.role !== 'voter' || member.stage !== 'voter' || member.health === 'down') return false;
   const { own } = member;

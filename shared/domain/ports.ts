@@ -1,20 +1,43 @@
 import type { Placement } from '../contracts/address.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { ClusterSpec } from '../contracts/events.ts';
-import { everyMemberOf, type Host, type Member } from './state.ts';
+import type { Observation } from '../contracts/report.ts';
+import { type Cluster, everyMemberOf, type Host, type Member } from './state.ts';
 import type { World } from './world.ts';
 
 export const overlap = (a: Placement, b: Placement): boolean =>
   [a.clientPort, a.peerPort].some((port) => port === b.clientPort || port === b.peerPort);
 
-/** The members of all clusters that draw on a host's ports: its own, and those of hosts with its address. */
-export function neighboursOf(host: Host, { fleet }: World): Member[] {
-  return [...fleet.hosts.values()]
-    .filter(({ address }) => address === host.address)
-    .flatMap(({ name }) =>
-      fleet.clustersOn(name).flatMap((cluster) => everyMemberOf(cluster).filter((m) => m.host === name)),
-    );
+/** The hosts that draw on one host's ports: itself, and those with its address. */
+const sharersOf = (host: Host, { fleet }: World): string[] =>
+  [...fleet.hosts.values()].filter(({ address }) => address === host.address).map(({ name }) => name);
+
+/** The members of all clusters that draw on a host's ports. */
+export const neighboursOf = (host: Host, world: World): Member[] =>
+  sharersOf(host, world).flatMap((name) =>
+    world.fleet.clustersOn(name).flatMap((cluster) => everyMemberOf(cluster).filter((m) => m.host === name)),
+  );
+
+/** The clusters of those members. */
+export const clustersAt = (host: Host, world: World): Cluster[] => [
+  ...new Set(sharersOf(host, world).flatMap((name) => world.fleet.clustersOn(name))),
+];
+
+/** The ports of the members that agents run at a host's address, and that the log has lost. They stay theirs for `adopt`. */
+export function forgottenPortsAt(host: Host, world: World): number[] {
+  const isLogged = ({ cluster: name, member }: Observation) => {
+    const cluster = world.fleet.clusters.get(name);
+    const isIt = ({ incarnation }: Member) => incarnation === member;
+    return cluster !== undefined && (everyMemberOf(cluster).some(isIt) || cluster.departed.some(isIt));
+  };
+  return sharersOf(host, world).flatMap((name) => {
+    const hearing = world.host(name);
+    const observations = hearing.presence === 'online' ? hearing.report.members : [];
+    return observations.flatMap((it) => (it.ports && !isLogged(it) ? it.ports : []));
+  });
 }
+
+export const portsOf = ({ clientPort, peerPort }: Placement): number[] => [clientPort, peerPort];
 
 /**
  * The first pair of a host's ports that no member has. A pair that some other program holds comes last, so that
@@ -23,10 +46,12 @@ export function neighboursOf(host: Host, { fleet }: World): Member[] {
 function freePair(host: Host, taken: Placement[], world: World): Placement | undefined {
   const hearing = world.host(host.name);
   const busy = hearing.presence === 'online' ? hearing.report.busyPorts : [];
+  const forgotten = forgottenPortsAt(host, world);
   let fallback: Placement | undefined;
   for (let port = host.ports.first; port < host.ports.last; port += 2) {
     const pair = { agent: host.agent, address: host.address, clientPort: port, peerPort: port + 1 };
     if (taken.some((placement) => overlap(placement, pair))) continue;
+    if (portsOf(pair).some((it) => forgotten.includes(it))) continue;
     if (!busy.includes(pair.clientPort) && !busy.includes(pair.peerPort)) return pair;
     fallback ??= pair;
   }

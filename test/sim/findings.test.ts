@@ -247,7 +247,7 @@ for (const away of [[], ['b', 'c']]) {
   );
 }
 
-test('a cluster that was given the ports of a forgotten member says so, and can be formed again', async () => {
+test('a cluster that is formed before an adoption is not given the ports of a forgotten member', async () => {
   const { violations, transcript } = await story(
     ['a', 'b'],
     async ({ world, nemesis, operator, complete }) => {
@@ -257,14 +257,10 @@ test('a cluster that was given the ports of a forgotten member says so, and can 
       await loseLog(world, nemesis);
       await formY();
       await world.run(10_000);
-      expect(world.transcript().join('\n')).toContain('y: member.blocked a port-busy');
-      await world.time.drive(operator.tidy());
-      await world.time.drive(operator.tidy());
-      await world.run(5000);
-      await formY();
     },
   )();
   expect(violations, transcript.join('\n')).toEqual([]);
+  expect(transcript.join('\n')).not.toContain('port-busy');
   expect(transcript.join('\n')).toContain('done: form y');
 });
 

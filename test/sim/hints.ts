@@ -68,12 +68,6 @@ export async function followHints(world: World, operator: Operator, { cluster, v
     await operator.send(cluster, 'defrag', { compact: true, allowDowntime: view.members.length < 3 });
   if (operator.theme && withCode('needs-recovery').length > 0)
     await operator.send(cluster, 'recover', { confirm: view.incarnation });
-  const lostSurvivor = ({ host }) => view.members.some((member) => member.host === host && dataless(member));
-  if (withCode('salvage-failed').length > 0 && withCode('salvaging').some(lostSurvivor))
-    await operator.send(cluster, 'cancel');
-  // Retention can drop a snapshot in the instant between a restore's look at it and its decision.
-  const seed = /no stored snapshot (\S+)/.exec(withCode('unknown-snapshot')[0]?.message ?? '')?.[1];
-  if (seed && !world.storage.find(cluster, seed)) await operator.send(cluster, 'cancel');
   // The cluster has shrunk under a rollout, and can no longer spare a member.
   if (
     view?.members.length < 3 &&

@@ -4,6 +4,7 @@ import { Dice } from './fakes/dice.ts';
 import { NEW } from './fakes/programs.ts';
 import { Nemesis } from './faults.ts';
 import { judgeCertificates } from './judges/certificates.ts';
+import { judgeDrains } from './judges/drain.ts';
 import { judgeIdentity } from './judges/identity.ts';
 import { judgeDecisions, judgeStages } from './judges/log.ts';
 import { judgeOutcome } from './judges/outcome.ts';
@@ -31,6 +32,7 @@ export function stage(seed: number, hosts: string[], clusters: string[], substit
   judgeRestores(world, operator, nemesis.damage);
   judgeSnapshots(world, nemesis.damage);
   judgeRelease(world, nemesis.damage);
+  judgeDrains(world, operator, nemesis.damage);
   world.startWriting();
   world.start('controller-1');
   world.start('projector');

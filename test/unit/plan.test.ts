@@ -182,7 +182,7 @@ test('a drain covers a joiner whose add is under way, and its promotion waits fo
   const { peerUrl } = scene.cluster.step.action;
   expect(scene.sendToHost('d', 'drain').steps.map(({ kind }) => kind)).not.toContain('promote');
   scene.listed.push({ id: 'd1', name: '', peerUrl, learner: true });
-  expect(next(scene)).toBe('stop d; drain done; wait');
+  expect(next(scene)).toBe('drain done; wait');
   scene.sendToHost('d', 'undrain');
   expect(next(scene)).toBe('promote d; add done; undrain done; settled');
 });

@@ -5,7 +5,7 @@ import type { Quorate, Receipt } from '../../../shared/sdk/client.ts';
 import { doubtAbout, isKnown } from '../doubtful-settings.ts';
 import { type Change, type Diff, type Difference, diff, hasSetting, isAlive, isRolling } from './diff.ts';
 import { foresee, objectionToVersion } from './foresee.ts';
-import { crowded, sharedMetricsPorts } from './ports.ts';
+import { crowded, hideContestedPorts, sharedMetricsPorts } from './ports.ts';
 import { located, PROBLEMS_SHOWN, type Problem } from './problem.ts';
 import type { Declared } from './read.ts';
 
@@ -106,7 +106,8 @@ function doubtsAbout({ wanted, view, placeOf }: Plan, hosts: HostView[]): Proble
     ? [wanted.version]
     : hosts.flatMap(({ name, etcdVersions }) => (wanted.hosts.includes(name) ? etcdVersions : []));
   return Object.entries(wanted.settings ?? {}).flatMap(([flag, value]) => {
-    const doubt = !hasSetting(view?.settings ?? {}, flag, value) && doubtAbout(wanted.name, flag, value, versions);
+    const doubt =
+      !hasSetting(view?.settings ?? {}, flag, value) && doubtAbout(wanted.name, flag, value, versions);
     const isSet = Object.hasOwn(view?.settings ?? {}, flag);
     return doubt && (!isSet || isKnown(flag)) ? located(placeOf('settings', flag), doubt) : [];
   });
@@ -131,6 +132,7 @@ export async function planAll(
     problems.push(...refusals);
     if (refusals.length === 0) plans.push(plan);
   }
+  hideContestedPorts(plans);
   problems.push(...crowded(plans, hosts));
   if (
     plans.some(({ changes, wanted, view }) => changes.length > 0 && (wanted.metricsPort ?? view?.metricsPort))

@@ -1,3 +1,5 @@
+import type { PlannedStep } from '../../../shared/contracts/commands.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
 import { list } from '../../../shared/domain/words.ts';
 import { located, type Problem } from './problem.ts';
@@ -29,6 +31,29 @@ export function crowded(clusters: Declared[], hosts: HostView[]): Problem[] {
       })
       .slice(0, 1),
   );
+}
+
+/** For the same reason, a later cluster's dry run shows ports that an earlier one in the file will take. */
+export function hideContestedPorts(plans: { steps: PlannedStep[]; warnings: Reason[] }[]): void {
+  const takers = new Map<string, string>();
+  for (const { steps, warnings } of plans) {
+    for (const step of steps) {
+      const takerOf = ({ address, client }: { address: string; client: number }) => {
+        const socket = `${address} ${client}`;
+        if (!takers.has(socket)) takers.set(socket, step.cluster);
+        return takers.get(socket);
+      };
+      const contested = step.ports?.filter((it) => takerOf(it) !== step.cluster) ?? [];
+      if (contested.length === 0) continue;
+      step.ports = step.ports?.filter((it) => !contested.includes(it));
+      warnings.push({
+        code: 'other-ports',
+        host: contested[0]?.host,
+        message: `${step.cluster} gets later ports on ${list(contested.map(({ host }) => host))}, since ${list([...new Set(contested.flatMap((it) => takerOf(it) ?? []))])} comes before it`,
+        hint: `"quorate status ${step.cluster}" shows its endpoints once it has them.`,
+      });
+    }
+  }
 }
 
 /** The controller hands out no metrics ports, so a second member with the same would be formed and then block. */

@@ -2,11 +2,21 @@ import type { Body } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { assess } from '../assess.ts';
+import { logBehind } from '../halt.ts';
 import { stopRollout } from '../plan/rollout.ts';
 import { endOperations, tasksOf } from '../plan/tasks.ts';
-import { beingReleased, type Cluster, everyMemberOf, type Member, operationsOf, refOf } from '../state.ts';
+import {
+  beingReleased,
+  type Cluster,
+  everyMemberOf,
+  isWanted,
+  type Member,
+  operationsOf,
+  refOf,
+} from '../state.ts';
 import { isSettled } from '../verdict.ts';
 import { list } from '../words.ts';
+import type { World } from '../world.ts';
 import { type Context, hostDrained, type Request, wrongIncarnation } from './request.ts';
 
 export const setPaused = (cluster: Cluster, paused: boolean): Request => ({
@@ -35,7 +45,7 @@ export function cancel(cluster: Cluster, { world, newId }: Context): Request | R
     return refuse({
       code: 'cannot-cancel',
       message: `what is open in ${name} cannot be called off: ${list(open.map(({ kind }) => kind))}`,
-      hint: 'A change of membership is undone by its opposite: "quorate remove" calls off a join, and "quorate add" a removal.',
+      hint: 'Such a change is undone by its opposite: "quorate remove" calls off a join, "quorate add" a removal, and "quorate undrain" a drain.',
     });
   }
   const reason = {
@@ -97,27 +107,71 @@ export function release(cluster: Cluster, body: Body<'release'>, context: Contex
 /** An add that has been sent can land at any moment. */
 const mayBeListed = ({ role, proposed }: Member): boolean => role !== 'none' || proposed;
 
-/** The part of `drain HOST` that falls to one cluster. */
+/** Why a host can be neither drained nor undrained: it runs a member that the log does not account for. */
+export function forgottenOn(host: string, world: World): Reason | undefined {
+  const hearing = world.host(host);
+  const observations = hearing.presence === 'online' ? hearing.report.members : [];
+  return observations.flatMap(({ cluster }) => logBehind(cluster, [host], world) ?? []).at(0);
+}
+
+/** Whether an earlier drain has seen this member stop, so that it need not be seen again while its host is off. */
+const isConfirmedStopped = ({ host, role, drain, stage }: Member, { open }: Cluster): boolean =>
+  drain?.halted === true &&
+  (role === 'none' || stage === 'stopped') &&
+  !open.some(({ goals }) => goals.some((goal) => goal.until === 'stopped' && goal.host === host));
+
+/**
+ * The part of `drain HOST` that falls to one cluster. A member that etcd does not list yet is marked too, since a
+ * bootstrap or an add that is decided at the same moment would start it.
+ */
 export function drain(cluster: Cluster, host: string, allowDowntime: boolean): Request {
-  const members = cluster.members.filter((member) => member.host === host && mayBeListed(member));
+  const members = everyMemberOf(cluster).filter((member) => member.host === host);
   const due = members.filter(({ drain }) => !drain || (allowDowntime && !drain.allowDowntime));
   return {
     ok: true,
-    events: due.map((member) => ({ type: 'membership.drained', ...refOf(member), allowDowntime })),
-    goals: members.length > 0 ? [{ until: 'stopped', host }] : [],
+    events: due.flatMap((member): ClusterEvent[] => [
+      { type: 'membership.drained', ...refOf(member), allowDowntime },
+      ...(member.role === 'none' ? [{ type: 'membership.halted' as const, ...refOf(member) }] : []),
+    ]),
+    goals: members.every((member) => isConfirmedStopped(member, cluster)) ? [] : [{ until: 'stopped', host }],
   };
 }
 
 /** The part of `undrain HOST` that falls to one cluster. */
 export function undrain(cluster: Cluster, host: string): Request {
-  const members = cluster.members.filter((member) => member.host === host && mayBeListed(member));
+  const members = cluster.members.filter((member) => member.host === host);
   return {
     ok: true,
     events: members
       .filter(({ drain }) => drain)
       .map((member) => ({ type: 'membership.undrained', ...refOf(member) })),
-    goals: members.some(({ unwantedSince }) => unwantedSince === undefined)
+    goals: members.some((member) => isWanted(member) && mayBeListed(member))
       ? [{ until: 'serving', host }]
       : [],
   };
+}
+
+/**
+ * Takes back what the drain `operation` did in one cluster, since another has refused it. Where an earlier drain
+ * stands, the member stays drained, and only the leave for downtime that this one gave is withdrawn.
+ */
+export function takeBackDrain(
+  cluster: Cluster,
+  { host, operation, wasDrained }: { host: string; operation: string; wasDrained: boolean },
+  refusal: Reason,
+): ClusterEvent[] {
+  const others = cluster.open.filter(({ id }) => id !== operation);
+  const stands =
+    wasDrained || others.some(({ goals }) => goals.some((it) => it.until === 'stopped' && it.host === host));
+  const touched = cluster.members.filter((it) => it.host === host && it.drain && it.operation === operation);
+  const undone = touched.flatMap((member): ClusterEvent[] => {
+    if (!stands) return [{ type: 'membership.undrained', ...refOf(member) }];
+    return member.drain?.allowDowntime
+      ? [{ type: 'membership.drained', ...refOf(member), allowDowntime: false }]
+      : [];
+  });
+  const reason = { ...refusal, code: 'superseded', message: `this drain was taken back: ${refusal.message}` };
+  return others.length < cluster.open.length
+    ? [...undone, { type: 'operation.superseded', operation, reason }]
+    : undone;
 }

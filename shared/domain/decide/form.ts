@@ -1,17 +1,20 @@
 import { YEAR_MS } from '../../contracts/certificates.ts';
 import type { Body } from '../../contracts/commands.ts';
-import { type Refusal, refuse } from '../../contracts/errors.ts';
+import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterSpec } from '../../contracts/events.ts';
 import { sameValue } from '../../contracts/known-flags.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import { quote } from '../../contracts/parse.ts';
+import { isVersion } from '../../contracts/settings.ts';
 import { unknownSnapshot } from '../../contracts/snapshots.ts';
 import { logBehind } from '../halt.ts';
 import { seedOf } from '../plan/restore.ts';
 import { type Cluster, isWanted } from '../state.ts';
+import type { World } from '../world.ts';
 import { type Context, type Request, seat } from './request.ts';
 import { REWIND_WARNING, rewindsOn } from './restore.ts';
 import { scheduleAfter } from './snapshot.ts';
+import { versionMissing } from './version.ts';
 
 function specOf(
   { tls, san, certTtlMs = YEAR_MS, set, etcdVersion, metricsPort, snapshots }: Body<'form'>,
@@ -83,6 +86,18 @@ export function formAgain(cluster: Cluster, body: Body<'form'>, context: Context
   return { ok: true, events: [], goals: joining.map(({ host }) => ({ until: 'voter', host })) };
 }
 
+/** A version that none of the hosts has is probably a slip, and a cluster that waits for it can only be destroyed. */
+function objectionToVersion({ hosts, etcdVersion }: Body<'form'>, world: World): Reason | undefined {
+  if (etcdVersion === undefined) return undefined;
+  const offers = hosts.map((host) => {
+    const hearing = world.host(host);
+    return { host, versions: hearing.presence === 'online' ? hearing.report.etcdVersions : [] };
+  });
+  const mayHaveIt = ({ versions }: (typeof offers)[number]) =>
+    versions.length === 0 || versions.some((version) => isVersion(version, etcdVersion));
+  return offers.some(mayHaveIt) ? undefined : versionMissing(etcdVersion, offers);
+}
+
 export function form(name: string, body: Body<'form'>, context: Context): Request | Refusal {
   // A cluster that the log has forgotten may still be running, on any host. It must not get a twin.
   const forgotten = logBehind(name, [...context.world.fleet.hosts.keys()], context.world);
@@ -98,6 +113,8 @@ export function form(name: string, body: Body<'form'>, context: Context): Reques
   const spec = specOf(body, context);
   const seated = seat(body, spec, context);
   if (!seated.ok) return seated;
+  const lacking = body.awaitHosts ? undefined : objectionToVersion(body, context.world);
+  if (lacking) return refuse(lacking);
   const { snapshot } = context;
   const rewinds = body.fromSnapshot !== undefined && rewindsOn(body.hosts, body.acceptRewind, context.world);
   if (typeof rewinds !== 'boolean') return rewinds;

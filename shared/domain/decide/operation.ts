@@ -9,6 +9,8 @@ import { holds, sameGoal } from '../goals.ts';
 import { rehearse } from '../plan/rehearse.ts';
 import { type Cluster, generationOf, isWanted, type Operation } from '../state.ts';
 import { decisionOn } from './decision.ts';
+import { obstaclesTo } from './obstacles.ts';
+import { portNotes } from './port-notes.ts';
 import { type Context, evenSize, objectionToShape, type Request } from './request.ts';
 import { riskOf } from './risk.ts';
 import { supersede } from './supersede.ts';
@@ -30,6 +32,8 @@ export interface Outcome {
   done: boolean;
   warnings: Reason[];
   steps: PlannedStep[];
+  /** What is known to hold the operation up. A dry run warns of these, and a real one shows them as it waits. */
+  obstacles: Reason[];
   /** Where the log has this very command already. */
   repeatOfSeq?: number;
 }
@@ -40,6 +44,7 @@ export const unchanged = (operation: Remnant | undefined): Outcome => ({
   done: operation === undefined || operation.outcome === 'done',
   warnings: [],
   steps: [],
+  obstacles: [],
 });
 
 /** The answer to a command whose key the cluster has seen before. */
@@ -67,7 +72,7 @@ function alreadyInHand(cluster: Cluster, goals: Goal[], kind: string, context: C
   );
   // A command on a host spans clusters, and its caller can follow only one operation, so it gets its own.
   if (running && !Object.hasOwn(HostCommands, kind))
-    return { ...unchanged(running), ...foresee(cluster, context) };
+    return { ...unchanged(running), ...foresee(cluster, goals, context) };
   if (unmet.length > 0) return undefined;
   const done = cluster.finished.filter(({ outcome }) => outcome === 'done');
   return unchanged(done.findLast((it) => it.kind === kind) ?? done.at(-1));
@@ -103,10 +108,12 @@ export function open(
   if (!after || !opened) throw new Error(`a ${kind} of ${name} does not follow from its state`);
   const wanted = after.members.filter(isWanted);
   const misshapen = after.destroyed || kind === 'adopt' ? undefined : objectionToShape(name, wanted);
-  const objection = misshapen ?? (cluster && riskOf(events, cluster, after, context.world));
+  // An adoption asks for nothing new, and must never be refused for the state that it finds.
+  const risk = cluster && kind !== 'adopt' ? riskOf(events, cluster, after, context.world) : undefined;
+  const objection = misshapen ?? risk;
   if (objection) return refuse(objection);
 
-  const { steps, warnings } = foresee(after, context);
+  const { steps, warnings, obstacles } = foresee(after, goals, context);
   const done = goals.length === 0;
   const ending: ClusterEvent[] = done ? [{ type: 'operation.done', operation }] : [];
   const resized = wanted.length !== cluster?.members.filter(isWanted).length;
@@ -116,11 +123,22 @@ export function open(
     operation,
     done,
     steps,
-    warnings: [...(request.warnings ?? []), ...(resized ? evenSize(name, wanted.length) : []), ...warnings],
+    obstacles,
+    warnings: [
+      ...(request.warnings ?? []),
+      ...(resized ? evenSize(name, wanted.length) : []),
+      ...portNotes(name, events, cluster, context.world),
+      ...warnings,
+    ],
   };
 }
 
-function foresee(cluster: Cluster, { world }: Context): Pick<Outcome, 'steps' | 'warnings'> {
-  const { steps, stuck } = rehearse(assess(cluster, world));
-  return { steps, warnings: stuck };
+function foresee(
+  cluster: Cluster,
+  goals: Goal[],
+  { world }: Context,
+): Pick<Outcome, 'steps' | 'warnings' | 'obstacles'> {
+  const assessment = assess(cluster, world);
+  const { steps, stuck } = rehearse(assessment);
+  return { steps, warnings: stuck, obstacles: obstaclesTo(goals, assessment) };
 }

@@ -47,6 +47,12 @@ function objectionTo(version: string, running: string[]): Reason | undefined {
   return undefined;
 }
 
+export const versionMissing = (wanted: string, offers: { host: string; versions: string[] }[]): Reason => ({
+  code: 'version-missing',
+  message: `no etcd ${wanted} is on every host: ${offers.map(({ host, versions }) => `${host} has ${list(versions) || 'none'}`).join('; ')}`,
+  hint: 'Install the same release on each host, and name it to the agent with a further --etcd-bin. "quorate hosts" shows what they have.',
+});
+
 /** The newest version that fits `wanted` and that every host offers, or why members on `versions` cannot go there. */
 export function chooseVersion(
   wanted: string,
@@ -62,11 +68,7 @@ export function chooseVersion(
   // Nobody should install a version only to be told that it is out of bounds.
   const unreachable = objectionTo(wanted.split('.').length === 3 ? wanted : `${wanted}.999`, running);
   if (unreachable) return { ...unreachable, message: unreachable.message.replace('.999', '') };
-  return {
-    code: 'version-missing',
-    message: `no etcd ${wanted} is on every host: ${offers.map(({ host, versions }) => `${host} has ${list(versions) || 'none'}`).join('; ')}`,
-    hint: 'Install the same release on each host, and name it to the agent with a further --etcd-bin. "quorate hosts" shows what they have.',
-  };
+  return versionMissing(wanted, offers);
 }
 
 export function versionFor(wanted: string, { members, world }: Assessment): string | Reason {

@@ -5,12 +5,13 @@ import type { Rule } from './rule.ts';
 
 /**
  * Bootstraps the cluster, once, with every member whose address is known: all are told at once, online or not.
- * A majority of the wanted hosts is enough, and those that have never booted join as learners when they do.
+ * A majority of the wanted hosts is enough, and those that have never booted, or are drained, join as learners later.
  */
-export const bootstrap: Rule = ({ cluster }) => {
+export const bootstrap: Rule = ({ cluster, world }) => {
   if (cluster.bootstrap) return [];
   const wanted = cluster.members.filter(isWanted);
   const founders = wanted
+    .filter(({ host, drain }) => !drain && !world.fleet.hosts.get(host)?.drained)
     .flatMap((member) => (member.placement ? { member, peerUrl: peerUrlOf(member.placement) } : []))
     // A witness starts last, and so is the least likely to win the first election. The rest are in the order in
     // which etcd probes them, so that once the first serves, no other founder's probe gets past it.

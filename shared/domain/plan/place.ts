@@ -1,5 +1,5 @@
 import type { ClusterEvent } from '../../contracts/events.ts';
-import { neighboursOf, overlap, portPicker } from '../ports.ts';
+import { forgottenPortsAt, neighboursOf, overlap, portPicker, portsOf } from '../ports.ts';
 import { type Cluster, type Host, isWanted, type Member, refOf } from '../state.ts';
 import type { World } from '../world.ts';
 import type { Rule } from './rule.ts';
@@ -13,6 +13,7 @@ export const predecessorOf = <M extends Member>(member: Member, members: M[]): M
 function isPlaced({ placement, placedAtSeq = 0 }: Member, host: Host, world: World): boolean {
   if (placement?.agent !== host.agent || placement.address !== host.address) return false;
   if (placement.clientPort < host.ports.first || placement.peerPort > host.ports.last) return false;
+  if (forgottenPortsAt(host, world).some((port) => portsOf(placement).includes(port))) return false;
   // Decisions on two clusters do not exclude each other, so both may have picked these ports. The log's order settles it.
   return !neighboursOf(host, world).some(
     (other) =>

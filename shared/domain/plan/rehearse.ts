@@ -4,7 +4,7 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { Action } from '../../contracts/steps.ts';
 import { type Assessment, assess } from '../assess.ts';
 import { type Layout, layoutOf, type Seat, votersOf } from '../layout.ts';
-import { beingReleased, interrupts, isWanted, majorityOf } from '../state.ts';
+import { beingReleased, interrupts, isWanted, type Member, majorityOf } from '../state.ts';
 import { list } from '../words.ts';
 import { isHold } from './rule.ts';
 import { describe, nextAction } from './steps.ts';
@@ -61,11 +61,17 @@ export function rehearse(assessment: Assessment): Rehearsal {
   const { cluster } = assessment;
   let layout = hopefulLayout(assessment);
   const steps: PlannedStep[] = [];
-  const note = (kind: string, description: string, host?: string) => {
+  const note = (kind: string, description: string, host?: string, starting: Member[] = []) => {
     const voters = votersOf(layout);
     const up = voters.filter(({ state }) => state === 'up').length;
     const failureTolerance = Math.max(0, up - majorityOf(voters.length));
-    steps.push({ cluster: cluster.name, kind, host, description, voters: voters.length, failureTolerance });
+    const step = { cluster: cluster.name, kind, host, description, voters: voters.length, failureTolerance };
+    const ports = starting.flatMap(({ host, placement }) =>
+      placement && placement !== SOMEWHERE
+        ? { host, address: placement.address, client: placement.clientPort, peer: placement.peerPort }
+        : [],
+    );
+    steps.push(ports.length > 0 ? { ...step, ports } : step);
   };
 
   for (const { salvage } of cluster.orders) {
@@ -79,7 +85,12 @@ export function rehearse(assessment: Assessment): Rehearsal {
     note('prepare', `restore the snapshot into new data folders on ${hosts}`);
     layout = hopefulLayout(assess({ ...cluster, members }, assessment.world));
     layout = { ...layout, seats: layout.seats.map((seat) => ({ ...seat, health: 'up' })) };
-    note('restore', `stop the old members, set their data aside, and start ${hosts} as a new cluster`);
+    note(
+      'restore',
+      `stop the old members, set their data aside, and start ${hosts} as a new cluster`,
+      undefined,
+      members,
+    );
     return { steps, stuck: [] };
   }
   if (cluster.released) {
@@ -97,10 +108,13 @@ export function rehearse(assessment: Assessment): Rehearsal {
       role: 'voter',
       registeredUrl: peerUrlOf(seat.placement ?? SOMEWHERE),
     });
-    layout = { ...layout, seats: layout.seats.map(founder) };
+    layout = { ...layout, seats: layout.seats.map((seat) => (seat.drain ? seat : founder(seat))) };
+    const founders = layout.seats.filter(({ role }) => role === 'voter');
     note(
       'bootstrap',
-      `start ${list(layout.seats.map(({ host }) => host))} as a new cluster${cluster.seed ? ', from the snapshot' : ''}`,
+      `start ${list(founders.map(({ host }) => host))} as a new cluster${cluster.seed ? ', from the snapshot' : ''}`,
+      undefined,
+      founders,
     );
   }
   for (;;) {
@@ -118,7 +132,9 @@ export function rehearse(assessment: Assessment): Rehearsal {
       full: full && action.kind !== 'disarm',
     };
     const before = action.kind === 'defrag' && action.compact ? 'compact the history, and ' : '';
+    const joiner =
+      action.kind === 'add-learner' ? seats.filter((it) => it.incarnation === action.member) : [];
     const onto = hasTurn && rollout.version ? ` on etcd ${rollout.version}` : '';
-    note(action.kind, `${before}${describe(action)}${onto}`, action.host);
+    note(action.kind, `${before}${describe(action)}${onto}`, action.host, joiner);
   }
 }

@@ -3,8 +3,9 @@ import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Seed, Snapshot } from '../../contracts/snapshots.ts';
 import type { Assessment } from '../assess.ts';
 import { testimonyOf } from '../evidence.ts';
-import { type Cluster, majorityOf, type Successor } from '../state.ts';
+import { type Cluster, majorityOf, refOf, type Successor } from '../state.ts';
 import { list } from '../words.ts';
+import type { World } from '../world.ts';
 import type { Rule } from './rule.ts';
 import { endOperations } from './tasks.ts';
 
@@ -72,10 +73,28 @@ export const yieldToQuorum: Rule = ({ cluster, testimonies }) => {
 /** A founder's id holds for one machine at one address, so these do not pass. */
 const NEVER_READY = new Set(['address-changed', 'data-lost']);
 
-/** Fails a restore that too few of its hosts can still prepare for. It would hold up all other changes for ever. */
+/** Why a recovery can never get its seed: the member that it was to be salvaged from has lost its data since. */
+function lossOfSurvivor({ name, orders }: Cluster, world: World): Reason | undefined {
+  const host = orders.find(({ salvage }) => salvage)?.salvage?.host;
+  const trouble = world.shelf(name)?.trouble;
+  if (host === undefined || trouble?.code !== 'data-lost' || trouble.host !== host) return undefined;
+  return {
+    code: 'no-survivor',
+    host,
+    message: `the recovery of ${name} is called off: ${trouble.message}`,
+    hint: `No other member was touched. Run it again to start from the best one that is left, or use a snapshot: quorate restore ${name} --snapshot ID`,
+  };
+}
+
+/**
+ * Fails a restore that has lost its source, or that too few of its hosts can still prepare for. It would hold up all
+ * other changes for ever.
+ */
 export const giveUpRestore: Rule = ({ cluster, world }) => {
   const { name, successor } = cluster;
   if (!successor) return [];
+  const loss = lossOfSurvivor(cluster, world);
+  if (loss) return callOff(cluster, successor, loss);
   const { members, survivor } = successor;
   const changed = members
     .filter((member) => NEVER_READY.has(testimonyOf(member, world)?.observation.reason?.code ?? ''))
@@ -90,10 +109,11 @@ export const giveUpRestore: Rule = ({ cluster, world }) => {
   return callOff(cluster, successor, reason);
 };
 
-/** A host that is silent or blocked is not waited for, so long as a majority can start without it. */
+/** A host that is silent, blocked or drained is not waited for, so long as a majority can start without it. */
 function isPrepared({ members, bootstrap }: Successor, { world }: Assessment): boolean {
   const states = members.map((member) => {
     const own = testimonyOf(member, world)?.observation;
+    if (world.fleet.hosts.get(member.host)?.drained) return 'absent';
     if (own?.ready) return 'ready';
     return own?.stage === 'blocked' || world.host(member.host).presence === 'silent' ? 'absent' : 'busy';
   });
@@ -112,8 +132,14 @@ export const succeed: Rule = (assessment) => {
     hint: `"quorate status ${name}" shows what is wanted now.`,
   };
   const others = open.filter(({ goals }) => !goals.some((it) => 'task' in it && it.task === incarnation));
+  // A drain and a restore that were decided at the same moment have not seen each other.
+  const drained = successor.members.filter(({ host }) => assessment.world.fleet.hosts.get(host)?.drained);
   return [
     { type: 'cluster.restored', incarnation },
+    ...drained.flatMap((member): ClusterEvent[] => [
+      { type: 'membership.drained', ...refOf(member), allowDowntime: false },
+      { type: 'membership.halted', ...refOf(member) },
+    ]),
     ...others.map(({ id }): ClusterEvent => ({ type: 'operation.superseded', operation: id, reason })),
     { type: 'cluster.health-changed', health: 'forming', summary: `${name} is starting from a snapshot.` },
   ];

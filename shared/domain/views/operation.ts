@@ -1,6 +1,7 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { OperationSummary, OperationView } from '../../contracts/views.ts';
 import { type Assessment, assess } from '../assess.ts';
+import { otherPorts } from '../decide/port-notes.ts';
 import { testimonyOf } from '../evidence.ts';
 import { holds } from '../goals.ts';
 import { type Plan, plan } from '../plan/index.ts';
@@ -34,6 +35,7 @@ export function summaryOf(operation: Operation, assessment: Assessment, next: Pl
   if (outcome) return { id, kind, state: outcome, by, startedAt, waitingFor: [], reason };
   const unmet = operation.goals.filter((goal) => !holds(goal, operation.generation, assessment));
   const reasons = distinct([
+    ...(assessment.world.serverFaults ?? []),
     ...('reasons' in next ? next.reasons : []),
     ...unmet.flatMap((goal) =>
       'task' in goal ? explainTask(goal, assessment) : (explainGoal(goal, assessment) ?? []),
@@ -83,6 +85,17 @@ function noteOn({ host, role, retired, setAside, released }: Departed): Reason[]
   ];
 }
 
+/** The answer to a command tells of the ports that it chose. Those of a host that booted later are told here. */
+function latePorts({ goals, seq }: Operation, { cluster, members, world }: Assessment): Reason[] {
+  const isNewTo = (host: string) =>
+    goals.some((goal) => goal.until === 'voter' && goal.host === host) &&
+    !goals.some((goal) => goal.until === 'gone' && goal.host === host);
+  const placed = members.flatMap(({ host, placement, placedAtSeq = 0 }) =>
+    placement && placedAtSeq > seq && isNewTo(host) ? { host, placement } : [],
+  );
+  return otherPorts(cluster.name, placed, world);
+}
+
 function hadTurn({ goals, outcome }: Operation, member: string, { rollout }: Cluster): boolean | undefined {
   if (!goals.some(({ until }) => until === 'rolled-out')) return undefined;
   if (outcome) return outcome === 'done' || undefined;
@@ -116,7 +129,7 @@ function partOf(operation: Operation, assessment: Assessment): OperationView {
           hadTurn: hadTurn(operation, member.incarnation, cluster),
         })),
     ].map((view) => ({ ...view, cluster: cluster.name })),
-    notes: operation.outcome ? departed.flatMap(noteOn) : [],
+    notes: operation.outcome ? [...departed.flatMap(noteOn), ...latePorts(operation, assessment)] : [],
     snapshot: operation.snapshot,
   };
 }

@@ -3,6 +3,7 @@ import { minorOf } from '../../contracts/settings.ts';
 import type { Seed, SnapshotOrder } from '../../contracts/snapshots.ts';
 import type { Goal, MemberGoal } from '../../contracts/steps.ts';
 import type { Assessment } from '../assess.ts';
+import { hostDrained } from '../decide/request.ts';
 import { testimonyOf } from '../evidence.ts';
 import { goalsOfRestored, holds } from '../goals.ts';
 import { isWanted, type Member, type RolloutState, type Successor, sameSettings } from '../state.ts';
@@ -42,6 +43,7 @@ function explainRollout(rollout: RolloutState, assessment: Assessment): Reason[]
 function explainFounder(member: Member, seed: Seed, { world }: Assessment): Reason[] {
   const { host } = member;
   const own = testimonyOf(member, world)?.observation;
+  if (world.fleet.hosts.get(host)?.drained) return [hostDrained(host)];
   if (own?.ready) return [];
   if (own?.reason && own.reason.code !== 'seed-pending') return [own.reason];
   if (world.host(host).presence !== 'online') return [agentSilent(host, ', so it cannot fetch the snapshot')];

@@ -76,6 +76,7 @@ function restorerOf(host: SimHost, process: Process): Restorer {
     },
     async *salvage(assignment, signal) {
       const folder = folderOn(host, assignment);
+      if (host.mounted && !folder?.wal) throw failure('data-lost');
       if (!folder?.wal || host.running.has(assignment.member)) throw failure('salvage-failed');
       const { revision, alarms } = folder.copy;
       await work(signal);

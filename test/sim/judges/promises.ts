@@ -109,6 +109,7 @@ export function judgePromises(world: World, operator: Operator, damage: Damage) 
           momentsSince(groupOf(world, body.confirm as string), sentAt).some(
             ({ inTouch }) => inTouch.length > 0,
           ),
+        'no-survivor': () => isAbout((host) => damage.hosts.has(host)),
         'hosts-changed': () => isAbout((host) => damage.hosts.has(host)),
         'still-full': () => [...world.network.groups.values()].some(({ data }) => data.wasFilled),
       }[code];

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
-import { constants, copyFile, mkdir, readdir, rm, stat } from 'node:fs/promises';
+import { constants, copyFile, mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import { messageOf, QuorateError } from '../../../../shared/contracts/errors.ts';
@@ -8,6 +8,7 @@ import { inspectData } from '../../system/data-folder.ts';
 import { findEtcd } from '../../system/etcd-process.ts';
 import { pathsOf } from '../../system/options.ts';
 import { usedBytesOf } from './bolt.ts';
+import { bytesUnder } from './disk-usage.ts';
 import { lastWords, runProgram } from './program.ts';
 import { copyLogForReplay, stampOf } from './raft-log.ts';
 import { dataIn } from './scratch.ts';
@@ -24,12 +25,6 @@ const CLOSED = '"closed etcd server"';
 const RUNS = 5;
 
 const snapOf = (dataFolder: string): string => join(dataFolder, 'member', 'snap');
-
-async function bytesUnder(folder: string): Promise<number> {
-  const names = await readdir(folder, { recursive: true });
-  const files = await Promise.all(names.map((name) => stat(join(folder, name))));
-  return files.reduce((sum, { size }) => sum + size, 0);
-}
 
 async function assertStopped(folder: string, { host }: Assignment, stamp: string): Promise<void> {
   if (!(await findEtcd(folder)) && stamp === (await stampOf(folder))) return;
@@ -98,8 +93,14 @@ async function* snapshotOf(workshop: Workshop, assignment: Assignment, signal: A
   const folder = pathsOf(workshop.options).data(assignment);
   await workshop.claimVolume();
   const data = await inspectData(folder, assignment);
-  if (data.kind !== 'written' || data.memberId !== assignment.identity?.memberId)
-    throw new Error(`${folder} holds no raft log of this member`);
+  if (data.kind !== 'written' || data.memberId !== assignment.identity?.memberId) {
+    throw new QuorateError({
+      code: 'data-lost',
+      host: assignment.host,
+      message: `${folder} on ${assignment.host} no longer holds the raft log of its member`,
+      hint: 'The recovery is called off, since there is nothing to salvage there.',
+    });
+  }
   const stamp = await stampOf(folder);
   await assertStopped(folder, assignment, stamp);
   const binary = await workshop.binaryFor(assignment);

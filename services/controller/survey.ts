@@ -1,0 +1,58 @@
+import type { ChangeCommand } from '../../shared/contracts/commands.ts';
+import type { Reason } from '../../shared/contracts/errors.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import type { World } from '../../shared/domain/world.ts';
+import type { Journal } from './journal.ts';
+
+/** The command still has to be answered before its caller gives the request up. */
+const PATIENCE_MS = TIMING.requestTimeoutMs / 2;
+
+/** A check-up finds these for the members that a host has already. Those of a new member follow from its report. */
+const OF_OTHER_MEMBERS = /^(port-busy|version-mismatch|binary-missing)$/;
+
+interface Survey {
+  /** The same world, with the ports and programs that the hosts have just found. */
+  over(world: World): World;
+  /** Of a dry run: what the hosts' own checks would hold against a new member. */
+  problems: Reason[];
+}
+
+function hostsNamedBy({ verb, body }: ChangeCommand): string[] {
+  if (verb === 'replace') return [body.new];
+  if (verb === 'form' || verb === 'add' || verb === 'members' || verb === 'restore') return body.hosts ?? [];
+  return [];
+}
+
+/**
+ * Asks the hosts that a command would give a member what they offer now. Their reports can be ten seconds old in
+ * that, and a member keeps the ports that it is given.
+ */
+export async function surveyNewHosts(journal: Journal, command: ChangeCommand): Promise<Survey> {
+  const { mirror } = journal;
+  const members = mirror.fleet.clusters.get(command.target)?.members ?? [];
+  const hosts = hostsNamedBy(command)
+    .filter((name) => !members.some(({ host }) => host === name))
+    .flatMap((name) => mirror.fleet.hosts.get(name) ?? []);
+  if (hosts.length === 0) return { over: (world) => world, problems: [] };
+
+  const names = hosts.map(({ name }) => name);
+  const startedAt = mirror.world().now;
+  const fresh = mirror.world(await mirror.probe(command.target, names, PATIENCE_MS));
+  // The check-up comes second, since it tries the same ports, and each would find them busy with the other.
+  const leftMs = PATIENCE_MS - (fresh.now - startedAt);
+  const answering = hosts.filter(({ name }) => fresh.host(name).presence === 'online');
+  const checked = command.body.dryRun && leftMs > 0 ? answering : [];
+  const problems = await Promise.all(checked.map((host) => journal.checkUp(host, leftMs)));
+  return {
+    over: (world) => ({
+      ...world,
+      host(name) {
+        const [known, found] = [world.host(name), fresh.host(name)];
+        if (known.presence !== 'online' || found.presence !== 'online') return known;
+        const { busyPorts, etcdVersions, restoreTool } = found.report;
+        return { ...known, report: { ...known.report, busyPorts, etcdVersions, restoreTool } };
+      },
+    }),
+    problems: problems.flat().filter(({ code }) => !OF_OTHER_MEMBERS.test(code)),
+  };
+}

@@ -1,0 +1,84 @@
+// Each story gives a drain a way to be reported done too early. The judge of drains watches them all.
+
+import { expect, test } from 'vitest';
+import { plan } from '../../shared/domain/plan/index.ts';
+import { refOf } from '../../shared/domain/state.ts';
+import { importSnapshot } from './day-two.ts';
+import { SimHost } from './fakes/host.ts';
+import { type Stage, story } from './scenarios.ts';
+import type { Substitutes } from './world.ts';
+
+const drain = ({ world, operator }: Stage, host: string, body = {}) =>
+  world.time.drive(operator.send(host, 'drain', body));
+
+async function startRestore(stage: Stage, hosts?: string[]) {
+  const { world, operator, send, complete } = stage;
+  await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
+  for (const host of world.hosts.values()) host.restoreMs = 3000;
+  const { incarnation } = await world.time.drive(operator.view('x'));
+  await send('restore', { confirm: incarnation, snapshot: importSnapshot(world, 'x'), hosts });
+}
+
+const STORIES = {
+  'a founder that waits for the other hosts to boot': story(['a'], async (stage) => {
+    const { world, send } = stage;
+    await send('form', { hosts: ['a', 'b', 'c'], awaitHosts: true, tls: 'off' });
+    await world.run(1000);
+    expect(await drain(stage, 'a')).toBeDefined();
+    await world.run(1000);
+    for (const host of ['b', 'c']) addHost(stage, host);
+    await world.run(10_000);
+  }),
+  'a host that only a restore has a member on': story(['a', 'b', 'c', 'd'], async (stage) => {
+    await startRestore(stage, ['a', 'b', 'd']);
+    await drain(stage, 'd');
+    await stage.world.run(10_000);
+  }),
+  'a host that is off, and boots with its old assignment': story(['a', 'b', 'c'], async (stage) => {
+    const { world, complete } = stage;
+    await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
+    world.powerOff('c');
+    await world.run(8000);
+    await drain(stage, 'c');
+    await world.run(3000);
+    world.cutFromBus('c');
+    world.boot('c');
+    await world.run(3000);
+    world.offBus.delete('c');
+    await world.run(5000);
+    expect(stage.operator.awaited.size).toBe(0);
+  }),
+};
+
+function addHost({ world }: Stage, name: string) {
+  world.hosts.set(name, new SimHost(name, world.newAddress(), world.network, world.watchers));
+  world.boot(name);
+}
+
+test.for(Object.entries(STORIES))('no etcd runs after the drain of %s', async ([, tell]) => {
+  const { violations, transcript, view } = await tell();
+  expect(violations, transcript.join('\n')).toEqual([]);
+  expect(view).toMatchObject({ health: 'healthy', settled: true });
+});
+
+/** Takes a member's drain back as soon as the drain has been reported done. */
+const forgetsTheDrain: Substitutes = {
+  planner(assessment, newId) {
+    const stopped = assessment.members.find(({ drain }) => drain?.halted);
+    return stopped && assessment.cluster.open.length === 0 && assessment.world.now > 5000
+      ? { kind: 'act', events: [{ type: 'membership.undrained', ...refOf(stopped) }] }
+      : plan(assessment, newId);
+  },
+};
+
+test('the judge catches an etcd that starts on a drained host', async () => {
+  const tell = story(['a', 'b', 'c'], async (stage) => {
+    await stage.complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
+    await drain(stage, 'c');
+    await stage.world.run(10_000);
+  });
+  expect((await tell()).violations).toEqual([]);
+  expect((await tell(forgetsTheDrain)).violations).toEqual([
+    'no etcd runs on a drained host: c starts etcd of x',
+  ]);
+});
