@@ -23,8 +23,8 @@ export async function call(url: string, options?: RequestOptions) {
 }
 
 /** Reads server-sent events until the test ends. */
-export async function listen(url: string, headers = {}) {
-  const response = await open(url, { headers });
+export async function listen(url: string, headers = {}, options: RequestOptions = {}) {
+  const response = await open(url, { headers, ...options });
   const messages = [];
   const stream = {
     status: response.statusCode,

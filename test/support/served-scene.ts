@@ -20,7 +20,7 @@ function matching(filter: string, entries: Entry[]) {
 }
 
 /** A real projector and its HTTP server, on a bus that shows them a scene. They stop with the test. */
-export async function serveScene(scene: Scene, token?: string) {
+export async function serveScene(scene: Scene, token?: string, options = {}) {
   const stop = newAbortController();
   const moved = new Bell(systemClock);
   const handlers = new Map<string, (message: Message) => void>();
@@ -74,12 +74,19 @@ export async function serveScene(scene: Scene, token?: string) {
   const clock = { ...systemClock, wall: () => new Date(Date.now() + state.skewMs) };
   const runtime = { clock, random: systemRandom, log, signal: stop.signal };
   const projector = startProjector(bus, runtime);
-  const http = await startHttp(projector, { address: '127.0.0.1', port: 0, token, assets: [PAGE] }, runtime);
+  const http = await startHttp(
+    projector,
+    { address: '127.0.0.1', port: 0, token, assets: [PAGE], ...options },
+    runtime,
+  );
   const heartbeat = setInterval(report, 500);
-  onTestFinished(async () => {
+  async function close() {
     clearInterval(heartbeat);
     stop.abort();
     await Promise.all([projector.stopped, http.stopped]);
+  }
+  onTestFinished(async () => {
+    await close();
     if (state.errors.length > 0)
       throw new Error('the projector has logged a bug', { cause: state.errors[0] });
   });
@@ -89,7 +96,9 @@ export async function serveScene(scene: Scene, token?: string) {
   return {
     url: `http://127.0.0.1:${http.port}`,
     history: projector.history,
+    mirror,
     state,
+    close,
     /** Lets the projector see what has changed in the scene. */
     async sync() {
       moved.ring();

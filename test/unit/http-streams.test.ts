@@ -88,11 +88,37 @@ describe('the stream of events', () => {
     }
   });
 
+  test('refuses to resume in a log that has lost the reader’s last event, however far it has grown since', async () => {
+    const scene = Scene.formed('abc');
+    const kept = scene.log.length;
+    const { url, sync, loseBus, state } = await serveScene(scene);
+    const early = await listen(`${url}/v1/events/stream`);
+    await until('it has said where it starts', () => early.lastId);
+    early.close();
+    chatter(scene, 2);
+    await sync();
+    const late = await listen(`${url}/v1/events/stream?after=${kept}`);
+    await late.heard(({ seq }) => seq === kept + 2);
+    late.close();
+
+    await loseBus();
+    scene.log.length = kept;
+    chatter(scene, 5);
+    state.up = true;
+    await sync();
+    expect((await listen(`${url}/v1/events/stream`, { 'last-event-id': late.lastId })).status).toBe(409);
+    for (const id of [early.lastId, String(kept), `${kept}.999`]) {
+      const resumed = await listen(`${url}/v1/events/stream`, { 'last-event-id': id });
+      await resumed.heard(({ seq }) => seq === kept + 5);
+      expect(resumed.messages).toHaveLength(5);
+    }
+  });
+
   test('starts from now, outlasts an outage, and ends when the log is another', async () => {
     const scene = new Scene();
     const { url, sync, loseBus, state } = await serveScene(scene);
     const stream = await listen(`${url}/v1/clusters/prod/events/stream`);
-    await until('it has said where it starts', () => stream.lastId === String(scene.log.length));
+    await until('it has said where it starts', () => stream.lastId?.startsWith(`${scene.log.length}.`));
     await loseBus();
     scene.send('form', { hosts: [...'abc'] });
     scene.boot('f');
@@ -163,7 +189,7 @@ describe('a reader that does not read', () => {
     deaf.resume().on('data', (piece) => {
       const lines = (rest + piece).split('\n');
       rest = lines.pop();
-      ids += lines.filter((line) => /^id: \d+\.0$/.test(line)).length;
+      ids += lines.filter((line) => /^data: /.test(line)).length;
     });
     await until('it has every event', () => ids === count);
   });
@@ -179,7 +205,7 @@ describe('a reader that does not read', () => {
 
 test('streams are limited in number, and one that closes makes room', async () => {
   const { url } = await serveScene(new Scene());
-  const paths = Array.from({ length: HTTP_LIMITS.streams }, (_, n) => (n % 2 ? 'events' : 'views'));
+  const paths = Array.from({ length: HTTP_LIMITS.streams.caller }, (_, n) => (n % 2 ? 'events' : 'views'));
   const streams = await Promise.all(paths.map((path) => listen(`${url}/v1/${path}/stream`)));
   expect(new Set(streams.map(({ status }) => status))).toEqual(new Set([200]));
   expect(await call(`${url}/v1/events/stream`)).toMatchObject({

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { HttpAddress } from '../../services/cli/hosting/listen.ts';
-import { objectionToHost, TokenGuard } from '../../services/projector/http/guard.ts';
+import { objectionToHost } from '../../services/projector/http/guard.ts';
 import { HTTP_TIMING } from '../../services/projector/http/limits.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { call, metricsOf } from '../support/http.ts';
@@ -148,6 +148,17 @@ test('health and metrics follow the verdict, and keep no value that is no longer
   expect(await ofProd()).toEqual([]);
 });
 
+test('a full disk is named by the readiness probe, with no path, and by the metrics', async () => {
+  const { url, mirror } = await serveScene(new Scene());
+  const serverFaults = [{ code: 'server-disk-full', message: '/var/lib/secret-place is full', hint: '' }];
+  vi.spyOn(mirror, 'world').mockReturnValue({ ...mirror.world(), serverFaults });
+  const answer = await call(`${url}/readyz`);
+  expect(answer).toMatchObject(refusal(503, 'server-disk-full', 'is full'));
+  expect(JSON.stringify(answer.body)).not.toContain('secret-place');
+  expect((await metricsOf(url))['quorate_server_faults{code="server-disk-full"}']).toBe(1);
+  expect((await call(`${url}/healthz`)).status).toBe(200);
+});
+
 describe('without a token', () => {
   test('only a name of loopback is answered', async () => {
     const { url } = await serveScene(new Scene());
@@ -209,8 +220,6 @@ describe('with a token', () => {
     const again = await withCookie(cookie);
     expect([again.status, again.headers['set-cookie']]).toEqual([204, undefined]);
     expect((await withCookie(cookie.replace('=', '=9'))).status).toBe(401);
-    expect(new TokenGuard(TOKEN).objectionTo({ cookie }, new Date())).toBeUndefined();
-    expect(new TokenGuard(`${TOKEN}2`).objectionTo({ cookie }, new Date())?.code).toBe('token-required');
     state.skewMs = HTTP_TIMING.sessionMs;
     expect((await withCookie(cookie)).status).toBe(401);
   });

@@ -1,16 +1,16 @@
+import type { Bus } from '../../../shared/bus/bus.ts';
 import { hostPort, isWildcard } from '../../../shared/contracts/address.ts';
 import { errnoOf, messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
 import { readText } from '../../../shared/runtime/files.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { loadDashboard } from '../../projector/dashboard/assets.ts';
 import { isLoopback } from '../../projector/http/guard.ts';
+import { TOKEN } from '../../projector/http/token.ts';
 import type { Projection } from '../../projector/projector.ts';
 import { UsageError } from '../exit.ts';
 import type { HttpFlags } from '../http-flags.ts';
 import { DEFAULT_HTTP, type Listen } from './listen.ts';
 
-/** Too long to guess, and fit for a header. */
-const TOKEN = /^[!-~]{16,512}$/;
 const MAKE_ONE = 'Make one with "openssl rand -hex 32 > FILE", and pass --http-token-file FILE.';
 
 export interface HttpChoice extends Listen {
@@ -76,11 +76,12 @@ export async function serveHttp(
   projection: Projection,
   choice: HttpChoice,
   runtime: Runtime,
+  server?: { dir: string; bus: Bus },
 ): Promise<Served> {
   const { address, byDefault, token } = choice;
   // A server with no HTTP is spared loading the libraries.
   const { startHttp } = await import('../../projector/http/server.ts');
-  const options = { address, token, assets: await loadDashboard() };
+  const options = { ...server, address, token, assets: await loadDashboard() };
   const { port, stopped } = await startHttp(projection, { ...options, port: choice.port }, runtime).catch(
     (error) => {
       if (!byDefault || errnoOf(error) !== 'EADDRINUSE') throw explain(error, choice);

@@ -5,8 +5,10 @@ import { Name } from '../../../shared/contracts/names.ts';
 import { unknownCluster } from '../../../shared/domain/decide/request.ts';
 import type { Clock } from '../../../shared/runtime/clock.ts';
 import type { Projection } from '../projector.ts';
-import { EventId, eventStream } from './event-stream.ts';
+import { STREAM } from './admission.ts';
+import { EventId, eventStream, startAfter } from './event-stream.ts';
 import { HTTP_LIMITS } from './limits.ts';
+import { Quota } from './quota.ts';
 import { Digits, parsed, requireCurrent } from './replies.ts';
 import type { Streams } from './streams.ts';
 
@@ -38,9 +40,10 @@ export function eventRoutes(
   clock: Clock,
 ): void {
   const { mirror, history } = projection;
+  const pages = new Quota('pages of events in progress', HTTP_LIMITS.requests);
 
   for (const path of ['/v1/events', '/v1/clusters/:name/events']) {
-    app.get<MaybeNamed>(path, async ({ params, query }) => {
+    app.get<MaybeNamed>(path, async ({ params, query, admitted }) => {
       const cluster = parsed(Name.optional(), params.name, 'cluster');
       const range = parsed(PageQuery, query, 'query');
       await requireCurrent(mirror);
@@ -49,20 +52,23 @@ export function eventRoutes(
       // Otherwise one who polls a log that has been recreated would be told that nothing is new.
       const objection = range.after === undefined ? undefined : await history.objectionTo(range.after);
       if (objection) throw new QuorateError(objection.error);
-      return history.page({ cluster, ...range });
+      // The reading goes on when its caller leaves, so it keeps its place until it ends.
+      const release = pages.take(admitted.caller);
+      return history.page({ cluster, ...range }).finally(release);
     });
 
     // As with `quorate events --follow`, the cluster need not exist yet.
-    app.get<MaybeNamed>(`${path}/stream`, async ({ params, query, headers }, reply) => {
+    app.get<MaybeNamed>(`${path}/stream`, STREAM, async ({ params, query, headers }, reply) => {
       const cluster = parsed(Name.optional(), params.name, 'cluster');
       const { after } = parsed(StreamQuery, query, 'query');
       // A browser that resumes sends its first URL again, so the header is the later word.
       const resumed = parsed(EventId.optional(), headers['last-event-id'] || undefined, 'Last-Event-ID');
       await requireCurrent(mirror);
-      const had = resumed ?? after ?? { seq: mirror.fleet.seq, index: Infinity };
-      const objection = await history.objectionTo(had.seq);
-      if (objection) throw new QuorateError(objection.error);
-      return streams.serve(reply, eventStream(projection, clock, cluster, had));
+      const start = await startAfter(
+        projection,
+        resumed ?? after ?? { seq: mirror.fleet.seq, index: Infinity },
+      );
+      return streams.serve(reply, eventStream(projection, clock, cluster, start));
     });
   }
 }

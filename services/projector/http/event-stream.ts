@@ -1,8 +1,10 @@
+import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { BusError } from '../../../shared/bus/bus.ts';
-import { refuse } from '../../../shared/contracts/errors.ts';
+import { QuorateError, refuse } from '../../../shared/contracts/errors.ts';
 import type { LoggedEvent } from '../../../shared/contracts/log.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
+import type { Fleet } from '../../../shared/domain/fleet.ts';
 import { type Clock, sleep } from '../../../shared/runtime/clock.ts';
 import type { Projection } from '../projector.ts';
 import { HTTP_LIMITS, HTTP_TIMING } from './limits.ts';
@@ -12,15 +14,24 @@ import type { Source } from './streams.ts';
 interface Position {
   seq: number;
   index: number;
+  /** Tells the event from one at the same place in another log. */
+  fingerprint?: string | undefined;
 }
 
-/** `41.0` is the first event of entry 41, and `41` is all of it. */
+/** A position that was checked against the log from which `fleet` is folded. */
+interface Start {
+  had: Position;
+  id: string;
+  fleet: Fleet;
+}
+
+/** `41.0` is the first event of entry 41, and `41` is all of it. The stream's own ids add a fingerprint. */
 export const EventId = z
   .string()
-  .regex(/^\d{1,15}(\.\d{1,6})?$/, 'expected the id of an event, such as 41.0, or a sequence')
+  .regex(/^\d{1,15}(\.\d{1,6}(\.[0-9a-f]{8})?)?$/, 'expected the id of an event, such as 41.0, or a sequence')
   .transform((text): Position => {
-    const [seq, index = Infinity] = text.split('.').map(Number);
-    return { seq: seq ?? 0, index };
+    const [seq, index = Infinity, fingerprint] = text.split('.');
+    return { seq: Number(seq), index: Number(index), fingerprint };
   });
 
 const REWOUND = refuse({
@@ -29,12 +40,35 @@ const REWOUND = refuse({
   hint: 'It was recreated or lost its tail. Read it again from the start.',
 });
 
+const fingerprintOf = ({ id }: LoggedEvent): string =>
+  createHash('sha256').update(id).digest('hex').slice(0, 8);
+const idOf = (event: LoggedEvent, index: number): string => `${event.seq}.${index}.${fingerprintOf(event)}`;
+
+/** Refuses a position that this log has not reached, or at which it holds another event than the reader had. */
+export async function startAfter({ mirror, history }: Projection, had: Position): Promise<Start> {
+  const objection = await history.objectionTo(had.seq);
+  if (objection) throw new QuorateError(objection.error);
+  const { fleet } = mirror;
+  const entry = (await history.page({ before: had.seq + 1, limit: 1 })).events.toReversed();
+  const read = entry.filter(({ seq }, index) => seq < had.seq || index <= had.index);
+  const last = read.at(-1);
+  const id = last ? idOf(last, read.length - 1) : String(had.seq);
+  if (had.fingerprint !== undefined && id !== `${had.seq}.${had.index}.${had.fingerprint}`) {
+    throw new QuorateError({
+      code: 'beyond-log',
+      message: `the event log no longer holds the event that was read at ${had.seq}`,
+      hint: REWOUND.error.hint,
+    });
+  }
+  return { had, id, fleet };
+}
+
 function messagesOf(events: LoggedEvent[], had: Position): string {
   let index = 0;
   const messages = events.map((event, at) => {
     index = events[at - 1]?.seq === event.seq ? index + 1 : 0;
     const repeat = event.seq === had.seq && index <= had.index;
-    return repeat ? '' : `id: ${event.seq}.${index}\ndata: ${JSON.stringify(event)}\n\n`;
+    return repeat ? '' : `id: ${idOf(event, index)}\ndata: ${JSON.stringify(event)}\n\n`;
   });
   return messages.join('');
 }
@@ -44,14 +78,13 @@ export const eventStream = (
   { mirror, history }: Projection,
   clock: Clock,
   cluster: string | undefined,
-  had: Position,
+  { had, id, fleet }: Start,
 ): Source =>
   async function* (signal) {
-    const { fleet } = mirror;
     const whole = had.index === Infinity;
     let after = whole ? had.seq : had.seq - 1;
     // A reader that loses its connection before the first event must have somewhere to resume.
-    yield `id: ${had.seq}${whole ? '' : `.${had.index}`}\n\n`;
+    yield `id: ${id}\n\n`;
     let sentAt = clock.now();
     while (!signal.aborted) {
       const change = mirror.changed.listen();

@@ -1,9 +1,10 @@
-import { createHash, createHmac, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { isIPv4 } from 'node:net';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { quote } from '../../../shared/contracts/parse.ts';
 import { HTTP_TIMING } from './limits.ts';
+import type { Sessions } from './sessions.ts';
+import type { Token } from './token.ts';
 
 export const isLoopback = (address: string): boolean =>
   address === 'localhost' || address === '::1' || (isIPv4(address) && address.startsWith('127.'));
@@ -23,56 +24,73 @@ export function objectionToHost(header: string | undefined): Reason | undefined 
   };
 }
 
-const digestOf = (text: string): Buffer => createHash('sha256').update(text).digest();
-const isSame = (a: string, b: string): boolean => timingSafeEqual(digestOf(a), digestOf(b));
+const bearerIn = ({ authorization = '' }: IncomingHttpHeaders): string | undefined =>
+  /^bearer +(.*)$/i.exec(authorization)?.[1];
 
-/**
- * Admits those who have the token, and browsers that have shown it lately. Their cookie is an expiry signed with
- * the token, so it holds at every server that has the same token, and at none once that is changed.
- */
+/** The dashboard says how it was loaded, since not every proxy does. The first of several proxies faces the browser. */
+const isOverTls = (headers: IncomingHttpHeaders): boolean =>
+  headers['quorate-scheme'] === 'https' ||
+  /^https\b/i.test(String(headers['x-forwarded-proto'])) ||
+  /^[^,]*\bproto="?https\b/i.test(headers.forwarded ?? '');
+
+/** Admits those who have the token, and browsers that have shown it and are still signed in. */
 export class TokenGuard {
-  readonly #token: string;
+  readonly #token: Token;
+  readonly #sessions: Sessions;
+  /** Where the token is to be found, as in "the one in ...". */
+  readonly #place: string;
   /** Cookies know no ports, and servers with different tokens may share a machine. */
   readonly #cookie: string;
 
-  constructor(token: string) {
+  constructor(token: Token, sessions: Sessions, place: string) {
     this.#token = token;
-    this.#cookie = `quorate-${this.#sign('cookie').slice(0, 8)}`;
+    this.#sessions = sessions;
+    this.#place = place;
+    this.#cookie = `quorate-${token.sign('cookie').slice(0, 8)}`;
   }
 
-  objectionTo({ authorization, cookie = '' }: IncomingHttpHeaders, wall: Date): Reason | undefined {
-    const [, offered] = /^bearer +(.*)$/i.exec(authorization ?? '') ?? [];
+  objectionTo(headers: IncomingHttpHeaders): Reason | undefined {
+    const offered = bearerIn(headers);
     if (offered !== undefined) {
-      if (isSame(offered, this.#token)) return undefined;
+      if (this.#token.is(offered)) return undefined;
       return {
         code: 'token-wrong',
         message: 'that is not the token of this server',
-        hint: 'Use the one in its --http-token-file or QUORATE_HTTP_TOKEN.',
+        hint: `Use the one in ${this.#place}.`,
       };
     }
-    const [, expiry = '0', signature = ''] =
-      new RegExp(`(?:^|; *)${this.#cookie}=(\\d+)\\.(\\w+)`).exec(cookie) ?? [];
-    if (isSame(signature, this.#sign(expiry)) && Number(expiry) > wall.getTime()) return undefined;
+    if (this.sessionOf(headers) !== undefined) return undefined;
     return {
       code: 'token-required',
-      message: 'this server asks for its token',
-      hint: 'Send "Authorization: Bearer TOKEN", with the one in its --http-token-file or QUORATE_HTTP_TOKEN.',
+      message: `this server asks for the token in ${this.#place}`,
+      hint: 'Send it as "Authorization: Bearer TOKEN".',
     };
   }
 
-  /**
-   * The `Set-Cookie` for a request that was admitted, unless a cookie admitted it, which must not renew itself.
-   * It has no `Path`, and so holds beside the route that sets it, whatever prefix a proxy adds.
-   */
-  sessionFor(headers: IncomingHttpHeaders, wall: Date): string | undefined {
-    if (!/^bearer /i.test(headers.authorization ?? '')) return undefined;
-    const expiry = String(wall.getTime() + HTTP_TIMING.sessionMs);
-    const secure = headers['x-forwarded-proto'] === 'https' ? '; Secure' : '';
-    const attributes = `Max-Age=${HTTP_TIMING.sessionMs / 1000}; HttpOnly; SameSite=Strict${secure}`;
-    return `${this.#cookie}=${expiry}.${this.#sign(expiry)}; ${attributes}`;
+  sessionOf(headers: IncomingHttpHeaders): string | undefined {
+    return this.#sessions.idOf(this.#cookieIn(headers));
   }
 
-  #sign(text: string): string {
-    return createHmac('sha256', this.#token).update(`quorate session ${text}`).digest('hex');
+  /** The `Set-Cookie` for a request that has the token. A cookie must not renew itself. */
+  async signIn(headers: IncomingHttpHeaders): Promise<string | undefined> {
+    if (!this.#token.is(bearerIn(headers) ?? '')) return undefined;
+    const value = await this.#sessions.begin(this.sessionOf(headers));
+    return this.#setCookie(value, HTTP_TIMING.sessionMs, headers);
+  }
+
+  /** Ends the request's session, if it has one, and gives the `Set-Cookie` that makes the browser drop it. */
+  async signOut(headers: IncomingHttpHeaders): Promise<string> {
+    await this.#sessions.end(this.#cookieIn(headers));
+    return this.#setCookie('', 0, headers);
+  }
+
+  #cookieIn({ cookie = '' }: IncomingHttpHeaders): string {
+    return new RegExp(`(?:^|; *)${this.#cookie}=([^;]+)`).exec(cookie)?.[1] ?? '';
+  }
+
+  /** It has no `Path`, and so holds beside the route that sets it, whatever prefix a proxy adds. */
+  #setCookie(value: string, ms: number, headers: IncomingHttpHeaders): string {
+    const secure = isOverTls(headers) ? '; Secure' : '';
+    return `${this.#cookie}=${value}; Max-Age=${ms / 1000}; HttpOnly; SameSite=Strict${secure}`;
   }
 }

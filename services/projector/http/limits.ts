@@ -1,17 +1,39 @@
+/** How many of something one caller, all callers at one address, and all callers together may hold. */
+export interface Shares {
+  caller: number;
+  address: number;
+  all: number;
+}
+
 /** What the HTTP server holds for its readers. Together these bound its memory, whatever the readers do. */
 export const HTTP_LIMITS = {
-  connections: 500,
+  /** Each is more than the streams, requests and checks below add up to, so there is always one that may be closed. */
+  connections: { address: 1000, all: 2000 },
+  /** Of events and of views, together. A tab of the dashboard holds one while it is in view. */
+  streams: { caller: 100, address: 300, all: 500 },
+  /** Requests that are being answered, other than streams and checks. */
+  requests: { caller: 200, address: 500, all: 1000 },
+  /** Scrapes and health checks have a share of their own, so that other readers cannot silence the monitoring. */
+  checks: { caller: 100, address: 150, all: 400 },
+  /** Past views and operations, which may have to be folded from the log. */
+  pastViews: { caller: 64, address: 128, all: 256 },
   /** Requests that one connection may send ahead of the answers that it has read. */
   pipelined: 8,
-  /** Of events and of views, together. */
-  streams: 100,
   /** Events in one page, unless the caller says otherwise, and at most. */
   page: { usual: 100, most: 1000 },
+  /** How many sign-outs are remembered. A session that began before all of them is refused. */
+  signOuts: 1000,
 } as const;
 
 export const HTTP_TIMING = {
   /** A connection on which no byte has moved for this long is closed. So is one whose request takes this long. */
   stalledMs: 30_000,
+  /** A connection is closed if the headers of its request take this long. */
+  headersMs: 10_000,
+  /** An answer that is still unread after this long gives its place to a request that would be refused. */
+  unreadMs: 2000,
+  /** How often slow requests and the sessions of open streams are looked at. */
+  sweepMs: 1000,
   /** How long a request waits for a projector that is not current. That covers a roll call, but no outage. */
   currentMs: 1000,
   /** A quiet stream of events sends a comment this often, which keeps proxies from closing it. */
@@ -22,6 +44,10 @@ export const HTTP_TIMING = {
   updateGapMs: 100,
   /** How long a browser waits before it resumes a stream. */
   reconnectMs: 1000,
-  /** How long a browser stays logged in. */
+  /** How long a browser stays signed in. */
   sessionMs: 12 * 60 * 60_000,
+  /** How far the clock of the server that set a cookie may be ahead of the clock of the one that reads it. */
+  clockSkewMs: 10 * 60_000,
+  /** Servers tell each other of a sign-out at once. They repeat it this often, in case a message was lost. */
+  signOutsMs: 30_000,
 } as const;

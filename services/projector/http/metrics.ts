@@ -46,6 +46,10 @@ export const GAUGES = {
   quorate_host_online: [['host'], "Whether the host's agent reports."],
   quorate_host_drained: [['host'], 'Whether the host is drained.'],
   quorate_host_warnings: [['host', 'code'], 'How many warnings the host has with this code.'],
+  quorate_server_faults: [
+    ['code'],
+    'How many faults with this code keep a server from storing events or files.',
+  ],
   quorate_projector_current: [
     [],
     'Whether the projector follows the log. At 0 there is no series about clusters or hosts.',
@@ -56,6 +60,7 @@ export const GAUGES = {
     'Entries of the log that the projector has yet to read. Absent while the log cannot be reached.',
   ],
   quorate_http_streams: [[], 'Open streams of server-sent events.'],
+  quorate_http_connections: [[], 'Open HTTP connections.'],
   process_resident_memory_bytes: [[], "The server's resident memory."],
   process_start_time_seconds: [[], 'When the server started.'],
 } as const;
@@ -107,7 +112,8 @@ function putCluster(put: Put, view: ClusterView, wall: Date): void {
   for (const { name, key, expiresAt } of view.certificates.filter(({ transient }) => !transient))
     put('quorate_client_certificate_expiry_timestamp_seconds', { cluster, name, key }, secondsOf(expiresAt));
 
-  const ageMs = snapshots.latest && Math.max(0, wall.getTime() - Date.parse(snapshots.latest.takenAt));
+  const ageMs =
+    snapshots.latestAt === null ? null : Math.max(0, wall.getTime() - Date.parse(snapshots.latestAt));
   put('quorate_snapshots', { cluster }, snapshots.count);
   put('quorate_snapshot_age_seconds', { cluster }, ageMs === null ? null : ageMs / 1000);
   put('quorate_snapshot_interval_seconds', { cluster }, snapshots.schedule.everyMs / 1000 || null);
@@ -132,7 +138,10 @@ function gaugesIn(registry: Registry): Put {
 }
 
 /** Each scrape gets a registry of its own, so that no series outlives what it describes. */
-export async function scrape({ mirror, history }: Projection, openStreams: number): Promise<Registry> {
+export async function scrape(
+  { mirror, history }: Projection,
+  open: { streams: number; connections: number },
+): Promise<Registry> {
   const lag = await history.lag().catch((error) => {
     if (!(error instanceof BusError)) throw error;
     return null;
@@ -149,10 +158,13 @@ export async function scrape({ mirror, history }: Projection, openStreams: numbe
     }
     for (const view of allHosts(world)) putHost(put, view);
   }
+  for (const [code, count] of countsByCode(world.serverFaults ?? []))
+    put('quorate_server_faults', { code }, count);
   put('quorate_projector_current', {}, current);
   put('quorate_projector_sequence', {}, world.fleet.seq);
   put('quorate_projector_lag_entries', {}, lag);
-  put('quorate_http_streams', {}, openStreams);
+  put('quorate_http_streams', {}, open.streams);
+  put('quorate_http_connections', {}, open.connections);
   put('process_resident_memory_bytes', {}, process.memoryUsage.rss());
   put('process_start_time_seconds', {}, Math.round(performance.timeOrigin / 1000));
   const { user, system } = process.cpuUsage();

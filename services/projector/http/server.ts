@@ -1,6 +1,8 @@
 import { createHash } from 'node:crypto';
-import type { AddressInfo, Socket } from 'node:net';
+import type { AddressInfo } from 'node:net';
+import { join } from 'node:path';
 import Fastify, { type FastifyInstance, type FastifyRequest } from 'fastify';
+import type { Bus } from '../../../shared/bus/bus.ts';
 import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { quote } from '../../../shared/contracts/parse.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
@@ -8,12 +10,16 @@ import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { type Asset, CONTENT_SECURITY_POLICY } from '../dashboard/assets.ts';
 import { failure } from '../failure.ts';
 import type { Projection } from '../projector.ts';
+import { Admission, CHECK, PUBLIC, STREAM } from './admission.ts';
+import { Connections } from './connections.ts';
 import { eventRoutes } from './event-routes.ts';
-import { objectionToHost, TokenGuard } from './guard.ts';
-import { HTTP_LIMITS, HTTP_TIMING } from './limits.ts';
+import { TokenGuard } from './guard.ts';
+import { HTTP_TIMING } from './limits.ts';
 import { scrape } from './metrics.ts';
 import { requireCurrent, sendRefusal } from './replies.ts';
+import { Sessions } from './sessions.ts';
 import { Streams } from './streams.ts';
+import { Token } from './token.ts';
 import { viewRoutes } from './view-routes.ts';
 import { ViewFeed } from './view-stream.ts';
 
@@ -21,10 +27,17 @@ interface HttpOptions {
   address: string;
   /** 0 for any that is free. */
   port: number;
-  /** Without one, whoever can connect may read. */
+  /** Without one, the server's own user may read, and others need the token that it generates. */
   token?: string | undefined;
   assets: Asset[];
+  /** The server's folder, which keeps a generated token and the sign-outs. */
+  dir?: string;
+  /** Carries sign-outs between servers. */
+  bus?: Bus;
 }
+
+const TOKEN_FILE = 'http-token';
+const SESSIONS_FILE = 'http-sessions.json';
 
 const HEADERS = {
   'cache-control': 'private, no-cache',
@@ -50,18 +63,12 @@ const readOnly = ({ method }: FastifyRequest): Reason => ({
   hint: 'Changes go through the CLI, the SDK or NATS.',
 });
 
-/** Node answers every request that has arrived, and keeps the answers for a peer that reads none of them. */
-function limitPipelining(app: FastifyInstance): void {
-  const unanswered = new WeakMap<Socket, number>();
-  const count = (socket: Socket, by: number) => unanswered.set(socket, (unanswered.get(socket) ?? 0) + by);
-  app.addHook('onRequest', async ({ raw: { socket } }, reply) => {
-    count(socket, 1);
-    reply.raw.once('finish', () => count(socket, -1));
-    if ((unanswered.get(socket) ?? 0) <= HTTP_LIMITS.pipelined) return;
-    reply.hijack();
-    socket.destroy();
-  });
-}
+/** Anyone may probe, so a probe learns the kind of a fault, and no server's name or paths. */
+const withoutDetails = ({ code }: Reason): Reason => ({
+  code,
+  message: code === 'server-disk-full' ? 'the disk under a server is full' : 'the event log takes no events',
+  hint: 'For the details: quorate doctor',
+});
 
 function tagAnswers(app: FastifyInstance): void {
   app.addHook('onSend', async (request, reply, payload) => {
@@ -75,42 +82,65 @@ function tagAnswers(app: FastifyInstance): void {
   });
 }
 
+const SESSION = '/v1/session';
+
+function sessionRoutes(app: FastifyInstance, guard: TokenGuard): void {
+  app.get(SESSION, async ({ headers }, reply) => {
+    const cookie = await guard.signIn(headers);
+    if (cookie) reply.header('set-cookie', cookie);
+    // The page cannot read its cookie, and offers to sign out only if it has one.
+    else if (guard.sessionOf(headers)) reply.header('quorate-session', 'open');
+    return reply.code(204).header('cache-control', 'no-store').send();
+  });
+  // No request's body is ever read.
+  app.addHttpMethod('DELETE', { overrideExisting: true });
+  app.delete(SESSION, PUBLIC, async ({ headers }, reply) =>
+    reply
+      .header('set-cookie', await guard.signOut(headers))
+      .code(204)
+      .send(),
+  );
+}
+
 function createApp(
   projection: Projection,
   { token, assets }: HttpOptions,
+  guard: TokenGuard,
+  streams: Streams,
   runtime: Runtime,
 ): FastifyInstance {
   const { clock, log } = runtime;
   const app = Fastify({
+    http: { headersTimeout: HTTP_TIMING.headersMs, connectionsCheckingInterval: HTTP_TIMING.sweepMs },
     connectionTimeout: HTTP_TIMING.stalledMs,
     requestTimeout: HTTP_TIMING.stalledMs,
     forceCloseConnections: true,
     // Longer than any URL, so that a name that is too long is refused as such.
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: 20_000 },
-    frameworkErrors: (_, request, reply) =>
+    frameworkErrors: (_, request, reply) => {
+      connections.begin(reply);
       sendRefusal(reply.headers(HEADERS), {
         code: 'invalid-request',
         message: `path: ${quote(pathOf(request))} is not a valid URL`,
         hint: 'Write a "%" as "%25".',
-      }),
+      });
+    },
   });
-  app.server.maxConnections = HTTP_LIMITS.connections;
-  limitPipelining(app);
+  const connections: Connections = new Connections(app.server);
+  const admission = new Admission(guard, token !== undefined, connections, clock);
   tagAnswers(app);
 
-  const guard = token === undefined ? undefined : new TokenGuard(token);
-  // These say nothing about the fleet. Probes cannot always send a header, and the page has to ask for the token.
-  const tokenless = new Set(['/healthz', '/readyz', ...assets.map(({ path }) => path)]);
-  function objectionTo(request: FastifyRequest): Reason | undefined {
-    const { headers, method, routeOptions } = request;
-    if (method !== 'GET' && method !== 'HEAD') return readOnly(request);
-    if (!guard) return objectionToHost(headers.host);
-    return tokenless.has(routeOptions.url ?? '') ? undefined : guard.objectionTo(headers, clock.wall());
-  }
+  app.decorateRequest('admitted');
   app.addHook('onRequest', async (request, reply) => {
-    const objection = objectionTo(request);
-    reply.headers(HEADERS);
-    if (objection) return sendRefusal(reply, objection);
+    const { method, routeOptions } = request;
+    const signal = connections.begin(reply);
+    if (signal) {
+      reply.headers(HEADERS);
+      const served = method === 'GET' || method === 'HEAD' || routeOptions.url === SESSION;
+      if (!served) return sendRefusal(reply, readOnly(request));
+      await admission.admit(reply, signal);
+    }
+    if (signal?.aborted !== false) reply.hijack();
   });
   app.setNotFoundHandler((request, reply) => sendRefusal(reply, unknownPath(request)));
   app.setErrorHandler((error, request, reply) =>
@@ -120,23 +150,27 @@ function createApp(
     ),
   );
 
-  const streams = new Streams(runtime);
   const feed = new ViewFeed(projection.mirror, runtime);
   viewRoutes(app, projection);
   eventRoutes(app, projection, streams, clock);
-  app.get('/v1/views/stream', async (_, reply) => streams.serve(reply, feed.source));
-  app.get('/v1/session', async ({ headers }, reply) => {
-    const session = guard?.sessionFor(headers, clock.wall());
-    if (session) reply.header('set-cookie', session);
-    return reply.code(204).send();
+  sessionRoutes(app, guard);
+  app.get('/v1/views/stream', STREAM, async (_, reply) => streams.serve(reply, feed.source));
+  app.get('/healthz', PUBLIC, async () => ({ ok: true }));
+  app.get('/readyz', PUBLIC, async () => {
+    const [fault] = projection.mirror.world().serverFaults ?? [];
+    if (fault) throw new QuorateError(withoutDetails(fault));
+    await requireCurrent(projection.mirror);
+    return { ok: true };
   });
-  app.get('/healthz', async () => ({ ok: true }));
-  app.get('/readyz', async () => requireCurrent(projection.mirror).then(() => ({ ok: true })));
-  app.get('/metrics', async (_, reply) => {
-    const registry = await scrape(projection, streams.open);
+  app.get('/metrics', CHECK, async (_, reply) => {
+    const registry = await scrape(projection, {
+      streams: admission.streams.held,
+      connections: connections.open,
+    });
     return reply.type(registry.contentType).send(await registry.metrics());
   });
-  for (const { path, type, body } of assets) app.get(path, async (_, reply) => reply.type(type).send(body));
+  for (const { path, type, body } of assets)
+    app.get(path, PUBLIC, async (_, reply) => reply.type(type).send(body));
   return app;
 }
 
@@ -146,8 +180,18 @@ export async function startHttp(
   options: HttpOptions,
   runtime: Runtime,
 ): Promise<{ port: number; stopped: Promise<unknown> }> {
-  const app = createApp(projection, options, runtime);
+  const { token: given, dir, bus } = options;
+  const token =
+    given === undefined ? await Token.generated(dir && join(dir, TOKEN_FILE), runtime) : new Token(given);
+  const sessions = await Sessions.open(token, dir && join(dir, SESSIONS_FILE), runtime);
+  const place =
+    given === undefined
+      ? `the file ${TOKEN_FILE} in its --dir`
+      : 'its --http-token-file or QUORATE_HTTP_TOKEN';
+  const guard = new TokenGuard(token, sessions, place);
+  const app = createApp(projection, options, guard, new Streams(runtime, sessions.changed), runtime);
   await app.listen({ host: options.address, port: options.port });
   const { port } = app.server.address() as AddressInfo;
-  return { port, stopped: sleep(runtime.clock, Infinity, runtime.signal).then(() => app.close()) };
+  const closed = sleep(runtime.clock, Infinity, runtime.signal).then(() => app.close());
+  return { port, stopped: Promise.all([closed, given !== undefined && bus && sessions.share(bus)]) };
 }

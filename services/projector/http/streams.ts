@@ -1,13 +1,17 @@
 import { Readable } from 'node:stream';
 import type { FastifyReply } from 'fastify';
-import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { refuse } from '../../../shared/contracts/errors.ts';
 import { childOf } from '../../../shared/runtime/abort.ts';
+import type { Bell } from '../../../shared/runtime/bell.ts';
+import { sleep } from '../../../shared/runtime/clock.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { failure } from '../failure.ts';
-import { HTTP_LIMITS, HTTP_TIMING } from './limits.ts';
+import { HTTP_TIMING } from './limits.ts';
 
 /** The text of a stream, piece by piece. It ends once `signal` has aborted. */
-export type Source = (signal: AbortSignal) => AsyncIterable<string>;
+export type Source = (signal: AbortSignal) => AsyncIterable<string | Buffer>;
+
+const failed = (refusal: unknown): string => `event: failed\ndata: ${JSON.stringify(refusal)}\n\n`;
 
 /**
  * Serves server-sent events. Nothing is pushed to a reader: its source is asked for the next piece only when the
@@ -15,46 +19,48 @@ export type Source = (signal: AbortSignal) => AsyncIterable<string>;
  */
 export class Streams {
   readonly #runtime: Runtime;
-  #open = 0;
+  readonly #signOuts: Bell;
 
-  constructor(runtime: Runtime) {
+  constructor(runtime: Runtime, signOuts: Bell) {
     this.#runtime = runtime;
+    this.#signOuts = signOuts;
   }
 
-  get open(): number {
-    return this.#open;
-  }
-
+  /** The stream ends with the session that opened it. */
   serve(reply: FastifyReply, source: Source): FastifyReply {
-    if (this.#open >= HTTP_LIMITS.streams) {
-      throw new QuorateError({
-        code: 'busy',
-        message: `the projector holds ${HTTP_LIMITS.streams} streams open`,
-        hint: 'Close some, or run another projector.',
-      });
-    }
-    const { method, raw, routeOptions } = reply.request;
+    const { method, routeOptions, admitted } = reply.request;
     reply
       .type('text/event-stream; charset=utf-8')
       .headers({ connection: 'close', 'x-accel-buffering': 'no' });
-    if (method === 'HEAD' || raw.socket.destroyed) return reply.send(Readable.from([]));
+    if (method === 'HEAD' || admitted.signal.aborted) return reply.send(Readable.from([]));
 
     const { log, signal } = this.#runtime;
-    const reading = childOf(signal);
-    this.#open += 1;
-    raw.socket.once('close', () => {
-      this.#open -= 1;
-      reading.abort();
-    });
+    const reading = childOf(signal, admitted.signal);
+    void this.#endWithSession(reply, reading);
     async function* pieces() {
       yield `retry: ${HTTP_TIMING.reconnectMs}\n\n`;
       try {
-        yield* source(reading.signal);
+        for await (const piece of source(reading.signal)) {
+          if (admitted.objection()) break;
+          yield piece;
+        }
+        const objection = admitted.objection();
+        if (objection) yield failed(refuse(objection));
       } catch (error) {
-        if (reading.signal.aborted || raw.socket.destroyed) return;
-        yield `event: failed\ndata: ${JSON.stringify(failure(error, routeOptions.url ?? '', log))}\n\n`;
+        if (reading.signal.aborted || reply.request.socket.destroyed) return;
+        yield failed(failure(error, routeOptions.url ?? '', log));
       }
     }
     return reply.send(Readable.from(pieces(), { objectMode: false }));
+  }
+
+  async #endWithSession({ request }: FastifyReply, reading: AbortController): Promise<void> {
+    const { admitted, socket } = request;
+    while (!reading.signal.aborted && !admitted.objection())
+      await this.#signOuts.listen()(HTTP_TIMING.sweepMs, reading.signal);
+    reading.abort();
+    // A reader that takes nothing would never come to the stream's end.
+    await sleep(this.#runtime.clock, HTTP_TIMING.unreadMs, admitted.signal);
+    socket.destroy();
   }
 }

@@ -5,6 +5,9 @@ import { At } from '../../../shared/contracts/queries.ts';
 import { allClusters, allHosts } from '../lists.ts';
 import { findCluster, findOperation } from '../lookups.ts';
 import type { Projection } from '../projector.ts';
+import { CHECK } from './admission.ts';
+import { HTTP_LIMITS } from './limits.ts';
+import { type HttpCaller, Quota } from './quota.ts';
 import { accepted, Digits, parsed, requireCurrent } from './replies.ts';
 
 const Present = z.strictObject({ minSeq: Digits.optional() });
@@ -20,6 +23,14 @@ const PresentOrPast = Present.extend({ at: AtText.optional() });
 type Named = { Params: { name: string } };
 
 export function viewRoutes(app: FastifyInstance, { mirror, history }: Projection): void {
+  const pastViews = new Quota('past views and operations in progress', HTTP_LIMITS.pastViews);
+
+  /** A fold goes on when its caller leaves, so it keeps its place until it ends. */
+  function fromLog<T>(caller: HttpCaller, read: (reader: string) => Promise<T>): Promise<T> {
+    const release = pastViews.take(caller);
+    return read(`HTTP ${caller.address} ${caller.id}`).finally(release);
+  }
+
   async function worldAt({ minSeq = 0 }: z.infer<typeof Present>) {
     await requireCurrent(mirror);
     await mirror.reach(minSeq);
@@ -30,14 +41,15 @@ export function viewRoutes(app: FastifyInstance, { mirror, history }: Projection
 
   app.get('/v1/hosts', async ({ query }) => allHosts(await worldAt(parsed(Present, query, 'query'))));
 
-  app.get<Named>('/v1/clusters/:name', async ({ params, query }) => {
+  app.get<Named>('/v1/clusters/:name', async ({ params, query, admitted }) => {
     const name = parsed(Name, params.name, 'cluster');
     const { at, minSeq } = parsed(PresentOrPast, query, 'query');
     const world = await worldAt({ minSeq });
-    return accepted(at === undefined ? findCluster(name, world) : await history.clusterAt(name, at)).data;
+    if (at === undefined) return accepted(findCluster(name, world)).data;
+    return accepted(await fromLog(admitted.caller, (reader) => history.clusterAt(name, at, reader))).data;
   });
 
-  app.get<Named>('/v1/clusters/:name/health', async ({ params }, reply) => {
+  app.get<Named>('/v1/clusters/:name/health', CHECK, async ({ params }, reply) => {
     const name = parsed(Name, params.name, 'cluster');
     const { health, available, failureTolerance, summary } = accepted(
       findCluster(name, await worldAt({})),
@@ -45,8 +57,10 @@ export function viewRoutes(app: FastifyInstance, { mirror, history }: Projection
     return reply.code(available ? 200 : 503).send({ name, health, available, failureTolerance, summary });
   });
 
-  app.get<{ Params: { id: string } }>('/v1/operations/:id', async ({ params, query }) => {
+  app.get<{ Params: { id: string } }>('/v1/operations/:id', async ({ params, query, admitted }) => {
     const id = parsed(Id, params.id, 'operation');
-    return accepted(await findOperation(id, await worldAt(parsed(Present, query, 'query')), history)).data;
+    const world = await worldAt(parsed(Present, query, 'query'));
+    return accepted(await fromLog(admitted.caller, (reader) => findOperation(id, world, history, reader)))
+      .data;
   });
 }

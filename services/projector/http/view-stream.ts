@@ -14,6 +14,13 @@ type Views<V> = Map<string, { view: V; text: string }>;
 interface Picture {
   clusters: Views<ClusterView>;
   hosts: Views<HostView>;
+  /** The update that leads here from each earlier picture. The full one is under this picture itself. */
+  updates: WeakMap<Picture, Update>;
+}
+
+interface Update {
+  isNews: boolean;
+  message: Buffer;
 }
 
 const byName = <V extends { name: string }>(views: V[]): Views<V> =>
@@ -40,7 +47,7 @@ export class ViewFeed {
 
   readonly source: Source = (signal) => this.#updates(signal);
 
-  async *#updates(signal: AbortSignal): AsyncGenerator<string> {
+  async *#updates(signal: AbortSignal): AsyncGenerator<Buffer> {
     const { clock } = this.#runtime;
     let sent: Picture | undefined;
     let beatAt = 0;
@@ -48,26 +55,38 @@ export class ViewFeed {
       const change = this.#mirror.changed.listen();
       this.#next ??= this.#draw();
       const picture = await this.#next;
-      const clusters = difference(sent?.clusters, picture?.clusters);
-      const hosts = difference(sent?.hosts, picture?.hosts);
-      const full = sent === undefined && picture !== undefined;
-      const differs = [clusters, hosts].some(({ changed, gone }) => changed.length + gone.length > 0);
+      const { isNews, message } = this.#updateFor(sent, picture);
       sent = picture ?? sent;
-      if (full || differs || clock.now() >= beatAt) {
-        const update: FleetUpdate = {
-          now: clock.wall().toISOString(),
-          seq: this.#mirror.fleet.seq,
-          current: picture !== undefined,
-          full,
-          clusters: clusters.changed,
-          hosts: hosts.changed,
-          gone: { clusters: clusters.gone, hosts: hosts.gone },
-        };
+      if (isNews || clock.now() >= beatAt) {
         beatAt = clock.now() + HTTP_TIMING.beatMs;
-        yield `data: ${JSON.stringify(update)}\n\n`;
+        yield message;
       }
       await change(Math.max(0, beatAt - clock.now()), signal);
     }
+  }
+
+  /** Readers that were last sent the same picture share one update, so that many cost little more than one. */
+  #updateFor(sent: Picture | undefined, picture: Picture | undefined): Update {
+    const shared = picture?.updates.get(sent ?? picture);
+    if (shared) return shared;
+    const clusters = difference(sent?.clusters, picture?.clusters);
+    const hosts = difference(sent?.hosts, picture?.hosts);
+    const body: FleetUpdate = {
+      now: this.#runtime.clock.wall().toISOString(),
+      seq: this.#mirror.fleet.seq,
+      current: picture !== undefined,
+      full: sent === undefined && picture !== undefined,
+      clusters: clusters.changed,
+      hosts: hosts.changed,
+      gone: { clusters: clusters.gone, hosts: hosts.gone },
+    };
+    const differs = [clusters, hosts].some(({ changed, gone }) => changed.length + gone.length > 0);
+    const update = {
+      isNews: body.full || differs,
+      message: Buffer.from(`data: ${JSON.stringify(body)}\n\n`),
+    };
+    picture?.updates.set(sent ?? picture, update);
+    return update;
   }
 
   /** One picture serves all who are waiting. Undefined while the projector is not current. */
@@ -78,7 +97,11 @@ export class ViewFeed {
     this.#next = undefined;
     if (!current) return undefined;
     const world = this.#mirror.world();
-    const picture = { clusters: byName(allClusters(world)), hosts: byName(allHosts(world)) };
+    const picture = {
+      clusters: byName(allClusters(world)),
+      hosts: byName(allHosts(world)),
+      updates: new WeakMap(),
+    };
     this.#restUntil = clock.now() + Math.max(HTTP_TIMING.updateGapMs, restAfter(clock.now() - world.now));
     return picture;
   }

@@ -1,0 +1,94 @@
+import type { Server } from 'node:http';
+import type { Socket } from 'node:net';
+import type { FastifyReply } from 'fastify';
+import { childOf, newAbortController } from '../../../shared/runtime/abort.ts';
+import { HTTP_LIMITS } from './limits.ts';
+
+interface Connection {
+  address: string;
+  closed: AbortController;
+  /** Requests that have arrived, and whose answers the peer has yet to take. */
+  unanswered: number;
+  /** Those of them that count against a caller's quota. */
+  admitted: number;
+}
+
+/**
+ * Bounds the connections without turning a new one away, since nobody can tell that it is not a probe. Past a limit,
+ * it closes the connection that has waited longest with no admitted request, at the address that has the most.
+ */
+export class Connections {
+  /** In the order in which they were opened or last had an answer. */
+  readonly #open = new Map<Socket, Connection>();
+  readonly #countAt = new Map<string, number>();
+
+  constructor(server: Server) {
+    server.on('connection', (socket) => this.#add(socket));
+  }
+
+  get open(): number {
+    return this.#open.size;
+  }
+
+  /**
+   * Follows a request. The signal aborts when its answer has gone out, or its caller has left. There is none if the
+   * connection is closed, as it is when its peer asks on and on: Node would keep every answer that it does not read.
+   */
+  begin({ request, raw: response }: FastifyReply): AbortSignal | undefined {
+    const { socket } = request.raw;
+    const connection = this.#open.get(socket);
+    if (!connection || connection.unanswered >= HTTP_LIMITS.pipelined) {
+      this.#close(socket);
+      return undefined;
+    }
+    connection.unanswered += 1;
+    // A response that is queued behind another has no event for the loss of its connection.
+    const over = childOf(connection.closed.signal);
+    response.once('close', () => {
+      connection.unanswered -= 1;
+      if (this.#open.delete(socket)) this.#open.set(socket, connection);
+      over.abort();
+    });
+    return over.signal;
+  }
+
+  /** Spares a connection until the returned function is called. */
+  keep(socket: Socket): () => void {
+    const connection = this.#open.get(socket) ?? { admitted: 0 };
+    connection.admitted += 1;
+    return () => {
+      connection.admitted -= 1;
+    };
+  }
+
+  #add(socket: Socket): void {
+    const address = socket.remoteAddress ?? '';
+    const count = (this.#countAt.get(address) ?? 0) + 1;
+    this.#countAt.set(address, count);
+    this.#open.set(socket, { address, closed: newAbortController(), unanswered: 0, admitted: 0 });
+    socket.once('close', () => this.#close(socket));
+    if (count > HTTP_LIMITS.connections.address) this.#makeRoom(address);
+    else if (this.#open.size > HTTP_LIMITS.connections.all) this.#makeRoom();
+  }
+
+  #makeRoom(onlyAt?: string): void {
+    let chosen: { socket: Socket; count: number } | undefined;
+    for (const [socket, { address, admitted }] of this.#open) {
+      if (admitted > 0 || address !== (onlyAt ?? address)) continue;
+      const count = this.#countAt.get(address) ?? 0;
+      if (count > (chosen?.count ?? 0)) chosen = { socket, count };
+    }
+    if (chosen) this.#close(chosen.socket);
+  }
+
+  #close(socket: Socket): void {
+    socket.destroy();
+    const connection = this.#open.get(socket);
+    if (!connection) return;
+    this.#open.delete(socket);
+    const left = (this.#countAt.get(connection.address) ?? 0) - 1;
+    if (left > 0) this.#countAt.set(connection.address, left);
+    else this.#countAt.delete(connection.address);
+    connection.closed.abort();
+  }
+}

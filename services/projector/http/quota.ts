@@ -1,0 +1,57 @@
+import { QuorateError } from '../../../shared/contracts/errors.ts';
+import type { Shares } from './limits.ts';
+
+export interface HttpCaller {
+  address: string;
+  /** Tells it from the other callers at its address, as far as that can be known. */
+  id: string;
+}
+
+interface Holder extends HttpCaller {
+  /** Ends the holder's work if that is of no more use, and says whether it did. */
+  giveWay?: (() => boolean) | undefined;
+}
+
+/** Counts what callers hold at a time, and refuses one that has its share. */
+export class Quota {
+  readonly #what: string;
+  readonly #shares: Shares;
+  /** Oldest first. */
+  readonly #holders = new Set<Holder>();
+
+  /** `what` is a plural, such as "open streams". */
+  constructor(what: string, shares: Shares) {
+    this.#what = what;
+    this.#shares = shares;
+  }
+
+  get held(): number {
+    return this.#holders.size;
+  }
+
+  /** Takes one place until the returned function is called, or throws `busy`. */
+  take(caller: HttpCaller, giveWay?: Holder['giveWay']): () => void {
+    const all = [...this.#holders];
+    const near = all.filter(({ address }) => address === caller.address);
+    const scopes = [
+      { holders: near.filter(({ id }) => id === caller.id), most: this.#shares.caller, who: 'one caller' },
+      { holders: near, most: this.#shares.address, who: `the callers at ${caller.address}` },
+      { holders: all, most: this.#shares.all, who: 'all callers together' },
+    ];
+    const full = scopes.find(({ holders, most }) => holders.length >= most);
+    if (full) {
+      const ended = full.holders.find((holder) => holder.giveWay?.());
+      if (!ended) {
+        throw new QuorateError({
+          code: 'busy',
+          message: `the limit of ${full.most} ${this.#what} for ${full.who} is reached`,
+          hint: 'Ask again when one has ended. See "Limits" in docs/http.md.',
+        });
+      }
+      this.#holders.delete(ended);
+    }
+    const holder = { ...caller, giveWay };
+    this.#holders.add(holder);
+    return () => void this.#holders.delete(holder);
+  }
+}

@@ -1,0 +1,162 @@
+import { rm } from 'node:fs/promises';
+import { z } from 'zod';
+import type { Bus } from '../../../shared/bus/bus.ts';
+import { messageOf } from '../../../shared/contracts/errors.ts';
+import { parseBody } from '../../../shared/contracts/parse.ts';
+import { subjects } from '../../../shared/contracts/subjects.ts';
+import { Bell } from '../../../shared/runtime/bell.ts';
+import { sleep } from '../../../shared/runtime/clock.ts';
+import { readJson, writeJson } from '../../../shared/runtime/files.ts';
+import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import { HTTP_LIMITS, HTTP_TIMING } from './limits.ts';
+import type { Token } from './token.ts';
+
+/** The sessions that a server knows to have ended, under a random name that lasts as long as the list does. */
+const SignOuts = z.object({ v: z.literal(1), issuer: z.string(), ended: z.array(z.string()) });
+type SignOuts = z.infer<typeof SignOuts>;
+
+const Announcement = z.object({ signOuts: SignOuts, wantsAnswer: z.boolean(), signature: z.string() });
+
+/**
+ * A session is a cookie that is signed with the token, so it holds at every server with that token until it expires
+ * or is signed out. It names the server that set it, and another server accepts it only once it has heard that one's
+ * sign-outs. A list that is lost therefore takes its cookies with it, and brings no ended session back.
+ */
+export class Sessions {
+  /** Rings when a session has ended. */
+  readonly changed: Bell;
+  readonly #token: Token;
+  readonly #file: string | undefined;
+  readonly #runtime: Runtime;
+  readonly #issuer: string;
+  readonly #heardIssuers = new Set<string>();
+  /** Ids begin with the time of the sign-in, and these are in order. No clock prunes them, since it may be wrong. */
+  #ended: string[];
+  #saving: Promise<unknown> = Promise.resolve();
+  #bus: Bus | undefined;
+
+  private constructor(token: Token, file: string | undefined, runtime: Runtime, stored?: SignOuts) {
+    this.#token = token;
+    this.#file = file;
+    this.#runtime = runtime;
+    this.#issuer = stored?.issuer ?? runtime.random.id();
+    this.#ended = stored?.ended ?? [];
+    this.changed = new Bell(runtime.clock);
+  }
+
+  /** With no file, sessions end with the process. */
+  static async open(token: Token, file: string | undefined, runtime: Runtime): Promise<Sessions> {
+    try {
+      return new Sessions(token, file, runtime, file ? await readJson(file, SignOuts) : undefined);
+    } catch (error) {
+      runtime.log.warn(`browsers will have to sign in again: ${messageOf(error)}`);
+      return new Sessions(token, file, runtime);
+    }
+  }
+
+  /** The session that a cookie's value stands for, unless that is forged, has expired or was signed out. */
+  idOf(value: string): string | undefined {
+    const cookie = this.#read(value);
+    if (!cookie) return undefined;
+    const { expiry, issuer, id } = cookie;
+    const leftMs = expiry - this.#runtime.clock.wall().getTime();
+    // A cookie that was set while the clock was ahead must not last that much longer.
+    const inTime = leftMs > 0 && leftMs <= HTTP_TIMING.sessionMs + HTTP_TIMING.clockSkewMs;
+    const known = issuer === this.#issuer || this.#heardIssuers.has(issuer);
+    return inTime && known && !this.#hasEnded(id) ? id : undefined;
+  }
+
+  /** A cookie's value. A browser that signs in again keeps its `id`, so that one sign-out ends all of its streams. */
+  async begin(id?: string): Promise<string> {
+    const { clock, random } = this.#runtime;
+    const now = clock.wall().getTime();
+    const session = id ?? `${String(now).padStart(15, '0')}-${random.id()}`;
+    const signed = `${now + HTTP_TIMING.sessionMs}.${this.#issuer}.${session}`;
+    await this.#saveOrLog();
+    return `${signed}.${this.#token.sign(signed)}`;
+  }
+
+  /** Ends a cookie's session, even one that only another server accepts. Once this resolves, that outlasts a restart. */
+  async end(value: string): Promise<void> {
+    const cookie = this.#read(value);
+    if (!cookie || !this.#merge([cookie.id])) return;
+    this.#announce(false);
+    await this.#save();
+  }
+
+  /** Exchanges sign-outs with the other servers that have this token, until the runtime's signal aborts. */
+  async share(bus: Bus): Promise<void> {
+    const { clock, signal } = this.#runtime;
+    this.#bus = bus;
+    const stops = [
+      bus.subscribe(subjects.sessions, ({ body }) => this.#hear(body)),
+      bus.onConnect(() => this.#announce(true)),
+    ];
+    for (let first = true; !signal.aborted; first = false) {
+      this.#announce(first);
+      await sleep(clock, HTTP_TIMING.signOutsMs, signal);
+    }
+    for (const stop of stops) stop();
+    await this.#saving;
+  }
+
+  get #signOuts(): SignOuts {
+    return { v: 1, issuer: this.#issuer, ended: this.#ended };
+  }
+
+  #read(value: string): { expiry: number; issuer: string; id: string } | undefined {
+    const [, signed = '', expiry, issuer = '', id = '', signature = ''] =
+      /^((\d+)\.(\w+)\.([\w-]+))\.(\w+)$/.exec(value) ?? [];
+    return this.#token.hasSigned(signed, signature) ? { expiry: Number(expiry), issuer, id } : undefined;
+  }
+
+  #hasEnded(id: string): boolean {
+    const forgottenBefore = this.#ended.at(-HTTP_LIMITS.signOuts) ?? '';
+    return id < forgottenBefore || this.#ended.includes(id);
+  }
+
+  #merge(ids: string[]): boolean {
+    const merged = [...new Set([...this.#ended, ...ids])].sort().slice(-HTTP_LIMITS.signOuts);
+    const isNews = merged.some((id, index) => id !== this.#ended[index]);
+    this.#ended = merged;
+    if (isNews) this.changed.ring();
+    return isNews;
+  }
+
+  #announce(wantsAnswer: boolean): void {
+    const signOuts = this.#signOuts;
+    const signature = this.#token.sign(JSON.stringify(signOuts));
+    this.#bus?.publish(subjects.sessions, { signOuts, wantsAnswer, signature });
+  }
+
+  #hear(body: string): void {
+    const heard = parseBody(Announcement, body, Infinity);
+    if (!heard.ok) return;
+    const { signOuts, wantsAnswer, signature } = heard.value;
+    if (!this.#token.hasSigned(JSON.stringify(signOuts), signature)) return;
+    const isNews = this.#merge(signOuts.ended);
+    this.#heardIssuers.add(signOuts.issuer);
+    if (wantsAnswer) this.#announce(false);
+    if (isNews) void this.#saveOrLog();
+  }
+
+  #saveOrLog(): Promise<void> {
+    return this.#save().catch((error) =>
+      this.#runtime.log.error({ err: error }, 'sign-outs were not stored'),
+    );
+  }
+
+  #save(): Promise<void> {
+    const file = this.#file;
+    if (file === undefined) return Promise.resolve();
+    const saved = this.#saving.then(() =>
+      writeJson(file, this.#signOuts).catch(async (error) => {
+        // A full disk can still lose a file, and a list that lacks a sign-out must not be read again.
+        await rm(file, { force: true });
+        this.#runtime.log.warn(`browsers will have to sign in again after a restart: ${messageOf(error)}`);
+      }),
+    );
+    this.#saving = Promise.allSettled([saved]);
+    return saved;
+  }
+}

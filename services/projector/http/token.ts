@@ -1,0 +1,45 @@
+import { createHash, createHmac, timingSafeEqual } from 'node:crypto';
+import { messageOf } from '../../../shared/contracts/errors.ts';
+import { readText, replaceFile } from '../../../shared/runtime/files.ts';
+import type { Runtime } from '../../../shared/runtime/runtime.ts';
+
+/** Too long to guess, and fit for a header. */
+export const TOKEN = /^[!-~]{16,512}$/;
+
+const digestOf = (text: string): Buffer => createHash('sha256').update(text).digest();
+const isSame = (a: string, b: string): boolean => timingSafeEqual(digestOf(a), digestOf(b));
+
+/** The secret that readers show, and that signs what the server hands out in its place. */
+export class Token {
+  readonly #text: string;
+
+  constructor(text: string) {
+    this.#text = text;
+  }
+
+  /** For a server that was given none: the one in `file`, which is written at the first start. */
+  static async generated(file: string | undefined, { log, random }: Runtime): Promise<Token> {
+    const fresh = Array.from({ length: 4 }, () => random.id()).join('');
+    if (file === undefined) return new Token(fresh);
+    try {
+      const stored = (await readText(file))?.trim() ?? '';
+      if (TOKEN.test(stored)) return new Token(stored);
+      await replaceFile(file, `${fresh}\n`);
+    } catch (error) {
+      log.warn(`other users cannot sign in to the dashboard until the next start: ${messageOf(error)}`);
+    }
+    return new Token(fresh);
+  }
+
+  is(offered: string): boolean {
+    return isSame(offered, this.#text);
+  }
+
+  sign(text: string): string {
+    return createHmac('sha256', this.#text).update(`quorate session ${text}`).digest('hex');
+  }
+
+  hasSigned(text: string, signature: string): boolean {
+    return isSame(signature, this.sign(text));
+  }
+}
