@@ -1,7 +1,10 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { chromium, type Locator, type Page } from 'playwright-core';
 import { expect } from 'vitest';
+import type { Scene } from './scene.ts';
+import { serveScene } from './served-scene.ts';
+import type { Site } from './site.ts';
 import { test as base } from './test.ts';
 import { until } from './until.ts';
 
@@ -37,7 +40,11 @@ export const test = base.extend<{ page: Page }>({
     if (!executablePath) skip(MISSING);
     const browser = await chromium.launch({ executablePath, args: FLAGS });
     site.onClose(() => browser.close());
-    const page = await browser.newPage({ viewport: { width: 1280, height: 860 } });
+    const page = await browser.newPage({
+      viewport: { width: 1280, height: 860 },
+      timezoneId: 'Asia/Kolkata',
+      ignoreHTTPSErrors: true,
+    });
     page.setDefaultTimeout(PATIENCE_MS);
 
     const faults: string[] = [];
@@ -46,7 +53,7 @@ export const test = base.extend<{ page: Page }>({
     page.on('console', (line) => /Content.Security.Policy/i.test(line.text()) && faults.push(line.text()));
     page.on(
       'request',
-      (it) => it.url().startsWith(`${site.httpUrl}/`) || faults.push(`asked for ${it.url()}`),
+      (it) => new URL(it.url()).host === new URL(site.httpUrl).host || faults.push(`asked for ${it.url()}`),
     );
 
     await use(page);
@@ -54,6 +61,28 @@ export const test = base.extend<{ page: Page }>({
     expect(faults).toEqual([]);
   },
 });
+
+const TYPES = {
+  'index.html': 'text/html',
+  'app.js': 'text/javascript',
+  'app.css': 'text/css',
+  'icon.svg': 'image/svg+xml',
+};
+
+/** Serves the built dashboard at the site's address, from a projector whose log and clock the test controls. */
+export function serveDashboard(site: Site, scene: Scene, token?: string) {
+  const assets = Object.entries(TYPES).map(([name, type]) => ({
+    path: name === 'index.html' ? '/' : `/${name}`,
+    type: `${type}; charset=utf-8`,
+    body: readFileSync(join('dist/cli/dashboard', name)),
+  }));
+  return serveScene(scene, token, { port: Number(new URL(site.httpUrl).port), assets });
+}
+
+export async function signIn(page: Page, token: string) {
+  await page.getByLabel('Token').fill(token);
+  await page.keyboard.press('Enter');
+}
 
 export const verdictOn = (page: Page) => page.getByRole('heading', { level: 1 });
 export const sectionOn = (page: Page, name: string) => page.getByRole('region', { name, exact: true });

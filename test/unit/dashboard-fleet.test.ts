@@ -92,6 +92,19 @@ test('a search takes parts of names, whole states, and the hosts of a cluster', 
   expect(search('.*')).toEqual([]);
 });
 
+test('a host’s link and a state’s button find no name that merely contains theirs', () => {
+  const fleet = fleetOf(
+    [
+      cluster('one', 'degraded', { members: [{ host: 'node1' }] }),
+      cluster('node1-degraded', 'healthy', { members: [{ host: 'node10' }] }),
+    ],
+    [host('node1', { clusters: ['one'] }), host('node10', { clusters: ['node1-degraded'] })],
+  );
+  const search = (text: string) => Object.values(found(fleet, text)).flatMap(names);
+  expect(search('host:node1')).toEqual(['one', 'node1']);
+  expect(search('is:degraded')).toEqual(['one']);
+});
+
 test('the seats reach the line exactly while writes work', () => {
   for (const down of ['', 'a', 'ae', 'abe']) {
     const view = viewOf(Scene.formed('abcde').powerOff(down));

@@ -45,9 +45,20 @@ test('the history is newest first, leads with who asked, and keeps bookkeeping f
   expect(chaptersOf(events, false, seq).map((it) => it.seq)).toContain(seq);
 });
 
-test('an event of a newer Quorate is shown by its type', () => {
-  const event = { ...eventsOf(Scene.formed('a'))[0], type: 'cluster.painted' };
-  expect(chaptersOf([event as never], true)[0].lines).toMatchObject([{ text: 'cluster.painted' }]);
+test('an event of a newer Quorate is shown unasked, by its type, its host and its reason', () => {
+  const events = eventsOf(Scene.formed('a'));
+  const reason = { code: 'new-code', message: 'its data differs', hint: '' };
+  const lineFor = (event, all = false) => chaptersOf([event], all)[0]?.lines[0];
+  expect(lineFor({ ...events[0], type: 'cluster.painted', reason: null })).toEqual({
+    text: 'Cluster: painted',
+  });
+  for (const event of [events[0], events.find(({ type }) => type === 'member.voter')])
+    expect(lineFor({ ...event, type: 'member.set-aside', host: 'a', reason })).toEqual({
+      text: 'Member: set aside (a)',
+      detail: 'its data differs',
+    });
+  const step = { action: { kind: 'repaint', host: 'a' } };
+  expect(lineFor({ ...events[0], type: 'step.opened', step }, true).text).toBe('Step: repaint a');
 });
 
 test('however the reader jumps and pages, the excerpt has no gap and no repeat, and knows what it lacks', async () => {

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { clusterLink, fleetLink, routeOf } from '../../services/projector/dashboard/page/model/route.ts';
 import {
   groundsOf,
@@ -7,7 +7,7 @@ import {
   parseInert,
   splitHint,
 } from '../../services/projector/dashboard/page/model/text.ts';
-import { axisFor, duration } from '../../services/projector/dashboard/page/model/time.ts';
+import { axisFor, duration, momentOf } from '../../services/projector/dashboard/page/model/time.ts';
 import { clusterView } from '../../shared/domain/views/cluster.ts';
 import { awkwardText, forAll } from '../support/property.ts';
 import { Scene } from '../support/scene.ts';
@@ -63,6 +63,17 @@ test.for([
   [275_000_000, '3 d 4 h'],
 ] as const)('%i ms is %s', ([ms, text]) => {
   expect(duration(ms)).toBe(text);
+});
+
+test.for([
+  ['UTC', '2030-01-01T12:00:00Z', '2030-01-01 12:00:00 UTC'],
+  ['America/St_Johns', '2030-01-01T02:00:00Z', '2029-12-31 22:30:00 UTC-03:30'],
+  ['Europe/Berlin', '2030-10-27T00:30:00Z', '2030-10-27 02:30:00 UTC+02:00'],
+  ['Europe/Berlin', '2030-10-27T01:30:00Z', '2030-10-27 02:30:00 UTC+01:00'],
+])('in %s, %s is %s', ([zone, at, text]) => {
+  vi.stubEnv('TZ', zone);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  expect(momentOf(at)).toBe(text);
 });
 
 test('an axis holds its length, in a few marks that all read differently', () => {

@@ -62,6 +62,14 @@ test('a crash is an episode of its own, which is open until the member votes aga
   expect(outline(scene).at(-1)).toBe(': a voter, b voter, c voter>failed>voter');
 });
 
+test('a member’s event that is no stage opens no episode', () => {
+  const events = eventsOf(Scene.formed('abc'));
+  const voter = events.find(({ type }) => type === 'member.voter');
+  expect(episodesOf([...events, { ...voter, id: 'new', seq: 999, type: 'member.painted' } as never])).toEqual(
+    episodesOf(events),
+  );
+});
+
 test('a restore shows the old member of a host end, and its new one begin', () => {
   const scene = DayTwoScene.formed('a');
   scene.sendWith(snapshotNamed('5a'), 'restore', { confirm: scene.cluster.incarnation, snapshot: '5a' });

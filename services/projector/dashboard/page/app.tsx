@@ -6,13 +6,14 @@ import { useRoute } from './live/use-route.ts';
 import { fleetLink } from './model/route.ts';
 import { Banner } from './parts/banner.tsx';
 import { Masthead } from './parts/masthead.tsx';
+import { SignOut } from './parts/sign-out.tsx';
 import { ClusterScreen } from './screens/cluster/cluster.tsx';
 import { FleetScreen } from './screens/fleet/fleet.tsx';
 import { Login } from './screens/login.tsx';
 import { Notice } from './screens/notice.tsx';
 
 export function App() {
-  const [feed, reconnect] = useFeed();
+  const [feed, connection] = useFeed();
   const [route, replaceRoute] = useRoute();
   // Without this, a fault in drawing would leave the last picture up, looking live.
   const [fault] = useErrorBoundary();
@@ -28,7 +29,7 @@ export function App() {
         </Notice>
       );
     }
-    if (link === 'locked') return <Login onDone={reconnect} />;
+    if (link === 'locked') return <Login demand={feed.refusal} onDone={() => connection.start()} />;
     if (!fleet) return <Notice title={link === 'connecting' ? 'Connecting…' : 'Nothing to show yet'} />;
     if (route.screen === 'cluster')
       return <ClusterScreen key={route.name} name={route.name} at={route.at} feed={feed} />;
@@ -37,7 +38,9 @@ export function App() {
 
   return (
     <MomentContext.Provider value={moment}>
-      <Masthead route={route} link={link} />
+      <Masthead route={route} link={link}>
+        {feed.signedIn && <SignOut onDone={() => connection.signedOut()} />}
+      </Masthead>
       <Banner {...feed} />
       <main class={moment.tense} tabIndex={-1}>
         {screen()}

@@ -12,23 +12,45 @@ const unanswered = (message: string): Reason => ({
   hint: 'Check that quorate server runs, and the network between here and there.',
 });
 
+const SILENCE: Answer<never> = { ok: false, status: 0, error: unanswered('the server does not answer') };
+
+const onUnauthorized = new Set<() => void>();
+
+/** Calls back when a read is refused for want of a session, until the returned function is called. */
+export function whenUnauthorized(listener: () => void): () => void {
+  onUnauthorized.add(listener);
+  return () => void onUnauthorized.delete(listener);
+}
+
+async function refusalIn(response: Response): Promise<Answer<never>> {
+  const { status, headers } = response;
+  const isJson = headers.get('content-type')?.includes('json');
+  const error = isJson ? parseInert<Partial<Refusal>>(await response.text()).error : undefined;
+  return {
+    ok: false,
+    status,
+    error: error?.message ? error : unanswered(`the server, or a proxy, answers with status ${status}`),
+  };
+}
+
 /** Paths are relative, so that the page works under a proxy's prefix. Status 0 means that nothing answered. */
-export async function get<T>(path: string, headers?: HeadersInit): Promise<Answer<T>> {
+export async function send<T>(
+  path: string,
+  init: RequestInit,
+  read: (response: Response) => T | Promise<T>,
+): Promise<Answer<T>> {
   try {
-    const response = await fetch(path, { headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
-    const { ok, status } = response;
-    const text = await response.text();
-    if (ok) return { ok, value: parseInert<T>(text || 'null') };
-    const isJson = response.headers.get('content-type')?.includes('json');
-    const error = isJson ? parseInert<Partial<Refusal>>(text).error : undefined;
-    return {
-      ok,
-      status,
-      error: error?.message ? error : unanswered(`the server, or a proxy, answers with status ${status}`),
-    };
+    const response = await fetch(path, { signal: AbortSignal.timeout(TIMEOUT_MS), ...init });
+    return response.ok ? { ok: true, value: await read(response) } : await refusalIn(response);
   } catch {
-    return { ok: false, status: 0, error: unanswered('the server does not answer') };
+    return SILENCE;
   }
+}
+
+export async function get<T>(path: string): Promise<Answer<T>> {
+  const answer = await send(path, {}, async (response) => parseInert<T>(await response.text()));
+  if (!answer.ok && answer.status === 401) for (const listener of onUnauthorized) listener();
+  return answer;
 }
 
 /** A failure that the same request may not meet again. */

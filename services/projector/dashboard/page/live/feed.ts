@@ -1,7 +1,11 @@
+import type { Reason } from '../../../../../shared/contracts/errors.ts';
 import type { FleetUpdate } from '../../../../../shared/contracts/queries.ts';
 import { type Fleet, updated } from '../model/fleet.ts';
 import { parseInert } from '../model/text.ts';
-import { get } from './api.ts';
+import { type Answer, isPassing, send } from './api.ts';
+import { hasSession } from './session.ts';
+
+const STREAM = 'v1/views/stream';
 
 const TIMING = {
   /** The server speaks at least every 2 s, so this is three messages missed. */
@@ -12,13 +16,18 @@ const TIMING = {
 };
 
 /**
- * `behind`: the server answers, but cannot read the log. `locked`: it wants a token.
+ * `behind`: the server answers, but cannot read the log. `locked`: it wants a token. `refused`: it, or a proxy,
+ * turns the stream away. `stalled`: it answers, but the stream brings nothing. `lost`: nothing answers.
  * Only while `live` is the fleet known to be as it is shown.
  */
-export type Link = 'connecting' | 'live' | 'behind' | 'lost' | 'locked';
+export type Link = 'connecting' | 'live' | 'behind' | 'refused' | 'stalled' | 'lost' | 'locked';
 
 export interface FeedState {
   link: Link;
+  /** Why the link is `refused` or `locked`. */
+  refusal?: Reason;
+  /** The browser holds a session that it can end. */
+  signedIn?: boolean;
   fleet?: Fleet;
   /** Where the log ended. */
   seq: number;
@@ -26,11 +35,18 @@ export interface FeedState {
   heard?: { serverAt: number; localAt: number };
 }
 
+const FORGOTTEN = { signedIn: false, fleet: undefined, heard: undefined };
+
+/** A proxy answers 502 or 504 for a server that does not. */
+const isSilence = (status: number): boolean => [0, 502, 504].includes(status);
+
 /** Keeps a copy of the fleet from the server's stream of views, and knows whether that copy can be trusted. */
 export class Feed {
   state: FeedState = { link: 'connecting', seq: 0 };
   readonly #onChange: (state: FeedState) => void;
   #source: EventSource | undefined;
+  /** Whether the present stream has brought anything. */
+  #hasHeard = false;
   #timers: number[] = [];
 
   constructor(onChange: (state: FeedState) => void) {
@@ -48,10 +64,32 @@ export class Feed {
     if (this.state.link === 'live') this.#set({ link: 'connecting' });
   }
 
+  /** Forgets the fleet at once, and then finds out what the server wants. */
+  signedOut(): void {
+    this.#set({ link: 'connecting', ...FORGOTTEN });
+    this.#open();
+  }
+
+  /** Shows the sign-in if the server no longer accepts this browser. */
+  async checkSession(): Promise<void> {
+    const source = this.#source;
+    const answer = await hasSession();
+    if (this.#source === source) this.#lockedBy(answer);
+  }
+
+  #lockedBy(answer: Answer<unknown>): boolean {
+    if (answer.ok || answer.status !== 401) return false;
+    this.#close();
+    this.#set({ link: 'locked', refusal: answer.error, ...FORGOTTEN });
+    return true;
+  }
+
   #open(): void {
     this.#close();
-    const source = new EventSource('v1/views/stream');
+    const source = new EventSource(STREAM);
     this.#source = source;
+    this.#hasHeard = false;
+    source.onopen = () => void this.#learnSession(source);
     source.onmessage = ({ data }) => this.#hear(parseInert<FleetUpdate>(data));
     source.onerror = () => void this.#fail(source);
     this.#watch();
@@ -59,21 +97,30 @@ export class Feed {
 
   #hear(update: FleetUpdate): void {
     this.#watch();
+    this.#hasHeard = true;
     const heard = { serverAt: Date.parse(update.now), localAt: Date.now() };
     if (!update.current) this.#set({ link: 'behind' });
     else this.#set({ link: 'live', fleet: updated(this.state.fleet, update), seq: update.seq, heard });
   }
 
-  /** An EventSource does not say why it failed, so the server is asked. */
+  async #learnSession(source: EventSource): Promise<void> {
+    const session = await hasSession();
+    if (this.#source !== source) return;
+    if (session.ok) this.#set({ signedIn: session.value });
+    else if (isPassing(session)) window.setTimeout(() => void this.#learnSession(source), TIMING.retryMs);
+  }
+
+  /** An EventSource does not say why it failed, so the same is asked for again in a way that does. */
   async #fail(source: EventSource): Promise<void> {
     source.close();
-    if (this.state.fleet) this.#set({ link: 'lost' });
-    const session = await get('v1/session');
+    if (this.state.link === 'live') this.#set({ link: 'connecting' });
+    const answer = await send(STREAM, {}, ({ body }) => body?.cancel());
     if (this.#source !== source) return;
     this.#close();
-    if (!session.ok && session.status === 401)
-      return this.#set({ link: 'locked', fleet: undefined, heard: undefined });
-    this.#set({ link: 'lost' });
+    if (this.#lockedBy(answer)) return;
+    // A stream that ends after it has brought updates was only interrupted.
+    if (answer.ok) this.#set({ link: this.#hasHeard ? 'connecting' : 'stalled' });
+    else this.#set({ link: isSilence(answer.status) ? 'lost' : 'refused', refusal: answer.error });
     this.#timers = [window.setTimeout(() => this.#open(), TIMING.retryMs)];
   }
 
@@ -81,13 +128,22 @@ export class Feed {
   #watch(): void {
     for (const timer of this.#timers) window.clearTimeout(timer);
     this.#timers = [
-      window.setTimeout(() => this.#set({ link: 'lost' }), TIMING.silenceMs),
+      window.setTimeout(() => void this.#noteSilence(), TIMING.silenceMs),
       window.setTimeout(() => this.#open(), TIMING.patienceMs),
     ];
   }
 
+  async #noteSilence(): Promise<void> {
+    const timers = this.#timers;
+    if (this.state.link !== 'stalled') this.#set({ link: 'lost' });
+    const answer = await hasSession();
+    if (this.#timers === timers && !this.#lockedBy(answer))
+      this.#set({ link: !answer.ok && isSilence(answer.status) ? 'lost' : 'stalled' });
+  }
+
   #close(): void {
     for (const timer of this.#timers) window.clearTimeout(timer);
+    this.#timers = [];
     this.#source?.close();
     this.#source = undefined;
   }

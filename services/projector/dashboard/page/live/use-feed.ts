@@ -1,8 +1,9 @@
 import { useEffect, useMemo, useState } from 'preact/hooks';
+import { whenUnauthorized } from './api.ts';
 import { Feed, type FeedState } from './feed.ts';
 
-/** The fleet, kept up to date, and a function that connects afresh. */
-export function useFeed(): [FeedState, () => void] {
+/** The fleet, kept up to date, and the feed that does so. */
+export function useFeed(): [FeedState, Feed] {
   const [state, setState] = useState<FeedState>();
   const feed = useMemo(() => new Feed(setState), []);
   useEffect(() => {
@@ -10,10 +11,13 @@ export function useFeed(): [FeedState, () => void] {
     const follow = () => (document.hidden ? feed.stop() : feed.start());
     follow();
     document.addEventListener('visibilitychange', follow);
+    // A browser can drop its cookie while the stream that it opened goes on.
+    const forget = whenUnauthorized(() => void feed.checkSession());
     return () => {
+      forget();
       document.removeEventListener('visibilitychange', follow);
       feed.stop();
     };
   }, [feed]);
-  return [state ?? feed.state, () => feed.start()];
+  return [state ?? feed.state, feed];
 }

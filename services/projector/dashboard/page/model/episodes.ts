@@ -4,6 +4,19 @@ import type { MemberView } from '../../../../../shared/contracts/views.ts';
 
 export type LaneStage = MemberView['stage'];
 
+export const STAGES: LaneStage[] = [
+  'pending',
+  'accepted',
+  'blocked',
+  'started',
+  'learner',
+  'voter',
+  'failed',
+  'stopped',
+  'removed',
+  'released',
+];
+
 /** A member reached a stage. */
 export interface Move {
   member: string;
@@ -66,6 +79,8 @@ function movesOf(event: LoggedEvent, members: Seat[], successors: Seat[]): Move[
   }
   if ('decision' in event || !('member' in event)) return [];
   const reached = event.type.slice('member.'.length) as Stage;
+  // An event of a later version need not be a stage, and its lane would never come to rest.
+  if (!STAGES.includes(reached)) return [];
   const stage = reached === 'stopped' && event.retired ? 'removed' : reached;
   return [
     { member: event.member, host: event.host, stage, ...when, byHost: true, why: event.reason?.message },

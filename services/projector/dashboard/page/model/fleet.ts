@@ -65,17 +65,27 @@ export const tally = (clusters: ClusterView[]): { health: Health; total: number 
     total: clusters.filter((view) => view.health === health).length,
   })).filter(({ total }) => total > 0);
 
-/** The clusters and hosts that have every word in their name, their state, or the names of their hosts or clusters. */
+/**
+ * The clusters and hosts that have every word in their name, their state, or the names of their hosts or clusters.
+ * `host:NAME` and `is:STATE` match only a whole host name and a state.
+ */
 export function found({ clusters, hosts }: Fleet, text: string): Fleet {
   const words = text.toLowerCase().split(/\s+/).filter(Boolean);
-  const matches = (state: string, terms: string[]) =>
-    words.every((word) => word === state || terms.some((term) => term.includes(word)));
+  const matches = (state: string, onHosts: string[], others: string[]) => {
+    const whole = [state, `is:${state}`, ...onHosts.map((host) => `host:${host}`)];
+    const terms = [...onHosts, ...others];
+    return words.every((word) => whole.includes(word) || terms.some((term) => term.includes(word)));
+  };
   return {
     clusters: clusters.filter(({ name, health, members }) =>
-      matches(health, [name, ...members.map(({ host }) => host)]),
+      matches(
+        health,
+        members.map(({ host }) => host),
+        [name],
+      ),
     ),
     hosts: hosts.filter(({ name, online, address, clusters }) =>
-      matches(online ? 'online' : 'offline', [name, address, ...clusters]),
+      matches(online ? 'online' : 'offline', [name], [address, ...clusters]),
     ),
   };
 }

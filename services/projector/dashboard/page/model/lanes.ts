@@ -1,6 +1,7 @@
 import type { MemberView } from '../../../../../shared/contracts/views.ts';
 import { type Anchor, correctionMs } from './clocks.ts';
-import type { Episode, LaneStage, Move } from './episodes.ts';
+import { type Episode, isFinal, type LaneStage, type Move } from './episodes.ts';
+import { duration } from './time.ts';
 
 /** A member's time in one stage, in milliseconds from the start of the episode. */
 export interface Span {
@@ -34,6 +35,17 @@ const SLOW = { times: 2, byMs: 3000 };
 
 const ownMs = (spans: Span[]): number =>
   spans.reduce((sum, { stage, from, to }) => sum + (OWN_DOING.includes(stage) ? to - from : 0), 0);
+
+/** In these a member stays, so the time in them measures nothing. */
+export const isRest = ({ stage }: Span): boolean => stage === 'voter' || isFinal(stage);
+
+/** How a lane ends. Its last stage has a length only if it lasts until `nowMs`: the episode's end does not end it. */
+export function outcomeOf(last: Span, nowMs: number | undefined): string {
+  if (last.seq === undefined) return `${last.stage} throughout`;
+  return isRest(last) || nowMs === undefined
+    ? `${last.stage} at ${duration(last.from)}`
+    : `${last.stage} for ${duration(nowMs - last.from)}`;
+}
 
 /** A member's stage when the episode began, for one whose earlier events are not at hand. */
 function stageBefore({ history, stage }: MemberView, seq: number): LaneStage | undefined {

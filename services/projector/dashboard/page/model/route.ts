@@ -17,5 +17,8 @@ export function routeOf(fragment: string): Route {
 
 export const fleetLink = (find = ''): string => (find ? `#/?${new URLSearchParams({ find })}` : '#/');
 
+/** That host and its clusters, and no other whose name begins the same. */
+export const hostLink = (host: string): string => fleetLink(`host:${host}`);
+
 export const clusterLink = (name: string, at?: number): string =>
   `#/clusters/${name}${at === undefined ? '' : `?at=${at}`}`;

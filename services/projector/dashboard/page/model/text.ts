@@ -9,11 +9,13 @@ export const inert = (text: string): string =>
 export const parseInert = <T>(json: string): T =>
   JSON.parse(json, (_, value: unknown) => (typeof value === 'string' ? inert(value) : value));
 
+export const sentence = (words: string): string => words.charAt(0).toUpperCase() + words.slice(1);
+
 /** A verdict's summary, less the "prod is degraded:" that the page has just said. A host's name keeps its case. */
 export const groundsOf = (summary: string): string =>
   summary
     .replace(/^\S+ is (?:in an unknown state|\w+)(?:: |, with |\.$)/, '')
-    .replace(/^(?:it has|no agent|no quorum)/, (words) => words.charAt(0).toUpperCase() + words.slice(1));
+    .replace(/^(?:it has|no agent|no quorum)/, sentence);
 
 /** A hint, and the command that it ends in, if any. */
 export function splitHint(hint: string): { words: string; command?: string } {

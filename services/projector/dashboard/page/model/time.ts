@@ -31,7 +31,16 @@ export function dayOf(at: string | number): string {
   return [date.getFullYear(), date.getMonth() + 1, date.getDate()].map(two).join('-');
 }
 
-export const momentOf = (at: string | number): string => `${dayOf(at)} ${clockOf(at)}`;
+/** The reader's zone at that moment, such as `UTC+05:30`. Abbreviations are ambiguous, and summer time changes it. */
+export function zoneOf(at: string | number): string {
+  const minutes = -new Date(at).getTimezoneOffset();
+  const size = Math.abs(minutes);
+  return minutes === 0
+    ? 'UTC'
+    : `UTC${minutes < 0 ? '-' : '+'}${two(Math.floor(size / 60))}:${two(size % 60)}`;
+}
+
+export const momentOf = (at: string | number): string => `${dayOf(at)} ${clockOf(at)} ${zoneOf(at)}`;
 
 const STEPS_MS = [
   ...[0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30].map((seconds) => seconds * 1000),

@@ -2,8 +2,8 @@ import type { LoggedEvent } from '../../../../../shared/contracts/log.ts';
 import type { Schedule } from '../../../../../shared/contracts/snapshots.ts';
 import type { Action } from '../../../../../shared/contracts/steps.ts';
 import { bytes, count, list } from '../../../../../shared/domain/words.ts';
-import { groundsOf } from './text.ts';
-import { dayOf, duration } from './time.ts';
+import { groundsOf, sentence } from './text.ts';
+import { duration, momentOf } from './time.ts';
 
 /** What an event says to a person. */
 export interface Line {
@@ -22,7 +22,7 @@ const minor = (text: string, detail?: string): Line => ({ text, detail, minor: t
 export const scheduleText = ({ everyMs, keep, keepDaily }: Schedule): string =>
   everyMs === 0 ? 'off' : `every ${duration(everyMs)}, keeping ${keep} and ${keepDaily} daily`;
 
-const ACTIONS: Record<Action['kind'], (host: string) => string> = {
+const ACTIONS: Partial<Record<Action['kind'], (host: string) => string>> = {
   'add-learner': (host) => `add ${host} as a learner`,
   promote: (host) => `promote ${host}`,
   remove: (host) => `remove ${host}`,
@@ -30,7 +30,7 @@ const ACTIONS: Record<Action['kind'], (host: string) => string> = {
   'step-down': (host) => `move leadership off ${host}`,
   restart: (host) => `restart ${host}`,
   defrag: (host) => `defragment ${host}`,
-  disarm: () => 'clear the NOSPACE alarm',
+  disarm: () => 'clear the alarm',
 };
 
 const REACHED: Record<string, string> = {
@@ -45,13 +45,22 @@ const REACHED: Record<string, string> = {
   'member.released': 'was released',
 };
 
-/** `kindOf` names an operation by its id. An event that this page has no words for is shown by its type. */
+const textIn = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
+
+/** An event that this page has no words for may be important, so it is shown, by its type and what most events have. */
+function unknownLine(event: { type: string; host?: unknown; reason?: { message?: unknown } }): Line {
+  const words = sentence(event.type.replace('.', ': ').replaceAll('-', ' '));
+  const host = textIn(event.host);
+  return { text: host ? `${words} (${host})` : words, detail: textIn(event.reason?.message) };
+}
+
+/** `kindOf` names an operation by its id. */
 export function lineOf(event: LoggedEvent, kindOf: (operation: string | undefined) => string): Line {
   if (!('decision' in event)) {
-    if (!('member' in event)) return minor(event.type);
+    if (!('member' in event) || !REACHED[event.type]) return unknownLine(event);
     const setAside = event.setAside && `Its data is set aside in ${event.setAside}`;
     return {
-      text: `${event.host} ${REACHED[event.type] ?? event.type}`,
+      text: `${event.host} ${REACHED[event.type]}`,
       detail: event.reason?.message ?? setAside,
       mark: event.type.slice('member.'.length),
     };
@@ -116,12 +125,12 @@ export function lineOf(event: LoggedEvent, kindOf: (operation: string | undefine
       return minor(`${event.host} has left`);
 
     case 'certificate.installed':
-      return minor(`${event.host} has certificates until ${dayOf(event.expiresAt)}`);
+      return minor(`${event.host} has certificates until ${momentOf(event.expiresAt)}`);
     case 'certificate.issued': {
       const line = {
         text: `Certificate for ${event.name}`,
         by,
-        detail: `Valid until ${dayOf(event.expiresAt)}`,
+        detail: `Valid until ${momentOf(event.expiresAt)}`,
       };
       return event.transient ? { ...line, minor: true } : line;
     }
@@ -157,11 +166,13 @@ export function lineOf(event: LoggedEvent, kindOf: (operation: string | undefine
     case 'rollout.ended':
       return minor(`The rollout is ${event.outcome}`);
 
-    case 'step.opened':
-      return minor(`Step: ${ACTIONS[event.step.action.kind](event.step.action.host)}`);
+    case 'step.opened': {
+      const { kind, host } = event.step.action;
+      return minor(`Step: ${ACTIONS[kind]?.(host) ?? `${kind} ${host}`}`);
+    }
     case 'step.closed':
       return minor(`The step is ${event.outcome}`);
     default:
-      return minor((event as LoggedEvent).type);
+      return unknownLine(event);
   }
 }

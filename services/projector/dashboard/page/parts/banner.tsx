@@ -1,25 +1,41 @@
-import type { FeedState, Link } from '../live/feed.ts';
+import type { FeedState } from '../live/feed.ts';
 import { useLocalNow } from '../live/use-now.ts';
-import { clockOf, duration } from '../model/time.ts';
+import { duration, momentOf } from '../model/time.ts';
 import { Mark } from './mark.tsx';
 
-const TROUBLES: Partial<Record<Link, [title: string, text: string]>> = {
-  lost: ['Connection lost.', 'The server does not answer, and this page keeps trying.'],
-  behind: ['Not live.', 'The server answers, but has lost the bus or is still reading the log.'],
-};
+function troubleOf({ link, refusal }: FeedState): [title: string, text: string] | undefined {
+  switch (link) {
+    case 'lost':
+      return ['Connection lost.', 'The server does not answer, and this page keeps trying.'];
+    case 'behind':
+      return ['Not live.', 'The server answers, but has lost the bus or is still reading the log.'];
+    case 'stalled':
+      return [
+        'Not live.',
+        'The server answers, but its updates do not arrive. A proxy may be holding them back.',
+      ];
+    case 'refused':
+      return refusal?.code === 'busy'
+        ? ['Too many streams.', `The server answers, but ${refusal.message}. This page keeps trying.`]
+        : ['Not live.', `Updates were refused: ${refusal?.message}. This page keeps trying.`];
+    default:
+      return undefined;
+  }
+}
 
 function Age({ serverAt, localAt }: NonNullable<FeedState['heard']>) {
   const ms = useLocalNow(1000) - localAt;
   return (
     <p class="age">
-      Last update {clockOf(serverAt)}, {duration(ms - (ms % 1000))} ago
+      Last update {momentOf(serverAt)}, {duration(ms - (ms % 1000))} ago
     </p>
   );
 }
 
 /** Says that the page is not live. The age is outside the alert, which would otherwise be read out each second. */
-export function Banner({ link, heard }: FeedState) {
-  const trouble = TROUBLES[link];
+export function Banner(feed: FeedState) {
+  const { heard } = feed;
+  const trouble = troubleOf(feed);
   if (!trouble) return null;
   return (
     <div class="banner lost">

@@ -1,3 +1,4 @@
+import type { ComponentChildren } from 'preact';
 import type { Link } from '../live/feed.ts';
 import { focusMain } from '../live/use-page.ts';
 import { clusterLink, fleetLink, type Route } from '../model/route.ts';
@@ -6,11 +7,19 @@ const LINKS: Record<Link, string> = {
   connecting: 'Connecting',
   live: 'Live',
   behind: 'Not live',
+  refused: 'Not live',
+  stalled: 'Not live',
   lost: 'Not live',
   locked: 'Signed out',
 };
 
-export const Masthead = ({ route, link }: { route: Route; link: Link }) => (
+interface Props {
+  route: Route;
+  link: Link;
+  children: ComponentChildren;
+}
+
+export const Masthead = ({ route, link, children }: Props) => (
   <header class="masthead">
     <button type="button" class="skip" onClick={focusMain}>
       Skip to content
@@ -32,5 +41,6 @@ export const Masthead = ({ route, link }: { route: Route; link: Link }) => (
     <span class={`link ${link}`} role="status" aria-label="Connection">
       {link === 'live' && route.screen === 'cluster' && route.at !== undefined ? 'Connected' : LINKS[link]}
     </span>
+    {children}
   </header>
 );

@@ -1,21 +1,25 @@
 import { useState } from 'preact/hooks';
-import { get } from '../live/api.ts';
+import type { Reason } from '../../../../../shared/contracts/errors.ts';
+import { hasSession, signIn } from '../live/session.ts';
+import { sentence } from '../model/text.ts';
 import { Notice } from './notice.tsx';
 
 /** What an HTTP header can carry. */
 const SENDABLE = /^[\x20-\x7e]+$/;
 
 /** Trades the token for a cookie. The page keeps neither. */
-export function Login({ onDone }: { onDone: () => void }) {
+export function Login({ demand, onDone }: { demand?: Reason; onDone: () => void }) {
   const [token, setToken] = useState('');
   const [refusal, setRefusal] = useState('');
   async function submit(event: Event) {
     event.preventDefault();
     const text = token.trim();
     if (!SENDABLE.test(text)) return setRefusal('Not signed in: that has characters that no token has.');
-    const answer = await get('v1/session', { authorization: `Bearer ${text}` });
+    const answer = await signIn(text);
     if (!answer.ok) return setRefusal(`Not signed in: ${answer.error.message}.`);
-    if ((await get('v1/session')).ok) onDone();
+    const kept = await hasSession();
+    if (kept.ok) onDone();
+    else if (kept.status !== 401) setRefusal(`Not signed in: ${kept.error.message}.`);
     else
       setRefusal(
         'The token is right, but this browser did not keep the cookie. Allow cookies for this server.',
@@ -25,8 +29,8 @@ export function Login({ onDone }: { onDone: () => void }) {
     <form class="login" onSubmit={submit}>
       <Notice title="Sign in">
         <p class="summary">
-          This server asks for the token in its <code>--http-token-file</code> or{' '}
-          <code>QUORATE_HTTP_TOKEN</code>.
+          {sentence(demand?.code === 'token-required' ? demand.message : 'this server asks for its token')}. A
+          sign-in lasts 12 hours.
         </p>
       </Notice>
       <label>

@@ -1,23 +1,10 @@
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
 import { useNow, useTense } from '../../live/use-now.ts';
 import type { Anchor } from '../../model/clocks.ts';
-import type { Episode } from '../../model/episodes.ts';
+import { type Episode, STAGES } from '../../model/episodes.ts';
 import { layOut } from '../../model/lanes.ts';
 import { axisFor, duration, momentOf } from '../../model/time.ts';
 import { LaneRow } from './lane.tsx';
-
-const LEGEND = [
-  'pending',
-  'accepted',
-  'blocked',
-  'started',
-  'learner',
-  'voter',
-  'failed',
-  'stopped',
-  'removed',
-  'released',
-] as const;
 
 interface Props {
   episode: Episode;
@@ -27,7 +14,7 @@ interface Props {
 }
 
 export function Chart({ episode, anchors, view, latest }: Props) {
-  const now = useNow(episode.open ? 250 : 5000);
+  const now = useNow(episode.open ? 250 : 1000);
   // A past moment may be a host's event, timed by that host's clock, so it bounds no other host's times.
   const bound = useTense() === 'past' ? undefined : now;
   const { startedAt, lengthMs, lanes } = layOut(episode, anchors, view.members, bound);
@@ -61,6 +48,7 @@ export function Chart({ episode, anchors, view, latest }: Props) {
               open={episode.open}
               replaced={replaced}
               member={member}
+              nowMs={member && bound !== undefined ? bound - startedAt : undefined}
             />
           );
         })}
@@ -71,7 +59,7 @@ export function Chart({ episode, anchors, view, latest }: Props) {
         ))}
       </div>
       <div class="legend" aria-hidden="true">
-        {LEGEND.filter((stage) => stages.has(stage)).map((stage) => (
+        {STAGES.filter((stage) => stages.has(stage)).map((stage) => (
           <span key={stage}>
             <i class={`span ${stage}`} />
             {stage}

@@ -24,11 +24,11 @@ const Cluster = ({ view, log, untilSeq }: { view: ClusterView; log: ClusterLog; 
   </>
 );
 
-const Absent = ({ name, existed }: { name: string; existed: boolean }) => (
-  <Notice title={`There is no cluster ${name}`}>
+const Absent = ({ name, existed, live }: { name: string; existed: boolean; live: boolean }) => (
+  <Notice title={live ? `There is no cluster ${name}` : `There was no cluster ${name} when last seen`}>
     <p class="summary">
       {existed
-        ? 'There was one. Choose an event in its history to see it as it was.'
+        ? 'There was one before. Choose an event in its history to see it as it was.'
         : 'It appears here as soon as it is formed.'}{' '}
       <a href={fleetLink()}>See the fleet</a>
     </p>
@@ -44,7 +44,11 @@ export function ClusterScreen({ name, at, feed }: { name: string; at?: string; f
 
   function content() {
     if (at === undefined)
-      return view ? <Cluster view={view} log={log} /> : <Absent name={name} existed={existed} />;
+      return view ? (
+        <Cluster view={view} log={log} />
+      ) : (
+        <Absent name={name} existed={existed} live={feed.link === 'live'} />
+      );
     if (!answer) return <Notice title="Reading the log…" />;
     if (answer.ok) {
       const { past } = answer.value;

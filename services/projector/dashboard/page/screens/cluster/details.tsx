@@ -2,7 +2,7 @@ import type { ComponentChildren } from 'preact';
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
 import { bytes } from '../../../../../../shared/domain/words.ts';
 import { useTense } from '../../live/use-now.ts';
-import { dayOf } from '../../model/time.ts';
+import { momentOf } from '../../model/time.ts';
 import { scheduleText } from '../../model/wording.ts';
 import { Section } from '../../parts/section.tsx';
 import { Ago } from '../../parts/time.tsx';
@@ -24,11 +24,11 @@ const Facts = ({ facts }: { facts: Record<string, ComponentChildren> }) => (
 
 const codes = (texts: string[]) => texts.length > 0 && texts.map((text) => <code key={text}>{text}</code>);
 
-function Snapshots({ schedule, count, latest }: ClusterView['snapshots']) {
+function Snapshots({ schedule, count, latest, latestAt }: ClusterView['snapshots']) {
   const unsaid = useTense() === 'past' ? 'not recorded' : 'not known';
   const newest = latest && (
     <>
-      <Ago at={latest.takenAt} />, {bytes(latest.bytes)} <code>{latest.id}</code>
+      {latestAt ? <Ago at={latestAt} /> : 'of unknown age'}, {bytes(latest.bytes)} <code>{latest.id}</code>
     </>
   );
   return (
@@ -55,8 +55,8 @@ export function Details({ view }: { view: ClusterView }) {
         <Facts
           facts={{
             'Cluster id': view.clusterId && <code>{view.clusterId}</code>,
-            TLS: firstExpiry ? `${view.tls}, certified until ${dayOf(firstExpiry)}` : view.tls,
-            Version: view.etcdVersion,
+            TLS: firstExpiry ? `${view.tls}, certified until ${momentOf(firstExpiry)}` : view.tls,
+            'Wanted version': view.etcdVersion,
             'Metrics port': view.metricsPort,
             Endpoints: codes(view.endpoints),
             Settings: codes(Object.entries(view.settings).map((pair) => pair.join('='))),

@@ -2,7 +2,7 @@ import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { ClusterLog } from '../../live/use-excerpt.ts';
 import { type Chapter, chaptersOf } from '../../model/history.ts';
 import { clusterLink } from '../../model/route.ts';
-import { clockOf, dayOf } from '../../model/time.ts';
+import { clockOf, dayOf, momentOf, zoneOf } from '../../model/time.ts';
 import { Button } from '../../parts/button.tsx';
 import { Mark, toneOf } from '../../parts/mark.tsx';
 import { Section } from '../../parts/section.tsx';
@@ -11,18 +11,22 @@ interface EntryProps {
   name: string;
   chapter: Chapter;
   shown: boolean;
-  /** Its day differs from that of the entry above it. */
+  /** Its day or its zone differs from that of the entry above it. */
   dated: boolean;
 }
+
+const headingOf = (at: string): string => `${dayOf(at)}, times in ${zoneOf(at)}`;
 
 function Entry({ name, chapter: { seq, at, lines }, shown, dated }: EntryProps) {
   // On a narrow screen the cluster is above its history, not beside it.
   const reveal = () => window.scrollY > window.innerHeight && window.scrollTo(0, 0);
   return (
     <li>
-      {dated && <h3>{dayOf(at)}</h3>}
+      {dated && <h3>{headingOf(at)}</h3>}
       <a href={clusterLink(name, seq)} aria-current={shown ? 'time' : undefined} onClick={reveal}>
-        <time dateTime={at}>{clockOf(at)}</time>
+        <time dateTime={at} title={momentOf(at)}>
+          {clockOf(at)}
+        </time>
         <Mark tone={toneOf(lines.find(({ mark }) => mark)?.mark)} />
         <span class="lines">
           {lines.map(({ text, by, detail }, index) => (
@@ -52,7 +56,7 @@ export function History({ name, log, shownSeq }: { name: string; log: ClusterLog
     () =>
       chapters.map((chapter, index) => {
         const above = chapters[index - 1];
-        const dated = !above || dayOf(above.at) !== dayOf(chapter.at);
+        const dated = !above || headingOf(above.at) !== headingOf(chapter.at);
         return (
           <Entry
             key={chapter.seq}
@@ -71,6 +75,7 @@ export function History({ name, log, shownSeq }: { name: string; log: ClusterLog
   useEffect(() => {
     const pane = scroller.current;
     const entry = pane?.querySelector<HTMLElement>('[aria-current]');
+    if (pane && shownSeq === undefined) pane.scrollTop = 0;
     if (!pane || !entry) return;
     const top = entry.offsetTop - pane.scrollTop;
     if (top < 0 || top + entry.offsetHeight > pane.clientHeight)

@@ -1,16 +1,14 @@
 import type { MemberView } from '../../../../../../shared/contracts/views.ts';
 import { useTense } from '../../live/use-now.ts';
 import { isFinal } from '../../model/episodes.ts';
-import type { Lane, Span } from '../../model/lanes.ts';
+import { isRest, type Lane, outcomeOf, type Span } from '../../model/lanes.ts';
 import { duration } from '../../model/time.ts';
 import { State } from '../../parts/mark.tsx';
 
-/** In these a member stays, so the time in them measures nothing. */
-const isRest = ({ stage }: Span) => stage === 'voter' || isFinal(stage);
-
-function Stretch({ span, widthMs }: { span: Span; widthMs: number }) {
+/** An unfinished stretch has no length to tell. */
+function Stretch({ span, widthMs, timed }: { span: Span; widthMs: number; timed: boolean }) {
   const { stage, from, to, seq, why } = span;
-  const text = isRest(span) ? stage : `${stage} ${duration(to - from)}`;
+  const text = timed && !isRest(span) ? `${stage} ${duration(to - from)}` : stage;
   return (
     <li
       class={`span ${stage}${seq === undefined ? ' carried' : ''}`}
@@ -20,13 +18,6 @@ function Stretch({ span, widthMs }: { span: Span; widthMs: number }) {
       <span>{text}</span>
     </li>
   );
-}
-
-function outcomeOf(last: Span): string {
-  if (last.seq === undefined) return `${last.stage} throughout`;
-  return isRest(last)
-    ? `${last.stage} at ${duration(last.from)}`
-    : `${last.stage} for ${duration(last.to - last.from)}`;
 }
 
 interface Props {
@@ -39,14 +30,16 @@ interface Props {
   replaced: boolean;
   /** The member as it is now, if this is its latest lane. */
   member?: MemberView;
+  /** How long ago the episode began, if the lane's last stage lasts until the present. */
+  nowMs?: number;
 }
 
-export function LaneRow({ lane: { host, spans, slow }, spanMs, open, replaced, member }: Props) {
+export function LaneRow({ lane: { host, spans, slow }, spanMs, open, replaced, member, nowMs }: Props) {
   const [first, last] = [spans[0], spans.at(-1)];
   const tense = useTense();
   if (!first || !last) return null;
   const name = replaced ? `old ${host}` : host;
-  const end = last.stage === 'voter' && !open ? spanMs : last.to;
+  const end = !isFinal(last.stage) && !open ? spanMs : last.to;
   // A host that dies logs nothing, so its lane alone would pass for that of a voter that serves.
   const silentlyLost = tense !== 'past' && last.stage === 'voter' && member && member.health !== 'up';
   return (
@@ -56,13 +49,18 @@ export function LaneRow({ lane: { host, spans, slow }, spanMs, open, replaced, m
         <span class="gap" style={{ flexGrow: first.from }} />
         <ol aria-label={`Stages of ${name}`} style={{ flexGrow: end - first.from }}>
           {spans.map((span) => (
-            <Stretch key={span.seq ?? 0} span={span} widthMs={(span === last ? end : span.to) - span.from} />
+            <Stretch
+              key={span.seq ?? 0}
+              span={span}
+              widthMs={(span === last ? end : span.to) - span.from}
+              timed={span !== last || (open && nowMs !== undefined)}
+            />
           ))}
         </ol>
         <span class="gap" style={{ flexGrow: spanMs - end }} />
       </div>
       <span class="outcome">
-        {slow && <b class="tag">slow</b>} {outcomeOf(last)}
+        {slow && <b class="tag">slow</b>} {outcomeOf(last, nowMs)}
         {silentlyLost && (
           <>
             , then <State word={member.health} />

@@ -1,6 +1,6 @@
 import type { ClusterView, MemberView } from '../../../../../../shared/contracts/views.ts';
 import { useTense } from '../../live/use-now.ts';
-import { fleetLink } from '../../model/route.ts';
+import { hostLink } from '../../model/route.ts';
 import { State } from '../../parts/mark.tsx';
 import { Section } from '../../parts/section.tsx';
 import { Table } from '../../parts/table.tsx';
@@ -12,7 +12,7 @@ function Row({ member, leads }: { member: MemberView; leads: boolean }) {
   return (
     <tr>
       <th scope="row">
-        <a href={fleetLink(host)}>{host}</a>{' '}
+        <a href={hostLink(host)}>{host}</a>{' '}
         {roles.map(
           ([role, has]) =>
             has && (

@@ -1,9 +1,12 @@
+import type { PastClusterView } from '../../../../../../shared/contracts/queries.ts';
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
 import { count } from '../../../../../../shared/domain/words.ts';
 import { useTense } from '../../live/use-now.ts';
 import { useTitle } from '../../live/use-page.ts';
 import { groundsOf } from '../../model/text.ts';
+import { momentOf } from '../../model/time.ts';
 import { Quorum } from '../../parts/quorum.tsx';
+import { Ago } from '../../parts/time.tsx';
 import { Verdict } from '../../parts/verdict.tsx';
 
 function readingsOf(
@@ -14,7 +17,7 @@ function readingsOf(
   return {
     Writes: available ? 'work' : 'do not work',
     ...(available && { 'Can lose': failureTolerance ? count(failureTolerance, 'voter') : 'no voter' }),
-    Leader: leader ?? 'none',
+    Leader: leader ?? (available ? 'not known' : 'none'),
   };
 }
 
@@ -35,7 +38,22 @@ function Readings({ view }: { view: ClusterView }) {
   );
 }
 
-export function Overview({ view }: { view: ClusterView }) {
+function VerdictAge({ at }: { at: string | null }) {
+  return (
+    <p class="hint">
+      {at === null ? (
+        'This verdict was not logged, and follows from the events.'
+      ) : (
+        <>
+          This verdict was logged <Ago at={at} />, at {momentOf(at)}. Its cause may have changed in between.
+        </>
+      )}{' '}
+      The leader, members’ health and warnings are never logged.
+    </p>
+  );
+}
+
+export function Overview({ view }: { view: ClusterView | PastClusterView }) {
   const { name, health, summary } = view;
   const tense = useTense();
   const state = health === 'unknown' ? 'in an unknown state' : health;
@@ -56,13 +74,7 @@ export function Overview({ view }: { view: ClusterView }) {
           {tense === 'stale' ? summary : groundsOf(summary)}
         </p>
       </Verdict>
-      {tense === 'past' ? (
-        <p class="hint">
-          This is the last verdict logged by then. The leader, members’ health and warnings are never logged.
-        </p>
-      ) : (
-        <Readings view={view} />
-      )}
+      {'past' in view ? <VerdictAge at={view.past.verdictAt} /> : <Readings view={view} />}
     </div>
   );
 }

@@ -42,11 +42,16 @@ export function Timeline({ view, log, untilSeq = Number.POSITIVE_INFINITY }: Pro
   );
   return (
     <Section title="Timeline" aside={controls}>
+      {log.failure && <p class="hint">The timeline may be out of date: {log.failure}</p>}
       {episode ? (
         <Chart episode={episode} anchors={anchors} view={view} latest={!later} />
       ) : (
         <p class="empty">
-          {excerpt ? 'No member changed its stage in the events that are loaded.' : 'Loading…'}
+          {excerpt
+            ? 'No member changed its stage in the events that are loaded.'
+            : log.failure
+              ? ''
+              : 'Loading…'}
         </p>
       )}
     </Section>

@@ -1,4 +1,5 @@
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
+import { useTense } from '../../live/use-now.ts';
 import { mainReasonOf } from '../../model/cluster.ts';
 import { clusterLink } from '../../model/route.ts';
 import { groundsOf } from '../../model/text.ts';
@@ -8,6 +9,7 @@ import { Table } from '../../parts/table.tsx';
 
 function Row({ view }: { view: ClusterView }) {
   const { name, health, failureTolerance, leader, operations, summary } = view;
+  const live = useTense() === 'live';
   const reason = mainReasonOf(view)?.message;
   // One member's trouble may explain a degraded cluster, but not an unavailable one.
   const needsGrounds = health === 'unavailable' || (health !== 'healthy' && reason === undefined);
@@ -22,13 +24,13 @@ function Row({ view }: { view: ClusterView }) {
       <td>
         <Quorum view={view} />
       </td>
-      <td data-label="can lose">{view.available ? failureTolerance : '–'}</td>
-      <td data-label="leader">{leader ?? '–'}</td>
+      <td data-label="can lose">{live && view.available ? failureTolerance : '–'}</td>
+      <td data-label="leader">{(live && leader) || '–'}</td>
       <td class="why">
         {needsGrounds && <p>{groundsOf(summary)}</p>}
         {operations.map(({ id, kind, state }) => (
           <span key={id} class={`tag ${state}`}>
-            {kind} {state}
+            {kind} {live ? state : `was ${state}`}
           </span>
         ))}
         {reason}

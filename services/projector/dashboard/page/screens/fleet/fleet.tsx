@@ -24,8 +24,8 @@ function Filters({ fleet, find, onFind }: Props) {
         <button
           key={health}
           type="button"
-          aria-pressed={find === health}
-          onClick={() => onFind(find === health ? '' : health)}
+          aria-pressed={find === `is:${health}`}
+          onClick={() => onFind(find === `is:${health}` ? '' : `is:${health}`)}
         >
           <Mark tone={tone(health)} />
           <b>{total}</b> {health}

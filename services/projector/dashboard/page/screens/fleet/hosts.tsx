@@ -1,5 +1,5 @@
 import type { HostView } from '../../../../../../shared/contracts/views.ts';
-import { clusterLink, fleetLink } from '../../model/route.ts';
+import { clusterLink, hostLink } from '../../model/route.ts';
 import { State } from '../../parts/mark.tsx';
 import { Hint } from '../../parts/reasons.tsx';
 import { Table } from '../../parts/table.tsx';
@@ -23,7 +23,7 @@ function Row({ host }: { host: HostView }) {
               {cluster}
             </a>
           ))}
-          {clusters.length > MOST_CLUSTERS && <a href={fleetLink(name)}>all {clusters.length}</a>}
+          {clusters.length > MOST_CLUSTERS && <a href={hostLink(name)}>all {clusters.length}</a>}
         </span>
         {warnings.map(({ message, hint }) => (
           <div key={message} class="warning">

@@ -1,0 +1,97 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Page } from 'playwright-core';
+import { expect } from 'vitest';
+import { HTTP_TIMING } from '../../services/projector/http/limits.ts';
+import {
+  expectLegible,
+  pressByKeyboard,
+  sectionOn,
+  serveDashboard,
+  shows,
+  signIn,
+  test,
+  verdictOn,
+} from '../support/browser.ts';
+import { call, listen } from '../support/http.ts';
+import { Scene } from '../support/scene.ts';
+import { startTlsProxy } from '../support/tls-proxy.ts';
+import { until } from '../support/until.ts';
+
+const TOKEN = '0123456789abcdef-token';
+const linkOn = (page: Page) => page.getByRole('status', { name: 'Connection' });
+
+async function expectSignedOut(page: Page) {
+  await shows(verdictOn(page), 'Sign in');
+  await shows(linkOn(page), 'Signed out');
+  expect(await page.locator('main').innerText()).not.toContain('prod');
+}
+
+test('a cookie that expires while the stream is open brings the sign-in back', async ({ site, page }) => {
+  const scene = Scene.formed('abc');
+  const { url, state, sync } = await serveDashboard(site, scene, TOKEN);
+  await page.goto(`${url}/#/clusters/prod`);
+  await signIn(page, TOKEN);
+  await shows(sectionOn(page, 'History'), 'form asked by');
+  await shows(linkOn(page), /^Live$/);
+
+  state.skewMs = HTTP_TIMING.sessionMs;
+  await expectSignedOut(page);
+  await signIn(page, TOKEN);
+  await shows(sectionOn(page, 'History'), 'form asked by');
+
+  // The browser's clock can end the cookie before the server's does.
+  await page.context().clearCookies();
+  scene.send('pause');
+  await sync();
+  await expectSignedOut(page);
+  await signIn(page, TOKEN);
+  await shows(sectionOn(page, 'History'), 'The cluster was paused');
+});
+
+test('behind a TLS proxy with a prefix, the page signs in, follows the cluster, and signs out for good', async ({
+  site,
+  page,
+}) => {
+  const file = join(site.dir, 'token');
+  await writeFile(file, TOKEN);
+  const upstream = `http://127.0.0.1:${site.ports.take()}`;
+  const startServer = () => site.startOpenServer('--http-token-file', file, '--http', new URL(upstream).host);
+  const server = await startServer();
+  const proxy = await startTlsProxy(Number(new URL(site.httpUrl).port), upstream);
+
+  await page.goto(`${proxy.url}#/clusters/prod`);
+  await signIn(page, TOKEN);
+  await shows(verdictOn(page), 'There is no cluster prod');
+  await site.quorate.send('prod', 'form', { hosts: ['a'], awaitHosts: true });
+  await sectionOn(page, 'History').getByRole('link', { name: 'form asked by' }).click();
+  await shows(verdictOn(page), 'prod was forming');
+  await page.getByRole('link', { name: 'Back to now' }).click();
+  const [cookie, ...others] = await page.context().cookies();
+  expect(cookie).toMatchObject({ secure: true, httpOnly: true, sameSite: 'Strict', path: '/ops/quorate/v1' });
+  expect(others).toEqual([]);
+
+  const signOut = page.getByRole('button', { name: 'Sign out' });
+  await server.stop('SIGTERM');
+  await shows(page.getByRole('alert'), 'The server does not answer');
+  await signOut.click();
+  await shows(page.getByRole('alert'), 'Not signed out');
+  await expectLegible(page);
+
+  proxy.buffersStreams = true;
+  await startServer();
+  await shows(page.getByRole('alert'), 'its updates do not arrive');
+  proxy.buffersStreams = false;
+  await page.reload();
+  await shows(verdictOn(page), 'prod is forming');
+
+  const headers = { cookie: `${cookie.name}=${cookie.value}` };
+  const copy = await listen(`${upstream}/v1/views/stream`, headers);
+  await copy.heard(({ full }) => full);
+  await pressByKeyboard(signOut);
+  await expectSignedOut(page);
+  await until('the stream of the copied cookie has ended', () => copy.ended);
+  expect((await call(`${upstream}/v1/clusters`, { headers })).status).toBe(401);
+  expect(await page.context().cookies()).toEqual([]);
+  expect(proxy.strays).toEqual([]);
+});
