@@ -1,4 +1,5 @@
 import type { EtcdStatus, RosterMember } from '../../shared/contracts/report.ts';
+import type { Alarm } from '../../shared/contracts/steps.ts';
 
 /** A call to etcd did not succeed. It may still have taken effect. */
 export class EtcdError extends Error {
@@ -23,6 +24,14 @@ export interface Endpoint {
   caller: string;
 }
 
+export interface Hash {
+  hash: string;
+  /** The member's newest revision, whichever was hashed. */
+  revision: number;
+  /** Two hashes can be compared only if this is the same. */
+  compactRevision: number;
+}
+
 /** The calls that an agent makes. Each is sent once, has a deadline or a signal, and throws {@link EtcdError}. */
 export interface Etcd {
   /** The ids that a member lists on its peer port, which answers with no quorum. */
@@ -45,8 +54,10 @@ export interface Etcd {
   compact(through: Endpoint, revision: number, signal: AbortSignal): Promise<void>;
   /** Rewrites this one member's database. It serves no client meanwhile, and goes on if `signal` aborts. */
   defragment(member: Endpoint, signal: AbortSignal): Promise<void>;
-  /** Clears the NOSPACE alarm that was raised for the member `id`. */
-  disarm(through: Endpoint, id: string): Promise<void>;
+  /** Hashes this one member's keys and values up to `revision`, or with 0 its newest. It serves no client meanwhile. */
+  hash(member: Endpoint, revision: number, signal: AbortSignal): Promise<Hash>;
+  /** Clears the alarm, by default NOSPACE, that was raised for the member `id`. */
+  disarm(through: Endpoint, id: string, alarm?: Alarm): Promise<void>;
 }
 
 /** The result of a call, or its error as a value. */

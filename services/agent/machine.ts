@@ -87,6 +87,10 @@ export interface Machine {
 
   dataFolder(assignment: Assignment): string;
   inspect(assignment: Assignment): Promise<Data>;
+  /** Which files are gone from under the etcd with this pid, if any. It makes anew the empty folders that keep etcd serving. */
+  checkFiles(assignment: Assignment, pid: number): Promise<Reason | undefined>;
+  /** Calls back when a folder of the member's data is deleted. Returns the function that stops it. */
+  watchData(assignment: Assignment, onChange: () => void): () => void;
   /** Makes the data folder, so that `inspect` finds it `prepared`. */
   prepare(assignment: Assignment): Promise<void>;
   /** How much of a snapshot and of the raft log has arrived. */

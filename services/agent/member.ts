@@ -6,6 +6,8 @@ import { Certifier } from './certifier.ts';
 import { ownEndpoint } from './endpoints.ts';
 import type { Endpoint } from './etcd.ts';
 import { Executor } from './executor.ts';
+import { FileChecker } from './file-checker.ts';
+import { HashChecker } from './hash-checker.ts';
 import type { Ledger } from './ledger.ts';
 import { isEnlisted } from './machine.ts';
 import type { Neighbourhood } from './neighbourhood.ts';
@@ -27,6 +29,8 @@ export class LocalMember {
   readonly #executor: Executor;
   readonly #certifier: Certifier;
   readonly #seeder: Seeder;
+  readonly #hashChecker: HashChecker;
+  readonly #fileChecker: FileChecker;
 
   constructor(ledger: Ledger, around: Surroundings, neighbours: Neighbourhood) {
     this.ledger = ledger;
@@ -46,7 +50,11 @@ export class LocalMember {
     );
     const provisions = { certifier: this.#certifier, seeder: this.#seeder };
     this.supervisor = new Supervisor(ledger, this.watch, provisions, around, neighbours);
-    const turns = new Turns(this.supervisor, this.watch, around);
+    const record = () => ledger.record;
+    const serving = () => this.watch.pulse && this.supervisor.launcher.process;
+    this.#hashChecker = new HashChecker(around, record, this.watch, neighbours.report);
+    this.#fileChecker = new FileChecker(around, record, serving, neighbours);
+    const turns = new Turns(this.supervisor, this.watch, this.#hashChecker, around);
     this.#executor = new Executor(
       around,
       (job) => turns.attempt(job),
@@ -88,6 +96,8 @@ export class LocalMember {
       this.supervisor.run(signal).finally(() => active.abort()),
       this.watch.run(active.signal),
       this.#executor.run(active.signal),
+      this.#hashChecker.run(active.signal),
+      this.#fileChecker.run(active.signal),
       this.#certifier.run(active.signal, this.#neighbours.slowdown),
     ]);
   }
@@ -118,8 +128,14 @@ export class LocalMember {
       roster,
       receivedBytes: this.#seeder.receivedBytes ?? receivedBytes,
       sightings,
+      comparison: this.#hashChecker.comparison,
+      deletedFiles: this.#fileChecker.deletedFiles,
       certificateExpiresAt: this.#certifier.certificateExpiresAt,
-      warnings: warnings.concat(this.#certifier.warnings(), this.ledger.unsaved ?? []),
+      warnings: warnings.concat(
+        this.#certifier.warnings(),
+        this.#hashChecker.warnings(),
+        this.ledger.unsaved ?? [],
+      ),
     };
   }
 

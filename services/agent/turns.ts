@@ -7,6 +7,7 @@ import { type Attempt, attempt, orOutcome } from './attempt.ts';
 import { peerEndpoints } from './endpoints.ts';
 import { type Endpoint, EtcdError, orError } from './etcd.ts';
 import type { Job } from './executor.ts';
+import type { HashChecker } from './hash-checker.ts';
 import type { Supervisor } from './supervisor.ts';
 import type { Surroundings } from './surroundings.ts';
 import type { Watch } from './watch.ts';
@@ -27,15 +28,17 @@ const underWay = (host: string, what: string): Reason => ({
 export class Turns {
   readonly #supervisor: Supervisor;
   readonly #watch: Watch;
+  readonly #hashChecker: HashChecker;
   readonly #around: Surroundings;
   /** The step that has had its compaction. One that waits must not go on cutting off watchers. */
   #compacted: string | undefined;
   /** The step whose member has been defragmented, and has yet to be seen serving. */
   #defragmented: string | undefined;
 
-  constructor(supervisor: Supervisor, watch: Watch, around: Surroundings) {
+  constructor(supervisor: Supervisor, watch: Watch, hashChecker: HashChecker, around: Surroundings) {
     this.#supervisor = supervisor;
     this.#watch = watch;
+    this.#hashChecker = hashChecker;
     this.#around = around;
   }
 
@@ -46,10 +49,9 @@ export class Turns {
       return attempt(action, job.assignment, this.#around, job.stillOpen);
     const self = this.#watch.pulse?.endpoint;
     if (!self) return Promise.resolve(this.#awaitEtcd(action));
-    return orOutcome(
-      action,
-      action.kind === 'defrag' ? this.#defrag(action, self, job) : this.#disarm(self, job),
-    );
+    if (action.kind === 'defrag') return orOutcome(action, this.#defrag(action, self, job));
+    const corrupt = action.alarm === 'CORRUPT';
+    return orOutcome(action, corrupt ? this.#hashChecker.disarm(self, job) : this.#disarm(self, job));
   }
 
   #awaitEtcd({ host }: Action): Attempt {

@@ -22,6 +22,7 @@ export class Watch {
   readonly #neighbours: Neighbourhood;
   readonly #lookout: Lookout;
   readonly #wake: Bell;
+  readonly #pulseListeners = new Set<() => void>();
   #warnings: Reason[] = [];
   #receivedBytes: number | undefined;
   #aim: { basis: unknown[]; targets: Endpoint[] } | undefined;
@@ -84,6 +85,13 @@ export class Watch {
 
   async takePulse(): Promise<void> {
     await this.pulse?.take(this.#assignment().decision.generation);
+    for (const listener of this.#pulseListeners) listener();
+  }
+
+  /** Calls back after each round of probes, whether or not etcd runs. Returns the function that stops it. */
+  onPulse(listener: () => void): () => void {
+    this.#pulseListeners.add(listener);
+    return () => this.#pulseListeners.delete(listener);
   }
 
   /** Probes everything once, and returns the time from which evidence is therefore fresh. */

@@ -54,6 +54,18 @@ export const EtcdStatus = z.object({
 });
 export type EtcdStatus = z.infer<typeof EtcdStatus>;
 
+/** The hashes that a cluster's voters gave of their keys and values at one revision. */
+export const Comparison = z.object({
+  revision: Count,
+  ageMs: AgeMs,
+  /** How many voters there were, whether or not they answered. */
+  voters: Count,
+  /** etcd had raised a CORRUPT alarm before the hashes were taken. */
+  alarmed: z.boolean(),
+  hashes: z.array(z.object({ id: EtcdId, hash: z.string() })),
+});
+export type Comparison = z.infer<typeof Comparison>;
+
 /** What an agent sees of one of its members, and of that member's peers. */
 export const Observation = z.object({
   cluster: StoredName,
@@ -102,6 +114,10 @@ export const Observation = z.object({
   /** What a learner has on disk so far, or a founder of its seed. */
   receivedBytes: Count.optional(),
   roster: Roster.optional(),
+  /** The last that this agent has made. */
+  comparison: Comparison.optional(),
+  /** Its etcd runs on files that are gone, as was first seen under the assignment of this `generation`. */
+  deletedFiles: z.object({ reason: Reason, generation: Count }).optional(),
   sightings: z.array(Sighting),
   /** How the step that this agent executes is going. */
   step: z

@@ -11,6 +11,9 @@ const target = {
 /** Takes a voter out of service for a while. */
 const interrupting = { ...target, memberId: EtcdId, allowDowntime: z.boolean() };
 
+export const Alarm = z.enum(['NOSPACE', 'CORRUPT']);
+export type Alarm = z.infer<typeof Alarm>;
+
 /** One change to a running cluster. Every kind can be repeated without harm. */
 export const Action = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('add-learner'), ...target, peerUrl: z.string() }),
@@ -22,8 +25,8 @@ export const Action = z.discriminatedUnion('kind', [
   /** These two are executed by the member's own agent, and begin with a step-down. */
   z.object({ kind: z.literal('restart'), ...interrupting, launch: Launch }),
   z.object({ kind: z.literal('defrag'), ...interrupting, compact: z.boolean() }),
-  /** Clears every NOSPACE alarm, whichever member it was raised for. */
-  z.object({ kind: z.literal('disarm'), ...target, memberId: EtcdId }),
+  /** Clears every alarm of one kind, by default NOSPACE, whichever member it was raised for. */
+  z.object({ kind: z.literal('disarm'), ...target, memberId: EtcdId, alarm: Alarm.optional() }),
 ]);
 export type Action = z.infer<typeof Action>;
 

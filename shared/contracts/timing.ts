@@ -60,6 +60,11 @@ export const TIMING = {
   frozenLearnerPatience: 6,
   /** Automatic repairs of one cluster: more than this points to a cause that rebuilding does not cure. */
   repairs: { most: 3, withinMs: 10 * 60_000 },
+  /**
+   * Between comparisons of the members' data. A member serves no client while it hashes, so the interval is
+   * `timesCost` times as long as that took, within bounds. One that settles nothing is repeated after `retryMs`.
+   */
+  hashChecks: { leastMs: 60_000, mostMs: 24 * 60 * 60_000, timesCost: 10_000, retryMs: 500 },
 
   /** Events wake every loop; this tick catches lost messages and evidence that has aged. */
   sweepMs: 1000,

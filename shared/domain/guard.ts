@@ -49,11 +49,20 @@ function lackOfQuorum({ host }: Action, voters: Voter[], layout: Layout): Reason
   };
 }
 
+/** An etcd that runs on deleted files holds the last of them, so to stop it is to lose them. */
+function lossOfData({ kind, member, host }: Action, { seats }: Layout): Reason | undefined {
+  if (kind !== 'restart' && kind !== 'step-down') return undefined;
+  const deleted = seats.find(({ incarnation }) => incarnation === member)?.own?.deletedFiles?.reason;
+  return deleted && { ...deleted, message: `${host} is not stopped, since ${deleted.message}` };
+}
+
 /**
  * Refuses a step unless a majority of the voters that it leaves is known to be up. etcd will not: it promotes
  * a dead learner, and removes a live voter just after another froze. Every step passes through here.
  */
 export function guard(action: Action, layout: Layout): Reason | undefined {
+  const loss = lossOfData(action, layout);
+  if (loss) return loss;
   const outcome = outcomeOf(action, layout);
   if (!outcome) return undefined;
   const up = outcome.voters.filter(({ state }) => state === 'up').length;

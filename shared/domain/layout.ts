@@ -1,4 +1,5 @@
 import type { Assessment, Seen, Stranger } from './assess.ts';
+import { isCorruptAlarmSpent, type Mismatch, mismatchesOf } from './integrity.ts';
 import type { RolloutState } from './state.ts';
 import { isFull } from './verdict.ts';
 
@@ -16,6 +17,9 @@ export interface Layout {
   awaitsSnapshot: boolean;
   /** etcd has raised a NOSPACE alarm. */
   full: boolean;
+  mismatches: Mismatch[];
+  /** etcd has raised a CORRUPT alarm, and the voters have since been seen to agree. */
+  corruptAlarmSpent: boolean;
 }
 
 export function layoutOf(assessment: Assessment): Layout {
@@ -29,6 +33,8 @@ export function layoutOf(assessment: Assessment): Layout {
     rollout,
     awaitsSnapshot: orders.some(({ cause }) => cause === 'upgrade'),
     full: rollout !== undefined && isFull(assessment),
+    mismatches: mismatchesOf(assessment),
+    corruptAlarmSpent: isCorruptAlarmSpent(assessment),
   };
 }
 

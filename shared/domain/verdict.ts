@@ -1,6 +1,7 @@
 import type { Health } from '../contracts/events.ts';
 import type { Assessment, Seen } from './assess.ts';
 import { driftOf } from './drift.ts';
+import { mismatchesOf } from './integrity.ts';
 import { isWanted, majorityOf } from './state.ts';
 import { are, count, list } from './words.ts';
 
@@ -16,6 +17,7 @@ interface Verdict {
 function troubleOf(member: Seen): string | undefined {
   if (!isWanted(member)) return 'leaving';
   if (member.drain) return 'drained';
+  if (member.own?.deletedFiles) return 'running on deleted files';
   if (member.interrupted && (member.health === 'up' || (member.own && !member.own.reason)))
     return 'taking its turn';
   if (member.stranded || member.own?.stage === 'blocked') return 'blocked';
@@ -28,8 +30,9 @@ function troubleOf(member: Seen): string | undefined {
 
 function troubles(assessment: Assessment): string[] {
   const hostsBy = new Map<string, string[]>();
+  const differing = mismatchesOf(assessment).map(({ member }) => member);
   for (const member of assessment.members) {
-    const trouble = troubleOf(member);
+    const trouble = differing.includes(member) ? 'holding different data' : troubleOf(member);
     if (trouble) hostsBy.set(trouble, [...(hostsBy.get(trouble) ?? []), member.host]);
   }
   const drift = assessment.halt

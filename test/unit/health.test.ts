@@ -120,7 +120,7 @@ describe('the verdict on a cluster', () => {
       scene.raiseAlarm(host, 'NOSPACE', 'f00');
     }
     expect(clusterView(scene.assessment).warnings).toMatchObject([
-      { code: 'alarm', host: 'b', hint: expect.stringContaining('quorate replace prod b b') },
+      { code: 'alarm', host: undefined, message: expect.stringContaining('CORRUPT') },
       { code: 'alarm', host: undefined, message: expect.stringContaining('the former member f00') },
     ]);
   });

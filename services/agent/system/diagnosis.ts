@@ -24,6 +24,11 @@ const OUTSIDE_CAUSES: Causes = [
     hint: 'This etcd does not accept one of the --set settings. A rollout goes back to the old ones by itself. Otherwise drop it with "quorate restart --unset".',
   },
   {
+    pattern: /found data inconsistency with peers/,
+    code: 'start-check-failed',
+    hint: "etcd's own check found that its data differs from a peer's, and either may be the wrong one. Quorate rebuilds it if a majority of the voters agrees without it.",
+  },
+  {
     pattern: /address already in use/,
     code: 'port-busy',
     hint: 'Stop whatever holds the port. The member starts by itself once it is free.',

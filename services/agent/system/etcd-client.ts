@@ -1,9 +1,10 @@
 import type { SecureContext } from 'node:tls';
 import { errnoOf, messageOf } from '../../../shared/contracts/errors.ts';
 import type { EtcdStatus, RosterMember } from '../../../shared/contracts/report.ts';
+import type { Alarm } from '../../../shared/contracts/steps.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { type Endpoint, type Etcd, EtcdError } from '../etcd.ts';
-import { blobIn, headerIn, type Message, membersIn, messageIn, statusIn } from './etcd-messages.ts';
+import { type Endpoint, type Etcd, EtcdError, type Hash } from '../etcd.ts';
+import { blobIn, hashIn, headerIn, type Message, membersIn, messageIn, statusIn } from './etcd-messages.ts';
 import { Connection } from './grpc.ts';
 import { isSecure } from './https.ts';
 import type { Credentials } from './keyring.ts';
@@ -19,13 +20,17 @@ const SILENT_MS = 5000;
 /** A large database takes minutes. This ends only a call whose connection has died without a sign. */
 const UPKEEP_TIMEOUT_MS = 60 * 60_000;
 
+/** Far longer than the largest database takes, and short enough that a member which froze meanwhile ends no comparisons. */
+const HASH_TIMEOUT_MS = 2 * 60_000;
+
 /** With etcd's own auth on, a read is refused only after it has been confirmed with the quorum. */
 const READ_REFUSED_BY_AUTH = /user name is empty|permission denied/;
 
 const NOTHING = messageWith();
 /** Counts one key. Between the key and `count_only` lie seven fields. */
 const COUNT_ONE_KEY = messageWith(Buffer.from('health'), ...Array(7).fill(undefined), 1);
-const [DEACTIVATE, NOSPACE] = [2, 1];
+const DEACTIVATE = 2;
+const ALARMS = { NOSPACE: 1, CORRUPT: 2 };
 
 const numberOf = (id: string): bigint => BigInt(`0x${id}`);
 
@@ -117,9 +122,16 @@ export class EtcdClient implements Etcd {
   }
 
   /** A call that changes nothing, and whose answer counts only if it is from that very member. */
-  async #probe<T>(of: Endpoint, method: string, request: Buffer, read: (answer: Message) => T): Promise<T> {
+  async #probe<T>(
+    of: Endpoint,
+    method: string,
+    request: Buffer,
+    read: (answer: Message) => T,
+    timeoutMs: number = TIMING.probeTimeoutMs,
+    signal?: AbortSignal,
+  ): Promise<T> {
     try {
-      const answer = messageIn(await this.#call(of, method, request, TIMING.probeTimeoutMs));
+      const answer = messageIn(await this.#call(of, method, request, timeoutMs, signal));
       assertSender(answer, of);
       return read(answer);
     } catch (error) {
@@ -199,8 +211,12 @@ export class EtcdClient implements Etcd {
     await this.#call(member, 'Maintenance/Defragment', NOTHING, UPKEEP_TIMEOUT_MS, signal);
   }
 
-  async disarm(through: Endpoint, id: string): Promise<void> {
-    await this.#call(through, 'Maintenance/Alarm', messageWith(DEACTIVATE, numberOf(id), NOSPACE));
+  hash(member: Endpoint, revision: number, signal: AbortSignal): Promise<Hash> {
+    return this.#probe(member, 'Maintenance/HashKV', messageWith(revision), hashIn, HASH_TIMEOUT_MS, signal);
+  }
+
+  async disarm(through: Endpoint, id: string, alarm: Alarm = 'NOSPACE'): Promise<void> {
+    await this.#call(through, 'Maintenance/Alarm', messageWith(DEACTIVATE, numberOf(id), ALARMS[alarm]));
   }
 
   close(): void {

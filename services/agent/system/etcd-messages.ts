@@ -1,5 +1,7 @@
 // etcd's answers, by the field numbers of its api/etcdserverpb/rpc.proto. A field that is zero or empty is not sent.
+
 import type { EtcdStatus, RosterMember } from '../../../shared/contracts/report.ts';
+import type { Hash } from '../etcd.ts';
 import { hexId } from './peer-port.ts';
 import { entriesOf } from './protobuf.ts';
 
@@ -54,5 +56,11 @@ export const membersIn = (answer: Message): RosterMember[] =>
       clientUrl: member.first(4)?.toString(),
       learner: member.number(5) !== 0,
     }));
+
+export const hashIn = (answer: Message): Hash => ({
+  hash: answer.id(2),
+  revision: headerIn(answer).revision,
+  compactRevision: answer.number(3),
+});
 
 export const blobIn = (answer: Message): Buffer => answer.first(3) ?? Buffer.alloc(0);

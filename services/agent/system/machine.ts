@@ -12,6 +12,7 @@ import { checkAllButPorts, checkHost, checkLaunch } from './checks/index.ts';
 import { busyPortsOf } from './checks/ports.ts';
 import { checkRoomToDefrag } from './checks/room.ts';
 import { checkDataVolume } from './checks/volume.ts';
+import { DataFiles, dataDeleted, watchDataFolders } from './data-files.ts';
 import { inspectData, membersUnder, prepareData, setDataAside, snapshotBytes } from './data-folder.ts';
 import { diagnose } from './diagnosis.ts';
 import { etcdArgs } from './etcd-args.ts';
@@ -34,6 +35,7 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
   const device = statSync(options.dir).dev;
   const records = new Records(options.dir);
   const gauges = new Map<string, FsyncGauge>();
+  const dataFiles = new Map<string, DataFiles>();
   const claimFolder = folderClaim(options, agent);
   const unkept = (error: unknown) => log.warn(`cannot keep a copy of a member's etcd: ${messageOf(error)}`);
 
@@ -116,6 +118,20 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
           }
         : data;
     },
+    async checkFiles(assignment, pid) {
+      const folder = paths.data(assignment);
+      const known = dataFiles.get(assignment.member);
+      const files = known?.pid === pid ? known : new DataFiles(folder, pid);
+      dataFiles.set(assignment.member, files);
+      const missing = await files.missing();
+      // On a volume that has been unmounted they are only out of reach, and nothing may be written in its place.
+      if (missing.length > 0 && (await checkDataVolume(options))) return undefined;
+      if (missing.length > 0) await files.recreateFolders();
+      // etcd reads its certificates through this link for each connection.
+      await keyring.link(assignment);
+      return missing.length > 0 ? dataDeleted(host, folder, missing) : undefined;
+    },
+    watchData: (assignment, onChange) => watchDataFolders(paths.data(assignment), onChange),
     async prepare(assignment) {
       await claimVolume();
       await prepareData(paths.data(assignment), assignment);
@@ -124,6 +140,7 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
     async setAside(assignment) {
       const folder = paths.data(assignment);
       gauges.delete(assignment.member);
+      dataFiles.delete(assignment.member);
       if (!(await checkDataVolume(options)))
         return setDataAside(folder, paths.setAside(assignment), assignment);
       // Waiting for a volume that may never return would keep the member leaving for ever. Its data stays

@@ -4,6 +4,7 @@ import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Outlook, TakeOpened, type TakeRequest } from '../../../shared/contracts/transfer.ts';
 import { assess, type Seen } from '../../../shared/domain/assess.ts';
+import { hasCorruptAlarm, mismatchesOf } from '../../../shared/domain/integrity.ts';
 import { type Cluster, isWanted } from '../../../shared/domain/state.ts';
 import { bytes } from '../../../shared/domain/words.ts';
 import type { World } from '../../../shared/domain/world.ts';
@@ -29,8 +30,14 @@ export const isInterrupted = ({ step }: Cluster, member: string): boolean =>
   (step?.action.kind === 'defrag' || step?.action.kind === 'restart') && step.action.member === member;
 
 /** The voters that can give a snapshot, best first: the leader has enough to do. */
-function votersToAsk(cluster: Cluster, world: World): Seen[] {
-  const { members, leader } = assess(cluster, world);
+function votersToAsk(cluster: Cluster, world: World, { cause }: SnapshotOrder): Seen[] {
+  const assessment = assess(cluster, world);
+  const { members, leader } = assessment;
+  // Where no majority agrees, the schedule would push the good snapshots out, but a person may want one before deciding.
+  const suspect = mismatchesOf(assessment)
+    .filter(({ majority }) => majority.length > 0 || cause === 'schedule')
+    .map(({ member }) => member);
+  const unchecked = cause === 'schedule' && hasCorruptAlarm(assessment);
   const burden = (member: Seen) =>
     (member.drain || !isWanted(member) ? 3 : 0) + (member.id === leader ? 2 : member.witness ? 1 : 0);
   return members
@@ -39,19 +46,20 @@ function votersToAsk(cluster: Cluster, world: World): Seen[] {
       ({ id, own }) =>
         !own?.status?.alarms.some(({ kind, memberId }) => kind === 'CORRUPT' && memberId === id),
     )
+    .filter((member) => !unchecked && !suspect.includes(member))
     .filter(({ incarnation }) => !isInterrupted(cluster, incarnation))
     .sort((a, b) => burden(a) - burden(b));
 }
 
 /** Each failure moves on to the next voter. */
 export function sourceFor(order: SnapshotOrder, cluster: Cluster, world: World, failures: number): Source {
-  const voters = order.salvage ? [] : votersToAsk(cluster, world);
+  const voters = order.salvage ? [] : votersToAsk(cluster, world, order);
   const voter = voters[failures % voters.length];
   const chosen = order.salvage ?? (voter && { host: voter.host, member: voter.incarnation });
   if (!chosen) {
     throw new QuorateError({
       code: 'snapshot-no-source',
-      message: `no voter of ${cluster.name} has a quorum and an agent that answers`,
+      message: `no voter of ${cluster.name} has a quorum, an agent that answers, and data that is not in doubt`,
       hint: `It is tried again. See what is wrong with: quorate status ${cluster.name}`,
     });
   }

@@ -14,7 +14,7 @@ import { type Context, notFormed, type Request } from './request.ts';
 
 export function orderSnapshot(
   cause: SnapshotOrder['cause'],
-  { world, newId }: Context,
+  { world, newId }: Pick<Context, 'world' | 'newId'>,
   salvage?: SnapshotOrder['salvage'],
 ): ClusterEvent & { type: 'snapshot.ordered' } {
   return { type: 'snapshot.ordered', order: { id: snapshotId(world.wall, newId()), cause, salvage } };

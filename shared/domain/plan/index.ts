@@ -9,11 +9,12 @@ import { confirm } from './confirm.ts';
 import { haltStopped } from './drain.ts';
 import { finish } from './finish.ts';
 import { bootstrap } from './form.ts';
+import { confirmDisarmed, saveDeletedData } from './integrity.ts';
 import { adoptOrphan, evictLearner } from './join.ts';
 import { move } from './move.ts';
 import { place, unplaced } from './place.ts';
 import { noteRelease } from './release.ts';
-import { obstaclesToRepair, repair } from './repair.ts';
+import { obstaclesToRepair, repair, repairFlawed } from './repair.ts';
 import { giveUpRestore, noteSnapshot, succeed, yieldToQuorum } from './restore.ts';
 import { advance, isOfRollout } from './rollout.ts';
 import { blocked, type NewId, type Plan, type Rule, wait, withdrawal } from './rule.ts';
@@ -25,8 +26,10 @@ export type { Plan } from './rule.ts';
 const BOOKKEEPING: Rule[] = [
   noteRelease,
   confirm,
+  confirmDisarmed,
   noteCertificates,
   noteSnapshot,
+  saveDeletedData,
   yieldToQuorum,
   giveUpRestore,
   advance,
@@ -34,7 +37,7 @@ const BOOKKEEPING: Rule[] = [
   place,
 ];
 /** These lead to a change on some host. */
-const CHANGES: Rule[] = [haltStopped, adoptOrphan, repair, move, evictLearner];
+const CHANGES: Rule[] = [haltStopped, adoptOrphan, repair, repairFlawed, move, evictLearner];
 
 /** The operation that some events are on behalf of, for whoever follows it in the log. */
 function operationOf(events: ClusterEvent[], cluster: Cluster): string | undefined {

@@ -7,6 +7,7 @@ import { describeAbsent } from '../guard.ts';
 import { type Layout, layoutOf, type Seat, votersOf } from '../layout.ts';
 import { isWanted, type Member, refOf } from '../state.ts';
 import { list } from '../words.ts';
+import { holdForMismatch } from './integrity.ts';
 import { predecessorOf } from './place.ts';
 import { blocked, type Hold, type NewId, type Rule, type StepRule, wait } from './rule.ts';
 
@@ -56,6 +57,8 @@ function obstacleTo(joiner: Seat, layout: Layout): Hold | undefined {
 /** Adds one learner, and promotes it before the next is added: etcd allows only one at a time. */
 export const join: StepRule = (layout) => {
   const joiners = joinersOf(layout);
+  const mismatch = joiners.length > 0 ? holdForMismatch(layout) : undefined;
+  if (mismatch) return mismatch;
   const learner = joiners.find(({ role }) => role === 'learner');
   if (learner?.id !== undefined) {
     return learner.ready ? { kind: 'promote', ...refOf(learner), memberId: learner.id } : wait();

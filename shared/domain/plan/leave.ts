@@ -17,11 +17,13 @@ export const removalOf = (
         wasUp: seat.health === 'up' || seat.because === 'not-running',
       };
 
-/** Removes a member that the cluster is no better off with: a learner, or a voter that does not vote. */
-export const dropDeadWeight: StepRule = ({ seats }) => {
+/** Removes a member that the cluster is no better off with: a learner, or a voter that does not vote or holds other data. */
+export const dropDeadWeight: StepRule = ({ seats, mismatches }) => {
+  const differs = (seat: Seat) => mismatches.some(({ member }) => member.incarnation === seat.incarnation);
   const seat = seats.find(
     (it) =>
-      !isWanted(it) && (it.role === 'learner' || (it.role === 'voter' && (it.health === 'down' || it.drain))),
+      !isWanted(it) &&
+      (it.role === 'learner' || (it.role === 'voter' && (it.health === 'down' || it.drain || differs(it)))),
   );
   return seat && removalOf(seat);
 };

@@ -6,6 +6,7 @@ import { type Assessment, assess } from '../assess.ts';
 import { type Layout, layoutOf, type Seat, votersOf } from '../layout.ts';
 import { beingReleased, interrupts, isWanted, type Member, majorityOf } from '../state.ts';
 import { list } from '../words.ts';
+import { disarmsCorrupt } from './integrity.ts';
 import { isHold } from './rule.ts';
 import { describe, nextAction } from './steps.ts';
 
@@ -129,7 +130,8 @@ export function rehearse(assessment: Assessment): Rehearsal {
       ...layout,
       seats,
       rollout: hasTurn ? { ...rollout, done: [...rollout.done, action.member] } : rollout,
-      full: full && action.kind !== 'disarm',
+      full: full && (action.kind !== 'disarm' || disarmsCorrupt(action)),
+      corruptAlarmSpent: layout.corruptAlarmSpent && !disarmsCorrupt(action),
     };
     const before = action.kind === 'defrag' && action.compact ? 'compact the history, and ' : '';
     const joiner =

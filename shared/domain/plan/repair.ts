@@ -1,14 +1,16 @@
 import type { Reason } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import type { Assessment, Seen } from '../assess.ts';
 import { guard } from '../guard.ts';
 import { layoutOf } from '../layout.ts';
 import { isWanted, operationsOf, refOf } from '../state.ts';
 import { censusOf } from '../verdict.ts';
+import { dueFlawOf } from './integrity.ts';
 import { reseat } from './join.ts';
 import { removalOf } from './leave.ts';
 import { isMidMove, newAddressOf } from './move.ts';
-import type { Rule } from './rule.ts';
+import type { NewId, Rule } from './rule.ts';
 
 /** Why a member can never run again under its id. Only its own agent can know, so silence starts no repair. */
 function damageOf(member: Seen, { world }: Assessment): Reason | undefined {
@@ -28,7 +30,7 @@ function damageOf(member: Seen, { world }: Assessment): Reason | undefined {
 }
 
 function objectionTo(member: Seen, assessment: Assessment): Reason | undefined {
-  const { cluster, world } = assessment;
+  const { cluster } = assessment;
   const { host } = member;
   const removal = removalOf(member);
   const { quorum } = censusOf(assessment);
@@ -51,7 +53,31 @@ function objectionTo(member: Seen, assessment: Assessment): Reason | undefined {
           : `That starts by itself once enough of them are back. If they will not return: quorate recover ${cluster.name}`,
     };
   }
-  const { most, withinMs } = TIMING.repairs;
+  return limitReached(member, assessment, TIMING.repairs.most);
+}
+
+/** Why a member whose etcd may still be serving cannot be spared for a rebuild. */
+function objectionToSparing(member: Seen, assessment: Assessment): Reason | undefined {
+  const { name } = assessment.cluster;
+  const { host } = member;
+  const voters = censusOf(assessment).ours.length;
+  if (member.role === 'voter' && voters === 1) {
+    return {
+      code: 'only-voter',
+      host,
+      message: `${host} is the only voter of ${name}, so there is nothing to rebuild it from`,
+      hint: `Do not stop it. Add a member on another host, and the rebuild follows by itself: quorate add ${name} NEW. If only its database is gone, this writes it anew: quorate defrag ${name} --allow-downtime`,
+    };
+  }
+  const removal = removalOf(member);
+  // One mistake can delete the files of every member, and each of them has to be made whole.
+  const most = Math.max(TIMING.repairs.most, voters);
+  return (removal && guard(removal, layoutOf(assessment))) ?? limitReached(member, assessment, most);
+}
+
+function limitReached(member: Seen, { cluster, world }: Assessment, most: number): Reason | undefined {
+  const { host } = member;
+  const { withinMs } = TIMING.repairs;
   const recent = operationsOf(cluster).filter(
     ({ kind, startedAt }) =>
       kind === 'repair' && Math.abs(world.wall.getTime() - Date.parse(startedAt)) < withinMs,
@@ -67,9 +93,10 @@ function objectionTo(member: Seen, assessment: Assessment): Reason | undefined {
 
 /** What keeps the cluster from healing by itself. */
 export function obstaclesToRepair(assessment: Assessment): Reason[] {
-  const reasons = assessment.members.flatMap(
-    (member) => (damageOf(member, assessment) && objectionTo(member, assessment)) ?? [],
-  );
+  const reasons = assessment.members.flatMap((member) => {
+    if (damageOf(member, assessment)) return objectionTo(member, assessment) ?? [];
+    return (dueFlawOf(member, assessment) && objectionToSparing(member, assessment)) ?? [];
+  });
   // With no quorum there is no member list, so a removal that went through is known only to the member itself.
   const voters = assessment.members.filter(
     ({ role, own }) => role === 'voter' && own?.reason?.code !== 'member-removed',
@@ -84,6 +111,17 @@ export function obstaclesToRepair(assessment: Assessment): Reason[] {
   return reasons;
 }
 
+function rebuild(member: Seen, cause: Reason, newId: NewId): ClusterEvent[] {
+  const goals = [
+    { until: 'gone', ...refOf(member) } as const,
+    { until: 'voter', host: member.host } as const,
+  ];
+  return [
+    { type: 'operation.opened', operation: newId(), kind: 'repair', goals, cause },
+    ...reseat(member, newId),
+  ];
+}
+
 /** Rebuilds one member under a new id. The next waits until no other is on its way out or catching up. */
 export const repair: Rule = (assessment, newId) => {
   for (const member of assessment.members) {
@@ -95,14 +133,16 @@ export const repair: Rule = (assessment, newId) => {
         (isWanted(other) ? other.role === 'learner' && other.health === 'up' : other.health === 'down'),
     );
     if (busy) return [];
-    const goals = [
-      { until: 'gone', ...refOf(member) } as const,
-      { until: 'voter', host: member.host } as const,
-    ];
-    return [
-      { type: 'operation.opened', operation: newId(), kind: 'repair', goals, cause },
-      ...reseat(member, newId),
-    ];
+    return rebuild(member, cause, newId);
+  }
+  return [];
+};
+
+/** Rebuilds a member that serves, but from wrong data or from deleted files. */
+export const repairFlawed: Rule = (assessment, newId) => {
+  for (const member of assessment.members) {
+    const cause = dueFlawOf(member, assessment);
+    if (cause && !objectionToSparing(member, assessment)) return rebuild(member, cause, newId);
   }
   return [];
 };

@@ -7,10 +7,12 @@ import type { Layout, Seat } from '../layout.ts';
 import { interrupts, isWanted, type Member, type RolloutState, refOf, sameSettings } from '../state.ts';
 import { censusOf, isFull } from '../verdict.ts';
 import { BY_ITSELF, list } from '../words.ts';
+import { disarmsCorrupt } from './integrity.ts';
 import { type NewId, type Rule, type StepRule, wait, withdrawal } from './rule.ts';
 import { endOperations } from './tasks.ts';
 
-export const isOfRollout = (action: Action): boolean => interrupts(action) || action.kind === 'disarm';
+export const isOfRollout = (action: Action): boolean =>
+  interrupts(action) || (action.kind === 'disarm' && !disarmsCorrupt(action));
 
 const isChanging = (member: Member): boolean => !isWanted(member) || member.role !== 'voter';
 
@@ -188,7 +190,7 @@ export const advance: Rule = (assessment, newId) => {
   // A restore starts its members on the settings and version of before, so to say that this is done would be false.
   if (cluster.successor) return [];
   const ended: ClusterEvent = { type: 'rollout.ended', outcome: 'done' };
-  return step?.action.kind === 'disarm'
+  return step?.action.kind === 'disarm' && isOfRollout(step.action)
     ? [ended, { type: 'step.closed', step: step.id, outcome: 'done' }]
     : [ended];
 };

@@ -6,6 +6,7 @@ import { type Layout, layoutOf } from '../layout.ts';
 import { interrupts, isWanted } from '../state.ts';
 import { BY_ITSELF } from '../words.ts';
 import { stepDown } from './drain.ts';
+import { disarmCorrupt, disarmsCorrupt } from './integrity.ts';
 import { join } from './join.ts';
 import { dropDeadWeight, leave } from './leave.ts';
 import { updatePeer } from './move.ts';
@@ -22,7 +23,7 @@ import {
 } from './rule.ts';
 
 /** Mending comes before growing, and growing before shrinking, so each step starts from the strongest cluster. */
-const STEP_RULES: StepRule[] = [dropDeadWeight, updatePeer, stepDown, join, leave, takeTurn];
+const STEP_RULES: StepRule[] = [dropDeadWeight, disarmCorrupt, updatePeer, stepDown, join, leave, takeTurn];
 
 /** The first step that is both needed and safe, or why there is none. Undefined: none is needed. */
 export function nextAction(layout: Layout, guard: Guard = safetyGuard): Action | Hold | undefined {
@@ -43,7 +44,8 @@ export function nextAction(layout: Layout, guard: Guard = safetyGuard): Action |
   return { kind, reasons: held.flatMap(({ reasons }) => reasons) };
 }
 
-export function describe({ kind, host }: Action): string {
+export function describe(action: Action): string {
+  const { kind, host } = action;
   return {
     'add-learner': `add ${host} as a learner`,
     promote: `promote ${host} to voter`,
@@ -52,7 +54,7 @@ export function describe({ kind, host }: Action): string {
     'step-down': `move leadership off ${host} and stop it`,
     restart: `restart ${host}`,
     defrag: `defragment ${host}`,
-    disarm: 'clear the NOSPACE alarm',
+    disarm: `clear the ${disarmsCorrupt(action) ? 'CORRUPT' : 'NOSPACE'} alarm`,
   }[kind];
 }
 
@@ -100,7 +102,7 @@ export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): P
   const executors = executorsFor(action, assessment);
   if (step) {
     const executor = executors.find(({ incarnation }) => incarnation === step.executor);
-    const stillNeeded = step.action.kind === action.kind && step.action.member === action.member;
+    const stillNeeded = describe(step.action) === describe(action) && step.action.member === action.member;
     const unchanged =
       !('peerUrl' in action && 'peerUrl' in step.action) || action.peerUrl === step.action.peerUrl;
     return executor && stillNeeded && unchanged

@@ -5,6 +5,7 @@ import { expiryWarnings } from '../certificates.ts';
 import { objectionToClaim } from '../decide/host.ts';
 import { evenSize } from '../decide/request.ts';
 import { driftOf } from '../drift.ts';
+import { integrityWarnings } from '../integrity.ts';
 import { newAddressOf } from '../plan/move.ts';
 import { wantedHosts } from '../state.ts';
 import type { World } from '../world.ts';
@@ -83,14 +84,18 @@ function alarms({ cluster: { name }, members, testimonies }: Assessment): Reason
   return testimonies
     .flatMap(({ observation }) => observation.status?.alarms ?? [])
     .map(({ kind, memberId }) => {
-      const host = members.find(({ id }) => id === memberId)?.host;
       const hints: Partial<Record<string, string>> = {
         NOSPACE: `A database has reached its quota. Delete keys, or raise quota-backend-bytes with "quorate restart --set", and then run: quorate defrag ${name}`,
         CORRUPT:
-          host &&
-          `Its data differs from its peers'. Rebuild it with "quorate replace ${name} ${host} ${host}", then run ${disarm}.`,
+          "Quorate compares the members' data, rebuilds any member that differs from a majority, and clears the alarm once every voter agrees.",
       };
-      const message = `etcd has raised a ${kind} alarm for ${host ? `the member on ${host}` : `the former member ${memberId}`}`;
+      // A CORRUPT alarm carries the id 0, or that of whichever member disagreed with the leader, right or wrong.
+      const host = kind === 'CORRUPT' ? undefined : members.find(({ id }) => id === memberId)?.host;
+      const whose = host ? `the member on ${host}` : `the former member ${memberId}`;
+      const message =
+        kind === 'CORRUPT'
+          ? 'etcd has raised a CORRUPT alarm, since its own check found members with different data'
+          : `etcd has raised a ${kind} alarm for ${whose}`;
       return { code: 'alarm', host, message, hint: hints[kind] ?? `Once its cause is gone, run ${disarm}.` };
     });
 }
@@ -109,6 +114,7 @@ export function warningsOf(assessment: Assessment): Reason[] {
     ...(halt ? [halt] : []),
     ...(cluster.paused ? [paused] : []),
     ...alarms(assessment),
+    ...integrityWarnings(assessment),
     // What a log that is behind takes for drift is most likely Quorate's own work, and must not be undone.
     ...(halt ? [] : driftOf(assessment)),
     ...brokenLinks(assessment),

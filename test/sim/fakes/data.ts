@@ -16,6 +16,10 @@ export interface Copy {
   fileBytes: number;
   /** The cluster's version as this member last knew it, by its minor number. An older etcd refuses the data. */
   minor: number;
+  /** Its values are not those that were written. Copies with the same flaw have the same hash. */
+  flaw?: string;
+  /** etcd keeps this alarm in the database too. */
+  corruptAlarm?: boolean;
 }
 
 export const newCopy = (revision = 1): Copy => ({
@@ -43,6 +47,7 @@ export class Keyspace {
   minor = 0;
   /** The ids for which NOSPACE has been raised. */
   alarms: string[] = [];
+  corruptAlarm = false;
 
   /** Brings the copy of a member that is in touch with the leader up to date. */
   replicate(copy: Copy, term: number) {
@@ -51,10 +56,12 @@ export class Keyspace {
     copy.fileBytes = Math.max(copy.fileBytes, this.usedBytes);
     copy.minor = this.minor;
     copy.alarms = this.alarms;
+    copy.corruptAlarm = this.corruptAlarm;
   }
 
   /** Says whether the write is acknowledged. One member that is over its quota stops them all. */
   write(members: { id: string; copy: Copy }[]) {
+    if (this.corruptAlarm) return false;
     const full = members.find(({ copy }) => copy.fileBytes >= QUOTA_BYTES);
     if (full && this.alarms.length === 0) this.alarms = [full.id];
     if (this.alarms.length === 0) this.revision++;

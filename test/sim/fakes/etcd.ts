@@ -140,7 +140,10 @@ export class ModelEtcd implements Etcd {
       dbBytes: node.copy.fileBytes,
       dbBytesInUse: Math.min(node.copy.fileBytes, node.group.data.usedBytes),
       revision: node.copy.revision,
-      alarms: node.copy.alarms.map((memberId) => ({ kind: 'NOSPACE', memberId })),
+      alarms: [
+        ...node.copy.alarms.map((memberId) => ({ kind: 'NOSPACE', memberId })),
+        ...(node.copy.corruptAlarm ? [{ kind: 'CORRUPT', memberId: '0' }] : []),
+      ],
     }));
   }
 
@@ -178,9 +181,22 @@ export class ModelEtcd implements Etcd {
     return this.#consensus<void>(through, ({ group }) => group.data.compact());
   }
 
-  disarm(through: Endpoint, id: string) {
+  hash(member: Endpoint, revision: number) {
+    return this.#client(member, ({ copy }) =>
+      revision > copy.revision
+        ? refusal('mvcc: required revision is a future revision')
+        : {
+            hash: `${revision || copy.revision}${copy.flaw ?? ''}`,
+            revision: copy.revision,
+            compactRevision: 0,
+          },
+    );
+  }
+
+  disarm(through: Endpoint, id: string, alarm = 'NOSPACE') {
     return this.#consensus<void>(through, ({ group }) => {
-      group.data.disarm(id);
+      if (alarm === 'CORRUPT') group.data.corruptAlarm = false;
+      else group.data.disarm(id);
       group.replicate();
     });
   }

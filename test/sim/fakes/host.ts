@@ -23,6 +23,8 @@ export interface RunningEtcd {
   node?: Node;
   /** It has been asked to stop. */
   stopping?: boolean;
+  /** Its data goes with the process. */
+  filesDeleted?: boolean;
   handle: Omit<EtcdProcess, 'exited' | 'stop'>;
   onExit: ((exit: Exit) => void)[];
 }
@@ -97,6 +99,7 @@ export class SimHost {
     if (this.running.get(member) !== etcd) return;
     this.running.delete(member);
     this.lastWords.set(member, lastWords);
+    if (etcd.filesDeleted) this.volume.delete(member);
     if (etcd.node) {
       const folder = this.volume.get(member);
       if (folder) folder.known = etcd.node.known;

@@ -145,6 +145,9 @@ export function machineOf(host: SimHost, process: Process): Machine {
         const folder = folderOn(host, assignment);
         return folder?.wal ? { kind: 'written', ...folder.wal } : { kind: folder ? 'prepared' : 'empty' };
       }),
+    checkFiles: async ({ member }) =>
+      running.get(member)?.filesDeleted ? reason('data-deleted') : undefined,
+    watchData: () => () => undefined,
     prepare: ({ member }) =>
       write(() => void (touchVolume() && host.volume.set(member, host.volume.get(member) ?? {}))),
     receivedBytes: async () => 0,

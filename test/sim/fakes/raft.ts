@@ -202,6 +202,8 @@ export class Group {
       node.catchingUp = false;
       if (!this.inTouch(node)) return;
       node.ready = true;
+      // A new member is sent the leader's database.
+      if (this.entryOf(node.id)?.name === '') node.copy.flaw = this.leader.copy.flaw;
       this.#change(node.id, { name: node.host, clientUrl: node.clientUrl });
     });
   }
