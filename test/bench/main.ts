@@ -15,6 +15,7 @@ const BENCHMARKS: Record<string, () => Promise<{ default: Benchmark }>> = {
   membership: () => import('./membership.ts'),
   detection: () => import('./detection.ts'),
   takeover: () => import('./takeover.ts'),
+  hashes: () => import('./hashes.ts'),
   snapshots: () => import('./snapshots.ts'),
   rollout: () => import('./rollout.ts'),
   cli: () => import('./cli.ts'),

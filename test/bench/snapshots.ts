@@ -1,18 +1,17 @@
-import { randomBytes, randomUUID } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Result } from '../support/process.ts';
 import { programs, type Site } from '../support/site.ts';
-import { etcdClient } from '../support/writer.ts';
 import { bareMember, readThrough, startBare } from './bare.ts';
 import { type Benchmark, type Figure, interleave, timed } from './benchmark.ts';
+import { fill } from './fill.ts';
 import { withSite } from './sites.ts';
 import { median, worst } from './statistics.ts';
 
 const MIB = 1024 ** 2;
 const SIZE_MIB = Number(process.env.QUORATE_BENCH_SNAPSHOT_MIB ?? 1024);
-const VALUE_BYTES = 64 * 1024;
 /** Flat: whatever the size, no more than the garbage that Node lets pile up between collections. */
 const GROWTH_MIB = 128;
 
@@ -20,16 +19,6 @@ async function succeeds(exited: Promise<Result>) {
   const result = await exited;
   if (result.code !== 0) throw new Error(`a command has failed: ${result.stderr}`);
   return result;
-}
-
-async function fill(endpoint: string) {
-  const client = etcdClient(endpoint, 60_000);
-  const value = randomBytes(VALUE_BYTES);
-  for (let batch = 0; Number((await client.maintenance.status()).dbSize) < SIZE_MIB * MIB; batch++)
-    await Promise.all(
-      Array.from({ length: 32 }, (_, n) => client.put(`bulk/${batch}/${n}`).value(value).exec()),
-    );
-  client.close();
 }
 
 const mebibytesOf = (pid: number, field: string) =>
@@ -65,7 +54,7 @@ export default {
       await site.startAgents(['a']);
       const set = { 'quota-backend-bytes': `${(2 * SIZE_MIB + 100) * MIB}` };
       const { endpoints } = await site.form('bench', ['a'], { set, snapshots: { everyMs: 0 } });
-      await fill(endpoints[0]);
+      await fill(endpoints[0], SIZE_MIB * MIB);
       const restingOf = (name: string) => mebibytesOf(site.services.get(name).pid, 'VmRSS');
       const resting = { agent: restingOf('a'), server: restingOf('server') };
       const file = join(site.dir, 'stock.db');

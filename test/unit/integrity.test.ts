@@ -58,6 +58,18 @@ describe('a member whose data differs from a majority', () => {
     ]);
   });
 
+  test('is not the one that a recovery starts from, unless a person names it', () => {
+    const scene = compared(Scene.formed('abcde'), 'yxxxx').powerOff('cde');
+    for (const [host, index] of [
+      ['a', 9],
+      ['b', 8],
+    ])
+      scene.overrides.set(host, { ...scene.overrides.get(host), position: { term: 2, index } });
+    const survivor = (from?: string) =>
+      scene.send('recover', { confirm: scene.cluster.incarnation, dryRun: true, from }).warnings[0].host;
+    expect([survivor(), survivor('a')]).toEqual(['b', 'a']);
+  });
+
   test('is cleared by a newer comparison, but not by one that it missed', () => {
     const scene = compared(Scene.formed('abc'), 'xyx', { ageMs: 5000 });
     expect(mismatchesOf(compared(scene, 'z z', { by: 'c' }).assessment)).toHaveLength(1);

@@ -2,6 +2,7 @@ import type { Body } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { type Assessment, assess, type Seen } from '../assess.ts';
+import { mismatchesOf } from '../integrity.ts';
 import { redialSpreadMs } from '../pace.ts';
 import { type Cluster, isWanted, majorityOf, refOf } from '../state.ts';
 import { list } from '../words.ts';
@@ -74,9 +75,16 @@ export function recover(cluster: Cluster, body: Body<'recover'>, context: Contex
   const objection = objectionByQuorum(assessment) ?? objectionByAbsence(assessment);
   if (objection) return refuse(objection);
   const { members } = assessment;
+  // A recovery stops its survivor, which must not be running on deleted files. Wrong data is taken only if asked for.
+  const wrong = mismatchesOf(assessment).flatMap(({ member, majority }) =>
+    majority.length > 0 ? member.host : [],
+  );
   const survivors = members
+    .filter(({ host }) => host === body.from || !wrong.includes(host))
     .flatMap((member): Survivor[] =>
-      member.own?.position && member.hasStarted ? [{ ...member, at: member.own.position }] : [],
+      member.own?.position && member.hasStarted && !member.own.deletedFiles
+        ? [{ ...member, at: member.own.position }]
+        : [],
     )
     .sort(byProgress);
   const chosen = survivors.find(({ host }) => host === (body.from ?? host));

@@ -62,8 +62,9 @@ export function judgeIdentity(world: World, operator: Operator, damage: Damage) 
       if (kind !== 'remove' || entry?.learner !== false) return;
       const { host, member, dismissed } = members.get(target);
       // A founder that never ran has nothing to lose, and cannot start on another machine or address.
+      const { volume, running } = world.hosts.get(host);
       const beyondRepair = born.has(target)
-        ? !world.hosts.get(host).volume.get(member)?.wal
+        ? !volume.get(member)?.wal || volume.get(member).copy.flaw || running.get(member)?.filesDeleted
         : damage.hosts.has(host);
       if (!dismissed && !beyondRepair) world.violate('nothing is removed unasked', `the voter on ${host}`);
     },
