@@ -19,14 +19,12 @@ type Hashed = { hash: string; compactRevision?: number };
 
 async function hashAt(etcd: Etcd, member: Endpoint, revision: number, signal: AbortSignal): Promise<Hashed> {
   await etcd.read(member);
-  const answer = await orError(etcd.hash(member, revision, signal));
-  if (!(answer instanceof EtcdError)) return answer;
-  if (answer.message.includes('future revision')) return { hash: BEHIND };
-  if (!answer.message.includes('has been compacted')) throw answer;
-  // etcd 3.4 refuses the revision that it was compacted to, even while that is the newest, as in any quiet cluster.
-  const newest = await etcd.hash(member, 0, signal);
-  if (newest.revision !== revision) throw answer;
-  return newest;
+  const { revision: newest = 0 } = await etcd.status(member);
+  if (newest < revision) return { hash: BEHIND };
+  // A quiet cluster is soon compacted to its newest revision. Asked for that by number, etcd 3.4 refuses, and 3.5 gives
+  // the hash that it remembers from before the compaction.
+  const current = newest === revision ? await etcd.hash(member, 0, signal) : undefined;
+  return current?.revision === revision ? current : etcd.hash(member, revision, signal);
 }
 
 /**

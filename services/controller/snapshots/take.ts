@@ -104,7 +104,7 @@ export async function take(line: Line, store: SnapshotStore, taking: Taking): Pr
     while (!outlook) ({ outlook } = await ask(line, agent, open, TakeOpened));
     const { bytes: expected = 0, ...origin } = outlook;
 
-    const urgent = order.salvage !== undefined;
+    const urgent = order.salvage !== undefined || order.cause === 'repair';
     const draft = await store.begin(cluster.name, expected, `the snapshot from ${host}`, { urgent });
     try {
       let received = 0;
