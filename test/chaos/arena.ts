@@ -1,15 +1,20 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { abortable } from '../../shared/runtime/abort.ts';
-import type { EtcdOptions } from '../../shared/sdk/index.ts';
+import { connect, type EtcdOptions } from '../../shared/sdk/index.ts';
 import { Network } from '../support/network.ts';
-import type { Child } from '../support/process.ts';
-import type { Site } from '../support/site.ts';
+import { type Child, kill } from '../support/process.ts';
+import { programs, type Site } from '../support/site.ts';
+import { Clocks } from './clocks.ts';
+import { Disks } from './disks.ts';
 import type { Leftovers } from './history.ts';
+import type { Versions } from './versions.ts';
 
 export const CLUSTER = 'chaos';
 export const HOSTS = ['a', 'b', 'c', 'd', 'e'];
-export const PARTS = ['nats', 'controller', 'projector'] as const;
+/** `quorate server` with its own secured bus, and a second controller beside it. */
+export const PARTS = ['server', 'controller'];
 
 /** Joins a Unix socket to each host's client port. Its argument lists them, each as path, address and port. */
 const RELAY = `const net = require('net');
@@ -37,9 +42,12 @@ const processes = () =>
       }
     });
 
-/** The control plane as three processes, and five hosts with an agent each. It knows which of them it has killed. */
+/** The control plane, and five hosts with an agent each. It knows which of them it has killed. */
 export class Arena {
   readonly site: Site;
+  readonly versions: Versions;
+  readonly clocks: Clocks;
+  readonly disks = new Disks();
   network: Network;
   /** What clients show to etcd, once the cluster is formed. */
   credentials: EtcdOptions['credentials'];
@@ -47,8 +55,10 @@ export class Arena {
   readonly runs: { name: string; child: Child; killed: boolean }[] = [];
   readonly #signal: AbortSignal;
 
-  constructor(site: Site, signal: AbortSignal) {
+  constructor(site: Site, versions: Versions, signal: AbortSignal) {
     this.site = site;
+    this.versions = versions;
+    this.clocks = new Clocks(join(site.dir, 'clocks'), [...PARTS, ...HOSTS]);
     this.#signal = signal;
   }
 
@@ -56,9 +66,41 @@ export class Arena {
     // Not cut short by the signal: a namespace that appeared after the clean-up would stay.
     this.network = await Network.create(this.site);
     for (const host of HOSTS) await this.network.addHost(host);
-    await this.start('nats');
-    await Promise.all(['controller', 'projector', ...HOSTS].map((name) => this.start(name)));
+    const { site } = this;
+    site.onClose(() => this.disks.close());
+    for (const point of [
+      this.serverDisk,
+      ...HOSTS.flatMap((host) => [site.agentDir(host), this.dataDisk(host)]),
+    ])
+      await this.disks.add(point);
+    site.secured = true;
+    await this.start('server');
+    site.quorate = await connect({ nats: site.natsUrl, credentials: site.credentials('operator') });
+    await abortable(Promise.all(HOSTS.map((host) => site.grant(host, 'host'))), this.#signal);
+    await Promise.all(['controller', ...HOSTS].map((name) => this.start(name)));
     await abortable(this.#relayClients(), this.#signal);
+  }
+
+  /** It holds the log, the snapshots and the checkpoints of both parts of the control plane. */
+  get serverDisk() {
+    return join(this.site.dir, 'server');
+  }
+
+  dataDisk(host: string) {
+    return join(this.site.agentDir(host), 'etcd');
+  }
+
+  /** Deletes the data of former members, as a person would in time. Here it takes up memory. */
+  async clearSetAside() {
+    for (const host of HOSTS)
+      await rm(join(this.dataDisk(host), 'set-aside'), { recursive: true, force: true });
+  }
+
+  /** Has a new client certificate issued, which shows that one works that is signed now. */
+  async renewCredentials() {
+    ({ credentials: this.credentials } = await this.site.quorate.etcdOptions(CLUSTER, {
+      signal: this.#signal,
+    }));
   }
 
   /** Starts a part of the control plane or a host's agent, and waits until it says that it runs. */
@@ -70,15 +112,49 @@ export class Arena {
   }
 
   #launch(name: string): Promise<unknown> {
-    if (name === 'nats') return this.site.startNats();
-    if (name === 'controller' || name === 'projector') return this.site.startPart(name);
-    return this.site.launchAgent(name, this.network.setup(name)).printed(`agent of ${name} started`);
+    const { site, versions } = this;
+    const env = this.clocks.env(name);
+    if (HOSTS.includes(name)) {
+      const setup = { env, etcdBin: versions.first.etcd, args: ['--etcd-bin', versions.next.etcd] };
+      return site.launchAgent(name, this.network.setup(name, setup)).printed(`agent of ${name} started`);
+    }
+    const shared = ['--secret-file', site.secretFile, '--snapshot-dir', site.snapshotDir, '--http', 'off'];
+    const own = [
+      '--dir',
+      this.serverDisk,
+      '--listen',
+      new URL(site.natsUrl).host,
+      '--nats-bin',
+      programs.natsServer,
+    ];
+    const joining = ['--dir', join(this.serverDisk, name), '--only', 'controller'];
+    const child =
+      name === 'server'
+        ? site.launch(['server', ...own, ...shared], env)
+        : site.launch(['server', ...joining, ...shared], {
+            ...env,
+            QUORATE_CREDENTIALS: site.credentials('control-plane'),
+          });
+    site.services.set(name, child);
+    return child.printed('ready on');
   }
 
   async kill(name: string) {
     const run = this.runs.findLast((it) => it.name === name);
     run.killed = run.child.running;
     await run.child.stop();
+  }
+
+  async powerOff(host: string) {
+    await this.kill(host);
+    // The agent may have started another in its last moment.
+    for (const pid of this.pidsOfEtcd(host)) kill(pid, 'SIGKILL');
+  }
+
+  /** The nats-server that the server has started on this campaign's folder. */
+  pidsOfBus() {
+    const config = ` --config ${this.serverDisk}/`;
+    return processes().flatMap(({ pid, commandLine }) => (commandLine.includes(config) ? pid : []));
   }
 
   exits() {

@@ -14,16 +14,22 @@ const gapMs = (dice: Dice) => dice.between(50, 500);
 /** Most end before anybody has drawn a conclusion. Some outlast the silence window and a step's lease. */
 const lengthMs = (dice: Dice) => (dice.chance(0.08) ? dice.between(6000, 10_000) : dice.between(200, 2000));
 
+const [HOUR_MS, DAY_MS] = [3_600_000, 86_400_000];
+/** A wrong time zone, and a clock that has come up with nonsense. */
+const STEPS_MS = [HOUR_MS, 200 * DAY_MS];
+
+/** A kind of fault that has yet to occur is this much more likely, so that a short campaign has many kinds. */
+const NOVELTY = 5;
 /** Against 1 for a kind of fault on a host. Any more, and the control plane would seldom be up to take a step. */
 const CONTROL_PLANE_WEIGHT = 0.45;
 
-interface Fault {
+export interface Fault {
   kind: string;
   /** A host, or empty for a part of the control plane. */
   target: string;
   /** What it takes hold of. Faults overlap unless they need the same thing. */
   holds: string[];
-  begin(): unknown;
+  begin(dice: Dice): unknown;
   /** There is none where putting it right is Quorate's job. */
   end?(): unknown;
 }
@@ -37,6 +43,51 @@ function serviceFaults(arena: Arena, name: string, what: string, target: string)
   ];
 }
 
+/** Only one at a time, since the clocks of several processes may be stepped together. */
+const clockFaults = ({ clocks }: Arena, names: string[], what: string, target: string): Fault[] =>
+  Object.entries({ ahead: 1, behind: -1 }).map(([direction, sign]) => ({
+    kind: `${what} ${direction}`,
+    target,
+    holds: ['clocks'],
+    begin: (dice) => clocks.set(names, sign * dice.pick(STEPS_MS)),
+    end: () => clocks.set(names, 0),
+  }));
+
+const diskFault = (
+  { disks }: Arena,
+  point: string,
+  fault: Pick<Fault, 'kind' | 'target' | 'holds'>,
+): Fault => ({
+  ...fault,
+  begin: () => disks.fill(point),
+  end: () => disks.free(point),
+});
+
+function controlPlaneFaults(arena: Arena): Fault[] {
+  const pids = arena.pidsOfBus();
+  const signalBus = (signal: NodeJS.Signals) => () => {
+    for (const pid of pids) kill(pid, signal);
+  };
+  // The server starts its nats-server again, and ends the old one when it starts itself.
+  const bus = { target: '', holds: ['server'] };
+  return [
+    ...PARTS.flatMap((part) => serviceFaults(arena, part, part, '')),
+    ...(pids.length === 0
+      ? []
+      : [
+          { ...bus, kind: 'kill -9 nats-server', begin: signalBus('SIGKILL') },
+          { ...bus, kind: 'SIGSTOP nats-server', begin: signalBus('SIGSTOP'), end: signalBus('SIGCONT') },
+        ]),
+    ...clockFaults(arena, PARTS, 'server clock', ''),
+    ...clockFaults(arena, [...PARTS, ...HOSTS], 'all clocks', ''),
+    diskFault(arena, arena.serverDisk, {
+      kind: 'full server disk',
+      target: '',
+      holds: ['disk of the server'],
+    }),
+  ];
+}
+
 function hostFaults(arena: Arena, host: string, pids: number[]): Fault[] {
   const { site, network } = arena;
   const signalEtcd = (signal: NodeJS.Signals) => () => {
@@ -46,11 +97,6 @@ function hostFaults(arena: Arena, host: string, pids: number[]): Fault[] {
     site.services.get(host).signal(signal);
     signalEtcd(signal)();
   };
-  const powerOff = async () => {
-    await arena.kill(host);
-    // The agent may have started another in its last moment.
-    for (const pid of arena.pidsOfEtcd(host)) kill(pid, 'SIGKILL');
-  };
   const cut = (kind: string, from: CutKind): Fault => ({
     kind,
     target: host,
@@ -58,7 +104,16 @@ function hostFaults(arena: Arena, host: string, pids: number[]): Fault[] {
     begin: () => network.cut(host, from),
     end: () => network.heal(host),
   });
-  const always = [...serviceFaults(arena, host, 'agent', host), cut('cut from bus', 'nats')];
+  const always = [
+    ...serviceFaults(arena, host, 'agent', host),
+    cut('cut from bus', 'nats'),
+    ...clockFaults(arena, [host], 'host clock', host),
+    diskFault(arena, site.agentDir(host), {
+      kind: 'full agent disk',
+      target: host,
+      holds: [`folder of ${host}`],
+    }),
+  ];
   // A fault that could hit nothing would only pad the count.
   if (pids.length === 0) return always;
   const etcd = { target: host, holds: [`etcd of ${host}`] };
@@ -67,8 +122,13 @@ function hostFaults(arena: Arena, host: string, pids: number[]): Fault[] {
     ...always,
     { ...etcd, kind: 'kill -9 etcd', begin: signalEtcd('SIGKILL') },
     { ...etcd, kind: 'SIGSTOP etcd', begin: signalEtcd('SIGSTOP'), end: signalEtcd('SIGCONT') },
-    { ...whole, kind: 'kill -9 host', begin: powerOff, end: () => arena.start(host) },
+    { ...whole, kind: 'kill -9 host', begin: () => arena.powerOff(host), end: () => arena.start(host) },
     { ...whole, kind: 'SIGSTOP host', begin: signalHost('SIGSTOP'), end: signalHost('SIGCONT') },
+    diskFault(arena, arena.dataDisk(host), {
+      kind: 'full data disk',
+      target: host,
+      holds: [`data of ${host}`],
+    }),
     cut('cut from peers', 'etcd'),
     cut('cut from both', 'both'),
   ];
@@ -77,15 +137,19 @@ function hostFaults(arena: Arena, host: string, pids: number[]): Fault[] {
 function possibleFaults(arena: Arena) {
   const etcds = arena.etcds();
   const pidsOn = (host: string) => etcds.filter((etcd) => etcd.host === host).map(({ pid }) => pid);
-  return [
-    ...HOSTS.flatMap((host) => hostFaults(arena, host, pidsOn(host))),
-    ...PARTS.flatMap((part) => serviceFaults(arena, part, part === 'nats' ? 'nats-server' : part, '')),
-  ];
+  return [...HOSTS.flatMap((host) => hostFaults(arena, host, pidsOn(host))), ...controlPlaneFaults(arena)];
 }
 
-/** Injects faults until there have been `count` more or the deadline has passed, and waits until all have ended. */
-export async function storm(run: Run, dice: Dice, steps: Steps, count: number, deadline: number) {
+interface Storm {
+  count: number;
+  ms: number;
+  allows?(fault: Fault): boolean;
+}
+
+/** Injects faults until there have been `count` more or `ms` have passed, and waits until all have ended. */
+export async function storm(run: Run, dice: Dice, steps: Steps, { count, ms, allows = () => true }: Storm) {
   const { arena, history, signal } = run;
+  const deadline = performance.now() + ms;
   const active = new Map<Fault, Promise<void>>();
 
   async function endLater(fault: Fault, ms: number) {
@@ -98,9 +162,13 @@ export async function storm(run: Run, dice: Dice, steps: Steps, count: number, d
   function choose(step: OpenStep | undefined) {
     const held = [...active.keys()].flatMap(({ holds }) => holds);
     const free = possibleFaults(arena)
+      .filter(allows)
       .filter(({ holds }) => !holds.some((it) => held.includes(it)))
       .filter(({ target }) => !step || !target || step.hosts.includes(target));
-    const weights = free.map(({ kind, target }) => [kind, target ? 1 : CONTROL_PLANE_WEIGHT]);
+    const weights = free.map(({ kind, target }) => [
+      kind,
+      (target ? 1 : CONTROL_PLANE_WEIGHT) * (history.faults.some((it) => it.kind === kind) ? 1 : NOVELTY),
+    ]);
     const kind = dice.weighted(Object.fromEntries(weights));
     return dice.pick(free.filter((fault) => fault.kind === kind));
   }
@@ -108,22 +176,22 @@ export async function storm(run: Run, dice: Dice, steps: Steps, count: number, d
   for (let n = 0; n < count && performance.now() < deadline; n++) {
     if (active.size >= MOST_AT_ONCE) await Promise.race(active.values());
     const step = dice.chance(AMBUSH.chance)
-      ? await steps.next(AMBUSH.patienceMs)
+      ? await steps.next(Math.min(AMBUSH.patienceMs, ms / 4))
       : await delay(gapMs(dice), undefined, { signal });
     signal.throwIfAborted();
     const fault = choose(step);
-    const ms = fault.end ? lengthMs(dice) : 0;
+    const lastsMs = fault.end ? lengthMs(dice) : 0;
     const during = steps.open?.text;
-    await fault.begin();
+    await fault.begin(dice);
     history.faults.push({ kind: fault.kind, target: fault.target, during });
     const words = [
       fault.kind,
       fault.target,
-      fault.end && `for ${(ms / 1000).toFixed(1)} s`,
+      fault.end && `for ${(lastsMs / 1000).toFixed(1)} s`,
       during && `(during ${during})`,
     ];
     run.say(`fault ${history.faults.length}`, words.filter(Boolean).join(' '));
-    active.set(fault, endLater(fault, ms).catch(run.abort));
+    active.set(fault, endLater(fault, lastsMs).catch(run.abort));
   }
   await Promise.all(active.values());
 }

@@ -1,4 +1,4 @@
-import type { ClusterView } from '../../shared/sdk/index.ts';
+import type { ClusterView, Snapshot } from '../../shared/sdk/index.ts';
 
 export interface OperationRecord {
   kind: string;
@@ -23,6 +23,7 @@ export interface Testimony {
   values: Record<string, string>;
   hash: { revision: number; value: number };
   listed: ListedMember[];
+  version: string;
 }
 
 /** How things stood after the faults had ended, and Quorate had been given time. */
@@ -33,14 +34,22 @@ export interface Calm {
   etcds: { host: string; pid: number }[];
   /** The services that ended without having been killed. */
   exits: string[];
+  /** If the cluster was to be released: how things stood before that. */
+  released?: Pick<Calm, 'view' | 'etcds'>;
+  /** Whether the server says that it knows no such cluster. */
+  gone?: boolean;
 }
 
 export interface Check extends Calm {
   /** The cluster's id before this round. */
   clusterId: string;
-  /** Whether this round has put the cluster back to a snapshot, which gives it another id. */
-  restored?: boolean;
-  /** Every write that had been acknowledged before the first member was asked, but for those that a restore undid. */
+  /** Whether this round has restored or recovered the cluster, which gives it another id. */
+  replaced?: boolean;
+  /** The version that this round has upgraded it to. */
+  version?: string;
+  /** A snapshot that was saved for this check, and the one that was given as the newest straight afterwards. */
+  snapshots?: { saved: Snapshot; newest: Snapshot };
+  /** Every write that had been acknowledged before the first member was asked, but for those that a restore undid or a recovery could not have. */
   acknowledged: Record<string, string>;
   /** How many of those are new since the check before. */
   fresh: number;

@@ -13,33 +13,56 @@ import type { Run } from './run.ts';
 /** Well under the 4 MB that a reply may have. */
 const KEYS_A_PAGE = 10_000;
 
-async function observe({ arena, history, signal }: Run): Promise<Calm> {
-  const view = await arena.site.quorate
-    .cluster(CLUSTER, { signal })
-    .catch((error) => (hasCode(error, 'unreachable') ? null : Promise.reject(error)));
+async function observe({ arena, history, signal }: Run, released: Calm['released']): Promise<Calm> {
+  const answer = await arena.site.quorate.cluster(CLUSTER, { signal }).then(
+    (view) => ({ view }),
+    (error) => {
+      const gone = hasCode(error, 'unknown-cluster');
+      if (!gone && !hasCode(error, 'unreachable')) throw error;
+      return { view: null, gone };
+    },
+  );
   const operations = structuredClone(history.operations);
-  return { view, operations, etcds: arena.etcds(), exits: await arena.exits() };
+  return { ...answer, released, operations, etcds: arena.etcds(), exits: await arena.exits() };
 }
 
 /** How things stand once there is nothing left to wait for, or at the deadline. It restarts nothing. */
-export async function awaitCalm(run: Run, deadline: number) {
+export async function awaitCalm(run: Run, deadline: number, released: Calm['released']) {
   for (;;) {
-    const calm = await observe(run);
+    const calm = await observe(run, released);
     if (judgeCalm(calm).length === 0 || calm.exits.length > 0 || performance.now() > deadline) return calm;
     await delay(500, undefined, { signal: run.signal });
   }
 }
 
-/** A linearizable read of every key, so the member has also applied all that came before it. */
-async function readAll(client: Etcd3) {
+/** Reads every key. Unless that is `serializable`, the member has also applied all that came before it. */
+async function readAll(client: Etcd3, serializable = false) {
   const values: Record<string, string> = {};
   const end = Buffer.of(0);
   for (let key = end; ; ) {
-    const { kvs, more, header } = await client.kv.range({ key, range_end: end, limit: KEYS_A_PAGE });
+    const { kvs, more, header } = await client.kv.range({
+      key,
+      range_end: end,
+      limit: KEYS_A_PAGE,
+      serializable,
+    });
     for (const pair of kvs) values[pair.key.toString()] = pair.value.toString();
     if (!more) return { values, revision: Number(header.revision) };
     key = Buffer.concat([kvs.at(-1).key, end]);
   }
+}
+
+export const keysOn = (arena: Arena, host: string, serializable: boolean) =>
+  until(`${host} answers`, async () => {
+    const client = etcdClient(arena.endpoint(host), 10_000, arena.credentials);
+    const { values } = await readAll(client, serializable).finally(() => client.close());
+    return new Set(Object.keys(values));
+  });
+
+export async function trySnapshots({ arena, signal }: Run) {
+  const { snapshots } = arena.site.quorate;
+  const saved = await snapshots.save(CLUSTER, { signal });
+  return { saved, newest: await snapshots.find(CLUSTER, undefined, { signal }) };
 }
 
 async function listOn({ network }: Arena, host: string) {
@@ -53,7 +76,8 @@ async function hear(arena: Arena, host: string, at: number | undefined): Promise
     const revision = at ?? latest;
     // etcd3's own hashKV() always throws.
     const { hash } = await client.maintenance.client.exec('Maintenance', 'HashKV', { revision });
-    return { host, values, hash: { revision, value: hash }, listed: await listOn(arena, host) };
+    const { version } = await client.maintenance.status();
+    return { host, values, version, hash: { revision, value: hash }, listed: await listOn(arena, host) };
   } finally {
     client.close();
   }

@@ -4,9 +4,20 @@ import type { Calm, Check, Leftovers, ListedMember } from './history.ts';
 
 const EXAMPLES = 5;
 
-function recovered({ view }: Calm) {
+/** What a full disk or a wrong clock causes, and what must go once that has been put right. */
+const PASSING_WARNING = /^(agent-error|(server-)?disk-full|log-unwritable)$|clock/;
+
+/** The view that the members are compared with. A released cluster must stay as it was last shown. */
+const shownIn = ({ view, released }: Calm) => released?.view ?? view;
+
+function recovered({ view, released, gone }: Calm) {
+  if (released && view) return ['the released cluster is still shown'];
+  if (gone) return released ? [] : ['the server no longer knows the cluster'];
   if (!view) return ['no projector answers'];
   return [
+    ...view.warnings
+      .filter(({ code }) => PASSING_WARNING.test(code))
+      .map(({ message }) => `a warning has outlasted its cause: ${message}`),
     ...(view.health === 'healthy' ? [] : [`the cluster is ${view.health}: ${view.summary}`]),
     ...(view.settled ? [] : ['the cluster has not settled']),
   ];
@@ -15,13 +26,21 @@ function recovered({ view }: Calm) {
 const operationsEnded = ({ operations }: Calm) =>
   operations.flatMap(({ kind, text, outcome, detail }) => {
     if (outcome === 'open') return `"${text}" has not ended`;
+    // A member that has no room for its next start is put back, as it should be.
+    if (outcome === 'reverted' && /no space left|disk/.test(detail ?? '')) return [];
     if (outcome === (kind === 'bad setting' ? 'done' : 'reverted')) return `"${text}" ended as ${outcome}`;
     return outcome === 'failed' ? `"${text}" failed: ${detail}` : [];
   });
 
 const servicesLasted = ({ exits }: Calm) => exits.map((exit) => `${exit} without being killed`);
 
-function oneEtcdEach({ view, etcds }: Calm) {
+const releasedRunOn = ({ released, etcds }: Calm) =>
+  (released?.etcds ?? [])
+    .filter(({ pid }) => !etcds.some((etcd) => etcd.pid === pid))
+    .map(({ host }) => `the released member on ${host} has been stopped`);
+
+function oneEtcdEach(calm: Calm) {
+  const [view, { etcds }] = [shownIn(calm), calm];
   if (!view) return [];
   const members = view.members.map(({ host }) => host);
   return [...new Set([...members, ...etcds.map(({ host }) => host)])].flatMap((host) => {
@@ -31,15 +50,16 @@ function oneEtcdEach({ view, etcds }: Calm) {
   });
 }
 
-function sameCluster({ view, clusterId, restored }: Check) {
+function sameCluster({ view, clusterId, replaced }: Check) {
   if (!view) return [];
-  if (restored)
+  if (replaced)
     return view.clusterId === clusterId ? [`the restored cluster has the old id ${clusterId}`] : [];
   return view.clusterId === clusterId ? [] : [`the cluster was ${clusterId}, and is now ${view.clusterId}`];
 }
 
 /** Without this, a check that learnt nothing would pass. */
-function enoughEvidence({ view, testimonies, fresh }: Check) {
+function enoughEvidence(check: Check) {
+  const [view, { testimonies, fresh }] = [shownIn(check), check];
   const unheard = (view?.members ?? []).filter(({ host }) => !testimonies.some((it) => it.host === host));
   return [
     ...unheard.map(({ host }) => `the member on ${host} was not read`),
@@ -66,7 +86,8 @@ const roster = (members: ListedMember[]) =>
     .sort()
     .join('; ');
 
-function listsMatchView({ view, testimonies }: Check) {
+function listsMatchView(check: Check) {
+  const [view, { testimonies }] = [shownIn(check), check];
   if (!view) return [];
   const shown = roster(view.members.map((member) => ({ ...member, learner: member.stage !== 'voter' })));
   return testimonies
@@ -74,13 +95,28 @@ function listsMatchView({ view, testimonies }: Check) {
     .map(({ host, listed }) => `etcdctl on ${host} lists [${roster(listed)}], and the view has [${shown}]`);
 }
 
+const upgraded = ({ version, testimonies }: Check) =>
+  testimonies
+    .filter((it) => version !== undefined && it.version !== version)
+    .map((it) => `${it.host} runs etcd ${it.version} after the upgrade to ${version}`);
+
+/** The schedule may have taken another since, which then holds at least as much. */
+function newestIsNewest({ snapshots }: Check) {
+  if (!snapshots) return [];
+  const { saved, newest } = snapshots;
+  if (newest.incarnation === saved.incarnation && newest.revision >= saved.revision) return [];
+  return [`snapshot ${newest.id} is given as the newest, and holds less than ${saved.id}`];
+}
+
 /** What time may yet put right. */
 export const judgeCalm = (calm: Calm) =>
-  [recovered, operationsEnded, servicesLasted, oneEtcdEach].flatMap((judge) => judge(calm));
+  [recovered, operationsEnded, servicesLasted, oneEtcdEach, releasedRunOn].flatMap((judge) => judge(calm));
 
 export const judgeCheck = (check: Check) => [
   ...judgeCalm(check),
-  ...[sameCluster, enoughEvidence, writesKept, hashesAgree, listsMatchView].flatMap((judge) => judge(check)),
+  ...[sameCluster, enoughEvidence, writesKept, hashesAgree, listsMatchView, upgraded, newestIsNewest].flatMap(
+    (judge) => judge(check),
+  ),
 ];
 
 export const judgeLeftovers = ({ processes, namespaces, folders }: Leftovers) =>

@@ -9,9 +9,11 @@ import { whyNoNetwork } from '../support/network.ts';
 import { programs, Site } from '../support/site.ts';
 import { Arena } from './arena.ts';
 import { type Bounds, campaign } from './campaign.ts';
+import { hasOwnMounts, runWithOwnMounts, whyNoMounts } from './disks.ts';
 import type { History } from './history.ts';
 import { judgeLeftovers } from './judges.ts';
 import { evidence, saveRecord, totals } from './report.ts';
+import { versionsToRun } from './versions.ts';
 
 const EXIT = { passed: 0, failed: 1, cannotRun: 2, interrupted: 130 };
 const LARGEST_SEED = 2 ** 32 - 1;
@@ -30,16 +32,18 @@ function minutes(text: string) {
 }
 
 async function main(bounds: Bounds, record: string | undefined) {
-  const obstacle = whyNoNetwork();
+  const obstacle = whyNoNetwork() ?? whyNoMounts();
   if (obstacle) {
     console.error(`The campaign cannot run here: ${obstacle}.`);
     return EXIT.cannotRun;
   }
+  if (!hasOwnMounts()) return runWithOwnMounts();
   await provideServers();
+  const versions = await versionsToRun();
   const command = `npm run chaos -- --faults ${bounds.faults} --minutes ${bounds.minutes} --seed ${bounds.seed}`;
   print(
     `Seed ${bounds.seed}: ${command}`,
-    `etcd ${versionOf(programs.etcd)}, nats-server ${versionOf(programs.natsServer)}, Node ${process.versions.node}`,
+    `etcd ${versions.first.version} and ${versions.next.version}, nats-server ${versionOf(programs.natsServer)}, Node ${process.versions.node}`,
   );
 
   // However it ends, it ends by way of the clean-up below.
@@ -58,7 +62,7 @@ async function main(bounds: Bounds, record: string | undefined) {
     .on('uncaughtException', abort);
   process.stdout.on('error', interrupt);
 
-  const arena = new Arena(await Site.create(), signal);
+  const arena = new Arena(await Site.create(), versions, signal);
   const history: History = { faults: [], operations: [], checks: [] };
   const complaints = await campaign({ arena, history, signal, abort, say }, bounds).catch((error) =>
     interrupted ? [] : [messageOf(signal.reason ?? error)],
@@ -83,11 +87,17 @@ async function main(bounds: Bounds, record: string | undefined) {
 
 const { record, ...flags } = new Command('npm run chaos --')
   .description(
-    'Changes a real cluster at random under kills, freezes and partitions while clients write. Needs root.\n' +
+    'Changes a real cluster at random under kills, freezes, partitions, clock steps and full disks while\n' +
+      'clients write. It restores, upgrades, recovers and at last releases the cluster. Needs root.\n' +
       'Exits 1 if a check fails, and 2 if it cannot run here.',
   )
   .option('--faults <n>', 'stop after this many faults', wholeNumber(1, 10_000), 300)
-  .option('--minutes <m>', 'start no fault after this long; the last check follows', minutes, 10)
+  .option(
+    '--minutes <m>',
+    'inject faults for this long at most; the checks between rounds come on top',
+    minutes,
+    10,
+  )
   .option(
     '--seed <s>',
     'seeds the choices; timing is real, so runs still differ',

@@ -9,7 +9,10 @@ import type { Run } from './run.ts';
 const FEWEST_MEMBERS = 2;
 /** With this many open, most would be superseded before they had taken a step. */
 const BUSY = 2;
-const ROLLOUTS = ['restart', 'setting', 'bad setting', 'defrag'];
+const ROLLOUTS = ['restart', 'setting', 'bad setting', 'defrag', 'upgrade'];
+/** The control plane says that it cannot take a command just now, and a person would send it again. */
+const OUTAGES = ['unreachable', 'server-disk-full', 'log-unwritable', 'log-unavailable'];
+const RETRY_MS = 500;
 const ENDINGS = { superseded: 'superseded', cancelled: 'superseded', 'rollout-failed': 'reverted' } as const;
 
 interface Command {
@@ -48,8 +51,12 @@ function choose(
   const other = dice.pick(others);
   const eagerness = view.operations.length < BUSY ? 1 : 0.15;
   const rolling = past.find(({ kind, outcome }) => ROLLOUTS.includes(kind) && outcome === 'open');
+  const restoring = past.some(({ kind, outcome }) => kind === 'restore' && outcome === 'open');
   const canRoll =
-    !rolling && view.failureTolerance > 0 && ![...drained, ...silent].some((host) => members.includes(host));
+    !rolling &&
+    !restoring &&
+    view.failureTolerance > 0 &&
+    ![...drained, ...silent].some((host) => members.includes(host));
   const keenness = canRoll ? 1 : 0.05;
   const commands = {
     add: () => onCluster('add', 'add', { hosts: [other] }),
@@ -68,8 +75,11 @@ function choose(
     cancel: () => onCluster('cancel', 'cancel'),
     wait: () => undefined,
   };
-  if (canRoll && !past.some(({ kind, outcome }) => kind === 'defrag' && outcome !== 'refused'))
-    return commands.defrag();
+  // So that even a short campaign has these under faults.
+  const untried = (['defrag', 'restart'] as const).find(
+    (it) => !past.some(({ kind, outcome }) => kind === it && outcome !== 'refused'),
+  );
+  if (canRoll && untried) return commands[untried]();
   const kind = dice.weighted({
     add: other ? 4 * eagerness : 0,
     remove: members.length > FEWEST_MEMBERS ? members.length * 0.7 * eagerness : 0,
@@ -103,12 +113,6 @@ export class Operator {
     this.#quorate = run.arena.site.quorate;
   }
 
-  /** So that even a short campaign has these under faults. A defrag follows at the first chance. */
-  async begin() {
-    await this.#send(onCluster('snapshot', 'snapshot-save'));
-    await this.#send(onCluster('restart', 'restart'));
-  }
-
   async workWhile(going: () => boolean) {
     const { signal, history } = this.#run;
     while (going()) {
@@ -125,6 +129,66 @@ export class Operator {
     const { view } = await this.#look();
     const body = { snapshot: id, confirm: view.incarnation, acceptRewind: true };
     return this.#send({ ...onCluster('restore', 'restore', body), text: `restore ${id}` });
+  }
+
+  beginUpgrade(to: string) {
+    return this.#insist(() => onCluster('upgrade', 'upgrade', { to }));
+  }
+
+  /** Runs the upgrade again once all else has ended. That changes nothing if the first has got through. */
+  async completeUpgrade(to: string) {
+    await this.until(({ settled }) => settled);
+    await this.ending(await this.#insist(() => onCluster('upgrade', 'upgrade', { to, allowDowntime: true })));
+  }
+
+  /** It is refused for the first seconds, in which the loss of the quorum could be an election. */
+  async beginRecovery() {
+    const { view } = await this.#look();
+    const body = { confirm: view.incarnation, acceptRewind: true };
+    await this.until(({ available }) => available === false);
+    return this.#insist(() => ({ ...onCluster('recover', 'recover', body), text: 'recover' }));
+  }
+
+  /** It is refused while an agent does not answer, or the cluster is not seen to be settled. */
+  release() {
+    let exportSeq: number | undefined;
+    const send: Command['send'] = async (quorate, id, signal) => {
+      // A release whose answer was lost is sent again as it was.
+      exportSeq ??= (await quorate.send(CLUSTER, 'export', {}, { signal })).seq;
+      return quorate.send(CLUSTER, 'release', { id, exportSeq }, { signal });
+    };
+    return this.#insist(() => {
+      exportSeq = undefined;
+      return { kind: 'release', text: 'release', send };
+    });
+  }
+
+  async growTo(size: number) {
+    const { hosts } = (await this.#look()).view;
+    const more = HOSTS.filter((host) => !hosts.includes(host)).slice(0, Math.max(0, size - hosts.length));
+    if (more.length > 0)
+      await this.ending(await this.#insist(() => onCluster('add', 'add', { hosts: more })));
+  }
+
+  async ending(record: OperationRecord) {
+    while (record.outcome === 'open') await this.#pause(100);
+  }
+
+  async until(holds: (view: ClusterView) => unknown) {
+    while (!holds((await this.#look()).view)) await this.#pause(100);
+  }
+
+  #pause(ms = RETRY_MS) {
+    return delay(ms, undefined, { signal: this.#run.signal });
+  }
+
+  /** Sends a command until it is accepted. */
+  async #insist(command: () => Command) {
+    for (;;) {
+      const record = await this.#send(command());
+      if (record.outcome !== 'refused') return record;
+      await this.#pause(2 * RETRY_MS);
+    }
   }
 
   /** Takes back what only a person can: the pause and the drains. */
@@ -155,7 +219,8 @@ export class Operator {
       try {
         return await call();
       } catch (error) {
-        if (!hasCode(error, 'unreachable')) throw error;
+        if (!OUTAGES.some((code) => hasCode(error, code))) throw error;
+        await this.#pause();
       }
     }
   }
