@@ -1,0 +1,54 @@
+import { expect, test } from 'vitest';
+import { type Stage, story } from './scenarios.ts';
+
+const HOSTS = ['a', 'b', 'c'];
+const FULL = 'no space left on device';
+
+/** Tells a story in which the agent of `a` can store nothing. There is room again at its end. */
+async function withFullFolder(tell: (stage: Stage) => Promise<unknown>) {
+  let full = false;
+  const { violations } = await story(HOSTS, async (stage) => {
+    const { world, complete } = stage;
+    await complete('form', { hosts: HOSTS, tls: 'off' });
+    // The world takes any logged exception for a bug, since nothing else in the model throws.
+    const violate = world.violate.bind(world);
+    world.violate = (rule, what) => (what.includes(FULL) ? undefined : violate(rule, what));
+    full = true;
+    // Each of the two gives every member a new assignment.
+    await complete('pause', {});
+    await complete('resume', {});
+    await tell(stage);
+    full = false;
+  })({
+    machine: (real) => ({
+      ...real,
+      saveRecord: (record) =>
+        full && real.host === 'a' ? Promise.reject(new Error(FULL)) : real.saveRecord(record),
+    }),
+  });
+  expect(violations).toEqual([]);
+}
+
+test('an agent that cannot store a newer assignment still starts its member after a power cut', () =>
+  withFullFolder(async ({ world, operator, send }) => {
+    world.powerOff('a');
+    await send('restart');
+    // The volume comes late, so the newer assignment is there before etcd can start.
+    world.hosts.get('a').mounted = false;
+    world.boot('a');
+    await world.run(10_000);
+    world.hosts.get('a').mounted = true;
+    await world.run(20_000);
+    const { members } = await world.time.drive(operator.view('x'));
+    expect(members.map(({ health }) => health)).toEqual(['up', 'up', 'up']);
+  }));
+
+test('an agent that cannot store the end of its member still stops it', () =>
+  withFullFolder(async ({ world, operator, send }) => {
+    const stopped: string[] = [];
+    world.watchers.push({ stopping: ({ name }) => stopped.push(name) });
+    const { incarnation } = await world.time.drive(operator.view('x'));
+    await send('destroy', { confirm: incarnation });
+    await world.run(20_000);
+    expect(stopped.sort()).toEqual(HOSTS);
+  }));
