@@ -1,5 +1,6 @@
 import { ASK_NODES, reloadNode } from '../../shared/bus/nats-nodes.ts';
 import type { Credentials, Grant } from '../../shared/contracts/access.ts';
+import { LIMITS } from '../../shared/contracts/limits.ts';
 import { STREAM, subjects } from '../../shared/contracts/subjects.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
 
@@ -8,6 +9,9 @@ import type { Secret } from '../../shared/pki/secret.ts';
 
 const CONTROL_PLANE = 'QUORATE';
 const SYSTEM = 'QUORATE_SYSTEM';
+/** The system account that a nats-server has unless it is given another. Naming it needs no restart. */
+const DEFAULT_SYSTEM = '$SYS';
+const DISCONNECTS = '$SYS.ACCOUNT.*.DISCONNECT';
 const [ASK, RELOAD] = ['$SYS.REQ.SERVER.PING.JSZ', '$SYS.REQ.SERVER.*.RELOAD'];
 const PULL = `$JS.API.CONSUMER.MSG.NEXT.${STREAM}.*`;
 const FROM_CALLERS = 'quorate.as.>';
@@ -29,6 +33,14 @@ export function credentialsOf(secret: Secret, grant: Grant, { urls, ca }: Site):
   return { v: 1, urls, name: grant.name, role: grant.role, ...loginOf(secret, grant), ca };
 }
 
+/** What these ask for is held for one connection, so the bus says which. */
+const HELD: string[] = [subjects.queries, '$JS.API.CONSUMER.CREATE.>'];
+
+function limitsOf({ role }: Grant): object {
+  const kind = role === 'host' ? 'host' : 'person';
+  return { max_connections: LIMITS.connections[kind], max_subscriptions: LIMITS.subscriptions[kind] };
+}
+
 function importsOf({ role, name }: Grant): object[] {
   const hears = (subject: string) => ({ stream: { account: CONTROL_PLANE, subject } });
   const sends = (to: string) => ({
@@ -37,6 +49,7 @@ function importsOf({ role, name }: Grant): object[] {
       subject: subjects.from(role, name, to.replace('$JS.API.', subjects.jetStream(''))),
     },
     to,
+    ...(HELD.includes(to) && { share: true }),
   });
   // These are imported for those who may not use them too, who then get a refusal instead of silence.
   const asking = [
@@ -63,17 +76,24 @@ function importsOf({ role, name }: Grant): object[] {
 }
 
 /**
- * The `accounts` block of a nats-server's configuration. It holds every password. `reachNodes` is for a cluster that
- * serves Quorate alone: it adds a system account with no user, through which the nodes are asked and reloaded.
+ * The `accounts` block of a nats-server's configuration. It holds every password. The system account has no user, and
+ * tells the control plane of each connection that ends. `reachNodes` is for a cluster that serves Quorate alone: its
+ * nodes are then also asked and reloaded through that account.
  */
 export function accountsConfig(secret: Secret, grants: Grant[], { reachNodes = false } = {}): string {
-  const system = { exports: [{ service: ASK, response_type: 'stream' }, { service: RELOAD }] };
+  const systemName = reachNodes ? SYSTEM : DEFAULT_SYSTEM;
+  const nodeServices = reachNodes ? [{ service: ASK, response_type: 'stream' }, { service: RELOAD }] : [];
+  const system = { exports: [...nodeServices, { stream: DISCONNECTS }] };
   const ofSystem = (subject: string, to: string) =>
     reachNodes ? [{ service: { account: SYSTEM, subject }, to }] : [];
   const controlPlane = {
     jetstream: 'enabled',
     users: [serverLogin(secret)],
-    imports: [...ofSystem(ASK, ASK_NODES), ...ofSystem(RELOAD, reloadNode('*'))],
+    imports: [
+      ...ofSystem(ASK, ASK_NODES),
+      ...ofSystem(RELOAD, reloadNode('*')),
+      { stream: { account: systemName, subject: DISCONNECTS }, to: subjects.disconnected('*') },
+    ],
     exports: [
       // By default an answer is dropped after two minutes, and a gate may hold one for a day.
       { service: FROM_CALLERS, response_threshold: '25h' },
@@ -87,13 +107,14 @@ export function accountsConfig(secret: Secret, grants: Grant[], { reachNodes = f
   return [
     ...(reachNodes ? [`system_account: ${SYSTEM}`] : []),
     'accounts {',
-    ...(reachNodes ? [line(SYSTEM, system)] : []),
+    line(systemName, system),
     line(CONTROL_PLANE, controlPlane),
     ...grants
       .filter(({ revoked }) => !revoked)
       .map((grant) =>
         line(`${CONTROL_PLANE}_${grant.role}_${grant.name}`, {
           users: [loginOf(secret, grant)],
+          limits: limitsOf(grant),
           imports: [...importsOf(grant), ...(grant.role === 'operator' ? ofSystem(ASK, ASK_NODES) : [])],
         }),
       ),

@@ -1,18 +1,22 @@
 import { z } from 'zod';
+import { Allowance } from '../../shared/bus/allowance.ts';
 import { BusError } from '../../shared/bus/bus.ts';
 import type { CallerMessage, NatsBus } from '../../shared/bus/nats-bus.ts';
+import { CallerConsumers } from '../../shared/bus/nats-consumers.ts';
 import { FORBIDDEN_STATUS, NO_SUCH_MESSAGE } from '../../shared/bus/nats-errors.ts';
-import { messageOf, type Reason, refuse } from '../../shared/contracts/errors.ts';
-import { LIMITS } from '../../shared/contracts/limits.ts';
+import { messageOf, type Reason, Refused, refuse } from '../../shared/contracts/errors.ts';
+import { LIMITS, QUOTAS } from '../../shared/contracts/limits.ts';
 import { readEntry } from '../../shared/contracts/log.ts';
 import { STREAM, subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { forbidden, isMemberSubjectOf } from '../../shared/domain/access/permit.ts';
+import { Lanes } from '../../shared/runtime/lanes.ts';
 import { RateLimiter } from '../../shared/runtime/rate.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
-import { vetted } from './jetstream-calls.ts';
+import { consumerIn, listsSubjects, vetted } from './jetstream-calls.ts';
 
 const QUEUE = 'gateways';
+const TOO_MANY = 429;
 
 const Stored = z.object({ message: z.object({ subject: z.string() }) });
 const NOT_FOUND = {
@@ -21,23 +25,61 @@ const NOT_FOUND = {
 };
 
 const jetStreamError = (code: number, description: string) => ({ error: { code, description } });
-const refusal = ({ code, message }: Reason) =>
-  jetStreamError(code === 'forbidden' ? FORBIDDEN_STATUS : 400, message);
+const STATUS_OF: Partial<Record<string, number>> = { forbidden: FORBIDDEN_STATUS, busy: TOO_MANY };
+const refusal = ({ code, message }: Reason) => jetStreamError(STATUS_OF[code] ?? 400, message);
+/** A client of JetStream reads a refusal only in JetStream's own format. */
+function inJetStreamFormat(answer: unknown): unknown {
+  const refused = Refused.safeParse(answer).data;
+  return refused ? refusal(refused.error) : answer;
+}
 
 const tooFast = (host: string) => `${host} sends more than ${LIMITS.eventRate.perSecond} events a second`;
+const tooMuch = (host: string) =>
+  `${host} sends more than ${LIMITS.eventVolume.perSecond} characters of events a second`;
+
+/** An agent would send a refused event again for ever, so one that merely says too much is shortened. */
+const shorten = (_: string, value: unknown) =>
+  typeof value === 'string' && value.length > LIMITS.eventTextChars
+    ? `${value.slice(0, LIMITS.eventTextChars - 1)}…`
+    : value;
+
+/** The event that a host's message is logged as, or why it cannot be. */
+function eventIn(subject: string, sent: string): { id: string } | string {
+  const reading = readEntry({ seq: 0, subject, body: sent });
+  if (reading.kind !== 'member') return reading.kind === 'junk' ? reading.why : 'it is from a newer version';
+  if (sent.length <= LIMITS.eventTextChars) return JSON.parse(sent);
+  const body = JSON.stringify(JSON.parse(sent, shorten));
+  const fits = body.length <= LIMITS.hostEventChars && readEntry({ seq: 0, subject, body }).kind === 'member';
+  return fits ? JSON.parse(body) : `it cannot be shortened to ${LIMITS.hostEventChars} characters`;
+}
 
 /**
  * Stands in for JetStream, and for agents, towards those who have an account of their own. Imported whole, JetStream
  * would publish inside the control plane's account wherever a push consumer told it to. Returns what stops it.
  */
-export function openGateway(bus: NatsBus, { log, clock }: Runtime): () => void {
+export function openGateway(bus: NatsBus, runtime: Runtime): () => void {
+  const { log, clock } = runtime;
   const rate = new RateLimiter(LIMITS.eventRate, clock, (host) => log.warn({ host }, tooFast(host)));
+  const volume = new RateLimiter(LIMITS.eventVolume, clock, (host) => log.warn({ host }, tooMuch(host)));
+  const calls = new Allowance('calls to JetStream under way', QUOTAS.jetStreamCalls, runtime);
+  const checkUps = new Allowance('check-ups under way', QUOTAS.checkUps, runtime);
+  const consumers = new CallerConsumers(bus, runtime);
+  const listings = new Lanes();
 
-  async function call({ caller, subject, body }: CallerMessage): Promise<unknown> {
+  async function call(message: CallerMessage): Promise<unknown> {
+    const { caller, connection, subject, body } = message;
     const name = subject.slice(subjects.jetStream('').length);
     const request = vetted(caller, name, body);
-    if (!request.ok) return refusal(request.error);
-    const answer = JSON.parse(await bus.request(`$JS.API.${name}`, request.value, TIMING.requestTimeoutMs));
+    if (!request.ok) return request;
+    const send = async () =>
+      JSON.parse(await bus.request(`$JS.API.${name}`, request.value, TIMING.requestTimeoutMs));
+
+    const consumer = consumerIn(name, request.value);
+    const objection = consumers.objectionTo(caller, consumer?.name);
+    if (objection) return objection;
+    if (consumer?.verb === 'CREATE') return consumers.create({ caller, connection }, send);
+    const answer = await (listsSubjects(request.value) ? listings.run(caller.name, send) : send());
+    if (consumer?.verb === 'DELETE' && consumer.name && answer.success) consumers.forget(consumer.name);
     const stored = Stored.safeParse(answer).data?.message;
     // To a host, the log holds its own members' events and nothing else.
     return caller.role === 'host' && stored && !isMemberSubjectOf(caller.name, stored.subject)
@@ -47,12 +89,11 @@ export function openGateway(bus: NatsBus, { log, clock }: Runtime): () => void {
 
   async function append({ caller, subject, body }: CallerMessage): Promise<unknown> {
     // An agent keeps the event in its outbox, and sends it again.
-    if (!rate.admits(caller.name)) return jetStreamError(429, tooFast(caller.name));
-    const reading = readEntry({ seq: 0, subject, body });
-    if (reading.kind === 'member')
-      return { stream: STREAM, seq: await bus.log.appendOnce(subject, JSON.parse(body)) };
-    const why = reading.kind === 'junk' ? reading.why : 'it is from a newer version';
-    const reason = forbidden(caller, `append what this server cannot read as its member's event (${why})`);
+    if (!rate.admits(caller.name)) return jetStreamError(TOO_MANY, tooFast(caller.name));
+    if (!volume.admits(caller.name, body.length)) return jetStreamError(TOO_MANY, tooMuch(caller.name));
+    const event = eventIn(subject, body);
+    if (typeof event === 'object') return { stream: STREAM, seq: await bus.log.appendOnce(subject, event) };
+    const reason = forbidden(caller, `append what this server cannot read as its member's event (${event})`);
     log.warn({ host: caller.name }, reason.message);
     return refusal(reason);
   }
@@ -78,11 +119,14 @@ export function openGateway(bus: NatsBus, { log, clock }: Runtime): () => void {
       QUEUE,
     );
   const subscriptions = [
-    serve(subjects.jetStream('>'), call),
+    serve(subjects.jetStream('>'), (message) =>
+      calls.during(message.caller, () => call(message)).then(inJetStreamFormat),
+    ),
     serve(subjects.events, append),
-    serve(subjects.checkUp('*'), checkUp),
+    serve(subjects.checkUp('*'), (message) => checkUps.during(message.caller, () => checkUp(message))),
   ];
   return () => {
     for (const unsubscribe of subscriptions) unsubscribe();
+    consumers.close();
   };
 }

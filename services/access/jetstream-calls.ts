@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { Caller } from '../../shared/contracts/access.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
+import { LIMITS } from '../../shared/contracts/limits.ts';
 import { type Parsed, parseBody, quote } from '../../shared/contracts/parse.ts';
 import { STREAM } from '../../shared/contracts/subjects.ts';
 import { forbidden } from '../../shared/domain/access/permit.ts';
@@ -34,6 +35,7 @@ const ConsumerRequest = z.object({
     .transform(({ deliver_subject: _, durable_name: __, inactive_threshold, ...config }) => ({
       ...config,
       inactive_threshold: Math.min(inactive_threshold || IDLE_NANOS, IDLE_NANOS),
+      max_waiting: LIMITS.waitingPulls,
       mem_storage: true,
       num_replicas: 1,
     })),
@@ -52,6 +54,21 @@ const READING: [call: RegExp, body: z.ZodType<object>][] = [
   [new RegExp(`^CONSUMER\\.CREATE\\.${STREAM}(\\..+)?$`), ConsumerRequest],
   [new RegExp(`^CONSUMER\\.(INFO|DELETE)\\.${STREAM}\\.[^.]+$`), Nothing],
 ];
+
+const Named = z.object({ config: z.object({ name: z.string() }) });
+const Listing = z.object({ subjects_filter: z.string().min(1) });
+
+/** What a vetted call does to a consumer, and to which. JetStream chooses the name of one that is created without any. */
+export function consumerIn(
+  call: string,
+  body: object,
+): { verb: string; name: string | undefined } | undefined {
+  const [area, verb = '', , name] = call.split('.');
+  return area === 'CONSUMER' ? { verb, name: name ?? Named.safeParse(body).data?.config.name } : undefined;
+}
+
+/** Whether a vetted call lists the log's subjects, of which a large fleet has tens of thousands. */
+export const listsSubjects = (body: object): boolean => Listing.safeParse(body).success;
 
 /** The body to send to `$JS.API.<call>` for a caller, or why not. */
 export function vetted(caller: Caller, call: string, body: string): Parsed<object> {

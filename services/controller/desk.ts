@@ -1,8 +1,10 @@
+import { Allowance, nameOf } from '../../shared/bus/allowance.ts';
 import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
+import { Departures } from '../../shared/bus/departures.ts';
 import type { Caller } from '../../shared/contracts/access.ts';
 import { parseClusterCommand, parseHostCommand } from '../../shared/contracts/commands.ts';
 import { QuorateError, type Reason, refuse } from '../../shared/contracts/errors.ts';
-import { LIMITS } from '../../shared/contracts/limits.ts';
+import { LIMITS, QUOTAS } from '../../shared/contracts/limits.ts';
 import { StoredName } from '../../shared/contracts/names.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
@@ -22,17 +24,27 @@ export const QUEUE = 'controllers';
 const signed = (origin: Origin, caller: Caller | undefined): Origin =>
   caller ? { ...origin, by: caller.name } : origin;
 
-const tooFast = (target: string): Reason => ({
+const floodOf = (target: string, caller: Caller | undefined): string =>
+  `${target} gets more than ${LIMITS.commandRate.perSecond} commands a second${caller ? ` from ${nameOf(caller)}` : ''}`;
+
+const tooFast = (message: string): Reason => ({
   code: 'rate-limited',
-  message: `${target} gets more than ${LIMITS.commandRate.perSecond} commands a second`,
+  message,
   hint: 'Nothing was changed. Send it again shortly, and look for a program that sends commands in a loop.',
+});
+
+const revokedMeanwhile = (caller: Caller): Reason => ({
+  code: 'credentials-refused',
+  message: `the access of ${nameOf(caller)} was revoked while this command waited for its turn`,
+  hint: 'Nothing was changed.',
 });
 
 /** Takes commands off the bus and answers each exactly once. Returns the function that stops it. */
 export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runtime): () => void {
   const { clock, random, log, signal } = runtime;
-  let inHand = 0;
-  const rate = new RateLimiter(LIMITS.commandRate, clock, (target) => log.warn(tooFast(target).message));
+  const inHand = new Allowance('commands in hand', QUOTAS.commands, runtime);
+  const departures = new Departures(bus);
+  const rate = new RateLimiter(LIMITS.commandRate, clock, (flood) => log.warn(flood));
 
   /** Runs a command on an up-to-date copy of the log, through a short outage if need be. */
   async function persist(run: () => Promise<Reply>): Promise<Reply> {
@@ -57,49 +69,56 @@ export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runt
     }
   }
 
+  /**
+   * Runs a command in a lane, which each caller enters with one command at a time. So a flood delays another caller by
+   * one command, and what is left of it is dropped when its sender is revoked.
+   */
+  function inTurn(lane: string, caller: Caller | undefined, run: () => Promise<Reply>): Promise<Reply> {
+    if (!caller) return lanes.run(lane, () => persist(run));
+    let revoked = false;
+    const unwatch = departures.watch({ caller }, (departure) => {
+      revoked ||= departure === 'revoked';
+    });
+    const unlessRevoked = async () => (revoked ? refuse(revokedMeanwhile(caller)) : persist(run));
+    return lanes.run(`${lane} from ${nameOf(caller)}`, () => lanes.run(lane, unlessRevoked)).finally(unwatch);
+  }
+
   async function onCluster({ subject, body, caller }: Message): Promise<Reply> {
     const command = parseClusterCommand(subject, body);
     if (!command.ok) return command;
-    if (!rate.admits(command.value.target)) return refuse(tooFast(command.value.target));
+    const flood = floodOf(command.value.target, caller);
+    if (!rate.admits(flood)) return refuse(tooFast(flood));
     const origin = signed(originOf(command.value, random.id()), caller);
-    return lanes.run(command.value.target, () =>
-      persist(() => runClusterCommand(journal, command.value, origin)),
-    );
+    return inTurn(command.value.target, caller, () => runClusterCommand(journal, command.value, origin));
   }
 
   async function onHost({ subject, body, caller }: Message): Promise<Reply> {
     const command = parseHostCommand(subject, body);
     if (!command.ok) return command;
-    const target = `the host ${command.value.target}`;
-    if (!rate.admits(target)) return refuse(tooFast(target));
+    const flood = floodOf(`the host ${command.value.target}`, caller);
+    if (!rate.admits(flood)) return refuse(tooFast(flood));
     const origin = signed(originOf(command.value, random.id()), caller);
     // One lane for all hosts, so that of two drains that exclude each other the second is refused whole.
-    return lanes.run('host commands', () => persist(() => runHostCommand(journal, command.value, origin)));
+    return inTurn('host commands', caller, () => runHostCommand(journal, command.value, origin));
   }
 
   const serve =
     (handle: (message: Message) => Promise<Reply>, announceRefusals: boolean) => async (message: Message) => {
-      const reply: Reply =
-        inHand++ < LIMITS.openCommands
-          ? await handle(message).catch((error: unknown) => {
-              log.error({ err: error, subject: message.subject }, 'a command met a bug');
-              return refuse({
-                code: 'internal',
-                message: 'the controller failed on this command',
-                hint: 'Its log has the details. Please report this.',
-              });
-            })
-          : refuse({
-              code: 'busy',
-              message: `the controller has ${LIMITS.openCommands} commands in hand`,
-              hint: 'Send it again shortly.',
-            });
-      inHand--;
+      const reply: Reply = await inHand
+        .during(message.caller, () => handle(message))
+        .catch((error: unknown) => {
+          log.error({ err: error, subject: message.subject }, 'a command met a bug');
+          return refuse({
+            code: 'internal',
+            message: 'the controller failed on this command',
+            hint: 'Its log has the details. Please report this.',
+          });
+        });
       message.reply(reply);
       if (reply.ok) return;
       const { code, message: why } = reply.error;
-      // A flood gets its one line from the limiter.
-      if (code !== 'rate-limited')
+      // A flood gets its one line from the limit that it has met.
+      if (code !== 'rate-limited' && code !== 'busy')
         log.info({ subject: message.subject.slice(0, 200), code }, `refused: ${why}`);
       // Someone who published without asking for a reply can still learn why nothing happened.
       const cluster = StoredName.safeParse(
@@ -115,5 +134,6 @@ export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runt
   ];
   return () => {
     for (const unsubscribe of subscriptions) unsubscribe();
+    departures.close();
   };
 }

@@ -12,6 +12,19 @@ import type { World } from '../../shared/domain/world.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import { backoffMs } from '../../shared/runtime/random.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
+import type { OpenQuery } from './open-queries.ts';
+
+/** However many wait on a cluster, its agents are probed no more often than this. */
+const LOOK_GAP_MS = 25;
+
+/** What the agents of a cluster saw when they were probed. */
+interface Look {
+  assessment?: Assessment | undefined;
+  /** The log has changed the cluster since the probe began. */
+  moved?: boolean;
+  /** Why it is not known whether it has. */
+  outage?: string;
+}
 
 function assessmentOf(name: string, world: World): Assessment | undefined {
   const cluster = world.fleet.clusters.get(name);
@@ -22,21 +35,31 @@ function assessmentOf(name: string, world: World): Assessment | undefined {
 export class Gate {
   readonly #mirror: Mirror;
   readonly #runtime: Runtime;
+  /** For the clusters whose last look began within the gap. */
+  readonly #paces = new Map<string, { over: Promise<void>; next?: Promise<Look> }>();
 
   constructor(mirror: Mirror, runtime: Runtime) {
     this.#mirror = mirror;
     this.#runtime = runtime;
   }
 
-  async wait(name: string, query: WaitQuery): Promise<{ ok: true; data: ClusterView } | Refusal> {
-    const { clock, random, signal } = this.#runtime;
+  async wait(
+    name: string,
+    query: WaitQuery,
+    { signal, turn }: OpenQuery,
+  ): Promise<{ ok: true; data: ClusterView } | Refusal> {
+    const { clock, random } = this.#runtime;
     const deadline = clock.now() + query.timeoutMs;
     for (let refuted = 0; ; ) {
+      await turn();
       const change = this.#mirror.bellOf(name).listen();
       let still = unmet(query.for, assessmentOf(name, this.#mirror.world()));
       if (still.length === 0) {
         const confirmed = await this.#confirm(name, query.for);
-        if (!Array.isArray(confirmed)) return { ok: true, data: clusterView(confirmed) };
+        if (!Array.isArray(confirmed)) {
+          await turn();
+          return { ok: true, data: clusterView(confirmed) };
+        }
         still = confirmed;
         await sleep(clock, backoffMs(TIMING.stepBackoff, ++refuted, random), signal);
       }
@@ -53,11 +76,34 @@ export class Gate {
     }
   }
 
+  async #confirm(name: string, conditions: Condition[]): Promise<Assessment | string[]> {
+    const { assessment, outage, moved } = await this.#nextLook(name);
+    if (outage !== undefined) return conditions.map(({ text }) => `${text} (not confirmed: ${outage})`);
+    const still = unmet(conditions, assessment);
+    if (!assessment || still.length > 0) return still;
+    return moved
+      ? conditions.map(({ text }) => `${text} (not confirmed: the cluster keeps changing)`)
+      : assessment;
+  }
+
+  /** A look that begins after this call. All who ask soon after a look has begun share the next one. */
+  #nextLook(name: string): Promise<Look> {
+    const pace = this.#paces.get(name);
+    if (pace) {
+      pace.next ??= pace.over.then(() => this.#look(name));
+      return pace.next;
+    }
+    return this.#look(name);
+  }
+
   /**
    * Has every agent look at its etcd now, and judges only what they then see. The log must not have moved for
    * this cluster in the meantime, so that its state and their evidence were true together.
    */
-  async #confirm(name: string, conditions: Condition[]): Promise<Assessment | string[]> {
+  async #look(name: string): Promise<Look> {
+    const { clock, signal } = this.#runtime;
+    const over = sleep(clock, LOOK_GAP_MS, signal).then(() => void this.#paces.delete(name));
+    this.#paces.set(name, { over });
     const mirror = this.#mirror;
     const before = mirror.fleet.clusters.get(name);
     const fresh = await mirror.probe(name, before?.members.map(({ host }) => host) ?? []);
@@ -65,13 +111,9 @@ export class Gate {
       await mirror.catchUp();
     } catch (error) {
       if (!(error instanceof BusError)) throw error;
-      return conditions.map(({ text }) => `${text} (not confirmed: ${error.message})`);
+      return { outage: error.message };
     }
     const assessment = assessmentOf(name, mirror.world(fresh));
-    const still = unmet(conditions, assessment);
-    if (!assessment || still.length > 0) return still;
-    return assessment.cluster === before
-      ? assessment
-      : conditions.map(({ text }) => `${text} (not confirmed: the cluster keeps changing)`);
+    return { assessment, moved: assessment?.cluster !== before };
   }
 }

@@ -1,8 +1,8 @@
+import { nameOf } from '../../shared/bus/allowance.ts';
 import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
 import type { CheckpointStore } from '../../shared/bus/checkpoints.ts';
 import { Mirror } from '../../shared/bus/mirror.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
-import { LIMITS } from '../../shared/contracts/limits.ts';
 import { Name } from '../../shared/contracts/names.ts';
 import { parseBody, parseValue } from '../../shared/contracts/parse.ts';
 import { WaitQuery } from '../../shared/contracts/queries.ts';
@@ -16,6 +16,7 @@ import { Gate } from './gate.ts';
 import { History } from './history.ts';
 import { restAfter } from './lists.ts';
 import { type Answer, type Lookup, lookupOf } from './lookups.ts';
+import { OpenQueries, type OpenQuery } from './open-queries.ts';
 
 /** What a projector knows, for others in its process to serve. */
 export interface Projection {
@@ -36,17 +37,34 @@ export function startProjector(
   });
   const history = new History(bus.log, mirror, signal);
   const gate = new Gate(mirror, runtime);
-  let held = 0;
+  const queries = new OpenQueries(bus, runtime);
 
-  async function view(lookup: Lookup): Promise<Answer & { digest: string }> {
+  /** As `mirror.changed.until`, but in the caller's turns: in a large fleet that bell rings all the time. */
+  async function until(holds: () => boolean, ms: number, open: OpenQuery): Promise<boolean> {
+    const deadline = clock.now() + ms;
+    while (!holds()) {
+      if (clock.now() >= deadline || open.signal.aborted) return false;
+      await mirror.changed.listen()(deadline - clock.now(), open.signal);
+      await open.turn();
+    }
+    return true;
+  }
+
+  async function reach(seq: number, ms: number, open: OpenQuery): Promise<void> {
+    if (!(await until(() => mirror.hasReached(seq), ms, open))) await mirror.reach(seq, 0);
+  }
+
+  async function view(lookup: Lookup, open: OpenQuery): Promise<Answer & { digest: string }> {
     const { minSeq = 0, unlike, timeoutMs } = lookup.query;
+    const { signal } = open;
     const deadline = clock.now() + timeoutMs;
-    await mirror.reach(minSeq, timeoutMs);
+    await reach(minSeq, timeoutMs, open);
     for (;;) {
+      await open.turn();
       const cluster = lookup.cluster(mirror.fleet);
       const change = mirror.bellOf(cluster).listen();
       const world = mirror.world();
-      const answer = await lookup.answer(world, history);
+      const answer = await lookup.answer(world, history, nameOf(open.caller));
       const digest = digestOf(answer);
       const leftMs = () => Math.max(0, deadline - clock.now());
       if (digest !== unlike || leftMs() === 0 || signal.aborted) return { ...answer, digest };
@@ -57,17 +75,21 @@ export function startProjector(
   }
 
   /** To a host, a cluster in which it has no member looks like one that does not exist. */
-  async function waitAsHost(host: string, name: string, query: WaitQuery): Promise<Answer> {
+  async function waitAsHost(host: string, name: string, query: WaitQuery, open: OpenQuery): Promise<Answer> {
     const deadline = clock.now() + query.timeoutMs;
     const belongs = () => {
       const cluster = mirror.fleet.clusters.get(name);
       return cluster?.destroyed === false && cluster.members.some((member) => member.host === host);
     };
-    while (await mirror.changed.until(belongs, deadline - clock.now(), signal)) {
-      const answer = await gate.wait(name, { ...query, timeoutMs: Math.max(0, deadline - clock.now()) });
+    while (await until(belongs, deadline - clock.now(), open)) {
+      const answer = await gate.wait(
+        name,
+        { ...query, timeoutMs: Math.max(0, deadline - clock.now()) },
+        open,
+      );
       if (belongs()) return answer;
     }
-    if (signal.aborted) throw new BusError('the projector is stopping');
+    if (open.signal.aborted) throw new BusError('the projector is stopping');
     return refuse({
       code: 'timeout',
       message: `${name} does not exist, or has no member on ${host}`,
@@ -75,37 +97,38 @@ export function startProjector(
     });
   }
 
-  async function answer({ subject, body, caller }: Message): Promise<Answer> {
-    const [kind = '', ...tokens] = subject.split('.').slice(2);
-    if (kind === 'wait') {
-      const name = parseValue(Name, tokens.join('.'), 'cluster');
-      if (!name.ok) return name;
-      const query = parseBody(WaitQuery, body);
-      if (!query.ok) return query;
-      await mirror.reach(query.value.minSeq ?? 0, query.value.timeoutMs);
-      return caller?.role === 'host'
-        ? waitAsHost(caller.name, name.value, query.value)
-        : gate.wait(name.value, query.value);
-    }
-    const lookup = lookupOf(kind, tokens.join('.'), body);
-    if (!lookup.ok) return lookup;
-    const { at, minSeq = 0, timeoutMs } = lookup.value.query;
-    if (at === undefined) return view(lookup.value);
-    await mirror.reach(minSeq, timeoutMs);
-    return history.clusterAt(Name.parse(tokens.join('.')), at);
+  async function wait(token: string, body: string, open: OpenQuery): Promise<Answer> {
+    const name = parseValue(Name, token, 'cluster');
+    if (!name.ok) return name;
+    const query = parseBody(WaitQuery, body);
+    if (!query.ok) return query;
+    const objection = open.hold();
+    if (objection) return objection;
+    await reach(query.value.minSeq ?? 0, query.value.timeoutMs, open);
+    return open.caller?.role === 'host'
+      ? waitAsHost(open.caller.name, name.value, query.value, open)
+      : gate.wait(name.value, query.value, open);
   }
 
-  async function serve(message: Message): Promise<void> {
-    const reply =
-      held++ < LIMITS.openQueries
-        ? await answer(message).catch((error: unknown) => failure(error, message.subject, log))
-        : refuse({
-            code: 'busy',
-            message: `the projector holds ${LIMITS.openQueries} queries open`,
-            hint: 'Ask again shortly.',
-          });
-    held--;
-    message.reply(reply);
+  async function answer(subject: string, body: string, open: OpenQuery): Promise<Answer> {
+    await open.turn();
+    const [kind = '', ...tokens] = subject.split('.').slice(2);
+    if (kind === 'wait') return wait(tokens.join('.'), body, open);
+    const lookup = lookupOf(kind, tokens.join('.'), body);
+    if (!lookup.ok) return lookup;
+    const { at, unlike, minSeq = 0, timeoutMs } = lookup.value.query;
+    const objection = (unlike !== undefined || !mirror.hasReached(minSeq)) && open.hold();
+    if (objection) return objection;
+    if (at === undefined) return view(lookup.value, open);
+    await reach(minSeq, timeoutMs, open);
+    return history.clusterAt(Name.parse(tokens.join('.')), at, nameOf(open.caller));
+  }
+
+  function serve({ subject, body, caller, connection, reply }: Message): void {
+    const work = (open: OpenQuery) =>
+      answer(subject, body, open).catch((error: unknown) => failure(error, subject, log));
+    // Even a caller that has gone is answered: until then the bus keeps the way back to it.
+    void queries.run({ caller, connection }, body.length, work).then(reply);
   }
 
   const unsubscribe = bus.subscribe(subjects.queries, serve, 'projectors');
@@ -113,6 +136,9 @@ export function startProjector(
     mirror,
     history,
     ready: mirror.changed.until(() => mirror.current, Infinity, signal),
-    stopped: mirror.run().finally(unsubscribe),
+    stopped: mirror
+      .run()
+      .finally(unsubscribe)
+      .finally(() => queries.close()),
   };
 }

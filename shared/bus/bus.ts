@@ -21,6 +21,8 @@ export interface Message {
   bytes: Uint8Array;
   /** Who sent it, and may: the bus has checked. There is none on an open bus, or within the control plane. */
   caller?: Caller | undefined;
+  /** Which of the caller's connections sent it. The bus says so for queries and new consumers. */
+  connection?: string | undefined;
   /** Does nothing if the sender wants no answer. */
   reply(value: unknown): void;
 }

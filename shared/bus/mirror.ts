@@ -143,12 +143,8 @@ export class Mirror {
   }
 
   /** Waits until {@link hasReached} holds. */
-  async reach(
-    seq: number,
-    timeoutMs: number = TIMING.requestTimeoutMs,
-    signal = this.#runtime.signal,
-  ): Promise<void> {
-    if (await this.changed.until(() => this.hasReached(seq), timeoutMs, signal)) return;
+  async reach(seq: number, timeoutMs: number = TIMING.requestTimeoutMs): Promise<void> {
+    if (await this.changed.until(() => this.hasReached(seq), timeoutMs, this.#runtime.signal)) return;
     throw new BusError(`the event log has been read to ${this.fleet.seq}, not yet to ${seq}`);
   }
 

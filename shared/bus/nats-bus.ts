@@ -9,13 +9,13 @@ import { abortable, newAbortController } from '../runtime/abort.ts';
 import { sleep, systemClock } from '../runtime/clock.ts';
 import { backoffMs, systemRandom } from '../runtime/random.ts';
 import { type Bus, BusError, type Message } from './bus.ts';
-import { askHost, callerIn, hostBehind } from './nats-callers.ts';
+import { askHost, callerIn, deliveryOf, hostBehind } from './nats-callers.ts';
 import { CutOffWatch } from './nats-cut-off.ts';
 import { Dialler } from './nats-dialler.ts';
 import { asBusError, tooLarge } from './nats-errors.ts';
 import { type Greeting, greetingOf } from './nats-greeting.ts';
 import { NatsLog, type Session } from './nats-log.ts';
-import type { Destination } from './nats-login.ts';
+import { type Destination, TOO_MANY_CONNECTIONS } from './nats-login.ts';
 import { refill } from './nats-refill.ts';
 
 export interface BusOptions {
@@ -45,21 +45,6 @@ const REDIAL_BACKOFF = { firstMs: 50, maxMs: 500 };
 const REFUSED_BACKOFF = { firstMs: 50, maxMs: 2000 };
 
 const payloadOf = (value: unknown) => (value instanceof Uint8Array ? value : JSON.stringify(value));
-
-/** A chunk of a snapshot is never read as text, so the body is decoded only for a handler that asks. */
-const deliveryOf = (
-  message: Msg,
-  from: Pick<Message, 'subject' | 'caller'>,
-  reply: Message['reply'],
-): Message => ({
-  subject: from.subject,
-  caller: from.caller,
-  bytes: message.data,
-  get body() {
-    return message.string();
-  },
-  reply,
-});
 
 export class NatsBus implements Bus {
   readonly log: NatsLog;
@@ -139,8 +124,10 @@ export class NatsBus implements Bus {
   }
 
   #session(): Session {
-    if (!this.#nats || !this.#live)
+    if (!this.#nats || !this.#live) {
+      if (this.#failure?.refusal?.code === TOO_MANY_CONNECTIONS) throw new BusError(this.#failure.message);
       throw this.#failure?.refusal ? this.#failure : new BusError('not connected');
+    }
     return {
       nats: this.#nats,
       ended: this.#live.signal,
@@ -211,7 +198,9 @@ export class NatsBus implements Bus {
 
   /** Every caller's message passes here, so a handler never sees one that its sender had no right to send. */
   #deliver({ ofCallers, handler }: Interest, message: Msg): void {
-    const reply = (value: unknown) => message.reply && this.#reply(message.reply, value);
+    // A held query keeps this function, which must not keep the message and the buffer that it lies in.
+    const inbox = message.reply;
+    const reply = (value: unknown) => inbox && this.#reply(inbox, value);
     const from = ofCallers ? callerIn(message.subject) : { subject: message.subject, caller: undefined };
     const objection = from?.caller && objectionTo(from.caller, from.subject);
     if (objection) reply(refuse(objection));

@@ -1,8 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import type { Msg, NatsConnection, Payload, Subscription } from 'nats';
+import { z } from 'zod';
 import { type Caller, Role } from '../contracts/access.ts';
+import { parseBody } from '../contracts/parse.ts';
 import { subjects } from '../contracts/subjects.ts';
-import { BusError } from './bus.ts';
+import { BusError, type Message } from './bus.ts';
+import { connectionOf } from './departures.ts';
 
 // On a secured bus each host and person has an account of their own, whose imports put the role and the name into
 // the subject of all that it sends. Only the control plane's account sees those subjects.
@@ -15,6 +18,32 @@ export function callerIn(inner: string): { caller: Caller; subject: string } | u
   const known = Role.safeParse(role).data;
   return known && { caller: { role: known, name }, subject: ['quorate', ...rest].join('.') };
 }
+
+const RequestInfo = z.object({ server: z.string(), id: z.number() });
+
+/** nats-server writes this header itself as a message passes an import, and names the connection if the import shares it. */
+function connectionIn({ headers }: Msg): string | undefined {
+  const info = parseBody(RequestInfo, headers?.get('Nats-Request-Info') ?? '');
+  return info.ok ? connectionOf(info.value.server, info.value.id) : undefined;
+}
+
+/** A chunk of a snapshot is never read as text, so the body is decoded only for a handler that asks. */
+export const deliveryOf = (
+  message: Msg,
+  from: Pick<Message, 'subject' | 'caller'>,
+  reply: Message['reply'],
+): Message => ({
+  subject: from.subject,
+  caller: from.caller,
+  bytes: message.data,
+  get body() {
+    return message.string();
+  },
+  get connection() {
+    return from.caller && connectionIn(message);
+  },
+  reply,
+});
 
 /** The host whose agent a subject leads to, if it does. */
 export const hostBehind = (subject: string): string | undefined =>

@@ -60,6 +60,9 @@ export function loginOptions({ url, credentials }: Destination): ConnectionOptio
   };
 }
 
+/** The one refusal that ends by itself, as others leave. A client that was connected waits it out like an outage. */
+export const TOO_MANY_CONNECTIONS = 'too-many-connections';
+
 const UNTRUSTED = /CERT|UNABLE_TO_VERIFY|UNABLE_TO_GET_ISSUER/;
 
 const needed = (url: string, what: string): Reason => ({
@@ -87,6 +90,13 @@ export function refusalIn(error: unknown, destination: Destination): Reason | un
         name && role !== 'server'
           ? `"quorate access list" shows an operator which. For a file that works: quorate access grant ${name} --role ${role} --out FILE`
           : "Compare them with that NATS server's configuration.",
+    };
+  }
+  if (/maximum account active connections/i.test(messageOf(error))) {
+    return {
+      code: TOO_MANY_CONNECTIONS,
+      message: `${bus} has as many connections with the credentials in ${file} as it allows`,
+      hint: 'Look for a program that leaves its connections open, or give each program credentials of its own. Rotating the credentials ends all of their connections.',
     };
   }
   if (/ALERT_(BAD_CERTIFICATE|CERTIFICATE_REQUIRED|UNKNOWN_CA)/.test(code))

@@ -26,18 +26,28 @@ export const LIMITS = {
   conditions: 32,
   /** Command ids and finished operations that a cluster remembers. */
   remembered: 1000,
-  /** Commands that one controller has in hand at a time. */
+  /** Commands of one caller that one controller has in hand at a time. */
   openCommands: 1000,
-  /** Queries that one projector holds open at a time. */
-  openQueries: 10_000,
+  /** A query that has been held for longer gives way to a newer one, if their caller is at its limit. */
+  heldQueryMs: 60_000,
+  /** Connections of one caller, and subscriptions of each. Programs often share a person's credentials. */
+  connections: { person: 256, host: 64 },
+  subscriptions: { person: 1024, host: 256 },
+  /** Pulls that wait at one consumer of a caller. A stock client keeps two or three. */
+  waitingPulls: 32,
   /** Views in one page of a list. */
   pageViews: 1000,
   /** A page ends before the view that would make it larger than this, unless that is its first. */
   pageBytes: 256 * 1024,
-  /** Commands on one cluster or host, at one controller. */
+  /** Commands of one caller on one cluster or host, at one controller. */
   commandRate: { perSecond: 20, burst: 600 },
   /** Events that one host appends, through one server. A burst empties a member's full outbox. */
   eventRate: { perSecond: 20, burst: 400 },
+  /** Characters of those events. The log is never trimmed, and a usual event has about 400. */
+  eventVolume: { perSecond: 2 * 1024, burst: 32 * 1024 ** 2 },
+  /** Characters of a host's event, and of each text in it. A member's view repeats its last 16 events. */
+  hostEventChars: 16 * 1024,
+  eventTextChars: 4000,
   /** Reports of one host that are read. Each holds all that the host knows, so the next makes up for one that is not. */
   reportRate: { perSecond: 100, burst: 1000 },
   /** Characters of one host's reports that are read. Twenty members make up to 200,000 a second. */
@@ -45,3 +55,28 @@ export const LIMITS = {
   /** Characters that a report has for its host, and for each member. A member of seven takes about 2,500. */
   observationChars: 32 * 1024,
 } as const;
+
+/** How much of something that all callers share one of them may hold at a time, at one server. */
+export interface Quota {
+  /** For each operator and each viewer. */
+  person: number;
+  host: number;
+  /** For all callers together. It is the only limit on an open bus, which cannot tell them apart. */
+  all: number;
+  /** What a caller can have even when the others have taken all. */
+  reserved: number;
+}
+
+export const QUOTAS = {
+  /** Queries that wait for something, and apart from them those that do not. A person can watch each cluster twice. */
+  queries: { person: 2 * LIMITS.clusters, host: 256, all: 10_000, reserved: 16 },
+  commands: { person: LIMITS.openCommands, host: 0, all: 4000, reserved: 16 },
+  /** A replay of one cluster takes two. */
+  consumers: { person: 256, host: 0, all: 4096, reserved: 8 },
+  /** Calls to JetStream, whose queue the controller needs for each command. */
+  jetStreamCalls: { person: 256, host: 256, all: 4096, reserved: 8 },
+  /** `doctor` has 100 under way. */
+  checkUps: { person: 1000, host: 0, all: 4000, reserved: 100 },
+  /** Grants and revocations. A fleet is granted in parallel, so that its hosts share reloads of the bus. */
+  accessRequests: { person: LIMITS.hosts, host: 0, all: 2 * LIMITS.hosts, reserved: 16 },
+} as const satisfies Record<string, Quota>;

@@ -61,5 +61,7 @@ export const subjects = {
   // Inside the control plane's account of a secured bus: what became of a caller's message, and of its call to JetStream.
   from: (role: string, name: string, subject: string) =>
     subject.replace('quorate.', `quorate.as.${role}.${name}.`),
+  /** nats-server's word that a connection of this account has ended. */
+  disconnected: (account: string) => `quorate.disconnected.${account}`,
   jetStream: (call: string) => `quorate.js.${call}`,
 } as const;

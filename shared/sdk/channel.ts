@@ -11,6 +11,8 @@ import { backoffMs, type Random } from '../runtime/random.ts';
 
 /** Refusals that say nothing about the request, only about this moment. */
 const PASSING = ['busy', 'rate-limited', 'view-behind', 'log-unavailable'];
+/** Of those, the ones that a working server gives to a caller that is past a limit. */
+const AT_A_LIMIT = ['busy', 'rate-limited'];
 const RETRY_BACKOFF = { firstMs: 20, maxMs: 250 };
 
 export interface Asking {
@@ -57,6 +59,7 @@ export class Channel {
       signal?.throwIfAborted();
       this.closed.throwIfAborted();
       let trouble: string;
+      let limit: Reason | undefined;
       try {
         const answer = await abortable(
           this.bus.request(subject, body(), TIMING.requestTimeoutMs + holdMs),
@@ -67,9 +70,9 @@ export class Channel {
         const refusal = Refused.safeParse(parsed.value).data?.error;
         if (!refusal) return parsed.value as z.output<S>;
         if (!PASSING.includes(refusal.code)) throw new QuorateError(refusal);
+        if (AT_A_LIMIT.includes(refusal.code)) limit = refusal;
         // Only if no attempt can have got through is it true that nothing was changed.
-        if (refusal.code === 'rate-limited' && ++limited === failures && this.clock.now() >= deadline)
-          throw new QuorateError(refusal);
+        if (limit && ++limited === failures && this.clock.now() >= deadline) throw new QuorateError(limit);
         trouble = refusal.message;
       } catch (error) {
         if (!(error instanceof BusError)) throw error;
@@ -82,7 +85,7 @@ export class Channel {
         hint: 'Check that "quorate server" runs on this bus. Running clusters do not depend on it.',
       };
       if (this.clock.now() >= deadline) throw new QuorateError(outage);
-      onOutage?.(outage);
+      onOutage?.(limit ?? outage);
       await sleep(this.clock, backoffMs(RETRY_BACKOFF, failures, this.random), signal);
     }
   }

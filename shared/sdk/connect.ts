@@ -1,7 +1,7 @@
 import { BusError } from '../bus/bus.ts';
 import { type BusOptions, NatsBus } from '../bus/nats-bus.ts';
 import { withoutSecrets } from '../bus/nats-login.ts';
-import { QuorateError } from '../contracts/errors.ts';
+import { errnoOf, QuorateError } from '../contracts/errors.ts';
 import { abortable } from '../runtime/abort.ts';
 import { sleep, systemClock } from '../runtime/clock.ts';
 import { type CallOptions, Quorate } from './client.ts';
@@ -16,12 +16,16 @@ export const connect = async (options: ConnectOptions = {}): Promise<Quorate> =>
 /** While nats-server reloads, as it does for anybody's grant, it refuses those who are just then connecting. */
 const REFUSAL_PAUSES_MS = [50, 100, 200, 400, 600];
 
+/** A bus that turns a client away can reset the connection before the client has read why. The next attempt may tell. */
+const isWorthRepeating = ({ refusal, cause }: BusError): boolean =>
+  refusal ? refusal.code === 'credentials-refused' : ['ECONNRESET', 'EPIPE'].includes(errnoOf(cause) ?? '');
+
 async function dial(options: BusOptions, signal: AbortSignal | undefined): Promise<NatsBus> {
   for (const pauseMs of REFUSAL_PAUSES_MS) {
     try {
       return await NatsBus.connect(options);
     } catch (error) {
-      if (!(error instanceof BusError) || error.refusal?.code !== 'credentials-refused') throw error;
+      if (!(error instanceof BusError) || !isWorthRepeating(error)) throw error;
     }
     await sleep(systemClock, pauseMs, signal);
     signal?.throwIfAborted();

@@ -30,7 +30,7 @@ test.concurrent('a flood of commands or events is refused, and only for its send
 
   expect(await firstRefusal(() => operator.ask(subjects.command('wild', 'resume')))).toMatchObject({
     code: 'rate-limited',
-    message: `wild gets more than ${LIMITS.commandRate.perSecond} commands a second`,
+    message: `wild gets more than ${LIMITS.commandRate.perSecond} commands a second from the operator operator`,
   });
   expect(await operator.ask(subjects.command('tame', 'resume'))).toMatchObject({ ok: true });
   // The SDK outwaits it.

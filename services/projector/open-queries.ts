@@ -1,0 +1,126 @@
+import { Allowance, nameOf } from '../../shared/bus/allowance.ts';
+import type { Bus } from '../../shared/bus/bus.ts';
+import { type Departure, Departures, type Sender } from '../../shared/bus/departures.ts';
+import type { Caller } from '../../shared/contracts/access.ts';
+import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
+import { LIMITS, QUOTAS } from '../../shared/contracts/limits.ts';
+import { childOf } from '../../shared/runtime/abort.ts';
+import type { Runtime } from '../../shared/runtime/runtime.ts';
+import { TimeShare } from '../../shared/runtime/time-share.ts';
+import type { Answer } from './lookups.ts';
+
+/** One query, for as long as the projector works on it. */
+export interface OpenQuery {
+  caller: Caller | undefined;
+  /** Aborts when the projector stops, or when it has given this query up. */
+  signal: AbortSignal;
+  /** Await this before each piece of work, so that a caller with much to ask does not hold up the others. */
+  turn(): Promise<void> | undefined;
+  /** Call this before the query waits for anything to change. It refuses if the caller has too many that do. */
+  hold(): Refusal | undefined;
+}
+
+interface Held {
+  since: number;
+  giveUp(reason: Reason): void;
+}
+
+const GONE: Record<Departure, Reason> = {
+  disconnected: { code: 'closed', message: 'the connection that asked has ended', hint: 'Ask again.' },
+  revoked: {
+    code: 'credentials-refused',
+    message: 'the access of the caller has been revoked',
+    hint: 'Ask an operator to grant it again.',
+  },
+  unsure: { code: 'view-behind', message: 'the projector has lost the bus meanwhile', hint: 'Ask again.' },
+};
+
+const DISPLACED: Reason = {
+  code: 'busy',
+  message: `this query was held for over ${LIMITS.heldQueryMs / 1000} s, and has made room for a newer one at the limit`,
+  hint: 'Ask again. For a long wait, ask repeatedly with a short timeout.',
+};
+
+const ANSWERED = Symbol('answered');
+
+/** What a query costs to keep grows with its body. */
+const weightOf = (chars: number): number =>
+  Math.max(1, Math.ceil(Math.min(chars, LIMITS.requestBytes) / 1024));
+
+/**
+ * Keeps each caller's queries within its limits, and gives up those of a caller that has gone. Queries that wait are
+ * counted apart, so that even a caller with too many of them can still ask how things stand.
+ */
+export class OpenQueries {
+  readonly #runtime: Runtime;
+  readonly #departures: Departures;
+  readonly #timeShare: TimeShare;
+  readonly #inHand: Allowance;
+  readonly #waiting: Allowance;
+  /** By caller, oldest first. */
+  readonly #held = new Map<string, Set<Held>>();
+
+  constructor(bus: Bus, runtime: Runtime) {
+    this.#runtime = runtime;
+    this.#departures = new Departures(bus);
+    this.#timeShare = new TimeShare(runtime.clock);
+    this.#inHand = new Allowance('queries being answered', QUOTAS.queries, runtime);
+    this.#waiting = new Allowance('queries held open', QUOTAS.queries, runtime);
+  }
+
+  /** The answer that `work` gives for a body of `chars` characters, or why it was refused or given up. */
+  async run(sender: Sender, chars: number, work: (query: OpenQuery) => Promise<Answer>): Promise<Answer> {
+    const { caller } = sender;
+    const name = nameOf(caller);
+    const weight = weightOf(chars);
+    const inHand = this.#inHand.take(caller, weight);
+    if (!inHand.ok) return inHand;
+
+    const ending = childOf(this.#runtime.signal);
+    let leave = inHand.release;
+    let givenUp: Refusal | undefined;
+    const giveUp = (reason: Reason) => {
+      givenUp ??= refuse(reason);
+      leave();
+      ending.abort(reason);
+    };
+    const hold = () => {
+      if (givenUp) return givenUp;
+      this.#makeRoom(caller, weight);
+      const place = this.#waiting.take(caller, weight);
+      if (!place.ok) return place;
+      inHand.release();
+      const held = { since: this.#runtime.clock.now(), giveUp };
+      const own = this.#held.get(name) ?? new Set();
+      this.#held.set(name, own.add(held));
+      leave = () => {
+        place.release();
+        if (own.delete(held) && own.size === 0) this.#held.delete(name);
+      };
+      return undefined;
+    };
+    const unwatch = this.#departures.watch(sender, (departure) => giveUp(GONE[departure]));
+    try {
+      const turn = () => caller && this.#timeShare.turn(name);
+      const answer = await work({ caller, signal: ending.signal, turn, hold });
+      return givenUp ?? answer;
+    } finally {
+      unwatch();
+      leave();
+      ending.abort(ANSWERED);
+    }
+  }
+
+  /** Not every departure is heard of, and what a forgotten query holds must not shut its caller out for a day. */
+  #makeRoom(caller: Caller | undefined, weight: number): void {
+    const now = this.#runtime.clock.now();
+    for (const { since, giveUp } of this.#held.get(nameOf(caller)) ?? []) {
+      if (this.#waiting.hasRoomFor(caller, weight) || now - since <= LIMITS.heldQueryMs) return;
+      giveUp(DISPLACED);
+    }
+  }
+
+  close(): void {
+    this.#departures.close();
+  }
+}

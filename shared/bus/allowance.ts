@@ -1,0 +1,83 @@
+import type { Caller } from '../contracts/access.ts';
+import { type Refusal, refuse } from '../contracts/errors.ts';
+import type { Quota } from '../contracts/limits.ts';
+import { RateLimiter } from '../runtime/rate.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+
+export type Taken = { ok: true; release(): void } | Refusal;
+
+/** Those who have no name, as on an open bus, count as one caller. */
+export const nameOf = (caller: Caller | undefined): string =>
+  caller ? `the ${caller.role} ${caller.name}` : '';
+
+const WARNING_RATE = { perSecond: 1 / 60, burst: 1 };
+
+/** Counts what each caller holds of something that all share, so that none can leave the others without it. */
+export class Allowance {
+  readonly #what: string;
+  readonly #quota: Quota;
+  readonly #log: Runtime['log'];
+  readonly #warningRate: RateLimiter;
+  readonly #held = new Map<string, number>();
+  #total = 0;
+
+  /** `what` follows a number in a sentence, as "queries held open" does. */
+  constructor(what: string, quota: Quota, { clock, log }: Pick<Runtime, 'clock' | 'log'>) {
+    this.#what = what;
+    this.#quota = quota;
+    this.#log = log;
+    this.#warningRate = new RateLimiter(WARNING_RATE, clock, () => undefined);
+  }
+
+  /** Why this caller cannot have `amount` more just now. */
+  #objectionTo(caller: Caller | undefined, amount: number): string | undefined {
+    const { person, host, all, reserved } = this.#quota;
+    const wanted = (this.#held.get(nameOf(caller)) ?? 0) + amount;
+    const own = caller?.role === 'host' ? host : person;
+    if (caller && wanted > own) return `${nameOf(caller)} is at its limit of ${own} ${this.#what}`;
+    if (this.#total + amount > all && wanted > reserved)
+      return `the server is at its limit of ${all} ${this.#what}`;
+    return undefined;
+  }
+
+  hasRoomFor(caller: Caller | undefined, amount = 1): boolean {
+    return this.#objectionTo(caller, amount) === undefined;
+  }
+
+  /** Only the first call of `release` counts. */
+  take(caller: Caller | undefined, amount = 1): Taken {
+    const name = nameOf(caller);
+    const message = this.#objectionTo(caller, amount);
+    if (message !== undefined) {
+      if (this.#warningRate.admits(name)) this.#log.warn({ caller: caller?.name }, message);
+      const hint =
+        'Nothing was changed. Ask again shortly. If that does not help, look for a program that asks in a loop, or give each program credentials of its own.';
+      return refuse({ code: 'busy', message, hint });
+    }
+    this.#count(name, amount);
+    let left = amount;
+    const release = () => {
+      this.#count(name, -left);
+      left = 0;
+    };
+    return { ok: true, release };
+  }
+
+  /** Counts one for as long as `work` lasts, or refuses without starting it. */
+  async during<T>(caller: Caller | undefined, work: () => Promise<T>): Promise<T | Refusal> {
+    const taken = this.take(caller);
+    if (!taken.ok) return taken;
+    try {
+      return await work();
+    } finally {
+      taken.release();
+    }
+  }
+
+  #count(name: string, change: number): void {
+    const held = (this.#held.get(name) ?? 0) + change;
+    if (held > 0) this.#held.set(name, held);
+    else this.#held.delete(name);
+    this.#total += change;
+  }
+}

@@ -1,0 +1,78 @@
+import { z } from 'zod';
+import { readEntry } from '../contracts/log.ts';
+import { parseBody } from '../contracts/parse.ts';
+import { subjects } from '../contracts/subjects.ts';
+import type { Bus, Message } from './bus.ts';
+
+/**
+ * `unsure` follows an outage of this service's own connection, during which it cannot have heard who left. If the bus
+ * was restarted, everybody has.
+ */
+export type Departure = 'disconnected' | 'revoked' | 'unsure';
+export type Sender = Pick<Message, 'caller' | 'connection'>;
+
+/** What nats-server announces when a client's connection ends. */
+const Disconnection = z.object({
+  server: z.object({ name: z.string() }),
+  client: z.object({ id: z.number() }),
+});
+
+/** Each node of a bus numbers its own connections. */
+export const connectionOf = (node: string, id: number): string => `${id} at ${node}`;
+
+type Listener = (departure: Departure) => void;
+
+/** Tells a service when a caller for which it holds something has gone. An open bus has no callers, and tells nothing. */
+export class Departures {
+  readonly #byName = new Map<string, Set<Listener>>();
+  readonly #byConnection = new Map<string, Set<Listener>>();
+  readonly #subscriptions: (() => void)[];
+
+  constructor(bus: Bus) {
+    this.#subscriptions = [
+      bus.subscribe(subjects.disconnected('*'), ({ body }) => {
+        const event = parseBody(Disconnection, body, Infinity);
+        if (!event.ok) return;
+        const { server, client } = event.value;
+        tell(this.#byConnection.get(connectionOf(server.name, client.id)), 'disconnected');
+      }),
+      // A bus that Quorate does not run keeps a revoked caller connected until a person reloads it.
+      bus.subscribe(subjects.accessEvent('*'), ({ subject, body }) => {
+        const reading = readEntry({ seq: 0, subject, body });
+        if (reading.kind === 'access' && reading.event.type === 'access.revoked')
+          tell(this.#byName.get(reading.event.name), 'revoked');
+      }),
+      bus.onConnect(() => {
+        for (const listeners of [...this.#byName.values()]) tell(listeners, 'unsure');
+      }),
+    ];
+  }
+
+  /** Calls `listener` with each departure of this sender, until the returned function is called. */
+  watch({ caller, connection }: Sender, listener: Listener): () => void {
+    const ends = [
+      enter(this.#byName, caller?.name, listener),
+      enter(this.#byConnection, connection, listener),
+    ];
+    return () => {
+      for (const end of ends) end();
+    };
+  }
+
+  close(): void {
+    for (const unsubscribe of this.#subscriptions) unsubscribe();
+  }
+}
+
+function tell(listeners: Set<Listener> | undefined, departure: Departure): void {
+  for (const listener of [...(listeners ?? [])]) listener(departure);
+}
+
+function enter(index: Map<string, Set<Listener>>, key: string | undefined, listener: Listener): () => void {
+  if (key === undefined) return () => undefined;
+  const listeners = index.get(key) ?? new Set();
+  index.set(key, listeners.add(listener));
+  return () => {
+    if (listeners.delete(listener) && listeners.size === 0) index.delete(key);
+  };
+}
