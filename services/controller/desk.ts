@@ -52,7 +52,9 @@ export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runt
     for (let failures = 1; ; failures++) {
       try {
         await journal.mirror.catchUp();
-        return await run();
+        const reply = await run();
+        const faults = journal.mirror.world().serverFaults ?? [];
+        return reply.ok ? { ...reply, warnings: [...reply.warnings, ...faults] } : reply;
       } catch (error) {
         if (error instanceof QuorateError) return refuse(error.toJSON());
         if (!(error instanceof BusError)) throw error;

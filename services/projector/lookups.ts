@@ -46,7 +46,11 @@ export async function findOperation(
 function listLookup(page: (world: World, query: ListQuery) => Page<unknown>, body: string): Parsed<Lookup> {
   const query = parseBody(ListQuery, body);
   if (!query.ok) return query;
-  const answer = (world: World): Answer => ({ ok: true, ...page(world, query.value) });
+  const answer = (world: World): Answer => ({
+    ok: true,
+    ...page(world, query.value),
+    ...(world.serverFaults?.length ? { warnings: world.serverFaults } : {}),
+  });
   return { ok: true, value: { query: query.value, answer, cluster: () => undefined } };
 }
 

@@ -16,6 +16,7 @@ import { RateLimiter } from '../runtime/rate.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { type Bus, BusError, type Message } from './bus.ts';
 import { LogReader, type LogReaderOptions } from './log-reader.ts';
+import { SERVER_FAULTS, ServerFaults } from './server-faults.ts';
 import { Shelves } from './shelves.ts';
 
 /** Reports are most of what a mirror reads. */
@@ -47,6 +48,7 @@ export class Mirror {
   readonly #hooks: MirrorHooks;
   readonly #reports = new Reports();
   readonly #shelves = new Shelves();
+  readonly #faults = new ServerFaults();
   readonly #reader: LogReader;
   readonly #bells = new Map<string, Bell>();
   readonly #reportRate: RateLimiter;
@@ -133,6 +135,7 @@ export class Mirror {
       wall: clock.wall(),
       host: (name) => reports.about(name, fleet.hosts.get(name), now, listenedMs),
       stranded: () => reports.stranded(now),
+      serverFaults: this.#faults.at(now),
       shelf: (cluster) => this.#shelves.of(cluster, now),
     };
   }
@@ -188,6 +191,9 @@ export class Mirror {
     const subscriptions = [
       this.#bus.subscribe(subjects.report('*'), (message) => this.#hear(message)),
       this.#bus.subscribe(subjects.shelves, ({ body }) => this.#hearKeeper(body)),
+      this.#bus.subscribe(SERVER_FAULTS, ({ body }) => {
+        if (this.#faults.record(body, this.#runtime.clock.now())) this.changed.ring();
+      }),
     ];
     try {
       await Promise.all([

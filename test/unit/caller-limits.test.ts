@@ -201,7 +201,11 @@ describe("one operator's flood of commands on a cluster", () => {
     const scene = bench();
     const { context, fleet } = Scene.formed('a', 'a');
     const turns: (() => void)[] = [];
-    const mirror = { fleet, catchUp: () => new Promise<void>((go) => turns.push(go)) };
+    const mirror = {
+      fleet,
+      world: () => context.world,
+      catchUp: () => new Promise<void>((go) => turns.push(go)),
+    };
     openDesk(scene.bus, { mirror, context: () => context }, new Lanes(), scene.runtime);
     const replies: string[] = [];
     const resume = (name: string) =>
