@@ -9,6 +9,8 @@ export type PeerEndpoint = Endpoint & {
   drained: boolean;
   /** Leaving, drained or foreign, and so a poor choice of leader. */
   away: boolean;
+  /** It is not about to be stopped in its turn, and so is the best choice of leader. */
+  hadTurn: boolean;
 };
 
 /** The agent's own member, at the address that its etcd really has. */
@@ -18,7 +20,7 @@ export function ownEndpoint({ host, member, identity, placement }: Enlisted, add
   return { host, id, clusterId, clientUrl: clientUrlOf(here), peerUrl: peerUrlOf(here), caller: member };
 }
 
-export const peerEndpoints = ({ member, peers, bootstrap }: Assignment): PeerEndpoint[] =>
+export const peerEndpoints = ({ member, peers, bootstrap, hadTurn = [] }: Assignment): PeerEndpoint[] =>
   peers.flatMap(({ host, id, witness, leaving, drain, placement }) =>
     bootstrap
       ? {
@@ -27,6 +29,7 @@ export const peerEndpoints = ({ member, peers, bootstrap }: Assignment): PeerEnd
           witness,
           drained: drain !== undefined,
           away: leaving || drain !== undefined,
+          hadTurn: hadTurn.includes(id),
           clusterId: bootstrap.clusterId,
           clientUrl: clientUrlOf(placement),
           peerUrl: peerUrlOf(placement),
@@ -53,6 +56,7 @@ export function listedEndpoint(
       witness: false,
       drained: false,
       away: true,
+      hadTurn: false,
     }
   );
 }

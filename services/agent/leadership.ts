@@ -3,8 +3,9 @@ import { answering, type Endpoint, type Etcd } from './etcd.ts';
 
 /**
  * Moves leadership to the first of `candidates` to serve a linearizable read, which shows that it is alive and
- * caught up: a move to a frozen member stalls writes for a second. One that is staying and is no witness is
- * preferred. Returns the successor, or undefined if none answered.
+ * caught up: a move to a frozen member stalls writes for a second. Every move can cost clients a write, since raft
+ * drops those that followers forward meanwhile. So it prefers a member that will not have to hand over in its turn:
+ * one that is no witness, is staying, and has had its turn. Returns the successor, or undefined if none answered.
  */
 export async function handOver(
   etcd: Etcd,
@@ -12,7 +13,8 @@ export async function handOver(
   candidates: PeerEndpoint[],
 ): Promise<PeerEndpoint | undefined> {
   const others = candidates.filter(({ id }) => id !== leader.id);
-  const rankOf = ({ away, witness }: PeerEndpoint) => Number(witness) * 2 + Number(away);
+  const rankOf = ({ away, witness, hadTurn }: PeerEndpoint) =>
+    Number(witness) * 4 + Number(away) * 2 + Number(!hadTurn);
   for (const rank of [...new Set(others.map(rankOf))].sort()) {
     const [successor] = await answering(
       etcd,

@@ -19,6 +19,8 @@ export interface StoppedMember {
   etcdPid: number;
   /** The host that took over as leader, if this member led. */
   successor: string | null;
+  /** Why it could not hand leadership over, if it may have led. */
+  handoverError?: string;
   /** Why the stop could not be stored. The next agent will then take it for a crash. */
   unrecorded?: string;
 }
@@ -28,16 +30,20 @@ async function resign(
   assignment: Enlisted,
   { address }: EtcdProcess,
   keyring: FileKeyring,
-): Promise<string | undefined> {
+): Promise<Pick<StoppedMember, 'successor' | 'handoverError'>> {
   await keyring.held(assignment);
   const self = ownEndpoint(assignment, address);
   const etcd = new EtcdClient(keyring.credentialsOf);
-  const moved = async () =>
-    (await etcd.status(self)).leader === self.id
-      ? handOver(etcd, self, peerEndpoints(assignment))
-      : undefined;
-  const successor = await orError(moved()).finally(() => etcd.close());
-  return successor instanceof EtcdError ? undefined : successor?.host;
+  const others = peerEndpoints(assignment).filter(({ id }) => id !== self.id);
+  const moved = async () => {
+    if (others.length === 0 || (await etcd.status(self)).leader !== self.id) return { successor: null };
+    const successor = await handOver(etcd, self, others);
+    return successor
+      ? { successor: successor.host }
+      : { successor: null, handoverError: 'no other voter answers' };
+  };
+  const outcome = await orError(moved()).finally(() => etcd.close());
+  return outcome instanceof EtcdError ? { successor: null, handoverError: outcome.message } : outcome;
 }
 
 /** The next agent publishes the event, and finds no running stage whose end it would have to explain. */
@@ -77,9 +83,10 @@ export async function stopMembers(dir: string, { agent, etcdDir }: AgentIdentity
       const etcd = await findEtcd(paths.data(ref));
       if (!etcd) return [];
       const assignment = record?.assignment;
-      const successor = assignment && isEnlisted(assignment) && (await resign(assignment, etcd, keyring));
+      const handover =
+        assignment && isEnlisted(assignment) ? await resign(assignment, etcd, keyring) : { successor: null };
       await etcd.stop(TIMING.stopGraceMs);
-      const stopped = { cluster: ref.cluster, etcdPid: etcd.pid, successor: successor || null };
+      const stopped = { cluster: ref.cluster, etcdPid: etcd.pid, ...handover };
       try {
         if (record) await records.save(asStopped(record, agent));
         return [stopped];

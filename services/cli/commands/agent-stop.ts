@@ -4,10 +4,17 @@ import type { Command } from 'commander';
 import type { StoppedMember } from '../../agent/system/stop.ts';
 import { inert, print, printJson } from '../terminal.ts';
 
-export function stoppedLine({ cluster, etcdPid, successor, unrecorded }: StoppedMember): string {
+export function stoppedLine({
+  cluster,
+  etcdPid,
+  successor,
+  handoverError,
+  unrecorded,
+}: StoppedMember): string {
   const handed = successor ? `, after handing leadership to ${successor}` : '';
+  const kept = handoverError ? `, with no handover of leadership (${handoverError})` : '';
   const lost = unrecorded ? `. That could not be stored, so it will pass for a crash: ${unrecorded}` : '';
-  return `${cluster}: etcd (pid ${etcdPid}) has stopped${handed}${lost}`;
+  return `${cluster}: etcd (pid ${etcdPid}) has stopped${handed}${kept}${lost}`;
 }
 
 /** Records written by root would be closed to the agent. */

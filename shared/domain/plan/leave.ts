@@ -30,7 +30,9 @@ export const dropDeadWeight: StepRule = ({ seats, mismatches }) => {
 
 /** Removes a working voter, but only after every join, so that the cluster is never smaller than it has to be. */
 export const leave: StepRule = (layout) => {
-  const seat = layout.seats.find((it) => !isWanted(it) && it.role === 'voter');
+  const leaving = layout.seats.filter((it) => !isWanted(it) && it.role === 'voter');
+  // The leader goes last, so that it cannot hand over to a member that leaves after it.
+  const seat = leaving.find(({ id }) => id !== layout.leader) ?? leaving[0];
   if (!seat) return undefined;
   const joining = joinersOf(layout).map(({ host }) => host);
   if (joining.length > 0) {
@@ -38,7 +40,7 @@ export const leave: StepRule = (layout) => {
       code: 'join-first',
       host: seat.host,
       message: `${seat.host} stays until ${list(joining)} ${joining.length === 1 ? 'has' : 'have'} joined`,
-      hint: `To call a join off: quorate remove ${layout.cluster} ${joining.join(' ')}`,
+      hint: `This goes on by itself. To call a join off: quorate remove ${layout.cluster} ${joining.join(' ')}`,
     });
   }
   const successor = layout.seats.find((it) => isWanted(it) && it.host === seat.host);
