@@ -1,6 +1,7 @@
 import { peerUrlOf } from '../contracts/address.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { EtcdStatus, Observation, Roster, RosterMember } from '../contracts/report.ts';
+import { reviseCutOffs } from './cut-off.ts';
 import { type Judgement, judge, type Testimony, testimonyOf } from './evidence.ts';
 import { haltOf } from './halt.ts';
 import { type Cluster, interrupts, type Member } from './state.ts';
@@ -133,6 +134,25 @@ function see(member: Member, cluster: Cluster, testimonies: Testimony[], world: 
   return seen;
 }
 
+const isUnlisted = ({ id }: Member, roster: Roster | undefined): boolean =>
+  roster !== undefined && id !== undefined && !roster.members.some((entry) => entry.id === id);
+
+/** Whether its removal has gone through, although the log has yet to say so. */
+export const hasLeft = (member: Seen, roster: Roster | undefined): boolean =>
+  member.condemned && (isUnlisted(member, roster) || member.own?.reason?.code === 'member-removed');
+
+/** The voters that etcd counts: Quorate's own, and those that somebody else added. */
+export function votersIn({
+  members,
+  strangers,
+  roster,
+}: Pick<Assessment, 'members' | 'strangers' | 'roster'>) {
+  return {
+    ours: members.filter((it) => it.role === 'voter' && !isUnlisted(it, roster) && !hasLeft(it, roster)),
+    foreign: strangers.filter(({ learner }) => !learner),
+  };
+}
+
 export function assess(cluster: Cluster, world: World): Assessment {
   const testimonies = cluster.members
     .map((member) => testimonyOf(member, world))
@@ -140,19 +160,19 @@ export function assess(cluster: Cluster, world: World): Assessment {
   const roster = newestRoster(cluster, testimonies);
   const listed = roster?.members ?? [];
   const members = cluster.members.map((member) => see(member, cluster, testimonies, world));
+  const strangers = listed
+    .filter((entry) => !members.some((member) => isListedAs(member, entry)))
+    .map((entry) => ({ ...entry, ...judge(entry.id, undefined, testimonies) }));
+  const { ours, foreign } = votersIn({ members, strangers, roster });
+  reviseCutOffs(ours, foreign, testimonies);
   return {
     cluster,
     world,
     members,
     testimonies,
     roster,
-    strangers: listed
-      .filter((entry) => !members.some((member) => isListedAs(member, entry)))
-      .map((entry) => ({ ...entry, ...judge(entry.id, undefined, testimonies) })),
-    missing: members.filter(
-      ({ id, condemned }) =>
-        roster && id !== undefined && !condemned && !listed.some((entry) => entry.id === id),
-    ),
+    strangers,
+    missing: members.filter((member) => !member.condemned && isUnlisted(member, roster)),
     leader: leaderOf(testimonies),
     halt: haltOf(cluster, world),
   };

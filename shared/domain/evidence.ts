@@ -31,6 +31,12 @@ export interface Judgement {
 
 const accuses = ({ failures }: Pick<Sighting, 'failures'>): boolean => failures >= TIMING.failuresForDown;
 
+/** Whether its etcd has only just begun to answer, so that its peers may not have probed it since. */
+export const hasJustStarted = (id: string | undefined, own: Observation): boolean =>
+  own.stage !== 'voter' &&
+  own.contactAgeMs === undefined &&
+  own.sightings.some((it) => it.id === id && it.failures === 0 && !it.steady);
+
 /** What the other hosts see of a member, with ages as of now. */
 function sightingsOf(id: string | undefined, testimonies: Testimony[]) {
   const seen: { failures: number; ageMs: number; by: Member }[] = [];
@@ -61,7 +67,8 @@ export function judge(
   if (own && !own.observation.process) return verdict('down', 'not-running');
   if (own && (!self || accuses(self))) return verdict('down', 'not-answering');
 
-  if (accusations.length > 0) {
+  const justStarted = own && own.ageMs < TIMING.steadyMs && hasJustStarted(id, own.observation);
+  if (accusations.length > 0 && !justStarted) {
     // The last report of a host that has just died or been cut off looks as fresh as any. So an accusation
     // falls only to a later sign of life, or to a host that nobody accuses in turn.
     const accusedAgoMs = Math.min(...accusations.map(({ ageMs }) => ageMs));

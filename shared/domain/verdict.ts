@@ -1,5 +1,5 @@
 import type { Health } from '../contracts/events.ts';
-import type { Assessment, Seen } from './assess.ts';
+import { type Assessment, type Seen, votersIn } from './assess.ts';
 import { driftOf } from './drift.ts';
 import { mismatchesOf } from './integrity.ts';
 import { isWanted, majorityOf } from './state.ts';
@@ -13,26 +13,41 @@ interface Verdict {
   summary: string;
 }
 
+/** Whether its etcd is on its way to serving, and nothing is known to be wrong with it. */
+export function isStarting({ own, because }: Seen): boolean {
+  if (!own || own.reason) return false;
+  if (own.stage === 'accepted' || own.stage === 'stopped') return true;
+  return own.stage !== 'voter' && !own.quorum && (because === undefined || because === 'cut-off');
+}
+
 /** What is wrong with a member, in a word or two. */
-function troubleOf(member: Seen): string | undefined {
-  if (!isWanted(member)) return 'leaving';
+function troubleOf(member: Seen, { cluster, members, testimonies }: Assessment): string | undefined {
+  const onHost = members.filter(({ host }) => host === member.host);
+  if (!isWanted(member)) return onHost.some(isWanted) ? 'being rebuilt' : 'leaving';
+  // Its host's old member stands for both.
+  if (member.role === 'none' && onHost.length > 1) return undefined;
+  if (cluster.successor?.survivor === member.incarnation) return 'stopped for a recovery';
   if (member.drain) return 'drained';
   if (member.own?.deletedFiles) return 'running on deleted files';
   if (member.interrupted && (member.health === 'up' || (member.own && !member.own.reason)))
     return 'taking its turn';
   if (member.stranded || member.own?.stage === 'blocked') return 'blocked';
-  if (member.founder ? !member.hasStarted && member.health !== 'up' : member.role === 'none')
-    return 'not yet started';
-  if (member.role === 'learner' && member.because !== 'not-running') return 'catching up';
-  if (member.health === 'down' && member.own?.process && !member.hasVoted) return 'starting';
-  return { up: undefined, down: 'down', unknown: 'not heard of' }[member.health];
+  const { health, because, own, role } = member;
+  if (role === 'none') return 'not yet started';
+  // A quorum may rest on a founder whose start has yet to be heard of.
+  const mayVote = health === 'unknown' && testimonies.some(({ observation }) => observation.quorum);
+  if (!member.hasStarted && !own?.process && health !== 'up' && !mayVote) return 'not yet started';
+  if (role === 'learner' && (health === 'up' || because === 'cut-off')) return 'catching up';
+  if (health === 'up') return undefined;
+  if (isStarting(member)) return 'starting';
+  return health === 'down' ? 'down' : own ? 'catching up' : 'not heard of';
 }
 
 function troubles(assessment: Assessment): string[] {
   const hostsBy = new Map<string, string[]>();
   const differing = mismatchesOf(assessment).map(({ member }) => member);
   for (const member of assessment.members) {
-    const trouble = differing.includes(member) ? 'holding different data' : troubleOf(member);
+    const trouble = differing.includes(member) ? 'holding different data' : troubleOf(member, assessment);
     if (trouble) hostsBy.set(trouble, [...(hostsBy.get(trouble) ?? []), member.host]);
   }
   const drift = assessment.halt
@@ -52,28 +67,19 @@ const alarmsOf = ({ testimonies }: Assessment): string[] => [
 
 export const isFull = (assessment: Assessment): boolean => alarmsOf(assessment).includes('NOSPACE');
 
-/** Whether a voter is known to add nothing to the quorum. */
-function isLost({ health, own, because }: Seen, { cluster, testimonies }: Assessment): boolean {
-  // One that has just started votes before its first read returns, so the quorum that another reports may rest on it.
-  const starting =
-    own?.process && own.contactAgeMs === undefined && (because === 'cut-off' || cluster.health === 'forming');
-  if (starting && testimonies.some(({ observation }) => observation.quorum)) return false;
-  return health === 'down' || own?.quorum === false;
-}
-
 /** A founder's vote can be heard of before the start of those that it rests on, and before its own agent's report. */
 const hasLostItsVote = ({ hasVoted, stage, own }: Seen): boolean =>
   hasVoted && !(stage === 'voter' && own?.process && (own.quorum || own.stage !== 'voter'));
 
 /** The voters, and whether they hold a quorum. They can hold one and still refuse writes, under an alarm. */
 export function censusOf(assessment: Assessment) {
-  const { members, strangers, missing } = assessment;
-  const ours = members.filter((member) => member.role === 'voter' && !missing.includes(member));
-  const foreign = strangers.filter(({ learner }) => !learner);
+  const { ours, foreign } = votersIn(assessment);
+  // A voter that lacks a quorum is up only if the claims of all others are left over from one that is gone.
+  const lapsed = ours.some(({ health, own }) => health === 'up' && own?.quorum === false);
   const left =
-    ours.filter((member) => !isLost(member, assessment)).length +
+    ours.filter(({ health, own }) => health !== 'down' && !(lapsed && own)).length +
     foreign.filter(({ health }) => health !== 'down').length;
-  const proven = ours.some(({ health, own }) => health === 'up' && own?.quorum);
+  const proven = !lapsed && ours.some(({ health, own }) => health === 'up' && own?.quorum);
   const quorum: 'held' | 'lost' | 'unknown' =
     left < majorityOf(ours.length + foreign.length) ? 'lost' : proven ? 'held' : 'unknown';
   return { ours, foreign, quorum };

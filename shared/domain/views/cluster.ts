@@ -3,7 +3,7 @@ import type { ClusterView } from '../../contracts/views.ts';
 import type { Assessment, Seen } from '../assess.ts';
 import { remembered } from '../certificates.ts';
 import { type Cluster, isWanted, wantedHosts } from '../state.ts';
-import { isSettled, verdictOf } from '../verdict.ts';
+import { censusOf, isSettled, verdictOf } from '../verdict.ts';
 import { memberView } from './member.ts';
 import { distinct, foreseenPlan, summaryOf } from './operation.ts';
 import { snapshotsView } from './snapshots.ts';
@@ -13,7 +13,9 @@ import { warningsOf } from './warnings.ts';
 export const isVisible = (cluster: Cluster): boolean => !cluster.destroyed || cluster.open.length > 0;
 
 export function clusterView(assessment: Assessment): ClusterView {
-  const { cluster, members, missing, leader } = assessment;
+  const { cluster, members, missing } = assessment;
+  // A member goes on naming its leader for a while after the quorum is gone.
+  const leader = censusOf(assessment).quorum === 'lost' ? undefined : assessment.leader;
   const verdict = verdictOf(assessment);
   const next = foreseenPlan(assessment);
   const operations = cluster.open.map((operation) => summaryOf(operation, assessment, next));

@@ -1,14 +1,13 @@
 import { peerUrlOf } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
-import { isRunningStage } from '../../contracts/events.ts';
 import type { Observation } from '../../contracts/report.ts';
 import type { Seed } from '../../contracts/snapshots.ts';
 import type { MemberGoal } from '../../contracts/steps.ts';
-import type { Assessment, Seen } from '../assess.ts';
-import { testimonyOf } from '../evidence.ts';
+import { type Assessment, hasLeft, type Seen } from '../assess.ts';
+import { hasJustStarted, testimonyOf } from '../evidence.ts';
 import { predecessorOf } from '../plan/place.ts';
-import { type Cluster, isWanted, keepsTo, sameSettings } from '../state.ts';
-import { censusOf } from '../verdict.ts';
+import { type Cluster, isWanted, keepsTo, majorityOf, sameSettings } from '../state.ts';
+import { censusOf, isStarting } from '../verdict.ts';
 import { BY_ITSELF, bytes, list } from '../words.ts';
 
 export const agentSilent = (host: string, consequence: string): Reason => ({
@@ -58,7 +57,7 @@ function whyNotAdded(member: Seen, { cluster, members, world }: Assessment): Rea
   return waits(
     'join-queued',
     `joins after ${learner.host}: etcd takes one learner at a time`,
-    learner.health === 'up' ? BY_ITSELF : stuck,
+    learner.health === 'up' || isStarting(learner) ? BY_ITSELF : stuck,
   );
 }
 
@@ -80,10 +79,45 @@ export function restoring(host: string, own: Observation | undefined, { snapshot
   return { code: 'restoring', host, message: `${host} ${doing}`, hint: BY_ITSELF };
 }
 
-const ifGone = (host: string, assessment: Assessment): string =>
-  censusOf(assessment).quorum === 'lost' && assessment.cluster.health !== 'forming'
-    ? `If a majority will not return: quorate recover ${assessment.cluster.name}`
-    : `If it is gone for good: quorate replace ${assessment.cluster.name} ${host} NEW`;
+function ifGone(member: Seen, assessment: Assessment): string {
+  const { name, health } = assessment.cluster;
+  if (censusOf(assessment).quorum === 'lost' && health !== 'forming')
+    return `If a majority will not return: quorate recover ${name}`;
+  return isWanted(member)
+    ? `If it is gone for good: quorate replace ${name} ${member.host} NEW`
+    : 'It need not answer to be removed.';
+}
+
+/** A rebuild begins with a removal, which takes a quorum. Ending the process takes none, and keeps its data. */
+function ifFrozen(member: Seen, assessment: Assessment): string {
+  const { host, own } = member;
+  const look = `Look for a stopped process, a stalled disk or a lack of memory on ${host}.`;
+  const restart = `To have its agent start it again, run there: kill -KILL ${own?.process?.pid}`;
+  return censusOf(assessment).quorum === 'held' && isWanted(member)
+    ? `${look} To rebuild it from the others: quorate replace ${assessment.cluster.name} ${host} ${host}`
+    : `${look} ${restart}`;
+}
+
+/** What a member that runs, and has no quorum, is waiting for. */
+function untilQuorum(member: Seen, assessment: Assessment): string {
+  const { ours, foreign } = censusOf(assessment);
+  const voters = [...ours, ...foreign];
+  const majority = majorityOf(voters.length);
+  const up = voters.filter(({ health }) => health === 'up').length;
+  if (up >= majority) {
+    if (ours.some(({ id, own }) => own && hasJustStarted(id, own))) return BY_ITSELF;
+    const who = up === voters.length ? 'Every voter' : 'A majority of the voters';
+    return `${who} runs, so an election should end this. If not, check that they reach each other at the addresses in etcd’s list.`;
+  }
+  const absent = ours.filter(({ health }) => health !== 'up');
+  // The agent of a founder that has yet to take its assignment has nothing to say of it.
+  const troubled = absent.filter(
+    (it) => it.drain || !(isStarting(it) || (it.stage === 'pending' && it.presence === 'online')),
+  );
+  if (up + absent.length - troubled.length >= majority) return BY_ITSELF;
+  const strangers = foreign.filter(({ health }) => health !== 'up').map(({ id }) => id);
+  return `Nothing to do on ${member.host}: see to ${list([...troubled.map(({ host }) => host), ...strangers])}.`;
+}
 
 /** An etcd that neither answers nor exits cannot be told from a slow one, so going back is left to a person. */
 function ifItHangs(member: Seen, { name, spec, rollout }: Cluster): string {
@@ -135,30 +169,48 @@ function whyNotServing(member: Seen, assessment: Assessment): Reason | undefined
       return says(
         'etcd-unresponsive',
         `etcd on ${host} (pid ${own?.process?.pid}) runs, but does not answer on ${url}`,
-        `Look for a stopped process, a stalled disk or a lack of memory on ${host}.`,
+        ifFrozen(member, assessment),
       );
     case 'unreachable':
       return says(
         'member-unreachable',
         `${host} does not answer ${list(unreachableFrom)} on ${url}`,
-        `${reachHint} ${ifGone(host, assessment)}`,
+        `${reachHint} ${ifGone(member, assessment)}`,
       );
     case 'cut-off':
     case undefined:
   }
   if (member.role === 'learner') return catchingUp(member, assessment);
-  if (member.because === 'cut-off')
-    return says('member-cut-off', `etcd on ${host} runs, but is not in touch with the quorum`, reachHint);
-  if (own && !own.quorum) {
+  if (!own || own.quorum) return undefined;
+  if (member.health === 'up')
     return says(
       'quorum-awaited',
       `${host} has started, and waits for a majority of the voters`,
-      assessment.members.every(({ role, own }) => role !== 'voter' || (own && isRunningStage(own.stage)))
-        ? 'Every voter runs, so an election should end this. If not, check that they reach each other at the addresses in etcd’s list.'
-        : 'Nothing to do on this host: see to the members that are not running.',
+      untilQuorum(member, assessment),
     );
+  const behind = `etcd on ${host} runs, and has yet to catch up with the others`;
+  if (hasJustStarted(member.id, own)) return says('catching-up', behind);
+  if (member.health === 'unknown' || (isStarting(member) && isConnected(member, assessment))) {
+    const hint = ifItHangs(member, assessment.cluster);
+    const slow = `That takes a while after a long absence. If it lasts, read the log of etcd on ${host}.`;
+    return says('catching-up', behind, hint === BY_ITSELF ? slow : hint);
   }
-  return undefined;
+  return says('member-cut-off', `etcd on ${host} runs, but is not in touch with the quorum`, reachHint);
+}
+
+/** Whether it and the members that serve all reach each other. */
+const isConnected = ({ own, unreachableFrom }: Seen, { members }: Assessment): boolean =>
+  unreachableFrom.length === 0 &&
+  members.every(
+    (peer) =>
+      peer.health !== 'up' || !own?.sightings.some(({ id, failures }) => id === peer.id && failures > 0),
+  );
+
+/** etcd serves no read while it rewrites its database, which looks like a lost quorum to its agent. */
+function isDefragmenting({ own, because }: Seen, { cluster: { step } }: Assessment): boolean {
+  const progress = step?.action.kind === 'defrag' && own?.step?.id === step.id ? own.step : undefined;
+  const answers = because === undefined || because === 'cut-off';
+  return answers && progress?.state === 'waiting' && !progress.reason;
 }
 
 /** Until its new etcd has lasted a while, a member is expected not to answer. */
@@ -182,10 +234,18 @@ export function explain(member: Seen, assessment: Assessment): Reason | undefine
     const message = `${host} is stopped, so that ${assessment.cluster.name} can be recovered from its data`;
     return { code: 'salvaging', host, message, hint: BY_ITSELF };
   }
+  if (hasLeft(member, assessment.roster)) {
+    const message = `etcd has removed ${host}, and the controller has yet to record that`;
+    return { code: 'step-running', host, message, hint: BY_ITSELF };
+  }
   const fault = faultOf(member);
   if (fault) return fault;
   if (member.role === 'none') return whyNotAdded(member, assessment);
   const absence = whyNotServing(member, assessment);
+  if (absence && isDefragmenting(member, assessment)) {
+    const message = `${host} is being defragmented, and the next member waits until it serves again`;
+    return { code: 'step-running', host, message, hint: BY_ITSELF };
+  }
   return absence && isRestarting(member, assessment)
     ? { code: 'restarting', host, message: `${host} is being restarted`, hint: BY_ITSELF }
     : absence;

@@ -1,0 +1,28 @@
+import type { Planner } from '../../../shared/domain/plan/index.ts';
+import { plan } from '../../../shared/domain/plan/index.ts';
+import { verdictOf } from '../../../shared/domain/verdict.ts';
+import { clusterView } from '../../../shared/domain/views/cluster.ts';
+import { contradictionsIn } from '../../support/contradictions.ts';
+
+/** Wraps a planner, so that each verdict which a controller comes to, and so each that it logs, is judged as a view. */
+export function judgingVerdicts(
+  violate: (rule: string, what: string) => void,
+  planner: Planner = plan,
+): Planner {
+  // A view costs as much as a plan, so one is made only when the verdict or a member's health has changed.
+  const judged = new Set<string>();
+  return (assessment, newId) => {
+    const states = assessment.members.map(({ health, because, own }) => [
+      health,
+      because,
+      own?.stage,
+      own?.quorum,
+    ]);
+    const key = `${verdictOf(assessment).summary} ${states}`;
+    if (!judged.has(key))
+      for (const what of contradictionsIn(clusterView(assessment)))
+        violate('a verdict never contradicts itself', what);
+    judged.add(key);
+    return planner(assessment, newId);
+  };
+}

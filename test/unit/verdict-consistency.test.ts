@@ -1,0 +1,167 @@
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { healthChangeOf } from '../../shared/domain/plan/finish.ts';
+import { clusterView } from '../../shared/domain/views/cluster.ts';
+import { contradictionsIn } from '../support/contradictions.ts';
+import { forAll } from '../support/property.ts';
+import { Scene } from '../support/scene.ts';
+
+const NO_CONTACT = { quorum: false, contactAgeMs: undefined, status: undefined, roster: undefined };
+const LAPSED = { quorum: false, contactAgeMs: 5200, roster: undefined };
+
+/** What an agent can report of its member. `answers`: to the agent's own probe of the peer port. */
+const STATES = {
+  serving: { answers: true, observed: { quorum: true, contactAgeMs: 0 } },
+  electing: { answers: true, leaderless: true, observed: { quorum: true, contactAgeMs: 4800 } },
+  lapsed: { answers: true, leaderless: true, observed: LAPSED },
+  isolated: { answers: true, leaderless: true, observed: { ...LAPSED, contactAgeMs: 60_000 } },
+  justStarted: { answers: true, fresh: true, observed: { ...NO_CONTACT, stage: 'started' } },
+  started: { answers: true, observed: { ...NO_CONTACT, stage: 'started' } },
+  booting: { answers: false, observed: { ...NO_CONTACT, stage: 'stopped' } },
+  justFrozen: { answers: false, observed: { quorum: true, contactAgeMs: 1500, status: undefined } },
+  frozen: { answers: false, observed: { ...LAPSED, status: undefined } },
+  exited: { answers: false, observed: { ...NO_CONTACT, process: undefined } },
+  silent: { answers: true },
+  poweredOff: { answers: false },
+};
+type State = keyof typeof STATES;
+
+/** Puts each member in a state. Peers see it as its own agent does, unless `errs` has their probe lag or fail. */
+function put(scene: Scene, states: State[], errs = (_from: number, _to: number) => false) {
+  scene.silent.clear();
+  scene.overrides.clear();
+  const members = scene.cluster.members.filter(({ id }) => id !== undefined);
+  const stateOf = (index: number) => STATES[states[index] ?? 'serving'];
+  const leader = members[states.indexOf('serving')]?.id;
+  for (const [from, { host }] of members.entries()) {
+    const { observed, leaderless } = stateOf(from);
+    if (!observed) scene.silent.add(host);
+    const { status } = scene.reportOf(host).members[0];
+    const sightings = members.map(({ id }, to) => {
+      const { answers, fresh } = stateOf(to);
+      const seen = answers !== (from !== to && errs(from, to));
+      return { id, failures: seen ? 0 : 4, ageMs: seen ? 0 : 3000, steady: !fresh };
+    });
+    scene.overrides.set(host, {
+      status: status && { ...status, leader: leaderless ? undefined : leader },
+      sightings,
+      ...observed,
+    });
+  }
+  return scene;
+}
+
+const viewOf = (...states: State[]) => clusterView(put(Scene.formed('abc'), states).assessment);
+const hintsOf = ({ members }) => members.map(({ reason }) => reason?.hint);
+
+const SITUATIONS = {
+  settled: (members) => Scene.formed(members, 'abcdef'),
+  forming(members) {
+    const scene = new Scene();
+    scene.send('form', { hosts: [...members] });
+    scene.run(`bootstrap ${[...members]}`);
+    return scene;
+  },
+  joining: (members) => during(members, 'add', { hosts: ['f'] }, 'promote f'),
+  leaving: (members) => during(members, 'replace', { old: 'a', new: 'f' }, 'remove a'),
+  restarting: (members) =>
+    during(members, 'restart', { allowDowntime: true }, `restart ${members[1] ?? 'a'}`),
+};
+
+function during(members: string, verb: string, body: object, step: string) {
+  const scene = Scene.formed(members, 'abcdef');
+  scene.send(verb, body);
+  expect(scene.run(step)).toContain(step);
+  return scene;
+}
+
+test('a verdict never contradicts itself, in a view or in the log', () => {
+  const cases = fc.record({
+    situation: fc.constantFrom(...Object.keys(SITUATIONS)),
+    members: fc.constantFrom('a', 'ab', 'abc', 'abc', 'abcd', 'abcde'),
+    states: fc.array(fc.oneof(fc.constant('serving'), fc.constantFrom(...Object.keys(STATES))), {
+      minLength: 6,
+      maxLength: 6,
+    }),
+    errors: fc.array(fc.tuple(fc.nat(5), fc.nat(5)), { maxLength: 6 }),
+  });
+  const scenes = new Map<string, Scene>();
+  const verdicts = new Set();
+  forAll(
+    cases,
+    ({ situation, members, states, errors }) => {
+      const errs = (from, to) => errors.some((pair) => pair[0] === from && pair[1] === to);
+      const key = `${situation} ${members}`;
+      if (!scenes.has(key)) scenes.set(key, SITUATIONS[situation](members));
+      const { assessment } = put(scenes.get(key), states, errs);
+      const view = clusterView(assessment);
+      verdicts.add(view.health);
+      expect(contradictionsIn(view)).toEqual([]);
+      const { health, summary } = healthChangeOf(assessment) ?? view;
+      expect({ health, summary }).toEqual({ health: view.health, summary: view.summary });
+    },
+    2000,
+  );
+  expect(verdicts.size).toBe(5);
+});
+
+describe('frozen members', () => {
+  test('that are a majority are named, and no election is promised', () => {
+    const view = viewOf('lapsed', 'frozen', 'frozen');
+    expect(view.health).toBe('unavailable');
+    expect(hintsOf(view)).toEqual([
+      'Nothing to do on a: see to b and c.',
+      expect.stringMatching(/run there: kill -KILL 1$/),
+      expect.stringMatching(/run there: kill -KILL 1$/),
+    ]);
+  });
+
+  test('get the command that rebuilds them while the others hold a quorum', () => {
+    expect(hintsOf(viewOf('serving', 'serving', 'frozen'))[2]).toMatch(/quorate replace prod c c$/);
+  });
+});
+
+describe('members that have no quorum while another claims one', () => {
+  test('are starting, not down, if that quorum rests on them', () => {
+    expect(viewOf('serving', 'justStarted', 'started')).toMatchObject({
+      summary: 'prod is degraded: b and c are starting. It serves writes and cannot lose a voter.',
+      members: [{ health: 'up' }, { health: 'unknown' }, { health: 'unknown' }],
+    });
+  });
+
+  test('do not make a cluster available on a claim that is left over from before they stopped', () => {
+    expect(viewOf('electing', 'started', 'started')).toMatchObject({ health: 'unavailable', leader: null });
+  });
+
+  test('are not blamed for a quorum that another member’s death has cost', () => {
+    expect(viewOf('lapsed', 'electing', 'exited').summary).toBe(
+      'prod is unavailable, with no quorum (it needs 2 of 3 voters): c is down.',
+    );
+  });
+
+  test('are not blamed for being the first whose claim ran out', () => {
+    expect(viewOf('lapsed', 'electing', 'electing').summary).toBe(
+      'prod is unavailable, with no quorum (it needs 2 of 3 voters).',
+    );
+  });
+
+  test('are down if the others do without them, even during an election', () => {
+    for (const others of ['serving', 'electing'] as const) {
+      const { summary, members } = viewOf('isolated', others, others);
+      expect(summary).toBe('prod is degraded: a is down. It serves writes and cannot lose a voter.');
+      expect(members[0].reason.code).toBe('member-cut-off');
+    }
+  });
+});
+
+test('a voter that exits on its removal costs no quorum before the log has that removal', () => {
+  const scene = during('ab', 'remove', { hosts: ['b'] }, 'remove b');
+  scene.executeStep();
+  expect(clusterView(scene.assessment)).toMatchObject({ health: 'degraded', available: true });
+});
+
+test('a host whose member is rebuilt is named once', () => {
+  expect(clusterView(during('abc', 'replace', { old: 'b', new: 'b' }, 'remove b').assessment).summary).toBe(
+    'prod is degraded: b is being rebuilt. It serves writes and cannot lose a voter.',
+  );
+});
