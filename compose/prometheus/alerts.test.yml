@@ -148,3 +148,15 @@ tests:
       - expr: *firing
         eval_time: 5m
         exp_samples: [{ labels: '{alertname="QuorateProjectorBehind", severity="warning"}', value: 2 }]
+
+  - name: a full disk under the server is one alert, however many clusters carry the warning
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'quorate_server_faults{instance="s1", code="server-disk-full"}', values: 1x60 }
+      - { series: 'quorate_server_faults{instance="s2", code="server-disk-full"}', values: 1x60 }
+      - { series: 'quorate_cluster_warnings{instance="s1", cluster="prod", code="server-disk-full"}', values: 1x60 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 30m
+        exp_samples: [{ labels: '{alertname="QuorateServerCannotStore", severity="warning"}', value: 1 }]

@@ -77,7 +77,8 @@ groups:
       - alert: QuorateClusterWarning
         expr: |
           max without (instance) (quorate_cluster_warnings{
-            code!~"certificate-expir(ing|ed)|snapshots-(overdue|failing|unknown)|agent-silent|even-size|paused"
+            code!~"certificate-expir(ing|ed)|snapshots-(overdue|failing|unknown)|agent-silent|even-size|paused",
+            code!~"server-disk-full|log-unwritable"
           }) > 0
         for: 15m
         labels:
@@ -116,6 +117,15 @@ groups:
         annotations:
           summary: "The Quorate server at {{ $labels.instance }} cannot be scraped"
           description: "Another still reports on the clusters."
+
+      - alert: QuorateServerCannotStore
+        expr: max without (instance) (quorate_server_faults) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A Quorate server cannot store events or files: {{ $labels.code }}"
+          description: "etcd serves on, but no cluster may be repaired until this ends. For the disk: quorate doctor"
 
       - alert: QuorateProjectorBehind
         expr: quorate_projector_current == 0 or quorate_projector_lag_entries > 100

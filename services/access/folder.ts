@@ -4,7 +4,8 @@ import { z } from 'zod';
 import { Grant } from '../../shared/contracts/access.ts';
 import { FIRST_OPERATOR, type Grants } from '../../shared/domain/access/grants.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
-import { readJson, writeJson } from '../../shared/runtime/files.ts';
+import { readJson } from '../../shared/runtime/files.ts';
+import { updateJson } from '../../shared/runtime/update-file.ts';
 import { FILE_OF } from '../../shared/sdk/locate.ts';
 import { credentialsOf, type Site } from './accounts.ts';
 
@@ -23,10 +24,10 @@ export async function readGrants(dir: string): Promise<Map<string, Grant>> {
 
 /** Saves the grants, and keeps the first operator's file in step with them. */
 export async function writeGrants(dir: string, grants: Grant[], secret: Secret, site: Site): Promise<void> {
-  await writeJson(pathIn(dir), { v: 1, grants });
+  await updateJson(pathIn(dir), { v: 1, grants });
   const operator = grants.find(
     ({ name, role, revoked }) => name === FIRST_OPERATOR && role === 'operator' && !revoked,
   );
   const path = join(dir, FILE_OF.operator);
-  await (operator ? writeJson(path, credentialsOf(secret, operator, site)) : rm(path, { force: true }));
+  await (operator ? updateJson(path, credentialsOf(secret, operator, site)) : rm(path, { force: true }));
 }

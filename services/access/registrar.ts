@@ -145,6 +145,7 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
 
   function failure(error: unknown): Refusal {
     if (!(error instanceof BusError)) log.error({ err: error }, 'a command on access met a bug');
+    else if (error.refusal) return refuse(error.refusal);
     return refuse({
       code: 'log-unavailable',
       message: `the event log cannot be used (${messageOf(error)}), so the command may or may not be recorded`,

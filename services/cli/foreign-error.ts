@@ -1,6 +1,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { errnoOf, messageOf, type Reason } from '../../shared/contracts/errors.ts';
+import { isDiskFull } from '../../shared/runtime/files.ts';
 
 /** The part of the path that is a file where a folder is needed. Node names only the whole path. */
 function fileInTheWay(error: NodeJS.ErrnoException): string | undefined {
@@ -21,6 +22,8 @@ export function reasonOfForeign(error: unknown): Reason {
       hint: 'Name another path, or move that file away.',
     };
   }
+  if (isDiskFull(error))
+    return { code: 'failed', message: messageOf(error), hint: 'The disk is full. Free room, and try again.' };
   const aboutPath = ['EACCES', 'EROFS', 'ENOTDIR'].includes(errnoOf(error) ?? '');
   const hint = aboutPath ? 'Check that path, and that this user may use it.' : '';
   return { code: 'failed', message: messageOf(error), hint };

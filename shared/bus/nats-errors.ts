@@ -13,6 +13,10 @@ export const NO_SUCH_MESSAGE = 10037;
 /** JetStream itself never answers with this status. The gateway that stands in for it does. */
 export const FORBIDDEN_STATUS = 403;
 
+/** The client gives a refused append the message "503", and keeps JetStream's own words apart. */
+const descriptionOf = (error: unknown): string =>
+  (error instanceof NatsError && error.api_error?.description) || messageOf(error);
+
 export function asBusError(error: unknown): BusError {
   if (error instanceof BusError) return error;
   if (error instanceof NatsError && error.api_error?.code === FORBIDDEN_STATUS) {
@@ -20,12 +24,26 @@ export function asBusError(error: unknown): BusError {
     const hint = 'Reading the event log takes the credentials of a viewer or an operator.';
     return new BusError(message, { cause: error, refusal: { code: 'forbidden', message, hint } });
   }
-  const plain = error instanceof NatsError ? PLAIN_WORDS[error.code] : undefined;
-  return new BusError(plain ?? messageOf(error), { cause: error });
+  const plain = error instanceof NatsError && !error.api_error ? PLAIN_WORDS[error.code] : undefined;
+  return new BusError(plain ?? descriptionOf(error), { cause: error });
 }
 
 export const jetStreamCodeOf = (error: unknown): number | undefined =>
   error instanceof NatsError ? error.api_error?.err_code : undefined;
+
+export const isTimeout = (error: unknown): boolean =>
+  error instanceof NatsError && error.code === ErrorCode.Timeout;
+
+/** The account's limit, the server's limit, and the server's limit when a stream is created. */
+const AT_A_LIMIT = [10002, 10023, 10047];
+const STORE_FAILED = 10077;
+
+/** Whether JetStream has refused a write for lack of room: on its disk, or under a limit. */
+export function isOutOfRoom(error: unknown): boolean {
+  const code = jetStreamCodeOf(error) ?? 0;
+  if (code !== STORE_FAILED) return AT_A_LIMIT.includes(code);
+  return /no space left|quota exceeded|maximum (bytes|messages)/i.test(descriptionOf(error));
+}
 
 export const tooLarge = (bytes: number, limit: number): Reason => ({
   code: 'too-large',

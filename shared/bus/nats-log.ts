@@ -56,7 +56,11 @@ async function stopWhenSilent(messages: ConsumerMessages): Promise<void> {
     if (type === ConsumerEvents.HeartbeatsMissed) messages.stop();
 }
 
+/** Runs a write to the log, or throws a {@link BusError} that says why it may not. */
+export type WriteGuard = <T>(write: () => Promise<T>) => Promise<T>;
+
 export class NatsLog implements EventLog {
+  guard: WriteGuard = (write) => write();
   readonly #session: () => Session;
   readonly #replicas: number;
 
@@ -76,6 +80,10 @@ export class NatsLog implements EventLog {
     }
   }
 
+  #write<T>(call: (client: JetStreamClient, manager: JetStreamManager) => Promise<T>): Promise<T> {
+    return this.guard(() => this.#call(call));
+  }
+
   /** Whoever set the stream's replicas, and whenever: on an old node nothing may be decided from it. */
   async #refuseIfUnsafe({ streams }: JetStreamManager): Promise<void> {
     const { info } = this.#session().nats;
@@ -93,17 +101,19 @@ export class NatsLog implements EventLog {
         await streams.info(STREAM);
       } catch (error) {
         if (jetStreamCodeOf(error) !== NO_SUCH_STREAM) throw error;
-        await streams.add({
-          name: STREAM,
-          subjects: [subjects.events],
-          storage: StorageType.File,
-          num_replicas: this.#replicas,
-          // A full log must refuse new events, never drop old ones.
-          discard: DiscardPolicy.New,
-          max_msg_size: LIMITS.eventBytes,
-          deny_delete: true,
-          deny_purge: true,
-        });
+        await this.#write(() =>
+          streams.add({
+            name: STREAM,
+            subjects: [subjects.events],
+            storage: StorageType.File,
+            num_replicas: this.#replicas,
+            // A full log must refuse new events, never drop old ones.
+            discard: DiscardPolicy.New,
+            max_msg_size: LIMITS.eventBytes,
+            deny_delete: true,
+            deny_purge: true,
+          }),
+        );
       }
     });
   }
@@ -130,7 +140,7 @@ export class NatsLog implements EventLog {
   }
 
   appendAfter(subject: string, value: unknown, lastSeq: number): Promise<number | 'conflict'> {
-    return this.#call(async (client, manager) => {
+    return this.#write(async (client, manager) => {
       await this.#refuseIfUnsafe(manager);
       try {
         // No message id here: together with an expectation, some servers acknowledge a lost race.
@@ -144,7 +154,7 @@ export class NatsLog implements EventLog {
   }
 
   appendOnce(subject: string, value: { id: string }): Promise<number> {
-    return this.#call(
+    return this.#write(
       async (client) => (await client.publish(subject, JSON.stringify(value), { msgID: value.id })).seq,
     );
   }

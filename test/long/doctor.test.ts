@@ -33,9 +33,8 @@ test.concurrent('doctor checks hosts with and without members, and ends with wha
     'spare',
     'prod',
   ]);
-  const cannotSync = /^nats-server 2\.\d\./.test(well.findings[0].summary);
   expect(well.findings[0].summary).toMatch(/^nats-server \d/);
-  expect(well.findings[0].notes.map(({ code }) => code)).toEqual(cannotSync ? ['bus-no-fsync'] : []);
+  expect(well.findings[0].notes.map(({ code }) => code)).toEqual([]);
   expect(await site.events()).toHaveLength(logged);
 
   const stranger = createServer().listen(site.firstPort('spare'), '127.0.0.1');

@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { mkdir, writeFile } from 'node:fs/promises';
+import { mkdir, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Site } from './site.ts';
 import { test as base } from './test.ts';
@@ -18,10 +18,13 @@ function whyNoMounts() {
 class Mounts {
   /** Runs the command that follows it inside. */
   readonly wrapper: string[];
+  /** Through this folder, a process that is outside sees the files that are inside. */
+  readonly root: string;
   readonly #site: Site;
 
   private constructor(site: Site, pid: number) {
     this.#site = site;
+    this.root = `/proc/${pid}/root`;
     this.wrapper = ['nsenter', `--target=${pid}`, '--mount'];
   }
 
@@ -97,5 +100,24 @@ export const test = base.extend<{ mounts: Mounts }>({
     if (obstacle) skip(obstacle);
     const [mounts] = await Promise.all([Mounts.create(site), site.startServer()]);
     await use(mounts);
+  },
+});
+
+/** `test` for a `site` whose server has yet to start, and will have its folder on a small disk. */
+export const testOnSmallDisk = base.extend<{
+  disk: { fill(leaving?: string): Promise<unknown>; free(): Promise<unknown> };
+}>({
+  disk: async ({ site, skip }, use) => {
+    if (obstacle) skip(obstacle);
+    const mounts = await Mounts.create(site);
+    await mounts.run('mkdir server', 'mount -n -t tmpfs -o size=32m disk server');
+    for (const file of [site.credentials('operator'), site.credentials('control-plane')])
+      await symlink(join(mounts.root, file), file);
+    site.serverWrapper = mounts.wrapper;
+    await use({
+      fill: (leaving = '0') =>
+        mounts.run('cat /dev/urandom >> server/filler || true', `truncate -s -${leaving} server/filler`),
+      free: () => mounts.run('rm server/filler'),
+    });
   },
 });

@@ -58,6 +58,8 @@ export class Site {
   quorate: Quorate;
   /** Whether the bus is `server`'s own, which asks for credentials. */
   secured = false;
+  /** A command that becomes `server`, whose own command line follows it: to enter a namespace, say. */
+  serverWrapper: string[] = [];
   readonly #children: Child[] = [];
   readonly #agents = new Map<string, AgentSetup & { firstPort: number }>();
   readonly #cleanUps: (() => unknown)[] = [];
@@ -165,7 +167,8 @@ export class Site {
       ...this.#http,
       ...more,
     ];
-    return this.#started('server', this.launch(args), 'ready on');
+    const server = this.spawn([...this.serverWrapper, process.execPath, CLI, ...args]);
+    return this.#started('server', server, 'ready on');
   }
 
   /** A bare, open nats-server, for tests that kill the parts one by one. Its store is `<dir>/nats`. */

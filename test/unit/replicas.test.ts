@@ -46,7 +46,8 @@ test('doctor tells a replica that lags from one that is offline', () => {
 test('doctor claims nothing about fsync that it cannot know', () => {
   const codes = (server_name: string, version: string) =>
     notesOnSyncing([{ server_name, version }], []).map(({ code }) => code);
-  expect(codes(OWN_BUS, '2.9.10')).toEqual(['bus-no-fsync']);
+  expect(codes('theirs', '2.9.10')).toEqual(['bus-no-fsync']);
+  expect(codes(OWN_BUS, '2.9.10')).toEqual([]);
   expect(codes(OWN_BUS, '2.10.27')).toEqual([]);
   expect(codes('theirs', '2.10.27')).toEqual(['bus-fsync-unknown']);
 });

@@ -1,11 +1,14 @@
+import { z } from 'zod';
 import { BusError } from '../../../shared/bus/bus.ts';
 import type { NatsBus } from '../../../shared/bus/nats-bus.ts';
 import { jetStreamCodeOf } from '../../../shared/bus/nats-errors.ts';
 import { NO_SUCH_STREAM } from '../../../shared/bus/nats-log.ts';
 import { askNodes } from '../../../shared/bus/nats-nodes.ts';
 import type { Finding } from '../../../shared/contracts/doctor.ts';
-import { errnoOf, hasCode, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
-import { STREAM } from '../../../shared/contracts/subjects.ts';
+import { errnoOf, hasCode, QuorateError, Reason } from '../../../shared/contracts/errors.ts';
+import { parseBody } from '../../../shared/contracts/parse.ts';
+import { STREAM, subjects } from '../../../shared/contracts/subjects.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { entries } from '../wording.ts';
@@ -58,12 +61,27 @@ function faultOfLog(error: BusError): Reason {
   };
 }
 
+/** What the servers cannot store. A projector gives that with every list. */
+async function serverFaults(bus: NatsBus): Promise<Reason[]> {
+  try {
+    const query = { limit: 1, timeoutMs: 0 };
+    const answer = await bus.request(subjects.queryHosts, query, TIMING.requestTimeoutMs);
+    const list = parseBody(z.object({ warnings: z.array(Reason) }), answer, Infinity);
+    return list.ok ? list.value.warnings : [];
+  } catch (error) {
+    // The projector's finding tells that it does not answer.
+    if (error instanceof BusError) return [];
+    throw error;
+  }
+}
+
 async function examineNats(bus: NatsBus): Promise<Finding[]> {
-  const [replication, greetings, nodes] = await Promise.all([
+  const [replication, greetings, nodes, faults] = await Promise.all([
     bus.log.replication().catch((error) => (error instanceof BusError ? error : Promise.reject(error))),
     // It fails only with no connection, which the log's finding tells.
     bus.greetings().catch(() => []),
     bus.clustered ? askNodes(bus) : [],
+    serverFaults(bus),
   ]);
   const versions = [...new Set(greetings.map(({ version }) => version))].join(' and ');
   const summary = `nats-server ${versions || 'of an unknown version'}`;
@@ -71,10 +89,10 @@ async function examineNats(bus: NatsBus): Promise<Finding[]> {
   const fsync = synced.length > 0 ? `, with fsync on ${synced.join(', ')}` : '';
   const server = finding('bus', `${summary}${fsync}`, [], notesOnSyncing(greetings, nodes));
   if (replication instanceof BusError)
-    return [server, finding('log', 'cannot be read', [faultOfLog(replication)])];
+    return [server, finding('log', 'cannot be read', [...faults, faultOfLog(replication)])];
   return [
     server,
-    finding('log', `stream ${STREAM} holds ${entries(replication.lastSeq)}`),
+    finding('log', `stream ${STREAM} holds ${entries(replication.lastSeq)}`, faults),
     ...(bus.clustered ? [examineReplicas(replication, greetings, nodes)] : []),
   ];
 }

@@ -67,16 +67,17 @@ export function notesOnSyncing(greetings: Greeting[], nodes: BusNode[]): Reason[
     message: `${who} acknowledges events before they are on disk, so a power cut can lose the last minutes of the log`,
     hint,
   });
+  // Quorate syncs the store of its own bus, whatever the version.
+  if (greetings[0]?.server_name === OWN_BUS) return [];
   const old = greetings.find(({ version }) => /^2\.\d\./.test(version));
   if (old) {
-    const hint = 'Use 2.10.23 or later with "sync_interval: always", which "quorate server" sets by itself.';
+    const hint = 'Use 2.10.23 or later with "sync_interval: always", or let "quorate server" run the bus.';
     return [unsynced(`nats-server ${old.version}`, hint)];
   }
   if (nodes.length > 0) {
     const hint = 'Set "sync_interval: always" in its jetstream block, and restart it.';
     return nodes.filter(({ syncs }) => !syncs).map(({ name }) => unsynced(`the node ${name}`, hint));
   }
-  if (greetings[0]?.server_name === OWN_BUS) return [];
   return [
     {
       code: 'bus-fsync-unknown',

@@ -6,7 +6,7 @@ import { Address, hostPort, isWildcard } from '../../../shared/contracts/address
 import { Authority, type Subject } from '../../../shared/pki/authority.ts';
 import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
-import { makeFolder, readText, replaceFile } from '../../../shared/runtime/files.ts';
+import { isDiskFull, makeFolder, readText, replaceFile } from '../../../shared/runtime/files.ts';
 import type { Site } from '../../access/accounts.ts';
 import { outwardAddresses } from '../../agent/system/network.ts';
 import type { Listen } from './listen.ts';
@@ -61,7 +61,11 @@ export async function identifyBus(
   const { identity, ca } = busIdentityOf(secret, [...advertised, ...own, ...machine], ['server']);
   const path = join(dir, 'nats', 'identity.pem');
   await makeFolder(join(dir, 'nats'));
-  await replaceFile(path, identity);
+  await replaceFile(path, identity).catch(async (error) => {
+    // The last start's certificate serves as well: Quorate's clients accept this bus under any name.
+    const kept = isDiskFull(error) && (await readText(path));
+    if (!kept || !isSameAuthority(kept, ca)) throw error;
+  });
   return {
     site: {
       urls: (advertised.length > 0 ? advertised : own).map((name) => `tls://${hostPort(name, port)}`),

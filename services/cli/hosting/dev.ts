@@ -108,11 +108,13 @@ export async function runDev(flags: Flags): Promise<void> {
     const signal = stack.ending;
     await stack.claim(dir);
     const { natsPort, hosts } = await layOut(dir, flags.hosts);
-    const { url: nats } = await stack.startBus(programs['nats-server'], dir, {
+    const bus = await stack.startBus(programs['nats-server'], dir, {
       address: LOOPBACK,
       port: natsPort,
     });
+    const nats = bus.url;
     const locate = async () => ({ url: nats });
+    await stack.watchStorage(dir, locate, bus);
     const controller = await stack.startController(dir, locate, await secretOf(dir), {
       dir: join(dir, 'snapshots'),
     });

@@ -1,23 +1,25 @@
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { createReadStream } from 'node:fs';
-import { readFile, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { text as textOf } from 'node:stream/consumers';
 import { setTimeout as delay } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { hostPort, isWildcard } from '../../../shared/contracts/address.ts';
 import { messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
-import { ifExists, makeFolder, replaceFile } from '../../../shared/runtime/files.ts';
+import { makeFolder } from '../../../shared/runtime/files.ts';
 import { birthmarkOf, processesWith, signalProcess } from '../../../shared/runtime/processes.ts';
 import { backoffMs } from '../../../shared/runtime/random.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import { updateFile } from '../../../shared/runtime/update-file.ts';
 import type { Listen } from './listen.ts';
+import { NatsOutput } from './nats-output.ts';
+import { syncerOf } from './nats-sync.ts';
 
 const POLL_MS = 10;
 const STOP_GRACE_MS = 5000;
+/** More than any disk has. Left to itself, nats-server limits its store to a part of what was free at its start. */
+const MAX_FILE_STORE = 2 ** 50;
 
 /** `complaint` is the server's own word, if it left one. */
 const notStarted = (binary: string, complaint: string): QuorateError =>
@@ -46,10 +48,9 @@ function configOf(old: boolean, folder: string, { address, port }: Listen): stri
   return [
     '# Written by Quorate at each start.',
     `listen: ${JSON.stringify(hostPort(address, port))}`,
-    `log_file: ${JSON.stringify(join(folder, 'nats.log'))}`,
-    'logfile_size_limit: 10MB',
     'jetstream {',
     `  store_dir: ${JSON.stringify(folder)}`,
+    `  max_file_store: ${MAX_FILE_STORE}`,
     ...(canSync ? ['  sync_interval: always'] : []),
     '}',
     '',
@@ -66,20 +67,18 @@ async function stop(pid: number): Promise<void> {
 
 interface Running {
   pid: number;
+  output: NatsOutput;
   exited: Promise<unknown>;
   alive(): boolean;
+  hasStoppedStoring(): boolean;
 }
 
 /** Starts the server, and resolves once its own log says that it serves: a stranger on the port would answer too. */
 async function launch(binary: string, config: string, log: string): Promise<Running> {
-  await rm(log, { force: true });
   // In a group of its own, so that Ctrl-C reaches it only after the services that use it have stopped.
   const child = spawn(binary, ['--config', config], { detached: true, stdio: ['ignore', 'ignore', 'pipe'] });
-  let complaint = '';
-  child.stderr.on('data', (chunk) => {
-    complaint = `${complaint}${chunk}`.slice(-500);
-  });
   await once(child, 'spawn');
+  const output = new NatsOutput(child.stderr, log);
   // For an exit that skips the orderly stop.
   const takeAlong = () => void child.kill('SIGTERM');
   process.on('exit', takeAlong);
@@ -88,31 +87,30 @@ async function launch(binary: string, config: string, log: string): Promise<Runn
     process.off('exit', takeAlong);
     running = false;
   });
-  for (;;) {
-    const alive = running;
-    const text = (await ifExists(readFile(log, 'utf8'))) ?? '';
-    if (!alive || child.pid === undefined)
-      throw notStarted(binary, /\[FTL\] (.*)/.exec(text)?.[1] ?? complaint.trim());
-    if (text.includes('Server is ready')) return { pid: child.pid, exited, alive: () => running };
-    await delay(POLL_MS);
+  let stoppedStoring = false;
+  void output.next(/\[ERR\] (Filestore|JetStream stream) .* critical write error/i).then((line) => {
+    stoppedStoring = line !== undefined;
+  });
+  const verdict = await output.next(/\[INF\] Server is ready|\[FTL\] /);
+  if (!verdict?.includes('[INF]') || child.pid === undefined) {
+    await exited;
+    throw notStarted(binary, verdict?.split('[FTL] ')[1] ?? output.last.slice(-500));
   }
+  return { pid: child.pid, output, exited, alive: () => running, hasStoppedStoring: () => stoppedStoring };
 }
 
 /** Has the server read its configuration again, and resolves once its log says that it has. */
-async function reload({ pid, alive }: Running, log: string): Promise<void> {
-  const sizeOf = async () => (await ifExists(stat(log)))?.size ?? 0;
-  let start = await sizeOf();
+async function reload({ pid, alive, output }: Running): Promise<void> {
+  const outcome = output.next(
+    /\] (Reloaded|Failed to reload) server configuration/,
+    AbortSignal.timeout(TIMING.reconfigureMs),
+  );
   if (alive()) signalProcess(pid, 'SIGHUP');
-  for (const deadline = performance.now() + TIMING.reconfigureMs; alive() && performance.now() < deadline; ) {
-    // A log that has shrunk was rotated.
-    if ((await sizeOf()) < start) start = 0;
-    const news = (await ifExists(textOf(createReadStream(log, { start })))) ?? '';
-    if (news.includes('Reloaded server configuration')) return;
-    const complaint = /Failed to reload server configuration.*/.exec(news)?.[0];
-    if (complaint) throw new Error(`nats-server: ${complaint}`);
-    await delay(POLL_MS);
-  }
-  throw new Error(`nats-server ${alive() ? 'has not reloaded its configuration' : 'has exited'}`);
+  const line = await outcome;
+  if (line === undefined)
+    throw new Error(`nats-server ${output.open ? 'has not reloaded its configuration' : 'has exited'}`);
+  const complaint = /Failed to reload.*/.exec(line)?.[0];
+  if (complaint) throw new Error(`nats-server: ${complaint}`);
 }
 
 export interface OwnBus {
@@ -123,7 +121,12 @@ export interface OwnBus {
   /** Whether this version needs checking after a reload. */
   reloadsBadly: boolean;
   reload(): Promise<void>;
-  restart(): Promise<void>;
+  /** `why` is for the log. */
+  restart(why: string): Promise<void>;
+  /** Whether it has said that a write has failed, and that it will store nothing more. */
+  hasStoppedStoring(): boolean;
+  /** Resolves once all that it has acknowledged is on disk. */
+  sync(): Promise<void>;
 }
 
 const configIn = (dir: string) => join(dir, 'nats', 'nats.conf');
@@ -152,7 +155,7 @@ export async function startNatsServer(
   await makeFolder(folder);
   const old = await isBefore210(binary);
   const base = configOf(old, folder, listen);
-  await replaceFile(config, base + guard);
+  await updateFile(config, base + guard);
   let inForce: string | undefined = guard;
 
   const start = () => launch(binary, config, join(folder, 'nats.log'));
@@ -178,9 +181,11 @@ export async function startNatsServer(
     url: `nats://${hostPort(isWildcard(listen.address) ? loopback : listen.address, listen.port)}`,
     stopped: supervise(),
     reloadsBadly: old,
-    reload: () => reload(server, join(folder, 'nats.log')),
-    async restart() {
-      log.warn('nats-server passes on no answers since it reloaded, as 2.9 can; restarting it');
+    reload: () => reload(server),
+    hasStoppedStoring: () => server.hasStoppedStoring(),
+    sync: old ? syncerOf(folder) : () => Promise.resolve(),
+    async restart(why) {
+      log.warn(`${why}; restarting it`);
       const before = server;
       await stop(before.pid);
       while (server === before && !signal.aborted) await delay(POLL_MS);
@@ -188,9 +193,9 @@ export async function startNatsServer(
     async reconfigure(next) {
       if (next === inForce) return;
       inForce = undefined;
-      await replaceFile(config, base + next);
+      await updateFile(config, base + next);
       // After one reload a new account can connect, but its imports lead nowhere. So it is with 2.9 to 2.15.
-      for (const _ of [1, 2]) await reload(server, join(folder, 'nats.log'));
+      for (const _ of [1, 2]) await reload(server);
       inForce = next;
     },
   };

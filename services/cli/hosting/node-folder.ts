@@ -16,6 +16,7 @@ import { createFile, makeFolder, readJson, replaceFile, writeJson } from '../../
 import { Lanes } from '../../../shared/runtime/lanes.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import { updateFile } from '../../../shared/runtime/update-file.ts';
 import { accountsConfig } from '../../access/accounts.ts';
 import { busIdentityOf } from './bus-identity.ts';
 
@@ -46,7 +47,7 @@ function nodeConfig({ path, id }: NodeFolder, secret: Secret, grants: Grant[]): 
 }
 
 export const writeNodeConfig = (folder: NodeFolder, secret: Secret, grants: Grant[]): Promise<void> =>
-  replaceFile(join(folder.path, 'quorate.conf'), nodeConfig(folder, secret, grants), {
+  updateFile(join(folder.path, 'quorate.conf'), nodeConfig(folder, secret, grants), {
     draft: `${process.pid}.draft`,
   });
 

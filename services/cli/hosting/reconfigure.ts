@@ -32,5 +32,6 @@ export async function reconfigureChecked(
   await bus.reconfigure(guard);
   if (!bus.reloadsBadly || !caller || (await answers(caller))) return;
   await bus.reload();
-  if (!(await answers(caller))) await bus.restart();
+  if (!(await answers(caller)))
+    await bus.restart('nats-server passes on no answers since it reloaded, as 2.9 can');
 }

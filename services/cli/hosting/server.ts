@@ -4,7 +4,7 @@ import { type Destination, withoutSecrets } from '../../../shared/bus/nats-login
 import type { Credentials, Grant } from '../../../shared/contracts/access.ts';
 import { isWildcard } from '../../../shared/contracts/address.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
-import { writeJson } from '../../../shared/runtime/files.ts';
+import { updateJson } from '../../../shared/runtime/update-file.ts';
 import { type BusChoice, FILE_OF, locateBus } from '../../../shared/sdk/locate.ts';
 import { accountsConfig, credentialsOf, serverLogin } from '../../access/accounts.ts';
 import { inOrder, readGrants } from '../../access/folder.ts';
@@ -20,6 +20,7 @@ import { identifyBus } from './bus-identity.ts';
 import { chooseHttp } from './http.ts';
 import { DEFAULT_LISTEN, type Listen } from './listen.ts';
 import { createLogger } from './logger.ts';
+import type { OwnBus } from './nats-server.ts';
 import { keepNode, type NodeFolder, nodeFolderOf } from './node-folder.ts';
 import { reconfigureChecked } from './reconfigure.ts';
 import { raiseReplicas } from './replicas.ts';
@@ -43,6 +44,7 @@ interface Flags extends BusChoice, HttpFlags {
 interface Footing {
   locate: () => Promise<Destination>;
   secret: Secret;
+  own?: OwnBus;
   access?: Pick<RegistrarOptions, 'site' | 'grants' | 'enforcer'> & { node?: NodeFolder | undefined };
 }
 
@@ -53,14 +55,16 @@ async function startOwnBus(
   onProgress: (line: string) => void,
 ): Promise<Footing> {
   const listen = flags.listen ?? DEFAULT_LISTEN;
-  await stack.claim(dir);
-  const secret = await secretOf(dir, flags.secretFile);
+  await stack.whenRoom(dir, () => stack.claim(dir));
+  const secret = await stack.whenRoom(dir, () => secretOf(dir, flags.secretFile));
   const binary =
     flags.natsBin ?? (await provide(['nats-server'], { onProgress, signal: stack.ending }))['nats-server'];
   const grants = await readGrants(dir);
-  const { site, tlsConfig } = await identifyBus(dir, secret, listen, flags.advertise ?? []);
+  const { site, tlsConfig } = await stack.whenRoom(dir, () =>
+    identifyBus(dir, secret, listen, flags.advertise ?? []),
+  );
   const guard = (granted: Grant[]) => `${tlsConfig}${accountsConfig(secret, granted)}`;
-  const bus = await stack.startBus(binary, dir, listen, guard(inOrder(grants)));
+  const bus = await stack.whenRoom(dir, () => stack.startBus(binary, dir, listen, guard(inOrder(grants))));
   const { url } = bus;
   const enforcer = async (granted: Grant[]) => {
     const operator = granted.find(({ role, revoked }) => role === 'operator' && !revoked);
@@ -69,10 +73,11 @@ async function startOwnBus(
     return [];
   };
   const credentials: Credentials = { v: 1, role: 'server', managed: true, ...serverLogin(secret), ...site };
-  await writeJson(join(dir, FILE_OF.server), credentials);
+  await stack.whenRoom(dir, () => updateJson(join(dir, FILE_OF.server), credentials));
   return {
     locate: async () => ({ url, credentials }),
     secret,
+    own: bus,
     access: { site, grants, enforcer },
   };
 }
@@ -98,7 +103,11 @@ async function joinBus(dir: string, flags: Flags): Promise<Footing> {
   return { locate, secret, access: { site, grants: await readGrants(dir), enforcer, node } };
 }
 
-async function startAccess(stack: Stack, dir: string, { locate, secret, access }: Required<Footing>) {
+async function startAccess(
+  stack: Stack,
+  dir: string,
+  { locate, secret, access }: Required<Omit<Footing, 'own'>>,
+) {
   const bus = stack.openBus(locate, 'access');
   return stack.start({ service: 'access' }, (runtime) => {
     const closeGateway = openGateway(bus, runtime);
@@ -142,10 +151,11 @@ export async function runServer(flags: Flags): Promise<void> {
     );
 
   await withStack(logger, interruption(), async (stack) => {
-    const { locate, secret, access } = joins
-      ? await joinBus(dir, flags)
+    const { locate, secret, access, own } = joins
+      ? await stack.whenRoom(dir, () => joinBus(dir, flags))
       : await startOwnBus(stack, dir, flags, (line) => logger.info(line));
     const url = withoutSecrets((await locate()).url);
+    await stack.watchStorage(dir, locate, own);
     const projector = flags.only === 'controller' ? undefined : await stack.startProjector(dir, locate, http);
     const served = projector?.served;
     if (served?.detour) logger.warn(served.detour);

@@ -2,27 +2,32 @@ import type { Logger } from 'pino';
 import type { BusError } from '../../../shared/bus/bus.ts';
 import { NatsBus } from '../../../shared/bus/nats-bus.ts';
 import { OWN_BUS } from '../../../shared/bus/nats-greeting.ts';
+import type { WriteGuard } from '../../../shared/bus/nats-log.ts';
 import { type Destination, withoutSecrets } from '../../../shared/bus/nats-login.ts';
 import { messageOf } from '../../../shared/contracts/errors.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import { newAbortController } from '../../../shared/runtime/abort.ts';
-import { systemClock } from '../../../shared/runtime/clock.ts';
-import { makeFolder } from '../../../shared/runtime/files.ts';
+import { sleep, systemClock } from '../../../shared/runtime/clock.ts';
+import { isDiskFull, makeFolder } from '../../../shared/runtime/files.ts';
 import { lockFolder } from '../../../shared/runtime/lock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import type { Runtime, Service } from '../../../shared/runtime/runtime.ts';
 import { advertise, type LocalServer } from '../../../shared/sdk/local.ts';
 import { refuseAccessRequests } from '../../access/requests.ts';
+import { diskFull, looksFull, refusesWrites } from './disk.ts';
 import { type HttpChoice, type Served, serveHttp } from './http.ts';
 import type { Listen } from './listen.ts';
 import { type OwnBus, startNatsServer, stopOrphanedNatsServer } from './nats-server.ts';
 import { signerOf } from './signer.ts';
+import { StorageMonitor } from './storage-monitor.ts';
 
 /** The services of one process. They stop in the reverse order of their starts, and an agent never loads the others. */
 export class Stack {
   readonly #logger: Logger;
   readonly #undo: (() => unknown)[] = [];
   readonly #ending = newAbortController();
+  #guard: WriteGuard | undefined;
 
   constructor(logger: Logger, interrupted: AbortSignal) {
     this.#logger = logger;
@@ -77,9 +82,43 @@ export class Stack {
       else log.warn(`the bus at ${shown}: ${message}; trying on`);
     };
     const bus = NatsBus.open({ locate, name: `quorate ${name}`, replicas, onTrouble });
+    if (this.#guard) bus.log.guard = this.#guard;
     bus.onConnect(() => log.info(`connected to the bus at ${shown}`));
     this.#undo.push(() => bus.close());
     return bus;
+  }
+
+  /** Watches the disk under `dir`, and guards the appends of every bus that is opened afterwards. */
+  async watchStorage(dir: string, locate: () => Promise<Destination>, own?: OwnBus): Promise<void> {
+    const bus = this.openBus(locate, 'storage');
+    const storage = { dir, own, looksFull: () => looksFull(dir), refusesWrites: () => refusesWrites(dir) };
+    const monitor = await this.start(
+      { service: 'storage' },
+      (runtime) => new StorageMonitor(bus, storage, runtime),
+    );
+    this.#guard = (write) => monitor.guard(write);
+  }
+
+  /** Repeats a step of the start for as long as it fails on a full disk, and says so once. */
+  whenRoom<T>(dir: string, step: () => Promise<T>): Promise<T> {
+    return step().catch((error) => {
+      if (!isDiskFull(error)) throw error;
+      const { code, message, hint } = diskFull(dir, `it waits to start (${messageOf(error)})`);
+      this.#logger.error({ code, hint }, message);
+      return this.#untilRoom(step);
+    });
+  }
+
+  async #untilRoom<T>(step: () => Promise<T>): Promise<T> {
+    for (;;) {
+      await sleep(systemClock, TIMING.sweepMs, this.ending);
+      this.ending.throwIfAborted();
+      try {
+        return await step();
+      } catch (error) {
+        if (!isDiskFull(error)) throw error;
+      }
+    }
   }
 
   async claim(dir: string): Promise<void> {
@@ -110,7 +149,8 @@ export class Stack {
       startProjector(bus, runtime, await CheckpointFile.of(dir, 'projector')),
     );
     const served =
-      http && (await this.start({ service: 'http' }, (runtime) => serveHttp(projector, http, runtime)));
+      http &&
+      (await this.start({ service: 'http' }, (runtime) => serveHttp(projector, http, runtime, { dir, bus })));
     return { ...projector, served };
   }
 
@@ -139,12 +179,15 @@ export class Stack {
 
   /** Lets this user's clients find the bus. */
   async advertise(url: string, secured?: LocalServer['secured']): Promise<void> {
+    const attempt = async () => void this.#undo.push(await advertise(url, secured));
     try {
-      this.#undo.push(await advertise(url, secured));
+      await attempt();
     } catch (error) {
       // A service's user often has no home to write to.
       const flag = secured ? '--credentials' : '--nats';
-      this.#logger.warn(`clients on this machine will need ${flag}: ${messageOf(error)}`);
+      const until = isDiskFull(error) ? ' until the disk has room' : '';
+      this.#logger.warn(`clients on this machine will need ${flag}${until}: ${messageOf(error)}`);
+      if (isDiskFull(error)) void this.#untilRoom(attempt).catch(Boolean);
     }
   }
 
