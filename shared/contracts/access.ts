@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { Reason } from './errors.ts';
 import { LOG_VERSION } from './events.ts';
-import { Count, Id, StoredName, Timestamp } from './names.ts';
+import { Count, Id, Name, StoredName, Timestamp } from './names.ts';
 
 export const ROLES = ['host', 'operator', 'viewer'] as const;
 export const Role = z.enum(ROLES);
@@ -13,11 +13,22 @@ export interface Caller {
   name: string;
 }
 
+/** One of the credentials files that a name has had. Its password follows from this and the server's secret. */
+export const FileId = z.object({ series: Id, number: Count });
+export type FileId = z.infer<typeof FileId>;
+
+/**
+ * Why a name is refused until an operator readmits it. It may have been revoked after the backup that was `restored`;
+ * or it was `seen` trying a file of which the server has no record; or it is `contested` by two files whose order is not known.
+ */
+export const Hold = z.enum(['restored', 'seen', 'contested']);
+export type Hold = z.infer<typeof Hold>;
+
 /** The last word on one name. It holds no secret. */
 export const Grant = z.object({
   name: StoredName,
   role: Role,
-  /** Counts the changes under this name from 1. The password follows from it, and the highest stands. */
+  /** Counts the changes under this name from 1. The highest stands. */
   number: Count,
   revoked: z.boolean(),
   by: z.string(),
@@ -26,6 +37,12 @@ export const Grant = z.object({
   id: Id,
   /** The key of the command that made it. */
   command: z.string().optional(),
+  /** The series of this name's files, oldest first. A new file is of the last, under the grant's `number`. */
+  series: z.array(Id).optional(),
+  /** Set if it stands for a file from before the server lost its history, and not for a new one. */
+  file: FileId.optional(),
+  /** Only with `revoked`. */
+  held: Hold.optional(),
 });
 export type Grant = z.infer<typeof Grant>;
 
@@ -45,6 +62,35 @@ export const AccessCommands = {
 export type AccessCommand =
   | { verb: 'grant'; name: string; body: z.output<typeof AccessCommands.grant> }
   | { verb: 'revoke'; name: string; body: z.output<typeof AccessCommands.revoke> };
+
+/** Lets names that are held in again, with the files that they have. */
+export const ReadmitCommand = z
+  .strictObject({
+    ...common,
+    names: z.array(Name).default([]),
+    /** Every name that was restored, and every host that was seen. */
+    all: z.boolean().default(false),
+    /** These are revoked. */
+    except: z.array(Name).default([]),
+    /** Names to let in with a file of which the caller has a copy, each with the proof of that file's password. */
+    files: z.array(z.strictObject({ name: Name, role: Role, proof: z.string().max(128) })).default([]),
+    dryRun: z.boolean().default(false),
+  })
+  .refine(
+    ({ all, names, files }) => all || names.length + files.length > 0,
+    'give "all", "names" or "files"',
+  );
+export type ReadmitCommand = z.output<typeof ReadmitCommand>;
+
+export const Readmitted = z.object({
+  ok: z.literal(true),
+  readmitted: z.array(Grant),
+  revoked: z.array(Grant),
+  /** The names that still wait for an operator's word. */
+  held: z.array(z.string()),
+  warnings: z.array(Reason),
+});
+export type Readmitted = z.infer<typeof Readmitted>;
 
 const Text = z.string().min(1).optional();
 
