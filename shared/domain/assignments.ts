@@ -2,6 +2,7 @@ import type { AdoptionNotes } from '../contracts/adoption.ts';
 import type { Assignment, DecisionRef, Identity, Peer } from '../contracts/assignment.ts';
 import { minorOf } from '../contracts/settings.ts';
 import { type Cluster, isWanted, type Member, type Successor, sameSettings, tuningOf } from './state.ts';
+import { hadTurn } from './successors.ts';
 
 /** A recovery stops the member whose data it salvages, as a drain would. */
 const drainOf = ({ incarnation, drain }: Member, { successor }: Cluster): Member['drain'] =>
@@ -106,6 +107,7 @@ function currentOf(
       adoption: cluster.adoption?.id,
       identity: identityOf(member, cluster),
       peers,
+      hadTurn: hadTurn(member, cluster),
       forAdoption: notesOf(member, cluster),
       step: cluster.step?.executor === member.incarnation ? cluster.step : undefined,
     };

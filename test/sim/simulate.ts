@@ -14,12 +14,14 @@ import { judgeRelease } from './judges/release.ts';
 import { judgeRestores } from './judges/restore.ts';
 import { judgeRollouts } from './judges/rollout.ts';
 import { judgeSnapshots } from './judges/snapshots.ts';
+import { judgingVerdicts } from './judges/verdicts.ts';
 import { Operator } from './operator.ts';
 import { type Substitutes, World } from './world.ts';
 
 /** A world with every judge watching it, its control plane started and its hosts still off. */
 export function stage(seed: number, hosts: string[], clusters: string[], substitutes?: Substitutes) {
-  const world = new World(seed, hosts, substitutes);
+  const planner = judgingVerdicts((rule, what) => world.violate(rule, what), substitutes?.planner);
+  const world = new World(seed, hosts, { ...substitutes, planner });
   const operator = new Operator(world, clusters);
   const nemesis = new Nemesis(world);
   judgeQuorum(world, operator);

@@ -116,9 +116,9 @@ export function judgeRollouts(world: World, damage: Damage) {
       versions.set(member, version);
       launchedAt.set(member, world.time.now);
     },
-    stopping({ name, records, address }, { node, assignment: { member }, handle, stopping }) {
+    stopping({ name, records, address }, { node, assignment: { member, incarnation }, handle, stopping }) {
       const { intent } = records.get(member).assignment;
-      if (intent === 'retire' || stopping) return;
+      if (intent === 'retire' || stopping || world.ended?.has(incarnation)) return;
       judgeHandOver(name, node);
       if (intent === 'run' && handle.address === address) judgeTurn(name, node, member);
     },
