@@ -1,11 +1,13 @@
 // Each story gives a drain a way to be reported done too early. The judge of drains watches them all.
 
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
+import { subjects } from '../../shared/contracts/subjects.ts';
 import { plan } from '../../shared/domain/plan/index.ts';
 import { refOf } from '../../shared/domain/state.ts';
 import { importSnapshot } from './day-two.ts';
 import { SimHost } from './fakes/host.ts';
 import { type Stage, story } from './scenarios.ts';
+import { stage } from './simulate.ts';
 import type { Substitutes } from './world.ts';
 
 const drain = ({ world, operator }: Stage, host: string, body = {}) =>
@@ -81,4 +83,68 @@ test('the judge catches an etcd that starts on a drained host', async () => {
   expect((await tell(forgetsTheDrain)).violations).toEqual([
     'no etcd runs on a drained host: c starts etcd of x',
   ]);
+});
+
+describe('a drain that one cluster refuses after another has recorded it', () => {
+  /** Forms x and y on the same hosts. `drainWithRefusal` gives what x shows of c afterwards. */
+  async function twoClusters() {
+    const { world, operator } = stage(1, ['a', 'b', 'c'], ['x', 'y']);
+    const send = async (target: string, verb: string, body = {}) => {
+      const receipt = await world.time.drive(operator.send(target, verb, body));
+      await world.run(10_000);
+      return receipt;
+    };
+    for (const host of world.hosts.keys()) world.boot(host);
+    await world.run(200);
+    for (const cluster of ['x', 'y']) await send(cluster, 'form', { hosts: ['a', 'b', 'c'], tls: 'off' });
+
+    async function drainWithRefusal(body: object) {
+      // An entry of a later version halts y, in the instant after x has recorded the drain.
+      const halt = ({ body }) => {
+        if (!body.includes('membership.drained') || !world.broker.onAppend.delete(halt)) return;
+        const subject = subjects.decision('y');
+        const last = JSON.parse(world.broker.lastOn(subject).body);
+        world.broker.append(subject, JSON.stringify({ ...last, v: 2, number: last.number + 1 }));
+      };
+      world.broker.onAppend.add(halt);
+      expect(await send('c', 'drain', body)).toBeUndefined();
+      expect(world.violations, world.transcript().join('\n')).toEqual([]);
+      return (await world.time.drive(operator.view('x'))).members.find(({ host }) => host === 'c');
+    }
+    return { send, drainWithRefusal };
+  }
+
+  test('is taken back', async () => {
+    const { drainWithRefusal } = await twoClusters();
+    expect(await drainWithRefusal({})).toMatchObject({ drained: false, health: 'up' });
+  });
+
+  test('leaves an earlier drain as it was', async () => {
+    const { send, drainWithRefusal } = await twoClusters();
+    await send('c', 'drain');
+    expect(await drainWithRefusal({ allowDowntime: true })).toMatchObject({
+      drained: true,
+      stage: 'stopped',
+    });
+  });
+});
+
+test('a host that runs a cluster which the log has lost is not called drained, and an adoption keeps its drain', async () => {
+  const { violations, transcript } = await story(['a', 'b', 'c'], async (stage) => {
+    const { world, nemesis, complete } = stage;
+    await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
+    await drain(stage, 'c');
+    await world.run(3000);
+    nemesis.damage.logLostAt = world.time.now;
+    world.broker.crash();
+    world.broker.loseTail(Infinity);
+    world.broker.up = true;
+    await world.run(5000);
+    expect(await drain(stage, 'a')).toBeUndefined();
+    await complete('adopt', {});
+    const hosts = await world.time.drive(world.quorate.hosts());
+    expect(hosts.filter(({ drained }) => drained).map(({ name }) => name)).toEqual(['c']);
+    expect(world.hosts.get('c').running.size).toBe(0);
+  })();
+  expect(violations, transcript.join('\n')).toEqual([]);
 });

@@ -1,0 +1,162 @@
+// The rows and columns of the table in test/unit/open-operations.test.ts, over the pure core.
+
+import { objectionToExport } from '../../services/controller/handover.ts';
+import { HostCommands, parseHostCommand } from '../../shared/contracts/commands.ts';
+import { refuse } from '../../shared/contracts/errors.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
+import { forget, issue } from '../../shared/domain/decide/certificate.ts';
+import { hostEventOf, objectionToForgetting } from '../../shared/domain/decide/host.ts';
+import { originOf } from '../../shared/domain/decide/index.ts';
+import { unknownCluster } from '../../shared/domain/decide/request.ts';
+import { generationOf } from '../../shared/domain/state.ts';
+import { DayTwoScene, snapshotNamed } from './day-two-scene.ts';
+
+type Send = (scene: DayTwoScene) => { ok: boolean; [more: string]: unknown };
+
+/** As the controller runs a command on a host: in its cluster, and then on the host's own record. */
+export function onHost(scene: DayTwoScene, host: string, verb: string, body = {}) {
+  const record = scene.fleet.hosts.get(host);
+  const objection = verb === 'forget' && objectionToForgetting(record, scene.context);
+  if (objection) return refuse(objection);
+  const outcome = verb === 'forget' ? { ok: true, done: true } : scene.sendToHost(host, verb, body);
+  if (!outcome.ok) return outcome;
+  const command = parseHostCommand(subjects.hostCommand(host, verb), JSON.stringify(body)).value;
+  const event = hostEventOf(record, command, originOf(command, scene.newId()), scene.context);
+  if (event) scene.append(subjects.hostEvent(host), event);
+  return { ...outcome, events: event && [event] };
+}
+
+const on =
+  (verb: string, body = {}): Send =>
+  (scene) =>
+    scene.send(verb, body);
+const confirmed = (scene: DayTwoScene) => ({ confirm: scene.cluster.incarnation });
+const restore =
+  (more = {}): Send =>
+  (scene) =>
+    scene.sendWith(snapshotNamed('s1'), 'restore', { ...confirmed(scene), snapshot: 's1', ...more });
+const SET = { set: ['snapshot-count=5'] };
+
+/** The first word of each is its verb. The cluster is on a, b and c, and the hosts d and e are free. */
+export const COMMANDS: Record<string, Send> = {
+  'form a,b,c': on('form', { hosts: [...'abc'] }),
+  'add d': on('add', { hosts: ['d'] }),
+  'add c': on('add', { hosts: ['c'] }),
+  'remove c': on('remove', { hosts: ['c'] }),
+  'remove d': on('remove', { hosts: ['d'] }),
+  'replace c d': on('replace', { old: 'c', new: 'd' }),
+  'replace b b': on('replace', { old: 'b', new: 'b' }),
+  'members a,b,e': on('members', { hosts: [...'abe'] }),
+  'restart --set': on('restart', SET),
+  'restart --set --allow-downtime': on('restart', { ...SET, allowDowntime: true }),
+  restart: on('restart'),
+  upgrade: on('upgrade', { to: '3.5' }),
+  'upgrade --allow-downtime': on('upgrade', { to: '3.5', allowDowntime: true }),
+  defrag: on('defrag'),
+  'defrag --allow-downtime': on('defrag', { allowDowntime: true }),
+  'defrag --compact': on('defrag', { compact: true }),
+  'snapshot-save': on('snapshot-save'),
+  'snapshot-schedule': on('snapshot-schedule', { keep: 3 }),
+  restore: restore(),
+  'restore --hosts a,b,d': restore({ hosts: [...'abd'] }),
+  recover: (scene) => scene.send('recover', confirmed(scene)),
+  'drain a': (scene) => onHost(scene, 'a', 'drain'),
+  'drain c': (scene) => onHost(scene, 'c', 'drain'),
+  'drain c --allow-downtime': (scene) => onHost(scene, 'c', 'drain', { allowDowntime: true }),
+  'drain d': (scene) => onHost(scene, 'd', 'drain'),
+  'undrain c': (scene) => onHost(scene, 'c', 'undrain'),
+  'forget d': (scene) => onHost(scene, 'd', 'forget'),
+  pause: on('pause'),
+  resume: on('resume'),
+  cancel: on('cancel'),
+  adopt: on('adopt'),
+  destroy: (scene) => scene.send('destroy', confirmed(scene)),
+  release: (scene) => scene.send('release', { exportSeq: scene.fleet.seq }),
+  export({ cluster, context }) {
+    if (cluster.destroyed) return unknownCluster('prod', context.world);
+    const objection = objectionToExport(cluster, context);
+    return objection ? refuse(objection) : { ok: true, done: true, events: [{ type: 'cluster.exported' }] };
+  },
+  'cert-issue': ({ context }) => ({
+    done: true,
+    ...issue('prod', { name: 'app', ttlMs: 1000 }, 'key', context),
+  }),
+  'cert-forget': ({ context }) => ({ done: true, ...forget('prod', { name: 'app' }, context) }),
+};
+
+export const isOnHost = (command: string) => Object.hasOwn(HostCommands, command.split(' ')[0]);
+
+/** A formed cluster that has been sent a command, and has run until the planner's line `until`, if one is given. */
+function during(command: string, until?: string, prepare = (_: DayTwoScene): unknown => undefined) {
+  return () => {
+    const scene = DayTwoScene.formed('abc');
+    prepare(scene);
+    COMMANDS[command](scene);
+    if (until) scene.run(until);
+    return scene;
+  };
+}
+
+/** Has the agents answer as they do to a probe, with their assignments. */
+export function probe(scene: DayTwoScene, hosts = 'abcde') {
+  for (const assignment of scene.assignments().filter(({ host }) => hosts.includes(host)))
+    scene.overrides.set(assignment.host, { ...scene.overrides.get(assignment.host), assignment });
+}
+
+/** The first word of each is the kind of the one operation that is open in it. */
+export const SITUATIONS: Record<string, () => DayTwoScene> = {
+  'form, before the bootstrap'() {
+    const scene = new DayTwoScene('');
+    for (const host of 'abcde') scene.boot(host);
+    COMMANDS['form a,b,c'](scene);
+    return scene;
+  },
+  'add d': during('add d', 'promote d'),
+  'remove c': during('remove c'),
+  'replace c d': during('replace c d', 'add-learner d'),
+  'members a,b,e': during('members a,b,e'),
+  'repair of c'() {
+    const scene = DayTwoScene.formed('abc');
+    scene.overrides.set('c', { stage: 'blocked', reason: { code: 'data-lost', message: '', hint: '' } });
+    scene.dead.add('c');
+    scene.run('remove c');
+    scene.executeStep();
+    scene.overrides.clear();
+    return scene.powerOn('c');
+  },
+  'restart --set': during('restart --set', 'restart b'),
+  upgrade: during('upgrade', 'restart b'),
+  defrag: during('defrag', 'defrag c'),
+  'snapshot-save': during('snapshot-save'),
+  'safety-snapshot'() {
+    const scene = DayTwoScene.formed('abc');
+    const reason = { code: 'data-deleted', host: 'c', message: '', hint: '' };
+    scene.overrides.set('c', { deletedFiles: { generation: generationOf(scene.cluster), reason } });
+    scene.run('safety-snapshot begins');
+    scene.overrides.clear();
+    return scene;
+  },
+  'restore --hosts a,b,d, preparing': during('restore --hosts a,b,d'),
+  'restore, starting': during('restore', 'swap to a,b,c'),
+  'recover from a': during('recover', undefined, (scene) => scene.powerOff('bc')),
+  'drain c': during('drain c'),
+  'undrain c': during('undrain c', undefined, (scene) => [COMMANDS['drain c'](scene), scene.run()]),
+  adopt() {
+    const scene = DayTwoScene.formed('abc');
+    const { incarnation } = scene.cluster;
+    scene.append(subjects.decision('prod'), {
+      v: 2,
+      id: scene.newId(),
+      at: '2030-01-01T00:00:00Z',
+      type: 'cluster.decision',
+      cluster: 'prod',
+      incarnation,
+    });
+    probe(scene);
+    scene.send('adopt');
+    scene.overrides.clear();
+    return scene;
+  },
+  destroy: during('destroy'),
+  release: during('release'),
+};
