@@ -11,7 +11,7 @@ import type { Journal } from './journal.ts';
 import type { Signer } from './signer.ts';
 
 /** Files that are written while a cluster changes would describe one that is about to be no more. */
-function objectionTo(cluster: Cluster, { world, secret }: Context): Reason | undefined {
+export function objectionToExport(cluster: Cluster, { world, secret }: Context): Reason | undefined {
   const { name, open, spec } = cluster;
   if (spec.pki && spec.pki.secret !== secret) {
     return {
@@ -89,7 +89,7 @@ export async function runExport(
       });
     }
     if (!cluster || cluster.destroyed) return unknownCluster(target, mirror.world());
-    const objection = objectionTo(cluster, context);
+    const objection = objectionToExport(cluster, context);
     if (objection) return refuse(objection);
     const found = installationsOf(cluster, context.world);
     if (!found.ok) return found;

@@ -2,7 +2,7 @@ import type { Placement } from '../contracts/address.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { ClusterSpec } from '../contracts/events.ts';
 import type { Observation } from '../contracts/report.ts';
-import { type Cluster, everyMemberOf, type Host, type Member } from './state.ts';
+import { beingReleased, type Cluster, everyMemberOf, type Host, type Member } from './state.ts';
 import type { World } from './world.ts';
 
 export const overlap = (a: Placement, b: Placement): boolean =>
@@ -12,10 +12,14 @@ export const overlap = (a: Placement, b: Placement): boolean =>
 const sharersOf = (host: Host, { fleet }: World): string[] =>
   [...fleet.hosts.values()].filter(({ address }) => address === host.address).map(({ name }) => name);
 
-/** The members of all clusters that draw on a host's ports. */
+/** The members of all clusters that draw on a host's ports. One that is being released runs on, and keeps its own. */
 export const neighboursOf = (host: Host, world: World): Member[] =>
   sharersOf(host, world).flatMap((name) =>
-    world.fleet.clustersOn(name).flatMap((cluster) => everyMemberOf(cluster).filter((m) => m.host === name)),
+    world.fleet
+      .clustersOn(name)
+      .flatMap((cluster) =>
+        [...everyMemberOf(cluster), ...beingReleased(cluster)].filter((m) => m.host === name),
+      ),
   );
 
 /** The clusters of those members. */

@@ -3,16 +3,16 @@ import type { ChangeCommand, ClusterCommand, HostCommand } from '../../contracts
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { CommandKey } from '../../contracts/events.ts';
 import { haltOf } from '../halt.ts';
-import type { Cluster } from '../state.ts';
+import { type Cluster, wantedHosts } from '../state.ts';
 import { adopt } from './adopt.ts';
 import { cancel, destroy, release, setPaused } from './control.ts';
 import { form, formAgain } from './form.ts';
 import { setMembers } from './members.ts';
 import { add, remove, replace } from './membership.ts';
-import { type Origin, type Outcome, open, repeatOf } from './operation.ts';
+import { type Origin, type Outcome, open, repeatOf, restoreRunning } from './operation.ts';
 import { recover } from './recover.ts';
 import { type Context, type Request, unknownCluster } from './request.ts';
-import { restore } from './restore.ts';
+import { isOnHosts, restore } from './restore.ts';
 import { defrag, restart, upgrade } from './rollout.ts';
 import { saveSnapshot, setSchedule } from './snapshot.ts';
 
@@ -71,6 +71,21 @@ function requestOf(
   }
 }
 
+const OF_MEMBERSHIP = ['add', 'remove', 'replace', 'members'];
+const OF_ROLLOUTS = ['restart', 'upgrade', 'defrag'];
+
+/**
+ * Whether a request's answer is about members that a restore is about to replace. A refusal would then name the wrong
+ * cause, and "nothing to change" would soon be false if the restore is to other hosts.
+ */
+function isOvertakenByRestore(cluster: Cluster, verb: string, request: Request | Refusal): boolean {
+  if (!cluster.successor) return false;
+  if (!request.ok) return OF_MEMBERSHIP.includes(verb) || OF_ROLLOUTS.includes(verb);
+  return (
+    (verb === 'form' || OF_MEMBERSHIP.includes(verb)) && !isOnHosts(cluster.successor, wantedHosts(cluster))
+  );
+}
+
 /** What a command on a cluster comes to: one decision, no change, or a refusal. */
 export function decide(command: ChangeCommand, origin: Origin, context: Context): Outcome | Refusal {
   const cluster = context.world.fleet.clusters.get(command.target);
@@ -79,5 +94,7 @@ export function decide(command: ChangeCommand, origin: Origin, context: Context)
   const halt = cluster && haltOf(cluster, context.world);
   if (halt && command.verb !== 'adopt') return refuse(halt);
   const request = requestOf(command, cluster, context);
+  if (cluster && isOvertakenByRestore(cluster, command.verb, request))
+    return restoreRunning(cluster, command.verb);
   return request.ok ? open(command.target, cluster, request, origin, context) : request;
 }

@@ -80,6 +80,13 @@ function alreadyInHand(cluster: Cluster, goals: Goal[], kind: string, context: C
 
 const BESIDE_A_RESTORE = ['cancel', 'destroy', 'adopt', 'pause', 'resume', 'undrain', 'snapshot-schedule'];
 
+export const restoreRunning = ({ name, successor }: Cluster, kind: string): Refusal =>
+  refuse({
+    code: 'restore-running',
+    message: `${name} is about to be replaced by a ${successor?.survivor ? 'recovery' : 'restore'}, so this ${kind} has to wait`,
+    hint: `Wait for that, or call it off: quorate cancel ${name}`,
+  });
+
 /** Turns a request into the decision that opens its operation, unless it is unsafe or there is nothing to do. */
 export function open(
   name: string,
@@ -93,13 +100,7 @@ export function open(
   const inHand = cluster && events.length === 0 && alreadyInHand(cluster, goals, kind, context);
   if (inHand) return inHand;
 
-  if (cluster?.successor && !BESIDE_A_RESTORE.includes(kind)) {
-    return refuse({
-      code: 'restore-running',
-      message: `${name} is about to be replaced by a ${cluster.successor.survivor ? 'recovery' : 'restore'}, so a ${kind} has to wait`,
-      hint: `Wait for that, or call it off: quorate cancel ${name}`,
-    });
-  }
+  if (cluster?.successor && !BESIDE_A_RESTORE.includes(kind)) return restoreRunning(cluster, kind);
 
   const opening: ClusterEvent[] = [...events, { type: 'operation.opened', operation, kind, goals }];
   const draft = decisionOn(name, cluster, opening, { by, operation, command }, context);

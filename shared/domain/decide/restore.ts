@@ -89,6 +89,9 @@ export function successorOn(
   return { type: 'restore.requested', incarnation, spec, clusterId, founders, rewinds };
 }
 
+export const isOnHosts = ({ members }: Successor, hosts: string[]): boolean =>
+  members.length === hosts.length && members.every(({ host }) => hosts.includes(host));
+
 /** The answer to a repeat of the open restore or recovery, unless it would differ in whether the revision goes back. */
 export function follow(successor: Successor, acceptRewind: boolean, world: World): Request | undefined {
   const { incarnation, members, rewinds } = successor;
@@ -117,7 +120,7 @@ export function restore(cluster: Cluster, body: Body<'restore'>, context: Contex
   const isRepeat =
     successor?.bootstrap.seed?.snapshot.sha256 === snapshot.sha256 &&
     !successor.survivor &&
-    `${successor.members.map(({ host }) => host).sort()}` === `${hosts.toSorted()}`;
+    isOnHosts(successor, hosts);
   const followed = isRepeat && follow(successor, body.acceptRewind, world);
   if (followed) return followed;
 

@@ -8,7 +8,7 @@ import { hopefulLayout, rehearse } from '../plan/rehearse.ts';
 import { type Cluster, isWanted } from '../state.ts';
 import type { World } from '../world.ts';
 
-const risksIn = (cluster: Cluster, world: World): Reason[] =>
+export const risksIn = (cluster: Cluster, world: World): Reason[] =>
   rehearse(assess(cluster, world)).stuck.filter(({ code }) => code === 'quorum-at-risk');
 
 /** The rehearsal stops at the first drain that it cannot make, so one that queues behind it is checked by itself. */
@@ -45,13 +45,23 @@ export function riskOf(
   world: World,
 ): Reason | undefined {
   const taken = events.flatMap((event) =>
-    event.type === 'membership.unwanted' || event.type === 'membership.drained' ? event.host : [],
+    event.type === 'membership.unwanted' || (event.type === 'membership.drained' && !event.allowDowntime)
+      ? event.host
+      : [],
   );
   if (taken.length === 0) return undefined;
   const wasSafe = risksIn(before, world).length === 0;
-  return (
+  const riskIn = (cluster: Cluster) =>
+    risksIn(cluster, world).find(({ host = '' }) => wasSafe || taken.includes(host));
+  const own =
     objectionToRebuilding(after, world) ??
     taken.flatMap((host) => objectionToStopping(host, after, world) ?? []).at(0) ??
-    risksIn(after, world).find(({ host = '' }) => wasSafe || taken.includes(host))
-  );
+    riskIn({ ...after, rollout: undefined });
+  const toRollout = !own && after.rollout && riskIn(after);
+  if (!toRollout) return own;
+  return {
+    ...toRollout,
+    message: `the ${after.rollout?.kind} of ${after.name} that is open could not go on after that: ${toRollout.message}`,
+    hint: `Wait with "quorate wait ${after.name} --for settled", or call it off with "quorate cancel ${after.name}".`,
+  };
 }

@@ -8,11 +8,12 @@ import { isVersion } from '../../contracts/settings.ts';
 import { type Assessment, assess } from '../assess.ts';
 import { guard } from '../guard.ts';
 import { hopefulLayout } from '../plan/rehearse.ts';
-import { endTurn, turnOf } from '../plan/rollout.ts';
-import { type Cluster, isWanted, keepsTo, sameSettings, tuningOf } from '../state.ts';
+import { endTurn, isChanging, turnOf } from '../plan/rollout.ts';
+import { type Cluster, isWanted, keepsTo, type RolloutState, sameSettings, tuningOf } from '../state.ts';
 import { isFull } from '../verdict.ts';
 import { agentSilent } from '../views/explain.ts';
 import { type Context, hostDrained, known, notFormed, type Request } from './request.ts';
+import { risksIn } from './risk.ts';
 import { orderSnapshot } from './snapshot.ts';
 import { versionFor } from './version.ts';
 
@@ -61,12 +62,20 @@ function objectionToMembers({ cluster, members }: Assessment): Reason | undefine
   return drained && hostDrained(drained.host);
 }
 
-function start(terms: Terms, assessment: Assessment, { newId }: Context): Request | Refusal {
-  const rollout = { id: newId(), ...terms };
+/** Turns wait for the members that are joining or leaving, so they are judged on the membership that those leave. */
+function riskOfTurns(rollout: RolloutState, assessment: Assessment): Reason | undefined {
+  const { cluster, world } = assessment;
+  if (cluster.members.some(isChanging) && risksIn(cluster, world).length === 0)
+    return risksIn({ ...cluster, rollout }, world).at(0);
   const layout = hopefulLayout(assessment);
   const voters = layout.seats.filter(({ role }) => role === 'voter');
-  const seat = voters.find((it) => it.health === 'up' && !keepsTo(it, terms.version));
-  const risk = seat && guard(turnOf(seat, { ...rollout, done: [] }), layout);
+  const seat = voters.find((it) => it.health === 'up' && !keepsTo(it, rollout.version));
+  return seat && guard(turnOf(seat, rollout), layout);
+}
+
+function start(terms: Terms, assessment: Assessment, { newId }: Context): Request | Refusal {
+  const rollout = { id: newId(), ...terms };
+  const risk = riskOfTurns({ ...rollout, done: [] }, assessment);
   if (risk) return refuse(risk);
   return {
     ok: true,

@@ -14,7 +14,7 @@ import { endOperations } from './tasks.ts';
 export const isOfRollout = (action: Action): boolean =>
   interrupts(action) || (action.kind === 'disarm' && !disarmsCorrupt(action));
 
-const isChanging = (member: Member): boolean => !isWanted(member) || member.role !== 'voter';
+export const isChanging = (member: Member): boolean => !isWanted(member) || member.role !== 'voter';
 
 export function turnOf(seat: Seat, rollout: RolloutState): Action {
   const { id, kind, tuning, version, allowDowntime, compact = false } = rollout;
