@@ -12,6 +12,7 @@ export const subjects = {
 
   access: (name: string, verb: string) => `quorate.access.${name}.${verb}`,
   accessList: 'quorate.access.list',
+  accessReadmit: 'quorate.access.readmit',
   accessRequests: 'quorate.access.>',
 
   decision: (cluster: string) => `quorate.evt.cluster.${cluster}`,
@@ -63,5 +64,7 @@ export const subjects = {
     subject.replace('quorate.', `quorate.as.${role}.${name}.`),
   /** nats-server's word that a connection of this account has ended. */
   disconnected: (account: string) => `quorate.disconnected.${account}`,
+  /** nats-server's word that it has refused a login. */
+  loginRefused: (node: string) => `quorate.login-refused.${node}`,
   jetStream: (call: string) => `quorate.js.${call}`,
 } as const;
