@@ -40,6 +40,7 @@ export class Agent {
     this.#around = around;
     this.#neighbours = {
       firstStarts: new StartQueue(around.clock),
+      boot: () => this.#reporter.boot,
       report: () => this.#reports.request(),
       pollMs: () =>
         TIMING.pendingProbeMs *
@@ -61,6 +62,11 @@ export class Agent {
           .map(({ ledger }) => ledger.record)
           .filter(isReleased)
           .map(({ assignment }) => assignment),
+      servedLate: () =>
+        [...this.#members].flatMap(([member, { ledger }]) => {
+          const { servedLate, setAside } = ledger.record.retired ?? {};
+          return servedLate && setAside !== undefined ? { member, setAside } : [];
+        }),
       overdue: () => this.#active().flatMap(({ watch }) => (watch.pulse?.isOverdue ? watch : [])),
     });
     const { perMemberMs, maxMs } = TIMING.reportGap;
@@ -121,7 +127,10 @@ export class Agent {
     const { machine } = this.#around;
     const records = await machine.loadRecords();
     const forgettable = records
-      .filter((record) => record.retired && record.outbox.length === 0 && !isReleased(record))
+      .filter(
+        (record) =>
+          record.retired && !record.retired.servedLate && record.outbox.length === 0 && !isReleased(record),
+      )
       .sort((a, b) => (a.delivered?.seq ?? 0) - (b.delivered?.seq ?? 0))
       .slice(0, -RETIRED_KEPT);
     for (const record of forgettable) await machine.dropRecord(record);
@@ -177,7 +186,7 @@ export class Agent {
     this.#farewells.set(assignment.member, firstAskedAt);
     if (outbox.length > 0 || now - firstAskedAt < TIMING.silenceMs) return;
     this.#farewells.delete(assignment.member);
-    const farewell = { retired: true, setAside: retired?.setAside };
+    const farewell = { retired: true, setAside: retired?.setAside, servedLate: retired?.servedLate };
     const stage = isReleased(ledger.record) ? 'released' : 'stopped';
     if (isFinal(intent)) return ledger.announce(stage, farewell);
     if (reason) return;
@@ -210,6 +219,10 @@ export class Agent {
   }
 
   #onTurnedAway({ body }: Message): void {
+    for (const { supervisor } of this.#active()) {
+      const { process } = supervisor.launcher;
+      if (process) void supervisor.admitter.recheck(process);
+    }
     const reason = parseBody(Reason, body);
     if (!reason.ok || reason.value.message === this.#turnedAway) return;
     this.#turnedAway = reason.value.message;

@@ -4,6 +4,7 @@ import type { Assignment } from '../../shared/contracts/assignment.ts';
 import { type CertifyRequest, MemberCertificates } from '../../shared/contracts/certificates.ts';
 import { messageOf, Reason } from '../../shared/contracts/errors.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
+import { nameOfNotice } from '../../shared/contracts/predecessors.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { dueInMs, hasExpired, isFutureDated } from '../../shared/domain/certificates.ts';
@@ -137,7 +138,8 @@ export class Certifier {
   }
 
   #isIncomplete(held: Held): boolean {
-    const names = [this.#around.machine.address, this.#assignment().placement.address];
+    const { placement, predecessors = [] } = this.#assignment();
+    const names = [this.#around.machine.address, placement.address, ...predecessors.map(nameOfNotice)];
     return !names.every((name) => held.covers(name));
   }
 
@@ -196,7 +198,13 @@ export class Certifier {
     const assignment = this.#assignment();
     const { host, cluster, member } = assignment;
     const publicKey = await machine.keyring.publicKey(assignment);
-    const request: CertifyRequest = { cluster, member, publicKey, address: machine.address };
+    const request: CertifyRequest = {
+      cluster,
+      member,
+      publicKey,
+      address: machine.address,
+      agent: machine.agent,
+    };
     const answer = parseBody(
       Answer,
       await bus.request(subjects.certify(host), request, TIMING.requestTimeoutMs),
@@ -214,7 +222,7 @@ export class Certifier {
       return undefined;
     }
     const { code, message } = result.error;
-    if (code === 'log-unavailable') return this.#pending(message);
+    if (code === 'log-unavailable' || code === 'busy') return this.#pending(message);
     return { ...result.error, host, message: `${host} is refused a certificate: ${message}` };
   }
 

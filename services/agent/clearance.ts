@@ -37,6 +37,11 @@ function objectionToData(
       hint: REBUILT,
     };
   }
+  if (record.ranElsewhere !== undefined) {
+    // Like an empty folder, an old copy lacks votes and entries that the member has given its word on.
+    const message = `the data of ${host} in ${folder} is an outdated copy: the member has since run at ${record.ranElsewhere}`;
+    return { code: 'data-lost', host, message, hint: REBUILT };
+  }
   if (data.kind === 'written') {
     if (data.clusterId === identity.clusterId && data.memberId === identity.memberId) return undefined;
     const owner = `member ${data.memberId} of cluster ${data.cluster ? `${data.cluster} (${data.clusterId})` : data.clusterId}`;

@@ -36,6 +36,10 @@ export interface Hash {
 export interface Etcd {
   /** The ids that a member lists on its peer port, which answers with no quorum. */
   greet(to: Endpoint): Promise<string[]>;
+  /** The peer URL that a member lists for the member `id`. It dials the advertised URL, even if that is this host's own. */
+  listedUrl(through: Endpoint, id: string): Promise<string | undefined>;
+  /** The ids of the peers to which a member has a connection. One that died silently stays among them for seconds. */
+  activePeers(of: Endpoint): Promise<string[]>;
   /** Calls back when a peer port that was greeted closes its connection: the first sign of a dead process. */
   onHangUp(listener: () => void): () => void;
   status(of: Endpoint): Promise<EtcdStatus>;
@@ -58,6 +62,8 @@ export interface Etcd {
   hash(member: Endpoint, revision: number, signal: AbortSignal): Promise<Hash>;
   /** Clears the alarm, by default NOSPACE, that was raised for the member `id`. */
   disarm(through: Endpoint, id: string, alarm?: Alarm): Promise<void>;
+  /** Raises a CORRUPT alarm for `id`. While there is one, no member of the cluster takes a write. */
+  fence(through: Endpoint, id: string): Promise<void>;
 }
 
 /** The result of a call, or its error as a value. */

@@ -3,8 +3,10 @@ import type { Assignment, Identity } from '../../shared/contracts/assignment.ts'
 import type { MemberCertificates } from '../../shared/contracts/certificates.ts';
 import type { Reason } from '../../shared/contracts/errors.ts';
 import type { Installation } from '../../shared/contracts/handover.ts';
+import type { Notice } from '../../shared/contracts/predecessors.ts';
 import type { EtcdStatus, Report } from '../../shared/contracts/report.ts';
 import type { Lifetime } from '../../shared/domain/certificates.ts';
+import type { Endpoint } from './etcd.ts';
 import type { MemberRecord } from './record.ts';
 import type { Restorer } from './restore/restorer.ts';
 
@@ -55,6 +57,19 @@ export interface Keyring {
   discard(assignment: Assignment): Promise<void>;
 }
 
+/** How members of different incarnations of a cluster tell each other which have ended, with no bus. */
+export interface Notices {
+  /** Those that the etcd on a client port presents. None if it does not answer, or is not signed by the caller's CA. */
+  read(from: Endpoint): Promise<Notice[]>;
+  /** Presents the caller's own to a client port, in case an agent listens there. It says nothing of the outcome. */
+  send(to: Endpoint, notices: Notice[]): void;
+  /** Listens on the client port of a member that does not run, if that is free, until the result is called. */
+  listen(
+    assignment: Assignment,
+    onNotices: (notices: Notice[], from: string) => void,
+  ): Promise<() => Promise<void>>;
+}
+
 /** The host, as the agent's loops see it: its disks and processes. A simulator supplies its own. */
 export interface Machine {
   readonly host: string;
@@ -64,6 +79,7 @@ export interface Machine {
   readonly ports: PortRange;
   readonly keyring: Keyring;
   readonly restorer: Restorer;
+  readonly notices: Notices;
 
   /** What the host offers now. `held` gives the ports that members have been given. */
   survey(held: () => number[]): Promise<Offer>;
@@ -95,6 +111,8 @@ export interface Machine {
   prepare(assignment: Assignment): Promise<void>;
   /** How much of a snapshot and of the raft log has arrived. */
   receivedBytes(assignment: Assignment): Promise<number>;
+  /** Whether data still lies where it was set aside. True if that cannot be told. */
+  keepsSetAside(folder: string): Promise<boolean>;
   /** Moves the member's data out of the way, and says where to. Undefined if there is none. Repeatable. */
   setAside(assignment: Assignment): Promise<string | undefined>;
 

@@ -1,11 +1,14 @@
 import type { Assignment } from '../../shared/contracts/assignment.ts';
+import { summaryOfPredecessors } from '../../shared/contracts/predecessors.ts';
 import type { Observation } from '../../shared/contracts/report.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { childOf } from '../../shared/runtime/abort.ts';
+import { sleep } from '../../shared/runtime/clock.ts';
 import { Certifier } from './certifier.ts';
 import { ownEndpoint } from './endpoints.ts';
 import type { Endpoint } from './etcd.ts';
 import { Executor } from './executor.ts';
+import { Fencer } from './fencer.ts';
 import { FileChecker } from './file-checker.ts';
 import { HashChecker } from './hash-checker.ts';
 import type { Ledger } from './ledger.ts';
@@ -31,11 +34,13 @@ export class LocalMember {
   readonly #seeder: Seeder;
   readonly #hashChecker: HashChecker;
   readonly #fileChecker: FileChecker;
+  readonly #fencer: Fencer;
 
   constructor(ledger: Ledger, around: Surroundings, neighbours: Neighbourhood) {
     this.ledger = ledger;
     this.#around = around;
     this.#neighbours = neighbours;
+    this.#fencer = new Fencer(around);
     const stored = () => ledger.record.assignment;
     this.#certifier = new Certifier(around, stored, neighbours.report);
     // While its own first start is under way, so are its peers', and probes that fail would only slow them all.
@@ -77,15 +82,21 @@ export class LocalMember {
   assign(assignment: Assignment): void {
     const held = this.supervisor.assignment;
     const newer = assignment.decision.generation > held.decision.generation && !isFinal(held.intent);
+    if (!newer && assignment.decision.id !== held.decision.id) return;
+    const { predecessors } = assignment;
+    this.supervisor.admitter.confirm();
     if (newer) this.supervisor.offer({ ...assignment, step: undefined });
-    if (newer || assignment.decision.id === held.decision.id) this.#executor.give(assignment);
+    else if (summaryOfPredecessors(predecessors) !== summaryOfPredecessors(held.predecessors))
+      this.supervisor.offer({ ...held, predecessors });
+    this.#executor.give(assignment);
   }
 
   /** Finds the member's etcd and looks at it, so that the agent's first report is not one of ignorance. */
   async resume(): Promise<void> {
     if (this.ledger.record.retired) return;
     await Promise.all([this.supervisor.launcher.reattach(), this.#certifier.load()]);
-    await this.watch.look();
+    const { launcher, admitter } = this.supervisor;
+    await Promise.all([this.watch.look(), launcher.process ? undefined : admitter.resume()]);
   }
 
   async run(): Promise<void> {
@@ -95,11 +106,23 @@ export class LocalMember {
       this.ledger.deliver(signal),
       this.supervisor.run(signal).finally(() => active.abort()),
       this.watch.run(active.signal),
+      this.#watchIncarnations(active.signal),
       this.#executor.run(active.signal),
       this.#hashChecker.run(active.signal),
       this.#fileChecker.run(active.signal),
       this.#certifier.run(active.signal, this.#neighbours.slowdown),
     ]);
+  }
+
+  /** Looks out for a successor of the member's cluster, and for members of its predecessors. */
+  async #watchIncarnations(signal: AbortSignal): Promise<void> {
+    const { launcher, admitter } = this.supervisor;
+    while (!signal.aborted) {
+      const { assignment } = this.ledger.record;
+      if (launcher.process && !isFinal(assignment.intent)) void admitter.check(launcher.process);
+      const slowdown = this.#fencer.round(assignment) ? 1 : this.#neighbours.slowdown();
+      await sleep(this.#around.clock, TIMING.probeIntervalMs * slowdown, signal);
+    }
   }
 
   /** With `since`, only what probes begun since then have shown. */
@@ -115,6 +138,7 @@ export class LocalMember {
       incarnation,
       member,
       decision: this.#executor.actedOn(decision),
+      predecessors: summaryOfPredecessors(assignment.predecessors),
       launch,
       stage,
       reason,
@@ -134,6 +158,7 @@ export class LocalMember {
       warnings: warnings.concat(
         this.#certifier.warnings(),
         this.#hashChecker.warnings(),
+        this.#fencer.warnings(),
         this.ledger.unsaved ?? [],
       ),
     };

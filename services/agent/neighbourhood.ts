@@ -4,6 +4,8 @@ import type { StartQueue } from './start-queue.ts';
 /** What one member shares with the others on its host. */
 export interface Neighbourhood {
   firstStarts: StartQueue;
+  /** Names this run of the agent. */
+  boot(): string;
   /** Whether a member that is standing down still holds one of this assignment's ports. */
   portsInUse(assignment: Assignment): boolean;
   /** Sends the agent's report, if it has changed. A promise means that it has yet to go. */

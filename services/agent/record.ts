@@ -16,8 +16,18 @@ export const MemberRecord = z.object({
   hasStarted: z.boolean(),
   /** The launch under which etcd was last started. It is stored first, so no process runs under a later one. */
   launch: Id.optional(),
+  /** A member of a later incarnation has said that the decision with this generation ended this member's cluster. */
+  superseded: z.object({ generation: Count, source: z.string() }).optional(),
+  /** The member has been seen to run at this address on another machine, so the data here is an outdated copy. */
+  ranElsewhere: z.string().optional(),
+  /** Why this machine did not start the member when it last tried. It makes no event, since another may be the host. */
+  withheld: Reason.optional(),
+  /** When it last had a quorum without the control plane's word, by this host's clock. It serves only a warning. */
+  servedAt: Timestamp.optional(),
   /** Kept after the member is gone, so that a late assignment cannot bring it back. */
-  retired: z.object({ at: Timestamp, setAside: z.string().optional() }).optional(),
+  retired: z
+    .object({ at: Timestamp, setAside: z.string().optional(), servedLate: z.boolean().optional() })
+    .optional(),
   /** Events that the log has not yet acknowledged, oldest first. */
   outbox: z.array(MemberEvent),
   /** The last that it did acknowledge, which it can still lose. */

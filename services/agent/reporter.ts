@@ -18,6 +18,8 @@ interface Members {
   observations(): Observation[];
   /** The last assignments of those that have been released. */
   released(): Assignment[];
+  /** Those that served after their cluster had ended, and where their data was set aside. */
+  servedLate(): { member: string; setAside: string }[];
   /** The watches whose pulse a stopped or starved agent has not taken in time. */
   overdue(): Watch[];
 }
@@ -33,6 +35,7 @@ export class Reporter {
   #surveyed = false;
   /** Released members whose data the last survey no longer found. */
   #vacated: string[] = [];
+  #cleared: string[] = [];
   #number = 0;
   #sent: [Offer, Programs, Observation[]] | undefined;
   #catchingUp: Promise<void> | undefined;
@@ -69,6 +72,7 @@ export class Reporter {
       ...this.#offer,
       ...this.#programs,
       busyPorts: this.#busyPorts(),
+      cleared: this.#cleared.length > 0 ? this.#cleared : undefined,
       members,
       redialSpreadMs: this.#around.bus.redialSpreadMs || undefined,
     };
@@ -139,6 +143,9 @@ export class Reporter {
       const released = this.#members.released().map(({ member }) => member);
       this.#offer = await machine.survey(heldPorts);
       this.#vacated = released.filter((member) => !this.#offer.holdings.includes(member));
+      const late = this.#members.servedLate();
+      const kept = await Promise.all(late.map(({ setAside }) => machine.keepsSetAside(setAside)));
+      this.#cleared = late.filter((_, index) => !kept[index]).map(({ member }) => member);
     };
     this.#survey = survey;
     // A host whose etcd is slow even to say its version registers without it.

@@ -4,12 +4,14 @@ import { isRunningStage } from '../../shared/contracts/events.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { Bell } from '../../shared/runtime/bell.ts';
 import { Lanes } from '../../shared/runtime/lanes.ts';
+import { Admitter } from './admitter.ts';
 import { stepDown } from './attempt.ts';
 import { objectionToReadiness, type Provisions } from './clearance.ts';
 import { type Delay, Launcher } from './launcher.ts';
 import { agentError, type Ledger } from './ledger.ts';
 import { type Enlisted, type EtcdProcess, isEnlisted } from './machine.ts';
 import type { Neighbourhood } from './neighbourhood.ts';
+import { isFinal } from './record.ts';
 import { SEED_PENDING } from './restore/seeder.ts';
 import type { Surroundings } from './surroundings.ts';
 import type { Watch } from './watch.ts';
@@ -24,14 +26,15 @@ const pendingMs = (tightestMs: number, elapsedMs: number): number =>
  */
 const RESTART_GRACE_MS = 500;
 
-/** A controller that is slow to sign, or a seed that is large, is no fault of this host's. */
-const NO_FAULT = new Set(['certificate-pending', SEED_PENDING]);
+/** A controller that is slow to sign, or a seed that is large, is no fault of this host's. Nor is what a copy of it meets. */
+const NO_FAULT = new Set(['certificate-pending', SEED_PENDING, 'name-taken']);
 
 /** Keeps one member's etcd process as its assignment says. */
 export class Supervisor {
   /** The host checks have passed for a member that waits to be added. */
   ready = false;
   readonly launcher: Launcher;
+  readonly admitter: Admitter;
   /** A failure of the agent's own, such as a full disk under its folder. It cannot be stored, only reported. */
   #trouble: Reason | undefined;
   /** Why etcd still runs although it is to stop, or has yet to start. It is reported, and makes no event. */
@@ -60,6 +63,7 @@ export class Supervisor {
     this.#around = around;
     this.#neighbours = neighbours;
     this.#wake = new Bell(around.clock);
+    this.admitter = new Admitter(ledger, watch, around, neighbours, () => this.stir());
     this.launcher = new Launcher(ledger, watch, provisions, around, () => {
       neighbours.report();
       this.#wake.ring();
@@ -72,7 +76,13 @@ export class Supervisor {
   }
 
   get reason(): Reason | undefined {
-    return this.#trouble ?? this.#objection ?? this.#ledger.record.reason ?? this.#whyOutOfTouch;
+    return (
+      this.admitter.signOfCopy ??
+      this.#trouble ??
+      this.#objection ??
+      this.#ledger.record.reason ??
+      this.#whyOutOfTouch
+    );
   }
 
   /** An etcd whose certificate is of no use looks like one that waits for an election. */
@@ -160,6 +170,9 @@ export class Supervisor {
   }
 
   async #reconcile(signal: AbortSignal): Promise<Delay> {
+    // Its quorum is no longer the cluster's, so nothing is checked first.
+    if (this.launcher.process && this.admitter.veto && !isFinal(this.assignment.intent))
+      await this.launcher.stop(RESTART_GRACE_MS);
     const assignment = await this.#store().catch(async (error) => {
       await this.#actWithoutStoring(signal);
       throw error;
@@ -241,11 +254,29 @@ export class Supervisor {
     return launcher.advance(assignment, process);
   }
 
+  /** No event says why, since the log would take it for the word of the machine that has the host's name. */
+  async #withhold(reason: Reason | undefined): Promise<void> {
+    const { withheld, assignment } = this.#ledger.record;
+    if (reason || withheld) this.#objection = reason;
+    if (reason?.message === withheld?.message) return;
+    if (reason)
+      this.#around.log.warn(
+        { cluster: assignment.cluster, code: reason.code, hint: reason.hint },
+        reason.message,
+      );
+    await this.#ledger.update({ withheld: reason });
+  }
+
   async #launch(
     assignment: Enlisted,
     signal: AbortSignal,
     offeredLaunch = assignment.launch,
   ): Promise<Delay> {
+    const offered = this.assignment;
+    const refusal = await this.admitter.objection(assignment, signal);
+    if (signal.aborted || this.assignment !== offered) return 0;
+    await this.#withhold(refusal);
+    if (refusal) return TIMING.recheckMs;
     const backoffMs = await this.launcher.mourn(assignment, () => this.assignment.leaving);
     if (backoffMs > 0) return backoffMs;
     if (this.#neighbours.portsInUse(assignment)) return 'pending';
@@ -256,7 +287,7 @@ export class Supervisor {
     if (clearance !== 'cleared') return this.#holdFor(clearance);
     this.#objection = undefined;
     const { intent, launch } = this.assignment;
-    if (signal.aborted || intent !== 'run' || launch !== offeredLaunch) return 0;
+    if (signal.aborted || intent !== 'run' || launch !== offeredLaunch || this.admitter.veto) return 0;
     await this.launcher.start(assignment);
     this.#stirredAt = this.#around.clock.now();
     return 'pending';
@@ -264,15 +295,19 @@ export class Supervisor {
 
   async #retire(assignment: Assignment): Promise<Delay> {
     const { machine } = this.#around;
+    const servedLate = this.admitter.supersession.servedAfter(assignment.endedAgoMs) || undefined;
     await Promise.all([this.launcher.stop(TIMING.teardownGraceMs), this.#provisions.seeder.stop()]);
     const setAside = await machine.setAside(assignment);
     if (assignment.spec.pki) await machine.keyring.discard(assignment);
-    return this.#finish('stopped', setAside);
+    return this.#finish('stopped', { setAside, servedLate });
   }
 
-  async #finish(stage: 'stopped' | 'released', setAside?: string): Promise<Delay> {
+  async #finish(
+    stage: 'stopped' | 'released',
+    remains: { setAside?: string; servedLate?: true } = {},
+  ): Promise<Delay> {
     const at = this.#around.clock.wall().toISOString();
-    await this.#ledger.announce(stage, { retired: true, setAside }, { retired: { at, setAside } });
+    await this.#ledger.announce(stage, { retired: true, ...remains }, { retired: { at, ...remains } });
     return Infinity;
   }
 }

@@ -3,6 +3,7 @@ import { CertifyRequest, type MemberCertificates } from '../../shared/contracts/
 import type { Accepted, CertificateCommand } from '../../shared/contracts/commands.ts';
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
+import { objectionToMachine } from '../../shared/domain/admission.ts';
 import { forget, issue, memberOrders } from '../../shared/domain/decide/certificate.ts';
 import { decisionOn } from '../../shared/domain/decide/decision.ts';
 import type { Context } from '../../shared/domain/decide/request.ts';
@@ -32,7 +33,10 @@ export async function certify(
     return refuse({ code: 'log-unavailable', message: error.message, hint: 'Ask again.' });
   }
   const context = journal.context();
-  const allowed = memberOrders(subject.split('.')[2] ?? '', request.value, context);
+  const host = subject.split('.')[2] ?? '';
+  const objection = objectionToMachine(host, request.value, context.world);
+  if (objection) return refuse(objection);
+  const allowed = memberOrders(host, request.value, context);
   if (!allowed.ok) return allowed;
   const sign = (use: keyof typeof allowed.orders) => signer.sign(allowed.orders[use], context.world.wall);
   const [peer, server, admin] = await Promise.all([sign('peer'), sign('server'), sign('admin')]);

@@ -1,4 +1,4 @@
-import { type Bus, BusError } from '../../shared/bus/bus.ts';
+import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
 import type { CheckpointStore } from '../../shared/bus/checkpoints.ts';
 import { Mirror } from '../../shared/bus/mirror.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
@@ -13,7 +13,9 @@ import { redialSpreadMs } from '../../shared/domain/pace.ts';
 import { type Planner, plan } from '../../shared/domain/plan/index.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import { Lanes } from '../../shared/runtime/lanes.ts';
+import { RateLimiter } from '../../shared/runtime/rate.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
+import { answerAdmission } from './admission.ts';
 import { certify } from './certificates.ts';
 import { openDesk, QUEUE } from './desk.ts';
 import { Dispatcher } from './dispatcher.ts';
@@ -25,6 +27,14 @@ import type { SnapshotStore } from './snapshots/store.ts';
 
 /** A sweep is spread over its interval in slices of this many clusters, so that nothing waits behind all of it. */
 const SWEPT_AT_ONCE = 25;
+
+/** For one host's requests of each kind. An agent makes one for each member as it boots, and then at most one a second. */
+const AGENT_REQUEST_RATE = { perSecond: 50, burst: 500 };
+const TOO_OFTEN = refuse({
+  code: 'busy',
+  message: `this host makes more than ${AGENT_REQUEST_RATE.perSecond} such requests a second`,
+  hint: 'Ask again shortly.',
+});
 
 /** Decides: turns commands into decisions, and decisions into assignments. Any number may run. */
 export function startController(
@@ -127,20 +137,29 @@ export function startController(
     }
   }
 
-  const stopCertifying = bus.subscribe(
-    subjects.certify('*'),
-    (message) =>
-      certify(journal, message).then(message.reply, (error) =>
-        log.error({ err: error }, 'certifying met a bug'),
-      ),
-    QUEUE,
+  const requestRate = new RateLimiter(AGENT_REQUEST_RATE, clock, (subject) =>
+    log.warn({ subject }, `more than ${AGENT_REQUEST_RATE.perSecond} requests a second: refusing some`),
   );
+  const serveAgents = (subject: string, answer: (message: Message) => Promise<unknown>) =>
+    bus.subscribe(
+      subject,
+      (message) =>
+        requestRate.admits(message.subject)
+          ? answer(message).then(message.reply, (error) =>
+              log.error({ subject, err: error }, 'answering an agent met a bug'),
+            )
+          : message.reply(TOO_OFTEN),
+      QUEUE,
+    );
+  const stopCertifying = serveAgents(subjects.certify('*'), (message) => certify(journal, message));
+  const stopAdmitting = serveAgents(subjects.admission('*'), (message) => answerAdmission(mirror, message));
   const closeDesk = openDesk(bus, journal, lanes, runtime);
   return {
     ready: mirror.changed.until(() => mirror.current, Infinity, signal),
     stopped: Promise.all([mirror.run(), sweep(), keeper.run()])
       .finally(closeDesk)
       .finally(stopCertifying)
+      .finally(stopAdmitting)
       .then(() => lanes.idle()),
   };
 }

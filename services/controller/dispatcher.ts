@@ -1,8 +1,12 @@
 import type { Bus } from '../../shared/bus/bus.ts';
+import type { Assignment } from '../../shared/contracts/assignment.ts';
+import { type Predecessor, summaryOfPredecessors } from '../../shared/contracts/predecessors.ts';
+import type { Observation } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import type { Assessment } from '../../shared/domain/assess.ts';
 import { assignmentsOf } from '../../shared/domain/assignments.ts';
+import { endedAgoMs, predecessorsOf } from '../../shared/domain/predecessors.ts';
 
 interface Sent {
   /** The decision that was sent, and the run of the agent that it was sent to. */
@@ -10,13 +14,28 @@ interface Sent {
   at: number;
 }
 
+/** An agent of the first release does not say which predecessors it knows of, and would not act on them. */
+const holds = (held: Observation | undefined, decision: string | undefined, predecessors: string): boolean =>
+  held !== undefined && held.decision.id === decision && (held.predecessors ?? predecessors) === predecessors;
+
+/** Adds what follows from the fleet and the time, and not from the cluster's decisions alone. */
+function completed(
+  assignment: Assignment,
+  predecessors: Predecessor[],
+  { cluster, world }: Assessment,
+): Assignment {
+  if (assignment.intent === 'retire')
+    return { ...assignment, endedAgoMs: endedAgoMs(cluster, assignment.incarnation, world.wall) };
+  return predecessors.length > 0 ? { ...assignment, predecessors } : assignment;
+}
+
 /** The usual case, in which there is no need to compose any assignment. */
-const isUpToDate = ({ cluster, members }: Assessment): boolean =>
+const isUpToDate = ({ cluster, members }: Assessment, predecessors: string): boolean =>
   !cluster.step &&
   !cluster.successor &&
   cluster.departed.every(({ retired }) => retired) &&
   members.every(
-    ({ own, presence }) => presence !== 'online' || own?.decision.id === cluster.lineage.at(-1)?.id,
+    ({ own, presence }) => presence !== 'online' || holds(own, cluster.lineage.at(-1)?.id, predecessors),
   );
 
 /**
@@ -36,20 +55,23 @@ export class Dispatcher {
     const { cluster, world } = assessment;
     const before = this.#sent.get(cluster.name);
     const sent = new Map<string, Sent>();
-    for (const assignment of isUpToDate(assessment) ? [] : assignmentsOf(cluster)) {
+    const predecessors = predecessorsOf(cluster, world.fleet);
+    const summary = summaryOfPredecessors(predecessors);
+    for (const assignment of isUpToDate(assessment, summary) ? [] : assignmentsOf(cluster)) {
       const { host, member, decision, step, intent } = assignment;
       // An agent is told nothing until its report has shown that it is not ahead of the log.
       const hearing = world.host(host);
       if (hearing.presence !== 'online') continue;
       const { boot, members } = hearing.report;
-      const held = members.find((observation) => observation.member === member)?.decision.id;
-      if (held === decision.id && !step && intent !== 'retire' && intent !== 'release') continue;
+      const held = members.find((observation) => observation.member === member);
+      if (holds(held, decision.id, summary) && !step && intent !== 'retire' && intent !== 'release') continue;
 
       const what = `${decision.id} to ${boot}`;
       const last = before?.get(member);
       const due = last?.what !== what || world.now - last.at >= TIMING.sweepMs;
       sent.set(member, due ? { what, at: world.now } : last);
-      if (due) this.#bus.publish(subjects.assign(host, boot), assignment);
+      if (due)
+        this.#bus.publish(subjects.assign(host, boot), completed(assignment, predecessors, assessment));
     }
     if (sent.size > 0) this.#sent.set(cluster.name, sent);
     else this.#sent.delete(cluster.name);

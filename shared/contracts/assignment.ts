@@ -3,6 +3,7 @@ import { Placement } from './address.ts';
 import { AdoptionNotes } from './adoption.ts';
 import { Bootstrap, ClusterSpec, ListedMember } from './events.ts';
 import { Count, EtcdId, Id, StoredName } from './names.ts';
+import { Predecessor } from './predecessors.ts';
 import { Step } from './steps.ts';
 
 /** Names one decision. The generation orders it; the id tells it from its twin in a log that lost its tail. */
@@ -65,6 +66,10 @@ export const Assignment = z.object({
   identity: Identity.optional(),
   /** With `retire`: the id that the member had, which tells its data from any other. */
   memberId: EtcdId.optional(),
+  /** With `retire`: how long ago its whole cluster was ended, if it was. */
+  endedAgoMs: z.number().optional(),
+  /** The earlier incarnations whose members must not serve. They change with no new decision, as hosts stand down. */
+  predecessors: z.array(Predecessor).optional(),
   /** Everyone in etcd's list, this member included. */
   peers: z.array(Peer),
   /** The ids of the members that have had their turn at being stopped. Leadership goes to one of them, so that it moves only once. */

@@ -69,8 +69,9 @@ export const CertifyRequest = z.object({
   cluster: StoredName,
   member: Id,
   publicKey: PublicKey,
-  /** The host's address now, which the log may not have yet. */
+  /** The machine that asks, which must be the one that is registered under the host's name. */
   address: Address,
+  agent: Id.optional(),
 });
 export type CertifyRequest = z.infer<typeof CertifyRequest>;
 

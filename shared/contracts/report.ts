@@ -73,6 +73,8 @@ export const Observation = z.object({
   member: Id,
   /** The assignment that it has acted on. */
   decision: DecisionRef,
+  /** The summary of the predecessors in that assignment. Absent from the reports of the first release. */
+  predecessors: z.string().optional(),
   /** All of that assignment. Sent only in answer to a probe. */
   assignment: Assignment.optional(),
   /** Also only in answer to a probe. */
@@ -145,6 +147,8 @@ export const Report = z.object({
   busyPorts: z.array(Port),
   /** The members, by incarnation, whose data folders lie on this host, whether or not the agent knows them. */
   holdings: z.array(z.string()).default([]),
+  /** The members that served after their cluster had ended, and whose data is no longer where it was set aside. */
+  cleared: z.array(Id).optional(),
   members: z.array(Observation),
   /** The {@link Pace} that it keeps, if it has been given one. */
   redialSpreadMs: Count.optional(),

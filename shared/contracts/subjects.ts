@@ -47,6 +47,7 @@ export const subjects = {
   answer: (host: string, id: string) => `quorate.agent.${host}.answer-${id}`,
   report: (host: string) => `quorate.agent.${host}.report`,
   certify: (host: string) => `quorate.agent.${host}.certify`,
+  admission: (host: string) => `quorate.agent.${host}.admission`,
   checkUp: (host: string) => `quorate.agent.${host}.any.check-up`,
   // These go to one run of one agent, since several may claim a name.
   assign: (host: string, boot: string) => `quorate.agent.${host}.${boot}.assign`,

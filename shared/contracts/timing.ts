@@ -35,6 +35,15 @@ export const TIMING = {
   founderTurnMs: 400,
   /** How many new members of one host boot at a time, and for how long one that has not answered keeps the next waiting. */
   firstStarts: { atOnce: 4, holdMs: 3000 },
+  /**
+   * How long a member that is started from disk waits to hear that it has been superseded: with no bus, and with a bus
+   * on which no controller answers yet. The agents of a successor send their notice several times in that while.
+   */
+  admissionWait: { withoutBusMs: 3000, withBusMs: 6500 },
+  /** In an ordinary restore the old members stop within this time. One that serves for longer is fenced, and reported. */
+  standDownMs: 2000,
+  /** How often a member that serves without the control plane's word writes that down. */
+  noteServiceMs: 10_000,
   /** Between restarts of an etcd that keeps exiting. */
   restartBackoff: { firstMs: 250, maxMs: 15_000 },
   /** An etcd that ran this long has left its crash loop. */

@@ -12,3 +12,6 @@ export function clusterIdOf(founderIds: string[]): string {
   const sorted = founderIds.map((id) => id.padStart(16, '0')).sort();
   return idOf(Buffer.from(sorted.join(''), 'hex'));
 }
+
+/** The id for which a successor raises an alarm in an incarnation that has ended. It is that of no member. */
+export const fenceIdOf = (incarnation: string): string => idOf(`ended ${incarnation}`);

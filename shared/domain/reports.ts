@@ -8,8 +8,24 @@ interface Received {
   report: Report;
   /** On the receiver's steady clock. */
   at: number;
+  /** When its run was first heard. */
+  firstAt: number;
   clockOffsetMs: number;
 }
+
+/** A few machines may claim one name. More are no evidence, and each would become a warning in the views. */
+const RUNS_KEPT = 8;
+
+/** Whether two runs have each been heard well after the other began, and lately, so that neither replaces the other. */
+const runTogether = (a: Received, b: Received): boolean =>
+  Math.min(a.at - b.firstAt, b.at - a.firstAt) > TIMING.heartbeatMs / 2 &&
+  Math.abs(a.at - b.at) < 1.5 * TIMING.heartbeatMs;
+
+const processesOf = ({ report }: Received): number => report.members.filter(({ process }) => process).length;
+
+/** A later run replaces an earlier one. If both go on, one machine is a copy, and the one that runs etcd is the host. */
+const preferred = (earlier: Received, later: Received): Received =>
+  runTogether(earlier, later) && processesOf(earlier) >= processesOf(later) ? earlier : later;
 
 /** The latest report of each running agent. Several may claim one host's name. */
 export class Reports {
@@ -21,8 +37,12 @@ export class Reports {
     const runs = this.#byHost.get(report.host) ?? new Map<string, Received>();
     if ((runs.get(report.boot)?.report.number ?? -1) >= report.number) return 'overtaken';
     for (const [boot, { at }] of runs) if (now - at > TIMING.silenceMs) runs.delete(boot);
-    const last = runs.get(report.boot)?.report;
-    runs.set(report.boot, { report, at: now, clockOffsetMs: report.wallMs - wall.getTime() });
+    const known = runs.get(report.boot);
+    // The run that has been heard for longest is spared, so that a flood of new ones does not push the host's own out.
+    if (!known && runs.size >= RUNS_KEPT) runs.delete([...runs.keys()][1] ?? '');
+    const last = known?.report;
+    const clockOffsetMs = report.wallMs - wall.getTime();
+    runs.set(report.boot, { report, at: now, firstAt: known?.firstAt ?? now, clockOffsetMs });
     this.#byHost.set(report.host, runs);
     return differs(last, report) ? 'news' : 'heartbeat';
   }
@@ -35,19 +55,17 @@ export class Reports {
   about(host: string, holder: Host | undefined, now: number, listenedMs: number): Hearing {
     const fresh = this.#fresh(host, now);
     // A machine that was cloned with its agent's folder has the same id, so the address must fit too.
-    const own = fresh.findLast(
-      ({ report }) => report.agent === holder?.agent && report.address === holder.address,
-    );
+    const fits = ({ report }: Received) =>
+      report.agent === holder?.agent && report.address === holder.address;
+    const fitting = fresh.filter(fits);
+    const own = fitting.length > 0 ? fitting.reduce(preferred) : undefined;
     // What was last heard before the holder spoke may be no more than the run that it replaced.
     const others = fresh.filter(
       ({ at }) => now - at <= 2 * TIMING.heartbeatMs && (!own || at > own.at - TIMING.heartbeatMs),
     );
-    const rivals = others
-      .map(({ report }) => report)
-      .filter(
-        ({ stranded, agent, address }) =>
-          holder && !stranded && (agent !== holder.agent || address !== holder.address),
-      );
+    const isRival = (run: Received) =>
+      fits(run) ? own !== undefined && run !== own && runTogether(run, own) : !run.report.stranded;
+    const rivals = holder ? others.filter(isRival).map(({ report }) => report) : [];
     if (own)
       return {
         presence: 'online',

@@ -3,6 +3,8 @@ import type { DecisionRef } from '../contracts/assignment.ts';
 import type { TrackedCertificate } from '../contracts/certificates.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { Bootstrap, ClusterSpec, CommandKey, Health, HostFacts, Stage } from '../contracts/events.ts';
+import { sameValue } from '../contracts/known-flags.ts';
+import type { Notice } from '../contracts/predecessors.ts';
 import type { Launch, Rollout, Tuning } from '../contracts/rollout.ts';
 import { isVersion } from '../contracts/settings.ts';
 import type { Seed, Snapshot, SnapshotOrder } from '../contracts/snapshots.ts';
@@ -128,6 +130,14 @@ export interface RolloutState extends Rollout {
   failure?: { member: string; reason: Reason; generation: number } | undefined;
 }
 
+/** An incarnation of a cluster that was restored, recovered or destroyed. */
+export interface EndedIncarnation extends Notice {
+  clusterId: string;
+  at: string;
+  /** The incarnations of the members that could vote. */
+  voters: string[];
+}
+
 export interface Cluster {
   name: string;
   incarnation: string;
@@ -151,6 +161,8 @@ export interface Cluster {
   orders: (SnapshotOrder & { operation: string | undefined })[];
   members: Member[];
   departed: Departed[];
+  /** Oldest first. */
+  ended?: EndedIncarnation[];
   certificates: TrackedCertificate[];
   step?: Step;
   open: Operation[];
@@ -222,7 +234,9 @@ export const tuningOf = ({ settings, etcdVersion, metricsPort }: Tuning): Tuning
 /** Versions aside. */
 export const sameSettings = (a: Tuning, b: Tuning): boolean =>
   a.metricsPort === b.metricsPort &&
-  Object.keys({ ...a.settings, ...b.settings }).every((flag) => a.settings[flag] === b.settings[flag]);
+  Object.keys({ ...a.settings, ...b.settings }).every((flag) =>
+    sameValue(flag, a.settings[flag], b.settings[flag]),
+  );
 
 /** Whether a member last answered on this version, and has not been told to start on another. */
 export const keepsTo = ({ version, launch }: Member, wanted: string | undefined): boolean =>

@@ -15,6 +15,7 @@ import { ModelEtcd } from '../sim/fakes/etcd.ts';
 import { SimHost } from '../sim/fakes/host.ts';
 import { machineOf } from '../sim/fakes/machine.ts';
 import { Network } from '../sim/fakes/network.ts';
+import { noticesOf } from '../sim/fakes/notices.ts';
 import { Process } from '../sim/fakes/process.ts';
 import type { Time } from '../sim/fakes/time.ts';
 import { hostCredentials, hostName } from './logins.ts';
@@ -93,7 +94,11 @@ export async function runHosts(dir: string, first: number, count: number) {
       signal: newAbortController().signal,
       bus,
       etcd: new ModelEtcd(network, process, name),
-      machine: { ...machineOf(host, process), keyring: keyringOf(host, publicKey) },
+      machine: {
+        ...machineOf(host, process),
+        ...noticesOf(host, process),
+        keyring: keyringOf(host, publicKey),
+      },
     }).run();
     // Real hosts do not boot in the same instant, so their heartbeats do not fall together.
     const dueAt = startedAt + ((index - first) * TIMING.heartbeatMs) / count;

@@ -1,5 +1,6 @@
 import { DAY_TWO_FAULTS, DAY_TWO_WEIGHTS } from './day-two-faults.ts';
 import type { SimHost } from './fakes/host.ts';
+import { IDENTITY_FAULTS, IDENTITY_WEIGHTS, jumpClocks } from './identity-faults.ts';
 import type { World } from './world.ts';
 
 /** What the faults have done that excuses something that would otherwise be a violation. */
@@ -122,9 +123,9 @@ const FAULTS = {
   skew(world) {
     const process = anyService(world);
     if (!process) return undefined;
-    process.skewMs = Math.round(world.dice.between(-1, 1) * 3_600_000);
-    world.skews.set(process.name, process.skewMs);
-    return [`the clock of ${process.name} steps by ${process.skewMs} ms`];
+    const byMs = Math.round(world.dice.between(-1, 1) * 3_600_000);
+    jumpClocks(world, [process.name], byMs);
+    return [`the clock of ${process.name} steps by ${byMs} ms`];
   },
   slowHost(world) {
     const host = anyHost(world);
@@ -152,6 +153,7 @@ const FAULTS = {
   }),
   crashBus: crashBus(() => 0),
   loseLogTail: crashBus(({ dice }) => (dice.chance(0.15) ? Infinity : Math.ceil(dice.between(0, 12)))),
+  ...IDENTITY_FAULTS,
   ...DAY_TWO_FAULTS,
 } satisfies Record<string, Fault>;
 
@@ -175,6 +177,7 @@ const WEIGHTS: Partial<Record<FaultName, number>> = {
   replaceWithoutVolume: 0.5,
   crashBus: 1.5,
   loseLogTail: 1,
+  ...IDENTITY_WEIGHTS,
 };
 
 /** Does random harm, and undoes all of it that can be undone. */

@@ -19,7 +19,9 @@ import { type EtcdWatcher, ModelEtcd } from './fakes/etcd.ts';
 import { type HostWatcher, SimHost } from './fakes/host.ts';
 import { machineOf } from './fakes/machine.ts';
 import { Network } from './fakes/network.ts';
+import { noticesOf } from './fakes/notices.ts';
 import { Process } from './fakes/process.ts';
+import type { Group } from './fakes/raft.ts';
 import { signer } from './fakes/signer.ts';
 import { Storage, type StorageWatcher } from './fakes/store.ts';
 import { Time } from './fakes/time.ts';
@@ -36,6 +38,7 @@ export interface Substitutes {
 
 export interface Watcher extends HostWatcher, EtcdWatcher, StorageWatcher {
   signing?(controller: string, order: Order): void;
+  acknowledged?(group: Group): void;
 }
 
 const WRITE_EVERY_MS = 200;
@@ -74,6 +77,8 @@ export class World {
   readonly offBus = new Set<string>();
   readonly skews = new Map<string, number>();
   readonly watchers: Watcher[] = [];
+  /** The incarnations that have been restored or destroyed, even if the log has lost that since. */
+  readonly ended = new Set<string>();
   readonly violations: string[] = [];
   readonly quorate: Quorate;
   readonly #notes: [at: number, who: string, what: string | Entry][] = [];
@@ -94,6 +99,9 @@ export class World {
     const client = new Process('client', this.time);
     this.quorate = new Quorate(new MemoryBus(this.broker, client), client, this.noise);
     this.broker.onAppend.add((entry) => this.note('log', entry));
+    this.broker.onAppend.add(({ body }) => {
+      if (/"cluster\.(restored|destroyed)"/.test(body)) this.ended.add(JSON.parse(body).incarnation);
+    });
     this.watchers.push({
       calling: (host, { kind, target }) => this.note(host, `asks etcd: ${kind} ${target}`),
       defragmenting: (host) => this.note(host, 'asks etcd: defragment'),
@@ -150,11 +158,16 @@ export class World {
   start(name: string) {
     const host = this.hosts.get(name);
     if (this.isRunning(name) || host?.on === false) return;
+    const { process, bus } = this.spawn(name, host);
+    this.processes.set(name, process);
+    this.#buses.set(name, bus);
+  }
+
+  /** Runs a service that the world keeps no track of, such as the agent on a copy of a machine. */
+  spawn(name: string, host: SimHost | undefined) {
     const process = new Process(name, this.time);
     process.skewMs = this.skews.get(name) ?? 0;
     const bus = new MemoryBus(this.broker, process, () => !this.offBus.has(name));
-    this.processes.set(name, process);
-    this.#buses.set(name, bus);
     const runtime = {
       clock: process,
       random: this.noise,
@@ -164,6 +177,7 @@ export class World {
     this.#serve(host, name, process, bus, runtime).catch((error) =>
       this.violate('no service dies', `${name}: ${error.stack}`),
     );
+    return { process, bus };
   }
 
   #serve(host: SimHost | undefined, name: string, process: Process, bus: Bus, runtime: Runtime) {
@@ -187,12 +201,12 @@ export class World {
         planner,
       }).stopped;
     if (!host) return startProjector(projectorBus(bus), runtime, checkpoints).stopped;
-    const model = new ModelEtcd(this.network, process, name, this.watchers);
+    const model = new ModelEtcd(this.network, process, host.name, this.watchers);
     return new Agent({
       ...runtime,
       bus: agentBus(bus),
       etcd: etcd(model, process),
-      machine: machine(machineOf(host, process)),
+      machine: machine({ ...machineOf(host, process), ...noticesOf(host, process) }),
     }).run();
   }
 
@@ -206,7 +220,8 @@ export class World {
 
   /** From now on a client writes to every cluster, a few times a second. */
   startWriting() {
-    for (const group of this.network.groups.values()) group.write();
+    for (const group of this.network.groups.values())
+      if (group.write()) for (const watcher of this.watchers) watcher.acknowledged?.(group);
     this.time.after(WRITE_EVERY_MS, () => this.startWriting());
   }
 

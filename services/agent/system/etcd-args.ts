@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { clientUrlOf, etcdUrl, peerUrlOf } from '../../../shared/contracts/address.ts';
+import { nameOfNotice } from '../../../shared/contracts/predecessors.ts';
 import type { Tuning } from '../../../shared/contracts/rollout.ts';
 import type { Settings } from '../../../shared/contracts/settings.ts';
 import type { Enlisted } from '../machine.ts';
@@ -45,6 +46,15 @@ function tlsFlags(folder: string): Record<string, string> {
   };
 }
 
+/**
+ * With no certificate to carry its notices, a member has them in its command line, which etcd shows at `/debug/vars`.
+ * etcd ignores this flag, since it is never told to discover its peers through DNS.
+ */
+const noticeFlags = ({ placement, predecessors = [] }: Enlisted): Settings =>
+  placement.tls || predecessors.length === 0
+    ? {}
+    : { 'discovery-srv-name': predecessors.map(nameOfNotice).join() };
+
 /** etcd's command line. Each value is joined to its flag, so that none can be taken for a flag of its own. */
 export function etcdArgs(
   assignment: Enlisted,
@@ -65,6 +75,7 @@ export function etcdArgs(
     ...compaction(spec.settings),
     ...spec.settings,
     ...metricsFlags(spec, listenOn),
+    ...noticeFlags(assignment),
     name: host,
     'data-dir': folder,
     'listen-client-urls': listenUrls(placement.clientPort),

@@ -6,7 +6,7 @@ import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, type Etcd, EtcdError, type Hash } from '../etcd.ts';
 import { blobIn, hashIn, headerIn, type Message, membersIn, messageIn, statusIn } from './etcd-messages.ts';
 import { Connection } from './grpc.ts';
-import { isSecure } from './https.ts';
+import { isSecure, textAt } from './https.ts';
 import type { Credentials } from './keyring.ts';
 import { PeerPorts } from './peer-port.ts';
 import { messageWith } from './protobuf.ts';
@@ -29,8 +29,10 @@ const READ_REFUSED_BY_AUTH = /user name is empty|permission denied/;
 const NOTHING = messageWith();
 /** Counts one key. Between the key and `count_only` lie seven fields. */
 const COUNT_ONE_KEY = messageWith(Buffer.from('health'), ...Array(7).fill(undefined), 1);
-const DEACTIVATE = 2;
+const [ACTIVATE, DEACTIVATE] = [1, 2];
 const ALARMS = { NOSPACE: 1, CORRUPT: 2 };
+
+const ACTIVE_PEER = /^etcd_network_active_peers\{Local="(\w+)",Remote="(\w+)"\} [1-9]/gm;
 
 const numberOf = (id: string): bigint => BigInt(`0x${id}`);
 
@@ -81,6 +83,21 @@ export class EtcdClient implements Etcd {
       this.#credentialsFor(to.peerUrl, to)?.peer,
     );
   onHangUp = (listener: () => void) => this.#peerPorts.onHangUp(listener);
+
+  async listedUrl(through: Endpoint, id: string): Promise<string | undefined> {
+    const listed = await this.#peerPorts.list(through, this.#credentialsFor(through.peerUrl, through)?.peer);
+    return listed.find((entry) => entry.id === id)?.peerUrl;
+  }
+
+  async activePeers(of: Endpoint): Promise<string[]> {
+    const tls = this.#credentialsFor(of.clientUrl, of)?.client;
+    const metrics = await textAt(`${this.#route(of.clientUrl)}/metrics`, tls).catch((error) => {
+      throw asEtcdError(error, of);
+    });
+    return [...metrics.matchAll(ACTIVE_PEER)].flatMap(
+      ([, local, remote]) => (local === of.id && remote) || [],
+    );
+  }
 
   #connectionTo(to: Endpoint): Connection {
     const tls = this.#credentialsFor(to.clientUrl, to)?.client;
@@ -217,6 +234,10 @@ export class EtcdClient implements Etcd {
 
   async disarm(through: Endpoint, id: string, alarm: Alarm = 'NOSPACE'): Promise<void> {
     await this.#call(through, 'Maintenance/Alarm', messageWith(DEACTIVATE, numberOf(id), ALARMS[alarm]));
+  }
+
+  async fence(through: Endpoint, id: string): Promise<void> {
+    await this.#call(through, 'Maintenance/Alarm', messageWith(ACTIVATE, numberOf(id), ALARMS.CORRUPT));
   }
 
   close(): void {

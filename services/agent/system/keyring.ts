@@ -28,6 +28,9 @@ type Texts = Record<keyof typeof TLS_FILES, string>;
 export interface Credentials {
   peer: SecureContext;
   client: SecureContext;
+  /** The certificate of the member's own client port, which has its notices. */
+  server: SecureContext;
+  serverFiles: Record<'ca' | 'cert' | 'key', string>;
 }
 
 /** Where etcd is told to look. It lies in the data folder and leads to `--dir`, which may change under a running etcd. */
@@ -54,6 +57,7 @@ function open({
   const [oldest] = all.toSorted((a, b) => Date.parse(a.expiresAt) - Date.parse(b.expiresAt));
   if (!oldest) return undefined;
   const validFrom = new Date(Math.max(...all.map((it) => Date.parse(it.validFrom)))).toISOString();
+  const serverFiles = { ca: clientCa, cert: server, key };
   const contexts: Partial<Credentials> = {};
   return {
     held: { ...oldest, validFrom, covers: (address) => all.slice(0, 2).every((it) => it.covers(address)) },
@@ -67,6 +71,11 @@ function open({
         contexts.client ??= createSecureContext({ ca: clientCa, cert: admin, key });
         return contexts.client;
       },
+      get server() {
+        contexts.server ??= createSecureContext(serverFiles);
+        return contexts.server;
+      },
+      serverFiles,
     },
   };
 }

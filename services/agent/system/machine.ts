@@ -21,6 +21,7 @@ import { findEtcd, startEtcd } from './etcd-process.ts';
 import type { FileKeyring } from './keyring.ts';
 import { rememberVolume } from './mounts/memory.ts';
 import { bindable } from './network.ts';
+import { systemNotices } from './notices.ts';
 import { pathsOf } from './options.ts';
 import { Records } from './records.ts';
 import { userName } from './user.ts';
@@ -62,6 +63,7 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
       install: (assignment, issued) => claimFolder().then(() => keyring.install(assignment, issued)),
       discard: (assignment) => keyring.discard(assignment),
     },
+    notices: systemNotices(options, (member) => keyring.credentialsOf(member)),
     restorer: systemRestorer({ options, log, claimVolume, binaryFor: (it) => chooseBinary(site, it) }),
 
     async survey(held) {
@@ -137,6 +139,10 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
       await prepareData(paths.data(assignment), assignment);
     },
     receivedBytes: (assignment) => snapshotBytes(paths.data(assignment)),
+    // A volume that is away, or a folder that cannot be read, still has it.
+    keepsSetAside: async (folder) =>
+      (await checkDataVolume(options)) !== undefined ||
+      (await ifExists(stat(folder)).catch(Boolean)) !== undefined,
     async setAside(assignment) {
       const folder = paths.data(assignment);
       gauges.delete(assignment.member);

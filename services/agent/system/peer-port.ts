@@ -13,7 +13,12 @@ const LIST_BYTES = 64 * 1024;
 
 export const hexId = (decimal: string): string => BigInt(decimal).toString(16);
 
-async function listIn(response: IncomingMessage, { clusterId, peerUrl }: Endpoint): Promise<string[]> {
+interface Listed {
+  id: string;
+  peerUrl: string | undefined;
+}
+
+async function listIn(response: IncomingMessage, { clusterId, peerUrl }: Endpoint): Promise<Listed[]> {
   const claimed = response.headers['x-etcd-cluster-id'];
   if (response.statusCode !== 200 || claimed !== clusterId) {
     throw new EtcdError('stranger', `${peerUrl} answers, but not as a member of cluster ${clusterId}`);
@@ -24,7 +29,8 @@ async function listIn(response: IncomingMessage, { clusterId, peerUrl }: Endpoin
     if (body.length > LIST_BYTES) throw new EtcdError('stranger', `${peerUrl} answers with no member list`);
   }
   // The ids are bare 64-bit numbers, which JSON.parse would round.
-  return [...body.matchAll(/[{,]"id":(\d+)/g)].map(([, id = '0']) => hexId(id));
+  const entries = [...body.matchAll(/[{,]"id":(\d+)(?:,"peerURLs":\["([^"]*)")?/g)];
+  return entries.map(([, id = '0', peerUrl]) => ({ id: hexId(id), peerUrl }));
 }
 
 /** Asks members for their list on the peer port, which unlike the client port answers with no quorum. */
@@ -44,6 +50,10 @@ export class PeerPorts {
   }
 
   async greet(to: Endpoint, tls: SecureContext | undefined): Promise<string[]> {
+    return (await this.list(to, tls)).map(({ id }) => id);
+  }
+
+  async list(to: Endpoint, tls: SecureContext | undefined): Promise<Listed[]> {
     const agent = isSecure(to.peerUrl) ? this.#secure : this.#plain;
     const request = get(`${to.peerUrl}/members`, tls, { agent });
     const cancel = afterIdle(TIMING.greetTimeoutMs, () => request.destroy(new Error('no answer in time')));

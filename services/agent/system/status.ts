@@ -83,10 +83,12 @@ async function memberStatus(
   const found = { cluster: ref.cluster, etcdPid: etcd?.pid ?? null, dataFolder: folder, log };
   if (!record)
     return { ...found, id: null, stage: 'blocked', retired: false, reason: unreadable, undelivered: [] };
-  const { assignment, stage, reason, retired, outbox } = record;
+  const { assignment, stage, retired, outbox } = record;
+  const withheld = etcd || retired ? undefined : record.withheld;
+  const reason = withheld ?? record.reason;
   // It has exited since the agent last looked, so the record has no reason for it.
   const unnoticed =
-    !etcd && isRunningStage(stage) && diagnose(assignment.host, await lastRunOf(log), {}, log);
+    !etcd && !withheld && isRunningStage(stage) && diagnose(assignment.host, await lastRunOf(log), {}, log);
   const fault =
     etcd && !retired && isEnlisted(assignment)
       ? await faultOfRunning(assignment, etcd, new FileKeyring(paths))
@@ -95,7 +97,7 @@ async function memberStatus(
   return {
     ...found,
     id: assignment.identity?.memberId ?? assignment.memberId ?? null,
-    stage,
+    stage: withheld ? 'blocked' : stage,
     retired: retired !== undefined,
     reason: unnoticed ? { ...unnoticed, ...(watched ? {} : { hint }) } : (reason ?? fault ?? unreadable),
     dataFolder: retired && !isReleased(record) ? (retired.setAside ?? null) : folder,

@@ -4,7 +4,9 @@ import type { Body } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
+import { nameOfNotice } from '../../contracts/predecessors.ts';
 import { isSame, remembered } from '../certificates.ts';
+import { endedIncarnationsOf } from '../predecessors.ts';
 import type { Cluster } from '../state.ts';
 import { type Context, known, unknownCluster } from './request.ts';
 
@@ -69,7 +71,9 @@ export function memberOrders(
   ];
   const common = { cluster: name, publicKey, holder: host, ttlMs };
   const client = { ...common, ca: { kind: 'client' as const, id: clientCa } };
-  const names = [MEMBER_NAME, ...addresses];
+  // A host of an earlier incarnation has the same client CA, and so can verify that it has been superseded.
+  const notices = endedIncarnationsOf(secured.cluster).map(nameOfNotice);
+  const names = [MEMBER_NAME, ...addresses, ...notices];
   return {
     ok: true,
     orders: {

@@ -1,12 +1,14 @@
+import { OUTDATED_COPY, RUNS_ELSEWHERE } from '../../contracts/admission.ts';
 import type { HostCommand } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { type HostEvent, LOG_VERSION } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import type { Report } from '../../contracts/report.ts';
 import { TIMING } from '../../contracts/timing.ts';
-import { assess } from '../assess.ts';
+import { type Assessment, assess, type Seen } from '../assess.ts';
 import { haltOf } from '../halt.ts';
 import type { Host } from '../state.ts';
+import { censusOf } from '../verdict.ts';
 import { list } from '../words.ts';
 import type { World } from '../world.ts';
 import { drain, undrain } from './control.ts';
@@ -80,39 +82,80 @@ export function hostEventOf(
   return { ...envelopeOf(host.name, context), type, by, operation };
 }
 
+/** The holder's agent may still be there. The run that a restarted agent replaces falls quiet within a heartbeat. */
+function isStillHeard(report: Report, { name, agent }: Host, world: World): boolean {
+  const hearing = world.host(name);
+  if (report.agent !== agent || hearing.presence !== 'online') return hearing.presence !== 'silent';
+  return hearing.ageMs < 1.5 * TIMING.heartbeatMs;
+}
+
+/** A peer port does not say which member it belongs to, so one that has moved to another's place answers for both. */
+const isStoodInFor = ({ host, placement }: Seen, { members, world }: Assessment): boolean =>
+  members.some(
+    (other) =>
+      other.host !== host &&
+      other.placement?.peerPort === placement?.peerPort &&
+      world.fleet.hosts.get(other.host)?.address === placement?.address,
+  );
+
+type Obstacle = [why: string, hint: string];
+
+/** What one of a host's members has against a claim on that host's name. */
+function obstacleIn(assessment: Assessment, report: Report, holder: Host): Obstacle | undefined {
+  const { name: cluster } = assessment.cluster;
+  const member = assessment.members.find(({ host, role }) => host === holder.name && role !== 'none');
+  if (!member) return undefined;
+  const claimed = report.members.find((it) => it.member === member.incarnation);
+  const hasData = report.holdings.includes(member.incarnation);
+  // The same machine has lost its agent's folder, or has been given a new address while its etcd ran.
+  const isSameMachine =
+    (hasData && report.address === holder.address) || claimed?.process?.address === holder.address;
+  const answers = member.health === 'up' && !isSameMachine && !isStoodInFor(member, assessment);
+  if (answers || claimed?.reason?.code === RUNS_ELSEWHERE) {
+    return [
+      `whose etcd still answers ${answers ? 'its peers ' : ''}in ${cluster}`,
+      'Start that agent again with its own --dir. If this one replaces it, it takes over once that etcd has stopped.',
+    ];
+  }
+  // The copy's member would have to be rebuilt, whereas the original may yet bring the quorum back.
+  if (claimed?.reason?.code === OUTDATED_COPY && censusOf(assessment).quorum !== 'held') {
+    return [
+      `and this machine's data of ${cluster} is an outdated copy`,
+      'Bring the original back. If it is gone for good and the copy has to do, stop this agent, move agent.json and members out of its --dir, and start it.',
+    ];
+  }
+  // Silence alone must not cost a host its name, and without the data there would be nothing to gain.
+  if (member.health === 'unknown' && member.hasStarted && !hasData && report.agent !== holder.agent) {
+    return [
+      `and no peer in ${cluster} says whether its etcd still runs`,
+      `It takes over once a peer sees that member down, or once it has that member's data. If all of ${cluster} is gone for good: quorate destroy ${cluster} --yes`,
+    ];
+  }
+  return undefined;
+}
+
 /** Why an agent may not take a name that another holds. A replaced machine may, once the old one is seen to be gone. */
 export function objectionToClaim(report: Report, holder: Host, world: World): Reason | undefined {
   const { name, address } = holder;
-  const taken = (why: string, hint: string): Reason => ({
+  const taken = ([why, hint]: Obstacle): Reason => ({
     code: 'name-taken',
     host: name,
     message: `the agent at ${report.address} cannot be ${name}: that name belongs to the agent at ${address}, ${why}`,
     hint,
   });
-  if (world.host(name).presence !== 'silent') {
-    return taken(
+  if (isStillHeard(report, holder, world)) {
+    const mend =
+      report.agent === holder.agent
+        ? 'If this machine is a copy of that one, stop its agent, empty its --dir and --etcd-dir, and give it another --host.'
+        : 'Give this agent another --host.';
+    return taken([
       'which has not fallen silent',
-      'Give this agent another --host. If it replaces the other, it takes over once that is gone.',
-    );
+      `${mend} If it replaces the other, it takes over once that is gone.`,
+    ]);
   }
   for (const cluster of world.fleet.clustersOn(name)) {
-    const member = assess(cluster, world).members.find(({ host, role }) => host === name && role !== 'none');
-    if (!member || member.health === 'down') continue;
-    const hasData = report.holdings.includes(member.incarnation);
-    // With the data and the address it is the same machine, whose agent has lost its folder.
-    if (member.health === 'up' && !(hasData && report.address === address)) {
-      return taken(
-        `whose etcd still answers its peers in ${cluster.name}`,
-        'Start that agent again with its own --dir. If this one replaces it, it takes over once that etcd has stopped.',
-      );
-    }
-    // Silence alone must not cost a host its name, and without the data there would be nothing to gain.
-    if (member.health === 'unknown' && member.hasStarted && !hasData) {
-      return taken(
-        `and no peer in ${cluster.name} says whether its etcd still runs`,
-        `It takes over once a peer sees that member down, or once it has that member's data. If all of ${cluster.name} is gone for good: quorate destroy ${cluster.name} --yes`,
-      );
-    }
+    const obstacle = obstacleIn(assess(cluster, world), report, holder);
+    if (obstacle) return taken(obstacle);
   }
   return undefined;
 }
@@ -137,13 +180,7 @@ export function register(report: Report, context: Context): HostEvent | Refusal 
   const holder = context.world.fleet.hosts.get(name);
   if (report.stranded || isRegistered(report, holder)) return undefined;
   if (!holder && context.world.fleet.hosts.size >= LIMITS.hosts) return refuse(tooManyHosts(name));
-  if (holder?.agent === agent) {
-    // The run that it replaces falls quiet within a heartbeat. The machine that it was cloned from does not.
-    const hearing = context.world.host(name);
-    const contested =
-      address !== holder.address && hearing.presence === 'online' && hearing.ageMs < 1.5 * TIMING.heartbeatMs;
-    if (contested || (address !== holder.address && hearing.presence === 'unheard')) return undefined;
-  } else if (holder) {
+  if (holder && (holder.agent !== agent || holder.address !== address)) {
     const objection = objectionToClaim(report, holder, context.world);
     if (objection) return refuse(objection);
   }

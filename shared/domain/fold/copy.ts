@@ -23,6 +23,7 @@ export function clusterWith(cluster: Cluster, changes: Partial<Cluster>): Cluste
     orders: cluster.orders,
     members: cluster.members,
     departed: cluster.departed,
+    ended: cluster.ended,
     certificates: cluster.certificates,
     step: cluster.step,
     open: cluster.open,

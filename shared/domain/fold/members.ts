@@ -3,6 +3,8 @@ import type { Cluster, Departed, Member } from '../state.ts';
 import { clusterWith, memberWith } from './copy.ts';
 
 const RETIRED_KEPT = 32;
+/** Each is a name in every member's certificates. One with a voter that is unaccounted for is kept as well. */
+const ENDED_KEPT = 8;
 /** Its `removed` and its agent's farewell, so that a copy of either is still told for one. */
 const MILESTONES_OF_RETIRED = 2;
 
@@ -55,13 +57,33 @@ export function depart(
 }
 
 /** Members that end together with their etcd cluster are never removed from its list, so none is announced as that. */
-export const disband = (cluster: Cluster, members: Member[], context: Context, released?: true): Cluster =>
-  depart(cluster, members, context, () => ({
+export function disband(cluster: Cluster, members: Member[], context: Context, released?: true): Cluster {
+  // A released cluster runs on, and a restore that is called off disbands only its own founders.
+  const ends =
+    !released && members.some(({ clusterIncarnation }) => clusterIncarnation === cluster.incarnation);
+  return depart(ends ? withEnding(cluster, context) : cluster, members, context, () => ({
     unannounced: false,
     wasUp: true,
     operation: context.operation,
     released,
   }));
+}
+
+/** Notes that the cluster's present incarnation ends, so that none of its members serves again. */
+function withEnding(cluster: Cluster, { generation, at }: Context): Cluster {
+  const { incarnation, bootstrap, members, departed, ended = [] } = cluster;
+  if (!bootstrap) return cluster;
+  const voters = members.filter((it) => it.role === 'voter' || it.nominated).map((it) => it.incarnation);
+  const kept = ended.filter(
+    (it, index) =>
+      it.incarnation !== incarnation &&
+      (index > ended.length - ENDED_KEPT ||
+        departed.some((member) => !member.retired && it.voters.includes(member.incarnation))),
+  );
+  return clusterWith(cluster, {
+    ended: [...kept, { incarnation, generation, clusterId: bootstrap.clusterId, at, voters }],
+  });
+}
 
 /** What no longer means anything once a cluster's members are gone. */
 export const NO_TASKS = { step: undefined, rollout: undefined, successor: undefined, orders: [] };

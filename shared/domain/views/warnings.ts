@@ -7,6 +7,7 @@ import { evenSize } from '../decide/request.ts';
 import { driftOf } from '../drift.ts';
 import { integrityWarnings } from '../integrity.ts';
 import { newAddressOf } from '../plan/move.ts';
+import { predecessorWarnings } from '../predecessors.ts';
 import { wantedHosts } from '../state.ts';
 import type { World } from '../world.ts';
 import { agentSilent } from './explain.ts';
@@ -113,6 +114,7 @@ export function warningsOf(assessment: Assessment): Reason[] {
     ...(world.serverFaults ?? []),
     ...(halt ? [halt] : []),
     ...(cluster.paused ? [paused] : []),
+    ...predecessorWarnings(cluster, world),
     ...alarms(assessment),
     ...integrityWarnings(assessment),
     // What a log that is behind takes for drift is most likely Quorate's own work, and must not be undone.

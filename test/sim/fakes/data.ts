@@ -12,6 +12,7 @@ export interface Copy {
   term: number;
   revision: number;
   alarms: string[];
+  fences?: string[];
   /** Only a defrag makes it smaller. */
   fileBytes: number;
   /** The cluster's version as this member last knew it, by its minor number. An older etcd refuses the data. */
@@ -48,6 +49,8 @@ export class Keyspace {
   /** The ids for which NOSPACE has been raised. */
   alarms: string[] = [];
   corruptAlarm = false;
+  /** The ids for which an agent has raised CORRUPT. */
+  fences: string[] = [];
 
   /** Brings the copy of a member that is in touch with the leader up to date. */
   replicate(copy: Copy, term: number) {
@@ -57,11 +60,13 @@ export class Keyspace {
     copy.minor = this.minor;
     copy.alarms = this.alarms;
     copy.corruptAlarm = this.corruptAlarm;
+    copy.fences = this.fences;
   }
 
   /** Says whether the write is acknowledged. One member that is over its quota stops them all. */
   write(members: { id: string; copy: Copy }[]) {
     if (this.corruptAlarm) return false;
+    if (this.fences.length > 0) return false;
     const full = members.find(({ copy }) => copy.fileBytes >= QUOTA_BYTES);
     if (full && this.alarms.length === 0) this.alarms = [full.id];
     if (this.alarms.length === 0) this.revision++;

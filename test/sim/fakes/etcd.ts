@@ -121,6 +121,25 @@ export class ModelEtcd implements Etcd {
     );
   }
 
+  listedUrl(through: Endpoint, id: string) {
+    return this.#call(through.peerUrl, TIMING.greetTimeoutMs, (node) =>
+      node.group.clusterId === through.clusterId
+        ? node.known.find((member) => member.id === id)?.peerUrl
+        : new EtcdError('stranger', `${through.peerUrl} is of another cluster`),
+    );
+  }
+
+  activePeers(of: Endpoint) {
+    return this.#client(of, (node) => node.group.activePeersOf(node));
+  }
+
+  fence(through: Endpoint, id: string) {
+    return this.#consensus<void>(through, ({ group }) => {
+      group.data.fences = [...new Set([...group.data.fences, id])];
+      group.replicate();
+    });
+  }
+
   onHangUp(listener: () => void) {
     const tell = (node: Node) =>
       this.#network.routed(this.#host, node.host) && this.#process.after(1, listener);
@@ -143,6 +162,7 @@ export class ModelEtcd implements Etcd {
       alarms: [
         ...node.copy.alarms.map((memberId) => ({ kind: 'NOSPACE', memberId })),
         ...(node.copy.corruptAlarm ? [{ kind: 'CORRUPT', memberId: '0' }] : []),
+        ...(node.copy.fences ?? []).map((memberId) => ({ kind: 'CORRUPT', memberId })),
       ],
     }));
   }
@@ -195,7 +215,9 @@ export class ModelEtcd implements Etcd {
 
   disarm(through: Endpoint, id: string, alarm = 'NOSPACE') {
     return this.#consensus<void>(through, ({ group }) => {
-      if (alarm === 'CORRUPT') group.data.corruptAlarm = false;
+      if (group.data.fences.includes(id))
+        group.data.fences = group.data.fences.filter((other) => other !== id);
+      else if (alarm === 'CORRUPT') group.data.corruptAlarm = false;
       else group.data.disarm(id);
       group.replicate();
     });

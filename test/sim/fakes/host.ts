@@ -3,6 +3,7 @@ import type { MemberRecord } from '../../../services/agent/record.ts';
 import type { RestoreTool } from '../../../services/agent/restore/restorer.ts';
 import { clientUrlOf, peerUrlOf } from '../../../shared/contracts/address.ts';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
+import { noticesIn } from '../../../shared/contracts/predecessors.ts';
 import { minorOf } from '../../../shared/contracts/settings.ts';
 import { clusterIdOf, founderIdOf } from '../../../shared/domain/identity.ts';
 import { type Contents, type Copy, newCopy } from './data.ts';
@@ -160,6 +161,11 @@ export class SimHost {
         known: folder.known,
       },
       group: this.network.groups.get(folder.wal.clusterId),
+      clientCa: assignment.spec.pki?.clientCa,
+      notices: () =>
+        assignment.spec.pki
+          ? noticesIn(this.certificates.get(assignment.member)?.names.join() ?? '')
+          : (assignment.predecessors ?? []),
       catchUpMs: first && !assignment.identity.founder ? this.catchUpMs : 5,
       expel: () => this.network.time.after(20, () => this.exit(etcd, { code: 0 }, 'member-removed')),
     };

@@ -1,3 +1,4 @@
+import type { Notice } from '../../../shared/contracts/predecessors.ts';
 import type { Dice } from './dice.ts';
 import type { Group, Node } from './raft.ts';
 import type { Time } from './time.ts';
@@ -11,6 +12,11 @@ export class Network {
   readonly listeners = new Map<string, Node>();
   /** The host that has each address. One that is off has none, and is silent where a live one refuses. */
   readonly owners = new Map<string, string>();
+  /** The agents that listen on the client URL of a member that they have yet to start. */
+  readonly noticeListeners = new Map<
+    string,
+    (notices: Notice[], clientCa: string | undefined, from: string) => void
+  >();
   readonly onHangUp = new Set<(node: Node) => void>();
   /** How likely a call that changes something is to be lost, or to lose its answer. */
   turbulence = 0;

@@ -12,6 +12,8 @@ export class Process implements Clock {
   /** When it last came out of a pause. */
   resumedAt = -1;
   skewMs = 0;
+  /** When its wall clock last jumped. */
+  jumpedAt = -Infinity;
   readonly #time: Time;
   readonly #bornAt: number;
   readonly #backlog: (() => void)[] = [];

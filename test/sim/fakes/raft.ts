@@ -1,3 +1,4 @@
+import type { Notice } from '../../../shared/contracts/predecessors.ts';
 import type { RosterMember } from '../../../shared/contracts/report.ts';
 import { minorOf } from '../../../shared/contracts/settings.ts';
 import { type Copy, Keyspace } from './data.ts';
@@ -31,6 +32,9 @@ export interface Node {
   catchingUp?: boolean;
   /** Its own copy of the member list. */
   known: RosterMember[];
+  clientCa?: string;
+  /** Those in its certificate or, with no TLS, in its command line. */
+  notices?(): Notice[];
   /** It has learnt that it was removed. */
   expel(): void;
 }
@@ -102,6 +106,13 @@ export class Group {
     return (
       !a.frozen && !b.frozen && (a === b || (this.#routed(a.host, b.host) && (findable(a) || findable(b))))
     );
+  }
+
+  /** The ids of the members to which a node has a connection. */
+  activePeersOf(node: Node) {
+    return this.members
+      .map(({ id }) => id)
+      .filter((id) => id !== node.id && this.#connectedMs(node, id) >= 0);
   }
 
   #couldLead(node: Node) {

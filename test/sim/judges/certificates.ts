@@ -6,6 +6,7 @@ import { decisionsOn, onLog, wasStalled } from './truth.ts';
 
 /** Between a look and the act that rests on it: a founder's wait for its turn, or an answer that was held up. */
 const LAG_MS = 3000;
+const DAY_MS = 86_400_000;
 const ENDINGS = ['cluster.destroyed', 'cluster.released', 'cluster.restored'];
 
 /** What is wrong with the certificate that a host has for a member, as of `agoMs` by that host's clock. */
@@ -13,6 +14,8 @@ export function flawOf(world: World, host: SimHost, member: string, agoMs = 0) {
   const held = host.certificates.get(member);
   if (!held) return 'no certificate';
   const now = world.processes.get(host.name).wall().getTime();
+  // etcd starts with such a one, which works. It must be gone once the clocks have been right for a while.
+  if (agoMs === 0 && Date.parse(held.issuedAt) - now > DAY_MS) return 'a certificate from the future';
   return Date.parse(held.expiresAt) <= now - agoMs ? 'an expired certificate' : undefined;
 }
 
@@ -37,8 +40,9 @@ export function judgeCertificates(world: World, operator: Operator, damage: Dama
 
   world.watchers.push({
     launching(host, { spec, member }) {
-      const flaw =
-        spec.pki && flawOf(world, host, member, wasStalled(world, host.name, LAG_MS) ? Infinity : LAG_MS);
+      const hasJumped = world.time.now - world.processes.get(host.name).jumpedAt < LAG_MS;
+      const agoMs = hasJumped || wasStalled(world, host.name, LAG_MS) ? Infinity : LAG_MS;
+      const flaw = spec.pki && flawOf(world, host, member, agoMs);
       if (flaw) world.violate('etcd starts only with a certificate', `${host.name} has ${flaw}`);
     },
     signing(controller, { cluster, holder, ca }) {

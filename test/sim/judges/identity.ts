@@ -1,10 +1,12 @@
 import type { Damage } from '../faults.ts';
 import type { Command, Operator } from '../operator.ts';
 import type { World } from '../world.ts';
+import { judgeSplitBrain } from './split-brain.ts';
 import { onLog } from './truth.ts';
 
 /** A cluster bootstraps once, no id starts twice on an empty disk, and nothing is removed or set aside on a guess. */
 export function judgeIdentity(world: World, operator: Operator, damage: Damage) {
+  judgeSplitBrain(world, damage);
   const born = new Set<string>();
   const bootstrapped = new Set<string>();
   const commands: Command[] = [];

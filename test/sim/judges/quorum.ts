@@ -67,7 +67,7 @@ export function judgeQuorum(world: World, operator: Operator) {
       const { intent } = host.records.get(assignment.member).assignment;
       // `judgeRestores` says whether a recovery may stop its survivor.
       const salvaged = intent === 'stop' && survivors.has(assignment.member);
-      if (intent !== 'retire' && !stopping && !salvaged)
+      if (intent !== 'retire' && !stopping && !salvaged && !world.ended.has(assignment.incarnation))
         judgeInterruption(node, `${host.name} stops its etcd`);
     },
     defragmenting: (host, node) => judgeInterruption(node, `${host} defragments`),

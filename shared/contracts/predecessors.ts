@@ -1,0 +1,33 @@
+import { z } from 'zod';
+import { Placement } from './address.ts';
+import { Count, EtcdId, Id, StoredName } from './names.ts';
+
+/** Says that the decision with this generation ended an incarnation of a cluster. */
+export const Notice = z.object({ incarnation: Id, generation: Count });
+export type Notice = z.infer<typeof Notice>;
+
+/** An earlier incarnation of a cluster, which a restore, a recovery or `destroy` has ended. */
+export const Predecessor = Notice.extend({
+  clusterId: EtcdId,
+  /** Its voters that are not known to have stopped. */
+  unaccounted: z.array(z.object({ host: StoredName, id: EtcdId, placement: Placement })),
+});
+export type Predecessor = z.infer<typeof Predecessor>;
+
+/** A notice travels as a DNS name, since that is what a certificate can carry. */
+export const nameOfNotice = ({ incarnation, generation }: Notice): string =>
+  `${incarnation}.g${generation}.ended.quorate.internal`;
+
+/** The notices among some names, however those are separated. */
+export const noticesIn = (names: string): Notice[] =>
+  [...names.matchAll(/([\w-]{1,64})\.g(\d{1,15})\.ended\.quorate\.internal(?![\w.-])/g)].map(
+    ([, incarnation = '', generation]) => ({ incarnation, generation: Number(generation) }),
+  );
+
+/** Tells one list of predecessors from another, so that a report can show which one its agent holds. */
+export const summaryOfPredecessors = (predecessors: Predecessor[] = []): string =>
+  predecessors
+    .map(({ generation, unaccounted }) =>
+      [generation, ...unaccounted.map(({ id }) => id.slice(-4))].join('.'),
+    )
+    .join();

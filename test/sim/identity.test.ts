@@ -1,0 +1,247 @@
+import { describe, expect, test } from 'vitest';
+import { EtcdError } from '../../services/agent/etcd.ts';
+import { BusError } from '../../shared/bus/bus.ts';
+import { bootCopy, DAY_MS, jumpClocks } from './identity-faults.ts';
+import { overriding } from './mutants.ts';
+import { type Stage, story } from './scenarios.ts';
+import type { Substitutes } from './world.ts';
+
+const THREE = ['a', 'b', 'c'];
+const codesIn = (view) => view.warnings.map(({ code }) => code);
+const viewOf = ({ world, operator }: Stage) => world.time.drive(operator.view('x'));
+const runningOn = ({ world }: Stage, hosts: string[]) =>
+  hosts.filter((host) => world.hosts.get(host).running.size > 0);
+
+const formed = (tls: string, tell: (stage: Stage) => Promise<unknown>) =>
+  story([...THREE, 'd'], async (stage) => {
+    await stage.complete('form', { hosts: THREE, tls });
+    await stage.complete('snapshot-save', {});
+    await tell(stage);
+  });
+
+async function recoverWithoutBAndC(stage: Stage) {
+  for (const host of ['b', 'c']) stage.world.powerOff(host);
+  await stage.world.run(8000);
+  await stage.complete('recover', { confirm: (await viewOf(stage)).incarnation });
+  await stage.world.run(10_000);
+}
+
+async function restoreOnD(stage: Stage) {
+  const [{ id }] = stage.world.storage.of('x');
+  await stage.world.run(8000);
+  await stage.complete('restore', { confirm: (await viewOf(stage)).incarnation, snapshot: id, hosts: ['d'] });
+  await stage.world.run(10_000);
+}
+
+/** Runs for a while with these hosts off the bus, and boots those that are off. */
+async function offTheBus({ world }: Stage, hosts: string[], meanwhile: () => unknown = Boolean) {
+  for (const host of hosts) world.cutFromBus(host);
+  for (const host of hosts) world.boot(host);
+  await world.run(20_000);
+  if (world.violations.length === 0) await meanwhile();
+  world.offBus.clear();
+}
+
+const cutBetween = (one: string[], other: string[]) => one.flatMap((a) => other.map((b) => [a, b]));
+
+const hearsNoNotice: Substitutes = {
+  machine: (real) => ({ ...real, notices: { ...real.notices, read: async () => [], send: Boolean } }),
+  etcd: (real) => overriding(real, { fence: async () => undefined }),
+};
+
+const ANSWERS_YES = JSON.stringify({ ok: true, verdict: 'admitted' });
+const trustsItsDisk: Substitutes = {
+  agentBus: (real) =>
+    overriding(real, {
+      request: async (subject, ...rest) =>
+        subject.endsWith('.admission') ? ANSWERS_YES : real.request(subject, ...rest),
+    }),
+  etcd: (real) =>
+    overriding(real, { listedUrl: () => Promise.reject(new EtcdError('unreachable', 'it does not look')) }),
+};
+
+/** Its first report after a boot is lost, so the order to stand down comes only after it has started etcd. */
+const startsUnasked: Substitutes = {
+  agentBus: (real) =>
+    overriding(trustsItsDisk.agentBus(real), {
+      publish: (subject, report) =>
+        (report.number < 3 && report.members?.length) || real.publish(subject, report),
+    }),
+};
+
+const renewsOnlyTowardsTheFuture: Substitutes = {
+  machine(real) {
+    const newest = new Map<string, string>();
+    const install = async (assignment, issued) => {
+      if (issued.signedAt < newest.get(assignment.member)) throw new BusError('it keeps the later one');
+      newest.set(assignment.member, issued.signedAt);
+      await real.keyring.install(assignment, issued);
+    };
+    return { ...real, keyring: { ...real.keyring, install } };
+  },
+};
+
+const SPLIT_BRAIN = 'an old member does not serve if it can learn of its successor';
+const COPY = 'a copy of a machine starts nothing and gets nothing';
+
+const CASES = ['on', 'off'].flatMap((tls) => [
+  [
+    `old hosts boot beside a recovered member, with no bus and TLS ${tls}`,
+    formed(tls, async (stage) => {
+      await recoverWithoutBAndC(stage);
+      expect(codesIn(await viewOf(stage))).toContain('old-majority-unaccounted');
+      await offTheBus(stage, ['b', 'c']);
+    }),
+    hearsNoNotice,
+    SPLIT_BRAIN,
+  ],
+  [
+    `old hosts boot after a restore on another host, with no bus and TLS ${tls}`,
+    formed(tls, async (stage) => {
+      for (const host of THREE) stage.world.powerOff(host);
+      await restoreOnD(stage);
+      await offTheBus(stage, THREE);
+    }),
+    hearsNoNotice,
+    SPLIT_BRAIN,
+  ],
+  [
+    `an old majority runs on off the bus, with TLS ${tls}`,
+    formed(tls, async (stage) => {
+      for (const host of THREE) stage.world.cutFromBus(host);
+      await restoreOnD(stage);
+      await offTheBus(stage, THREE, () => expect(runningOn(stage, THREE)).toEqual([]));
+    }),
+    hearsNoNotice,
+    SPLIT_BRAIN,
+  ],
+]);
+CASES.push(
+  [
+    'old hosts boot where they reach only the bus',
+    formed('on', async (stage) => {
+      await recoverWithoutBAndC(stage);
+      const pairs = cutBetween(['a'], ['b', 'c']);
+      stage.world.network.setCut(pairs, true);
+      for (const host of ['b', 'c']) stage.world.boot(host);
+      await stage.world.run(5000);
+      stage.world.network.setCut(pairs, false);
+    }),
+    startsUnasked,
+    SPLIT_BRAIN,
+  ],
+  ...[true, false].map((onBus) => [
+    `a copy of a machine boots ${onBus ? 'on' : 'off'} the bus, and then the original's agent dies`,
+    formed('on', async ({ world }) => {
+      const powerOff = bootCopy(world, world.hosts.get('c'), { onBus });
+      await world.run(15_000);
+      world.processes.get('c').kill();
+      await world.run(20_000);
+      powerOff();
+      world.start('c');
+    }),
+    trustsItsDisk,
+    COPY,
+  ]),
+  [
+    'all clocks are 200 days ahead for 8 s',
+    formed('on', async ({ world }) => {
+      const setRight = jumpClocks(world, [...world.processes.keys()], 200 * DAY_MS);
+      await world.run(8000);
+      setRight();
+    }),
+    renewsOnlyTowardsTheFuture,
+    'every cluster settles',
+  ],
+);
+
+describe.for(CASES)('%s', ([, scenario, mutant, rule]) => {
+  test('ends well with the real parts', async () => {
+    const { violations, transcript, view } = await scenario();
+    expect(violations, transcript.join('\n')).toEqual([]);
+    expect(view).toMatchObject({ health: 'healthy', settled: true });
+  });
+
+  test('is caught when the failure is put back in', async () => {
+    const { violations, transcript } = await scenario(mutant);
+    expect(violations[0], transcript.join('\n')).toMatch(`${rule}: `);
+  });
+});
+
+async function endsWell(scenario) {
+  const { violations, transcript, view } = await scenario();
+  expect(violations, transcript.join('\n')).toEqual([]);
+  return view;
+}
+
+test('an ordinary reboot of all hosts needs no control plane, also after a recovery', async () => {
+  const view = await endsWell(
+    formed('on', async (stage) => {
+      await recoverWithoutBAndC(stage);
+      stage.world.powerOff('a');
+      await offTheBus(stage, ['a'], () => expect(runningOn(stage, ['a'])).toEqual(['a']));
+      for (const host of ['b', 'c']) stage.world.boot(host);
+    }),
+  );
+  expect(codesIn(view)).toEqual([]);
+});
+
+test('old members that served unseen and went off again are reported, with their data', async () => {
+  const view = await endsWell(
+    formed('on', async (stage) => {
+      const { world } = stage;
+      await recoverWithoutBAndC(stage);
+      const pairs = cutBetween(['a'], ['b', 'c']);
+      world.network.setCut(pairs, true);
+      await offTheBus(stage, ['b', 'c'], () => {
+        expect(runningOn(stage, ['b', 'c'])).toEqual(['b', 'c']);
+        for (const host of ['b', 'c']) world.powerOff(host);
+      });
+      world.network.setCut(pairs, false);
+      for (const host of ['b', 'c']) world.boot(host);
+    }),
+  );
+  expect(view.warnings).toMatchObject(
+    ['b', 'c'].map((host) => ({
+      code: 'old-member-served',
+      host,
+      message: expect.stringContaining('/data/set-aside/'),
+    })),
+  );
+});
+
+test('a cluster that is formed under the name of a destroyed one keeps its old members from serving', async () => {
+  await endsWell(
+    formed('off', async (stage) => {
+      for (const host of THREE) stage.world.powerOff(host);
+      await stage.world.run(8000);
+      await stage.complete('destroy', { confirm: (await viewOf(stage)).incarnation });
+      await stage.complete('form', { hosts: ['d'], tls: 'off' });
+      expect(codesIn(await viewOf(stage))).toContain('old-majority-unaccounted');
+      await offTheBus(stage, THREE, () => expect(runningOn(stage, THREE)).toEqual([]));
+    }),
+  );
+});
+
+test('a server whose clock is years behind does not replace a certificate that works, and is named', async () => {
+  await endsWell(
+    formed('on', async (stage) => {
+      const { world } = stage;
+      const held = () => [...world.hosts.get('a').certificates.values()];
+      const before = held();
+      const resets = [
+        jumpClocks(world, ['a'], 200 * DAY_MS),
+        jumpClocks(world, ['controller-1'], -500 * DAY_MS),
+      ];
+      await world.run(20_000);
+      expect(held()).toEqual(before);
+      expect((await viewOf(stage)).warnings).toContainEqual(
+        expect.objectContaining({
+          code: 'clock-offset',
+          message: expect.stringContaining('cannot get a certificate'),
+        }),
+      );
+      for (const setRight of resets) setRight();
+    }),
+  );
+});
