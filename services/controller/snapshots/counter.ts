@@ -1,3 +1,4 @@
+import { Allowance } from '../../../shared/bus/allowance.ts';
 import type { Message } from '../../../shared/bus/bus.ts';
 import { QuorateError, refuse } from '../../../shared/contracts/errors.ts';
 import { Name } from '../../../shared/contracts/names.ts';
@@ -16,7 +17,7 @@ import { Uploads } from './uploads.ts';
 const QUEUE = 'keepers';
 const PAGE = 1000;
 /** Each may hold a chunk, so this bounds the memory that readers can tie up. */
-const REQUESTS_IN_HAND = 128;
+const REQUESTS_IN_HAND = { person: 64, host: 32, all: 128, reserved: 2 };
 
 /** Answers for what is stored: lists, chunks and uploads. Any keeper can, for any cluster. Returns what stops it. */
 export function openCounter(
@@ -26,7 +27,7 @@ export function openCounter(
 ): () => Promise<void> {
   const { bus, mirror, store, log } = shop;
   const uploads = new Uploads(shop, onUpload);
-  let inHand = 0;
+  const inHand = new Allowance('requests on snapshots in hand', REQUESTS_IN_HAND, shop);
 
   async function list(cluster: string, { body }: Message) {
     const request = parseBody(ListRequest, body);
@@ -62,11 +63,11 @@ export function openCounter(
     return bytes ? framed(bytes) : refuse(unknownSnapshot(cluster, id));
   }
 
-  async function upload(cluster: string, { body }: Message) {
+  async function upload(cluster: string, { body, caller }: Message) {
     const request = parseBody(UploadRequest, body);
     if (!request.ok) return request;
     const { id, bytes } = request.value;
-    await uploads.begin(cluster, id, bytes);
+    await uploads.begin(cluster, id, bytes, caller);
     return { ok: true, subject: subjects.snapshotParts(cluster, keeper, id) };
   }
 
@@ -82,25 +83,18 @@ export function openCounter(
     });
   }
 
-  function onPart(cluster: string, { subject, bytes }: Message): Promise<unknown> {
+  function onPart(cluster: string, { subject, bytes, caller }: Message): Promise<unknown> {
     const [id = '', part = ''] = subject.split('.').slice(-2);
-    return uploads.receive(cluster, id, part, bytes);
+    return uploads.receive(cluster, id, part, bytes, caller);
   }
 
   const serve = (handle: typeof onRequest) => async (message: Message) => {
     const cluster = parseValue(Name, message.subject.split('.')[2], 'cluster');
     if (!cluster.ok) return message.reply(cluster);
-    if (inHand >= REQUESTS_IN_HAND) {
-      const busy = `the server has ${REQUESTS_IN_HAND} requests on snapshots in hand`;
-      return message.reply(refuse({ code: 'busy', message: busy, hint: 'Send it again shortly.' }));
-    }
-    inHand++;
     try {
-      message.reply(await handle(cluster.value, message));
+      message.reply(await inHand.during(message.caller, () => handle(cluster.value, message)));
     } catch (error) {
       message.reply(refuse(reasonOf(error, log)));
-    } finally {
-      inHand--;
     }
   };
 

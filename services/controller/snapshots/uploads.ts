@@ -1,3 +1,5 @@
+import { Allowance, nameOf } from '../../../shared/bus/allowance.ts';
+import type { Caller } from '../../../shared/contracts/access.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { quote } from '../../../shared/contracts/parse.ts';
 import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
@@ -19,6 +21,12 @@ interface Upload {
   cancelExpiry?: () => void;
 }
 
+const UPLOADS_IN_HAND = { person: 4, host: 0, all: TRANSFER.openUploads, reserved: 1 };
+
+/** Callers choose their own ids, so two of them may choose the same. */
+const keyOf = (cluster: string, id: string, caller: Caller | undefined): string =>
+  `${cluster} ${id} ${nameOf(caller)}`;
+
 const invalid = (message: string) =>
   new QuorateError({
     code: 'invalid-request',
@@ -30,27 +38,28 @@ const invalid = (message: string) =>
 export class Uploads {
   readonly #shop: Workshop;
   readonly #onStored: (cluster: string) => Promise<void> | undefined;
+  readonly #places: Allowance;
   readonly #open = new Map<string, Upload>();
   readonly #discards = new Map<Upload, () => Promise<void>>();
 
   constructor(shop: Workshop, onStored: (cluster: string) => Promise<void> | undefined) {
     this.#shop = shop;
     this.#onStored = onStored;
+    this.#places = new Allowance('uploads in hand', UPLOADS_IN_HAND, shop);
   }
 
-  async begin(cluster: string, id: string, bytes: number): Promise<void> {
-    const key = `${cluster} ${id}`;
+  async begin(cluster: string, id: string, bytes: number, caller: Caller | undefined): Promise<void> {
+    const key = keyOf(cluster, id, caller);
     if (!this.#open.has(key)) {
-      if (this.#discards.size >= TRANSFER.openUploads) {
-        const message = `the server has ${TRANSFER.openUploads} uploads in hand`;
-        throw new QuorateError({ code: 'busy', message, hint: 'Send it again shortly.' });
-      }
+      const place = this.#places.take(caller);
+      if (!place.ok) throw new QuorateError(place.error);
       const begun = this.#shop.store.begin(cluster, bytes, 'the uploaded file');
       const upload: Upload = { bytes, draft: begun, next: 0, early: new Map() };
       this.#open.set(key, upload);
       this.#discards.set(upload, async () => {
         const [outcome] = await Promise.allSettled([begun, upload.draft, upload.stored]);
         if (outcome.status === 'fulfilled') await outcome.value.discard();
+        place.release();
       });
     }
     const upload = this.#touch(key);
@@ -58,8 +67,14 @@ export class Uploads {
   }
 
   /** `part` is a chunk's number, or `end`. */
-  async receive(cluster: string, id: string, part: string, chunk: Uint8Array): Promise<unknown> {
-    const upload = this.#touch(`${cluster} ${id}`);
+  async receive(
+    cluster: string,
+    id: string,
+    part: string,
+    chunk: Uint8Array,
+    caller: Caller | undefined,
+  ): Promise<unknown> {
+    const upload = this.#touch(keyOf(cluster, id, caller));
     if (part === 'end') return { ok: true, data: await this.#end(cluster, upload) };
 
     const index = /^\d{1,9}$/.test(part) ? Number(part) : Infinity;
