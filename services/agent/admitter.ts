@@ -34,6 +34,7 @@ export class Admitter {
   /** It was started without a controller's word, and has had none since. */
   #isUnheard = false;
   #twin: Twin | undefined;
+  #hasSeenTwin = false;
   /** Since when looks for a twin have found none. */
   #aloneSince: number | undefined;
   #askedAt = -Infinity;
@@ -108,6 +109,7 @@ export class Admitter {
 
   async #noteTwin(twin: Twin | undefined): Promise<void> {
     this.#twin = twin;
+    this.#hasSeenTwin ||= twin !== undefined;
     this.#aloneSince = twin ? undefined : (this.#aloneSince ?? this.#around.clock.now());
     const ranElsewhere = twin?.provenAt;
     const isElsewhere = ranElsewhere !== undefined && ranElsewhere !== this.#around.machine.address;
@@ -135,12 +137,13 @@ export class Admitter {
     if (objection || this.#isAdmitted) return objection;
 
     // The original's etcd may be down only for a restart.
-    if (hasMoved && hasRun && clock.now() - (this.#aloneSince ?? 0) < TIMING.silenceMs) {
+    const mayBeCopy = this.#hasSeenTwin || (hasMoved && hasRun);
+    if (mayBeCopy && clock.now() - (this.#aloneSince ?? 0) < TIMING.silenceMs) {
       const { host, placement } = assignment;
       return {
-        code: 'address-changed',
+        code: 'copy-check-pending',
         host,
-        message: `${host} now has the address ${this.#around.machine.address}, and makes sure that its member no longer runs on ${placement.address}`,
+        message: `this machine makes sure that the member on ${host} no longer runs at ${placement.address} before it starts it`,
         hint: 'The member starts by itself in a few seconds, unless this machine is a copy of that one.',
       };
     }

@@ -120,7 +120,9 @@ export class LocalMember {
     while (!signal.aborted) {
       const { assignment } = this.ledger.record;
       if (launcher.process && !isFinal(assignment.intent)) void admitter.check(launcher.process);
-      const slowdown = this.#fencer.round(assignment) ? 1 : this.#neighbours.slowdown();
+      // A member that has been superseded itself may have the present cluster among its predecessors.
+      const isFencing = !admitter.veto && this.#fencer.round(assignment);
+      const slowdown = isFencing ? 1 : this.#neighbours.slowdown();
       await sleep(this.#around.clock, TIMING.probeIntervalMs * slowdown, signal);
     }
   }

@@ -1,16 +1,23 @@
 import { z } from 'zod';
 import { Placement } from './address.ts';
-import { Count, EtcdId, Id, StoredName } from './names.ts';
+import { Count, EtcdId, Id, StoredName, Timestamp } from './names.ts';
 
 /** Says that the decision with this generation ended an incarnation of a cluster. */
 export const Notice = z.object({ incarnation: Id, generation: Count });
 export type Notice = z.infer<typeof Notice>;
 
 /** An earlier incarnation of a cluster, which a restore, a recovery or `destroy` has ended. */
-export const Predecessor = Notice.extend({
+export const EndedIncarnation = Notice.extend({
   clusterId: EtcdId,
+  at: Timestamp,
+  /** The incarnations of the members that could vote. */
+  voters: z.array(Id),
+});
+export type EndedIncarnation = z.infer<typeof EndedIncarnation>;
+
+export const Predecessor = EndedIncarnation.extend({
   /** Its voters that are not known to have stopped. */
-  unaccounted: z.array(z.object({ host: StoredName, id: EtcdId, placement: Placement })),
+  unaccounted: z.array(z.object({ member: Id, host: StoredName, id: EtcdId, placement: Placement })),
 });
 export type Predecessor = z.infer<typeof Predecessor>;
 

@@ -1,9 +1,9 @@
 import { clientUrlOf } from '../contracts/address.ts';
 import type { Reason } from '../contracts/errors.ts';
-import type { Predecessor } from '../contracts/predecessors.ts';
+import type { EndedIncarnation, Predecessor } from '../contracts/predecessors.ts';
 import { TIMING } from '../contracts/timing.ts';
 import type { Fleet } from './fleet.ts';
-import { type Cluster, type Departed, type EndedIncarnation, majorityOf } from './state.ts';
+import { type Cluster, type Departed, majorityOf } from './state.ts';
 import { list } from './words.ts';
 import type { World } from './world.ts';
 
@@ -19,16 +19,16 @@ export const endedIncarnationsOf = ({
 /** The voters of an ended incarnation whose agents have not confirmed a stop, and whose hosts nobody has called gone. */
 const unaccountedIn = ({ voters }: EndedIncarnation, { departed }: Cluster, fleet: Fleet): Departed[] =>
   departed.filter(
-    ({ incarnation, retired, host }) => !retired && voters.includes(incarnation) && fleet.hosts.has(host),
+    ({ incarnation, retired, host }) =>
+      !retired && voters.includes(incarnation) && !fleet.hostEvenIfForgotten(host)?.forgotten,
   );
 
 export const predecessorsOf = (cluster: Cluster, fleet: Fleet): Predecessor[] =>
   endedIncarnationsOf(cluster).map((ended) => ({
-    incarnation: ended.incarnation,
-    generation: ended.generation,
-    clusterId: ended.clusterId,
-    unaccounted: unaccountedIn(ended, cluster, fleet).flatMap(({ host, id, placement }) =>
-      id !== undefined && placement ? { host, id, placement } : [],
+    ...ended,
+    unaccounted: unaccountedIn(ended, cluster, fleet).flatMap(
+      ({ incarnation: member, host, id, placement }) =>
+        id !== undefined && placement ? { member, host, id, placement } : [],
     ),
   }));
 
@@ -42,8 +42,9 @@ export function endedAgoMs(cluster: Cluster, incarnation: string, now: Date): nu
 
 function unaccountedMajority(ended: EndedIncarnation, cluster: Cluster, world: World): Reason[] {
   // An agent that reports is told to stand its member down, and does so within a moment.
+  // A host that this log has never had could not be forgotten, and so would be warned of for ever.
   const silent = unaccountedIn(ended, cluster, world.fleet).filter(
-    ({ host }) => world.host(host).presence !== 'online',
+    ({ host }) => world.host(host).presence !== 'online' && world.fleet.hosts.has(host),
   );
   if (silent.length < majorityOf(ended.voters.length)) return [];
   const hosts = silent.map(({ host }) => host);
@@ -77,3 +78,13 @@ export const predecessorWarnings = (cluster: Cluster, world: World): Reason[] =>
   ...endedIncarnationsOf(cluster).flatMap((ended) => unaccountedMajority(ended, cluster, world)),
   ...cluster.departed.flatMap((member) => (member.servedLate ? servedLate(member, cluster, world) : [])),
 ];
+
+/** What an adoption takes over from the predecessors that an assignment names: the log may have lost their end. */
+export function adoptedPredecessors(predecessors: Predecessor[] = []) {
+  return {
+    ended: predecessors.map(({ unaccounted: _, ...ended }): EndedIncarnation => ended),
+    strays: predecessors.flatMap(({ incarnation, unaccounted }) =>
+      unaccounted.map((it) => ({ ...it, incarnation })),
+    ),
+  };
+}

@@ -4,7 +4,7 @@ import type { TrackedCertificate } from '../contracts/certificates.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { Bootstrap, ClusterSpec, CommandKey, Health, HostFacts, Stage } from '../contracts/events.ts';
 import { sameValue } from '../contracts/known-flags.ts';
-import type { Notice } from '../contracts/predecessors.ts';
+import type { EndedIncarnation } from '../contracts/predecessors.ts';
 import type { Launch, Rollout, Tuning } from '../contracts/rollout.ts';
 import { isVersion } from '../contracts/settings.ts';
 import type { Seed, Snapshot, SnapshotOrder } from '../contracts/snapshots.ts';
@@ -128,14 +128,6 @@ export interface RolloutState extends Rollout {
   begun?: string;
   /** The member that failed, and is on its way back to what it had. */
   failure?: { member: string; reason: Reason; generation: number } | undefined;
-}
-
-/** An incarnation of a cluster that was restored, recovered or destroyed. */
-export interface EndedIncarnation extends Notice {
-  clusterId: string;
-  at: string;
-  /** The incarnations of the members that could vote. */
-  voters: string[];
 }
 
 export interface Cluster {

@@ -113,7 +113,8 @@ test('a recovery is called off when a quorum returns, and otherwise outlasts a k
   await site.startServer();
   await site.startAgents(['a']);
   await receipt.wait();
-  const after = await site.viewWhere(C, isWhole);
+  const after = await site.viewWhere(C, ({ health, settled }) => health === 'healthy' && settled);
+  expect(after.warnings).toMatchObject([{ code: 'old-majority-unaccounted' }]);
   expect(await read(site, after.endpoints[0], 'key')).toMatchObject({
     value: 'kept',
     clusterId: after.clusterId,

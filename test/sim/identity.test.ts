@@ -60,13 +60,16 @@ const trustsItsDisk: Substitutes = {
     overriding(real, { listedUrl: () => Promise.reject(new EtcdError('unreachable', 'it does not look')) }),
 };
 
-/** Its first report after a boot is lost, so the order to stand down comes only after it has started etcd. */
+/** The first order to stand down is lost, so the next comes only after it has started etcd. */
 const startsUnasked: Substitutes = {
-  agentBus: (real) =>
-    overriding(trustsItsDisk.agentBus(real), {
-      publish: (subject, report) =>
-        (report.number < 3 && report.members?.length) || real.publish(subject, report),
-    }),
+  agentBus(real) {
+    let orders = 0;
+    const isLost = ({ body }) => body.includes('"intent":"retire"') && ++orders === 1;
+    return overriding(trustsItsDisk.agentBus(real), {
+      subscribe: (subject, handler) =>
+        real.subscribe(subject, (message) => isLost(message) || handler(message)),
+    });
+  },
 };
 
 const renewsOnlyTowardsTheFuture: Substitutes = {

@@ -178,7 +178,8 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
       const { version } = chosen;
       const copy = (await stock.lastRunBy(assignment))?.copy;
       const binary = copy?.version === version ? copy.path : chosen.path;
-      const args = await argsFor(assignment, version);
+      // Its notices mean nothing to an etcd that runs without Quorate.
+      const args = await argsFor({ ...assignment, predecessors: undefined }, version);
       return { binary, version, dataDir: paths.data(assignment), args, user: userName() };
     },
     async diagnose(assignment, exit) {
