@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
+import { join } from 'node:path';
 import { expect } from 'vitest';
 import { test } from '../support/test.ts';
 import { until } from '../support/until.ts';
@@ -30,7 +31,8 @@ test('a form takes its ports from a fresh look, and its dry run shows them', asy
 
 test('a dry run runs the checks of a host that would get a member', async ({ site }) => {
   await site.startServer();
-  await site.startAgents(['a'], { args: ['--require-mount', site.dir] });
+  const volume = join(site.dir, 'volume');
+  await site.startAgents(['a'], { args: ['--etcd-dir', volume, '--require-mount', volume] });
   // A host that is slow to answer is left out, so a loaded machine may need several tries.
   await until('the dry run names the volume', async () => {
     const { warnings } = await site.quorate.send('prod', 'form', { hosts: ['a'], dryRun: true });

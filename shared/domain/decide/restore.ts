@@ -161,8 +161,8 @@ export function silentHosts({ name, members }: Cluster, hosts: string[]): Reason
     {
       code: 'old-members-may-run',
       host: hosts[0],
-      message: `${are(hosts, 'silent')}${majority ? `: if they are only cut off from the bus, they hold a majority of the old ${name} and go on serving the clients that reach them` : ''}`,
-      hint: `${majority ? 'Make sure that they are off. ' : ''}An old member cannot join the new cluster, and its agent stands it down once it reaches the bus.`,
+      message: `${are(hosts, 'silent')}${majority ? `: they hold a majority of the old ${name}, and if they are cut off from both the bus and the new members, they go on serving the clients that reach them` : ''}`,
+      hint: `${majority ? 'Make sure that they are off, or that no client reaches them. ' : ''}An old member stops serving as soon as its host reaches the bus or a new member.`,
     },
   ];
 }
