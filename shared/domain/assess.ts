@@ -1,6 +1,8 @@
 import { peerUrlOf } from '../contracts/address.ts';
 import type { Reason } from '../contracts/errors.ts';
+import { isRunningStage } from '../contracts/events.ts';
 import type { EtcdStatus, Observation, Roster, RosterMember } from '../contracts/report.ts';
+import { TIMING } from '../contracts/timing.ts';
 import { reviseCutOffs } from './cut-off.ts';
 import { type Judgement, judge, type Testimony, testimonyOf } from './evidence.ts';
 import { haltOf } from './halt.ts';
@@ -137,9 +139,17 @@ function see(member: Member, cluster: Cluster, testimonies: Testimony[], world: 
 const isUnlisted = ({ id }: Member, roster: Roster | undefined): boolean =>
   roster !== undefined && id !== undefined && !roster.members.some((entry) => entry.id === id);
 
-/** Whether its removal has gone through, although the log has yet to say so. */
+/** A removed etcd exits at once, which is heard of before its cause is, and before any new member list. */
+function hasJustExited({ own, because, downForMs, unreachableFrom }: Seen): boolean {
+  if (own && (own.reason || !isRunningStage(own.stage))) return false;
+  const unanswered = because !== undefined && because !== 'cut-off' && unreachableFrom.length > 0;
+  return (because === 'not-running' || unanswered) && downForMs < TIMING.steadyMs;
+}
+
+/** Whether its removal has gone through by all signs, although the log has yet to say so. */
 export const hasLeft = (member: Seen, roster: Roster | undefined): boolean =>
-  member.condemned && (isUnlisted(member, roster) || member.own?.reason?.code === 'member-removed');
+  member.condemned &&
+  (isUnlisted(member, roster) || member.own?.reason?.code === 'member-removed' || hasJustExited(member));
 
 /** The voters that etcd counts: Quorate's own, and those that somebody else added. */
 export function votersIn({

@@ -1,4 +1,4 @@
-import type { Health } from '../contracts/events.ts';
+import { type Health, isRunningStage } from '../contracts/events.ts';
 import { type Assessment, type Seen, votersIn } from './assess.ts';
 import { driftOf } from './drift.ts';
 import { mismatchesOf } from './integrity.ts';
@@ -36,7 +36,8 @@ function troubleOf(member: Seen, { cluster, members, testimonies }: Assessment):
   if (role === 'none') return 'not yet started';
   // A quorum may rest on a founder whose start has yet to be heard of.
   const mayVote = health === 'unknown' && testimonies.some(({ observation }) => observation.quorum);
-  if (!member.hasStarted && !own?.process && health !== 'up' && !mayVote) return 'not yet started';
+  const hasStarted = member.hasStarted || (own !== undefined && isRunningStage(own.stage));
+  if (!hasStarted && health !== 'up' && !mayVote) return 'not yet started';
   if (role === 'learner' && (health === 'up' || because === 'cut-off')) return 'catching up';
   if (health === 'up') return undefined;
   if (isStarting(member)) return 'starting';

@@ -32,7 +32,7 @@ export function contradictionsIn(view: ClusterView): string[] {
   const listsTheVoters =
     !/changed outside|does not account/.test(summary) &&
     !warnings.some(({ code }) => code.startsWith('drift-') || code.startsWith('log-')) &&
-    !voters.some(({ reason }) => reason?.message.startsWith('etcd has removed'));
+    !voters.some(({ reason }) => reason?.message.startsWith('the removal of'));
 
   must(available === AVAILABLE[health], `available is ${available}`);
   must(OPENING[health].test(summary), `health is ${health}`);

@@ -2,11 +2,13 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { healthChangeOf } from '../../shared/domain/plan/finish.ts';
 import { clusterView } from '../../shared/domain/views/cluster.ts';
+import { alarmsIn } from '../support/alarms.ts';
 import { contradictionsIn } from '../support/contradictions.ts';
 import { forAll } from '../support/property.ts';
 import { Scene } from '../support/scene.ts';
 
 const NO_CONTACT = { quorum: false, contactAgeMs: undefined, status: undefined, roster: undefined };
+const CRASH = { code: 'etcd-exited', message: 'etcd was killed', hint: 'It is started again.' };
 const LAPSED = { quorum: false, contactAgeMs: 5200, roster: undefined };
 
 /** What an agent can report of its member. `answers`: to the agent's own probe of the peer port. */
@@ -20,6 +22,11 @@ const STATES = {
   booting: { answers: false, observed: { ...NO_CONTACT, stage: 'stopped' } },
   justFrozen: { answers: false, observed: { quorum: true, contactAgeMs: 1500, status: undefined } },
   frozen: { answers: false, observed: { ...LAPSED, status: undefined } },
+  backFromACrash: { answers: true, fresh: true, observed: { ...NO_CONTACT, stage: 'failed', reason: CRASH } },
+  crashed: {
+    answers: false,
+    observed: { ...NO_CONTACT, process: undefined, stage: 'failed', reason: CRASH },
+  },
   exited: { answers: false, observed: { ...NO_CONTACT, process: undefined } },
   silent: { answers: true },
   poweredOff: { answers: false },
@@ -154,10 +161,27 @@ describe('members that have no quorum while another claims one', () => {
   });
 });
 
-test('a voter that exits on its removal costs no quorum before the log has that removal', () => {
-  const scene = during('ab', 'remove', { hosts: ['b'] }, 'remove b');
-  scene.executeStep();
-  expect(clusterView(scene.assessment)).toMatchObject({ health: 'degraded', available: true });
+describe('a voter that exits on its removal', () => {
+  /** The member list that a last read still has b. */
+  function exitedAgo(downForMs: number, observed = {}) {
+    const scene = during('ab', 'remove', { hosts: ['b'] }, 'remove b');
+    const { roster } = scene.reportOf('a').members[0];
+    scene.executeStep();
+    scene.overrides.set('b', { stage: 'voter', ...observed });
+    const [a, b] = roster.members.map(({ id }) => ({ id, failures: 0, ageMs: 0, steady: true }));
+    scene.overrides.set('a', { roster, sightings: [a, { ...b, failures: 2, ageMs: downForMs }] });
+    return clusterView(scene.assessment);
+  }
+
+  test('raises no alarm while that removal has yet to be confirmed', () => {
+    expect(alarmsIn(exitedAgo(20))).toEqual([]);
+    const reason = { code: 'member-removed', message: 'removed', hint: 'Bring it back.' };
+    expect(alarmsIn(exitedAgo(3000, { stage: 'stopped', reason }))).toEqual([]);
+  });
+
+  test('counts as down if nothing confirms it soon', () => {
+    expect(exitedAgo(3000).health).toBe('unavailable');
+  });
 });
 
 test('a host whose member is rebuilt is named once', () => {

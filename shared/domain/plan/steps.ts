@@ -1,9 +1,10 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { Action, Step } from '../../contracts/steps.ts';
-import type { Assessment, Seen } from '../assess.ts';
+import { type Assessment, hasLeft, type Seen } from '../assess.ts';
 import { type Guard, guard as safetyGuard } from '../guard.ts';
 import { type Layout, layoutOf } from '../layout.ts';
 import { interrupts, isWanted } from '../state.ts';
+import { censusOf } from '../verdict.ts';
 import { BY_ITSELF } from '../words.ts';
 import { stepDown } from './drain.ts';
 import { disarmCorrupt, disarmsCorrupt } from './integrity.ts';
@@ -85,10 +86,21 @@ function progressOf(step: Step, executor: Seen): Hold {
   return progress?.state === 'blocked' ? blocked(reason) : wait(reason);
 }
 
+/** Whether the open step is a removal that has just taken effect. The guard would take its member for one that failed. */
+function isBeingConfirmed(assessment: Assessment): boolean {
+  const { cluster, members, roster } = assessment;
+  const action = cluster.step?.action;
+  const removed = members.find(
+    ({ incarnation }) => action?.kind === 'remove' && incarnation === action.member,
+  );
+  return removed !== undefined && hasLeft(removed, roster) && censusOf(assessment).quorum === 'held';
+}
+
 /** Keeps the one open step equal to the step that is needed now, with an executor that is there. */
 export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): Plan | undefined {
   const { step, name } = assessment.cluster;
   const action = nextAction(layoutOf(assessment), guard);
+  if (action && isHold(action) && isBeingConfirmed(assessment)) return wait();
   if (!action || isHold(action)) return step ? { kind: 'act', events: [withdrawal(step)] } : action;
 
   if (action.kind === 'step-down') {

@@ -92,10 +92,12 @@ function ifGone(member: Seen, assessment: Assessment): string {
 function ifFrozen(member: Seen, assessment: Assessment): string {
   const { host, own } = member;
   const look = `Look for a stopped process, a stalled disk or a lack of memory on ${host}.`;
-  const restart = `To have its agent start it again, run there: kill -KILL ${own?.process?.pid}`;
-  return censusOf(assessment).quorum === 'held' && isWanted(member)
-    ? `${look} To rebuild it from the others: quorate replace ${assessment.cluster.name} ${host} ${host}`
-    : `${look} ${restart}`;
+  if (censusOf(assessment).quorum === 'held' && isWanted(member))
+    return `${look} To rebuild it from the others: quorate replace ${assessment.cluster.name} ${host} ${host}`;
+  // Files that were deleted under it would go with the process.
+  return own?.deletedFiles
+    ? `${look} If it is stopped, run there: kill -CONT ${own.process?.pid}`
+    : `${look} To have its agent start it again, run there: kill -KILL ${own?.process?.pid}`;
 }
 
 /** What a member that runs, and has no quorum, is waiting for. */
@@ -235,11 +237,14 @@ export function explain(member: Seen, assessment: Assessment): Reason | undefine
     return { code: 'salvaging', host, message, hint: BY_ITSELF };
   }
   if (hasLeft(member, assessment.roster)) {
-    const message = `etcd has removed ${host}, and the controller has yet to record that`;
+    const message = `the removal of ${host} has yet to be confirmed`;
     return { code: 'step-running', host, message, hint: BY_ITSELF };
   }
   const fault = faultOf(member);
-  if (fault) return fault;
+  // The stage of a member that has failed changes only a moment after it answers again.
+  const answers = member.own ? member.health !== 'down' : member.health === 'up';
+  const isOver = answers && (member.own ?? member).stage === 'failed';
+  if (fault && !isOver) return fault;
   if (member.role === 'none') return whyNotAdded(member, assessment);
   const absence = whyNotServing(member, assessment);
   if (absence && isDefragmenting(member, assessment)) {
@@ -271,7 +276,9 @@ export function explainGoal(goal: MemberGoal, assessment: Assessment): Reason | 
       const message = `the agent on ${host} has yet to confirm that it has let go of its member`;
       return { code: 'release-pending', host, message, hint: BY_ITSELF };
     }
-    return departed && (testimonyOf(departed, world)?.observation.reason ?? stopping(false));
+    const reason = departed && testimonyOf(departed, world)?.observation.reason;
+    // That its etcd has exited on its removal is what was asked for.
+    return departed && (reason && reason.code !== 'member-removed' ? reason : stopping(false));
   }
   const member = members.find((it) => it.host === host && (goal.until === 'stopped' || isWanted(it)));
   if (!member) return undefined;

@@ -1,0 +1,120 @@
+// Operations that meet no fault: what an operator is shown meanwhile, and how often leadership moves.
+
+import { describe, expect, test } from 'vitest';
+import { plan } from '../../shared/domain/plan/index.ts';
+import { clusterView } from '../../shared/domain/views/cluster.ts';
+import { alarmsIn } from '../support/alarms.ts';
+import { NEW } from './fakes/programs.ts';
+import { World } from './world.ts';
+
+const HOSTS = [...'abcde'];
+const SEEDS = [1, 3];
+
+/** A cluster `x`, with the alarms of every view that its controller could have shown, and each move of leadership. */
+async function formed(seed: number, founders: string, more = {}) {
+  const alarms = new Set<string>();
+  const moves: string[] = [];
+  const world = new World(seed, HOSTS, {
+    planner(assessment, newId) {
+      for (const alarm of alarmsIn(clusterView(assessment))) alarms.add(alarm);
+      return plan(assessment, newId);
+    },
+    etcd: (real) =>
+      new Proxy(real, {
+        get:
+          (_, name) =>
+          (...args) => {
+            if (name === 'moveLeader') moves.push(args[0].host);
+            return real[name](...args);
+          },
+      }),
+  });
+  for (const service of ['controller-1', 'projector']) world.start(service);
+  for (const host of world.hosts.values()) {
+    host.programs.installed.push(NEW);
+    host.bootMs = seed * seed * 200;
+    world.boot(host.name);
+  }
+  await world.run(1000);
+  const { quorate, time } = world;
+  const finish = (sent) => time.drive(sent.then((receipt) => receipt.wait()));
+  const send = (verb: string, body = {}) => finish(quorate.send('x', verb, body));
+  await send('form', { hosts: [...founders], etcdVersion: '3.4', ...more });
+  const [group] = world.network.groups.values();
+  const toHost = (host: string, verb: string) => finish(quorate.sendToHost(host, verb, {}));
+  /** Has an election fall to a host. */
+  const elect = (host: string) =>
+    group.moveLeader(group.leader, [...group.nodes].find((node) => node.host === host).id);
+  return { world, alarms, moves, send, toHost, elect };
+}
+
+type Cluster = Awaited<ReturnType<typeof formed>>;
+
+async function reboot({ toHost }: Cluster, hosts: string) {
+  for (const host of hosts) for (const verb of ['drain', 'undrain']) await toHost(host, verb);
+}
+
+async function restore({ world: { quorate, time }, send }: Cluster) {
+  const { id } = await time.drive(quorate.snapshots.save('x'));
+  await send('restore', { snapshot: id, confirm: (await time.drive(quorate.cluster('x'))).incarnation });
+}
+
+/** Each with its founders, and the most handovers that it may take when `a` leads. */
+const OPERATIONS: [string, string, number, (cluster: Cluster) => Promise<unknown>][] = [
+  ['add to one member', 'a', 0, ({ send }) => send('add', { hosts: ['b', 'c'] })],
+  ['add to three members', 'abc', 0, ({ send }) => send('add', { hosts: ['d', 'e'] })],
+  ['replace', 'abc', 1, ({ send }) => send('replace', { old: 'a', new: 'd' })],
+  ['replace in place', 'abc', 1, ({ send }) => send('replace', { old: 'a', new: 'a' })],
+  ['remove', 'abc', 1, ({ send }) => send('remove', { hosts: ['a', 'b'] })],
+  ['restart', 'abc', 1, ({ send }) => send('restart')],
+  ['upgrade', 'abc', 1, ({ send }) => send('upgrade', { to: NEW })],
+  ['defrag', 'abc', 1, ({ send }) => send('defrag')],
+  ['drain and undrain', 'abc', 1, (cluster) => reboot(cluster, 'a')],
+  ['restore', 'abc', 0, restore],
+];
+
+test.for(OPERATIONS)(
+  '%s shows nothing alarming at any instant, and moves leadership no more than it must',
+  async ([, founders, handovers, operate]) => {
+    for (const seed of SEEDS) {
+      const cluster = await formed(seed, founders);
+      cluster.elect('a');
+      await cluster.world.run(1000);
+      await operate(cluster);
+      await cluster.world.run(2000);
+      expect([...cluster.alarms, ...cluster.world.violations]).toEqual([]);
+      expect(cluster.moves).toHaveLength(handovers);
+    }
+  },
+);
+
+describe('leadership goes to a member that has had its turn', () => {
+  const MANY_SEEDS = [1, 2, 3];
+
+  test.for(MANY_SEEDS)('when hosts are drained one after another (seed %i)', async (seed) => {
+    const cluster = await formed(seed, 'abcde');
+    cluster.elect('b');
+    await reboot(cluster, 'abcde');
+    expect(cluster.moves).toEqual(['b']);
+  });
+
+  test.for(MANY_SEEDS)('when members are replaced one after another (seed %i)', async (seed) => {
+    const { elect, send, moves } = await formed(seed, 'abc');
+    elect('a');
+    await send('replace', { old: 'a', new: 'd' });
+    await send('replace', { old: 'b', new: 'e' });
+    await send('replace', { old: 'c', new: 'a' });
+    expect(moves).toEqual(['a']);
+  });
+
+  test.for(MANY_SEEDS)('when a member is elected just as its turn begins (seed %i)', async (seed) => {
+    const { world, elect, send, moves } = await formed(seed, 'abcde');
+    elect('e');
+    await world.run(2000);
+    world.broker.onAppend.add(({ body }) => {
+      if (JSON.parse(body).events?.some(({ step }) => step?.action?.host === 'b')) elect('b');
+    });
+    await send('defrag');
+    expect(moves).toEqual(['b']);
+  });
+});
