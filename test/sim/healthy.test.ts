@@ -89,16 +89,14 @@ test.for(OPERATIONS)(
 );
 
 describe('leadership goes to a member that has had its turn', () => {
-  const MANY_SEEDS = [1, 2, 3];
-
-  test.for(MANY_SEEDS)('when hosts are drained one after another (seed %i)', async (seed) => {
+  test.for(SEEDS)('when hosts are drained one after another (seed %i)', async (seed) => {
     const cluster = await formed(seed, 'abcde');
-    cluster.elect('b');
-    await reboot(cluster, 'abcde');
-    expect(cluster.moves).toEqual(['b']);
+    cluster.elect('d');
+    await reboot(cluster, 'edcba');
+    expect(cluster.moves).toEqual(['d']);
   });
 
-  test.for(MANY_SEEDS)('when members are replaced one after another (seed %i)', async (seed) => {
+  test.for(SEEDS)('when members are replaced one after another (seed %i)', async (seed) => {
     const { elect, send, moves } = await formed(seed, 'abc');
     elect('a');
     await send('replace', { old: 'a', new: 'd' });
@@ -107,14 +105,14 @@ describe('leadership goes to a member that has had its turn', () => {
     expect(moves).toEqual(['a']);
   });
 
-  test.for(MANY_SEEDS)('when a member is elected just as its turn begins (seed %i)', async (seed) => {
+  test.for(SEEDS)('when a member is elected just as its turn begins (seed %i)', async (seed) => {
     const { world, elect, send, moves } = await formed(seed, 'abcde');
-    elect('e');
+    elect('a');
     await world.run(2000);
     world.broker.onAppend.add(({ body }) => {
-      if (JSON.parse(body).events?.some(({ step }) => step?.action?.host === 'b')) elect('b');
+      if (JSON.parse(body).events?.some(({ step }) => step?.action?.host === 'c')) elect('c');
     });
     await send('defrag');
-    expect(moves).toEqual(['b']);
+    expect(moves).toEqual(['c']);
   });
 });
