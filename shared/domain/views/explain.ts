@@ -7,7 +7,7 @@ import { type Assessment, hasLeft, type Seen } from '../assess.ts';
 import { hasJustStarted, testimonyOf } from '../evidence.ts';
 import { predecessorOf } from '../plan/place.ts';
 import { type Cluster, isWanted, keepsTo, majorityOf, sameSettings } from '../state.ts';
-import { censusOf, isStarting } from '../verdict.ts';
+import { censusOf, isStarting, verdictOf } from '../verdict.ts';
 import { BY_ITSELF, bytes, list } from '../words.ts';
 
 export const agentSilent = (host: string, consequence: string): Reason => ({
@@ -80,8 +80,8 @@ export function restoring(host: string, own: Observation | undefined, { snapshot
 }
 
 function ifGone(member: Seen, assessment: Assessment): string {
-  const { name, health } = assessment.cluster;
-  if (censusOf(assessment).quorum === 'lost' && health !== 'forming')
+  const { name } = assessment.cluster;
+  if (censusOf(assessment).quorum === 'lost' && verdictOf(assessment).health !== 'forming')
     return `If a majority will not return: quorate recover ${name}`;
   return isWanted(member)
     ? `If it is gone for good: quorate replace ${name} ${member.host} NEW`
