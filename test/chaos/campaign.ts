@@ -58,6 +58,7 @@ export function planOf({ faults, minutes }: Omit<Bounds, 'seed'>) {
 async function play(cast: Cast, steps: Steps, plan: { theme: Theme; faults: number; stormMs: number }) {
   const { arena, history, operator, clients, dice, signal, say } = cast;
   const { theme } = plan;
+  const countBefore = clients.count;
   const { clusterId } = await arena.site.quorate.cluster(CLUSTER, { signal });
   say(`round ${history.checks.length + 1}`, theme);
   await arena.clearSetAside();
@@ -78,14 +79,13 @@ async function play(cast: Cast, steps: Steps, plan: { theme: Theme; faults: numb
   const seconds = ((performance.now() - since) / 1000).toFixed(1);
   const unrest = judgeCalm(calm);
 
-  const keys = await clients.collect();
-  clients.demand(keys);
+  clients.demand(await clients.collect());
   const check: Check = {
     ...calm,
     ...round.expects?.(),
     clusterId,
     acknowledged: { ...clients.owed },
-    fresh: keys.length,
+    fresh: clients.count - countBefore,
     testimonies: [],
   };
   history.checks.push(check);
@@ -99,9 +99,8 @@ async function play(cast: Cast, steps: Steps, plan: { theme: Theme; faults: numb
     until('a write is acknowledged', () => clients.hasWritten),
     signal,
   );
-  const afterwards = await clients.collect();
-  clients.demand(afterwards);
-  Object.assign(check, { acknowledged: { ...clients.owed }, fresh: keys.length + afterwards.length });
+  clients.demand(await clients.collect());
+  Object.assign(check, { acknowledged: { ...clients.owed }, fresh: clients.count - countBefore });
   const hosts = (check.released ?? check).view.members.map(({ host }) => host);
   check.testimonies = await hearMembers(cast, hosts);
   const complaints = judgeCheck(check);

@@ -5,6 +5,8 @@ import { type Arena, HOSTS } from './arena.ts';
 export class Clients {
   /** The values that every member must hold, by key. */
   readonly owed: Record<string, string> = {};
+  /** How many writes have been collected, owed or not. */
+  count = 0;
   readonly #arena: Arena;
   #writers: ReturnType<typeof startWriter>[];
 
@@ -30,7 +32,9 @@ export class Clients {
     const retiring = this.#writers;
     this.#writers = this.#start();
     await Promise.all(retiring.map((writer) => writer.stop()));
-    return retiring.flatMap((writer) => writer.acknowledged.map(({ key }) => key));
+    const keys = retiring.flatMap((writer) => writer.acknowledged.map(({ key }) => key));
+    this.count += keys.length;
+    return keys;
   }
 
   /** Makes these keys owed from now on. A writer's key ends in its value. */

@@ -175,7 +175,11 @@ export class Operator {
   }
 
   async until(holds: (view: ClusterView) => unknown) {
-    while (!holds((await this.#look()).view)) await this.#pause(100);
+    for (;;) {
+      const { view } = await this.#look();
+      if (holds(view)) return view;
+      await this.#pause(100);
+    }
   }
 
   #pause(ms = RETRY_MS) {

@@ -76,12 +76,20 @@ async function recover({ arena, operator, clients, dice, signal, say }: Cast): P
       await operator.ending(record);
       await operator.workWhile(storming);
     },
-    // The old majority boots where no server can tell it. The clients still have its endpoints, and try to write there.
+    // The clients still have the old majority's endpoints, and try to write there when it boots.
     async finish() {
-      await operator.until(({ available }) => available);
-      await Promise.all(lost.map((host) => arena.network.cut(host, 'nats')));
+      const { members, operations } = await operator.until(({ available }) => available);
+      // The old hosts know only the old addresses. Without the bus, only a survivor that stays up can stop them.
+      const survivorStays =
+        members.some(
+          ({ host, health, leaving }) => survivors.includes(host) && health === 'up' && !leaving,
+        ) && !operations.some(({ kind }) => kind === 'restart' || kind === 'defrag');
+      if (survivorStays) await Promise.all(lost.map((host) => arena.network.cut(host, 'nats')));
       await Promise.all(lost.map((host) => arena.start(host)));
-      say('boot', `${lost.join(', ')}, cut from the bus for ${UNHEARD_MS / 1000} s`);
+      say(
+        'boot',
+        `${lost.join(', ')}${survivorStays ? `, cut from the bus for ${UNHEARD_MS / 1000} s` : ''}`,
+      );
       clients.demand(await clients.collect());
       await delay(UNHEARD_MS, undefined, { signal });
       await arena.network.heal();
