@@ -62,10 +62,10 @@ export class Agent {
           .map(({ ledger }) => ledger.record)
           .filter(isReleased)
           .map(({ assignment }) => assignment),
-      servedLate: () =>
+      setAside: () =>
         [...this.#members].flatMap(([member, { ledger }]) => {
-          const { servedLate, setAside } = ledger.record.retired ?? {};
-          return servedLate && setAside !== undefined ? { member, setAside } : [];
+          const folder = ledger.record.retired?.setAside;
+          return folder === undefined ? [] : { member, folder };
         }),
       overdue: () => this.#active().flatMap(({ watch }) => (watch.pulse?.isOverdue ? watch : [])),
     });

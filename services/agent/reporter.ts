@@ -18,8 +18,8 @@ interface Members {
   observations(): Observation[];
   /** The last assignments of those that have been released. */
   released(): Assignment[];
-  /** Those that served after their cluster had ended, and where their data was set aside. */
-  servedLate(): { member: string; setAside: string }[];
+  /** Those that have retired, and where their data was set aside. */
+  setAside(): { member: string; folder: string }[];
   /** The watches whose pulse a stopped or starved agent has not taken in time. */
   overdue(): Watch[];
 }
@@ -35,7 +35,8 @@ export class Reporter {
   #surveyed = false;
   /** Released members whose data the last survey no longer found. */
   #vacated: string[] = [];
-  #cleared: string[] = [];
+  /** Retired members whose data is no longer where it was set aside. */
+  readonly #cleared = new Set<string>();
   #number = 0;
   #sent: [Offer, Programs, Observation[]] | undefined;
   #catchingUp: Promise<void> | undefined;
@@ -72,7 +73,7 @@ export class Reporter {
       ...this.#offer,
       ...this.#programs,
       busyPorts: this.#busyPorts(),
-      cleared: this.#cleared.length > 0 ? this.#cleared : undefined,
+      cleared: this.#cleared.size > 0 ? [...this.#cleared] : undefined,
       members,
       redialSpreadMs: this.#around.bus.redialSpreadMs || undefined,
     };
@@ -143,9 +144,9 @@ export class Reporter {
       const released = this.#members.released().map(({ member }) => member);
       this.#offer = await machine.survey(heldPorts);
       this.#vacated = released.filter((member) => !this.#offer.holdings.includes(member));
-      const late = this.#members.servedLate();
-      const kept = await Promise.all(late.map(({ setAside }) => machine.keepsSetAside(setAside)));
-      this.#cleared = late.filter((_, index) => !kept[index]).map(({ member }) => member);
+      const unchecked = this.#members.setAside().filter(({ member }) => !this.#cleared.has(member));
+      for (const { member, folder } of unchecked)
+        if (!(await machine.keepsSetAside(folder))) this.#cleared.add(member);
     };
     this.#survey = survey;
     // A host whose etcd is slow even to say its version registers without it.

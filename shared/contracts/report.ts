@@ -147,7 +147,7 @@ export const Report = z.object({
   busyPorts: z.array(Port),
   /** The members, by incarnation, whose data folders lie on this host, whether or not the agent knows them. */
   holdings: z.array(z.string()).default([]),
-  /** The members that served after their cluster had ended, and whose data is no longer where it was set aside. */
+  /** The retired members whose data is no longer where it was set aside. */
   cleared: z.array(Id).optional(),
   members: z.array(Observation),
   /** The {@link Pace} that it keeps, if it has been given one. */

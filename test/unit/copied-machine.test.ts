@@ -10,7 +10,7 @@ const ELSEWHERE = '10.0.9.9';
 /** The report of an agent that has c's folders and another address. */
 function reportOfCopy(scene: Scene, observed = {}) {
   const report = scene.reportOf('c');
-  const members = [{ ...report.members[0], process: undefined, ...observed }];
+  const members = [{ ...report.members[0], process: undefined, quorum: false, ...observed }];
   return { ...report, boot: 'second', address: ELSEWHERE, members, holdings: [members[0].member] };
 }
 

@@ -141,8 +141,8 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
     receivedBytes: (assignment) => snapshotBytes(paths.data(assignment)),
     // A volume that is away, or a folder that cannot be read, still has it.
     keepsSetAside: async (folder) =>
-      (await checkDataVolume(options)) !== undefined ||
-      (await ifExists(stat(folder)).catch(Boolean)) !== undefined,
+      (await ifExists(stat(folder)).catch(Boolean)) !== undefined ||
+      (await checkDataVolume(options)) !== undefined,
     async setAside(assignment) {
       const folder = paths.data(assignment);
       gauges.delete(assignment.member);

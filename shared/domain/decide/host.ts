@@ -110,7 +110,9 @@ function obstacleIn(assessment: Assessment, report: Report, holder: Host): Obsta
   // The same machine has lost its agent's folder, or has been given a new address while its etcd ran.
   const isSameMachine =
     (hasData && report.address === holder.address) || claimed?.process?.address === holder.address;
-  const answers = member.health === 'up' && !isSameMachine && !isStoodInFor(member, assessment);
+  // A host that has moved starts its member even with no controller, and the quorum may by now be talking to that.
+  const answers =
+    member.health === 'up' && !isSameMachine && !claimed?.quorum && !isStoodInFor(member, assessment);
   if (answers || claimed?.reason?.code === RUNS_ELSEWHERE) {
     return [
       `whose etcd still answers ${answers ? 'its peers ' : ''}in ${cluster}`,

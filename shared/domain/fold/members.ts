@@ -1,4 +1,5 @@
-import type { ClusterEvent, Decision } from '../../contracts/events.ts';
+import type { ClusterEvent, Decision, MemberEvent } from '../../contracts/events.ts';
+import { TIMING } from '../../contracts/timing.ts';
 import type { Cluster, Departed, Member } from '../state.ts';
 import { clusterWith, memberWith } from './copy.ts';
 
@@ -87,3 +88,21 @@ function withEnding(cluster: Cluster, { generation, at }: Context): Cluster {
 
 /** What no longer means anything once a cluster's members are gone. */
 export const NO_TASKS = { step: undefined, rollout: undefined, successor: undefined, orders: [] };
+
+/**
+ * The cluster after an old member's word that it has voted, if that was well after its incarnation ended. The event
+ * may have waited on its host since before, so only its time can tell, and that decides no more than a warning.
+ */
+export function withLateVote(
+  cluster: Cluster,
+  { type, member, host, at }: MemberEvent,
+  seq: number,
+): Cluster | undefined {
+  const ended = type === 'member.voter' && cluster.ended?.find(({ voters }) => voters.includes(member));
+  const old = cluster.departed.find((it) => it.incarnation === member && it.host === host && !it.servedLate);
+  if (!ended || !old || Date.parse(at) - Date.parse(ended.at) <= TIMING.standDownMs) return undefined;
+  return clusterWith(cluster, {
+    seq,
+    departed: cluster.departed.map((it) => (it === old ? { ...it, servedLate: true } : it)),
+  });
+}
