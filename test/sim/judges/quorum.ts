@@ -29,6 +29,7 @@ export function judgeQuorum(world: World, operator: Operator) {
         const isFull = rollout.kind === 'defrag' && groupOf(world, incarnation)?.data.wasFilled;
         allowed.set(cluster, allowing.has(by) || isFull);
       }
+      if (type === 'rollout.amended') allowed.set(cluster, allowed.get(cluster) || allowing.has(by));
       if (type === 'step.opened' && step.action.allowDowntime && allowed.get(cluster))
         exempt.add(step.action.memberId);
       else if (type === 'step.opened') exempt.delete(step.action.memberId);
