@@ -33,6 +33,8 @@ test('the time for which a drained member has been stopped goes on', async ({ si
   state.skewMs = stoppedAt + 3 * 3_600_000 - Date.now();
   await page.goto(`${url}/#/clusters/prod`);
   await shows(laneOf(page, 'c'), /stopped for 3 h/);
+  await shows(sectionOn(page, 'Drained'), 'quorate undrain c');
+  expect(await sectionOn(page, 'What is wrong').count()).toBe(0);
   state.skewMs += 3_600_000;
   await shows(laneOf(page, 'c'), /stopped for 4 h/);
   await sectionOn(page, 'History').getByRole('link', { name: 'c stopped' }).click();
@@ -52,8 +54,11 @@ test('the past tells the zone and the age of its verdict, and leaving it shows t
   pause.body = JSON.stringify({ ...JSON.parse(pause.body), at });
   const seq = scene.log.length;
   for (let turn = 0; turn < 60; turn++) scene.send(turn % 2 ? 'pause' : 'resume');
-  const { url } = await serveDashboard(site, scene);
+  const { url, state } = await serveDashboard(site, scene);
+  state.skewMs = verdictAt + 24 * 3_600_000 - Date.now();
 
+  await page.goto(`${url}/#/clusters/prod?at=${new Date(verdictAt + 5 * 3_600_000).toISOString()}`);
+  await shows(page.locator('.overview'), 'This verdict was logged 5 h earlier');
   await page.goto(`${url}/#/clusters/prod?at=${seq}`);
   await shows(page.locator('.overview'), /This verdict was logged 2 h earlier, at [\d-]+ [\d:]+ UTC\+05:30/);
   for (const part of ['.banner.past', 'figcaption', '.history h3'])

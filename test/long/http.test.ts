@@ -102,6 +102,26 @@ test('a server refuses an address that it must not or cannot serve, and never sh
   expect(server.stdout + server.stderr).not.toContain(TOKEN);
 });
 
+test('a session holds at two servers on the secured bus, and a sign-out at one ends it at both', async ({
+  site,
+}) => {
+  const file = join(site.dir, 'token');
+  await writeFile(file, TOKEN);
+  const [first, second] = [site.httpUrl, `http://127.0.0.1:${site.ports.take()}`];
+  await site.startServer('--http-token-file', file);
+  await site.startPart('projector', 'second', '--http', new URL(second).host, '--http-token-file', file);
+  const signedIn = await call(`${first}/v1/session`, { headers: { authorization: `Bearer ${TOKEN}` } });
+  const headers = { cookie: signedIn.headers['set-cookie'][0].split(';')[0] };
+  const statusAt = async (url: string) => (await call(`${url}/v1/hosts`, { headers })).status;
+  await until('the second server accepts it', async () => (await statusAt(second)) === 200);
+  const stream = await listen(`${first}/v1/views/stream`, headers);
+  await stream.heard(({ full }) => full);
+
+  await call(`${second}/v1/session`, { method: 'DELETE', headers });
+  await until('the stream at the first server has ended', () => stream.ended);
+  expect([await statusAt(first), await statusAt(second)]).toEqual([401, 401]);
+});
+
 test('a projector that has no bus yet is alive, and ready only once it has read the log', async ({
   site,
 }) => {

@@ -29,16 +29,21 @@ export function seatOf({ role, health, stage }: MemberView): MemberView['health'
   return health === 'down' && (stage === 'pending' || stage === 'accepted') ? 'starting' : health;
 }
 
-/** The members' troubles and the warnings, less what the open operations already say. */
+/** The members' troubles and the warnings, less what the open operations already say. A drain was asked for, so it is no fault. */
 export function troublesOf({
   operations,
   members,
   warnings,
-}: ClusterView): Record<'faults' | 'warnings', Reason[]> {
+}: ClusterView): Record<'faults' | 'drains' | 'warnings', Reason[]> {
   const said = new Set(operations.flatMap(({ waitingFor }) => waitingFor.map(({ message }) => message)));
   const unsaid = (reasons: Reason[]) =>
     reasons.filter(({ message }) => !said.has(message) && said.add(message));
-  return { faults: unsaid(members.flatMap(({ reason }) => reason ?? [])), warnings: unsaid(warnings) };
+  const reasons = unsaid(members.flatMap(({ reason }) => reason ?? []));
+  return {
+    faults: reasons.filter(({ code }) => code !== 'host-drained'),
+    drains: reasons.filter(({ code }) => code === 'host-drained'),
+    warnings: unsaid(warnings),
+  };
 }
 
 /** These follow from some other member's trouble, so they are never the root cause. */

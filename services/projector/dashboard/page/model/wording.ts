@@ -30,7 +30,6 @@ const ACTIONS: Partial<Record<Action['kind'], (host: string) => string>> = {
   'step-down': (host) => `move leadership off ${host}`,
   restart: (host) => `restart ${host}`,
   defrag: (host) => `defragment ${host}`,
-  disarm: () => 'clear the alarm',
 };
 
 const REACHED: Record<string, string> = {
@@ -104,7 +103,7 @@ export function lineOf(event: LoggedEvent, kindOf: (operation: string | undefine
     case 'membership.marked':
       return { text: `${event.host} is ${event.witness ? 'now' : 'no longer'} a witness` };
     case 'membership.drained':
-      return { text: `${event.host} is drained` };
+      return { text: `${event.host} is to be drained` };
     case 'membership.undrained':
       return { text: `${event.host} is no longer drained` };
     case 'membership.moved':
@@ -159,6 +158,10 @@ export function lineOf(event: LoggedEvent, kindOf: (operation: string | undefine
         ? { text: `Members move to etcd ${version}` }
         : minor(`The ${kind} goes through the members`);
     }
+    case 'rollout.amended': {
+      const options = [event.allowDowntime && 'allows downtime', event.compact && 'compacts'];
+      return { text: `The rollout now ${list(options.filter((it) => typeof it === 'string'))}` };
+    }
     case 'rollout.advanced':
       return minor(`${event.host} has had its turn`);
     case 'rollout.reverted':
@@ -167,7 +170,9 @@ export function lineOf(event: LoggedEvent, kindOf: (operation: string | undefine
       return minor(`The rollout is ${event.outcome}`);
 
     case 'step.opened': {
-      const { kind, host } = event.step.action;
+      const { action } = event.step;
+      if (action.kind === 'disarm') return minor(`Step: clear the ${action.alarm ?? 'NOSPACE'} alarm`);
+      const { kind, host } = action;
       return minor(`Step: ${ACTIONS[kind]?.(host) ?? `${kind} ${host}`}`);
     }
     case 'step.closed':

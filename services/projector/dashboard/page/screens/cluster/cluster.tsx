@@ -39,6 +39,8 @@ export function ClusterScreen({ name, at, feed }: { name: string; at?: string; f
   const view = feed.fleet?.clusters.find((it) => it.name === name);
   const answer = usePast(name, at);
   const then = answer?.ok ? answer.value : undefined;
+  // Nothing is known of a time that has yet to come.
+  const askedAt = answer?.askedAt && Math.min(answer.askedAt, feed.heard?.serverAt ?? Infinity);
   const log = useExcerpt(name, then?.past.seq, `${feed.link} ${view?.seq ?? feed.seq}`);
   const existed = Boolean(log.excerpt?.events.length);
 
@@ -53,7 +55,7 @@ export function ClusterScreen({ name, at, feed }: { name: string; at?: string; f
     if (answer.ok) {
       const { past } = answer.value;
       return (
-        <MomentContext.Provider value={{ tense: 'past', at: Date.parse(past.at) }}>
+        <MomentContext.Provider value={{ tense: 'past', at: askedAt || Date.parse(past.at) }}>
           <Cluster view={answer.value} log={log} untilSeq={past.seq} />
         </MomentContext.Provider>
       );
@@ -71,7 +73,7 @@ export function ClusterScreen({ name, at, feed }: { name: string; at?: string; f
   return (
     <div class="cluster">
       <div class="panels">
-        {then && <PastBar view={then} excerpt={log.excerpt} />}
+        {then && <PastBar view={then} askedAt={askedAt} excerpt={log.excerpt} />}
         {content()}
       </div>
       {(view || existed) && <History name={name} log={log} shownSeq={then?.past.seq} />}

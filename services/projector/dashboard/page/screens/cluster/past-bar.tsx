@@ -4,13 +4,20 @@ import { clusterLink } from '../../model/route.ts';
 import { momentOf } from '../../model/time.ts';
 import { Button } from '../../parts/button.tsx';
 
+interface Props {
+  view: PastClusterView;
+  askedAt?: number;
+  excerpt?: Excerpt;
+}
+
 /** Says that this is not the present, and steps through the log. */
-export function PastBar({ view: { name, past }, excerpt }: { view: PastClusterView; excerpt?: Excerpt }) {
+export function PastBar({ view: { name, past }, askedAt, excerpt }: Props) {
   const goTo = (event?: { seq: number }) => event && (() => location.assign(clusterLink(name, event.seq)));
   return (
     <div class="banner past">
       <p>
-        <strong>The past.</strong> As of event #{past.seq},{' '}
+        <strong>The past.</strong>{' '}
+        {askedAt ? `As of ${momentOf(askedAt)}. The last event by then is` : 'As of event'} #{past.seq},{' '}
         <time dateTime={past.at}>{momentOf(past.at)}</time>
       </p>
       <span class="steps">

@@ -42,17 +42,15 @@ export function Timeline({ view, log, untilSeq = Number.POSITIVE_INFINITY }: Pro
   );
   return (
     <Section title="Timeline" aside={controls}>
-      {log.failure && <p class="hint">The timeline may be out of date: {log.failure}</p>}
+      {log.failure && <p class="empty">The timeline may be incomplete: {log.failure}</p>}
       {episode ? (
         <Chart episode={episode} anchors={anchors} view={view} latest={!later} />
       ) : (
-        <p class="empty">
-          {excerpt
-            ? 'No member changed its stage in the events that are loaded.'
-            : log.failure
-              ? ''
-              : 'Loading…'}
-        </p>
+        !log.failure && (
+          <p class="empty">
+            {excerpt ? 'No member changed its stage in the events that are loaded.' : 'Loading…'}
+          </p>
+        )
       )}
     </Section>
   );

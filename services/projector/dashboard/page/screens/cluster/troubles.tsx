@@ -1,4 +1,5 @@
 import type { ClusterView, OperationSummary } from '../../../../../../shared/contracts/views.ts';
+import { useTense } from '../../live/use-now.ts';
 import { troublesOf } from '../../model/cluster.ts';
 import { Mark, State, useTone } from '../../parts/mark.tsx';
 import { Reasons } from '../../parts/reasons.tsx';
@@ -27,13 +28,23 @@ function Operation({ kind, state, by, startedAt, reason, waitingFor }: Operation
 
 /** Why the cluster is not simply fine. Nothing, if it is. */
 export function Troubles({ view }: { view: ClusterView }) {
-  const { faults, warnings } = troublesOf(view);
+  const { faults, drains, warnings } = troublesOf(view);
+  const live = useTense() === 'live';
   const [bad, warn] = [useTone('down'), useTone('warning')];
   return (
     <>
       {faults.length > 0 && (
-        <Section title="What is wrong" class={`notice ${bad}`} aside={<Mark tone={bad} />}>
+        <Section
+          title={live ? 'What is wrong' : 'What was wrong'}
+          class={`notice ${bad}`}
+          aside={<Mark tone={bad} />}
+        >
           <Reasons reasons={faults} />
+        </Section>
+      )}
+      {drains.length > 0 && (
+        <Section title="Drained" class={`notice ${warn}`}>
+          <Reasons reasons={drains} />
         </Section>
       )}
       {view.operations.map((operation) => (
