@@ -3,6 +3,7 @@ import type { Credentials, Grant } from '../../shared/contracts/access.ts';
 import { LIMITS } from '../../shared/contracts/limits.ts';
 import { STREAM, subjects } from '../../shared/contracts/subjects.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
+import { passwordOf } from './passwords.ts';
 
 // Permissions do not keep the users of one account apart: a chosen reply subject makes a responder write where the
 // user may not. So each has an account of its own, in which a reply can reach nothing but what that account imports.
@@ -12,6 +13,7 @@ const SYSTEM = 'QUORATE_SYSTEM';
 /** The system account that a nats-server has unless it is given another. Naming it needs no restart. */
 const DEFAULT_SYSTEM = '$SYS';
 const DISCONNECTS = '$SYS.ACCOUNT.*.DISCONNECT';
+const REFUSALS = '$SYS.SERVER.*.CLIENT.AUTH.ERR';
 const [ASK, RELOAD] = ['$SYS.REQ.SERVER.PING.JSZ', '$SYS.REQ.SERVER.*.RELOAD'];
 const PULL = `$JS.API.CONSUMER.MSG.NEXT.${STREAM}.*`;
 const FROM_CALLERS = 'quorate.as.>';
@@ -19,9 +21,9 @@ const FROM_CALLERS = 'quorate.as.>';
 /** Where the bus is, as its clients know it. */
 export type Site = Pick<Credentials, 'urls' | 'ca'>;
 
-const loginOf = (secret: Secret, { role, name, number }: Grant) => ({
-  user: `${role}.${name}`,
-  password: secret.derive('bus password', role, name, String(number)).toString('hex'),
+const loginOf = (secret: Secret, grant: Grant) => ({
+  user: `${grant.role}.${grant.name}`,
+  password: passwordOf(secret, grant),
 });
 
 export const serverLogin = (secret: Secret) => ({
@@ -77,13 +79,13 @@ function importsOf({ role, name }: Grant): object[] {
 
 /**
  * The `accounts` block of a nats-server's configuration. It holds every password. The system account has no user, and
- * tells the control plane of each connection that ends. `reachNodes` is for a cluster that serves Quorate alone: its
+ * tells the control plane of each connection that ends or is refused. `reachNodes` is for a cluster that serves Quorate alone: its
  * nodes are then also asked and reloaded through that account.
  */
 export function accountsConfig(secret: Secret, grants: Grant[], { reachNodes = false } = {}): string {
   const systemName = reachNodes ? SYSTEM : DEFAULT_SYSTEM;
   const nodeServices = reachNodes ? [{ service: ASK, response_type: 'stream' }, { service: RELOAD }] : [];
-  const system = { exports: [...nodeServices, { stream: DISCONNECTS }] };
+  const system = { exports: [...nodeServices, { stream: DISCONNECTS }, { stream: REFUSALS }] };
   const ofSystem = (subject: string, to: string) =>
     reachNodes ? [{ service: { account: SYSTEM, subject }, to }] : [];
   const controlPlane = {
@@ -93,6 +95,7 @@ export function accountsConfig(secret: Secret, grants: Grant[], { reachNodes = f
       ...ofSystem(ASK, ASK_NODES),
       ...ofSystem(RELOAD, reloadNode('*')),
       { stream: { account: systemName, subject: DISCONNECTS }, to: subjects.disconnected('*') },
+      { stream: { account: systemName, subject: REFUSALS }, to: subjects.loginRefused('*') },
     ],
     exports: [
       // By default an answer is dropped after two minutes, and a gate may hold one for a day.

@@ -2,6 +2,7 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { Grant } from '../../shared/contracts/access.ts';
+import { parseBody } from '../../shared/contracts/parse.ts';
 import { FIRST_OPERATOR, type Grants } from '../../shared/domain/access/grants.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
 import { readJson } from '../../shared/runtime/files.ts';
@@ -20,6 +21,12 @@ export const inOrder = (grants: Grants): Grant[] =>
 export async function readGrants(dir: string): Promise<Map<string, Grant>> {
   const file = await readJson(pathIn(dir), GrantsFile);
   return new Map(file?.grants.map((grant) => [grant.name, grant]));
+}
+
+/** The grants in the text of that file. A backup's log makes up for a copy that is damaged. */
+export function grantsInText(text = ''): Grant[] {
+  const file = parseBody(GrantsFile, text, Infinity);
+  return file.ok ? file.value.grants : [];
 }
 
 /** Saves the grants, and keeps the first operator's file in step with them. */

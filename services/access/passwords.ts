@@ -1,5 +1,5 @@
+import { proofOf } from '../../shared/bus/login-proof.ts';
 import { type Caller, FileId, type Grant } from '../../shared/contracts/access.ts';
-import { proofOf } from '../../shared/contracts/login-proof.ts';
 import { FIRST_SERIES, fileOf } from '../../shared/domain/access/files.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
 

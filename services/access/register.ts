@@ -8,6 +8,9 @@ import { eventOf, type Grants, grantOf, supersedes } from '../../shared/domain/a
 import { Bell } from '../../shared/runtime/bell.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 
+/** So few that all are synced within the time of one request. */
+const RECORDED_AT_ONCE = 25;
+
 /** The grants that a server knows: those that it started with, and whatever the log adds. It never forgets one. */
 export class Register {
   readonly changed: Bell;
@@ -49,12 +52,29 @@ export class Register {
   }
 
   /** Appends a grant unless its name has moved on. Says whether it did, once {@link grants} shows the outcome. */
-  async record(grant: Grant): Promise<boolean> {
+  record(grant: Grant): Promise<boolean> {
+    return this.#appendOf(grant)();
+  }
+
+  /** Appends grants for different names, in order of their batches. It stops, and says so, where a name has moved on. */
+  async recordAll(grants: Grant[]): Promise<boolean> {
+    // Each is conditional on the log as it was when they were decided, not as it is when its batch is due.
+    const appends = grants.map((grant) => this.#appendOf(grant));
+    while (appends.length > 0) {
+      const recorded = await Promise.all(appends.splice(0, RECORDED_AT_ONCE).map((append) => append()));
+      if (recorded.includes(false)) return false;
+    }
+    return true;
+  }
+
+  #appendOf(grant: Grant): () => Promise<boolean> {
     const subject = subjects.accessEvent(grant.name);
     const lastSeq = this.#lastSeqBySubject.get(subject) ?? 0;
-    const seq = await this.#bus.log.appendAfter(subject, eventOf(grant), lastSeq);
-    await (seq === 'conflict' ? this.catchUp() : this.#reach(seq));
-    return seq !== 'conflict';
+    return async () => {
+      const seq = await this.#bus.log.appendAfter(subject, eventOf(grant), lastSeq);
+      await (seq === 'conflict' ? this.catchUp() : this.#reach(seq));
+      return seq !== 'conflict';
+    };
   }
 
   async #reach(seq: number): Promise<void> {
@@ -63,8 +83,10 @@ export class Register {
     throw new BusError(`the event log has been read to ${this.#seq}, not yet to ${seq}`);
   }
 
-  async run(): Promise<void> {
-    for await (const item of tail(this.#bus, this.#runtime, { filters: [subjects.accessEvent('>')] })) {
+  /** `prepare` runs before each attempt to read the log. */
+  async run(prepare?: () => Promise<void>): Promise<void> {
+    const filters = [subjects.accessEvent('>')];
+    for await (const item of tail(this.#bus, this.#runtime, { filters, prepare })) {
       if (item.kind === 'entries') for (const entry of item.entries) this.#fold(entry);
       else this.#openedAtSeq = item.kind === 'opened' ? item.lastSeq : undefined;
       if (item.kind === 'rewound') {
@@ -83,7 +105,11 @@ export class Register {
     const reading = readEntry(entry);
     if (reading.kind !== 'access') return;
     const grant = grantOf(reading.event);
-    if (supersedes(grant, this.#grants.get(grant.name))) {
+    const known = this.#grants.get(grant.name);
+    // Each machine that is set up with no list makes a first operator, which must not displace the one in the log.
+    const duplicate =
+      known?.number === 1 && !known.revoked && known.id !== grant.id && this.#unlogged.has(grant.name);
+    if (duplicate || supersedes(grant, known)) {
       this.#grants.set(grant.name, grant);
       this.revision += 1;
     }

@@ -1,15 +1,31 @@
+import { Allowance } from '../../shared/bus/allowance.ts';
 import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
-import type { AccessChanged, AccessCommand, Grant } from '../../shared/contracts/access.ts';
+import {
+  type AccessChanged,
+  type AccessCommand,
+  type Grant,
+  ReadmitCommand,
+} from '../../shared/contracts/access.ts';
 import { messageOf, type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
+import { QUOTAS } from '../../shared/contracts/limits.ts';
+import { parseBody } from '../../shared/contracts/parse.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { decideAccess, type Grants, missingOperator, supersedes } from '../../shared/domain/access/grants.ts';
+import {
+  decideAccess,
+  type Grants,
+  missingOperator,
+  objectionToCaller,
+  supersedes,
+} from '../../shared/domain/access/grants.ts';
+import { heldIn, someOf } from '../../shared/domain/access/holds.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import { Lanes } from '../../shared/runtime/lanes.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
 import { credentialsOf, type Site } from './accounts.ts';
 import { inOrder, writeGrants } from './folder.ts';
+import { Readmission } from './readmission.ts';
 import { Register } from './register.ts';
 import { parseAccessCommand, QUEUE } from './requests.ts';
 
@@ -24,6 +40,8 @@ export interface RegistrarOptions {
    * which then also answers requests; or the person who runs it.
    */
   enforcer: ((grants: Grant[]) => Promise<Reason[]>) | 'another server' | 'a person';
+  /** Whether it creates the log if there is none, so that a controller can wait until the grants are in force. */
+  createsLog?: boolean;
 }
 
 /** So that commands need not wait until thousands of grants are back in a log that was lost. */
@@ -43,7 +61,11 @@ const NOT_IN_FORCE: Reason = {
 };
 
 /** Grants and revokes access, and keeps the log, the server's folder and the bus in step on who has it. */
-export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Runtime): Service {
+export function startRegistrar(
+  bus: Bus,
+  options: RegistrarOptions,
+  runtime: Runtime,
+): Service & { grants: Grants } {
   const { dir, secret, site, enforcer } = options;
   const { clock, random, log, signal } = runtime;
   const register = new Register(bus, options.grants, runtime);
@@ -51,17 +73,18 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
   const lanes = new Lanes();
   const inTurn = <T>(task: () => Promise<T>) => lanes.run('grants', task);
   const stamp = (by: string) => ({ id: random.id(), at: clock.wall().toISOString(), by });
+  const readmission = new Readmission({ bus, register, secret, stamp, inTurn }, runtime);
+  const inHand = new Allowance('requests on access in hand', QUOTAS.accessRequests, runtime);
   let enforced = -1;
   let caveats: Reason[] = [];
   let inForce: Grants = new Map();
   let restMs = 0;
   let trouble: string | undefined;
+  const warnings = enforcer === 'a person' ? [NOT_IN_FORCE] : [];
 
   async function enforce(): Promise<void> {
-    if (enforced < 0) {
-      const operator = missingOperator(register.grants, stamp('quorate'));
-      if (operator) await register.record(operator);
-    }
+    const operator = missingOperator(register.grants, stamp('quorate'));
+    if (operator) await register.record(operator);
     const { revision } = register;
     if (revision !== enforced) {
       const grants = inOrder(register.grants);
@@ -69,6 +92,7 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
       const startedAt = clock.now();
       if (typeof enforcer === 'function') caveats = await enforcer(grants);
       restMs = REST_FACTOR * Math.max(0, clock.now() - startedAt - UNNOTICED_MS);
+      if (enforced < 0 && heldIn(grants).length > 0) readmission.warn(heldIn(grants));
       enforced = revision;
       inForce = new Map(grants.map((grant) => [grant.name, grant]));
       register.changed.ring();
@@ -96,10 +120,17 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
     }
   }
 
-  async function decide(command: AccessCommand, { caller }: Message): Promise<AccessChanged | Refusal> {
+  /** A command may have waited for its turn while its sender was revoked. */
+  function objectionTo({ caller }: Message): Refusal | undefined {
+    const objection = caller && objectionToCaller(caller, register.grants);
+    return objection && refuse(objection);
+  }
+
+  async function decide(command: AccessCommand, message: Message): Promise<AccessChanged | Refusal> {
+    const { caller } = message;
     for (;;) {
       const by = caller?.name ?? 'quorate';
-      const outcome = decideAccess(command, register.grants, stamp(by));
+      const outcome = objectionTo(message) ?? decideAccess(command, register.grants, stamp(by));
       if (!outcome.ok) return outcome;
       const { grant, changed } = outcome;
       if (changed && !(await register.record(grant))) continue;
@@ -111,14 +142,28 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
         ...outcome,
         credentials: grant.revoked ? undefined : credentialsOf(secret, grant, site),
         cutsCaller: changed && enforcer !== 'a person' && caller?.name === grant.name,
-        warnings: enforcer === 'a person' ? [NOT_IN_FORCE] : [],
+        warnings,
       };
     }
+  }
+
+  async function readmit(message: Message): Promise<object> {
+    const command = parseBody(ReadmitCommand, message.body);
+    if (!command.ok) return command;
+    const by = message.caller?.name ?? 'quorate';
+    await readmission.heardAll();
+    const reply = await inTurn(async () => objectionTo(message) ?? readmission.readmit(command.value, by));
+    if (!reply.ok || command.value.dryRun) return reply;
+    if (reply.readmitted.length > 0) log.info({ by }, `readmitted ${someOf(reply.readmitted)}`);
+    if (reply.revoked.length > 0) log.info({ by }, `revoked ${someOf(reply.revoked)}`);
+    const grants = reply.readmitted.flatMap((name) => register.grants.get(name) ?? []);
+    return onceInForce(grants, { ...reply, warnings });
   }
 
   async function answer(message: Message): Promise<object | undefined> {
     await register.catchUp();
     if (message.subject === subjects.accessList) return { ok: true, data: inOrder(register.grants) };
+    if (message.subject === subjects.accessReadmit) return readmit(message);
     const command = parseAccessCommand(message.subject, message.body);
     if (!command.ok) return command;
     const settle = async () => {
@@ -132,8 +177,11 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
     // What changes nothing, as a repeat does, need not wait out a reload.
     const foreseen = decideAccess(command.value, register.grants, stamp(''));
     const reply = await (foreseen.ok && foreseen.changed ? inTurn(settle) : settle());
-    if (!reply?.ok) return reply;
-    const holds = () => !supersedes(reply.grant, inForce.get(reply.grant.name));
+    return reply?.ok ? onceInForce([reply.grant], reply) : reply;
+  }
+
+  async function onceInForce(grants: Grant[], reply: { warnings: Reason[] }): Promise<object> {
+    const holds = () => grants.every((grant) => !supersedes(grant, inForce.get(grant.name)));
     await register.changed.until(() => holds() || trouble !== undefined, TIMING.reconfigureMs, signal);
     if (holds()) return { ...reply, warnings: [...reply.warnings, ...caveats] };
     return refuse({
@@ -154,16 +202,18 @@ export function startRegistrar(bus: Bus, options: RegistrarOptions, runtime: Run
   }
 
   async function serve(message: Message): Promise<void> {
-    const reply = await answer(message).catch(failure);
+    const reply = await inHand.during(message.caller, () => answer(message)).catch(failure);
     if (reply) message.reply(reply);
   }
 
   const unsubscribe =
     enforcer === 'another server' ? undefined : bus.subscribe(subjects.accessRequests, serve, QUEUE);
   return {
+    grants: register.grants,
     ready: register.changed.until(() => enforced >= 0, Infinity, signal),
-    stopped: Promise.all([register.run(), keep()])
+    stopped: Promise.all([register.run(options.createsLog ? () => bus.log.create() : undefined), keep()])
       .finally(unsubscribe)
+      .finally(readmission.close)
       .then(() => lanes.idle()),
   };
 }

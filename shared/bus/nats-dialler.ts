@@ -2,6 +2,7 @@ import { connect, type NatsConnection } from 'nats';
 import { errnoOf, type Reason } from '../contracts/errors.ts';
 import { TIMING } from '../contracts/timing.ts';
 import { BusError } from './bus.ts';
+import { nameWithProof } from './login-proof.ts';
 import { asBusError } from './nats-errors.ts';
 import { firstAwake, greetingOf } from './nats-greeting.ts';
 import { type Destination, loginOptions, needsCertificate, refusalIn } from './nats-login.ts';
@@ -60,11 +61,12 @@ export class Dialler {
   }
 
   #connectTo(node: string, destination: Destination): Promise<NatsConnection> {
+    const { role, password } = destination.credentials ?? {};
     return connect({
       servers: node,
       noRandomize: true,
       ...loginOptions(destination),
-      name: this.#name,
+      name: role && role !== 'server' && password ? nameWithProof(this.#name, password) : this.#name,
       timeout: TIMING.dialMs,
       // The client's own reconnecting would keep to the old credentials, and not say why it fails.
       reconnect: false,

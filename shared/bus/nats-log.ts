@@ -38,6 +38,7 @@ const HEARTBEAT_MS = { single: 2500, clustered: 1000 };
  */
 const PULL_MS = { direct: 24 * 60 * 60_000, imported: 90_000 };
 const PULLED_AT_ONCE = 5000;
+const RESTORING = 'Being restored from a backup';
 
 /** One connection to a server, from connect to disconnect. */
 export interface Session {
@@ -125,6 +126,17 @@ export class NatsLog implements EventLog {
       if (before < copies) await streams.update(STREAM, { num_replicas: copies });
       return before;
     });
+  }
+
+  /** Whether a restore has begun to fill this log, and has yet to put its grants on hold. */
+  isBeingRestored(): Promise<boolean> {
+    return this.#call(
+      async (_, { streams }) => (await streams.info(STREAM)).config.description === RESTORING,
+    );
+  }
+
+  async setBeingRestored(restoring: boolean): Promise<void> {
+    await this.#call((_, { streams }) => streams.update(STREAM, { description: restoring ? RESTORING : '' }));
   }
 
   /** As one node tells it, which may be out of date. */

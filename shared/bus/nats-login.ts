@@ -88,7 +88,7 @@ export function refusalIn(error: unknown, destination: Destination): Reason | un
       message: `${bus} refuses the credentials in ${file}: they are wrong, or have been rotated or revoked`,
       hint:
         name && role !== 'server'
-          ? `"quorate access list" shows an operator which. For a file that works: quorate access grant ${name} --role ${role} --out FILE`
+          ? `"quorate access list" shows an operator which. After a restore of the server, "quorate access readmit" lets this file in again. For a new file: quorate access grant ${name} --role ${role} --out FILE`
           : "Compare them with that NATS server's configuration.",
     };
   }

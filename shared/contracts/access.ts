@@ -84,8 +84,8 @@ export type ReadmitCommand = z.output<typeof ReadmitCommand>;
 
 export const Readmitted = z.object({
   ok: z.literal(true),
-  readmitted: z.array(Grant),
-  revoked: z.array(Grant),
+  readmitted: z.array(z.string()),
+  revoked: z.array(z.string()),
   /** The names that still wait for an operator's word. */
   held: z.array(z.string()),
   warnings: z.array(Reason),

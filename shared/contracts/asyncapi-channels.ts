@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { AccessChanged, AccessCommands, AccessEvent, Grant } from './access.ts';
+import { AccessChanged, AccessCommands, AccessEvent, Grant, ReadmitCommand, Readmitted } from './access.ts';
 import { Accepted, ClusterCommands, type ClusterVerb, HostCommands, type HostVerb } from './commands.ts';
-import { Refused } from './errors.ts';
+import { Reason, Refused } from './errors.ts';
 import { Decision, HostEvent, MemberEvent } from './events.ts';
 import { ClusterQuery, ListQuery, PastClusterView, ViewQuery, WaitQuery } from './queries.ts';
 import { STREAM, subjects } from './subjects.ts';
@@ -31,7 +31,8 @@ export interface Channel {
 }
 
 const answer = (data: z.ZodType) => z.object({ ok: z.literal(true), data, digest: z.string().optional() });
-const page = (view: z.ZodType) => answer(z.array(view)).extend({ next: z.string().optional() });
+const page = (view: z.ZodType) =>
+  answer(z.array(view)).extend({ next: z.string().optional(), warnings: z.array(Reason).optional() });
 
 const CLUSTER_VERBS: Record<ClusterVerb, string> = {
   form: 'Form a cluster',
@@ -168,6 +169,13 @@ export const CHANNELS: Record<string, Channel[]> = {
       AccessChanged,
     ),
     request('access-list', subjects.accessList, 'All grants', z.object({}), answer(z.array(Grant))),
+    request(
+      'access-readmit',
+      subjects.accessReadmit,
+      'Let names that are held in again',
+      ReadmitCommand,
+      Readmitted,
+    ),
   ],
   snapshots: [
     request(

@@ -17,7 +17,7 @@ export type Change =
 export type FleetPart =
   | { cluster: Cluster }
   | { host: Host }
-  | { seq: number; lastSeqs: [subject: string, seq: number][]; discards: SavedDiscards };
+  | { seq: number; lastSeqs: [subject: string, seq: number][]; discards: SavedDiscards; heldHosts: string[] };
 
 const STALE: Change = { kind: 'stale' };
 const MEMBER_SUBJECTS = subjects.memberEvents('');
@@ -27,6 +27,8 @@ export class Fleet {
   readonly clusters = new Map<string, Cluster>();
   /** Hosts that have registered and have not been forgotten. */
   readonly hosts = new Map<string, Host>();
+  /** Hosts whose access waits for an operator to readmit them. */
+  heldHosts = new Set<string>();
   /** The last entry that was applied. */
   seq = 0;
   readonly #forgotten = new Map<string, Host>();
@@ -68,7 +70,12 @@ export class Fleet {
 
   parts(): FleetPart[] {
     return [
-      { seq: this.seq, lastSeqs: [...this.#lastSeqBySubject], discards: this.#discards.save() },
+      {
+        seq: this.seq,
+        lastSeqs: [...this.#lastSeqBySubject],
+        discards: this.#discards.save(),
+        heldHosts: [...this.heldHosts],
+      },
       ...[...this.hosts.values(), ...this.#forgotten.values()].map((host) => ({ host })),
       ...[...this.clusters.values()].map((cluster) => ({ cluster })),
     ];
@@ -82,6 +89,7 @@ export class Fleet {
       this.seq = part.seq;
       this.#lastSeqBySubject = new Map(part.lastSeqs);
       this.#discards = new Discards(part.discards);
+      this.heldHosts = new Set(part.heldHosts);
     }
   }
 
@@ -136,8 +144,12 @@ export class Fleet {
         return this.#applyTo(reading.cluster, reading) ?? STALE;
       case 'host':
         return this.#applyHostEvent(reading.event);
-      case 'access':
+      case 'access': {
+        const { name, role, held } = reading.event;
+        if (held && role === 'host') this.heldHosts.add(name);
+        else this.heldHosts.delete(name);
         return STALE;
+      }
       case 'junk':
         return reading;
     }

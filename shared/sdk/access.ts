@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { AccessChanged, Grant, type Role } from '../contracts/access.ts';
+import { proofOf } from '../bus/login-proof.ts';
+import { AccessChanged, type Credentials, Grant, Readmitted, type Role } from '../contracts/access.ts';
 import { Name } from '../contracts/names.ts';
 import { parseValue } from '../contracts/parse.ts';
 import { subjects } from '../contracts/subjects.ts';
@@ -10,6 +11,21 @@ import type { CallOptions } from './client.ts';
 
 const Listed = z.object({ ok: z.literal(true), data: z.array(Grant) });
 const POLL_MS = 10;
+
+/** A bus that is reloading may drop the answer, so it is asked for again and again, not awaited once. */
+const PATIENTLY = { holdMs: TIMING.sweepMs, patienceMs: 3 * TIMING.reconfigureMs };
+
+/** Whom to let in again after the server has lost a part of its history. */
+export interface ReadmitChoice {
+  names?: string[] | undefined;
+  /** Every name that the backup has, and every host that has tried to connect. */
+  all?: boolean | undefined;
+  /** These are revoked instead. */
+  except?: string[] | undefined;
+  /** Copies of credentials files that are to work again. Their passwords are not sent. */
+  files?: Credentials[] | undefined;
+  dryRun?: boolean | undefined;
+}
 
 /** Who may use the control plane. For operators. */
 export class Access {
@@ -33,6 +49,16 @@ export class Access {
     return this.#change(name, 'revoke', {}, options);
   }
 
+  /** Lets names that are held in again, with the files that they have. Resolves once those work. */
+  readmit({ files = [], ...choice }: ReadmitChoice, { signal }: CallOptions = {}): Promise<Readmitted> {
+    const proven = files.map(({ name, role, password = '' }) => ({ name, role, proof: proofOf(password) }));
+    const keyed = { ...choice, files: proven, id: this.#channel.random.id() };
+    return this.#channel.ask('server', subjects.accessReadmit, () => keyed, Readmitted, {
+      signal,
+      ...PATIENTLY,
+    });
+  }
+
   /** Every name that was ever granted access, revoked ones too. */
   async list({ signal }: CallOptions = {}): Promise<Grant[]> {
     return (await this.#channel.ask('server', subjects.accessList, () => ({}), Listed, { signal })).data;
@@ -42,8 +68,7 @@ export class Access {
     const { bus, clock, random } = this.#channel;
     const subject = subjects.access(orThrow(parseValue(Name, name, 'name')), verb);
     const keyed = { ...body, id: random.id() };
-    // A bus that is reloading may drop the answer, so it is asked for again and again, not awaited once.
-    const asking = { signal, holdMs: TIMING.sweepMs, patienceMs: 3 * TIMING.reconfigureMs };
+    const asking = { signal, ...PATIENTLY };
     const answer = await this.#channel.ask('server', subject, () => keyed, AccessChanged, asking);
     if (!answer.cutsCaller) return answer;
 

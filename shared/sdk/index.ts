@@ -1,4 +1,4 @@
-export type { AccessChanged, Credentials, Grant, Role } from '../contracts/access.ts';
+export type { AccessChanged, Credentials, Grant, Readmitted, Role } from '../contracts/access.ts';
 export type { TrackedCertificate } from '../contracts/certificates.ts';
 export type { Accepted, ClusterVerb, HostVerb, PlannedStep } from '../contracts/commands.ts';
 export { QuorateError, type Reason } from '../contracts/errors.ts';
@@ -15,7 +15,7 @@ export type {
   OperationSummary,
   OperationView,
 } from '../contracts/views.ts';
-export type { Access } from './access.ts';
+export type { Access, ReadmitChoice } from './access.ts';
 export type {
   CallOptions,
   CommandBody,

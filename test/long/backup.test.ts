@@ -68,7 +68,8 @@ test.concurrent('on an empty machine, untouched agents reconnect, no member rest
   await outputOf(sh('quorate backup restore "$BACKUP" --dir "$DIR" --passphrase-file "$PASSPHRASE"', env));
   const restoredAt = Date.now();
   await site.startServer('--secret-file', join(folderOf(site), 'secret'));
-  expect(await readFile(site.credentials('operator'), 'utf8')).toBe(operator);
+  expect(await readFile(site.credentials('operator'), 'utf8')).not.toBe(operator);
+  await outputOf(sh('quorate access readmit --all'));
   expect(await rawLog(site, before.length)).toEqual(before);
   const renewed = ({ certificateExpiresAt }) => Date.parse(certificateExpiresAt) > restoredAt + 40_000;
   const after = await site.viewWhere(
@@ -95,8 +96,9 @@ test.concurrent('a backup from before a change of membership is noticed, and act
   const pids = await site.etcdPids();
 
   await loseMachine(site);
-  expect((await site.cli(...restoring(site))).stderr).toContain('grant again whoever was granted since');
+  expect((await site.cli(...restoring(site))).stderr).toContain('quorate access readmit --all');
   await site.startServer();
+  await site.quorate.access.readmit({ names: ['a', 'b'] });
   await until('a says that the log is behind', async () =>
     (await site.quorate.hosts()).some(({ warnings }) => warnings.some(({ code }) => code === 'log-behind')),
   );
@@ -105,9 +107,9 @@ test.concurrent('a backup from before a change of membership is noticed, and act
   const halted = await site.viewWhere(C, ({ summary }) => summary.includes('the event log does not account'));
   expect(halted.warnings.filter(({ code }) => code.startsWith('drift'))).toEqual([]);
 
-  // The backup has never heard of c, whose own file works again once it is granted.
+  // The backup has never heard of c, whose own file works again once it is readmitted.
   await site.services.get('c').printed('credentials-refused');
-  await site.quorate.access.grant('c', 'host');
+  await until('c is readmitted', () => site.quorate.access.readmit({ names: ['c'] }));
   await until('c is back', async () =>
     (await site.quorate.hosts()).some(({ name, online }) => name === 'c' && online),
   );
@@ -285,7 +287,7 @@ test.concurrent('a backup moves a server from its own bus onto an outside one wi
   expect(await readdir(folderOf(site))).not.toContain('nats');
 
   const credentials = site.credentials('control-plane');
-  await run(
+  const server = run(
     'server',
     '--dir',
     folderOf(site),
@@ -293,8 +295,20 @@ test.concurrent('a backup moves a server from its own bus onto an outside one wi
     site.secretFile,
     '--credentials',
     credentials,
-  ).printed('ready on');
+  );
+  await server.printed('ready on');
   site.quorate = await connect({ credentials: site.credentials('operator') });
-  expect((await site.quorate.access.list()).map(({ name }) => name)).toEqual(['operator', 'vera']);
-  expect(await save(site)).toMatchObject({ seq });
+  const states = async () => (await site.quorate.access.list()).map(({ name, revoked }) => [name, revoked]);
+  expect(await states()).toEqual([
+    ['operator', false],
+    ['vera', true],
+  ]);
+
+  // A bus that outlives its server knows of every revocation, so nobody is held.
+  await site.quorate.access.readmit({ all: true });
+  const saved = await save(site);
+  expect(saved.seq).toBe(seq + 3);
+  await server.stop('SIGTERM');
+  await rm(folderOf(site), { recursive: true });
+  expect(JSON.parse(await outputOf(run(...restore, '--json')))).toMatchObject({ seq: saved.seq, held: [] });
 });

@@ -205,6 +205,9 @@ test.concurrent("a grant takes neither another operator's credentials nor anothe
   for (const asker of [olga, site.quorate])
     expect(await asker.access.grant('olga', 'operator')).toMatchObject({ changed: false });
 
+  await olga.access.grant('omar', 'operator');
+  expect((await site.cli('access', 'revoke', 'olga')).stderr).toContain('olga granted omar');
+
   for (const out of [site.secretFile, site.credentials('olga')]) {
     const before = await readFile(out, 'utf8');
     const { stdout } = await site.cli('access', 'grant', 'a', '--role', 'host', '--out', out, '--json');
@@ -274,11 +277,6 @@ test.concurrent('the log and the list each make up for the loss of the other', a
     );
   }
   expect(await readFile(await site.grant('a', 'host'), 'utf8')).toBe(file);
-
-  // With only the secret left, granting again makes the file that the host has work again.
-  await restart(site, (folder) => rm(folder, { recursive: true }));
-  await until('the operator is back', () => site.quorate.access.grant('a', 'host'));
-  await online(site, 'a');
 });
 
 test.concurrent('a server starts only with its own secret, and leaves no other behind', async ({ site }) => {

@@ -65,6 +65,7 @@ export async function refillLog(
   signal: AbortSignal,
 ): Promise<void> {
   await bus.log.create();
+  await bus.log.setBeingRestored(true);
   const batch: Entry[] = [];
   for await (const entry of backup.entries()) {
     if (entry.seq > heldSeq) batch.push(entry);

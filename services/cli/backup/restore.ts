@@ -6,8 +6,9 @@ import pino from 'pino';
 import { BusError } from '../../../shared/bus/bus.ts';
 import { NatsBus } from '../../../shared/bus/nats-bus.ts';
 import { Credentials } from '../../../shared/contracts/access.ts';
-import { hasCode, QuorateError } from '../../../shared/contracts/errors.ts';
+import { hasCode, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
+import { heldIn, READMIT_HINT, someOf } from '../../../shared/domain/access/holds.ts';
 import { readSecret, Secret } from '../../../shared/pki/secret.ts';
 import { createFile, ifExists, makeFolder, syncFolder, writeJson } from '../../../shared/runtime/files.ts';
 import { connectBus } from '../../../shared/sdk/connect.ts';
@@ -23,6 +24,7 @@ import { entries } from '../wording.ts';
 import { busOfFolder } from './bus.ts';
 import { type Backup, openBackup, readPassphrase } from './contents.ts';
 import { MARKER, restoreIn, unfinished } from './marker.ts';
+import { heldGrants, mergeWithLog, savedGrants, writeRestoredGrants } from './restore-grants.ts';
 import { heldOf, refillLog, refuseAgents } from './restore-log.ts';
 
 interface RestoreFlags extends BusChoice {
@@ -64,7 +66,11 @@ async function checkFolder(dir: string, secretFile: string, backup: Backup): Pro
 async function restoreFiles(dir: string, secretFile: string, backup: Backup): Promise<Secret> {
   await makeFolder(dirname(secretFile));
   if (!(await readSecret(secretFile))) await createFile(secretFile, `${backup.secret}\n`);
-  for (const [name, text] of Object.entries(backup.files)) await createFile(join(dir, name), text);
+  // The saved grants and the saved operator's file are not put back: they may have been revoked since.
+  for (const name of ['bus-ca.pem', FILE_OF.server] as const) {
+    const text = backup.files[name];
+    if (text !== undefined) await createFile(join(dir, name), text);
+  }
   return secretOf(dir, secretFile);
 }
 
@@ -98,14 +104,14 @@ function usedOutsideAccounts({ files }: Backup): boolean {
   return credentials.ok && !credentials.value.managed;
 }
 
-/** Gives the sequence at which the log then ends. */
+/** Gives the sequence up to which the log is the old one, whether the bus still had it, and the names that are held. */
 async function restore(
   stack: Stack,
   path: string,
   backup: Backup,
   dir: string,
   flags: RestoreFlags,
-): Promise<number> {
+): Promise<{ seq: number; outlived: boolean; held: string[] }> {
   const signal = stack.ending;
   const secretFile = resolve(flags.secretFile ?? join(dir, 'secret'));
   // Before the folder is made, and again once nobody else can take it.
@@ -119,13 +125,22 @@ async function restore(
   await writeJson(join(dir, MARKER), { v: 1, file: path, checksum: backup.checksum });
 
   const secret = await restoreFiles(dir, secretFile, backup);
+  const saved = await savedGrants(backup);
+  // An open bus has no grants.
+  const held = saved.size > 0 ? await heldGrants(dir, saved) : saved;
+  if (saved.size > 0) await writeRestoredGrants(dir, backup, secret, held);
   const bus = await (binary ? startPrivateBus(stack, dir, secret, binary) : joinBus(dir, flags, signal));
   try {
     const heldSeq = await heldOf(bus, backup);
-    if (heldSeq >= backup.lastSeq) return heldSeq;
-    if (outside) await refuseAgents(bus, signal);
-    await refillLog(bus, backup, heldSeq, signal);
-    return backup.lastSeq;
+    const whole = heldSeq >= backup.lastSeq;
+    // A log that has outlived its server has every revocation, and then nobody need be held.
+    const outlived = outside && whole && (heldSeq === 0 || !(await bus.log.isBeingRestored()));
+    if (!whole && outside) await refuseAgents(bus, signal);
+    if (!whole) await refillLog(bus, backup, heldSeq, signal);
+    const grants = saved.size > 0 ? await mergeWithLog(stack, bus, outlived ? saved : held, !outlived) : held;
+    if (saved.size > 0) await writeRestoredGrants(dir, backup, secret, grants);
+    if (!outlived && backup.lastSeq > 0) await bus.log.setBeingRestored(false);
+    return { seq: outlived ? heldSeq : backup.lastSeq, outlived, held: heldIn(grants.values()) };
   } finally {
     await bus.close();
   }
@@ -151,30 +166,34 @@ function explained(error: unknown): unknown {
   });
 }
 
+function restoredAsOf(at: string, held: string[]): Reason {
+  const [message, hint] = [
+    `the server knows nothing after ${at}`,
+    '"quorate doctor" names the clusters that have changed.',
+  ];
+  if (held.length === 0) return { code: 'restored-as-of', message, hint };
+  return {
+    code: 'restored-as-of',
+    message: `${message}, not even who was revoked, so access is held for ${someOf(held)}`,
+    hint: `Start the server, and use the new ${FILE_OF.operator} in its folder. ${READMIT_HINT} ${hint}`,
+  };
+}
+
 export async function restoreBackup(file: string, flags: RestoreFlags): Promise<void> {
   const [path, dir] = [resolve(file), resolve(flags.dir)];
   const backup = await openBackup(path, await readPassphrase(flags.passphraseFile));
   const stack = new Stack(pino({ level: 'silent' }), interruption());
   // A nats-server writes out its store as it stops, so the marker outlasts that.
-  const seq = await restore(stack, path, backup, dir, flags)
+  const { seq, outlived, held } = await restore(stack, path, backup, dir, flags)
     .catch((error) => Promise.reject(explained(error)))
     .finally(() => Promise.all([stack.stop(), backup.close()]));
   await giveToOwner(dir, flags.secretFile);
   await rm(join(dir, MARKER));
   await syncFolder(dir);
 
-  const warnings =
-    seq > backup.lastSeq
-      ? []
-      : [
-          {
-            code: 'restored-as-of',
-            message: `the server knows nothing after ${backup.at}: credentials that were revoked or rotated since then work again`,
-            hint: 'First grant again whoever was granted since, and then repeat every rotation and revocation. "quorate doctor" names the clusters that have changed.',
-          },
-        ];
+  const warnings = outlived ? [] : [restoredAsOf(backup.at, held)];
   printWarnings(warnings);
-  if (flags.json) printJson({ ok: true, dir, at: backup.at, seq, warnings });
+  if (flags.json) printJson({ ok: true, dir, at: backup.at, seq, held, warnings });
   else {
     const log = seq > backup.lastSeq ? 'the newer log that the bus has' : `${entries(seq)} of its log`;
     print(

@@ -1,16 +1,18 @@
 import { stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { type Command, Option } from 'commander';
-import { type Grant, ROLES, type Role } from '../../../shared/contracts/access.ts';
+import { type Grant, type Hold, ROLES, type Role } from '../../../shared/contracts/access.ts';
 import { Address } from '../../../shared/contracts/address.ts';
 import { errnoOf, messageOf, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { Name } from '../../../shared/contracts/names.ts';
+import { someOf } from '../../../shared/domain/access/holds.ts';
 import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { UsageError } from '../exit.ts';
 import { type ClientFlags, clientCommand, parsedBy, path } from '../flags.ts';
 import { withClient } from '../session.ts';
 import { inert, print, printJson, printWarnings, table } from '../terminal.ts';
+import { readmit } from './readmit.ts';
 
 interface GrantFlags extends ClientFlags {
   role: Role;
@@ -63,26 +65,45 @@ const stillMember = (host: string, cluster: string): Reason => ({
   hint: `To take it out: quorate replace ${cluster} ${host} NEW`,
 });
 
+const grantedBy = (operator: string, names: string[]): Reason => ({
+  code: 'granted-by-revoked',
+  message: `${operator} granted ${someOf(names)}, and may have kept a copy of each file`,
+  hint: 'Unless you trust them with those, replace each: quorate access grant NAME --role ROLE --rotate --out FILE',
+});
+
 async function revoke(name: string, flags: ClientFlags): Promise<void> {
   const { changed, grant, warnings } = await withClient(flags, async (quorate, signal) => {
     const revoked = await quorate.access.revoke(name, { signal });
     // The revocation stands whether or not a projector answers.
     const hosts = revoked.grant.role === 'host' ? await quorate.hosts({ signal }).catch(() => []) : [];
     const clusters = hosts.find((host) => host.name === name)?.clusters ?? [];
-    return { ...revoked, warnings: [...revoked.warnings, ...clusters.map((it) => stillMember(name, it))] };
+    const asks = revoked.grant.role === 'operator' && !revoked.cutsCaller;
+    const others = asks ? await quorate.access.list({ signal }).catch(() => []) : [];
+    const theirs = others.filter((it) => it.by === name && !it.revoked && !it.file).map((it) => it.name);
+    const warnings = [
+      ...clusters.map((it) => stillMember(name, it)),
+      ...(theirs.length > 0 ? [grantedBy(name, theirs)] : []),
+    ];
+    return { ...revoked, warnings: [...revoked.warnings, ...warnings] };
   });
   printWarnings(warnings);
   if (flags.json) printJson({ ok: true, changed, grant, warnings });
   else print(`The ${grant.role} ${name} ${changed ? 'is revoked' : 'was revoked already'}.`);
 }
 
-const rowOf = ({ name, role, revoked, number, at, by }: Grant): string[] => [
-  name,
-  role,
-  revoked ? 'revoked' : number > 1 ? 'granted anew' : 'granted',
-  at,
-  inert(by),
-];
+const HOLDS: Record<Hold, string> = {
+  restored: 'held: from the backup',
+  seen: 'held: has tried to connect',
+  contested: 'held: has two files',
+};
+
+function stateOf({ held, revoked, file, number }: Grant): string {
+  if (revoked) return held ? HOLDS[held] : 'revoked';
+  if (file) return 'readmitted';
+  return number > 1 ? 'granted anew' : 'granted';
+}
+
+const rowOf = (grant: Grant): string[] => [grant.name, grant.role, stateOf(grant), grant.at, inert(grant.by)];
 
 async function list(flags: ClientFlags): Promise<void> {
   const grants = await withClient(flags, (quorate, signal) => quorate.access.list({ signal }));
@@ -103,6 +124,7 @@ export function access(program: Command): void {
     .description('end the access of a host or a person, and cut its connections')
     .argument('<name>', 'as "access list" shows it', parsedBy(Name))
     .action(revoke);
+  readmit(parent);
   clientCommand(parent, 'list').description('list who has access, and who had').action(list);
   parent
     .command('config')

@@ -12,6 +12,7 @@ import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { entries } from '../wording.ts';
+import { examineAccess } from './access.ts';
 import { examineReplicas, notesOnSyncing } from './replicas.ts';
 
 /** The status of an answer from a server, or an account, without JetStream. */
@@ -127,9 +128,10 @@ export async function examineBus(
   quorate: Quorate,
   signal: AbortSignal,
 ): Promise<{ findings: Finding[]; views: Views | undefined }> {
-  const [controller, views] = await Promise.all([
+  const [controller, views, access] = await Promise.all([
     examineController(quorate, signal),
     viewsOf(quorate, signal),
+    examineAccess(quorate, signal),
   ]);
   // Last, since by now this client has left a node that is cut off.
   const nats = await examineNats(bus);
@@ -141,5 +143,5 @@ export async function examineBus(
   const projector = views
     ? finding('projector', 'answers', [], views.hosts.length === 0 ? [noHosts] : [])
     : silent('projector', 'hosts and clusters could not be checked');
-  return { findings: [...nats, controller, projector], views };
+  return { findings: [...nats, controller, projector, ...access], views };
 }

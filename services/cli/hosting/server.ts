@@ -45,7 +45,9 @@ interface Footing {
   locate: () => Promise<Destination>;
   secret: Secret;
   own?: OwnBus;
-  access?: Pick<RegistrarOptions, 'site' | 'grants' | 'enforcer'> & { node?: NodeFolder | undefined };
+  access?: Pick<RegistrarOptions, 'site' | 'grants' | 'enforcer' | 'createsLog'> & {
+    node?: NodeFolder | undefined;
+  };
 }
 
 async function startOwnBus(
@@ -78,7 +80,7 @@ async function startOwnBus(
     locate: async () => ({ url, credentials }),
     secret,
     own: bus,
-    access: { site, grants, enforcer },
+    access: { site, grants, enforcer, createsLog: true },
   };
 }
 
@@ -168,6 +170,8 @@ export async function runServer(flags: Flags): Promise<void> {
       await stack.unlessEnded(raising.ready);
     }
     const registrar = access && (await startAccess(stack, dir, { locate, secret, access }));
+    // Its own bus has started with the folder's list of grants, which may lack a revocation that the log has.
+    if (own && registrar) await stack.unlessEnded(registrar.ready);
     const controller =
       flags.only === 'projector'
         ? undefined

@@ -1,5 +1,5 @@
-import type { AccessCommand, AccessEvent, Grant } from '../../contracts/access.ts';
-import { type Refusal, refuse } from '../../contracts/errors.ts';
+import type { AccessCommand, AccessEvent, Caller, Grant } from '../../contracts/access.ts';
+import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { LOG_VERSION } from '../../contracts/events.ts';
 import { CONTROLLER } from '../decide/decision.ts';
 
@@ -7,7 +7,7 @@ import { CONTROLLER } from '../decide/decision.ts';
 export const FIRST_OPERATOR = 'operator';
 
 export type Grants = ReadonlyMap<string, Grant>;
-type Stamp = Pick<Grant, 'id' | 'at' | 'by'>;
+export type Stamp = Pick<Grant, 'id' | 'at' | 'by'>;
 
 export const grantOf = ({ v: _, type, ...grant }: AccessEvent): Grant => ({
   ...grant,
@@ -22,12 +22,30 @@ export const eventOf = ({ revoked, ...grant }: Grant): AccessEvent => ({
 
 /**
  * Of two words on one name the later stands, in whichever order they are heard, so a log and a file can each make
- * up for what the other has lost. Two can share a number only after such a loss, and then a revocation wins.
+ * up for what the other has lost. Two can share a number only after such a loss, and then a revocation wins, and after it a hold.
  */
 export function supersedes(grant: Grant, known: Grant | undefined): boolean {
   if (!known || grant.number !== known.number) return grant.number > (known?.number ?? 0);
-  return grant.revoked === known.revoked ? grant.id > known.id : grant.revoked;
+  const lead = strictnessOf(grant) - strictnessOf(known);
+  return lead === 0 ? grant.id > known.id : lead > 0;
 }
+
+const strictnessOf = ({ revoked, held }: Grant): number => (held ? 1 : revoked ? 2 : 0);
+
+/** A name that the server does not know may have had files in a history that is lost, so it begins a series of its own. */
+const successorOf = (known: Grant | undefined, stamp: Stamp) => ({
+  number: (known?.number ?? 0) + 1,
+  ...stamp,
+  ...(known ? known.series && { series: known.series } : { series: [stamp.id] }),
+});
+
+export const revocationOf = (known: Grant, stamp: Stamp, command: string | undefined): Grant => ({
+  name: known.name,
+  role: known.role,
+  revoked: true,
+  ...successorOf(known, stamp),
+  command,
+});
 
 const operatorsIn = (grants: Grants): Grant[] =>
   [...grants.values()].filter(({ role, revoked }) => role === 'operator' && !revoked);
@@ -35,13 +53,13 @@ const operatorsIn = (grants: Grants): Grant[] =>
 /** The grant that an installation with no operator needs. */
 export function missingOperator(grants: Grants, stamp: Stamp): Grant | undefined {
   if (operatorsIn(grants).length > 0) return undefined;
-  const number = (grants.get(FIRST_OPERATOR)?.number ?? 0) + 1;
-  return { name: FIRST_OPERATOR, role: 'operator', number, revoked: false, ...stamp };
+  const next = successorOf(grants.get(FIRST_OPERATOR), stamp);
+  return { name: FIRST_OPERATOR, role: 'operator', revoked: false, ...next };
 }
 
-/** With another operator's credentials, a caller could choose the name that its decisions record. Who granted them has had them. */
-const mayHave = (caller: string, { role, name, by }: Grant): boolean =>
-  role !== 'operator' || [name, by, CONTROLLER].includes(caller);
+/** With another operator's credentials, a caller could choose the name that its decisions record. Who granted them has had them, and who readmitted them has not. */
+const mayHave = (caller: string, { role, name, by, file }: Grant): boolean =>
+  role !== 'operator' || [name, CONTROLLER, ...(file ? [] : [by])].includes(caller);
 
 const notTheirs = ({ name, by }: Grant): Refusal =>
   refuse({
@@ -50,6 +68,25 @@ const notTheirs = ({ name, by }: Grant): Refusal =>
     hint: 'Pass --rotate to replace them, which is recorded and ends the old ones.',
   });
 
+/** A new file would shut out an agent that runs, and the old one may have been revoked. Only the operator knows which is right. */
+const heldHost = (name: string): Refusal =>
+  refuse({
+    code: 'access-held',
+    message: `the host ${name} has a file from before the server lost a part of its history, which may have revoked it`,
+    hint: `To let it in with that file: quorate access readmit ${name}. For a new file, which ends the old one, pass --rotate.`,
+  });
+
+/** A bus lets a revoked caller in until it has reloaded, which may wait for a person or for a server that is down. */
+export function objectionToCaller({ role, name }: Caller, grants: Grants): Reason | undefined {
+  const grant = grants.get(name);
+  if (!grant || (!grant.revoked && grant.role === role)) return undefined;
+  return {
+    code: 'credentials-refused',
+    message: `the access of the ${role} ${name} is ${grant.held ? 'held' : 'revoked'}`,
+    hint: 'Nothing was changed. An operator can see more with: quorate access list',
+  };
+}
+
 /** What a command on a name comes to: the grant that then stands, or a refusal. */
 export function decideAccess(
   { verb, name, body }: AccessCommand,
@@ -57,7 +94,7 @@ export function decideAccess(
   stamp: Stamp,
 ): { ok: true; grant: Grant; changed: boolean } | Refusal {
   const known = grants.get(name);
-  const next = { name, number: (known?.number ?? 0) + 1, ...stamp, command: body.id };
+  const next = { name, ...successorOf(known, stamp), command: body.id };
   if (verb === 'revoke') {
     if (!known) {
       return refuse({
@@ -66,15 +103,16 @@ export function decideAccess(
         hint: 'Check the name with: quorate access list',
       });
     }
-    if (known.revoked) return { ok: true, grant: known, changed: false };
-    if (known.role === 'operator' && operatorsIn(grants).length === 1) {
+    // While it stands for a file from before a loss, a later one from then would put it on hold.
+    if (known.revoked && !known.file) return { ok: true, grant: known, changed: false };
+    if (!known.revoked && known.role === 'operator' && operatorsIn(grants).length === 1) {
       return refuse({
         code: 'last-operator',
         message: `${name} is the only operator`,
         hint: `Grant another first, or replace its credentials: quorate access grant ${name} --role operator --rotate --out FILE`,
       });
     }
-    return { ok: true, grant: { ...next, role: known.role, revoked: true }, changed: true };
+    return { ok: true, grant: revocationOf(known, stamp, body.id), changed: true };
   }
   if (name === CONTROLLER && body.role === 'operator') {
     return refuse({
@@ -83,6 +121,7 @@ export function decideAccess(
       hint: 'Choose another name.',
     });
   }
+  if (known?.held && known.role === 'host' && !body.rotate) return heldHost(name);
   if (known && !known.revoked) {
     if (known.role !== body.role) {
       return refuse({

@@ -1,0 +1,131 @@
+import { type Bus, BusError } from '../../shared/bus/bus.ts';
+import type { Grant, ReadmitCommand, Readmitted } from '../../shared/contracts/access.ts';
+import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import type { Stamp } from '../../shared/domain/access/grants.ts';
+import { accessHeld, afterRefusal, heldIn, type ProvenFile } from '../../shared/domain/access/holds.ts';
+import { decideReadmit } from '../../shared/domain/access/readmit.ts';
+import { CONTROLLER } from '../../shared/domain/decide/decision.ts';
+import type { Secret } from '../../shared/pki/secret.ts';
+import { sleep } from '../../shared/runtime/clock.ts';
+import type { Runtime } from '../../shared/runtime/runtime.ts';
+import { fileProvenBy } from './passwords.ts';
+import { watchRefusedLogins } from './refused-logins.ts';
+import type { Register } from './register.ts';
+
+/** A client that is refused tries again within 2 s. In a large fleet, agents also wait for their turn. */
+const REDIAL_MS = 3000;
+
+interface Parts {
+  bus: Bus;
+  register: Register;
+  secret: Secret;
+  stamp(by: string): Stamp;
+  /** Runs a task while no other changes the grants. */
+  inTurn<T>(task: () => Promise<T>): Promise<T>;
+}
+
+/** After the server has lost a part of its history, learns which files are in use, and lets them in on an operator's word. */
+export class Readmission {
+  readonly close: () => void;
+  readonly #parts: Parts;
+  readonly #runtime: Runtime;
+  /** The files that wait for their turn, by name. One that is dropped comes again with its holder's next attempt. */
+  readonly #seen = new Map<string, ProvenFile>();
+  #connectedAt: number;
+
+  constructor(parts: Parts, runtime: Runtime) {
+    const { bus, secret, register } = parts;
+    this.#parts = parts;
+    this.#runtime = runtime;
+    this.#connectedAt = runtime.clock.now();
+    const ends = [
+      watchRefusedLogins(bus, secret, register.grants, (file) => this.#hear(file)),
+      bus.onConnect(() => {
+        this.#connectedAt = runtime.clock.now();
+      }),
+    ];
+    this.close = () => {
+      for (const end of ends) end();
+    };
+  }
+
+  #changeFor(file: ProvenFile): Grant | undefined {
+    const { register, stamp } = this.#parts;
+    return afterRefusal(file, register.grants.get(file.name), stamp(CONTROLLER));
+  }
+
+  #hear(file: ProvenFile): void {
+    if (!this.#changeFor(file)) return;
+    const idle = this.#seen.size === 0;
+    this.#seen.set(file.name, file);
+    if (!idle) return;
+    this.#parts
+      .inTurn(() => this.#recordSeen())
+      .catch((error) => {
+        if (!(error instanceof BusError)) this.#runtime.log.error({ err: error }, 'holding a name met a bug');
+      });
+  }
+
+  async #recordSeen(): Promise<void> {
+    const { register } = this.#parts;
+    const files = [...this.#seen.values()];
+    this.#seen.clear();
+    // Another server may have just made the grant that this file is for.
+    await register.catchUp();
+    const changes = files.flatMap((file) => this.#changeFor(file) ?? []);
+    await register.recordAll(changes);
+    const held = heldIn(changes);
+    if (held.length > 0) this.warn(held);
+    for (const { role, name } of changes.filter(({ revoked }) => !revoked))
+      this.#runtime.log.info(
+        `the ${role} ${name} has a newer file than was readmitted, which takes its place`,
+      );
+  }
+
+  warn(held: string[]): void {
+    const { code, message, hint } = accessHeld(held);
+    this.#runtime.log.warn({ code, hint }, message);
+  }
+
+  /** Waits until every running agent has tried its file once, so that an older one is not let in in its place. */
+  async heardAll(): Promise<void> {
+    const { clock, signal } = this.#runtime;
+    const windowMs = REDIAL_MS + this.#parts.register.grants.size * TIMING.redialMsPerHost;
+    await sleep(clock, Math.max(0, this.#connectedAt + windowMs - clock.now()), signal);
+  }
+
+  /** Call it in a turn. A repeat of a command gives the same answer. */
+  async readmit(command: ReadmitCommand, by: string): Promise<Readmitted | Refusal> {
+    const { register, secret, stamp } = this.#parts;
+    const files: ProvenFile[] = [];
+    for (const { proof, ...holder } of command.files) {
+      const file = fileProvenBy(secret, holder, proof, register.grants.get(holder.name));
+      if (!file) return refuse(notIssued(holder.name));
+      files.push({ ...holder, file });
+    }
+    const keyed = { ...command, id: command.id ?? this.#runtime.random.id() };
+    for (;;) {
+      const outcome = decideReadmit(keyed, files, register.grants, () => stamp(by));
+      if (!outcome.ok) return outcome;
+      if (!command.dryRun && !(await register.recordAll(outcome.changes))) continue;
+      const after = new Map(register.grants);
+      if (command.dryRun) for (const grant of outcome.changes) after.set(grant.name, grant);
+      const own = [...after.values()].filter((grant) => grant.command === keyed.id);
+      own.sort((a, b) => (a.name < b.name ? -1 : 1));
+      return {
+        ok: true,
+        readmitted: own.filter(({ revoked }) => !revoked).map(({ name }) => name),
+        revoked: own.filter(({ revoked }) => revoked).map(({ name }) => name),
+        held: heldIn(after.values()),
+        warnings: [],
+      };
+    }
+  }
+}
+
+const notIssued = (name: string) => ({
+  code: 'credentials-refused',
+  message: `this file of ${name} is not from this server's secret, or is known to have been rotated away`,
+  hint: 'Check that it is the file that is in use. Nothing was changed.',
+});

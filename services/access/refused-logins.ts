@@ -1,0 +1,41 @@
+import { z } from 'zod';
+import type { Bus } from '../../shared/bus/bus.ts';
+import { proofIn, proofOf } from '../../shared/bus/login-proof.ts';
+import { Role } from '../../shared/contracts/access.ts';
+import { StoredName } from '../../shared/contracts/names.ts';
+import { parseBody } from '../../shared/contracts/parse.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
+import type { Grants } from '../../shared/domain/access/grants.ts';
+import type { ProvenFile } from '../../shared/domain/access/holds.ts';
+import type { Secret } from '../../shared/pki/secret.ts';
+import { fileProvenBy, passwordOf } from './passwords.ts';
+
+/** What nats-server announces when it has refused a login. Anybody can cause one, with any user and name. */
+const RefusedLogin = z.object({ client: z.object({ user: z.string(), name: z.string() }) });
+const Holder = z.object({ role: Role, name: StoredName });
+
+/** The file behind a refused login, if this secret has issued it and the grants do not stand for it already. */
+export function provenFileIn(body: string, secret: Secret, grants: Grants): ProvenFile | undefined {
+  const login = parseBody(RefusedLogin, body);
+  if (!login.ok) return undefined;
+  const [role, ...name] = login.value.client.user.split('.');
+  const holder = Holder.safeParse({ role, name: name.join('.') }).data;
+  const proof = proofIn(login.value.client.name);
+  if (!holder || !proof) return undefined;
+  const known = grants.get(holder.name);
+  if (known && proofOf(passwordOf(secret, known)) === proof) return undefined;
+  const file = fileProvenBy(secret, holder, proof, known);
+  return file && { ...holder, file };
+}
+
+/** Calls back with each such file, until the returned function is called. */
+export const watchRefusedLogins = (
+  bus: Bus,
+  secret: Secret,
+  grants: Grants,
+  onFile: (file: ProvenFile) => void,
+): (() => void) =>
+  bus.subscribe(subjects.loginRefused('*'), ({ body }) => {
+    const file = provenFileIn(body, secret, grants);
+    if (file) onFile(file);
+  });

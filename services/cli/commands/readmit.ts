@@ -1,0 +1,51 @@
+import type { Command } from 'commander';
+import { someOf } from '../../../shared/domain/access/holds.ts';
+import { readCredentials } from '../../../shared/sdk/credentials.ts';
+import { UsageError } from '../exit.ts';
+import { type ClientFlags, clientCommand, commaList, paths } from '../flags.ts';
+import { withClient } from '../session.ts';
+import { print, printJson, printWarnings } from '../terminal.ts';
+
+interface Flags extends ClientFlags {
+  all?: boolean;
+  except?: string[];
+  file?: string[];
+  dryRun?: boolean;
+}
+
+async function run(names: string[], flags: Flags): Promise<void> {
+  const { all, except, dryRun } = flags;
+  const files = await Promise.all((flags.file ?? []).map(readCredentials));
+  if (!all && names.length + files.length === 0)
+    throw new UsageError(
+      'say whom to readmit',
+      'Name them, or pass --all. "quorate access list" shows who is held.',
+    );
+  const result = await withClient(flags, (quorate, signal) =>
+    quorate.access.readmit({ names, all, except, files, dryRun }, { signal }),
+  );
+  const { readmitted, revoked, held, warnings } = result;
+  printWarnings(warnings);
+  if (flags.json) return printJson(result);
+  const line = (title: string, whom: string[]) => (whom.length > 0 ? [`${title}: ${whom.join(', ')}`] : []);
+  print(
+    ...(readmitted.length > 0
+      ? line(dryRun ? 'Would readmit' : 'Readmitted', readmitted)
+      : ['There is nobody to readmit.']),
+    ...line(dryRun ? 'Would revoke' : 'Revoked', revoked),
+    ...(held.length > 0 ? [`Still held: ${someOf(held)}. Readmit or revoke each by name.`] : []),
+  );
+}
+
+export const readmit = (parent: Command) =>
+  clientCommand(parent, 'readmit [names...]')
+    .description('after a restore of the server, let hosts and people in again with the files that they have')
+    .option('--all', 'every name that the backup has, and every host that has tried to connect')
+    .option(
+      '--except <names>',
+      'revoke these instead: whoever was revoked after the backup, and people whose files were rotated',
+      commaList,
+    )
+    .option('--file <file>', 'also whoever has this credentials file; may be repeated', paths)
+    .option('--dry-run', 'show who would be let in, and change nothing')
+    .action(run);

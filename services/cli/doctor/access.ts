@@ -1,0 +1,18 @@
+import type { Finding } from '../../../shared/contracts/doctor.ts';
+import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { accessHeld, heldIn } from '../../../shared/domain/access/holds.ts';
+import { count } from '../../../shared/domain/words.ts';
+import type { Quorate } from '../../../shared/sdk/client.ts';
+
+/** A finding only while names are held, which is then why their agents are silent. */
+export async function examineAccess(quorate: Quorate, signal: AbortSignal): Promise<Finding[]> {
+  const grants = await quorate.access.list({ signal }).catch((error) => {
+    // An open bus has no grants, and the other findings tell of a server that does not answer.
+    if (!(error instanceof QuorateError) || signal.aborted) throw error;
+    return [];
+  });
+  const held = heldIn(grants);
+  if (held.length === 0) return [];
+  const summary = `${count(held.length, 'name')} held`;
+  return [{ area: 'control-plane', name: 'access', summary, problems: [accessHeld(held)], notes: [] }];
+}

@@ -1,0 +1,85 @@
+import type { Caller, FileId, Grant } from '../../contracts/access.ts';
+import type { Reason } from '../../contracts/errors.ts';
+import { count, list } from '../words.ts';
+import { compareFile, fileOf, seriesOf } from './files.ts';
+import { type Grants, missingOperator, type Stamp } from './grants.ts';
+
+/** A credentials file that somebody has, and that the server's secret has issued. */
+export type ProvenFile = Caller & { file: FileId };
+
+/**
+ * The grants that follow those of a backup. Any of them may have been revoked or rotated since, so nobody is let in but
+ * the server's own operator, with a new file. Revoked names begin a new series too, since they may have been granted again.
+ */
+export function afterRestore(saved: Grants, stamp: () => Stamp): Map<string, Grant> {
+  const grants = new Map<string, Grant>();
+  for (const grant of saved.values()) {
+    const { id, at, by } = stamp();
+    const { name, role, number, revoked, held } = grant;
+    const next = { name, role, number: number + 1, revoked: true, id, series: [...seriesOf(grant), id] };
+    const since = revoked ? { at: grant.at, by: grant.by, held } : ({ at, by, held: 'restored' } as const);
+    grants.set(name, { ...next, ...since, file: fileOf(grant) });
+  }
+  const operator = missingOperator(grants, stamp());
+  return operator ? grants.set(operator.name, operator) : grants;
+}
+
+/** What follows for a name when the bus has refused one of its files, if anything does. */
+export function afterRefusal(
+  { name, role, file }: ProvenFile,
+  known: Grant | undefined,
+  stamp: Stamp,
+): Grant | undefined {
+  const next = { name, role, number: (known?.number ?? 0) + 1, revoked: true, ...stamp };
+  if (!known) return { ...next, series: [file.series, stamp.id], file, held: 'seen' };
+  const series = seriesOf(known);
+  const readmitted = !known.revoked && known.file !== undefined;
+  switch (compareFile(file, known)) {
+    case 'not-newer':
+      return undefined;
+    case 'unrelated':
+      // A grant or a revocation that was made since the loss has settled the matter.
+      if (!known.held && !readmitted) return undefined;
+      return {
+        ...next,
+        role: known.role,
+        series: [file.series, ...series],
+        file: fileOf(known),
+        held: 'contested',
+      };
+    case 'newer': {
+      // A file of the series in use shows that the history has gone back unnoticed, as with a disk image.
+      const renewed = file.series === series.at(-1) ? [...series, stamp.id] : series;
+      const vouched = role === known.role && renewed === series;
+      // The operator has vouched for the name, and this file shows that the readmitted one was rotated away.
+      if (readmitted && vouched) return { ...known, number: next.number, id: stamp.id, file };
+      const held = known.held === 'contested' || (known.held && role === known.role) ? known.held : 'seen';
+      return { ...next, series: renewed, file, held };
+    }
+  }
+}
+
+export const heldIn = (grants: Iterable<Grant>): string[] =>
+  [...grants].flatMap(({ name, held }) => (held ? name : [])).sort();
+
+const NAMES_SHOWN = 10;
+
+export const someOf = (names: string[]): string =>
+  list(
+    names.length > NAMES_SHOWN
+      ? [...names.slice(0, NAMES_SHOWN), count(names.length - NAMES_SHOWN, 'other')]
+      : names,
+  );
+
+export const READMIT_HINT =
+  'To let them in: quorate access readmit --all [--except NAME,NAME]. Except whoever was revoked since, and people whose files were rotated. "quorate access list" shows who is held, and why.';
+
+/** Why a host's agent is silent, if that is because its access is held. */
+export const holdOn = (host: string, { heldHosts }: { heldHosts: ReadonlySet<string> }): Reason[] =>
+  heldHosts.has(host) ? [{ ...accessHeld([host]), host }] : [];
+
+export const accessHeld = (names: string[]): Reason => ({
+  code: 'access-held',
+  message: `access is held for ${someOf(names)}: the server has lost a part of its history, which may have revoked it`,
+  hint: READMIT_HINT,
+});

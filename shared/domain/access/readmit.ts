@@ -1,0 +1,102 @@
+import type { Grant, ReadmitCommand } from '../../contracts/access.ts';
+import { type Refusal, refuse } from '../../contracts/errors.ts';
+import { compareFile, fileOf, seriesOf } from './files.ts';
+import { type Grants, revocationOf, type Stamp } from './grants.ts';
+import { afterRefusal, type ProvenFile } from './holds.ts';
+
+const unchanged = (code: string, message: string, hint: string): Refusal =>
+  refuse({ code, message, hint: `${hint} Nothing was changed.` });
+
+const newFile = ({ name, role }: Pick<Grant, 'name' | 'role'>) =>
+  `quorate access grant ${name} --role ${role} --rotate --out FILE`;
+
+const unknown = (name: string): Refusal =>
+  unchanged(
+    'unknown-grant',
+    `the server has no record of ${name}, which has not tried to connect either`,
+    'Check the name with "quorate access list". A name that is not listed stays out, and is listed once it tries its file.',
+  );
+
+/** A person of whom the backup knows nothing has to be named: "all" must not hand a stranger the whole fleet. */
+const isAmongAll = ({ held, role }: Grant): boolean =>
+  held === 'restored' || (held === 'seen' && role === 'host');
+
+const readmitted = (grant: Grant, stamp: Stamp, command: string | undefined): Grant => ({
+  name: grant.name,
+  role: grant.role,
+  number: grant.number + 1,
+  revoked: false,
+  ...stamp,
+  command,
+  series: seriesOf(grant),
+  file: fileOf(grant),
+});
+
+/** The held grant that stands for a file of which the operator has shown a copy. */
+function heldWith(shown: ProvenFile, known: Grant | undefined, stamp: Stamp): Grant | Refusal {
+  const { name, role, file } = shown;
+  const own = known && fileOf(known);
+  if (known && (known.held || !known.revoked) && own?.series === file.series && own.number === file.number)
+    return known.held === 'contested' ? { ...known, held: 'seen' } : known;
+  if (known?.held && (known.held === 'contested' || compareFile(file, known) === 'unrelated')) {
+    // The operator's word puts this file's series after the others, but cannot revive a file that is known to be old.
+    const others = seriesOf(known).filter((it) => it !== file.series);
+    if (file.series !== own?.series || file.number > own.number)
+      return { ...known, role, file, series: [...others, file.series, stamp.id], held: 'seen' };
+  }
+  const held = afterRefusal(shown, known, stamp);
+  if (held?.held) return held;
+  return unchanged(
+    'credentials-refused',
+    `this file of ${name} has been revoked, or another has taken its place`,
+    `For one that works: ${newFile(shown)}.`,
+  );
+}
+
+/** The grants to record, revocations first. Either all names are fit for what is asked, or nothing is changed. */
+export function decideReadmit(
+  { id, all, names, except }: ReadmitCommand,
+  files: ProvenFile[],
+  grants: Grants,
+  stamp: () => Stamp,
+): { ok: true; changes: Grant[] } | Refusal {
+  const changes = new Map<string, Grant>();
+  for (const name of except) {
+    const known = grants.get(name);
+    // A mistyped name would let in the very one that was meant to stay out.
+    if (!known) return unknown(name);
+    if (!known.revoked)
+      return unchanged(
+        'not-held',
+        `${name} has access, and is not held`,
+        `To end it: quorate access revoke ${name}.`,
+      );
+    if (names.includes(name) || files.some((file) => file.name === name))
+      return unchanged('invalid-request', `${name} is both named and excepted`, 'Leave one out.');
+    if (known.file) changes.set(name, revocationOf(known, stamp(), id));
+  }
+  for (const shown of files) {
+    const held = heldWith(shown, grants.get(shown.name), stamp());
+    if ('ok' in held) return held;
+    if (held.held) changes.set(held.name, readmitted(held, stamp(), id));
+  }
+  for (const name of names.filter((it) => !changes.has(it))) {
+    const known = grants.get(name);
+    if (!known) return unknown(name);
+    if (known.revoked && !known.held)
+      return unchanged('not-held', `${name} is revoked`, `For a new file: ${newFile(known)}.`);
+    if (known.held === 'contested') {
+      const hint = `Pass a copy of the right one as --file, or make a new one: ${newFile(known)}.`;
+      return unchanged(
+        'access-held',
+        `${name} has two files, and the server cannot tell which is the later`,
+        hint,
+      );
+    }
+    if (known.held) changes.set(name, readmitted(known, stamp(), id));
+  }
+  for (const grant of all ? grants.values() : [])
+    if (isAmongAll(grant) && !changes.has(grant.name))
+      changes.set(grant.name, readmitted(grant, stamp(), id));
+  return { ok: true, changes: [...changes.values()] };
+}
