@@ -3,6 +3,7 @@ import { Address, Placement, PortRange } from './address.ts';
 import { Pki, TrackedCertificate } from './certificates.ts';
 import { Reason } from './errors.ts';
 import { Count, EtcdId, Id, StoredName, Timestamp } from './names.ts';
+import { EndedIncarnation } from './predecessors.ts';
 import { Launch, Rollout, Tuning } from './rollout.ts';
 import { Schedule, Seed, Snapshot, SnapshotOrder } from './snapshots.ts';
 import { Goal, Step } from './steps.ts';
@@ -117,6 +118,8 @@ export const ClusterEvent = z.discriminatedUnion('type', [
     ),
     /** Held by some host, but no part of the cluster: they are stood down. */
     strays: z.array(z.object({ ...member, incarnation: Id, placement: Placement, id: EtcdId.optional() })),
+    /** The earlier incarnations that the hosts know to have ended. */
+    ended: z.array(EndedIncarnation).optional(),
   }),
   event('cluster.paused', {}),
   event('cluster.resumed', {}),

@@ -10,7 +10,7 @@ import {
 import { isSame, withIssued } from './certificates.ts';
 import { clusterWith } from './fold/copy.ts';
 import { withDecision } from './fold/lineage.ts';
-import { type Context, depart, disband, NO_TASKS, patch, withMember } from './fold/members.ts';
+import { type Context, depart, disband, NO_TASKS, patch, withLateVote, withMember } from './fold/members.ts';
 import { finish } from './fold/operations.ts';
 import { evolveRestore, evolveSnapshots, restored } from './fold/restore.ts';
 import { closeStep, evolveRollout, openStep } from './fold/rollout.ts';
@@ -209,7 +209,7 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
     return clusterWith(cluster, { seq, members: announced(cluster.members), successor });
   }
   const gone = (stage === 'removed' || event.retired) && cluster.departed.findLast(isSubject);
-  if (!gone) return undefined;
+  if (!gone) return withLateVote(cluster, event, seq);
   const history = historyOf(gone);
   const noted: Departed =
     stage === 'removed'
@@ -220,7 +220,7 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
           stage: gone.stage === 'removed' ? 'removed' : stage,
           retired: true,
           setAside: event.setAside,
-          servedLate: event.servedLate,
+          servedLate: event.servedLate ?? gone.servedLate,
         };
   return clusterWith(cluster, { seq, departed: cluster.departed.map((it) => (it === gone ? noted : it)) });
 }

@@ -85,6 +85,7 @@ function adopted(
       ...{ placement, id, proposed: true, decision: ref, unannounced: false, wasUp: false, retired: false },
     }),
   );
+  const ended = [...(previous?.ended ?? []), ...(event.ended ?? [])];
   const named = [...members, ...strays].map(({ incarnation }) => incarnation);
   // Assignments of the lost history may be ahead of the old tombstones, so those are issued anew.
   const departed = (previous?.departed ?? []).flatMap((it) =>
@@ -101,6 +102,7 @@ function adopted(
     certificates: previous?.incarnation === event.incarnation ? previous.certificates : [],
     members,
     departed: [...departed, ...strays],
+    ended: [...new Map(ended.map((it) => [it.incarnation, it])).values()],
     health: 'unknown',
   };
 }

@@ -1,7 +1,11 @@
 import { describe, expect, test } from 'vitest';
-import { EtcdError } from '../../services/agent/etcd.ts';
-import { BusError } from '../../shared/bus/bus.ts';
 import { bootCopy, DAY_MS, jumpClocks } from './identity-faults.ts';
+import {
+  hearsNoNotice,
+  renewsOnlyTowardsTheFuture,
+  startsUnasked,
+  trustsItsDisk,
+} from './identity-mutants.ts';
 import { overriding } from './mutants.ts';
 import { type Stage, story } from './scenarios.ts';
 import type { Substitutes } from './world.ts';
@@ -43,46 +47,6 @@ async function offTheBus({ world }: Stage, hosts: string[], meanwhile: () => unk
 }
 
 const cutBetween = (one: string[], other: string[]) => one.flatMap((a) => other.map((b) => [a, b]));
-
-const hearsNoNotice: Substitutes = {
-  machine: (real) => ({ ...real, notices: { ...real.notices, read: async () => [], send: Boolean } }),
-  etcd: (real) => overriding(real, { fence: async () => undefined }),
-};
-
-const ANSWERS_YES = JSON.stringify({ ok: true, verdict: 'admitted' });
-const trustsItsDisk: Substitutes = {
-  agentBus: (real) =>
-    overriding(real, {
-      request: async (subject, ...rest) =>
-        subject.endsWith('.admission') ? ANSWERS_YES : real.request(subject, ...rest),
-    }),
-  etcd: (real) =>
-    overriding(real, { listedUrl: () => Promise.reject(new EtcdError('unreachable', 'it does not look')) }),
-};
-
-/** The first order to stand down is lost, so the next comes only after it has started etcd. */
-const startsUnasked: Substitutes = {
-  agentBus(real) {
-    let orders = 0;
-    const isLost = ({ body }) => body.includes('"intent":"retire"') && ++orders === 1;
-    return overriding(trustsItsDisk.agentBus(real), {
-      subscribe: (subject, handler) =>
-        real.subscribe(subject, (message) => isLost(message) || handler(message)),
-    });
-  },
-};
-
-const renewsOnlyTowardsTheFuture: Substitutes = {
-  machine(real) {
-    const newest = new Map<string, string>();
-    const install = async (assignment, issued) => {
-      if (issued.signedAt < newest.get(assignment.member)) throw new BusError('it keeps the later one');
-      newest.set(assignment.member, issued.signedAt);
-      await real.keyring.install(assignment, issued);
-    };
-    return { ...real, keyring: { ...real.keyring, install } };
-  },
-};
 
 const SPLIT_BRAIN = 'an old member does not serve if it can learn of its successor';
 const COPY = 'a copy of a machine starts nothing and gets nothing';
@@ -247,4 +211,45 @@ test('a server whose clock is years behind does not replace a certificate that w
       for (const setRight of resets) setRight();
     }),
   );
+});
+
+test('a cluster that is adopted into an empty log still keeps its old members from serving', async () => {
+  await endsWell(
+    formed('on', async (stage) => {
+      const { world, nemesis, complete } = stage;
+      for (const host of THREE) world.powerOff(host);
+      await restoreOnD(stage);
+      world.broker.crash();
+      world.broker.loseTail(Infinity);
+      nemesis.damage.logLostAt = world.time.now;
+      world.broker.up = true;
+      await world.run(10_000);
+      await complete('adopt', {});
+      await world.run(5000);
+      await offTheBus(stage, THREE, () => expect(runningOn(stage, THREE)).toEqual([]));
+    }),
+  );
+});
+
+test('old members that served under agents which know nothing of it are reported by their votes', async () => {
+  const saysNothing: Substitutes = {
+    ...hearsNoNotice,
+    agentBus: (real) =>
+      overriding(real, {
+        log: {
+          ...real.log,
+          appendOnce: (subject, event) => real.log.appendOnce(subject, { ...event, servedLate: undefined }),
+        },
+      }),
+  };
+  const scenario = formed('on', async (stage) => {
+    await recoverWithoutBAndC(stage);
+    const pairs = cutBetween(['a'], ['b', 'c']);
+    stage.world.network.setCut(pairs, true);
+    await offTheBus(stage, ['b', 'c']);
+  });
+  expect(codesIn(await endsWell(() => scenario(saysNothing)))).toEqual([
+    'old-member-served',
+    'old-member-served',
+  ]);
 });

@@ -3,6 +3,7 @@ import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { logBehind } from '../halt.ts';
 import { endOperations } from '../plan/tasks.ts';
+import { adoptedPredecessors } from '../predecessors.ts';
 import { type Cluster, everyMemberOf, generationOf } from '../state.ts';
 import { list } from '../words.ts';
 import type { World } from '../world.ts';
@@ -74,6 +75,7 @@ export function adopt(
 
   const heldAs = (member: string) => ours.find(({ assignment }) => assignment.member === member);
   const { spec, members, events, warnings } = carryOver({ cluster, newest, held, world }, newId);
+  const predecessors = adoptedPredecessors(newest.predecessors);
   // Whatever else is held or logged never got into etcd's list, has left it, or belongs to a twin.
   const known = [
     ...held.map(({ assignment: { member, host, placement, incarnation, identity } }) => ({
@@ -87,6 +89,7 @@ export function adopt(
       ({ incarnation: member, host, placement, clusterIncarnation: incarnation, id }) =>
         placement && id !== undefined ? { member, host, placement, incarnation, id } : [],
     ),
+    ...predecessors.strays,
   ];
   const strays = known.filter(
     ({ member }, index) =>
@@ -104,6 +107,7 @@ export function adopt(
     bootstrap: newest.bootstrap,
     members,
     strays,
+    ended: predecessors.ended,
   };
   const voting = members.filter(
     ({ member }) => heldAs(member)?.observation.quorum && heldAs(member)?.observation.stage === 'voter',

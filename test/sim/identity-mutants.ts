@@ -1,0 +1,46 @@
+// Agents that take their disks and their clocks at their word, as those of the first release did.
+
+import { EtcdError } from '../../services/agent/etcd.ts';
+import { BusError } from '../../shared/bus/bus.ts';
+import { overriding } from './mutants.ts';
+import type { Substitutes } from './world.ts';
+
+export const hearsNoNotice: Substitutes = {
+  machine: (real) => ({ ...real, notices: { ...real.notices, read: async () => [], send: Boolean } }),
+  etcd: (real) => overriding(real, { fence: async () => undefined }),
+};
+
+const ANSWERS_YES = JSON.stringify({ ok: true, verdict: 'admitted' });
+export const trustsItsDisk: Substitutes = {
+  agentBus: (real) =>
+    overriding(real, {
+      request: async (subject, ...rest) =>
+        subject.endsWith('.admission') ? ANSWERS_YES : real.request(subject, ...rest),
+    }),
+  etcd: (real) =>
+    overriding(real, { listedUrl: () => Promise.reject(new EtcdError('unreachable', 'it does not look')) }),
+};
+
+/** The first order to stand down is lost, so the next comes only after it has started etcd. */
+export const startsUnasked: Substitutes = {
+  agentBus(real) {
+    let orders = 0;
+    const isLost = ({ body }) => body.includes('"intent":"retire"') && ++orders === 1;
+    return overriding(trustsItsDisk.agentBus(real), {
+      subscribe: (subject, handler) =>
+        real.subscribe(subject, (message) => isLost(message) || handler(message)),
+    });
+  },
+};
+
+export const renewsOnlyTowardsTheFuture: Substitutes = {
+  machine(real) {
+    const newest = new Map<string, string>();
+    const install = async (assignment, issued) => {
+      if (issued.signedAt < newest.get(assignment.member)) throw new BusError('it keeps the later one');
+      newest.set(assignment.member, issued.signedAt);
+      await real.keyring.install(assignment, issued);
+    };
+    return { ...real, keyring: { ...real.keyring, install } };
+  },
+};
