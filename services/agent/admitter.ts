@@ -152,6 +152,18 @@ export class Admitter {
     return undefined;
   }
 
+  /** Stores the outcome of {@link objection}. The log would take an event for the word of the machine that has the name. */
+  async note(reason: Reason | undefined): Promise<void> {
+    const { withheld, assignment } = this.#ledger.record;
+    if (reason?.message === withheld?.message) return;
+    if (reason)
+      this.#around.log.warn(
+        { cluster: assignment.cluster, code: reason.code, hint: reason.hint },
+        reason.message,
+      );
+    await this.#ledger.update({ withheld: reason });
+  }
+
   #ask(runsOn?: string): Promise<Admission | undefined> {
     this.#askedAt = this.#around.clock.now();
     return askController(

@@ -254,19 +254,6 @@ export class Supervisor {
     return launcher.advance(assignment, process);
   }
 
-  /** No event says why, since the log would take it for the word of the machine that has the host's name. */
-  async #withhold(reason: Reason | undefined): Promise<void> {
-    const { withheld, assignment } = this.#ledger.record;
-    if (reason || withheld) this.#objection = reason;
-    if (reason?.message === withheld?.message) return;
-    if (reason)
-      this.#around.log.warn(
-        { cluster: assignment.cluster, code: reason.code, hint: reason.hint },
-        reason.message,
-      );
-    await this.#ledger.update({ withheld: reason });
-  }
-
   async #launch(
     assignment: Enlisted,
     signal: AbortSignal,
@@ -275,7 +262,8 @@ export class Supervisor {
     const offered = this.assignment;
     const refusal = await this.admitter.objection(assignment, signal);
     if (signal.aborted || this.assignment !== offered) return 0;
-    await this.#withhold(refusal);
+    if (refusal || this.#ledger.record.withheld) this.#objection = refusal;
+    await this.admitter.note(refusal);
     if (refusal) return TIMING.recheckMs;
     const backoffMs = await this.launcher.mourn(assignment, () => this.assignment.leaving);
     if (backoffMs > 0) return backoffMs;

@@ -1,5 +1,6 @@
 import type { Reason } from '../../contracts/errors.ts';
 import { TIMING } from '../../contracts/timing.ts';
+import { holdOn } from '../access/holds.ts';
 import type { Assessment, Seen } from '../assess.ts';
 import { expiryWarnings } from '../certificates.ts';
 import { objectionToClaim } from '../decide/host.ts';
@@ -24,6 +25,7 @@ export function hostWarnings(host: string, world: World): Reason[] {
       : [];
   });
   if (hearing.stranded) warnings.push(hearing.stranded);
+  warnings.push(...holdOn(host, world.fleet));
   if (hearing.presence === 'online' && Math.abs(hearing.clockOffsetMs) >= TIMING.clockOffsetMs) {
     const seconds = Math.round(Math.abs(hearing.clockOffsetMs) / 1000);
     warnings.push({
