@@ -120,10 +120,13 @@ export class History {
   async #pastView(name: string, at: At): Promise<Answer<PastClusterView>> {
     const catalog = this.#catalog;
     const trail = catalog.fleet.clusters.has(name) ? await catalog.trailOf(name) : undefined;
-    if (!trail?.began) return unknownCluster(name, this.#mirror.world());
-    const recipe = trail.recipeFor(typeof at === 'number' ? { seq: at } : { atMs: Date.parse(at) });
+    const world = this.#mirror.world();
+    const nowMs = world.wall.getTime();
+    const began = trail?.began(nowMs);
+    if (!trail || !began) return unknownCluster(name, world);
+    const recipe = trail.recipeFor(typeof at === 'number' ? { seq: at } : { atMs: Date.parse(at), nowMs });
     if (!recipe) {
-      const { seq, atMs } = trail.began;
+      const { seq, atMs } = began;
       return refuse({
         code: 'before-cluster',
         message: `${name} did not exist at ${at}: its first event is ${seq}, at ${new Date(atMs).toISOString()}`,

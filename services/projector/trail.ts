@@ -2,6 +2,7 @@ import { type Entry, readEntry, timeOf } from '../../shared/contracts/log.ts';
 import { countUpTo } from '../../shared/domain/ascending.ts';
 import type { Fleet } from '../../shared/domain/fleet.ts';
 import type { Cluster } from '../../shared/domain/state.ts';
+import { type Stamp, timesInOrder } from './times.ts';
 
 /** A past state is folded from at most this many entries. States share most of their memory. */
 const WAYPOINT_EVERY = 100;
@@ -22,7 +23,8 @@ export class Trail {
   readToSeq = 0;
   /** Those that changed the cluster, and when. */
   readonly #changes: number[] = [];
-  readonly #timesMs: number[] = [];
+  readonly #stamps: Stamp[] = [];
+  #timesMs: number[] = [];
   readonly #verdicts: number[] = [];
   readonly #waypoints: (Cluster | undefined)[] = [];
   #latest: Cluster | undefined;
@@ -37,28 +39,28 @@ export class Trail {
     if (cluster?.seq === seq) this.#noteChange(seq, Date.parse(timeOf(entry)), cluster);
   }
 
-  /**
-   * A host's clock may be anywhere, so its events are timed between the decisions around them. That keeps
-   * times in the order of the log.
-   */
   #noteChange(seq: number, atMs: number, cluster: Cluster): void {
-    const times = this.#timesMs;
-    if (cluster.decisions !== this.#latest?.decisions) times.fill(atMs, countUpTo(times, atMs));
-    times.push(Math.max(atMs, times.at(-1) ?? atMs));
+    this.#stamps.push({ atMs, isDecision: cluster.decisions !== this.#latest?.decisions });
     if (this.#changes.length % WAYPOINT_EVERY === 0) this.#waypoints.push(this.#latest);
     if (cluster.health !== this.#latest?.health) this.#verdicts.push(seq);
     this.#changes.push(seq);
     this.#latest = cluster;
   }
 
-  get began(): { seq: number; atMs: number } | undefined {
-    const [seq, atMs] = [this.#changes[0], this.#timesMs[0]];
+  #times(nowMs: number): number[] {
+    if (this.#timesMs.length < this.#stamps.length) this.#timesMs = timesInOrder(this.#stamps, nowMs);
+    return this.#timesMs;
+  }
+
+  began(nowMs: number): { seq: number; atMs: number } | undefined {
+    const [seq, atMs] = [this.#changes[0], this.#times(nowMs)[0]];
     return seq === undefined || atMs === undefined ? undefined : { seq, atMs };
   }
 
   /** Undefined if the cluster had not begun by then. */
-  recipeFor(point: { seq: number } | { atMs: number }): Recipe | undefined {
-    const count = 'seq' in point ? countUpTo(this.#changes, point.seq) : countUpTo(this.#timesMs, point.atMs);
+  recipeFor(point: { seq: number } | { atMs: number; nowMs: number }): Recipe | undefined {
+    const count =
+      'seq' in point ? countUpTo(this.#changes, point.seq) : countUpTo(this.#times(point.nowMs), point.atMs);
     const verdictSeq = this.#verdicts[countUpTo(this.#verdicts, this.#changes[count - 1] ?? 0) - 1];
     if (verdictSeq === undefined) return undefined;
     const waypoint = Math.floor((count - 1) / WAYPOINT_EVERY);
