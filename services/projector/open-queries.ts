@@ -20,6 +20,8 @@ export interface OpenQuery {
   hold(): Refusal | undefined;
 }
 
+type Work = (query: OpenQuery) => Promise<Answer>;
+
 interface Held {
   since: number;
   giveUp(reason: Reason): void;
@@ -69,13 +71,24 @@ export class OpenQueries {
   }
 
   /** The answer that `work` gives for a body of `chars` characters, or why it was refused or given up. */
-  async run(sender: Sender, chars: number, work: (query: OpenQuery) => Promise<Answer>): Promise<Answer> {
+  run(sender: Sender, chars: number, work: Work): Promise<Answer> {
     const { caller } = sender;
-    const name = nameOf(caller);
     const weight = weightOf(chars);
     const inHand = this.#inHand.take(caller, weight);
-    if (!inHand.ok) return inHand;
+    // A refusal must be cheap, so the connection is read from the message only now. The message itself is not kept.
+    return inHand.ok
+      ? this.#runAdmitted({ caller, connection: sender.connection }, weight, inHand, work)
+      : Promise.resolve(inHand);
+  }
 
+  async #runAdmitted(
+    sender: Sender,
+    weight: number,
+    inHand: { release(): void },
+    work: Work,
+  ): Promise<Answer> {
+    const { caller } = sender;
+    const name = nameOf(caller);
     const ending = childOf(this.#runtime.signal);
     let leave = inHand.release;
     let givenUp: Refusal | undefined;

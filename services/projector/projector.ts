@@ -124,11 +124,12 @@ export function startProjector(
     return history.clusterAt(Name.parse(tokens.join('.')), at, nameOf(open.caller));
   }
 
-  function serve({ subject, body, caller, connection, reply }: Message): void {
+  function serve(message: Message): void {
+    const { subject, body, reply } = message;
     const work = (open: OpenQuery) =>
       answer(subject, body, open).catch((error: unknown) => failure(error, subject, log));
     // Even a caller that has gone is answered: until then the bus keeps the way back to it.
-    void queries.run({ caller, connection }, body.length, work).then(reply);
+    void queries.run(message, body.length, work).then(reply);
   }
 
   const unsubscribe = bus.subscribe(subjects.queries, serve, 'projectors');

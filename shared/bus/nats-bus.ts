@@ -1,6 +1,6 @@
 import { type Msg, type NatsConnection, RequestStrategy, type Subscription } from 'nats';
 import type { Caller, Credentials } from '../contracts/access.ts';
-import { refuse } from '../contracts/errors.ts';
+import { type Reason, refuse } from '../contracts/errors.ts';
 import type { Entry } from '../contracts/log.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
@@ -16,6 +16,7 @@ import { asBusError, tooLarge } from './nats-errors.ts';
 import { type Greeting, greetingOf } from './nats-greeting.ts';
 import { NatsLog, type Session } from './nats-log.ts';
 import { type Destination, TOO_MANY_CONNECTIONS } from './nats-login.ts';
+import { Overflow } from './nats-overflow.ts';
 import { refill } from './nats-refill.ts';
 
 export interface BusOptions {
@@ -25,6 +26,8 @@ export interface BusOptions {
   name: string;
   /** How many copies the log gets, if it is created through this connection. */
   replicas?: number | undefined;
+  /** Why a caller that the bus has let in is not to be served, if there is a reason. */
+  screen?: ((caller: Caller) => Reason | undefined) | undefined;
   /** Told when the connection is lost or cannot be made. */
   onTrouble?: (error: BusError) => void;
 }
@@ -57,6 +60,7 @@ export class NatsBus implements Bus {
   readonly #closing = new AbortController();
   #nats: NatsConnection | undefined;
   #live: AbortController | undefined;
+  #overflow: Overflow | undefined;
   /** That of this connection's credentials. An open bus has none. */
   #role: Credentials['role'] | undefined;
   /** Why the last attempt to connect failed. */
@@ -143,8 +147,11 @@ export class NatsBus implements Bus {
     this.#nats = nats;
     this.#failure = undefined;
     this.#role = credentials?.role;
-    for (const interest of this.#interests) this.#attach(interest);
     this.#live = newAbortController();
+    const { name, onTrouble } = this.#options;
+    const node = this.#dialler.current;
+    this.#overflow = new Overflow({ name, node, destination, onTrouble, ended: this.#live.signal });
+    for (const interest of this.#interests) this.#attach(interest);
     for (const listener of this.#listeners) listener();
     if (this.clustered && this.#dialler.known.length !== 1)
       void this.#leaveIfCutOff(nats, this.#role === 'host', this.#live.signal);
@@ -189,6 +196,7 @@ export class NatsBus implements Bus {
   #attach(interest: Interest): void {
     const { subject, ofCallers, queue } = interest;
     if (this.#nats?.isClosed() || (ofCallers && !this.#hearsCallers)) return;
+    if (ofCallers && queue) this.#overflow?.open();
     interest.subscription = this.#nats?.subscribe(ofCallers ? subjects.from('*', '*', subject) : subject, {
       queue,
       callback: (error, message) =>
@@ -197,21 +205,29 @@ export class NatsBus implements Bus {
   }
 
   /** Every caller's message passes here, so a handler never sees one that its sender had no right to send. */
-  #deliver({ ofCallers, handler }: Interest, message: Msg): void {
+  #deliver(interest: Interest, message: Msg, via?: NatsConnection): void {
+    const { subject, queue, ofCallers, handler } = interest;
     // A held query keeps this function, which must not keep the message and the buffer that it lies in.
     const inbox = message.reply;
-    const reply = (value: unknown) => inbox && this.#reply(inbox, value);
+    const reply = (value: unknown) => inbox && this.#reply(inbox, value, via);
     const from = ofCallers ? callerIn(message.subject) : { subject: message.subject, caller: undefined };
-    const objection = from?.caller && objectionTo(from.caller, from.subject);
+    if (from?.caller && queue) {
+      const deliver = this.#deliver.bind(this, interest);
+      this.#overflow?.note(from.caller, message.data.length, { subject, queue, deliver });
+    }
+    const objection =
+      from?.caller && (this.#options.screen?.(from.caller) ?? objectionTo(from.caller, from.subject));
     if (objection) reply(refuse(objection));
     else if (from) handler(deliveryOf(message, from, reply));
   }
 
   /** The client would drop an answer that the bus cannot carry, and its caller would take that for an outage. */
-  #reply(subject: string, value: unknown): void {
+  #reply(subject: string, value: unknown, via: NatsConnection | undefined): void {
     const payload = value instanceof Uint8Array ? value : Buffer.from(JSON.stringify(value) ?? '');
     const limit = this.#nats?.info?.max_payload ?? Infinity;
-    this.publish(subject, payload.length > limit ? refuse(tooLarge(payload.length, limit)) : payload);
+    const answer = payload.length > limit ? refuse(tooLarge(payload.length, limit)) : payload;
+    if (via && !via.isClosed()) via.publish(subject, payloadOf(answer));
+    else this.publish(subject, answer);
   }
 
   onConnect(listener: () => void): () => void {

@@ -33,6 +33,8 @@ export const LIMITS = {
   /** Connections of one caller, and subscriptions of each. Programs often share a person's credentials. */
   connections: { person: 256, host: 64 },
   subscriptions: { person: 1024, host: 256 },
+  /** Messages of one caller that a service reads on the connection that it uses for all. More go to a second. */
+  sharedConnectionRate: { perSecond: 500, burst: 1000 },
   /** Pulls that wait at one consumer of a caller. A stock client keeps two or three. */
   waitingPulls: 32,
   /** Views in one page of a list. */

@@ -1,8 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { connect } from 'nats';
 import { expect } from 'vitest';
+import { NatsBus } from '../../shared/bus/nats-bus.ts';
 import { LIMITS, QUOTAS } from '../../shared/contracts/limits.ts';
 import { STREAM, subjects } from '../../shared/contracts/subjects.ts';
+import { locateBus } from '../../shared/sdk/locate.ts';
 import { plainLogin, plainNats } from '../support/plain-nats.ts';
 import { testOnSharedSite } from '../support/shared-site.ts';
 import type { Site } from '../support/site.ts';
@@ -136,4 +138,31 @@ test("a host's long events are shortened, so that everybody can still list the c
   const failure = data[0].members[0].history.find(({ seq }) => seq === minSeq);
   expect(failure.reason.message).toBe(`${'z'.repeat(LIMITS.eventTextChars - 1)}…`);
   expect((await fail({ padding: times(10_000, () => 'pad') })).error).toMatchObject({ code: 403 });
+});
+
+test('a flood moves to a connection of its own, and is answered there', async ({ site }) => {
+  const credentials = site.credentials('control-plane');
+  const bus = await NatsBus.connect({
+    name: 'flooded',
+    locate: await locateBus({ nats: site.natsUrl, credentials }, 'server'),
+  });
+  site.onClose(() => bus.close());
+  // The server's own services subscribe to nothing that matches this. The adapter refuses it to a viewer.
+  const subject = 'quorate.snapshot.prod.no.verb';
+  bus.subscribe(subject, Boolean, 'test');
+  // This stands for the usual connection of a service, and gets half of what is not diverted.
+  const { nats } = await plainNats(site, 'control-plane');
+  const callback = (_, message) => message.respond('{"usual":true}');
+  nats.subscribe(subjects.from('*', '*', subject), { queue: 'test', callback });
+  await nats.flush();
+  const [vera, victor] = [await plainNats(site, 'vera'), await plainNats(site, 'victor')];
+  const usualOf200 = async ({ ask }: typeof vera) =>
+    (await Promise.all(times(200, () => ask(subject)))).filter(({ usual }) => usual).length;
+
+  await until('the flood is diverted', async () => {
+    // Large messages count as several, so a few make a flood.
+    await Promise.all(times(30, () => vera.ask(subject, ' '.repeat(500_000))));
+    return (await usualOf200(vera)) < 20;
+  });
+  expect(await usualOf200(victor)).toBeGreaterThan(50);
 });
