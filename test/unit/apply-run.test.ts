@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
-import { finish, runOf } from '../../services/cli/apply/carry-out.ts';
+import { finish, runOf, start } from '../../services/cli/apply/carry-out.ts';
 import { QuorateError } from '../../shared/contracts/errors.ts';
+import { DayTwoScene } from '../support/day-two-scene.ts';
 
 test('a cluster that is destroyed while apply runs has a code that says to apply again', async () => {
   const gone = new QuorateError({ code: 'unknown-cluster', message: '', hint: '' });
@@ -10,4 +11,17 @@ test('a cluster that is destroyed while apply runs has a code that says to apply
     code: 'changed-meanwhile',
     message: 'prod was changed meanwhile, and is gone',
   });
+});
+
+test.for([
+  ['restart', { set: ['snapshot-count=5'] }],
+  ['upgrade', { to: '3.5' }],
+] as const)('--allow-downtime reaches the open %s that apply follows', async ([verb, body]) => {
+  const scene = DayTwoScene.formed('abc');
+  scene.send(verb, body);
+  const { view } = scene;
+  const quorate = { cluster: async () => scene.view, send: async (_, verb, body) => scene.send(verb, body) };
+  const run = runOf({ wanted: { name: 'prod' }, view, changes: [], underWay: view.operations });
+  await start({ quorate, allowDowntime: true }, [run], false);
+  expect(scene.cluster.rollout).toMatchObject({ kind: verb, allowDowntime: true });
 });

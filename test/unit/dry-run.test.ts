@@ -206,12 +206,12 @@ describe('ports', () => {
   test('that an earlier cluster of a file will take are not shown for a later one', () => {
     const plans = ['x', 'y'].map((cluster) => ({
       steps: [{ cluster, ports: [{ host: 'a', address: '10.0.0.1', client: 2379, peer: 2380 }] }],
-      warnings: [],
+      warnings: [{ code: 'other-ports', message: 'gets the ports 2379 and 2380' }],
     }));
     hideContestedPorts(plans);
-    expect(plans.map(({ steps, warnings }) => [steps[0].ports.length, warnings.length])).toEqual([
-      [1, 0],
-      [0, 1],
+    expect(plans.map(({ steps }) => steps[0].ports.length)).toEqual([1, 0]);
+    expect(plans[1].warnings).toMatchObject([
+      { message: 'y gets later ports on a, since x comes before it' },
     ]);
   });
 });

@@ -1,4 +1,4 @@
-import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
+import { hasCode, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { list } from '../../../shared/domain/words.ts';
 import { follow } from '../follow.ts';
@@ -42,12 +42,36 @@ async function record(session: Session, run: Run, change: Change): Promise<void>
   if (!done) run.awaited.push({ id, kind: change.verb, seq: changed ? seq : 0 });
 }
 
+/** Gives `--allow-downtime` to the open rollout that is doing what the file asks, by repeating its command. */
+async function allowDowntimeUnderWay(session: Session, run: Run): Promise<void> {
+  const { view, underWay, changes, wanted } = run.plan;
+  const verb = underWay.find(({ kind }) => isRolling(kind))?.kind;
+  if (!session.allowDowntime || !view || !verb || changes.some((it) => it.verb === verb)) return;
+  // The view shows what the rollout is to bring. If that has ended since, a repeat would begin another.
+  const now = await viewOf(session, wanted.name);
+  if (!now?.operations.some(({ id, kind }) => kind === verb && run.operations.includes(id))) return;
+  const repeat: Change =
+    verb === 'upgrade'
+      ? { verb, body: { to: view.etcdVersion ?? '' } }
+      : { verb: 'restart', body: { set: view.settings, metricsPort: view.metricsPort ?? 0 } };
+  try {
+    await record(session, run, repeat);
+  } catch (error) {
+    // The view does not tell which settings a restart removes, so such a one cannot be repeated from here.
+    if (!hasCode(error, 'rollout-running')) throw error;
+    printWarnings([
+      { ...error.toJSON(), message: `--allow-downtime does not apply to the open ${verb} of ${wanted.name}` },
+    ]);
+  }
+}
+
 /**
  * Records what need not wait for anything, in every cluster, so that one slow host holds up no other cluster's
  * members. With `rolling`, that includes a rolling change that nothing comes before.
  */
 export async function start(session: Session, runs: Run[], rolling: boolean): Promise<void> {
   for (const run of runs) {
+    await allowDowntimeUnderWay(session, run);
     for (const change of run.unsent) {
       if (!isRolling(change.verb) || (rolling && run.awaited.length === 0))
         await record(session, run, change);

@@ -36,8 +36,9 @@ export function crowded(clusters: Declared[], hosts: HostView[]): Problem[] {
 /** For the same reason, a later cluster's dry run shows ports that an earlier one in the file will take. */
 export function hideContestedPorts(plans: { steps: PlannedStep[]; warnings: Reason[] }[]): void {
   const takers = new Map<string, string>();
-  for (const { steps, warnings } of plans) {
-    for (const step of steps) {
+  for (const plan of plans) {
+    const notes: Reason[] = [];
+    for (const step of plan.steps) {
       const takerOf = ({ address, client }: { address: string; client: number }) => {
         const socket = `${address} ${client}`;
         if (!takers.has(socket)) takers.set(socket, step.cluster);
@@ -46,13 +47,16 @@ export function hideContestedPorts(plans: { steps: PlannedStep[]; warnings: Reas
       const contested = step.ports?.filter((it) => takerOf(it) !== step.cluster) ?? [];
       if (contested.length === 0) continue;
       step.ports = step.ports?.filter((it) => !contested.includes(it));
-      warnings.push({
+      notes.push({
         code: 'other-ports',
         host: contested[0]?.host,
         message: `${step.cluster} gets later ports on ${list(contested.map(({ host }) => host))}, since ${list([...new Set(contested.flatMap((it) => takerOf(it) ?? []))])} comes before it`,
         hint: `"quorate status ${step.cluster}" shows its endpoints once it has them.`,
       });
     }
+    // The controller's own notes name the ports that are now hidden.
+    if (notes.length > 0)
+      plan.warnings = [...plan.warnings.filter(({ code }) => code !== 'other-ports'), ...notes];
   }
 }
 
