@@ -75,7 +75,7 @@ function detailOf(event: LoggedEvent): string | undefined {
       return event.setAside && `data set aside in ${event.setAside}`;
     case 'access.granted':
     case 'access.revoked':
-      return `${event.role} ${event.name}, by ${event.by}`;
+      return `${event.role} ${event.name}${event.held ? ', held until it is readmitted' : ''}, by ${event.by}`;
     default:
       if ('address' in event) return event.address;
       return 'reason' in event ? event.reason?.message : undefined;
