@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { proofOf } from '../bus/login-proof.ts';
 import { AccessChanged, type Credentials, Grant, Readmitted, type Role } from '../contracts/access.ts';
+import { LIMITS } from '../contracts/limits.ts';
 import { Name } from '../contracts/names.ts';
 import { parseValue } from '../contracts/parse.ts';
 import { subjects } from '../contracts/subjects.ts';
@@ -53,10 +54,10 @@ export class Access {
   readmit({ files = [], ...choice }: ReadmitChoice, { signal }: CallOptions = {}): Promise<Readmitted> {
     const proven = files.map(({ name, role, password = '' }) => ({ name, role, proof: proofOf(password) }));
     const keyed = { ...choice, files: proven, id: this.#channel.random.id() };
-    return this.#channel.ask('server', subjects.accessReadmit, () => keyed, Readmitted, {
-      signal,
-      ...PATIENTLY,
-    });
+    // A server that has just started first gives every agent the time to try its file.
+    const patienceMs = PATIENTLY.patienceMs + LIMITS.hosts * TIMING.redialMsPerHost;
+    const asking = { signal, ...PATIENTLY, patienceMs };
+    return this.#channel.ask('server', subjects.accessReadmit, () => keyed, Readmitted, asking);
   }
 
   /** Every name that was ever granted access, revoked ones too. */
