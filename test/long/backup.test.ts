@@ -69,6 +69,7 @@ test.concurrent('on an empty machine, untouched agents reconnect, no member rest
   const restoredAt = Date.now();
   await site.startServer('--secret-file', join(folderOf(site), 'secret'));
   expect(await readFile(site.credentials('operator'), 'utf8')).not.toBe(operator);
+  expect(await outputOf(sh(`quorate status ${C}`))).toContain('access is held for a');
   await outputOf(sh('quorate access readmit --all'));
   expect(await rawLog(site, before.length)).toEqual(before);
   const renewed = ({ certificateExpiresAt }) => Date.parse(certificateExpiresAt) > restoredAt + 40_000;

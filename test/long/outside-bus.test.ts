@@ -198,6 +198,8 @@ test.for([1, 3])('the printed accounts isolate on %i outside servers', async (si
   expect(await readFile(join(site.dir, 'accounts.conf'), 'utf8')).toContain('viewer.vera');
 
   await site.quorate.access.revoke('vera');
+  // The bus still lets her in, but the server does not serve her.
+  await expect(vera.hosts()).rejects.toMatchObject({ code: 'credentials-refused' });
   await reload();
   await expect(vera.hosts()).rejects.toMatchObject({ code: 'credentials-refused' });
 });

@@ -115,7 +115,8 @@ async function startAccess(
     const closeGateway = openGateway(bus, runtime);
     const keeper = access.node && keepNode(bus, access.node, secret, runtime);
     const enforcer = keeper?.enforcer ?? access.enforcer;
-    const { ready, stopped } = startRegistrar(bus, { dir, secret, ...access, enforcer }, runtime);
+    const { grants, ready, stopped } = startRegistrar(bus, { dir, secret, ...access, enforcer }, runtime);
+    stack.screenCallers(grants);
     return { ready, stopped: Promise.all([stopped, keeper?.stopped]).finally(closeGateway) };
   });
 }
@@ -157,6 +158,7 @@ export async function runServer(flags: Flags): Promise<void> {
       ? await stack.whenRoom(dir, () => joinBus(dir, flags))
       : await startOwnBus(stack, dir, flags, (line) => logger.info(line));
     const url = withoutSecrets((await locate()).url);
+    if (access) stack.screenCallers(access.grants);
     await stack.watchStorage(dir, locate, own);
     const projector = flags.only === 'controller' ? undefined : await stack.startProjector(dir, locate, http);
     const served = projector?.served;

@@ -4,8 +4,10 @@ import { NatsBus } from '../../../shared/bus/nats-bus.ts';
 import { OWN_BUS } from '../../../shared/bus/nats-greeting.ts';
 import type { WriteGuard } from '../../../shared/bus/nats-log.ts';
 import { type Destination, withoutSecrets } from '../../../shared/bus/nats-login.ts';
+import type { Caller } from '../../../shared/contracts/access.ts';
 import { messageOf } from '../../../shared/contracts/errors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
+import { type Grants, objectionToCaller } from '../../../shared/domain/access/grants.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import { newAbortController } from '../../../shared/runtime/abort.ts';
 import { sleep, systemClock } from '../../../shared/runtime/clock.ts';
@@ -28,6 +30,7 @@ export class Stack {
   readonly #undo: (() => unknown)[] = [];
   readonly #ending = newAbortController();
   #guard: WriteGuard | undefined;
+  #grants: Grants = new Map();
 
   constructor(logger: Logger, interrupted: AbortSignal) {
     this.#logger = logger;
@@ -81,11 +84,17 @@ export class Stack {
       if (refusal) log.error({ code: refusal.code, hint: refusal.hint }, `${message}; trying on`);
       else log.warn(`the bus at ${shown}: ${message}; trying on`);
     };
-    const bus = NatsBus.open({ locate, name: `quorate ${name}`, replicas, onTrouble });
+    const screen = (caller: Caller) => objectionToCaller(caller, this.#grants);
+    const bus = NatsBus.open({ locate, name: `quorate ${name}`, replicas, onTrouble, screen });
     if (this.#guard) bus.log.guard = this.#guard;
     bus.onConnect(() => log.info(`connected to the bus at ${shown}`));
     this.#undo.push(() => bus.close());
     return bus;
+  }
+
+  /** Has every service of this process refuse the callers whom these grants revoke, whether or not the bus does yet. */
+  screenCallers(grants: Grants): void {
+    this.#grants = grants;
   }
 
   /** Watches the disk under `dir`, and guards the appends of every bus that is opened afterwards. */
