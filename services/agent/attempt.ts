@@ -82,7 +82,12 @@ async function tryOnce(
     return { state: 'outage', reason: { code: 'cluster-unreachable', host, message, hint: RETRIED } };
   }
   const listed = await etcd.members(through);
-  if (isDone(action, listed)) return { state: 'done' };
+  // A last voter that crashed before it had stored the removal as committed would wait for the other for ever.
+  const leavesOneVoter = action.kind === 'remove' && quorumFor(action, listed).voters.length === 1;
+  if (isDone(action, listed)) {
+    if (leavesOneVoter) await etcd.flush(through);
+    return { state: 'done' };
+  }
 
   const endpoints = (members: RosterMember[]): PeerEndpoint[] =>
     members.map((it) => listedEndpoint(it, assignment));
@@ -120,6 +125,7 @@ async function tryOnce(
 
   const call = send(action, etcd, through);
   await call;
+  if (leavesOneVoter) await etcd.flush(through);
   return { state: call ? 'again' : 'done' };
 }
 

@@ -51,6 +51,8 @@ export interface Etcd {
   promote(through: Endpoint, id: string): Promise<void>;
   remove(through: Endpoint, id: string): Promise<void>;
   updatePeer(through: Endpoint, id: string, peerUrl: string): Promise<void>;
+  /** Commits a raft entry that changes nothing. etcd stores how far its log is committed only along with an entry. */
+  flush(through: Endpoint): Promise<void>;
   moveLeader(leader: Endpoint, toId: string): Promise<void>;
   /** The member's database and its SHA-256. */
   snapshot(of: Endpoint, signal: AbortSignal): AsyncIterable<Uint8Array>;

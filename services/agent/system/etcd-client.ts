@@ -190,6 +190,11 @@ export class EtcdClient implements Etcd {
     await this.#call(through, 'Cluster/MemberUpdate', messageWith(numberOf(id), Buffer.from(peerUrl)));
   }
 
+  async flush(through: Endpoint): Promise<void> {
+    // Even a listing of the alarms goes through the raft log, and works under every alarm.
+    await this.#call(through, 'Maintenance/Alarm', NOTHING);
+  }
+
   async moveLeader(leader: Endpoint, toId: string): Promise<void> {
     await this.#call(leader, 'Maintenance/MoveLeader', messageWith(numberOf(toId)));
   }

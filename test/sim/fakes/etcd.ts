@@ -193,6 +193,10 @@ export class ModelEtcd implements Etcd {
     return this.#change(through, 'update-peer', id, (node) => node.group.updatePeer(id, peerUrl));
   }
 
+  flush(through: Endpoint) {
+    return this.read(through);
+  }
+
   moveLeader(leader: Endpoint, toId: string) {
     return this.#consensus<void>(leader, (node) => refusal(node.group.moveLeader(node, toId)));
   }
