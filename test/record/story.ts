@@ -91,7 +91,10 @@ export async function eventfulLife(agentOfA: string) {
   await pass();
   for (const { data } of world.network.groups.values()) data.fill();
   await pass();
+  await tell(quorate.send('prod', 'pause', {}));
   await tell(quorate.send('prod', 'defrag', {}));
+  await tell(quorate.send('prod', 'defrag', { allowDowntime: true }));
+  await tell(quorate.send('prod', 'resume', {}));
   await pass();
 
   // It ends in the middle of things: with an operation open, and with events that a has not delivered.
