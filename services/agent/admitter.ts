@@ -119,7 +119,8 @@ export class Admitter {
   /** Why the member's etcd, which does not run here, must not be started. With no controller, this takes seconds. */
   async objection(assignment: Enlisted, signal: AbortSignal): Promise<Reason | undefined> {
     const { etcd, clock } = this.#around;
-    if (this.supersession.reason) return this.supersession.reason;
+    // The look for the original goes on, since this machine does not get the name while that runs.
+    if (this.supersession.reason && !this.#twin) return this.supersession.reason;
     const hasRun = assignment.identity.hasStarted || this.#ledger.record.hasStarted;
     if (this.#isAdmitted && (!hasRun || this.#aloneSince !== undefined)) return this.signOfCopy;
 

@@ -74,3 +74,11 @@ test('a flood of invented runs is not kept, and does not push out the first', ()
   const [holder, rivals] = hearing({ own: { at: [0] }, ...Object.fromEntries(flood) });
   expect([holder, rivals.length]).toEqual(['own', 7]);
 });
+
+test('a copy does not get the name while the original runs a member that has left', () => {
+  const scene = Scene.formed('abc');
+  const report = reportOfCopy(scene, says(RUNS_ELSEWHERE));
+  scene.silent.add('c');
+  scene.send('destroy', { confirm: scene.cluster.incarnation });
+  expect(register(report, scene.context).error.code).toBe('name-taken');
+});

@@ -100,6 +100,9 @@ const isStoodInFor = ({ host, placement }: Seen, { members, world }: Assessment)
 
 type Obstacle = [why: string, hint: string];
 
+const START_THE_HOLDER =
+  'Start that agent again with its own --dir. If this one replaces it, it takes over once that etcd has stopped.';
+
 /** What one of a host's members has against a claim on that host's name. */
 function obstacleIn(assessment: Assessment, report: Report, holder: Host): Obstacle | undefined {
   const { name: cluster } = assessment.cluster;
@@ -113,12 +116,7 @@ function obstacleIn(assessment: Assessment, report: Report, holder: Host): Obsta
   // A host that has moved starts its member even with no controller, and the quorum may by now be talking to that.
   const answers =
     member.health === 'up' && !isSameMachine && !claimed?.quorum && !isStoodInFor(member, assessment);
-  if (answers || claimed?.reason?.code === RUNS_ELSEWHERE) {
-    return [
-      `whose etcd still answers ${answers ? 'its peers ' : ''}in ${cluster}`,
-      'Start that agent again with its own --dir. If this one replaces it, it takes over once that etcd has stopped.',
-    ];
-  }
+  if (answers) return [`whose etcd still answers its peers in ${cluster}`, START_THE_HOLDER];
   // The copy's member would have to be rebuilt, whereas the original may yet bring the quorum back.
   if (claimed?.reason?.code === OUTDATED_COPY && censusOf(assessment).quorum !== 'held') {
     return [
@@ -155,6 +153,9 @@ export function objectionToClaim(report: Report, holder: Host, world: World): Re
       `${mend} If it replaces the other, it takes over once that is gone.`,
     ]);
   }
+  // This counts for a member that has left too: the copy would confirm a stop that the original has not made.
+  const running = report.members.find(({ reason }) => reason?.code === RUNS_ELSEWHERE);
+  if (running) return taken([`whose etcd still answers in ${running.cluster}`, START_THE_HOLDER]);
   for (const cluster of world.fleet.clustersOn(name)) {
     const obstacle = obstacleIn(assess(cluster, world), report, holder);
     if (obstacle) return taken(obstacle);
