@@ -84,7 +84,11 @@ function choose(
     add: other ? 4 * eagerness : 0,
     remove: members.length > FEWEST_MEMBERS ? members.length * 0.7 * eagerness : 0,
     replace: other ? 3 * eagerness : 0,
-    rebuild: 2 * eagerness,
+    // Of two voters this removes one. If the other is killed before it has synced that commit, only a recovery helps.
+    rebuild:
+      view.members.filter(({ stage, leaving }) => stage === 'voter' && !leaving).length > 2
+        ? 2 * eagerness
+        : 0,
     drain: 2 * eagerness,
     undrain: 8 * drained.length,
     pause: view.paused ? 0 : eagerness,

@@ -90,8 +90,11 @@ async function recover({ arena, operator, clients, dice, signal, say }: Cast): P
         'boot',
         `${lost.join(', ')}${survivorStays ? `, cut from the bus for ${UNHEARD_MS / 1000} s` : ''}`,
       );
-      clients.demand(await clients.collect());
-      await delay(UNHEARD_MS, undefined, { signal });
+      // A client stays with a member that answers, so new ones must keep trying the old members.
+      for (const until = performance.now() + UNHEARD_MS; performance.now() < until; ) {
+        clients.demand(await clients.collect());
+        await delay(500, undefined, { signal });
+      }
       await arena.network.heal();
     },
     expects: () => ({ replaced: true }),
