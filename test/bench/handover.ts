@@ -15,7 +15,7 @@ const WRITE_EVERY_MS = 10;
 const DEADLINE_MS = 15_000;
 
 /** Writes from just before `work` until just after it, and counts what failed and what was applied twice. */
-async function writingDuring(etcd: Etcd3, work: () => Promise<unknown>) {
+async function writingDuring(etcd: Etcd3, reader: Etcd3, work: () => Promise<unknown>) {
   const prefix = `${performance.now()}/`;
   const writes: Promise<number>[] = [];
   let failed = 0;
@@ -32,7 +32,7 @@ async function writingDuring(etcd: Etcd3, work: () => Promise<unknown>) {
       .then(() => delay(300))
       .finally(() => clearInterval(timer));
     const longestMs = worst(await Promise.all(writes));
-    const { kvs } = await etcd.getAll().prefix(prefix).exec();
+    const { kvs } = await reader.getAll().prefix(prefix).exec();
     return { sent: writes.length, failed, longestMs, twice: kvs.filter((it) => it.version !== '1').length };
   } finally {
     etcd.close();
@@ -45,6 +45,8 @@ async function measure(site: Site, runs: number): Promise<Figure[]> {
   await site.form(CLUSTER, HOSTS);
   const { quorate } = site;
   const options = await quorate.etcdOptions(CLUSTER);
+  const reader = new Etcd3(options);
+  site.onClose(() => reader.close());
   const settled = () => quorate.wait(CLUSTER, ['healthy', 'settled']);
   const led = () => settled().then(() => site.viewWhere(CLUSTER, ({ leader }) => leader));
   const through = (view, host: string) => etcdClient(memberOn(view, host).clientUrl, DEADLINE_MS);
@@ -58,22 +60,22 @@ async function measure(site: Site, runs: number): Promise<Figure[]> {
   for (let run = 0; run < runs; run++) {
     let view = await led();
     const drain = async () => (await quorate.sendToHost(view.leader, 'drain', {})).wait();
-    samples.drain.push(await writingDuring(through(view, followersOf(view)[0]), drain));
+    samples.drain.push(await writingDuring(through(view, followersOf(view)[0]), reader, drain));
     await (await quorate.sendToHost(view.leader, 'undrain', {})).wait();
 
     view = await led();
     const [writer, heir] = [0, run % 2].map((index) => followersOf(view)[index]);
     const move = () =>
       site.etcdctl([memberOn(view, view.leader).clientUrl], 'move-leader', memberOn(view, heir).id);
-    samples.bare.push(await writingDuring(through(view, writer), move));
+    samples.bare.push(await writingDuring(through(view, writer), reader, move));
 
     const restart = async () => (await quorate.send(CLUSTER, 'restart', {})).wait();
     const before = await term();
-    samples.restart.push(await writingDuring(new Etcd3(options), restart));
+    samples.restart.push(await writingDuring(new Etcd3(options), reader, restart));
     handovers.push((await term()) - before);
     const { hosts, credentials, grpcOptions } = options;
     const plain = new Etcd3({ hosts, credentials, grpcOptions });
-    samples.defaults.push(await writingDuring(plain, restart));
+    samples.defaults.push(await writingDuring(plain, reader, restart));
   }
 
   const total = (key: string) => (all) => all.reduce((sum, sample) => sum + sample[key], 0);
