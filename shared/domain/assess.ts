@@ -174,7 +174,7 @@ export function assess(cluster: Cluster, world: World): Assessment {
     .filter((entry) => !members.some((member) => isListedAs(member, entry)))
     .map((entry) => ({ ...entry, ...judge(entry.id, undefined, testimonies) }));
   const { ours, foreign } = votersIn({ members, strangers, roster });
-  reviseCutOffs(ours, foreign, testimonies);
+  reviseCutOffs(ours, foreign, testimonies, cluster.health);
   return {
     cluster,
     world,

@@ -1,3 +1,4 @@
+import type { Health } from '../contracts/events.ts';
 import { TIMING } from '../contracts/timing.ts';
 import type { Seen, Stranger } from './assess.ts';
 import type { Testimony } from './evidence.ts';
@@ -15,6 +16,14 @@ function isCurrent({ observation: { contactAgeMs = Infinity, status } }: Testimo
   return contactAgeMs < CONTACT_GAP_MS && status?.leader !== undefined && !followsFormerLeader;
 }
 
+/** Whether a claim was renewed after one of these voters had come back, and so cannot date from before the outage. */
+const followsReturn = (
+  { observation: { contactAgeMs = Infinity, sightings } }: Testimony,
+  cutOff: Seen[],
+): boolean =>
+  contactAgeMs < TIMING.steadyMs &&
+  sightings.some(({ id, failures, steady }) => failures === 0 && steady && cutOff.some((it) => it.id === id));
+
 /**
  * A voter counts as cut off when it has no quorum and another member claims one. That is wrong in two cases, which
  * take the whole cluster to tell:
@@ -23,7 +32,12 @@ function isCurrent({ observation: { contactAgeMs = Infinity, status } }: Testimo
  * - The quorum is real, and cannot exist without some of those voters. A member votes before its first read returns,
  *   and its report can lag. Which of them vote is not known, so they are neither up nor down.
  */
-export function reviseCutOffs(voters: Seen[], foreign: Stranger[], testimonies: Testimony[]): void {
+export function reviseCutOffs(
+  voters: Seen[],
+  foreign: Stranger[],
+  testimonies: Testimony[],
+  logged: Health,
+): void {
   const cutOff = voters.filter(({ because }) => because === 'cut-off');
   if (cutOff.length === 0) return;
   const testimoniesOf = (members: Seen[]) =>
@@ -37,7 +51,9 @@ export function reviseCutOffs(voters: Seen[], foreign: Stranger[], testimonies: 
     claims.every((claim) => contactAgoMs(own) <= contactAgoMs(claim) + CONTACT_GAP_MS);
   if (others >= majority && (current || !testimoniesOf(cutOff).some(lostWithTheRest))) return;
 
-  const needed = current && others + cutOff.length >= majority;
+  // After a short outage a leader may not have stepped down yet, and the verdict would flap when it does.
+  const isBack = logged !== 'unavailable' || claims.some((claim) => followsReturn(claim, cutOff));
+  const needed = current && isBack && others + cutOff.length >= majority;
   for (const voter of cutOff) {
     voter.health = needed ? 'unknown' : 'up';
     voter.because = undefined;

@@ -140,6 +140,15 @@ describe('members that have no quorum while another claims one', () => {
     expect(viewOf('electing', 'started', 'started')).toMatchObject({ health: 'unavailable', leader: null });
   });
 
+  test('end an outage only by a claim from after their return', () => {
+    const scene = Scene.formed('abc');
+    scene.cluster.health = 'unavailable';
+    const healthWith = (state: State) =>
+      clusterView(put(scene, ['serving', state, 'poweredOff']).assessment).health;
+    expect(healthWith('justStarted')).toBe('unavailable');
+    expect(healthWith('started')).toBe('degraded');
+  });
+
   test('are not blamed for a quorum that another member’s death has cost', () => {
     expect(viewOf('lapsed', 'electing', 'exited').summary).toBe(
       'prod is unavailable, with no quorum (it needs 2 of 3 voters): c is down.',
