@@ -33,12 +33,16 @@ export function objectionToMachine(
 /** Whether a member that an agent has on disk may run. */
 export function admissionOf(host: string, request: AdmissionRequest, world: World): Admission {
   const cluster = world.fleet.clusters.get(request.cluster);
-  const says = (verdict: Admission['verdict'], reason?: Reason): Admission => ({ ok: true, verdict, reason });
-  if (!cluster) return says('unknown');
+  const answer = (verdict: Admission['verdict'], reason?: Reason): Admission => ({
+    ok: true,
+    verdict,
+    reason,
+  });
+  if (!cluster) return answer('unknown');
   const hasEnded = endedIncarnationsOf(cluster).some(
     ({ incarnation, generation }) => incarnation === request.incarnation && generation > request.generation,
   );
-  if (hasEnded) return says('ended', superseded(host, cluster.name, 'the event log'));
+  if (hasEnded) return answer('ended', superseded(host, cluster.name, 'the event log'));
 
   const objection = objectionToMachine(host, request, world);
   if (objection) {
@@ -47,8 +51,8 @@ export function admissionOf(host: string, request: AdmissionRequest, world: Worl
     const runsThere = held.find(({ member }) => member === request.member)?.process?.address;
     // An agent that is restarted with a new address finds the very process that its last run reported.
     const isDuplicate = runsThere !== undefined && runsThere !== (request.runsOn ?? runsThere);
-    return says(isDuplicate ? 'duplicate' : 'refused', objection);
+    return answer(isDuplicate ? 'duplicate' : 'refused', objection);
   }
   const isMember = cluster.members.some(({ incarnation }) => incarnation === request.member);
-  return says(isMember && world.fleet.hosts.has(host) && !haltOf(cluster, world) ? 'admitted' : 'unknown');
+  return answer(isMember && world.fleet.hosts.has(host) && !haltOf(cluster, world) ? 'admitted' : 'unknown');
 }

@@ -19,8 +19,8 @@ const missingFrom = (found: string[], wanted: string[]) =>
 const CODE_PATTERNS = [
   /\bcode: (?:[^,\n]+ \?\? )?'(?!custom')([a-z-]+)'/g,
   /\bcode: `([^`]+)`/g,
-  /\bconst [A-Z_]+_PENDING = '([a-z-]+)'/g,
-  /\b(?:says|waits)\(\s*'([a-z-]+)'/g,
+  /\bconst (?:[A-Z_]+_PENDING|RUNS_ELSEWHERE|OUTDATED_COPY|TOO_MANY_CONNECTIONS) = '([a-z-]+)'/g,
+  /\b(?:says|waits|unchanged)\(\s*'([a-z-]+)'/g,
   /\[\s*\/.+\/,\s*'([a-z]+-[a-z-]+)',/g,
 ];
 
