@@ -1,9 +1,12 @@
 import { once } from 'node:events';
+import { readFile } from 'node:fs/promises';
 import { connect } from 'node:net';
+import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { HTTP_LIMITS } from '../../services/projector/http/limits.ts';
 import { Quota } from '../../services/projector/http/quota.ts';
+import { newFolder } from '../support/folder.ts';
 import { call, listen, metricsOf } from '../support/http.ts';
 import { forAll } from '../support/property.ts';
 import { Scene } from '../support/scene.ts';
@@ -36,9 +39,9 @@ async function clients(url: string, count: number, text: string, localAddress = 
   return sockets;
 }
 
-async function expectServing(url: string) {
+async function expectServing(url: string, headers = {}) {
   for (const path of ['/healthz', '/readyz', '/metrics', '/', '/v1/clusters', '/v1/clusters/prod/health'])
-    expect((await call(url + path)).status, path).toBe(200);
+    expect((await call(url + path, { headers })).status, path).toBe(200);
 }
 
 const nothingIsHeld = (url: string) =>
@@ -54,10 +57,13 @@ test.for([
   ['idle after an answer', requestFor('/healthz')],
   ['ask for streams', requestFor('/v1/events/stream').repeat(2)],
 ])('more clients than the limit that %s keep nobody out, and leave nothing behind', async ([, text]) => {
-  const { url } = await serveScene(Scene.formed('abc'));
+  const dir = await newFolder();
+  const { url } = await serveScene(Scene.formed('abc'), undefined, { dir });
   const stream = await listen(`${url}/v1/views/stream`);
   const sockets = await clients(url, 1100, text);
-  await expectServing(url);
+  // Those clients are this user, who may be at its own limit. The token makes another caller at the same address.
+  const token = (await readFile(join(dir, 'http-token'), 'utf8')).trim();
+  await expectServing(url, { authorization: `Bearer ${token}` });
   expect((await metricsOf(url)).quorate_http_connections).toBeLessThanOrEqual(
     HTTP_LIMITS.connections.address,
   );

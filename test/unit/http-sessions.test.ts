@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
-import { mkdir, mkdtemp, readFile, rm, stat, writeFile } from 'node:fs/promises';
-import { networkInterfaces, tmpdir } from 'node:os';
+import { mkdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
+import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -10,6 +10,7 @@ import { Sessions } from '../../services/projector/http/sessions.ts';
 import { Token } from '../../services/projector/http/token.ts';
 import { systemClock } from '../../shared/runtime/clock.ts';
 import { systemRandom } from '../../shared/runtime/random.ts';
+import { newFolder } from '../support/folder.ts';
 import { call, listen } from '../support/http.ts';
 import { Scene } from '../support/scene.ts';
 import { serveScene } from '../support/served-scene.ts';
@@ -17,12 +18,6 @@ import { until } from '../support/until.ts';
 
 const TOKEN = 'a-token-of-enough-length';
 const DAY_MS = 86_400_000;
-
-async function newFolder() {
-  const dir = await mkdtemp(join(tmpdir(), 'quorate-'));
-  onTestFinished(() => rm(dir, { recursive: true, force: true }));
-  return dir;
-}
 
 async function setCookie(url: string, more = {}) {
   const headers = { authorization: `Bearer ${TOKEN}`, ...more };
