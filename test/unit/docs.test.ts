@@ -60,7 +60,7 @@ test('the NATS page has every verb, every field of a body or a view, and every t
   expect(missingFrom(allOf(/`([\w-]+)`/g, read('docs/nats.md')), words)).toEqual([]);
 });
 
-const PAGES = ['README.md', ...filesIn('docs', '.md')];
+const PAGES = ['README.md', 'CHANGELOG.md', ...filesIn('docs', '.md')];
 /** Without the fenced blocks, in which a comment looks like a heading. */
 const proseOf = (page: string) => read(page).replace(/^ *```.*?^ *```$/gms, '');
 const headingsOf = (page: string) => allOf(/^#+ (.+)/gm, proseOf(page));
