@@ -1,7 +1,7 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { formWhole, idsOf } from '../support/health.ts';
+import { formWhole, idsOf, memberOn } from '../support/health.ts';
 import { test } from '../support/mount-namespace.ts';
 import { CLI, programs } from '../support/site.ts';
 import { until } from '../support/until.ts';
@@ -51,6 +51,35 @@ test.concurrent.for([
     });
   },
 );
+
+test.concurrent('a member starts with no room under its own data, and the disk is named once etcd needs more', async ({
+  site,
+  mounts,
+}) => {
+  await smallDisk(site, mounts, 'hosts', 'size=200m');
+  await site.startAgents(['a'], { wrapper: mounts.wrapper });
+  const before = await formWhole(site, 'prod', ['a'], { tls: 'off' });
+  const etcdctl = (...args: string[]) => site.etcdctl(before.endpoints, ...args);
+  await etcdctl('put', 'kept', 'value');
+  await site.services.get('a').stop();
+  for (const pid of await site.etcdPids()) process.kill(pid, 'SIGKILL');
+  await until('etcd is gone', async () => (await site.etcdPids()).length === 0);
+  // With no room for a log either, etcd cannot say why it exits.
+  await mounts.run('rm hosts/a/logs/*', '! cat /dev/urandom > hosts/ballast');
+
+  site.launchAgent('a', { wrapper: mounts.wrapper });
+  await until('etcd serves', async () => (await etcdctl('get', 'kept')).stdout.includes('value'));
+
+  await etcdctl('put', 'large', 'x'.repeat(100_000));
+  const failed = await site.viewWhere('prod', (view) => {
+    const { health, reason } = memberOn(view, 'a');
+    return health === 'down' && reason?.code === 'disk-full';
+  });
+  expect(memberOn(failed, 'a').reason.message).toContain('has no room');
+
+  await mounts.run('rm hosts/ballast');
+  expect(idsOf(await site.viewWhere('prod', (it) => it.health === 'healthy'))).toEqual(idsOf(before));
+});
 
 test.concurrent('a recovery uses the room that is kept for the event log, and is refused if even that is gone', async ({
   site,

@@ -10,7 +10,7 @@ import { chooseBinary } from './checks/binary.ts';
 import type { Site } from './checks/check.ts';
 import { checkAllButPorts, checkHost, checkLaunch } from './checks/index.ts';
 import { busyPortsOf } from './checks/ports.ts';
-import { checkRoomToDefrag } from './checks/room.ts';
+import { checkRoom, checkRoomToDefrag } from './checks/room.ts';
 import { checkDataVolume } from './checks/volume.ts';
 import { DataFiles, dataDeleted, watchDataFolders } from './data-files.ts';
 import { inspectData, membersUnder, prepareData, setDataAside, snapshotBytes } from './data-folder.ts';
@@ -184,7 +184,11 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
     },
     async diagnose(assignment, exit) {
       const file = paths.log(assignment);
-      return diagnose(host, await lastRunOf(file), exit, file);
+      const reason = diagnose(host, await lastRunOf(file), exit, file);
+      // An etcd whose log lies on the full disk too cannot say why it has exited.
+      const isUnexplained = reason.code === 'etcd-exited' && exit.code !== undefined;
+      const full = isUnexplained && (await checkRoom(site, assignment));
+      return full ? { ...full, message: `${full.message}; ${reason.message}` } : reason;
     },
   };
 }

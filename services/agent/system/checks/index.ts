@@ -3,7 +3,7 @@ import { checkBinary } from './binary.ts';
 import type { Check } from './check.ts';
 import { checkFolder } from './folder.ts';
 import { checkMetricsPort, checkPorts } from './ports.ts';
-import { checkRoom } from './room.ts';
+import { checkRoom, checkRoomToStart } from './room.ts';
 import { checkVolume } from './volume.ts';
 
 /** A cause comes before what it would cause, since only the first failure is reported. */
@@ -22,6 +22,13 @@ export const checkStorage = firstOf(checkVolume, checkFolder, checkRoom);
 /** What a rollout can change. */
 export const checkLaunch = firstOf(checkBinary, checkMetricsPort);
 
-export const checkHost = firstOf(checkStorage, checkAddress, checkPorts, checkLaunch);
+export const checkHost = firstOf(
+  checkVolume,
+  checkFolder,
+  checkRoomToStart,
+  checkAddress,
+  checkPorts,
+  checkLaunch,
+);
 
 export const checkAllButPorts = firstOf(checkStorage, checkAddress, checkBinary);

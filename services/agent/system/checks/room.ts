@@ -12,8 +12,8 @@ import { nearestExisting } from './folder.ts';
 const MIB = 2 ** 20;
 /** A new member reserves two raft log files of 64 MB each, and needs a little for its database. */
 export const FIRST_START_BYTES = 144 * MIB;
-/** One that has its log needs far less, and keeping it down could cost a quorum. */
-const RESTART_BYTES = 16 * MIB;
+/** With less than this, one that has its log may exit at any write, so it is not stopped for a restart. */
+const RUNNING_BYTES = 16 * MIB;
 /** The raft log goes on growing during a defragmentation, and takes room a file at a time. */
 const DEFRAG_SPARE_BYTES = 64 * MIB;
 const FILES_NEEDED = 16;
@@ -33,11 +33,11 @@ export const lessThan = (freeBytes: number): string =>
 export const checkRoom: Check = async ({ options }, assignment) => {
   const { host, etcdDir } = options;
   const folder = assignment ? pathsOf(options).data(assignment) : etcdDir;
-  const needed = (await hasRaftLog(folder)) ? RESTART_BYTES : FIRST_START_BYTES;
+  const needed = (await hasRaftLog(folder)) ? RUNNING_BYTES : FIRST_START_BYTES;
   const room = await roomAt(folder);
   if (room.bytes >= needed && room.files >= FILES_NEEDED) return undefined;
   const free = room.bytes < MIB ? 'no room' : `only ${Math.floor(room.bytes / MIB)} MiB free`;
-  const lack = room.bytes < needed ? `${free}, and etcd needs ${bytes(needed)} to start` : 'no inodes left';
+  const lack = room.bytes < needed ? `${free}, and etcd needs ${bytes(needed)}` : 'no inodes left';
   return {
     code: 'disk-full',
     host,
@@ -45,6 +45,12 @@ export const checkRoom: Check = async ({ options }, assignment) => {
     hint: `Make room or grow the volume, and Quorate goes on by itself. Data of former members lies in ${join(etcdDir, 'set-aside')}.`,
   };
 };
+
+/** etcd can start on its raft log with no room at all, and keeping it down could cost a quorum, so that is tried. */
+export const checkRoomToStart: Check = async (site, assignment) =>
+  assignment && (await hasRaftLog(pathsOf(site.options).data(assignment)))
+    ? undefined
+    : checkRoom(site, assignment);
 
 /** etcd writes what is in use to a second file before it drops the first, and some versions exit if that fails. */
 export async function checkRoomToDefrag(
