@@ -20,8 +20,19 @@ export function isStarting({ own, because }: Seen): boolean {
   return own.stage !== 'voter' && !own.quorum && (because === undefined || because === 'cut-off');
 }
 
+/** Whether a step of a rollout accounts for the state that a member is in, so that nothing else is wrong with it. */
+export function isTakingItsTurn(member: Seen, { cluster: { step } }: Assessment): boolean {
+  const { interrupted, health, because, own, incarnation } = member;
+  if (!interrupted || health === 'up') return interrupted;
+  if (!own || own.reason) return false;
+  if (step?.action.kind === 'restart' && step.action.member === incarnation) return true;
+  // An etcd that is being defragmented serves no read, but it runs and answers on its peer port.
+  return (because === undefined || because === 'cut-off') && !own.step?.reason;
+}
+
 /** What is wrong with a member, in a word or two. */
-function troubleOf(member: Seen, { cluster, members, testimonies }: Assessment): string | undefined {
+function troubleOf(member: Seen, assessment: Assessment): string | undefined {
+  const { cluster, members, testimonies } = assessment;
   const onHost = members.filter(({ host }) => host === member.host);
   if (!isWanted(member)) return onHost.some(isWanted) ? 'being rebuilt' : 'leaving';
   // Its host's old member stands for both.
@@ -29,8 +40,7 @@ function troubleOf(member: Seen, { cluster, members, testimonies }: Assessment):
   if (cluster.successor?.survivor === member.incarnation) return 'stopped for a recovery';
   if (member.drain) return 'drained';
   if (member.own?.deletedFiles) return 'running on deleted files';
-  if (member.interrupted && (member.health === 'up' || (member.own && !member.own.reason)))
-    return 'taking its turn';
+  if (isTakingItsTurn(member, assessment)) return 'taking its turn';
   if (member.stranded || member.own?.stage === 'blocked') return 'blocked';
   const { health, because, own, role } = member;
   if (role === 'none') return 'not yet started';

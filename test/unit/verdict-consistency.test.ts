@@ -73,6 +73,8 @@ const SITUATIONS = {
   leaving: (members) => during(members, 'replace', { old: 'a', new: 'f' }, 'remove a'),
   restarting: (members) =>
     during(members, 'restart', { allowDowntime: true }, `restart ${members[1] ?? 'a'}`),
+  defragmenting: (members) =>
+    during(members, 'defrag', { allowDowntime: true }, `defrag ${members[1] ?? 'a'}`),
 };
 
 function during(members: string, verb: string, body: object, step: string) {
@@ -125,6 +127,26 @@ describe('frozen members', () => {
 
   test('get the command that rebuilds them while the others hold a quorum', () => {
     expect(hintsOf(viewOf('serving', 'serving', 'frozen'))[2]).toMatch(/quorate replace prod c c$/);
+  });
+});
+
+describe('a member whose turn it is in a defrag', () => {
+  function summaryIf(state: State, reason?: object) {
+    const scene = put(during('abc', 'defrag', {}, 'defrag b'), ['serving', state, 'serving']);
+    scene.overrides.get('b').step = { id: scene.cluster.step.id, state: 'waiting', reason };
+    return clusterView(scene.assessment).summary;
+  }
+
+  test.for<State>(['serving', 'lapsed'])('is taking its turn while it is %s', (state) => {
+    expect(summaryIf(state)).toContain('b is taking its turn');
+  });
+
+  test.for<State>(['frozen', 'exited', 'crashed', 'poweredOff'])('is down if it is %s', (state) => {
+    expect(summaryIf(state)).toContain('b is down');
+  });
+
+  test('is down if it serves no read although its agent rewrites nothing', () => {
+    expect(summaryIf('isolated', { code: 'step-running', message: '', hint: '' })).toContain('b is down');
   });
 });
 
