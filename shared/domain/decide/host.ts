@@ -15,6 +15,7 @@ import { drain, undrain } from './control.ts';
 import { CONTROLLER } from './decision.ts';
 import { type Origin, type Outcome, open, repeatOf, unchanged } from './operation.ts';
 import type { Context } from './request.ts';
+import { outageFromStopping } from './risk.ts';
 
 const envelopeOf = (name: string, { world, newId }: Context) =>
   ({
@@ -41,9 +42,10 @@ export function decideIn(
       ? drain(cluster, command.target, command.body.allowDowntime)
       : undrain(cluster, command.target);
   const outcome = repeatOf(cluster, origin.command) ?? open(cluster.name, cluster, request, origin, context);
-  return outcome.ok
-    ? outcome
-    : refuse({ ...outcome.error, message: `${cluster.name}: ${outcome.error.message}` });
+  if (!outcome.ok) return refuse({ ...outcome.error, message: `${cluster.name}: ${outcome.error.message}` });
+  if (command.verb !== 'drain' || !command.body.allowDowntime || outcome.done) return outcome;
+  const outage = outageFromStopping(command.target, cluster, context.world);
+  return { ...outcome, warnings: [...outage, ...outcome.warnings] };
 }
 
 export function objectionToForgetting({ name }: Host, { world }: Context): Reason | undefined {

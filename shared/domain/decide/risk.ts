@@ -19,6 +19,17 @@ function objectionToStopping(host: string, cluster: Cluster, world: World): Reas
   return action && seat.because !== 'not-running' ? guard(action, layout) : undefined;
 }
 
+/** The warning for a drain with leave for downtime that is going to use that leave. */
+export function outageFromStopping(host: string, cluster: Cluster, world: World): Reason[] {
+  const layout = hopefulLayout(assess(cluster, world));
+  const seat = layout.seats.find((it) => it.host === host && it.role === 'voter' && !it.drain?.halted);
+  const action = seat && seat.because !== 'not-running' && stepDownOf({ ...seat, drain: undefined });
+  const risk = action && guard(action, layout);
+  if (!risk) return [];
+  const message = `${cluster.name} will be unavailable while ${host} is drained (${risk.message})`;
+  return [{ ...risk, message, hint: `To end the outage: quorate undrain ${host}` }];
+}
+
 /** A member is rebuilt from the others, so one of them has to stay. */
 function objectionToRebuilding(cluster: Cluster, world: World): Reason | undefined {
   const { seats } = hopefulLayout(assess(cluster, world));
@@ -44,6 +55,13 @@ export function riskOf(
   after: Cluster,
   world: World,
 ): Reason | undefined {
+  // Leave for downtime is no leave to lose data, which is all that the guard holds against such a drain.
+  const [loss] = events.flatMap((event) =>
+    event.type === 'membership.drained' && event.allowDowntime
+      ? (objectionToStopping(event.host, after, world) ?? [])
+      : [],
+  );
+  if (loss) return loss;
   const taken = events.flatMap((event) =>
     event.type === 'membership.unwanted' || (event.type === 'membership.drained' && !event.allowDowntime)
       ? event.host
