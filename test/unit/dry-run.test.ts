@@ -63,6 +63,26 @@ test.for<[string, () => unknown, string[]]>([
     ['version-mismatch b'],
   ],
   [
+    'a form on hosts whose versions are two minor versions apart',
+    () => new Hosts({ b: having('3.6.1') }).send('form', { hosts: [...'abc'] }),
+    ['version-mismatch b'],
+  ],
+  [
+    'a form on a host that has a fitting version, and would start another',
+    () => new Hosts({ b: having('3.6.1', '3.4.23') }).send('form', { hosts: [...'abc'] }),
+    ['version-mismatch b'],
+  ],
+  [
+    'a form that names the version that all hosts have',
+    () => new Hosts({ b: having('3.6.1', '3.4.23') }).send('form', { hosts: [...'abc'], etcdVersion: '3.4' }),
+    [],
+  ],
+  [
+    'a form on hosts whose versions are one minor version apart',
+    () => new Hosts({ b: having('3.5.16') }).send('form', { hosts: [...'abc'] }),
+    [],
+  ],
+  [
     'a form on a host with no etcd',
     () => new Hosts({ a: having() }).send('form', { hosts: ['a'] }),
     ['binary-missing a'],
@@ -146,6 +166,33 @@ test.for(['restart', 'defrag'])('a %s of a member that its host blocks', (verb) 
   const scene = formed();
   block(scene, 'b');
   expect(said(scene.send(verb, { allowDowntime: true }))).toEqual(['disk-full b']);
+});
+
+test('a defrag whose member has died in its turn', () => {
+  const scene = formed();
+  COMMANDS.defrag(scene);
+  scene.run('defrag b');
+  expect(said(scene.send('defrag', { dryRun: true }))).toEqual([]);
+  scene.dead.add('b');
+  expect(said(scene.send('defrag', { dryRun: true }))).toContain('etcd-exited b');
+});
+
+describe('a drain with leave for downtime', () => {
+  const drain = (scene: DayTwoScene) => onHost(scene, 'a', 'drain', { allowDowntime: true });
+
+  test('warns of the outage of a cluster of one, until its member has stopped', () => {
+    const scene = DayTwoScene.formed('a');
+    expect(drain(scene).warnings).toMatchObject([
+      { code: 'quorum-at-risk', host: 'a', message: expect.stringContaining('prod will be unavailable') },
+    ]);
+    scene.run();
+    expect(said(drain(scene))).toEqual([]);
+  });
+
+  test('warns only if the other voters are no majority', () => {
+    expect(said(drain(formed()))).toEqual([]);
+    expect(said(drain(formed().powerOff('b')))).toEqual(['quorum-at-risk a']);
+  });
 });
 
 describe.for(Object.keys(COMMANDS))('%s', (command) => {

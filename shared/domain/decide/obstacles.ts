@@ -1,4 +1,5 @@
 import type { Reason } from '../../contracts/errors.ts';
+import { minorOf } from '../../contracts/settings.ts';
 import type { Goal } from '../../contracts/steps.ts';
 import type { Assessment, Seen } from '../assess.ts';
 import { oldestVersionOf } from '../assignments.ts';
@@ -6,7 +7,7 @@ import { holds } from '../goals.ts';
 import { unplaced } from '../plan/place.ts';
 import { clustersAt, noFreePorts, portsOf } from '../ports.ts';
 import { everyMemberOf, generationOf, isWanted, type Member, type RolloutState } from '../state.ts';
-import { censusOf } from '../verdict.ts';
+import { censusOf, isTakingItsTurn } from '../verdict.ts';
 import { chooseProgram } from '../versions.ts';
 import { agentSilent, explain } from '../views/explain.ts';
 import { list } from '../words.ts';
@@ -39,6 +40,25 @@ function lackOfProgram({ host, launch }: Member, { cluster, world }: Assessment)
   return [(launch ?? cluster.spec).etcdVersion, ...(upgrade ? [upgrade] : [])]
     .map((wanted) => chooseProgram(programs, { ...need, wanted }))
     .filter((choice) => 'code' in choice);
+}
+
+/** Until a member has run, and unless a version is named, each founder starts the first etcd that its host has. */
+function versionClash({ host }: Member, { cluster, world }: Assessment): Reason[] {
+  if (cluster.spec.etcdVersion !== undefined || oldestVersionOf(cluster) !== undefined) return [];
+  const need = { cluster: cluster.name, wanted: undefined, clusterVersion: undefined };
+  const starts = cluster.members.filter(isWanted).flatMap(({ host }) => {
+    const hearing = world.host(host);
+    const versions = hearing.presence === 'online' ? hearing.report.etcdVersions : [];
+    const programs = versions.map((version) => ({ host, version }));
+    const choice = chooseProgram(programs, { ...need, host });
+    return 'code' in choice ? [] : choice;
+  });
+  const own = starts.find((it) => it.host === host);
+  const older = own && starts.find(({ version }) => minorOf(version) < minorOf(own.version) - 1);
+  if (!own || !older) return [];
+  const message = `${host} would start etcd ${own.version} and ${older.host} etcd ${older.version}, which are too far apart to serve in one cluster`;
+  const hint = 'Install the same minor version on every host, and name it with --etcd-version.';
+  return [{ code: 'version-mismatch', host, message, hint }];
 }
 
 function busyPort({ host, placement }: Member, { world }: Assessment): Reason[] {
@@ -76,6 +96,7 @@ function metricsClash(member: Member, port: number | undefined, { cluster, world
 /** What would keep a member that has never run from starting on its host. */
 const unfitness = (member: Member, assessment: Assessment): Reason[] => [
   ...lackOfProgram(member, assessment),
+  ...versionClash(member, assessment),
   ...busyPort(member, assessment),
   ...metricsClash(member, assessment.cluster.spec.metricsPort, assessment),
 ];
@@ -110,8 +131,10 @@ function obstaclesToTurns({ kind, tuning, done }: RolloutState, assessment: Asse
     const absence = absenceOf(member.host, ', so its turn has to wait', assessment);
     if (absence || member.drain) return absence ?? hostDrained(member.host);
     // A restart may be what mends a member that is down, but a defrag needs it to serve.
-    if (kind === 'defrag')
-      return member.health === 'down' && !member.interrupted ? (explain(member, assessment) ?? []) : [];
+    if (kind === 'defrag') {
+      const isDown = member.health === 'down' && !isTakingItsTurn(member, assessment);
+      return isDown ? (explain(member, assessment) ?? []) : [];
+    }
     const blocks = blockOn(member).filter(({ code }) => code !== 'port-busy');
     return [...blocks, ...metricsClash(member, tuning.metricsPort, assessment)];
   });
