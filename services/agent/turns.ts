@@ -111,7 +111,7 @@ export class Turns {
       const { host } = self;
       const message = `${host} has been defragmented, and its turn ends once it serves a read through the quorum`;
       const hint = `If this lasts, check that ${host} and the other members can reach each other.`;
-      return { state: 'outage', reason: { code: 'quorum-awaited', host, message, hint } };
+      return { state: 'outage', reason: { code: 'step-running', host, message, hint } };
     }
     // The report that says so carries the new size.
     await this.#watch.takePulse();
