@@ -37,6 +37,16 @@ const restore =
     scene.sendWith(snapshotNamed('s1'), 'restore', { ...confirmed(scene), snapshot: 's1', ...more });
 const SET = { set: ['snapshot-count=5'] };
 
+/** Adopts the cluster while its agents hold a decision that the log lacks. */
+function adoptAhead(scene: DayTwoScene) {
+  const decision = { id: scene.newId(), generation: generationOf(scene.cluster) + 1 };
+  for (const assignment of scene.assignments())
+    scene.overrides.set(assignment.host, { decision, assignment: { ...assignment, decision } });
+  const answer = scene.send('adopt');
+  scene.overrides.clear();
+  return answer;
+}
+
 /** The first word of each is its verb. The cluster is on a, b and c, and the hosts d and e are free. */
 export const COMMANDS: Record<string, Send> = {
   'form a,b,c': on('form', { hosts: [...'abc'] }),
@@ -70,6 +80,7 @@ export const COMMANDS: Record<string, Send> = {
   resume: on('resume'),
   cancel: on('cancel'),
   adopt: on('adopt'),
+  'adopt, with the log behind': adoptAhead,
   destroy: (scene) => scene.send('destroy', confirmed(scene)),
   release: (scene) => scene.send('release', { exportSeq: scene.fleet.seq }),
   export({ cluster, context }) {

@@ -70,6 +70,7 @@ pause                          | w  w  w  w  w  w  w  w  w  +  +  w  +  w  w  + 
 resume                         | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc
 cancel                         | cc cc cc cc cc cc >  >  >  >  >  >  cc >  cc cc cc uc uc
 adopt                          | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc
+adopt, with the log behind     | >  +  >  >  >  >  >  >  >  >  >  >  >  >  +  +  +  +  >
 destroy                        | >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  =  uc
 release                        | sc sc sc sc sc sc sc sc sc sc sc sc sc sc hd sc sc uc =
 export                         | sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc uc uc
@@ -149,6 +150,28 @@ test.for(rows)('%s', ([command, cells]) => {
     Object.fromEntries(row.map((cell, index) => [situations[index], cell]));
   expect(bySituation(situations.map((it) => cellOf(command, it)))).toEqual(bySituation(cells.split(/ +/)));
 });
+
+/** These leave no cluster to pause or drain. */
+const ENDS = ['form, before the bootstrap', 'destroy', 'release'];
+
+test.for(Object.keys(SITUATIONS).filter((it) => !ENDS.includes(it)))(
+  'an adoption with the log behind keeps the pause and the drains during %s',
+  (situation) => {
+    const scene = SITUATIONS[situation]();
+    const drained = () => [
+      ...new Set(scene.cluster.members.flatMap(({ host, drain }) => (drain ? host : []))),
+    ];
+    COMMANDS.pause(scene);
+    // A restore or a recovery that prepares refuses the drain.
+    const hosts = COMMANDS['drain c --allow-downtime'](scene).ok ? ['c'] : [];
+    expect(drained()).toEqual(hosts);
+
+    const { decision } = COMMANDS['adopt, with the log behind'](scene);
+    expect(decision.events[0].type).toBe('cluster.adopted');
+    scene.run();
+    expect([scene.cluster.paused, drained()]).toEqual([true, hosts]);
+  },
+);
 
 describe('the table is complete', () => {
   const verbs = Object.keys({ ...ClusterCommands, ...HostCommands });
