@@ -18,7 +18,7 @@ const NUMBER: Kind = {
   read: goInteger,
   // etcd would read 010 as 8.
   misleading: /^[+-]?0[\d_]/,
-  what: 'a whole number in plain digits, with no unit and no leading zero',
+  what: 'a whole number with no unit and no leading zero, such as 10000, 10_000 or 0x2710',
 };
 const SWITCH: Kind = { read: goBoolean, what: 'true or false' };
 const DURATION: Kind = { read: goDurationNs, what: 'a duration in ms, s, m or h, such as 500ms or 2h' };

@@ -60,6 +60,8 @@ test('--set warns of a slip in a name or a value, and of nothing else', () => {
   const pairs = ['snapshot-cuont=5', '--quota-backend-bytes=8GB', 'log-level=warn', 'no-value'];
   expect(doubtsAboutSet(pairs).map(({ message }) => message)).toEqual([
     expect.stringContaining('"snapshot-count"'),
-    expect.stringContaining('"8GB" is not a whole number'),
+    expect.stringContaining(
+      '"8GB" is not a whole number with no unit and no leading zero, such as 10000, 10_000',
+    ),
   ]);
 });
