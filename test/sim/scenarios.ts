@@ -56,10 +56,13 @@ export const missingDisk = story(['a', 'b', 'c'], async ({ world, send }) => {
 export const stuckLeaving = story(['a', 'b', 'c'], async ({ world, send, complete }) => {
   await complete('form', { hosts: ['a', 'b', 'c'], tls: 'off' });
   await send('pause');
-  await send('remove', { hosts: ['b', 'c'] });
-  world.powerOff('c');
-  world.hosts.get('c').address = world.newAddress();
-  world.boot('c');
+  // Followers leave in their order, so the quorum comes to rest on the vote of the second.
+  const [group] = world.network.groups.values();
+  const [first, moved] = ['a', 'b', 'c'].filter((host) => host !== group.leader.host);
+  await send('remove', { hosts: [first, moved] });
+  world.powerOff(moved);
+  world.hosts.get(moved).address = world.newAddress();
+  world.boot(moved);
   await world.run(10_000);
 });
 
