@@ -29,6 +29,9 @@ test.concurrent('a dry run lists the steps, and a removal that would cost the qu
     ['1.', C, 'add d as a learner', '3', '1'],
     ['2.', C, 'promote d to voter', '4', '1'],
     ['3.', C, 'remove c', '3', '1'],
+    [''],
+    ['CLUSTER', 'HOST', 'ADDRESS', 'CLIENT PORT', 'PEER PORT'],
+    [C, 'd', '127.0.0.1', expect.stringMatching(/^\d+$/), expect.stringMatching(/^\d+$/)],
     ['This was a dry run: nothing was changed.'],
     [''],
   ]);
