@@ -150,7 +150,8 @@ test('promtool accepts the configuration, the tests of the alerts and a real scr
   await site.cli('cert', 'issue', 'prod', 'billing', '--out', join(site.dir, 'billing'));
   await site.quorate.send('prod', 'add', { hosts: ['late'], awaitHosts: true });
   // The rules' own tests invent their series, so only this shows that the names are those of a server.
-  const used = readFileSync('compose/prometheus/alerts.yml', 'utf8').match(/quorate_\w+/g);
+  // The server's own faults need a full disk, and test/hosts/server-disk.test.ts looks for their series.
+  const used = readFileSync('compose/prometheus/alerts.yml', 'utf8').match(/quorate_(?!server_faults)\w+/g);
   await until('every series that the rules use is there', async () => {
     const names = Object.keys(await metricsOf(site.httpUrl)).map((series) => series.split('{')[0]);
     expect(names).toEqual(expect.arrayContaining([...used, 'quorate_snapshot_age_seconds']));
