@@ -8,10 +8,13 @@ const REDIAL_MS = 100;
 const HANDSHAKE_MS = 2000;
 /** etcd3 does not say when its client is closed, so a connection ends once no call has needed it for this long. */
 const IDLE_MS = 30_000;
+/** A member that has said that it has no leader is passed over for this long, if another serves. */
+const LEADERLESS_MS = 1000;
 
 /** Whether one endpoint serves clients. */
 class Endpoint {
   state: 'closed' | 'connecting' | 'ready' = 'closed';
+  leaderlessAt = -Infinity;
   readonly #open: () => ClientHttp2Session;
   readonly #onChange: () => void;
   #current: { session: ClientHttp2Session; idle: NodeJS.Timeout } | undefined;
@@ -85,7 +88,15 @@ export class Readiness {
     const some = (state: Endpoint['state']) => all.some((endpoint) => endpoint.state === state);
     for (const endpoint of all) endpoint.use();
     await this.#changed.until(() => some('ready') || !some('connecting'), HANDSHAKE_MS);
-    return some('ready') && this.#endpoints.get(host)?.state !== 'ready';
+    const ready = all.filter(({ state }) => state === 'ready');
+    const led = ready.filter(({ leaderlessAt }) => systemClock.now() - leaderlessAt >= LEADERLESS_MS);
+    const best = led.length > 0 ? led : ready;
+    return best.length > 0 && !best.some((endpoint) => endpoint === this.#endpoints.get(host));
+  }
+
+  noteNoLeader(host: string): void {
+    const endpoint = this.#endpoints.get(host);
+    if (endpoint) endpoint.leaderlessAt = systemClock.now();
   }
 
   /** A frozen member keeps its connections open, so after a failed call it has to complete a new handshake. */

@@ -1,18 +1,20 @@
-import type { IPolicy } from 'cockatiel';
+import type { IBackoff, IPolicy } from 'cockatiel';
 import { MEMBER_NAME, ROOT_USER } from '../contracts/certificates.ts';
 import { QuorateError } from '../contracts/errors.ts';
 import type { ClusterView } from '../contracts/views.ts';
 import { newKey, publicKeyOf } from '../pki/keys.ts';
 import type { CallOptions, Quorate } from './client.ts';
+import { prepareCall } from './etcd-calls.ts';
 
 /** Goes straight into `new Etcd3(…)`. */
 export interface EtcdOptions {
   hosts: string[];
   /** Absent for a cluster with TLS off. */
   credentials?: { rootCertificate: Buffer; certChain: Buffer; privateKey: Buffer };
+  /** Spread it to add your own. It also holds a `callInvocationTransformer`, on which `faultHandling` relies. */
   grpcOptions: Record<string, string | number>;
   /** Sends calls only to members that serve, and sends one again only if it is known to have had no effect. */
-  faultHandling?: { global: IPolicy; host: (host: string) => IPolicy };
+  faultHandling?: { global: IPolicy; host: (host: string) => IPolicy; watchBackoff: IBackoff<unknown> };
 }
 
 const GRPC_OPTIONS = {
@@ -25,6 +27,10 @@ const GRPC_OPTIONS = {
   'grpc.keepalive_time_ms': 10_000,
   'grpc.keepalive_timeout_ms': 10_000,
 };
+
+/** gRPC takes a function among these options, although etcd3's type for them allows none. */
+const grpcOptionsWith = (more: EtcdOptions['grpcOptions'] = {}): EtcdOptions['grpcOptions'] =>
+  Object.assign({ callInvocationTransformer: prepareCall }, GRPC_OPTIONS, more);
 
 export interface EtcdCertificateOptions extends CallOptions {
   /** Whose certificate it is. With etcd's own auth on, this is the user that it acts as. The default is `root`. */
@@ -53,7 +59,7 @@ export async function etcdOptionsOf(
   // The CLI has this module too, and most of its commands make no call to etcd.
   const { faultHandlingFor } = await import('./etcd-faults.ts');
   if (view.tls === 'off')
-    return { hosts, grpcOptions: { ...GRPC_OPTIONS }, faultHandling: faultHandlingFor(undefined) };
+    return { hosts, grpcOptions: grpcOptionsWith(), faultHandling: faultHandlingFor(undefined) };
   const key = newKey();
   const body = { name, publicKey: publicKeyOf(key), ttlMs, transient: true };
   const { issued } = await quorate.send(cluster, 'cert-issue', body, { signal });
@@ -66,7 +72,7 @@ export async function etcdOptionsOf(
       privateKey: Buffer.from(key),
     },
     // Node warns of an IP address as a TLS server name.
-    grpcOptions: { ...GRPC_OPTIONS, 'grpc.ssl_target_name_override': MEMBER_NAME },
+    grpcOptions: grpcOptionsWith({ 'grpc.ssl_target_name_override': MEMBER_NAME }),
     faultHandling: faultHandlingFor({
       ca: issued.ca,
       cert: issued.certificate,
