@@ -3,7 +3,7 @@ import { Allowance } from '../../shared/bus/allowance.ts';
 import { BusError } from '../../shared/bus/bus.ts';
 import type { CallerMessage, NatsBus } from '../../shared/bus/nats-bus.ts';
 import { CallerConsumers } from '../../shared/bus/nats-consumers.ts';
-import { FORBIDDEN_STATUS, NO_SUCH_MESSAGE } from '../../shared/bus/nats-errors.ts';
+import { BUSY_STATUS, FORBIDDEN_STATUS, NO_SUCH_MESSAGE } from '../../shared/bus/nats-errors.ts';
 import { messageOf, type Reason, Refused, refuse } from '../../shared/contracts/errors.ts';
 import { LIMITS, QUOTAS } from '../../shared/contracts/limits.ts';
 import { readEntry } from '../../shared/contracts/log.ts';
@@ -16,7 +16,6 @@ import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { consumerIn, listsSubjects, vetted } from './jetstream-calls.ts';
 
 const QUEUE = 'gateways';
-const TOO_MANY = 429;
 
 const Stored = z.object({ message: z.object({ subject: z.string() }) });
 const NOT_FOUND = {
@@ -25,7 +24,7 @@ const NOT_FOUND = {
 };
 
 const jetStreamError = (code: number, description: string) => ({ error: { code, description } });
-const STATUS_OF: Partial<Record<string, number>> = { forbidden: FORBIDDEN_STATUS, busy: TOO_MANY };
+const STATUS_OF: Partial<Record<string, number>> = { forbidden: FORBIDDEN_STATUS, busy: BUSY_STATUS };
 const refusal = ({ code, message }: Reason) => jetStreamError(STATUS_OF[code] ?? 400, message);
 /** A client of JetStream reads a refusal only in JetStream's own format. */
 function inJetStreamFormat(answer: unknown): unknown {
@@ -89,8 +88,8 @@ export function openGateway(bus: NatsBus, runtime: Runtime): () => void {
 
   async function append({ caller, subject, body }: CallerMessage): Promise<unknown> {
     // An agent keeps the event in its outbox, and sends it again.
-    if (!rate.admits(caller.name)) return jetStreamError(TOO_MANY, tooFast(caller.name));
-    if (!volume.admits(caller.name, body.length)) return jetStreamError(TOO_MANY, tooMuch(caller.name));
+    if (!rate.admits(caller.name)) return jetStreamError(BUSY_STATUS, tooFast(caller.name));
+    if (!volume.admits(caller.name, body.length)) return jetStreamError(BUSY_STATUS, tooMuch(caller.name));
     const event = eventIn(subject, body);
     if (typeof event === 'object') return { stream: STREAM, seq: await bus.log.appendOnce(subject, event) };
     const reason = forbidden(caller, `append what this server cannot read as its member's event (${event})`);

@@ -12,6 +12,8 @@ const PLAIN_WORDS: Partial<Record<string, string>> = {
 export const NO_SUCH_MESSAGE = 10037;
 /** JetStream itself never answers with this status. The gateway that stands in for it does. */
 export const FORBIDDEN_STATUS = 403;
+/** The gateway's answer to a caller that is past a limit. JetStream's own errors also have an `err_code`. */
+export const BUSY_STATUS = 429;
 
 /** The client gives a refused append the message "503", and keeps JetStream's own words apart. */
 const descriptionOf = (error: unknown): string =>
@@ -23,6 +25,12 @@ export function asBusError(error: unknown): BusError {
     const message = error.api_error.description;
     const hint = 'Reading the event log takes the credentials of a viewer or an operator.';
     return new BusError(message, { cause: error, refusal: { code: 'forbidden', message, hint } });
+  }
+  if (error instanceof NatsError && error.api_error?.code === BUSY_STATUS && !error.api_error.err_code) {
+    const message = error.api_error.description;
+    const hint =
+      'Ask again shortly. If that does not help, look for a program that leaves its readers of the log open, or give each program credentials of its own.';
+    return new BusError(message, { cause: error, refusal: { code: 'busy', message, hint } });
   }
   const plain = error instanceof NatsError && !error.api_error ? PLAIN_WORDS[error.code] : undefined;
   return new BusError(plain ?? descriptionOf(error), { cause: error });

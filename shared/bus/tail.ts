@@ -73,6 +73,7 @@ export async function* tail(
   try {
     while (!signal.aborted) {
       const reconnect = connected.listen();
+      let openedAt = Infinity;
       try {
         await prepare?.();
         const lastSeq = await bus.log.lastSeq();
@@ -81,16 +82,19 @@ export async function* tail(
           nextSeq = 1;
           yield { kind: 'rewound' };
         }
-        failures = 0;
+        openedAt = clock.now();
         yield { kind: 'opened', lastSeq };
         for await (const entries of batchesUpFrom(nextSeq, lastSeq)) {
           reliedOn = entries.slice(-1);
           nextSeq = (reliedOn[0]?.seq ?? 0) + 1;
+          failures = 0;
           yield { kind: 'entries', entries };
         }
       } catch (error) {
         if (!(error instanceof BusError)) throw error;
         if (signal.aborted) return;
+        // An idle log gives no entries, so a read that has lasted also shows that the last outage was over.
+        if (clock.now() - openedAt >= TIMING.outageBackoff.maxMs) failures = 0;
         yield { kind: 'outage', error };
         await reconnect(backoffMs(TIMING.outageBackoff, ++failures, random), signal);
       }

@@ -40,13 +40,14 @@ export async function* readEvents(
   let outageSince: number | undefined;
   try {
     for await (const item of tail(bus, { clock, random, signal: reading.signal }, { fromSeq, filters })) {
-      outageSince = item.kind === 'outage' ? (outageSince ?? clock.now()) : undefined;
       switch (item.kind) {
         case 'opened':
           endSeq ??= follow ? Infinity : item.lastSeq;
           if (endSeq < fromSeq) return;
           break;
         case 'entries':
+          // Only entries end an outage: a log may say where it ends, and still not be readable.
+          outageSince = undefined;
           for (const entry of item.entries) {
             if (entry.seq > (endSeq ?? Infinity)) return;
             yield* flatten(entry).filter(
@@ -59,7 +60,8 @@ export async function* readEvents(
           break;
         case 'outage':
           if (item.error.refusal) throw new QuorateError(item.error.refusal);
-          if (follow || clock.now() - (outageSince ?? 0) < TIMING.commandPatienceMs) break;
+          outageSince ??= clock.now();
+          if (follow || clock.now() - outageSince < TIMING.commandPatienceMs) break;
           throw new QuorateError({
             code: 'unreachable',
             message: `the event log cannot be read (${item.error.message})`,

@@ -105,6 +105,19 @@ test("a caller's consumers are counted, are its own, and are deleted when it lea
   );
 });
 
+test('reading events is refused while the caller is at its limit of consumers', async ({ site }) => {
+  const credentials = await site.grant('full', 'viewer');
+  const { create } = await consumersOf(site, 'full');
+  for (const index of times(QUOTAS.consumers.person, Number)) await create(`full${index}`);
+  for (const flags of [[], ['--follow']]) {
+    const { code, stdout } = await site.cli('events', ...flags, '--json', '--credentials', credentials);
+    expect([code, JSON.parse(stdout).error]).toMatchObject([
+      1,
+      { code: 'busy', message: `the viewer full is at its limit of ${QUOTAS.consumers.person} consumers` },
+    ]);
+  }
+});
+
 test('credentials allow only so many connections, and the refusal says so', async ({ site }) => {
   const credentials = await site.grant('crowded', 'host');
   for (const _ of times(LIMITS.connections.host, Number)) {
