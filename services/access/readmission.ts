@@ -2,8 +2,15 @@ import { type Bus, BusError } from '../../shared/bus/bus.ts';
 import type { Grant, ReadmitCommand, Readmitted } from '../../shared/contracts/access.ts';
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
+import { fileOf } from '../../shared/domain/access/files.ts';
 import type { Stamp } from '../../shared/domain/access/grants.ts';
-import { accessHeld, afterRefusal, heldIn, type ProvenFile } from '../../shared/domain/access/holds.ts';
+import {
+  accessHeld,
+  afterRefusal,
+  fileUnseen,
+  heldIn,
+  type ProvenFile,
+} from '../../shared/domain/access/holds.ts';
 import { decideReadmit } from '../../shared/domain/access/readmit.ts';
 import { CONTROLLER } from '../../shared/domain/decide/decision.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
@@ -15,6 +22,8 @@ import type { Register } from './register.ts';
 
 /** A client that is refused tries again within 2 s. In a large fleet, agents also wait for their turn. */
 const REDIAL_MS = 3000;
+
+const keyOf = ({ name, file }: Pick<ProvenFile, 'name' | 'file'>) => `${name} ${file.series} ${file.number}`;
 
 interface Parts {
   bus: Bus;
@@ -32,6 +41,8 @@ export class Readmission {
   readonly #runtime: Runtime;
   /** The files that wait for their turn, by name. One that is dropped comes again with its holder's next attempt. */
   readonly #seen = new Map<string, ProvenFile>();
+  /** Every file that the bus has refused since this server started. Only files that the secret has issued get here. */
+  readonly #tried = new Set<string>();
   #connectedAt: number;
 
   constructor(parts: Parts, runtime: Runtime) {
@@ -56,6 +67,7 @@ export class Readmission {
   }
 
   #hear(file: ProvenFile): void {
+    this.#tried.add(keyOf(file));
     if (!this.#changeFor(file)) return;
     const idle = this.#seen.size === 0;
     this.#seen.set(file.name, file);
@@ -113,12 +125,17 @@ export class Readmission {
       if (command.dryRun) for (const grant of outcome.changes) after.set(grant.name, grant);
       const own = [...after.values()].filter((grant) => grant.command === keyed.id);
       own.sort((a, b) => (a.name < b.name ? -1 : 1));
+      const readmitted = own.filter(({ revoked }) => !revoked);
+      const unseen = readmitted
+        .filter(({ role, name }) => role === 'host' && !files.some((file) => file.name === name))
+        .filter((grant) => !this.#tried.has(keyOf({ name: grant.name, file: fileOf(grant) })))
+        .map(({ name }) => name);
       return {
         ok: true,
-        readmitted: own.filter(({ revoked }) => !revoked).map(({ name }) => name),
+        readmitted: readmitted.map(({ name }) => name),
         revoked: own.filter(({ revoked }) => revoked).map(({ name }) => name),
         held: heldIn(after.values()),
-        warnings: [],
+        warnings: unseen.length > 0 ? [fileUnseen(unseen)] : [],
       };
     }
   }

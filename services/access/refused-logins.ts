@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Bus } from '../../shared/bus/bus.ts';
-import { proofIn, proofOf } from '../../shared/bus/login-proof.ts';
+import { proofIn } from '../../shared/bus/login-proof.ts';
 import { Role } from '../../shared/contracts/access.ts';
 import { StoredName } from '../../shared/contracts/names.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
@@ -8,13 +8,13 @@ import { subjects } from '../../shared/contracts/subjects.ts';
 import type { Grants } from '../../shared/domain/access/grants.ts';
 import type { ProvenFile } from '../../shared/domain/access/holds.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
-import { fileProvenBy, passwordOf } from './passwords.ts';
+import { fileProvenBy } from './passwords.ts';
 
 /** What nats-server announces when it has refused a login. Anybody can cause one, with any user and name. */
 const RefusedLogin = z.object({ client: z.object({ user: z.string(), name: z.string() }) });
 const Holder = z.object({ role: Role, name: StoredName });
 
-/** The file behind a refused login, if this secret has issued it and the grants do not stand for it already. */
+/** The file behind a refused login, if this secret has issued it. */
 export function provenFileIn(body: string, secret: Secret, grants: Grants): ProvenFile | undefined {
   const login = parseBody(RefusedLogin, body);
   if (!login.ok) return undefined;
@@ -22,9 +22,7 @@ export function provenFileIn(body: string, secret: Secret, grants: Grants): Prov
   const holder = Holder.safeParse({ role, name: name.join('.') }).data;
   const proof = proofIn(login.value.client.name);
   if (!holder || !proof) return undefined;
-  const known = grants.get(holder.name);
-  if (known && proofOf(passwordOf(secret, known)) === proof) return undefined;
-  const file = fileProvenBy(secret, holder, proof, known);
+  const file = fileProvenBy(secret, holder, proof, grants.get(holder.name));
   return file && { ...holder, file };
 }
 

@@ -157,7 +157,7 @@ export function startRegistrar(
     if (reply.readmitted.length > 0) log.info({ by }, `readmitted ${someOf(reply.readmitted)}`);
     if (reply.revoked.length > 0) log.info({ by }, `revoked ${someOf(reply.revoked)}`);
     const grants = reply.readmitted.flatMap((name) => register.grants.get(name) ?? []);
-    return onceInForce(grants, { ...reply, warnings });
+    return onceInForce(grants, { ...reply, warnings: [...reply.warnings, ...warnings] });
   }
 
   async function answer(message: Message): Promise<object | undefined> {

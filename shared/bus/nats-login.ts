@@ -88,7 +88,7 @@ export function refusalIn(error: unknown, destination: Destination): Reason | un
       message: `${bus} refuses the credentials in ${file}: they are wrong, or have been rotated or revoked`,
       hint:
         name && role !== 'server'
-          ? `"quorate access list" shows an operator which. After a restore of the server, "quorate access readmit" lets this file in again. For a new file: quorate access grant ${name} --role ${role} --out FILE`
+          ? `An operator can look ${name} up with "quorate access list". If the server was restored and this file was in use until then, "quorate access readmit" can let it in, given the name or a copy as --file. For a new file, which ends all others of ${name}: quorate access grant ${name} --role ${role} --rotate --out FILE`
           : "Compare them with that NATS server's configuration.",
     };
   }

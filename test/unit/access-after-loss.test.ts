@@ -162,6 +162,26 @@ test('of two files from different histories neither is let in, until the operato
   expect([site.works(first), site.works(second)]).toEqual([false, true]);
 });
 
+test.for([
+  ['was rotated after the backup', false],
+  ['is from an earlier restore of the same backup', true],
+])("a copy of a file that %s takes the place of the backup's, even once that is readmitted", ([, twice]) => {
+  const site = new Installation();
+  const first = site.grant('a');
+  const backup = new Map(site.grants);
+  if (twice) site.restore(backup);
+  const second = site.grant('a');
+  site.restore(backup);
+  site.readmit({ all: true });
+  expect(site.readmit({ all: true }, second)).toBeUndefined();
+  site.dial(first);
+  expect([site.works(first), site.works(second)]).toEqual([false, true]);
+
+  const third = site.grant('a');
+  expect(site.readmit({ all: true }, second)).toBe('credentials-refused');
+  expect(site.works(third)).toBe(true);
+});
+
 test('a copy of a file does not undo a rotation or a revocation that the server knows of', () => {
   const site = new Installation();
   const [rotated, revoked] = [site.grant('a'), site.grant('b')];

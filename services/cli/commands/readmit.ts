@@ -43,9 +43,13 @@ export const readmit = (parent: Command) =>
     .option('--all', 'every name that the backup has, and every host that has tried to connect')
     .option(
       '--except <names>',
-      'revoke these instead: whoever was revoked after the backup, and people whose files were rotated',
+      'revoke these instead: whoever was revoked after the backup, or was rotated and is not given as --file',
       commaList,
     )
-    .option('--file <file>', 'also whoever has this credentials file; may be repeated', paths)
+    .option(
+      '--file <file>',
+      "let this credentials file in, in place of the backup's for its name; may be repeated",
+      paths,
+    )
     .option('--dry-run', 'show who would be let in, and change nothing')
     .action(run);

@@ -72,11 +72,21 @@ export const someOf = (names: string[]): string =>
   );
 
 export const READMIT_HINT =
-  'To let them in: quorate access readmit --all [--except NAME,NAME]. Except whoever was revoked since, and people whose files were rotated. "quorate access list" shows who is held, and why.';
+  'To let them in: quorate access readmit --all [--except NAME,NAME]. Except whoever was revoked since. For anyone whose file was rotated since, host or person, pass a copy of the new one as --file, or except them too. "quorate access list" shows who is held, and why.';
 
 /** Why a host's agent is silent, if that is because its access is held. */
 export const holdOn = (host: string, { heldHosts }: { heldHosts: ReadonlySet<string> }): Reason[] =>
   heldHosts.has(host) ? [{ ...accessHeld([host]), host }] : [];
+
+/** An agent is silent while its access is held, and then the hold is the cause to tell of. */
+export const withHold = (reason: Reason, fleet: { heldHosts: ReadonlySet<string> }): Reason =>
+  reason.code === 'agent-silent' && reason.host ? (holdOn(reason.host, fleet)[0] ?? reason) : reason;
+
+export const fileUnseen = (hosts: string[]): Reason => ({
+  code: 'file-unseen',
+  message: `no agent of ${someOf(hosts)} has shown which file it has, so the file that is let in may have been rotated away`,
+  hint: 'That is so for an agent that is off, or of version 0.1.0. If a file was rotated after the backup, pass a copy of the new one: quorate access readmit --file FILE',
+});
 
 export const accessHeld = (names: string[]): Reason => ({
   code: 'access-held',

@@ -13,8 +13,8 @@ const newFile = ({ name, role }: Pick<Grant, 'name' | 'role'>) =>
 const unknown = (name: string): Refusal =>
   unchanged(
     'unknown-grant',
-    `the server has no record of ${name}, which has not tried to connect either`,
-    'Check the name with "quorate access list". A name that is not listed stays out, and is listed once it tries its file.',
+    `the server has no record of ${name}, and has not seen its file`,
+    'Check the name with "quorate access list". A name that is not listed stays out. To let it in, pass a copy of its credentials file as --file, or name it again once it is listed. It is listed when it tries to connect, unless it runs Quorate 0.1.0 or a stock NATS client.',
   );
 
 /** A person of whom the backup knows nothing has to be named: "all" must not hand a stranger the whole fleet. */
@@ -38,14 +38,16 @@ function heldWith(shown: ProvenFile, known: Grant | undefined, stamp: Stamp): Gr
   const own = known && fileOf(known);
   if (known && (known.held || !known.revoked) && own?.series === file.series && own.number === file.number)
     return known.held === 'contested' ? { ...known, held: 'seen' } : known;
-  if (known?.held && (known.held === 'contested' || compareFile(file, known) === 'unrelated')) {
+  // A grant or a revocation that was made since the loss has settled the matter, but a readmission has not.
+  const unsettled = known?.held || (known?.file && !known.revoked);
+  if (known && unsettled && (known.held === 'contested' || compareFile(file, known) === 'unrelated')) {
     // The operator's word puts this file's series after the others, but cannot revive a file that is known to be old.
     const others = seriesOf(known).filter((it) => it !== file.series);
     if (file.series !== own?.series || file.number > own.number)
       return { ...known, role, file, series: [...others, file.series, stamp.id], held: 'seen' };
   }
-  const held = afterRefusal(shown, known, stamp);
-  if (held?.held) return held;
+  const newer = afterRefusal(shown, known, stamp);
+  if (newer) return { ...newer, held: 'seen' };
   return unchanged(
     'credentials-refused',
     `this file of ${name} has been revoked, or another has taken its place`,
