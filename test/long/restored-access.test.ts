@@ -116,6 +116,40 @@ test.concurrent('a restore lets nobody in, and one command brings back all who w
   expect(await working(site, all)).toEqual(['vera', 'c', 'newOperator']);
 });
 
+test.concurrent('a host whose agent has not shown its file is warned of, and is let in with a copy of that file', async ({
+  site,
+}) => {
+  await site.startServer();
+  await site.startAgents(['a']);
+  await site.grant('off', 'host');
+  const backup = join(site.dir, 'backup');
+  await outputOf(site.launch(['backup', 'save', backup]));
+  const old = await copyOf(site, 'off');
+  const [off, late] = [await site.grant('off', 'host', { rotate: true }), await site.grant('late', 'host')];
+  await loseFolder(site);
+  await restore(site, backup);
+  await site.startServer();
+
+  const { stdout } = await site.cli('doctor');
+  expect(stdout).toContain('access is held for a:');
+  expect(stdout).not.toContain('is not reporting');
+  const warnings = [{ code: 'file-unseen', message: expect.stringMatching(/^no agent of off has /) }];
+  expect(await readmit(site, '--all', '--dry-run')).toMatchObject({ warnings });
+  expect(await readmit(site, '--all')).toMatchObject({ readmitted: ['a', 'off'], warnings });
+  expect(await readmit(site, 'late')).toMatchObject({
+    error: { code: 'unknown-grant', hint: expect.stringContaining('--file') },
+  });
+
+  expect(await readmit(site, '--file', off, '--file', late)).toMatchObject({
+    readmitted: ['late', 'off'],
+    warnings: [],
+  });
+  expect(await working(site, { old, off, late })).toEqual(['off', 'late']);
+  await expect(connect({ nats: site.natsUrl, credentials: old })).rejects.toMatchObject({
+    hint: expect.stringContaining('grant off --role host --rotate'),
+  });
+});
+
 test.concurrent('with only the secret left, no old file works until its name is readmitted', async ({
   site,
 }) => {

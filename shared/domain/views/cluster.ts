@@ -1,5 +1,6 @@
 import { clientUrlOf } from '../../contracts/address.ts';
 import type { ClusterView } from '../../contracts/views.ts';
+import { withHold } from '../access/holds.ts';
 import type { Assessment, Seen } from '../assess.ts';
 import { remembered } from '../certificates.ts';
 import { type Cluster, isWanted, wantedHosts } from '../state.ts';
@@ -57,9 +58,10 @@ export function clusterView(assessment: Assessment): ClusterView {
     operation: operations[0] ?? null,
     operations,
     // What holds the planner back is shown with the open operation; with none, it must still be seen.
-    warnings: distinct([
-      ...(operations.length === 0 && 'reasons' in next ? next.reasons : []),
-      ...warningsOf(assessment),
-    ]),
+    warnings: distinct(
+      [...(operations.length === 0 && 'reasons' in next ? next.reasons : []), ...warningsOf(assessment)].map(
+        (warning) => withHold(warning, assessment.world.fleet),
+      ),
+    ),
   };
 }

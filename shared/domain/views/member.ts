@@ -1,5 +1,6 @@
 import { clientUrlOf, peerUrlOf } from '../../contracts/address.ts';
 import type { MemberView } from '../../contracts/views.ts';
+import { withHold } from '../access/holds.ts';
 import type { Assessment, Seen } from '../assess.ts';
 import { isWanted, type Member } from '../state.ts';
 import { explain, faultOf } from './explain.ts';
@@ -26,10 +27,11 @@ export function loggedView(member: Member): Omit<MemberView, 'health'> {
 export function memberView(member: Seen, assessment: Assessment): MemberView {
   // No event says that a block has cleared: the next one is `started`, which may be a while off.
   const cleared = member.stage === 'blocked' && !faultOf(member);
+  const reason = explain(member, assessment);
   return {
     ...loggedView(member),
     stage: member.stranded ? 'blocked' : cleared ? 'accepted' : member.stage,
     health: member.health,
-    reason: explain(member, assessment),
+    reason: reason && withHold(reason, assessment.world.fleet),
   };
 }

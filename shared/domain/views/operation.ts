@@ -1,5 +1,6 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { OperationSummary, OperationView } from '../../contracts/views.ts';
+import { withHold } from '../access/holds.ts';
 import { type Assessment, assess } from '../assess.ts';
 import { otherPorts } from '../decide/port-notes.ts';
 import { testimonyOf } from '../evidence.ts';
@@ -34,14 +35,15 @@ export function summaryOf(operation: Operation, assessment: Assessment, next: Pl
   const { id, kind, by, startedAt, outcome, reason } = operation;
   if (outcome) return { id, kind, state: outcome, by, startedAt, waitingFor: [], reason };
   const unmet = operation.goals.filter((goal) => !holds(goal, operation.generation, assessment));
-  const reasons = distinct([
+  const causes = [
     ...(assessment.world.serverFaults ?? []),
     ...('reasons' in next ? next.reasons : []),
     ...unmet.flatMap((goal) =>
       'task' in goal ? explainTask(goal, assessment) : (explainGoal(goal, assessment) ?? []),
     ),
-  ]);
+  ];
   const { members, cluster, world } = assessment;
+  const reasons = distinct(causes.map((cause) => withHold(cause, world.fleet)));
   const faults = [
     ...members.filter(isWanted).map(faultOf),
     ...(cluster.successor?.members.map((it) => testimonyOf(it, world)?.observation.reason) ?? []),
