@@ -155,7 +155,10 @@ tests:
       - *up
       - { series: 'quorate_server_faults{instance="s1", code="server-disk-full"}', values: 1x60 }
       - { series: 'quorate_server_faults{instance="s2", code="server-disk-full"}', values: 1x60 }
-      - { series: 'quorate_cluster_warnings{instance="s1", cluster="prod", code="server-disk-full"}', values: 1x60 }
+      - {
+          series: 'quorate_cluster_warnings{instance="s1", cluster="prod", code="server-disk-full"}',
+          values: 1x60,
+        }
     promql_expr_test:
       - expr: *firing
         eval_time: 30m
