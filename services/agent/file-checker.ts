@@ -67,13 +67,20 @@ export class FileChecker {
   }
 
   async #look(process: EtcdProcess): Promise<void> {
+    const { machine, log } = this.#around;
     const { assignment } = this.#record();
-    const reason = await this.#around.machine.checkFiles(assignment, process.pid);
+    const { cluster } = assignment;
+    const reason = await machine.checkFiles(assignment, process.pid);
     const before = this.#found?.process === process ? this.#found : undefined;
+    const looks = (before?.looks ?? 0) + 1;
+    // The report sets off a snapshot, so this comes first. If it fails, the report is needed all the more.
+    if (reason && looks >= LOOKS_FOR_DELETED)
+      await machine
+        .linkDatabase(assignment)
+        .catch((error) => log.warn({ cluster }, `cannot link the member's database: ${messageOf(error)}`));
     const generation = before?.deleted?.generation ?? assignment.decision.generation;
-    this.#found = reason && { process, looks: (before?.looks ?? 0) + 1, deleted: { reason, generation } };
-    if (reason && this.#found?.looks === LOOKS_FOR_DELETED)
-      this.#around.log.error({ cluster: assignment.cluster, code: reason.code }, reason.message);
+    this.#found = reason && { process, looks, deleted: { reason, generation } };
+    if (reason && looks === LOOKS_FOR_DELETED) log.error({ cluster, code: reason.code }, reason.message);
     if (reason || before) this.#neighbours.report();
   }
 }

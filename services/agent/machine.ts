@@ -105,6 +105,8 @@ export interface Machine {
   inspect(assignment: Assignment): Promise<Data>;
   /** Which files are gone from under the etcd with this pid, if any. It makes anew the empty folders that keep etcd serving. */
   checkFiles(assignment: Assignment, pid: number): Promise<Reason | undefined>;
+  /** Lets an etcd whose database {@link checkFiles} has found gone give snapshots again, for as long as it runs. */
+  linkDatabase(assignment: Assignment): Promise<void>;
   /** Calls back when a folder of the member's data is deleted. Returns the function that stops it. */
   watchData(assignment: Assignment, onChange: () => void): () => void;
   /** Makes the data folder, so that `inspect` finds it `prepared`. */

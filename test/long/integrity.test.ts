@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { copyFile, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import {
@@ -141,15 +141,44 @@ test.concurrent('members that lose their database, raft log and whole folder as 
   expect(await writer.lostAt(formed.endpoints[0])).toEqual([]);
 });
 
+test.concurrent('members that all lose their database still give snapshots, to Quorate and to new members', async ({
+  site,
+}) => {
+  // Once the raft log has been cut, a new member can only be sent the database.
+  const formed = await start(site, HOSTS, { set: { 'snapshot-count': '10' } });
+  const writer = startWriter(formed.endpoints, { pauseMs: 50 });
+  site.onClose(writer.stop);
+  await until('the raft log has been cut', () => writer.acknowledged.length > 30);
+  for (const host of HOSTS) await rm(join(await site.dataFolder(host, 'prod'), 'member/snap/db'));
+
+  await site.viewWhere('prod', (view) => view.snapshots.count > 0);
+  const before = Object.values(idsOf(formed));
+  await site.viewWhere(
+    'prod',
+    (view) => isWhole(view) && view.members.every(({ id }) => !before.includes(id)),
+    150_000,
+  );
+  for (const { setAside } of (await site.events('prod')).filter((event) => event.setAside))
+    expect(await readdir(join(setAside, 'member/snap'))).not.toContain('db');
+
+  await Promise.all(HOSTS.map((host) => site.killHost(host)));
+  await site.startAgents(HOSTS);
+  await until('the cluster serves again', () => valuesAt(formed.endpoints));
+  expect(await writer.lostAt(formed.endpoints[0])).toEqual([]);
+});
+
 test.concurrent('a copy in place of the database is noticed, and a defragmentation puts the real one back', async ({
   site,
 }) => {
   await start(site, ['a']);
   const folder = join(await site.dataFolder('a', 'prod'), 'member/snap');
-  await copyFile(join(folder, 'db'), join(folder, 'copy'));
+  const other = (await readFile(join(folder, 'db'), 'latin1')).replaceAll(VALUE, 'the-wrong-value');
+  await writeFile(join(folder, 'copy'), other, 'latin1');
   await rename(join(folder, 'copy'), join(folder, 'db'));
   const view = await site.viewWhere('prod', (it) => warningOf(it, 'only-voter') && it.snapshots.count > 0);
   expect(warningOf(view, 'data-deleted').message).toContain('member/snap/db');
+  const saved = join(site.snapshotDir, 'prod', `${view.snapshots.latest.id}.db`);
+  expect((await readFile(saved)).includes(VALUE)).toBe(true);
   expect((await site.cli('restart', 'prod', '--allow-downtime')).stderr).toContain('a is not stopped');
 
   expect((await site.cli('defrag', 'prod', '--allow-downtime')).code).toBe(0);

@@ -191,6 +191,16 @@ describe('members whose files are deleted', () => {
     expect(stepsIn(scene.run())).toEqual(rebuildOf('b'));
   });
 
+  test('are all kept while none of them can give a snapshot, since a new member would get none either', () => {
+    const trouble = { code: 'snapshot-failed', message: '', hint: '' };
+    const [all, one] = [deleted('abc'), deleted('abc', 'b')];
+    for (const scene of [all, one]) {
+      scene.run();
+      scene.shelf = { v: 1, cluster: 'prod', count: 0, filled: [], trouble };
+    }
+    expect([stepsIn(all.run()), stepsIn(one.run())]).toEqual([[], rebuildOf('b')]);
+  });
+
   test('get their snapshot even while the cluster is paused', () => {
     const scene = deleted('abc');
     scene.send('pause');

@@ -1,5 +1,5 @@
 import { watch } from 'node:fs';
-import { readdir, readlink, stat } from 'node:fs/promises';
+import { lstat, readdir, readlink, rename, rm, stat, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { list } from '../../../shared/domain/words.ts';
@@ -18,16 +18,37 @@ async function filesIn(folder: string, ending: string): Promise<string[]> {
   return names.filter((name) => name.endsWith(ending)).sort();
 }
 
-/** The inodes of the database and of the raft log that a process has open. Linux alone says. */
-async function openFilesOf(pid: number): Promise<{ databases: bigint[]; logs: bigint[] }> {
-  const open = { databases: [] as bigint[], logs: [] as bigint[] };
+interface OpenFile {
+  /** Its descriptor under /proc, through which it can be opened even after it has been deleted. */
+  link: string;
+  name: string;
+  inode: bigint;
+  isWritable: boolean;
+}
+
+/** The files that a process has open. Linux alone says. */
+async function openFilesOf(pid: number): Promise<OpenFile[]> {
+  const open: OpenFile[] = [];
   for (const descriptor of (await ifReadable(readdir(`/proc/${pid}/fd`))) ?? []) {
     const link = `/proc/${pid}/fd/${descriptor}`;
-    const [, name] = /\/(db|[\da-f-]{33}\.wal)[^/]*$/.exec((await ifReadable(readlink(link))) ?? '') ?? [];
-    const file = name && (await ifReadable(stat(link, { bigint: true })));
-    if (file) (name === 'db' ? open.databases : open.logs).push(file.ino);
+    const [, name] = /^\/.*\/([^/]+)$/.exec((await ifReadable(readlink(link))) ?? '') ?? [];
+    if (name === undefined) continue;
+    const [file, access] = await Promise.all([
+      ifReadable(stat(link, { bigint: true })),
+      ifReadable(lstat(link)),
+    ]);
+    if (file && access) open.push({ link, name, inode: file.ino, isWritable: (access.mode & 0o200) !== 0 });
   }
   return open;
+}
+
+const isDatabaseLink = async (path: string): Promise<boolean> =>
+  (await ifExists(lstat(path)))?.isSymbolicLink() === true && (await readlink(path)).startsWith('/proc/');
+
+/** Removes the link that {@link DataFiles.linkDatabase} made. Once that etcd has ended, it may lead to any file. */
+export async function unlinkDatabase(folder: string): Promise<void> {
+  const path = join(folder, DATABASE);
+  if (await isDatabaseLink(path)) await rm(path);
 }
 
 /** The files of one running etcd, without which it would not start again. */
@@ -36,28 +57,35 @@ export class DataFiles {
   readonly #folder: string;
   /** The inodes that were last found to be those that etcd has open. A busy etcd has thousands of descriptors to go through. */
   #verified = '';
+  /** The inode of the database when it was last in its place. It may since have been given any name. */
+  #database: bigint | undefined;
 
   constructor(folder: string, pid: number) {
     this.#folder = folder;
     this.pid = pid;
   }
 
+  #isDatabase = ({ name, inode }: OpenFile): boolean => name.startsWith('db') || inode === this.#database;
+
   /** Those that have been deleted, moved away or replaced by other files. */
   async missing(): Promise<string[]> {
     const inodeOf = async (...path: string[]) =>
       (await ifExists(stat(join(this.#folder, ...path), { bigint: true })))?.ino;
     const [database, logNames, snapshots] = await Promise.all([
-      inodeOf(DATABASE),
+      isDatabaseLink(join(this.#folder, DATABASE)).then((isLink) => (isLink ? undefined : inodeOf(DATABASE))),
       filesIn(join(this.#folder, RAFT_LOG), '.wal'),
       filesIn(join(this.#folder, RAFT_SNAPSHOTS), '.snap'),
     ]);
     const logs = await Promise.all(logNames.map((name) => inodeOf(RAFT_LOG, name)));
     const inodes = [database, ...logs].join();
-    const open = inodes === this.#verified ? { databases: [], logs: [] } : await openFilesOf(this.pid);
+    const open = inodes === this.#verified ? [] : await openFilesOf(this.pid);
+    const openDatabases = open.filter(this.#isDatabase).map(({ inode }) => inode);
+    const openLogs = open.filter(({ name }) => /^[\da-f-]{33}\.wal/.test(name));
 
     // A database that etcd has replaced itself can stay open beside the new one, for a snapshot that is being sent.
-    const hasDatabase = database && (open.databases.length === 0 || open.databases.includes(database));
-    const hasLog = logs.length > 0 && open.logs.every((inode) => logs.includes(inode));
+    const hasDatabase = database && (openDatabases.length === 0 || openDatabases.includes(database));
+    const hasLog = logs.length > 0 && openLogs.every(({ inode }) => logs.includes(inode));
+    if (hasDatabase) this.#database = database;
     if (hasDatabase && hasLog) this.#verified = inodes;
     // etcd starts from its newest raft snapshot, and needs the log from there on.
     const hasStart = indexOf(logNames[0] ?? '') <= Math.max(0, ...snapshots.map(indexOf));
@@ -71,6 +99,25 @@ export class DataFiles {
   /** etcd lists these two folders every 30 s, and exits if it cannot. Empty ones keep it serving until it is rebuilt. */
   async recreateFolders(): Promise<void> {
     for (const part of [RAFT_SNAPSHOTS, RAFT_LOG]) await makeFolder(join(this.#folder, part));
+  }
+
+  /**
+   * To give a snapshot, to Quorate or to a new member, etcd opens its database once more by name. It would find none, or
+   * send the pages of another file. So the name is made to lead to the file that etcd has open, and a file that has taken
+   * its place is set aside.
+   */
+  async linkDatabase(): Promise<void> {
+    const path = join(this.#folder, DATABASE);
+    if (await isDatabaseLink(path)) return;
+    const [open, inPlace] = await Promise.all([
+      openFilesOf(this.pid),
+      ifExists(stat(path, { bigint: true })),
+    ]);
+    // There are two during a defragmentation, which ends by putting one of them in place.
+    const [database, another] = open.filter((file) => file.isWritable && this.#isDatabase(file));
+    if (!database || another || database.inode === inPlace?.ino) return;
+    if (inPlace) await rename(path, join(this.#folder, `replaced-${inPlace.ino}.db`));
+    await symlink(database.link, path);
   }
 }
 

@@ -209,8 +209,12 @@ export class EtcdClient implements Etcd {
     signal.addEventListener('abort', close);
     try {
       signal.throwIfAborted();
-      for await (const piece of connection.stream('Maintenance/Snapshot', NOTHING))
-        yield blobIn(messageIn(piece));
+      for await (const piece of connection.stream('Maintenance/Snapshot', NOTHING)) {
+        const blob = blobIn(messageIn(piece));
+        // An etcd that cannot read its database reports no error, and sends empty pieces without end.
+        if (blob.length === 0) throw new Error('etcd cannot read its own database file');
+        yield blob;
+      }
     } catch (error) {
       throw asEtcdError(error, of);
     } finally {

@@ -12,7 +12,7 @@ import { checkAllButPorts, checkHost, checkLaunch } from './checks/index.ts';
 import { busyPortsOf } from './checks/ports.ts';
 import { checkRoom, checkRoomToDefrag } from './checks/room.ts';
 import { checkDataVolume } from './checks/volume.ts';
-import { DataFiles, dataDeleted, watchDataFolders } from './data-files.ts';
+import { DataFiles, dataDeleted, unlinkDatabase, watchDataFolders } from './data-files.ts';
 import { inspectData, membersUnder, prepareData, setDataAside, snapshotBytes } from './data-folder.ts';
 import { diagnose } from './diagnosis.ts';
 import { etcdArgs } from './etcd-args.ts';
@@ -133,6 +133,9 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
       await keyring.link(assignment);
       return missing.length > 0 ? dataDeleted(host, folder, missing) : undefined;
     },
+    async linkDatabase({ member }) {
+      await dataFiles.get(member)?.linkDatabase();
+    },
     watchData: (assignment, onChange) => watchDataFolders(paths.data(assignment), onChange),
     async prepare(assignment) {
       await claimVolume();
@@ -147,8 +150,10 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
       const folder = paths.data(assignment);
       gauges.delete(assignment.member);
       dataFiles.delete(assignment.member);
-      if (!(await checkDataVolume(options)))
+      if (!(await checkDataVolume(options))) {
+        await unlinkDatabase(folder);
         return setDataAside(folder, paths.setAside(assignment), assignment);
+      }
       // Waiting for a volume that may never return would keep the member leaving for ever. Its data stays
       // where it is, under a name that no other member will have. With no log, it never had any.
       return (await ifExists(stat(paths.log(assignment)))) && folder;
@@ -166,6 +171,7 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
         stock.fileFor(chosen),
         argsFor(assignment, chosen.version),
         keyring.link(assignment),
+        unlinkDatabase(paths.data(assignment)),
       ]);
       const process = await startEtcd({ binary, args, address, log: paths.log(assignment) });
       // While etcd boots. A pin that a crash or a full disk leaves unwritten is made good by `tend`.

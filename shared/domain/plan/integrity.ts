@@ -33,9 +33,16 @@ export const saveDeletedData: Rule = ({ cluster, members, world }, newId) => {
   return [{ type: 'operation.opened', operation: newId(), kind: SAFETY_SNAPSHOT, goals, cause }, ordered];
 };
 
-/** A snapshot that keeps failing holds up no rebuild, since each rebuild puts a copy of the data on disk as well. */
-const awaitsSafetySnapshot = ({ cluster, world }: Assessment): boolean =>
-  cluster.orders.some(({ cause }) => cause === 'repair') && !world.shelf(cluster.name)?.trouble;
+/**
+ * A snapshot that cannot be stored holds up no rebuild, since each rebuild puts a copy of the data on disk as well. But
+ * members on deleted files that give Quorate no snapshot may give a new member none either.
+ */
+function awaitsSafetySnapshot({ cluster, members, world }: Assessment): boolean {
+  if (!cluster.orders.some(({ cause }) => cause === 'repair')) return false;
+  const trouble = world.shelf(cluster.name)?.trouble;
+  const hasSoundVoter = members.some(({ role, own }) => role === 'voter' && own?.quorum && !own.deletedFiles);
+  return !trouble || (trouble.code === 'snapshot-failed' && !hasSoundVoter);
+}
 
 /** A new member copies the leader's data, right or wrong, and could so make a majority for the wrong data. */
 export function holdForMismatch({ cluster, seats, mismatches }: Layout): Hold | undefined {
