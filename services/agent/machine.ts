@@ -115,6 +115,8 @@ export interface Machine {
   receivedBytes(assignment: Assignment): Promise<number>;
   /** Whether data still lies where it was set aside. True if that cannot be told. */
   keepsSetAside(folder: string): Promise<boolean>;
+  /** Whether the data that was set aside in this folder holds the alarm with which a successor stops an old quorum. */
+  wasFenced(assignment: Assignment, folder: string): Promise<boolean>;
   /** Moves the member's data out of the way, and says where to. Undefined if there is none. Repeatable. */
   setAside(assignment: Assignment): Promise<string | undefined>;
 

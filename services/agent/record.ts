@@ -35,6 +35,9 @@ export const MemberRecord = z.object({
 });
 export type MemberRecord = z.infer<typeof MemberRecord>;
 
+/** What a member leaves behind when it retires. */
+export type Remains = Omit<NonNullable<MemberRecord['retired']>, 'at'>;
+
 /** No later assignment undoes one of these. */
 export const isFinal = (intent: Assignment['intent']): boolean => intent === 'retire' || intent === 'release';
 

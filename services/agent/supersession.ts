@@ -1,3 +1,4 @@
+import type { Assignment } from '../../shared/contracts/assignment.ts';
 import type { Reason } from '../../shared/contracts/errors.ts';
 import type { Notice } from '../../shared/contracts/predecessors.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
@@ -76,5 +77,11 @@ export class Supersession {
     const { servedAt } = { ...this.#ledger.record, ...this.#service() };
     if (endedAgoMs === undefined || servedAt === undefined) return false;
     return this.#around.clock.wall().getTime() - Date.parse(servedAt) + TIMING.standDownMs < endedAgoMs;
+  }
+
+  /** Whether the member's data shows that a successor found it serving, which it may have done with no agent to see it. */
+  async wasFenced(assignment: Assignment, folder: string | undefined): Promise<boolean> {
+    const isLate = (assignment.endedAgoMs ?? 0) > TIMING.standDownMs;
+    return isLate && folder !== undefined && this.#around.machine.wasFenced(assignment, folder);
   }
 }

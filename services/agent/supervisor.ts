@@ -11,7 +11,7 @@ import { type Delay, Launcher } from './launcher.ts';
 import { agentError, type Ledger } from './ledger.ts';
 import { type Enlisted, type EtcdProcess, isEnlisted } from './machine.ts';
 import type { Neighbourhood } from './neighbourhood.ts';
-import { isFinal } from './record.ts';
+import { isFinal, type Remains } from './record.ts';
 import { SEED_PENDING } from './restore/seeder.ts';
 import type { Surroundings } from './surroundings.ts';
 import type { Watch } from './watch.ts';
@@ -282,18 +282,16 @@ export class Supervisor {
   }
 
   async #retire(assignment: Assignment): Promise<Delay> {
-    const { machine } = this.#around;
-    const servedLate = this.admitter.supersession.servedAfter(assignment.endedAgoMs) || undefined;
+    const [{ machine }, { supersession }] = [this.#around, this.admitter];
+    const wasSeenToServe = supersession.servedAfter(assignment.endedAgoMs);
     await Promise.all([this.launcher.stop(TIMING.teardownGraceMs), this.#provisions.seeder.stop()]);
     const setAside = await machine.setAside(assignment);
     if (assignment.spec.pki) await machine.keyring.discard(assignment);
+    const servedLate = wasSeenToServe || (await supersession.wasFenced(assignment, setAside)) || undefined;
     return this.#finish('stopped', { setAside, servedLate });
   }
 
-  async #finish(
-    stage: 'stopped' | 'released',
-    remains: { setAside?: string; servedLate?: true } = {},
-  ): Promise<Delay> {
+  async #finish(stage: 'stopped' | 'released', remains: Remains = {}): Promise<Delay> {
     const at = this.#around.clock.wall().toISOString();
     await this.#ledger.announce(stage, { retired: true, ...remains }, { retired: { at, ...remains } });
     return Infinity;

@@ -106,6 +106,21 @@ test('an old member that runs on with no agent is made to refuse writes', async 
   expect(await site.etcdPids('a')).toEqual([]);
 });
 
+test('an old member that served with no agent is still reported after its host has rebooted', async ({
+  site,
+}) => {
+  await startWithTool(site, ['a', 'd']);
+  const { incarnation } = await formWhole(site, C, ['a']);
+  const snapshot = await saved(site);
+  await site.services.get('a').stop();
+  await restoreOnD(site, incarnation, snapshot);
+  await site.viewWhere(C, (view) => warningOf(view, 'old-member-served'));
+
+  await site.signalEtcd('a', 'SIGKILL');
+  await site.startAgents(['a']);
+  await site.viewWhere(C, (view) => warningOf(view, 'old-member-served')?.message.includes('set-aside'));
+});
+
 test('old members that reach nobody serve, stop once they reach a new one, and are reported with their data', async ({
   site,
 }) => {

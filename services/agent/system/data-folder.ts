@@ -1,3 +1,4 @@
+import { createReadStream } from 'node:fs';
 import { open, readdir, rename, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
@@ -45,6 +46,20 @@ export async function inspectData(folder: string, { member }: Assignment): Promi
 
 export const hasRaftLog = async (folder: string): Promise<boolean> =>
   (await ifReadable(stat(join(folder, 'member', 'wal')))) !== undefined;
+
+/** Whether these bytes occur in the raft log. That may be damaged, so its records are not parsed. */
+export async function raftLogHolds(folder: string, bytes: Buffer): Promise<boolean> {
+  const walFolder = join(folder, 'member', 'wal');
+  const names = (await ifExists(readdir(walFolder)))?.filter((name) => name.endsWith('.wal')) ?? [];
+  for (const name of names.sort().reverse()) {
+    let window = Buffer.alloc(0);
+    for await (const chunk of createReadStream(join(walFolder, name), { highWaterMark: 2 ** 20 })) {
+      window = Buffer.concat([window.subarray(-bytes.length), chunk]);
+      if (window.includes(bytes)) return true;
+    }
+  }
+  return false;
+}
 
 /** A learner is sent a snapshot, which grows in this folder before etcd serves anything. */
 export async function snapshotBytes(folder: string): Promise<number> {

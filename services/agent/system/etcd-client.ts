@@ -36,6 +36,9 @@ const ACTIVE_PEER = /^etcd_network_active_peers\{Local="(\w+)",Remote="(\w+)"\} 
 
 const numberOf = (id: string): bigint => BigInt(`0x${id}`);
 
+/** The request that raises a CORRUPT alarm for this id. etcd puts it into the raft log as it is. */
+export const fenceRequest = (id: string): Buffer => messageWith(ACTIVATE, numberOf(id), ALARMS.CORRUPT);
+
 function asEtcdError(error: unknown, { clientUrl }: Endpoint): EtcdError {
   if (error instanceof EtcdError) return error;
   // What etcd itself says has its prefix.
@@ -246,7 +249,7 @@ export class EtcdClient implements Etcd {
   }
 
   async fence(through: Endpoint, id: string): Promise<void> {
-    await this.#call(through, 'Maintenance/Alarm', messageWith(ACTIVATE, numberOf(id), ALARMS.CORRUPT));
+    await this.#call(through, 'Maintenance/Alarm', fenceRequest(id));
   }
 
   close(): void {

@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
+import { fenceIdOf } from '../../../shared/domain/identity.ts';
 import { ifExists } from '../../../shared/runtime/files.ts';
 import type { Log } from '../../../shared/runtime/runtime.ts';
 import type { Enlisted, Machine } from '../machine.ts';
@@ -13,9 +14,17 @@ import { busyPortsOf } from './checks/ports.ts';
 import { checkRoom, checkRoomToDefrag } from './checks/room.ts';
 import { checkDataVolume } from './checks/volume.ts';
 import { DataFiles, dataDeleted, unlinkDatabase, watchDataFolders } from './data-files.ts';
-import { inspectData, membersUnder, prepareData, setDataAside, snapshotBytes } from './data-folder.ts';
+import {
+  inspectData,
+  membersUnder,
+  prepareData,
+  raftLogHolds,
+  setDataAside,
+  snapshotBytes,
+} from './data-folder.ts';
 import { diagnose } from './diagnosis.ts';
 import { etcdArgs } from './etcd-args.ts';
+import { fenceRequest } from './etcd-client.ts';
 import { deleteLog, lastRunOf, trimLog } from './etcd-log.ts';
 import { findEtcd, startEtcd } from './etcd-process.ts';
 import type { FileKeyring } from './keyring.ts';
@@ -146,6 +155,11 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
     keepsSetAside: async (folder) =>
       (await ifExists(stat(folder)).catch(Boolean)) !== undefined ||
       (await checkDataVolume(options)) !== undefined,
+    wasFenced: ({ cluster, incarnation }, folder) =>
+      raftLogHolds(folder, fenceRequest(fenceIdOf(incarnation))).catch((error) => {
+        log.warn({ cluster }, `cannot read the raft log in ${folder}: ${messageOf(error)}`);
+        return false;
+      }),
     async setAside(assignment) {
       const folder = paths.data(assignment);
       gauges.delete(assignment.member);

@@ -148,6 +148,7 @@ export function machineOf(host: SimHost, process: Process): Machine {
     checkFiles: async ({ member }) =>
       running.get(member)?.filesDeleted ? reason('data-deleted') : undefined,
     linkDatabase: async () => undefined,
+    wasFenced: async () => false,
     watchData: () => () => undefined,
     prepare: ({ member }) =>
       write(() => void (touchVolume() && host.volume.set(member, host.volume.get(member) ?? {}))),
