@@ -22,8 +22,11 @@ async function changedSinceSnapshot(site: Site, hosts = HOSTS) {
   return { before, snapshot };
 }
 
-async function expectRestored(site: Site, before) {
-  const after = await site.viewWhere(C, (view) => isWhole(view) && view.incarnation !== before.incarnation);
+async function expectRestored(site: Site, before, allowedWarning?: string) {
+  const after = await site.viewWhere(C, (view) => {
+    const warnings = view.warnings.filter(({ code }) => code !== allowedWarning);
+    return isWhole({ ...view, warnings }) && view.incarnation !== before.incarnation;
+  });
   await expectEtcdAgrees(site, after);
   expect(after.clusterId).not.toBe(before.clusterId);
   for (const { host, clientUrl: url, id } of after.members) {
@@ -196,5 +199,6 @@ test('a restore goes on after a kill -9 of the server and an agent, and leaves n
   await site.startServer();
   await site.startAgents(['b']);
   await receipt.wait();
-  await expectRestored(site, before);
+  // If the server died before it had told them, the old members did serve until it was back.
+  await expectRestored(site, before, 'old-member-served');
 });

@@ -139,7 +139,7 @@ test('old members that reach nobody serve, stop once they reach a new one, and a
     warnings.flatMap(
       ({ code, message }) => (code === 'old-member-served' && /is in (\S+)/.exec(message)?.[1]) || [],
     );
-  const view = await site.viewWhere(C, (view) => named(view).length === 2);
+  const view = await site.viewWhere(C, (view) => view.health === 'healthy' && named(view).length === 2);
   expect(named(view).map((folder) => existsSync(`${folder}/member/wal`))).toEqual([true, true]);
   expect((await site.cli('check', C)).code).toBe(1);
   await put(site, view.endpoints, 'key', 'kept');
