@@ -19,6 +19,8 @@ import type { Watch } from './watch.ts';
 const REFUSED_TO_START = 'refused-to-start';
 /** Rounds that fail in a row before that is warned of. Fewer may be an election, a restart or a compaction. */
 const FAILURES_FOR_WARNING = 5;
+/** Rounds that settle nothing before a learner is promoted all the same. A difference is reported after two. */
+const ROUNDS_FOR_LEARNER = 3;
 
 type Result = NonNullable<Outcome['comparison']>;
 
@@ -27,8 +29,8 @@ const sidesOf = ({ hashes }: Result): string =>
   hashes.map(({ hash }) => hashes.find((first) => first.hash === hash)?.id).join();
 
 /**
- * Compares the voters' data whenever this agent's member starts, and regularly while it leads. etcd's own checks are
- * left off: one stops all writes, and the other keeps a member down that may be the only one with the right data.
+ * Compares the voters' data whenever this agent's member joins or starts, and regularly while it leads. etcd's own checks
+ * are left off: one stops all writes, and the other keeps a member down that may be the only one with the right data.
  */
 export class HashChecker {
   readonly #around: Surroundings;
@@ -41,6 +43,7 @@ export class HashChecker {
   #last: (Outcome & { at: number; pulse: Pulse | undefined }) | undefined;
   /** Rounds in a row that have not shown a majority, this member among them, to agree with all who answered. */
   #unsettled = 0;
+  #hasComparedAsLearner = false;
 
   constructor(around: Surroundings, record: () => MemberRecord, watch: Watch, onNews: () => void) {
     this.#around = around;
@@ -54,6 +57,17 @@ export class HashChecker {
     return (
       this.#reported && { ...this.#reported.result, ageMs: this.#around.clock.now() - this.#reported.at }
     );
+  }
+
+  /**
+   * Whether the member is a learner whose promotion has to wait for a comparison. It copies the leader's data, right or
+   * wrong, and as a voter it could make a majority for the wrong data.
+   */
+  get comparing(): true | undefined {
+    const { identity, peers } = this.#record().assignment;
+    const isLearner = identity?.learner && !this.#watch.pulse?.isVoter;
+    const hasChoice = peers.filter(({ learner }) => !learner).length > 1;
+    return (isLearner && hasChoice && !this.#hasComparedAsLearner) || undefined;
   }
 
   warnings(): Reason[] {
@@ -104,11 +118,12 @@ export class HashChecker {
   #isDue(): boolean {
     const { pulse } = this.#watch;
     const last = this.#last;
+    const { leastMs, mostMs, timesCost, retryMs } = TIMING.hashChecks;
+    if (this.comparing) return !last || this.#around.clock.now() - last.at >= retryMs;
     // A cluster that has never been written to has nothing to compare.
     if (!this.#refusedToStart && !(pulse?.isVoter && (pulse.status?.revision ?? 0) > 1)) return false;
     if (!last || last.pulse !== pulse) return true;
 
-    const { leastMs, mostMs, timesCost, retryMs } = TIMING.hashChecks;
     const regularMs = Math.min(mostMs, Math.max(leastMs, last.costMs * timesCost));
     const sinceMs = this.#around.clock.now() - last.at;
     if (this.#unsettled > 0)
@@ -124,8 +139,9 @@ export class HashChecker {
     const { pulse } = this.#watch;
     const { memberId } = assignment.identity;
     const refused = this.#refusedToStart;
+    const asLearner = this.comparing;
     // A member that has just been promoted may hear of that from etcd first.
-    const learners = assignment.peers.filter(({ id, learner }) => learner && id !== memberId);
+    const learners = assignment.peers.filter(({ id, learner }) => learner && (asLearner || id !== memberId));
     const voters = peerEndpoints(assignment).filter(({ id }) => !learners.some((it) => it.id === id));
     const begunAt = clock.now();
     const outcome = await compareHashes(voters, this.#around, signal);
@@ -138,9 +154,11 @@ export class HashChecker {
       result !== undefined &&
       isUnanimous(result) &&
       result.hashes.length >= majorityOf(result.voters) &&
-      result.hashes.some(({ id }) => id === memberId);
+      (asLearner || result.hashes.some(({ id }) => id === memberId));
     this.#unsettled = settled ? 0 : this.#unsettled + 1;
-    this.#last = { ...outcome, at: clock.now(), pulse };
+    if (asLearner) this.#hasComparedAsLearner = settled || this.#unsettled >= ROUNDS_FOR_LEARNER;
+    // The learner's own data was left out, so it is compared once more when it has become a voter.
+    this.#last = { ...outcome, at: clock.now(), pulse: asLearner ? undefined : pulse };
     this.#onNews();
     return outcome;
   }

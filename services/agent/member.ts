@@ -155,6 +155,7 @@ export class LocalMember {
       receivedBytes: this.#seeder.receivedBytes ?? receivedBytes,
       sightings,
       comparison: this.#hashChecker.comparison,
+      comparing: this.#hashChecker.comparing,
       deletedFiles: this.#fileChecker.deletedFiles,
       certificateExpiresAt: this.#certifier.certificateExpiresAt,
       warnings: warnings.concat(

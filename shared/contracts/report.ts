@@ -118,6 +118,8 @@ export const Observation = z.object({
   roster: Roster.optional(),
   /** The last that this agent has made. */
   comparison: Comparison.optional(),
+  /** It is a learner, and is not to be promoted before its agent has compared the voters' data. */
+  comparing: z.boolean().optional(),
   /** Its etcd runs on files that are gone, as was first seen under the assignment of this `generation`. */
   deletedFiles: z.object({ reason: Reason, generation: Count }).optional(),
   sightings: z.array(Sighting),

@@ -73,7 +73,8 @@ export const wasProposedAs = ({ proposed, placement }: Member, entry: RosterMemb
 function isReady({ drain, role, host, own, health, presence }: Seen, { fleet }: World): boolean {
   if (drain) return false;
   // With its agent silent, the executor's own look at the learner has to do.
-  if (role === 'learner') return health === 'up' && (own ? own.status !== undefined : presence === 'silent');
+  if (role === 'learner')
+    return health === 'up' && (own ? own.status !== undefined && !own.comparing : presence === 'silent');
   return own?.ready === true && !fleet.hosts.get(host)?.drained;
 }
 

@@ -6,9 +6,9 @@ import type { Group } from './fakes/raft.ts';
 import { type Stage, story } from './scenarios.ts';
 
 /** Tells a story of a cluster that has run for a while, and gives the flaws that are left in its members' data. */
-async function flawsAfter(hosts: string, tell: (stage: Stage, group) => Promise<unknown>) {
+async function flawsAfter(hosts: string, tell: (stage: Stage, group) => Promise<unknown>, spares = '') {
   let group: Group;
-  const { violations, transcript } = await story([...hosts], async (stage) => {
+  const { violations, transcript } = await story([...hosts, ...spares], async (stage) => {
     await stage.complete('form', { hosts: [...hosts] });
     await stage.world.run(10_000);
     [group] = stage.world.network.groups.values();
@@ -34,6 +34,15 @@ test('two of five that are wrong alike, the leader among them, do not pass their
     await nextComparison(stage);
   });
   expect(flaws).toEqual([]);
+});
+
+test('a leader whose wrong data has not been found yet does not win a majority through a new member', async () => {
+  const tell = async (stage: Stage, { leader, nodes }) => {
+    leader.copy.flaw = 'rot';
+    await stage.complete('replace', { old: [...nodes].find((node) => node !== leader).host, new: 'd' });
+    await nextComparison(stage);
+  };
+  expect(await flawsAfter('abc', tell, 'd')).toEqual([]);
 });
 
 test('a CORRUPT alarm is cleared, also when the agent that compared has restarted', async () => {
