@@ -1,4 +1,5 @@
-import { describe, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
+import { describeCases } from './cases.ts';
 import * as mutants from './mutants.ts';
 import * as scenarios from './scenarios.ts';
 import { simulate } from './simulate.ts';
@@ -35,18 +36,7 @@ const CASES = [
   ],
 ] as const;
 
-describe.for(CASES)('%s', ([, scenario, mutant, rule]) => {
-  test('ends well with the real parts', async () => {
-    const { violations, transcript, view } = await scenario();
-    expect(violations, transcript.join('\n')).toEqual([]);
-    expect(view).toMatchObject({ health: 'healthy', settled: true });
-  });
-
-  test('is caught when the failure is put back in', async () => {
-    const { violations, transcript } = await scenario(mutant);
-    expect(violations[0], transcript.join('\n')).toMatch(`${rule}: `);
-  });
-});
+describeCases(CASES);
 
 test('a seed gives the same run every time, and another seed another', async () => {
   const [first, again, other] = [await simulate(8), await simulate(8), await simulate(7)];

@@ -1,4 +1,5 @@
-import { describe, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
+import { describeCases } from './cases.ts';
 import { bootCopy, DAY_MS, jumpClocks } from './identity-faults.ts';
 import {
   hearsNoNotice,
@@ -122,18 +123,7 @@ CASES.push(
   ],
 );
 
-describe.for(CASES)('%s', ([, scenario, mutant, rule]) => {
-  test('ends well with the real parts', async () => {
-    const { violations, transcript, view } = await scenario();
-    expect(violations, transcript.join('\n')).toEqual([]);
-    expect(view).toMatchObject({ health: 'healthy', settled: true });
-  });
-
-  test('is caught when the failure is put back in', async () => {
-    const { violations, transcript } = await scenario(mutant);
-    expect(violations[0], transcript.join('\n')).toMatch(`${rule}: `);
-  });
-});
+describeCases(CASES);
 
 async function endsWell(scenario) {
   const { violations, transcript, view } = await scenario();
