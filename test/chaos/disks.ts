@@ -44,11 +44,11 @@ export class Disks {
     for (let tries = 1; ; tries++) {
       const { blocks, bfree, bsize } = await statfs(point);
       try {
-        await this.#resize(point, (blocks - bfree + 16 * tries) * bsize);
+        await this.#resize(point, (blocks - bfree + 8 * 2 ** tries) * bsize);
         break;
       } catch (error) {
-        // More has been written since the look, and it cannot be made smaller than that.
-        if (tries === 10) throw error;
+        // More has been written since the look, and it cannot be made smaller than that. etcd takes 64 MiB at a time.
+        if (tries === 14) throw error;
       }
     }
     try {
