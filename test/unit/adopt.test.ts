@@ -49,6 +49,33 @@ describe('a pause', () => {
   });
 });
 
+describe('a released member is not told to stand down when a later cluster of its name is adopted', () => {
+  /** Releases the cluster on a, b and c, of which c hears nothing, and forms another on d and e. */
+  function formedAgain() {
+    const before = DayTwoScene.formed('abc');
+    const beforeRelease = before.log.length;
+    before.send('release', { exportSeq: before.fleet.seq });
+    before.silent.add('c');
+    before.run();
+    const afterRelease = before.log.length;
+    before.send('form', { hosts: ['d', 'e'] });
+    before.run();
+    return { before, beforeRelease, afterRelease };
+  }
+
+  test('if its agent has yet to hear of the release', () => {
+    const { before, afterRelease } = formedAgain();
+    expect(adopted(before, afterRelease, { away: 'ab' }).assignmentOn('c').intent).toBe('release');
+  });
+
+  test('if the log has lost the release, and only another member has told of it', () => {
+    const { before, beforeRelease } = formedAgain();
+    const word = before.log.find(({ body }) => body.includes('"member.released"'));
+    before.log.splice(beforeRelease, 0, word);
+    expect(adopted(before, beforeRelease + 1, { away: 'abc' }).assignmentOn('c')).toBeUndefined();
+  });
+});
+
 describe('a drain', () => {
   test('keeps a host stopped that is off during the adoption', () => {
     const before = DayTwoScene.formed('abc');

@@ -4,7 +4,7 @@ import type { ClusterEvent } from '../../contracts/events.ts';
 import { logBehind } from '../halt.ts';
 import { endOperations } from '../plan/tasks.ts';
 import { adoptedPredecessors } from '../predecessors.ts';
-import { type Cluster, everyMemberOf, generationOf } from '../state.ts';
+import { type Cluster, everyMemberOf, generationOf, type Member } from '../state.ts';
 import { list } from '../words.ts';
 import type { World } from '../world.ts';
 import { carryOver, type Held } from './carry-over.ts';
@@ -23,6 +23,13 @@ function heldFor(name: string, world: World): Held[] {
         : [],
     );
   });
+}
+
+/** The logged members that are still Quorate's to stop. If the log has lost a release, any member's word of it counts for all. */
+function managedIn(cluster: Cluster): Member[] {
+  const members = everyMemberOf(cluster);
+  const released = members.filter(({ stage }) => stage === 'released').map((it) => it.clusterIncarnation);
+  return members.filter(({ clusterIncarnation }) => !released.includes(clusterIncarnation));
 }
 
 /** The etcd cluster to go on with. Hosts can hold two under one name, if it was formed again while some were away. */
@@ -85,7 +92,7 @@ export function adopt(
       incarnation,
       id: identity?.memberId,
     })),
-    ...(cluster ? everyMemberOf(cluster) : []).flatMap(
+    ...(cluster ? managedIn(cluster) : []).flatMap(
       ({ incarnation: member, host, placement, clusterIncarnation: incarnation, id }) =>
         placement && id !== undefined ? { member, host, placement, incarnation, id } : [],
     ),
@@ -93,7 +100,10 @@ export function adopt(
   ];
   const strays = known.filter(
     ({ member }, index) =>
-      known.findIndex((it) => it.member === member) === index && !members.some((it) => it.member === member),
+      known.findIndex((it) => it.member === member) === index &&
+      !members.some((it) => it.member === member) &&
+      // One whose agent has yet to hear of its release is told of that again.
+      !cluster?.departed.some((it) => it.incarnation === member && it.released),
   );
   const generation = Math.max(
     cluster ? generationOf(cluster) : 0,
