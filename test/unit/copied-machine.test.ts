@@ -82,3 +82,10 @@ test('a copy does not get the name while the original runs a member that has lef
   scene.send('destroy', { confirm: scene.cluster.incarnation });
   expect(register(report, scene.context).error.code).toBe('name-taken');
 });
+
+test('a copy does not get the name by being the first to report to an empty log', () => {
+  const before = Scene.formed('abc');
+  const { context } = new Scene('');
+  expect(register(reportOfCopy(before, says(RUNS_ELSEWHERE)), context).error.code).toBe('name-taken');
+  expect(register(reportOfCopy(before), context).type).toBe('host.registered');
+});

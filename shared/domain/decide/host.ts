@@ -185,6 +185,9 @@ export function register(report: Report, context: Context): HostEvent | Refusal 
   const holder = context.world.fleet.hosts.get(name);
   if (report.stranded || isRegistered(report, holder)) return undefined;
   if (!holder && context.world.fleet.hosts.size >= LIMITS.hosts) return refuse(tooManyHosts(name));
+  // A log that has been lost names no holder, and a copy may be the first to report.
+  const copy = holder ? undefined : report.members.find(({ reason }) => reason?.code === RUNS_ELSEWHERE);
+  if (copy?.reason) return refuse({ ...copy.reason, code: 'name-taken' });
   if (holder && (holder.agent !== agent || holder.address !== address)) {
     const objection = objectionToClaim(report, holder, context.world);
     if (objection) return refuse(objection);
