@@ -6,7 +6,7 @@ import { TIMING } from '../contracts/timing.ts';
 import { reviseCutOffs } from './cut-off.ts';
 import { type Judgement, judge, type Testimony, testimonyOf } from './evidence.ts';
 import { haltOf } from './halt.ts';
-import { type Cluster, interrupts, type Member } from './state.ts';
+import { type Cluster, interrupts, isWanted, type Member } from './state.ts';
 import type { Hearing, World } from './world.ts';
 
 /** A member, and what the evidence says of it. */
@@ -149,8 +149,9 @@ function hasJustExited({ own, because, downForMs, unreachableFrom }: Seen): bool
 
 /** Whether its removal has gone through by all signs, although the log has yet to say so. */
 export const hasLeft = (member: Seen, roster: Roster | undefined): boolean =>
-  member.condemned &&
-  (isUnlisted(member, roster) || member.own?.reason?.code === 'member-removed' || hasJustExited(member));
+  isUnlisted(member, roster)
+    ? member.condemned || !isWanted(member)
+    : member.condemned && (member.own?.reason?.code === 'member-removed' || hasJustExited(member));
 
 /** The voters that etcd counts: Quorate's own, and those that somebody else added. */
 export function votersIn({
