@@ -129,7 +129,7 @@ export class LocalMember {
 
   /** With `since`, only what probes begun since then have shown. */
   observation(since?: number): Observation {
-    const { assignment, stage } = this.ledger.record;
+    const { assignment, stage, hasStarted } = this.ledger.record;
     const { cluster, incarnation, member, decision, placement } = assignment;
     const { launcher, ready, reason } = this.supervisor;
     const { process, launch } = launcher;
@@ -143,6 +143,7 @@ export class LocalMember {
       predecessors: summaryOfPredecessors(assignment.predecessors),
       launch,
       stage,
+      hasStarted,
       reason,
       ready,
       ports: [placement.clientPort, placement.peerPort],

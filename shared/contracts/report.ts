@@ -116,6 +116,8 @@ export const Observation = z.object({
   /** What a learner has on disk so far, or a founder of its seed. */
   receivedBytes: Count.optional(),
   roster: Roster.optional(),
+  /** Its etcd has run at some time, which the log may have yet to hear or may have lost. */
+  hasStarted: z.boolean().optional(),
   /** The last that this agent has made. */
   comparison: Comparison.optional(),
   /** It is a learner, and is not to be promoted before its agent has compared the voters' data. */

@@ -44,6 +44,8 @@ const staysStopped = ({ role, drain, own, stage }: Seen): boolean =>
   (drain?.halted === true &&
     stage === 'stopped' &&
     own?.stage === 'stopped' &&
+    // An etcd that a rollout has just started again keeps that stage until it answers.
+    !own.process &&
     own.decision.generation >= (drain.haltedSince ?? 0));
 
 /** Whether a goal holds, for an operation that began at `generation`. */

@@ -13,6 +13,10 @@ export function newAddressOf({ host, placement }: Member, { fleet }: World): str
   return placement && address !== placement.address ? address : undefined;
 }
 
+/** Whether it can keep its id on a new address. The id of a founder that has never run is derived from its first one. */
+export const canFollowHost = ({ role, hasStarted, own }: Seen): boolean =>
+  role === 'voter' && (hasStarted || own?.hasStarted === true);
+
 export const isMidMove = ({ role, placement, registeredUrl }: Member): boolean =>
   role === 'voter' && placement !== undefined && registeredUrl !== peerUrlOf(placement);
 
@@ -31,8 +35,7 @@ function canMove(member: Seen, address: string, assessment: Assessment): boolean
 export const move: Rule = (assessment) => {
   for (const member of assessment.members) {
     const address = newAddressOf(member, assessment.world);
-    const follows = member.role === 'voter' && member.hasStarted;
-    if (address !== undefined && follows && canMove(member, address, assessment)) {
+    if (address !== undefined && canFollowHost(member) && canMove(member, address, assessment)) {
       return [{ type: 'membership.moved', ...refOf(member), address }];
     }
   }

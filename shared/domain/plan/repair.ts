@@ -9,7 +9,7 @@ import { censusOf } from '../verdict.ts';
 import { dueFlawOf } from './integrity.ts';
 import { reseat } from './join.ts';
 import { removalOf } from './leave.ts';
-import { isMidMove, newAddressOf } from './move.ts';
+import { canFollowHost, isMidMove, newAddressOf } from './move.ts';
 import type { NewId, Rule } from './rule.ts';
 
 /** Why a member can never run again under its id. Only its own agent can know, so silence starts no repair. */
@@ -19,7 +19,7 @@ function damageOf(member: Seen, { world }: Assessment): Reason | undefined {
   if (own.reason?.code === 'data-lost' || own.reason?.code === 'data-damaged') return own.reason;
   // Updating a learner's peer URL would make it a voter, and a founder's id is derived from its first URL.
   const address = newAddressOf(member, world);
-  if (address === undefined || (member.role === 'voter' && (member.hasStarted || own.process)))
+  if (address === undefined || canFollowHost(member) || (member.role === 'voter' && own.process))
     return undefined;
   return {
     code: 'address-changed',

@@ -241,9 +241,8 @@ export function explain(member: Seen, assessment: Assessment): Reason | undefine
     return { code: 'step-running', host, message, hint: BY_ITSELF };
   }
   const fault = faultOf(member);
-  // The stage of a member that has failed changes only a moment after it answers again.
-  const answers = member.own ? member.health !== 'down' : member.health === 'up';
-  const isOver = answers && (member.own ?? member).stage === 'failed';
+  // The stage of a member that has failed changes only a moment after it answers again, and only if its agent reports.
+  const isOver = member.health !== 'down' && (member.own ?? member).stage === 'failed';
   if (fault && !isOver) return fault;
   if (member.role === 'none') return whyNotAdded(member, assessment);
   const absence = whyNotServing(member, assessment);
