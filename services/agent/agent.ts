@@ -191,12 +191,12 @@ export class Agent {
     if (isFinal(intent)) return ledger.announce(stage, farewell);
     if (reason) return;
     const { host, cluster } = assignment;
-    const [what, fate] =
-      stage === 'released'
-        ? ['has been released', 'Its agent no longer looks after it']
-        : ['has stood down for good', 'It does not start again'];
+    const what = stage === 'released' ? 'has been released' : 'has stood down for good';
     const message = `${host} ${what}, on a decision that the event log has since lost`;
-    const hint = `${fate}. Repeat the command that ended it, or rebuild it: quorate replace ${cluster} ${host} ${host}`;
+    const hint =
+      stage === 'released'
+        ? `Its agent no longer looks after it. This ends Quorate's record of the cluster, and stops only members that were not released: quorate destroy ${cluster} --yes`
+        : `It does not start again. Repeat the command that ended it, or rebuild it: quorate replace ${cluster} ${host} ${host}`;
     await ledger.announce(stage, { ...farewell, reason: { code: 'member-retired', host, message, hint } });
   }
 

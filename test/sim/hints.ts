@@ -62,7 +62,8 @@ export async function followHints(world: World, operator: Operator, { cluster, v
     );
   const neverServed = () =>
     world.network.groups.get(view.clusterId)?.history.every(({ inTouch }) => inTouch.length === 0);
-  if (((deserted || stillborn) && view.members.every(dataless)) || (stillborn && neverServed()))
+  const isBeyondReach = (member) => dataless(member) || member.stage === 'released';
+  if (((deserted || stillborn) && view.members.every(isBeyondReach)) || (stillborn && neverServed()))
     await operator.send(cluster, 'destroy', { confirm: view.incarnation });
   if (view?.summary.includes('NOSPACE') && !view.operation)
     await operator.send(cluster, 'defrag', { compact: true, allowDowntime: view.members.length < 3 });
