@@ -20,7 +20,10 @@ export function judgeIdentity(world: World, operator: Operator, damage: Damage) 
   });
 
   /** By etcd id. `dismissed`: a person asked for this very member to go, or it was let go as a learner. */
-  const members = new Map<string, { member: string; host: string; voter: boolean; dismissed?: boolean }>();
+  const members = new Map<
+    string,
+    { member: string; host: string; voter: boolean; dismissed?: boolean; kept?: boolean }
+  >();
   const byIncarnation = (member: string) => [...members.values()].filter((it) => it.member === member);
   /** For all that the log shows it never ran, and a founder's id holds for its first address only. */
   const hasMovedUnheard = ({ member, host }) =>
@@ -43,10 +46,12 @@ export function judgeIdentity(world: World, operator: Operator, damage: Damage) 
       for (const known of byIncarnation(event.member)) {
         if (event.type === 'membership.promoted') known.voter = true;
         // A learner's promotion may still land after it has been let go.
-        if (event.type === 'membership.unwanted')
-          known.dismissed ||= named.includes(known.host) || !known.voter || hasMovedUnheard(known);
-        // A log that has lost its tail may not know that the removal has begun.
-        if (event.type === 'membership.kept' && damage.logLostAt === undefined) known.dismissed = false;
+        if (
+          event.type === 'membership.unwanted' &&
+          (named.includes(known.host) || !known.voter || hasMovedUnheard(known))
+        )
+          Object.assign(known, { dismissed: true, kept: false });
+        if (event.type === 'membership.kept') known.kept = true;
       }
     }
   });
@@ -62,13 +67,15 @@ export function judgeIdentity(world: World, operator: Operator, damage: Damage) 
     calling(_, { kind, clusterId, target }) {
       const entry = world.network.groups.get(clusterId).entryOf(target);
       if (kind !== 'remove' || entry?.learner !== false) return;
-      const { host, member, dismissed } = members.get(target);
+      const { host, member, dismissed, kept } = members.get(target);
+      // A log that has lost its tail may not know that the removal has begun, or that it was called off.
+      const isAsked = dismissed && (!kept || damage.logLostAt !== undefined);
       // A founder that never ran has nothing to lose, and cannot start on another machine or address.
       const { volume, running } = world.hosts.get(host);
       const beyondRepair = born.has(target)
         ? !volume.get(member)?.wal || volume.get(member).copy.flaw || running.get(member)?.filesDeleted
         : damage.hosts.has(host);
-      if (!dismissed && !beyondRepair) world.violate('nothing is removed unasked', `the voter on ${host}`);
+      if (!isAsked && !beyondRepair) world.violate('nothing is removed unasked', `the voter on ${host}`);
     },
     settingAside({ name }, { cluster, incarnation }, { wal }) {
       // The founder of a restore that was called off has data, and has never run.
