@@ -25,7 +25,7 @@ function rolesOf(member: MemberView, leader: string | null): string {
 function snapshotLine({ snapshots: { schedule, count, latest, latestAt } }: ClusterView): string {
   const plan = scheduleText(schedule);
   if (count === null) return `Snapshots: ${plan}.`;
-  if (count === 0) return `Snapshots: ${plan}. None has been taken yet.`;
+  if (count === 0) return `Snapshots: ${plan}. None is stored.`;
   if (!latest)
     return `Snapshots: ${plan}. ${count} stored, all uploaded or from before it was last formed or restored.`;
   const when = latestAt
