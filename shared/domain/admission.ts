@@ -2,7 +2,7 @@ import type { Admission, AdmissionRequest } from '../contracts/admission.ts';
 import type { Reason } from '../contracts/errors.ts';
 import { haltOf } from './halt.ts';
 import { endedIncarnationsOf } from './predecessors.ts';
-import type { World } from './world.ts';
+import { isReporting, type World } from './world.ts';
 
 /** `source` is whoever has said so. */
 export const superseded = (host: string, cluster: string, source: string): Reason => ({
@@ -47,7 +47,8 @@ export function admissionOf(host: string, request: AdmissionRequest, world: Worl
   const objection = objectionToMachine(host, request, world);
   if (objection) {
     const hearing = world.host(host);
-    const held = hearing.presence === 'online' ? hearing.report.members : [];
+    // An older report may be the asker's own last one from before it moved.
+    const held = hearing.presence === 'online' && isReporting(hearing) ? hearing.report.members : [];
     const runsThere = held.find(({ member }) => member === request.member)?.process?.address;
     // An agent that is restarted with a new address finds the very process that its last run reported.
     const isDuplicate = runsThere !== undefined && runsThere !== (request.runsOn ?? runsThere);

@@ -2,6 +2,7 @@ import type { Placement } from '../contracts/address.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { Report } from '../contracts/report.ts';
 import type { Shelf } from '../contracts/snapshots.ts';
+import { TIMING } from '../contracts/timing.ts';
 import type { Fleet } from './fleet.ts';
 
 /** What has been heard from a host's agent. */
@@ -32,3 +33,6 @@ export interface World {
   /** What this controller has given out in decisions that are still on their way to the log. */
   promised?: Placement[];
 }
+
+/** Whether an agent's next report is not yet overdue. One that has just gone away counts as online for some seconds more. */
+export const isReporting = ({ ageMs }: { ageMs: number }): boolean => ageMs < 1.5 * TIMING.heartbeatMs;

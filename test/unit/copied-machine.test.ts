@@ -89,3 +89,12 @@ test('a copy does not get the name by being the first to report to an empty log'
   expect(register(reportOfCopy(before, says(RUNS_ELSEWHERE)), context).error.code).toBe('name-taken');
   expect(register(reportOfCopy(before), context).type).toBe('host.registered');
 });
+
+test('a host that has moved is not stopped on the strength of its own last report from the old address', () => {
+  const scene = Scene.formed('abc');
+  const { members, agent, boot, address } = reportOfCopy(scene);
+  const request = { ...members[0], generation: members[0].decision.generation, agent, boot, address };
+  const { world } = scene.context;
+  const later = { ...world, host: (name) => ({ ...world.host(name), ageMs: 4500 }) };
+  expect(admissionOf('c', { ...request, runsOn: ELSEWHERE }, later).verdict).toBe('refused');
+});

@@ -4,13 +4,12 @@ import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { type HostEvent, LOG_VERSION } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import type { Report } from '../../contracts/report.ts';
-import { TIMING } from '../../contracts/timing.ts';
 import { type Assessment, assess, type Seen } from '../assess.ts';
 import { haltOf } from '../halt.ts';
 import type { Host } from '../state.ts';
 import { censusOf } from '../verdict.ts';
 import { list } from '../words.ts';
-import type { World } from '../world.ts';
+import { isReporting, type World } from '../world.ts';
 import { drain, undrain } from './control.ts';
 import { CONTROLLER } from './decision.ts';
 import { type Origin, type Outcome, open, repeatOf, unchanged } from './operation.ts';
@@ -88,7 +87,7 @@ export function hostEventOf(
 function isStillHeard(report: Report, { name, agent }: Host, world: World): boolean {
   const hearing = world.host(name);
   if (report.agent !== agent || hearing.presence !== 'online') return hearing.presence !== 'silent';
-  return hearing.ageMs < 1.5 * TIMING.heartbeatMs;
+  return isReporting(hearing);
 }
 
 /** A peer port does not say which member it belongs to, so one that has moved to another's place answers for both. */
