@@ -37,7 +37,9 @@ function watchVisibleQuorums(world: World) {
     world.time.after(SAMPLE_MS, sample);
   };
   sample();
-  return (group: Group) => world.time.now - (since.get(group) ?? Infinity);
+  // The quorum may have been lost since the last sample.
+  return (group: Group) =>
+    group.history.at(-1)?.inTouch.length ? world.time.now - (since.get(group) ?? Infinity) : 0;
 }
 
 /** A restore touches nothing old until its data is there, loses no more than it must, and makes a cluster apart. */
