@@ -59,6 +59,23 @@ async function valuesAt(endpoints: string[]) {
   );
 }
 
+function allRebuilt(site, formed) {
+  const before = Object.values(idsOf(formed));
+  return site.viewWhere(
+    'prod',
+    (view) => isWhole(view) && view.members.every(({ id }) => !before.includes(id)),
+    150_000,
+  );
+}
+
+/** Kills every host and boots it again, and gives the acknowledged writes that are then missing. */
+async function lostAfterPowerCut(site, { endpoints }, writer) {
+  await Promise.all(HOSTS.map((host) => site.killHost(host)));
+  await site.startAgents(HOSTS);
+  await until('the cluster serves again', () => valuesAt(endpoints));
+  return writer.lostAt(endpoints[0]);
+}
+
 test.concurrent('a member that starts with a changed value is named and rebuilt, in a compacted cluster too', async ({
   site,
 }) => {
@@ -121,12 +138,7 @@ test.concurrent('members that lose their database, raft log and whole folder as 
   // Without these folders, etcd exits within 30 s.
   await until('etcd has its folders again', () => [b, c].every((it) => existsSync(join(it, 'member/wal'))));
 
-  const before = Object.values(idsOf(formed));
-  await site.viewWhere(
-    'prod',
-    (view) => isWhole(view) && view.members.every(({ id }) => !before.includes(id)),
-    150_000,
-  );
+  await allRebuilt(site, formed);
   expect((await repairs(site, 'prod')).map(({ code }) => code)).toEqual(Array(3).fill('data-deleted'));
   const types = (await site.events('prod')).map(({ type }) => type);
   expect(
@@ -135,10 +147,7 @@ test.concurrent('members that lose their database, raft log and whole folder as 
     /^snapshot\.saved(,(snapshot\.saved,)*membership\.departed,(snapshot\.saved,)*membership\.promoted){3}$/,
   );
 
-  await Promise.all(HOSTS.map((host) => site.killHost(host)));
-  await site.startAgents(HOSTS);
-  await until('the cluster serves again', () => valuesAt(formed.endpoints));
-  expect(await writer.lostAt(formed.endpoints[0])).toEqual([]);
+  expect(await lostAfterPowerCut(site, formed, writer)).toEqual([]);
 });
 
 test.concurrent('members that all lose their database still give snapshots, to Quorate and to new members', async ({
@@ -152,19 +161,11 @@ test.concurrent('members that all lose their database still give snapshots, to Q
   for (const host of HOSTS) await rm(join(await site.dataFolder(host, 'prod'), 'member/snap/db'));
 
   await site.viewWhere('prod', (view) => view.snapshots.count > 0);
-  const before = Object.values(idsOf(formed));
-  await site.viewWhere(
-    'prod',
-    (view) => isWhole(view) && view.members.every(({ id }) => !before.includes(id)),
-    150_000,
-  );
+  await allRebuilt(site, formed);
   for (const { setAside } of (await site.events('prod')).filter((event) => event.setAside))
     expect(await readdir(join(setAside, 'member/snap'))).not.toContain('db');
 
-  await Promise.all(HOSTS.map((host) => site.killHost(host)));
-  await site.startAgents(HOSTS);
-  await until('the cluster serves again', () => valuesAt(formed.endpoints));
-  expect(await writer.lostAt(formed.endpoints[0])).toEqual([]);
+  expect(await lostAfterPowerCut(site, formed, writer)).toEqual([]);
 });
 
 test.concurrent('a copy in place of the database is noticed, and a defragmentation puts the real one back', async ({
