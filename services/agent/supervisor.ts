@@ -282,7 +282,8 @@ export class Supervisor {
   }
 
   async #retire(assignment: Assignment): Promise<Delay> {
-    const [{ machine }, { supersession }] = [this.#around, this.admitter];
+    const { machine } = this.#around;
+    const { supersession } = this.admitter;
     const wasSeenToServe = supersession.servedAfter(assignment.endedAgoMs);
     await Promise.all([this.launcher.stop(TIMING.teardownGraceMs), this.#provisions.seeder.stop()]);
     const setAside = await machine.setAside(assignment);

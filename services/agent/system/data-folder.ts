@@ -6,6 +6,7 @@ import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { ifExists, makeFolder, readJson, syncFolder, writeJson } from '../../../shared/runtime/files.ts';
 import type { Data } from '../machine.ts';
+import { filesIn } from './data-files.ts';
 import { ifReadable } from './mounts/paths.ts';
 import { ownerOfWal, WAL_HEAD_BYTES } from './wal.ts';
 
@@ -31,8 +32,7 @@ export async function prepareData(folder: string, { cluster, member }: Assignmen
 /** Only the raft log counts: even a start that failed leaves a database file behind. */
 export async function inspectData(folder: string, { member }: Assignment): Promise<Data> {
   const walFolder = join(folder, 'member', 'wal');
-  const [label, names = []] = await Promise.all([readLabel(folder), ifExists(readdir(walFolder))]);
-  const oldest = names.filter((name) => name.endsWith('.wal')).sort()[0];
+  const [label, [oldest]] = await Promise.all([readLabel(folder), filesIn(walFolder, '.wal')]);
   if (oldest === undefined) return { kind: label?.member === member ? 'prepared' : 'empty' };
 
   const file = await open(join(walFolder, oldest), 'r');
@@ -50,8 +50,7 @@ export const hasRaftLog = async (folder: string): Promise<boolean> =>
 /** Whether these bytes occur in the raft log. That may be damaged, so its records are not parsed. */
 export async function raftLogHolds(folder: string, bytes: Buffer): Promise<boolean> {
   const walFolder = join(folder, 'member', 'wal');
-  const names = (await ifExists(readdir(walFolder)))?.filter((name) => name.endsWith('.wal')) ?? [];
-  for (const name of names.sort().reverse()) {
+  for (const name of (await filesIn(walFolder, '.wal')).reverse()) {
     let window = Buffer.alloc(0);
     for await (const chunk of createReadStream(join(walFolder, name), { highWaterMark: 2 ** 20 })) {
       window = Buffer.concat([window.subarray(-bytes.length), chunk]);
