@@ -1,5 +1,4 @@
-import { etcd35 } from '../support/etcd-3.5.ts';
-import { etcd34 } from '../support/rollout.ts';
+import { etcd34, etcd35 } from '../support/etcd-versions.ts';
 import type { Site } from '../support/site.ts';
 import { type Benchmark, type Figure, timed } from './benchmark.ts';
 import { withSite } from './sites.ts';

@@ -1,6 +1,5 @@
 import { versionOf } from '../matrix/programs.ts';
-import { etcd35 } from '../support/etcd-3.5.ts';
-import { etcd34 } from '../support/rollout.ts';
+import { etcd34, etcd35 } from '../support/etcd-versions.ts';
 import { programs } from '../support/site.ts';
 
 /** The etcd that the cluster is formed on, and the one that it is upgraded to. One of them is the etcd under test. */

@@ -11,7 +11,7 @@ import { inspectData } from '../../services/agent/system/data-folder.ts';
 import { clusterIdOf, founderIdOf } from '../../shared/domain/identity.ts';
 import { processesWith } from '../../shared/runtime/processes.ts';
 import { versionOf } from '../matrix/programs.ts';
-import { etcd35 } from '../support/etcd-3.5.ts';
+import { etcd35 } from '../support/etcd-versions.ts';
 import { ForeignCluster, type ForeignMember } from '../support/foreign.ts';
 import { gatedTool } from '../support/restoring.ts';
 import { programs, type Site } from '../support/site.ts';

@@ -1,10 +1,10 @@
 import { copyFile, rename, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { etcd35 } from '../support/etcd-3.5.ts';
+import { etcd34, etcd35 } from '../support/etcd-versions.ts';
 import { followersOf, formWhole, memberOn } from '../support/health.ts';
 import { C, clientUrl, expectSettled, succeeds, writeThroughout } from '../support/membership.ts';
-import { awaitTurns, etcd34, noteProcesses, STEADY_LEADER } from '../support/rollout.ts';
+import { awaitTurns, noteProcesses, STEADY_LEADER } from '../support/rollout.ts';
 import type { Site } from '../support/site.ts';
 import { test } from '../support/test.ts';
 import { tripwire } from '../support/tripwire.ts';

@@ -7,7 +7,7 @@ import { PROGRAMS, type Program } from '../../services/cli/binaries/programs.ts'
 import { run } from '../../services/cli/binaries/run.ts';
 
 const { env } = process;
-const folderFor = (name: string) => join(dirname(dirname(cachedPath('etcd', env))), 'matrix', name);
+export const folderFor = (name: string) => join(dirname(dirname(cachedPath('etcd', env))), 'matrix', name);
 const onProgress = (line: string) => console.error(line);
 
 /** The archive that this machine's apt gets Debian from. */

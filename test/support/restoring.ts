@@ -2,7 +2,7 @@ import { mkdir, readdir, rm, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { shellQuote } from '../../services/cli/terminal.ts';
 import { ifExists } from '../../shared/runtime/files.ts';
-import { etcd35 } from './etcd-3.5.ts';
+import { etcd35 } from './etcd-versions.ts';
 import { type AgentSetup, programs, type Site } from './site.ts';
 import { until } from './until.ts';
 

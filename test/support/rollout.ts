@@ -1,17 +1,9 @@
 import { processesWith } from '../../shared/runtime/processes.ts';
-import { serversOf, versionOf } from '../matrix/programs.ts';
-import { programs, type Site } from './site.ts';
+import type { Site } from './site.ts';
 import { until } from './until.ts';
 
 /** A busy machine then causes no election, so leadership moves only when an agent moves it. */
 export const STEADY_LEADER = { 'election-timeout': '5000' };
-
-/** etcd 3.4: the one that the tests run on, or else that of Debian bookworm. */
-export async function etcd34() {
-  const isOwn = (await versionOf(programs.etcd)).startsWith('3.4.');
-  const etcd = isOwn ? programs.etcd : (await serversOf('bookworm')).etcd;
-  return { etcd, version: await versionOf(etcd) };
-}
 
 /** The etcd that runs on a host, if any does. */
 export const processOn = async (site: Site, host: string) =>
