@@ -7,6 +7,7 @@ import { differs } from '../../shared/domain/news.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Offer } from './machine.ts';
 import type { Surroundings } from './surroundings.ts';
+import { THIS_AGENT } from './version.ts';
 import type { Watch } from './watch.ts';
 
 const SURVEY_EVERY_HEARTBEATS = 5;
@@ -70,6 +71,7 @@ export class Reporter {
       boot: this.boot,
       number: ++this.#number,
       wallMs,
+      ...THIS_AGENT,
       ...this.#offer,
       ...this.#programs,
       busyPorts: this.#busyPorts(),

@@ -144,6 +144,10 @@ export const Report = z.object({
   number: Count,
   /** The host's wall clock. It serves to warn of an offset, and for nothing else. */
   wallMs: z.number(),
+  /** The release of Quorate that the agent is of. The first release sends neither this nor `capabilities`. */
+  agentVersion: z.string().optional(),
+  /** The words of `CAPABILITIES` that it knows. Those of a later release mean nothing here, and are only shown. */
+  capabilities: z.array(z.string()).optional(),
   etcdVersions: z.array(z.string()),
   /** Whether the host can restore a snapshot, and raise its revision as it does. Absent until the agent has looked. */
   restoreTool: z.enum(['none', 'plain', 'bumping']).optional(),

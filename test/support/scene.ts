@@ -1,3 +1,4 @@
+import { THIS_AGENT } from '../../services/agent/version.ts';
 import { parseClusterCommand, parseHostCommand } from '../../shared/contracts/commands.ts';
 import type { Entry } from '../../shared/contracts/log.ts';
 import type { Observation, Report, RosterMember } from '../../shared/contracts/report.ts';
@@ -30,6 +31,8 @@ export class Scene {
   readonly dead = new Set<string>();
   /** Changes to what a host's agent observes. */
   readonly overrides = new Map<string, Partial<Observation>>();
+  /** What a host's agent says of itself, if it is not of this release. One of the first release says nothing: `{}`. */
+  readonly agents = new Map<string, Pick<Report, 'agentVersion' | 'capabilities'>>();
   /** Reports besides the scene's own, such as those of agents that claim another's name. */
   readonly moreReports: Report[] = [];
   /** For how long probes of an etcd that does not run have been failing. */
@@ -284,6 +287,7 @@ export class Scene {
       ...{ v: 1, host, agent: `agent-${host}`, boot: 'boot', number: 1, wallMs: WALL.getTime() },
       address: this.#addresses.get(host),
       ports: { first: 2379, last: 2380 },
+      ...(this.agents.get(host) ?? THIS_AGENT),
       etcdVersions: ['3.5.16'],
       busyPorts: [],
       holdings: [],

@@ -5,6 +5,7 @@ import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import { THIS_AGENT } from '../version.ts';
 import { checkAgentVolume } from './checks/volume.ts';
 import type { AgentOptions } from './options.ts';
 
@@ -29,6 +30,7 @@ export async function awaitOwnVolume(options: AgentOptions, bus: Bus, runtime: R
       boot,
       number: ++number,
       wallMs: clock.wall().getTime(),
+      ...THIS_AGENT,
       etcdVersions: [],
       restoreTool: 'none',
       busyPorts: [],

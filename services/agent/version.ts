@@ -1,0 +1,9 @@
+import manifest from '../../package.json' with { type: 'json' };
+import { ALL_CAPABILITIES } from '../../shared/contracts/capabilities.ts';
+import type { Report } from '../../shared/contracts/report.ts';
+
+/** What every report says of the agent that sends it. */
+export const THIS_AGENT = {
+  agentVersion: manifest.version,
+  capabilities: ALL_CAPABILITIES,
+} satisfies Partial<Report>;

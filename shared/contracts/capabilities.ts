@@ -1,0 +1,16 @@
+/**
+ * What an agent of this release can do and one of release 0.1.0 cannot. Each text completes "the agent cannot …".
+ * Add a word whenever the controller comes to ask for something that an earlier agent would drop or misread.
+ */
+export const CAPABILITIES = {
+  'compare-data': "compare the members' data or clear a CORRUPT alarm",
+  'check-files': 'notice files that are deleted under a running member',
+  'fence-old-members': 'keep the members of a replaced cluster from serving',
+  'detect-copies': 'keep a copy of its machine from starting a member',
+} as const;
+export type Capability = keyof typeof CAPABILITIES;
+
+export const ALL_CAPABILITIES = Object.keys(CAPABILITIES) as Capability[];
+
+/** The one release whose agents report neither a version nor capabilities. */
+export const FIRST_RELEASE = '0.1.0';
