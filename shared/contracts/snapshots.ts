@@ -54,6 +54,10 @@ export const SnapshotOrder = z.object({
 });
 export type SnapshotOrder = z.infer<typeof SnapshotOrder>;
 
+/** An etcdutl or etcdctl that can restore a snapshot. With `bumps` it can raise the revision, and mark it as compacted. */
+export const RestoreTool = z.object({ version: z.string(), bumps: z.boolean() });
+export type RestoreTool = z.infer<typeof RestoreTool>;
+
 /** What a cluster's founders start from, in place of nothing. */
 export const Seed = z.object({
   snapshot: Snapshot,

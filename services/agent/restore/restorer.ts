@@ -17,6 +17,8 @@ export const isSeeded = (assignment: Assignment): assignment is Seeded =>
 export interface Restorer {
   /** The best that the host's tools can do now. It may run them, so nothing urgent should wait for it. */
   tool(): Promise<RestoreTool>;
+  /** The host's restore tools. It may run them, so nothing urgent should wait for it. */
+  tools(): Promise<{ version: string; bumps: boolean }[]>;
 
   /** Why the seed is not worth fetching yet: no tool that will do, or no room. */
   obstacle(assignment: Seeded): Promise<Reason | undefined>;

@@ -57,6 +57,7 @@ function restorerOf(host: SimHost, process: Process): Restorer {
   };
   return {
     tool: async () => host.restoreTool,
+    tools: async () => [{ version: '3.5.37', bumps: host.restoreTool === 'bumping' }],
     obstacle: ({ bootstrap }) =>
       look(() =>
         bootstrap.seed.bump > 0 && host.restoreTool !== 'bumping'

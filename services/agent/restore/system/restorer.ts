@@ -35,6 +35,7 @@ export function systemRestorer(lent: Lent): Restorer {
       if (tools.length === 0) return 'none';
       return tools.some(({ bumps }) => bumps) ? 'bumping' : 'plain';
     },
+    tools: async () => (await workshop.tools.list()).map(({ version, bumps }) => ({ version, bumps })),
     async obstacle(assignment) {
       const means = await meansFor(workshop, assignment);
       return 'code' in means ? means : undefined;
