@@ -66,6 +66,16 @@ function send(action: Guarded, etcd: Etcd, through: Endpoint): Promise<void> | u
   }
 }
 
+/**
+ * The member to send a promotion to. A follower forwards it without the certificate's user, so with etcd's auth on it
+ * would time out. A follower still has to do if the leader does not answer this agent.
+ */
+async function leaderOr(through: Endpoint, voters: Endpoint[], etcd: Etcd): Promise<Endpoint> {
+  const { leader } = await etcd.status(through);
+  const other = voters.filter(({ id }) => id === leader && id !== through.id);
+  return (await answering(etcd, other, 1))[0] ?? through;
+}
+
 async function tryOnce(
   action: Guarded,
   assignment: Enlisted,
@@ -98,6 +108,7 @@ async function tryOnce(
     const leads = (await etcd.status(through)).leader === target.id;
     if (leads && (await handOver(etcd, target, endpoints(voters)))) return { state: 'again' };
   }
+  const recipient = action.kind === 'promote' ? await leaderOr(through, endpoints(voters), etcd) : through;
 
   // Last of all before the call, since etcd itself takes a voter that froze seconds ago for a live one.
   const checkedAt = clock.now();
@@ -123,7 +134,7 @@ async function tryOnce(
   // This process may have been paused since the check, or the step called off.
   if (clock.now() - checkedAt > TIMING.probeTimeoutMs || !stillOpen()) return { state: 'again' };
 
-  const call = send(action, etcd, through);
+  const call = send(action, etcd, recipient);
   await call;
   if (leavesOneVoter) await etcd.flush(through);
   return { state: call ? 'again' : 'done' };
