@@ -1,6 +1,6 @@
 import type { Message } from '../../shared/bus/bus.ts';
-import { Assignment } from '../../shared/contracts/assignment.ts';
-import { messageOf, Reason } from '../../shared/contracts/errors.ts';
+import type { Assignment } from '../../shared/contracts/assignment.ts';
+import { messageOf, Reason, refuse } from '../../shared/contracts/errors.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
 import { ProbeRequest } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
@@ -9,6 +9,7 @@ import { overlap } from '../../shared/domain/ports.ts';
 import { Lanes } from '../../shared/runtime/lanes.ts';
 import { Ledger } from './ledger.ts';
 import { LocalMember } from './member.ts';
+import { type Flaw, flawOfRequest, Misunderstandings, readAssignment } from './misunderstandings.ts';
 import type { Neighbourhood } from './neighbourhood.ts';
 import { isFinal, isReleased, type MemberRecord } from './record.ts';
 import { Reporter } from './reporter.ts';
@@ -23,6 +24,12 @@ const RETIRED_KEPT = 64;
 const isOnItsWay = ({ stage }: MemberRecord): boolean =>
   stage === 'accepted' || stage === 'started' || stage === 'learner';
 
+/** Every subject that this release can make from a host and a run of its agent. */
+const subjectsOfRun = (host: string, boot: string): string[] =>
+  Object.values<unknown>(subjects).flatMap((subject) =>
+    typeof subject === 'function' && subject.length === 2 ? subject(host, boot) : [],
+  );
+
 /** Keeps a host's etcd processes as their assignments say, and reports what it sees. */
 export class Agent {
   readonly #around: Surroundings;
@@ -34,10 +41,12 @@ export class Agent {
   readonly #loops: Promise<void>[] = [];
   /** When each retired member's end was last announced, in this run. */
   readonly #farewells = new Map<string, number>();
+  readonly #misunderstandings: Misunderstandings;
   #turnedAway: string | undefined;
 
   constructor(around: Surroundings) {
     this.#around = around;
+    this.#misunderstandings = new Misunderstandings(around.machine.host, around.clock);
     this.#neighbours = {
       firstStarts: new StartQueue(around.clock),
       boot: () => this.#reporter.boot,
@@ -68,6 +77,7 @@ export class Agent {
           return folder === undefined ? [] : { member, folder };
         }),
       overdue: () => this.#active().flatMap(({ watch }) => (watch.pulse?.isOverdue ? watch : [])),
+      notUnderstood: () => this.#misunderstandings.current(),
     });
     const { perMemberMs, maxMs } = TIMING.reportGap;
     this.#reports = new Throttle(
@@ -87,8 +97,7 @@ export class Agent {
 
   /** Runs until the signal aborts, and leaves every etcd running. */
   async run(): Promise<void> {
-    const { bus, machine } = this.#around;
-    const { host } = machine;
+    const { machine } = this.#around;
     const { boot } = this.#reporter;
     for (const record of await this.#load())
       this.#enrol(new Ledger(record, this.#around, this.#neighbours.report));
@@ -96,9 +105,7 @@ export class Agent {
     for (const member of this.#members.values()) this.#loops.push(member.run());
 
     const subscriptions = [
-      bus.subscribe(subjects.assign(host, boot), (message) => this.#onAssignment(message)),
-      bus.subscribe(subjects.probe(host, boot), (message) => this.#onProbe(message)),
-      bus.subscribe(subjects.turnAway(host, boot), (message) => this.#onTurnedAway(message)),
+      this.#serveRequests(),
       serveSnapshots(this.#around, boot, {
         running: (member) => this.#activeAs(member)?.endpoint,
         salvage: (member, signal) => {
@@ -143,14 +150,44 @@ export class Agent {
     return member;
   }
 
+  #notUnderstood(topic: string, flaw: Flaw, cluster?: string): Reason {
+    const said = this.#misunderstandings.current().map(({ reason }) => reason.message);
+    const reason = this.#misunderstandings.note(topic, flaw, cluster);
+    if (said.includes(reason.message)) return reason;
+    this.#around.log.warn({ cluster, code: reason.code, hint: reason.hint }, reason.message);
+    this.#reporter.send('now');
+    return reason;
+  }
+
+  /** It listens to all that is sent to this run, since a request that nobody hears looks like an agent that has gone. */
+  #serveRequests(): () => void {
+    const { bus, machine } = this.#around;
+    const run = [machine.host, this.#reporter.boot] as const;
+    const prefix = subjects.assign(...run).replace(/[^.]+$/, '');
+    const known = subjectsOfRun(...run);
+    return bus.subscribe(`${prefix}*`, (message) => {
+      const { subject } = message;
+      if (subject === subjects.assign(...run)) return this.#onAssignment(message);
+      if (subject === subjects.probe(...run)) return this.#onProbe(message);
+      if (subject === subjects.turnAway(...run)) return this.#onTurnedAway(message);
+      // Other parts of the agent have subscriptions of their own.
+      if (known.includes(subject)) return;
+      const flaw = flawOfRequest(subject.slice(prefix.length), 'there is no such request');
+      message.reply(refuse(this.#notUnderstood(subject, flaw)));
+    });
+  }
+
   #onAssignment({ body }: Message): void {
     const { log, machine, signal } = this.#around;
-    const parsed = parseBody(Assignment, body, Infinity);
-    if (!parsed.ok || parsed.value.host !== machine.host) {
-      log.warn(`ignored an assignment: ${parsed.ok ? 'it is for another host' : parsed.error.message}`);
+    const { about, assignment, flaw } = readAssignment(body);
+    if (assignment && assignment.host !== machine.host) {
+      log.warn('ignored an assignment: it is for another host');
       return;
     }
-    const assignment = parsed.value;
+    const topic = `assignment ${about.member}`;
+    if (flaw) this.#notUnderstood(topic, flaw, about.cluster);
+    else this.#misunderstandings.clear(topic);
+    if (!assignment) return;
     this.#turnedAway = undefined;
     // The controller sends it again until a report shows it, so one that cannot be stored now is not lost.
     this.#lanes
@@ -202,7 +239,10 @@ export class Agent {
 
   async #onProbe(message: Message): Promise<void> {
     const request = parseBody(ProbeRequest, message.body);
-    if (!request.ok) return message.reply(request);
+    if (!request.ok) {
+      const flaw = flawOfRequest('probe', request.error.message);
+      return message.reply(refuse(this.#notUnderstood(message.subject, flaw)));
+    }
     const { cluster } = request.value;
     const asked = this.#active().filter(
       ({ supervisor }) => cluster === undefined || supervisor.assignment.cluster === cluster,

@@ -1,6 +1,6 @@
 import type { Assignment } from '../../shared/contracts/assignment.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
-import { type Observation, Pace, type Report } from '../../shared/contracts/report.ts';
+import { type NotUnderstood, type Observation, Pace, type Report } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { differs } from '../../shared/domain/news.ts';
@@ -12,7 +12,7 @@ import type { Watch } from './watch.ts';
 
 const SURVEY_EVERY_HEARTBEATS = 5;
 
-type Programs = Pick<Report, 'etcdVersions' | 'restoreTool'>;
+type Programs = Pick<Report, 'etcdVersions' | 'restoreTool' | 'restoreTools'>;
 
 /** The members on this host. */
 interface Members {
@@ -23,6 +23,7 @@ interface Members {
   setAside(): { member: string; folder: string }[];
   /** The watches whose pulse a stopped or starved agent has not taken in time. */
   overdue(): Watch[];
+  notUnderstood(): NotUnderstood[];
 }
 
 /** Sends the agent's report: at once when something has changed, and as a heartbeat otherwise. */
@@ -62,6 +63,7 @@ export class Reporter {
   compose(members: Observation[]): Report {
     const { host, agent, address, ports } = this.#around.machine;
     const wallMs = this.#around.clock.wall().getTime();
+    const notUnderstood = this.#members.notUnderstood();
     return {
       v: 1,
       host,
@@ -76,6 +78,7 @@ export class Reporter {
       ...this.#programs,
       busyPorts: this.#busyPorts(),
       cleared: this.#cleared.size > 0 ? [...this.#cleared] : undefined,
+      notUnderstood: notUnderstood.length > 0 ? notUnderstood : undefined,
       members,
       redialSpreadMs: this.#around.bus.redialSpreadMs || undefined,
     };
@@ -123,7 +126,9 @@ export class Reporter {
   }
 
   async #findRestoreTool(): Promise<void> {
-    this.#note({ restoreTool: await this.#around.machine.restorer.tool() });
+    const restoreTools = await this.#around.machine.restorer.tools();
+    const best = restoreTools.some(({ bumps }) => bumps) ? 'bumping' : 'plain';
+    this.#note({ restoreTools, restoreTool: restoreTools.length > 0 ? best : 'none' });
   }
 
   #note(found: Partial<Programs>): void {

@@ -5,5 +5,6 @@ import type { Report } from '../../shared/contracts/report.ts';
 /** What every report says of the agent that sends it. */
 export const THIS_AGENT = {
   agentVersion: manifest.version,
+  nodeVersion: process.versions.node,
   capabilities: ALL_CAPABILITIES,
 } satisfies Partial<Report>;

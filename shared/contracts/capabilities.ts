@@ -14,3 +14,6 @@ export const ALL_CAPABILITIES = Object.keys(CAPABILITIES) as Capability[];
 
 /** The one release whose agents report neither a version nor capabilities. */
 export const FIRST_RELEASE = '0.1.0';
+
+/** That release made a certificate valid from this long before it issued it, and its agents count on that. */
+export const FIRST_RELEASE_BACKDATED_MS = 24 * 60 * 60_000;

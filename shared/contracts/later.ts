@@ -1,7 +1,7 @@
 // Reading what a later version sends. It may add fields, and words to any set: stages, states, types of event.
 
 import type { z } from 'zod';
-import { type Parsed, parseJson, parseValue } from './parse.ts';
+import { type Parsed, parseJson, parseValue, quote } from './parse.ts';
 
 /** Known words are printed as they come, so a new one must be as harmless. */
 const WORD = /^[a-z][a-z0-9.-]{0,63}$/;
@@ -28,4 +28,22 @@ export function parseAnswer<S extends z.ZodType>(schema: S, text: string): Parse
   if (!json.ok) return json;
   const { value } = json;
   return fitsButForWords(schema, value) ? { ok: true, value } : parseValue(schema, value);
+}
+
+const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null;
+
+function droppedFrom(sent: unknown, read: unknown): string[] {
+  if (!isRecord(sent) || !isRecord(read)) return [];
+  return Object.keys(sent).flatMap((key) =>
+    Object.hasOwn(read, key) ? droppedFrom(sent[key], read[key]).map((path) => `${key}.${path}`) : key,
+  );
+}
+
+const FIELDS_SHOWN = 5;
+
+/** Names the fields, at any depth, that a schema has dropped in reading a value. Undefined if it has dropped none. */
+export function unknownFields(sent: unknown, read: unknown): string | undefined {
+  const paths = droppedFrom(sent, read).slice(0, FIELDS_SHOWN);
+  return paths.length > 0 ? `unknown field ${paths.map(quote).join(', ')}` : undefined;
 }

@@ -5,6 +5,7 @@ import { Reason } from './errors.ts';
 import { HostFacts, Stage } from './events.ts';
 import { Installation } from './handover.ts';
 import { Count, EtcdId, Id, StoredName, Timestamp } from './names.ts';
+import { RestoreTool } from './snapshots.ts';
 
 /** Times travel as ages, measured on the sender's own clock, so that no two clocks need agree. */
 const AgeMs = z.number().nonnegative();
@@ -75,6 +76,8 @@ export const Observation = z.object({
   decision: DecisionRef,
   /** The summary of the predecessors in that assignment. Absent from the reports of the first release. */
   predecessors: z.string().optional(),
+  /** The capabilities that the spec in that assignment needs. An agent that lacked one has stored it without those fields. */
+  needs: z.array(z.string()).optional(),
   /** All of that assignment. Sent only in answer to a probe. */
   assignment: Assignment.optional(),
   /** Also only in answer to a probe. */
@@ -133,6 +136,14 @@ export const Observation = z.object({
 });
 export type Observation = z.infer<typeof Observation>;
 
+/** An assignment, a step or a request that an agent was sent, and has not understood in whole. */
+export const NotUnderstood = z.object({
+  reason: Reason,
+  /** The cluster whose work waits because of it, if any does. */
+  blocks: StoredName.optional(),
+});
+export type NotUnderstood = z.infer<typeof NotUnderstood>;
+
 /** An agent's heartbeat. Reports are never stored. */
 export const Report = z.object({
   v: z.literal(1),
@@ -148,9 +159,13 @@ export const Report = z.object({
   agentVersion: z.string().optional(),
   /** The words of `CAPABILITIES` that it knows. Those of a later release mean nothing here, and are only shown. */
   capabilities: z.array(z.string()).optional(),
+  nodeVersion: z.string().optional(),
+  notUnderstood: z.array(NotUnderstood).optional(),
   etcdVersions: z.array(z.string()),
   /** Whether the host can restore a snapshot, and raise its revision as it does. Absent until the agent has looked. */
   restoreTool: z.enum(['none', 'plain', 'bumping']).optional(),
+  /** The tools that `restoreTool` sums up. Absent from the reports of the first release. */
+  restoreTools: z.array(RestoreTool).optional(),
   /** Ports of its range that something other than a member holds. */
   busyPorts: z.array(Port),
   /** The members, by incarnation, whose data folders lie on this host, whether or not the agent knows them. */

@@ -126,6 +126,15 @@ export const HostView = z.object({
   address: z.string(),
   ports: PortRange,
   drained: z.boolean(),
+  /**
+   * The release of Quorate that its agent is of. Null while it is offline, and for an agent of 0.1.0, which does not
+   * say. A server of 0.1.0 leaves this and the next two out.
+   */
+  agentVersion: z.string().nullable().optional(),
+  /** What its agent can do beyond what one of 0.1.0 can. Empty while it is offline. */
+  capabilities: z.array(z.string()).optional(),
+  /** The Node that its agent runs on. Null whenever `agentVersion` is. */
+  nodeVersion: z.string().nullable().optional(),
   etcdVersions: z.array(z.string()),
   clusters: z.array(z.string()),
   warnings: z.array(Reason),

@@ -1,5 +1,6 @@
 import type { AdoptionNotes } from '../contracts/adoption.ts';
 import type { Assignment, DecisionRef, Identity, Peer } from '../contracts/assignment.ts';
+import type { Bootstrap } from '../contracts/events.ts';
 import { minorOf } from '../contracts/settings.ts';
 import { type Cluster, isWanted, type Member, type Successor, sameSettings, tuningOf } from './state.ts';
 import { hadTurn } from './successors.ts';
@@ -87,6 +88,13 @@ function notesOf({ launch, fallback }: Member, { paused, spec, members, successo
   return { paused, tuning: isOwn ? undefined : tuningOf(spec), fallback, survivor: survivor?.incarnation };
 }
 
+/** No agent acts on a seed's cause, and one of the first release could not read an assignment that has this one. */
+function forAgents(bootstrap: Bootstrap): Bootstrap {
+  const { seed } = bootstrap;
+  if (seed?.snapshot.cause !== 'repair') return bootstrap;
+  return { ...bootstrap, seed: { ...seed, snapshot: { ...seed.snapshot, cause: 'manual' } } };
+}
+
 function currentOf(
   cluster: Cluster,
   decision: DecisionRef,
@@ -103,7 +111,7 @@ function currentOf(
       intent: intentOf(member, cluster),
       leaving: !isWanted(member),
       clusterVersion,
-      bootstrap: cluster.bootstrap,
+      bootstrap: cluster.bootstrap && forAgents(cluster.bootstrap),
       adoption: cluster.adoption?.id,
       identity: identityOf(member, cluster),
       peers,

@@ -1,7 +1,12 @@
+import type { Assignment } from '../contracts/assignment.ts';
 import { CAPABILITIES, type Capability, FIRST_RELEASE } from '../contracts/capabilities.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { ClusterSpec } from '../contracts/events.ts';
+import type { Observation } from '../contracts/report.ts';
 import type { Action } from '../contracts/steps.ts';
+import type { HostView } from '../contracts/views.ts';
+import { someOf } from './access/holds.ts';
+import { type Cluster, hostsOf, isWanted, type Member, tuningOf } from './state.ts';
 import { list } from './words.ts';
 import type { World } from './world.ts';
 
@@ -23,6 +28,29 @@ export const needsOfSpec = (spec: ClusterSpec): Capability[] =>
 export const needsOfAction = (action: Action): Capability[] =>
   NEEDS.filter((need) => need.action?.(action)).map(({ capability }) => capability);
 
+export const UPGRADE_HINT =
+  'Install the server\'s release of Quorate there and restart the agent, which restarts no etcd. "quorate hosts" shows each agent\'s version.';
+
+/** What an agent has said of itself, in a report or as a view repeats it. */
+type Agent = Pick<HostView, 'agentVersion' | 'capabilities'> & { host: string };
+
+/** Why some of these agents cannot do what needs these capabilities. */
+export function objectionToAgents(needed: Capability[], agents: Agent[]): Reason | undefined {
+  const has = ({ capabilities }: Agent, capability: Capability) => capabilities?.includes(capability);
+  const behind = agents.filter((agent) => !needed.every((capability) => has(agent, capability)));
+  const [first] = behind;
+  if (!first) return undefined;
+  const versions = new Set(behind.map(({ agentVersion }) => agentVersion ?? FIRST_RELEASE));
+  const missing = new Set(needed.filter((capability) => !behind.every((agent) => has(agent, capability))));
+  const tasks = [...missing].map((capability) => CAPABILITIES[capability]);
+  return {
+    code: 'agent-outdated',
+    host: first.host,
+    message: `upgrade the agent on ${someOf(behind.map(({ host }) => host))}: Quorate ${list([...versions])} cannot ${tasks.join(', nor ')}`,
+    hint: UPGRADE_HINT,
+  };
+}
+
 /**
  * Why the agents on these hosts cannot do what needs one or more capabilities. Nothing is held against an agent that
  * does not report, since it may come back as any version: ask again before it is given the work.
@@ -32,21 +60,62 @@ export function lacking(
   hosts: string[],
   world: World,
 ): Reason | undefined {
-  const behind = [...new Set(hosts)].flatMap((host) => {
+  const agents = [...new Set(hosts)].flatMap((host) => {
     const hearing = world.host(host);
-    if (hearing.presence !== 'online') return [];
-    const { agentVersion = FIRST_RELEASE, capabilities = [] } = hearing.report;
-    const missing = [needed].flat().filter((capability) => !capabilities.includes(capability));
-    return missing.length > 0 ? { host, agentVersion, missing } : [];
+    return hearing.presence === 'online' ? hearing.report : [];
   });
-  const [first] = behind;
-  if (!first) return undefined;
-  const versions = [...new Set(behind.map(({ agentVersion }) => agentVersion))];
-  const tasks = [...new Set(behind.flatMap(({ missing }) => missing))].map((it) => CAPABILITIES[it]);
-  return {
-    code: 'agent-outdated',
-    host: first.host,
-    message: `upgrade the agent on ${list(behind.map(({ host }) => host))}: Quorate ${list(versions)} cannot ${tasks.join(', nor ')}`,
-    hint: 'Install the server\'s release of Quorate there and restart the agent, which restarts no etcd. "quorate hosts" shows each agent\'s version.',
-  };
+  return objectionToAgents([needed].flat(), agents);
+}
+
+/** Why an assignment must not be sent. Standing down needs nothing, so that a member can always be removed. */
+export function objectionToSending(
+  { host, intent, spec, step }: Assignment,
+  world: World,
+): Reason | undefined {
+  if (intent === 'retire' || intent === 'release') return undefined;
+  return lacking([...needsOfSpec(spec), ...(step ? needsOfAction(step.action) : [])], [host], world);
+}
+
+const needsOfMember = ({ launch }: Member, spec: ClusterSpec): Capability[] =>
+  needsOfSpec(launch ? { ...spec, ...tuningOf(launch) } : spec);
+
+/** Whether an earlier agent on a member's host has stored its assignment again, without the fields that it did not know. */
+export const hasLostFields = (member: Member, own: Observation, { spec }: Cluster): boolean =>
+  needsOfMember(member, spec).some((need) => !own.needs?.includes(need));
+
+export interface HostNeed {
+  host: string;
+  capability: Capability;
+}
+
+/** What a cluster needs of its hosts' agents now, and will once its rollout or restore has gone through. */
+export function needsOfCluster({ spec, members, rollout, successor }: Cluster): HostNeed[] {
+  const coming = rollout ? needsOfSpec({ ...spec, ...rollout.tuning }) : [];
+  const on = ({ host }: Member, needs: Capability[]) => needs.map((capability) => ({ host, capability }));
+  return [
+    ...members.filter(isWanted).flatMap((member) => on(member, [...needsOfMember(member, spec), ...coming])),
+    ...(successor?.members.flatMap((member) => on(member, needsOfMember(member, successor.spec))) ?? []),
+  ];
+}
+
+/** Why some of these needs are not met. */
+export function unmet(needs: HostNeed[], world: World): Reason | undefined {
+  const open = needs.filter(({ host, capability }) => lacking(capability, [host], world));
+  return lacking(
+    open.map(({ capability }) => capability),
+    open.map(({ host }) => host),
+    world,
+  );
+}
+
+/** What holds a cluster's work up until an agent is upgraded. */
+export function outdatedAgents(cluster: Cluster, world: World): Reason[] {
+  const refused = hostsOf(cluster).flatMap((host) => {
+    const hearing = world.host(host);
+    return (hearing.presence === 'online' && hearing.report.notUnderstood) || [];
+  });
+  return [
+    ...[unmet(needsOfCluster(cluster), world) ?? []].flat(),
+    ...refused.flatMap(({ reason, blocks }) => (blocks === cluster.name ? reason : [])),
+  ];
 }

@@ -18,13 +18,16 @@ export function objectionToSender(report: Report, host: string): string | undefi
  * everybody from listing the fleet.
  */
 export function objectionToSize(
-  { agentVersion, capabilities, etcdVersions, stranded, members }: Report,
+  { agentVersion, capabilities, nodeVersion, notUnderstood, etcdVersions, stranded, members }: Report,
   chars: number,
 ): string | undefined {
   if (chars <= LIMITS.observationChars) return undefined;
   if (new Set(members.map(({ cluster }) => cluster)).size > LIMITS.clusters)
     return `it names more than ${LIMITS.clusters} clusters`;
-  const parts = [{ agentVersion, capabilities, etcdVersions, stranded }, ...members];
+  const parts = [
+    { agentVersion, capabilities, nodeVersion, notUnderstood, etcdVersions, stranded },
+    ...members,
+  ];
   return parts.some((part) => JSON.stringify(part).length > LIMITS.observationChars)
     ? `it says more than ${LIMITS.observationChars} characters about its host or about one member`
     : undefined;

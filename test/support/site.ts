@@ -37,6 +37,8 @@ export interface AgentSetup {
   /** How many members it has ports for. */
   pairs?: number;
   etcdBin?: string;
+  /** Another build of Quorate than this checkout's. */
+  cli?: string;
   /** Under the site's folder. The default is the host's name. */
   folder?: string;
   args?: string[];
@@ -60,6 +62,8 @@ export class Site {
   secured = false;
   /** A command that becomes `server`, whose own command line follows it: to enter a namespace, say. */
   serverWrapper: string[] = [];
+  /** The build of Quorate that `server` is started from. */
+  serverCli = CLI;
   readonly #children: Child[] = [];
   readonly #agents = new Map<string, AgentSetup & { firstPort: number }>();
   readonly #cleanUps: (() => unknown)[] = [];
@@ -167,7 +171,7 @@ export class Site {
       ...this.#http,
       ...more,
     ];
-    const server = this.spawn([...this.serverWrapper, process.execPath, CLI, ...args]);
+    const server = this.spawn([...this.serverWrapper, process.execPath, this.serverCli, ...args]);
     return this.#started('server', server, 'ready on');
   }
 
@@ -219,7 +223,15 @@ export class Site {
       '--ports',
       ports,
     ];
-    const agent = [process.execPath, CLI, 'agent', ...args, '--etcd-bin', setup.etcdBin, ...setup.args];
+    const agent = [
+      process.execPath,
+      setup.cli ?? CLI,
+      'agent',
+      ...args,
+      '--etcd-bin',
+      setup.etcdBin,
+      ...setup.args,
+    ];
     const child = this.spawn([...(setup.wrapper ?? []), ...agent], { ...this.#loginOf(host), ...setup.env });
     this.services.set(folder, child);
     return child;

@@ -1,5 +1,7 @@
 import type { Command } from 'commander';
+import { ALL_CAPABILITIES, FIRST_RELEASE } from '../../../shared/contracts/capabilities.ts';
 import type { HostView } from '../../../shared/contracts/views.ts';
+import { objectionToAgents } from '../../../shared/domain/capabilities.ts';
 import { runChange } from '../change.ts';
 import { type ChangeFlags, type ClientFlags, changeCommand, clientCommand } from '../flags.ts';
 import { withClient } from '../session.ts';
@@ -9,15 +11,18 @@ function hostLines(views: HostView[]): string[] {
   if (views.length === 0)
     return ['No host has registered. On each, run: quorate agent --credentials FILE --dir DIR'];
   const colors = colorsFor(process.stdout);
-  const rows = views.map(({ name, online, drained, address, ports, etcdVersions, clusters }) => [
-    name,
-    toned(online ? 'online' : 'offline', colors) + (drained ? ', drained' : ''),
-    address,
-    `${ports.first}-${ports.last}`,
-    inert(etcdVersions.join(', ')) || '-',
-    clusters.join(', ') || '-',
-  ]);
-  return table([['HOST', 'AGENT', 'ADDRESS', 'PORTS', 'ETCD', 'CLUSTERS'], ...rows]);
+  const rows = views.map(
+    ({ name, online, drained, agentVersion, address, ports, etcdVersions, clusters }) => [
+      name,
+      toned(online ? 'online' : 'offline', colors) + (drained ? ', drained' : ''),
+      address,
+      `${ports.first}-${ports.last}`,
+      online ? inert(agentVersion ?? FIRST_RELEASE) : '-',
+      inert(etcdVersions.join(', ')) || '-',
+      clusters.join(', ') || '-',
+    ],
+  );
+  return table([['HOST', 'AGENT', 'ADDRESS', 'PORTS', 'QUORATE', 'ETCD', 'CLUSTERS'], ...rows]);
 }
 
 export function hosts(program: Command): void {
@@ -29,6 +34,9 @@ export function hosts(program: Command): void {
         if (flags.json) return printJson(views);
         print(...hostLines(views));
         printWarnings(views.flatMap(({ warnings }) => warnings));
+        const agents = views.filter(({ online }) => online).map((view) => ({ ...view, host: view.name }));
+        const outdated = objectionToAgents(ALL_CAPABILITIES, agents);
+        if (outdated) printWarnings([outdated], 'note');
       }),
     );
   changeCommand(parent, 'forget <host>')

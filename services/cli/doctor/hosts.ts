@@ -1,11 +1,13 @@
 import { z } from 'zod';
 import { type Bus, BusError } from '../../../shared/bus/bus.ts';
+import { ALL_CAPABILITIES, FIRST_RELEASE } from '../../../shared/contracts/capabilities.ts';
 import { CheckUp, type CheckUpRequest, type Finding } from '../../../shared/contracts/doctor.ts';
 import { Reason } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { HostView } from '../../../shared/contracts/views.ts';
+import { objectionToAgents } from '../../../shared/domain/capabilities.ts';
 import { agentSilent } from '../../../shared/domain/views/explain.ts';
 import { list } from '../../../shared/domain/words.ts';
 import { examineEach } from './findings.ts';
@@ -34,12 +36,13 @@ async function checkUp({ name, address, ports }: HostView, bus: Bus): Promise<Re
 }
 
 async function examineHost(view: HostView, bus: Bus): Promise<Finding> {
-  const { name, online, address, drained, etcdVersions, clusters, warnings } = view;
+  const { name, online, address, drained, agentVersion, etcdVersions, clusters, warnings } = view;
   // An agent that waits for its own folder counts as offline, and has said why. One that is held cannot connect.
   const explained = warnings.some(({ code }) => code === 'volume-missing' || code === 'access-held');
   const silence = explained ? [] : [agentSilent(name, '')];
   const facts = [
     online ? `online at ${address}` : `offline, last at ${address}`,
+    online && `Quorate ${agentVersion ?? FIRST_RELEASE}`,
     etcdVersions.length > 0 && `etcd ${list(etcdVersions)}`,
     clusters.length > 0 ? `in ${list(clusters)}` : 'in no cluster',
   ];
@@ -49,12 +52,13 @@ async function examineHost(view: HostView, bus: Bus): Promise<Finding> {
     message: `${name} is drained`,
     hint: `To bring it back: quorate undrain ${name}`,
   };
+  const outdated = online && objectionToAgents(ALL_CAPABILITIES, [{ ...view, host: name }]);
   return {
     area: 'host',
     name,
     summary: facts.filter(Boolean).join(', '),
     problems: [...(online ? await checkUp(view, bus) : silence), ...warnings],
-    notes: drained ? [drainNote] : [],
+    notes: [...(drained ? [drainNote] : []), ...(outdated ? [outdated] : [])],
   };
 }
 

@@ -1,4 +1,5 @@
 import { addressOf } from '../../contracts/address.ts';
+import { FIRST_RELEASE_BACKDATED_MS } from '../../contracts/capabilities.ts';
 import { type CertifyRequest, MEMBER_NAME, type Pki, ROOT_USER } from '../../contracts/certificates.ts';
 import type { Body } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
@@ -20,6 +21,8 @@ export interface Order {
   names?: string[];
   uses: ('server' | 'client')[];
   ttlMs: number;
+  /** Absent for `VALID_FROM`. */
+  validFrom?: Date | undefined;
 }
 
 type Secured = { ok: true; cluster: Cluster; pki: Pki };
@@ -47,7 +50,7 @@ function signable(name: string, { world, secret }: Context): Secured | Refusal {
 /** The certificates that a host may have for a member: only for one of its own, and only while the cluster has it. */
 export function memberOrders(
   host: string,
-  { cluster: name, member: incarnation, publicKey, address }: CertifyRequest,
+  { cluster: name, member: incarnation, publicKey, address, agent }: CertifyRequest,
   context: Context,
 ): { ok: true; orders: Record<'peer' | 'server' | 'admin', Order> } | Refusal {
   const member = context.world.fleet.clusters
@@ -69,7 +72,11 @@ export function memberOrders(
     member.placement.address,
     ...(member.registeredUrl ? [addressOf(member.registeredUrl)] : []),
   ];
-  const common = { cluster: name, publicKey, holder: host, ttlMs };
+  // An agent of the first release sends no id, and tells a certificate's age from the start of its validity. It would
+  // find one from 2020 due at once, ask ever more rarely, and so let one with a short life expire.
+  const validFrom =
+    agent === undefined ? new Date(context.world.wall.getTime() - FIRST_RELEASE_BACKDATED_MS) : undefined;
+  const common = { cluster: name, publicKey, holder: host, ttlMs, validFrom };
   const client = { ...common, ca: { kind: 'client' as const, id: clientCa } };
   // A host of an earlier incarnation has the same client CA, and so can verify that it has been superseded.
   const notices = endedIncarnationsOf(secured.cluster).map(nameOfNotice);

@@ -6,6 +6,7 @@ import { haltOf } from '../halt.ts';
 import { type Cluster, wantedHosts } from '../state.ts';
 import { adopt } from './adopt.ts';
 import { cancel, destroy, release, setPaused } from './control.ts';
+import { objectionToHosts } from './fitness.ts';
 import { form, formAgain } from './form.ts';
 import { setMembers } from './members.ts';
 import { add, remove, replace } from './membership.ts';
@@ -96,5 +97,9 @@ export function decide(command: ChangeCommand, origin: Origin, context: Context)
   const request = requestOf(command, cluster, context);
   if (cluster && isOvertakenByRestore(cluster, command.verb, request))
     return restoreRunning(cluster, command.verb);
-  return request.ok ? open(command.target, cluster, request, origin, context) : request;
+  const outcome = request.ok ? open(command.target, cluster, request, origin, context) : request;
+  // An adoption asks for nothing new, and must never be refused for the state that it finds.
+  if (!outcome.ok || !outcome.decision || command.verb === 'adopt') return outcome;
+  const objection = objectionToHosts(cluster, outcome.decision, context.world);
+  return objection ? refuse(objection) : outcome;
 }

@@ -1,6 +1,7 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { Action, Step } from '../../contracts/steps.ts';
 import { type Assessment, hasLeft, type Seen } from '../assess.ts';
+import { lacking, needsOfAction, needsOfCluster } from '../capabilities.ts';
 import { type Guard, guard as safetyGuard } from '../guard.ts';
 import { type Layout, layoutOf } from '../layout.ts';
 import { interrupts, isWanted } from '../state.ts';
@@ -73,6 +74,16 @@ function executorsFor(action: Action, { members, leader }: Assessment): Seen[] {
   return (serving.length > 0 ? serving : able).toSorted((a, b) => merit(b) - merit(a));
 }
 
+/** Why a member's agent must not be given an action. One that is denied its assignment would never hear of the step. */
+function objectionToExecutor(
+  { host }: Seen,
+  action: Action,
+  { cluster, world }: Assessment,
+): Reason | undefined {
+  const held = needsOfCluster(cluster).filter((need) => need.host === host);
+  return lacking([...needsOfAction(action), ...held.map(({ capability }) => capability)], [host], world);
+}
+
 function progressOf(step: Step, executor: Seen): Hold {
   const progress = executor.own?.step?.id === step.id ? executor.own.step : undefined;
   const reason: Reason = progress?.reason ?? {
@@ -111,7 +122,8 @@ export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): P
     };
   }
 
-  const executors = executorsFor(action, assessment);
+  const candidates = executorsFor(action, assessment);
+  const executors = candidates.filter((it) => !objectionToExecutor(it, action, assessment));
   if (step) {
     const executor = executors.find(({ incarnation }) => incarnation === step.executor);
     const stillNeeded = describe(step.action) === describe(action) && step.action.member === action.member;
@@ -123,6 +135,8 @@ export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): P
   }
   const [executor] = executors;
   if (!executor) {
+    const outdated = candidates.flatMap((it) => objectionToExecutor(it, action, assessment) ?? []);
+    if (outdated.length > 0) return blocked(...outdated);
     return wait({
       code: 'no-executor',
       message: `no agent of a voter of ${name} reports, so there is nobody to ${describe(action)}`,

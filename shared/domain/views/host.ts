@@ -30,6 +30,9 @@ export function hostView({ name, address, ports, drained }: Listed, world: World
     address,
     ports,
     drained,
+    agentVersion: report?.agentVersion ?? null,
+    capabilities: report?.capabilities ?? [],
+    nodeVersion: report?.nodeVersion ?? null,
     etcdVersions: report?.etcdVersions ?? [],
     clusters: world.fleet
       .clustersOn(name)

@@ -2,6 +2,7 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { OperationSummary, OperationView } from '../../contracts/views.ts';
 import { withHold } from '../access/holds.ts';
 import { type Assessment, assess } from '../assess.ts';
+import { outdatedAgents } from '../capabilities.ts';
 import { otherPorts } from '../decide/port-notes.ts';
 import { testimonyOf } from '../evidence.ts';
 import { holds } from '../goals.ts';
@@ -35,8 +36,10 @@ export function summaryOf(operation: Operation, assessment: Assessment, next: Pl
   const { id, kind, by, startedAt, outcome, reason } = operation;
   if (outcome) return { id, kind, state: outcome, by, startedAt, waitingFor: [], reason };
   const unmet = operation.goals.filter((goal) => !holds(goal, operation.generation, assessment));
+  const outdated = outdatedAgents(assessment.cluster, assessment.world);
   const causes = [
     ...(assessment.world.serverFaults ?? []),
+    ...outdated,
     ...('reasons' in next ? next.reasons : []),
     ...unmet.flatMap((goal) =>
       'task' in goal ? explainTask(goal, assessment) : (explainGoal(goal, assessment) ?? []),
@@ -45,6 +48,7 @@ export function summaryOf(operation: Operation, assessment: Assessment, next: Pl
   const { members, cluster, world } = assessment;
   const reasons = distinct(causes.map((cause) => withHold(cause, world.fleet)));
   const faults = [
+    ...outdated,
     ...members.filter(isWanted).map(faultOf),
     ...(cluster.successor?.members.map((it) => testimonyOf(it, world)?.observation.reason) ?? []),
     world.shelf(cluster.name)?.trouble,

@@ -2,6 +2,7 @@ import type { Reason } from '../../contracts/errors.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { holdOn } from '../access/holds.ts';
 import type { Assessment, Seen } from '../assess.ts';
+import { needsOfCluster, unmet } from '../capabilities.ts';
 import { expiryWarnings } from '../certificates.ts';
 import { objectionToClaim } from '../decide/host.ts';
 import { evenSize } from '../decide/request.ts';
@@ -26,6 +27,8 @@ export function hostWarnings(host: string, world: World): Reason[] {
   });
   if (hearing.stranded) warnings.push(hearing.stranded);
   warnings.push(...holdOn(host, world.fleet));
+  if (hearing.presence === 'online')
+    warnings.push(...(hearing.report.notUnderstood ?? []).map(({ reason }) => reason));
   if (hearing.presence === 'online' && Math.abs(hearing.clockOffsetMs) >= TIMING.clockOffsetMs) {
     const seconds = Math.round(Math.abs(hearing.clockOffsetMs) / 1000);
     warnings.push({
@@ -107,6 +110,7 @@ function alarms({ cluster: { name }, members, testimonies }: Assessment): Reason
 export function warningsOf(assessment: Assessment): Reason[] {
   const { cluster, members, world, halt } = assessment;
   const hosts = [...new Set(members.map(({ host }) => host))];
+  const outdated = unmet(needsOfCluster(cluster), world);
   const paused: Reason = {
     code: 'paused',
     message: `${cluster.name} is paused, so no step starts`,
@@ -115,6 +119,7 @@ export function warningsOf(assessment: Assessment): Reason[] {
   return [
     ...(world.serverFaults ?? []),
     ...(halt ? [halt] : []),
+    ...(outdated ? [outdated] : []),
     ...(cluster.paused ? [paused] : []),
     ...predecessorWarnings(cluster, world),
     ...alarms(assessment),

@@ -1,3 +1,4 @@
+import { ALL_CAPABILITIES, FIRST_RELEASE } from '../../../../../../shared/contracts/capabilities.ts';
 import type { HostView } from '../../../../../../shared/contracts/views.ts';
 import { clusterLink, hostLink } from '../../model/route.ts';
 import { State } from '../../parts/mark.tsx';
@@ -7,7 +8,17 @@ import { Table } from '../../parts/table.tsx';
 const MOST_CLUSTERS = 6;
 
 function Row({ host }: { host: HostView }) {
-  const { name, online, drained, address, etcdVersions, clusters, warnings } = host;
+  const {
+    name,
+    online,
+    drained,
+    agentVersion,
+    capabilities = [],
+    address,
+    etcdVersions,
+    clusters,
+    warnings,
+  } = host;
   return (
     <tr>
       <th scope="row">{name}</th>
@@ -15,6 +26,15 @@ function Row({ host }: { host: HostView }) {
         <State word={online ? 'online' : 'offline'} /> {drained && <span class="tag">drained</span>}
       </td>
       <td class="mono">{address}</td>
+      <td data-label="Quorate" title={capabilities.join(', ')}>
+        {online ? (agentVersion ?? FIRST_RELEASE) : '–'}
+        {online && !ALL_CAPABILITIES.every((it) => capabilities.includes(it)) && (
+          <>
+            {' '}
+            <span class="tag">outdated</span>
+          </>
+        )}
+      </td>
       <td data-label="etcd">{etcdVersions.join(', ') || '–'}</td>
       <td class="why">
         <span class="links">
@@ -39,7 +59,7 @@ function Row({ host }: { host: HostView }) {
 export const Hosts = ({ views }: { views: HostView[] }) => (
   <Table
     class="hosts"
-    columns={['Host', 'Agent', 'Address', 'etcd', 'Clusters']}
+    columns={['Host', 'Agent', 'Address', 'Quorate', 'etcd', 'Clusters']}
     items={views}
     row={(host) => <Row key={host.name} host={host} />}
   />

@@ -1,0 +1,23 @@
+import type { Reason } from '../../contracts/errors.ts';
+import type { Decision } from '../../contracts/events.ts';
+import { type HostNeed, needsOfCluster, unmet } from '../capabilities.ts';
+import { applyDecision } from '../evolve.ts';
+import type { Cluster } from '../state.ts';
+import type { World } from '../world.ts';
+
+/**
+ * Why some host is unfit for what a decision asks of it. Only what is new counts, so that a cluster that already has
+ * such a host can still be mended.
+ */
+export function objectionToHosts(
+  before: Cluster | undefined,
+  decision: Decision,
+  world: World,
+): Reason | undefined {
+  const after = applyDecision(before, decision, world.fleet.seq + 1);
+  if (!after) return undefined;
+  const standing = before ? needsOfCluster(before) : [];
+  const isNew = ({ host, capability }: HostNeed) =>
+    !standing.some((need) => need.host === host && need.capability === capability);
+  return unmet(needsOfCluster(after).filter(isNew), world);
+}

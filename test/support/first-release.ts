@@ -1,0 +1,41 @@
+import { existsSync } from 'node:fs';
+import { mkdir, rename } from 'node:fs/promises';
+import { join } from 'node:path';
+import { withScratch } from '../../services/cli/binaries/cache.ts';
+import { run } from '../../services/cli/binaries/run.ts';
+import { folderFor } from '../matrix/programs.ts';
+
+/** The commit that was released as 0.1.0. */
+const COMMIT = 'ef67d12';
+
+const { env } = process;
+const folder = folderFor(`quorate-${COMMIT}`);
+const cli = join(folder, 'dist/cli/quorate.cjs');
+
+/** Why this checkout cannot give the first release, if it cannot. */
+export async function objectionToFirstRelease() {
+  if (existsSync(cli)) return undefined;
+  return run('git', ['cat-file', '-e', `${COMMIT}^{commit}`], { env }).then(
+    () => undefined,
+    () =>
+      `release 0.1.0 is built from commit ${COMMIT}, which this checkout lacks: clone it with its history, or run "git fetch --unshallow"`,
+  );
+}
+
+/** The CLI of the first release. The first call on a machine builds it into the cache, with the dependencies of its own lock file. */
+export async function firstRelease() {
+  if (existsSync(cli)) return cli;
+  await withScratch(env, async (scratch) => {
+    const [archive, cwd] = [join(scratch, 'source.tar'), join(scratch, 'source')];
+    await run('git', ['archive', '--output', archive, COMMIT], { env });
+    await mkdir(cwd);
+    await run('tar', ['-xf', archive], { env, cwd });
+    await run(process.execPath, ['scripts/build.mjs', '--cli'], { env, cwd });
+    await mkdir(join(folder, '..'), { recursive: true });
+    await rename(cwd, folder).catch((error) => {
+      // Another test file has built the same meanwhile.
+      if (!existsSync(cli)) throw error;
+    });
+  });
+  return cli;
+}
