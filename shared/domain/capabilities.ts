@@ -2,10 +2,10 @@ import type { Assignment } from '../contracts/assignment.ts';
 import { CAPABILITIES, type Capability, FIRST_RELEASE } from '../contracts/capabilities.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { ClusterSpec } from '../contracts/events.ts';
-import type { Observation } from '../contracts/report.ts';
 import type { Action } from '../contracts/steps.ts';
 import type { HostView } from '../contracts/views.ts';
 import { someOf } from './access/holds.ts';
+import type { Seen } from './assess.ts';
 import { type Cluster, hostsOf, isWanted, type Member, tuningOf } from './state.ts';
 import { list } from './words.ts';
 import type { World } from './world.ts';
@@ -80,8 +80,8 @@ const needsOfMember = ({ launch }: Member, spec: ClusterSpec): Capability[] =>
   needsOfSpec(launch ? { ...spec, ...tuningOf(launch) } : spec);
 
 /** Whether an earlier agent on a member's host has stored its assignment again, without the fields that it did not know. */
-export const hasLostFields = (member: Member, own: Observation, { spec }: Cluster): boolean =>
-  needsOfMember(member, spec).some((need) => !own.needs?.includes(need));
+export const hasLostFields = (member: Seen, { spec }: Cluster): boolean =>
+  needsOfMember(member, spec).some((need) => member.own && !member.own.needs?.includes(need));
 
 export interface HostNeed {
   host: string;
