@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { Address, Placement, PortRange } from './address.ts';
 import { Pki, TrackedCertificate } from './certificates.ts';
 import { Reason } from './errors.ts';
+import { EncryptedLogin } from './login.ts';
 import { Count, EtcdId, Id, StoredName, Timestamp } from './names.ts';
 import { EndedIncarnation } from './predecessors.ts';
 import { Launch, Rollout, Tuning } from './rollout.ts';
@@ -71,6 +72,8 @@ export const ClusterSpec = z.object({
   ...Tuning.shape,
   /** Absent for the default. */
   snapshots: Schedule.optional(),
+  /** Absent unless an operator has given one. */
+  login: EncryptedLogin.optional(),
 });
 export type ClusterSpec = z.infer<typeof ClusterSpec>;
 
@@ -148,6 +151,9 @@ export const ClusterEvent = z.discriminatedUnion('type', [
   event('certificate.installed', { ...member, expiresAt: Timestamp }),
   event('certificate.issued', TrackedCertificate.shape),
   event('certificate.forgotten', { name: z.string(), key: Id }),
+
+  event('login.set', { login: EncryptedLogin }),
+  event('login.removed', {}),
 
   event('snapshot.scheduled', { schedule: Schedule }),
   event('snapshot.ordered', { order: SnapshotOrder }),

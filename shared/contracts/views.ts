@@ -95,6 +95,8 @@ export const ClusterView = z.object({
   certTtlMs: Count.nullable(),
   /** Those issued to applications and people. */
   certificates: z.array(TrackedCertificate),
+  /** The login to etcd's own auth that Quorate has been given, if any. */
+  login: z.object({ user: z.string() }).optional(),
   /** These three are as wanted: during a rollout, what it is bringing about. */
   settings: Settings,
   /** The version that was asked for, if any. Each member's view has the one that it runs. */

@@ -120,6 +120,11 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
     case 'certificate.forgotten':
       return clusterWith(cluster, { certificates: cluster.certificates.filter((it) => !isSame(it, event)) });
 
+    case 'login.set':
+      return clusterWith(cluster, { spec: { ...cluster.spec, login: event.login } });
+    case 'login.removed':
+      return clusterWith(cluster, { spec: { ...cluster.spec, login: undefined } });
+
     case 'snapshot.scheduled':
     case 'snapshot.ordered':
     case 'snapshot.saved':

@@ -136,6 +136,11 @@ export function lineOf(event: LoggedEvent, kindOf: (operation: string | undefine
     case 'certificate.forgotten':
       return { text: `Forget the certificate of ${event.name}`, by };
 
+    case 'login.set':
+      return { text: `Log in to etcd as ${event.login.user}`, by };
+    case 'login.removed':
+      return { text: 'Forget the login to etcd', by };
+
     case 'snapshot.scheduled':
       return { text: `Snapshots: ${scheduleText(event.schedule)}` };
     case 'snapshot.ordered':
