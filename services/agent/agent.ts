@@ -24,10 +24,10 @@ const RETIRED_KEPT = 64;
 const isOnItsWay = ({ stage }: MemberRecord): boolean =>
   stage === 'accepted' || stage === 'started' || stage === 'learner';
 
-/** Every subject that this release can make from a host and a run of its agent. */
+/** Every subject that this release can make from a host and a run of its agent. One that ends in `-` takes an id there. */
 const subjectsOfRun = (host: string, boot: string): string[] =>
   Object.values<unknown>(subjects).flatMap((subject) =>
-    typeof subject === 'function' && subject.length === 2 ? subject(host, boot) : [],
+    typeof subject === 'function' && subject.length >= 2 ? subject(host, boot, '') : [],
   );
 
 /** Keeps a host's etcd processes as their assignments say, and reports what it sees. */
@@ -171,7 +171,7 @@ export class Agent {
       if (subject === subjects.probe(...run)) return this.#onProbe(message);
       if (subject === subjects.turnAway(...run)) return this.#onTurnedAway(message);
       // Other parts of the agent have subscriptions of their own.
-      if (known.includes(subject)) return;
+      if (known.some((it) => (it.endsWith('-') ? subject.startsWith(it) : subject === it))) return;
       const flaw = flawOfRequest(subject.slice(prefix.length), 'there is no such request');
       message.reply(refuse(this.#notUnderstood(subject, flaw)));
     });
