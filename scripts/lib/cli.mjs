@@ -31,8 +31,8 @@ async function script(without) {
   const [code = ''] = (
     await bundle('cli', {
       entryPoints: ['services/cli/main.ts'],
-      // These load files that lie beside them.
-      external: ['etcd3', 'fastify', 'prom-client'],
+      // These load files that lie beside them, but for undici, which is large and seldom needed.
+      external: ['etcd3', 'fastify', 'prom-client', 'undici'],
       format: 'cjs',
       supported: { 'dynamic-import': false },
       define: { 'import.meta.url': '__url' },

@@ -112,10 +112,10 @@ describe('locate', () => {
 
 describe('release archives', () => {
   test.each([
-    ['etcd', 'linux', 'x64', 'etcd-v3.5.26-linux-amd64.tar.gz'],
-    ['etcdctl', 'darwin', 'arm64', 'etcd-v3.5.26-darwin-arm64.zip'],
-    ['nats-server', 'linux', 'arm64', 'nats-server-v2.10.27-linux-arm64.tar.gz'],
-    ['nats-server', 'darwin', 'x64', 'nats-server-v2.10.27-darwin-amd64.tar.gz'],
+    ['etcd', 'linux', 'x64', 'etcd-v3.6.18-linux-amd64.tar.gz'],
+    ['etcdctl', 'darwin', 'arm64', 'etcd-v3.6.18-darwin-arm64.zip'],
+    ['nats-server', 'linux', 'arm64', 'nats-server-v2.15.4-linux-arm64.tar.gz'],
+    ['nats-server', 'darwin', 'x64', 'nats-server-v2.15.4-darwin-amd64.tar.gz'],
   ] as const)('%s for %s on %s is in %s', (program, platform, arch, archive) => {
     expect(assetFor(program, { platform, arch }).archive).toBe(archive);
   });
@@ -190,10 +190,10 @@ describe('release archives', () => {
     routes.set(urls.archive, (response) => {
       if (waiting.push(response) === 2) for (const each of waiting) each.end(bytes);
     });
-    const contents = `import { provide } from './index.ts'; console.log((await provide(['etcd'])).etcd);`;
+    const contents = `import { provide } from './index.ts'; provide(['etcd']).then(({ etcd }) => console.log(etcd));`;
     const resolveDir = fileURLToPath(new URL('../../services/cli/binaries', import.meta.url));
-    const outfile = join(dir, 'fetch.mjs');
-    await build({ stdin: { contents, resolveDir }, outfile, bundle: true, platform: 'node', format: 'esm' });
+    const outfile = join(dir, 'fetch.cjs');
+    await build({ stdin: { contents, resolveDir }, outfile, bundle: true, platform: 'node', format: 'cjs' });
     const printed = await Promise.all([1, 2].map(() => run(process.execPath, [outfile], { env })));
     for (const path of printed) expect(output(path.trim())).toContain('3.5.26');
     expect(cacheContents()).toEqual([PLATFORM, `${PLATFORM}/etcd`]);

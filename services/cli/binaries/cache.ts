@@ -21,11 +21,13 @@ export function cachedPath(program: Program, env: NodeJS.ProcessEnv): string {
 }
 
 /** Lends a scratch folder. It lies inside the cache so that `store` can rename out of it. */
-export async function withScratch<T>(env: NodeJS.ProcessEnv, work: (dir: string) => Promise<T>): Promise<T> {
-  const cache = cacheDir(env);
-  await mkdir(cache, { recursive: true });
-  await removeAbandoned(cache);
-  const scratch = await mkdtemp(join(cache, SCRATCH_PREFIX));
+export const withScratch = <T>(env: NodeJS.ProcessEnv, work: (dir: string) => Promise<T>): Promise<T> =>
+  withScratchIn(cacheDir(env), work);
+
+export async function withScratchIn<T>(parent: string, work: (dir: string) => Promise<T>): Promise<T> {
+  await mkdir(parent, { recursive: true });
+  await removeAbandoned(parent);
+  const scratch = await mkdtemp(join(parent, SCRATCH_PREFIX));
   try {
     return await work(scratch);
   } finally {
@@ -44,19 +46,20 @@ export async function store(program: Program, file: string, env: NodeJS.ProcessE
   return target;
 }
 
-async function move(file: string, target: string): Promise<void> {
+/** Renames a file once all of it is on disk. */
+export async function move(file: string, target: string): Promise<void> {
   const handle = await open(file, 'r');
   await handle.sync().finally(() => handle.close());
   await rename(file, target);
 }
 
-async function removeAbandoned(cache: string): Promise<void> {
-  const names = (await readdir(cache)).filter((name) => name.startsWith(SCRATCH_PREFIX));
+async function removeAbandoned(parent: string): Promise<void> {
+  const names = (await readdir(parent)).filter((name) => name.startsWith(SCRATCH_PREFIX));
   // Housekeeping must not fail a fetch: another process may be removing the same folder.
   await Promise.allSettled(
     names.map(async (name) => {
-      const { mtimeMs } = await lstat(join(cache, name));
-      if (Date.now() - mtimeMs > ABANDONED_AFTER_MS) await rm(join(cache, name), { recursive: true });
+      const { mtimeMs } = await lstat(join(parent, name));
+      if (Date.now() - mtimeMs > ABANDONED_AFTER_MS) await rm(join(parent, name), { recursive: true });
     }),
   );
 }

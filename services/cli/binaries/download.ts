@@ -1,14 +1,32 @@
 import { createHash } from 'node:crypto';
 import { createWriteStream } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
-import { describe } from './source.ts';
+import { describe, type Job } from './source.ts';
 
 /** A slow link may take as long as it needs; only one that has gone quiet is given up. */
 const STALL_TIMEOUT_MS = 30_000;
 
+/** The proxy for a scheme. As with curl and apt, it may be written without one of its own. */
+function proxyFor(scheme: 'http' | 'https', env: NodeJS.ProcessEnv): string {
+  const proxy = env[`${scheme}_proxy`] || env[`${scheme.toUpperCase()}_PROXY`] || '';
+  const url = proxy === '' || proxy.includes('://') ? proxy : `http://${proxy}`;
+  // The value is not shown, since it may hold a password.
+  if (url !== '' && !URL.canParse(url)) throw new Error(`${scheme}_proxy is no URL`);
+  return url;
+}
+
 /** Saves a URL to a file and gives the SHA-256 of what arrived. */
-export async function download(url: string, file: string, signal?: AbortSignal): Promise<string> {
+export async function download(url: string, file: string, { env, signal }: Job): Promise<string> {
+  // Node's own `fetch` knows nothing of proxies.
+  const { EnvHttpProxyAgent, fetch } = await import('undici');
   signal?.throwIfAborted();
+  const dispatcher = new EnvHttpProxyAgent({
+    httpProxy: proxyFor('http', env),
+    httpsProxy: proxyFor('https', env),
+    noProxy: env.no_proxy || env.NO_PROXY || '',
+    // Most proxies open tunnels only to port 443.
+    proxyTunnel: false,
+  });
   const abort = new AbortController();
   const cancel = () => abort.abort(signal?.reason);
   const stall = () => abort.abort(new Error(`nothing arrived for ${STALL_TIMEOUT_MS / 1000} s`));
@@ -25,7 +43,7 @@ export async function download(url: string, file: string, signal?: AbortSignal):
   }
 
   try {
-    const response = await fetch(url, { signal: abort.signal });
+    const response = await fetch(url, { dispatcher, signal: abort.signal });
     if (!response.ok || !response.body) {
       await response.body?.cancel();
       throw new Error(`HTTP ${response.status}`);
@@ -37,5 +55,6 @@ export async function download(url: string, file: string, signal?: AbortSignal):
   } finally {
     clearTimeout(stallTimer);
     signal?.removeEventListener('abort', cancel);
+    await dispatcher.destroy();
   }
 }

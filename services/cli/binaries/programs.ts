@@ -1,4 +1,5 @@
-export type Program = 'etcd' | 'etcdctl' | 'nats-server';
+export type Server = 'etcd' | 'nats-server';
+export type Program = Server | 'etcdctl';
 
 interface Facts {
   /** The oldest major and minor version that Quorate works with. */
@@ -7,7 +8,7 @@ interface Facts {
   readonly debianPackage: string;
   readonly debianPath: string;
   /** The upstream project whose release archive holds the program. */
-  readonly project: 'etcd' | 'nats-server';
+  readonly project: Server;
   /** A program that later versions bring along, and that is kept with it. */
   readonly companion?: string;
 }

@@ -3,7 +3,7 @@ import { aptSource, hasApt } from './apt.ts';
 import { store, withScratch } from './cache.ts';
 import { copiesOf } from './locate.ts';
 import { type Program, requirement } from './programs.ts';
-import { GITHUB, releaseSource } from './release.ts';
+import { mirrorOf, releaseSource } from './release.ts';
 import { describe, type Job, type Source, type Unpack } from './source.ts';
 import { objectionTo } from './version.ts';
 
@@ -64,11 +64,8 @@ async function firstUsable(program: Program, env: NodeJS.ProcessEnv, onProgress:
 }
 
 async function sourcesFor(env: NodeJS.ProcessEnv): Promise<Source[]> {
-  const baseUrl = env.QUORATE_DOWNLOAD_MIRROR || GITHUB;
-  return [
-    ...((await hasApt(env)) ? [aptSource] : []),
-    ...(baseUrl === 'off' ? [] : [releaseSource(baseUrl)]),
-  ];
+  const baseUrl = mirrorOf(env);
+  return [...((await hasApt(env)) ? [aptSource] : []), ...(baseUrl ? [releaseSource(baseUrl)] : [])];
 }
 
 async function fetchIntoCache(program: Program, unpack: Unpack, job: Job): Promise<string> {

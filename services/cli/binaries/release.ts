@@ -5,13 +5,18 @@ import { PROGRAMS, type Program } from './programs.ts';
 import { run } from './run.ts';
 import type { Job, Source } from './source.ts';
 
-export const GITHUB = 'https://github.com';
+const GITHUB = 'https://github.com';
 
-const RELEASES = {
-  // 3.5.26 is the first version from which a cluster may be upgraded to 3.6.
-  etcd: { repository: 'etcd-io/etcd', tag: 'v3.5.26', macFormat: 'zip' },
-  'nats-server': { repository: 'nats-io/nats-server', tag: 'v2.10.27', macFormat: 'tar.gz' },
+export const RELEASES = {
+  // A cluster can go from 3.6 to either of the other maintained minor versions in one step.
+  etcd: { repository: 'etcd-io/etcd', version: '3.6.18', macFormat: 'zip' },
+  'nats-server': { repository: 'nats-io/nats-server', version: '2.15.4', macFormat: 'tar.gz' },
 };
+
+/** Where release archives come from, unless the user has turned them off. */
+export function mirrorOf({ QUORATE_DOWNLOAD_MIRROR: mirror }: NodeJS.ProcessEnv): string | undefined {
+  return mirror === 'off' ? undefined : mirror || GITHUB;
+}
 
 const ARCHITECTURES: Record<string, string> = { x64: 'amd64', arm64: 'arm64' };
 
@@ -28,9 +33,10 @@ interface Asset {
   readonly folder: string;
 }
 
-export function assetFor(program: Program, { platform, arch }: Machine): Asset {
+export function assetFor(program: Program, { platform, arch }: Machine, wanted?: string): Asset {
   const { project } = PROGRAMS[program];
-  const { repository, tag, macFormat } = RELEASES[project];
+  const { repository, version, macFormat } = RELEASES[project];
+  const tag = `v${wanted ?? version}`;
   if (!ARCHITECTURES[arch] || (platform !== 'linux' && platform !== 'darwin')) {
     throw new Error(`none is known for ${platform} on ${arch}`);
   }
@@ -56,16 +62,17 @@ export function releaseSource(baseUrl: string, machine: Machine = process): Sour
   };
 }
 
-async function unpackAsset(baseUrl: string, asset: Asset, job: Job): Promise<string> {
+/** Downloads and checks an archive, and gives the folder that was in it. */
+export async function unpackAsset(baseUrl: string, asset: Asset, job: Job): Promise<string> {
   const { location, archive, folder } = asset;
   const url = `${baseUrl.replace(/\/+$/, '')}/${location}`;
   const cwd = await mkdtemp(join(job.scratch, 'release-'));
   job.onProgress(`Downloading ${url}/${archive}`);
 
-  await download(`${url}/SHA256SUMS`, join(cwd, 'SHA256SUMS'), job.signal);
+  await download(`${url}/SHA256SUMS`, join(cwd, 'SHA256SUMS'), job);
   const published = checksumOf(archive, await readFile(join(cwd, 'SHA256SUMS'), 'utf8'));
   if (!published) throw new Error(`SHA256SUMS does not list ${archive}`);
-  const actual = await download(`${url}/${archive}`, join(cwd, archive), job.signal);
+  const actual = await download(`${url}/${archive}`, join(cwd, archive), job);
   if (actual !== published) throw new Error(`${archive} does not match its checksum in SHA256SUMS`);
 
   if (archive.endsWith('.zip')) await run('unzip', ['-q', archive], { ...job, cwd });

@@ -5,22 +5,33 @@ import { describe } from './source.ts';
 /** An answer takes 20 ms, but macOS scans a new binary for seconds before its first run. */
 const VERSION_TIMEOUT_MS = 30_000;
 
-/** Says why the file cannot serve as the program, or nothing if it can. */
-export async function objectionTo(program: Program, file: string): Promise<string | undefined> {
-  const { floor, versionArgument } = PROGRAMS[program];
+/** The first version in a text, such as a program's output or the version of a package. */
+export const versionIn = (text: string): string | undefined => /\d+\.\d+\.\d+/.exec(text)?.[0];
+
+/** The version that a file gives when it is run. The error says why it gives none. */
+export async function versionOf(program: Program, file: string): Promise<string> {
   // etcd and etcdctl read their own variables as flags, so the caller's stay out.
   // etcdctl 3.3 has a `version` command only in its v3 mode.
-  const env = { PATH: process.env.PATH, ETCDCTL_API: '3' };
-  let output: string;
-  try {
-    output = await run(file, [versionArgument], { env, timeoutMs: VERSION_TIMEOUT_MS });
-  } catch (error) {
-    return `it does not run (${describe(error)})`;
-  }
-  const version = /(\d+)\.(\d+)\.\d+/.exec(output);
-  if (!version) return 'it prints no version';
-  const aboveFloor = Number(version[1]) - floor[0] || Number(version[2]) - floor[1];
-  return aboveFloor < 0
-    ? `it is version ${version[0]}, and Quorate needs ${requirement(program)}`
-    : undefined;
+  const options = { env: { PATH: process.env.PATH, ETCDCTL_API: '3' }, timeoutMs: VERSION_TIMEOUT_MS };
+  const output = await run(file, [PROGRAMS[program].versionArgument], options).catch((error: unknown) => {
+    throw new Error(`it does not run (${describe(error)})`);
+  });
+  const version = versionIn(output);
+  if (!version) throw new Error('it prints no version');
+  return version;
 }
+
+export function isBefore(version: string, [major, minor]: readonly [number, number]): boolean {
+  const [itsMajor = 0, itsMinor = 0] = version.split('.').map(Number);
+  return (itsMajor - major || itsMinor - minor) < 0;
+}
+
+/** Says why the file cannot serve as the program, or nothing if it can. */
+export const objectionTo = (program: Program, file: string): Promise<string | undefined> =>
+  versionOf(program, file).then(
+    (version) =>
+      isBefore(version, PROGRAMS[program].floor)
+        ? `it is version ${version}, and Quorate needs ${requirement(program)}`
+        : undefined,
+    describe,
+  );
