@@ -1,7 +1,8 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { Grant } from '../../shared/contracts/access.ts';
+import type { Grant } from '../../shared/contracts/access.ts';
+import { StoredGrant } from '../../shared/contracts/later-grants.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
 import { FIRST_OPERATOR, type Grants } from '../../shared/domain/access/grants.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
@@ -10,7 +11,7 @@ import { updateJson } from '../../shared/runtime/update-file.ts';
 import { FILE_OF } from '../../shared/sdk/locate.ts';
 import { credentialsOf, type Site } from './accounts.ts';
 
-const GrantsFile = z.object({ v: z.literal(1), grants: z.array(Grant) });
+const GrantsFile = z.object({ v: z.literal(1), grants: z.array(StoredGrant) });
 
 const pathIn = (dir: string) => join(dir, 'grants.json');
 

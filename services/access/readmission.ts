@@ -11,6 +11,7 @@ import {
   heldIn,
   type ProvenFile,
 } from '../../shared/domain/access/holds.ts';
+import { heldForNewer } from '../../shared/domain/access/newer.ts';
 import { decideReadmit } from '../../shared/domain/access/readmit.ts';
 import { CONTROLLER } from '../../shared/domain/decide/decision.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
@@ -130,12 +131,13 @@ export class Readmission {
         .filter(({ role, name }) => role === 'host' && !files.some((file) => file.name === name))
         .filter((grant) => !this.#tried.has(keyOf({ name: grant.name, file: fileOf(grant) })))
         .map(({ name }) => name);
+      const newer = heldForNewer(after.values());
       return {
         ok: true,
         readmitted: readmitted.map(({ name }) => name),
         revoked: own.filter(({ revoked }) => revoked).map(({ name }) => name),
         held: heldIn(after.values()),
-        warnings: unseen.length > 0 ? [fileUnseen(unseen)] : [],
+        warnings: [...(unseen.length > 0 ? [fileUnseen(unseen)] : []), ...(newer ? [newer] : [])],
       };
     }
   }

@@ -1,10 +1,11 @@
 import { type Bus, BusError } from '../../shared/bus/bus.ts';
 import { tail } from '../../shared/bus/tail.ts';
 import type { Grant } from '../../shared/contracts/access.ts';
-import { type Entry, readEntry } from '../../shared/contracts/log.ts';
+import type { Entry } from '../../shared/contracts/log.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { eventOf, type Grants, grantOf, supersedes } from '../../shared/domain/access/grants.ts';
+import { eventOf, type Grants, supersedes } from '../../shared/domain/access/grants.ts';
+import { GrantReader } from '../../shared/domain/access/log.ts';
 import { Bell } from '../../shared/runtime/bell.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 
@@ -22,6 +23,7 @@ export class Register {
   readonly #lastSeqBySubject = new Map<string, number>();
   /** The names whose grant the log lacks. */
   #unlogged: Set<string>;
+  #reader = new GrantReader();
   #seq = 0;
   #openedAtSeq: number | undefined;
 
@@ -91,6 +93,7 @@ export class Register {
       else this.#openedAtSeq = item.kind === 'opened' ? item.lastSeq : undefined;
       if (item.kind === 'rewound') {
         this.#seq = 0;
+        this.#reader = new GrantReader();
         this.#lastSeqBySubject.clear();
         this.#unlogged = new Set(this.#grants.keys());
       }
@@ -102,14 +105,15 @@ export class Register {
     this.#seq = entry.seq;
     if (!entry.subject.startsWith(subjects.accessEvent(''))) return;
     this.#lastSeqBySubject.set(entry.subject, entry.seq);
-    const reading = readEntry(entry);
-    if (reading.kind !== 'access') return;
-    const grant = grantOf(reading.event);
+    const grant = this.#reader.read(entry);
+    if (!grant) return;
     const known = this.#grants.get(grant.name);
     // Each machine that is set up with no list makes a first operator, which must not displace the one in the log.
     const duplicate =
       known?.number === 1 && !known.revoked && known.id !== grant.id && this.#unlogged.has(grant.name);
-    if (duplicate || supersedes(grant, known)) {
+    // The list was written by a release that did not understand this event, and this one does.
+    const understood = known?.held === 'newer' && known.id === grant.id && known.number === grant.number;
+    if (duplicate || (understood && grant.held !== 'newer') || supersedes(grant, known)) {
       this.#grants.set(grant.name, grant);
       this.revision += 1;
     }

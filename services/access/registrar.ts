@@ -18,7 +18,9 @@ import {
   objectionToCaller,
   supersedes,
 } from '../../shared/domain/access/grants.ts';
-import { heldIn, someOf } from '../../shared/domain/access/holds.ts';
+import { heldIn } from '../../shared/domain/access/holds.ts';
+import { heldForNewer } from '../../shared/domain/access/newer.ts';
+import { someOf } from '../../shared/domain/words.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import { Lanes } from '../../shared/runtime/lanes.ts';
@@ -93,6 +95,8 @@ export function startRegistrar(
       if (typeof enforcer === 'function') caveats = await enforcer(grants);
       restMs = REST_FACTOR * Math.max(0, clock.now() - startedAt - UNNOTICED_MS);
       if (enforced < 0 && heldIn(grants).length > 0) readmission.warn(heldIn(grants));
+      const newer = heldForNewer(grants.filter(({ name, id }) => inForce.get(name)?.id !== id));
+      if (newer) log.warn({ code: newer.code, hint: newer.hint }, newer.message);
       enforced = revision;
       inForce = new Map(grants.map((grant) => [grant.name, grant]));
       register.changed.ring();

@@ -41,6 +41,7 @@ export class Departures {
         const reading = readEntry({ seq: 0, subject, body });
         if (reading.kind === 'access' && reading.event.type === 'access.revoked')
           tell(this.#byName.get(reading.event.name), 'revoked');
+        if (reading.kind === 'later-access') tell(this.#byName.get(reading.grant.name), 'revoked');
       }),
       bus.onConnect(() => {
         for (const listeners of [...this.#byName.values()]) tell(listeners, 'unsure');

@@ -18,10 +18,11 @@ export const FileId = z.object({ series: Id, number: Count });
 export type FileId = z.infer<typeof FileId>;
 
 /**
- * Why a name is refused until an operator readmits it. It may have been revoked after the backup that was `restored`;
+ * Why a name is refused until an operator has seen to it. It may have been revoked after the backup that was `restored`;
  * or it was `seen` trying a file of which the server has no record; or it is `contested` by two files whose order is not known.
+ * With `newer`, a later release has had the last word on it, which this one does not understand and so cannot readmit.
  */
-export const Hold = z.enum(['restored', 'seen', 'contested']);
+export const Hold = z.enum(['restored', 'seen', 'contested', 'newer']);
 export type Hold = z.infer<typeof Hold>;
 
 /** The last word on one name. It holds no secret. */
@@ -43,6 +44,8 @@ export const Grant = z.object({
   file: FileId.optional(),
   /** Only with `revoked`. */
   held: Hold.optional(),
+  /** With the hold `newer`: what is not understood. If that is the role, `role` is `viewer`. */
+  unknown: z.string().optional(),
 });
 export type Grant = z.infer<typeof Grant>;
 

@@ -1,9 +1,10 @@
 import { z } from 'zod';
-import { AccessEvent } from './access.ts';
+import { AccessEvent, type Grant } from './access.ts';
 import { type ClusterEvent, Decision, HostEvent, LOG_VERSION, MemberEvent, stageOf } from './events.ts';
 import { fitsButForWords } from './later.ts';
+import { standInFor, unknownIn } from './later-grants.ts';
 import { LIMITS } from './limits.ts';
-import { Id, StoredName, Timestamp } from './names.ts';
+import { Count, Id, StoredName, Timestamp } from './names.ts';
 import { parseJson, parseValue, quote } from './parse.ts';
 import { subjects } from './subjects.ts';
 
@@ -21,6 +22,9 @@ export type Reading =
   | { kind: 'host'; event: HostEvent }
   | { kind: 'access'; event: AccessEvent }
   | { kind: 'newer'; cluster: string; incarnation: string; version: number }
+  /** Without a `number`, it is not counted among the host's events. */
+  | { kind: 'later-host'; host: string; type: string; number: number | undefined }
+  | { kind: 'later-access'; grant: Grant }
   | { kind: 'junk'; why: string };
 
 type Message = Decision | MemberEvent | HostEvent | AccessEvent;
@@ -46,6 +50,7 @@ const schemaOn = (subject: string) => MESSAGES.find(([prefix]) => subject.starts
 /** The fields that every version of a message has, and every version of a cluster's. */
 const Envelope = z.object({ v: z.int().min(LOG_VERSION), id: Id, at: Timestamp, type: z.string() });
 const ClusterEnvelope = Envelope.extend({ cluster: StoredName, incarnation: Id });
+const HostEnvelope = Envelope.extend({ host: StoredName, number: Count.optional() });
 
 const isMemberEvent = (message: Message): message is MemberEvent => message.type.startsWith('member.');
 const isHostEvent = (message: Message): message is HostEvent => message.type.startsWith('host.');
@@ -76,13 +81,39 @@ function newerOn(subject: string, schema: z.ZodType, value: unknown): Reading | 
     : undefined;
 }
 
+function laterHostOn(subject: string, value: unknown): Reading | undefined {
+  const envelope = HostEnvelope.safeParse(value).data;
+  if (!envelope?.type.startsWith('host.') || subject !== subjects.hostEvent(envelope.host)) return undefined;
+  const { v, type, host, number } = envelope;
+  return v > LOG_VERSION || fitsButForWords(HostEvent, value)
+    ? { kind: 'later-host', host, type, number }
+    : undefined;
+}
+
+/** Access fails closed, so even an unknown field, which any other event may have, makes this one a later release's. */
+function laterAccessOn(subject: string, value: unknown): Reading | undefined {
+  const prefix = subjects.accessEvent('');
+  if (!subject.startsWith(prefix)) return undefined;
+  const name = StoredName.safeParse(subject.slice(prefix.length)).data;
+  const envelope = Envelope.safeParse(value).data;
+  const unknown = envelope && unknownIn(AccessEvent, value);
+  if (!name || !envelope || !unknown) return undefined;
+  const revokes = envelope.v === LOG_VERSION && envelope.type === 'access.revoked';
+  return { kind: 'later-access', grant: standInFor(name, value, unknown, revokes) };
+}
+
 export function readEntry({ subject, body }: Entry): Reading {
   const json = parseJson(body, LIMITS.eventBytes);
   if (!json.ok) return { kind: 'junk', why: json.error.message };
   const schema = schemaOn(subject);
   if (!schema) return { kind: 'junk', why: `subject: no events belong on ${quote(subject)}` };
+  const laterAccess = laterAccessOn(subject, json.value);
+  if (laterAccess) return laterAccess;
   const parsed = parseValue(schema, json.value);
-  if (!parsed.ok) return newerOn(subject, schema, json.value) ?? { kind: 'junk', why: parsed.error.message };
+  if (!parsed.ok) {
+    const later = newerOn(subject, schema, json.value) ?? laterHostOn(subject, json.value);
+    return later ?? { kind: 'junk', why: parsed.error.message };
+  }
   const [home, reading] = place(parsed.value);
   return home === subject ? reading : { kind: 'junk', why: `subject: this event belongs on ${home}` };
 }

@@ -4,10 +4,9 @@ import type { Reason } from '../contracts/errors.ts';
 import type { ClusterSpec } from '../contracts/events.ts';
 import type { Action } from '../contracts/steps.ts';
 import type { HostView } from '../contracts/views.ts';
-import { someOf } from './access/holds.ts';
 import type { Seen } from './assess.ts';
 import { type Cluster, hostsOf, isWanted, type Member, tuningOf } from './state.ts';
-import { list } from './words.ts';
+import { list, someOf } from './words.ts';
 import type { World } from './world.ts';
 
 /** When an agent needs a capability: to keep a member with some spec, or to execute some step. */

@@ -230,9 +230,8 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
   return clusterWith(cluster, { seq, departed: cluster.departed.map((it) => (it === gone ? noted : it)) });
 }
 
-/** The host after an event, or undefined if the event does not follow from its state. */
+/** The host after its next event, or undefined if it has never registered. */
 export function applyHostEvent(previous: Host | undefined, event: HostEvent, seq: number): Host | undefined {
-  if (event.number !== (previous?.events ?? 0) + 1) return undefined;
   const events = event.number;
   if (event.type === 'host.registered') {
     const { host: name, agent, address, ports } = event;

@@ -1,8 +1,10 @@
+import type { Grant } from '../contracts/access.ts';
 import type { HostEvent } from '../contracts/events.ts';
 import { type Entry, type Reading, readEntry } from '../contracts/log.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { Discards, type SavedDiscards } from './discards.ts';
 import { applyDecision, applyHostEvent, applyMemberEvent } from './evolve.ts';
+import type { LaterHostEvent } from './later-hosts.ts';
 import { NameIndex } from './name-index.ts';
 import { type Cluster, type Host, hostsOf, type Member, operationsOf } from './state.ts';
 
@@ -17,7 +19,14 @@ export type Change =
 export type FleetPart =
   | { cluster: Cluster }
   | { host: Host }
-  | { seq: number; lastSeqs: [subject: string, seq: number][]; discards: SavedDiscards; heldHosts: string[] };
+  | {
+      seq: number;
+      lastSeqs: [subject: string, seq: number][];
+      discards: SavedDiscards;
+      heldHosts: string[];
+      laterAccess: [name: string, unknown: string][];
+      laterHostEvents: [host: string, LaterHostEvent][];
+    };
 
 const STALE: Change = { kind: 'stale' };
 const MEMBER_SUBJECTS = subjects.memberEvents('');
@@ -29,6 +38,9 @@ export class Fleet {
   readonly hosts = new Map<string, Host>();
   /** Hosts whose access waits for an operator to readmit them. */
   heldHosts = new Set<string>();
+  /** Names that are held since a later release has had the last word on them, each with what is not understood. */
+  laterAccess = new Map<string, string>();
+  laterHostEvents = new Map<string, LaterHostEvent>();
   /** The last entry that was applied. */
   seq = 0;
   readonly #forgotten = new Map<string, Host>();
@@ -50,6 +62,11 @@ export class Fleet {
 
   hostEvenIfForgotten(name: string): Host | undefined {
     return this.hosts.get(name) ?? this.#forgotten.get(name);
+  }
+
+  /** How many events a host has had, those of a later release included. */
+  eventsOf(host: string): number {
+    return Math.max(this.hostEvenIfForgotten(host)?.events ?? 0, this.laterHostEvents.get(host)?.events ?? 0);
   }
 
   /** The clusters that have a member on this host, or one that has yet to stand down there. */
@@ -75,6 +92,8 @@ export class Fleet {
         lastSeqs: [...this.#lastSeqBySubject],
         discards: this.#discards.save(),
         heldHosts: [...this.heldHosts],
+        laterAccess: [...this.laterAccess],
+        laterHostEvents: [...this.laterHostEvents],
       },
       ...[...this.hosts.values(), ...this.#forgotten.values()].map((host) => ({ host })),
       ...[...this.clusters.values()].map((cluster) => ({ cluster })),
@@ -90,6 +109,8 @@ export class Fleet {
       this.#lastSeqBySubject = new Map(part.lastSeqs);
       this.#discards = new Discards(part.discards);
       this.heldHosts = new Set(part.heldHosts);
+      this.laterAccess = new Map(part.laterAccess);
+      this.laterHostEvents = new Map(part.laterHostEvents);
     }
   }
 
@@ -144,12 +165,12 @@ export class Fleet {
         return this.#applyTo(reading.cluster, reading) ?? STALE;
       case 'host':
         return this.#applyHostEvent(reading.event);
-      case 'access': {
-        const { name, role, held } = reading.event;
-        if (held && role === 'host') this.heldHosts.add(name);
-        else this.heldHosts.delete(name);
-        return STALE;
-      }
+      case 'later-host':
+        return this.#applyLaterHostEvent(reading);
+      case 'access':
+        return this.#noteAccess(reading.event);
+      case 'later-access':
+        return this.#noteAccess(reading.grant);
       case 'junk':
         return reading;
     }
@@ -163,10 +184,27 @@ export class Fleet {
   }
 
   #applyHostEvent(event: HostEvent): Change {
-    const host = applyHostEvent(this.hostEvenIfForgotten(event.host), event, this.seq);
+    const isNext = event.number === this.eventsOf(event.host) + 1;
+    const host = isNext && applyHostEvent(this.hostEvenIfForgotten(event.host), event, this.seq);
     if (!host) return outOfTurn(`event ${event.number}`);
     this.#storeHost(host);
+    if (host.forgotten) this.laterHostEvents.delete(host.name);
     return { kind: 'host', name: host.name };
+  }
+
+  #applyLaterHostEvent({ host, type, number }: Extract<Reading, { kind: 'later-host' }>): Change {
+    const before = this.eventsOf(host);
+    if (number !== undefined && number !== before + 1) return outOfTurn(`event ${number}`);
+    this.laterHostEvents.set(host, { seq: this.seq, type, events: number ?? before });
+    return { kind: 'host', name: host };
+  }
+
+  #noteAccess({ name, role, held, unknown = '' }: Omit<Grant, 'revoked'>): Change {
+    this.heldHosts.delete(name);
+    this.laterAccess.delete(name);
+    if (held === 'newer') this.laterAccess.set(name, unknown);
+    else if (held && role === 'host') this.heldHosts.add(name);
+    return STALE;
   }
 
   #storeHost(host: Host): void {

@@ -17,3 +17,13 @@ export function bytes(n: number): string {
 
 /** The hint of a wait that needs nobody. */
 export const BY_ITSELF = 'Nothing to do: this goes on by itself.';
+
+const NAMES_SHOWN = 10;
+
+/** As {@link list}, but `a, b and 7 others` where there are many. */
+export const someOf = (names: string[]): string =>
+  list(
+    names.length > NAMES_SHOWN
+      ? [...names.slice(0, NAMES_SHOWN), count(names.length - NAMES_SHOWN, 'other')]
+      : names,
+  );

@@ -5,7 +5,8 @@ import { type Grant, type Hold, ROLES, type Role } from '../../../shared/contrac
 import { Address } from '../../../shared/contracts/address.ts';
 import { errnoOf, messageOf, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { Name } from '../../../shared/contracts/names.ts';
-import { someOf } from '../../../shared/domain/access/holds.ts';
+import { heldForNewer } from '../../../shared/domain/access/newer.ts';
+import { someOf } from '../../../shared/domain/words.ts';
 import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { UsageError } from '../exit.ts';
@@ -95,6 +96,7 @@ const HOLDS: Record<Hold, string> = {
   restored: 'held: from the backup',
   seen: 'held: has tried to connect',
   contested: 'held: has two files',
+  newer: 'held: from a later Quorate',
 };
 
 function stateOf({ held, revoked, file, number }: Grant): string {
@@ -103,12 +105,20 @@ function stateOf({ held, revoked, file, number }: Grant): string {
   return number > 1 ? 'granted anew' : 'granted';
 }
 
-const rowOf = (grant: Grant): string[] => [grant.name, grant.role, stateOf(grant), grant.at, inert(grant.by)];
+const rowOf = (grant: Grant): string[] => [
+  grant.name,
+  grant.held === 'newer' ? '?' : grant.role,
+  stateOf(grant),
+  grant.at,
+  inert(grant.by),
+];
 
 async function list(flags: ClientFlags): Promise<void> {
   const grants = await withClient(flags, (quorate, signal) => quorate.access.list({ signal }));
   if (flags.json) printJson(grants);
   else print(...table([['NAME', 'ROLE', 'STATE', 'SINCE', 'BY'], ...grants.map(rowOf)]));
+  const newer = heldForNewer(grants);
+  if (newer) printWarnings([newer]);
 }
 
 export function access(program: Command): void {

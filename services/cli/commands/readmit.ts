@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { someOf } from '../../../shared/domain/access/holds.ts';
+import { someOf } from '../../../shared/domain/words.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { UsageError } from '../exit.ts';
 import { type ClientFlags, clientCommand, commaList, paths } from '../flags.ts';

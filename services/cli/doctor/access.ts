@@ -1,6 +1,7 @@
 import type { Finding } from '../../../shared/contracts/doctor.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { accessHeld, heldIn } from '../../../shared/domain/access/holds.ts';
+import { heldForNewer } from '../../../shared/domain/access/newer.ts';
 import { count } from '../../../shared/domain/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 
@@ -12,7 +13,9 @@ export async function examineAccess(quorate: Quorate, signal: AbortSignal): Prom
     return [];
   });
   const held = heldIn(grants);
-  if (held.length === 0) return [];
-  const summary = `${count(held.length, 'name')} held`;
-  return [{ area: 'control-plane', name: 'access', summary, problems: [accessHeld(held)], notes: [] }];
+  const newer = heldForNewer(grants);
+  const problems = [...(held.length > 0 ? [accessHeld(held)] : []), ...(newer ? [newer] : [])];
+  if (problems.length === 0) return [];
+  const summary = `${count(grants.filter((grant) => grant.held).length, 'name')} held`;
+  return [{ area: 'control-plane', name: 'access', summary, problems, notes: [] }];
 }

@@ -38,7 +38,9 @@ async function checkUp({ name, address, ports }: HostView, bus: Bus): Promise<Re
 async function examineHost(view: HostView, bus: Bus): Promise<Finding> {
   const { name, online, address, drained, agentVersion, etcdVersions, clusters, warnings } = view;
   // An agent that waits for its own folder counts as offline, and has said why. One that is held cannot connect.
-  const explained = warnings.some(({ code }) => code === 'volume-missing' || code === 'access-held');
+  const explained = warnings.some(({ code }) =>
+    ['volume-missing', 'access-held', 'access-newer'].includes(code),
+  );
   const silence = explained ? [] : [agentSilent(name, '')];
   const facts = [
     online ? `online at ${address}` : `offline, last at ${address}`,

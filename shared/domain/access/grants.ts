@@ -2,6 +2,7 @@ import type { AccessCommand, AccessEvent, Caller, Grant } from '../../contracts/
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { LOG_VERSION } from '../../contracts/events.ts';
 import { CONTROLLER } from '../decide/decision.ts';
+import { heldForNewer } from './newer.ts';
 
 /** The name of the operator that a server makes by itself, and whose file it keeps in its folder. */
 export const FIRST_OPERATOR = 'operator';
@@ -22,7 +23,8 @@ export const eventOf = ({ revoked, ...grant }: Grant): AccessEvent => ({
 
 /**
  * Of two words on one name the later stands, in whichever order they are heard, so a log and a file can each make
- * up for what the other has lost. Two can share a number only after such a loss, and then a revocation wins, and after it a hold.
+ * up for what the other has lost. Two can share a number only after such a loss, or if one is a later release's. Then
+ * the one wins that is harder to undo.
  */
 export function supersedes(grant: Grant, known: Grant | undefined): boolean {
   if (!known || grant.number !== known.number) return grant.number > (known?.number ?? 0);
@@ -30,7 +32,10 @@ export function supersedes(grant: Grant, known: Grant | undefined): boolean {
   return lead === 0 ? grant.id > known.id : lead > 0;
 }
 
-const strictnessOf = ({ revoked, held }: Grant): number => (held ? 1 : revoked ? 2 : 0);
+function strictnessOf({ revoked, held }: Grant): number {
+  if (held) return held === 'newer' ? 2 : 1;
+  return revoked ? 3 : 0;
+}
 
 /** A name that the server does not know may have had files in a history that is lost, so it begins a series of its own. */
 const successorOf = (known: Grant | undefined, stamp: Stamp) => ({
@@ -104,7 +109,7 @@ export function decideAccess(
       });
     }
     // While it stands for a file from before a loss, a later one from then would put it on hold.
-    if (known.revoked && !known.file) return { ok: true, grant: known, changed: false };
+    if (known.revoked && !known.file && !known.held) return { ok: true, grant: known, changed: false };
     if (!known.revoked && known.role === 'operator' && operatorsIn(grants).length === 1) {
       return refuse({
         code: 'last-operator',
@@ -121,6 +126,9 @@ export function decideAccess(
       hint: 'Choose another name.',
     });
   }
+  // A script that grants again must not lift limits that it knows nothing of.
+  const newer = known && !body.rotate && heldForNewer([known]);
+  if (newer) return refuse(newer);
   if (known?.held && known.role === 'host' && !body.rotate) return heldHost(name);
   if (known && !known.revoked) {
     if (known.role !== body.role) {

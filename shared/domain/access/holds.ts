@@ -1,8 +1,10 @@
 import type { Caller, FileId, Grant } from '../../contracts/access.ts';
 import type { Reason } from '../../contracts/errors.ts';
-import { count, list } from '../words.ts';
+import type { Fleet } from '../fleet.ts';
+import { someOf } from '../words.ts';
 import { compareFile, fileOf, seriesOf } from './files.ts';
 import { type Grants, missingOperator, type Stamp } from './grants.ts';
+import { accessNewer } from './newer.ts';
 
 /** A credentials file that somebody has, and that the server's secret has issued. */
 export type ProvenFile = Caller & { file: FileId };
@@ -15,9 +17,11 @@ export function afterRestore(saved: Grants, stamp: () => Stamp): Map<string, Gra
   const grants = new Map<string, Grant>();
   for (const grant of saved.values()) {
     const { id, at, by } = stamp();
-    const { name, role, number, revoked, held } = grant;
+    const { name, role, number, revoked, held, unknown } = grant;
     const next = { name, role, number: number + 1, revoked: true, id, series: [...seriesOf(grant), id] };
-    const since = revoked ? { at: grant.at, by: grant.by, held } : ({ at, by, held: 'restored' } as const);
+    const since = revoked
+      ? { at: grant.at, by: grant.by, held, unknown }
+      : ({ at, by, held: 'restored' } as const);
     grants.set(name, { ...next, ...since, file: fileOf(grant) });
   }
   const operator = missingOperator(grants, stamp());
@@ -32,6 +36,8 @@ export function afterRefusal(
 ): Grant | undefined {
   const next = { name, role, number: (known?.number ?? 0) + 1, revoked: true, ...stamp };
   if (!known) return { ...next, series: [file.series, stamp.id], file, held: 'seen' };
+  // Any other hold could be lifted, which would let the file in without the limits that it may have.
+  if (known.held === 'newer') return undefined;
   const series = seriesOf(known);
   const readmitted = !known.revoked && known.file !== undefined;
   switch (compareFile(file, known)) {
@@ -59,27 +65,24 @@ export function afterRefusal(
   }
 }
 
+/** The names that wait to be readmitted. */
 export const heldIn = (grants: Iterable<Grant>): string[] =>
-  [...grants].flatMap(({ name, held }) => (held ? name : [])).sort();
-
-const NAMES_SHOWN = 10;
-
-export const someOf = (names: string[]): string =>
-  list(
-    names.length > NAMES_SHOWN
-      ? [...names.slice(0, NAMES_SHOWN), count(names.length - NAMES_SHOWN, 'other')]
-      : names,
-  );
+  [...grants].flatMap(({ name, held }) => (held && held !== 'newer' ? name : [])).sort();
 
 export const READMIT_HINT =
   'To let them in: quorate access readmit --all [--except NAME,NAME]. Except whoever was revoked since. For anyone whose file was rotated since, host or person, pass a copy of the new one as --file, or except them too. "quorate access list" shows who is held, and why.';
 
+type Holds = Pick<Fleet, 'heldHosts' | 'laterAccess'>;
+
 /** Why a host's agent is silent, if that is because its access is held. */
-export const holdOn = (host: string, { heldHosts }: { heldHosts: ReadonlySet<string> }): Reason[] =>
-  heldHosts.has(host) ? [{ ...accessHeld([host]), host }] : [];
+export function holdOn(host: string, { heldHosts, laterAccess }: Holds): Reason[] {
+  const unknown = laterAccess.get(host);
+  if (unknown !== undefined) return [{ ...accessNewer([host], [unknown]), host }];
+  return heldHosts.has(host) ? [{ ...accessHeld([host]), host }] : [];
+}
 
 /** An agent is silent while its access is held, and then the hold is the cause to tell of. */
-export const withHold = (reason: Reason, fleet: { heldHosts: ReadonlySet<string> }): Reason =>
+export const withHold = (reason: Reason, fleet: Holds): Reason =>
   reason.code === 'agent-silent' && reason.host ? (holdOn(reason.host, fleet)[0] ?? reason) : reason;
 
 export const fileUnseen = (hosts: string[]): Reason => ({
@@ -93,3 +96,5 @@ export const accessHeld = (names: string[]): Reason => ({
   message: `access is held for ${someOf(names)}: the server has lost a part of its history, which may have revoked it`,
   hint: READMIT_HINT,
 });
+
+export { someOf };

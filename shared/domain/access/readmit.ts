@@ -3,6 +3,7 @@ import { type Refusal, refuse } from '../../contracts/errors.ts';
 import { compareFile, fileOf, seriesOf } from './files.ts';
 import { type Grants, revocationOf, type Stamp } from './grants.ts';
 import { afterRefusal, type ProvenFile } from './holds.ts';
+import { heldForNewer } from './newer.ts';
 
 const unchanged = (code: string, message: string, hint: string): Refusal =>
   refuse({ code, message, hint: `${hint} Nothing was changed.` });
@@ -62,6 +63,9 @@ export function decideReadmit(
   grants: Grants,
   stamp: () => Stamp,
 ): { ok: true; changes: Grant[] } | Refusal {
+  const named = [...names, ...files.map(({ name }) => name)];
+  const newer = heldForNewer([...new Set(named)].flatMap((name) => grants.get(name) ?? []));
+  if (newer) return refuse(newer);
   const changes = new Map<string, Grant>();
   for (const name of except) {
     const known = grants.get(name);
@@ -75,7 +79,7 @@ export function decideReadmit(
       );
     if (names.includes(name) || files.some((file) => file.name === name))
       return unchanged('invalid-request', `${name} is both named and excepted`, 'Leave one out.');
-    if (known.file) changes.set(name, revocationOf(known, stamp(), id));
+    if (known.file || known.held) changes.set(name, revocationOf(known, stamp(), id));
   }
   for (const shown of files) {
     const held = heldWith(shown, grants.get(shown.name), stamp());

@@ -2,7 +2,8 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { Decision } from '../../contracts/events.ts';
 import { type HostNeed, needsOfCluster, unmet } from '../capabilities.ts';
 import { applyDecision } from '../evolve.ts';
-import type { Cluster } from '../state.ts';
+import { laterEventOn } from '../later-hosts.ts';
+import { type Cluster, everyMemberOf } from '../state.ts';
 import type { World } from '../world.ts';
 
 /**
@@ -16,6 +17,13 @@ export function objectionToHosts(
 ): Reason | undefined {
   const after = applyDecision(before, decision, world.fleet.seq + 1);
   if (!after) return undefined;
+  const present = before?.members.map(({ host }) => host) ?? [];
+  const known = before ? everyMemberOf(before).map(({ incarnation }) => incarnation) : [];
+  const [later] = everyMemberOf(after)
+    .filter(({ host, incarnation }) => !present.includes(host) && !known.includes(incarnation))
+    .flatMap(({ host }) => laterEventOn(host, world.fleet) ?? []);
+  if (later) return later;
+
   const standing = before ? needsOfCluster(before) : [];
   const isNew = ({ host, capability }: HostNeed) =>
     !standing.some((need) => need.host === host && need.capability === capability);

@@ -6,11 +6,12 @@ import { LIMITS } from '../../contracts/limits.ts';
 import type { Report } from '../../contracts/report.ts';
 import { type Assessment, assess, type Seen } from '../assess.ts';
 import { haltOf } from '../halt.ts';
+import { laterEventOn } from '../later-hosts.ts';
 import type { Host } from '../state.ts';
 import { censusOf } from '../verdict.ts';
 import { list } from '../words.ts';
 import { isReporting, type World } from '../world.ts';
-import { drain, undrain } from './control.ts';
+import { drain, forgottenOn, undrain } from './control.ts';
 import { CONTROLLER } from './decision.ts';
 import { type Origin, type Outcome, open, repeatOf, unchanged } from './operation.ts';
 import type { Context } from './request.ts';
@@ -22,7 +23,7 @@ const envelopeOf = (name: string, { world, newId }: Context) =>
     id: newId(),
     at: world.wall.toISOString(),
     host: name,
-    number: (world.fleet.hostEvenIfForgotten(name)?.events ?? 0) + 1,
+    number: world.fleet.eventsOf(name) + 1,
   }) as const;
 
 /** What a command on a host comes to in one of that host's clusters. */
@@ -67,6 +68,19 @@ export function objectionToForgetting({ name }: Host, { world }: Context): Reaso
     message: `the agent on ${name} is reporting, and would register again at once`,
     hint: 'Stop it, and wait until "quorate hosts" shows it offline.',
   };
+}
+
+/** Why a command on a host is refused before any of its clusters is asked. */
+export function objectionToHostCommand(
+  host: Host,
+  verb: HostCommand['verb'],
+  context: Context,
+): Reason | undefined {
+  if (verb === 'forget') return objectionToForgetting(host, context);
+  const { world } = context;
+  return (
+    (verb === 'undrain' ? laterEventOn(host.name, world.fleet) : undefined) ?? forgottenOn(host.name, world)
+  );
 }
 
 /** The event that records a command on the host itself, unless the host is that way already. */

@@ -8,6 +8,7 @@ import { objectionToClaim } from '../decide/host.ts';
 import { evenSize } from '../decide/request.ts';
 import { driftOf } from '../drift.ts';
 import { integrityWarnings } from '../integrity.ts';
+import { laterEventOn } from '../later-hosts.ts';
 import { newAddressOf } from '../plan/move.ts';
 import { predecessorWarnings } from '../predecessors.ts';
 import { wantedHosts } from '../state.ts';
@@ -27,6 +28,8 @@ export function hostWarnings(host: string, world: World): Reason[] {
   });
   if (hearing.stranded) warnings.push(hearing.stranded);
   warnings.push(...holdOn(host, world.fleet));
+  const later = laterEventOn(host, world.fleet);
+  if (later) warnings.push(later);
   if (hearing.presence === 'online')
     warnings.push(...(hearing.report.notUnderstood ?? []).map(({ reason }) => reason));
   if (hearing.presence === 'online' && Math.abs(hearing.clockOffsetMs) >= TIMING.clockOffsetMs) {

@@ -1,0 +1,20 @@
+import type { Grant } from '../../contracts/access.ts';
+import { type Entry, readEntry } from '../../contracts/log.ts';
+import { subjects } from '../../contracts/subjects.ts';
+import { grantOf } from './grants.ts';
+
+/** Reads grants from the entries of one log, which it must be given in order. */
+export class GrantReader {
+  readonly #highest = new Map<string, number>();
+
+  read(entry: Entry): Grant | undefined {
+    if (!entry.subject.startsWith(subjects.accessEvent(''))) return undefined;
+    const reading = readEntry(entry);
+    if (reading.kind !== 'access' && reading.kind !== 'later-access') return undefined;
+    const grant = reading.kind === 'access' ? grantOf(reading.event) : reading.grant;
+    const number = Math.max(1, grant.number, this.#highest.get(grant.name) ?? 0);
+    this.#highest.set(grant.name, number);
+    // A later release may count otherwise, and its word must end all that the log has before it.
+    return reading.kind === 'access' ? grant : { ...grant, number };
+  }
+}
