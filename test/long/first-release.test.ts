@@ -52,6 +52,7 @@ test.concurrent('a running site is upgraded, server first, and no etcd restarts'
   expect(await versionsOn(site)).toEqual([manifest.version, null, null, null]);
   const listed = await succeeds(site, 'hosts');
   expect(listed.stdout).toMatch(/^b .* 0\.1\.0 /m);
+  expect(listed.stdout).toContain(`Capabilities of ${manifest.version}: ${ALL_CAPABILITIES.join(', ')}`);
   expect(listed.stderr).toContain('upgrade the agent on b, c and d');
   const { findings } = JSON.parse((await site.cli('doctor', '--json')).stdout);
   const outdated = findings.filter(({ notes }) => notes.some(({ code }) => code === 'agent-outdated'));

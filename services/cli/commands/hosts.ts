@@ -7,6 +7,14 @@ import { type ChangeFlags, type ClientFlags, changeCommand, clientCommand } from
 import { withClient } from '../session.ts';
 import { colorsFor, inert, print, printJson, printWarnings, table, toned } from '../terminal.ts';
 
+/** Agents of one release can do the same, so that is said once for each. */
+function capabilityLines(views: HostView[]): string[] {
+  const lines = views.flatMap(({ agentVersion, capabilities = [] }) =>
+    agentVersion ? inert(`Capabilities of ${agentVersion}: ${capabilities.join(', ') || 'none'}`) : [],
+  );
+  return lines.length > 0 ? ['', ...new Set(lines)] : [];
+}
+
 function hostLines(views: HostView[]): string[] {
   if (views.length === 0)
     return ['No host has registered. On each, run: quorate agent --credentials FILE --dir DIR'];
@@ -32,7 +40,7 @@ export function hosts(program: Command): void {
       withClient(flags, async (quorate, signal) => {
         const views = await quorate.hosts({ signal });
         if (flags.json) return printJson(views);
-        print(...hostLines(views));
+        print(...hostLines(views), ...capabilityLines(views));
         printWarnings(views.flatMap(({ warnings }) => warnings));
         const agents = views.filter(({ online }) => online).map((view) => ({ ...view, host: view.name }));
         const outdated = objectionToAgents(ALL_CAPABILITIES, agents);

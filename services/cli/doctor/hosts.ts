@@ -36,7 +36,17 @@ async function checkUp({ name, address, ports }: HostView, bus: Bus): Promise<Re
 }
 
 async function examineHost(view: HostView, bus: Bus): Promise<Finding> {
-  const { name, online, address, drained, agentVersion, etcdVersions, clusters, warnings } = view;
+  const {
+    name,
+    online,
+    address,
+    drained,
+    agentVersion,
+    capabilities = [],
+    etcdVersions,
+    clusters,
+    warnings,
+  } = view;
   // An agent that waits for its own folder counts as offline, and has said why. One that is held cannot connect.
   const explained = warnings.some(({ code }) =>
     ['volume-missing', 'access-held', 'access-newer'].includes(code),
@@ -47,6 +57,7 @@ async function examineHost(view: HostView, bus: Bus): Promise<Finding> {
     online && `Quorate ${agentVersion ?? FIRST_RELEASE}`,
     etcdVersions.length > 0 && `etcd ${list(etcdVersions)}`,
     clusters.length > 0 ? `in ${list(clusters)}` : 'in no cluster',
+    capabilities.length > 0 && `with the capabilities ${list(capabilities)}`,
   ];
   const drainNote = {
     code: 'host-drained',
