@@ -7,7 +7,7 @@ import { describe } from '../../shared/domain/plan/steps.ts';
 import { majorityOf } from '../../shared/domain/state.ts';
 import { list } from '../../shared/domain/words.ts';
 import { listedEndpoint, type PeerEndpoint, peerEndpoints } from './endpoints.ts';
-import { answering, type Endpoint, type Etcd, EtcdError, orError } from './etcd.ts';
+import { answering, type Endpoint, type Etcd, EtcdError, isDenied, orError } from './etcd.ts';
 import { handOver } from './leadership.ts';
 import { type Enlisted, isEnlisted } from './machine.ts';
 import type { Surroundings } from './surroundings.ts';
@@ -76,6 +76,17 @@ async function leaderOr(through: Endpoint, voters: Endpoint[], etcd: Etcd): Prom
   return (await answering(etcd, other, 1))[0] ?? through;
 }
 
+/** Says whether leadership was moved. */
+async function moveLeaderOff(
+  target: Endpoint,
+  through: Endpoint,
+  voters: PeerEndpoint[],
+  etcd: Etcd,
+): Promise<boolean> {
+  const leads = (await etcd.status(through)).leader === target.id;
+  return leads && (await handOver(etcd, target, voters)) !== undefined;
+}
+
 async function tryOnce(
   action: Guarded,
   assignment: Enlisted,
@@ -105,8 +116,11 @@ async function tryOnce(
   const { voters, needed } = quorumFor(action, listed);
   if (target && (action.kind === 'remove' || 'allowDowntime' in action)) {
     // Without this, clients would wait out an election. A leader that does not answer is about to lose its post anyway.
-    const leads = (await etcd.status(through)).leader === target.id;
-    if (leads && (await handOver(etcd, target, endpoints(voters)))) return { state: 'again' };
+    const moved = await orError(moveLeaderOff(target, through, endpoints(voters), etcd));
+    if (moved === true) return { state: 'again' };
+    // Whoever allows downtime accepts an election, and need not wait for a login.
+    const isExcused = isDenied(moved) && moved.reason && 'allowDowntime' in action && action.allowDowntime;
+    if (moved instanceof EtcdError && !isExcused) throw moved;
   }
   const recipient = action.kind === 'promote' ? await leaderOr(through, endpoints(voters), etcd) : through;
 
@@ -160,11 +174,17 @@ const PASSING: [RegExp, code: string, (action: Action) => string][] = [
 ];
 
 /** Answers that the same call would get for ever. */
-const FINAL =
-  /permission denied|user name is empty|invalid auth token|URLs are invalid|unknown (method|service)/i;
+const FINAL = /URLs are invalid|unknown (method|service)/i;
 
 function outcomeOf(error: EtcdError, action: Action): Attempt {
   const { host } = action;
+  if (error.kind === 'denied') {
+    const message = `the agent logs in to etcd, in order to ${describe(action)}`;
+    return {
+      state: 'outage',
+      reason: error.reason ?? { code: 'step-running', host, message, hint: RETRIED },
+    };
+  }
   const passing = PASSING.find(([pattern]) => pattern.test(error.message));
   if (passing)
     return {
@@ -173,8 +193,7 @@ function outcomeOf(error: EtcdError, action: Action): Attempt {
     };
   if (FINAL.test(error.message)) {
     const message = `etcd refuses to ${describe(action)}: ${error.message}`;
-    const hint =
-      'Asking again would not help. With etcd’s auth on, Quorate needs TLS and acts as the user root. Remove the cause, then pause and resume the cluster.';
+    const hint = 'Asking again would not help. Remove the cause, then pause and resume the cluster.';
     return { state: 'blocked', reason: { code: 'etcd-refused', host, message, hint } };
   }
   const message = `the call to ${describe(action)} has not gone through yet: ${error.message}`;

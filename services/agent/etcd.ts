@@ -1,17 +1,29 @@
+import type { Reason } from '../../shared/contracts/errors.ts';
+import type { Login, LoginVerdict } from '../../shared/contracts/login.ts';
 import type { EtcdStatus, RosterMember } from '../../shared/contracts/report.ts';
 import type { Alarm } from '../../shared/contracts/steps.ts';
+import type { MemberRecord } from './record.ts';
 
 /** A call to etcd did not succeed. It may still have taken effect. */
 export class EtcdError extends Error {
   override readonly name = 'EtcdError';
-  /** `stranger`: something answered, but not the member that was expected there. */
-  readonly kind: 'refused' | 'unreachable' | 'unresolved' | 'stranger';
+  /** `stranger`: something answered, but not the member that was expected there. `denied`: etcd's own auth refused. */
+  readonly kind: 'refused' | 'denied' | 'unreachable' | 'unresolved' | 'stranger';
+  /** With `denied`: what is wrong with the agent's login. There is none if it only has to log in again. */
+  readonly reason: Reason | undefined;
 
-  constructor(kind: EtcdError['kind'], message: string) {
+  constructor(kind: EtcdError['kind'], message: string, reason?: Reason) {
     super(message);
     this.kind = kind;
+    this.reason = reason;
   }
 }
+
+export const isDenied = (error: unknown): error is EtcdError & { kind: 'denied' } =>
+  error instanceof EtcdError && error.kind === 'denied';
+
+/** What the agent holds for one of its members at the moment of a call. */
+export type LoginSource = () => Pick<MemberRecord, 'assignment' | 'login'>;
 
 /** One member, and how to tell it from whatever else may listen on its ports. */
 export interface Endpoint {
@@ -32,8 +44,12 @@ export interface Hash {
   compactRevision: number;
 }
 
-/** The calls that an agent makes. Each is sent once, has a deadline or a signal, and throws {@link EtcdError}. */
+/** The calls that an agent makes. Each takes effect at most once, has a deadline or a signal, and throws {@link EtcdError}. */
 export interface Etcd {
+  /** Says where the calls of this `caller` find their login, in case etcd's own auth asks for one. */
+  useLogin(caller: string, source: LoginSource): void;
+  /** Tries a login, which needs a voter and a quorum. */
+  checkLogin(through: Endpoint, login: Login): Promise<LoginVerdict>;
   /** The ids that a member lists on its peer port, which answers with no quorum. */
   greet(to: Endpoint): Promise<string[]>;
   /** The peer URL that a member lists for the member `id`. It dials the advertised URL, even if that is this host's own. */
@@ -43,9 +59,12 @@ export interface Etcd {
   /** Calls back when a peer port that was greeted closes its connection: the first sign of a dead process. */
   onHangUp(listener: () => void): () => void;
   status(of: Endpoint): Promise<EtcdStatus>;
-  /** A linearizable read: it proves that the member is a voter, in touch with a quorum, and up to date. */
-  read(through: Endpoint): Promise<void>;
-  /** The member's own copy of the list, which is current only straight after a `read`. */
+  /**
+   * A linearizable read: it proves that the member is a voter, in touch with a quorum, and up to date. etcd's auth
+   * refuses a read only after all that, so a refusal is proof too. The result is then what is wrong with the login.
+   */
+  read(through: Endpoint): Promise<Reason | undefined>;
+  /** The member's own copy of the list, which is current only straight after a `read`. It needs no login. */
   members(through: Endpoint): Promise<RosterMember[]>;
   addLearner(through: Endpoint, peerUrl: string): Promise<void>;
   promote(through: Endpoint, id: string): Promise<void>;

@@ -72,14 +72,15 @@ export class HashChecker {
 
   warnings(): Reason[] {
     const failure = this.#last?.failure;
-    if (!failure || this.#unsettled < FAILURES_FOR_WARNING || !this.#watch.pulse?.isCalm) return [];
+    const { pulse } = this.#watch;
+    if (!failure || this.#unsettled < FAILURES_FOR_WARNING || !pulse?.isCalm || pulse.denial) return [];
     const { host } = this.#record().assignment;
     return [
       {
         code: 'comparison-failing',
         host,
         message: `the agent on ${host} cannot compare the members' data (${failure})`,
-        hint: 'It keeps trying. Agents must be able to reach the client ports of the other members, and with etcd’s auth on they need TLS.',
+        hint: 'It keeps trying. Agents must be able to reach the client ports of the other members.',
       },
     ];
   }

@@ -28,6 +28,8 @@ type Details = Pick<MemberEvent, 'reason' | 'version' | 'retired' | 'setAside'>;
 export class Ledger {
   /** Why the record on disk is behind this one, if it is. */
   unsaved: Reason | undefined;
+  /** Rings when a newer assignment has been stored. */
+  readonly stored: Bell;
   readonly #around: Surroundings;
   readonly #report: Neighbourhood['report'];
   readonly #writes = new Lanes();
@@ -42,6 +44,7 @@ export class Ledger {
     this.#around = around;
     this.#report = report;
     this.#mail = new Bell(around.clock);
+    this.stored = new Bell(around.clock);
   }
 
   /** Stores a new member, which is what `accepted` means. */
@@ -120,10 +123,11 @@ export class Ledger {
   }
 
   /** Stores a newer assignment. A log that has adopted the cluster knows no stages, so it is told this one again. */
-  store(assignment: Assignment, version: string | undefined): Promise<void> {
+  async store(assignment: Assignment, version: string | undefined): Promise<void> {
     const { stage, reason, assignment: held } = this.#record;
     const adopted = assignment.adoption !== held.adoption && !isFinal(assignment.intent);
-    return adopted ? this.announce(stage, { reason, version }, { assignment }) : this.commit({ assignment });
+    await (adopted ? this.announce(stage, { reason, version }, { assignment }) : this.commit({ assignment }));
+    this.stored.ring();
   }
 
   /** One event for each cause, however often it recurs. */

@@ -1,6 +1,7 @@
 import type { Assignment } from '../../shared/contracts/assignment.ts';
 import { summaryOfPredecessors } from '../../shared/contracts/predecessors.ts';
 import type { Observation } from '../../shared/contracts/report.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { childOf } from '../../shared/runtime/abort.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
@@ -12,6 +13,7 @@ import { Fencer } from './fencer.ts';
 import { FileChecker } from './file-checker.ts';
 import { HashChecker } from './hash-checker.ts';
 import type { Ledger } from './ledger.ts';
+import { checkLogin, LoginFetcher } from './login.ts';
 import { isEnlisted } from './machine.ts';
 import type { Neighbourhood } from './neighbourhood.ts';
 import { isFinal } from './record.ts';
@@ -31,6 +33,7 @@ export class LocalMember {
   readonly #neighbours: Neighbourhood;
   readonly #executor: Executor;
   readonly #certifier: Certifier;
+  readonly #loginFetcher: LoginFetcher;
   readonly #seeder: Seeder;
   readonly #hashChecker: HashChecker;
   readonly #fileChecker: FileChecker;
@@ -43,6 +46,8 @@ export class LocalMember {
     this.#fencer = new Fencer(around);
     const stored = () => ledger.record.assignment;
     this.#certifier = new Certifier(around, stored, neighbours.report);
+    this.#loginFetcher = new LoginFetcher(ledger, around, neighbours);
+    around.etcd.useLogin(stored().member, () => ledger.record);
     // While its own first start is under way, so are its peers', and probes that fail would only slow them all.
     const isOnDuty = () =>
       this.#certifier.canDial && (ledger.record.hasStarted || ledger.record.stage !== 'accepted');
@@ -100,17 +105,26 @@ export class LocalMember {
   }
 
   async run(): Promise<void> {
-    const { signal } = this.#around;
+    const { bus, signal } = this.#around;
+    const { host, member } = this.ledger.record.assignment;
     const active = childOf(signal);
+    const unsubscribe = bus.subscribe(
+      subjects.checkLogin(host, this.#neighbours.boot(), member),
+      async (message) => message.reply(await checkLogin(message, this.endpoint, this.#around)),
+    );
     await Promise.all([
       this.ledger.deliver(signal),
-      this.supervisor.run(signal).finally(() => active.abort()),
+      this.supervisor.run(signal).finally(() => {
+        unsubscribe();
+        active.abort();
+      }),
       this.watch.run(active.signal),
       this.#watchIncarnations(active.signal),
       this.#executor.run(active.signal),
       this.#hashChecker.run(active.signal),
       this.#fileChecker.run(active.signal),
       this.#certifier.run(active.signal, this.#neighbours.slowdown),
+      this.#loginFetcher.run(active.signal),
     ]);
   }
 
@@ -161,6 +175,8 @@ export class LocalMember {
       certificateExpiresAt: this.#certifier.certificateExpiresAt,
       warnings: warnings.concat(
         this.#certifier.warnings(),
+        this.watch.pulse?.denial ?? [],
+        this.#loginFetcher.warnings(),
         this.#hashChecker.warnings(),
         this.#fencer.warnings(),
         this.ledger.unsaved ?? [],

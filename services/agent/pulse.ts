@@ -1,3 +1,4 @@
+import type { Reason } from '../../shared/contracts/errors.ts';
 import type { EtcdStatus, Observation, RosterMember } from '../../shared/contracts/report.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError, orError } from './etcd.ts';
@@ -8,6 +9,8 @@ const NOBODY: RosterMember[] = [];
 /** What one running etcd says of itself on its client port. Each fact is dated by the start of its probe. */
 export class Pulse {
   readonly endpoint: Endpoint;
+  /** Why etcd's own auth refuses the agent, if it does and a person has to act. */
+  denial: Reason | undefined;
   readonly #around: Surroundings;
   #status: { at: number; value: EtcdStatus | undefined } | undefined;
   #roster: { at: number; generation: number; members: RosterMember[] } | undefined;
@@ -48,10 +51,15 @@ export class Pulse {
     const { clock, etcd } = this.#around;
     const at = clock.now();
     const isNews = (known: { at: number } | undefined) => at >= (known?.at ?? at);
-    const [status, members] = await Promise.all([
+    const reading = etcd.read(this.endpoint);
+    const [status, read, members] = await Promise.all([
       orError(etcd.status(this.endpoint)),
-      orError(etcd.read(this.endpoint).then(() => etcd.members(this.endpoint))),
+      orError(reading),
+      orError(reading.then(() => etcd.members(this.endpoint))),
     ]);
+    if (isNews(this.#status))
+      this.denial =
+        read instanceof EtcdError ? (status instanceof EtcdError ? status.reason : undefined) : read;
     const value = status instanceof EtcdError ? undefined : status;
     const steady = value !== undefined && value.term === this.status?.term;
     if (!steady || members instanceof EtcdError || members.some(({ learner }) => learner))

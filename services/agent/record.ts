@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { Assignment } from '../../shared/contracts/assignment.ts';
 import { Reason } from '../../shared/contracts/errors.ts';
 import { LOG_VERSION, MemberEvent, Stage } from '../../shared/contracts/events.ts';
+import { HeldLogin } from '../../shared/contracts/login.ts';
 import { Count, Id, Timestamp } from '../../shared/contracts/names.ts';
 
 /** All that an agent stores of one member. A stage and its event are saved together, so neither is lost or doubled. */
@@ -24,6 +25,8 @@ export const MemberRecord = z.object({
   withheld: Reason.optional(),
   /** When it last had a quorum without the control plane's word, by this host's clock. It serves only a warning. */
   servedAt: Timestamp.optional(),
+  /** The login that the assignment names, decrypted. It never leaves this host but to etcd. */
+  login: HeldLogin.optional(),
   /** Kept after the member is gone, so that a late assignment cannot bring it back. */
   retired: z
     .object({ at: Timestamp, setAside: z.string().optional(), servedLate: z.boolean().optional() })

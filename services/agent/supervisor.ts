@@ -294,7 +294,8 @@ export class Supervisor {
 
   async #finish(stage: 'stopped' | 'released', remains: Remains = {}): Promise<Delay> {
     const at = this.#around.clock.wall().toISOString();
-    await this.#ledger.announce(stage, { retired: true, ...remains }, { retired: { at, ...remains } });
+    const change = { retired: { at, ...remains }, login: undefined };
+    await this.#ledger.announce(stage, { retired: true, ...remains }, change);
     return Infinity;
   }
 }

@@ -41,6 +41,7 @@ const GROUPS: Record<string, Record<string, () => Promise<Define>>> = {
   'Secure:': {
     access: async () => (await import('./commands/access.ts')).access,
     cert: async () => (await import('./commands/cert.ts')).cert,
+    login: async () => (await import('./commands/login.ts')).login,
   },
   'Look:': {
     status: async () => (await import('./commands/status.ts')).status,
@@ -87,6 +88,6 @@ export function withCommandFirst(args: string[]): string[] {
     else break;
   }
   // These take no flags themselves: their subcommands do.
-  const end = count + (['access', 'backup', 'cert', 'snapshot'].includes(args[count] ?? '') ? 2 : 1);
+  const end = count + (['access', 'backup', 'cert', 'login', 'snapshot'].includes(args[count] ?? '') ? 2 : 1);
   return [...args.slice(count, end), ...args.slice(0, count), ...args.slice(end)];
 }

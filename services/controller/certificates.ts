@@ -16,22 +16,28 @@ const NO_KEY = refuse({
   hint: 'Correct it and try again. Nothing was changed.',
 });
 
+/** Before an agent is given a secret. Another controller may have made the decision that it acts on, or removed its member. */
+export async function catchUpFor({ mirror }: Journal): Promise<Refusal | undefined> {
+  try {
+    await mirror.catchUp();
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof BusError)) throw error;
+    return refuse({ code: 'log-unavailable', message: error.message, hint: 'Ask again.' });
+  }
+}
+
 /** Signs a member's certificates for its agent. Nothing is appended: the agent's report says what it has installed. */
 export async function certify(
   journal: Journal,
   { subject, body }: Message,
 ): Promise<MemberCertificates | Refusal> {
-  const { mirror, signer } = journal;
+  const { signer } = journal;
   const request = parseBody(CertifyRequest, body);
   if (!request.ok) return request;
   if (signer.keyIdOf(request.value.publicKey) === undefined) return NO_KEY;
-  try {
-    // Another controller may have made the decision that the agent is acting on, or have removed the member.
-    await mirror.catchUp();
-  } catch (error) {
-    if (!(error instanceof BusError)) throw error;
-    return refuse({ code: 'log-unavailable', message: error.message, hint: 'Ask again.' });
-  }
+  const outage = await catchUpFor(journal);
+  if (outage) return outage;
   const context = journal.context();
   const host = subject.split('.')[2] ?? '';
   const objection = objectionToMachine(host, request.value, context.world);

@@ -1,4 +1,4 @@
-import type { Accepted, ClusterCommand, HostCommand } from '../../shared/contracts/commands.ts';
+import type { Accepted, ClusterCommand, HostCommand, LoginCommand } from '../../shared/contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { forgottenOn, takeBackDrain } from '../../shared/domain/decide/control.ts';
@@ -14,6 +14,7 @@ import { distinct } from '../../shared/domain/views/operation.ts';
 import { runCertificateCommand } from './certificates.ts';
 import { runExport } from './handover.ts';
 import type { Journal } from './journal.ts';
+import { prepareLogin } from './login.ts';
 import { preflight } from './snapshots/preflight.ts';
 import { surveyNewHosts } from './survey.ts';
 
@@ -84,6 +85,14 @@ async function restoreDrains(journal: Journal, cluster: string, { by }: Origin):
   }
 }
 
+async function runLoginCommand(journal: Journal, command: LoginCommand, origin: Origin): Promise<Reply> {
+  const prepared = await prepareLogin(journal, command, origin);
+  if (!prepared.ok) return prepared;
+  if (!command.body.dryRun) return settle(journal, command.target, prepared.origin, prepared.decideNow);
+  const outcome = prepared.decideNow();
+  return outcome.ok ? rehearsed([outcome], journal.mirror.fleet.seq) : outcome;
+}
+
 export async function runClusterCommand(
   journal: Journal,
   command: ClusterCommand,
@@ -91,6 +100,8 @@ export async function runClusterCommand(
 ): Promise<Reply> {
   if (command.verb === 'cert-issue' || command.verb === 'cert-forget')
     return runCertificateCommand(journal, command, origin.by);
+  if (command.verb === 'login-set' || command.verb === 'login-remove')
+    return runLoginCommand(journal, command, origin);
   if (command.verb === 'export') return runExport(journal, command, origin.by);
   const probes = command.verb === 'adopt' || command.verb === 'recover';
   const reports = probes ? await holdingsOf(command.target, journal) : undefined;

@@ -20,6 +20,7 @@ import { certify } from './certificates.ts';
 import { openDesk, QUEUE } from './desk.ts';
 import { Dispatcher } from './dispatcher.ts';
 import { Journal } from './journal.ts';
+import { answerLogin } from './login.ts';
 import { Reconciler } from './reconciler.ts';
 import type { Signer } from './signer.ts';
 import { Keeper } from './snapshots/keeper.ts';
@@ -153,6 +154,7 @@ export function startController(
     );
   const stopCertifying = serveAgents(subjects.certify('*'), (message) => certify(journal, message));
   const stopAdmitting = serveAgents(subjects.admission('*'), (message) => answerAdmission(mirror, message));
+  const stopGivingLogins = serveAgents(subjects.login('*'), (message) => answerLogin(journal, message));
   const closeDesk = openDesk(bus, journal, lanes, runtime);
   return {
     ready: mirror.changed.until(() => mirror.current, Infinity, signal),
@@ -160,6 +162,7 @@ export function startController(
       .finally(closeDesk)
       .finally(stopCertifying)
       .finally(stopAdmitting)
+      .finally(stopGivingLogins)
       .then(() => lanes.idle()),
   };
 }

@@ -4,8 +4,11 @@ import type { Placement } from '../../shared/contracts/address.ts';
 import { CheckUp, type CheckUpRequest } from '../../shared/contracts/doctor.ts';
 import type { Reason } from '../../shared/contracts/errors.ts';
 import type { Decision } from '../../shared/contracts/events.ts';
+import { type Login, LoginCheck } from '../../shared/contracts/login.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
+import type { Report } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
 import type { Context } from '../../shared/domain/decide/request.ts';
 import type { Reports } from '../../shared/domain/reports.ts';
 import type { Host } from '../../shared/domain/state.ts';
@@ -55,6 +58,18 @@ export class Journal {
       return answer.ok ? answer.value.problems : [];
     } catch (error) {
       if (error instanceof BusError) return [];
+      throw error;
+    }
+  }
+
+  /** Has an agent try a login on one of its members. */
+  async checkLogin({ host, boot }: Report, member: string, login: Login): Promise<LoginCheck> {
+    try {
+      const subject = subjects.checkLogin(host, boot, member);
+      const answer = parseBody(LoginCheck, await this.#bus.request(subject, login, TIMING.callTimeoutMs));
+      return answer.ok ? answer.value : { failure: answer.error.message };
+    } catch (error) {
+      if (error instanceof BusError) return { failure: error.message };
       throw error;
     }
   }

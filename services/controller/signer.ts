@@ -1,5 +1,6 @@
 import type { Issued } from '../../shared/contracts/certificates.ts';
 import type { Handover } from '../../shared/contracts/handover.ts';
+import type { EncryptedLogin, HeldLogin, Login } from '../../shared/contracts/login.ts';
 import type { Order } from '../../shared/domain/decide/certificate.ts';
 
 /** What the controller needs of the server's secret. A simulator supplies its own. */
@@ -11,4 +12,7 @@ export interface Signer {
   sign(order: Order, now: Date): Promise<Issued>;
   /** One of a cluster's CAs, private key and all. */
   reveal(cluster: string, ca: Order['ca']): NonNullable<Handover['authorities']>['peer'];
+  encryptLogin(cluster: string, login: Login): EncryptedLogin;
+  /** Undefined unless it was encrypted with this secret, and for this cluster. */
+  decryptLogin(cluster: string, login: EncryptedLogin): HeldLogin | undefined;
 }

@@ -56,6 +56,8 @@ const CLUSTER_VERBS: Record<ClusterVerb, string> = {
   release: 'Stop managing the cluster, and leave it running',
   'cert-issue': 'Sign a client’s certificate',
   'cert-forget': 'Stop tracking a client’s certificate',
+  'login-set': 'Give Quorate a login to etcd’s own auth, or replace it',
+  'login-remove': 'Forget that login',
 };
 
 const HOST_VERBS: Record<HostVerb, string> = {

@@ -7,6 +7,7 @@ export const CAPABILITIES = {
   'check-files': 'notice files that are deleted under a running member',
   'fence-old-members': 'keep the members of a replaced cluster from serving',
   'detect-copies': 'keep a copy of its machine from starting a member',
+  'etcd-login': "log in to etcd's own auth with a password",
 } as const;
 export type Capability = keyof typeof CAPABILITIES;
 

@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import { Address, Port } from './address.ts';
-import { HolderName, Issued, PublicKey, TtlMs, YEAR_MS } from './certificates.ts';
+import { HolderName, Issued, PublicKey, ROOT_USER, TtlMs, YEAR_MS } from './certificates.ts';
 import { Reason, refuse } from './errors.ts';
 import { Handover } from './handover.ts';
 import { LIMITS } from './limits.ts';
+import { Password, UserName } from './login.ts';
 import { Count, EtcdId, Id, Name } from './names.ts';
 import { type Parsed, parseBody, parseValue, quote } from './parse.ts';
 import { EtcdVersion, SettingsInput } from './settings.ts';
@@ -111,6 +112,8 @@ export const ClusterCommands = {
     transient: z.boolean().default(false),
   }),
   'cert-forget': z.strictObject({ ...common, name: HolderName, key: Id.optional() }),
+  'login-set': z.strictObject({ ...common, user: UserName.default(ROOT_USER), password: Password }),
+  'login-remove': z.strictObject(common),
 };
 
 /** The body of each command on a host, by verb. */
@@ -130,7 +133,8 @@ export type HostVerb = keyof typeof HostCommands;
 export type ClusterCommand = CommandOf<typeof ClusterCommands>;
 /** These open no operation: they are done when they are answered. */
 export type CertificateCommand = Extract<ClusterCommand, { verb: `cert-${string}` }>;
-export type ChangeCommand = Exclude<ClusterCommand, CertificateCommand | { verb: 'export' }>;
+export type LoginCommand = Extract<ClusterCommand, { verb: `login-${string}` }>;
+export type ChangeCommand = Exclude<ClusterCommand, CertificateCommand | LoginCommand | { verb: 'export' }>;
 export type HostCommand = CommandOf<typeof HostCommands>;
 export type Body<V extends ClusterVerb> = z.output<(typeof ClusterCommands)[V]>;
 

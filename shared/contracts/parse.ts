@@ -53,9 +53,11 @@ export function parseJson(body: string, maxBytes: number = LIMITS.requestBytes):
   try {
     return { ok: true, value: body.trim() === '' ? {} : JSON.parse(body) };
   } catch (error) {
+    // Node quotes the text around the fault, which may be a password. Refusals are logged, and viewers hear of them.
+    const fault = messageOf(error).replace(/(, (\.\.\.)?)?".*"(\.\.\.)? is not valid JSON$/s, '');
     return refuse({
       code: 'invalid-json',
-      message: `body: not JSON (${messageOf(error)})`,
+      message: `body: not JSON${fault && ` (${fault})`}`,
       hint: 'Send one JSON object. Nothing was changed.',
     });
   }

@@ -47,6 +47,7 @@ export const subjects = {
   answer: (host: string, id: string) => `quorate.agent.${host}.answer-${id}`,
   report: (host: string) => `quorate.agent.${host}.report`,
   certify: (host: string) => `quorate.agent.${host}.certify`,
+  login: (host: string) => `quorate.agent.${host}.login`,
   admission: (host: string) => `quorate.agent.${host}.admission`,
   checkUp: (host: string) => `quorate.agent.${host}.any.check-up`,
   // These go to one run of one agent, since several may claim a name.
@@ -55,6 +56,8 @@ export const subjects = {
   turnAway: (host: string, boot: string) => `quorate.agent.${host}.${boot}.turn-away`,
   pace: (host: string, boot: string) => `quorate.agent.${host}.${boot}.pace`,
   takeSnapshot: (host: string, boot: string) => `quorate.agent.${host}.${boot}.snapshot`,
+  checkLogin: (host: string, boot: string, member: string) =>
+    `quorate.agent.${host}.${boot}.check-login-${member}`,
   rollCall: 'quorate.roll-call',
   shelves: 'quorate.shelves',
   /** Between servers that share an HTTP token: which browsers have signed out. */

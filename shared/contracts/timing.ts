@@ -59,6 +59,10 @@ export const TIMING = {
 
   /** A membership call commits through raft, so it may have to outwait an election. */
   callTimeoutMs: 3000,
+  /** How often an agent may log in to one etcd cluster, which costs that a bcrypt hash and two raft entries. */
+  loginRate: { perSecond: 0.5, burst: 5 },
+  /** Before an agent tries a login again that etcd has turned down. A new login is tried at once. */
+  refusedLoginMs: 15_000,
   /** Between attempts at a step. The cap is low because etcd's own refusals end within seconds. */
   stepBackoff: { firstMs: 10, maxMs: 150 },
   /** Between attempts while etcd or the bus does not answer at all. */

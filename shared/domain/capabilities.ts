@@ -19,6 +19,7 @@ interface Need {
 const NEEDS: Need[] = [
   // An earlier agent would drop the field, clear NOSPACE alarms in its place, and call the step done.
   { capability: 'compare-data', action: (action) => action.kind === 'disarm' && action.alarm === 'CORRUPT' },
+  { capability: 'etcd-login', spec: ({ login }) => login !== undefined },
 ];
 
 export const needsOfSpec = (spec: ClusterSpec): Capability[] =>

@@ -95,12 +95,16 @@ export async function createFile(path: string, text: string): Promise<void> {
 export const writeJson = (path: string, value: unknown): Promise<void> =>
   replaceFile(path, `${JSON.stringify(value, null, 2)}\n`);
 
-/** A file's text, or undefined if there is none. A person's editor may have added a byte order mark, or saved UTF-16. */
-export async function readText(path: string): Promise<string | undefined> {
-  const bytes = await ifExists(readFile(path));
-  if (!bytes) return undefined;
+/** A person's editor may have added a byte order mark, or saved UTF-16. */
+export function decodeText(bytes: Buffer): string {
   const mark = bytes.toString('hex', 0, 2);
   return new TextDecoder(mark === 'fffe' ? 'utf-16le' : mark === 'feff' ? 'utf-16be' : 'utf-8').decode(bytes);
+}
+
+/** A file's text, or undefined if there is none. */
+export async function readText(path: string): Promise<string | undefined> {
+  const bytes = await ifExists(readFile(path));
+  return bytes && decodeText(bytes);
 }
 
 const LaterFile = z.object({ v: z.int().gt(1) });

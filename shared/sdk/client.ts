@@ -96,7 +96,9 @@ export class Quorate {
     body: CommandBody<V>,
     options: CallOptions = {},
   ): Promise<Receipt> {
-    return this.#command(subjects.command(nameOf('cluster', cluster), nameOf('verb', verb)), body, options);
+    // The controller tries a login on etcd before it answers.
+    const asking = verb === 'login-set' ? { ...options, holdMs: TIMING.callTimeoutMs } : options;
+    return this.#command(subjects.command(nameOf('cluster', cluster), nameOf('verb', verb)), body, asking);
   }
 
   /** Sends a command on a host, and resolves as soon as it is in the log. */
@@ -112,7 +114,7 @@ export class Quorate {
   async #command(
     subject: string,
     body: { id?: string | undefined } | undefined,
-    options: CallOptions,
+    options: Asking,
   ): Promise<Receipt> {
     // With an id, a command whose answer was lost can be sent again.
     const keyed = { ...body, id: body?.id ?? this.#channel.random.id() };

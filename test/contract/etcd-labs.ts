@@ -7,6 +7,7 @@ import { diagnose } from '../../services/agent/system/diagnosis.ts';
 import { etcdArgs } from '../../services/agent/system/etcd-args.ts';
 import { EtcdClient } from '../../services/agent/system/etcd-client.ts';
 import { type Placement, peerUrlOf } from '../../shared/contracts/address.ts';
+import type { Login } from '../../shared/contracts/login.ts';
 import { versionOf } from '../matrix/programs.ts';
 import { contentsOf } from '../sim/fakes/data.ts';
 import { ModelEtcd } from '../sim/fakes/etcd.ts';
@@ -34,6 +35,9 @@ export interface EtcdLab extends Pace {
   write(through: Endpoint): Promise<boolean>;
   /** Uses up the quota, on history that a compaction can drop. */
   fill(through: Endpoint): Promise<unknown>;
+  /** Adds a user to etcd's own auth, or changes its password. */
+  setUser(through: Endpoint, login: Login, role?: 'root'): Promise<unknown>;
+  turnAuth(through: Endpoint, state: 'on' | 'off'): Promise<unknown>;
   /** Makes a founder's data folder from a snapshot, with its revision as it is. */
   restore(assignment: Enlisted, snapshot: Buffer): Promise<unknown>;
 }
@@ -73,6 +77,11 @@ export function modelEtcd({ time, dice, process, pace }: Simulation): EtcdLab {
       group.data.fill();
       while (group.write());
     },
+    setUser: async ({ clusterId }, { user, password }, role) =>
+      network.groups.get(clusterId).auth.users.set(user, { password, isRoot: role === 'root' }),
+    async turnAuth({ clusterId }, state) {
+      network.groups.get(clusterId).auth.enabled = state === 'on';
+    },
     restore: async (assignment, snapshot) =>
       hosts.get(assignment.host).restore(assignment, contentsOf(snapshot), 0),
   };
@@ -87,6 +96,38 @@ async function write({ clientUrl }: Endpoint) {
   return response.ok;
 }
 
+/** Administers auth through the JSON gateway, as root once that has a password. */
+function authAdmin(): Pick<EtcdLab, 'setUser' | 'turnAuth'> {
+  const passwords = new Map<string, string>();
+  async function post({ clientUrl }: Endpoint, path: string, body: object, headers = {}) {
+    const response = await fetch(`${clientUrl}/v3/auth/${path}`, {
+      method: 'POST',
+      body: JSON.stringify(body),
+      headers,
+    });
+    return { ok: response.ok, ...(await response.json()) };
+  }
+  const asRoot = (through: Endpoint, path: string, body = {}) =>
+    realPace.until(`etcd takes ${path}`, async () => {
+      const { token } = await post(through, 'authenticate', {
+        name: 'root',
+        password: passwords.get('root'),
+      });
+      const answer = await post(through, path, body, token && { authorization: token });
+      if (!answer.ok && !/already exists/.test(answer.message)) throw new Error(answer.message);
+      return true;
+    });
+  return {
+    async setUser(through, { user: name, password }, role) {
+      const isNew = !passwords.has(name);
+      await asRoot(through, isNew ? 'user/add' : 'user/changepw', { name, password });
+      passwords.set(name, password);
+      if (isNew && role) await asRoot(through, 'user/grant', { user: name, role });
+    },
+    turnAuth: (through, state) => asRoot(through, state === 'on' ? 'enable' : 'disable'),
+  };
+}
+
 export async function realEtcd(site: Site): Promise<EtcdLab> {
   const version = await versionOf(programs.etcd);
   const etcd = new EtcdClient(() => undefined);
@@ -94,6 +135,7 @@ export async function realEtcd(site: Site): Promise<EtcdLab> {
   const folderOf = ({ member }: Enlisted) => join(site.dir, member);
   return {
     ...realPace,
+    ...authAdmin(),
     etcd,
     place(host) {
       const clientPort = site.ports.take(2);

@@ -1,21 +1,16 @@
-import type { SecureContext } from 'node:tls';
-import { errnoOf, messageOf } from '../../../shared/contracts/errors.ts';
+import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
+import type { Login } from '../../../shared/contracts/login.ts';
 import type { EtcdStatus, RosterMember } from '../../../shared/contracts/report.ts';
 import type { Alarm } from '../../../shared/contracts/steps.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { type Endpoint, type Etcd, EtcdError, type Hash } from '../etcd.ts';
+import { type Endpoint, type Etcd, EtcdError, type Hash, isDenied, type LoginSource } from '../etcd.ts';
+import { asEtcdError, ClientPorts, strangerAt } from './client-port.ts';
 import { blobIn, hashIn, headerIn, type Message, membersIn, messageIn, statusIn } from './etcd-messages.ts';
-import { Connection } from './grpc.ts';
-import { isSecure, textAt } from './https.ts';
+import { isSecure } from './https.ts';
 import type { Credentials } from './keyring.ts';
+import { Logins } from './logins.ts';
 import { PeerPorts } from './peer-port.ts';
 import { messageWith } from './protobuf.ts';
-
-/** A connection that has not been used for this long leads to a member that has left. */
-const IDLE_MS = 60_000;
-
-/** A call that fails after this much silence gives its connection up: TCP would take minutes to retry a dead link. */
-const SILENT_MS = 5000;
 
 /** A large database takes minutes. This ends only a call whose connection has died without a sign. */
 const UPKEEP_TIMEOUT_MS = 60 * 60_000;
@@ -23,8 +18,8 @@ const UPKEEP_TIMEOUT_MS = 60 * 60_000;
 /** Far longer than the largest database takes, and short enough that a member which froze meanwhile ends no comparisons. */
 const HASH_TIMEOUT_MS = 2 * 60_000;
 
-/** With etcd's own auth on, a read is refused only after it has been confirmed with the quorum. */
-const READ_REFUSED_BY_AUTH = /user name is empty|permission denied/;
+/** The executor makes sure of a quorum just before each of these, so it is the one to send them again after a login. */
+const GUARDED = /^Cluster\/Member(?!List)|Defragment/;
 
 const NOTHING = messageWith();
 /** Counts one key. Between the key and `count_only` lie seven fields. */
@@ -39,31 +34,16 @@ const numberOf = (id: string): bigint => BigInt(`0x${id}`);
 /** The request that raises a CORRUPT alarm for this id. etcd puts it into the raft log as it is. */
 export const fenceRequest = (id: string): Buffer => messageWith(ACTIVATE, numberOf(id), ALARMS.CORRUPT);
 
-function asEtcdError(error: unknown, { clientUrl }: Endpoint): EtcdError {
-  if (error instanceof EtcdError) return error;
-  // What etcd itself says has its prefix.
-  const said = /etcdserver: .*/.exec(messageOf(error))?.[0];
-  return said
-    ? new EtcdError('refused', said)
-    : new EtcdError('unreachable', `${clientUrl}: ${messageOf(error) || errnoOf(error)}`);
-}
-
-function assertSender(answer: Message, { id, clusterId, clientUrl }: Endpoint): void {
+function assertSender(answer: Message, member: Endpoint): void {
   const sender = headerIn(answer);
-  if (sender.clusterId === clusterId && sender.memberId === id) return;
-  throw new EtcdError('stranger', `${clientUrl} answers, but not as member ${id} of cluster ${clusterId}`);
+  if (sender.clusterId !== member.clusterId || sender.memberId !== member.id) throw strangerAt(member);
 }
 
 /** The real etcd: gRPC on client ports, with one connection for each member, and HTTP on peer ports. */
 export class EtcdClient implements Etcd {
   readonly #peerPorts = new PeerPorts();
-  readonly #connections = new Map<
-    string,
-    { connection: Connection; tls: SecureContext | undefined; usedAt: number }
-  >();
-  /** A long call outlasts its connection's place among those. */
-  readonly #busy = new Set<{ connection: Connection }>();
-
+  readonly #clientPorts: ClientPorts;
+  readonly #logins: Logins;
   readonly #credentialsOf: (member: string) => Credentials | undefined;
   readonly #route: (url: string) => string;
 
@@ -71,6 +51,8 @@ export class EtcdClient implements Etcd {
   constructor(credentialsOf: (member: string) => Credentials | undefined, route = (url: string) => url) {
     this.#credentialsOf = credentialsOf;
     this.#route = route;
+    this.#clientPorts = new ClientPorts((to) => this.#credentialsFor(to.clientUrl, to)?.client, route);
+    this.#logins = new Logins(this.#clientPorts);
   }
 
   #credentialsFor(url: string, { caller }: Endpoint): Credentials | undefined {
@@ -80,11 +62,12 @@ export class EtcdClient implements Etcd {
     return credentials;
   }
 
-  greet = async (to: Endpoint) =>
-    this.#peerPorts.greet(
-      { ...to, peerUrl: this.#route(to.peerUrl) },
-      this.#credentialsFor(to.peerUrl, to)?.peer,
-    );
+  #listOnPeerPort(of: Endpoint): Promise<RosterMember[]> {
+    const tls = this.#credentialsFor(of.peerUrl, of)?.peer;
+    return this.#peerPorts.list({ ...of, peerUrl: this.#route(of.peerUrl) }, tls);
+  }
+
+  greet = async (to: Endpoint) => (await this.#listOnPeerPort(to)).map(({ id }) => id);
   onHangUp = (listener: () => void) => this.#peerPorts.onHangUp(listener);
 
   async listedUrl(through: Endpoint, id: string): Promise<string | undefined> {
@@ -93,52 +76,27 @@ export class EtcdClient implements Etcd {
   }
 
   async activePeers(of: Endpoint): Promise<string[]> {
-    const tls = this.#credentialsFor(of.clientUrl, of)?.client;
-    const metrics = await textAt(`${this.#route(of.clientUrl)}/metrics`, tls).catch((error) => {
-      throw asEtcdError(error, of);
-    });
+    const metrics = await this.#clientPorts.metrics(of);
     return [...metrics.matchAll(ACTIVE_PEER)].flatMap(
       ([, local, remote]) => (local === of.id && remote) || [],
     );
   }
 
-  #connectionTo(to: Endpoint): Connection {
-    const tls = this.#credentialsFor(to.clientUrl, to)?.client;
-    const now = performance.now();
-    for (const [key, { connection, usedAt }] of this.#connections) {
-      if (now - usedAt > IDLE_MS && this.#connections.delete(key)) connection.retire();
-    }
-    const key = `${to.id} ${to.clientUrl}`;
-    const known = this.#connections.get(key);
-    // Its certificate has been renewed.
-    if (known?.tls !== tls) known?.connection.retire();
-    const connection = known?.connection.usable
-      ? known.connection
-      : new Connection(this.#route(to.clientUrl), tls);
-    this.#connections.set(key, { connection, tls, usedAt: now });
-    return connection;
-  }
+  useLogin = (caller: string, source: LoginSource) => this.#logins.use(caller, source);
+  checkLogin = async (through: Endpoint, login: Login) =>
+    (await this.#logins.authenticate(through, login)).verdict;
 
-  async #call(
+  #call(
     to: Endpoint,
     method: string,
-    request: Buffer,
+    message: Buffer,
     timeoutMs: number = TIMING.callTimeoutMs,
     signal?: AbortSignal,
   ): Promise<Buffer> {
-    const connection = this.#connectionTo(to);
-    const call = { connection };
-    this.#busy.add(call);
-    try {
-      return await connection.call(method, request, timeoutMs, signal);
-    } catch (cause) {
-      const error = asEtcdError(cause, to);
-      if (error.kind === 'unreachable' && performance.now() - connection.heardAt > SILENT_MS)
-        connection.retire();
-      throw error;
-    } finally {
-      this.#busy.delete(call);
-    }
+    const send = (token: string | undefined) =>
+      this.#clientPorts.call(to, { method, message, token }, timeoutMs, signal);
+    const patienceMs = Math.min(timeoutMs, TIMING.callTimeoutMs);
+    return this.#logins.withToken(to, patienceMs, send, GUARDED.test(method) ? undefined : send);
   }
 
   /** A call that changes nothing, and whose answer counts only if it is from that very member. */
@@ -163,17 +121,23 @@ export class EtcdClient implements Etcd {
     return this.#probe(of, 'Maintenance/Status', NOTHING, statusIn);
   }
 
-  async read(through: Endpoint): Promise<void> {
+  async read(through: Endpoint): Promise<Reason | undefined> {
     try {
-      await this.#probe(through, 'KV/Range', COUNT_ONE_KEY, () => undefined);
+      return await this.#probe(through, 'KV/Range', COUNT_ONE_KEY, () => undefined);
     } catch (error) {
-      if (!READ_REFUSED_BY_AUTH.test(messageOf(error))) throw error;
-      await this.status(through);
+      if (isDenied(error)) return error.reason;
+      throw error;
     }
   }
 
-  members(through: Endpoint): Promise<RosterMember[]> {
-    return this.#probe(through, 'Cluster/MemberList', NOTHING, membersIn);
+  async members(through: Endpoint): Promise<RosterMember[]> {
+    try {
+      return await this.#probe(through, 'Cluster/MemberList', NOTHING, membersIn);
+    } catch (error) {
+      if (!isDenied(error)) throw error;
+      // From 3.5.28 and 3.6.9 on, the client port wants a user for this. The peer port has the same list.
+      return this.#listOnPeerPort(through);
+    }
   }
 
   async addLearner(through: Endpoint, peerUrl: string): Promise<void> {
@@ -204,16 +168,19 @@ export class EtcdClient implements Etcd {
 
   /** It has a connection of its own: on a shared one, probes would queue behind the snapshot. */
   async *snapshot(of: Endpoint, signal: AbortSignal): AsyncIterable<Uint8Array> {
-    const connection = new Connection(
-      this.#route(of.clientUrl),
-      this.#credentialsFor(of.clientUrl, of)?.client,
-    );
+    const connection = this.#clientPorts.open(of);
+    const begin = async (token: string | undefined) => {
+      const pieces = connection.stream({ method: 'Maintenance/Snapshot', message: NOTHING, token });
+      const first = await pieces.next().catch((error) => Promise.reject(asEtcdError(error, of)));
+      return { first, pieces };
+    };
     const close = () => connection.close();
     signal.addEventListener('abort', close);
     try {
       signal.throwIfAborted();
-      for await (const piece of connection.stream('Maintenance/Snapshot', NOTHING)) {
-        const blob = blobIn(messageIn(piece));
+      const { first, pieces } = await this.#logins.withToken(of, TIMING.callTimeoutMs, begin, begin);
+      for (let piece = first; !piece.done; piece = await pieces.next()) {
+        const blob = blobIn(messageIn(piece.value));
         // An etcd that cannot read its database reports no error, and sends empty pieces without end.
         if (blob.length === 0) throw new Error('etcd cannot read its own database file');
         yield blob;
@@ -254,6 +221,7 @@ export class EtcdClient implements Etcd {
 
   close(): void {
     this.#peerPorts.close();
-    for (const { connection } of [...this.#connections.values(), ...this.#busy]) connection.close();
+    this.#logins.close();
+    this.#clientPorts.close();
   }
 }

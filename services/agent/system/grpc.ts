@@ -12,6 +12,14 @@ const WINDOW_BYTES = 4 * 1024 ** 2;
 
 const TOO_LATE = 'no answer in time';
 
+export interface Request {
+  /** Such as `KV/Range`. */
+  method: string;
+  message: Buffer;
+  /** The token of a login to etcd's own auth. */
+  token?: string | undefined;
+}
+
 /** Resolves as the stream closes: with why its call failed, or with nothing. */
 function failureOf(stream: ClientHttp2Stream): Promise<Error | undefined> {
   let failure: Error | undefined = new Error('the connection was lost');
@@ -62,13 +70,13 @@ export class Connection {
   }
 
   /** Sends one message and gives the answer. `signal` ends only the waiting. */
-  async call(method: string, request: Buffer, timeoutMs: number, signal?: AbortSignal): Promise<Buffer> {
+  async call(request: Request, timeoutMs: number, signal?: AbortSignal): Promise<Buffer> {
     const deadline = performance.now() + timeoutMs;
     this.#calls++;
     try {
       const session = this.#session ?? (await abortable(this.#openedWithin(timeoutMs), signal));
       const leftMs = Math.max(1, Math.round(deadline - performance.now()));
-      const answer = await abortable(exchange(session, method, request, leftMs), signal);
+      const answer = await abortable(exchange(session, request, leftMs), signal);
       this.heardAt = performance.now();
       return answer;
     } finally {
@@ -84,11 +92,11 @@ export class Connection {
   }
 
   /** The messages of a streamed answer, read no faster than they are consumed. Closing the connection ends them. */
-  async *stream(method: string, request: Buffer): AsyncGenerator<Buffer, void> {
-    const stream = (await this.#opened).request(headersOf(method));
+  async *stream(request: Request): AsyncGenerator<Buffer, void> {
+    const stream = (await this.#opened).request(headersOf(request));
     const failure = failureOf(stream);
     const frames = new Frames();
-    for await (const chunk of stream.end(framed(request))) yield* frames.push(chunk);
+    for await (const chunk of stream.end(framed(request.message))) yield* frames.push(chunk);
     const error = await failure;
     if (error) throw error;
   }
@@ -105,21 +113,17 @@ export class Connection {
   }
 }
 
-const headersOf = (method: string) => ({
+const headersOf = ({ method, token }: Request) => ({
   ':method': 'POST',
   ':path': `/etcdserverpb.${method}`,
   'content-type': 'application/grpc',
   te: 'trailers',
+  ...(token !== undefined && { token }),
 });
 
-function exchange(
-  session: ClientHttp2Session,
-  method: string,
-  request: Buffer,
-  timeoutMs: number,
-): Promise<Buffer> {
+function exchange(session: ClientHttp2Session, request: Request, timeoutMs: number): Promise<Buffer> {
   return new Promise((resolve, reject) => {
-    const stream = session.request({ ...headersOf(method), 'grpc-timeout': `${timeoutMs}m` });
+    const stream = session.request({ ...headersOf(request), 'grpc-timeout': `${timeoutMs}m` });
     const frames = new Frames();
     let answer: Buffer | undefined;
     const giveUp = (error: unknown) => {
@@ -137,6 +141,6 @@ function exchange(
       }
     });
     stream.setTimeout(timeoutMs, () => giveUp(new Error(TOO_LATE)));
-    stream.end(framed(request));
+    stream.end(framed(request.message));
   });
 }

@@ -2,7 +2,10 @@ import { Agent, type IncomingMessage } from 'node:http';
 import { Agent as SecureAgent } from 'node:https';
 import type { Socket } from 'node:net';
 import type { SecureContext } from 'node:tls';
+import { z } from 'zod';
 import { errnoOf, messageOf } from '../../../shared/contracts/errors.ts';
+import { parseBody } from '../../../shared/contracts/parse.ts';
+import type { RosterMember } from '../../../shared/contracts/report.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { afterIdle } from '../../../shared/runtime/idle-timer.ts';
 import { type Endpoint, EtcdError } from '../etcd.ts';
@@ -13,24 +16,37 @@ const LIST_BYTES = 64 * 1024;
 
 export const hexId = (decimal: string): string => BigInt(decimal).toString(16);
 
-interface Listed {
-  id: string;
-  peerUrl: string | undefined;
-}
+const Listed = z.array(
+  z.object({
+    id: z.string().regex(/^\d+$/),
+    name: z.string().default(''),
+    peerURLs: z.array(z.string()).nullish(),
+    clientURLs: z.array(z.string()).nullish(),
+    isLearner: z.boolean().default(false),
+  }),
+);
 
-async function listIn(response: IncomingMessage, { clusterId, peerUrl }: Endpoint): Promise<Listed[]> {
+async function listIn(response: IncomingMessage, { clusterId, peerUrl }: Endpoint): Promise<RosterMember[]> {
   const claimed = response.headers['x-etcd-cluster-id'];
   if (response.statusCode !== 200 || claimed !== clusterId) {
     throw new EtcdError('stranger', `${peerUrl} answers, but not as a member of cluster ${clusterId}`);
   }
+  const noList = () => new EtcdError('stranger', `${peerUrl} answers with no member list`);
   let body = '';
   for await (const chunk of response) {
     body += chunk;
-    if (body.length > LIST_BYTES) throw new EtcdError('stranger', `${peerUrl} answers with no member list`);
+    if (body.length > LIST_BYTES) throw noList();
   }
   // The ids are bare 64-bit numbers, which JSON.parse would round.
-  const entries = [...body.matchAll(/[{,]"id":(\d+)(?:,"peerURLs":\["([^"]*)")?/g)];
-  return entries.map(([, id = '0', peerUrl]) => ({ id: hexId(id), peerUrl }));
+  const list = parseBody(Listed, body.replace(/([{,]"id":)(\d+)/g, '$1"$2"'), Infinity);
+  if (!list.ok) throw noList();
+  return list.value.map(({ id, name, peerURLs, clientURLs, isLearner }) => ({
+    id: hexId(id),
+    name,
+    peerUrl: peerURLs?.[0] ?? '',
+    clientUrl: clientURLs?.[0],
+    learner: isLearner,
+  }));
 }
 
 /** Asks members for their list on the peer port, which unlike the client port answers with no quorum. */
@@ -49,11 +65,7 @@ export class PeerPorts {
       );
   }
 
-  async greet(to: Endpoint, tls: SecureContext | undefined): Promise<string[]> {
-    return (await this.list(to, tls)).map(({ id }) => id);
-  }
-
-  async list(to: Endpoint, tls: SecureContext | undefined): Promise<Listed[]> {
+  async list(to: Endpoint, tls: SecureContext | undefined): Promise<RosterMember[]> {
     const agent = isSecure(to.peerUrl) ? this.#secure : this.#plain;
     const request = get(`${to.peerUrl}/members`, tls, { agent });
     const cancel = afterIdle(TIMING.greetTimeoutMs, () => request.destroy(new Error('no answer in time')));

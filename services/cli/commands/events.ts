@@ -44,6 +44,9 @@ function detailOf(event: LoggedEvent): string | undefined {
       return `${event.name}, asked by ${event.by}`;
     case 'operation.failed':
       return `${event.operation}: ${event.reason.message}`;
+    case 'login.set':
+      return `${event.login.user}, asked by ${event.by}`;
+    case 'login.removed':
     case 'cluster.exported':
       return `asked by ${event.by}`;
     case 'snapshot.scheduled':

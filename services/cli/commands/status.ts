@@ -47,6 +47,7 @@ const factLines = (view: ClusterView): string[] =>
     ...versionLines(view),
     ...(Object.keys(view.settings).length > 0 ? [`Settings: ${settingsText(view.settings)}`] : []),
     snapshotLine(view),
+    ...(view.login ? [`Login to etcd: as ${view.login.user}.`] : []),
     ...(view.metricsPort === null ? [] : [`Metrics: on port ${view.metricsPort} of each member.`]),
   ].map(inert);
 

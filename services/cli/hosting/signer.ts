@@ -1,6 +1,7 @@
 import type { Order } from '../../../shared/domain/decide/certificate.ts';
 import { Authority } from '../../../shared/pki/authority.ts';
 import { keyIdOf } from '../../../shared/pki/keys.ts';
+import { decryptLogin, encryptLogin } from '../../../shared/pki/login.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import type { Signer } from '../../controller/signer.ts';
 
@@ -26,5 +27,7 @@ export function signerOf(secret: Secret): Signer {
       return { certificate: authority.sign(subject, now, ttlMs), ca: authority.certificate };
     },
     reveal: (cluster, ca) => authorityOf(cluster, ca).export(),
+    encryptLogin: (cluster, login) => encryptLogin(secret, cluster, login),
+    decryptLogin: (cluster, login) => decryptLogin(secret, cluster, login),
   };
 }

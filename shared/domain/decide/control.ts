@@ -25,6 +25,8 @@ export const setPaused = (cluster: Cluster, paused: boolean): Request => ({
   goals: [],
 });
 
+const forgetLogin = ({ spec }: Cluster): ClusterEvent[] => (spec.login ? [{ type: 'login.removed' }] : []);
+
 export function destroy(cluster: Cluster, { confirm }: Body<'destroy'>): Request | Refusal {
   if (confirm !== cluster.incarnation) return wrongIncarnation(cluster, confirm);
   const members = cluster.destroyed
@@ -32,7 +34,7 @@ export function destroy(cluster: Cluster, { confirm }: Body<'destroy'>): Request
     : everyMemberOf(cluster);
   return {
     ok: true,
-    events: cluster.destroyed ? [] : [{ type: 'cluster.destroyed' }],
+    events: cluster.destroyed ? [] : [...forgetLogin(cluster), { type: 'cluster.destroyed' }],
     goals: members.map((member) => ({ until: 'gone', ...refOf(member) })),
   };
 }
@@ -99,7 +101,7 @@ export function release(cluster: Cluster, body: Body<'release'>, context: Contex
   const members = cluster.released ? beingReleased(cluster) : cluster.members;
   return {
     ok: true,
-    events: cluster.released ? [] : [{ type: 'cluster.released' }],
+    events: cluster.released ? [] : [...forgetLogin(cluster), { type: 'cluster.released' }],
     goals: members.map((member) => ({ until: 'gone', ...refOf(member) })),
   };
 }

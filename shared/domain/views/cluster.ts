@@ -48,6 +48,7 @@ export function clusterView(assessment: Assessment): ClusterView {
     san: cluster.spec.pki?.sans ?? [],
     certificates: remembered(cluster.certificates, assessment.world.wall),
     certTtlMs: cluster.spec.pki?.ttlMs ?? null,
+    login: cluster.spec.login && { user: cluster.spec.login.user },
     settings: wanted.settings,
     etcdVersion: wanted.etcdVersion ?? null,
     metricsPort: wanted.metricsPort ?? null,

@@ -5,6 +5,7 @@ import type { Seed } from '../../contracts/snapshots.ts';
 import type { MemberGoal } from '../../contracts/steps.ts';
 import { type Assessment, hasLeft, type Seen } from '../assess.ts';
 import { hasJustStarted, testimonyOf } from '../evidence.ts';
+import { asksForLogin } from '../login.ts';
 import { predecessorOf } from '../plan/place.ts';
 import { type Cluster, isWanted, keepsTo, majorityOf, sameSettings } from '../state.ts';
 import { censusOf, isStarting, verdictOf } from '../verdict.ts';
@@ -182,7 +183,9 @@ function whyNotServing(member: Seen, assessment: Assessment): Reason | undefined
     case 'cut-off':
     case undefined:
   }
-  if (member.role === 'learner') return catchingUp(member, assessment);
+  // A learner that auth refuses cannot say how far it has got.
+  if (member.role === 'learner')
+    return (own?.status ? undefined : own?.warnings.find(asksForLogin)) ?? catchingUp(member, assessment);
   if (!own || own.quorum) return undefined;
   if (member.health === 'up')
     return says(

@@ -1,5 +1,7 @@
-import { type Endpoint, type Etcd, EtcdError } from '../../../services/agent/etcd.ts';
+import { type Endpoint, type Etcd, EtcdError, type LoginSource } from '../../../services/agent/etcd.ts';
+import type { Login } from '../../../shared/contracts/login.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
+import { guardsStatus } from './auth.ts';
 import { snapshotOf } from './data.ts';
 import type { Network } from './network.ts';
 import type { Process } from './process.ts';
@@ -32,6 +34,7 @@ export class ModelEtcd implements Etcd {
   readonly #process: Process;
   readonly #host: string;
   readonly #watchers: EtcdWatcher[];
+  readonly #logins = new Map<string, LoginSource>();
 
   constructor(network: Network, process: Process, host: string, watchers: EtcdWatcher[] = []) {
     this.#network = network;
@@ -100,13 +103,25 @@ export class ModelEtcd implements Etcd {
     return this.#client(to, guarded, change);
   }
 
+  useLogin(caller: string, source: LoginSource) {
+    this.#logins.set(caller, source);
+  }
+
+  checkLogin(through: Endpoint, login: Login) {
+    return this.#consensus(through, ({ group }) => group.auth.verdictOn(login));
+  }
+
+  #denial({ caller }: Endpoint, { group }: Node) {
+    return group.auth.denialTo(this.#logins.get(caller));
+  }
+
   #change(
     through: Endpoint,
     kind: ChangeCall['kind'],
     target: string,
     make: (node: Node) => string | undefined,
   ) {
-    return this.#consensus<void>(through, (node) => refusal(make(node)), {
+    return this.#consensus<void>(through, (node) => this.#denial(through, node) ?? refusal(make(node)), {
       kind,
       clusterId: through.clusterId,
       target,
@@ -150,7 +165,7 @@ export class ModelEtcd implements Etcd {
   }
 
   status(of: Endpoint) {
-    return this.#client(of, (node) => ({
+    const statusOf = (node: Node) => ({
       version: node.version,
       leader: node.group.inTouch(node) ? node.group.leader.id : undefined,
       learner: isLearner(node),
@@ -164,11 +179,15 @@ export class ModelEtcd implements Etcd {
         ...(node.copy.corruptAlarm ? [{ kind: 'CORRUPT', memberId: '0' }] : []),
         ...(node.copy.fences ?? []).map((memberId) => ({ kind: 'CORRUPT', memberId })),
       ],
-    }));
+    });
+    return this.#client(
+      of,
+      (node) => (guardsStatus(node.version) && this.#denial(of, node)) || statusOf(node),
+    );
   }
 
   read(through: Endpoint) {
-    return this.#consensus<void>(through, () => undefined);
+    return this.#consensus(through, (node) => this.#denial(through, node)?.reason);
   }
 
   members(through: Endpoint) {
@@ -206,15 +225,15 @@ export class ModelEtcd implements Etcd {
   }
 
   hash(member: Endpoint, revision: number) {
-    return this.#client(member, ({ copy }) =>
+    const hashOf = ({ copy }: Node) =>
       revision > copy.revision
         ? refusal('mvcc: required revision is a future revision')
         : {
             hash: `${revision || copy.revision}${copy.flaw ?? ''}`,
             revision: copy.revision,
             compactRevision: 0,
-          },
-    );
+          };
+    return this.#client(member, (node) => this.#denial(member, node) ?? hashOf(node));
   }
 
   disarm(through: Endpoint, id: string, alarm = 'NOSPACE') {
@@ -231,6 +250,8 @@ export class ModelEtcd implements Etcd {
   async defragment(member: Endpoint, signal: AbortSignal) {
     const { time, dice } = this.#network;
     const node = await this.#client(member, (node) => {
+      const denial = this.#denial(member, node);
+      if (denial) return denial;
       for (const watcher of this.#watchers) watcher.defragmenting?.(this.#host, node);
       node.defragmenting = true;
       node.group.settle();
@@ -260,7 +281,7 @@ export class ModelEtcd implements Etcd {
   async *snapshot(of: Endpoint) {
     const take = ({ group: { clusterId }, copy: { revision, alarms } }: Node) =>
       snapshotOf({ clusterId, revision, alarms }, this.#network.snapshotPages);
-    const bytes = await this.#client(of, take);
+    const bytes = await this.#client(of, (node) => this.#denial(of, node) ?? take(node));
     const half = bytes.length >> 1;
     yield bytes.subarray(0, half);
     yield await this.#client(of, () => bytes.subarray(half));

@@ -1,6 +1,7 @@
 import type { Notice } from '../../../shared/contracts/predecessors.ts';
 import type { RosterMember } from '../../../shared/contracts/report.ts';
 import { minorOf } from '../../../shared/contracts/settings.ts';
+import { Auth } from './auth.ts';
 import { type Copy, Keyspace } from './data.ts';
 import type { Dice } from './dice.ts';
 import type { Time } from './time.ts';
@@ -60,6 +61,7 @@ export class Group {
   leader: Node | undefined;
   term = 1;
   readonly data = new Keyspace();
+  readonly auth = new Auth();
   readonly nodes = new Set<Node>();
   readonly removed = new Set<string>();
   readonly history: Moment[] = [];

@@ -1,0 +1,39 @@
+import { createReadStream } from 'node:fs';
+import { errnoOf } from '../../shared/contracts/errors.ts';
+import { PASSWORD_CHARS } from '../../shared/contracts/login.ts';
+import { decodeText } from '../../shared/runtime/files.ts';
+import { UsageError } from './exit.ts';
+
+/** Room for the longest password in any encoding. Reading stops here, so that an endless pipe is refused too. */
+const MOST_BYTES = 8 * PASSWORD_CHARS;
+
+/**
+ * The one line of a file or, for `-`, of standard input. Spaces are part of a password, and the end of the line is not.
+ * No message repeats the path, since that may be the password itself.
+ */
+export async function readPassword(path: string): Promise<string> {
+  const unusable = (why: string, hint?: string) =>
+    new UsageError(`${path === '-' ? 'standard input' : '--password-file names a file that'} ${why}`, hint);
+  if (path === '-' && process.stdin.isTTY)
+    throw unusable(
+      'is a terminal, which would show the password',
+      'Pipe it in: read -rs PASSWORD; printf %s "$PASSWORD" | quorate login set … --password-file -',
+    );
+  let bytes = Buffer.alloc(0);
+  try {
+    for await (const chunk of path === '-' ? process.stdin : createReadStream(path)) {
+      bytes = Buffer.concat([bytes, chunk]);
+      if (bytes.length > MOST_BYTES) break;
+    }
+  } catch (error) {
+    throw unusable(errnoOf(error) === 'ENOENT' ? 'does not exist' : `cannot be read (${errnoOf(error)})`);
+  }
+  const password = decodeText(bytes).replace(/^[\r\n]+|[\r\n]+$/g, '');
+  if (password === '') throw unusable('is empty');
+  if (password.length > PASSWORD_CHARS) throw unusable(`has more than ${PASSWORD_CHARS} characters`);
+  if (/[\0\ufffd]/.test(password))
+    throw unusable('is not text in UTF-8, nor in UTF-16 with a byte order mark');
+  if (/[\r\n]/.test(password))
+    throw unusable('has more than one line', 'Give the password and nothing else.');
+  return password;
+}

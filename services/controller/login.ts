@@ -1,0 +1,104 @@
+import type { Message } from '../../shared/bus/bus.ts';
+import type { LoginCommand } from '../../shared/contracts/commands.ts';
+import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
+import { type Login, type LoginAnswer, type LoginCheck, LoginRequest } from '../../shared/contracts/login.ts';
+import { parseBody, quote } from '../../shared/contracts/parse.ts';
+import { objectionToMachine } from '../../shared/domain/admission.ts';
+import { assess } from '../../shared/domain/assess.ts';
+import { digestOf } from '../../shared/domain/decide/index.ts';
+import { setLogin } from '../../shared/domain/decide/login.ts';
+import type { Origin, Outcome } from '../../shared/domain/decide/operation.ts';
+import { describeFlaw } from '../../shared/domain/login.ts';
+import { everyMemberOf } from '../../shared/domain/state.ts';
+import { catchUpFor } from './certificates.ts';
+import type { Journal } from './journal.ts';
+
+/** Decrypts a cluster's login for the agent of one of its members, and for no other. */
+export async function answerLogin(journal: Journal, { subject, body }: Message): Promise<LoginAnswer> {
+  const request = parseBody(LoginRequest, body);
+  if (!request.ok) return request;
+  const outage = await catchUpFor(journal);
+  if (outage) return outage;
+  const { world, secret } = journal.context();
+  const host = subject.split('.')[2] ?? '';
+  const objection = objectionToMachine(host, request.value, world);
+  if (objection) return refuse(objection);
+
+  const { cluster: name, member } = request.value;
+  const cluster = world.fleet.clusters.get(name);
+  const isMember =
+    cluster && everyMemberOf(cluster).some((it) => it.incarnation === member && it.host === host);
+  const encrypted = isMember ? cluster.spec.login : undefined;
+  if (!encrypted) {
+    return refuse({
+      code: 'not-a-member',
+      message: `the event log has no such member of ${name} on ${host}, or no login for it`,
+      hint: 'If the log has lost it, "quorate doctor" says so. Otherwise it has been removed.',
+    });
+  }
+  const login = journal.signer.decryptLogin(name, encrypted);
+  if (login) return { ok: true, login };
+  return refuse({
+    code: 'wrong-secret',
+    message: `the login of ${name} was encrypted with the secret ${encrypted.secret}, and a server with the secret ${secret} cannot decrypt it`,
+    hint: `Give every server the same --secret-file. If the old one is lost: quorate login set ${name} --password-file FILE`,
+  });
+}
+
+async function tryLogin(journal: Journal, name: string, login: Login): Promise<LoginCheck> {
+  const { world } = journal.context();
+  const cluster = world.fleet.clusters.get(name);
+  const voter =
+    cluster &&
+    assess(cluster, world).members.find(
+      ({ role, health, own, interrupted }) =>
+        role === 'voter' && health === 'up' && own?.quorum && !interrupted,
+    );
+  const hearing = voter && world.host(voter.host);
+  if (!voter || hearing?.presence !== 'online')
+    return { failure: 'no voter has a quorum and an agent that reports' };
+  const check = await journal.checkLogin(hearing.report, voter.incarnation, login);
+  return 'failure' in check ? { failure: `${voter.host}: ${check.failure}` } : check;
+}
+
+/** A login that etcd turns down is refused, so that a slip never takes the place of one that works. */
+async function vet(journal: Journal, name: string, login: Login): Promise<Reason[] | Refusal> {
+  const check = await tryLogin(journal, name, login);
+  const unchecked = (why: string): Reason => ({
+    code: 'login-unchecked',
+    message: `the login of ${quote(login.user)} could not be tried on ${name} (${why})`,
+    hint: `If etcd refuses it later, "quorate status ${name}" says so.`,
+  });
+  if ('failure' in check) return [unchecked(check.failure)];
+  if (check.verdict === 'auth-off') return [unchecked("etcd's auth is off")];
+  if (check.verdict === 'works') return [];
+  return refuse({
+    code: 'login-refused',
+    message: describeFlaw(name, login.user, check.verdict),
+    hint: `Nothing was changed. ${check.verdict === 'wrong' ? 'Check the user and the password. To change a password, change it in etcd first.' : 'Grant the role with "etcdctl user grant-role", or use another user.'}`,
+  });
+}
+
+/** Encrypts and tries the login of a command. Gives the origin to record the command under, and how to decide it. */
+export async function prepareLogin(
+  journal: Journal,
+  { verb, target, body }: LoginCommand,
+  given: Origin,
+): Promise<{ ok: true; origin: Origin; decideNow(): Outcome | Refusal } | Refusal> {
+  const login = verb === 'login-set' ? { user: body.user, password: body.password } : undefined;
+  const encrypted = login && journal.signer.encryptLogin(target, login);
+  // The usual digest of a command's body would let any reader of the log test guesses at the password.
+  const command = given.command && { ...given.command, digest: digestOf([verb, target, encrypted?.id]) };
+  const origin = { ...given, command };
+  const decide = () => setLogin(target, encrypted, origin, journal.context());
+
+  const first = decide();
+  if (!first.ok) return first;
+  const warnings = login && first.repeatOfSeq === undefined ? await vet(journal, target, login) : [];
+  if (!Array.isArray(warnings)) return warnings;
+  const decideNow = (): Outcome | Refusal => {
+    const outcome = decide();
+    return outcome.ok ? { ...outcome, warnings } : outcome;
+  };
+  return { ok: true, origin, decideNow };
+}

@@ -1,0 +1,29 @@
+import { EtcdError, type LoginSource } from '../../../services/agent/etcd.ts';
+import { denialOf } from '../../../services/agent/login.ts';
+import type { Login, LoginVerdict } from '../../../shared/contracts/login.ts';
+
+/** Whether this version asks for a user even for its status. */
+export const guardsStatus = (version: string) =>
+  version.localeCompare('3.5.28', 'en', { numeric: true }) >= 0;
+
+/** etcd's own auth, as a caller with no certificate meets it. The client deals with tokens, so there are none here. */
+export class Auth {
+  enabled = false;
+  readonly users = new Map<string, { password: string; isRoot: boolean }>();
+
+  verdictOn({ user, password }: Login): LoginVerdict {
+    const known = this.users.get(user);
+    if (!this.enabled) return 'auth-off';
+    if (known?.password !== password) return 'wrong';
+    return known.isRoot ? 'works' : 'not-root';
+  }
+
+  /** Why a call that needs a user is refused, if it is. */
+  denialTo(source: LoginSource | undefined): EtcdError | undefined {
+    if (!this.enabled) return undefined;
+    if (!source) return new EtcdError('denied', 'etcdserver: user name is empty');
+    const held = source();
+    const verdict = held.login && this.verdictOn(held.login);
+    return denialOf(held, verdict === 'wrong' || verdict === 'not-root' ? verdict : undefined);
+  }
+}
