@@ -3,6 +3,7 @@ import { summaryOfPredecessors } from '../../shared/contracts/predecessors.ts';
 import type { Observation } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
+import { needsOfSpec } from '../../shared/domain/capabilities.ts';
 import { childOf } from '../../shared/runtime/abort.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import { Certifier } from './certifier.ts';
@@ -90,7 +91,9 @@ export class LocalMember {
     if (!newer && assignment.decision.id !== held.decision.id) return;
     const { predecessors } = assignment;
     this.supervisor.admitter.confirm();
-    if (newer) this.supervisor.offer({ ...assignment, step: undefined });
+    // An earlier release of the agent has stored it without the fields that it did not know.
+    const isFuller = needsOfSpec(assignment.spec).length > needsOfSpec(held.spec).length;
+    if (newer || isFuller) this.supervisor.offer({ ...assignment, step: undefined });
     else if (summaryOfPredecessors(predecessors) !== summaryOfPredecessors(held.predecessors))
       this.supervisor.offer({ ...held, predecessors });
     this.#executor.give(assignment);
@@ -155,6 +158,7 @@ export class LocalMember {
       member,
       decision: this.#executor.actedOn(decision),
       predecessors: summaryOfPredecessors(assignment.predecessors),
+      needs: needsOfSpec(assignment.spec),
       launch,
       stage,
       hasStarted,

@@ -6,6 +6,7 @@ import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import type { Assessment } from '../../shared/domain/assess.ts';
 import { assignmentsOf } from '../../shared/domain/assignments.ts';
+import { hasLostFields, objectionToSending } from '../../shared/domain/capabilities.ts';
 import { endedAgoMs, predecessorsOf } from '../../shared/domain/predecessors.ts';
 
 interface Sent {
@@ -35,7 +36,9 @@ const isUpToDate = ({ cluster, members }: Assessment, predecessors: string): boo
   !cluster.successor &&
   cluster.departed.every(({ retired }) => retired) &&
   members.every(
-    ({ own, presence }) => presence !== 'online' || holds(own, cluster.lineage.at(-1)?.id, predecessors),
+    (member) =>
+      member.presence !== 'online' ||
+      (holds(member.own, cluster.lineage.at(-1)?.id, predecessors) && !hasLostFields(member, cluster)),
   );
 
 /**
@@ -62,9 +65,21 @@ export class Dispatcher {
       // An agent is told nothing until its report has shown that it is not ahead of the log.
       const hearing = world.host(host);
       if (hearing.presence !== 'online') continue;
+      // It would drop what it does not know, and then report that it holds this decision.
+      if (objectionToSending(assignment, world)) continue;
       const { boot, members } = hearing.report;
       const held = members.find((observation) => observation.member === member);
-      if (holds(held, decision.id, summary) && !step && intent !== 'retire' && intent !== 'release') continue;
+      const isWhole = !assessment.members.some(
+        (it) => it.incarnation === member && hasLostFields(it, cluster),
+      );
+      if (
+        holds(held, decision.id, summary) &&
+        isWhole &&
+        !step &&
+        intent !== 'retire' &&
+        intent !== 'release'
+      )
+        continue;
 
       const what = `${decision.id} to ${boot}`;
       const last = before?.get(member);

@@ -49,8 +49,8 @@ export async function surveyNewHosts(journal: Journal, command: ChangeCommand): 
       host(name) {
         const [known, found] = [world.host(name), fresh.host(name)];
         if (known.presence !== 'online' || found.presence !== 'online') return known;
-        const { busyPorts, etcdVersions, restoreTool } = found.report;
-        return { ...known, report: { ...known.report, busyPorts, etcdVersions, restoreTool } };
+        const { busyPorts, etcdVersions, restoreTool, restoreTools } = found.report;
+        return { ...known, report: { ...known.report, busyPorts, etcdVersions, restoreTool, restoreTools } };
       },
     }),
     problems: problems.flat().filter(({ code }) => !OF_OTHER_MEMBERS.test(code)),

@@ -19,7 +19,11 @@ const ATTRIBUTES = { organisation: '2.5.4.10', unit: '2.5.4.11', commonName: '2.
 const USES = { server: '1.3.6.1.5.5.7.3.1', client: '1.3.6.1.5.5.7.3.2' };
 
 /** etcd reads its CA file only as it starts, so a CA that expired would need every member restarted. */
-const FOR_EVER = { issued: new Date(VALID_FROM), until: new Date('9999-12-31T23:59:59Z') };
+const FOR_EVER = {
+  issued: new Date(VALID_FROM),
+  from: new Date(VALID_FROM),
+  until: new Date('9999-12-31T23:59:59Z'),
+};
 
 export interface Subject {
   /** In PEM. */
@@ -30,6 +34,8 @@ export interface Subject {
   /** IP addresses and DNS names. */
   names?: string[];
   uses: (keyof typeof USES)[];
+  /** Absent for {@link VALID_FROM}. */
+  validFrom?: Date | undefined;
 }
 
 const nameOf = (...parts: [keyof typeof ATTRIBUTES, string | undefined][]): Buffer =>
@@ -100,8 +106,16 @@ export class Authority {
   }
 
   /** A certificate, in PEM, that lasts for `ttlMs` from `now`. It is valid at once, however far ahead `now` is. */
-  sign({ publicKey, holder, commonName, names = [], uses }: Subject, now: Date, ttlMs: number): string {
-    const validity = { issued: now, until: new Date(now.getTime() + ttlMs) };
+  sign(
+    { publicKey, holder, commonName, names = [], uses, validFrom }: Subject,
+    now: Date,
+    ttlMs: number,
+  ): string {
+    const validity = {
+      issued: now,
+      from: validFrom ?? FOR_EVER.from,
+      until: new Date(now.getTime() + ttlMs),
+    };
     const { spki } = publicKeyIn(publicKey);
     return this.#certify(nameOf(['unit', holder], ['commonName', commonName]), spki, validity, [
       EXTENSIONS.isNoCa,
@@ -112,14 +126,19 @@ export class Authority {
     ]);
   }
 
-  #certify(subject: Buffer, spki: Buffer, { issued, until }: typeof FOR_EVER, extensions: Buffer[]): string {
+  #certify(
+    subject: Buffer,
+    spki: Buffer,
+    { issued, from, until }: typeof FOR_EVER,
+    extensions: Buffer[],
+  ): string {
     const version3 = der.explicit(0, der.integer(Buffer.from([2])));
     const body = der.sequence(
       version3,
       der.integer(newSerial(issued)),
       ECDSA_WITH_SHA256,
       this.#name,
-      der.sequence(der.time(new Date(VALID_FROM)), der.time(until)),
+      der.sequence(der.time(from), der.time(until)),
       subject,
       spki,
       der.explicit(3, der.sequence(...extensions)),

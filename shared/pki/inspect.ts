@@ -1,9 +1,7 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
+import { FIRST_RELEASE_BACKDATED_MS } from '../contracts/capabilities.ts';
 import { issuedAtOf } from './serial.ts';
-
-/** The first release made a certificate valid from this long before it issued it. */
-const BACKDATED_MS = 24 * 60 * 60_000;
 
 export interface Inspected {
   validFrom: string;
@@ -17,7 +15,9 @@ function factsOf(leaf: X509Certificate): Inspected {
   const validFrom = new Date(leaf.validFrom);
   return {
     validFrom: validFrom.toISOString(),
-    issuedAt: (issuedAtOf(leaf.serialNumber) ?? new Date(validFrom.getTime() + BACKDATED_MS)).toISOString(),
+    issuedAt: (
+      issuedAtOf(leaf.serialNumber) ?? new Date(validFrom.getTime() + FIRST_RELEASE_BACKDATED_MS)
+    ).toISOString(),
     expiresAt: new Date(leaf.validTo).toISOString(),
     commonName: /^CN=(.*)$/m.exec(leaf.subject)?.[1],
     covers: (address) => (isIP(address) ? leaf.checkIP(address) : leaf.checkHost(address)) !== undefined,
