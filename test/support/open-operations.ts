@@ -7,6 +7,7 @@ import { subjects } from '../../shared/contracts/subjects.ts';
 import { forget, issue } from '../../shared/domain/decide/certificate.ts';
 import { hostEventOf, objectionToForgetting } from '../../shared/domain/decide/host.ts';
 import { originOf } from '../../shared/domain/decide/index.ts';
+import { setLogin } from '../../shared/domain/decide/login.ts';
 import { unknownCluster } from '../../shared/domain/decide/request.ts';
 import { generationOf } from '../../shared/domain/state.ts';
 import { DayTwoScene, snapshotNamed } from './day-two-scene.ts';
@@ -48,6 +49,20 @@ function adoptAhead(scene: DayTwoScene) {
 }
 
 /** The first word of each is its verb. The cluster is on a, b and c, and the hosts d and e are free. */
+function giveLogin(login) {
+  return (scene: DayTwoScene) => {
+    const origin = {
+      kind: login ? 'login-set' : 'login-remove',
+      by: 'test',
+      operation: scene.newId(),
+      command: undefined,
+    };
+    const outcome = setLogin('prod', login, origin, scene.context);
+    if (outcome.ok && outcome.decision) scene.append(subjects.decision('prod'), outcome.decision);
+    return outcome;
+  };
+}
+
 export const COMMANDS: Record<string, Send> = {
   'form a,b,c': on('form', { hosts: [...'abc'] }),
   'add d': on('add', { hosts: ['d'] }),
@@ -93,6 +108,8 @@ export const COMMANDS: Record<string, Send> = {
     ...issue('prod', { name: 'app', ttlMs: 1000 }, 'key', context),
   }),
   'cert-forget': ({ context }) => ({ done: true, ...forget('prod', { name: 'app' }, context) }),
+  'login-set': giveLogin({ id: 'login', user: 'root', secret: 'secret', ciphertext: '' }),
+  'login-remove': giveLogin(undefined),
 };
 
 export const isOnHost = (command: string) => Object.hasOwn(HostCommands, command.split(' ')[0]);

@@ -76,6 +76,8 @@ release                        | sc sc sc sc sc sc sc sc sc sc sc sc sc sc hd sc
 export                         | sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc uc uc
 cert-issue                     | +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  uc uc
 cert-forget                    | ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux uc uc
+login-set                      | +  +  +  +  +  +  +  +  +  +  +  rs +  rs +  +  +  uc uc
+login-remove                   | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc
 `;
 
 const REFUSALS = {
@@ -107,6 +109,8 @@ const NEVER_OPEN = [
   'export',
   'cert-issue',
   'cert-forget',
+  'login-set',
+  'login-remove',
 ];
 
 const verbOf = (name: string) => name.split(/[ ,]/)[0];
