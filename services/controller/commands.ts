@@ -1,9 +1,9 @@
 import type { Accepted, ClusterCommand, HostCommand, LoginCommand } from '../../shared/contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
-import { forgottenOn, takeBackDrain } from '../../shared/domain/decide/control.ts';
+import { takeBackDrain } from '../../shared/domain/decide/control.ts';
 import { decisionOn } from '../../shared/domain/decide/decision.ts';
-import { decideIn, hostEventOf, objectionToForgetting } from '../../shared/domain/decide/host.ts';
+import { decideIn, hostEventOf, objectionToHostCommand } from '../../shared/domain/decide/host.ts';
 import { decide } from '../../shared/domain/decide/index.ts';
 import type { Origin, Outcome } from '../../shared/domain/decide/operation.ts';
 import { unknownHosts } from '../../shared/domain/decide/request.ts';
@@ -198,8 +198,7 @@ export async function runHostCommand(journal: Journal, command: HostCommand, ori
   const { verb, target } = command;
   const host = fleet.hosts.get(target) ?? (verb === 'forget' ? fleet.hostEvenIfForgotten(target) : undefined);
   if (!host) return unknownHosts([target], context.world, 'Check the name with: quorate hosts');
-  const objection =
-    verb === 'forget' ? objectionToForgetting(host, context) : forgottenOn(target, context.world);
+  const objection = objectionToHostCommand(host, verb, context);
   if (objection) return refuse(objection);
 
   const names = verb === 'forget' ? [] : clustersWith(target, journal);

@@ -2,12 +2,11 @@ import { join } from 'node:path';
 import { BusError } from '../../../shared/bus/bus.ts';
 import type { NatsBus } from '../../../shared/bus/nats-bus.ts';
 import { Credentials, type Grant } from '../../../shared/contracts/access.ts';
-import { readEntry } from '../../../shared/contracts/log.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
-import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { type Grants, grantOf, supersedes } from '../../../shared/domain/access/grants.ts';
+import { type Grants, supersedes } from '../../../shared/domain/access/grants.ts';
 import { afterRestore } from '../../../shared/domain/access/holds.ts';
+import { GrantReader } from '../../../shared/domain/access/log.ts';
 import { CONTROLLER } from '../../../shared/domain/decide/decision.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import { readText } from '../../../shared/runtime/files.ts';
@@ -23,9 +22,10 @@ export async function savedGrants(backup: Backup): Promise<Grants> {
   const grants = new Map<string, Grant>();
   const hear = (grant: Grant) => supersedes(grant, grants.get(grant.name)) && grants.set(grant.name, grant);
   for (const grant of grantsInText(backup.files['grants.json'])) hear(grant);
+  const reader = new GrantReader();
   for await (const entry of backup.entries()) {
-    const reading = entry.subject.startsWith(subjects.accessEvent('')) ? readEntry(entry) : undefined;
-    if (reading?.kind === 'access') hear(grantOf(reading.event));
+    const grant = reader.read(entry);
+    if (grant) hear(grant);
   }
   return grants;
 }

@@ -96,5 +96,3 @@ export const accessHeld = (names: string[]): Reason => ({
   message: `access is held for ${someOf(names)}: the server has lost a part of its history, which may have revoked it`,
   hint: READMIT_HINT,
 });
-
-export { someOf };
