@@ -12,6 +12,7 @@ const GROUPS: Record<string, Record<string, () => Promise<Define>>> = {
     server: async () => (await import('./commands/server.ts')).server,
     agent: async () => (await import('./commands/agent.ts')).agent,
     backup: async () => (await import('./commands/backup.ts')).backup,
+    programs: async () => (await import('./commands/programs.ts')).programs,
   },
   'Change:': {
     apply: async () => (await import('./commands/apply.ts')).apply,
