@@ -8,6 +8,7 @@ export const CAPABILITIES = {
   'fence-old-members': 'keep the members of a replaced cluster from serving',
   'detect-copies': 'keep a copy of its machine from starting a member',
   'etcd-login': "log in to etcd's own auth with a password",
+  'match-restore-tools': 'make sure that etcd 3.6 or later starts on what it restores',
 } as const;
 export type Capability = keyof typeof CAPABILITIES;
 

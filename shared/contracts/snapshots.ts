@@ -20,6 +20,8 @@ export const Snapshot = z.object({
   bytes: Count,
   /** Of the whole file, in hex. */
   sha256: z.string(),
+  /** The minor version of etcd, such as `3.6`, that the file says it is of. The first release stored none. */
+  dataVersion: z.string().optional(),
   /** The rest is not known of a file that was uploaded. */
   incarnation: Id.optional(),
   host: StoredName.optional(),

@@ -29,7 +29,7 @@ async function hostOf(site: Site, out: string, host: string) {
   const [copy, units] = [join(root, 'copy'), join(root, 'etc/systemd/system')];
   await Promise.all([copy, units].map((it) => mkdir(it, { recursive: true })));
   for (const [name, text] of Object.entries(await textsIn(join(out, 'members', host))))
-    await writeFile(join(copy, name), text.replace(/\/opt\/etcd|\/etc\/systemd/g, `${root}$&`));
+    await writeFile(join(copy, name), text.replace(/\/opt\/etcd|\/(etc|run)\/systemd/g, `${root}$&`));
   const unit = join(units, 'etcd-prod.service');
   return {
     script: join(copy, 'switch.sh'),

@@ -1,11 +1,20 @@
-import { readFile, writeFile } from 'node:fs/promises';
+import { readFile, symlink, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { expect } from 'vitest';
 import { processesWith } from '../../shared/runtime/processes.ts';
 import { expectEtcdAgrees } from '../support/agreement.ts';
+import { etcd34, etcd35, etcdRelease } from '../support/etcd-versions.ts';
 import { idsOf, isWhole } from '../support/health.ts';
 import { C, clientUrl, succeeds, waitingFor } from '../support/membership.ts';
-import { foldersOf, plainTool, put, read, startWithTool, toolFolder } from '../support/restoring.ts';
+import {
+  foldersOf,
+  offering,
+  plainTool,
+  put,
+  read,
+  startWithTool,
+  toolFolder,
+} from '../support/restoring.ts';
 import { programs, type Site } from '../support/site.ts';
 import { withBitFlipped } from '../support/snapshot-file.ts';
 import { test } from '../support/test.ts';
@@ -101,6 +110,47 @@ test('without a tool that raises the revision, a restore needs --accept-rewind',
   expect(warnings.map(({ code }) => code)).toContain('revision-rewinds');
   await expectRestored(site, before);
   expect((await read(site, clientUrl(site, 'a'), 'key')).revision).toBe(snapshot.revision);
+});
+
+test('a restore that etcd 3.6 would not start on is refused, and Debian’s etcdutl 3.5 will do', async ({
+  site,
+}) => {
+  const [old, debians, own, newer] = await Promise.all([
+    etcd34(),
+    etcd35(),
+    etcdRelease('3.6'),
+    etcdRelease('3.7'),
+  ]);
+  const { dir, setup } = await toolFolder(site, own.etcd);
+  await symlink(old.etcdctl, join(dir, 'etcdctl'));
+  await site.startServer();
+  await Promise.all([site.startAgents(HOSTS, setup), site.startAgents(['d'], offering(newer))]);
+  const { before, snapshot } = await changedSinceSnapshot(site);
+  const pids = await site.etcdPids();
+  const refusal = async (...command: string[]) =>
+    JSON.parse((await site.cli(...command, '--json')).stdout).error;
+  const restore = ['restore', C, '--yes', '--snapshot'];
+  expect(await refusal(...restore, snapshot.id, '--accept-rewind')).toMatchObject({
+    code: 'restore-tool-missing',
+    message: expect.stringContaining(
+      `a has only tools of ${old.version}, and etcd ${own.version} would not start`,
+    ),
+  });
+
+  await symlink(debians.etcdutl, join(dir, 'etcdutl'));
+  await until('the new tool is noticed', async () => !(await refusal(...restore, snapshot.id, '--dry-run')));
+  const file = join(site.dir, 'newer.db');
+  await site.form('newer', ['d']);
+  await until(
+    'a snapshot says that it is of 3.7',
+    async () => (await site.quorate.snapshots.save('newer')).dataVersion === '3.7',
+  );
+  await site.quorate.snapshots.get('newer', file);
+  expect(await refusal(...restore, file)).toMatchObject({ code: 'snapshot-too-new', host: 'a' });
+  expect(await site.etcdPids()).toEqual(expect.arrayContaining(pids));
+
+  await succeeds(site, ...restore, snapshot.id);
+  await expectRestored(site, before);
 });
 
 test('a damaged snapshot touches no member, as a file or on the server', async ({ site }) => {

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { createReadStream, existsSync } from 'node:fs';
 import { mkdir, readdir, readFile, stat, symlink, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { Readable } from 'node:stream';
 import { Etcd3 } from 'etcd3';
 import { pino } from 'pino';
@@ -11,7 +11,7 @@ import { inspectData } from '../../services/agent/system/data-folder.ts';
 import { clusterIdOf, founderIdOf } from '../../shared/domain/identity.ts';
 import { processesWith } from '../../shared/runtime/processes.ts';
 import { versionOf } from '../matrix/programs.ts';
-import { etcd35 } from '../support/etcd-versions.ts';
+import { etcd34, etcd35, etcdRelease } from '../support/etcd-versions.ts';
 import { ForeignCluster, type ForeignMember } from '../support/foreign.ts';
 import { gatedTool } from '../support/restoring.ts';
 import { programs, type Site } from '../support/site.ts';
@@ -21,6 +21,8 @@ import { until } from '../support/until.ts';
 const WRITES = 120;
 const BUMP = 1_000_000;
 const { signal } = new AbortController();
+
+const releaseOf = (minor: string) => (minor === '3.4' ? etcd34() : etcdRelease(minor));
 
 /** An agent's restorer on the folders of a foreign cluster. Its only tools are those that are put in `tools`. */
 async function restorerOn({ root }: ForeignCluster, etcd: string) {
@@ -76,11 +78,11 @@ async function digestOf(folder: string) {
 const leftovers = async ({ root }: ForeignCluster) =>
   (await readdir(root)).filter((name) => name.startsWith('restoring-'));
 
-test.for(['the default etcd', 'etcd 3.5'])(
-  'with %s, a salvage holds every write that a killed follower had acknowledged',
+test.for(['3.4', '3.5', '3.6', '3.7'])(
+  'with etcd %s, a salvage holds every write that a killed follower had acknowledged',
   async (which, { site }) => {
     const trixie = await etcd35();
-    const etcd = which === 'etcd 3.5' ? trixie.etcd : programs.etcd;
+    const { etcd } = await releaseOf(which);
     // With two voters each write needs the follower. It joins as a learner, and its log is cut by snapshots.
     const old = await ForeignCluster.start(site, ['first'], [etcd, '--snapshot-count=50']);
     const follower = await old.grow('second');
@@ -152,10 +154,10 @@ test('a restore that cannot work says why, and leaves nothing', async ({ site })
   const attempt = (content: Buffer, assignment = founder.assignment) =>
     restorer.restore(assignment, Readable.from([content]), signal);
 
-  expect(await restorer.tool()).toBe('none');
+  expect(await restorer.tools()).toEqual([]);
   expect(await restorer.obstacle(founder.assignment)).toMatchObject({ code: 'restore-tool-missing' });
   await symlink(trixie.etcdutl, join(tools, 'etcdutl'));
-  expect(await restorer.tool()).toBe('bumping');
+  expect(await restorer.tools()).toEqual([{ version: trixie.version, bumps: true }]);
 
   const huge = await founderFor(site, old, file, 0);
   huge.assignment.bootstrap.seed.snapshot.bytes = 2 ** 50;
@@ -165,20 +167,55 @@ test('a restore that cannot work says why, and leaves nothing', async ({ site })
     /^etcdutl exited with status 1: Error: ./,
   );
   await expect(attempt(Buffer.from('no database'))).rejects.toThrow('it is not an etcd database');
-  const of36 = Buffer.from(
-    bytes.toString('latin1').replaceAll('clusterVersion3.5', 'clusterVersion3.6'),
-    'latin1',
-  );
-  await expect(attempt(of36)).rejects.toMatchObject({ code: 'snapshot-too-new' });
   await expect(attempt(bytes, { ...founder.assignment, incarnation: 'other' })).rejects.toThrow('was due');
   expect([existsSync(founder.folder), await leftovers(old)]).toEqual([false, []]);
+});
 
-  // A snapshot of 3.5 does serve on the default etcd, which may be 3.4.
-  await attempt(bytes);
-  const served = await ForeignCluster.start(site, []);
-  served.members.push(founder);
-  served.launch(founder);
-  expect(await served.ctl(served.endpoints, 'get', 'key')).toBe('key\nkept\n');
+test('etcd starts on what any tool restores from any snapshot, unless the agent refuses the two', async ({
+  site,
+}) => {
+  const releases = await Promise.all(['3.4', '3.5', '3.6', '3.7'].map(releaseOf));
+  const [oldest, , , newest] = releases;
+  const refusals: string[] = [];
+  async function attempt(file: string, of: string, tool: string, { etcd, version }) {
+    const served = await ForeignCluster.start(site, [], [etcd, '--election-timeout=500']);
+    const { restorer, tools } = await restorerOn(served, etcd);
+    await symlink(tool, join(tools, basename(tool)));
+    const [{ version: toolVersion, bumps }] = await restorer.tools();
+    const founder = await founderFor(site, served, file, bumps ? BUMP : 0);
+    const refusal = await restorer
+      .restore(founder.assignment, createReadStream(file), signal)
+      .catch((it) => it);
+    const [data, by, on] = [of, toolVersion, version].map((it) => it.slice(0, 3));
+    if (refusal) return refusals.push(`${data} by ${by} for ${on}: ${refusal.code}`);
+    served.members.push(founder);
+    served.launch(founder);
+    expect(await served.ctl(served.endpoints, 'get', 'key')).toBe('key\nkept\n');
+    expect(await site.memberList(served.endpoints)).toMatchObject([{ host: 'a' }]);
+    await served.kill();
+  }
+
+  for (const source of releases) {
+    const old = await ForeignCluster.start(site, ['first'], [source.etcd]);
+    await old.members[0].process.printed('set initial cluster version');
+    await old.ctl(old.endpoints, 'put', 'key', 'kept');
+    const file = await old.save();
+    await old.kill();
+    const debians = (await etcd35()).etcdutl;
+    const tools =
+      source === oldest ? [oldest.etcdctl, debians, releases[2].etcdutl, newest.etcdutl] : [debians];
+    for (const tool of tools)
+      for (const target of releases) await attempt(file, source.version, tool, target);
+  }
+  expect(refusals).toEqual([
+    '3.4 by 3.4 for 3.6: restore-tool-missing',
+    '3.4 by 3.4 for 3.7: restore-tool-missing',
+    '3.6 by 3.5 for 3.4: snapshot-too-new',
+    '3.6 by 3.5 for 3.5: snapshot-too-new',
+    '3.7 by 3.5 for 3.4: snapshot-too-new',
+    '3.7 by 3.5 for 3.5: snapshot-too-new',
+    '3.7 by 3.5 for 3.6: snapshot-too-new',
+  ]);
 });
 
 test('a tool that hangs ends with its restore, or when the next agent starts', async ({ site }) => {

@@ -14,7 +14,7 @@ const OLD = '3.4.23';
 export class DayTwoScene extends Scene {
   /** By host, where it differs from the default. */
   readonly offers = new Map<string, string[]>();
-  readonly tools = new Map<string, string>();
+  readonly tools = new Map<string, { version: string; bumps: boolean }[]>();
   readonly positions = new Map<string, { term: number; index: number }>();
   /** Whether etcd exits when it is started so. */
   rejects = (_: Assignment) => false;
@@ -104,6 +104,9 @@ export class DayTwoScene extends Scene {
 
   reportOf(host: string) {
     const etcdVersions = this.offers.get(host) ?? [OLD, '3.5.16'];
-    return { ...super.reportOf(host), etcdVersions, restoreTool: this.tools.get(host) ?? 'bumping' };
+    const tools = this.tools.get(host) ?? [{ version: '3.5.16', bumps: true }];
+    const restoreTool = tools.some(({ bumps }) => bumps) ? 'bumping' : tools.length > 0 ? 'plain' : 'none';
+    const report = { ...super.reportOf(host), etcdVersions, restoreTool };
+    return report.capabilities ? { ...report, restoreTools: tools } : report;
   }
 }

@@ -21,11 +21,11 @@ export async function gatedTool(path: string, tool: string) {
  * Agents whose only restore tools are those in the folder that this returns, whatever the machine has installed.
  * It starts with none.
  */
-export async function toolFolder(site: Site) {
+export async function toolFolder(site: Site, etcd = programs.etcd) {
   const dir = join(site.dir, 'tools');
   await mkdir(dir);
   // A link, since an agent also looks beside its etcd.
-  await symlink(programs.etcd, join(dir, 'etcd'));
+  await symlink(etcd, join(dir, 'etcd'));
   return { dir, setup: { etcdBin: join(dir, 'etcd'), env: { PATH: dir } } satisfies AgentSetup };
 }
 
@@ -39,11 +39,11 @@ export async function startWithTool(site: Site, hosts: string[]) {
   return gate;
 }
 
-/** A tool like the etcdctl of 3.4.23, which cannot raise a revision. */
+/** A tool that cannot raise a revision, like those before 3.5.10. */
 export async function plainTool(dir: string) {
   const script = `case "$*" in *--help) "$0.real" "$@" | grep -v -e --bump -e --mark ;; *) exec "$0.real" "$@" ;; esac`;
-  await symlink(programs.etcdctl, join(dir, 'etcdctl.real'));
-  await writeScript(join(dir, 'etcdctl'), script);
+  await symlink((await etcd35()).etcdutl, join(dir, 'etcdutl.real'));
+  await writeScript(join(dir, 'etcdutl'), script);
 }
 
 export const put = (site: Site, endpoints: string[], key: string, value: string) =>
@@ -69,3 +69,16 @@ export async function foldersOf(site: Site, host: string) {
     others: names.filter((name) => !name.includes('.')),
   };
 }
+
+/** Agents that have these releases of etcd with their tools, and form a cluster on the first. */
+export const offering = (...[first, ...others]: { etcd: string }[]): AgentSetup => ({
+  etcdBin: first.etcd,
+  args: others.flatMap(({ etcd }) => ['--etcd-bin', etcd]),
+});
+
+/** Runs `recover` once it has stopped taking the outage for an election, and gives its answer. */
+export const recoverOnceLost = (site: Site, cluster: string, ...args: string[]) =>
+  until('recover sees no quorum', async () => {
+    const answer = JSON.parse((await site.cli('recover', cluster, '--yes', '--json', ...args)).stdout);
+    return answer.error?.code !== 'has-quorum' && answer;
+  });

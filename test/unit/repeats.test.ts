@@ -62,7 +62,7 @@ function restoring() {
 
 test('a restore that may not rewind does not follow one that does', () => {
   const { scene, restore } = restoring();
-  scene.tools.set('a', 'plain');
+  scene.tools.set('a', [{ version: '3.4.23', bumps: false }]);
   const { operation } = restore({ acceptRewind: true });
   expect(restore({ acceptRewind: true }).operation).toBe(operation);
   expect(restore().error?.code).toBe('revision-would-rewind');

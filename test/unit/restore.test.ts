@@ -87,7 +87,7 @@ describe('a restore', () => {
 
   test('lets the revision go back only if that is accepted', () => {
     const scene = DayTwoScene.formed('abc');
-    scene.tools.set('b', 'plain');
+    scene.tools.set('b', [{ version: '3.4.23', bumps: false }]);
     expect(restore(scene).error).toMatchObject({ code: 'revision-would-rewind', host: 'b' });
     expect(codesIn(restore(scene, { acceptRewind: true }).warnings)).toContain('revision-rewinds');
     expect(scene.cluster.successor.bootstrap.seed.bump).toBe(0);

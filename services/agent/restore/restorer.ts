@@ -1,10 +1,9 @@
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
-import type { Observation, Report } from '../../../shared/contracts/report.ts';
-import type { Seed } from '../../../shared/contracts/snapshots.ts';
+import type { Observation } from '../../../shared/contracts/report.ts';
+import type { RestoreTool, Seed } from '../../../shared/contracts/snapshots.ts';
 import type { Enlisted } from '../machine.ts';
 
-export type RestoreTool = NonNullable<Report['restoreTool']>;
 export type Position = NonNullable<Observation['position']>;
 
 /** The assignment of a founder that starts from a snapshot, and so never on an empty folder. */
@@ -15,10 +14,8 @@ export const isSeeded = (assignment: Assignment): assignment is Seeded =>
 
 /** What a host does to turn a snapshot into a member's data, and back. A simulator supplies its own. */
 export interface Restorer {
-  /** The best that the host's tools can do now. It may run them, so nothing urgent should wait for it. */
-  tool(): Promise<RestoreTool>;
   /** The host's restore tools. It may run them, so nothing urgent should wait for it. */
-  tools(): Promise<{ version: string; bumps: boolean }[]>;
+  tools(): Promise<RestoreTool[]>;
 
   /** Why the seed is not worth fetching yet: no tool that will do, or no room. */
   obstacle(assignment: Seeded): Promise<Reason | undefined>;

@@ -14,6 +14,7 @@ import {
   writeJson,
 } from '../../../shared/runtime/files.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import { dataVersionOf } from '../../../shared/snapshots/bolt.ts';
 import { Verifier } from '../../../shared/snapshots/verify.ts';
 import { runHook } from './hook.ts';
 import { checkRoom, type Room, roomIn } from './room.ts';
@@ -197,7 +198,9 @@ export class FileStore implements SnapshotStore {
             await syncing;
             await file.sync();
             await file.close();
-            return this.#place(cluster, { ...label(measured.sha256), ...measured }, draft);
+            // A file whose version cannot be read is still stored. An agent says what is wrong if it is ever restored.
+            const dataVersion = await dataVersionOf(path).catch(() => undefined);
+            return this.#place(cluster, { ...label(measured.sha256), ...measured, dataVersion }, draft);
           }),
         discard: () =>
           file

@@ -12,7 +12,9 @@ import { seedOf } from '../plan/restore.ts';
 import { type Cluster, isWanted } from '../state.ts';
 import type { World } from '../world.ts';
 import { type Context, type Request, seat } from './request.ts';
-import { REWIND_WARNING, rewindsOn } from './restore.ts';
+import { REWIND_WARNING } from './restore.ts';
+import { rewindsOn } from './restore-tools.ts';
+import { foundersOf } from './restore-versions.ts';
 import { scheduleAfter } from './snapshot.ts';
 import { versionMissing } from './version.ts';
 
@@ -116,7 +118,9 @@ export function form(name: string, body: Body<'form'>, context: Context): Reques
   const lacking = body.awaitHosts ? undefined : objectionToVersion(body, context.world);
   if (lacking) return refuse(lacking);
   const { snapshot } = context;
-  const rewinds = body.fromSnapshot !== undefined && rewindsOn(body.hosts, body.acceptRewind, context.world);
+  const restoring = body.fromSnapshot === undefined ? [] : foundersOf(name, body, snapshot, context.world);
+  if ('code' in restoring) return refuse(restoring);
+  const rewinds = rewindsOn(restoring, body.acceptRewind, context.world);
   if (typeof rewinds !== 'boolean') return rewinds;
   if (body.fromSnapshot !== undefined && !snapshot) return refuse(unknownSnapshot(name, body.fromSnapshot));
   return {

@@ -4,10 +4,12 @@ import { TIMING } from '../../contracts/timing.ts';
 import { type Assessment, assess, type Seen } from '../assess.ts';
 import { mismatchesOf } from '../integrity.ts';
 import { redialSpreadMs } from '../pace.ts';
+import { byAge } from '../releases.ts';
 import { type Cluster, isWanted, majorityOf, refOf } from '../state.ts';
 import { list } from '../words.ts';
 import { type Context, notFormed, type Request, wrongIncarnation } from './request.ts';
 import { follow, REWIND_WARNING, silentHosts, successorOn } from './restore.ts';
+import { founderOn, salvageOf, versionWarnings } from './restore-versions.ts';
 import { orderSnapshot } from './snapshot.ts';
 
 /** A read that fails during an election is no lost quorum, so a majority that was in touch moments ago counts too. */
@@ -45,6 +47,13 @@ type Survivor = Seen & { at: { term: number; index: number } };
 /** Raft's own order: the later term wins, and then the longer log. */
 const byProgress = (a: Survivor, b: Survivor): number => b.at.term - a.at.term || b.at.index - a.at.index;
 
+/** Of two that are level, the one on the older etcd leaves an unfinished upgrade a way back. */
+const byMerit = (a: Survivor, b: Survivor): number =>
+  byProgress(a, b) || byAge(a.version ?? '3.0', b.version ?? '3.0');
+
+/** A promotion can have reached etcd and not the log, or the other way round, so the member's own word comes first. */
+const isLearner = ({ own, role }: Seen): boolean => own?.status?.learner ?? role === 'learner';
+
 const describe = ({ host, at }: Survivor): string => `${host} (term ${at.term}, entry ${at.index})`;
 
 function lossesOf(chosen: Survivor, survivors: Survivor[], { cluster, members }: Assessment): Reason {
@@ -58,6 +67,22 @@ function lossesOf(chosen: Survivor, survivors: Survivor[], { cluster, members }:
     host: chosen.host,
     message: `${cluster.name} is rebuilt from ${describe(chosen)}${holders.length > 0 ? `: any write that only ${list(holders)} had received is lost, even if it was acknowledged` : ''}`,
     hint: 'Writes that reached it but were never acknowledged are kept. The old data is set aside, not deleted.',
+  };
+}
+
+/** etcd cannot start alone on a learner's data, since that would leave it with no voter. */
+function noSurvivor(name: string, from: string | undefined, survivors: Survivor[]): Reason {
+  const voters = list(survivors.filter((it) => !isLearner(it)).map(describe)) || 'none';
+  const learner = survivors.find((it) => it.host === (from ?? it.host) && isLearner(it));
+  const lack = from ? `${from} does not answer with data of ${name}` : `no host answers with data of ${name}`;
+  const why = learner
+    ? `${learner.host} is only a learner of ${name}, and a recovery starts from a voter`
+    : lack;
+  return {
+    code: 'no-survivor',
+    host: from,
+    message: from || learner ? `${why} (voters that answer with their data: ${voters})` : why,
+    hint: `Bring a voter with its data back, or use a snapshot: quorate restore ${name} --snapshot ID --hosts …`,
   };
 }
 
@@ -86,27 +111,22 @@ export function recover(cluster: Cluster, body: Body<'recover'>, context: Contex
         ? [{ ...member, at: member.own.position }]
         : [],
     )
-    .sort(byProgress);
-  const chosen = survivors.find(({ host }) => host === (body.from ?? host));
-  if (!chosen) {
-    return refuse({
-      code: 'no-survivor',
-      host: body.from,
-      message: body.from
-        ? `${body.from} does not answer with data of ${name} (those that do: ${list(survivors.map(describe)) || 'none'})`
-        : `no host answers with data of ${name}`,
-      hint: `Bring a host with its data back, or use a snapshot: quorate restore ${name} --snapshot ID --hosts …`,
-    });
-  }
+    .sort(byMerit);
+  const chosen = survivors.find((it) => it.host === (body.from ?? it.host) && !isLearner(it));
+  if (!chosen) return refuse(noSurvivor(name, body.from, survivors));
 
+  const origin = salvageOf(chosen);
   // A host that cannot run a member would count towards the new quorum and add nothing to it.
   const isFit = ({ host, own }: Seen) =>
     own !== undefined &&
     !context.world.fleet.hosts.get(host)?.drained &&
+    !('code' in founderOn(host, cluster, origin, context.world)) &&
     (own.stage !== 'blocked' || /^data-(lost|damaged)$/.test(own.reason?.code ?? ''));
-  const fit = members.filter((member) => isWanted(member) && member.role === 'voter' && isFit(member));
+  const fit = members.filter(
+    (member) => isWanted(member) && member.role !== 'none' && !isLearner(member) && isFit(member),
+  );
   const hosts = fit.length > 0 ? fit.map(({ host }) => host) : [chosen.host];
-  const requested = successorOn(hosts, cluster, body.acceptRewind, context);
+  const requested = successorOn(hosts, cluster, origin, body.acceptRewind, context);
   if ('error' in requested) return requested;
   const silent = new Set(members.filter(({ presence }) => presence !== 'online').map(({ host }) => host));
   return {
@@ -119,6 +139,7 @@ export function recover(cluster: Cluster, body: Body<'recover'>, context: Contex
     warnings: [
       lossesOf(chosen, survivors, assessment),
       ...silentHosts(cluster, [...silent]),
+      ...versionWarnings(cluster, requested.founders),
       ...(requested.rewinds ? [REWIND_WARNING] : []),
     ],
   };

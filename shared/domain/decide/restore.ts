@@ -8,38 +8,13 @@ import { clusterIdOf, founderIdOf } from '../identity.ts';
 import { seedOf } from '../plan/restore.ts';
 import { noFreePorts, portPicker } from '../ports.ts';
 import { type Cluster, majorityOf, type Successor, wantedHosts, wantedOn } from '../state.ts';
-import { are, list } from '../words.ts';
+import { are } from '../words.ts';
 import type { World } from '../world.ts';
 import { type Context, hostDrained, type Request, unknownHosts, wrongIncarnation } from './request.ts';
+import { rewindsOn } from './restore-tools.ts';
+import { founderOn, type Origin, originOf, versionNamed, versionWarnings } from './restore-versions.ts';
 
 type Requested = ClusterEvent & { type: 'restore.requested' };
-
-/** Whether the revision has to stay as it is in the snapshot, or why these hosts cannot restore one. */
-export function rewindsOn(hosts: string[], acceptRewind: boolean, world: World): boolean | Refusal {
-  const having = (tool: string) =>
-    hosts.filter((host) => {
-      const hearing = world.host(host);
-      return hearing.presence === 'online' && hearing.report.restoreTool === tool;
-    });
-  const [toolless, plain] = [having('none'), having('plain')];
-  const install =
-    'Put etcdutl 3.5.10 or later beside etcd or on the agent’s PATH there; it also serves etcd 3.4.';
-  if (toolless.length > 0) {
-    return refuse({
-      code: 'restore-tool-missing',
-      host: toolless[0],
-      message: `neither etcdutl nor etcdctl is installed on ${list(toolless)}, so no snapshot can be restored there`,
-      hint: install,
-    });
-  }
-  if (plain.length === 0 || acceptRewind) return plain.length > 0;
-  return refuse({
-    code: 'revision-would-rewind',
-    host: plain[0],
-    message: `the etcd tools on ${list(plain)} cannot raise the revision, so it would go back, and watchers would miss changes with no error`,
-    hint: `${install} Or pass --accept-rewind, and restart every client afterwards.`,
-  });
-}
 
 export const REWIND_WARNING: Reason = {
   code: 'revision-rewinds',
@@ -51,11 +26,10 @@ export const REWIND_WARNING: Reason = {
 export function successorOn(
   hosts: string[],
   cluster: Cluster,
+  origin: Origin,
   acceptRewind: boolean,
   { world, newId }: Context,
 ): Requested | Refusal {
-  const rewinds = rewindsOn(hosts, acceptRewind, world);
-  if (typeof rewinds !== 'boolean') return rewinds;
   const incarnation = newId();
   const spec = { ...cluster.spec, pki: cluster.spec.pki && { ...cluster.spec.pki, peerCa: newId() } };
   const pick = portPicker(world, spec);
@@ -72,9 +46,8 @@ export function successorOn(
       old?.placement && old.placement.clientPort >= ports.first && old.placement.peerPort <= ports.last;
     const placement = stays && old.placement ? { ...old.placement, agent, address } : pick(host);
     if (!placement) return refuse(noFreePorts(host));
-    const hearing = world.host(name);
-    const lacksIt =
-      hearing.presence === 'online' && !hearing.report.etcdVersions.includes(old?.version ?? '');
+    const founder = founderOn(name, cluster, origin, world);
+    if ('code' in founder) return refuse(founder);
     founders.push({
       member: newId(),
       host: name,
@@ -82,9 +55,12 @@ export function successorOn(
       // A cluster needs an endpoint, even if only its witness is left.
       witness: isWitness(name) && !hosts.every(isWitness),
       placement,
-      version: lacksIt ? undefined : old?.version,
+      version: founder.version,
     });
   }
+  const rewinds = rewindsOn(founders, acceptRewind, world);
+  if (typeof rewinds !== 'boolean') return rewinds;
+  spec.etcdVersion = versionNamed(cluster, founders);
   const clusterId = clusterIdOf(founders.map(({ memberId }) => memberId));
   return { type: 'restore.requested', incarnation, spec, clusterId, founders, rewinds };
 }
@@ -95,8 +71,8 @@ export const isOnHosts = ({ members }: Successor, hosts: string[]): boolean =>
 /** The answer to a repeat of the open restore or recovery, unless it would differ in whether the revision goes back. */
 export function follow(successor: Successor, acceptRewind: boolean, world: World): Request | undefined {
   const { incarnation, members, rewinds } = successor;
-  const hosts = members.map(({ host }) => host);
-  const differs = rewinds ? !acceptRewind : rewindsOn(hosts, acceptRewind, world) === true;
+  const founders = members.map(({ host, launch }) => ({ host, version: launch?.etcdVersion }));
+  const differs = rewinds ? !acceptRewind : rewindsOn(founders, acceptRewind, world) === true;
   return differs ? undefined : { ok: true, events: [], goals: [{ until: 'restored', task: incarnation }] };
 }
 
@@ -124,7 +100,7 @@ export function restore(cluster: Cluster, body: Body<'restore'>, context: Contex
   const followed = isRepeat && follow(successor, body.acceptRewind, world);
   if (followed) return followed;
 
-  const requested = successorOn(hosts, cluster, body.acceptRewind, context);
+  const requested = successorOn(hosts, cluster, originOf(snapshot), body.acceptRewind, context);
   if ('error' in requested) return requested;
   const silent = hosts.filter((host) => world.host(host).presence !== 'online');
   if (hosts.length - silent.length < majorityOf(hosts.length)) {
@@ -148,7 +124,12 @@ export function restore(cluster: Cluster, body: Body<'restore'>, context: Contex
       { type: 'restore.seeded', seed: seedOf(snapshot, requested.rewinds, assess(cluster, world)) },
     ],
     goals: [{ until: 'restored', task: requested.incarnation }],
-    warnings: [lost, ...silentHosts(cluster, absent), ...(requested.rewinds ? [REWIND_WARNING] : [])],
+    warnings: [
+      lost,
+      ...silentHosts(cluster, absent),
+      ...versionWarnings(cluster, requested.founders),
+      ...(requested.rewinds ? [REWIND_WARNING] : []),
+    ],
   };
 }
 

@@ -73,11 +73,23 @@ export const yieldToQuorum: Rule = ({ cluster, testimonies }) => {
 /** A founder's id holds for one machine at one address, so these do not pass. */
 const NEVER_READY = new Set(['address-changed', 'data-lost']);
 
-/** Why a recovery can never get its seed: the member that it was to be salvaged from has lost its data since. */
+/** What etcd says when it is made to run alone on the data of a member that never heard of its own promotion. */
+const LEARNERS_DATA = 'removed all voters';
+
+/** Why a recovery can never get its seed: the member that it was to be salvaged from has no voter's data. */
 function lossOfSurvivor({ name, orders }: Cluster, world: World): Reason | undefined {
   const host = orders.find(({ salvage }) => salvage)?.salvage?.host;
   const trouble = world.shelf(name)?.trouble;
-  if (host === undefined || trouble?.code !== 'data-lost' || trouble.host !== host) return undefined;
+  if (host === undefined || trouble?.host !== host) return undefined;
+  if (trouble.code === 'salvage-failed' && trouble.message.includes(LEARNERS_DATA)) {
+    return {
+      code: 'no-survivor',
+      host,
+      message: `the recovery of ${name} is called off: by its own data, ${host} is still a learner`,
+      hint: `No data was changed. Run it again with --from and another host, or use a snapshot: quorate restore ${name} --snapshot ID`,
+    };
+  }
+  if (trouble.code !== 'data-lost') return undefined;
   return {
     code: 'no-survivor',
     host,

@@ -1,6 +1,5 @@
 import type { Enlisted, EtcdProcess, Exit, Held } from '../../../services/agent/machine.ts';
 import type { MemberRecord } from '../../../services/agent/record.ts';
-import type { RestoreTool } from '../../../services/agent/restore/restorer.ts';
 import { clientUrlOf, peerUrlOf } from '../../../shared/contracts/address.ts';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { noticesIn } from '../../../shared/contracts/predecessors.ts';
@@ -56,7 +55,7 @@ export class SimHost {
   catchUpMs = 20;
   /** How long it takes to restore a snapshot, or to salvage one. */
   restoreMs = 30;
-  restoreTool: RestoreTool = 'bumping';
+  restoreTool: 'plain' | 'bumping' = 'bumping';
   roomToDefragment = true;
   readonly programs = new Programs();
   records = new Map<string, MemberRecord>();

@@ -56,7 +56,6 @@ function restorerOf(host: SimHost, process: Process): Restorer {
     signal.throwIfAborted();
   };
   return {
-    tool: async () => host.restoreTool,
     tools: async () => [{ version: '3.5.37', bumps: host.restoreTool === 'bumping' }],
     obstacle: ({ bootstrap }) =>
       look(() =>

@@ -51,7 +51,8 @@ export function runProgram(path: string, args: string[], { cwd, signal, stopAt }
 
 const WORDS_KEPT = 400;
 /** How the programs mark a last word: in plain text, or in either form of their log. */
-const FATAL = /^(Error:|panic:|fatal error:)|"level":"(fatal|panic)"|\t(fatal|panic)\t/;
+const FATAL =
+  /^(Error:|panic:|fatal error:|flag provided but not defined:)|"level":"(fatal|panic)"|\t(fatal|panic)\t/;
 
 /** How a program failed, in its own words. */
 export function lastWords({ exit, lines }: Ending): string {

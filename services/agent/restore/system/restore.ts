@@ -1,31 +1,29 @@
 import { readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { QuorateError, type Reason } from '../../../../shared/contracts/errors.ts';
-import { minorOf } from '../../../../shared/contracts/settings.ts';
+import { installToolFor, servesData, snapshotTooNew } from '../../../../shared/domain/restore-rules.ts';
 import { list } from '../../../../shared/domain/words.ts';
 import { syncFolder } from '../../../../shared/runtime/files.ts';
+import { dataVersionOf } from '../../../../shared/snapshots/bolt.ts';
 import { inspectData, prepareData } from '../../system/data-folder.ts';
 import { pathsOf } from '../../system/options.ts';
 import type { Seeded } from '../restorer.ts';
-import { clusterVersionOf } from './bolt.ts';
 import { lastWords, runProgram } from './program.ts';
 import { dataIn } from './scratch.ts';
 import { chooseTool, type Tool } from './tools.ts';
 import { lackOfRoom, type Workshop } from './workshop.ts';
 
-/** Up to here a newer snapshot does no harm: etcd 3.4 serves one of 3.5. From here on the database's layout differs. */
-const FIRST_VERSIONED_MINOR = 6;
-
-function toolMissing({ host, bootstrap }: Seeded, tools: Tool[]): Reason {
+function toolMissing({ host, bootstrap }: Seeded, tools: Tool[], etcdVersion: string): Reason {
+  const { snapshot, bump } = bootstrap.seed;
   const found = list(tools.map(({ path, version }) => `${path} (${version})`));
   return {
     code: 'restore-tool-missing',
     host,
     message:
       tools.length > 0
-        ? `${host} cannot raise the revision of snapshot ${bootstrap.seed.snapshot.id} with ${found}`
-        : `${host} has neither etcdutl nor etcdctl, and needs one to restore snapshot ${bootstrap.seed.snapshot.id}`,
-    hint: 'Put etcdutl 3.5.10 or later beside its etcd or on the agent’s PATH, and Quorate goes on by itself. It also serves for etcd 3.4.',
+        ? `${host} cannot restore snapshot ${snapshot.id} for etcd ${etcdVersion}${bump > 0 ? ' and raise its revision' : ''} with ${found}`
+        : `${host} has neither etcdutl nor etcdctl, and needs one to restore snapshot ${snapshot.id}`,
+    hint: `${installToolFor(etcdVersion)} Quorate then goes on by itself.`,
   };
 }
 
@@ -38,7 +36,7 @@ export async function meansFor(
   const [binary, tools] = await Promise.all([workshop.binaryFor(assignment), workshop.tools.list()]);
   if ('code' in binary) return binary;
   const tool = chooseTool(tools, bump > 0, binary.version);
-  if (!tool) return toolMissing(assignment, tools);
+  if (!tool) return toolMissing(assignment, tools, binary.version);
   // The snapshot as it arrives, and the tool's copy of it.
   const full = await lackOfRoom(
     workshop,
@@ -51,14 +49,11 @@ export async function meansFor(
 
 /** The tool would restore it, and etcd would refuse it only once the old members have been stopped. */
 async function assertServable(file: string, { host, cluster, bootstrap }: Seeded, etcdVersion: string) {
-  const minor = minorOf((await clusterVersionOf(file)) ?? etcdVersion);
-  if (!(minor >= FIRST_VERSIONED_MINOR && minor > minorOf(etcdVersion))) return;
-  throw new QuorateError({
-    code: 'snapshot-too-new',
-    host,
-    message: `snapshot ${bootstrap.seed.snapshot.id} is of etcd 3.${minor}, which etcd ${etcdVersion} on ${host} cannot serve`,
-    hint: `Call the restore off (quorate cancel ${cluster}) and upgrade first, or form a cluster from it with --etcd-version 3.${minor}.`,
-  });
+  const dataVersion = await dataVersionOf(file);
+  if (dataVersion === undefined || servesData(etcdVersion, dataVersion)) return;
+  const what = `snapshot ${bootstrap.seed.snapshot.id}`;
+  const hint = `Call the restore off (quorate cancel ${cluster}) and upgrade first, or form a cluster from it with --etcd-version ${dataVersion}.`;
+  throw new QuorateError(snapshotTooNew(host, etcdVersion, what, dataVersion, hint));
 }
 
 function argumentsFor(

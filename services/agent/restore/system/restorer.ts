@@ -30,11 +30,6 @@ export function systemRestorer(lent: Lent): Restorer {
   }
 
   return {
-    async tool() {
-      const tools = await workshop.tools.list();
-      if (tools.length === 0) return 'none';
-      return tools.some(({ bumps }) => bumps) ? 'bumping' : 'plain';
-    },
     tools: async () => (await workshop.tools.list()).map(({ version, bumps }) => ({ version, bumps })),
     async obstacle(assignment) {
       const means = await meansFor(workshop, assignment);

@@ -4,10 +4,13 @@ import { constants, copyFile, mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import { messageOf, QuorateError } from '../../../../shared/contracts/errors.ts';
+import type { Settings } from '../../../../shared/contracts/settings.ts';
+import { usedBytesOf } from '../../../../shared/snapshots/bolt.ts';
+import type { Program } from '../../system/binaries.ts';
 import { inspectData } from '../../system/data-folder.ts';
+import { flagsFor } from '../../system/etcd-flags.ts';
 import { findEtcd } from '../../system/etcd-process.ts';
 import { pathsOf } from '../../system/options.ts';
-import { usedBytesOf } from './bolt.ts';
 import { bytesUnder } from './disk-usage.ts';
 import { lastWords, runProgram } from './program.ts';
 import { copyLogForReplay, stampOf } from './raft-log.ts';
@@ -45,14 +48,20 @@ async function copyData(from: string, to: string, memberId: string, signal: Abor
   }
 }
 
+/** They are picked as 3.5 spells them, since it has a flag for each where later versions have one list of gates. */
+function replayedSettings(settings: Settings, version: string): Settings {
+  const bearing = Object.entries(flagsFor(settings, '3.5')).filter(([flag]) => REPLAYED_SETTINGS.test(flag));
+  return flagsFor(Object.fromEntries(bearing), version);
+}
+
 /**
  * Has etcd apply the copy's log to its database, and stops it at once, before any lease can expire. It listens only on
  * sockets in the private folder, and no client calls it, so it does not matter whether the cluster asks for passwords.
  */
-async function replay(etcd: string, scratch: string, { host, spec }: Assignment, signal: AbortSignal) {
+async function replay(etcd: Program, scratch: string, { host, spec }: Assignment, signal: AbortSignal) {
   const [client, peer] = ['client:0', 'peer:0'];
   const flags = {
-    ...Object.fromEntries(Object.entries(spec.settings).filter(([flag]) => REPLAYED_SETTINGS.test(flag))),
+    ...replayedSettings(spec.settings, etcd.version),
     'data-dir': dataIn(scratch),
     name: host,
     'force-new-cluster': true,
@@ -66,7 +75,7 @@ async function replay(etcd: string, scratch: string, { host, spec }: Assignment,
   };
   const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
   for (let run = 1; ; run++) {
-    const ending = await runProgram(etcd, args, {
+    const ending = await runProgram(etcd.path, args, {
       cwd: scratch,
       signal,
       stopAt: (line) => line.includes(CAUGHT_UP),
@@ -113,7 +122,7 @@ async function* snapshotOf(workshop: Workshop, assignment: Assignment, signal: A
   try {
     await copyData(folder, dataIn(scratch), data.memberId, signal);
     await assertStopped(folder, assignment, stamp);
-    await replay(binary.path, scratch, assignment, signal);
+    await replay(binary, scratch, assignment, signal);
     yield* asSnapshot(join(snapOf(dataIn(scratch)), 'db'), signal);
   } finally {
     await workshop.scratch.close(scratch);

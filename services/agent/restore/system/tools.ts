@@ -1,20 +1,18 @@
 import { dirname, join } from 'node:path';
 import { minorOf } from '../../../../shared/contracts/settings.ts';
+import type { RestoreTool } from '../../../../shared/contracts/snapshots.ts';
+import { isUsable } from '../../../../shared/domain/releases.ts';
+import { toolSuits } from '../../../../shared/domain/restore-rules.ts';
 import { FileMemo } from '../../system/file-memo.ts';
 import type { AgentOptions } from '../../system/options.ts';
 import { runProgram } from './program.ts';
 
 /** A program on a cold network disk is slow, not broken. */
 const ANSWER_TIMEOUT_MS = 120_000;
-/** Older tools do not write the records that a cluster with learners needs. */
-const OLDEST_MINOR = 4;
 
 /** A program that can restore a snapshot. */
-export interface Tool {
+export interface Tool extends RestoreTool {
   path: string;
-  version: string;
-  /** It can raise the revision, and mark it as compacted. */
-  bumps: boolean;
 }
 
 /** Versions would mislead: distributions backport, and etcdctl lost the command in 3.6. So the program is asked. */
@@ -26,7 +24,7 @@ async function examine(path: string): Promise<Tool | undefined> {
   const help = await ask('snapshot', 'restore', '--help');
   if (!help.includes('--initial-cluster-token')) return undefined;
   const version = /\b3\.\d+\.\d+/.exec(await ask('version'))?.[0];
-  if (version === undefined || minorOf(version) < OLDEST_MINOR) return undefined;
+  if (version === undefined || !isUsable(version)) return undefined;
   return { path, version, bumps: help.includes('--bump-revision') && help.includes('--mark-compacted') };
 }
 
@@ -50,5 +48,7 @@ export class Tools {
 /** Of the tools that will do, the one nearest in version to the etcd that is to serve what it writes. */
 export function chooseTool(tools: Tool[], mustBump: boolean, etcdVersion: string): Tool | undefined {
   const distance = ({ version }: Tool) => Math.abs(minorOf(version) - minorOf(etcdVersion));
-  return tools.filter(({ bumps }) => bumps || !mustBump).sort((a, b) => distance(a) - distance(b))[0];
+  return tools
+    .filter(({ version, bumps }) => toolSuits(version, etcdVersion) && (bumps || !mustBump))
+    .sort((a, b) => distance(a) - distance(b))[0];
 }

@@ -1,7 +1,8 @@
 // A snapshot is etcd's bbolt database: a tree of pages, whose root the newer of the first two pages names.
 
 import { type FileHandle, open } from 'node:fs/promises';
-import { bytesAt } from '../../../../shared/runtime/files.ts';
+import { minorOf } from '../contracts/settings.ts';
+import { bytesAt } from '../runtime/files.ts';
 
 const MAGIC = 0xed0cdaed;
 const PAGE_HEADER_BYTES = 16;
@@ -35,8 +36,8 @@ async function withFile<T>(path: string, work: (file: FileHandle) => Promise<T>)
 export const usedBytesOf = (path: string): Promise<number> =>
   withFile(path, metaOf).then(({ pages, pageBytes }) => pages * pageBytes);
 
-/** The oldest etcd among the members of the cluster that a snapshot was taken from, such as `3.5.0`, if it says. */
-export const clusterVersionOf = (path: string): Promise<string | undefined> =>
+/** The text under a key of one of the database's buckets. */
+const valueIn = (path: string, bucketName: string, name: string): Promise<string | undefined> =>
   withFile(path, async (file) => {
     const { pageBytes, root } = await metaOf(file);
     const pageOf = async (id: number) => {
@@ -56,10 +57,23 @@ export const clusterVersionOf = (path: string): Promise<string | undefined> =>
       }
       return child === undefined || depth > MAX_DEPTH ? undefined : find(await pageOf(child), key, depth + 1);
     };
-    const bucket = await find(await pageOf(root), 'cluster');
+    const bucket = await find(await pageOf(root), bucketName);
     if (!bucket) return undefined;
     // A small bucket has no page of its own, and follows its header.
     const id = Number(bucket.readBigUInt64LE(0));
     const page = id === 0 ? bucket.subarray(BUCKET_HEADER_BYTES) : await pageOf(id);
-    return (await find(page, 'clusterVersion'))?.toString();
+    return (await find(page, name))?.toString();
   });
+
+/**
+ * The minor version of etcd, such as `3.6`, that a snapshot is of, if it says. That of its storage follows that of its
+ * cluster by some seconds, also on the way down, and an etcd refuses the file if either is later than itself.
+ */
+export async function dataVersionOf(path: string): Promise<string | undefined> {
+  const found = [
+    await valueIn(path, 'cluster', 'clusterVersion'),
+    await valueIn(path, 'meta', 'storageVersion'),
+  ];
+  const minors = found.flatMap((version) => (version && /^3\.\d+\./.test(version) ? minorOf(version) : []));
+  return minors.length > 0 ? `3.${Math.max(...minors)}` : undefined;
+}
