@@ -6,7 +6,7 @@ import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Outlook, TakeRequest, TRANSFER } from '../../../shared/contracts/transfer.ts';
 import { childOf } from '../../../shared/runtime/abort.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
-import type { Endpoint, Etcd } from '../etcd.ts';
+import { type Endpoint, type Etcd, EtcdError } from '../etcd.ts';
 import type { Surroundings } from '../surroundings.ts';
 import { Spool } from './spool.ts';
 
@@ -45,8 +45,10 @@ export function serveSnapshots(around: Surroundings, boot: string, sources: Sour
     message: `${host} could not give a snapshot: ${why}`,
     hint: `It is tried again. If it keeps failing, read the member's log on ${host}.`,
   });
-  const reasonFor = (error: unknown): Reason =>
-    error instanceof QuorateError ? { ...error.toJSON(), host } : failed(messageOf(error));
+  const reasonFor = (error: unknown): Reason => {
+    if (error instanceof EtcdError && error.reason) return error.reason;
+    return error instanceof QuorateError ? { ...error.toJSON(), host } : failed(messageOf(error));
+  };
 
   async function open(member: string, salvage: boolean, signal: AbortSignal): Transfer['opened'] {
     try {
