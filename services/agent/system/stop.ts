@@ -3,7 +3,6 @@ import { TIMING } from '../../../shared/contracts/timing.ts';
 import { holderOf, lockFolder } from '../../../shared/runtime/lock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import { ownEndpoint, peerEndpoints } from '../endpoints.ts';
-import { EtcdError, orError } from '../etcd.ts';
 import { handOver } from '../leadership.ts';
 import { type Enlisted, type EtcdProcess, isEnlisted } from '../machine.ts';
 import { isReleased, type MemberRecord, stageEvent } from '../record.ts';
@@ -25,25 +24,39 @@ export interface StoppedMember {
   unrecorded?: string;
 }
 
+type Handover = Pick<StoppedMember, 'successor' | 'handoverError'>;
+
+/** On a starved machine the first calls run out of time, since they also have to connect. */
+const HANDOVER_ATTEMPTS = 5;
+
+/** Whatever keeps a member from handing over, it still has to be stopped. */
+const failed = (error: unknown): Handover => ({ successor: null, handoverError: messageOf(error) });
+
 /** etcd does this too on SIGTERM, but only after seconds spent on its watches, and may pick a witness. */
 async function resign(
   assignment: Enlisted,
   { address }: EtcdProcess,
   keyring: FileKeyring,
-): Promise<Pick<StoppedMember, 'successor' | 'handoverError'>> {
+): Promise<Handover> {
   await keyring.held(assignment);
   const self = ownEndpoint(assignment, address);
   const etcd = new EtcdClient(keyring.credentialsOf);
   const others = peerEndpoints(assignment).filter(({ id }) => id !== self.id);
-  const moved = async () => {
+  const moved = async (): Promise<Handover> => {
     if (others.length === 0 || (await etcd.status(self)).leader !== self.id) return { successor: null };
     const successor = await handOver(etcd, self, others);
     return successor
       ? { successor: successor.host }
       : { successor: null, handoverError: 'no other voter answers' };
   };
-  const outcome = await orError(moved()).finally(() => etcd.close());
-  return outcome instanceof EtcdError ? { successor: null, handoverError: outcome.message } : outcome;
+  try {
+    for (let attempt = 1; ; attempt++) {
+      const outcome = await moved().catch(failed);
+      if (!outcome.handoverError || attempt === HANDOVER_ATTEMPTS) return outcome;
+    }
+  } finally {
+    etcd.close();
+  }
 }
 
 /** The next agent publishes the event, and finds no running stage whose end it would have to explain. */
@@ -84,7 +97,9 @@ export async function stopMembers(dir: string, { agent, etcdDir }: AgentIdentity
       if (!etcd) return [];
       const assignment = record?.assignment;
       const handover =
-        assignment && isEnlisted(assignment) ? await resign(assignment, etcd, keyring) : { successor: null };
+        assignment && isEnlisted(assignment)
+          ? await resign(assignment, etcd, keyring).catch(failed)
+          : { successor: null };
       await etcd.stop(TIMING.stopGraceMs);
       const stopped = { cluster: ref.cluster, etcdPid: etcd.pid, ...handover };
       try {
