@@ -29,12 +29,16 @@ test.concurrent('doctor checks hosts with and without members, and ends with wha
     'log',
     'controller',
     'projector',
+    'runtime',
     'a',
     'spare',
     'prod',
   ]);
   expect(well.findings[0].summary).toMatch(/^nats-server \d/);
-  expect(well.findings[0].notes.map(({ code }) => code)).toEqual([]);
+  const codesOf = (part) => well.findings.find(({ name }) => name === part).notes.map(({ code }) => code);
+  const isOld = / 2\.(9|1[0-2])\./.test(well.findings[0].summary);
+  expect(codesOf('bus')).toEqual(isOld ? ['nats-end-of-life'] : []);
+  if (process.version.startsWith('v20.')) expect(codesOf('runtime')).toEqual(['node-end-of-life']);
   expect(await site.events()).toHaveLength(logged);
 
   const stranger = createServer().listen(site.firstPort('spare'), '127.0.0.1');

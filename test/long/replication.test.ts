@@ -28,7 +28,7 @@ const diagnosis = (layout: Replicated, codes: string[]) =>
   until(`doctor finds ${codes}`, async () => {
     const { findings } = JSON.parse((await layout.cli('doctor', '--json')).stdout);
     const reasons = findings.flatMap(({ problems, notes }) => [...problems, ...notes]);
-    const found = reasons.filter(({ code }) => code !== 'no-hosts');
+    const found = reasons.filter(({ code }) => !/^no-hosts$|end-of-life$/.test(code));
     expect(found.map(({ code }) => code).sort(), JSON.stringify(found)).toEqual(codes.toSorted());
     return {
       summary: Object.fromEntries(findings.map(({ name, summary }) => [name, summary])),

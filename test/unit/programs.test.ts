@@ -8,7 +8,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { installRelease } from '../../services/cli/binaries/install.ts';
 import { RELEASES } from '../../services/cli/binaries/release.ts';
 import { whyUnsupported } from '../../services/cli/binaries/support.ts';
-import { notesOnNats, notesOnNode } from '../../services/cli/doctor/end-of-life.ts';
+import { examineNode, notesOnNats } from '../../services/cli/doctor/end-of-life.ts';
 import { publishFakeEtcd } from '../support/mirror.ts';
 
 const NOW = Date.parse('2026-12-31');
@@ -30,12 +30,16 @@ test.for([
 
 test('doctor names only what is past its end of life', () => {
   expect(notesOnNats(['2.10.27', '2.15.1'])).toMatchObject([{ message: expect.stringContaining('2.10.27') }]);
-  expect(notesOnNode('20.19.2', 'on a', NOW)).toMatchObject([
-    { message: 'Node 20.19.2 on a reached its end of life on 2026-04-30' },
+  const hosts = ['20.19.2', '22.1.0', '20.19.2', null].map((nodeVersion, n) => ({
+    name: `h${n}`,
+    nodeVersion,
+  }));
+  expect(examineNode('30.0.0', hosts, NOW).notes).toMatchObject([
+    { message: 'Node 20.19.2, on h0 and h2, reached its end of life on 2026-04-30' },
   ]);
-  for (const version of ['22.1.0', '30.0.0', undefined])
-    expect(notesOnNode(version, 'on a', NOW)).toEqual([]);
-  expect(notesOnNode('22.1.0', 'on a', Date.parse('2027-05-01'))).toHaveLength(1);
+  expect(examineNode('22.1.0', Array(12).fill(hosts[1]), Date.parse('2027-05-01')).notes).toMatchObject([
+    { message: expect.stringMatching(/on this machine, h1, .* and 3 other hosts,/) },
+  ]);
 });
 
 /** A mirror that has etcd 3.6.18, and a proxy that serves the same files and opens no tunnels. */

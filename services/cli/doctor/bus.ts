@@ -13,6 +13,7 @@ import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { entries } from '../wording.ts';
 import { examineAccess } from './access.ts';
+import { examineNode, notesOnNats } from './end-of-life.ts';
 import { examineReplicas, notesOnSyncing } from './replicas.ts';
 
 /** The status of an answer from a server, or an account, without JetStream. */
@@ -84,11 +85,12 @@ async function examineNats(bus: NatsBus): Promise<Finding[]> {
     bus.clustered ? askNodes(bus) : [],
     serverFaults(bus),
   ]);
-  const versions = [...new Set(greetings.map(({ version }) => version))].join(' and ');
-  const summary = `nats-server ${versions || 'of an unknown version'}`;
+  const versions = [...new Set(greetings.map(({ version }) => version))];
+  const summary = `nats-server ${versions.join(' and ') || 'of an unknown version'}`;
   const synced = nodes.filter(({ syncs }) => syncs).map(({ name }) => name);
   const fsync = synced.length > 0 ? `, with fsync on ${synced.join(', ')}` : '';
-  const server = finding('bus', `${summary}${fsync}`, [], notesOnSyncing(greetings, nodes));
+  const notes = [...notesOnSyncing(greetings, nodes), ...notesOnNats(versions)];
+  const server = finding('bus', `${summary}${fsync}`, [], notes);
   if (replication instanceof BusError)
     return [server, finding('log', 'cannot be read', [...faults, faultOfLog(replication)])];
   return [
@@ -143,5 +145,6 @@ export async function examineBus(
   const projector = views
     ? finding('projector', 'answers', [], views.hosts.length === 0 ? [noHosts] : [])
     : silent('projector', 'hosts and clusters could not be checked');
-  return { findings: [...nats, controller, projector, ...access], views };
+  const node = examineNode(process.versions.node, views?.hosts ?? [], Date.now());
+  return { findings: [...nats, controller, projector, ...access, node], views };
 }

@@ -1,0 +1,39 @@
+import type { Finding } from '../../../shared/contracts/doctor.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
+import type { HostView } from '../../../shared/contracts/views.ts';
+import { count, list } from '../../../shared/domain/words.ts';
+import { endOfNode, isNatsPastItsEnd, OLDEST_MAINTAINED_NATS } from '../binaries/support.ts';
+
+/** A whole fleet may run one version. */
+const PLACES_NAMED = 10;
+
+/** For the versions of the bus's servers. */
+export const notesOnNats = (versions: string[]): Reason[] =>
+  versions.filter(isNatsPastItsEnd).map((version) => ({
+    code: 'nats-end-of-life',
+    message: `nats-server ${version} is past its end of life, and gets no more security fixes`,
+    hint: `Move to ${OLDEST_MAINTAINED_NATS.join('.')} or later. install.sh does that for a server's own bus, and "quorate programs fetch nats-server" gets one for any other.`,
+  }));
+
+/** The versions of Node that run the agents and, as `own`, this command. */
+export function examineNode(
+  own: string,
+  hosts: Pick<HostView, 'name' | 'nodeVersion'>[],
+  wallMs: number,
+): Finding {
+  const all = [{ name: 'this machine', nodeVersion: own }, ...hosts];
+  const versions = [...new Set(all.flatMap(({ nodeVersion }) => nodeVersion ?? []))];
+  const notes = versions.flatMap((version) => {
+    const day = endOfNode(version, wallMs);
+    if (!day) return [];
+    const places = all.filter(({ nodeVersion }) => nodeVersion === version).map(({ name }) => name);
+    const more = places.splice(PLACES_NAMED).length;
+    if (more > 0) places.push(count(more, 'other host'));
+    return {
+      code: 'node-end-of-life',
+      message: `Node ${version}, on ${list(places)}, reached its end of life on ${day}`,
+      hint: "Install a maintained release of Node, and restart Quorate's services: etcd runs on. A distribution may go on mending its own package for longer.",
+    };
+  });
+  return { area: 'control-plane', name: 'runtime', summary: `Node ${list(versions)}`, problems: [], notes };
+}
