@@ -84,6 +84,8 @@ export const hasLostFields = (member: Seen, { spec }: Cluster): boolean =>
   needsOfMember(member, spec).some((need) => member.own && !member.own.needs?.includes(need));
 
 export interface HostNeed {
+  /** The incarnation of the member for which it is needed. */
+  member: string;
   host: string;
   capability: Capability;
 }
@@ -91,12 +93,16 @@ export interface HostNeed {
 /** What a cluster needs of its hosts' agents now, and will once its rollout or restore has gone through. */
 export function needsOfCluster({ spec, members, rollout, successor }: Cluster): HostNeed[] {
   const coming = rollout ? needsOfSpec({ ...spec, ...rollout.tuning }) : [];
-  const on = ({ host }: Member, needs: Capability[]) => needs.map((capability) => ({ host, capability }));
+  const on = ({ incarnation: member, host }: Member, needs: Capability[]) =>
+    needs.map((capability) => ({ member, host, capability }));
   return [
     ...members.filter(isWanted).flatMap((member) => on(member, [...needsOfMember(member, spec), ...coming])),
     ...(successor?.members.flatMap((member) => on(member, needsOfMember(member, successor.spec))) ?? []),
   ];
 }
+
+export const needsOn = (host: string, cluster: Cluster): Capability[] =>
+  needsOfCluster(cluster).flatMap((need) => (need.host === host ? need.capability : []));
 
 /** Why some of these needs are not met. */
 export function unmet(needs: HostNeed[], world: World): Reason | undefined {

@@ -1,12 +1,12 @@
 // Sites that still have parts of release 0.1.0, which is built from the history of this checkout.
 
-import { readFile, writeFile } from 'node:fs/promises';
+import { readdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
 import { ALL_CAPABILITIES } from '../../shared/contracts/capabilities.ts';
 import { firstRelease, objectionToFirstRelease } from '../support/first-release.ts';
-import { isWhole } from '../support/health.ts';
+import { isWhole, warningOf } from '../support/health.ts';
 import { C, expectSettled, succeeds, writeThroughout } from '../support/membership.ts';
 import { CLI, type Site } from '../support/site.ts';
 import { test } from '../support/test.ts';
@@ -92,4 +92,42 @@ test.concurrent('its agent renews certificates in time, and restores a snapshot 
   await writeFile(description, snapshot.replace('"manual"', '"repair"'));
   await site.startServer();
   await succeeds(site, 'restore', C, '--snapshot', id, '--yes', '--accept-rewind', '--timeout', '1m');
+});
+
+test.concurrent('what its agent cannot do is refused, and a downgrade to it and back loses nothing', async ({
+  site,
+  skip,
+}) => {
+  skip(!old, objection);
+  await site.startServer();
+  await Promise.all([site.startAgents(['a']), site.startAgents(['b'], { cli: old })]);
+  const { endpoints } = await site.form(C, ['a'], { tls: 'off' });
+  const pids = await site.etcdPids();
+  for (const args of ['user add root:s3cret', 'user grant-role root root', 'auth enable'])
+    expect(await site.etcdctl(endpoints, ...args.split(' '))).toMatchObject({ code: 0 });
+  await (await site.quorate.send(C, 'login-set', { password: 's3cret' })).wait();
+  expect(await site.cli('add', C, 'b')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('upgrade the agent on b'),
+  });
+
+  const members = join(site.agentDir('a'), 'members');
+  const record = join(
+    members,
+    (await readdir(members)).find((name) => name.endsWith('.json')),
+  );
+  const hasLogin = async () => JSON.parse(await readFile(record, 'utf8')).assignment.spec.login !== undefined;
+  await until('the agent has stored the login', hasLogin);
+  await site.services.get('a').stop('SIGTERM');
+  await site.startAgents(['a'], { cli: old });
+  await site.viewWhere(C, (view) => warningOf(view, 'agent-outdated')?.host === 'a');
+  expect(await site.etcdPids()).toEqual(pids);
+
+  // The old agent starts etcd again, and stores the member's new stages without the field that it does not know.
+  await site.signalEtcd('a', 'SIGKILL');
+  await until('the record has lost the login', async () => !(await hasLogin()));
+  await site.services.get('a').stop('SIGTERM');
+  await site.startAgents(['a'], { cli: CLI });
+  await until('the agent has the login again', hasLogin);
+  await site.viewWhere(C, isWhole);
 });

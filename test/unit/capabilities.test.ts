@@ -5,8 +5,11 @@ import { describe, expect, test } from 'vitest';
 import { Misunderstandings, readAssignment } from '../../services/agent/misunderstandings.ts';
 import { THIS_AGENT } from '../../services/agent/version.ts';
 import { ALL_CAPABILITIES } from '../../shared/contracts/capabilities.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { lacking } from '../../shared/domain/capabilities.ts';
+import { lacking, objectionToSending } from '../../shared/domain/capabilities.ts';
+import { originOf } from '../../shared/domain/decide/index.ts';
+import { setLogin } from '../../shared/domain/decide/login.ts';
 import { clusterView } from '../../shared/domain/views/cluster.ts';
 import { hostView } from '../../shared/domain/views/host.ts';
 import { DayTwoScene, snapshotNamed } from '../support/day-two-scene.ts';
@@ -62,6 +65,61 @@ describe('a CORRUPT alarm', () => {
       'withdraw',
       'blocked: agent-outdated a, agent-outdated b, agent-outdated c',
     ]);
+  });
+});
+
+describe('a cluster whose spec needs a capability', () => {
+  function withLogin() {
+    const scene = DayTwoScene.formed('abc');
+    const origin = originOf({ verb: 'login-set', target: 'prod', body: {} }, scene.newId());
+    const login = { id: 'l', user: 'root', secret: 'secret', ciphertext: 'x' };
+    const { decision } = setLogin('prod', login, origin, scene.context);
+    expect(scene.append(subjects.decision('prod'), decision).kind).toBe('cluster');
+    return scene;
+  }
+  const withheld = (scene: Scene) =>
+    scene.assignments().flatMap((it) => (objectionToSending(it, scene.context.world) ? it.host : []));
+
+  test.for([
+    ['add', { hosts: ['d'] }, 'd'],
+    ['add', { hosts: ['d'], dryRun: true }, 'd'],
+    ['replace', { old: 'a', new: 'd' }, 'd'],
+    ['replace', { old: 'c', new: 'c' }, 'c'],
+    ['restart', {}, 'c'],
+  ])('refuses %s %j with an old agent', ([verb, body, host]) => {
+    const { error } = withOldAgents(withLogin(), host).send(verb, body);
+    expect(error).toMatchObject({ code: 'agent-outdated', host });
+  });
+
+  test('refuses to drain a host whose agent could not be told to stop', () => {
+    const scene = withOldAgents(withLogin(), 'a');
+    expect(scene.sendToHost('a', 'drain').error.code).toBe('agent-outdated');
+    expect(scene.sendToHost('b', 'drain').ok).toBe(true);
+  });
+
+  test('waits for a host that was offline at the command, and comes back with an old agent', () => {
+    const scene = withOldAgents(withLogin(), 'd').powerOff('d');
+    const receipt = scene.send('add', { hosts: ['d'] });
+    scene.powerOn('d');
+    expect(withheld(scene)).toEqual(['d']);
+    expect(scene.operation(receipt)).toMatchObject({
+      state: 'blocked',
+      waitingFor: expect.arrayContaining([expect.objectContaining({ code: 'agent-outdated', host: 'd' })]),
+    });
+    scene.agents.clear();
+    expect(scene.run()).toContain('add done');
+  });
+
+  test('warns of a downgraded agent, gives its steps to others, and can replace its member', () => {
+    const scene = withOldAgents(withLogin(), 'a');
+    expect(scene.view.warnings).toContainEqual(
+      expect.objectContaining({ code: 'agent-outdated', host: 'a' }),
+    );
+    scene.send('replace', { old: 'a', new: 'd' });
+    scene.run('add-learner d');
+    expect(scene.assignments().find(({ step }) => step).host).toBe('b');
+    expect(scene.run()).toContain('replace done');
+    expect(scene.view.warnings.map(({ code }) => code)).not.toContain('agent-outdated');
   });
 });
 

@@ -24,8 +24,10 @@ export function objectionToHosts(
     .flatMap(({ host }) => laterEventOn(host, world.fleet) ?? []);
   if (later) return later;
 
-  const standing = before ? needsOfCluster(before) : [];
-  const isNew = ({ host, capability }: HostNeed) =>
-    !standing.some((need) => need.host === host && need.capability === capability);
+  // A rollout gives every member a turn.
+  const startsRollout = after.rollout !== undefined && after.rollout.id !== before?.rollout?.id;
+  const standing = before && !startsRollout ? needsOfCluster(before) : [];
+  const isNew = ({ member, capability }: HostNeed) =>
+    !standing.some((need) => need.member === member && need.capability === capability);
   return unmet(needsOfCluster(after).filter(isNew), world);
 }

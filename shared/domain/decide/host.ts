@@ -5,6 +5,7 @@ import { type HostEvent, LOG_VERSION } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import type { Report } from '../../contracts/report.ts';
 import { type Assessment, assess, type Seen } from '../assess.ts';
+import { lacking, needsOn } from '../capabilities.ts';
 import { haltOf } from '../halt.ts';
 import { laterEventOn } from '../later-hosts.ts';
 import type { Host } from '../state.ts';
@@ -37,6 +38,9 @@ export function decideIn(
   if (!cluster || cluster.destroyed) return unchanged(undefined);
   const halt = haltOf(cluster, context.world);
   if (halt) return refuse(halt);
+  const { verb, target } = command;
+  const outdated = verb === 'drain' && lacking(needsOn(target, cluster), [target], context.world);
+  if (outdated) return refuse({ ...outdated, message: `${name}: ${outdated.message}` });
   const request =
     command.verb === 'drain'
       ? drain(cluster, command.target, command.body.allowDowntime)

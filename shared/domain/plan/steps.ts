@@ -1,7 +1,7 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { Action, Step } from '../../contracts/steps.ts';
 import { type Assessment, hasLeft, type Seen } from '../assess.ts';
-import { lacking, needsOfAction, needsOfCluster } from '../capabilities.ts';
+import { lacking, needsOfAction, needsOn } from '../capabilities.ts';
 import { type Guard, guard as safetyGuard } from '../guard.ts';
 import { type Layout, layoutOf } from '../layout.ts';
 import { interrupts, isWanted } from '../state.ts';
@@ -80,8 +80,7 @@ function objectionToExecutor(
   action: Action,
   { cluster, world }: Assessment,
 ): Reason | undefined {
-  const held = needsOfCluster(cluster).filter((need) => need.host === host);
-  return lacking([...needsOfAction(action), ...held.map(({ capability }) => capability)], [host], world);
+  return lacking([...needsOfAction(action), ...needsOn(host, cluster)], [host], world);
 }
 
 function progressOf(step: Step, executor: Seen): Hold {
