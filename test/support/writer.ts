@@ -4,10 +4,16 @@ import { Etcd3 } from 'etcd3';
 import { MEMBER_NAME } from '../../shared/contracts/certificates.ts';
 import { credentialsFor } from './etcd-credentials.ts';
 
-export const etcdClient = (url: string, timeoutMs = 2000, credentials = credentialsFor(url)) =>
+export const etcdClient = (
+  url: string,
+  timeoutMs = 2000,
+  credentials = credentialsFor(url),
+  auth = undefined,
+) =>
   new Etcd3({
     hosts: url,
     credentials,
+    auth,
     faultHandling: { global: noop, host: () => noop },
     grpcOptions: {
       'grpc.enable_http_proxy': 0,
@@ -21,9 +27,14 @@ export const etcdClient = (url: string, timeoutMs = 2000, credentials = credenti
 export function startWriter(
   endpoints: string[],
   // Some of the endpoints may be those of members that have yet to be added.
-  { pauseMs = 20, timeoutMs = 1000, credentials = endpoints.map(credentialsFor).find(Boolean) } = {},
+  {
+    pauseMs = 20,
+    timeoutMs = 1000,
+    credentials = endpoints.map(credentialsFor).find(Boolean),
+    auth = undefined,
+  } = {},
 ) {
-  const clients = endpoints.map((url) => etcdClient(url, timeoutMs, credentials));
+  const clients = endpoints.map((url) => etcdClient(url, timeoutMs, credentials, auth));
   const prefix = `writer-${Math.random().toString(36).slice(2)}/`;
   const acknowledged: { key: string; at: number }[] = [];
   let writing = true;
@@ -50,7 +61,7 @@ export function startWriter(
     /** Stops, and gives the acknowledged keys that this endpoint does not have. */
     async lostAt(endpoint: string) {
       await stop();
-      const reader = etcdClient(endpoint, 10_000, credentials);
+      const reader = etcdClient(endpoint, 10_000, credentials, auth);
       const found = new Set(
         await reader
           .getAll()
