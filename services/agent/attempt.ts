@@ -17,7 +17,7 @@ export type Attempt =
   { state: 'done' | 'again' } | { state: 'waiting' | 'outage' | 'blocked'; reason: Reason };
 
 /** What changes etcd's list, or begins by making sure that the list can spare a voter. */
-type Guarded = Exclude<Action, { kind: 'disarm' }>;
+type Guarded = Exclude<Action, { kind: 'disarm' | 'cancel-downgrade' }>;
 
 const RETRIED = 'This is tried again for as long as it takes.';
 

@@ -44,6 +44,16 @@ export interface Hash {
   compactRevision: number;
 }
 
+/** Minor numbers. One that etcd has not decided yet, or does not have, is absent. */
+export interface Versions {
+  /** That of the program. */
+  server: number;
+  /** That by which the members speak to each other. The leader sets it, a few seconds after they all can. */
+  cluster?: number | undefined;
+  /** That of the member's own files, which follows the cluster's. It came with 3.6. */
+  storage?: number | undefined;
+}
+
 /** The calls that an agent makes. Each takes effect at most once, has a deadline or a signal, and throws {@link EtcdError}. */
 export interface Etcd {
   /** Says where the calls of this `caller` find their login, in case etcd's own auth asks for one. */
@@ -73,6 +83,12 @@ export interface Etcd {
   /** Commits a raft entry that changes nothing. etcd stores how far its log is committed only along with an entry. */
   flush(through: Endpoint): Promise<void>;
   moveLeader(leader: Endpoint, toId: string): Promise<void>;
+  /** It asks the peer port, which answers with no quorum and no login. */
+  versions(of: Endpoint): Promise<Versions>;
+  /** Validates and enables a downgrade to this minor version. It is no error if that has been done. */
+  enableDowngrade(through: Endpoint, minor: number): Promise<void>;
+  /** It is no error if none is enabled. */
+  cancelDowngrade(through: Endpoint): Promise<void>;
   /** The member's database and its SHA-256. */
   snapshot(of: Endpoint, signal: AbortSignal): AsyncIterable<Uint8Array>;
   /** Drops all history before `revision`. It is no error if that has been done. */

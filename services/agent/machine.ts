@@ -96,6 +96,8 @@ export interface Machine {
   check(assignment: Assignment, ports?: 'held'): Promise<Reason | undefined>;
   /** Why etcd could not start with this assignment's version and metrics port. What its running etcd holds is free. */
   checkLaunch(assignment: Assignment): Promise<Reason | undefined>;
+  /** The index of the last entry since the member's raft snapshot that this version of etcd could not replay, if any. */
+  unreplayableEntry(assignment: Assignment, version: string): Promise<number | undefined>;
   /** Why the disk has no room to defragment a database of this size. */
   checkDefrag(assignment: Assignment, status: EtcdStatus): Promise<Reason | undefined>;
   /** What is worth a warning on a running member. Called now and then, it also trims the member's log. */

@@ -1,5 +1,5 @@
 import type { Reason } from '../../shared/contracts/errors.ts';
-import { quotaOf } from '../../shared/contracts/settings.ts';
+import { isVersion, quotaOf } from '../../shared/contracts/settings.ts';
 import type { Action } from '../../shared/contracts/steps.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { BY_ITSELF, bytes } from '../../shared/domain/words.ts';
@@ -10,6 +10,7 @@ import type { Job } from './executor.ts';
 import type { HashChecker } from './hash-checker.ts';
 import type { Supervisor } from './supervisor.ts';
 import type { Surroundings } from './surroundings.ts';
+import { VersionChange } from './version-change.ts';
 import type { Watch } from './watch.ts';
 
 type ActionOf<Kind> = Extract<Action, { kind: Kind }>;
@@ -30,6 +31,7 @@ export class Turns {
   readonly #watch: Watch;
   readonly #hashChecker: HashChecker;
   readonly #around: Surroundings;
+  readonly #versionChange: VersionChange;
   /** The step that has had its compaction. One that waits must not go on cutting off watchers. */
   #compacted: string | undefined;
   /** The step whose member has been defragmented, and has yet to be seen serving. */
@@ -40,16 +42,18 @@ export class Turns {
     this.#watch = watch;
     this.#hashChecker = hashChecker;
     this.#around = around;
+    this.#versionChange = new VersionChange(around);
   }
 
   attempt(job: Job): Promise<Attempt> {
     const { action } = job.step;
     if (action.kind === 'restart') return this.#restart(action, job);
-    if (action.kind !== 'defrag' && action.kind !== 'disarm')
+    if (action.kind !== 'defrag' && action.kind !== 'disarm' && action.kind !== 'cancel-downgrade')
       return attempt(action, job.assignment, this.#around, job.stillOpen);
     const self = this.#watch.pulse?.endpoint;
     if (!self) return Promise.resolve(this.#awaitEtcd(action));
     if (action.kind === 'defrag') return orOutcome(action, this.#defrag(action, self, job));
+    if (action.kind === 'cancel-downgrade') return orOutcome(action, this.#cancelDowngrade(self));
     const corrupt = action.alarm === 'CORRUPT';
     return orOutcome(action, corrupt ? this.#hashChecker.disarm(self, job) : this.#disarm(self, job));
   }
@@ -59,7 +63,8 @@ export class Turns {
   }
 
   /** This only stops etcd. Its supervisor then starts it as it would any member that is not running. */
-  async #restart(action: ActionOf<'restart'>, { assignment, stillOpen }: Job): Promise<Attempt> {
+  async #restart(action: ActionOf<'restart'>, job: Job): Promise<Attempt> {
+    const { assignment, stillOpen } = job;
     const { clock } = this.#around;
     const { launcher } = this.#supervisor;
     const { process } = launcher;
@@ -70,6 +75,13 @@ export class Turns {
     if (failure) return { state: 'blocked', reason: failure };
     const unfit = await this.#supervisor.obstacleToRestart(assignment);
     if (unfit) return { state: 'outage', reason: unfit };
+    const { pulse } = this.#watch;
+    const running = process.version ?? pulse?.status?.version ?? '';
+    const { etcdVersion = running } = assignment.spec;
+    if (pulse && !isVersion(running, etcdVersion)) {
+      const prepared = await orOutcome(action, this.#versionChange.prepare(pulse.endpoint, etcdVersion, job));
+      if (prepared.state !== 'done') return prepared;
+    }
     const spared = await attempt(action, assignment, this.#around, stillOpen);
     if (spared.state !== 'done') return spared;
 
@@ -114,6 +126,12 @@ export class Turns {
       return { state: 'outage', reason: { code: 'step-running', host, message, hint } };
     }
     // The report that says so carries the new size.
+    await this.#watch.takePulse();
+    return { state: 'done' };
+  }
+
+  async #cancelDowngrade(self: Endpoint): Promise<Attempt> {
+    await this.#around.etcd.cancelDowngrade(self);
     await this.#watch.takePulse();
     return { state: 'done' };
   }

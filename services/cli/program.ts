@@ -31,6 +31,7 @@ const GROUPS: Record<string, Record<string, () => Promise<Define>>> = {
   'Maintain:': {
     restart: async () => (await import('./commands/restart.ts')).restart,
     upgrade: async () => (await import('./commands/upgrade.ts')).upgrade,
+    downgrade: async () => (await import('./commands/upgrade.ts')).downgrade,
     defrag: async () => (await import('./commands/defrag.ts')).defrag,
     cancel: async () => (await import('./commands/cancel.ts')).cancel,
   },

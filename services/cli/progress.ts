@@ -23,7 +23,7 @@ export const labelOf = ({ cluster, host }: Member, { clusters }: OperationView):
   clusters.length > 1 ? `${cluster}/${host}` : host;
 
 /** In these, every member is a voter before its turn and after it, so the stage alone does not show how far they are. */
-const REPLACES_PROCESSES = ['restart', 'upgrade', 'restore', 'recover'];
+const REPLACES_PROCESSES = ['restart', 'upgrade', 'downgrade', 'restore', 'recover'];
 
 /** A member stays a voter throughout, so no stage tells of this. */
 const isDefragmented = ({ hadTurn }: Member, { kind }: OperationView): boolean =>
@@ -37,7 +37,7 @@ function rowOf(member: Member, operation: OperationView, sinceSeq: number, color
   const untouched =
     REPLACES_PROCESSES.includes(operation.kind) && member.history.every(({ seq }) => seq <= sinceSeq);
   const remarks = [
-    ...(operation.kind === 'upgrade' && member.version ? [inert(member.version)] : []),
+    ...(['upgrade', 'downgrade'].includes(operation.kind) && member.version ? [inert(member.version)] : []),
     ...(member.witness ? ['witness'] : []),
     ...(isDefragmented(member, operation) ? ['defragmented'] : []),
     ...(untouched && operation.state !== 'done' ? ['as before'] : []),

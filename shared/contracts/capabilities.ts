@@ -9,6 +9,7 @@ export const CAPABILITIES = {
   'detect-copies': 'keep a copy of its machine from starting a member',
   'etcd-login': "log in to etcd's own auth with a password",
   'match-restore-tools': 'make sure that etcd 3.6 or later starts on what it restores',
+  'change-minor-version': 'make sure that etcd is ready for another minor version',
 } as const;
 export type Capability = keyof typeof CAPABILITIES;
 

@@ -84,6 +84,7 @@ export const ClusterCommands = {
     allowDowntime,
   }),
   upgrade: z.strictObject({ ...common, to: EtcdVersion, allowDowntime }),
+  downgrade: z.strictObject({ ...common, to: EtcdVersion, allowDowntime }),
   defrag: z.strictObject({ ...common, compact: z.boolean().default(false), allowDowntime }),
   'snapshot-save': z.strictObject(common),
   'snapshot-schedule': z.strictObject({ ...common, ...ScheduleChange.shape }),

@@ -52,6 +52,8 @@ export const EtcdStatus = z.object({
   dbBytesInUse: Count.optional(),
   revision: Count.optional(),
   alarms: z.array(z.object({ kind: z.string(), memberId: EtcdId })),
+  /** A downgrade is enabled. etcd says so from 3.6 on. */
+  downgrading: z.literal(true).optional(),
 });
 export type EtcdStatus = z.infer<typeof EtcdStatus>;
 

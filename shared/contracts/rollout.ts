@@ -19,11 +19,11 @@ export type Launch = z.infer<typeof Launch>;
 /** A change that goes through the members one at a time. */
 export const Rollout = z.object({
   id: Id,
-  kind: z.enum(['restart', 'upgrade', 'defrag']),
+  kind: z.enum(['restart', 'upgrade', 'downgrade', 'defrag']),
   allowDowntime: z.boolean(),
   /** The cluster's own, once every member has had its turn. */
   tuning: Tuning,
-  /** Of an upgrade: the exact version. Any other rollout leaves each member on the one that it has. */
+  /** Of an upgrade or a downgrade: the exact version. Any other rollout leaves each member on the one that it has. */
   version: z.string().optional(),
   /** Of a defrag: all history is dropped first. */
   compact: z.boolean().optional(),

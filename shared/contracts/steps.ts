@@ -27,6 +27,8 @@ export const Action = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('defrag'), ...interrupting, compact: z.boolean() }),
   /** Clears every alarm of one kind, by default NOSPACE, whichever member it was raised for. */
   z.object({ kind: z.literal('disarm'), ...target, memberId: EtcdId, alarm: Alarm.optional() }),
+  /** Executed by the agent of the member that has reported the downgrade. */
+  z.object({ kind: z.literal('cancel-downgrade'), ...target, memberId: EtcdId }),
 ]);
 export type Action = z.infer<typeof Action>;
 

@@ -1,7 +1,7 @@
 import type { AdoptionNotes } from '../contracts/adoption.ts';
 import type { Assignment, DecisionRef, Identity, Peer } from '../contracts/assignment.ts';
 import type { Bootstrap } from '../contracts/events.ts';
-import { minorOf } from '../contracts/settings.ts';
+import { byAge } from './releases.ts';
 import { type Cluster, isWanted, type Member, type Successor, sameSettings, tuningOf } from './state.ts';
 import { hadTurn } from './successors.ts';
 
@@ -80,7 +80,7 @@ const farewellsOf = (cluster: Cluster): Assignment[] =>
   });
 
 export const oldestVersionOf = ({ members }: Cluster): string | undefined =>
-  members.flatMap(({ version }) => version ?? []).sort((a, b) => minorOf(a) - minorOf(b))[0];
+  members.flatMap(({ version }) => version ?? []).sort(byAge)[0];
 
 function notesOf({ launch, fallback }: Member, { paused, spec, members, successor }: Cluster): AdoptionNotes {
   const survivor = members.find(({ incarnation, drain }) => incarnation === successor?.survivor && !drain);

@@ -15,6 +15,7 @@ function outcomeOf(action: Action, layout: Layout): { verb: string; voters: Vote
     case 'add-learner':
     case 'update-peer':
     case 'disarm':
+    case 'cancel-downgrade':
       return undefined;
     case 'promote':
       return { verb: 'promoting', voters: [...others, voterOf(target)] };

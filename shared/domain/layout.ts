@@ -13,13 +13,15 @@ export interface Layout {
   /** The etcd id of the leader. */
   leader: string | undefined;
   rollout: RolloutState | undefined;
-  /** The snapshot that comes before an upgrade is not stored yet. */
+  /** The snapshot that comes before a change of version is not stored yet. */
   awaitsSnapshot: boolean;
   /** etcd has raised a NOSPACE alarm. */
   full: boolean;
   mismatches: Mismatch[];
   /** etcd has raised a CORRUPT alarm, and the voters have since been seen to agree. */
   corruptAlarmSpent: boolean;
+  /** The leader says that a downgrade is enabled. */
+  downgradeEnabled: boolean;
 }
 
 export function layoutOf(assessment: Assessment): Layout {
@@ -35,6 +37,7 @@ export function layoutOf(assessment: Assessment): Layout {
     full: rollout !== undefined && isFull(assessment),
     mismatches: mismatchesOf(assessment),
     corruptAlarmSpent: isCorruptAlarmSpent(assessment),
+    downgradeEnabled: members.some(({ id, own }) => id === leader && own?.quorum && own.status?.downgrading),
   };
 }
 

@@ -87,8 +87,12 @@ export function endOfLife(version: string, wallMs: number): string | undefined {
 export const isSupported = (version: string, wallMs: number): boolean =>
   isUsable(version) && !endOfLife(version, wallMs) && !faultOf(version);
 
-/** The first release of the minor version before this one that may run beside it, if not all may. */
-export const floorBeside = (version: string): string | undefined => minorVersionOf(version).runsBeside;
+/** The oldest release that may serve in one cluster with this one. */
+export const floorBeside = (version: string): string =>
+  minorVersionOf(version).runsBeside ?? `3.${minorOf(version) - 1}.0`;
+
+export const mayRunTogether = (a: string, b: string): boolean =>
+  byAge(a, floorBeside(b)) >= 0 && byAge(b, floorBeside(a)) >= 0;
 
 export const downgradesFrom = (version: string): boolean => minorVersionOf(version).downgrades;
 

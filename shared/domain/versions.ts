@@ -1,9 +1,33 @@
 import type { Reason } from '../contracts/errors.ts';
 import { isVersion, minorOf } from '../contracts/settings.ts';
+import { endOfLife, faultOf, isRefused, isUsable, OLDEST_MINOR, soundReleaseOf } from './releases.ts';
 import { list } from './words.ts';
 
-/** Learners came with 3.4, and every join rests on them. */
-const OLDEST_MINOR = 4;
+/** Says what is wrong with a release that has a known fault. `context` follows, as in ", and a has no other". */
+export const knownBadRelease = (version: string, context = ''): Reason => ({
+  code: 'known-bad-release',
+  message: `etcd ${version} ${faultOf(version)?.effect}${context}`,
+  hint: `Install etcd ${soundReleaseOf(version)} or later on the hosts.`,
+});
+
+/** Why a release that Quorate does not refuse should be replaced all the same. */
+export function doubtsAboutRelease(version: string, wallMs: number): Reason[] {
+  const day = endOfLife(version, wallMs);
+  const isOutdated = faultOf(version) !== undefined && !isRefused(version);
+  if (day === undefined) return isOutdated ? [{ ...knownBadRelease(version), code: 'etcd-outdated' }] : [];
+  const minor = minorOf(version);
+  return [
+    {
+      code: 'end-of-life',
+      message: `etcd ${version} is past its end of life: 3.${minor} has had no fixes since ${day}`,
+      hint: `Install etcd 3.${minor + 1} on the hosts.`,
+    },
+  ];
+}
+
+/** A cluster that runs such a release already is still healed and restored on it. */
+export const runsRefusedRelease = (clusterVersion: string | undefined): boolean =>
+  clusterVersion !== undefined && isRefused(clusterVersion);
 
 interface Need {
   host: string;
@@ -12,22 +36,24 @@ interface Need {
   wanted: string | undefined;
   /** The oldest version that a member of the cluster has run. */
   clusterVersion: string | undefined;
+  /** It would be worse for this member to stay down than to run a release that Quorate refuses. */
+  takesAny?: boolean;
 }
 
 /** The first of a host's etcd programs that suits a member, or why none does. Agents and dry runs both go by this. */
-export function chooseProgram<P extends { version: string }>(
-  programs: P[],
-  { host, cluster, wanted, clusterVersion }: Need,
-): P | Reason {
-  const usable = programs.filter(
-    ({ version }) => version.startsWith('3.') && minorOf(version) >= OLDEST_MINOR,
-  );
+export function chooseProgram<P extends { version: string }>(programs: P[], need: Need): P | Reason {
+  const { host, cluster, wanted, clusterVersion, takesAny } = need;
+  const usable = programs
+    .filter(({ version }) => isUsable(version))
+    .sort((a, b) => Number(isRefused(a.version)) - Number(isRefused(b.version)));
   const clusterMinor = clusterVersion === undefined ? undefined : minorOf(clusterVersion);
   // etcd serves beside members that are one minor version behind it, and beside no others.
   const ahead = (by: number) => usable.find(({ version }) => minorOf(version) === (clusterMinor ?? 0) + by);
   let chosen = usable[0];
   if (wanted !== undefined) chosen = usable.find(({ version }) => isVersion(version, wanted));
   else if (clusterMinor !== undefined) chosen = ahead(0) ?? ahead(1);
+  if (chosen && isRefused(chosen.version) && !takesAny)
+    return { ...knownBadRelease(chosen.version, `, and ${host} has no better for ${cluster}`), host };
   const needed = wanted ?? (clusterMinor === undefined ? `3.${OLDEST_MINOR} or later` : `3.${clusterMinor}`);
   return (
     chosen ?? {

@@ -1,12 +1,13 @@
 import type { ClusterView } from '../../shared/contracts/views.ts';
 import { snapshotOf } from './fakes/data.ts';
 import type { Dice } from './fakes/dice.ts';
-import { NEW, REJECTED_FLAG } from './fakes/programs.ts';
+import { NEW, OLD, REJECTED_FLAG } from './fakes/programs.ts';
 import type { World } from './world.ts';
 
 const RARE = {
   restart: 0.5,
   upgrade: 0.5,
+  downgrade: 0.5,
   defrag: 0.5,
   'snapshot-save': 0.5,
   'snapshot-schedule': 0.6,
@@ -19,7 +20,7 @@ const RARE = {
 
 /** A run keeps to one subject, or few of its operations would get far enough for a fault to matter. */
 export const THEMES = {
-  rollout: { ...RARE, restart: 6, upgrade: 6, defrag: 4 },
+  rollout: { ...RARE, restart: 6, upgrade: 6, downgrade: 6, defrag: 4 },
   restore: { ...RARE, restore: 10, 'snapshot-save': 3 },
   recover: { ...RARE, recover: 6 },
   all: { ...RARE, restart: 2, upgrade: 2, defrag: 2, 'snapshot-save': 2, restore: 2, recover: 1, release: 3 },
@@ -57,7 +58,8 @@ export function dayTwoCommand(world: World, theme: Theme, view: ClusterView) {
       const wanted = dice.some([...hosts.keys()], dice.pick([1, 3, 3]));
       return { hosts: wanted, witnesses: wanted.slice(1, dice.pick([1, 2])), awaitHosts: true };
     },
-    upgrade: () => ({ allowDowntime, to: dice.pick([NEW, '3.5']) }),
+    upgrade: () => ({ allowDowntime, to: dice.pick([NEW, '3.6']) }),
+    downgrade: () => ({ allowDowntime, to: dice.pick([OLD, '3.5']) }),
     defrag: () => ({ allowDowntime, compact: dice.chance(0.5) }),
     'snapshot-schedule': () => (dice.chance(0.3) ? { everyMs: 0 } : anySchedule(dice)),
     restore: () => ({

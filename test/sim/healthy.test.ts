@@ -39,7 +39,7 @@ async function formed(seed: number, founders: string, more = {}) {
   const { quorate, time } = world;
   const finish = (sent) => time.drive(sent.then((receipt) => receipt.wait()));
   const send = (verb: string, body = {}) => finish(quorate.send('x', verb, body));
-  await send('form', { hosts: [...founders], etcdVersion: '3.4', ...more });
+  await send('form', { hosts: [...founders], etcdVersion: '3.5', ...more });
   const [group] = world.network.groups.values();
   const toHost = (host: string, verb: string) => finish(quorate.sendToHost(host, verb, {}));
   /** Has an election fall to a host. */

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import type { Exit } from '../machine.ts';
+import { V2_DATA_HINT } from '../version-change.ts';
 
 const LINE_CHARS = 400;
 
@@ -22,6 +23,21 @@ const OUTSIDE_CAUSES: Causes = [
       /flag provided but not defined|invalid (boolean )?value|(failed to verify|error verifying) flags|(unknown|unrecognized) level|error parsing CompactionRetention|invalid auth options|unexpected TLS cipher/,
     code: 'setting-rejected',
     hint: 'This etcd does not accept one of the --set settings. A rollout goes back to the old ones by itself. Otherwise drop it with "quorate restart --unset".',
+  },
+  {
+    pattern: /invalid downgrade|version "3\.\d+\.\d+" is not supported/,
+    code: 'data-too-new',
+    hint: 'Its data is whole, and belongs to a newer minor version. Start it on that one, and go back with "quorate downgrade".',
+  },
+  {
+    pattern: /unmarshal should never fail \(proto:/,
+    code: 'old-log-entries',
+    hint: 'etcd 3.7.0 to 3.7.3 cannot read what 3.5 has logged, and the data is whole. Use a later 3.7, or run the member on 3.6 and repeat the upgrade, which clears those entries first.',
+  },
+  {
+    pattern: /disallowed custom content in v2store|illegal v2store content|disallowed v2 WAL/,
+    code: 'v2-data',
+    hint: V2_DATA_HINT,
   },
   {
     pattern: /found data inconsistency with peers/,

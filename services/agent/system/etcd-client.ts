@@ -3,10 +3,10 @@ import type { Login } from '../../../shared/contracts/login.ts';
 import type { EtcdStatus, RosterMember } from '../../../shared/contracts/report.ts';
 import type { Alarm } from '../../../shared/contracts/steps.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { type Endpoint, type Etcd, EtcdError, type Hash, isDenied, type LoginSource } from '../etcd.ts';
+import { type Endpoint, type Etcd, EtcdError, type Hash, isDenied, type LoginSource, type Versions } from '../etcd.ts';
 import { asEtcdError, ClientPorts, strangerAt } from './client-port.ts';
-import { blobIn, hashIn, headerIn, type Message, membersIn, messageIn, statusIn } from './etcd-messages.ts';
-import { isSecure } from './https.ts';
+import { blobIn, hashIn, headerIn, type Message, membersIn, messageIn, statusIn, versionsIn } from './etcd-messages.ts';
+import { isSecure, textAt } from './https.ts';
 import type { Credentials } from './keyring.ts';
 import { Logins } from './logins.ts';
 import { PeerPorts } from './peer-port.ts';
@@ -25,6 +25,7 @@ const NOTHING = messageWith();
 /** Counts one key. Between the key and `count_only` lie seven fields. */
 const COUNT_ONE_KEY = messageWith(Buffer.from('health'), ...Array(7).fill(undefined), 1);
 const [ACTIVATE, DEACTIVATE] = [1, 2];
+const DOWNGRADE = { validate: 0, enable: 1, cancel: 2 };
 const ALARMS = { NOSPACE: 1, CORRUPT: 2 };
 
 const ACTIVE_PEER = /^etcd_network_active_peers\{Local="(\w+)",Remote="(\w+)"\} [1-9]/gm;
@@ -33,6 +34,11 @@ const numberOf = (id: string): bigint => BigInt(`0x${id}`);
 
 /** The request that raises a CORRUPT alarm for this id. etcd puts it into the raft log as it is. */
 export const fenceRequest = (id: string): Buffer => messageWith(ACTIVATE, numberOf(id), ALARMS.CORRUPT);
+
+/** Lets a call pass whose refusal says that its work is done. */
+const unless = (done: string) => (error: unknown) => {
+  if (!messageOf(error).includes(done)) throw error;
+};
 
 function assertSender(answer: Message, member: Endpoint): void {
   const sender = headerIn(answer);
@@ -166,6 +172,28 @@ export class EtcdClient implements Etcd {
     await this.#call(leader, 'Maintenance/MoveLeader', messageWith(numberOf(toId)));
   }
 
+  async versions(of: Endpoint): Promise<Versions> {
+    try {
+      const tls = this.#credentialsFor(of.peerUrl, of)?.peer;
+      return versionsIn(await textAt(`${this.#route(of.peerUrl)}/version`, tls));
+    } catch (error) {
+      throw asEtcdError(error, of);
+    }
+  }
+
+  async enableDowngrade(through: Endpoint, minor: number): Promise<void> {
+    const call = (action: number) =>
+      this.#call(through, 'Maintenance/Downgrade', messageWith(action, Buffer.from(`3.${minor}`)));
+    await call(DOWNGRADE.validate)
+      .then(() => call(DOWNGRADE.enable))
+      .catch(unless('downgrade job in progress'));
+  }
+
+  async cancelDowngrade(through: Endpoint): Promise<void> {
+    const request = messageWith(DOWNGRADE.cancel);
+    await this.#call(through, 'Maintenance/Downgrade', request).catch(unless('no inflight downgrade job'));
+  }
+
   /** It has a connection of its own: on a shared one, probes would queue behind the snapshot. */
   async *snapshot(of: Endpoint, signal: AbortSignal): AsyncIterable<Uint8Array> {
     const connection = this.#clientPorts.open(of);
@@ -196,11 +224,10 @@ export class EtcdClient implements Etcd {
   async compact(through: Endpoint, revision: number, signal: AbortSignal): Promise<void> {
     // Without this the answer comes before the pages are free, and a defragmentation would copy them all.
     const physical = 1;
-    try {
-      await this.#call(through, 'KV/Compact', messageWith(revision, physical), UPKEEP_TIMEOUT_MS, signal);
-    } catch (error) {
-      if (!messageOf(error).includes('has been compacted')) throw error;
-    }
+    const request = messageWith(revision, physical);
+    await this.#call(through, 'KV/Compact', request, UPKEEP_TIMEOUT_MS, signal).catch(
+      unless('has been compacted'),
+    );
   }
 
   async defragment(member: Endpoint, signal: AbortSignal): Promise<void> {

@@ -1,7 +1,9 @@
 // etcd's answers, by the field numbers of its api/etcdserverpb/rpc.proto. A field that is zero or empty is not sent.
 
+import { z } from 'zod';
 import type { EtcdStatus, RosterMember } from '../../../shared/contracts/report.ts';
-import type { Hash } from '../etcd.ts';
+import { minorOf } from '../../../shared/contracts/settings.ts';
+import type { Hash, Versions } from '../etcd.ts';
 import { hexId } from './peer-port.ts';
 import { entriesOf } from './protobuf.ts';
 
@@ -38,6 +40,7 @@ export const statusIn = (answer: Message): EtcdStatus => ({
   dbBytes: answer.number(3),
   dbBytesInUse: answer.number(9),
   revision: headerIn(answer).revision,
+  downgrading: messageIn(answer.first(13)).number(1) === 0 ? undefined : true,
   alarms: answer.all(8).flatMap((error) => {
     const text = error.toString();
     const kind = /alarm:(\w+)/.exec(text)?.[1];
@@ -64,3 +67,20 @@ export const hashIn = (answer: Message): Hash => ({
 });
 
 export const blobIn = (answer: Message): Buffer => answer.first(3) ?? Buffer.alloc(0);
+
+/** One that etcd has not decided reads `not_decided` or `unknown`. */
+const Minor = z
+  .string()
+  .regex(/^3\.\d+/)
+  .transform(minorOf);
+const VersionAnswer = z.object({
+  etcdserver: Minor,
+  etcdcluster: Minor.optional().catch(undefined),
+  storage: Minor.optional().catch(undefined),
+});
+
+/** From the JSON at `/version`. */
+export function versionsIn(text: string): Versions {
+  const { etcdserver, etcdcluster, storage } = VersionAnswer.parse(JSON.parse(text));
+  return { server: etcdserver, cluster: etcdcluster, storage };
+}

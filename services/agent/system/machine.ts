@@ -34,6 +34,7 @@ import { systemNotices } from './notices.ts';
 import { pathsOf } from './options.ts';
 import { Records } from './records.ts';
 import { userName } from './user.ts';
+import { unreplayableEntryIn } from './v2-requests.ts';
 import { FsyncGauge } from './warnings/fsync.ts';
 import { warningsFor } from './warnings/index.ts';
 
@@ -105,6 +106,7 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
       if (!('code' in binary)) await stock.copyOf(binary);
       return checkLaunch(site, assignment);
     },
+    unreplayableEntry: (assignment, version) => unreplayableEntryIn(paths.data(assignment), version),
     checkDefrag: (assignment, status) => checkRoomToDefrag(options, assignment, status),
     async tend(assignment, status) {
       await trimLog(paths.log(assignment));

@@ -35,7 +35,7 @@ function objectionToUpgrade(to: string, { view, hosts }: Prospect): Reason | und
     host.online ? { host: host.name, versions: host.etcdVersions } : [],
   );
   const version = chooseVersion(
-    to,
+    { cluster: view.name, direction: 'upgrade', wanted: to },
     offers,
     view.members.flatMap((member) => member.version ?? []),
   );

@@ -11,7 +11,7 @@ import { inert, isLive, jsonLine, printWarnings } from '../terminal.ts';
 import { scheduleText, settingsText } from '../wording.ts';
 
 function termsOf({ kind, version, compact, tuning }: Rollout): string {
-  if (kind === 'upgrade') return `upgrade to ${version}`;
+  if (version !== undefined) return `${kind} to ${version}`;
   if (kind === 'defrag') return compact ? 'defrag, compacting first' : 'defrag';
   const metrics = tuning.metricsPort ? `, and metrics on port ${tuning.metricsPort}` : '';
   return `restart with ${settingsText(tuning.settings) || 'the default settings'}${metrics}`;

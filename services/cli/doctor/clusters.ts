@@ -1,6 +1,7 @@
 import type { Finding } from '../../../shared/contracts/doctor.ts';
 import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
+import { doubtsAboutRelease } from '../../../shared/domain/versions.ts';
 import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { distinct, examineEach } from './findings.ts';
@@ -22,7 +23,12 @@ function examineCluster({ name, health, summary, members, operations, warnings }
     message: summary,
     hint: `See: quorate status ${name}`,
   };
-  const notes = [...waitsOf('running'), ...warnings.filter(({ code }) => CHOICES.includes(code))];
+  const versions = [...new Set(members.flatMap(({ version }) => version ?? []))];
+  const notes = [
+    ...waitsOf('running'),
+    ...warnings.filter(({ code }) => CHOICES.includes(code)),
+    ...versions.flatMap((version) => doubtsAboutRelease(version, Date.now())),
+  ];
   return {
     area: 'cluster',
     name,

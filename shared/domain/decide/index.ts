@@ -14,7 +14,7 @@ import { type Origin, type Outcome, open, repeatOf, restoreRunning } from './ope
 import { recover } from './recover.ts';
 import { type Context, type Request, unknownCluster } from './request.ts';
 import { isOnHosts, restore } from './restore.ts';
-import { defrag, restart, upgrade } from './rollout.ts';
+import { changeVersion, defrag, restart } from './rollout.ts';
 import { saveSnapshot, setSchedule } from './snapshot.ts';
 
 export const digestOf = (value: unknown): string =>
@@ -51,7 +51,8 @@ function requestOf(
     case 'restart':
       return restart(live, command.body, context);
     case 'upgrade':
-      return upgrade(live, command.body, context);
+    case 'downgrade':
+      return changeVersion(command.verb, live, command.body, context);
     case 'defrag':
       return defrag(live, command.body, context);
     case 'snapshot-save':
@@ -73,7 +74,7 @@ function requestOf(
 }
 
 const OF_MEMBERSHIP = ['add', 'remove', 'replace', 'members'];
-const OF_ROLLOUTS = ['restart', 'upgrade', 'defrag'];
+const OF_ROLLOUTS = ['restart', 'upgrade', 'downgrade', 'defrag'];
 
 /**
  * Whether a request's answer is about members that a restore is about to replace. A refusal would then name the wrong

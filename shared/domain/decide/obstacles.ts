@@ -1,16 +1,14 @@
 import type { Reason } from '../../contracts/errors.ts';
-import { minorOf } from '../../contracts/settings.ts';
 import type { Goal } from '../../contracts/steps.ts';
 import type { Assessment, Seen } from '../assess.ts';
-import { oldestVersionOf } from '../assignments.ts';
 import { holds } from '../goals.ts';
 import { unplaced } from '../plan/place.ts';
 import { clustersAt, noFreePorts, portsOf } from '../ports.ts';
 import { everyMemberOf, generationOf, isWanted, type Member, type RolloutState } from '../state.ts';
 import { censusOf, isTakingItsTurn } from '../verdict.ts';
-import { chooseProgram } from '../versions.ts';
 import { agentSilent, explain } from '../views/explain.ts';
 import { list } from '../words.ts';
+import { lackOfProgram, versionClash } from './programs.ts';
 import { hostDrained } from './request.ts';
 
 /** Why a host's agent could not act for a member at all. */
@@ -24,41 +22,6 @@ function absenceOf(host: string, consequence: string, { world }: Assessment): Re
     message: `${host} has not booted yet: no agent has registered under that name`,
     hint: `Start it there: quorate agent --host ${host} --dir …`,
   };
-}
-
-function lackOfProgram({ host, launch }: Member, { cluster, world }: Assessment): Reason[] {
-  const hearing = world.host(host);
-  if (hearing.presence !== 'online') return [];
-  const programs = hearing.report.etcdVersions.map((version) => ({ version }));
-  if (programs.length === 0) {
-    const hint = 'Install etcd there, or restart the agent with --etcd-bin.';
-    return [{ code: 'binary-missing', host, message: `${host} reports no etcd that runs`, hint }];
-  }
-  const need = { host, cluster: cluster.name, clusterVersion: oldestVersionOf(cluster) };
-  // A member that joins during an upgrade starts on the old version, and then has its turn.
-  const upgrade = cluster.successor ? undefined : cluster.rollout?.version;
-  return [(launch ?? cluster.spec).etcdVersion, ...(upgrade ? [upgrade] : [])]
-    .map((wanted) => chooseProgram(programs, { ...need, wanted }))
-    .filter((choice) => 'code' in choice);
-}
-
-/** Until a member has run, and unless a version is named, each founder starts the first etcd that its host has. */
-function versionClash({ host }: Member, { cluster, world }: Assessment): Reason[] {
-  if (cluster.spec.etcdVersion !== undefined || oldestVersionOf(cluster) !== undefined) return [];
-  const need = { cluster: cluster.name, wanted: undefined, clusterVersion: undefined };
-  const starts = cluster.members.filter(isWanted).flatMap(({ host }) => {
-    const hearing = world.host(host);
-    const versions = hearing.presence === 'online' ? hearing.report.etcdVersions : [];
-    const programs = versions.map((version) => ({ host, version }));
-    const choice = chooseProgram(programs, { ...need, host });
-    return 'code' in choice ? [] : choice;
-  });
-  const own = starts.find((it) => it.host === host);
-  const older = own && starts.find(({ version }) => minorOf(version) < minorOf(own.version) - 1);
-  if (!own || !older) return [];
-  const message = `${host} would start etcd ${own.version} and ${older.host} etcd ${older.version}, which are too far apart to serve in one cluster`;
-  const hint = 'Install the same minor version on every host, and name it with --etcd-version.';
-  return [{ code: 'version-mismatch', host, message, hint }];
 }
 
 function busyPort({ host, placement }: Member, { world }: Assessment): Reason[] {

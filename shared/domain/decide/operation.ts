@@ -11,6 +11,7 @@ import { type Cluster, generationOf, isWanted, type Operation } from '../state.t
 import { decisionOn } from './decision.ts';
 import { obstaclesTo } from './obstacles.ts';
 import { portNotes } from './port-notes.ts';
+import { objectionToReleases } from './programs.ts';
 import { type Context, evenSize, objectionToShape, type Request } from './request.ts';
 import { riskOf } from './risk.ts';
 import { supersede } from './supersede.ts';
@@ -111,7 +112,12 @@ export function open(
   const misshapen = after.destroyed || kind === 'adopt' ? undefined : objectionToShape(name, wanted);
   // An adoption asks for nothing new, and must never be refused for the state that it finds.
   const risk = cluster && kind !== 'adopt' ? riskOf(events, cluster, after, context.world) : undefined;
-  const objection = misshapen ?? risk;
+  const newcomers = wanted.filter(
+    ({ hasStarted, operation }) => !hasStarted && operation === origin.operation,
+  );
+  const unsound =
+    kind === 'adopt' ? undefined : objectionToReleases(newcomers, { cluster: after, world: context.world });
+  const objection = misshapen ?? unsound ?? risk;
   if (objection) return refuse(objection);
 
   const { steps, warnings, obstacles } = foresee(after, goals, context);

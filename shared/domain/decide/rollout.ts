@@ -4,8 +4,9 @@ import type { ClusterEvent } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import { quote } from '../../contracts/parse.ts';
 import type { Rollout } from '../../contracts/rollout.ts';
-import { isVersion } from '../../contracts/settings.ts';
+import { isVersion, minorOf } from '../../contracts/settings.ts';
 import { type Assessment, assess } from '../assess.ts';
+import { lacking } from '../capabilities.ts';
 import { guard } from '../guard.ts';
 import { hopefulLayout } from '../plan/rehearse.ts';
 import { endTurn, isChanging, turnOf } from '../plan/rollout.ts';
@@ -15,7 +16,7 @@ import { agentSilent } from '../views/explain.ts';
 import { type Context, hostDrained, known, notFormed, type Request } from './request.ts';
 import { risksIn } from './risk.ts';
 import { orderSnapshot } from './snapshot.ts';
-import { versionFor } from './version.ts';
+import { type Direction, versionFor } from './version.ts';
 
 type Terms = Omit<Rollout, 'id'>;
 
@@ -111,16 +112,43 @@ export function restart(cluster: Cluster, body: Body<'restart'>, context: Contex
   );
 }
 
-export function upgrade(cluster: Cluster, body: Body<'upgrade'>, context: Context): Request | Refusal {
+/** What it takes to move members to another minor version, beyond what any rollout takes. */
+function objectionToMinor(kind: Direction, version: string, assessment: Assessment): Reason | undefined {
+  const { cluster, members, world } = assessment;
+  const moving = members.filter((it) => it.version && minorOf(it.version) !== minorOf(version));
+  const outdated = lacking(
+    'change-minor-version',
+    moving.map(({ host }) => host),
+    world,
+  );
+  // A member that is down would get the older etcd at once, and refuse it: its data has not been prepared.
+  const down = moving.find((member) => kind === 'downgrade' && isWanted(member) && member.health !== 'up');
+  if (outdated || !down || moving.length < members.length) return outdated;
+  return {
+    code: 'member-down',
+    host: down.host,
+    message: `${down.host} is not up, and etcd begins a downgrade only when every member answers`,
+    hint: `Bring it back or remove it first. "quorate status ${cluster.name}" says what is wrong with it.`,
+  };
+}
+
+export function changeVersion(
+  kind: Direction,
+  cluster: Cluster,
+  body: Body<Direction>,
+  context: Context,
+): Request | Refusal {
   const { to, allowDowntime } = body;
   const tuning = { ...tuningOf(cluster.spec), etcdVersion: to };
   const assessment = assess(cluster, context.world);
-  const rolling = whileRolling(assessment, { kind: 'upgrade', tuning, allowDowntime });
+  const rolling = whileRolling(assessment, { kind, tuning, allowDowntime });
   if (rolling) return rolling;
-  const version = objectionToMembers(assessment) ?? versionFor(to, assessment);
+  const version = objectionToMembers(assessment) ?? versionFor(kind, to, assessment);
   if (typeof version !== 'string') return refuse(version);
+  const objection = objectionToMinor(kind, version, assessment);
+  if (objection) return refuse(objection);
 
-  const terms = { kind: 'upgrade', tuning, version, allowDowntime } as const;
+  const terms = { kind, tuning, version, allowDowntime };
   // Even if nothing restarts, members that join later must not be held to an older version.
   const isAsked = isVersion(version, cluster.spec.etcdVersion ?? version);
   if (isAsked && cluster.members.every((member) => keepsTo(member, version)))

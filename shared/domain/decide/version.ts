@@ -1,50 +1,71 @@
+// Which version an upgrade or a downgrade goes to.
+
 import type { Reason } from '../../contracts/errors.ts';
 import { isVersion, minorOf } from '../../contracts/settings.ts';
 import type { Assessment } from '../assess.ts';
+import { byAge, downgradesFrom, floorBeside, isRefused } from '../releases.ts';
 import { isWanted } from '../state.ts';
+import { knownBadRelease } from '../versions.ts';
 import { list } from '../words.ts';
 
-const patchOf = (version: string): number => Number.parseInt(version.split('.')[2] ?? '0', 10);
-const byAge = (a: string, b: string): number => minorOf(a) - minorOf(b) || patchOf(a) - patchOf(b);
+export type Direction = 'upgrade' | 'downgrade';
 
-/** Earlier releases of 3.5 can leave members in the list that 3.6 then brings back to life. */
-const DOOR_TO_3_6 = '3.5.26';
+/** The versions that a cluster's members run. */
+interface Running {
+  cluster: string;
+  oldest: string;
+  newest: string;
+}
 
-/** Why members that run `running`, oldest first, must not go to `version`. */
-function objectionTo(version: string, running: string[]): Reason | undefined {
-  const [oldest = version] = running;
-  const newest = running.at(-1) ?? version;
-  if (minorOf(version) === 5 && patchOf(version) <= 2) {
-    return {
-      code: 'known-bad-release',
-      message: `etcd ${version} can lose acknowledged writes when it crashes, like all of 3.5.0 to 3.5.2`,
-      hint: 'Install a later 3.5 on the hosts.',
-    };
-  }
+function minorSkipped(from: string, to: string, direction: Direction): Reason {
+  const between = `3.${minorOf(from) + (direction === 'upgrade' ? 1 : -1)}`;
+  return {
+    code: 'minor-skipped',
+    message: `etcd cannot go from ${from} to ${to} without running ${between} in between`,
+    hint: `First ${direction} to ${between}.`,
+  };
+}
+
+function objectionToUpgrade(version: string, { cluster, oldest, newest }: Running): Reason | undefined {
   // etcd moves its data on to a new minor version only once every member runs it, so an unfinished upgrade can be undone.
   if (byAge(version, newest) < 0 && version !== oldest) {
     return {
       code: 'downgrade',
       message: `etcd ${version} is older than the ${newest} that runs`,
-      hint: 'Quorate does not downgrade. Form a new cluster on that version, from a snapshot that it took.',
+      hint: `To go back to it: quorate downgrade ${cluster} --to ${version}`,
     };
   }
-  if (minorOf(version) > minorOf(oldest) + 1) {
-    const next = `3.${minorOf(oldest) + 1}`;
+  if (minorOf(version) > minorOf(oldest) + 1) return minorSkipped(oldest, version, 'upgrade');
+  if (byAge(oldest, floorBeside(version)) >= 0) return undefined;
+  return {
+    code: 'known-bad-release',
+    message: `etcd 3.${minorOf(version)} must be entered from ${floorBeside(version)} or later, and a member runs ${oldest}`,
+    hint: `Upgrade to the latest 3.${minorOf(oldest)} first.`,
+  };
+}
+
+function objectionToDowngrade(version: string, { cluster, oldest, newest }: Running): Reason | undefined {
+  if (minorOf(version) > minorOf(oldest) || byAge(version, newest) > 0) {
     return {
-      code: 'minor-skipped',
-      message: `etcd cannot go from ${oldest} to ${version} without running ${next} in between`,
-      hint: `Upgrade to ${next} first.`,
+      code: 'not-a-downgrade',
+      message: `etcd ${version} is newer than the ${oldest} that runs`,
+      hint: `To go to it: quorate upgrade ${cluster} --to ${version}`,
     };
   }
-  if (minorOf(version) === 6 && byAge(oldest, DOOR_TO_3_6) < 0) {
+  if (minorOf(version) < minorOf(newest) - 1) return minorSkipped(newest, version, 'downgrade');
+  if (minorOf(version) < minorOf(oldest) && !downgradesFrom(oldest)) {
     return {
-      code: 'known-bad-release',
-      message: `etcd 3.6 must be entered from ${DOOR_TO_3_6} or later, and a member runs ${oldest}`,
-      hint: 'Upgrade to the latest 3.5 first.',
+      code: 'downgrade',
+      message: `etcd has no way back from 3.${minorOf(oldest)} to 3.${minorOf(version)} for a running cluster`,
+      hint: `Form a new cluster on that version from a snapshot: quorate form NAME --etcd-version ${version} --from-snapshot FILE`,
     };
   }
-  return undefined;
+  if (byAge(version, floorBeside(newest)) >= 0) return undefined;
+  return {
+    code: 'known-bad-release',
+    message: `etcd 3.${minorOf(newest)} can be left only for ${floorBeside(newest)} or later`,
+    hint: `Install the latest 3.${minorOf(version)} on the hosts.`,
+  };
 }
 
 export const versionMissing = (wanted: string, offers: { host: string; versions: string[] }[]): Reason => ({
@@ -53,32 +74,40 @@ export const versionMissing = (wanted: string, offers: { host: string; versions:
   hint: 'Install the same release on each host, and name it to the agent with a further --etcd-bin. "quorate hosts" shows what they have.',
 });
 
+/** Stands in for the patch number of a release that no host offers, so that the rules can judge its minor version. */
+const ANY_PATCH = '.999';
+
 /** The newest version that fits `wanted` and that every host offers, or why members on `versions` cannot go there. */
 export function chooseVersion(
-  wanted: string,
+  { cluster, direction, wanted }: { cluster: string; direction: Direction; wanted: string },
   offers: { host: string; versions: string[] }[],
   versions: string[],
 ): string | Reason {
-  const running = versions.toSorted(byAge);
-  const version = offers[0]?.versions
+  const sorted = versions.toSorted(byAge);
+  function objectionTo(version: string): Reason | undefined {
+    if (isRefused(version)) return knownBadRelease(version);
+    const running = { cluster, oldest: sorted[0] ?? version, newest: sorted.at(-1) ?? version };
+    return (direction === 'upgrade' ? objectionToUpgrade : objectionToDowngrade)(version, running);
+  }
+
+  const everywhere = (offers[0]?.versions ?? [])
     .filter((it) => isVersion(it, wanted) && offers.every(({ versions }) => versions.includes(it)))
-    .sort(byAge)
-    .at(-1);
-  if (version !== undefined) return objectionTo(version, running) ?? version;
+    .sort(byAge);
+  const version = everywhere.findLast((it) => !objectionTo(it)) ?? everywhere.at(-1);
+  if (version !== undefined) return objectionTo(version) ?? version;
   // Nobody should install a version only to be told that it is out of bounds.
-  const unreachable = objectionTo(wanted.split('.').length === 3 ? wanted : `${wanted}.999`, running);
-  if (unreachable) return { ...unreachable, message: unreachable.message.replace('.999', '') };
-  return versionMissing(wanted, offers);
+  const unreachable = objectionTo(wanted.split('.').length === 3 ? wanted : `${wanted}${ANY_PATCH}`);
+  if (!unreachable) return versionMissing(wanted, offers);
+  const { message, hint } = unreachable;
+  return { ...unreachable, message: message.replace(ANY_PATCH, ''), hint: hint.replace(ANY_PATCH, '') };
 }
 
-export function versionFor(wanted: string, { members, world }: Assessment): string | Reason {
+export function versionFor(direction: Direction, wanted: string, assessment: Assessment): string | Reason {
+  const { cluster, members, world } = assessment;
   const offers = members.filter(isWanted).flatMap(({ host }) => {
     const hearing = world.host(host);
     return hearing.presence === 'online' ? { host, versions: hearing.report.etcdVersions } : [];
   });
-  return chooseVersion(
-    wanted,
-    offers,
-    members.flatMap(({ version }) => version ?? []),
-  );
+  const running = members.flatMap(({ version }) => version ?? []);
+  return chooseVersion({ cluster: cluster.name, direction, wanted }, offers, running);
 }

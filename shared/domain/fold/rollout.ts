@@ -11,7 +11,7 @@ export function openStep(cluster: Cluster, step: Step, context: Context): Cluste
     if (action.kind === 'restart') {
       const had = tuningOf(member.launch ?? cluster.spec);
       // The agent's own copy keeps a member on its version, but the way back from another has to be named.
-      const etcdVersion = cluster.rollout?.kind === 'upgrade' ? member.version : had.etcdVersion;
+      const etcdVersion = cluster.rollout?.version === undefined ? had.etcdVersion : member.version;
       const fallback = member.fallback ?? { ...had, etcdVersion };
       return { launch: action.launch, fallback, operation: context.operation };
     }
@@ -60,7 +60,7 @@ export function evolveRollout(cluster: Cluster, event: EventAbout<'rollout'>, co
     }
     case 'rollout.reverted': {
       const { member, launch, reason } = event;
-      const failure = reason && { member, reason, generation: context.generation };
+      const failure = reason ? { member, reason, generation: context.generation } : rollout?.failure;
       return withMember(
         clusterWith(cluster, { rollout: rollout && { ...rollout, failure } }),
         member,

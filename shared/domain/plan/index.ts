@@ -6,6 +6,7 @@ import type { Cluster } from '../state.ts';
 import { isSettled } from '../verdict.ts';
 import { noteCertificates } from './certify.ts';
 import { confirm } from './confirm.ts';
+import { confirmDowngradeCancelled, returnToNewer } from './downgrade.ts';
 import { haltStopped } from './drain.ts';
 import { finish } from './finish.ts';
 import { bootstrap } from './form.ts';
@@ -27,11 +28,13 @@ const BOOKKEEPING: Rule[] = [
   noteRelease,
   confirm,
   confirmDisarmed,
+  confirmDowngradeCancelled,
   noteCertificates,
   noteSnapshot,
   saveDeletedData,
   yieldToQuorum,
   giveUpRestore,
+  returnToNewer,
   advance,
   finish,
   place,

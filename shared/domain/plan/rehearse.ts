@@ -47,6 +47,7 @@ function after(action: Action, seat: Seat): Seat[] {
     case 'restart':
     case 'defrag':
     case 'disarm':
+    case 'cancel-downgrade':
       return [seat];
   }
 }
@@ -132,6 +133,7 @@ export function rehearse(assessment: Assessment): Rehearsal {
       rollout: hasTurn ? { ...rollout, done: [...rollout.done, action.member] } : rollout,
       full: full && (action.kind !== 'disarm' || disarmsCorrupt(action)),
       corruptAlarmSpent: layout.corruptAlarmSpent && !disarmsCorrupt(action),
+      downgradeEnabled: layout.downgradeEnabled && action.kind !== 'cancel-downgrade',
     };
     const before = action.kind === 'defrag' && action.compact ? 'compact the history, and ' : '';
     const joiner =

@@ -1,6 +1,5 @@
 import type { Reason } from '../../contracts/errors.ts';
 import { type ClusterEvent, isRunningStage } from '../../contracts/events.ts';
-import { minorOf } from '../../contracts/settings.ts';
 import type { Action } from '../../contracts/steps.ts';
 import type { Assessment, Seen } from '../assess.ts';
 import type { Layout, Seat } from '../layout.ts';
@@ -67,7 +66,8 @@ export const takeTurn: StepRule = (layout) => {
 const serves = ({ own, stage }: Seen): boolean => stage === 'voter' && own?.stage === 'voter' && own.quorum;
 
 /** What a member's agent says of the launch that the log has given it. */
-const trialOf = ({ own, launch }: Seen) => (launch && own?.launch?.id === launch.id ? own.launch : undefined);
+export const trialOf = ({ own, launch }: Seen) =>
+  launch && own?.launch?.id === launch.id ? own.launch : undefined;
 
 function hasHadTurn(member: Seen, rollout: RolloutState, assessment: Assessment): boolean {
   const { step } = assessment.cluster;
@@ -105,36 +105,23 @@ export function stopRollout(assessment: Assessment, newId: NewId): ClusterEvent[
   ];
 }
 
-/** Once every member has run a new minor version, etcd has moved the data on, and the old one refuses it. */
-function cannotGoBack({ launch, fallback }: Seen, { members }: Assessment): boolean {
-  const version = launch?.etcdVersion;
-  return (
-    version !== undefined &&
-    minorOf(version) > minorOf(fallback?.etcdVersion ?? version) &&
-    members.every((it) => it.version === version)
-  );
-}
-
-/** Puts a member that has failed back on what it had, if etcd still allows that. */
+/** Puts a member that has failed back on what it had. Whether its data still allows that is for etcd to say. */
 function putBack(
   member: Seen,
   cause: Reason,
   { kind, version }: RolloutState,
-  assessment: Assessment,
+  { cluster }: Assessment,
   newId: NewId,
 ): ClusterEvent[] {
-  const { cluster } = assessment;
-  const { host, launch } = member;
-  const stays = cannotGoBack(member, assessment);
-  const what = kind === 'upgrade' ? `etcd ${version}` : 'its new settings';
-  const outcome = stays ? 'cannot go back, as every member has run that' : 'was put back to what it had';
+  const { host } = member;
+  const what = version === undefined ? 'its new settings' : `etcd ${version}`;
   const reason = {
     code: 'rollout-failed',
     host,
-    message: `the ${kind} of ${cluster.name} has stopped, since ${host} failed on ${what} and ${outcome}: ${cause.message}`,
+    message: `the ${kind} of ${cluster.name} has stopped, since ${host} failed on ${what} and was put back to what it had: ${cause.message}`,
     hint: `No later member was touched. Mend the cause and run it again. "quorate status ${cluster.name}" shows what each member runs.`,
   };
-  return revert(stays ? { ...member, fallback: launch } : member, newId, reason);
+  return revert(member, newId, reason);
 }
 
 /** Whether there is nothing more to wait for of a member that was put back. */
@@ -149,8 +136,8 @@ function isBack(member: Seen | undefined, generation: number): boolean {
 function endLastTurn(assessment: Assessment, newId: NewId): ClusterEvent[] {
   return assessment.members.flatMap((member): ClusterEvent[] => {
     const trial = member.fallback && trialOf(member);
-    if (trial?.failure && !cannotGoBack(member, assessment)) return revert(member, newId, trial.failure);
-    return trial?.failure || trial?.stable ? [{ type: 'rollout.advanced', ...refOf(member) }] : [];
+    if (trial?.failure) return revert(member, newId, trial.failure);
+    return trial?.stable ? [{ type: 'rollout.advanced', ...refOf(member) }] : [];
   });
 }
 

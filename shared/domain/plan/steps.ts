@@ -7,6 +7,7 @@ import { type Layout, layoutOf } from '../layout.ts';
 import { interrupts, isWanted } from '../state.ts';
 import { censusOf } from '../verdict.ts';
 import { BY_ITSELF } from '../words.ts';
+import { cancelDowngrade } from './downgrade.ts';
 import { stepDown } from './drain.ts';
 import { disarmCorrupt, disarmsCorrupt } from './integrity.ts';
 import { join } from './join.ts';
@@ -25,7 +26,16 @@ import {
 } from './rule.ts';
 
 /** Mending comes before growing, and growing before shrinking, so each step starts from the strongest cluster. */
-const STEP_RULES: StepRule[] = [dropDeadWeight, disarmCorrupt, updatePeer, stepDown, join, leave, takeTurn];
+const STEP_RULES: StepRule[] = [
+  dropDeadWeight,
+  disarmCorrupt,
+  updatePeer,
+  stepDown,
+  join,
+  leave,
+  cancelDowngrade,
+  takeTurn,
+];
 
 /** The first step that is both needed and safe, or why there is none. Undefined: none is needed. */
 export function nextAction(layout: Layout, guard: Guard = safetyGuard): Action | Hold | undefined {
@@ -56,13 +66,14 @@ export function describe(action: Action): string {
     'step-down': `move leadership off ${host} and stop it`,
     restart: `restart ${host}`,
     defrag: `defragment ${host}`,
+    'cancel-downgrade': 'cancel the downgrade that is enabled',
     disarm: `clear the ${disarmsCorrupt(action) ? 'CORRUPT' : 'NOSPACE'} alarm`,
   }[kind];
 }
 
 /** The members whose agents could execute an action, best first. */
 function executorsFor(action: Action, { members, leader }: Assessment): Seen[] {
-  if (interrupts(action))
+  if (interrupts(action) || action.kind === 'cancel-downgrade')
     return members.filter(({ own, incarnation }) => own && incarnation === action.member);
   const able = members.filter(
     ({ own, role, incarnation }) =>

@@ -90,7 +90,7 @@ export function unfinishedRollout({ cluster, members }: Assessment): Reason[] {
     warnings.push({
       code: 'versions-differ',
       message: `the members of ${name} run different minor versions: ${running.map(({ host, version }) => `${host} ${version}`).join(', ')}`,
-      hint: `"quorate upgrade ${name} --to VERSION" takes them all to the newer, or back to the older.`,
+      hint: `"quorate upgrade ${name} --to VERSION" takes them all to the newer, and "quorate downgrade" to the older.`,
     });
   }
   return warnings;

@@ -1,4 +1,5 @@
 import type { Reason } from '../../contracts/errors.ts';
+import { minorOf } from '../../contracts/settings.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { holdOn } from '../access/holds.ts';
 import type { Assessment, Seen } from '../assess.ts';
@@ -11,7 +12,10 @@ import { integrityWarnings } from '../integrity.ts';
 import { laterEventOn } from '../later-hosts.ts';
 import { newAddressOf } from '../plan/move.ts';
 import { predecessorWarnings } from '../predecessors.ts';
+import { isRefused } from '../releases.ts';
 import { wantedHosts } from '../state.ts';
+import { knownBadRelease } from '../versions.ts';
+import { list } from '../words.ts';
 import type { World } from '../world.ts';
 import { agentSilent } from './explain.ts';
 import { snapshotWarnings } from './snapshots.ts';
@@ -109,6 +113,15 @@ function alarms({ cluster: { name }, members, testimonies }: Assessment): Reason
     });
 }
 
+function refusedReleases({ cluster: { name }, members }: Assessment): Reason[] {
+  const versions = new Set(members.flatMap(({ version }) => (version && isRefused(version) ? version : [])));
+  return [...versions].map((version) => {
+    const hosts = members.filter((member) => member.version === version).map(({ host }) => host);
+    const reason = knownBadRelease(version, `, and ${name} runs it on ${list(hosts)}`);
+    return { ...reason, hint: `${reason.hint} Then: quorate upgrade ${name} --to 3.${minorOf(version)}` };
+  });
+}
+
 /** What an operator should know of a cluster, beyond its verdict and its members' reasons. */
 export function warningsOf(assessment: Assessment): Reason[] {
   const { cluster, members, world, halt } = assessment;
@@ -133,6 +146,7 @@ export function warningsOf(assessment: Assessment): Reason[] {
     ...expiryWarnings(cluster, world.wall),
     ...snapshotWarnings(assessment),
     ...unfinishedRollout(assessment),
+    ...refusedReleases(assessment),
     ...members.flatMap((member) => memberWarnings(member, assessment)),
     ...hosts.flatMap((host) => hostWarnings(host, world)),
     ...evenSize(cluster.name, wantedHosts(cluster).length),

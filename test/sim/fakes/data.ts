@@ -46,11 +46,19 @@ export class Keyspace {
   usedBytes = EMPTY_BYTES;
   wasFilled = false;
   minor = 0;
+  /** The minor version to which a downgrade is enabled. */
+  downgradeTo: number | undefined;
   /** The ids for which NOSPACE has been raised. */
   alarms: string[] = [];
   corruptAlarm = false;
   /** The ids for which an agent has raised CORRUPT. */
   fences: string[] = [];
+
+  /** Sets the cluster's version from those that all its members run. A downgrade ends once they all have the older. */
+  agreeOn(minors: number[]) {
+    this.minor = this.downgradeTo ?? Math.min(...minors);
+    if (Math.max(...minors) === this.downgradeTo) this.downgradeTo = undefined;
+  }
 
   /** Brings the copy of a member that is in touch with the leader up to date. */
   replicate(copy: Copy, term: number) {

@@ -1,5 +1,6 @@
 import { type Endpoint, type Etcd, EtcdError, type LoginSource } from '../../../services/agent/etcd.ts';
 import type { Login } from '../../../shared/contracts/login.ts';
+import { minorOf } from '../../../shared/contracts/settings.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { guardsStatus } from './auth.ts';
 import { snapshotOf } from './data.ts';
@@ -174,6 +175,7 @@ export class ModelEtcd implements Etcd {
       dbBytes: node.copy.fileBytes,
       dbBytesInUse: Math.min(node.copy.fileBytes, node.group.data.usedBytes),
       revision: node.copy.revision,
+      downgrading: node.group.data.downgradeTo === undefined ? undefined : (true as const),
       alarms: [
         ...node.copy.alarms.map((memberId) => ({ kind: 'NOSPACE', memberId })),
         ...(node.copy.corruptAlarm ? [{ kind: 'CORRUPT', memberId: '0' }] : []),
@@ -218,6 +220,28 @@ export class ModelEtcd implements Etcd {
 
   moveLeader(leader: Endpoint, toId: string) {
     return this.#consensus<void>(leader, (node) => refusal(node.group.moveLeader(node, toId)));
+  }
+
+  versions(of: Endpoint) {
+    return this.#call(of.peerUrl, TIMING.probeTimeoutMs, ({ version, copy }) => ({
+      server: minorOf(version),
+      cluster: copy.minor || undefined,
+    }));
+  }
+
+  enableDowngrade(through: Endpoint, minor: number) {
+    return this.#consensus<void>(through, ({ group }) => {
+      if (group.data.minor !== minor + 1) return refusal('invalid downgrade target version');
+      group.data.downgradeTo = minor;
+      group.settle();
+    });
+  }
+
+  cancelDowngrade(through: Endpoint) {
+    return this.#consensus<void>(through, ({ group }) => {
+      group.data.downgradeTo = undefined;
+      group.settle();
+    });
   }
 
   compact(through: Endpoint) {

@@ -139,7 +139,7 @@ export class SimHost {
     if (this.network.listeners.has(peerUrl)) return this.exit(etcd, { code: 1 }, 'port-busy');
     const folder = this.volume.get(assignment.member) ?? {};
     const { version } = etcd.handle;
-    if (minorOf(version) < folder.copy?.minor) return this.exit(etcd, { code: 1 });
+    if (minorOf(version) < folder.copy?.minor) return this.exit(etcd, { code: 1 }, 'data-too-new');
     const first = !folder.wal;
     const born = first ? this.#firstStart(assignment, peerUrl) : undefined;
     if (typeof born === 'string') return this.exit(etcd, { code: 1 }, born);

@@ -123,6 +123,7 @@ export function machineOf(host: SimHost, process: Process): Machine {
         busyPorts: portsInUse().filter((port) => !held().includes(port)),
         holdings: host.mounted ? [...host.volume.keys()] : [],
       })),
+    unreplayableEntry: async () => undefined,
     etcdVersions: async () => programs.versions,
     loadRecords: () =>
       look(() =>

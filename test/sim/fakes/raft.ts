@@ -150,9 +150,9 @@ export class Group {
       if (this.inTouch(node) && node.ready) node.known = this.members;
     }
     const serving = this.#serving();
-    // The leader raises the cluster's version once it has reached every member, and all of them run a newer one.
+    // The leader sets the cluster's version only once it has reached every member.
     if (serving.length === this.members.length)
-      this.data.minor = Math.min(...serving.map(({ version }) => minorOf(version)));
+      this.data.agreeOn(serving.map(({ version }) => minorOf(version)));
     this.replicate();
     const inTouch = serving
       .filter(({ defragmenting, closing }) => !defragmenting && !closing)

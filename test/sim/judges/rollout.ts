@@ -7,7 +7,7 @@ import { momentsSince, onLog, runningIn, wasStalled } from './truth.ts';
 /** An agent looks who leads, checks the quorum and acts, each within a probe's timeout. */
 const LEADING_MS = 3500;
 
-/** A rollout interrupts one voter at a time, changes a version only if it is an upgrade, and ends as it says. */
+/** A rollout interrupts one voter at a time, changes a version only if it is an upgrade or a downgrade, and ends as it says. */
 export function judgeRollouts(world: World, damage: Damage) {
   /** The latest of each cluster. */
   const rollouts = new Map<string, { id; kind; version; tuning; allowDowntime; at: number }>();
@@ -27,7 +27,7 @@ export function judgeRollouts(world: World, damage: Damage) {
         isDeepStrictEqual(assignment.spec.settings, tuning.settings) &&
         handle.version === (version ?? handle.version);
       // An upgrade passes over a member that has the version already.
-      if (!asked && !(kind === 'upgrade' && handle.version === version))
+      if (!asked && handle.version !== version)
         world.violate('done means done', `a ${kind} ended, and ${assignment.host} does not run as it asked`);
     }
   }
@@ -57,7 +57,7 @@ export function judgeRollouts(world: World, damage: Damage) {
       if (event.type === 'rollout.advanced') excuseIfQuorumless(event.member);
       const action = event.type === 'step.opened' ? event.step.action : undefined;
       if (action?.kind !== 'restart' && action?.kind !== 'defrag') continue;
-      const upgrading = action.kind === 'restart' && (rollout.kind === 'upgrade' || !isTrusted);
+      const upgrading = action.kind === 'restart' && (rollout.version !== undefined || !isTrusted);
       const allowed = upgrading ? [versions.get(action.member), action.launch.etcdVersion] : [];
       turns.set(action.member, {
         rollout: rollout.id,

@@ -16,12 +16,12 @@ const REMOVE_NODE = 1n;
 const walOf = (dataFolder: string): string => join(dataFolder, 'member', 'wal');
 
 /** Oldest first. */
-async function filesOf(dataFolder: string): Promise<string[]> {
+export async function filesOf(dataFolder: string): Promise<string[]> {
   const names = (await readdir(walOf(dataFolder))).filter((name) => name.endsWith('.wal'));
   return names.sort().map((name) => join(walOf(dataFolder), name));
 }
 
-async function* batchesOf(file: string, signal?: AbortSignal): AsyncGenerator<WalRecord[]> {
+export async function* batchesOf(file: string, signal?: AbortSignal): AsyncGenerator<WalRecord[]> {
   startOptimizing();
   try {
     yield* recordsIn(createReadStream(file, { highWaterMark: CHUNK_BYTES, signal }));
@@ -32,7 +32,7 @@ async function* batchesOf(file: string, signal?: AbortSignal): AsyncGenerator<Wa
   }
 }
 
-const numberIn = (message: Buffer | undefined, field: number): number =>
+export const numberIn = (message: Buffer | undefined, field: number): number =>
   Number((message && fieldsOf(message)?.get(field)) ?? 0);
 
 /** The last record of each type. An entry replaces all from its index on, so the last one written ends the log. */

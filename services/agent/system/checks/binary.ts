@@ -1,18 +1,23 @@
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
 import { isVersion } from '../../../../shared/contracts/settings.ts';
-import { chooseProgram } from '../../../../shared/domain/versions.ts';
+import { chooseProgram, runsRefusedRelease } from '../../../../shared/domain/versions.ts';
 import type { Program } from '../binaries.ts';
 import { hasRaftLog } from '../data-folder.ts';
 import { pathsOf } from '../options.ts';
 import type { Check, Site } from './check.ts';
 
 /** A member that has data stays on the very version that it last ran, unless its assignment names another. */
-async function versionWanted({ options, stock }: Site, assignment: Assignment): Promise<string | undefined> {
-  const named = assignment.spec.etcdVersion;
-  const last = (await hasRaftLog(pathsOf(options).data(assignment))) && (await stock.lastRunBy(assignment));
-  return last && (named === undefined || isVersion(last.version, named)) ? last.version : named;
+async function needOf({ options, stock }: Site, assignment: Assignment) {
+  const { cluster, clusterVersion, spec } = assignment;
+  const named = spec.etcdVersion;
+  const hasData = await hasRaftLog(pathsOf(options).data(assignment));
+  const last = hasData && (await stock.lastRunBy(assignment));
+  const wanted = last && (named === undefined || isVersion(last.version, named)) ? last.version : named;
+  return { cluster, clusterVersion, wanted, takesAny: hasData || runsRefusedRelease(clusterVersion) };
 }
+
+const OF_NO_MEMBER = { cluster: 'Quorate', clusterVersion: undefined, wanted: undefined };
 
 /** The first of the host's etcd programs that suits a member, or why none does. */
 export async function chooseBinary(
@@ -20,8 +25,7 @@ export async function chooseBinary(
   assignment: Assignment | undefined,
 ): Promise<Program | Reason> {
   const { host } = site.options;
-  const { cluster = 'Quorate', clusterVersion } = assignment ?? {};
-  const [all, wanted] = await Promise.all([site.stock.list(), assignment && versionWanted(site, assignment)]);
+  const [all, need] = await Promise.all([site.stock.list(), assignment && needOf(site, assignment)]);
   const working = all.filter((binary) => 'version' in binary);
   if (working.length === 0) {
     const failures = all.flatMap((binary) =>
@@ -34,7 +38,7 @@ export async function chooseBinary(
       hint: 'Install etcd there, or restart the agent with --etcd-bin. The member starts by itself once it runs.',
     };
   }
-  return chooseProgram(working, { host, cluster, wanted, clusterVersion });
+  return chooseProgram(working, { host, ...(need ?? OF_NO_MEMBER) });
 }
 
 export const checkBinary: Check = async (site, assignment) => {

@@ -1,0 +1,102 @@
+import { minorOf } from '../../shared/contracts/settings.ts';
+import { BY_ITSELF, list } from '../../shared/domain/words.ts';
+import type { Attempt } from './attempt.ts';
+import { peerEndpoints } from './endpoints.ts';
+import { type Endpoint, EtcdError, orError, type Versions } from './etcd.ts';
+import type { Job } from './executor.ts';
+import type { Surroundings } from './surroundings.ts';
+
+/** So many empty entries are committed between two looks at the raft log, and so many at once. */
+const FILL_ENTRIES = 2500;
+const FILL_WIDTH = 50;
+
+export const V2_DATA_HINT =
+  'etcd 3.6 has no v2 API, and the data is whole. On 3.5 with enable-v2=true, move the v2 keys and users to the v3 API and delete them. Then unset enable-v2, and repeat the upgrade.';
+
+const DONE: Attempt = { state: 'done' };
+
+const minorsIn = ({ cluster, storage }: Versions): number[] => [cluster ?? [], storage ?? []].flat();
+
+const awaitVersion = (host: string, message: string): Attempt => ({
+  state: 'outage',
+  reason: {
+    code: 'cluster-version-pending',
+    host,
+    message,
+    hint: 'etcd sets it within seconds once its leader reaches every member. If this lasts, bring back or remove the member that is down.',
+  },
+});
+
+/** Makes a running member ready for the version of etcd that its turn will start. It goes by what etcd says. */
+export class VersionChange {
+  readonly #around: Surroundings;
+  /** The last entry that the next version could not replay, as it was first found for a step. */
+  #unreplayable: { step: string; index: number } | undefined;
+
+  constructor(around: Surroundings) {
+    this.#around = around;
+  }
+
+  /** `done`: the member may be stopped. One that does not answer is, since a restart may be what mends it. */
+  async prepare(self: Endpoint, version: string, job: Job): Promise<Attempt> {
+    const own = await orError(this.#around.etcd.versions(self));
+    if (own instanceof EtcdError) return DONE;
+    const minor = minorOf(version);
+    if (minor < own.server) return this.#lowerClusterVersion(self, minor, job);
+    const behind = minorsIn(own).find((it) => it < minor - 1);
+    if (behind === undefined) return this.#passOldEntries(self, version, job);
+    const message = `${self.host} goes to etcd ${version} once etcd has raised the cluster's version from 3.${behind} to 3.${minor - 1}`;
+    return awaitVersion(self.host, message);
+  }
+
+  async #lowerClusterVersion(
+    self: Endpoint,
+    minor: number,
+    { assignment, stillOpen }: Job,
+  ): Promise<Attempt> {
+    const { etcd } = this.#around;
+    const asked = [self, ...peerEndpoints(assignment).filter(({ id }) => id !== self.id)];
+    const answers = await Promise.all(asked.map((member) => orError(etcd.versions(member))));
+    const members = asked.flatMap(({ host }, index) => {
+      const answer = answers[index];
+      return answer && !(answer instanceof EtcdError) ? { host, ...answer } : [];
+    });
+    const ahead = members.filter((member) => minorsIn(member).some((it) => it > minor));
+    // Nothing raises the cluster's version again while a member runs the older one, or does not answer.
+    const isHeld = members.length < asked.length || members.some(({ server }) => server <= minor);
+    if (ahead.length === 0 && isHeld) return DONE;
+    const { downgrading } = await etcd.status(self);
+    if (ahead.length === 0 && downgrading) return DONE;
+    // With none ahead, an upgrade has just ended. etcd refuses a downgrade until it has raised the cluster's version.
+    if (ahead.length > 0 && !downgrading && stillOpen()) await etcd.enableDowngrade(self, minor);
+    const hosts = list((ahead.length > 0 ? ahead : members).map(({ host }) => host));
+    return awaitVersion(
+      self.host,
+      `${self.host} goes to etcd 3.${minor} once etcd has set the version of the data on ${hosts} back to that`,
+    );
+  }
+
+  /**
+   * A start replays only the entries since the last raft snapshot. etcd takes one every `snapshot-count` entries and
+   * cannot be asked to, so this commits empty entries until it has. That interrupts nothing, and serves all members.
+   */
+  async #passOldEntries(
+    self: Endpoint,
+    version: string,
+    { step, assignment, stillOpen }: Job,
+  ): Promise<Attempt> {
+    const { etcd, machine } = this.#around;
+    const { host } = self;
+    const index = await machine.unreplayableEntry(assignment, version);
+    if (index === undefined) return DONE;
+    if (this.#unreplayable?.step !== step.id) this.#unreplayable = { step: step.id, index };
+    if (index > this.#unreplayable.index) {
+      const message = `etcd on ${host} goes on logging requests of the v2 API, which etcd ${version} cannot read`;
+      return { state: 'blocked', reason: { code: 'v2-data', host, message, hint: V2_DATA_HINT } };
+    }
+    for (let sent = 0; sent < FILL_ENTRIES && stillOpen(); sent += FILL_WIDTH)
+      await Promise.all(Array.from({ length: FILL_WIDTH }, () => etcd.flush(self)));
+    const message = `the raft log on ${host} has old entries that etcd ${version} cannot read, so its agent adds empty ones until etcd takes a raft snapshot`;
+    return { state: 'waiting', reason: { code: 'raft-snapshot-pending', host, message, hint: BY_ITSELF } };
+  }
+}
