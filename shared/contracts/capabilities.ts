@@ -10,6 +10,7 @@ export const CAPABILITIES = {
   'etcd-login': "log in to etcd's own auth with a password",
   'match-restore-tools': 'make sure that etcd 3.6 or later starts on what it restores',
   'change-minor-version': 'make sure that etcd is ready for another minor version',
+  'go-variables': 'start etcd with GOGC, GOMEMLIMIT or GOMAXPROCS',
 } as const;
 export type Capability = keyof typeof CAPABILITIES;
 

@@ -14,7 +14,7 @@ import {
 import { LIMITS } from './limits.ts';
 import { Name } from './names.ts';
 import { quote } from './parse.ts';
-import { EtcdVersion, type Settings, SettingsInput } from './settings.ts';
+import { EtcdVersion, GO_VARIABLES, type Settings, SettingsInput } from './settings.ts';
 import { ScheduleChange } from './snapshots.ts';
 
 /** The version of the file's format. */
@@ -60,7 +60,8 @@ const FileSettings = z
     for (const { at, parts } of given) {
       const [written = '', value] = parts;
       const fault = (message: string) => context.addIssue({ code: 'custom', message, path: [at] });
-      const flag = trimmed(written).toLowerCase().replace(/^--?/, '').replaceAll('_', '-');
+      const name = trimmed(written).toLowerCase().replace(/^--?/, '').replaceAll('_', '-');
+      const flag = GO_VARIABLES.has(name.toUpperCase()) ? name.toUpperCase() : name;
       if (value === undefined || flag.includes('=')) fault(`${quote(written)} is not a flag with its value`);
       else if (Object.hasOwn(settings, flag)) fault(`${quote(flag)} is set twice`);
       else Object.assign(settings, within(SettingsInput, [`${flag}=${value}`], context, [at]));

@@ -8,6 +8,8 @@ export const Installation = z.object({
   dataDir: z.string(),
   /** etcd's arguments, each as `--flag=value`. */
   args: z.array(z.string()),
+  /** The variables of the Go runtime that are set for it. */
+  env: z.record(z.string(), z.string()).optional(),
   user: z.string(),
   pid: Count.optional(),
 });

@@ -1,4 +1,5 @@
 import { goBoolean, goDurationNs, goInteger } from './go-values.ts';
+import { GO_VARIABLES } from './settings.ts';
 
 /** What a flag takes. `what` completes "is not …". */
 interface Kind {
@@ -36,9 +37,9 @@ const all = (kind: Kind, flags: string) =>
     .map((flag): [string, Kind] => [flag, kind]);
 
 /** The list below is whole up to this minor version. A later etcd may have more. */
-export const LAST_KNOWN_MINOR = 6;
+export const LAST_KNOWN_MINOR = 7;
 
-/** The flags of etcd 3.4 to 3.6 that a cluster may set, without any `experimental-`. */
+/** The flags of etcd 3.4 to 3.7 that a cluster may set, without any `experimental-`, and the variables. */
 export const ETCD_FLAGS = new Map<string, Kind>([
   ...all(
     NUMBER,
@@ -66,6 +67,7 @@ export const ETCD_FLAGS = new Map<string, Kind>([
     distributed-tracing-instance-id distributed-tracing-service-name enable-v2v3 feature-gates host-whitelist
     listen-metrics-urls log-package-levels peer-crl-file tls-max-version tls-min-version v2-deprecation`,
   ),
+  ...all(ANY, [...GO_VARIABLES.keys()].join(' ')),
   ['auto-compaction-mode', oneOf('periodic', 'revision')],
   ['auto-compaction-retention', RETENTION],
   ['backend-bbolt-freelist-type', oneOf('map', 'array')],

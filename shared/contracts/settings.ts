@@ -14,7 +14,29 @@ const OWNED: [RegExp, string][] = [
   [/^(config-file|version|help|h)$/, 'how etcd is launched'],
 ];
 
+/** The settings that are no flags of etcd, but variables of the Go runtime in its environment. */
+export const GO_VARIABLES = new Map([
+  ['GOGC', { pattern: /^(off|[1-9]\d{0,5})$/, what: 'a percentage such as 50, or off' }],
+  // Go refuses to start with any other unit.
+  [
+    'GOMEMLIMIT',
+    {
+      pattern: /^(off|[1-9]\d{0,17}B?|[1-9]\d{0,5}[GT]iB|[1-9]\d{0,9}[KM]iB)$/,
+      what: 'a size in B, KiB, MiB, GiB or TiB, such as 1500MiB, or off',
+    },
+  ],
+  ['GOMAXPROCS', { pattern: /^[1-9]\d{0,3}$/, what: 'a number of threads, such as 4' }],
+]);
+
+const settingsWhere = (settings: Settings, isVariable: boolean): Settings =>
+  Object.fromEntries(Object.entries(settings).filter(([name]) => GO_VARIABLES.has(name) === isVariable));
+export const flagsIn = (settings: Settings): Settings => settingsWhere(settings, false);
+export const variablesIn = (settings: Settings): Settings => settingsWhere(settings, true);
+
 function objectionTo(flag: string, value: string): string | undefined {
+  const variable = GO_VARIABLES.get(flag);
+  if (variable)
+    return variable.pattern.test(value) ? undefined : `${flag}: ${quote(value)} is not ${variable.what}`;
   if (!/^[a-z][a-z0-9-]{0,79}$/.test(flag)) return `${quote(flag)} is not the name of an etcd flag`;
   const owned = OWNED.find(([pattern]) => pattern.test(flag));
   if (owned) return `${flag} cannot be set: Quorate controls ${owned[1]}`;
@@ -23,7 +45,7 @@ function objectionTo(flag: string, value: string): string | undefined {
   return undefined;
 }
 
-/** etcd flags by name, without their dashes. */
+/** etcd's flags by name, without their dashes, and {@link GO_VARIABLES}. */
 export const Settings = z.record(z.string(), z.string());
 export type Settings = z.infer<typeof Settings>;
 

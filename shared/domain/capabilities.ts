@@ -2,6 +2,7 @@ import type { Assignment } from '../contracts/assignment.ts';
 import { CAPABILITIES, type Capability, FIRST_RELEASE } from '../contracts/capabilities.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { ClusterSpec } from '../contracts/events.ts';
+import { variablesIn } from '../contracts/settings.ts';
 import type { Action } from '../contracts/steps.ts';
 import type { HostView } from '../contracts/views.ts';
 import type { Seen } from './assess.ts';
@@ -17,6 +18,8 @@ interface Need {
 }
 
 const NEEDS: Need[] = [
+  // An earlier agent would pass them as flags, which etcd refuses.
+  { capability: 'go-variables', spec: ({ settings }) => Object.keys(variablesIn(settings)).length > 0 },
   // An earlier agent would drop the field, clear NOSPACE alarms in its place, and call the step done.
   { capability: 'compare-data', action: (action) => action.kind === 'disarm' && action.alarm === 'CORRUPT' },
   { capability: 'etcd-login', spec: ({ login }) => login !== undefined },

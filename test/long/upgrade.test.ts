@@ -3,23 +3,16 @@ import { join } from 'node:path';
 import { expect } from 'vitest';
 import { etcd34, etcd35 } from '../support/etcd-versions.ts';
 import { followersOf, formWhole, memberOn } from '../support/health.ts';
-import { C, clientUrl, expectSettled, succeeds, writeThroughout } from '../support/membership.ts';
-import { awaitTurns, noteProcesses, STEADY_LEADER } from '../support/rollout.ts';
+import { C, expectSettled, succeeds, writeThroughout } from '../support/membership.ts';
+import { awaitTurns, noteProcesses, STEADY_LEADER, versionsOn } from '../support/rollout.ts';
 import type { Site } from '../support/site.ts';
 import { test } from '../support/test.ts';
 import { tripwire } from '../support/tripwire.ts';
-import { until } from '../support/until.ts';
 
 const HOSTS = ['a', 'b', 'c'];
 const [old, next] = await Promise.all([etcd34(), etcd35()]);
 
-/** The versions that the members themselves report. */
-const running = (site: Site) =>
-  until('every member says its version', async () => {
-    const urls = HOSTS.map((host) => clientUrl(site, host));
-    const { code, stdout } = await site.etcdctl(urls, 'endpoint', 'status', '--write-out=json');
-    return code === 0 && JSON.parse(stdout).map(({ Status }) => Status.version);
-  });
+const running = (site: Site) => versionsOn(site, HOSTS);
 const all = (version: string) => HOSTS.map(() => version);
 
 /** The agent's flags for a program that claims a version, and cannot serve. */

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { plan } from '../../shared/domain/plan/index.ts';
 import { clusterView } from '../../shared/domain/views/cluster.ts';
 import { alarmsIn } from '../support/alarms.ts';
-import { NEW } from './fakes/programs.ts';
+import { NEW, OLD } from './fakes/programs.ts';
 import { World } from './world.ts';
 
 const HOSTS = [...'abcde'];
@@ -68,6 +68,12 @@ const OPERATIONS: [string, string, number, (cluster: Cluster) => Promise<unknown
   ['remove', 'abc', 1, ({ send }) => send('remove', { hosts: ['a', 'b'] })],
   ['restart', 'abc', 1, ({ send }) => send('restart')],
   ['upgrade', 'abc', 1, ({ send }) => send('upgrade', { to: NEW })],
+  [
+    'upgrade and downgrade',
+    'abc',
+    2,
+    ({ send }) => send('upgrade', { to: NEW }).then(() => send('downgrade', { to: OLD })),
+  ],
   ['defrag', 'abc', 1, ({ send }) => send('defrag')],
   ['drain and undrain', 'abc', 1, (cluster) => reboot(cluster, 'a')],
   ['restore', 'abc', 0, restore],

@@ -14,6 +14,10 @@ const OPERATIONS: Record<string, (stage: Stage, confirm: string) => Promise<[str
   restart: async () => ['restart', {}],
   'bad setting': async () => ['restart', { set: { [REJECTED_FLAG]: 1 } }, 'rollout-failed'],
   upgrade: async () => ['upgrade', { to: NEW }],
+  async downgrade({ complete }) {
+    await complete('upgrade', { to: NEW });
+    return ['downgrade', { to: OLD }];
+  },
   async defrag({ world }) {
     for (const { data } of world.network.groups.values()) data.fill();
     await world.run(2000);

@@ -16,12 +16,13 @@ export class DayTwoScene extends Scene {
   readonly offers = new Map<string, string[]>();
   readonly tools = new Map<string, { version: string; bumps: boolean }[]>();
   readonly positions = new Map<string, { term: number; index: number }>();
-  /** Whether etcd exits when it is started so. */
-  rejects = (_: Assignment) => false;
+  /** Whether etcd exits when it is started so, or the code of the reason why. */
+  rejects = (_: Assignment): boolean | string => false;
   /** While false, no agent acts on a step of a rollout. */
   working = true;
   storing = true;
   full = false;
+  downgrading = false;
   /** The launch and version that each member runs. */
   readonly #running = new Map<string, { id: string; version: string; failure?: object }>();
   #finishedStep: string | undefined;
@@ -62,7 +63,12 @@ export class DayTwoScene extends Scene {
 
   #start(assignment: Assignment) {
     const { host, member, launch: id, spec } = assignment;
-    const failure = this.rejects(assignment) && { code: 'etcd-exited', message: 'bad flag', hint: '' };
+    const rejected = this.rejects(assignment);
+    const failure = rejected && {
+      code: rejected === true ? 'etcd-exited' : rejected,
+      message: 'bad flag',
+      hint: '',
+    };
     const exact = spec.etcdVersion?.split('.').length === 3;
     const version = exact ? spec.etcdVersion : this.versionOf(member);
     this.#running.set(member, { id, version, failure: failure || undefined });
@@ -82,6 +88,8 @@ export class DayTwoScene extends Scene {
     if (due) this.#start(due);
     else if (step?.action.kind === 'defrag' && this.#finishedStep !== step.id) this.#finishedStep = step.id;
     else if (step?.action.kind === 'disarm' && this.full) this.full = false;
+    else if (step?.action.kind === 'cancel-downgrade' && this.downgrading)
+      [this.downgrading, this.#finishedStep] = [false, step.id];
     else return super.executeStep();
     return true;
   }
@@ -97,13 +105,14 @@ export class DayTwoScene extends Scene {
       ...seen,
       status: seen.status && {
         ...seen.status,
+        downgrading: this.downgrading || undefined,
         alarms: this.full ? [{ kind: 'NOSPACE', memberId: '1' }] : [],
       },
     };
   }
 
   reportOf(host: string) {
-    const etcdVersions = this.offers.get(host) ?? [OLD, '3.5.16'];
+    const etcdVersions = this.offers.get(host) ?? [OLD, '3.5.16', '3.4.22'];
     const tools = this.tools.get(host) ?? [{ version: '3.5.16', bumps: true }];
     const restoreTool = tools.some(({ bumps }) => bumps) ? 'bumping' : tools.length > 0 ? 'plain' : 'none';
     const report = { ...super.reportOf(host), etcdVersions, restoreTool };

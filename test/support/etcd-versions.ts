@@ -6,6 +6,9 @@ import { folderFor, serversOf, versionOf } from '../matrix/programs.ts';
 /** The newest release of each minor version that is maintained. */
 export const NEWEST = { '3.5': '3.5.37', '3.6': '3.6.18', '3.7': '3.7.5' };
 
+/** The last release that panics at the entries which 3.5 has logged. */
+export const EARLY_3_7 = '3.7.3';
+
 /** etcd 3.4 and its etcdctl, from Debian bookworm. The first call on a machine fetches them into the cache. */
 export async function etcd34() {
   const { etcd, etcdctl } = await serversOf('bookworm');

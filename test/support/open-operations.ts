@@ -77,6 +77,7 @@ export const COMMANDS: Record<string, Send> = {
   restart: on('restart'),
   upgrade: on('upgrade', { to: '3.5' }),
   'upgrade --allow-downtime': on('upgrade', { to: '3.5', allowDowntime: true }),
+  downgrade: on('downgrade', { to: '3.4.22' }),
   defrag: on('defrag'),
   'defrag --allow-downtime': on('defrag', { allowDowntime: true }),
   'defrag --compact': on('defrag', { compact: true }),
@@ -154,6 +155,7 @@ export const SITUATIONS: Record<string, () => DayTwoScene> = {
   },
   'restart --set': during('restart --set', 'restart b'),
   upgrade: during('upgrade', 'restart b'),
+  downgrade: during('downgrade', 'restart b'),
   defrag: during('defrag', 'defrag c'),
   'snapshot-save': during('snapshot-save'),
   'safety-snapshot'() {

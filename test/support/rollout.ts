@@ -1,5 +1,6 @@
 import { processesWith } from '../../shared/runtime/processes.ts';
-import type { Site } from './site.ts';
+import { clientUrl } from './membership.ts';
+import type { AgentSetup, Site } from './site.ts';
 import { until } from './until.ts';
 
 /** A busy machine then causes no election, so leadership moves only when an agent moves it. */
@@ -32,3 +33,17 @@ export async function awaitTurns(site: Site, cluster: string, count: number) {
   for (let turn = 1; turn <= count; turn++)
     await until(`turn ${turn} is over`, async () => (await turnsTaken(site, cluster)).length >= turn);
 }
+
+/** The versions that the members themselves report. */
+export const versionsOn = (site: Site, hosts: string[]): Promise<string[]> =>
+  until('every member says its version', async () => {
+    const urls = hosts.map((host) => clientUrl(site, host));
+    const { code, stdout } = await site.etcdctl(urls, 'endpoint', 'status', '--write-out=json');
+    return code === 0 && JSON.parse(stdout).map(({ Status }) => Status.version);
+  });
+
+/** The set-up of an agent that offers these builds of etcd, and starts the first unless another is named. */
+export const offering = ([first, ...others]: { etcd: string }[]): AgentSetup => ({
+  etcdBin: first.etcd,
+  args: others.flatMap(({ etcd }) => ['--etcd-bin', etcd]),
+});

@@ -156,7 +156,7 @@ test.for([
 });
 
 test('with an etcd too new to be known, only a flag that is nearly a known one is refused', () => {
-  const codeOf = (flag: string) => doubtAbout('x', flag, '1', ['3.6.1', '3.7.0']).code;
+  const codeOf = (flag: string) => doubtAbout('x', flag, '1', ['3.6.1', '3.8.0']).code;
   expect(codeOf('flag-of-a-later-etcd')).toBe('unknown-setting');
   expect(codeOf('snapshot-cuont')).toBe('invalid-file');
 });

@@ -25,6 +25,11 @@ const OUTSIDE = [
   ['listen tcp 127.0.0.1:2380: bind: address already in use', 'port-busy'],
   ['listen tcp 127.0.0.1:80: bind: permission denied', 'port-forbidden'],
   ['mmap allocate error: cannot allocate memory', 'etcd-exited'],
+  ['unmarshal should never fail (proto: cannot parse invalid wire-format data)', 'old-log-entries'],
+  ['unmarshal should never fail (proto:\u00a0cannot parse invalid wire-format data)', 'old-log-entries'],
+  ['invalid downgrade; server version is lower than determined cluster version', 'data-too-new'],
+  ['version "3.7.0" is not supported', 'data-too-new'],
+  ['detected disallowed custom content in v2store for stage --v2-deprecation=write-only', 'v2-data'],
   ['open member/wal: too many open files', 'etcd-exited'],
 ];
 

@@ -64,17 +64,18 @@ test.for<[string, () => unknown, string[]]>([
   ],
   [
     'a form on hosts whose versions are two minor versions apart',
-    () => new Hosts({ b: having('3.6.1') }).send('form', { hosts: [...'abc'] }),
+    () => new Hosts({ b: having('3.6.18') }).send('form', { hosts: [...'abc'] }),
     ['version-mismatch b'],
   ],
   [
     'a form on a host that has a fitting version, and would start another',
-    () => new Hosts({ b: having('3.6.1', '3.4.23') }).send('form', { hosts: [...'abc'] }),
+    () => new Hosts({ b: having('3.6.18', '3.4.23') }).send('form', { hosts: [...'abc'] }),
     ['version-mismatch b'],
   ],
   [
     'a form that names the version that all hosts have',
-    () => new Hosts({ b: having('3.6.1', '3.4.23') }).send('form', { hosts: [...'abc'], etcdVersion: '3.4' }),
+    () =>
+      new Hosts({ b: having('3.6.18', '3.4.23') }).send('form', { hosts: [...'abc'], etcdVersion: '3.4' }),
     [],
   ],
   [
@@ -109,7 +110,7 @@ test.for<[string, () => unknown, string[]]>([
   ],
   [
     'a successor that lacks the version that the members run',
-    () => COMMANDS['replace c d'](formed({ d: having('3.6.1') })),
+    () => COMMANDS['replace c d'](formed({ d: having('3.6.18') })),
     ['version-mismatch d'],
   ],
   [
@@ -143,7 +144,7 @@ test('a joiner that lacks the version of an open upgrade', () => {
 });
 
 test('a restore onto a host that lacks the version', () => {
-  const scene = formed({ d: having('3.6.1') });
+  const scene = formed({ d: having('3.6.18') });
   const body = { confirm: scene.cluster.incarnation, snapshot: 's1', hosts: [...'abd'] };
   expect(said(scene.sendWith(snapshotNamed('s1'), 'restore', body))).toContain('version-mismatch d');
 });

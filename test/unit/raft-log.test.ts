@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { copyLogForReplay, positionIn } from '../../services/agent/restore/system/raft-log.ts';
 import { fieldsOf, messageWith } from '../../services/agent/system/protobuf.ts';
+import { unreplayableEntryIn } from '../../services/agent/system/v2-requests.ts';
 import {
   ownerOfWal,
   RECORD,
@@ -83,4 +84,20 @@ test('the copy for a replay is a stranger’s, commits every entry, and does not
     0n,
     10n,
   ]);
+});
+
+const v2Request = (index: number, method: string, path: string) => ({
+  type: RECORD.entry,
+  data: messageWith(0, 1, index, messageWith(99, Buffer.from(method), Buffer.from(path))),
+});
+
+test('finds the last entry since the snapshot that each version of etcd cannot replay', async () => {
+  const unreplayable = async (...records: WalRecord[]) => {
+    const folder = await folderWith(records);
+    return Promise.all(['3.5.37', '3.6.18', '3.7.3', '3.7.4'].map((it) => unreplayableEntryIn(folder, it)));
+  };
+  const [key, name] = [v2Request(2, 'PUT', '/1/key'), v2Request(3, 'PUT', '/0/members/b/attributes')];
+  expect(await unreplayable(removal(1, 1, PEER), key, name, entry(1, 4))).toEqual([undefined, 2, 3, 2]);
+  expect(await unreplayable(key, name, snapshot(1, 2))).toEqual([undefined, undefined, 3, undefined]);
+  expect(await unreplayable(key, name, snapshot(1, 3))).toEqual(Array(4).fill(undefined));
 });

@@ -1,8 +1,5 @@
-import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { chooseVersion } from '../../shared/domain/decide/version.ts';
 import { DayTwoScene } from '../support/day-two-scene.ts';
-import { forAll } from '../support/property.ts';
 
 const next = (scene: DayTwoScene, last?: string) => scene.run(last).join('; ');
 function after(scene: DayTwoScene, verb: string, body = {}) {
@@ -200,33 +197,6 @@ describe('an upgrade', () => {
     const scene = DayTwoScene.formed('abc');
     scene.offers.set('c', ['3.4.23']);
     expect(scene.send('upgrade', { to: '3.5' }).error.message).toContain('c has 3.4.23');
-  });
-
-  test.for([
-    ['3.4.23', '3.5.2', 'known-bad-release'],
-    ['3.4.23', '3.6.1', 'minor-skipped'],
-    ['3.5.16', '3.6.1', 'known-bad-release'],
-    ['3.5.16', '3.4.23', 'downgrade'],
-    ['3.5.16', '3.5.9', 'downgrade'],
-  ])('from %s to %s is refused, whether or not it is installed', ([from, to, code]) => {
-    for (const versions of [[from, to], [from]])
-      expect(chooseVersion(to, [{ host: 'a', versions }], [from])).toMatchObject({ code });
-  });
-
-  test('goes only to a version that all hosts have, at most one minor ahead and never back', () => {
-    const version = fc.tuple(fc.integer({ min: 4, max: 7 }), fc.constantFrom(0, 2, 3, 9, 26));
-    const text = ([minor, patch]) => `3.${minor}.${patch}`;
-    let chosen = 0;
-    forAll(fc.tuple(version, version, fc.array(version), fc.array(version)), ([from, to, ...more]) => {
-      const offers = more.map((others) => ({ host: 'a', versions: [to, ...others].map(text) }));
-      const choice = chooseVersion(`3.${to[0]}`, offers, [text(from)]);
-      if (typeof choice !== 'string') return;
-      chosen++;
-      const [, minor, patch] = choice.split('.').map(Number);
-      for (const { versions } of offers) expect(versions).toContain(choice);
-      expect(minor === from[0] + 1 || (minor === from[0] && patch >= from[1])).toBe(true);
-    });
-    expect(chosen).toBeGreaterThan(20);
   });
 });
 

@@ -6,7 +6,12 @@ import { V2_DATA_HINT } from '../version-change.ts';
 
 const LINE_CHARS = 400;
 
-const ZapLine = z.object({ level: z.string(), msg: z.string(), error: z.string().optional() });
+const ZapLine = z.object({
+  level: z.string(),
+  msg: z.string(),
+  error: z.string().optional(),
+  panic: z.string().optional(),
+});
 
 interface Cause {
   code: string;
@@ -91,7 +96,7 @@ const DATA_CAUSES: Causes = [
   // The raft log.
   {
     pattern:
-      /crc mismatch|wal: (file not found|snapshot (not found|mismatch)|slice bounds|max entry size|conflicting metadata)|(read|repair) WAL|state\.commit \d+ is out of range|discovery failed: (proto: |unexpected block type)/,
+      /crc mismatch|wal: (file not found|snapshot (not found|mismatch)|slice bounds|max entry size|conflicting metadata)|(read|repair) WAL|state\.commit \d+ is out of range|discovery failed: (proto:\s|unexpected block type)/,
     ...DAMAGED,
   },
   // The database.
@@ -115,7 +120,8 @@ function textOf(line: string): { text: string; fatal: boolean } {
   const zap = line.startsWith('{') ? parseBody(ZapLine, line) : undefined;
   if (!zap?.ok)
     return { text: line, fatal: /^(panic:|fatal error:|flag provided|invalid (boolean )?value)/.test(line) };
-  const { level, msg, error } = zap.value;
+  // A panic while an entry is applied is logged as a job that failed.
+  const { level, msg, panic, error = panic } = zap.value;
   return { text: error ? `${msg}: ${error}` : msg, fatal: level === 'fatal' || level === 'panic' };
 }
 

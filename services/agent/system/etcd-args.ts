@@ -2,16 +2,20 @@ import { join } from 'node:path';
 import { clientUrlOf, etcdUrl, peerUrlOf } from '../../../shared/contracts/address.ts';
 import { nameOfNotice } from '../../../shared/contracts/predecessors.ts';
 import type { Tuning } from '../../../shared/contracts/rollout.ts';
-import type { Settings } from '../../../shared/contracts/settings.ts';
+import { flagsIn, minorOf, type Settings } from '../../../shared/contracts/settings.ts';
 import type { Enlisted } from '../machine.ts';
 import { flagsFor } from './etcd-flags.ts';
 import { TLS_FILES, tlsLinkIn } from './keyring.ts';
 
 /** Quorate's choices where a cluster's settings are silent. */
-const DEFAULTS = {
+const defaultsFor = (version: string): Settings => ({
   // Off by default in 3.4, where a member that comes back from a partition would depose the leader.
   'pre-vote': 'true',
-};
+  // Before 3.6 etcd keeps ten times as many entries in memory, and replays them at each start. kubeadm sets this too.
+  'snapshot-count': '10000',
+  // As kubeadm and Talos have it, so that a watch on quiet keys resumes from a recent revision. Early 3.4 lacks the flag.
+  ...(minorOf(version) > 4 && { 'experimental-watch-progress-notify-interval': '5s' }),
+});
 
 /**
  * etcd keeps all history by default, until it meets its quota. A retention of `1h` would be a number of nanoseconds
@@ -71,9 +75,9 @@ export function etcdArgs(
     (member) => `${member.host}=${member.host === host ? peerUrlOf(placement) : member.peerUrl}`,
   );
   const flags = {
-    ...DEFAULTS,
+    ...defaultsFor(version),
     ...compaction(spec.settings),
-    ...spec.settings,
+    ...flagsIn(spec.settings),
     ...metricsFlags(spec, listenOn),
     ...noticeFlags(assignment),
     name: host,

@@ -56,6 +56,8 @@ const DROPPED = new Map<string, { since: number; harmless: (value: string) => bo
 
 function spelling(flag: string, minor: number): string {
   const plain = flag.startsWith(EXPERIMENTAL) ? flag.slice(EXPERIMENTAL.length) : flag;
+  // No etcd has these as flags without the prefix.
+  if (GATES.has(`${EXPERIMENTAL}${plain}`)) return `${EXPERIMENTAL}${plain}`;
   const since = GRADUATED.get(plain);
   if (since === undefined) return flag;
   return minor < since ? `${EXPERIMENTAL}${plain}` : plain;

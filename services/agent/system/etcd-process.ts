@@ -14,7 +14,11 @@ const ADOPTED_POLL_MS = 250;
 const STOPPING_POLL_MS = 10;
 
 /** An `ETCD_*` variable that doubles a flag is fatal, and peers would obey a proxy variable. So none is passed on. */
-export const CLEAN_ENV = { PATH: process.env.PATH ?? '/usr/local/bin:/usr/bin:/bin' };
+export const CLEAN_ENV = {
+  PATH: process.env.PATH ?? '/usr/local/bin:/usr/bin:/bin',
+  // Its makers' builds of 3.4 refuse to run on Arm without this.
+  ...(process.arch === 'arm64' && { ETCD_UNSUPPORTED_ARCH: 'arm64' }),
+};
 
 /** etcd leads a process group of its own. Signalling the group also reaches it behind a wrapper script. */
 function stopper(pid: number, gone: () => Promise<unknown>): EtcdProcess['stop'] {
@@ -30,18 +34,19 @@ function stopper(pid: number, gone: () => Promise<unknown>): EtcdProcess['stop']
 interface Invocation {
   binary: { path: string; version: string };
   args: string[];
+  env: Record<string, string>;
   address: string;
   log: string;
 }
 
-export async function startEtcd({ binary, args, address, log }: Invocation): Promise<EtcdProcess> {
+export async function startEtcd({ binary, args, env, address, log }: Invocation): Promise<EtcdProcess> {
   // A file, not a pipe: etcd must be able to go on writing when the agent is gone.
   const output = await openLog(log, binary.path);
   try {
     const child = spawn(binary.path, args, {
       detached: true,
       cwd: '/',
-      env: CLEAN_ENV,
+      env: { ...CLEAN_ENV, ...env },
       stdio: ['ignore', output.fd, output.fd],
     });
     const exited = new Promise<Exit>((resolve) =>

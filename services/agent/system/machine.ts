@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
+import { variablesIn } from '../../../shared/contracts/settings.ts';
 import { fenceIdOf } from '../../../shared/domain/identity.ts';
 import { ifExists } from '../../../shared/runtime/files.ts';
 import type { Log } from '../../../shared/runtime/runtime.ts';
@@ -189,7 +190,8 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
         keyring.link(assignment),
         unlinkDatabase(paths.data(assignment)),
       ]);
-      const process = await startEtcd({ binary, args, address, log: paths.log(assignment) });
+      const env = variablesIn(assignment.spec.settings);
+      const process = await startEtcd({ binary, args, env, address, log: paths.log(assignment) });
       // While etcd boots. A pin that a crash or a full disk leaves unwritten is made good by `tend`.
       await stock.pin(assignment, binary).catch(unkept);
       return process;
@@ -202,7 +204,8 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
       const binary = copy?.version === version ? copy.path : chosen.path;
       // Its notices mean nothing to an etcd that runs without Quorate.
       const args = await argsFor({ ...assignment, predecessors: undefined }, version);
-      return { binary, version, dataDir: paths.data(assignment), args, user: userName() };
+      const env = variablesIn(assignment.spec.settings);
+      return { binary, version, dataDir: paths.data(assignment), args, env, user: userName() };
     },
     async diagnose(assignment, exit) {
       const file = paths.log(assignment);

@@ -20,7 +20,11 @@ interface Flags extends ChangeFlags {
 export const restart = (program: Command) =>
   changeCommand(program, 'restart <cluster>')
     .description('restart the members one at a time, the leader last, with other settings if any are given')
-    .option('--set <flag=value>', 'a new or changed setting for etcd; may be repeated', repeated)
+    .option(
+      '--set <flag=value>',
+      'a new or changed flag of etcd, or GOGC, GOMEMLIMIT or GOMAXPROCS; may be repeated',
+      repeated,
+    )
     .option('--unset <flag>', 'a setting to drop; may be repeated', commaList)
     .option(
       '--metrics-port <port|off>',

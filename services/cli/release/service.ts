@@ -10,11 +10,18 @@ export const homeOf = (cluster: string): string => `/opt/etcd/${cluster}`;
 /** On one line, and with nothing that systemd would expand. */
 const literal = (text: string): string => inert(text).replaceAll('%', '%%');
 
-export const unitOf = (cluster: string, { dataDir, user }: Installation): string => `[Unit]
+const quoted = (text: string): string => `"${literal(text).replace(/["\\]/g, '\\$&')}"`;
+
+const environmentOf = (env: Record<string, string>): string =>
+  Object.entries(env)
+    .map(([name, value]) => `Environment=${quoted(`${name}=${value}`)}\n`)
+    .join('');
+
+export const unitOf = (cluster: string, { dataDir, user, env = {} }: Installation): string => `[Unit]
 Description=etcd member of ${cluster}
 Wants=network-online.target
 After=network-online.target
-RequiresMountsFor="${literal(dataDir).replace(/["\\]/g, '\\$&')}"
+RequiresMountsFor=${quoted(dataDir)}
 # A member that has lost its data must be removed from the cluster and added again.
 AssertPathIsDirectory=${literal(dataDir)}/member/wal
 StartLimitIntervalSec=0
@@ -24,7 +31,7 @@ StartLimitIntervalSec=0
 Type=notify
 TimeoutStartSec=infinity
 User=${literal(user)}
-WorkingDirectory=${homeOf(cluster)}
+${environmentOf(env)}WorkingDirectory=${homeOf(cluster)}
 ExecStart=${homeOf(cluster)}/etcd --config-file ${CONFIG_FILE}
 Restart=on-failure
 RestartSec=2

@@ -10,6 +10,7 @@ import { unknownSnapshot } from '../../contracts/snapshots.ts';
 import { logBehind } from '../halt.ts';
 import { seedOf } from '../plan/restore.ts';
 import { type Cluster, isWanted } from '../state.ts';
+import { objectionToSettings } from '../unsafe-settings.ts';
 import type { World } from '../world.ts';
 import { type Context, type Request, seat } from './request.ts';
 import { REWIND_WARNING } from './restore.ts';
@@ -116,7 +117,8 @@ export function form(name: string, body: Body<'form'>, context: Context): Reques
   const seated = seat(body, spec, context);
   if (!seated.ok) return seated;
   const lacking = body.awaitHosts ? undefined : objectionToVersion(body, context.world);
-  if (lacking) return refuse(lacking);
+  const objection = objectionToSettings(body.set) ?? lacking;
+  if (objection) return refuse(objection);
   const { snapshot } = context;
   const restoring = body.fromSnapshot === undefined ? [] : foundersOf(name, body, snapshot, context.world);
   if ('code' in restoring) return refuse(restoring);

@@ -88,6 +88,23 @@ export const restoreRunning = ({ name, successor }: Cluster, kind: string): Refu
     hint: `Wait for that, or call it off: quorate cancel ${name}`,
   });
 
+/** Why a cluster must not be left as an operation's events would leave it. */
+function objectionTo(
+  events: ClusterEvent[],
+  before: Cluster | undefined,
+  after: Cluster,
+  operation: string,
+  { world }: Context,
+): Reason | undefined {
+  const wanted = after.members.filter(isWanted);
+  const newcomers = wanted.filter((member) => !member.hasStarted && member.operation === operation);
+  return (
+    (after.destroyed ? undefined : objectionToShape(after.name, wanted)) ??
+    objectionToReleases(newcomers, { cluster: after, world }) ??
+    (before && riskOf(events, before, after, world))
+  );
+}
+
 /** Turns a request into the decision that opens its operation, unless it is unsafe or there is nothing to do. */
 export function open(
   name: string,
@@ -109,15 +126,8 @@ export function open(
   const opened = after?.open.at(-1);
   if (!after || !opened) throw new Error(`a ${kind} of ${name} does not follow from its state`);
   const wanted = after.members.filter(isWanted);
-  const misshapen = after.destroyed || kind === 'adopt' ? undefined : objectionToShape(name, wanted);
   // An adoption asks for nothing new, and must never be refused for the state that it finds.
-  const risk = cluster && kind !== 'adopt' ? riskOf(events, cluster, after, context.world) : undefined;
-  const newcomers = wanted.filter(
-    ({ hasStarted, operation }) => !hasStarted && operation === origin.operation,
-  );
-  const unsound =
-    kind === 'adopt' ? undefined : objectionToReleases(newcomers, { cluster: after, world: context.world });
-  const objection = misshapen ?? unsound ?? risk;
+  const objection = kind === 'adopt' ? undefined : objectionTo(events, cluster, after, operation, context);
   if (objection) return refuse(objection);
 
   const { steps, warnings, obstacles } = foresee(after, goals, context);

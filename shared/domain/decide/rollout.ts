@@ -11,6 +11,7 @@ import { guard } from '../guard.ts';
 import { hopefulLayout } from '../plan/rehearse.ts';
 import { endTurn, isChanging, turnOf } from '../plan/rollout.ts';
 import { type Cluster, isWanted, keepsTo, type RolloutState, sameSettings, tuningOf } from '../state.ts';
+import { objectionToSettings } from '../unsafe-settings.ts';
 import { isFull } from '../verdict.ts';
 import { agentSilent } from '../views/explain.ts';
 import { type Context, hostDrained, known, notFormed, type Request } from './request.ts';
@@ -98,6 +99,8 @@ export function restart(cluster: Cluster, body: Body<'restart'>, context: Contex
   const stranger = unset.find((flag) => !Object.hasOwn(has, flag));
   if (stranger !== undefined)
     return invalid(`unset: ${quote(stranger)} is not set (${known('setting', Object.keys(has))})`);
+  const unsafe = objectionToSettings(body.set, has);
+  if (unsafe) return refuse(unsafe);
 
   const tuning = {
     ...tuningOf(cluster.spec),

@@ -85,9 +85,9 @@ export function chooseVersion(
 ): string | Reason {
   const sorted = versions.toSorted(byAge);
   function objectionTo(version: string): Reason | undefined {
-    if (isRefused(version)) return knownBadRelease(version);
     const running = { cluster, oldest: sorted[0] ?? version, newest: sorted.at(-1) ?? version };
-    return (direction === 'upgrade' ? objectionToUpgrade : objectionToDowngrade)(version, running);
+    const objection = (direction === 'upgrade' ? objectionToUpgrade : objectionToDowngrade)(version, running);
+    return objection ?? (isRefused(version) ? knownBadRelease(version) : undefined);
   }
 
   const everywhere = (offers[0]?.versions ?? [])

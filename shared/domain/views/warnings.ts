@@ -14,6 +14,7 @@ import { newAddressOf } from '../plan/move.ts';
 import { predecessorWarnings } from '../predecessors.ts';
 import { isRefused } from '../releases.ts';
 import { wantedHosts } from '../state.ts';
+import { settingWarnings } from '../unsafe-settings.ts';
 import { knownBadRelease } from '../versions.ts';
 import { list } from '../words.ts';
 import type { World } from '../world.ts';
@@ -147,6 +148,7 @@ export function warningsOf(assessment: Assessment): Reason[] {
     ...snapshotWarnings(assessment),
     ...unfinishedRollout(assessment),
     ...refusedReleases(assessment),
+    ...settingWarnings(cluster.name, cluster.spec.settings),
     ...members.flatMap((member) => memberWarnings(member, assessment)),
     ...hosts.flatMap((host) => hostWarnings(host, world)),
     ...evenSize(cluster.name, wantedHosts(cluster).length),
