@@ -32,20 +32,26 @@ async function goThrough(site: Site, verb: string, builds: { version: string }[]
 
 const failures = async (site: Site) => (await site.events(C)).filter(({ type }) => type === 'member.failed');
 
-test(
-  'a quiet cluster goes from 3.4 to a 3.7 that cannot replay what 3.5 has logged',
-  async ({ site }) => {
-    await formOnOldest(site, [v34, v35, v36, early37]);
-    const endpoints = [clientUrl(site, 'a')];
-    expect((await site.etcdctl(endpoints, 'put', 'key', 'from 3.4')).code).toBe(0);
-    await goThrough(site, 'upgrade', [v35, v36, early37]);
-    expect((await site.etcdctl(endpoints, 'get', 'key', '--print-value-only')).stdout).toBe('from 3.4\n');
-    expect(await failures(site)).toEqual([]);
-    const logs = HOSTS.map((host) => site.services.get(host).stderr).join();
-    expect(logs).toContain('until etcd takes a raft snapshot');
-  },
-  TIMEOUT_MS,
-);
+async function quietlyThrough(site: Site, [first, ...later]: { etcd: string; version: string }[]) {
+  await formOnOldest(site, [first, ...later]);
+  const endpoints = [clientUrl(site, 'a')];
+  expect((await site.etcdctl(endpoints, 'put', 'key', 'old')).code).toBe(0);
+  await goThrough(site, 'upgrade', later);
+  expect((await site.etcdctl(endpoints, 'get', 'key', '--print-value-only')).stdout).toBe('old\n');
+  expect(await failures(site)).toEqual([]);
+}
+
+test.concurrent('a quiet cluster goes from 3.4 to 3.7', ({ site }) =>
+  quietlyThrough(site, [v34, v35, v36, v37]));
+
+// With a history on 3.4, etcd 3.6 happens to take a raft snapshot as it replays the change of the cluster's version.
+test.concurrent('a cluster that was formed on 3.5 goes to a 3.7 that cannot replay what 3.5 has logged', async ({
+  site,
+}) => {
+  await quietlyThrough(site, [v35, v36, early37]);
+  const logs = HOSTS.map((host) => site.services.get(host).stderr).join();
+  expect(logs).toContain('until etcd takes a raft snapshot');
+});
 
 test(
   'a busy cluster goes from 3.4 to 3.7 and back to 3.5, and loses no write',
