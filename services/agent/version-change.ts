@@ -17,14 +17,12 @@ const DONE: Attempt = { state: 'done' };
 
 const minorsIn = ({ cluster, storage }: Versions): number[] => [cluster ?? [], storage ?? []].flat();
 
-const awaitVersion = (host: string, message: string): Attempt => ({
+const SET_SOON =
+  'etcd sets it within seconds once its leader reaches every member. If this lasts, bring back or remove the member that is down.';
+
+const awaitVersion = (host: string, message: string, hint = SET_SOON): Attempt => ({
   state: 'outage',
-  reason: {
-    code: 'cluster-version-pending',
-    host,
-    message,
-    hint: 'etcd sets it within seconds once its leader reaches every member. If this lasts, bring back or remove the member that is down.',
-  },
+  reason: { code: 'cluster-version-pending', host, message, hint },
 });
 
 /** Makes a running member ready for the version of etcd that its turn will start. It goes by what etcd says. */
@@ -73,6 +71,7 @@ export class VersionChange {
     return awaitVersion(
       self.host,
       `${self.host} goes to etcd 3.${minor} once etcd has set the version of the data on ${hosts} back to that`,
+      members.length < asked.length ? SET_SOON : BY_ITSELF,
     );
   }
 
