@@ -1,4 +1,6 @@
+import type { Assignment } from '../../shared/contracts/assignment.ts';
 import { minorOf } from '../../shared/contracts/settings.ts';
+import { changesAuth } from '../../shared/domain/releases.ts';
 import { BY_ITSELF, list } from '../../shared/domain/words.ts';
 import type { Attempt } from './attempt.ts';
 import { peerEndpoints } from './endpoints.ts';
@@ -25,6 +27,19 @@ const awaitVersion = (host: string, message: string, hint = SET_SOON): Attempt =
   reason: { code: 'cluster-version-pending', host, message, hint },
 });
 
+/** etcd 3.4 tells whether its auth is on only by how it refuses a login. */
+const NOBODY = { user: 'quorate-probe', password: '' };
+
+const authOn = (host: string, version: string, { cluster }: Assignment): Attempt => ({
+  state: 'blocked',
+  reason: {
+    code: 'auth-blocks-upgrade',
+    host,
+    message: `${cluster} has etcd's auth on, and its members would store different passwords while only some run etcd ${version}`,
+    hint: 'No member was touched. Run "etcdctl auth disable", upgrade while nobody changes users, and run "etcdctl auth enable".',
+  },
+});
+
 /** Makes a running member ready for the version of etcd that its turn will start. It goes by what etcd says. */
 export class VersionChange {
   readonly #around: Surroundings;
@@ -41,10 +56,31 @@ export class VersionChange {
     if (own instanceof EtcdError) return DONE;
     const minor = minorOf(version);
     if (minor < own.server) return this.#lowerClusterVersion(self, minor, job);
+    if (await this.#wouldMixAuth(self, version, job.assignment))
+      return authOn(self.host, version, job.assignment);
     const behind = minorsIn(own).find((it) => it < minor - 1);
     if (behind === undefined) return this.#passOldEntries(self, version, job);
     const message = `${self.host} goes to etcd ${version} once etcd has raised the cluster's version from 3.${behind} to 3.${minor - 1}`;
     return awaitVersion(self.host, message);
+  }
+
+  async #versionsOfAll(self: Endpoint, assignment: Assignment) {
+    const asked = [self, ...peerEndpoints(assignment).filter(({ id }) => id !== self.id)];
+    const answers = await Promise.all(
+      asked.map((member) =>
+        orError(this.#around.etcd.versions(member).then((it) => ({ host: member.host, ...it }))),
+      ),
+    );
+    const members = answers.flatMap((answer) => (answer instanceof EtcdError ? [] : answer));
+    return { members, allAnswer: members.length === asked.length };
+  }
+
+  /** Once one member has gone ahead, the sooner the others follow the better. */
+  async #wouldMixAuth(self: Endpoint, version: string, assignment: Assignment): Promise<boolean> {
+    if (!changesAuth(version) || assignment.peers.length < 2) return false;
+    const { members } = await this.#versionsOfAll(self, assignment);
+    if (members.some(({ server }) => server === minorOf(version))) return false;
+    return (await this.#around.etcd.checkLogin(self, NOBODY)) !== 'auth-off';
   }
 
   async #lowerClusterVersion(
@@ -53,15 +89,10 @@ export class VersionChange {
     { assignment, stillOpen }: Job,
   ): Promise<Attempt> {
     const { etcd } = this.#around;
-    const asked = [self, ...peerEndpoints(assignment).filter(({ id }) => id !== self.id)];
-    const answers = await Promise.all(asked.map((member) => orError(etcd.versions(member))));
-    const members = asked.flatMap(({ host }, index) => {
-      const answer = answers[index];
-      return answer && !(answer instanceof EtcdError) ? { host, ...answer } : [];
-    });
+    const { members, allAnswer } = await this.#versionsOfAll(self, assignment);
     const ahead = members.filter((member) => minorsIn(member).some((it) => it > minor));
     // Nothing raises the cluster's version again while a member runs the older one, or does not answer.
-    const isHeld = members.length < asked.length || members.some(({ server }) => server <= minor);
+    const isHeld = !allAnswer || members.some(({ server }) => server <= minor);
     if (ahead.length === 0 && isHeld) return DONE;
     const { downgrading } = await etcd.status(self);
     if (ahead.length === 0 && downgrading) return DONE;
@@ -71,7 +102,7 @@ export class VersionChange {
     return awaitVersion(
       self.host,
       `${self.host} goes to etcd 3.${minor} once etcd has set the version of the data on ${hosts} back to that`,
-      members.length < asked.length ? SET_SOON : BY_ITSELF,
+      allAnswer ? BY_ITSELF : SET_SOON,
     );
   }
 

@@ -15,6 +15,8 @@ interface MinorVersion {
   endOfLife?: string;
   /** The first release of the minor version before it that may run beside it, in an upgrade or a downgrade. */
   runsBeside?: string;
+  /** With auth on it must not run beside the one before, where a password that is set meanwhile would come out otherwise. */
+  changesAuth?: true;
   /** etcd's protocol for downgrades leads from it to the minor version before. */
   downgrades: boolean;
   /** Each holds from the first release of this minor version until the one that `mendedIn` names. The worst come first. */
@@ -36,6 +38,7 @@ const MINOR_VERSIONS: Partial<Record<number, MinorVersion>> = {
   4: { endOfLife: '2026-06-01', downgrades: false, faults: [] },
   5: {
     endOfLife: '2027-07-08',
+    changesAuth: true,
     downgrades: false,
     faults: [
       { mendedIn: '3.5.3', effect: 'can lose acknowledged writes when it crashes', refused: true },
@@ -93,6 +96,8 @@ export const floorBeside = (version: string): string =>
 
 export const mayRunTogether = (a: string, b: string): boolean =>
   byAge(a, floorBeside(b)) >= 0 && byAge(b, floorBeside(a)) >= 0;
+
+export const changesAuth = (version: string): boolean => minorVersionOf(version).changesAuth === true;
 
 export const downgradesFrom = (version: string): boolean => minorVersionOf(version).downgrades;
 

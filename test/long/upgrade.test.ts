@@ -4,7 +4,7 @@ import { expect } from 'vitest';
 import { etcd34, etcd35 } from '../support/etcd-versions.ts';
 import { followersOf, formWhole, memberOn } from '../support/health.ts';
 import { C, expectSettled, succeeds, writeThroughout } from '../support/membership.ts';
-import { awaitTurns, noteProcesses, STEADY_LEADER, versionsOn } from '../support/rollout.ts';
+import { awaitTurns, noteProcesses, offering, STEADY_LEADER, versionsOn } from '../support/rollout.ts';
 import type { Site } from '../support/site.ts';
 import { test } from '../support/test.ts';
 import { tripwire } from '../support/tripwire.ts';
@@ -93,4 +93,17 @@ test.concurrent('an unsafe upgrade is refused, and a member that fails on a new 
   expect(stderr).toContain('panic: a bad build');
   expect(await running(site)).toEqual(all(old.version));
   await expectSettled(site, HOSTS, writer);
+});
+
+test.concurrent("with etcd's auth on, no member goes from 3.4 to 3.5", async ({ site }) => {
+  await site.startServer();
+  await site.startAgents(HOSTS, offering([old, next]));
+  const { endpoints } = await formWhole(site, C, HOSTS);
+  for (const command of ['user add root:secret', 'user grant-role root root', 'auth enable'])
+    expect((await site.etcdctl(endpoints, ...command.split(' '))).code).toBe(0);
+  const restarted = await noteProcesses(site, HOSTS);
+
+  const upgrade = await site.quorate.send(C, 'upgrade', { to: '3.5' });
+  await expect(upgrade.wait()).rejects.toMatchObject({ code: 'auth-blocks-upgrade' });
+  expect(await restarted()).toEqual([]);
 });

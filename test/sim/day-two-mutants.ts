@@ -30,7 +30,7 @@ const mistaking = (meant: Assignment['intent'], taken: Assignment['intent']): Su
       subscribe: (subject, handler, queue) => {
         const garble = (body: string) => body.replace(`"intent":"${meant}"`, `"intent":"${taken}"`);
         const listen = (message) => handler({ ...message, body: garble(message.body) });
-        return real.subscribe(subject, subject.endsWith('.assign') ? listen : handler, queue);
+        return real.subscribe(subject, listen, queue);
       },
     }),
 });

@@ -3,9 +3,26 @@ import type { Login } from '../../../shared/contracts/login.ts';
 import type { EtcdStatus, RosterMember } from '../../../shared/contracts/report.ts';
 import type { Alarm } from '../../../shared/contracts/steps.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { type Endpoint, type Etcd, EtcdError, type Hash, isDenied, type LoginSource, type Versions } from '../etcd.ts';
+import {
+  type Endpoint,
+  type Etcd,
+  EtcdError,
+  type Hash,
+  isDenied,
+  type LoginSource,
+  type Versions,
+} from '../etcd.ts';
 import { asEtcdError, ClientPorts, strangerAt } from './client-port.ts';
-import { blobIn, hashIn, headerIn, type Message, membersIn, messageIn, statusIn, versionsIn } from './etcd-messages.ts';
+import {
+  blobIn,
+  hashIn,
+  headerIn,
+  type Message,
+  membersIn,
+  messageIn,
+  statusIn,
+  versionsIn,
+} from './etcd-messages.ts';
 import { isSecure, textAt } from './https.ts';
 import type { Credentials } from './keyring.ts';
 import { Logins } from './logins.ts';

@@ -4,6 +4,7 @@ import { type Assessment, hasLeft, type Seen } from '../assess.ts';
 import { lacking, needsOfAction, needsOn } from '../capabilities.ts';
 import { type Guard, guard as safetyGuard } from '../guard.ts';
 import { type Layout, layoutOf } from '../layout.ts';
+import { asksForLogin } from '../login.ts';
 import { interrupts, isWanted } from '../state.ts';
 import { censusOf } from '../verdict.ts';
 import { BY_ITSELF } from '../words.ts';
@@ -104,7 +105,7 @@ function progressOf(step: Step, executor: Seen): Hold {
       : `the agent on ${executor.host} is asking etcd to ${describe(step.action)}`,
     hint: BY_ITSELF,
   };
-  return progress?.state === 'blocked' ? blocked(reason) : wait(reason);
+  return progress?.state === 'blocked' || asksForLogin(reason) ? blocked(reason) : wait(reason);
 }
 
 /** Whether the open step is a removal that has just taken effect. The guard would take its member for one that failed. */
