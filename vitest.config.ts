@@ -30,6 +30,9 @@ const install = {
   },
 };
 
+/** These choose their own versions of etcd, so the matrix would only repeat them. */
+const OWN_VERSIONS = ['test/long/{version-chain,going-back,upgrade}.test.ts'];
+
 /** `npm test` has to stay within minutes, and network namespaces need Linux and privileges. */
 const BY_MODE = {
   long: [long],
@@ -37,7 +40,7 @@ const BY_MODE = {
   hosts: [hosts],
   browser: [browser],
   install: [install],
-  matrix: [contract, e2e, examples, long],
+  matrix: [unit, sim, contract, e2e, examples, { test: { ...long.test, exclude: OWN_VERSIONS } }],
 };
 
 export default defineConfig(({ mode }) => ({

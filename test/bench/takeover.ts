@@ -44,7 +44,7 @@ export default {
   title: 'from a kill -9 until the next decision is in the log, beside a bare stream that loses its leader',
   runs: 10,
   async measure(runs) {
-    const { path, version, obstacle } = await natsOf('forky');
+    const { path, version, obstacle } = await natsOf('2.15');
     if (obstacle) throw new Error(obstacle);
     const { server, both, bare } = await interleave(runs, {
       server: () => withSite((site) => takeover(site, path, false)),

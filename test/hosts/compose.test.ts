@@ -50,7 +50,7 @@ test("the demo's commands form a cluster once, and a container's restart stops i
 
 test("the replicated layout's commands keep three copies of the log", async ({ site, network, skip }) => {
   const file = 'compose/replicated/compose.yaml';
-  const { path, obstacle } = await natsOf(/SUITE: (\w+)/.exec(readFileSync(file, 'utf8'))[1]);
+  const { path, obstacle } = await natsOf('2.15');
   if (obstacle) skip(obstacle);
   const layout = await composeUp(site, network, file, { [`${DEPOT}/nats-server:ro`]: path });
   await Promise.all([1, 2, 3].map((n) => site.services.get(`server${n}`).printed('ready on')));

@@ -249,7 +249,7 @@ test('the installer names what the units could not run', async ({ site, network 
 test('the replicated layout installs as its page says, and a machine can be replaced', {
   timeout: 400_000,
 }, async ({ site, network, skip }) => {
-  const { path, obstacle } = await natsOf('forky');
+  const { path, obstacle } = await natsOf('2.15');
   if (obstacle) skip(obstacle);
   const addresses = { n1: '10.0.0.1', n2: '10.0.0.2', n3: '10.0.0.3' };
   const machines = await machinesAt(site, network, addresses, { '/usr/local/bin/nats-server:ro': path });

@@ -14,7 +14,7 @@ import { programs, type Site } from '../support/site.ts';
 import { test } from '../support/test.ts';
 import { until } from '../support/until.ts';
 
-const [newest, middling] = [await natsOf('forky'), await natsOf('trixie')];
+const [newest, middling] = [await natsOf('2.15'), await natsOf('trixie')];
 
 const without = (gone: string) => NODES.filter((node) => node !== gone);
 const copiesOf = (layout: Replicated) =>

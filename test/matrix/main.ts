@@ -6,29 +6,36 @@ import { delimiter, dirname, join } from 'node:path';
 import { describe } from '../../services/cli/binaries/source.ts';
 import { table } from '../../services/cli/terminal.ts';
 import { ifExists } from '../../shared/runtime/files.ts';
-import { nodeOf, serversOf, versionOf } from './programs.ts';
+import { etcd34, etcdRelease } from '../support/etcd-versions.ts';
+import { natsServerOf, nodeOf, versionOf } from './programs.ts';
 
-const USAGE = 'usage: npm run test:matrix -- [--suite NAME]... [--node MAJOR]... [arguments for vitest]';
-
-const AXES = {
-  '--suite': { all: ['bookworm', 'trixie', 'forky'], valid: /^[a-z]+$/ },
-  // The oldest that Quorate supports, and the current LTS.
-  '--node': { all: ['20', '26'], valid: /^\d+$/ },
+/** By the minor version of etcd. The oldest has the oldest of everything, and the newest the newest. */
+const COLUMNS = {
+  '3.4': { nats: 'bookworm', node: '20' },
+  '3.5': { nats: 'trixie', node: '22' },
+  '3.6': { nats: '2.15', node: '22' },
+  '3.7': { nats: '2.15', node: '24' },
 };
 
-/** Takes the filters out of the arguments. The rest are vitest's. */
+const USAGE = `usage: npm run test:matrix -- [--etcd VERSION]... [--nats 2.15|SUITE] [--node MAJOR] [arguments for vitest]`;
+
+/** Takes the options of the matrix out of the arguments. The rest are vitest's. */
 function parse(argv: string[]) {
-  const args = argv.flatMap((arg) => /^(--suite|--node)=(.*)$/.exec(arg)?.slice(1) ?? arg);
-  const [suites, nodes] = Object.entries(AXES).map(([flag, { all, valid }]) => {
-    const chosen: string[] = [];
-    while (args.includes(flag)) chosen.push(args.splice(args.indexOf(flag), 2)[1] ?? '');
-    if (!chosen.every((value) => valid.test(value))) {
-      console.error(USAGE);
-      process.exit(2);
-    }
-    return chosen.length > 0 ? chosen : all;
+  const args = argv.flatMap((arg) => /^(--etcd|--nats|--node)=(.*)$/.exec(arg)?.slice(1) ?? arg);
+  function take(flag: string, valid: RegExp) {
+    const values: string[] = [];
+    while (args.includes(flag)) values.push(args.splice(args.indexOf(flag), 2)[1] ?? '');
+    if (values.every((value) => valid.test(value))) return values;
+    console.error(USAGE);
+    process.exit(2);
+  }
+  const etcds = take('--etcd', /^3\.(4|[5-7](\.\d+)?)$/);
+  const [nats, node] = [take('--nats', /^(2\.15|[a-z]+)$/).at(-1), take('--node', /^\d+$/).at(-1)];
+  const columns = (etcds.length > 0 ? etcds : Object.keys(COLUMNS)).map((etcd) => {
+    const usual = COLUMNS[etcd.slice(0, 3)];
+    return { etcd, nats: nats ?? usual.nats, node: node ?? usual.node };
   });
-  return { suites, nodes, args };
+  return { columns, args };
 }
 
 const stopping = new AbortController();
@@ -41,7 +48,11 @@ async function vitest(node: string, servers: Record<string, string>, args: strin
   const env = {
     ...process.env,
     // Tests that run `node`, `etcd` or `nats-server` by name must get this column's too.
-    PATH: [dirname(servers.etcd), dirname(node), process.env.PATH].join(delimiter),
+    PATH: [
+      ...[servers.etcd, servers['nats-server'], node].map((path) => dirname(path)),
+      process.env.PATH,
+    ].join(delimiter),
+    QUORATE_TEST_MATRIX: '1',
     QUORATE_TEST_ETCD: servers.etcd,
     QUORATE_TEST_ETCDCTL: servers.etcdctl,
     QUORATE_TEST_NATS_SERVER: servers['nats-server'],
@@ -65,25 +76,25 @@ async function vitest(node: string, servers: Record<string, string>, args: strin
   }
 }
 
-async function column(suite: string, major: string, args: string[]) {
-  console.error(`\nDebian ${suite}, Node ${major}`);
+async function run({ etcd, nats, node }: { etcd: string; nats: string; node: string }, args: string[]) {
+  console.error(`\netcd ${etcd}, nats-server of ${nats}, Node ${node}`);
   try {
-    const [servers, node] = [await serversOf(suite), await nodeOf(major)];
-    const versions = await Promise.all([node, servers.etcd, servers['nats-server']].map(versionOf));
+    const { version: _, ...tools } = await (etcd === '3.4' ? etcd34() : etcdRelease(etcd));
+    const servers = { ...tools, 'nats-server': await natsServerOf(nats) };
+    const nodePath = await nodeOf(node);
+    const versions = await Promise.all([servers.etcd, servers['nats-server'], nodePath].map(versionOf));
     const startedAt = performance.now();
-    const { ok, counts } = await vitest(node, servers, args);
+    const { ok, counts } = await vitest(nodePath, servers, args);
     const seconds = ((performance.now() - startedAt) / 1000).toFixed(0);
-    return [suite, ...versions, ...counts, seconds, ok ? 'ok' : 'FAILED'];
+    return [...versions, ...counts, seconds, ok ? 'ok' : 'FAILED'];
   } catch (error) {
-    return [suite, major, ...Array(6).fill('-'), `NOT RUN: ${describe(error)}`];
+    return [etcd, nats, node, ...Array(4).fill('-'), `NOT RUN: ${describe(error)}`];
   }
 }
 
-const { suites, nodes, args } = parse(process.argv.slice(2));
+const { columns, args } = parse(process.argv.slice(2));
 const rows: string[][] = [];
-for (const suite of suites) {
-  for (const major of nodes) if (!stopping.signal.aborted) rows.push(await column(suite, major, args));
-}
-const head = ['suite', 'node', 'etcd', 'nats-server', 'passed', 'failed', 'skipped', 'seconds', 'result'];
+for (const column of columns) if (!stopping.signal.aborted) rows.push(await run(column, args));
+const head = ['etcd', 'nats-server', 'node', 'passed', 'failed', 'skipped', 'seconds', 'result'];
 console.log(table([head, ...rows]).join('\n'));
 process.exitCode = !stopping.signal.aborted && rows.every((row) => row.at(-1) === 'ok') ? 0 : 1;

@@ -1,10 +1,11 @@
 import { existsSync } from 'node:fs';
-import { mkdir, rename, writeFile } from 'node:fs/promises';
+import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { aptSource } from '../../services/cli/binaries/apt.ts';
 import { cachedPath, store, withScratch } from '../../services/cli/binaries/cache.ts';
 import { PROGRAMS, type Program } from '../../services/cli/binaries/programs.ts';
 import { run } from '../../services/cli/binaries/run.ts';
+import { buildWithGo } from './go.ts';
 
 const { env } = process;
 export const folderFor = (name: string) => join(dirname(dirname(cachedPath('etcd', env))), 'matrix', name);
@@ -45,22 +46,25 @@ export async function serversOf(suite: string) {
   return Object.fromEntries(programs.map((program) => [program, cachedPath(program, cache)]));
 }
 
-/** The path of a Node of this major version: the running one, or the official build that npm carries. */
+const NATS_2_15 = '2.15.3';
+
+/** The path of nats-server `2.15`, which is built with Go, or of the one in a Debian suite. */
+export async function natsServerOf(source: string) {
+  if (source !== '2.15') return (await serversOf(source))['nats-server'];
+  const folder = folderFor(`nats-${NATS_2_15}`);
+  await buildWithGo(folder, NATS_2_15, { 'nats-server': 'github.com/nats-io/nats-server/v2' });
+  return join(folder, 'nats-server');
+}
+
+/** The path of a Node of this major version: the running one, or that of conda-forge. */
 export async function nodeOf(major: string) {
   if (process.versions.node.split('.')[0] === major) return process.execPath;
-  const name = `node-${process.platform}-${process.arch}`;
-  const path = join(folderFor(`node-${major}`), name, 'node');
+  const folder = folderFor(`node-${major}`);
+  const path = join(folder, 'bin', 'node');
   if (existsSync(path)) return path;
-  onProgress(`Downloading ${name}@${major} with npm`);
-  await withScratch(env, async (cwd) => {
-    const archive = await run('npm', ['pack', '--silent', '--ignore-scripts', `${name}@${major}`], {
-      env,
-      cwd,
-    });
-    await run('tar', ['-xzf', archive.trim(), 'package/bin/node'], { env, cwd });
-    await mkdir(dirname(path), { recursive: true });
-    await rename(join(cwd, 'package/bin/node'), path);
-  });
+  onProgress(`Installing Node ${major} into ${folder} with micromamba`);
+  const channel = ['--override-channels', '--channel=conda-forge'];
+  await run('micromamba', ['create', '--yes', `--prefix=${folder}`, ...channel, `nodejs=${major}`], { env });
   return path;
 }
 

@@ -4,17 +4,17 @@ import { createConnection, createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { connect as connectPlainly } from 'nats';
 import { connect } from '../../shared/sdk/index.ts';
-import { serversOf, versionOf } from '../matrix/programs.ts';
+import { natsServerOf, versionOf } from '../matrix/programs.ts';
 import type { Site } from './site.ts';
 import { until } from './until.ts';
 
 export const NODES = ['n1', 'n2', 'n3'];
 
-/** The nats-server of a Debian suite, or why it cannot be had. Forky's can hold a replicated log, and trixie's cannot. */
-export const natsOf = (suite: string): Promise<{ path?: string; version?: string; obstacle?: string }> =>
-  serversOf(suite).then(
-    async ({ 'nats-server': path }) => ({ path, version: await versionOf(path) }),
-    (error) => ({ obstacle: `the nats-server of Debian ${suite} cannot be fetched: ${error.message}` }),
+/** A nats-server, or why it cannot be had. `2.15` can hold a replicated log, and that of Debian `trixie` cannot. */
+export const natsOf = (source: string): Promise<{ path?: string; version?: string; obstacle?: string }> =>
+  natsServerOf(source).then(
+    async (path) => ({ path, version: await versionOf(path) }),
+    (error) => ({ obstacle: `the nats-server of ${source} cannot be had: ${error.message}` }),
   );
 
 /** "Three servers" in docs/deployment.md, on loopback: three machines, each with a NATS node and a server. */
