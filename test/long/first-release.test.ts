@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { expect } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
 import { ALL_CAPABILITIES } from '../../shared/contracts/capabilities.ts';
+import { etcd35 } from '../support/etcd-versions.ts';
 import { firstRelease, objectionToFirstRelease } from '../support/first-release.ts';
 import { isWhole, warningOf } from '../support/health.ts';
 import { C, expectSettled, succeeds, writeThroughout } from '../support/membership.ts';
@@ -77,7 +78,8 @@ test.concurrent('its agent renews certificates in time, and restores a snapshot 
 }) => {
   skip(!old, objection);
   await site.startServer();
-  await site.startAgents(['a'], { cli: old });
+  // Such an agent is refused a restore for etcd 3.6 or later.
+  await site.startAgents(['a'], { cli: old, etcdBin: (await etcd35()).etcd });
   await succeeds(site, 'form', C, '--hosts', 'a', '--cert-ttl', '9s');
   // An agent that found each certificate due at once would wait over a minute for the fifth, and let the fourth expire.
   await until('the agent has its fifth certificate', async () => {

@@ -19,15 +19,22 @@ async function laterServer(site: Site) {
   return bus;
 }
 
-/** Appends an event like the last on a subject, but for `change`. */
-async function follow(site: Site, subject: string, change: object) {
-  const [, , area, name] = subject.split('.');
-  const isOwn = (event) => event.type.startsWith(area) && (event.name ?? event.host) === name;
-  const { seq, id, number, ...last } = (await site.events()).findLast(isOwn);
-  // An unchanged file shows that it is the hold that shuts its holder out, and not a new password.
-  const file = area === 'access' && { file: { series: last.series.at(-1), number } };
-  const event = { ...last, id: `${id}x`, number: number + 1, ...file, ...change };
-  await (await laterServer(site)).log.appendAfter(subject, event, seq);
+/** Appends for each subject an event like the last on it, but for a change. All go at once, since each reloads the bus. */
+async function follow(site: Site, changes: Record<string, object>) {
+  const [bus, events] = await Promise.all([laterServer(site), site.events()]);
+  const appends = Object.entries(changes).map(([subject, change]) => {
+    const [, , area, name] = subject.split('.');
+    const isOwn = (event) => event.type.startsWith(area) && (event.name ?? event.host) === name;
+    const { seq, id, number, ...last } = events.findLast(isOwn);
+    // An unchanged file shows that it is the hold that shuts its holder out, and not a new password.
+    const file = area === 'access' && { file: { series: last.series.at(-1), number } };
+    return bus.log.appendAfter(
+      subject,
+      { ...last, id: `${id}x`, number: number + 1, ...file, ...change },
+      seq,
+    );
+  });
+  await Promise.all(appends);
 }
 
 const isRefused = (site: Site, credentials: string) =>
@@ -45,9 +52,11 @@ test.concurrent('a grant that is not understood lets nobody in, also after a res
   await site.startServer();
   await site.startAgents(['a']);
   const [bob, eve] = [await site.grant('bob', 'operator'), await site.grant('eve', 'viewer')];
-  await follow(site, subjects.accessEvent('bob'), { clusters: ['staging'] });
-  await follow(site, subjects.accessEvent('eve'), { type: 'access.expired' });
-  await follow(site, subjects.accessEvent('a'), { ttl: '1h' });
+  await follow(site, {
+    [subjects.accessEvent('bob')]: { clusters: ['staging'] },
+    [subjects.accessEvent('eve')]: { type: 'access.expired' },
+    [subjects.accessEvent('a')]: { ttl: '1h' },
+  });
   for (const file of [bob, eve, site.credentials('a')])
     await until(`${file} is refused`, () => isRefused(site, file));
 
@@ -95,7 +104,7 @@ test.concurrent("the only operator gets a new file in the server's folder", asyn
   await site.startServer();
   const old = join(site.dir, 'old.json');
   await copyFile(site.credentials('operator'), old);
-  await follow(site, subjects.accessEvent('operator'), { clusters: ['staging'] });
+  await follow(site, { [subjects.accessEvent('operator')]: { clusters: ['staging'] } });
   await until('the limited file is refused', () => isRefused(site, old));
   await succeeds(site, 'access', 'list');
 });
@@ -117,8 +126,8 @@ test.concurrent('a host event that is not understood spoils no later one, and le
 }) => {
   await site.startServer();
   await site.startAgents(['a']);
-  await follow(site, subjects.hostEvent('a'), { type: 'host.cordoned' });
-  await follow(site, subjects.hostEvent('a'), { type: 'host.drained' });
+  await follow(site, { [subjects.hostEvent('a')]: { type: 'host.cordoned' } });
+  await follow(site, { [subjects.hostEvent('a')]: { type: 'host.drained' } });
   await until('a is drained', async () => (await site.quorate.hosts())[0].drained);
   const said = '"host.cordoned"';
   expect(await site.cli('undrain', 'a')).toMatchObject({ code: 1, stderr: expect.stringContaining(said) });
