@@ -1,6 +1,12 @@
 import { BusError, type Message } from '../../shared/bus/bus.ts';
 import { messageOf, type Reason } from '../../shared/contracts/errors.ts';
-import { Login, LoginAnswer, type LoginCheck, type LoginRequest } from '../../shared/contracts/login.ts';
+import {
+  type HeldLogin,
+  Login,
+  LoginAnswer,
+  type LoginCheck,
+  type LoginRequest,
+} from '../../shared/contracts/login.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
@@ -8,7 +14,6 @@ import { type LoginFlaw, loginNeeded, loginPending, loginRefused } from '../../s
 import { backoffMs } from '../../shared/runtime/random.ts';
 import { type Endpoint, EtcdError, type LoginSource, orError } from './etcd.ts';
 import type { Ledger } from './ledger.ts';
-import type { Neighbourhood } from './neighbourhood.ts';
 import { isFinal } from './record.ts';
 import type { Surroundings } from './surroundings.ts';
 
@@ -27,14 +32,16 @@ export function denialOf(
 export class LoginFetcher {
   readonly #ledger: Ledger;
   readonly #around: Surroundings;
-  readonly #neighbours: Neighbourhood;
+  readonly #boot: () => string;
+  readonly #onChange: () => void;
   /** Why the controller has last refused. */
   #refusal: Reason | undefined;
 
-  constructor(ledger: Ledger, around: Surroundings, neighbours: Neighbourhood) {
+  constructor(ledger: Ledger, around: Surroundings, boot: () => string, onChange: () => void) {
     this.#ledger = ledger;
     this.#around = around;
-    this.#neighbours = neighbours;
+    this.#boot = boot;
+    this.#onChange = onChange;
   }
 
   warnings(): Reason[] {
@@ -52,23 +59,28 @@ export class LoginFetcher {
         await next(Infinity, signal);
         continue;
       }
-      await (wanted === undefined ? this.#ledger.update({ login: undefined }) : this.#fetch(wanted));
+      await (wanted === undefined ? this.#store(undefined) : this.#fetch(wanted));
       await next(backoffMs(TIMING.outageBackoff, ++attempts, this.#around.random), signal);
     }
+  }
+
+  async #store(login: HeldLogin | undefined): Promise<void> {
+    await this.#ledger.update({ login });
+    this.#onChange();
   }
 
   async #fetch(wanted: string): Promise<void> {
     const { bus, machine } = this.#around;
     const { host, cluster, member } = this.#ledger.record.assignment;
     const { address, agent } = machine;
-    const request: LoginRequest = { cluster, member, address, agent, boot: this.#neighbours.boot() };
+    const request: LoginRequest = { cluster, member, address, agent, boot: this.#boot() };
     try {
       const text = await bus.request(subjects.login(host), request, TIMING.requestTimeoutMs);
       const parsed = parseBody(LoginAnswer, text);
       const answer = parsed.ok ? parsed.value : parsed;
       if (answer.ok) {
         const isWanted = answer.login.id === wanted && !isFinal(this.#ledger.record.assignment.intent);
-        if (isWanted) await this.#ledger.update({ login: answer.login });
+        if (isWanted) await this.#store(answer.login);
       } else if (answer.error.code === 'wrong-secret') this.#refusal = { ...answer.error, host };
     } catch (error) {
       // Calls that need the login say that it is pending, and it is asked for again.

@@ -47,7 +47,7 @@ export class LocalMember {
     this.#fencer = new Fencer(around);
     const stored = () => ledger.record.assignment;
     this.#certifier = new Certifier(around, stored, neighbours.report);
-    this.#loginFetcher = new LoginFetcher(ledger, around, neighbours);
+    this.#loginFetcher = new LoginFetcher(ledger, around, neighbours.boot, () => this.watch.stir());
     around.etcd.useLogin(stored().member, () => ledger.record);
     // While its own first start is under way, so are its peers', and probes that fail would only slow them all.
     const isOnDuty = () =>

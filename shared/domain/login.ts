@@ -2,10 +2,10 @@ import type { Reason } from '../contracts/errors.ts';
 import type { LoginVerdict } from '../contracts/login.ts';
 import { quote } from '../contracts/parse.ts';
 
-const setLogin = (cluster: string): string => `quorate login set ${cluster} --password-file FILE`;
+const setLogin = (cluster: string): string => `quorate login set ${cluster} --user NAME --password-file FILE`;
 
 const UNTIL_THEN =
-  'Clients do not depend on it. Until then snapshots and changes wait, and alarms may go unseen.';
+  'Until then snapshots and changes wait, and alarms may go unseen. Clients are not affected.';
 
 /** Its message names no host, so that a cluster whose agents all say this shows one warning. */
 export const loginNeeded = (cluster: string, host: string): Reason => ({

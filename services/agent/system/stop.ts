@@ -37,10 +37,12 @@ async function resign(
   assignment: Enlisted,
   { address }: EtcdProcess,
   keyring: FileKeyring,
+  login: MemberRecord['login'],
 ): Promise<Handover> {
   await keyring.held(assignment);
   const self = ownEndpoint(assignment, address);
   const etcd = new EtcdClient(keyring.credentialsOf);
+  etcd.useLogin(assignment.member, () => ({ assignment, login }));
   const others = peerEndpoints(assignment).filter(({ id }) => id !== self.id);
   const moved = async (): Promise<Handover> => {
     if (others.length === 0 || (await etcd.status(self)).leader !== self.id) return { successor: null };
@@ -98,7 +100,7 @@ export async function stopMembers(dir: string, { agent, etcdDir }: AgentIdentity
       const assignment = record?.assignment;
       const handover =
         assignment && isEnlisted(assignment)
-          ? await resign(assignment, etcd, keyring).catch(failed)
+          ? await resign(assignment, etcd, keyring, record?.login).catch(failed)
           : { successor: null };
       await etcd.stop(TIMING.stopGraceMs);
       const stopped = { cluster: ref.cluster, etcdPid: etcd.pid, ...handover };
