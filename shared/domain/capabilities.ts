@@ -22,6 +22,7 @@ const NEEDS: Need[] = [
   { capability: 'go-variables', spec: ({ settings }) => Object.keys(variablesIn(settings)).length > 0 },
   // An earlier agent would drop the field, clear NOSPACE alarms in its place, and call the step done.
   { capability: 'compare-data', action: (action) => action.kind === 'disarm' && action.alarm === 'CORRUPT' },
+  { capability: 'change-minor-version', action: ({ kind }) => kind === 'cancel-downgrade' },
   { capability: 'etcd-login', spec: ({ login }) => login !== undefined },
 ];
 
