@@ -293,9 +293,8 @@ export class Supervisor {
   }
 
   async #finish(stage: 'stopped' | 'released', remains: Remains = {}): Promise<Delay> {
-    const at = this.#around.clock.wall().toISOString();
-    const change = { retired: { at, ...remains }, login: undefined };
-    await this.#ledger.announce(stage, { retired: true, ...remains }, change);
+    const retired = { at: this.#around.clock.wall().toISOString(), ...remains };
+    await this.#ledger.announce(stage, { retired: true, ...remains }, { retired, login: undefined });
     return Infinity;
   }
 }

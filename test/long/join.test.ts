@@ -111,7 +111,7 @@ test.concurrent('a host is added only once its checks pass, and remove calls off
   await expectSettled(site, ['a'], writer);
 });
 
-test.concurrent('a failed call is retried, but an answer that cannot change blocks the join with its reason', async ({
+test.concurrent('a failed call is retried, and a refusal by etcd’s auth blocks the join until auth is off', async ({
   site,
 }) => {
   const wire = await tripwire(site);
@@ -128,18 +128,9 @@ test.concurrent('a failed call is retried, but an answer that cannot change bloc
   const add = await site.quorate.send(C, 'add', { hosts: ['b'] });
   for (const dial of dials) (await dial()).fail();
 
-  expect(await waitingFor(site, add, 'etcd-refused', /user name is empty/)).toMatchObject({
-    state: 'blocked',
-  });
-  // Longer than any pause between two attempts.
-  const timeoutMs = TIMING.outageBackoff.maxMs + 500;
-  await expect(site.quorate.wait(C, ['members=2'], { timeoutMs })).rejects.toMatchObject({ code: 'timeout' });
-  expect(wire.attempted()).toHaveLength(dials.length + 1);
+  expect(await waitingFor(site, add, 'login-needed')).toMatchObject({ state: 'blocked' });
 
-  // What the reason's hint says to do.
   await etcdctl('--user=root:secret', 'auth', 'disable');
-  await succeeds(site, 'pause', C);
-  await succeeds(site, 'resume', C);
   await add.wait();
   await expectEtcdAgrees(site, await site.quorate.wait(C, ['hosts=a,b']));
 });

@@ -31,6 +31,7 @@ export async function eventfulLife(agentOfA: string) {
   await tell(quorate.send('prod', 'form', { id: 'first', hosts: ['a', 'b', 'c'], ...settings }));
   hosts.get('c').mounted = true;
   await tell(quorate.send('old', 'form', { hosts: ['a'], tls: 'off' }));
+  await tell(quorate.send('old', 'login-set', { password: 'modelled' }));
   const confirming = async (name: string) => ({
     confirm: (await time.drive(quorate.cluster(name))).incarnation,
   });

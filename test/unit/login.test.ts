@@ -2,15 +2,19 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { orOutcome } from '../../services/agent/attempt.ts';
+import { EtcdError } from '../../services/agent/etcd.ts';
 import { signerOf } from '../../services/cli/hosting/signer.ts';
 import { readPassword } from '../../services/cli/password.ts';
 import { answerLogin, prepareLogin } from '../../services/controller/login.ts';
 import { parseClusterCommand } from '../../shared/contracts/commands.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { originOf } from '../../shared/domain/decide/index.ts';
+import { loginNeeded } from '../../shared/domain/login.ts';
 import { decryptLogin, encryptLogin } from '../../shared/pki/login.ts';
 import { Secret } from '../../shared/pki/secret.ts';
 import { newFolder } from '../support/folder.ts';
+import { COMMANDS } from '../support/open-operations.ts';
 import { awkwardText, forAll } from '../support/property.ts';
 import { Scene } from '../support/scene.ts';
 
@@ -133,6 +137,29 @@ test('any controller with the secret gives the login to the host of a member, an
   expect(await ask('a')).toBe('not-a-member');
   scene.send('destroy', { confirm: scene.cluster.incarnation });
   expect(scene.cluster.spec.login).toBeUndefined();
+});
+
+test('an adoption takes the login from the hosts, if the log has lost it', async () => {
+  const scene = plain();
+  await setLogin(scene, LOGIN);
+  const { login } = scene.cluster.spec;
+  const { decision } = COMMANDS['adopt, with the log behind'](scene);
+  expect(decision.events[0]).toMatchObject({ type: 'cluster.adopted', spec: { login } });
+});
+
+test('a step that auth refuses is tried again, and one that etcd can never take is not', async () => {
+  const outcomeOf = (error) => orOutcome({ kind: 'remove', host: 'a' }, Promise.reject(error));
+  const reason = loginNeeded('prod', 'b');
+  expect(await outcomeOf(new EtcdError('denied', reason.message, reason))).toEqual({
+    state: 'outage',
+    reason,
+  });
+  expect(
+    await outcomeOf(new EtcdError('refused', 'etcdserver: given member URLs are invalid')),
+  ).toMatchObject({
+    state: 'blocked',
+    reason: { code: 'etcd-refused' },
+  });
 });
 
 describe('a password file', () => {
