@@ -1,7 +1,7 @@
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { isVersion, minorOf } from '../../../shared/contracts/settings.ts';
 
-export const [OLD, NEW] = ['3.5.37', '3.6.18'];
+export const [OLD, NEW] = ['3.5.30', '3.6.18'];
 /** A flag that no etcd has. */
 export const REJECTED_FLAG = 'no-such-flag';
 
