@@ -3,7 +3,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Result } from '../support/process.ts';
-import { programs, type Site } from '../support/site.ts';
+import { stockRestoreTool } from '../support/restoring.ts';
+import type { Site } from '../support/site.ts';
 import { bareMember, readThrough, startBare } from './bare.ts';
 import { type Benchmark, type Figure, interleave, timed } from './benchmark.ts';
 import { fill } from './fill.ts';
@@ -73,7 +74,7 @@ export default {
           // Stock tools too must get the file to the host over TLS, and this is the one that does so.
           const transferMs = await stockSave();
           const [token, data] = [randomUUID(), join(site.dir, 'stock-data')];
-          const tool = process.env.QUORATE_TEST_ETCDUTL ?? programs.etcdctl;
+          const tool = stockRestoreTool();
           const flags = [
             `--data-dir=${data}`,
             '--name=a',

@@ -2,8 +2,8 @@ import { expect } from 'vitest';
 import { etcdRelease } from '../support/etcd-versions.ts';
 import { followersOf, formWhole, memberOn } from '../support/health.ts';
 import { C, clientUrl, expectSettled, succeeds, writeThroughout } from '../support/membership.ts';
-import { offering, put, read, recoverOnceLost } from '../support/restoring.ts';
-import { awaitTurns } from '../support/rollout.ts';
+import { put, read, recoverOnceLost } from '../support/restoring.ts';
+import { awaitTurns, offering } from '../support/rollout.ts';
 import type { Site } from '../support/site.ts';
 import { test } from '../support/test.ts';
 import { tripwire } from '../support/tripwire.ts';
@@ -41,32 +41,37 @@ async function recoverPaused(site: Site, ...args: string[]) {
 }
 
 test.for([
-  { command: 'upgrade', from: '3.5', to: '3.6' },
-  { command: 'upgrade', from: '3.6', to: '3.7' },
-])('a recovery in the middle of the $command from $from to $to', async ({ command, from, to }, { site }) => {
-  const [old, next] = await Promise.all([from, to].map(etcdRelease));
-  await site.startServer();
-  await site.startAgents([...HOSTS, 'e'], offering(old, next));
-  await formWhole(site, C, HOSTS, { etcdVersion: from, set: LEASE_CHECKPOINTS });
-  const left = await loseQuorumDuring(site, command, to);
-  const mixed = await site.quorate.cluster(C);
-  expect(left.map((host) => memberOn(mixed, host).version)).toEqual([next.version, old.version]);
+  { command: 'upgrade', from: '3.5', to: '3.6', survivorOn: '3.6' },
+  { command: 'upgrade', from: '3.6', to: '3.7', survivorOn: '3.7' },
+  { command: 'downgrade', from: '3.7', to: '3.6', survivorOn: '3.7' },
+  { command: 'downgrade', from: '3.6', to: '3.5', survivorOn: '3.5' },
+])(
+  'in the middle of the $command from $from to $to, a member on $survivorOn is recovered',
+  async ({ command, from, to, survivorOn }, { site }) => {
+    const [old, next] = await Promise.all([from, to].map(etcdRelease));
+    await site.startServer();
+    await site.startAgents([...HOSTS, 'e'], offering([old, next]));
+    await formWhole(site, C, HOSTS, { etcdVersion: from, set: LEASE_CHECKPOINTS });
+    const left = await loseQuorumDuring(site, command, to);
+    const mixed = await site.quorate.cluster(C);
+    expect(left.map((host) => memberOn(mixed, host).version)).toEqual([next.version, old.version]);
 
-  const warnings = await recoverPaused(site, '--from', left[0]);
-  expect(warnings.map(({ code }) => code)).toContain('change-dropped');
-  const writer = writeThroughout(site, left);
-  await succeeds(site, 'add', C, 'e');
-  await succeeds(site, command, C, '--to', to);
-  await expectSettled(site, [...left, 'e'], writer);
-  const after = await site.quorate.cluster(C);
-  expect(after.members.map(({ version }) => version)).toEqual(Array(3).fill(next.version));
-  for (const endpoint of after.endpoints) expect((await read(site, endpoint, 'key')).value).toBe('kept');
-});
+    const warnings = await recoverPaused(site, '--from', left[survivorOn === to ? 0 : 1]);
+    expect(warnings.map(({ code }) => code)).toContain('change-dropped');
+    const writer = writeThroughout(site, left);
+    await succeeds(site, 'add', C, 'e');
+    await succeeds(site, command, C, '--to', to);
+    await expectSettled(site, [...left, 'e'], writer);
+    const after = await site.quorate.cluster(C);
+    expect(after.members.map(({ version }) => version)).toEqual(Array(3).fill(next.version));
+    for (const endpoint of after.endpoints) expect((await read(site, endpoint, 'key')).value).toBe('kept');
+  },
+);
 
 test('a recovery starts from a voter, although a learner holds more', async ({ site }) => {
   const wire = await tripwire(site);
   await site.startServer();
-  await site.startAgents(HOSTS, { ...wire.setup, ...offering(await etcdRelease('3.7')) });
+  await site.startAgents(HOSTS, { ...wire.setup, etcdBin: (await etcdRelease('3.7')).etcd });
   await formWhole(site, C, ['a', 'b', 'c']);
   await put(site, [clientUrl(site, 'a')], 'key', 'early');
   const promoting = wire.hold('memberPromote', 'before');

@@ -2,7 +2,9 @@ import { existsSync } from 'node:fs';
 import { mkdir, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
+import { flagsFor } from '../../services/agent/system/etcd-flags.ts';
 import { configOf } from '../../services/cli/release/config.ts';
+import { versionOf } from '../matrix/programs.ts';
 import { outputOf, shellOn } from '../support/docs.ts';
 import { httpsGet } from '../support/etcd-credentials.ts';
 import { hasIPv6Loopback } from '../support/ipv6.ts';
@@ -160,7 +162,7 @@ test('a cluster is released under a writing client, moves to systemd, and restar
 
 test('etcd takes the file as it takes the flags', async ({ site }) => {
   const [client, peer] = [site.ports.take(), site.ports.take()].map((port) => `http://127.0.0.1:${port}`);
-  const flags = {
+  const settings = {
     name: 'no',
     'data-dir': join(site.dir, 'data: "#1" \\ é\u2028 😀'),
     'listen-client-urls': client,
@@ -178,6 +180,7 @@ test('etcd takes the file as it takes the flags', async ({ site }) => {
     logger: 'zap',
     'log-outputs': 'stderr',
   };
+  const flags = flagsFor(settings, await versionOf(programs.etcd));
   const file = join(site.dir, 'etcd.yaml');
   await writeFile(file, configOf(flags).text);
   async function settingsUnder(args: string[]) {
@@ -185,8 +188,8 @@ test('etcd takes the file as it takes the flags', async ({ site }) => {
     const etcd = site.spawn([programs.etcd, ...args]);
     await etcd.printed('"starting local member"');
     const lines = (await etcd.stop()).stderr.split('\n');
-    const { ts: _, ...settings } = JSON.parse(lines.find((it) => it.includes('"starting an etcd server"')));
-    return settings;
+    const { ts: _, ...logged } = JSON.parse(lines.find((it) => it.includes('"starting an etcd server"')));
+    return logged;
   }
   const expected = await settingsUnder(Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`));
   expect(expected).toMatchObject({

@@ -6,15 +6,7 @@ import { expectEtcdAgrees } from '../support/agreement.ts';
 import { etcd34, etcd35, etcdRelease } from '../support/etcd-versions.ts';
 import { idsOf, isWhole } from '../support/health.ts';
 import { C, clientUrl, succeeds, waitingFor } from '../support/membership.ts';
-import {
-  foldersOf,
-  offering,
-  plainTool,
-  put,
-  read,
-  startWithTool,
-  toolFolder,
-} from '../support/restoring.ts';
+import { foldersOf, plainTool, put, read, startWithTool, toolFolder } from '../support/restoring.ts';
 import { programs, type Site } from '../support/site.ts';
 import { withBitFlipped } from '../support/snapshot-file.ts';
 import { test } from '../support/test.ts';
@@ -124,7 +116,7 @@ test('a restore that etcd 3.6 would not start on is refused, and Debian’s etcd
   const { dir, setup } = await toolFolder(site, own.etcd);
   await symlink(old.etcdctl, join(dir, 'etcdctl'));
   await site.startServer();
-  await Promise.all([site.startAgents(HOSTS, setup), site.startAgents(['d'], offering(newer))]);
+  await Promise.all([site.startAgents(HOSTS, setup), site.startAgents(['d'], { etcdBin: newer.etcd })]);
   const { before, snapshot } = await changedSinceSnapshot(site);
   const pids = await site.etcdPids();
   const refusal = async (...command: string[]) =>

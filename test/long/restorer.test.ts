@@ -11,7 +11,7 @@ import { inspectData } from '../../services/agent/system/data-folder.ts';
 import { clusterIdOf, founderIdOf } from '../../shared/domain/identity.ts';
 import { processesWith } from '../../shared/runtime/processes.ts';
 import { versionOf } from '../matrix/programs.ts';
-import { etcd34, etcd35, etcdRelease } from '../support/etcd-versions.ts';
+import { etcd35, newestOf } from '../support/etcd-versions.ts';
 import { ForeignCluster, type ForeignMember } from '../support/foreign.ts';
 import { gatedTool } from '../support/restoring.ts';
 import { programs, type Site } from '../support/site.ts';
@@ -21,8 +21,6 @@ import { until } from '../support/until.ts';
 const WRITES = 120;
 const BUMP = 1_000_000;
 const { signal } = new AbortController();
-
-const releaseOf = (minor: string) => (minor === '3.4' ? etcd34() : etcdRelease(minor));
 
 /** An agent's restorer on the folders of a foreign cluster. Its only tools are those that are put in `tools`. */
 async function restorerOn({ root }: ForeignCluster, etcd: string) {
@@ -82,7 +80,7 @@ test.for(['3.4', '3.5', '3.6', '3.7'])(
   'with etcd %s, a salvage holds every write that a killed follower had acknowledged',
   async (which, { site }) => {
     const trixie = await etcd35();
-    const { etcd } = await releaseOf(which);
+    const { etcd } = await newestOf(which);
     // With two voters each write needs the follower. It joins as a learner, and its log is cut by snapshots.
     const old = await ForeignCluster.start(site, ['first'], [etcd, '--snapshot-count=50']);
     const follower = await old.grow('second');
@@ -174,7 +172,7 @@ test('a restore that cannot work says why, and leaves nothing', async ({ site })
 test('etcd starts on what any tool restores from any snapshot, unless the agent refuses the two', async ({
   site,
 }) => {
-  const releases = await Promise.all(['3.4', '3.5', '3.6', '3.7'].map(releaseOf));
+  const releases = await Promise.all(['3.4', '3.5', '3.6', '3.7'].map(newestOf));
   const [oldest, , , newest] = releases;
   const refusals: string[] = [];
   async function attempt(file: string, of: string, tool: string, { etcd, version }) {

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect } from 'vitest';
 import { succeeds } from '../support/membership.ts';
 import { plainNats } from '../support/plain-nats.ts';
+import { stockRestoreTool } from '../support/restoring.ts';
 import { programs, type Site } from '../support/site.ts';
 import { noise, sha256Of, withBitFlipped } from '../support/snapshot-file.ts';
 import { test } from '../support/test.ts';
@@ -24,7 +25,7 @@ async function fill(endpoint: string, mebibytes = 4) {
 async function readFromStockRestore(site: Site, file: string, key: string) {
   const [client, peer] = [site.ports.take(), site.ports.take()].map((port) => `http://127.0.0.1:${port}`);
   const data = `--data-dir=${join(site.dir, 'stock')}`;
-  const tool = process.env.QUORATE_TEST_ETCDUTL ?? programs.etcdctl;
+  const tool = stockRestoreTool();
   expect(await site.spawn([tool, 'snapshot', 'restore', file, data]).exited).toMatchObject({ code: 0 });
   const urls = [
     `--listen-client-urls=${client}`,

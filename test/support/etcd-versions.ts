@@ -35,3 +35,6 @@ export async function etcdRelease(wanted: string) {
   const [etcd, etcdctl, etcdutl] = ['etcd', 'etcdctl', 'etcdutl'].map((name) => join(folder, name));
   return { etcd, etcdctl, etcdutl, version };
 }
+
+/** The newest build of a minor version that the tests have. */
+export const newestOf = (minor: string) => (minor === '3.4' ? etcd34() : etcdRelease(minor));

@@ -1,5 +1,6 @@
+import { existsSync } from 'node:fs';
 import { mkdir, readdir, rm, symlink, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { shellQuote } from '../../services/cli/terminal.ts';
 import { ifExists } from '../../shared/runtime/files.ts';
 import { etcd35 } from './etcd-versions.ts';
@@ -39,6 +40,12 @@ export async function startWithTool(site: Site, hosts: string[]) {
   return gate;
 }
 
+/** The program that restores snapshots in the release under test. etcdctl lost that command in 3.6. */
+export function stockRestoreTool() {
+  const etcdutl = join(dirname(programs.etcdctl), 'etcdutl');
+  return existsSync(etcdutl) ? etcdutl : programs.etcdctl;
+}
+
 /** A tool that cannot raise a revision, like those before 3.5.10. */
 export async function plainTool(dir: string) {
   const script = `case "$*" in *--help) "$0.real" "$@" | grep -v -e --bump -e --mark ;; *) exec "$0.real" "$@" ;; esac`;
@@ -69,12 +76,6 @@ export async function foldersOf(site: Site, host: string) {
     others: names.filter((name) => !name.includes('.')),
   };
 }
-
-/** Agents that have these releases of etcd with their tools, and form a cluster on the first. */
-export const offering = (...[first, ...others]: { etcd: string }[]): AgentSetup => ({
-  etcdBin: first.etcd,
-  args: others.flatMap(({ etcd }) => ['--etcd-bin', etcd]),
-});
 
 /** Runs `recover` once it has stopped taking the outage for an election, and gives its answer. */
 export const recoverOnceLost = (site: Site, cluster: string, ...args: string[]) =>
