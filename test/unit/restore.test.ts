@@ -118,6 +118,15 @@ describe('a recovery', () => {
     expect(recover(DayTwoScene.formed('abc').powerOff('c')).error.code).toBe('has-quorum');
   });
 
+  test('is refused while a majority runs whose agents could not tell auth from a lost quorum', () => {
+    const scene = DayTwoScene.formed('abc', 'abc', { tls: 'off' });
+    for (const host of 'abc')
+      scene.overrides.set(host, { quorum: false, contactAgeMs: undefined, roster: undefined });
+    expect(recover(scene, { dryRun: true }).error).toBeUndefined();
+    scene.agents.set('b', {});
+    expect(recover(scene).error).toMatchObject({ code: 'agent-outdated', host: 'b' });
+  });
+
   test('says what may be lost, rebuilds on the hosts that are there, and is grown by add', () => {
     const scene = DayTwoScene.formed('abc').powerOff('bc');
     const stuck = scene.send('add', { hosts: ['d'] });

@@ -2,6 +2,7 @@ import type { Body } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { type Assessment, assess, type Seen } from '../assess.ts';
+import { lacking } from '../capabilities.ts';
 import { mismatchesOf } from '../integrity.ts';
 import { redialSpreadMs } from '../pace.ts';
 import { byAge } from '../releases.ts';
@@ -28,6 +29,16 @@ function objectionByQuorum({ cluster: { name }, members }: Assessment): Reason |
         : `a majority of ${name} runs and had a quorum moments ago, so this may be only an election`,
     hint: `A recovery could only lose data. Replace a dead member with "quorate replace", or go back to a snapshot with "quorate restore".`,
   };
+}
+
+/** With TLS off, an agent of the first release takes a read that etcd's auth refuses for a lost quorum. */
+function objectionByOldAgents({ cluster, members, world }: Assessment): Reason | undefined {
+  const voters = members.filter(({ role }) => role === 'voter');
+  const up = voters.filter(({ health }) => health === 'up').map(({ host }) => host);
+  if (cluster.spec.pki || up.length < majorityOf(voters.length)) return undefined;
+  const outdated = lacking('etcd-login', up, world);
+  const doubt = `a majority of ${cluster.name} runs, and may only have etcd's auth on`;
+  return outdated && { ...outdated, message: `${doubt}: ${outdated.message}` };
 }
 
 /** In a large fleet, agents take turns to come back after an outage. One that is still to come may hold more, or a quorum. */
@@ -97,7 +108,8 @@ export function recover(cluster: Cluster, body: Body<'recover'>, context: Contex
   if (followed) return followed;
 
   const assessment = assess(cluster, context.world);
-  const objection = objectionByQuorum(assessment) ?? objectionByAbsence(assessment);
+  const objection =
+    objectionByQuorum(assessment) ?? objectionByOldAgents(assessment) ?? objectionByAbsence(assessment);
   if (objection) return refuse(objection);
   const { members } = assessment;
   // A recovery stops its survivor, which must not be running on deleted files. Wrong data is taken only if asked for.
