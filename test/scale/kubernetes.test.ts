@@ -1,22 +1,22 @@
 import { expect } from 'vitest';
 import { shellQuote } from '../../services/cli/terminal.ts';
-import { serversOf, versionOf } from '../matrix/programs.ts';
 import { example, outputOf, shellOn } from '../support/docs.ts';
+import { etcdRelease } from '../support/etcd-versions.ts';
 import { followersOf } from '../support/health.ts';
 import { apiserverOn, HOW_TO_GET_IT, kubeApiserver, startLoad } from '../support/kubernetes.ts';
+import { offering } from '../support/rollout.ts';
 import { test } from '../support/test.ts';
 import { until } from '../support/until.ts';
 
 const block = (name: string) => example('docs/kubernetes.md', name);
 
-test('kube-apiserver loses nothing while members are replaced, and follows a restore', {
-  timeout: 400_000,
+test('kube-apiserver loses nothing while members are replaced and upgraded, and follows a restore', {
+  timeout: 900_000,
 }, async ({ site, skip }) => {
   if (!kubeApiserver) skip(HOW_TO_GET_IT);
-  // Trixie's etcd 3.5 is older than the one that kubeadm 1.33 installs.
-  const { etcd } = await serversOf('forky');
+  const releases = await Promise.all(['3.5', '3.6', '3.7'].map(etcdRelease));
   await site.startServer();
-  await site.startAgents(['a', 'b', 'c', 'd'], { etcdBin: etcd });
+  await site.startAgents(['a', 'b', 'c', 'd'], offering(releases));
   const api = await apiserverOn(site);
   const sh = await shellOn(site, {
     'kube-apiserver': `echo $$ > apiserver.pid; exec ${[kubeApiserver, ...api.flags].map(shellQuote).join(' ')} "$@"`,
@@ -28,7 +28,7 @@ test('kube-apiserver loses nothing while members are replaced, and follows a res
     await until('the apiserver takes objects', () => api.create(crypto.randomUUID()), 90_000);
   }
 
-  await run(block('form'));
+  await run(block('form').replace('3.6', '3.5'));
   await startApiserver();
   const load = await startLoad(api);
   site.onClose(load.stop);
@@ -46,6 +46,12 @@ test('kube-apiserver loses nothing while members are replaced, and follows a res
   await startApiserver();
   const more = await startLoad(api);
   site.onClose(more.stop);
+  for (const { version } of releases.slice(1)) {
+    met[`upgrade to ${version}`] = await more.during(() =>
+      run(block('upgrade').replace('3.7', version.slice(0, 3))),
+    );
+    expect((await view()).members.map((member) => member.version)).toEqual(Array(3).fill(version));
+  }
   const live = (await view()).leader;
   met['the leader, by replace alone'] = await more.during(() => run(`quorate replace kube ${live} ${live}`));
   const [dead] = followersOf(await view());
@@ -66,5 +72,5 @@ test('kube-apiserver loses nothing while members are replaced, and follows a res
   expect(new Set(await api.cachedNames())).toEqual(names);
   await api.create('too-late');
 
-  console.log(`kube-apiserver ${await api.version()}, etcd ${await versionOf(etcd)}`, met);
+  console.log(`kube-apiserver ${await api.version()}`, met);
 });

@@ -18,7 +18,7 @@ export const kubeApiserver =
     .find(existsSync);
 
 export const HOW_TO_GET_IT = `there is no kube-apiserver on PATH or in QUORATE_TEST_KUBE_APISERVER. To get one:
-  micromamba create -y -p ./kube -c conda-forge kubernetes-server=1.33
+  micromamba create -y -p ./kube -c conda-forge kubernetes-server=1.34
   export QUORATE_TEST_KUBE_APISERVER=$PWD/kube/bin/kube-apiserver`;
 
 const CONFIG_MAPS = '/api/v1/namespaces/default/configmaps';
