@@ -20,23 +20,34 @@ const environmentOf = (env: Record<string, string>): string =>
 export const unitOf = (cluster: string, { dataDir, user, env = {} }: Installation): string => `[Unit]
 Description=etcd member of ${cluster}
 Wants=network-online.target
-After=network-online.target
+After=network-online.target time-sync.target
 RequiresMountsFor=${quoted(dataDir)}
 # A member that has lost its data must be removed from the cluster and added again.
 AssertPathIsDirectory=${literal(dataDir)}/member/wal
 StartLimitIntervalSec=0
 
 [Service]
-# etcd says that it is ready once it has joined a quorum, however long that takes.
-Type=notify
-TimeoutStartSec=infinity
+# With Type=notify the boot would not finish until there is a quorum, since only then does etcd say that it is ready.
+Type=exec
 User=${literal(user)}
 ${environmentOf(env)}WorkingDirectory=${homeOf(cluster)}
 ExecStart=${homeOf(cluster)}/etcd --config-file ${CONFIG_FILE}
 Restart=on-failure
 RestartSec=2
+OOMScoreAdjust=-998
 LimitNOFILE=65536
+CapabilityBoundingSet=
+LockPersonality=yes
+MemoryDenyWriteExecute=yes
 NoNewPrivileges=yes
+PrivateDevices=yes
+RestrictAddressFamilies=AF_INET AF_INET6 AF_NETLINK AF_UNIX
+RestrictNamespaces=yes
+RestrictRealtime=yes
+RestrictSUIDSGID=yes
+SystemCallArchitectures=native
+SystemCallErrorNumber=EPERM
+SystemCallFilter=@system-service
 UMask=0077
 
 [Install]
@@ -67,8 +78,20 @@ if [ ! -e "$home/etcd" ]; then
   mv "$home/etcd.draft" "$home/etcd"
 fi
 install -m 644 ${unitNameOf(cluster)} /etc/systemd/system
-systemctl daemon-reload
 systemctl enable ${unitNameOf(cluster)}
+
+# systemd gives up on a disk that is late, and by itself does not go on when it comes.
+volume=$(findmnt --noheadings --first-only --output TARGET --target "$data") || volume=/
+[ "$volume" = / ] || for device in $(systemctl show --property Requires,BindsTo --value "$volume"); do
+  case $device in *.device) systemctl add-wants "$device" ${unitNameOf(cluster)} ;; esac
+done
+
+# This one start waits until etcd says that it is ready, however long that takes.
+waiting=/run/systemd/system/${unitNameOf(cluster)}.d
+mkdir -p "$waiting"
+printf '[Service]\\nType=notify\\nTimeoutStartSec=infinity\\n' >"$waiting/switch.conf"
+trap 'rm "$waiting/switch.conf"; systemctl daemon-reload' EXIT
+systemctl daemon-reload
 
 # Only the etcd that the agent started has the data folder as an argument. If it leads, it hands over as it stops.
 started_by_agent() { grep -lszxF "-e--data-dir=$data" /proc/[0-9]*/cmdline | cut -d / -f 3; }
