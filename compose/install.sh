@@ -15,8 +15,11 @@ has() { command -v "$1" >/dev/null; }
 role=$1 package=$2
 shift 2
 case $role in
-  server) user=quorate-server program=nats-server deb=nats-server units=quorate-server ;;
-  agent) user=quorate program=etcd deb=etcd-server units='quorate-agent quorate-members' ;;
+  server) user=quorate-server program=nats-server deb=nats-server units=quorate-server.service ;;
+  agent)
+    user=quorate program=etcd deb=etcd-server
+    units='quorate-agent.service quorate-members.service quorate-etcd.service quorate-volume@.service'
+    ;;
   *) usage "$role is no role" ;;
 esac
 [ -f "$package" ] || usage "there is no file $package: make one with \"npm pack\""
@@ -24,12 +27,14 @@ esac
 home=/var/lib/$user
 settings=/etc/quorate/$role.env
 credentials=/etc/quorate/credentials.json
-given_credentials=
+given_credentials='' given_program='' release=
 for setting; do
   case $setting in
     *\'* | *'
 '*) usage "${setting%%=*} cannot hold a single quote or a line break" ;;
     QUORATE_CREDENTIALS=*) given_credentials=${setting#*=} ;;
+    QUORATE_ETCD_BIN=?* | QUORATE_NATS_BIN=?*) given_program=yes ;;
+    QUORATE_ETCD_RELEASE=*) release=${setting#*=} ;;
     QUORATE_?*=*) ;;
     *) usage "$setting is no QUORATE_NAME=VALUE" ;;
   esac
@@ -43,19 +48,21 @@ own_node=$(command -v node) || true
 PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 [ -z "$own_node" ] || has node || fail "Node is at $own_node, and systemd looks only in $PATH: install it there"
 
-# What is missing comes from the distribution.
-missing=
-has npm || missing='nodejs npm'
-has "$program" || missing="$missing $deb"
-# etcd 3.4 restores snapshots with etcdctl.
-[ "$role" != agent ] || has etcdutl || has etcdctl || missing="$missing etcd-client"
-if [ -n "$missing" ] && has apt-get; then
-  # Debian's package would start a service of its own, on the same ports.
-  has "$program" || systemctl mask "$program.service"
-  apt-get update -qq
-  # shellcheck disable=SC2086
-  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
-fi
+# On a new machine, unattended upgrades may hold apt's locks for minutes. apt itself can wait for only one of them.
+apt_get() {
+  told=
+  until { complaint=$(LC_ALL=C DEBIAN_FRONTEND=noninteractive apt-get -y -qq "$@" 2>&1 >&3 </dev/null); } 3>&1; do
+    case $complaint in *'Could not get lock'*) ;; *) fail "apt-get $*: $complaint" ;; esac
+    [ -n "$told" ] || printf 'Waiting for apt: %s\n' "$complaint" | head -n 1 >&2
+    told=yes
+    sleep 3
+  done
+}
+updated=
+apt_update() { [ -n "$updated" ] || apt_get update; updated=yes; }
+apt_install() { apt_update; apt_get install --no-install-recommends "$@"; }
+
+if ! has npm && has apt-get; then apt_install nodejs npm; fi
 has npm && node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' ||
   fail "install Node 20 or later, with npm, where systemd looks ($PATH), and run this again"
 npm install --global "$(realpath "$package")"
@@ -66,9 +73,10 @@ case $(realpath -m "$(command -v quorate || echo /)") in
 esac
 
 # A misspelt variable would be ignored.
-help=$(quorate "$role" --help)
+help="$(quorate "$role" --help) QUORATE_LOG_LEVEL) QUORATE_DOWNLOAD_MIRROR)"
+[ "$role" = server ] || help="$help QUORATE_ETCD_RELEASE)"
 for setting; do
-  case "$help QUORATE_LOG_LEVEL)" in
+  case $help in
     *"${setting%%=*})"*) ;;
     *) usage "\"quorate $role --help\" lists no ${setting%%=*}" ;;
   esac
@@ -116,6 +124,7 @@ for setting; do
   name=${setting%%=*} value=${setting#*=}
   # The service starts in /.
   case $name=$value in
+    QUORATE_ETCD_RELEASE=*) continue ;;
     QUORATE_ETCD_BIN=?*) value=$(printf %s "$value" | xargs -d , realpath -ms -- | paste -sd ,) ;;
     QUORATE_DIR=?* | QUORATE_ETCD_DIR=?* | QUORATE_REQUIRE_MOUNT=?* | QUORATE_CREDENTIALS=?* | \
       QUORATE_SECRET_FILE=?* | QUORATE_HTTP_TOKEN_FILE=?* | QUORATE_SNAPSHOT_DIR=?* | \
@@ -188,25 +197,116 @@ if [ -n "$secret" ] && [ ! -e "$secret" ]; then
   as_service test -w "${secret%/*}/" || fail "QUORATE_SECRET_FILE is $secret, which the user $user cannot create"
 fi
 
-for name in $units; do install -D -m 644 "$shipped/$name.service" "/etc/systemd/system/$name.service"; done
-systemctl daemon-reload
+nats=$(value_of QUORATE_NATS) login=$(value_of QUORATE_CREDENTIALS) own_bus=
+if [ "$role" = server ] && { [ -z "$nats$login" ] || [ -n "$(value_of QUORATE_LISTEN)$(value_of QUORATE_ADVERTISE)" ]; }; then
+  nats='' login=$dir/control-plane.json own_bus=yes
+fi
+
+# A supported etcd or nats-server that is here already stays. Otherwise it takes the distribution's if that is supported,
+# and else its makers' release. No program is overwritten, since it may be running: each release has a folder of its own.
+releases=/usr/local/lib/quorate
+mirror=$(value_of QUORATE_DOWNLOAD_MIRROR)
+export QUORATE_DOWNLOAD_MIRROR="${mirror:-${QUORATE_DOWNLOAD_MIRROR:-}}"
+case $role in server) variable=QUORATE_NATS_BIN ;; agent) variable=QUORATE_ETCD_BIN ;; esac
+present=$(value_of $variable)
+[ -n "$present" ] || present=$(command -v "$program") || true
+
+verdict=
+supported() { verdict=$(quorate programs check "$program" "$1" 2>&1); }
+has_supported() {
+  rest=$present,
+  while [ -n "${rest%,}" ]; do
+    ! supported "${rest%%,*}" || return 0
+    rest=${rest#*,}
+  done
+  return 1
+}
+# Puts a fetched program on PATH, unless the user has put another there.
+link() {
+  target=/usr/local/bin/${1##*/}
+  case $(readlink "$target") in "$releases"/*) ;; *) [ ! -e "$target" ] || return 0 ;; esac
+  [ ! -e "$1" ] || ln -sf "$1" "$target"
+}
+from_makers() {
+  fetched=$(quorate programs fetch "$program" --to "$releases" "$@") || return 1
+  if [ "$role" = server ]; then
+    keep $variable "$fetched"
+    link "$fetched"
+  else
+    # New clusters take the first. Members that run one of the others go on doing so until they are upgraded.
+    others=$(printf %s "$present" | tr , '\n' | grep -vxF "$fetched" | paste -sd ,)
+    keep $variable "$fetched${others:+,$others}"
+    link "${fetched}ctl"
+    link "${fetched}utl"
+  fi
+}
+from_distribution() {
+  # The package would start a service of its own, on the same ports. Masking that would make its scripts print errors.
+  mkdir -p "/etc/systemd/system/$program.service.d"
+  printf '[Unit]\n# Quorate runs %s itself, on the same ports.\nConditionPathExists=!/etc/quorate\n' "$program" \
+    >"/etc/systemd/system/$program.service.d/quorate.conf"
+  apt_install "$deb"
+}
+provide_program() {
+  if [ -n "$release" ]; then
+    from_makers --release "$release" || exit 1
+    return
+  fi
+  ! has_supported || return 0
+  if [ -z "$present" ] && has apt-get; then
+    apt_update
+    offered=$(LC_ALL=C apt-cache policy "$deb" | sed -n 's/^ *Candidate: \([0-9]\)/\1/p')
+    if [ -n "$offered" ] && supported "$offered"; then
+      from_distribution
+      return
+    elif [ "$QUORATE_DOWNLOAD_MIRROR" = off ]; then
+      from_distribution
+      present=$program
+    fi
+  fi
+  # The user's own choice stands, and a machine that worked goes on working when nothing can be fetched.
+  case $role:$(value_of $variable) in server:"$releases"/* | server: | agent:*) chosen=$given_program ;; *) chosen=yes ;; esac
+  if [ -z "$chosen" ] && [ "$QUORATE_DOWNLOAD_MIRROR" != off ]; then
+    [ -z "$verdict" ] || echo "Taking the makers' release, since $verdict." >&2
+    ! from_makers || return 0
+  fi
+  [ -n "$present" ] ||
+    fail "this machine has no $program: install one, or pass QUORATE_DOWNLOAD_MIRROR=off to take the distribution's, supported or not"
+  echo "warning: ${verdict:-this $program is unsupported}, and stays in use" >&2
+}
+if [ "$role" = agent ] || [ -n "$own_bus" ]; then provide_program; fi
+# Restores need etcdutl, or with etcd 3.4 etcdctl.
+if [ "$role" = agent ] && ! has etcdutl && ! has etcdctl && has apt-get; then apt_install etcd-client; fi
+
+for name in $units; do install -D -m 644 "$shipped/$name" "/etc/systemd/system/$name"; done
+install -D -m 755 "$shipped/quorate-volumes" /etc/systemd/system-generators/quorate-volumes
 systemctl enable "$unit"
+systemctl daemon-reload
+
+# The units of release 0.1.0 left etcd in the agent's control group and with its OOM score, which only root can change.
+old_group=/sys/fs/cgroup/system.slice/quorate-agent.service
+if [ "$role" = agent ] && [ -d $old_group ]; then
+  systemctl start quorate-etcd.service
+  restarted=yes
+  systemctl stop "$unit"
+  cat $old_group/cgroup.procs 2>/dev/null | while read -r pid; do
+    echo "$pid" >/sys/fs/cgroup/system.slice/system-quorate.slice/quorate-etcd.service/cgroup.procs &&
+      echo -998 >"/proc/$pid/oom_score_adj" || true
+  done
+fi
 restarted=yes
 systemctl restart "$unit"
 
 # systemd knows only that it was started, and starts it again whenever it exits.
 main_pid() { systemctl show --property MainPID --value "$unit"; }
 pid=$(main_pid)
-give_up() {
-  journalctl --unit "$unit" --lines 8 --output cat --no-pager >&2 || true
-  fail "the $role $1: see journalctl -u quorate-$role"
+journal() { journalctl --unit "$unit" --lines "$1" --output cat --no-pager || true; }
+must_still_run() {
+  [ "$pid" = 0 ] || [ "$(main_pid)" != "$pid" ] || return 0
+  journal 8 >&2
+  fail "the $role has exited: see journalctl -u quorate-$role"
 }
-must_still_run() { [ "$pid" != 0 ] && [ "$(main_pid)" = "$pid" ] || give_up 'has exited'; }
 
-nats=$(value_of QUORATE_NATS) login=$(value_of QUORATE_CREDENTIALS) own_bus=
-if [ "$role" = server ] && { [ -z "$nats$login" ] || [ -n "$(value_of QUORATE_LISTEN)$(value_of QUORATE_ADVERTISE)" ]; }; then
-  nats='' login=$dir/control-plane.json own_bus=yes
-fi
 ask_bus() (
   export QUORATE_NATS="$nats" QUORATE_CREDENTIALS="$login"
   as_service quorate hosts "$@"
@@ -217,10 +317,14 @@ is_up() {
     server) [ -z "$own_bus" ] || ask_bus ;;
   esac
 }
-deadline=$(($(date +%s) + 60))
+# A slow start is no failure, so there is no deadline.
+began=$(date +%s) next=30
 until sleep 1 && is_up >/dev/null 2>&1; do
   must_still_run
-  [ "$(date +%s)" -lt "$deadline" ] || give_up 'is not up after 60 s'
+  waited=$(($(date +%s) - began))
+  [ "$waited" -ge "$next" ] || continue
+  next=$((waited + 30))
+  echo "The $role is still starting after $waited s. Its journal ends with: $(journal 1)" >&2
 done
 
 # A service outlasts a bus that is away or turns it away, so the installer logs in as the service does.

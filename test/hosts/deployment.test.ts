@@ -1,54 +1,10 @@
-import { execFileSync, spawnSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
-import { copyFile } from 'node:fs/promises';
-import { join } from 'node:path';
 import { expect } from 'vitest';
 import { parse } from 'yaml';
-import manifest from '../../package.json' with { type: 'json' };
 import { example, outputOf } from '../support/docs.ts';
-import { DEPOT, Machine, test } from '../support/machine.ts';
+import { ETCD, guide, INSTALLED, LOGIN, machinesAt, PACKAGE } from '../support/guide.ts';
+import { DEPOT, type Machine, test } from '../support/machine.ts';
 import { natsOf } from '../support/replicated.ts';
 import { until } from '../support/until.ts';
-
-const guide = (name: string) => example('docs/deployment.md', name);
-const PACKAGE = `quorate-${manifest.version}.tgz`;
-const INSTALLED = '/usr/local/lib/node_modules/quorate';
-const ETCD = / --data-dir=/;
-
-/** These would reach beyond the namespaces. test/install has the real npm install the package. */
-const STAND_INS = {
-  'apt-get': `case "$*" in
-    *etcd-server*) ln -s ${DEPOT}/etcd /usr/local/bin ;;
-    *nats-server*) ln -s ${DEPOT}/nats-server /usr/local/bin ;;
-  esac`,
-  npm: `[ "$1" != root ] || exec dirname ${INSTALLED}
-    rm -rf ${INSTALLED}; mkdir -p ${INSTALLED}
-    tar -xzf "$3" -C ${INSTALLED} --strip-components=1
-    ln -s ${DEPOT}/node_modules ${INSTALLED}
-    chmod +x ${INSTALLED}/${manifest.bin.quorate}
-    ln -sf ${INSTALLED}/${manifest.bin.quorate} /usr/local/bin/quorate`,
-  journalctl: 'tail -n 8 /var/log/journal',
-  curl: `for url; do :; done; cp "${DEPOT}/\${url##*/}" .`,
-};
-
-/** Empty machines at these addresses, with the two files that the guide starts from. */
-async function machinesAt(site, network, addresses: Record<string, string>, binds = {}) {
-  execFileSync('npm', ['pack', '--silent', '--ignore-scripts', '--pack-destination', site.dir]);
-  const machines: Record<string, Machine> = {};
-  for (const [name, address] of Object.entries(addresses)) {
-    const machine = await Machine.create(site, network, name, binds);
-    await network.changeAddress(name, address);
-    for (const [program, script] of Object.entries(STAND_INS)) await machine.addProgram(program, script);
-    await machine.write('/usr/local/bin/systemctl.mjs', readFileSync('test/support/systemctl.mjs'));
-    await machine.addProgram('systemctl', 'exec node /usr/local/bin/systemctl.mjs "$@"');
-    for (const folder of ['/root', DEPOT]) {
-      await copyFile(join(site.dir, PACKAGE), machine.path(`${folder}/${PACKAGE}`));
-      await copyFile('compose/install.sh', machine.path(`${folder}/install.sh`));
-    }
-    machines[name] = machine;
-  }
-  return machines;
-}
 
 /** What cloud-init does with the keys that the guide uses, except that the volume fails to mount. */
 async function bootWith(machine: Machine, userData: string) {
@@ -68,8 +24,7 @@ test('the guide leads from empty hosts to a cluster, which outlasts an upgrade a
   const addresses = { server: '10.0.0.5', a: '10.0.0.1', b: '10.0.0.2', c: '10.0.0.3' };
   const machines = await machinesAt(site, network, addresses);
   const { server, a, b, c } = machines;
-  const [login] = guide('grant').split('\n');
-  const operate = (...lines: string[]) => server.run(login, ...lines);
+  const operate = (...lines: string[]) => server.run(LOGIN, ...lines);
   const view = async () => JSON.parse(await operate('quorate status prod --json'));
   const healthy = () => operate('quorate wait prod --for healthy --timeout 60s');
 
@@ -87,7 +42,7 @@ test('the guide leads from empty hosts to a cluster, which outlasts an upgrade a
 
   // In the middle of an upgrade none of the package's files is there, and this agent has yet to do anything.
   await a.run(`rm -r ${INSTALLED}`, `umount -l ${DEPOT}/node_modules`);
-  const form = server.launch(['sh', '-ec', `${login}\n${guide('form')}`]);
+  const form = server.launch(['sh', '-ec', `${LOGIN}\n${guide('form')}`]);
   await operate('quorate wait prod --for available --for member/c=blocked --timeout 60s');
   expect((await view()).members[2].reason.code).toBe('volume-missing');
   expect(cloudInit.running).toBe(true);
@@ -155,7 +110,6 @@ test('the guide leads from empty hosts to a cluster, which outlasts an upgrade a
 const install = (machine: Machine, role: string, ...settings: string[]) =>
   machine.launch(['sh', 'install.sh', role, PACKAGE, ...settings]).exited;
 const failure = (complaint: string) => ({ code: 1, stderr: expect.stringContaining(complaint) });
-const LOGIN = guide('grant').split('\n')[0];
 
 /** The guide's server, and a machine that has the credentials of a and b. */
 async function serverAndHost(site, network) {
@@ -316,38 +270,4 @@ test('the installer refuses what it could not keep, and sets nothing up', async 
     expect(result).toMatchObject({ code: 2, stderr: expect.stringContaining(complaint) });
   }
   await a.run('test ! -e /etc/quorate', 'test ! -e /etc/systemd');
-});
-
-test('systemd finds no fault in the units, and ties the agent to no mount', async ({
-  site,
-  network,
-  skip,
-}) => {
-  if (spawnSync('systemd-analyze', ['--version']).error) skip('systemd-analyze is missing: install systemd');
-  const machine = await Machine.create(site, network, 'a');
-  for (const program of ['quorate', 'nats-server']) await machine.addProgram(program, 'false');
-  const units = ['agent', 'members', 'server', 'nats'].map((it) => `quorate-${it}.service`);
-  const verify = async (change = (text: string) => text, env = {}) => {
-    for (const unit of units)
-      await machine.write(
-        `/etc/systemd/system/${unit}`,
-        change(readFileSync(`compose/systemd/${unit}`, 'utf8')),
-      );
-    return machine.launch(['systemd-analyze', 'verify', ...units], env).exited;
-  };
-  // For most faults it only warns.
-  expect(await verify()).toMatchObject({ code: 0, stdout: '', stderr: '' });
-  expect((await verify((text) => text.replace('KillMode=process', 'KillMode=proces'))).stderr).toContain(
-    'proces',
-  );
-
-  const asSystemdSeesIt = async (change?) =>
-    /-> Unit quorate-agent.service:.*?-> Unit quorate-(server|nats)/s.exec(
-      (await verify(change, { SYSTEMD_LOG_LEVEL: 'debug' })).stdout,
-    )[0];
-  const TIED =
-    /RequiresMountsFor: .*|(Private(Tmp|Devices|Mounts)|Protect(Home|System|Kernel\w+|ControlGroups)): (?!no).*|(ReadWrite|ReadOnly|Inaccessible)Paths:.*/g;
-  expect((await asSystemdSeesIt()).match(TIED)).toBeNull();
-  for (const line of ['StateDirectory=quorate', 'ProtectSystem=full'])
-    expect(await asSystemdSeesIt((text) => text.replace('User=quorate\n', `$&${line}\n`))).toMatch(TIED);
 });

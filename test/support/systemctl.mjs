@@ -93,7 +93,6 @@ const withDependents = (unit) =>
 
 const VERBS = {
   'daemon-reload': () => undefined,
-  mask: (unit) => note(`Masked ${unit}`),
   enable: (unit) => writeFileSync(`${UNITS}/${unit}.enabled`, ''),
   start,
   /** Only `--property MainPID --value`. */

@@ -1,8 +1,9 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { realpath } from 'node:fs/promises';
-import { basename, dirname } from 'node:path';
+import { realpath, writeFile } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
+import { errnoOf } from '../../../shared/contracts/errors.ts';
 import { ifExists } from '../../../shared/runtime/files.ts';
 import { birthmarkOf, processesWith, signalProcess } from '../../../shared/runtime/processes.ts';
 import type { EtcdProcess, Exit } from '../machine.ts';
@@ -60,6 +61,13 @@ export async function startEtcd({ binary, args, env, address, log }: Invocation)
   } finally {
     await output.close();
   }
+}
+
+/** Moves a process with all its threads. One that has just exited needs no move. */
+export async function moveToCgroup(pid: number, cgroup: string): Promise<void> {
+  await writeFile(join(cgroup, 'cgroup.procs'), `${pid}`, { flag: 'r+' }).catch((error: unknown) => {
+    if (errnoOf(error) !== 'ESRCH') throw error;
+  });
 }
 
 async function* processesOn(folder: string): AsyncGenerator<{ pid: number; commandLine: string }> {

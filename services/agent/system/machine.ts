@@ -5,7 +5,7 @@ import { variablesIn } from '../../../shared/contracts/settings.ts';
 import { fenceIdOf } from '../../../shared/domain/identity.ts';
 import { ifExists } from '../../../shared/runtime/files.ts';
 import type { Log } from '../../../shared/runtime/runtime.ts';
-import type { Enlisted, Machine } from '../machine.ts';
+import type { Enlisted, EtcdProcess, Machine } from '../machine.ts';
 import { systemRestorer } from '../restore/system/restorer.ts';
 import { folderClaim, restoreAgentFolder } from './agent-folder.ts';
 import { chooseBinary } from './checks/binary.ts';
@@ -27,7 +27,7 @@ import { diagnose } from './diagnosis.ts';
 import { etcdArgs } from './etcd-args.ts';
 import { fenceRequest } from './etcd-client.ts';
 import { deleteLog, lastRunOf, trimLog } from './etcd-log.ts';
-import { findEtcd, startEtcd } from './etcd-process.ts';
+import { findEtcd, moveToCgroup, startEtcd } from './etcd-process.ts';
 import type { FileKeyring } from './keyring.ts';
 import { rememberVolume } from './mounts/memory.ts';
 import { bindable } from './network.ts';
@@ -56,6 +56,14 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
     const missing = await checkDataVolume(options);
     if (missing) throw new QuorateError(missing);
     await rememberVolume(options);
+  }
+
+  /** An etcd that cannot be moved serves all the same. */
+  async function separate({ pid }: EtcdProcess): Promise<void> {
+    if (!options.etcdCgroup) return;
+    await moveToCgroup(pid, options.etcdCgroup).catch((error) =>
+      log.warn(`etcd (pid ${pid}) shares the agent's control group and its limits: ${messageOf(error)}`),
+    );
   }
 
   async function argsFor(assignment: Enlisted, version: string): Promise<string[]> {
@@ -178,7 +186,7 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
 
     async find(assignment) {
       const process = await findEtcd(paths.data(assignment));
-      if (process) await keyring.link(assignment);
+      if (process) await Promise.all([keyring.link(assignment), separate(process)]);
       return process;
     },
     async start(assignment) {
@@ -192,6 +200,7 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
       ]);
       const env = variablesIn(assignment.spec.settings);
       const process = await startEtcd({ binary, args, env, address, log: paths.log(assignment) });
+      await separate(process);
       // While etcd boots. A pin that a crash or a full disk leaves unwritten is made good by `tend`.
       await stock.pin(assignment, binary).catch(unkept);
       return process;

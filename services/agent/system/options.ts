@@ -17,6 +17,8 @@ export interface AgentOptions {
   toolDirs?: string[];
   /** A mount point without which no member starts. */
   requireMount?: string;
+  /** The folder of the control group that members are moved to. */
+  etcdCgroup?: string;
 }
 
 export type MemberRef = Pick<Assignment, 'cluster' | 'member'>;

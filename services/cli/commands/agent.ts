@@ -31,6 +31,7 @@ export function agent(program: Command): void {
     .option('--etcd-dir <folder>', "where members' data lies (default: etcd/ in --dir)", path)
     .option('--require-mount <path>', 'start no member, and write nothing there, until this is mounted', path)
     .option('--etcd-bin <file>', 'an etcd program; may be repeated (default: the one on PATH)', paths)
+    .option('--etcd-cgroup <folder>', "move each etcd to this control group, out of the agent's own", path)
     .option(
       '--stop-members',
       'when told to end, stop its members too: for a container, which would kill them',

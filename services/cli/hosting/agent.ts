@@ -26,6 +26,7 @@ interface Flags extends BusChoice {
   ports: PortRange;
   etcdDir?: string;
   etcdBin?: string[];
+  etcdCgroup?: string;
   requireMount?: string;
   stopMembers?: boolean;
   json?: boolean;
@@ -65,6 +66,7 @@ async function optionsOf(flags: Flags): Promise<AgentOptions> {
     listenAddress: flags.listenAddress,
     ports: flags.ports,
     etcdBins: flags.etcdBin?.map((path) => resolve(path)) ?? [(await locate('etcd')) ?? USUAL_ETCD],
+    etcdCgroup: flags.etcdCgroup && resolve(flags.etcdCgroup),
     toolDirs: programDirs(),
     requireMount: flags.requireMount && resolve(flags.requireMount),
   };
