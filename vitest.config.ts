@@ -29,6 +29,16 @@ const install = {
     hookTimeout: 600_000,
   },
 };
+// One emulated guest at a time. A file's cases share it, and each begins where the last one ended.
+const boot = {
+  test: {
+    name: 'boot',
+    include: ['test/boot/**/*.test.ts'],
+    fileParallelism: false,
+    testTimeout: 3_600_000,
+    hookTimeout: 3_600_000,
+  },
+};
 
 /** These choose their own versions of etcd, so the matrix would only repeat them. */
 const OWN_VERSIONS = ['test/long/{version-chain,going-back,upgrade}.test.ts'];
@@ -40,6 +50,7 @@ const BY_MODE = {
   hosts: [hosts],
   browser: [browser],
   install: [install],
+  boot: [boot],
   matrix: [unit, sim, contract, e2e, examples, { test: { ...long.test, exclude: OWN_VERSIONS } }],
 };
 

@@ -12,7 +12,7 @@ export const folderFor = (name: string) => join(dirname(dirname(cachedPath('etcd
 const onProgress = (line: string) => console.error(line);
 
 /** The archive that this machine's apt gets Debian from. */
-async function debianMirror() {
+export async function debianMirror() {
   const fields = ['--no-release-info', '--format', '$(REPO_URI)'];
   const uris = (await run('apt-get', ['indextargets', ...fields], { env })).split('\n');
   const mirror = env.QUORATE_DEBIAN_MIRROR ?? uris.find((uri) => /\/debian\/?$/.test(uri));

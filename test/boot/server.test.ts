@@ -1,0 +1,118 @@
+// The guest is the guide's server, and its one host too.
+
+import { expect, test } from 'vitest';
+import { outputOf } from '../support/docs.ts';
+import { guide, INSTALLED, LOGIN, PACKAGE } from '../support/guide.ts';
+import { DEPOT } from '../support/machine.ts';
+import { eventually } from './guest.ts';
+import { setting } from './setting.ts';
+
+const { site, guest } = await setting('10.0.0.5');
+
+const operate = (...lines: string[]) => guest.run(LOGIN, ...lines);
+const clusterId = () =>
+  eventually(
+    'the server answers',
+    async () => JSON.parse(await operate('quorate status prod --json')).clusterId,
+  );
+
+/** As unattended upgrades do, until the file `release` is there. */
+const HOLD_APT = `
+import fcntl, os, time
+files = [open(path, "w") for path in ["/var/lib/apt/lists/lock", "/var/lib/dpkg/lock-frontend"]]
+for file in files: fcntl.lockf(file, fcntl.LOCK_EX)
+print("held", flush=True)
+while not os.path.exists("release"): time.sleep(1)`;
+
+test("the installer waits for apt's locks and for a slow start, with the server's folder on a volume", async () => {
+  await guest.powerOn();
+  await guest.upload('compose/install.sh', `${site.dir}/${PACKAGE}`);
+  await guest.run(
+    'echo "LABEL=etcd /var/lib/quorate-server auto nofail,x-systemd.device-timeout=10s" >>/etc/fstab',
+    'systemctl daemon-reload',
+    'systemctl start /var/lib/quorate-server',
+    // The server starts only when the file /run/go is there.
+    'mkdir -p /run/systemd/system/quorate-server.service.d',
+    `cat >/run/systemd/system/quorate-server.service.d/slow.conf <<END
+[Service]
+ExecStart=
+ExecStart=sh -c 'until [ -e /run/go ]; do sleep 1; done; exec quorate server'
+END`,
+  );
+  const holder = guest.launch(`python3 -c '${HOLD_APT}'`);
+  await eventually('the locks are held', () => holder.stdout.includes('held'));
+  const installer = guest.launch(guide('server'));
+  const says = (pattern: RegExp) =>
+    eventually(`the installer says ${pattern}`, () => !installer.running || pattern.test(installer.stderr));
+  await says(/Waiting for apt/);
+  await guest.run('touch release');
+  await says(/still starting after ([7-9]\d|\d{3,}) s/);
+  await guest.run('touch /run/go');
+  expect(await outputOf(installer)).toContain('The server is installed and started');
+  // Debian's own is past its end of life.
+  expect(await guest.run('/proc/$(pgrep -x nats-server)/exe --version')).toMatch(/v2\.15\./);
+});
+
+test('the guide leads to a cluster', async () => {
+  await guest.run(guide('grant'), guide('host'));
+  await operate(guide('form').replace('a,b,c', 'a'));
+  expect(await eventually('etcd answers', () => operate(guide('use')))).toContain('greeting\nhello\n');
+});
+
+test('the units are confined, and a snapshot hook and the dashboard work all the same', async () => {
+  const exposure = async (unit: string) =>
+    Number(/level for \S+ ([\d.]+)/.exec(await guest.run(`systemd-analyze security ${unit}`))[1]);
+  expect(await exposure('quorate-server')).toBeLessThan(3);
+  expect(await exposure('quorate-agent')).toBeLessThan(5);
+
+  await guest.run(
+    'install -d -o quorate-server /srv/copies',
+    `printf '#!/bin/sh\\nexec nice cp -p "$1" /srv/copies\\n' >/usr/local/bin/hook`,
+    'chmod +x /usr/local/bin/hook',
+    'echo QUORATE_SNAPSHOT_HOOK=/usr/local/bin/hook >>/etc/quorate/server.env',
+    'systemctl restart quorate-server',
+  );
+  await eventually('a snapshot is saved', () => operate('quorate snapshot save prod'));
+  await eventually('the hook has copied it', () => guest.succeeds('ls /srv/copies/*.db'));
+
+  const status = (prefix = '') =>
+    guest.run(`${prefix} curl -s -o /dev/null -w '%{http_code}' http://127.0.0.1:8379/v1/clusters`);
+  expect([await status(), await status('setpriv --reuid nobody')]).toEqual(['200', '401']);
+});
+
+test('after a power cut the server waits for its volume, and has its log', async () => {
+  const id = await clusterId();
+  await guest.cutPower();
+  await guest.powerOn({ dataDisk: false });
+  await guest.booted();
+  expect(await guest.run('ls -A /var/lib/quorate-server', 'systemctl is-active quorate-server || true')).toBe(
+    'inactive\n',
+  );
+  await guest.attachDataDisk();
+  expect(await clusterId()).toBe(id);
+});
+
+test('a node of the replicated layout starts under its unit', async () => {
+  await guest.run(
+    'systemctl stop quorate-members quorate-server',
+    guide('nats-server'),
+    guide('config'),
+    guide('node'),
+  );
+  await eventually('the node is ready', () =>
+    guest.succeeds('journalctl -u quorate-nats | grep "Server is ready"'),
+  );
+  expect(await guest.run('systemctl show --property NRestarts,ActiveState --value quorate-nats')).toBe(
+    '0\nactive\n',
+  );
+});
+
+test('the installer gets npm from apt, and that installs the package', async () => {
+  await guest.run(
+    'systemctl stop quorate-nats',
+    `rm -r /usr/local/bin/npm /usr/local/bin/quorate ${INSTALLED} ${DEPOT}`,
+  );
+  expect(await guest.run(guide('upgrade'))).toMatch(
+    /Setting up npm.*added \d+ packages.*installed and started/s,
+  );
+});
