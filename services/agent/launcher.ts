@@ -3,6 +3,7 @@ import { messageOf, type Reason } from '../../shared/contracts/errors.ts';
 import { isRunningStage } from '../../shared/contracts/events.ts';
 import type { Observation } from '../../shared/contracts/report.ts';
 import { clearanceFor, type Provisions } from './clearance.ts';
+import { Flusher } from './flusher.ts';
 import { agentError, type Ledger } from './ledger.ts';
 import { type Enlisted, type EtcdProcess, isEnlisted } from './machine.ts';
 import { Runner } from './runner.ts';
@@ -21,6 +22,7 @@ export class Launcher {
   readonly #provisions: Provisions;
   readonly #around: Surroundings;
   readonly #runner: Runner;
+  readonly #flusher: Flusher;
   readonly #trial = new Trial();
 
   constructor(
@@ -34,6 +36,7 @@ export class Launcher {
     this.#watch = watch;
     this.#provisions = provisions;
     this.#around = around;
+    this.#flusher = new Flusher(around);
     this.#runner = new Runner(around, () => {
       watch.detach();
       onExit();
@@ -133,6 +136,7 @@ export class Launcher {
     if (ledger.record.stage === 'started' && assignment.identity.learner) await ledger.announce('learner');
     if (ledger.record.stage !== 'voter') {
       await this.#watch.takePulse();
+      if (!this.#watch.pulse?.status) this.#flusher.flushIfDue(assignment, process);
       // An upgrade waits for the version. `started` may be lost with the log's tail, or be of a process that was found running.
       const version = process.version ?? this.#watch.pulse?.status?.version;
       if (!this.#watch.pulse?.isVoter || version === undefined) return 'pending';

@@ -48,6 +48,8 @@ export const TIMING = {
   restartBackoff: { firstMs: 250, maxMs: 15_000 },
   /** An etcd that ran this long has left its crash loop. */
   stableMs: 3000,
+  /** Between empty entries for a member that has started and does not serve. Most members serve before the first. */
+  flushIntervalMs: 2000,
   /** An agent reports for this long a message that it did not understand and that is not repeated, so that a person sees it. */
   notUnderstoodMs: 60 * 60_000,
   /** How often a blocked member's host checks run again. */

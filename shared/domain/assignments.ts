@@ -1,8 +1,17 @@
 import type { AdoptionNotes } from '../contracts/adoption.ts';
 import type { Assignment, DecisionRef, Identity, Peer } from '../contracts/assignment.ts';
 import type { Bootstrap } from '../contracts/events.ts';
-import { byAge } from './releases.ts';
-import { type Cluster, isWanted, type Member, type Successor, sameSettings, tuningOf } from './state.ts';
+import { minorOf } from '../contracts/settings.ts';
+import { byAge, isRefused } from './releases.ts';
+import {
+  type Cluster,
+  isWanted,
+  type Member,
+  type Successor,
+  sameSettings,
+  tuningOf,
+  versionKeptBy,
+} from './state.ts';
 import { hadTurn } from './successors.ts';
 
 /** A recovery stops the member whose data it salvages, as a drain would. */
@@ -54,9 +63,25 @@ function intentOf(member: Member, cluster: Cluster): Assignment['intent'] {
   return drainOf(member, cluster)?.halted ? 'stop' : 'run';
 }
 
-function baseOf(member: Member, { name, spec }: Cluster) {
+/** Whether the members have all left the minor version that the spec names, in a rollout that has not ended well or yet. */
+export function hasLeftItsVersion({ spec: { etcdVersion }, members }: Cluster): boolean {
+  const minors = members.flatMap(({ version }) => (version ? minorOf(version) : []));
+  return etcdVersion !== undefined && minors.length > 0 && !minors.includes(minorOf(etcdVersion));
+}
+
+/** The version for a member that has never run. Undefined: the one that the others run. */
+export function versionToJoinOn(cluster: Cluster): string | undefined {
+  const named = cluster.spec.etcdVersion;
+  if (named === undefined || hasLeftItsVersion(cluster)) return undefined;
+  // Where that is a refused release, the member takes a better one if its host has any.
+  return named === oldestVersionOf(cluster) && isRefused(named) ? `3.${minorOf(named)}` : named;
+}
+
+function baseOf(member: Member, cluster: Cluster) {
+  const { name, spec } = cluster;
   const { incarnation, clusterIncarnation, host, witness, operation, placement, launch } = member;
   if (!placement) return undefined;
+  const etcdVersion = member.version ? versionKeptBy(member, spec.etcdVersion) : versionToJoinOn(cluster);
   return {
     v: 1 as const,
     cluster: name,
@@ -65,7 +90,7 @@ function baseOf(member: Member, { name, spec }: Cluster) {
     member: incarnation,
     witness,
     placement,
-    spec: launch ? { ...spec, ...tuningOf(launch) } : spec,
+    spec: { ...spec, ...(launch ? tuningOf(launch) : { etcdVersion }) },
     launch: launch?.id,
     operation,
   };

@@ -20,8 +20,8 @@ export interface Layout {
   mismatches: Mismatch[];
   /** etcd has raised a CORRUPT alarm, and the voters have since been seen to agree. */
   corruptAlarmSpent: boolean;
-  /** The leader says that a downgrade is enabled. */
-  downgradeEnabled: boolean;
+  /** The incarnation of a voter that says that a downgrade is enabled. */
+  downgradeSeenBy: string | undefined;
 }
 
 export function layoutOf(assessment: Assessment): Layout {
@@ -37,7 +37,9 @@ export function layoutOf(assessment: Assessment): Layout {
     full: rollout !== undefined && isFull(assessment),
     mismatches: mismatchesOf(assessment),
     corruptAlarmSpent: isCorruptAlarmSpent(assessment),
-    downgradeEnabled: members.some(({ id, own }) => id === leader && own?.quorum && own.status?.downgrading),
+    downgradeSeenBy: members.find(
+      ({ role, own }) => role === 'voter' && own?.quorum && own.status?.downgrading,
+    )?.incarnation,
   };
 }
 

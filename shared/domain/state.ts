@@ -234,5 +234,9 @@ export const sameSettings = (a: Tuning, b: Tuning): boolean =>
 export const keepsTo = ({ version, launch }: Member, wanted: string | undefined): boolean =>
   wanted !== undefined && version === wanted && isVersion(wanted, launch?.etcdVersion ?? wanted);
 
+/** The version that names what a member runs: the cluster's own, unless the member has joined on another. */
+export const versionKeptBy = ({ version }: Member, named: string | undefined): string | undefined =>
+  version && named && !isVersion(version, named) ? version : named;
+
 /** Whether a step takes its member out of service for a while. */
 export const interrupts = ({ kind }: Action): boolean => kind === 'restart' || kind === 'defrag';

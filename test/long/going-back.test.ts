@@ -51,6 +51,20 @@ test.concurrent('a downgrade that is called off is cancelled in etcd, and the me
   await expectSettled(site, HOSTS, writer);
 });
 
+test.concurrent('a member is replaced in the middle of a downgrade', async ({ site }) => {
+  await site.startServer();
+  await site.startAgents([...HOSTS, 'd'], offering([v36, v35]));
+  const { leader } = await formWhole(site, C, HOSTS);
+  const writer = writeThroughout(site, [...HOSTS, 'd']);
+  const downgrade = await site.quorate.send(C, 'downgrade', { to: '3.5' });
+  await awaitTurns(site, C, 1);
+  await succeeds(site, 'replace', C, leader, 'd');
+  await downgrade.wait();
+  const hosts = [...HOSTS, 'd'].filter((host) => host !== leader);
+  expect(await versionsOn(site, hosts)).toEqual(hosts.map(() => v35.version));
+  await expectSettled(site, hosts, writer);
+});
+
 /** etcd 3.6, whose first run is a script that fails as `body` says. `$etcd` is the real one. */
 async function failingOnce(site: Site, body: string) {
   const etcd = join(site.dir, 'etcd-3.6');

@@ -51,6 +51,9 @@ test.concurrent('a cluster that was formed on 3.5 goes to a 3.7 that cannot repl
   await quietlyThrough(site, [v35, v36, early37]);
   const logs = HOSTS.map((host) => site.services.get(host).stderr).join();
   expect(logs).toContain('until etcd takes a raft snapshot');
+  // The leader now sends a new member a snapshot, and no client writes the entry that etcd then waits for.
+  await site.startAgents(['d'], offering([early37]));
+  await succeeds(site, 'add', C, 'd');
 });
 
 test(

@@ -102,6 +102,15 @@ describe('a downgrade', () => {
     expect(error).toMatchObject({ code: 'member-down', host: 'c' });
   });
 
+  test('is cancelled for a member that has to join, and then goes on', () => {
+    const scene = running('3.6.18', '3.5.37');
+    scene.send('downgrade', { to: '3.5' });
+    scene.downgrading = true;
+    scene.run('restart b');
+    scene.send('add', { hosts: ['d'] });
+    expect(scene.run().join('; ')).toMatch(/cancel-downgrade a; add-learner d.*downgrade done/);
+  });
+
   test('that no rollout wants is cancelled before the next turn', () => {
     const scene = running('3.6.18');
     scene.downgrading = true;
@@ -118,6 +127,31 @@ test('a member that was put back returns to the newer version if the older refus
   expect(scene.run().join('; ')).toContain('put back a; put back a; failed: rollout-failed');
   expect(scene.view.members.map(({ version }) => version)).toEqual(Array(3).fill('3.6.18'));
   expect(scene.operation(sent).reason.message).toContain('so a stays on 3.6.18');
+});
+
+test('after an upgrade that stops in its last turn, a new member starts on what the others run', () => {
+  const scene = running('3.6.18', '3.7.5');
+  scene.cluster.spec.etcdVersion = '3.6';
+  scene.send('upgrade', { to: '3.7' });
+  scene.run('restart a');
+  scene.executeStep();
+  scene.send('cancel');
+  scene.run();
+  expect(scene.view.warnings).toMatchObject([{ hint: expect.stringContaining('upgrade prod --to 3.7.5') }]);
+  scene.send('add', { hosts: ['d'] });
+  scene.run('add-learner d');
+  const { spec, clusterVersion } = scene.assignments().find(({ host }) => host === 'd');
+  expect([spec.etcdVersion, clusterVersion]).toEqual([undefined, '3.7.5']);
+
+  scene.run();
+  const d = scene.cluster.members.at(-1);
+  scene.announce('d', d.incarnation, 'voter', { version: '3.7.5' });
+  scene.send('restart');
+  scene.run('restart d');
+  expect(scene.cluster.members.at(-1)).toMatchObject({
+    launch: { etcdVersion: '3.7.5' },
+    fallback: { etcdVersion: '3.7.5' },
+  });
 });
 
 describe('a release that can cost data', () => {
@@ -140,6 +174,14 @@ describe('a release that can cost data', () => {
     expect(scene.send('restart').error).toBeUndefined();
     scene.offers.set('d', ['3.5.1', '3.5.37']);
     expect(scene.send('add', { hosts: ['d'] }).error).toBeUndefined();
+  });
+
+  test('keeps no member from being replaced, and one that is named gives way to a better', () => {
+    const scene = running('3.5.1');
+    scene.cluster.spec.etcdVersion = '3.5.1';
+    expect(scene.send('replace', { old: 'c', new: 'd' }).error).toBeUndefined();
+    scene.run('add-learner d');
+    expect(scene.assignments().find(({ host }) => host === 'd').spec.etcdVersion).toBe('3.5');
   });
 
   test('is started only where the member would otherwise stay down', () => {

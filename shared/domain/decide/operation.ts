@@ -98,9 +98,10 @@ function objectionTo(
 ): Reason | undefined {
   const wanted = after.members.filter(isWanted);
   const newcomers = wanted.filter((member) => !member.hasStarted && member.operation === operation);
+  const grows = wanted.length > (before?.members.filter(isWanted).length ?? 0);
   return (
     (after.destroyed ? undefined : objectionToShape(after.name, wanted)) ??
-    objectionToReleases(newcomers, { cluster: after, world }) ??
+    objectionToReleases(newcomers, grows, { cluster: after, world }) ??
     (before && riskOf(events, before, after, world))
   );
 }

@@ -1,7 +1,7 @@
 // Which etcd a new member would start, by what its host reports.
 
 import type { Reason } from '../../contracts/errors.ts';
-import { oldestVersionOf } from '../assignments.ts';
+import { oldestVersionOf, versionToJoinOn } from '../assignments.ts';
 import { byAge, floorBeside, isRefused, mayRunTogether } from '../releases.ts';
 import { type Cluster, isWanted, type Member } from '../state.ts';
 import { chooseProgram, knownBadRelease, runsRefusedRelease } from '../versions.ts';
@@ -29,8 +29,8 @@ export function lackOfProgram({ host, launch }: Member, site: Site): Reason[] {
   const { cluster } = site;
   // A member that joins during an upgrade starts on the old version, and then has its turn.
   const upgrade = cluster.successor ? undefined : cluster.rollout?.version;
-  const choices = [(launch ?? cluster.spec).etcdVersion, ...(upgrade ? [upgrade] : [])].map((wanted) =>
-    choiceOn(host, wanted, site, runsRefusedRelease(oldestVersionOf(cluster))),
+  const choices = [launch ? launch.etcdVersion : versionToJoinOn(cluster), ...(upgrade ? [upgrade] : [])].map(
+    (wanted) => choiceOn(host, wanted, site, runsRefusedRelease(oldestVersionOf(cluster))),
   );
   const lacks = choices.filter((choice) => choice !== undefined && 'code' in choice);
   return lacks[0]?.code === 'binary-missing' ? lacks.slice(0, 1) : lacks;
@@ -62,18 +62,20 @@ export function versionClash({ host }: Member, site: Site): Reason[] {
 /**
  * Why a command must not bring these members into a cluster: the etcd that one of them would start can cost data, by
  * itself or beside those that run. An agent that does not report yet makes the first of these checks when it comes.
+ * A cluster that runs a refused release may not grow on it, but may have members replaced.
  */
-export function objectionToReleases(newcomers: Member[], site: Site): Reason | undefined {
-  const { spec, members } = site.cluster;
+export function objectionToReleases(newcomers: Member[], grows: boolean, site: Site): Reason | undefined {
+  const { cluster } = site;
+  const wanted = versionToJoinOn(cluster);
+  const takesAny = !grows && runsRefusedRelease(oldestVersionOf(cluster));
   for (const { host } of newcomers) {
-    const choice = choiceOn(host, spec.etcdVersion, site, false);
+    const choice = choiceOn(host, wanted, site, takesAny);
     if (choice && 'code' in choice && choice.code === 'known-bad-release') return choice;
     if (!choice || 'code' in choice) continue;
-    const other = members
-      .filter(isWanted)
-      .find(({ version }) => version && !mayRunTogether(version, choice.version));
+    const staying = cluster.members.filter(isWanted);
+    const other = staying.find(({ version }) => version && !mayRunTogether(version, choice.version));
     if (other?.version) return tooFarApart(host, choice.version, other.host, other.version);
   }
-  const named = spec.etcdVersion?.split('.').length === 3 ? spec.etcdVersion : undefined;
-  return newcomers.length > 0 && named && isRefused(named) ? knownBadRelease(named) : undefined;
+  const isExact = wanted?.split('.').length === 3;
+  return newcomers.length > 0 && isExact && isRefused(wanted) ? knownBadRelease(wanted) : undefined;
 }

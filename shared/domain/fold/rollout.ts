@@ -1,5 +1,5 @@
 import type { Step } from '../../contracts/steps.ts';
-import { type Cluster, interrupts, keepsTo, tuningOf } from '../state.ts';
+import { type Cluster, interrupts, keepsTo, tuningOf, versionKeptBy } from '../state.ts';
 import { clusterWith, memberWith } from './copy.ts';
 import { type Context, type EventAbout, withMember } from './members.ts';
 
@@ -10,8 +10,9 @@ export function openStep(cluster: Cluster, step: Step, context: Context): Cluste
   return withMember(clusterWith(cluster, { step, rollout }), action.member, (member) => {
     if (action.kind === 'restart') {
       const had = tuningOf(member.launch ?? cluster.spec);
+      const kept = member.launch ? had.etcdVersion : versionKeptBy(member, had.etcdVersion);
       // The agent's own copy keeps a member on its version, but the way back from another has to be named.
-      const etcdVersion = cluster.rollout?.version === undefined ? had.etcdVersion : member.version;
+      const etcdVersion = cluster.rollout?.version === undefined ? kept : member.version;
       const fallback = member.fallback ?? { ...had, etcdVersion };
       return { launch: action.launch, fallback, operation: context.operation };
     }

@@ -3,17 +3,21 @@ import { minorOf } from '../../contracts/settings.ts';
 import type { Assessment, Seen } from '../assess.ts';
 import { byAge } from '../releases.ts';
 import { refOf } from '../state.ts';
+import { joinersOf } from './join.ts';
 import { trialOf } from './rollout.ts';
 import type { Rule, StepRule } from './rule.ts';
 
 /**
  * While a downgrade is enabled, etcd holds the cluster on the older minor version, and so out of reach of the next. It
  * ends one by itself only when every member runs the older. One that was called off, or that came in with a snapshot,
- * is cancelled here.
+ * is cancelled here. So is one in whose way a member has to join, which etcd does not allow: the next turn enables it
+ * again if it has to.
  */
-export const cancelDowngrade: StepRule = ({ seats, leader, rollout, downgradeEnabled }) => {
-  const seat = seats.find(({ id }) => id === leader);
-  return downgradeEnabled && rollout?.kind !== 'downgrade' && seat?.id !== undefined
+export const cancelDowngrade: StepRule = (layout) => {
+  const { seats, rollout, downgradeSeenBy } = layout;
+  const seat = seats.find(({ incarnation }) => incarnation === downgradeSeenBy);
+  const isWanted = rollout?.kind === 'downgrade' && joinersOf(layout).length === 0;
+  return !isWanted && seat?.id !== undefined
     ? { kind: 'cancel-downgrade', ...refOf(seat), memberId: seat.id }
     : undefined;
 };

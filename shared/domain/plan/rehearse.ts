@@ -133,7 +133,7 @@ export function rehearse(assessment: Assessment): Rehearsal {
       rollout: hasTurn ? { ...rollout, done: [...rollout.done, action.member] } : rollout,
       full: full && (action.kind !== 'disarm' || disarmsCorrupt(action)),
       corruptAlarmSpent: layout.corruptAlarmSpent && !disarmsCorrupt(action),
-      downgradeEnabled: layout.downgradeEnabled && action.kind !== 'cancel-downgrade',
+      downgradeSeenBy: action.kind === 'cancel-downgrade' ? undefined : layout.downgradeSeenBy,
     };
     const before = action.kind === 'defrag' && action.compact ? 'compact the history, and ' : '';
     const joiner =

@@ -3,7 +3,15 @@ import { type ClusterEvent, isRunningStage } from '../../contracts/events.ts';
 import type { Action } from '../../contracts/steps.ts';
 import type { Assessment, Seen } from '../assess.ts';
 import type { Layout, Seat } from '../layout.ts';
-import { interrupts, isWanted, type Member, type RolloutState, refOf, sameSettings } from '../state.ts';
+import {
+  interrupts,
+  isWanted,
+  type Member,
+  type RolloutState,
+  refOf,
+  sameSettings,
+  versionKeptBy,
+} from '../state.ts';
 import { censusOf, isFull } from '../verdict.ts';
 import { BY_ITSELF, list } from '../words.ts';
 import { disarmsCorrupt } from './integrity.ts';
@@ -19,7 +27,7 @@ export function turnOf(seat: Seat, rollout: RolloutState): Action {
   const { id, kind, tuning, version, allowDowntime, compact = false } = rollout;
   const target = { ...refOf(seat), memberId: seat.id ?? '0', allowDowntime };
   if (kind === 'defrag') return { kind, ...target, compact };
-  const etcdVersion = version ?? seat.launch?.etcdVersion ?? tuning.etcdVersion;
+  const etcdVersion = version ?? seat.launch?.etcdVersion ?? versionKeptBy(seat, tuning.etcdVersion);
   return { kind: 'restart', ...target, launch: { ...tuning, id, etcdVersion } };
 }
 

@@ -32,9 +32,9 @@ const STEP_RULES: StepRule[] = [
   disarmCorrupt,
   updatePeer,
   stepDown,
+  cancelDowngrade,
   join,
   leave,
-  cancelDowngrade,
   takeTurn,
 ];
 

@@ -3,6 +3,7 @@ import { minorOf } from '../../contracts/settings.ts';
 import type { Seed, SnapshotOrder } from '../../contracts/snapshots.ts';
 import type { Goal, MemberGoal } from '../../contracts/steps.ts';
 import type { Assessment } from '../assess.ts';
+import { hasLeftItsVersion } from '../assignments.ts';
 import { hostDrained } from '../decide/request.ts';
 import { testimonyOf } from '../evidence.ts';
 import { goalsOfRestored, holds } from '../goals.ts';
@@ -91,6 +92,14 @@ export function unfinishedRollout({ cluster, members }: Assessment): Reason[] {
       code: 'versions-differ',
       message: `the members of ${name} run different minor versions: ${running.map(({ host, version }) => `${host} ${version}`).join(', ')}`,
       hint: `"quorate upgrade ${name} --to VERSION" takes them all to the newer, and "quorate downgrade" to the older.`,
+    });
+  }
+  const [first] = running;
+  if (first && hasLeftItsVersion(cluster)) {
+    warnings.push({
+      code: 'versions-differ',
+      message: `${name} is set to etcd ${spec.etcdVersion}, and no member runs that since a rollout stopped in its last turn`,
+      hint: `To keep what they run: quorate upgrade ${name} --to ${first.version}`,
     });
   }
   return warnings;
