@@ -6,6 +6,8 @@ import { inspectData } from '../../services/agent/system/data-folder.ts';
 import { diagnose } from '../../services/agent/system/diagnosis.ts';
 import { lastRunOf } from '../../services/agent/system/etcd-log.ts';
 import { startEtcd } from '../../services/agent/system/etcd-process.ts';
+import { minorOf } from '../../shared/contracts/settings.ts';
+import { versionOf } from '../matrix/programs.ts';
 import { programs, Site } from '../support/site.ts';
 import { until } from '../support/until.ts';
 import { etcdClient } from '../support/writer.ts';
@@ -35,6 +37,7 @@ function start(folder: string, ...more: string[]) {
   return startEtcd({
     binary: { path: programs.etcd, version: '' },
     args,
+    env: {},
     address: '127.0.0.1',
     log: `${folder}.log`,
   });
@@ -132,7 +135,15 @@ test.for(['--auto-compaction-retention=x', '--heartbeat-interval=900', '--log-le
   },
 );
 
-test('etcd makes up for a deleted snap folder from a whole raft log', async () => {
+// 3.7 starts from the last snapshot that the raft log names, whether or not its file is there.
+const replaysWholeLog = minorOf(await versionOf(programs.etcd)) < 7;
+
+test.skipIf(replaysWholeLog)('a deleted snap folder is data-damaged from 3.7 on', async () => {
+  const harm = (folder) => rm(join(folder, 'member/snap'), { recursive: true });
+  expect((await diagnosisAfter(harm)).code).toBe('data-damaged');
+});
+
+test.runIf(replaysWholeLog)('etcd makes up for a deleted snap folder from a whole raft log', async () => {
   const folder = join(site.dir, 'no-snap');
   execFileSync('cp', ['-R', join(site.dir, 'whole'), folder]);
   await rm(join(folder, 'member/snap'), { recursive: true });
