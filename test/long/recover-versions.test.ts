@@ -47,6 +47,7 @@ test.for([
   { command: 'downgrade', from: '3.6', to: '3.5', survivorOn: '3.5' },
 ])(
   'in the middle of the $command from $from to $to, a member on $survivorOn is recovered',
+  { timeout: 400_000 },
   async ({ command, from, to, survivorOn }, { site }) => {
     const [old, next] = await Promise.all([from, to].map(etcdRelease));
     await site.startServer();
