@@ -59,6 +59,8 @@ test.concurrent.for([
       return started;
     }
     let writer = write();
+    // A client that logs in does so over a connection that it shares with others, and that may be backing off.
+    const lostOn = (host: string, owed) => until(`${host} lists its keys`, () => owed.lostAt(urlOf(host)));
     const writesGoOn = (seen = writer.acknowledged.length) =>
       until('writes go on', () => writer.acknowledged.length > seen + 1);
     async function settlesOn(hosts: string[]) {
@@ -98,9 +100,9 @@ test.concurrent.for([
     const lastSaved = writer.acknowledged.length;
     await writesGoOn();
     await succeeds(site, 'restore', C, '--snapshot', id, '--yes');
-    expect(await discarded.lostAt(urlOf('d'))).toContain(discarded.acknowledged[lastSaved + 1].key);
     writer = write();
     await settlesOn(hosts);
+    expect(await lostOn('d', discarded)).toContain(discarded.acknowledged[lastSaved + 1].key);
 
     // With one follower gone each write needs the other, so a recovery from that one owes them all.
     const restored = await site.viewWhere(C, (view) => view.leader);
@@ -130,7 +132,7 @@ test.concurrent.for([
     await writesGoOn();
 
     for (const host of left)
-      for (const owed of [beforeSnapshot, writer]) expect(await owed.lostAt(urlOf(host))).toEqual([]);
+      for (const owed of [beforeSnapshot, writer]) expect(await lostOn(host, owed)).toEqual([]);
     const { stderr } = await site.etcdctl([urlOf(survivor)], '--user=root:wrong', 'get', 'key');
     expect(stderr.includes('authentication failed'), stderr).toBe(auth === 'on');
   },
