@@ -75,6 +75,13 @@ describe('a restore tool', () => {
     expect(refusalOn(V36).message).toMatch(/^upgrade the agent on b/);
   });
 
+  test('is checked for a host that has yet to get the etcd of the cluster', () => {
+    const scene = formedOn('a', [V36]);
+    scene.offers.set('d', ['3.4.23']);
+    scene.agents.set('d', {});
+    expect(restore(scene, '3.6', { hosts: ['d'] }).error.code).toBe('agent-outdated');
+  });
+
   test('has to be of the same minor version as an etcd that nobody has tried it with', () => {
     expect([toolSuits(V37, '3.8.0'), toolSuits('3.8.0', V37), toolSuits('3.8.1', '3.8.0')]).toEqual([
       false,

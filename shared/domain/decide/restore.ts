@@ -4,6 +4,7 @@ import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { type Snapshot, unknownSnapshot } from '../../contracts/snapshots.ts';
 import { assess } from '../assess.ts';
+import { oldestVersionOf } from '../assignments.ts';
 import { clusterIdOf, founderIdOf } from '../identity.ts';
 import { seedOf } from '../plan/restore.ts';
 import { noFreePorts, portPicker } from '../ports.ts';
@@ -58,9 +59,12 @@ export function successorOn(
       version: founder.version,
     });
   }
-  const rewinds = rewindsOn(founders, acceptRewind, world);
-  if (typeof rewinds !== 'boolean') return rewinds;
   spec.etcdVersion = versionNamed(cluster, founders);
+  // A host that has yet to get its etcd will run the cluster's.
+  const usual = spec.etcdVersion ?? oldestVersionOf(cluster);
+  const restoring = founders.map(({ host, version = usual }) => ({ host, version }));
+  const rewinds = rewindsOn(restoring, acceptRewind, world);
+  if (typeof rewinds !== 'boolean') return rewinds;
   const clusterId = clusterIdOf(founders.map(({ memberId }) => memberId));
   return { type: 'restore.requested', incarnation, spec, clusterId, founders, rewinds };
 }
