@@ -92,6 +92,14 @@ test('after a power cut the server waits for its volume, and has its log', async
   expect(await clusterId()).toBe(id);
 });
 
+test("with downloads off the installer takes Debian's nats-server, whose own service does not start", async () => {
+  await guest.run('rm /usr/local/bin/nats-server', 'sed -i /QUORATE_NATS_BIN/d /etc/quorate/server.env');
+  const output = await guest.run(`${guide('server').trim()} QUORATE_DOWNLOAD_MIRROR=off 2>&1`);
+  expect(output).toContain('warning: nats-server 2.10');
+  expect(output).not.toMatch(/error|fail|masked/i);
+  expect(await guest.run('systemctl is-active nats-server || true')).toBe('inactive\n');
+});
+
 test('a node of the replicated layout starts under its unit', async () => {
   await guest.run(
     'systemctl stop quorate-members quorate-server',

@@ -35,6 +35,7 @@ test('an upgrade restarts no etcd, moves it out of reach of the agent, and bring
   await guest.upload('compose/install.sh', join(site.dir, PACKAGE));
   await guest.run(guide('upgrade').replace('agent', 'server'), guide('upgrade'));
   expect(await guest.etcd()).toEqual({ pid, unit: 'quorate-etcd.service', oomScore: -998 });
+  expect(await guest.run('systemctl show --property ControlGroup quorate-agent')).toContain('system-quorate');
   expect(await versionOf('nats-server')).toBe('2.15');
   const { etcdVersions } = await eventually('the new agent reports', async () =>
     JSON.parse(await operate('quorate hosts --json')).find(

@@ -81,10 +81,12 @@ install -m 644 ${unitNameOf(cluster)} /etc/systemd/system
 systemctl enable ${unitNameOf(cluster)}
 
 # systemd gives up on a disk that is late, and by itself does not go on when it comes.
-volume=$(findmnt --noheadings --first-only --output TARGET --target "$data") || volume=/
-[ "$volume" = / ] || for device in $(systemctl show --property Requires,BindsTo --value "$volume"); do
-  case $device in *.device) systemctl add-wants "$device" ${unitNameOf(cluster)} ;; esac
-done
+uuid=$(findmnt --noheadings --first-only --output UUID --target "$data") || uuid=
+if [ -n "$uuid" ] && [ "$uuid" != "$(findmnt --noheadings --first-only --output UUID /)" ]; then
+  wants=/etc/systemd/system/$(systemd-escape --path --suffix=device "/dev/disk/by-uuid/$uuid").wants
+  mkdir -p "$wants"
+  ln -sf /etc/systemd/system/${unitNameOf(cluster)} "$wants"
+fi
 
 # This one start waits until etcd says that it is ready, however long that takes.
 waiting=/run/systemd/system/${unitNameOf(cluster)}.d
