@@ -109,3 +109,24 @@ export function v2RequestsReplayedBy(version: string): 'all' | 'metadata' | 'non
   if (minorOf(version) < 6) return 'all';
   return minorOf(version) === 7 && byAge(version, '3.7.4') < 0 ? 'none' : 'metadata';
 }
+
+/** From this minor version on, etcd reads its members from the database alone, and checks the database's version. */
+const DATABASE_ONLY_SINCE = 6;
+/** The tools of 3.5 up to this minor version have each been run with every etcd from 3.4 up to it. */
+export const NEWEST_TRIED = 7;
+
+/**
+ * Whether etcd starts on what a tool has written. etcdctl 3.4 leaves the old cluster's members in the database, on
+ * which 3.6 panics and 3.7 finds no quorum.
+ */
+export function toolSuits(toolVersion: string, etcdVersion: string): boolean {
+  const [tool, etcd] = [minorOf(toolVersion), minorOf(etcdVersion)];
+  if (Math.max(tool, etcd) > NEWEST_TRIED) return tool === etcd;
+  return tool > 4 || etcd < DATABASE_ONLY_SINCE;
+}
+
+/** Any etcd serves older data, however old, and 3.4 also that of 3.5. */
+export const servesData = (etcdVersion: string, dataVersion: string | undefined): boolean =>
+  dataVersion === undefined ||
+  minorOf(dataVersion) < DATABASE_ONLY_SINCE ||
+  minorOf(dataVersion) <= minorOf(etcdVersion);

@@ -1,6 +1,14 @@
 import type { Reason } from '../contracts/errors.ts';
 import { isVersion, minorOf } from '../contracts/settings.ts';
-import { endOfLife, faultOf, isRefused, isUsable, OLDEST_MINOR, soundReleaseOf } from './releases.ts';
+import {
+  endOfLife,
+  faultOf,
+  isRefused,
+  isUsable,
+  NEWEST_TRIED,
+  OLDEST_MINOR,
+  soundReleaseOf,
+} from './releases.ts';
 import { list } from './words.ts';
 
 /** Says what is wrong with a release that has a known fault. `context` follows, as in ", and a has no other". */
@@ -24,6 +32,25 @@ export function doubtsAboutRelease(version: string, wallMs: number): Reason[] {
     },
   ];
 }
+
+export function installToolFor(etcdVersion: string | undefined): string {
+  const minor = minorOf(etcdVersion ?? '3.4');
+  const which = minor > NEWEST_TRIED ? `3.${minor}` : `3.5.10 to 3.${NEWEST_TRIED}`;
+  return `Put an etcdutl of ${which} beside etcd or on the agent’s PATH there.`;
+}
+
+export const snapshotTooNew = (
+  host: string,
+  etcdVersion: string,
+  what: string,
+  dataVersion: string,
+  hint: string,
+): Reason => ({
+  code: 'snapshot-too-new',
+  host,
+  message: `${what} is of etcd ${dataVersion}, which etcd ${etcdVersion} on ${host} cannot serve`,
+  hint,
+});
 
 /** A cluster that runs such a release already is still healed and restored on it. */
 export const runsRefusedRelease = (clusterVersion: string | undefined): boolean =>

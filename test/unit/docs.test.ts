@@ -17,7 +17,7 @@ const missingFrom = (found: string[], wanted: string[]) =>
 
 /** The ways in which the source gives a reason its code. */
 const CODE_PATTERNS = [
-  /\bcode: (?:[^,\n]+ \?\? )?'(?!custom')([a-z-]+)'/g,
+  /\bcode: (?:[^,\n]+ \?\? )?'(?!custom')([a-z0-9-]+)'/g,
   /\bcode: `([^`]+)`/g,
   /\bconst (?:[A-Z_]+_PENDING|RUNS_ELSEWHERE|OUTDATED_COPY|TOO_MANY_CONNECTIONS) = '([a-z-]+)'/g,
   /\b(?:says|waits|unchanged)\(\s*'([a-z-]+)'/g,

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { toolSuits } from '../../shared/domain/restore-rules.ts';
+import { toolSuits } from '../../shared/domain/releases.ts';
 import { DayTwoScene, snapshotNamed } from '../support/day-two-scene.ts';
 
 const [V35, V36, V37] = ['3.5.37', '3.6.18', '3.7.5'];

@@ -2,7 +2,8 @@ import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { Report } from '../../contracts/report.ts';
 import type { RestoreTool } from '../../contracts/snapshots.ts';
 import { lacking } from '../capabilities.ts';
-import { installToolFor, toolSuits } from '../restore-rules.ts';
+import { toolSuits } from '../releases.ts';
+import { installToolFor } from '../versions.ts';
 import { list } from '../words.ts';
 import type { World } from '../world.ts';
 

@@ -1,7 +1,8 @@
 import { readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { QuorateError, type Reason } from '../../../../shared/contracts/errors.ts';
-import { installToolFor, servesData, snapshotTooNew } from '../../../../shared/domain/restore-rules.ts';
+import { servesData } from '../../../../shared/domain/releases.ts';
+import { installToolFor, snapshotTooNew } from '../../../../shared/domain/versions.ts';
 import { list } from '../../../../shared/domain/words.ts';
 import { syncFolder } from '../../../../shared/runtime/files.ts';
 import { dataVersionOf } from '../../../../shared/snapshots/bolt.ts';

@@ -1,8 +1,7 @@
 import { dirname, join } from 'node:path';
 import { minorOf } from '../../../../shared/contracts/settings.ts';
 import type { RestoreTool } from '../../../../shared/contracts/snapshots.ts';
-import { isUsable } from '../../../../shared/domain/releases.ts';
-import { toolSuits } from '../../../../shared/domain/restore-rules.ts';
+import { isUsable, toolSuits } from '../../../../shared/domain/releases.ts';
 import { FileMemo } from '../../system/file-memo.ts';
 import type { AgentOptions } from '../../system/options.ts';
 import { runProgram } from './program.ts';
