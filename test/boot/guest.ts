@@ -172,7 +172,9 @@ export class Guest {
 
   /** Resolves once systemd has finished the boot, to the units that have failed. */
   async booted() {
-    await this.launch('systemctl is-system-running --wait').exited;
+    await eventually('the boot has finished', () =>
+      this.succeeds('systemctl is-system-running | grep -xE "running|degraded"'),
+    );
     return (await this.run('systemctl list-units --failed --plain --no-legend')).match(/^\S+/gm) ?? [];
   }
 

@@ -55,7 +55,8 @@ END`,
 
 test('the guide leads to a cluster', async () => {
   await guest.run(guide('grant'), guide('host'));
-  await operate(guide('form').replace('a,b,c', 'a'));
+  // An emulated server may answer too late. Under the same id, a repeat changes nothing.
+  await eventually('prod has formed', () => operate(guide('form').replace('a,b,c', 'a --id once')));
   expect(await eventually('etcd answers', () => operate(guide('use')))).toContain('greeting\nhello\n');
 });
 

@@ -24,7 +24,8 @@ test("the first release runs a cluster on Debian's programs", async () => {
   // That installer gives up on a slow start.
   await guest.run("sed -i 's/ + 60))/ + 3600))/' install.sh");
   await guest.run(...['server', 'grant', 'host'].map((name) => guide(name).replace(PACKAGE, FIRST)));
-  await operate(guide('form').replace('a,b,c', 'a'));
+  // An emulated server may answer too late. Under the same id, a repeat changes nothing.
+  await eventually('prod has formed', () => operate(guide('form').replace('a,b,c', 'a --id once')));
   await eventually('etcd answers', () => operate(guide('use')));
   expect([await versionOf('etcd'), await versionOf('nats-server')]).toEqual(['3.5', '2.10']);
   expect(await guest.etcd()).toMatchObject({ unit: 'quorate-agent.service', oomScore: 0 });
