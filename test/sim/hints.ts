@@ -92,7 +92,11 @@ export async function followHints(world: World, operator: Operator, { cluster, v
     // A cluster with no quorum cannot replace its member, so the one that has its ports must give way.
     const rival = operator.clusters.find((other) => other !== cluster);
     const yielding = code === 'port-busy' && !view.available ? (rival ?? cluster) : cluster;
-    await operator.send(yielding, 'replace', { old: host, new: host });
+    // One that has yet to join has nothing to rebuild, and keeps its ports.
+    const isWaiting =
+      code === 'port-busy' && view.members.some((it) => it.host === host && it.role === 'none');
+    if (isWaiting && yielding === cluster) await operator.send(cluster, 'remove', { hosts: [host] });
+    else await operator.send(yielding, 'replace', { old: host, new: host });
   }
   for (const { hint } of withCode('drift-foreign-member').slice(0, 1))
     removeByHand(world, view.clusterId, hint.split(' ').at(-1));

@@ -1,7 +1,7 @@
 import { watchCoverage } from './coverage.ts';
 import type { Theme } from './day-two.ts';
 import { Dice } from './fakes/dice.ts';
-import { NEW } from './fakes/programs.ts';
+import { NEW, OLD } from './fakes/programs.ts';
 import { Nemesis } from './faults.ts';
 import { judgeCertificates } from './judges/certificates.ts';
 import { judgeDrains } from './judges/drain.ts';
@@ -103,7 +103,9 @@ export async function simulate(seed: number, substitutes?: Substitutes) {
   if (theme) {
     operator.theme = theme;
     nemesis.addDayTwo();
-    for (const { programs } of world.hosts.values()) programs.installed.push(NEW);
+    // Clusters are formed on the first, so these have something to downgrade from.
+    const installed = dice.chance(0.4) ? [NEW, OLD] : [OLD, NEW];
+    for (const { programs } of world.hosts.values()) programs.installed = [...installed];
     // Enough for three chunks.
     if (dice.chance(0.05)) world.network.snapshotPages = 600;
   }

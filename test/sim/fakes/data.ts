@@ -60,6 +60,11 @@ export class Keyspace {
     if (Math.max(...minors) === this.downgradeTo) this.downgradeTo = undefined;
   }
 
+  /** A new member must not be older than the cluster's version, and none joins while a downgrade is enabled. */
+  admits(minor: number) {
+    return this.downgradeTo === undefined && minor >= this.minor;
+  }
+
   /** Brings the copy of a member that is in touch with the leader up to date. */
   replicate(copy: Copy, term: number) {
     copy.term = term;

@@ -141,7 +141,7 @@ export class SimHost {
     const { version } = etcd.handle;
     if (minorOf(version) < folder.copy?.minor) return this.exit(etcd, { code: 1 }, 'data-too-new');
     const first = !folder.wal;
-    const born = first ? this.#firstStart(assignment, peerUrl) : undefined;
+    const born = first ? this.#firstStart(assignment, peerUrl, version) : undefined;
     if (typeof born === 'string') return this.exit(etcd, { code: 1 }, born);
     if (born) {
       this.volume.set(assignment.member, Object.assign(folder, born));
@@ -183,7 +183,7 @@ export class SimHost {
   }
 
   /** The raft log that etcd creates in an empty folder, or why it exits instead. */
-  #firstStart(assignment: Enlisted, peerUrl: string): Required<Folder> | string {
+  #firstStart(assignment: Enlisted, peerUrl: string, version: string): Required<Folder> | string {
     const { identity } = assignment;
     const { listeners, routed } = this.network;
     const urls = identity.initialCluster.map((member) =>
@@ -196,7 +196,7 @@ export class SimHost {
       const [asked] = peers;
       const same =
         asked?.known.length === urls.length && asked.known.every((member) => urls.includes(member.peerUrl));
-      if (!same) return 'etcd-exited';
+      if (!same || !asked.group.data.admits(minorOf(version))) return 'etcd-exited';
       const memberId = asked.known.find((member) => member.peerUrl === peerUrl).id;
       return { wal: { clusterId: asked.group.clusterId, memberId }, known: asked.known, copy: newCopy() };
     }
