@@ -34,6 +34,10 @@ const Label = z.object({ secret: z.string(), lastSeq: z.int() });
 type Label = z.infer<typeof Label>;
 const Encryption = z.object({ salt: Hex, check: Hex }).optional();
 
+/** Node 24's readline also ends a line at these two characters, which JSON may hold unescaped. */
+const withSeparatorsEscaped = (json: string): string =>
+  json.replaceAll('\u2028', '\\u2028').replaceAll('\u2029', '\\u2029');
+
 export const unreadable = (path: string, why: string): QuorateError =>
   new QuorateError({
     code: 'backup-unreadable',
@@ -155,7 +159,8 @@ async function check(file: FileHandle, path: string, passphrase: string | undefi
       const source = Readable.from(bytesBetween(file, start, keys ? end - TAG_BYTES : end));
       const fault = pipeline(source, decipher ?? new PassThrough(), text).catch((error: unknown) => error);
       try {
-        yield* createInterface({ input: text, crlfDelay: Infinity });
+        const input = text.setEncoding('utf8').map(withSeparatorsEscaped);
+        yield* createInterface({ input, crlfDelay: Infinity });
         const error = await fault;
         if (error) throw error;
       } catch (error) {
