@@ -35,8 +35,9 @@ type Label = z.infer<typeof Label>;
 const Encryption = z.object({ salt: Hex, check: Hex }).optional();
 
 /** Node 24's readline also ends a line at these two characters, which JSON may hold unescaped. */
-const withSeparatorsEscaped = (json: string): string =>
-  json.replaceAll('\u2028', '\\u2028').replaceAll('\u2029', '\\u2029');
+async function* escapeSeparators(json: AsyncIterable<string>): AsyncGenerator<string> {
+  for await (const chunk of json) yield chunk.replaceAll('\u2028', '\\u2028').replaceAll('\u2029', '\\u2029');
+}
 
 export const unreadable = (path: string, why: string): QuorateError =>
   new QuorateError({
@@ -154,13 +155,14 @@ async function check(file: FileHandle, path: string, passphrase: string | undefi
     checksum: checksum.toString('hex'),
     close: () => file.close(),
     async *lines() {
-      const text = createGunzip();
+      const [json, text] = [createGunzip().setEncoding('utf8'), new PassThrough()];
       const decipher = keys && createDecipheriv('aes-256-gcm', keys.key, keys.nonce).setAuthTag(tag);
       const source = Readable.from(bytesBetween(file, start, keys ? end - TAG_BYTES : end));
-      const fault = pipeline(source, decipher ?? new PassThrough(), text).catch((error: unknown) => error);
+      const fault = pipeline(source, decipher ?? new PassThrough(), json, escapeSeparators, text).catch(
+        (error: unknown) => error,
+      );
       try {
-        const input = text.setEncoding('utf8').map(withSeparatorsEscaped);
-        yield* createInterface({ input, crlfDelay: Infinity });
+        yield* createInterface({ input: text, crlfDelay: Infinity });
         const error = await fault;
         if (error) throw error;
       } catch (error) {
