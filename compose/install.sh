@@ -280,6 +280,11 @@ if [ "$role" = agent ] && ! has etcdutl && ! has etcdctl && has apt-get; then ap
 
 for name in $units; do install -D -m 644 "$shipped/$name" "/etc/systemd/system/$name"; done
 install -D -m 755 "$shipped/quorate-volumes" /etc/systemd/system-generators/quorate-volumes
+if [ "$role" = agent ]; then
+  # needrestart would restart these after an update of libc, and so stop every member with no check of the quorum.
+  install -d /etc/needrestart/conf.d
+  echo '$nrconf{override_rc}{qr(^quorate-(etcd|members))} = 0;' >/etc/needrestart/conf.d/quorate.conf
+fi
 systemctl enable "$unit"
 systemctl daemon-reload
 

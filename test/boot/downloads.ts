@@ -7,8 +7,7 @@ import { basename, dirname, join } from 'node:path';
 import lock from '../../package-lock.json' with { type: 'json' };
 import { withScratch } from '../../services/cli/binaries/cache.ts';
 import { RELEASES } from '../../services/cli/binaries/release.ts';
-import { buildWithGo } from '../matrix/go.ts';
-import { folderFor } from '../matrix/programs.ts';
+import { folderFor, natsServerOf } from '../matrix/programs.ts';
 import { etcdRelease } from '../support/etcd-versions.ts';
 import { PACKAGE } from '../support/guide.ts';
 import { publish } from '../support/mirror.ts';
@@ -16,9 +15,6 @@ import type { Site } from '../support/site.ts';
 
 /** Where a guest finds the server of {@link serveDownloads}. */
 export const DOWNLOADS = 'http://10.0.0.9';
-
-/** It stands in for the pinned release, being the last that Go 1.26 can build. */
-const NATS = '2.15.3';
 
 /** The folders of the packages that an installed Quorate needs. */
 export const DEPENDENCIES = Object.keys(lock.packages).filter((path) => path && !lock.packages[path].dev);
@@ -33,12 +29,11 @@ const tar = (args: string[]) => execFileSync('tar', args, { maxBuffer: 2 ** 30 }
 /** A mirror that has the pinned releases, built from their makers' source. It is kept, since packing them is slow. */
 async function releases() {
   const [etcd, nats] = [RELEASES.etcd.version, RELEASES['nats-server'].version];
-  const [mirror, built] = [folderFor(`mirror-${etcd}-${nats}`), folderFor(`nats-${NATS}`)];
+  const mirror = folderFor(`mirror-${etcd}-${nats}`);
   if (!existsSync(mirror)) {
-    await buildWithGo(built, NATS, { 'nats-server': 'github.com/nats-io/nats-server/v2' });
     await withScratch(process.env, async (scratch) => {
       publish(join(scratch, 'mirror'), 'etcd', etcd, dirname((await etcdRelease(etcd)).etcd));
-      publish(join(scratch, 'mirror'), 'nats-server', nats, built);
+      publish(join(scratch, 'mirror'), 'nats-server', nats, dirname(await natsServerOf('2.15')));
       await rename(join(scratch, 'mirror'), mirror);
     });
   }

@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { aptSource } from '../../services/cli/binaries/apt.ts';
 import { cachedPath, store, withScratch } from '../../services/cli/binaries/cache.ts';
 import { PROGRAMS, type Program } from '../../services/cli/binaries/programs.ts';
+import { RELEASES } from '../../services/cli/binaries/release.ts';
 import { run } from '../../services/cli/binaries/run.ts';
 import { buildWithGo } from './go.ts';
 
@@ -46,7 +47,8 @@ export async function serversOf(suite: string) {
   return Object.fromEntries(programs.map((program) => [program, cachedPath(program, cache)]));
 }
 
-const NATS_2_15 = '2.15.3';
+/** The tests run the very release that the installer fetches. */
+const NATS_2_15 = RELEASES['nats-server'].version;
 
 /** The path of nats-server `2.15`, which is built with Go, or of the one in a Debian suite. */
 export async function natsServerOf(source: string) {

@@ -10,6 +10,7 @@ import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import { beforeEach, describe, expect, test, vi } from 'vitest';
 import { cachedPath } from '../../services/cli/binaries/cache.ts';
+import { withoutLogin } from '../../services/cli/binaries/download.ts';
 import { locate, type Program, provide } from '../../services/cli/binaries/index.ts';
 import { assetFor, type Machine, releaseSource } from '../../services/cli/binaries/release.ts';
 import { run } from '../../services/cli/binaries/run.ts';
@@ -114,8 +115,8 @@ describe('release archives', () => {
   test.each([
     ['etcd', 'linux', 'x64', 'etcd-v3.6.18-linux-amd64.tar.gz'],
     ['etcdctl', 'darwin', 'arm64', 'etcd-v3.6.18-darwin-arm64.zip'],
-    ['nats-server', 'linux', 'arm64', 'nats-server-v2.15.4-linux-arm64.tar.gz'],
-    ['nats-server', 'darwin', 'x64', 'nats-server-v2.15.4-darwin-amd64.tar.gz'],
+    ['nats-server', 'linux', 'arm64', 'nats-server-v2.15.3-linux-arm64.tar.gz'],
+    ['nats-server', 'darwin', 'x64', 'nats-server-v2.15.3-darwin-amd64.tar.gz'],
   ] as const)('%s for %s on %s is in %s', (program, platform, arch, archive) => {
     expect(assetFor(program, { platform, arch }).archive).toBe(archive);
   });
@@ -284,5 +285,12 @@ describe.skipIf(!which('apt-get') || !which('dpkg-deb'))('apt', () => {
     const paths = await provide(['etcd', 'etcdctl'], { env });
     expect(requests).toContain('/debian/3.3.25.deb');
     for (const path of Object.values(paths)) expect(output(path)).toContain('3.5.26');
+  });
+});
+
+test("a mirror's login goes into a header, and is not shown", () => {
+  expect(withoutLogin('https://me:p%40ss@mirror.test/etcd')).toEqual({
+    url: 'https://mirror.test/etcd',
+    headers: { authorization: `Basic ${btoa('me:p@ss')}` },
   });
 });

@@ -4,7 +4,7 @@ import { minorOf } from '../../shared/contracts/settings.ts';
 import { chooseVersion } from '../../shared/domain/decide/version.ts';
 import { byAge, isRefused, isSupported, mayRunTogether } from '../../shared/domain/releases.ts';
 import { chooseProgram, doubtsAboutRelease } from '../../shared/domain/versions.ts';
-import { DayTwoScene } from '../support/day-two-scene.ts';
+import { DayTwoScene, snapshotNamed } from '../support/day-two-scene.ts';
 import { forAll } from '../support/property.ts';
 
 const DAY = Date.parse('2027-01-01');
@@ -209,4 +209,13 @@ test('a release is named once it is past its end of life, or lacks a fix', () =>
   ]);
   expect(doubts('3.5.37', Date.parse('2027-08-01'))).toEqual(['end-of-life']);
   expect(['3.4.23', '3.5.16', '3.6.18'].map((it) => isSupported(it, DAY))).toEqual([false, false, true]);
+});
+
+test('a restore onto hosts that all lack its etcd takes the oldest that they share, and says so', () => {
+  const scene = running('3.4.23');
+  scene.offers.set('d', ['3.7.5', '3.6.18']).set('e', ['3.6.18', '3.7.5']);
+  const body = { confirm: scene.cluster.incarnation, snapshot: 's1', hosts: ['d', 'e'] };
+  const { warnings, obstacles } = scene.sendWith(snapshotNamed('s1'), 'restore', body);
+  expect(warnings.map(({ message }) => message).join()).toContain('run 3.6.18 on d and 3.6.18 on e');
+  expect(obstacles).toEqual([]);
 });

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { createWriteStream } from 'node:fs';
+import { unescape as percentDecoded } from 'node:querystring';
 import { pipeline } from 'node:stream/promises';
 import { describe, type Job } from './source.ts';
 
@@ -15,8 +16,21 @@ function proxyFor(scheme: 'http' | 'https', env: NodeJS.ProcessEnv): string {
   return url;
 }
 
+/** A mirror's URL may hold a login, which `fetch` takes only as a header, and which no message may show. */
+export function withoutLogin(given: string): { url: string; headers: Record<string, string> } {
+  if (!URL.canParse(given)) throw new Error('the mirror is no URL');
+  const url = new URL(given);
+  const login = percentDecoded(`${url.username}:${url.password}`);
+  [url.username, url.password] = ['', ''];
+  return {
+    url: url.href,
+    headers: login === ':' ? {} : { authorization: `Basic ${Buffer.from(login).toString('base64')}` },
+  };
+}
+
 /** Saves a URL to a file and gives the SHA-256 of what arrived. */
-export async function download(url: string, file: string, { env, signal }: Job): Promise<string> {
+export async function download(from: string, file: string, { env, signal }: Job): Promise<string> {
+  const { url, headers } = withoutLogin(from);
   // Node's own `fetch` knows nothing of proxies.
   const { EnvHttpProxyAgent, fetch } = await import('undici');
   signal?.throwIfAborted();
@@ -43,7 +57,7 @@ export async function download(url: string, file: string, { env, signal }: Job):
   }
 
   try {
-    const response = await fetch(url, { dispatcher, signal: abort.signal });
+    const response = await fetch(url, { dispatcher, headers, signal: abort.signal });
     if (!response.ok || !response.body) {
       await response.body?.cancel();
       throw new Error(`HTTP ${response.status}`);

@@ -1,6 +1,6 @@
 import { mkdtemp, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { download } from './download.ts';
+import { download, withoutLogin } from './download.ts';
 import { PROGRAMS, type Program } from './programs.ts';
 import { run } from './run.ts';
 import type { Job, Source } from './source.ts';
@@ -10,7 +10,7 @@ const GITHUB = 'https://github.com';
 export const RELEASES = {
   // A cluster can go from 3.6 to either of the other maintained minor versions in one step.
   etcd: { repository: 'etcd-io/etcd', version: '3.6.18', macFormat: 'zip' },
-  'nats-server': { repository: 'nats-io/nats-server', version: '2.15.4', macFormat: 'tar.gz' },
+  'nats-server': { repository: 'nats-io/nats-server', version: '2.15.3', macFormat: 'tar.gz' },
 };
 
 /** Where release archives come from, unless the user has turned them off. */
@@ -67,7 +67,7 @@ export async function unpackAsset(baseUrl: string, asset: Asset, job: Job): Prom
   const { location, archive, folder } = asset;
   const url = `${baseUrl.replace(/\/+$/, '')}/${location}`;
   const cwd = await mkdtemp(join(job.scratch, 'release-'));
-  job.onProgress(`Downloading ${url}/${archive}`);
+  job.onProgress(`Downloading ${withoutLogin(url).url}/${archive}`);
 
   await download(`${url}/SHA256SUMS`, join(cwd, 'SHA256SUMS'), job);
   const published = checksumOf(archive, await readFile(join(cwd, 'SHA256SUMS'), 'utf8'));

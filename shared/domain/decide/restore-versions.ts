@@ -1,6 +1,6 @@
 import type { Body } from '../../contracts/commands.ts';
 import type { Reason } from '../../contracts/errors.ts';
-import { minorOf } from '../../contracts/settings.ts';
+import { isVersion, minorOf } from '../../contracts/settings.ts';
 import type { Snapshot } from '../../contracts/snapshots.ts';
 import { oldestVersionOf } from '../assignments.ts';
 import { byAge, isRefused, servesData } from '../releases.ts';
@@ -73,6 +73,26 @@ export function founderOn(
   return snapshotTooNew(host, version, what, dataVersion, hint);
 }
 
+/**
+ * Where no host has the cluster's own etcd, as when all have been installed anew, they take the oldest that they all
+ * offer and that serves the data. Nobody should have to find an outdated release in a disaster.
+ */
+export function withSubstitute<F extends Restoring>(
+  founders: F[],
+  { dataVersion }: Origin,
+  cluster: Cluster,
+  world: World,
+): F[] {
+  if (founders.some(({ version }) => version !== undefined)) return founders;
+  const [first = [], ...others] = founders.map(({ host }) => offersOf(host, world) ?? []);
+  const ran = minorOf(oldestVersionOf(cluster) ?? '3.4');
+  const [version] = first
+    .filter((it) => others.every((offers) => offers.includes(it)))
+    .filter((it) => minorOf(it) >= ran && !isRefused(it) && servesData(it, dataVersion))
+    .sort(byAge);
+  return founders.map((founder) => ({ ...founder, version }));
+}
+
 /** The etcd that each host would start for a new cluster, or why one of them could not serve its snapshot. */
 export function foundersOf(
   cluster: string,
@@ -93,19 +113,24 @@ export function foundersOf(
 export function versionNamed({ spec }: Cluster, founders: Restoring[]): string | undefined {
   const [oldest] = founders.flatMap(({ version }) => version ?? []).sort(byAge);
   const named = spec.etcdVersion;
-  return named && oldest && minorOf(named) !== minorOf(oldest) ? minorVersionOf(oldest) : named;
+  if (!named || !oldest) return named;
+  const isRun = founders.some(({ version }) => version && isVersion(version, named));
+  return isRun && minorOf(named) === minorOf(oldest) ? named : minorVersionOf(oldest);
 }
 
-/** Tells what the new members run, where the old ones were on their way from one version to another. */
+/** Tells what the new members run, unless that is the one minor version which the old ones ran. */
 export function versionWarnings({ name, members, rollout }: Cluster, founders: Restoring[]): Reason[] {
   const minors = new Set(members.flatMap(versionsOf).map(minorOf));
-  if (rollout?.version === undefined && minors.size <= 1) return [];
-  const runs = founders.flatMap(({ host, version }) => (version ? `${version} on ${host}` : []));
-  return [
-    {
-      code: 'change-dropped',
-      message: `${name} is between two versions of etcd, and that change does not go on: the new members run ${list(runs)}`,
-      hint: 'Run "quorate upgrade" or "quorate downgrade" again once the cluster is whole.',
-    },
-  ];
+  const runs = list(founders.flatMap(({ host, version }) => (version ? `${version} on ${host}` : [])));
+  if (rollout?.version !== undefined || minors.size > 1) {
+    const message = `${name} is between two versions of etcd, and that change does not go on: the new members run ${runs}`;
+    const hint = 'Run "quorate upgrade" or "quorate downgrade" again once the cluster is whole.';
+    return [{ code: 'change-dropped', message, hint }];
+  }
+  const [minor] = minors;
+  if (minor === undefined || founders.every(({ version }) => !version || minorOf(version) === minor))
+    return [];
+  const message = `${name} ran etcd 3.${minor}, which not every host has, so the new members run ${runs}`;
+  const hint = `If they differ, bring them level with "quorate upgrade" at once. To stay on 3.${minor}, install it there first.`;
+  return [{ code: 'versions-differ', message, hint }];
 }

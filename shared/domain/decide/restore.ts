@@ -13,7 +13,14 @@ import { are } from '../words.ts';
 import type { World } from '../world.ts';
 import { type Context, hostDrained, type Request, unknownHosts, wrongIncarnation } from './request.ts';
 import { rewindsOn } from './restore-tools.ts';
-import { founderOn, type Origin, originOf, versionNamed, versionWarnings } from './restore-versions.ts';
+import {
+  founderOn,
+  type Origin,
+  originOf,
+  versionNamed,
+  versionWarnings,
+  withSubstitute,
+} from './restore-versions.ts';
 
 type Requested = ClusterEvent & { type: 'restore.requested' };
 
@@ -35,7 +42,7 @@ export function successorOn(
   const spec = { ...cluster.spec, pki: cluster.spec.pki && { ...cluster.spec.pki, peerCa: newId() } };
   const pick = portPicker(world, spec);
   const isWitness = (name: string) => wantedOn(cluster, name)?.witness ?? false;
-  const founders: Requested['founders'] = [];
+  const chosen: Requested['founders'] = [];
   // As in a form, witnesses start last.
   for (const name of hosts.toSorted((a, b) => Number(isWitness(a)) - Number(isWitness(b)))) {
     const host = world.fleet.hosts.get(name);
@@ -49,7 +56,7 @@ export function successorOn(
     if (!placement) return refuse(noFreePorts(host));
     const founder = founderOn(name, cluster, origin, world);
     if ('code' in founder) return refuse(founder);
-    founders.push({
+    chosen.push({
       member: newId(),
       host: name,
       memberId: founderIdOf(peerUrlOf(placement), incarnation),
@@ -59,6 +66,7 @@ export function successorOn(
       version: founder.version,
     });
   }
+  const founders = withSubstitute(chosen, origin, cluster, world);
   spec.etcdVersion = versionNamed(cluster, founders);
   // A host that has yet to get its etcd will run the cluster's.
   const usual = spec.etcdVersion ?? oldestVersionOf(cluster);
