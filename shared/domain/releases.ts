@@ -64,7 +64,7 @@ const MINOR_VERSIONS: Partial<Record<number, MinorVersion>> = {
 };
 
 /** A minor version that came after this table is taken to be like the last. */
-const minorVersionOf = (version: string): MinorVersion =>
+const rulesOf = (version: string): MinorVersion =>
   MINOR_VERSIONS[minorOf(version)] ?? { downgrades: true, faults: [] };
 
 export const isUsable = (version: string): boolean =>
@@ -72,17 +72,17 @@ export const isUsable = (version: string): boolean =>
 
 /** The worst fault that a release is known to have. */
 export const faultOf = (version: string): Fault | undefined =>
-  minorVersionOf(version).faults.find(({ mendedIn }) => byAge(version, mendedIn) < 0);
+  rulesOf(version).faults.find(({ mendedIn }) => byAge(version, mendedIn) < 0);
 
 export const isRefused = (version: string): boolean => faultOf(version)?.refused === true;
 
 /** The first release of its minor version that has no known fault. */
 export const soundReleaseOf = (version: string): string | undefined =>
-  minorVersionOf(version).faults.at(-1)?.mendedIn;
+  rulesOf(version).faults.at(-1)?.mendedIn;
 
 /** The day on which a version's maintenance ended, if it has by `wallMs`. */
 export function endOfLife(version: string, wallMs: number): string | undefined {
-  const day = minorVersionOf(version).endOfLife;
+  const day = rulesOf(version).endOfLife;
   return day !== undefined && Date.parse(day) <= wallMs ? day : undefined;
 }
 
@@ -92,14 +92,14 @@ export const isSupported = (version: string, wallMs: number): boolean =>
 
 /** The oldest release that may serve in one cluster with this one. */
 export const floorBeside = (version: string): string =>
-  minorVersionOf(version).runsBeside ?? `3.${minorOf(version) - 1}.0`;
+  rulesOf(version).runsBeside ?? `3.${minorOf(version) - 1}.0`;
 
 export const mayRunTogether = (a: string, b: string): boolean =>
   byAge(a, floorBeside(b)) >= 0 && byAge(b, floorBeside(a)) >= 0;
 
-export const changesAuth = (version: string): boolean => minorVersionOf(version).changesAuth === true;
+export const changesAuth = (version: string): boolean => rulesOf(version).changesAuth === true;
 
-export const downgradesFrom = (version: string): boolean => minorVersionOf(version).downgrades;
+export const downgradesFrom = (version: string): boolean => rulesOf(version).downgrades;
 
 /**
  * The requests of the v2 API that a release can replay from its raft log. It panics at any other. Even with that API

@@ -21,9 +21,9 @@ export const BY_ITSELF = 'Nothing to do: this goes on by itself.';
 const NAMES_SHOWN = 10;
 
 /** As {@link list}, but `a, b and 7 others` where there are many. */
-export const someOf = (names: string[]): string =>
+export const someOf = (names: string[], other = 'other'): string =>
   list(
     names.length > NAMES_SHOWN
-      ? [...names.slice(0, NAMES_SHOWN), count(names.length - NAMES_SHOWN, 'other')]
+      ? [...names.slice(0, NAMES_SHOWN), count(names.length - NAMES_SHOWN, other)]
       : names,
   );

@@ -36,3 +36,9 @@ export interface World {
 
 /** Whether an agent's next report is not yet overdue. One that has just gone away counts as online for some seconds more. */
 export const isReporting = ({ ageMs }: { ageMs: number }): boolean => ageMs < 1.5 * TIMING.heartbeatMs;
+
+/** The versions of etcd that a host offers. Undefined if its agent does not report. */
+export function offersOf(host: string, world: World): string[] | undefined {
+  const hearing = world.host(host);
+  return hearing.presence === 'online' ? hearing.report.etcdVersions : undefined;
+}

@@ -11,7 +11,7 @@ const RAFT_LOG = 'member/wal';
 const RAFT_SNAPSHOTS = 'member/snap';
 
 /** Both `<sequence>-<index>.wal` and `<term>-<index>.snap` end in the index of a raft entry, in hex. */
-const indexOf = (name: string): number => Number.parseInt(name.slice(17, 33), 16);
+export const indexOf = (name: string): number => Number.parseInt(name.slice(17, 33), 16);
 
 export async function filesIn(folder: string, ending: string): Promise<string[]> {
   const names = (await ifExists(readdir(folder))) ?? [];

@@ -1,6 +1,7 @@
 import { basename } from 'node:path';
 import { v2RequestsReplayedBy } from '../../../shared/domain/releases.ts';
 import { batchesOf, filesOf, numberIn } from '../restore/system/raft-log.ts';
+import { indexOf } from './data-files.ts';
 import { fieldsOf } from './protobuf.ts';
 import { RECORD } from './wal.ts';
 
@@ -8,7 +9,7 @@ import { RECORD } from './wal.ts';
 const METADATA_PATH = '/0/';
 
 /** What kind of v2 request an entry of the raft log is, if it is one. No request of the v3 API has a second field. */
-export function v2RequestIn(entry: Buffer): 'metadata' | 'data' | undefined {
+function v2RequestIn(entry: Buffer): 'metadata' | 'data' | undefined {
   const fields = fieldsOf(entry);
   const data = fields?.get(4);
   const request = !fields?.get(1) && Buffer.isBuffer(data) ? fieldsOf(data) : undefined;
@@ -16,9 +17,6 @@ export function v2RequestIn(entry: Buffer): 'metadata' | 'data' | undefined {
   if (!Buffer.isBuffer(method)) return undefined;
   return `${method}` === 'PUT' && `${path}`.startsWith(METADATA_PATH) ? 'metadata' : 'data';
 }
-
-/** A file's name ends in the index of its first entry. */
-const firstIndexOf = (file: string): number => Number.parseInt(basename(file).split('-')[1] ?? '0', 16);
 
 /** The index of the last entry since a member's raft snapshot at which this version of etcd would panic, if any. */
 export async function unreplayableEntryIn(dataFolder: string, version: string): Promise<number | undefined> {
@@ -33,7 +31,7 @@ export async function unreplayableEntryIn(dataFolder: string, version: string): 
         if (request && request !== replayed) entryIndex = Math.max(entryIndex, numberIn(data, 3));
       }
     }
-    if (firstIndexOf(file) <= snapshotIndex) break;
+    if (indexOf(basename(file)) <= snapshotIndex) break;
   }
   return entryIndex > snapshotIndex ? entryIndex : undefined;
 }

@@ -1,11 +1,8 @@
 import type { Finding } from '../../../shared/contracts/doctor.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { HostView } from '../../../shared/contracts/views.ts';
-import { count, list } from '../../../shared/domain/words.ts';
+import { list, someOf } from '../../../shared/domain/words.ts';
 import { endOfNode, isNatsPastItsEnd, OLDEST_MAINTAINED_NATS } from '../binaries/support.ts';
-
-/** A whole fleet may run one version. */
-const PLACES_NAMED = 10;
 
 /** For the versions of the bus's servers. */
 export const notesOnNats = (versions: string[]): Reason[] =>
@@ -27,11 +24,9 @@ export function examineNode(
     const day = endOfNode(version, wallMs);
     if (!day) return [];
     const places = all.filter(({ nodeVersion }) => nodeVersion === version).map(({ name }) => name);
-    const more = places.splice(PLACES_NAMED).length;
-    if (more > 0) places.push(count(more, 'other host'));
     return {
       code: 'node-end-of-life',
-      message: `Node ${version}, on ${list(places)}, reached its end of life on ${day}`,
+      message: `Node ${version}, on ${someOf(places, 'other host')}, reached its end of life on ${day}`,
       hint: "Install a maintained release of Node, and restart Quorate's services: etcd runs on. A distribution may go on mending its own package for longer.",
     };
   });

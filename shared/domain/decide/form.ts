@@ -11,7 +11,7 @@ import { logBehind } from '../halt.ts';
 import { seedOf } from '../plan/restore.ts';
 import { type Cluster, isWanted } from '../state.ts';
 import { objectionToSettings } from '../unsafe-settings.ts';
-import type { World } from '../world.ts';
+import { offersOf, type World } from '../world.ts';
 import { type Context, type Request, seat } from './request.ts';
 import { REWIND_WARNING } from './restore.ts';
 import { rewindsOn } from './restore-tools.ts';
@@ -92,10 +92,7 @@ export function formAgain(cluster: Cluster, body: Body<'form'>, context: Context
 /** A version that none of the hosts has is probably a slip, and a cluster that waits for it can only be destroyed. */
 function objectionToVersion({ hosts, etcdVersion }: Body<'form'>, world: World): Reason | undefined {
   if (etcdVersion === undefined) return undefined;
-  const offers = hosts.map((host) => {
-    const hearing = world.host(host);
-    return { host, versions: hearing.presence === 'online' ? hearing.report.etcdVersions : [] };
-  });
+  const offers = hosts.map((host) => ({ host, versions: offersOf(host, world) ?? [] }));
   const mayHaveIt = ({ versions }: (typeof offers)[number]) =>
     versions.length === 0 || versions.some((version) => isVersion(version, etcdVersion));
   return offers.some(mayHaveIt) ? undefined : versionMissing(etcdVersion, offers);

@@ -5,7 +5,7 @@ import { oldestVersionOf, versionToJoinOn } from '../assignments.ts';
 import { byAge, floorBeside, isRefused, mayRunTogether } from '../releases.ts';
 import { type Cluster, isWanted, type Member } from '../state.ts';
 import { chooseProgram, knownBadRelease, runsRefusedRelease } from '../versions.ts';
-import type { World } from '../world.ts';
+import { offersOf, type World } from '../world.ts';
 
 interface Site {
   cluster: Cluster;
@@ -14,9 +14,8 @@ interface Site {
 
 /** Undefined if the host's agent does not report. */
 function choiceOn(host: string, wanted: string | undefined, { cluster, world }: Site, takesAny: boolean) {
-  const hearing = world.host(host);
-  if (hearing.presence !== 'online') return undefined;
-  const programs = hearing.report.etcdVersions.map((version) => ({ host, version }));
+  const programs = offersOf(host, world)?.map((version) => ({ host, version }));
+  if (!programs) return undefined;
   if (programs.length === 0) {
     const hint = 'Install etcd there, or restart the agent with --etcd-bin.';
     return { code: 'binary-missing', host, message: `${host} reports no etcd that runs`, hint };

@@ -7,7 +7,7 @@ import { byAge, isRefused, servesData } from '../releases.ts';
 import type { Cluster, Member } from '../state.ts';
 import { chooseProgram, snapshotTooNew } from '../versions.ts';
 import { list } from '../words.ts';
-import type { World } from '../world.ts';
+import { offersOf, type World } from '../world.ts';
 import type { Restoring } from './restore-tools.ts';
 
 /** What a new cluster starts from. `dataVersion` is a minor version, and is absent if it is not known. */
@@ -19,11 +19,6 @@ export interface Origin {
 export const originOf = ({ id, dataVersion }: Snapshot): Origin => ({ what: `snapshot ${id}`, dataVersion });
 
 const minorVersionOf = (version: string): string => `3.${minorOf(version)}`;
-
-function offersOf(host: string, world: World): string[] | undefined {
-  const hearing = world.host(host);
-  return hearing.presence === 'online' ? hearing.report.etcdVersions : undefined;
-}
 
 /** The etcd that a host would pick for a new member. Undefined if it is silent, or has none that will do. */
 function versionPicked(world: World, need: Parameters<typeof chooseProgram>[1]): string | undefined {

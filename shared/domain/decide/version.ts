@@ -7,6 +7,7 @@ import { byAge, downgradesFrom, floorBeside, isRefused } from '../releases.ts';
 import { isWanted } from '../state.ts';
 import { knownBadRelease } from '../versions.ts';
 import { list } from '../words.ts';
+import { offersOf } from '../world.ts';
 
 export type Direction = 'upgrade' | 'downgrade';
 
@@ -105,8 +106,8 @@ export function chooseVersion(
 export function versionFor(direction: Direction, wanted: string, assessment: Assessment): string | Reason {
   const { cluster, members, world } = assessment;
   const offers = members.filter(isWanted).flatMap(({ host }) => {
-    const hearing = world.host(host);
-    return hearing.presence === 'online' ? { host, versions: hearing.report.etcdVersions } : [];
+    const versions = offersOf(host, world);
+    return versions ? { host, versions } : [];
   });
   const running = members.flatMap(({ version }) => version ?? []);
   return chooseVersion({ cluster: cluster.name, direction, wanted }, offers, running);

@@ -3,6 +3,7 @@ import { minorOf } from '../../contracts/settings.ts';
 import type { Assessment, Seen } from '../assess.ts';
 import { byAge } from '../releases.ts';
 import { refOf } from '../state.ts';
+import { offersOf } from '../world.ts';
 import { joinersOf } from './join.ts';
 import { trialOf } from './rollout.ts';
 import type { Rule, StepRule } from './rule.ts';
@@ -34,8 +35,7 @@ function newerVersionFor(
   refused: string,
   { world }: Assessment,
 ): string | undefined {
-  const hearing = world.host(host);
-  const offered = hearing.presence === 'online' ? hearing.report.etcdVersions.toSorted(byAge) : [];
+  const offered = offersOf(host, world)?.toSorted(byAge) ?? [];
   return [...offered, version ?? refused].findLast((it) => minorOf(it) === minorOf(refused) + 1);
 }
 
