@@ -76,6 +76,10 @@ test('cloud-init makes a host, whose volume comes only after the boot has given 
     /etcd Version: 3\.6\..*etcdutl version: 3\.6\./s,
   );
   expect(await guest.etcd()).toMatchObject({ unit: 'quorate-etcd.service', oomScore: -998 });
+  // systemd-oomd spares only a control group that belongs to root.
+  expect(await guest.run('stat -c %U /sys/fs/cgroup$(systemctl show -P ControlGroup quorate-etcd)')).toBe(
+    'root\n',
+  );
 });
 
 test('etcd serves on while its agent is restarted, killed, out of memory and stopped', async () => {
