@@ -2,10 +2,12 @@
 
 import { minorOf } from '../contracts/settings.ts';
 
-const patchOf = (version: string): number => Number.parseInt(version.split('.')[2] ?? '0', 10);
-
-/** Sorts the oldest version first. */
-export const byAge = (a: string, b: string): number => minorOf(a) - minorOf(b) || patchOf(a) - patchOf(b);
+/** Sorts the oldest version first. A minor version, such as 3.6, is neither older nor newer than any of its releases. */
+export function byAge(a: string, b: string): number {
+  const [patchA, patchB] = [a, b].map((version) => version.split('.')[2]);
+  const byPatch = patchA && patchB ? Number.parseInt(patchA, 10) - Number.parseInt(patchB, 10) : 0;
+  return minorOf(a) - minorOf(b) || byPatch;
+}
 
 /** Learners came with 3.4, and every join rests on them. */
 export const OLDEST_MINOR = 4;

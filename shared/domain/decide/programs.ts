@@ -75,6 +75,5 @@ export function objectionToReleases(newcomers: Member[], grows: boolean, site: S
     const other = staying.find(({ version }) => version && !mayRunTogether(version, choice.version));
     if (other?.version) return tooFarApart(host, choice.version, other.host, other.version);
   }
-  const isExact = wanted?.split('.').length === 3;
-  return newcomers.length > 0 && isExact && isRefused(wanted) ? knownBadRelease(wanted) : undefined;
+  return newcomers.length > 0 && wanted && isRefused(wanted) ? knownBadRelease(wanted) : undefined;
 }

@@ -75,9 +75,6 @@ export const versionMissing = (wanted: string, offers: { host: string; versions:
   hint: 'Install the same release on each host, and name it to the agent with a further --etcd-bin. "quorate hosts" shows what they have.',
 });
 
-/** Stands in for the patch number of a release that no host offers, so that the rules can judge its minor version. */
-const ANY_PATCH = '.999';
-
 /** The newest version that fits `wanted` and that every host offers, or why members on `versions` cannot go there. */
 export function chooseVersion(
   { cluster, direction, wanted }: { cluster: string; direction: Direction; wanted: string },
@@ -97,10 +94,7 @@ export function chooseVersion(
   const version = everywhere.findLast((it) => !objectionTo(it)) ?? everywhere.at(-1);
   if (version !== undefined) return objectionTo(version) ?? version;
   // Nobody should install a version only to be told that it is out of bounds.
-  const unreachable = objectionTo(wanted.split('.').length === 3 ? wanted : `${wanted}${ANY_PATCH}`);
-  if (!unreachable) return versionMissing(wanted, offers);
-  const { message, hint } = unreachable;
-  return { ...unreachable, message: message.replace(ANY_PATCH, ''), hint: hint.replace(ANY_PATCH, '') };
+  return objectionTo(wanted) ?? versionMissing(wanted, offers);
 }
 
 export function versionFor(direction: Direction, wanted: string, assessment: Assessment): string | Reason {
