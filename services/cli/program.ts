@@ -80,6 +80,9 @@ export async function createProgram(name = ''): Promise<Command> {
   return withHelp(program);
 }
 
+/** These take no flags themselves: their subcommands do. */
+const PARENTS = ['access', 'backup', 'cert', 'login', 'programs', 'snapshot'];
+
 /** Lets `--nats URL`, `--credentials FILE` and `--json` stand before the command's name as well as after it. */
 export function withCommandFirst(args: string[]): string[] {
   let count = 0;
@@ -89,7 +92,6 @@ export function withCommandFirst(args: string[]): string[] {
     else if (/^--(json$|nats=|credentials=)/.test(arg)) count += 1;
     else break;
   }
-  // These take no flags themselves: their subcommands do.
-  const end = count + (['access', 'backup', 'cert', 'login', 'snapshot'].includes(args[count] ?? '') ? 2 : 1);
+  const end = count + (PARENTS.includes(args[count] ?? '') ? 2 : 1);
   return [...args.slice(count, end), ...args.slice(0, count), ...args.slice(end)];
 }

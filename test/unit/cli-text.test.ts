@@ -144,4 +144,5 @@ test('--nats and --json may stand before the command', () => {
     'n',
     'c',
   ]);
+  expect(withCommandFirst(['--json', 'programs', 'check'])).toEqual(['programs', 'check', '--json']);
 });
