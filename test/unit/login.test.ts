@@ -33,6 +33,18 @@ describe('an encrypted login', () => {
     });
   });
 
+  test('still opens as the log has stored it', () => {
+    const stored = {
+      id: 'f5c49acbad8650ed',
+      user: 'root',
+      secret: 'ee99e7fe05b4d5e5',
+      ciphertext:
+        'egdxVctLyf5ALrzNLY4YKxX8wxYssJGxzpqUAuUTr+QWkptMOYmg6HXcUG8UjTWMtLtcgfGPSDcUiVStZtjV2J9o4ksA2uWKGVTJUbz9wah5EX2gmIneUgxQEXA=',
+    };
+    expect(decryptLogin(SECRET, 'prod', stored)).toEqual({ ...LOGIN, id: stored.id });
+    expect(encryptLogin(SECRET, 'prod', LOGIN).id).toBe(stored.id);
+  });
+
   test('does not show how long a password is', () => {
     const sizeOf = (password) => encryptLogin(SECRET, 'prod', { ...LOGIN, password }).ciphertext.length;
     expect(sizeOf('x')).toBe(sizeOf('x'.repeat(60)));
