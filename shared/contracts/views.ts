@@ -5,7 +5,7 @@ import { Reason } from './errors.ts';
 import { Health, Stage } from './events.ts';
 import { Count, Timestamp } from './names.ts';
 import { Settings } from './settings.ts';
-import { Schedule, Snapshot } from './snapshots.ts';
+import { RestoreTool, Schedule, Snapshot } from './snapshots.ts';
 
 export const MemberHealth = z.enum(['up', 'down', 'unknown']);
 export type MemberHealth = z.infer<typeof MemberHealth>;
@@ -130,7 +130,7 @@ export const HostView = z.object({
   drained: z.boolean(),
   /**
    * The release of Quorate that its agent is of. Null while it is offline, and for an agent of 0.1.0, which does not
-   * say. A server of 0.1.0 leaves this and the next two out.
+   * say. A server of 0.1.0 leaves out this and the other optional fields.
    */
   agentVersion: z.string().nullable().optional(),
   /** What its agent can do beyond what one of 0.1.0 can. Empty while it is offline. */
@@ -138,6 +138,8 @@ export const HostView = z.object({
   /** The Node that its agent runs on. Null whenever `agentVersion` is. */
   nodeVersion: z.string().nullable().optional(),
   etcdVersions: z.array(z.string()),
+  /** Its `etcdutl` and `etcdctl` programs that can restore a snapshot. Null whenever `agentVersion` is. */
+  restoreTools: z.array(RestoreTool).nullable().optional(),
   clusters: z.array(z.string()),
   warnings: z.array(Reason),
 });

@@ -9,6 +9,7 @@ import { installRelease } from '../../services/cli/binaries/install.ts';
 import { RELEASES } from '../../services/cli/binaries/release.ts';
 import { whyUnsupported } from '../../services/cli/binaries/support.ts';
 import { examineNode, notesOnNats } from '../../services/cli/doctor/end-of-life.ts';
+import { notesOnRestoreTools } from '../../services/cli/doctor/hosts.ts';
 import { publishFakeEtcd } from '../support/mirror.ts';
 
 const NOW = Date.parse('2026-12-31');
@@ -40,6 +41,13 @@ test('doctor names only what is past its end of life', () => {
   expect(examineNode('22.1.0', Array(12).fill(hosts[1]), Date.parse('2027-05-01')).notes).toMatchObject([
     { message: expect.stringMatching(/on this machine, h1, .* and 3 other hosts,/) },
   ]);
+});
+
+test('doctor names each etcd of a host for which it has no tool to restore with', () => {
+  const notes = (restoreTools) =>
+    notesOnRestoreTools({ name: 'a', etcdVersions: ['3.6.18', '3.5.37'], restoreTools });
+  expect(notes([{ version: '3.4.23' }])).toMatchObject([{ message: expect.stringContaining('etcd 3.6.18') }]);
+  expect([[], [{ version: '3.5.37' }], null].map((tools) => notes(tools).length)).toEqual([2, 0, 0]);
 });
 
 /** A mirror that has etcd 3.6.18, and a proxy that serves the same files and opens no tunnels. */

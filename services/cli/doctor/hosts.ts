@@ -8,6 +8,8 @@ import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { HostView } from '../../../shared/contracts/views.ts';
 import { objectionToAgents } from '../../../shared/domain/capabilities.ts';
+import { toolSuits } from '../../../shared/domain/releases.ts';
+import { installToolFor } from '../../../shared/domain/versions.ts';
 import { agentSilent } from '../../../shared/domain/views/explain.ts';
 import { list } from '../../../shared/domain/words.ts';
 import { examineEach } from './findings.ts';
@@ -33,6 +35,19 @@ async function checkUp({ name, address, ports }: HostView, bus: Bus): Promise<Re
     if (!(error instanceof BusError)) throw error;
     return [unanswered(error.message)];
   }
+}
+
+/** An operator should not learn in an outage that a host cannot restore. */
+export function notesOnRestoreTools({ name, etcdVersions, restoreTools }: HostView): Reason[] {
+  if (!restoreTools) return [];
+  return etcdVersions
+    .filter((etcd) => !restoreTools.some(({ version }) => toolSuits(version, etcd)))
+    .map((etcd) => ({
+      code: 'restore-tool-missing',
+      host: name,
+      message: `${name} has no tool that restores a snapshot for etcd ${etcd}, so a restore or a recovery would be refused`,
+      hint: installToolFor(etcd),
+    }));
 }
 
 async function examineHost(view: HostView, bus: Bus): Promise<Finding> {
@@ -71,7 +86,7 @@ async function examineHost(view: HostView, bus: Bus): Promise<Finding> {
     name,
     summary: facts.filter(Boolean).join(', '),
     problems: [...(online ? await checkUp(view, bus) : silence), ...warnings],
-    notes: [...(drained ? [drainNote] : []), ...(outdated ? [outdated] : [])],
+    notes: [...(drained ? [drainNote] : []), ...(outdated ? [outdated] : []), ...notesOnRestoreTools(view)],
   };
 }
 

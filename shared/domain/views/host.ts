@@ -34,6 +34,7 @@ export function hostView({ name, address, ports, drained }: Listed, world: World
     capabilities: report?.capabilities ?? [],
     nodeVersion: report?.nodeVersion ?? null,
     etcdVersions: report?.etcdVersions ?? [],
+    restoreTools: report?.restoreTools ?? null,
     clusters: world.fleet
       .clustersOn(name)
       .filter(({ members }) => members.some(({ host }) => host === name))
