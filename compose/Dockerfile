@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f compose/Dockerfile -t quorate .
-# The suite decides the versions of Node, etcd and nats-server.
+# The suite decides the version of Node.
 ARG SUITE=trixie
 
 FROM debian:${SUITE}-slim AS build
@@ -7,10 +7,16 @@ RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates
 WORKDIR /source
 COPY . .
 RUN npm pack && npm install --global --prefix /opt/quorate ./quorate-*.tgz
+# Debian's etcd and nats-server lack fixes, so the image has the makers' releases, as the installer would fetch them.
+ARG ETCD_RELEASE
+ARG QUORATE_DOWNLOAD_MIRROR
+RUN etcd=$(/opt/quorate/bin/quorate programs fetch etcd ${ETCD_RELEASE:+--release "$ETCD_RELEASE"}) \
+  && nats=$(/opt/quorate/bin/quorate programs fetch nats-server) \
+  && cp "$etcd"* "$nats" /opt/quorate/bin
 
 FROM debian:${SUITE}-slim
 RUN apt-get update \
-  && apt-get install -y --no-install-recommends ca-certificates etcd-client etcd-server nats-server nodejs tini \
+  && apt-get install -y --no-install-recommends ca-certificates nodejs tini \
   && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/quorate /usr/local
 # A new named volume takes its owner from the folder that it covers.

@@ -11,9 +11,6 @@ x-quorate: &quorate
   build:
     context: ../..
     dockerfile: compose/Dockerfile
-    args:
-      # A replicated log needs nats-server 2.11 or later, and trixie has 2.10.
-      SUITE: forky
 
 # Safe to repeat. The first makes the secret that all share, so they run in turn.
 x-setup: &setup

@@ -1,10 +1,11 @@
-// Which etcd and nats-server the installer takes. The mirror runs on the test's own machine.
+// Which etcd and nats-server the installer and the Dockerfile take. The mirror runs on the test's own machine.
 
+import { readFileSync } from 'node:fs';
 import { expect } from 'vitest';
 import { RELEASES } from '../../services/cli/binaries/release.ts';
 import { machinesAt, PACKAGE } from '../support/guide.ts';
 import { DEPOT, test } from '../support/machine.ts';
-import { fakeOf, publishFakeEtcd } from '../support/mirror.ts';
+import { fakeOf, publish, publishFakeEtcd } from '../support/mirror.ts';
 
 const ETCD = RELEASES.etcd.version;
 const fetched = (version: string) => `/usr/local/lib/quorate/etcd-${version}/etcd`;
@@ -83,4 +84,24 @@ test('with nothing to be fetched, a first run fails and a machine that worked go
     stderr: expect.stringContaining('warning: nats-server 2.9.10 acknowledges events before'),
   });
   expect(await machine.read('/etc/quorate/server.env')).not.toContain('QUORATE_NATS_BIN');
+});
+
+test("the Dockerfile's step that fetches programs leaves the makers' releases", async ({ site, network }) => {
+  const { machine } = await machineOffering(site, network, '3.5.16-4');
+  const nats = RELEASES['nats-server'].version;
+  await machine.run('mkdir -p built image/bin', `npm install --global ${PACKAGE}`);
+  await machine.write('/root/built/nats-server', `#!/bin/sh\necho nats-server: v${nats}\n`, 0o755);
+  publish(machine.path('/root/mirror'), 'nats-server', nats, machine.path('/root/built'));
+  await machine.run('ln -s $(command -v quorate) image/bin');
+
+  const [, step] = /^RUN (etcd=.*?[^\\])$/ms.exec(readFileSync('compose/Dockerfile', 'utf8'));
+  const versions = (args: string) =>
+    machine.run(
+      `export ${args}`,
+      step.replaceAll('/opt/quorate', 'image'),
+      'cd image/bin',
+      './etcd; ./etcdctl; ./etcdutl; ./nats-server',
+    );
+  expect((await versions(MIRROR)).match(/[\d.]{5,}/g)).toEqual([ETCD, ETCD, ETCD, nats]);
+  expect(await versions(`${MIRROR} ETCD_RELEASE=3.5.37`)).toContain('3.5.37');
 });
