@@ -138,7 +138,7 @@ export const HostView = z.object({
   /** The Node that its agent runs on. Null whenever `agentVersion` is. */
   nodeVersion: z.string().nullable().optional(),
   etcdVersions: z.array(z.string()),
-  /** Its `etcdutl` and `etcdctl` programs that can restore a snapshot. Null whenever `agentVersion` is. */
+  /** Its programs that can restore a snapshot. Null whenever `agentVersion` is, and until the agent has looked. */
   restoreTools: z.array(RestoreTool).nullable().optional(),
   clusters: z.array(z.string()),
   warnings: z.array(Reason),

@@ -35,9 +35,14 @@ test('etcd outlives the control plane, and a new projector rebuilds the views fr
   await site.services.get('controller').stop();
   const lastSeq = (await site.events('prod')).at(-1).seq;
   await site.viewWhere('prod', ({ seq, health }) => seq === lastSeq && health === 'healthy');
+  const surveyedHosts = () =>
+    until('every agent has looked for its tools', async () => {
+      const hosts = await site.quorate.hosts();
+      return hosts.every(({ restoreTools }) => restoreTools) && hosts;
+    });
   const [clusters, hosts, pids] = [
     await site.quorate.clusters(),
-    await site.quorate.hosts(),
+    await surveyedHosts(),
     await site.etcdPids(),
   ];
   expect(clusters.map(({ name }) => name)).toEqual(['awaited', 'prod']);
@@ -62,6 +67,6 @@ test('etcd outlives the control plane, and a new projector rebuilds the views fr
   // Only a controller counts the snapshots, and none runs.
   const snapshots = { ...clusters[1].snapshots, count: null };
   expect(fresh).toEqual({ ...clusters[1], leader: fresh.leader, snapshots });
-  expect(await site.quorate.hosts()).toEqual(hosts);
+  expect(await surveyedHosts()).toEqual(hosts);
   expect(await site.etcdPids()).toEqual(pids);
 });
