@@ -154,6 +154,8 @@ describe('replacing', () => {
     const scene = Scene.formed('abc');
     scene.dead.add('d');
     expect(after(scene, 'replace', { old: 'c', new: 'd' })).toBe('add-learner d; wait: join-first c');
+    // The leader would go last, and its removal says why it waits all the same.
+    expect(after(scene, 'remove', hosts('a'))).toBe('wait: join-first a, join-first c');
   });
 });
 

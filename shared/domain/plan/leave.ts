@@ -36,12 +36,13 @@ export const leave: StepRule = (layout) => {
   if (!seat) return undefined;
   const joining = joinersOf(layout).map(({ host }) => host);
   if (joining.length > 0) {
-    return wait({
+    const reasons = leaving.map(({ host }) => ({
       code: 'join-first',
-      host: seat.host,
-      message: `${seat.host} stays until ${list(joining)} ${joining.length === 1 ? 'has' : 'have'} joined`,
+      host,
+      message: `${host} stays until ${list(joining)} ${joining.length === 1 ? 'has' : 'have'} joined`,
       hint: `This goes on by itself. To call a join off: quorate remove ${layout.cluster} ${joining.join(' ')}`,
-    });
+    }));
+    return wait(...reasons);
   }
   const successor = layout.seats.find((it) => isWanted(it) && it.host === seat.host);
   if (successor && successor.presence !== 'online') return wait();
