@@ -109,7 +109,7 @@ export const downgradesFrom = (version: string): boolean => rulesOf(version).dow
  */
 export function v2RequestsReplayedBy(version: string): 'all' | 'metadata' | 'none' {
   if (minorOf(version) < 6) return 'all';
-  return minorOf(version) === 7 && byAge(version, '3.7.4') < 0 ? 'none' : 'metadata';
+  return minorOf(version) === 7 && byAge(version, '3.7.3') <= 0 ? 'none' : 'metadata';
 }
 
 /** From this minor version on, etcd reads its members from the database alone, and checks the database's version. */
