@@ -45,7 +45,7 @@ export function notesOnRestoreTools({ name, etcdVersions, restoreTools }: HostVi
     .map((etcd) => ({
       code: 'restore-tool-missing',
       host: name,
-      message: `${name} has no tool that restores a snapshot for etcd ${etcd}, so a restore or a recovery would be refused`,
+      message: `${name} has no tool that restores a snapshot for etcd ${etcd}, so no cluster on that version can be restored or recovered there`,
       hint: installToolFor(etcd),
     }));
 }
