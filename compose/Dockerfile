@@ -1,9 +1,7 @@
 # From the repository's root: docker build -f compose/Dockerfile -t quorate .
-# The suite decides the version of Node.
 ARG SUITE=trixie
 
-FROM debian:${SUITE}-slim AS build
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates nodejs npm
+FROM node:24-${SUITE}-slim AS build
 WORKDIR /source
 COPY . .
 RUN npm pack && npm install --global --prefix /opt/quorate ./quorate-*.tgz
@@ -14,9 +12,9 @@ RUN etcd=$(/opt/quorate/bin/quorate programs fetch etcd ${ETCD_RELEASE:+--releas
   && nats=$(/opt/quorate/bin/quorate programs fetch nats-server) \
   && cp "$etcd"* "$nats" /opt/quorate/bin
 
-FROM debian:${SUITE}-slim
+FROM node:24-${SUITE}-slim
 RUN apt-get update \
-  && apt-get install -y --no-install-recommends ca-certificates nodejs tini \
+  && apt-get install -y --no-install-recommends ca-certificates tini \
   && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/quorate /usr/local
 # A new named volume takes its owner from the folder that it covers.

@@ -10,6 +10,7 @@ x-quorate: &quorate
   build:
     context: ../..
     dockerfile: compose/Dockerfile
+    args: [ETCD_RELEASE, QUORATE_DOWNLOAD_MIRROR]
 
 x-host: &host
   <<: *quorate

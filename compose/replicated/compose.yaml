@@ -11,6 +11,7 @@ x-quorate: &quorate
   build:
     context: ../..
     dockerfile: compose/Dockerfile
+    args: [ETCD_RELEASE, QUORATE_DOWNLOAD_MIRROR]
 
 # Safe to repeat. The first makes the secret that all share, so they run in turn.
 x-setup: &setup
