@@ -4,7 +4,7 @@ import { constants, copyFile, mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import { messageOf, QuorateError } from '../../../../shared/contracts/errors.ts';
-import type { Settings } from '../../../../shared/contracts/settings.ts';
+import { minorOf, type Settings } from '../../../../shared/contracts/settings.ts';
 import { usedBytesOf } from '../../../../shared/snapshots/bolt.ts';
 import type { Program } from '../../system/binaries.ts';
 import { inspectData } from '../../system/data-folder.ts';
@@ -23,9 +23,16 @@ const REPLAYED_SETTINGS =
   /^(quota-backend-bytes|heartbeat-interval|election-timeout|bcrypt-cost|.*lease-checkpoint.*)$/;
 /** etcd says this once an entry of its own has been applied, and so all before it. */
 const CAUGHT_UP = '"published local member to cluster through raft"';
-/** And this once it has committed its database. It does not, if SIGTERM comes just before it listens for that. */
+/** It says this once it has committed its database. It does not, if SIGTERM comes before it listens for that. */
 const CLOSED = '"closed etcd server"';
 const RUNS = 5;
+
+/**
+ * What etcd says once it has caught up and listens for SIGTERM. 3.4 has no such line. Its line here nearly always comes
+ * late enough, and a run that is stopped too early is repeated.
+ */
+const stoppableLineOf = (version: string): string =>
+  minorOf(version) > 4 ? '"notifying init daemon"' : '"serving client traffic';
 
 const snapOf = (dataFolder: string): string => join(dataFolder, 'member', 'snap');
 
@@ -78,7 +85,7 @@ async function replay(etcd: Program, scratch: string, { host, spec }: Assignment
     const ending = await runProgram(etcd.path, args, {
       cwd: scratch,
       signal,
-      stopAt: (line) => line.includes(CAUGHT_UP),
+      stopAt: (line) => line.includes(stoppableLineOf(etcd.version)),
     });
     const said = (words: string) => ending.lines.some((line) => line.includes(words));
     if (said(CAUGHT_UP) && said(CLOSED)) return;
