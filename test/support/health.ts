@@ -60,8 +60,11 @@ export async function harmData(
   const folder = await site.dataFolder(host, cluster);
   const agent = site.services.get(host);
   agent.signal('SIGSTOP');
-  await site.signalEtcd(host, 'SIGKILL');
-  await until(`etcd on ${host} is gone`, async () => (await site.etcdPids(host)).length === 0);
+  // An etcd that the agent was just starting shows only a moment later, so each look kills anew.
+  await until(`etcd on ${host} is gone`, async () => {
+    await site.signalEtcd(host, 'SIGKILL');
+    return (await site.etcdPids(host)).length === 0;
+  });
   await harm(folder);
   agent.signal('SIGCONT');
 }
