@@ -88,6 +88,20 @@ test('a kill names the signal and the usual suspect, and a removal is no failure
   expect(reasonOf([removed], { code: 0 }).code).toBe('member-removed');
 });
 
+test('a panic that follows the removal of the member itself is no failure either', () => {
+  const afterRemovalOf = (id) => [
+    JSON.stringify({
+      level: 'info',
+      msg: 'removed member',
+      'local-member-id': 'e6af',
+      'removed-remote-peer-id': id,
+    }),
+    zap('panic', 'failed to find local ID in cluster members'),
+  ];
+  expect(reasonOf(afterRemovalOf('e6af'), { code: 2 }).code).toBe('member-removed');
+  expect(reasonOf(afterRemovalOf('e6af2'), { code: 2 }).code).toBe('etcd-exited');
+});
+
 test('any output gives a short reason and no rebuild', () => {
   const line = fc.oneof(
     awkwardText,

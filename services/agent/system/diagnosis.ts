@@ -107,6 +107,13 @@ const DATA_CAUSES: Causes = [
   },
 ];
 
+/**
+ * A member learns of its removal from a peer, or by applying the change itself. In the second case etcd runs on for a
+ * second, and a status request in that time makes it panic before it has said why it exits.
+ */
+const REMOVED =
+  /permanently removed from the cluster|"local-member-id":"(\w+)","removed-remote-peer-id":"\1"/;
+
 /** A call in a Go stack trace, other than those of the panic itself. */
 const FRAME = /^(?!runtime\.|panic\()[\w./-]+\.\S+\(.*\)$/;
 
@@ -128,7 +135,7 @@ function textOf(line: string): { text: string; fatal: boolean } {
 /** Why etcd exited, from the lines of its last run. */
 export function diagnose(host: string, lines: string[], exit: Exit, logPath: string): Reason {
   const said = lines.map(textOf);
-  if (!exit.signal && said.some(({ text }) => text.includes('permanently removed from the cluster'))) {
+  if (!exit.signal && lines.some((line) => REMOVED.test(line))) {
     return {
       code: 'member-removed',
       host,
