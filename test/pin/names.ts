@@ -86,7 +86,7 @@ async function ofRoutes(): Promise<Named[]> {
 }
 
 /** What the SDK exports, types too, and the public members of each. */
-function ofSdk(): Named[] {
+export function ofSdk(): Named[] {
   const entry = 'shared/sdk/index.ts';
   const { config } = ts.readConfigFile('tsconfig.json', ts.sys.readFile);
   const program = ts.createProgram(
