@@ -76,14 +76,19 @@ test('a witness votes, is no endpoint, and hands leadership to a voter that is a
   const endpoints = alive.map((it) => it.clientUrl);
   await expectServes(site, endpoints);
 
+  // etcd checks a move every 100 ms and misses one that is undone sooner, so the agent waits until this one is confirmed.
   const agent = site.services.get('c');
+  agent.signal('SIGSTOP');
+  const withWitness = [...endpoints, witness.clientUrl];
+  await until(
+    'the witness leads',
+    async () => (await site.etcdctl(withWitness, 'move-leader', witness.id)).code === 0,
+  );
   const loggedBefore = agent.stderr.length;
-  const [, successor] = await until('the witness has led, and handed over', async () => {
-    const handedOver = /handed leadership to (\w+)/.exec(agent.stderr.slice(loggedBefore));
-    // etcdctl may miss so short a reign and report a failure, so only the agent's word counts.
-    if (!handedOver) await site.etcdctl(endpoints, 'move-leader', witness.id);
-    return handedOver;
-  });
+  agent.signal('SIGCONT');
+  const [, successor] = await until('the witness has handed over', () =>
+    /handed leadership to (\w+)/.exec(agent.stderr.slice(loggedBefore)),
+  );
   expect(alive.map(({ host }) => host)).toContain(successor);
   await site.viewWhere('prod', (it) => alive.some(({ host }) => host === it.leader));
 });
