@@ -8,14 +8,7 @@ const sim = { test: { name: 'sim', include: ['test/sim/**/*.test.ts'], testTimeo
 const contract = {
   test: { name: 'contract', include: ['test/contract/**/*.test.ts'], ...realProcesses, maxConcurrency: 20 },
 };
-/** The files that import `quorate` as a user's program does, and so need dist/lib. */
-const SDK_USERS = ['test/e2e/docs-examples.test.ts'];
-const examples = {
-  test: { name: 'examples', include: SDK_USERS, globalSetup: 'scripts/lib/sdk-setup.mjs', ...realProcesses },
-};
-const e2e = {
-  test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], exclude: SDK_USERS, ...realProcesses },
-};
+const e2e = { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], ...realProcesses } };
 const long = { test: { name: 'long', include: ['test/long/**/*.test.ts'], ...realProcesses } };
 const scale = { test: { name: 'scale', include: ['test/scale/**/*.test.ts'], ...realProcesses } };
 const hosts = { test: { name: 'hosts', include: ['test/hosts/**/*.test.ts'], ...realProcesses } };
@@ -51,7 +44,7 @@ const BY_MODE = {
   browser: [browser],
   install: [install],
   boot: [boot],
-  matrix: [unit, sim, contract, e2e, examples, { test: { ...long.test, exclude: OWN_VERSIONS } }],
+  matrix: [unit, sim, contract, e2e, { test: { ...long.test, exclude: OWN_VERSIONS } }],
 };
 
 export default defineConfig(({ mode }) => ({
@@ -59,6 +52,6 @@ export default defineConfig(({ mode }) => ({
     globalSetup: 'test/support/global-setup.ts',
     // Each end-to-end file runs a dozen processes. More at once starve etcd into holding elections.
     maxWorkers: mode in BY_MODE ? 2 : 3,
-    projects: BY_MODE[mode] ?? [unit, sim, contract, e2e, examples],
+    projects: BY_MODE[mode] ?? [unit, sim, contract, e2e],
   },
 }));

@@ -1,8 +1,7 @@
-// npm runs `prepare` when it packs this project or installs it from git, which need dist (an install from
-// git runs no `prepack`). It also runs it after `npm ci` in a checkout, which should stay quick.
+// npm runs `prepare` when it packs this project or installs it from git, which both need dist. It also runs it after
+// `npm ci` in a checkout, which should stay quick.
+
 import { realpathSync } from 'node:fs';
-import { root } from './lib/project.mjs';
-import { build, cli, lib } from './lib/targets.mjs';
 
 const {
   npm_command: command = '',
@@ -10,6 +9,9 @@ const {
   npm_config_global: global,
 } = process.env;
 const installsOwnDependencies =
-  ['ci', 'install'].includes(command) && global !== 'true' && project && realpathSync(project) === root;
+  ['ci', 'install'].includes(command) &&
+  global !== 'true' &&
+  project &&
+  realpathSync(project) === process.cwd();
 
-if (!installsOwnDependencies) await build([cli, lib]);
+if (!installsOwnDependencies) await import('./build.mjs');

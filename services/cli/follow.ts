@@ -32,7 +32,7 @@ export async function follow(
   interrupted: AbortSignal,
   spentMs = 0,
 ): Promise<OperationView | undefined> {
-  const progress = await progressOf(receipt.changed ? receipt.seq : 0);
+  const progress = progressOf(receipt.changed ? receipt.seq : 0);
   const waiting = childOf(interrupted);
   let latest: OperationView | undefined;
   let outage: Reason | undefined;

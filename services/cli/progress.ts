@@ -1,3 +1,4 @@
+import { createLogUpdate } from 'log-update';
 import type { Reason } from '../../shared/contracts/errors.ts';
 import type { OperationView } from '../../shared/contracts/views.ts';
 import { bytes } from '../../shared/domain/words.ts';
@@ -97,8 +98,7 @@ function plainProgress(sinceSeq: number): Progress {
 }
 
 /** A table of the members that is redrawn in place. */
-async function liveProgress(sinceSeq: number): Promise<Progress> {
-  const { createLogUpdate } = await import('log-update');
+function liveProgress(sinceSeq: number): Progress {
   const colors = colorsFor(process.stderr);
   const draw = createLogUpdate(process.stderr);
   const startedAt = performance.now();
@@ -157,7 +157,7 @@ async function liveProgress(sinceSeq: number): Promise<Progress> {
 }
 
 /** Shows an operation on stderr. A pipe, or a terminal that has no size to draw in, gets the stages logged after `sinceSeq`. */
-export const progressOf = async (sinceSeq: number): Promise<Progress> =>
+export const progressOf = (sinceSeq: number): Progress =>
   isLive(process.stderr) && process.stderr.rows > 0 && process.stderr.columns > 0
     ? liveProgress(sinceSeq)
     : plainProgress(sinceSeq);

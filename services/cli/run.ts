@@ -3,9 +3,8 @@ import { errnoOf, QuorateError } from '../../shared/contracts/errors.ts';
 import { CHECK_UNKNOWN, printCheckFailure } from './commands/check.ts';
 import { DetailedError, EXIT, exitCodeOf } from './exit.ts';
 import { reasonOfForeign } from './foreign-error.ts';
-import { createProgram } from './program.ts';
+import { createProgram, withCommandFirst } from './program.ts';
 import { colorsFor, printAside, printJson, reasonLines } from './terminal.ts';
-import { withVariables } from './variables.ts';
 
 const SERVICES = ['dev', 'server', 'agent'];
 
@@ -30,9 +29,11 @@ function report(error: unknown, json: boolean): number {
   return exitCodeOf(known);
 }
 
-/** Runs a command line, and turns its outcome into output and an exit code. `named` is its command, if it has one. */
-export async function run(named: string, args: string[]): Promise<void> {
-  const program = withVariables(await createProgram(args[0]));
+/** Runs a command line, and turns its outcome into output and an exit code. */
+export async function run(commandLine: string[]): Promise<void> {
+  const program = createProgram();
+  const args = withCommandFirst(program, commandLine);
+  const named = args.find((word) => program.commands.some((it) => it.name() === word)) ?? '';
   // To a monitor, 1 and 2 are verdicts on the cluster, so no failure of `check` itself may end with them.
   const monitored = named === 'check';
 

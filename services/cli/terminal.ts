@@ -1,6 +1,6 @@
 import { createColors } from 'picocolors';
+import stringWidth from 'string-width';
 import type { Reason } from '../../shared/contracts/errors.ts';
-import { widthOf } from './width.ts';
 
 export type Colors = ReturnType<typeof createColors>;
 
@@ -29,9 +29,9 @@ export const printJson = (value: unknown): void =>
 
 /** Aligns cells, which may be coloured already, in columns. */
 export function table(rows: string[][]): string[] {
-  const widest = (column: number) => Math.max(...rows.map((row) => widthOf(row[column] ?? '')));
+  const widest = (column: number) => Math.max(...rows.map((row) => stringWidth(row[column] ?? '')));
   const widths = (rows[0] ?? []).map((_, column) => widest(column));
-  const pad = (cell: string, column: number) => cell + ' '.repeat((widths[column] ?? 0) - widthOf(cell));
+  const pad = (cell: string, column: number) => cell + ' '.repeat((widths[column] ?? 0) - stringWidth(cell));
   return rows.map((row) => row.map(pad).join('  ').trimEnd());
 }
 

@@ -8,7 +8,6 @@ import {
   stageOf,
 } from '../contracts/events.ts';
 import { isSame, withIssued } from './certificates.ts';
-import { clusterWith } from './fold/copy.ts';
 import { withDecision } from './fold/lineage.ts';
 import { type Context, depart, disband, NO_TASKS, patch, withLateVote, withMember } from './fold/members.ts';
 import { finish } from './fold/operations.ts';
@@ -22,7 +21,7 @@ const HISTORY_KEPT = 16;
 
 function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluster {
   const { operation, generation } = context;
-  const confirmed = () => clusterWith(cluster, { membershipGeneration: generation });
+  const confirmed = () => ({ ...cluster, membershipGeneration: generation });
   switch (event.type) {
     case 'cluster.requested':
     case 'cluster.adopted':
@@ -43,7 +42,7 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
       );
     case 'cluster.paused':
     case 'cluster.resumed':
-      return clusterWith(cluster, { paused: event.type === 'cluster.paused' });
+      return { ...cluster, paused: event.type === 'cluster.paused' };
     case 'cluster.destroyed':
       return { ...disband(cluster, everyMemberOf(cluster), context), ...NO_TASKS, destroyed: true };
     case 'cluster.released':
@@ -56,12 +55,12 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
     case 'cluster.restored':
       return restored(cluster, context);
     case 'cluster.health-changed':
-      return clusterWith(cluster, { health: event.health });
+      return { ...cluster, health: event.health };
 
     case 'membership.wanted': {
       const { witness, evictions = 0 } = event;
       const member = { ...newMember(event, cluster.incarnation), witness, evictions, operation };
-      return clusterWith(cluster, { members: [...cluster.members, member] });
+      return { ...cluster, members: [...cluster.members, member] };
     }
     case 'membership.unwanted':
       return withMember(cluster, event.member, () => ({ unwantedSince: generation, operation }));
@@ -115,15 +114,15 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
       return withMember(cluster, event.member, () => ({ certificateExpiresAt: event.expiresAt }));
     case 'certificate.issued': {
       const { type: _, ...issued } = event;
-      return clusterWith(cluster, { certificates: withIssued(cluster.certificates, issued) });
+      return { ...cluster, certificates: withIssued(cluster.certificates, issued) };
     }
     case 'certificate.forgotten':
-      return clusterWith(cluster, { certificates: cluster.certificates.filter((it) => !isSame(it, event)) });
+      return { ...cluster, certificates: cluster.certificates.filter((it) => !isSame(it, event)) };
 
     case 'login.set':
-      return clusterWith(cluster, { spec: { ...cluster.spec, login: event.login } });
+      return { ...cluster, spec: { ...cluster.spec, login: event.login } };
     case 'login.removed':
-      return clusterWith(cluster, { spec: { ...cluster.spec, login: undefined } });
+      return { ...cluster, spec: { ...cluster.spec, login: undefined } };
 
     case 'snapshot.scheduled':
     case 'snapshot.ordered':
@@ -150,9 +149,10 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
       const { operation: id, kind, goals, cause: reason } = event;
       const { by, at: startedAt, seq } = context;
       const command = id === operation ? context.command : undefined;
-      return clusterWith(cluster, {
+      return {
+        ...cluster,
         open: [...cluster.open, { id, kind, goals, reason, by, startedAt, seq, generation, command }],
-      });
+      };
     }
     case 'operation.done':
       return finish(cluster, event.operation, context.seq, { outcome: 'done' });
@@ -179,8 +179,8 @@ export function applyDecision(
   const { id, at, by, operation, command, events } = decision;
   const context = { id, at, by, operation, command, seq, generation };
   const next = events.reduce((cluster, event) => evolve(cluster, event, context), start);
-  const { lineage, olderLineage } = events.every(asksNothing) ? next : withDecision(next, { id, generation });
-  return clusterWith(next, { seq, lineage, olderLineage, decisions: decision.number });
+  const lineage = events.every(asksNothing) ? next.lineage : withDecision(next, { id, generation });
+  return { ...next, seq, lineage, decisions: decision.number };
 }
 
 /** The cluster after a member's event, or undefined if the event is stale or a repeat. */
@@ -211,7 +211,7 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
       ...cluster.successor,
       members: announced(cluster.successor.members),
     };
-    return clusterWith(cluster, { seq, members: announced(cluster.members), successor });
+    return { ...cluster, seq, members: announced(cluster.members), successor };
   }
   const gone = (stage === 'removed' || event.retired) && cluster.departed.findLast(isSubject);
   if (!gone) return withLateVote(cluster, event, seq);
@@ -227,7 +227,7 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
           setAside: event.setAside,
           servedLate: event.servedLate ?? gone.servedLate,
         };
-  return clusterWith(cluster, { seq, departed: cluster.departed.map((it) => (it === gone ? noted : it)) });
+  return { ...cluster, seq, departed: cluster.departed.map((it) => (it === gone ? noted : it)) };
 }
 
 /** The host after its next event, or undefined if it has never registered. */

@@ -10,7 +10,6 @@ import { isVersion } from '../contracts/settings.ts';
 import type { Seed, Snapshot, SnapshotOrder } from '../contracts/snapshots.ts';
 import type { Action, Goal, Step } from '../contracts/steps.ts';
 import type { Milestone } from '../contracts/views.ts';
-import type { Packed } from './packed.ts';
 
 /** One life of an etcd member on a host. A member that is rebuilt is another member. */
 export interface Member {
@@ -97,15 +96,8 @@ export interface Operation {
   snapshot?: Snapshot;
 }
 
-export type RemnantRow = [
-  operation: string,
-  key: string | null,
-  digest: string,
-  kind: string,
-  outcome: NonNullable<Operation['outcome']>,
-  seq: number,
-  finishedAtSeq: number,
-];
+/** What is remembered of an operation for longest: enough to answer a repeat of its command, and to find it in the log. */
+export type Remnant = Pick<Operation, 'id' | 'kind' | 'seq' | 'command' | 'outcome' | 'finishedAtSeq'>;
 
 /** The cluster that a restore or a recovery prepares. The old one is not touched until it is ready. */
 export interface Successor {
@@ -140,7 +132,6 @@ export interface Cluster {
   decisions: number;
   /** The latest decisions that agents are told of, oldest first. */
   lineage: DecisionRef[];
-  olderLineage: Packed<[id: string, generation: number]>;
   /** The generation at which etcd's member list was last seen to change. An older roster may lack that change. */
   membershipGeneration: number;
   /** How far generations run ahead of the count of decisions, and the decision that made them leap. */
@@ -160,7 +151,7 @@ export interface Cluster {
   open: Operation[];
   /** The latest, and those that a rule may still look at. The rest have become `remnants`. */
   finished: Operation[];
-  remnants: Packed<RemnantRow>;
+  remnants: Remnant[];
   paused: boolean;
   /** Quorate has finished with it: it was destroyed, or released. */
   destroyed: boolean;

@@ -4,7 +4,7 @@ import { flood } from './flood.ts';
 import { runHosts } from './hosts.ts';
 
 // The processes that `test/support/fleet.ts` puts beside a real server. `dir` is the folder of its site.
-const program = new Command('node scripts/tool.mjs fleet');
+const program = new Command('node dist/tools/fleet.js');
 program.command('hosts <dir> <first> <count>').action((dir, first, count) => runHosts(dir, +first, +count));
 program.command('echo <dir>').action(echo);
 program

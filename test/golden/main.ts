@@ -3,7 +3,6 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { createProgram } from '../../services/cli/program.ts';
-import { withVariables } from '../../services/cli/variables.ts';
 import { allClusters, allHosts } from '../../services/projector/lists.ts';
 import { flatten } from '../../shared/contracts/log.ts';
 import { Fleet } from '../../shared/domain/fleet.ts';
@@ -56,7 +55,7 @@ function fixtureViews() {
   });
 }
 
-write('help.txt', helpTexts(withVariables(await createProgram())).join('\n'));
+write('help.txt', helpTexts(createProgram()).join('\n'));
 write('sdk.txt', pinText(ofSdk()));
 write('views.json', fixtureViews());
 write('command-digests.json', commandDigests());

@@ -14,7 +14,7 @@ async function mountPoint(site, name = 'data') {
 
 /** As after a power cut, from which the host comes back without its volume. */
 async function rebootWithout(site, mounts, host, point) {
-  const { stdout } = await site.spawn([...mounts.wrapper, process.execPath, ...agentStatus(site, host)])
+  const { stdout } = await site.spawn([...mounts.wrapper, process.execPath, ...readAgentStatus(site, host)])
     .exited;
   await site.services.get(host).stop();
   process.kill(JSON.parse(stdout).members.find(({ etcdPid }) => etcdPid).etcdPid, 'SIGKILL');
@@ -22,7 +22,7 @@ async function rebootWithout(site, mounts, host, point) {
   site.launchAgent(host);
 }
 
-const agentStatus = (site, host) => [CLI, 'agent', 'status', '--json', '--dir', site.agentDir(host)];
+const readAgentStatus = (site, host) => [CLI, 'agent', 'status', '--json', '--dir', site.agentDir(host)];
 
 // Outside the namespace nothing is ever mounted, so `readdir(point)` shows what lies beneath the mount.
 

@@ -5,7 +5,6 @@ import ts from 'typescript';
 import { CHECK_STATES } from '../../services/cli/commands/check.ts';
 import { EXIT } from '../../services/cli/exit.ts';
 import { createProgram } from '../../services/cli/program.ts';
-import { withVariables } from '../../services/cli/variables.ts';
 import { GAUGES } from '../../services/projector/http/metrics.ts';
 import { STREAM } from '../../shared/contracts/subjects.ts';
 import { PUBLISHED } from '../schemas/published.ts';
@@ -120,7 +119,7 @@ function ofReasons(): Named[] {
 export async function publicNames(): Promise<Named[]> {
   const file = JSON.parse(PUBLISHED['schemas/cluster-file.schema.json']);
   return [
-    ...ofCommand(withVariables(await createProgram()), 'quorate'),
+    ...ofCommand(createProgram(), 'quorate'),
     ...at(
       'exit codes',
       Object.entries(EXIT).map((it) => it.join('=')),

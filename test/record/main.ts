@@ -17,7 +17,7 @@ import { eventfulLife } from './story.ts';
 
 const [folder] = process.argv.slice(2);
 if (!folder || existsSync(folder)) {
-  console.error('usage: node scripts/tool.mjs record NEW-FOLDER');
+  console.error('usage: npm run record -- NEW-FOLDER');
   process.exit(2);
 }
 

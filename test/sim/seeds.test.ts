@@ -27,7 +27,7 @@ test(`${FIXED.length} fixed seeds, and all that ever failed, break no rule`, { t
 }) => {
   const seeds = new Set([...FIXED, ...KEPT]);
   const child = new Child(
-    [process.execPath, ...FAST, 'scripts/tool.mjs', 'sim', '--seed', [...seeds].join()],
+    [process.execPath, ...FAST, 'dist/tools/sim.js', '--seed', [...seeds].join()],
     process.env,
   );
   onTestFinished(() => void child.stop());

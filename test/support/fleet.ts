@@ -1,4 +1,3 @@
-import { execFileSync } from 'node:child_process';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { setPriority } from 'node:os';
 import { join } from 'node:path';
@@ -42,7 +41,7 @@ export class ModelledFleet {
     const child = this.site.spawn([
       process.execPath,
       '--max-semi-space-size=64',
-      'dist/fleet/main.js',
+      'dist/tools/fleet.js',
       command,
       `${this.site.dir}/`,
       ...args.map(String),
@@ -53,8 +52,6 @@ export class ModelledFleet {
 
   async start() {
     const { site, size } = this;
-    // Asking for its help builds the program.
-    execFileSync(process.execPath, ['scripts/tool.mjs', 'fleet', '--help']);
     const grants = Array.from({ length: this.#hosts }, (_, index) => grantOf(hostName(index)));
     await mkdir(join(site.dir, 'server'));
     await writeFile(join(site.dir, 'server/grants.json'), JSON.stringify({ v: 1, grants }));

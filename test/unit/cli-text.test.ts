@@ -5,7 +5,7 @@ import { describe, expect, test } from 'vitest';
 import { restoredLine } from '../../services/cli/commands/restore.ts';
 import { commaList, timeoutOption, wholeNumber } from '../../services/cli/flags.ts';
 import { ListenAddress } from '../../services/cli/hosting/listen.ts';
-import { withCommandFirst } from '../../services/cli/program.ts';
+import { createProgram, withCommandFirst } from '../../services/cli/program.ts';
 import { inert, jsonLine, shellQuote, table } from '../../services/cli/terminal.ts';
 import { endpointLines } from '../../services/cli/wording.ts';
 import { hostPort } from '../../shared/contracts/address.ts';
@@ -137,12 +137,16 @@ test('lists add up over repeats, and keep an empty name for the parser to refuse
 });
 
 test('--nats and --json may stand before the command', () => {
-  expect(withCommandFirst(['--json', '--nats', 'n', 'env', 'c'])).toEqual([
+  expect(withCommandFirst(createProgram(), ['--json', '--nats', 'n', 'env', 'c'])).toEqual([
     'env',
     '--json',
     '--nats',
     'n',
     'c',
   ]);
-  expect(withCommandFirst(['--json', 'programs', 'check'])).toEqual(['programs', 'check', '--json']);
+  expect(withCommandFirst(createProgram(), ['--json', 'programs', 'check'])).toEqual([
+    'programs',
+    'check',
+    '--json',
+  ]);
 });

@@ -1,13 +1,12 @@
 import { expect, test } from 'vitest';
 import { doubtsAboutSet } from '../../services/cli/doubtful-settings.ts';
 import { createProgram } from '../../services/cli/program.ts';
-import { withVariables } from '../../services/cli/variables.ts';
 
 const below = (parent) => parent.commands.flatMap((command) => [command, ...below(command)]);
 
 /** What a command line prints, if it ends before its command runs. */
 async function said(line: string) {
-  const program = withVariables(await createProgram());
+  const program = createProgram();
   let text = '';
   const write = (more: string) => (text += more);
   for (const command of below(program))
@@ -37,7 +36,7 @@ test("a command's own flags come first in its help", async () => {
 });
 
 test('no flag takes an empty path for the current folder', async () => {
-  const ofPaths = below(await createProgram())
+  const ofPaths = below(createProgram())
     // The flags of `agent status` and `agent stop` are parsed by `agent`.
     .flatMap(({ options, parent }) => (parent.name() === 'agent' ? [] : options))
     // An empty --credentials is none, and apply says for itself what is wrong with a file.

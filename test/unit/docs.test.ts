@@ -40,7 +40,7 @@ test('the troubleshooting page has exactly the reason codes of the source', () =
 test("the CLI's page has every command, and exactly the flags that exist", async () => {
   const page = read('docs/cli.md');
   const below = (parent) => parent.commands.flatMap((command) => [command, ...below(command)]);
-  const commands = below(await createProgram());
+  const commands = below(createProgram());
   const names = commands.map((command) => command.name());
   expect(names.filter((name) => !new RegExp(`(\`(\\w+ )?|### )${name}\\b`).test(page))).toEqual([]);
 

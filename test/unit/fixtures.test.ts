@@ -10,7 +10,7 @@ import { openAgentFolder, readRecords } from '../../services/agent/system/agent-
 import { inspectData } from '../../services/agent/system/data-folder.ts';
 import { recallVolume } from '../../services/agent/system/mounts/memory.ts';
 import { type AgentOptions, pathsOf } from '../../services/agent/system/options.ts';
-import { agentStatus } from '../../services/agent/system/status.ts';
+import { readAgentStatus } from '../../services/agent/system/status.ts';
 import { openBackup } from '../../services/cli/backup/contents.ts';
 import { FileStore } from '../../services/controller/snapshots/files.ts';
 import { type Entry, flatten, readEntry } from '../../shared/contracts/log.ts';
@@ -104,7 +104,7 @@ test('a version 1 agent folder opens as the host that the log knows, with its me
   const prod = fleet.clusters.get('prod');
   expect(await openAgentFolder(options)).toBe(fleet.hosts.get('a').agent);
   expect(await recallVolume(options)).toMatchObject({ point: '/dev/shm' });
-  const { members } = await agentStatus(options.dir);
+  const { members } = await readAgentStatus(options.dir);
   const free = members.filter(({ cluster }) => cluster === 'free');
   expect(free.map(({ stage }) => stage).sort()).toEqual(['released', 'stopped', 'stopped', 'stopped']);
   expect(members.filter((member) => !free.includes(member))).toMatchObject([

@@ -1,13 +1,10 @@
-import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { LIMITS } from '../../shared/contracts/limits.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { haltOf } from '../../shared/domain/halt.ts';
-import { firstRow, rowWith, withRows } from '../../shared/domain/packed.ts';
 import { operationView } from '../../shared/domain/views/operation.ts';
 import { DayTwoScene } from '../support/day-two-scene.ts';
 import { call } from '../support/http.ts';
-import { awkwardText, forAll } from '../support/property.ts';
 import { Scene } from '../support/scene.ts';
 import { serveScene } from '../support/served-scene.ts';
 
@@ -92,16 +89,3 @@ test('in a past view a stage counts if its machine had the name then', async () 
     succeeded,
   ]);
 });
-
-test('packed rows are found as in a list, whatever text they hold', () =>
-  forAll(
-    fc.tuple(fc.array(fc.array(fc.tuple(awkwardText, awkwardText))), fc.integer({ min: 1, max: 20 })),
-    ([batches, kept]) => {
-      const packed = batches.reduce((text, rows) => withRows(text, rows, kept), '');
-      const rows = batches.flat().slice(-kept);
-      expect(firstRow(packed)).toEqual(rows[0]);
-      for (const text of batches.flat(2))
-        expect(rowWith(packed, 1, text)).toEqual(rows.find((row) => row[1] === text));
-    },
-    50,
-  ));

@@ -106,7 +106,7 @@ async function memberStatus(
 }
 
 /** What an agent's folder and the host's processes say, with no bus and whether or not the agent runs. */
-export async function agentStatus(dir: string, requireMount?: string): Promise<AgentStatus> {
+export async function readAgentStatus(dir: string, requireMount?: string): Promise<AgentStatus> {
   const identity = await identityIn(dir, requireMount);
   const [pid, stored] = await Promise.all([holderOf(dir), readMembers(dir)]);
   const paths = pathsOf({ dir, etcdDir: identity.etcdDir });

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { count } from '../../../shared/domain/words.ts';
-import type { AgentStatus, MemberStatus } from '../../agent/system/status.ts';
+import { type AgentStatus, type MemberStatus, readAgentStatus } from '../../agent/system/status.ts';
 import { type Colors, colorsFor, inert, print, printJson, table, toned } from '../terminal.ts';
 
 interface Flags {
@@ -50,8 +50,7 @@ export const agentStatus = (agent: Command) =>
     .option('--json', 'print the result as JSON')
     .action(async (_: unknown, command: Command) => {
       const { dir, requireMount, json } = command.optsWithGlobals<Flags>();
-      const local = await import('../../agent/system/status.ts');
-      const status = await local.agentStatus(resolve(dir), requireMount && resolve(requireMount));
+      const status = await readAgentStatus(resolve(dir), requireMount && resolve(requireMount));
       if (json) printJson(status);
       else print(...statusLines(status, colorsFor(process.stdout)));
     });

@@ -1,7 +1,9 @@
 import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
+import { identityIn } from '../../agent/system/agent-folder.ts';
 import type { StoppedMember } from '../../agent/system/stop.ts';
+import { stopMembers } from '../../agent/system/stop.ts';
 import { inert, print, printJson } from '../terminal.ts';
 
 export function stoppedLine({
@@ -36,8 +38,6 @@ export const agentStop = (agent: Command) =>
     .action(async (_: unknown, command: Command) => {
       const flags = command.optsWithGlobals<{ dir: string; json?: boolean }>();
       const dir = resolve(flags.dir);
-      const { identityIn } = await import('../../agent/system/agent-folder.ts');
-      const { stopMembers } = await import('../../agent/system/stop.ts');
       const identity = await identityIn(dir);
       await becomeOwnerOf(dir);
       const stopped = await stopMembers(dir, identity);

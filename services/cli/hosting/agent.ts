@@ -7,7 +7,6 @@ import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { type BusChoice, locateBus } from '../../../shared/sdk/locate.ts';
 import { readIdentity } from '../../agent/system/agent-folder.ts';
 import { outwardAddresses } from '../../agent/system/network.ts';
-import { stopOptimizing } from '../../agent/system/optimizer.ts';
 import type { AgentOptions } from '../../agent/system/options.ts';
 import { runAgent } from '../../agent/system/run.ts';
 import { stopMembers } from '../../agent/system/stop.ts';
@@ -16,7 +15,7 @@ import { stoppedLine } from '../commands/agent-stop.ts';
 import { UsageError } from '../exit.ts';
 import { interruption } from '../session.ts';
 import { createLogger } from './logger.ts';
-import { withStack } from './stack.ts';
+import { ServiceGroup } from './service-group.ts';
 
 interface Flags extends BusChoice {
   host?: string | undefined;
@@ -84,7 +83,6 @@ function ownedBy(host: string | undefined, destination: Pick<Destination, 'crede
 }
 
 export async function hostAgent(flags: Flags): Promise<void> {
-  stopOptimizing();
   const interrupted = interruption();
   const logger = createLogger(flags);
   const credentials = flags.credentials ? await readCredentials(flags.credentials) : undefined;
@@ -97,7 +95,7 @@ export async function hostAgent(flags: Flags): Promise<void> {
     return destination;
   };
   await locate();
-  await withStack(logger, interrupted, async (stack) => {
+  await new ServiceGroup(logger, interrupted).run(async (stack) => {
     const bus = stack.openBus(locate, 'agent');
     await stack.startAll([
       [{ service: 'agent', host: options.host }, (runtime) => runAgent(options, bus, runtime)],

@@ -18,7 +18,7 @@ import { LOOPBACK, layOut } from './dev-layout.ts';
 import { chooseHttp } from './http.ts';
 import { createLogger } from './logger.ts';
 import { secretOf } from './secret-file.ts';
-import { withStack } from './stack.ts';
+import { Stack } from './stack.ts';
 
 const CLUSTER = 'demo';
 const KEY = 'quorate/hello';
@@ -104,7 +104,7 @@ export async function runDev(flags: Flags): Promise<void> {
   await makeFolder(dir);
   const log = join(dir, 'quorate.log');
 
-  await withStack(createLogger({ file: log }), interrupted, async (stack) => {
+  await new Stack(createLogger({ file: log }), interrupted).run(async (stack) => {
     const signal = stack.ending;
     await stack.claim(dir);
     const { natsPort, hosts } = await layOut(dir, flags.hosts);

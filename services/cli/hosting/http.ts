@@ -5,6 +5,7 @@ import { readText } from '../../../shared/runtime/files.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { loadDashboard } from '../../projector/dashboard/assets.ts';
 import { isLoopback } from '../../projector/http/guard.ts';
+import { startHttp } from '../../projector/http/server.ts';
 import { TOKEN } from '../../projector/http/token.ts';
 import type { Projection } from '../../projector/projector.ts';
 import { UsageError } from '../exit.ts';
@@ -79,8 +80,6 @@ export async function serveHttp(
   server?: { dir: string; bus: Bus },
 ): Promise<Served> {
   const { address, byDefault, token } = choice;
-  // A server with no HTTP is spared loading the libraries.
-  const { startHttp } = await import('../../projector/http/server.ts');
   const options = { ...server, address, token, assets: await loadDashboard() };
   const { port, stopped } = await startHttp(projection, { ...options, port: choice.port }, runtime).catch(
     (error) => {

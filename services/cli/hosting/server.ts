@@ -25,7 +25,7 @@ import { keepNode, type NodeFolder, nodeFolderOf } from './node-folder.ts';
 import { reconfigureChecked } from './reconfigure.ts';
 import { raiseReplicas } from './replicas.ts';
 import { secretOf } from './secret-file.ts';
-import { type Stack, withStack } from './stack.ts';
+import { Stack } from './stack.ts';
 
 interface Flags extends BusChoice, HttpFlags {
   dir: string;
@@ -153,7 +153,7 @@ export async function runServer(flags: Flags): Promise<void> {
       `the hook ${snapshots.hook} is missing or not executable, and gets no snapshot until it runs`,
     );
 
-  await withStack(logger, interruption(), async (stack) => {
+  await new Stack(logger, interruption()).run(async (stack) => {
     const { locate, secret, access, own } = joins
       ? await stack.whenRoom(dir, () => joinBus(dir, flags))
       : await startOwnBus(stack, dir, flags, (line) => logger.info(line));

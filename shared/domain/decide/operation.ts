@@ -4,9 +4,10 @@ import type { ClusterEvent, CommandKey, Decision } from '../../contracts/events.
 import type { Goal } from '../../contracts/steps.ts';
 import { assess } from '../assess.ts';
 import { applyDecision } from '../evolve.ts';
-import { type Remnant, remnantForKey } from '../fold/operations.ts';
+import { remnantForKey } from '../fold/operations.ts';
 import { holds, sameGoal } from '../goals.ts';
 import { rehearse } from '../plan/rehearse.ts';
+import type { Remnant } from '../state.ts';
 import { type Cluster, generationOf, isWanted, type Operation } from '../state.ts';
 import { decisionOn } from './decision.ts';
 import { obstaclesTo } from './obstacles.ts';

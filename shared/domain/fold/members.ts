@@ -1,7 +1,6 @@
 import type { ClusterEvent, Decision, MemberEvent } from '../../contracts/events.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import type { Cluster, Departed, Member } from '../state.ts';
-import { clusterWith, memberWith } from './copy.ts';
 
 const RETIRED_KEPT = 32;
 /** Each is a name in every member's certificates. One with a voter that is unaccounted for is kept as well. */
@@ -22,13 +21,13 @@ export const patch = (
   incarnation: string,
   change: (member: Member) => Partial<Member>,
 ): Member[] =>
-  members.map((member) => (member.incarnation === incarnation ? memberWith(member, change(member)) : member));
+  members.map((member) => (member.incarnation === incarnation ? { ...member, ...change(member) } : member));
 
 export const withMember = (
   cluster: Cluster,
   incarnation: string,
   change: (member: Member) => Partial<Member>,
-): Cluster => clusterWith(cluster, { members: patch(cluster.members, incarnation, change) });
+): Cluster => ({ ...cluster, members: patch(cluster.members, incarnation, change) });
 
 export function depart(
   cluster: Cluster,
@@ -51,10 +50,11 @@ export function depart(
     !cluster.open.some((operation) => operation.id === member.operation)
       ? { ...member, history: member.history.slice(-MILESTONES_OF_RETIRED) }
       : member;
-  return clusterWith(cluster, {
+  return {
+    ...cluster,
     members: cluster.members.filter((member) => !leaving.includes(member)),
     departed: [...cluster.departed.filter((member) => !forgettable.includes(member)).map(abridged), ...added],
-  });
+  };
 }
 
 /** Members that end together with their etcd cluster are never removed from its list, so none is announced as that. */
@@ -81,9 +81,10 @@ function withEnding(cluster: Cluster, { generation, at }: Context): Cluster {
       (index > ended.length - ENDED_KEPT ||
         departed.some((member) => !member.retired && it.voters.includes(member.incarnation))),
   );
-  return clusterWith(cluster, {
+  return {
+    ...cluster,
     ended: [...kept, { incarnation, generation, clusterId: bootstrap.clusterId, at, voters }],
-  });
+  };
 }
 
 /** What no longer means anything once a cluster's members are gone. */
@@ -101,8 +102,9 @@ export function withLateVote(
   const ended = type === 'member.voter' && cluster.ended?.find(({ voters }) => voters.includes(member));
   const old = cluster.departed.find((it) => it.incarnation === member && it.host === host && !it.servedLate);
   if (!ended || !old || Date.parse(at) - Date.parse(ended.at) <= TIMING.standDownMs) return undefined;
-  return clusterWith(cluster, {
+  return {
+    ...cluster,
     seq,
     departed: cluster.departed.map((it) => (it === old ? { ...it, servedLate: true } : it)),
-  });
+  };
 }

@@ -1,25 +1,22 @@
 import { peerUrlOf } from '../../contracts/address.ts';
 import { newMember } from '../origins.ts';
 import { type Cluster, type Member, tuningOf } from '../state.ts';
-import { clusterWith } from './copy.ts';
 import { type Context, disband, type EventAbout, NO_TASKS } from './members.ts';
 
 export function evolveSnapshots(cluster: Cluster, event: EventAbout<'snapshot'>, context: Context): Cluster {
   const without = (id: string) => cluster.orders.filter((order) => order.id !== id);
   switch (event.type) {
     case 'snapshot.scheduled':
-      return clusterWith(cluster, { spec: { ...cluster.spec, snapshots: event.schedule } });
+      return { ...cluster, spec: { ...cluster.spec, snapshots: event.schedule } };
     case 'snapshot.ordered':
-      return clusterWith(cluster, {
-        orders: [...cluster.orders, { ...event.order, operation: context.operation }],
-      });
+      return { ...cluster, orders: [...cluster.orders, { ...event.order, operation: context.operation }] };
     case 'snapshot.called-off':
-      return clusterWith(cluster, { orders: without(event.snapshot) });
+      return { ...cluster, orders: without(event.snapshot) };
     case 'snapshot.saved': {
       const { snapshot } = event;
       const orderedBy = cluster.orders.find(({ id }) => id === snapshot.id)?.operation;
       const open = cluster.open.map((it) => (it.id === orderedBy ? { ...it, snapshot } : it));
-      return clusterWith(cluster, { orders: without(snapshot.id), open });
+      return { ...cluster, orders: without(snapshot.id), open };
     }
   }
 }
@@ -42,16 +39,18 @@ export function evolveRestore(cluster: Cluster, event: EventAbout<'restore'>, co
       const founders = event.founders.map(({ host, placement }) => ({ host, peerUrl: peerUrlOf(placement) }));
       const { generation } = context;
       const bootstrap = { clusterId, founders };
-      return clusterWith(cluster, {
+      return {
+        ...cluster,
         successor: { incarnation, spec, bootstrap, members, survivor, rewinds, generation },
-      });
+      };
     }
     case 'restore.seeded':
-      return clusterWith(cluster, {
+      return {
+        ...cluster,
         successor: successor && { ...successor, bootstrap: { ...successor.bootstrap, seed: event.seed } },
-      });
+      };
     case 'restore.called-off':
-      return disband(clusterWith(cluster, { successor: undefined }), successor?.members ?? [], context);
+      return disband({ ...cluster, successor: undefined }, successor?.members ?? [], context);
   }
 }
 

@@ -3,7 +3,6 @@ import { createReadStream } from 'node:fs';
 import { appendFile, mkdir, readdir, stat, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { messageOf } from '../../../../shared/contracts/errors.ts';
-import { startOptimizing, stopOptimizing } from '../../system/optimizer.ts';
 import { fieldsOf, messageWith } from '../../system/protobuf.ts';
 import { RECORD, recordsIn, WalEncoder, type WalRecord } from '../../system/wal.ts';
 import type { Position } from '../restorer.ts';
@@ -22,13 +21,10 @@ export async function filesOf(dataFolder: string): Promise<string[]> {
 }
 
 export async function* batchesOf(file: string, signal?: AbortSignal): AsyncGenerator<WalRecord[]> {
-  startOptimizing();
   try {
     yield* recordsIn(createReadStream(file, { highWaterMark: CHUNK_BYTES, signal }));
   } catch (error) {
     throw new Error(`${file}: ${messageOf(error)}`, { cause: error });
-  } finally {
-    stopOptimizing();
   }
 }
 
