@@ -8,8 +8,10 @@ const sim = { test: { name: 'sim', include: ['test/sim/**/*.test.ts'], testTimeo
 const contract = {
   test: { name: 'contract', include: ['test/contract/**/*.test.ts'], ...realProcesses, maxConcurrency: 20 },
 };
-const e2e = { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], ...realProcesses } };
-const long = { test: { name: 'long', include: ['test/long/**/*.test.ts'], ...realProcesses } };
+/** These differ from the other end-to-end tests only in how long they take. */
+const SLOW = ['test/e2e/**/*.slow.test.ts'];
+const e2e = { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], exclude: SLOW, ...realProcesses } };
+const long = { test: { name: 'long', include: SLOW, ...realProcesses } };
 const scale = { test: { name: 'scale', include: ['test/scale/**/*.test.ts'], ...realProcesses } };
 const hosts = { test: { name: 'hosts', include: ['test/hosts/**/*.test.ts'], ...realProcesses } };
 const browser = { test: { name: 'browser', include: ['test/browser/**/*.test.ts'], ...realProcesses } };
@@ -34,7 +36,7 @@ const boot = {
 };
 
 /** These choose their own versions of etcd, so the matrix would only repeat them. */
-const OWN_VERSIONS = ['test/long/{version-chain,going-back,upgrade}.test.ts'];
+const OWN_VERSIONS = ['test/e2e/rollouts/{version-chain,downgrade,upgrade}.slow.test.ts'];
 
 /** `npm test` has to stay within minutes, and network namespaces need Linux and privileges. */
 const BY_MODE = {

@@ -55,8 +55,8 @@ const TARGETS = {
   tools: () =>
     build({
       ...FOR_NODE,
-      entryPoints: ['test/**/main.ts'],
-      outbase: 'test',
+      entryPoints: ['test/tools/**/main.ts'],
+      outbase: 'test/tools',
       outdir: 'dist/tools',
       entryNames: '[dir]',
       format: 'esm',

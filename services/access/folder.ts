@@ -9,7 +9,7 @@ import type { Secret } from '../../shared/pki/secret.ts';
 import { readJson } from '../../shared/runtime/files.ts';
 import { updateJson } from '../../shared/runtime/update-file.ts';
 import { FILE_OF } from '../../shared/sdk/locate.ts';
-import { credentialsOf, type Site } from './accounts.ts';
+import { credentialsOf, type Site } from './bus/accounts.ts';
 
 const GrantsFile = z.object({ v: z.literal(1), grants: z.array(StoredGrant) });
 

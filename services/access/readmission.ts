@@ -1,6 +1,7 @@
 import { type Bus, BusError } from '../../shared/bus/bus.ts';
 import type { Grant, ReadmitCommand, Readmitted } from '../../shared/contracts/access.ts';
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
+import { CONTROLLER } from '../../shared/contracts/events.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { fileOf } from '../../shared/domain/access/files.ts';
 import type { Stamp } from '../../shared/domain/access/grants.ts';
@@ -13,13 +14,12 @@ import {
 } from '../../shared/domain/access/holds.ts';
 import { heldForNewer } from '../../shared/domain/access/newer.ts';
 import { decideReadmit } from '../../shared/domain/access/readmit.ts';
-import { CONTROLLER } from '../../shared/domain/decide/decision.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
+import type { Register } from './grant-store.ts';
 import { fileProvenBy } from './passwords.ts';
 import { watchRefusedLogins } from './refused-logins.ts';
-import type { Register } from './register.ts';
 
 /** A client that is refused tries again within 2 s. In a large fleet, agents also wait for their turn. */
 const REDIAL_MS = 3000;

@@ -3,12 +3,12 @@ import { parseBody } from '../../shared/contracts/parse.ts';
 import { type NotUnderstood, type Observation, Pace, type Report } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { differs } from '../../shared/domain/news.ts';
+import { differs } from '../../shared/domain/model/report-diff.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
-import type { Offer } from './machine.ts';
-import type { Surroundings } from './surroundings.ts';
+import type { Surroundings } from './deps.ts';
+import type { Watch } from './health/monitor.ts';
+import type { Offer } from './ports.ts';
 import { THIS_AGENT } from './version.ts';
-import type { Watch } from './watch.ts';
 
 const SURVEY_EVERY_HEARTBEATS = 5;
 

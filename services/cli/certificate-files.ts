@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { YEAR_MS } from '../../shared/contracts/certificates.ts';
 import { QuorateError } from '../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../shared/contracts/views.ts';
-import { dueInMs, needsRenewal } from '../../shared/domain/certificates.ts';
+import { dueInMs, needsRenewal } from '../../shared/domain/model/certificates.ts';
 import { clusterOf, type Inspected, inspect } from '../../shared/pki/inspect.ts';
 import { isPrivateKey, keyIdOf, newKey, publicKeyOf } from '../../shared/pki/keys.ts';
 import { createFile, ifExists, makeFolder, readText, replaceFile } from '../../shared/runtime/files.ts';

@@ -1,12 +1,13 @@
 import { QuorateError, type Reason } from '../../shared/contracts/errors.ts';
 import type { ClusterView, OperationView } from '../../shared/contracts/views.ts';
-import { list } from '../../shared/domain/words.ts';
-import type { Quorate, Receipt } from '../../shared/sdk/client.ts';
+import { list } from '../../shared/runtime/words.ts';
+import type { Quorate } from '../../shared/sdk/client.ts';
+import type { Receipt } from '../../shared/sdk/options.ts';
+import { follow } from '../../shared/terminal/follow.ts';
+import { print, printJson, printWarnings } from '../../shared/terminal/print.ts';
 import type { ChangeFlags } from './flags.ts';
-import { follow } from './follow.ts';
+import { endpointLines, stepLines } from './output/wording.ts';
 import { whoAmI, withClient } from './session.ts';
-import { print, printJson, printWarnings } from './terminal.ts';
-import { endpointLines, stepLines } from './wording.ts';
 
 /** The fields that every command's body shares. */
 interface Common {

@@ -1,4 +1,4 @@
-import { QuorateError, type Reason } from '../../shared/contracts/errors.ts';
+import type { QuorateError } from '../../shared/contracts/errors.ts';
 
 export const EXIT = {
   done: 0,
@@ -8,23 +8,6 @@ export const EXIT = {
   unreachable: 4,
   interrupted: 130,
 } as const;
-
-/** A mistake on the command line, found before anything was sent. */
-export class UsageError extends QuorateError {
-  constructor(message: string, hint = 'See --help.') {
-    super({ code: 'usage', message, hint });
-  }
-}
-
-/** An error whose `--json` result says more than its reason. */
-export class DetailedError extends QuorateError {
-  readonly details: object;
-
-  constructor(reason: Reason, details: object) {
-    super(reason);
-    this.details = details;
-  }
-}
 
 const BY_CODE: Partial<Record<string, number>> = {
   usage: EXIT.usage,

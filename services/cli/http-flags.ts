@@ -1,11 +1,6 @@
 import type { Command } from 'commander';
+import { HttpAddress } from '../../shared/contracts/listen.ts';
 import { parsedBy, path } from './flags.ts';
-import { HttpAddress, type Listen } from './hosting/listen.ts';
-
-export interface HttpFlags {
-  http?: Listen | 'off' | undefined;
-  httpTokenFile?: string | undefined;
-}
 
 /** For the commands that run a projector. */
 export const withHttpOptions = (command: Command): Command =>

@@ -1,8 +1,7 @@
 import { createReadStream } from 'node:fs';
-import { errnoOf } from '../../shared/contracts/errors.ts';
+import { errnoOf, UsageError } from '../../shared/contracts/errors.ts';
 import { PASSWORD_CHARS } from '../../shared/contracts/login.ts';
 import { decodeText } from '../../shared/runtime/files.ts';
-import { UsageError } from './exit.ts';
 
 /** Room for the longest password in any encoding. Reading stops here, so that an endless pipe is refused too. */
 const MOST_BYTES = 8 * PASSWORD_CHARS;

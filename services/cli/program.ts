@@ -1,5 +1,6 @@
 import { Command } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
+import { inert } from '../../shared/terminal/print.ts';
 import { access } from './commands/access.ts';
 import { add } from './commands/add.ts';
 import { adopt } from './commands/adopt.ts';
@@ -32,8 +33,7 @@ import { snapshot } from './commands/snapshot.ts';
 import { status } from './commands/status.ts';
 import { downgrade, upgrade } from './commands/upgrade.ts';
 import { wait } from './commands/wait.ts';
-import { withHelp } from './help.ts';
-import { inert } from './terminal.ts';
+import { withHelp } from './output/help.ts';
 import { withVariables } from './variables.ts';
 
 /** Every command, under the heading that the help shows it under. */

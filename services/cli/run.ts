@@ -1,10 +1,10 @@
 import { CommanderError } from 'commander';
-import { errnoOf, QuorateError } from '../../shared/contracts/errors.ts';
+import { DetailedError, errnoOf, QuorateError } from '../../shared/contracts/errors.ts';
+import { colorsFor, printAside, printJson, reasonLines } from '../../shared/terminal/print.ts';
 import { CHECK_UNKNOWN, printCheckFailure } from './commands/check.ts';
-import { DetailedError, EXIT, exitCodeOf } from './exit.ts';
-import { reasonOfForeign } from './foreign-error.ts';
+import { EXIT, exitCodeOf } from './exit.ts';
+import { reasonOfForeign } from './output/foreign-error.ts';
 import { createProgram, withCommandFirst } from './program.ts';
-import { colorsFor, printAside, printJson, reasonLines } from './terminal.ts';
 
 const SERVICES = ['dev', 'server', 'agent'];
 

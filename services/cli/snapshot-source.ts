@@ -1,9 +1,10 @@
 import { existsSync } from 'node:fs';
 import { hasCode } from '../../shared/contracts/errors.ts';
 import { Id } from '../../shared/contracts/names.ts';
-import type { Quorate, Receipt } from '../../shared/sdk/client.ts';
+import type { Quorate } from '../../shared/sdk/client.ts';
+import type { Receipt } from '../../shared/sdk/options.ts';
 import { verifySnapshotFile } from '../../shared/sdk/snapshot-files.ts';
-import { transferProgress } from './progress.ts';
+import { transferProgress } from '../../shared/terminal/progress.ts';
 
 /** A snapshot as the command line names it: a local file, or the id of one that is stored. */
 interface Source {

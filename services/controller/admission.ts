@@ -1,9 +1,9 @@
 import { BusError, type Message } from '../../shared/bus/bus.ts';
-import type { Mirror } from '../../shared/bus/mirror.ts';
 import { type Admission, AdmissionRequest } from '../../shared/contracts/admission.ts';
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
-import { admissionOf } from '../../shared/domain/admission.ts';
+import { admissionOf } from '../../shared/domain/hosts/admission.ts';
+import type { Mirror } from '../../shared/state/state-cache.ts';
 
 /** Tells an agent whether a member that it has on disk may run. Nothing is appended. */
 export async function answerAdmission(

@@ -3,12 +3,12 @@ import { CertifyRequest, type MemberCertificates } from '../../shared/contracts/
 import type { Accepted, CertificateCommand } from '../../shared/contracts/commands.ts';
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
-import { objectionToMachine } from '../../shared/domain/admission.ts';
-import { forget, issue, memberOrders } from '../../shared/domain/decide/certificate.ts';
-import { decisionOn } from '../../shared/domain/decide/decision.ts';
-import type { Context } from '../../shared/domain/decide/request.ts';
-import type { Journal } from './journal.ts';
-import type { Signer } from './signer.ts';
+import { decisionOn } from '../../shared/domain/engine/decision.ts';
+import type { Context } from '../../shared/domain/engine/request.ts';
+import { objectionToMachine } from '../../shared/domain/hosts/admission.ts';
+import { forget, issue, memberOrders } from '../../shared/operations/certificates/commands.ts';
+import type { Signer } from '../../shared/pki/signer.ts';
+import type { Journal } from './decision-writer.ts';
 
 const NO_KEY = refuse({
   code: 'invalid-request',

@@ -4,10 +4,10 @@ import { type Predecessor, summaryOfPredecessors } from '../../shared/contracts/
 import type { Observation } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import type { Assessment } from '../../shared/domain/assess.ts';
-import { assignmentsOf } from '../../shared/domain/assignments.ts';
-import { hasLostFields, objectionToSending } from '../../shared/domain/capabilities.ts';
-import { endedAgoMs, predecessorsOf } from '../../shared/domain/predecessors.ts';
+import { assignmentsOf } from '../../shared/domain/engine/assignments.ts';
+import { hasLostFields, objectionToSending } from '../../shared/domain/engine/capabilities.ts';
+import type { Assessment } from '../../shared/domain/health/assessment.ts';
+import { endedAgoMs, predecessorsOf } from '../../shared/domain/model/predecessors.ts';
 
 interface Sent {
   /** The decision that was sent, and the run of the agent that it was sent to. */

@@ -3,15 +3,15 @@ import type { LoginCommand } from '../../shared/contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { type Login, type LoginAnswer, type LoginCheck, LoginRequest } from '../../shared/contracts/login.ts';
 import { parseBody, quote } from '../../shared/contracts/parse.ts';
-import { objectionToMachine } from '../../shared/domain/admission.ts';
-import { assess } from '../../shared/domain/assess.ts';
-import { digestOf } from '../../shared/domain/decide/index.ts';
-import { setLogin } from '../../shared/domain/decide/login.ts';
-import type { Origin, Outcome } from '../../shared/domain/decide/operation.ts';
-import { describeFlaw } from '../../shared/domain/login.ts';
-import { everyMemberOf } from '../../shared/domain/state.ts';
+import { digestOf } from '../../shared/domain/engine/decide.ts';
+import type { Origin, Outcome } from '../../shared/domain/engine/open-operation.ts';
+import { assess } from '../../shared/domain/health/assess.ts';
+import { objectionToMachine } from '../../shared/domain/hosts/admission.ts';
+import { everyMemberOf } from '../../shared/domain/model/state.ts';
+import { setLogin } from '../../shared/operations/login/commands.ts';
+import { describeFlaw } from '../../shared/reasons/login.ts';
 import { catchUpFor } from './certificates.ts';
-import type { Journal } from './journal.ts';
+import type { Journal } from './decision-writer.ts';
 
 /** Decrypts a cluster's login for the agent of one of its members, and for no other. */
 export async function answerLogin(journal: Journal, { subject, body }: Message): Promise<LoginAnswer> {

@@ -1,15 +1,21 @@
-import { type ClusterEvent, LOG_VERSION, type MemberEvent } from '../../shared/contracts/events.ts';
+import {
+  type ClusterEvent,
+  CONTROLLER,
+  LOG_VERSION,
+  type MemberEvent,
+} from '../../shared/contracts/events.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { type Assessment, assess } from '../../shared/domain/assess.ts';
-import { CONTROLLER, decisionOn } from '../../shared/domain/decide/decision.ts';
-import type { Context } from '../../shared/domain/decide/request.ts';
-import { healthChangeOf } from '../../shared/domain/plan/finish.ts';
-import type { Plan, Planner } from '../../shared/domain/plan/index.ts';
-import type { Departed } from '../../shared/domain/state.ts';
+import { decisionOn } from '../../shared/domain/engine/decision.ts';
+import { healthChangeOf } from '../../shared/domain/engine/finish.ts';
+import type { Plan, Planner } from '../../shared/domain/engine/plan.ts';
+import type { Context } from '../../shared/domain/engine/request.ts';
+import { assess } from '../../shared/domain/health/assess.ts';
+import type { Assessment } from '../../shared/domain/health/assessment.ts';
+import type { Departed } from '../../shared/domain/model/state.ts';
 import type { Log } from '../../shared/runtime/runtime.ts';
+import type { Journal } from './decision-writer.ts';
 import type { Dispatcher } from './dispatcher.ts';
-import type { Journal } from './journal.ts';
 
 const removedEventOf = (cluster: string, member: Departed, { world, newId }: Context): MemberEvent => ({
   v: LOG_VERSION,

@@ -1,8 +1,8 @@
 import type { ChangeCommand } from '../../shared/contracts/commands.ts';
 import type { Reason } from '../../shared/contracts/errors.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import type { World } from '../../shared/domain/world.ts';
-import type { Journal } from './journal.ts';
+import type { World } from '../../shared/domain/model/planner-input.ts';
+import type { Journal } from './decision-writer.ts';
 
 /** The command still has to be answered before its caller gives the request up. */
 const PATIENCE_MS = TIMING.requestTimeoutMs / 2;

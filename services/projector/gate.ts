@@ -1,17 +1,18 @@
 import { BusError } from '../../shared/bus/bus.ts';
-import type { Mirror } from '../../shared/bus/mirror.ts';
 import type { Condition } from '../../shared/contracts/conditions.ts';
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import type { WaitQuery } from '../../shared/contracts/queries.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import type { ClusterView } from '../../shared/contracts/views.ts';
-import { type Assessment, assess } from '../../shared/domain/assess.ts';
-import { unmet } from '../../shared/domain/gate.ts';
+import { assess } from '../../shared/domain/health/assess.ts';
+import type { Assessment } from '../../shared/domain/health/assessment.ts';
+import { unmet } from '../../shared/domain/health/gate.ts';
+import type { World } from '../../shared/domain/model/planner-input.ts';
 import { clusterView } from '../../shared/domain/views/cluster.ts';
-import type { World } from '../../shared/domain/world.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import { backoffMs } from '../../shared/runtime/random.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
+import type { Mirror } from '../../shared/state/state-cache.ts';
 import type { OpenQuery } from './open-queries.ts';
 
 /** However many wait on a cluster, its agents are probed no more often than this. */

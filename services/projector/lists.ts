@@ -2,10 +2,10 @@ import { LIMITS } from '../../shared/contracts/limits.ts';
 import type { ListQuery } from '../../shared/contracts/queries.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import type { ClusterView, HostView } from '../../shared/contracts/views.ts';
-import { assess } from '../../shared/domain/assess.ts';
+import { assess } from '../../shared/domain/health/assess.ts';
+import type { World } from '../../shared/domain/model/planner-input.ts';
 import { clusterView, isVisible } from '../../shared/domain/views/cluster.ts';
 import { hostView, listedHosts } from '../../shared/domain/views/host.ts';
-import type { World } from '../../shared/domain/world.ts';
 
 type Paging = Pick<ListQuery, 'after' | 'limit'>;
 

@@ -1,17 +1,16 @@
-import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
+import { refuse } from '../../shared/contracts/errors.ts';
 import { Id, Name } from '../../shared/contracts/names.ts';
 import { type Parsed, parseBody, parseValue, quote } from '../../shared/contracts/parse.ts';
+import type { Answer } from '../../shared/contracts/queries.ts';
 import { ClusterQuery, ListQuery, ViewQuery } from '../../shared/contracts/queries.ts';
 import type { ClusterView, OperationView } from '../../shared/contracts/views.ts';
-import { assess } from '../../shared/domain/assess.ts';
-import { unknownCluster } from '../../shared/domain/decide/request.ts';
-import type { Fleet } from '../../shared/domain/fleet.ts';
+import { unknownCluster } from '../../shared/domain/engine/request.ts';
+import { assess } from '../../shared/domain/health/assess.ts';
+import type { Fleet } from '../../shared/domain/model/fleet.ts';
+import type { World } from '../../shared/domain/model/planner-input.ts';
 import { clusterView, isVisible } from '../../shared/domain/views/cluster.ts';
-import type { World } from '../../shared/domain/world.ts';
-import type { History } from './history.ts';
+import type { History } from './history/history.ts';
 import { type Page, pageOfClusters, pageOfHosts } from './lists.ts';
-
-export type Answer<T = unknown> = { ok: true; data: T } | Refusal;
 
 /** A query for a view, understood. */
 export interface Lookup {

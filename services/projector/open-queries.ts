@@ -4,10 +4,10 @@ import { type Departure, Departures, type Sender } from '../../shared/bus/depart
 import type { Caller } from '../../shared/contracts/access.ts';
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { LIMITS, QUOTAS } from '../../shared/contracts/limits.ts';
+import type { Answer } from '../../shared/contracts/queries.ts';
 import { childOf } from '../../shared/runtime/abort.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { TimeShare } from '../../shared/runtime/time-share.ts';
-import type { Answer } from './lookups.ts';
 
 /** One query, for as long as the projector works on it. */
 export interface OpenQuery {

@@ -1,21 +1,22 @@
 import { nameOf } from '../../shared/bus/allowance.ts';
 import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
-import type { CheckpointStore } from '../../shared/bus/checkpoints.ts';
-import { Mirror } from '../../shared/bus/mirror.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
 import { Name } from '../../shared/contracts/names.ts';
 import { parseBody, parseValue } from '../../shared/contracts/parse.ts';
+import type { Answer } from '../../shared/contracts/queries.ts';
 import { WaitQuery } from '../../shared/contracts/queries.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { digestOf } from '../../shared/domain/decide/index.ts';
+import { digestOf } from '../../shared/domain/engine/decide.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
+import type { CheckpointStore } from '../../shared/state/checkpoints.ts';
+import { Mirror } from '../../shared/state/state-cache.ts';
 import { failure } from './failure.ts';
 import { Gate } from './gate.ts';
-import { History } from './history.ts';
+import { History } from './history/history.ts';
 import { restAfter } from './lists.ts';
-import { type Answer, type Lookup, lookupOf } from './lookups.ts';
+import { type Lookup, lookupOf } from './lookups.ts';
 import { OpenQueries, type OpenQuery } from './open-queries.ts';
 
 /** What a projector knows, for others in its process to serve. */

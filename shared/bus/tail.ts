@@ -1,6 +1,6 @@
 import type { Entry } from '../contracts/log.ts';
 import { TIMING } from '../contracts/timing.ts';
-import { Bell } from '../runtime/bell.ts';
+import { Bell } from '../runtime/notifier.ts';
 import { backoffMs } from '../runtime/random.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { type Bus, BusError, type EventLog } from './bus.ts';

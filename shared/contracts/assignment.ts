@@ -80,3 +80,9 @@ export const Assignment = z.object({
   forAdoption: AdoptionNotes.optional(),
 });
 export type Assignment = z.infer<typeof Assignment>;
+
+/** The assignment of a member that is in etcd's list, and so can run. */
+export type Enlisted = Assignment & { identity: Identity };
+
+export const isEnlisted = (assignment: Assignment): assignment is Enlisted =>
+  assignment.identity !== undefined;

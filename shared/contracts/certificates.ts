@@ -87,3 +87,17 @@ export const MemberCertificates = z.object({
   signedAt: Timestamp.optional(),
 });
 export type MemberCertificates = z.infer<typeof MemberCertificates>;
+
+/** One certificate to be signed: by which CA, for whom, and what it may be used as. */
+export interface Order {
+  cluster: string;
+  ca: { kind: 'peer' | 'client'; id: string };
+  publicKey: string;
+  holder: string;
+  commonName?: string | undefined;
+  names?: string[];
+  uses: ('server' | 'client')[];
+  ttlMs: number;
+  /** Absent for `VALID_FROM`. */
+  validFrom?: Date | undefined;
+}

@@ -49,3 +49,20 @@ export const messageOf = (error: unknown): string => (error instanceof Error ? e
 /** The `code` of an error from the operating system, such as `ENOENT`. */
 export const errnoOf = (error: unknown): string | undefined =>
   error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
+
+/** A mistake on the command line, found before anything was sent. */
+export class UsageError extends QuorateError {
+  constructor(message: string, hint = 'See --help.') {
+    super({ code: 'usage', message, hint });
+  }
+}
+
+/** An error whose `--json` result says more than its reason. */
+export class DetailedError extends QuorateError {
+  readonly details: object;
+
+  constructor(reason: Reason, details: object) {
+    super(reason);
+    this.details = details;
+  }
+}

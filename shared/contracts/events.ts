@@ -249,3 +249,6 @@ export const HostEvent = z.discriminatedUnion('type', [
   event('host.forgotten', hostEnvelope),
 ]);
 export type HostEvent = z.infer<typeof HostEvent>;
+
+/** The name under which the controller's own decisions are recorded. */
+export const CONTROLLER = 'quorate';

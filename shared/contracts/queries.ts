@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { Condition } from './conditions.ts';
+import type { Refusal } from './errors.ts';
 import { LIMITS } from './limits.ts';
 import type { LoggedEvent } from './log.ts';
 import { Count, StoredName } from './names.ts';
@@ -84,3 +85,5 @@ export interface FleetUpdate {
   hosts: HostView[];
   gone: { clusters: string[]; hosts: string[] };
 }
+
+export type Answer<T = unknown> = { ok: true; data: T } | Refusal;

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { goInteger } from './go-values.ts';
+import { goInteger } from '../etcd/go-values.ts';
 import { LIMITS } from './limits.ts';
 import { quote } from './parse.ts';
 

@@ -8,7 +8,7 @@ import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
 import { sleep } from '../runtime/clock.ts';
 import { type Channel, orThrow } from './channel.ts';
-import type { CallOptions } from './client.ts';
+import type { CallOptions } from './options.ts';
 
 const Listed = z.object({ ok: z.literal(true), data: z.array(Grant) });
 const POLL_MS = 10;

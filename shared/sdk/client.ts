@@ -1,13 +1,7 @@
 import { z } from 'zod';
 import type { Bus } from '../bus/bus.ts';
-import {
-  Accepted,
-  type ClusterCommands,
-  type ClusterVerb,
-  type HostCommands,
-  type HostVerb,
-} from '../contracts/commands.ts';
-import { hasCode, QuorateError, type Reason } from '../contracts/errors.ts';
+import { Accepted, type ClusterVerb, type HostVerb } from '../contracts/commands.ts';
+import { hasCode, QuorateError } from '../contracts/errors.ts';
 import { LIMITS } from '../contracts/limits.ts';
 import type { LoggedEvent } from '../contracts/log.ts';
 import { Count, Id, Name } from '../contracts/names.ts';
@@ -23,40 +17,19 @@ import { Access } from './access.ts';
 import { type Asking, Channel, orThrow } from './channel.ts';
 import { type EtcdCertificateOptions, type EtcdOptions, etcdOptionsOf } from './etcd.ts';
 import { type EventsOptions, readEvents } from './events.ts';
+import type {
+  CallOptions,
+  CommandBody,
+  FollowOptions,
+  HostCommandBody,
+  ProgressOptions,
+  Receipt,
+  WaitOptions,
+} from './options.ts';
 import { Snapshots } from './snapshots.ts';
 
 /** How long a projector holds one request of a long wait. One that dies meanwhile delays the wait by as much. */
 const HOLD_MS = 1000;
-
-export interface CallOptions {
-  /** Ends the call with the signal's reason. It never calls off a command that was sent. */
-  signal?: AbortSignal | undefined;
-}
-
-export interface FollowOptions extends CallOptions {
-  /** Told, repeatedly, while the control plane does not answer. The call goes on. */
-  onOutage?: ((reason: Reason) => void) | undefined;
-}
-
-export interface WaitOptions extends FollowOptions {
-  /** The default is to wait for as long as it takes. */
-  timeoutMs?: number | undefined;
-}
-
-export interface ProgressOptions extends FollowOptions {
-  onProgress?: ((operation: OperationView) => void) | undefined;
-}
-
-/** The body of a command on a cluster. */
-export type CommandBody<V extends ClusterVerb> = z.input<(typeof ClusterCommands)[V]>;
-/** The body of a command on a host. */
-export type HostCommandBody<V extends HostVerb> = z.input<(typeof HostCommands)[V]>;
-
-/** A command that is in the log. */
-export interface Receipt extends Accepted {
-  /** As {@link Quorate.follow}. A command that opened no operation, such as a dry run, resolves to undefined. */
-  wait(options?: ProgressOptions): Promise<OperationView | undefined>;
-}
 
 const answerOf = <S extends z.ZodType>(data: S) =>
   z.object({ ok: z.literal(true), data, digest: z.string().optional(), next: z.string().optional() });

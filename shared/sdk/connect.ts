@@ -1,11 +1,12 @@
 import { BusError } from '../bus/bus.ts';
-import { type BusOptions, NatsBus } from '../bus/nats-bus.ts';
-import { withoutSecrets } from '../bus/nats-login.ts';
+import { type BusOptions, NatsBus } from '../bus/nats/bus.ts';
+import { withoutSecrets } from '../bus/nats/login.ts';
 import { errnoOf, QuorateError } from '../contracts/errors.ts';
 import { abortable } from '../runtime/abort.ts';
 import { sleep, systemClock } from '../runtime/clock.ts';
-import { type CallOptions, Quorate } from './client.ts';
+import { Quorate } from './client.ts';
 import { type BusChoice, locateBus } from './locate.ts';
+import type { CallOptions } from './options.ts';
 
 export interface ConnectOptions extends CallOptions, BusChoice {}
 

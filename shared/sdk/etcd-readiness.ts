@@ -1,6 +1,6 @@
 import { type ClientHttp2Session, connect, type SecureClientSessionOptions } from 'node:http2';
-import { Bell } from '../runtime/bell.ts';
 import { systemClock } from '../runtime/clock.ts';
+import { Bell } from '../runtime/notifier.ts';
 
 /** An endpoint that refused a connection is dialled again by the first call after this long. */
 const REDIAL_MS = 100;

@@ -3,8 +3,8 @@ import { MEMBER_NAME, ROOT_USER } from '../contracts/certificates.ts';
 import { QuorateError } from '../contracts/errors.ts';
 import type { ClusterView } from '../contracts/views.ts';
 import { newKey, publicKeyOf } from '../pki/keys.ts';
-import type { CallOptions, Quorate } from './client.ts';
 import { prepareCall } from './etcd-calls.ts';
+import type { CallOptions, Send } from './options.ts';
 
 /** Goes straight into `new Etcd3(…)`. */
 export interface EtcdOptions {
@@ -50,7 +50,7 @@ export function endpointsOf({ name, endpoints }: ClusterView): string[] {
 }
 
 export async function etcdOptionsOf(
-  quorate: Quorate,
+  quorate: { send: Send; cluster(name: string, options: CallOptions): Promise<ClusterView> },
   cluster: string,
   { name = ROOT_USER, ttlMs, signal }: EtcdCertificateOptions,
 ): Promise<EtcdOptions> {

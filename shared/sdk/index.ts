@@ -16,18 +16,18 @@ export type {
   OperationView,
 } from '../contracts/views.ts';
 export type { Access, ReadmitChoice } from './access.ts';
+export type { Quorate } from './client.ts';
+export { type ConnectOptions, connect } from './connect.ts';
+export type { EtcdCertificateOptions, EtcdOptions } from './etcd.ts';
+export type { EventsOptions } from './events.ts';
 export type {
   CallOptions,
   CommandBody,
   FollowOptions,
   HostCommandBody,
   ProgressOptions,
-  Quorate,
   Receipt,
   WaitOptions,
-} from './client.ts';
-export { type ConnectOptions, connect } from './connect.ts';
-export type { EtcdCertificateOptions, EtcdOptions } from './etcd.ts';
-export type { EventsOptions } from './events.ts';
+} from './options.ts';
 export { verifySnapshotFile } from './snapshot-files.ts';
 export type { SnapshotGetOptions, Snapshots, TransferOptions } from './snapshots.ts';

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { authoritiesIn, type Destination } from '../bus/nats-login.ts';
+import { authoritiesIn, type Destination } from '../bus/nats/login.ts';
 import { QuorateError } from '../contracts/errors.ts';
 import { readCredentials } from './credentials.ts';
 import { type LocalServer, localServers } from './local.ts';

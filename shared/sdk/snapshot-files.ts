@@ -14,8 +14,8 @@ import {
 import { dirname } from 'node:path';
 import { errnoOf, messageOf, QuorateError, type Reason } from '../contracts/errors.ts';
 import { TRANSFER } from '../contracts/transfer.ts';
+import { checkShape, HEAD_BYTES, uploadIdOf, Verifier } from '../etcd/snapshot-file.ts';
 import { ifExists, syncFolder } from '../runtime/files.ts';
-import { checkShape, HEAD_BYTES, uploadIdOf, Verifier } from '../snapshots/verify.ts';
 
 /** Turns what the operating system says of a user's file into a reason, and leaves other errors as they are. */
 function explained(error: unknown, reason: Reason): unknown {

@@ -7,10 +7,10 @@ import { subjects } from '../contracts/subjects.ts';
 import { Done, Listed, TRANSFER, UploadBegun, UploadEnded } from '../contracts/transfer.ts';
 import type { OperationView } from '../contracts/views.ts';
 import { childOf } from '../runtime/abort.ts';
-import { ask, type Line, windowed } from '../snapshots/chunks.ts';
-import { download, serverSilent } from '../snapshots/download.ts';
+import { ask, type Line, windowed } from '../transfer/chunks.ts';
+import { download, serverSilent } from '../transfer/download.ts';
 import { type Channel, orThrow } from './channel.ts';
-import type { CallOptions, CommandBody, FollowOptions, Quorate, Receipt } from './client.ts';
+import type { CallOptions, CommandBody, FollowOptions, Receipt, Send } from './options.ts';
 import { withSnapshotFile, writeSnapshotFile } from './snapshot-files.ts';
 
 export interface TransferOptions extends CallOptions {
@@ -38,9 +38,9 @@ export function savedBy(operation: OperationView | undefined): Snapshot {
 /** The snapshots that the servers keep. Viewers may list them, and all else is for operators. */
 export class Snapshots {
   readonly #channel: Channel;
-  readonly #client: Pick<Quorate, 'send'>;
+  readonly #client: { send: Send };
 
-  constructor(channel: Channel, client: Pick<Quorate, 'send'>) {
+  constructor(channel: Channel, client: { send: Send }) {
     this.#channel = channel;
     this.#client = client;
   }

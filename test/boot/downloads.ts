@@ -5,13 +5,13 @@ import { rename } from 'node:fs/promises';
 import { createServer } from 'node:http';
 import { basename, dirname, join } from 'node:path';
 import lock from '../../package-lock.json' with { type: 'json' };
-import { withScratch } from '../../services/cli/binaries/cache.ts';
-import { RELEASES } from '../../services/cli/binaries/release.ts';
-import { folderFor, natsServerOf } from '../matrix/programs.ts';
+import { withScratch } from '../../shared/binaries/cache.ts';
+import { RELEASES } from '../../shared/binaries/release.ts';
 import { etcdRelease } from '../support/etcd-versions.ts';
 import { PACKAGE } from '../support/guide.ts';
 import { publish } from '../support/mirror.ts';
 import type { Site } from '../support/site.ts';
+import { folderFor, natsServerOf } from '../tools/matrix/programs.ts';
 
 /** Where a guest finds the server of {@link serveDownloads}. */
 export const DOWNLOADS = 'http://10.0.0.9';

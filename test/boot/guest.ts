@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { chmod, cp, mkdir, readdir, readFile, writeFile } from 'node:fs/promises';
 import { connect } from 'node:net';
 import { join } from 'node:path';
-import { shellQuote } from '../../services/cli/terminal.ts';
+import { shellQuote } from '../../shared/terminal/print.ts';
 import { outputOf } from '../support/docs.ts';
 import { STAND_INS } from '../support/guide.ts';
 import { DEPOT } from '../support/machine.ts';

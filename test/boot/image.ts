@@ -2,9 +2,9 @@ import { createHash } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { mkdir, rename } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { withScratch } from '../../services/cli/binaries/cache.ts';
-import { run } from '../../services/cli/binaries/run.ts';
-import { debianMirror, folderFor } from '../matrix/programs.ts';
+import { withScratch } from '../../shared/binaries/cache.ts';
+import { run } from '../../shared/binaries/run.ts';
+import { debianMirror, folderFor } from '../tools/matrix/programs.ts';
 
 const SCRIPT = resolve('test/boot/image.sh');
 

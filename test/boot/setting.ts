@@ -1,6 +1,6 @@
 import { afterAll, afterEach, beforeEach } from 'vitest';
-import { canRun } from '../../services/cli/binaries/locate.ts';
-import { RELEASES } from '../../services/cli/binaries/release.ts';
+import { canRun } from '../../shared/binaries/locate.ts';
+import { RELEASES } from '../../shared/binaries/release.ts';
 import { etcdRelease } from '../support/etcd-versions.ts';
 import { machinesAt } from '../support/guide.ts';
 import { DEPOT } from '../support/machine.ts';

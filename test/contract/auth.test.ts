@@ -1,7 +1,7 @@
 // What the agents rely on once etcd's own auth is on. No caller here has a certificate.
 
 import { expect } from 'vitest';
-import { orError } from '../../services/agent/etcd.ts';
+import { orError } from '../../shared/etcd/client.ts';
 import { guardsStatus } from '../sim/fakes/auth.ts';
 import { type EtcdLab, modelEtcd, realEtcd } from './etcd-labs.ts';
 import { byRank, failureOf, formed, founders, type Member } from './members.ts';

@@ -1,7 +1,7 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Bus } from '../../shared/bus/bus.ts';
-import { NatsBus } from '../../shared/bus/nats-bus.ts';
+import { NatsBus } from '../../shared/bus/nats/bus.ts';
 import { type Random, systemRandom } from '../../shared/runtime/random.ts';
 import { Broker } from '../sim/fakes/broker.ts';
 import { MemoryBus } from '../sim/fakes/bus.ts';

@@ -1,20 +1,20 @@
 import { rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import type { Endpoint, Etcd } from '../../services/agent/etcd.ts';
-import type { Enlisted } from '../../services/agent/machine.ts';
-import { chooseTool, Tools } from '../../services/agent/restore/system/tools.ts';
-import { diagnose } from '../../services/agent/system/diagnosis.ts';
-import { etcdArgs } from '../../services/agent/system/etcd-args.ts';
-import { EtcdClient } from '../../services/agent/system/etcd-client.ts';
+import { etcdArgs } from '../../services/agent/etcd/args.ts';
+import { EtcdClient } from '../../services/agent/etcd/client.ts';
+import { diagnose } from '../../services/agent/etcd/diagnosis.ts';
+import { chooseTool, Tools } from '../../services/agent/etcd/restore/tools.ts';
 import { type Placement, peerUrlOf } from '../../shared/contracts/address.ts';
+import type { Enlisted } from '../../shared/contracts/assignment.ts';
 import type { Login } from '../../shared/contracts/login.ts';
-import { versionOf } from '../matrix/programs.ts';
+import type { Endpoint, Etcd } from '../../shared/etcd/client.ts';
 import { contentsOf } from '../sim/fakes/data.ts';
 import { ModelEtcd } from '../sim/fakes/etcd.ts';
 import { SimHost } from '../sim/fakes/host.ts';
 import { machineOf } from '../sim/fakes/machine.ts';
 import { Network } from '../sim/fakes/network.ts';
 import { programs, type Site } from '../support/site.ts';
+import { versionOf } from '../tools/matrix/programs.ts';
 import { type Pace, realPace, type Simulation } from './sides.ts';
 
 export interface Running {

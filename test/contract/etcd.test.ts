@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { Verifier } from '../../shared/snapshots/verify.ts';
+import { Verifier } from '../../shared/etcd/snapshot-file.ts';
 import { REJECTED_FLAG } from '../sim/fakes/programs.ts';
 import { type EtcdLab, modelEtcd, realEtcd } from './etcd-labs.ts';
 import { answerTo, byRank, failureOf, formed, founders, type Member } from './members.ts';

@@ -1,9 +1,9 @@
 import { buffer } from 'node:stream/consumers';
-import { type Endpoint, EtcdError, orError } from '../../services/agent/etcd.ts';
-import type { Enlisted } from '../../services/agent/machine.ts';
 import { clientUrlOf, type Placement, peerUrlOf } from '../../shared/contracts/address.ts';
+import type { Enlisted } from '../../shared/contracts/assignment.ts';
 import type { RosterMember } from '../../shared/contracts/report.ts';
-import { clusterIdOf, founderIdOf } from '../../shared/domain/identity.ts';
+import { type Endpoint, EtcdError, orError } from '../../shared/etcd/client.ts';
+import { clusterIdOf, founderIdOf } from '../../shared/etcd/ids.ts';
 import type { EtcdLab, Running } from './etcd-labs.ts';
 
 const TOKEN = 'contract';

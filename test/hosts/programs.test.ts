@@ -2,7 +2,7 @@
 
 import { readFileSync } from 'node:fs';
 import { expect } from 'vitest';
-import { RELEASES } from '../../services/cli/binaries/release.ts';
+import { RELEASES } from '../../shared/binaries/release.ts';
 import { machinesAt, PACKAGE } from '../support/guide.ts';
 import { DEPOT, test } from '../support/machine.ts';
 import { fakeOf, publish, publishFakeEtcd } from '../support/mirror.ts';

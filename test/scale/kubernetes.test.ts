@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { shellQuote } from '../../services/cli/terminal.ts';
+import { shellQuote } from '../../shared/terminal/print.ts';
 import { example, outputOf, shellOn } from '../support/docs.ts';
 import { etcdRelease } from '../support/etcd-versions.ts';
 import { followersOf } from '../support/health.ts';

@@ -2,10 +2,10 @@
 
 import { describe, expect, test } from 'vitest';
 import { subjects } from '../../shared/contracts/subjects.ts';
-import { plan } from '../../shared/domain/plan/index.ts';
-import { refOf } from '../../shared/domain/state.ts';
-import { importSnapshot } from './day-two.ts';
+import { plan } from '../../shared/domain/engine/plan.ts';
+import { refOf } from '../../shared/domain/model/state.ts';
 import { SimHost } from './fakes/host.ts';
+import { importSnapshot } from './maintenance.ts';
 import { type Stage, story } from './scenarios.ts';
 import { stage } from './simulate.ts';
 import type { Substitutes } from './world.ts';

@@ -1,6 +1,6 @@
-import { DAY_TWO_FAULTS, DAY_TWO_WEIGHTS } from './day-two-faults.ts';
 import type { SimHost } from './fakes/host.ts';
 import { IDENTITY_FAULTS, IDENTITY_WEIGHTS, jumpClocks } from './identity-faults.ts';
+import { DAY_TWO_FAULTS, DAY_TWO_WEIGHTS } from './maintenance-faults.ts';
 import type { World } from './world.ts';
 
 /** What the faults have done that excuses something that would otherwise be a violation. */

@@ -3,9 +3,9 @@
 import { expect, test } from 'vitest';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { importSnapshot } from './day-two.ts';
 import { NEW, OLD, REJECTED_FLAG } from './fakes/programs.ts';
 import type { Nemesis } from './faults.ts';
+import { importSnapshot } from './maintenance.ts';
 import { story } from './scenarios.ts';
 import { World } from './world.ts';
 

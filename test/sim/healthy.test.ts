@@ -1,7 +1,7 @@
 // Operations that meet no fault: what an operator is shown meanwhile, and how often leadership moves.
 
 import { describe, expect, test } from 'vitest';
-import { plan } from '../../shared/domain/plan/index.ts';
+import { plan } from '../../shared/domain/engine/plan.ts';
 import { clusterView } from '../../shared/domain/views/cluster.ts';
 import { alarmsIn } from '../support/alarms.ts';
 import { NEW, OLD } from './fakes/programs.ts';

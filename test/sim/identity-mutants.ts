@@ -1,7 +1,7 @@
 // Agents that take their disks and their clocks at their word, as those of the first release did.
 
-import { EtcdError } from '../../services/agent/etcd.ts';
 import { BusError } from '../../shared/bus/bus.ts';
+import { EtcdError } from '../../shared/etcd/client.ts';
 import { overriding } from './mutants.ts';
 import type { Substitutes } from './world.ts';
 

@@ -1,8 +1,8 @@
 // Faulty parts, each of which puts one old failure back in from outside the product.
 
-import type { Etcd } from '../../services/agent/etcd.ts';
-import { plan } from '../../shared/domain/plan/index.ts';
-import { isWanted, refOf } from '../../shared/domain/state.ts';
+import { plan } from '../../shared/domain/engine/plan.ts';
+import { isWanted, refOf } from '../../shared/domain/model/state.ts';
+import type { Etcd } from '../../shared/etcd/client.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Substitutes } from './world.ts';
 

@@ -1,10 +1,10 @@
 import { hasCode, QuorateError } from '../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../shared/contracts/views.ts';
-import type { Receipt } from '../../shared/sdk/client.ts';
-import { anySchedule, dayTwoCommand, importSnapshot, type Theme } from './day-two.ts';
+import type { Receipt } from '../../shared/sdk/options.ts';
 import { MODEL_KEY } from './fakes/signer.ts';
 import { followHints } from './hints.ts';
 import { onLog } from './judges/truth.ts';
+import { anySchedule, dayTwoCommand, importSnapshot, type Theme } from './maintenance.ts';
 import type { World } from './world.ts';
 
 export interface Command {

@@ -1,7 +1,7 @@
 // The five failures that Quorate exists to end, and the step that the guard exists to stop, each as a short story
 // under all the judges. With the real parts they pass; `mutants.ts` has the parts that make each one fail.
 
-import type { Receipt } from '../../shared/sdk/client.ts';
+import type { Receipt } from '../../shared/sdk/options.ts';
 import { judgeOutcome } from './judges/outcome.ts';
 import { stage } from './simulate.ts';
 import type { Substitutes } from './world.ts';

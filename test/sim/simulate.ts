@@ -1,5 +1,4 @@
 import { watchCoverage } from './coverage.ts';
-import type { Theme } from './day-two.ts';
 import { Dice } from './fakes/dice.ts';
 import { NEW, OLD } from './fakes/programs.ts';
 import { Nemesis } from './faults.ts';
@@ -15,6 +14,7 @@ import { judgeRestores } from './judges/restore.ts';
 import { judgeRollouts } from './judges/rollout.ts';
 import { judgeSnapshots } from './judges/snapshots.ts';
 import { judgingVerdicts } from './judges/verdicts.ts';
+import type { Theme } from './maintenance.ts';
 import { Operator } from './operator.ts';
 import { type Substitutes, World } from './world.ts';
 

@@ -1,8 +1,8 @@
 // Random faults may miss a moment. This kills each service at each of its effects in each day-two operation, in turn.
 
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { importSnapshot } from './day-two.ts';
 import { NEW, OLD, REJECTED_FLAG } from './fakes/programs.ts';
+import { importSnapshot } from './maintenance.ts';
 import { type Stage, story } from './scenarios.ts';
 
 const HOSTS = ['a', 'b', 'c'];

@@ -1,13 +1,13 @@
 import { Agent } from '../../services/agent/agent.ts';
-import type { Etcd } from '../../services/agent/etcd.ts';
-import type { Machine } from '../../services/agent/machine.ts';
+import type { Machine } from '../../services/agent/ports.ts';
 import { startController } from '../../services/controller/controller.ts';
 import type { SnapshotStore } from '../../services/controller/snapshots/store.ts';
 import { startProjector } from '../../services/projector/projector.ts';
 import type { Bus } from '../../shared/bus/bus.ts';
+import type { Order } from '../../shared/contracts/certificates.ts';
 import type { Entry } from '../../shared/contracts/log.ts';
-import type { Order } from '../../shared/domain/decide/certificate.ts';
-import type { Planner } from '../../shared/domain/plan/index.ts';
+import type { Planner } from '../../shared/domain/engine/plan.ts';
+import type { Etcd } from '../../shared/etcd/client.ts';
 import { newAbortController } from '../../shared/runtime/abort.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { Quorate } from '../../shared/sdk/client.ts';

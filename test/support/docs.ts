@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { mkdir, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { shellQuote } from '../../services/cli/terminal.ts';
+import { shellQuote } from '../../shared/terminal/print.ts';
 import { CLI, programs, type Site } from './site.ts';
 
 /** The fenced block that follows `<!-- example: NAME -->` on a page. */

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { get } from 'node:https';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { TLS_FILES } from '../../services/agent/system/keyring.ts';
+import { TLS_FILES } from '../../services/agent/host/keyring.ts';
 
 /** The folders that hold agents' folders, of the sites that are open. */
 export const agentRoots = new Set<string>();

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { buildWithGo } from '../matrix/go.ts';
-import { folderFor, serversOf, versionOf } from '../matrix/programs.ts';
+import { buildWithGo } from '../tools/matrix/go.ts';
+import { folderFor, serversOf, versionOf } from '../tools/matrix/programs.ts';
 
 /** The newest release of each minor version that is maintained. */
 export const NEWEST = { '3.5': '3.5.37', '3.6': '3.6.18', '3.7': '3.7.5' };

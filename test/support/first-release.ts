@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { mkdir, rename } from 'node:fs/promises';
 import { join } from 'node:path';
-import { withScratch } from '../../services/cli/binaries/cache.ts';
-import { run } from '../../services/cli/binaries/run.ts';
-import { folderFor } from '../matrix/programs.ts';
+import { withScratch } from '../../shared/binaries/cache.ts';
+import { run } from '../../shared/binaries/run.ts';
+import { folderFor } from '../tools/matrix/programs.ts';
 
 /** The commit that was released as 0.1.0. */
 const COMMIT = 'ef67d12';

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { STREAM, subjects } from '../../shared/contracts/subjects.ts';
 import { processesWith } from '../../shared/runtime/processes.ts';
 import type { LoggedEvent } from '../../shared/sdk/index.ts';
-import { grantOf, hostName, plainClient, serverCredentials } from '../fleet/logins.ts';
+import { grantOf, hostName, plainClient, serverCredentials } from '../tools/fleet/logins.ts';
 import type { Child } from './process.ts';
 import type { Site } from './site.ts';
 import { until } from './until.ts';
@@ -16,7 +16,7 @@ const PATIENCE_MS = 180_000;
 export const clusterName = (index: number) => `c${String(index).padStart(4, '0')}`;
 export const hostsOf = (index: number) => [0, 1, 2].map((n) => hostName(3 * index + n));
 
-/** A real `quorate server` with clusters of three on the agents of `test/fleet`, and three hosts to spare. */
+/** A real `quorate server` with clusters of three on the agents of `test/tools/fleet`, and three hosts to spare. */
 export class ModelledFleet {
   readonly site: Site;
   readonly size: number;
@@ -36,7 +36,7 @@ export class ModelledFleet {
     return 3 * this.size + 3;
   }
 
-  /** Starts one of the programs of `test/fleet`. */
+  /** Starts one of the programs of `test/tools/fleet`. */
   async launch(command: string, ...args: (string | number)[]) {
     const child = this.site.spawn([
       process.execPath,

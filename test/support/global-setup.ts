@@ -1,4 +1,4 @@
-import { type Program, provide } from '../../services/cli/binaries/index.ts';
+import { type Program, provide } from '../../shared/binaries/index.ts';
 
 const VARIABLES: Record<Program, string> = {
   etcd: 'QUORATE_TEST_ETCD',

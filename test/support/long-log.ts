@@ -2,8 +2,8 @@ import { randomBytes } from 'node:crypto';
 import type { NatsConnection } from 'nats';
 import type { Entry } from '../../shared/contracts/log.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
-import { decisionOn } from '../../shared/domain/decide/decision.ts';
-import { DayTwoScene } from './day-two-scene.ts';
+import { decisionOn } from '../../shared/domain/engine/decision.ts';
+import { DayTwoScene } from './maintenance-scene.ts';
 
 export type Unlogged = Omit<Entry, 'seq'>;
 

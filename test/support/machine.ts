@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { copyFile, mkdir, readFile, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { shellQuote } from '../../services/cli/terminal.ts';
+import { shellQuote } from '../../shared/terminal/print.ts';
 import { outputOf } from './docs.ts';
 import { Network, whyNoNetwork } from './network.ts';
 import type { Child } from './process.ts';

@@ -2,8 +2,8 @@ import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Server } from '../../services/cli/binaries/programs.ts';
-import { assetFor } from '../../services/cli/binaries/release.ts';
+import type { Server } from '../../shared/binaries/programs.ts';
+import { assetFor } from '../../shared/binaries/release.ts';
 
 /** Puts the programs in the folder `built` under `mirror` as a release, laid out as on GitHub. Returns the archive. */
 export function publish(mirror: string, server: Server, version: string, built: string) {

@@ -1,16 +1,16 @@
-// The rows and columns of the table in test/unit/open-operations.test.ts, over the pure core.
+// The rows and columns of the table in test/unit/domain/engine/open-operations.test.ts, over the pure core.
 
-import { objectionToExport } from '../../services/controller/handover.ts';
+import { objectionToExport } from '../../services/controller/export.ts';
 import { HostCommands, parseHostCommand } from '../../shared/contracts/commands.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
-import { forget, issue } from '../../shared/domain/decide/certificate.ts';
-import { hostEventOf, objectionToForgetting } from '../../shared/domain/decide/host.ts';
-import { originOf } from '../../shared/domain/decide/index.ts';
-import { setLogin } from '../../shared/domain/decide/login.ts';
-import { unknownCluster } from '../../shared/domain/decide/request.ts';
-import { generationOf } from '../../shared/domain/state.ts';
-import { DayTwoScene, snapshotNamed } from './day-two-scene.ts';
+import { originOf } from '../../shared/domain/engine/decide.ts';
+import { unknownCluster } from '../../shared/domain/engine/request.ts';
+import { hostEventOf, objectionToForgetting } from '../../shared/domain/hosts/register.ts';
+import { generationOf } from '../../shared/domain/model/state.ts';
+import { forget, issue } from '../../shared/operations/certificates/commands.ts';
+import { setLogin } from '../../shared/operations/login/commands.ts';
+import { DayTwoScene, snapshotNamed } from './maintenance-scene.ts';
 
 type Send = (scene: DayTwoScene) => { ok: boolean; [more: string]: unknown };
 

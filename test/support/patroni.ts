@@ -2,10 +2,10 @@ import { existsSync, readdirSync } from 'node:fs';
 import { chmod, cp, mkdir, rename, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { stringify } from 'yaml';
-import { withScratch } from '../../services/cli/binaries/cache.ts';
-import { run } from '../../services/cli/binaries/run.ts';
-import { shellQuote } from '../../services/cli/terminal.ts';
-import { folderFor } from '../matrix/programs.ts';
+import { withScratch } from '../../shared/binaries/cache.ts';
+import { run } from '../../shared/binaries/run.ts';
+import { shellQuote } from '../../shared/terminal/print.ts';
+import { folderFor } from '../tools/matrix/programs.ts';
 import type { Site } from './site.ts';
 
 export const PATRONI_VERSION = '4.1.5';

@@ -4,7 +4,7 @@ import { createConnection, createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { connect as connectPlainly } from 'nats';
 import { connect } from '../../shared/sdk/index.ts';
-import { natsServerOf, versionOf } from '../matrix/programs.ts';
+import { natsServerOf, versionOf } from '../tools/matrix/programs.ts';
 import type { Site } from './site.ts';
 import { until } from './until.ts';
 

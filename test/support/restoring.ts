@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, rm, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { shellQuote } from '../../services/cli/terminal.ts';
 import { ifExists } from '../../shared/runtime/files.ts';
+import { shellQuote } from '../../shared/terminal/print.ts';
 import { etcd35 } from './etcd-versions.ts';
 import { type AgentSetup, programs, type Site } from './site.ts';
 import { until } from './until.ts';

@@ -3,15 +3,15 @@ import { parseClusterCommand, parseHostCommand } from '../../shared/contracts/co
 import type { Entry } from '../../shared/contracts/log.ts';
 import type { Observation, Report, RosterMember } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
-import { assess } from '../../shared/domain/assess.ts';
-import { assignmentsOf } from '../../shared/domain/assignments.ts';
-import { decisionOn } from '../../shared/domain/decide/decision.ts';
-import { decideIn, register } from '../../shared/domain/decide/host.ts';
-import { decide, originOf } from '../../shared/domain/decide/index.ts';
-import { Fleet } from '../../shared/domain/fleet.ts';
-import { plan } from '../../shared/domain/plan/index.ts';
-import { Reports } from '../../shared/domain/reports.ts';
-import { everyMemberOf } from '../../shared/domain/state.ts';
+import { assignmentsOf } from '../../shared/domain/engine/assignments.ts';
+import { decide, originOf } from '../../shared/domain/engine/decide.ts';
+import { decisionOn } from '../../shared/domain/engine/decision.ts';
+import { plan } from '../../shared/domain/engine/plan.ts';
+import { assess } from '../../shared/domain/health/assess.ts';
+import { decideIn, register } from '../../shared/domain/hosts/register.ts';
+import { Fleet } from '../../shared/domain/model/fleet.ts';
+import { Reports } from '../../shared/domain/model/reports.ts';
+import { everyMemberOf } from '../../shared/domain/model/state.ts';
 
 const WALL = new Date('2030-01-01T00:00:00Z');
 const LONG_MS = 60_000;

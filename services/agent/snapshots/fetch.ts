@@ -1,6 +1,6 @@
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
-import { download } from '../../../shared/snapshots/download.ts';
-import type { Surroundings } from '../surroundings.ts';
+import { download } from '../../../shared/transfer/download.ts';
+import type { Surroundings } from '../deps.ts';
 
 /**
  * The bytes of the snapshot that a founder starts from, through short outages. They are verified only once this has

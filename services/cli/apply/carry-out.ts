@@ -1,10 +1,10 @@
+import { type Change, diff, isRolling } from '../../../shared/apply/diff.ts';
+import { type Plan, type Session, send, viewOf } from '../../../shared/apply/plan.ts';
 import { hasCode, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
-import { list } from '../../../shared/domain/words.ts';
-import { follow } from '../follow.ts';
-import { inert, printAside, printWarnings } from '../terminal.ts';
-import { type Change, diff, isRolling } from './diff.ts';
-import { type Plan, type Session, send, viewOf } from './plan.ts';
+import { list } from '../../../shared/runtime/words.ts';
+import { follow } from '../../../shared/terminal/follow.ts';
+import { inert, printAside, printWarnings } from '../../../shared/terminal/print.ts';
 
 /** How far one cluster's plan has got. */
 export interface Run {

@@ -1,9 +1,9 @@
-import { count, list } from '../../../shared/domain/words.ts';
-import { type Colors, inert, toned } from '../terminal.ts';
-import { endpointLines, stepLines } from '../wording.ts';
+import type { Difference } from '../../../shared/apply/diff.ts';
+import type { Plan } from '../../../shared/apply/plan.ts';
+import { count, list } from '../../../shared/runtime/words.ts';
+import { type Colors, inert, toned } from '../../../shared/terminal/print.ts';
+import { endpointLines, stepLines } from '../output/wording.ts';
 import type { Run } from './carry-out.ts';
-import type { Difference } from './diff.ts';
-import type { Plan } from './plan.ts';
 
 export function actionOf({ view, changes, underWay }: Plan): 'form' | 'change' | 'follow' | 'none' {
   if (!view) return 'form';

@@ -1,8 +1,7 @@
 import { createReadStream } from 'node:fs';
-import { FILE_LIMITS } from '../../../shared/contracts/cluster-file.ts';
-import { errnoOf, messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
-import { UsageError } from '../exit.ts';
-import type { Source } from './read.ts';
+import { FILE_LIMITS } from '../../../shared/apply/cluster-file.ts';
+import type { Source } from '../../../shared/apply/read.ts';
+import { errnoOf, messageOf, QuorateError, UsageError } from '../../../shared/contracts/errors.ts';
 
 const CAUSES: Partial<Record<string, string>> = {
   ENOENT: 'there is no such file',

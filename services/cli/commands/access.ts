@@ -3,16 +3,21 @@ import { dirname, resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import { type Grant, type Hold, ROLES, type Role } from '../../../shared/contracts/access.ts';
 import { Address } from '../../../shared/contracts/address.ts';
-import { errnoOf, messageOf, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
+import {
+  errnoOf,
+  messageOf,
+  QuorateError,
+  type Reason,
+  UsageError,
+} from '../../../shared/contracts/errors.ts';
 import { Name } from '../../../shared/contracts/names.ts';
 import { heldForNewer } from '../../../shared/domain/access/newer.ts';
-import { someOf } from '../../../shared/domain/words.ts';
 import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
+import { someOf } from '../../../shared/runtime/words.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
-import { UsageError } from '../exit.ts';
+import { inert, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand, parsedBy, path } from '../flags.ts';
 import { withClient } from '../session.ts';
-import { inert, print, printJson, printWarnings, table } from '../terminal.ts';
 import { readmit } from './readmit.ts';
 
 interface GrantFlags extends ClientFlags {
@@ -156,5 +161,5 @@ export function access(program: Command): void {
       (text, earlier: string[] = []) => [...earlier, parsedBy(Address)(text)],
     )
     .option('--json', 'print the result as JSON')
-    .action(async (flags) => (await import('../hosting/outside-bus.ts')).printAccounts(flags));
+    .action(async (flags) => (await import('../../access/bus/outside-bus.ts')).printAccounts(flags));
 }

@@ -1,8 +1,16 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
-import { count } from '../../../shared/domain/words.ts';
-import { type AgentStatus, type MemberStatus, readAgentStatus } from '../../agent/system/status.ts';
-import { type Colors, colorsFor, inert, print, printJson, table, toned } from '../terminal.ts';
+import { count } from '../../../shared/runtime/words.ts';
+import {
+  type Colors,
+  colorsFor,
+  inert,
+  print,
+  printJson,
+  table,
+  toned,
+} from '../../../shared/terminal/print.ts';
+import { type AgentStatus, type MemberStatus, readAgentStatus } from '../../agent/host/status.ts';
 
 interface Flags {
   dir: string;

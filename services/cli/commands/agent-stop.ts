@@ -1,10 +1,10 @@
 import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
-import { identityIn } from '../../agent/system/agent-folder.ts';
-import type { StoppedMember } from '../../agent/system/stop.ts';
-import { stopMembers } from '../../agent/system/stop.ts';
-import { inert, print, printJson } from '../terminal.ts';
+import { inert, print, printJson } from '../../../shared/terminal/print.ts';
+import { identityIn } from '../../agent/host/agent-folder.ts';
+import type { StoppedMember } from '../../agent/host/stop.ts';
+import { stopMembers } from '../../agent/host/stop.ts';
 
 export function stoppedLine({
   cluster,

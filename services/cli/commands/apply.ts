@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { ApplyFlags } from '../apply/index.ts';
+import type { ApplyFlags } from '../apply/run.ts';
 import { allowDowntimeOption, awaitHostsOption, clientCommand, repeated, timeoutOption } from '../flags.ts';
 
 const EXAMPLE = `
@@ -25,4 +25,4 @@ export const apply = (program: Command) =>
     .addOption(timeoutOption())
     .addHelpText('after', EXAMPLE)
     // The YAML library would slow the start of every other command.
-    .action(async (flags: ApplyFlags) => (await import('../apply/index.ts')).runApply(flags));
+    .action(async (flags: ApplyFlags) => (await import('../apply/run.ts')).runApply(flags));

@@ -22,7 +22,7 @@ export function backup(program: Command): void {
       .option('--dir <folder>', "the server's folder (default: that of the server on this machine)", path)
       .option('--secret-file <file>', "the server's secret (default: where the server read it)", path)
       .option('--passphrase-file <file>', 'encrypt the backup with the passphrase in this file', path),
-  ).action(async (file, flags) => (await import('../backup/save.ts')).saveBackup(file, flags));
+  ).action(async (file, flags) => (await import('../../server/backup/save.ts')).saveBackup(file, flags));
   withBus(
     parent
       .command('restore')
@@ -38,5 +38,7 @@ export function backup(program: Command): void {
         'the nats-server program to run (default: the one on PATH, else one is fetched)',
         path,
       ),
-  ).action(async (file, flags) => (await import('../backup/restore.ts')).restoreBackup(file, flags));
+  ).action(async (file, flags) =>
+    (await import('../../server/backup/restore.ts')).restoreBackup(file, flags),
+  );
 }

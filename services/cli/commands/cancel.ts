@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
+import { inert } from '../../../shared/terminal/print.ts';
 import { runChange } from '../change.ts';
 import { type ChangeFlags, changeCommand } from '../flags.ts';
-import { inert } from '../terminal.ts';
 
 export const cancel = (program: Command) =>
   changeCommand(program, 'cancel <cluster>')

@@ -1,10 +1,10 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { HolderName } from '../../../shared/contracts/certificates.ts';
+import { inert, print, printJson, table } from '../../../shared/terminal/print.ts';
 import { keepCertificate } from '../certificate-files.ts';
 import { type ClientFlags, clientCommand, lifetime, parsedBy, path } from '../flags.ts';
 import { whoAmI, withClient } from '../session.ts';
-import { inert, print, printJson, table } from '../terminal.ts';
 
 const issue = (parent: Command) =>
   clientCommand(parent, 'issue <cluster>')

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { messageOf } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
+import { inert, print, printJson } from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
 import { withClient } from '../session.ts';
-import { inert, print, printJson } from '../terminal.ts';
 
 /** The states of a monitoring plugin. Each exits with its place in this list. */
 export const CHECK_STATES = ['OK', 'WARNING', 'CRITICAL', 'UNKNOWN'] as const;

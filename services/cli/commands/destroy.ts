@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
+import { UsageError } from '../../../shared/contracts/errors.ts';
 import { runChange } from '../change.ts';
-import { UsageError } from '../exit.ts';
 import { type ChangeFlags, changeCommand } from '../flags.ts';
 
 export const destroy = (program: Command) =>

@@ -13,4 +13,4 @@ export const dev = (program: Command) =>
     .option('--dir <folder>', 'where it keeps everything (default: ~/.local/state/quorate/dev)', path)
     .option('--once', 'stop after writing and reading a key')
     .option('--json', 'print the result as JSON')
-    .action(async (flags) => (await import('../hosting/dev.ts')).runDev(flags));
+    .action(async (flags) => (await import('../../server/dev.ts')).runDev(flags));

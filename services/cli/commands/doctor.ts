@@ -1,17 +1,25 @@
 import type { Command } from 'commander';
 import type { Finding } from '../../../shared/contracts/doctor.ts';
 import { hasCode, QuorateError } from '../../../shared/contracts/errors.ts';
-import { count } from '../../../shared/domain/words.ts';
+import { interruption } from '../../../shared/runtime/signals.ts';
+import { count } from '../../../shared/runtime/words.ts';
 import { Quorate } from '../../../shared/sdk/client.ts';
 import { connectBus } from '../../../shared/sdk/connect.ts';
+import {
+  type Colors,
+  colorsFor,
+  inert,
+  print,
+  printJson,
+  reasonLines,
+  table,
+} from '../../../shared/terminal/print.ts';
 import { examineBus } from '../doctor/bus.ts';
 import { examineClusters } from '../doctor/clusters.ts';
 import { distinct } from '../doctor/findings.ts';
 import { examineHosts } from '../doctor/hosts.ts';
 import { EXIT } from '../exit.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
-import { interruption } from '../session.ts';
-import { type Colors, colorsFor, inert, print, printJson, reasonLines, table } from '../terminal.ts';
 
 const TITLES: Record<Finding['area'], string> = {
   'control-plane': 'Control plane',

@@ -5,10 +5,10 @@ import type { ClusterView } from '../../../shared/contracts/views.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { endpointsOf } from '../../../shared/sdk/etcd.ts';
 import { stateFolder } from '../../../shared/sdk/local.ts';
+import { print, printJson, shellQuote } from '../../../shared/terminal/print.ts';
 import { keepCertificate } from '../certificate-files.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
 import { withClient } from '../session.ts';
-import { print, printJson, shellQuote } from '../terminal.ts';
 
 /** A certificate cannot be taken back, so a person's is short. Each `env` renews it when due. */
 const TTL_MS = 7 * 24 * 60 * 60 * 1000;

@@ -3,12 +3,12 @@ import type { Command } from 'commander';
 import { hasCode, type QuorateError } from '../../../shared/contracts/errors.ts';
 import type { LoggedEvent } from '../../../shared/contracts/log.ts';
 import type { Rollout } from '../../../shared/contracts/rollout.ts';
-import { bytes, list } from '../../../shared/domain/words.ts';
+import { bytes, list } from '../../../shared/runtime/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
+import { inert, isLive, jsonLine, printWarnings } from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand, wholeNumber } from '../flags.ts';
+import { scheduleText, settingsText } from '../output/wording.ts';
 import { withClient } from '../session.ts';
-import { inert, isLive, jsonLine, printWarnings } from '../terminal.ts';
-import { scheduleText, settingsText } from '../wording.ts';
 
 function termsOf({ kind, version, compact, tuning }: Rollout): string {
   if (version !== undefined) return `${kind} to ${version}`;

@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
-import type { CommandBody } from '../../../shared/sdk/client.ts';
+import { doubtsAboutSet } from '../../../shared/apply/doubtful-settings.ts';
+import type { CommandBody } from '../../../shared/sdk/options.ts';
 import { runChange } from '../change.ts';
-import { doubtsAboutSet } from '../doubtful-settings.ts';
 import {
   acceptRewindOption,
   awaitHostsOption,

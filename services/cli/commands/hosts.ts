@@ -1,11 +1,19 @@
 import type { Command } from 'commander';
 import { ALL_CAPABILITIES, FIRST_RELEASE } from '../../../shared/contracts/capabilities.ts';
 import type { HostView } from '../../../shared/contracts/views.ts';
-import { objectionToAgents } from '../../../shared/domain/capabilities.ts';
+import { objectionToAgents } from '../../../shared/domain/engine/capabilities.ts';
+import {
+  colorsFor,
+  inert,
+  print,
+  printJson,
+  printWarnings,
+  table,
+  toned,
+} from '../../../shared/terminal/print.ts';
 import { runChange } from '../change.ts';
 import { type ChangeFlags, type ClientFlags, changeCommand, clientCommand } from '../flags.ts';
 import { withClient } from '../session.ts';
-import { colorsFor, inert, print, printJson, printWarnings, table, toned } from '../terminal.ts';
 
 /** Agents of one release can do the same, so that is said once for each. */
 function capabilityLines(views: HostView[]): string[] {

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { ROOT_USER } from '../../../shared/contracts/certificates.ts';
+import { UsageError } from '../../../shared/contracts/errors.ts';
 import { UserName } from '../../../shared/contracts/login.ts';
 import { parseValue, quote } from '../../../shared/contracts/parse.ts';
 import { runChange } from '../change.ts';
-import { UsageError } from '../exit.ts';
 import { type ChangeFlags, changeCommand, path } from '../flags.ts';
 import { readPassword } from '../password.ts';
 

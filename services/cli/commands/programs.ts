@@ -1,14 +1,15 @@
 import { resolve } from 'node:path';
 import { Argument, type Command, InvalidArgumentError } from 'commander';
-import { installRelease } from '../binaries/install.ts';
-import type { Server } from '../binaries/programs.ts';
-import { RELEASES } from '../binaries/release.ts';
-import { describe } from '../binaries/source.ts';
-import { whyUnsupported } from '../binaries/support.ts';
-import { versionIn, versionOf } from '../binaries/version.ts';
-import { EXIT, UsageError } from '../exit.ts';
+import { installRelease } from '../../../shared/binaries/install.ts';
+import type { Server } from '../../../shared/binaries/programs.ts';
+import { RELEASES } from '../../../shared/binaries/release.ts';
+import { describe } from '../../../shared/binaries/source.ts';
+import { whyUnsupported } from '../../../shared/binaries/support.ts';
+import { versionIn, versionOf } from '../../../shared/binaries/version.ts';
+import { UsageError } from '../../../shared/contracts/errors.ts';
+import { inert, print, printAside, printJson } from '../../../shared/terminal/print.ts';
+import { EXIT } from '../exit.ts';
 import { path } from '../flags.ts';
-import { inert, print, printAside, printJson } from '../terminal.ts';
 
 const serverArgument = () => new Argument('<program>').choices(Object.keys(RELEASES));
 

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
-import { someOf } from '../../../shared/domain/words.ts';
+import { UsageError } from '../../../shared/contracts/errors.ts';
+import { someOf } from '../../../shared/runtime/words.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
-import { UsageError } from '../exit.ts';
+import { print, printJson, printWarnings } from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand, commaList, paths } from '../flags.ts';
 import { withClient } from '../session.ts';
-import { print, printJson, printWarnings } from '../terminal.ts';
 
 interface Flags extends ClientFlags {
   all?: boolean;

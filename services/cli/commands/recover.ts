@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
+import { DetailedError } from '../../../shared/contracts/errors.ts';
+import { printWarnings } from '../../../shared/terminal/print.ts';
 import { runChange } from '../change.ts';
-import { DetailedError } from '../exit.ts';
 import { acceptRewindOption, type ChangeFlags, changeCommand } from '../flags.ts';
-import { printWarnings } from '../terminal.ts';
 
 interface Flags extends ChangeFlags {
   from?: string;

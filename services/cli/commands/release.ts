@@ -3,14 +3,15 @@ import type { Command } from 'commander';
 import { YEAR_MS } from '../../../shared/contracts/certificates.ts';
 import { hasCode } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
-import { list } from '../../../shared/domain/words.ts';
-import type { CallOptions, Quorate } from '../../../shared/sdk/client.ts';
+import { list } from '../../../shared/runtime/words.ts';
+import type { Quorate } from '../../../shared/sdk/client.ts';
+import type { CallOptions } from '../../../shared/sdk/options.ts';
+import { inert, printAside, printWarnings } from '../../../shared/terminal/print.ts';
 import { runChange } from '../change.ts';
 import { type ChangeFlags, changeCommand, lifetime, path } from '../flags.ts';
+import { papersOf } from '../release/files.ts';
 import { checkLifetime, checkWritable, fill, type Written, writtenIn } from '../release/folder.ts';
-import { papersOf } from '../release/papers.ts';
 import { whoAmI } from '../session.ts';
-import { inert, printAside, printWarnings } from '../terminal.ts';
 
 interface Flags extends ChangeFlags {
   out: string;

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
+import { doubtsAboutSet } from '../../../shared/apply/doubtful-settings.ts';
 import { runChange } from '../change.ts';
-import { doubtsAboutSet } from '../doubtful-settings.ts';
 import {
   allowDowntimeOption,
   type ChangeFlags,

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
+import { UsageError } from '../../../shared/contracts/errors.ts';
 import type { OperationView } from '../../../shared/contracts/views.ts';
-import { list } from '../../../shared/domain/words.ts';
+import { list } from '../../../shared/runtime/words.ts';
 import { runChange } from '../change.ts';
-import { UsageError } from '../exit.ts';
 import { acceptRewindOption, type ChangeFlags, changeCommand, commaList, path } from '../flags.ts';
 import { sendFrom, sourceOf } from '../snapshot-source.ts';
 

@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import { Address } from '../../../shared/contracts/address.ts';
+import { ListenAddress } from '../../../shared/contracts/listen.ts';
 import { credentialsOption, natsOption, parsedBy, path } from '../flags.ts';
-import { ListenAddress } from '../hosting/listen.ts';
 import { withHttpOptions } from '../http-flags.ts';
 
 export const server = (program: Command) =>
@@ -62,7 +62,7 @@ export const server = (program: Command) =>
           : [];
       // Controllers and projectors may share one file of variables.
       if (flags.only === 'controller') inherited.push(...given(['http'], 'env'));
-      await (await import('../hosting/server.ts')).runServer({
+      await (await import('../../server/server.ts')).runServer({
         ...flags,
         ...Object.fromEntries(inherited.map((flag) => [flag, undefined])),
       });

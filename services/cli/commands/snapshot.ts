@@ -1,13 +1,16 @@
 import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError } from 'commander';
+import { UsageError } from '../../../shared/contracts/errors.ts';
 import { Name } from '../../../shared/contracts/names.ts';
 import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
-import { bytes } from '../../../shared/domain/words.ts';
+import { bytes } from '../../../shared/runtime/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { checkDestination } from '../../../shared/sdk/snapshot-files.ts';
 import { savedBy } from '../../../shared/sdk/snapshots.ts';
+import { follow } from '../../../shared/terminal/follow.ts';
+import { inert, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
+import { transferProgress } from '../../../shared/terminal/progress.ts';
 import { runChange } from '../change.ts';
-import { UsageError } from '../exit.ts';
 import {
   type ChangeFlags,
   type ClientFlags,
@@ -17,11 +20,8 @@ import {
   parsedBy,
   wholeNumber,
 } from '../flags.ts';
-import { follow } from '../follow.ts';
-import { transferProgress } from '../progress.ts';
+import { scheduleText } from '../output/wording.ts';
 import { whoAmI, withClient } from '../session.ts';
-import { inert, print, printJson, printWarnings, table } from '../terminal.ts';
-import { scheduleText } from '../wording.ts';
 
 interface OutFlags {
   out?: string;

@@ -1,14 +1,23 @@
 import type { Command } from 'commander';
 import ms from 'ms';
+import { UsageError } from '../../../shared/contracts/errors.ts';
 import type { At, PastClusterView } from '../../../shared/contracts/queries.ts';
 import type { ClusterView, MemberView } from '../../../shared/contracts/views.ts';
-import { bytes, list } from '../../../shared/domain/words.ts';
-import { UsageError } from '../exit.ts';
+import { bytes, list } from '../../../shared/runtime/words.ts';
+import {
+  type Colors,
+  colorsFor,
+  inert,
+  print,
+  printJson,
+  reasonLines,
+  table,
+  toned,
+} from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
 import { momentOf } from '../moment.ts';
+import { scheduleText, settingsText } from '../output/wording.ts';
 import { withClient } from '../session.ts';
-import { type Colors, colorsFor, inert, print, printJson, reasonLines, table, toned } from '../terminal.ts';
-import { scheduleText, settingsText } from '../wording.ts';
 
 function rolesOf(member: MemberView, leader: string | null): string {
   const roles = {
@@ -141,7 +150,7 @@ export const status = (program: Command) =>
             ? quorate.clusters({ signal })
             : quorate.cluster(cluster, { signal })));
         // The YAML library would slow the start of every other command.
-        if (flags.spec) return (await import('../apply/spec.ts')).printSpec(result, flags.json);
+        if (flags.spec) return (await import('../apply/print-spec.ts')).printSpec(result, flags.json);
         if (flags.json) return printJson(result);
         const colors = colorsFor(process.stdout);
         if (past) print(...pastLines(past, colors));

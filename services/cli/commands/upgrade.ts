@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
+import { inert } from '../../../shared/terminal/print.ts';
 import { runChange } from '../change.ts';
 import { allowDowntimeOption, type ChangeFlags, changeCommand } from '../flags.ts';
-import { inert } from '../terminal.ts';
 
 const versionCommand = (verb: 'upgrade' | 'downgrade', target: string) => (program: Command) =>
   changeCommand(program, `${verb} <cluster>`)

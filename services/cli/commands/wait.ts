@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { Condition } from '../../../shared/contracts/conditions.ts';
+import { print, printJson } from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand, parsedBy, timeoutOption } from '../flags.ts';
 import { withClient } from '../session.ts';
-import { print, printJson } from '../terminal.ts';
 
 const CONDITIONS = `
 Conditions:

@@ -2,7 +2,7 @@ import type { Finding } from '../../../shared/contracts/doctor.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { accessHeld, heldIn } from '../../../shared/domain/access/holds.ts';
 import { heldForNewer } from '../../../shared/domain/access/newer.ts';
-import { count } from '../../../shared/domain/words.ts';
+import { count } from '../../../shared/runtime/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 
 /** A finding only while names are held, which is then why their agents are silent. */

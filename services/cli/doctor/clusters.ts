@@ -1,7 +1,7 @@
 import type { Finding } from '../../../shared/contracts/doctor.ts';
 import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
-import { doubtsAboutRelease } from '../../../shared/domain/versions.ts';
+import { doubtsAboutRelease } from '../../../shared/etcd/choose-version.ts';
 import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { distinct, examineEach } from './findings.ts';

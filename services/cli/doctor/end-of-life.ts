@@ -1,8 +1,8 @@
+import { endOfNode, isNatsPastItsEnd, OLDEST_MAINTAINED_NATS } from '../../../shared/binaries/support.ts';
 import type { Finding } from '../../../shared/contracts/doctor.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { HostView } from '../../../shared/contracts/views.ts';
-import { list, someOf } from '../../../shared/domain/words.ts';
-import { endOfNode, isNatsPastItsEnd, OLDEST_MAINTAINED_NATS } from '../binaries/support.ts';
+import { list, someOf } from '../../../shared/runtime/words.ts';
 
 /** For the versions of the bus's servers. */
 export const notesOnNats = (versions: string[]): Reason[] =>

@@ -7,11 +7,11 @@ import { parseBody } from '../../../shared/contracts/parse.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { HostView } from '../../../shared/contracts/views.ts';
-import { objectionToAgents } from '../../../shared/domain/capabilities.ts';
-import { toolSuits } from '../../../shared/domain/releases.ts';
-import { installToolFor } from '../../../shared/domain/versions.ts';
-import { agentSilent } from '../../../shared/domain/views/explain.ts';
-import { list } from '../../../shared/domain/words.ts';
+import { objectionToAgents } from '../../../shared/domain/engine/capabilities.ts';
+import { agentSilent } from '../../../shared/domain/health/explain.ts';
+import { installToolFor } from '../../../shared/etcd/choose-version.ts';
+import { toolSuits } from '../../../shared/etcd/releases.ts';
+import { list } from '../../../shared/runtime/words.ts';
 import { examineEach } from './findings.ts';
 
 async function checkUp({ name, address, ports }: HostView, bus: Bus): Promise<Reason[]> {

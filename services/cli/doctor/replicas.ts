@@ -1,15 +1,15 @@
-import { type Greeting, OWN_BUS } from '../../../shared/bus/nats-greeting.ts';
-import { accessStale, type BusNode } from '../../../shared/bus/nats-nodes.ts';
+import { accessStale, type BusNode } from '../../../shared/bus/nats/nodes.ts';
 import {
   doubtAbout,
   isSafeToReplicate,
   type Replica,
   type Replication,
   replicasUnsafe,
-} from '../../../shared/bus/nats-replicas.ts';
+} from '../../../shared/bus/nats/replicas.ts';
+import { type Greeting, OWN_BUS } from '../../../shared/bus/nats/server-info.ts';
 import type { Finding } from '../../../shared/contracts/doctor.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
-import { count } from '../../../shared/domain/words.ts';
+import { count } from '../../../shared/runtime/words.ts';
 
 function faultOf({ name, state, lag }: Replica): Reason[] {
   if (state === 'offline') {

@@ -1,7 +1,7 @@
 // etcd's configuration file is not its flags with colons. Keys that it does not know are ignored without a word,
 // values are typed, and a few defaults differ. The keys are the JSON names of etcd's `embed.Config`.
 
-import { goBoolean, goDurationNs, goInteger } from '../../../shared/contracts/go-values.ts';
+import { goBoolean, goDurationNs, goInteger } from '../../../shared/etcd/go-values.ts';
 
 type Value = string | bigint | boolean | string[];
 interface Tree {

@@ -13,7 +13,7 @@ import {
   writeJson,
 } from '../../../shared/runtime/files.ts';
 import { lockFolder } from '../../../shared/runtime/lock.ts';
-import type { Files } from './papers.ts';
+import type { Files } from './files.ts';
 
 const MANIFEST = 'release.json';
 

@@ -1,7 +1,7 @@
 import type { Handover } from '../../../shared/contracts/handover.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
-import { list } from '../../../shared/domain/words.ts';
-import { inert, shellQuote } from '../terminal.ts';
+import { list } from '../../../shared/runtime/words.ts';
+import { inert, shellQuote } from '../../../shared/terminal/print.ts';
 import { CONFIG_FILE, homeOf, SWITCH_FILE, unitNameOf } from './service.ts';
 
 /** When the first of the certificates that the agents left behind expires. */

@@ -1,5 +1,5 @@
 import type { Installation } from '../../../shared/contracts/handover.ts';
-import { inert, shellQuote } from '../terminal.ts';
+import { inert, shellQuote } from '../../../shared/terminal/print.ts';
 
 export const CONFIG_FILE = 'etcd.yaml';
 export const SWITCH_FILE = 'switch.sh';

@@ -2,9 +2,9 @@ import type { ClusterCommand } from '../../../shared/contracts/commands.ts';
 import { hasCode, type Reason, type Refusal } from '../../../shared/contracts/errors.ts';
 import type { Decision } from '../../../shared/contracts/events.ts';
 import { type Snapshot, unknownSnapshot } from '../../../shared/contracts/snapshots.ts';
-import type { Outcome } from '../../../shared/domain/decide/operation.ts';
-import { recoveryNeeds } from '../../../shared/domain/recovery-room.ts';
-import type { World } from '../../../shared/domain/world.ts';
+import type { Outcome } from '../../../shared/domain/engine/open-operation.ts';
+import type { World } from '../../../shared/domain/model/planner-input.ts';
+import { recoveryNeeds } from '../../../shared/operations/recover/room.ts';
 import type { SnapshotStore } from './store.ts';
 
 /** A recovery stops its survivor first, so whatever is known to hold up the rest must refuse it beforehand. */

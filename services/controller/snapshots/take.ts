@@ -3,12 +3,13 @@ import type { Snapshot, SnapshotOrder } from '../../../shared/contracts/snapshot
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Outlook, TakeOpened, type TakeRequest } from '../../../shared/contracts/transfer.ts';
-import { assess, type Seen } from '../../../shared/domain/assess.ts';
-import { hasCorruptAlarm, mismatchesOf } from '../../../shared/domain/integrity.ts';
-import { type Cluster, isWanted } from '../../../shared/domain/state.ts';
-import { bytes } from '../../../shared/domain/words.ts';
-import type { World } from '../../../shared/domain/world.ts';
-import { ask, type Line, type Peer, pull } from '../../../shared/snapshots/chunks.ts';
+import { assess } from '../../../shared/domain/health/assess.ts';
+import type { Seen } from '../../../shared/domain/health/assessment.ts';
+import { hasCorruptAlarm, mismatchesOf } from '../../../shared/domain/health/integrity.ts';
+import type { World } from '../../../shared/domain/model/planner-input.ts';
+import { type Cluster, isWanted } from '../../../shared/domain/model/state.ts';
+import { bytes } from '../../../shared/runtime/words.ts';
+import { ask, type Line, type Peer, pull } from '../../../shared/transfer/chunks.ts';
 import type { SnapshotStore } from './store.ts';
 
 /** The run of an agent that is asked for a snapshot, and the member that it takes it from. */

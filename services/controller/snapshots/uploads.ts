@@ -4,9 +4,9 @@ import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { quote } from '../../../shared/contracts/parse.ts';
 import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
 import { TRANSFER } from '../../../shared/contracts/transfer.ts';
-import { nextSerial } from '../../../shared/domain/snapshot-order.ts';
-import { uploadIdOf } from '../../../shared/snapshots/verify.ts';
-import type { Workshop } from './locker.ts';
+import { nextSerial } from '../../../shared/domain/model/snapshot-order.ts';
+import { uploadIdOf } from '../../../shared/etcd/snapshot-file.ts';
+import type { Workshop } from './cluster-snapshots.ts';
 import type { Draft } from './store.ts';
 
 interface Upload {

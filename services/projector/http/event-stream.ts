@@ -4,7 +4,7 @@ import { BusError } from '../../../shared/bus/bus.ts';
 import { QuorateError, refuse } from '../../../shared/contracts/errors.ts';
 import type { LoggedEvent } from '../../../shared/contracts/log.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import type { Fleet } from '../../../shared/domain/fleet.ts';
+import type { Fleet } from '../../../shared/domain/model/fleet.ts';
 import { type Clock, sleep } from '../../../shared/runtime/clock.ts';
 import type { Projection } from '../projector.ts';
 import { HTTP_LIMITS, HTTP_TIMING } from './limits.ts';

@@ -1,9 +1,9 @@
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
 import { BusError } from '../../../shared/bus/bus.ts';
-import type { Mirror } from '../../../shared/bus/mirror.ts';
 import { QuorateError, type Reason, type Refusal, refuse } from '../../../shared/contracts/errors.ts';
 import { parseValue } from '../../../shared/contracts/parse.ts';
+import type { Mirror } from '../../../shared/state/state-cache.ts';
 import { HTTP_TIMING } from './limits.ts';
 
 /** Any other reason says that the answer cannot be had now: 503. */

@@ -1,8 +1,8 @@
-import type { Mirror } from '../../../shared/bus/mirror.ts';
 import type { FleetUpdate } from '../../../shared/contracts/queries.ts';
 import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import type { Mirror } from '../../../shared/state/state-cache.ts';
 import { allClusters, allHosts, restAfter } from '../lists.ts';
 import { HTTP_TIMING } from './limits.ts';
 import { becomesCurrent } from './replies.ts';

@@ -1,7 +1,6 @@
 import type { AccessCommand, AccessEvent, Caller, Grant } from '../../contracts/access.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
-import { LOG_VERSION } from '../../contracts/events.ts';
-import { CONTROLLER } from '../decide/decision.ts';
+import { CONTROLLER, LOG_VERSION } from '../../contracts/events.ts';
 import { heldForNewer } from './newer.ts';
 
 /** The name of the operator that a server makes by itself, and whose file it keeps in its folder. */

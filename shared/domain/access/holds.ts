@@ -1,7 +1,7 @@
 import type { Caller, FileId, Grant } from '../../contracts/access.ts';
 import type { Reason } from '../../contracts/errors.ts';
-import type { Fleet } from '../fleet.ts';
-import { someOf } from '../words.ts';
+import { someOf } from '../../runtime/words.ts';
+import type { Fleet } from '../model/fleet.ts';
 import { compareFile, fileOf, seriesOf } from './files.ts';
 import { type Grants, missingOperator, type Stamp } from './grants.ts';
 import { accessNewer } from './newer.ts';

@@ -1,6 +1,6 @@
 import type { Grant } from '../../contracts/access.ts';
 import type { Reason } from '../../contracts/errors.ts';
-import { someOf } from '../words.ts';
+import { someOf } from '../../runtime/words.ts';
 
 /** Why these names are let in by no file, although they may have been granted one. */
 export function accessNewer(names: string[], unknown: string[]): Reason {

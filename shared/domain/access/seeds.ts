@@ -1,4 +1,4 @@
-import { type Cluster, isWanted } from '../state.ts';
+import { type Cluster, isWanted } from '../model/state.ts';
 
 /** The snapshots that founders have yet to start from, each with the hosts of those founders. */
 export function seedsInUse(cluster: Cluster | undefined): { id: string; hosts: string[] }[] {

@@ -1,10 +1,10 @@
 import { clientUrlOf } from '../../contracts/address.ts';
 import type { ClusterView } from '../../contracts/views.ts';
 import { withHold } from '../access/holds.ts';
-import type { Assessment, Seen } from '../assess.ts';
-import { remembered } from '../certificates.ts';
-import { type Cluster, isWanted, wantedHosts } from '../state.ts';
-import { censusOf, isSettled, verdictOf } from '../verdict.ts';
+import type { Assessment, Seen } from '../health/assessment.ts';
+import { censusOf, isSettled, verdictOf } from '../health/verdict.ts';
+import { remembered } from '../model/certificates.ts';
+import { type Cluster, isWanted, wantedHosts } from '../model/state.ts';
 import { memberView } from './member.ts';
 import { distinct, foreseenPlan, summaryOf } from './operation.ts';
 import { snapshotsView } from './snapshots.ts';

@@ -1,8 +1,8 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { HostView } from '../../contracts/views.ts';
-import { logBehind } from '../halt.ts';
-import type { Host } from '../state.ts';
-import type { World } from '../world.ts';
+import { logBehind } from '../health/halt.ts';
+import type { World } from '../model/planner-input.ts';
+import type { Host } from '../model/state.ts';
 import { hostWarnings } from './warnings.ts';
 
 /** Members that have left their clusters, and whose etcd this host's agent has never said that it stopped. */

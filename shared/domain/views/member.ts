@@ -1,9 +1,9 @@
 import { clientUrlOf, peerUrlOf } from '../../contracts/address.ts';
 import type { MemberView } from '../../contracts/views.ts';
 import { withHold } from '../access/holds.ts';
-import type { Assessment, Seen } from '../assess.ts';
-import { isWanted, type Member } from '../state.ts';
-import { explain, faultOf } from './explain.ts';
+import type { Assessment, Seen } from '../health/assessment.ts';
+import { explain, faultOf } from '../health/explain.ts';
+import { isWanted, type Member } from '../model/state.ts';
 
 /** What the log alone says of a member. */
 export function loggedView(member: Member): Omit<MemberView, 'health'> {

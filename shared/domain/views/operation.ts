@@ -1,15 +1,16 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { OperationSummary, OperationView } from '../../contracts/views.ts';
 import { withHold } from '../access/holds.ts';
-import { type Assessment, assess } from '../assess.ts';
-import { outdatedAgents } from '../capabilities.ts';
-import { otherPorts } from '../decide/port-notes.ts';
-import { testimonyOf } from '../evidence.ts';
-import { holds } from '../goals.ts';
-import { type Plan, plan } from '../plan/index.ts';
-import { type Cluster, type Departed, isWanted, type Operation, operationsOf } from '../state.ts';
-import type { World } from '../world.ts';
-import { explainGoal, faultOf } from './explain.ts';
+import { outdatedAgents } from '../engine/capabilities.ts';
+import { holds } from '../engine/goals.ts';
+import { type Plan, plan } from '../engine/plan.ts';
+import { otherPorts } from '../engine/port-notes.ts';
+import { assess } from '../health/assess.ts';
+import type { Assessment } from '../health/assessment.ts';
+import { testimonyOf } from '../health/evidence.ts';
+import { explainGoal, faultOf } from '../health/explain.ts';
+import type { World } from '../model/planner-input.ts';
+import { type Cluster, type Departed, isWanted, type Operation, operationsOf } from '../model/state.ts';
 import { loggedView, memberView } from './member.ts';
 import { explainTask } from './tasks.ts';
 

@@ -1,11 +1,11 @@
 import type { Health } from '../../contracts/events.ts';
 import { type Entry, flatten, timeOf } from '../../contracts/log.ts';
 import type { PastClusterView } from '../../contracts/queries.ts';
-import { assess } from '../assess.ts';
-import { Fleet } from '../fleet.ts';
-import { type Cluster, isWanted } from '../state.ts';
-import { isSettled } from '../verdict.ts';
-import type { World } from '../world.ts';
+import { assess } from '../health/assess.ts';
+import { isSettled } from '../health/verdict.ts';
+import { Fleet } from '../model/fleet.ts';
+import type { World } from '../model/planner-input.ts';
+import { type Cluster, isWanted } from '../model/state.ts';
 import { clusterView } from './cluster.ts';
 
 const AVAILABLE: Record<Health, boolean | null> = {

@@ -1,8 +1,8 @@
 import type { Reason } from '../../contracts/errors.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import type { ClusterView } from '../../contracts/views.ts';
-import type { Assessment } from '../assess.ts';
-import { ageByDate, beginningOf, isOverdue, scheduleOf } from '../snapshot-schedule.ts';
+import type { Assessment } from '../health/assessment.ts';
+import { ageByDate, beginningOf, isOverdue, scheduleOf } from '../model/snapshot-schedule.ts';
 
 type Subject = Pick<Assessment, 'cluster' | 'world'>;
 

@@ -2,14 +2,14 @@ import type { Reason } from '../../contracts/errors.ts';
 import { minorOf } from '../../contracts/settings.ts';
 import type { Seed, SnapshotOrder } from '../../contracts/snapshots.ts';
 import type { Goal, MemberGoal } from '../../contracts/steps.ts';
-import type { Assessment } from '../assess.ts';
-import { hasLeftItsVersion } from '../assignments.ts';
-import { hostDrained } from '../decide/request.ts';
-import { testimonyOf } from '../evidence.ts';
-import { goalsOfRestored, holds } from '../goals.ts';
-import { isWanted, type Member, type RolloutState, type Successor, sameSettings } from '../state.ts';
-import { BY_ITSELF, list } from '../words.ts';
-import { agentSilent, assignmentPending, explain, explainGoal, restoring } from './explain.ts';
+import { BY_ITSELF, list } from '../../runtime/words.ts';
+import { hasLeftItsVersion } from '../engine/assignments.ts';
+import { goalsOfRestored, holds } from '../engine/goals.ts';
+import { hostDrained } from '../engine/request.ts';
+import type { Assessment } from '../health/assessment.ts';
+import { testimonyOf } from '../health/evidence.ts';
+import { agentSilent, assignmentPending, explain, explainGoal, restoring } from '../health/explain.ts';
+import { isWanted, type Member, type RolloutState, type Successor, sameSettings } from '../model/state.ts';
 
 function explainOrder({ id, salvage }: SnapshotOrder, { cluster, world }: Assessment): Reason {
   const shelf = world.shelf(cluster.name);

@@ -1,6 +1,6 @@
-import { EtcdError, type LoginSource } from '../../../services/agent/etcd.ts';
-import { denialOf } from '../../../services/agent/login.ts';
+import { denialOf } from '../../../services/agent/member/login.ts';
 import type { Login, LoginVerdict } from '../../../shared/contracts/login.ts';
+import { EtcdError, type LoginSource } from '../../../shared/etcd/client.ts';
 
 /** Whether this version asks for a user even for its status. */
 export const guardsStatus = (version: string) =>

@@ -1,4 +1,4 @@
-import type { CheckpointStore } from '../../../shared/bus/checkpoints.ts';
+import type { CheckpointStore } from '../../../shared/state/checkpoints.ts';
 
 /** A checkpoint that outlives its process, and whatever happens to the log. One is due every few entries. */
 export class MemoryCheckpoints implements CheckpointStore {

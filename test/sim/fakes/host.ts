@@ -1,10 +1,10 @@
-import type { Enlisted, EtcdProcess, Exit, Held } from '../../../services/agent/machine.ts';
-import type { MemberRecord } from '../../../services/agent/record.ts';
+import type { MemberRecord } from '../../../services/agent/member/record.ts';
+import type { EtcdProcess, Exit, Held } from '../../../services/agent/ports.ts';
 import { clientUrlOf, peerUrlOf } from '../../../shared/contracts/address.ts';
-import type { Assignment } from '../../../shared/contracts/assignment.ts';
+import type { Assignment, Enlisted } from '../../../shared/contracts/assignment.ts';
 import { noticesIn } from '../../../shared/contracts/predecessors.ts';
 import { minorOf } from '../../../shared/contracts/settings.ts';
-import { clusterIdOf, founderIdOf } from '../../../shared/domain/identity.ts';
+import { clusterIdOf, founderIdOf } from '../../../shared/etcd/ids.ts';
 import { type Contents, type Copy, newCopy } from './data.ts';
 import type { Network } from './network.ts';
 import { Programs, REJECTED_FLAG } from './programs.ts';

@@ -1,6 +1,6 @@
-import type { Data, EtcdProcess, Exit, Machine } from '../../../services/agent/machine.ts';
-import { MemberRecord } from '../../../services/agent/record.ts';
-import type { Restorer } from '../../../services/agent/restore/restorer.ts';
+import { MemberRecord } from '../../../services/agent/member/record.ts';
+import type { Data, EtcdProcess, Exit, Machine } from '../../../services/agent/ports.ts';
+import type { Restorer } from '../../../services/agent/snapshots/restorer.ts';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';

@@ -1,4 +1,4 @@
-import type { Machine } from '../../../services/agent/machine.ts';
+import type { Machine } from '../../../services/agent/ports.ts';
 import { addressOf, clientUrlOf } from '../../../shared/contracts/address.ts';
 import { noticesIn } from '../../../shared/contracts/predecessors.ts';
 import type { SimHost } from './host.ts';

@@ -1,6 +1,6 @@
-import type { Held } from '../../../services/agent/machine.ts';
-import type { Signer } from '../../../services/controller/signer.ts';
+import type { Held } from '../../../services/agent/ports.ts';
 import { type Issued, VALID_FROM } from '../../../shared/contracts/certificates.ts';
+import type { Signer } from '../../../shared/pki/signer.ts';
 
 /** Its certificates are the orders themselves, as JSON, with the time at which each was signed. */
 export const signer: Signer = {

@@ -1,7 +1,7 @@
 import type { Draft, SnapshotStore } from '../../../services/controller/snapshots/store.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
-import { Verifier } from '../../../shared/snapshots/verify.ts';
+import { Verifier } from '../../../shared/etcd/snapshot-file.ts';
 import type { Dice } from './dice.ts';
 import type { Process } from './process.ts';
 

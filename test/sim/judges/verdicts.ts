@@ -1,6 +1,6 @@
-import type { Planner } from '../../../shared/domain/plan/index.ts';
-import { plan } from '../../../shared/domain/plan/index.ts';
-import { verdictOf } from '../../../shared/domain/verdict.ts';
+import type { Planner } from '../../../shared/domain/engine/plan.ts';
+import { plan } from '../../../shared/domain/engine/plan.ts';
+import { verdictOf } from '../../../shared/domain/health/verdict.ts';
 import { clusterView } from '../../../shared/domain/views/cluster.ts';
 import { contradictionsIn } from '../../support/contradictions.ts';
 

@@ -1,7 +1,7 @@
 import type { Health } from '../../../../../shared/contracts/events.ts';
 import type { FleetUpdate } from '../../../../../shared/contracts/queries.ts';
 import type { ClusterView, HostView } from '../../../../../shared/contracts/views.ts';
-import { count, list } from '../../../../../shared/domain/words.ts';
+import { count, list } from '../../../../../shared/runtime/words.ts';
 
 /** Both lists are worst first. */
 export interface Fleet {

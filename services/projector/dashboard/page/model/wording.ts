@@ -1,7 +1,7 @@
 import type { LoggedEvent } from '../../../../../shared/contracts/log.ts';
 import type { Schedule } from '../../../../../shared/contracts/snapshots.ts';
 import type { Action } from '../../../../../shared/contracts/steps.ts';
-import { bytes, count, list } from '../../../../../shared/domain/words.ts';
+import { bytes, count, list } from '../../../../../shared/runtime/words.ts';
 import { groundsOf, sentence } from './text.ts';
 import { duration, momentOf } from './time.ts';
 

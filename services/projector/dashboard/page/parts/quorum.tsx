@@ -1,5 +1,5 @@
 import type { ClusterView, MemberView } from '../../../../../shared/contracts/views.ts';
-import { count } from '../../../../../shared/domain/words.ts';
+import { count } from '../../../../../shared/runtime/words.ts';
 import { useTense } from '../live/use-now.ts';
 import { seatOf, seatsOf } from '../model/cluster.ts';
 

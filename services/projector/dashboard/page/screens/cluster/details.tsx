@@ -1,6 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
-import { bytes } from '../../../../../../shared/domain/words.ts';
+import { bytes } from '../../../../../../shared/runtime/words.ts';
 import { useTense } from '../../live/use-now.ts';
 import { momentOf } from '../../model/time.ts';
 import { scheduleText } from '../../model/wording.ts';

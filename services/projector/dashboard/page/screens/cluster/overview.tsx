@@ -1,6 +1,6 @@
 import type { PastClusterView } from '../../../../../../shared/contracts/queries.ts';
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
-import { count } from '../../../../../../shared/domain/words.ts';
+import { count } from '../../../../../../shared/runtime/words.ts';
 import { useTense } from '../../live/use-now.ts';
 import { useTitle } from '../../live/use-page.ts';
 import { groundsOf } from '../../model/text.ts';

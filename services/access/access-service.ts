@@ -1,0 +1,223 @@
+import { Allowance } from '../../shared/bus/allowance.ts';
+import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
+import {
+  type AccessChanged,
+  type AccessCommand,
+  type Grant,
+  ReadmitCommand,
+} from '../../shared/contracts/access.ts';
+import { messageOf, type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
+import { QUOTAS } from '../../shared/contracts/limits.ts';
+import { parseBody } from '../../shared/contracts/parse.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import {
+  decideAccess,
+  type Grants,
+  missingOperator,
+  objectionToCaller,
+  supersedes,
+} from '../../shared/domain/access/grants.ts';
+import { heldIn } from '../../shared/domain/access/holds.ts';
+import { heldForNewer } from '../../shared/domain/access/newer.ts';
+import type { Secret } from '../../shared/pki/secret.ts';
+import { sleep } from '../../shared/runtime/clock.ts';
+import { Lanes } from '../../shared/runtime/keyed-mutex.ts';
+import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
+import { someOf } from '../../shared/runtime/words.ts';
+import { credentialsOf, type Site } from './bus/accounts.ts';
+import { inOrder, writeGrants } from './folder.ts';
+import { Register } from './grant-store.ts';
+import { Readmission } from './readmission.ts';
+import { parseAccessCommand, QUEUE } from './requests.ts';
+
+export interface RegistrarOptions {
+  dir: string;
+  secret: Secret;
+  site: Site;
+  /** As read from `dir`. */
+  grants: Grants;
+  /**
+   * Who puts grants into force: this function, which resolves when it has, with any warnings; the Quorate server that runs the bus,
+   * which then also answers requests; or the person who runs it.
+   */
+  enforcer: ((grants: Grant[]) => Promise<Reason[]>) | 'another server' | 'a person';
+  /** Whether it creates the log if there is none, so that a controller can wait until the grants are in force. */
+  createsLog?: boolean;
+}
+
+/** So that commands need not wait until thousands of grants are back in a log that was lost. */
+const REFILLED_IN_A_TURN = 100;
+
+/**
+ * While it reloads, a bus drops what its callers send, and with thousands of hosts that lasts seconds. One reload
+ * straight after the other would make all agents look silent, so a long one is followed by a longer rest.
+ */
+const UNNOTICED_MS = 250;
+const REST_FACTOR = 2;
+
+const NOT_IN_FORCE: Reason = {
+  code: 'bus-not-reloaded',
+  message: 'this is recorded, but Quorate does not run the bus and cannot put it into force',
+  hint: 'Give each NATS server the output of "quorate access config", and have it reload twice.',
+};
+
+/** Grants and revokes access, and keeps the log, the server's folder and the bus in step on who has it. */
+export function startRegistrar(
+  bus: Bus,
+  options: RegistrarOptions,
+  runtime: Runtime,
+): Service & { grants: Grants } {
+  const { dir, secret, site, enforcer } = options;
+  const { clock, random, log, signal } = runtime;
+  const register = new Register(bus, options.grants, runtime);
+  // Commands that come during one reload of the bus wait here, and share the next.
+  const lanes = new Lanes();
+  const inTurn = <T>(task: () => Promise<T>) => lanes.run('grants', task);
+  const stamp = (by: string) => ({ id: random.id(), at: clock.wall().toISOString(), by });
+  const readmission = new Readmission({ bus, register, secret, stamp, inTurn }, runtime);
+  const inHand = new Allowance('requests on access in hand', QUOTAS.accessRequests, runtime);
+  let enforced = -1;
+  let caveats: Reason[] = [];
+  let inForce: Grants = new Map();
+  let restMs = 0;
+  let trouble: string | undefined;
+  const warnings = enforcer === 'a person' ? [NOT_IN_FORCE] : [];
+
+  async function enforce(): Promise<void> {
+    const operator = missingOperator(register.grants, stamp('quorate'));
+    if (operator) await register.record(operator);
+    const { revision } = register;
+    if (revision !== enforced) {
+      const grants = inOrder(register.grants);
+      await writeGrants(dir, grants, secret, site);
+      const startedAt = clock.now();
+      if (typeof enforcer === 'function') caveats = await enforcer(grants);
+      restMs = REST_FACTOR * Math.max(0, clock.now() - startedAt - UNNOTICED_MS);
+      if (enforced < 0 && heldIn(grants).length > 0) readmission.warn(heldIn(grants));
+      const newer = heldForNewer(grants.filter(({ name, id }) => inForce.get(name)?.id !== id));
+      if (newer) log.warn({ code: newer.code, hint: newer.hint }, newer.message);
+      enforced = revision;
+      inForce = new Map(grants.map((grant) => [grant.name, grant]));
+      register.changed.ring();
+    }
+    for (const grant of register.unlogged.slice(0, REFILLED_IN_A_TURN)) await register.record(grant);
+  }
+
+  async function keep(): Promise<void> {
+    const due = () => register.current && (register.revision !== enforced || register.unlogged.length > 0);
+    while (await register.changed.until(() => due() && !signal.aborted, Infinity, signal)) {
+      try {
+        await inTurn(async () => register.current && enforce());
+        trouble = undefined;
+        if (restMs > 0) await sleep(clock, restMs, signal);
+        restMs = 0;
+      } catch (error) {
+        // An outage of the bus passes, and may be the very restart that puts the grants into force.
+        const lasting = error instanceof BusError ? undefined : messageOf(error);
+        if (lasting !== undefined && lasting !== trouble)
+          log.error(`cannot put grants into force: ${lasting}`);
+        trouble = lasting;
+        register.changed.ring();
+        await sleep(clock, TIMING.sweepMs, signal);
+      }
+    }
+  }
+
+  /** A command may have waited for its turn while its sender was revoked. */
+  function objectionTo({ caller }: Message): Refusal | undefined {
+    const objection = caller && objectionToCaller(caller, register.grants);
+    return objection && refuse(objection);
+  }
+
+  async function decide(command: AccessCommand, message: Message): Promise<AccessChanged | Refusal> {
+    const { caller } = message;
+    for (;;) {
+      const by = caller?.name ?? 'quorate';
+      const outcome = objectionTo(message) ?? decideAccess(command, register.grants, stamp(by));
+      if (!outcome.ok) return outcome;
+      const { grant, changed } = outcome;
+      if (changed && !(await register.record(grant))) continue;
+      if (changed)
+        log.info({ by }, `${grant.revoked ? 'revoked' : 'granted'} the ${grant.role} ${grant.name}`);
+      else if (!grant.revoked)
+        log.info({ by }, `handed out the credentials of the ${grant.role} ${grant.name} again`);
+      return {
+        ...outcome,
+        credentials: grant.revoked ? undefined : credentialsOf(secret, grant, site),
+        cutsCaller: changed && enforcer !== 'a person' && caller?.name === grant.name,
+        warnings,
+      };
+    }
+  }
+
+  async function readmit(message: Message): Promise<object> {
+    const command = parseBody(ReadmitCommand, message.body);
+    if (!command.ok) return command;
+    const by = message.caller?.name ?? 'quorate';
+    await readmission.heardAll();
+    const reply = await inTurn(async () => objectionTo(message) ?? readmission.readmit(command.value, by));
+    if (!reply.ok || command.value.dryRun) return reply;
+    if (reply.readmitted.length > 0) log.info({ by }, `readmitted ${someOf(reply.readmitted)}`);
+    if (reply.revoked.length > 0) log.info({ by }, `revoked ${someOf(reply.revoked)}`);
+    const grants = reply.readmitted.flatMap((name) => register.grants.get(name) ?? []);
+    return onceInForce(grants, { ...reply, warnings: [...reply.warnings, ...warnings] });
+  }
+
+  async function answer(message: Message): Promise<object | undefined> {
+    await register.catchUp();
+    if (message.subject === subjects.accessList) return { ok: true, data: inOrder(register.grants) };
+    if (message.subject === subjects.accessReadmit) return readmit(message);
+    const command = parseAccessCommand(message.subject, message.body);
+    if (!command.ok) return command;
+    const settle = async () => {
+      const decided = await decide(command.value, message);
+      if (!decided.ok || !decided.cutsCaller) return decided;
+      // The round trip shows that the bus has passed the answer on, before the next turn cuts the way for it.
+      message.reply(decided);
+      await bus.log.lastSeq();
+      return undefined;
+    };
+    // What changes nothing, as a repeat does, need not wait out a reload.
+    const foreseen = decideAccess(command.value, register.grants, stamp(''));
+    const reply = await (foreseen.ok && foreseen.changed ? inTurn(settle) : settle());
+    return reply?.ok ? onceInForce([reply.grant], reply) : reply;
+  }
+
+  async function onceInForce(grants: Grant[], reply: { warnings: Reason[] }): Promise<object> {
+    const holds = () => grants.every((grant) => !supersedes(grant, inForce.get(grant.name)));
+    await register.changed.until(() => holds() || trouble !== undefined, TIMING.reconfigureMs, signal);
+    if (holds()) return { ...reply, warnings: [...reply.warnings, ...caveats] };
+    return refuse({
+      code: 'bus-failed',
+      message: `this is recorded, but not yet in force: ${trouble ?? 'the bus is still reloading'}`,
+      hint: 'The server keeps trying, and its log says more. Send the command again, without --rotate, to learn when it is.',
+    });
+  }
+
+  function failure(error: unknown): Refusal {
+    if (!(error instanceof BusError)) log.error({ err: error }, 'a command on access met a bug');
+    else if (error.refusal) return refuse(error.refusal);
+    return refuse({
+      code: 'log-unavailable',
+      message: `the event log cannot be used (${messageOf(error)}), so the command may or may not be recorded`,
+      hint: 'Send it again with the same "id", which is safe either way.',
+    });
+  }
+
+  async function serve(message: Message): Promise<void> {
+    const reply = await inHand.during(message.caller, () => answer(message)).catch(failure);
+    if (reply) message.reply(reply);
+  }
+
+  const unsubscribe =
+    enforcer === 'another server' ? undefined : bus.subscribe(subjects.accessRequests, serve, QUEUE);
+  return {
+    grants: register.grants,
+    ready: register.changed.until(() => enforced >= 0, Infinity, signal),
+    stopped: Promise.all([register.run(options.createsLog ? () => bus.log.create() : undefined), keep()])
+      .finally(unsubscribe)
+      .finally(readmission.close)
+      .then(() => lanes.idle()),
+  };
+}

@@ -1,0 +1,121 @@
+import { readFile } from 'node:fs/promises';
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+import { z } from 'zod';
+import { BusError } from '../../../shared/bus/bus.ts';
+import type { NatsBus } from '../../../shared/bus/nats/bus.ts';
+import { authoritiesIn } from '../../../shared/bus/nats/login.ts';
+import { accessStale, askNodes, type BusNode, reloadNode, TAGS } from '../../../shared/bus/nats/nodes.ts';
+import type { Grant } from '../../../shared/contracts/access.ts';
+import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
+import { parseBody } from '../../../shared/contracts/parse.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import type { Secret } from '../../../shared/pki/secret.ts';
+import { sleep } from '../../../shared/runtime/clock.ts';
+import { createFile, makeFolder, readJson, replaceFile, writeJson } from '../../../shared/runtime/files.ts';
+import { Lanes } from '../../../shared/runtime/keyed-mutex.ts';
+import { systemRandom } from '../../../shared/runtime/random.ts';
+import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import { updateFile } from '../../../shared/runtime/update-file.ts';
+import { accountsConfig } from './accounts.ts';
+import { busIdentityOf } from './identity.ts';
+
+const LAYOUT = 'nats-cluster.conf';
+/** For a node that was frozen or cut off when access changed. */
+const RECHECK_MS = 5000;
+const POLL_MS = 50;
+
+/** The folder from which the NATS node on a server's machine reads its configuration. */
+const NodeFolder = z.object({ v: z.literal(1), path: z.string(), id: z.string() });
+export type NodeFolder = z.infer<typeof NodeFolder>;
+const Reloaded = z.object({ error: z.object({ description: z.string() }).optional() });
+
+const recordIn = (dir: string) => join(dir, 'node.json');
+export const nodeFolderOf = (dir: string) => readJson(recordIn(dir), NodeFolder);
+
+/** It grows with every grant, rotation and revocation. */
+const changesIn = (grants: Grant[]) => grants.reduce((sum, { number }) => sum + number, 0);
+
+function nodeConfig({ path, id }: NodeFolder, secret: Secret, grants: Grant[]): string {
+  return [
+    '# Written by Quorate, and again at each change of access. It holds passwords.',
+    `QUORATE_IDENTITY: ${JSON.stringify(join(path, 'identity.pem'))}`,
+    `QUORATE_CA: ${JSON.stringify(join(path, 'ca.pem'))}`,
+    `server_tags: ${JSON.stringify([`${TAGS.folder}${id}`, `${TAGS.grants}${changesIn(grants)}`])}`,
+    accountsConfig(secret, grants, { reachNodes: true }),
+  ].join('\n');
+}
+
+export const writeNodeConfig = (folder: NodeFolder, secret: Secret, grants: Grant[]): Promise<void> =>
+  updateFile(join(folder.path, 'quorate.conf'), nodeConfig(folder, secret, grants), {
+    draft: `${process.pid}.draft`,
+  });
+
+/** Gives a node all but its accounts, and records the folder for the server in `dir`. */
+export async function prepareNodeFolder(
+  dir: string,
+  path: string,
+  secret: Secret,
+  urls: string[],
+  aliases: string[],
+): Promise<{ folder: NodeFolder; ca: string; layout: string }> {
+  const hosts = urls.flatMap(authoritiesIn).map((it) => it.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
+  // A node is a client of the others on its routes.
+  const { identity, ca } = busIdentityOf(secret, [...hosts, ...aliases], ['server', 'client']);
+  const root = dirname(createRequire(import.meta.url).resolve('quorate/package.json'));
+  await makeFolder(path);
+  await replaceFile(join(path, 'identity.pem'), identity);
+  await replaceFile(join(path, 'ca.pem'), ca);
+  await createFile(join(path, LAYOUT), await readFile(join(root, 'compose', LAYOUT), 'utf8'));
+  const folder = {
+    v: 1,
+    path,
+    id: (await nodeFolderOf(dir))?.id ?? systemRandom.id().toLowerCase(),
+  } as const;
+  await writeJson(recordIn(dir), folder);
+  return { folder, ca, layout: join(path, LAYOUT) };
+}
+
+/** Keeps the node that reads `folder` in step with the grants. Each server does so for its own. */
+export function keepNode(bus: NatsBus, folder: NodeFolder, secret: Secret, { clock, log, signal }: Runtime) {
+  const lanes = new Lanes();
+  const isOwn = (node: BusNode) => node.folder === folder.id;
+  let written: number | undefined;
+
+  async function reload({ id, name }: BusNode): Promise<void> {
+    // After one reload a new account can connect, but its imports lead nowhere.
+    for (const _ of [1, 2]) {
+      const answer = parseBody(Reloaded, await bus.request(reloadNode(id), {}, TIMING.reconfigureMs / 4));
+      const complaint = answer.ok ? answer.value.error?.description : answer.error.message;
+      if (complaint) throw new Error(`the node ${name} cannot reload its configuration: ${complaint}`);
+    }
+  }
+
+  /** Resolves with a warning if some node still lacks these grants, as when its own server is down. */
+  async function enforce(grants: Grant[]): Promise<Reason[]> {
+    await writeNodeConfig(folder, secret, grants);
+    written = changesIn(grants);
+    const nodes = await askNodes(bus);
+    for (const node of nodes.filter(isOwn)) await reload(node);
+    for (const deadline = clock.now() + TIMING.requestTimeoutMs; ; await sleep(clock, POLL_MS, signal)) {
+      const stale = (await askNodes(bus, nodes.length || undefined)).filter(
+        (node) => node.grants < changesIn(grants),
+      );
+      if (stale.length === 0) return [];
+      if (clock.now() > deadline || signal.aborted) return [accessStale(stale)];
+    }
+  }
+
+  async function recheck(): Promise<void> {
+    for (; !signal.aborted; await sleep(clock, RECHECK_MS, signal)) {
+      const stale = (await askNodes(bus)).filter((node) => isOwn(node) && node.grants < (written ?? 0));
+      for (const node of stale) {
+        await lanes
+          .run('node', () => reload(node))
+          .catch((error) => error instanceof BusError || log.error(messageOf(error)));
+      }
+    }
+  }
+
+  return { enforcer: (grants: Grant[]) => lanes.run('node', () => enforce(grants)), stopped: recheck() };
+}

@@ -1,0 +1,122 @@
+import { type Bus, BusError } from '../../shared/bus/bus.ts';
+import { tail } from '../../shared/bus/tail.ts';
+import type { Grant } from '../../shared/contracts/access.ts';
+import type { Entry } from '../../shared/contracts/log.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import { eventOf, type Grants, supersedes } from '../../shared/domain/access/grants.ts';
+import { GrantReader } from '../../shared/domain/access/log.ts';
+import { Bell } from '../../shared/runtime/notifier.ts';
+import type { Runtime } from '../../shared/runtime/runtime.ts';
+
+/** So few that all are synced within the time of one request. */
+const RECORDED_AT_ONCE = 25;
+
+/** The grants that a server knows: those that it started with, and whatever the log adds. It never forgets one. */
+export class Register {
+  readonly changed: Bell;
+  /** Counts the changes to {@link grants}. */
+  revision = 0;
+  readonly #bus: Bus;
+  readonly #runtime: Runtime;
+  readonly #grants: Map<string, Grant>;
+  readonly #lastSeqBySubject = new Map<string, number>();
+  /** The names whose grant the log lacks. */
+  #unlogged: Set<string>;
+  #reader = new GrantReader();
+  #seq = 0;
+  #openedAtSeq: number | undefined;
+
+  constructor(bus: Bus, grants: Grants, runtime: Runtime) {
+    this.#bus = bus;
+    this.#runtime = runtime;
+    this.#grants = new Map(grants);
+    this.#unlogged = new Set(grants.keys());
+    this.changed = new Bell(runtime.clock);
+  }
+
+  get grants(): Grants {
+    return this.#grants;
+  }
+
+  /** Whether the log has been read up to date. Until then, a grant's revocation may be still to come. */
+  get current(): boolean {
+    return this.#openedAtSeq !== undefined && this.#seq >= this.#openedAtSeq;
+  }
+
+  get unlogged(): Grant[] {
+    return [...this.#unlogged].flatMap((name) => this.#grants.get(name) ?? []);
+  }
+
+  /** Waits until all that the log holds now has been read. */
+  async catchUp(): Promise<void> {
+    await this.#reach(await this.#bus.log.lastSeq());
+  }
+
+  /** Appends a grant unless its name has moved on. Says whether it did, once {@link grants} shows the outcome. */
+  record(grant: Grant): Promise<boolean> {
+    return this.#appendOf(grant)();
+  }
+
+  /** Appends grants for different names, in order of their batches. It stops, and says so, where a name has moved on. */
+  async recordAll(grants: Grant[]): Promise<boolean> {
+    // Each is conditional on the log as it was when they were decided, not as it is when its batch is due.
+    const appends = grants.map((grant) => this.#appendOf(grant));
+    while (appends.length > 0) {
+      const recorded = await Promise.all(appends.splice(0, RECORDED_AT_ONCE).map((append) => append()));
+      if (recorded.includes(false)) return false;
+    }
+    return true;
+  }
+
+  #appendOf(grant: Grant): () => Promise<boolean> {
+    const subject = subjects.accessEvent(grant.name);
+    const lastSeq = this.#lastSeqBySubject.get(subject) ?? 0;
+    return async () => {
+      const seq = await this.#bus.log.appendAfter(subject, eventOf(grant), lastSeq);
+      await (seq === 'conflict' ? this.catchUp() : this.#reach(seq));
+      return seq !== 'conflict';
+    };
+  }
+
+  async #reach(seq: number): Promise<void> {
+    const reached = () => this.current && this.#seq >= seq;
+    if (await this.changed.until(reached, TIMING.requestTimeoutMs, this.#runtime.signal)) return;
+    throw new BusError(`the event log has been read to ${this.#seq}, not yet to ${seq}`);
+  }
+
+  /** `prepare` runs before each attempt to read the log. */
+  async run(prepare?: () => Promise<void>): Promise<void> {
+    const filters = [subjects.accessEvent('>')];
+    for await (const item of tail(this.#bus, this.#runtime, { filters, prepare })) {
+      if (item.kind === 'entries') for (const entry of item.entries) this.#fold(entry);
+      else this.#openedAtSeq = item.kind === 'opened' ? item.lastSeq : undefined;
+      if (item.kind === 'rewound') {
+        this.#seq = 0;
+        this.#reader = new GrantReader();
+        this.#lastSeqBySubject.clear();
+        this.#unlogged = new Set(this.#grants.keys());
+      }
+      if (this.current) this.changed.ring();
+    }
+  }
+
+  #fold(entry: Entry): void {
+    this.#seq = entry.seq;
+    if (!entry.subject.startsWith(subjects.accessEvent(''))) return;
+    this.#lastSeqBySubject.set(entry.subject, entry.seq);
+    const grant = this.#reader.read(entry);
+    if (!grant) return;
+    const known = this.#grants.get(grant.name);
+    // Each machine that is set up with no list makes a first operator, which must not displace the one in the log.
+    const duplicate =
+      known?.number === 1 && !known.revoked && known.id !== grant.id && this.#unlogged.has(grant.name);
+    // The list was written by a release that did not understand this event, and this one does.
+    const understood = known?.held === 'newer' && known.id === grant.id && known.number === grant.number;
+    if (duplicate || (understood && grant.held !== 'newer') || supersedes(grant, known)) {
+      this.#grants.set(grant.name, grant);
+      this.revision += 1;
+    }
+    if (this.#grants.get(grant.name)?.id === grant.id) this.#unlogged.delete(grant.name);
+  }
+}

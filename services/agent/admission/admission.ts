@@ -1,0 +1,256 @@
+import { type Admission, OUTDATED_COPY } from '../../../shared/contracts/admission.ts';
+import { type Enlisted, isEnlisted } from '../../../shared/contracts/assignment.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { orError } from '../../../shared/etcd/client.ts';
+import { fenceIdOf } from '../../../shared/etcd/ids.ts';
+import { Bell } from '../../../shared/runtime/notifier.ts';
+import type { Surroundings } from '../deps.ts';
+import type { Watch } from '../health/monitor.ts';
+import type { Neighbourhood } from '../host-coordinator.ts';
+import type { Ledger } from '../member/store.ts';
+import type { EtcdProcess } from '../ports.ts';
+import { findTwin, findTwinThroughPeers, runsElsewhere, type Twin } from './duplicates.ts';
+import { askController, askLog } from './request.ts';
+import { Supersession } from './supersession.ts';
+
+const ADMITTED: Admission = { ok: true, verdict: 'admitted' };
+
+/**
+ * Says whether a member may run on this machine. Its stored assignment cannot: the cluster may have been restored
+ * since, and the disk may be a copy. So a controller is asked, and with none the member's peers are.
+ */
+export class Admitter {
+  readonly supersession: Supersession;
+  readonly #ledger: Ledger;
+  readonly #watch: Watch;
+  readonly #around: Surroundings;
+  readonly #neighbours: Neighbourhood;
+  readonly #onNews: () => void;
+  readonly #news: Bell;
+  /** The last word of the control plane, if it had one when it was last asked. */
+  #answer: Admission | undefined;
+  /** When the member was last allowed to start, or was seen to run here. It needs no second look for a while. */
+  #admittedAt = -Infinity;
+  /** It was started without a controller's word, and has had none since. */
+  #isUnheard = false;
+  #twin: Twin | undefined;
+  #hasSeenTwin = false;
+  /** Since when looks for a twin have found none. */
+  #aloneSince: number | undefined;
+  #askedAt = -Infinity;
+  #isChecking = false;
+
+  constructor(
+    ledger: Ledger,
+    watch: Watch,
+    around: Surroundings,
+    neighbours: Neighbourhood,
+    onNews: () => void,
+  ) {
+    this.#ledger = ledger;
+    this.#watch = watch;
+    this.#around = around;
+    this.#neighbours = neighbours;
+    this.#onNews = onNews;
+    this.#news = new Bell(around.clock);
+    this.supersession = new Supersession(ledger, around, () => {
+      this.#news.ring();
+      onNews();
+    });
+  }
+
+  /** Why an etcd that runs has to be stopped at once. */
+  get veto(): Reason | undefined {
+    const { verdict, reason } = this.#answer ?? {};
+    return this.supersession.reason ?? (verdict === 'ended' || verdict === 'duplicate' ? reason : undefined);
+  }
+
+  /** What shows that this machine is a copy of another. The controller goes by it, so every report has it. */
+  get signOfCopy(): Reason | undefined {
+    const { assignment, ranElsewhere } = this.#ledger.record;
+    const { host, cluster } = assignment;
+    if (this.#twin) return runsElsewhere(assignment, this.#twin);
+    if (ranElsewhere === undefined || this.#answer?.verdict === 'admitted') return undefined;
+    return {
+      code: OUTDATED_COPY,
+      host,
+      message: `the member of ${cluster} on ${host} has run at ${ranElsewhere} since its data was copied here, so this machine does not start it`,
+      hint: 'If that machine is gone, this one takes its name, and the member is rebuilt. Both need a controller.',
+    };
+  }
+
+  /** An assignment has arrived, which a controller sends only to the machine that has the host's name. */
+  confirm(): void {
+    this.#take(ADMITTED);
+    this.#news.ring();
+  }
+
+  #take(answer: Admission | undefined): void {
+    const { verdict } = answer ?? {};
+    this.#answer = answer;
+    this.#admittedAt = verdict === 'admitted' ? this.#around.clock.now() : -Infinity;
+    if (verdict === 'admitted') this.#isUnheard = false;
+  }
+
+  get #isAdmitted(): boolean {
+    return this.#around.clock.now() - this.#admittedAt < TIMING.silenceMs;
+  }
+
+  #hasMoved({ placement }: Enlisted): boolean {
+    return placement.address !== this.#around.machine.address;
+  }
+
+  /** Looks for the original before the agent's first report, on the strength of which it could be given the name. */
+  async resume(): Promise<void> {
+    const { assignment } = this.#ledger.record;
+    if (isEnlisted(assignment) && this.#hasMoved(assignment))
+      await this.#noteTwin(await findTwin(assignment, this.#around.etcd));
+  }
+
+  async #noteTwin(twin: Twin | undefined): Promise<void> {
+    this.#twin = twin;
+    this.#hasSeenTwin ||= twin !== undefined;
+    this.#aloneSince = twin ? undefined : (this.#aloneSince ?? this.#around.clock.now());
+    const ranElsewhere = twin?.provenAt;
+    const isElsewhere = ranElsewhere !== undefined && ranElsewhere !== this.#around.machine.address;
+    if (isElsewhere && !this.#ledger.record.ranElsewhere) await this.#ledger.update({ ranElsewhere });
+  }
+
+  /** Why the member's etcd, which does not run here, must not be started. With no controller, this takes seconds. */
+  async objection(assignment: Enlisted, signal: AbortSignal): Promise<Reason | undefined> {
+    const { etcd, clock } = this.#around;
+    // The look for the original goes on, since this machine does not get the name while that runs.
+    if (this.supersession.reason && !this.#twin) return this.supersession.reason;
+    const hasRun = assignment.identity.hasStarted || this.#ledger.record.hasStarted;
+    if (this.#isAdmitted && (!hasRun || this.#aloneSince !== undefined)) return this.signOfCopy;
+
+    const [found] = await Promise.all([
+      hasRun ? findTwin(assignment, etcd) : undefined,
+      this.#isAdmitted || this.#awaitWord(assignment, signal),
+    ]);
+    const isUndecided = !this.#isAdmitted && !this.#answer?.reason && !this.supersession.reason;
+    const hasMoved = this.#hasMoved(assignment);
+    const asksPeers = isUndecided && hasRun && !signal.aborted;
+    await this.#noteTwin(
+      found ?? (asksPeers ? await findTwinThroughPeers(assignment, hasMoved, etcd) : undefined),
+    );
+    const objection = this.veto ?? this.signOfCopy ?? this.#answer?.reason;
+    if (objection || this.#isAdmitted) return objection;
+
+    // The original's etcd may be down only for a restart.
+    const mayBeCopy = this.#hasSeenTwin || (hasMoved && hasRun);
+    if (mayBeCopy && clock.now() - (this.#aloneSince ?? 0) < TIMING.silenceMs) {
+      const { host, placement } = assignment;
+      return {
+        code: 'copy-check-pending',
+        host,
+        message: `this machine makes sure that the member on ${host} no longer runs at ${placement.address} before it starts it`,
+        hint: 'The member starts by itself in a few seconds, unless this machine is a copy of that one.',
+      };
+    }
+    this.#admittedAt = clock.now();
+    this.#isUnheard = true;
+    return undefined;
+  }
+
+  /** Stores the outcome of {@link objection}. The log would take an event for the word of the machine that has the name. */
+  async note(reason: Reason | undefined): Promise<void> {
+    const { withheld, assignment } = this.#ledger.record;
+    if (reason?.message === withheld?.message) return;
+    if (reason)
+      this.#around.log.warn(
+        { cluster: assignment.cluster, code: reason.code, hint: reason.hint },
+        reason.message,
+      );
+    await this.#ledger.update({ withheld: reason });
+  }
+
+  #ask(runsOn?: string): Promise<Admission | undefined> {
+    this.#askedAt = this.#around.clock.now();
+    return askController(
+      this.#ledger.record.assignment,
+      { boot: this.#neighbours.boot(), runsOn },
+      this.#around,
+    );
+  }
+
+  /** Waits for a controller's word. If that is not to be had at once, it listens for a successor's meanwhile. */
+  async #awaitWord(assignment: Enlisted, signal: AbortSignal): Promise<void> {
+    const { bus, clock, machine } = this.#around;
+    const { supersession } = this;
+    const { withBusMs, withoutBusMs } = TIMING.admissionWait;
+    const forget = bus.onConnect(() => this.#news.ring());
+    let listening: { since: number; stop: () => Promise<void> } | undefined;
+    try {
+      while (!signal.aborted && !supersession.reason) {
+        const news = this.#news.listen();
+        const answer = (await this.#ask()) ?? (await askLog(assignment, this.#around));
+        if (this.#isAdmitted) return;
+        this.#take(answer);
+        if (answer && answer.verdict !== 'unknown') return;
+        listening ??= {
+          stop: await machine.notices.listen(assignment, (notices, from) =>
+            supersession.hear(notices, `the host at ${from}`),
+          ),
+          since: clock.now(),
+        };
+        if (clock.now() - listening.since >= (bus.connected && !answer ? withBusMs : withoutBusMs)) return;
+        void supersession.askPeers(() => true);
+        await news(TIMING.probeIntervalMs, signal);
+      }
+    } finally {
+      forget();
+      await listening?.stop();
+    }
+  }
+
+  /** Asks a controller about an etcd that runs, whose agent has reason to doubt that it should. */
+  async recheck({ address }: EtcdProcess): Promise<void> {
+    const answer = await this.#ask(address);
+    if (!answer) return;
+    this.#take(answer);
+    if (answer.verdict === 'duplicate') await this.#ledger.update({ ranElsewhere: 'another address' });
+    if (this.veto) this.#onNews();
+  }
+
+  /** Looks once whether an etcd that runs has been superseded. While its peers all answer, that takes no call. */
+  async check(process: EtcdProcess): Promise<void> {
+    const { bus, clock } = this.#around;
+    const { contactAgeMs, sightings } = this.#watch.observation();
+    if (!this.#answer?.reason) this.#admittedAt = clock.now();
+    this.#twin = undefined;
+    this.#aloneSince ??= clock.now();
+    void this.supersession.askPeers((id) => sightings.some((it) => it.id === id && it.failures > 0));
+    if (contactAgeMs !== undefined)
+      await this.supersession.noteService(contactAgeMs, this.#isUnheard || !bus.connected);
+    if (this.#isChecking) return;
+    this.#isChecking = true;
+    try {
+      if (this.#isFenced()) await this.#heedFence(process);
+      else if (this.#isUnheard && clock.now() - this.#askedAt > TIMING.silenceMs) await this.recheck(process);
+    } finally {
+      this.#isChecking = false;
+    }
+  }
+
+  #isFenced(): boolean {
+    const { alarms = [] } = this.#watch.pulse?.status ?? {};
+    return alarms.some(({ memberId }) => memberId === fenceIdOf(this.#ledger.record.assignment.incarnation));
+  }
+
+  /** Any client can raise an alarm, so a controller's word counts for more. */
+  async #heedFence(process: EtcdProcess): Promise<void> {
+    const { incarnation, decision, adoption } = this.#ledger.record.assignment;
+    const self = this.#watch.pulse?.endpoint;
+    const answer = await this.#ask(process.address);
+    if (answer?.verdict !== 'admitted')
+      await this.supersession.hear(
+        [{ incarnation, generation: decision.generation + 1 }],
+        'an alarm that its successor raised',
+      );
+    // A person has chosen this incarnation over its successor.
+    else if (adoption && self)
+      await orError(this.#around.etcd.disarm(self, fenceIdOf(incarnation), 'CORRUPT'));
+  }
+}

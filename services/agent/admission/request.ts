@@ -1,0 +1,42 @@
+import { BusError } from '../../../shared/bus/bus.ts';
+import { Admission, type AdmissionRequest } from '../../../shared/contracts/admission.ts';
+import type { Assignment } from '../../../shared/contracts/assignment.ts';
+import { readEntry } from '../../../shared/contracts/log.ts';
+import { parseBody } from '../../../shared/contracts/parse.ts';
+import { subjects } from '../../../shared/contracts/subjects.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { superseded } from '../../../shared/domain/hosts/admission.ts';
+import type { Surroundings } from '../deps.ts';
+
+function noAnswer(error: unknown): undefined {
+  if (!(error instanceof BusError)) throw error;
+  return undefined;
+}
+
+/** A controller's word on a member. Undefined if none answers. */
+export async function askController(
+  { cluster, incarnation, member, host, decision: { generation } }: Assignment,
+  sender: Pick<AdmissionRequest, 'boot' | 'runsOn'>,
+  { bus, machine: { agent, address } }: Surroundings,
+): Promise<Admission | undefined> {
+  const request: AdmissionRequest = { cluster, incarnation, member, generation, agent, address, ...sender };
+  const body = await bus.request(subjects.admission(host), request, TIMING.requestTimeoutMs).catch(noAnswer);
+  const answer = body === undefined ? undefined : parseBody(Admission, body);
+  return answer?.ok ? answer.value : undefined;
+}
+
+/** A bus with no controller still has the log, whose last decision shows whether the member's cluster lives on. */
+export async function askLog(assignment: Assignment, { bus }: Surroundings): Promise<Admission | undefined> {
+  const { cluster, incarnation, host, decision: held } = assignment;
+  const entry = await bus.log.get({ subject: subjects.decision(cluster) }).catch(noAnswer);
+  const reading = entry && readEntry(entry);
+  if (reading?.kind !== 'decision') return undefined;
+  const { decision } = reading;
+  const ends = decision.events.some(
+    ({ type }) => type === 'cluster.restored' || type === 'cluster.destroyed',
+  );
+  if (decision.incarnation === incarnation && !ends) return { ok: true, verdict: 'unknown' };
+  // A log that has fewer decisions than this host knows of may have been put back to before this incarnation.
+  if (decision.number <= held.generation) return undefined;
+  return { ok: true, verdict: 'refused', reason: superseded(host, cluster, 'the event log') };
+}

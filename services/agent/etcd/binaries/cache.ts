@@ -1,0 +1,98 @@
+import { createHash } from 'node:crypto';
+import { constants } from 'node:fs';
+import { chmod, copyFile, open, readdir, rename, rm, stat } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { ifExists, makeFolder } from '../../../../shared/runtime/files.ts';
+import { Lanes } from '../../../../shared/runtime/keyed-mutex.ts';
+import { bytes } from '../../../../shared/runtime/words.ts';
+import { FIRST_START_BYTES, roomAt } from '../../host/disk.ts';
+import { FileMemo, stampOf } from '../../host/file-memo.ts';
+import { type Program, versionOf } from './installed.ts';
+
+const COPY_NAME = /^(\d+\.\d+\.\d+)-([0-9a-f]{16})$/;
+const DRAFT = 'draft';
+
+/** It reads into one buffer. Those of a stream would pile up to the program's size, which the agent never gives back. */
+async function digestOf(path: string): Promise<string> {
+  const [hash, buffer] = [createHash('sha256'), Buffer.allocUnsafe(256 * 1024)];
+  const file = await open(path);
+  try {
+    for (;;) {
+      const { bytesRead } = await file.read(buffer, 0, buffer.length);
+      if (bytesRead === 0) return hash.digest('hex').slice(0, 16);
+      hash.update(buffer.subarray(0, bytesRead));
+    }
+  } finally {
+    await file.close();
+  }
+}
+
+export const nameOfCopy = ({ path }: Program): string => basename(dirname(path));
+
+/**
+ * Copies of etcd programs, each at `<version>-<digest>/etcd` and shared by all who run it. A hard link would be
+ * cheaper, but changes with a file that is overwritten in place.
+ */
+export class Copies {
+  readonly #folder: string;
+  readonly #lanes = new Lanes();
+  readonly #digests = new FileMemo(digestOf);
+
+  constructor(folder: string) {
+    this.#folder = folder;
+  }
+
+  /** The copy of this name, if it is there and holds what its name says. */
+  async intact(name: string): Promise<Program | undefined> {
+    const [, version, digest] = COPY_NAME.exec(name) ?? [];
+    if (version === undefined) return undefined;
+    const path = join(this.#folder, name, 'etcd');
+    return (await this.#digests.of(path).catch(() => undefined)) === digest ? { path, version } : undefined;
+  }
+
+  /** The copy of a program, which is made unless it is there. */
+  of({ path, version }: Program): Promise<Program> {
+    return this.#lanes.run('folder', async () => {
+      const [stamp, digest] = [await stampOf(path), await this.#digests.of(path)];
+      const name = `${version}-${digest}`;
+      const known = await this.intact(name);
+      if (known) return known;
+      const [draft, folder] = [join(this.#folder, DRAFT), join(this.#folder, name)];
+      try {
+        await this.#draft({ path, version }, join(draft, 'etcd'));
+        if ((await stampOf(path)) !== stamp) throw new Error(`${path} changed while it was copied`);
+        await rm(folder, { recursive: true, force: true });
+        await rename(draft, folder);
+      } finally {
+        await rm(draft, { recursive: true, force: true });
+      }
+      const copy = join(folder, 'etcd');
+      await this.#digests.set(copy, digest);
+      return { path: copy, version };
+    });
+  }
+
+  /** It is not fsynced, which would hold up the raft logs on the same disk. One that a power cut tears fails its digest. */
+  async #draft({ path, version }: Program, draft: string): Promise<void> {
+    const needed = (await stat(path)).size + FIRST_START_BYTES;
+    if ((await roomAt(this.#folder)).bytes < needed) throw new Error(`less than ${bytes(needed)} is free`);
+    await makeFolder(dirname(draft));
+    await copyFile(path, draft, constants.COPYFILE_FICLONE);
+    await chmod(draft, 0o700);
+    // The folder may be mounted noexec, or the program may need files that lay beside it.
+    if ((await versionOf(draft)) !== version) throw new Error(`the copy is not etcd ${version}`);
+  }
+
+  /** Deletes the copies that are neither `inUse` nor of a file that the host offers. */
+  collect(inUse: () => Promise<string[]>, offered: Program[]): Promise<void> {
+    return this.#lanes.run('folder', async () => {
+      const wanted = new Set(await inUse());
+      for (const { path, version } of offered) wanted.add(`${version}-${await this.#digests.of(path)}`);
+      for (const name of (await ifExists(readdir(this.#folder))) ?? []) {
+        if (wanted.has(name) || !COPY_NAME.test(name)) continue;
+        await rm(join(this.#folder, name), { recursive: true, force: true });
+        this.#digests.forget(join(this.#folder, name, 'etcd'));
+      }
+    });
+  }
+}

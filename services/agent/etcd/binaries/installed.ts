@@ -1,0 +1,43 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { messageOf } from '../../../../shared/contracts/errors.ts';
+import { FileMemo } from '../../host/file-memo.ts';
+import { CLEAN_ENV } from '../process.ts';
+
+export interface Program {
+  path: string;
+  version: string;
+}
+export type Binary = Program | { path: string; failure: string };
+
+/** A program on a cold network disk is slow, not broken. */
+const VERSION_TIMEOUT_MS = 120_000;
+
+export async function versionOf(path: string): Promise<string> {
+  const running = promisify(execFile)(path, ['--version'], { env: CLEAN_ENV, timeout: VERSION_TIMEOUT_MS });
+  const version = /^etcd Version: (\d+\.\d+\.\d+)/m.exec((await running).stdout)?.[1];
+  if (version === undefined) throw new Error('its --version does not name a version of etcd');
+  return version;
+}
+
+/** The etcd programs that are installed on this host. Each is asked for its version again only when its file has changed. */
+export class Binaries {
+  readonly #paths: string[];
+  readonly #versions = new FileMemo(versionOf);
+
+  constructor(paths: string[]) {
+    this.#paths = paths;
+  }
+
+  list(): Promise<Binary[]> {
+    return Promise.all(this.#paths.map((path) => this.#describe(path)));
+  }
+
+  async #describe(path: string): Promise<Binary> {
+    try {
+      return { path, version: await this.#versions.of(path) };
+    } catch (error) {
+      return { path, failure: messageOf(error).trim().split('\n').at(-1)?.slice(0, 200) ?? '' };
+    }
+  }
+}

@@ -1,0 +1,92 @@
+import { createReadStream } from 'node:fs';
+import { open, readdir, rename, stat } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { z } from 'zod';
+import type { Assignment } from '../../../shared/contracts/assignment.ts';
+import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { ifExists, makeFolder, readJson, syncFolder, writeJson } from '../../../shared/runtime/files.ts';
+import { ifReadable } from '../host/mounts/paths.ts';
+import type { Data } from '../ports.ts';
+import { filesIn } from './data-files.ts';
+import { ownerOfWal, WAL_HEAD_BYTES } from './wal.ts';
+
+/** Says what a folder was made for. Its absence after a launch shows that the folder has been wiped. */
+const Label = z.object({ v: z.literal(1), cluster: z.string(), member: z.string() });
+const labelIn = (folder: string) => join(folder, 'quorate.json');
+
+async function readLabel(folder: string): Promise<z.infer<typeof Label> | undefined> {
+  try {
+    return await readJson(labelIn(folder), Label);
+  } catch (error) {
+    // The raft log says whose data it is. A label that cannot be read is as good as none.
+    if (error instanceof QuorateError) return undefined;
+    throw error;
+  }
+}
+
+export async function prepareData(folder: string, { cluster, member }: Assignment): Promise<void> {
+  await makeFolder(folder);
+  await writeJson(labelIn(folder), { v: 1, cluster, member });
+}
+
+/** Only the raft log counts: even a start that failed leaves a database file behind. */
+export async function inspectData(folder: string, { member }: Assignment): Promise<Data> {
+  const walFolder = join(folder, 'member', 'wal');
+  const [label, [oldest]] = await Promise.all([readLabel(folder), filesIn(walFolder, '.wal')]);
+  if (oldest === undefined) return { kind: label?.member === member ? 'prepared' : 'empty' };
+
+  const file = await open(join(walFolder, oldest), 'r');
+  const { buffer, bytesRead } = await file
+    .read(Buffer.alloc(WAL_HEAD_BYTES), 0, WAL_HEAD_BYTES, 0)
+    .finally(() => file.close());
+  const owner = ownerOfWal(buffer.subarray(0, bytesRead));
+  if (!owner) return { kind: 'unreadable', why: `${oldest} does not begin as a raft log does` };
+  return { kind: 'written', ...owner, cluster: label?.member === member ? undefined : label?.cluster };
+}
+
+export const hasRaftLog = async (folder: string): Promise<boolean> =>
+  (await ifReadable(stat(join(folder, 'member', 'wal')))) !== undefined;
+
+/** Whether these bytes occur in the raft log. That may be damaged, so its records are not parsed. */
+export async function raftLogHolds(folder: string, bytes: Buffer): Promise<boolean> {
+  const walFolder = join(folder, 'member', 'wal');
+  for (const name of (await filesIn(walFolder, '.wal')).reverse()) {
+    let window = Buffer.alloc(0);
+    for await (const chunk of createReadStream(join(walFolder, name), { highWaterMark: 2 ** 20 })) {
+      window = Buffer.concat([window.subarray(-bytes.length), chunk]);
+      if (window.includes(bytes)) return true;
+    }
+  }
+  return false;
+}
+
+/** A learner is sent a snapshot, which grows in this folder before etcd serves anything. */
+export async function snapshotBytes(folder: string): Promise<number> {
+  const snapFolder = join(folder, 'member', 'snap');
+  const names = (await ifExists(readdir(snapFolder))) ?? [];
+  const sizes = await Promise.all(
+    names.map(async (name) => (await ifExists(stat(join(snapFolder, name))))?.size ?? 0),
+  );
+  return Math.max(0, ...sizes);
+}
+
+/** Moves a member's folder to `aside`, and says where its data now lies. Another member's data stays where it is. */
+export async function setDataAside(
+  folder: string,
+  aside: string,
+  assignment: Assignment,
+): Promise<string | undefined> {
+  if (!(await ifExists(stat(folder)))) return (await ifExists(stat(aside))) && aside;
+  const data = await inspectData(folder, assignment);
+  if (data.kind === 'written' && data.memberId !== assignment.memberId) return undefined;
+  await makeFolder(dirname(aside));
+  await rename(folder, aside);
+  await Promise.all([syncFolder(dirname(folder)), syncFolder(dirname(aside))]);
+  return aside;
+}
+
+/** The incarnations of the members that have a folder here. None, if it cannot be read: the host checks say why. */
+export async function membersUnder(etcdDir: string): Promise<string[]> {
+  const names = await readdir(etcdDir).catch(() => []);
+  return names.flatMap((name) => name.split('.')[1] ?? []).sort();
+}

@@ -1,0 +1,128 @@
+import { messageOf } from '../../../shared/contracts/errors.ts';
+import type { Login, LoginVerdict } from '../../../shared/contracts/login.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import {
+  type Endpoint,
+  EtcdError,
+  isDenied,
+  type LoginSource,
+  orError,
+} from '../../../shared/etcd/client.ts';
+import { peerEndpoints } from '../../../shared/execution/endpoints.ts';
+import type { LoginFlaw } from '../../../shared/reasons/login.ts';
+import { systemClock } from '../../../shared/runtime/clock.ts';
+import { Bell } from '../../../shared/runtime/notifier.ts';
+import { RateLimiter } from '../../../shared/runtime/rate.ts';
+import { denialOf } from '../member/login.ts';
+import type { ClientPorts } from './client-port.ts';
+import { messageIn } from './messages.ts';
+import { messageWith } from './protobuf.ts';
+
+/** What has come of one login in one etcd cluster. */
+interface Session {
+  loginId: string | undefined;
+  token?: string | undefined;
+  /** The last verdict, if that was against the login. */
+  refusal?: { flaw: LoginFlaw; at: number } | undefined;
+  isLoggingIn?: boolean;
+}
+
+type Outcome = { verdict: LoginVerdict; token?: string };
+
+/**
+ * Logs in to etcd's own auth, and keeps the tokens. It does so only once etcd has refused a call, so a cluster whose
+ * auth is off, or that takes the agent's certificate for root, never sees a password.
+ */
+export class Logins {
+  readonly #ports: ClientPorts;
+  /** By the agent's own member. Its sessions are by the id of the etcd cluster, since it also calls predecessors. */
+  readonly #callers = new Map<string, { source: LoginSource; sessions: Map<string, Session> }>();
+  readonly #rate = new RateLimiter(TIMING.loginRate, systemClock, () => undefined);
+  readonly #loggedIn = new Bell(systemClock);
+  #isClosed = false;
+
+  constructor(ports: ClientPorts) {
+    this.#ports = ports;
+  }
+
+  use(caller: string, source: LoginSource): void {
+    this.#callers.set(caller, { source, sessions: new Map() });
+  }
+
+  /** Logs in through one member, and asks for the user's roles. */
+  async authenticate(through: Endpoint, { user, password }: Login): Promise<Outcome> {
+    const call = async (method: string, texts: string[], token?: string) => {
+      const message = messageWith(...texts.map((text) => Buffer.from(text)));
+      return messageIn(await this.#ports.call(through, { method, message, token }, TIMING.callTimeoutMs));
+    };
+    // No other etcd that has come to have this address is given the password.
+    await this.#ports.identify(through);
+    try {
+      const token = String((await call('Auth/Authenticate', [user, password])).first(2));
+      const roles = (await call('Auth/UserGet', [user], token)).all(2).map(String);
+      return roles.includes('root') ? { verdict: 'works', token } : { verdict: 'not-root' };
+    } catch (error) {
+      if (/authentication failed/.test(messageOf(error))) return { verdict: 'wrong' };
+      if (/authentication is not enabled/.test(messageOf(error))) return { verdict: 'auth-off' };
+      throw error instanceof EtcdError ? error : new EtcdError('unreachable', messageOf(error));
+    }
+  }
+
+  /**
+   * Makes a call with the token that is held, if any. If etcd's auth refuses it, this waits up to `patienceMs` for a
+   * new token, and gives that to `resend`. A call that auth has refused has had no effect.
+   */
+  async withToken<T>(
+    to: Endpoint,
+    patienceMs: number,
+    send: (token: string | undefined) => Promise<T>,
+    resend: typeof send | undefined,
+  ): Promise<T> {
+    const caller = this.#callers.get(to.caller);
+    const loginId = caller?.source().login?.id;
+    const known = caller?.sessions.get(to.clusterId);
+    const session: Session = known && known.loginId === loginId ? known : { loginId };
+    caller?.sessions.set(to.clusterId, session);
+    const { token } = session;
+    const answer = await orError(send(token));
+    if (!(answer instanceof EtcdError)) return answer;
+    if (!isDenied(answer)) throw answer;
+
+    await this.#ports.identify(to);
+    if (!caller) throw answer;
+    if (session.token === token) session.token = undefined;
+    if (session.token === undefined) void this.#logIn(session, to, caller.source);
+    await this.#loggedIn.until(() => !session.isLoggingIn, patienceMs);
+    // With no token, a call still passes if auth has been turned off, or by the agent's certificate.
+    const isWorthIt = session.token !== undefined || token !== undefined;
+    const second = resend && isWorthIt ? await orError(resend(session.token)) : answer;
+    if (!(second instanceof EtcdError)) return second;
+    throw (isDenied(second) && denialOf(caller.source(), session.refusal?.flaw)) || second;
+  }
+
+  /** Each attempt costs etcd a bcrypt hash and raft entries, so all calls share one, and attempts are spaced out. */
+  async #logIn(session: Session, to: Endpoint, source: LoginSource): Promise<void> {
+    const { assignment, login } = source();
+    const isHeldBack = systemClock.now() - (session.refusal?.at ?? -Infinity) < TIMING.refusedLoginMs;
+    if (!login || session.isLoggingIn || isHeldBack || !this.#rate.admits(`${to.caller} ${to.clusterId}`))
+      return;
+    session.isLoggingIn = true;
+    // A learner, or a member that is cut off, logs nobody in. Any member's token holds on all of them.
+    const others = peerEndpoints(assignment).filter((it) => it.clusterId === to.clusterId && it.id !== to.id);
+    for (const through of [to, ...others]) {
+      const outcome = this.#isClosed ? undefined : await orError(this.authenticate(through, login));
+      if (!outcome || outcome instanceof EtcdError) continue;
+      const { verdict, token } = outcome;
+      const isFlawed = verdict === 'wrong' || verdict === 'not-root';
+      session.token = token;
+      session.refusal = isFlawed ? { flaw: verdict, at: systemClock.now() } : undefined;
+      break;
+    }
+    session.isLoggingIn = false;
+    this.#loggedIn.ring();
+  }
+
+  close(): void {
+    this.#isClosed = true;
+  }
+}

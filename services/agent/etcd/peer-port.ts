@@ -1,0 +1,111 @@
+import { Agent, type IncomingMessage } from 'node:http';
+import { Agent as SecureAgent } from 'node:https';
+import type { Socket } from 'node:net';
+import type { SecureContext } from 'node:tls';
+import { z } from 'zod';
+import { errnoOf, messageOf } from '../../../shared/contracts/errors.ts';
+import { parseBody } from '../../../shared/contracts/parse.ts';
+import type { RosterMember } from '../../../shared/contracts/report.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { type Endpoint, EtcdError } from '../../../shared/etcd/client.ts';
+import { afterIdle } from '../../../shared/runtime/idle-timer.ts';
+import { get, isSecure } from './https.ts';
+
+/** A member list is a few hundred bytes for each member. Anything far larger is not etcd's. */
+const LIST_BYTES = 64 * 1024;
+
+export const hexId = (decimal: string): string => BigInt(decimal).toString(16);
+
+const Listed = z.array(
+  z.object({
+    id: z.string().regex(/^\d+$/),
+    name: z.string().default(''),
+    peerURLs: z.array(z.string()).nullish(),
+    clientURLs: z.array(z.string()).nullish(),
+    isLearner: z.boolean().default(false),
+  }),
+);
+
+async function listIn(response: IncomingMessage, { clusterId, peerUrl }: Endpoint): Promise<RosterMember[]> {
+  const claimed = response.headers['x-etcd-cluster-id'];
+  if (response.statusCode !== 200 || claimed !== clusterId) {
+    throw new EtcdError('stranger', `${peerUrl} answers, but not as a member of cluster ${clusterId}`);
+  }
+  const noList = () => new EtcdError('stranger', `${peerUrl} answers with no member list`);
+  let body = '';
+  for await (const chunk of response) {
+    body += chunk;
+    if (body.length > LIST_BYTES) throw noList();
+  }
+  // The ids are bare 64-bit numbers, which JSON.parse would round.
+  const list = parseBody(Listed, body.replace(/([{,]"id":)(\d+)/g, '$1"$2"'), Infinity);
+  if (!list.ok) throw noList();
+  return list.value.map(({ id, name, peerURLs, clientURLs, isLearner }) => ({
+    id: hexId(id),
+    name,
+    peerUrl: peerURLs?.[0] ?? '',
+    clientUrl: clientURLs?.[0],
+    learner: isLearner,
+  }));
+}
+
+/** Asks members for their list on the peer port, which unlike the client port answers with no quorum. */
+export class PeerPorts {
+  /** The connections stay open, to be seen closing. */
+  readonly #plain = new Agent({ keepAlive: true, maxFreeSockets: 1 });
+  readonly #secure = new SecureAgent({ keepAlive: true, maxFreeSockets: 1, maxCachedSessions: 0 });
+  readonly #watched = new WeakSet<Socket>();
+  readonly #listeners = new Set<() => void>();
+
+  constructor() {
+    // One that the pool has no room for is closed from this side, which is no news.
+    for (const agent of [this.#plain, this.#secure])
+      agent.on('free', (socket: Socket) =>
+        socket.destroyed ? this.#watched.delete(socket) : this.#watch(socket),
+      );
+  }
+
+  async list(to: Endpoint, tls: SecureContext | undefined): Promise<RosterMember[]> {
+    const agent = isSecure(to.peerUrl) ? this.#secure : this.#plain;
+    const request = get(`${to.peerUrl}/members`, tls, { agent });
+    const cancel = afterIdle(TIMING.greetTimeoutMs, () => request.destroy(new Error('no answer in time')));
+    try {
+      const response = await new Promise<IncomingMessage>((resolve, reject) =>
+        request.on('response', resolve).on('error', reject),
+      );
+      return await listIn(response, to);
+    } catch (error) {
+      request.destroy();
+      if (error instanceof EtcdError) throw error;
+      const unresolved = ['ENOTFOUND', 'EAI_AGAIN'].includes(errnoOf(error) ?? '');
+      throw new EtcdError(
+        unresolved ? 'unresolved' : 'unreachable',
+        `${to.peerUrl}: ${messageOf(error) || errnoOf(error)}`,
+      );
+    } finally {
+      cancel();
+    }
+  }
+
+  #watch(socket: Socket): void {
+    if (this.#watched.has(socket)) return;
+    this.#watched.add(socket);
+    // Not on 'end', which Node 26 does not emit for a connection in the pool.
+    socket.once('close', () => {
+      if (!this.#watched.has(socket)) return;
+      // By then the pool has dropped the dead connection, so the probe that follows dials afresh.
+      for (const listener of this.#listeners) setImmediate(listener);
+    });
+  }
+
+  onHangUp(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  close(): void {
+    this.#listeners.clear();
+    this.#plain.destroy();
+    this.#secure.destroy();
+  }
+}

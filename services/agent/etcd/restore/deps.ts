@@ -1,0 +1,46 @@
+import { dirname } from 'node:path';
+import type { Assignment } from '../../../../shared/contracts/assignment.ts';
+import type { Reason } from '../../../../shared/contracts/errors.ts';
+import { WORKING_BYTES } from '../../../../shared/operations/recover/room.ts';
+import type { Log } from '../../../../shared/runtime/runtime.ts';
+import { bytes } from '../../../../shared/runtime/words.ts';
+import { lessThan } from '../../host/checks/room.ts';
+import { roomAt } from '../../host/disk.ts';
+import { type AgentOptions, pathsOf } from '../../host/options.ts';
+import type { Scratch } from './scratch.ts';
+import type { Tools } from './tools.ts';
+
+/** What the rest of the agent lends to restoring and salvaging. */
+export interface Lent {
+  options: AgentOptions;
+  log: Log;
+  /** Throws unless the volume for members' data is mounted. */
+  claimVolume(): Promise<void>;
+  /** The etcd that a start of this member would use. */
+  binaryFor(assignment: Assignment): Promise<{ path: string; version: string } | Reason>;
+}
+
+export interface Workshop extends Lent {
+  tools: Tools;
+  scratch: Scratch;
+}
+
+/** Why files of this size, and an etcd on them, do not fit. What a killed agent left is cleared first. */
+export async function lackOfRoom(
+  { options, scratch }: Workshop,
+  assignment: Assignment,
+  fileBytes: number,
+  purpose: string,
+): Promise<Reason | undefined> {
+  const { host, etcdDir } = options;
+  await scratch.sweep();
+  const [room, needed] = [await roomAt(etcdDir), fileBytes + WORKING_BYTES];
+  if (room.bytes >= needed) return undefined;
+  const aside = dirname(pathsOf(options).setAside(assignment));
+  return {
+    code: 'disk-full',
+    host,
+    message: `the disk under ${etcdDir} on ${host} has ${lessThan(room.bytes)} free, and ${purpose} needs ${bytes(needed)}`,
+    hint: `Make room or grow the volume, and Quorate goes on by itself. Data of former members lies in ${aside}.`,
+  };
+}

@@ -1,0 +1,62 @@
+import { spawn } from 'node:child_process';
+import { createInterface } from 'node:readline';
+import { signalProcess } from '../../../../shared/runtime/processes.ts';
+import type { Exit } from '../../ports.ts';
+import { CLEAN_ENV } from '../process.ts';
+
+/** Enough for a panic and the stack under it. */
+const LINES_KEPT = 400;
+
+/** etcdctl before 3.4 speaks the old API unless it is told otherwise. */
+const ENV = { ...CLEAN_ENV, ETCDCTL_API: '3' };
+
+interface Ending {
+  exit: Exit;
+  /** The last that it printed. */
+  lines: string[];
+}
+
+interface Options {
+  cwd: string;
+  /** Kills it, and rejects once it is gone. */
+  signal: AbortSignal;
+  /** It is sent SIGTERM at the first line that passes. */
+  stopAt?(line: string): boolean;
+}
+
+/** Runs one of etcd's programs to its end. It leads a process group, so that signals reach it behind a wrapper script. */
+export function runProgram(path: string, args: string[], { cwd, signal, stopAt }: Options): Promise<Ending> {
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    const child = spawn(path, args, { cwd, env: ENV, detached: true, stdio: ['ignore', 'pipe', 'pipe'] });
+    const send = (name: NodeJS.Signals) => child.pid !== undefined && signalProcess(-child.pid, name);
+    const kill = () => send('SIGKILL');
+    const lines: string[] = [];
+    let stopping = false;
+    for (const input of [child.stdout, child.stderr]) {
+      createInterface({ input }).on('line', (line) => {
+        if (line.trim() !== '' && lines.push(line) > LINES_KEPT) lines.shift();
+        if (!stopping && stopAt?.(line)) stopping = send('SIGTERM');
+      });
+    }
+    signal.addEventListener('abort', kill);
+    child.once('error', reject);
+    child.once('close', (code, killedBy) => {
+      signal.removeEventListener('abort', kill);
+      if (signal.aborted) reject(signal.reason);
+      else resolve({ exit: { code: code ?? undefined, signal: killedBy ?? undefined }, lines });
+    });
+  });
+}
+
+const WORDS_KEPT = 400;
+/** How the programs mark a last word: in plain text, or in either form of their log. */
+const FATAL =
+  /^(Error:|panic:|fatal error:|flag provided but not defined:)|"level":"(fatal|panic)"|\t(fatal|panic)\t/;
+
+/** How a program failed, in its own words. */
+export function lastWords({ exit, lines }: Ending): string {
+  const said = lines.find((line) => FATAL.test(line)) ?? (exit.signal ? undefined : lines.at(-1));
+  const how = exit.signal ? `was killed by ${exit.signal}` : `exited with status ${exit.code}`;
+  return said ? `${how}: ${said.replace(/^\{.*?"msg":|,"stacktrace":.*/g, '').slice(0, WORDS_KEPT)}` : how;
+}

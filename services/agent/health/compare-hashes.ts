@@ -1,0 +1,78 @@
+import type { Comparison, EtcdStatus } from '../../../shared/contracts/report.ts';
+import { majorityOf } from '../../../shared/domain/model/state.ts';
+import { type Endpoint, type Etcd, EtcdError, orError } from '../../../shared/etcd/client.ts';
+import type { Surroundings } from '../deps.ts';
+
+/** Stands for the hash of a member that has applied all that was committed, and still lacks the revision. */
+const BEHIND = 'behind';
+
+export interface Outcome {
+  /** Absent if no majority answered, or the hashes were not taken under the same conditions. */
+  comparison?: Omit<Comparison, 'ageMs'>;
+  /** Why the first member that gave no hash did not. */
+  failure?: string;
+  /** The longest that one member took over its hash. */
+  costMs: number;
+}
+
+type Hashed = { hash: string; compactRevision?: number };
+
+async function hashAt(etcd: Etcd, member: Endpoint, revision: number, signal: AbortSignal): Promise<Hashed> {
+  await etcd.read(member);
+  const { revision: newest = 0 } = await etcd.status(member);
+  if (newest < revision) return { hash: BEHIND };
+  // A quiet cluster is soon compacted to its newest revision. Asked for that by number, etcd 3.4 refuses, and 3.5 gives
+  // the hash that it remembers from before the compaction.
+  const current = newest === revision ? await etcd.hash(member, 0, signal) : undefined;
+  return current?.revision === revision ? current : etcd.hash(member, revision, signal);
+}
+
+/**
+ * Has each voter that answers hash its keys and values at one revision. They take turns, since a member serves no
+ * client while it hashes.
+ */
+export async function compareHashes(
+  voters: Endpoint[],
+  { etcd, clock }: Pick<Surroundings, 'etcd' | 'clock'>,
+  signal: AbortSignal,
+): Promise<Outcome> {
+  const outcome: Outcome = { costMs: 0 };
+  async function ask<T>(voter: Endpoint, call: Promise<T>): Promise<T | undefined> {
+    const answer = await orError(call);
+    if (!(answer instanceof EtcdError)) return answer;
+    outcome.failure ??= `${voter.host}: ${answer.message}`;
+    return undefined;
+  }
+
+  const statuses: (EtcdStatus | undefined)[] = await Promise.all(
+    voters.map((voter) =>
+      ask(
+        voter,
+        etcd.read(voter).then(() => etcd.status(voter)),
+      ),
+    ),
+  );
+  const revisions = statuses.flatMap((status) => status?.revision ?? []).sort((a, b) => b - a);
+  // No member that is wrong about the revision can choose it by itself.
+  const revision = revisions[majorityOf(voters.length) - 1];
+  if (revision === undefined) return outcome;
+
+  const answers: (Hashed & { id: string })[] = [];
+  for (const voter of voters.filter((_, index) => statuses[index])) {
+    const askedAt = clock.now();
+    const answer = await ask(voter, hashAt(etcd, voter, revision, signal));
+    if (!answer) continue;
+    answers.push({ ...answer, id: voter.id });
+    outcome.costMs = Math.max(outcome.costMs, clock.now() - askedAt);
+  }
+  // A hash covers the history since the last compaction, so one that came in between makes equal data look different.
+  if (new Set(answers.flatMap(({ compactRevision }) => compactRevision ?? [])).size > 1)
+    return { ...outcome, failure: 'the members have compacted their history to different revisions' };
+  const comparison = {
+    revision,
+    voters: voters.length,
+    alarmed: statuses.some((status) => status?.alarms.some(({ kind }) => kind === 'CORRUPT')),
+    hashes: answers.map(({ id, hash }) => ({ id, hash })),
+  };
+  return { ...outcome, comparison };
+}

@@ -1,0 +1,86 @@
+import { messageOf } from '../../../shared/contracts/errors.ts';
+import type { Observation } from '../../../shared/contracts/report.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { sleep } from '../../../shared/runtime/clock.ts';
+import { Bell } from '../../../shared/runtime/notifier.ts';
+import type { Surroundings } from '../deps.ts';
+import type { Neighbourhood } from '../host-coordinator.ts';
+import type { MemberRecord } from '../member/record.ts';
+import type { EtcdProcess } from '../ports.ts';
+
+/** Lets a deletion finish before the folder is looked at, and a file that etcd is swapping come back. */
+const SETTLING_MS = 100;
+/** Looks in a row that must find a file gone. etcd opens a database that it was sent just after it has moved it in. */
+const LOOKS_FOR_DELETED = 3;
+
+/** Notices when files are deleted under a member's etcd, which serves on from them until it next stops. */
+export class FileChecker {
+  readonly #around: Surroundings;
+  readonly #record: () => MemberRecord;
+  readonly #serving: () => EtcdProcess | undefined;
+  readonly #neighbours: Neighbourhood;
+  readonly #wake: Bell;
+  #found: { process: EtcdProcess; looks: number; deleted: Observation['deletedFiles'] } | undefined;
+
+  /** `serving` gives the member's etcd once that has answered, and so has made its files. */
+  constructor(
+    around: Surroundings,
+    record: () => MemberRecord,
+    serving: () => EtcdProcess | undefined,
+    neighbours: Neighbourhood,
+  ) {
+    this.#around = around;
+    this.#record = record;
+    this.#serving = serving;
+    this.#neighbours = neighbours;
+    this.#wake = new Bell(around.clock);
+  }
+
+  get deletedFiles(): Observation['deletedFiles'] {
+    const found = this.#found;
+    return found && found.process === this.#serving() && found.looks >= LOOKS_FOR_DELETED
+      ? found.deleted
+      : undefined;
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { clock, machine, log } = this.#around;
+    let watched: { process: EtcdProcess; stop: () => void } | undefined;
+    while (!signal.aborted) {
+      const next = this.#wake.listen();
+      const { assignment } = this.#record();
+      const process = assignment.intent === 'run' ? this.#serving() : undefined;
+      try {
+        if (process) await this.#look(process);
+        if (process !== watched?.process) {
+          watched?.stop();
+          watched = process && { process, stop: machine.watchData(assignment, () => this.#wake.ring()) };
+        }
+      } catch (error) {
+        log.warn({ cluster: assignment.cluster }, `cannot inspect the member's files: ${messageOf(error)}`);
+      }
+      const isUnsure = this.#found && this.#found.process === process && !this.deletedFiles;
+      await next(isUnsure ? SETTLING_MS : TIMING.heartbeatMs * this.#neighbours.slowdown(), signal);
+      await sleep(clock, SETTLING_MS, signal);
+    }
+    watched?.stop();
+  }
+
+  async #look(process: EtcdProcess): Promise<void> {
+    const { machine, log } = this.#around;
+    const { assignment } = this.#record();
+    const { cluster } = assignment;
+    const reason = await machine.checkFiles(assignment, process.pid);
+    const before = this.#found?.process === process ? this.#found : undefined;
+    const looks = (before?.looks ?? 0) + 1;
+    // The report sets off a snapshot, so this comes first. If it fails, the report is needed all the more.
+    if (reason && looks >= LOOKS_FOR_DELETED)
+      await machine
+        .linkDatabase(assignment)
+        .catch((error) => log.warn({ cluster }, `cannot link the member's database: ${messageOf(error)}`));
+    const generation = before?.deleted?.generation ?? assignment.decision.generation;
+    this.#found = reason && { process, looks, deleted: { reason, generation } };
+    if (reason && looks === LOOKS_FOR_DELETED) log.error({ cluster, code: reason.code }, reason.message);
+    if (reason || before) this.#neighbours.report();
+  }
+}

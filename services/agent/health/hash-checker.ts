@@ -1,0 +1,177 @@
+import { type Enlisted, isEnlisted } from '../../../shared/contracts/assignment.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
+import type { Comparison, Observation } from '../../../shared/contracts/report.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { isUnanimous } from '../../../shared/domain/health/integrity.ts';
+import { majorityOf } from '../../../shared/domain/model/state.ts';
+import type { Endpoint } from '../../../shared/etcd/client.ts';
+import { peerEndpoints } from '../../../shared/execution/endpoints.ts';
+import type { Attempt } from '../../../shared/execution/guarded-call.ts';
+import { Bell } from '../../../shared/runtime/notifier.ts';
+import type { Surroundings } from '../deps.ts';
+import type { MemberRecord } from '../member/record.ts';
+import type { Job } from '../steps/executor.ts';
+import { compareHashes, type Outcome } from './compare-hashes.ts';
+import type { Watch } from './monitor.ts';
+import type { Pulse } from './status-prober.ts';
+
+/** Stands for the hash of a member that etcd's own check, where a user has turned it on, does not let start. */
+const REFUSED_TO_START = 'refused-to-start';
+/** Rounds that fail in a row before that is warned of. Fewer may be an election, a restart or a compaction. */
+const FAILURES_FOR_WARNING = 5;
+/** Rounds that settle nothing before a learner is promoted all the same. A difference is reported after two. */
+const ROUNDS_FOR_LEARNER = 3;
+
+type Result = NonNullable<Outcome['comparison']>;
+
+/** Which members agree with which, whatever the revision. */
+const sidesOf = ({ hashes }: Result): string =>
+  hashes.map(({ hash }) => hashes.find((first) => first.hash === hash)?.id).join();
+
+/**
+ * Compares the voters' data whenever this agent's member joins or starts, and regularly while it leads. etcd's own checks
+ * are left off: one stops all writes, and the other keeps a member down that may be the only one with the right data.
+ */
+export class HashChecker {
+  readonly #around: Surroundings;
+  readonly #record: () => MemberRecord;
+  readonly #watch: Watch;
+  readonly #onNews: () => void;
+  readonly #wake: Bell;
+  #reported: { result: Result; at: number } | undefined;
+  /** The last round, and the run of etcd during which it was made. */
+  #last: (Outcome & { at: number; pulse: Pulse | undefined }) | undefined;
+  /** Rounds in a row that have not shown a majority, this member among them, to agree with all who answered. */
+  #unsettled = 0;
+  #hasComparedAsLearner = false;
+
+  constructor(around: Surroundings, record: () => MemberRecord, watch: Watch, onNews: () => void) {
+    this.#around = around;
+    this.#record = record;
+    this.#watch = watch;
+    this.#onNews = onNews;
+    this.#wake = new Bell(around.clock);
+  }
+
+  get comparison(): Observation['comparison'] {
+    return (
+      this.#reported && { ...this.#reported.result, ageMs: this.#around.clock.now() - this.#reported.at }
+    );
+  }
+
+  /**
+   * Whether the member is a learner whose promotion has to wait for a comparison. It copies the leader's data, right or
+   * wrong, and as a voter it could make a majority for the wrong data.
+   */
+  get comparing(): true | undefined {
+    const { identity, peers } = this.#record().assignment;
+    const isLearner = identity?.learner && !this.#watch.pulse?.isVoter;
+    const hasChoice = peers.filter(({ learner }) => !learner).length > 1;
+    return (isLearner && hasChoice && !this.#hasComparedAsLearner) || undefined;
+  }
+
+  warnings(): Reason[] {
+    const failure = this.#last?.failure;
+    const { pulse } = this.#watch;
+    if (!failure || this.#unsettled < FAILURES_FOR_WARNING || !pulse?.isCalm || pulse.denial) return [];
+    const { host } = this.#record().assignment;
+    return [
+      {
+        code: 'comparison-failing',
+        host,
+        message: `the agent on ${host} cannot compare the members' data (${failure})`,
+        hint: 'It keeps trying. Agents must be able to reach the client ports of the other members.',
+      },
+    ];
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const stopListening = this.#watch.onPulse(() => this.#isDue() && this.#wake.ring());
+    while (!signal.aborted) {
+      const next = this.#wake.listen();
+      const { assignment } = this.#record();
+      if (isEnlisted(assignment) && this.#isDue()) await this.#compare(assignment, signal);
+      else await next(Infinity, signal);
+    }
+    stopListening();
+  }
+
+  /** One attempt at clearing the CORRUPT alarm. The controller closes the step once it sees none. */
+  async disarm(self: Endpoint, { assignment, signal, stillOpen }: Job): Promise<Attempt> {
+    const { etcd } = this.#around;
+    const { comparison, failure } = await this.#compare(assignment, signal);
+    const agrees = comparison && comparison.hashes.length === comparison.voters && isUnanimous(comparison);
+    const { alarms } = await etcd.status(self);
+    for (const { kind, memberId } of alarms)
+      if (agrees && kind === 'CORRUPT' && stillOpen()) await etcd.disarm(self, memberId, kind);
+    await this.#watch.takePulse();
+    const message = agrees
+      ? `the agent on ${self.host} has cleared the CORRUPT alarm`
+      : `the CORRUPT alarm stays until every voter has shown the same data (${failure ?? 'they differ'})`;
+    const hint = 'This is tried again for as long as it takes.';
+    return { state: 'outage', reason: { code: 'step-running', host: self.host, message, hint } };
+  }
+
+  get #refusedToStart(): boolean {
+    return !this.#watch.pulse && this.#record().reason?.code === 'start-check-failed';
+  }
+
+  #isDue(): boolean {
+    const { pulse } = this.#watch;
+    const last = this.#last;
+    const { leastMs, mostMs, timesCost, retryMs } = TIMING.hashChecks;
+    if (this.comparing) return !last || this.#around.clock.now() - last.at >= retryMs;
+    // A cluster that has never been written to has nothing to compare.
+    if (!this.#refusedToStart && !(pulse?.isVoter && (pulse.status?.revision ?? 0) > 1)) return false;
+    if (!last || last.pulse !== pulse) return true;
+
+    const regularMs = Math.min(mostMs, Math.max(leastMs, last.costMs * timesCost));
+    const sinceMs = this.#around.clock.now() - last.at;
+    if (this.#unsettled > 0)
+      return sinceMs >= Math.min(regularMs, Math.max(retryMs, last.costMs) * 2 ** (this.#unsettled - 1));
+    // The first voter to see an alarm may be the only one whose agent runs.
+    const alarmed = pulse?.status?.alarms.some(({ kind }) => kind === 'CORRUPT') ?? false;
+    if (alarmed && !last.comparison?.alarmed) return true;
+    return sinceMs >= regularMs && (alarmed || pulse?.status?.leader === pulse?.endpoint.id);
+  }
+
+  async #compare(assignment: Enlisted, signal: AbortSignal): Promise<Outcome> {
+    const { clock } = this.#around;
+    const { pulse } = this.#watch;
+    const { memberId } = assignment.identity;
+    const refused = this.#refusedToStart;
+    const asLearner = this.comparing;
+    // A member that has just been promoted may hear of that from etcd first.
+    const learners = assignment.peers.filter(({ id, learner }) => learner && (asLearner || id !== memberId));
+    const voters = peerEndpoints(assignment).filter(({ id }) => !learners.some((it) => it.id === id));
+    const begunAt = clock.now();
+    const outcome = await compareHashes(voters, this.#around, signal);
+    const result = outcome.comparison;
+    if (result && refused && !result.hashes.some(({ id }) => id === memberId))
+      result.hashes.push({ id: memberId, hash: REFUSED_TO_START });
+
+    if (result && this.#isNews(result, voters)) this.#reported = { result, at: begunAt };
+    const settled =
+      result !== undefined &&
+      isUnanimous(result) &&
+      result.hashes.length >= majorityOf(result.voters) &&
+      (asLearner || result.hashes.some(({ id }) => id === memberId));
+    this.#unsettled = settled ? 0 : this.#unsettled + 1;
+    if (asLearner) this.#hasComparedAsLearner = settled || this.#unsettled >= ROUNDS_FOR_LEARNER;
+    // The learner's own data was left out, so it is compared once more when it has become a voter.
+    this.#last = { ...outcome, at: clock.now(), pulse: asLearner ? undefined : pulse };
+    this.#onNews();
+    return outcome;
+  }
+
+  #isNews(result: Result, voters: Endpoint[]): boolean {
+    // While a compaction is under way, equal data can have different hashes. So a difference has to show twice.
+    const before = this.#last?.comparison;
+    if (!isUnanimous(result) && !(before && sidesOf(before) === sidesOf(result))) return false;
+    // A member that differs is not cleared by failing to answer.
+    const known = this.#reported?.result;
+    const isAbsent = ({ id }: Comparison['hashes'][number]) =>
+      voters.some((voter) => voter.id === id) && !result.hashes.some((entry) => entry.id === id);
+    return !known || isUnanimous(known) || !known.hashes.some(isAbsent);
+  }
+}

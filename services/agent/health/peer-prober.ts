@@ -1,0 +1,135 @@
+import type { Reason } from '../../../shared/contracts/errors.ts';
+import type { Sighting } from '../../../shared/contracts/report.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { type Endpoint, EtcdError, orError } from '../../../shared/etcd/client.ts';
+import { Bell } from '../../../shared/runtime/notifier.ts';
+import type { Surroundings } from '../deps.ts';
+
+interface Track {
+  failures: number;
+  /** When the probe began that last answered or, after failures, the first that failed. */
+  at: number;
+  /** When it last changed between answering and failing. */
+  since: number;
+  hasAnswered: boolean;
+  error?: EtcdError;
+}
+
+const keyOf = ({ id, peerUrl }: Endpoint) => `${id} ${peerUrl}`;
+
+/** Probes the peer ports of a cluster's members, each by itself so that a frozen one delays no other. */
+export class Lookout {
+  readonly #around: Surroundings;
+  readonly #targets: () => Endpoint[];
+  readonly #onNews: () => void;
+  readonly #tracks = new Map<string, Track>();
+  readonly #probing = new Set<string>();
+
+  constructor(around: Surroundings, targets: () => Endpoint[], onNews: () => void) {
+    this.#around = around;
+    this.#targets = targets;
+    this.#onNews = onNews;
+  }
+
+  /** What is known from probes that began at or after `since`. */
+  sightings(since = -Infinity): Sighting[] {
+    const now = this.#around.clock.now();
+    const sightings: Sighting[] = [];
+    for (const target of this.#targets()) {
+      const track = this.#tracks.get(keyOf(target));
+      if (!track || (track.failures === 0 && track.at < since)) continue;
+      // To whoever asks for fresh evidence, one probe is all that there is, and must count.
+      const failures =
+        since > -Infinity && track.failures > 0
+          ? Math.max(track.failures, TIMING.failuresForDown)
+          : track.failures;
+      // Too few failures to accuse it are taken for life, which one that has never answered has not shown.
+      if (!track.hasAnswered && failures < TIMING.failuresForDown) continue;
+      const steady = now - track.since >= TIMING.steadyMs;
+      sightings.push({ id: target.id, failures, ageMs: now - track.at, steady });
+    }
+    return sightings;
+  }
+
+  get allAnswer(): boolean {
+    return this.#targets().every((target) => this.#tracks.get(keyOf(target))?.failures === 0);
+  }
+
+  /** Failures whose cause lies on this host or on the peer's port, and not with the peer's etcd. */
+  warnings(): Reason[] {
+    const { host } = this.#around.machine;
+    const isUnresolved = (target: Endpoint) => {
+      const track = this.#tracks.get(keyOf(target));
+      return track?.error?.kind === 'unresolved' && track.failures >= TIMING.failuresForDown;
+    };
+    return this.#targets()
+      .filter(isUnresolved)
+      .map((target) => unresolved(host, target));
+  }
+
+  /** Probes one member now. Says whether it answered as itself. */
+  async probe(target: Endpoint): Promise<boolean> {
+    const { clock, etcd } = this.#around;
+    const at = clock.now();
+    const answer = await orError(etcd.greet(target));
+    const error = answer instanceof EtcdError ? answer : undefined;
+    const last = this.#tracks.get(keyOf(target));
+    const same = last !== undefined && last.failures > 0 === (error !== undefined);
+    // A slow probe must not undo what a later one has found.
+    if (!last || at >= last.at) {
+      this.#tracks.set(keyOf(target), {
+        failures: error ? (last?.failures ?? 0) + 1 : 0,
+        at: same && error ? last.at : at,
+        since: same ? last.since : at,
+        hasAnswered: !error || (last?.hasAnswered ?? false),
+        error,
+      });
+    }
+    return !error;
+  }
+
+  async probeAll(): Promise<void> {
+    await Promise.all(this.#targets().map((target) => this.probe(target)));
+  }
+
+  async run(signal: AbortSignal, slowdown: () => number): Promise<void> {
+    const { clock, etcd } = this.#around;
+    const hangUp = new Bell(clock);
+    const stopListening = etcd.onHangUp(() => hangUp.ring());
+    while (!signal.aborted) {
+      const next = hangUp.listen();
+      const targets = this.#targets();
+      const keys = targets.map(keyOf);
+      for (const key of this.#tracks.keys()) if (!keys.includes(key)) this.#tracks.delete(key);
+      for (const target of targets) void this.#follow(target);
+      await next(TIMING.probeIntervalMs * slowdown(), signal);
+    }
+    stopListening();
+  }
+
+  /** A first failure is confirmed or cleared at once, not at the next round. */
+  async #follow(target: Endpoint): Promise<void> {
+    const key = keyOf(target);
+    if (this.#probing.has(key)) return;
+    this.#probing.add(key);
+    try {
+      if (!(await this.probe(target)) && this.#tracks.get(key)?.failures === 1) {
+        this.#onNews();
+        await this.probe(target);
+      }
+      this.#onNews();
+    } finally {
+      this.#probing.delete(key);
+    }
+  }
+}
+
+export function unresolved(host: string, peer: Pick<Endpoint, 'host' | 'peerUrl'>): Reason {
+  const name = new URL(peer.peerUrl).hostname;
+  return {
+    code: 'name-unresolved',
+    host,
+    message: `${host} cannot resolve ${name}, the address of ${peer.host}`,
+    hint: `Add ${name} to the DNS or to /etc/hosts on ${host}.`,
+  };
+}

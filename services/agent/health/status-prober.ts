@@ -1,0 +1,90 @@
+import type { Reason } from '../../../shared/contracts/errors.ts';
+import type { EtcdStatus, Observation, RosterMember } from '../../../shared/contracts/report.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { type Endpoint, EtcdError, orError } from '../../../shared/etcd/client.ts';
+import type { Surroundings } from '../deps.ts';
+
+const NOBODY: RosterMember[] = [];
+
+/** What one running etcd says of itself on its client port. Each fact is dated by the start of its probe. */
+export class Pulse {
+  readonly endpoint: Endpoint;
+  /** Why etcd's own auth refuses the agent, if it does and a person has to act. */
+  denial: Reason | undefined;
+  readonly #around: Surroundings;
+  #status: { at: number; value: EtcdStatus | undefined } | undefined;
+  #roster: { at: number; generation: number; members: RosterMember[] } | undefined;
+  #contactAt: number | undefined;
+  /** When a probe last failed, or found an election or a learner. */
+  #troubledAt = -Infinity;
+
+  constructor(endpoint: Endpoint, around: Surroundings) {
+    this.endpoint = endpoint;
+    this.#around = around;
+  }
+
+  get status(): EtcdStatus | undefined {
+    return this.#status?.value;
+  }
+
+  get listed(): RosterMember[] {
+    return this.#roster?.members ?? NOBODY;
+  }
+
+  /** Whether etcd lists it as a voter, and a linearizable read through it has succeeded. */
+  get isVoter(): boolean {
+    return this.listed.some(({ id, learner }) => id === this.endpoint.id && !learner);
+  }
+
+  /** Whether its cluster has had only voters, one leader and a quorum for longer than an election takes. */
+  get isCalm(): boolean {
+    return (this.#contactAt ?? -Infinity) - this.#troubledAt > TIMING.electionGraceMs;
+  }
+
+  /** Whether even its latest probe is too old to count. */
+  get isOverdue(): boolean {
+    return this.#around.clock.now() - (this.#status?.at ?? Infinity) > TIMING.electionGraceMs;
+  }
+
+  /** Probes once. `generation` is that of the assignment which the agent holds as the probe begins. */
+  async take(generation: number): Promise<void> {
+    const { clock, etcd } = this.#around;
+    const at = clock.now();
+    const isNews = (known: { at: number } | undefined) => at >= (known?.at ?? at);
+    const reading = etcd.read(this.endpoint);
+    const [status, read, members] = await Promise.all([
+      orError(etcd.status(this.endpoint)),
+      orError(reading),
+      orError(reading.then(() => etcd.members(this.endpoint))),
+    ]);
+    if (isNews(this.#status))
+      this.denial =
+        read instanceof EtcdError ? (status instanceof EtcdError ? status.reason : undefined) : read;
+    const value = status instanceof EtcdError ? undefined : status;
+    const steady = value !== undefined && value.term === this.status?.term;
+    if (!steady || members instanceof EtcdError || members.some(({ learner }) => learner))
+      this.#troubledAt = clock.now();
+    if (isNews(this.#status)) this.#status = { at, value };
+    if (!(members instanceof EtcdError) && isNews(this.#roster)) this.#roster = { at, generation, members };
+    // A learner serves no linearizable read, so knowing of a leader is the best sign that it can give.
+    const inTouch = !(members instanceof EtcdError) || (value?.learner && value.leader !== undefined);
+    if (inTouch) this.#contactAt = Math.max(at, this.#contactAt ?? at);
+  }
+
+  /** What is known from probes that began at or after `since`: by default, within the time that an election may take. */
+  observation(since?: number): Pick<Observation, 'quorum' | 'contactAgeMs' | 'status' | 'roster'> {
+    const now = this.#around.clock.now();
+    const counts = (at: number | undefined) =>
+      at !== undefined && at >= (since ?? now - TIMING.electionGraceMs);
+    const roster = this.#roster;
+    return {
+      quorum: counts(this.#contactAt),
+      contactAgeMs: this.#contactAt === undefined ? undefined : now - this.#contactAt,
+      status: this.status,
+      roster:
+        roster && counts(roster.at)
+          ? { generation: roster.generation, ageMs: now - roster.at, members: roster.members }
+          : undefined,
+    };
+  }
+}

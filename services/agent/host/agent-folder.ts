@@ -1,0 +1,115 @@
+import { statSync } from 'node:fs';
+import { stat } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { z } from 'zod';
+import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
+import { Id, StoredName } from '../../../shared/contracts/names.ts';
+import { ifExists, makeFolder, readJson, writeJson } from '../../../shared/runtime/files.ts';
+import { Lanes } from '../../../shared/runtime/keyed-mutex.ts';
+import { holderOf, lockFolder } from '../../../shared/runtime/lock.ts';
+import { systemRandom } from '../../../shared/runtime/random.ts';
+import type { MemberRecord } from '../member/record.ts';
+import { checkAgentVolume } from './checks/volume.ts';
+import { type AgentOptions, pathsOf } from './options.ts';
+import { readMembers } from './records.ts';
+
+const AgentIdentity = z.object({ v: z.literal(1), agent: Id, host: StoredName, etcdDir: z.string() });
+export type AgentIdentity = z.infer<typeof AgentIdentity>;
+
+export const readIdentity = (dir: string): Promise<AgentIdentity | undefined> =>
+  readJson(pathsOf({ dir, etcdDir: '' }).identity, AgentIdentity);
+
+/** For commands that are given the folder of an agent. */
+export async function identityIn(dir: string, requireMount?: string): Promise<AgentIdentity> {
+  const identity = await readIdentity(dir);
+  if (identity) return identity;
+  throw new QuorateError(
+    (await checkAgentVolume({ host: 'this host', dir, etcdDir: dir, requireMount })) ?? {
+      code: 'no-agent-folder',
+      message: `no agent has run in ${dir}`,
+      hint: "Pass the agent's own --dir. If that lies on a volume, check that it is mounted.",
+    },
+  );
+}
+
+export const readRecords = async (dir: string): Promise<MemberRecord[]> =>
+  (await readMembers(dir)).flatMap(({ record }) => record ?? []);
+
+/** A mistyped `--etcd-dir` would look like lost data, and have every member on the host rebuilt. */
+async function assertDataMoved(options: AgentOptions, from: string): Promise<void> {
+  for (const { record, ...ref } of await readMembers(options.dir)) {
+    const hasNoData = record && (!record.launched || record.retired);
+    if (hasNoData || (await ifExists(stat(pathsOf(options).data(ref))))) continue;
+    throw new QuorateError({
+      code: 'etcd-dir-changed',
+      message: `the data of this host's member of ${ref.cluster} was put under ${from}, and is not under ${options.etcdDir}`,
+      hint: `Pass --etcd-dir ${from}, or drain the host and move the data first.`,
+    });
+  }
+}
+
+/** Sets up the agent's folder, or checks that it is this host's. Returns the agent's id. */
+export async function openAgentFolder(options: AgentOptions): Promise<string> {
+  const { dir, host, etcdDir } = options;
+  const paths = pathsOf(options);
+  const known = await readIdentity(dir);
+  if (known && known.host !== host) {
+    throw new QuorateError({
+      code: 'folder-of-another-host',
+      message: `${dir} belongs to the agent of ${known.host}, not of ${host}`,
+      hint: `Pass --host ${known.host}, or give ${host} a --dir of its own.`,
+    });
+  }
+  if (known && known.etcdDir !== etcdDir) await assertDataMoved(options, known.etcdDir);
+  await Promise.all([paths.records, paths.logs].map(makeFolder));
+  const agent = known?.agent ?? systemRandom.id();
+  if (known?.etcdDir !== etcdDir)
+    await writeJson(paths.identity, { v: 1, agent, host, etcdDir } satisfies AgentIdentity);
+  return agent;
+}
+
+const restorations = new Lanes();
+
+/**
+ * Makes the folder anew if it has been emptied under the running agent. If it went with its volume, which was
+ * `device`, this writes nothing and says so.
+ */
+export const restoreAgentFolder = (
+  options: AgentOptions,
+  agent: string,
+  device: number,
+): Promise<Reason | undefined> => restorations.run(options.dir, () => restore(options, agent, device));
+
+/** Gives what to call before each write under the agent's folder. It fails while the folder's volume is away. */
+export function folderClaim(options: AgentOptions, agent: string): () => Promise<void> {
+  const device = statSync(options.dir).dev;
+  return async () => {
+    const gone = await restoreAgentFolder(options, agent, device);
+    if (gone) throw new QuorateError(gone);
+  };
+}
+
+async function restore(options: AgentOptions, agent: string, device: number): Promise<Reason | undefined> {
+  const { dir, host, etcdDir } = options;
+  const paths = pathsOf(options);
+  if (await ifExists(stat(paths.records))) return undefined;
+  let nearest = dir;
+  while (!(await ifExists(stat(nearest)))) nearest = dirname(nearest);
+  if ((await stat(nearest)).dev !== device) {
+    return (
+      (await checkAgentVolume(options)) ?? {
+        code: 'volume-missing',
+        host,
+        message: `the volume that held ${dir} on ${host} is no longer mounted at ${nearest}`,
+        hint: 'Mount it again. Until then nothing is written beneath it, and afterwards Quorate goes on by itself.',
+      }
+    );
+  }
+  await makeFolder(paths.logs);
+  // Without its lock, the folder would let a second agent in under the same id. The agent frees it as it would the first.
+  if ((await holderOf(dir)) !== process.pid) await lockFolder(dir);
+  await writeJson(paths.identity, { v: 1, agent, host, etcdDir } satisfies AgentIdentity);
+  // Last, since it is the sign that the rest is there.
+  await makeFolder(paths.records);
+  return undefined;
+}

@@ -1,0 +1,60 @@
+import type { Bus } from '../../../shared/bus/bus.ts';
+import { type CheckUp, CheckUpRequest } from '../../../shared/contracts/doctor.ts';
+import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
+import { parseBody } from '../../../shared/contracts/parse.ts';
+import { subjects } from '../../../shared/contracts/subjects.ts';
+import { findEtcd } from '../etcd/process.ts';
+import { isFinal, type MemberRecord } from '../member/record.ts';
+import { readRecords } from './agent-folder.ts';
+import { checkAddress } from './checks/address.ts';
+import { checkBinary } from './checks/binary.ts';
+import type { Site } from './checks/check.ts';
+import { checkStorage, firstOf } from './checks/index.ts';
+import { checkMetricsPort, checkPorts } from './checks/ports.ts';
+import { pathsOf } from './options.ts';
+
+/** Trying the ports of a member that runs would find them busy, and of one that is starting would take them from it. */
+async function hasPortsIdle(site: Site, { assignment, stage }: MemberRecord): Promise<boolean> {
+  if (stage !== 'blocked' && assignment.intent !== 'stop') return false;
+  return !(await findEtcd(pathsOf(site.options).data(assignment)));
+}
+
+async function problemsOf(site: Site, record?: MemberRecord): Promise<Reason[]> {
+  const withPorts = !record || (await hasPortsIdle(site, record));
+  const checks = [
+    checkStorage,
+    withPorts ? firstOf(checkAddress, checkPorts, checkMetricsPort) : checkAddress,
+    checkBinary,
+  ];
+  const found = await Promise.all(checks.map((check) => check(site, record?.assignment)));
+  return found.filter((reason) => reason !== undefined);
+}
+
+/** Every cause that keeps, or would keep, one of the host's members from starting; or its first, if it has none. */
+async function checkUp(site: Site): Promise<Reason[]> {
+  const records = (await readRecords(site.options.dir)).filter(
+    ({ assignment }) => !isFinal(assignment.intent),
+  );
+  if (records.length === 0) return problemsOf(site);
+  const problems = (await Promise.all(records.map((record) => problemsOf(site, record)))).flat();
+  return [...new Map(problems.map((reason) => [reason.message, reason])).values()];
+}
+
+/** Answers `doctor`. Returns the function that stops it. */
+export function serveCheckUps(site: Site, bus: Bus): () => void {
+  const { host, address, ports } = site.options;
+  const failure = (error: unknown): Reason => ({
+    code: 'agent-error',
+    host,
+    message: `the agent on ${host} cannot run its host checks: ${messageOf(error)}`,
+    hint: 'Check the disks under its --dir and --etcd-dir.',
+  });
+  return bus.subscribe(subjects.checkUp(host), async (message) => {
+    const request = parseBody(CheckUpRequest, message.body);
+    if (!request.ok) return message.reply(request);
+    const meant = request.value.of;
+    if (meant && (meant.address !== address || meant.ports.first !== ports.first)) return;
+    const problems = await checkUp(site).catch((error) => [failure(error)]);
+    message.reply({ ok: true, problems } satisfies CheckUp);
+  });
+}

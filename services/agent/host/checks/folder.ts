@@ -1,0 +1,65 @@
+import { access, constants, lstat, readdir, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { errnoOf, messageOf } from '../../../../shared/contracts/errors.ts';
+import { nearestExisting } from '../disk.ts';
+import { ifReadable } from '../mounts/paths.ts';
+import { pathsOf } from '../options.ts';
+import type { Check } from './check.ts';
+
+const PLAIN_WORDS: Partial<Record<string, [why: string, hint: string]>> = {
+  EROFS: [
+    'is on a read-only file system',
+    'Remount it writable. The kernel also does this after disk errors, and systemd outside ReadWritePaths=.',
+  ],
+  EACCES: [
+    `is closed to the agent's user (uid ${process.geteuid?.()})`,
+    'Give it to that user with chown -R.',
+  ],
+  EPERM: ['may not be changed', 'Look for the immutable attribute (lsattr -d) or a security policy.'],
+  ENOENT: ['is a link to something that does not exist', 'Create the folder that it points to.'],
+  ENOTDIR: ['is not a folder', 'Move it away, or give the agent another --etcd-dir.'],
+};
+
+/** Asks the kernel, which knows of read-only mounts, ACLs and root's privileges, so no trial file is needed. */
+async function obstacleAt(path: string, mustBeFolder: boolean): Promise<[string, string] | undefined> {
+  try {
+    const isFolder = (await stat(path)).isDirectory();
+    if (mustBeFolder && !isFolder) return PLAIN_WORDS.ENOTDIR;
+    await access(path, constants.W_OK | (isFolder ? constants.X_OK : constants.R_OK));
+    return undefined;
+  } catch (error) {
+    const other: [string, string] = [`cannot be used (${messageOf(error)})`, 'Look at the kernel log.'];
+    return PLAIN_WORDS[errnoOf(error) ?? ''] ?? other;
+  }
+}
+
+/** An earlier run under another user leaves these closed, and etcd takes a snapshot that it cannot read for a broken one. */
+async function etcdFilesIn(folder: string): Promise<string[]> {
+  const paths = [join(folder, 'member')];
+  for (const part of ['wal', 'snap'].map((name) => join(folder, 'member', name))) {
+    const names = (await ifReadable(readdir(part))) ?? [];
+    paths.push(
+      part,
+      ...names.filter((name) => /^db$|\.(wal|snap)$/.test(name)).map((name) => join(part, name)),
+    );
+  }
+  return paths;
+}
+
+export const checkFolder: Check = async ({ options }, assignment) => {
+  const { host, etcdDir } = options;
+  const folder = assignment ? pathsOf(options).data(assignment) : etcdDir;
+  const nearest = await nearestExisting(folder);
+  const inside = assignment ? await etcdFilesIn(folder) : [];
+  for (const path of [nearest, ...inside]) {
+    const obstacle = (await ifReadable(lstat(path))) && (await obstacleAt(path, path === nearest));
+    if (!obstacle) continue;
+    return {
+      code: 'folder-unwritable',
+      host,
+      message: `${host} cannot write to ${folder}: ${path === folder ? 'it' : path} ${obstacle[0]}`,
+      hint: `${obstacle[1]} Quorate then goes on by itself.`,
+    };
+  }
+  return undefined;
+};

@@ -1,0 +1,103 @@
+import { hostPort } from '../../../../shared/contracts/address.ts';
+import type { Reason } from '../../../../shared/contracts/errors.ts';
+import { bindable, bindError } from '../../../../shared/runtime/network.ts';
+import { metricsPortsIn } from '../../etcd/args.ts';
+import { commandLineOf } from '../../etcd/process.ts';
+import { type AgentOptions, pathsOf } from '../options.ts';
+import { holderOfPort } from '../port-holder.ts';
+import type { Check } from './check.ts';
+
+/** Members take the lowest free ports, so there is no need to try a wide range to its end. */
+const FREE_PORTS_SOUGHT = 8;
+const PORTS_TRIED = 256;
+
+/** The ports of the agent's range that cannot be had. `held` gives those that members have been given. */
+export async function busyPortsOf(
+  { ports, address, listenAddress }: AgentOptions,
+  held: () => number[],
+): Promise<number[]> {
+  const [ip] = await bindable(listenAddress ?? address);
+  const busy: number[] = [];
+  for (let port = ports.first, free = 0; ip && port <= ports.last; port++) {
+    if (free >= FREE_PORTS_SOUGHT || busy.length >= PORTS_TRIED) break;
+    if (held().includes(port)) continue;
+    if (await bindError(ip, port)) busy.push(port);
+    else free++;
+  }
+  return busy;
+}
+
+async function objectionTo(
+  host: string,
+  ip: string,
+  port: number,
+  instead: string,
+): Promise<Reason | undefined> {
+  const error = await bindError(ip, port);
+  if (error === undefined) return undefined;
+  if (error !== 'EADDRINUSE') {
+    return {
+      code: 'port-forbidden',
+      host,
+      message: `${host} may not listen on ${hostPort(ip, port)} (${error})`,
+      hint: `Ports below 1024 need privileges. ${instead}`,
+    };
+  }
+  const holder = await holderOfPort(ip, port);
+  const find = holder ? 'Stop it' : `Find it as root with "ss -tanp 'sport = :${port}'" and stop it`;
+  const usual =
+    holder === undefined || holder.startsWith('etcd')
+      ? " The etcd package's own service is the usual holder: systemctl disable --now etcd"
+      : '';
+  return {
+    code: 'port-busy',
+    host,
+    message: `port ${port} on ${host} (${hostPort(ip, port)}) is held by ${holder ?? 'another program'}`,
+    hint: `${find}, and Quorate goes on by itself.${usual}`,
+  };
+}
+
+/** Any pair of the range will do for a member to come, so busy ports matter only if they leave none. */
+async function portsInTheWay(options: AgentOptions): Promise<number[]> {
+  const busy = await busyPortsOf(options, () => []);
+  for (let port = options.ports.first; port < options.ports.last; port += 2) {
+    if (!busy.includes(port) && !busy.includes(port + 1)) return [];
+  }
+  return busy;
+}
+
+export const checkPorts: Check = async ({ options }, assignment) => {
+  const { host, address, listenAddress } = options;
+  const placement = assignment?.placement;
+  const ports = placement ? [placement.clientPort, placement.peerPort] : await portsInTheWay(options);
+  for (const ip of await bindable(listenAddress ?? address)) {
+    for (const port of ports) {
+      const reason = await objectionTo(host, ip, port, 'Give the agent another --ports range.');
+      if (reason) return reason;
+    }
+  }
+  return undefined;
+};
+
+/** The member's own etcd may hold it, since this is also asked before a restart. */
+export const checkMetricsPort: Check = async ({ options }, assignment) => {
+  const { host, address, listenAddress } = options;
+  const port = assignment?.spec.metricsPort;
+  if (!assignment || port === undefined) return undefined;
+  const { cluster, placement } = assignment;
+  const instead = `To use another port: quorate restart ${cluster} --metrics-port N`;
+  if (port === placement.clientPort || port === placement.peerPort) {
+    const message = `the metrics port ${port} is also the ${port === placement.peerPort ? 'peer' : 'client'} port of the member on ${host}`;
+    return { code: 'port-busy', host, message, hint: instead };
+  }
+  for (const ip of await bindable(listenAddress ?? address)) {
+    const reason = await objectionTo(host, ip, port, instead);
+    if (!reason) continue;
+    if (metricsPortsIn(await commandLineOf(pathsOf(options).data(assignment))).includes(port))
+      return undefined;
+    return reason.code === 'port-busy'
+      ? { ...reason, message: `the metrics ${reason.message}`, hint: `Stop what holds it. ${instead}` }
+      : reason;
+  }
+  return undefined;
+};

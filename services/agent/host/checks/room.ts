@@ -1,0 +1,60 @@
+import { join } from 'node:path';
+import type { Assignment } from '../../../../shared/contracts/assignment.ts';
+import type { Reason } from '../../../../shared/contracts/errors.ts';
+import type { EtcdStatus } from '../../../../shared/contracts/report.ts';
+import { bytes } from '../../../../shared/runtime/words.ts';
+import { hasRaftLog } from '../../etcd/data-folder.ts';
+import { FIRST_START_BYTES, roomAt } from '../disk.ts';
+import { type AgentOptions, pathsOf } from '../options.ts';
+import type { Check } from './check.ts';
+
+const MIB = 2 ** 20;
+
+/** With less than this, one that has its log may exit at any write, so it is not stopped for a restart. */
+const RUNNING_BYTES = 16 * MIB;
+/** The raft log goes on growing during a defragmentation, and takes room a file at a time. */
+const DEFRAG_SPARE_BYTES = 64 * MIB;
+const FILES_NEEDED = 16;
+
+/** The next power of two, since free space moves all the time and each new message costs a report. */
+export const lessThan = (freeBytes: number): string =>
+  `less than ${bytes(2 ** Math.max(20, Math.floor(Math.log2(freeBytes)) + 1))}`;
+
+export const checkRoom: Check = async ({ options }, assignment) => {
+  const { host, etcdDir } = options;
+  const folder = assignment ? pathsOf(options).data(assignment) : etcdDir;
+  const needed = (await hasRaftLog(folder)) ? RUNNING_BYTES : FIRST_START_BYTES;
+  const room = await roomAt(folder);
+  if (room.bytes >= needed && room.files >= FILES_NEEDED) return undefined;
+  const free = room.bytes < MIB ? 'no room' : `only ${Math.floor(room.bytes / MIB)} MiB free`;
+  const lack = room.bytes < needed ? `${free}, and etcd needs ${bytes(needed)}` : 'no inodes left';
+  return {
+    code: 'disk-full',
+    host,
+    message: `the disk under ${etcdDir} on ${host} has ${lack}`,
+    hint: `Make room or grow the volume, and Quorate goes on by itself. Data of former members lies in ${join(etcdDir, 'set-aside')}.`,
+  };
+};
+
+/** etcd can start on its raft log with no room at all, and keeping it down could cost a quorum, so that is tried. */
+export const checkRoomToStart: Check = async (site, assignment) =>
+  assignment && (await hasRaftLog(pathsOf(site.options).data(assignment)))
+    ? undefined
+    : checkRoom(site, assignment);
+
+/** etcd writes what is in use to a second file before it drops the first, and some versions exit if that fails. */
+export async function checkRoomToDefrag(
+  options: AgentOptions,
+  assignment: Assignment,
+  { dbBytes, dbBytesInUse = dbBytes }: EtcdStatus,
+): Promise<Reason | undefined> {
+  const { host, etcdDir } = options;
+  const needed = dbBytesInUse + DEFRAG_SPARE_BYTES;
+  if ((await roomAt(pathsOf(options).data(assignment))).bytes >= needed) return undefined;
+  return {
+    code: 'no-room-to-defrag',
+    host,
+    message: `the disk under ${etcdDir} on ${host} has less than the ${bytes(needed)} free that a defragmentation needs`,
+    hint: `Make room or grow the volume, and it goes on by itself. To call it off: quorate cancel ${assignment.cluster}`,
+  };
+}

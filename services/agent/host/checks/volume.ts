@@ -1,0 +1,74 @@
+import type { Reason } from '../../../../shared/contracts/errors.ts';
+import { bytes } from '../../../../shared/runtime/words.ts';
+import { type Disk, deviceExists, devicePathOf, unmountedDisks } from '../mounts/disks.ts';
+import { recallVolume } from '../mounts/memory.ts';
+import { type Gap, gapAbove, isBind } from '../mounts/missing.ts';
+import { type AgentOptions, pathsOf } from '../options.ts';
+import type { Check } from './check.ts';
+
+type Mounting = Pick<AgentOptions, 'host' | 'dir' | 'etcdDir' | 'requireMount'>;
+
+/** A storage server can have dozens, and a reason has to fit into an event. */
+const DISKS_SHOWN = 8;
+
+async function describeSource(source: string): Promise<string> {
+  const path = devicePathOf(source);
+  const exists = path === undefined ? undefined : await deviceExists(path);
+  return exists === undefined ? source : `${source}, which ${exists ? 'exists' : 'does not exist'}`;
+}
+
+function describeDisks(disks: Disk[]): string {
+  if (disks.length === 0) return 'There is no unmounted disk';
+  const shown = disks.slice(0, DISKS_SHOWN).map(({ path, bytes: size, serial, stablePath }) => {
+    const facts = [bytes(size), serial && `serial ${serial}`, stablePath];
+    return `${path} (${facts.filter(Boolean).join(', ')})`;
+  });
+  const more = disks.length > DISKS_SHOWN ? ` and ${disks.length - DISKS_SHOWN} more` : '';
+  return `Unmounted disks: ${shown.join(', ')}${more}`;
+}
+
+/** `remembered`: the device that was there when data was last put on it, if that is all that speaks of a volume. */
+async function reasonFor(options: Mounting, gap: Gap, remembered?: string): Promise<Reason> {
+  const { host } = options;
+  const { point, entry } = gap;
+  let expectation = '--require-mount asks for it, and neither /etc/fstab nor a mount unit names a device';
+  let advice = 'Mount the volume there.';
+  if (entry) {
+    const what = `${isBind(entry) ? 'a bind mount of ' : ''}${await describeSource(entry.source)}`;
+    expectation = `${entry.file} expects ${what}`;
+    advice = entry.options.includes('noauto')
+      ? `Mount it: ${entry.file} says noauto, so that does not happen at boot.`
+      : `Attach and mount the volume. If the disk now has another name, put its /dev/disk/by-id name in ${entry.file}.`;
+  } else if (remembered !== undefined) {
+    expectation = `members' data was put there on ${await describeSource(remembered)}`;
+    advice = `Mount the volume there. If it is gone for good, mount an empty one or delete ${pathsOf(options).volume}, and its members are rebuilt.`;
+  }
+  return {
+    code: 'volume-missing',
+    host,
+    message: `${point} is not mounted on ${host}: ${expectation}. ${describeDisks(await unmountedDisks(gap.volumes))}`,
+    hint: `${advice} Until then nothing is written beneath it, and afterwards Quorate goes on by itself. It never formats or mounts.`,
+  };
+}
+
+const requiredBy = ({ requireMount }: Mounting): string[] => (requireMount ? [requireMount] : []);
+
+/** Why nothing may be written to the agent's own folder. */
+export async function checkAgentVolume(options: Mounting): Promise<Reason | undefined> {
+  const gap = await gapAbove(options.dir, requiredBy(options));
+  return gap && reasonFor(options, gap);
+}
+
+/** Why nothing may be written under `--etcd-dir`. */
+export async function checkDataVolume(options: Mounting): Promise<Reason | undefined> {
+  const required = requiredBy(options);
+  for (const path of [options.etcdDir, ...required]) {
+    const gap = await gapAbove(path, required);
+    if (gap) return reasonFor(options, gap);
+  }
+  const known = await recallVolume(options);
+  const gap = known && (await gapAbove(options.etcdDir, [known.point]));
+  return gap && reasonFor(options, gap, known.source);
+}
+
+export const checkVolume: Check = ({ options }) => checkDataVolume(options);

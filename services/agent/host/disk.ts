@@ -1,0 +1,19 @@
+import { lstat, statfs } from 'node:fs/promises';
+import { ifReadable, lineageOf } from './mounts/paths.ts';
+
+/** A new member reserves two raft log files of 64 MB each, and needs a little for its database. */
+export const FIRST_START_BYTES = 144 * 2 ** 20;
+
+/** What this user may still put on the file system that a folder is, or would be, on. */
+export async function roomAt(folder: string): Promise<{ bytes: number; files: number }> {
+  const { bsize, blocks, bfree, bavail, files, ffree } = await statfs(await nearestExisting(folder));
+  // Root may use the reserved blocks. A total of zero means that the file system keeps no count.
+  const free = process.geteuid?.() === 0 ? bfree : bavail;
+  return { bytes: blocks > 0 ? free * bsize : Infinity, files: files > 0 ? ffree : Infinity };
+}
+
+/** The path itself if it exists, or else the folder in which it would be made. */
+export async function nearestExisting(path: string): Promise<string> {
+  for (const candidate of lineageOf(path).reverse()) if (await ifReadable(lstat(candidate))) return candidate;
+  return '/';
+}

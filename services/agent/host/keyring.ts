@@ -1,0 +1,169 @@
+import { lstat, readFile, readlink, rename, rm, symlink } from 'node:fs/promises';
+import { join } from 'node:path';
+import { createSecureContext, type SecureContext } from 'node:tls';
+import type { Assignment } from '../../../shared/contracts/assignment.ts';
+import type { MemberCertificates } from '../../../shared/contracts/certificates.ts';
+import { inspectAll } from '../../../shared/pki/inspect.ts';
+import { isPrivateKey, type KeyPair, newKeyPair, publicKeyOf } from '../../../shared/pki/keys.ts';
+import { ifExists, makeFolder, replaceFiles } from '../../../shared/runtime/files.ts';
+import type { Held, Keyring } from '../ports.ts';
+import { stampOf } from './file-memo.ts';
+import type { pathsOf } from './options.ts';
+
+/**
+ * One key serves all of a member's certificates and outlasts their renewals. etcd reads key and certificate one after
+ * the other, so a new key would fail the connections that came in between.
+ */
+export const TLS_FILES = {
+  key: 'member.key',
+  peer: 'peer.crt',
+  peerCa: 'peer-ca.crt',
+  server: 'server.crt',
+  admin: 'admin.crt',
+  clientCa: 'client-ca.crt',
+};
+type Texts = Record<keyof typeof TLS_FILES, string>;
+
+/** What an agent shows to the ports of its member's cluster. */
+export interface Credentials {
+  peer: SecureContext;
+  client: SecureContext;
+  /** The certificate of the member's own client port, which has its notices. */
+  server: SecureContext;
+  serverFiles: Record<'ca' | 'cert' | 'key', string>;
+}
+
+/** Where etcd is told to look. It lies in the data folder and leads to `--dir`, which may change under a running etcd. */
+export const tlsLinkIn = (dataFolder: string): string => join(dataFolder, 'tls');
+
+function open({
+  key,
+  peer,
+  peerCa,
+  server,
+  admin,
+  clientCa,
+}: Texts): { held: Held; credentials: Credentials } | undefined {
+  const all =
+    inspectAll(
+      [
+        [peer, peerCa],
+        [server, clientCa],
+        [admin, clientCa],
+      ],
+      key,
+    ) ?? [];
+  // A crash in the middle of a renewal leaves some old and some new.
+  const [oldest] = all.toSorted((a, b) => Date.parse(a.expiresAt) - Date.parse(b.expiresAt));
+  if (!oldest) return undefined;
+  const validFrom = new Date(Math.max(...all.map((it) => Date.parse(it.validFrom)))).toISOString();
+  const serverFiles = { ca: clientCa, cert: server, key };
+  const contexts: Partial<Credentials> = {};
+  return {
+    held: { ...oldest, validFrom, covers: (address) => all.slice(0, 2).every((it) => it.covers(address)) },
+    // A context takes milliseconds to make, which etcd's start need not wait for.
+    credentials: {
+      get peer() {
+        contexts.peer ??= createSecureContext({ ca: peerCa, cert: peer, key });
+        return contexts.peer;
+      },
+      get client() {
+        contexts.client ??= createSecureContext({ ca: clientCa, cert: admin, key });
+        return contexts.client;
+      },
+      get server() {
+        contexts.server ??= createSecureContext(serverFiles);
+        return contexts.server;
+      },
+      serverFiles,
+    },
+  };
+}
+
+/** Members' keys and certificates, as files under the agent's folder. */
+export class FileKeyring implements Keyring {
+  readonly #paths: ReturnType<typeof pathsOf>;
+  /** What each member's files held when they were last read. */
+  readonly #read = new Map<string, { stamp: string; held: Held | undefined }>();
+  readonly #credentials = new Map<string, Credentials>();
+  /** New keys wait here for their first certificates, so that a member's start waits for one round of fsyncs. */
+  readonly #unwritten = new Map<string, KeyPair>();
+
+  constructor(paths: ReturnType<typeof pathsOf>) {
+    this.#paths = paths;
+  }
+
+  /** The last whole set that {@link held} found for a member. It serves on while lost files are replaced. */
+  credentialsOf = (member: string): Credentials | undefined => this.#credentials.get(member);
+
+  async #text(assignment: Assignment, file: string): Promise<string> {
+    return (await ifExists(readFile(join(this.#paths.tls(assignment), file), 'utf8'))) ?? '';
+  }
+
+  async held(assignment: Assignment): Promise<Held | undefined> {
+    const { member } = assignment;
+    const folder = this.#paths.tls(assignment);
+    // This is asked at every heartbeat, and to read a file is four times the work of looking at it.
+    const stamps = await Promise.all(
+      Object.values(TLS_FILES).map((file) => ifExists(stampOf(join(folder, file)))),
+    );
+    const stamp = stamps.join();
+    const known = this.#read.get(member);
+    if (known?.stamp === stamp) return known.held;
+    if (stamps.includes(undefined)) return undefined;
+    const entries = await Promise.all(
+      Object.entries(TLS_FILES).map(async ([use, file]) => [use, await this.#text(assignment, file)]),
+    );
+    const opened = open(Object.fromEntries(entries));
+    this.#read.set(member, { stamp, held: opened?.held });
+    if (opened) this.#credentials.set(member, opened.credentials);
+    return opened?.held;
+  }
+
+  async publicKey(assignment: Assignment): Promise<string> {
+    const { member } = assignment;
+    const known = await this.#text(assignment, TLS_FILES.key);
+    if (known !== '' && isPrivateKey(known) && !this.#unwritten.has(member)) return publicKeyOf(known);
+    const pair = this.#unwritten.get(member) ?? newKeyPair();
+    this.#unwritten.set(member, pair);
+    return pair.publicKey;
+  }
+
+  async install(assignment: Assignment, { peer, server, admin }: MemberCertificates): Promise<void> {
+    const folder = this.#paths.tls(assignment);
+    const texts: Partial<Texts> = {
+      key: this.#unwritten.get(assignment.member)?.privateKey,
+      peer: peer.certificate,
+      peerCa: peer.ca,
+      server: server.certificate,
+      admin: admin.certificate,
+      clientCa: server.ca,
+    };
+    await makeFolder(folder);
+    await replaceFiles(
+      folder,
+      Object.entries(texts).flatMap(([use, text]) => (text ? [[TLS_FILES[use as keyof Texts], text]] : [])),
+    );
+    for (const kept of [this.#read, this.#unwritten]) kept.delete(assignment.member);
+  }
+
+  async discard(assignment: Assignment): Promise<void> {
+    for (const kept of [this.#read, this.#credentials, this.#unwritten]) kept.delete(assignment.member);
+    await rm(this.#paths.tls(assignment), { recursive: true, force: true });
+  }
+
+  /** Points the link in a member's data folder at its files. With no data folder, it does nothing. */
+  async link(assignment: Assignment): Promise<void> {
+    if (!assignment.spec.pki) return;
+    const [path, target] = [tlsLinkIn(this.#paths.data(assignment)), this.#paths.tls(assignment)];
+    if ((await readlink(path).catch(() => undefined)) === target) return;
+    await rm(`${path}.draft`, { force: true });
+    await ifExists(
+      symlink(target, `${path}.draft`).then(async () => {
+        // A copy of the data folder may have turned the link into a folder.
+        if ((await ifExists(lstat(path)))?.isDirectory()) await rm(path, { recursive: true });
+        await rename(`${path}.draft`, path);
+      }),
+    );
+  }
+}

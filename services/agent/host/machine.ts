@@ -1,0 +1,229 @@
+import { statSync } from 'node:fs';
+import { stat } from 'node:fs/promises';
+import type { Enlisted } from '../../../shared/contracts/assignment.ts';
+import { messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
+import { variablesIn } from '../../../shared/contracts/settings.ts';
+import { fenceIdOf } from '../../../shared/etcd/ids.ts';
+import { ifExists } from '../../../shared/runtime/files.ts';
+import { bindable } from '../../../shared/runtime/network.ts';
+import type { Log } from '../../../shared/runtime/runtime.ts';
+import { etcdArgs } from '../etcd/args.ts';
+import { fenceRequest } from '../etcd/client.ts';
+import { DataFiles, dataDeleted, unlinkDatabase, watchDataFolders } from '../etcd/data-files.ts';
+import {
+  inspectData,
+  membersUnder,
+  prepareData,
+  raftLogHolds,
+  setDataAside,
+  snapshotBytes,
+} from '../etcd/data-folder.ts';
+import { diagnose } from '../etcd/diagnosis.ts';
+import { deleteLog, lastRunOf, trimLog } from '../etcd/log.ts';
+import { systemNotices } from '../etcd/notices.ts';
+import { findEtcd, moveToCgroup, startEtcd } from '../etcd/process.ts';
+import { systemRestorer } from '../etcd/restore/restorer.ts';
+import { unreplayableEntryIn } from '../etcd/v2-requests.ts';
+import type { EtcdProcess, Machine } from '../ports.ts';
+import { folderClaim, restoreAgentFolder } from './agent-folder.ts';
+import { chooseBinary } from './checks/binary.ts';
+import type { Site } from './checks/check.ts';
+import { checkAllButPorts, checkHost, checkLaunch } from './checks/index.ts';
+import { busyPortsOf } from './checks/ports.ts';
+import { checkRoom, checkRoomToDefrag } from './checks/room.ts';
+import { checkDataVolume } from './checks/volume.ts';
+import type { FileKeyring } from './keyring.ts';
+import { rememberVolume } from './mounts/memory.ts';
+import { pathsOf } from './options.ts';
+import { Records } from './records.ts';
+import { userName } from './user.ts';
+import { FsyncGauge } from './warnings/fsync.ts';
+import { warningsFor } from './warnings/index.ts';
+
+/** The host that this process runs on. */
+export function systemMachine(site: Site, agent: string, keyring: FileKeyring, log: Log): Machine {
+  const { options, stock } = site;
+  const { host, address, ports, listenAddress } = options;
+  const paths = pathsOf(options);
+  const device = statSync(options.dir).dev;
+  const records = new Records(options.dir);
+  const gauges = new Map<string, FsyncGauge>();
+  const dataFiles = new Map<string, DataFiles>();
+  const claimFolder = folderClaim(options, agent);
+  const unkept = (error: unknown) => log.warn(`cannot keep a copy of a member's etcd: ${messageOf(error)}`);
+
+  /** The volume may have gone since the host checks, while the member waited for its peers. */
+  async function claimVolume(): Promise<void> {
+    const missing = await checkDataVolume(options);
+    if (missing) throw new QuorateError(missing);
+    await rememberVolume(options);
+  }
+
+  /** An etcd that cannot be moved serves all the same. */
+  async function separate({ pid }: EtcdProcess): Promise<void> {
+    if (!options.etcdCgroup) return;
+    await moveToCgroup(pid, options.etcdCgroup).catch((error) =>
+      log.warn(`etcd (pid ${pid}) shares the agent's control group and its limits: ${messageOf(error)}`),
+    );
+  }
+
+  async function argsFor(assignment: Enlisted, version: string): Promise<string[]> {
+    const listenOn = await bindable(listenAddress ?? address);
+    return etcdArgs(assignment, paths.data(assignment), address, listenOn, version);
+  }
+
+  return {
+    host,
+    agent,
+    address,
+    ports,
+    keyring: {
+      held: (assignment) => keyring.held(assignment),
+      publicKey: (assignment) => keyring.publicKey(assignment),
+      install: (assignment, issued) => claimFolder().then(() => keyring.install(assignment, issued)),
+      discard: (assignment) => keyring.discard(assignment),
+    },
+    notices: systemNotices(options, (member) => keyring.credentialsOf(member)),
+    restorer: systemRestorer({ options, log, claimVolume, binaryFor: (it) => chooseBinary(site, it) }),
+
+    async survey(held) {
+      const [busyPorts, holdings] = await Promise.all([
+        busyPortsOf(options, held),
+        membersUnder(options.etcdDir),
+      ]);
+      return { busyPorts, holdings };
+    },
+    etcdVersions: () => stock.versions(),
+
+    loadRecords: () =>
+      records.load((cluster, { code, message, hint }) => log.error({ cluster, code, hint }, message)),
+    async saveRecord(record) {
+      await claimFolder();
+      await records.save(record);
+    },
+    async dropRecord(record) {
+      await Promise.all([deleteLog(paths.log(record.assignment)), stock.unpin(record.assignment)]);
+      await records.drop(record);
+    },
+
+    check: async (assignment, ports) =>
+      (await restoreAgentFolder(options, agent, device)) ??
+      (await records.obstacleTo(assignment)) ??
+      (ports === 'held' ? checkAllButPorts : checkHost)(site, assignment),
+    async checkLaunch(assignment) {
+      const binary = await chooseBinary(site, assignment);
+      // So that a member does not wait for its copy while it is down.
+      if (!('code' in binary)) await stock.copyOf(binary);
+      return checkLaunch(site, assignment);
+    },
+    unreplayableEntry: (assignment, version) => unreplayableEntryIn(paths.data(assignment), version),
+    checkDefrag: (assignment, status) => checkRoomToDefrag(options, assignment, status),
+    async tend(assignment, status) {
+      await trimLog(paths.log(assignment));
+      const gauge = gauges.get(assignment.member) ?? new FsyncGauge();
+      gauges.set(assignment.member, gauge);
+      const unreadable = await records.obstacleTo(assignment);
+      const uncopied = status && (await stock.tend(assignment, status.version).catch(unkept));
+      return [
+        ...(unreadable ? [unreadable] : []),
+        ...(uncopied ? [uncopied] : []),
+        ...(await warningsFor(options, assignment, status, gauge, keyring.credentialsOf(assignment.member))),
+      ];
+    },
+
+    dataFolder: paths.data,
+    async inspect(assignment) {
+      const data = await inspectData(paths.data(assignment), assignment);
+      return data.kind === 'empty' && records.hasUnknownPast(assignment)
+        ? {
+            kind: 'unreadable',
+            why: 'there is none, and the record of whether there was one could not be read',
+          }
+        : data;
+    },
+    async checkFiles(assignment, pid) {
+      const folder = paths.data(assignment);
+      const known = dataFiles.get(assignment.member);
+      const files = known?.pid === pid ? known : new DataFiles(folder, pid);
+      dataFiles.set(assignment.member, files);
+      const missing = await files.missing();
+      // On a volume that has been unmounted they are only out of reach, and nothing may be written in its place.
+      if (missing.length > 0 && (await checkDataVolume(options))) return undefined;
+      if (missing.length > 0) await files.recreateFolders();
+      // etcd reads its certificates through this link for each connection.
+      await keyring.link(assignment);
+      return missing.length > 0 ? dataDeleted(host, folder, missing) : undefined;
+    },
+    async linkDatabase({ member }) {
+      await dataFiles.get(member)?.linkDatabase();
+    },
+    watchData: (assignment, onChange) => watchDataFolders(paths.data(assignment), onChange),
+    async prepare(assignment) {
+      await claimVolume();
+      await prepareData(paths.data(assignment), assignment);
+    },
+    receivedBytes: (assignment) => snapshotBytes(paths.data(assignment)),
+    // A volume that is away, or a folder that cannot be read, still has it.
+    keepsSetAside: async (folder) =>
+      (await ifExists(stat(folder)).catch(Boolean)) !== undefined ||
+      (await checkDataVolume(options)) !== undefined,
+    wasFenced: ({ cluster, incarnation }, folder) =>
+      raftLogHolds(folder, fenceRequest(fenceIdOf(incarnation))).catch((error) => {
+        log.warn({ cluster }, `cannot read the raft log in ${folder}: ${messageOf(error)}`);
+        return false;
+      }),
+    async setAside(assignment) {
+      const folder = paths.data(assignment);
+      gauges.delete(assignment.member);
+      dataFiles.delete(assignment.member);
+      if (!(await checkDataVolume(options))) {
+        await unlinkDatabase(folder);
+        return setDataAside(folder, paths.setAside(assignment), assignment);
+      }
+      // Waiting for a volume that may never return would keep the member leaving for ever. Its data stays
+      // where it is, under a name that no other member will have. With no log, it never had any.
+      return (await ifExists(stat(paths.log(assignment)))) && folder;
+    },
+
+    async find(assignment) {
+      const process = await findEtcd(paths.data(assignment));
+      if (process) await Promise.all([keyring.link(assignment), separate(process)]);
+      return process;
+    },
+    async start(assignment) {
+      const [chosen] = await Promise.all([chooseBinary(site, assignment), claimVolume()]);
+      if ('code' in chosen) throw new QuorateError(chosen);
+      const [binary, args] = await Promise.all([
+        stock.fileFor(chosen),
+        argsFor(assignment, chosen.version),
+        keyring.link(assignment),
+        unlinkDatabase(paths.data(assignment)),
+      ]);
+      const env = variablesIn(assignment.spec.settings);
+      const process = await startEtcd({ binary, args, env, address, log: paths.log(assignment) });
+      await separate(process);
+      // While etcd boots. A pin that a crash or a full disk leaves unwritten is made good by `tend`.
+      await stock.pin(assignment, binary).catch(unkept);
+      return process;
+    },
+    async installation(assignment) {
+      const chosen = await chooseBinary(site, assignment);
+      if ('code' in chosen) return undefined;
+      const { version } = chosen;
+      const copy = (await stock.lastRunBy(assignment))?.copy;
+      const binary = copy?.version === version ? copy.path : chosen.path;
+      // Its notices mean nothing to an etcd that runs without Quorate.
+      const args = await argsFor({ ...assignment, predecessors: undefined }, version);
+      const env = variablesIn(assignment.spec.settings);
+      return { binary, version, dataDir: paths.data(assignment), args, env, user: userName() };
+    },
+    async diagnose(assignment, exit) {
+      const file = paths.log(assignment);
+      const reason = diagnose(host, await lastRunOf(file), exit, file);
+      // An etcd whose log lies on the full disk too cannot say why it has exited.
+      const isUnexplained = reason.code === 'etcd-exited' && exit.code !== undefined;
+      const full = isUnexplained && (await checkRoom(site, assignment));
+      return full ? { ...full, message: `${full.message}; ${reason.message}` } : reason;
+    },
+  };
+}

@@ -1,0 +1,111 @@
+import { readdir, rm, stat } from 'node:fs/promises';
+import { hasCode, type Reason } from '../../../shared/contracts/errors.ts';
+import { ifExists, readJson, writeJson } from '../../../shared/runtime/files.ts';
+import { MemberRecord } from '../member/record.ts';
+import { type MemberRef, pathsOf } from './options.ts';
+
+const RECORD_NAME = /^([\w-]+)\.([\w-]+)\.json(?:\.interim)?$/;
+
+/** What an agent's folder holds of one member. */
+export interface Stored extends MemberRef {
+  record: MemberRecord | undefined;
+  /** Why its file cannot be read. `record` is then the interim one, if there is any. */
+  unreadable?: Reason;
+  hasInterim: boolean;
+}
+
+const pathsIn = (dir: string) => pathsOf({ dir, etcdDir: '' });
+
+/** A file can become readable again, as after an upgrade, and by then the interim record may be ahead of it. */
+function newerOf(own: MemberRecord | undefined, interim: MemberRecord | undefined): MemberRecord | undefined {
+  if (!own || !interim) return own ?? interim;
+  const ahead = interim.assignment.decision.generation > own.assignment.decision.generation;
+  return ahead ? { ...interim, hasStarted: interim.hasStarted || own.hasStarted } : own;
+}
+
+export async function readMember(dir: string, ref: MemberRef): Promise<Stored> {
+  const paths = pathsIn(dir);
+  const interim = await readJson(paths.interimRecord(ref), MemberRecord);
+  const hasInterim = interim !== undefined;
+  try {
+    return { ...ref, hasInterim, record: newerOf(await readJson(paths.record(ref), MemberRecord), interim) };
+  } catch (error) {
+    if (!hasCode(error, 'file-unreadable')) throw error;
+    const hint = `It was not changed, and this member's etcd is not started while it is there. Run the version that wrote it, or move it away and the member goes on by itself.`;
+    return { ...ref, hasInterim, record: interim, unreadable: { ...error.toJSON(), hint } };
+  }
+}
+
+export async function readMembers(dir: string): Promise<Stored[]> {
+  const refs = new Map<string, MemberRef>();
+  for (const name of ((await ifExists(readdir(pathsIn(dir).records))) ?? []).sort()) {
+    const [, cluster, member] = RECORD_NAME.exec(name) ?? [];
+    if (cluster && member) refs.set(`${cluster}.${member}`, { cluster, member });
+  }
+  return Promise.all([...refs.values()].map((ref) => readMember(dir, ref)));
+}
+
+/**
+ * The members' records, for the agent that holds the folder. One that cannot be read is never written to, and costs
+ * only its own member: the controller sends that assignment again, and it is kept in an interim record beside it.
+ */
+export class Records {
+  readonly #dir: string;
+  /** By member, until the file is moved away. */
+  readonly #unreadable = new Map<string, Reason>();
+  /** Moving the file away does not tell what it said. */
+  readonly #everUnreadable = new Set<string>();
+  /** Members that have an interim record. */
+  readonly #interim = new Set<string>();
+
+  constructor(dir: string) {
+    this.#dir = dir;
+  }
+
+  async load(onUnreadable: (cluster: string, reason: Reason) => void): Promise<MemberRecord[]> {
+    const members = await readMembers(this.#dir);
+    for (const { cluster, member, unreadable, hasInterim } of members) {
+      if (hasInterim) this.#interim.add(member);
+      if (!unreadable) continue;
+      this.#unreadable.set(member, unreadable);
+      this.#everUnreadable.add(member);
+      onUnreadable(cluster, unreadable);
+    }
+    return members.flatMap(({ record }) => record ?? []);
+  }
+
+  /** Whether the record that would say if this member's etcd was ever launched could not be read. */
+  hasUnknownPast({ member }: MemberRef): boolean {
+    return this.#everUnreadable.has(member);
+  }
+
+  /** Why this member's etcd must not be started, for as long as its unreadable file is there. */
+  async obstacleTo(ref: MemberRef & { host: string }): Promise<Reason | undefined> {
+    const reason = this.#unreadable.get(ref.member);
+    if (reason && (await ifExists(stat(pathsIn(this.#dir).record(ref)))))
+      return { ...reason, host: ref.host };
+    this.#unreadable.delete(ref.member);
+    return undefined;
+  }
+
+  async save(record: MemberRecord): Promise<void> {
+    const { assignment } = record;
+    const paths = pathsIn(this.#dir);
+    const stored = { ...record, launched: record.launched || this.hasUnknownPast(assignment) };
+    if (await this.obstacleTo(assignment)) {
+      this.#interim.add(assignment.member);
+      return writeJson(paths.interimRecord(assignment), stored);
+    }
+    await writeJson(paths.record(assignment), stored);
+    if (!this.#interim.has(assignment.member)) return;
+    await rm(paths.interimRecord(assignment), { force: true });
+    this.#interim.delete(assignment.member);
+  }
+
+  async drop({ assignment }: MemberRecord): Promise<void> {
+    const paths = pathsIn(this.#dir);
+    // The interim record is then all that says that this member has retired.
+    if (await this.obstacleTo(assignment)) return;
+    for (const path of [paths.record, paths.interimRecord]) await rm(path(assignment), { force: true });
+  }
+}

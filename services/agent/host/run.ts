@@ -1,0 +1,54 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import type { Bus } from '../../../shared/bus/bus.ts';
+import { messageOf } from '../../../shared/contracts/errors.ts';
+import { makeFolder } from '../../../shared/runtime/files.ts';
+import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import { Agent } from '../agent.ts';
+import { Stock } from '../etcd/binaries/store.ts';
+import { EtcdClient } from '../etcd/client.ts';
+import { shortcutFor } from '../etcd/local-url.ts';
+import { folderClaim, openAgentFolder } from './agent-folder.ts';
+import { lockAgentFolder } from './agent-lock.ts';
+import { awaitOwnVolume } from './await-volume.ts';
+import { serveCheckUps } from './check-up.ts';
+import { FileKeyring } from './keyring.ts';
+import { systemMachine } from './machine.ts';
+import { type AgentOptions, pathsOf } from './options.ts';
+
+/** A copy of etcd that is being made runs the program once. That should not outlive the agent, nor hold it up for long. */
+const COPY_GRACE_MS = 5000;
+
+/** Runs an agent on this host until the signal aborts. Its members outlive it unless `afterwards` says otherwise. */
+export async function runAgent(
+  options: AgentOptions,
+  bus: Bus,
+  runtime: Runtime,
+  afterwards: 'leave-members' | 'stop-members' = 'leave-members',
+): Promise<void> {
+  await awaitOwnVolume(options, bus, runtime);
+  if (runtime.signal.aborted) return;
+  await makeFolder(options.dir);
+  const { signal, unlock } = await lockAgentFolder(options.dir, runtime);
+  const keyring = new FileKeyring(pathsOf(options));
+  const etcd = new EtcdClient(keyring.credentialsOf, shortcutFor(options));
+  let stopCheckUps: (() => void) | undefined;
+  let copying: Promise<void> | undefined;
+  try {
+    const id = await openAgentFolder(options);
+    const site = { options, stock: new Stock(options, folderClaim(options, id)) };
+    copying = site.stock
+      .open()
+      .catch((error) => runtime.log.warn(`cannot look after its copies of etcd: ${messageOf(error)}`));
+    stopCheckUps = serveCheckUps(site, bus);
+    const machine = systemMachine(site, id, keyring, runtime.log);
+    const agent = new Agent({ ...runtime, signal, bus, machine, etcd });
+    runtime.log.info({ address: options.address, dir: options.dir }, `agent of ${options.host} started`);
+    await agent.run();
+    if (afterwards === 'stop-members') await agent.shutDownMembers();
+  } finally {
+    stopCheckUps?.();
+    etcd.close();
+    await Promise.race([copying, delay(COPY_GRACE_MS, undefined, { ref: false })]);
+    await unlock();
+  }
+}

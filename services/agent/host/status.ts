@@ -1,0 +1,117 @@
+import { type Enlisted, isEnlisted } from '../../../shared/contracts/assignment.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
+import type { MemberEvent, Stage } from '../../../shared/contracts/events.ts';
+import { isRunningStage } from '../../../shared/contracts/events.ts';
+import { EtcdError, orError } from '../../../shared/etcd/client.ts';
+import { ownEndpoint } from '../../../shared/execution/endpoints.ts';
+import { holderOf } from '../../../shared/runtime/lock.ts';
+import { EtcdClient } from '../etcd/client.ts';
+import { diagnose } from '../etcd/diagnosis.ts';
+import { isSecure } from '../etcd/https.ts';
+import { lastRunOf } from '../etcd/log.ts';
+import { findEtcd } from '../etcd/process.ts';
+import { isReleased } from '../member/record.ts';
+import type { EtcdProcess } from '../ports.ts';
+import { identityIn } from './agent-folder.ts';
+import { FileKeyring } from './keyring.ts';
+import { pathsOf } from './options.ts';
+import { readMembers, type Stored } from './records.ts';
+
+export interface MemberStatus {
+  cluster: string;
+  id: string | null;
+  /** The last that the agent stored. With no agent running, it may no longer be true. */
+  stage: Stage;
+  retired: boolean;
+  /** Of its etcd, if that runs now. */
+  etcdPid: number | null;
+  reason: Reason | undefined;
+  dataFolder: string | null;
+  log: string;
+  /** Events that the log has not yet acknowledged. */
+  undelivered: MemberEvent[];
+}
+
+export interface AgentStatus {
+  host: string;
+  dir: string;
+  running: boolean;
+  pid: number | null;
+  members: MemberStatus[];
+}
+
+/** What is wrong with an etcd that runs. The agent keeps that in memory only, so it is asked afresh. */
+async function faultOfRunning(
+  assignment: Enlisted,
+  { pid, address }: EtcdProcess,
+  keyring: FileKeyring,
+): Promise<Reason | undefined> {
+  const { host, identity } = assignment;
+  const self = ownEndpoint(assignment, address);
+  // With no certificate to show, a failed call would say nothing about etcd.
+  if (!(await keyring.held(assignment)) && isSecure(self.peerUrl)) return undefined;
+  const etcd = new EtcdClient(keyring.credentialsOf);
+  const greeting = await orError(etcd.greet(self));
+  // gRPC never gives up a TLS handshake with a frozen process, not even when closed, and the command would not end.
+  const read = greeting instanceof EtcdError ? greeting : await orError(etcd.read(self));
+  etcd.close();
+  if (greeting instanceof EtcdError) {
+    const message = `etcd on ${host} (pid ${pid}) runs, but does not answer on ${self.peerUrl}`;
+    return {
+      code: 'etcd-unresponsive',
+      host,
+      message,
+      hint: 'Look for a stopped process, a stalled disk or a lack of memory.',
+    };
+  }
+  if (identity.learner || !(read instanceof EtcdError)) return undefined;
+  const hint = 'Check that a majority of the members runs, and that this host reaches their peer ports.';
+  return {
+    code: 'member-cut-off',
+    host,
+    message: `etcd on ${host} runs, but is not in touch with a quorum`,
+    hint,
+  };
+}
+
+async function memberStatus(
+  { record, unreadable, ...ref }: Stored,
+  paths: ReturnType<typeof pathsOf>,
+  watched: boolean,
+): Promise<MemberStatus> {
+  const [folder, log] = [paths.data(ref), paths.log(ref)];
+  const etcd = record?.retired && !isReleased(record) ? undefined : await findEtcd(folder);
+  const found = { cluster: ref.cluster, etcdPid: etcd?.pid ?? null, dataFolder: folder, log };
+  if (!record)
+    return { ...found, id: null, stage: 'blocked', retired: false, reason: unreadable, undelivered: [] };
+  const { assignment, stage, retired, outbox } = record;
+  const withheld = etcd || retired ? undefined : record.withheld;
+  const reason = withheld ?? record.reason;
+  // It has exited since the agent last looked, so the record has no reason for it.
+  const unnoticed =
+    !etcd && !withheld && isRunningStage(stage) && diagnose(assignment.host, await lastRunOf(log), {}, log);
+  const fault =
+    etcd && !retired && isEnlisted(assignment)
+      ? await faultOfRunning(assignment, etcd, new FileKeyring(paths))
+      : undefined;
+  const hint = `Start the agent, which looks after it. Its log is ${log}`;
+  return {
+    ...found,
+    id: assignment.identity?.memberId ?? assignment.memberId ?? null,
+    stage: withheld ? 'blocked' : stage,
+    retired: retired !== undefined,
+    reason: unnoticed ? { ...unnoticed, ...(watched ? {} : { hint }) } : (reason ?? fault ?? unreadable),
+    dataFolder: retired && !isReleased(record) ? (retired.setAside ?? null) : folder,
+    undelivered: outbox,
+  };
+}
+
+/** What an agent's folder and the host's processes say, with no bus and whether or not the agent runs. */
+export async function readAgentStatus(dir: string, requireMount?: string): Promise<AgentStatus> {
+  const identity = await identityIn(dir, requireMount);
+  const [pid, stored] = await Promise.all([holderOf(dir), readMembers(dir)]);
+  const paths = pathsOf({ dir, etcdDir: identity.etcdDir });
+  const running = pid !== undefined;
+  const members = await Promise.all(stored.map((member) => memberStatus(member, paths, running)));
+  return { host: identity.host, dir, running, pid: pid ?? null, members };
+}

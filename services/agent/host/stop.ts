@@ -1,0 +1,121 @@
+import { type Enlisted, isEnlisted } from '../../../shared/contracts/assignment.ts';
+import { hasCode, messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { ownEndpoint, peerEndpoints } from '../../../shared/execution/endpoints.ts';
+import { handOver } from '../../../shared/execution/leader-transfer.ts';
+import { holderOf, lockFolder } from '../../../shared/runtime/lock.ts';
+import { systemRandom } from '../../../shared/runtime/random.ts';
+import { EtcdClient } from '../etcd/client.ts';
+import { findEtcd } from '../etcd/process.ts';
+import { isReleased, type MemberRecord, stageEvent } from '../member/record.ts';
+import type { EtcdProcess } from '../ports.ts';
+import type { AgentIdentity } from './agent-folder.ts';
+import { FileKeyring } from './keyring.ts';
+import { pathsOf } from './options.ts';
+import { Records, readMembers } from './records.ts';
+
+export interface StoppedMember {
+  cluster: string;
+  etcdPid: number;
+  /** The host that took over as leader, if this member led. */
+  successor: string | null;
+  /** Why it could not hand leadership over, if it may have led. */
+  handoverError?: string;
+  /** Why the stop could not be stored. The next agent will then take it for a crash. */
+  unrecorded?: string;
+}
+
+type Handover = Pick<StoppedMember, 'successor' | 'handoverError'>;
+
+/** On a starved machine the first calls run out of time, since they also have to connect. */
+const HANDOVER_ATTEMPTS = 5;
+
+/** Whatever keeps a member from handing over, it still has to be stopped. */
+const failed = (error: unknown): Handover => ({ successor: null, handoverError: messageOf(error) });
+
+/** etcd does this too on SIGTERM, but only after seconds spent on its watches, and may pick a witness. */
+async function resign(
+  assignment: Enlisted,
+  { address }: EtcdProcess,
+  keyring: FileKeyring,
+  login: MemberRecord['login'],
+): Promise<Handover> {
+  await keyring.held(assignment);
+  const self = ownEndpoint(assignment, address);
+  const etcd = new EtcdClient(keyring.credentialsOf);
+  etcd.useLogin(assignment.member, () => ({ assignment, login }));
+  const others = peerEndpoints(assignment).filter(({ id }) => id !== self.id);
+  const moved = async (): Promise<Handover> => {
+    if (others.length === 0 || (await etcd.status(self)).leader !== self.id) return { successor: null };
+    const successor = await handOver(etcd, self, others);
+    return successor
+      ? { successor: successor.host }
+      : { successor: null, handoverError: 'no other voter answers' };
+  };
+  try {
+    for (let attempt = 1; ; attempt++) {
+      const outcome = await moved().catch(failed);
+      if (!outcome.handoverError || attempt === HANDOVER_ATTEMPTS) return outcome;
+    }
+  } finally {
+    etcd.close();
+  }
+}
+
+/** The next agent publishes the event, and finds no running stage whose end it would have to explain. */
+function asStopped(record: MemberRecord, agent: string): MemberRecord {
+  const event = stageEvent('stopped', record.assignment, { id: systemRandom.id(), agent, at: new Date() });
+  return { ...record, stage: 'stopped', reason: undefined, outbox: [...record.outbox, event] };
+}
+
+/** A disk too full for the lock is no reason to leave etcd to the last sweep. */
+async function claim(dir: string): Promise<(() => Promise<void>) | undefined> {
+  try {
+    return await lockFolder(dir);
+  } catch (error) {
+    const holder = await holderOf(dir);
+    if (holder === undefined && !hasCode(error, 'folder-in-use')) return undefined;
+    throw new QuorateError({
+      code: 'folder-in-use',
+      message: `the agent in ${dir} still runs (pid ${holder}), and would start its members again`,
+      hint: 'Stop it first. Under systemd, "systemctl stop quorate-members" does both.',
+    });
+  }
+}
+
+/**
+ * Stops the members of an agent that has ended, for a host that is going down. That will happen whatever it costs
+ * their clusters, so no quorum is checked. Their assignments stand, and the next agent starts them again.
+ */
+export async function stopMembers(dir: string, { agent, etcdDir }: AgentIdentity): Promise<StoppedMember[]> {
+  const unlock = await claim(dir);
+  const paths = pathsOf({ dir, etcdDir });
+  const [keyring, records] = [new FileKeyring(paths), new Records(dir)];
+  try {
+    // So that a record which cannot be read is not written to.
+    await records.load(() => undefined);
+    const stops = (await readMembers(dir)).map(async ({ record, ...ref }): Promise<StoppedMember[]> => {
+      if (record && isReleased(record)) return [];
+      const etcd = await findEtcd(paths.data(ref));
+      if (!etcd) return [];
+      const assignment = record?.assignment;
+      const handover =
+        assignment && isEnlisted(assignment)
+          ? await resign(assignment, etcd, keyring, record?.login).catch(failed)
+          : { successor: null };
+      await etcd.stop(TIMING.stopGraceMs);
+      const stopped = { cluster: ref.cluster, etcdPid: etcd.pid, ...handover };
+      try {
+        if (record) await records.save(asStopped(record, agent));
+        return [stopped];
+      } catch (error) {
+        return [{ ...stopped, unrecorded: messageOf(error) }];
+      }
+    });
+    // One that fails must not end the process while the others are still stopping.
+    await Promise.allSettled(stops);
+    return (await Promise.all(stops)).flat();
+  } finally {
+    await unlock?.();
+  }
+}

@@ -1,0 +1,88 @@
+import type { IncomingMessage } from 'node:http';
+import { text } from 'node:stream/consumers';
+import type { SecureContext } from 'node:tls';
+import type { Reason } from '../../../../shared/contracts/errors.ts';
+import { TIMING } from '../../../../shared/contracts/timing.ts';
+import { get } from '../../etcd/https.ts';
+
+/** etcd's metrics run to over 100 kB, so they are read seldom, and not at all while nothing is written. */
+const SCRAPE_EVERY_MS = 5000;
+/** The warning rests on the fsyncs of this long, and so clears this long after the last slow one. */
+const WINDOW_MS = 20_000;
+/** etcd asks for 10 ms. From this bucket on, fsyncs come close to holding up a heartbeat (100 ms). */
+const SLOW_SECONDS = 0.064;
+/** Any disk has a hiccup now and then, so this many must be slow, and this share of all. */
+const SLOW_COUNT = 5;
+const SLOW_SHARE = 0.1;
+
+/** How many fsyncs took no longer than each bound, in seconds. The last bound is Infinity. */
+type Histogram = Map<number, number>;
+
+const BUCKET = /^etcd_disk_wal_fsync_duration_seconds_bucket\{le="([^"]+)"\} (\S+)/gm;
+
+export function parseFsyncs(metrics: string): Histogram | undefined {
+  const buckets = [...metrics.matchAll(BUCKET)]
+    .map(([, bound, count]) => [bound === '+Inf' ? Infinity : Number(bound), Number(count)] as const)
+    .filter(([bound, count]) => bound > 0 && Number.isFinite(count));
+  const histogram = new Map(buckets.sort(([a], [b]) => a - b));
+  return histogram.has(Infinity) ? histogram : undefined;
+}
+
+/** The fsyncs between two readings. Counters that have gone back belong to an etcd that was restarted. */
+export function fsyncsBetween(before: Histogram, after: Histogram): Histogram {
+  const gained = [...after].map(([bound, count]) => [bound, count - (before.get(bound) ?? 0)] as const);
+  return gained.some(([, count], index) => count < (gained[index - 1]?.[1] ?? 0)) ? after : new Map(gained);
+}
+
+/** The highest bound that too many fsyncs have exceeded, if the disk is slow at all. */
+export function slowBeyond(periods: Histogram[]): number | undefined {
+  const within = (bound: number) => periods.reduce((sum, period) => sum + (period.get(bound) ?? 0), 0);
+  const all = within(Infinity);
+  return [...(periods[0]?.keys() ?? [])].findLast(
+    (bound) => bound >= SLOW_SECONDS && all - within(bound) >= Math.max(SLOW_COUNT, all * SLOW_SHARE),
+  );
+}
+
+/** Undefined if etcd does not answer, which the probes report. */
+function scrape(clientUrl: string, tls: SecureContext | undefined): Promise<Histogram | undefined> {
+  const options = { agent: false as const, signal: AbortSignal.timeout(TIMING.probeTimeoutMs) };
+  return new Promise<IncomingMessage>((resolve, reject) =>
+    get(`${clientUrl}/metrics`, tls, options).on('response', resolve).on('error', reject),
+  )
+    .then(text)
+    .then(parseFsyncs, () => undefined);
+}
+
+/** Follows how long one member's fsyncs take, by etcd's own measure. */
+export class FsyncGauge {
+  #last: { at: number; raftIndex: number; total: Histogram | undefined } | undefined;
+  #periods: { at: number; fsyncs: Histogram }[] = [];
+
+  /** `raftIndex` is undefined while the member does not answer. */
+  async read(
+    clientUrl: string,
+    raftIndex: number | undefined,
+    now: number,
+    tls?: SecureContext,
+  ): Promise<void> {
+    const last = this.#last;
+    this.#periods = this.#periods.filter(({ at }) => now - at < WINDOW_MS);
+    if (raftIndex === undefined) return;
+    if (last && (now - last.at < SCRAPE_EVERY_MS || (last.total && raftIndex === last.raftIndex))) return;
+    const total = await scrape(clientUrl, tls);
+    // The first reading is only a base: it may count fsyncs from long ago.
+    if (total && last?.total) this.#periods.push({ at: now, fsyncs: fsyncsBetween(last.total, total) });
+    this.#last = { at: now, raftIndex, total: total ?? last?.total };
+  }
+
+  warning(host: string, etcdDir: string): Reason | undefined {
+    const seconds = slowBeyond(this.#periods.map(({ fsyncs }) => fsyncs));
+    if (seconds === undefined) return undefined;
+    return {
+      code: 'slow-disk',
+      host,
+      message: `the disk under ${etcdDir} on ${host} is slow: at least one fsync in ten takes over ${Math.round(seconds * 1000)} ms`,
+      hint: 'etcd wants 10 ms or less, and loses heartbeats and leaders on a slow disk. Move other load off it, or give it a faster one.',
+    };
+  }
+}

@@ -1,0 +1,30 @@
+import { clientUrlOf } from '../../../../shared/contracts/address.ts';
+import type { Assignment } from '../../../../shared/contracts/assignment.ts';
+import type { Reason } from '../../../../shared/contracts/errors.ts';
+import type { EtcdStatus } from '../../../../shared/contracts/report.ts';
+import { shortcutFor } from '../../etcd/local-url.ts';
+import type { Credentials } from '../keyring.ts';
+import type { AgentOptions } from '../options.ts';
+import type { FsyncGauge } from './fsync.ts';
+import { fragmentationWarning, quotaWarning, roomWarning } from './space.ts';
+
+/** What is amiss with a member that runs all the same. `status` is undefined while it does not answer. */
+export async function warningsFor(
+  options: AgentOptions,
+  assignment: Assignment,
+  status: EtcdStatus | undefined,
+  gauge: FsyncGauge,
+  credentials: Credentials | undefined,
+): Promise<Reason[]> {
+  const { host, address, etcdDir } = options;
+  const url = shortcutFor(options)(clientUrlOf({ ...assignment.placement, address }));
+  await gauge.read(url, status?.raftIndex, performance.now(), credentials?.client);
+  const ofSpace = status
+    ? [
+        quotaWarning(assignment, status),
+        fragmentationWarning(assignment, status),
+        await roomWarning(options, status),
+      ]
+    : [];
+  return [...ofSpace, gauge.warning(host, etcdDir)].filter((warning) => warning !== undefined);
+}

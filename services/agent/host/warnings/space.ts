@@ -1,0 +1,61 @@
+import type { Assignment } from '../../../../shared/contracts/assignment.ts';
+import type { Reason } from '../../../../shared/contracts/errors.ts';
+import type { EtcdStatus } from '../../../../shared/contracts/report.ts';
+import { quotaOf } from '../../../../shared/contracts/settings.ts';
+import { bytes } from '../../../../shared/runtime/words.ts';
+import { lessThan } from '../checks/room.ts';
+import { roomAt } from '../disk.ts';
+import type { AgentOptions } from '../options.ts';
+
+const NEAR_FULL_PERCENT = 80;
+/** The figure moves in steps, since each new message costs a report. */
+const STEP_PERCENT = 5;
+/** Room for the raft log to grow by eight files. A snapshot or a defragmentation needs the database's size again. */
+const SPARE_BYTES = 512 * 2 ** 20;
+
+/** etcd reuses free pages, so they are worth a pause only once they are most of the file, and much in themselves. */
+const HEAVY = { unusedPercent: 50, unusedBytes: 100 * 2 ** 20, ofQuota: 0.25 };
+
+export function fragmentationWarning(
+  assignment: Assignment,
+  { dbBytes, dbBytesInUse = dbBytes }: EtcdStatus,
+): Reason | undefined {
+  const { host, cluster, spec } = assignment;
+  const [unused, quota] = [dbBytes - dbBytesInUse, quotaOf(spec.settings)];
+  const percent = Math.floor((unused * 100) / dbBytes / STEP_PERCENT) * STEP_PERCENT;
+  const much = Math.min(HEAVY.unusedBytes, quota * HEAVY.ofQuota);
+  if (unused < much || percent < HEAVY.unusedPercent) return undefined;
+  return {
+    code: 'database-fragmented',
+    host,
+    message: `the database on ${host} is fragmented: ${percent}% of its ${bytes(dbBytes)} is unused`,
+    hint: `Unused space counts towards the quota. To give it back, one member at a time: quorate defrag ${cluster}`,
+  };
+}
+
+export function quotaWarning(assignment: Assignment, { dbBytes }: EtcdStatus): Reason | undefined {
+  const { host, cluster, spec } = assignment;
+  const quota = quotaOf(spec.settings);
+  const percent = Math.min(100, Math.floor((dbBytes * 100) / quota / STEP_PERCENT) * STEP_PERCENT);
+  if (percent < NEAR_FULL_PERCENT) return undefined;
+  return {
+    code: 'quota-near-full',
+    host,
+    message: `the database on ${host} has reached ${percent}% of its quota of ${bytes(quota)}`,
+    hint: `At the quota etcd refuses all writes. Delete keys that are not needed, then run: quorate defrag ${cluster} --compact`,
+  };
+}
+
+export async function roomWarning(
+  { host, etcdDir }: AgentOptions,
+  { dbBytes }: EtcdStatus,
+): Promise<Reason | undefined> {
+  const room = await roomAt(etcdDir);
+  if (room.bytes >= SPARE_BYTES + dbBytes) return undefined;
+  return {
+    code: 'disk-low',
+    host,
+    message: `the disk under ${etcdDir} on ${host} has ${lessThan(room.bytes)} free`,
+    hint: 'etcd exits when its disk is full. Make room or grow the volume.',
+  };
+}

@@ -1,0 +1,238 @@
+import { z } from 'zod';
+import { BusError } from '../../../shared/bus/bus.ts';
+import type { Assignment } from '../../../shared/contracts/assignment.ts';
+import { type CertifyRequest, MemberCertificates } from '../../../shared/contracts/certificates.ts';
+import { messageOf, Reason } from '../../../shared/contracts/errors.ts';
+import { parseBody } from '../../../shared/contracts/parse.ts';
+import { nameOfNotice } from '../../../shared/contracts/predecessors.ts';
+import { subjects } from '../../../shared/contracts/subjects.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { dueInMs, hasExpired, isFutureDated } from '../../../shared/domain/model/certificates.ts';
+import { Bell } from '../../../shared/runtime/notifier.ts';
+import { backoffMs } from '../../../shared/runtime/random.ts';
+import type { Surroundings } from '../deps.ts';
+import type { Held } from '../ports.ts';
+import { isSeeded } from '../snapshots/restorer.ts';
+import { isFinal } from './record.ts';
+import { clocksDisagree, isImprovement, isNotYetValid, startsTooLate } from './renewal.ts';
+import { agentError } from './store.ts';
+
+const Answer = z.union([MemberCertificates, z.object({ ok: z.literal(false), error: Reason })]);
+
+/** Gets a member its certificates, and keeps them fresh. etcd reads them anew for each connection, so it never restarts for that. */
+export class Certifier {
+  readonly #around: Surroundings;
+  readonly #assignment: () => Assignment;
+  readonly #onNews: () => void;
+  #held: Held | undefined;
+  #hasHeld = false;
+  #refreshing: Promise<void> | undefined;
+  /** Why the last attempt failed, and since when attempts have. */
+  #setback: { reason: Reason; since: number; failures: number } | undefined;
+  #notBefore = 0;
+  /** Renewals in a row that left the certificate due. */
+  #stale = 0;
+  /** Since when the certificate has seemed to be from the future. */
+  #futureDatedSince: number | undefined;
+
+  /** `assignment` gives the one that is stored. */
+  constructor(around: Surroundings, assignment: () => Assignment, onNews: () => void) {
+    this.#around = around;
+    this.#assignment = assignment;
+    this.#onNews = onNews;
+  }
+
+  get certificateExpiresAt(): string | undefined {
+    return this.#held?.expiresAt;
+  }
+
+  /** Whether the agent has had what it must show to be let in at the cluster's ports. */
+  get canDial(): boolean {
+    return this.#hasHeld || !this.#assignment().spec.pki;
+  }
+
+  get #needed(): boolean {
+    const assignment = this.#assignment();
+    const { spec, intent } = assignment;
+    // The CA of a restore signs nothing until its cluster has taken the place of the old one.
+    const isEarly = intent === 'prepare' && isSeeded(assignment);
+    return spec.pki !== undefined && !isFinal(intent) && !isEarly;
+  }
+
+  /** Why the certificate that is held is of no use, by this host's clock. */
+  get flaw(): Reason | undefined {
+    const held = this.#held;
+    if (!held || !this.#needed) return undefined;
+    const { host } = this.#assignment();
+    const now = this.#around.clock.wall();
+    const cause = this.#setback?.reason;
+    if (isNotYetValid(held, now)) {
+      return {
+        code: 'clock-offset',
+        host,
+        message: `by the clock of ${host}, its certificate is not valid yet: it begins at ${held.validFrom}${cause ? `, and ${cause.message}` : ''}`,
+        hint: startsTooLate(held, now)
+          ? 'A clock was ahead when it was signed, or this one is behind. It is replaced as soon as a controller answers.'
+          : 'Set the clock. The member then starts by itself.',
+      };
+    }
+    if (!hasExpired(held, now)) return undefined;
+    if (cause?.code === 'clock-offset') return cause;
+    return {
+      code: 'certificate-expired',
+      host,
+      message: `the certificate of the member on ${host} expired at ${held.expiresAt}${cause ? `, and ${cause.message}` : ''}`,
+      hint:
+        cause?.hint ??
+        `Check the clocks of ${host} and of the server: by the first, a certificate that has just been issued has expired.`,
+    };
+  }
+
+  /** A renewal that fails for longer than a restart of the control plane takes. */
+  warnings(): Reason[] {
+    const setback = this.#setback;
+    return setback && this.#around.clock.now() - setback.since > TIMING.silenceMs ? [setback.reason] : [];
+  }
+
+  /** Reads what is on disk, and asks nobody. */
+  async load(): Promise<void> {
+    const { machine, clock } = this.#around;
+    if (this.#needed) this.#held = await machine.keyring.held(this.#assignment());
+    this.#hasHeld ||= this.#held !== undefined;
+    const isAhead = this.#held !== undefined && isFutureDated(this.#held, clock.wall());
+    this.#futureDatedSince = isAhead ? (this.#futureDatedSince ?? clock.now()) : undefined;
+  }
+
+  /** Why the member cannot talk to its peers. A certificate that is merely due will do, since etcd must start with no bus. */
+  async objection(): Promise<Reason | undefined> {
+    if (!this.#needed) return undefined;
+    await this.#refresh();
+    const { host, intent } = this.#assignment();
+    if (!this.#held) return this.#setback?.reason ?? this.#pending('it has not been asked for yet');
+    // The cluster serves without a joiner, which can therefore wait for the clocks. Any other member starts.
+    if (intent !== 'prepare' || !isFutureDated(this.#held, this.#around.clock.wall())) return this.flaw;
+    return {
+      code: 'clock-offset',
+      host,
+      message: `the clock of ${host} is so far behind the server's that a certificate issued at ${this.#held.issuedAt} counts as not valid yet`,
+      hint: 'Set the clock that is wrong. The member then joins by itself.',
+    };
+  }
+
+  async run(signal: AbortSignal, slowdown: () => number): Promise<void> {
+    if (!this.#assignment().spec.pki) return;
+    const { bus, clock } = this.#around;
+    const connected = new Bell(clock);
+    const stopListening = bus.onConnect(() => {
+      this.#notBefore = 0;
+      connected.ring();
+    });
+    while (!signal.aborted) {
+      const next = connected.listen();
+      await this.#refresh();
+      const waitMs = Math.max(this.#dueInMs(), this.#notBefore - clock.now());
+      // It looks in between too, since the files may be lost or the clock may step.
+      await next(Math.min(waitMs, TIMING.heartbeatMs * slowdown()), signal);
+    }
+    stopListening();
+  }
+
+  #isIncomplete(held: Held): boolean {
+    const { placement, predecessors = [] } = this.#assignment();
+    const names = [this.#around.machine.address, placement.address, ...predecessors.map(nameOfNotice)];
+    return !names.every((name) => held.covers(name));
+  }
+
+  #dueInMs(): number {
+    const { clock } = this.#around;
+    if (!this.#needed) return Infinity;
+    const held = this.#held;
+    if (!held || this.#isIncomplete(held) || startsTooLate(held, clock.wall())) return 0;
+    const graceMs = (this.#futureDatedSince ?? Infinity) + TIMING.futureDatedGraceMs - clock.now();
+    return Math.min(graceMs, dueInMs(held, clock.wall()));
+  }
+
+  #refresh(): Promise<void> {
+    this.#refreshing ??= this.#renewIfDue().finally(() => {
+      this.#refreshing = undefined;
+    });
+    return this.#refreshing;
+  }
+
+  async #renewIfDue(): Promise<void> {
+    const { clock, random, log } = this.#around;
+    const { host, cluster } = this.#assignment();
+    let reason: Reason | undefined;
+    try {
+      await this.load();
+      if (this.#dueInMs() > 0) this.#setback = undefined;
+      if (this.#dueInMs() > 0 || clock.now() < this.#notBefore) return;
+      reason = await this.#renew();
+    } catch (error) {
+      reason =
+        error instanceof BusError
+          ? this.#pending(`no controller answers: ${error.message}`)
+          : agentError(host, `cannot keep its member's certificates: ${messageOf(error)}`);
+    }
+    if (reason) {
+      const { since = clock.now(), failures = 0 } = this.#setback ?? {};
+      if (reason.code !== this.#setback?.reason.code)
+        log.warn({ cluster, code: reason.code }, reason.message);
+      this.#setback = { reason, since, failures: failures + 1 };
+      const maxMs = reason.code === 'clock-offset' ? TIMING.clockRecheckMs : TIMING.outageBackoff.maxMs;
+      this.#notBefore = clock.now() + backoffMs({ ...TIMING.outageBackoff, maxMs }, failures + 1, random);
+    } else {
+      log.info({ cluster }, `certified until ${this.certificateExpiresAt}`);
+      this.#setback = undefined;
+      // A new certificate is due at once if it was slow to arrive, or if a clock is wrong. That clock may be set any moment.
+      this.#stale = this.#dueInMs() > 0 ? 0 : this.#stale + 1;
+      const maxMs = this.#held && this.#isIncomplete(this.#held) ? TIMING.recertifyMs : TIMING.clockRecheckMs;
+      const waitMs = Math.min(maxMs, TIMING.recheckMs * 4 ** (this.#stale - 1));
+      this.#notBefore = this.#stale > 0 ? clock.now() + waitMs : 0;
+    }
+    this.#onNews();
+  }
+
+  async #renew(): Promise<Reason | undefined> {
+    const { bus, clock, machine } = this.#around;
+    const assignment = this.#assignment();
+    const { host, cluster, member } = assignment;
+    const publicKey = await machine.keyring.publicKey(assignment);
+    const request: CertifyRequest = {
+      cluster,
+      member,
+      publicKey,
+      address: machine.address,
+      agent: machine.agent,
+    };
+    const answer = parseBody(
+      Answer,
+      await bus.request(subjects.certify(host), request, TIMING.requestTimeoutMs),
+    );
+    const result = answer.ok ? answer.value : answer;
+    if (result.ok) {
+      const [held, now] = [this.#held, clock.wall()];
+      const issuedAt = result.signedAt ?? now.toISOString();
+      const expiresAt = new Date(Date.parse(issuedAt) + (assignment.spec.pki?.ttlMs ?? 0)).toISOString();
+      if (held && !isImprovement({ issuedAt, expiresAt }, held, this.#isIncomplete(held), now))
+        return clocksDisagree(host, now, issuedAt);
+      // The member may have been retired meanwhile, and its key discarded.
+      if (this.#needed) await machine.keyring.install(assignment, result);
+      await this.load();
+      return undefined;
+    }
+    const { code, message } = result.error;
+    if (code === 'log-unavailable' || code === 'busy') return this.#pending(message);
+    return { ...result.error, host, message: `${host} is refused a certificate: ${message}` };
+  }
+
+  #pending(why: string): Reason {
+    const { host } = this.#assignment();
+    return {
+      code: 'certificate-pending',
+      host,
+      message: `${host} waits for a certificate (${why})`,
+      hint: 'It keeps asking. Check that a server with a controller runs, and that this host reaches the bus.',
+    };
+  }
+}

@@ -1,0 +1,103 @@
+import { BusError, type Message } from '../../../shared/bus/bus.ts';
+import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
+import {
+  type HeldLogin,
+  Login,
+  LoginAnswer,
+  type LoginCheck,
+  type LoginRequest,
+} from '../../../shared/contracts/login.ts';
+import { parseBody } from '../../../shared/contracts/parse.ts';
+import { subjects } from '../../../shared/contracts/subjects.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { type Endpoint, EtcdError, type LoginSource, orError } from '../../../shared/etcd/client.ts';
+import { type LoginFlaw, loginNeeded, loginPending, loginRefused } from '../../../shared/reasons/login.ts';
+import { backoffMs } from '../../../shared/runtime/random.ts';
+import type { Surroundings } from '../deps.ts';
+import { isFinal } from './record.ts';
+import type { Ledger } from './store.ts';
+
+/** Why etcd's auth refuses an agent, given what etcd has made of its login. Undefined if a new token may end that. */
+export function denialOf(
+  { assignment: { cluster, host, spec }, login }: ReturnType<LoginSource>,
+  flaw: LoginFlaw | undefined,
+): EtcdError | undefined {
+  const denial = (reason: Reason) => new EtcdError('denied', reason.message, reason);
+  if (login && !flaw) return undefined;
+  if (spec.login && spec.login.id !== login?.id) return denial(loginPending(cluster, host));
+  return denial(login && flaw ? loginRefused(cluster, host, login.user, flaw) : loginNeeded(cluster, host));
+}
+
+/** Keeps the login in a member's record equal to the one that its assignment names. Only a controller can decrypt that. */
+export class LoginFetcher {
+  readonly #ledger: Ledger;
+  readonly #around: Surroundings;
+  readonly #boot: () => string;
+  readonly #onChange: () => void;
+  /** Why the controller has last refused. */
+  #refusal: Reason | undefined;
+
+  constructor(ledger: Ledger, around: Surroundings, boot: () => string, onChange: () => void) {
+    this.#ledger = ledger;
+    this.#around = around;
+    this.#boot = boot;
+    this.#onChange = onChange;
+  }
+
+  warnings(): Reason[] {
+    return this.#refusal ? [this.#refusal] : [];
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    for (let attempts = 0; !signal.aborted; ) {
+      const next = this.#ledger.stored.listen();
+      const { assignment, login } = this.#ledger.record;
+      const wanted = isFinal(assignment.intent) ? undefined : assignment.spec.login?.id;
+      if (wanted === login?.id) {
+        attempts = 0;
+        this.#refusal = undefined;
+        await next(Infinity, signal);
+        continue;
+      }
+      await (wanted === undefined ? this.#store(undefined) : this.#fetch(wanted));
+      await next(backoffMs(TIMING.outageBackoff, ++attempts, this.#around.random), signal);
+    }
+  }
+
+  async #store(login: HeldLogin | undefined): Promise<void> {
+    await this.#ledger.update({ login });
+    this.#onChange();
+  }
+
+  async #fetch(wanted: string): Promise<void> {
+    const { bus, machine } = this.#around;
+    const { host, cluster, member } = this.#ledger.record.assignment;
+    const { address, agent } = machine;
+    const request: LoginRequest = { cluster, member, address, agent, boot: this.#boot() };
+    try {
+      const text = await bus.request(subjects.login(host), request, TIMING.requestTimeoutMs);
+      const parsed = parseBody(LoginAnswer, text);
+      const answer = parsed.ok ? parsed.value : parsed;
+      if (answer.ok) {
+        const isWanted = answer.login.id === wanted && !isFinal(this.#ledger.record.assignment.intent);
+        if (isWanted) await this.#store(answer.login);
+      } else if (answer.error.code === 'wrong-secret') this.#refusal = { ...answer.error, host };
+    } catch (error) {
+      // Calls that need the login say that it is pending, and it is asked for again.
+      if (!(error instanceof BusError)) this.#around.log.error(`cannot fetch a login: ${messageOf(error)}`);
+    }
+  }
+}
+
+/** Tries a login on the agent's own member, for a controller that has just been given it. */
+export async function checkLogin(
+  { body }: Message,
+  own: Endpoint | undefined,
+  { etcd }: Surroundings,
+): Promise<LoginCheck> {
+  const login = parseBody(Login, body);
+  if (!login.ok) return { failure: login.error.message };
+  if (!own) return { failure: 'its member is not running' };
+  const verdict = await orError(etcd.checkLogin(own, login.value));
+  return verdict instanceof EtcdError ? { failure: verdict.message } : { verdict };
+}

@@ -1,0 +1,93 @@
+import type { Assignment, Enlisted } from '../../../shared/contracts/assignment.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { backoffMs } from '../../../shared/runtime/random.ts';
+import type { Surroundings } from '../deps.ts';
+import type { EtcdProcess, Exit } from '../ports.ts';
+
+interface Run {
+  process: EtcdProcess;
+  startedAt: number;
+  exit?: Exit;
+}
+
+/** A member's etcd process, and what its recent exits mean for the next start. */
+export class Runner {
+  readonly #around: Surroundings;
+  readonly #onExit: () => void;
+  #run: Run | undefined;
+  #crashes = 0;
+  #onProbation = false;
+  #restartAt = 0;
+
+  constructor(around: Surroundings, onExit: () => void) {
+    this.#around = around;
+    this.#onExit = onExit;
+  }
+
+  get process(): EtcdProcess | undefined {
+    return this.#run?.exit ? undefined : this.#run?.process;
+  }
+
+  /** How etcd ended, if it has ended unasked and {@link countCrash} has not been called since. */
+  get exit(): Exit | undefined {
+    return this.#run?.exit;
+  }
+
+  /** How much longer the next start has to wait. */
+  get backoffMs(): number {
+    return Math.max(0, this.#restartAt - this.#around.clock.now());
+  }
+
+  /** How much longer etcd has to run to rule out a crash loop. */
+  get unstableMs(): number {
+    return Math.max(0, TIMING.stableMs - (this.#around.clock.now() - (this.#run?.startedAt ?? 0)));
+  }
+
+  /** After a crash that will probably repeat, a start counts only once it has lasted. This is how much longer. */
+  get probationMs(): number {
+    return this.#onProbation ? this.unstableMs : 0;
+  }
+
+  /** Picks up the etcd that an earlier run of the agent left behind. */
+  async find(assignment: Assignment): Promise<EtcdProcess | undefined> {
+    const process = await this.#around.machine.find(assignment);
+    if (process) this.#track(process);
+    return process;
+  }
+
+  async start(assignment: Enlisted): Promise<void> {
+    this.#track(await this.#around.machine.start(assignment));
+  }
+
+  async stop(graceMs: number): Promise<void> {
+    await this.process?.stop(graceMs);
+    this.#run = undefined;
+    this.forgetCrashes();
+  }
+
+  forgetCrashes(): void {
+    this.#crashes = 0;
+    this.#onProbation = false;
+    this.#restartAt = 0;
+  }
+
+  countCrash(): void {
+    const { clock, random } = this.#around;
+    const run = this.#run;
+    if (!run) return;
+    this.#run = undefined;
+    this.#crashes = clock.now() - run.startedAt < TIMING.stableMs ? this.#crashes + 1 : 1;
+    // A signal came from outside, whereas whatever made etcd exit by itself is probably still there.
+    this.#onProbation = this.#crashes > 1 || run.exit?.code !== undefined;
+    this.#restartAt = clock.now() + backoffMs(TIMING.restartBackoff, this.#crashes, random);
+  }
+
+  #track(process: EtcdProcess): void {
+    const run: Run = { process, startedAt: this.#around.clock.now() };
+    this.#run = run;
+    void process.exited.then((exit) => {
+      run.exit = exit;
+      if (this.#run === run) this.#onExit();
+    });
+  }
+}

@@ -1,0 +1,208 @@
+import { BusError } from '../../../shared/bus/bus.ts';
+import type { Assignment } from '../../../shared/contracts/assignment.ts';
+import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
+import { type MemberEvent, type Stage, stageOf } from '../../../shared/contracts/events.ts';
+import { type Entry, readEntry } from '../../../shared/contracts/log.ts';
+import { subjects } from '../../../shared/contracts/subjects.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { Lanes } from '../../../shared/runtime/keyed-mutex.ts';
+import { Bell } from '../../../shared/runtime/notifier.ts';
+import { backoffMs } from '../../../shared/runtime/random.ts';
+import type { Surroundings } from '../deps.ts';
+import type { Neighbourhood } from '../host-coordinator.ts';
+import { isFinal, type MemberRecord, stageEvent } from './record.ts';
+
+/** Through a long outage, the first event and the latest are kept. */
+const OUTBOX_EVENTS = 200;
+
+export const agentError = (host: string, what: string): Reason => ({
+  code: 'agent-error',
+  host,
+  message: `the agent on ${host} ${what}`,
+  hint: 'It keeps trying. Check the disks under its --dir and --etcd-dir.',
+});
+
+type Details = Pick<MemberEvent, 'reason' | 'version' | 'retired' | 'setAside'>;
+
+/** A member's record on disk, and the outbox in it that carries its stages to the log once each, in order. */
+export class Ledger {
+  /** Why the record on disk is behind this one, if it is. */
+  unsaved: Reason | undefined;
+  /** Rings when a newer assignment has been stored. */
+  readonly stored: Bell;
+  readonly #around: Surroundings;
+  readonly #report: Neighbourhood['report'];
+  readonly #writes = new Lanes();
+  readonly #mail: Bell;
+  #record: MemberRecord;
+  /** The event that may be in the log already, since an attempt at it failed or an earlier run of the agent left it. */
+  #doubtful: string | undefined;
+
+  constructor(record: MemberRecord, around: Surroundings, report: Neighbourhood['report']) {
+    this.#record = record;
+    this.#doubtful = record.outbox[0]?.id;
+    this.#around = around;
+    this.#report = report;
+    this.#mail = new Bell(around.clock);
+    this.stored = new Bell(around.clock);
+  }
+
+  /** Stores a new member, which is what `accepted` means. */
+  static async accept(
+    assignment: Assignment,
+    around: Surroundings,
+    report: Neighbourhood['report'],
+  ): Promise<Ledger> {
+    const record: MemberRecord = {
+      v: 1,
+      assignment,
+      stage: 'accepted',
+      launched: false,
+      hasStarted: false,
+      outbox: [],
+    };
+    const ledger = new Ledger(record, around, report);
+    await (isFinal(assignment.intent) ? ledger.commit({}) : ledger.announce('accepted'));
+    return ledger;
+  }
+
+  get record(): MemberRecord {
+    return this.#record;
+  }
+
+  /** What cannot be stored is lost with the process. That is better than no restart and no word of why, unless `must`. */
+  #write(change: (record: MemberRecord) => Partial<MemberRecord>, must = false): Promise<void> {
+    return this.#writes.run('record', async () => {
+      const next = { ...this.#record, ...change(this.#record) };
+      try {
+        await this.#around.machine.saveRecord(next);
+        this.unsaved = undefined;
+      } catch (error) {
+        if (must) throw error;
+        if (!this.unsaved) this.#mail.ring();
+        this.unsaved = agentError(
+          next.assignment.host,
+          `cannot store its member's state: ${messageOf(error)}`,
+        );
+      }
+      this.#record = next;
+    });
+  }
+
+  /** Stores something that the agent must not act on until it is on disk. */
+  commit(change: Partial<MemberRecord>): Promise<void> {
+    return this.#write(() => change, true);
+  }
+
+  update(change: Partial<MemberRecord>): Promise<void> {
+    return this.#write(() => change);
+  }
+
+  async announce(stage: Stage, details: Details = {}, change: Partial<MemberRecord> = {}): Promise<void> {
+    const { clock, random, machine, log } = this.#around;
+    const { assignment } = this.#record;
+    const { cluster } = assignment;
+    const stamp = { id: random.id(), agent: machine.agent, at: clock.wall() };
+    const event = { ...stageEvent(stage, assignment, stamp), ...details };
+    await this.#write(
+      ({ outbox }) => ({
+        ...change,
+        stage,
+        reason: details.reason,
+        outbox: [...(outbox.length < OUTBOX_EVENTS ? outbox : outbox.toSpliced(1, 1)), event],
+      }),
+      stage === 'accepted' || 'assignment' in change || 'retired' in change,
+    );
+    if (details.reason)
+      log.warn(
+        { cluster, code: details.reason.code, hint: details.reason.hint },
+        `${stage}: ${details.reason.message}`,
+      );
+    else log.info({ cluster, ...details }, stage);
+    this.#mail.ring();
+  }
+
+  /** Stores a newer assignment. A log that has adopted the cluster knows no stages, so it is told this one again. */
+  async store(assignment: Assignment, version: string | undefined): Promise<void> {
+    const { stage, reason, assignment: held } = this.#record;
+    const adopted = assignment.adoption !== held.adoption && !isFinal(assignment.intent);
+    await (adopted ? this.announce(stage, { reason, version }, { assignment }) : this.commit({ assignment }));
+    this.stored.ring();
+  }
+
+  /** One event for each cause, however often it recurs. */
+  async setBack(stage: 'blocked' | 'failed', reason: Reason): Promise<void> {
+    const known = this.#record;
+    if (known.stage !== stage || known.reason?.code !== reason.code) await this.announce(stage, { reason });
+    else if (known.reason.message !== reason.message) await this.update({ reason });
+  }
+
+  /** No event says so: the next is `started`. */
+  async unblock(): Promise<void> {
+    if (this.#record.stage === 'blocked') await this.update({ stage: 'accepted', reason: undefined });
+  }
+
+  /** Publishes the outbox until `signal` aborts. */
+  async deliver(signal: AbortSignal): Promise<void> {
+    const { bus, random, log } = this.#around;
+    let connections = 0;
+    let verifiedAt = this.#record.delivered ? -1 : 0;
+    const stopListening = bus.onConnect(() => {
+      connections += 1;
+      this.#mail.ring();
+    });
+    for (let failures = 0; !signal.aborted; ) {
+      const more = this.#mail.listen();
+      const [event] = this.#record.outbox;
+      try {
+        if (verifiedAt !== connections) {
+          const connection = connections;
+          await this.#verify();
+          verifiedAt = connection;
+        } else if (event) {
+          await this.#publish(event);
+        } else if (this.unsaved) {
+          await more(TIMING.recheckMs, signal);
+          await this.update({});
+        } else {
+          await more(Infinity, signal);
+        }
+        failures = 0;
+      } catch (error) {
+        this.#doubtful = event?.id;
+        if (failures++ === 0 && !(error instanceof BusError))
+          log.error(`cannot update the outbox: ${messageOf(error)}`);
+        await more(backoffMs(TIMING.outageBackoff, failures, random), signal);
+      }
+    }
+    stopListening();
+  }
+
+  /** A server that was away may have lost the end of its log. If the member's stage went with it, that is sent again. */
+  async #verify(): Promise<void> {
+    const { delivered } = this.#record;
+    if (!delivered || holds(await this.#around.bus.log.get({ seq: delivered.seq }), delivered.event)) return;
+    await this.#write(({ outbox }) => ({ outbox: [delivered.event, ...outbox], delivered: undefined }));
+  }
+
+  async #publish(event: MemberEvent): Promise<void> {
+    const { log } = this.#around.bus;
+    const subject = subjects.memberEvent(event.cluster, event.host, stageOf(event));
+    // The server forgets message ids after two minutes, and an outage or a restart can take longer.
+    const last = event.id === this.#doubtful ? await log.get({ subject }) : undefined;
+    // The report goes first, so that whoever sees the event finds the evidence for it in the view.
+    await this.#report();
+    // Readers know a log that has lost its tail by an entry that has changed, so no two sendings may look alike.
+    const sending = { ...event, sending: this.#around.random.id() };
+    const seq = last && holds(last, event) ? last.seq : await log.appendOnce(subject, sending);
+    await this.#write(({ outbox }) => ({
+      outbox: outbox.filter(({ id }) => id !== event.id),
+      delivered: { event, seq },
+    }));
+  }
+}
+
+function holds(entry: Entry | undefined, event: MemberEvent): boolean {
+  const reading = entry && readEntry(entry);
+  return reading?.kind === 'member' && reading.event.id === event.id;
+}

@@ -1,0 +1,301 @@
+import type { Assignment } from '../../../shared/contracts/assignment.ts';
+import { type Enlisted, isEnlisted } from '../../../shared/contracts/assignment.ts';
+import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
+import { isRunningStage } from '../../../shared/contracts/events.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { stepDown } from '../../../shared/execution/guarded-call.ts';
+import { Lanes } from '../../../shared/runtime/keyed-mutex.ts';
+import { Bell } from '../../../shared/runtime/notifier.ts';
+import { Admitter } from '../admission/admission.ts';
+import type { Surroundings } from '../deps.ts';
+import type { Watch } from '../health/monitor.ts';
+import type { Neighbourhood } from '../host-coordinator.ts';
+import type { EtcdProcess } from '../ports.ts';
+import { SEED_PENDING } from '../snapshots/restore.ts';
+import { type Delay, Launcher } from './launcher.ts';
+import { objectionToReadiness, type Provisions } from './preflight.ts';
+import { isFinal, type Remains } from './record.ts';
+import { agentError, type Ledger } from './store.ts';
+
+/** A wait that has lasted long will hardly end within the next millisecond. */
+const pendingMs = (tightestMs: number, elapsedMs: number): number =>
+  Math.min(TIMING.probeIntervalMs, Math.max(tightestMs, elapsedMs / 20));
+
+/**
+ * With open watches etcd lingers for up to 8 s after it has closed its ports, and their clients stay with it. It no
+ * longer leads by then, and all that it has acknowledged is on disk.
+ */
+const RESTART_GRACE_MS = 500;
+
+/** A controller that is slow to sign, or a seed that is large, is no fault of this host's. Nor is what a copy of it meets. */
+const NO_FAULT = new Set(['certificate-pending', SEED_PENDING, 'name-taken']);
+
+/** Keeps one member's etcd process as its assignment says. */
+export class Supervisor {
+  /** The host checks have passed for a member that waits to be added. */
+  ready = false;
+  readonly launcher: Launcher;
+  readonly admitter: Admitter;
+  /** A failure of the agent's own, such as a full disk under its folder. It cannot be stored, only reported. */
+  #trouble: Reason | undefined;
+  /** Why etcd still runs although it is to stop, or has yet to start. It is reported, and makes no event. */
+  #objection: Reason | undefined;
+  readonly #ledger: Ledger;
+  readonly #watch: Watch;
+  readonly #provisions: Provisions;
+  readonly #around: Surroundings;
+  readonly #neighbours: Neighbourhood;
+  readonly #wake: Bell;
+  /** A stop holds up the storing of a newer assignment, so no report shows one while etcd is on its way down. */
+  readonly #lane = new Lanes();
+  #offered: Assignment | undefined;
+  #stirredAt = 0;
+
+  constructor(
+    ledger: Ledger,
+    watch: Watch,
+    provisions: Provisions,
+    around: Surroundings,
+    neighbours: Neighbourhood,
+  ) {
+    this.#ledger = ledger;
+    this.#watch = watch;
+    this.#provisions = provisions;
+    this.#around = around;
+    this.#neighbours = neighbours;
+    this.#wake = new Bell(around.clock);
+    this.admitter = new Admitter(ledger, watch, around, neighbours, () => this.stir());
+    this.launcher = new Launcher(ledger, watch, provisions, around, () => {
+      neighbours.report();
+      this.#wake.ring();
+    });
+  }
+
+  /** The newest assignment, stored yet or not. */
+  get assignment(): Assignment {
+    return this.#offered ?? this.#ledger.record.assignment;
+  }
+
+  get reason(): Reason | undefined {
+    return (
+      this.admitter.signOfCopy ??
+      this.#trouble ??
+      this.#objection ??
+      this.#ledger.record.reason ??
+      this.#whyOutOfTouch
+    );
+  }
+
+  /** An etcd whose certificate is of no use looks like one that waits for an election. */
+  get #whyOutOfTouch(): Reason | undefined {
+    const isOutOfTouch = this.launcher.process && !this.#watch.pulse?.observation().quorum;
+    return isOutOfTouch ? this.#provisions.certifier.flaw : undefined;
+  }
+
+  /** Its etcd is to start for the first time, and nothing is known to be in the way. */
+  get #isNew(): boolean {
+    const { stage, hasStarted } = this.#ledger.record;
+    return this.assignment.intent === 'run' && stage === 'accepted' && !hasStarted && !this.reason;
+  }
+
+  offer(assignment: Assignment): void {
+    this.#offered = assignment;
+    this.stir();
+  }
+
+  /** Has it look again now. */
+  stir(): void {
+    this.#stirredAt = this.#around.clock.now();
+    this.#wake.ring();
+  }
+
+  /** Runs until `signal` aborts or the member has retired. etcd is left as it is. */
+  async run(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted && !this.#ledger.record.retired) {
+      const wake = this.#wake.listen();
+      let delay: Delay = TIMING.recheckMs;
+      try {
+        delay = await this.#lane.run('member', () => this.#reconcile(signal));
+        this.#trouble = undefined;
+      } catch (error) {
+        await this.#stumble(error);
+      }
+      if (!this.#isNew) this.#neighbours.firstStarts.leave(this.assignment.member);
+      this.#neighbours.report();
+      const waitedMs = this.#around.clock.now() - this.#stirredAt;
+      const delayMs = delay === 'pending' ? pendingMs(this.#neighbours.pollMs(), waitedMs) : delay;
+      if (!this.#ledger.record.retired) await wake(delayMs, signal);
+    }
+    await this.#provisions.seeder.stop();
+  }
+
+  /** Stops etcd and says so. The assignment stands, so this run of the agent or the next starts it again. */
+  async stop(graceMs: number): Promise<void> {
+    await this.launcher.stop(graceMs);
+    if (this.#ledger.record.stage !== 'stopped') await this.#ledger.announce('stopped');
+  }
+
+  /** Why an etcd that runs would not come back if it were stopped. */
+  async obstacleToRestart(assignment: Assignment): Promise<Reason | undefined> {
+    return (await this.#around.machine.check(assignment, 'held')) ?? this.#provisions.certifier.objection();
+  }
+
+  /** Stops this process so that another starts under the assignment's launch, if that is `stillSafe` by then. */
+  interrupt(process: EtcdProcess, stillSafe: () => boolean): Promise<void> {
+    return this.#lane.run('member', async () => {
+      const assignment = await this.#store();
+      const isDue = assignment.intent === 'run' && this.launcher.isBehind(assignment);
+      if (!isDue || this.launcher.process !== process || !stillSafe()) return;
+      await this.stop(RESTART_GRACE_MS).finally(() => this.stir());
+    });
+  }
+
+  async #stumble(error: unknown): Promise<void> {
+    const { assignment } = this;
+    // The host checks name a full or missing disk, where the error has only a file's name.
+    const cause = await this.#around.machine.check(assignment, 'held').catch(() => undefined);
+    const trouble = cause ?? agentError(assignment.host, `cannot look after its member: ${messageOf(error)}`);
+    if (trouble.code !== this.#trouble?.code)
+      this.#around.log.error({ cluster: assignment.cluster, err: error }, trouble.message);
+    this.#trouble = trouble;
+  }
+
+  async #store(): Promise<Assignment> {
+    const { assignment } = this;
+    if (assignment !== this.#ledger.record.assignment) {
+      this.#objection = undefined;
+      await this.#ledger.store(assignment, this.#watch.pulse?.status?.version);
+      this.#watch.stir();
+    }
+    return assignment;
+  }
+
+  async #reconcile(signal: AbortSignal): Promise<Delay> {
+    // Its quorum is no longer the cluster's, so nothing is checked first.
+    if (this.launcher.process && this.admitter.veto && !isFinal(this.assignment.intent))
+      await this.launcher.stop(RESTART_GRACE_MS);
+    const assignment = await this.#store().catch(async (error) => {
+      await this.#actWithoutStoring(signal);
+      throw error;
+    });
+    switch (assignment.intent) {
+      case 'prepare':
+        return this.#prepare(assignment);
+      case 'run':
+        if (!isEnlisted(assignment)) throw new Error('its assignment is to run, but names no identity');
+        return this.#keepRunning(assignment, signal);
+      case 'stop':
+        return this.launcher.process || this.#ledger.record.stage !== 'stopped'
+          ? this.#stopWhenSafe(assignment, signal)
+          : Infinity;
+      case 'retire':
+        return this.#retire(assignment);
+      case 'release':
+        return this.#finish('released');
+    }
+  }
+
+  /**
+   * A full disk under the agent's folder must not keep a member down, nor keep one serving that has been replaced. So a
+   * member that is to run does so under its stored assignment, and one that is to retire is stopped.
+   */
+  async #actWithoutStoring(signal: AbortSignal): Promise<void> {
+    const { assignment: stored, hasStarted } = this.#ledger.record;
+    const { intent, launch } = this.assignment;
+    if (intent === 'retire') await this.launcher.stop(TIMING.teardownGraceMs);
+    if (intent !== 'run' || !hasStarted || !isEnlisted(stored)) return;
+    const { process } = this.launcher;
+    await (process ? this.launcher.advance(stored, process) : this.#launch(stored, signal, launch));
+  }
+
+  /** The decision to stop may be old by now, so the member's own agent has the last word on whether it can be spared. */
+  async #stopWhenSafe(assignment: Assignment, signal: AbortSignal): Promise<Delay> {
+    const stillWanted = () => this.assignment === assignment && !signal.aborted;
+    const result = this.launcher.process && (await stepDown(assignment, this.#around, stillWanted));
+    this.#objection = result && 'reason' in result ? result.reason : undefined;
+    if (this.#objection) return TIMING.probeIntervalMs;
+    if (result?.state !== 'again') await this.stop(TIMING.stopGraceMs);
+    return 0;
+  }
+
+  async #prepare(assignment: Assignment): Promise<Delay> {
+    if (this.#neighbours.portsInUse(assignment)) return 'pending';
+    const reason = await objectionToReadiness(
+      assignment,
+      this.#ledger.record,
+      this.#provisions,
+      this.#around,
+    );
+    this.ready = reason === undefined;
+    return this.#holdFor(reason);
+  }
+
+  async #holdFor(reason: Reason | undefined): Promise<Delay> {
+    this.#objection = reason && NO_FAULT.has(reason.code) ? reason : undefined;
+    await (reason && !this.#objection ? this.#ledger.setBack('blocked', reason) : this.#ledger.unblock());
+    return TIMING.recheckMs;
+  }
+
+  async #keepRunning(assignment: Enlisted, signal: AbortSignal): Promise<Delay> {
+    const { machine } = this.#around;
+    const { launcher } = this;
+    const { process } = launcher;
+    if (!process) return this.#launch(assignment, signal);
+    if (process.address !== machine.address && assignment.placement.address === machine.address) {
+      // The host has a new address, and the controller has found that the cluster can spare the member.
+      this.#objection = await machine.check(assignment, 'held');
+      return this.#objection ? TIMING.recheckMs : this.#stopWhenSafe(assignment, signal);
+    }
+    if (launcher.isBehind(assignment) && launcher.isOnTrial) {
+      // Its launch has been taken back. An etcd that has never answered is of no use to any quorum.
+      if (isRunningStage(this.#ledger.record.stage)) return this.#stopWhenSafe(assignment, signal);
+      await launcher.stop(RESTART_GRACE_MS);
+      return 0;
+    }
+    return launcher.advance(assignment, process);
+  }
+
+  async #launch(
+    assignment: Enlisted,
+    signal: AbortSignal,
+    offeredLaunch = assignment.launch,
+  ): Promise<Delay> {
+    const offered = this.assignment;
+    const refusal = await this.admitter.objection(assignment, signal);
+    if (signal.aborted || this.assignment !== offered) return 0;
+    if (refusal || this.#ledger.record.withheld) this.#objection = refusal;
+    await this.admitter.note(refusal);
+    if (refusal) return TIMING.recheckMs;
+    const backoffMs = await this.launcher.mourn(assignment, () => this.assignment.leaving);
+    if (backoffMs > 0) return backoffMs;
+    if (this.#neighbours.portsInUse(assignment)) return 'pending';
+    if (this.#isNew && !this.#neighbours.firstStarts.admits(assignment.member, () => this.stir()))
+      return TIMING.recheckMs;
+    const clearance = await this.launcher.clear(assignment, this.#neighbours.pollMs);
+    if (clearance === 'not-yet') return 'pending';
+    if (clearance !== 'cleared') return this.#holdFor(clearance);
+    this.#objection = undefined;
+    const { intent, launch } = this.assignment;
+    if (signal.aborted || intent !== 'run' || launch !== offeredLaunch || this.admitter.veto) return 0;
+    await this.launcher.start(assignment);
+    this.#stirredAt = this.#around.clock.now();
+    return 'pending';
+  }
+
+  async #retire(assignment: Assignment): Promise<Delay> {
+    const { machine } = this.#around;
+    const { supersession } = this.admitter;
+    const wasSeenToServe = supersession.servedAfter(assignment.endedAgoMs);
+    await Promise.all([this.launcher.stop(TIMING.teardownGraceMs), this.#provisions.seeder.stop()]);
+    const setAside = await machine.setAside(assignment);
+    if (assignment.spec.pki) await machine.keyring.discard(assignment);
+    const servedLate = wasSeenToServe || (await supersession.wasFenced(assignment, setAside)) || undefined;
+    return this.#finish('stopped', { setAside, servedLate });
+  }
+
+  async #finish(stage: 'stopped' | 'released', remains: Remains = {}): Promise<Delay> {
+    const retired = { at: this.#around.clock.wall().toISOString(), ...remains };
+    await this.#ledger.announce(stage, { retired: true, ...remains }, { retired, login: undefined });
+    return Infinity;
+  }
+}

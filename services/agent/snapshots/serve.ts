@@ -1,0 +1,114 @@
+import type { Message } from '../../../shared/bus/bus.ts';
+import { messageOf, QuorateError, type Reason, refuse } from '../../../shared/contracts/errors.ts';
+import { parseBody } from '../../../shared/contracts/parse.ts';
+import { subjects } from '../../../shared/contracts/subjects.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { type Outlook, TakeRequest, TRANSFER } from '../../../shared/contracts/transfer.ts';
+import { type Endpoint, type Etcd, EtcdError } from '../../../shared/etcd/client.ts';
+import { childOf } from '../../../shared/runtime/abort.ts';
+import { sleep } from '../../../shared/runtime/clock.ts';
+import type { Surroundings } from '../deps.ts';
+import { Spool } from './spool.ts';
+
+/**
+ * Where this host's snapshots come from, by the member's incarnation. Each gives undefined unless the member is in
+ * the state for it. `signal` aborts when the transfer has ended, however it ended.
+ */
+interface Sources {
+  running(member: string): Endpoint | undefined;
+  /** Makes a snapshot from the data of a stopped member, whose first bytes may take minutes. */
+  salvage(member: string, signal: AbortSignal): AsyncIterable<Uint8Array> | undefined;
+}
+
+interface Transfer {
+  opened: Promise<{ outlook: Outlook; spool: Spool } | Reason>;
+  ending: AbortController;
+  cancelExpiry?: () => void;
+}
+
+/** The read comes first, so that the snapshot holds every write that was acknowledged before it was asked for. */
+async function outlookOf(etcd: Etcd, own: Endpoint): Promise<Outlook> {
+  await etcd.read(own);
+  const { dbBytes, revision, version } = await etcd.status(own);
+  return { bytes: dbBytes, revision, etcdVersion: version };
+}
+
+/** Lets the control plane pull snapshots from this run of the agent. Returns the function that stops it. */
+export function serveSnapshots(around: Surroundings, boot: string, sources: Sources): () => void {
+  const { bus, clock, etcd, log, machine } = around;
+  const { host } = machine;
+  const transfers = new Map<string, Transfer>();
+
+  const failed = (why: string): Reason => ({
+    code: 'snapshot-failed',
+    host,
+    message: `${host} could not give a snapshot: ${why}`,
+    hint: `It is tried again. If it keeps failing, read the member's log on ${host}.`,
+  });
+  const reasonFor = (error: unknown): Reason => {
+    if (error instanceof EtcdError && error.reason) return error.reason;
+    return error instanceof QuorateError ? { ...error.toJSON(), host } : failed(messageOf(error));
+  };
+
+  async function open(member: string, salvage: boolean, signal: AbortSignal): Transfer['opened'] {
+    try {
+      const own = salvage ? undefined : sources.running(member);
+      const outlook = own ? await outlookOf(etcd, own) : {};
+      const stream = salvage ? sources.salvage(member, signal) : own && etcd.snapshot(own, signal);
+      if (!stream) return failed(salvage ? 'it does not know the member' : 'its member is not running');
+      const spool = new Spool(stream);
+      // Only the first chunk may take long, and the keeper waits for it for as long as this agent answers.
+      await spool.read(0, 0);
+      return { outlook, spool };
+    } catch (error) {
+      return reasonFor(error);
+    }
+  }
+
+  function close(id: string): void {
+    const transfer = transfers.get(id);
+    transfers.delete(id);
+    transfer?.cancelExpiry?.();
+    transfer?.ending.abort();
+    transfer?.opened
+      .then((opened) => ('spool' in opened ? opened.spool.close() : undefined))
+      .catch((error) => log.warn(`cannot clean up after a snapshot: ${messageOf(error)}`));
+  }
+
+  async function answer(request: TakeRequest): Promise<unknown> {
+    const id = request.transfer;
+    if (request.do === 'close') return close(id);
+    if (request.do === 'open' && !transfers.has(id)) {
+      const ending = childOf(around.signal);
+      transfers.set(id, {
+        ending,
+        opened: open(request.member, request.salvage, ending.signal),
+      });
+    }
+    const transfer = transfers.get(id);
+    if (!transfer) return refuse(failed('the server had stopped asking for it'));
+    // An open snapshot keeps etcd from reusing pages and from defragmenting, so it must not outlive its reader.
+    transfer.cancelExpiry?.();
+    transfer.cancelExpiry = clock.after(TRANSFER.patienceMs, () => close(id));
+
+    const opened = await (request.do === 'open'
+      ? Promise.race([transfer.opened, sleep(clock, TIMING.sweepMs, transfer.ending.signal)])
+      : transfer.opened);
+    if (!opened) return { ok: true };
+    if ('code' in opened) return refuse(opened);
+    if (request.do === 'open') return { ok: true, outlook: opened.outlook };
+    return opened.spool.read(request.chunk, request.from)?.catch((error) => refuse(reasonFor(error)));
+  }
+
+  async function onRequest({ body, reply }: Message): Promise<void> {
+    const request = parseBody(TakeRequest, body);
+    const result = request.ok ? await answer(request.value) : request;
+    if (result) reply(result);
+  }
+
+  const unsubscribe = bus.subscribe(subjects.takeSnapshot(host, boot), onRequest);
+  return () => {
+    unsubscribe();
+    for (const id of [...transfers.keys()]) close(id);
+  };
+}

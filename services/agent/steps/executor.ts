@@ -1,0 +1,116 @@
+import type { Assignment, DecisionRef } from '../../../shared/contracts/assignment.ts';
+import { type Enlisted, isEnlisted } from '../../../shared/contracts/assignment.ts';
+import { messageOf } from '../../../shared/contracts/errors.ts';
+import type { Observation } from '../../../shared/contracts/report.ts';
+import type { Step } from '../../../shared/contracts/steps.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { describe } from '../../../shared/domain/engine/plan-steps.ts';
+import type { Attempt } from '../../../shared/execution/guarded-call.ts';
+import { Bell } from '../../../shared/runtime/notifier.ts';
+import { backoffMs } from '../../../shared/runtime/random.ts';
+import type { Surroundings } from '../deps.ts';
+import { agentError } from '../member/store.ts';
+
+/** One attempt at a step, as it is handed out. */
+export interface Job {
+  step: Step;
+  assignment: Enlisted;
+  signal: AbortSignal;
+  /** Ask this last of all before anything that cannot be taken back. */
+  stillOpen(): boolean;
+  /** Says that the step waits for nothing any more, before work that takes long. */
+  onBegun(): void;
+}
+
+/**
+ * Attempts the step that this agent has been given, for as long as the controller keeps it open.
+ * Steps are not stored: after a restart, only the controller knows whether one is still wanted.
+ */
+export class Executor {
+  readonly #around: Surroundings;
+  readonly #attempt: (job: Job) => Promise<Attempt>;
+  readonly #onNews: () => void;
+  readonly #changed: Bell;
+  #given: { assignment: Assignment; at: number } | undefined;
+  #progress: Observation['step'];
+  /** The defragmentation that is under way, and the last decision in which its step was open. */
+  #defrag: { step: string; decision: DecisionRef } | undefined;
+
+  constructor(around: Surroundings, attempt: (job: Job) => Promise<Attempt>, onNews: () => void) {
+    this.#around = around;
+    this.#attempt = attempt;
+    this.#onNews = onNews;
+    this.#changed = new Bell(around.clock);
+  }
+
+  get progress(): Observation['step'] {
+    return this.#progress?.id === this.#given?.assignment.step?.id ? this.#progress : undefined;
+  }
+
+  /**
+   * The decision to report, given the one that is stored. A defragmentation cannot be called off, and the controller
+   * counts the member as down only until it sees the decision that withdrew the step.
+   */
+  actedOn(stored: DecisionRef): DecisionRef {
+    const held = this.#defrag?.decision;
+    return held && held.generation < stored.generation ? held : stored;
+  }
+
+  /** Takes the latest assignment. A repeat of it renews the lease on its step. */
+  give(assignment: Assignment): void {
+    const resumes = !this.#holds(assignment.step?.id);
+    this.#given = { assignment, at: this.#around.clock.now() };
+    if (this.#defrag && this.#defrag.step === assignment.step?.id)
+      this.#defrag.decision = assignment.decision;
+    if (resumes) this.#changed.ring();
+  }
+
+  #holds(step: string | undefined): boolean {
+    if (!this.#given || this.#given.assignment.step?.id !== step) return false;
+    return this.#around.clock.now() - this.#given.at < TIMING.stepLeaseMs;
+  }
+
+  async #try(step: Step, assignment: Enlisted, signal: AbortSignal): Promise<Attempt> {
+    const onBegun = () => {
+      this.#defrag = { step: step.id, decision: this.#given?.assignment.decision ?? assignment.decision };
+      this.#progress = { id: step.id, state: 'waiting' };
+      this.#onNews();
+    };
+    const stillOpen = () => this.#holds(step.id) && !signal.aborted;
+    try {
+      return await this.#attempt({ step, assignment, signal, stillOpen, onBegun });
+    } catch (error) {
+      const reason = agentError(assignment.host, `cannot ${describe(step.action)}: ${messageOf(error)}`);
+      return { state: 'outage', reason };
+    } finally {
+      this.#defrag = undefined;
+    }
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { random, log } = this.#around;
+    for (let failures = 0; !signal.aborted; ) {
+      const change = this.#changed.listen();
+      const assignment = this.#given?.assignment;
+      const step = assignment?.step;
+      const over = this.progress !== undefined && this.progress.state !== 'waiting';
+      if (!assignment || !step || !isEnlisted(assignment) || !this.#holds(step.id) || over) {
+        failures = 0;
+        await change(Infinity, signal);
+        continue;
+      }
+
+      const result = await this.#try(step, assignment, signal);
+      const reason = 'reason' in result ? result.reason : undefined;
+      if (reason && reason.code !== this.progress?.reason?.code)
+        log.info({ cluster: assignment.cluster, code: reason.code }, reason.message);
+      const state = result.state === 'done' || result.state === 'blocked' ? result.state : 'waiting';
+      this.#progress = { id: step.id, state, reason };
+      this.#onNews();
+      if (state !== 'waiting') continue;
+      if (result.state === 'again') failures = 0;
+      const policy = result.state === 'outage' ? TIMING.outageBackoff : TIMING.stepBackoff;
+      await change(result.state === 'again' ? 0 : backoffMs(policy, ++failures, random), signal);
+    }
+  }
+}

@@ -1,0 +1,202 @@
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { hostPort, isWildcard } from '../../shared/contracts/address.ts';
+import { messageOf, QuorateError } from '../../shared/contracts/errors.ts';
+import type { Listen } from '../../shared/contracts/listen.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import { sleep } from '../../shared/runtime/clock.ts';
+import { makeFolder } from '../../shared/runtime/files.ts';
+import { birthmarkOf, processesWith, signalProcess } from '../../shared/runtime/processes.ts';
+import { backoffMs } from '../../shared/runtime/random.ts';
+import type { Runtime } from '../../shared/runtime/runtime.ts';
+import { updateFile } from '../../shared/runtime/update-file.ts';
+import { NatsOutput } from './nats-output.ts';
+import { syncerOf } from './nats-sync.ts';
+
+const POLL_MS = 10;
+const STOP_GRACE_MS = 5000;
+/** More than any disk has. Left to itself, nats-server limits its store to a part of what was free at its start. */
+const MAX_FILE_STORE = 2 ** 50;
+
+/** `complaint` is the server's own word, if it left one. */
+const notStarted = (binary: string, complaint: string): QuorateError =>
+  new QuorateError({
+    code: 'bus-failed',
+    message: `nats-server did not start: ${complaint || `${binary} exited and said nothing`}`,
+    hint: /listen/i.test(complaint)
+      ? 'Pass another --listen, or stop the program that has this port.'
+      : `Check that ${binary} is nats-server, and that it can write in --dir.`,
+  });
+
+async function isBefore210(binary: string): Promise<boolean> {
+  const { stdout } = await promisify(execFile)(binary, ['--version']).catch((error) => {
+    throw new QuorateError({
+      code: 'bus-failed',
+      message: `${binary} does not run: ${messageOf(error)}`,
+      hint: 'Check --nats-bin.',
+    });
+  });
+  return /\bv?2\.\d\.\d/.test(stdout);
+}
+
+function configOf(old: boolean, folder: string, { address, port }: Listen): string {
+  // Without this an acknowledged event can wait minutes for its fsync. 2.9 refuses to start with it.
+  const canSync = !old;
+  return [
+    '# Written by Quorate at each start.',
+    `listen: ${JSON.stringify(hostPort(address, port))}`,
+    'jetstream {',
+    `  store_dir: ${JSON.stringify(folder)}`,
+    `  max_file_store: ${MAX_FILE_STORE}`,
+    ...(canSync ? ['  sync_interval: always'] : []),
+    '}',
+    '',
+  ].join('\n');
+}
+
+async function stop(pid: number): Promise<void> {
+  signalProcess(pid, 'SIGTERM');
+  for (let waitedMs = 0; (await birthmarkOf(pid)) !== undefined; waitedMs += POLL_MS) {
+    if (waitedMs >= STOP_GRACE_MS) signalProcess(pid, 'SIGKILL');
+    await delay(POLL_MS);
+  }
+}
+
+interface Running {
+  pid: number;
+  output: NatsOutput;
+  exited: Promise<unknown>;
+  alive(): boolean;
+  hasStoppedStoring(): boolean;
+}
+
+/** Starts the server, and resolves once its own log says that it serves: a stranger on the port would answer too. */
+async function launch(binary: string, config: string, log: string): Promise<Running> {
+  // In a group of its own, so that Ctrl-C reaches it only after the services that use it have stopped.
+  const child = spawn(binary, ['--config', config], { detached: true, stdio: ['ignore', 'ignore', 'pipe'] });
+  await once(child, 'spawn');
+  const output = new NatsOutput(child.stderr, log);
+  // For an exit that skips the orderly stop.
+  const takeAlong = () => void child.kill('SIGTERM');
+  process.on('exit', takeAlong);
+  let running = true;
+  const exited = once(child, 'close').then(() => {
+    process.off('exit', takeAlong);
+    running = false;
+  });
+  let stoppedStoring = false;
+  void output.next(/\[ERR\] (Filestore|JetStream stream) .* critical write error/i).then((line) => {
+    stoppedStoring = line !== undefined;
+  });
+  const verdict = await output.next(/\[INF\] Server is ready|\[FTL\] /);
+  if (!verdict?.includes('[INF]') || child.pid === undefined) {
+    await exited;
+    throw notStarted(binary, verdict?.split('[FTL] ')[1] ?? output.last.slice(-500));
+  }
+  return { pid: child.pid, output, exited, alive: () => running, hasStoppedStoring: () => stoppedStoring };
+}
+
+/** Has the server read its configuration again, and resolves once its log says that it has. */
+async function reload({ pid, alive, output }: Running): Promise<void> {
+  const outcome = output.next(
+    /\] (Reloaded|Failed to reload) server configuration/,
+    AbortSignal.timeout(TIMING.reconfigureMs),
+  );
+  if (alive()) signalProcess(pid, 'SIGHUP');
+  const line = await outcome;
+  if (line === undefined)
+    throw new Error(`nats-server ${output.open ? 'has not reloaded its configuration' : 'has exited'}`);
+  const complaint = /Failed to reload.*/.exec(line)?.[0];
+  if (complaint) throw new Error(`nats-server: ${complaint}`);
+}
+
+export interface OwnBus {
+  url: string;
+  stopped: Promise<void>;
+  /** Replaces the `guard`, and resolves once the new one is in force. One call at a time. */
+  reconfigure(guard: string): Promise<void>;
+  /** Whether this version needs checking after a reload. */
+  reloadsBadly: boolean;
+  reload(): Promise<void>;
+  /** `why` is for the log. */
+  restart(why: string): Promise<void>;
+  /** Whether it has said that a write has failed, and that it will store nothing more. */
+  hasStoppedStoring(): boolean;
+  /** Resolves once all that it has acknowledged is on disk. */
+  sync(): Promise<void>;
+}
+
+const configIn = (dir: string) => join(dir, 'nats', 'nats.conf');
+
+/** Stops the nats-server that outlived a killed owner of `dir`, and still holds its port and its store. */
+export async function stopOrphanedNatsServer(dir: string): Promise<void> {
+  for (const { pid, commandLine } of await processesWith(` --config ${configIn(dir)}`)) {
+    if (commandLine.trimEnd().endsWith(configIn(dir))) await stop(pid);
+  }
+}
+
+/**
+ * Runs a nats-server with its store under `dir`, and starts it again if it dies, until the signal aborts.
+ * `guard` is the part of its configuration that says who may connect.
+ */
+export async function startNatsServer(
+  binary: string,
+  dir: string,
+  listen: Listen,
+  guard: string,
+  runtime: Runtime,
+): Promise<OwnBus> {
+  const { clock, random, log, signal } = runtime;
+  const folder = join(dir, 'nats');
+  const config = configIn(dir);
+  await makeFolder(folder);
+  const old = await isBefore210(binary);
+  const base = configOf(old, folder, listen);
+  await updateFile(config, base + guard);
+  let inForce: string | undefined = guard;
+
+  const start = () => launch(binary, config, join(folder, 'nats.log'));
+  let server = await start();
+  async function supervise(): Promise<void> {
+    const aborted = signal.aborted ? Promise.resolve() : once(signal, 'abort');
+    for (let failures = 0; !signal.aborted; ) {
+      await Promise.race([server.exited, aborted]);
+      if (signal.aborted) break;
+      try {
+        log.warn('nats-server has exited; starting it again');
+        server = await start();
+        failures = 0;
+      } catch (error) {
+        log.error(messageOf(error));
+      }
+      await sleep(clock, backoffMs(TIMING.restartBackoff, ++failures, random), signal);
+    }
+    await stop(server.pid);
+  }
+  const loopback = listen.address.includes(':') ? '::1' : '127.0.0.1';
+  return {
+    url: `nats://${hostPort(isWildcard(listen.address) ? loopback : listen.address, listen.port)}`,
+    stopped: supervise(),
+    reloadsBadly: old,
+    reload: () => reload(server),
+    hasStoppedStoring: () => server.hasStoppedStoring(),
+    sync: old ? syncerOf(folder) : () => Promise.resolve(),
+    async restart(why) {
+      log.warn(`${why}; restarting it`);
+      const before = server;
+      await stop(before.pid);
+      while (server === before && !signal.aborted) await delay(POLL_MS);
+    },
+    async reconfigure(next) {
+      if (next === inForce) return;
+      inForce = undefined;
+      await updateFile(config, base + next);
+      // After one reload a new account can connect, but its imports lead nowhere. So it is with 2.9 to 2.15.
+      for (const _ of [1, 2]) await reload(server);
+      inForce = next;
+    },
+  };
+}

@@ -1,0 +1,107 @@
+import { join, resolve } from 'node:path';
+import { locate, programDirs } from '../../../shared/binaries/index.ts';
+import type { Destination } from '../../../shared/bus/nats/login.ts';
+import { Address, isWildcard, type PortRange } from '../../../shared/contracts/address.ts';
+import { QuorateError, UsageError } from '../../../shared/contracts/errors.ts';
+import { outwardAddresses } from '../../../shared/runtime/network.ts';
+import { interruption } from '../../../shared/runtime/signals.ts';
+import { list } from '../../../shared/runtime/words.ts';
+import { readCredentials } from '../../../shared/sdk/credentials.ts';
+import { type BusChoice, locateBus } from '../../../shared/sdk/locate.ts';
+import { createLogger } from '../../../shared/service/logger.ts';
+import { ServiceGroup } from '../../../shared/service/service-group.ts';
+import { readIdentity } from '../../agent/host/agent-folder.ts';
+import type { AgentOptions } from '../../agent/host/options.ts';
+import { runAgent } from '../../agent/host/run.ts';
+import { stopMembers } from '../../agent/host/stop.ts';
+import { stoppedLine } from './agent-stop.ts';
+
+interface Flags extends BusChoice {
+  host?: string | undefined;
+  dir: string;
+  address?: string;
+  listenAddress?: string;
+  ports: PortRange;
+  etcdDir?: string;
+  etcdBin?: string[];
+  etcdCgroup?: string;
+  requireMount?: string;
+  stopMembers?: boolean;
+  json?: boolean;
+}
+
+/** Where Debian's package puts it: a host without etcd is blocked, and goes on by itself once that is installed. */
+const USUAL_ETCD = '/usr/bin/etcd';
+
+/** A guess between several would be written into etcd's member list, where a wrong one is hard to see. */
+function onlyAddress(): string {
+  const [only, ...others] = outwardAddresses();
+  if (only !== undefined && others.length === 0) return Address.parse(only);
+  const found =
+    only === undefined ? 'no address but loopback' : `several addresses (${list([only, ...others])})`;
+  throw new UsageError(
+    `this host has ${found}`,
+    'Pass --address with the one that other members should dial.',
+  );
+}
+
+async function optionsOf(flags: Flags): Promise<AgentOptions> {
+  if (flags.host === undefined)
+    throw new UsageError('an agent needs a name', "Pass --host, or the host's file as --credentials.");
+  const address = flags.address ?? onlyAddress();
+  if (isWildcard(address)) {
+    throw new UsageError(
+      `nobody can dial ${address}`,
+      `Give --address one that peers can reach; --listen-address may be ${address}.`,
+    );
+  }
+  const dir = resolve(flags.dir);
+  return {
+    host: flags.host,
+    dir,
+    etcdDir: resolve(flags.etcdDir ?? join(dir, 'etcd')),
+    address,
+    listenAddress: flags.listenAddress,
+    ports: flags.ports,
+    etcdBins: flags.etcdBin?.map((path) => resolve(path)) ?? [(await locate('etcd')) ?? USUAL_ETCD],
+    etcdCgroup: flags.etcdCgroup && resolve(flags.etcdCgroup),
+    toolDirs: programDirs(),
+    requireMount: flags.requireMount && resolve(flags.requireMount),
+  };
+}
+
+/** With any other credentials an agent would connect, and nothing that it said would be heard. */
+function ownedBy(host: string | undefined, destination: Pick<Destination, 'credentials' | 'file'>): void {
+  const { role, name } = destination.credentials ?? {};
+  if (role === undefined || (role === 'host' && name === (host ?? name))) return;
+  throw new QuorateError({
+    code: 'credentials-refused',
+    message: `${destination.file} is for ${role === 'server' ? 'a server' : `the ${role} ${name}`}, not for ${host ? `the host ${host}` : 'a host'}`,
+    hint: `An agent needs a file of its own: quorate access grant ${host ?? 'NAME'} --role host --out FILE`,
+  });
+}
+
+export async function hostAgent(flags: Flags): Promise<void> {
+  const interrupted = interruption();
+  const logger = createLogger(flags);
+  const credentials = flags.credentials ? await readCredentials(flags.credentials) : undefined;
+  ownedBy(flags.host, { credentials, file: flags.credentials });
+  const options = await optionsOf({ ...flags, host: flags.host ?? credentials?.name });
+  const find = await locateBus(flags, 'host');
+  const locate = async () => {
+    const destination = await find();
+    ownedBy(options.host, destination);
+    return destination;
+  };
+  await locate();
+  await new ServiceGroup(logger, interrupted).run(async (stack) => {
+    const bus = stack.openBus(locate, 'agent');
+    await stack.startAll([
+      [{ service: 'agent', host: options.host }, (runtime) => runAgent(options, bus, runtime)],
+    ]);
+    await stack.ended();
+  });
+  const identity = flags.stopMembers && (await readIdentity(options.dir));
+  for (const member of identity ? await stopMembers(options.dir, identity) : [])
+    logger.info({ service: 'agent', host: options.host }, stoppedLine(member));
+}

@@ -1,0 +1,63 @@
+import type { PlannedStep } from '../../../shared/contracts/commands.ts';
+import { durationText } from '../../../shared/contracts/duration.ts';
+import type { Settings } from '../../../shared/contracts/settings.ts';
+import type { Schedule } from '../../../shared/contracts/snapshots.ts';
+import type { ClusterView } from '../../../shared/contracts/views.ts';
+import { table } from '../../../shared/terminal/print.ts';
+
+// What several commands say, so that they say it alike.
+
+export const scheduleText = ({ everyMs, keep, keepDaily }: Schedule): string =>
+  everyMs === 0
+    ? 'none scheduled'
+    : `every ${durationText(everyMs)}, keeping the newest ${keep}${keepDaily > 0 ? ` and ${keepDaily} daily` : ''}`;
+
+/** Empty if there are none. */
+export const settingsText = (settings: Settings): string =>
+  Object.entries(settings)
+    .map(([flag, value]) => `${flag}=${value}`)
+    .join(', ');
+
+export function stepLines(steps: PlannedStep[]): string[] {
+  if (steps.length === 0) return ['No steps would be taken now.'];
+  const rows = steps.map((step, index) => [
+    `${index + 1}.`,
+    step.cluster,
+    step.description,
+    `${step.voters}`,
+    `${step.failureTolerance}`,
+  ]);
+  const ports = steps.flatMap(({ cluster, ports = [] }) =>
+    ports.map(({ host, address, client, peer }) => [cluster, host, address, `${client}`, `${peer}`]),
+  );
+  return [
+    ...table([['', 'CLUSTER', 'STEP', 'VOTERS', 'CAN LOSE'], ...rows]),
+    ...(ports.length > 0
+      ? ['', ...table([['CLUSTER', 'HOST', 'ADDRESS', 'CLIENT PORT', 'PEER PORT'], ...ports])]
+      : []),
+  ];
+}
+
+export function endpointLines(
+  before: ClusterView | undefined,
+  after: ClusterView,
+  always: boolean,
+): string[] {
+  // A host that was away during a restore serves on its old endpoint once it has caught up.
+  const due = after.members.flatMap(({ clientUrl }) =>
+    clientUrl && before?.incarnation !== after.incarnation && before?.endpoints.includes(clientUrl)
+      ? clientUrl
+      : [],
+  );
+  const [was, now] = [before?.endpoints, [...new Set([...after.endpoints, ...due])]].map((urls) =>
+    urls?.toSorted().join(','),
+  );
+  if (was && was !== now && !always)
+    return [
+      `The endpoints have changed. Update clients that keep a list of them.`,
+      `  was: ${was}`,
+      `  now: ${now}`,
+    ];
+  // A cluster that had never served had no endpoints for a client to keep.
+  return always || (before && was !== now) ? [`Endpoints: ${after.endpoints.join(',')}`] : [];
+}

@@ -1,0 +1,87 @@
+import { type Bus, BusError } from '../../shared/bus/bus.ts';
+import type { Placement } from '../../shared/contracts/address.ts';
+import { CheckUp, type CheckUpRequest } from '../../shared/contracts/doctor.ts';
+import type { Reason } from '../../shared/contracts/errors.ts';
+import type { Decision } from '../../shared/contracts/events.ts';
+import { type Login, LoginCheck } from '../../shared/contracts/login.ts';
+import { parseBody } from '../../shared/contracts/parse.ts';
+import type { Report } from '../../shared/contracts/report.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import type { Context } from '../../shared/domain/engine/request.ts';
+import type { Reports } from '../../shared/domain/model/reports.ts';
+import type { Host } from '../../shared/domain/model/state.ts';
+import type { Signer } from '../../shared/pki/signer.ts';
+import type { Random } from '../../shared/runtime/random.ts';
+import type { Mirror } from '../../shared/state/state-cache.ts';
+import type { SnapshotStore } from './snapshots/store.ts';
+
+/** The controller's hold on the event log: what it knows, and the only way in which it adds to that. */
+export class Journal {
+  readonly mirror: Mirror;
+  readonly signer: Signer;
+  readonly snapshots: SnapshotStore;
+  readonly #bus: Bus;
+  readonly #random: Random;
+  /** Without these, clusters that are placed together would all pick one pair, and the planner mends one a round. */
+  readonly #promised = new Set<Placement>();
+
+  constructor(bus: Bus, mirror: Mirror, random: Random, signer: Signer, snapshots: SnapshotStore) {
+    this.snapshots = snapshots;
+    this.signer = signer;
+    this.mirror = mirror;
+    this.#bus = bus;
+    this.#random = random;
+  }
+
+  /** By default it holds the agents' latest reports. */
+  context(reports?: Reports): Context {
+    const world = { ...this.mirror.world(reports), promised: [...this.#promised] };
+    return { world, newId: () => this.#random.id(), secret: this.signer.secret };
+  }
+
+  /**
+   * Appends a message unless its subject has moved on, and returns once the mirror shows the outcome. Call it in
+   * the same tick as the {@link context} that the message was decided from: that is what keeps two controllers safe.
+   */
+  async append(subject: string, message: unknown): Promise<number | 'conflict'> {
+    const result = await this.#bus.log.appendAfter(subject, message, this.mirror.fleet.lastSeqOn(subject));
+    await (result === 'conflict' ? this.mirror.catchUp() : this.mirror.reach(result));
+    return result;
+  }
+
+  /** What a host's checks find now. An agent that does not answer in time has found nothing. */
+  async checkUp({ name, address, ports }: Host, timeoutMs: number): Promise<Reason[]> {
+    try {
+      const request: CheckUpRequest = { of: { address, ports } };
+      const answer = parseBody(CheckUp, await this.#bus.request(subjects.checkUp(name), request, timeoutMs));
+      return answer.ok ? answer.value.problems : [];
+    } catch (error) {
+      if (error instanceof BusError) return [];
+      throw error;
+    }
+  }
+
+  /** Has an agent try a login on one of its members. */
+  async checkLogin({ host, boot }: Report, member: string, login: Login): Promise<LoginCheck> {
+    try {
+      const subject = subjects.checkLogin(host, boot, member);
+      const answer = parseBody(LoginCheck, await this.#bus.request(subject, login, TIMING.callTimeoutMs));
+      return answer.ok ? answer.value : { failure: answer.error.message };
+    } catch (error) {
+      if (error instanceof BusError) return { failure: error.message };
+      throw error;
+    }
+  }
+
+  /** As {@link append}, on the subject of the decision's cluster. */
+  async record(decision: Decision): Promise<number | 'conflict'> {
+    const placements = decision.events.flatMap((it) => (it.type === 'membership.placed' ? it.placement : []));
+    for (const placement of placements) this.#promised.add(placement);
+    try {
+      return await this.append(subjects.decision(decision.cluster), decision);
+    } finally {
+      for (const placement of placements) this.#promised.delete(placement);
+    }
+  }
+}

@@ -1,0 +1,109 @@
+import type { Accepted, ClusterCommand } from '../../shared/contracts/commands.ts';
+import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
+import type { Handover } from '../../shared/contracts/handover.ts';
+import { decisionOn } from '../../shared/domain/engine/decision.ts';
+import { type Context, unknownCluster } from '../../shared/domain/engine/request.ts';
+import { haltOf } from '../../shared/domain/health/halt.ts';
+import type { World } from '../../shared/domain/model/planner-input.ts';
+import type { Cluster, Member } from '../../shared/domain/model/state.ts';
+import type { Signer } from '../../shared/pki/signer.ts';
+import { are } from '../../shared/runtime/words.ts';
+import type { Journal } from './decision-writer.ts';
+
+/** Files that are written while a cluster changes would describe one that is about to be no more. */
+export function objectionToExport(cluster: Cluster, { world, secret }: Context): Reason | undefined {
+  const { name, open, spec } = cluster;
+  if (spec.pki && spec.pki.secret !== secret) {
+    return {
+      code: 'wrong-secret',
+      message: `the CAs of ${name} come from the secret ${spec.pki.secret}, and the server that answered has the secret ${secret}`,
+      hint: 'Give every server the --secret-file that the cluster was formed under. No other can sign for it.',
+    };
+  }
+  const [operation] = open;
+  if (!operation) return haltOf(cluster, world);
+  return {
+    code: 'still-changing',
+    message: `${name} is in the middle of an operation (${operation.kind} ${operation.id})`,
+    hint: `Let it end, or call it off. To wait for that: quorate wait ${name} --for settled`,
+  };
+}
+
+function installationOf({ host, incarnation }: Member, world: World) {
+  const hearing = world.host(host);
+  if (hearing.presence !== 'online') return undefined;
+  return hearing.report.members.find(({ member }) => member === incarnation)?.installation;
+}
+
+function installationsOf(cluster: Cluster, world: World): ({ ok: true } & Handover) | Refusal {
+  const members = cluster.members.flatMap((member) => {
+    const installation = installationOf(member, world);
+    return installation ? { host: member.host, ...installation } : [];
+  });
+  const missing = cluster.members.filter((it) => !installationOf(it, world)).map(({ host }) => host);
+  if (missing.length === 0) return { ok: true, members };
+  const silent = missing.filter((host) => world.host(host).presence !== 'online');
+  return refuse(
+    silent.length > 0
+      ? {
+          code: 'agent-silent',
+          host: silent[0],
+          message: `${are(silent, 'silent')}, and only a host's own agent knows how its member of ${cluster.name} is run`,
+          hint: `Start the agent. If the host is gone for good: quorate remove ${cluster.name} ${silent.join(' ')}`,
+        }
+      : {
+          code: 'not-installed',
+          host: missing[0],
+          message: `${are(missing, 'unable')} to say how etcd is started for ${cluster.name}`,
+          hint: `See why, and mend or remove the member: quorate status ${cluster.name}`,
+        },
+  );
+}
+
+const authoritiesOf = ({ name, spec: { pki } }: Cluster, signer: Signer): Handover['authorities'] =>
+  pki && {
+    peer: signer.reveal(name, { kind: 'peer', id: pki.peerCa }),
+    client: signer.reveal(name, { kind: 'client', id: pki.clientCa }),
+  };
+
+/**
+ * Answers with all that it takes to run a cluster without Quorate. The CAs' keys leave only once the log says
+ * who took them, so a dry run goes without.
+ */
+export async function runExport(
+  journal: Journal,
+  { target, body }: Extract<ClusterCommand, { verb: 'export' }>,
+  by: string,
+): Promise<Accepted | Refusal> {
+  const { mirror, signer } = journal;
+  const reply = { ok: true as const, done: true, warnings: [] };
+  for (;;) {
+    const hosts = mirror.fleet.clusters.get(target)?.members.map(({ host }) => host) ?? [];
+    const context = journal.context(await mirror.probe(target, hosts));
+    const cluster = context.world.fleet.clusters.get(target);
+    if (cluster?.released) {
+      return refuse({
+        code: 'cluster-released',
+        message: `${target} has been released, and Quorate no longer knows how it runs`,
+        hint: 'Its files are in the folder that "quorate release" was given.',
+      });
+    }
+    if (!cluster || cluster.destroyed) return unknownCluster(target, mirror.world());
+    const objection = objectionToExport(cluster, context);
+    if (objection) return refuse(objection);
+    const found = installationsOf(cluster, context.world);
+    if (!found.ok) return found;
+    const { members } = found;
+    if (body.dryRun) return { ...reply, changed: false, seq: cluster.seq, steps: [], handover: { members } };
+
+    const decision = decisionOn(target, cluster, [{ type: 'cluster.exported' }], { by }, context);
+    const seq = await journal.record(decision);
+    if (seq !== 'conflict')
+      return {
+        ...reply,
+        changed: true,
+        seq,
+        handover: { members, authorities: authoritiesOf(cluster, signer) },
+      };
+  }
+}

@@ -1,0 +1,141 @@
+import { Allowance, nameOf } from '../../shared/bus/allowance.ts';
+import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
+import { Departures } from '../../shared/bus/departures.ts';
+import type { Caller } from '../../shared/contracts/access.ts';
+import { parseClusterCommand, parseHostCommand } from '../../shared/contracts/commands.ts';
+import { QuorateError, type Reason, refuse } from '../../shared/contracts/errors.ts';
+import { LIMITS, QUOTAS } from '../../shared/contracts/limits.ts';
+import { StoredName } from '../../shared/contracts/names.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import { originOf } from '../../shared/domain/engine/decide.ts';
+import type { Origin } from '../../shared/domain/engine/open-operation.ts';
+import { sleep } from '../../shared/runtime/clock.ts';
+import type { Lanes } from '../../shared/runtime/keyed-mutex.ts';
+import { backoffMs } from '../../shared/runtime/random.ts';
+import { RateLimiter } from '../../shared/runtime/rate.ts';
+import type { Runtime } from '../../shared/runtime/runtime.ts';
+import { type Reply, runClusterCommand, runHostCommand } from './commands.ts';
+import type { Journal } from './decision-writer.ts';
+
+export const QUEUE = 'controllers';
+
+/** Where the bus knows who is asking, what the command says of that does not count. */
+const signed = (origin: Origin, caller: Caller | undefined): Origin =>
+  caller ? { ...origin, by: caller.name } : origin;
+
+const floodOf = (target: string, caller: Caller | undefined): string =>
+  `${target} gets more than ${LIMITS.commandRate.perSecond} commands a second${caller ? ` from ${nameOf(caller)}` : ''}`;
+
+const tooFast = (message: string): Reason => ({
+  code: 'rate-limited',
+  message,
+  hint: 'Nothing was changed. Send it again shortly, and look for a program that sends commands in a loop.',
+});
+
+const revokedMeanwhile = (caller: Caller): Reason => ({
+  code: 'credentials-refused',
+  message: `the access of ${nameOf(caller)} was revoked while this command waited for its turn`,
+  hint: 'Nothing was changed.',
+});
+
+/** Takes commands off the bus and answers each exactly once. Returns the function that stops it. */
+export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runtime): () => void {
+  const { clock, random, log, signal } = runtime;
+  const inHand = new Allowance('commands in hand', QUOTAS.commands, runtime);
+  const departures = new Departures(bus);
+  const rate = new RateLimiter(LIMITS.commandRate, clock, (flood) => log.warn(flood));
+
+  /** Runs a command on an up-to-date copy of the log, through a short outage if need be. */
+  async function persist(run: () => Promise<Reply>): Promise<Reply> {
+    const deadline = clock.now() + TIMING.commandPatienceMs;
+    for (let failures = 1; ; failures++) {
+      try {
+        await journal.mirror.catchUp();
+        const reply = await run();
+        const faults = journal.mirror.world().serverFaults ?? [];
+        return reply.ok ? { ...reply, warnings: [...reply.warnings, ...faults] } : reply;
+      } catch (error) {
+        if (error instanceof QuorateError) return refuse(error.toJSON());
+        if (!(error instanceof BusError)) throw error;
+        if (error.refusal) return refuse(error.refusal);
+        if (clock.now() > deadline || signal.aborted) {
+          return refuse({
+            code: 'log-unavailable',
+            message: `the event log cannot be used (${error.message}), so the command may or may not be recorded`,
+            hint: 'Send it again with the same "id", which is safe either way. Check that JetStream is on and has room.',
+          });
+        }
+        await sleep(clock, backoffMs(TIMING.outageBackoff, failures, random), signal);
+      }
+    }
+  }
+
+  /**
+   * Runs a command in a lane, which each caller enters with one command at a time. So a flood delays another caller by
+   * one command, and what is left of it is dropped when its sender is revoked.
+   */
+  function inTurn(lane: string, caller: Caller | undefined, run: () => Promise<Reply>): Promise<Reply> {
+    if (!caller) return lanes.run(lane, () => persist(run));
+    let revoked = false;
+    const unwatch = departures.watch({ caller }, (departure) => {
+      revoked ||= departure === 'revoked';
+    });
+    const unlessRevoked = async () => (revoked ? refuse(revokedMeanwhile(caller)) : persist(run));
+    return lanes.run(`${lane} from ${nameOf(caller)}`, () => lanes.run(lane, unlessRevoked)).finally(unwatch);
+  }
+
+  async function onCluster({ subject, body, caller }: Message): Promise<Reply> {
+    const command = parseClusterCommand(subject, body);
+    if (!command.ok) return command;
+    const flood = floodOf(command.value.target, caller);
+    if (!rate.admits(flood)) return refuse(tooFast(flood));
+    const origin = signed(originOf(command.value, random.id()), caller);
+    return inTurn(command.value.target, caller, () => runClusterCommand(journal, command.value, origin));
+  }
+
+  async function onHost({ subject, body, caller }: Message): Promise<Reply> {
+    const command = parseHostCommand(subject, body);
+    if (!command.ok) return command;
+    const flood = floodOf(`the host ${command.value.target}`, caller);
+    if (!rate.admits(flood)) return refuse(tooFast(flood));
+    const origin = signed(originOf(command.value, random.id()), caller);
+    // One lane for all hosts, so that of two drains that exclude each other the second is refused whole.
+    return inTurn('host commands', caller, () => runHostCommand(journal, command.value, origin));
+  }
+
+  const serve =
+    (handle: (message: Message) => Promise<Reply>, announceRefusals: boolean) => async (message: Message) => {
+      const reply: Reply = await inHand
+        .during(message.caller, () => handle(message))
+        .catch((error: unknown) => {
+          log.error({ err: error, subject: message.subject }, 'a command met a bug');
+          return refuse({
+            code: 'internal',
+            message: 'the controller failed on this command',
+            hint: 'Its log has the details. Please report this.',
+          });
+        });
+      message.reply(reply);
+      if (reply.ok) return;
+      const { code, message: why } = reply.error;
+      // A flood gets its one line from the limit that it has met.
+      if (code !== 'rate-limited' && code !== 'busy')
+        log.info({ subject: message.subject.slice(0, 200), code }, `refused: ${why}`);
+      // Someone who published without asking for a reply can still learn why nothing happened.
+      const cluster = StoredName.safeParse(
+        message.subject.split('.').slice(2, -1).join('.').toLowerCase(),
+      ).data;
+      if (announceRefusals && cluster)
+        bus.publish(subjects.refused(cluster), { ...reply, subject: message.subject });
+    };
+
+  const subscriptions = [
+    bus.subscribe(subjects.commands, serve(onCluster, true), QUEUE),
+    bus.subscribe(subjects.hostCommands, serve(onHost, false), QUEUE),
+  ];
+  return () => {
+    for (const unsubscribe of subscriptions) unsubscribe();
+    departures.close();
+  };
+}

@@ -1,0 +1,254 @@
+import type { Bus } from '../../../shared/bus/bus.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
+import type { Shelf, Snapshot, SnapshotOrder } from '../../../shared/contracts/snapshots.ts';
+import { seedsInUse } from '../../../shared/domain/access/seeds.ts';
+import { newestFirst, nextSerial } from '../../../shared/domain/model/snapshot-order.ts';
+import { expired, scheduleOf, snapshotId } from '../../../shared/domain/model/snapshot-schedule.ts';
+import type { Cluster } from '../../../shared/domain/model/state.ts';
+import { childOf } from '../../../shared/runtime/abort.ts';
+import { Lanes } from '../../../shared/runtime/keyed-mutex.ts';
+import type { Runtime } from '../../../shared/runtime/runtime.ts';
+import { bytes } from '../../../shared/runtime/words.ts';
+import type { Mirror } from '../../../shared/state/state-cache.ts';
+import { Setbacks } from './retry-state.ts';
+import { Timetable } from './schedule-clock.ts';
+import { reasonOf, type SnapshotStore } from './store.ts';
+import { isInterrupted, sourceFor, take } from './take.ts';
+
+const MINUTE_MS = 60_000;
+const BACKOFF = {
+  ordered: { firstMs: 250, maxMs: 15_000 },
+  scheduled: { firstMs: 1000, maxMs: 5 * MINUTE_MS },
+  hook: { firstMs: 5000, maxMs: 15 * MINUTE_MS },
+};
+/** How long a scheduled snapshot gives way to a change of the cluster. One that is stuck must not stop them for good. */
+const GIVES_WAY_MS = 5 * MINUTE_MS;
+
+export interface Workshop extends Runtime {
+  bus: Bus;
+  mirror: Mirror;
+  store: SnapshotStore;
+}
+
+/** A snapshot that is wanted now. With no order it is the schedule's. */
+interface Want {
+  order: SnapshotOrder | undefined;
+  /** The one that is most late goes first. */
+  lateMs: number;
+}
+
+/** One try at taking a snapshot. */
+interface Take {
+  order: SnapshotOrder;
+  ending: AbortController;
+  /** The member that it is taken from. */
+  member?: string;
+  progress?: Reason;
+}
+
+/** Merely asking is how every attempt begins, also one that will fail as the last did. A salvage is long at work before it sends. */
+const getsSomewhere = ({ order, progress }: Take): boolean =>
+  progress?.code === 'snapshot-receiving' || (progress !== undefined && order.salvage !== undefined);
+
+/** One cluster's snapshots, as its keeper knows them, and the work on them that is under way. */
+export class Locker {
+  readonly name: string;
+  /** Goes up whenever the shelf may have changed. */
+  version = 0;
+  listedAt = -Infinity;
+  taking: Take | undefined;
+  /** The snapshot on which the hook is running. */
+  hooking: string | undefined;
+  readonly #shop: Workshop;
+  readonly #listings = new Lanes();
+  readonly #timetable: Timetable;
+  /** Newest first. */
+  #snapshots: Snapshot[] = [];
+  #overdue: boolean | undefined;
+  #owed: Snapshot[] = [];
+  #unlisted: Reason | undefined;
+  readonly #takeSetbacks: Setbacks;
+  /** The id of the order that those are about. Undefined for the schedule. */
+  #failedOrder: string | undefined;
+  readonly #hookSetbacks: Setbacks;
+  #unpruned: Reason | undefined;
+
+  constructor(name: string, shop: Workshop) {
+    this.name = name;
+    this.#shop = shop;
+    this.#timetable = new Timetable(shop.clock);
+    this.#takeSetbacks = new Setbacks(name, shop);
+    this.#hookSetbacks = new Setbacks(name, shop);
+  }
+
+  /** Listings take turns, so that one that began before a snapshot was stored cannot hide it. */
+  list(): Promise<void> {
+    const { store, clock, log } = this.#shop;
+    return this.#listings.run('', async () => {
+      try {
+        const snapshots = newestFirst(await store.list(this.name));
+        const owed = (await store.hook?.owed(this.name)) ?? [];
+        this.#snapshots = snapshots;
+        this.#owed = snapshots.filter(({ id }) => owed.includes(id));
+        this.#unlisted = undefined;
+      } catch (error) {
+        this.#unlisted = reasonOf(error, log);
+      }
+      this.listedAt = clock.now();
+      this.version++;
+    });
+  }
+
+  get unlisted(): boolean {
+    return this.#unlisted !== undefined;
+  }
+
+  #find(id: string): Snapshot | undefined {
+    return this.#snapshots.find((snapshot) => snapshot.id === id);
+  }
+
+  #wanted(cluster: Cluster): Want | undefined {
+    const open = cluster.destroyed ? [] : cluster.orders.filter(({ id }) => !this.#find(id));
+    // Any other waits for the quorum that a salvage is to bring back.
+    const order = open.find(({ salvage }) => salvage) ?? open[0];
+    if (order) return { order, lateMs: Number.MAX_VALUE };
+    const lateMs = this.#timetable.lateByMs(cluster, this.#snapshots);
+    const changing = cluster.open.length > 0;
+    const delayMs = changing ? Math.min(GIVES_WAY_MS, scheduleOf(cluster).everyMs / 2) : 0;
+    return lateMs >= delayMs ? { order: undefined, lateMs } : undefined;
+  }
+
+  /** Calls off work that is no longer wanted, and says what could begin now. */
+  review(cluster: Cluster): Want | undefined {
+    const { overdue } = this.#timetable.standing(cluster, this.#snapshots);
+    if (overdue !== this.#overdue) this.version++;
+    this.#overdue = overdue;
+    if (this.taking) {
+      const { order, member = '', ending } = this.taking;
+      const wanted = order.cause === 'schedule' || cluster.orders.some(({ id }) => id === order.id);
+      if (!wanted || cluster.destroyed || isInterrupted(cluster, member)) ending.abort();
+      return undefined;
+    }
+    if (this.listedAt === -Infinity || this.#unlisted) return undefined;
+    const want = this.#wanted(cluster);
+    const isMoot = !want || want.order?.id !== this.#failedOrder;
+    if (this.#takeSetbacks.reason && isMoot) {
+      this.#takeSetbacks.clear();
+      this.version++;
+    }
+    return this.#takeSetbacks.mayRetry ? want : undefined;
+  }
+
+  async take(cluster: Cluster, want: Want): Promise<void> {
+    const { mirror, store, clock, random, log, signal } = this.#shop;
+    const order = want.order ?? { id: snapshotId(clock.wall(), random.id()), cause: 'schedule' };
+    const ending = childOf(signal);
+    const taking: Take = { order, ending };
+    this.taking = taking;
+    const onProgress = (progress: Reason) => {
+      taking.progress = progress;
+      this.version++;
+    };
+    try {
+      const source = sourceFor(order, cluster, mirror.world(), this.#takeSetbacks.count);
+      taking.member = source.member;
+      const line = { ...this.#shop, signal: ending.signal };
+      const startedAt = clock.now();
+      const place = {
+        serial: nextSerial(this.#snapshots, mirror.fleet.seq),
+        day: want.order ? undefined : this.#timetable.day(cluster, this.#snapshots),
+      };
+      const snapshot = await take(line, store, { cluster, order, place, source, onProgress });
+      this.#timetable.noteTaken(snapshot.id, startedAt);
+      log.info(
+        { cluster: this.name },
+        `stored snapshot ${snapshot.id} from ${source.host}, ${bytes(snapshot.bytes)}`,
+      );
+      this.#takeSetbacks.clear();
+      this.#hookSetbacks.retryNow();
+      if (!want.order) await this.#prune(snapshot);
+      await this.list();
+      if (!this.#unlisted) this.#timetable.forgetAllBut(this.#snapshots);
+    } catch (error) {
+      if (!ending.signal.aborted) {
+        this.#takeSetbacks.note(error, want.order ? BACKOFF.ordered : BACKOFF.scheduled);
+        this.#failedOrder = want.order?.id;
+      }
+    } finally {
+      ending.abort();
+      this.taking = undefined;
+      this.version++;
+    }
+  }
+
+  /** Only ever straight after a new one has been verified: older ones may have rotted, unknown to anyone. */
+  async #prune(fresh: Snapshot): Promise<void> {
+    const { mirror, store, log } = this.#shop;
+    try {
+      const snapshots = await store.list(this.name);
+      // Another controller may just have begun a restore, or have been told to keep more.
+      await mirror.catchUp();
+      const cluster = mirror.fleet.clusters.get(this.name);
+      if (!cluster || cluster.destroyed || cluster.incarnation !== fresh.incarnation) return;
+      const needed = [fresh.id, this.hooking ?? '', ...seedsInUse(cluster).map(({ id }) => id)];
+      const present = { incarnation: cluster.incarnation, needed };
+      for (const { id } of expired(snapshots, scheduleOf(cluster), present))
+        await store.remove(this.name, id);
+      this.#unpruned = undefined;
+    } catch (error) {
+      const reason = reasonOf(error, log);
+      // With the log away, the next snapshot makes up for it.
+      if (reason.code !== 'log-unavailable') this.#unpruned = reason;
+    }
+  }
+
+  get owesHook(): boolean {
+    return (
+      this.#hookSetbacks.mayRetry && this.#owed.length > 0 && this.hooking === undefined && !this.#unlisted
+    );
+  }
+
+  /** The newest goes first, since it is worth the most elsewhere. */
+  async runHook(): Promise<void> {
+    const { store, signal } = this.#shop;
+    const [snapshot] = this.#owed;
+    if (!snapshot) return;
+    this.hooking = snapshot.id;
+    try {
+      await store.hook?.run(this.name, snapshot, signal);
+      this.#hookSetbacks.clear();
+    } catch (error) {
+      if (!signal.aborted) this.#hookSetbacks.note(error, BACKOFF.hook);
+    }
+    await this.list();
+    this.hooking = undefined;
+  }
+
+  /** Why attempts fail. One failure of the schedule may be an election, and is tried again within a second. */
+  get #lastingFailure(): Reason | undefined {
+    const { reason, count } = this.#takeSetbacks;
+    return this.#failedOrder !== undefined || count > 1 ? reason : undefined;
+  }
+
+  /** How the attempt under way is doing, or else why the last one failed. Only an operation shows progress. */
+  #standing({ orders }: Cluster): Pick<Shelf, 'progress' | 'trouble'> {
+    const shown = orders.length > 0 ? this.taking : undefined;
+    const trouble = this.#lastingFailure;
+    return !trouble || (shown && getsSomewhere(shown)) ? { progress: shown?.progress } : { trouble };
+  }
+
+  shelf(cluster: Cluster, more: Reason[]): Shelf {
+    const { progress, trouble } = this.#standing(cluster);
+    const hookFailure = this.#owed.length > 0 ? this.#hookSetbacks.reason : undefined;
+    return {
+      v: 1,
+      cluster: this.name,
+      count: this.#snapshots.length,
+      ...this.#timetable.standing(cluster, this.#snapshots),
+      filled: cluster.orders.flatMap(({ id }) => this.#find(id) ?? []),
+      progress,
+      trouble: this.#unlisted ?? trouble,
+      warnings: [hookFailure ?? [], this.#unpruned ?? [], this.#snapshots.length > 0 ? more : []].flat(),
+    };
+  }
+}

@@ -1,0 +1,221 @@
+import type { Reason } from '../../../shared/contracts/errors.ts';
+import { parseBody } from '../../../shared/contracts/parse.ts';
+import { Bulletin, type Shelf } from '../../../shared/contracts/snapshots.ts';
+import { subjects } from '../../../shared/contracts/subjects.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import type { Cluster } from '../../../shared/domain/model/state.ts';
+import { childOf } from '../../../shared/runtime/abort.ts';
+import { Bell } from '../../../shared/runtime/notifier.ts';
+import { Locker, type Workshop } from './cluster-snapshots.ts';
+import { openCounter } from './serve-requests.ts';
+import { Colleagues } from './shard-ownership.ts';
+import { reasonOf } from './store.ts';
+
+/** Work that one keeper has under way at a time. Snapshots that somebody waits for need not queue behind the schedule. */
+const AT_ONCE = { scheduled: 2, all: 4, hooks: 2 };
+/** How soon a file that was deleted by hand, or uploaded through another server, is counted, and a lost shelf made up for. */
+const REFRESH_MS = 30_000;
+const PROGRESS_MS = 250;
+/** Keeps a bulletin far below the largest message. */
+const SHELVES_A_BULLETIN = 100;
+
+/** The shelves are for mirrors to read. */
+const Heartbeat = Bulletin.omit({ shelves: true });
+
+const APART: Reason = {
+  code: 'snapshot-dirs-differ',
+  message: 'the servers keep snapshots in different folders, so each sees only a part of them',
+  hint: 'Give all servers one --snapshot-dir on shared storage, and copy what they hold into it. Until then a restore may not find its snapshot.',
+};
+
+interface Held {
+  locker: Locker;
+  ending: AbortController;
+  /** What its shelf was last made from, and when that was sent. */
+  said?: { from: string; at: number } | undefined;
+}
+
+/** Takes the ordered and the scheduled snapshots of its share of the clusters, and says what is stored. */
+export class Keeper {
+  readonly #shop: Workshop;
+  readonly #id: string;
+  readonly #colleagues: Colleagues;
+  readonly #held = new Map<string, Held>();
+  readonly #work = new Set<Promise<void>>();
+  readonly #stirred: Bell;
+  readonly #unlisted: Bell;
+  #store: string | undefined;
+  #complained = false;
+  #bulletins = 0;
+  #spokeAt = -Infinity;
+
+  constructor(shop: Workshop) {
+    this.#shop = shop;
+    this.#id = shop.random.id();
+    this.#colleagues = new Colleagues(this.#id);
+    this.#stirred = new Bell(shop.clock);
+    this.#unlisted = new Bell(shop.clock);
+  }
+
+  /** A cluster has changed in a way that cannot wait for the next sweep. */
+  wake(): void {
+    this.#stirred.ring();
+  }
+
+  async run(): Promise<void> {
+    const { bus, clock } = this.#shop;
+    const closeCounter = openCounter(this.#shop, this.#id, (cluster) =>
+      this.#held.get(cluster)?.locker.list(),
+    );
+    const subscriptions = [
+      bus.subscribe(subjects.shelves, ({ body }) => {
+        const bulletin = parseBody(Heartbeat, body, Infinity);
+        if (bulletin.ok && this.#colleagues.hear(bulletin.value, clock.now())) this.#repeat();
+      }),
+      bus.subscribe(subjects.rollCall, () => this.#repeat()),
+    ];
+    try {
+      await this.#inspectStore();
+      await Promise.all([this.#keep(), this.#list()]);
+    } finally {
+      for (const unsubscribe of subscriptions) unsubscribe();
+      this.#publish([], true);
+      await Promise.all([closeCounter(), ...this.#work]);
+    }
+  }
+
+  /** Somebody has begun to listen. */
+  #repeat(): void {
+    for (const held of this.#held.values()) held.said = undefined;
+    this.#spokeAt = -Infinity;
+    this.wake();
+  }
+
+  async #keep(): Promise<void> {
+    const { mirror, clock, signal } = this.#shop;
+    let listenedAt: number | undefined;
+    while (!signal.aborted) {
+      const next = this.#stirred.listen();
+      const now = clock.now();
+      // A keeper that cannot read the log falls silent, so that the others take over.
+      listenedAt = mirror.current ? (listenedAt ?? now) : undefined;
+      const acquainted = listenedAt !== undefined && now - listenedAt >= TIMING.rollCallMs;
+      if (acquainted) this.#assignWork(this.#share());
+      if (listenedAt !== undefined) this.#speak();
+      const busy = !acquainted || [...this.#held.values()].some(({ locker }) => locker.taking);
+      await next(busy ? PROGRESS_MS : TIMING.sweepMs, signal);
+    }
+  }
+
+  /** Takes up and lets go of clusters as keepers come and go. */
+  #share(): { locker: Locker; cluster: Cluster }[] {
+    const { mirror, clock, store, signal } = this.#shop;
+    this.#colleagues.review(this.#store, clock.now());
+    const isOwn = (cluster: Cluster | undefined) =>
+      cluster && (!cluster.destroyed || store.hook) && this.#colleagues.owns(cluster.name);
+    for (const [name, { ending }] of this.#held) {
+      if (!isOwn(mirror.fleet.clusters.get(name)) && this.#held.delete(name)) ending.abort();
+    }
+    return [...mirror.fleet.clusters.values()].filter(isOwn).map((cluster) => {
+      let held = this.#held.get(cluster.name);
+      if (!held) {
+        const ending = childOf(signal);
+        held = { ending, locker: new Locker(cluster.name, { ...this.#shop, signal: ending.signal }) };
+        this.#held.set(cluster.name, held);
+        this.#unlisted.ring();
+      }
+      return { locker: held.locker, cluster };
+    });
+  }
+
+  #assignWork(share: { locker: Locker; cluster: Cluster }[]): void {
+    const wants = share.flatMap(({ locker, cluster }) => {
+      const want = locker.review(cluster);
+      return want ? { locker, cluster, want } : [];
+    });
+    let taking = share.filter(({ locker }) => locker.taking).length;
+    for (const { locker, cluster, want } of wants.sort((a, b) => b.want.lateMs - a.want.lateMs)) {
+      if (taking++ >= (want.order ? AT_ONCE.all : AT_ONCE.scheduled)) break;
+      this.#start(locker.take(cluster, want));
+    }
+    let hooking = share.filter(({ locker }) => locker.hooking !== undefined).length;
+    for (const { locker } of share)
+      if (locker.owesHook && hooking++ < AT_ONCE.hooks) this.#start(locker.runHook());
+  }
+
+  #start(work: Promise<void>): void {
+    const tracked = work.finally(() => {
+      this.#work.delete(tracked);
+      this.wake();
+    });
+    this.#work.add(tracked);
+  }
+
+  #speak(): void {
+    const { mirror, clock } = this.#shop;
+    const now = clock.now();
+    const { apart } = this.#colleagues;
+    const shelves: Shelf[] = [];
+    for (const held of this.#held.values()) {
+      const { locker, said } = held;
+      const cluster = mirror.fleet.clusters.get(locker.name);
+      if (!cluster || cluster.destroyed || locker.listedAt === -Infinity) continue;
+      const from = `${locker.version} ${cluster.seq} ${apart}`;
+      // An operation waits on this shelf, so a lost message must not cost it long.
+      const repeatMs = cluster.orders.length > 0 ? TIMING.sweepMs : Infinity;
+      if (said?.from === from && now - said.at < repeatMs) continue;
+      held.said = { from, at: now };
+      shelves.push(locker.shelf(cluster, apart ? [APART] : []));
+    }
+    if (shelves.length === 0 && now - this.#spokeAt < TIMING.heartbeatMs) return;
+    do this.#publish(shelves.splice(0, SHELVES_A_BULLETIN));
+    while (shelves.length > 0);
+    this.#spokeAt = now;
+  }
+
+  #publish(shelves: Shelf[], leaving = false): void {
+    const bulletin: Bulletin = {
+      v: 1,
+      keeper: this.#id,
+      number: this.#bulletins++,
+      store: this.#store,
+      leaving,
+      shelves,
+    };
+    this.#shop.bus.publish(subjects.shelves, bulletin);
+  }
+
+  /** Reads the store, one cluster at a time. Each listing has its shelf sent again. */
+  async #list(): Promise<void> {
+    const { clock, mirror, signal } = this.#shop;
+    let inspectedAt = clock.now();
+    while (!signal.aborted) {
+      const next = this.#unlisted.listen();
+      if (this.#store === undefined || clock.now() - inspectedAt >= REFRESH_MS) {
+        await this.#inspectStore();
+        inspectedAt = clock.now();
+      }
+      for (const { locker } of [...this.#held.values()]) {
+        if (signal.aborted || clock.now() - locker.listedAt < (locker.unlisted ? TIMING.sweepMs : REFRESH_MS))
+          continue;
+        await locker.list();
+        if (mirror.fleet.clusters.get(locker.name)?.orders.length) this.wake();
+      }
+      await next(TIMING.sweepMs, signal);
+    }
+  }
+
+  async #inspectStore(): Promise<void> {
+    const { store, log } = this.#shop;
+    try {
+      await store.tidy();
+      this.#store = await store.identity();
+      this.#complained = false;
+    } catch (error) {
+      const { code, message, hint } = reasonOf(error, log);
+      if (!this.#complained) log.warn({ code, hint }, message);
+      this.#complained = true;
+      this.#store = undefined;
+    }
+  }
+}

@@ -1,0 +1,109 @@
+import { Allowance } from '../../../shared/bus/allowance.ts';
+import type { Message } from '../../../shared/bus/bus.ts';
+import { QuorateError, refuse } from '../../../shared/contracts/errors.ts';
+import { Name } from '../../../shared/contracts/names.ts';
+import { parseBody, parseValue, quote } from '../../../shared/contracts/parse.ts';
+import { unknownSnapshot } from '../../../shared/contracts/snapshots.ts';
+import { subjects } from '../../../shared/contracts/subjects.ts';
+import { ListRequest, ReadRequest, TRANSFER, UploadRequest } from '../../../shared/contracts/transfer.ts';
+import { forbidden } from '../../../shared/domain/access/permit.ts';
+import { isRestoring } from '../../../shared/domain/access/seeds.ts';
+import { newestFirst } from '../../../shared/domain/model/snapshot-order.ts';
+import { framed } from '../../../shared/transfer/chunks.ts';
+import type { Workshop } from './cluster-snapshots.ts';
+import { reasonOf } from './store.ts';
+import { Uploads } from './uploads.ts';
+
+const QUEUE = 'keepers';
+const PAGE = 1000;
+/** Each may hold a chunk, so this bounds the memory that readers can tie up. */
+const REQUESTS_IN_HAND = { person: 64, host: 32, all: 128, reserved: 2 };
+
+/** Answers for what is stored: lists, chunks and uploads. Any keeper can, for any cluster. Returns what stops it. */
+export function openCounter(
+  shop: Workshop,
+  keeper: string,
+  onUpload: (cluster: string) => Promise<void> | undefined,
+): () => Promise<void> {
+  const { bus, mirror, store, log } = shop;
+  const uploads = new Uploads(shop, onUpload);
+  const inHand = new Allowance('requests on snapshots in hand', REQUESTS_IN_HAND, shop);
+
+  async function list(cluster: string, { body }: Message) {
+    const request = parseBody(ListRequest, body);
+    if (!request.ok) return request;
+    const { after } = request.value;
+    const stored = await store.list(cluster);
+    if (after !== undefined && !stored.some(({ id }) => id === after)) {
+      // Retention may have deleted the last of the page before. Its description still says where it stood.
+      const removed = await store.recall(cluster, after);
+      if (!removed) {
+        const hint = 'The list cannot go on after it. Ask for the first page again.';
+        return refuse({ ...unknownSnapshot(cluster, after), hint });
+      }
+      stored.push(removed);
+    }
+    const all = newestFirst(stored);
+    const start = all.findIndex(({ id }) => id === after) + 1;
+    return { ok: true, data: all.slice(start, start + PAGE), more: all.length > start + PAGE };
+  }
+
+  async function read(cluster: string, { body, caller }: Message) {
+    const request = parseBody(ReadRequest, body);
+    if (!request.ok) return request;
+    const { id, chunk } = request.value;
+    if (caller?.role === 'host') {
+      const entitled = () => isRestoring(caller.name, mirror.fleet.clusters.get(cluster), id);
+      // Another controller may have made the decision that the agent is acting on.
+      if (chunk === 0 || !entitled()) await mirror.catchUp();
+      if (!entitled())
+        return refuse(forbidden(caller, `read snapshot ${id} of ${cluster}, which it is not restoring`));
+    }
+    const bytes = await store.read(cluster, id, chunk * TRANSFER.chunkBytes, TRANSFER.chunkBytes);
+    return bytes ? framed(bytes) : refuse(unknownSnapshot(cluster, id));
+  }
+
+  async function upload(cluster: string, { body, caller }: Message) {
+    const request = parseBody(UploadRequest, body);
+    if (!request.ok) return request;
+    const { id, bytes } = request.value;
+    await uploads.begin(cluster, id, bytes, caller);
+    return { ok: true, subject: subjects.snapshotParts(cluster, keeper, id) };
+  }
+
+  function onRequest(cluster: string, message: Message): Promise<unknown> {
+    const verb = message.subject.split('.')[3] ?? '';
+    if (verb === 'list') return list(cluster, message);
+    if (verb === 'read') return read(cluster, message);
+    if (verb === 'upload') return upload(cluster, message);
+    throw new QuorateError({
+      code: 'unknown-verb',
+      message: `verb: ${quote(verb)} is not a request on snapshots`,
+      hint: 'End the subject with one of: list, read, upload.',
+    });
+  }
+
+  function onPart(cluster: string, { subject, bytes, caller }: Message): Promise<unknown> {
+    const [id = '', part = ''] = subject.split('.').slice(-2);
+    return uploads.receive(cluster, id, part, bytes, caller);
+  }
+
+  const serve = (handle: typeof onRequest) => async (message: Message) => {
+    const cluster = parseValue(Name, message.subject.split('.')[2], 'cluster');
+    if (!cluster.ok) return message.reply(cluster);
+    try {
+      message.reply(await inHand.during(message.caller, () => handle(cluster.value, message)));
+    } catch (error) {
+      message.reply(refuse(reasonOf(error, log)));
+    }
+  };
+
+  const subscriptions = [
+    bus.subscribe(subjects.snapshotRequest('*', '*'), serve(onRequest), QUEUE),
+    bus.subscribe(`${subjects.snapshotParts('*', keeper, '*')}.*`, serve(onPart)),
+  ];
+  return () => {
+    for (const unsubscribe of subscriptions) unsubscribe();
+    return uploads.close();
+  };
+}

@@ -1,0 +1,295 @@
+import { randomUUID } from 'node:crypto';
+import { link, open, readdir, rename, rm, stat } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { z } from 'zod';
+import { errnoOf, hasCode, messageOf, QuorateError } from '../../../../shared/contracts/errors.ts';
+import { Id } from '../../../../shared/contracts/names.ts';
+import { Snapshot } from '../../../../shared/contracts/snapshots.ts';
+import { dataVersionOf } from '../../../../shared/etcd/bolt.ts';
+import { Verifier } from '../../../../shared/etcd/snapshot-file.ts';
+import {
+  createFile,
+  ifExists,
+  makeFolder,
+  readJson,
+  syncFolder,
+  writeJson,
+} from '../../../../shared/runtime/files.ts';
+import type { Runtime } from '../../../../shared/runtime/runtime.ts';
+import type { Draft, Hook, Priority, SnapshotStore } from '../store.ts';
+import { runHook } from './hook.ts';
+import { checkRoom, type Room, roomIn } from './room.ts';
+
+/** No cluster's name begins with a dot. */
+const DRAFTS = '.partial';
+const IDENTITY = '.store.json';
+/** A transfer gives up long before, so whoever wrote a draft that has not changed for this long is gone. */
+const ABANDONED_MS = 3 * 60_000;
+/** How much is written between looks at the room. It is synced then too, or the last sync would stall the event log's. */
+const STRETCH_BYTES = 16 * 1024 ** 2;
+
+const Identity = z.object({ v: z.literal(1), id: Id });
+/** `draft` names the file that it describes, until that has been moved into place. */
+const Sidecar = Snapshot.extend({ v: z.literal(1), draft: Id });
+
+/** Gives a file a second name, unless that exists. False if there is no such file. */
+async function linkIfThere(from: string, to: string): Promise<boolean> {
+  try {
+    await link(from, to);
+  } catch (error) {
+    if (errnoOf(error) === 'ENOENT') return false;
+    if (errnoOf(error) !== 'EEXIST') throw error;
+  }
+  return true;
+}
+
+export interface FileStoreOptions {
+  dir: string;
+  /** A program to run on each snapshot. */
+  hook?: string | undefined;
+  measure?: (folder: string) => Promise<Room>;
+}
+
+/** Snapshots as plain files: `<cluster>/<id>.db` counts once `<id>.json` describes it. */
+export class FileStore implements SnapshotStore {
+  readonly hook: Hook | undefined;
+  readonly #dir: string;
+  readonly #measure: (folder: string) => Promise<Room>;
+  readonly #runtime: Pick<Runtime, 'clock' | 'log'>;
+  /** The last listing of each cluster. A description never changes, so only new ones are read. */
+  readonly #described = new Map<string, Map<string, Snapshot>>();
+  /** By name: how each draft looked at the last tidying, and since when on the steady clock. */
+  #drafts = new Map<string, { stamp: string; since: number }>();
+
+  constructor({ dir, hook, measure = roomIn }: FileStoreOptions, runtime: Pick<Runtime, 'clock' | 'log'>) {
+    this.#dir = resolve(dir);
+    this.#measure = measure;
+    this.#runtime = runtime;
+    this.hook = hook === undefined ? undefined : this.#hookOf(hook);
+  }
+
+  #path(cluster: string, id: string, ending: 'db' | 'json' | 'hook' | 'held'): string {
+    return join(this.#dir, cluster, `${id}.${ending}`);
+  }
+
+  /** Where a removed snapshot's description lies, until it is tidied away with the drafts. */
+  #removedPath(cluster: string, id: string): string {
+    return join(this.#dir, DRAFTS, `${cluster}.${id}.json`);
+  }
+
+  async #explained<T>(work: () => Promise<T>): Promise<T> {
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof Error && 'syscall' in error)) throw error;
+      throw new QuorateError({
+        code: 'snapshot-dir-unusable',
+        message: `the server cannot use ${this.#dir} for snapshots (${messageOf(error)})`,
+        hint: "Check that its --snapshot-dir is mounted, has room, and may be written by the server's user.",
+      });
+    }
+  }
+
+  /** The ids of a cluster's files with this ending. */
+  async #ids(cluster: string, ending: string): Promise<string[]> {
+    const names = (await ifExists(readdir(join(this.#dir, cluster)))) ?? [];
+    return names.flatMap((name) => (name.endsWith(ending) ? name.slice(0, -ending.length) : []));
+  }
+
+  async #describe(
+    cluster: string,
+    id: string,
+    path = this.#path(cluster, id, 'json'),
+  ): Promise<Snapshot | undefined> {
+    const sidecar = await readJson(path, Sidecar);
+    return sidecar?.id === id ? Snapshot.parse(sidecar) : undefined;
+  }
+
+  identity = () =>
+    this.#explained(async () => {
+      const path = join(this.#dir, IDENTITY);
+      for (;;) {
+        const known = await readJson(path, Identity);
+        if (known) return known.id;
+        await makeFolder(this.#dir);
+        await createFile(path, `${JSON.stringify({ v: 1, id: randomUUID() })}\n`);
+      }
+    });
+
+  list = (cluster: string) =>
+    this.#explained(async () => {
+      const before = this.#described.get(cluster);
+      const now = new Map<string, Snapshot>();
+      for (const id of await this.#ids(cluster, '.db')) {
+        try {
+          const snapshot = before?.get(id) ?? (await this.#describe(cluster, id));
+          if (snapshot) now.set(id, snapshot);
+        } catch (error) {
+          if (!hasCode(error, 'file-unreadable')) throw error;
+          this.#runtime.log.warn({ cluster }, `a snapshot is not counted: ${error.message}`);
+        }
+      }
+      if (now.size > 0) this.#described.set(cluster, now);
+      else this.#described.delete(cluster);
+      return [...now.values()];
+    });
+
+  find = (cluster: string, id: string) =>
+    this.#explained(
+      async () => (await ifExists(stat(this.#path(cluster, id, 'db')))) && this.#describe(cluster, id),
+    );
+
+  read = (cluster: string, id: string, offset: number, length: number) =>
+    this.#explained(async () => {
+      // A removal that has lost the race with a hold takes the first name away for a moment.
+      const file =
+        (await ifExists(open(this.#path(cluster, id, 'db'), 'r'))) ??
+        (await ifExists(open(this.#path(cluster, id, 'held'), 'r')));
+      if (!file) return undefined;
+      try {
+        const buffer = Buffer.allocUnsafe(length);
+        let filled = 0;
+        while (filled < length) {
+          const { bytesRead } = await file.read(buffer, filled, length - filled, offset + filled);
+          if (bytesRead === 0) break;
+          filled += bytesRead;
+        }
+        return buffer.subarray(0, filled);
+      } finally {
+        await file.close();
+      }
+    });
+
+  checkRoom = (bytes: number, priority?: Priority) =>
+    this.#explained(async () => {
+      await makeFolder(join(this.#dir, DRAFTS));
+      checkRoom(this.#dir, await this.#measure(this.#dir), bytes, priority);
+    });
+
+  begin = (cluster: string, expectedBytes: number, what: string, priority?: Priority) =>
+    this.#explained(async (): Promise<Draft> => {
+      await this.checkRoom(expectedBytes, priority);
+      const draft = randomUUID();
+      const path = join(this.#dir, DRAFTS, draft);
+      const file = await open(path, 'wx', 0o600);
+      const verifier = new Verifier();
+      let written = 0;
+      let checkedAt = 0;
+      let syncing = Promise.resolve();
+      return {
+        append: (chunk) =>
+          this.#explained(async () => {
+            if (written - checkedAt >= STRETCH_BYTES) {
+              checkedAt = written;
+              await syncing;
+              syncing = file.datasync();
+              // Its failure is thrown where it is next awaited.
+              void Promise.allSettled([syncing]);
+              await this.checkRoom(Math.max(chunk.length, expectedBytes - written), priority);
+            }
+            written += chunk.length;
+            const writing = file.writeFile(chunk);
+            verifier.update(chunk);
+            await writing;
+          }),
+        commit: (label) =>
+          this.#explained(async () => {
+            const measured = verifier.finish(what);
+            await syncing;
+            await file.sync();
+            await file.close();
+            // A file whose version cannot be read is still stored. An agent says what is wrong if it is ever restored.
+            const dataVersion = await dataVersionOf(path).catch(() => undefined);
+            return this.#place(cluster, { ...label(measured.sha256), ...measured, dataVersion }, draft);
+          }),
+        discard: () =>
+          file
+            .close()
+            .finally(() => rm(path, { force: true }))
+            .catch((error) => this.#runtime.log.warn(`cannot delete ${path}: ${messageOf(error)}`)),
+      };
+    });
+
+  /** Of two servers that store one id, the first to describe it wins, and either may then move its file into place. */
+  async #place(cluster: string, snapshot: Snapshot, draft: string): Promise<Snapshot> {
+    const { id } = snapshot;
+    const [db, json] = [this.#path(cluster, id, 'db'), this.#path(cluster, id, 'json')];
+    const move = (name: string) => rename(join(this.#dir, DRAFTS, name), db);
+    const own = { v: 1, ...snapshot, draft };
+    await makeFolder(join(this.#dir, cluster));
+    if (this.hook) await createFile(this.#path(cluster, id, 'hook'), '');
+    await createFile(json, `${JSON.stringify(own, null, 2)}\n`);
+    let first = await readJson(json, Sidecar);
+    if (first && first.sha256 !== snapshot.sha256) {
+      await ifExists(move(first.draft));
+      if (!(await ifExists(stat(db)))) first = undefined;
+    }
+    if (!first) await writeJson(json, own);
+    // With the same content, this also mends a copy that has rotted.
+    if (!first || first.sha256 === snapshot.sha256) await ifExists(move(draft));
+    // A draft that is gone has been moved into place by the other server, or this fails.
+    await stat(db);
+    await syncFolder(join(this.#dir, cluster));
+    return Snapshot.parse(first ?? snapshot);
+  }
+
+  /** The hold is a second name for the file. The file system lets that be made only while the first name exists. */
+  hold = (cluster: string, id: string) =>
+    this.#explained(async () => {
+      if (!(await linkIfThere(this.#path(cluster, id, 'db'), this.#path(cluster, id, 'held')))) return false;
+      await syncFolder(join(this.#dir, cluster));
+      return true;
+    });
+
+  remove = (cluster: string, id: string) =>
+    this.#explained(async () => {
+      const [db, held] = [this.#path(cluster, id, 'db'), this.#path(cluster, id, 'held')];
+      if (await ifExists(stat(held))) return;
+      await rm(db, { force: true });
+      // Another server may have got its hold in since the look above.
+      if (await linkIfThere(held, db)) return;
+      await rm(this.#path(cluster, id, 'hook'), { force: true });
+      await makeFolder(join(this.#dir, DRAFTS));
+      await ifExists(rename(this.#path(cluster, id, 'json'), this.#removedPath(cluster, id)));
+    });
+
+  recall = (cluster: string, id: string) =>
+    this.#explained(
+      async () =>
+        (await this.#describe(cluster, id)) ?? this.#describe(cluster, id, this.#removedPath(cluster, id)),
+    );
+
+  /** It compares no file's date with a clock, since a clock that is ahead would make live drafts look abandoned. */
+  tidy = () =>
+    this.#explained(async () => {
+      const folder = join(this.#dir, DRAFTS);
+      const before = this.#drafts;
+      const drafts: typeof before = new Map();
+      for (const name of (await ifExists(readdir(folder))) ?? []) {
+        const found = await ifExists(stat(join(folder, name)));
+        if (!found) continue;
+        const [stamp, now, known] = [
+          `${found.size} ${found.mtimeMs}`,
+          this.#runtime.clock.now(),
+          before.get(name),
+        ];
+        const since = known?.stamp === stamp ? known.since : now;
+        if (now - since >= ABANDONED_MS) await rm(join(folder, name), { force: true });
+        else drafts.set(name, { stamp, since });
+      }
+      this.#drafts = drafts;
+    });
+
+  /** An empty `<id>.hook` is the debt, so that it outlasts the server. */
+  #hookOf(program: string): Hook {
+    return {
+      owed: (cluster) => this.#explained(() => this.#ids(cluster, '.hook')),
+      run: (cluster, snapshot, signal) =>
+        this.#explained(async () => {
+          const path = this.#path(cluster, snapshot.id, 'db');
+          await runHook(program, { path, cluster, snapshot }, this.#runtime.clock, signal);
+          await rm(this.#path(cluster, snapshot.id, 'hook'), { force: true });
+        }),
+    };
+  }
+}

@@ -1,0 +1,74 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { errnoOf, messageOf, QuorateError } from '../../../../shared/contracts/errors.ts';
+import type { Snapshot } from '../../../../shared/contracts/snapshots.ts';
+import { type Clock, sleep } from '../../../../shared/runtime/clock.ts';
+
+/** Enough to send 8 GiB at 5 MiB a second. */
+const HOOK_MINUTES = 30;
+/** How long its last words may take to arrive, when something that it has started keeps the pipe open. */
+const LAST_WORDS_MS = 200;
+const SHOWN_CHARS = 300;
+
+/** Runs the operator's program on a snapshot's file, with no shell, and ends it with all its children if it must. */
+export async function runHook(
+  program: string,
+  { path, cluster, snapshot }: { path: string; cluster: string; snapshot: Snapshot },
+  clock: Clock,
+  signal: AbortSignal,
+): Promise<void> {
+  signal.throwIfAborted();
+  // The server's own variables can hold credentials.
+  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('QUORATE_'));
+  const env = {
+    ...Object.fromEntries(inherited),
+    SNAPSHOT_CLUSTER: cluster,
+    SNAPSHOT_ID: snapshot.id,
+    SNAPSHOT_CAUSE: snapshot.cause,
+    SNAPSHOT_TAKEN_AT: snapshot.takenAt,
+    SNAPSHOT_SHA256: snapshot.sha256,
+  };
+  const child = spawn(program, [path], { env, stdio: ['ignore', 'ignore', 'pipe'], detached: true });
+  let said = '';
+  child.stderr.setEncoding('utf8').on('data', (text: string) => {
+    said = (said + text).slice(-SHOWN_CHARS);
+  });
+  const drained = new Promise((resolve) => child.stderr.once('close', resolve));
+
+  let failure: string | undefined;
+  const end = (why: string) => {
+    failure = why;
+    try {
+      if (child.pid !== undefined) process.kill(-child.pid, 'SIGKILL');
+    } catch (error) {
+      if (errnoOf(error) !== 'ESRCH') failure = `${why}, and could not be ended (${messageOf(error)})`;
+    }
+  };
+  const stop = () => end('was ended, since the server is stopping');
+  const cancelTimeout = clock.after(HOOK_MINUTES * 60_000, () =>
+    end(`took more than ${HOOK_MINUTES} minutes`),
+  );
+  signal.addEventListener('abort', stop);
+  try {
+    const [status, killedBy] = await once(child, 'exit');
+    if (status === 0) return;
+    failure ??= killedBy ? `was killed by ${killedBy}` : `exited with status ${status}`;
+    await Promise.race([drained, sleep(clock, LAST_WORDS_MS, signal)]);
+  } catch (error) {
+    failure = `could not be started (${errnoOf(error) ?? messageOf(error)})`;
+  } finally {
+    cancelTimeout();
+    signal.removeEventListener('abort', stop);
+    child.stderr.destroy();
+  }
+  const lastLine = said
+    .trim()
+    .split('\n')
+    .at(-1)
+    ?.replace(/\p{Cc}/gu, ' ');
+  throw new QuorateError({
+    code: 'snapshot-hook-failed',
+    message: `the hook ${program} ${failure} on snapshot ${snapshot.id} of ${cluster}${lastLine ? `: ${lastLine}` : ''}`,
+    hint: `The snapshot is stored, and the hook is run again. Try it on the server: ${program} ${path}`,
+  });
+}

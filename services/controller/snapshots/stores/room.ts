@@ -1,0 +1,36 @@
+import { statfs } from 'node:fs/promises';
+import { QuorateError } from '../../../../shared/contracts/errors.ts';
+import { bytes } from '../../../../shared/runtime/words.ts';
+import type { Priority } from '../store.ts';
+
+const MIB = 1024 ** 2;
+
+export interface Room {
+  freeBytes: number;
+  totalBytes: number;
+}
+
+export async function roomIn(folder: string): Promise<Room> {
+  const { bavail, blocks, bsize } = await statfs(folder);
+  // Some network file systems do not say, and then only a failed write can.
+  return blocks === 0
+    ? { freeBytes: Infinity, totalBytes: Infinity }
+    : { freeBytes: bavail * bsize, totalBytes: blocks * bsize };
+}
+
+/** What snapshots leave free, since the event log may be on the same disk: a tenth of it, within bounds. */
+const reserveOf = ({ totalBytes }: Room): number =>
+  Math.min(4096 * MIB, Math.max(256 * MIB, totalBytes / 10));
+
+/** What even an urgent snapshot leaves free, since the operation that waits for it has yet to be logged to its end. */
+const LEAST_RESERVE_BYTES = 16 * MIB;
+
+export function checkRoom(folder: string, room: Room, neededBytes: number, { urgent }: Priority = {}): void {
+  const reserve = urgent ? LEAST_RESERVE_BYTES : reserveOf(room);
+  if (room.freeBytes - neededBytes >= reserve) return;
+  throw new QuorateError({
+    code: 'snapshot-no-room',
+    message: `${folder} on the server has ${bytes(room.freeBytes)} free; a snapshot needs ${bytes(neededBytes)} more, and ${bytes(reserve)} are kept for the event log`,
+    hint: 'Free some room, delete the files of snapshots that you no longer need, or move --snapshot-dir to a larger disk.',
+  });
+}

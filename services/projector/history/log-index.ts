@@ -1,0 +1,85 @@
+import { BusError, type EventLog } from '../../../shared/bus/bus.ts';
+import { scan } from '../../../shared/bus/scan.ts';
+import type { Entry } from '../../../shared/contracts/log.ts';
+import { subjects } from '../../../shared/contracts/subjects.ts';
+import type { Fleet } from '../../../shared/domain/model/fleet.ts';
+import { Lanes } from '../../../shared/runtime/keyed-mutex.ts';
+import { countUpTo } from '../../../shared/runtime/sorted.ts';
+import { Trail } from './cluster-index.ts';
+import { Recent } from './recent.ts';
+
+/** Of the clusters whose history was last asked for. */
+const TRAILS_KEPT = 32;
+/** Requests for entries that are on the bus at a time. All readers take turns, a batch each. */
+const BATCH = 32;
+
+export type Range = { after: number } | { before: number };
+
+/**
+ * Finds and fetches the entries that one fleet was folded from, junk and copies aside. It keeps no index of the whole
+ * log, which would grow with it: a cluster's trail is read when it is first asked for.
+ */
+export class Catalog {
+  readonly fleet: Fleet;
+  readonly recent = new Recent();
+  readonly #log: EventLog;
+  readonly #signal: AbortSignal;
+  readonly #trails = new Map<string, Trail>();
+  readonly #turns = new Lanes();
+
+  constructor(log: EventLog, fleet: Fleet, signal: AbortSignal) {
+    this.#log = log;
+    this.fleet = fleet;
+    this.#signal = signal;
+  }
+
+  /** It reaches at least as far as the fleet does now. */
+  async trailOf(cluster: string): Promise<Trail> {
+    const toSeq = this.fleet.seq;
+    const trail = this.#trails.get(cluster) ?? new Trail();
+    this.#trails.delete(cluster);
+    this.#trails.set(cluster, trail);
+    for (const name of [...this.#trails.keys()].slice(0, -TRAILS_KEPT)) this.#trails.delete(name);
+    await this.#turns.run(`trail ${cluster}`, async () => {
+      const atHand = this.recent.about(cluster, trail.readToSeq, toSeq);
+      const span = { fromSeq: trail.readToSeq + 1, toSeq };
+      const batches = atHand ? [atHand] : scan(this.#log, subjects.eventsOf(cluster), span, this.#signal);
+      for await (const entries of batches) for (const entry of entries) trail.extend(entry, this.fleet);
+      trail.readToSeq = Math.max(trail.readToSeq, toSeq);
+    });
+    return trail;
+  }
+
+  /** The first `count` entries of a range, in its direction, of the log up to `toSeq` or of one cluster's part of that. */
+  async seqsIn(range: Range, count: number, toSeq: number, cluster: string | undefined): Promise<number[]> {
+    const [afterSeq, lastSeq] =
+      'after' in range ? [range.after, toSeq] : [0, Math.min(toSeq, range.before - 1)];
+    if (cluster === undefined) {
+      const seqs: number[] = [];
+      const [firstSeq, step] = 'after' in range ? [afterSeq + 1, 1] : [lastSeq, -1];
+      for (let seq = firstSeq; seq > afterSeq && seq <= lastSeq && seqs.length < count; seq += step)
+        if (!this.fleet.hasDiscarded(seq)) seqs.push(seq);
+      return seqs;
+    }
+    const atHand = this.recent.about(cluster, afterSeq, lastSeq);
+    const all =
+      atHand?.map(({ seq }) => seq).filter((seq) => !this.fleet.hasDiscarded(seq)) ??
+      (await this.trailOf(cluster)).seqs;
+    const [start, end] = [countUpTo(all, afterSeq), countUpTo(all, lastSeq)];
+    return 'after' in range
+      ? all.slice(start, Math.min(end, start + count))
+      : all.slice(Math.max(start, end - count), end).reverse();
+  }
+
+  async *entries(seqs: number[]): AsyncGenerator<Entry> {
+    for (let from = 0; from < seqs.length; from += BATCH) {
+      const batch = seqs.slice(from, from + BATCH);
+      const get = () => Promise.all(batch.map((seq) => this.recent.get(seq) ?? this.#log.get({ seq })));
+      const atHand = batch.every((seq) => this.recent.get(seq));
+      for (const entry of await (atHand ? get() : this.#turns.run('entries', get))) {
+        if (!entry) throw new BusError('the event log has lost entries');
+        yield entry;
+      }
+    }
+  }
+}

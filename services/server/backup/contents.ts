@@ -1,0 +1,99 @@
+import { z } from 'zod';
+import { errnoOf, UsageError } from '../../../shared/contracts/errors.ts';
+import type { Entry } from '../../../shared/contracts/log.ts';
+import { Count, Timestamp } from '../../../shared/contracts/names.ts';
+import { parseBody } from '../../../shared/contracts/parse.ts';
+import { Secret } from '../../../shared/pki/secret.ts';
+import { readText } from '../../../shared/runtime/files.ts';
+import { FILE_OF } from '../../../shared/sdk/locate.ts';
+import { seal, unreadable, unseal } from './envelope.ts';
+
+/** What a server's folder holds besides the log and the secret. Nothing else is ever written by a restore. */
+export const FILES = ['grants.json', 'bus-ca.pem', FILE_OF.operator, FILE_OF.server] as const;
+
+/** The first line. Each further one is an entry of the log, in order, up to `lastSeq`. */
+const Manifest = z.object({
+  at: Timestamp,
+  lastSeq: Count,
+  secret: z.string(),
+  files: z.partialRecord(z.enum(FILES), z.string()),
+});
+export type Manifest = z.infer<typeof Manifest>;
+
+const StoredEntry = z.object({
+  seq: Count,
+  subject: z.string().regex(/^quorate\.evt\.\S+$/),
+  body: z.string(),
+});
+
+export interface Backup extends Manifest {
+  checksum: string;
+  entries(): AsyncGenerator<Entry>;
+  close(): Promise<void>;
+}
+
+export async function readPassphrase(path: string | undefined): Promise<string | undefined> {
+  if (path === undefined) return undefined;
+  // The path is not repeated, since it may be the passphrase itself.
+  const unusable = (why: string, hint?: string) =>
+    new UsageError(`--passphrase-file names a file that ${why}`, hint);
+  const text = await readText(path).catch((error) =>
+    Promise.reject(unusable(`cannot be read (${errnoOf(error)})`)),
+  );
+  const passphrase = text?.trim();
+  if (!passphrase) throw unusable(passphrase === undefined ? 'does not exist' : 'is empty');
+  // All bytes that are no text read as this one character, so that many passphrases would open the same file.
+  if (passphrase.includes('\ufffd'))
+    throw unusable('is not text in UTF-8 or UTF-16', 'For a random one: openssl rand -base64 32');
+  return passphrase;
+}
+
+export function writeBackup(
+  path: string,
+  manifest: Manifest,
+  entries: AsyncIterable<Entry>,
+  passphrase?: string,
+): Promise<void> {
+  async function* lines() {
+    yield `${JSON.stringify(manifest)}\n`;
+    for await (const entry of entries) yield `${JSON.stringify(entry)}\n`;
+  }
+  return seal(
+    path,
+    { secret: new Secret(manifest.secret).id, lastSeq: manifest.lastSeq },
+    lines(),
+    passphrase,
+  );
+}
+
+/** Reads the whole file once before it gives anything, so that nobody acts on the first half of a bad one. */
+export async function openBackup(path: string, passphrase?: string): Promise<Backup> {
+  const { lines, checksum, close } = await unseal(path, passphrase);
+  function parsed<S extends z.ZodType>(schema: S, line: string): z.output<S> {
+    const result = parseBody(schema, line, Infinity);
+    // The parser's own words could quote the secret.
+    if (!result.ok) throw unreadable(path, 'has a line that this Quorate cannot read');
+    return result.value;
+  }
+  async function* entries() {
+    let first = true;
+    for await (const line of lines()) {
+      if (!first) yield parsed(StoredEntry, line);
+      first = false;
+    }
+  }
+  try {
+    let manifest: Manifest | undefined;
+    let seq = 0;
+    for await (const line of lines()) {
+      if (!manifest) manifest = parsed(Manifest, line);
+      else if (parsed(StoredEntry, line).seq !== ++seq)
+        throw unreadable(path, `lacks entry ${seq} of the log`);
+    }
+    if (manifest?.lastSeq !== seq) throw unreadable(path, 'lacks the end of the log');
+    return { ...manifest, checksum, entries, close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}

@@ -1,0 +1,73 @@
+import { join } from 'node:path';
+import { BusError } from '../../../shared/bus/bus.ts';
+import type { NatsBus } from '../../../shared/bus/nats/bus.ts';
+import { Credentials, type Grant } from '../../../shared/contracts/access.ts';
+import { CONTROLLER } from '../../../shared/contracts/events.ts';
+import { parseBody } from '../../../shared/contracts/parse.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { type Grants, supersedes } from '../../../shared/domain/access/grants.ts';
+import { afterRestore } from '../../../shared/domain/access/holds.ts';
+import { GrantReader } from '../../../shared/domain/access/log.ts';
+import type { Secret } from '../../../shared/pki/secret.ts';
+import { readText } from '../../../shared/runtime/files.ts';
+import { systemRandom } from '../../../shared/runtime/random.ts';
+import { FILE_OF } from '../../../shared/sdk/locate.ts';
+import { grantsInText, inOrder, readGrants, writeGrants } from '../../access/folder.ts';
+import { Register } from '../../access/grant-store.ts';
+import type { Stack } from '../control-plane.ts';
+import type { Backup } from './contents.ts';
+
+/** The grants as of the backup, from its log and from its copy of the list. */
+export async function savedGrants(backup: Backup): Promise<Grants> {
+  const grants = new Map<string, Grant>();
+  const hear = (grant: Grant) => supersedes(grant, grants.get(grant.name)) && grants.set(grant.name, grant);
+  for (const grant of grantsInText(backup.files['grants.json'])) hear(grant);
+  const reader = new GrantReader();
+  for await (const entry of backup.entries()) {
+    const grant = reader.read(entry);
+    if (grant) hear(grant);
+  }
+  return grants;
+}
+
+/** Writes the list of grants and the operator's file, for the bus that the folder's credentials name. */
+export async function writeRestoredGrants(
+  dir: string,
+  backup: Backup,
+  secret: Secret,
+  grants: Grants,
+): Promise<void> {
+  const text = (await readText(join(dir, FILE_OF.server))) ?? backup.files[FILE_OF.operator];
+  const credentials = parseBody(Credentials, text ?? '', Infinity);
+  await writeGrants(dir, inOrder(grants), secret, credentials.ok ? credentials.value : {});
+}
+
+/** The saved grants, held. What an earlier attempt has written stays, since a bus may have been set up from it. */
+export async function heldGrants(dir: string, saved: Grants): Promise<Grants> {
+  const grants = afterRestore(saved, () => ({
+    id: systemRandom.id(),
+    at: new Date().toISOString(),
+    by: CONTROLLER,
+  }));
+  for (const written of (await readGrants(dir)).values())
+    if (written.number >= (grants.get(written.name)?.number ?? 0)) grants.set(written.name, written);
+  return grants;
+}
+
+/** Merges grants with those of the bus's log, and with `record` also appends those that it lacks. */
+export async function mergeWithLog(
+  stack: Stack,
+  bus: NatsBus,
+  grants: Grants,
+  record: boolean,
+): Promise<Grants> {
+  const { register } = await stack.start({}, (runtime) => {
+    const register = new Register(bus, grants, runtime);
+    return { register, stopped: register.run() };
+  });
+  const read = await register.changed.until(() => register.current, TIMING.reconfigureMs, stack.ending);
+  stack.ending.throwIfAborted();
+  if (!read) throw new BusError('its grants cannot be read');
+  while (record && register.unlogged.length > 0) await register.recordAll(register.unlogged);
+  return register.grants;
+}

@@ -1,0 +1,212 @@
+import { once } from 'node:events';
+import { lchown, readdir, rm, stat } from 'node:fs/promises';
+import { type AddressInfo, createServer } from 'node:net';
+import { dirname, join, resolve } from 'node:path';
+import pino from 'pino';
+import { provide } from '../../../shared/binaries/index.ts';
+import { BusError } from '../../../shared/bus/bus.ts';
+import { NatsBus } from '../../../shared/bus/nats/bus.ts';
+import { Credentials } from '../../../shared/contracts/access.ts';
+import { hasCode, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
+import { DEFAULT_LISTEN } from '../../../shared/contracts/listen.ts';
+import { parseBody } from '../../../shared/contracts/parse.ts';
+import { heldIn, READMIT_HINT } from '../../../shared/domain/access/holds.ts';
+import { readSecret, Secret } from '../../../shared/pki/secret.ts';
+import { secretOf } from '../../../shared/pki/secret-file.ts';
+import { createFile, ifExists, makeFolder, syncFolder, writeJson } from '../../../shared/runtime/files.ts';
+import { interruption } from '../../../shared/runtime/signals.ts';
+import { entries, someOf } from '../../../shared/runtime/words.ts';
+import { connectBus } from '../../../shared/sdk/connect.ts';
+import { type BusChoice, FILE_OF } from '../../../shared/sdk/locate.ts';
+import {
+  inert,
+  print,
+  printAside,
+  printJson,
+  printWarnings,
+  shellQuote,
+} from '../../../shared/terminal/print.ts';
+import { accountsConfig, serverLogin } from '../../access/bus/accounts.ts';
+import { Stack } from '../control-plane.ts';
+import { busOfFolder } from './bus.ts';
+import { type Backup, openBackup, readPassphrase } from './contents.ts';
+import { MARKER, restoreIn, unfinished } from './marker.ts';
+import { heldGrants, mergeWithLog, savedGrants, writeRestoredGrants } from './restore-grants.ts';
+import { heldOf, refillLog, refuseAgents } from './restore-log.ts';
+
+interface RestoreFlags extends BusChoice {
+  dir: string;
+  secretFile?: string;
+  passphraseFile?: string;
+  natsBin?: string;
+  json?: boolean;
+}
+
+/** What a volume comes with, snapshots that have outlived their server, and what a restore leaves if it is killed early. */
+const NO_CONTENT = /^(lost\+found$|snapshots$|lock($|\.)|restoring\.json\.draft$)/;
+
+/** Refuses a folder that holds anything but an unfinished restore of this backup, or its secret. */
+async function checkFolder(dir: string, secretFile: string, backup: Backup): Promise<void> {
+  const begun = await restoreIn(dir);
+  if (begun && begun.checksum !== backup.checksum) throw unfinished(dir, begun.file);
+  const found = ((await ifExists(readdir(dir))) ?? []).find(
+    (name) => !NO_CONTENT.test(name) && join(dir, name) !== secretFile,
+  );
+  if (!begun && found !== undefined) {
+    throw new QuorateError({
+      code: 'file-in-the-way',
+      message: `${dir} is not empty: it holds ${found}`,
+      hint: 'Restore into a new folder, or move this one away. Nothing was changed.',
+    });
+  }
+  const present = await readSecret(secretFile);
+  if (present && present.id !== new Secret(backup.secret).id) {
+    throw new QuorateError({
+      code: 'wrong-secret',
+      message: `${secretFile} holds another secret than the backup`,
+      hint: 'Name a --secret-file that does not exist yet. Nothing was changed.',
+    });
+  }
+}
+
+/** Files that are there stay: between two attempts, `access config` may have readied them for another bus. */
+async function restoreFiles(dir: string, secretFile: string, backup: Backup): Promise<Secret> {
+  await makeFolder(dirname(secretFile));
+  if (!(await readSecret(secretFile))) await createFile(secretFile, `${backup.secret}\n`);
+  // The saved grants and the saved operator's file are not put back: they may have been revoked since.
+  for (const name of ['bus-ca.pem', FILE_OF.server] as const) {
+    const text = backup.files[name];
+    if (text !== undefined) await createFile(join(dir, name), text);
+  }
+  return secretOf(dir, secretFile);
+}
+
+async function sparePort(): Promise<number> {
+  const server = createServer().listen(0, DEFAULT_LISTEN.address);
+  await once(server, 'listening');
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), 'close');
+  return port;
+}
+
+/** The folder's own nats-server, on a port that no agent knows and with an account for none. */
+async function startPrivateBus(stack: Stack, dir: string, secret: Secret, binary: string): Promise<NatsBus> {
+  const listen = { address: DEFAULT_LISTEN.address, port: await sparePort() };
+  const { url } = await stack.startBus(binary, dir, listen, accountsConfig(secret, []));
+  const credentials: Credentials = { v: 1, role: 'server', ...serverLogin(secret) };
+  return NatsBus.connect({ locate: async () => ({ url, credentials }), name: 'quorate restore' });
+}
+
+async function joinBus(dir: string, flags: RestoreFlags, signal: AbortSignal): Promise<NatsBus> {
+  return connectBus({ ...(await busOfFolder(dir, flags)), signal }).catch((error) => {
+    if (!(error instanceof QuorateError)) throw error;
+    const hint = `${error.hint} The folder is ready for "quorate access config --dir ${shellQuote(dir)}". Restore again once the bus lets it in.`;
+    throw new QuorateError({ ...error.toJSON(), hint });
+  });
+}
+
+/** Whether the server that was saved used Quorate's accounts on a NATS server of its user's. */
+function usedOutsideAccounts({ files }: Backup): boolean {
+  const credentials = parseBody(Credentials, files[FILE_OF.server] ?? '', Infinity);
+  return credentials.ok && !credentials.value.managed;
+}
+
+/** Gives the sequence up to which the log is the old one, whether the bus still had it, and the names that are held. */
+async function restore(
+  stack: Stack,
+  path: string,
+  backup: Backup,
+  dir: string,
+  flags: RestoreFlags,
+): Promise<{ seq: number; outlived: boolean; held: string[] }> {
+  const signal = stack.ending;
+  const secretFile = resolve(flags.secretFile ?? join(dir, 'secret'));
+  // Before the folder is made, and again once nobody else can take it.
+  await checkFolder(dir, secretFile, backup);
+  const outside = Boolean(flags.nats || flags.credentials) || usedOutsideAccounts(backup);
+  const binary = outside
+    ? undefined
+    : (flags.natsBin ?? (await provide(['nats-server'], { onProgress: printAside, signal }))['nats-server']);
+  await stack.claim(dir);
+  await checkFolder(dir, secretFile, backup);
+  await writeJson(join(dir, MARKER), { v: 1, file: path, checksum: backup.checksum });
+
+  const secret = await restoreFiles(dir, secretFile, backup);
+  const saved = await savedGrants(backup);
+  // An open bus has no grants.
+  const held = saved.size > 0 ? await heldGrants(dir, saved) : saved;
+  if (saved.size > 0) await writeRestoredGrants(dir, backup, secret, held);
+  const bus = await (binary ? startPrivateBus(stack, dir, secret, binary) : joinBus(dir, flags, signal));
+  try {
+    const heldSeq = await heldOf(bus, backup);
+    const whole = heldSeq >= backup.lastSeq;
+    // A log that has outlived its server has every revocation, and then nobody need be held.
+    const outlived = outside && whole && (heldSeq === 0 || !(await bus.log.isBeingRestored()));
+    if (!whole && outside) await refuseAgents(bus, signal);
+    if (!whole) await refillLog(bus, backup, heldSeq, signal);
+    const grants = saved.size > 0 ? await mergeWithLog(stack, bus, outlived ? saved : held, !outlived) : held;
+    if (saved.size > 0) await writeRestoredGrants(dir, backup, secret, grants);
+    if (!outlived && backup.lastSeq > 0) await bus.log.setBeingRestored(false);
+    return { seq: outlived ? heldSeq : backup.lastSeq, outlived, held: heldIn(grants.values()) };
+  } finally {
+    await bus.close();
+  }
+}
+
+/** What root has written would be closed to the server's own user, who has the folder. */
+async function giveToOwner(dir: string, secretFile: string | undefined): Promise<void> {
+  const { uid, gid } = await stat(dir);
+  if (process.geteuid?.() !== 0 || uid === 0) return;
+  const inside = (await readdir(dir, { recursive: true })).map((name) => join(dir, name));
+  for (const path of [...inside, ...(secretFile ? [secretFile] : [])]) await lchown(path, uid, gid);
+}
+
+function explained(error: unknown): unknown {
+  const hint = 'Run the same command again: it goes on where it stopped.';
+  if (hasCode(error, 'interrupted')) return new QuorateError({ ...error.toJSON(), hint });
+  if (!(error instanceof BusError)) return error;
+  const message = `the event log cannot be put back (${error.message})`;
+  return new QuorateError({
+    code: 'log-unavailable',
+    message,
+    hint: `Check that JetStream is on and has room, and that these are a server's credentials. ${hint}`,
+  });
+}
+
+function restoredAsOf(at: string, held: string[]): Reason {
+  const [message, hint] = [
+    `the server knows nothing after ${at}`,
+    '"quorate doctor" names the clusters that have changed.',
+  ];
+  if (held.length === 0) return { code: 'restored-as-of', message, hint };
+  return {
+    code: 'restored-as-of',
+    message: `${message}, not even who was revoked, so access is held for ${someOf(held)}`,
+    hint: `Start the server, and use the new ${FILE_OF.operator} in its folder. ${READMIT_HINT} ${hint}`,
+  };
+}
+
+export async function restoreBackup(file: string, flags: RestoreFlags): Promise<void> {
+  const [path, dir] = [resolve(file), resolve(flags.dir)];
+  const backup = await openBackup(path, await readPassphrase(flags.passphraseFile));
+  const stack = new Stack(pino({ level: 'silent' }), interruption());
+  // A nats-server writes out its store as it stops, so the marker outlasts that.
+  const { seq, outlived, held } = await restore(stack, path, backup, dir, flags)
+    .catch((error) => Promise.reject(explained(error)))
+    .finally(() => Promise.all([stack.stop(), backup.close()]));
+  await giveToOwner(dir, flags.secretFile);
+  await rm(join(dir, MARKER));
+  await syncFolder(dir);
+
+  const warnings = outlived ? [] : [restoredAsOf(backup.at, held)];
+  printWarnings(warnings);
+  if (flags.json) printJson({ ok: true, dir, at: backup.at, seq, held, warnings });
+  else {
+    const log = seq > backup.lastSeq ? 'the newer log that the bus has' : `${entries(seq)} of its log`;
+    print(
+      inert(
+        `Restored the server into ${dir}, with ${log}. Start "quorate server" there, at its old address.`,
+      ),
+    );
+  }
+}

@@ -1,0 +1,145 @@
+import { realpath, stat } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
+import { type Bus, BusError } from '../../../shared/bus/bus.ts';
+import { tail } from '../../../shared/bus/tail.ts';
+import { QuorateError, UsageError } from '../../../shared/contracts/errors.ts';
+import { LIMITS } from '../../../shared/contracts/limits.ts';
+import { type Entry, readEntry } from '../../../shared/contracts/log.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { Secret } from '../../../shared/pki/secret.ts';
+import { secretTextOf } from '../../../shared/pki/secret-file.ts';
+import { systemClock } from '../../../shared/runtime/clock.ts';
+import { ifExists, readText } from '../../../shared/runtime/files.ts';
+import { systemRandom } from '../../../shared/runtime/random.ts';
+import { interruption } from '../../../shared/runtime/signals.ts';
+import { entries } from '../../../shared/runtime/words.ts';
+import { connectBus } from '../../../shared/sdk/connect.ts';
+import { localServers } from '../../../shared/sdk/local.ts';
+import type { BusChoice } from '../../../shared/sdk/locate.ts';
+import { inert, print, printJson, printWarnings } from '../../../shared/terminal/print.ts';
+import { busOfFolder } from './bus.ts';
+import { FILES, type Manifest, readPassphrase, writeBackup } from './contents.ts';
+import { labelOf } from './envelope.ts';
+import { refuseWhileRestoring } from './marker.ts';
+
+interface SaveFlags extends BusChoice {
+  dir?: string;
+  secretFile?: string;
+  passphraseFile?: string;
+  json?: boolean;
+}
+
+const UNENCRYPTED = {
+  code: 'backup-unencrypted',
+  message: "this file holds the server's secret in the clear: whoever reads it controls every cluster",
+  hint: 'Keep it as you would a private key, or save it with --passphrase-file.',
+};
+
+/** Room for the header that a restore sends with each entry. */
+const HEADER_BYTES = 256;
+
+async function localFolder(): Promise<string> {
+  const [only, ...others] = new Set((await localServers()).flatMap(({ secured }) => secured?.dir ?? []));
+  if (only !== undefined && others.length === 0) return only;
+  throw new UsageError(
+    only === undefined
+      ? 'no running server was found'
+      : `several servers run here: ${[only, ...others].join(', ')}`,
+    "Pass --dir with the server's folder. A backup is saved on its machine, since the secret never leaves by the bus.",
+  );
+}
+
+/** Where the backup goes: a link is followed, not replaced. */
+async function targetOf(file: string): Promise<string> {
+  if (file === '-') throw new UsageError('a backup is not written to stdout', 'Name a file.');
+  const path = (await ifExists(realpath(file))) ?? resolve(file);
+  if (!(await ifExists(stat(dirname(path))))?.isDirectory())
+    throw new UsageError(`there is no folder ${dirname(path)}`);
+  return path;
+}
+
+/** Cron goes on saving after a server was lost and a fresh one started, and must not replace the one good backup then. */
+async function checkTarget(path: string, { secret, lastSeq }: Manifest, encrypted: boolean): Promise<void> {
+  const existing = await ifExists(stat(path));
+  if (!existing || (existing.isFile() && existing.size === 0)) return;
+  const held = existing.isFile() ? await labelOf(path) : undefined;
+  const refuse = (what: string) =>
+    new QuorateError({
+      code: 'file-in-the-way',
+      message: `${path} ${what}`,
+      hint: 'Save under another name, or move that file away. It was not changed.',
+    });
+  if (!held) throw refuse('exists, and is not a backup');
+  if (held.secret !== new Secret(secret).id) throw refuse('is the backup of a server with another secret');
+  if (held.lastSeq > lastSeq)
+    throw refuse(`holds ${entries(held.lastSeq)} of the log, and this server only ${lastSeq}`);
+  if (held.encrypted && !encrypted) throw refuse('is encrypted, and no --passphrase-file was given');
+}
+
+/** Stands in for junk that would not go back in, or for a gap: what follows must keep its sequence. */
+const filler = (seq: number, subject = 'quorate.evt.gap'): Entry => ({ seq, subject, body: 'null' });
+
+const isAwkward = (entry: Entry): boolean =>
+  (entry.body === '' || Buffer.byteLength(entry.body) > LIMITS.eventBytes - HEADER_BYTES) &&
+  readEntry(entry).kind === 'junk';
+
+/** The log up to `lastSeq`, through a short outage if need be. */
+async function* entriesOf(bus: Bus, lastSeq: number, signal: AbortSignal): AsyncGenerator<Entry> {
+  const clock = systemClock;
+  let [seq, movedAt] = [0, clock.now()];
+  for await (const item of lastSeq > 0 ? tail(bus, { clock, random: systemRandom, signal }) : []) {
+    if (item.kind === 'outage' && clock.now() - movedAt > TIMING.commandPatienceMs) throw item.error;
+    if (item.kind === 'rewound' || (item.kind === 'opened' && item.lastSeq < lastSeq))
+      throw new BusError('it lost entries meanwhile');
+    if (item.kind !== 'entries') continue;
+    for (const entry of item.entries) {
+      while (++seq < entry.seq && seq <= lastSeq) yield filler(seq);
+      if (seq <= lastSeq) yield isAwkward(entry) ? filler(seq, entry.subject) : entry;
+      if (seq >= lastSeq) return;
+    }
+    movedAt = clock.now();
+  }
+  signal.throwIfAborted();
+}
+
+async function filesIn(dir: string): Promise<Manifest['files']> {
+  return Object.fromEntries(
+    await Promise.all(FILES.map(async (name) => [name, await readText(join(dir, name))])),
+  );
+}
+
+export async function saveBackup(file: string, flags: SaveFlags): Promise<void> {
+  const signal = interruption();
+  const path = await targetOf(file);
+  const passphrase = await readPassphrase(flags.passphraseFile);
+  const dir = flags.dir ? resolve(flags.dir) : await localFolder();
+  await refuseWhileRestoring(dir);
+  const secret = await secretTextOf(dir, flags.secretFile);
+  if (secret === undefined)
+    throw new UsageError(`no server has used ${dir}`, 'Pass the --dir of "quorate server".');
+
+  const bus = await connectBus({ ...(await busOfFolder(dir, flags)), signal });
+  try {
+    const lastSeq = await bus.log.lastSeq();
+    const at = new Date().toISOString();
+    const manifest = { at, lastSeq, secret, files: await filesIn(dir) };
+    await checkTarget(path, manifest, passphrase !== undefined);
+    await writeBackup(path, manifest, entriesOf(bus, lastSeq, signal), passphrase);
+    const warnings = passphrase === undefined ? [UNENCRYPTED] : [];
+    printWarnings(warnings);
+    if (flags.json)
+      printJson({ ok: true, file: path, at, seq: lastSeq, encrypted: passphrase !== undefined, warnings });
+    else print(inert(`Saved the server in ${dir}, with ${entries(lastSeq)} of its log, to ${path}`));
+  } catch (error) {
+    if (!(error instanceof BusError)) throw error;
+    throw new QuorateError(
+      error.refusal ?? {
+        code: 'unreachable',
+        message: `the event log cannot be read (${error.message})`,
+        hint: 'Check that "quorate server" runs. No backup was written or replaced.',
+      },
+    );
+  } finally {
+    await bus.close();
+  }
+}

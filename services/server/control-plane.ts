@@ -1,0 +1,133 @@
+import type { NatsBus } from '../../shared/bus/nats/bus.ts';
+import type { WriteGuard } from '../../shared/bus/nats/log.ts';
+import type { Destination } from '../../shared/bus/nats/login.ts';
+import { OWN_BUS } from '../../shared/bus/nats/server-info.ts';
+import { messageOf } from '../../shared/contracts/errors.ts';
+import type { Listen } from '../../shared/contracts/listen.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import type { Secret } from '../../shared/pki/secret.ts';
+import { signerOf } from '../../shared/pki/signer.ts';
+import { sleep, systemClock } from '../../shared/runtime/clock.ts';
+import { isDiskFull, makeFolder } from '../../shared/runtime/files.ts';
+import { lockFolder } from '../../shared/runtime/lock.ts';
+import type { Service } from '../../shared/runtime/runtime.ts';
+import { advertise, type LocalServer } from '../../shared/sdk/local.ts';
+import { ServiceGroup } from '../../shared/service/service-group.ts';
+import { refuseAccessRequests } from '../access/requests.ts';
+import { type OwnBus, startNatsServer, stopOrphanedNatsServer } from '../bus/nats-server.ts';
+import { startController } from '../controller/controller.ts';
+import { FileStore } from '../controller/snapshots/stores/files.ts';
+import { startProjector } from '../projector/projector.ts';
+import { CheckpointFile } from './checkpoint-file.ts';
+import { diskFull, looksFull, refusesWrites } from './disk.ts';
+import { type HttpChoice, type Served, serveHttp } from './http.ts';
+import { StorageMonitor } from './storage-monitor.ts';
+
+/** The services of a control plane: nats-server, the controller, the projector and the monitor of their disk. */
+export class Stack extends ServiceGroup {
+  #guard: WriteGuard | undefined;
+
+  override openBus(find: () => Promise<Destination>, name: string, replicas?: number): NatsBus {
+    const bus = super.openBus(find, name, replicas);
+    if (this.#guard) bus.log.guard = this.#guard;
+    return bus;
+  }
+
+  /** Watches the disk under `dir`, and guards the appends of every bus that is opened afterwards. */
+  async watchStorage(dir: string, locate: () => Promise<Destination>, own?: OwnBus): Promise<void> {
+    const bus = this.openBus(locate, 'storage');
+    const storage = { dir, own, looksFull: () => looksFull(dir), refusesWrites: () => refusesWrites(dir) };
+    const monitor = await this.start(
+      { service: 'storage' },
+      (runtime) => new StorageMonitor(bus, storage, runtime),
+    );
+    this.#guard = (write) => monitor.guard(write);
+  }
+
+  /** Repeats a step of the start for as long as it fails on a full disk, and says so once. */
+  whenRoom<T>(dir: string, step: () => Promise<T>): Promise<T> {
+    return step().catch((error) => {
+      if (!isDiskFull(error)) throw error;
+      const { code, message, hint } = diskFull(dir, `it waits to start (${messageOf(error)})`);
+      this.logger.error({ code, hint }, message);
+      return this.#untilRoom(step);
+    });
+  }
+
+  async #untilRoom<T>(step: () => Promise<T>): Promise<T> {
+    for (;;) {
+      await sleep(systemClock, TIMING.sweepMs, this.ending);
+      this.ending.throwIfAborted();
+      try {
+        return await step();
+      } catch (error) {
+        if (!isDiskFull(error)) throw error;
+      }
+    }
+  }
+
+  async claim(dir: string): Promise<void> {
+    await makeFolder(dir);
+    this.onStop(await lockFolder(dir));
+    await stopOrphanedNatsServer(dir);
+  }
+
+  /** With no `guard`, the bus is open to whoever reaches it. */
+  async startBus(binary: string, dir: string, listen: Listen, guard = ''): Promise<OwnBus> {
+    const named = (text: string) => `server_name: ${OWN_BUS}\n${text}`;
+    const bus = await this.start({ service: 'bus' }, (runtime) =>
+      startNatsServer(binary, dir, listen, named(guard), runtime),
+    );
+    return { ...bus, reconfigure: (next) => bus.reconfigure(named(next)) };
+  }
+
+  /** Its HTTP answers at once, if only to say that it is not ready. */
+  async startProjector(
+    dir: string,
+    locate: () => Promise<Destination>,
+    http: HttpChoice | undefined,
+  ): Promise<Service & { served: Served | undefined }> {
+    const bus = this.openBus(locate, 'projector');
+    const projector = await this.start({ service: 'projector' }, async (runtime) =>
+      startProjector(bus, runtime, await CheckpointFile.of(dir, 'projector')),
+    );
+    const served =
+      http &&
+      (await this.start({ service: 'http' }, (runtime) => serveHttp(projector, http, runtime, { dir, bus })));
+    return { ...projector, served };
+  }
+
+  async startController(
+    dir: string,
+    locate: () => Promise<Destination>,
+    secret: Secret,
+    snapshots: { dir: string; hook?: string | undefined },
+    replicas?: number,
+  ): Promise<Service> {
+    const bus = this.openBus(locate, 'controller', replicas);
+    return this.start({ service: 'controller' }, async (runtime) =>
+      startController(bus, runtime, signerOf(secret), new FileStore(snapshots, runtime), {
+        checkpoints: await CheckpointFile.of(dir, 'controller'),
+      }),
+    );
+  }
+
+  /** For a bus that does not use Quorate's accounts. */
+  refuseGrants(locate: () => Promise<Destination>): void {
+    this.onStop(refuseAccessRequests(this.openBus(locate, 'access')));
+  }
+
+  /** Lets this user's clients find the bus. */
+  async advertise(url: string, secured?: LocalServer['secured']): Promise<void> {
+    const attempt = async () => void this.onStop(await advertise(url, secured));
+    try {
+      await attempt();
+    } catch (error) {
+      // A service's user often has no home to write to.
+      const flag = secured ? '--credentials' : '--nats';
+      const until = isDiskFull(error) ? ' until the disk has room' : '';
+      this.logger.warn(`clients on this machine will need ${flag}${until}: ${messageOf(error)}`);
+      if (isDiskFull(error)) void this.#untilRoom(attempt).catch(Boolean);
+    }
+  }
+}

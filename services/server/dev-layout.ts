@@ -1,0 +1,55 @@
+import { join } from 'node:path';
+import { z } from 'zod';
+import { Port, PortRange } from '../../shared/contracts/address.ts';
+import { QuorateError } from '../../shared/contracts/errors.ts';
+import { DEFAULT_LISTEN } from '../../shared/contracts/listen.ts';
+import { readJson, writeJson } from '../../shared/runtime/files.ts';
+import { bindError } from '../../shared/runtime/network.ts';
+
+export const LOOPBACK = DEFAULT_LISTEN.address;
+
+const DEFAULT_HOSTS = 3;
+const FIRST_MEMBER_PORT = 2379;
+/** Room for five clusters on each host. */
+const PORTS_PER_HOST = 10;
+const BLOCKS_TRIED = 500;
+
+const DevLayout = z.object({
+  v: z.literal(1),
+  natsPort: Port,
+  hosts: z.array(z.object({ name: z.string(), ports: PortRange })),
+});
+type DevLayout = z.infer<typeof DevLayout>;
+
+/** The first run of `size` free ports at or after `from`. */
+async function freeBlock(from: number, size: number): Promise<PortRange> {
+  for (let first = from; first < from + size * BLOCKS_TRIED; first += size) {
+    const errors = await Promise.all(
+      Array.from({ length: size }, (_, offset) => bindError(LOOPBACK, first + offset)),
+    );
+    if (errors.every((error) => error === undefined)) return { first, last: first + size - 1 };
+  }
+  throw new QuorateError({
+    code: 'port-busy',
+    message: `found no ${size} free ports from ${from} on`,
+    hint: 'Stop some of the programs that hold them.',
+  });
+}
+
+/** The ports of a dev folder. Members keep theirs from run to run, since etcd has them in its member list. */
+export async function layOut(dir: string, hostCount: number | undefined): Promise<DevLayout> {
+  const path = join(dir, 'dev.json');
+  const known = await readJson(path, DevLayout);
+  const hosts = [...(known?.hosts ?? [])];
+  while (hosts.length < (hostCount ?? (known ? 0 : DEFAULT_HOSTS))) {
+    const from = (hosts.at(-1)?.ports.last ?? FIRST_MEMBER_PORT - 1) + 1;
+    hosts.push({
+      name: String.fromCharCode(97 + hosts.length),
+      ports: await freeBlock(from, PORTS_PER_HOST),
+    });
+  }
+  const natsPort = (await freeBlock(known?.natsPort ?? DEFAULT_LISTEN.port, 1)).first;
+  const layout: DevLayout = { v: 1, natsPort, hosts };
+  await writeJson(path, layout);
+  return layout;
+}

@@ -1,0 +1,183 @@
+import { join, resolve } from 'node:path';
+import { Etcd3 } from 'etcd3';
+import { provide } from '../../shared/binaries/index.ts';
+import { NatsBus } from '../../shared/bus/nats/bus.ts';
+import { hasCode } from '../../shared/contracts/errors.ts';
+import type { ClusterView, MemberView } from '../../shared/contracts/views.ts';
+import { secretOf } from '../../shared/pki/secret-file.ts';
+import { abortable } from '../../shared/runtime/abort.ts';
+import { makeFolder } from '../../shared/runtime/files.ts';
+import { interruption } from '../../shared/runtime/signals.ts';
+import { Quorate } from '../../shared/sdk/client.ts';
+import type { EtcdOptions } from '../../shared/sdk/etcd.ts';
+import { stateFolder } from '../../shared/sdk/local.ts';
+import { createLogger } from '../../shared/service/logger.ts';
+import { follow } from '../../shared/terminal/follow.ts';
+import {
+  colorsFor,
+  print,
+  printAside,
+  printJson,
+  printWarnings,
+  shellQuote,
+  table,
+} from '../../shared/terminal/print.ts';
+import { runAgent } from '../agent/host/run.ts';
+import { Stack } from './control-plane.ts';
+import { LOOPBACK, layOut } from './dev-layout.ts';
+import type { HttpFlags } from './http.ts';
+import { chooseHttp } from './http.ts';
+
+const CLUSTER = 'demo';
+const KEY = 'quorate/hello';
+/** Three members on loopback take a second. After this long, say what is in the way. */
+const PATIENCE_MS = 60_000;
+/** How long a member that is held back is waited for. One that is merely slow gets all the patience. */
+const STRAGGLER_MS = 5000;
+
+/** The certificate with which the key is written is not used again. */
+const HELLO_TTL_MS = 5 * 60_000;
+
+interface Flags extends HttpFlags {
+  hosts?: number;
+  dir?: string;
+  once?: boolean;
+  json?: boolean;
+}
+
+const isHeldBack = ({ drained, stage }: MemberView): boolean =>
+  drained || ['pending', 'blocked', 'failed'].includes(stage);
+
+/** Forms the cluster, unless an earlier run did: its user may have changed it since. */
+async function bringUp(quorate: Quorate, hosts: string[], signal: AbortSignal): Promise<ClusterView> {
+  if (!(await quorate.clusters({ signal })).some(({ name }) => name === CLUSTER)) {
+    // Founders must have registered, or a majority would start alone and the rest join one by one.
+    for await (const views of quorate.watchHosts({ signal })) {
+      if (hosts.every((host) => views.some(({ name, online }) => name === host && online))) break;
+    }
+    await follow(
+      await quorate.send(CLUSTER, 'form', { hosts, by: 'quorate dev' }, { signal }),
+      PATIENCE_MS,
+      signal,
+    );
+  }
+  for (let waitedMs = STRAGGLER_MS; ; waitedMs += STRAGGLER_MS) {
+    try {
+      return await quorate.wait(CLUSTER, ['healthy'], { signal, timeoutMs: STRAGGLER_MS });
+    } catch (error) {
+      if (!hasCode(error, 'timeout')) throw error;
+    }
+    const { members } = await quorate.cluster(CLUSTER, { signal });
+    if (waitedMs < PATIENCE_MS && !members.some(isHeldBack)) continue;
+    printWarnings(members.flatMap(({ reason }) => reason ?? []));
+    return quorate.wait(CLUSTER, ['available'], { signal, timeoutMs: PATIENCE_MS });
+  }
+}
+
+async function writeAndRead(
+  { members }: ClusterView,
+  options: EtcdOptions,
+): Promise<{ previous: string | null; value: string | null }> {
+  const isUp = (url: string) => members.some(({ health, clientUrl }) => health === 'up' && clientUrl === url);
+  const etcd = new Etcd3({ ...options, hosts: options.hosts.filter(isUp) });
+  try {
+    const previous = await etcd.get(KEY).string();
+    await etcd.put(KEY).value(`written at ${new Date().toISOString()}`);
+    return { previous, value: await etcd.get(KEY).string() };
+  } finally {
+    etcd.close();
+  }
+}
+
+function suggestions(etcdctl: string): string[] {
+  // Under `npm start` there is no quorate on the user's PATH.
+  const quorate = process.env.npm_lifecycle_event ? 'npx quorate' : 'quorate';
+  return table([
+    [`  ${quorate} status ${CLUSTER}`, '# its health and its members'],
+    [`  ${quorate} events ${CLUSTER}`, '# how it came to be'],
+    [`  ${quorate} form second --hosts a`, '# another cluster'],
+  ]).concat(`  eval "$(${quorate} env ${CLUSTER})"; ${shellQuote(etcdctl)} get ${KEY}`);
+}
+
+export async function runDev(flags: Flags): Promise<void> {
+  // A closed terminal must not leave the members running either.
+  const interrupted = interruption('SIGHUP');
+  const dir = resolve(flags.dir ?? join(stateFolder(), 'dev'));
+  // A run that ends at once would print the address of a page that is gone.
+  const http = await chooseHttp(flags.once ? { http: 'off', ...flags } : flags);
+  const programs = await provide(['etcd', 'etcdctl', 'nats-server'], {
+    onProgress: printAside,
+    signal: interrupted,
+  });
+  await makeFolder(dir);
+  const log = join(dir, 'quorate.log');
+
+  await new Stack(createLogger({ file: log }), interrupted).run(async (stack) => {
+    const signal = stack.ending;
+    await stack.claim(dir);
+    const { natsPort, hosts } = await layOut(dir, flags.hosts);
+    const bus = await stack.startBus(programs['nats-server'], dir, {
+      address: LOOPBACK,
+      port: natsPort,
+    });
+    const nats = bus.url;
+    const locate = async () => ({ url: nats });
+    await stack.watchStorage(dir, locate, bus);
+    const controller = await stack.startController(dir, locate, await secretOf(dir), {
+      dir: join(dir, 'snapshots'),
+    });
+    const { ready, served } = await stack.startProjector(dir, locate, http);
+    await stack.unlessEnded(Promise.all([controller.ready, ready]));
+    stack.refuseGrants(locate);
+    await stack.advertise(nats);
+    printAside(
+      `The control plane is on ${nats}, open to every user of this machine. Its files are in ${dir}`,
+    );
+
+    const agents = hosts.map(({ name: host, ports }) => {
+      const folder = join(dir, 'hosts', host);
+      const options = {
+        host,
+        dir: folder,
+        etcdDir: join(folder, 'etcd'),
+        address: LOOPBACK,
+        ports,
+        etcdBins: [programs.etcd],
+      };
+      return { options, bus: stack.openBus(locate, `agent ${host}`) };
+    });
+    await stack.startAll(
+      agents.map(({ options, bus }) => [
+        { service: 'agent', host: options.host },
+        (runtime) => runAgent(options, bus, runtime, 'stop-members'),
+      ]),
+    );
+
+    const quorate = new Quorate(await NatsBus.connect({ locate, name: 'quorate dev' }));
+    const founders = hosts.slice(0, 3).map(({ name }) => name);
+    const [view, options] = await bringUp(quorate, founders, signal)
+      .then(async (up) => [up, await quorate.etcdOptions(CLUSTER, { signal, ttlMs: HELLO_TTL_MS })] as const)
+      .finally(() => quorate.close());
+    const { previous, value } = await abortable(writeAndRead(view, options), signal);
+    if (flags.json)
+      printJson({ nats, dashboard: served?.url ?? null, dir, key: KEY, value, previous, cluster: view });
+    else {
+      print(view.summary, `Endpoints: ${view.endpoints.join(',')}`);
+      print(
+        `Wrote ${KEY} and read it back: ${JSON.stringify(value)}${previous === null ? '' : ` (it held ${JSON.stringify(previous)})`}`,
+      );
+      if (served) print(`Dashboard: ${served.url}`);
+    }
+    if (served?.detour) printAside(`(${served.detour})`);
+    if (flags.once) return;
+    const { bold } = colorsFor(process.stderr);
+    printAside(
+      '',
+      bold('To try in another terminal:'),
+      ...suggestions(programs.etcdctl),
+      '',
+      'Ctrl-C stops everything. The next start finds the same cluster and data.',
+    );
+    await stack.ended();
+  });
+}

@@ -1,0 +1,101 @@
+import type { Bus } from '../../shared/bus/bus.ts';
+import { hostPort, isWildcard } from '../../shared/contracts/address.ts';
+import { errnoOf, messageOf, QuorateError, UsageError } from '../../shared/contracts/errors.ts';
+import { DEFAULT_HTTP, type Listen } from '../../shared/contracts/listen.ts';
+import { readText } from '../../shared/runtime/files.ts';
+import type { Runtime } from '../../shared/runtime/runtime.ts';
+import { loadDashboard } from '../projector/dashboard/assets.ts';
+import { isLoopback } from '../projector/http/guard.ts';
+import { startHttp } from '../projector/http/server.ts';
+import { TOKEN } from '../projector/http/token.ts';
+import type { Projection } from '../projector/projector.ts';
+
+const MAKE_ONE = 'Make one with "openssl rand -hex 32 > FILE", and pass --http-token-file FILE.';
+
+export interface HttpChoice extends Listen {
+  /** Nobody asked for this port, so another will do. */
+  byDefault: boolean;
+  token: string | undefined;
+}
+
+export interface Served {
+  /** For a browser on this machine. */
+  url: string;
+  /** Set if that is not where it was expected. */
+  detour: string | undefined;
+  stopped: Promise<unknown>;
+}
+
+async function readTokenFile(file: string): Promise<string> {
+  const text = await readText(file).catch((error) => {
+    throw new UsageError(`--http-token-file ${file} cannot be read: ${messageOf(error)}`, MAKE_ONE);
+  });
+  if (text === undefined) throw new UsageError(`--http-token-file ${file} does not exist`, MAKE_ONE);
+  return text;
+}
+
+/** Undefined if no HTTP is to be served. */
+export async function chooseHttp({ http, httpTokenFile: file }: HttpFlags): Promise<HttpChoice | undefined> {
+  const inherited = process.env.QUORATE_HTTP_TOKEN || undefined;
+  // The programs that a server runs have no business with it.
+  delete process.env.QUORATE_HTTP_TOKEN;
+  if (http === 'off') return undefined;
+  const token = (file === undefined ? inherited : await readTokenFile(file))?.trim();
+  if (token !== undefined && !TOKEN.test(token)) {
+    throw new UsageError(
+      `${file ?? 'QUORATE_HTTP_TOKEN'} does not hold a token: one line of 16 to 512 ASCII characters, with no spaces`,
+      MAKE_ONE,
+    );
+  }
+  const { address, port } = http ?? DEFAULT_HTTP;
+  if (token === undefined && !isLoopback(address)) {
+    throw new UsageError(
+      `--http ${hostPort(address, port)} can be reached from other machines, so it needs a token`,
+      MAKE_ONE,
+    );
+  }
+  return { address: address === 'localhost' ? DEFAULT_HTTP.address : address, port, token, byDefault: !http };
+}
+
+function explain(error: unknown, { address, port }: Listen): unknown {
+  const cannot = `cannot serve HTTP on ${hostPort(address, port)}`;
+  const hint = 'Give --http another address, or "off".';
+  const errno = errnoOf(error);
+  if (errno === 'EADDRINUSE')
+    return new QuorateError({ code: 'port-busy', message: `${cannot}: another program listens there`, hint });
+  if (!errno?.startsWith('E')) return error;
+  const why = {
+    EADDRNOTAVAIL: 'that is no address of this machine',
+    EACCES: 'this user may not listen on that port',
+  }[errno];
+  return new QuorateError({ code: 'cannot-listen', message: `${cannot}: ${why ?? messageOf(error)}`, hint });
+}
+
+export async function serveHttp(
+  projection: Projection,
+  choice: HttpChoice,
+  runtime: Runtime,
+  server?: { dir: string; bus: Bus },
+): Promise<Served> {
+  const { address, byDefault, token } = choice;
+  const options = { ...server, address, token, assets: await loadDashboard() };
+  const { port, stopped } = await startHttp(projection, { ...options, port: choice.port }, runtime).catch(
+    (error) => {
+      if (!byDefault || errnoOf(error) !== 'EADDRINUSE') throw explain(error, choice);
+      return startHttp(projection, { ...options, port: 0 }, runtime);
+    },
+  );
+  return {
+    url: `http://${hostPort(isWildcard(address) ? DEFAULT_HTTP.address : address, port)}`,
+    detour:
+      port === choice.port
+        ? undefined
+        : `port ${choice.port} is busy, so HTTP is on ${port} this time; --http names a port to keep`,
+    stopped,
+  };
+}
+
+export interface HttpFlags {
+  http?: Listen | 'off' | undefined;
+  httpTokenFile?: string | undefined;
+}

@@ -1,0 +1,192 @@
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { provide } from '../../shared/binaries/index.ts';
+import { canRun } from '../../shared/binaries/locate.ts';
+import { type Destination, withoutSecrets } from '../../shared/bus/nats/login.ts';
+import type { Credentials, Grant } from '../../shared/contracts/access.ts';
+import { isWildcard } from '../../shared/contracts/address.ts';
+import { UsageError } from '../../shared/contracts/errors.ts';
+import { DEFAULT_LISTEN, type Listen } from '../../shared/contracts/listen.ts';
+import type { Secret } from '../../shared/pki/secret.ts';
+import { secretOf } from '../../shared/pki/secret-file.ts';
+import { interruption } from '../../shared/runtime/signals.ts';
+import { updateJson } from '../../shared/runtime/update-file.ts';
+import { type BusChoice, FILE_OF, locateBus } from '../../shared/sdk/locate.ts';
+import { createLogger } from '../../shared/service/logger.ts';
+import { type RegistrarOptions, startRegistrar } from '../access/access-service.ts';
+import { accountsConfig, credentialsOf, serverLogin } from '../access/bus/accounts.ts';
+import { identifyBus } from '../access/bus/identity.ts';
+import { keepNode, type NodeFolder, nodeFolderOf } from '../access/bus/node-folder.ts';
+import { reconfigureChecked } from '../access/bus/reconfigure.ts';
+import { inOrder, readGrants } from '../access/folder.ts';
+import { openGateway } from '../access/gateway.ts';
+import type { OwnBus } from '../bus/nats-server.ts';
+import { raiseReplicas } from '../bus/replicas.ts';
+import { refuseWhileRestoring } from './backup/marker.ts';
+import { Stack } from './control-plane.ts';
+import type { HttpFlags } from './http.ts';
+import { chooseHttp } from './http.ts';
+
+interface Flags extends BusChoice, HttpFlags {
+  dir: string;
+  listen?: Listen;
+  advertise?: string[];
+  natsBin?: string;
+  secretFile?: string;
+  snapshotDir?: string;
+  snapshotHook?: string;
+  only?: 'controller' | 'projector';
+  replicas?: string;
+  json?: boolean;
+}
+
+/** A bus, as the control plane finds it. It has `access` if it uses Quorate's accounts. */
+interface Footing {
+  locate: () => Promise<Destination>;
+  secret: Secret;
+  own?: OwnBus;
+  access?: Pick<RegistrarOptions, 'site' | 'grants' | 'enforcer' | 'createsLog'> & {
+    node?: NodeFolder | undefined;
+  };
+}
+
+async function startOwnBus(
+  stack: Stack,
+  dir: string,
+  flags: Flags,
+  onProgress: (line: string) => void,
+): Promise<Footing> {
+  const listen = flags.listen ?? DEFAULT_LISTEN;
+  await stack.whenRoom(dir, () => stack.claim(dir));
+  const secret = await stack.whenRoom(dir, () => secretOf(dir, flags.secretFile));
+  const binary =
+    flags.natsBin ?? (await provide(['nats-server'], { onProgress, signal: stack.ending }))['nats-server'];
+  const grants = await readGrants(dir);
+  const { site, tlsConfig } = await stack.whenRoom(dir, () =>
+    identifyBus(dir, secret, listen, flags.advertise ?? []),
+  );
+  const guard = (granted: Grant[]) => `${tlsConfig}${accountsConfig(secret, granted)}`;
+  const bus = await stack.whenRoom(dir, () => stack.startBus(binary, dir, listen, guard(inOrder(grants))));
+  const { url } = bus;
+  const enforcer = async (granted: Grant[]) => {
+    const operator = granted.find(({ role, revoked }) => role === 'operator' && !revoked);
+    const caller = operator && { url, credentials: credentialsOf(secret, operator, site) };
+    await reconfigureChecked(bus, guard(granted), caller);
+    return [];
+  };
+  const credentials: Credentials = { v: 1, role: 'server', managed: true, ...serverLogin(secret), ...site };
+  await stack.whenRoom(dir, () => updateJson(join(dir, FILE_OF.server), credentials));
+  return {
+    locate: async () => ({ url, credentials }),
+    secret,
+    own: bus,
+    access: { site, grants, enforcer, createsLog: true },
+  };
+}
+
+async function joinBus(dir: string, flags: Flags): Promise<Footing> {
+  const locate = await locateBus(flags, 'server');
+  const { url, credentials, file } = await locate();
+  if (credentials?.role === undefined) return { locate, secret: await secretOf(dir, flags.secretFile) };
+  if (credentials.role !== 'server') {
+    throw new UsageError(
+      `${file} is for the ${credentials.role} ${credentials.name}, not for a server`,
+      `A server needs ${FILE_OF.server}, from the first server's --dir. To have it run a bus of its own, unset QUORATE_CREDENTIALS or pass --listen.`,
+    );
+  }
+  const secret = await secretOf(
+    dir,
+    flags.secretFile,
+    (it) => serverLogin(it).password === credentials.password,
+  );
+  const site = { urls: credentials.urls ?? withoutSecrets(url).split(','), ca: credentials.ca };
+  const enforcer = credentials.managed ? 'another server' : 'a person';
+  const node = credentials.managed ? undefined : await nodeFolderOf(dir);
+  return { locate, secret, access: { site, grants: await readGrants(dir), enforcer, node } };
+}
+
+async function startAccess(
+  stack: Stack,
+  dir: string,
+  { locate, secret, access }: Required<Omit<Footing, 'own'>>,
+) {
+  const bus = stack.openBus(locate, 'access');
+  return stack.start({ service: 'access' }, (runtime) => {
+    const closeGateway = openGateway(bus, runtime);
+    const keeper = access.node && keepNode(bus, access.node, secret, runtime);
+    const enforcer = keeper?.enforcer ?? access.enforcer;
+    const { grants, ready, stopped } = startRegistrar(bus, { dir, secret, ...access, enforcer }, runtime);
+    stack.screenCallers(grants);
+    return { ready, stopped: Promise.all([stopped, keeper?.stopped]).finally(closeGateway) };
+  });
+}
+
+export async function runServer(flags: Flags): Promise<void> {
+  const joins = Boolean(flags.nats || flags.credentials);
+  if (joins && (flags.listen || flags.advertise))
+    throw new UsageError(
+      `--${flags.listen ? 'listen' : 'advertise'} is for the server's own bus, and --${flags.nats ? 'nats' : 'credentials'} names another`,
+      'Pass one of the two.',
+    );
+  const replicas = flags.replicas === undefined ? undefined : Number(flags.replicas);
+  if (!joins && replicas !== undefined && replicas > 1)
+    throw new UsageError(
+      `--replicas ${replicas} needs a NATS cluster, and the server's own bus is one node`,
+      'Name one with --credentials or --nats: see "Three servers" in docs/deployment.md.',
+    );
+  const wildcard = flags.advertise?.find(isWildcard);
+  if (wildcard)
+    throw new UsageError(
+      `nobody can dial ${wildcard}`,
+      'Give --advertise a name or address that hosts can reach.',
+    );
+  if (flags.only === 'controller' && typeof flags.http === 'object')
+    throw new UsageError('HTTP comes from a projector, and --only controller runs none', 'Leave out --http.');
+  const http = await chooseHttp(flags.only === 'controller' ? { http: 'off' } : flags);
+  const logger = createLogger(flags);
+  const dir = resolve(flags.dir);
+  const snapshots = { dir: resolve(flags.snapshotDir ?? join(dir, 'snapshots')), hook: flags.snapshotHook };
+  await refuseWhileRestoring(dir);
+  // It may yet be installed or mounted, and the clusters need their server meanwhile.
+  if (snapshots.hook && !(await canRun(snapshots.hook)))
+    logger.warn(
+      `the hook ${snapshots.hook} is missing or not executable, and gets no snapshot until it runs`,
+    );
+
+  await new Stack(logger, interruption()).run(async (stack) => {
+    const { locate, secret, access, own } = joins
+      ? await stack.whenRoom(dir, () => joinBus(dir, flags))
+      : await startOwnBus(stack, dir, flags, (line) => logger.info(line));
+    const url = withoutSecrets((await locate()).url);
+    if (access) stack.screenCallers(access.grants);
+    await stack.watchStorage(dir, locate, own);
+    const projector = flags.only === 'controller' ? undefined : await stack.startProjector(dir, locate, http);
+    const served = projector?.served;
+    if (served?.detour) logger.warn(served.detour);
+    if (served) logger.info({ http: served.url }, `the dashboard is on ${served.url}`);
+    if (joins) {
+      const bus = stack.openBus(locate, 'log', replicas);
+      const raising = await stack.start({ service: 'log' }, (runtime) =>
+        raiseReplicas(bus, replicas, runtime),
+      );
+      await stack.unlessEnded(raising.ready);
+    }
+    const registrar = access && (await startAccess(stack, dir, { locate, secret, access }));
+    // Its own bus has started with the folder's list of grants, which may lack a revocation that the log has.
+    if (own && registrar) await stack.unlessEnded(registrar.ready);
+    const controller =
+      flags.only === 'projector'
+        ? undefined
+        : await stack.startController(dir, locate, secret, snapshots, replicas);
+    await stack.unlessEnded(Promise.all([controller?.ready, projector?.ready]));
+    if (registrar) await stack.unlessEnded(registrar.ready);
+    else stack.refuseGrants(locate);
+    // The folder of a server that has joined another's bus lacks the control plane's file.
+    const keepsFiles = access && access.enforcer !== 'another server';
+    await stack.advertise(url, keepsFiles ? { dir, urls: access.site.urls ?? [] } : undefined);
+    if (keepsFiles && existsSync(join(dir, FILE_OF.operator)))
+      logger.info(`the bus asks for credentials; the operator's are in ${join(dir, FILE_OF.operator)}`);
+    logger.info({ nats: url }, `ready on ${url}`);
+    await stack.ended();
+  });
+}

@@ -1,0 +1,203 @@
+import { type Bus, BusError } from '../../shared/bus/bus.ts';
+import { isOutOfRoom, isTimeout, jetStreamCodeOf } from '../../shared/bus/nats/errors.ts';
+import { NO_SUCH_STREAM } from '../../shared/bus/nats/log.ts';
+import { messageOf, type Reason } from '../../shared/contracts/errors.ts';
+import { TIMING } from '../../shared/contracts/timing.ts';
+import { sleep } from '../../shared/runtime/clock.ts';
+import type { Runtime } from '../../shared/runtime/runtime.ts';
+import { type FaultNotice, SERVER_FAULTS, ServerFaults } from '../../shared/state/server-faults.ts';
+import type { OwnBus } from '../bus/nats-server.ts';
+import { diskFull } from './disk.ts';
+
+/** Appends must go unanswered for this long before that counts as a fault: one timeout may be a busy moment. */
+const UNANSWERED_MS = 2 * TIMING.requestTimeoutMs;
+/** Only an append shows that another's NATS server stores again, and an idle fleet makes none. So the fault lapses. */
+const REMEMBERED_MS = 5 * 60_000;
+/** How many reads in a row must time out before nats-server is restarted. With no full disk, it may be merely busy. */
+const HUNG_READS = { afterFullDisk: 2, otherwise: 15 };
+
+const CONSEQUENCES = {
+  withLog: 'the event log takes no events: no command is accepted, and nothing is repaired',
+  withoutLog: 'that server cannot store snapshots, checkpoints or changes of access',
+};
+
+const outOfRoom = (complaint: string): Reason => ({
+  code: 'server-disk-full',
+  message: `the NATS server that holds the event log has no room, and refused the last event (${complaint})`,
+  hint: 'Free room in its store_dir, and set max_file_store in its jetstream block: by default that is fixed at each start, to a part of what was free.',
+});
+
+const UNANSWERED: Reason = {
+  code: 'log-unwritable',
+  message: 'the event log can be read, but the last events that were sent to it were not acknowledged',
+  hint: "Read nats-server's log, and check its disk. After a failed write, nats-server 2.14 and later store nothing until they are restarted.",
+};
+
+export interface Storage {
+  dir: string;
+  looksFull(): Promise<boolean>;
+  refusesWrites(): Promise<boolean>;
+  /** The nats-server whose store is under `dir`, if this server runs one. */
+  own?: Pick<OwnBus, 'hasStoppedStoring' | 'restart' | 'sync'> | undefined;
+}
+
+/** Appends that have failed, with none that succeeded since. */
+interface Failing {
+  firstAt: number;
+  lastAt: number;
+  refusal?: Reason | undefined;
+  /** Where the log ended when it was first read after that. */
+  lastSeq?: number;
+}
+
+/**
+ * Watches whether a server can store, and tells the others. After one failed write, nats-server 2.9 hangs, and 2.14 and
+ * later store nothing more. So no append is sent while the disk is full, and a nats-server that was hit anyway is restarted.
+ */
+export class StorageMonitor {
+  readonly stopped: Promise<void>;
+  readonly #bus: Bus;
+  readonly #storage: Storage;
+  readonly #runtime: Runtime;
+  readonly #id: string;
+  readonly #heard = new ServerFaults();
+  #full = false;
+  #failing: Failing | undefined;
+  #hungReads = 0;
+  #announced: Reason[] = [];
+
+  constructor(bus: Bus, storage: Storage, runtime: Runtime) {
+    this.#bus = bus;
+    this.#storage = storage;
+    this.#runtime = runtime;
+    this.#id = runtime.random.id();
+    this.stopped = this.#run();
+  }
+
+  /** Sends a write to the log unless its disk is full, and resolves once that is on disk. */
+  async guard<T>(write: () => Promise<T>): Promise<T> {
+    const { own } = this.#storage;
+    if (own && !this.#full && (await this.#ask('looksFull'))) this.#setFull(true);
+    const refusal = own && this.#full ? this.#diskFull : this.#heard.blocking(this.#runtime.clock.now());
+    if (refusal) throw new BusError(refusal.message, { refusal });
+    const result = await write().catch((error) => Promise.reject(this.#noteFailure(error)));
+    await own?.sync().catch((cause) => {
+      throw new BusError(`it cannot be synced to disk: ${messageOf(cause)}`, { cause });
+    });
+    if (this.#failing && result !== 'conflict') {
+      this.#failing = undefined;
+      this.#announce();
+    }
+    return result;
+  }
+
+  get #diskFull(): Reason {
+    const { dir, own } = this.#storage;
+    return diskFull(dir, own ? CONSEQUENCES.withLog : CONSEQUENCES.withoutLog);
+  }
+
+  /** A folder that cannot be examined is not known to be full, and whatever writes there reports its own error. */
+  #ask(question: 'looksFull' | 'refusesWrites'): Promise<boolean> {
+    return this.#storage[question]().catch((error) => {
+      this.#runtime.log.debug(`cannot examine ${this.#storage.dir}: ${messageOf(error)}`);
+      return false;
+    });
+  }
+
+  #setFull(full: boolean): void {
+    this.#full = full;
+    this.#announce();
+  }
+
+  /** Gives the error to throw. */
+  #noteFailure(error: unknown): unknown {
+    if (!(error instanceof BusError)) return error;
+    const refusal = isOutOfRoom(error.cause) ? outOfRoom(error.message) : undefined;
+    if (!refusal && !isTimeout(error.cause)) return error;
+    const now = this.#runtime.clock.now();
+    this.#failing = { firstAt: now, ...this.#failing, lastAt: now, refusal };
+    this.#announce();
+    return refusal ? new BusError(refusal.message, { cause: error.cause, refusal }) : error;
+  }
+
+  #faults(): Reason[] {
+    const blocksLog = this.#full && this.#storage.own !== undefined;
+    const failing = blocksLog ? undefined : this.#failing;
+    const lasting = failing?.lastSeq !== undefined && failing.lastAt - failing.firstAt >= UNANSWERED_MS;
+    const ofLog = failing?.refusal ?? (lasting ? UNANSWERED : undefined);
+    return [...(this.#full ? [this.#diskFull] : []), ...(ofLog ? [ofLog] : [])];
+  }
+
+  #announce(): void {
+    const { log } = this.#runtime;
+    const [before, faults] = [this.#announced, this.#faults()];
+    if (before.length === 0 && faults.length === 0) return;
+    this.#announced = faults;
+    for (const { code, message, hint } of faults)
+      if (!before.some((it) => it.message === message)) log.error({ code, hint }, message);
+    if (faults.length === 0) log.info('the server can store again');
+    const notice: FaultNotice = {
+      server: this.#id,
+      faults,
+      blocksLog: this.#full && this.#storage.own !== undefined,
+    };
+    this.#bus.publish(SERVER_FAULTS, notice);
+  }
+
+  /** Where the log ends, or why that is not known. */
+  async #readLog(): Promise<number | 'hung' | 'missing' | 'away'> {
+    try {
+      return await this.#bus.log.lastSeq();
+    } catch (error) {
+      if (!(error instanceof BusError)) throw error;
+      if (jetStreamCodeOf(error.cause) === NO_SUCH_STREAM) return 'missing';
+      return isTimeout(error.cause) && this.#bus.connected ? 'hung' : 'away';
+    }
+  }
+
+  /** Appends have stopped failing if the log has grown. If it cannot be read either, that is another outage. */
+  #reviewFailing(log: number | string): void {
+    const failing = this.#failing;
+    if (!failing) return;
+    if (typeof log === 'number') failing.lastSeq ??= log;
+    const lapsed = this.#runtime.clock.now() - failing.lastAt > REMEMBERED_MS;
+    if (log !== failing.lastSeq || lapsed) this.#failing = undefined;
+  }
+
+  async #check(): Promise<void> {
+    const { own } = this.#storage;
+    const stoppedStoring = own?.hasStoppedStoring() ?? false;
+    const suspect = this.#full || this.#failing !== undefined || this.#hungReads > 0 || stoppedStoring;
+    const full = (await this.#ask('looksFull')) || (suspect && (await this.#ask('refusesWrites')));
+    if (full) this.#setFull(true);
+    if (!full && !suspect) return;
+
+    const log = await this.#readLog();
+    this.#reviewFailing(log);
+    this.#hungReads = log === 'hung' ? this.#hungReads + 1 : 0;
+    const hung = this.#hungReads >= HUNG_READS[this.#full ? 'afterFullDisk' : 'otherwise'];
+    // A nats-server that started on a full disk may have failed to open its stream, and a new one must not replace that.
+    const unopened = this.#full && log === 'missing';
+    if (hung) this.#hungReads = 0;
+    if (own && (hung || (!full && (stoppedStoring || unopened)))) {
+      await own.restart('nats-server has stopped storing events, as it can after a failed write');
+      this.#failing = undefined;
+    } else if (own && log === 'hung') return;
+    if (!full) this.#setFull(false);
+  }
+
+  async #run(): Promise<void> {
+    const { clock, signal } = this.#runtime;
+    const ends = [
+      this.#bus.subscribe(SERVER_FAULTS, ({ body }) => {
+        if (!this.#storage.own) this.#heard.record(body, clock.now());
+      }),
+      this.#bus.onConnect(() => this.#announce()),
+    ];
+    try {
+      for (; !signal.aborted; await sleep(clock, TIMING.sweepMs, signal)) await this.#check();
+    } finally {
+      for (const end of ends) end();
+    }
+  }
+}

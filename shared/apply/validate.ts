@@ -1,0 +1,84 @@
+import type { PlannedStep } from '../contracts/commands.ts';
+import { QuorateError, type Reason } from '../contracts/errors.ts';
+import { isVersion } from '../contracts/settings.ts';
+import type { ClusterView, HostView } from '../contracts/views.ts';
+import { hostDrained } from '../domain/engine/request.ts';
+import { agentSilent } from '../domain/health/explain.ts';
+import { majorityOf } from '../domain/model/state.ts';
+import { chooseVersion } from '../operations/upgrade/target-version.ts';
+import { are, list } from '../runtime/words.ts';
+import { type Change, isRolling } from './diff.ts';
+
+/** A cluster, and the hosts that it is to have. `hosts` lacks those that have not registered. */
+interface Prospect {
+  view: ClusterView;
+  names: string[];
+  hosts: HostView[];
+}
+
+/** A cluster that is formed on a version that its hosts lack would only wait for it. */
+export function objectionToVersion(version: string, hosts: HostView[]): Reason | undefined {
+  const lacking = hosts.filter(
+    (host) => host.online && !host.etcdVersions.some((it) => isVersion(it, version)),
+  );
+  if (lacking.length === 0) return undefined;
+  const offers = lacking.map(({ name, etcdVersions }) => `${name} has ${list(etcdVersions) || 'none'}`);
+  return {
+    code: 'version-missing',
+    message: `no etcd ${version} is on every host: ${offers.join('; ')}`,
+    hint: 'Install it there, and name it to the agent with a further --etcd-bin.',
+  };
+}
+
+function objectionToUpgrade(to: string, { view, hosts }: Prospect): Reason | undefined {
+  const offers = hosts.flatMap((host) =>
+    host.online ? { host: host.name, versions: host.etcdVersions } : [],
+  );
+  const version = chooseVersion(
+    { cluster: view.name, direction: 'upgrade', wanted: to },
+    offers,
+    view.members.flatMap((member) => member.version ?? []),
+  );
+  return typeof version === 'string' ? undefined : version;
+}
+
+function objectionToHosts({ view, hosts }: Prospect): Reason | undefined {
+  const staying = hosts.filter(({ name }) =>
+    view.members.some((it) => it.host === name && it.role === 'voter'),
+  );
+  const silent = staying.find(({ online }) => !online);
+  if (silent) return agentSilent(silent.name, ', so its member could not take its turn');
+  const drained = staying.find((host) => host.drained);
+  return drained && hostDrained(drained.name);
+}
+
+/**
+ * The step of a rolling change that has to wait for another change; it throws what the controller would refuse it with
+ * by then. A dry run cannot tell that, since it sees only the members that there are now.
+ */
+export function foresee(change: Change, prospect: Prospect, allowDowntime: boolean): PlannedStep {
+  const { view, names } = prospect;
+  // While members start or take turns, one that is down is expected back.
+  const passing = view.operations.some(({ kind }) => kind === 'form' || isRolling(kind));
+  const down = view.members
+    .filter(
+      (it) =>
+        !passing && names.includes(it.host) && !it.leaving && it.role === 'voter' && it.health === 'down',
+    )
+    .map(({ host }) => host);
+  const failureTolerance = Math.max(0, names.length - down.length - majorityOf(names.length));
+  const risk = {
+    code: 'quorum-at-risk',
+    message: `${down.length > 0 ? `${are(down, 'down')}, and ` : ''}on ${list(names)} it could spare no member, so the ${change.verb} would interrupt service`,
+    hint: 'Pass --allow-downtime to accept that.',
+  };
+  const to = change.verb === 'upgrade' ? change.body.to : undefined;
+  const objection =
+    objectionToHosts(prospect) ??
+    (to === undefined ? undefined : objectionToUpgrade(to, prospect)) ??
+    (failureTolerance === 0 && !allowDowntime ? risk : undefined);
+  if (objection) throw new QuorateError(objection);
+
+  const description = `then ${to ? `upgrade each member to ${to}` : 'restart each member'}, one at a time`;
+  return { cluster: view.name, kind: change.verb, description, voters: names.length, failureTolerance };
+}

@@ -1,0 +1,65 @@
+import { lstat, mkdir, mkdtemp, open, readdir, rename, rm } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { dirname, isAbsolute, join, resolve } from 'node:path';
+import { ifExists } from '../runtime/files.ts';
+import { PROGRAMS, type Program } from './programs.ts';
+
+const SCRATCH_PREFIX = '.fetch-';
+/** No fetch lasts this long, so an older scratch folder was left by a process that was killed. */
+const ABANDONED_AFTER_MS = 24 * 60 * 60_000;
+
+function cacheDir(env: NodeJS.ProcessEnv): string {
+  if (env.QUORATE_CACHE) return resolve(env.QUORATE_CACHE);
+  // The XDG specification says to ignore a relative path.
+  if (env.XDG_CACHE_HOME && isAbsolute(env.XDG_CACHE_HOME)) return join(env.XDG_CACHE_HOME, 'quorate');
+  return resolve(env.HOME || homedir(), '.cache', 'quorate');
+}
+
+/** One folder a platform, because a home folder may be shared with a container or another machine. */
+export function cachedPath(program: Program, env: NodeJS.ProcessEnv): string {
+  return join(cacheDir(env), `${process.platform}-${process.arch}`, program);
+}
+
+/** Lends a scratch folder. It lies inside the cache so that `store` can rename out of it. */
+export const withScratch = <T>(env: NodeJS.ProcessEnv, work: (dir: string) => Promise<T>): Promise<T> =>
+  withScratchIn(cacheDir(env), work);
+
+export async function withScratchIn<T>(parent: string, work: (dir: string) => Promise<T>): Promise<T> {
+  await mkdir(parent, { recursive: true });
+  await removeAbandoned(parent);
+  const scratch = await mkdtemp(join(parent, SCRATCH_PREFIX));
+  try {
+    return await work(scratch);
+  } finally {
+    await rm(scratch, { recursive: true, force: true, maxRetries: 3 });
+  }
+}
+
+/** A program appears whole or not at all, so processes that fetch at once need no lock. */
+export async function store(program: Program, file: string, env: NodeJS.ProcessEnv): Promise<string> {
+  const target = cachedPath(program, env);
+  const { companion } = PROGRAMS[program];
+  await mkdir(dirname(target), { recursive: true });
+  // First, since nobody fetches again once the program is there.
+  if (companion) await ifExists(move(join(dirname(file), companion), join(dirname(target), companion)));
+  await move(file, target);
+  return target;
+}
+
+/** Renames a file once all of it is on disk. */
+export async function move(file: string, target: string): Promise<void> {
+  const handle = await open(file, 'r');
+  await handle.sync().finally(() => handle.close());
+  await rename(file, target);
+}
+
+async function removeAbandoned(parent: string): Promise<void> {
+  const names = (await readdir(parent)).filter((name) => name.startsWith(SCRATCH_PREFIX));
+  // Housekeeping must not fail a fetch: another process may be removing the same folder.
+  await Promise.allSettled(
+    names.map(async (name) => {
+      const { mtimeMs } = await lstat(join(parent, name));
+      if (Date.now() - mtimeMs > ABANDONED_AFTER_MS) await rm(join(parent, name), { recursive: true });
+    }),
+  );
+}

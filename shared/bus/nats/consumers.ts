@@ -1,0 +1,168 @@
+import { z } from 'zod';
+import type { Caller } from '../../contracts/access.ts';
+import { type Refusal, refuse } from '../../contracts/errors.ts';
+import { QUOTAS } from '../../contracts/limits.ts';
+import { STREAM } from '../../contracts/subjects.ts';
+import { TIMING } from '../../contracts/timing.ts';
+import { forbidden } from '../../domain/access/permit.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
+import { Allowance } from '../allowance.ts';
+import { type Bus, BusError } from '../bus.ts';
+import { type Departure, Departures } from '../departures.ts';
+
+const DELETED = `$JS.EVENT.ADVISORY.CONSUMER.DELETED.${STREAM}.*`;
+/** The codes for a consumer and for a stream that do not exist. */
+const NOT_THERE = [10014, 10059];
+
+/** A client that has reconnected gets one to two of these to go on pulling from the consumer that it had. */
+const ABANDONED_REVIEW_MS = 3000;
+/** In case the news of a deletion was lost. */
+const REVIEW_MS = 60_000;
+
+const Info = z.object({
+  name: z.string(),
+  num_waiting: z.number(),
+  delivered: z.object({ consumer_seq: z.number() }),
+});
+const Failure = z.object({ error: z.object({ err_code: z.number() }) });
+
+interface Consumer {
+  name: string;
+  owner: string;
+  /** The connection that made it has ended, or may have. */
+  abandoned: boolean;
+  /** How many messages it had delivered at its last review since then. */
+  delivered?: number | undefined;
+  cancelReview?: () => void;
+  release(): void;
+}
+
+/** The consumers that callers have made through one gateway. It counts them, and deletes those that were left behind. */
+export class CallerConsumers {
+  readonly #bus: Bus;
+  readonly #runtime: Runtime;
+  readonly #allowance: Allowance;
+  readonly #departures: Departures;
+  readonly #byName = new Map<string, Consumer>();
+  readonly #unsubscribe: () => void;
+
+  constructor(bus: Bus, runtime: Runtime) {
+    this.#bus = bus;
+    this.#runtime = runtime;
+    this.#allowance = new Allowance('consumers', QUOTAS.consumers, runtime);
+    this.#departures = new Departures(bus);
+    // A consumer also ends by itself when it is idle, or through another gateway.
+    this.#unsubscribe = bus.subscribe(DELETED, ({ subject }) => {
+      const consumer = this.#byName.get(subject.split('.').at(-1) ?? '');
+      if (consumer) this.#reviewAfter(0, consumer);
+    });
+  }
+
+  /** Two callers that chose one name would each miss the events that the other pulls. */
+  objectionTo(caller: Caller, name: string | undefined): Refusal | undefined {
+    const owner = name && this.#byName.get(name)?.owner;
+    return owner && owner !== caller.name
+      ? refuse(forbidden(caller, 'use this name, which belongs to the consumer of another caller'))
+      : undefined;
+  }
+
+  /** Gives JetStream's answer to `request`, unless the caller has too many consumers for it to be sent. */
+  async create(
+    sender: { caller: Caller; connection?: string | undefined },
+    request: () => Promise<unknown>,
+  ): Promise<unknown> {
+    const { caller } = sender;
+    if (!this.#allowance.hasRoomFor(caller)) this.#deleteOneAbandoned(caller);
+    const place = this.#allowance.take(caller);
+    if (!place.ok) return place;
+
+    let consumer: Consumer | undefined;
+    let early: Departure | undefined;
+    const unwatch = this.#departures.watch(sender, (departure) => {
+      if (consumer) this.#onDeparture(consumer, departure);
+      else if (early !== 'revoked') early = departure;
+    });
+    const release = () => {
+      unwatch();
+      place.release();
+    };
+    try {
+      const answer = await request();
+      const name = Info.safeParse(answer).data?.name;
+      if (name === undefined) return answer;
+      // To create a consumer again is to update it.
+      this.forget(name);
+      consumer = { name, owner: caller.name, abandoned: false, release };
+      this.#byName.set(name, consumer);
+      if (early) this.#onDeparture(consumer, early);
+      else this.#reviewAfter(REVIEW_MS, consumer);
+      return answer;
+    } finally {
+      if (!consumer) release();
+    }
+  }
+
+  /** Stops counting a consumer that has been deleted. */
+  forget(name: string): void {
+    const consumer = this.#byName.get(name);
+    this.#byName.delete(name);
+    consumer?.cancelReview?.();
+    consumer?.release();
+  }
+
+  #onDeparture(consumer: Consumer, departure: Departure): void {
+    consumer.abandoned = true;
+    if (departure === 'revoked') this.#delete(consumer);
+    else this.#reviewAfter(ABANDONED_REVIEW_MS, consumer);
+  }
+
+  /** A script that reads and exits, over and over, must not run into what its earlier runs have left. */
+  #deleteOneAbandoned(caller: Caller): void {
+    for (const consumer of this.#byName.values()) {
+      if (consumer.owner !== caller.name || !consumer.abandoned) continue;
+      this.#delete(consumer);
+      return;
+    }
+  }
+
+  #delete({ name }: Consumer): void {
+    this.forget(name);
+    void this.#call('DELETE', name);
+  }
+
+  #reviewAfter(ms: number, consumer: Consumer): void {
+    consumer.cancelReview?.();
+    if (this.#runtime.signal.aborted) return;
+    consumer.cancelReview = this.#runtime.clock.after(ms, () => void this.#review(consumer));
+  }
+
+  async #review(consumer: Consumer): Promise<void> {
+    const answer = await this.#call('INFO', consumer.name);
+    if (this.#byName.get(consumer.name) !== consumer) return;
+    const info = Info.safeParse(answer).data;
+    const unused = info?.num_waiting === 0 && info.delivered.consumer_seq === consumer.delivered;
+    if (NOT_THERE.includes(Failure.safeParse(answer).data?.error.err_code ?? 0)) this.forget(consumer.name);
+    else if (unused) this.#delete(consumer);
+    else {
+      if (consumer.abandoned) consumer.delivered = info?.delivered.consumer_seq;
+      this.#reviewAfter(consumer.abandoned ? ABANDONED_REVIEW_MS : REVIEW_MS, consumer);
+    }
+  }
+
+  /** Gives nothing during an outage. JetStream deletes an idle consumer by itself within five minutes. */
+  async #call(verb: 'INFO' | 'DELETE', name: string): Promise<unknown> {
+    try {
+      const subject = `$JS.API.CONSUMER.${verb}.${STREAM}.${name}`;
+      return JSON.parse(await this.#bus.request(subject, new Uint8Array(), TIMING.requestTimeoutMs));
+    } catch (error) {
+      if (!(error instanceof BusError)) this.#runtime.log.error({ err: error }, 'the gateway met a bug');
+      return undefined;
+    }
+  }
+
+  close(): void {
+    this.#unsubscribe();
+    this.#departures.close();
+    for (const name of [...this.#byName.keys()]) this.forget(name);
+  }
+}

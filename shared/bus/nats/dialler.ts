@@ -1,0 +1,81 @@
+import { connect, type NatsConnection } from 'nats';
+import { errnoOf, type Reason } from '../../contracts/errors.ts';
+import { TIMING } from '../../contracts/timing.ts';
+import { BusError } from '../bus.ts';
+import { nameWithProof } from '../login-proof.ts';
+import { asBusError } from './errors.ts';
+import { type Destination, loginOptions, needsCertificate, refusalIn } from './login.ts';
+import { firstAwake, greetingOf } from './server-info.ts';
+
+/**
+ * In TLS 1.3 a client writes before it learns that its certificate is refused, and the reset that this earns can
+ * overtake the alert that says why. The node's greeting still tells that it asks for one.
+ */
+async function refusalBehind(
+  error: unknown,
+  node: string,
+  destination: Destination,
+): Promise<Reason | undefined> {
+  if (!['ECONNRESET', 'EPIPE'].includes(errnoOf(error) ?? '')) return refusalIn(error, destination);
+  const greeting = await greetingOf(node).catch(() => undefined);
+  return greeting?.tls_verify && !destination.credentials?.cert ? needsCertificate(destination) : undefined;
+}
+
+/** Chooses among the nodes of a bus, and connects to one. */
+export class Dialler {
+  /** Every node that is known, in the order in which they were last tried. */
+  known: string[] = [];
+  /** The one that took this client. */
+  current: string | undefined;
+  readonly #name: string;
+  /** The other servers of a NATS cluster, as the last one told them. */
+  #gossip: { url: string; servers: string[] } | undefined;
+
+  constructor(name: string) {
+    this.#name = name;
+  }
+
+  /** Tries each node, beginning after the one that was left. A refusal says more than a node that is down. */
+  async dial(destination: Destination): Promise<NatsConnection> {
+    const { url } = destination;
+    const gossip = this.#gossip?.url === url ? this.#gossip.servers : [];
+    const known = [...new Set([...url.split(',').map((one) => one.trim()), ...gossip])];
+    const start = known.indexOf(this.current ?? '') + 1;
+    const urls = [...known.slice(start), ...known.slice(0, start)];
+    let failure: BusError | undefined;
+    for (let left = urls; left.length > 0; ) {
+      let current: string | undefined;
+      try {
+        current = urls.length > 1 ? await firstAwake(left) : url;
+        const nats = await this.#connectTo(current, destination);
+        this.known = urls;
+        this.current = current;
+        this.#gossip = { url, servers: nats.info?.connect_urls ?? [] };
+        return nats;
+      } catch (error) {
+        if (!failure?.refusal) failure = asBusError(error);
+        left = current && urls.length > 1 ? left.filter((one) => one !== current) : [];
+      }
+    }
+    throw failure;
+  }
+
+  #connectTo(node: string, destination: Destination): Promise<NatsConnection> {
+    const { role, password } = destination.credentials ?? {};
+    return connect({
+      servers: node,
+      noRandomize: true,
+      ...loginOptions(destination),
+      name: role && role !== 'server' && password ? nameWithProof(this.#name, password) : this.#name,
+      timeout: TIMING.dialMs,
+      // The client's own reconnecting would keep to the old credentials, and not say why it fails.
+      reconnect: false,
+      pingInterval: TIMING.pingMs,
+      maxPingOut: 1,
+      noAsyncTraces: true,
+    }).catch(async (cause) => {
+      const refusal = await refusalBehind(cause, node, destination);
+      throw refusal ? new BusError(refusal.message, { cause, refusal }) : asBusError(cause);
+    });
+  }
+}

@@ -1,0 +1,264 @@
+import {
+  AckPolicy,
+  ConsumerEvents,
+  type ConsumerMessages,
+  DeliverPolicy,
+  DiscardPolicy,
+  type JetStreamClient,
+  type JetStreamManager,
+  type NatsConnection,
+  nanos,
+  StorageType,
+} from 'nats';
+import { LIMITS } from '../../contracts/limits.ts';
+import type { Entry } from '../../contracts/log.ts';
+import { STREAM, subjects } from '../../contracts/subjects.ts';
+import { TIMING } from '../../contracts/timing.ts';
+import { childOf } from '../../runtime/abort.ts';
+import { sleep, systemClock } from '../../runtime/clock.ts';
+import { BusError, type EventLog } from '../bus.ts';
+import { Batcher } from './batcher.ts';
+import { asBusError, jetStreamCodeOf, NO_SUCH_MESSAGE } from './errors.ts';
+import {
+  doubtAbout,
+  isSafeToReplicate,
+  type Replication,
+  replicasUnsafe,
+  replicationOf,
+} from './replicas.ts';
+
+/** Which of the two a server gives for a lost race depends on its version. */
+const WRONG_LAST_SEQUENCE = [10071, 10164];
+export const NO_SUCH_STREAM = 10059;
+/** A reader lives on one node of a cluster, and only the end of its heartbeats shows that this node has died. */
+const HEARTBEAT_MS = { single: 2500, clustered: 1000 };
+/**
+ * A busy nats-server 2.9.10 can let a pull expire without saying so, and the reader then gets nothing until it misses the
+ * heartbeats. So pulls last long. The way back to another account is closed after two minutes.
+ */
+const PULL_MS = { direct: 24 * 60 * 60_000, imported: 90_000 };
+const PULLED_AT_ONCE = 5000;
+const RESTORING = 'Being restored from a backup';
+
+/** One connection to a server, from connect to disconnect. */
+export interface Session {
+  nats: NatsConnection;
+  ended: AbortSignal;
+  /** Whether it is in a caller's own account, which imports the log from the control plane's. */
+  imported: boolean;
+}
+
+/**
+ * A server forgets a pull from another account, once it has delivered an empty message to it, and what
+ * follows is lost. No later message may come to show the gap, but the heartbeats end too.
+ */
+async function stopWhenSilent(messages: ConsumerMessages): Promise<void> {
+  for await (const { type } of await messages.status())
+    if (type === ConsumerEvents.HeartbeatsMissed) messages.stop();
+}
+
+/** Runs a write to the log, or throws a {@link BusError} that says why it may not. */
+export type WriteGuard = <T>(write: () => Promise<T>) => Promise<T>;
+
+export class NatsLog implements EventLog {
+  guard: WriteGuard = (write) => write();
+  readonly #session: () => Session;
+  readonly #replicas: number;
+
+  /** `session` throws while there is no connection. `replicas` is for a log that has yet to be created. */
+  constructor(session: () => Session, replicas = 1) {
+    this.#session = session;
+    this.#replicas = replicas;
+  }
+
+  async #call<T>(call: (client: JetStreamClient, manager: JetStreamManager) => Promise<T>): Promise<T> {
+    try {
+      const { nats } = this.#session();
+      const options = { timeout: TIMING.requestTimeoutMs, checkAPI: false };
+      return await call(nats.jetstream(options), await nats.jetstreamManager(options));
+    } catch (error) {
+      throw asBusError(error);
+    }
+  }
+
+  #write<T>(call: (client: JetStreamClient, manager: JetStreamManager) => Promise<T>): Promise<T> {
+    return this.guard(() => this.#call(call));
+  }
+
+  /** Whoever set the stream's replicas, and whenever: on an old node nothing may be decided from it. */
+  async #refuseIfUnsafe({ streams }: JetStreamManager): Promise<void> {
+    const { info } = this.#session().nats;
+    if (!info?.cluster || isSafeToReplicate(info.version)) return;
+    if ((await streams.info(STREAM)).config.num_replicas <= 1) return;
+    const refusal = replicasUnsafe(info.server_name, info.version, true);
+    throw new BusError(refusal.message, { refusal });
+  }
+
+  create(): Promise<void> {
+    return this.#call(async (_, manager) => {
+      const { streams } = manager;
+      try {
+        await this.#refuseIfUnsafe(manager);
+        await streams.info(STREAM);
+      } catch (error) {
+        if (jetStreamCodeOf(error) !== NO_SUCH_STREAM) throw error;
+        await this.#write(() =>
+          streams.add({
+            name: STREAM,
+            subjects: [subjects.events],
+            storage: StorageType.File,
+            num_replicas: this.#replicas,
+            // A full log must refuse new events, never drop old ones.
+            discard: DiscardPolicy.New,
+            max_msg_size: LIMITS.eventBytes,
+            deny_delete: true,
+            deny_purge: true,
+          }),
+        );
+      }
+    });
+  }
+
+  /** Raises the number of copies, and never lowers it. Gives how many there were. */
+  replicate(copies: number): Promise<number> {
+    return this.#call(async (_, { streams }) => {
+      const before = (await streams.info(STREAM)).config.num_replicas;
+      if (before < copies) await streams.update(STREAM, { num_replicas: copies });
+      return before;
+    });
+  }
+
+  /** Whether a restore has begun to fill this log, and has yet to put its grants on hold. */
+  isBeingRestored(): Promise<boolean> {
+    return this.#call(
+      async (_, { streams }) => (await streams.info(STREAM)).config.description === RESTORING,
+    );
+  }
+
+  async setBeingRestored(restoring: boolean): Promise<void> {
+    await this.#call((_, { streams }) => streams.update(STREAM, { description: restoring ? RESTORING : '' }));
+  }
+
+  /** As one node tells it, which may be out of date. */
+  replication(): Promise<Replication> {
+    return this.#call(async (_, { streams }) => replicationOf(await streams.info(STREAM)));
+  }
+
+  async lastSeq(): Promise<number> {
+    const replication = await this.replication();
+    const doubt = doubtAbout(replication);
+    if (doubt) throw new BusError(doubt);
+    return replication.lastSeq;
+  }
+
+  appendAfter(subject: string, value: unknown, lastSeq: number): Promise<number | 'conflict'> {
+    return this.#write(async (client, manager) => {
+      await this.#refuseIfUnsafe(manager);
+      try {
+        // No message id here: together with an expectation, some servers acknowledge a lost race.
+        const expect = { lastSubjectSequence: lastSeq };
+        return (await client.publish(subject, JSON.stringify(value), { expect })).seq;
+      } catch (error) {
+        if (WRONG_LAST_SEQUENCE.includes(jetStreamCodeOf(error) ?? 0)) return 'conflict';
+        throw error;
+      }
+    });
+  }
+
+  appendOnce(subject: string, value: { id: string }): Promise<number> {
+    return this.#write(
+      async (client) => (await client.publish(subject, JSON.stringify(value), { msgID: value.id })).seq,
+    );
+  }
+
+  get(which: { seq: number } | { subject: string }): Promise<Entry | undefined> {
+    return this.#call(async (_, { streams }) => {
+      try {
+        // Unlike a direct get, this is answered by the stream's leader. Only a deposed one is stale: see `lastSeq`.
+        const stored = await streams.getMessage(
+          STREAM,
+          'seq' in which ? which : { last_by_subj: which.subject },
+        );
+        return { seq: stored.seq, subject: stored.subject, body: stored.string() };
+      } catch (error) {
+        if (jetStreamCodeOf(error) === NO_SUCH_MESSAGE) return undefined;
+        throw error;
+      }
+    });
+  }
+
+  /** Resolves when the log has held more than was read, and nothing has come since: the reader's node has fallen behind. */
+  async #stalled(nextSeq: () => number, signal: AbortSignal): Promise<void> {
+    for (let missing: number | undefined; !signal.aborted; ) {
+      await sleep(systemClock, TIMING.requestTimeoutMs, signal);
+      const next = nextSeq();
+      if (signal.aborted || next === missing) return;
+      missing = (await this.lastSeq().catch(() => 0)) >= next ? next : undefined;
+    }
+  }
+
+  /**
+   * The client's own ordered consumer carries on across a restart of the server, and silently skips events
+   * if the stream was recreated meanwhile. This one ends with its session, so the caller gets to check.
+   */
+  async *read(fromSeq: number, signal: AbortSignal, filter?: string): AsyncIterable<Entry[]> {
+    const session = this.#session();
+    for (let seq = fromSeq; !signal.aborted; ) {
+      if (session.ended.aborted) throw new BusError('the connection was lost');
+      const batcher = new Batcher(seq);
+      yield* this.#consume(session, batcher, signal, filter);
+      seq = batcher.nextSeq;
+    }
+  }
+
+  /** The client cannot pause a consumer, so one that has run too far ahead of its reader ends, and another goes on. */
+  async *#consume(
+    { nats, ended, imported }: Session,
+    batcher: Batcher,
+    signal: AbortSignal,
+    filter?: string,
+  ) {
+    const clustered = Boolean(nats.info?.cluster);
+    const { consumer, messages } = await this.#call(async (client, { consumers }) => {
+      const info = await consumers.add(STREAM, {
+        deliver_policy: DeliverPolicy.StartSequence,
+        opt_start_seq: batcher.nextSeq,
+        filter_subject: filter,
+        ack_policy: AckPolicy.None,
+        inactive_threshold: nanos(30_000),
+        mem_storage: true,
+        num_replicas: 1,
+      });
+      const consumer = client.consumers.getPullConsumerFor(info);
+      return {
+        consumer,
+        messages: await consumer.consume({
+          max_messages: PULLED_AT_ONCE,
+          expires: PULL_MS[imported ? 'imported' : 'direct'],
+          idle_heartbeat: HEARTBEAT_MS[clustered ? 'clustered' : 'single'],
+          abort_on_missing_resource: true,
+          callback: (message) => batcher.put(message),
+        }),
+      };
+    });
+    void stopWhenSilent(messages);
+    const stop = () => messages.stop();
+    const reading = childOf(signal, ended);
+    reading.signal.addEventListener('abort', stop);
+    if (reading.signal.aborted) stop();
+    if (clustered) void this.#stalled(() => batcher.nextSeq, reading.signal).then(stop);
+    try {
+      for await (const entries of batcher.until(messages.closed())) {
+        if (signal.aborted) return;
+        yield entries;
+      }
+      if (!signal.aborted && !batcher.overflowed) throw new BusError('the connection was lost');
+    } catch (error) {
+      throw asBusError(error);
+    } finally {
+      reading.abort();
+      // A courtesy: the server drops an idle consumer by itself.
+      if (!ended.aborted) consumer.delete().catch(() => false);
+    }
+  }
+}

@@ -1,0 +1,115 @@
+import { unescape as percentDecode } from 'node:querystring';
+import { checkServerIdentity, type PeerCertificate } from 'node:tls';
+import { type ConnectionOptions, credsAuthenticator, ErrorCode, nkeyAuthenticator } from 'nats';
+import type { Credentials } from '../../contracts/access.ts';
+import { errnoOf, messageOf, type Reason } from '../../contracts/errors.ts';
+
+/** Where a bus is, and how to get onto it. */
+export interface Destination {
+  /** One URL, or several separated by commas. */
+  url: string;
+  credentials?: Credentials | undefined;
+  /** Where the credentials came from, for messages. */
+  file?: string | undefined;
+}
+
+/** The common name of the authority that signs for a server's own bus, and for nothing else. */
+export const BUS_AUTHORITY = 'Quorate bus';
+
+/** A URL as it may be shown: without the password or token in it. */
+export const withoutSecrets = (url: string): string => url.replace(/(^|\/\/|,)[^/,]*@/g, '$1');
+
+/** Each `host:port` of a URL, or of several. */
+export const authoritiesIn = (url: string): string[] =>
+  withoutSecrets(url)
+    .split(',')
+    .map((one) => one.trim().replace(/^\w+:\/\/|\/$/g, ''))
+    .map((one) => (/:\d+$/.test(one) ? one : `${one}:4222`).toLowerCase());
+
+/** The client drops what a URL has before its `@`: a user and a password, or a token. */
+function credentialsIn(url: string): { user?: string; pass?: string; token?: string } {
+  const [, first, second] = /^(?:\w+:\/\/)?([^:@/,]+)(?::([^@/,]*))?@/.exec(url) ?? [];
+  if (first === undefined) return {};
+  return second === undefined
+    ? { token: percentDecode(first) }
+    : { user: percentDecode(first), pass: percentDecode(second) };
+}
+
+/** Left to itself, the client holds a certificate against "localhost" whenever it dials an IP address. */
+function identityCheck(url: string) {
+  const hosts = authoritiesIn(url).map((it) => it.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
+  return (_: string, certificate: PeerCertificate): Error | undefined => {
+    // The chain has been verified. Under that authority there is one bus, by whatever name or tunnel it is reached.
+    if (certificate.issuer.CN === BUS_AUTHORITY && certificate.issuer.O === 'Quorate') return undefined;
+    const errors = hosts.map((host) => checkServerIdentity(host, certificate));
+    return errors.includes(undefined) ? undefined : errors[0];
+  };
+}
+
+export function loginOptions({ url, credentials }: Destination): ConnectionOptions {
+  const { user, password, token, nkeySeed, creds, ca, cert, key } = credentials ?? {};
+  const tls = { ca, cert, key, checkServerIdentity: identityCheck(url) };
+  return {
+    ...credentialsIn(url),
+    ...(user && { user, pass: password }),
+    ...(token && { token }),
+    ...(nkeySeed && { authenticator: nkeyAuthenticator(Buffer.from(nkeySeed)) }),
+    ...(creds && { authenticator: credsAuthenticator(Buffer.from(creds)) }),
+    // With this the client sends nothing to a server that offers no TLS.
+    ...((ca || cert || /(^|,)tls:/.test(url)) && { tls }),
+  };
+}
+
+/** The one refusal that ends by itself, as others leave. A client that was connected waits it out like an outage. */
+export const TOO_MANY_CONNECTIONS = 'too-many-connections';
+
+const UNTRUSTED = /CERT|UNABLE_TO_VERIFY|UNABLE_TO_GET_ISSUER/;
+
+const needed = (url: string, what: string): Reason => ({
+  code: 'credentials-needed',
+  message: `the bus at ${withoutSecrets(url)} asks for ${what}`,
+  hint: 'Pass --credentials FILE, or set QUORATE_CREDENTIALS. An operator makes that file with "quorate access grant".',
+});
+
+export const needsCertificate = ({ url }: Destination): Reason =>
+  needed(url, 'a client certificate that it trusts');
+
+/** Why a connection failed, if trying again with the same credentials will not help. */
+export function refusalIn(error: unknown, destination: Destination): Reason | undefined {
+  const { url, credentials, file = 'the URL' } = destination;
+  const [code = '', bus] = [errnoOf(error), `the bus at ${withoutSecrets(url)}`];
+  const unknown = code === ErrorCode.AuthorizationViolation || code === ErrorCode.AuthenticationExpired;
+  const given = credentials !== undefined || url !== withoutSecrets(url);
+  if (unknown && !given) return needed(url, 'credentials');
+  if (unknown) {
+    const { name, role } = credentials ?? {};
+    return {
+      code: 'credentials-refused',
+      message: `${bus} refuses the credentials in ${file}: they are wrong, or have been rotated or revoked`,
+      hint:
+        name && role !== 'server'
+          ? `An operator can look ${name} up with "quorate access list". If the server was restored and this file was in use until then, "quorate access readmit" can let it in, given the name or a copy as --file. For a new file, which ends all others of ${name}: quorate access grant ${name} --role ${role} --rotate --out FILE`
+          : "Compare them with that NATS server's configuration.",
+    };
+  }
+  if (/maximum account active connections/i.test(messageOf(error))) {
+    return {
+      code: TOO_MANY_CONNECTIONS,
+      message: `${bus} has as many connections with the credentials in ${file} as it allows`,
+      hint: 'Look for a program that leaves its connections open, or give each program credentials of its own. Rotating the credentials ends all of their connections.',
+    };
+  }
+  if (/ALERT_(BAD_CERTIFICATE|CERTIFICATE_REQUIRED|UNKNOWN_CA)/.test(code))
+    return needsCertificate(destination);
+  if (UNTRUSTED.test(code) && !credentials)
+    return needed(url, `TLS, with a certificate that this machine does not trust (${messageOf(error)})`);
+  const plain = code === ErrorCode.ServerOptionNotAvailable;
+  if (!plain && !UNTRUSTED.test(code)) return undefined;
+  return {
+    code: 'bus-untrusted',
+    message: plain
+      ? `${bus} offers no TLS, which ${file} asks for`
+      : `the certificate of ${bus} does not fit ${file} (${messageOf(error)})`,
+    hint: 'No password was sent. Check the address, that the file is for this bus, and the clocks of both machines.',
+  };
+}

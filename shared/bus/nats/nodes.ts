@@ -1,0 +1,50 @@
+import { z } from 'zod';
+import { parseBody } from '../../contracts/parse.ts';
+import { BusError } from '../bus.ts';
+import type { NatsBus } from './bus.ts';
+
+// Only its system account can ask a NATS server about its settings, or have it reload them. The accounts of
+// "access config --out" pass those two requests on, under these subjects. On any other bus nobody answers.
+export const ASK_NODES = 'quorate.nodes.ask';
+export const reloadNode = (id: string): string => `quorate.nodes.reload.${id}`;
+
+/** A node repeats these tags from its configuration, and so shows which file it has read, and which version of it. */
+export const TAGS = { folder: 'quorate-folder:', grants: 'quorate-grants:' } as const;
+
+const Answer = z.object({
+  server: z.object({ id: z.string(), name: z.string(), tags: z.array(z.string()).default([]) }),
+  data: z.object({ config: z.object({ sync_always: z.boolean().default(false) }) }),
+});
+
+export interface BusNode {
+  id: string;
+  name: string;
+  /** Whether it has `sync_interval: always`. */
+  syncs: boolean;
+  folder: string | undefined;
+  /** How many changes of access it has in force. */
+  grants: number;
+}
+
+/** The nodes that answer, by name. */
+export async function askNodes(bus: NatsBus, expected?: number): Promise<BusNode[]> {
+  const answers = await bus.gather(ASK_NODES, expected).catch((error) => {
+    if (error instanceof BusError) return [];
+    throw error;
+  });
+  const nodes = answers.flatMap((text) => {
+    const answer = parseBody(Answer, text, Infinity);
+    if (!answer.ok) return [];
+    const { id, name, tags } = answer.value.server;
+    const tag = (prefix: string) => tags.find((it) => it.startsWith(prefix))?.slice(prefix.length);
+    const syncs = answer.value.data.config.sync_always;
+    return [{ id, name, syncs, folder: tag(TAGS.folder), grants: Number(tag(TAGS.grants) ?? 0) }];
+  });
+  return nodes.sort((a, b) => a.name.localeCompare(b.name));
+}
+
+export const accessStale = (nodes: BusNode[]) => ({
+  code: 'bus-not-reloaded',
+  message: `the latest grants and revocations are not in force on ${nodes.map(({ name }) => `the node ${name}`).join(' and ')}`,
+  hint: 'Start the "quorate server" on that machine, which keeps the accounts of its node, or stop the node.',
+});

@@ -1,0 +1,167 @@
+import type { AdoptionNotes } from '../../contracts/adoption.ts';
+import type { Assignment, DecisionRef, Identity, Peer } from '../../contracts/assignment.ts';
+import type { Bootstrap } from '../../contracts/events.ts';
+import { minorOf } from '../../contracts/settings.ts';
+import { byAge, isRefused } from '../../etcd/releases.ts';
+import {
+  type Cluster,
+  isWanted,
+  type Member,
+  type Successor,
+  sameSettings,
+  tuningOf,
+  versionKeptBy,
+} from '../model/state.ts';
+import { hadTurn } from './leader-candidates.ts';
+
+/** A recovery stops the member whose data it salvages, as a drain would. */
+const drainOf = ({ incarnation, drain }: Member, { successor }: Cluster): Member['drain'] =>
+  successor?.survivor === incarnation ? { halted: true, allowDowntime: true } : drain;
+
+const peersOf = (cluster: Cluster): Peer[] =>
+  cluster.members.flatMap((member) => {
+    const { id, placement, registeredUrl, witness, founder, hasStarted, role } = member;
+    const drain = drainOf(member, cluster);
+    if (id === undefined || !placement || registeredUrl === undefined) return [];
+    return {
+      member: member.incarnation,
+      host: member.host,
+      id,
+      placement,
+      registeredUrl,
+      witness,
+      founder,
+      hasStarted,
+      learner: role === 'learner',
+      leaving: !isWanted(member),
+      drain: drain && { allowDowntime: drain.allowDowntime },
+    };
+  });
+
+function identityOf(
+  { id, founder, role, hasStarted }: Member,
+  { bootstrap, members }: Cluster,
+): Identity | undefined {
+  if (id === undefined || !bootstrap) return undefined;
+  // A founder must name the original founders however late it starts, since the cluster's id comes from them.
+  // A joiner must name exactly those that etcd lists now.
+  const initialCluster = founder
+    ? bootstrap.founders
+    : members.flatMap(({ host, registeredUrl }) => (registeredUrl ? { host, peerUrl: registeredUrl } : []));
+  return {
+    clusterId: bootstrap.clusterId,
+    memberId: id,
+    founder,
+    learner: role === 'learner',
+    initialCluster,
+    hasStarted,
+  };
+}
+
+function intentOf(member: Member, cluster: Cluster): Assignment['intent'] {
+  if (member.role === 'none') return 'prepare';
+  return drainOf(member, cluster)?.halted ? 'stop' : 'run';
+}
+
+/** Whether the members have all left the minor version that the spec names, in a rollout that has not ended well or yet. */
+export function hasLeftItsVersion({ spec: { etcdVersion }, members }: Cluster): boolean {
+  const minors = members.flatMap(({ version }) => (version ? minorOf(version) : []));
+  return etcdVersion !== undefined && minors.length > 0 && !minors.includes(minorOf(etcdVersion));
+}
+
+/** The version for a member that has never run. Undefined: the one that the others run. */
+export function versionToJoinOn(cluster: Cluster): string | undefined {
+  const named = cluster.spec.etcdVersion;
+  if (named === undefined || hasLeftItsVersion(cluster)) return undefined;
+  // Where that is a refused release, the member takes a better one if its host has any.
+  return named === oldestVersionOf(cluster) && isRefused(named) ? `3.${minorOf(named)}` : named;
+}
+
+function baseOf(member: Member, cluster: Cluster) {
+  const { name, spec } = cluster;
+  const { incarnation, clusterIncarnation, host, witness, operation, placement, launch } = member;
+  if (!placement) return undefined;
+  const etcdVersion = member.version ? versionKeptBy(member, spec.etcdVersion) : versionToJoinOn(cluster);
+  return {
+    v: 1 as const,
+    cluster: name,
+    incarnation: clusterIncarnation,
+    host,
+    member: incarnation,
+    witness,
+    placement,
+    spec: { ...spec, ...(launch ? tuningOf(launch) : { etcdVersion }) },
+    launch: launch?.id,
+    operation,
+  };
+}
+
+const farewellsOf = (cluster: Cluster): Assignment[] =>
+  cluster.departed.flatMap((member) => {
+    const base = member.retired ? undefined : baseOf(member, cluster);
+    if (!base) return [];
+    const { decision, released, id: memberId } = member;
+    return { ...base, decision, intent: released ? 'release' : 'retire', leaving: true, memberId, peers: [] };
+  });
+
+export const oldestVersionOf = ({ members }: Cluster): string | undefined =>
+  members.flatMap(({ version }) => version ?? []).sort(byAge)[0];
+
+function notesOf({ launch, fallback }: Member, { paused, spec, members, successor }: Cluster): AdoptionNotes {
+  const survivor = members.find(({ incarnation, drain }) => incarnation === successor?.survivor && !drain);
+  const isOwn = !launch || (sameSettings(launch, spec) && launch.etcdVersion === spec.etcdVersion);
+  return { paused, tuning: isOwn ? undefined : tuningOf(spec), fallback, survivor: survivor?.incarnation };
+}
+
+/** No agent acts on a seed's cause, and one of the first release could not read an assignment that has this one. */
+function forAgents(bootstrap: Bootstrap): Bootstrap {
+  const { seed } = bootstrap;
+  if (seed?.snapshot.cause !== 'repair') return bootstrap;
+  return { ...bootstrap, seed: { ...seed, snapshot: { ...seed.snapshot, cause: 'manual' } } };
+}
+
+function currentOf(
+  cluster: Cluster,
+  decision: DecisionRef,
+  clusterVersion = oldestVersionOf(cluster),
+): Assignment[] {
+  const peers = peersOf(cluster);
+  return cluster.members.flatMap((member) => {
+    const base = baseOf(member, cluster);
+    if (!base) return [];
+    return {
+      ...base,
+      decision,
+      operation: cluster.open.some(({ id }) => id === member.operation) ? member.operation : undefined,
+      intent: intentOf(member, cluster),
+      leaving: !isWanted(member),
+      clusterVersion,
+      bootstrap: cluster.bootstrap && forAgents(cluster.bootstrap),
+      adoption: cluster.adoption?.id,
+      identity: identityOf(member, cluster),
+      peers,
+      hadTurn: hadTurn(member, cluster),
+      forAdoption: notesOf(member, cluster),
+      step: cluster.step?.executor === member.incarnation ? cluster.step : undefined,
+    };
+  });
+}
+
+/** A successor's members get all that they will run with, so that they can restore the seed beforehand. */
+function preparationsOf(successor: Successor, cluster: Cluster, decision: DecisionRef): Assignment[] {
+  const { spec, bootstrap, members } = successor;
+  if (!bootstrap.seed) return [];
+  const future = { ...cluster, spec, bootstrap, members, step: undefined };
+  return currentOf(future, decision, oldestVersionOf(cluster)).map((it) => ({ ...it, intent: 'prepare' }));
+}
+
+/** What each agent is to do for a cluster. Those that free ports come before those that may need them. */
+export function assignmentsOf(cluster: Cluster): Assignment[] {
+  const decision = cluster.lineage.at(-1);
+  if (!decision) return [];
+  return [
+    ...farewellsOf(cluster),
+    ...currentOf(cluster, decision),
+    ...(cluster.successor ? preparationsOf(cluster.successor, cluster, decision) : []),
+  ];
+}

@@ -1,0 +1,26 @@
+import { type ClusterEvent, type Decision, LOG_VERSION } from '../../contracts/events.ts';
+import type { Cluster } from '../model/state.ts';
+import type { Context } from './request.ts';
+
+/** Wraps events as the next decision on the cluster `name`, whose state is `previous`. */
+export function decisionOn(
+  name: string,
+  previous: Cluster | undefined,
+  events: ClusterEvent[],
+  origin: Pick<Decision, 'by' | 'operation' | 'command'>,
+  { world, newId }: Context,
+): Decision {
+  const [first] = events;
+  const continued = first?.type === 'cluster.adopted' ? first : previous;
+  return {
+    v: LOG_VERSION,
+    id: newId(),
+    type: 'cluster.decision',
+    cluster: name,
+    incarnation: continued && first?.type !== 'cluster.requested' ? continued.incarnation : newId(),
+    number: (previous?.decisions ?? 0) + 1,
+    at: world.wall.toISOString(),
+    ...origin,
+    events,
+  };
+}

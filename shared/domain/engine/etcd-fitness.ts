@@ -1,0 +1,79 @@
+// Which etcd a new member would start, by what its host reports.
+
+import type { Reason } from '../../contracts/errors.ts';
+import { chooseProgram, knownBadRelease, runsRefusedRelease } from '../../etcd/choose-version.ts';
+import { byAge, floorBeside, isRefused, mayRunTogether } from '../../etcd/releases.ts';
+import { offersOf, type World } from '../model/planner-input.ts';
+import { type Cluster, isWanted, type Member } from '../model/state.ts';
+import { oldestVersionOf, versionToJoinOn } from './assignments.ts';
+
+interface Site {
+  cluster: Cluster;
+  world: World;
+}
+
+/** Undefined if the host's agent does not report. */
+function choiceOn(host: string, wanted: string | undefined, { cluster, world }: Site, takesAny: boolean) {
+  const programs = offersOf(host, world)?.map((version) => ({ host, version }));
+  if (!programs) return undefined;
+  if (programs.length === 0) {
+    const hint = 'Install etcd there, or restart the agent with --etcd-bin.';
+    return { code: 'binary-missing', host, message: `${host} reports no etcd that runs`, hint };
+  }
+  const clusterVersion = oldestVersionOf(cluster);
+  return chooseProgram(programs, { host, cluster: cluster.name, wanted, clusterVersion, takesAny });
+}
+
+export function lackOfProgram({ host, launch }: Member, site: Site): Reason[] {
+  const { cluster } = site;
+  // A member that joins during an upgrade starts on the old version, and then has its turn.
+  const upgrade = cluster.successor ? undefined : cluster.rollout?.version;
+  const choices = [launch ? launch.etcdVersion : versionToJoinOn(cluster), ...(upgrade ? [upgrade] : [])].map(
+    (wanted) => choiceOn(host, wanted, site, runsRefusedRelease(oldestVersionOf(cluster))),
+  );
+  const lacks = choices.filter((choice) => choice !== undefined && 'code' in choice);
+  return lacks[0]?.code === 'binary-missing' ? lacks.slice(0, 1) : lacks;
+}
+
+function tooFarApart(host: string, version: string, other: string, otherVersion: string): Reason {
+  const newer = byAge(version, otherVersion) > 0 ? version : otherVersion;
+  return {
+    code: 'version-mismatch',
+    host,
+    message: `${host} would start etcd ${version} beside etcd ${otherVersion} on ${other}, and ${newer} serves only beside ${floorBeside(newer)} or later`,
+    hint: 'Install the same minor version on every host, and name it with --etcd-version.',
+  };
+}
+
+/** Until a member has run, and unless a version is named, each founder starts the first etcd that its host has. */
+export function versionClash({ host }: Member, site: Site): Reason[] {
+  const { cluster } = site;
+  if (cluster.spec.etcdVersion !== undefined || oldestVersionOf(cluster) !== undefined) return [];
+  const starts = cluster.members.filter(isWanted).flatMap(({ host }) => {
+    const choice = choiceOn(host, undefined, site, false);
+    return choice && 'version' in choice ? choice : [];
+  });
+  const own = starts.find((it) => it.host === host);
+  const older = own && starts.find(({ version }) => byAge(version, floorBeside(own.version)) < 0);
+  return own && older ? [tooFarApart(host, own.version, older.host, older.version)] : [];
+}
+
+/**
+ * Why a command must not bring these members into a cluster: the etcd that one of them would start can cost data, by
+ * itself or beside those that run. An agent that does not report yet makes the first of these checks when it comes.
+ * A cluster that runs a refused release may not grow on it, but may have members replaced.
+ */
+export function objectionToReleases(newcomers: Member[], grows: boolean, site: Site): Reason | undefined {
+  const { cluster } = site;
+  const wanted = versionToJoinOn(cluster);
+  const takesAny = !grows && runsRefusedRelease(oldestVersionOf(cluster));
+  for (const { host } of newcomers) {
+    const choice = choiceOn(host, wanted, site, takesAny);
+    if (choice && 'code' in choice && choice.code === 'known-bad-release') return choice;
+    if (!choice || 'code' in choice) continue;
+    const staying = cluster.members.filter(isWanted);
+    const other = staying.find(({ version }) => version && !mayRunTogether(version, choice.version));
+    if (other?.version) return tooFarApart(host, choice.version, other.host, other.version);
+  }
+  return newcomers.length > 0 && wanted && isRefused(wanted) ? knownBadRelease(wanted) : undefined;
+}

@@ -1,0 +1,86 @@
+import type { Goal, MemberGoal } from '../../contracts/steps.ts';
+import type { Assessment, Seen } from '../health/assessment.ts';
+import { testimonyOf } from '../health/evidence.ts';
+import { censusOf } from '../health/verdict.ts';
+import { type Cluster, isWanted, refOf, wantedOn } from '../model/state.ts';
+import { tasksOf } from './tasks.ts';
+
+function isGone(incarnation: string, { cluster, world }: Assessment): boolean {
+  if (cluster.members.some((member) => member.incarnation === incarnation)) return false;
+  const member = cluster.departed.find((departed) => departed.incarnation === incarnation);
+  if (member?.unannounced) return false;
+  if (!member || member.retired || world.host(member.host).presence === 'silent') return true;
+  // A host that is gone for good must not hold anything up, and it takes seconds to be sure that one is.
+  // So its word is awaited only if it has shown that it is there.
+  const heldGeneration = testimonyOf(member, world)?.observation.decision.generation ?? -1;
+  return !member.wasUp && heldGeneration < (member.unwantedSince ?? 0);
+}
+
+/** A founder whose host is away is not waited for: it restores the same seed whenever it returns. */
+export const goalsOfRestored = ({ cluster, members }: Assessment): MemberGoal[] => [
+  ...members
+    .filter((member) => isWanted(member) && member.founder && !member.drain && member.presence !== 'silent')
+    .map(({ host }) => ({ until: 'voter' as const, host })),
+  ...cluster.departed
+    .filter(({ retired }) => !retired)
+    .map((it) => ({ until: 'gone' as const, ...refOf(it) })),
+];
+
+function isFinished({ until, task }: Exclude<Goal, MemberGoal>, assessment: Assessment): boolean {
+  if (until !== 'restored') return !tasksOf(assessment.cluster).includes(task);
+  return (
+    assessment.cluster.incarnation === task &&
+    censusOf(assessment).quorum === 'held' &&
+    goalsOfRestored(assessment).every((goal) => holds(goal, 0, assessment))
+  );
+}
+
+/**
+ * Only the member's own agent can confirm a drain. One that is silent may be cut off with its etcd running, or boot
+ * later and start it from an assignment that says to run.
+ */
+const staysStopped = ({ role, drain, own, stage }: Seen): boolean =>
+  role === 'none' ||
+  (drain?.halted === true &&
+    stage === 'stopped' &&
+    own?.stage === 'stopped' &&
+    // An etcd that a rollout has just started again keeps that stage until it answers.
+    !own.process &&
+    own.decision.generation >= (drain.haltedSince ?? 0));
+
+/** Whether a goal holds, for an operation that began at `generation`. */
+export function holds(goal: Goal, generation: number, assessment: Assessment): boolean {
+  if ('task' in goal) return isFinished(goal, assessment);
+  if (goal.until === 'gone') return isGone(goal.member, assessment);
+  const onHost = assessment.members.filter(({ host }) => host === goal.host);
+  if (goal.until === 'stopped') return onHost.every(staysStopped);
+  const member = onHost.find(isWanted);
+  if (member?.role !== 'voter' || member.stage !== 'voter' || member.health === 'down') return false;
+  const { own } = member;
+  return (
+    goal.until === 'voter' || (own?.stage === 'voter' && own.quorum && own.decision.generation >= generation)
+  );
+}
+
+/** Whether the wanted membership has moved on so that a goal will never hold. */
+export function isContradicted(goal: Goal, cluster: Cluster): boolean {
+  if ('task' in goal) return false;
+  const wanted = wantedOn(cluster, goal.host);
+  switch (goal.until) {
+    case 'voter':
+      return wanted === undefined;
+    case 'serving':
+      return wanted === undefined || wanted.drain !== undefined;
+    case 'stopped':
+      return (
+        wanted !== undefined && (wanted.role !== 'none' || wanted.proposed) && wanted.drain === undefined
+      );
+    case 'gone':
+      return wanted?.incarnation === goal.member;
+  }
+}
+
+const subjectOf = (goal: Goal): string =>
+  'task' in goal ? goal.task : 'member' in goal ? goal.member : goal.host;
+
+export const sameGoal = (a: Goal, b: Goal): boolean => a.until === b.until && subjectOf(a) === subjectOf(b);

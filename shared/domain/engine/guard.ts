@@ -1,0 +1,88 @@
+import type { Reason } from '../../contracts/errors.ts';
+import type { Action } from '../../contracts/steps.ts';
+import { are, count } from '../../runtime/words.ts';
+import type { Layout } from '../health/assessment.ts';
+import { type Voter, voterOf, votersOf } from '../health/membership.ts';
+import { majorityOf } from '../model/state.ts';
+
+const PAUSING = { 'step-down': 'stopping', restart: 'restarting', defrag: 'defragmenting' };
+
+/** The voters as an action would leave them, or undefined if it does not touch the quorum. */
+function outcomeOf(action: Action, layout: Layout): { verb: string; voters: Voter[] } | undefined {
+  const target = layout.seats.find(({ incarnation }) => incarnation === action.member);
+  if (!target) return undefined;
+  const others = votersOf({ ...layout, seats: layout.seats.filter((seat) => seat !== target) });
+  switch (action.kind) {
+    case 'add-learner':
+    case 'update-peer':
+    case 'disarm':
+    case 'cancel-downgrade':
+      return undefined;
+    case 'promote':
+      return { verb: 'promoting', voters: [...others, voterOf(target)] };
+    case 'remove':
+      return target.role === 'voter' ? { verb: 'removing', voters: others } : undefined;
+    case 'step-down':
+    case 'restart':
+    case 'defrag':
+      // A restart takes nothing from a member that is not running, and may be what mends it.
+      if (action.kind === 'restart' && target.because === 'not-running') return undefined;
+      if ((target.role !== 'voter' && !target.nominated) || action.allowDowntime) return undefined;
+      return { verb: PAUSING[action.kind], voters: [...others, { name: target.host, state: 'down' }] };
+  }
+}
+
+export function describeAbsent(voters: Voter[]): string[] {
+  return (['down', 'drained', 'taking its turn', 'not heard of'] as const).flatMap((state) => {
+    const names = voters.filter((voter) => voter.state === state).map(({ name }) => name);
+    return names.length > 0 ? are(names, state) : [];
+  });
+}
+
+/** A removal is a write like any other, so it cannot give a cluster its quorum back. */
+function lackOfQuorum({ host }: Action, voters: Voter[], layout: Layout): Reason | undefined {
+  const up = voters.filter(({ state }) => state === 'up').length;
+  if (up >= majorityOf(voters.length)) return undefined;
+  return {
+    code: 'quorum-at-risk',
+    host,
+    message: `${[count(voters.length, 'voter'), ...describeAbsent(voters)].join(', ')}: removing ${host} takes a quorum of ${majorityOf(voters.length)}, and ${layout.cluster} has ${up}`,
+    hint: `Bring voters back first. If they will not return: quorate recover ${layout.cluster}`,
+  };
+}
+
+/** An etcd that runs on deleted files holds the last of them, so to stop it is to lose them. */
+function lossOfData({ kind, member, host }: Action, { seats }: Layout): Reason | undefined {
+  if (kind !== 'restart' && kind !== 'step-down') return undefined;
+  const deleted = seats.find(({ incarnation }) => incarnation === member)?.own?.deletedFiles?.reason;
+  return deleted && { ...deleted, message: `${host} is not stopped, since ${deleted.message}` };
+}
+
+/**
+ * Refuses a step unless a majority of the voters that it leaves is known to be up. etcd will not: it promotes
+ * a dead learner, and removes a live voter just after another froze. Every step passes through here.
+ */
+export function guard(action: Action, layout: Layout): Reason | undefined {
+  const loss = lossOfData(action, layout);
+  if (loss) return loss;
+  const outcome = outcomeOf(action, layout);
+  if (!outcome) return undefined;
+  const up = outcome.voters.filter(({ state }) => state === 'up').length;
+  const needed = majorityOf(outcome.voters.length);
+  const before = votersOf(layout);
+  if (up >= needed) return action.kind === 'remove' ? lackOfQuorum(action, before, layout) : undefined;
+
+  const absent = describeAbsent(before.filter(({ name }) => name !== action.host));
+  const remedy = absent.length > 0 ? 'Bring the other voters back first' : 'Add voters first';
+  return {
+    code: 'quorum-at-risk',
+    host: action.host,
+    message: `${[count(before.length, 'voter'), ...absent].join(', ')}: ${outcome.verb} ${action.host} leaves ${up} of ${outcome.voters.length}, and a quorum needs ${needed}`,
+    hint:
+      'allowDowntime' in action
+        ? `${remedy}, or accept an outage of ${layout.cluster} with --allow-downtime.`
+        : `${remedy}; "quorate status ${layout.cluster}" says what is wrong with each.`,
+  };
+}
+
+export type Guard = typeof guard;

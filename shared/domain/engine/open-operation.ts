@@ -1,0 +1,163 @@
+import { HostCommands, type PlannedStep } from '../../contracts/commands.ts';
+import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
+import type { ClusterEvent, CommandKey, Decision } from '../../contracts/events.ts';
+import type { Goal } from '../../contracts/steps.ts';
+import { assess } from '../health/assess.ts';
+import { remnantForKey } from '../model/evolve/operations.ts';
+import { applyDecision } from '../model/evolve.ts';
+import type { Remnant } from '../model/state.ts';
+import { type Cluster, generationOf, isWanted, type Operation } from '../model/state.ts';
+import { decisionOn } from './decision.ts';
+import { rehearse } from './dry-run.ts';
+import { objectionToReleases } from './etcd-fitness.ts';
+import { holds, sameGoal } from './goals.ts';
+import { obstaclesTo } from './obstacles.ts';
+import { portNotes } from './port-notes.ts';
+import { type Context, evenSize, objectionToShape, type Request } from './request.ts';
+import { riskOf } from './risk.ts';
+import { supersede } from './supersede.ts';
+
+/** Who asks, and under which names the request is recorded. */
+export interface Origin {
+  kind: string;
+  by: string;
+  operation: string;
+  command: CommandKey | undefined;
+}
+
+/** What a command that is not refused comes to for one cluster. */
+export interface Outcome {
+  ok: true;
+  /** To append. Absent if the command changes nothing. */
+  decision?: Decision;
+  operation: string | undefined;
+  done: boolean;
+  warnings: Reason[];
+  steps: PlannedStep[];
+  /** What is known to hold the operation up. A dry run warns of these, and a real one shows them as it waits. */
+  obstacles: Reason[];
+  /** Where the log has this very command already. */
+  repeatOfSeq?: number;
+}
+
+export const unchanged = (operation: Remnant | undefined): Outcome => ({
+  ok: true,
+  operation: operation?.id,
+  done: operation === undefined || operation.outcome === 'done',
+  warnings: [],
+  steps: [],
+  obstacles: [],
+});
+
+/** The answer to a command whose key the cluster has seen before. */
+export function repeatOf(
+  cluster: Cluster | undefined,
+  key: CommandKey | undefined,
+): Outcome | Refusal | undefined {
+  const first = cluster && key && remnantForKey(cluster, key.id);
+  if (!first || first.command?.digest === key.digest)
+    return first && { ...unchanged(first), repeatOfSeq: first.seq };
+  return refuse({
+    code: 'id-reused',
+    message: `id: this id was used for a different command (${first.kind}, at ${first.seq} in the event log)`,
+    hint: 'Give each command an id of its own, and reuse one only to repeat that command.',
+  });
+}
+
+/** The answer to a request that changes nothing and whose goals hold, or are those of an open operation. */
+function alreadyInHand(cluster: Cluster, goals: Goal[], kind: string, context: Context): Outcome | undefined {
+  const assessment = assess(cluster, context.world);
+  const unmet = goals.filter((goal) => !holds(goal, generationOf(cluster), assessment));
+  const covers = (it: Operation) => unmet.every((goal) => it.goals.some((other) => sameGoal(goal, other)));
+  const running = cluster.open.find(
+    (it) => covers(it) && (unmet.length > 0 || (it.kind === kind && kind === 'form')),
+  );
+  // A command on a host spans clusters, and its caller can follow only one operation, so it gets its own.
+  if (running && !Object.hasOwn(HostCommands, kind))
+    return { ...unchanged(running), ...foresee(cluster, goals, context) };
+  if (unmet.length > 0) return undefined;
+  const done = cluster.finished.filter(({ outcome }) => outcome === 'done');
+  return unchanged(done.findLast((it) => it.kind === kind) ?? done.at(-1));
+}
+
+const BESIDE_A_RESTORE = ['cancel', 'destroy', 'adopt', 'pause', 'resume', 'undrain', 'snapshot-schedule'];
+
+export const restoreRunning = ({ name, successor }: Cluster, kind: string): Refusal =>
+  refuse({
+    code: 'restore-running',
+    message: `${name} is about to be replaced by a ${successor?.survivor ? 'recovery' : 'restore'}, so this ${kind} has to wait`,
+    hint: `Wait for that, or call it off: quorate cancel ${name}`,
+  });
+
+/** Why a cluster must not be left as an operation's events would leave it. */
+function objectionTo(
+  events: ClusterEvent[],
+  before: Cluster | undefined,
+  after: Cluster,
+  operation: string,
+  { world }: Context,
+): Reason | undefined {
+  const wanted = after.members.filter(isWanted);
+  const newcomers = wanted.filter((member) => !member.hasStarted && member.operation === operation);
+  const grows = wanted.length > (before?.members.filter(isWanted).length ?? 0);
+  return (
+    (after.destroyed ? undefined : objectionToShape(after.name, wanted)) ??
+    objectionToReleases(newcomers, grows, { cluster: after, world }) ??
+    (before && riskOf(events, before, after, world))
+  );
+}
+
+/** Turns a request into the decision that opens its operation, unless it is unsafe or there is nothing to do. */
+export function open(
+  name: string,
+  cluster: Cluster | undefined,
+  request: Request,
+  origin: Origin,
+  context: Context,
+): Outcome | Refusal {
+  const { events, goals } = request;
+  const { kind, operation, by, command } = origin;
+  const inHand = cluster && events.length === 0 && alreadyInHand(cluster, goals, kind, context);
+  if (inHand) return inHand;
+
+  if (cluster?.successor && !BESIDE_A_RESTORE.includes(kind)) return restoreRunning(cluster, kind);
+
+  const opening: ClusterEvent[] = [...events, { type: 'operation.opened', operation, kind, goals }];
+  const draft = decisionOn(name, cluster, opening, { by, operation, command }, context);
+  const after = applyDecision(cluster, draft, context.world.fleet.seq + 1);
+  const opened = after?.open.at(-1);
+  if (!after || !opened) throw new Error(`a ${kind} of ${name} does not follow from its state`);
+  const wanted = after.members.filter(isWanted);
+  // An adoption asks for nothing new, and must never be refused for the state that it finds.
+  const objection = kind === 'adopt' ? undefined : objectionTo(events, cluster, after, operation, context);
+  if (objection) return refuse(objection);
+
+  const { steps, warnings, obstacles } = foresee(after, goals, context);
+  const done = goals.length === 0;
+  const ending: ClusterEvent[] = done ? [{ type: 'operation.done', operation }] : [];
+  const resized = wanted.length !== cluster?.members.filter(isWanted).length;
+  return {
+    ok: true,
+    decision: { ...draft, events: [...opening, ...supersede(after, opened, context), ...ending] },
+    operation,
+    done,
+    steps,
+    obstacles,
+    warnings: [
+      ...(request.warnings ?? []),
+      ...(resized ? evenSize(name, wanted.length) : []),
+      ...portNotes(name, events, cluster, context.world),
+      ...warnings,
+    ],
+  };
+}
+
+function foresee(
+  cluster: Cluster,
+  goals: Goal[],
+  { world }: Context,
+): Pick<Outcome, 'steps' | 'warnings' | 'obstacles'> {
+  const assessment = assess(cluster, world);
+  const { steps, stuck } = rehearse(assessment);
+  return { steps, warnings: stuck, obstacles: obstaclesTo(goals, assessment) };
+}

@@ -1,0 +1,162 @@
+import type { Reason } from '../../contracts/errors.ts';
+import type { Action, Step } from '../../contracts/steps.ts';
+import { stepDown } from '../../operations/drain/plan.ts';
+import { join } from '../../operations/membership/join.ts';
+import { dropDeadWeight, leave } from '../../operations/membership/leave.ts';
+import { updatePeer } from '../../operations/readdress/plan.ts';
+import { disarmCorrupt, disarmsCorrupt } from '../../operations/repair/integrity.ts';
+import { cancelDowngrade } from '../../operations/upgrade/plan.ts';
+import { asksForLogin } from '../../reasons/login.ts';
+import { BY_ITSELF } from '../../runtime/words.ts';
+import { hasLeft } from '../health/assess.ts';
+import type { Assessment, Layout, Seen } from '../health/assessment.ts';
+import { layoutOf } from '../health/membership.ts';
+import { censusOf } from '../health/verdict.ts';
+import { interrupts, isWanted } from '../model/state.ts';
+import { lacking, needsOfAction, needsOn } from './capabilities.ts';
+import { type Guard, guard as safetyGuard } from './guard.ts';
+import { takeTurn } from './rollout.ts';
+import {
+  blocked,
+  type Hold,
+  isHold,
+  type NewId,
+  type Plan,
+  type StepRule,
+  wait,
+  withdrawal,
+} from './rule.ts';
+
+/** Mending comes before growing, and growing before shrinking, so each step starts from the strongest cluster. */
+const STEP_RULES: StepRule[] = [
+  dropDeadWeight,
+  disarmCorrupt,
+  updatePeer,
+  stepDown,
+  cancelDowngrade,
+  join,
+  leave,
+  takeTurn,
+];
+
+/** The first step that is both needed and safe, or why there is none. Undefined: none is needed. */
+export function nextAction(layout: Layout, guard: Guard = safetyGuard): Action | Hold | undefined {
+  const held: Hold[] = [];
+  for (const rule of STEP_RULES) {
+    const proposal = rule(layout);
+    if (!proposal) continue;
+    if (isHold(proposal)) {
+      held.push(proposal);
+      continue;
+    }
+    const objection = guard(proposal, layout);
+    if (!objection) return proposal;
+    held.push(blocked(objection));
+  }
+  if (held.length === 0) return undefined;
+  const kind = held.some((hold) => hold.kind === 'blocked') ? 'blocked' : 'wait';
+  return { kind, reasons: held.flatMap(({ reasons }) => reasons) };
+}
+
+export function describe(action: Action): string {
+  const { kind, host } = action;
+  return {
+    'add-learner': `add ${host} as a learner`,
+    promote: `promote ${host} to voter`,
+    remove: `remove ${host}`,
+    'update-peer': `register the new address of ${host}`,
+    'step-down': `move leadership off ${host} and stop it`,
+    restart: `restart ${host}`,
+    defrag: `defragment ${host}`,
+    'cancel-downgrade': 'cancel the downgrade that is enabled',
+    disarm: `clear the ${disarmsCorrupt(action) ? 'CORRUPT' : 'NOSPACE'} alarm`,
+  }[kind];
+}
+
+/** The members whose agents could execute an action, best first. */
+function executorsFor(action: Action, { members, leader }: Assessment): Seen[] {
+  if (interrupts(action) || action.kind === 'cancel-downgrade')
+    return members.filter(({ own, incarnation }) => own && incarnation === action.member);
+  const able = members.filter(
+    ({ own, role, incarnation }) =>
+      own && role === 'voter' && (action.kind !== 'remove' || incarnation !== action.member),
+  );
+  const serving = able.filter(({ health, own }) => health === 'up' && own?.quorum);
+  const merit = (member: Seen) =>
+    Number(isWanted(member) && !member.drain) * 2 + Number(member.id === leader);
+  return (serving.length > 0 ? serving : able).toSorted((a, b) => merit(b) - merit(a));
+}
+
+/** Why a member's agent must not be given an action. One that is denied its assignment would never hear of the step. */
+function objectionToExecutor(
+  { host }: Seen,
+  action: Action,
+  { cluster, world }: Assessment,
+): Reason | undefined {
+  return lacking([...needsOfAction(action), ...needsOn(host, cluster)], [host], world);
+}
+
+function progressOf(step: Step, executor: Seen): Hold {
+  const progress = executor.own?.step?.id === step.id ? executor.own.step : undefined;
+  const reason: Reason = progress?.reason ?? {
+    code: 'step-running',
+    host: step.action.host,
+    message: interrupts(step.action)
+      ? `${executor.host} is being ${step.action.kind === 'restart' ? 'restarted' : 'defragmented'}, and the next member waits until it serves again`
+      : `the agent on ${executor.host} is asking etcd to ${describe(step.action)}`,
+    hint: BY_ITSELF,
+  };
+  return progress?.state === 'blocked' || asksForLogin(reason) ? blocked(reason) : wait(reason);
+}
+
+/** Whether the open step is a removal that has just taken effect. The guard would take its member for one that failed. */
+function isBeingConfirmed(assessment: Assessment): boolean {
+  const { cluster, members, roster } = assessment;
+  const action = cluster.step?.action;
+  const removed = members.find(
+    ({ incarnation }) => action?.kind === 'remove' && incarnation === action.member,
+  );
+  return removed !== undefined && hasLeft(removed, roster) && censusOf(assessment).quorum === 'held';
+}
+
+/** Keeps the one open step equal to the step that is needed now, with an executor that is there. */
+export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): Plan | undefined {
+  const { step, name } = assessment.cluster;
+  const action = nextAction(layoutOf(assessment), guard);
+  if (action && isHold(action) && isBeingConfirmed(assessment)) return wait();
+  if (!action || isHold(action)) return step ? { kind: 'act', events: [withdrawal(step)] } : action;
+
+  if (action.kind === 'step-down') {
+    const { member, host } = action;
+    return {
+      kind: 'act',
+      events: [...(step ? [withdrawal(step)] : []), { type: 'membership.halted', member, host }],
+    };
+  }
+
+  const candidates = executorsFor(action, assessment);
+  const executors = candidates.filter((it) => !objectionToExecutor(it, action, assessment));
+  if (step) {
+    const executor = executors.find(({ incarnation }) => incarnation === step.executor);
+    const stillNeeded = describe(step.action) === describe(action) && step.action.member === action.member;
+    const unchanged =
+      !('peerUrl' in action && 'peerUrl' in step.action) || action.peerUrl === step.action.peerUrl;
+    return executor && stillNeeded && unchanged
+      ? progressOf(step, executor)
+      : { kind: 'act', events: [withdrawal(step)] };
+  }
+  const [executor] = executors;
+  if (!executor) {
+    const outdated = candidates.flatMap((it) => objectionToExecutor(it, action, assessment) ?? []);
+    if (outdated.length > 0) return blocked(...outdated);
+    return wait({
+      code: 'no-executor',
+      message: `no agent of a voter of ${name} reports, so there is nobody to ${describe(action)}`,
+      hint: 'This goes on by itself once one of those agents is back. "quorate hosts" shows which are silent.',
+    });
+  }
+  return {
+    kind: 'act',
+    events: [{ type: 'step.opened', step: { id: newId(), action, executor: executor.incarnation } }],
+  };
+}

@@ -1,0 +1,119 @@
+import type { ClusterEvent } from '../../contracts/events.ts';
+import { noteCertificates } from '../../operations/certificates/plan.ts';
+import { haltStopped } from '../../operations/drain/plan.ts';
+import { bootstrap } from '../../operations/form/plan.ts';
+import { confirm } from '../../operations/membership/confirm.ts';
+import { adoptOrphan, evictLearner } from '../../operations/membership/join.ts';
+import { place, unplaced } from '../../operations/membership/place.ts';
+import { move } from '../../operations/readdress/plan.ts';
+import { noteRelease } from '../../operations/release/plan.ts';
+import { confirmDisarmed, saveDeletedData } from '../../operations/repair/integrity.ts';
+import { obstaclesToRepair, repair, repairFlawed } from '../../operations/repair/plan.ts';
+import { giveUpRestore, noteSnapshot, succeed, yieldToQuorum } from '../../operations/restore/plan.ts';
+import { confirmDowngradeCancelled, returnToNewer } from '../../operations/upgrade/plan.ts';
+import type { Assessment } from '../health/assessment.ts';
+import { isSettled } from '../health/verdict.ts';
+import { noFreePorts } from '../model/ports.ts';
+import type { Cluster } from '../model/state.ts';
+import { finish } from './finish.ts';
+import type { Guard } from './guard.ts';
+import { planStep } from './plan-steps.ts';
+import { advance, isOfRollout } from './rollout.ts';
+import { blocked, type NewId, type Plan, type Rule, wait, withdrawal } from './rule.ts';
+
+export type { Plan } from './rule.ts';
+
+/** These only write down what is so, or prepare, and go on while the cluster is paused. */
+const BOOKKEEPING: Rule[] = [
+  noteRelease,
+  confirm,
+  confirmDisarmed,
+  confirmDowngradeCancelled,
+  noteCertificates,
+  noteSnapshot,
+  saveDeletedData,
+  yieldToQuorum,
+  giveUpRestore,
+  returnToNewer,
+  advance,
+  finish,
+  place,
+];
+/** These lead to a change on some host. */
+const CHANGES: Rule[] = [haltStopped, adoptOrphan, repair, repairFlawed, move, evictLearner];
+
+/** The operation that some events are on behalf of, for whoever follows it in the log. */
+function operationOf(events: ClusterEvent[], cluster: Cluster): string | undefined {
+  const waitingOn = (task: string | undefined) =>
+    cluster.open.find(({ goals }) => goals.some((goal) => 'task' in goal && goal.task === task))?.id;
+  for (const event of events) {
+    if ('operation' in event) return event.operation;
+    if (event.type === 'snapshot.saved')
+      return cluster.orders.find(({ id }) => id === event.snapshot.id)?.operation;
+    if (event.type === 'cluster.restored') return waitingOn(event.incarnation);
+    const action = event.type === 'step.opened' ? event.step.action : cluster.step?.action;
+    if (event.type.startsWith('rollout.') || (action && isOfRollout(action)))
+      return waitingOn(cluster.rollout?.id);
+    const subject = 'member' in event ? event.member : action?.member;
+    const operation = cluster.members.find(({ incarnation }) => incarnation === subject)?.operation;
+    if (cluster.open.some(({ id }) => id === operation)) return operation;
+  }
+  return cluster.open[0]?.id;
+}
+
+function choose(assessment: Assessment, newId: NewId, guard: Guard | undefined): Plan {
+  const { cluster, world } = assessment;
+  const firstOf = (rules: Rule[]): Plan | undefined => {
+    for (const rule of rules) {
+      const events = rule(assessment, newId);
+      if (events.length > 0) return { kind: 'act', events };
+    }
+    return undefined;
+  };
+
+  if (assessment.halt) return blocked(assessment.halt);
+  const unannounced = cluster.departed.find((member) => member.unannounced);
+  if (unannounced) return { kind: 'announce', member: unannounced };
+  const bookkeeping = firstOf(BOOKKEEPING);
+  if (bookkeeping) return bookkeeping;
+  if (cluster.destroyed) return cluster.open.length > 0 ? wait() : { kind: 'settled' };
+
+  if (cluster.paused) {
+    if (cluster.step) return { kind: 'act', events: [withdrawal(cluster.step)] };
+    if (isSettled(assessment)) return { kind: 'settled' };
+    return wait({
+      code: 'paused',
+      message: `${cluster.name} is paused, so no step starts`,
+      hint: `To go on: quorate resume ${cluster.name}`,
+    });
+  }
+
+  // Nothing is worth changing in a cluster that is about to be replaced.
+  if (cluster.successor)
+    return cluster.step
+      ? { kind: 'act', events: [withdrawal(cluster.step)] }
+      : (firstOf([succeed]) ?? wait());
+
+  // `place` has found nothing to do, so whoever is still unplaced has no ports left to take.
+  const portless = unplaced(cluster, world).map(({ host }) => noFreePorts(host));
+  if (!cluster.bootstrap)
+    return portless.length > 0 ? blocked(...portless) : (firstOf([bootstrap]) ?? wait());
+
+  const next = firstOf(CHANGES) ?? planStep(assessment, newId, guard);
+  if (next?.kind === 'act') return next;
+  const obstacles = [...portless, ...obstaclesToRepair(assessment)];
+  if (obstacles.length > 0) return blocked(...obstacles, ...(next && 'reasons' in next ? next.reasons : []));
+  return next ?? (isSettled(assessment) ? { kind: 'settled' } : wait());
+}
+
+export type Planner = (assessment: Assessment, newId: NewId) => Plan;
+
+/**
+ * The one next thing to do for a cluster. It depends on the state and the evidence alone, never on what was
+ * planned before, so any controller can take over at any point. Reasons that concern a single member's progress
+ * are left to `explain`.
+ */
+export function plan(assessment: Assessment, newId: NewId, guard?: Guard): Plan {
+  const next = choose(assessment, newId, guard);
+  return next.kind === 'act' ? { ...next, operation: operationOf(next.events, assessment.cluster) } : next;
+}

@@ -1,0 +1,57 @@
+import type { Placement } from '../../contracts/address.ts';
+import type { Reason } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
+import { list } from '../../runtime/words.ts';
+import type { World } from '../model/planner-input.ts';
+import { clustersAt, forgottenPortsAt, portsOf } from '../model/ports.ts';
+import { type Cluster, everyMemberOf, type Host } from '../model/state.ts';
+
+interface Placed {
+  host: string;
+  placement: Placement;
+}
+
+/** Who has the first pair of a host's range. `placed` are the members that are given their ports in the same decision. */
+function holderOfFirstPair(host: Host, cluster: string, placed: Placed[], world: World): string {
+  const first = [host.ports.first, host.ports.first + 1];
+  const isOnIt = ({ placement }: { placement?: Placement }) =>
+    placement?.address === host.address && portsOf(placement).some((port) => first.includes(port));
+  const other = clustersAt(host, world).find((it) => everyMemberOf(it).some(isOnIt))?.name;
+  if (other !== undefined || placed.some(isOnIt)) return `a member of ${other ?? cluster}`;
+  const forgotten = forgottenPortsAt(host, world).some((port) => first.includes(port));
+  return forgotten ? 'a member that the event log has lost' : 'another program';
+}
+
+/** Tells of the members that do not get the first pair of their host's range, which is where clients look first. */
+export function otherPorts(cluster: string, placed: Placed[], world: World): Reason[] {
+  const hostsBy = new Map<string, string[]>();
+  for (const { host: name, placement } of placed) {
+    const host = world.fleet.hosts.get(name);
+    if (!host || placement.clientPort === host.ports.first) continue;
+    const { first } = host.ports;
+    const how = `the ports ${placement.clientPort} and ${placement.peerPort}, since ${holderOfFirstPair(host, cluster, placed, world)} has ${first} or ${first + 1}`;
+    hostsBy.set(how, [...(hostsBy.get(how) ?? []), name]);
+  }
+  return [...hostsBy].map(([how, hosts]) => ({
+    code: 'other-ports',
+    host: hosts[0],
+    message: `on ${list(hosts)}, ${cluster} gets ${how}`,
+    hint: `A member keeps its ports, so give clients the endpoints that "quorate status ${cluster}" shows. It gets the first pair only if that is free when it is added.`,
+  }));
+}
+
+/** The same for a command's events. A restore that keeps a host's ports chooses none. */
+export function portNotes(
+  name: string,
+  events: ClusterEvent[],
+  before: Cluster | undefined,
+  world: World,
+): Reason[] {
+  const isNew = ({ host, placement }: Placed) =>
+    !before?.members.some((it) => it.host === host && it.placement?.clientPort === placement.clientPort);
+  const placed = events.flatMap((event): Placed[] => {
+    if (event.type === 'membership.placed') return [event];
+    return event.type === 'restore.requested' ? event.founders.filter(isNew) : [];
+  });
+  return otherPorts(name, placed, world);
+}

@@ -1,0 +1,37 @@
+import type { Reason } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
+import type { Action, Step } from '../../contracts/steps.ts';
+import type { Assessment, Layout } from '../health/assessment.ts';
+import type { Departed } from '../model/state.ts';
+
+export type NewId = () => string;
+
+/** `blocked` is a wait that will probably not end without a person. */
+export interface Hold {
+  kind: 'wait' | 'blocked';
+  reasons: Reason[];
+}
+
+export type Plan =
+  /** Append these events as one decision. */
+  | { kind: 'act'; events: ClusterEvent[]; operation?: string }
+  /** Append this member's `removed` event. */
+  | { kind: 'announce'; member: Departed }
+  | Hold
+  | { kind: 'settled' };
+
+/** Something that the planner can decide at once, with no call to etcd. No events: nothing to do. */
+export type Rule = (assessment: Assessment, newId: NewId) => ClusterEvent[];
+
+/** The next step that one kind of change needs, or why it cannot be taken yet. Undefined: it needs none. */
+export type StepRule = (layout: Layout) => Action | Hold | undefined;
+
+export const isHold = (value: Action | Hold): value is Hold => 'reasons' in value;
+export const wait = (...reasons: Reason[]): Hold => ({ kind: 'wait', reasons });
+export const blocked = (...reasons: Reason[]): Hold => ({ kind: 'blocked', reasons });
+
+export const withdrawal = (step: Step): ClusterEvent => ({
+  type: 'step.closed',
+  step: step.id,
+  outcome: 'withdrawn',
+});

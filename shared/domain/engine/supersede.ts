@@ -1,0 +1,38 @@
+import type { ClusterEvent } from '../../contracts/events.ts';
+import type { Goal } from '../../contracts/steps.ts';
+import { assess } from '../health/assess.ts';
+import type { Cluster, Operation } from '../model/state.ts';
+import { holds, isContradicted, sameGoal } from './goals.ts';
+import type { Context } from './request.ts';
+
+/**
+ * Ends the operations that can no longer finish now that `newcomer` is open in `cluster`.
+ * What else they asked for goes on under an heir, so that there is still an operation to follow.
+ */
+export function supersede(cluster: Cluster, newcomer: Operation, { world, newId }: Context): ClusterEvent[] {
+  const isLeftOver = (goal: Goal) =>
+    !cluster.destroyed &&
+    !isContradicted(goal, cluster) &&
+    !newcomer.goals.some((other) => sameGoal(other, goal)) &&
+    !holds(goal, 0, assess(cluster, world));
+
+  return cluster.open.flatMap(({ id, kind, goals }): ClusterEvent[] => {
+    const lost = goals.find((goal) =>
+      cluster.destroyed ? kind !== 'destroy' : isContradicted(goal, cluster),
+    );
+    if (!lost || id === newcomer.id) return [];
+    const rest = goals.filter(isLeftOver);
+    const heir = rest.length > 0 ? newId() : undefined;
+    const host = 'host' in lost ? lost.host : undefined;
+    const reason = {
+      code: 'superseded',
+      host,
+      message: `this ${kind} was superseded by a later ${newcomer.kind} (${newcomer.id}, by ${newcomer.by}) that wants otherwise of ${host ?? cluster.name}`,
+      hint: `${heir ? `The rest of it goes on as operation ${heir}. ` : ''}"quorate status ${cluster.name}" shows what is wanted now.`,
+    };
+    const superseded: ClusterEvent = { type: 'operation.superseded', operation: id, reason };
+    return heir
+      ? [superseded, { type: 'operation.opened', operation: heir, kind, goals: rest }]
+      : [superseded];
+  });
+}

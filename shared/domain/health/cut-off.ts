@@ -1,0 +1,61 @@
+import type { Health } from '../../contracts/events.ts';
+import { TIMING } from '../../contracts/timing.ts';
+import { majorityOf } from '../model/state.ts';
+import type { Seen, Stranger } from './assessment.ts';
+import type { Testimony } from './evidence.ts';
+
+/** A member is probed at least this often, so one whose last contact is older has had a probe fail. */
+const CONTACT_GAP_MS = TIMING.electionGraceMs / 2;
+
+const contactAgoMs = ({ ageMs, observation }: Testimony): number =>
+  ageMs + (observation.contactAgeMs ?? Infinity);
+
+/** Whether a claim to a quorum rests on how things are now, and not only on the time that is allowed for an election. */
+function isCurrent({ observation: { contactAgeMs = Infinity, status } }: Testimony, cutOff: Seen[]): boolean {
+  const followsFormerLeader = cutOff.some(({ id, own }) => id === status?.leader && own?.stage !== 'voter');
+  return contactAgeMs < CONTACT_GAP_MS && status?.leader !== undefined && !followsFormerLeader;
+}
+
+/** Whether a claim was renewed after one of these voters had come back, and so cannot date from before the outage. */
+const followsReturn = (
+  { observation: { contactAgeMs = Infinity, sightings } }: Testimony,
+  cutOff: Seen[],
+): boolean =>
+  contactAgeMs < TIMING.steadyMs &&
+  sightings.some(({ id, failures, steady }) => failures === 0 && steady && cutOff.some((it) => it.id === id));
+
+/**
+ * A voter counts as cut off when it has no quorum and another member claims one. That is wrong in two cases, which
+ * take the whole cluster to tell:
+ *
+ * - The claim is left over from a quorum that is gone. Then no member is to blame, and the voter is up.
+ * - The quorum is real, and cannot exist without some of those voters. A member votes before its first read returns,
+ *   and its report can lag. Which of them vote is not known, so they are neither up nor down.
+ */
+export function reviseCutOffs(
+  voters: Seen[],
+  foreign: Stranger[],
+  testimonies: Testimony[],
+  logged: Health,
+): void {
+  const cutOff = voters.filter(({ because }) => because === 'cut-off');
+  if (cutOff.length === 0) return;
+  const testimoniesOf = (members: Seen[]) =>
+    testimonies.filter(({ observation }) => members.some(({ own }) => own === observation));
+  const claims = testimoniesOf(voters.filter(({ health, own }) => health === 'up' && own?.quorum));
+  const current = claims.some((claim) => isCurrent(claim, cutOff));
+  const majority = majorityOf(voters.length + foreign.length);
+  const others = [...voters, ...foreign].filter(({ health }) => health !== 'down').length;
+  // When all lose the quorum at once, their claims still run out a probe or two apart.
+  const lostWithTheRest = (own: Testimony) =>
+    claims.every((claim) => contactAgoMs(own) <= contactAgoMs(claim) + CONTACT_GAP_MS);
+  if (others >= majority && (current || !testimoniesOf(cutOff).some(lostWithTheRest))) return;
+
+  // After a short outage a leader may not have stepped down yet, and the verdict would flap when it does.
+  const isBack = logged !== 'unavailable' || claims.some((claim) => followsReturn(claim, cutOff));
+  const needed = current && isBack && others + cutOff.length >= majority;
+  for (const voter of cutOff) {
+    voter.health = needed ? 'unknown' : 'up';
+    voter.because = undefined;
+  }
+}

@@ -1,0 +1,37 @@
+import type { Reason } from '../../contracts/errors.ts';
+import { hasHadUrl, isWanted } from '../model/state.ts';
+import type { Assessment } from './assessment.ts';
+
+/** How etcd's member list differs from what Quorate made it, each with the command that resolves it. */
+export function driftOf({ cluster, members, strangers, missing, roster }: Assessment): Reason[] {
+  const etcdctl = `eval "$(quorate env ${cluster.name})"; etcdctl`;
+  const added = strangers.map(
+    ({ id, name, peerUrl, learner }): Reason => ({
+      code: 'drift-foreign-member',
+      message: `etcd lists a ${learner ? 'learner' : 'voter'} that Quorate did not add: ${id} ${name ? `(${name}) ` : ''}at ${peerUrl}`,
+      hint: `Quorate leaves it alone, and adds no member while it is there. To remove it: ${etcdctl} member remove ${id}`,
+    }),
+  );
+  const removed = missing.filter(isWanted).map(
+    ({ host, id }): Reason => ({
+      code: 'drift-missing-member',
+      host,
+      message: `${host} (${id}) was removed from etcd's member list, but not by Quorate`,
+      hint: `To bring it back: quorate replace ${cluster.name} ${host} ${host}. To let it go: quorate remove ${cluster.name} ${host}`,
+    }),
+  );
+  const repointed = members.flatMap((member): Reason[] => {
+    const { host, id, registeredUrl } = member;
+    const listed = roster?.members.find((entry) => entry.id === id)?.peerUrl;
+    if (listed === undefined || listed === registeredUrl || hasHadUrl(member, listed)) return [];
+    return [
+      {
+        code: 'drift-peer-url',
+        host,
+        message: `etcd lists ${host} at ${listed}, but it listens on ${registeredUrl}`,
+        hint: `To put it back: ${etcdctl} member update ${id} --peer-urls='${registeredUrl}'`,
+      },
+    ];
+  });
+  return [...added, ...removed, ...repointed];
+}

@@ -1,0 +1,108 @@
+import type { Condition } from '../../contracts/conditions.ts';
+import type { Stage } from '../../contracts/events.ts';
+import type { RosterMember } from '../../contracts/report.ts';
+import { count, list } from '../../runtime/words.ts';
+import { isWanted } from '../model/state.ts';
+import type { Assessment, Seen } from './assessment.ts';
+import { isSettled, verdictOf } from './verdict.ts';
+
+const NO_LIST = "no member with a quorum has confirmed etcd's member list";
+
+/** A member's list entry by the host that Quorate knows it as: a stranger is free to call itself anything. */
+const nameOf = (entry: RosterMember, { members }: Assessment): string =>
+  members.find(({ id }) => id === entry.id)?.host ?? entry.id;
+
+function describeList(entries: RosterMember[], assessment: Assessment): string {
+  const names = entries.map((entry) => nameOf(entry, assessment) + (entry.learner ? ' (learner)' : ''));
+  return `etcd lists ${list(names.sort())}`;
+}
+
+function isAt(member: Seen, stage: Stage, { roster }: Assessment): boolean {
+  const { own } = member;
+  const listed = roster?.members.find(({ id }) => id === member.id);
+  switch (stage) {
+    case 'accepted':
+      return member.stage !== 'pending';
+    case 'started':
+      return member.hasStarted;
+    case 'voter':
+      // With its agent silent, the member list and its peers' probes vouch for it.
+      return (
+        member.stage === 'voter' &&
+        member.health === 'up' &&
+        listed?.learner === false &&
+        (own?.quorum ?? true)
+      );
+    case 'learner':
+      return own?.stage === 'learner' && listed?.learner === true;
+    default:
+      return member.stage === stage && own?.stage === stage;
+  }
+}
+
+function whyNotStage(host: string, stage: Stage, assessment: Assessment): string | undefined {
+  const { cluster, members, roster } = assessment;
+  const onHost = members.filter((member) => member.host === host);
+  const member = onHost.find(isWanted) ?? onHost[0];
+  if (member && stage === 'removed')
+    return `${host} is still a member${isWanted(member) ? '' : ', on its way out'}`;
+  if (member && isAt(member, stage, assessment)) return undefined;
+  if (member)
+    return member.stage === stage
+      ? `${host} was last at ${stage}, but that is not confirmed now`
+      : `${host} is at ${member.stage}`;
+
+  const departed = cluster.departed.findLast(
+    (it) => it.host === host && it.clusterIncarnation === cluster.incarnation,
+  );
+  if (!departed) return `${host} is not a member`;
+  if (stage !== 'removed') return `${host} has been removed`;
+  if (departed.unannounced) return `${host} is on its way out`;
+  return roster ? undefined : NO_LIST;
+}
+
+/** Why a condition does not hold. Undefined if it does. */
+function whyNot(condition: Condition, assessment: Assessment): string | undefined {
+  const { cluster, roster } = assessment;
+  if (condition.kind === 'member') return whyNotStage(condition.host, condition.stage, assessment);
+  if (condition.kind === 'available' || condition.kind === 'healthy') {
+    const { available, health, summary } = verdictOf(assessment);
+    return (condition.kind === 'available' ? available : health === 'healthy')
+      ? undefined
+      : summary.replace(/\.$/, '');
+  }
+  if (!roster) return NO_LIST;
+
+  const listing = describeList(roster.members, assessment);
+  const voters = roster.members.filter(({ learner }) => !learner);
+  switch (condition.kind) {
+    case 'settled': {
+      if (isSettled(assessment)) return undefined;
+      const kinds = cluster.open.map(({ kind }) => kind);
+      return kinds.length > 0
+        ? `${count(kinds.length, 'operation')} open (${list(kinds)})`
+        : `${listing}, which is not what is wanted`;
+    }
+    case 'voters':
+      return voters.length === condition.count ? undefined : listing;
+    case 'members':
+      return roster.members.length === condition.count ? undefined : listing;
+    case 'hosts': {
+      const names = voters.map((entry) => nameOf(entry, assessment));
+      const exact =
+        roster.members.length === condition.hosts.length &&
+        condition.hosts.every((host) => names.includes(host));
+      return exact ? undefined : listing;
+    }
+  }
+}
+
+/** The conditions that do not hold on this evidence, each with why. No assessment: the cluster does not exist. */
+export function unmet(conditions: Condition[], assessment: Assessment | undefined): string[] {
+  return conditions.flatMap((condition) => {
+    const why = assessment
+      ? (assessment.halt?.message ?? whyNot(condition, assessment))
+      : 'the cluster does not exist';
+    return why === undefined ? [] : `${condition.text} (${why})`;
+  });
+}

@@ -1,0 +1,53 @@
+import type { Reason } from '../../contracts/errors.ts';
+import { LOG_VERSION } from '../../contracts/events.ts';
+import type { Observation } from '../../contracts/report.ts';
+import { descendsFrom, oldestGenerationOf } from '../model/evolve/recent-decisions.ts';
+import type { World } from '../model/planner-input.ts';
+import { type Cluster, everyMemberOf, hostsOf } from '../model/state.ts';
+
+function logHolds(
+  cluster: Cluster | undefined,
+  { member, decision: { id, generation } }: Observation,
+): boolean {
+  if (!cluster) return false;
+  if (descendsFrom(cluster, id)) return true;
+  if (generation >= (oldestGenerationOf(cluster) ?? 0)) return false;
+  // What is too old to be remembered is far too old to have been in an unsynced tail. But adoption forgets all that
+  // came before it, and a host that was away then may hold a member that it never heard of.
+  return [...everyMemberOf(cluster), ...cluster.departed].some(({ incarnation }) => incarnation === member);
+}
+
+/** Why the log cannot be trusted about this cluster: one of `hosts` has acted on a decision that it lacks. */
+export function logBehind(name: string, hosts: string[], world: World): Reason | undefined {
+  const cluster = world.fleet.clusters.get(name);
+  for (const host of hosts) {
+    const hearing = world.host(host);
+    if (hearing.presence !== 'online') continue;
+    const ahead = hearing.report.members.find((held) => held.cluster === name && !logHolds(cluster, held));
+    if (!ahead) continue;
+    return {
+      code: 'log-behind',
+      host,
+      message: `${host} holds decision ${ahead.decision.generation} of ${name} (${ahead.decision.id}), which the event log lacks`,
+      hint: `The log was emptied, put back to an older state, or lost its tail in a power cut. etcd keeps serving, and Quorate changes nothing in this cluster. Bring the full log back, or take the cluster over as its hosts know it: quorate adopt ${name}`,
+    };
+  }
+  return undefined;
+}
+
+/** Why no change at all may be made to a cluster. */
+export function haltOf(cluster: Cluster, world: World): Reason | undefined {
+  if (cluster.newer) {
+    const { version, seq } = cluster.newer;
+    const what =
+      version > LOG_VERSION
+        ? `a version ${version} event for ${cluster.name}, and this Quorate reads up to version ${LOG_VERSION}`
+        : `an event for ${cluster.name} of a kind that this Quorate does not know`;
+    return {
+      code: 'log-newer',
+      message: `the log holds ${what} (entry ${seq})`,
+      hint: `Upgrade the server. etcd keeps serving, and Quorate changes nothing in this cluster until then. If no newer Quorate wrote that entry, pass over it with: quorate adopt ${cluster.name}`,
+    };
+  }
+  return logBehind(cluster.name, hostsOf(cluster), world);
+}

@@ -1,0 +1,88 @@
+import type { Reason } from '../../contracts/errors.ts';
+import type { Comparison } from '../../contracts/report.ts';
+import { list } from '../../runtime/words.ts';
+import { majorityOf } from '../model/state.ts';
+import type { Assessment, Mismatch, Seen } from './assessment.ts';
+
+const hashIn = ({ hashes }: Comparison, { id }: Seen): string | undefined =>
+  hashes.find((entry) => entry.id === id)?.hash;
+
+export const isUnanimous = ({ hashes }: Pick<Comparison, 'hashes'>): boolean =>
+  hashes.every(({ hash }) => hash === hashes[0]?.hash);
+
+const hasMajority = ({ hashes, voters }: Comparison, hash: string | undefined): boolean =>
+  hashes.filter((entry) => entry.hash === hash).length >= majorityOf(voters);
+
+function comparisonsNewestFirst({ testimonies }: Assessment): Comparison[] {
+  return testimonies
+    .flatMap(({ observation: { comparison }, ageMs }) =>
+      comparison ? { ...comparison, ageMs: comparison.ageMs + ageMs } : [],
+    )
+    .sort((a, b) => a.ageMs - b.ageMs);
+}
+
+/** Judges each member by the newest comparison in which it took part. Members that have left no longer count against it. */
+export function mismatchesOf(assessment: Assessment): Mismatch[] {
+  const { members, testimonies } = assessment;
+  if (testimonies.every(({ observation: { comparison } }) => !comparison || isUnanimous(comparison)))
+    return [];
+  const comparisons = comparisonsNewestFirst(assessment);
+  return members.flatMap((member) => {
+    const comparison = comparisons.find((it) => hashIn(it, member) !== undefined);
+    const hash = comparison && hashIn(comparison, member);
+    if (!comparison || hasMajority(comparison, hash)) return [];
+    const others = members.filter((other) => (hashIn(comparison, other) ?? hash) !== hash);
+    const majority = others.filter((other) => hasMajority(comparison, hashIn(comparison, other)));
+    return others.length > 0 ? { member, others, majority, revision: comparison.revision } : [];
+  });
+}
+
+/** Whether every voter's data has been compared since etcd raised a CORRUPT alarm, and none of them differs now. */
+export function isCorruptAlarmSpent(assessment: Assessment): boolean {
+  if (!hasCorruptAlarm(assessment) || mismatchesOf(assessment).length > 0) return false;
+  const voters = assessment.members.filter(({ role }) => role === 'voter');
+  return comparisonsNewestFirst(assessment).some(
+    (comparison) => comparison.alarmed && voters.every((voter) => hashIn(comparison, voter) !== undefined),
+  );
+}
+
+export const hasCorruptAlarm = ({ testimonies }: Assessment): boolean =>
+  testimonies.some(({ observation }) => observation.status?.alarms.some(({ kind }) => kind === 'CORRUPT'));
+
+const hostsOf = (members: Seen[]): string[] => members.map(({ host }) => host);
+
+export const dataDiffers = ({ member: { host }, majority, revision }: Mismatch): Reason => ({
+  code: 'data-differs',
+  host,
+  message: `the data of ${host} at revision ${revision} differs from that of ${list(hostsOf(majority))}, who agree with a majority of the voters`,
+  hint: 'Quorate takes no snapshot from it, and rebuilds it under a new id with its data set aside. Clients may have read wrong values from it. Check its disk and memory.',
+});
+
+/** Why a person has to say which data is right, if no majority does. */
+export function dataDisputed(cluster: string, mismatches: Mismatch[]): Reason[] {
+  const disputed = mismatches.filter(({ majority }) => majority.length === 0);
+  const [first] = disputed;
+  if (!first) return [];
+  const sides = new Map<string, string[]>();
+  for (const { member, others } of disputed) {
+    const key = hostsOf(others).join();
+    sides.set(key, [...(sides.get(key) ?? []), member.host]);
+  }
+  return [
+    {
+      code: 'data-disputed',
+      message: `the members of ${cluster} hold different data at revision ${first.revision} (${[...sides.values()].map(list).join(' against ')}), and no majority of the voters agrees`,
+      hint: `Quorate rebuilds none of them, and adds no member. If a voter is down, bring it back. Otherwise find out which data is right, remove the other members with "quorate remove ${cluster} HOST…" and add them again, or go back to a snapshot with "quorate restore ${cluster}".`,
+    },
+  ];
+}
+
+/** All that is known to be wrong with the data of members that run. */
+export function integrityWarnings(assessment: Assessment): Reason[] {
+  const mismatches = mismatchesOf(assessment);
+  return [
+    ...mismatches.filter(({ majority }) => majority.length > 0).map(dataDiffers),
+    ...dataDisputed(assessment.cluster.name, mismatches),
+    ...assessment.members.flatMap(({ own }) => own?.deletedFiles?.reason ?? []),
+  ];
+}

@@ -1,0 +1,175 @@
+import { type Health, isRunningStage } from '../../contracts/events.ts';
+import { are, count, list } from '../../runtime/words.ts';
+import { isWanted, majorityOf } from '../model/state.ts';
+import { votersIn } from './assess.ts';
+import type { Assessment, Seen } from './assessment.ts';
+import { driftOf } from './drift.ts';
+import { mismatchesOf } from './integrity.ts';
+
+interface Verdict {
+  health: Health;
+  available: boolean | null;
+  failureTolerance: number | null;
+  /** One sentence. */
+  summary: string;
+}
+
+/** Whether its etcd is on its way to serving, and nothing is known to be wrong with it. */
+export function isStarting({ own, because }: Seen): boolean {
+  if (!own || own.reason) return false;
+  if (own.stage === 'accepted' || own.stage === 'stopped') return true;
+  return own.stage !== 'voter' && !own.quorum && (because === undefined || because === 'cut-off');
+}
+
+/** Whether a step of a rollout accounts for the state that a member is in, so that nothing else is wrong with it. */
+export function isTakingItsTurn(member: Seen, { cluster: { step } }: Assessment): boolean {
+  const { interrupted, health, because, own, incarnation } = member;
+  if (!interrupted || health === 'up') return interrupted;
+  if (!own || own.reason) return false;
+  if (step?.action.kind === 'restart' && step.action.member === incarnation) return true;
+  // An etcd that is being defragmented serves no read, but it runs and answers on its peer port.
+  return (because === undefined || because === 'cut-off') && !own.step?.reason;
+}
+
+/** What is wrong with a member, in a word or two. */
+function troubleOf(member: Seen, assessment: Assessment): string | undefined {
+  const { cluster, members, testimonies } = assessment;
+  const onHost = members.filter(({ host }) => host === member.host);
+  if (!isWanted(member)) return onHost.some(isWanted) ? 'being rebuilt' : 'leaving';
+  // Its host's old member stands for both.
+  if (member.role === 'none' && onHost.length > 1) return undefined;
+  if (cluster.successor?.survivor === member.incarnation) return 'stopped for a recovery';
+  if (member.drain) return 'drained';
+  if (member.own?.deletedFiles) return 'running on deleted files';
+  if (isTakingItsTurn(member, assessment)) return 'taking its turn';
+  if (member.stranded || member.own?.stage === 'blocked') return 'blocked';
+  const { health, because, own, role } = member;
+  if (role === 'none') return 'not yet started';
+  // A quorum may rest on a founder whose start has yet to be heard of.
+  const mayVote = health === 'unknown' && testimonies.some(({ observation }) => observation.quorum);
+  const hasStarted = member.hasStarted || (own !== undefined && isRunningStage(own.stage));
+  if (!hasStarted && health !== 'up' && !mayVote) return 'not yet started';
+  if (role === 'learner' && (health === 'up' || because === 'cut-off')) return 'catching up';
+  if (health === 'up') return undefined;
+  if (isStarting(member)) return 'starting';
+  return health === 'down' ? 'down' : own ? 'catching up' : 'not heard of';
+}
+
+function troubles(assessment: Assessment): string[] {
+  const hostsBy = new Map<string, string[]>();
+  const differing = mismatchesOf(assessment).map(({ member }) => member);
+  for (const member of assessment.members) {
+    const trouble = differing.includes(member) ? 'holding different data' : troubleOf(member, assessment);
+    if (trouble) hostsBy.set(trouble, [...(hostsBy.get(trouble) ?? []), member.host]);
+  }
+  const drift = assessment.halt
+    ? 'the event log does not account for its membership'
+    : 'its membership was changed outside Quorate';
+  return [
+    ...[...hostsBy].map(([trouble, hosts]) => are(hosts, trouble)),
+    ...(driftOf(assessment).length > 0 ? [drift] : []),
+  ];
+}
+
+const alarmsOf = ({ testimonies }: Assessment): string[] => [
+  ...new Set(
+    testimonies.flatMap(({ observation }) => observation.status?.alarms.map(({ kind }) => kind) ?? []),
+  ),
+];
+
+export const isFull = (assessment: Assessment): boolean => alarmsOf(assessment).includes('NOSPACE');
+
+/** A founder's vote can be heard of before the start of those that it rests on, and before its own agent's report. */
+const hasLostItsVote = ({ hasVoted, stage, own }: Seen): boolean =>
+  hasVoted && !(stage === 'voter' && own?.process && (own.quorum || own.stage !== 'voter'));
+
+/** The voters, and whether they hold a quorum. They can hold one and still refuse writes, under an alarm. */
+export function censusOf(assessment: Assessment) {
+  const { ours, foreign } = votersIn(assessment);
+  // A voter that lacks a quorum is up only if the claims of all others are left over from one that is gone.
+  const lapsed = ours.some(({ health, own }) => health === 'up' && own?.quorum === false);
+  const left =
+    ours.filter(({ health, own }) => health !== 'down' && !(lapsed && own)).length +
+    foreign.filter(({ health }) => health !== 'down').length;
+  const proven = !lapsed && ours.some(({ health, own }) => health === 'up' && own?.quorum);
+  const quorum: 'held' | 'lost' | 'unknown' =
+    left < majorityOf(ours.length + foreign.length) ? 'lost' : proven ? 'held' : 'unknown';
+  return { ours, foreign, quorum };
+}
+
+/** The one definition of a cluster's health: views, gates, `check` and the log all use it. */
+export function verdictOf(assessment: Assessment): Verdict {
+  const { cluster, members, testimonies } = assessment;
+  const { ours, foreign, quorum } = censusOf(assessment);
+  const voters = ours.length + foreign.length;
+  const majority = majorityOf(voters);
+  const served = quorum === 'held';
+  const wrong = troubles(assessment);
+  const because = wrong.length > 0 ? `: ${wrong.join('; ')}` : '';
+  const notServing = (health: Health, summary: string): Verdict => ({
+    health,
+    available: health === 'unknown' ? null : false,
+    failureTolerance: health === 'unknown' ? null : 0,
+    summary: `${cluster.name} ${summary}.`,
+  });
+
+  if (cluster.released) return notServing('unknown', 'is being released, and is no longer watched');
+  if (cluster.destroyed) return notServing('unavailable', 'is being destroyed');
+  if (!served && cluster.health === 'forming' && !members.some(hasLostItsVote)) {
+    return notServing('forming', `is forming${because}`);
+  }
+  if (testimonies.length === 0) {
+    return notServing(
+      'unknown',
+      `is in an unknown state: no agent of ${list(members.map(({ host }) => host))} reports`,
+    );
+  }
+  if (quorum === 'lost') {
+    return notServing(
+      'unavailable',
+      `is unavailable, with no quorum (it needs ${majority} of ${count(voters, 'voter')})${because}`,
+    );
+  }
+  if (!served)
+    return notServing('unknown', 'is in an unknown state: no agent that reports has a member with a quorum');
+  if (isFull(assessment)) {
+    return notServing(
+      'unavailable',
+      'is unavailable: etcd is out of space (NOSPACE alarm) and refuses writes',
+    );
+  }
+
+  if (alarmsOf(assessment).includes('CORRUPT')) {
+    return notServing('unavailable', 'is unavailable: etcd has raised a CORRUPT alarm and refuses writes');
+  }
+
+  const dependable = [
+    ...ours.filter((member) => isWanted(member) && !member.drain && !member.interrupted),
+    ...foreign,
+  ];
+  const failureTolerance = Math.max(0, dependable.filter(({ health }) => health === 'up').length - majority);
+  const tolerance =
+    failureTolerance === 0 ? 'cannot lose a voter' : `can lose ${count(failureTolerance, 'voter')}`;
+  return {
+    health: wrong.length > 0 ? 'degraded' : 'healthy',
+    available: true,
+    failureTolerance,
+    summary:
+      wrong.length > 0
+        ? `${cluster.name} is degraded${because}. It serves writes and ${tolerance}.`
+        : `${cluster.name} is healthy: it has ${count(voters, 'voter')} and ${tolerance}.`,
+  };
+}
+
+/** Whether etcd's membership is the wanted one and no operation is open. */
+export function isSettled(assessment: Assessment): boolean {
+  const { cluster, members, halt } = assessment;
+  return (
+    !cluster.destroyed &&
+    !halt &&
+    cluster.open.length === 0 &&
+    cluster.step === undefined &&
+    members.every((member) => isWanted(member) && member.role === 'voter') &&
+    driftOf(assessment).length === 0
+  );
+}

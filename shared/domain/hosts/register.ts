@@ -1,0 +1,213 @@
+import { OUTDATED_COPY, RUNS_ELSEWHERE } from '../../contracts/admission.ts';
+import type { HostCommand } from '../../contracts/commands.ts';
+import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
+import { CONTROLLER, type HostEvent, LOG_VERSION } from '../../contracts/events.ts';
+import { LIMITS } from '../../contracts/limits.ts';
+import type { Report } from '../../contracts/report.ts';
+import { drain, forgottenOn, undrain } from '../../operations/cancel/command.ts';
+import { list } from '../../runtime/words.ts';
+import { lacking, needsOn } from '../engine/capabilities.ts';
+import { type Origin, type Outcome, open, repeatOf, unchanged } from '../engine/open-operation.ts';
+import type { Context } from '../engine/request.ts';
+import { outageFromStopping } from '../engine/risk.ts';
+import { assess } from '../health/assess.ts';
+import type { Assessment, Seen } from '../health/assessment.ts';
+import { haltOf } from '../health/halt.ts';
+import { censusOf } from '../health/verdict.ts';
+import { laterEventOn } from '../model/later-hosts.ts';
+import { isReporting, type World } from '../model/planner-input.ts';
+import type { Host } from '../model/state.ts';
+
+const envelopeOf = (name: string, { world, newId }: Context) =>
+  ({
+    v: LOG_VERSION,
+    id: newId(),
+    at: world.wall.toISOString(),
+    host: name,
+    number: world.fleet.eventsOf(name) + 1,
+  }) as const;
+
+/** What a command on a host comes to in one of that host's clusters. */
+export function decideIn(
+  name: string,
+  command: HostCommand,
+  origin: Origin,
+  context: Context,
+): Outcome | Refusal {
+  const cluster = context.world.fleet.clusters.get(name);
+  if (!cluster || cluster.destroyed) return unchanged(undefined);
+  const halt = haltOf(cluster, context.world);
+  if (halt) return refuse(halt);
+  const { verb, target } = command;
+  const outdated = verb === 'drain' && lacking(needsOn(target, cluster), [target], context.world);
+  if (outdated) return refuse({ ...outdated, message: `${name}: ${outdated.message}` });
+  const request =
+    command.verb === 'drain'
+      ? drain(cluster, command.target, command.body.allowDowntime)
+      : undrain(cluster, command.target);
+  const outcome = repeatOf(cluster, origin.command) ?? open(cluster.name, cluster, request, origin, context);
+  if (!outcome.ok) return refuse({ ...outcome.error, message: `${cluster.name}: ${outcome.error.message}` });
+  if (command.verb !== 'drain' || !command.body.allowDowntime || outcome.done) return outcome;
+  const outage = outageFromStopping(command.target, cluster, context.world);
+  return { ...outcome, warnings: [...outage, ...outcome.warnings] };
+}
+
+export function objectionToForgetting({ name }: Host, { world }: Context): Reason | undefined {
+  const clusters = world.fleet
+    .clustersOn(name)
+    .filter(({ members }) => members.some(({ host }) => host === name));
+  const [first] = clusters;
+  if (first) {
+    return {
+      code: 'host-in-use',
+      host: name,
+      message: `${name} still has a member in ${list(clusters.map((cluster) => cluster.name))}`,
+      hint: `Remove or replace it first: quorate remove ${first.name} ${name}`,
+    };
+  }
+  if (world.host(name).presence !== 'online') return undefined;
+  return {
+    code: 'host-online',
+    host: name,
+    message: `the agent on ${name} is reporting, and would register again at once`,
+    hint: 'Stop it, and wait until "quorate hosts" shows it offline.',
+  };
+}
+
+/** Why a command on a host is refused before any of its clusters is asked. */
+export function objectionToHostCommand(
+  host: Host,
+  verb: HostCommand['verb'],
+  context: Context,
+): Reason | undefined {
+  if (verb === 'forget') return objectionToForgetting(host, context);
+  const { world } = context;
+  return (
+    (verb === 'undrain' ? laterEventOn(host.name, world.fleet) : undefined) ?? forgottenOn(host.name, world)
+  );
+}
+
+/** The event that records a command on the host itself, unless the host is that way already. */
+export function hostEventOf(
+  host: Host,
+  { verb }: HostCommand,
+  { by, operation }: Origin,
+  context: Context,
+): HostEvent | undefined {
+  if (verb !== 'forget' && host.drained === (verb === 'drain')) return undefined;
+  const type = ({ drain: 'host.drained', undrain: 'host.undrained', forget: 'host.forgotten' } as const)[
+    verb
+  ];
+  return { ...envelopeOf(host.name, context), type, by, operation };
+}
+
+/** The holder's agent may still be there. The run that a restarted agent replaces falls quiet within a heartbeat. */
+function isStillHeard(report: Report, { name, agent }: Host, world: World): boolean {
+  const hearing = world.host(name);
+  if (report.agent !== agent || hearing.presence !== 'online') return hearing.presence !== 'silent';
+  return isReporting(hearing);
+}
+
+/** A peer port does not say which member it belongs to, so one that has moved to another's place answers for both. */
+const isStoodInFor = ({ host, placement }: Seen, { members, world }: Assessment): boolean =>
+  members.some(
+    (other) =>
+      other.host !== host &&
+      other.placement?.peerPort === placement?.peerPort &&
+      world.fleet.hosts.get(other.host)?.address === placement?.address,
+  );
+
+type Obstacle = [why: string, hint: string];
+
+const START_THE_HOLDER =
+  'Start that agent again with its own --dir. If this one replaces it, it takes over once that etcd has stopped.';
+
+/** What one of a host's members has against a claim on that host's name. */
+function obstacleIn(assessment: Assessment, report: Report, holder: Host): Obstacle | undefined {
+  const { name: cluster } = assessment.cluster;
+  const member = assessment.members.find(({ host, role }) => host === holder.name && role !== 'none');
+  if (!member) return undefined;
+  const claimed = report.members.find((it) => it.member === member.incarnation);
+  const hasData = report.holdings.includes(member.incarnation);
+  // The same machine has lost its agent's folder, or has been given a new address while its etcd ran.
+  const isSameMachine =
+    (hasData && report.address === holder.address) || claimed?.process?.address === holder.address;
+  // A host that has moved starts its member even with no controller, and the quorum may by now be talking to that.
+  const answers =
+    member.health === 'up' && !isSameMachine && !claimed?.quorum && !isStoodInFor(member, assessment);
+  if (answers) return [`whose etcd still answers its peers in ${cluster}`, START_THE_HOLDER];
+  // The copy's member would have to be rebuilt, whereas the original may yet bring the quorum back.
+  if (claimed?.reason?.code === OUTDATED_COPY && censusOf(assessment).quorum !== 'held') {
+    return [
+      `and this machine's data of ${cluster} is an outdated copy`,
+      'Bring the original back. If it is gone for good and the copy has to do, stop this agent, move agent.json and members out of its --dir, and start it.',
+    ];
+  }
+  // Silence alone must not cost a host its name, and without the data there would be nothing to gain.
+  if (member.health === 'unknown' && member.hasStarted && !hasData && report.agent !== holder.agent) {
+    return [
+      `and no peer in ${cluster} says whether its etcd still runs`,
+      `It takes over once a peer sees that member down, or once it has that member's data. If all of ${cluster} is gone for good: quorate destroy ${cluster} --yes`,
+    ];
+  }
+  return undefined;
+}
+
+/** Why an agent may not take a name that another holds. A replaced machine may, once the old one is seen to be gone. */
+export function objectionToClaim(report: Report, holder: Host, world: World): Reason | undefined {
+  const { name, address } = holder;
+  const taken = ([why, hint]: Obstacle): Reason => ({
+    code: 'name-taken',
+    host: name,
+    message: `the agent at ${report.address} cannot be ${name}: that name belongs to the agent at ${address}, ${why}`,
+    hint,
+  });
+  if (isStillHeard(report, holder, world)) {
+    const mend =
+      report.agent === holder.agent
+        ? 'If this machine is a copy of that one, stop its agent, empty its --dir and --etcd-dir, and give it another --host.'
+        : 'Give this agent another --host.';
+    return taken([
+      'which has not fallen silent',
+      `${mend} If it replaces the other, it takes over once that is gone.`,
+    ]);
+  }
+  // This counts for a member that has left too: the copy would confirm a stop that the original has not made.
+  const running = report.members.find(({ reason }) => reason?.code === RUNS_ELSEWHERE);
+  if (running) return taken([`whose etcd still answers in ${running.cluster}`, START_THE_HOLDER]);
+  for (const cluster of world.fleet.clustersOn(name)) {
+    const obstacle = obstacleIn(assess(cluster, world), report, holder);
+    if (obstacle) return taken(obstacle);
+  }
+  return undefined;
+}
+
+/** Whether the register holds this report's sender just as it is now. */
+export const isRegistered = ({ agent, address, ports }: Report, holder: Host | undefined): boolean =>
+  holder?.agent === agent &&
+  holder.address === address &&
+  holder.ports.first === ports.first &&
+  holder.ports.last === ports.last;
+
+const tooManyHosts = (host: string): Reason => ({
+  code: 'too-many-hosts',
+  host,
+  message: `${host} cannot register: this control plane has ${LIMITS.hosts} hosts, which is the limit`,
+  hint: 'Make room with "quorate hosts forget", and it registers by itself. Or give it to another control plane.',
+});
+
+/** What a report means for the register of hosts: nothing, an event, or that its sender is turned away. */
+export function register(report: Report, context: Context): HostEvent | Refusal | undefined {
+  const { host: name, agent, address, ports } = report;
+  const holder = context.world.fleet.hosts.get(name);
+  if (report.stranded || isRegistered(report, holder)) return undefined;
+  if (!holder && context.world.fleet.hosts.size >= LIMITS.hosts) return refuse(tooManyHosts(name));
+  // A log that has been lost names no holder, and a copy may be the first to report.
+  const copy = holder ? undefined : report.members.find(({ reason }) => reason?.code === RUNS_ELSEWHERE);
+  if (copy?.reason) return refuse({ ...copy.reason, code: 'name-taken' });
+  if (holder && (holder.agent !== agent || holder.address !== address)) {
+    const objection = objectionToClaim(report, holder, context.world);
+    if (objection) return refuse(objection);
+  }
+  return { ...envelopeOf(name, context), type: 'host.registered', by: CONTROLLER, agent, address, ports };
+}

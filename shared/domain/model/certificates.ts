@@ -1,0 +1,94 @@
+import type { TrackedCertificate } from '../../contracts/certificates.ts';
+import type { Reason } from '../../contracts/errors.ts';
+import { LIMITS } from '../../contracts/limits.ts';
+import { TIMING } from '../../contracts/timing.ts';
+import type { Cluster } from './state.ts';
+
+/** The longest that an expiry is warned of beforehand, and how long a certificate is remembered afterwards. */
+const NOTICE_MS = 30 * 24 * 60 * 60 * 1000;
+
+export interface Lifetime {
+  issuedAt: string;
+  expiresAt: string;
+}
+
+const lengthOf = ({ issuedAt, expiresAt }: Lifetime): number => Date.parse(expiresAt) - Date.parse(issuedAt);
+const leftOf = ({ expiresAt }: Pick<Lifetime, 'expiresAt'>, now: Date): number =>
+  Date.parse(expiresAt) - now.getTime();
+
+/** Renewal is due after a third of a certificate's life, which leaves twice as long for whatever may hold it up. */
+export const dueInMs = (lifetime: Lifetime, now: Date): number =>
+  leftOf(lifetime, now) - (lengthOf(lifetime) * 2) / 3;
+
+export const hasExpired = (lifetime: Lifetime, now: Date): boolean => leftOf(lifetime, now) <= 0;
+
+/** Whether it was issued later than `now`, by more than clocks differ. It then lasts longer than it was meant to. */
+export const isFutureDated = (lifetime: Lifetime, now: Date): boolean =>
+  Date.parse(lifetime.issuedAt) - now.getTime() >
+  Math.min(TIMING.futureDatedMs, lengthOf(lifetime) / 3 + TIMING.clockOffsetMs);
+
+export const needsRenewal = (lifetime: Lifetime, now: Date): boolean =>
+  dueInMs(lifetime, now) <= 0 || isFutureDated(lifetime, now);
+
+export const isSame = (a: TrackedCertificate, b: Pick<TrackedCertificate, 'name' | 'key'>): boolean =>
+  a.name === b.name && a.key === b.key;
+
+export const remembered = (certificates: TrackedCertificate[], now: Date): TrackedCertificate[] =>
+  certificates.filter((it) => leftOf(it, now) > (it.transient ? 0 : -NOTICE_MS));
+
+/**
+ * The tracked certificates once one more has been issued. Only their number pushes any out: by the time of a clock
+ * that is ahead, all would have expired long ago.
+ */
+export function withIssued(
+  certificates: TrackedCertificate[],
+  issued: TrackedCertificate,
+): TrackedCertificate[] {
+  const all = [...certificates.filter((it) => !isSame(it, issued)), issued];
+  const crowdedOut = [
+    ...all.filter(({ transient }) => transient).slice(0, -LIMITS.transientCertificates),
+    ...all
+      .filter((it) => !it.transient && it !== issued)
+      .sort((a, b) => Date.parse(b.expiresAt) - Date.parse(a.expiresAt))
+      .slice(LIMITS.certificates),
+  ];
+  return all.filter((it) => !crowdedOut.includes(it));
+}
+
+function expiryOf(whose: string, expiresAt: string, lengthMs: number, now: Date): Omit<Reason, 'hint'>[] {
+  const leftMs = leftOf({ expiresAt }, now);
+  if (leftMs > Math.min(NOTICE_MS, lengthMs / 3)) return [];
+  return leftMs > 0
+    ? [{ code: 'certificate-expiring', message: `the certificate of ${whose} expires at ${expiresAt}` }]
+    : [{ code: 'certificate-expired', message: `the certificate of ${whose} expired at ${expiresAt}` }];
+}
+
+/** The certificates that should have been renewed by now. */
+export function expiryWarnings({ name: cluster, spec, members, certificates }: Cluster, now: Date): Reason[] {
+  const { pki } = spec;
+  if (!pki) return [];
+  const ofMembers = members.flatMap(({ host, certificateExpiresAt }) =>
+    (certificateExpiresAt ? expiryOf(`the member on ${host}`, certificateExpiresAt, pki.ttlMs, now) : []).map(
+      (reason) => ({
+        ...reason,
+        host,
+        hint: `The agent on ${host} renews it as soon as it reaches a controller that has the cluster's secret.`,
+      }),
+    ),
+  );
+  const futureDated = (it: TrackedCertificate) => ({
+    code: 'certificate-future-dated',
+    message: `the certificate of ${it.name} is dated ${it.issuedAt}, which is in the future: the server's clock was ahead then, or is behind now`,
+  });
+  const ofApplications = remembered(certificates, now)
+    .filter(({ transient }) => !transient)
+    .flatMap((it) =>
+      (isFutureDated(it, now) ? [futureDated(it)] : expiryOf(it.name, it.expiresAt, lengthOf(it), now)).map(
+        (reason) => ({
+          ...reason,
+          hint: `Where its files are, run "quorate cert issue ${cluster} ${it.name} --out FOLDER". If it is no longer used: quorate cert forget ${cluster} ${it.name} --key ${it.key}`,
+        }),
+      ),
+    );
+  return [...ofMembers, ...ofApplications];
+}

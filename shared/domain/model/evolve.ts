@@ -1,0 +1,262 @@
+import { peerUrlOf } from '../../contracts/address.ts';
+import {
+  type ClusterEvent,
+  type Decision,
+  type HostEvent,
+  isRunningStage,
+  type MemberEvent,
+  stageOf,
+} from '../../contracts/events.ts';
+import { isSame, withIssued } from './certificates.ts';
+import {
+  type Context,
+  depart,
+  disband,
+  NO_TASKS,
+  patch,
+  withLateVote,
+  withMember,
+} from './evolve/members.ts';
+import { finish } from './evolve/operations.ts';
+import { withDecision } from './evolve/recent-decisions.ts';
+import { evolveRestore, evolveSnapshots, restored } from './evolve/restore.ts';
+import { closeStep, evolveRollout, openStep } from './evolve/rollout.ts';
+import { newMember, startingPoint } from './new-cluster.ts';
+import { type Cluster, type Departed, everyMemberOf, type Host, type Member } from './state.ts';
+
+/** Of a member's milestones, and of its former URLs. */
+const HISTORY_KEPT = 16;
+
+function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluster {
+  const { operation, generation } = context;
+  const confirmed = () => ({ ...cluster, membershipGeneration: generation });
+  switch (event.type) {
+    case 'cluster.requested':
+    case 'cluster.adopted':
+    case 'cluster.exported':
+      return cluster;
+    case 'cluster.bootstrapped':
+      return event.founders.reduce<Cluster>(
+        (next, { member, memberId: id, peerUrl: registeredUrl }) =>
+          withMember(next, member, () => ({ id, registeredUrl, role: 'voter', founder: true })),
+        {
+          ...confirmed(),
+          bootstrap: {
+            clusterId: event.clusterId,
+            founders: event.founders.map(({ host, peerUrl }) => ({ host, peerUrl })),
+            seed: cluster.seed,
+          },
+        },
+      );
+    case 'cluster.paused':
+    case 'cluster.resumed':
+      return { ...cluster, paused: event.type === 'cluster.paused' };
+    case 'cluster.destroyed':
+      return { ...disband(cluster, everyMemberOf(cluster), context), ...NO_TASKS, destroyed: true };
+    case 'cluster.released':
+      return {
+        ...disband(cluster, cluster.members, context, true),
+        ...NO_TASKS,
+        destroyed: true,
+        released: true,
+      };
+    case 'cluster.restored':
+      return restored(cluster, context);
+    case 'cluster.health-changed':
+      return { ...cluster, health: event.health };
+
+    case 'membership.wanted': {
+      const { witness, evictions = 0 } = event;
+      const member = { ...newMember(event, cluster.incarnation), witness, evictions, operation };
+      return { ...cluster, members: [...cluster.members, member] };
+    }
+    case 'membership.unwanted':
+      return withMember(cluster, event.member, () => ({ unwantedSince: generation, operation }));
+    case 'membership.kept':
+      return withMember(cluster, event.member, () => ({ unwantedSince: undefined, operation }));
+    case 'membership.marked':
+      return withMember(cluster, event.member, () => ({ witness: event.witness }));
+    case 'membership.placed':
+      return withMember(cluster, event.member, () => ({
+        placement: event.placement,
+        placedAtSeq: context.seq,
+      }));
+    case 'membership.admitted':
+      return withMember(confirmed(), event.member, ({ placement }) => ({
+        role: 'learner',
+        id: event.memberId,
+        registeredUrl: placement && peerUrlOf(placement),
+      }));
+    case 'membership.promoted':
+      return withMember(confirmed(), event.member, () => ({ role: 'voter' }));
+    case 'membership.moved':
+      return withMember(cluster, event.member, ({ placement, formerUrls }) => ({
+        formerUrls: [...formerUrls, ...(placement ? [peerUrlOf(placement)] : [])].slice(-HISTORY_KEPT),
+        placement: placement && { ...placement, address: event.address },
+      }));
+    case 'membership.readdressed':
+      return withMember(confirmed(), event.member, () => ({ registeredUrl: event.peerUrl }));
+    case 'membership.drained':
+      return withMember(cluster, event.member, ({ drain }) => ({
+        drain: { halted: false, ...drain, allowDowntime: event.allowDowntime },
+        operation,
+      }));
+    case 'membership.halted':
+      return withMember(cluster, event.member, ({ drain }) => ({
+        drain: drain && { ...drain, halted: true, haltedSince: generation },
+      }));
+    case 'membership.undrained':
+      return withMember(cluster, event.member, () => ({ drain: undefined, operation }));
+    case 'membership.departed': {
+      const leaving = cluster.members.filter(({ incarnation }) => incarnation === event.member);
+      const action = cluster.step?.action;
+      const wasUp = action?.kind === 'remove' && action.member === event.member && action.wasUp;
+      const listed = leaving.some(({ role }) => role !== 'none');
+      return depart(listed ? confirmed() : cluster, leaving, context, () => ({
+        unannounced: true,
+        wasUp: wasUp || !listed,
+      }));
+    }
+
+    case 'certificate.installed':
+      return withMember(cluster, event.member, () => ({ certificateExpiresAt: event.expiresAt }));
+    case 'certificate.issued': {
+      const { type: _, ...issued } = event;
+      return { ...cluster, certificates: withIssued(cluster.certificates, issued) };
+    }
+    case 'certificate.forgotten':
+      return { ...cluster, certificates: cluster.certificates.filter((it) => !isSame(it, event)) };
+
+    case 'login.set':
+      return { ...cluster, spec: { ...cluster.spec, login: event.login } };
+    case 'login.removed':
+      return { ...cluster, spec: { ...cluster.spec, login: undefined } };
+
+    case 'snapshot.scheduled':
+    case 'snapshot.ordered':
+    case 'snapshot.saved':
+    case 'snapshot.called-off':
+      return evolveSnapshots(cluster, event, context);
+    case 'restore.requested':
+    case 'restore.seeded':
+    case 'restore.called-off':
+      return evolveRestore(cluster, event, context);
+    case 'rollout.started':
+    case 'rollout.amended':
+    case 'rollout.advanced':
+    case 'rollout.reverted':
+    case 'rollout.ended':
+      return evolveRollout(cluster, event, context);
+
+    case 'step.opened':
+      return openStep(cluster, event.step, context);
+    case 'step.closed':
+      return closeStep(cluster, event.outcome, context);
+
+    case 'operation.opened': {
+      const { operation: id, kind, goals, cause: reason } = event;
+      const { by, at: startedAt, seq } = context;
+      const command = id === operation ? context.command : undefined;
+      return {
+        ...cluster,
+        open: [...cluster.open, { id, kind, goals, reason, by, startedAt, seq, generation, command }],
+      };
+    }
+    case 'operation.done':
+      return finish(cluster, event.operation, context.seq, { outcome: 'done' });
+    case 'operation.superseded':
+      return finish(cluster, event.operation, context.seq, { outcome: 'superseded', reason: event.reason });
+    case 'operation.failed':
+      return finish(cluster, event.operation, context.seq, { outcome: 'failed', reason: event.reason });
+  }
+}
+
+/** Such events only write down what is so, and the agents are spared a new assignment for them. */
+const asksNothing = ({ type }: ClusterEvent): boolean =>
+  type === 'cluster.health-changed' || type === 'cluster.exported' || type.startsWith('certificate.');
+
+/** The cluster after a decision, or undefined if the decision does not follow from its state. */
+export function applyDecision(
+  previous: Cluster | undefined,
+  decision: Decision,
+  seq: number,
+): Cluster | undefined {
+  const start = startingPoint(previous, decision);
+  if (!start) return undefined;
+  const generation = decision.number + (start.adoption?.leap ?? 0);
+  const { id, at, by, operation, command, events } = decision;
+  const context = { id, at, by, operation, command, seq, generation };
+  const next = events.reduce((cluster, event) => evolve(cluster, event, context), start);
+  const lineage = events.every(asksNothing) ? next.lineage : withDecision(next, { id, generation });
+  return { ...next, seq, lineage, decisions: decision.number };
+}
+
+/** The cluster after a member's event, or undefined if the event is stale or a repeat. */
+export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: number): Cluster | undefined {
+  const stage = stageOf(event);
+  const { id, at, reason } = event;
+  const isSubject = (member: Member) =>
+    member.incarnation === event.member &&
+    member.host === event.host &&
+    !member.history.some((milestone) => milestone.id === id);
+  const historyOf = ({ history }: Member) => [
+    ...history.slice(1 - HISTORY_KEPT),
+    { id, stage, at, seq, reason },
+  ];
+
+  if (stage !== 'removed' && everyMemberOf(cluster).some(isSubject)) {
+    const announced = (members: Member[]) =>
+      patch(members, event.member, (member) => ({
+        history: historyOf(member),
+        stage,
+        reason,
+        announcer: event.agent,
+        version: event.version ?? member.version,
+        hasStarted: member.hasStarted || isRunningStage(stage),
+        hasVoted: member.hasVoted || stage === 'voter',
+      }));
+    const successor = cluster.successor && {
+      ...cluster.successor,
+      members: announced(cluster.successor.members),
+    };
+    return { ...cluster, seq, members: announced(cluster.members), successor };
+  }
+  const gone = (stage === 'removed' || event.retired) && cluster.departed.findLast(isSubject);
+  if (!gone) return withLateVote(cluster, event, seq);
+  const history = historyOf(gone);
+  const noted: Departed =
+    stage === 'removed'
+      ? { ...gone, history, stage, reason: undefined, unannounced: false }
+      : {
+          ...gone,
+          history,
+          stage: gone.stage === 'removed' ? 'removed' : stage,
+          retired: true,
+          setAside: event.setAside,
+          servedLate: event.servedLate ?? gone.servedLate,
+        };
+  return { ...cluster, seq, departed: cluster.departed.map((it) => (it === gone ? noted : it)) };
+}
+
+/** The host after its next event, or undefined if it has never registered. */
+export function applyHostEvent(previous: Host | undefined, event: HostEvent, seq: number): Host | undefined {
+  const events = event.number;
+  if (event.type === 'host.registered') {
+    const { host: name, agent, address, ports } = event;
+    const replaced = previous && previous.agent !== agent ? [{ agent: previous.agent, untilSeq: seq }] : [];
+    const formerAgents = [...(previous?.formerAgents ?? []), ...replaced];
+    const first = { drained: false, registeredAtSeq: seq };
+    return { ...first, ...previous, name, agent, address, ports, forgotten: false, events, formerAgents };
+  }
+  if (!previous) return undefined;
+  const kind = { 'host.drained': 'drain', 'host.undrained': 'undrain', 'host.forgotten': 'forget' }[
+    event.type
+  ];
+  return {
+    ...previous,
+    events,
+    drained: event.type === 'host.drained',
+    forgotten: event.type === 'host.forgotten',
+    lastCommand: { operation: event.operation ?? event.id, kind, by: event.by, at: event.at, seq },
+  };
+}

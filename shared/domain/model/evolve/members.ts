@@ -1,0 +1,110 @@
+import type { ClusterEvent, Decision, MemberEvent } from '../../../contracts/events.ts';
+import { TIMING } from '../../../contracts/timing.ts';
+import type { Cluster, Departed, Member } from '../state.ts';
+
+const RETIRED_KEPT = 32;
+/** Each is a name in every member's certificates. One with a voter that is unaccounted for is kept as well. */
+const ENDED_KEPT = 8;
+/** Its `removed` and its agent's farewell, so that a copy of either is still told for one. */
+const MILESTONES_OF_RETIRED = 2;
+
+/** The decision that an event belongs to, and its place in the log. */
+export type Context = Pick<Decision, 'id' | 'at' | 'by' | 'operation' | 'command'> & {
+  seq: number;
+  generation: number;
+};
+
+export type EventAbout<Topic extends string> = Extract<ClusterEvent, { type: `${Topic}.${string}` }>;
+
+export const patch = (
+  members: Member[],
+  incarnation: string,
+  change: (member: Member) => Partial<Member>,
+): Member[] =>
+  members.map((member) => (member.incarnation === incarnation ? { ...member, ...change(member) } : member));
+
+export const withMember = (
+  cluster: Cluster,
+  incarnation: string,
+  change: (member: Member) => Partial<Member>,
+): Cluster => ({ ...cluster, members: patch(cluster.members, incarnation, change) });
+
+export function depart(
+  cluster: Cluster,
+  leaving: Member[],
+  { id, generation }: Context,
+  manner: (member: Member) => Pick<Departed, 'unannounced' | 'wasUp'> & Partial<Departed>,
+): Cluster {
+  const added = leaving.map(
+    (member): Departed => ({
+      ...member,
+      decision: { id, generation },
+      retired: member.placement === undefined,
+      ...manner(member),
+    }),
+  );
+  const forgettable = cluster.departed.filter((member) => member.retired).slice(0, -RETIRED_KEPT);
+  const abridged = (member: Departed): Departed =>
+    member.retired &&
+    member.history.length > MILESTONES_OF_RETIRED &&
+    !cluster.open.some((operation) => operation.id === member.operation)
+      ? { ...member, history: member.history.slice(-MILESTONES_OF_RETIRED) }
+      : member;
+  return {
+    ...cluster,
+    members: cluster.members.filter((member) => !leaving.includes(member)),
+    departed: [...cluster.departed.filter((member) => !forgettable.includes(member)).map(abridged), ...added],
+  };
+}
+
+/** Members that end together with their etcd cluster are never removed from its list, so none is announced as that. */
+export function disband(cluster: Cluster, members: Member[], context: Context, released?: true): Cluster {
+  // A released cluster runs on, and a restore that is called off disbands only its own founders.
+  const ends =
+    !released && members.some(({ clusterIncarnation }) => clusterIncarnation === cluster.incarnation);
+  return depart(ends ? withEnding(cluster, context) : cluster, members, context, () => ({
+    unannounced: false,
+    wasUp: true,
+    operation: context.operation,
+    released,
+  }));
+}
+
+/** Notes that the cluster's present incarnation ends, so that none of its members serves again. */
+function withEnding(cluster: Cluster, { generation, at }: Context): Cluster {
+  const { incarnation, bootstrap, members, departed, ended = [] } = cluster;
+  if (!bootstrap) return cluster;
+  const voters = members.filter((it) => it.role === 'voter' || it.nominated).map((it) => it.incarnation);
+  const kept = ended.filter(
+    (it, index) =>
+      it.incarnation !== incarnation &&
+      (index > ended.length - ENDED_KEPT ||
+        departed.some((member) => !member.retired && it.voters.includes(member.incarnation))),
+  );
+  return {
+    ...cluster,
+    ended: [...kept, { incarnation, generation, clusterId: bootstrap.clusterId, at, voters }],
+  };
+}
+
+/** What no longer means anything once a cluster's members are gone. */
+export const NO_TASKS = { step: undefined, rollout: undefined, successor: undefined, orders: [] };
+
+/**
+ * The cluster after an old member's word that it has voted, if that was well after its incarnation ended. The event
+ * may have waited on its host since before, so only its time can tell, and that decides no more than a warning.
+ */
+export function withLateVote(
+  cluster: Cluster,
+  { type, member, host, at }: MemberEvent,
+  seq: number,
+): Cluster | undefined {
+  const ended = type === 'member.voter' && cluster.ended?.find(({ voters }) => voters.includes(member));
+  const old = cluster.departed.find((it) => it.incarnation === member && it.host === host && !it.servedLate);
+  if (!ended || !old || Date.parse(at) - Date.parse(ended.at) <= TIMING.standDownMs) return undefined;
+  return {
+    ...cluster,
+    seq,
+    departed: cluster.departed.map((it) => (it === old ? { ...it, servedLate: true } : it)),
+  };
+}

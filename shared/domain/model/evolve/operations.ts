@@ -1,0 +1,56 @@
+import { LIMITS } from '../../../contracts/limits.ts';
+import { TIMING } from '../../../contracts/timing.ts';
+import { type Cluster, type Operation, operationsOf, type Remnant } from '../state.ts';
+
+/** So many of the latest finished operations are always kept whole. */
+const KEPT_WHOLE = 4;
+const TRIMMED_FROM = 16;
+
+/** The rules look at the last operation of each kind, the last that succeeded, the last few repairs, and the last opened. */
+function stillConsulted(finished: Operation[]): Set<Operation | undefined> {
+  const lastOfKind = new Map(finished.map((it) => [it.kind, it]));
+  const lastDone = new Map(finished.flatMap((it) => (it.outcome === 'done' ? [[it.kind, it]] : [])));
+  return new Set([
+    ...finished.slice(-KEPT_WHOLE),
+    ...lastOfKind.values(),
+    ...lastDone.values(),
+    ...finished.filter(({ kind }) => kind === 'repair').slice(-TIMING.repairs.most),
+    finished.reduce((latest, it) => (it.seq > latest.seq ? it : latest)),
+  ]);
+}
+
+const toRemnant = ({ id, kind, seq, command, outcome, finishedAtSeq }: Operation): Remnant => ({
+  id,
+  kind,
+  seq,
+  command,
+  outcome,
+  finishedAtSeq,
+});
+
+/** Ends an open operation in the decision at `seq`. Those that ended in earlier decisions may become remnants. */
+export function finish(cluster: Cluster, id: string, seq: number, ending: Partial<Operation>): Cluster {
+  const ended = cluster.open.find((operation) => operation.id === id);
+  if (!ended) return cluster;
+  const open = cluster.open.filter((operation) => operation.id !== id);
+  const finished = [...cluster.finished, { ...ended, ...ending, finishedAtSeq: seq }];
+  if (finished.length < TRIMMED_FROM) return { ...cluster, open, finished };
+  const consulted = stillConsulted(finished);
+  const spent = finished.filter((it) => !consulted.has(it) && it.finishedAtSeq !== seq);
+  return {
+    ...cluster,
+    open,
+    finished: finished.filter((it) => !spent.includes(it)),
+    remnants: [...cluster.remnants, ...spent.map(toRemnant)].slice(-LIMITS.remembered),
+  };
+}
+
+const findRemnant = (cluster: Cluster, matches: (remnant: Remnant) => boolean): Remnant | undefined =>
+  operationsOf(cluster).find(matches) ?? cluster.remnants.find(matches);
+
+export const remnantOf = (cluster: Cluster, operation: string): Remnant | undefined =>
+  findRemnant(cluster, ({ id }) => id === operation);
+
+/** Of the operation that the command with this key opened. */
+export const remnantForKey = (cluster: Cluster, key: string): Remnant | undefined =>
+  findRemnant(cluster, ({ command }) => command?.id === key);

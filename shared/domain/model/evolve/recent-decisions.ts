@@ -1,0 +1,14 @@
+import type { DecisionRef } from '../../../contracts/assignment.ts';
+import type { Cluster } from '../state.ts';
+
+const DECISIONS_KEPT = 256;
+
+export const withDecision = ({ lineage }: Cluster, decision: DecisionRef): DecisionRef[] => [
+  ...lineage.slice(1 - DECISIONS_KEPT),
+  decision,
+];
+
+export const oldestGenerationOf = ({ lineage }: Cluster): number | undefined => lineage[0]?.generation;
+
+export const descendsFrom = ({ lineage }: Cluster, id: string): boolean =>
+  lineage.some((decision) => decision.id === id);

@@ -1,0 +1,71 @@
+import { peerUrlOf } from '../../../contracts/address.ts';
+import { newMember } from '../new-cluster.ts';
+import { type Cluster, type Member, tuningOf } from '../state.ts';
+import { type Context, disband, type EventAbout, NO_TASKS } from './members.ts';
+
+export function evolveSnapshots(cluster: Cluster, event: EventAbout<'snapshot'>, context: Context): Cluster {
+  const without = (id: string) => cluster.orders.filter((order) => order.id !== id);
+  switch (event.type) {
+    case 'snapshot.scheduled':
+      return { ...cluster, spec: { ...cluster.spec, snapshots: event.schedule } };
+    case 'snapshot.ordered':
+      return { ...cluster, orders: [...cluster.orders, { ...event.order, operation: context.operation }] };
+    case 'snapshot.called-off':
+      return { ...cluster, orders: without(event.snapshot) };
+    case 'snapshot.saved': {
+      const { snapshot } = event;
+      const orderedBy = cluster.orders.find(({ id }) => id === snapshot.id)?.operation;
+      const open = cluster.open.map((it) => (it.id === orderedBy ? { ...it, snapshot } : it));
+      return { ...cluster, orders: without(snapshot.id), open };
+    }
+  }
+}
+
+export function evolveRestore(cluster: Cluster, event: EventAbout<'restore'>, context: Context): Cluster {
+  const { successor } = cluster;
+  switch (event.type) {
+    case 'restore.requested': {
+      const { incarnation, spec, clusterId, survivor, rewinds } = event;
+      const members = event.founders.map(
+        ({ memberId: id, witness, placement, version, ...ref }): Member => ({
+          ...newMember(ref, incarnation),
+          ...{ id, witness, placement, placedAtSeq: context.seq, registeredUrl: peerUrlOf(placement) },
+          role: 'voter',
+          founder: true,
+          operation: context.operation,
+          launch: version ? { ...tuningOf(spec), id: incarnation, etcdVersion: version } : undefined,
+        }),
+      );
+      const founders = event.founders.map(({ host, placement }) => ({ host, peerUrl: peerUrlOf(placement) }));
+      const { generation } = context;
+      const bootstrap = { clusterId, founders };
+      return {
+        ...cluster,
+        successor: { incarnation, spec, bootstrap, members, survivor, rewinds, generation },
+      };
+    }
+    case 'restore.seeded':
+      return {
+        ...cluster,
+        successor: successor && { ...successor, bootstrap: { ...successor.bootstrap, seed: event.seed } },
+      };
+    case 'restore.called-off':
+      return disband({ ...cluster, successor: undefined }, successor?.members ?? [], context);
+  }
+}
+
+/** The cluster once its successor has taken its place. */
+export function restored(cluster: Cluster, context: Context): Cluster {
+  if (!cluster.successor) return cluster;
+  const { incarnation, spec, bootstrap, members } = cluster.successor;
+  return {
+    ...disband(cluster, cluster.members, context),
+    ...NO_TASKS,
+    incarnation,
+    spec: { ...spec, snapshots: cluster.spec.snapshots },
+    bootstrap,
+    seed: bootstrap.seed,
+    members,
+    membershipGeneration: context.generation,
+  };
+}

@@ -1,0 +1,76 @@
+import type { Step } from '../../../contracts/steps.ts';
+import { type Cluster, interrupts, keepsTo, tuningOf, versionKeptBy } from '../state.ts';
+import { type Context, type EventAbout, withMember } from './members.ts';
+
+export function openStep(cluster: Cluster, step: Step, context: Context): Cluster {
+  const { action } = step;
+  const rollout =
+    cluster.rollout && interrupts(action) ? { ...cluster.rollout, begun: action.member } : cluster.rollout;
+  return withMember({ ...cluster, step, rollout }, action.member, (member) => {
+    if (action.kind === 'restart') {
+      const had = tuningOf(member.launch ?? cluster.spec);
+      const kept = member.launch ? had.etcdVersion : versionKeptBy(member, had.etcdVersion);
+      // The agent's own copy keeps a member on its version, but the way back from another has to be named.
+      const etcdVersion = cluster.rollout?.version === undefined ? kept : member.version;
+      const fallback = member.fallback ?? { ...had, etcdVersion };
+      return { launch: action.launch, fallback, operation: context.operation };
+    }
+    return {
+      proposed: member.proposed || action.kind === 'add-learner',
+      nominated: member.nominated || action.kind === 'promote',
+      condemned: member.condemned || action.kind === 'remove',
+    };
+  });
+}
+
+export function closeStep(cluster: Cluster, outcome: 'done' | 'withdrawn', { generation }: Context): Cluster {
+  const closed = { ...cluster, step: undefined };
+  const action = cluster.step?.action;
+  return outcome === 'withdrawn' && action && interrupts(action)
+    ? withMember(closed, action.member, () => ({ sparedSince: generation }))
+    : closed;
+}
+
+const offTrial = ({ members }: Cluster) =>
+  members.map((member) => (member.fallback ? { ...member, fallback: undefined } : member));
+
+/** A turn can outlast a rollout that was stopped, so its end may come with no rollout open. */
+export function evolveRollout(cluster: Cluster, event: EventAbout<'rollout'>, context: Context): Cluster {
+  const { rollout } = cluster;
+  switch (event.type) {
+    case 'rollout.started': {
+      const done = cluster.members.filter((member) => keepsTo(member, event.rollout.version));
+      return {
+        ...cluster,
+        members: offTrial(cluster),
+        rollout: { ...event.rollout, done: done.map(({ incarnation }) => incarnation) },
+      };
+    }
+    case 'rollout.amended': {
+      if (!rollout) return cluster;
+      const { allowDowntime, compact } = event;
+      // A member that was defragmented before the compaction still has the room that it frees.
+      const done = compact && !rollout.compact ? [] : rollout.done;
+      return { ...cluster, rollout: { ...rollout, allowDowntime, compact, done } };
+    }
+    case 'rollout.advanced': {
+      const advanced = rollout && { ...rollout, done: [...rollout.done, event.member] };
+      return withMember({ ...cluster, rollout: advanced }, event.member, () => ({
+        fallback: undefined,
+      }));
+    }
+    case 'rollout.reverted': {
+      const { member, launch, reason } = event;
+      const failure = reason ? { member, reason, generation: context.generation } : rollout?.failure;
+      return withMember({ ...cluster, rollout: rollout && { ...rollout, failure } }, member, () => ({
+        launch,
+        fallback: undefined,
+      }));
+    }
+    case 'rollout.ended': {
+      if (!rollout || event.outcome !== 'done') return { ...cluster, rollout: undefined };
+      const spec = { ...cluster.spec, ...tuningOf(rollout.tuning) };
+      return { ...cluster, rollout: undefined, members: offTrial(cluster), spec };
+    }
+  }
+}

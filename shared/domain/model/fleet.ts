@@ -1,0 +1,256 @@
+import type { Grant } from '../../contracts/access.ts';
+import type { HostEvent } from '../../contracts/events.ts';
+import { type Entry, type Reading, readEntry } from '../../contracts/log.ts';
+import { subjects } from '../../contracts/subjects.ts';
+import { NameIndex } from '../../runtime/name-index.ts';
+import { applyDecision, applyHostEvent, applyMemberEvent } from './evolve.ts';
+import { Discards, type SavedDiscards } from './skipped-entries.ts';
+import { type Cluster, type Host, hostsOf, type Member, operationsOf } from './state.ts';
+
+/** What an entry of the log did to the fleet. */
+export type Change =
+  | { kind: 'cluster' | 'host'; name: string }
+  /** Well-formed, but a repeat, about something that is gone, or not about the fleet. */
+  | { kind: 'stale' }
+  | { kind: 'junk'; why: string };
+
+/** A piece of a fleet, as JSON can carry it. None is large, and later entries change none. */
+export type FleetPart =
+  | { cluster: Cluster }
+  | { host: Host }
+  | {
+      seq: number;
+      lastSeqs: [subject: string, seq: number][];
+      discards: SavedDiscards;
+      heldHosts: string[];
+      laterAccess: [name: string, unknown: string][];
+      laterHostEvents: [host: string, LaterHostEvent][];
+    };
+
+const STALE: Change = { kind: 'stale' };
+const MEMBER_SUBJECTS = subjects.memberEvents('');
+
+/** The log, folded: every cluster and host, and the indexes that find them. */
+export class Fleet {
+  readonly clusters = new Map<string, Cluster>();
+  /** Hosts that have registered and have not been forgotten. */
+  readonly hosts = new Map<string, Host>();
+  /** Hosts whose access waits for an operator to readmit them. */
+  heldHosts = new Set<string>();
+  /** Names that are held since a later release has had the last word on them, each with what is not understood. */
+  laterAccess = new Map<string, string>();
+  laterHostEvents = new Map<string, LaterHostEvent>();
+  /** The last entry that was applied. */
+  seq = 0;
+  readonly #forgotten = new Map<string, Host>();
+  #lastSeqBySubject = new Map<string, number>();
+  #discards = new Discards();
+  readonly #clustersByHost = new NameIndex();
+  readonly #clustersByOperation = new NameIndex();
+  readonly #hostsByOperation = new NameIndex();
+
+  /** Junk counts here, or it would make every conditional append on its subject fail. Agents append with no condition. */
+  lastSeqOn(subject: string): number {
+    return this.#lastSeqBySubject.get(subject) ?? 0;
+  }
+
+  /** Whether this entry was junk, a copy of another, or missing. */
+  hasDiscarded(seq: number): boolean {
+    return this.#discards.has(seq);
+  }
+
+  hostEvenIfForgotten(name: string): Host | undefined {
+    return this.hosts.get(name) ?? this.#forgotten.get(name);
+  }
+
+  /** How many events a host has had, those of a later release included. */
+  eventsOf(host: string): number {
+    return Math.max(this.hostEvenIfForgotten(host)?.events ?? 0, this.laterHostEvents.get(host)?.events ?? 0);
+  }
+
+  /** The clusters that have a member on this host, or one that has yet to stand down there. */
+  clustersOn(host: string): Cluster[] {
+    return this.#clustersByHost.of(host).flatMap((name) => this.clusters.get(name) ?? []);
+  }
+
+  /** The clusters that hold this operation whole. Only a command on a host has several. */
+  clustersWith(operation: string): Cluster[] {
+    return this.#clustersByOperation.of(operation).flatMap((name) => this.clusters.get(name) ?? []);
+  }
+
+  /** The command with this operation id, if it is the last that some host was given. */
+  hostCommand(operation: string): Host['lastCommand'] {
+    const [name] = this.#hostsByOperation.of(operation);
+    return name === undefined ? undefined : this.hostEvenIfForgotten(name)?.lastCommand;
+  }
+
+  parts(): FleetPart[] {
+    return [
+      {
+        seq: this.seq,
+        lastSeqs: [...this.#lastSeqBySubject],
+        discards: this.#discards.save(),
+        heldHosts: [...this.heldHosts],
+        laterAccess: [...this.laterAccess],
+        laterHostEvents: [...this.laterHostEvents],
+      },
+      ...[...this.hosts.values(), ...this.#forgotten.values()].map((host) => ({ host })),
+      ...[...this.clusters.values()].map((cluster) => ({ cluster })),
+    ];
+  }
+
+  /** A new fleet that is given all the {@link parts} of another is the same as that. */
+  restore(part: FleetPart): void {
+    if ('cluster' in part) this.#storeCluster(part.cluster);
+    else if ('host' in part) this.#storeHost(part.host);
+    else {
+      this.seq = part.seq;
+      this.#lastSeqBySubject = new Map(part.lastSeqs);
+      this.#discards = new Discards(part.discards);
+      this.heldHosts = new Set(part.heldHosts);
+      this.laterAccess = new Map(part.laterAccess);
+      this.laterHostEvents = new Map(part.laterHostEvents);
+    }
+  }
+
+  apply(entry: Entry): Change {
+    const { seq, subject } = entry;
+    if (seq > this.seq + 1) this.#discards.add(this.seq + 1, seq - 1);
+    this.seq = seq;
+    if (!isFromAgent(subject)) this.#lastSeqBySubject.set(subject, seq);
+    const reading = readEntry(entry);
+    const change = this.#applyReading(reading);
+    // A copy of a decision or of a host's event is junk already, for its number.
+    const id = reading.kind === 'member' || reading.kind === 'access' ? reading.event.id : undefined;
+    if (change.kind === 'junk' || (change.kind === 'stale' && id && this.#discards.hasSeen(id)))
+      this.#discards.add(seq);
+    else if (id) this.#discards.see(id);
+    return change;
+  }
+
+  /**
+   * What the entry at `seq` makes of a cluster, or undefined if nothing. It may lie in the past, so that one cluster's
+   * history can be folded again without the others'.
+   */
+  clusterAfter(cluster: Cluster | undefined, reading: Reading, seq: number): Cluster | undefined {
+    if (reading.kind === 'decision') return applyDecision(cluster, reading.decision, seq);
+    if (!cluster) return undefined;
+    if (reading.kind === 'newer') {
+      const newer = { version: reading.version, seq };
+      return cluster.incarnation === reading.incarnation ? { ...cluster, newer } : undefined;
+    }
+    if (reading.kind !== 'member') return undefined;
+    const { event } = reading;
+    // A machine that has lost its name to another no longer speaks for its members.
+    const entitled = event.type === 'member.removed' || event.agent === this.#agentAt(event.host, seq);
+    return entitled ? applyMemberEvent(cluster, event, seq) : undefined;
+  }
+
+  #agentAt(name: string, seq: number): string | undefined {
+    const host = this.hostEvenIfForgotten(name);
+    if (!host || seq < host.registeredAtSeq) return undefined;
+    return (host.formerAgents.find(({ untilSeq }) => seq < untilSeq) ?? host).agent;
+  }
+
+  #applyReading(reading: Reading): Change {
+    switch (reading.kind) {
+      case 'decision': {
+        const { cluster, number } = reading.decision;
+        return this.#applyTo(cluster, reading) ?? outOfTurn(`decision ${number}`);
+      }
+      case 'member':
+        return this.#applyTo(reading.event.cluster, reading) ?? STALE;
+      case 'newer':
+        return this.#applyTo(reading.cluster, reading) ?? STALE;
+      case 'host':
+        return this.#applyHostEvent(reading.event);
+      case 'later-host':
+        return this.#applyLaterHostEvent(reading);
+      case 'access':
+        return this.#noteAccess(reading.event);
+      case 'later-access':
+        return this.#noteAccess(reading.grant);
+      case 'junk':
+        return reading;
+    }
+  }
+
+  #applyTo(name: string, reading: Reading): Change | undefined {
+    const cluster = this.clusterAfter(this.clusters.get(name), reading, this.seq);
+    if (!cluster) return undefined;
+    this.#storeCluster(cluster);
+    return { kind: 'cluster', name };
+  }
+
+  #applyHostEvent(event: HostEvent): Change {
+    const isNext = event.number === this.eventsOf(event.host) + 1;
+    const host = isNext && applyHostEvent(this.hostEvenIfForgotten(event.host), event, this.seq);
+    if (!host) return outOfTurn(`event ${event.number}`);
+    this.#storeHost(host);
+    if (host.forgotten) this.laterHostEvents.delete(host.name);
+    return { kind: 'host', name: host.name };
+  }
+
+  #applyLaterHostEvent({ host, type, number }: Extract<Reading, { kind: 'later-host' }>): Change {
+    const before = this.eventsOf(host);
+    if (number !== undefined && number !== before + 1) return outOfTurn(`event ${number}`);
+    this.laterHostEvents.set(host, { seq: this.seq, type, events: number ?? before });
+    return { kind: 'host', name: host };
+  }
+
+  #noteAccess({ name, role, held, unknown = '' }: Omit<Grant, 'revoked'>): Change {
+    this.heldHosts.delete(name);
+    this.laterAccess.delete(name);
+    if (held === 'newer') this.laterAccess.set(name, unknown);
+    else if (held && role === 'host') this.heldHosts.add(name);
+    return STALE;
+  }
+
+  #storeHost(host: Host): void {
+    const { name, forgotten } = host;
+    this.#hostsByOperation.update(name, commandsOf(this.hostEvenIfForgotten(name)), commandsOf(host));
+    (forgotten ? this.hosts : this.#forgotten).delete(name);
+    (forgotten ? this.#forgotten : this.hosts).set(name, host);
+  }
+
+  #storeCluster(cluster: Cluster): void {
+    const { name, members, departed, successor, open, finished } = cluster;
+    const before = this.clusters.get(name);
+    if (
+      !before ||
+      departed !== before.departed ||
+      successor !== before.successor ||
+      !onSameHosts(members, before.members)
+    )
+      this.#clustersByHost.update(name, before ? hostsOf(before) : [], hostsOf(cluster));
+    if (open !== before?.open || finished !== before.finished)
+      this.#clustersByOperation.update(name, operationIdsOf(before), operationIdsOf(cluster));
+    this.clusters.set(name, cluster);
+  }
+}
+
+/** A member's `removed` comes from the controller. */
+const isFromAgent = (subject: string): boolean =>
+  subject.startsWith(MEMBER_SUBJECTS) && !subject.endsWith('.removed');
+
+const outOfTurn = (what: string): Change => ({
+  kind: 'junk',
+  why: `number: ${what} does not follow from the log`,
+});
+
+const commandsOf = (host: Host | undefined): string[] =>
+  host?.lastCommand ? [host.lastCommand.operation] : [];
+
+const operationIdsOf = (cluster: Cluster | undefined): string[] =>
+  cluster ? operationsOf(cluster).map(({ id }) => id) : [];
+
+const onSameHosts = (a: Member[], b: Member[]): boolean =>
+  a === b || (a.length === b.length && a.every(({ host }, index) => host === b[index]?.host));
+
+/** The last event of a host that only a later release understands. It counts until the host is forgotten. */
+export interface LaterHostEvent {
+  seq: number;
+  type: string;
+  /** How many events the host had had with this one. */
+  events: number;
+}

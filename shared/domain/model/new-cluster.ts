@@ -1,0 +1,116 @@
+import type { ClusterEvent, Decision } from '../../contracts/events.ts';
+import type { Cluster, Departed, Member } from './state.ts';
+
+export const newMember = (
+  { member, host }: { member: string; host: string },
+  clusterIncarnation: string,
+): Member => ({
+  incarnation: member,
+  clusterIncarnation,
+  host,
+  witness: false,
+  operation: undefined,
+  role: 'none',
+  formerUrls: [],
+  founder: false,
+  proposed: false,
+  nominated: false,
+  condemned: false,
+  evictions: 0,
+  stage: 'pending',
+  hasStarted: false,
+  hasVoted: false,
+  history: [],
+});
+
+type Beginning<T extends ClusterEvent['type']> = Extract<ClusterEvent, { type: T }>;
+
+/** What an earlier cluster of this name left unfinished, and what it remembered, passes to the new one. */
+const requested = (
+  previous: Cluster | undefined,
+  decision: Decision,
+  { spec, seed }: Pick<Beginning<'cluster.requested'>, 'spec' | 'seed'>,
+): Cluster => ({
+  departed: [],
+  open: [],
+  finished: [],
+  remnants: [],
+  lineage: [],
+  ...previous,
+  name: decision.cluster,
+  incarnation: decision.incarnation,
+  spec,
+  seq: 0,
+  decisions: 0,
+  membershipGeneration: 0,
+  bootstrap: undefined,
+  seed,
+  successor: undefined,
+  rollout: undefined,
+  orders: [],
+  members: [],
+  certificates: [],
+  step: undefined,
+  newer: undefined,
+  paused: false,
+  destroyed: false,
+  released: false,
+  health: 'forming',
+});
+
+function adopted(
+  previous: Cluster | undefined,
+  decision: Decision,
+  event: Beginning<'cluster.adopted'>,
+): Cluster {
+  const { generation } = event;
+  const ref = { id: decision.id, generation };
+  const members = event.members.map(({ member, learner, halted, launch, fallback, ...listed }): Member => {
+    const logged = previous?.members.find(({ incarnation }) => incarnation === member);
+    return {
+      ...(logged ?? newMember({ member, host: listed.host }, event.incarnation)),
+      ...listed,
+      ...(launch !== undefined && { launch: launch ?? undefined, fallback }),
+      hasStarted: listed.hasStarted || (logged?.hasStarted ?? false),
+      role: learner ? 'learner' : 'voter',
+      unwantedSince: undefined,
+      condemned: false,
+      drain: halted ? { halted, allowDowntime: false } : undefined,
+    };
+  });
+  const strays = event.strays.map(
+    ({ placement, id, incarnation, ...stray }): Departed => ({
+      ...newMember(stray, incarnation),
+      ...{ placement, id, proposed: true, decision: ref, unannounced: false, wasUp: false, retired: false },
+    }),
+  );
+  const ended = [...(previous?.ended ?? []), ...(event.ended ?? [])];
+  const named = [...members, ...strays].map(({ incarnation }) => incarnation);
+  // Assignments of the lost history may be ahead of the old tombstones, so those are issued anew.
+  const departed = (previous?.departed ?? []).flatMap((it) =>
+    named.includes(it.incarnation) ? [] : { ...it, decision: ref },
+  );
+  return {
+    ...requested(previous, decision, event),
+    adoption: { id: decision.id, leap: generation - decision.number },
+    lineage: [],
+    membershipGeneration: generation,
+    bootstrap: event.bootstrap,
+    seed: event.bootstrap?.seed,
+    certificates: previous?.incarnation === event.incarnation ? previous.certificates : [],
+    members,
+    departed: [...departed, ...strays],
+    ended: [...new Map(ended.map((it) => [it.incarnation, it])).values()],
+    health: 'unknown',
+  };
+}
+
+/** The cluster that a decision starts from, or undefined if the decision does not follow from `previous`. */
+export function startingPoint(previous: Cluster | undefined, decision: Decision): Cluster | undefined {
+  if (decision.number !== (previous?.decisions ?? 0) + 1) return undefined;
+  const [first] = decision.events;
+  if (first?.type === 'cluster.adopted') return adopted(previous, decision, first);
+  if (first?.type === 'cluster.requested')
+    return previous && !previous.destroyed ? undefined : requested(previous, decision, first);
+  return previous?.incarnation === decision.incarnation ? previous : undefined;
+}

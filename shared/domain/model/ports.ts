@@ -1,0 +1,90 @@
+import type { Placement } from '../../contracts/address.ts';
+import type { Reason } from '../../contracts/errors.ts';
+import type { ClusterSpec } from '../../contracts/events.ts';
+import type { Observation } from '../../contracts/report.ts';
+import type { World } from './planner-input.ts';
+import { beingReleased, type Cluster, everyMemberOf, type Host, type Member } from './state.ts';
+
+export const overlap = (a: Placement, b: Placement): boolean =>
+  [a.clientPort, a.peerPort].some((port) => port === b.clientPort || port === b.peerPort);
+
+/** The hosts that draw on one host's ports: itself, and those with its address. */
+const sharersOf = (host: Host, { fleet }: World): string[] =>
+  [...fleet.hosts.values()].filter(({ address }) => address === host.address).map(({ name }) => name);
+
+/** The members of all clusters that draw on a host's ports. One that is being released runs on, and keeps its own. */
+export const neighboursOf = (host: Host, world: World): Member[] =>
+  sharersOf(host, world).flatMap((name) =>
+    world.fleet
+      .clustersOn(name)
+      .flatMap((cluster) =>
+        [...everyMemberOf(cluster), ...beingReleased(cluster)].filter((m) => m.host === name),
+      ),
+  );
+
+/** The clusters of those members. */
+export const clustersAt = (host: Host, world: World): Cluster[] => [
+  ...new Set(sharersOf(host, world).flatMap((name) => world.fleet.clustersOn(name))),
+];
+
+/** The ports of the members that agents run at a host's address, and that the log has lost. They stay theirs for `adopt`. */
+export function forgottenPortsAt(host: Host, world: World): number[] {
+  const isLogged = ({ cluster: name, member }: Observation) => {
+    const cluster = world.fleet.clusters.get(name);
+    const isIt = ({ incarnation }: Member) => incarnation === member;
+    return cluster !== undefined && (everyMemberOf(cluster).some(isIt) || cluster.departed.some(isIt));
+  };
+  return sharersOf(host, world).flatMap((name) => {
+    const hearing = world.host(name);
+    const observations = hearing.presence === 'online' ? hearing.report.members : [];
+    return observations.flatMap((it) => (it.ports && !isLogged(it) ? it.ports : []));
+  });
+}
+
+export const portsOf = ({ clientPort, peerPort }: Placement): number[] => [clientPort, peerPort];
+
+/**
+ * The first pair of a host's ports that no member has. A pair that some other program holds comes last, so that
+ * with no choice the member is still placed, and its host check names the port.
+ */
+function freePair(host: Host, taken: Placement[], world: World): Placement | undefined {
+  const hearing = world.host(host.name);
+  const busy = hearing.presence === 'online' ? hearing.report.busyPorts : [];
+  const forgotten = forgottenPortsAt(host, world);
+  let fallback: Placement | undefined;
+  for (let port = host.ports.first; port < host.ports.last; port += 2) {
+    const pair = { agent: host.agent, address: host.address, clientPort: port, peerPort: port + 1 };
+    if (taken.some((placement) => overlap(placement, pair))) continue;
+    if (portsOf(pair).some((it) => forgotten.includes(it))) continue;
+    if (!busy.includes(pair.clientPort) && !busy.includes(pair.peerPort)) return pair;
+    fallback ??= pair;
+  }
+  return fallback;
+}
+
+/** Hands out ports to the members of one decision, so that no two of them get the same. */
+export function portPicker(
+  world: World,
+  { pki }: ClusterSpec,
+): (host: Host, except?: (member: Member) => boolean) => Placement | undefined {
+  const picked = [...(world.promised ?? [])];
+  return (host, except) => {
+    const held = neighboursOf(host, world).flatMap((member) =>
+      except?.(member) ? [] : (member.placement ?? []),
+    );
+    const pair = freePair(
+      host,
+      [...held, ...picked.filter(({ address }) => address === host.address)],
+      world,
+    );
+    if (pair) picked.push(pair);
+    return pair && pki ? { ...pair, tls: true } : pair;
+  };
+}
+
+export const noFreePorts = ({ name, address, ports }: Host): Reason => ({
+  code: 'no-free-ports',
+  host: name,
+  message: `${name} has no free pair of ports: other members at ${address} have all of ${ports.first}-${ports.last}`,
+  hint: `Each member takes two. Restart the agent on ${name} with a wider --ports range.`,
+});

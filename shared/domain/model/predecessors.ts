@@ -1,0 +1,90 @@
+import { clientUrlOf } from '../../contracts/address.ts';
+import type { Reason } from '../../contracts/errors.ts';
+import type { EndedIncarnation, Predecessor } from '../../contracts/predecessors.ts';
+import { TIMING } from '../../contracts/timing.ts';
+import { list } from '../../runtime/words.ts';
+import type { Fleet } from './fleet.ts';
+import type { World } from './planner-input.ts';
+import { type Cluster, type Departed, majorityOf } from './state.ts';
+
+/** The incarnations of a cluster that are over. `adopt --keep` can bring one back. */
+export const endedIncarnationsOf = ({
+  ended = [],
+  incarnation,
+  destroyed,
+  released,
+}: Cluster): EndedIncarnation[] =>
+  ended.filter((it) => it.incarnation !== incarnation || (destroyed && !released));
+
+/** The voters of an ended incarnation whose agents have not confirmed a stop, and whose hosts nobody has called gone. */
+const unaccountedIn = ({ voters }: EndedIncarnation, { departed }: Cluster, fleet: Fleet): Departed[] =>
+  departed.filter(
+    ({ incarnation, retired, host }) =>
+      !retired && voters.includes(incarnation) && !fleet.hostEvenIfForgotten(host)?.forgotten,
+  );
+
+export const predecessorsOf = (cluster: Cluster, fleet: Fleet): Predecessor[] =>
+  endedIncarnationsOf(cluster).map((ended) => ({
+    ...ended,
+    unaccounted: unaccountedIn(ended, cluster, fleet).flatMap(
+      ({ incarnation: member, host, id, placement }) =>
+        id !== undefined && placement ? { member, host, id, placement } : [],
+    ),
+  }));
+
+/** How long ago a member's whole cluster ended. If the clock has been set back since, that may be any time ago. */
+export function endedAgoMs(cluster: Cluster, incarnation: string, now: Date): number | undefined {
+  const ended = endedIncarnationsOf(cluster).find((it) => it.incarnation === incarnation);
+  if (!ended) return undefined;
+  const agoMs = now.getTime() - Date.parse(ended.at);
+  return agoMs < -TIMING.clockOffsetMs ? Number.MAX_SAFE_INTEGER : agoMs;
+}
+
+function unaccountedMajority(ended: EndedIncarnation, cluster: Cluster, world: World): Reason[] {
+  // An agent that reports is told to stand its member down, and does so within a moment.
+  // A host that this log has never had could not be forgotten, and so would be warned of for ever.
+  const silent = unaccountedIn(ended, cluster, world.fleet).filter(
+    ({ host }) => world.host(host).presence !== 'online' && world.fleet.hosts.has(host),
+  );
+  if (silent.length < majorityOf(ended.voters.length)) return [];
+  const hosts = silent.map(({ host }) => host);
+  const endpoints = silent.flatMap(({ placement }) => (placement ? clientUrlOf(placement) : []));
+  return [
+    {
+      code: 'old-majority-unaccounted',
+      host: hosts[0],
+      message: `a majority of the earlier ${cluster.name} (cluster id ${ended.clusterId}) is not known to have stopped, on ${list(hosts)}: cut off from the bus and from the present members, it could take writes at ${list(endpoints)} that ${cluster.name} never sees`,
+      hint: `Keep clients away from there. This clears once those agents reach the bus. For each host that is gone for good: quorate hosts forget ${hosts[0]}`,
+    },
+  ];
+}
+
+function servedLate({ host, incarnation, setAside }: Departed, { name }: Cluster, world: World): Reason[] {
+  const hearing = world.host(host);
+  const isCleared = hearing.presence === 'online' && hearing.report.cleared?.includes(incarnation);
+  if (isCleared || setAside === undefined || !world.fleet.hosts.has(host)) return [];
+  return [
+    {
+      code: 'old-member-served',
+      host,
+      message: `the old member on ${host} had a quorum after the earlier ${name} had been replaced, so it may have acknowledged writes that ${name} lacks. Its data is in ${setAside} on ${host}`,
+      hint: 'Take what you need from that data. This warning goes when you move the folder away or delete it.',
+    },
+  ];
+}
+
+/** What may still serve of a cluster's earlier incarnations, and what did. */
+export const predecessorWarnings = (cluster: Cluster, world: World): Reason[] => [
+  ...endedIncarnationsOf(cluster).flatMap((ended) => unaccountedMajority(ended, cluster, world)),
+  ...cluster.departed.flatMap((member) => (member.servedLate ? servedLate(member, cluster, world) : [])),
+];
+
+/** What an adoption takes over from the predecessors that an assignment names: the log may have lost their end. */
+export function adoptedPredecessors(predecessors: Predecessor[] = []) {
+  return {
+    ended: predecessors.map(({ unaccounted: _, ...ended }): EndedIncarnation => ended),
+    strays: predecessors.flatMap(({ incarnation, unaccounted }) =>
+      unaccounted.map((it) => ({ ...it, incarnation })),
+    ),
+  };
+}

@@ -1,0 +1,50 @@
+import type { Snapshot } from '../../contracts/snapshots.ts';
+
+/** Leaves room for the snapshots that are taken between two entries of the log: eleven days of one a second. */
+const SERIALS_PER_ENTRY = 1_000_000;
+
+export const takenMs = ({ takenAt }: Snapshot): number => Date.parse(takenAt);
+
+/**
+ * The serial of a snapshot that begins now. The log's position keeps it rising when the folder of snapshots has been
+ * replaced, and the stored serials keep it rising when the log has been lost or restored from a backup.
+ */
+export const nextSerial = (stored: Snapshot[], logSeq: number): number =>
+  stored.reduce((next, { serial = 0 }) => Math.max(next, serial + 1), logSeq * SERIALS_PER_ENTRY);
+
+const byRevision = (a: Snapshot, b: Snapshot): number => (b.revision ?? 0) - (a.revision ?? 0);
+const byDate = (a: Snapshot, b: Snapshot): number => takenMs(b) - takenMs(a) || (a.id < b.id ? 1 : -1);
+
+/**
+ * Orders snapshots that have no serial. The revision orders those of one incarnation, and incarnations go by their
+ * median date, so that a few wrong dates change nothing. A snapshot with no revision stays where its date puts it.
+ */
+function newestFirstWithoutSerials(snapshots: Snapshot[]): Snapshot[] {
+  const dated = snapshots.toSorted(byDate);
+  const incarnations = new Map<string | undefined, Snapshot[]>();
+  for (const snapshot of dated.filter(({ revision }) => revision !== undefined)) {
+    const group = incarnations.get(snapshot.incarnation) ?? [];
+    group.push(snapshot);
+    incarnations.set(snapshot.incarnation, group);
+  }
+  const medianMs = (group: Snapshot[]) => group.map(takenMs)[Math.floor(group.length / 2)] ?? 0;
+  const oldestFirst = [...incarnations.values()]
+    .sort((a, b) => medianMs(b) - medianMs(a))
+    .flatMap((group) => group.toSorted(byRevision))
+    .reverse();
+  return dated.map((snapshot) =>
+    snapshot.revision === undefined ? snapshot : (oldestFirst.pop() ?? snapshot),
+  );
+}
+
+/** Two servers can give out one serial while they disagree on who takes a cluster's snapshots. */
+export const newestFirst = (snapshots: Snapshot[]): Snapshot[] => [
+  ...snapshots
+    .filter(({ serial }) => serial !== undefined)
+    .sort((a, b) => (b.serial ?? 0) - (a.serial ?? 0) || byRevision(a, b) || byDate(a, b)),
+  ...newestFirstWithoutSerials(snapshots.filter(({ serial }) => serial === undefined)),
+];
+
+/** Those that were taken from this incarnation of a cluster, newest first. */
+export const takenFrom = (incarnation: string, snapshots: Snapshot[]): Snapshot[] =>
+  newestFirst(snapshots.filter((one) => one.incarnation === incarnation));

@@ -1,0 +1,82 @@
+import { createHash } from 'node:crypto';
+import { DEFAULT_SCHEDULE, type Schedule, type Snapshot } from '../../contracts/snapshots.ts';
+import { TIMING } from '../../contracts/timing.ts';
+import { takenFrom, takenMs } from './snapshot-order.ts';
+import { type Cluster, operationsOf } from './state.ts';
+
+const MINUTE_MS = 60_000;
+const DAY_MS = 24 * 60 * MINUTE_MS;
+/** A cluster that has just been formed or restored is left to settle for this long, or for half an interval. */
+const SETTLING_MS = 10 * MINUTE_MS;
+/** The operations from which a schedule counts anew. */
+const BEGINNINGS = ['form', 'restore', 'recover', 'adopt', 'snapshot-schedule'];
+
+export const scheduleOf = ({ spec }: Cluster): Schedule => spec.snapshots ?? DEFAULT_SCHEDULE;
+
+/** Something from which the schedule counts. Its age is unknown if only its date could tell, and that is wrong. */
+export interface Milestone {
+  dateMs: number;
+  ageMs: number | undefined;
+}
+
+/** The age that a date gives, which is unknown if the date lies in the future. */
+export const ageByDate = (dateMs: number, wall: Date): number | undefined =>
+  dateMs > wall.getTime() + TIMING.clockOffsetMs ? undefined : Math.max(0, wall.getTime() - dateMs);
+
+/** The first of a cluster's turns that is not too soon after `afterMs`. Its name sets where in the interval they lie. */
+export function turnAfter(name: string, everyMs: number, afterMs: number): number {
+  if (everyMs === 0) return Infinity;
+  const phaseMs = createHash('sha256').update(name).digest().readUIntBE(0, 6) % everyMs;
+  const earliestMs = afterMs + Math.min(SETTLING_MS, everyMs / 2);
+  return Math.ceil((earliestMs - phaseMs) / everyMs) * everyMs + phaseMs;
+}
+
+/** The operation from which the schedule counts until it has taken a snapshot. */
+export function beginningOf(cluster: Cluster): { id: string; dateMs: number } {
+  const operations = operationsOf(cluster);
+  const beginning = operations.filter(({ kind }) => BEGINNINGS.includes(kind)).at(-1) ?? operations[0];
+  return { id: beginning?.id ?? '', dateMs: beginning ? Date.parse(beginning.startedAt) : 0 };
+}
+
+/**
+ * How long the next snapshot has been due, which is negative until it is. The date of `last` only sets where in the
+ * interval it lay, and its age does the rest. If that is unknown, a snapshot is due at once.
+ */
+export function lateByMs(cluster: Cluster, last: Milestone): number {
+  const { everyMs } = scheduleOf(cluster);
+  if (cluster.destroyed || !cluster.bootstrap || everyMs === 0) return -Infinity;
+  const waitMs = turnAfter(cluster.name, everyMs, last.dateMs) - last.dateMs;
+  return (last.ageMs ?? Number.MAX_SAFE_INTEGER) - waitMs;
+}
+
+/** Whether a snapshot's absence is worth a warning: it may have to wait for other clusters' turns, and takes time itself. */
+export const isOverdue = (cluster: Cluster, last: Milestone): boolean =>
+  lateByMs(cluster, last) > Math.min(scheduleOf(cluster).everyMs, 15 * MINUTE_MS) + TIMING.silenceMs;
+
+const utcDay = (ms: number): number => Math.floor(ms / DAY_MS);
+const dayOf = (snapshot: Snapshot): number => snapshot.day ?? utcDay(takenMs(snapshot));
+
+/** The day of a scheduled snapshot that follows `last` by `ageMs`. With a clock that is right, it is the day in UTC. */
+export const dayAfter = (last: Snapshot | undefined, ageMs: number | undefined, wall: Date): number =>
+  last ? dayOf(last) + utcDay(takenMs(last) + (ageMs ?? 0)) - utcDay(takenMs(last)) : utcDay(wall.getTime());
+
+/**
+ * The snapshots that retention drops: only ever scheduled ones of the present incarnation. It keeps the newest `keep`
+ * of those, then the last of each of `keepDaily` earlier days (UTC) that have one, and all that are `needed`.
+ */
+export function expired(
+  snapshots: Snapshot[],
+  { keep, keepDaily }: Schedule,
+  present: { incarnation: string; needed: string[] },
+): Snapshot[] {
+  const scheduled = takenFrom(present.incarnation, snapshots).filter(({ cause }) => cause === 'schedule');
+  const days = scheduled.map(dayOf);
+  const older = scheduled.slice(Math.max(1, keep));
+  const lastOfDay = new Set(scheduled.filter((_, index) => days[index] !== days[index - 1]));
+  const dailies = older.filter((one) => lastOfDay.has(one)).slice(0, keepDaily);
+  return older.filter((one) => !dailies.includes(one) && !present.needed.includes(one.id));
+}
+
+/** It begins with the time, for people who list the files. */
+export const snapshotId = (wall: Date, randomId: string): string =>
+  `${wall.toISOString().replace(/[-:]|\.\d+/g, '')}-${randomId.slice(-6)}`;

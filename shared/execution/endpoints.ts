@@ -1,0 +1,61 @@
+import { clientUrlOf, peerUrlOf } from '../contracts/address.ts';
+import type { Assignment, Enlisted } from '../contracts/assignment.ts';
+import type { RosterMember } from '../contracts/report.ts';
+import type { Endpoint } from '../etcd/client.ts';
+
+export type PeerEndpoint = Endpoint & {
+  witness: boolean;
+  drained: boolean;
+  /** Leaving, drained or foreign, and so a poor choice of leader. */
+  away: boolean;
+  /** It is not about to be stopped in its turn, and so is the best choice of leader. */
+  hadTurn: boolean;
+};
+
+/** The agent's own member, at the address that its etcd really has. */
+export function ownEndpoint({ host, member, identity, placement }: Enlisted, address: string): Endpoint {
+  const here = { ...placement, address };
+  const { memberId: id, clusterId } = identity;
+  return { host, id, clusterId, clientUrl: clientUrlOf(here), peerUrl: peerUrlOf(here), caller: member };
+}
+
+export const peerEndpoints = ({ member, peers, bootstrap, hadTurn = [] }: Assignment): PeerEndpoint[] =>
+  peers.flatMap(({ host, id, witness, leaving, drain, placement }) =>
+    bootstrap
+      ? {
+          host,
+          id,
+          witness,
+          drained: drain !== undefined,
+          away: leaving || drain !== undefined,
+          hadTurn: hadTurn.includes(id),
+          clusterId: bootstrap.clusterId,
+          clientUrl: clientUrlOf(placement),
+          peerUrl: peerUrlOf(placement),
+          caller: member,
+        }
+      : [],
+  );
+
+/** An entry of etcd's list, as the assignment knows it or, for one that it does not know, as the list has it. */
+export function listedEndpoint(
+  { id, peerUrl, clientUrl = '' }: RosterMember,
+  assignment: Enlisted,
+): PeerEndpoint {
+  const { clusterId } = assignment.identity;
+  const known = peerEndpoints(assignment).find((peer) => peer.id === id);
+  return (
+    known ?? {
+      host: id,
+      id,
+      clusterId,
+      peerUrl,
+      clientUrl,
+      caller: assignment.member,
+      witness: false,
+      drained: false,
+      away: true,
+      hadTurn: false,
+    }
+  );
+}

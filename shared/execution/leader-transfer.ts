@@ -1,0 +1,29 @@
+import { answering, type Endpoint, type Etcd } from '../etcd/client.ts';
+import type { PeerEndpoint } from './endpoints.ts';
+
+/**
+ * Moves leadership to the first of `candidates` to serve a linearizable read, which shows that it is alive and
+ * caught up: a move to a frozen member stalls writes for a second. Every move can cost clients a write, since raft
+ * drops those that followers forward meanwhile. So it prefers a member that will not have to hand over in its turn:
+ * one that is no witness, is staying, and has had its turn. Returns the successor, or undefined if none answered.
+ */
+export async function handOver(
+  etcd: Etcd,
+  leader: Endpoint,
+  candidates: PeerEndpoint[],
+): Promise<PeerEndpoint | undefined> {
+  const others = candidates.filter(({ id }) => id !== leader.id);
+  const rankOf = ({ away, witness, hadTurn }: PeerEndpoint) =>
+    Number(witness) * 4 + Number(away) * 2 + Number(!hadTurn);
+  for (const rank of [...new Set(others.map(rankOf))].sort()) {
+    const [successor] = await answering(
+      etcd,
+      others.filter((peer) => rankOf(peer) === rank),
+      1,
+    );
+    if (!successor) continue;
+    await etcd.moveLeader(leader, successor.id);
+    return successor;
+  }
+  return undefined;
+}

@@ -1,0 +1,148 @@
+import type { Assignment, Peer } from '../../contracts/assignment.ts';
+import type { Reason } from '../../contracts/errors.ts';
+import type { ClusterEvent, ClusterSpec } from '../../contracts/events.ts';
+import type { Observation } from '../../contracts/report.ts';
+import type { NewId } from '../../domain/engine/rule.ts';
+import { descendsFrom } from '../../domain/model/evolve/recent-decisions.ts';
+import type { World } from '../../domain/model/planner-input.ts';
+import { type Cluster, sameSettings, tuningOf } from '../../domain/model/state.ts';
+import { list } from '../../runtime/words.ts';
+
+/** What one agent holds of the cluster that is adopted. */
+export interface Held {
+  assignment: Assignment;
+  observation: Observation;
+}
+
+/** All that an adoption has to go by. `newest` is the latest assignment of the etcd cluster that it goes on with. */
+interface Sources {
+  cluster: Cluster | undefined;
+  newest: Assignment;
+  held: Held[];
+  world: World;
+}
+
+type Adopted = (ClusterEvent & { type: 'cluster.adopted' })['members'][number];
+
+/** The log's record of this very incarnation, if it has one. */
+const loggedIn = ({ cluster, newest }: Sources): Cluster | undefined =>
+  cluster?.incarnation === newest.incarnation && !cluster.destroyed ? cluster : undefined;
+
+/** The same, if no host knows more than it does. */
+function currentIn(sources: Sources): Cluster | undefined {
+  const logged = loggedIn(sources);
+  return logged && descendsFrom(logged, sources.newest.decision.id) ? logged : undefined;
+}
+
+/** The cluster's own spec. That in an assignment is its member's, which a rollout may have changed. */
+function specOf(sources: Sources): ClusterSpec {
+  const { newest, held } = sources;
+  const current = currentIn(sources);
+  if (current) return current.spec;
+  if (newest.forAdoption || newest.launch === undefined)
+    return { ...newest.spec, ...tuningOf(newest.forAdoption?.tuning ?? newest.spec) };
+  // The first release stored no notes. A member that no rollout has reached has the cluster's own, and so has a log
+  // in which this rollout is still open.
+  const logged = loggedIn(sources);
+  const untouched = held.find(
+    ({ assignment }) => assignment.incarnation === newest.incarnation && assignment.launch === undefined,
+  )?.assignment.spec;
+  const own = untouched ?? (logged?.rollout?.id === newest.launch ? logged.spec : newest.spec);
+  return { ...newest.spec, ...tuningOf(own) };
+}
+
+function drainOf({ member, host, drain }: Peer, sources: Sources): Peer['drain'] {
+  const current = currentIn(sources);
+  const known = current
+    ? current.members.find(({ incarnation }) => incarnation === member)?.drain
+    : isSurvivor(member, sources)
+      ? undefined
+      : drain;
+  return known ?? (sources.world.fleet.hosts.get(host)?.drained ? { allowDowntime: false } : undefined);
+}
+
+/** The recovery that stopped such a member ends with the adoption, so it is to run again. */
+const isSurvivor = (member: string, sources: Sources): boolean =>
+  (sources.newest.forAdoption?.survivor ?? loggedIn(sources)?.successor?.survivor) === member;
+
+function launchOf(own: Assignment | undefined, spec: ClusterSpec, sources: Sources): Partial<Adopted> {
+  if (currentIn(sources)) return {};
+  if (own?.launch)
+    return { launch: { ...tuningOf(own.spec), id: own.launch }, fallback: own.forAdoption?.fallback };
+  // Of a host that is away only the log tells, and a rollout that has finished since has made that out of date.
+  const logged = loggedIn(sources)?.spec;
+  const stands = !own && logged && sameSettings(logged, spec) && logged.etcdVersion === spec.etcdVersion;
+  return stands ? {} : { launch: null };
+}
+
+function carryMember(peer: Peer, spec: ClusterSpec, sources: Sources, newId: NewId) {
+  const { leaving: _, drain: __, ...listed } = peer;
+  const ref = { member: peer.member, host: peer.host };
+  const own = sources.held.find(({ assignment }) => assignment.member === peer.member);
+  const drain = drainOf(peer, sources);
+  const wasStopped =
+    own?.assignment.intent === 'stop' && (drain !== undefined || !isSurvivor(peer.member, sources));
+  // A drained host that is away must not be told to run when it returns. Its agent stops nothing that a quorum needs.
+  const halted = own ? wasStopped : drain !== undefined;
+  const events: ClusterEvent[] = drain
+    ? [{ type: 'membership.drained', ...ref, allowDowntime: drain.allowDowntime }]
+    : [];
+  const fallback = own?.assignment.forAdoption?.fallback;
+  // As after a cancel, a member whose turn had not yet restarted it keeps what it runs.
+  if (fallback && own.observation.launch?.id !== own.assignment.launch)
+    events.push({ type: 'rollout.reverted', ...ref, launch: { ...fallback, id: newId() } });
+  return { member: { ...listed, halted, ...launchOf(own?.assignment, spec, sources) }, events };
+}
+
+/** The changes that were under way, and that end with the adoption. */
+function forgottenChanges({ newest, held }: Sources): Reason[] {
+  const { cluster, peers, incarnation } = newest;
+  const assignments = held.map(({ assignment }) => assignment);
+  const hostsOf = (some: { host: string }[]) => list(some.map(({ host }) => host));
+  const leaving = peers.filter((peer) => peer.leaving);
+  const preparing = assignments.filter(
+    (it) => it.intent === 'prepare' && !peers.some(({ member }) => member === it.member),
+  );
+  const joining = preparing.filter((it) => it.incarnation === incarnation);
+  const restoring =
+    newest.forAdoption?.survivor !== undefined ||
+    preparing.some((it) => it.incarnation !== incarnation && it.identity);
+  const rolling = assignments.some((it) => it.incarnation === incarnation && it.forAdoption?.fallback);
+  return [
+    ...(leaving.length > 0 ? [`the removal of ${hostsOf(leaving)}`] : []),
+    ...(joining.length > 0 ? [`the join of ${hostsOf(joining)}`] : []),
+    ...(restoring ? ['a restore or recovery'] : []),
+    ...(rolling ? ['a restart or upgrade'] : []),
+  ].map((change) => ({
+    code: 'change-dropped',
+    message: `${change} was under way in ${cluster}, and does not go on`,
+    hint: 'An adoption changes nothing on a guess. Run that command again if it is still wanted.',
+  }));
+}
+
+/**
+ * What an adopted cluster keeps beyond its list of members: its own settings, what each member runs, its drains and
+ * its pause. `events` follow the adoption in the same decision.
+ */
+export function carryOver(sources: Sources, newId: NewId) {
+  const { cluster, newest } = sources;
+  const spec = specOf(sources);
+  const carried = newest.peers.map((peer) => carryMember(peer, spec, sources, newId));
+  // Where log and hosts differ it stays paused, since one command undoes that, and nothing undoes a step.
+  const paused =
+    (cluster?.paused && !cluster.destroyed) || (!currentIn(sources) && newest.forAdoption?.paused);
+  const stillPaused: Reason = {
+    code: 'paused',
+    message: `${newest.cluster} was paused, and stays so`,
+    hint: `To go on: quorate resume ${newest.cluster}`,
+  };
+  return {
+    spec,
+    members: carried.map(({ member }): Adopted => member),
+    events: [
+      ...(paused ? [{ type: 'cluster.paused' as const }] : []),
+      ...carried.flatMap(({ events }) => events),
+    ],
+    warnings: [...(paused ? [stillPaused] : []), ...forgottenChanges(sources)],
+  };
+}

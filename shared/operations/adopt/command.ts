@@ -1,0 +1,141 @@
+import type { Body } from '../../contracts/commands.ts';
+import { type Refusal, refuse } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
+import { type Context, type Request, unknownCluster } from '../../domain/engine/request.ts';
+import { endOperations } from '../../domain/engine/tasks.ts';
+import { logBehind } from '../../domain/health/halt.ts';
+import type { World } from '../../domain/model/planner-input.ts';
+import { adoptedPredecessors } from '../../domain/model/predecessors.ts';
+import { type Cluster, everyMemberOf, generationOf, type Member } from '../../domain/model/state.ts';
+import { list } from '../../runtime/words.ts';
+import { carryOver, type Held } from './carry-over.ts';
+
+/** Far more decisions than a lost tail can have held, so that a host that is away now cannot come back ahead. */
+const GENERATION_LEAP = 1_000_000;
+
+function heldFor(name: string, world: World): Held[] {
+  return [...world.fleet.hosts.keys()].flatMap((host) => {
+    const hearing = world.host(host);
+    if (hearing.presence !== 'online') return [];
+    return hearing.report.members.flatMap((observation) =>
+      observation.cluster === name && observation.assignment
+        ? { assignment: observation.assignment, observation }
+        : [],
+    );
+  });
+}
+
+/** The logged members that are still Quorate's to stop. If the log has lost a release, any member's word of it counts for all. */
+function managedIn(cluster: Cluster): Member[] {
+  const members = everyMemberOf(cluster);
+  const released = members.filter(({ stage }) => stage === 'released').map((it) => it.clusterIncarnation);
+  return members.filter(({ clusterIncarnation }) => !released.includes(clusterIncarnation));
+}
+
+/** The etcd cluster to go on with. Hosts can hold two under one name, if it was formed again while some were away. */
+function chooseCluster(name: string, held: Held[], keep: string | undefined): string | undefined | Refusal {
+  // A host that was only about to join has a say only where no member does.
+  const enlisted = held.filter(({ assignment }) => assignment.identity && assignment.intent !== 'prepare');
+  const holders = enlisted.length > 0 ? enlisted : held;
+  const ids = [...new Set(holders.flatMap(({ assignment }) => assignment.bootstrap?.clusterId ?? []))];
+  if (keep === undefined ? ids.length <= 1 : ids.includes(keep)) return keep ?? ids[0];
+  const describe = (id: string) => {
+    const members = holders.filter(({ assignment }) => assignment.bootstrap?.clusterId === id);
+    const quorum = members.some(({ observation }) => observation.quorum) ? 'with' : 'without';
+    return `${id} on ${list(members.map(({ assignment }) => assignment.host))}, ${quorum} a quorum`;
+  };
+  return refuse({
+    code: 'several-clusters',
+    message: `keep: the hosts hold these etcd clusters under the name ${name}: ${ids.map(describe).join('; ') || 'none'}`,
+    hint: 'Name the one to go on with in --keep. The members of any other are stopped, and their data is set aside.',
+  });
+}
+
+/**
+ * Takes a cluster back under management after the log has lost its record, in part or whole. The newest assignment
+ * that any agent holds says who the members are. All of them are wanted, so that nothing is removed on a guess;
+ * where etcd's list has moved on since, that shows as drift.
+ */
+export function adopt(
+  name: string,
+  cluster: Cluster | undefined,
+  { keep }: Body<'adopt'>,
+  { world, newId }: Context,
+): Request | Refusal {
+  if (!cluster?.newer && !logBehind(name, [...world.fleet.hosts.keys()], world)) {
+    return cluster && !cluster.destroyed ? { ok: true, events: [], goals: [] } : unknownCluster(name, world);
+  }
+  const held = heldFor(name, world).sort(
+    (a, b) => b.assignment.decision.generation - a.assignment.decision.generation,
+  );
+  const clusterId = chooseCluster(name, held, keep);
+  if (typeof clusterId === 'object') return clusterId;
+  const ours = held.filter(({ assignment }) => assignment.bootstrap?.clusterId === clusterId);
+  const newest = ours[0]?.assignment;
+  if (!newest) {
+    return refuse({
+      code: 'busy',
+      message: `no agent has said what it holds of ${name}`,
+      hint: 'Send it again shortly.',
+    });
+  }
+
+  const heldAs = (member: string) => ours.find(({ assignment }) => assignment.member === member);
+  const { spec, members, events, warnings } = carryOver({ cluster, newest, held, world }, newId);
+  const predecessors = adoptedPredecessors(newest.predecessors);
+  // Whatever else is held or logged never got into etcd's list, has left it, or belongs to a twin.
+  const known = [
+    ...held.map(({ assignment: { member, host, placement, incarnation, identity } }) => ({
+      member,
+      host,
+      placement,
+      incarnation,
+      id: identity?.memberId,
+    })),
+    ...(cluster ? managedIn(cluster) : []).flatMap(
+      ({ incarnation: member, host, placement, clusterIncarnation: incarnation, id }) =>
+        placement && id !== undefined ? { member, host, placement, incarnation, id } : [],
+    ),
+    ...predecessors.strays,
+  ];
+  const strays = known.filter(
+    ({ member }, index) =>
+      known.findIndex((it) => it.member === member) === index &&
+      !members.some((it) => it.member === member) &&
+      // One whose agent has yet to hear of its release is told of that again.
+      !cluster?.departed.some((it) => it.incarnation === member && it.released),
+  );
+  const generation = Math.max(
+    cluster ? generationOf(cluster) : 0,
+    ...held.map(({ assignment }) => assignment.decision.generation),
+  );
+  const adopted: ClusterEvent = {
+    type: 'cluster.adopted',
+    incarnation: newest.incarnation,
+    generation: generation + GENERATION_LEAP,
+    spec,
+    bootstrap: newest.bootstrap,
+    members,
+    strays,
+    ended: predecessors.ended,
+  };
+  const voting = members.filter(
+    ({ member }) => heldAs(member)?.observation.quorum && heldAs(member)?.observation.stage === 'voter',
+  );
+  const reason = {
+    code: 'superseded',
+    message: `${name} was adopted from its hosts, which do not know how far this operation had got`,
+    hint: `"quorate status ${name}" shows where it stands. Run the command again if need be.`,
+  };
+  const tasks =
+    cluster?.open.flatMap(({ goals }) => goals.flatMap((it) => ('task' in it ? it.task : []))) ?? [];
+  const dropped = cluster ? endOperations(cluster, 'operation.superseded', reason, tasks) : [];
+  return {
+    ok: true,
+    // A cluster that never bootstrapped has nothing to go on with. It ends, and can be formed again.
+    events:
+      clusterId === undefined ? [adopted, { type: 'cluster.destroyed' }] : [adopted, ...events, ...dropped],
+    warnings: clusterId === undefined ? [] : warnings,
+    goals: voting.map(({ host }) => ({ until: 'voter', host })),
+  };
+}

@@ -1,0 +1,145 @@
+import { addressOf } from '../../contracts/address.ts';
+import { FIRST_RELEASE_BACKDATED_MS } from '../../contracts/capabilities.ts';
+import type { Order } from '../../contracts/certificates.ts';
+import { type CertifyRequest, MEMBER_NAME, type Pki, ROOT_USER } from '../../contracts/certificates.ts';
+import type { Body } from '../../contracts/commands.ts';
+import { type Refusal, refuse } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
+import { LIMITS } from '../../contracts/limits.ts';
+import { nameOfNotice } from '../../contracts/predecessors.ts';
+import { type Context, known, unknownCluster } from '../../domain/engine/request.ts';
+import { isSame, remembered } from '../../domain/model/certificates.ts';
+import { endedIncarnationsOf } from '../../domain/model/predecessors.ts';
+import type { Cluster } from '../../domain/model/state.ts';
+
+type Secured = { ok: true; cluster: Cluster; pki: Pki };
+
+/** The cluster, if this controller can sign for it. */
+function signable(name: string, { world, secret }: Context): Secured | Refusal {
+  const cluster = world.fleet.clusters.get(name);
+  if (!cluster || cluster.destroyed) return unknownCluster(name, world);
+  const { pki } = cluster.spec;
+  if (!pki) {
+    return refuse({
+      code: 'tls-off',
+      message: `${name} was formed with --tls off, so it has no certificates`,
+      hint: 'Its endpoints are all that a client needs.',
+    });
+  }
+  if (pki.secret === secret) return { ok: true, cluster, pki };
+  return refuse({
+    code: 'wrong-secret',
+    message: `the CAs of ${name} come from the secret ${pki.secret}, and the server that answered has the secret ${secret}`,
+    hint: 'Give every server the --secret-file that the cluster was formed under. No other can sign for it.',
+  });
+}
+
+/** The certificates that a host may have for a member: only for one of its own, and only while the cluster has it. */
+export function memberOrders(
+  host: string,
+  { cluster: name, member: incarnation, publicKey, address, agent }: CertifyRequest,
+  context: Context,
+): { ok: true; orders: Record<'peer' | 'server' | 'admin', Order> } | Refusal {
+  const member = context.world.fleet.clusters
+    .get(name)
+    ?.members.find((it) => it.incarnation === incarnation && it.host === host);
+  if (!member?.placement) {
+    return refuse({
+      code: 'not-a-member',
+      message: `the event log has no such member of ${name} on ${host}`,
+      hint: `If the log has lost it, "quorate doctor" says so. Otherwise it has been removed.`,
+    });
+  }
+  const secured = signable(name, context);
+  if (!secured.ok) return secured;
+  const { peerCa, clientCa, sans, ttlMs } = secured.pki;
+  // While a host changes its address, its etcd is dialled at the old one as well.
+  const addresses = [
+    address,
+    member.placement.address,
+    ...(member.registeredUrl ? [addressOf(member.registeredUrl)] : []),
+  ];
+  // An agent of the first release sends no id, and tells a certificate's age from the start of its validity. It would
+  // find one from 2020 due at once, ask ever more rarely, and so let one with a short life expire.
+  const validFrom =
+    agent === undefined ? new Date(context.world.wall.getTime() - FIRST_RELEASE_BACKDATED_MS) : undefined;
+  const common = { cluster: name, publicKey, holder: host, ttlMs, validFrom };
+  const client = { ...common, ca: { kind: 'client' as const, id: clientCa } };
+  // A host of an earlier incarnation has the same client CA, and so can verify that it has been superseded.
+  const notices = endedIncarnationsOf(secured.cluster).map(nameOfNotice);
+  const names = [MEMBER_NAME, ...addresses, ...notices];
+  return {
+    ok: true,
+    orders: {
+      peer: { ...common, ca: { kind: 'peer', id: peerCa }, names, uses: ['server', 'client'] },
+      // etcd's JSON gateway shows this one to etcd as a client, so it must act as no user.
+      server: {
+        ...client,
+        names: [...names, 'localhost', '127.0.0.1', '::1', ...sans],
+        uses: ['server', 'client'],
+      },
+      admin: { ...client, commonName: ROOT_USER, uses: ['client'] },
+    },
+  };
+}
+
+type Change = { ok: true; cluster: Cluster; events: ClusterEvent[]; order?: Order } | Refusal;
+
+/** As a certificate has it. */
+const toTheSecond = (ms: number): string => new Date(ms - (ms % 1000)).toISOString();
+
+/** An application's certificate can only be a client's, so it can pose neither as a peer nor as a server. */
+export function issue(
+  target: string,
+  { name, publicKey, cn, ttlMs, transient }: Body<'cert-issue'>,
+  key: string,
+  context: Context,
+): Change {
+  const secured = signable(target, context);
+  if (!secured.ok) return secured;
+  const { cluster, pki } = secured;
+  const now = context.world.wall;
+  const others = remembered(cluster.certificates, now).filter(
+    (it) => !it.transient && !isSame(it, { name, key }),
+  );
+  if (!transient && others.length >= LIMITS.certificates) {
+    return refuse({
+      code: 'too-many-certificates',
+      message: `${target} has ${others.length} applications' certificates, which is the limit`,
+      hint: `Drop those that are no longer used: see "quorate cert list ${target}" and "quorate cert forget".`,
+    });
+  }
+  const [issuedAt, expiresAt] = [toTheSecond(now.getTime()), toTheSecond(now.getTime() + ttlMs)];
+  return {
+    ok: true,
+    cluster,
+    events: [{ type: 'certificate.issued', name, key, issuedAt, expiresAt, transient }],
+    order: {
+      cluster: target,
+      ca: { kind: 'client', id: pki.clientCa },
+      publicKey,
+      holder: name,
+      commonName: cn ? name : undefined,
+      uses: ['client'],
+      ttlMs,
+    },
+  };
+}
+
+export function forget(target: string, { name, key }: Body<'cert-forget'>, { world }: Context): Change {
+  const cluster = world.fleet.clusters.get(target);
+  if (!cluster || cluster.destroyed) return unknownCluster(target, world);
+  const meant = cluster.certificates.filter((it) => it.name === name && (key ?? it.key) === it.key);
+  if (meant.length > 0)
+    return {
+      ok: true,
+      cluster,
+      events: meant.map((it) => ({ type: 'certificate.forgotten', name, key: it.key })),
+    };
+  const names = [...new Set(cluster.certificates.map((it) => it.name))];
+  return refuse({
+    code: 'unknown-certificate',
+    message: `${target} has no certificate of ${name}${key ? ` with the key ${key}` : ''} (${known('name', names)})`,
+    hint: `See: quorate cert list ${target}`,
+  });
+}

@@ -1,0 +1,134 @@
+import { YEAR_MS } from '../../contracts/certificates.ts';
+import type { Body } from '../../contracts/commands.ts';
+import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
+import type { ClusterSpec } from '../../contracts/events.ts';
+import { LIMITS } from '../../contracts/limits.ts';
+import { quote } from '../../contracts/parse.ts';
+import { isVersion } from '../../contracts/settings.ts';
+import { unknownSnapshot } from '../../contracts/snapshots.ts';
+import { type Context, type Request, seat } from '../../domain/engine/request.ts';
+import { logBehind } from '../../domain/health/halt.ts';
+import { offersOf, type World } from '../../domain/model/planner-input.ts';
+import { type Cluster, isWanted } from '../../domain/model/state.ts';
+import { sameValue } from '../../etcd/flags.ts';
+import { objectionToSettings } from '../../etcd/unsafe-settings.ts';
+import { REWIND_WARNING } from '../restore/command.ts';
+import { seedOf } from '../restore/plan.ts';
+import { rewindsOn } from '../restore/tools.ts';
+import { foundersOf } from '../restore/versions.ts';
+import { scheduleAfter } from '../snapshot/commands.ts';
+import { versionMissing } from '../upgrade/target-version.ts';
+
+function specOf(
+  { tls, san, certTtlMs = YEAR_MS, set, etcdVersion, metricsPort, snapshots }: Body<'form'>,
+  { newId, secret }: Context,
+): ClusterSpec {
+  const sans = [...new Set(san)].sort();
+  const pki =
+    tls === 'on' ? { secret, peerCa: newId(), clientCa: newId(), sans, ttlMs: certTtlMs } : undefined;
+  return {
+    pki,
+    settings: set,
+    etcdVersion,
+    metricsPort,
+    snapshots: snapshots && scheduleAfter(undefined, snapshots),
+  };
+}
+
+/** What a form command says, in a shape in which two can be compared and their difference shown. */
+function termsOf(
+  hosts: string[],
+  witnesses: string[],
+  { pki, settings, etcdVersion, metricsPort }: ClusterSpec,
+): Map<string, string> {
+  const terms = new Map(Object.entries(settings).map(([flag, value]) => [`set ${flag}`, quote(value)]));
+  terms.set('hosts', hosts.toSorted().join(','));
+  if (witnesses.length > 0) terms.set('witnesses', witnesses.toSorted().join(','));
+  if (etcdVersion !== undefined) terms.set('etcdVersion', etcdVersion);
+  if (metricsPort !== undefined) terms.set('metricsPort', `${metricsPort}`);
+  terms.set('tls', pki ? 'on' : 'off');
+  if (pki?.sans.length) terms.set('san', pki.sans.join(','));
+  if (pki && pki.ttlMs !== YEAR_MS) terms.set('certTtlMs', `${pki.ttlMs}`);
+  return terms;
+}
+
+/** The same form again changes nothing, and any other is refused. */
+export function formAgain(cluster: Cluster, body: Body<'form'>, context: Context): Request | Refusal {
+  const wanted = cluster.members.filter(isWanted);
+  const hostsOf = (members: typeof wanted) => members.map(({ host }) => host);
+  const has = termsOf(hostsOf(wanted), hostsOf(wanted.filter(({ witness }) => witness)), cluster.spec);
+  const asked = termsOf(body.hosts, body.witnesses, specOf(body, context));
+  // These two are compared only if they are asked for.
+  if (body.snapshots) {
+    has.set('snapshots', JSON.stringify(scheduleAfter(cluster.spec.snapshots, undefined)));
+    asked.set('snapshots', JSON.stringify(scheduleAfter(cluster.spec.snapshots, body.snapshots)));
+  }
+  const seed = cluster.seed?.snapshot;
+  if (
+    body.fromSnapshot !== undefined &&
+    (!seed || (seed.id !== body.fromSnapshot && seed.sha256 !== context.snapshot?.sha256))
+  ) {
+    if (seed) has.set('fromSnapshot', seed.id);
+    asked.set('fromSnapshot', body.fromSnapshot);
+  }
+  const valueDiffers = (term: string) =>
+    term.startsWith('set ')
+      ? !sameValue(term.slice(4), cluster.spec.settings[term.slice(4)], body.set[term.slice(4)])
+      : has.get(term) !== asked.get(term);
+  const differences = [...new Set([...has.keys(), ...asked.keys()])]
+    .filter(valueDiffers)
+    .map((term) => `${term}: it has ${has.get(term) ?? 'none'}, you asked for ${asked.get(term) ?? 'none'}`);
+  if (differences.length > 0) {
+    return refuse({
+      code: 'cluster-differs',
+      message: `${cluster.name} exists already, and differs in ${differences.join('; ')}`,
+      hint: 'Change it with "quorate add", "remove", "replace", "restart --set", "upgrade" or "restore". For its TLS, destroy it first or choose another name.',
+    });
+  }
+  const joining = wanted.filter(({ hasVoted }) => !hasVoted);
+  return { ok: true, events: [], goals: joining.map(({ host }) => ({ until: 'voter', host })) };
+}
+
+/** A version that none of the hosts has is probably a slip, and a cluster that waits for it can only be destroyed. */
+function objectionToVersion({ hosts, etcdVersion }: Body<'form'>, world: World): Reason | undefined {
+  if (etcdVersion === undefined) return undefined;
+  const offers = hosts.map((host) => ({ host, versions: offersOf(host, world) ?? [] }));
+  const mayHaveIt = ({ versions }: (typeof offers)[number]) =>
+    versions.length === 0 || versions.some((version) => isVersion(version, etcdVersion));
+  return offers.some(mayHaveIt) ? undefined : versionMissing(etcdVersion, offers);
+}
+
+export function form(name: string, body: Body<'form'>, context: Context): Request | Refusal {
+  // A cluster that the log has forgotten may still be running, on any host. It must not get a twin.
+  const forgotten = logBehind(name, [...context.world.fleet.hosts.keys()], context.world);
+  if (forgotten) return refuse(forgotten);
+  const live = [...context.world.fleet.clusters.values()].filter(({ destroyed }) => !destroyed);
+  if (live.length >= LIMITS.clusters) {
+    return refuse({
+      code: 'too-many-clusters',
+      message: `${name} cannot be formed: this control plane has ${live.length} clusters, and the limit is ${LIMITS.clusters}`,
+      hint: 'Destroy or release one, or form it under another control plane.',
+    });
+  }
+  const spec = specOf(body, context);
+  const seated = seat(body, spec, context);
+  if (!seated.ok) return seated;
+  const lacking = body.awaitHosts ? undefined : objectionToVersion(body, context.world);
+  const objection = objectionToSettings(body.set) ?? lacking;
+  if (objection) return refuse(objection);
+  const { snapshot } = context;
+  const restoring = body.fromSnapshot === undefined ? [] : foundersOf(name, body, snapshot, context.world);
+  if ('code' in restoring) return refuse(restoring);
+  const rewinds = rewindsOn(restoring, body.acceptRewind, context.world);
+  if (typeof rewinds !== 'boolean') return rewinds;
+  if (body.fromSnapshot !== undefined && !snapshot) return refuse(unknownSnapshot(name, body.fromSnapshot));
+  return {
+    ok: true,
+    events: [
+      { type: 'cluster.requested', spec, seed: snapshot && seedOf(snapshot, rewinds) },
+      ...seated.events,
+    ],
+    warnings: rewinds ? [REWIND_WARNING] : [],
+    goals: body.hosts.map((host) => ({ until: 'voter', host })),
+  };
+}

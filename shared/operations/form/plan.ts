@@ -1,0 +1,29 @@
+import { peerUrlOf } from '../../contracts/address.ts';
+import type { Rule } from '../../domain/engine/rule.ts';
+import { isWanted, majorityOf, refOf } from '../../domain/model/state.ts';
+import { clusterIdOf, founderIdOf } from '../../etcd/ids.ts';
+
+/**
+ * Bootstraps the cluster, once, with every member whose address is known: all are told at once, online or not.
+ * A majority of the wanted hosts is enough, and those that have never booted, or are drained, join as learners later.
+ */
+export const bootstrap: Rule = ({ cluster, world }) => {
+  if (cluster.bootstrap) return [];
+  const wanted = cluster.members.filter(isWanted);
+  const founders = wanted
+    .filter(({ host, drain }) => !drain && !world.fleet.hosts.get(host)?.drained)
+    .flatMap((member) => (member.placement ? { member, peerUrl: peerUrlOf(member.placement) } : []))
+    // A witness starts last, and so is the least likely to win the first election. The rest are in the order in
+    // which etcd probes them, so that once the first serves, no other founder's probe gets past it.
+    .sort((a, b) => Number(a.member.witness) - Number(b.member.witness) || (a.peerUrl < b.peerUrl ? -1 : 1));
+  if (founders.length < majorityOf(wanted.length) || founders.every(({ member }) => member.witness))
+    return [];
+
+  const listed = founders.map(({ member, peerUrl }) => ({
+    ...refOf(member),
+    peerUrl,
+    memberId: founderIdOf(peerUrl, cluster.incarnation),
+  }));
+  const clusterId = clusterIdOf(listed.map(({ memberId }) => memberId));
+  return [{ type: 'cluster.bootstrapped', clusterId, founders: listed }];
+};

@@ -1,0 +1,159 @@
+import type { Body } from '../../contracts/commands.ts';
+import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
+import { TIMING } from '../../contracts/timing.ts';
+import { lacking } from '../../domain/engine/capabilities.ts';
+import { type Context, notFormed, type Request, wrongIncarnation } from '../../domain/engine/request.ts';
+import { assess } from '../../domain/health/assess.ts';
+import type { Assessment, Seen } from '../../domain/health/assessment.ts';
+import { mismatchesOf } from '../../domain/health/integrity.ts';
+import { redialSpreadMs } from '../../domain/model/redial.ts';
+import { type Cluster, isWanted, majorityOf, refOf } from '../../domain/model/state.ts';
+import { byAge } from '../../etcd/releases.ts';
+import { list } from '../../runtime/words.ts';
+import { follow, REWIND_WARNING, silentHosts, successorOn } from '../restore/command.ts';
+import { founderOn, salvageOf, versionWarnings } from '../restore/versions.ts';
+import { orderSnapshot } from '../snapshot/commands.ts';
+
+/** A read that fails during an election is no lost quorum, so a majority that was in touch moments ago counts too. */
+function objectionByQuorum({ cluster: { name }, members }: Assessment): Reason | undefined {
+  const voters = members.filter(({ role }) => role === 'voter');
+  const serving = voters.filter(({ own }) => own?.quorum).map(({ host }) => host);
+  const electing =
+    voters.filter(({ health }) => health === 'up').length >= majorityOf(voters.length) &&
+    voters.some(({ own }) => (own?.contactAgeMs ?? Infinity) < TIMING.electionGraceMs);
+  if (serving.length === 0 && !electing) return undefined;
+  return {
+    code: 'has-quorum',
+    message:
+      serving.length > 0
+        ? `${name} has a quorum: a read through ${list(serving)} has just succeeded`
+        : `a majority of ${name} runs and had a quorum moments ago, so this may be only an election`,
+    hint: `A recovery could only lose data. Replace a dead member with "quorate replace", or go back to a snapshot with "quorate restore".`,
+  };
+}
+
+/** With TLS off, an agent of the first release takes a read that etcd's auth refuses for a lost quorum. */
+function objectionByOldAgents({ cluster, members, world }: Assessment): Reason | undefined {
+  const voters = members.filter(({ role }) => role === 'voter');
+  const up = voters.filter(({ health }) => health === 'up').map(({ host }) => host);
+  if (cluster.spec.pki || up.length < majorityOf(voters.length)) return undefined;
+  const outdated = lacking('etcd-login', up, world);
+  const doubt = `a majority of ${cluster.name} runs, and may only have etcd's auth on`;
+  return outdated && { ...outdated, message: `${doubt}: ${outdated.message}` };
+}
+
+/** In a large fleet, agents take turns to come back after an outage. One that is still to come may hold more, or a quorum. */
+function objectionByAbsence({ cluster, members, world }: Assessment): Reason | undefined {
+  const spreadMs = redialSpreadMs(world.fleet);
+  const awaited = members.filter(({ role, presence }) => role === 'voter' && presence === 'unheard');
+  if (spreadMs === 0 || awaited.length === 0) return undefined;
+  return {
+    code: 'agents-returning',
+    message: `agents are still returning to the bus, and those of ${list(awaited.map(({ host }) => host))} may yet bring newer data of ${cluster.name}`,
+    hint: `Nothing was changed. Try again in ${Math.ceil((spreadMs + TIMING.silenceMs) / 1000)} s.`,
+  };
+}
+
+type Survivor = Seen & { at: { term: number; index: number } };
+
+/** Raft's own order: the later term wins, and then the longer log. */
+const byProgress = (a: Survivor, b: Survivor): number => b.at.term - a.at.term || b.at.index - a.at.index;
+
+/** Of two that are level, the one on the older etcd leaves an unfinished upgrade a way back. */
+const byMerit = (a: Survivor, b: Survivor): number =>
+  byProgress(a, b) || byAge(a.version ?? '3.0', b.version ?? '3.0');
+
+/** A promotion can have reached etcd and not the log, or the other way round, so the member's own word comes first. */
+const isLearner = ({ own, role }: Seen): boolean => own?.status?.learner ?? role === 'learner';
+
+const describe = ({ host, at }: Survivor): string => `${host} (term ${at.term}, entry ${at.index})`;
+
+function lossesOf(chosen: Survivor, survivors: Survivor[], { cluster, members }: Assessment): Reason {
+  const unseen = members.filter(
+    ({ role, incarnation }) => role === 'voter' && !survivors.some((it) => it.incarnation === incarnation),
+  );
+  const ahead = survivors.filter((other) => byProgress(other, chosen) < 0);
+  const holders = [...ahead.map(describe), ...unseen.map(({ host }) => host)];
+  return {
+    code: 'writes-may-be-lost',
+    host: chosen.host,
+    message: `${cluster.name} is rebuilt from ${describe(chosen)}${holders.length > 0 ? `: any write that only ${list(holders)} had received is lost, even if it was acknowledged` : ''}`,
+    hint: 'Writes that reached it but were never acknowledged are kept. The old data is set aside, not deleted.',
+  };
+}
+
+/** etcd cannot start alone on a learner's data, since that would leave it with no voter. */
+function noSurvivor(name: string, from: string | undefined, survivors: Survivor[]): Reason {
+  const voters = list(survivors.filter((it) => !isLearner(it)).map(describe)) || 'none';
+  const learner = survivors.find((it) => it.host === (from ?? it.host) && isLearner(it));
+  const lack = from ? `${from} does not answer with data of ${name}` : `no host answers with data of ${name}`;
+  const why = learner
+    ? `${learner.host} is only a learner of ${name}, and a recovery starts from a voter`
+    : lack;
+  return {
+    code: 'no-survivor',
+    host: from,
+    message: from || learner ? `${why} (voters that answer with their data: ${voters})` : why,
+    hint: `Bring a voter with its data back, or use a snapshot: quorate restore ${name} --snapshot ID --hosts …`,
+  };
+}
+
+/** Its `context` holds fresh answers to a probe, so the hosts that are online in it are those that are there now. */
+export function recover(cluster: Cluster, body: Body<'recover'>, context: Context): Request | Refusal {
+  const { name, successor } = cluster;
+  if (body.confirm !== cluster.incarnation) return wrongIncarnation(cluster, body.confirm);
+  if (!cluster.bootstrap) return refuse(notFormed(name));
+  const running = cluster.members.find(({ incarnation }) => incarnation === successor?.survivor);
+  const isRepeat = successor && running && (body.from ?? running.host) === running.host;
+  const followed = isRepeat && follow(successor, body.acceptRewind, context.world);
+  if (followed) return followed;
+
+  const assessment = assess(cluster, context.world);
+  const objection =
+    objectionByQuorum(assessment) ?? objectionByOldAgents(assessment) ?? objectionByAbsence(assessment);
+  if (objection) return refuse(objection);
+  const { members } = assessment;
+  // A recovery stops its survivor, which must not be running on deleted files. Wrong data is taken only if asked for.
+  const wrong = mismatchesOf(assessment).flatMap(({ member, majority }) =>
+    majority.length > 0 ? member.host : [],
+  );
+  const survivors = members
+    .filter(({ host }) => host === body.from || !wrong.includes(host))
+    .flatMap((member): Survivor[] =>
+      member.own?.position && member.hasStarted && !member.own.deletedFiles
+        ? [{ ...member, at: member.own.position }]
+        : [],
+    )
+    .sort(byMerit);
+  const chosen = survivors.find((it) => it.host === (body.from ?? it.host) && !isLearner(it));
+  if (!chosen) return refuse(noSurvivor(name, body.from, survivors));
+
+  const origin = salvageOf(chosen);
+  // A host that cannot run a member would count towards the new quorum and add nothing to it.
+  const isFit = ({ host, own }: Seen) =>
+    own !== undefined &&
+    !context.world.fleet.hosts.get(host)?.drained &&
+    !('code' in founderOn(host, cluster, origin, context.world)) &&
+    (own.stage !== 'blocked' || /^data-(lost|damaged)$/.test(own.reason?.code ?? ''));
+  const fit = members.filter(
+    (member) => isWanted(member) && member.role !== 'none' && !isLearner(member) && isFit(member),
+  );
+  const hosts = fit.length > 0 ? fit.map(({ host }) => host) : [chosen.host];
+  const requested = successorOn(hosts, cluster, origin, body.acceptRewind, context);
+  if ('error' in requested) return requested;
+  const silent = new Set(members.filter(({ presence }) => presence !== 'online').map(({ host }) => host));
+  return {
+    ok: true,
+    events: [
+      { ...requested, survivor: chosen.incarnation },
+      orderSnapshot('recover', context, refOf(chosen)),
+    ],
+    goals: [{ until: 'restored', task: requested.incarnation }],
+    warnings: [
+      lossesOf(chosen, survivors, assessment),
+      ...silentHosts(cluster, [...silent]),
+      ...versionWarnings(cluster, requested.founders),
+      ...(requested.rewinds ? [REWIND_WARNING] : []),
+    ],
+  };
+}

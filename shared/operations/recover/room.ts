@@ -1,0 +1,48 @@
+import type { Reason } from '../../contracts/errors.ts';
+import type { Decision } from '../../contracts/events.ts';
+import type { World } from '../../domain/model/planner-input.ts';
+import { majorityOf } from '../../domain/model/state.ts';
+import { bytes } from '../../runtime/words.ts';
+
+/** etcd reserves two raft log files of 64 MB each, and grows its database in steps of 16 MiB. */
+export const WORKING_BYTES = 144 * 2 ** 20;
+
+interface Needs {
+  /** About how large the salvaged snapshot will be, or 0 if the survivor's agent does not say. */
+  snapshotBytes: number;
+  /** Why the hosts lack the room to salvage or to restore it. */
+  objection: Reason | undefined;
+}
+
+/** The room that a decision to recover needs, by the hosts' answers to a probe. Undefined for any other decision. */
+export function recoveryNeeds({ cluster, events }: Decision, world: World): Needs | undefined {
+  const salvage = events.find((event) => event.type === 'snapshot.ordered')?.order.salvage;
+  const founders = events.find((event) => event.type === 'restore.requested')?.founders;
+  if (!salvage || !founders) return undefined;
+
+  const diskOf = (host: string) => {
+    const hearing = world.host(host);
+    const members = hearing.presence === 'online' ? hearing.report.members : [];
+    return members.find((member) => member.cluster === cluster && member.position)?.position?.disk;
+  };
+  const lackOn = (host: string, fileBytes: number, purpose: string): Reason[] => {
+    const [freeBytes, needed] = [diskOf(host)?.freeBytes ?? Infinity, fileBytes + WORKING_BYTES];
+    if (freeBytes >= needed) return [];
+    const message = `the disk under the data of ${cluster} on ${host} has ${bytes(freeBytes)} free, and ${purpose} needs ${bytes(needed)}`;
+    return [
+      {
+        code: 'disk-full',
+        host,
+        message,
+        hint: 'Nothing was changed. Make room or grow the volume, and run it again.',
+      },
+    ];
+  };
+
+  const { dbBytes = 0, dataBytes = 0 } = diskOf(salvage.host) ?? {};
+  const [toCopy] = lackOn(salvage.host, dataBytes, 'a copy of that data');
+  // A host holds the snapshot as it arrives, and the tool's copy of it. A minority without room catches up later.
+  const toRestore = founders.flatMap(({ host }) => lackOn(host, 2 * dbBytes, 'restoring that data'));
+  const canStart = founders.length - toRestore.length >= majorityOf(founders.length);
+  return { snapshotBytes: dbBytes, objection: toCopy ?? (canStart ? undefined : toRestore[0]) };
+}

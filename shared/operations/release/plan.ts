@@ -1,0 +1,21 @@
+import type { ClusterEvent } from '../../contracts/events.ts';
+import type { Rule } from '../../domain/engine/rule.ts';
+
+/** Records a release again that the log has lost, once no voter is left that an agent looks after. */
+export const noteRelease: Rule = ({ cluster: { name, members, open, successor } }) => {
+  const voters = members.filter(({ role }) => role === 'voter');
+  const isOver = voters.every(
+    ({ stage, reason }) => stage === 'released' || reason?.code === 'member-retired',
+  );
+  if (!isOver || !voters.some(({ stage }) => stage === 'released')) return [];
+  const reason = {
+    code: 'superseded',
+    message: `the hosts of ${name} have released it, on a decision that the event log had lost`,
+    hint: 'etcd goes on serving, and Quorate no longer looks after it.',
+  };
+  return [
+    ...(successor ? [{ type: 'restore.called-off' as const }] : []),
+    { type: 'cluster.released' },
+    ...open.map(({ id }): ClusterEvent => ({ type: 'operation.superseded', operation: id, reason })),
+  ];
+};

@@ -1,0 +1,167 @@
+import { peerUrlOf } from '../../contracts/address.ts';
+import type { Body } from '../../contracts/commands.ts';
+import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
+import { type Snapshot, unknownSnapshot } from '../../contracts/snapshots.ts';
+import { oldestVersionOf } from '../../domain/engine/assignments.ts';
+import {
+  type Context,
+  hostDrained,
+  type Request,
+  unknownHosts,
+  wrongIncarnation,
+} from '../../domain/engine/request.ts';
+import { assess } from '../../domain/health/assess.ts';
+import type { World } from '../../domain/model/planner-input.ts';
+import { noFreePorts, portPicker } from '../../domain/model/ports.ts';
+import { type Cluster, majorityOf, type Successor, wantedHosts, wantedOn } from '../../domain/model/state.ts';
+import { clusterIdOf, founderIdOf } from '../../etcd/ids.ts';
+import { are } from '../../runtime/words.ts';
+import { seedOf } from './plan.ts';
+import { rewindsOn } from './tools.ts';
+import {
+  founderOn,
+  type Origin,
+  originOf,
+  versionNamed,
+  versionWarnings,
+  withSubstitute,
+} from './versions.ts';
+
+type Requested = ClusterEvent & { type: 'restore.requested' };
+
+export const REWIND_WARNING: Reason = {
+  code: 'revision-rewinds',
+  message: 'the revision goes back to that of the snapshot, and watchers are not told',
+  hint: 'Restart every client that watches or caches, such as kube-apiserver.',
+};
+
+/** The cluster that is to take this one's place. It has the same endpoints and client CA, and shares nothing else. */
+export function successorOn(
+  hosts: string[],
+  cluster: Cluster,
+  origin: Origin,
+  acceptRewind: boolean,
+  { world, newId }: Context,
+): Requested | Refusal {
+  const incarnation = newId();
+  const spec = { ...cluster.spec, pki: cluster.spec.pki && { ...cluster.spec.pki, peerCa: newId() } };
+  const pick = portPicker(world, spec);
+  const isWitness = (name: string) => wantedOn(cluster, name)?.witness ?? false;
+  const chosen: Requested['founders'] = [];
+  // As in a form, witnesses start last.
+  for (const name of hosts.toSorted((a, b) => Number(isWitness(a)) - Number(isWitness(b)))) {
+    const host = world.fleet.hosts.get(name);
+    if (!host) return unknownHosts([name], world, 'Start its agent, or choose the hosts with --hosts.');
+    if (host.drained) return refuse(hostDrained(name));
+    const old = cluster.members.find((member) => member.host === name && member.placement);
+    const { agent, address, ports } = host;
+    const stays =
+      old?.placement && old.placement.clientPort >= ports.first && old.placement.peerPort <= ports.last;
+    const placement = stays && old.placement ? { ...old.placement, agent, address } : pick(host);
+    if (!placement) return refuse(noFreePorts(host));
+    const founder = founderOn(name, cluster, origin, world);
+    if ('code' in founder) return refuse(founder);
+    chosen.push({
+      member: newId(),
+      host: name,
+      memberId: founderIdOf(peerUrlOf(placement), incarnation),
+      // A cluster needs an endpoint, even if only its witness is left.
+      witness: isWitness(name) && !hosts.every(isWitness),
+      placement,
+      version: founder.version,
+    });
+  }
+  const founders = withSubstitute(chosen, origin, cluster, world);
+  spec.etcdVersion = versionNamed(cluster, founders);
+  // A host that has yet to get its etcd will run the cluster's.
+  const usual = spec.etcdVersion ?? oldestVersionOf(cluster);
+  const restoring = founders.map(({ host, version = usual }) => ({ host, version }));
+  const rewinds = rewindsOn(restoring, acceptRewind, world);
+  if (typeof rewinds !== 'boolean') return rewinds;
+  const clusterId = clusterIdOf(founders.map(({ memberId }) => memberId));
+  return { type: 'restore.requested', incarnation, spec, clusterId, founders, rewinds };
+}
+
+export const isOnHosts = ({ members }: Successor, hosts: string[]): boolean =>
+  members.length === hosts.length && members.every(({ host }) => hosts.includes(host));
+
+/** The answer to a repeat of the open restore or recovery, unless it would differ in whether the revision goes back. */
+export function follow(successor: Successor, acceptRewind: boolean, world: World): Request | undefined {
+  const { incarnation, members, rewinds } = successor;
+  const founders = members.map(({ host, launch }) => ({ host, version: launch?.etcdVersion }));
+  const differs = rewinds ? !acceptRewind : rewindsOn(founders, acceptRewind, world) === true;
+  return differs ? undefined : { ok: true, events: [], goals: [{ until: 'restored', task: incarnation }] };
+}
+
+/** Stands in for the file of a dry run, which is not uploaded. */
+const unsent = ({ wall }: World): Snapshot => ({
+  id: 'unsent',
+  cause: 'upload',
+  takenAt: wall.toISOString(),
+  bytes: 0,
+  sha256: '',
+});
+
+export function restore(cluster: Cluster, body: Body<'restore'>, context: Context): Request | Refusal {
+  const { name } = cluster;
+  const { world } = context;
+  const snapshot = body.snapshot === undefined ? unsent(world) : context.snapshot;
+  if (body.confirm !== cluster.incarnation) return wrongIncarnation(cluster, body.confirm);
+  if (!snapshot) return refuse(unknownSnapshot(name, body.snapshot));
+  const hosts = body.hosts ?? wantedHosts(cluster);
+  const { successor } = cluster;
+  const isRepeat =
+    successor?.bootstrap.seed?.snapshot.sha256 === snapshot.sha256 &&
+    !successor.survivor &&
+    isOnHosts(successor, hosts);
+  const followed = isRepeat && follow(successor, body.acceptRewind, world);
+  if (followed) return followed;
+
+  const requested = successorOn(hosts, cluster, originOf(snapshot), body.acceptRewind, context);
+  if ('error' in requested) return requested;
+  const silent = hosts.filter((host) => world.host(host).presence !== 'online');
+  if (hosts.length - silent.length < majorityOf(hosts.length)) {
+    return refuse({
+      code: 'agent-silent',
+      host: silent[0],
+      message: `${are(silent, 'silent')}, so the restored ${name} would have no quorum`,
+      hint: 'Bring them back, or name the hosts to restore on with --hosts.',
+    });
+  }
+  const absent = wantedHosts(cluster).filter((host) => world.host(host).presence !== 'online');
+  const lost: Reason = {
+    code: 'writes-discarded',
+    message: `all that was written to ${name} since ${snapshot.cause === 'upload' ? 'the snapshot was taken' : `the snapshot of ${snapshot.takenAt}`} is discarded`,
+    hint: 'The old data is set aside on each host, not deleted.',
+  };
+  return {
+    ok: true,
+    events: [
+      requested,
+      { type: 'restore.seeded', seed: seedOf(snapshot, requested.rewinds, assess(cluster, world)) },
+    ],
+    goals: [{ until: 'restored', task: requested.incarnation }],
+    warnings: [
+      lost,
+      ...silentHosts(cluster, absent),
+      ...versionWarnings(cluster, requested.founders),
+      ...(requested.rewinds ? [REWIND_WARNING] : []),
+    ],
+  };
+}
+
+/** Quorate cannot stop a member on a host that it does not hear. */
+export function silentHosts({ name, members }: Cluster, hosts: string[]): Reason[] {
+  if (hosts.length === 0) return [];
+  const voters = members.filter(({ role }) => role === 'voter');
+  const majority = voters.filter(({ host }) => hosts.includes(host)).length >= majorityOf(voters.length);
+  return [
+    {
+      code: 'old-members-may-run',
+      host: hosts[0],
+      message: `${are(hosts, 'silent')}${majority ? `: they hold a majority of the old ${name}, and if they are cut off from both the bus and the new members, they go on serving the clients that reach them` : ''}`,
+      hint: `${majority ? 'Make sure that they are off, or that no client reaches them. ' : ''}An old member stops serving as soon as its host reaches the bus or a new member.`,
+    },
+  ];
+}

@@ -1,0 +1,60 @@
+import { type Refusal, refuse } from '../../contracts/errors.ts';
+import type { Report } from '../../contracts/report.ts';
+import type { RestoreTool } from '../../contracts/snapshots.ts';
+import { lacking } from '../../domain/engine/capabilities.ts';
+import type { World } from '../../domain/model/planner-input.ts';
+import { installToolFor } from '../../etcd/choose-version.ts';
+import { toolSuits } from '../../etcd/releases.ts';
+import { list } from '../../runtime/words.ts';
+
+/** A host that is to restore a snapshot, and the etcd that is to run on it there, if that is known. */
+export interface Restoring {
+  host: string;
+  version?: string | undefined;
+}
+
+/** An agent of the first release tells only what its best tool can do. That tool may be as old as this. */
+const OLDEST_TOOL = '3.4';
+
+function toolsIn({ restoreTools, restoreTool = 'bumping' }: Report): RestoreTool[] {
+  if (restoreTools) return restoreTools;
+  return restoreTool === 'none' ? [] : [{ version: OLDEST_TOOL, bumps: restoreTool === 'bumping' }];
+}
+
+/** Whether the revision has to stay as it is in the snapshot, or why these hosts cannot restore one. */
+export function rewindsOn(founders: Restoring[], acceptRewind: boolean, world: World): boolean | Refusal {
+  const choosy = founders.filter(({ version }) => version && !toolSuits(OLDEST_TOOL, version));
+  const hostsOf = (some: Restoring[]) => some.map(({ host }) => host);
+  const outdated = lacking('match-restore-tools', hostsOf(choosy), world);
+  if (outdated) return refuse(outdated);
+
+  const equipped = founders.flatMap(({ host, version }) => {
+    const hearing = world.host(host);
+    if (hearing.presence !== 'online') return [];
+    const tools = toolsIn(hearing.report);
+    return { host, version, tools, suited: tools.filter((it) => !version || toolSuits(it.version, version)) };
+  });
+  const unequipped = equipped.filter(({ suited }) => suited.length === 0);
+  const [first] = unequipped;
+  if (first) {
+    const lacks = unequipped.map(({ host, version, tools }) =>
+      tools.length === 0
+        ? `${host} has neither etcdutl nor etcdctl`
+        : `${host} has only tools of ${list([...new Set(tools.map((it) => it.version))])}, and etcd ${version} would not start on what they write`,
+    );
+    return refuse({
+      code: 'restore-tool-missing',
+      host: first.host,
+      message: `no snapshot can be restored on ${list(hostsOf(unequipped))}: ${lacks.join('; ')}`,
+      hint: installToolFor(first.version),
+    });
+  }
+  const plain = equipped.filter(({ suited }) => !suited.some(({ bumps }) => bumps));
+  if (!plain[0] || acceptRewind) return plain.length > 0;
+  return refuse({
+    code: 'revision-would-rewind',
+    host: plain[0].host,
+    message: `the etcd tools on ${list(hostsOf(plain))} cannot raise the revision, so it would go back, and watchers would miss changes with no error`,
+    hint: `${installToolFor(plain[0].version)} Or pass --accept-rewind, and restart every client afterwards.`,
+  });
+}

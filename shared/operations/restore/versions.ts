@@ -1,0 +1,131 @@
+import type { Body } from '../../contracts/commands.ts';
+import type { Reason } from '../../contracts/errors.ts';
+import { isVersion, minorOf } from '../../contracts/settings.ts';
+import type { Snapshot } from '../../contracts/snapshots.ts';
+import { oldestVersionOf } from '../../domain/engine/assignments.ts';
+import { offersOf, type World } from '../../domain/model/planner-input.ts';
+import type { Cluster, Member } from '../../domain/model/state.ts';
+import { chooseProgram, snapshotTooNew } from '../../etcd/choose-version.ts';
+import { byAge, isRefused, servesData } from '../../etcd/releases.ts';
+import { list } from '../../runtime/words.ts';
+import type { Restoring } from './tools.ts';
+
+/** What a new cluster starts from. `dataVersion` is a minor version, and is absent if it is not known. */
+export interface Origin {
+  what: string;
+  dataVersion: string | undefined;
+}
+
+export const originOf = ({ id, dataVersion }: Snapshot): Origin => ({ what: `snapshot ${id}`, dataVersion });
+
+const minorVersionOf = (version: string): string => `3.${minorOf(version)}`;
+
+/** The etcd that a host would pick for a new member. Undefined if it is silent, or has none that will do. */
+function versionPicked(world: World, need: Parameters<typeof chooseProgram>[1]): string | undefined {
+  const programs = (offersOf(need.host, world) ?? []).map((version) => ({ version }));
+  const chosen = chooseProgram(programs, need);
+  return 'code' in chosen ? undefined : chosen.version;
+}
+
+/** In the middle of its turn in an upgrade or a downgrade, a member may be started on any of these. */
+const versionsOf = ({ version, launch, fallback }: Member): string[] =>
+  [version, launch?.etcdVersion, fallback?.etcdVersion].filter((it) => it !== undefined);
+
+/** A member's data is salvaged by its own etcd, which then runs alone and so raises the cluster's version to its own. */
+export function salvageOf(member: Member): Origin {
+  const newest = versionsOf(member).sort(byAge).at(-1);
+  return { what: `the data of ${member.host}`, dataVersion: newest && minorVersionOf(newest) };
+}
+
+/**
+ * The etcd of a host's member in the cluster that follows this one, or why it has none for that data. A restore is no
+ * upgrade, so it is that of the host's old member. It is a later one only if the data needs that and the cluster runs
+ * it already, as in the middle of an upgrade or a downgrade.
+ */
+export function founderOn(
+  host: string,
+  cluster: Cluster,
+  { what, dataVersion }: Origin,
+  world: World,
+): Restoring | Reason {
+  const { name, members, spec } = cluster;
+  const offers = offersOf(host, world);
+  const old = members.find((member) => member.host === host && member.placement)?.version;
+  const need = { host, cluster: name, wanted: spec.etcdVersion, clusterVersion: oldestVersionOf(cluster) };
+  const version = old && (offers?.includes(old) ?? true) ? old : versionPicked(world, need);
+  if (dataVersion === undefined || (version && servesData(version, dataVersion))) return { host, version };
+
+  const isOfData = (it: string) => minorOf(it) === minorOf(dataVersion);
+  const running = members.flatMap(versionsOf).filter(isOfData);
+  const usable = (offers ?? running).filter((it) => isOfData(it) && !isRefused(it)).sort(byAge);
+  const later = running.find((it) => offers?.includes(it)) ?? usable.at(-1);
+  if (running.length > 0 && later) return { host, version: later };
+  if (version === undefined) return { host };
+  const hint =
+    running.length > 0
+      ? `Nothing was changed. Install etcd ${dataVersion} on ${host}, or restore on other hosts with --hosts.`
+      : `Nothing was changed. Upgrade ${name} first, or form a cluster from it with --etcd-version ${dataVersion}.`;
+  return snapshotTooNew(host, version, what, dataVersion, hint);
+}
+
+/**
+ * Where no host has the cluster's own etcd, as when all have been installed anew, they take the oldest that they all
+ * offer and that serves the data. Nobody should have to find an outdated release in a disaster.
+ */
+export function withSubstitute<F extends Restoring>(
+  founders: F[],
+  { dataVersion }: Origin,
+  cluster: Cluster,
+  world: World,
+): F[] {
+  if (founders.some(({ version }) => version !== undefined)) return founders;
+  const [first = [], ...others] = founders.map(({ host }) => offersOf(host, world) ?? []);
+  const ran = minorOf(oldestVersionOf(cluster) ?? '3.4');
+  const [version] = first
+    .filter((it) => others.every((offers) => offers.includes(it)))
+    .filter((it) => minorOf(it) >= ran && !isRefused(it) && servesData(it, dataVersion))
+    .sort(byAge);
+  return founders.map((founder) => ({ ...founder, version }));
+}
+
+/** The etcd that each host would start for a new cluster, or why one of them could not serve its snapshot. */
+export function foundersOf(
+  cluster: string,
+  { hosts, etcdVersion: wanted }: Body<'form'>,
+  snapshot: Snapshot | undefined,
+  world: World,
+): Restoring[] | Reason {
+  const need = { cluster, wanted, clusterVersion: undefined };
+  const founders = hosts.map((host) => ({ host, version: versionPicked(world, { ...need, host }) }));
+  const unfit = founders.find(({ version }) => version && !servesData(version, snapshot?.dataVersion));
+  if (!unfit?.version || !snapshot?.dataVersion) return founders;
+  const { id, dataVersion } = snapshot;
+  const hint = `Install etcd ${dataVersion} on the hosts, and name it with --etcd-version ${dataVersion}.`;
+  return snapshotTooNew(unfit.host, unfit.version, `snapshot ${id}`, dataVersion, hint);
+}
+
+/** The version that the new cluster names, if the old one did. Members that are added later must be able to join it. */
+export function versionNamed({ spec }: Cluster, founders: Restoring[]): string | undefined {
+  const [oldest] = founders.flatMap(({ version }) => version ?? []).sort(byAge);
+  const named = spec.etcdVersion;
+  if (!named || !oldest) return named;
+  const isRun = founders.some(({ version }) => version && isVersion(version, named));
+  return isRun && minorOf(named) === minorOf(oldest) ? named : minorVersionOf(oldest);
+}
+
+/** Tells what the new members run, unless that is the one minor version which the old ones ran. */
+export function versionWarnings({ name, members, rollout }: Cluster, founders: Restoring[]): Reason[] {
+  const minors = new Set(members.flatMap(versionsOf).map(minorOf));
+  const runs = list(founders.flatMap(({ host, version }) => (version ? `${version} on ${host}` : [])));
+  if (rollout?.version !== undefined || minors.size > 1) {
+    const message = `${name} is between two versions of etcd, and that change does not go on: the new members run ${runs}`;
+    const hint = 'Run "quorate upgrade" or "quorate downgrade" again once the cluster is whole.';
+    return [{ code: 'change-dropped', message, hint }];
+  }
+  const [minor] = minors;
+  if (minor === undefined || founders.every(({ version }) => !version || minorOf(version) === minor))
+    return [];
+  const message = `${name} ran etcd 3.${minor}, which not every host has, so the new members run ${runs}`;
+  const hint = `If they differ, bring them level with "quorate upgrade" at once. To stay on 3.${minor}, install it there first.`;
+  return [{ code: 'versions-differ', message, hint }];
+}

@@ -1,0 +1,63 @@
+import type { ClusterEvent } from '../../contracts/events.ts';
+import { minorOf } from '../../contracts/settings.ts';
+import { trialOf } from '../../domain/engine/rollout.ts';
+import type { Rule, StepRule } from '../../domain/engine/rule.ts';
+import type { Assessment, Seen } from '../../domain/health/assessment.ts';
+import { offersOf } from '../../domain/model/planner-input.ts';
+import { refOf } from '../../domain/model/state.ts';
+import { byAge } from '../../etcd/releases.ts';
+import { joinersOf } from '../membership/join.ts';
+
+/**
+ * While a downgrade is enabled, etcd holds the cluster on the older minor version, and so out of reach of the next. It
+ * ends one by itself only when every member runs the older. One that was called off, or that came in with a snapshot,
+ * is cancelled here. So is one in whose way a member has to join, which etcd does not allow: the next turn enables it
+ * again if it has to.
+ */
+export const cancelDowngrade: StepRule = (layout) => {
+  const { seats, rollout, downgradeSeenBy } = layout;
+  const seat = seats.find(({ incarnation }) => incarnation === downgradeSeenBy);
+  const isWanted = rollout?.kind === 'downgrade' && joinersOf(layout).length === 0;
+  return !isWanted && seat?.id !== undefined
+    ? { kind: 'cancel-downgrade', ...refOf(seat), memberId: seat.id }
+    : undefined;
+};
+
+export const confirmDowngradeCancelled: Rule = ({ cluster: { step }, members }) =>
+  step?.action.kind === 'cancel-downgrade' &&
+  members.some(({ own }) => own?.step?.id === step.id && own.step.state === 'done')
+    ? [{ type: 'step.closed', step: step.id, outcome: 'done' }]
+    : [];
+
+/** The release of the next minor version that a member has run, or else the newest that its host has. */
+function newerVersionFor(
+  { host, version }: Seen,
+  refused: string,
+  { world }: Assessment,
+): string | undefined {
+  const offered = offersOf(host, world)?.toSorted(byAge) ?? [];
+  return [...offered, version ?? refused].findLast((it) => minorOf(it) === minorOf(refused) + 1);
+}
+
+/**
+ * Gives the newer etcd again to a member that was put back, if the older one has refused its data. The leader raises
+ * the cluster's version some seconds after the last member's peer port answers on the newer, which no stage shows.
+ */
+export const returnToNewer: Rule = (assessment, newId) =>
+  assessment.members.flatMap((member): ClusterEvent[] => {
+    const { launch, fallback, host, incarnation } = member;
+    if (fallback || !launch?.etcdVersion || trialOf(member)?.failure?.code !== 'data-too-new') return [];
+    const etcdVersion = newerVersionFor(member, launch.etcdVersion, assessment);
+    if (etcdVersion === undefined) return [];
+    const failure = assessment.cluster.rollout?.failure;
+    const reason = failure?.member === incarnation ? failure.reason : undefined;
+    const sequel = `. etcd ${launch.etcdVersion} then refused its data, since the cluster's version has been raised, so ${host} stays on ${etcdVersion}`;
+    return [
+      {
+        type: 'rollout.reverted',
+        ...refOf(member),
+        launch: { ...launch, id: newId(), etcdVersion },
+        reason: reason && { ...reason, message: `${reason.message}${sequel}` },
+      },
+    ];
+  });

@@ -1,0 +1,65 @@
+import { join, resolve } from 'node:path';
+import { z } from 'zod';
+import { QuorateError } from '../contracts/errors.ts';
+import { makeFolder, readJson, readText, writeJson } from '../runtime/files.ts';
+import { openSecret, readSecret, Secret } from './secret.ts';
+
+const ServerFolder = z.object({ v: z.literal(1), secret: z.string(), secretFile: z.string().optional() });
+
+const recordIn = (dir: string) => join(dir, 'server.json');
+
+/** For a backup: the secret of the server in `dir`, by default from where it last read it. Undefined if none has used that folder. */
+export async function secretTextOf(dir: string, file?: string): Promise<string | undefined> {
+  const known = await readJson(recordIn(dir), ServerFolder);
+  if (!known) return undefined;
+  const path = file ?? known.secretFile ?? join(dir, 'secret');
+  const text = (await readText(path))?.trim();
+  if (text !== undefined && new Secret(text).id === known.secret) return text;
+  throw new QuorateError({
+    code: 'wrong-secret',
+    message: `${path} ${text === undefined ? 'does not exist' : `is not the secret of the server in ${dir}`}`,
+    hint: 'Name the right file with --secret-file.',
+  });
+}
+
+/**
+ * The secret of the server in `dir`. Only its first start may make one: under another secret every certificate
+ * and password that it has given out would be void, and a mistyped path must not do that. `fits` is
+ * for a server that joins others, and so may not make one at all.
+ */
+export async function secretOf(
+  dir: string,
+  file = join(dir, 'secret'),
+  fits?: (secret: Secret) => boolean,
+): Promise<Secret> {
+  const [path, record] = [resolve(file), recordIn(dir)];
+  // One in the folder moves with it.
+  const secretFile = path === join(dir, 'secret') ? undefined : path;
+  const shared = fits && (await readSecret(path));
+  if (fits && !(shared && fits(shared))) {
+    throw new QuorateError({
+      code: 'wrong-secret',
+      message: `${path} ${shared ? 'is not the secret that these credentials come from' : 'does not exist'}`,
+      hint: "All servers on one bus share one secret. Name a copy of the first server's with --secret-file.",
+    });
+  }
+  const known = await readJson(record, ServerFolder);
+  if (!known) {
+    const secret = await openSecret(path);
+    await makeFolder(dir);
+    await writeJson(record, { v: 1, secret: secret.id, secretFile });
+    return secret;
+  }
+  const secret = await readSecret(path);
+  if (secret?.id === known.secret) {
+    if (secretFile !== known.secretFile) await writeJson(record, { ...known, secretFile });
+    return secret;
+  }
+  throw new QuorateError({
+    code: 'wrong-secret',
+    message: secret
+      ? `${path} is not the secret that the server in ${dir} has used so far`
+      : `the server in ${dir} has used a secret so far, and ${path} does not exist`,
+    hint: `Name the right file with --secret-file. If it is lost for good, delete ${record}: every host and person must then be granted access anew, and no cluster formed so far can ever renew a certificate or add a member.`,
+  });
+}

@@ -1,0 +1,277 @@
+import { z } from 'zod';
+import { type Bus, BusError, type Message } from '../bus/bus.ts';
+import { LIMITS } from '../contracts/limits.ts';
+import { type Parsed, parseBody } from '../contracts/parse.ts';
+import { Report } from '../contracts/report.ts';
+import { Bulletin } from '../contracts/snapshots.ts';
+import { subjects } from '../contracts/subjects.ts';
+import { TIMING } from '../contracts/timing.ts';
+import type { Fleet } from '../domain/model/fleet.ts';
+import type { Hearing, World } from '../domain/model/planner-input.ts';
+import { redialSpreadMs } from '../domain/model/redial.ts';
+import { objectionToSender, objectionToSize } from '../domain/model/report-check.ts';
+import { Reports } from '../domain/model/reports.ts';
+import { sleep } from '../runtime/clock.ts';
+import { Bell } from '../runtime/notifier.ts';
+import { RateLimiter } from '../runtime/rate.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+import { LogReader, type LogReaderOptions } from './log-reader.ts';
+import { SERVER_FAULTS, ServerFaults } from './server-faults.ts';
+import { Shelves } from './snapshot-status.ts';
+
+/** Reports are most of what a mirror reads. */
+const CompiledReport = z.compile(Report);
+let lastRead: { body: string; report: Parsed<Report> } | undefined;
+
+/** The controller and the projector of one server hear each report in turn, and it is read once for both. */
+function readReport(body: string): Parsed<Report> {
+  if (lastRead?.body !== body) lastRead = { body, report: parseBody(CompiledReport, body, Infinity) };
+  return lastRead.report;
+}
+
+/** A host that keeps sending what cannot be used gets this many lines in the server's log. */
+const WARNING_RATE = { perSecond: 1 / 60, burst: 10 };
+
+interface MirrorHooks extends LogReaderOptions {
+  /** Without `news`, it differs from the last one only in what moves all the time. */
+  onReport?(report: Report, news: boolean): void;
+  /** What is said of this cluster's snapshots has changed. */
+  onShelf?(cluster: string): void;
+}
+
+/** A service's own copy of what is known: the log, folded, and each agent's latest report. */
+export class Mirror {
+  /** Rings when an entry, a report with news or a changed shelf has arrived. */
+  readonly changed: Bell;
+  readonly #bus: Bus;
+  readonly #runtime: Runtime;
+  readonly #hooks: MirrorHooks;
+  readonly #reports = new Reports();
+  readonly #shelves = new Shelves();
+  readonly #faults = new ServerFaults();
+  readonly #reader: LogReader;
+  readonly #bells = new Map<string, Bell>();
+  readonly #reportRate: RateLimiter;
+  readonly #reportVolume: RateLimiter;
+  readonly #warningRate: RateLimiter;
+  #rollCalledAt = 0;
+  /** The hosts that have been heard since, for as long as the roll call is open. */
+  #answered: Set<string> | undefined = new Set();
+  #awakeAt: number;
+
+  constructor(bus: Bus, runtime: Runtime, hooks: MirrorHooks = {}) {
+    this.#bus = bus;
+    this.#runtime = runtime;
+    this.#hooks = hooks;
+    this.#reader = new LogReader(bus, runtime, {
+      ...hooks,
+      onEntry: (change, entry) => {
+        if (change.kind === 'cluster') this.#bells.get(change.name)?.ring();
+        if (change.kind === 'host') this.#ringClustersOn(change.name);
+        hooks.onEntry?.(change, entry);
+      },
+    });
+    this.#reportRate = new RateLimiter(LIMITS.reportRate, runtime.clock, (subject) =>
+      runtime.log.warn(
+        { subject },
+        `more than ${LIMITS.reportRate.perSecond} reports a second: skipping some`,
+      ),
+    );
+    this.#reportVolume = new RateLimiter(LIMITS.reportVolume, runtime.clock, (subject) =>
+      runtime.log.warn(
+        { subject },
+        `more than ${LIMITS.reportVolume.perSecond} characters of reports a second: skipping some`,
+      ),
+    );
+    this.#warningRate = new RateLimiter(WARNING_RATE, runtime.clock, (host) =>
+      runtime.log.warn({ host }, 'more reports are ignored than are logged'),
+    );
+    this.changed = new Bell(runtime.clock);
+    this.#awakeAt = runtime.clock.now();
+  }
+
+  get fleet(): Fleet {
+    return this.#reader.fleet;
+  }
+
+  /** Whether the log has been read up to date, and the agents have had their chance to answer the roll call. */
+  get current(): boolean {
+    this.#noticeStall();
+    if (!this.#reader.caughtUp) return false;
+    const answered = this.#answered;
+    if (!answered) return true;
+    const { fleet, now, host } = this.world();
+    const waitedMs = now - this.#rollCalledAt;
+    // A report from before an outage is no answer, however fresh it still looks. Nor is that of a rival for the name.
+    const hasAnswered = (hearing: Hearing) => hearing.presence === 'online' && hearing.ageMs <= waitedMs;
+    const over =
+      waitedMs >= TIMING.rollCallMs ||
+      (answered.size >= fleet.hosts.size && [...fleet.hosts.keys()].every((name) => hasAnswered(host(name))));
+    if (over) this.#answered = undefined;
+    return over;
+  }
+
+  /** Rings for all that bears on this cluster, heartbeats included, and not for the rest of the fleet. */
+  bellOf(cluster: string | undefined): Bell {
+    if (cluster === undefined || !this.fleet.clusters.has(cluster)) return this.changed;
+    const bell = this.#bells.get(cluster) ?? new Bell(this.#runtime.clock);
+    this.#bells.set(cluster, bell);
+    return bell;
+  }
+
+  #ringClustersOn(host: string): void {
+    for (const { name } of this.fleet.clustersOn(host)) this.#bells.get(name)?.ring();
+  }
+
+  world(reports = this.#reports): World {
+    const { clock } = this.#runtime;
+    const now = clock.now();
+    const { fleet } = this;
+    // An agent that waits for its turn to dial is not silent.
+    const listenedMs = now - this.#rollCalledAt - redialSpreadMs(fleet);
+    return {
+      fleet,
+      now,
+      wall: clock.wall(),
+      host: (name) => reports.about(name, fleet.hosts.get(name), now, listenedMs),
+      stranded: () => reports.stranded(now),
+      serverFaults: this.#faults.at(now),
+      shelf: (cluster) => this.#shelves.of(cluster, now),
+    };
+  }
+
+  /** Whether this copy is current and holds the entry `seq`. */
+  hasReached(seq: number): boolean {
+    return this.current && this.fleet.seq >= seq;
+  }
+
+  /** Waits until {@link hasReached} holds. */
+  async reach(seq: number, timeoutMs: number = TIMING.requestTimeoutMs): Promise<void> {
+    if (await this.changed.until(() => this.hasReached(seq), timeoutMs, this.#runtime.signal)) return;
+    throw new BusError(`the event log has been read to ${this.fleet.seq}, not yet to ${seq}`);
+  }
+
+  /** Waits until this copy holds all that the log holds now. */
+  async catchUp(): Promise<void> {
+    await this.reach(await this.#bus.log.lastSeq());
+  }
+
+  /** Has these hosts' agents look at their members of a cluster now, and gives what they then saw, for {@link world}. */
+  async probe(
+    cluster: string,
+    hosts: string[],
+    timeoutMs: number = TIMING.requestTimeoutMs,
+  ): Promise<Reports> {
+    const { clock } = this.#runtime;
+    const fresh = new Reports();
+    const ask = async (host: string) => {
+      const hearing = this.world().host(host);
+      if (hearing.presence !== 'online') return;
+      try {
+        const { boot } = hearing.report;
+        const report = readReport(
+          await this.#bus.request(subjects.probe(host, boot), { cluster }, timeoutMs),
+        );
+        if (!report.ok) return;
+        const objection =
+          objectionToSender(report.value, host) ??
+          (report.value.boot === boot ? undefined : 'it is from another run of the agent');
+        if (objection) this.#ignore(host, objection);
+        else fresh.record(report.value, clock.now(), clock.wall());
+      } catch (error) {
+        // An agent that does not answer is no evidence either way.
+        if (!(error instanceof BusError)) throw error;
+      }
+    };
+    await Promise.all([...new Set(hosts)].map(ask));
+    return fresh;
+  }
+
+  async run(): Promise<void> {
+    const subscriptions = [
+      this.#bus.subscribe(subjects.report('*'), (message) => this.#hear(message)),
+      this.#bus.subscribe(subjects.shelves, ({ body }) => this.#hearKeeper(body)),
+      this.#bus.subscribe(SERVER_FAULTS, ({ body }) => {
+        if (this.#faults.record(body, this.#runtime.clock.now())) this.changed.ring();
+      }),
+    ];
+    try {
+      await Promise.all([
+        this.#reader.run({ onOpened: () => this.#callRoll(), onProgress: () => this.changed.ring() }),
+        this.#stayAwake(),
+      ]);
+    } finally {
+      for (const unsubscribe of subscriptions) unsubscribe();
+    }
+  }
+
+  async #stayAwake(): Promise<void> {
+    const { clock, signal } = this.#runtime;
+    while (!signal.aborted) {
+      this.#noticeStall();
+      await sleep(clock, TIMING.sweepMs, signal);
+    }
+  }
+
+  /** A process that was itself stopped for a while has heard nothing, which is not the agents' silence. */
+  #noticeStall(): void {
+    const now = this.#runtime.clock.now();
+    const stalled = now - this.#awakeAt > TIMING.sweepMs + TIMING.heartbeatMs;
+    this.#awakeAt = now;
+    if (stalled) this.#callRoll();
+  }
+
+  #callRoll(): void {
+    const { clock } = this.#runtime;
+    this.#rollCalledAt = clock.now();
+    this.#answered = new Set();
+    this.#bus.publish(subjects.rollCall, {});
+    // A timer may fire a moment before the clock says that it is due.
+    clock.after(TIMING.rollCallMs + 5, () => this.changed.ring());
+  }
+
+  #hearKeeper(body: string): void {
+    const bulletin = parseBody(Bulletin, body, Infinity);
+    if (!bulletin.ok) {
+      this.#runtime.log.warn(`ignored a list of snapshots: ${bulletin.error.message}`);
+      return;
+    }
+    const changed = this.#shelves.record(bulletin.value, this.#runtime.clock.now());
+    for (const cluster of changed) {
+      this.#hooks.onShelf?.(cluster);
+      this.#bells.get(cluster)?.ring();
+    }
+    if (changed.length > 0) this.changed.ring();
+  }
+
+  #ignore(host: string, why: string): void {
+    if (this.#warningRate.admits(host)) this.#runtime.log.warn({ host }, `ignored a report: ${why}`);
+  }
+
+  #hear(message: Message): void {
+    const { subject, caller } = message;
+    // An agent wants no answer. For a sender that does, the bus keeps the way back open for a day, or until it gets one.
+    if (caller) message.reply({ ok: true });
+    if (!this.#reportRate.admits(subject)) return;
+    const { body } = message;
+    if (!this.#reportVolume.admits(subject, body.length)) return;
+    const host = subject.split('.')[2] ?? '';
+    const report = readReport(body);
+    const objection = report.ok
+      ? (objectionToSender(report.value, host) ?? objectionToSize(report.value, body.length))
+      : report.error.message;
+    if (objection !== undefined) this.#ignore(host, objection);
+    else if (report.ok) this.#record(report.value);
+  }
+
+  #record(report: Report): void {
+    const { host } = report;
+    const { clock } = this.#runtime;
+    const heard = this.#reports.record(report, clock.now(), clock.wall());
+    if (heard === 'overtaken') return;
+    this.#answered?.add(host);
+    this.#hooks.onReport?.(report, heard === 'news');
+    this.#ringClustersOn(host);
+    if (heard === 'news' || this.#answered) this.changed.ring();
+  }
+}

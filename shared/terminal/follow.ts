@@ -1,0 +1,71 @@
+import { durationText } from '../contracts/duration.ts';
+import { DetailedError, QuorateError, type Reason } from '../contracts/errors.ts';
+import type { OperationView } from '../contracts/views.ts';
+import { childOf } from '../runtime/abort.ts';
+import { systemClock } from '../runtime/clock.ts';
+import type { Receipt } from '../sdk/options.ts';
+import { labelOf, progressOf } from './progress.ts';
+
+function stillGoing(
+  timeoutMs: number,
+  operation: OperationView | undefined,
+  outage: Reason | undefined,
+): Reason {
+  const stages =
+    operation?.members.map((member) => `${labelOf(member, operation)} is at ${member.stage}`) ?? [];
+  const waits = outage ? [outage] : (operation?.waitingFor ?? []);
+  return {
+    code: 'timeout',
+    message: [
+      `still in progress after ${durationText(timeoutMs)}${stages.length > 0 ? `: ${stages.join(', ')}` : ''}`,
+      ...waits.map(({ message }) => message),
+    ].join('; '),
+    hint: `Only the waiting has ended: the operation goes on. Follow it with: quorate status ${operation?.clusters[0] ?? ''}`.trim(),
+  };
+}
+
+/** Shows an operation until it is done. At the timeout, of which `spentMs` are gone, it throws with where things stand. */
+export async function follow(
+  receipt: Pick<Receipt, 'changed' | 'seq' | 'operation' | 'wait'>,
+  timeoutMs: number,
+  interrupted: AbortSignal,
+  spentMs = 0,
+): Promise<OperationView | undefined> {
+  const progress = progressOf(receipt.changed ? receipt.seq : 0);
+  const waiting = childOf(interrupted);
+  let latest: OperationView | undefined;
+  let outage: Reason | undefined;
+  const cancel = systemClock.after(Math.max(0, timeoutMs - spentMs), () => {
+    const details = {
+      operation: receipt.operation,
+      state: latest?.state,
+      members: latest?.members,
+      waitingFor: latest?.waitingFor,
+    };
+    waiting.abort(new DetailedError(stillGoing(timeoutMs, latest, outage), details));
+  });
+  try {
+    return await receipt.wait({
+      signal: waiting.signal,
+      onProgress(operation) {
+        [latest, outage] = [operation, undefined];
+        progress.show(operation);
+      },
+      onOutage(reason) {
+        outage = reason;
+        progress.outage(reason);
+      },
+    });
+  } catch (error) {
+    if (!(error instanceof QuorateError) || latest?.state !== 'failed') throw error;
+    throw new DetailedError(error.toJSON(), {
+      operation: latest.id,
+      state: latest.state,
+      members: latest.members,
+    });
+  } finally {
+    cancel();
+    waiting.abort();
+    progress.end();
+  }
+}

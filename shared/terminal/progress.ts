@@ -1,0 +1,179 @@
+import { createLogUpdate } from 'log-update';
+import type { Reason } from '../contracts/errors.ts';
+import type { OperationView } from '../contracts/views.ts';
+import { bytes } from '../runtime/words.ts';
+import { type Colors, colorsFor, inert, isLive, printAside, reasonLines, table, toned } from './print.ts';
+
+type Member = OperationView['members'][number];
+
+interface Progress {
+  show(operation: OperationView): void;
+  outage(reason: Reason): void;
+  end(): void;
+}
+
+/** A wait that passes by itself sooner than this is not worth a line. */
+const WORTH_A_LINE_MS = 1000;
+/** How often a pipe is told the new figures of a wait that goes on. */
+const REPEAT_MS = 5000;
+/** A member that restarts is out of reach for a moment, and advice on what to do about that would only alarm. */
+const WORTH_A_HINT_MS = 3000;
+const REDRAW_MS = 100;
+
+export const labelOf = ({ cluster, host }: Member, { clusters }: OperationView): string =>
+  clusters.length > 1 ? `${cluster}/${host}` : host;
+
+/** In these, every member is a voter before its turn and after it, so the stage alone does not show how far they are. */
+const REPLACES_PROCESSES = ['restart', 'upgrade', 'downgrade', 'restore', 'recover'];
+
+/** A member stays a voter throughout, so no stage tells of this. */
+const isDefragmented = ({ hadTurn }: Member, { kind }: OperationView): boolean =>
+  kind === 'defrag' && hadTurn === true;
+
+/** A wait is the same one for as long as only its figures change. */
+const keyOf = ({ code, host }: Reason): string => `${code} ${host}`;
+
+/** A member's row in the table that is redrawn. */
+function rowOf(member: Member, operation: OperationView, sinceSeq: number, colors: Colors): string[] {
+  const untouched =
+    REPLACES_PROCESSES.includes(operation.kind) && member.history.every(({ seq }) => seq <= sinceSeq);
+  const remarks = [
+    ...(['upgrade', 'downgrade'].includes(operation.kind) && member.version ? [inert(member.version)] : []),
+    ...(member.witness ? ['witness'] : []),
+    ...(isDefragmented(member, operation) ? ['defragmented'] : []),
+    ...(untouched && operation.state !== 'done' ? ['as before'] : []),
+  ];
+  const remark = remarks.join(', ');
+  return [` ${labelOf(member, operation)}`, toned(member.stage, colors), remark && colors.dim(remark)];
+}
+
+const OUTAGE_HINT = 'The operation is in the log and is not lost. Still waiting.';
+
+/** One line for each stage that a member reaches, and for each reason that holds the operation up. */
+function plainProgress(sinceSeq: number): Progress {
+  const colors = colorsFor(process.stderr);
+  const waits = new Map<string, { reason: Reason; dueAt: number; said?: string }>();
+  const defragmented = new Set<string>();
+  let printedSeq = sinceSeq;
+
+  function sayWaits(): void {
+    const now = performance.now();
+    for (const wait of waits.values()) {
+      if (now < wait.dueAt || wait.said === wait.reason.message) continue;
+      printAside(...reasonLines('waiting: ', wait.said ? { ...wait.reason, hint: '' } : wait.reason, colors));
+      Object.assign(wait, { said: wait.reason.message, dueAt: now + REPEAT_MS });
+    }
+  }
+  function waitFor(reasons: Reason[]): void {
+    const current = new Map(reasons.map((reason) => [keyOf(reason), reason]));
+    for (const key of waits.keys()) if (!current.has(key)) waits.delete(key);
+    for (const [key, reason] of current)
+      waits.set(key, { dueAt: performance.now() + WORTH_A_LINE_MS, ...waits.get(key), reason });
+  }
+
+  const timer = setInterval(sayWaits, WORTH_A_LINE_MS / 4);
+  return {
+    show(operation) {
+      const reached = operation.members
+        .flatMap((member) =>
+          member.history.map((milestone) => ({ ...milestone, label: labelOf(member, operation) })),
+        )
+        .filter(({ seq }) => seq > printedSeq)
+        .sort((a, b) => a.seq - b.seq);
+      printAside(
+        ...reached.map(
+          ({ label, stage, reason }) => `${label}: ${stage}${reason ? ` (${inert(reason.message)})` : ''}`,
+        ),
+      );
+      printedSeq = reached.at(-1)?.seq ?? printedSeq;
+      for (const { host } of operation.members.filter((member) => isDefragmented(member, operation))) {
+        if (!defragmented.has(host)) printAside(`${host}: defragmented`);
+        defragmented.add(host);
+      }
+      waitFor(operation.waitingFor);
+    },
+    outage: (reason) => waitFor([{ ...reason, hint: OUTAGE_HINT }]),
+    end: () => clearInterval(timer),
+  };
+}
+
+/** A table of the members that is redrawn in place. */
+function liveProgress(sinceSeq: number): Progress {
+  const colors = colorsFor(process.stderr);
+  const draw = createLogUpdate(process.stderr);
+  const startedAt = performance.now();
+  let latest: OperationView | undefined;
+  let changedAt = startedAt;
+  let trouble: Reason | undefined;
+  let waitsSince = new Map<string, number>();
+
+  function needsHint(wait: Reason): boolean {
+    if (wait.hint.startsWith('Nothing to do')) return false;
+    const lastedMs = performance.now() - (waitsSince.get(keyOf(wait)) ?? -Infinity);
+    return latest?.state === 'blocked' || lastedMs > WORTH_A_HINT_MS;
+  }
+
+  function render(): void {
+    const operation = latest;
+    const rows = operation?.members.map((member) => rowOf(member, operation, sinceSeq, colors));
+    // The controller is always about to record something. That is news only if nothing has changed for a while.
+    const stalled = performance.now() - changedAt > WORTH_A_LINE_MS;
+    const waits = trouble
+      ? [trouble]
+      : (operation?.waitingFor.filter(({ code }) => stalled || code !== 'controller-due') ?? []);
+    const seconds = ((performance.now() - startedAt) / 1000).toFixed(1);
+    const title = operation
+      ? `${operation.kind} ${operation.clusters.join(', ')}: ${toned(operation.state, colors)}`
+      : 'recorded';
+    const shown = waits.map((wait) => (needsHint(wait) ? wait : { ...wait, hint: '' }));
+    draw(
+      [
+        `${title} ${colors.dim(`${seconds} s`)}`,
+        ...table(rows ?? []),
+        ...shown.flatMap((wait) => reasonLines(' - ', wait, colors)),
+      ].join('\n'),
+    );
+  }
+
+  const timer = setInterval(render, REDRAW_MS);
+  return {
+    show(operation) {
+      latest = operation;
+      changedAt = performance.now();
+      waitsSince = new Map(
+        operation.waitingFor.map(keyOf).map((key) => [key, waitsSince.get(key) ?? changedAt]),
+      );
+      trouble = undefined;
+      render();
+    },
+    outage(reason) {
+      trouble = { ...reason, hint: OUTAGE_HINT };
+    },
+    end() {
+      clearInterval(timer);
+      draw.done();
+    },
+  };
+}
+
+/** Shows an operation on stderr. A pipe, or a terminal that has no size to draw in, gets the stages logged after `sinceSeq`. */
+export const progressOf = (sinceSeq: number): Progress =>
+  isLive(process.stderr) && process.stderr.rows > 0 && process.stderr.columns > 0
+    ? liveProgress(sinceSeq)
+    : plainProgress(sinceSeq);
+
+/** Shows on stderr how far a file has got, once that takes long enough to be worth a line. */
+export function transferProgress(what: string): { show(done: number, total: number): void; end(): void } {
+  const live = isLive(process.stderr);
+  let dueAt = performance.now() + (live ? 0 : WORTH_A_LINE_MS);
+  const wipe = '\r\u001b[K';
+  return {
+    show(done, total) {
+      if (performance.now() < dueAt) return;
+      dueAt = performance.now() + (live ? REDRAW_MS : REPEAT_MS);
+      const line = `${inert(what)}: ${bytes(done)} of ${bytes(total)}`;
+      process.stderr.write(live ? `${wipe}${line}` : `${line}\n`);
+    },
+    end: () => void (live && process.stderr.write(wipe)),
+  };
+}

@@ -1,0 +1,71 @@
+import type { ClusterView, Snapshot } from '../../../shared/sdk/index.ts';
+
+export interface OperationRecord {
+  kind: string;
+  /** As a person would type it. */
+  text: string;
+  /** `reverted`: a member failed on it, and was put back. `failed`: it ended in an error that no operation should end in. */
+  outcome: 'open' | 'done' | 'refused' | 'superseded' | 'reverted' | 'failed';
+  detail?: string;
+}
+
+export interface ListedMember {
+  id: string;
+  host: string;
+  peerUrl: string;
+  clientUrl: string;
+  learner: boolean;
+}
+
+/** What one member said when it was asked directly. */
+export interface Testimony {
+  host: string;
+  values: Record<string, string>;
+  hash: { revision: number; value: number };
+  listed: ListedMember[];
+  version: string;
+}
+
+/** How things stood after the faults had ended, and Quorate had been given time. */
+export interface Calm {
+  /** Null if no projector answered. */
+  view: ClusterView | null;
+  operations: OperationRecord[];
+  etcds: { host: string; pid: number }[];
+  /** The services that ended without having been killed. */
+  exits: string[];
+  /** If the cluster was to be released: how things stood before that. */
+  released?: Pick<Calm, 'view' | 'etcds'>;
+  /** Whether the server says that it knows no such cluster. */
+  gone?: boolean;
+}
+
+export interface Check extends Calm {
+  /** The cluster's id before this round. */
+  clusterId: string;
+  /** Whether this round has restored or recovered the cluster, which gives it another id. */
+  replaced?: boolean;
+  /** The version that this round has upgraded it to. */
+  version?: string;
+  /** A snapshot that was saved for this check, and the one that was given as the newest straight afterwards. */
+  snapshots?: { saved: Snapshot; newest: Snapshot };
+  /** Every write that had been acknowledged before the first member was asked, but for those that a restore undid or a recovery could not have. */
+  acknowledged: Record<string, string>;
+  /** How many of those are new since the check before. */
+  fresh: number;
+  testimonies: Testimony[];
+}
+
+export interface Leftovers {
+  processes: string[];
+  namespaces: string[];
+  folders: string[];
+}
+
+/** What a campaign did and saw. It holds no opinion: the judges read it. */
+export interface History {
+  /** `during` is the step that the log showed open. */
+  faults: { kind: string; target: string; during?: string }[];
+  operations: OperationRecord[];
+  checks: Check[];
+}

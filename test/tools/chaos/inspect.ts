@@ -1,0 +1,94 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import type { Etcd3 } from 'etcd3';
+import { hasCode } from '../../../shared/contracts/errors.ts';
+import { abortable } from '../../../shared/runtime/abort.ts';
+import { membersIn } from '../../support/member-list.ts';
+import { until } from '../../support/until.ts';
+import { etcdClient } from '../../support/writer.ts';
+import { type Arena, CLUSTER } from './arena.ts';
+import type { Calm, Testimony } from './history.ts';
+import { judgeCalm } from './judges.ts';
+import type { Run } from './run.ts';
+
+/** Well under the 4 MB that a reply may have. */
+const KEYS_A_PAGE = 10_000;
+
+async function observe({ arena, history, signal }: Run, released: Calm['released']): Promise<Calm> {
+  const answer = await arena.site.quorate.cluster(CLUSTER, { signal }).then(
+    (view) => ({ view }),
+    (error) => {
+      const gone = hasCode(error, 'unknown-cluster');
+      if (!gone && !hasCode(error, 'unreachable')) throw error;
+      return { view: null, gone };
+    },
+  );
+  const operations = structuredClone(history.operations);
+  return { ...answer, released, operations, etcds: arena.etcds(), exits: await arena.exits() };
+}
+
+/** How things stand once there is nothing left to wait for, or at the deadline. It restarts nothing. */
+export async function awaitCalm(run: Run, deadline: number, released: Calm['released']) {
+  for (;;) {
+    const calm = await observe(run, released);
+    if (judgeCalm(calm).length === 0 || calm.exits.length > 0 || performance.now() > deadline) return calm;
+    await delay(500, undefined, { signal: run.signal });
+  }
+}
+
+/** Reads every key. Unless that is `serializable`, the member has also applied all that came before it. */
+async function readAll(client: Etcd3, serializable = false) {
+  const values: Record<string, string> = {};
+  const end = Buffer.of(0);
+  for (let key = end; ; ) {
+    const { kvs, more, header } = await client.kv.range({
+      key,
+      range_end: end,
+      limit: KEYS_A_PAGE,
+      serializable,
+    });
+    for (const pair of kvs) values[pair.key.toString()] = pair.value.toString();
+    if (!more) return { values, revision: Number(header.revision) };
+    key = Buffer.concat([kvs.at(-1).key, end]);
+  }
+}
+
+export const keysOn = (arena: Arena, host: string, serializable: boolean) =>
+  until(`${host} answers`, async () => {
+    const client = etcdClient(arena.endpoint(host), 10_000, arena.credentials);
+    const { values } = await readAll(client, serializable).finally(() => client.close());
+    return new Set(Object.keys(values));
+  });
+
+export async function trySnapshots({ arena, signal }: Run) {
+  const { snapshots } = arena.site.quorate;
+  const saved = await snapshots.save(CLUSTER, { signal });
+  return { saved, newest: await snapshots.find(CLUSTER, undefined, { signal }) };
+}
+
+async function listOn({ network }: Arena, host: string) {
+  return membersIn(await network.etcdctl(host, 'member', 'list'));
+}
+
+async function hear(arena: Arena, host: string, at: number | undefined): Promise<Testimony> {
+  const client = etcdClient(arena.endpoint(host), 10_000, arena.credentials);
+  try {
+    const { values, revision: latest } = await readAll(client);
+    const revision = at ?? latest;
+    // etcd3's own hashKV() always throws.
+    const { hash } = await client.maintenance.client.exec('Maintenance', 'HashKV', { revision });
+    const { version } = await client.maintenance.status();
+    return { host, values, version, hash: { revision, value: hash }, listed: await listOn(arena, host) };
+  } finally {
+    client.close();
+  }
+}
+
+/** Asks each member in turn, all for their hash at one revision. A call that fails is repeated; an answer stands. */
+export async function hearMembers({ arena, signal }: Run, hosts: string[]) {
+  const testimonies: Testimony[] = [];
+  for (const host of hosts) {
+    const heard = until(`${host} answers`, () => hear(arena, host, testimonies[0]?.hash.revision));
+    testimonies.push(await abortable(heard, signal));
+  }
+  return testimonies;
+}

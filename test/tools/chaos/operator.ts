@@ -1,0 +1,263 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { hasCode } from '../../../shared/contracts/errors.ts';
+import { type ClusterView, type Quorate, QuorateError, type Receipt } from '../../../shared/sdk/index.ts';
+import type { Dice } from '../../sim/fakes/dice.ts';
+import { CLUSTER, HOSTS } from './arena.ts';
+import type { OperationRecord } from './history.ts';
+import type { Run } from './run.ts';
+
+const FEWEST_MEMBERS = 2;
+/** With this many open, most would be superseded before they had taken a step. */
+const BUSY = 2;
+const ROLLOUTS = ['restart', 'setting', 'bad setting', 'defrag', 'upgrade'];
+/** The control plane says that it cannot take a command just now, and a person would send it again. */
+const OUTAGES = ['unreachable', 'server-disk-full', 'log-unwritable', 'log-unavailable'];
+const RETRY_MS = 500;
+const ENDINGS = { superseded: 'superseded', cancelled: 'superseded', 'rollout-failed': 'reverted' } as const;
+
+interface Command {
+  kind: string;
+  text: string;
+  send(quorate: Quorate, id: string, signal: AbortSignal): Promise<Receipt>;
+}
+
+const onCluster = (kind: string, verb: Parameters<Quorate['send']>[1], body = {}): Command => ({
+  kind,
+  text: [verb, ...Object.values(body).flat()].join(' '),
+  send: (quorate, id, signal) => quorate.send(CLUSTER, verb, { ...body, id }, { signal }),
+});
+
+const onHost = (verb: 'drain' | 'undrain', host: string): Command => ({
+  kind: verb,
+  text: `${verb} ${host}`,
+  send: (quorate, id, signal) => quorate.sendToHost(host, verb, { id }, { signal }),
+});
+
+interface Outlook {
+  view: ClusterView;
+  drained: string[];
+  silent: string[];
+}
+
+function choose(
+  dice: Dice,
+  { view, drained, silent }: Outlook,
+  past: OperationRecord[],
+): Command | undefined {
+  const members = [...new Set(view.members.filter(({ leaving }) => !leaving).map(({ host }) => host))];
+  const others = HOSTS.filter((host) => !members.includes(host));
+  // All may be leaving, since the view hides a successor behind the member that it follows on the same host.
+  const member = dice.pick(members) ?? dice.pick(view.members).host;
+  const other = dice.pick(others);
+  const eagerness = view.operations.length < BUSY ? 1 : 0.15;
+  const rolling = past.find(({ kind, outcome }) => ROLLOUTS.includes(kind) && outcome === 'open');
+  const restoring = past.some(({ kind, outcome }) => kind === 'restore' && outcome === 'open');
+  const canRoll =
+    !rolling &&
+    !restoring &&
+    view.failureTolerance > 0 &&
+    ![...drained, ...silent].some((host) => members.includes(host));
+  const keenness = canRoll ? 1 : 0.05;
+  const commands = {
+    add: () => onCluster('add', 'add', { hosts: [other] }),
+    remove: () => onCluster('remove', 'remove', { hosts: [member] }),
+    replace: () => onCluster('replace', 'replace', { old: member, new: other }),
+    rebuild: () => onCluster('rebuild', 'replace', { old: member, new: member }),
+    drain: () => onHost('drain', member),
+    undrain: () => onHost('undrain', dice.pick(drained)),
+    pause: () => onCluster('pause', 'pause'),
+    resume: () => onCluster('resume', 'resume'),
+    restart: () => onCluster('restart', 'restart'),
+    setting: () => onCluster('setting', 'restart', { set: [`snapshot-count=${dice.pick([100, 10_000])}`] }),
+    badSetting: () => onCluster('bad setting', 'restart', { set: ['snapshot-count=many'] }),
+    defrag: () => onCluster('defrag', 'defrag'),
+    snapshot: () => onCluster('snapshot', 'snapshot-save'),
+    cancel: () => onCluster('cancel', 'cancel'),
+    wait: () => undefined,
+  };
+  // So that even a short campaign has these under faults.
+  const untried = (['defrag', 'restart'] as const).find(
+    (it) => !past.some(({ kind, outcome }) => kind === it && outcome !== 'refused'),
+  );
+  if (canRoll && untried) return commands[untried]();
+  const kind = dice.weighted({
+    add: other ? 4 * eagerness : 0,
+    remove: members.length > FEWEST_MEMBERS ? members.length * 0.7 * eagerness : 0,
+    replace: other ? 3 * eagerness : 0,
+    // Of two voters this removes one. If the other is killed before it has synced that commit, only a recovery helps.
+    rebuild:
+      view.members.filter(({ stage, leaving }) => stage === 'voter' && !leaving).length > 2
+        ? 2 * eagerness
+        : 0,
+    drain: 2 * eagerness,
+    undrain: 8 * drained.length,
+    pause: view.paused ? 0 : eagerness,
+    resume: view.paused ? 20 : 0,
+    restart: 2 * keenness,
+    setting: 2 * keenness,
+    badSetting: 1.5 * keenness,
+    defrag: 3 * keenness,
+    snapshot: 2 * eagerness,
+    // A member that is starting on a bad setting would be left on it, until a person restarts the cluster.
+    cancel: rolling && rolling.kind !== 'bad setting' ? 0.5 : 0,
+    wait: 3,
+  });
+  return commands[kind]();
+}
+
+/** Sends random commands through the SDK, one at a time, and follows each to its end. */
+export class Operator {
+  readonly #run: Run;
+  readonly #dice: Dice;
+  readonly #quorate: Quorate;
+
+  constructor(run: Run, dice: Dice) {
+    this.#run = run;
+    this.#dice = dice;
+    this.#quorate = run.arena.site.quorate;
+  }
+
+  async workWhile(going: () => boolean) {
+    const { signal, history } = this.#run;
+    while (going()) {
+      const command = choose(this.#dice, await this.#look(), history.operations);
+      if (command) await this.#send(command);
+      await delay(this.#dice.between(200, 1500), undefined, { signal });
+    }
+  }
+
+  /** Saves a snapshot, and asks for it to be restored. Gives the record of that, whose outcome is yet to come. */
+  async beginRestore() {
+    const { signal } = this.#run;
+    const { id } = await this.#quorate.snapshots.save(CLUSTER, { signal });
+    const { view } = await this.#look();
+    const body = { snapshot: id, confirm: view.incarnation, acceptRewind: true };
+    return this.#send({ ...onCluster('restore', 'restore', body), text: `restore ${id}` });
+  }
+
+  beginUpgrade(to: string) {
+    return this.#insist(() => onCluster('upgrade', 'upgrade', { to }));
+  }
+
+  /** Runs the upgrade again once all else has ended. That changes nothing if the first has got through. */
+  async completeUpgrade(to: string) {
+    await this.until(({ settled }) => settled);
+    await this.ending(await this.#insist(() => onCluster('upgrade', 'upgrade', { to, allowDowntime: true })));
+  }
+
+  /** It is refused for the first seconds, in which the loss of the quorum could be an election. */
+  async beginRecovery() {
+    const { view } = await this.#look();
+    const body = { confirm: view.incarnation, acceptRewind: true };
+    await this.until(({ available }) => available === false);
+    return this.#insist(() => ({ ...onCluster('recover', 'recover', body), text: 'recover' }));
+  }
+
+  /** It is refused while an agent does not answer, or the cluster is not seen to be settled. */
+  release() {
+    let exportSeq: number | undefined;
+    const send: Command['send'] = async (quorate, id, signal) => {
+      // A release whose answer was lost is sent again as it was.
+      exportSeq ??= (await quorate.send(CLUSTER, 'export', {}, { signal })).seq;
+      return quorate.send(CLUSTER, 'release', { id, exportSeq }, { signal });
+    };
+    return this.#insist(() => {
+      exportSeq = undefined;
+      return { kind: 'release', text: 'release', send };
+    });
+  }
+
+  async growTo(size: number) {
+    const { hosts } = (await this.#look()).view;
+    const more = HOSTS.filter((host) => !hosts.includes(host)).slice(0, Math.max(0, size - hosts.length));
+    if (more.length > 0)
+      await this.ending(await this.#insist(() => onCluster('add', 'add', { hosts: more })));
+  }
+
+  async ending(record: OperationRecord) {
+    while (record.outcome === 'open') await this.#pause(100);
+  }
+
+  async until(holds: (view: ClusterView) => unknown) {
+    for (;;) {
+      const { view } = await this.#look();
+      if (holds(view)) return view;
+      await this.#pause(100);
+    }
+  }
+
+  #pause(ms = RETRY_MS) {
+    return delay(ms, undefined, { signal: this.#run.signal });
+  }
+
+  /** Sends a command until it is accepted. */
+  async #insist(command: () => Command) {
+    for (;;) {
+      const record = await this.#send(command());
+      if (record.outcome !== 'refused') return record;
+      await this.#pause(2 * RETRY_MS);
+    }
+  }
+
+  /** Takes back what only a person can: the pause and the drains. */
+  async letGo() {
+    const { view, drained } = await this.#look();
+    if (view.paused) await this.#send(onCluster('resume', 'resume'));
+    for (const host of drained) await this.#send(onHost('undrain', host));
+  }
+
+  #look(): Promise<Outlook> {
+    const { signal } = this.#run;
+    return this.#throughOutages(async () => {
+      const [view, hosts] = await Promise.all([
+        this.#quorate.cluster(CLUSTER, { signal }),
+        this.#quorate.hosts({ signal }),
+      ]);
+      // A drain whose controller died halfway may have reached only one of the two.
+      const isDrained = (name: string) =>
+        hosts.some((it) => it.name === name && it.drained) ||
+        view.members.some((it) => it.host === name && it.drained);
+      const silent = hosts.filter(({ online }) => !online).map(({ name }) => name);
+      return { view, drained: HOSTS.filter(isDrained), silent };
+    });
+  }
+
+  async #throughOutages<T>(call: () => Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        return await call();
+      } catch (error) {
+        if (!OUTAGES.some((code) => hasCode(error, code))) throw error;
+        await this.#pause();
+      }
+    }
+  }
+
+  async #send({ kind, text, send }: Command) {
+    const { history, signal, say, abort } = this.#run;
+    const record: OperationRecord = { kind, text, outcome: 'open' };
+    const topic = `operation ${history.operations.push(record)}`;
+    const end = (outcome: OperationRecord['outcome'], error?: unknown) => {
+      if (error && !(error instanceof QuorateError)) throw error;
+      const detail = error instanceof QuorateError ? error.message : undefined;
+      Object.assign(record, { outcome, detail });
+      say(topic, `${text}: ${outcome}${detail ? ` (${detail})` : ''}`);
+    };
+    say(topic, text);
+    // One id for every attempt, so that a command whose answer was lost counts once.
+    const id = this.#dice.id();
+    try {
+      const receipt = await this.#throughOutages(() => send(this.#quorate, id, signal));
+      receipt
+        .wait({ signal })
+        .then(
+          () => end('done'),
+          (error) => end(ENDINGS[error.code] ?? 'failed', error),
+        )
+        .catch(abort);
+    } catch (error) {
+      end('refused', error);
+    }
+    return record;
+  }
+}

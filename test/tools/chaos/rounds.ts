@@ -1,0 +1,126 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import type { Dice } from '../../sim/fakes/dice.ts';
+import { CLUSTER, HOSTS } from './arena.ts';
+import type { Clients } from './clients.ts';
+import type { Fault } from './faults.ts';
+import type { Check } from './history.ts';
+import { keysOn } from './inspect.ts';
+import type { Operator } from './operator.ts';
+import type { Run } from './run.ts';
+
+/** For long enough that old members which started from disk would have elected a leader and taken writes. */
+const UNHEARD_MS = 5000;
+
+export interface Cast extends Run {
+  operator: Operator;
+  clients: Clients;
+  dice: Dice;
+}
+
+/** How a round differs from one of random commands under random faults. */
+export interface Round {
+  allows?(fault: Fault): boolean;
+  /** Takes the place of the random commands. `storming` says whether faults are still being injected. */
+  work?(storming: () => boolean): Promise<unknown>;
+  /** What a person does once the faults have ended, and the pause and the drains have been taken back. */
+  finish?(): Promise<unknown>;
+  /** What the check is to expect. */
+  expects?(): Pick<Check, 'replaced' | 'version' | 'released'>;
+}
+
+/** Its snapshot must hold all that has been acknowledged by now. */
+async function restore({ operator, clients, abort }: Cast): Promise<Round> {
+  clients.demand(await clients.collect());
+  const record = await operator.beginRestore();
+  async function resumeCounting() {
+    await operator.ending(record);
+    // Which of these came before the swap cannot be told, since old members serve until they hear of it.
+    const keys = await clients.collect();
+    if (record.outcome !== 'done') clients.demand(keys);
+  }
+  const counting = resumeCounting().catch(abort);
+  return { finish: () => counting, expects: () => ({ replaced: record.outcome === 'done' }) };
+}
+
+async function upgrade({ arena, operator }: Cast): Promise<Round> {
+  const { version } = arena.versions.next;
+  await operator.growTo(3);
+  await operator.beginUpgrade(version);
+  // Another command may have called it off.
+  return { finish: () => operator.completeUpgrade(version), expects: () => ({ version }) };
+}
+
+/** A majority of the hosts loses power under writing clients, and boots again only when the recovery is over. */
+async function recover({ arena, operator, clients, dice, signal, say }: Cast): Promise<Round> {
+  await operator.growTo(3);
+  const { hosts } = await arena.site.quorate.cluster(CLUSTER, { signal });
+  const lost = dice.some(hosts, Math.floor(hosts.length / 2) + 1);
+  const survivors = hosts.filter((host) => !lost.includes(host));
+  const heldBySurvivors = (serializable: boolean) =>
+    Promise.all(survivors.map((host) => keysOn(arena, host, serializable)));
+
+  // After a linearizable read each survivor has all of these, so none of them may be lost.
+  clients.demand(await clients.collect());
+  await heldBySurvivors(false);
+  await Promise.all(lost.map((host) => arena.powerOff(host)));
+  say('power cut', lost.join(', '));
+  // Of the last moments, only what had reached the survivors is owed. All that is acknowledged from now on is.
+  const last = await clients.collect();
+  const held = await heldBySurvivors(true);
+  clients.demand(last.filter((key) => held.every((keys) => keys.has(key))));
+
+  const record = await operator.beginRecovery();
+  return {
+    allows: ({ holds }) => !holds.some((it) => lost.includes(it)),
+    async work(storming) {
+      await operator.ending(record);
+      await operator.workWhile(storming);
+    },
+    // The clients still have the old majority's endpoints, and try to write there when it boots.
+    async finish() {
+      const { members, operations } = await operator.until(({ available }) => available);
+      // The old hosts know only the old addresses. Without the bus, only a survivor that stays up can stop them.
+      const survivorStays =
+        members.some(
+          ({ host, health, leaving }) => survivors.includes(host) && health === 'up' && !leaving,
+        ) && !operations.some(({ kind }) => kind === 'restart' || kind === 'defrag');
+      if (survivorStays) await Promise.all(lost.map((host) => arena.network.cut(host, 'nats')));
+      await Promise.all(lost.map((host) => arena.start(host)));
+      say(
+        'boot',
+        `${lost.join(', ')}${survivorStays ? `, cut from the bus for ${UNHEARD_MS / 1000} s` : ''}`,
+      );
+      // A client stays with a member that answers, so new ones must keep trying the old members.
+      for (const until = performance.now() + UNHEARD_MS; performance.now() < until; ) {
+        clients.demand(await clients.collect());
+        await delay(500, undefined, { signal });
+      }
+      await arena.network.heal();
+    },
+    expects: () => ({ replaced: true }),
+  };
+}
+
+/** Nothing restarts a released member or renews its certificates, so the faults leave etcd and the clocks alone. */
+async function release({ arena, operator, dice, signal }: Cast): Promise<Round> {
+  const view = await arena.site.quorate.cluster(CLUSTER, { signal });
+  const released = { view, etcds: arena.etcds() };
+  const spared = [...HOSTS.flatMap((host) => [`etcd of ${host}`, `data of ${host}`]), 'clocks'];
+  return {
+    allows: ({ holds }) => !holds.some((it) => spared.includes(it)),
+    work: () => delay(dice.between(200, 2000), undefined, { signal }).then(() => operator.release()),
+    expects: () => ({ released }),
+  };
+}
+
+const plain = async (): Promise<Round> => ({});
+
+export const ROUNDS = { plain, restore, upgrade, recover, release };
+export type Theme = keyof typeof ROUNDS;
+
+/** The themes of a campaign of at least four rounds. The upgrade is halfway, so that both versions get their faults. */
+export function themesOf(rounds: number): Theme[] {
+  const cycle: Theme[] = ['restore', 'recover', 'plain'];
+  const repeated = Array.from({ length: rounds - 2 }, (_, n) => cycle[n % cycle.length]);
+  return [...repeated.toSpliced(Math.floor(repeated.length / 2), 0, 'upgrade'), 'release'];
+}

@@ -1,0 +1,14 @@
+import { minorOf } from '../../../shared/contracts/settings.ts';
+import { etcd35, newestOf } from '../../support/etcd-versions.ts';
+import { programs } from '../../support/site.ts';
+import { versionOf } from '../matrix/programs.ts';
+
+/** The etcd that the cluster is formed on, and the one that it is upgraded to. One of them is the etcd under test. */
+export async function versionsToRun() {
+  const own = { etcd: programs.etcd, version: await versionOf(programs.etcd) };
+  const minor = minorOf(own.version);
+  if (minor === 4) return { first: own, next: await etcd35() };
+  return { first: await newestOf(`3.${minor - 1}`), next: own };
+}
+
+export type Versions = Awaited<ReturnType<typeof versionsToRun>>;

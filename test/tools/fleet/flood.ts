@@ -1,0 +1,35 @@
+import { randomUUID } from 'node:crypto';
+import { subjects } from '../../../shared/contracts/subjects.ts';
+import { hostCredentials, plainClient, serverCredentials } from './logins.ts';
+
+const TICK_MS = 10;
+
+/**
+ * One cluster gone wild. Until it is ended, a host repeats its member's `voter` event and its report, and an operator
+ * pauses and resumes the cluster: `perSecond` of each of the three, without waiting for any answer.
+ */
+export async function flood(dir: string, cluster: string, host: string, perSecond: number) {
+  const [agent, operator, inside] = await Promise.all([
+    hostCredentials(dir).then((of) => plainClient(of(host))),
+    serverCredentials(dir, 'operator').then(plainClient),
+    serverCredentials(dir, 'control-plane').then(plainClient),
+  ]);
+  const subject = subjects.memberEvent(cluster, host, 'voter');
+  const { streams } = await inside.jetstreamManager();
+  const event = (await streams.getMessage('QUORATE', { last_by_subj: subject })).json<object>();
+  let report: { number: number } | undefined;
+  const reports = inside.subscribe(subjects.from('host', host, subjects.report(host)), { max: 1 });
+  for await (const message of reports) report = message.json();
+  await inside.close();
+
+  const startedAt = performance.now();
+  let sent = 0;
+  setInterval(() => {
+    for (const due = ((performance.now() - startedAt) * perSecond) / 1000; sent < due; sent++) {
+      agent.publish(subject, JSON.stringify({ ...event, id: randomUUID() }));
+      agent.publish(subjects.report(host), JSON.stringify({ ...report, number: report.number + sent }));
+      operator.publish(subjects.command(cluster, sent % 2 === 0 ? 'pause' : 'resume'), '{}');
+    }
+  }, TICK_MS);
+  console.log('ready');
+}

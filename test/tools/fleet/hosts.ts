@@ -1,0 +1,108 @@
+import { X509Certificate } from 'node:crypto';
+import { setTimeout as delay } from 'node:timers/promises';
+import tls from 'node:tls';
+import { Agent } from '../../../services/agent/agent.ts';
+import type { Keyring } from '../../../services/agent/ports.ts';
+import { NatsBus } from '../../../shared/bus/nats/bus.ts';
+import { VALID_FROM } from '../../../shared/contracts/certificates.ts';
+import { TIMING } from '../../../shared/contracts/timing.ts';
+import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
+import { newAbortController } from '../../../shared/runtime/abort.ts';
+import { type Clock, systemClock } from '../../../shared/runtime/clock.ts';
+import { systemRandom } from '../../../shared/runtime/random.ts';
+import { Dice } from '../../sim/fakes/dice.ts';
+import { ModelEtcd } from '../../sim/fakes/etcd.ts';
+import { SimHost } from '../../sim/fakes/host.ts';
+import { machineOf } from '../../sim/fakes/machine.ts';
+import { Network } from '../../sim/fakes/network.ts';
+import { noticesOf } from '../../sim/fakes/notices.ts';
+import { Process } from '../../sim/fakes/process.ts';
+import type { Time } from '../../sim/fakes/time.ts';
+import { hostCredentials, hostName } from './logins.ts';
+
+/** Every modelled delay is at its shortest, so that runs compare and the control plane's share is at its largest. */
+class Prompt extends Dice {
+  override between = (least: number) => least;
+  override chance = () => false;
+}
+
+const realTime = {
+  get now() {
+    return performance.now();
+  },
+  // A timer for each call to the model would cost more than the agents do.
+  after(ms, fire) {
+    if (ms > 1) return systemClock.after(ms, fire);
+    let cancelled = false;
+    queueMicrotask(() => cancelled || fire());
+    return () => {
+      cancelled = true;
+    };
+  },
+} as Time;
+
+/** Thousands of agents share this machine, so each probes its etcd and its peers half as often. What it sends is the same. */
+const thriftyClock: Clock = {
+  ...systemClock,
+  after: (ms, fire) => systemClock.after(ms === TIMING.probeIntervalMs ? 2 * ms : ms, fire),
+};
+
+/** The controller signs real certificates, all for one key. */
+function keyringOf({ certificates }: SimHost, publicKey: string): Keyring {
+  return {
+    held: async ({ member }) => certificates.get(member),
+    publicKey: async () => publicKey,
+    async install({ member }, { peer }) {
+      const expiresAt = new Date(new X509Certificate(peer.certificate).validTo).toISOString();
+      certificates.set(member, {
+        validFrom: VALID_FROM,
+        issuedAt: new Date().toISOString(),
+        expiresAt,
+        covers: () => true,
+      });
+    },
+    discard: async ({ member }) => void certificates.delete(member),
+  };
+}
+
+/**
+ * Runs real agents over the simulator's etcd and disks, in real time, each with its own connection and account on a real
+ * bus. Each three in a row can reach each other's etcd.
+ */
+export async function runHosts(dir: string, first: number, count: number) {
+  const credentialsOf = await hostCredentials(dir);
+  // Making this anew is most of what a handshake costs a client, and real hosts do not share a processor for it.
+  const context = tls.createSecureContext({ ca: credentialsOf(hostName(first)).ca });
+  tls.createSecureContext = () => context;
+  const publicKey = publicKeyOf(newKey());
+  const ignore = () => undefined;
+  const log = { debug: ignore, info: ignore, warn: ignore, error: console.error };
+  const startedAt = performance.now();
+  let network: Network;
+  for (let index = first; index < first + count; index++) {
+    if (index % 3 === 0) network = new Network(realTime, new Prompt(index));
+    const name = hostName(index);
+    const host = new SimHost(name, `10.1.${index >> 8}.${index & 255}`, network);
+    host.powerOn();
+    const process = new Process(name, realTime);
+    const credentials = credentialsOf(name);
+    const bus = NatsBus.open({ name, locate: async () => ({ url: credentials.urls[0], credentials }) });
+    void new Agent({
+      clock: thriftyClock,
+      random: systemRandom,
+      log,
+      signal: newAbortController().signal,
+      bus,
+      etcd: new ModelEtcd(network, process, name),
+      machine: {
+        ...machineOf(host, process),
+        ...noticesOf(host, process),
+        keyring: keyringOf(host, publicKey),
+      },
+    }).run();
+    // Real hosts do not boot in the same instant, so their heartbeats do not fall together.
+    const dueAt = startedAt + ((index - first) * TIMING.heartbeatMs) / count;
+    await delay(Math.max(0, dueAt - performance.now()));
+  }
+  console.log('ready');
+}

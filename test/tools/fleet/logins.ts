@@ -1,0 +1,40 @@
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { connect } from 'nats';
+import { credentialsOf } from '../../../services/access/bus/accounts.ts';
+import type { Credentials, Grant } from '../../../shared/contracts/access.ts';
+import { readSecret } from '../../../shared/pki/secret.ts';
+
+export const hostName = (index: number) => `h${String(index).padStart(4, '0')}`;
+
+export const grantOf = (name: string): Grant => ({
+  name,
+  role: 'host',
+  number: 1,
+  revoked: false,
+  id: `grant-${name}`,
+  by: 'operator',
+  at: '2026-01-01T00:00:00.000Z',
+});
+
+export const serverCredentials = async (dir: string, name: string): Promise<Credentials> =>
+  JSON.parse(await readFile(join(dir, 'server', `${name}.json`), 'utf8'));
+
+/** Derives what `access grant` would have given each host. */
+export async function hostCredentials(dir: string) {
+  const [secret, bus] = await Promise.all([
+    readSecret(join(dir, 'secret')),
+    serverCredentials(dir, 'operator'),
+  ]);
+  return (name: string) => credentialsOf(secret, grantOf(name), bus);
+}
+
+export const plainClient = ({ urls, user, password, ca }: Credentials) =>
+  connect({
+    servers: urls,
+    user,
+    pass: password,
+    tls: { ca },
+    noAsyncTraces: true,
+    maxReconnectAttempts: -1,
+  });

@@ -1,0 +1,140 @@
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import { readFileSync } from 'node:fs';
+import type { Command } from 'commander';
+import ts from 'typescript';
+import { CHECK_STATES } from '../../../services/cli/commands/check.ts';
+import { EXIT } from '../../../services/cli/exit.ts';
+import { createProgram } from '../../../services/cli/program.ts';
+import { GAUGES } from '../../../services/projector/http/metrics.ts';
+import { STREAM } from '../../../shared/contracts/subjects.ts';
+import { Scene } from '../../support/scene.ts';
+import { serveScene } from '../../support/served-scene.ts';
+import { PUBLISHED } from '../reference/published.ts';
+
+/** A public name, and where it is found. Only the place may hold a space. */
+export type Named = [place: string, name: string];
+
+const at = (place: string, names: unknown[]): Named[] => names.map((name) => [place, `${name}`]);
+
+function ofCommand(command: Command, path: string): Named[] {
+  const flags = command.options.flatMap(({ long, short, envVar, argChoices = [] }) => [
+    ...[long, short, envVar].filter(Boolean),
+    ...argChoices.map((choice) => `${long}=${choice}`),
+  ]);
+  return [
+    ...at(path, [...flags, ...command.commands.flatMap((it) => [it.name(), ...it.aliases()])]),
+    ...command.commands.flatMap((it) => ofCommand(it, `${path} ${it.name()}`)),
+  ];
+}
+
+const resolved = (document, node) =>
+  node.$ref
+    ? resolved(
+        document,
+        node.$ref
+          .split('/')
+          .slice(1)
+          .reduce((it, key) => it[key], document),
+      )
+    : node;
+
+/** Fields and fixed values go by their path, so that how a schema is cut into definitions does not matter. */
+export function ofSchema(document, node, path: string): Named[] {
+  const schema = resolved(document, node);
+  const { properties = {}, items, additionalProperties, anyOf = [], oneOf = [], allOf = [] } = schema;
+  const values = [...(schema.enum ?? []), ...('const' in schema ? [schema.const] : [])];
+  const below: [unknown, string][] = [
+    ...Object.entries(properties).map(([name, it]): [unknown, string] => [it, `.${name}`]),
+    ...[...anyOf, ...oneOf, ...allOf].map((it): [unknown, string] => [it, '']),
+    [items, '[]'],
+    [additionalProperties, '.*'],
+  ];
+  return [
+    ...at(path, [...Object.keys(properties), ...values.map((value) => `=${encodeURI(value)}`)]),
+    ...below.flatMap(([it, step]) => (typeof it === 'object' ? ofSchema(document, it, path + step) : [])),
+  ];
+}
+
+function ofSubjects(): Named[] {
+  const api = JSON.parse(PUBLISHED['schemas/asyncapi.json']);
+  const ofMessages = (messages, path: string) =>
+    messages.flatMap((it) => ofSchema(api, resolved(api, it).payload ?? {}, path));
+  return Object.values<{ channel; messages; reply? }>(api.operations).flatMap(
+    ({ channel, messages, reply }) => {
+      // Some subjects are handed out in a reply, and have no address of their own.
+      const subject = resolved(api, channel).address ?? channel.$ref.split('/').at(-1);
+      return [
+        ...at('subjects', [subject]),
+        ...ofMessages(messages, `${subject} body`),
+        ...ofMessages(reply?.messages ?? [], `${subject} reply`),
+      ];
+    },
+  );
+}
+
+async function ofRoutes(): Promise<Named[]> {
+  const routes: string[] = [];
+  const listen = ({ fastify }) =>
+    fastify.addHook(
+      'onRoute',
+      ({ method, url }) => method === 'GET' && routes.push(url.replace(/:\w+/g, '*')),
+    );
+  subscribe('fastify.initialization', listen);
+  await serveScene(Scene.formed('a')).finally(() => unsubscribe('fastify.initialization', listen));
+  return at('GET', routes);
+}
+
+/** What the SDK exports, types too, and the public members of each. */
+export function ofSdk(): Named[] {
+  const entry = 'shared/sdk/index.ts';
+  const { config } = ts.readConfigFile('tsconfig.json', ts.sys.readFile);
+  const program = ts.createProgram(
+    [entry],
+    ts.convertCompilerOptionsFromJson(config.compilerOptions, '.').options,
+  );
+  const checker = program.getTypeChecker();
+  const exported = checker.getExportsOfModule(checker.getSymbolAtLocation(program.getSourceFile(entry)));
+  const isOurs = ({ name, declarations = [] }: ts.Symbol) =>
+    !/^(#|__)/.test(name) && !declarations.some((it) => it.getSourceFile().fileName.includes('node_modules'));
+  return exported.flatMap((alias) => {
+    const members = checker.getDeclaredTypeOfSymbol(checker.getAliasedSymbol(alias)).getProperties();
+    return [
+      ...at('sdk', [alias.name]),
+      ...at(
+        `sdk ${alias.name}`,
+        members.filter(isOurs).map(({ name }) => name),
+      ),
+    ];
+  });
+}
+
+/** docs.test.ts holds this table equal to the codes in the source. */
+function ofReasons(): Named[] {
+  const tables = readFileSync('docs/troubleshooting.md', 'utf8').split('\n## Reason codes\n')[1];
+  const codes = tables.match(/^\| `.+? \|/gm).flatMap((cell) => cell.match(/(?<=`)[\w<>-]+(?=`)/g));
+  return at('reason codes', codes);
+}
+
+/** Every name of the public contract, as the source has it now. */
+export async function publicNames(): Promise<Named[]> {
+  const file = JSON.parse(PUBLISHED['schemas/cluster-file.schema.json']);
+  return [
+    ...ofCommand(createProgram(), 'quorate'),
+    ...at(
+      'exit codes',
+      Object.entries(EXIT).map((it) => it.join('=')),
+    ),
+    ...at(
+      'exit codes of check',
+      CHECK_STATES.map((state, code) => `${state}=${code}`),
+    ),
+    ...ofSchema(file, file, 'cluster file'),
+    ...at('streams', [STREAM]),
+    ...ofSubjects(),
+    ...(await ofRoutes()),
+    ...at('metrics', Object.keys(GAUGES)),
+    ...Object.entries(GAUGES).flatMap(([name, [labels]]) => at(`metric ${name}`, [...labels])),
+    ...ofSdk(),
+    ...ofReasons(),
+  ];
+}

@@ -1,0 +1,108 @@
+import { NEW, OLD, REJECTED_FLAG } from '../../sim/fakes/programs.ts';
+import { MODEL_KEY } from '../../sim/fakes/signer.ts';
+import { importSnapshot } from '../../sim/maintenance.ts';
+import { stage } from '../../sim/simulate.ts';
+
+/** A simulated fleet's life, in which every type of event occurs. Host a keeps its records in `agentOfA`'s folder. */
+export async function eventfulLife(agentOfA: string) {
+  const { world } = stage(1, ['a', 'b', 'c', 'd'], ['prod', 'old', 'free']);
+  const { time, quorate, broker, hosts } = world;
+  const pass = (ms = 10_000) => time.run(ms);
+  const tell = async (command: Promise<unknown>) => {
+    await time.drive(command);
+    await pass();
+  };
+  const killEtcdOn = (name: string) => {
+    const host = hosts.get(name);
+    for (const etcd of host.running.values()) host.exit(etcd, { signal: 'SIGKILL' });
+  };
+
+  hosts.get('a').agentId = agentOfA;
+  hosts.get('c').mounted = false;
+  for (const { programs } of hosts.values()) programs.installed.push(NEW);
+  for (const name of hosts.keys()) world.boot(name);
+  await pass();
+  const settings = {
+    witnesses: ['c'],
+    san: ['etcd.example.com'],
+    set: { 'snapshot-count': '500' },
+    etcdVersion: OLD,
+  };
+  await tell(quorate.send('prod', 'form', { id: 'first', hosts: ['a', 'b', 'c'], ...settings }));
+  hosts.get('c').mounted = true;
+  await tell(quorate.send('old', 'form', { hosts: ['a'], tls: 'off' }));
+  await tell(quorate.send('old', 'login-set', { password: 'modelled' }));
+  const confirming = async (name: string) => ({
+    confirm: (await time.drive(quorate.cluster(name))).incarnation,
+  });
+  await tell(quorate.send('old', 'destroy', await confirming('old')));
+
+  // A second cluster is restored, loses its quorum, is recovered, and is let go.
+  const fromSnapshot = importSnapshot(world, 'free');
+  await tell(quorate.send('free', 'form', { hosts: ['a', 'd'], fromSnapshot }));
+  await tell(quorate.send('free', 'restore', { snapshot: fromSnapshot, ...(await confirming('free')) }));
+  world.powerOff('d');
+  await pass();
+  hosts.get('a').restoreMs = 20_000;
+  await tell(quorate.send('free', 'recover', await confirming('free')));
+  await tell(quorate.send('free', 'cancel', {}));
+  hosts.get('a').restoreMs = 30;
+  await tell(quorate.send('free', 'recover', await confirming('free')));
+  world.boot('d');
+  await pass();
+  await tell(quorate.send('free', 'export', {}));
+  await tell(quorate.send('free', 'release', { exportSeq: world.broker.entries.length }));
+
+  // The log loses a decision that the agents have seen.
+  const kept = broker.entries.length;
+  await tell(quorate.send('prod', 'add', { hosts: ['d'] }));
+  broker.crash();
+  broker.loseTail(broker.entries.length - kept);
+  broker.up = true;
+  await pass();
+  await tell(quorate.send('prod', 'adopt', {}));
+
+  for (const name of ['app', 'gone'])
+    await tell(quorate.send('prod', 'cert-issue', { name, publicKey: MODEL_KEY }));
+  await tell(quorate.send('prod', 'cert-forget', { name: 'gone' }));
+  await tell(quorate.send('prod', 'pause', {}));
+  await tell(quorate.send('prod', 'remove', { hosts: ['b'] }));
+  await tell(quorate.send('prod', 'add', { hosts: ['b'] }));
+  await tell(quorate.send('prod', 'resume', {}));
+  await tell(quorate.send('prod', 'remove', { hosts: ['d'] }));
+  await tell(quorate.sendToHost('b', 'drain', {}));
+  await tell(quorate.sendToHost('b', 'undrain', {}));
+
+  world.powerOff('c');
+  hosts.get('c').address = world.newAddress();
+  world.boot('c');
+  await pass();
+  await tell(quorate.send('prod', 'replace', { old: 'b', new: 'd' }));
+  world.powerOff('b');
+  await pass();
+  await tell(quorate.sendToHost('b', 'forget', {}));
+  killEtcdOn('d');
+  await pass();
+
+  await tell(quorate.send('prod', 'members', { hosts: ['a', 'c', 'd'], witnesses: ['d'] }));
+  await tell(quorate.send('prod', 'snapshot-schedule', { keep: 48 }));
+  await tell(quorate.send('prod', 'snapshot-save', {}));
+  await tell(quorate.send('prod', 'restart', { set: { [REJECTED_FLAG]: '1' } }));
+  await tell(quorate.send('prod', 'upgrade', { to: NEW }));
+  await pass();
+  for (const { data } of world.network.groups.values()) data.fill();
+  await pass();
+  await tell(quorate.send('prod', 'pause', {}));
+  await tell(quorate.send('prod', 'defrag', {}));
+  await tell(quorate.send('prod', 'defrag', { allowDowntime: true }));
+  await tell(quorate.send('prod', 'resume', {}));
+  await pass();
+
+  // It ends in the middle of things: with an operation open, and with events that a has not delivered.
+  await tell(quorate.send('prod', 'add', { hosts: ['e'], awaitHosts: true }));
+  const entries = broker.entries.map(({ seq, subject, body }) => ({ seq, subject, body }));
+  world.cutFromBus('a');
+  killEtcdOn('a');
+  await pass(100);
+  return { entries, records: [...hosts.get('a').records.values()], snapshots: world.storage.files };
+}

@@ -1,0 +1,112 @@
+import { once } from 'node:events';
+import { createServer, type ServerHttp2Stream } from 'node:http2';
+import { type AddressInfo, createConnection, createServer as createTcpServer, type Socket } from 'node:net';
+import { pipeline } from 'node:stream';
+import fc from 'fast-check';
+import { expect, onTestFinished, test } from 'vitest';
+import { EtcdClient } from '../../../../services/agent/etcd/client.ts';
+import { Frames, framed } from '../../../../services/agent/etcd/grpc-frames.ts';
+import { messageWith } from '../../../../services/agent/etcd/protobuf.ts';
+import { forAll } from '../../../support/property.ts';
+
+test('messages come out whole, wherever the bytes are cut', () => {
+  const sample = fc.tuple(fc.array(fc.uint8Array()), fc.array(fc.nat(20)));
+  forAll(sample, ([contents, cuts]) => {
+    const messages = contents.map((it) => Buffer.from(it));
+    let rest = Buffer.concat(messages.map(framed));
+    const frames = new Frames();
+    const read = [...cuts, rest.length].flatMap((cut) => {
+      const chunk = rest.subarray(0, cut);
+      rest = rest.subarray(cut);
+      return frames.push(chunk);
+    });
+    expect(read).toEqual(messages);
+  });
+});
+
+const HEADER = messageWith(0xc, 0xa, 7);
+
+function answer(stream: ServerHttp2Stream, bytes: Buffer, status = '0') {
+  stream.respond({}, { waitForTrailers: true });
+  stream.on('wantTrailers', () => stream.sendTrailers({ 'grpc-status': status })).end(bytes);
+}
+
+/** A client port that answers as told. Given `unread`, it only accepts connections and puts them there. */
+async function port(serve: (stream: ServerHttp2Stream) => void, unread?: Socket[]) {
+  const calls: string[] = [];
+  const grpc = createServer().on('stream', (stream, headers) => {
+    calls.push(headers[':path']);
+    serve(stream.on('error', Boolean).resume());
+  });
+  const sockets = unread ?? [];
+  const read = (socket: Socket) => {
+    const inner = createConnection((grpc.address() as AddressInfo).port, '127.0.0.1');
+    pipeline(socket, inner, socket, Boolean);
+  };
+  const server = createTcpServer((socket) => sockets.push(socket) && !unread && read(socket));
+  await once(grpc.listen(0, '127.0.0.1'), 'listening');
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const etcd = new EtcdClient(() => undefined);
+  onTestFinished(() => {
+    etcd.close();
+    server.close();
+    grpc.close();
+    for (const socket of sockets) socket.destroy();
+  });
+  const clientUrl = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const to = { host: 'a', id: 'a', clusterId: 'c', clientUrl, peerUrl: '', caller: '' };
+  return { etcd, to, calls, sockets, read };
+}
+
+test('calls share a connection, and one that is lost is dialled again for the next call only', async () => {
+  const { etcd, to, calls, sockets } = await port((stream) =>
+    calls.length === 3 ? stream.session.destroy() : answer(stream, framed(messageWith(HEADER))),
+  );
+  await Promise.all([etcd.promote(to, 'b'), etcd.remove(to, 'b')]);
+  expect(sockets).toHaveLength(1);
+  await expect(etcd.addLearner(to, 'http://b')).rejects.toMatchObject({ kind: 'unreachable' });
+  await etcd.promote(to, 'b');
+  expect(calls.map((path) => path.split('Member')[1]).slice(2)).toEqual(['Add', 'Promote']);
+});
+
+test('a call that was given up before etcd served is not sent once it does', async () => {
+  const { etcd, to, calls, sockets, read } = await port(
+    (stream) => answer(stream, framed(messageWith(HEADER))),
+    [],
+  );
+  await expect(etcd.members(to)).rejects.toThrow('no answer in time');
+  sockets.forEach(read);
+  await etcd.promote(to, 'b');
+  expect(calls).toEqual(['/etcdserverpb.Cluster/MemberPromote']);
+});
+
+test.for<[string, (stream: ServerHttp2Stream) => void, string, string]>([
+  [
+    'a refusal',
+    (stream) =>
+      stream.respond({ 'grpc-status': '9', 'grpc-message': 'etcdserver: 100%25 no' }, { endStream: true }),
+    'refused',
+    'etcdserver: 100% no',
+  ],
+  [
+    'another member',
+    (stream) => answer(stream, framed(messageWith(messageWith(0xc, 0xb)))),
+    'stranger',
+    'not as member a',
+  ],
+  ['a web page', (stream) => answer(stream, Buffer.from('<html>hello')), 'unreachable', 'no etcd'],
+  ['no protobuf', (stream) => answer(stream, framed(Buffer.from([0xff]))), 'unreachable', 'cannot be read'],
+  ['half a message', (stream) => answer(stream, framed(HEADER).subarray(0, 7)), 'unreachable', 'empty'],
+  ['silence', () => undefined, 'unreachable', 'no answer in time'],
+])('%s is an error that says so', async ([, serve, kind, text]) => {
+  const { etcd, to } = await port(serve);
+  await expect(etcd.status(to)).rejects.toMatchObject({ kind, message: expect.stringContaining(text) });
+});
+
+test('a snapshot that ends in an error is not taken for whole', async () => {
+  const piece = framed(messageWith(undefined, 0, Buffer.from('data')));
+  const { etcd, to } = await port((stream) => answer(stream, piece, '13'));
+  const pieces = etcd.snapshot(to, new AbortController().signal)[Symbol.asyncIterator]();
+  expect(String((await pieces.next()).value)).toBe('data');
+  await expect(pieces.next()).rejects.toThrow('gRPC status 13');
+});

@@ -1,0 +1,86 @@
+import { setImmediate as turn } from 'node:timers/promises';
+import { pino } from 'pino';
+import { expect, test, vi } from 'vitest';
+import { chooseTool } from '../../../services/agent/etcd/restore/tools.ts';
+import { Seeder } from '../../../services/agent/snapshots/restore.ts';
+
+const assignment = { host: 'a', cluster: 'prod', bootstrap: { seed: { snapshot: { id: 's1', bytes: 6 } } } };
+
+/** A seeder whose restores take in the whole seed, and then end as the test says. */
+function seederAtHand() {
+  const hand = { now: 0, obstacle: undefined, attempts: [], onChange: vi.fn() };
+  const runtime = {
+    clock: { now: () => hand.now },
+    random: { fraction: () => 1 },
+    log: pino({ level: 'silent' }),
+    signal: new AbortController().signal,
+  };
+  const restorer = {
+    obstacle: async () => hand.obstacle,
+    async restore(_, snapshot, signal) {
+      for await (const _chunk of snapshot);
+      await new Promise((resolve, reject) => hand.attempts.push({ resolve, reject, signal }));
+    },
+  };
+  async function* fetch() {
+    yield* [Buffer.alloc(4), Buffer.alloc(2)];
+  }
+  const seeder = new Seeder(runtime, restorer, fetch, hand.onChange);
+  const sow = async () => (await Promise.all([seeder.sow(assignment), turn()]))[0];
+  return { hand, seeder, sow };
+}
+
+test('nothing is fetched past an obstacle, and then one attempt runs at a time', async () => {
+  const { hand, seeder, sow } = seederAtHand();
+  hand.obstacle = { code: 'disk-full' };
+  expect([(await sow()).code, hand.attempts.length]).toEqual(['disk-full', 0]);
+  hand.obstacle = undefined;
+  expect([(await sow()).code, (await sow()).code]).toEqual(['seed-pending', 'seed-pending']);
+  expect([hand.attempts.length, seeder.receivedBytes]).toEqual([1, 6]);
+  hand.onChange.mockClear();
+  hand.attempts[0].resolve();
+  await turn();
+  expect([hand.onChange.mock.calls.length, seeder.receivedBytes]).toEqual([1, undefined]);
+});
+
+test('a failure stands through the retries, which come ever later', async () => {
+  const { hand, sow } = seederAtHand();
+  await sow();
+  for (const [done, waitMs] of [1000, 2000, 4000].entries()) {
+    hand.attempts[done].reject(new Error('etcdutl exited'));
+    await turn();
+    hand.now += waitMs - 1;
+    await sow();
+    expect(hand.attempts).toHaveLength(done + 1);
+    hand.now += 1;
+    expect(await sow()).toMatchObject({
+      code: 'restore-failed',
+      message: 'a cannot restore snapshot s1: etcdutl exited',
+    });
+    expect(hand.attempts).toHaveLength(done + 2);
+  }
+});
+
+test('stop waits until the attempt has ended, and that is no failure', async () => {
+  const { hand, seeder, sow } = seederAtHand();
+  await sow();
+  const stopped = seeder.stop().then(() => 'stopped');
+  expect([await Promise.race([stopped, turn('waits')]), hand.attempts[0].signal.aborted]).toEqual([
+    'waits',
+    true,
+  ]);
+  hand.attempts[0].reject(new Error('aborted'));
+  await stopped;
+  expect((await sow()).code).toBe('seed-pending');
+});
+
+test('the tool is the one nearest to etcd among those that will do', () => {
+  const tools = [
+    { path: 'new', version: '3.6.4', bumps: true },
+    { path: 'next', version: '3.5.16', bumps: true },
+    { path: 'own', version: '3.4.23', bumps: false },
+  ];
+  expect(chooseTool(tools, false, '3.4.23').path).toBe('own');
+  expect(chooseTool(tools, true, '3.4.23').path).toBe('next');
+  expect(chooseTool(tools.slice(2), true, '3.4.23')).toBeUndefined();
+});

@@ -1,0 +1,177 @@
+import { generateKeyPairSync, X509Certificate } from 'node:crypto';
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { LIMITS } from '../../../shared/contracts/limits.ts';
+import { dueInMs, expiryWarnings, withIssued } from '../../../shared/domain/model/certificates.ts';
+import { issue, memberOrders } from '../../../shared/operations/certificates/commands.ts';
+import { Authority } from '../../../shared/pki/authority.ts';
+import { inspect } from '../../../shared/pki/inspect.ts';
+import { keyFrom, keyIdOf, newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
+import { Secret } from '../../../shared/pki/secret.ts';
+import { signerOf } from '../../../shared/pki/signer.ts';
+import { awkwardText, forAll } from '../../support/property.ts';
+import { Scene } from '../../support/scene.ts';
+
+const DAY_MS = 86_400_000;
+const day = (n: number) => new Date(Date.UTC(2030, 0, 1) + n * DAY_MS);
+const tracked = (name: string, from: number, to: number, transient = false) => ({
+  name,
+  key: 'k',
+  issuedAt: day(from).toISOString(),
+  expiresAt: day(to).toISOString(),
+  transient,
+});
+
+describe('a CA', () => {
+  const key = newKey();
+  const order = {
+    cluster: 'prod',
+    ca: { kind: 'client', id: '1' },
+    publicKey: publicKeyOf(key),
+    holder: 'app',
+    uses: ['client'],
+    ttlMs: DAY_MS,
+  };
+  const sign = (secret: string, change = {}) =>
+    signerOf(new Secret(secret)).sign({ ...order, ...change }, day(0));
+
+  // Were this to change, no cluster that has been formed could get another certificate.
+  test('has the key that version 1 derives', async () => {
+    const { publicKey } = new X509Certificate((await sign('one')).ca);
+    expect(keyIdOf(publicKey.export({ type: 'spki', format: 'pem' }))).toBe('5922a5c2efe9ce59');
+  });
+
+  test('is the same for the same secret, cluster, kind and id, and for nothing else', async () => {
+    const { certificate } = await sign('one');
+    const others = [
+      sign('two'),
+      ...[{ cluster: 'dev' }, { ca: { kind: 'peer', id: '1' } }, { ca: { kind: 'client', id: '2' } }].map(
+        (it) => sign('one', it),
+      ),
+    ];
+    for (const { ca } of await Promise.all(others)) expect(inspect(certificate, ca, key)).toBeUndefined();
+    const { ca } = await sign('one');
+    expect(inspect(certificate, ca, key)).toMatchObject({
+      issuedAt: day(0).toISOString(),
+      expiresAt: day(1).toISOString(),
+    });
+    expect(inspect(certificate, ca, newKey())).toBeUndefined();
+  });
+
+  test('writes any names and dates so that OpenSSL reads them back', () => {
+    const authority = new Authority(Buffer.alloc(32, 1), 'test');
+    const names = fc.array(fc.oneof(fc.ipV4(), fc.ipV6(), fc.domain()), { maxLength: 40, size: 'max' });
+    // Beyond 2050, where the encoding of a date changes.
+    const cases = fc.tuple(names, fc.integer({ min: 1, max: 40_000 }), fc.stringMatching(/^\w{1,64}$/));
+    forAll(
+      cases,
+      ([names, days, commonName]) => {
+        const pem = authority.sign({ ...order, names, commonName, uses: ['server'] }, day(0), days * DAY_MS);
+        const read = inspect(pem, authority.certificate, key);
+        expect(read).toMatchObject({ commonName, expiresAt: day(days).toISOString() });
+        expect([...names, 'unnamed.invalid'].filter((name) => !read.covers(name))).toEqual([
+          'unnamed.invalid',
+        ]);
+        const leaf = new X509Certificate(pem);
+        expect([
+          leaf.ca,
+          leaf.keyUsage,
+          leaf.checkIssued(new X509Certificate(authority.certificate)),
+        ]).toEqual([false, ['1.3.6.1.5.5.7.3.1'], true]);
+      },
+      60,
+    );
+  });
+
+  test('can be made from any seed, and certifies no weak or broken key', () => {
+    const seeds = fc.oneof(
+      fc.uint8Array({ minLength: 32, maxLength: 32 }),
+      fc.constant(new Uint8Array(32).fill(255)),
+    );
+    forAll(
+      seeds.filter((seed) => seed.subarray(1).some(Boolean)),
+      (seed) => expect(keyIdOf(publicKeyOf(keyFrom(Buffer.from(seed))))).toMatch(/^\w{16}$/),
+      50,
+    );
+    forAll(
+      awkwardText,
+      (text) => expect([keyIdOf(text), inspect(text, text, text)]).toEqual([undefined, undefined]),
+      50,
+    );
+    const { publicKey } = generateKeyPairSync('rsa', { modulusLength: 1024 });
+    expect(keyIdOf(publicKey.export({ type: 'spki', format: 'pem' }))).toBeUndefined();
+  });
+});
+
+describe('a host', () => {
+  const ask = (scene, host: string, member: string, context = scene.context) =>
+    memberOrders(host, { cluster: 'prod', member, publicKey: '', address: '10.0.9.9' }, context);
+
+  test('is certified for its own member only, and only while the cluster has it', () => {
+    const scene = Scene.formed('abc', 'abcd', { san: ['lb.example.com'] });
+    const c = scene.cluster.members[2].incarnation;
+    const { peer, server, admin } = ask(scene, 'c', c).orders;
+    expect(peer.names).toEqual(expect.arrayContaining(['10.0.0.3', '10.0.9.9']));
+    expect([peer, server].map(({ names }) => names.includes('lb.example.com'))).toEqual([false, true]);
+    expect([peer, server, admin].map(({ ca, commonName }) => [ca.kind, commonName])).toEqual([
+      ['peer', undefined],
+      ['client', undefined],
+      ['client', 'root'],
+    ]);
+    for (const host of ['a', 'd']) expect(ask(scene, host, c).error.code).toBe('not-a-member');
+    expect(ask(scene, 'c', c, { ...scene.context, secret: 'other' }).error.code).toBe('wrong-secret');
+    scene.send('remove', { hosts: ['c'] });
+    scene.run();
+    expect(ask(scene, 'c', c).error.code).toBe('not-a-member');
+  });
+});
+
+describe('a certificate', () => {
+  const { cluster } = Scene.formed('a', 'a');
+
+  test('is due after a third of its life', () => {
+    expect([0, 100, 101].map((n) => dueInMs(tracked('app', 0, 300), day(n)) / DAY_MS)).toEqual([100, 0, -1]);
+  });
+
+  test('is warned of in its last third, for a month at most either side of its expiry', () => {
+    const codes = (certificate, days: number[]) =>
+      days.map((n) => expiryWarnings({ ...cluster, certificates: [certificate] }, day(n))[0]?.code.slice(12));
+    expect(codes(tracked('app', 0, 365), [334, 336, 366, 396])).toEqual([
+      undefined,
+      'expiring',
+      'expired',
+      undefined,
+    ]);
+    expect(codes(tracked('app', 0, 9), [5, 7])).toEqual([undefined, 'expiring']);
+    expect(codes(tracked('root', 0, 9, true), [8, 10])).toEqual([undefined, undefined]);
+  });
+
+  test('of an application is never crowded out by transient ones, nor tracked twice', () => {
+    const issues = fc.array(fc.tuple(fc.nat(40), fc.boolean()), { maxLength: 80, size: 'max' });
+    forAll(issues, (all) => {
+      const made = all.map(([n, transient]) => tracked(`${transient}-${n}`, 0, 9, transient));
+      const kept = made.reduce(withIssued, []);
+      const names = (some) =>
+        some
+          .filter(({ transient }) => !transient)
+          .map(({ name }) => name)
+          .sort();
+      expect(names(kept)).toEqual([...new Set(names(made))]);
+      expect(kept.filter(({ transient }) => transient).length).toBeLessThanOrEqual(
+        LIMITS.transientCertificates,
+      );
+    });
+  });
+
+  test('past the limit is refused, though a renewal is not', () => {
+    const scene = Scene.formed('a', 'a');
+    const { context } = scene;
+    const ask = (name: string) => issue('prod', { name, ttlMs: DAY_MS, transient: false }, 'k', context);
+    const { type: _, ...first } = ask('app-0').events[0];
+    scene.cluster.certificates = Array.from({ length: LIMITS.certificates }, (_, n) => ({
+      ...first,
+      name: `app-${n}`,
+    }));
+    expect([ask('new').error.code, ask('app-0').ok]).toEqual(['too-many-certificates', true]);
+  });
+});

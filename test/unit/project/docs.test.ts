@@ -1,0 +1,110 @@
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
+import { createProgram } from '../../../services/cli/program.ts';
+import { ClusterCommands, HostCommands } from '../../../shared/contracts/commands.ts';
+import { ClusterEvent } from '../../../shared/contracts/events.ts';
+import { ClusterView, HostView, MemberView, OperationView } from '../../../shared/contracts/views.ts';
+
+const read = (path: string) => readFileSync(path, 'utf8');
+const filesIn = (folder: string, ending: string) =>
+  readdirSync(folder, { recursive: true })
+    .filter((name) => name.endsWith(ending))
+    .map((name) => join(folder, name));
+const allOf = (pattern: RegExp, text: string) => [...text.matchAll(pattern)].map(([, found]) => found);
+const missingFrom = (found: string[], wanted: string[]) =>
+  [...new Set(wanted)].filter((it) => !found.includes(it));
+
+/** The ways in which the source gives a reason its code. */
+const CODE_PATTERNS = [
+  /\bcode: (?:[^,\n]+ \?\? )?'(?!custom')([a-z0-9-]+)'/g,
+  /\bcode: `([^`]+)`/g,
+  /\bconst (?:[A-Z_]+_PENDING|RUNS_ELSEWHERE|OUTDATED_COPY|TOO_MANY_CONNECTIONS) = '([a-z-]+)'/g,
+  /\b(?:says|waits|unchanged)\(\s*'([a-z-]+)'/g,
+  /\[\s*\/.+\/,\s*'([a-z]+-[a-z-]+)',/g,
+];
+
+test('the troubleshooting page has exactly the reason codes of the source', () => {
+  const source = ['shared', 'services'].flatMap((top) => filesIn(top, '.ts').map(read)).join('\n');
+  const codes = CODE_PATTERNS.flatMap((pattern) => allOf(pattern, source)).map((code) =>
+    code.replace(/\$\{(\w+)\}/g, '<$1>'),
+  );
+  const tables = read('docs/troubleshooting.md').split('\n## Reason codes\n')[1];
+  const documented = allOf(/^\| (`.+?) \|/gm, tables).flatMap((cell) => allOf(/`(.+?)`/g, cell));
+  expect({ undocumented: missingFrom(documented, codes), gone: missingFrom(codes, documented) }).toEqual({
+    undocumented: [],
+    gone: [],
+  });
+});
+
+test("the CLI's page has every command, and exactly the flags that exist", async () => {
+  const page = read('docs/cli.md');
+  const below = (parent) => parent.commands.flatMap((command) => [command, ...below(command)]);
+  const commands = below(createProgram());
+  const names = commands.map((command) => command.name());
+  expect(names.filter((name) => !new RegExp(`(\`(\\w+ )?|### )${name}\\b`).test(page))).toEqual([]);
+
+  const flags = ['--help', ...commands.flatMap(({ options }) => options.map(({ long }) => long))];
+  const documented = allOf(/(--[a-z][a-z-]+)/g, page);
+  expect([missingFrom(documented, flags), missingFrom(flags, documented)]).toEqual([[], []]);
+});
+
+test('the NATS page has every verb, every field of a body or a view, and every type of event', () => {
+  const bodies = { ...ClusterCommands, ...HostCommands };
+  const schemas = [...Object.values(bodies), ClusterView, MemberView, OperationView, HostView];
+  const words = [
+    ...Object.keys(bodies),
+    ...schemas.flatMap(({ shape }) => Object.keys(shape)),
+    ...ClusterEvent.options.map(({ shape }) => shape.type.value.split('.')[1]),
+  ];
+  expect(missingFrom(allOf(/`([\w-]+)`/g, read('docs/nats.md')), words)).toEqual([]);
+});
+
+const PAGES = ['README.md', 'CHANGELOG.md', ...filesIn('docs', '.md')];
+/** Without the fenced blocks, in which a comment looks like a heading. */
+const proseOf = (page: string) => read(page).replace(/^ *```.*?^ *```$/gms, '');
+const headingsOf = (page: string) => allOf(/^#+ (.+)/gm, proseOf(page));
+const anchorsOf = (page: string) =>
+  headingsOf(page).map((title) =>
+    title
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  );
+const linksOf = (page: string) => allOf(/\]\((?!https?:)([^)]+)\)/g, proseOf(page));
+
+test.for(PAGES)('every link in %s leads somewhere', (page) => {
+  const dead = linksOf(page).filter((link) => {
+    const [file, anchor] = link.split('#');
+    const target = file ? join(dirname(page), file) : page;
+    // Of two sections with one anchor, a link reaches only the first.
+    return !existsSync(target) || (anchor && anchorsOf(target).filter((it) => it === anchor).length !== 1);
+  });
+  expect(dead).toEqual([]);
+});
+
+test('the files of this repository that the pages name exist', () => {
+  const pattern = /(?<![\w/.-])((?:shared|services|scripts|test|compose|schemas)\/[\w/.-]+\.\w+)/g;
+  const named = PAGES.flatMap((page) => allOf(pattern, read(page)));
+  expect(named).not.toEqual([]);
+  expect(named.filter((path) => !existsSync(path))).toEqual([]);
+});
+
+test('the README links to every page', () => {
+  expect(missingFrom(linksOf('README.md'), filesIn('docs', '.md'))).toEqual([]);
+});
+
+test('the pages and sections that hints, comments and configuration point to exist', () => {
+  const files = ['shared', 'services', 'scripts', 'compose', 'schemas'].flatMap((top) => filesIn(top, ''));
+  const pointers = files
+    .filter((file) => statSync(file).isFile())
+    .flatMap((file) => [...read(file).matchAll(/(?:"([^"\n]+)" in )?(docs\/[\w-]+\.md)(?:#([\w-]+))?/g)]);
+  const dead = pointers.filter(
+    ([, heading, page, anchor]) =>
+      !existsSync(page) ||
+      (heading && !headingsOf(page).includes(heading)) ||
+      (anchor && !anchorsOf(page).includes(anchor)),
+  );
+  expect(pointers).not.toEqual([]);
+  expect(dead.map(([pointer]) => pointer)).toEqual([]);
+});
