@@ -22,19 +22,19 @@ import { heldIn } from '../../shared/domain/access/holds.ts';
 import { heldForNewer } from '../../shared/domain/access/newer.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
-import { Lanes } from '../../shared/runtime/keyed-mutex.ts';
+import { KeyedMutex } from '../../shared/runtime/keyed-mutex.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
 import { someOf } from '../../shared/runtime/words.ts';
-import { credentialsOf, type Site } from './bus/accounts.ts';
+import { type BusAddress, credentialsOf } from './bus/accounts.ts';
 import { inOrder, writeGrants } from './folder.ts';
-import { Register } from './grant-store.ts';
+import { GrantStore } from './grant-store.ts';
 import { Readmission } from './readmission.ts';
 import { parseAccessCommand, QUEUE } from './requests.ts';
 
-export interface RegistrarOptions {
+export interface AccessServiceOptions {
   dir: string;
   secret: Secret;
-  site: Site;
+  site: BusAddress;
   /** As read from `dir`. */
   grants: Grants;
   /**
@@ -63,17 +63,17 @@ const NOT_IN_FORCE: Reason = {
 };
 
 /** Grants and revokes access, and keeps the log, the server's folder and the bus in step on who has it. */
-export function startRegistrar(
+export function startAccessService(
   bus: Bus,
-  options: RegistrarOptions,
+  options: AccessServiceOptions,
   runtime: Runtime,
 ): Service & { grants: Grants } {
   const { dir, secret, site, enforcer } = options;
   const { clock, random, log, signal } = runtime;
-  const register = new Register(bus, options.grants, runtime);
+  const register = new GrantStore(bus, options.grants, runtime);
   // Commands that come during one reload of the bus wait here, and share the next.
-  const lanes = new Lanes();
-  const inTurn = <T>(task: () => Promise<T>) => lanes.run('grants', task);
+  const mutex = new KeyedMutex();
+  const inTurn = <T>(task: () => Promise<T>) => mutex.run('grants', task);
   const stamp = (by: string) => ({ id: random.id(), at: clock.wall().toISOString(), by });
   const readmission = new Readmission({ bus, register, secret, stamp, inTurn }, runtime);
   const inHand = new Allowance('requests on access in hand', QUOTAS.accessRequests, runtime);
@@ -99,7 +99,7 @@ export function startRegistrar(
       if (newer) log.warn({ code: newer.code, hint: newer.hint }, newer.message);
       enforced = revision;
       inForce = new Map(grants.map((grant) => [grant.name, grant]));
-      register.changed.ring();
+      register.changed.notify();
     }
     for (const grant of register.unlogged.slice(0, REFILLED_IN_A_TURN)) await register.record(grant);
   }
@@ -118,7 +118,7 @@ export function startRegistrar(
         if (lasting !== undefined && lasting !== trouble)
           log.error(`cannot put grants into force: ${lasting}`);
         trouble = lasting;
-        register.changed.ring();
+        register.changed.notify();
         await sleep(clock, TIMING.sweepMs, signal);
       }
     }
@@ -218,6 +218,6 @@ export function startRegistrar(
     stopped: Promise.all([register.run(options.createsLog ? () => bus.log.create() : undefined), keep()])
       .finally(unsubscribe)
       .finally(readmission.close)
-      .then(() => lanes.idle()),
+      .then(() => mutex.idle()),
   };
 }

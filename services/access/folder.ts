@@ -9,7 +9,7 @@ import type { Secret } from '../../shared/pki/secret.ts';
 import { readJson } from '../../shared/runtime/files.ts';
 import { updateJson } from '../../shared/runtime/update-file.ts';
 import { FILE_OF } from '../../shared/sdk/locate.ts';
-import { credentialsOf, type Site } from './bus/accounts.ts';
+import { type BusAddress, credentialsOf } from './bus/accounts.ts';
 
 const GrantsFile = z.object({ v: z.literal(1), grants: z.array(StoredGrant) });
 
@@ -31,7 +31,12 @@ export function grantsInText(text = ''): Grant[] {
 }
 
 /** Saves the grants, and keeps the first operator's file in step with them. */
-export async function writeGrants(dir: string, grants: Grant[], secret: Secret, site: Site): Promise<void> {
+export async function writeGrants(
+  dir: string,
+  grants: Grant[],
+  secret: Secret,
+  site: BusAddress,
+): Promise<void> {
   await updateJson(pathIn(dir), { v: 1, grants });
   const operator = grants.find(
     ({ name, role, revoked }) => name === FIRST_OPERATOR && role === 'operator' && !revoked,

@@ -10,7 +10,7 @@ import { readEntry } from '../../shared/contracts/log.ts';
 import { STREAM, subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { forbidden, isMemberSubjectOf } from '../../shared/domain/access/permit.ts';
-import { Lanes } from '../../shared/runtime/keyed-mutex.ts';
+import { KeyedMutex } from '../../shared/runtime/keyed-mutex.ts';
 import { RateLimiter } from '../../shared/runtime/rate.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { consumerIn, listsSubjects, vetted } from './jetstream-calls.ts';
@@ -63,7 +63,7 @@ export function openGateway(bus: NatsBus, runtime: Runtime): () => void {
   const calls = new Allowance('calls to JetStream under way', QUOTAS.jetStreamCalls, runtime);
   const checkUps = new Allowance('check-ups under way', QUOTAS.checkUps, runtime);
   const consumers = new CallerConsumers(bus, runtime);
-  const listings = new Lanes();
+  const listings = new KeyedMutex();
 
   async function call(message: CallerMessage): Promise<unknown> {
     const { caller, connection, subject, body } = message;

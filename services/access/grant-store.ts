@@ -6,15 +6,15 @@ import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { eventOf, type Grants, supersedes } from '../../shared/domain/access/grants.ts';
 import { GrantReader } from '../../shared/domain/access/log.ts';
-import { Bell } from '../../shared/runtime/notifier.ts';
+import { Notifier } from '../../shared/runtime/notifier.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 
 /** So few that all are synced within the time of one request. */
 const RECORDED_AT_ONCE = 25;
 
 /** The grants that a server knows: those that it started with, and whatever the log adds. It never forgets one. */
-export class Register {
-  readonly changed: Bell;
+export class GrantStore {
+  readonly changed: Notifier;
   /** Counts the changes to {@link grants}. */
   revision = 0;
   readonly #bus: Bus;
@@ -32,7 +32,7 @@ export class Register {
     this.#runtime = runtime;
     this.#grants = new Map(grants);
     this.#unlogged = new Set(grants.keys());
-    this.changed = new Bell(runtime.clock);
+    this.changed = new Notifier(runtime.clock);
   }
 
   get grants(): Grants {
@@ -97,7 +97,7 @@ export class Register {
         this.#lastSeqBySubject.clear();
         this.#unlogged = new Set(this.#grants.keys());
       }
-      if (this.current) this.changed.ring();
+      if (this.current) this.changed.notify();
     }
   }
 

@@ -1,7 +1,7 @@
 import { type Bus, BusError } from '../../shared/bus/bus.ts';
 import type { Grant, ReadmitCommand, Readmitted } from '../../shared/contracts/access.ts';
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
-import { CONTROLLER } from '../../shared/contracts/events.ts';
+import { CONTROLLER_NAME } from '../../shared/contracts/events.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { fileOf } from '../../shared/domain/access/files.ts';
 import type { Stamp } from '../../shared/domain/access/grants.ts';
@@ -17,7 +17,7 @@ import { decideReadmit } from '../../shared/domain/access/readmit.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
-import type { Register } from './grant-store.ts';
+import type { GrantStore } from './grant-store.ts';
 import { fileProvenBy } from './passwords.ts';
 import { watchRefusedLogins } from './refused-logins.ts';
 
@@ -28,7 +28,7 @@ const keyOf = ({ name, file }: Pick<ProvenFile, 'name' | 'file'>) => `${name} ${
 
 interface Parts {
   bus: Bus;
-  register: Register;
+  register: GrantStore;
   secret: Secret;
   stamp(by: string): Stamp;
   /** Runs a task while no other changes the grants. */
@@ -64,7 +64,7 @@ export class Readmission {
 
   #changeFor(file: ProvenFile): Grant | undefined {
     const { register, stamp } = this.#parts;
-    return afterRefusal(file, register.grants.get(file.name), stamp(CONTROLLER));
+    return afterRefusal(file, register.grants.get(file.name), stamp(CONTROLLER_NAME));
   }
 
   #hear(file: ProvenFile): void {

@@ -6,17 +6,17 @@ import { ProbeRequest } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { overlap } from '../../shared/domain/model/ports.ts';
-import { Lanes } from '../../shared/runtime/keyed-mutex.ts';
+import { KeyedMutex } from '../../shared/runtime/keyed-mutex.ts';
 import { Throttle } from '../../shared/runtime/throttle.ts';
-import type { Surroundings } from './deps.ts';
-import type { Neighbourhood } from './host-coordinator.ts';
+import type { AgentDeps } from './deps.ts';
+import type { HostCoordinator } from './host-coordinator.ts';
 import { LocalMember } from './member/member.ts';
 import { isFinal, isReleased, type MemberRecord } from './member/record.ts';
 import { StartQueue } from './member/start-queue.ts';
-import { Ledger } from './member/store.ts';
+import { MemberStore } from './member/store.ts';
 import { Reporter } from './reporter.ts';
 import { serveSnapshots } from './snapshots/serve.ts';
-import { type Flaw, flawOfRequest, Misunderstandings, readAssignment } from './unknown-fields.ts';
+import { type Flaw, flawOfRequest, readAssignment, UnreadableMessages } from './unknown-fields.ts';
 
 /** Retired members whose records are kept to stop a late assignment. */
 const RETIRED_KEPT = 64;
@@ -32,28 +32,28 @@ const subjectsOfRun = (host: string, boot: string): string[] =>
 
 /** Keeps a host's etcd processes as their assignments say, and reports what it sees. */
 export class Agent {
-  readonly #around: Surroundings;
+  readonly #deps: AgentDeps;
   readonly #members = new Map<string, LocalMember>();
   readonly #reporter: Reporter;
   readonly #reports: Throttle;
-  readonly #neighbours: Neighbourhood;
-  readonly #lanes = new Lanes();
+  readonly #coordinator: HostCoordinator;
+  readonly #mutex = new KeyedMutex();
   readonly #loops: Promise<void>[] = [];
   /** When each retired member's end was last announced, in this run. */
   readonly #farewells = new Map<string, number>();
-  readonly #misunderstandings: Misunderstandings;
+  readonly #misunderstandings: UnreadableMessages;
   #turnedAway: string | undefined;
 
-  constructor(around: Surroundings) {
-    this.#around = around;
-    this.#misunderstandings = new Misunderstandings(around.machine.host, around.clock);
-    this.#neighbours = {
-      firstStarts: new StartQueue(around.clock),
+  constructor(deps: AgentDeps) {
+    this.#deps = deps;
+    this.#misunderstandings = new UnreadableMessages(deps.machine.host, deps.clock);
+    this.#coordinator = {
+      firstStarts: new StartQueue(deps.clock),
       boot: () => this.#reporter.boot,
       report: () => this.#reports.request(),
       pollMs: () =>
         TIMING.pendingProbeMs *
-        Math.max(1, this.#active().filter(({ ledger }) => isOnItsWay(ledger.record)).length),
+        Math.max(1, this.#active().filter(({ store }) => isOnItsWay(store.record)).length),
       slowdown: () => {
         const { beyondMembers, most } = TIMING.slowdown;
         return Math.min(most, Math.max(1, this.#active().length / beyondMembers));
@@ -64,52 +64,52 @@ export class Agent {
             assignment.intent === 'retire' && overlap(assignment.placement, placement),
         ),
     };
-    this.#reporter = new Reporter(around, {
+    this.#reporter = new Reporter(deps, {
       observations: () => this.#active().map((member) => member.observation()),
       released: () =>
         [...this.#members.values()]
-          .map(({ ledger }) => ledger.record)
+          .map(({ store }) => store.record)
           .filter(isReleased)
           .map(({ assignment }) => assignment),
       setAside: () =>
-        [...this.#members].flatMap(([member, { ledger }]) => {
-          const folder = ledger.record.retired?.setAside;
+        [...this.#members].flatMap(([member, { store }]) => {
+          const folder = store.record.retired?.setAside;
           return folder === undefined ? [] : { member, folder };
         }),
-      overdue: () => this.#active().flatMap(({ watch }) => (watch.pulse?.isOverdue ? watch : [])),
+      overdue: () => this.#active().flatMap(({ watch }) => (watch.statusProber?.isOverdue ? watch : [])),
       notUnderstood: () => this.#misunderstandings.current(),
     });
     const { perMemberMs, maxMs } = TIMING.reportGap;
     this.#reports = new Throttle(
-      around,
+      deps,
       () => Math.min(maxMs, perMemberMs * (this.#active().length - 1)),
       () => this.#reporter.send('if-changed'),
     );
   }
 
   #active(): LocalMember[] {
-    return [...this.#members.values()].filter(({ ledger }) => !ledger.record.retired);
+    return [...this.#members.values()].filter(({ store }) => !store.record.retired);
   }
 
   #activeAs(member: string): LocalMember | undefined {
-    return this.#active().find(({ ledger }) => ledger.record.assignment.member === member);
+    return this.#active().find(({ store }) => store.record.assignment.member === member);
   }
 
   /** Runs until the signal aborts, and leaves every etcd running. */
   async run(): Promise<void> {
-    const { machine } = this.#around;
+    const { machine } = this.#deps;
     const { boot } = this.#reporter;
     for (const record of await this.#load())
-      this.#enrol(new Ledger(record, this.#around, this.#neighbours.report));
+      this.#enrol(new MemberStore(record, this.#deps, this.#coordinator.report));
     await Promise.all([...this.#members.values()].map((member) => member.resume()));
     for (const member of this.#members.values()) this.#loops.push(member.run());
 
     const subscriptions = [
       this.#serveRequests(),
-      serveSnapshots(this.#around, boot, {
+      serveSnapshots(this.#deps, boot, {
         running: (member) => this.#activeAs(member)?.endpoint,
         salvage: (member, signal) => {
-          const assignment = this.#activeAs(member)?.ledger.record.assignment;
+          const assignment = this.#activeAs(member)?.store.record.assignment;
           return assignment && machine.restorer.salvage(assignment, signal);
         },
       }),
@@ -121,7 +121,7 @@ export class Agent {
       ]),
     );
     for (const unsubscribe of subscriptions) unsubscribe();
-    await this.#lanes.idle();
+    await this.#mutex.idle();
     await Promise.all(this.#loops);
   }
 
@@ -131,7 +131,7 @@ export class Agent {
   }
 
   async #load(): Promise<MemberRecord[]> {
-    const { machine } = this.#around;
+    const { machine } = this.#deps;
     const records = await machine.loadRecords();
     const forgettable = records
       .filter(
@@ -144,9 +144,9 @@ export class Agent {
     return records.filter((record) => !forgettable.includes(record));
   }
 
-  #enrol(ledger: Ledger): LocalMember {
-    const member = new LocalMember(ledger, this.#around, this.#neighbours);
-    this.#members.set(ledger.record.assignment.member, member);
+  #enrol(store: MemberStore): LocalMember {
+    const member = new LocalMember(store, this.#deps, this.#coordinator);
+    this.#members.set(store.record.assignment.member, member);
     return member;
   }
 
@@ -154,14 +154,14 @@ export class Agent {
     const said = this.#misunderstandings.current().map(({ reason }) => reason.message);
     const reason = this.#misunderstandings.note(topic, flaw, cluster);
     if (said.includes(reason.message)) return reason;
-    this.#around.log.warn({ cluster, code: reason.code, hint: reason.hint }, reason.message);
+    this.#deps.log.warn({ cluster, code: reason.code, hint: reason.hint }, reason.message);
     this.#reporter.send('now');
     return reason;
   }
 
   /** It listens to all that is sent to this run, since a request that nobody hears looks like an agent that has gone. */
   #serveRequests(): () => void {
-    const { bus, machine } = this.#around;
+    const { bus, machine } = this.#deps;
     const run = [machine.host, this.#reporter.boot] as const;
     const prefix = subjects.assign(...run).replace(/[^.]+$/, '');
     const known = subjectsOfRun(...run);
@@ -178,7 +178,7 @@ export class Agent {
   }
 
   #onAssignment({ body }: Message): void {
-    const { log, machine, signal } = this.#around;
+    const { log, machine, signal } = this.#deps;
     const { about, assignment, flaw } = readAssignment(body);
     if (assignment && assignment.host !== machine.host) {
       log.warn('ignored an assignment: it is for another host');
@@ -190,7 +190,7 @@ export class Agent {
     if (!assignment) return;
     this.#turnedAway = undefined;
     // The controller sends it again until a report shows it, so one that cannot be stored now is not lost.
-    this.#lanes
+    this.#mutex
       .run(assignment.member, async () => (signal.aborted ? undefined : this.#take(assignment)))
       .catch((error) =>
         log.error({ cluster: assignment.cluster }, `cannot store an assignment: ${messageOf(error)}`),
@@ -199,33 +199,33 @@ export class Agent {
 
   async #take(assignment: Assignment): Promise<void> {
     const known = this.#members.get(assignment.member);
-    if (known?.ledger.record.retired) return this.#repeatFarewell(known.ledger, assignment);
+    if (known?.store.record.retired) return this.#repeatFarewell(known.store, assignment);
     if (known) return known.assign(assignment);
 
-    const ledger = await Ledger.accept(
+    const store = await MemberStore.accept(
       { ...assignment, step: undefined },
-      this.#around,
-      this.#neighbours.report,
+      this.#deps,
+      this.#coordinator.report,
     );
-    const member = this.#enrol(ledger);
+    const member = this.#enrol(store);
     member.assign(assignment);
     // On a machine that was given this host's data volume, or whose agent folder was lost, it may be running already.
-    if (assignment.placement.agent !== this.#around.machine.agent || assignment.identity?.hasStarted)
+    if (assignment.placement.agent !== this.#deps.machine.agent || assignment.identity?.hasStarted)
       await member.supervisor.launcher.reattach();
     this.#loops.push(member.run());
   }
 
   /** A controller that keeps asking has not seen the member's last event, which the log must have lost. */
-  async #repeatFarewell(ledger: Ledger, { intent }: Assignment): Promise<void> {
-    const { assignment, retired, outbox, reason } = ledger.record;
-    const now = this.#around.clock.now();
+  async #repeatFarewell(store: MemberStore, { intent }: Assignment): Promise<void> {
+    const { assignment, retired, outbox, reason } = store.record;
+    const now = this.#deps.clock.now();
     const firstAskedAt = this.#farewells.get(assignment.member) ?? now;
     this.#farewells.set(assignment.member, firstAskedAt);
     if (outbox.length > 0 || now - firstAskedAt < TIMING.silenceMs) return;
     this.#farewells.delete(assignment.member);
     const farewell = { retired: true, setAside: retired?.setAside, servedLate: retired?.servedLate };
-    const stage = isReleased(ledger.record) ? 'released' : 'stopped';
-    if (isFinal(intent)) return ledger.announce(stage, farewell);
+    const stage = isReleased(store.record) ? 'released' : 'stopped';
+    if (isFinal(intent)) return store.announce(stage, farewell);
     if (reason) return;
     const { host, cluster } = assignment;
     const what = stage === 'released' ? 'has been released' : 'has stood down for good';
@@ -234,7 +234,7 @@ export class Agent {
       stage === 'released'
         ? `Its agent no longer looks after it. This ends Quorate's record of the cluster, and stops only members that were not released: quorate destroy ${cluster} --yes`
         : `It does not start again. Repeat the command that ended it, or rebuild it: quorate replace ${cluster} ${host} ${host}`;
-    await ledger.announce(stage, { ...farewell, reason: { code: 'member-retired', host, message, hint } });
+    await store.announce(stage, { ...farewell, reason: { code: 'member-retired', host, message, hint } });
   }
 
   async #onProbe(message: Message): Promise<void> {
@@ -261,11 +261,11 @@ export class Agent {
   #onTurnedAway({ body }: Message): void {
     for (const { supervisor } of this.#active()) {
       const { process } = supervisor.launcher;
-      if (process) void supervisor.admitter.recheck(process);
+      if (process) void supervisor.admission.recheck(process);
     }
     const reason = parseBody(Reason, body);
     if (!reason.ok || reason.value.message === this.#turnedAway) return;
     this.#turnedAway = reason.value.message;
-    this.#around.log.error({ code: reason.value.code, hint: reason.value.hint }, reason.value.message);
+    this.#deps.log.error({ code: reason.value.code, hint: reason.value.hint }, reason.value.message);
   }
 }

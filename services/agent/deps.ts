@@ -4,7 +4,7 @@ import type { Runtime } from '../../shared/runtime/runtime.ts';
 import type { Machine } from './ports.ts';
 
 /** All that an agent's loops touch. */
-export interface Surroundings extends Runtime {
+export interface AgentDeps extends Runtime {
   bus: Bus;
   machine: Machine;
   etcd: Etcd;

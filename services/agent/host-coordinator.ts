@@ -2,7 +2,7 @@ import type { Assignment } from '../../shared/contracts/assignment.ts';
 import type { StartQueue } from './member/start-queue.ts';
 
 /** What one member shares with the others on its host. */
-export interface Neighbourhood {
+export interface HostCoordinator {
   firstStarts: StartQueue;
   /** Names this run of the agent. */
   boot(): string;

@@ -1,5 +1,5 @@
 import type { PortRange } from '../../shared/contracts/address.ts';
-import type { Assignment, Enlisted } from '../../shared/contracts/assignment.ts';
+import type { Assignment, JoinedAssignment } from '../../shared/contracts/assignment.ts';
 import type { MemberCertificates } from '../../shared/contracts/certificates.ts';
 import type { Reason } from '../../shared/contracts/errors.ts';
 import type { Installation } from '../../shared/contracts/handover.ts';
@@ -37,14 +37,14 @@ export type Data =
   | { kind: 'written'; clusterId: string; memberId: string; cluster?: string };
 
 /** A member's certificates, which are all there and fit its key. */
-export interface Held extends Lifetime {
+export interface InstalledCertificates extends Lifetime {
   validFrom: string;
   covers(address: string): boolean;
 }
 
 /** Members' keys and certificates. No private key comes out of it. */
 export interface Keyring {
-  held(assignment: Assignment): Promise<Held | undefined>;
+  held(assignment: Assignment): Promise<InstalledCertificates | undefined>;
   /** Makes the member a key if it has none. */
   publicKey(assignment: Assignment): Promise<string>;
   install(assignment: Assignment, certificates: MemberCertificates): Promise<void>;
@@ -95,7 +95,7 @@ export interface Machine {
   /** Why the disk has no room to defragment a database of this size. */
   checkDefrag(assignment: Assignment, status: EtcdStatus): Promise<Reason | undefined>;
   /** What is worth a warning on a running member. Called now and then, it also trims the member's log. */
-  tend(assignment: Assignment, status: EtcdStatus | undefined): Promise<Reason[]>;
+  maintain(assignment: Assignment, status: EtcdStatus | undefined): Promise<Reason[]>;
 
   dataFolder(assignment: Assignment): string;
   inspect(assignment: Assignment): Promise<Data>;
@@ -122,9 +122,9 @@ export interface Machine {
    * Starts etcd on this host's present address, such that it outlives the agent. It runs the version that it last
    * ran, unless the assignment names another.
    */
-  start(assignment: Enlisted): Promise<EtcdProcess>;
+  start(assignment: JoinedAssignment): Promise<EtcdProcess>;
   /** How {@link start} would run it. Undefined if the host has no etcd for it. */
-  installation(assignment: Enlisted): Promise<Installation | undefined>;
+  installation(assignment: JoinedAssignment): Promise<Installation | undefined>;
   /** Why the member's etcd last exited, in its own words where it left any. */
   diagnose(assignment: Assignment, exit: Exit): Promise<Reason>;
 }

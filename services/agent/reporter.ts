@@ -5,8 +5,8 @@ import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { differs } from '../../shared/domain/model/report-diff.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
-import type { Surroundings } from './deps.ts';
-import type { Watch } from './health/monitor.ts';
+import type { AgentDeps } from './deps.ts';
+import type { HealthMonitor } from './health/monitor.ts';
 import type { Offer } from './ports.ts';
 import { THIS_AGENT } from './version.ts';
 
@@ -22,7 +22,7 @@ interface Members {
   /** Those that have retired, and where their data was set aside. */
   setAside(): { member: string; folder: string }[];
   /** The watches whose pulse a stopped or starved agent has not taken in time. */
-  overdue(): Watch[];
+  overdue(): HealthMonitor[];
   notUnderstood(): NotUnderstood[];
 }
 
@@ -30,7 +30,7 @@ interface Members {
 export class Reporter {
   /** Names this run of the agent. */
   readonly boot: string;
-  readonly #around: Surroundings;
+  readonly #deps: AgentDeps;
   readonly #members: Members;
   #offer: Offer = { busyPorts: [], holdings: [] };
   #programs: Programs = { etcdVersions: [], restoreTool: 'none' };
@@ -44,10 +44,10 @@ export class Reporter {
   #catchingUp: Promise<void> | undefined;
   #survey: (() => Promise<void>) | undefined;
 
-  constructor(around: Surroundings, members: Members) {
-    this.#around = around;
+  constructor(deps: AgentDeps, members: Members) {
+    this.#deps = deps;
     this.#members = members;
-    this.boot = around.random.id();
+    this.boot = deps.random.id();
   }
 
   /** A released member may be down only for a restart, so its ports stay its own for as long as its data is here. */
@@ -61,8 +61,8 @@ export class Reporter {
   }
 
   compose(members: Observation[]): Report {
-    const { host, agent, address, ports } = this.#around.machine;
-    const wallMs = this.#around.clock.wall().getTime();
+    const { host, agent, address, ports } = this.#deps.machine;
+    const wallMs = this.#deps.clock.wall().getTime();
     const notUnderstood = this.#members.notUnderstood();
     return {
       v: 1,
@@ -80,7 +80,7 @@ export class Reporter {
       cleared: this.#cleared.size > 0 ? [...this.#cleared] : undefined,
       notUnderstood: notUnderstood.length > 0 ? notUnderstood : undefined,
       members,
-      redialSpreadMs: this.#around.bus.redialSpreadMs || undefined,
+      redialSpreadMs: this.#deps.bus.redialSpreadMs || undefined,
     };
   }
 
@@ -95,12 +95,12 @@ export class Reporter {
     }
     if (when === 'if-changed' && !differs(this.#sent, [this.#offer, this.#programs, members])) return;
     this.#sent = [this.#offer, this.#programs, members];
-    this.#around.bus.publish(subjects.report(this.#around.machine.host), this.compose(members));
+    this.#deps.bus.publish(subjects.report(this.#deps.machine.host), this.compose(members));
   }
 
   /** A quorum that has not been looked for would read as lost, so the report waits for a probe. */
-  async #catchUp(overdue: Watch[]): Promise<void> {
-    await Promise.all(overdue.map((watch) => watch.takePulse()));
+  async #catchUp(overdue: HealthMonitor[]): Promise<void> {
+    await Promise.all(overdue.map((watch) => watch.probeStatus()));
     this.#catchingUp = undefined;
     this.send('now');
   }
@@ -122,11 +122,11 @@ export class Reporter {
   }
 
   async #findEtcd(): Promise<void> {
-    this.#note({ etcdVersions: await this.#around.machine.etcdVersions() });
+    this.#note({ etcdVersions: await this.#deps.machine.etcdVersions() });
   }
 
   async #findRestoreTool(): Promise<void> {
-    const restoreTools = await this.#around.machine.restorer.tools();
+    const restoreTools = await this.#deps.machine.restorer.tools();
     const best = restoreTools.some(({ bumps }) => bumps) ? 'bumping' : 'plain';
     this.#note({ restoreTools, restoreTool: restoreTools.length > 0 ? best : 'none' });
   }
@@ -140,13 +140,13 @@ export class Reporter {
 
   #briefly(work: Promise<unknown>): Promise<unknown> {
     return new Promise((resolve, reject) => {
-      const cancel = this.#around.clock.after(TIMING.sweepMs, () => resolve(undefined));
+      const cancel = this.#deps.clock.after(TIMING.sweepMs, () => resolve(undefined));
       work.then(resolve, reject).finally(cancel);
     });
   }
 
   async run(heldPorts: () => number[]): Promise<void> {
-    const { bus, clock, machine, signal } = this.#around;
+    const { bus, clock, machine, signal } = this.#deps;
     const survey = async () => {
       const released = this.#members.released().map(({ member }) => member);
       this.#offer = await machine.survey(heldPorts);

@@ -65,7 +65,7 @@ export const flawOfRequest = (verb: string, why: string): Flaw => ({
 const KEPT = 8;
 
 /** What an agent has been sent and has not understood. */
-export class Misunderstandings {
+export class UnreadableMessages {
   readonly #host: string;
   readonly #clock: Clock;
   readonly #byTopic = new Map<string, { entry: NotUnderstood; until: number }>();

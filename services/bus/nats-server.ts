@@ -9,7 +9,7 @@ import type { Listen } from '../../shared/contracts/listen.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import { makeFolder } from '../../shared/runtime/files.ts';
-import { birthmarkOf, processesWith, signalProcess } from '../../shared/runtime/processes.ts';
+import { processesWith, processStartId, signalProcess } from '../../shared/runtime/processes.ts';
 import { backoffMs } from '../../shared/runtime/random.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { updateFile } from '../../shared/runtime/update-file.ts';
@@ -59,7 +59,7 @@ function configOf(old: boolean, folder: string, { address, port }: Listen): stri
 
 async function stop(pid: number): Promise<void> {
   signalProcess(pid, 'SIGTERM');
-  for (let waitedMs = 0; (await birthmarkOf(pid)) !== undefined; waitedMs += POLL_MS) {
+  for (let waitedMs = 0; (await processStartId(pid)) !== undefined; waitedMs += POLL_MS) {
     if (waitedMs >= STOP_GRACE_MS) signalProcess(pid, 'SIGKILL');
     await delay(POLL_MS);
   }

@@ -5,7 +5,7 @@ import { NO_SUCH_STREAM } from '../../shared/bus/nats/log.ts';
 import { isSafeToReplicate, replicasUnsafe } from '../../shared/bus/nats/replicas.ts';
 import { QuorateError } from '../../shared/contracts/errors.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { Bell } from '../../shared/runtime/notifier.ts';
+import { Notifier } from '../../shared/runtime/notifier.ts';
 import { backoffMs } from '../../shared/runtime/random.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
 
@@ -38,13 +38,13 @@ async function vet(bus: NatsBus, wanted: number): Promise<void> {
  */
 export function raiseReplicas(bus: NatsBus, wanted: number | undefined, runtime: Runtime): Service {
   const { clock, random, log, signal } = runtime;
-  const changed = new Bell(clock);
+  const changed = new Notifier(clock);
   let usable = false;
   let trouble: string | undefined;
 
   function declareUsable(): void {
     usable = true;
-    changed.ring();
+    changed.notify();
   }
 
   async function attempt(): Promise<void> {
@@ -59,8 +59,8 @@ export function raiseReplicas(bus: NatsBus, wanted: number | undefined, runtime:
   }
 
   async function run(): Promise<void> {
-    const connected = new Bell(clock);
-    bus.onConnect(() => connected.ring());
+    const connected = new Notifier(clock);
+    bus.onConnect(() => connected.notify());
     for (let failures = 1; !signal.aborted; failures++) {
       const retry = connected.listen();
       try {

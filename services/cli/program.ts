@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
-import { inert } from '../../shared/terminal/print.ts';
+import { escapeControls } from '../../shared/terminal/print.ts';
 import { access } from './commands/access.ts';
 import { add } from './commands/add.ts';
 import { adopt } from './commands/adopt.ts';
@@ -56,7 +56,7 @@ export function createProgram(): Command {
     .description(manifest.description)
     .version(manifest.version)
     .exitOverride()
-    .configureOutput({ outputError: (text, write) => write(text.split('\n').map(inert).join('\n')) })
+    .configureOutput({ outputError: (text, write) => write(text.split('\n').map(escapeControls).join('\n')) })
     .addHelpText('after', EXIT_CODES);
   for (const [heading, commands] of Object.entries(COMMANDS)) {
     program.commandsGroup(heading);

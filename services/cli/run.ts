@@ -1,6 +1,6 @@
 import { CommanderError } from 'commander';
 import { DetailedError, errnoOf, QuorateError } from '../../shared/contracts/errors.ts';
-import { colorsFor, printAside, printJson, reasonLines } from '../../shared/terminal/print.ts';
+import { colorsFor, printJson, printToStderr, reasonLines } from '../../shared/terminal/print.ts';
 import { CHECK_UNKNOWN, printCheckFailure } from './commands/check.ts';
 import { EXIT, exitCodeOf } from './exit.ts';
 import { reasonOfForeign } from './output/foreign-error.ts';
@@ -22,9 +22,9 @@ function report(error: unknown, json: boolean): number {
   const known = error instanceof QuorateError ? error : new QuorateError(reasonOfForeign(error));
   const colors = colorsFor(process.stderr);
   const waitEnded = known.code === 'timeout' || known.code === 'interrupted';
-  printAside(...reasonLines(waitEnded ? '' : `${colors.red('error:')} `, known, colors));
+  printToStderr(...reasonLines(waitEnded ? '' : `${colors.red('error:')} `, known, colors));
   // These come from a bug, not from the user or the machine, and the stack is what a report of it needs.
-  if (error instanceof TypeError || error instanceof RangeError) printAside(error.stack ?? '');
+  if (error instanceof TypeError || error instanceof RangeError) printToStderr(error.stack ?? '');
   if (json) printJson({ ok: false, error: known, ...(known instanceof DetailedError ? known.details : {}) });
   return exitCodeOf(known);
 }

@@ -3,12 +3,16 @@ import { CertifyRequest, type MemberCertificates } from '../../shared/contracts/
 import type { Accepted, CertificateCommand } from '../../shared/contracts/commands.ts';
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
-import { decisionOn } from '../../shared/domain/engine/decision.ts';
-import type { Context } from '../../shared/domain/engine/request.ts';
-import { objectionToMachine } from '../../shared/domain/hosts/admission.ts';
-import { forget, issue, memberOrders } from '../../shared/operations/certificates/commands.ts';
+import { newDecision } from '../../shared/domain/engine/decision.ts';
+import type { DecisionContext } from '../../shared/domain/engine/request.ts';
+import { checkMachine } from '../../shared/domain/hosts/admission.ts';
+import {
+  forgetCertificate,
+  issueCertificate,
+  memberOrders,
+} from '../../shared/operations/certificates/commands.ts';
 import type { Signer } from '../../shared/pki/signer.ts';
-import type { Journal } from './decision-writer.ts';
+import type { DecisionWriter } from './decision-writer.ts';
 
 const NO_KEY = refuse({
   code: 'invalid-request',
@@ -17,9 +21,9 @@ const NO_KEY = refuse({
 });
 
 /** Before an agent is given a secret. Another controller may have made the decision that it acts on, or removed its member. */
-export async function catchUpFor({ mirror }: Journal): Promise<Refusal | undefined> {
+export async function catchUpFor({ state }: DecisionWriter): Promise<Refusal | undefined> {
   try {
-    await mirror.catchUp();
+    await state.catchUp();
     return undefined;
   } catch (error) {
     if (!(error instanceof BusError)) throw error;
@@ -29,56 +33,56 @@ export async function catchUpFor({ mirror }: Journal): Promise<Refusal | undefin
 
 /** Signs a member's certificates for its agent. Nothing is appended: the agent's report says what it has installed. */
 export async function certify(
-  journal: Journal,
+  writer: DecisionWriter,
   { subject, body }: Message,
 ): Promise<MemberCertificates | Refusal> {
-  const { signer } = journal;
+  const { signer } = writer;
   const request = parseBody(CertifyRequest, body);
   if (!request.ok) return request;
   if (signer.keyIdOf(request.value.publicKey) === undefined) return NO_KEY;
-  const outage = await catchUpFor(journal);
+  const outage = await catchUpFor(writer);
   if (outage) return outage;
-  const context = journal.context();
+  const context = writer.context();
   const host = subject.split('.')[2] ?? '';
-  const objection = objectionToMachine(host, request.value, context.world);
+  const objection = checkMachine(host, request.value, context.input);
   if (objection) return refuse(objection);
   const allowed = memberOrders(host, request.value, context);
   if (!allowed.ok) return allowed;
-  const sign = (use: keyof typeof allowed.orders) => signer.sign(allowed.orders[use], context.world.wall);
+  const sign = (use: keyof typeof allowed.orders) => signer.sign(allowed.orders[use], context.input.wall);
   const [peer, server, admin] = await Promise.all([sign('peer'), sign('server'), sign('admin')]);
-  return { ok: true, peer, server, admin, signedAt: context.world.wall.toISOString() };
+  return { ok: true, peer, server, admin, signedAt: context.input.wall.toISOString() };
 }
 
 /** What a command would append, and the certificate to sign once that is in the log. */
-function decideOn({ verb, target, body }: CertificateCommand, context: Context, signer: Signer) {
-  if (verb === 'cert-forget') return forget(target, body, context);
+function decideOn({ verb, target, body }: CertificateCommand, context: DecisionContext, signer: Signer) {
+  if (verb === 'cert-forget') return forgetCertificate(target, body, context);
   const key = signer.keyIdOf(body.publicKey);
-  return key === undefined ? NO_KEY : issue(target, body, key, context);
+  return key === undefined ? NO_KEY : issueCertificate(target, body, key, context);
 }
 
 /** A certificate is recorded before it is handed out, so that none exists that the log does not know of. */
 export async function runCertificateCommand(
-  journal: Journal,
+  writer: DecisionWriter,
   command: CertificateCommand,
   by: string,
 ): Promise<Accepted | Refusal> {
-  const { signer } = journal;
+  const { signer } = writer;
   const reply = { ok: true as const, done: true, warnings: [] };
   for (;;) {
-    const context = journal.context();
+    const context = writer.context();
     const change = decideOn(command, context, signer);
     if (!change.ok) return change;
     const { cluster, events, order } = change;
     if (command.body.dryRun) return { ...reply, changed: false, seq: cluster.seq, steps: [] };
 
-    const decision = decisionOn(cluster.name, cluster, events, { by }, context);
-    const seq = await journal.record(decision);
+    const decision = newDecision(cluster.name, cluster, events, { by }, context);
+    const seq = await writer.record(decision);
     if (seq !== 'conflict')
       return {
         ...reply,
         changed: true,
         seq,
-        issued: order && (await signer.sign(order, context.world.wall)),
+        issued: order && (await signer.sign(order, context.input.wall)),
       };
   }
 }

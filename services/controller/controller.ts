@@ -6,24 +6,24 @@ import type { Pace, Report } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { type Planner, plan } from '../../shared/domain/engine/plan.ts';
-import { isRegistered, register } from '../../shared/domain/hosts/register.ts';
+import { isRegistered, registerHost } from '../../shared/domain/hosts/register.ts';
 import type { Change } from '../../shared/domain/model/fleet.ts';
 import { redialSpreadMs } from '../../shared/domain/model/redial.ts';
 import type { Signer } from '../../shared/pki/signer.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
-import { Lanes } from '../../shared/runtime/keyed-mutex.ts';
+import { KeyedMutex } from '../../shared/runtime/keyed-mutex.ts';
 import { RateLimiter } from '../../shared/runtime/rate.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
 import type { CheckpointStore } from '../../shared/state/checkpoints.ts';
-import { Mirror } from '../../shared/state/state-cache.ts';
+import { StateCache } from '../../shared/state/state-cache.ts';
 import { answerAdmission } from './admission.ts';
 import { certify } from './certificates.ts';
-import { Journal } from './decision-writer.ts';
+import { DecisionWriter } from './decision-writer.ts';
 import { Dispatcher } from './dispatcher.ts';
 import { answerLogin } from './login.ts';
 import { Reconciler } from './reconciler.ts';
-import { openDesk, QUEUE } from './serve-commands.ts';
-import { Keeper } from './snapshots/scheduler.ts';
+import { QUEUE, serveCommands } from './serve-commands.ts';
+import { SnapshotScheduler } from './snapshots/scheduler.ts';
 import type { SnapshotStore } from './snapshots/store.ts';
 
 /** A sweep is spread over its interval in slices of this many clusters, so that nothing waits behind all of it. */
@@ -46,17 +46,17 @@ export function startController(
   { checkpoints, planner = plan }: { checkpoints?: CheckpointStore; planner?: Planner } = {},
 ): Service {
   const { clock, log, signal } = runtime;
-  const mirror = new Mirror(bus, runtime, {
+  const state = new StateCache(bus, runtime, {
     checkpoints,
     prepare: () => bus.log.create(),
     onEntry,
     onReport,
     onShelf,
   });
-  const journal = new Journal(bus, mirror, runtime.random, signer, store);
-  const reconciler = new Reconciler(journal, new Dispatcher(bus), planner, log);
-  const keeper = new Keeper({ ...runtime, bus, mirror, store });
-  const lanes = new Lanes();
+  const writer = new DecisionWriter(bus, state, runtime.random, signer, store);
+  const reconciler = new Reconciler(writer, new Dispatcher(bus), planner, log);
+  const keeper = new SnapshotScheduler({ ...runtime, bus, state, store });
+  const mutex = new KeyedMutex();
   const queued = new Map<string, () => Promise<void>>();
 
   /** Runs a task in its lane. One that is still waiting there is replaced, so a flood of wake-ups costs one run. */
@@ -64,7 +64,7 @@ export function startController(
     const waiting = queued.has(lane);
     queued.set(lane, task);
     if (waiting) return;
-    void lanes.run(lane, async () => {
+    void mutex.run(lane, async () => {
       const latest = queued.get(lane);
       queued.delete(lane);
       try {
@@ -79,7 +79,7 @@ export function startController(
 
   const wake = (cluster: string) => schedule(cluster, () => reconciler.advance(cluster));
   const wakeClustersOn = (host: string) => {
-    for (const { name } of mirror.fleet.clustersOn(host)) wake(name);
+    for (const { name } of state.fleet.clustersOn(host)) wake(name);
   };
 
   function onEntry(change: Change, { subject, seq }: Entry): void {
@@ -89,7 +89,7 @@ export function startController(
       ? undefined
       : StoredName.safeParse(subject.split('.')[3]).data;
     if (cluster) wake(cluster);
-    if (cluster && mirror.fleet.clusters.get(cluster)?.orders.length) keeper.wake();
+    if (cluster && state.fleet.clusters.get(cluster)?.orders.length) keeper.wake();
     if (change.kind !== 'junk') return;
     const message = `entry ${seq} of the event log is ignored: ${change.why}`;
     log.warn({ subject }, message);
@@ -102,33 +102,33 @@ export function startController(
   }
 
   function onShelf(cluster: string): void {
-    if (mirror.fleet.clusters.get(cluster)?.orders.length) wake(cluster);
+    if (state.fleet.clusters.get(cluster)?.orders.length) wake(cluster);
   }
 
   function onReport(report: Report, news: boolean): void {
-    if (!isRegistered(report, mirror.fleet.hosts.get(report.host)))
+    if (!isRegistered(report, state.fleet.hosts.get(report.host)))
       schedule(`agent ${report.boot}`, () => admit(report));
-    const pace: Pace = { redialSpreadMs: redialSpreadMs(mirror.fleet) };
-    if ((report.redialSpreadMs ?? 0) !== pace.redialSpreadMs && mirror.current)
+    const pace: Pace = { redialSpreadMs: redialSpreadMs(state.fleet) };
+    if ((report.redialSpreadMs ?? 0) !== pace.redialSpreadMs && state.current)
       bus.publish(subjects.pace(report.host, report.boot), pace);
     // For a cluster at rest, the next sweep is soon enough to look at a heartbeat.
-    for (const { name, open, health } of mirror.fleet.clustersOn(report.host))
+    for (const { name, open, health } of state.fleet.clustersOn(report.host))
       if (news || open.length > 0 || health !== 'healthy') wake(name);
   }
 
   async function admit(report: Report): Promise<void> {
-    await mirror.reach(0);
-    const outcome = register(report, journal.context());
+    await state.reach(0);
+    const outcome = registerHost(report, writer.context());
     if (outcome && 'error' in outcome) {
       bus.publish(subjects.turnAway(report.host, report.boot), outcome.error);
-    } else if (outcome && (await journal.append(subjects.hostEvent(report.host), outcome)) !== 'conflict') {
+    } else if (outcome && (await writer.append(subjects.hostEvent(report.host), outcome)) !== 'conflict') {
       log.info({ host: report.host }, `registered at ${report.address}`);
     }
   }
 
   async function sweep(): Promise<void> {
-    while (await mirror.changed.until(() => mirror.current && !signal.aborted, Infinity, signal)) {
-      const names = [...mirror.fleet.clusters.keys()];
+    while (await state.changed.until(() => state.current && !signal.aborted, Infinity, signal)) {
+      const names = [...state.fleet.clusters.keys()];
       const startedAt = clock.now();
       const slices = Math.max(1, Math.ceil(names.length / SWEPT_AT_ONCE));
       for (let slice = 1; slice <= slices; slice++) {
@@ -152,17 +152,17 @@ export function startController(
           : message.reply(TOO_OFTEN),
       QUEUE,
     );
-  const stopCertifying = serveAgents(subjects.certify('*'), (message) => certify(journal, message));
-  const stopAdmitting = serveAgents(subjects.admission('*'), (message) => answerAdmission(mirror, message));
-  const stopGivingLogins = serveAgents(subjects.login('*'), (message) => answerLogin(journal, message));
-  const closeDesk = openDesk(bus, journal, lanes, runtime);
+  const stopCertifying = serveAgents(subjects.certify('*'), (message) => certify(writer, message));
+  const stopAdmitting = serveAgents(subjects.admission('*'), (message) => answerAdmission(state, message));
+  const stopGivingLogins = serveAgents(subjects.login('*'), (message) => answerLogin(writer, message));
+  const closeDesk = serveCommands(bus, writer, mutex, runtime);
   return {
-    ready: mirror.changed.until(() => mirror.current, Infinity, signal),
-    stopped: Promise.all([mirror.run(), sweep(), keeper.run()])
+    ready: state.changed.until(() => state.current, Infinity, signal),
+    stopped: Promise.all([state.run(), sweep(), keeper.run()])
       .finally(closeDesk)
       .finally(stopCertifying)
       .finally(stopAdmitting)
       .finally(stopGivingLogins)
-      .then(() => lanes.idle()),
+      .then(() => mutex.idle()),
   };
 }

@@ -8,17 +8,17 @@ import { parseBody } from '../../shared/contracts/parse.ts';
 import type { Report } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import type { Context } from '../../shared/domain/engine/request.ts';
+import type { DecisionContext } from '../../shared/domain/engine/request.ts';
 import type { Reports } from '../../shared/domain/model/reports.ts';
 import type { Host } from '../../shared/domain/model/state.ts';
 import type { Signer } from '../../shared/pki/signer.ts';
 import type { Random } from '../../shared/runtime/random.ts';
-import type { Mirror } from '../../shared/state/state-cache.ts';
+import type { StateCache } from '../../shared/state/state-cache.ts';
 import type { SnapshotStore } from './snapshots/store.ts';
 
 /** The controller's hold on the event log: what it knows, and the only way in which it adds to that. */
-export class Journal {
-  readonly mirror: Mirror;
+export class DecisionWriter {
+  readonly state: StateCache;
   readonly signer: Signer;
   readonly snapshots: SnapshotStore;
   readonly #bus: Bus;
@@ -26,18 +26,18 @@ export class Journal {
   /** Without these, clusters that are placed together would all pick one pair, and the planner mends one a round. */
   readonly #promised = new Set<Placement>();
 
-  constructor(bus: Bus, mirror: Mirror, random: Random, signer: Signer, snapshots: SnapshotStore) {
+  constructor(bus: Bus, state: StateCache, random: Random, signer: Signer, snapshots: SnapshotStore) {
     this.snapshots = snapshots;
     this.signer = signer;
-    this.mirror = mirror;
+    this.state = state;
     this.#bus = bus;
     this.#random = random;
   }
 
   /** By default it holds the agents' latest reports. */
-  context(reports?: Reports): Context {
-    const world = { ...this.mirror.world(reports), promised: [...this.#promised] };
-    return { world, newId: () => this.#random.id(), secret: this.signer.secret };
+  context(reports?: Reports): DecisionContext {
+    const input = { ...this.state.input(reports), promised: [...this.#promised] };
+    return { input, newId: () => this.#random.id(), secret: this.signer.secret };
   }
 
   /**
@@ -45,8 +45,8 @@ export class Journal {
    * the same tick as the {@link context} that the message was decided from: that is what keeps two controllers safe.
    */
   async append(subject: string, message: unknown): Promise<number | 'conflict'> {
-    const result = await this.#bus.log.appendAfter(subject, message, this.mirror.fleet.lastSeqOn(subject));
-    await (result === 'conflict' ? this.mirror.catchUp() : this.mirror.reach(result));
+    const result = await this.#bus.log.appendAfter(subject, message, this.state.fleet.lastSeqOn(subject));
+    await (result === 'conflict' ? this.state.catchUp() : this.state.reach(result));
     return result;
   }
 

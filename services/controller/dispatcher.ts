@@ -4,8 +4,8 @@ import { type Predecessor, summaryOfPredecessors } from '../../shared/contracts/
 import type { Observation } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { assignmentsOf } from '../../shared/domain/engine/assignments.ts';
-import { hasLostFields, objectionToSending } from '../../shared/domain/engine/capabilities.ts';
+import { clusterAssignments } from '../../shared/domain/engine/assignments.ts';
+import { checkAssignment, hasLostFields } from '../../shared/domain/engine/capabilities.ts';
 import type { Assessment } from '../../shared/domain/health/assessment.ts';
 import { endedAgoMs, predecessorsOf } from '../../shared/domain/model/predecessors.ts';
 
@@ -23,10 +23,10 @@ const holds = (held: Observation | undefined, decision: string | undefined, pred
 function completed(
   assignment: Assignment,
   predecessors: Predecessor[],
-  { cluster, world }: Assessment,
+  { cluster, input }: Assessment,
 ): Assignment {
   if (assignment.intent === 'retire')
-    return { ...assignment, endedAgoMs: endedAgoMs(cluster, assignment.incarnation, world.wall) };
+    return { ...assignment, endedAgoMs: endedAgoMs(cluster, assignment.incarnation, input.wall) };
   return predecessors.length > 0 ? { ...assignment, predecessors } : assignment;
 }
 
@@ -38,7 +38,8 @@ const isUpToDate = ({ cluster, members }: Assessment, predecessors: string): boo
   members.every(
     (member) =>
       member.presence !== 'online' ||
-      (holds(member.own, cluster.lineage.at(-1)?.id, predecessors) && !hasLostFields(member, cluster)),
+      (holds(member.own, cluster.recentDecisions.at(-1)?.id, predecessors) &&
+        !hasLostFields(member, cluster)),
   );
 
 /**
@@ -55,19 +56,19 @@ export class Dispatcher {
   }
 
   dispatch(assessment: Assessment): void {
-    const { cluster, world } = assessment;
+    const { cluster, input } = assessment;
     const before = this.#sent.get(cluster.name);
     const sent = new Map<string, Sent>();
-    const predecessors = predecessorsOf(cluster, world.fleet);
+    const predecessors = predecessorsOf(cluster, input.fleet);
     const summary = summaryOfPredecessors(predecessors);
-    for (const assignment of isUpToDate(assessment, summary) ? [] : assignmentsOf(cluster)) {
+    for (const assignment of isUpToDate(assessment, summary) ? [] : clusterAssignments(cluster)) {
       const { host, member, decision, step, intent } = assignment;
       // An agent is told nothing until its report has shown that it is not ahead of the log.
-      const hearing = world.host(host);
-      if (hearing.presence !== 'online') continue;
+      const agentStatus = input.host(host);
+      if (agentStatus.presence !== 'online') continue;
       // It would drop what it does not know, and then report that it holds this decision.
-      if (objectionToSending(assignment, world)) continue;
-      const { boot, members } = hearing.report;
+      if (checkAssignment(assignment, input)) continue;
+      const { boot, members } = agentStatus.report;
       const held = members.find((observation) => observation.member === member);
       const isWhole = !assessment.members.some(
         (it) => it.incarnation === member && hasLostFields(it, cluster),
@@ -83,8 +84,8 @@ export class Dispatcher {
 
       const what = `${decision.id} to ${boot}`;
       const last = before?.get(member);
-      const due = last?.what !== what || world.now - last.at >= TIMING.sweepMs;
-      sent.set(member, due ? { what, at: world.now } : last);
+      const due = last?.what !== what || input.now - last.at >= TIMING.sweepMs;
+      sent.set(member, due ? { what, at: input.now } : last);
       if (due)
         this.#bus.publish(subjects.assign(host, boot), completed(assignment, predecessors, assessment));
     }

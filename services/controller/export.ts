@@ -1,17 +1,17 @@
 import type { Accepted, ClusterCommand } from '../../shared/contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import type { Handover } from '../../shared/contracts/handover.ts';
-import { decisionOn } from '../../shared/domain/engine/decision.ts';
-import { type Context, unknownCluster } from '../../shared/domain/engine/request.ts';
-import { haltOf } from '../../shared/domain/health/halt.ts';
-import type { World } from '../../shared/domain/model/planner-input.ts';
+import { newDecision } from '../../shared/domain/engine/decision.ts';
+import { type DecisionContext, unknownCluster } from '../../shared/domain/engine/request.ts';
+import { checkHalt } from '../../shared/domain/health/halt.ts';
+import type { PlannerInput } from '../../shared/domain/model/planner-input.ts';
 import type { Cluster, Member } from '../../shared/domain/model/state.ts';
 import type { Signer } from '../../shared/pki/signer.ts';
 import { are } from '../../shared/runtime/words.ts';
-import type { Journal } from './decision-writer.ts';
+import type { DecisionWriter } from './decision-writer.ts';
 
 /** Files that are written while a cluster changes would describe one that is about to be no more. */
-export function objectionToExport(cluster: Cluster, { world, secret }: Context): Reason | undefined {
+export function objectionToExport(cluster: Cluster, { input, secret }: DecisionContext): Reason | undefined {
   const { name, open, spec } = cluster;
   if (spec.pki && spec.pki.secret !== secret) {
     return {
@@ -21,7 +21,7 @@ export function objectionToExport(cluster: Cluster, { world, secret }: Context):
     };
   }
   const [operation] = open;
-  if (!operation) return haltOf(cluster, world);
+  if (!operation) return checkHalt(cluster, input);
   return {
     code: 'still-changing',
     message: `${name} is in the middle of an operation (${operation.kind} ${operation.id})`,
@@ -29,20 +29,20 @@ export function objectionToExport(cluster: Cluster, { world, secret }: Context):
   };
 }
 
-function installationOf({ host, incarnation }: Member, world: World) {
-  const hearing = world.host(host);
-  if (hearing.presence !== 'online') return undefined;
-  return hearing.report.members.find(({ member }) => member === incarnation)?.installation;
+function installationOf({ host, incarnation }: Member, input: PlannerInput) {
+  const agentStatus = input.host(host);
+  if (agentStatus.presence !== 'online') return undefined;
+  return agentStatus.report.members.find(({ member }) => member === incarnation)?.installation;
 }
 
-function installationsOf(cluster: Cluster, world: World): ({ ok: true } & Handover) | Refusal {
+function installationsOf(cluster: Cluster, input: PlannerInput): ({ ok: true } & Handover) | Refusal {
   const members = cluster.members.flatMap((member) => {
-    const installation = installationOf(member, world);
+    const installation = installationOf(member, input);
     return installation ? { host: member.host, ...installation } : [];
   });
-  const missing = cluster.members.filter((it) => !installationOf(it, world)).map(({ host }) => host);
+  const missing = cluster.members.filter((it) => !installationOf(it, input)).map(({ host }) => host);
   if (missing.length === 0) return { ok: true, members };
-  const silent = missing.filter((host) => world.host(host).presence !== 'online');
+  const silent = missing.filter((host) => input.host(host).presence !== 'online');
   return refuse(
     silent.length > 0
       ? {
@@ -71,16 +71,16 @@ const authoritiesOf = ({ name, spec: { pki } }: Cluster, signer: Signer): Handov
  * who took them, so a dry run goes without.
  */
 export async function runExport(
-  journal: Journal,
+  writer: DecisionWriter,
   { target, body }: Extract<ClusterCommand, { verb: 'export' }>,
   by: string,
 ): Promise<Accepted | Refusal> {
-  const { mirror, signer } = journal;
+  const { state, signer } = writer;
   const reply = { ok: true as const, done: true, warnings: [] };
   for (;;) {
-    const hosts = mirror.fleet.clusters.get(target)?.members.map(({ host }) => host) ?? [];
-    const context = journal.context(await mirror.probe(target, hosts));
-    const cluster = context.world.fleet.clusters.get(target);
+    const hosts = state.fleet.clusters.get(target)?.members.map(({ host }) => host) ?? [];
+    const context = writer.context(await state.probe(target, hosts));
+    const cluster = context.input.fleet.clusters.get(target);
     if (cluster?.released) {
       return refuse({
         code: 'cluster-released',
@@ -88,16 +88,16 @@ export async function runExport(
         hint: 'Its files are in the folder that "quorate release" was given.',
       });
     }
-    if (!cluster || cluster.destroyed) return unknownCluster(target, mirror.world());
+    if (!cluster || cluster.destroyed) return unknownCluster(target, state.input());
     const objection = objectionToExport(cluster, context);
     if (objection) return refuse(objection);
-    const found = installationsOf(cluster, context.world);
+    const found = installationsOf(cluster, context.input);
     if (!found.ok) return found;
     const { members } = found;
     if (body.dryRun) return { ...reply, changed: false, seq: cluster.seq, steps: [], handover: { members } };
 
-    const decision = decisionOn(target, cluster, [{ type: 'cluster.exported' }], { by }, context);
-    const seq = await journal.record(decision);
+    const decision = newDecision(target, cluster, [{ type: 'cluster.exported' }], { by }, context);
+    const seq = await writer.record(decision);
     if (seq !== 'conflict')
       return {
         ...reply,

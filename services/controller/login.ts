@@ -4,30 +4,29 @@ import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors
 import { type Login, type LoginAnswer, type LoginCheck, LoginRequest } from '../../shared/contracts/login.ts';
 import { parseBody, quote } from '../../shared/contracts/parse.ts';
 import { digestOf } from '../../shared/domain/engine/decide.ts';
-import type { Origin, Outcome } from '../../shared/domain/engine/open-operation.ts';
+import type { CommandOrigin, Outcome } from '../../shared/domain/engine/open-operation.ts';
 import { assess } from '../../shared/domain/health/assess.ts';
-import { objectionToMachine } from '../../shared/domain/hosts/admission.ts';
-import { everyMemberOf } from '../../shared/domain/model/state.ts';
+import { checkMachine } from '../../shared/domain/hosts/admission.ts';
+import { allMembers } from '../../shared/domain/model/state.ts';
 import { setLogin } from '../../shared/operations/login/commands.ts';
 import { describeFlaw } from '../../shared/reasons/login.ts';
 import { catchUpFor } from './certificates.ts';
-import type { Journal } from './decision-writer.ts';
+import type { DecisionWriter } from './decision-writer.ts';
 
 /** Decrypts a cluster's login for the agent of one of its members, and for no other. */
-export async function answerLogin(journal: Journal, { subject, body }: Message): Promise<LoginAnswer> {
+export async function answerLogin(writer: DecisionWriter, { subject, body }: Message): Promise<LoginAnswer> {
   const request = parseBody(LoginRequest, body);
   if (!request.ok) return request;
-  const outage = await catchUpFor(journal);
+  const outage = await catchUpFor(writer);
   if (outage) return outage;
-  const { world, secret } = journal.context();
+  const { input, secret } = writer.context();
   const host = subject.split('.')[2] ?? '';
-  const objection = objectionToMachine(host, request.value, world);
+  const objection = checkMachine(host, request.value, input);
   if (objection) return refuse(objection);
 
   const { cluster: name, member } = request.value;
-  const cluster = world.fleet.clusters.get(name);
-  const isMember =
-    cluster && everyMemberOf(cluster).some((it) => it.incarnation === member && it.host === host);
+  const cluster = input.fleet.clusters.get(name);
+  const isMember = cluster && allMembers(cluster).some((it) => it.incarnation === member && it.host === host);
   const encrypted = isMember ? cluster.spec.login : undefined;
   if (!encrypted) {
     return refuse({
@@ -36,7 +35,7 @@ export async function answerLogin(journal: Journal, { subject, body }: Message):
       hint: 'If the log has lost it, "quorate doctor" says so. Otherwise it has been removed.',
     });
   }
-  const login = journal.signer.decryptLogin(name, encrypted);
+  const login = writer.signer.decryptLogin(name, encrypted);
   if (login) return { ok: true, login };
   return refuse({
     code: 'wrong-secret',
@@ -45,25 +44,25 @@ export async function answerLogin(journal: Journal, { subject, body }: Message):
   });
 }
 
-async function tryLogin(journal: Journal, name: string, login: Login): Promise<LoginCheck> {
-  const { world } = journal.context();
-  const cluster = world.fleet.clusters.get(name);
+async function tryLogin(writer: DecisionWriter, name: string, login: Login): Promise<LoginCheck> {
+  const { input } = writer.context();
+  const cluster = input.fleet.clusters.get(name);
   const voter =
     cluster &&
-    assess(cluster, world).members.find(
+    assess(cluster, input).members.find(
       ({ role, health, own, interrupted }) =>
         role === 'voter' && health === 'up' && own?.quorum && !interrupted,
     );
-  const hearing = voter && world.host(voter.host);
-  if (!voter || hearing?.presence !== 'online')
+  const agentStatus = voter && input.host(voter.host);
+  if (!voter || agentStatus?.presence !== 'online')
     return { failure: 'no voter has a quorum and an agent that reports' };
-  const check = await journal.checkLogin(hearing.report, voter.incarnation, login);
+  const check = await writer.checkLogin(agentStatus.report, voter.incarnation, login);
   return 'failure' in check ? { failure: `${voter.host}: ${check.failure}` } : check;
 }
 
 /** A login that etcd turns down is refused, so that a slip never takes the place of one that works. */
-async function vet(journal: Journal, name: string, login: Login): Promise<Reason[] | Refusal> {
-  const check = await tryLogin(journal, name, login);
+async function vet(writer: DecisionWriter, name: string, login: Login): Promise<Reason[] | Refusal> {
+  const check = await tryLogin(writer, name, login);
   const unchecked = (why: string): Reason => ({
     code: 'login-unchecked',
     message: `the login of ${quote(login.user)} could not be tried on ${name} (${why})`,
@@ -81,20 +80,20 @@ async function vet(journal: Journal, name: string, login: Login): Promise<Reason
 
 /** Encrypts and tries the login of a command. Gives the origin to record the command under, and how to decide it. */
 export async function prepareLogin(
-  journal: Journal,
+  writer: DecisionWriter,
   { verb, target, body }: LoginCommand,
-  given: Origin,
-): Promise<{ ok: true; origin: Origin; decideNow(): Outcome | Refusal } | Refusal> {
+  given: CommandOrigin,
+): Promise<{ ok: true; origin: CommandOrigin; decideNow(): Outcome | Refusal } | Refusal> {
   const login = verb === 'login-set' ? { user: body.user, password: body.password } : undefined;
-  const encrypted = login && journal.signer.encryptLogin(target, login);
+  const encrypted = login && writer.signer.encryptLogin(target, login);
   // The usual digest of a command's body would let any reader of the log test guesses at the password.
   const command = given.command && { ...given.command, digest: digestOf([verb, target, encrypted?.id]) };
   const origin = { ...given, command };
-  const decide = () => setLogin(target, encrypted, origin, journal.context());
+  const decide = () => setLogin(target, encrypted, origin, writer.context());
 
   const first = decide();
   if (!first.ok) return first;
-  const warnings = login && first.repeatOfSeq === undefined ? await vet(journal, target, login) : [];
+  const warnings = login && first.repeatOfSeq === undefined ? await vet(writer, target, login) : [];
   if (!Array.isArray(warnings)) return warnings;
   const decideNow = (): Outcome | Refusal => {
     const outcome = decide();

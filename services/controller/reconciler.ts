@@ -1,23 +1,27 @@
 import {
   type ClusterEvent,
-  CONTROLLER,
+  CONTROLLER_NAME,
   LOG_VERSION,
   type MemberEvent,
 } from '../../shared/contracts/events.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { decisionOn } from '../../shared/domain/engine/decision.ts';
+import { newDecision } from '../../shared/domain/engine/decision.ts';
 import { healthChangeOf } from '../../shared/domain/engine/finish.ts';
 import type { Plan, Planner } from '../../shared/domain/engine/plan.ts';
-import type { Context } from '../../shared/domain/engine/request.ts';
+import type { DecisionContext } from '../../shared/domain/engine/request.ts';
 import { assess } from '../../shared/domain/health/assess.ts';
 import type { Assessment } from '../../shared/domain/health/assessment.ts';
 import type { Departed } from '../../shared/domain/model/state.ts';
 import type { Log } from '../../shared/runtime/runtime.ts';
-import type { Journal } from './decision-writer.ts';
+import type { DecisionWriter } from './decision-writer.ts';
 import type { Dispatcher } from './dispatcher.ts';
 
-const removedEventOf = (cluster: string, member: Departed, { world, newId }: Context): MemberEvent => ({
+const removedEventOf = (
+  cluster: string,
+  member: Departed,
+  { input, newId }: DecisionContext,
+): MemberEvent => ({
   v: LOG_VERSION,
   id: newId(),
   type: 'member.removed',
@@ -25,7 +29,7 @@ const removedEventOf = (cluster: string, member: Departed, { world, newId }: Con
   incarnation: member.clusterIncarnation,
   host: member.host,
   member: member.incarnation,
-  at: world.wall.toISOString(),
+  at: input.wall.toISOString(),
   operation: member.operation,
   memberId: member.id,
 });
@@ -42,7 +46,7 @@ function claimOf(event: ClusterEvent | undefined): string | undefined {
 
 /** Carries out the planner's word: record first, and only then tell the agents. */
 export class Reconciler {
-  readonly #journal: Journal;
+  readonly #writer: DecisionWriter;
   readonly #dispatcher: Dispatcher;
   readonly #plan: Planner;
   readonly #log: Log;
@@ -51,8 +55,8 @@ export class Reconciler {
   /** What this controller last claimed, by cluster and type of event. */
   readonly #claims = new Map<string, { claim: string; times: number; at: number }>();
 
-  constructor(journal: Journal, dispatcher: Dispatcher, plan: Planner, log: Log) {
-    this.#journal = journal;
+  constructor(writer: DecisionWriter, dispatcher: Dispatcher, plan: Planner, log: Log) {
+    this.#writer = writer;
     this.#dispatcher = dispatcher;
     this.#plan = plan;
     this.#log = log;
@@ -60,11 +64,11 @@ export class Reconciler {
 
   /** Appends the one next message for a cluster. With none due, it brings the cluster's agents up to date. */
   async advance(name: string): Promise<void> {
-    const { mirror } = this.#journal;
-    const cluster = mirror.fleet.clusters.get(name);
-    if (!cluster || !mirror.current) return;
-    const context = this.#journal.context();
-    const assessment = assess(cluster, context.world);
+    const { state } = this.#writer;
+    const cluster = state.fleet.clusters.get(name);
+    if (!cluster || !state.current) return;
+    const context = this.#writer.context();
+    const assessment = assess(cluster, context.input);
     const planned = this.#plan(assessment, context.newId);
     const wanted =
       planned.kind === 'act' || planned.kind === 'announce' ? planned : this.#verdictToLog(assessment);
@@ -73,16 +77,16 @@ export class Reconciler {
     // Each append wakes this cluster again, as any entry of the log does.
     if (next?.kind === 'announce') {
       const subject = subjects.memberEvent(name, next.member.host, 'removed');
-      await this.#journal.append(subject, removedEventOf(name, next.member, context));
+      await this.#writer.append(subject, removedEventOf(name, next.member, context));
     } else if (next?.kind === 'act') {
-      const decision = decisionOn(
+      const decision = newDecision(
         name,
         cluster,
         next.events,
-        { by: CONTROLLER, operation: next.operation },
+        { by: CONTROLLER_NAME, operation: next.operation },
         context,
       );
-      const seq = await this.#journal.record(decision);
+      const seq = await this.#writer.record(decision);
       if (seq !== 'conflict') this.#log.info({ cluster: name, seq }, next.events.map(describe).join(', '));
     } else if (!assessment.halt) {
       this.#dispatcher.dispatch(assessment);
@@ -93,20 +97,20 @@ export class Reconciler {
    * Two controllers can hold different evidence for seconds, and would then undo each other's decisions as fast as
    * the log takes them. So a claim that keeps coming back is put off. A withdrawal never is.
    */
-  #mayGo([event]: ClusterEvent[], { cluster, world }: Assessment): boolean {
+  #mayGo([event]: ClusterEvent[], { cluster, input }: Assessment): boolean {
     const claim = claimOf(event);
     if (claim === undefined) return true;
     const key = `${cluster.name} ${event?.type}`;
     const last = this.#claims.get(key);
     const times = last?.claim === claim ? last.times : 0;
-    if (last && times >= PROMPT_REPEATS && world.now - last.at < TIMING.sweepMs) return false;
-    this.#claims.set(key, { claim, times: times + 1, at: world.now });
+    if (last && times >= PROMPT_REPEATS && input.now - last.at < TIMING.sweepMs) return false;
+    this.#claims.set(key, { claim, times: times + 1, at: input.now });
     return true;
   }
 
   /** A change of verdict is logged at once, unless it may be no more than an operation or a roll call under way. */
   #verdictToLog(assessment: Assessment): Plan | undefined {
-    const { cluster, members, world } = assessment;
+    const { cluster, members, input } = assessment;
     const change = healthChangeOf(assessment);
     const known = this.#unlogged.get(cluster.name);
     this.#unlogged.delete(cluster.name);
@@ -118,9 +122,9 @@ export class Reconciler {
       members.every(({ because, own }) => own?.process && because !== 'not-answering')
     )
       return undefined;
-    const since = known?.health === change.health ? known.since : world.now;
+    const since = known?.health === change.health ? known.since : input.now;
     const inFlux = cluster.open.length > 0 || members.some(({ presence }) => presence === 'unheard');
-    if (!inFlux || world.now - since >= TIMING.steadyMs) return { kind: 'act', events: [change] };
+    if (!inFlux || input.now - since >= TIMING.steadyMs) return { kind: 'act', events: [change] };
     this.#unlogged.set(cluster.name, { health: change.health, since });
     return undefined;
   }

@@ -8,20 +8,20 @@ import { LIMITS, QUOTAS } from '../../shared/contracts/limits.ts';
 import { StoredName } from '../../shared/contracts/names.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { originOf } from '../../shared/domain/engine/decide.ts';
-import type { Origin } from '../../shared/domain/engine/open-operation.ts';
+import { commandOrigin } from '../../shared/domain/engine/decide.ts';
+import type { CommandOrigin } from '../../shared/domain/engine/open-operation.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
-import type { Lanes } from '../../shared/runtime/keyed-mutex.ts';
+import type { KeyedMutex } from '../../shared/runtime/keyed-mutex.ts';
 import { backoffMs } from '../../shared/runtime/random.ts';
 import { RateLimiter } from '../../shared/runtime/rate.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { type Reply, runClusterCommand, runHostCommand } from './commands.ts';
-import type { Journal } from './decision-writer.ts';
+import type { DecisionWriter } from './decision-writer.ts';
 
 export const QUEUE = 'controllers';
 
 /** Where the bus knows who is asking, what the command says of that does not count. */
-const signed = (origin: Origin, caller: Caller | undefined): Origin =>
+const signed = (origin: CommandOrigin, caller: Caller | undefined): CommandOrigin =>
   caller ? { ...origin, by: caller.name } : origin;
 
 const floodOf = (target: string, caller: Caller | undefined): string =>
@@ -40,7 +40,12 @@ const revokedMeanwhile = (caller: Caller): Reason => ({
 });
 
 /** Takes commands off the bus and answers each exactly once. Returns the function that stops it. */
-export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runtime): () => void {
+export function serveCommands(
+  bus: Bus,
+  writer: DecisionWriter,
+  mutex: KeyedMutex,
+  runtime: Runtime,
+): () => void {
   const { clock, random, log, signal } = runtime;
   const inHand = new Allowance('commands in hand', QUOTAS.commands, runtime);
   const departures = new Departures(bus);
@@ -51,9 +56,9 @@ export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runt
     const deadline = clock.now() + TIMING.commandPatienceMs;
     for (let failures = 1; ; failures++) {
       try {
-        await journal.mirror.catchUp();
+        await writer.state.catchUp();
         const reply = await run();
-        const faults = journal.mirror.world().serverFaults ?? [];
+        const faults = writer.state.input().serverFaults ?? [];
         return reply.ok ? { ...reply, warnings: [...reply.warnings, ...faults] } : reply;
       } catch (error) {
         if (error instanceof QuorateError) return refuse(error.toJSON());
@@ -76,13 +81,13 @@ export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runt
    * one command, and what is left of it is dropped when its sender is revoked.
    */
   function inTurn(lane: string, caller: Caller | undefined, run: () => Promise<Reply>): Promise<Reply> {
-    if (!caller) return lanes.run(lane, () => persist(run));
+    if (!caller) return mutex.run(lane, () => persist(run));
     let revoked = false;
     const unwatch = departures.watch({ caller }, (departure) => {
       revoked ||= departure === 'revoked';
     });
     const unlessRevoked = async () => (revoked ? refuse(revokedMeanwhile(caller)) : persist(run));
-    return lanes.run(`${lane} from ${nameOf(caller)}`, () => lanes.run(lane, unlessRevoked)).finally(unwatch);
+    return mutex.run(`${lane} from ${nameOf(caller)}`, () => mutex.run(lane, unlessRevoked)).finally(unwatch);
   }
 
   async function onCluster({ subject, body, caller }: Message): Promise<Reply> {
@@ -90,8 +95,8 @@ export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runt
     if (!command.ok) return command;
     const flood = floodOf(command.value.target, caller);
     if (!rate.admits(flood)) return refuse(tooFast(flood));
-    const origin = signed(originOf(command.value, random.id()), caller);
-    return inTurn(command.value.target, caller, () => runClusterCommand(journal, command.value, origin));
+    const origin = signed(commandOrigin(command.value, random.id()), caller);
+    return inTurn(command.value.target, caller, () => runClusterCommand(writer, command.value, origin));
   }
 
   async function onHost({ subject, body, caller }: Message): Promise<Reply> {
@@ -99,9 +104,9 @@ export function openDesk(bus: Bus, journal: Journal, lanes: Lanes, runtime: Runt
     if (!command.ok) return command;
     const flood = floodOf(`the host ${command.value.target}`, caller);
     if (!rate.admits(flood)) return refuse(tooFast(flood));
-    const origin = signed(originOf(command.value, random.id()), caller);
+    const origin = signed(commandOrigin(command.value, random.id()), caller);
     // One lane for all hosts, so that of two drains that exclude each other the second is refused whole.
-    return inTurn('host commands', caller, () => runHostCommand(journal, command.value, origin));
+    return inTurn('host commands', caller, () => runHostCommand(writer, command.value, origin));
   }
 
   const serve =

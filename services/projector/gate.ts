@@ -6,13 +6,13 @@ import { TIMING } from '../../shared/contracts/timing.ts';
 import type { ClusterView } from '../../shared/contracts/views.ts';
 import { assess } from '../../shared/domain/health/assess.ts';
 import type { Assessment } from '../../shared/domain/health/assessment.ts';
-import { unmet } from '../../shared/domain/health/gate.ts';
-import type { World } from '../../shared/domain/model/planner-input.ts';
+import { unmetConditions } from '../../shared/domain/health/gate.ts';
+import type { PlannerInput } from '../../shared/domain/model/planner-input.ts';
 import { clusterView } from '../../shared/domain/views/cluster.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import { backoffMs } from '../../shared/runtime/random.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
-import type { Mirror } from '../../shared/state/state-cache.ts';
+import type { StateCache } from '../../shared/state/state-cache.ts';
 import type { OpenQuery } from './open-queries.ts';
 
 /** However many wait on a cluster, its agents are probed no more often than this. */
@@ -27,20 +27,20 @@ interface Look {
   outage?: string;
 }
 
-function assessmentOf(name: string, world: World): Assessment | undefined {
-  const cluster = world.fleet.clusters.get(name);
-  return cluster && !cluster.destroyed ? assess(cluster, world) : undefined;
+function assessmentOf(name: string, input: PlannerInput): Assessment | undefined {
+  const cluster = input.fleet.clusters.get(name);
+  return cluster && !cluster.destroyed ? assess(cluster, input) : undefined;
 }
 
 /** Holds callers until conditions are true. The view only says when to look: what it shows may be seconds old. */
 export class Gate {
-  readonly #mirror: Mirror;
+  readonly #state: StateCache;
   readonly #runtime: Runtime;
   /** For the clusters whose last look began within the gap. */
   readonly #paces = new Map<string, { over: Promise<void>; next?: Promise<Look> }>();
 
-  constructor(mirror: Mirror, runtime: Runtime) {
-    this.#mirror = mirror;
+  constructor(state: StateCache, runtime: Runtime) {
+    this.#state = state;
     this.#runtime = runtime;
   }
 
@@ -53,8 +53,8 @@ export class Gate {
     const deadline = clock.now() + query.timeoutMs;
     for (let refuted = 0; ; ) {
       await turn();
-      const change = this.#mirror.bellOf(name).listen();
-      let still = unmet(query.for, assessmentOf(name, this.#mirror.world()));
+      const change = this.#state.bellOf(name).listen();
+      let still = unmetConditions(query.for, assessmentOf(name, this.#state.input()));
       if (still.length === 0) {
         const confirmed = await this.#confirm(name, query.for);
         if (!Array.isArray(confirmed)) {
@@ -80,7 +80,7 @@ export class Gate {
   async #confirm(name: string, conditions: Condition[]): Promise<Assessment | string[]> {
     const { assessment, outage, moved } = await this.#nextLook(name);
     if (outage !== undefined) return conditions.map(({ text }) => `${text} (not confirmed: ${outage})`);
-    const still = unmet(conditions, assessment);
+    const still = unmetConditions(conditions, assessment);
     if (!assessment || still.length > 0) return still;
     return moved
       ? conditions.map(({ text }) => `${text} (not confirmed: the cluster keeps changing)`)
@@ -105,16 +105,16 @@ export class Gate {
     const { clock, signal } = this.#runtime;
     const over = sleep(clock, LOOK_GAP_MS, signal).then(() => void this.#paces.delete(name));
     this.#paces.set(name, { over });
-    const mirror = this.#mirror;
-    const before = mirror.fleet.clusters.get(name);
-    const fresh = await mirror.probe(name, before?.members.map(({ host }) => host) ?? []);
+    const state = this.#state;
+    const before = state.fleet.clusters.get(name);
+    const fresh = await state.probe(name, before?.members.map(({ host }) => host) ?? []);
     try {
-      await mirror.catchUp();
+      await state.catchUp();
     } catch (error) {
       if (!(error instanceof BusError)) throw error;
       return { outage: error.message };
     }
-    const assessment = assessmentOf(name, mirror.world(fresh));
+    const assessment = assessmentOf(name, state.input(fresh));
     return { assessment, moved: assessment?.cluster !== before };
   }
 }

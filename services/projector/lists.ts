@@ -3,7 +3,7 @@ import type { ListQuery } from '../../shared/contracts/queries.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import type { ClusterView, HostView } from '../../shared/contracts/views.ts';
 import { assess } from '../../shared/domain/health/assess.ts';
-import type { World } from '../../shared/domain/model/planner-input.ts';
+import type { PlannerInput } from '../../shared/domain/model/planner-input.ts';
 import { clusterView, isVisible } from '../../shared/domain/views/cluster.ts';
 import { hostView, listedHosts } from '../../shared/domain/views/host.ts';
 
@@ -36,18 +36,18 @@ function pageOf<T extends { name: string }, V>(
   return { data };
 }
 
-export const pageOfClusters = (world: World, paging: Paging): Page<ClusterView> =>
+export const pageOfClusters = (input: PlannerInput, paging: Paging): Page<ClusterView> =>
   pageOf(
-    [...world.fleet.clusters.values()].filter(isVisible),
-    (it) => clusterView(assess(it, world)),
+    [...input.fleet.clusters.values()].filter(isVisible),
+    (it) => clusterView(assess(it, input)),
     paging,
   );
 
-export const pageOfHosts = (world: World, paging: Paging): Page<HostView> =>
-  pageOf(listedHosts(world), (host) => hostView(host, world), paging);
+export const pageOfHosts = (input: PlannerInput, paging: Paging): Page<HostView> =>
+  pageOf(listedHosts(input), (host) => hostView(host, input), paging);
 
-export const allClusters = (world: World): ClusterView[] => pageOfClusters(world, {}).data;
-export const allHosts = (world: World): HostView[] => pageOfHosts(world, {}).data;
+export const allClusters = (input: PlannerInput): ClusterView[] => pageOfClusters(input, {}).data;
+export const allHosts = (input: PlannerInput): HostView[] => pageOfHosts(input, {}).data;
 
 /** The pause before a list that took `workMs` is worked out again: a large fleet gets slower updates, not a busy server. */
 export const restAfter = (workMs: number): number => Math.min(10 * workMs, 2 * TIMING.sweepMs);

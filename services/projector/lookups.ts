@@ -7,7 +7,7 @@ import type { ClusterView, OperationView } from '../../shared/contracts/views.ts
 import { unknownCluster } from '../../shared/domain/engine/request.ts';
 import { assess } from '../../shared/domain/health/assess.ts';
 import type { Fleet } from '../../shared/domain/model/fleet.ts';
-import type { World } from '../../shared/domain/model/planner-input.ts';
+import type { PlannerInput } from '../../shared/domain/model/planner-input.ts';
 import { clusterView, isVisible } from '../../shared/domain/views/cluster.ts';
 import type { History } from './history/history.ts';
 import { type Page, pageOfClusters, pageOfHosts } from './lists.ts';
@@ -15,25 +15,25 @@ import { type Page, pageOfClusters, pageOfHosts } from './lists.ts';
 /** A query for a view, understood. */
 export interface Lookup {
   query: ClusterQuery;
-  answer(world: World, history: History, reader?: string): Answer | Promise<Answer>;
+  answer(input: PlannerInput, history: History, reader?: string): Answer | Promise<Answer>;
   /** The one cluster on which the answer depends, if it is just one. */
   cluster(fleet: Fleet): string | undefined;
 }
 
 const found = <T>(data: T): Answer<T> => ({ ok: true, data });
 
-export function findCluster(name: string, world: World): Answer<ClusterView> {
-  const state = world.fleet.clusters.get(name);
-  return state && isVisible(state) ? found(clusterView(assess(state, world))) : unknownCluster(name, world);
+export function findCluster(name: string, input: PlannerInput): Answer<ClusterView> {
+  const state = input.fleet.clusters.get(name);
+  return state && isVisible(state) ? found(clusterView(assess(state, input))) : unknownCluster(name, input);
 }
 
 export async function findOperation(
   id: string,
-  world: World,
+  input: PlannerInput,
   history: History,
   reader?: string,
 ): Promise<Answer<OperationView>> {
-  const view = await history.operation(id, world, reader);
+  const view = await history.operation(id, input, reader);
   if (view) return found(view);
   return refuse({
     code: 'unknown-operation',
@@ -42,13 +42,16 @@ export async function findOperation(
   });
 }
 
-function listLookup(page: (world: World, query: ListQuery) => Page<unknown>, body: string): Parsed<Lookup> {
+function listLookup(
+  page: (input: PlannerInput, query: ListQuery) => Page<unknown>,
+  body: string,
+): Parsed<Lookup> {
   const query = parseBody(ListQuery, body);
   if (!query.ok) return query;
-  const answer = (world: World): Answer => ({
+  const answer = (input: PlannerInput): Answer => ({
     ok: true,
-    ...page(world, query.value),
-    ...(world.serverFaults?.length ? { warnings: world.serverFaults } : {}),
+    ...page(input, query.value),
+    ...(input.serverFaults?.length ? { warnings: input.serverFaults } : {}),
   });
   return { ok: true, value: { query: query.value, answer, cluster: () => undefined } };
 }
@@ -58,7 +61,7 @@ function clusterLookup(token: string, body: string): Parsed<Lookup> {
   if (!name.ok) return name;
   const query = parseBody(ClusterQuery, body);
   if (!query.ok) return query;
-  const answer = (world: World) => findCluster(name.value, world);
+  const answer = (input: PlannerInput) => findCluster(name.value, input);
   return { ok: true, value: { query: query.value, answer, cluster: () => name.value } };
 }
 
@@ -75,7 +78,7 @@ function operationLookup(token: string, body: string): Parsed<Lookup> {
     ok: true,
     value: {
       query: query.value,
-      answer: (world, history, reader) => findOperation(id.value, world, history, reader),
+      answer: (input, history, reader) => findOperation(id.value, input, history, reader),
       cluster,
     },
   };

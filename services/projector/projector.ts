@@ -11,7 +11,7 @@ import { digestOf } from '../../shared/domain/engine/decide.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
 import type { CheckpointStore } from '../../shared/state/checkpoints.ts';
-import { Mirror } from '../../shared/state/state-cache.ts';
+import { StateCache } from '../../shared/state/state-cache.ts';
 import { failure } from './failure.ts';
 import { Gate } from './gate.ts';
 import { History } from './history/history.ts';
@@ -21,7 +21,7 @@ import { OpenQueries, type OpenQuery } from './open-queries.ts';
 
 /** What a projector knows, for others in its process to serve. */
 export interface Projection {
-  mirror: Mirror;
+  state: StateCache;
   history: History;
 }
 
@@ -32,12 +32,12 @@ export function startProjector(
   checkpoints?: CheckpointStore,
 ): Service & Projection {
   const { clock, log, signal } = runtime;
-  const mirror: Mirror = new Mirror(bus, runtime, {
+  const state: StateCache = new StateCache(bus, runtime, {
     checkpoints,
     onEntry: (_, entry) => history.note(entry),
   });
-  const history = new History(bus.log, mirror, signal);
-  const gate = new Gate(mirror, runtime);
+  const history = new History(bus.log, state, signal);
+  const gate = new Gate(state, runtime);
   const queries = new OpenQueries(bus, runtime);
 
   /** As `mirror.changed.until`, but in the caller's turns: in a large fleet that bell rings all the time. */
@@ -45,14 +45,14 @@ export function startProjector(
     const deadline = clock.now() + ms;
     while (!holds()) {
       if (clock.now() >= deadline || open.signal.aborted) return false;
-      await mirror.changed.listen()(deadline - clock.now(), open.signal);
+      await state.changed.listen()(deadline - clock.now(), open.signal);
       await open.turn();
     }
     return true;
   }
 
   async function reach(seq: number, ms: number, open: OpenQuery): Promise<void> {
-    if (!(await until(() => mirror.hasReached(seq), ms, open))) await mirror.reach(seq, 0);
+    if (!(await until(() => state.hasReached(seq), ms, open))) await state.reach(seq, 0);
   }
 
   async function view(lookup: Lookup, open: OpenQuery): Promise<Answer & { digest: string }> {
@@ -62,15 +62,15 @@ export function startProjector(
     await reach(minSeq, timeoutMs, open);
     for (;;) {
       await open.turn();
-      const cluster = lookup.cluster(mirror.fleet);
-      const change = mirror.bellOf(cluster).listen();
-      const world = mirror.world();
-      const answer = await lookup.answer(world, history, nameOf(open.caller));
+      const cluster = lookup.cluster(state.fleet);
+      const change = state.bellOf(cluster).listen();
+      const input = state.input();
+      const answer = await lookup.answer(input, history, nameOf(open.caller));
       const digest = digestOf(answer);
       const leftMs = () => Math.max(0, deadline - clock.now());
       if (digest !== unlike || leftMs() === 0 || signal.aborted) return { ...answer, digest };
       if (cluster === undefined)
-        await sleep(clock, Math.min(leftMs(), restAfter(clock.now() - world.now)), signal);
+        await sleep(clock, Math.min(leftMs(), restAfter(clock.now() - input.now)), signal);
       await change(Math.min(leftMs(), TIMING.sweepMs), signal);
     }
   }
@@ -79,7 +79,7 @@ export function startProjector(
   async function waitAsHost(host: string, name: string, query: WaitQuery, open: OpenQuery): Promise<Answer> {
     const deadline = clock.now() + query.timeoutMs;
     const belongs = () => {
-      const cluster = mirror.fleet.clusters.get(name);
+      const cluster = state.fleet.clusters.get(name);
       return cluster?.destroyed === false && cluster.members.some((member) => member.host === host);
     };
     while (await until(belongs, deadline - clock.now(), open)) {
@@ -118,7 +118,7 @@ export function startProjector(
     const lookup = lookupOf(kind, tokens.join('.'), body);
     if (!lookup.ok) return lookup;
     const { at, unlike, minSeq = 0, timeoutMs } = lookup.value.query;
-    const objection = (unlike !== undefined || !mirror.hasReached(minSeq)) && open.hold();
+    const objection = (unlike !== undefined || !state.hasReached(minSeq)) && open.hold();
     if (objection) return objection;
     if (at === undefined) return view(lookup.value, open);
     await reach(minSeq, timeoutMs, open);
@@ -135,10 +135,10 @@ export function startProjector(
 
   const unsubscribe = bus.subscribe(subjects.queries, serve, 'projectors');
   return {
-    mirror,
+    state,
     history,
-    ready: mirror.changed.until(() => mirror.current, Infinity, signal),
-    stopped: mirror
+    ready: state.changed.until(() => state.current, Infinity, signal),
+    stopped: state
       .run()
       .finally(unsubscribe)
       .finally(() => queries.close()),

@@ -24,7 +24,7 @@ import { type HttpChoice, type Served, serveHttp } from './http.ts';
 import { StorageMonitor } from './storage-monitor.ts';
 
 /** The services of a control plane: nats-server, the controller, the projector and the monitor of their disk. */
-export class Stack extends ServiceGroup {
+export class ControlPlane extends ServiceGroup {
   #guard: WriteGuard | undefined;
 
   override openBus(find: () => Promise<Destination>, name: string, replicas?: number): NatsBus {

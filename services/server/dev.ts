@@ -16,14 +16,14 @@ import { follow } from '../../shared/terminal/follow.ts';
 import {
   colorsFor,
   print,
-  printAside,
   printJson,
+  printToStderr,
   printWarnings,
   shellQuote,
   table,
 } from '../../shared/terminal/print.ts';
 import { runAgent } from '../agent/host/run.ts';
-import { Stack } from './control-plane.ts';
+import { ControlPlane } from './control-plane.ts';
 import { LOOPBACK, layOut } from './dev-layout.ts';
 import type { HttpFlags } from './http.ts';
 import { chooseHttp } from './http.ts';
@@ -106,31 +106,31 @@ export async function runDev(flags: Flags): Promise<void> {
   // A run that ends at once would print the address of a page that is gone.
   const http = await chooseHttp(flags.once ? { http: 'off', ...flags } : flags);
   const programs = await provide(['etcd', 'etcdctl', 'nats-server'], {
-    onProgress: printAside,
+    onProgress: printToStderr,
     signal: interrupted,
   });
   await makeFolder(dir);
   const log = join(dir, 'quorate.log');
 
-  await new Stack(createLogger({ file: log }), interrupted).run(async (stack) => {
-    const signal = stack.ending;
-    await stack.claim(dir);
+  await new ControlPlane(createLogger({ file: log }), interrupted).run(async (services) => {
+    const signal = services.ending;
+    await services.claim(dir);
     const { natsPort, hosts } = await layOut(dir, flags.hosts);
-    const bus = await stack.startBus(programs['nats-server'], dir, {
+    const bus = await services.startBus(programs['nats-server'], dir, {
       address: LOOPBACK,
       port: natsPort,
     });
     const nats = bus.url;
     const locate = async () => ({ url: nats });
-    await stack.watchStorage(dir, locate, bus);
-    const controller = await stack.startController(dir, locate, await secretOf(dir), {
+    await services.watchStorage(dir, locate, bus);
+    const controller = await services.startController(dir, locate, await secretOf(dir), {
       dir: join(dir, 'snapshots'),
     });
-    const { ready, served } = await stack.startProjector(dir, locate, http);
-    await stack.unlessEnded(Promise.all([controller.ready, ready]));
-    stack.refuseGrants(locate);
-    await stack.advertise(nats);
-    printAside(
+    const { ready, served } = await services.startProjector(dir, locate, http);
+    await services.unlessEnded(Promise.all([controller.ready, ready]));
+    services.refuseGrants(locate);
+    await services.advertise(nats);
+    printToStderr(
       `The control plane is on ${nats}, open to every user of this machine. Its files are in ${dir}`,
     );
 
@@ -144,9 +144,9 @@ export async function runDev(flags: Flags): Promise<void> {
         ports,
         etcdBins: [programs.etcd],
       };
-      return { options, bus: stack.openBus(locate, `agent ${host}`) };
+      return { options, bus: services.openBus(locate, `agent ${host}`) };
     });
-    await stack.startAll(
+    await services.startAll(
       agents.map(({ options, bus }) => [
         { service: 'agent', host: options.host },
         (runtime) => runAgent(options, bus, runtime, 'stop-members'),
@@ -168,16 +168,16 @@ export async function runDev(flags: Flags): Promise<void> {
       );
       if (served) print(`Dashboard: ${served.url}`);
     }
-    if (served?.detour) printAside(`(${served.detour})`);
+    if (served?.detour) printToStderr(`(${served.detour})`);
     if (flags.once) return;
     const { bold } = colorsFor(process.stderr);
-    printAside(
+    printToStderr(
       '',
       bold('To try in another terminal:'),
       ...suggestions(programs.etcdctl),
       '',
       'Ctrl-C stops everything. The next start finds the same cluster and data.',
     );
-    await stack.ended();
+    await services.ended();
   });
 }

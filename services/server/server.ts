@@ -13,7 +13,7 @@ import { interruption } from '../../shared/runtime/signals.ts';
 import { updateJson } from '../../shared/runtime/update-file.ts';
 import { type BusChoice, FILE_OF, locateBus } from '../../shared/sdk/locate.ts';
 import { createLogger } from '../../shared/service/logger.ts';
-import { type RegistrarOptions, startRegistrar } from '../access/access-service.ts';
+import { type AccessServiceOptions, startAccessService } from '../access/access-service.ts';
 import { accountsConfig, credentialsOf, serverLogin } from '../access/bus/accounts.ts';
 import { identifyBus } from '../access/bus/identity.ts';
 import { keepNode, type NodeFolder, nodeFolderOf } from '../access/bus/node-folder.ts';
@@ -23,7 +23,7 @@ import { openGateway } from '../access/gateway.ts';
 import type { OwnBus } from '../bus/nats-server.ts';
 import { raiseReplicas } from '../bus/replicas.ts';
 import { refuseWhileRestoring } from './backup/marker.ts';
-import { Stack } from './control-plane.ts';
+import { ControlPlane } from './control-plane.ts';
 import type { HttpFlags } from './http.ts';
 import { chooseHttp } from './http.ts';
 
@@ -41,32 +41,34 @@ interface Flags extends BusChoice, HttpFlags {
 }
 
 /** A bus, as the control plane finds it. It has `access` if it uses Quorate's accounts. */
-interface Footing {
+interface BusSetup {
   locate: () => Promise<Destination>;
   secret: Secret;
   own?: OwnBus;
-  access?: Pick<RegistrarOptions, 'site' | 'grants' | 'enforcer' | 'createsLog'> & {
+  access?: Pick<AccessServiceOptions, 'site' | 'grants' | 'enforcer' | 'createsLog'> & {
     node?: NodeFolder | undefined;
   };
 }
 
 async function startOwnBus(
-  stack: Stack,
+  services: ControlPlane,
   dir: string,
   flags: Flags,
   onProgress: (line: string) => void,
-): Promise<Footing> {
+): Promise<BusSetup> {
   const listen = flags.listen ?? DEFAULT_LISTEN;
-  await stack.whenRoom(dir, () => stack.claim(dir));
-  const secret = await stack.whenRoom(dir, () => secretOf(dir, flags.secretFile));
+  await services.whenRoom(dir, () => services.claim(dir));
+  const secret = await services.whenRoom(dir, () => secretOf(dir, flags.secretFile));
   const binary =
-    flags.natsBin ?? (await provide(['nats-server'], { onProgress, signal: stack.ending }))['nats-server'];
+    flags.natsBin ?? (await provide(['nats-server'], { onProgress, signal: services.ending }))['nats-server'];
   const grants = await readGrants(dir);
-  const { site, tlsConfig } = await stack.whenRoom(dir, () =>
+  const { site, tlsConfig } = await services.whenRoom(dir, () =>
     identifyBus(dir, secret, listen, flags.advertise ?? []),
   );
   const guard = (granted: Grant[]) => `${tlsConfig}${accountsConfig(secret, granted)}`;
-  const bus = await stack.whenRoom(dir, () => stack.startBus(binary, dir, listen, guard(inOrder(grants))));
+  const bus = await services.whenRoom(dir, () =>
+    services.startBus(binary, dir, listen, guard(inOrder(grants))),
+  );
   const { url } = bus;
   const enforcer = async (granted: Grant[]) => {
     const operator = granted.find(({ role, revoked }) => role === 'operator' && !revoked);
@@ -75,7 +77,7 @@ async function startOwnBus(
     return [];
   };
   const credentials: Credentials = { v: 1, role: 'server', managed: true, ...serverLogin(secret), ...site };
-  await stack.whenRoom(dir, () => updateJson(join(dir, FILE_OF.server), credentials));
+  await services.whenRoom(dir, () => updateJson(join(dir, FILE_OF.server), credentials));
   return {
     locate: async () => ({ url, credentials }),
     secret,
@@ -84,7 +86,7 @@ async function startOwnBus(
   };
 }
 
-async function joinBus(dir: string, flags: Flags): Promise<Footing> {
+async function joinBus(dir: string, flags: Flags): Promise<BusSetup> {
   const locate = await locateBus(flags, 'server');
   const { url, credentials, file } = await locate();
   if (credentials?.role === undefined) return { locate, secret: await secretOf(dir, flags.secretFile) };
@@ -106,17 +108,17 @@ async function joinBus(dir: string, flags: Flags): Promise<Footing> {
 }
 
 async function startAccess(
-  stack: Stack,
+  services: ControlPlane,
   dir: string,
-  { locate, secret, access }: Required<Omit<Footing, 'own'>>,
+  { locate, secret, access }: Required<Omit<BusSetup, 'own'>>,
 ) {
-  const bus = stack.openBus(locate, 'access');
-  return stack.start({ service: 'access' }, (runtime) => {
+  const bus = services.openBus(locate, 'access');
+  return services.start({ service: 'access' }, (runtime) => {
     const closeGateway = openGateway(bus, runtime);
     const keeper = access.node && keepNode(bus, access.node, secret, runtime);
     const enforcer = keeper?.enforcer ?? access.enforcer;
-    const { grants, ready, stopped } = startRegistrar(bus, { dir, secret, ...access, enforcer }, runtime);
-    stack.screenCallers(grants);
+    const { grants, ready, stopped } = startAccessService(bus, { dir, secret, ...access, enforcer }, runtime);
+    services.screenCallers(grants);
     return { ready, stopped: Promise.all([stopped, keeper?.stopped]).finally(closeGateway) };
   });
 }
@@ -153,40 +155,41 @@ export async function runServer(flags: Flags): Promise<void> {
       `the hook ${snapshots.hook} is missing or not executable, and gets no snapshot until it runs`,
     );
 
-  await new Stack(logger, interruption()).run(async (stack) => {
+  await new ControlPlane(logger, interruption()).run(async (services) => {
     const { locate, secret, access, own } = joins
-      ? await stack.whenRoom(dir, () => joinBus(dir, flags))
-      : await startOwnBus(stack, dir, flags, (line) => logger.info(line));
+      ? await services.whenRoom(dir, () => joinBus(dir, flags))
+      : await startOwnBus(services, dir, flags, (line) => logger.info(line));
     const url = withoutSecrets((await locate()).url);
-    if (access) stack.screenCallers(access.grants);
-    await stack.watchStorage(dir, locate, own);
-    const projector = flags.only === 'controller' ? undefined : await stack.startProjector(dir, locate, http);
+    if (access) services.screenCallers(access.grants);
+    await services.watchStorage(dir, locate, own);
+    const projector =
+      flags.only === 'controller' ? undefined : await services.startProjector(dir, locate, http);
     const served = projector?.served;
     if (served?.detour) logger.warn(served.detour);
     if (served) logger.info({ http: served.url }, `the dashboard is on ${served.url}`);
     if (joins) {
-      const bus = stack.openBus(locate, 'log', replicas);
-      const raising = await stack.start({ service: 'log' }, (runtime) =>
+      const bus = services.openBus(locate, 'log', replicas);
+      const raising = await services.start({ service: 'log' }, (runtime) =>
         raiseReplicas(bus, replicas, runtime),
       );
-      await stack.unlessEnded(raising.ready);
+      await services.unlessEnded(raising.ready);
     }
-    const registrar = access && (await startAccess(stack, dir, { locate, secret, access }));
+    const registrar = access && (await startAccess(services, dir, { locate, secret, access }));
     // Its own bus has started with the folder's list of grants, which may lack a revocation that the log has.
-    if (own && registrar) await stack.unlessEnded(registrar.ready);
+    if (own && registrar) await services.unlessEnded(registrar.ready);
     const controller =
       flags.only === 'projector'
         ? undefined
-        : await stack.startController(dir, locate, secret, snapshots, replicas);
-    await stack.unlessEnded(Promise.all([controller?.ready, projector?.ready]));
-    if (registrar) await stack.unlessEnded(registrar.ready);
-    else stack.refuseGrants(locate);
+        : await services.startController(dir, locate, secret, snapshots, replicas);
+    await services.unlessEnded(Promise.all([controller?.ready, projector?.ready]));
+    if (registrar) await services.unlessEnded(registrar.ready);
+    else services.refuseGrants(locate);
     // The folder of a server that has joined another's bus lacks the control plane's file.
     const keepsFiles = access && access.enforcer !== 'another server';
-    await stack.advertise(url, keepsFiles ? { dir, urls: access.site.urls ?? [] } : undefined);
+    await services.advertise(url, keepsFiles ? { dir, urls: access.site.urls ?? [] } : undefined);
     if (keepsFiles && existsSync(join(dir, FILE_OF.operator)))
       logger.info(`the bus asks for credentials; the operator's are in ${join(dir, FILE_OF.operator)}`);
     logger.info({ nats: url }, `ready on ${url}`);
-    await stack.ended();
+    await services.ended();
   });
 }

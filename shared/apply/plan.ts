@@ -8,7 +8,7 @@ import { doubtAbout, isKnown } from './doubtful-settings.ts';
 import { crowded, hideContestedPorts, sharedMetricsPorts } from './ports.ts';
 import { located, PROBLEMS_SHOWN, type Problem } from './problem.ts';
 import type { Declared } from './read.ts';
-import { foresee, objectionToVersion } from './validate.ts';
+import { objectionToVersion, validatePlan } from './validate.ts';
 
 export interface Plan extends Declared, Diff {
   view: ClusterView | undefined;
@@ -84,7 +84,7 @@ async function rehearse(session: Session, plan: Plan, allHosts: HostView[]): Pro
   for (const change of plan.changes) {
     try {
       if (view && queued && isRolling(change.verb)) {
-        plan.steps.push(foresee(change, { view, names: wanted.hosts, hosts }, session.allowDowntime));
+        plan.steps.push(validatePlan(change, { view, names: wanted.hosts, hosts }, session.allowDowntime));
         continue;
       }
       const { steps = [], warnings } = await send(session, wanted.name, change, true);

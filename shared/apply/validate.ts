@@ -56,7 +56,7 @@ function objectionToHosts({ view, hosts }: Prospect): Reason | undefined {
  * The step of a rolling change that has to wait for another change; it throws what the controller would refuse it with
  * by then. A dry run cannot tell that, since it sees only the members that there are now.
  */
-export function foresee(change: Change, prospect: Prospect, allowDowntime: boolean): PlannedStep {
+export function validatePlan(change: Change, prospect: Prospect, allowDowntime: boolean): PlannedStep {
   const { view, names } = prospect;
   // While members start or take turns, one that is down is expected back.
   const passing = view.operations.some(({ kind }) => kind === 'form' || isRolling(kind));

@@ -1,6 +1,6 @@
 // Which releases of the programs around Quorate are still fit for a real installation.
 
-import { endOfLife, faultOf, isSupported } from '../etcd/releases.ts';
+import { endOfLife, isSupported, knownFault } from '../etcd/releases.ts';
 import type { Server } from './programs.ts';
 import { isBefore } from './version.ts';
 
@@ -33,5 +33,7 @@ export function whyUnsupported(server: Server, version: string, wallMs: number):
   }
   if (isSupported(version, wallMs)) return undefined;
   const day = endOfLife(version, wallMs);
-  return day ? `reached its end of life on ${day}` : (faultOf(version)?.effect ?? 'is too old for Quorate');
+  return day
+    ? `reached its end of life on ${day}`
+    : (knownFault(version)?.effect ?? 'is too old for Quorate');
 }

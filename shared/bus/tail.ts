@@ -1,6 +1,6 @@
 import type { Entry } from '../contracts/log.ts';
 import { TIMING } from '../contracts/timing.ts';
-import { Bell } from '../runtime/notifier.ts';
+import { Notifier } from '../runtime/notifier.ts';
 import { backoffMs } from '../runtime/random.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { type Bus, BusError, type EventLog } from './bus.ts';
@@ -58,8 +58,8 @@ export async function* tail(
   { clock, random, signal }: Omit<Runtime, 'log'>,
   { fromSeq = 1, landmarks = [], filters, prepare }: TailOptions = {},
 ): AsyncGenerator<TailItem> {
-  const connected = new Bell(clock);
-  const stopListening = bus.onConnect(() => connected.ring());
+  const connected = new Notifier(clock);
+  const stopListening = bus.onConnect(() => connected.notify());
   let reliedOn = landmarks;
   let nextSeq = fromSeq;
   let failures = 0;

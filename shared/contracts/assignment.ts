@@ -82,7 +82,7 @@ export const Assignment = z.object({
 export type Assignment = z.infer<typeof Assignment>;
 
 /** The assignment of a member that is in etcd's list, and so can run. */
-export type Enlisted = Assignment & { identity: Identity };
+export type JoinedAssignment = Assignment & { identity: Identity };
 
-export const isEnlisted = (assignment: Assignment): assignment is Enlisted =>
+export const isJoined = (assignment: Assignment): assignment is JoinedAssignment =>
   assignment.identity !== undefined;

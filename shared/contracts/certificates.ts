@@ -89,7 +89,7 @@ export const MemberCertificates = z.object({
 export type MemberCertificates = z.infer<typeof MemberCertificates>;
 
 /** One certificate to be signed: by which CA, for whom, and what it may be used as. */
-export interface Order {
+export interface CertificateOrder {
   cluster: string;
   ca: { kind: 'peer' | 'client'; id: string };
   publicKey: string;

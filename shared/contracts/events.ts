@@ -251,4 +251,4 @@ export const HostEvent = z.discriminatedUnion('type', [
 export type HostEvent = z.infer<typeof HostEvent>;
 
 /** The name under which the controller's own decisions are recorded. */
-export const CONTROLLER = 'quorate';
+export const CONTROLLER_NAME = 'quorate';

@@ -10,7 +10,7 @@ import { RestoreTool } from './snapshots.ts';
 /** Times travel as ages, measured on the sender's own clock, so that no two clocks need agree. */
 const AgeMs = z.number().nonnegative();
 
-export const RosterMember = z.object({
+export const MemberListEntry = z.object({
   id: EtcdId,
   /** Empty for a learner that has not yet started. */
   name: z.string(),
@@ -18,19 +18,19 @@ export const RosterMember = z.object({
   clientUrl: z.string().optional(),
   learner: z.boolean(),
 });
-export type RosterMember = z.infer<typeof RosterMember>;
+export type MemberListEntry = z.infer<typeof MemberListEntry>;
 
 /** etcd's member list, taken straight after a linearizable read and so no older than that read. */
-export const Roster = z.object({
+export const MemberList = z.object({
   /** The assignment that the agent held before the read: the list shows all that was confirmed by then. */
   generation: Count,
   ageMs: AgeMs,
-  members: z.array(RosterMember),
+  members: z.array(MemberListEntry),
 });
-export type Roster = z.infer<typeof Roster>;
+export type MemberList = z.infer<typeof MemberList>;
 
 /** How a member's peer port answers the reporting host. */
-export const Sighting = z.object({
+export const ProbeResult = z.object({
   id: EtcdId,
   /** Probes that failed in a row. */
   failures: Count,
@@ -39,7 +39,7 @@ export const Sighting = z.object({
   /** It has answered, or failed to, for long enough to rule out a member that is just coming or going. */
   steady: z.boolean(),
 });
-export type Sighting = z.infer<typeof Sighting>;
+export type ProbeResult = z.infer<typeof ProbeResult>;
 
 export const EtcdStatus = z.object({
   version: z.string(),
@@ -120,7 +120,7 @@ export const Observation = z.object({
   certificateExpiresAt: Timestamp.optional(),
   /** What a learner has on disk so far, or a founder of its seed. */
   receivedBytes: Count.optional(),
-  roster: Roster.optional(),
+  roster: MemberList.optional(),
   /** Its etcd has run at some time, which the log may have yet to hear or may have lost. */
   hasStarted: z.boolean().optional(),
   /** The last that this agent has made. */
@@ -129,7 +129,7 @@ export const Observation = z.object({
   comparing: z.boolean().optional(),
   /** Its etcd runs on files that are gone, as was first seen under the assignment of this `generation`. */
   deletedFiles: z.object({ reason: Reason, generation: Count }).optional(),
-  sightings: z.array(Sighting),
+  sightings: z.array(ProbeResult),
   /** How the step that this agent executes is going. */
   step: z
     .object({ id: Id, state: z.enum(['done', 'waiting', 'blocked']), reason: Reason.optional() })

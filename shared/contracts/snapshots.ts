@@ -69,7 +69,7 @@ export const Seed = z.object({
 export type Seed = z.infer<typeof Seed>;
 
 /** What a server holds of one cluster's snapshots. Like a report, it is never stored. */
-export const Shelf = z.object({
+export const SnapshotStatus = z.object({
   v: z.literal(1),
   cluster: StoredName,
   count: Count,
@@ -87,10 +87,10 @@ export const Shelf = z.object({
   /** What is amiss although snapshots are taken, such as a hook that fails. */
   warnings: z.array(Reason).optional(),
 });
-export type Shelf = z.infer<typeof Shelf>;
+export type SnapshotStatus = z.infer<typeof SnapshotStatus>;
 
 /** A keeper's heartbeat. It carries the shelves that have changed, and a few of the others in turn. */
-export const Bulletin = z.object({
+export const SchedulerHeartbeat = z.object({
   v: z.literal(1),
   /** Made anew each time a controller starts. */
   keeper: Id,
@@ -100,9 +100,9 @@ export const Bulletin = z.object({
   store: Id.optional(),
   /** It is stopping, so the others need not wait for its silence. */
   leaving: z.boolean().default(false),
-  shelves: z.array(Shelf),
+  shelves: z.array(SnapshotStatus),
 });
-export type Bulletin = z.infer<typeof Bulletin>;
+export type SchedulerHeartbeat = z.infer<typeof SchedulerHeartbeat>;
 
 export const unknownSnapshot = (cluster: string, id: string | undefined): Reason => ({
   code: 'unknown-snapshot',

@@ -3,9 +3,9 @@ import { isVersion, minorOf } from '../contracts/settings.ts';
 import { list } from '../runtime/words.ts';
 import {
   endOfLife,
-  faultOf,
   isRefused,
   isUsable,
+  knownFault,
   NEWEST_TRIED,
   OLDEST_MINOR,
   soundReleaseOf,
@@ -14,14 +14,14 @@ import {
 /** Says what is wrong with a release that has a known fault. `context` follows, as in ", and a has no other". */
 export const knownBadRelease = (version: string, context = ''): Reason => ({
   code: 'known-bad-release',
-  message: `etcd ${version} ${faultOf(version)?.effect}${context}`,
+  message: `etcd ${version} ${knownFault(version)?.effect}${context}`,
   hint: `Install etcd ${soundReleaseOf(version)} or later on the hosts.`,
 });
 
 /** Why a release that Quorate does not refuse should be replaced all the same. */
 export function doubtsAboutRelease(version: string, wallMs: number): Reason[] {
   const day = endOfLife(version, wallMs);
-  const isOutdated = faultOf(version) !== undefined && !isRefused(version);
+  const isOutdated = knownFault(version) !== undefined && !isRefused(version);
   if (day === undefined) return isOutdated ? [{ ...knownBadRelease(version), code: 'etcd-outdated' }] : [];
   const minor = minorOf(version);
   return [

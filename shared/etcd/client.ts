@@ -1,7 +1,7 @@
 import type { MemberRecord } from '../../services/agent/member/record.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { Login, LoginVerdict } from '../contracts/login.ts';
-import type { EtcdStatus, RosterMember } from '../contracts/report.ts';
+import type { EtcdStatus, MemberListEntry } from '../contracts/report.ts';
 import type { Alarm } from '../contracts/steps.ts';
 
 /** A call to etcd did not succeed. It may still have taken effect. */
@@ -61,7 +61,7 @@ export interface Etcd {
   /** Tries a login, which needs a voter and a quorum. */
   checkLogin(through: Endpoint, login: Login): Promise<LoginVerdict>;
   /** The ids that a member lists on its peer port, which answers with no quorum. */
-  greet(to: Endpoint): Promise<string[]>;
+  probePeer(to: Endpoint): Promise<string[]>;
   /** The peer URL that a member lists for the member `id`. It dials the advertised URL, even if that is this host's own. */
   listedUrl(through: Endpoint, id: string): Promise<string | undefined>;
   /** The ids of the peers to which a member has a connection. One that died silently stays among them for seconds. */
@@ -75,7 +75,7 @@ export interface Etcd {
    */
   read(through: Endpoint): Promise<Reason | undefined>;
   /** The member's own copy of the list, which is current only straight after a `read`. It needs no login. */
-  members(through: Endpoint): Promise<RosterMember[]>;
+  members(through: Endpoint): Promise<MemberListEntry[]>;
   addLearner(through: Endpoint, peerUrl: string): Promise<void>;
   promote(through: Endpoint, id: string): Promise<void>;
   remove(through: Endpoint, id: string): Promise<void>;
@@ -117,7 +117,7 @@ export async function orError<T>(call: Promise<T>): Promise<T | EtcdError> {
  * Reads through all of `voters` at once, and resolves as soon as `needed` have answered or no more can.
  * A frozen voter so delays nothing unless it matters.
  */
-export function answering<E extends Endpoint>(etcd: Etcd, voters: E[], needed: number): Promise<E[]> {
+export function firstToAnswer<E extends Endpoint>(etcd: Etcd, voters: E[], needed: number): Promise<E[]> {
   return new Promise((resolve, reject) => {
     const answered: E[] = [];
     const reads = voters.map(async (voter) => {

@@ -3,7 +3,7 @@
 import { minorOf } from '../contracts/settings.ts';
 
 /** Sorts the oldest version first. A minor version, such as 3.6, is neither older nor newer than any of its releases. */
-export function byAge(a: string, b: string): number {
+export function compareVersions(a: string, b: string): number {
   const [patchA, patchB] = [a, b].map((version) => version.split('.')[2]);
   const byPatch = patchA && patchB ? Number.parseInt(patchA, 10) - Number.parseInt(patchB, 10) : 0;
   return minorOf(a) - minorOf(b) || byPatch;
@@ -73,10 +73,10 @@ export const isUsable = (version: string): boolean =>
   version.startsWith('3.') && minorOf(version) >= OLDEST_MINOR;
 
 /** The worst fault that a release is known to have. */
-export const faultOf = (version: string): Fault | undefined =>
-  rulesOf(version).faults.find(({ mendedIn }) => byAge(version, mendedIn) < 0);
+export const knownFault = (version: string): Fault | undefined =>
+  rulesOf(version).faults.find(({ mendedIn }) => compareVersions(version, mendedIn) < 0);
 
-export const isRefused = (version: string): boolean => faultOf(version)?.refused === true;
+export const isRefused = (version: string): boolean => knownFault(version)?.refused === true;
 
 /** The first release of its minor version that has no known fault. */
 export const soundReleaseOf = (version: string): string | undefined =>
@@ -90,14 +90,14 @@ export function endOfLife(version: string, wallMs: number): string | undefined {
 
 /** Whether a release is one to install: still maintained, and with no known fault. */
 export const isSupported = (version: string, wallMs: number): boolean =>
-  isUsable(version) && !endOfLife(version, wallMs) && !faultOf(version);
+  isUsable(version) && !endOfLife(version, wallMs) && !knownFault(version);
 
 /** The oldest release that may serve in one cluster with this one. */
 export const floorBeside = (version: string): string =>
   rulesOf(version).runsBeside ?? `3.${minorOf(version) - 1}.0`;
 
 export const mayRunTogether = (a: string, b: string): boolean =>
-  byAge(a, floorBeside(b)) >= 0 && byAge(b, floorBeside(a)) >= 0;
+  compareVersions(a, floorBeside(b)) >= 0 && compareVersions(b, floorBeside(a)) >= 0;
 
 export const changesAuth = (version: string): boolean => rulesOf(version).changesAuth === true;
 
@@ -109,7 +109,7 @@ export const downgradesFrom = (version: string): boolean => rulesOf(version).dow
  */
 export function v2RequestsReplayedBy(version: string): 'all' | 'metadata' | 'none' {
   if (minorOf(version) < 6) return 'all';
-  return minorOf(version) === 7 && byAge(version, '3.7.3') <= 0 ? 'none' : 'metadata';
+  return minorOf(version) === 7 && compareVersions(version, '3.7.3') <= 0 ? 'none' : 'metadata';
 }
 
 /** From this minor version on, etcd reads its members from the database alone, and checks the database's version. */

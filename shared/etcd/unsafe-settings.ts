@@ -37,7 +37,7 @@ function unsafeAmong(settings: [flag: string, value: string][], hint: (flag: str
 }
 
 /** A cluster that has an unsafe setting already keeps it, so that it can still be looked after. */
-export const objectionToSettings = (wanted: Settings, has: Settings = {}): Reason | undefined =>
+export const checkSettings = (wanted: Settings, has: Settings = {}): Reason | undefined =>
   unsafeAmong(
     Object.entries(wanted).filter(([flag, value]) => has[flag] !== value),
     () => 'Leave it out. Nothing was changed.',

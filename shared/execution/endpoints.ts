@@ -1,6 +1,6 @@
 import { clientUrlOf, peerUrlOf } from '../contracts/address.ts';
-import type { Assignment, Enlisted } from '../contracts/assignment.ts';
-import type { RosterMember } from '../contracts/report.ts';
+import type { Assignment, JoinedAssignment } from '../contracts/assignment.ts';
+import type { MemberListEntry } from '../contracts/report.ts';
 import type { Endpoint } from '../etcd/client.ts';
 
 export type PeerEndpoint = Endpoint & {
@@ -13,7 +13,10 @@ export type PeerEndpoint = Endpoint & {
 };
 
 /** The agent's own member, at the address that its etcd really has. */
-export function ownEndpoint({ host, member, identity, placement }: Enlisted, address: string): Endpoint {
+export function ownEndpoint(
+  { host, member, identity, placement }: JoinedAssignment,
+  address: string,
+): Endpoint {
   const here = { ...placement, address };
   const { memberId: id, clusterId } = identity;
   return { host, id, clusterId, clientUrl: clientUrlOf(here), peerUrl: peerUrlOf(here), caller: member };
@@ -39,8 +42,8 @@ export const peerEndpoints = ({ member, peers, bootstrap, hadTurn = [] }: Assign
 
 /** An entry of etcd's list, as the assignment knows it or, for one that it does not know, as the list has it. */
 export function listedEndpoint(
-  { id, peerUrl, clientUrl = '' }: RosterMember,
-  assignment: Enlisted,
+  { id, peerUrl, clientUrl = '' }: MemberListEntry,
+  assignment: JoinedAssignment,
 ): PeerEndpoint {
   const { clusterId } = assignment.identity;
   const known = peerEndpoints(assignment).find((peer) => peer.id === id);

@@ -1,16 +1,16 @@
-import type { Surroundings } from '../../services/agent/deps.ts';
+import type { AgentDeps } from '../../services/agent/deps.ts';
 import type { Assignment } from '../contracts/assignment.ts';
-import { type Enlisted, isEnlisted } from '../contracts/assignment.ts';
+import { isJoined, type JoinedAssignment } from '../contracts/assignment.ts';
 import type { Reason } from '../contracts/errors.ts';
-import type { RosterMember } from '../contracts/report.ts';
+import type { MemberListEntry } from '../contracts/report.ts';
 import type { Action } from '../contracts/steps.ts';
 import { TIMING } from '../contracts/timing.ts';
-import { describe } from '../domain/engine/plan-steps.ts';
+import { describeStep } from '../domain/engine/plan-steps.ts';
 import { majorityOf } from '../domain/model/state.ts';
-import { answering, type Endpoint, type Etcd, EtcdError, isDenied, orError } from '../etcd/client.ts';
+import { type Endpoint, type Etcd, EtcdError, firstToAnswer, isDenied, orError } from '../etcd/client.ts';
 import { list } from '../runtime/words.ts';
 import { listedEndpoint, type PeerEndpoint, peerEndpoints } from './endpoints.ts';
-import { handOver } from './leader-transfer.ts';
+import { transferLeadership } from './leader-transfer.ts';
 
 export type Attempt =
   /** `again`: something was sent or has changed, and the next look will tell. */
@@ -21,7 +21,7 @@ type Guarded = Exclude<Action, { kind: 'disarm' | 'cancel-downgrade' }>;
 
 const RETRIED = 'This is tried again for as long as it takes.';
 
-function isDone(action: Guarded, listed: RosterMember[]): boolean {
+function isDone(action: Guarded, listed: MemberListEntry[]): boolean {
   if (action.kind === 'add-learner') return listed.some(({ peerUrl }) => peerUrl === action.peerUrl);
   const target = listed.find(({ id }) => id === action.memberId);
   if (!target) return true;
@@ -30,7 +30,10 @@ function isDone(action: Guarded, listed: RosterMember[]): boolean {
 }
 
 /** The voters that must answer before an action is sent, and how many of them. */
-function quorumFor(action: Guarded, listed: RosterMember[]): { voters: RosterMember[]; needed: number } {
+function quorumFor(
+  action: Guarded,
+  listed: MemberListEntry[],
+): { voters: MemberListEntry[]; needed: number } {
   const voters = listed.filter(({ learner }) => !learner);
   const others = voters.filter(({ id }) => !('memberId' in action) || id !== action.memberId);
   switch (action.kind) {
@@ -73,7 +76,7 @@ function send(action: Guarded, etcd: Etcd, through: Endpoint): Promise<void> | u
 async function leaderOr(through: Endpoint, voters: Endpoint[], etcd: Etcd): Promise<Endpoint> {
   const { leader } = await etcd.status(through);
   const other = voters.filter(({ id }) => id === leader && id !== through.id);
-  return (await answering(etcd, other, 1))[0] ?? through;
+  return (await firstToAnswer(etcd, other, 1))[0] ?? through;
 }
 
 /** Says whether leadership was moved. */
@@ -84,22 +87,22 @@ async function moveLeaderOff(
   etcd: Etcd,
 ): Promise<boolean> {
   const leads = (await etcd.status(through)).leader === target.id;
-  return leads && (await handOver(etcd, target, voters)) !== undefined;
+  return leads && (await transferLeadership(etcd, target, voters)) !== undefined;
 }
 
 async function tryOnce(
   action: Guarded,
-  assignment: Enlisted,
-  { etcd, clock }: Surroundings,
+  assignment: JoinedAssignment,
+  { etcd, clock }: AgentDeps,
   stillOpen: () => boolean,
 ): Promise<Attempt> {
   const { host } = action;
   const targetId = 'memberId' in action ? action.memberId : undefined;
   const peers = peerEndpoints(assignment).filter(({ id }) => action.kind !== 'remove' || id !== targetId);
-  const [through] = await answering(etcd, peers, 1);
+  const [through] = await firstToAnswer(etcd, peers, 1);
   if (!through) {
     if ('allowDowntime' in action && action.allowDowntime) return { state: 'done' };
-    const message = `no member of ${assignment.cluster} serves a read to the agent on ${assignment.host}, which is to ${describe(action)}`;
+    const message = `no member of ${assignment.cluster} serves a read to the agent on ${assignment.host}, which is to ${describeStep(action)}`;
     return { state: 'outage', reason: { code: 'cluster-unreachable', host, message, hint: RETRIED } };
   }
   const listed = await etcd.members(through);
@@ -110,7 +113,7 @@ async function tryOnce(
     return { state: 'done' };
   }
 
-  const endpoints = (members: RosterMember[]): PeerEndpoint[] =>
+  const endpoints = (members: MemberListEntry[]): PeerEndpoint[] =>
     members.map((it) => listedEndpoint(it, assignment));
   const [target] = endpoints(listed.filter(({ id }) => id === targetId));
   const { voters, needed } = quorumFor(action, listed);
@@ -128,7 +131,7 @@ async function tryOnce(
   const checkedAt = clock.now();
   const [answered] = await Promise.all([
     needed > 0
-      ? answering(
+      ? firstToAnswer(
           etcd,
           endpoints(voters).filter(({ drained }) => !drained),
           needed,
@@ -136,11 +139,11 @@ async function tryOnce(
       : [],
     action.kind === 'promote' && target && etcd.status(target),
     // The host may have moved on since, and an address where nobody is can cost the quorum.
-    action.kind === 'update-peer' && target && etcd.greet({ ...target, peerUrl: action.peerUrl }),
+    action.kind === 'update-peer' && target && etcd.probePeer({ ...target, peerUrl: action.peerUrl }),
   ]);
   if (answered.length < needed) {
     const silent = endpoints(voters).filter((voter) => !answered.some(({ id }) => id === voter.id));
-    const message = `the agent on ${assignment.host} does not ${describe(action)}: that needs ${needed} of the other voters, and ${list(silent.map((it) => it.host))} ${silent.some(({ drained }) => drained) ? 'cannot be counted on' : 'did not answer'}`;
+    const message = `the agent on ${assignment.host} does not ${describeStep(action)}: that needs ${needed} of the other voters, and ${list(silent.map((it) => it.host))} ${silent.some(({ drained }) => drained) ? 'cannot be counted on' : 'did not answer'}`;
     const hint =
       'This goes on by itself once they answer. Agents must be able to reach the client ports of the other members.';
     return { state: 'outage', reason: { code: 'quorum-at-risk', host, message, hint } };
@@ -159,12 +162,12 @@ const PASSING: [RegExp, code: string, (action: Action) => string][] = [
   [
     /unhealthy cluster/,
     'etcd-settling',
-    (action) => `etcd will ${describe(action)} once its voters have been connected for 5 s`,
+    (action) => `etcd will ${describeStep(action)} once its voters have been connected for 5 s`,
   ],
   [
     /not enough started members/,
     'etcd-settling',
-    (action) => `etcd will ${describe(action)} once enough of its members have started`,
+    (action) => `etcd will ${describeStep(action)} once enough of its members have started`,
   ],
   [
     /in sync with leader/,
@@ -179,7 +182,7 @@ const FINAL = /URLs are invalid|unknown (method|service)/i;
 function outcomeOf(error: EtcdError, action: Action): Attempt {
   const { host } = action;
   if (error.kind === 'denied') {
-    const message = `the agent logs in to etcd, in order to ${describe(action)}`;
+    const message = `the agent logs in to etcd, in order to ${describeStep(action)}`;
     return {
       state: 'outage',
       reason: error.reason ?? { code: 'step-running', host, message, hint: RETRIED },
@@ -192,11 +195,11 @@ function outcomeOf(error: EtcdError, action: Action): Attempt {
       reason: { code: passing[1], host, message: passing[2](action), hint: RETRIED },
     };
   if (FINAL.test(error.message)) {
-    const message = `etcd refuses to ${describe(action)}: ${error.message}`;
+    const message = `etcd refuses to ${describeStep(action)}: ${error.message}`;
     const hint = 'Asking again would not help. Remove the cause, then pause and resume the cluster.';
     return { state: 'blocked', reason: { code: 'etcd-refused', host, message, hint } };
   }
-  const message = `the call to ${describe(action)} has not gone through yet: ${error.message}`;
+  const message = `the call to ${describeStep(action)} has not gone through yet: ${error.message}`;
   return { state: 'outage', reason: { code: 'etcd-call-failed', host, message, hint: RETRIED } };
 }
 
@@ -212,24 +215,24 @@ export async function orOutcome(action: Action, work: Promise<Attempt>): Promise
  */
 export const attempt = (
   action: Guarded,
-  assignment: Enlisted,
-  around: Surroundings,
+  assignment: JoinedAssignment,
+  deps: AgentDeps,
   stillOpen: () => boolean,
-): Promise<Attempt> => orOutcome(action, tryOnce(action, assignment, around, stillOpen));
+): Promise<Attempt> => orOutcome(action, tryOnce(action, assignment, deps, stillOpen));
 
 /** One attempt at making it safe to stop the agent's own member. */
 export async function stepDown(
   assignment: Assignment,
-  around: Surroundings,
+  deps: AgentDeps,
   stillWanted: () => boolean,
 ): Promise<Attempt> {
-  if (!isEnlisted(assignment) || assignment.identity.learner) return { state: 'done' };
+  if (!isJoined(assignment) || assignment.identity.learner) return { state: 'done' };
   const { host, member, peers, identity } = assignment;
   const allowDowntime = peers.find((peer) => peer.member === member)?.drain?.allowDowntime ?? false;
   return attempt(
     { kind: 'step-down', host, member, memberId: identity.memberId, allowDowntime },
     assignment,
-    around,
+    deps,
     stillWanted,
   );
 }

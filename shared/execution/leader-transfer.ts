@@ -1,4 +1,4 @@
-import { answering, type Endpoint, type Etcd } from '../etcd/client.ts';
+import { type Endpoint, type Etcd, firstToAnswer } from '../etcd/client.ts';
 import type { PeerEndpoint } from './endpoints.ts';
 
 /**
@@ -7,7 +7,7 @@ import type { PeerEndpoint } from './endpoints.ts';
  * drops those that followers forward meanwhile. So it prefers a member that will not have to hand over in its turn:
  * one that is no witness, is staying, and has had its turn. Returns the successor, or undefined if none answered.
  */
-export async function handOver(
+export async function transferLeadership(
   etcd: Etcd,
   leader: Endpoint,
   candidates: PeerEndpoint[],
@@ -16,7 +16,7 @@ export async function handOver(
   const rankOf = ({ away, witness, hadTurn }: PeerEndpoint) =>
     Number(witness) * 4 + Number(away) * 2 + Number(!hadTurn);
   for (const rank of [...new Set(others.map(rankOf))].sort()) {
-    const [successor] = await answering(
+    const [successor] = await firstToAnswer(
       etcd,
       others.filter((peer) => rankOf(peer) === rank),
       1,

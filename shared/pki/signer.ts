@@ -1,4 +1,4 @@
-import type { Issued, Order } from '../contracts/certificates.ts';
+import type { CertificateOrder, Issued } from '../contracts/certificates.ts';
 import type { Handover } from '../contracts/handover.ts';
 import type { EncryptedLogin, HeldLogin, Login } from '../contracts/login.ts';
 import { Authority } from './authority.ts';
@@ -10,7 +10,7 @@ import type { Secret } from './secret.ts';
 export function signerOf(secret: Secret): Signer {
   const authorities = new Map<string, Authority>();
 
-  function authorityOf(cluster: string, ca: Order['ca']): Authority {
+  function authorityOf(cluster: string, ca: CertificateOrder['ca']): Authority {
     // The cluster's name is part of it because `adopt` takes the ids on a host's word.
     const purpose = ['etcd ca', cluster, ca.kind, ca.id];
     const authority =
@@ -39,9 +39,9 @@ export interface Signer {
   readonly secret: string;
   /** What names a public key in the log. Undefined if the text is no key that can be certified. */
   keyIdOf(publicKey: string): string | undefined;
-  sign(order: Order, now: Date): Promise<Issued>;
+  sign(order: CertificateOrder, now: Date): Promise<Issued>;
   /** One of a cluster's CAs, private key and all. */
-  reveal(cluster: string, ca: Order['ca']): NonNullable<Handover['authorities']>['peer'];
+  reveal(cluster: string, ca: CertificateOrder['ca']): NonNullable<Handover['authorities']>['peer'];
   encryptLogin(cluster: string, login: Login): EncryptedLogin;
   /** Undefined unless it was encrypted with this secret, and for this cluster. */
   decryptLogin(cluster: string, login: EncryptedLogin): HeldLogin | undefined;

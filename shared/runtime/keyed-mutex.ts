@@ -1,5 +1,5 @@
 /** Runs tasks one at a time for each key, and tasks of different keys side by side. */
-export class Lanes {
+export class KeyedMutex {
   readonly #tails = new Map<string, Promise<unknown>>();
 
   run<T>(key: string, task: () => Promise<T>): Promise<T> {

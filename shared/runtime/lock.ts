@@ -2,7 +2,7 @@ import { link, readFile, readlink, rename, rm, symlink, writeFile } from 'node:f
 import { join } from 'node:path';
 import { errnoOf, QuorateError } from '../contracts/errors.ts';
 import { ifExists, isDiskFull } from './files.ts';
-import { birthmarkOf } from './processes.ts';
+import { processStartId } from './processes.ts';
 
 const lockIn = (folder: string) => join(folder, 'lock');
 
@@ -16,7 +16,7 @@ const textOf = (path: string): Promise<string | undefined> =>
 
 async function holderIn(file: string): Promise<number | undefined> {
   const [, pid, birthmark] = /^(\d+) (.+)$/.exec((await textOf(file)) ?? '') ?? [];
-  return pid !== undefined && (await birthmarkOf(Number(pid))) === birthmark ? Number(pid) : undefined;
+  return pid !== undefined && (await processStartId(Number(pid))) === birthmark ? Number(pid) : undefined;
 }
 
 /** The pid of the live process that holds a folder, if any does. */
@@ -49,7 +49,7 @@ async function create(path: string, text: string): Promise<void> {
 /** Claims a folder for this process. A lock whose holder has died is taken over. Returns the function that frees it. */
 export async function lockFolder(folder: string): Promise<() => Promise<void>> {
   const path = lockIn(folder);
-  const text = `${process.pid} ${await birthmarkOf(process.pid)}`;
+  const text = `${process.pid} ${await processStartId(process.pid)}`;
   for (;;) {
     try {
       await create(path, text);

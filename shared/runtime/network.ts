@@ -2,10 +2,10 @@ import { lookup } from 'node:dns/promises';
 import { createServer, isIP } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import { errnoOf } from '../contracts/errors.ts';
-import { Lanes } from './keyed-mutex.ts';
+import { KeyedMutex } from './keyed-mutex.ts';
 
 /** Two trials of one port at once would each take the other for a stranger. */
-const trials = new Lanes();
+const trials = new KeyedMutex();
 
 /** Binds a port and lets it go again. Gives the error's code if that cannot be done. Port 0 tests the address alone. */
 export function bindError(ip: string, port: number): Promise<string | undefined> {

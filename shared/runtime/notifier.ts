@@ -2,7 +2,7 @@ import { onAbort } from './abort.ts';
 import type { Clock } from './clock.ts';
 
 /** Wakes loops that wait for something to change. */
-export class Bell {
+export class Notifier {
   readonly #clock: Clock;
   readonly #waiters = new Set<() => void>();
   #rings = 0;
@@ -11,7 +11,7 @@ export class Bell {
     this.#clock = clock;
   }
 
-  ring(): void {
+  notify(): void {
     this.#rings += 1;
     for (const wake of this.#waiters) wake();
   }

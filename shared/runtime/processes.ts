@@ -33,7 +33,7 @@ const ps = (...args: string[]): Promise<string> =>
   );
 
 /** Tells a live process from any other that had or will have its pid. Undefined if it is gone, or a zombie. */
-export async function birthmarkOf(pid: number): Promise<string | undefined> {
+export async function processStartId(pid: number): Promise<string | undefined> {
   if (!HAS_PROC) {
     const [, state, started] =
       /^(\S+)\s+(.*)$/.exec(await ps('-o', 'state=,lstart=', '-p', String(pid))) ?? [];

@@ -1,6 +1,6 @@
 import { type ClientHttp2Session, connect, type SecureClientSessionOptions } from 'node:http2';
 import { systemClock } from '../runtime/clock.ts';
-import { Bell } from '../runtime/notifier.ts';
+import { Notifier } from '../runtime/notifier.ts';
 
 /** An endpoint that refused a connection is dialled again by the first call after this long. */
 const REDIAL_MS = 100;
@@ -68,7 +68,7 @@ class Endpoint {
 export class Readiness {
   readonly #tls: SecureClientSessionOptions | undefined;
   readonly #endpoints = new Map<string, Endpoint>();
-  readonly #changed = new Bell(systemClock);
+  readonly #changed = new Notifier(systemClock);
 
   constructor(tls: SecureClientSessionOptions | undefined) {
     this.#tls = tls;
@@ -79,7 +79,7 @@ export class Readiness {
     if (this.#endpoints.has(host)) return;
     const url = `${this.#tls ? 'https' : 'http'}://${host.replace(/^https?:\/\//, '')}`;
     const open = () => connect(url, this.#tls);
-    this.#endpoints.set(host, new Endpoint(open, () => this.#changed.ring()));
+    this.#endpoints.set(host, new Endpoint(open, () => this.#changed.notify()));
   }
 
   /** Whether a call should go to another endpoint. If none serves, the call goes ahead and gets gRPC's own error. */

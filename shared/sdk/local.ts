@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { ifExists, makeFolder, readJson, writeJson } from '../runtime/files.ts';
-import { birthmarkOf } from '../runtime/processes.ts';
+import { processStartId } from '../runtime/processes.ts';
 
 const LocalServer = z.object({
   v: z.literal(1),
@@ -32,7 +32,7 @@ export async function advertise(url: string, secured?: LocalServer['secured']): 
     url,
     secured,
     pid,
-    birthmark: await birthmarkOf(pid),
+    birthmark: await processStartId(pid),
     startedAt: new Date().toISOString(),
   });
   return () => rm(path, { force: true });
@@ -44,7 +44,7 @@ export async function localServers(): Promise<LocalServer[]> {
   for (const name of ((await ifExists(readdir(registry()))) ?? []).filter((it) => it.endsWith('.json'))) {
     const path = join(registry(), name);
     const server = await readJson(path, LocalServer);
-    if (server && (await birthmarkOf(server.pid)) === server.birthmark) live.push(server);
+    if (server && (await processStartId(server.pid)) === server.birthmark) live.push(server);
     else await rm(path, { force: true });
   }
   return live.sort((a, b) => b.startedAt.localeCompare(a.startedAt));

@@ -7,7 +7,7 @@ import { subjects } from '../contracts/subjects.ts';
 import { Done, Listed, TRANSFER, UploadBegun, UploadEnded } from '../contracts/transfer.ts';
 import type { OperationView } from '../contracts/views.ts';
 import { childOf } from '../runtime/abort.ts';
-import { ask, type Line, windowed } from '../transfer/chunks.ts';
+import { ask, type TransferContext, windowed } from '../transfer/chunks.ts';
 import { download, serverSilent } from '../transfer/download.ts';
 import { type Channel, orThrow } from './channel.ts';
 import type { CallOptions, CommandBody, FollowOptions, Receipt, Send } from './options.ts';
@@ -98,7 +98,7 @@ export class Snapshots {
   /** Downloads one to a private file, which stock etcd tools restore. The file appears only once it is verified. */
   async get(cluster: string, path: string, options: SnapshotGetOptions = {}): Promise<Snapshot> {
     const snapshot = await this.find(cluster, options.id, options);
-    async function* content(line: Line) {
+    async function* content(line: TransferContext) {
       let bytes = 0;
       for await (const chunk of download(line, nameOf(cluster), snapshot)) {
         yield chunk;
@@ -119,7 +119,7 @@ export class Snapshots {
         signal: options.signal,
       });
       const part = (name: number | 'end') => ({ subject: `${subject}.${name}`, silent: serverSilent });
-      const send = async (chunk: number, _from: number, line: Line) => {
+      const send = async (chunk: number, _from: number, line: TransferContext) => {
         await ask(line, part(chunk), await read(chunk), Done);
         return Math.min(bytes, (chunk + 1) * TRANSFER.chunkBytes);
       };
@@ -130,7 +130,7 @@ export class Snapshots {
     });
   }
 
-  async #onLine<T>({ signal }: CallOptions, work: (line: Line) => Promise<T>): Promise<T> {
+  async #onLine<T>({ signal }: CallOptions, work: (line: TransferContext) => Promise<T>): Promise<T> {
     const { bus, clock, random, closed } = this.#channel;
     const ending = childOf(signal, closed);
     try {

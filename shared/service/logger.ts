@@ -2,7 +2,7 @@ import pino, { type Logger } from 'pino';
 import { errnoOf, UsageError } from '../contracts/errors.ts';
 import { quote } from '../contracts/parse.ts';
 import { isDiskFull } from '../runtime/files.ts';
-import { colorsFor, inert, isLive } from '../terminal/print.ts';
+import { colorsFor, escapeControls, isLive } from '../terminal/print.ts';
 
 const LEVEL_COLOURS = { debug: 'dim', info: 'green', warn: 'yellow', error: 'red' } as const;
 
@@ -24,9 +24,9 @@ function readable(json: string): string {
   const colors = colorsFor(process.stderr);
   const { level, time, msg, service, cluster, host, hint, err }: Line = JSON.parse(json);
   const about = [service, [cluster, host].filter(Boolean).join('/')].filter(Boolean).join(' ');
-  const head = `${colors.dim(time.slice(11, 23))} ${colors[LEVEL_COLOURS[level]](level.padEnd(5))} ${about && `${about}: `}${inert(msg)}`;
+  const head = `${colors.dim(time.slice(11, 23))} ${colors[LEVEL_COLOURS[level]](level.padEnd(5))} ${about && `${about}: `}${escapeControls(msg)}`;
   const more = [...(hint ? [hint] : []), ...(err?.stack?.split('\n') ?? [])];
-  return `${[head, ...more.map((line) => colors.dim(`  ${inert(line)}`))].join('\n')}\n`;
+  return `${[head, ...more.map((line) => colors.dim(`  ${escapeControls(line)}`))].join('\n')}\n`;
 }
 
 function chosenLevel(): string {

@@ -5,7 +5,7 @@ import type { Entry } from '../contracts/log.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { type Change, Fleet } from '../domain/model/fleet.ts';
 import { sleep } from '../runtime/clock.ts';
-import { Bell } from '../runtime/notifier.ts';
+import { Notifier } from '../runtime/notifier.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { type CheckpointStore, loadCheckpoint, saveCheckpoint } from './checkpoints.ts';
 
@@ -38,7 +38,7 @@ export class LogReader {
   #lastDecided: Entry | undefined;
   /** Where the stored checkpoint ends, or below any entry if it is of no use. */
   #savedSeq = 0;
-  readonly #progress: Bell;
+  readonly #progress: Notifier;
   /** Where the log ended when reading last began. Undefined during an outage. */
   #openedAtSeq: number | undefined;
 
@@ -46,7 +46,7 @@ export class LogReader {
     this.#bus = bus;
     this.#runtime = runtime;
     this.#options = options;
-    this.#progress = new Bell(runtime.clock);
+    this.#progress = new Notifier(runtime.clock);
   }
 
   /** It is another object once the log has lost entries. */
@@ -130,7 +130,7 @@ export class LogReader {
           break;
       }
       listener.onProgress();
-      this.#progress.ring();
+      this.#progress.notify();
     }
   }
 

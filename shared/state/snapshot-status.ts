@@ -1,4 +1,4 @@
-import type { Bulletin, Shelf } from '../contracts/snapshots.ts';
+import type { SchedulerHeartbeat, SnapshotStatus } from '../contracts/snapshots.ts';
 import { TIMING } from '../contracts/timing.ts';
 
 /** Long enough for another keeper to notice the silence and take over. */
@@ -10,27 +10,28 @@ interface Speaker {
 }
 
 /** An age that has only grown is no news. */
-const gistOf = (shelf: Shelf | undefined): string => JSON.stringify({ ...shelf, ageMs: undefined });
+const gistOf = (status: SnapshotStatus | undefined): string =>
+  JSON.stringify({ ...status, ageMs: undefined });
 
 /** The latest shelf of each cluster. One holds for as long as its keeper is heard, so it need not be repeated often. */
-export class Shelves {
+export class SnapshotStatusCache {
   readonly #keepers = new Map<string, Speaker>();
-  readonly #shelves = new Map<string, { shelf: Shelf; by: Speaker; heardAt: number }>();
+  readonly #shelves = new Map<string, { shelf: SnapshotStatus; by: Speaker; heardAt: number }>();
 
   /** Gives the clusters of which it says something new. */
-  record({ keeper, number, shelves }: Bulletin, now: number): string[] {
+  record({ keeper, number, shelves }: SchedulerHeartbeat, now: number): string[] {
     const by = this.#keepers.get(keeper) ?? { heardAt: now, number: -1 };
     if (number <= by.number) return [];
-    const news = shelves.filter((shelf) => gistOf(shelf) !== gistOf(this.of(shelf.cluster, now)));
+    const news = shelves.filter((status) => gistOf(status) !== gistOf(this.of(status.cluster, now)));
     this.#keepers.set(keeper, Object.assign(by, { heardAt: now, number }));
-    for (const shelf of shelves) this.#shelves.set(shelf.cluster, { shelf, by, heardAt: now });
+    for (const status of shelves) this.#shelves.set(status.cluster, { shelf: status, by, heardAt: now });
     return news.map(({ cluster }) => cluster);
   }
 
-  of(cluster: string, now: number): Shelf | undefined {
+  of(cluster: string, now: number): SnapshotStatus | undefined {
     const held = this.#shelves.get(cluster);
     if (!held || now - held.by.heardAt >= BELIEVED_MS) return undefined;
-    const { shelf, heardAt } = held;
-    return shelf.ageMs === undefined ? shelf : { ...shelf, ageMs: shelf.ageMs + now - heardAt };
+    const { shelf: status, heardAt } = held;
+    return status.ageMs === undefined ? status : { ...status, ageMs: status.ageMs + now - heardAt };
   }
 }

@@ -3,21 +3,21 @@ import { type Bus, BusError, type Message } from '../bus/bus.ts';
 import { LIMITS } from '../contracts/limits.ts';
 import { type Parsed, parseBody } from '../contracts/parse.ts';
 import { Report } from '../contracts/report.ts';
-import { Bulletin } from '../contracts/snapshots.ts';
+import { SchedulerHeartbeat } from '../contracts/snapshots.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
 import type { Fleet } from '../domain/model/fleet.ts';
-import type { Hearing, World } from '../domain/model/planner-input.ts';
+import type { AgentStatus, PlannerInput } from '../domain/model/planner-input.ts';
 import { redialSpreadMs } from '../domain/model/redial.ts';
 import { objectionToSender, objectionToSize } from '../domain/model/report-check.ts';
 import { Reports } from '../domain/model/reports.ts';
 import { sleep } from '../runtime/clock.ts';
-import { Bell } from '../runtime/notifier.ts';
+import { Notifier } from '../runtime/notifier.ts';
 import { RateLimiter } from '../runtime/rate.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { LogReader, type LogReaderOptions } from './log-reader.ts';
 import { SERVER_FAULTS, ServerFaults } from './server-faults.ts';
-import { Shelves } from './snapshot-status.ts';
+import { SnapshotStatusCache } from './snapshot-status.ts';
 
 /** Reports are most of what a mirror reads. */
 const CompiledReport = z.compile(Report);
@@ -40,17 +40,17 @@ interface MirrorHooks extends LogReaderOptions {
 }
 
 /** A service's own copy of what is known: the log, folded, and each agent's latest report. */
-export class Mirror {
+export class StateCache {
   /** Rings when an entry, a report with news or a changed shelf has arrived. */
-  readonly changed: Bell;
+  readonly changed: Notifier;
   readonly #bus: Bus;
   readonly #runtime: Runtime;
   readonly #hooks: MirrorHooks;
   readonly #reports = new Reports();
-  readonly #shelves = new Shelves();
+  readonly #shelves = new SnapshotStatusCache();
   readonly #faults = new ServerFaults();
   readonly #reader: LogReader;
-  readonly #bells = new Map<string, Bell>();
+  readonly #bells = new Map<string, Notifier>();
   readonly #reportRate: RateLimiter;
   readonly #reportVolume: RateLimiter;
   readonly #warningRate: RateLimiter;
@@ -66,7 +66,7 @@ export class Mirror {
     this.#reader = new LogReader(bus, runtime, {
       ...hooks,
       onEntry: (change, entry) => {
-        if (change.kind === 'cluster') this.#bells.get(change.name)?.ring();
+        if (change.kind === 'cluster') this.#bells.get(change.name)?.notify();
         if (change.kind === 'host') this.#ringClustersOn(change.name);
         hooks.onEntry?.(change, entry);
       },
@@ -86,7 +86,7 @@ export class Mirror {
     this.#warningRate = new RateLimiter(WARNING_RATE, runtime.clock, (host) =>
       runtime.log.warn({ host }, 'more reports are ignored than are logged'),
     );
-    this.changed = new Bell(runtime.clock);
+    this.changed = new Notifier(runtime.clock);
     this.#awakeAt = runtime.clock.now();
   }
 
@@ -100,10 +100,11 @@ export class Mirror {
     if (!this.#reader.caughtUp) return false;
     const answered = this.#answered;
     if (!answered) return true;
-    const { fleet, now, host } = this.world();
+    const { fleet, now, host } = this.input();
     const waitedMs = now - this.#rollCalledAt;
     // A report from before an outage is no answer, however fresh it still looks. Nor is that of a rival for the name.
-    const hasAnswered = (hearing: Hearing) => hearing.presence === 'online' && hearing.ageMs <= waitedMs;
+    const hasAnswered = (agentStatus: AgentStatus) =>
+      agentStatus.presence === 'online' && agentStatus.ageMs <= waitedMs;
     const over =
       waitedMs >= TIMING.rollCallMs ||
       (answered.size >= fleet.hosts.size && [...fleet.hosts.keys()].every((name) => hasAnswered(host(name))));
@@ -112,18 +113,18 @@ export class Mirror {
   }
 
   /** Rings for all that bears on this cluster, heartbeats included, and not for the rest of the fleet. */
-  bellOf(cluster: string | undefined): Bell {
+  bellOf(cluster: string | undefined): Notifier {
     if (cluster === undefined || !this.fleet.clusters.has(cluster)) return this.changed;
-    const bell = this.#bells.get(cluster) ?? new Bell(this.#runtime.clock);
-    this.#bells.set(cluster, bell);
-    return bell;
+    const notifier = this.#bells.get(cluster) ?? new Notifier(this.#runtime.clock);
+    this.#bells.set(cluster, notifier);
+    return notifier;
   }
 
   #ringClustersOn(host: string): void {
-    for (const { name } of this.fleet.clustersOn(host)) this.#bells.get(name)?.ring();
+    for (const { name } of this.fleet.clustersOn(host)) this.#bells.get(name)?.notify();
   }
 
-  world(reports = this.#reports): World {
+  input(reports = this.#reports): PlannerInput {
     const { clock } = this.#runtime;
     const now = clock.now();
     const { fleet } = this;
@@ -136,7 +137,7 @@ export class Mirror {
       host: (name) => reports.about(name, fleet.hosts.get(name), now, listenedMs),
       stranded: () => reports.stranded(now),
       serverFaults: this.#faults.at(now),
-      shelf: (cluster) => this.#shelves.of(cluster, now),
+      snapshotStatus: (cluster) => this.#shelves.of(cluster, now),
     };
   }
 
@@ -156,7 +157,7 @@ export class Mirror {
     await this.reach(await this.#bus.log.lastSeq());
   }
 
-  /** Has these hosts' agents look at their members of a cluster now, and gives what they then saw, for {@link world}. */
+  /** Has these hosts' agents look at their members of a cluster now, and gives what they then saw, for {@link input}. */
   async probe(
     cluster: string,
     hosts: string[],
@@ -165,10 +166,10 @@ export class Mirror {
     const { clock } = this.#runtime;
     const fresh = new Reports();
     const ask = async (host: string) => {
-      const hearing = this.world().host(host);
-      if (hearing.presence !== 'online') return;
+      const agentStatus = this.input().host(host);
+      if (agentStatus.presence !== 'online') return;
       try {
-        const { boot } = hearing.report;
+        const { boot } = agentStatus.report;
         const report = readReport(
           await this.#bus.request(subjects.probe(host, boot), { cluster }, timeoutMs),
         );
@@ -192,12 +193,12 @@ export class Mirror {
       this.#bus.subscribe(subjects.report('*'), (message) => this.#hear(message)),
       this.#bus.subscribe(subjects.shelves, ({ body }) => this.#hearKeeper(body)),
       this.#bus.subscribe(SERVER_FAULTS, ({ body }) => {
-        if (this.#faults.record(body, this.#runtime.clock.now())) this.changed.ring();
+        if (this.#faults.record(body, this.#runtime.clock.now())) this.changed.notify();
       }),
     ];
     try {
       await Promise.all([
-        this.#reader.run({ onOpened: () => this.#callRoll(), onProgress: () => this.changed.ring() }),
+        this.#reader.run({ onOpened: () => this.#callRoll(), onProgress: () => this.changed.notify() }),
         this.#stayAwake(),
       ]);
     } finally {
@@ -227,11 +228,11 @@ export class Mirror {
     this.#answered = new Set();
     this.#bus.publish(subjects.rollCall, {});
     // A timer may fire a moment before the clock says that it is due.
-    clock.after(TIMING.rollCallMs + 5, () => this.changed.ring());
+    clock.after(TIMING.rollCallMs + 5, () => this.changed.notify());
   }
 
   #hearKeeper(body: string): void {
-    const bulletin = parseBody(Bulletin, body, Infinity);
+    const bulletin = parseBody(SchedulerHeartbeat, body, Infinity);
     if (!bulletin.ok) {
       this.#runtime.log.warn(`ignored a list of snapshots: ${bulletin.error.message}`);
       return;
@@ -239,9 +240,9 @@ export class Mirror {
     const changed = this.#shelves.record(bulletin.value, this.#runtime.clock.now());
     for (const cluster of changed) {
       this.#hooks.onShelf?.(cluster);
-      this.#bells.get(cluster)?.ring();
+      this.#bells.get(cluster)?.notify();
     }
-    if (changed.length > 0) this.changed.ring();
+    if (changed.length > 0) this.changed.notify();
   }
 
   #ignore(host: string, why: string): void {
@@ -272,6 +273,6 @@ export class Mirror {
     this.#answered?.add(host);
     this.#hooks.onReport?.(report, heard === 'news');
     this.#ringClustersOn(host);
-    if (heard === 'news' || this.#answered) this.changed.ring();
+    if (heard === 'news' || this.#answered) this.changed.notify();
   }
 }

@@ -11,7 +11,7 @@ export const colorsFor = (stream: NodeJS.WriteStream): Colors =>
   createColors(isLive(stream) && !process.env.NO_COLOR);
 
 /** Text from users, hosts or etcd, with nothing left in it that a terminal would act on. */
-export const inert = (text: string): string =>
+export const escapeControls = (text: string): string =>
   text.replace(
     /[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu,
     (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
@@ -19,13 +19,13 @@ export const inert = (text: string): string =>
 
 export const print = (...lines: string[]): void =>
   void process.stdout.write(lines.map((line) => `${line}\n`).join(''));
-export const printAside = (...lines: string[]): void =>
+export const printToStderr = (...lines: string[]): void =>
   void process.stderr.write(lines.map((line) => `${line}\n`).join(''));
 
 /** JSON leaves some control characters as they are. Escaped, they read back the same. */
-export const jsonLine = (value: unknown): string => inert(JSON.stringify(value));
+export const jsonLine = (value: unknown): string => escapeControls(JSON.stringify(value));
 export const printJson = (value: unknown): void =>
-  print(...JSON.stringify(value, null, 2).split('\n').map(inert));
+  print(...JSON.stringify(value, null, 2).split('\n').map(escapeControls));
 
 /** Aligns cells, which may be coloured already, in columns. */
 export function table(rows: string[][]): string[] {
@@ -56,13 +56,13 @@ export function toned(word: string, colors: Colors, text = word): string {
 }
 
 export const reasonLines = (label: string, { message, hint }: Reason, colors: Colors): string[] => [
-  `${label}${inert(message)}`,
-  ...(hint ? [`  ${colors.dim(inert(hint))}`] : []),
+  `${label}${escapeControls(message)}`,
+  ...(hint ? [`  ${colors.dim(escapeControls(hint))}`] : []),
 ];
 
 export function printWarnings(warnings: Reason[], label = 'warning'): void {
   const colors = colorsFor(process.stderr);
-  printAside(
+  printToStderr(
     ...warnings.flatMap((warning) => reasonLines(`${colors.yellow(`${label}:`)} `, warning, colors)),
   );
 }

@@ -2,7 +2,16 @@ import { createLogUpdate } from 'log-update';
 import type { Reason } from '../contracts/errors.ts';
 import type { OperationView } from '../contracts/views.ts';
 import { bytes } from '../runtime/words.ts';
-import { type Colors, colorsFor, inert, isLive, printAside, reasonLines, table, toned } from './print.ts';
+import {
+  type Colors,
+  colorsFor,
+  escapeControls,
+  isLive,
+  printToStderr,
+  reasonLines,
+  table,
+  toned,
+} from './print.ts';
 
 type Member = OperationView['members'][number];
 
@@ -38,7 +47,9 @@ function rowOf(member: Member, operation: OperationView, sinceSeq: number, color
   const untouched =
     REPLACES_PROCESSES.includes(operation.kind) && member.history.every(({ seq }) => seq <= sinceSeq);
   const remarks = [
-    ...(['upgrade', 'downgrade'].includes(operation.kind) && member.version ? [inert(member.version)] : []),
+    ...(['upgrade', 'downgrade'].includes(operation.kind) && member.version
+      ? [escapeControls(member.version)]
+      : []),
     ...(member.witness ? ['witness'] : []),
     ...(isDefragmented(member, operation) ? ['defragmented'] : []),
     ...(untouched && operation.state !== 'done' ? ['as before'] : []),
@@ -60,7 +71,9 @@ function plainProgress(sinceSeq: number): Progress {
     const now = performance.now();
     for (const wait of waits.values()) {
       if (now < wait.dueAt || wait.said === wait.reason.message) continue;
-      printAside(...reasonLines('waiting: ', wait.said ? { ...wait.reason, hint: '' } : wait.reason, colors));
+      printToStderr(
+        ...reasonLines('waiting: ', wait.said ? { ...wait.reason, hint: '' } : wait.reason, colors),
+      );
       Object.assign(wait, { said: wait.reason.message, dueAt: now + REPEAT_MS });
     }
   }
@@ -80,14 +93,15 @@ function plainProgress(sinceSeq: number): Progress {
         )
         .filter(({ seq }) => seq > printedSeq)
         .sort((a, b) => a.seq - b.seq);
-      printAside(
+      printToStderr(
         ...reached.map(
-          ({ label, stage, reason }) => `${label}: ${stage}${reason ? ` (${inert(reason.message)})` : ''}`,
+          ({ label, stage, reason }) =>
+            `${label}: ${stage}${reason ? ` (${escapeControls(reason.message)})` : ''}`,
         ),
       );
       printedSeq = reached.at(-1)?.seq ?? printedSeq;
       for (const { host } of operation.members.filter((member) => isDefragmented(member, operation))) {
-        if (!defragmented.has(host)) printAside(`${host}: defragmented`);
+        if (!defragmented.has(host)) printToStderr(`${host}: defragmented`);
         defragmented.add(host);
       }
       waitFor(operation.waitingFor);
@@ -171,7 +185,7 @@ export function transferProgress(what: string): { show(done: number, total: numb
     show(done, total) {
       if (performance.now() < dueAt) return;
       dueAt = performance.now() + (live ? REDRAW_MS : REPEAT_MS);
-      const line = `${inert(what)}: ${bytes(done)} of ${bytes(total)}`;
+      const line = `${escapeControls(what)}: ${bytes(done)} of ${bytes(total)}`;
       process.stderr.write(live ? `${wipe}${line}` : `${line}\n`);
     },
     end: () => void (live && process.stderr.write(wipe)),

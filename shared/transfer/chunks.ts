@@ -10,7 +10,7 @@ import { type Clock, sleep } from '../runtime/clock.ts';
 import { backoffMs, type Random } from '../runtime/random.ts';
 
 /** What either end of a transfer works with. */
-export interface Line {
+export interface TransferContext {
   bus: Bus;
   clock: Clock;
   random: Random;
@@ -18,7 +18,7 @@ export interface Line {
 }
 
 /** The other end, and what to say when it has stopped answering. */
-export interface Peer {
+export interface TransferTarget {
   subject: string;
   silent(why: string): Reason;
   /** By default {@link TRANSFER.patienceMs}. */
@@ -40,7 +40,7 @@ const garbled = (why: string) =>
   });
 
 /** Repeats a request until it is answered. A refusal is thrown. */
-async function persist(line: Line, peer: Peer, body: unknown): Promise<Uint8Array> {
+async function persist(line: TransferContext, peer: TransferTarget, body: unknown): Promise<Uint8Array> {
   const { bus, clock, random, signal } = line;
   const deadline = clock.now() + (peer.patienceMs ?? TRANSFER.patienceMs);
   for (let failures = 1; ; failures++) {
@@ -63,8 +63,8 @@ async function persist(line: Line, peer: Peer, body: unknown): Promise<Uint8Arra
 }
 
 export async function ask<S extends z.ZodType>(
-  line: Line,
-  peer: Peer,
+  line: TransferContext,
+  peer: TransferTarget,
   body: unknown,
   schema: S,
 ): Promise<z.output<S>> {
@@ -78,9 +78,9 @@ export async function ask<S extends z.ZodType>(
  * while they are slow, and none while the consumer is busy.
  */
 export async function* windowed<T>(
-  line: Line,
+  line: TransferContext,
   count: number,
-  work: (index: number, from: number, line: Line) => Promise<T>,
+  work: (index: number, from: number, line: TransferContext) => Promise<T>,
 ): AsyncGenerator<T, void> {
   const { clock } = line;
   const ending = childOf(line.signal);
@@ -113,8 +113,8 @@ export async function* windowed<T>(
 
 /** Asks for chunks until one is short. `from` is the first that has not been consumed. */
 export async function* pull(
-  line: Line,
-  peer: Peer,
+  line: TransferContext,
+  peer: TransferTarget,
   request: (chunk: number, from: number) => unknown,
   count = Infinity,
 ): AsyncGenerator<Uint8Array, void> {

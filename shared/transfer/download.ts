@@ -3,7 +3,7 @@ import { QuorateError, type Reason } from '../contracts/errors.ts';
 import type { Snapshot } from '../contracts/snapshots.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { TRANSFER } from '../contracts/transfer.ts';
-import { type Line, pull } from './chunks.ts';
+import { pull, type TransferContext } from './chunks.ts';
 
 export const serverSilent = (why: string): Reason => ({
   code: 'unreachable',
@@ -16,7 +16,7 @@ export const serverSilent = (why: string): Reason => ({
  * does is to compare them with what was verified when they were stored.
  */
 export async function* download(
-  line: Line,
+  line: TransferContext,
   cluster: string,
   snapshot: Snapshot,
 ): AsyncGenerator<Uint8Array, void> {

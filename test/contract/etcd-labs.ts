@@ -5,7 +5,7 @@ import { EtcdClient } from '../../services/agent/etcd/client.ts';
 import { diagnose } from '../../services/agent/etcd/diagnosis.ts';
 import { chooseTool, Tools } from '../../services/agent/etcd/restore/tools.ts';
 import { type Placement, peerUrlOf } from '../../shared/contracts/address.ts';
-import type { Enlisted } from '../../shared/contracts/assignment.ts';
+import type { JoinedAssignment } from '../../shared/contracts/assignment.ts';
 import type { Login } from '../../shared/contracts/login.ts';
 import type { Endpoint, Etcd } from '../../shared/etcd/client.ts';
 import { contentsOf } from '../sim/fakes/data.ts';
@@ -29,8 +29,8 @@ export interface EtcdLab extends Pace {
   etcd: Etcd;
   /** A pair of ports on a host, new each time. */
   place(host: string): Placement;
-  start(assignment: Enlisted): Running;
-  wipe(assignment: Enlisted): Promise<unknown>;
+  start(assignment: JoinedAssignment): Running;
+  wipe(assignment: JoinedAssignment): Promise<unknown>;
   /** Overwrites one key with a large value. False if there is no space for it. */
   write(through: Endpoint): Promise<boolean>;
   /** Uses up the quota, on history that a compaction can drop. */
@@ -39,7 +39,7 @@ export interface EtcdLab extends Pace {
   setUser(through: Endpoint, login: Login, role?: 'root'): Promise<unknown>;
   turnAuth(through: Endpoint, state: 'on' | 'off'): Promise<unknown>;
   /** Makes a founder's data folder from a snapshot, with its revision as it is. */
-  restore(assignment: Enlisted, snapshot: Buffer): Promise<unknown>;
+  restore(assignment: JoinedAssignment, snapshot: Buffer): Promise<unknown>;
 }
 
 export function modelEtcd({ time, dice, process, pace }: Simulation): EtcdLab {
@@ -132,7 +132,7 @@ export async function realEtcd(site: Site): Promise<EtcdLab> {
   const version = await versionOf(programs.etcd);
   const etcd = new EtcdClient(() => undefined);
   site.onClose(() => etcd.close());
-  const folderOf = ({ member }: Enlisted) => join(site.dir, member);
+  const folderOf = ({ member }: JoinedAssignment) => join(site.dir, member);
   return {
     ...realPace,
     ...authAdmin(),

@@ -27,7 +27,7 @@ both(
   async (lab) => {
     const { etcd } = lab;
     const [a, b, c] = founders(lab, THREE);
-    expect(await failureOf(etcd.greet(a))).toBe('unreachable');
+    expect(await failureOf(etcd.probePeer(a))).toBe('unreachable');
     expect((await a.start()).sort()).toEqual(idsOf([a, b, c]));
     const calls = [etcd.status(a), etcd.read(a), etcd.members(a)];
     expect(await Promise.all(calls.map(failureOf))).toEqual(Array(3).fill('unreachable'));
@@ -41,7 +41,7 @@ both(
     // A member that has served goes on giving its status and its list when the quorum is gone.
     let hangUps = 0;
     etcd.onHangUp(() => hangUps++);
-    await lab.until('b is greeted', () => etcd.greet(b));
+    await lab.until('b is greeted', () => etcd.probePeer(b));
     await b.process.kill();
     await lab.until('the hang-up is noticed', () => hangUps > 0);
     await lab.until('a knows of no leader', async () => (await etcd.status(a)).leader === undefined);
@@ -59,7 +59,7 @@ both('a stranger on the ports of a member is told apart', async (lab) => {
   const isStranger = (call) =>
     lab.until(`${call} meets a stranger`, async () => (await failureOf(call())) === 'stranger');
 
-  await isStranger(() => lab.etcd.greet(ofAnotherCluster));
+  await isStranger(() => lab.etcd.probePeer(ofAnotherCluster));
   for (const expected of [ofAnotherCluster, anotherMember]) {
     await isStranger(() => lab.etcd.status(expected));
     await isStranger(() => lab.etcd.read(expected));
@@ -148,7 +148,7 @@ both('a live voter is removed just after another froze; it exits, and the quorum
   expect(await failureOf(lab.etcd.remove(a, b.id))).not.toBe('refused');
   expect(await b.exits()).toBe('member-removed');
   expect(idsOf(await lab.until('a gives its list', () => lab.etcd.members(a)))).toEqual(idsOf([a, c]));
-  const calls = [lab.etcd.read(a), lab.etcd.greet(c)];
+  const calls = [lab.etcd.read(a), lab.etcd.probePeer(c)];
   expect(await Promise.all(calls.map(failureOf))).toEqual([expect.any(String), 'unreachable']);
 });
 

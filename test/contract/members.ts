@@ -1,7 +1,7 @@
 import { buffer } from 'node:stream/consumers';
 import { clientUrlOf, type Placement, peerUrlOf } from '../../shared/contracts/address.ts';
-import type { Enlisted } from '../../shared/contracts/assignment.ts';
-import type { RosterMember } from '../../shared/contracts/report.ts';
+import type { JoinedAssignment } from '../../shared/contracts/assignment.ts';
+import type { MemberListEntry } from '../../shared/contracts/report.ts';
 import { type Endpoint, EtcdError, orError } from '../../shared/etcd/client.ts';
 import { clusterIdOf, founderIdOf } from '../../shared/etcd/ids.ts';
 import type { EtcdLab, Running } from './etcd-labs.ts';
@@ -45,7 +45,7 @@ export class Member implements Endpoint {
       placement,
       spec: { settings },
       identity,
-    } as Enlisted;
+    } as JoinedAssignment;
   }
 
   launch() {
@@ -54,7 +54,7 @@ export class Member implements Endpoint {
 
   start() {
     this.launch();
-    return this.#lab.until(`${this.host} answers on its peer port`, () => this.#lab.etcd.greet(this));
+    return this.#lab.until(`${this.host} answers on its peer port`, () => this.#lab.etcd.probePeer(this));
   }
 
   status() {
@@ -76,7 +76,7 @@ export class Member implements Endpoint {
   }
 
   /** The first member list through this member that `holds`. */
-  lists(holds: (listed: RosterMember[]) => unknown = () => true) {
+  lists(holds: (listed: MemberListEntry[]) => unknown = () => true) {
     return this.#lab.until(`${this.host} lists ${holds}`, async () => {
       await this.#lab.etcd.read(this);
       const listed = await this.#lab.etcd.members(this);
@@ -85,7 +85,7 @@ export class Member implements Endpoint {
   }
 
   /** Sends a change until this member's list shows it, since any one call may fall into an election. */
-  changes(send: () => Promise<void>, shows: (listed: RosterMember[]) => unknown) {
+  changes(send: () => Promise<void>, shows: (listed: MemberListEntry[]) => unknown) {
     return this.#lab.until(`${send} takes effect`, async () => {
       const error = await orError(send());
       const listed = await this.lists();
@@ -97,7 +97,7 @@ export class Member implements Endpoint {
   /** Adds a learner through this member, and does not start it. */
   async admit(host: string) {
     const learner = new Member(this.#lab, host);
-    const isNew = ({ peerUrl }: RosterMember) => peerUrl === learner.peerUrl;
+    const isNew = ({ peerUrl }: MemberListEntry) => peerUrl === learner.peerUrl;
     const listed = await this.changes(
       () => this.#lab.etcd.addLearner(this, learner.peerUrl),
       (members) => members.some(isNew),

@@ -3,7 +3,7 @@
 import { describe, expect, test } from 'vitest';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { plan } from '../../shared/domain/engine/plan.ts';
-import { refOf } from '../../shared/domain/model/state.ts';
+import { memberRef } from '../../shared/domain/model/state.ts';
 import { SimHost } from './fakes/host.ts';
 import { importSnapshot } from './maintenance.ts';
 import { type Stage, story } from './scenarios.ts';
@@ -67,8 +67,8 @@ test.for(Object.entries(STORIES))('no etcd runs after the drain of %s', async ([
 const forgetsTheDrain: Substitutes = {
   planner(assessment, newId) {
     const stopped = assessment.members.find(({ drain }) => drain?.halted);
-    return stopped && assessment.cluster.open.length === 0 && assessment.world.now > 5000
-      ? { kind: 'act', events: [{ type: 'membership.undrained', ...refOf(stopped) }] }
+    return stopped && assessment.cluster.open.length === 0 && assessment.input.now > 5000
+      ? { kind: 'act', events: [{ type: 'membership.undrained', ...memberRef(stopped) }] }
       : plan(assessment, newId);
   },
 };

@@ -5,7 +5,7 @@ import type { Assignment } from '../../shared/contracts/assignment.ts';
 import type { ClusterEvent } from '../../shared/contracts/events.ts';
 import { plan } from '../../shared/domain/engine/plan.ts';
 import type { Assessment } from '../../shared/domain/health/assessment.ts';
-import { refOf } from '../../shared/domain/model/state.ts';
+import { memberRef } from '../../shared/domain/model/state.ts';
 import type { Etcd } from '../../shared/etcd/client.ts';
 import { NEW } from './fakes/programs.ts';
 import { overriding } from './mutants.ts';
@@ -40,7 +40,7 @@ export const hurriesOn = withRule(({ cluster: { step }, members }) => {
   const member = members.find(({ incarnation, own }) => incarnation === step?.action.member && !own?.process);
   return (
     member && [
-      { type: 'rollout.advanced', ...refOf(member) },
+      { type: 'rollout.advanced', ...memberRef(member) },
       { type: 'step.closed', step: step.id, outcome: 'done' },
     ]
   );
@@ -115,7 +115,7 @@ export const readsPositionsBackwards = withRestorer((real) => ({
 /** A recovery that has begun takes no notice of a read that succeeds. */
 export const ignoresAQuorum: Substitutes = {
   planner: (assessment, newId) =>
-    plan(assessment.cluster.successor ? { ...assessment, testimonies: [] } : assessment, newId),
+    plan(assessment.cluster.successor ? { ...assessment, observations: [] } : assessment, newId),
 };
 
 export const retiresTheReleased = mistaking('release', 'retire');

@@ -1,7 +1,7 @@
 // Faulty parts, each of which puts one old failure back in from outside the product.
 
 import { plan } from '../../shared/domain/engine/plan.ts';
-import { isWanted, refOf } from '../../shared/domain/model/state.ts';
+import { isWanted, memberRef } from '../../shared/domain/model/state.ts';
 import type { Etcd } from '../../shared/etcd/client.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Substitutes } from './world.ts';
@@ -14,12 +14,13 @@ export const overriding = <T extends object>(real: T, methods: Partial<T>): T =>
 
 /** A member counts as there only once its client port answers, which takes a majority. */
 export const waitsForAReply: Substitutes = {
-  etcd: (real) => overriding<Etcd>(real, { greet: (to) => real.status(to).then(() => real.greet(to)) }),
+  etcd: (real) =>
+    overriding<Etcd>(real, { probePeer: (to) => real.status(to).then(() => real.probePeer(to)) }),
 };
 
 export const givesUpAfter50s: Substitutes = {
   planner(assessment, newId) {
-    const { cluster, world } = assessment;
+    const { cluster, input: world } = assessment;
     const late = cluster.open.find(({ startedAt }) => world.wall.getTime() - Date.parse(startedAt) > 50_000);
     if (!late) return plan(assessment, newId);
     const reason = { code: 'out-of-time', message: 'gave up', hint: '' };
@@ -37,13 +38,13 @@ export const forgetsLeavers: Substitutes = {
     const leaving = assessment.members
       .filter(({ unwantedSince }) => unwantedSince !== undefined)
       .map(({ host }) => host);
-    const { fleet } = assessment.world;
+    const { fleet } = assessment.input;
     const hosts = new Map(fleet.hosts);
     for (const { host, placement } of assessment.members) {
       if (leaving.includes(host)) hosts.set(host, { ...hosts.get(host), address: placement.address });
     }
     return plan(
-      { ...assessment, world: { ...assessment.world, fleet: overriding(fleet, { hosts }) } },
+      { ...assessment, input: { ...assessment.input, fleet: overriding(fleet, { hosts }) } },
       newId,
     );
   },
@@ -77,7 +78,7 @@ export const dropsTheSilent: Substitutes = {
   planner(assessment, newId) {
     const silent = assessment.members.find((member) => member.because === 'unreachable' && isWanted(member));
     if (!silent?.hasVoted) return plan(assessment, newId);
-    return { kind: 'act', events: [{ type: 'membership.unwanted', ...refOf(silent) }] };
+    return { kind: 'act', events: [{ type: 'membership.unwanted', ...memberRef(silent) }] };
   },
 };
 

@@ -4,7 +4,7 @@ import { startController } from '../../services/controller/controller.ts';
 import type { SnapshotStore } from '../../services/controller/snapshots/store.ts';
 import { startProjector } from '../../services/projector/projector.ts';
 import type { Bus } from '../../shared/bus/bus.ts';
-import type { Order } from '../../shared/contracts/certificates.ts';
+import type { CertificateOrder } from '../../shared/contracts/certificates.ts';
 import type { Entry } from '../../shared/contracts/log.ts';
 import type { Planner } from '../../shared/domain/engine/plan.ts';
 import type { Etcd } from '../../shared/etcd/client.ts';
@@ -37,7 +37,7 @@ export interface Substitutes {
 }
 
 export interface Watcher extends HostWatcher, EtcdWatcher, StorageWatcher {
-  signing?(controller: string, order: Order): void;
+  signing?(controller: string, order: CertificateOrder): void;
   acknowledged?(group: Group): void;
 }
 

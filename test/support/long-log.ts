@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import type { NatsConnection } from 'nats';
 import type { Entry } from '../../shared/contracts/log.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
-import { decisionOn } from '../../shared/domain/engine/decision.ts';
+import { newDecision } from '../../shared/domain/engine/decision.ts';
 import { DayTwoScene } from './maintenance-scene.ts';
 
 export type Unlogged = Omit<Entry, 'seq'>;
@@ -31,7 +31,7 @@ class Life extends DayTwoScene {
 
   verdict(health: string, summary: string) {
     const events = [{ type: 'cluster.health-changed' as const, health, summary }];
-    const decision = decisionOn('prod', this.cluster, events, { by: 'quorate' }, this.context);
+    const decision = newDecision('prod', this.cluster, events, { by: 'quorate' }, this.context);
     this.append(subjects.decision('prod'), decision);
   }
 

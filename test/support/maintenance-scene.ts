@@ -49,7 +49,7 @@ export class DayTwoScene extends Scene {
   }
 
   operation({ operation }) {
-    return operationView(operation, this.context.world);
+    return operationView(operation, this.context.input);
   }
 
   /** Sends a command that names a stored snapshot. */

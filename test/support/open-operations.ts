@@ -4,11 +4,11 @@ import { objectionToExport } from '../../services/controller/export.ts';
 import { HostCommands, parseHostCommand } from '../../shared/contracts/commands.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
-import { originOf } from '../../shared/domain/engine/decide.ts';
+import { commandOrigin } from '../../shared/domain/engine/decide.ts';
 import { unknownCluster } from '../../shared/domain/engine/request.ts';
-import { hostEventOf, objectionToForgetting } from '../../shared/domain/hosts/register.ts';
+import { checkForget, hostEventOf } from '../../shared/domain/hosts/register.ts';
 import { generationOf } from '../../shared/domain/model/state.ts';
-import { forget, issue } from '../../shared/operations/certificates/commands.ts';
+import { forgetCertificate, issueCertificate } from '../../shared/operations/certificates/commands.ts';
 import { setLogin } from '../../shared/operations/login/commands.ts';
 import { DayTwoScene, snapshotNamed } from './maintenance-scene.ts';
 
@@ -17,12 +17,12 @@ type Send = (scene: DayTwoScene) => { ok: boolean; [more: string]: unknown };
 /** As the controller runs a command on a host: in its cluster, and then on the host's own record. */
 export function onHost(scene: DayTwoScene, host: string, verb: string, body = {}) {
   const record = scene.fleet.hosts.get(host);
-  const objection = verb === 'forget' && objectionToForgetting(record, scene.context);
+  const objection = verb === 'forget' && checkForget(record, scene.context);
   if (objection) return refuse(objection);
   const outcome = verb === 'forget' ? { ok: true, done: true } : scene.sendToHost(host, verb, body);
   if (!outcome.ok) return outcome;
   const command = parseHostCommand(subjects.hostCommand(host, verb), JSON.stringify(body)).value;
-  const event = hostEventOf(record, command, originOf(command, scene.newId()), scene.context);
+  const event = hostEventOf(record, command, commandOrigin(command, scene.newId()), scene.context);
   if (event) scene.append(subjects.hostEvent(host), event);
   return { ...outcome, events: event && [event] };
 }
@@ -100,15 +100,15 @@ export const COMMANDS: Record<string, Send> = {
   destroy: (scene) => scene.send('destroy', confirmed(scene)),
   release: (scene) => scene.send('release', { exportSeq: scene.fleet.seq }),
   export({ cluster, context }) {
-    if (cluster.destroyed) return unknownCluster('prod', context.world);
+    if (cluster.destroyed) return unknownCluster('prod', context.input);
     const objection = objectionToExport(cluster, context);
     return objection ? refuse(objection) : { ok: true, done: true, events: [{ type: 'cluster.exported' }] };
   },
   'cert-issue': ({ context }) => ({
     done: true,
-    ...issue('prod', { name: 'app', ttlMs: 1000 }, 'key', context),
+    ...issueCertificate('prod', { name: 'app', ttlMs: 1000 }, 'key', context),
   }),
-  'cert-forget': ({ context }) => ({ done: true, ...forget('prod', { name: 'app' }, context) }),
+  'cert-forget': ({ context }) => ({ done: true, ...forgetCertificate('prod', { name: 'app' }, context) }),
   'login-set': giveLogin({ id: 'login', user: 'root', secret: 'secret', ciphertext: '' }),
   'login-remove': giveLogin(undefined),
 };

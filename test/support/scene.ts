@@ -1,17 +1,17 @@
 import { THIS_AGENT } from '../../services/agent/version.ts';
 import { parseClusterCommand, parseHostCommand } from '../../shared/contracts/commands.ts';
 import type { Entry } from '../../shared/contracts/log.ts';
-import type { Observation, Report, RosterMember } from '../../shared/contracts/report.ts';
+import type { MemberListEntry, Observation, Report } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
-import { assignmentsOf } from '../../shared/domain/engine/assignments.ts';
-import { decide, originOf } from '../../shared/domain/engine/decide.ts';
-import { decisionOn } from '../../shared/domain/engine/decision.ts';
+import { clusterAssignments } from '../../shared/domain/engine/assignments.ts';
+import { commandOrigin, decide } from '../../shared/domain/engine/decide.ts';
+import { newDecision } from '../../shared/domain/engine/decision.ts';
 import { plan } from '../../shared/domain/engine/plan.ts';
 import { assess } from '../../shared/domain/health/assess.ts';
-import { decideIn, register } from '../../shared/domain/hosts/register.ts';
+import { decideHostCommand, registerHost } from '../../shared/domain/hosts/register.ts';
 import { Fleet } from '../../shared/domain/model/fleet.ts';
 import { Reports } from '../../shared/domain/model/reports.ts';
-import { everyMemberOf } from '../../shared/domain/model/state.ts';
+import { allMembers } from '../../shared/domain/model/state.ts';
 
 const WALL = new Date('2030-01-01T00:00:00Z');
 const LONG_MS = 60_000;
@@ -24,7 +24,7 @@ export class Scene {
   readonly fleet = new Fleet();
   readonly log: Entry[] = [];
   /** etcd's member list. */
-  listed: RosterMember[] = [];
+  listed: MemberListEntry[] = [];
   /** Hosts whose agents do not report. */
   readonly silent = new Set<string>();
   /** Hosts on which no etcd runs. */
@@ -61,7 +61,7 @@ export class Scene {
   }
 
   get assessment() {
-    return assess(this.cluster, this.context.world);
+    return assess(this.cluster, this.context.input);
   }
 
   get context() {
@@ -72,7 +72,7 @@ export class Scene {
     const { fleet } = this;
     const host = (name: string) => reports.about(name, fleet.hosts.get(name), 0, this.listenedMs);
     return {
-      world: { fleet, now: 0, wall: WALL, host, shelf: () => this.shelf, stranded: () => [] },
+      input: { fleet, now: 0, wall: WALL, host, snapshotStatus: () => this.shelf, stranded: () => [] },
       newId: this.newId,
       secret: 'secret',
     };
@@ -86,7 +86,7 @@ export class Scene {
 
   boot(host: string, address = `10.0.0.${host.charCodeAt(0) - 96}`) {
     this.#addresses.set(host, address);
-    this.append(subjects.hostEvent(host), register(this.reportOf(host), this.context));
+    this.append(subjects.hostEvent(host), registerHost(this.reportOf(host), this.context));
   }
 
   powerOff(hosts: string) {
@@ -109,7 +109,7 @@ export class Scene {
   send(verb: string, body = {}, known = {}) {
     const command = parseClusterCommand(subjects.command('prod', verb), JSON.stringify(body));
     if (!command.ok) throw new Error(command.error.message);
-    const origin = originOf(command.value, this.newId());
+    const origin = commandOrigin(command.value, this.newId());
     const outcome = decide(command.value, origin, { ...this.context, ...known });
     return command.value.body.dryRun ? outcome : this.#record(outcome);
   }
@@ -117,7 +117,9 @@ export class Scene {
   sendToHost(host: string, verb: string, body = {}) {
     const command = parseHostCommand(subjects.hostCommand(host, verb), JSON.stringify(body));
     if (!command.ok) throw new Error(command.error.message);
-    return this.#record(decideIn('prod', command.value, originOf(command.value, this.newId()), this.context));
+    return this.#record(
+      decideHostCommand('prod', command.value, commandOrigin(command.value, this.newId()), this.context),
+    );
   }
 
   #record(outcome) {
@@ -136,7 +138,7 @@ export class Scene {
         lines.push(...next.events.flatMap((event) => this.#lineOf(event) ?? []));
         this.append(
           subjects.decision('prod'),
-          decisionOn('prod', this.cluster, next.events, origin, this.context),
+          newDecision('prod', this.cluster, next.events, origin, this.context),
         );
         if (lines.includes(last)) return lines;
       } else if (next.kind === 'announce') {
@@ -220,7 +222,7 @@ export class Scene {
   #announceStages() {
     for (const assignment of this.assignments().filter(({ host }) => !this.silent.has(host))) {
       const { host, member, intent } = assignment;
-      const logged = everyMemberOf(this.cluster).find(({ incarnation }) => incarnation === member);
+      const logged = allMembers(this.cluster).find(({ incarnation }) => incarnation === member);
       const { stage, reason } = this.observe(assignment);
       if (intent === 'retire') this.announce(host, member, 'stopped', { retired: true });
       else if (intent === 'release') this.announce(host, member, 'released', { retired: true });
@@ -237,7 +239,7 @@ export class Scene {
   }
 
   assignments() {
-    return this.cluster ? assignmentsOf(this.cluster) : [];
+    return this.cluster ? clusterAssignments(this.cluster) : [];
   }
 
   #runs(id: string | undefined) {

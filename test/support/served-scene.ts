@@ -6,7 +6,7 @@ import type { Entry } from '../../shared/contracts/log.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { newAbortController } from '../../shared/runtime/abort.ts';
 import { systemClock } from '../../shared/runtime/clock.ts';
-import { Bell } from '../../shared/runtime/notifier.ts';
+import { Notifier } from '../../shared/runtime/notifier.ts';
 import { systemRandom } from '../../shared/runtime/random.ts';
 import { matcherOf } from '../sim/fakes/broker.ts';
 import type { Scene } from './scene.ts';
@@ -22,7 +22,7 @@ function matching(filter: string, entries: Entry[]) {
 /** A real projector and its HTTP server, on a bus that shows them a scene. They stop with the test. */
 export async function serveScene(scene: Scene, token?: string, options = {}) {
   const stop = newAbortController();
-  const moved = new Bell(systemClock);
+  const moved = new Notifier(systemClock);
   const handlers = new Map<string, (message: Message) => void>();
   const state = { up: true, gets: 0, read: 0, skewMs: 0, errors: [] as unknown[] };
   let reports = 0;
@@ -92,7 +92,7 @@ export async function serveScene(scene: Scene, token?: string, options = {}) {
   });
   await projector.ready;
 
-  const { mirror } = projector;
+  const { state: mirror } = projector;
   return {
     url: `http://127.0.0.1:${http.port}`,
     history: projector.history,
@@ -101,7 +101,7 @@ export async function serveScene(scene: Scene, token?: string, options = {}) {
     close,
     /** Lets the projector see what has changed in the scene. */
     async sync() {
-      moved.ring();
+      moved.notify();
       await until(
         'the projector has read the log',
         () => mirror.current && mirror.fleet.seq === scene.log.length,
@@ -110,7 +110,7 @@ export async function serveScene(scene: Scene, token?: string, options = {}) {
     },
     async loseBus() {
       state.up = false;
-      moved.ring();
+      moved.notify();
       await until('the projector has noticed', () => !mirror.current);
     },
     /** A query as it would come over NATS. */

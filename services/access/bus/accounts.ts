@@ -19,7 +19,7 @@ const PULL = `$JS.API.CONSUMER.MSG.NEXT.${STREAM}.*`;
 const FROM_CALLERS = 'quorate.as.>';
 
 /** Where the bus is, as its clients know it. */
-export type Site = Pick<Credentials, 'urls' | 'ca'>;
+export type BusAddress = Pick<Credentials, 'urls' | 'ca'>;
 
 const loginOf = (secret: Secret, grant: Grant) => ({
   user: `${grant.role}.${grant.name}`,
@@ -31,7 +31,7 @@ export const serverLogin = (secret: Secret) => ({
   password: secret.derive('bus password', 'server').toString('hex'),
 });
 
-export function credentialsOf(secret: Secret, grant: Grant, { urls, ca }: Site): Credentials {
+export function credentialsOf(secret: Secret, grant: Grant, { urls, ca }: BusAddress): Credentials {
   return { v: 1, urls, name: grant.name, role: grant.role, ...loginOf(secret, grant), ca };
 }
 

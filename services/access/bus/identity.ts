@@ -9,7 +9,7 @@ import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import { isDiskFull, makeFolder, readText, replaceFile } from '../../../shared/runtime/files.ts';
 import { outwardAddresses } from '../../../shared/runtime/network.ts';
-import type { Site } from './accounts.ts';
+import type { BusAddress } from './accounts.ts';
 
 /** The key lies on the same machine as the secret, so an earlier end would protect nothing. */
 const LIFETIME_MS = 100 * 365 * 24 * 60 * 60_000;
@@ -50,7 +50,7 @@ export async function identifyBus(
   secret: Secret,
   { address, port }: Listen,
   advertised: string[],
-): Promise<{ site: Site; tlsConfig: string }> {
+): Promise<{ site: BusAddress; tlsConfig: string }> {
   const reachable = outwardAddresses().filter((it) => address === '::' || !it.includes(':'));
   const own = isWildcard(address)
     ? [...reachable, ...(reachable.length > 0 ? [] : ['127.0.0.1'])]

@@ -13,7 +13,7 @@ import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import { createFile, makeFolder, readJson, replaceFile, writeJson } from '../../../shared/runtime/files.ts';
-import { Lanes } from '../../../shared/runtime/keyed-mutex.ts';
+import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { updateFile } from '../../../shared/runtime/update-file.ts';
@@ -78,7 +78,7 @@ export async function prepareNodeFolder(
 
 /** Keeps the node that reads `folder` in step with the grants. Each server does so for its own. */
 export function keepNode(bus: NatsBus, folder: NodeFolder, secret: Secret, { clock, log, signal }: Runtime) {
-  const lanes = new Lanes();
+  const mutex = new KeyedMutex();
   const isOwn = (node: BusNode) => node.folder === folder.id;
   let written: number | undefined;
 
@@ -110,12 +110,12 @@ export function keepNode(bus: NatsBus, folder: NodeFolder, secret: Secret, { clo
     for (; !signal.aborted; await sleep(clock, RECHECK_MS, signal)) {
       const stale = (await askNodes(bus)).filter((node) => isOwn(node) && node.grants < (written ?? 0));
       for (const node of stale) {
-        await lanes
+        await mutex
           .run('node', () => reload(node))
           .catch((error) => error instanceof BusError || log.error(messageOf(error)));
       }
     }
   }
 
-  return { enforcer: (grants: Grant[]) => lanes.run('node', () => enforce(grants)), stopped: recheck() };
+  return { enforcer: (grants: Grant[]) => mutex.run('node', () => enforce(grants)), stopped: recheck() };
 }

@@ -13,7 +13,7 @@ import { lockFolder } from '../../../shared/runtime/lock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { FILE_OF } from '../../../shared/sdk/locate.ts';
-import { print, printAside, printJson, shellQuote } from '../../../shared/terminal/print.ts';
+import { print, printJson, printToStderr, shellQuote } from '../../../shared/terminal/print.ts';
 import { inOrder, readGrants, writeGrants } from '../folder.ts';
 import { accountsConfig, serverLogin } from './accounts.ts';
 import { prepareNodeFolder, writeNodeConfig } from './node-folder.ts';
@@ -96,8 +96,8 @@ export async function printAccounts(flags: Flags): Promise<void> {
   if (flags.json) printJson({ ok: true, config, credentials: path });
   else process.stdout.write(config);
   if (!site.ca && !urls.every((url) => url.startsWith('tls:')))
-    printAside(
+    printToStderr(
       'Without --ca or a tls:// URL, clients do not insist on TLS, and passwords may travel in the clear.',
     );
-  if (!earlier) printAside(`Start the server with: --credentials ${shellQuote(path)}`);
+  if (!earlier) printToStderr(`Start the server with: --credentials ${shellQuote(path)}`);
 }

@@ -1,16 +1,16 @@
 import { type Admission, OUTDATED_COPY } from '../../../shared/contracts/admission.ts';
-import { type Enlisted, isEnlisted } from '../../../shared/contracts/assignment.ts';
+import { isJoined, type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { orError } from '../../../shared/etcd/client.ts';
 import { fenceIdOf } from '../../../shared/etcd/ids.ts';
-import { Bell } from '../../../shared/runtime/notifier.ts';
-import type { Surroundings } from '../deps.ts';
-import type { Watch } from '../health/monitor.ts';
-import type { Neighbourhood } from '../host-coordinator.ts';
-import type { Ledger } from '../member/store.ts';
+import { Notifier } from '../../../shared/runtime/notifier.ts';
+import type { AgentDeps } from '../deps.ts';
+import type { HealthMonitor } from '../health/monitor.ts';
+import type { HostCoordinator } from '../host-coordinator.ts';
+import type { MemberStore } from '../member/store.ts';
 import type { EtcdProcess } from '../ports.ts';
-import { findTwin, findTwinThroughPeers, runsElsewhere, type Twin } from './duplicates.ts';
+import { type Duplicate, findDuplicate, findDuplicateThroughPeers, runsElsewhere } from './duplicates.ts';
 import { askController, askLog } from './request.ts';
 import { Supersession } from './supersession.ts';
 
@@ -20,21 +20,21 @@ const ADMITTED: Admission = { ok: true, verdict: 'admitted' };
  * Says whether a member may run on this machine. Its stored assignment cannot: the cluster may have been restored
  * since, and the disk may be a copy. So a controller is asked, and with none the member's peers are.
  */
-export class Admitter {
+export class AdmissionGate {
   readonly supersession: Supersession;
-  readonly #ledger: Ledger;
-  readonly #watch: Watch;
-  readonly #around: Surroundings;
-  readonly #neighbours: Neighbourhood;
+  readonly #store: MemberStore;
+  readonly #watch: HealthMonitor;
+  readonly #deps: AgentDeps;
+  readonly #coordinator: HostCoordinator;
   readonly #onNews: () => void;
-  readonly #news: Bell;
+  readonly #news: Notifier;
   /** The last word of the control plane, if it had one when it was last asked. */
   #answer: Admission | undefined;
   /** When the member was last allowed to start, or was seen to run here. It needs no second look for a while. */
   #admittedAt = -Infinity;
   /** It was started without a controller's word, and has had none since. */
   #isUnheard = false;
-  #twin: Twin | undefined;
+  #twin: Duplicate | undefined;
   #hasSeenTwin = false;
   /** Since when looks for a twin have found none. */
   #aloneSince: number | undefined;
@@ -42,20 +42,20 @@ export class Admitter {
   #isChecking = false;
 
   constructor(
-    ledger: Ledger,
-    watch: Watch,
-    around: Surroundings,
-    neighbours: Neighbourhood,
+    store: MemberStore,
+    watch: HealthMonitor,
+    deps: AgentDeps,
+    coordinator: HostCoordinator,
     onNews: () => void,
   ) {
-    this.#ledger = ledger;
+    this.#store = store;
     this.#watch = watch;
-    this.#around = around;
-    this.#neighbours = neighbours;
+    this.#deps = deps;
+    this.#coordinator = coordinator;
     this.#onNews = onNews;
-    this.#news = new Bell(around.clock);
-    this.supersession = new Supersession(ledger, around, () => {
-      this.#news.ring();
+    this.#news = new Notifier(deps.clock);
+    this.supersession = new Supersession(store, deps, () => {
+      this.#news.notify();
       onNews();
     });
   }
@@ -68,7 +68,7 @@ export class Admitter {
 
   /** What shows that this machine is a copy of another. The controller goes by it, so every report has it. */
   get signOfCopy(): Reason | undefined {
-    const { assignment, ranElsewhere } = this.#ledger.record;
+    const { assignment, ranElsewhere } = this.#store.record;
     const { host, cluster } = assignment;
     if (this.#twin) return runsElsewhere(assignment, this.#twin);
     if (ranElsewhere === undefined || this.#answer?.verdict === 'admitted') return undefined;
@@ -83,57 +83,57 @@ export class Admitter {
   /** An assignment has arrived, which a controller sends only to the machine that has the host's name. */
   confirm(): void {
     this.#take(ADMITTED);
-    this.#news.ring();
+    this.#news.notify();
   }
 
   #take(answer: Admission | undefined): void {
     const { verdict } = answer ?? {};
     this.#answer = answer;
-    this.#admittedAt = verdict === 'admitted' ? this.#around.clock.now() : -Infinity;
+    this.#admittedAt = verdict === 'admitted' ? this.#deps.clock.now() : -Infinity;
     if (verdict === 'admitted') this.#isUnheard = false;
   }
 
   get #isAdmitted(): boolean {
-    return this.#around.clock.now() - this.#admittedAt < TIMING.silenceMs;
+    return this.#deps.clock.now() - this.#admittedAt < TIMING.silenceMs;
   }
 
-  #hasMoved({ placement }: Enlisted): boolean {
-    return placement.address !== this.#around.machine.address;
+  #hasMoved({ placement }: JoinedAssignment): boolean {
+    return placement.address !== this.#deps.machine.address;
   }
 
   /** Looks for the original before the agent's first report, on the strength of which it could be given the name. */
   async resume(): Promise<void> {
-    const { assignment } = this.#ledger.record;
-    if (isEnlisted(assignment) && this.#hasMoved(assignment))
-      await this.#noteTwin(await findTwin(assignment, this.#around.etcd));
+    const { assignment } = this.#store.record;
+    if (isJoined(assignment) && this.#hasMoved(assignment))
+      await this.#noteTwin(await findDuplicate(assignment, this.#deps.etcd));
   }
 
-  async #noteTwin(twin: Twin | undefined): Promise<void> {
+  async #noteTwin(twin: Duplicate | undefined): Promise<void> {
     this.#twin = twin;
     this.#hasSeenTwin ||= twin !== undefined;
-    this.#aloneSince = twin ? undefined : (this.#aloneSince ?? this.#around.clock.now());
+    this.#aloneSince = twin ? undefined : (this.#aloneSince ?? this.#deps.clock.now());
     const ranElsewhere = twin?.provenAt;
-    const isElsewhere = ranElsewhere !== undefined && ranElsewhere !== this.#around.machine.address;
-    if (isElsewhere && !this.#ledger.record.ranElsewhere) await this.#ledger.update({ ranElsewhere });
+    const isElsewhere = ranElsewhere !== undefined && ranElsewhere !== this.#deps.machine.address;
+    if (isElsewhere && !this.#store.record.ranElsewhere) await this.#store.update({ ranElsewhere });
   }
 
   /** Why the member's etcd, which does not run here, must not be started. With no controller, this takes seconds. */
-  async objection(assignment: Enlisted, signal: AbortSignal): Promise<Reason | undefined> {
-    const { etcd, clock } = this.#around;
+  async objection(assignment: JoinedAssignment, signal: AbortSignal): Promise<Reason | undefined> {
+    const { etcd, clock } = this.#deps;
     // The look for the original goes on, since this machine does not get the name while that runs.
     if (this.supersession.reason && !this.#twin) return this.supersession.reason;
-    const hasRun = assignment.identity.hasStarted || this.#ledger.record.hasStarted;
+    const hasRun = assignment.identity.hasStarted || this.#store.record.hasStarted;
     if (this.#isAdmitted && (!hasRun || this.#aloneSince !== undefined)) return this.signOfCopy;
 
     const [found] = await Promise.all([
-      hasRun ? findTwin(assignment, etcd) : undefined,
+      hasRun ? findDuplicate(assignment, etcd) : undefined,
       this.#isAdmitted || this.#awaitWord(assignment, signal),
     ]);
     const isUndecided = !this.#isAdmitted && !this.#answer?.reason && !this.supersession.reason;
     const hasMoved = this.#hasMoved(assignment);
     const asksPeers = isUndecided && hasRun && !signal.aborted;
     await this.#noteTwin(
-      found ?? (asksPeers ? await findTwinThroughPeers(assignment, hasMoved, etcd) : undefined),
+      found ?? (asksPeers ? await findDuplicateThroughPeers(assignment, hasMoved, etcd) : undefined),
     );
     const objection = this.veto ?? this.signOfCopy ?? this.#answer?.reason;
     if (objection || this.#isAdmitted) return objection;
@@ -156,36 +156,36 @@ export class Admitter {
 
   /** Stores the outcome of {@link objection}. The log would take an event for the word of the machine that has the name. */
   async note(reason: Reason | undefined): Promise<void> {
-    const { withheld, assignment } = this.#ledger.record;
+    const { withheld, assignment } = this.#store.record;
     if (reason?.message === withheld?.message) return;
     if (reason)
-      this.#around.log.warn(
+      this.#deps.log.warn(
         { cluster: assignment.cluster, code: reason.code, hint: reason.hint },
         reason.message,
       );
-    await this.#ledger.update({ withheld: reason });
+    await this.#store.update({ withheld: reason });
   }
 
   #ask(runsOn?: string): Promise<Admission | undefined> {
-    this.#askedAt = this.#around.clock.now();
+    this.#askedAt = this.#deps.clock.now();
     return askController(
-      this.#ledger.record.assignment,
-      { boot: this.#neighbours.boot(), runsOn },
-      this.#around,
+      this.#store.record.assignment,
+      { boot: this.#coordinator.boot(), runsOn },
+      this.#deps,
     );
   }
 
   /** Waits for a controller's word. If that is not to be had at once, it listens for a successor's meanwhile. */
-  async #awaitWord(assignment: Enlisted, signal: AbortSignal): Promise<void> {
-    const { bus, clock, machine } = this.#around;
+  async #awaitWord(assignment: JoinedAssignment, signal: AbortSignal): Promise<void> {
+    const { bus, clock, machine } = this.#deps;
     const { supersession } = this;
     const { withBusMs, withoutBusMs } = TIMING.admissionWait;
-    const forget = bus.onConnect(() => this.#news.ring());
+    const forget = bus.onConnect(() => this.#news.notify());
     let listening: { since: number; stop: () => Promise<void> } | undefined;
     try {
       while (!signal.aborted && !supersession.reason) {
         const news = this.#news.listen();
-        const answer = (await this.#ask()) ?? (await askLog(assignment, this.#around));
+        const answer = (await this.#ask()) ?? (await askLog(assignment, this.#deps));
         if (this.#isAdmitted) return;
         this.#take(answer);
         if (answer && answer.verdict !== 'unknown') return;
@@ -210,13 +210,13 @@ export class Admitter {
     const answer = await this.#ask(address);
     if (!answer) return;
     this.#take(answer);
-    if (answer.verdict === 'duplicate') await this.#ledger.update({ ranElsewhere: 'another address' });
+    if (answer.verdict === 'duplicate') await this.#store.update({ ranElsewhere: 'another address' });
     if (this.veto) this.#onNews();
   }
 
   /** Looks once whether an etcd that runs has been superseded. While its peers all answer, that takes no call. */
   async check(process: EtcdProcess): Promise<void> {
-    const { bus, clock } = this.#around;
+    const { bus, clock } = this.#deps;
     const { contactAgeMs, sightings } = this.#watch.observation();
     if (!this.#answer?.reason) this.#admittedAt = clock.now();
     this.#twin = undefined;
@@ -235,14 +235,14 @@ export class Admitter {
   }
 
   #isFenced(): boolean {
-    const { alarms = [] } = this.#watch.pulse?.status ?? {};
-    return alarms.some(({ memberId }) => memberId === fenceIdOf(this.#ledger.record.assignment.incarnation));
+    const { alarms = [] } = this.#watch.statusProber?.status ?? {};
+    return alarms.some(({ memberId }) => memberId === fenceIdOf(this.#store.record.assignment.incarnation));
   }
 
   /** Any client can raise an alarm, so a controller's word counts for more. */
   async #heedFence(process: EtcdProcess): Promise<void> {
-    const { incarnation, decision, adoption } = this.#ledger.record.assignment;
-    const self = this.#watch.pulse?.endpoint;
+    const { incarnation, decision, adoption } = this.#store.record.assignment;
+    const self = this.#watch.statusProber?.endpoint;
     const answer = await this.#ask(process.address);
     if (answer?.verdict !== 'admitted')
       await this.supersession.hear(
@@ -250,7 +250,6 @@ export class Admitter {
         'an alarm that its successor raised',
       );
     // A person has chosen this incarnation over its successor.
-    else if (adoption && self)
-      await orError(this.#around.etcd.disarm(self, fenceIdOf(incarnation), 'CORRUPT'));
+    else if (adoption && self) await orError(this.#deps.etcd.disarm(self, fenceIdOf(incarnation), 'CORRUPT'));
   }
 }

@@ -1,26 +1,30 @@
 import { addressOf } from '../../../shared/contracts/address.ts';
 import { RUNS_ELSEWHERE } from '../../../shared/contracts/admission.ts';
-import type { Assignment, Enlisted } from '../../../shared/contracts/assignment.ts';
+import type { Assignment, JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { type Etcd, EtcdError, orError } from '../../../shared/etcd/client.ts';
 import { ownEndpoint, peerEndpoints } from '../../../shared/execution/endpoints.ts';
 
 /** An etcd that runs under a member's id, on another machine. */
-export interface Twin {
+export interface Duplicate {
   /** Where it runs, or who sees it. */
   where: string;
   /** Its address, if it has answered there under that very id. Otherwise it may be a peer that has taken its place. */
   provenAt?: string | undefined;
 }
 
-export const runsElsewhere = ({ host, cluster }: Assignment, { where }: Twin): Reason => ({
+export const runsElsewhere = ({ host, cluster }: Assignment, { where }: Duplicate): Reason => ({
   code: RUNS_ELSEWHERE,
   host,
   message: `the member of ${cluster} on ${host} already runs ${where}, so this machine does not start it`,
   hint: 'If this machine is a copy of that one, stop its agent, empty its --dir and --etcd-dir, and give it another --host.',
 });
 
-async function twinAt(address: string, assignment: Enlisted, etcd: Etcd): Promise<Twin | undefined> {
+async function twinAt(
+  address: string,
+  assignment: JoinedAssignment,
+  etcd: Etcd,
+): Promise<Duplicate | undefined> {
   const there = ownEndpoint(assignment, address);
   if (typeof (await orError(etcd.listedUrl(there, there.id))) !== 'string') return undefined;
   // Only the client port says which member it is, and it does not answer before there is a quorum.
@@ -29,7 +33,11 @@ async function twinAt(address: string, assignment: Enlisted, etcd: Etcd): Promis
   return { where: `at ${there.peerUrl}`, provenAt: status instanceof EtcdError ? undefined : address };
 }
 
-async function twinAmong(urls: unknown[], assignment: Enlisted, etcd: Etcd): Promise<Twin | undefined> {
+async function twinAmong(
+  urls: unknown[],
+  assignment: JoinedAssignment,
+  etcd: Etcd,
+): Promise<Duplicate | undefined> {
   const addresses = new Set(
     urls.flatMap((url) => (typeof url === 'string' && URL.canParse(url) ? addressOf(url) : [])),
   );
@@ -38,18 +46,18 @@ async function twinAmong(urls: unknown[], assignment: Enlisted, etcd: Etcd): Pro
 }
 
 /** Looks for a member that does not run on this machine at the addresses that its assignment has for it. */
-export function findTwin(assignment: Enlisted, etcd: Etcd): Promise<Twin | undefined> {
+export function findDuplicate(assignment: JoinedAssignment, etcd: Etcd): Promise<Duplicate | undefined> {
   const { member, peers, placement } = assignment;
   const registered = peers.find((peer) => peer.member === member)?.registeredUrl;
   return twinAmong([ownEndpoint(assignment, placement.address).peerUrl, registered], assignment, etcd);
 }
 
 /** Asks the member's peers, which know where it has moved to, and see it even if this machine cannot. */
-export async function findTwinThroughPeers(
-  assignment: Enlisted,
+export async function findDuplicateThroughPeers(
+  assignment: JoinedAssignment,
   hasMoved: boolean,
   etcd: Etcd,
-): Promise<Twin | undefined> {
+): Promise<Duplicate | undefined> {
   const { memberId } = assignment.identity;
   const peers = peerEndpoints(assignment).filter(({ id }) => id !== memberId);
   const listed = await Promise.all(peers.map((peer) => orError(etcd.listedUrl(peer, memberId))));

@@ -5,19 +5,19 @@ import type { Predecessor } from '../../../shared/contracts/predecessors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError, orError } from '../../../shared/etcd/client.ts';
 import { fenceIdOf } from '../../../shared/etcd/ids.ts';
-import type { Surroundings } from '../deps.ts';
+import type { AgentDeps } from '../deps.ts';
 
 /**
  * Keeps the members of a cluster's earlier incarnations from serving. They cannot know where this one runs, so its
  * agents go to them: with a notice for an agent that is about to start one, and with an alarm for one that runs.
  */
 export class Fencer {
-  readonly #around: Surroundings;
+  readonly #deps: AgentDeps;
   /** By the etcd id of an old member. */
   readonly #known = new Map<string, { since: number; isBusy: boolean; finding?: Reason }>();
 
-  constructor(around: Surroundings) {
-    this.#around = around;
+  constructor(deps: AgentDeps) {
+    this.#deps = deps;
   }
 
   warnings(): Reason[] {
@@ -26,7 +26,7 @@ export class Fencer {
 
   /** Makes one round, and waits for none of it, so that a host that is off delays nothing. Says whether any is left. */
   round(assignment: Assignment): boolean {
-    const { clock, machine } = this.#around;
+    const { clock, machine } = this.#deps;
     const { member: caller, intent } = assignment;
     const predecessors = intent === 'run' || intent === 'stop' ? (assignment.predecessors ?? []) : [];
     const targets = predecessors.flatMap((predecessor) =>
@@ -60,7 +60,7 @@ export class Fencer {
     { incarnation }: Predecessor,
     assignment: Assignment,
   ): Promise<Reason | undefined> {
-    const { etcd, log } = this.#around;
+    const { etcd, log } = this.#deps;
     const { cluster } = assignment;
     const fenceId = fenceIdOf(incarnation);
     // This answers only if it is that very member of that very cluster.

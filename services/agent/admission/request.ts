@@ -5,8 +5,8 @@ import { readEntry } from '../../../shared/contracts/log.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { superseded } from '../../../shared/domain/hosts/admission.ts';
-import type { Surroundings } from '../deps.ts';
+import { memberSuperseded } from '../../../shared/domain/hosts/admission.ts';
+import type { AgentDeps } from '../deps.ts';
 
 function noAnswer(error: unknown): undefined {
   if (!(error instanceof BusError)) throw error;
@@ -17,7 +17,7 @@ function noAnswer(error: unknown): undefined {
 export async function askController(
   { cluster, incarnation, member, host, decision: { generation } }: Assignment,
   sender: Pick<AdmissionRequest, 'boot' | 'runsOn'>,
-  { bus, machine: { agent, address } }: Surroundings,
+  { bus, machine: { agent, address } }: AgentDeps,
 ): Promise<Admission | undefined> {
   const request: AdmissionRequest = { cluster, incarnation, member, generation, agent, address, ...sender };
   const body = await bus.request(subjects.admission(host), request, TIMING.requestTimeoutMs).catch(noAnswer);
@@ -26,7 +26,7 @@ export async function askController(
 }
 
 /** A bus with no controller still has the log, whose last decision shows whether the member's cluster lives on. */
-export async function askLog(assignment: Assignment, { bus }: Surroundings): Promise<Admission | undefined> {
+export async function askLog(assignment: Assignment, { bus }: AgentDeps): Promise<Admission | undefined> {
   const { cluster, incarnation, host, decision: held } = assignment;
   const entry = await bus.log.get({ subject: subjects.decision(cluster) }).catch(noAnswer);
   const reading = entry && readEntry(entry);
@@ -38,5 +38,5 @@ export async function askLog(assignment: Assignment, { bus }: Surroundings): Pro
   if (decision.incarnation === incarnation && !ends) return { ok: true, verdict: 'unknown' };
   // A log that has fewer decisions than this host knows of may have been put back to before this incarnation.
   if (decision.number <= held.generation) return undefined;
-  return { ok: true, verdict: 'refused', reason: superseded(host, cluster, 'the event log') };
+  return { ok: true, verdict: 'refused', reason: memberSuperseded(host, cluster, 'the event log') };
 }

@@ -2,15 +2,15 @@ import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Notice } from '../../../shared/contracts/predecessors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { superseded } from '../../../shared/domain/hosts/admission.ts';
+import { memberSuperseded } from '../../../shared/domain/hosts/admission.ts';
 import { peerEndpoints } from '../../../shared/execution/endpoints.ts';
-import type { Surroundings } from '../deps.ts';
-import type { Ledger } from '../member/store.ts';
+import type { AgentDeps } from '../deps.ts';
+import type { MemberStore } from '../member/store.ts';
 
 /** What a member's agent has learnt, with no controller, of a cluster that has taken the place of its own. */
 export class Supersession {
-  readonly #ledger: Ledger;
-  readonly #around: Surroundings;
+  readonly #store: MemberStore;
+  readonly #deps: AgentDeps;
   readonly #onNews: () => void;
   /** The peers that are being asked. */
   readonly #asking = new Set<string>();
@@ -18,39 +18,39 @@ export class Supersession {
   #servedAt: number | undefined;
   #notedAt = -Infinity;
 
-  constructor(ledger: Ledger, around: Surroundings, onNews: () => void) {
-    this.#ledger = ledger;
-    this.#around = around;
+  constructor(store: MemberStore, deps: AgentDeps, onNews: () => void) {
+    this.#store = store;
+    this.#deps = deps;
     this.#onNews = onNews;
   }
 
   /** It outlasts reboots. Only a later decision lifts it, which is a person's `adopt --keep`. */
   get reason(): Reason | undefined {
-    const { assignment, superseded: known } = this.#ledger.record;
+    const { assignment, superseded: known } = this.#store.record;
     if (!known || known.generation <= assignment.decision.generation) return undefined;
-    return superseded(assignment.host, assignment.cluster, known.source);
+    return memberSuperseded(assignment.host, assignment.cluster, known.source);
   }
 
   /** Takes note of the notice that is about this member's incarnation, if there is one. */
   async hear(notices: Notice[], source: string): Promise<void> {
-    const { incarnation, decision } = this.#ledger.record.assignment;
+    const { incarnation, decision } = this.#store.record.assignment;
     const notice = notices.find(
       (it) => it.incarnation === incarnation && it.generation > decision.generation,
     );
     if (!notice || this.reason) return;
-    await this.#ledger.update({ superseded: { generation: notice.generation, source }, ...this.#service() });
+    await this.#store.update({ superseded: { generation: notice.generation, source }, ...this.#service() });
     this.#onNews();
   }
 
   /** Looks whether members of a successor have taken the ports of these peers. Each is asked once at a time. */
   async askPeers(isWanted: (id: string) => boolean): Promise<void> {
-    const { assignment } = this.#ledger.record;
+    const { assignment } = this.#store.record;
     const peers = peerEndpoints(assignment).filter(
       ({ id }) => id !== assignment.identity?.memberId && isWanted(id) && !this.#asking.has(id),
     );
     const asks = peers.map(async (peer) => {
       this.#asking.add(peer.id);
-      const notices = await this.#around.machine.notices.read(peer);
+      const notices = await this.#deps.machine.notices.read(peer);
       this.#asking.delete(peer.id);
       await this.hear(notices, `the member at ${peer.clientUrl}`);
     });
@@ -59,29 +59,29 @@ export class Supersession {
 
   /** The member had a quorum `agoMs` ago. If the control plane may not know of that, it is stored now and then. */
   async noteService(agoMs: number, isUnheard: boolean): Promise<void> {
-    const now = this.#around.clock.now();
+    const now = this.#deps.clock.now();
     this.#servedAt = now - agoMs;
     if (!isUnheard || this.#servedAt - this.#notedAt < TIMING.noteServiceMs) return;
     this.#notedAt = this.#servedAt;
-    await this.#ledger.update(this.#service());
+    await this.#store.update(this.#service());
   }
 
   #service(): { servedAt?: string } {
-    const { clock } = this.#around;
+    const { clock } = this.#deps;
     if (this.#servedAt === undefined) return {};
     return { servedAt: new Date(clock.wall().getTime() - (clock.now() - this.#servedAt)).toISOString() };
   }
 
   /** Whether the member had a quorum well after its cluster ended. Each side measures an age on its own clock. */
   servedAfter(endedAgoMs: number | undefined): boolean {
-    const { servedAt } = { ...this.#ledger.record, ...this.#service() };
+    const { servedAt } = { ...this.#store.record, ...this.#service() };
     if (endedAgoMs === undefined || servedAt === undefined) return false;
-    return this.#around.clock.wall().getTime() - Date.parse(servedAt) + TIMING.standDownMs < endedAgoMs;
+    return this.#deps.clock.wall().getTime() - Date.parse(servedAt) + TIMING.standDownMs < endedAgoMs;
   }
 
   /** Whether the member's data shows that a successor found it serving, which it may have done with no agent to see it. */
   async wasFenced(assignment: Assignment, folder: string | undefined): Promise<boolean> {
     const isLate = (assignment.endedAgoMs ?? 0) > TIMING.standDownMs;
-    return isLate && folder !== undefined && this.#around.machine.wasFenced(assignment, folder);
+    return isLate && folder !== undefined && this.#deps.machine.wasFenced(assignment, folder);
   }
 }

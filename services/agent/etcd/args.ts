@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { clientUrlOf, etcdUrl, peerUrlOf } from '../../../shared/contracts/address.ts';
-import type { Enlisted } from '../../../shared/contracts/assignment.ts';
+import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { nameOfNotice } from '../../../shared/contracts/predecessors.ts';
 import type { Tuning } from '../../../shared/contracts/rollout.ts';
 import { flagsIn, minorOf, type Settings } from '../../../shared/contracts/settings.ts';
@@ -54,14 +54,14 @@ function tlsFlags(folder: string): Record<string, string> {
  * With no certificate to carry its notices, a member has them in its command line, which etcd shows at `/debug/vars`.
  * etcd ignores this flag, since it is never told to discover its peers through DNS.
  */
-const noticeFlags = ({ placement, predecessors = [] }: Enlisted): Settings =>
+const noticeFlags = ({ placement, predecessors = [] }: JoinedAssignment): Settings =>
   placement.tls || predecessors.length === 0
     ? {}
     : { 'discovery-srv-name': predecessors.map(nameOfNotice).join() };
 
 /** etcd's command line. Each value is joined to its flag, so that none can be taken for a flag of its own. */
 export function etcdArgs(
-  assignment: Enlisted,
+  assignment: JoinedAssignment,
   folder: string,
   address: string,
   listenOn: string[],

@@ -1,6 +1,6 @@
 import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
 import type { Login } from '../../../shared/contracts/login.ts';
-import type { EtcdStatus, RosterMember } from '../../../shared/contracts/report.ts';
+import type { EtcdStatus, MemberListEntry } from '../../../shared/contracts/report.ts';
 import type { Alarm } from '../../../shared/contracts/steps.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import {
@@ -85,12 +85,12 @@ export class EtcdClient implements Etcd {
     return credentials;
   }
 
-  #listOnPeerPort(of: Endpoint): Promise<RosterMember[]> {
+  #listOnPeerPort(of: Endpoint): Promise<MemberListEntry[]> {
     const tls = this.#credentialsFor(of.peerUrl, of)?.peer;
     return this.#peerPorts.list({ ...of, peerUrl: this.#route(of.peerUrl) }, tls);
   }
 
-  greet = async (to: Endpoint) => (await this.#listOnPeerPort(to)).map(({ id }) => id);
+  probePeer = async (to: Endpoint) => (await this.#listOnPeerPort(to)).map(({ id }) => id);
   onHangUp = (listener: () => void) => this.#peerPorts.onHangUp(listener);
 
   async listedUrl(through: Endpoint, id: string): Promise<string | undefined> {
@@ -153,7 +153,7 @@ export class EtcdClient implements Etcd {
     }
   }
 
-  async members(through: Endpoint): Promise<RosterMember[]> {
+  async members(through: Endpoint): Promise<MemberListEntry[]> {
     try {
       return await this.#probe(through, 'Cluster/MemberList', NOTHING, membersIn);
     } catch (error) {

@@ -3,7 +3,7 @@ import type { AgentOptions } from '../host/options.ts';
 import { isSecure } from './https.ts';
 
 /** Where this host dials a URL. Its own members are reached where they listen: few NATs lead back inside. */
-export function shortcutFor({ address, listenAddress, ports }: AgentOptions): (url: string) => string {
+export function localDialUrl({ address, listenAddress, ports }: AgentOptions): (url: string) => string {
   if (listenAddress === undefined) return (url) => url;
   const loopback = listenAddress.includes(':') ? '::1' : '127.0.0.1';
   const local = isWildcard(listenAddress) ? loopback : listenAddress;

@@ -11,7 +11,7 @@ import {
 import { peerEndpoints } from '../../../shared/execution/endpoints.ts';
 import type { LoginFlaw } from '../../../shared/reasons/login.ts';
 import { systemClock } from '../../../shared/runtime/clock.ts';
-import { Bell } from '../../../shared/runtime/notifier.ts';
+import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { RateLimiter } from '../../../shared/runtime/rate.ts';
 import { denialOf } from '../member/login.ts';
 import type { ClientPorts } from './client-port.ts';
@@ -38,7 +38,7 @@ export class Logins {
   /** By the agent's own member. Its sessions are by the id of the etcd cluster, since it also calls predecessors. */
   readonly #callers = new Map<string, { source: LoginSource; sessions: Map<string, Session> }>();
   readonly #rate = new RateLimiter(TIMING.loginRate, systemClock, () => undefined);
-  readonly #loggedIn = new Bell(systemClock);
+  readonly #loggedIn = new Notifier(systemClock);
   #isClosed = false;
 
   constructor(ports: ClientPorts) {
@@ -119,7 +119,7 @@ export class Logins {
       break;
     }
     session.isLoggingIn = false;
-    this.#loggedIn.ring();
+    this.#loggedIn.notify();
   }
 
   close(): void {

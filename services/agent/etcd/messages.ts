@@ -1,7 +1,7 @@
 // etcd's answers, by the field numbers of its api/etcdserverpb/rpc.proto. A field that is zero or empty is not sent.
 
 import { z } from 'zod';
-import type { EtcdStatus, RosterMember } from '../../../shared/contracts/report.ts';
+import type { EtcdStatus, MemberListEntry } from '../../../shared/contracts/report.ts';
 import { minorOf } from '../../../shared/contracts/settings.ts';
 import type { Hash, Versions } from '../../../shared/etcd/client.ts';
 import { hexId } from './peer-port.ts';
@@ -48,7 +48,7 @@ export const statusIn = (answer: Message): EtcdStatus => ({
   }),
 });
 
-export const membersIn = (answer: Message): RosterMember[] =>
+export const membersIn = (answer: Message): MemberListEntry[] =>
   answer
     .all(2)
     .map(messageIn)

@@ -5,7 +5,7 @@ import type { SecureContext } from 'node:tls';
 import { z } from 'zod';
 import { errnoOf, messageOf } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
-import type { RosterMember } from '../../../shared/contracts/report.ts';
+import type { MemberListEntry } from '../../../shared/contracts/report.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError } from '../../../shared/etcd/client.ts';
 import { afterIdle } from '../../../shared/runtime/idle-timer.ts';
@@ -26,7 +26,10 @@ const Listed = z.array(
   }),
 );
 
-async function listIn(response: IncomingMessage, { clusterId, peerUrl }: Endpoint): Promise<RosterMember[]> {
+async function listIn(
+  response: IncomingMessage,
+  { clusterId, peerUrl }: Endpoint,
+): Promise<MemberListEntry[]> {
   const claimed = response.headers['x-etcd-cluster-id'];
   if (response.statusCode !== 200 || claimed !== clusterId) {
     throw new EtcdError('stranger', `${peerUrl} answers, but not as a member of cluster ${clusterId}`);
@@ -65,7 +68,7 @@ export class PeerPorts {
       );
   }
 
-  async list(to: Endpoint, tls: SecureContext | undefined): Promise<RosterMember[]> {
+  async list(to: Endpoint, tls: SecureContext | undefined): Promise<MemberListEntry[]> {
     const agent = isSecure(to.peerUrl) ? this.#secure : this.#plain;
     const request = get(`${to.peerUrl}/members`, tls, { agent });
     const cancel = afterIdle(TIMING.greetTimeoutMs, () => request.destroy(new Error('no answer in time')));

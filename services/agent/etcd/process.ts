@@ -5,7 +5,7 @@ import { basename, dirname, join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { errnoOf } from '../../../shared/contracts/errors.ts';
 import { ifExists } from '../../../shared/runtime/files.ts';
-import { birthmarkOf, processesWith, signalProcess } from '../../../shared/runtime/processes.ts';
+import { processesWith, processStartId, signalProcess } from '../../../shared/runtime/processes.ts';
 import type { EtcdProcess, Exit } from '../ports.ts';
 import { addressIn } from './args.ts';
 import { openLog } from './log.ts';
@@ -88,11 +88,11 @@ export async function commandLineOf(folder: string): Promise<string> {
 /** Finds an etcd by its data folder. A pid file would miss one whose agent died just after starting it. */
 export async function findEtcd(folder: string): Promise<EtcdProcess | undefined> {
   for await (const { pid, commandLine } of processesOn(folder)) {
-    const birthmark = await birthmarkOf(pid);
+    const birthmark = await processStartId(pid);
     const address = addressIn(commandLine);
     if (birthmark === undefined || address === undefined) continue;
     const gone = async (pollMs: number, ref: boolean): Promise<Exit> => {
-      while ((await birthmarkOf(pid)) === birthmark) await delay(pollMs, undefined, { ref });
+      while ((await processStartId(pid)) === birthmark) await delay(pollMs, undefined, { ref });
       return {};
     };
     const stop = stopper(pid, () => gone(STOPPING_POLL_MS, true));

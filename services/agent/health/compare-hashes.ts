@@ -1,7 +1,7 @@
 import type { Comparison, EtcdStatus } from '../../../shared/contracts/report.ts';
 import { majorityOf } from '../../../shared/domain/model/state.ts';
 import { type Endpoint, type Etcd, EtcdError, orError } from '../../../shared/etcd/client.ts';
-import type { Surroundings } from '../deps.ts';
+import type { AgentDeps } from '../deps.ts';
 
 /** Stands for the hash of a member that has applied all that was committed, and still lacks the revision. */
 const BEHIND = 'behind';
@@ -33,7 +33,7 @@ async function hashAt(etcd: Etcd, member: Endpoint, revision: number, signal: Ab
  */
 export async function compareHashes(
   voters: Endpoint[],
-  { etcd, clock }: Pick<Surroundings, 'etcd' | 'clock'>,
+  { etcd, clock }: Pick<AgentDeps, 'etcd' | 'clock'>,
   signal: AbortSignal,
 ): Promise<Outcome> {
   const outcome: Outcome = { costMs: 0 };

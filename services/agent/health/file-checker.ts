@@ -2,9 +2,9 @@ import { messageOf } from '../../../shared/contracts/errors.ts';
 import type { Observation } from '../../../shared/contracts/report.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
-import { Bell } from '../../../shared/runtime/notifier.ts';
-import type { Surroundings } from '../deps.ts';
-import type { Neighbourhood } from '../host-coordinator.ts';
+import { Notifier } from '../../../shared/runtime/notifier.ts';
+import type { AgentDeps } from '../deps.ts';
+import type { HostCoordinator } from '../host-coordinator.ts';
 import type { MemberRecord } from '../member/record.ts';
 import type { EtcdProcess } from '../ports.ts';
 
@@ -15,25 +15,25 @@ const LOOKS_FOR_DELETED = 3;
 
 /** Notices when files are deleted under a member's etcd, which serves on from them until it next stops. */
 export class FileChecker {
-  readonly #around: Surroundings;
+  readonly #deps: AgentDeps;
   readonly #record: () => MemberRecord;
   readonly #serving: () => EtcdProcess | undefined;
-  readonly #neighbours: Neighbourhood;
-  readonly #wake: Bell;
+  readonly #coordinator: HostCoordinator;
+  readonly #wake: Notifier;
   #found: { process: EtcdProcess; looks: number; deleted: Observation['deletedFiles'] } | undefined;
 
   /** `serving` gives the member's etcd once that has answered, and so has made its files. */
   constructor(
-    around: Surroundings,
+    deps: AgentDeps,
     record: () => MemberRecord,
     serving: () => EtcdProcess | undefined,
-    neighbours: Neighbourhood,
+    coordinator: HostCoordinator,
   ) {
-    this.#around = around;
+    this.#deps = deps;
     this.#record = record;
     this.#serving = serving;
-    this.#neighbours = neighbours;
-    this.#wake = new Bell(around.clock);
+    this.#coordinator = coordinator;
+    this.#wake = new Notifier(deps.clock);
   }
 
   get deletedFiles(): Observation['deletedFiles'] {
@@ -44,7 +44,7 @@ export class FileChecker {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { clock, machine, log } = this.#around;
+    const { clock, machine, log } = this.#deps;
     let watched: { process: EtcdProcess; stop: () => void } | undefined;
     while (!signal.aborted) {
       const next = this.#wake.listen();
@@ -54,20 +54,20 @@ export class FileChecker {
         if (process) await this.#look(process);
         if (process !== watched?.process) {
           watched?.stop();
-          watched = process && { process, stop: machine.watchData(assignment, () => this.#wake.ring()) };
+          watched = process && { process, stop: machine.watchData(assignment, () => this.#wake.notify()) };
         }
       } catch (error) {
         log.warn({ cluster: assignment.cluster }, `cannot inspect the member's files: ${messageOf(error)}`);
       }
       const isUnsure = this.#found && this.#found.process === process && !this.deletedFiles;
-      await next(isUnsure ? SETTLING_MS : TIMING.heartbeatMs * this.#neighbours.slowdown(), signal);
+      await next(isUnsure ? SETTLING_MS : TIMING.heartbeatMs * this.#coordinator.slowdown(), signal);
       await sleep(clock, SETTLING_MS, signal);
     }
     watched?.stop();
   }
 
   async #look(process: EtcdProcess): Promise<void> {
-    const { machine, log } = this.#around;
+    const { machine, log } = this.#deps;
     const { assignment } = this.#record();
     const { cluster } = assignment;
     const reason = await machine.checkFiles(assignment, process.pid);
@@ -81,6 +81,6 @@ export class FileChecker {
     const generation = before?.deleted?.generation ?? assignment.decision.generation;
     this.#found = reason && { process, looks, deleted: { reason, generation } };
     if (reason && looks === LOOKS_FOR_DELETED) log.error({ cluster, code: reason.code }, reason.message);
-    if (reason || before) this.#neighbours.report();
+    if (reason || before) this.#coordinator.report();
   }
 }

@@ -1,4 +1,4 @@
-import { type Enlisted, isEnlisted } from '../../../shared/contracts/assignment.ts';
+import { isJoined, type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Comparison, Observation } from '../../../shared/contracts/report.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
@@ -7,13 +7,13 @@ import { majorityOf } from '../../../shared/domain/model/state.ts';
 import type { Endpoint } from '../../../shared/etcd/client.ts';
 import { peerEndpoints } from '../../../shared/execution/endpoints.ts';
 import type { Attempt } from '../../../shared/execution/guarded-call.ts';
-import { Bell } from '../../../shared/runtime/notifier.ts';
-import type { Surroundings } from '../deps.ts';
+import { Notifier } from '../../../shared/runtime/notifier.ts';
+import type { AgentDeps } from '../deps.ts';
 import type { MemberRecord } from '../member/record.ts';
 import type { Job } from '../steps/executor.ts';
 import { compareHashes, type Outcome } from './compare-hashes.ts';
-import type { Watch } from './monitor.ts';
-import type { Pulse } from './status-prober.ts';
+import type { HealthMonitor } from './monitor.ts';
+import type { StatusProber } from './status-prober.ts';
 
 /** Stands for the hash of a member that etcd's own check, where a user has turned it on, does not let start. */
 const REFUSED_TO_START = 'refused-to-start';
@@ -33,30 +33,28 @@ const sidesOf = ({ hashes }: Result): string =>
  * are left off: one stops all writes, and the other keeps a member down that may be the only one with the right data.
  */
 export class HashChecker {
-  readonly #around: Surroundings;
+  readonly #deps: AgentDeps;
   readonly #record: () => MemberRecord;
-  readonly #watch: Watch;
+  readonly #watch: HealthMonitor;
   readonly #onNews: () => void;
-  readonly #wake: Bell;
+  readonly #wake: Notifier;
   #reported: { result: Result; at: number } | undefined;
   /** The last round, and the run of etcd during which it was made. */
-  #last: (Outcome & { at: number; pulse: Pulse | undefined }) | undefined;
+  #last: (Outcome & { at: number; pulse: StatusProber | undefined }) | undefined;
   /** Rounds in a row that have not shown a majority, this member among them, to agree with all who answered. */
   #unsettled = 0;
   #hasComparedAsLearner = false;
 
-  constructor(around: Surroundings, record: () => MemberRecord, watch: Watch, onNews: () => void) {
-    this.#around = around;
+  constructor(deps: AgentDeps, record: () => MemberRecord, watch: HealthMonitor, onNews: () => void) {
+    this.#deps = deps;
     this.#record = record;
     this.#watch = watch;
     this.#onNews = onNews;
-    this.#wake = new Bell(around.clock);
+    this.#wake = new Notifier(deps.clock);
   }
 
   get comparison(): Observation['comparison'] {
-    return (
-      this.#reported && { ...this.#reported.result, ageMs: this.#around.clock.now() - this.#reported.at }
-    );
+    return this.#reported && { ...this.#reported.result, ageMs: this.#deps.clock.now() - this.#reported.at };
   }
 
   /**
@@ -65,15 +63,15 @@ export class HashChecker {
    */
   get comparing(): true | undefined {
     const { identity, peers } = this.#record().assignment;
-    const isLearner = identity?.learner && !this.#watch.pulse?.isVoter;
+    const isLearner = identity?.learner && !this.#watch.statusProber?.isVoter;
     const hasChoice = peers.filter(({ learner }) => !learner).length > 1;
     return (isLearner && hasChoice && !this.#hasComparedAsLearner) || undefined;
   }
 
   warnings(): Reason[] {
     const failure = this.#last?.failure;
-    const { pulse } = this.#watch;
-    if (!failure || this.#unsettled < FAILURES_FOR_WARNING || !pulse?.isCalm || pulse.denial) return [];
+    const { statusProber: prober } = this.#watch;
+    if (!failure || this.#unsettled < FAILURES_FOR_WARNING || !prober?.isCalm || prober.denial) return [];
     const { host } = this.#record().assignment;
     return [
       {
@@ -86,11 +84,11 @@ export class HashChecker {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const stopListening = this.#watch.onPulse(() => this.#isDue() && this.#wake.ring());
+    const stopListening = this.#watch.onPulse(() => this.#isDue() && this.#wake.notify());
     while (!signal.aborted) {
       const next = this.#wake.listen();
       const { assignment } = this.#record();
-      if (isEnlisted(assignment) && this.#isDue()) await this.#compare(assignment, signal);
+      if (isJoined(assignment) && this.#isDue()) await this.#compare(assignment, signal);
       else await next(Infinity, signal);
     }
     stopListening();
@@ -98,13 +96,13 @@ export class HashChecker {
 
   /** One attempt at clearing the CORRUPT alarm. The controller closes the step once it sees none. */
   async disarm(self: Endpoint, { assignment, signal, stillOpen }: Job): Promise<Attempt> {
-    const { etcd } = this.#around;
+    const { etcd } = this.#deps;
     const { comparison, failure } = await this.#compare(assignment, signal);
     const agrees = comparison && comparison.hashes.length === comparison.voters && isUnanimous(comparison);
     const { alarms } = await etcd.status(self);
     for (const { kind, memberId } of alarms)
       if (agrees && kind === 'CORRUPT' && stillOpen()) await etcd.disarm(self, memberId, kind);
-    await this.#watch.takePulse();
+    await this.#watch.probeStatus();
     const message = agrees
       ? `the agent on ${self.host} has cleared the CORRUPT alarm`
       : `the CORRUPT alarm stays until every voter has shown the same data (${failure ?? 'they differ'})`;
@@ -113,31 +111,31 @@ export class HashChecker {
   }
 
   get #refusedToStart(): boolean {
-    return !this.#watch.pulse && this.#record().reason?.code === 'start-check-failed';
+    return !this.#watch.statusProber && this.#record().reason?.code === 'start-check-failed';
   }
 
   #isDue(): boolean {
-    const { pulse } = this.#watch;
+    const { statusProber: prober } = this.#watch;
     const last = this.#last;
     const { leastMs, mostMs, timesCost, retryMs } = TIMING.hashChecks;
-    if (this.comparing) return !last || this.#around.clock.now() - last.at >= retryMs;
+    if (this.comparing) return !last || this.#deps.clock.now() - last.at >= retryMs;
     // A cluster that has never been written to has nothing to compare.
-    if (!this.#refusedToStart && !(pulse?.isVoter && (pulse.status?.revision ?? 0) > 1)) return false;
-    if (!last || last.pulse !== pulse) return true;
+    if (!this.#refusedToStart && !(prober?.isVoter && (prober.status?.revision ?? 0) > 1)) return false;
+    if (!last || last.pulse !== prober) return true;
 
     const regularMs = Math.min(mostMs, Math.max(leastMs, last.costMs * timesCost));
-    const sinceMs = this.#around.clock.now() - last.at;
+    const sinceMs = this.#deps.clock.now() - last.at;
     if (this.#unsettled > 0)
       return sinceMs >= Math.min(regularMs, Math.max(retryMs, last.costMs) * 2 ** (this.#unsettled - 1));
     // The first voter to see an alarm may be the only one whose agent runs.
-    const alarmed = pulse?.status?.alarms.some(({ kind }) => kind === 'CORRUPT') ?? false;
+    const alarmed = prober?.status?.alarms.some(({ kind }) => kind === 'CORRUPT') ?? false;
     if (alarmed && !last.comparison?.alarmed) return true;
-    return sinceMs >= regularMs && (alarmed || pulse?.status?.leader === pulse?.endpoint.id);
+    return sinceMs >= regularMs && (alarmed || prober?.status?.leader === prober?.endpoint.id);
   }
 
-  async #compare(assignment: Enlisted, signal: AbortSignal): Promise<Outcome> {
-    const { clock } = this.#around;
-    const { pulse } = this.#watch;
+  async #compare(assignment: JoinedAssignment, signal: AbortSignal): Promise<Outcome> {
+    const { clock } = this.#deps;
+    const { statusProber: prober } = this.#watch;
     const { memberId } = assignment.identity;
     const refused = this.#refusedToStart;
     const asLearner = this.comparing;
@@ -145,7 +143,7 @@ export class HashChecker {
     const learners = assignment.peers.filter(({ id, learner }) => learner && (asLearner || id !== memberId));
     const voters = peerEndpoints(assignment).filter(({ id }) => !learners.some((it) => it.id === id));
     const begunAt = clock.now();
-    const outcome = await compareHashes(voters, this.#around, signal);
+    const outcome = await compareHashes(voters, this.#deps, signal);
     const result = outcome.comparison;
     if (result && refused && !result.hashes.some(({ id }) => id === memberId))
       result.hashes.push({ id: memberId, hash: REFUSED_TO_START });
@@ -159,7 +157,7 @@ export class HashChecker {
     this.#unsettled = settled ? 0 : this.#unsettled + 1;
     if (asLearner) this.#hasComparedAsLearner = settled || this.#unsettled >= ROUNDS_FOR_LEARNER;
     // The learner's own data was left out, so it is compared once more when it has become a voter.
-    this.#last = { ...outcome, at: clock.now(), pulse: asLearner ? undefined : pulse };
+    this.#last = { ...outcome, at: clock.now(), pulse: asLearner ? undefined : prober };
     this.#onNews();
     return outcome;
   }

@@ -1,9 +1,9 @@
 import type { Reason } from '../../../shared/contracts/errors.ts';
-import type { Sighting } from '../../../shared/contracts/report.ts';
+import type { ProbeResult } from '../../../shared/contracts/report.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError, orError } from '../../../shared/etcd/client.ts';
-import { Bell } from '../../../shared/runtime/notifier.ts';
-import type { Surroundings } from '../deps.ts';
+import { Notifier } from '../../../shared/runtime/notifier.ts';
+import type { AgentDeps } from '../deps.ts';
 
 interface Track {
   failures: number;
@@ -18,23 +18,23 @@ interface Track {
 const keyOf = ({ id, peerUrl }: Endpoint) => `${id} ${peerUrl}`;
 
 /** Probes the peer ports of a cluster's members, each by itself so that a frozen one delays no other. */
-export class Lookout {
-  readonly #around: Surroundings;
+export class PeerProber {
+  readonly #deps: AgentDeps;
   readonly #targets: () => Endpoint[];
   readonly #onNews: () => void;
   readonly #tracks = new Map<string, Track>();
   readonly #probing = new Set<string>();
 
-  constructor(around: Surroundings, targets: () => Endpoint[], onNews: () => void) {
-    this.#around = around;
+  constructor(deps: AgentDeps, targets: () => Endpoint[], onNews: () => void) {
+    this.#deps = deps;
     this.#targets = targets;
     this.#onNews = onNews;
   }
 
   /** What is known from probes that began at or after `since`. */
-  sightings(since = -Infinity): Sighting[] {
-    const now = this.#around.clock.now();
-    const sightings: Sighting[] = [];
+  sightings(since = -Infinity): ProbeResult[] {
+    const now = this.#deps.clock.now();
+    const sightings: ProbeResult[] = [];
     for (const target of this.#targets()) {
       const track = this.#tracks.get(keyOf(target));
       if (!track || (track.failures === 0 && track.at < since)) continue;
@@ -57,7 +57,7 @@ export class Lookout {
 
   /** Failures whose cause lies on this host or on the peer's port, and not with the peer's etcd. */
   warnings(): Reason[] {
-    const { host } = this.#around.machine;
+    const { host } = this.#deps.machine;
     const isUnresolved = (target: Endpoint) => {
       const track = this.#tracks.get(keyOf(target));
       return track?.error?.kind === 'unresolved' && track.failures >= TIMING.failuresForDown;
@@ -69,9 +69,9 @@ export class Lookout {
 
   /** Probes one member now. Says whether it answered as itself. */
   async probe(target: Endpoint): Promise<boolean> {
-    const { clock, etcd } = this.#around;
+    const { clock, etcd } = this.#deps;
     const at = clock.now();
-    const answer = await orError(etcd.greet(target));
+    const answer = await orError(etcd.probePeer(target));
     const error = answer instanceof EtcdError ? answer : undefined;
     const last = this.#tracks.get(keyOf(target));
     const same = last !== undefined && last.failures > 0 === (error !== undefined);
@@ -93,9 +93,9 @@ export class Lookout {
   }
 
   async run(signal: AbortSignal, slowdown: () => number): Promise<void> {
-    const { clock, etcd } = this.#around;
-    const hangUp = new Bell(clock);
-    const stopListening = etcd.onHangUp(() => hangUp.ring());
+    const { clock, etcd } = this.#deps;
+    const hangUp = new Notifier(clock);
+    const stopListening = etcd.onHangUp(() => hangUp.notify());
     while (!signal.aborted) {
       const next = hangUp.listen();
       const targets = this.#targets();

@@ -1,34 +1,34 @@
 import type { Reason } from '../../../shared/contracts/errors.ts';
-import type { EtcdStatus, Observation, RosterMember } from '../../../shared/contracts/report.ts';
+import type { EtcdStatus, MemberListEntry, Observation } from '../../../shared/contracts/report.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError, orError } from '../../../shared/etcd/client.ts';
-import type { Surroundings } from '../deps.ts';
+import type { AgentDeps } from '../deps.ts';
 
-const NOBODY: RosterMember[] = [];
+const NOBODY: MemberListEntry[] = [];
 
 /** What one running etcd says of itself on its client port. Each fact is dated by the start of its probe. */
-export class Pulse {
+export class StatusProber {
   readonly endpoint: Endpoint;
   /** Why etcd's own auth refuses the agent, if it does and a person has to act. */
   denial: Reason | undefined;
-  readonly #around: Surroundings;
+  readonly #deps: AgentDeps;
   #status: { at: number; value: EtcdStatus | undefined } | undefined;
-  #roster: { at: number; generation: number; members: RosterMember[] } | undefined;
+  #memberList: { at: number; generation: number; members: MemberListEntry[] } | undefined;
   #contactAt: number | undefined;
   /** When a probe last failed, or found an election or a learner. */
   #troubledAt = -Infinity;
 
-  constructor(endpoint: Endpoint, around: Surroundings) {
+  constructor(endpoint: Endpoint, deps: AgentDeps) {
     this.endpoint = endpoint;
-    this.#around = around;
+    this.#deps = deps;
   }
 
   get status(): EtcdStatus | undefined {
     return this.#status?.value;
   }
 
-  get listed(): RosterMember[] {
-    return this.#roster?.members ?? NOBODY;
+  get listed(): MemberListEntry[] {
+    return this.#memberList?.members ?? NOBODY;
   }
 
   /** Whether etcd lists it as a voter, and a linearizable read through it has succeeded. */
@@ -43,12 +43,12 @@ export class Pulse {
 
   /** Whether even its latest probe is too old to count. */
   get isOverdue(): boolean {
-    return this.#around.clock.now() - (this.#status?.at ?? Infinity) > TIMING.electionGraceMs;
+    return this.#deps.clock.now() - (this.#status?.at ?? Infinity) > TIMING.electionGraceMs;
   }
 
   /** Probes once. `generation` is that of the assignment which the agent holds as the probe begins. */
-  async take(generation: number): Promise<void> {
-    const { clock, etcd } = this.#around;
+  async probe(generation: number): Promise<void> {
+    const { clock, etcd } = this.#deps;
     const at = clock.now();
     const isNews = (known: { at: number } | undefined) => at >= (known?.at ?? at);
     const reading = etcd.read(this.endpoint);
@@ -65,7 +65,8 @@ export class Pulse {
     if (!steady || members instanceof EtcdError || members.some(({ learner }) => learner))
       this.#troubledAt = clock.now();
     if (isNews(this.#status)) this.#status = { at, value };
-    if (!(members instanceof EtcdError) && isNews(this.#roster)) this.#roster = { at, generation, members };
+    if (!(members instanceof EtcdError) && isNews(this.#memberList))
+      this.#memberList = { at, generation, members };
     // A learner serves no linearizable read, so knowing of a leader is the best sign that it can give.
     const inTouch = !(members instanceof EtcdError) || (value?.learner && value.leader !== undefined);
     if (inTouch) this.#contactAt = Math.max(at, this.#contactAt ?? at);
@@ -73,17 +74,17 @@ export class Pulse {
 
   /** What is known from probes that began at or after `since`: by default, within the time that an election may take. */
   observation(since?: number): Pick<Observation, 'quorum' | 'contactAgeMs' | 'status' | 'roster'> {
-    const now = this.#around.clock.now();
+    const now = this.#deps.clock.now();
     const counts = (at: number | undefined) =>
       at !== undefined && at >= (since ?? now - TIMING.electionGraceMs);
-    const roster = this.#roster;
+    const memberList = this.#memberList;
     return {
       quorum: counts(this.#contactAt),
       contactAgeMs: this.#contactAt === undefined ? undefined : now - this.#contactAt,
       status: this.status,
       roster:
-        roster && counts(roster.at)
-          ? { generation: roster.generation, ageMs: now - roster.at, members: roster.members }
+        memberList && counts(memberList.at)
+          ? { generation: memberList.generation, ageMs: now - memberList.at, members: memberList.members }
           : undefined,
     };
   }

@@ -5,7 +5,7 @@ import { z } from 'zod';
 import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { Id, StoredName } from '../../../shared/contracts/names.ts';
 import { ifExists, makeFolder, readJson, writeJson } from '../../../shared/runtime/files.ts';
-import { Lanes } from '../../../shared/runtime/keyed-mutex.ts';
+import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { holderOf, lockFolder } from '../../../shared/runtime/lock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import type { MemberRecord } from '../member/record.ts';
@@ -68,7 +68,7 @@ export async function openAgentFolder(options: AgentOptions): Promise<string> {
   return agent;
 }
 
-const restorations = new Lanes();
+const restorations = new KeyedMutex();
 
 /**
  * Makes the folder anew if it has been emptied under the running agent. If it went with its volume, which was

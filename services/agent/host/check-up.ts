@@ -8,18 +8,18 @@ import { isFinal, type MemberRecord } from '../member/record.ts';
 import { readRecords } from './agent-folder.ts';
 import { checkAddress } from './checks/address.ts';
 import { checkBinary } from './checks/binary.ts';
-import type { Site } from './checks/check.ts';
+import type { CheckContext } from './checks/check.ts';
 import { checkStorage, firstOf } from './checks/index.ts';
 import { checkMetricsPort, checkPorts } from './checks/ports.ts';
 import { pathsOf } from './options.ts';
 
 /** Trying the ports of a member that runs would find them busy, and of one that is starting would take them from it. */
-async function hasPortsIdle(site: Site, { assignment, stage }: MemberRecord): Promise<boolean> {
+async function hasPortsIdle(site: CheckContext, { assignment, stage }: MemberRecord): Promise<boolean> {
   if (stage !== 'blocked' && assignment.intent !== 'stop') return false;
   return !(await findEtcd(pathsOf(site.options).data(assignment)));
 }
 
-async function problemsOf(site: Site, record?: MemberRecord): Promise<Reason[]> {
+async function problemsOf(site: CheckContext, record?: MemberRecord): Promise<Reason[]> {
   const withPorts = !record || (await hasPortsIdle(site, record));
   const checks = [
     checkStorage,
@@ -31,7 +31,7 @@ async function problemsOf(site: Site, record?: MemberRecord): Promise<Reason[]> 
 }
 
 /** Every cause that keeps, or would keep, one of the host's members from starting; or its first, if it has none. */
-async function checkUp(site: Site): Promise<Reason[]> {
+async function checkUp(site: CheckContext): Promise<Reason[]> {
   const records = (await readRecords(site.options.dir)).filter(
     ({ assignment }) => !isFinal(assignment.intent),
   );
@@ -41,7 +41,7 @@ async function checkUp(site: Site): Promise<Reason[]> {
 }
 
 /** Answers `doctor`. Returns the function that stops it. */
-export function serveCheckUps(site: Site, bus: Bus): () => void {
+export function serveCheckUps(site: CheckContext, bus: Bus): () => void {
   const { host, address, ports } = site.options;
   const failure = (error: unknown): Reason => ({
     code: 'agent-error',

@@ -6,7 +6,7 @@ import type { MemberCertificates } from '../../../shared/contracts/certificates.
 import { inspectAll } from '../../../shared/pki/inspect.ts';
 import { isPrivateKey, type KeyPair, newKeyPair, publicKeyOf } from '../../../shared/pki/keys.ts';
 import { ifExists, makeFolder, replaceFiles } from '../../../shared/runtime/files.ts';
-import type { Held, Keyring } from '../ports.ts';
+import type { InstalledCertificates, Keyring } from '../ports.ts';
 import { stampOf } from './file-memo.ts';
 import type { pathsOf } from './options.ts';
 
@@ -43,7 +43,7 @@ function open({
   server,
   admin,
   clientCa,
-}: Texts): { held: Held; credentials: Credentials } | undefined {
+}: Texts): { held: InstalledCertificates; credentials: Credentials } | undefined {
   const all =
     inspectAll(
       [
@@ -84,7 +84,7 @@ function open({
 export class FileKeyring implements Keyring {
   readonly #paths: ReturnType<typeof pathsOf>;
   /** What each member's files held when they were last read. */
-  readonly #read = new Map<string, { stamp: string; held: Held | undefined }>();
+  readonly #read = new Map<string, { stamp: string; held: InstalledCertificates | undefined }>();
   readonly #credentials = new Map<string, Credentials>();
   /** New keys wait here for their first certificates, so that a member's start waits for one round of fsyncs. */
   readonly #unwritten = new Map<string, KeyPair>();
@@ -100,7 +100,7 @@ export class FileKeyring implements Keyring {
     return (await ifExists(readFile(join(this.#paths.tls(assignment), file), 'utf8'))) ?? '';
   }
 
-  async held(assignment: Assignment): Promise<Held | undefined> {
+  async held(assignment: Assignment): Promise<InstalledCertificates | undefined> {
     const { member } = assignment;
     const folder = this.#paths.tls(assignment);
     // This is asked at every heartbeat, and to read a file is four times the work of looking at it.

@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
-import type { Enlisted } from '../../../shared/contracts/assignment.ts';
+import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
 import { variablesIn } from '../../../shared/contracts/settings.ts';
 import { fenceIdOf } from '../../../shared/etcd/ids.ts';
@@ -27,7 +27,7 @@ import { unreplayableEntryIn } from '../etcd/v2-requests.ts';
 import type { EtcdProcess, Machine } from '../ports.ts';
 import { folderClaim, restoreAgentFolder } from './agent-folder.ts';
 import { chooseBinary } from './checks/binary.ts';
-import type { Site } from './checks/check.ts';
+import type { CheckContext } from './checks/check.ts';
 import { checkAllButPorts, checkHost, checkLaunch } from './checks/index.ts';
 import { busyPortsOf } from './checks/ports.ts';
 import { checkRoom, checkRoomToDefrag } from './checks/room.ts';
@@ -41,8 +41,8 @@ import { FsyncGauge } from './warnings/fsync.ts';
 import { warningsFor } from './warnings/index.ts';
 
 /** The host that this process runs on. */
-export function systemMachine(site: Site, agent: string, keyring: FileKeyring, log: Log): Machine {
-  const { options, stock } = site;
+export function systemMachine(site: CheckContext, agent: string, keyring: FileKeyring, log: Log): Machine {
+  const { options, binaryStore } = site;
   const { host, address, ports, listenAddress } = options;
   const paths = pathsOf(options);
   const device = statSync(options.dir).dev;
@@ -67,7 +67,7 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
     );
   }
 
-  async function argsFor(assignment: Enlisted, version: string): Promise<string[]> {
+  async function argsFor(assignment: JoinedAssignment, version: string): Promise<string[]> {
     const listenOn = await bindable(listenAddress ?? address);
     return etcdArgs(assignment, paths.data(assignment), address, listenOn, version);
   }
@@ -93,7 +93,7 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
       ]);
       return { busyPorts, holdings };
     },
-    etcdVersions: () => stock.versions(),
+    etcdVersions: () => binaryStore.versions(),
 
     loadRecords: () =>
       records.load((cluster, { code, message, hint }) => log.error({ cluster, code, hint }, message)),
@@ -102,7 +102,7 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
       await records.save(record);
     },
     async dropRecord(record) {
-      await Promise.all([deleteLog(paths.log(record.assignment)), stock.unpin(record.assignment)]);
+      await Promise.all([deleteLog(paths.log(record.assignment)), binaryStore.unpin(record.assignment)]);
       await records.drop(record);
     },
 
@@ -113,17 +113,17 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
     async checkLaunch(assignment) {
       const binary = await chooseBinary(site, assignment);
       // So that a member does not wait for its copy while it is down.
-      if (!('code' in binary)) await stock.copyOf(binary);
+      if (!('code' in binary)) await binaryStore.copyOf(binary);
       return checkLaunch(site, assignment);
     },
     unreplayableEntry: (assignment, version) => unreplayableEntryIn(paths.data(assignment), version),
     checkDefrag: (assignment, status) => checkRoomToDefrag(options, assignment, status),
-    async tend(assignment, status) {
+    async maintain(assignment, status) {
       await trimLog(paths.log(assignment));
       const gauge = gauges.get(assignment.member) ?? new FsyncGauge();
       gauges.set(assignment.member, gauge);
       const unreadable = await records.obstacleTo(assignment);
-      const uncopied = status && (await stock.tend(assignment, status.version).catch(unkept));
+      const uncopied = status && (await binaryStore.tend(assignment, status.version).catch(unkept));
       return [
         ...(unreadable ? [unreadable] : []),
         ...(uncopied ? [uncopied] : []),
@@ -194,7 +194,7 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
       const [chosen] = await Promise.all([chooseBinary(site, assignment), claimVolume()]);
       if ('code' in chosen) throw new QuorateError(chosen);
       const [binary, args] = await Promise.all([
-        stock.fileFor(chosen),
+        binaryStore.fileFor(chosen),
         argsFor(assignment, chosen.version),
         keyring.link(assignment),
         unlinkDatabase(paths.data(assignment)),
@@ -203,14 +203,14 @@ export function systemMachine(site: Site, agent: string, keyring: FileKeyring, l
       const process = await startEtcd({ binary, args, env, address, log: paths.log(assignment) });
       await separate(process);
       // While etcd boots. A pin that a crash or a full disk leaves unwritten is made good by `tend`.
-      await stock.pin(assignment, binary).catch(unkept);
+      await binaryStore.pin(assignment, binary).catch(unkept);
       return process;
     },
     async installation(assignment) {
       const chosen = await chooseBinary(site, assignment);
       if ('code' in chosen) return undefined;
       const { version } = chosen;
-      const copy = (await stock.lastRunBy(assignment))?.copy;
+      const copy = (await binaryStore.lastRunBy(assignment))?.copy;
       const binary = copy?.version === version ? copy.path : chosen.path;
       // Its notices mean nothing to an etcd that runs without Quorate.
       const args = await argsFor({ ...assignment, predecessors: undefined }, version);

@@ -4,9 +4,9 @@ import { messageOf } from '../../../shared/contracts/errors.ts';
 import { makeFolder } from '../../../shared/runtime/files.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { Agent } from '../agent.ts';
-import { Stock } from '../etcd/binaries/store.ts';
+import { BinaryStore } from '../etcd/binaries/store.ts';
 import { EtcdClient } from '../etcd/client.ts';
-import { shortcutFor } from '../etcd/local-url.ts';
+import { localDialUrl } from '../etcd/local-url.ts';
 import { folderClaim, openAgentFolder } from './agent-folder.ts';
 import { lockAgentFolder } from './agent-lock.ts';
 import { awaitOwnVolume } from './await-volume.ts';
@@ -30,13 +30,13 @@ export async function runAgent(
   await makeFolder(options.dir);
   const { signal, unlock } = await lockAgentFolder(options.dir, runtime);
   const keyring = new FileKeyring(pathsOf(options));
-  const etcd = new EtcdClient(keyring.credentialsOf, shortcutFor(options));
+  const etcd = new EtcdClient(keyring.credentialsOf, localDialUrl(options));
   let stopCheckUps: (() => void) | undefined;
   let copying: Promise<void> | undefined;
   try {
     const id = await openAgentFolder(options);
-    const site = { options, stock: new Stock(options, folderClaim(options, id)) };
-    copying = site.stock
+    const site = { options, binaryStore: new BinaryStore(options, folderClaim(options, id)) };
+    copying = site.binaryStore
       .open()
       .catch((error) => runtime.log.warn(`cannot look after its copies of etcd: ${messageOf(error)}`));
     stopCheckUps = serveCheckUps(site, bus);

@@ -1,4 +1,4 @@
-import { type Enlisted, isEnlisted } from '../../../shared/contracts/assignment.ts';
+import { isJoined, type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { MemberEvent, Stage } from '../../../shared/contracts/events.ts';
 import { isRunningStage } from '../../../shared/contracts/events.ts';
@@ -32,7 +32,7 @@ export interface MemberStatus {
   undelivered: MemberEvent[];
 }
 
-export interface AgentStatus {
+export interface LocalStatus {
   host: string;
   dir: string;
   running: boolean;
@@ -42,7 +42,7 @@ export interface AgentStatus {
 
 /** What is wrong with an etcd that runs. The agent keeps that in memory only, so it is asked afresh. */
 async function faultOfRunning(
-  assignment: Enlisted,
+  assignment: JoinedAssignment,
   { pid, address }: EtcdProcess,
   keyring: FileKeyring,
 ): Promise<Reason | undefined> {
@@ -51,7 +51,7 @@ async function faultOfRunning(
   // With no certificate to show, a failed call would say nothing about etcd.
   if (!(await keyring.held(assignment)) && isSecure(self.peerUrl)) return undefined;
   const etcd = new EtcdClient(keyring.credentialsOf);
-  const greeting = await orError(etcd.greet(self));
+  const greeting = await orError(etcd.probePeer(self));
   // gRPC never gives up a TLS handshake with a frozen process, not even when closed, and the command would not end.
   const read = greeting instanceof EtcdError ? greeting : await orError(etcd.read(self));
   etcd.close();
@@ -91,7 +91,7 @@ async function memberStatus(
   const unnoticed =
     !etcd && !withheld && isRunningStage(stage) && diagnose(assignment.host, await lastRunOf(log), {}, log);
   const fault =
-    etcd && !retired && isEnlisted(assignment)
+    etcd && !retired && isJoined(assignment)
       ? await faultOfRunning(assignment, etcd, new FileKeyring(paths))
       : undefined;
   const hint = `Start the agent, which looks after it. Its log is ${log}`;
@@ -107,7 +107,7 @@ async function memberStatus(
 }
 
 /** What an agent's folder and the host's processes say, with no bus and whether or not the agent runs. */
-export async function readAgentStatus(dir: string, requireMount?: string): Promise<AgentStatus> {
+export async function readAgentStatus(dir: string, requireMount?: string): Promise<LocalStatus> {
   const identity = await identityIn(dir, requireMount);
   const [pid, stored] = await Promise.all([holderOf(dir), readMembers(dir)]);
   const paths = pathsOf({ dir, etcdDir: identity.etcdDir });

@@ -1,8 +1,8 @@
-import { type Enlisted, isEnlisted } from '../../../shared/contracts/assignment.ts';
+import { isJoined, type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { hasCode, messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { ownEndpoint, peerEndpoints } from '../../../shared/execution/endpoints.ts';
-import { handOver } from '../../../shared/execution/leader-transfer.ts';
+import { transferLeadership } from '../../../shared/execution/leader-transfer.ts';
 import { holderOf, lockFolder } from '../../../shared/runtime/lock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import { EtcdClient } from '../etcd/client.ts';
@@ -35,7 +35,7 @@ const failed = (error: unknown): Handover => ({ successor: null, handoverError: 
 
 /** etcd does this too on SIGTERM, but only after seconds spent on its watches, and may pick a witness. */
 async function resign(
-  assignment: Enlisted,
+  assignment: JoinedAssignment,
   { address }: EtcdProcess,
   keyring: FileKeyring,
   login: MemberRecord['login'],
@@ -47,7 +47,7 @@ async function resign(
   const others = peerEndpoints(assignment).filter(({ id }) => id !== self.id);
   const moved = async (): Promise<Handover> => {
     if (others.length === 0 || (await etcd.status(self)).leader !== self.id) return { successor: null };
-    const successor = await handOver(etcd, self, others);
+    const successor = await transferLeadership(etcd, self, others);
     return successor
       ? { successor: successor.host }
       : { successor: null, handoverError: 'no other voter answers' };
@@ -100,7 +100,7 @@ export async function stopMembers(dir: string, { agent, etcdDir }: AgentIdentity
       if (!etcd) return [];
       const assignment = record?.assignment;
       const handover =
-        assignment && isEnlisted(assignment)
+        assignment && isJoined(assignment)
           ? await resign(assignment, etcd, keyring, record?.login).catch(failed)
           : { successor: null };
       await etcd.stop(TIMING.stopGraceMs);

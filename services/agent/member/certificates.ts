@@ -8,10 +8,10 @@ import { nameOfNotice } from '../../../shared/contracts/predecessors.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { dueInMs, hasExpired, isFutureDated } from '../../../shared/domain/model/certificates.ts';
-import { Bell } from '../../../shared/runtime/notifier.ts';
+import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { backoffMs } from '../../../shared/runtime/random.ts';
-import type { Surroundings } from '../deps.ts';
-import type { Held } from '../ports.ts';
+import type { AgentDeps } from '../deps.ts';
+import type { InstalledCertificates } from '../ports.ts';
 import { isSeeded } from '../snapshots/restorer.ts';
 import { isFinal } from './record.ts';
 import { clocksDisagree, isImprovement, isNotYetValid, startsTooLate } from './renewal.ts';
@@ -20,11 +20,11 @@ import { agentError } from './store.ts';
 const Answer = z.union([MemberCertificates, z.object({ ok: z.literal(false), error: Reason })]);
 
 /** Gets a member its certificates, and keeps them fresh. etcd reads them anew for each connection, so it never restarts for that. */
-export class Certifier {
-  readonly #around: Surroundings;
+export class MemberCertificateManager {
+  readonly #deps: AgentDeps;
   readonly #assignment: () => Assignment;
   readonly #onNews: () => void;
-  #held: Held | undefined;
+  #held: InstalledCertificates | undefined;
   #hasHeld = false;
   #refreshing: Promise<void> | undefined;
   /** Why the last attempt failed, and since when attempts have. */
@@ -36,8 +36,8 @@ export class Certifier {
   #futureDatedSince: number | undefined;
 
   /** `assignment` gives the one that is stored. */
-  constructor(around: Surroundings, assignment: () => Assignment, onNews: () => void) {
-    this.#around = around;
+  constructor(deps: AgentDeps, assignment: () => Assignment, onNews: () => void) {
+    this.#deps = deps;
     this.#assignment = assignment;
     this.#onNews = onNews;
   }
@@ -64,7 +64,7 @@ export class Certifier {
     const held = this.#held;
     if (!held || !this.#needed) return undefined;
     const { host } = this.#assignment();
-    const now = this.#around.clock.wall();
+    const now = this.#deps.clock.wall();
     const cause = this.#setback?.reason;
     if (isNotYetValid(held, now)) {
       return {
@@ -91,12 +91,12 @@ export class Certifier {
   /** A renewal that fails for longer than a restart of the control plane takes. */
   warnings(): Reason[] {
     const setback = this.#setback;
-    return setback && this.#around.clock.now() - setback.since > TIMING.silenceMs ? [setback.reason] : [];
+    return setback && this.#deps.clock.now() - setback.since > TIMING.silenceMs ? [setback.reason] : [];
   }
 
   /** Reads what is on disk, and asks nobody. */
   async load(): Promise<void> {
-    const { machine, clock } = this.#around;
+    const { machine, clock } = this.#deps;
     if (this.#needed) this.#held = await machine.keyring.held(this.#assignment());
     this.#hasHeld ||= this.#held !== undefined;
     const isAhead = this.#held !== undefined && isFutureDated(this.#held, clock.wall());
@@ -110,7 +110,7 @@ export class Certifier {
     const { host, intent } = this.#assignment();
     if (!this.#held) return this.#setback?.reason ?? this.#pending('it has not been asked for yet');
     // The cluster serves without a joiner, which can therefore wait for the clocks. Any other member starts.
-    if (intent !== 'prepare' || !isFutureDated(this.#held, this.#around.clock.wall())) return this.flaw;
+    if (intent !== 'prepare' || !isFutureDated(this.#held, this.#deps.clock.wall())) return this.flaw;
     return {
       code: 'clock-offset',
       host,
@@ -121,11 +121,11 @@ export class Certifier {
 
   async run(signal: AbortSignal, slowdown: () => number): Promise<void> {
     if (!this.#assignment().spec.pki) return;
-    const { bus, clock } = this.#around;
-    const connected = new Bell(clock);
+    const { bus, clock } = this.#deps;
+    const connected = new Notifier(clock);
     const stopListening = bus.onConnect(() => {
       this.#notBefore = 0;
-      connected.ring();
+      connected.notify();
     });
     while (!signal.aborted) {
       const next = connected.listen();
@@ -137,14 +137,14 @@ export class Certifier {
     stopListening();
   }
 
-  #isIncomplete(held: Held): boolean {
+  #isIncomplete(held: InstalledCertificates): boolean {
     const { placement, predecessors = [] } = this.#assignment();
-    const names = [this.#around.machine.address, placement.address, ...predecessors.map(nameOfNotice)];
+    const names = [this.#deps.machine.address, placement.address, ...predecessors.map(nameOfNotice)];
     return !names.every((name) => held.covers(name));
   }
 
   #dueInMs(): number {
-    const { clock } = this.#around;
+    const { clock } = this.#deps;
     if (!this.#needed) return Infinity;
     const held = this.#held;
     if (!held || this.#isIncomplete(held) || startsTooLate(held, clock.wall())) return 0;
@@ -160,7 +160,7 @@ export class Certifier {
   }
 
   async #renewIfDue(): Promise<void> {
-    const { clock, random, log } = this.#around;
+    const { clock, random, log } = this.#deps;
     const { host, cluster } = this.#assignment();
     let reason: Reason | undefined;
     try {
@@ -194,7 +194,7 @@ export class Certifier {
   }
 
   async #renew(): Promise<Reason | undefined> {
-    const { bus, clock, machine } = this.#around;
+    const { bus, clock, machine } = this.#deps;
     const assignment = this.#assignment();
     const { host, cluster, member } = assignment;
     const publicKey = await machine.keyring.publicKey(assignment);

@@ -1,8 +1,8 @@
-import type { Enlisted } from '../../../shared/contracts/assignment.ts';
+import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { answering, orError } from '../../../shared/etcd/client.ts';
+import { firstToAnswer, orError } from '../../../shared/etcd/client.ts';
 import { peerEndpoints } from '../../../shared/execution/endpoints.ts';
-import type { Surroundings } from '../deps.ts';
+import type { AgentDeps } from '../deps.ts';
 import type { EtcdProcess } from '../ports.ts';
 
 /**
@@ -11,21 +11,21 @@ import type { EtcdProcess } from '../ports.ts';
  * idle cluster none would come.
  */
 export class Flusher {
-  readonly #around: Surroundings;
+  readonly #deps: AgentDeps;
   #next: { process: EtcdProcess; at: number } | undefined;
 
-  constructor(around: Surroundings) {
-    this.#around = around;
+  constructor(deps: AgentDeps) {
+    this.#deps = deps;
   }
 
   /** It waits for no call, so that the member's probes keep their pace. */
-  flushIfDue(assignment: Enlisted, process: EtcdProcess): void {
-    const { clock, etcd } = this.#around;
+  flushIfDue(assignment: JoinedAssignment, process: EtcdProcess): void {
+    const { clock, etcd } = this.#deps;
     const isFirstLook = this.#next?.process !== process;
     if (!isFirstLook && clock.now() < (this.#next?.at ?? 0)) return;
     this.#next = { process, at: clock.now() + TIMING.flushIntervalMs };
     if (isFirstLook) return;
     const others = peerEndpoints(assignment).filter(({ id }) => id !== assignment.identity.memberId);
-    void answering(etcd, others, 1).then(([voter]) => voter && orError(etcd.flush(voter)));
+    void firstToAnswer(etcd, others, 1).then(([voter]) => voter && orError(etcd.flush(voter)));
   }
 }

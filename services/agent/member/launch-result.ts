@@ -14,7 +14,7 @@ export function endedByItself({ code, signal }: Exit, diagnosis: Reason): boolea
  * Whether a member's latest launch works. The first verdict stands: a launch that has passed is not blamed for a
  * crash months later. Nothing is stored, since a launch that fails does so again for the next run of the agent.
  */
-export class Trial {
+export class LaunchResult {
   #verdict: { launch: string; failure?: Reason } | undefined;
 
   pass(launch: string | undefined): void {

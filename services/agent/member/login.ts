@@ -13,9 +13,9 @@ import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError, type LoginSource, orError } from '../../../shared/etcd/client.ts';
 import { type LoginFlaw, loginNeeded, loginPending, loginRefused } from '../../../shared/reasons/login.ts';
 import { backoffMs } from '../../../shared/runtime/random.ts';
-import type { Surroundings } from '../deps.ts';
+import type { AgentDeps } from '../deps.ts';
 import { isFinal } from './record.ts';
-import type { Ledger } from './store.ts';
+import type { MemberStore } from './store.ts';
 
 /** Why etcd's auth refuses an agent, given what etcd has made of its login. Undefined if a new token may end that. */
 export function denialOf(
@@ -30,16 +30,16 @@ export function denialOf(
 
 /** Keeps the login in a member's record equal to the one that its assignment names. Only a controller can decrypt that. */
 export class LoginFetcher {
-  readonly #ledger: Ledger;
-  readonly #around: Surroundings;
+  readonly #ledger: MemberStore;
+  readonly #deps: AgentDeps;
   readonly #boot: () => string;
   readonly #onChange: () => void;
   /** Why the controller has last refused. */
   #refusal: Reason | undefined;
 
-  constructor(ledger: Ledger, around: Surroundings, boot: () => string, onChange: () => void) {
-    this.#ledger = ledger;
-    this.#around = around;
+  constructor(store: MemberStore, deps: AgentDeps, boot: () => string, onChange: () => void) {
+    this.#ledger = store;
+    this.#deps = deps;
     this.#boot = boot;
     this.#onChange = onChange;
   }
@@ -60,7 +60,7 @@ export class LoginFetcher {
         continue;
       }
       await (wanted === undefined ? this.#store(undefined) : this.#fetch(wanted));
-      await next(backoffMs(TIMING.outageBackoff, ++attempts, this.#around.random), signal);
+      await next(backoffMs(TIMING.outageBackoff, ++attempts, this.#deps.random), signal);
     }
   }
 
@@ -70,7 +70,7 @@ export class LoginFetcher {
   }
 
   async #fetch(wanted: string): Promise<void> {
-    const { bus, machine } = this.#around;
+    const { bus, machine } = this.#deps;
     const { host, cluster, member } = this.#ledger.record.assignment;
     const { address, agent } = machine;
     const request: LoginRequest = { cluster, member, address, agent, boot: this.#boot() };
@@ -84,7 +84,7 @@ export class LoginFetcher {
       } else if (answer.error.code === 'wrong-secret') this.#refusal = { ...answer.error, host };
     } catch (error) {
       // Calls that need the login say that it is pending, and it is asked for again.
-      if (!(error instanceof BusError)) this.#around.log.error(`cannot fetch a login: ${messageOf(error)}`);
+      if (!(error instanceof BusError)) this.#deps.log.error(`cannot fetch a login: ${messageOf(error)}`);
     }
   }
 }
@@ -93,7 +93,7 @@ export class LoginFetcher {
 export async function checkLogin(
   { body }: Message,
   own: Endpoint | undefined,
-  { etcd }: Surroundings,
+  { etcd }: AgentDeps,
 ): Promise<LoginCheck> {
   const login = parseBody(Login, body);
   if (!login.ok) return { failure: login.error.message };

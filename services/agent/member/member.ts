@@ -1,5 +1,5 @@
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
-import { isEnlisted } from '../../../shared/contracts/assignment.ts';
+import { isJoined } from '../../../shared/contracts/assignment.ts';
 import { summaryOfPredecessors } from '../../../shared/contracts/predecessors.ts';
 import type { Observation } from '../../../shared/contracts/report.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
@@ -10,78 +10,78 @@ import { ownEndpoint } from '../../../shared/execution/endpoints.ts';
 import { childOf } from '../../../shared/runtime/abort.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import { Fencer } from '../admission/fencer.ts';
-import type { Surroundings } from '../deps.ts';
+import type { AgentDeps } from '../deps.ts';
 import { FileChecker } from '../health/file-checker.ts';
 import { HashChecker } from '../health/hash-checker.ts';
-import { Watch } from '../health/monitor.ts';
-import type { Neighbourhood } from '../host-coordinator.ts';
+import { HealthMonitor } from '../health/monitor.ts';
+import type { HostCoordinator } from '../host-coordinator.ts';
 import { fetchSeed } from '../snapshots/fetch.ts';
-import { Seeder } from '../snapshots/restore.ts';
+import { SnapshotRestore } from '../snapshots/restore.ts';
 import { Executor } from '../steps/executor.ts';
 import { Turns } from '../steps/step-host.ts';
-import { Certifier } from './certificates.ts';
+import { MemberCertificateManager } from './certificates.ts';
 import { checkLogin, LoginFetcher } from './login.ts';
 import { isFinal } from './record.ts';
-import type { Ledger } from './store.ts';
+import type { MemberStore } from './store.ts';
 import { Supervisor } from './supervisor.ts';
 
 /** One member on this host, and the loops that look after it. */
 export class LocalMember {
-  readonly ledger: Ledger;
+  readonly store: MemberStore;
   readonly supervisor: Supervisor;
-  readonly watch: Watch;
-  readonly #around: Surroundings;
-  readonly #neighbours: Neighbourhood;
+  readonly watch: HealthMonitor;
+  readonly #deps: AgentDeps;
+  readonly #coordinator: HostCoordinator;
   readonly #executor: Executor;
-  readonly #certifier: Certifier;
+  readonly #certificates: MemberCertificateManager;
   readonly #loginFetcher: LoginFetcher;
-  readonly #seeder: Seeder;
+  readonly #restore: SnapshotRestore;
   readonly #hashChecker: HashChecker;
   readonly #fileChecker: FileChecker;
   readonly #fencer: Fencer;
 
-  constructor(ledger: Ledger, around: Surroundings, neighbours: Neighbourhood) {
-    this.ledger = ledger;
-    this.#around = around;
-    this.#neighbours = neighbours;
-    this.#fencer = new Fencer(around);
-    const stored = () => ledger.record.assignment;
-    this.#certifier = new Certifier(around, stored, neighbours.report);
-    this.#loginFetcher = new LoginFetcher(ledger, around, neighbours.boot, () => this.watch.stir());
-    around.etcd.useLogin(stored().member, () => ledger.record);
+  constructor(store: MemberStore, deps: AgentDeps, coordinator: HostCoordinator) {
+    this.store = store;
+    this.#deps = deps;
+    this.#coordinator = coordinator;
+    this.#fencer = new Fencer(deps);
+    const stored = () => store.record.assignment;
+    this.#certificates = new MemberCertificateManager(deps, stored, coordinator.report);
+    this.#loginFetcher = new LoginFetcher(store, deps, coordinator.boot, () => this.watch.wake());
+    deps.etcd.useLogin(stored().member, () => store.record);
     // While its own first start is under way, so are its peers', and probes that fail would only slow them all.
     const isOnDuty = () =>
-      this.#certifier.canDial && (ledger.record.hasStarted || ledger.record.stage !== 'accepted');
-    this.watch = new Watch(around, stored, isOnDuty, neighbours);
-    this.#seeder = new Seeder(
-      around,
-      around.machine.restorer,
-      (assignment, signal) => fetchSeed(around, assignment, signal),
-      () => this.supervisor.stir(),
+      this.#certificates.canDial && (store.record.hasStarted || store.record.stage !== 'accepted');
+    this.watch = new HealthMonitor(deps, stored, isOnDuty, coordinator);
+    this.#restore = new SnapshotRestore(
+      deps,
+      deps.machine.restorer,
+      (assignment, signal) => fetchSeed(deps, assignment, signal),
+      () => this.supervisor.wake(),
     );
-    const provisions = { certifier: this.#certifier, seeder: this.#seeder };
-    this.supervisor = new Supervisor(ledger, this.watch, provisions, around, neighbours);
-    const record = () => ledger.record;
-    const serving = () => this.watch.pulse && this.supervisor.launcher.process;
-    this.#hashChecker = new HashChecker(around, record, this.watch, neighbours.report);
-    this.#fileChecker = new FileChecker(around, record, serving, neighbours);
-    const turns = new Turns(this.supervisor, this.watch, this.#hashChecker, around);
+    const startDeps = { certificates: this.#certificates, restore: this.#restore };
+    this.supervisor = new Supervisor(store, this.watch, startDeps, deps, coordinator);
+    const record = () => store.record;
+    const serving = () => this.watch.statusProber && this.supervisor.launcher.process;
+    this.#hashChecker = new HashChecker(deps, record, this.watch, coordinator.report);
+    this.#fileChecker = new FileChecker(deps, record, serving, coordinator);
+    const turns = new Turns(this.supervisor, this.watch, this.#hashChecker, deps);
     this.#executor = new Executor(
-      around,
+      deps,
       (job) => turns.attempt(job),
       () => {
         // The controller learns how a step went from the member list, so that is read again at once.
-        if (this.#executor.progress?.state === 'done') this.watch.stir();
-        neighbours.report();
+        if (this.#executor.progress?.state === 'done') this.watch.wake();
+        coordinator.report();
       },
     );
   }
 
   /** Where its etcd answers, while that runs. */
   get endpoint(): Endpoint | undefined {
-    const { assignment } = this.ledger.record;
+    const { assignment } = this.store.record;
     const { process } = this.supervisor.launcher;
-    return process && isEnlisted(assignment) ? ownEndpoint(assignment, process.address) : undefined;
+    return process && isJoined(assignment) ? ownEndpoint(assignment, process.address) : undefined;
   }
 
   /** Takes an assignment, unless it is older than the one that is held. */
@@ -90,7 +90,7 @@ export class LocalMember {
     const newer = assignment.decision.generation > held.decision.generation && !isFinal(held.intent);
     if (!newer && assignment.decision.id !== held.decision.id) return;
     const { predecessors } = assignment;
-    this.supervisor.admitter.confirm();
+    this.supervisor.admission.confirm();
     // An earlier release of the agent has stored it without the fields that it did not know.
     const isFuller = needsOfSpec(assignment.spec).length > needsOfSpec(held.spec).length;
     if (newer || isFuller) this.supervisor.offer({ ...assignment, step: undefined });
@@ -101,22 +101,22 @@ export class LocalMember {
 
   /** Finds the member's etcd and looks at it, so that the agent's first report is not one of ignorance. */
   async resume(): Promise<void> {
-    if (this.ledger.record.retired) return;
-    await Promise.all([this.supervisor.launcher.reattach(), this.#certifier.load()]);
-    const { launcher, admitter } = this.supervisor;
-    await Promise.all([this.watch.look(), launcher.process ? undefined : admitter.resume()]);
+    if (this.store.record.retired) return;
+    await Promise.all([this.supervisor.launcher.reattach(), this.#certificates.load()]);
+    const { launcher, admission } = this.supervisor;
+    await Promise.all([this.watch.look(), launcher.process ? undefined : admission.resume()]);
   }
 
   async run(): Promise<void> {
-    const { bus, signal } = this.#around;
-    const { host, member } = this.ledger.record.assignment;
+    const { bus, signal } = this.#deps;
+    const { host, member } = this.store.record.assignment;
     const active = childOf(signal);
     const unsubscribe = bus.subscribe(
-      subjects.checkLogin(host, this.#neighbours.boot(), member),
-      async (message) => message.reply(await checkLogin(message, this.endpoint, this.#around)),
+      subjects.checkLogin(host, this.#coordinator.boot(), member),
+      async (message) => message.reply(await checkLogin(message, this.endpoint, this.#deps)),
     );
     await Promise.all([
-      this.ledger.deliver(signal),
+      this.store.deliver(signal),
       this.supervisor.run(signal).finally(() => {
         unsubscribe();
         active.abort();
@@ -126,32 +126,39 @@ export class LocalMember {
       this.#executor.run(active.signal),
       this.#hashChecker.run(active.signal),
       this.#fileChecker.run(active.signal),
-      this.#certifier.run(active.signal, this.#neighbours.slowdown),
+      this.#certificates.run(active.signal, this.#coordinator.slowdown),
       this.#loginFetcher.run(active.signal),
     ]);
   }
 
   /** Looks out for a successor of the member's cluster, and for members of its predecessors. */
   async #watchIncarnations(signal: AbortSignal): Promise<void> {
-    const { launcher, admitter } = this.supervisor;
+    const { launcher, admission } = this.supervisor;
     while (!signal.aborted) {
-      const { assignment } = this.ledger.record;
-      if (launcher.process && !isFinal(assignment.intent)) void admitter.check(launcher.process);
+      const { assignment } = this.store.record;
+      if (launcher.process && !isFinal(assignment.intent)) void admission.check(launcher.process);
       // A member that has been superseded itself may have the present cluster among its predecessors.
-      const isFencing = !admitter.veto && this.#fencer.round(assignment);
-      const slowdown = isFencing ? 1 : this.#neighbours.slowdown();
-      await sleep(this.#around.clock, TIMING.probeIntervalMs * slowdown, signal);
+      const isFencing = !admission.veto && this.#fencer.round(assignment);
+      const slowdown = isFencing ? 1 : this.#coordinator.slowdown();
+      await sleep(this.#deps.clock, TIMING.probeIntervalMs * slowdown, signal);
     }
   }
 
   /** With `since`, only what probes begun since then have shown. */
   observation(since?: number): Observation {
-    const { assignment, stage, hasStarted } = this.ledger.record;
+    const { assignment, stage, hasStarted } = this.store.record;
     const { cluster, incarnation, member, decision, placement } = assignment;
     const { launcher, ready, reason } = this.supervisor;
     const { process, launch } = launcher;
-    const { quorum, contactAgeMs, status, roster, receivedBytes, sightings, warnings } =
-      this.watch.observation(since);
+    const {
+      quorum,
+      contactAgeMs,
+      status,
+      roster: memberList,
+      receivedBytes,
+      sightings,
+      warnings,
+    } = this.watch.observation(since);
     return {
       cluster,
       incarnation,
@@ -170,36 +177,36 @@ export class LocalMember {
       quorum,
       contactAgeMs,
       status,
-      roster,
-      receivedBytes: this.#seeder.receivedBytes ?? receivedBytes,
+      roster: memberList,
+      receivedBytes: this.#restore.receivedBytes ?? receivedBytes,
       sightings,
       comparison: this.#hashChecker.comparison,
       comparing: this.#hashChecker.comparing,
       deletedFiles: this.#fileChecker.deletedFiles,
-      certificateExpiresAt: this.#certifier.certificateExpiresAt,
+      certificateExpiresAt: this.#certificates.certificateExpiresAt,
       warnings: warnings.concat(
-        this.#certifier.warnings(),
-        this.watch.pulse?.denial ?? [],
+        this.#certificates.warnings(),
+        this.watch.statusProber?.denial ?? [],
         this.#loginFetcher.warnings(),
         this.#hashChecker.warnings(),
         this.#fencer.warnings(),
-        this.ledger.unsaved ?? [],
+        this.store.unsaved ?? [],
       ),
     };
   }
 
   async freshObservation(): Promise<Observation> {
-    const { machine } = this.#around;
-    const { assignment } = this.ledger.record;
+    const { machine } = this.#deps;
+    const { assignment } = this.store.record;
     const [since, installation] = await Promise.all([
       this.watch.look(),
-      isEnlisted(assignment) ? machine.installation(assignment).catch(() => undefined) : undefined,
+      isJoined(assignment) ? machine.installation(assignment).catch(() => undefined) : undefined,
     ]);
     const position = this.observation(since).quorum ? undefined : await machine.restorer.position(assignment);
     const observation = this.observation(since);
     return {
       ...observation,
-      assignment: this.ledger.record.assignment,
+      assignment: this.store.record.assignment,
       installation: installation && { ...installation, pid: observation.process?.pid },
       position,
     };

@@ -1,20 +1,20 @@
-import type { Assignment, Enlisted } from '../../../shared/contracts/assignment.ts';
+import type { Assignment, JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { EtcdError, orError } from '../../../shared/etcd/client.ts';
 import { peerEndpoints } from '../../../shared/execution/endpoints.ts';
 import { list } from '../../../shared/runtime/words.ts';
-import type { Surroundings } from '../deps.ts';
+import type { AgentDeps } from '../deps.ts';
 import { unresolved } from '../health/peer-prober.ts';
 import type { Data, Machine } from '../ports.ts';
-import type { Seeder } from '../snapshots/restore.ts';
+import type { SnapshotRestore } from '../snapshots/restore.ts';
 import { isSeeded, type Seeded } from '../snapshots/restorer.ts';
-import type { Certifier } from './certificates.ts';
+import type { MemberCertificateManager } from './certificates.ts';
 import type { MemberRecord } from './record.ts';
 
 /** Those that get a member what it needs from elsewhere. */
-export interface Provisions {
-  certifier: Certifier;
-  seeder: Seeder;
+export interface StartDeps {
+  certificates: MemberCertificateManager;
+  restore: SnapshotRestore;
 }
 
 const REBUILT =
@@ -23,7 +23,7 @@ const REBUILT =
 /** Why etcd must not start on what is in its data folder. */
 function objectionToData(
   data: Data,
-  assignment: Enlisted,
+  assignment: JoinedAssignment,
   record: MemberRecord,
   machine: Machine,
 ): Reason | undefined {
@@ -71,13 +71,13 @@ function objectionToData(
 }
 
 /** Why a member that is about to join could not talk to the cluster. `listed`: every peer that answers knows of it. */
-export async function greetPeers(
+export async function probePeers(
   assignment: Assignment,
-  { etcd }: Surroundings,
+  { etcd }: AgentDeps,
 ): Promise<{ reason?: Reason; listed: boolean }> {
   const { host } = assignment;
   const peers = peerEndpoints(assignment).filter((peer) => peer.host !== host);
-  const answers = await Promise.all(peers.map((peer) => orError(etcd.greet(peer))));
+  const answers = await Promise.all(peers.map((peer) => orError(etcd.probePeer(peer))));
   const failed = (kind?: EtcdError['kind']) =>
     peers.filter(
       (_, index) =>
@@ -102,57 +102,57 @@ export async function greetPeers(
 async function objectionToSeed(
   assignment: Seeded,
   record: MemberRecord,
-  seeder: Seeder,
+  restore: SnapshotRestore,
   machine: Machine,
 ): Promise<Reason | undefined> {
   // The folder is looked at only between attempts, since one that ended meanwhile would be made a second time.
-  if (seeder.receivedBytes !== undefined) return seeder.sow(assignment);
+  if (restore.receivedBytes !== undefined) return restore.ensureStarted(assignment);
   const data = await machine.inspect(assignment);
   const objection = objectionToData(data, assignment, record, machine);
-  return objection || data.kind === 'written' ? objection : seeder.sow(assignment);
+  return objection || data.kind === 'written' ? objection : restore.ensureStarted(assignment);
 }
 
 /** Why a member that waits for its turn to run is not ready for it. */
-export async function objectionToReadiness(
+export async function checkReadiness(
   assignment: Assignment,
   record: MemberRecord,
-  { certifier, seeder }: Provisions,
-  around: Surroundings,
+  { certificates, restore }: StartDeps,
+  deps: AgentDeps,
 ): Promise<Reason | undefined> {
-  const { machine } = around;
+  const { machine } = deps;
   // The member that it is to succeed still serves on its ports, and its own peers and CA have yet to come.
   if (isSeeded(assignment))
-    return (await machine.check(assignment, 'held')) ?? objectionToSeed(assignment, record, seeder, machine);
+    return (await machine.check(assignment, 'held')) ?? objectionToSeed(assignment, record, restore, machine);
   return (
     (await machine.check(assignment)) ??
-    (await certifier.objection()) ??
-    (await greetPeers(assignment, around)).reason
+    (await certificates.objection()) ??
+    (await probePeers(assignment, deps)).reason
   );
 }
 
 /** Whether a member's etcd may start now, and if so whether on an empty folder. A reason says why not. */
-export async function clearanceFor(
-  assignment: Enlisted,
+export async function preflight(
+  assignment: JoinedAssignment,
   record: MemberRecord,
-  { certifier, seeder }: Provisions,
-  around: Surroundings,
+  { certificates, restore }: StartDeps,
+  deps: AgentDeps,
 ): Promise<'restart' | 'first-start' | 'not-yet' | Reason> {
-  const { machine } = around;
+  const { machine } = deps;
   // The host checks come first, so that a volume that is not mounted is not taken for lost data.
   const unfit = await machine.check(assignment);
   if (unfit) return unfit;
   if (isSeeded(assignment))
     return (
-      (await objectionToSeed(assignment, record, seeder, machine)) ??
-      (await certifier.objection()) ??
+      (await objectionToSeed(assignment, record, restore, machine)) ??
+      (await certificates.objection()) ??
       'restart'
     );
   const data = await machine.inspect(assignment);
-  const objection = objectionToData(data, assignment, record, machine) ?? (await certifier.objection());
+  const objection = objectionToData(data, assignment, record, machine) ?? (await certificates.objection());
   if (objection) return objection;
   if (data.kind === 'written') return 'restart';
   if (assignment.identity.founder) return 'first-start';
   // A joiner exits if the peer that it asks has not yet applied its add.
-  const { reason, listed } = await greetPeers(assignment, around);
+  const { reason, listed } = await probePeers(assignment, deps);
   return reason ?? (listed ? 'first-start' : 'not-yet');
 }

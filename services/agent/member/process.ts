@@ -1,7 +1,7 @@
-import type { Assignment, Enlisted } from '../../../shared/contracts/assignment.ts';
+import type { Assignment, JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { backoffMs } from '../../../shared/runtime/random.ts';
-import type { Surroundings } from '../deps.ts';
+import type { AgentDeps } from '../deps.ts';
 import type { EtcdProcess, Exit } from '../ports.ts';
 
 interface Run {
@@ -11,16 +11,16 @@ interface Run {
 }
 
 /** A member's etcd process, and what its recent exits mean for the next start. */
-export class Runner {
-  readonly #around: Surroundings;
+export class MemberProcess {
+  readonly #deps: AgentDeps;
   readonly #onExit: () => void;
   #run: Run | undefined;
   #crashes = 0;
   #onProbation = false;
   #restartAt = 0;
 
-  constructor(around: Surroundings, onExit: () => void) {
-    this.#around = around;
+  constructor(deps: AgentDeps, onExit: () => void) {
+    this.#deps = deps;
     this.#onExit = onExit;
   }
 
@@ -35,28 +35,28 @@ export class Runner {
 
   /** How much longer the next start has to wait. */
   get backoffMs(): number {
-    return Math.max(0, this.#restartAt - this.#around.clock.now());
+    return Math.max(0, this.#restartAt - this.#deps.clock.now());
   }
 
   /** How much longer etcd has to run to rule out a crash loop. */
   get unstableMs(): number {
-    return Math.max(0, TIMING.stableMs - (this.#around.clock.now() - (this.#run?.startedAt ?? 0)));
+    return Math.max(0, TIMING.stableMs - (this.#deps.clock.now() - (this.#run?.startedAt ?? 0)));
   }
 
   /** After a crash that will probably repeat, a start counts only once it has lasted. This is how much longer. */
-  get probationMs(): number {
+  get minUptimeLeftMs(): number {
     return this.#onProbation ? this.unstableMs : 0;
   }
 
   /** Picks up the etcd that an earlier run of the agent left behind. */
   async find(assignment: Assignment): Promise<EtcdProcess | undefined> {
-    const process = await this.#around.machine.find(assignment);
+    const process = await this.#deps.machine.find(assignment);
     if (process) this.#track(process);
     return process;
   }
 
-  async start(assignment: Enlisted): Promise<void> {
-    this.#track(await this.#around.machine.start(assignment));
+  async start(assignment: JoinedAssignment): Promise<void> {
+    this.#track(await this.#deps.machine.start(assignment));
   }
 
   async stop(graceMs: number): Promise<void> {
@@ -72,7 +72,7 @@ export class Runner {
   }
 
   countCrash(): void {
-    const { clock, random } = this.#around;
+    const { clock, random } = this.#deps;
     const run = this.#run;
     if (!run) return;
     this.#run = undefined;
@@ -83,7 +83,7 @@ export class Runner {
   }
 
   #track(process: EtcdProcess): void {
-    const run: Run = { process, startedAt: this.#around.clock.now() };
+    const run: Run = { process, startedAt: this.#deps.clock.now() };
     this.#run = run;
     void process.exited.then((exit) => {
       run.exit = exit;

@@ -6,20 +6,25 @@ import {
   type Lifetime,
   needsRenewal,
 } from '../../../shared/domain/model/certificates.ts';
-import type { Held } from '../ports.ts';
+import type { InstalledCertificates } from '../ports.ts';
 
-export const isNotYetValid = ({ validFrom }: Held, now: Date): boolean =>
+export const isNotYetValid = ({ validFrom }: InstalledCertificates, now: Date): boolean =>
   Date.parse(validFrom) > now.getTime();
 
 /** The first release dated certificates by the signer's clock. One that is signed now is valid from an earlier date. */
-export const startsTooLate = (held: Held, now: Date): boolean =>
+export const startsTooLate = (held: InstalledCertificates, now: Date): boolean =>
   isNotYetValid(held, now) && held.validFrom !== VALID_FROM;
 
 /**
  * Whether new certificates are better than those that are held. When the clocks of host and signer disagree, one of
  * them finds every certificate due, and its word alone would replace a good one with a bad one, again and again.
  */
-export function isImprovement(fresh: Lifetime, held: Held, isIncomplete: boolean, now: Date): boolean {
+export function isImprovement(
+  fresh: Lifetime,
+  held: InstalledCertificates,
+  isIncomplete: boolean,
+  now: Date,
+): boolean {
   if (hasExpired(fresh, now) && !hasExpired(held, now)) return false;
   return (
     isIncomplete ||

@@ -1,10 +1,10 @@
-import type { Enlisted } from '../../../shared/contracts/assignment.ts';
+import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError, orError } from '../../../shared/etcd/client.ts';
 import { peerEndpoints } from '../../../shared/execution/endpoints.ts';
 import { childOf } from '../../../shared/runtime/abort.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
-import type { Surroundings } from '../deps.ts';
+import type { AgentDeps } from '../deps.ts';
 
 /**
  * Holds a founder back for as long as its etcd could stall with another's.
@@ -14,9 +14,9 @@ import type { Surroundings } from '../deps.ts';
  * others may start together. Where it is late, and among witnesses, each follows the one before it.
  */
 export async function stagger(
-  assignment: Enlisted,
+  assignment: JoinedAssignment,
   pollMs: () => number,
-  { clock, etcd, signal }: Surroundings,
+  { clock, etcd, signal }: AgentDeps,
 ): Promise<void> {
   const order = assignment.identity.initialCluster.map(({ host }) => host);
   const place = order.indexOf(assignment.host);
@@ -25,7 +25,7 @@ export async function stagger(
   if (ahead.length === 0) return;
   const over = childOf(signal);
   const served = async (founder: Endpoint) => {
-    while (!over.signal.aborted && (await orError(etcd.greet(founder))) instanceof EtcdError) {
+    while (!over.signal.aborted && (await orError(etcd.probePeer(founder))) instanceof EtcdError) {
       await sleep(clock, pollMs(), over.signal);
     }
   };

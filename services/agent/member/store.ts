@@ -5,11 +5,11 @@ import { type MemberEvent, type Stage, stageOf } from '../../../shared/contracts
 import { type Entry, readEntry } from '../../../shared/contracts/log.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { Lanes } from '../../../shared/runtime/keyed-mutex.ts';
-import { Bell } from '../../../shared/runtime/notifier.ts';
+import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
+import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { backoffMs } from '../../../shared/runtime/random.ts';
-import type { Surroundings } from '../deps.ts';
-import type { Neighbourhood } from '../host-coordinator.ts';
+import type { AgentDeps } from '../deps.ts';
+import type { HostCoordinator } from '../host-coordinator.ts';
 import { isFinal, type MemberRecord, stageEvent } from './record.ts';
 
 /** Through a long outage, the first event and the latest are kept. */
@@ -25,34 +25,34 @@ export const agentError = (host: string, what: string): Reason => ({
 type Details = Pick<MemberEvent, 'reason' | 'version' | 'retired' | 'setAside'>;
 
 /** A member's record on disk, and the outbox in it that carries its stages to the log once each, in order. */
-export class Ledger {
+export class MemberStore {
   /** Why the record on disk is behind this one, if it is. */
   unsaved: Reason | undefined;
   /** Rings when a newer assignment has been stored. */
-  readonly stored: Bell;
-  readonly #around: Surroundings;
-  readonly #report: Neighbourhood['report'];
-  readonly #writes = new Lanes();
-  readonly #mail: Bell;
+  readonly stored: Notifier;
+  readonly #deps: AgentDeps;
+  readonly #report: HostCoordinator['report'];
+  readonly #writes = new KeyedMutex();
+  readonly #mail: Notifier;
   #record: MemberRecord;
   /** The event that may be in the log already, since an attempt at it failed or an earlier run of the agent left it. */
   #doubtful: string | undefined;
 
-  constructor(record: MemberRecord, around: Surroundings, report: Neighbourhood['report']) {
+  constructor(record: MemberRecord, deps: AgentDeps, report: HostCoordinator['report']) {
     this.#record = record;
     this.#doubtful = record.outbox[0]?.id;
-    this.#around = around;
+    this.#deps = deps;
     this.#report = report;
-    this.#mail = new Bell(around.clock);
-    this.stored = new Bell(around.clock);
+    this.#mail = new Notifier(deps.clock);
+    this.stored = new Notifier(deps.clock);
   }
 
   /** Stores a new member, which is what `accepted` means. */
   static async accept(
     assignment: Assignment,
-    around: Surroundings,
-    report: Neighbourhood['report'],
-  ): Promise<Ledger> {
+    deps: AgentDeps,
+    report: HostCoordinator['report'],
+  ): Promise<MemberStore> {
     const record: MemberRecord = {
       v: 1,
       assignment,
@@ -61,9 +61,9 @@ export class Ledger {
       hasStarted: false,
       outbox: [],
     };
-    const ledger = new Ledger(record, around, report);
-    await (isFinal(assignment.intent) ? ledger.commit({}) : ledger.announce('accepted'));
-    return ledger;
+    const store = new MemberStore(record, deps, report);
+    await (isFinal(assignment.intent) ? store.commit({}) : store.announce('accepted'));
+    return store;
   }
 
   get record(): MemberRecord {
@@ -75,11 +75,11 @@ export class Ledger {
     return this.#writes.run('record', async () => {
       const next = { ...this.#record, ...change(this.#record) };
       try {
-        await this.#around.machine.saveRecord(next);
+        await this.#deps.machine.saveRecord(next);
         this.unsaved = undefined;
       } catch (error) {
         if (must) throw error;
-        if (!this.unsaved) this.#mail.ring();
+        if (!this.unsaved) this.#mail.notify();
         this.unsaved = agentError(
           next.assignment.host,
           `cannot store its member's state: ${messageOf(error)}`,
@@ -99,7 +99,7 @@ export class Ledger {
   }
 
   async announce(stage: Stage, details: Details = {}, change: Partial<MemberRecord> = {}): Promise<void> {
-    const { clock, random, machine, log } = this.#around;
+    const { clock, random, machine, log } = this.#deps;
     const { assignment } = this.#record;
     const { cluster } = assignment;
     const stamp = { id: random.id(), agent: machine.agent, at: clock.wall() };
@@ -119,7 +119,7 @@ export class Ledger {
         `${stage}: ${details.reason.message}`,
       );
     else log.info({ cluster, ...details }, stage);
-    this.#mail.ring();
+    this.#mail.notify();
   }
 
   /** Stores a newer assignment. A log that has adopted the cluster knows no stages, so it is told this one again. */
@@ -127,11 +127,11 @@ export class Ledger {
     const { stage, reason, assignment: held } = this.#record;
     const adopted = assignment.adoption !== held.adoption && !isFinal(assignment.intent);
     await (adopted ? this.announce(stage, { reason, version }, { assignment }) : this.commit({ assignment }));
-    this.stored.ring();
+    this.stored.notify();
   }
 
   /** One event for each cause, however often it recurs. */
-  async setBack(stage: 'blocked' | 'failed', reason: Reason): Promise<void> {
+  async recordFailure(stage: 'blocked' | 'failed', reason: Reason): Promise<void> {
     const known = this.#record;
     if (known.stage !== stage || known.reason?.code !== reason.code) await this.announce(stage, { reason });
     else if (known.reason.message !== reason.message) await this.update({ reason });
@@ -144,12 +144,12 @@ export class Ledger {
 
   /** Publishes the outbox until `signal` aborts. */
   async deliver(signal: AbortSignal): Promise<void> {
-    const { bus, random, log } = this.#around;
+    const { bus, random, log } = this.#deps;
     let connections = 0;
     let verifiedAt = this.#record.delivered ? -1 : 0;
     const stopListening = bus.onConnect(() => {
       connections += 1;
-      this.#mail.ring();
+      this.#mail.notify();
     });
     for (let failures = 0; !signal.aborted; ) {
       const more = this.#mail.listen();
@@ -181,19 +181,19 @@ export class Ledger {
   /** A server that was away may have lost the end of its log. If the member's stage went with it, that is sent again. */
   async #verify(): Promise<void> {
     const { delivered } = this.#record;
-    if (!delivered || holds(await this.#around.bus.log.get({ seq: delivered.seq }), delivered.event)) return;
+    if (!delivered || holds(await this.#deps.bus.log.get({ seq: delivered.seq }), delivered.event)) return;
     await this.#write(({ outbox }) => ({ outbox: [delivered.event, ...outbox], delivered: undefined }));
   }
 
   async #publish(event: MemberEvent): Promise<void> {
-    const { log } = this.#around.bus;
+    const { log } = this.#deps.bus;
     const subject = subjects.memberEvent(event.cluster, event.host, stageOf(event));
     // The server forgets message ids after two minutes, and an outage or a restart can take longer.
     const last = event.id === this.#doubtful ? await log.get({ subject }) : undefined;
     // The report goes first, so that whoever sees the event finds the evidence for it in the view.
     await this.#report();
     // Readers know a log that has lost its tail by an entry that has changed, so no two sendings may look alike.
-    const sending = { ...event, sending: this.#around.random.id() };
+    const sending = { ...event, sending: this.#deps.random.id() };
     const seq = last && holds(last, event) ? last.seq : await log.appendOnce(subject, sending);
     await this.#write(({ outbox }) => ({
       outbox: outbox.filter(({ id }) => id !== event.id),

@@ -1,21 +1,21 @@
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
-import { type Enlisted, isEnlisted } from '../../../shared/contracts/assignment.ts';
+import { isJoined, type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
 import { isRunningStage } from '../../../shared/contracts/events.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { stepDown } from '../../../shared/execution/guarded-call.ts';
-import { Lanes } from '../../../shared/runtime/keyed-mutex.ts';
-import { Bell } from '../../../shared/runtime/notifier.ts';
-import { Admitter } from '../admission/admission.ts';
-import type { Surroundings } from '../deps.ts';
-import type { Watch } from '../health/monitor.ts';
-import type { Neighbourhood } from '../host-coordinator.ts';
+import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
+import { Notifier } from '../../../shared/runtime/notifier.ts';
+import { AdmissionGate } from '../admission/admission.ts';
+import type { AgentDeps } from '../deps.ts';
+import type { HealthMonitor } from '../health/monitor.ts';
+import type { HostCoordinator } from '../host-coordinator.ts';
 import type { EtcdProcess } from '../ports.ts';
 import { SEED_PENDING } from '../snapshots/restore.ts';
 import { type Delay, Launcher } from './launcher.ts';
-import { objectionToReadiness, type Provisions } from './preflight.ts';
+import { checkReadiness, type StartDeps } from './preflight.ts';
 import { isFinal, type Remains } from './record.ts';
-import { agentError, type Ledger } from './store.ts';
+import { agentError, type MemberStore } from './store.ts';
 
 /** A wait that has lasted long will hardly end within the next millisecond. */
 const pendingMs = (tightestMs: number, elapsedMs: number): number =>
@@ -35,39 +35,39 @@ export class Supervisor {
   /** The host checks have passed for a member that waits to be added. */
   ready = false;
   readonly launcher: Launcher;
-  readonly admitter: Admitter;
+  readonly admission: AdmissionGate;
   /** A failure of the agent's own, such as a full disk under its folder. It cannot be stored, only reported. */
   #trouble: Reason | undefined;
   /** Why etcd still runs although it is to stop, or has yet to start. It is reported, and makes no event. */
   #objection: Reason | undefined;
-  readonly #ledger: Ledger;
-  readonly #watch: Watch;
-  readonly #provisions: Provisions;
-  readonly #around: Surroundings;
-  readonly #neighbours: Neighbourhood;
-  readonly #wake: Bell;
+  readonly #ledger: MemberStore;
+  readonly #watch: HealthMonitor;
+  readonly #startDeps: StartDeps;
+  readonly #deps: AgentDeps;
+  readonly #coordinator: HostCoordinator;
+  readonly #wake: Notifier;
   /** A stop holds up the storing of a newer assignment, so no report shows one while etcd is on its way down. */
-  readonly #lane = new Lanes();
+  readonly #lane = new KeyedMutex();
   #offered: Assignment | undefined;
   #stirredAt = 0;
 
   constructor(
-    ledger: Ledger,
-    watch: Watch,
-    provisions: Provisions,
-    around: Surroundings,
-    neighbours: Neighbourhood,
+    store: MemberStore,
+    watch: HealthMonitor,
+    startDeps: StartDeps,
+    deps: AgentDeps,
+    coordinator: HostCoordinator,
   ) {
-    this.#ledger = ledger;
+    this.#ledger = store;
     this.#watch = watch;
-    this.#provisions = provisions;
-    this.#around = around;
-    this.#neighbours = neighbours;
-    this.#wake = new Bell(around.clock);
-    this.admitter = new Admitter(ledger, watch, around, neighbours, () => this.stir());
-    this.launcher = new Launcher(ledger, watch, provisions, around, () => {
-      neighbours.report();
-      this.#wake.ring();
+    this.#startDeps = startDeps;
+    this.#deps = deps;
+    this.#coordinator = coordinator;
+    this.#wake = new Notifier(deps.clock);
+    this.admission = new AdmissionGate(store, watch, deps, coordinator, () => this.wake());
+    this.launcher = new Launcher(store, watch, startDeps, deps, () => {
+      coordinator.report();
+      this.#wake.notify();
     });
   }
 
@@ -78,7 +78,7 @@ export class Supervisor {
 
   get reason(): Reason | undefined {
     return (
-      this.admitter.signOfCopy ??
+      this.admission.signOfCopy ??
       this.#trouble ??
       this.#objection ??
       this.#ledger.record.reason ??
@@ -88,8 +88,8 @@ export class Supervisor {
 
   /** An etcd whose certificate is of no use looks like one that waits for an election. */
   get #whyOutOfTouch(): Reason | undefined {
-    const isOutOfTouch = this.launcher.process && !this.#watch.pulse?.observation().quorum;
-    return isOutOfTouch ? this.#provisions.certifier.flaw : undefined;
+    const isOutOfTouch = this.launcher.process && !this.#watch.statusProber?.observation().quorum;
+    return isOutOfTouch ? this.#startDeps.certificates.flaw : undefined;
   }
 
   /** Its etcd is to start for the first time, and nothing is known to be in the way. */
@@ -100,13 +100,13 @@ export class Supervisor {
 
   offer(assignment: Assignment): void {
     this.#offered = assignment;
-    this.stir();
+    this.wake();
   }
 
   /** Has it look again now. */
-  stir(): void {
-    this.#stirredAt = this.#around.clock.now();
-    this.#wake.ring();
+  wake(): void {
+    this.#stirredAt = this.#deps.clock.now();
+    this.#wake.notify();
   }
 
   /** Runs until `signal` aborts or the member has retired. etcd is left as it is. */
@@ -118,15 +118,15 @@ export class Supervisor {
         delay = await this.#lane.run('member', () => this.#reconcile(signal));
         this.#trouble = undefined;
       } catch (error) {
-        await this.#stumble(error);
+        await this.#recordError(error);
       }
-      if (!this.#isNew) this.#neighbours.firstStarts.leave(this.assignment.member);
-      this.#neighbours.report();
-      const waitedMs = this.#around.clock.now() - this.#stirredAt;
-      const delayMs = delay === 'pending' ? pendingMs(this.#neighbours.pollMs(), waitedMs) : delay;
+      if (!this.#isNew) this.#coordinator.firstStarts.leave(this.assignment.member);
+      this.#coordinator.report();
+      const waitedMs = this.#deps.clock.now() - this.#stirredAt;
+      const delayMs = delay === 'pending' ? pendingMs(this.#coordinator.pollMs(), waitedMs) : delay;
       if (!this.#ledger.record.retired) await wake(delayMs, signal);
     }
-    await this.#provisions.seeder.stop();
+    await this.#startDeps.restore.stop();
   }
 
   /** Stops etcd and says so. The assignment stands, so this run of the agent or the next starts it again. */
@@ -136,8 +136,8 @@ export class Supervisor {
   }
 
   /** Why an etcd that runs would not come back if it were stopped. */
-  async obstacleToRestart(assignment: Assignment): Promise<Reason | undefined> {
-    return (await this.#around.machine.check(assignment, 'held')) ?? this.#provisions.certifier.objection();
+  async checkRestart(assignment: Assignment): Promise<Reason | undefined> {
+    return (await this.#deps.machine.check(assignment, 'held')) ?? this.#startDeps.certificates.objection();
   }
 
   /** Stops this process so that another starts under the assignment's launch, if that is `stillSafe` by then. */
@@ -146,17 +146,17 @@ export class Supervisor {
       const assignment = await this.#store();
       const isDue = assignment.intent === 'run' && this.launcher.isBehind(assignment);
       if (!isDue || this.launcher.process !== process || !stillSafe()) return;
-      await this.stop(RESTART_GRACE_MS).finally(() => this.stir());
+      await this.stop(RESTART_GRACE_MS).finally(() => this.wake());
     });
   }
 
-  async #stumble(error: unknown): Promise<void> {
+  async #recordError(error: unknown): Promise<void> {
     const { assignment } = this;
     // The host checks name a full or missing disk, where the error has only a file's name.
-    const cause = await this.#around.machine.check(assignment, 'held').catch(() => undefined);
+    const cause = await this.#deps.machine.check(assignment, 'held').catch(() => undefined);
     const trouble = cause ?? agentError(assignment.host, `cannot look after its member: ${messageOf(error)}`);
     if (trouble.code !== this.#trouble?.code)
-      this.#around.log.error({ cluster: assignment.cluster, err: error }, trouble.message);
+      this.#deps.log.error({ cluster: assignment.cluster, err: error }, trouble.message);
     this.#trouble = trouble;
   }
 
@@ -164,15 +164,15 @@ export class Supervisor {
     const { assignment } = this;
     if (assignment !== this.#ledger.record.assignment) {
       this.#objection = undefined;
-      await this.#ledger.store(assignment, this.#watch.pulse?.status?.version);
-      this.#watch.stir();
+      await this.#ledger.store(assignment, this.#watch.statusProber?.status?.version);
+      this.#watch.wake();
     }
     return assignment;
   }
 
   async #reconcile(signal: AbortSignal): Promise<Delay> {
     // Its quorum is no longer the cluster's, so nothing is checked first.
-    if (this.launcher.process && this.admitter.veto && !isFinal(this.assignment.intent))
+    if (this.launcher.process && this.admission.veto && !isFinal(this.assignment.intent))
       await this.launcher.stop(RESTART_GRACE_MS);
     const assignment = await this.#store().catch(async (error) => {
       await this.#actWithoutStoring(signal);
@@ -182,7 +182,7 @@ export class Supervisor {
       case 'prepare':
         return this.#prepare(assignment);
       case 'run':
-        if (!isEnlisted(assignment)) throw new Error('its assignment is to run, but names no identity');
+        if (!isJoined(assignment)) throw new Error('its assignment is to run, but names no identity');
         return this.#keepRunning(assignment, signal);
       case 'stop':
         return this.launcher.process || this.#ledger.record.stage !== 'stopped'
@@ -203,7 +203,7 @@ export class Supervisor {
     const { assignment: stored, hasStarted } = this.#ledger.record;
     const { intent, launch } = this.assignment;
     if (intent === 'retire') await this.launcher.stop(TIMING.teardownGraceMs);
-    if (intent !== 'run' || !hasStarted || !isEnlisted(stored)) return;
+    if (intent !== 'run' || !hasStarted || !isJoined(stored)) return;
     const { process } = this.launcher;
     await (process ? this.launcher.advance(stored, process) : this.#launch(stored, signal, launch));
   }
@@ -211,7 +211,7 @@ export class Supervisor {
   /** The decision to stop may be old by now, so the member's own agent has the last word on whether it can be spared. */
   async #stopWhenSafe(assignment: Assignment, signal: AbortSignal): Promise<Delay> {
     const stillWanted = () => this.assignment === assignment && !signal.aborted;
-    const result = this.launcher.process && (await stepDown(assignment, this.#around, stillWanted));
+    const result = this.launcher.process && (await stepDown(assignment, this.#deps, stillWanted));
     this.#objection = result && 'reason' in result ? result.reason : undefined;
     if (this.#objection) return TIMING.probeIntervalMs;
     if (result?.state !== 'again') await this.stop(TIMING.stopGraceMs);
@@ -219,25 +219,22 @@ export class Supervisor {
   }
 
   async #prepare(assignment: Assignment): Promise<Delay> {
-    if (this.#neighbours.portsInUse(assignment)) return 'pending';
-    const reason = await objectionToReadiness(
-      assignment,
-      this.#ledger.record,
-      this.#provisions,
-      this.#around,
-    );
+    if (this.#coordinator.portsInUse(assignment)) return 'pending';
+    const reason = await checkReadiness(assignment, this.#ledger.record, this.#startDeps, this.#deps);
     this.ready = reason === undefined;
     return this.#holdFor(reason);
   }
 
   async #holdFor(reason: Reason | undefined): Promise<Delay> {
     this.#objection = reason && NO_FAULT.has(reason.code) ? reason : undefined;
-    await (reason && !this.#objection ? this.#ledger.setBack('blocked', reason) : this.#ledger.unblock());
+    await (reason && !this.#objection
+      ? this.#ledger.recordFailure('blocked', reason)
+      : this.#ledger.unblock());
     return TIMING.recheckMs;
   }
 
-  async #keepRunning(assignment: Enlisted, signal: AbortSignal): Promise<Delay> {
-    const { machine } = this.#around;
+  async #keepRunning(assignment: JoinedAssignment, signal: AbortSignal): Promise<Delay> {
+    const { machine } = this.#deps;
     const { launcher } = this;
     const { process } = launcher;
     if (!process) return this.#launch(assignment, signal);
@@ -246,7 +243,7 @@ export class Supervisor {
       this.#objection = await machine.check(assignment, 'held');
       return this.#objection ? TIMING.recheckMs : this.#stopWhenSafe(assignment, signal);
     }
-    if (launcher.isBehind(assignment) && launcher.isOnTrial) {
+    if (launcher.isBehind(assignment) && launcher.isUnverified) {
       // Its launch has been taken back. An etcd that has never answered is of no use to any quorum.
       if (isRunningStage(this.#ledger.record.stage)) return this.#stopWhenSafe(assignment, signal);
       await launcher.stop(RESTART_GRACE_MS);
@@ -256,37 +253,37 @@ export class Supervisor {
   }
 
   async #launch(
-    assignment: Enlisted,
+    assignment: JoinedAssignment,
     signal: AbortSignal,
     offeredLaunch = assignment.launch,
   ): Promise<Delay> {
     const offered = this.assignment;
-    const refusal = await this.admitter.objection(assignment, signal);
+    const refusal = await this.admission.objection(assignment, signal);
     if (signal.aborted || this.assignment !== offered) return 0;
     if (refusal || this.#ledger.record.withheld) this.#objection = refusal;
-    await this.admitter.note(refusal);
+    await this.admission.note(refusal);
     if (refusal) return TIMING.recheckMs;
-    const backoffMs = await this.launcher.mourn(assignment, () => this.assignment.leaving);
+    const backoffMs = await this.launcher.handleExit(assignment, () => this.assignment.leaving);
     if (backoffMs > 0) return backoffMs;
-    if (this.#neighbours.portsInUse(assignment)) return 'pending';
-    if (this.#isNew && !this.#neighbours.firstStarts.admits(assignment.member, () => this.stir()))
+    if (this.#coordinator.portsInUse(assignment)) return 'pending';
+    if (this.#isNew && !this.#coordinator.firstStarts.admits(assignment.member, () => this.wake()))
       return TIMING.recheckMs;
-    const clearance = await this.launcher.clear(assignment, this.#neighbours.pollMs);
+    const clearance = await this.launcher.prepareStart(assignment, this.#coordinator.pollMs);
     if (clearance === 'not-yet') return 'pending';
     if (clearance !== 'cleared') return this.#holdFor(clearance);
     this.#objection = undefined;
     const { intent, launch } = this.assignment;
-    if (signal.aborted || intent !== 'run' || launch !== offeredLaunch || this.admitter.veto) return 0;
+    if (signal.aborted || intent !== 'run' || launch !== offeredLaunch || this.admission.veto) return 0;
     await this.launcher.start(assignment);
-    this.#stirredAt = this.#around.clock.now();
+    this.#stirredAt = this.#deps.clock.now();
     return 'pending';
   }
 
   async #retire(assignment: Assignment): Promise<Delay> {
-    const { machine } = this.#around;
-    const { supersession } = this.admitter;
+    const { machine } = this.#deps;
+    const { supersession } = this.admission;
     const wasSeenToServe = supersession.servedAfter(assignment.endedAgoMs);
-    await Promise.all([this.launcher.stop(TIMING.teardownGraceMs), this.#provisions.seeder.stop()]);
+    await Promise.all([this.launcher.stop(TIMING.teardownGraceMs), this.#startDeps.restore.stop()]);
     const setAside = await machine.setAside(assignment);
     if (assignment.spec.pki) await machine.keyring.discard(assignment);
     const servedLate = wasSeenToServe || (await supersession.wasFenced(assignment, setAside)) || undefined;
@@ -294,7 +291,7 @@ export class Supervisor {
   }
 
   async #finish(stage: 'stopped' | 'released', remains: Remains = {}): Promise<Delay> {
-    const retired = { at: this.#around.clock.wall().toISOString(), ...remains };
+    const retired = { at: this.#deps.clock.wall().toISOString(), ...remains };
     await this.#ledger.announce(stage, { retired: true, ...remains }, { retired, login: undefined });
     return Infinity;
   }

@@ -1,13 +1,13 @@
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { download } from '../../../shared/transfer/download.ts';
-import type { Surroundings } from '../deps.ts';
+import type { AgentDeps } from '../deps.ts';
 
 /**
  * The bytes of the snapshot that a founder starts from, through short outages. They are verified only once this has
  * ended without a `QuorateError`.
  */
 export function fetchSeed(
-  { bus, clock, random }: Pick<Surroundings, 'bus' | 'clock' | 'random'>,
+  { bus, clock, random }: Pick<AgentDeps, 'bus' | 'clock' | 'random'>,
   { cluster, bootstrap }: Assignment,
   signal: AbortSignal,
 ): AsyncIterable<Uint8Array> {

@@ -15,7 +15,7 @@ export const SEED_PENDING = 'seed-pending';
 type FetchSeed = (assignment: Seeded, signal: AbortSignal) => AsyncIterable<Uint8Array>;
 
 /** Restores a founder's seed in the background, so that its supervisor stays free to take a new assignment. */
-export class Seeder {
+export class SnapshotRestore {
   /** How much of the seed has arrived, while it is being restored. */
   receivedBytes: number | undefined;
   readonly #runtime: Runtime;
@@ -37,7 +37,7 @@ export class Seeder {
    * Call this for as long as a founder that has never run has no data. It starts an attempt if one is due, and says
    * what the member waits for. A failure stands until an attempt succeeds, so that retries make no events.
    */
-  async sow(assignment: Seeded): Promise<Reason> {
+  async ensureStarted(assignment: Seeded): Promise<Reason> {
     if (!this.#attempt) {
       const obstacle = await this.#restorer.obstacle(assignment);
       if (obstacle) return obstacle;

@@ -1,4 +1,4 @@
-import type { Assignment, Enlisted } from '../../../shared/contracts/assignment.ts';
+import type { Assignment, JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Observation } from '../../../shared/contracts/report.ts';
 import type { RestoreTool, Seed } from '../../../shared/contracts/snapshots.ts';
@@ -6,7 +6,7 @@ import type { RestoreTool, Seed } from '../../../shared/contracts/snapshots.ts';
 export type Position = NonNullable<Observation['position']>;
 
 /** The assignment of a founder that starts from a snapshot, and so never on an empty folder. */
-export type Seeded = Enlisted & { bootstrap: { seed: Seed } };
+export type Seeded = JoinedAssignment & { bootstrap: { seed: Seed } };
 
 export const isSeeded = (assignment: Assignment): assignment is Seeded =>
   assignment.identity?.founder === true && assignment.bootstrap?.seed !== undefined;

@@ -7,7 +7,7 @@ import { type Outlook, TakeRequest, TRANSFER } from '../../../shared/contracts/t
 import { type Endpoint, type Etcd, EtcdError } from '../../../shared/etcd/client.ts';
 import { childOf } from '../../../shared/runtime/abort.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
-import type { Surroundings } from '../deps.ts';
+import type { AgentDeps } from '../deps.ts';
 import { Spool } from './spool.ts';
 
 /**
@@ -34,8 +34,8 @@ async function outlookOf(etcd: Etcd, own: Endpoint): Promise<Outlook> {
 }
 
 /** Lets the control plane pull snapshots from this run of the agent. Returns the function that stops it. */
-export function serveSnapshots(around: Surroundings, boot: string, sources: Sources): () => void {
-  const { bus, clock, etcd, log, machine } = around;
+export function serveSnapshots(deps: AgentDeps, boot: string, sources: Sources): () => void {
+  const { bus, clock, etcd, log, machine } = deps;
   const { host } = machine;
   const transfers = new Map<string, Transfer>();
 
@@ -79,7 +79,7 @@ export function serveSnapshots(around: Surroundings, boot: string, sources: Sour
     const id = request.transfer;
     if (request.do === 'close') return close(id);
     if (request.do === 'open' && !transfers.has(id)) {
-      const ending = childOf(around.signal);
+      const ending = childOf(deps.signal);
       transfers.set(id, {
         ending,
         opened: open(request.member, request.salvage, ending.signal),

@@ -1,20 +1,20 @@
 import type { Assignment, DecisionRef } from '../../../shared/contracts/assignment.ts';
-import { type Enlisted, isEnlisted } from '../../../shared/contracts/assignment.ts';
+import { isJoined, type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { messageOf } from '../../../shared/contracts/errors.ts';
 import type { Observation } from '../../../shared/contracts/report.ts';
 import type { Step } from '../../../shared/contracts/steps.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { describe } from '../../../shared/domain/engine/plan-steps.ts';
+import { describeStep } from '../../../shared/domain/engine/plan-steps.ts';
 import type { Attempt } from '../../../shared/execution/guarded-call.ts';
-import { Bell } from '../../../shared/runtime/notifier.ts';
+import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { backoffMs } from '../../../shared/runtime/random.ts';
-import type { Surroundings } from '../deps.ts';
+import type { AgentDeps } from '../deps.ts';
 import { agentError } from '../member/store.ts';
 
 /** One attempt at a step, as it is handed out. */
 export interface Job {
   step: Step;
-  assignment: Enlisted;
+  assignment: JoinedAssignment;
   signal: AbortSignal;
   /** Ask this last of all before anything that cannot be taken back. */
   stillOpen(): boolean;
@@ -27,20 +27,20 @@ export interface Job {
  * Steps are not stored: after a restart, only the controller knows whether one is still wanted.
  */
 export class Executor {
-  readonly #around: Surroundings;
+  readonly #deps: AgentDeps;
   readonly #attempt: (job: Job) => Promise<Attempt>;
   readonly #onNews: () => void;
-  readonly #changed: Bell;
+  readonly #changed: Notifier;
   #given: { assignment: Assignment; at: number } | undefined;
   #progress: Observation['step'];
   /** The defragmentation that is under way, and the last decision in which its step was open. */
   #defrag: { step: string; decision: DecisionRef } | undefined;
 
-  constructor(around: Surroundings, attempt: (job: Job) => Promise<Attempt>, onNews: () => void) {
-    this.#around = around;
+  constructor(deps: AgentDeps, attempt: (job: Job) => Promise<Attempt>, onNews: () => void) {
+    this.#deps = deps;
     this.#attempt = attempt;
     this.#onNews = onNews;
-    this.#changed = new Bell(around.clock);
+    this.#changed = new Notifier(deps.clock);
   }
 
   get progress(): Observation['step'] {
@@ -59,18 +59,18 @@ export class Executor {
   /** Takes the latest assignment. A repeat of it renews the lease on its step. */
   give(assignment: Assignment): void {
     const resumes = !this.#holds(assignment.step?.id);
-    this.#given = { assignment, at: this.#around.clock.now() };
+    this.#given = { assignment, at: this.#deps.clock.now() };
     if (this.#defrag && this.#defrag.step === assignment.step?.id)
       this.#defrag.decision = assignment.decision;
-    if (resumes) this.#changed.ring();
+    if (resumes) this.#changed.notify();
   }
 
   #holds(step: string | undefined): boolean {
     if (!this.#given || this.#given.assignment.step?.id !== step) return false;
-    return this.#around.clock.now() - this.#given.at < TIMING.stepLeaseMs;
+    return this.#deps.clock.now() - this.#given.at < TIMING.stepLeaseMs;
   }
 
-  async #try(step: Step, assignment: Enlisted, signal: AbortSignal): Promise<Attempt> {
+  async #try(step: Step, assignment: JoinedAssignment, signal: AbortSignal): Promise<Attempt> {
     const onBegun = () => {
       this.#defrag = { step: step.id, decision: this.#given?.assignment.decision ?? assignment.decision };
       this.#progress = { id: step.id, state: 'waiting' };
@@ -80,7 +80,7 @@ export class Executor {
     try {
       return await this.#attempt({ step, assignment, signal, stillOpen, onBegun });
     } catch (error) {
-      const reason = agentError(assignment.host, `cannot ${describe(step.action)}: ${messageOf(error)}`);
+      const reason = agentError(assignment.host, `cannot ${describeStep(step.action)}: ${messageOf(error)}`);
       return { state: 'outage', reason };
     } finally {
       this.#defrag = undefined;
@@ -88,13 +88,13 @@ export class Executor {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { random, log } = this.#around;
+    const { random, log } = this.#deps;
     for (let failures = 0; !signal.aborted; ) {
       const change = this.#changed.listen();
       const assignment = this.#given?.assignment;
       const step = assignment?.step;
       const over = this.progress !== undefined && this.progress.state !== 'waiting';
-      if (!assignment || !step || !isEnlisted(assignment) || !this.#holds(step.id) || over) {
+      if (!assignment || !step || !isJoined(assignment) || !this.#holds(step.id) || over) {
         failures = 0;
         await change(Infinity, signal);
         continue;

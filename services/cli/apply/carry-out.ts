@@ -4,7 +4,7 @@ import { hasCode, QuorateError, type Reason } from '../../../shared/contracts/er
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { list } from '../../../shared/runtime/words.ts';
 import { follow } from '../../../shared/terminal/follow.ts';
-import { inert, printAside, printWarnings } from '../../../shared/terminal/print.ts';
+import { escapeControls, printToStderr, printWarnings } from '../../../shared/terminal/print.ts';
 
 /** How far one cluster's plan has got. */
 export interface Run {
@@ -97,7 +97,7 @@ export async function finish(
   const { wanted } = run.plan;
   for (;;) {
     for (const { id, kind, seq } of run.awaited) {
-      printAside(`${wanted.name}: following operation ${id} (${inert(kind)})`);
+      printToStderr(`${wanted.name}: following operation ${id} (${escapeControls(kind)})`);
       const receipt = {
         changed: true,
         seq,

@@ -1,7 +1,7 @@
 import type { Difference } from '../../../shared/apply/diff.ts';
 import type { Plan } from '../../../shared/apply/plan.ts';
 import { count, list } from '../../../shared/runtime/words.ts';
-import { type Colors, inert, toned } from '../../../shared/terminal/print.ts';
+import { type Colors, escapeControls, toned } from '../../../shared/terminal/print.ts';
 import { endpointLines, stepLines } from '../output/wording.ts';
 import type { Run } from './carry-out.ts';
 
@@ -12,7 +12,8 @@ export function actionOf({ view, changes, underWay }: Plan): 'form' | 'change' |
 }
 
 /** Quotes where the ends of a value could not be seen otherwise. */
-const valueText = (value: string): string => inert(/^\S(.*\S)?$/.test(value) ? value : JSON.stringify(value));
+const valueText = (value: string): string =>
+  escapeControls(/^\S(.*\S)?$/.test(value) ? value : JSON.stringify(value));
 
 function differenceLine({ key, from, to }: Difference, colors: Colors): string {
   if (from === null) return colors.green(`  + ${key}: ${valueText(to ?? '')}`);
@@ -32,11 +33,13 @@ function clusterLines(plan: Plan, colors: Colors): string[] {
   return [
     colors.bold(`${wanted.name} ${title}.`),
     ...differences.map((difference) => differenceLine(difference, colors)),
-    ...underWay.map(({ kind, id, by }) => `  under way: ${inert(kind)} ${id}, asked by ${inert(by)}`),
-    ...(kept.length > 0 ? [`  not in the file, so left as it is: ${inert(kept.join(', '))}`] : []),
+    ...underWay.map(
+      ({ kind, id, by }) => `  under way: ${escapeControls(kind)} ${id}, asked by ${escapeControls(by)}`,
+    ),
+    ...(kept.length > 0 ? [`  not in the file, so left as it is: ${escapeControls(kept.join(', '))}`] : []),
     // To match the file is not to be well.
     ...(action === 'none' && view && view.health !== 'healthy'
-      ? [`  ${toned(view.health, colors, inert(view.summary))}`]
+      ? [`  ${toned(view.health, colors, escapeControls(view.summary))}`]
       : []),
   ];
 }
@@ -51,7 +54,10 @@ export function planLines(plans: Plan[], colors: Colors): string[] {
 
 export function outcomeLines({ plan, after }: Run, colors: Colors): string[] {
   if (!after) return [];
-  return [toned(after.health, colors, inert(after.summary)), ...endpointLines(plan.view, after, !plan.view)];
+  return [
+    toned(after.health, colors, escapeControls(after.summary)),
+    ...endpointLines(plan.view, after, !plan.view),
+  ];
 }
 
 /** `"upgrade" and "restart" of prod`, for each cluster that has commands still to be sent. */

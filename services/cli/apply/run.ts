@@ -6,8 +6,8 @@ import { list } from '../../../shared/runtime/words.ts';
 import {
   colorsFor,
   print,
-  printAside,
   printJson,
+  printToStderr,
   printWarnings,
   reasonLines,
 } from '../../../shared/terminal/print.ts';
@@ -35,7 +35,7 @@ function refuseOn(problems: Problem[], { json }: ApplyFlags): void {
   if (!thrown) return;
   const colors = colorsFor(process.stderr);
   for (const other of problems.filter((it) => it !== thrown))
-    printAside(...reasonLines(`${colors.red('error:')} `, other, colors));
+    printToStderr(...reasonLines(`${colors.red('error:')} `, other, colors));
   const hint = withAssurance(thrown.hint);
   throw new DetailedError({ ...thrown, hint }, { changed: false, problems });
 }

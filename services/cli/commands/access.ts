@@ -15,7 +15,7 @@ import { heldForNewer } from '../../../shared/domain/access/newer.ts';
 import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
 import { someOf } from '../../../shared/runtime/words.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
-import { inert, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
+import { escapeControls, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand, parsedBy, path } from '../flags.ts';
 import { withClient } from '../session.ts';
 import { readmit } from './readmit.ts';
@@ -60,7 +60,7 @@ async function grant(name: string, flags: GrantFlags): Promise<void> {
   if (flags.json) printJson({ ok: true, changed, grant, file: out, warnings });
   else
     print(
-      `The credentials of the ${grant.role} ${name} are in ${inert(out)}${changed ? '' : ', the same as before'}.`,
+      `The credentials of the ${grant.role} ${name} are in ${escapeControls(out)}${changed ? '' : ', the same as before'}.`,
     );
 }
 
@@ -115,7 +115,7 @@ const rowOf = (grant: Grant): string[] => [
   grant.held === 'newer' ? '?' : grant.role,
   stateOf(grant),
   grant.at,
-  inert(grant.by),
+  escapeControls(grant.by),
 ];
 
 async function list(flags: ClientFlags): Promise<void> {

@@ -94,12 +94,12 @@ export async function hostAgent(flags: Flags): Promise<void> {
     return destination;
   };
   await locate();
-  await new ServiceGroup(logger, interrupted).run(async (stack) => {
-    const bus = stack.openBus(locate, 'agent');
-    await stack.startAll([
+  await new ServiceGroup(logger, interrupted).run(async (services) => {
+    const bus = services.openBus(locate, 'agent');
+    await services.startAll([
       [{ service: 'agent', host: options.host }, (runtime) => runAgent(options, bus, runtime)],
     ]);
-    await stack.ended();
+    await services.ended();
   });
   const identity = flags.stopMembers && (await readIdentity(options.dir));
   for (const member of identity ? await stopMembers(options.dir, identity) : [])

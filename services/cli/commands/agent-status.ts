@@ -4,13 +4,13 @@ import { count } from '../../../shared/runtime/words.ts';
 import {
   type Colors,
   colorsFor,
-  inert,
+  escapeControls,
   print,
   printJson,
   table,
   toned,
 } from '../../../shared/terminal/print.ts';
-import { type AgentStatus, type MemberStatus, readAgentStatus } from '../../agent/host/status.ts';
+import { type LocalStatus, type MemberStatus, readAgentStatus } from '../../agent/host/status.ts';
 
 interface Flags {
   dir: string;
@@ -34,12 +34,14 @@ function memberLines(member: MemberStatus, colors: Colors): string[] {
     '',
     `${colors.bold(cluster)}: ${retired && stage !== 'released' ? 'retired' : `${toned(stage, colors)}, ${etcd}`}`,
     ...table(
-      Object.entries(facts).flatMap(([label, value]) => (value ? [[`  ${label}`, inert(value)]] : [])),
+      Object.entries(facts).flatMap(([label, value]) =>
+        value ? [[`  ${label}`, escapeControls(value)]] : [],
+      ),
     ),
   ];
 }
 
-function statusLines({ host, pid, members }: AgentStatus, colors: Colors): string[] {
+function statusLines({ host, pid, members }: LocalStatus, colors: Colors): string[] {
   const agent =
     pid === null ? 'is not running, so the stages are those that it last saw' : `runs (pid ${pid})`;
   const ordered = members.toSorted((a, b) => Number(a.retired) - Number(b.retired));

@@ -1,7 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
-import { inert, print, printJson } from '../../../shared/terminal/print.ts';
+import { escapeControls, print, printJson } from '../../../shared/terminal/print.ts';
 import { identityIn } from '../../agent/host/agent-folder.ts';
 import type { StoppedMember } from '../../agent/host/stop.ts';
 import { stopMembers } from '../../agent/host/stop.ts';
@@ -42,5 +42,8 @@ export const agentStop = (agent: Command) =>
       await becomeOwnerOf(dir);
       const stopped = await stopMembers(dir, identity);
       if (flags.json) printJson({ ok: true, stopped });
-      else print(...(stopped.length > 0 ? stopped.map(stoppedLine).map(inert) : ['No member was running.']));
+      else
+        print(
+          ...(stopped.length > 0 ? stopped.map(stoppedLine).map(escapeControls) : ['No member was running.']),
+        );
     });

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { inert } from '../../../shared/terminal/print.ts';
+import { escapeControls } from '../../../shared/terminal/print.ts';
 import { runChange } from '../change.ts';
 import { type ChangeFlags, changeCommand } from '../flags.ts';
 
@@ -14,7 +14,7 @@ export const cancel = (program: Command) =>
         changed: (before, after) =>
           before.operations
             .filter(({ id }) => !after.operations.some((it) => it.id === id))
-            .map(({ kind, id }) => `Called off ${inert(kind)} ${id}.`),
+            .map(({ kind, id }) => `Called off ${escapeControls(kind)} ${id}.`),
         send: (quorate, common, options) => quorate.send(cluster, 'cancel', common, options),
       }),
     );

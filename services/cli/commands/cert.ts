@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { HolderName } from '../../../shared/contracts/certificates.ts';
-import { inert, print, printJson, table } from '../../../shared/terminal/print.ts';
+import { escapeControls, print, printJson, table } from '../../../shared/terminal/print.ts';
 import { keepCertificate } from '../certificate-files.ts';
 import { type ClientFlags, clientCommand, lifetime, parsedBy, path } from '../flags.ts';
 import { whoAmI, withClient } from '../session.ts';
@@ -34,9 +34,9 @@ const issue = (parent: Command) =>
             `The certificate of ${name} ${changed ? 'is issued' : 'is not due'}. It expires at ${expiresAt}; from ${renewsAt} on, this command renews it.`,
             ...(changed
               ? table([
-                  ['  CA', inert(ca)],
-                  ['  certificate', inert(cert)],
-                  ['  key', inert(key)],
+                  ['  CA', escapeControls(ca)],
+                  ['  certificate', escapeControls(cert)],
+                  ['  key', escapeControls(key)],
                 ])
               : []),
           );
@@ -66,7 +66,12 @@ const list = (parent: Command) =>
         if (flags.json) return printJson(all);
         if (all.length === 0)
           return print(`${view.name} has no certificates${view.tls === 'off' ? ': TLS is off' : ' yet'}.`);
-        const rows = all.map(({ kind, name, key, expiresAt }) => [inert(name), kind, key ?? '-', expiresAt]);
+        const rows = all.map(({ kind, name, key, expiresAt }) => [
+          escapeControls(name),
+          kind,
+          key ?? '-',
+          expiresAt,
+        ]);
         print(...table([['NAME', 'KIND', 'KEY', 'EXPIRES'], ...rows]));
       }),
     );

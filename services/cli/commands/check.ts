@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { messageOf } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
-import { inert, print, printJson } from '../../../shared/terminal/print.ts';
+import { escapeControls, print, printJson } from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
 import { withClient } from '../session.ts';
 
@@ -38,7 +38,7 @@ export function stateOf({
 
 /** Monitors take what follows a bar for performance data. */
 const printLine = (state: State, text: string): void =>
-  print(`${state}: ${inert(text).replaceAll('|', '/')}`);
+  print(`${state}: ${escapeControls(text).replaceAll('|', '/')}`);
 
 /** A monitor shows only stdout, so a failure is said there too. */
 export const printCheckFailure = (error: unknown): void =>

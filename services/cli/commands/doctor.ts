@@ -8,7 +8,7 @@ import { connectBus } from '../../../shared/sdk/connect.ts';
 import {
   type Colors,
   colorsFor,
-  inert,
+  escapeControls,
   print,
   printJson,
   reasonLines,
@@ -40,7 +40,7 @@ function reportLines(findings: Finding[], colors: Colors): string[] {
       .map(({ name, summary, problems }) => [
         problems.length > 0 ? colors.red('  FAIL') : colors.green('  ok  '),
         name,
-        inert(summary),
+        escapeControls(summary),
       ]);
     return section(title, table(rows));
   });
@@ -55,7 +55,7 @@ function reportLines(findings: Finding[], colors: Colors): string[] {
     colors.bold(
       problems.length > 0 ? `What to do (${count(problems.length, 'problem')})` : 'Nothing is wrong.',
     ),
-    ...problems.flatMap((problem) => reasonLines(`- [${inert(problem.code)}] `, problem, colors)),
+    ...problems.flatMap((problem) => reasonLines(`- [${escapeControls(problem.code)}] `, problem, colors)),
   ];
 }
 

@@ -5,7 +5,7 @@ import type { LoggedEvent } from '../../../shared/contracts/log.ts';
 import type { Rollout } from '../../../shared/contracts/rollout.ts';
 import { bytes, list } from '../../../shared/runtime/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
-import { inert, isLive, jsonLine, printWarnings } from '../../../shared/terminal/print.ts';
+import { escapeControls, isLive, jsonLine, printWarnings } from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand, wholeNumber } from '../flags.ts';
 import { scheduleText, settingsText } from '../output/wording.ts';
 import { withClient } from '../session.ts';
@@ -94,7 +94,7 @@ function lineOf(event: LoggedEvent): string {
     event.type.padEnd(22),
     detailOf(event) ?? '',
   ];
-  return inert(columns.join('  ').trimEnd());
+  return escapeControls(columns.join('  ').trimEnd());
 }
 
 /** A misspelt name must not pass for a cluster to which nothing has happened. Reading the log needs no projector. */

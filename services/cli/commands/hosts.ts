@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
 import { ALL_CAPABILITIES, FIRST_RELEASE } from '../../../shared/contracts/capabilities.ts';
 import type { HostView } from '../../../shared/contracts/views.ts';
-import { objectionToAgents } from '../../../shared/domain/engine/capabilities.ts';
+import { checkAgents } from '../../../shared/domain/engine/capabilities.ts';
 import {
   colorsFor,
-  inert,
+  escapeControls,
   print,
   printJson,
   printWarnings,
@@ -18,7 +18,9 @@ import { withClient } from '../session.ts';
 /** Agents of one release can do the same, so that is said once for each. */
 function capabilityLines(views: HostView[]): string[] {
   const lines = views.flatMap(({ agentVersion, capabilities = [] }) =>
-    agentVersion ? inert(`Capabilities of ${agentVersion}: ${capabilities.join(', ') || 'none'}`) : [],
+    agentVersion
+      ? escapeControls(`Capabilities of ${agentVersion}: ${capabilities.join(', ') || 'none'}`)
+      : [],
   );
   return lines.length > 0 ? ['', ...new Set(lines)] : [];
 }
@@ -33,8 +35,8 @@ function hostLines(views: HostView[]): string[] {
       toned(online ? 'online' : 'offline', colors) + (drained ? ', drained' : ''),
       address,
       `${ports.first}-${ports.last}`,
-      online ? inert(agentVersion ?? FIRST_RELEASE) : '-',
-      inert(etcdVersions.join(', ')) || '-',
+      online ? escapeControls(agentVersion ?? FIRST_RELEASE) : '-',
+      escapeControls(etcdVersions.join(', ')) || '-',
       clusters.join(', ') || '-',
     ],
   );
@@ -51,7 +53,7 @@ export function hosts(program: Command): void {
         print(...hostLines(views), ...capabilityLines(views));
         printWarnings(views.flatMap(({ warnings }) => warnings));
         const agents = views.filter(({ online }) => online).map((view) => ({ ...view, host: view.name }));
-        const outdated = objectionToAgents(ALL_CAPABILITIES, agents);
+        const outdated = checkAgents(ALL_CAPABILITIES, agents);
         if (outdated) printWarnings([outdated], 'note');
       }),
     );

@@ -7,7 +7,7 @@ import { describe } from '../../../shared/binaries/source.ts';
 import { whyUnsupported } from '../../../shared/binaries/support.ts';
 import { versionIn, versionOf } from '../../../shared/binaries/version.ts';
 import { UsageError } from '../../../shared/contracts/errors.ts';
-import { inert, print, printAside, printJson } from '../../../shared/terminal/print.ts';
+import { escapeControls, print, printJson, printToStderr } from '../../../shared/terminal/print.ts';
 import { EXIT } from '../exit.ts';
 import { path } from '../flags.ts';
 
@@ -56,8 +56,8 @@ export function programs(program: Command): void {
     .action(async (server: Server, flags: { release?: string; to: string; json?: boolean }) => {
       const version = flags.release ?? RELEASES[server].version;
       const why = whyUnsupported(server, version, Date.now());
-      if (why) printAside(`warning: ${server} ${version} ${why}`);
-      const options = { env: process.env, onProgress: (line: string) => printAside(inert(line)) };
+      if (why) printToStderr(`warning: ${server} ${version} ${why}`);
+      const options = { env: process.env, onProgress: (line: string) => printToStderr(escapeControls(line)) };
       const file = await installRelease(server, version, resolve(flags.to), options);
       if (flags.json) printJson({ ok: true, version, path: file });
       else print(file);

@@ -6,10 +6,10 @@ import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { list } from '../../../shared/runtime/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import type { CallOptions } from '../../../shared/sdk/options.ts';
-import { inert, printAside, printWarnings } from '../../../shared/terminal/print.ts';
+import { escapeControls, printToStderr, printWarnings } from '../../../shared/terminal/print.ts';
 import { runChange } from '../change.ts';
 import { type ChangeFlags, changeCommand, lifetime, path } from '../flags.ts';
-import { papersOf } from '../release/files.ts';
+import { releaseFiles } from '../release/files.ts';
 import { checkLifetime, checkWritable, fill, type Written, writtenIn } from '../release/folder.ts';
 import { whoAmI } from '../session.ts';
 
@@ -46,21 +46,21 @@ async function writeOut(
     const { handover, seq } = await quorate.send(name, 'export', { dryRun, by: whoAmI() }, options);
     if (!handover) throw new TypeError('export was answered with no handover');
     const exported = await quorate.cluster(name, options);
-    return { ...papersOf(exported, handover, new Date(), certTtlMs), exportSeq: seq, exported };
+    return { ...releaseFiles(exported, handover, new Date(), certTtlMs), exportSeq: seq, exported };
   }
   // A refusal leaves no folder behind, and for a folder that cannot be written to, no key leaves the server.
   const { warnings, exported } = await papers(true);
   printWarnings(warnings);
   if (dryRun) {
     const hosts = list(exported.members.map(({ host }) => host));
-    printAside(`The files of ${hosts} would first be written to ${inert(out)}.`);
+    printToStderr(`The files of ${hosts} would first be written to ${escapeControls(out)}.`);
     return undefined;
   }
   const written = await fill(out, exported, async () => {
     const { files, expiresAt, exportSeq } = await papers(false);
     return { files, expiresAt, exportSeq, certTtlMs };
   });
-  printAside(`Wrote ${written.files.length} files to ${inert(out)}.`);
+  printToStderr(`Wrote ${written.files.length} files to ${escapeControls(out)}.`);
   return written;
 }
 
@@ -79,7 +79,7 @@ export const release = (program: Command) =>
       const [name, out] = [cluster.toLowerCase(), resolve(flags.out)];
       let written: Written | undefined;
       return runChange(flags, {
-        outcome: `${name} is released. Nothing restarts its members until you move them to systemd: see ${inert(join(out, 'README.md'))}`,
+        outcome: `${name} is released. Nothing restarts its members until you move them to systemd: see ${escapeControls(join(out, 'README.md'))}`,
         details: () => ({ out, files: written?.files, expiresAt: written?.expiresAt }),
         async send(quorate, common, options) {
           written = await writeOut(quorate, name, { ...flags, out }, options);

@@ -8,7 +8,7 @@ import type { Quorate } from '../../../shared/sdk/client.ts';
 import { checkDestination } from '../../../shared/sdk/snapshot-files.ts';
 import { savedBy } from '../../../shared/sdk/snapshots.ts';
 import { follow } from '../../../shared/terminal/follow.ts';
-import { inert, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
+import { escapeControls, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
 import { transferProgress } from '../../../shared/terminal/progress.ts';
 import { runChange } from '../change.ts';
 import {
@@ -85,7 +85,7 @@ async function save(cluster: string, flags: ChangeFlags & OutFlags): Promise<voi
     if (!flags.json) print(`Saved ${describe(snapshot, cluster)}.`);
     if (out) await fetchTo(quorate, cluster, snapshot, out, force, signal);
     if (flags.json) printJson({ ...accepted, done: true, snapshot, file: out && resolve(out) });
-    else if (out) print(`A copy is in ${inert(out)}.`);
+    else if (out) print(`A copy is in ${escapeControls(out)}.`);
   });
 }
 
@@ -95,7 +95,7 @@ const get = (cluster: string, id: string | undefined, flags: ClientFlags & OutFl
     const out = flags.out ?? `${cluster}-${snapshot.id}.db`;
     await fetchTo(quorate, cluster, snapshot, out, flags.force ?? false, signal);
     if (flags.json) printJson({ ok: true, snapshot, file: resolve(out) });
-    else print(`Wrote ${describe(snapshot, cluster)}, of ${snapshot.takenAt}, to ${inert(out)}.`);
+    else print(`Wrote ${describe(snapshot, cluster)}, of ${snapshot.takenAt}, to ${escapeControls(out)}.`);
   });
 
 const rowOf = (snapshot: Snapshot): string[] => [
@@ -104,7 +104,7 @@ const rowOf = (snapshot: Snapshot): string[] => [
   snapshot.cause,
   bytes(snapshot.bytes),
   ...[snapshot.revision, snapshot.host, snapshot.etcdVersion, snapshot.incarnation].map((fact) =>
-    inert(`${fact ?? '-'}`),
+    escapeControls(`${fact ?? '-'}`),
   ),
 ];
 

@@ -7,7 +7,7 @@ import { bytes, list } from '../../../shared/runtime/words.ts';
 import {
   type Colors,
   colorsFor,
-  inert,
+  escapeControls,
   print,
   printJson,
   reasonLines,
@@ -58,13 +58,13 @@ const factLines = (view: ClusterView): string[] =>
     snapshotLine(view),
     ...(view.login ? [`Login to etcd: as ${view.login.user}.`] : []),
     ...(view.metricsPort === null ? [] : [`Metrics: on port ${view.metricsPort} of each member.`]),
-  ].map(inert);
+  ].map(escapeControls);
 
 /** A past view must not be taken for the present, nor its gaps for faults. */
 const pastLines = ({ name, past }: PastClusterView, colors: Colors): string[] => [
-  colors.bold(`${name} as it was after event ${past.seq}, at ${inert(past.at)}.`),
+  colors.bold(`${name} as it was after event ${past.seq}, at ${escapeControls(past.at)}.`),
   colors.dim(
-    `The log keeps neither the leader nor each member's health.${past.verdictAt ? ` This verdict is of ${inert(past.verdictAt)}.` : ''}`,
+    `The log keeps neither the leader nor each member's health.${past.verdictAt ? ` This verdict is of ${escapeControls(past.verdictAt)}.` : ''}`,
   ),
   '',
 ];
@@ -76,8 +76,8 @@ function clusterLines(view: ClusterView, colors: Colors): string[] {
     'past' in view ? '-' : toned(member.health, colors),
     toned(member.stage, colors),
     member.id ?? '-',
-    inert(member.version ?? '-'),
-    inert(member.clientUrl ?? '-'),
+    escapeControls(member.version ?? '-'),
+    escapeControls(member.clientUrl ?? '-'),
     rolesOf(member, view.leader),
   ]);
   const said = new Set<string>();
@@ -88,13 +88,13 @@ function clusterLines(view: ClusterView, colors: Colors): string[] {
       : [];
   };
   return [
-    toned(view.health, colors, colors.bold(inert(view.summary))),
+    toned(view.health, colors, colors.bold(escapeControls(view.summary))),
     '',
     ...table([['HOST', 'HEALTH', 'STAGE', 'ID', 'VERSION', 'CLIENT URL', ''], ...members]),
     '',
     ...factLines(view),
     ...view.operations.flatMap(({ kind, id, by, state, waitingFor, reason }) => {
-      const title = `${inert(kind)} ${id}, asked by ${inert(by)}, is ${state}`;
+      const title = `${escapeControls(kind)} ${id}, asked by ${escapeControls(by)}, is ${state}`;
       const lines = section(`${title}:`, [...(reason ? [reason] : []), ...waitingFor]);
       const why = waitingFor.length > 0 ? ', for the reasons above' : '';
       return lines.length > 0 ? lines : ['', colors.bold(`${title}${why}.`)];
@@ -116,7 +116,7 @@ function fleetLines(views: ClusterView[], colors: Colors): string[] {
     `${view.failureTolerance ?? '-'}`,
     view.leader ?? '-',
     [
-      ...view.operations.map(({ kind, state }) => `${inert(kind)} (${state})`),
+      ...view.operations.map(({ kind, state }) => `${escapeControls(kind)} (${state})`),
       ...(view.paused ? ['paused'] : []),
     ].join(', '),
   ]);

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { inert } from '../../../shared/terminal/print.ts';
+import { escapeControls } from '../../../shared/terminal/print.ts';
 import { runChange } from '../change.ts';
 import { allowDowntimeOption, type ChangeFlags, changeCommand } from '../flags.ts';
 
@@ -12,7 +12,7 @@ const versionCommand = (verb: 'upgrade' | 'downgrade', target: string) => (progr
       const { to, allowDowntime } = flags;
       return runChange(flags, {
         cluster,
-        did: (hosts, { members }) => `etcd ${inert(members[0]?.version ?? to)} runs on ${hosts}.`,
+        did: (hosts, { members }) => `etcd ${escapeControls(members[0]?.version ?? to)} runs on ${hosts}.`,
         send: (quorate, common, options) =>
           quorate.send(cluster, verb, { ...common, to, allowDowntime }, options),
       });

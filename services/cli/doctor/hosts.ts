@@ -7,7 +7,7 @@ import { parseBody } from '../../../shared/contracts/parse.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { HostView } from '../../../shared/contracts/views.ts';
-import { objectionToAgents } from '../../../shared/domain/engine/capabilities.ts';
+import { checkAgents } from '../../../shared/domain/engine/capabilities.ts';
 import { agentSilent } from '../../../shared/domain/health/explain.ts';
 import { installToolFor } from '../../../shared/etcd/choose-version.ts';
 import { toolSuits } from '../../../shared/etcd/releases.ts';
@@ -80,7 +80,7 @@ async function examineHost(view: HostView, bus: Bus): Promise<Finding> {
     message: `${name} is drained`,
     hint: `To bring it back: quorate undrain ${name}`,
   };
-  const outdated = online && objectionToAgents(ALL_CAPABILITIES, [{ ...view, host: name }]);
+  const outdated = online && checkAgents(ALL_CAPABILITIES, [{ ...view, host: name }]);
   return {
     area: 'host',
     name,

@@ -67,7 +67,7 @@ function credentialsOf(
 }
 
 /** Every file that running a cluster without Quorate takes. Given no CAs, it leaves out keys and certificates. */
-export function papersOf(
+export function releaseFiles(
   view: ClusterView,
   handover: Handover,
   now: Date,

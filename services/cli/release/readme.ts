@@ -1,7 +1,7 @@
 import type { Handover } from '../../../shared/contracts/handover.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { list } from '../../../shared/runtime/words.ts';
-import { inert, shellQuote } from '../../../shared/terminal/print.ts';
+import { escapeControls, shellQuote } from '../../../shared/terminal/print.ts';
 import { CONFIG_FILE, homeOf, SWITCH_FILE, unitNameOf } from './service.ts';
 
 /** When the first of the certificates that the agents left behind expires. */
@@ -53,7 +53,8 @@ export function readmeOf(view: ClusterView, { members }: Handover, expiresAt: st
   const { name } = view;
   const witnesses = view.members.filter(({ witness }) => witness).map(({ host }) => host);
   const rows = members.map(
-    ({ host, version, user, dataDir }) => `| ${[host, version, user, dataDir].map(inert).join(' | ')} |`,
+    ({ host, version, user, dataDir }) =>
+      `| ${[host, version, user, dataDir].map(escapeControls).join(' | ')} |`,
   );
   return `# The etcd cluster ${name}, without Quorate
 

@@ -1,5 +1,5 @@
 import type { Installation } from '../../../shared/contracts/handover.ts';
-import { inert, shellQuote } from '../../../shared/terminal/print.ts';
+import { escapeControls, shellQuote } from '../../../shared/terminal/print.ts';
 
 export const CONFIG_FILE = 'etcd.yaml';
 export const SWITCH_FILE = 'switch.sh';
@@ -8,7 +8,7 @@ export const unitNameOf = (cluster: string): string => `etcd-${cluster}.service`
 export const homeOf = (cluster: string): string => `/opt/etcd/${cluster}`;
 
 /** On one line, and with nothing that systemd would expand. */
-const literal = (text: string): string => inert(text).replaceAll('%', '%%');
+const literal = (text: string): string => escapeControls(text).replaceAll('%', '%%');
 
 const quoted = (text: string): string => `"${literal(text).replace(/["\\]/g, '\\$&')}"`;
 

@@ -1,17 +1,17 @@
 import type { Bus } from '../../../shared/bus/bus.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
-import type { Shelf, Snapshot, SnapshotOrder } from '../../../shared/contracts/snapshots.ts';
+import type { Snapshot, SnapshotOrder, SnapshotStatus } from '../../../shared/contracts/snapshots.ts';
 import { seedsInUse } from '../../../shared/domain/access/seeds.ts';
 import { newestFirst, nextSerial } from '../../../shared/domain/model/snapshot-order.ts';
 import { expired, scheduleOf, snapshotId } from '../../../shared/domain/model/snapshot-schedule.ts';
 import type { Cluster } from '../../../shared/domain/model/state.ts';
 import { childOf } from '../../../shared/runtime/abort.ts';
-import { Lanes } from '../../../shared/runtime/keyed-mutex.ts';
+import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { bytes } from '../../../shared/runtime/words.ts';
-import type { Mirror } from '../../../shared/state/state-cache.ts';
-import { Setbacks } from './retry-state.ts';
-import { Timetable } from './schedule-clock.ts';
+import type { StateCache } from '../../../shared/state/state-cache.ts';
+import { RetryState } from './retry-state.ts';
+import { ScheduleClock } from './schedule-clock.ts';
 import { reasonOf, type SnapshotStore } from './store.ts';
 import { isInterrupted, sourceFor, take } from './take.ts';
 
@@ -24,9 +24,9 @@ const BACKOFF = {
 /** How long a scheduled snapshot gives way to a change of the cluster. One that is stuck must not stop them for good. */
 const GIVES_WAY_MS = 5 * MINUTE_MS;
 
-export interface Workshop extends Runtime {
+export interface SnapshotDeps extends Runtime {
   bus: Bus;
-  mirror: Mirror;
+  state: StateCache;
   store: SnapshotStore;
 }
 
@@ -51,7 +51,7 @@ const getsSomewhere = ({ order, progress }: Take): boolean =>
   progress?.code === 'snapshot-receiving' || (progress !== undefined && order.salvage !== undefined);
 
 /** One cluster's snapshots, as its keeper knows them, and the work on them that is under way. */
-export class Locker {
+export class ClusterSnapshots {
   readonly name: string;
   /** Goes up whenever the shelf may have changed. */
   version = 0;
@@ -59,26 +59,26 @@ export class Locker {
   taking: Take | undefined;
   /** The snapshot on which the hook is running. */
   hooking: string | undefined;
-  readonly #shop: Workshop;
-  readonly #listings = new Lanes();
-  readonly #timetable: Timetable;
+  readonly #shop: SnapshotDeps;
+  readonly #listings = new KeyedMutex();
+  readonly #timetable: ScheduleClock;
   /** Newest first. */
   #snapshots: Snapshot[] = [];
   #overdue: boolean | undefined;
   #owed: Snapshot[] = [];
   #unlisted: Reason | undefined;
-  readonly #takeSetbacks: Setbacks;
+  readonly #takeSetbacks: RetryState;
   /** The id of the order that those are about. Undefined for the schedule. */
   #failedOrder: string | undefined;
-  readonly #hookSetbacks: Setbacks;
+  readonly #hookSetbacks: RetryState;
   #unpruned: Reason | undefined;
 
-  constructor(name: string, shop: Workshop) {
+  constructor(name: string, shop: SnapshotDeps) {
     this.name = name;
     this.#shop = shop;
-    this.#timetable = new Timetable(shop.clock);
-    this.#takeSetbacks = new Setbacks(name, shop);
-    this.#hookSetbacks = new Setbacks(name, shop);
+    this.#timetable = new ScheduleClock(shop.clock);
+    this.#takeSetbacks = new RetryState(name, shop);
+    this.#hookSetbacks = new RetryState(name, shop);
   }
 
   /** Listings take turns, so that one that began before a snapshot was stored cannot hide it. */
@@ -140,7 +140,7 @@ export class Locker {
   }
 
   async take(cluster: Cluster, want: Want): Promise<void> {
-    const { mirror, store, clock, random, log, signal } = this.#shop;
+    const { state, store, clock, random, log, signal } = this.#shop;
     const order = want.order ?? { id: snapshotId(clock.wall(), random.id()), cause: 'schedule' };
     const ending = childOf(signal);
     const taking: Take = { order, ending };
@@ -150,12 +150,12 @@ export class Locker {
       this.version++;
     };
     try {
-      const source = sourceFor(order, cluster, mirror.world(), this.#takeSetbacks.count);
+      const source = sourceFor(order, cluster, state.input(), this.#takeSetbacks.count);
       taking.member = source.member;
       const line = { ...this.#shop, signal: ending.signal };
       const startedAt = clock.now();
       const place = {
-        serial: nextSerial(this.#snapshots, mirror.fleet.seq),
+        serial: nextSerial(this.#snapshots, state.fleet.seq),
         day: want.order ? undefined : this.#timetable.day(cluster, this.#snapshots),
       };
       const snapshot = await take(line, store, { cluster, order, place, source, onProgress });
@@ -183,12 +183,12 @@ export class Locker {
 
   /** Only ever straight after a new one has been verified: older ones may have rotted, unknown to anyone. */
   async #prune(fresh: Snapshot): Promise<void> {
-    const { mirror, store, log } = this.#shop;
+    const { state, store, log } = this.#shop;
     try {
       const snapshots = await store.list(this.name);
       // Another controller may just have begun a restore, or have been told to keep more.
-      await mirror.catchUp();
-      const cluster = mirror.fleet.clusters.get(this.name);
+      await state.catchUp();
+      const cluster = state.fleet.clusters.get(this.name);
       if (!cluster || cluster.destroyed || cluster.incarnation !== fresh.incarnation) return;
       const needed = [fresh.id, this.hooking ?? '', ...seedsInUse(cluster).map(({ id }) => id)];
       const present = { incarnation: cluster.incarnation, needed };
@@ -231,13 +231,13 @@ export class Locker {
   }
 
   /** How the attempt under way is doing, or else why the last one failed. Only an operation shows progress. */
-  #standing({ orders }: Cluster): Pick<Shelf, 'progress' | 'trouble'> {
+  #standing({ orders }: Cluster): Pick<SnapshotStatus, 'progress' | 'trouble'> {
     const shown = orders.length > 0 ? this.taking : undefined;
     const trouble = this.#lastingFailure;
     return !trouble || (shown && getsSomewhere(shown)) ? { progress: shown?.progress } : { trouble };
   }
 
-  shelf(cluster: Cluster, more: Reason[]): Shelf {
+  shelf(cluster: Cluster, more: Reason[]): SnapshotStatus {
     const { progress, trouble } = this.#standing(cluster);
     const hookFailure = this.#owed.length > 0 ? this.#hookSetbacks.reason : undefined;
     return {

@@ -3,17 +3,17 @@ import { hasCode, type Reason, type Refusal } from '../../../shared/contracts/er
 import type { Decision } from '../../../shared/contracts/events.ts';
 import { type Snapshot, unknownSnapshot } from '../../../shared/contracts/snapshots.ts';
 import type { Outcome } from '../../../shared/domain/engine/open-operation.ts';
-import type { World } from '../../../shared/domain/model/planner-input.ts';
+import type { PlannerInput } from '../../../shared/domain/model/planner-input.ts';
 import { recoveryNeeds } from '../../../shared/operations/recover/room.ts';
 import type { SnapshotStore } from './store.ts';
 
 /** A recovery stops its survivor first, so whatever is known to hold up the rest must refuse it beforehand. */
 async function objectionToRecovery(
   decision: Decision,
-  world: World,
+  input: PlannerInput,
   store: SnapshotStore,
 ): Promise<Reason | undefined> {
-  const needs = recoveryNeeds(decision, world);
+  const needs = recoveryNeeds(decision, input);
   if (!needs || needs.objection) return needs?.objection;
   try {
     await store.checkRoom(needs.snapshotBytes, { urgent: true });
@@ -29,7 +29,7 @@ interface Proposal {
   /** The stored snapshot that the command names. */
   snapshot: Snapshot | undefined;
   /** With the hosts' answers to a probe, if the command has asked for them. */
-  world: World;
+  input: PlannerInput;
   decideNow(): Outcome | Refusal;
 }
 
@@ -39,13 +39,13 @@ interface Proposal {
  */
 export async function preflight(
   store: SnapshotStore,
-  { command, snapshot, world, decideNow }: Proposal,
+  { command, snapshot, input, decideNow }: Proposal,
 ): Promise<Reason | undefined> {
   const toHold = snapshot?.cause === 'schedule' && !command.body.dryRun ? snapshot : undefined;
   if (!toHold && command.verb !== 'recover') return undefined;
   const outcome = decideNow();
   if (!outcome.ok || !outcome.decision) return undefined;
-  if (!toHold) return objectionToRecovery(outcome.decision, world, store);
+  if (!toHold) return objectionToRecovery(outcome.decision, input, store);
   return (await store.hold(command.target, toHold.id))
     ? undefined
     : unknownSnapshot(command.target, toHold.id);

@@ -4,7 +4,7 @@ import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { reasonOf } from './store.ts';
 
 /** The failures in a row of one job on a cluster's snapshots, and when to try it again. */
-export class Setbacks {
+export class RetryState {
   count = 0;
   /** That of the last failure. */
   reason: Reason | undefined;

@@ -1,4 +1,4 @@
-import type { Shelf, Snapshot } from '../../../shared/contracts/snapshots.ts';
+import type { Snapshot, SnapshotStatus } from '../../../shared/contracts/snapshots.ts';
 import { takenMs } from '../../../shared/domain/model/snapshot-order.ts';
 import {
   ageByDate,
@@ -21,7 +21,7 @@ interface Sighting {
  * Tells how old a cluster's snapshots are and when the next is due, by the steady clock wherever this run of the server
  * can. Every method takes the stored snapshots newest first.
  */
-export class Timetable {
+export class ScheduleClock {
   readonly #clock: Clock;
   readonly #snapshots = new Map<string, Sighting>();
   #beginning: { id: string; since: number } | undefined;
@@ -76,7 +76,7 @@ export class Timetable {
   }
 
   /** A snapshot of any cause puts the warning off, and so does a schedule that has just begun. */
-  standing(cluster: Cluster, stored: Snapshot[]): Pick<Shelf, 'latest' | 'ageMs' | 'overdue'> {
+  standing(cluster: Cluster, stored: Snapshot[]): Pick<SnapshotStatus, 'latest' | 'ageMs' | 'overdue'> {
     const latest = stored.find(({ incarnation }) => incarnation === cluster.incarnation);
     const last = latest && this.#ofSnapshot(latest);
     const overdue = (!last || isOverdue(cluster, last)) && isOverdue(cluster, this.#ofBeginning(cluster));

@@ -1,14 +1,14 @@
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
-import { Bulletin, type Shelf } from '../../../shared/contracts/snapshots.ts';
+import { SchedulerHeartbeat, type SnapshotStatus } from '../../../shared/contracts/snapshots.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { Cluster } from '../../../shared/domain/model/state.ts';
 import { childOf } from '../../../shared/runtime/abort.ts';
-import { Bell } from '../../../shared/runtime/notifier.ts';
-import { Locker, type Workshop } from './cluster-snapshots.ts';
-import { openCounter } from './serve-requests.ts';
-import { Colleagues } from './shard-ownership.ts';
+import { Notifier } from '../../../shared/runtime/notifier.ts';
+import { ClusterSnapshots, type SnapshotDeps } from './cluster-snapshots.ts';
+import { serveSnapshotRequests } from './serve-requests.ts';
+import { ShardOwnership } from './shard-ownership.ts';
 import { reasonOf } from './store.ts';
 
 /** Work that one keeper has under way at a time. Snapshots that somebody waits for need not queue behind the schedule. */
@@ -20,7 +20,7 @@ const PROGRESS_MS = 250;
 const SHELVES_A_BULLETIN = 100;
 
 /** The shelves are for mirrors to read. */
-const Heartbeat = Bulletin.omit({ shelves: true });
+const Heartbeat = SchedulerHeartbeat.omit({ shelves: true });
 
 const APART: Reason = {
   code: 'snapshot-dirs-differ',
@@ -29,42 +29,42 @@ const APART: Reason = {
 };
 
 interface Held {
-  locker: Locker;
+  locker: ClusterSnapshots;
   ending: AbortController;
   /** What its shelf was last made from, and when that was sent. */
   said?: { from: string; at: number } | undefined;
 }
 
 /** Takes the ordered and the scheduled snapshots of its share of the clusters, and says what is stored. */
-export class Keeper {
-  readonly #shop: Workshop;
+export class SnapshotScheduler {
+  readonly #shop: SnapshotDeps;
   readonly #id: string;
-  readonly #colleagues: Colleagues;
+  readonly #colleagues: ShardOwnership;
   readonly #held = new Map<string, Held>();
   readonly #work = new Set<Promise<void>>();
-  readonly #stirred: Bell;
-  readonly #unlisted: Bell;
+  readonly #stirred: Notifier;
+  readonly #unlisted: Notifier;
   #store: string | undefined;
   #complained = false;
   #bulletins = 0;
   #spokeAt = -Infinity;
 
-  constructor(shop: Workshop) {
+  constructor(shop: SnapshotDeps) {
     this.#shop = shop;
     this.#id = shop.random.id();
-    this.#colleagues = new Colleagues(this.#id);
-    this.#stirred = new Bell(shop.clock);
-    this.#unlisted = new Bell(shop.clock);
+    this.#colleagues = new ShardOwnership(this.#id);
+    this.#stirred = new Notifier(shop.clock);
+    this.#unlisted = new Notifier(shop.clock);
   }
 
   /** A cluster has changed in a way that cannot wait for the next sweep. */
   wake(): void {
-    this.#stirred.ring();
+    this.#stirred.notify();
   }
 
   async run(): Promise<void> {
     const { bus, clock } = this.#shop;
-    const closeCounter = openCounter(this.#shop, this.#id, (cluster) =>
+    const closeCounter = serveSnapshotRequests(this.#shop, this.#id, (cluster) =>
       this.#held.get(cluster)?.locker.list(),
     );
     const subscriptions = [
@@ -92,13 +92,13 @@ export class Keeper {
   }
 
   async #keep(): Promise<void> {
-    const { mirror, clock, signal } = this.#shop;
+    const { state, clock, signal } = this.#shop;
     let listenedAt: number | undefined;
     while (!signal.aborted) {
       const next = this.#stirred.listen();
       const now = clock.now();
       // A keeper that cannot read the log falls silent, so that the others take over.
-      listenedAt = mirror.current ? (listenedAt ?? now) : undefined;
+      listenedAt = state.current ? (listenedAt ?? now) : undefined;
       const acquainted = listenedAt !== undefined && now - listenedAt >= TIMING.rollCallMs;
       if (acquainted) this.#assignWork(this.#share());
       if (listenedAt !== undefined) this.#speak();
@@ -108,27 +108,30 @@ export class Keeper {
   }
 
   /** Takes up and lets go of clusters as keepers come and go. */
-  #share(): { locker: Locker; cluster: Cluster }[] {
-    const { mirror, clock, store, signal } = this.#shop;
+  #share(): { locker: ClusterSnapshots; cluster: Cluster }[] {
+    const { state, clock, store, signal } = this.#shop;
     this.#colleagues.review(this.#store, clock.now());
     const isOwn = (cluster: Cluster | undefined) =>
       cluster && (!cluster.destroyed || store.hook) && this.#colleagues.owns(cluster.name);
     for (const [name, { ending }] of this.#held) {
-      if (!isOwn(mirror.fleet.clusters.get(name)) && this.#held.delete(name)) ending.abort();
+      if (!isOwn(state.fleet.clusters.get(name)) && this.#held.delete(name)) ending.abort();
     }
-    return [...mirror.fleet.clusters.values()].filter(isOwn).map((cluster) => {
+    return [...state.fleet.clusters.values()].filter(isOwn).map((cluster) => {
       let held = this.#held.get(cluster.name);
       if (!held) {
         const ending = childOf(signal);
-        held = { ending, locker: new Locker(cluster.name, { ...this.#shop, signal: ending.signal }) };
+        held = {
+          ending,
+          locker: new ClusterSnapshots(cluster.name, { ...this.#shop, signal: ending.signal }),
+        };
         this.#held.set(cluster.name, held);
-        this.#unlisted.ring();
+        this.#unlisted.notify();
       }
       return { locker: held.locker, cluster };
     });
   }
 
-  #assignWork(share: { locker: Locker; cluster: Cluster }[]): void {
+  #assignWork(share: { locker: ClusterSnapshots; cluster: Cluster }[]): void {
     const wants = share.flatMap(({ locker, cluster }) => {
       const want = locker.review(cluster);
       return want ? { locker, cluster, want } : [];
@@ -152,13 +155,13 @@ export class Keeper {
   }
 
   #speak(): void {
-    const { mirror, clock } = this.#shop;
+    const { state, clock } = this.#shop;
     const now = clock.now();
     const { apart } = this.#colleagues;
-    const shelves: Shelf[] = [];
+    const shelves: SnapshotStatus[] = [];
     for (const held of this.#held.values()) {
       const { locker, said } = held;
-      const cluster = mirror.fleet.clusters.get(locker.name);
+      const cluster = state.fleet.clusters.get(locker.name);
       if (!cluster || cluster.destroyed || locker.listedAt === -Infinity) continue;
       const from = `${locker.version} ${cluster.seq} ${apart}`;
       // An operation waits on this shelf, so a lost message must not cost it long.
@@ -173,8 +176,8 @@ export class Keeper {
     this.#spokeAt = now;
   }
 
-  #publish(shelves: Shelf[], leaving = false): void {
-    const bulletin: Bulletin = {
+  #publish(shelves: SnapshotStatus[], leaving = false): void {
+    const bulletin: SchedulerHeartbeat = {
       v: 1,
       keeper: this.#id,
       number: this.#bulletins++,
@@ -187,7 +190,7 @@ export class Keeper {
 
   /** Reads the store, one cluster at a time. Each listing has its shelf sent again. */
   async #list(): Promise<void> {
-    const { clock, mirror, signal } = this.#shop;
+    const { clock, state, signal } = this.#shop;
     let inspectedAt = clock.now();
     while (!signal.aborted) {
       const next = this.#unlisted.listen();
@@ -199,7 +202,7 @@ export class Keeper {
         if (signal.aborted || clock.now() - locker.listedAt < (locker.unlisted ? TIMING.sweepMs : REFRESH_MS))
           continue;
         await locker.list();
-        if (mirror.fleet.clusters.get(locker.name)?.orders.length) this.wake();
+        if (state.fleet.clusters.get(locker.name)?.orders.length) this.wake();
       }
       await next(TIMING.sweepMs, signal);
     }

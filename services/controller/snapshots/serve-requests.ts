@@ -10,7 +10,7 @@ import { forbidden } from '../../../shared/domain/access/permit.ts';
 import { isRestoring } from '../../../shared/domain/access/seeds.ts';
 import { newestFirst } from '../../../shared/domain/model/snapshot-order.ts';
 import { framed } from '../../../shared/transfer/chunks.ts';
-import type { Workshop } from './cluster-snapshots.ts';
+import type { SnapshotDeps } from './cluster-snapshots.ts';
 import { reasonOf } from './store.ts';
 import { Uploads } from './uploads.ts';
 
@@ -20,12 +20,12 @@ const PAGE = 1000;
 const REQUESTS_IN_HAND = { person: 64, host: 32, all: 128, reserved: 2 };
 
 /** Answers for what is stored: lists, chunks and uploads. Any keeper can, for any cluster. Returns what stops it. */
-export function openCounter(
-  shop: Workshop,
+export function serveSnapshotRequests(
+  shop: SnapshotDeps,
   keeper: string,
   onUpload: (cluster: string) => Promise<void> | undefined,
 ): () => Promise<void> {
-  const { bus, mirror, store, log } = shop;
+  const { bus, state, store, log } = shop;
   const uploads = new Uploads(shop, onUpload);
   const inHand = new Allowance('requests on snapshots in hand', REQUESTS_IN_HAND, shop);
 
@@ -53,9 +53,9 @@ export function openCounter(
     if (!request.ok) return request;
     const { id, chunk } = request.value;
     if (caller?.role === 'host') {
-      const entitled = () => isRestoring(caller.name, mirror.fleet.clusters.get(cluster), id);
+      const entitled = () => isRestoring(caller.name, state.fleet.clusters.get(cluster), id);
       // Another controller may have made the decision that the agent is acting on.
-      if (chunk === 0 || !entitled()) await mirror.catchUp();
+      if (chunk === 0 || !entitled()) await state.catchUp();
       if (!entitled())
         return refuse(forbidden(caller, `read snapshot ${id} of ${cluster}, which it is not restoring`));
     }

@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto';
-import type { Bulletin } from '../../../shared/contracts/snapshots.ts';
+import type { SchedulerHeartbeat } from '../../../shared/contracts/snapshots.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 
 /**
  * The keepers that are running, among which the clusters are divided with no lease: all rank them alike. While two
  * disagree a snapshot may be taken twice, and the store keeps one.
  */
-export class Colleagues {
+export class ShardOwnership {
   readonly #self: string;
   readonly #others = new Map<string, { heardAt: number; store: string | undefined }>();
   #able: string[] = [];
@@ -18,7 +18,7 @@ export class Colleagues {
   }
 
   /** Says whether it is from a newcomer, which has yet to hear of this keeper. */
-  hear({ keeper, store, leaving }: Omit<Bulletin, 'shelves'>, now: number): boolean {
+  hear({ keeper, store, leaving }: Omit<SchedulerHeartbeat, 'shelves'>, now: number): boolean {
     if (keeper === this.#self) return false;
     const known = this.#others.has(keeper);
     if (leaving) this.#others.delete(keeper);

@@ -4,12 +4,12 @@ import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Outlook, TakeOpened, type TakeRequest } from '../../../shared/contracts/transfer.ts';
 import { assess } from '../../../shared/domain/health/assess.ts';
-import type { Seen } from '../../../shared/domain/health/assessment.ts';
-import { hasCorruptAlarm, mismatchesOf } from '../../../shared/domain/health/integrity.ts';
-import type { World } from '../../../shared/domain/model/planner-input.ts';
+import type { ObservedMember } from '../../../shared/domain/health/assessment.ts';
+import { findMismatches, hasCorruptAlarm } from '../../../shared/domain/health/integrity.ts';
+import type { PlannerInput } from '../../../shared/domain/model/planner-input.ts';
 import { type Cluster, isWanted } from '../../../shared/domain/model/state.ts';
 import { bytes } from '../../../shared/runtime/words.ts';
-import { ask, type Line, type Peer, pull } from '../../../shared/transfer/chunks.ts';
+import { ask, pull, type TransferContext, type TransferTarget } from '../../../shared/transfer/chunks.ts';
 import type { SnapshotStore } from './store.ts';
 
 /** The run of an agent that is asked for a snapshot, and the member that it takes it from. */
@@ -31,15 +31,15 @@ export const isInterrupted = ({ step }: Cluster, member: string): boolean =>
   (step?.action.kind === 'defrag' || step?.action.kind === 'restart') && step.action.member === member;
 
 /** The voters that can give a snapshot, best first: the leader has enough to do. */
-function votersToAsk(cluster: Cluster, world: World, { cause }: SnapshotOrder): Seen[] {
-  const assessment = assess(cluster, world);
+function votersToAsk(cluster: Cluster, input: PlannerInput, { cause }: SnapshotOrder): ObservedMember[] {
+  const assessment = assess(cluster, input);
   const { members, leader } = assessment;
   // Where no majority agrees, the schedule would push the good snapshots out, but a person may want one before deciding.
-  const suspect = mismatchesOf(assessment)
+  const suspect = findMismatches(assessment)
     .filter(({ majority }) => majority.length > 0 || cause === 'schedule')
     .map(({ member }) => member);
   const unchecked = cause === 'schedule' && hasCorruptAlarm(assessment);
-  const burden = (member: Seen) =>
+  const burden = (member: ObservedMember) =>
     (member.drain || !isWanted(member) ? 3 : 0) + (member.id === leader ? 2 : member.witness ? 1 : 0);
   return members
     .filter(({ role, health, own }) => role === 'voter' && health === 'up' && own?.quorum)
@@ -53,8 +53,13 @@ function votersToAsk(cluster: Cluster, world: World, { cause }: SnapshotOrder): 
 }
 
 /** Each failure moves on to the next voter. */
-export function sourceFor(order: SnapshotOrder, cluster: Cluster, world: World, failures: number): Source {
-  const voters = order.salvage ? [] : votersToAsk(cluster, world, order);
+export function sourceFor(
+  order: SnapshotOrder,
+  cluster: Cluster,
+  input: PlannerInput,
+  failures: number,
+): Source {
+  const voters = order.salvage ? [] : votersToAsk(cluster, input, order);
   const voter = voters[failures % voters.length];
   const chosen = order.salvage ?? (voter && { host: voter.host, member: voter.incarnation });
   if (!chosen) {
@@ -64,9 +69,9 @@ export function sourceFor(order: SnapshotOrder, cluster: Cluster, world: World, 
       hint: `It is tried again. See what is wrong with: quorate status ${cluster.name}`,
     });
   }
-  const hearing = world.host(chosen.host);
-  if (hearing.presence !== 'online') throw new QuorateError(agentSilent(chosen.host, 'it is silent'));
-  return { ...chosen, boot: hearing.report.boot };
+  const agentStatus = input.host(chosen.host);
+  if (agentStatus.presence !== 'online') throw new QuorateError(agentSilent(chosen.host, 'it is silent'));
+  return { ...chosen, boot: agentStatus.report.boot };
 }
 
 interface Taking {
@@ -79,12 +84,12 @@ interface Taking {
 }
 
 /** Pulls one snapshot from an agent into the store. */
-export async function take(line: Line, store: SnapshotStore, taking: Taking): Promise<Snapshot> {
+export async function take(line: TransferContext, store: SnapshotStore, taking: Taking): Promise<Snapshot> {
   const { cluster, order, place, source } = taking;
   const { host, member } = source;
   const transfer = line.random.id();
   const takenAt = line.clock.wall().toISOString();
-  const agent: Peer = {
+  const agent: TransferTarget = {
     subject: subjects.takeSnapshot(host, source.boot),
     silent: (why) => agentSilent(host, why),
     // Another voter can be asked, so there is no need to outwait an agent that may have restarted.

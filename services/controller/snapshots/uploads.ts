@@ -6,7 +6,7 @@ import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
 import { TRANSFER } from '../../../shared/contracts/transfer.ts';
 import { nextSerial } from '../../../shared/domain/model/snapshot-order.ts';
 import { uploadIdOf } from '../../../shared/etcd/snapshot-file.ts';
-import type { Workshop } from './cluster-snapshots.ts';
+import type { SnapshotDeps } from './cluster-snapshots.ts';
 import type { Draft } from './store.ts';
 
 interface Upload {
@@ -36,13 +36,13 @@ const invalid = (message: string) =>
 
 /** The files that operators are sending to this keeper. Every request may be repeated. */
 export class Uploads {
-  readonly #shop: Workshop;
+  readonly #shop: SnapshotDeps;
   readonly #onStored: (cluster: string) => Promise<void> | undefined;
   readonly #places: Allowance;
   readonly #open = new Map<string, Upload>();
   readonly #discards = new Map<Upload, () => Promise<void>>();
 
-  constructor(shop: Workshop, onStored: (cluster: string) => Promise<void> | undefined) {
+  constructor(shop: SnapshotDeps, onStored: (cluster: string) => Promise<void> | undefined) {
     this.#shop = shop;
     this.#onStored = onStored;
     this.#places = new Allowance('uploads in hand', UPLOADS_IN_HAND, shop);
@@ -96,10 +96,10 @@ export class Uploads {
   async #end(cluster: string, upload: Upload): Promise<Snapshot> {
     if (upload.next * TRANSFER.chunkBytes < upload.bytes)
       throw invalid(`part ${upload.next} has not arrived`);
-    const { clock, mirror, store } = this.#shop;
+    const { clock, state, store } = this.#shop;
     const takenAt = clock.wall().toISOString();
     upload.stored ??= upload.draft.then(async (draft) => {
-      const serial = nextSerial(await store.list(cluster), mirror.fleet.seq);
+      const serial = nextSerial(await store.list(cluster), state.fleet.seq);
       const snapshot = await draft.commit((sha256) => ({
         id: uploadIdOf(sha256),
         cause: 'upload',

@@ -8,7 +8,7 @@ import { type Stamp, timesInOrder } from './times.ts';
 const WAYPOINT_EVERY = 100;
 
 /** What to fold to get a cluster as it was. */
-export interface Recipe {
+export interface ReplayRange {
   start: Cluster | undefined;
   seqs: number[];
   /** The entry that gave it the health that it then had. */
@@ -16,7 +16,7 @@ export interface Recipe {
 }
 
 /** Where in the log the clusters of one name have their entries. It leaves out junk and copies. */
-export class Trail {
+export class ClusterIndex {
   /** All that are about this name. */
   readonly seqs: number[] = [];
   /** It has been given all of those up to this entry. */
@@ -58,7 +58,7 @@ export class Trail {
   }
 
   /** Undefined if the cluster had not begun by then. */
-  recipeFor(point: { seq: number } | { atMs: number; nowMs: number }): Recipe | undefined {
+  recipeFor(point: { seq: number } | { atMs: number; nowMs: number }): ReplayRange | undefined {
     const count =
       'seq' in point ? countUpTo(this.#changes, point.seq) : countUpTo(this.#times(point.nowMs), point.atMs);
     const verdictSeq = this.#verdicts[countUpTo(this.#verdicts, this.#changes[count - 1] ?? 0) - 1];

@@ -5,16 +5,16 @@ import { type Entry, flatten, type LoggedEvent, readEntry } from '../../../share
 import type { Answer, At, EventPage, PastClusterView } from '../../../shared/contracts/queries.ts';
 import type { OperationView } from '../../../shared/contracts/views.ts';
 import { unknownCluster } from '../../../shared/domain/engine/request.ts';
-import { remnantOf } from '../../../shared/domain/model/evolve/operations.ts';
+import { findOperationRecord } from '../../../shared/domain/model/evolve/operations.ts';
 import type { Fleet } from '../../../shared/domain/model/fleet.ts';
-import type { World } from '../../../shared/domain/model/planner-input.ts';
+import type { PlannerInput } from '../../../shared/domain/model/planner-input.ts';
 import type { Operation } from '../../../shared/domain/model/state.ts';
 import { operationView } from '../../../shared/domain/views/operation.ts';
 import { pastView } from '../../../shared/domain/views/past.ts';
-import { Lanes } from '../../../shared/runtime/keyed-mutex.ts';
-import type { Mirror } from '../../../shared/state/state-cache.ts';
-import type { Recipe } from './cluster-index.ts';
-import { Catalog, type Range } from './log-index.ts';
+import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
+import type { StateCache } from '../../../shared/state/state-cache.ts';
+import type { ReplayRange } from './cluster-index.ts';
+import { LogIndex, type Range } from './log-index.ts';
 
 /** Past views that one reader may wait for at a time. */
 const OPEN_FOLDS = 64;
@@ -31,44 +31,44 @@ type PageRequest = { cluster?: string | undefined; limit: number } & Range;
  */
 export class History {
   readonly #log: EventLog;
-  readonly #mirror: Mirror;
+  readonly #state: StateCache;
   readonly #signal: AbortSignal;
-  readonly #readers = new Lanes();
+  readonly #readers = new KeyedMutex();
   readonly #openFolds = new Map<string, number>();
-  #latestCatalog: Catalog | undefined;
+  #latestCatalog: LogIndex | undefined;
 
-  constructor(log: EventLog, mirror: Mirror, signal: AbortSignal) {
+  constructor(log: EventLog, state: StateCache, signal: AbortSignal) {
     this.#log = log;
-    this.#mirror = mirror;
+    this.#state = state;
     this.#signal = signal;
   }
 
   /** A log that has lost entries is folded into another fleet, and so gets another catalog. */
-  get #catalog(): Catalog {
-    const { fleet } = this.#mirror;
+  get #index(): LogIndex {
+    const { fleet } = this.#state;
     if (this.#latestCatalog?.fleet !== fleet)
-      this.#latestCatalog = new Catalog(this.#log, fleet, this.#signal);
+      this.#latestCatalog = new LogIndex(this.#log, fleet, this.#signal);
     return this.#latestCatalog;
   }
 
   /** Call this with each entry that is news. */
   note(entry: Entry): void {
-    this.#catalog.recent.add(entry);
+    this.#index.recent.add(entry);
   }
 
   /** How many entries the log holds that this projector has yet to read. */
   async lag(): Promise<number> {
     const lastSeq = await this.#log.lastSeq();
-    return Math.max(0, lastSeq - this.#mirror.fleet.seq);
+    return Math.max(0, lastSeq - this.#state.fleet.seq);
   }
 
   /** Refuses a sequence that the log has not reached. Another projector may have shown it before this one saw it. */
   async objectionTo(seq: number): Promise<Refusal | undefined> {
-    if (seq > this.#mirror.fleet.seq) await this.#mirror.catchUp();
-    if (seq <= this.#mirror.fleet.seq) return undefined;
+    if (seq > this.#state.fleet.seq) await this.#state.catchUp();
+    if (seq <= this.#state.fleet.seq) return undefined;
     return refuse({
       code: 'beyond-log',
-      message: `the event log ends at ${this.#mirror.fleet.seq}, before ${seq}`,
+      message: `the event log ends at ${this.#state.fleet.seq}, before ${seq}`,
       hint: 'Take a sequence from "quorate events". If the log once held this one, it has been recreated or restored.',
     });
   }
@@ -76,15 +76,15 @@ export class History {
   /** Up to `limit` events, or a few more: the events of one decision stay together. */
   async page(request: PageRequest): Promise<EventPage> {
     const { cluster, limit } = request;
-    const catalog = this.#catalog;
-    const { seq } = catalog.fleet;
+    const index = this.#index;
+    const { seq } = index.fleet;
     const forwards = 'after' in request;
     // One more shows whether there is a next page.
-    const seqs = await catalog.seqsIn(request, limit + 1, seq, cluster);
+    const seqs = await index.seqsIn(request, limit + 1, seq, cluster);
 
     const events: LoggedEvent[] = [];
     let [taken, chars] = [0, 0];
-    for await (const entry of this.#entries(catalog, seqs.slice(0, limit))) {
+    for await (const entry of this.#entries(index, seqs.slice(0, limit))) {
       events.push(...(forwards ? flatten(entry) : flatten(entry).reverse()));
       taken += 1;
       chars += entry.body.length;
@@ -117,13 +117,15 @@ export class History {
   }
 
   async #pastView(name: string, at: At): Promise<Answer<PastClusterView>> {
-    const catalog = this.#catalog;
-    const trail = catalog.fleet.clusters.has(name) ? await catalog.trailOf(name) : undefined;
-    const world = this.#mirror.world();
-    const nowMs = world.wall.getTime();
-    const began = trail?.began(nowMs);
-    if (!trail || !began) return unknownCluster(name, world);
-    const recipe = trail.recipeFor(typeof at === 'number' ? { seq: at } : { atMs: Date.parse(at), nowMs });
+    const index = this.#index;
+    const clusterIndex = index.fleet.clusters.has(name) ? await index.trailOf(name) : undefined;
+    const input = this.#state.input();
+    const nowMs = input.wall.getTime();
+    const began = clusterIndex?.began(nowMs);
+    if (!clusterIndex || !began) return unknownCluster(name, input);
+    const recipe = clusterIndex.recipeFor(
+      typeof at === 'number' ? { seq: at } : { atMs: Date.parse(at), nowMs },
+    );
     if (!recipe) {
       const { seq, atMs } = began;
       return refuse({
@@ -132,7 +134,7 @@ export class History {
         hint: `"quorate events ${name}" lists the sequences and times to choose from.`,
       });
     }
-    const { cluster, last, verdict } = await this.#refold(catalog, recipe);
+    const { cluster, last, verdict } = await this.#refold(index, recipe);
     return { ok: true, data: pastView(cluster, last, verdict) };
   }
 
@@ -140,11 +142,11 @@ export class History {
    * An operation's view, for which the log is read where a cluster keeps only a remnant. The fleet moves on while the
    * log is read and can pack away more, so the view is made in the same instant in which nothing is found missing.
    */
-  async operation(id: string, world: World, reader = ''): Promise<OperationView | undefined> {
+  async operation(id: string, input: PlannerInput, reader = ''): Promise<OperationView | undefined> {
     const recalled = new Map<string, Operation>();
     for (;;) {
-      const missing = packedAway(id, world.fleet).filter(([name]) => !recalled.has(name));
-      if (missing.length === 0) return operationView(id, world, recalled);
+      const missing = packedAway(id, input.fleet).filter(([name]) => !recalled.has(name));
+      if (missing.length === 0) return operationView(id, input, recalled);
       for (const [name, seq] of missing)
         recalled.set(name, await this.#readers.run(reader, () => this.#recall(id, name, seq)));
     }
@@ -152,30 +154,30 @@ export class History {
 
   /** An operation as it ended in one cluster, at the entry `seq`. */
   async #recall(id: string, name: string, seq: number): Promise<Operation> {
-    const catalog = this.#catalog;
-    const recipe = (await catalog.trailOf(name)).recipeFor({ seq });
-    const then = recipe && (await this.#refold(catalog, recipe)).cluster;
+    const index = this.#index;
+    const recipe = (await index.trailOf(name)).recipeFor({ seq });
+    const then = recipe && (await this.#refold(index, recipe)).cluster;
     const operation = then?.finished.find((it) => it.id === id);
     if (!operation) throw new BusError(CHANGED);
     return operation;
   }
 
-  async #refold(catalog: Catalog, { start, seqs, verdictSeq }: Recipe) {
+  async #refold(index: LogIndex, { start, seqs, verdictSeq }: ReplayRange) {
     const entries: Entry[] = [];
-    for await (const entry of this.#entries(catalog, [verdictSeq, ...seqs])) entries.push(entry);
+    for await (const entry of this.#entries(index, [verdictSeq, ...seqs])) entries.push(entry);
     const [verdict, ...changes] = entries;
     let cluster = start;
     for (const entry of changes) {
-      cluster = catalog.fleet.clusterAfter(cluster, readEntry(entry), entry.seq);
+      cluster = index.fleet.clusterAfter(cluster, readEntry(entry), entry.seq);
       if (!cluster) break;
     }
     if (!cluster || !verdict) throw new BusError(CHANGED);
     return { cluster, last: changes.at(-1) ?? verdict, verdict };
   }
 
-  async *#entries(catalog: Catalog, seqs: number[]): AsyncGenerator<Entry> {
-    for await (const entry of catalog.entries(seqs)) {
-      if (catalog !== this.#catalog) throw new BusError(CHANGED);
+  async *#entries(index: LogIndex, seqs: number[]): AsyncGenerator<Entry> {
+    for await (const entry of index.entries(seqs)) {
+      if (index !== this.#index) throw new BusError(CHANGED);
       yield entry;
     }
   }
@@ -184,11 +186,11 @@ export class History {
 /** The clusters that have only a remnant for an operation, and the entry at which it ended in each. */
 function packedAway(id: string, fleet: Fleet): [cluster: string, seq: number][] {
   const whole = fleet.clustersWith(id);
-  const kind = whole[0] && remnantOf(whole[0], id)?.kind;
+  const kind = whole[0] && findOperationRecord(whole[0], id)?.kind;
   // Only a command on a host has an operation in several clusters.
   if (kind !== undefined && !Object.hasOwn(HostCommands, kind)) return [];
   return [...fleet.clusters.values()].flatMap((cluster) => {
-    const seq = whole.includes(cluster) ? undefined : remnantOf(cluster, id)?.finishedAtSeq;
+    const seq = whole.includes(cluster) ? undefined : findOperationRecord(cluster, id)?.finishedAtSeq;
     return seq === undefined ? [] : [[cluster.name, seq]];
   });
 }

@@ -3,9 +3,9 @@ import { scan } from '../../../shared/bus/scan.ts';
 import type { Entry } from '../../../shared/contracts/log.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import type { Fleet } from '../../../shared/domain/model/fleet.ts';
-import { Lanes } from '../../../shared/runtime/keyed-mutex.ts';
+import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { countUpTo } from '../../../shared/runtime/sorted.ts';
-import { Trail } from './cluster-index.ts';
+import { ClusterIndex } from './cluster-index.ts';
 import { Recent } from './recent.ts';
 
 /** Of the clusters whose history was last asked for. */
@@ -19,13 +19,13 @@ export type Range = { after: number } | { before: number };
  * Finds and fetches the entries that one fleet was folded from, junk and copies aside. It keeps no index of the whole
  * log, which would grow with it: a cluster's trail is read when it is first asked for.
  */
-export class Catalog {
+export class LogIndex {
   readonly fleet: Fleet;
   readonly recent = new Recent();
   readonly #log: EventLog;
   readonly #signal: AbortSignal;
-  readonly #trails = new Map<string, Trail>();
-  readonly #turns = new Lanes();
+  readonly #trails = new Map<string, ClusterIndex>();
+  readonly #turns = new KeyedMutex();
 
   constructor(log: EventLog, fleet: Fleet, signal: AbortSignal) {
     this.#log = log;
@@ -34,20 +34,21 @@ export class Catalog {
   }
 
   /** It reaches at least as far as the fleet does now. */
-  async trailOf(cluster: string): Promise<Trail> {
+  async trailOf(cluster: string): Promise<ClusterIndex> {
     const toSeq = this.fleet.seq;
-    const trail = this.#trails.get(cluster) ?? new Trail();
+    const clusterIndex = this.#trails.get(cluster) ?? new ClusterIndex();
     this.#trails.delete(cluster);
-    this.#trails.set(cluster, trail);
+    this.#trails.set(cluster, clusterIndex);
     for (const name of [...this.#trails.keys()].slice(0, -TRAILS_KEPT)) this.#trails.delete(name);
     await this.#turns.run(`trail ${cluster}`, async () => {
-      const atHand = this.recent.about(cluster, trail.readToSeq, toSeq);
-      const span = { fromSeq: trail.readToSeq + 1, toSeq };
+      const atHand = this.recent.about(cluster, clusterIndex.readToSeq, toSeq);
+      const span = { fromSeq: clusterIndex.readToSeq + 1, toSeq };
       const batches = atHand ? [atHand] : scan(this.#log, subjects.eventsOf(cluster), span, this.#signal);
-      for await (const entries of batches) for (const entry of entries) trail.extend(entry, this.fleet);
-      trail.readToSeq = Math.max(trail.readToSeq, toSeq);
+      for await (const entries of batches)
+        for (const entry of entries) clusterIndex.extend(entry, this.fleet);
+      clusterIndex.readToSeq = Math.max(clusterIndex.readToSeq, toSeq);
     });
-    return trail;
+    return clusterIndex;
   }
 
   /** The first `count` entries of a range, in its direction, of the log up to `toSeq` or of one cluster's part of that. */

@@ -39,16 +39,16 @@ export function eventRoutes(
   streams: Streams,
   clock: Clock,
 ): void {
-  const { mirror, history } = projection;
+  const { state, history } = projection;
   const pages = new Quota('pages of events in progress', HTTP_LIMITS.requests);
 
   for (const path of ['/v1/events', '/v1/clusters/:name/events']) {
     app.get<MaybeNamed>(path, async ({ params, query, admitted }) => {
       const cluster = parsed(Name.optional(), params.name, 'cluster');
       const range = parsed(PageQuery, query, 'query');
-      await requireCurrent(mirror);
-      if (cluster !== undefined && !mirror.fleet.clusters.has(cluster))
-        throw new QuorateError(unknownCluster(cluster, mirror.world()).error);
+      await requireCurrent(state);
+      if (cluster !== undefined && !state.fleet.clusters.has(cluster))
+        throw new QuorateError(unknownCluster(cluster, state.input()).error);
       // Otherwise one who polls a log that has been recreated would be told that nothing is new.
       const objection = range.after === undefined ? undefined : await history.objectionTo(range.after);
       if (objection) throw new QuorateError(objection.error);
@@ -63,10 +63,10 @@ export function eventRoutes(
       const { after } = parsed(StreamQuery, query, 'query');
       // A browser that resumes sends its first URL again, so the header is the later word.
       const resumed = parsed(EventId.optional(), headers['last-event-id'] || undefined, 'Last-Event-ID');
-      await requireCurrent(mirror);
+      await requireCurrent(state);
       const start = await startAfter(
         projection,
-        resumed ?? after ?? { seq: mirror.fleet.seq, index: Infinity },
+        resumed ?? after ?? { seq: state.fleet.seq, index: Infinity },
       );
       return streams.serve(reply, eventStream(projection, clock, cluster, start));
     });

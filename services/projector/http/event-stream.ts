@@ -45,10 +45,10 @@ const fingerprintOf = ({ id }: LoggedEvent): string =>
 const idOf = (event: LoggedEvent, index: number): string => `${event.seq}.${index}.${fingerprintOf(event)}`;
 
 /** Refuses a position that this log has not reached, or at which it holds another event than the reader had. */
-export async function startAfter({ mirror, history }: Projection, had: Position): Promise<Start> {
+export async function startAfter({ state, history }: Projection, had: Position): Promise<Start> {
   const objection = await history.objectionTo(had.seq);
   if (objection) throw new QuorateError(objection.error);
-  const { fleet } = mirror;
+  const { fleet } = state;
   const entry = (await history.page({ before: had.seq + 1, limit: 1 })).events.toReversed();
   const read = entry.filter(({ seq }, index) => seq < had.seq || index <= had.index);
   const last = read.at(-1);
@@ -75,7 +75,7 @@ function messagesOf(events: LoggedEvent[], had: Position): string {
 
 /** Every event after `had`, once each and in order, through any outage of the bus. */
 export const eventStream = (
-  { mirror, history }: Projection,
+  { state, history }: Projection,
   clock: Clock,
   cluster: string | undefined,
   { had, id, fleet }: Start,
@@ -87,12 +87,12 @@ export const eventStream = (
     yield `id: ${id}\n\n`;
     let sentAt = clock.now();
     while (!signal.aborted) {
-      const change = mirror.changed.listen();
+      const change = state.changed.listen();
       const page = await history.page({ cluster, after, limit: HTTP_LIMITS.page.usual }).catch((error) => {
         if (!(error instanceof BusError)) throw error;
         return sleep(clock, TIMING.sweepMs, signal);
       });
-      if (mirror.fleet !== fleet) {
+      if (state.fleet !== fleet) {
         yield `event: rewound\ndata: ${JSON.stringify(REWOUND)}\n\n`;
         return;
       }

@@ -139,29 +139,29 @@ function gaugesIn(registry: Registry): Put {
 
 /** Each scrape gets a registry of its own, so that no series outlives what it describes. */
 export async function scrape(
-  { mirror, history }: Projection,
+  { state, history }: Projection,
   open: { streams: number; connections: number },
 ): Promise<Registry> {
   const lag = await history.lag().catch((error) => {
     if (!(error instanceof BusError)) throw error;
     return null;
   });
-  const current = await becomesCurrent(mirror);
-  const world = mirror.world();
+  const current = await becomesCurrent(state);
+  const input = state.input();
   const registry = new Registry();
   const put = gaugesIn(registry);
   if (current) {
-    for (const view of allClusters(world)) {
-      putOperations(put, view, world.wall);
+    for (const view of allClusters(input)) {
+      putOperations(put, view, input.wall);
       // A cluster that is being destroyed is unavailable, and nobody is to be woken for that.
-      if (!world.fleet.clusters.get(view.name)?.destroyed) putCluster(put, view, world.wall);
+      if (!input.fleet.clusters.get(view.name)?.destroyed) putCluster(put, view, input.wall);
     }
-    for (const view of allHosts(world)) putHost(put, view);
+    for (const view of allHosts(input)) putHost(put, view);
   }
-  for (const [code, count] of countsByCode(world.serverFaults ?? []))
+  for (const [code, count] of countsByCode(input.serverFaults ?? []))
     put('quorate_server_faults', { code }, count);
   put('quorate_projector_current', {}, current);
-  put('quorate_projector_sequence', {}, world.fleet.seq);
+  put('quorate_projector_sequence', {}, input.fleet.seq);
   put('quorate_projector_lag_entries', {}, lag);
   put('quorate_http_streams', {}, open.streams);
   put('quorate_http_connections', {}, open.connections);

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { BusError } from '../../../shared/bus/bus.ts';
 import { QuorateError, type Reason, type Refusal, refuse } from '../../../shared/contracts/errors.ts';
 import { parseValue } from '../../../shared/contracts/parse.ts';
-import type { Mirror } from '../../../shared/state/state-cache.ts';
+import type { StateCache } from '../../../shared/state/state-cache.ts';
 import { HTTP_TIMING } from './limits.ts';
 
 /** Any other reason says that the answer cannot be had now: 503. */
@@ -47,11 +47,11 @@ export function parsed<S extends z.ZodType>(schema: S, value: unknown, subject: 
   throw new QuorateError({ ...result.error, hint: 'See "Routes" in docs/http.md.' });
 }
 
-export const becomesCurrent = (mirror: Mirror, signal?: AbortSignal): Promise<boolean> =>
-  mirror.changed.until(() => mirror.current, HTTP_TIMING.currentMs, signal);
+export const becomesCurrent = (state: StateCache, signal?: AbortSignal): Promise<boolean> =>
+  state.changed.until(() => state.current, HTTP_TIMING.currentMs, signal);
 
 /** What is known to be out of date is never served as the present. */
-export async function requireCurrent(mirror: Mirror): Promise<void> {
-  if (!(await becomesCurrent(mirror)))
+export async function requireCurrent(state: StateCache): Promise<void> {
+  if (!(await becomesCurrent(state)))
     throw new BusError('the projector has lost the event log, or is still reading it');
 }

@@ -150,16 +150,16 @@ function createApp(
     ),
   );
 
-  const feed = new ViewFeed(projection.mirror, runtime);
+  const feed = new ViewFeed(projection.state, runtime);
   viewRoutes(app, projection);
   eventRoutes(app, projection, streams, clock);
   sessionRoutes(app, guard);
   app.get('/v1/views/stream', STREAM, async (_, reply) => streams.serve(reply, feed.source));
   app.get('/healthz', PUBLIC, async () => ({ ok: true }));
   app.get('/readyz', PUBLIC, async () => {
-    const [fault] = projection.mirror.world().serverFaults ?? [];
+    const [fault] = projection.state.input().serverFaults ?? [];
     if (fault) throw new QuorateError(withoutDetails(fault));
-    await requireCurrent(projection.mirror);
+    await requireCurrent(projection.state);
     return { ok: true };
   });
   app.get('/metrics', CHECK, async (_, reply) => {

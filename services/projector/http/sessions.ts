@@ -6,7 +6,7 @@ import { parseBody } from '../../../shared/contracts/parse.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import { readJson, writeJson } from '../../../shared/runtime/files.ts';
-import { Bell } from '../../../shared/runtime/notifier.ts';
+import { Notifier } from '../../../shared/runtime/notifier.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { HTTP_LIMITS, HTTP_TIMING } from './limits.ts';
 import type { Token } from './token.ts';
@@ -24,7 +24,7 @@ const Announcement = z.object({ signOuts: SignOuts, wantsAnswer: z.boolean(), si
  */
 export class Sessions {
   /** Rings when a session has ended. */
-  readonly changed: Bell;
+  readonly changed: Notifier;
   readonly #token: Token;
   readonly #file: string | undefined;
   readonly #runtime: Runtime;
@@ -41,7 +41,7 @@ export class Sessions {
     this.#runtime = runtime;
     this.#issuer = stored?.issuer ?? runtime.random.id();
     this.#ended = stored?.ended ?? [];
-    this.changed = new Bell(runtime.clock);
+    this.changed = new Notifier(runtime.clock);
   }
 
   /** With no file, sessions end with the process. */
@@ -119,7 +119,7 @@ export class Sessions {
     const merged = [...new Set([...this.#ended, ...ids])].sort().slice(-HTTP_LIMITS.signOuts);
     const isNews = merged.some((id, index) => id !== this.#ended[index]);
     this.#ended = merged;
-    if (isNews) this.changed.ring();
+    if (isNews) this.changed.notify();
     return isNews;
   }
 

@@ -3,7 +3,7 @@ import type { FastifyReply } from 'fastify';
 import { refuse } from '../../../shared/contracts/errors.ts';
 import { childOf } from '../../../shared/runtime/abort.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
-import type { Bell } from '../../../shared/runtime/notifier.ts';
+import type { Notifier } from '../../../shared/runtime/notifier.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { failure } from '../failure.ts';
 import { HTTP_TIMING } from './limits.ts';
@@ -19,9 +19,9 @@ const failed = (refusal: unknown): string => `event: failed\ndata: ${JSON.string
  */
 export class Streams {
   readonly #runtime: Runtime;
-  readonly #signOuts: Bell;
+  readonly #signOuts: Notifier;
 
-  constructor(runtime: Runtime, signOuts: Bell) {
+  constructor(runtime: Runtime, signOuts: Notifier) {
     this.#runtime = runtime;
     this.#signOuts = signOuts;
   }

@@ -22,7 +22,7 @@ const PresentOrPast = Present.extend({ at: AtText.optional() });
 
 type Named = { Params: { name: string } };
 
-export function viewRoutes(app: FastifyInstance, { mirror, history }: Projection): void {
+export function viewRoutes(app: FastifyInstance, { state, history }: Projection): void {
   const pastViews = new Quota('past views and operations in progress', HTTP_LIMITS.pastViews);
 
   /** A fold goes on when its caller leaves, so it keeps its place until it ends. */
@@ -32,9 +32,9 @@ export function viewRoutes(app: FastifyInstance, { mirror, history }: Projection
   }
 
   async function worldAt({ minSeq = 0 }: z.infer<typeof Present>) {
-    await requireCurrent(mirror);
-    await mirror.reach(minSeq);
-    return mirror.world();
+    await requireCurrent(state);
+    await state.reach(minSeq);
+    return state.input();
   }
 
   app.get('/v1/clusters', async ({ query }) => allClusters(await worldAt(parsed(Present, query, 'query'))));
@@ -44,8 +44,8 @@ export function viewRoutes(app: FastifyInstance, { mirror, history }: Projection
   app.get<Named>('/v1/clusters/:name', async ({ params, query, admitted }) => {
     const name = parsed(Name, params.name, 'cluster');
     const { at, minSeq } = parsed(PresentOrPast, query, 'query');
-    const world = await worldAt({ minSeq });
-    if (at === undefined) return accepted(findCluster(name, world)).data;
+    const input = await worldAt({ minSeq });
+    if (at === undefined) return accepted(findCluster(name, input)).data;
     return accepted(await fromLog(admitted.caller, (reader) => history.clusterAt(name, at, reader))).data;
   });
 
@@ -59,8 +59,8 @@ export function viewRoutes(app: FastifyInstance, { mirror, history }: Projection
 
   app.get<{ Params: { id: string } }>('/v1/operations/:id', async ({ params, query, admitted }) => {
     const id = parsed(Id, params.id, 'operation');
-    const world = await worldAt(parsed(Present, query, 'query'));
-    return accepted(await fromLog(admitted.caller, (reader) => findOperation(id, world, history, reader)))
+    const input = await worldAt(parsed(Present, query, 'query'));
+    return accepted(await fromLog(admitted.caller, (reader) => findOperation(id, input, history, reader)))
       .data;
   });
 }

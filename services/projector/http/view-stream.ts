@@ -2,7 +2,7 @@ import type { FleetUpdate } from '../../../shared/contracts/queries.ts';
 import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
-import type { Mirror } from '../../../shared/state/state-cache.ts';
+import type { StateCache } from '../../../shared/state/state-cache.ts';
 import { allClusters, allHosts, restAfter } from '../lists.ts';
 import { HTTP_TIMING } from './limits.ts';
 import { becomesCurrent } from './replies.ts';
@@ -35,13 +35,13 @@ function difference<V>(before: Views<V> = new Map(), after = before) {
 
 /** Tells each reader how the views differ from those that it was last sent, so a slow one skips what it has missed. */
 export class ViewFeed {
-  readonly #mirror: Mirror;
+  readonly #state: StateCache;
   readonly #runtime: Runtime;
   #next: Promise<Picture | undefined> | undefined;
   #restUntil = 0;
 
-  constructor(mirror: Mirror, runtime: Runtime) {
-    this.#mirror = mirror;
+  constructor(state: StateCache, runtime: Runtime) {
+    this.#state = state;
     this.#runtime = runtime;
   }
 
@@ -52,7 +52,7 @@ export class ViewFeed {
     let sent: Picture | undefined;
     let beatAt = 0;
     while (!signal.aborted) {
-      const change = this.#mirror.changed.listen();
+      const change = this.#state.changed.listen();
       this.#next ??= this.#draw();
       const picture = await this.#next;
       const { isNews, message } = this.#updateFor(sent, picture);
@@ -73,7 +73,7 @@ export class ViewFeed {
     const hosts = difference(sent?.hosts, picture?.hosts);
     const body: FleetUpdate = {
       now: this.#runtime.clock.wall().toISOString(),
-      seq: this.#mirror.fleet.seq,
+      seq: this.#state.fleet.seq,
       current: picture !== undefined,
       full: sent === undefined && picture !== undefined,
       clusters: clusters.changed,
@@ -93,16 +93,16 @@ export class ViewFeed {
   async #draw(): Promise<Picture | undefined> {
     const { clock, signal } = this.#runtime;
     await sleep(clock, Math.max(0, this.#restUntil - clock.now()), signal);
-    const current = await becomesCurrent(this.#mirror, signal);
+    const current = await becomesCurrent(this.#state, signal);
     this.#next = undefined;
     if (!current) return undefined;
-    const world = this.#mirror.world();
+    const input = this.#state.input();
     const picture = {
-      clusters: byName(allClusters(world)),
-      hosts: byName(allHosts(world)),
+      clusters: byName(allClusters(input)),
+      hosts: byName(allHosts(input)),
       updates: new WeakMap(),
     };
-    this.#restUntil = clock.now() + Math.max(HTTP_TIMING.updateGapMs, restAfter(clock.now() - world.now));
+    this.#restUntil = clock.now() + Math.max(HTTP_TIMING.updateGapMs, restAfter(clock.now() - input.now));
     return picture;
   }
 }

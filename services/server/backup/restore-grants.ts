@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { BusError } from '../../../shared/bus/bus.ts';
 import type { NatsBus } from '../../../shared/bus/nats/bus.ts';
 import { Credentials, type Grant } from '../../../shared/contracts/access.ts';
-import { CONTROLLER } from '../../../shared/contracts/events.ts';
+import { CONTROLLER_NAME } from '../../../shared/contracts/events.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Grants, supersedes } from '../../../shared/domain/access/grants.ts';
@@ -13,8 +13,8 @@ import { readText } from '../../../shared/runtime/files.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import { FILE_OF } from '../../../shared/sdk/locate.ts';
 import { grantsInText, inOrder, readGrants, writeGrants } from '../../access/folder.ts';
-import { Register } from '../../access/grant-store.ts';
-import type { Stack } from '../control-plane.ts';
+import { GrantStore } from '../../access/grant-store.ts';
+import type { ControlPlane } from '../control-plane.ts';
 import type { Backup } from './contents.ts';
 
 /** The grants as of the backup, from its log and from its copy of the list. */
@@ -47,7 +47,7 @@ export async function heldGrants(dir: string, saved: Grants): Promise<Grants> {
   const grants = afterRestore(saved, () => ({
     id: systemRandom.id(),
     at: new Date().toISOString(),
-    by: CONTROLLER,
+    by: CONTROLLER_NAME,
   }));
   for (const written of (await readGrants(dir)).values())
     if (written.number >= (grants.get(written.name)?.number ?? 0)) grants.set(written.name, written);
@@ -56,17 +56,17 @@ export async function heldGrants(dir: string, saved: Grants): Promise<Grants> {
 
 /** Merges grants with those of the bus's log, and with `record` also appends those that it lacks. */
 export async function mergeWithLog(
-  stack: Stack,
+  services: ControlPlane,
   bus: NatsBus,
   grants: Grants,
   record: boolean,
 ): Promise<Grants> {
-  const { register } = await stack.start({}, (runtime) => {
-    const register = new Register(bus, grants, runtime);
+  const { register } = await services.start({}, (runtime) => {
+    const register = new GrantStore(bus, grants, runtime);
     return { register, stopped: register.run() };
   });
-  const read = await register.changed.until(() => register.current, TIMING.reconfigureMs, stack.ending);
-  stack.ending.throwIfAborted();
+  const read = await register.changed.until(() => register.current, TIMING.reconfigureMs, services.ending);
+  services.ending.throwIfAborted();
   if (!read) throw new BusError('its grants cannot be read');
   while (record && register.unlogged.length > 0) await register.recordAll(register.unlogged);
   return register.grants;

@@ -19,15 +19,15 @@ import { entries, someOf } from '../../../shared/runtime/words.ts';
 import { connectBus } from '../../../shared/sdk/connect.ts';
 import { type BusChoice, FILE_OF } from '../../../shared/sdk/locate.ts';
 import {
-  inert,
+  escapeControls,
   print,
-  printAside,
   printJson,
+  printToStderr,
   printWarnings,
   shellQuote,
 } from '../../../shared/terminal/print.ts';
 import { accountsConfig, serverLogin } from '../../access/bus/accounts.ts';
-import { Stack } from '../control-plane.ts';
+import { ControlPlane } from '../control-plane.ts';
 import { busOfFolder } from './bus.ts';
 import { type Backup, openBackup, readPassphrase } from './contents.ts';
 import { MARKER, restoreIn, unfinished } from './marker.ts';
@@ -90,9 +90,14 @@ async function sparePort(): Promise<number> {
 }
 
 /** The folder's own nats-server, on a port that no agent knows and with an account for none. */
-async function startPrivateBus(stack: Stack, dir: string, secret: Secret, binary: string): Promise<NatsBus> {
+async function startPrivateBus(
+  services: ControlPlane,
+  dir: string,
+  secret: Secret,
+  binary: string,
+): Promise<NatsBus> {
   const listen = { address: DEFAULT_LISTEN.address, port: await sparePort() };
-  const { url } = await stack.startBus(binary, dir, listen, accountsConfig(secret, []));
+  const { url } = await services.startBus(binary, dir, listen, accountsConfig(secret, []));
   const credentials: Credentials = { v: 1, role: 'server', ...serverLogin(secret) };
   return NatsBus.connect({ locate: async () => ({ url, credentials }), name: 'quorate restore' });
 }
@@ -113,21 +118,22 @@ function usedOutsideAccounts({ files }: Backup): boolean {
 
 /** Gives the sequence up to which the log is the old one, whether the bus still had it, and the names that are held. */
 async function restore(
-  stack: Stack,
+  services: ControlPlane,
   path: string,
   backup: Backup,
   dir: string,
   flags: RestoreFlags,
 ): Promise<{ seq: number; outlived: boolean; held: string[] }> {
-  const signal = stack.ending;
+  const signal = services.ending;
   const secretFile = resolve(flags.secretFile ?? join(dir, 'secret'));
   // Before the folder is made, and again once nobody else can take it.
   await checkFolder(dir, secretFile, backup);
   const outside = Boolean(flags.nats || flags.credentials) || usedOutsideAccounts(backup);
   const binary = outside
     ? undefined
-    : (flags.natsBin ?? (await provide(['nats-server'], { onProgress: printAside, signal }))['nats-server']);
-  await stack.claim(dir);
+    : (flags.natsBin ??
+      (await provide(['nats-server'], { onProgress: printToStderr, signal }))['nats-server']);
+  await services.claim(dir);
   await checkFolder(dir, secretFile, backup);
   await writeJson(join(dir, MARKER), { v: 1, file: path, checksum: backup.checksum });
 
@@ -136,7 +142,7 @@ async function restore(
   // An open bus has no grants.
   const held = saved.size > 0 ? await heldGrants(dir, saved) : saved;
   if (saved.size > 0) await writeRestoredGrants(dir, backup, secret, held);
-  const bus = await (binary ? startPrivateBus(stack, dir, secret, binary) : joinBus(dir, flags, signal));
+  const bus = await (binary ? startPrivateBus(services, dir, secret, binary) : joinBus(dir, flags, signal));
   try {
     const heldSeq = await heldOf(bus, backup);
     const whole = heldSeq >= backup.lastSeq;
@@ -144,7 +150,8 @@ async function restore(
     const outlived = outside && whole && (heldSeq === 0 || !(await bus.log.isBeingRestored()));
     if (!whole && outside) await refuseAgents(bus, signal);
     if (!whole) await refillLog(bus, backup, heldSeq, signal);
-    const grants = saved.size > 0 ? await mergeWithLog(stack, bus, outlived ? saved : held, !outlived) : held;
+    const grants =
+      saved.size > 0 ? await mergeWithLog(services, bus, outlived ? saved : held, !outlived) : held;
     if (saved.size > 0) await writeRestoredGrants(dir, backup, secret, grants);
     if (!outlived && backup.lastSeq > 0) await bus.log.setBeingRestored(false);
     return { seq: outlived ? heldSeq : backup.lastSeq, outlived, held: heldIn(grants.values()) };
@@ -189,11 +196,11 @@ function restoredAsOf(at: string, held: string[]): Reason {
 export async function restoreBackup(file: string, flags: RestoreFlags): Promise<void> {
   const [path, dir] = [resolve(file), resolve(flags.dir)];
   const backup = await openBackup(path, await readPassphrase(flags.passphraseFile));
-  const stack = new Stack(pino({ level: 'silent' }), interruption());
+  const services = new ControlPlane(pino({ level: 'silent' }), interruption());
   // A nats-server writes out its store as it stops, so the marker outlasts that.
-  const { seq, outlived, held } = await restore(stack, path, backup, dir, flags)
+  const { seq, outlived, held } = await restore(services, path, backup, dir, flags)
     .catch((error) => Promise.reject(explained(error)))
-    .finally(() => Promise.all([stack.stop(), backup.close()]));
+    .finally(() => Promise.all([services.stop(), backup.close()]));
   await giveToOwner(dir, flags.secretFile);
   await rm(join(dir, MARKER));
   await syncFolder(dir);
@@ -204,7 +211,7 @@ export async function restoreBackup(file: string, flags: RestoreFlags): Promise<
   else {
     const log = seq > backup.lastSeq ? 'the newer log that the bus has' : `${entries(seq)} of its log`;
     print(
-      inert(
+      escapeControls(
         `Restored the server into ${dir}, with ${log}. Start "quorate server" there, at its old address.`,
       ),
     );

@@ -16,7 +16,7 @@ import { entries } from '../../../shared/runtime/words.ts';
 import { connectBus } from '../../../shared/sdk/connect.ts';
 import { localServers } from '../../../shared/sdk/local.ts';
 import type { BusChoice } from '../../../shared/sdk/locate.ts';
-import { inert, print, printJson, printWarnings } from '../../../shared/terminal/print.ts';
+import { escapeControls, print, printJson, printWarnings } from '../../../shared/terminal/print.ts';
 import { busOfFolder } from './bus.ts';
 import { FILES, type Manifest, readPassphrase, writeBackup } from './contents.ts';
 import { labelOf } from './envelope.ts';
@@ -129,7 +129,7 @@ export async function saveBackup(file: string, flags: SaveFlags): Promise<void> 
     printWarnings(warnings);
     if (flags.json)
       printJson({ ok: true, file: path, at, seq: lastSeq, encrypted: passphrase !== undefined, warnings });
-    else print(inert(`Saved the server in ${dir}, with ${entries(lastSeq)} of its log, to ${path}`));
+    else print(escapeControls(`Saved the server in ${dir}, with ${entries(lastSeq)} of its log, to ${path}`));
   } catch (error) {
     if (!(error instanceof BusError)) throw error;
     throw new QuorateError(

@@ -1,6 +1,6 @@
 import type { AccessCommand, AccessEvent, Caller, Grant } from '../../contracts/access.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
-import { CONTROLLER, LOG_VERSION } from '../../contracts/events.ts';
+import { CONTROLLER_NAME, LOG_VERSION } from '../../contracts/events.ts';
 import { heldForNewer } from './newer.ts';
 
 /** The name of the operator that a server makes by itself, and whose file it keeps in its folder. */
@@ -63,7 +63,7 @@ export function missingOperator(grants: Grants, stamp: Stamp): Grant | undefined
 
 /** With another operator's credentials, a caller could choose the name that its decisions record. Who granted them has had them, and who readmitted them has not. */
 const mayHave = (caller: string, { role, name, by, file }: Grant): boolean =>
-  role !== 'operator' || [name, CONTROLLER, ...(file ? [] : [by])].includes(caller);
+  role !== 'operator' || [name, CONTROLLER_NAME, ...(file ? [] : [by])].includes(caller);
 
 const notTheirs = ({ name, by }: Grant): Refusal =>
   refuse({
@@ -118,7 +118,7 @@ export function decideAccess(
     }
     return { ok: true, grant: revocationOf(known, stamp, body.id), changed: true };
   }
-  if (name === CONTROLLER && body.role === 'operator') {
+  if (name === CONTROLLER_NAME && body.role === 'operator') {
     return refuse({
       code: 'name-taken',
       message: 'in the log, "quorate" stands for what the controller does by itself',

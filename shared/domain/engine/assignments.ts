@@ -2,7 +2,7 @@ import type { AdoptionNotes } from '../../contracts/adoption.ts';
 import type { Assignment, DecisionRef, Identity, Peer } from '../../contracts/assignment.ts';
 import type { Bootstrap } from '../../contracts/events.ts';
 import { minorOf } from '../../contracts/settings.ts';
-import { byAge, isRefused } from '../../etcd/releases.ts';
+import { compareVersions, isRefused } from '../../etcd/releases.ts';
 import {
   type Cluster,
   isWanted,
@@ -12,7 +12,7 @@ import {
   tuningOf,
   versionKeptBy,
 } from '../model/state.ts';
-import { hadTurn } from './leader-candidates.ts';
+import { preferredLeaders } from './leader-candidates.ts';
 
 /** A recovery stops the member whose data it salvages, as a drain would. */
 const drainOf = ({ incarnation, drain }: Member, { successor }: Cluster): Member['drain'] =>
@@ -96,7 +96,7 @@ function baseOf(member: Member, cluster: Cluster) {
   };
 }
 
-const farewellsOf = (cluster: Cluster): Assignment[] =>
+const departedAssignments = (cluster: Cluster): Assignment[] =>
   cluster.departed.flatMap((member) => {
     const base = member.retired ? undefined : baseOf(member, cluster);
     if (!base) return [];
@@ -105,7 +105,7 @@ const farewellsOf = (cluster: Cluster): Assignment[] =>
   });
 
 export const oldestVersionOf = ({ members }: Cluster): string | undefined =>
-  members.flatMap(({ version }) => version ?? []).sort(byAge)[0];
+  members.flatMap(({ version }) => version ?? []).sort(compareVersions)[0];
 
 function notesOf({ launch, fallback }: Member, { paused, spec, members, successor }: Cluster): AdoptionNotes {
   const survivor = members.find(({ incarnation, drain }) => incarnation === successor?.survivor && !drain);
@@ -120,7 +120,7 @@ function forAgents(bootstrap: Bootstrap): Bootstrap {
   return { ...bootstrap, seed: { ...seed, snapshot: { ...seed.snapshot, cause: 'manual' } } };
 }
 
-function currentOf(
+function memberAssignments(
   cluster: Cluster,
   decision: DecisionRef,
   clusterVersion = oldestVersionOf(cluster),
@@ -140,7 +140,7 @@ function currentOf(
       adoption: cluster.adoption?.id,
       identity: identityOf(member, cluster),
       peers,
-      hadTurn: hadTurn(member, cluster),
+      hadTurn: preferredLeaders(member, cluster),
       forAdoption: notesOf(member, cluster),
       step: cluster.step?.executor === member.incarnation ? cluster.step : undefined,
     };
@@ -148,20 +148,23 @@ function currentOf(
 }
 
 /** A successor's members get all that they will run with, so that they can restore the seed beforehand. */
-function preparationsOf(successor: Successor, cluster: Cluster, decision: DecisionRef): Assignment[] {
+function successorAssignments(successor: Successor, cluster: Cluster, decision: DecisionRef): Assignment[] {
   const { spec, bootstrap, members } = successor;
   if (!bootstrap.seed) return [];
   const future = { ...cluster, spec, bootstrap, members, step: undefined };
-  return currentOf(future, decision, oldestVersionOf(cluster)).map((it) => ({ ...it, intent: 'prepare' }));
+  return memberAssignments(future, decision, oldestVersionOf(cluster)).map((it) => ({
+    ...it,
+    intent: 'prepare',
+  }));
 }
 
 /** What each agent is to do for a cluster. Those that free ports come before those that may need them. */
-export function assignmentsOf(cluster: Cluster): Assignment[] {
-  const decision = cluster.lineage.at(-1);
+export function clusterAssignments(cluster: Cluster): Assignment[] {
+  const decision = cluster.recentDecisions.at(-1);
   if (!decision) return [];
   return [
-    ...farewellsOf(cluster),
-    ...currentOf(cluster, decision),
-    ...(cluster.successor ? preparationsOf(cluster.successor, cluster, decision) : []),
+    ...departedAssignments(cluster),
+    ...memberAssignments(cluster, decision),
+    ...(cluster.successor ? successorAssignments(cluster.successor, cluster, decision) : []),
   ];
 }

@@ -6,8 +6,8 @@ import { variablesIn } from '../../contracts/settings.ts';
 import type { Action } from '../../contracts/steps.ts';
 import type { HostView } from '../../contracts/views.ts';
 import { list, someOf } from '../../runtime/words.ts';
-import type { Seen } from '../health/assessment.ts';
-import type { World } from '../model/planner-input.ts';
+import type { ObservedMember } from '../health/assessment.ts';
+import type { PlannerInput } from '../model/planner-input.ts';
 import { type Cluster, hostsOf, isWanted, type Member, tuningOf } from '../model/state.ts';
 
 /** When an agent needs a capability: to keep a member with some spec, or to execute some step. */
@@ -39,7 +39,7 @@ export const UPGRADE_HINT =
 type Agent = Pick<HostView, 'agentVersion' | 'capabilities'> & { host: string };
 
 /** Why some of these agents cannot do what needs these capabilities. */
-export function objectionToAgents(needed: Capability[], agents: Agent[]): Reason | undefined {
+export function checkAgents(needed: Capability[], agents: Agent[]): Reason | undefined {
   const has = ({ capabilities }: Agent, capability: Capability) => capabilities?.includes(capability);
   const behind = agents.filter((agent) => !needed.every((capability) => has(agent, capability)));
   const [first] = behind;
@@ -59,32 +59,36 @@ export function objectionToAgents(needed: Capability[], agents: Agent[]): Reason
  * Why the agents on these hosts cannot do what needs one or more capabilities. Nothing is held against an agent that
  * does not report, since it may come back as any version: ask again before it is given the work.
  */
-export function lacking(
+export function checkCapabilities(
   needed: Capability | Capability[],
   hosts: string[],
-  world: World,
+  input: PlannerInput,
 ): Reason | undefined {
   const agents = [...new Set(hosts)].flatMap((host) => {
-    const hearing = world.host(host);
-    return hearing.presence === 'online' ? hearing.report : [];
+    const agentStatus = input.host(host);
+    return agentStatus.presence === 'online' ? agentStatus.report : [];
   });
-  return objectionToAgents([needed].flat(), agents);
+  return checkAgents([needed].flat(), agents);
 }
 
 /** Why an assignment must not be sent. Standing down needs nothing, so that a member can always be removed. */
-export function objectionToSending(
+export function checkAssignment(
   { host, intent, spec, step }: Assignment,
-  world: World,
+  input: PlannerInput,
 ): Reason | undefined {
   if (intent === 'retire' || intent === 'release') return undefined;
-  return lacking([...needsOfSpec(spec), ...(step ? needsOfAction(step.action) : [])], [host], world);
+  return checkCapabilities(
+    [...needsOfSpec(spec), ...(step ? needsOfAction(step.action) : [])],
+    [host],
+    input,
+  );
 }
 
 const needsOfMember = ({ launch }: Member, spec: ClusterSpec): Capability[] =>
   needsOfSpec(launch ? { ...spec, ...tuningOf(launch) } : spec);
 
 /** Whether an earlier agent on a member's host has stored its assignment again, without the fields that it did not know. */
-export const hasLostFields = (member: Seen, { spec }: Cluster): boolean =>
+export const hasLostFields = (member: ObservedMember, { spec }: Cluster): boolean =>
   needsOfMember(member, spec).some((need) => member.own && !member.own.needs?.includes(need));
 
 export interface HostNeed {
@@ -109,23 +113,23 @@ export const needsOn = (host: string, cluster: Cluster): Capability[] =>
   needsOfCluster(cluster).flatMap((need) => (need.host === host ? need.capability : []));
 
 /** Why some of these needs are not met. */
-export function unmet(needs: HostNeed[], world: World): Reason | undefined {
-  const open = needs.filter(({ host, capability }) => lacking(capability, [host], world));
-  return lacking(
+export function checkNeeds(needs: HostNeed[], input: PlannerInput): Reason | undefined {
+  const open = needs.filter(({ host, capability }) => checkCapabilities(capability, [host], input));
+  return checkCapabilities(
     open.map(({ capability }) => capability),
     open.map(({ host }) => host),
-    world,
+    input,
   );
 }
 
 /** What holds a cluster's work up until an agent is upgraded. */
-export function outdatedAgents(cluster: Cluster, world: World): Reason[] {
+export function outdatedAgents(cluster: Cluster, input: PlannerInput): Reason[] {
   const refused = hostsOf(cluster).flatMap((host) => {
-    const hearing = world.host(host);
-    return (hearing.presence === 'online' && hearing.report.notUnderstood) || [];
+    const agentStatus = input.host(host);
+    return (agentStatus.presence === 'online' && agentStatus.report.notUnderstood) || [];
   });
   return [
-    ...[unmet(needsOfCluster(cluster), world) ?? []].flat(),
+    ...[checkNeeds(needsOfCluster(cluster), input) ?? []].flat(),
     ...refused.flatMap(({ reason, blocks }) => (blocks === cluster.name ? reason : [])),
   ];
 }

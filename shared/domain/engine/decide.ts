@@ -11,16 +11,25 @@ import { recover } from '../../operations/recover/command.ts';
 import { changeVersion, defrag, restart } from '../../operations/restart/command.ts';
 import { isOnHosts, restore } from '../../operations/restore/command.ts';
 import { saveSnapshot, setSchedule } from '../../operations/snapshot/commands.ts';
-import { haltOf } from '../health/halt.ts';
+import { checkHalt } from '../health/halt.ts';
 import { type Cluster, wantedHosts } from '../model/state.ts';
-import { objectionToHosts } from './host-fitness.ts';
-import { type Origin, type Outcome, open, repeatOf, restoreRunning } from './open-operation.ts';
-import { type Context, type Request, unknownCluster } from './request.ts';
+import { checkHostFitness } from './host-fitness.ts';
+import {
+  answerRepeat,
+  type CommandOrigin,
+  type Outcome,
+  openOperation,
+  restoreRunning,
+} from './open-operation.ts';
+import { type DecisionContext, type Request, unknownCluster } from './request.ts';
 
 export const digestOf = (value: unknown): string =>
   createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 16);
 
-export function originOf({ verb, target, body }: ClusterCommand | HostCommand, operation: string): Origin {
+export function commandOrigin(
+  { verb, target, body }: ClusterCommand | HostCommand,
+  operation: string,
+): CommandOrigin {
   const { id, by = 'anonymous', dryRun: _, ...terms } = body;
   const command: CommandKey | undefined =
     id === undefined ? undefined : { id, digest: digestOf([verb, target, terms]) };
@@ -30,7 +39,7 @@ export function originOf({ verb, target, body }: ClusterCommand | HostCommand, o
 function requestOf(
   command: ChangeCommand,
   cluster: Cluster | undefined,
-  context: Context,
+  context: DecisionContext,
 ): Request | Refusal {
   const live = cluster?.destroyed ? undefined : cluster;
   if (command.verb === 'form')
@@ -38,7 +47,7 @@ function requestOf(
   if (command.verb === 'adopt') return adopt(command.target, cluster, command.body, context);
   if (command.verb === 'destroy' && cluster && !cluster.released) return destroy(cluster, command.body);
   if (command.verb === 'release' && cluster?.released) return release(cluster, command.body, context);
-  if (!live || command.verb === 'destroy') return unknownCluster(command.target, context.world);
+  if (!live || command.verb === 'destroy') return unknownCluster(command.target, context.input);
   switch (command.verb) {
     case 'add':
       return add(live, command.body, context);
@@ -89,18 +98,22 @@ function isOvertakenByRestore(cluster: Cluster, verb: string, request: Request |
 }
 
 /** What a command on a cluster comes to: one decision, no change, or a refusal. */
-export function decide(command: ChangeCommand, origin: Origin, context: Context): Outcome | Refusal {
-  const cluster = context.world.fleet.clusters.get(command.target);
-  const repeat = repeatOf(cluster, origin.command);
+export function decide(
+  command: ChangeCommand,
+  origin: CommandOrigin,
+  context: DecisionContext,
+): Outcome | Refusal {
+  const cluster = context.input.fleet.clusters.get(command.target);
+  const repeat = answerRepeat(cluster, origin.command);
   if (repeat) return repeat;
-  const halt = cluster && haltOf(cluster, context.world);
+  const halt = cluster && checkHalt(cluster, context.input);
   if (halt && command.verb !== 'adopt') return refuse(halt);
   const request = requestOf(command, cluster, context);
   if (cluster && isOvertakenByRestore(cluster, command.verb, request))
     return restoreRunning(cluster, command.verb);
-  const outcome = request.ok ? open(command.target, cluster, request, origin, context) : request;
+  const outcome = request.ok ? openOperation(command.target, cluster, request, origin, context) : request;
   // An adoption asks for nothing new, and must never be refused for the state that it finds.
   if (!outcome.ok || !outcome.decision || command.verb === 'adopt') return outcome;
-  const objection = objectionToHosts(cluster, outcome.decision, context.world);
+  const objection = checkHostFitness(cluster, outcome.decision, context.input);
   return objection ? refuse(objection) : outcome;
 }

@@ -1,14 +1,14 @@
 import { type ClusterEvent, type Decision, LOG_VERSION } from '../../contracts/events.ts';
 import type { Cluster } from '../model/state.ts';
-import type { Context } from './request.ts';
+import type { DecisionContext } from './request.ts';
 
 /** Wraps events as the next decision on the cluster `name`, whose state is `previous`. */
-export function decisionOn(
+export function newDecision(
   name: string,
   previous: Cluster | undefined,
   events: ClusterEvent[],
   origin: Pick<Decision, 'by' | 'operation' | 'command'>,
-  { world, newId }: Context,
+  { input, newId }: DecisionContext,
 ): Decision {
   const [first] = events;
   const continued = first?.type === 'cluster.adopted' ? first : previous;
@@ -19,7 +19,7 @@ export function decisionOn(
     cluster: name,
     incarnation: continued && first?.type !== 'cluster.requested' ? continued.incarnation : newId(),
     number: (previous?.decisions ?? 0) + 1,
-    at: world.wall.toISOString(),
+    at: input.wall.toISOString(),
     ...origin,
     events,
   };

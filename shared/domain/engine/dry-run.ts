@@ -5,67 +5,69 @@ import type { Action } from '../../contracts/steps.ts';
 import { disarmsCorrupt } from '../../operations/repair/integrity.ts';
 import { list } from '../../runtime/words.ts';
 import { assess } from '../health/assess.ts';
-import type { Assessment, Layout, Seen } from '../health/assessment.ts';
-import { layoutOf, votersOf } from '../health/membership.ts';
+import type { Assessment, Membership, ObservedMember } from '../health/assessment.ts';
+import { allVoters, currentMembership } from '../health/membership.ts';
 import { beingReleased, interrupts, isWanted, type Member, majorityOf } from '../model/state.ts';
-import { describe, nextAction } from './plan-steps.ts';
+import { describeStep, nextAction } from './plan-steps.ts';
 import { isHold } from './rule.ts';
 
 /** Stands in for the address of a host that has not booted yet. */
 const SOMEWHERE = { agent: '', address: 'unknown', clientPort: 1, peerPort: 2 };
 
 /** A seat on the assumption that all goes well from here. What is known to be down stays down. */
-const hopeful = (seat: Seen): Seen => ({
-  ...seat,
-  ready: !seat.drain,
+const assumeHealthy = (member: ObservedMember): ObservedMember => ({
+  ...member,
+  ready: !member.drain,
   presence: 'online',
   interrupted: false,
-  placement: seat.placement ?? SOMEWHERE,
-  health: seat.role === 'voter' && seat.health === 'down' ? 'down' : 'up',
+  placement: member.placement ?? SOMEWHERE,
+  health: member.role === 'voter' && member.health === 'down' ? 'down' : 'up',
 });
 
-export function hopefulLayout(assessment: Assessment): Layout {
-  const layout = layoutOf(assessment);
+export function healthyMembership(assessment: Assessment): Membership {
+  const membership = currentMembership(assessment);
   return {
-    ...layout,
-    seats: layout.seats.filter((seat) => isWanted(seat) || seat.role !== 'none').map(hopeful),
+    ...membership,
+    members: membership.members
+      .filter((member) => isWanted(member) || member.role !== 'none')
+      .map(assumeHealthy),
     awaitsSnapshot: false,
   };
 }
 
-function after(action: Action, seat: Seen): Seen[] {
+function after(action: Action, member: ObservedMember): ObservedMember[] {
   switch (action.kind) {
     case 'add-learner':
-      return [{ ...seat, role: 'learner', id: '0', registeredUrl: action.peerUrl }];
+      return [{ ...member, role: 'learner', id: '0', registeredUrl: action.peerUrl }];
     case 'promote':
-      return [{ ...seat, role: 'voter' }];
+      return [{ ...member, role: 'voter' }];
     case 'remove':
       return [];
     case 'update-peer':
-      return [{ ...seat, registeredUrl: action.peerUrl }];
+      return [{ ...member, registeredUrl: action.peerUrl }];
     case 'step-down':
-      return [{ ...seat, drain: { halted: true, allowDowntime: action.allowDowntime } }];
+      return [{ ...member, drain: { halted: true, allowDowntime: action.allowDowntime } }];
     case 'restart':
     case 'defrag':
     case 'disarm':
     case 'cancel-downgrade':
-      return [seat];
+      return [member];
   }
 }
 
-interface Rehearsal {
+interface DryRun {
   steps: PlannedStep[];
   /** Why the steps end before the wanted membership is reached. */
   stuck: Reason[];
 }
 
 /** Plays the planner's own step rules and guard forward, without touching anything. */
-export function rehearse(assessment: Assessment): Rehearsal {
+export function dryRun(assessment: Assessment): DryRun {
   const { cluster } = assessment;
-  let layout = hopefulLayout(assessment);
+  let membership = healthyMembership(assessment);
   const steps: PlannedStep[] = [];
   const note = (kind: string, description: string, host?: string, starting: Member[] = []) => {
-    const voters = votersOf(layout);
+    const voters = allVoters(membership);
     const up = voters.filter(({ state }) => state === 'up').length;
     const failureTolerance = Math.max(0, up - majorityOf(voters.length));
     const step = { cluster: cluster.name, kind, host, description, voters: voters.length, failureTolerance };
@@ -86,8 +88,11 @@ export function rehearse(assessment: Assessment): Rehearsal {
     const { members } = cluster.successor;
     const hosts = list(members.map(({ host }) => host));
     note('prepare', `restore the snapshot into new data folders on ${hosts}`);
-    layout = hopefulLayout(assess({ ...cluster, members }, assessment.world));
-    layout = { ...layout, seats: layout.seats.map((seat) => ({ ...seat, health: 'up' })) };
+    membership = healthyMembership(assess({ ...cluster, members }, assessment.input));
+    membership = {
+      ...membership,
+      members: membership.members.map((member) => ({ ...member, health: 'up' })),
+    };
     note(
       'restore',
       `stop the old members, set their data aside, and start ${hosts} as a new cluster`,
@@ -98,21 +103,24 @@ export function rehearse(assessment: Assessment): Rehearsal {
   }
   if (cluster.released) {
     const members = beingReleased(cluster);
-    const seats = hopefulLayout(assess({ ...cluster, members }, assessment.world)).seats;
-    layout = { ...layout, seats };
+    const seats = healthyMembership(assess({ ...cluster, members }, assessment.input)).members;
+    membership = { ...membership, members: seats };
     note('release', 'leave every member running, and look after it no more');
     return { steps, stuck: [] };
   }
   if (cluster.destroyed) {
     note('destroy', 'stop every member and set its data aside');
   } else if (!cluster.bootstrap) {
-    const founder = (seat: Seen): Seen => ({
-      ...seat,
+    const founder = (member: ObservedMember): ObservedMember => ({
+      ...member,
       role: 'voter',
-      registeredUrl: peerUrlOf(seat.placement ?? SOMEWHERE),
+      registeredUrl: peerUrlOf(member.placement ?? SOMEWHERE),
     });
-    layout = { ...layout, seats: layout.seats.map((seat) => (seat.drain ? seat : founder(seat))) };
-    const founders = layout.seats.filter(({ role }) => role === 'voter');
+    membership = {
+      ...membership,
+      members: membership.members.map((member) => (member.drain ? member : founder(member))),
+    };
+    const founders = membership.members.filter(({ role }) => role === 'voter');
     note(
       'bootstrap',
       `start ${list(founders.map(({ host }) => host))} as a new cluster${cluster.seed ? ', from the snapshot' : ''}`,
@@ -121,25 +129,25 @@ export function rehearse(assessment: Assessment): Rehearsal {
     );
   }
   for (;;) {
-    const action = nextAction(layout);
+    const action = nextAction(membership);
     if (!action || isHold(action)) return { steps, stuck: action?.reasons ?? [] };
-    const seats = layout.seats.flatMap((seat) =>
-      seat.incarnation === action.member ? after(action, seat) : seat,
+    const seats = membership.members.flatMap((member) =>
+      member.incarnation === action.member ? after(action, member) : member,
     );
-    const { rollout, full } = layout;
+    const { rollout, full } = membership;
     const hasTurn = rollout && interrupts(action);
-    layout = {
-      ...layout,
-      seats,
+    membership = {
+      ...membership,
+      members: seats,
       rollout: hasTurn ? { ...rollout, done: [...rollout.done, action.member] } : rollout,
       full: full && (action.kind !== 'disarm' || disarmsCorrupt(action)),
-      corruptAlarmSpent: layout.corruptAlarmSpent && !disarmsCorrupt(action),
-      downgradeSeenBy: action.kind === 'cancel-downgrade' ? undefined : layout.downgradeSeenBy,
+      canClearCorruptAlarm: membership.canClearCorruptAlarm && !disarmsCorrupt(action),
+      downgradeSeenBy: action.kind === 'cancel-downgrade' ? undefined : membership.downgradeSeenBy,
     };
     const before = action.kind === 'defrag' && action.compact ? 'compact the history, and ' : '';
     const joiner =
       action.kind === 'add-learner' ? seats.filter((it) => it.incarnation === action.member) : [];
     const onto = hasTurn && rollout.version ? ` on etcd ${rollout.version}` : '';
-    note(action.kind, `${before}${describe(action)}${onto}`, action.host, joiner);
+    note(action.kind, `${before}${describeStep(action)}${onto}`, action.host, joiner);
   }
 }

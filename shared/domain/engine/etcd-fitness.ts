@@ -2,19 +2,24 @@
 
 import type { Reason } from '../../contracts/errors.ts';
 import { chooseProgram, knownBadRelease, runsRefusedRelease } from '../../etcd/choose-version.ts';
-import { byAge, floorBeside, isRefused, mayRunTogether } from '../../etcd/releases.ts';
-import { offersOf, type World } from '../model/planner-input.ts';
+import { compareVersions, floorBeside, isRefused, mayRunTogether } from '../../etcd/releases.ts';
+import { offeredVersions, type PlannerInput } from '../model/planner-input.ts';
 import { type Cluster, isWanted, type Member } from '../model/state.ts';
 import { oldestVersionOf, versionToJoinOn } from './assignments.ts';
 
-interface Site {
+interface ClusterInput {
   cluster: Cluster;
-  world: World;
+  input: PlannerInput;
 }
 
 /** Undefined if the host's agent does not report. */
-function choiceOn(host: string, wanted: string | undefined, { cluster, world }: Site, takesAny: boolean) {
-  const programs = offersOf(host, world)?.map((version) => ({ host, version }));
+function choiceOn(
+  host: string,
+  wanted: string | undefined,
+  { cluster, input }: ClusterInput,
+  takesAny: boolean,
+) {
+  const programs = offeredVersions(host, input)?.map((version) => ({ host, version }));
   if (!programs) return undefined;
   if (programs.length === 0) {
     const hint = 'Install etcd there, or restart the agent with --etcd-bin.';
@@ -24,7 +29,7 @@ function choiceOn(host: string, wanted: string | undefined, { cluster, world }: 
   return chooseProgram(programs, { host, cluster: cluster.name, wanted, clusterVersion, takesAny });
 }
 
-export function lackOfProgram({ host, launch }: Member, site: Site): Reason[] {
+export function lackOfProgram({ host, launch }: Member, site: ClusterInput): Reason[] {
   const { cluster } = site;
   // A member that joins during an upgrade starts on the old version, and then has its turn.
   const upgrade = cluster.successor ? undefined : cluster.rollout?.version;
@@ -36,7 +41,7 @@ export function lackOfProgram({ host, launch }: Member, site: Site): Reason[] {
 }
 
 function tooFarApart(host: string, version: string, other: string, otherVersion: string): Reason {
-  const newer = byAge(version, otherVersion) > 0 ? version : otherVersion;
+  const newer = compareVersions(version, otherVersion) > 0 ? version : otherVersion;
   return {
     code: 'version-mismatch',
     host,
@@ -46,7 +51,7 @@ function tooFarApart(host: string, version: string, other: string, otherVersion:
 }
 
 /** Until a member has run, and unless a version is named, each founder starts the first etcd that its host has. */
-export function versionClash({ host }: Member, site: Site): Reason[] {
+export function versionClash({ host }: Member, site: ClusterInput): Reason[] {
   const { cluster } = site;
   if (cluster.spec.etcdVersion !== undefined || oldestVersionOf(cluster) !== undefined) return [];
   const starts = cluster.members.filter(isWanted).flatMap(({ host }) => {
@@ -54,7 +59,7 @@ export function versionClash({ host }: Member, site: Site): Reason[] {
     return choice && 'version' in choice ? choice : [];
   });
   const own = starts.find((it) => it.host === host);
-  const older = own && starts.find(({ version }) => byAge(version, floorBeside(own.version)) < 0);
+  const older = own && starts.find(({ version }) => compareVersions(version, floorBeside(own.version)) < 0);
   return own && older ? [tooFarApart(host, own.version, older.host, older.version)] : [];
 }
 
@@ -63,7 +68,7 @@ export function versionClash({ host }: Member, site: Site): Reason[] {
  * itself or beside those that run. An agent that does not report yet makes the first of these checks when it comes.
  * A cluster that runs a refused release may not grow on it, but may have members replaced.
  */
-export function objectionToReleases(newcomers: Member[], grows: boolean, site: Site): Reason | undefined {
+export function checkReleases(newcomers: Member[], grows: boolean, site: ClusterInput): Reason | undefined {
   const { cluster } = site;
   const wanted = versionToJoinOn(cluster);
   const takesAny = !grows && runsRefusedRelease(oldestVersionOf(cluster));

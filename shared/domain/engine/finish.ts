@@ -1,6 +1,6 @@
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Assessment } from '../health/assessment.ts';
-import { verdictOf } from '../health/verdict.ts';
+import { clusterVerdict } from '../health/verdict.ts';
 import { holds } from './goals.ts';
 import type { Rule } from './rule.ts';
 
@@ -9,7 +9,7 @@ export function healthChangeOf(
   assessment: Assessment,
 ): (ClusterEvent & { type: 'cluster.health-changed' }) | undefined {
   const { cluster, members, halt } = assessment;
-  const { health, summary } = verdictOf(assessment);
+  const { health, summary } = clusterVerdict(assessment);
   // A controller that has only just started has heard nothing, which says nothing about the cluster.
   const premature = health === 'unknown' && members.some(({ presence }) => presence === 'unheard');
   if (health === cluster.health || premature || cluster.destroyed || halt) return undefined;
@@ -17,7 +17,7 @@ export function healthChangeOf(
 }
 
 /** Ends an operation whose goals all hold. The verdict goes with it, so that the log is at rest when its caller returns. */
-export const finish: Rule = (assessment) => {
+export const finishOperations: Rule = (assessment) => {
   const done = assessment.cluster.open.find(({ goals, generation }) =>
     goals.every((goal) => holds(goal, generation, assessment)),
   );

@@ -1,18 +1,18 @@
 import type { Goal, MemberGoal } from '../../contracts/steps.ts';
-import type { Assessment, Seen } from '../health/assessment.ts';
-import { testimonyOf } from '../health/evidence.ts';
-import { censusOf } from '../health/verdict.ts';
-import { type Cluster, isWanted, refOf, wantedOn } from '../model/state.ts';
-import { tasksOf } from './tasks.ts';
+import type { Assessment, ObservedMember } from '../health/assessment.ts';
+import { freshObservation } from '../health/evidence.ts';
+import { quorumStatus } from '../health/verdict.ts';
+import { type Cluster, isWanted, memberRef, wantedMemberOn } from '../model/state.ts';
+import { openTasks } from './tasks.ts';
 
-function isGone(incarnation: string, { cluster, world }: Assessment): boolean {
+function isGone(incarnation: string, { cluster, input }: Assessment): boolean {
   if (cluster.members.some((member) => member.incarnation === incarnation)) return false;
   const member = cluster.departed.find((departed) => departed.incarnation === incarnation);
   if (member?.unannounced) return false;
-  if (!member || member.retired || world.host(member.host).presence === 'silent') return true;
+  if (!member || member.retired || input.host(member.host).presence === 'silent') return true;
   // A host that is gone for good must not hold anything up, and it takes seconds to be sure that one is.
   // So its word is awaited only if it has shown that it is there.
-  const heldGeneration = testimonyOf(member, world)?.observation.decision.generation ?? -1;
+  const heldGeneration = freshObservation(member, input)?.observation.decision.generation ?? -1;
   return !member.wasUp && heldGeneration < (member.unwantedSince ?? 0);
 }
 
@@ -23,14 +23,14 @@ export const goalsOfRestored = ({ cluster, members }: Assessment): MemberGoal[] 
     .map(({ host }) => ({ until: 'voter' as const, host })),
   ...cluster.departed
     .filter(({ retired }) => !retired)
-    .map((it) => ({ until: 'gone' as const, ...refOf(it) })),
+    .map((it) => ({ until: 'gone' as const, ...memberRef(it) })),
 ];
 
 function isFinished({ until, task }: Exclude<Goal, MemberGoal>, assessment: Assessment): boolean {
-  if (until !== 'restored') return !tasksOf(assessment.cluster).includes(task);
+  if (until !== 'restored') return !openTasks(assessment.cluster).includes(task);
   return (
     assessment.cluster.incarnation === task &&
-    censusOf(assessment).quorum === 'held' &&
+    quorumStatus(assessment).quorum === 'held' &&
     goalsOfRestored(assessment).every((goal) => holds(goal, 0, assessment))
   );
 }
@@ -39,7 +39,7 @@ function isFinished({ until, task }: Exclude<Goal, MemberGoal>, assessment: Asse
  * Only the member's own agent can confirm a drain. One that is silent may be cut off with its etcd running, or boot
  * later and start it from an assignment that says to run.
  */
-const staysStopped = ({ role, drain, own, stage }: Seen): boolean =>
+const staysStopped = ({ role, drain, own, stage }: ObservedMember): boolean =>
   role === 'none' ||
   (drain?.halted === true &&
     stage === 'stopped' &&
@@ -65,16 +65,14 @@ export function holds(goal: Goal, generation: number, assessment: Assessment): b
 /** Whether the wanted membership has moved on so that a goal will never hold. */
 export function isContradicted(goal: Goal, cluster: Cluster): boolean {
   if ('task' in goal) return false;
-  const wanted = wantedOn(cluster, goal.host);
+  const wanted = wantedMemberOn(cluster, goal.host);
   switch (goal.until) {
     case 'voter':
       return wanted === undefined;
     case 'serving':
       return wanted === undefined || wanted.drain !== undefined;
     case 'stopped':
-      return (
-        wanted !== undefined && (wanted.role !== 'none' || wanted.proposed) && wanted.drain === undefined
-      );
+      return wanted !== undefined && (wanted.role !== 'none' || wanted.addSent) && wanted.drain === undefined;
     case 'gone':
       return wanted?.incarnation === goal.member;
   }

@@ -1,17 +1,20 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { Action } from '../../contracts/steps.ts';
 import { are, count } from '../../runtime/words.ts';
-import type { Layout } from '../health/assessment.ts';
-import { type Voter, voterOf, votersOf } from '../health/membership.ts';
+import type { Membership } from '../health/assessment.ts';
+import { allVoters, toVoter, type Voter } from '../health/membership.ts';
 import { majorityOf } from '../model/state.ts';
 
 const PAUSING = { 'step-down': 'stopping', restart: 'restarting', defrag: 'defragmenting' };
 
 /** The voters as an action would leave them, or undefined if it does not touch the quorum. */
-function outcomeOf(action: Action, layout: Layout): { verb: string; voters: Voter[] } | undefined {
-  const target = layout.seats.find(({ incarnation }) => incarnation === action.member);
+function outcomeOf(action: Action, membership: Membership): { verb: string; voters: Voter[] } | undefined {
+  const target = membership.members.find(({ incarnation }) => incarnation === action.member);
   if (!target) return undefined;
-  const others = votersOf({ ...layout, seats: layout.seats.filter((seat) => seat !== target) });
+  const others = allVoters({
+    ...membership,
+    members: membership.members.filter((member) => member !== target),
+  });
   switch (action.kind) {
     case 'add-learner':
     case 'update-peer':
@@ -19,7 +22,7 @@ function outcomeOf(action: Action, layout: Layout): { verb: string; voters: Vote
     case 'cancel-downgrade':
       return undefined;
     case 'promote':
-      return { verb: 'promoting', voters: [...others, voterOf(target)] };
+      return { verb: 'promoting', voters: [...others, toVoter(target)] };
     case 'remove':
       return target.role === 'voter' ? { verb: 'removing', voters: others } : undefined;
     case 'step-down':
@@ -27,7 +30,7 @@ function outcomeOf(action: Action, layout: Layout): { verb: string; voters: Vote
     case 'defrag':
       // A restart takes nothing from a member that is not running, and may be what mends it.
       if (action.kind === 'restart' && target.because === 'not-running') return undefined;
-      if ((target.role !== 'voter' && !target.nominated) || action.allowDowntime) return undefined;
+      if ((target.role !== 'voter' && !target.promoteSent) || action.allowDowntime) return undefined;
       return { verb: PAUSING[action.kind], voters: [...others, { name: target.host, state: 'down' }] };
   }
 }
@@ -40,21 +43,21 @@ export function describeAbsent(voters: Voter[]): string[] {
 }
 
 /** A removal is a write like any other, so it cannot give a cluster its quorum back. */
-function lackOfQuorum({ host }: Action, voters: Voter[], layout: Layout): Reason | undefined {
+function lackOfQuorum({ host }: Action, voters: Voter[], membership: Membership): Reason | undefined {
   const up = voters.filter(({ state }) => state === 'up').length;
   if (up >= majorityOf(voters.length)) return undefined;
   return {
     code: 'quorum-at-risk',
     host,
-    message: `${[count(voters.length, 'voter'), ...describeAbsent(voters)].join(', ')}: removing ${host} takes a quorum of ${majorityOf(voters.length)}, and ${layout.cluster} has ${up}`,
-    hint: `Bring voters back first. If they will not return: quorate recover ${layout.cluster}`,
+    message: `${[count(voters.length, 'voter'), ...describeAbsent(voters)].join(', ')}: removing ${host} takes a quorum of ${majorityOf(voters.length)}, and ${membership.cluster} has ${up}`,
+    hint: `Bring voters back first. If they will not return: quorate recover ${membership.cluster}`,
   };
 }
 
 /** An etcd that runs on deleted files holds the last of them, so to stop it is to lose them. */
-function lossOfData({ kind, member, host }: Action, { seats }: Layout): Reason | undefined {
+function lossOfData({ kind, member, host }: Action, { members }: Membership): Reason | undefined {
   if (kind !== 'restart' && kind !== 'step-down') return undefined;
-  const deleted = seats.find(({ incarnation }) => incarnation === member)?.own?.deletedFiles?.reason;
+  const deleted = members.find(({ incarnation }) => incarnation === member)?.own?.deletedFiles?.reason;
   return deleted && { ...deleted, message: `${host} is not stopped, since ${deleted.message}` };
 }
 
@@ -62,15 +65,15 @@ function lossOfData({ kind, member, host }: Action, { seats }: Layout): Reason |
  * Refuses a step unless a majority of the voters that it leaves is known to be up. etcd will not: it promotes
  * a dead learner, and removes a live voter just after another froze. Every step passes through here.
  */
-export function guard(action: Action, layout: Layout): Reason | undefined {
-  const loss = lossOfData(action, layout);
+export function guard(action: Action, membership: Membership): Reason | undefined {
+  const loss = lossOfData(action, membership);
   if (loss) return loss;
-  const outcome = outcomeOf(action, layout);
+  const outcome = outcomeOf(action, membership);
   if (!outcome) return undefined;
   const up = outcome.voters.filter(({ state }) => state === 'up').length;
   const needed = majorityOf(outcome.voters.length);
-  const before = votersOf(layout);
-  if (up >= needed) return action.kind === 'remove' ? lackOfQuorum(action, before, layout) : undefined;
+  const before = allVoters(membership);
+  if (up >= needed) return action.kind === 'remove' ? lackOfQuorum(action, before, membership) : undefined;
 
   const absent = describeAbsent(before.filter(({ name }) => name !== action.host));
   const remedy = absent.length > 0 ? 'Bring the other voters back first' : 'Add voters first';
@@ -80,8 +83,8 @@ export function guard(action: Action, layout: Layout): Reason | undefined {
     message: `${[count(before.length, 'voter'), ...absent].join(', ')}: ${outcome.verb} ${action.host} leaves ${up} of ${outcome.voters.length}, and a quorum needs ${needed}`,
     hint:
       'allowDowntime' in action
-        ? `${remedy}, or accept an outage of ${layout.cluster} with --allow-downtime.`
-        : `${remedy}; "quorate status ${layout.cluster}" says what is wrong with each.`,
+        ? `${remedy}, or accept an outage of ${membership.cluster} with --allow-downtime.`
+        : `${remedy}; "quorate status ${membership.cluster}" says what is wrong with each.`,
   };
 }
 

@@ -2,26 +2,26 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { Decision } from '../../contracts/events.ts';
 import { applyDecision } from '../model/evolve.ts';
 import { laterEventOn } from '../model/later-hosts.ts';
-import type { World } from '../model/planner-input.ts';
-import { type Cluster, everyMemberOf } from '../model/state.ts';
-import { type HostNeed, needsOfCluster, unmet } from './capabilities.ts';
+import type { PlannerInput } from '../model/planner-input.ts';
+import { allMembers, type Cluster } from '../model/state.ts';
+import { checkNeeds, type HostNeed, needsOfCluster } from './capabilities.ts';
 
 /**
  * Why some host is unfit for what a decision asks of it. Only what is new counts, so that a cluster that already has
  * such a host can still be mended.
  */
-export function objectionToHosts(
+export function checkHostFitness(
   before: Cluster | undefined,
   decision: Decision,
-  world: World,
+  input: PlannerInput,
 ): Reason | undefined {
-  const after = applyDecision(before, decision, world.fleet.seq + 1);
+  const after = applyDecision(before, decision, input.fleet.seq + 1);
   if (!after) return undefined;
   const present = before?.members.map(({ host }) => host) ?? [];
-  const known = before ? everyMemberOf(before).map(({ incarnation }) => incarnation) : [];
-  const [later] = everyMemberOf(after)
+  const known = before ? allMembers(before).map(({ incarnation }) => incarnation) : [];
+  const [later] = allMembers(after)
     .filter(({ host, incarnation }) => !present.includes(host) && !known.includes(incarnation))
-    .flatMap(({ host }) => laterEventOn(host, world.fleet) ?? []);
+    .flatMap(({ host }) => laterEventOn(host, input.fleet) ?? []);
   if (later) return later;
 
   // A rollout gives every member a turn.
@@ -29,5 +29,5 @@ export function objectionToHosts(
   const standing = before && !startsRollout ? needsOfCluster(before) : [];
   const isNew = ({ member, capability }: HostNeed) =>
     !standing.some((need) => need.member === member && need.capability === capability);
-  return unmet(needsOfCluster(after).filter(isNew), world);
+  return checkNeeds(needsOfCluster(after).filter(isNew), input);
 }

@@ -14,7 +14,7 @@ function isRenewed({ history }: Member, sinceSeq: number): boolean {
  * which those are. People also drain, reboot or replace hosts one after another, so outside a rollout they are the
  * members that were renewed since the one that hands over last started.
  */
-export function hadTurn(member: Member, { members, rollout, step }: Cluster): string[] {
+export function preferredLeaders(member: Member, { members, rollout, step }: Cluster): string[] {
   // The executor of a removal moves leadership off the member that leaves.
   const leaving = step?.executor === member.incarnation ? step.action.member : member.incarnation;
   const sinceSeq = startOf(members.find(({ incarnation }) => incarnation === leaving) ?? member);

@@ -2,20 +2,20 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { Goal } from '../../contracts/steps.ts';
 import { unplaced } from '../../operations/membership/place.ts';
 import { list } from '../../runtime/words.ts';
-import type { Assessment, Seen } from '../health/assessment.ts';
+import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { agentSilent, explain } from '../health/explain.ts';
-import { censusOf, isTakingItsTurn } from '../health/verdict.ts';
+import { isInRolloutStep, quorumStatus } from '../health/verdict.ts';
 import { clustersAt, noFreePorts, portsOf } from '../model/ports.ts';
-import { everyMemberOf, generationOf, isWanted, type Member, type RolloutState } from '../model/state.ts';
+import { allMembers, generationOf, isWanted, type Member, type RolloutState } from '../model/state.ts';
 import { lackOfProgram, versionClash } from './etcd-fitness.ts';
 import { holds } from './goals.ts';
 import { hostDrained } from './request.ts';
 
 /** Why a host's agent could not act for a member at all. */
-function absenceOf(host: string, consequence: string, { world }: Assessment): Reason | undefined {
-  const { presence, stranded } = world.host(host);
+function absenceOf(host: string, consequence: string, { input }: Assessment): Reason | undefined {
+  const { presence, stranded } = input.host(host);
   if (presence === 'online') return undefined;
-  if (stranded || world.fleet.hosts.has(host)) return stranded ?? agentSilent(host, consequence);
+  if (stranded || input.fleet.hosts.has(host)) return stranded ?? agentSilent(host, consequence);
   return {
     code: 'host-awaited',
     host,
@@ -24,9 +24,9 @@ function absenceOf(host: string, consequence: string, { world }: Assessment): Re
   };
 }
 
-function busyPort({ host, placement }: Member, { world }: Assessment): Reason[] {
-  const hearing = world.host(host);
-  const busy = hearing.presence === 'online' ? hearing.report.busyPorts : [];
+function busyPort({ host, placement }: Member, { input }: Assessment): Reason[] {
+  const agentStatus = input.host(host);
+  const busy = agentStatus.presence === 'online' ? agentStatus.report.busyPorts : [];
   const ports = placement ? portsOf(placement).filter((port) => busy.includes(port)) : [];
   if (ports.length === 0) return [];
   const message = `another program holds port ${list(ports.map(String))} on ${host}, and no other pair of its range is free`;
@@ -35,12 +35,12 @@ function busyPort({ host, placement }: Member, { world }: Assessment): Reason[] 
 }
 
 /** The controller hands out no metrics ports, so nothing but this keeps two members at one address apart. */
-function metricsClash(member: Member, port: number | undefined, { cluster, world }: Assessment): Reason[] {
-  const host = world.fleet.hosts.get(member.host);
+function metricsClash(member: Member, port: number | undefined, { cluster, input }: Assessment): Reason[] {
+  const host = input.fleet.hosts.get(member.host);
   if (port === undefined || !host) return [];
-  const others = clustersAt(host, world).filter(({ name }) => name !== cluster.name);
+  const others = clustersAt(host, input).filter(({ name }) => name !== cluster.name);
   for (const rival of [cluster, ...others]) {
-    const holder = everyMemberOf(rival).find(({ host: name, placement, launch }) => {
+    const holder = allMembers(rival).find(({ host: name, placement, launch }) => {
       if (placement?.address !== host.address) return false;
       const metricsPort = rival === cluster ? port : (launch ?? rival.spec).metricsPort;
       return (
@@ -64,14 +64,15 @@ const unfitness = (member: Member, assessment: Assessment): Reason[] => [
   ...metricsClash(member, assessment.cluster.spec.metricsPort, assessment),
 ];
 
-const blockOn = ({ own }: Seen): Reason[] => (own?.stage === 'blocked' && own.reason ? [own.reason] : []);
+const blockOn = ({ own }: ObservedMember): Reason[] =>
+  own?.stage === 'blocked' && own.reason ? [own.reason] : [];
 
-function obstaclesToRunning(member: Seen, assessment: Assessment): Reason[] {
+function obstaclesToRunning(member: ObservedMember, assessment: Assessment): Reason[] {
   const absence = absenceOf(member.host, ', so its member cannot start', assessment);
   if (absence) return [absence];
   if (member.drain) return [hostDrained(member.host)];
   if (member.hasStarted || blockOn(member).length > 0) return blockOn(member);
-  const portless = unplaced(assessment.cluster, assessment.world).find(
+  const portless = unplaced(assessment.cluster, assessment.input).find(
     ({ host }) => host.name === member.host,
   );
   return [
@@ -95,7 +96,7 @@ function obstaclesToTurns({ kind, tuning, done }: RolloutState, assessment: Asse
     if (absence || member.drain) return absence ?? hostDrained(member.host);
     // A restart may be what mends a member that is down, but a defrag needs it to serve.
     if (kind === 'defrag') {
-      const isDown = member.health === 'down' && !isTakingItsTurn(member, assessment);
+      const isDown = member.health === 'down' && !isInRolloutStep(member, assessment);
       return isDown ? (explain(member, assessment) ?? []) : [];
     }
     const blocks = blockOn(member).filter(({ code }) => code !== 'port-busy');
@@ -104,9 +105,9 @@ function obstaclesToTurns({ kind, tuning, done }: RolloutState, assessment: Asse
 }
 
 function obstaclesToSnapshot(assessment: Assessment): Reason[] {
-  const { cluster, world } = assessment;
-  const trouble = world.shelf(cluster.name)?.trouble;
-  if (censusOf(assessment).quorum === 'held') return trouble ? [trouble] : [];
+  const { cluster, input } = assessment;
+  const trouble = input.snapshotStatus(cluster.name)?.trouble;
+  if (quorumStatus(assessment).quorum === 'held') return trouble ? [trouble] : [];
   const message = `no voter of ${cluster.name} has a quorum and an agent that answers, so none can give a snapshot`;
   return [
     { code: 'snapshot-no-source', message, hint: `See what is wrong with: quorate status ${cluster.name}` },
@@ -123,7 +124,7 @@ function lackOfQuorum(assessment: Assessment): Reason[] {
     return [{ code: 'no-executor', message, hint }];
   }
   const message = `${cluster.name} has no quorum, and its membership cannot change without one`;
-  return censusOf(assessment).quorum === 'lost' ? [{ code: 'quorum-awaited', message, hint }] : [];
+  return quorumStatus(assessment).quorum === 'lost' ? [{ code: 'quorum-awaited', message, hint }] : [];
 }
 
 function obstaclesToGoal(goal: Goal, assessment: Assessment): Reason[] {
@@ -165,7 +166,7 @@ function obstaclesToGoal(goal: Goal, assessment: Assessment): Reason[] {
  * All that is known to hold up these goals, in the cluster as their command leaves it. The rehearsal of the steps
  * assumes that every host does its part, and this says where one will not.
  */
-export function obstaclesTo(goals: Goal[], assessment: Assessment): Reason[] {
+export function findObstacles(goals: Goal[], assessment: Assessment): Reason[] {
   const { cluster } = assessment;
   const unmet = goals.filter((goal) => !holds(goal, generationOf(cluster), assessment));
   const paused: Reason = {

@@ -3,22 +3,22 @@ import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent, CommandKey, Decision } from '../../contracts/events.ts';
 import type { Goal } from '../../contracts/steps.ts';
 import { assess } from '../health/assess.ts';
-import { remnantForKey } from '../model/evolve/operations.ts';
+import { findRecordByKey } from '../model/evolve/operations.ts';
 import { applyDecision } from '../model/evolve.ts';
-import type { Remnant } from '../model/state.ts';
+import type { IdempotencyRecord } from '../model/state.ts';
 import { type Cluster, generationOf, isWanted, type Operation } from '../model/state.ts';
-import { decisionOn } from './decision.ts';
-import { rehearse } from './dry-run.ts';
-import { objectionToReleases } from './etcd-fitness.ts';
+import { newDecision } from './decision.ts';
+import { dryRun } from './dry-run.ts';
+import { checkReleases } from './etcd-fitness.ts';
 import { holds, sameGoal } from './goals.ts';
-import { obstaclesTo } from './obstacles.ts';
+import { findObstacles } from './obstacles.ts';
 import { portNotes } from './port-notes.ts';
-import { type Context, evenSize, objectionToShape, type Request } from './request.ts';
-import { riskOf } from './risk.ts';
+import { checkShape, type DecisionContext, evenSize, type Request } from './request.ts';
+import { checkQuorumRisk } from './risk.ts';
 import { supersede } from './supersede.ts';
 
 /** Who asks, and under which names the request is recorded. */
-export interface Origin {
+export interface CommandOrigin {
   kind: string;
   by: string;
   operation: string;
@@ -40,7 +40,7 @@ export interface Outcome {
   repeatOfSeq?: number;
 }
 
-export const unchanged = (operation: Remnant | undefined): Outcome => ({
+export const unchanged = (operation: IdempotencyRecord | undefined): Outcome => ({
   ok: true,
   operation: operation?.id,
   done: operation === undefined || operation.outcome === 'done',
@@ -50,11 +50,11 @@ export const unchanged = (operation: Remnant | undefined): Outcome => ({
 });
 
 /** The answer to a command whose key the cluster has seen before. */
-export function repeatOf(
+export function answerRepeat(
   cluster: Cluster | undefined,
   key: CommandKey | undefined,
 ): Outcome | Refusal | undefined {
-  const first = cluster && key && remnantForKey(cluster, key.id);
+  const first = cluster && key && findRecordByKey(cluster, key.id);
   if (!first || first.command?.digest === key.digest)
     return first && { ...unchanged(first), repeatOfSeq: first.seq };
   return refuse({
@@ -65,8 +65,13 @@ export function repeatOf(
 }
 
 /** The answer to a request that changes nothing and whose goals hold, or are those of an open operation. */
-function alreadyInHand(cluster: Cluster, goals: Goal[], kind: string, context: Context): Outcome | undefined {
-  const assessment = assess(cluster, context.world);
+function alreadyUnderWay(
+  cluster: Cluster,
+  goals: Goal[],
+  kind: string,
+  context: DecisionContext,
+): Outcome | undefined {
+  const assessment = assess(cluster, context.input);
   const unmet = goals.filter((goal) => !holds(goal, generationOf(cluster), assessment));
   const covers = (it: Operation) => unmet.every((goal) => it.goals.some((other) => sameGoal(goal, other)));
   const running = cluster.open.find(
@@ -74,7 +79,7 @@ function alreadyInHand(cluster: Cluster, goals: Goal[], kind: string, context: C
   );
   // A command on a host spans clusters, and its caller can follow only one operation, so it gets its own.
   if (running && !Object.hasOwn(HostCommands, kind))
-    return { ...unchanged(running), ...foresee(cluster, goals, context) };
+    return { ...unchanged(running), ...preview(cluster, goals, context) };
   if (unmet.length > 0) return undefined;
   const done = cluster.finished.filter(({ outcome }) => outcome === 'done');
   return unchanged(done.findLast((it) => it.kind === kind) ?? done.at(-1));
@@ -90,49 +95,49 @@ export const restoreRunning = ({ name, successor }: Cluster, kind: string): Refu
   });
 
 /** Why a cluster must not be left as an operation's events would leave it. */
-function objectionTo(
+function checkSafety(
   events: ClusterEvent[],
   before: Cluster | undefined,
   after: Cluster,
   operation: string,
-  { world }: Context,
+  { input }: DecisionContext,
 ): Reason | undefined {
   const wanted = after.members.filter(isWanted);
   const newcomers = wanted.filter((member) => !member.hasStarted && member.operation === operation);
   const grows = wanted.length > (before?.members.filter(isWanted).length ?? 0);
   return (
-    (after.destroyed ? undefined : objectionToShape(after.name, wanted)) ??
-    objectionToReleases(newcomers, grows, { cluster: after, world }) ??
-    (before && riskOf(events, before, after, world))
+    (after.destroyed ? undefined : checkShape(after.name, wanted)) ??
+    checkReleases(newcomers, grows, { cluster: after, input }) ??
+    (before && checkQuorumRisk(events, before, after, input))
   );
 }
 
 /** Turns a request into the decision that opens its operation, unless it is unsafe or there is nothing to do. */
-export function open(
+export function openOperation(
   name: string,
   cluster: Cluster | undefined,
   request: Request,
-  origin: Origin,
-  context: Context,
+  origin: CommandOrigin,
+  context: DecisionContext,
 ): Outcome | Refusal {
   const { events, goals } = request;
   const { kind, operation, by, command } = origin;
-  const inHand = cluster && events.length === 0 && alreadyInHand(cluster, goals, kind, context);
+  const inHand = cluster && events.length === 0 && alreadyUnderWay(cluster, goals, kind, context);
   if (inHand) return inHand;
 
   if (cluster?.successor && !BESIDE_A_RESTORE.includes(kind)) return restoreRunning(cluster, kind);
 
   const opening: ClusterEvent[] = [...events, { type: 'operation.opened', operation, kind, goals }];
-  const draft = decisionOn(name, cluster, opening, { by, operation, command }, context);
-  const after = applyDecision(cluster, draft, context.world.fleet.seq + 1);
+  const draft = newDecision(name, cluster, opening, { by, operation, command }, context);
+  const after = applyDecision(cluster, draft, context.input.fleet.seq + 1);
   const opened = after?.open.at(-1);
   if (!after || !opened) throw new Error(`a ${kind} of ${name} does not follow from its state`);
   const wanted = after.members.filter(isWanted);
   // An adoption asks for nothing new, and must never be refused for the state that it finds.
-  const objection = kind === 'adopt' ? undefined : objectionTo(events, cluster, after, operation, context);
+  const objection = kind === 'adopt' ? undefined : checkSafety(events, cluster, after, operation, context);
   if (objection) return refuse(objection);
 
-  const { steps, warnings, obstacles } = foresee(after, goals, context);
+  const { steps, warnings, obstacles } = preview(after, goals, context);
   const done = goals.length === 0;
   const ending: ClusterEvent[] = done ? [{ type: 'operation.done', operation }] : [];
   const resized = wanted.length !== cluster?.members.filter(isWanted).length;
@@ -146,18 +151,18 @@ export function open(
     warnings: [
       ...(request.warnings ?? []),
       ...(resized ? evenSize(name, wanted.length) : []),
-      ...portNotes(name, events, cluster, context.world),
+      ...portNotes(name, events, cluster, context.input),
       ...warnings,
     ],
   };
 }
 
-function foresee(
+function preview(
   cluster: Cluster,
   goals: Goal[],
-  { world }: Context,
+  { input }: DecisionContext,
 ): Pick<Outcome, 'steps' | 'warnings' | 'obstacles'> {
-  const assessment = assess(cluster, world);
-  const { steps, stuck } = rehearse(assessment);
-  return { steps, warnings: stuck, obstacles: obstaclesTo(goals, assessment) };
+  const assessment = assess(cluster, input);
+  const { steps, stuck } = dryRun(assessment);
+  return { steps, warnings: stuck, obstacles: findObstacles(goals, assessment) };
 }

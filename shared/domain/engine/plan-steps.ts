@@ -2,20 +2,20 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { Action, Step } from '../../contracts/steps.ts';
 import { stepDown } from '../../operations/drain/plan.ts';
 import { join } from '../../operations/membership/join.ts';
-import { dropDeadWeight, leave } from '../../operations/membership/leave.ts';
+import { leave, removeUnhealthy } from '../../operations/membership/leave.ts';
 import { updatePeer } from '../../operations/readdress/plan.ts';
 import { disarmCorrupt, disarmsCorrupt } from '../../operations/repair/integrity.ts';
 import { cancelDowngrade } from '../../operations/upgrade/plan.ts';
 import { asksForLogin } from '../../reasons/login.ts';
 import { BY_ITSELF } from '../../runtime/words.ts';
 import { hasLeft } from '../health/assess.ts';
-import type { Assessment, Layout, Seen } from '../health/assessment.ts';
-import { layoutOf } from '../health/membership.ts';
-import { censusOf } from '../health/verdict.ts';
+import type { Assessment, Membership, ObservedMember } from '../health/assessment.ts';
+import { currentMembership } from '../health/membership.ts';
+import { quorumStatus } from '../health/verdict.ts';
 import { interrupts, isWanted } from '../model/state.ts';
-import { lacking, needsOfAction, needsOn } from './capabilities.ts';
+import { checkCapabilities, needsOfAction, needsOn } from './capabilities.ts';
 import { type Guard, guard as safetyGuard } from './guard.ts';
-import { takeTurn } from './rollout.ts';
+import { nextRolloutStep } from './rollout.ts';
 import {
   blocked,
   type Hold,
@@ -29,27 +29,27 @@ import {
 
 /** Mending comes before growing, and growing before shrinking, so each step starts from the strongest cluster. */
 const STEP_RULES: StepRule[] = [
-  dropDeadWeight,
+  removeUnhealthy,
   disarmCorrupt,
   updatePeer,
   stepDown,
   cancelDowngrade,
   join,
   leave,
-  takeTurn,
+  nextRolloutStep,
 ];
 
 /** The first step that is both needed and safe, or why there is none. Undefined: none is needed. */
-export function nextAction(layout: Layout, guard: Guard = safetyGuard): Action | Hold | undefined {
+export function nextAction(membership: Membership, guard: Guard = safetyGuard): Action | Hold | undefined {
   const held: Hold[] = [];
   for (const rule of STEP_RULES) {
-    const proposal = rule(layout);
+    const proposal = rule(membership);
     if (!proposal) continue;
     if (isHold(proposal)) {
       held.push(proposal);
       continue;
     }
-    const objection = guard(proposal, layout);
+    const objection = guard(proposal, membership);
     if (!objection) return proposal;
     held.push(blocked(objection));
   }
@@ -58,7 +58,7 @@ export function nextAction(layout: Layout, guard: Guard = safetyGuard): Action |
   return { kind, reasons: held.flatMap(({ reasons }) => reasons) };
 }
 
-export function describe(action: Action): string {
+export function describeStep(action: Action): string {
   const { kind, host } = action;
   return {
     'add-learner': `add ${host} as a learner`,
@@ -74,7 +74,7 @@ export function describe(action: Action): string {
 }
 
 /** The members whose agents could execute an action, best first. */
-function executorsFor(action: Action, { members, leader }: Assessment): Seen[] {
+function executorsFor(action: Action, { members, leader }: Assessment): ObservedMember[] {
   if (interrupts(action) || action.kind === 'cancel-downgrade')
     return members.filter(({ own, incarnation }) => own && incarnation === action.member);
   const able = members.filter(
@@ -82,28 +82,28 @@ function executorsFor(action: Action, { members, leader }: Assessment): Seen[] {
       own && role === 'voter' && (action.kind !== 'remove' || incarnation !== action.member),
   );
   const serving = able.filter(({ health, own }) => health === 'up' && own?.quorum);
-  const merit = (member: Seen) =>
+  const merit = (member: ObservedMember) =>
     Number(isWanted(member) && !member.drain) * 2 + Number(member.id === leader);
   return (serving.length > 0 ? serving : able).toSorted((a, b) => merit(b) - merit(a));
 }
 
 /** Why a member's agent must not be given an action. One that is denied its assignment would never hear of the step. */
-function objectionToExecutor(
-  { host }: Seen,
+function checkExecutor(
+  { host }: ObservedMember,
   action: Action,
-  { cluster, world }: Assessment,
+  { cluster, input }: Assessment,
 ): Reason | undefined {
-  return lacking([...needsOfAction(action), ...needsOn(host, cluster)], [host], world);
+  return checkCapabilities([...needsOfAction(action), ...needsOn(host, cluster)], [host], input);
 }
 
-function progressOf(step: Step, executor: Seen): Hold {
+function progressOf(step: Step, executor: ObservedMember): Hold {
   const progress = executor.own?.step?.id === step.id ? executor.own.step : undefined;
   const reason: Reason = progress?.reason ?? {
     code: 'step-running',
     host: step.action.host,
     message: interrupts(step.action)
       ? `${executor.host} is being ${step.action.kind === 'restart' ? 'restarted' : 'defragmented'}, and the next member waits until it serves again`
-      : `the agent on ${executor.host} is asking etcd to ${describe(step.action)}`,
+      : `the agent on ${executor.host} is asking etcd to ${describeStep(step.action)}`,
     hint: BY_ITSELF,
   };
   return progress?.state === 'blocked' || asksForLogin(reason) ? blocked(reason) : wait(reason);
@@ -111,18 +111,18 @@ function progressOf(step: Step, executor: Seen): Hold {
 
 /** Whether the open step is a removal that has just taken effect. The guard would take its member for one that failed. */
 function isBeingConfirmed(assessment: Assessment): boolean {
-  const { cluster, members, roster } = assessment;
+  const { cluster, members, memberList } = assessment;
   const action = cluster.step?.action;
   const removed = members.find(
     ({ incarnation }) => action?.kind === 'remove' && incarnation === action.member,
   );
-  return removed !== undefined && hasLeft(removed, roster) && censusOf(assessment).quorum === 'held';
+  return removed !== undefined && hasLeft(removed, memberList) && quorumStatus(assessment).quorum === 'held';
 }
 
 /** Keeps the one open step equal to the step that is needed now, with an executor that is there. */
 export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): Plan | undefined {
   const { step, name } = assessment.cluster;
-  const action = nextAction(layoutOf(assessment), guard);
+  const action = nextAction(currentMembership(assessment), guard);
   if (action && isHold(action) && isBeingConfirmed(assessment)) return wait();
   if (!action || isHold(action)) return step ? { kind: 'act', events: [withdrawal(step)] } : action;
 
@@ -135,10 +135,11 @@ export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): P
   }
 
   const candidates = executorsFor(action, assessment);
-  const executors = candidates.filter((it) => !objectionToExecutor(it, action, assessment));
+  const executors = candidates.filter((it) => !checkExecutor(it, action, assessment));
   if (step) {
     const executor = executors.find(({ incarnation }) => incarnation === step.executor);
-    const stillNeeded = describe(step.action) === describe(action) && step.action.member === action.member;
+    const stillNeeded =
+      describeStep(step.action) === describeStep(action) && step.action.member === action.member;
     const unchanged =
       !('peerUrl' in action && 'peerUrl' in step.action) || action.peerUrl === step.action.peerUrl;
     return executor && stillNeeded && unchanged
@@ -147,11 +148,11 @@ export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): P
   }
   const [executor] = executors;
   if (!executor) {
-    const outdated = candidates.flatMap((it) => objectionToExecutor(it, action, assessment) ?? []);
+    const outdated = candidates.flatMap((it) => checkExecutor(it, action, assessment) ?? []);
     if (outdated.length > 0) return blocked(...outdated);
     return wait({
       code: 'no-executor',
-      message: `no agent of a voter of ${name} reports, so there is nobody to ${describe(action)}`,
+      message: `no agent of a voter of ${name} reports, so there is nobody to ${describeStep(action)}`,
       hint: 'This goes on by itself once one of those agents is back. "quorate hosts" shows which are silent.',
     });
   }

@@ -1,46 +1,46 @@
 import type { ClusterEvent } from '../../contracts/events.ts';
-import { noteCertificates } from '../../operations/certificates/plan.ts';
+import { recordCertificates } from '../../operations/certificates/plan.ts';
 import { haltStopped } from '../../operations/drain/plan.ts';
 import { bootstrap } from '../../operations/form/plan.ts';
-import { confirm } from '../../operations/membership/confirm.ts';
-import { adoptOrphan, evictLearner } from '../../operations/membership/join.ts';
+import { confirmMembership } from '../../operations/membership/confirm.ts';
+import { evictLearner, removeLateLearner } from '../../operations/membership/join.ts';
 import { place, unplaced } from '../../operations/membership/place.ts';
-import { move } from '../../operations/readdress/plan.ts';
-import { noteRelease } from '../../operations/release/plan.ts';
+import { followAddress } from '../../operations/readdress/plan.ts';
+import { recordLostRelease } from '../../operations/release/plan.ts';
 import { confirmDisarmed, saveDeletedData } from '../../operations/repair/integrity.ts';
 import { obstaclesToRepair, repair, repairFlawed } from '../../operations/repair/plan.ts';
-import { giveUpRestore, noteSnapshot, succeed, yieldToQuorum } from '../../operations/restore/plan.ts';
+import { cutOver, giveUpRestore, recordSnapshot, yieldToQuorum } from '../../operations/restore/plan.ts';
 import { confirmDowngradeCancelled, returnToNewer } from '../../operations/upgrade/plan.ts';
 import type { Assessment } from '../health/assessment.ts';
 import { isSettled } from '../health/verdict.ts';
 import { noFreePorts } from '../model/ports.ts';
 import type { Cluster } from '../model/state.ts';
-import { finish } from './finish.ts';
+import { finishOperations } from './finish.ts';
 import type { Guard } from './guard.ts';
 import { planStep } from './plan-steps.ts';
-import { advance, isOfRollout } from './rollout.ts';
+import { advanceRollout, isOfRollout } from './rollout.ts';
 import { blocked, type NewId, type Plan, type Rule, wait, withdrawal } from './rule.ts';
 
 export type { Plan } from './rule.ts';
 
 /** These only write down what is so, or prepare, and go on while the cluster is paused. */
 const BOOKKEEPING: Rule[] = [
-  noteRelease,
-  confirm,
+  recordLostRelease,
+  confirmMembership,
   confirmDisarmed,
   confirmDowngradeCancelled,
-  noteCertificates,
-  noteSnapshot,
+  recordCertificates,
+  recordSnapshot,
   saveDeletedData,
   yieldToQuorum,
   giveUpRestore,
   returnToNewer,
-  advance,
-  finish,
+  advanceRollout,
+  finishOperations,
   place,
 ];
 /** These lead to a change on some host. */
-const CHANGES: Rule[] = [haltStopped, adoptOrphan, repair, repairFlawed, move, evictLearner];
+const CHANGES: Rule[] = [haltStopped, removeLateLearner, repair, repairFlawed, followAddress, evictLearner];
 
 /** The operation that some events are on behalf of, for whoever follows it in the log. */
 function operationOf(events: ClusterEvent[], cluster: Cluster): string | undefined {
@@ -62,7 +62,7 @@ function operationOf(events: ClusterEvent[], cluster: Cluster): string | undefin
 }
 
 function choose(assessment: Assessment, newId: NewId, guard: Guard | undefined): Plan {
-  const { cluster, world } = assessment;
+  const { cluster, input } = assessment;
   const firstOf = (rules: Rule[]): Plan | undefined => {
     for (const rule of rules) {
       const events = rule(assessment, newId);
@@ -92,10 +92,10 @@ function choose(assessment: Assessment, newId: NewId, guard: Guard | undefined):
   if (cluster.successor)
     return cluster.step
       ? { kind: 'act', events: [withdrawal(cluster.step)] }
-      : (firstOf([succeed]) ?? wait());
+      : (firstOf([cutOver]) ?? wait());
 
   // `place` has found nothing to do, so whoever is still unplaced has no ports left to take.
-  const portless = unplaced(cluster, world).map(({ host }) => noFreePorts(host));
+  const portless = unplaced(cluster, input).map(({ host }) => noFreePorts(host));
   if (!cluster.bootstrap)
     return portless.length > 0 ? blocked(...portless) : (firstOf([bootstrap]) ?? wait());
 

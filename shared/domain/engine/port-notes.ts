@@ -2,9 +2,9 @@ import type { Placement } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { list } from '../../runtime/words.ts';
-import type { World } from '../model/planner-input.ts';
+import type { PlannerInput } from '../model/planner-input.ts';
 import { clustersAt, forgottenPortsAt, portsOf } from '../model/ports.ts';
-import { type Cluster, everyMemberOf, type Host } from '../model/state.ts';
+import { allMembers, type Cluster, type Host } from '../model/state.ts';
 
 interface Placed {
   host: string;
@@ -12,24 +12,24 @@ interface Placed {
 }
 
 /** Who has the first pair of a host's range. `placed` are the members that are given their ports in the same decision. */
-function holderOfFirstPair(host: Host, cluster: string, placed: Placed[], world: World): string {
+function holderOfFirstPair(host: Host, cluster: string, placed: Placed[], input: PlannerInput): string {
   const first = [host.ports.first, host.ports.first + 1];
   const isOnIt = ({ placement }: { placement?: Placement }) =>
     placement?.address === host.address && portsOf(placement).some((port) => first.includes(port));
-  const other = clustersAt(host, world).find((it) => everyMemberOf(it).some(isOnIt))?.name;
+  const other = clustersAt(host, input).find((it) => allMembers(it).some(isOnIt))?.name;
   if (other !== undefined || placed.some(isOnIt)) return `a member of ${other ?? cluster}`;
-  const forgotten = forgottenPortsAt(host, world).some((port) => first.includes(port));
+  const forgotten = forgottenPortsAt(host, input).some((port) => first.includes(port));
   return forgotten ? 'a member that the event log has lost' : 'another program';
 }
 
 /** Tells of the members that do not get the first pair of their host's range, which is where clients look first. */
-export function otherPorts(cluster: string, placed: Placed[], world: World): Reason[] {
+export function otherPorts(cluster: string, placed: Placed[], input: PlannerInput): Reason[] {
   const hostsBy = new Map<string, string[]>();
   for (const { host: name, placement } of placed) {
-    const host = world.fleet.hosts.get(name);
+    const host = input.fleet.hosts.get(name);
     if (!host || placement.clientPort === host.ports.first) continue;
     const { first } = host.ports;
-    const how = `the ports ${placement.clientPort} and ${placement.peerPort}, since ${holderOfFirstPair(host, cluster, placed, world)} has ${first} or ${first + 1}`;
+    const how = `the ports ${placement.clientPort} and ${placement.peerPort}, since ${holderOfFirstPair(host, cluster, placed, input)} has ${first} or ${first + 1}`;
     hostsBy.set(how, [...(hostsBy.get(how) ?? []), name]);
   }
   return [...hostsBy].map(([how, hosts]) => ({
@@ -45,7 +45,7 @@ export function portNotes(
   name: string,
   events: ClusterEvent[],
   before: Cluster | undefined,
-  world: World,
+  input: PlannerInput,
 ): Reason[] {
   const isNew = ({ host, placement }: Placed) =>
     !before?.members.some((it) => it.host === host && it.placement?.clientPort === placement.clientPort);
@@ -53,5 +53,5 @@ export function portNotes(
     if (event.type === 'membership.placed') return [event];
     return event.type === 'restore.requested' ? event.founders.filter(isNew) : [];
   });
-  return otherPorts(name, placed, world);
+  return otherPorts(name, placed, input);
 }

@@ -5,8 +5,8 @@ import { quote } from '../../contracts/parse.ts';
 import type { Snapshot } from '../../contracts/snapshots.ts';
 import type { Goal } from '../../contracts/steps.ts';
 import { list } from '../../runtime/words.ts';
-import { logBehind } from '../health/halt.ts';
-import type { World } from '../model/planner-input.ts';
+import { checkLogBehind } from '../health/halt.ts';
+import type { PlannerInput } from '../model/planner-input.ts';
 import { noFreePorts, portPicker } from '../model/ports.ts';
 import type { Cluster } from '../model/state.ts';
 import type { NewId } from './rule.ts';
@@ -19,8 +19,8 @@ export interface Request {
   warnings?: Reason[];
 }
 
-export interface Context {
-  world: World;
+export interface DecisionContext {
+  input: PlannerInput;
   newId: NewId;
   /** The id of the server's secret. */
   secret: string;
@@ -30,16 +30,16 @@ export interface Context {
 
 const NAMES_SHOWN = 20;
 
-export function known(kind: string, names: string[]): string {
+export function listKnown(kind: string, names: string[]): string {
   if (names.length === 0) return `no ${kind} is known`;
   const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : '';
   return `known ${kind}s: ${names.toSorted().slice(0, NAMES_SHOWN).join(', ')}${more}`;
 }
 
-export function unknownCluster(name: string, world: World): Refusal {
-  const { fleet } = world;
+export function unknownCluster(name: string, input: PlannerInput): Refusal {
+  const { fleet } = input;
   // To say that there is no such cluster while hosts run it would invite forming a twin.
-  const forgotten = logBehind(name, [...fleet.hosts.keys()], world);
+  const forgotten = checkLogBehind(name, [...fleet.hosts.keys()], input);
   if (forgotten) return refuse(forgotten);
   if (fleet.clusters.get(name)?.released) {
     return refuse({
@@ -53,16 +53,16 @@ export function unknownCluster(name: string, world: World): Refusal {
     .map((cluster) => cluster.name);
   return refuse({
     code: 'unknown-cluster',
-    message: `there is no cluster named ${name} (${known('cluster', names)})`,
+    message: `there is no cluster named ${name} (${listKnown('cluster', names)})`,
     hint: `Check the name, or form it: quorate form ${name} --hosts …`,
   });
 }
 
-export const unknownHosts = (names: string[], { fleet }: World, hint: string): Refusal =>
+export const unknownHosts = (names: string[], { fleet }: PlannerInput, hint: string): Refusal =>
   refuse({
     code: 'unknown-host',
     host: names[0],
-    message: `no agent has registered as ${list(names)} (${known('host', [...fleet.hosts.keys()])})`,
+    message: `no agent has registered as ${list(names)} (${listKnown('host', [...fleet.hosts.keys()])})`,
     hint,
   });
 
@@ -87,26 +87,26 @@ export const wrongIncarnation = ({ name }: Cluster, confirm: string): Refusal =>
   });
 
 /** The events that want a new member on each of `hosts`, with ports for those whose address is known. */
-export function seat(
+export function addMembers(
   { hosts, witnesses, awaitHosts }: { hosts: string[]; witnesses: string[]; awaitHosts: boolean },
   spec: ClusterSpec,
-  { world, newId }: Context,
+  { input, newId }: DecisionContext,
   occupied: string[] = [],
 ): Omit<Request, 'goals'> | Refusal {
-  const unknown = hosts.filter((name) => !world.fleet.hosts.has(name) && !world.host(name).stranded);
+  const unknown = hosts.filter((name) => !input.fleet.hosts.has(name) && !input.host(name).stranded);
   if (unknown.length > 0 && !awaitHosts) {
     return unknownHosts(
       unknown,
-      world,
+      input,
       'Check the name and start its agent, or pass --await-hosts if it has yet to boot.',
     );
   }
-  const pick = portPicker(world, spec);
+  const pick = portPicker(input, spec);
   const events: ClusterEvent[] = [];
   for (const name of hosts) {
     const ref = { member: newId(), host: name };
     events.push({ type: 'membership.wanted', ...ref, witness: witnesses.includes(name) });
-    const host = world.fleet.hosts.get(name);
+    const host = input.fleet.hosts.get(name);
     if (host?.drained) return refuse(hostDrained(name));
     // Where the cluster still has a member, the new one is placed when that has left its ports free.
     if (!host || occupied.includes(name)) continue;
@@ -118,7 +118,7 @@ export function seat(
 }
 
 /** Why a cluster cannot have this wanted membership. */
-export function objectionToShape(name: string, members: { witness: boolean }[]): Reason | undefined {
+export function checkShape(name: string, members: { witness: boolean }[]): Reason | undefined {
   if (members.length === 0) {
     return {
       code: 'last-member',

@@ -1,40 +1,44 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
-import { stepDownOf } from '../../operations/drain/plan.ts';
+import { stepDownStep } from '../../operations/drain/plan.ts';
 import { predecessorOf } from '../../operations/membership/place.ts';
 import { assess } from '../health/assess.ts';
-import type { World } from '../model/planner-input.ts';
+import type { PlannerInput } from '../model/planner-input.ts';
 import { type Cluster, isWanted } from '../model/state.ts';
-import { hopefulLayout, rehearse } from './dry-run.ts';
+import { dryRun, healthyMembership } from './dry-run.ts';
 import { guard } from './guard.ts';
 
-export const risksIn = (cluster: Cluster, world: World): Reason[] =>
-  rehearse(assess(cluster, world)).stuck.filter(({ code }) => code === 'quorum-at-risk');
+export const quorumRisks = (cluster: Cluster, input: PlannerInput): Reason[] =>
+  dryRun(assess(cluster, input)).stuck.filter(({ code }) => code === 'quorum-at-risk');
 
 /** The rehearsal stops at the first drain that it cannot make, so one that queues behind it is checked by itself. */
-function objectionToStopping(host: string, cluster: Cluster, world: World): Reason | undefined {
-  const layout = hopefulLayout(assess(cluster, world));
-  const seat = layout.seats.find((it) => it.host === host && it.drain && !it.drain.halted && isWanted(it));
-  const action = seat && stepDownOf(seat);
-  return action && seat.because !== 'not-running' ? guard(action, layout) : undefined;
+function checkStop(host: string, cluster: Cluster, input: PlannerInput): Reason | undefined {
+  const membership = healthyMembership(assess(cluster, input));
+  const member = membership.members.find(
+    (it) => it.host === host && it.drain && !it.drain.halted && isWanted(it),
+  );
+  const action = member && stepDownStep(member);
+  return action && member.because !== 'not-running' ? guard(action, membership) : undefined;
 }
 
 /** The warning for a drain with leave for downtime that is going to use that leave. */
-export function outageFromStopping(host: string, cluster: Cluster, world: World): Reason[] {
-  const layout = hopefulLayout(assess(cluster, world));
-  const seat = layout.seats.find((it) => it.host === host && it.role === 'voter' && !it.drain?.halted);
-  const action = seat && seat.because !== 'not-running' && stepDownOf({ ...seat, drain: undefined });
-  const risk = action && guard(action, layout);
+export function outageFromStopping(host: string, cluster: Cluster, input: PlannerInput): Reason[] {
+  const membership = healthyMembership(assess(cluster, input));
+  const member = membership.members.find(
+    (it) => it.host === host && it.role === 'voter' && !it.drain?.halted,
+  );
+  const action = member && member.because !== 'not-running' && stepDownStep({ ...member, drain: undefined });
+  const risk = action && guard(action, membership);
   if (!risk) return [];
   const message = `${cluster.name} will be unavailable while ${host} is drained (${risk.message})`;
   return [{ ...risk, message, hint: `To end the outage: quorate undrain ${host}` }];
 }
 
 /** A member is rebuilt from the others, so one of them has to stay. */
-function objectionToRebuilding(cluster: Cluster, world: World): Reason | undefined {
-  const { seats } = hopefulLayout(assess(cluster, world));
-  const [only, another] = seats.filter(isWanted);
-  const old = only && !another ? predecessorOf(only, seats) : undefined;
+function checkRebuild(cluster: Cluster, input: PlannerInput): Reason | undefined {
+  const { members } = healthyMembership(assess(cluster, input));
+  const [only, another] = members.filter(isWanted);
+  const old = only && !another ? predecessorOf(only, members) : undefined;
   if (old?.role !== 'voter') return undefined;
   const { host } = old;
   return {
@@ -49,16 +53,16 @@ function objectionToRebuilding(cluster: Cluster, world: World): Reason | undefin
  * What the guard would say to the steps that a command's events call for. Only what the command itself takes away
  * is held against it, so that a change that is stuck can always be undone.
  */
-export function riskOf(
+export function checkQuorumRisk(
   events: ClusterEvent[],
   before: Cluster,
   after: Cluster,
-  world: World,
+  input: PlannerInput,
 ): Reason | undefined {
   // Leave for downtime is no leave to lose data, which is all that the guard holds against such a drain.
   const [loss] = events.flatMap((event) =>
     event.type === 'membership.drained' && event.allowDowntime
-      ? (objectionToStopping(event.host, after, world) ?? [])
+      ? (checkStop(event.host, after, input) ?? [])
       : [],
   );
   if (loss) return loss;
@@ -68,12 +72,12 @@ export function riskOf(
       : [],
   );
   if (taken.length === 0) return undefined;
-  const wasSafe = risksIn(before, world).length === 0;
+  const wasSafe = quorumRisks(before, input).length === 0;
   const riskIn = (cluster: Cluster) =>
-    risksIn(cluster, world).find(({ host = '' }) => wasSafe || taken.includes(host));
+    quorumRisks(cluster, input).find(({ host = '' }) => wasSafe || taken.includes(host));
   const own =
-    objectionToRebuilding(after, world) ??
-    taken.flatMap((host) => objectionToStopping(host, after, world) ?? []).at(0) ??
+    checkRebuild(after, input) ??
+    taken.flatMap((host) => checkStop(host, after, input) ?? []).at(0) ??
     riskIn({ ...after, rollout: undefined });
   const toRollout = !own && after.rollout && riskIn(after);
   if (!toRollout) return own;

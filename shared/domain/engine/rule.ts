@@ -1,7 +1,7 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Action, Step } from '../../contracts/steps.ts';
-import type { Assessment, Layout } from '../health/assessment.ts';
+import type { Assessment, Membership } from '../health/assessment.ts';
 import type { Departed } from '../model/state.ts';
 
 export type NewId = () => string;
@@ -24,7 +24,7 @@ export type Plan =
 export type Rule = (assessment: Assessment, newId: NewId) => ClusterEvent[];
 
 /** The next step that one kind of change needs, or why it cannot be taken yet. Undefined: it needs none. */
-export type StepRule = (layout: Layout) => Action | Hold | undefined;
+export type StepRule = (membership: Membership) => Action | Hold | undefined;
 
 export const isHold = (value: Action | Hold): value is Hold => 'reasons' in value;
 export const wait = (...reasons: Reason[]): Hold => ({ kind: 'wait', reasons });

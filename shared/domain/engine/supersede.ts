@@ -3,18 +3,22 @@ import type { Goal } from '../../contracts/steps.ts';
 import { assess } from '../health/assess.ts';
 import type { Cluster, Operation } from '../model/state.ts';
 import { holds, isContradicted, sameGoal } from './goals.ts';
-import type { Context } from './request.ts';
+import type { DecisionContext } from './request.ts';
 
 /**
  * Ends the operations that can no longer finish now that `newcomer` is open in `cluster`.
  * What else they asked for goes on under an heir, so that there is still an operation to follow.
  */
-export function supersede(cluster: Cluster, newcomer: Operation, { world, newId }: Context): ClusterEvent[] {
+export function supersede(
+  cluster: Cluster,
+  newcomer: Operation,
+  { input, newId }: DecisionContext,
+): ClusterEvent[] {
   const isLeftOver = (goal: Goal) =>
     !cluster.destroyed &&
     !isContradicted(goal, cluster) &&
     !newcomer.goals.some((other) => sameGoal(other, goal)) &&
-    !holds(goal, 0, assess(cluster, world));
+    !holds(goal, 0, assess(cluster, input));
 
   return cluster.open.flatMap(({ id, kind, goals }): ClusterEvent[] => {
     const lost = goals.find((goal) =>

@@ -3,7 +3,7 @@ import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Cluster } from '../model/state.ts';
 
 /** The ids of a cluster's rollout, ordered snapshots and restore: all that can be called off as a whole. */
-export const tasksOf = ({ rollout, orders, successor }: Cluster): string[] =>
+export const openTasks = ({ rollout, orders, successor }: Cluster): string[] =>
   [rollout?.id, successor?.incarnation, ...orders.map(({ id }) => id)].filter((id) => id !== undefined);
 
 /** Ends the operations that wait for these tasks. It goes with whatever ends a task early, or they would count as done. */

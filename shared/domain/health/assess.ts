@@ -1,17 +1,17 @@
 import { peerUrlOf } from '../../contracts/address.ts';
 import { isRunningStage } from '../../contracts/events.ts';
-import type { EtcdStatus, Roster, RosterMember } from '../../contracts/report.ts';
+import type { EtcdStatus, MemberList, MemberListEntry } from '../../contracts/report.ts';
 import { TIMING } from '../../contracts/timing.ts';
-import type { World } from '../model/planner-input.ts';
+import type { PlannerInput } from '../model/planner-input.ts';
 import { type Cluster, interrupts, isWanted, type Member } from '../model/state.ts';
-import type { Assessment, Seen } from './assessment.ts';
+import type { Assessment, ObservedMember } from './assessment.ts';
 import { reviseCutOffs } from './cut-off.ts';
-import { judge, type Testimony, testimonyOf } from './evidence.ts';
-import { haltOf } from './halt.ts';
+import { type FreshObservation, freshObservation, memberHealth } from './evidence.ts';
+import { checkHalt } from './halt.ts';
 
-function newestRoster(cluster: Cluster, testimonies: Testimony[]): Roster | undefined {
-  let newest: Roster | undefined;
-  for (const { observation, ageMs: reportAgeMs } of testimonies) {
+function newestMemberList(cluster: Cluster, observations: FreshObservation[]): MemberList | undefined {
+  let newest: MemberList | undefined;
+  for (const { observation, ageMs: reportAgeMs } of observations) {
     if (!observation.roster) continue;
     const { generation, members } = observation.roster;
     const ageMs = observation.roster.ageMs + reportAgeMs;
@@ -22,9 +22,9 @@ function newestRoster(cluster: Cluster, testimonies: Testimony[]): Roster | unde
 }
 
 /** The leader according to whoever knows of the highest term. */
-function leaderOf(testimonies: Testimony[]): string | undefined {
+function leaderOf(observations: FreshObservation[]): string | undefined {
   let latest: EtcdStatus | undefined;
-  for (const { observation } of testimonies) {
+  for (const { observation } of observations) {
     const { status, quorum } = observation;
     if (quorum && status?.leader && status.term > (latest?.term ?? -1)) latest = status;
   }
@@ -32,14 +32,17 @@ function leaderOf(testimonies: Testimony[]): string | undefined {
 }
 
 /** Whether an entry of etcd's list is this member. Until its add is confirmed, only its peer URL can tell. */
-export function isListedAs(member: Member, entry: RosterMember): boolean {
-  return member.id === undefined ? wasProposedAs(member, entry) : member.id === entry.id;
+export function isListedAs(member: Member, entry: MemberListEntry): boolean {
+  return member.id === undefined ? matchesSentAdd(member, entry) : member.id === entry.id;
 }
 
-export const wasProposedAs = ({ proposed, placement }: Member, entry: RosterMember): boolean =>
+export const matchesSentAdd = ({ addSent: proposed, placement }: Member, entry: MemberListEntry): boolean =>
   proposed && entry.learner && entry.name === '' && entry.peerUrl === (placement && peerUrlOf(placement));
 
-function isReady({ drain, role, host, own, health, presence }: Seen, { fleet }: World): boolean {
+function isReady(
+  { drain, role, host, own, health, presence }: ObservedMember,
+  { fleet }: PlannerInput,
+): boolean {
   if (drain) return false;
   // With its agent silent, the executor's own look at the learner has to do.
   if (role === 'learner')
@@ -47,49 +50,29 @@ function isReady({ drain, role, host, own, health, presence }: Seen, { fleet }: 
   return own?.ready === true && !fleet.hosts.get(host)?.drained;
 }
 
-function isInterrupted({ incarnation, sparedSince, own, presence }: Seen, { step }: Cluster): boolean {
+function isInterrupted(
+  { incarnation, interruptionWithdrawnAt: sparedSince, own, presence }: ObservedMember,
+  { step }: Cluster,
+): boolean {
   if (step?.action.member === incarnation && interrupts(step.action)) return true;
   // The lease on a step has run out by the time that its agent counts as silent.
   return sparedSince !== undefined && (own ? own.decision.generation < sparedSince : presence !== 'silent');
 }
 
-function see(member: Member, cluster: Cluster, testimonies: Testimony[], world: World): Seen {
-  const own = testimonies.find((testimony) => testimony.member === member);
-  const { presence, stranded } = world.host(member.host);
-  const { health, because, downForMs, unreachableFrom } = judge(member.id, own, testimonies);
+function observeMember(
+  member: Member,
+  cluster: Cluster,
+  observations: FreshObservation[],
+  input: PlannerInput,
+): ObservedMember {
+  const own = observations.find((observed) => observed.member === member);
+  const { presence, stranded } = input.host(member.host);
+  const { health, because, downForMs, unreachableFrom } = memberHealth(member.id, own, observations);
   // An agent that has its name back announces nothing new, so the log's stage may be that of the one in between.
   const outdated =
-    own && member.announcer !== undefined && member.announcer !== world.fleet.hosts.get(member.host)?.agent;
-  // This runs for every member at every report, and a spread of this many fields is the most costly thing in it.
-  const seen: Seen = {
-    incarnation: member.incarnation,
-    clusterIncarnation: member.clusterIncarnation,
-    host: member.host,
-    witness: member.witness,
-    operation: member.operation,
-    unwantedSince: member.unwantedSince,
-    role: member.role,
-    id: member.id,
-    placement: member.placement,
-    placedAtSeq: member.placedAtSeq,
-    registeredUrl: member.registeredUrl,
-    formerUrls: member.formerUrls,
-    founder: member.founder,
-    proposed: member.proposed,
-    nominated: member.nominated,
-    condemned: member.condemned,
-    drain: member.drain,
-    evictions: member.evictions,
-    certificateExpiresAt: member.certificateExpiresAt,
-    launch: member.launch,
-    fallback: member.fallback,
-    sparedSince: member.sparedSince,
-    announcer: member.announcer,
-    reason: member.reason,
-    version: member.version,
-    hasStarted: member.hasStarted,
-    hasVoted: member.hasVoted,
-    history: member.history,
+    own && member.announcer !== undefined && member.announcer !== input.fleet.hosts.get(member.host)?.agent;
+  const seen: ObservedMember = {
+    ...member,
     stage: outdated ? own.observation.stage : member.stage,
     own: own?.observation,
     presence,
@@ -100,61 +83,63 @@ function see(member: Member, cluster: Cluster, testimonies: Testimony[], world: 
     unreachableFrom,
     ready: false,
     interrupted: false,
-  } satisfies Record<keyof Seen, unknown>;
-  seen.ready = isReady(seen, world);
+  };
+  seen.ready = isReady(seen, input);
   seen.interrupted = isInterrupted(seen, cluster);
   return seen;
 }
 
-const isUnlisted = ({ id }: Member, roster: Roster | undefined): boolean =>
-  roster !== undefined && id !== undefined && !roster.members.some((entry) => entry.id === id);
+const isUnlisted = ({ id }: Member, memberList: MemberList | undefined): boolean =>
+  memberList !== undefined && id !== undefined && !memberList.members.some((entry) => entry.id === id);
 
 /** A removed etcd exits at once, which is heard of before its cause is, and before any new member list. */
-function hasJustExited({ own, because, downForMs, unreachableFrom }: Seen): boolean {
+function hasJustExited({ own, because, downForMs, unreachableFrom }: ObservedMember): boolean {
   if (own && (own.reason || !isRunningStage(own.stage))) return false;
   const unanswered = because !== undefined && because !== 'cut-off' && unreachableFrom.length > 0;
   return (because === 'not-running' || unanswered) && downForMs < TIMING.steadyMs;
 }
 
 /** Whether its removal has gone through by all signs, although the log has yet to say so. */
-export const hasLeft = (member: Seen, roster: Roster | undefined): boolean =>
-  isUnlisted(member, roster)
-    ? member.condemned || !isWanted(member)
-    : member.condemned && (member.own?.reason?.code === 'member-removed' || hasJustExited(member));
+export const hasLeft = (member: ObservedMember, memberList: MemberList | undefined): boolean =>
+  isUnlisted(member, memberList)
+    ? member.removeSent || !isWanted(member)
+    : member.removeSent && (member.own?.reason?.code === 'member-removed' || hasJustExited(member));
 
 /** The voters that etcd counts: Quorate's own, and those that somebody else added. */
-export function votersIn({
+export function countedVoters({
   members,
-  strangers,
-  roster,
-}: Pick<Assessment, 'members' | 'strangers' | 'roster'>) {
+  unmanaged,
+  memberList,
+}: Pick<Assessment, 'members' | 'unmanaged' | 'memberList'>) {
   return {
-    ours: members.filter((it) => it.role === 'voter' && !isUnlisted(it, roster) && !hasLeft(it, roster)),
-    foreign: strangers.filter(({ learner }) => !learner),
+    ours: members.filter(
+      (it) => it.role === 'voter' && !isUnlisted(it, memberList) && !hasLeft(it, memberList),
+    ),
+    foreign: unmanaged.filter(({ learner }) => !learner),
   };
 }
 
-export function assess(cluster: Cluster, world: World): Assessment {
-  const testimonies = cluster.members
-    .map((member) => testimonyOf(member, world))
-    .filter((testimony) => testimony !== undefined);
-  const roster = newestRoster(cluster, testimonies);
-  const listed = roster?.members ?? [];
-  const members = cluster.members.map((member) => see(member, cluster, testimonies, world));
-  const strangers = listed
+export function assess(cluster: Cluster, input: PlannerInput): Assessment {
+  const observations = cluster.members
+    .map((member) => freshObservation(member, input))
+    .filter((observed) => observed !== undefined);
+  const memberList = newestMemberList(cluster, observations);
+  const listed = memberList?.members ?? [];
+  const members = cluster.members.map((member) => observeMember(member, cluster, observations, input));
+  const unmanaged = listed
     .filter((entry) => !members.some((member) => isListedAs(member, entry)))
-    .map((entry) => ({ ...entry, ...judge(entry.id, undefined, testimonies) }));
-  const { ours, foreign } = votersIn({ members, strangers, roster });
-  reviseCutOffs(ours, foreign, testimonies, cluster.health);
+    .map((entry) => ({ ...entry, ...memberHealth(entry.id, undefined, observations) }));
+  const { ours, foreign } = countedVoters({ members, unmanaged: unmanaged, memberList: memberList });
+  reviseCutOffs(ours, foreign, observations, cluster.health);
   return {
     cluster,
-    world,
+    input,
     members,
-    testimonies,
-    roster,
-    strangers,
-    missing: members.filter((member) => !member.condemned && isUnlisted(member, roster)),
-    leader: leaderOf(testimonies),
-    halt: haltOf(cluster, world),
+    observations: observations,
+    memberList: memberList,
+    unmanaged: unmanaged,
+    missing: members.filter((member) => !member.removeSent && isUnlisted(member, memberList)),
+    leader: leaderOf(observations),
+    halt: checkHalt(cluster, input),
   };
 }

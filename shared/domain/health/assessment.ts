@@ -1,12 +1,12 @@
 import type { Reason } from '../../contracts/errors.ts';
-import type { Observation, Roster, RosterMember } from '../../contracts/report.ts';
-import type { Hearing, World } from '../model/planner-input.ts';
+import type { MemberList, MemberListEntry, Observation } from '../../contracts/report.ts';
+import type { AgentStatus, PlannerInput } from '../model/planner-input.ts';
 import type { Cluster, Member, RolloutState } from '../model/state.ts';
-import type { Judgement, Testimony } from './evidence.ts';
+import type { FreshObservation, HealthEvidence } from './evidence.ts';
 
 /** A member, and what the evidence says of it. */
-export interface Seen extends Member, Judgement {
-  presence: Hearing['presence'];
+export interface ObservedMember extends Member, HealthEvidence {
+  presence: AgentStatus['presence'];
   own: Observation | undefined;
   stranded: Reason | undefined;
   /** Its host is ready for its next step in joining: the add, or the promotion. */
@@ -16,19 +16,19 @@ export interface Seen extends Member, Judgement {
 }
 
 /** In etcd's list, but not put there by Quorate. */
-export type Stranger = RosterMember & Judgement;
+export type UnmanagedMember = MemberListEntry & HealthEvidence;
 
 /** A cluster's logged state, joined with all fresh evidence. Planner, views and gates all start from this. */
 export interface Assessment {
   cluster: Cluster;
-  world: World;
-  members: Seen[];
-  testimonies: Testimony[];
+  input: PlannerInput;
+  members: ObservedMember[];
+  observations: FreshObservation[];
   /** The newest member list that shows every change confirmed so far. */
-  roster: Roster | undefined;
-  strangers: Stranger[];
+  memberList: MemberList | undefined;
+  unmanaged: UnmanagedMember[];
   /** Members that etcd's list has lost although nobody asked for that. */
-  missing: Seen[];
+  missing: ObservedMember[];
   /** The etcd id of the leader. */
   leader: string | undefined;
   /** Why no change may be made to this cluster at all. */
@@ -37,19 +37,19 @@ export interface Assessment {
 
 /** A member whose data is not that of all the others, and is not that of a majority either. */
 export interface Mismatch {
-  member: Seen;
+  member: ObservedMember;
   /** The members that hold other data. */
-  others: Seen[];
+  others: ObservedMember[];
   /** Those of them that agree with a majority of the voters. With none, nobody knows which data is right. */
-  majority: Seen[];
+  majority: ObservedMember[];
   revision: number;
 }
 
 /** The part of an assessment that steps are chosen from. A dry run carries one forward by itself. */
-export interface Layout {
+export interface Membership {
   cluster: string;
-  seats: Seen[];
-  strangers: Stranger[];
+  members: ObservedMember[];
+  unmanaged: UnmanagedMember[];
   /** The etcd id of the leader. */
   leader: string | undefined;
   rollout: RolloutState | undefined;
@@ -59,7 +59,7 @@ export interface Layout {
   full: boolean;
   mismatches: Mismatch[];
   /** etcd has raised a CORRUPT alarm, and the voters have since been seen to agree. */
-  corruptAlarmSpent: boolean;
+  canClearCorruptAlarm: boolean;
   /** The incarnation of a voter that says that a downgrade is enabled. */
   downgradeSeenBy: string | undefined;
 }

@@ -1,25 +1,28 @@
 import type { Health } from '../../contracts/events.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { majorityOf } from '../model/state.ts';
-import type { Seen, Stranger } from './assessment.ts';
-import type { Testimony } from './evidence.ts';
+import type { ObservedMember, UnmanagedMember } from './assessment.ts';
+import type { FreshObservation } from './evidence.ts';
 
 /** A member is probed at least this often, so one whose last contact is older has had a probe fail. */
 const CONTACT_GAP_MS = TIMING.electionGraceMs / 2;
 
-const contactAgoMs = ({ ageMs, observation }: Testimony): number =>
+const contactAgoMs = ({ ageMs, observation }: FreshObservation): number =>
   ageMs + (observation.contactAgeMs ?? Infinity);
 
 /** Whether a claim to a quorum rests on how things are now, and not only on the time that is allowed for an election. */
-function isCurrent({ observation: { contactAgeMs = Infinity, status } }: Testimony, cutOff: Seen[]): boolean {
+function isCurrent(
+  { observation: { contactAgeMs = Infinity, status } }: FreshObservation,
+  cutOff: ObservedMember[],
+): boolean {
   const followsFormerLeader = cutOff.some(({ id, own }) => id === status?.leader && own?.stage !== 'voter');
   return contactAgeMs < CONTACT_GAP_MS && status?.leader !== undefined && !followsFormerLeader;
 }
 
 /** Whether a claim was renewed after one of these voters had come back, and so cannot date from before the outage. */
 const followsReturn = (
-  { observation: { contactAgeMs = Infinity, sightings } }: Testimony,
-  cutOff: Seen[],
+  { observation: { contactAgeMs = Infinity, sightings } }: FreshObservation,
+  cutOff: ObservedMember[],
 ): boolean =>
   contactAgeMs < TIMING.steadyMs &&
   sightings.some(({ id, failures, steady }) => failures === 0 && steady && cutOff.some((it) => it.id === id));
@@ -33,21 +36,21 @@ const followsReturn = (
  *   and its report can lag. Which of them vote is not known, so they are neither up nor down.
  */
 export function reviseCutOffs(
-  voters: Seen[],
-  foreign: Stranger[],
-  testimonies: Testimony[],
+  voters: ObservedMember[],
+  foreign: UnmanagedMember[],
+  observations: FreshObservation[],
   logged: Health,
 ): void {
   const cutOff = voters.filter(({ because }) => because === 'cut-off');
   if (cutOff.length === 0) return;
-  const testimoniesOf = (members: Seen[]) =>
-    testimonies.filter(({ observation }) => members.some(({ own }) => own === observation));
+  const testimoniesOf = (members: ObservedMember[]) =>
+    observations.filter(({ observation }) => members.some(({ own }) => own === observation));
   const claims = testimoniesOf(voters.filter(({ health, own }) => health === 'up' && own?.quorum));
   const current = claims.some((claim) => isCurrent(claim, cutOff));
   const majority = majorityOf(voters.length + foreign.length);
   const others = [...voters, ...foreign].filter(({ health }) => health !== 'down').length;
   // When all lose the quorum at once, their claims still run out a probe or two apart.
-  const lostWithTheRest = (own: Testimony) =>
+  const lostWithTheRest = (own: FreshObservation) =>
     claims.every((claim) => contactAgoMs(own) <= contactAgoMs(claim) + CONTACT_GAP_MS);
   if (others >= majority && (current || !testimoniesOf(cutOff).some(lostWithTheRest))) return;
 

@@ -3,9 +3,9 @@ import { hasHadUrl, isWanted } from '../model/state.ts';
 import type { Assessment } from './assessment.ts';
 
 /** How etcd's member list differs from what Quorate made it, each with the command that resolves it. */
-export function driftOf({ cluster, members, strangers, missing, roster }: Assessment): Reason[] {
+export function findDrift({ cluster, members, unmanaged, missing, memberList }: Assessment): Reason[] {
   const etcdctl = `eval "$(quorate env ${cluster.name})"; etcdctl`;
-  const added = strangers.map(
+  const added = unmanaged.map(
     ({ id, name, peerUrl, learner }): Reason => ({
       code: 'drift-foreign-member',
       message: `etcd lists a ${learner ? 'learner' : 'voter'} that Quorate did not add: ${id} ${name ? `(${name}) ` : ''}at ${peerUrl}`,
@@ -22,7 +22,7 @@ export function driftOf({ cluster, members, strangers, missing, roster }: Assess
   );
   const repointed = members.flatMap((member): Reason[] => {
     const { host, id, registeredUrl } = member;
-    const listed = roster?.members.find((entry) => entry.id === id)?.peerUrl;
+    const listed = memberList?.members.find((entry) => entry.id === id)?.peerUrl;
     if (listed === undefined || listed === registeredUrl || hasHadUrl(member, listed)) return [];
     return [
       {

@@ -6,11 +6,11 @@ import type { MemberGoal } from '../../contracts/steps.ts';
 import { predecessorOf } from '../../operations/membership/place.ts';
 import { asksForLogin } from '../../reasons/login.ts';
 import { BY_ITSELF, bytes, list } from '../../runtime/words.ts';
-import { type Cluster, isWanted, keepsTo, majorityOf, sameSettings } from '../model/state.ts';
+import { type Cluster, isWanted, majorityOf, sameSettings, staysOnVersion } from '../model/state.ts';
 import { hasLeft } from './assess.ts';
-import type { Assessment, Seen } from './assessment.ts';
-import { hasJustStarted, testimonyOf } from './evidence.ts';
-import { censusOf, isStarting, verdictOf } from './verdict.ts';
+import type { Assessment, ObservedMember } from './assessment.ts';
+import { freshObservation, hasJustStarted } from './evidence.ts';
+import { clusterVerdict, isStarting, quorumStatus } from './verdict.ts';
 
 export const agentSilent = (host: string, consequence: string): Reason => ({
   code: 'agent-silent',
@@ -27,10 +27,10 @@ export const assignmentPending = (host: string): Reason => ({
 });
 
 /** What the member's own agent says stands in its way. The log's word is used only while that agent is silent. */
-export const faultOf = ({ own, stranded, reason }: Seen): Reason | undefined =>
+export const memberFault = ({ own, stranded, reason }: ObservedMember): Reason | undefined =>
   own ? (own.reason?.code === 'seed-pending' ? undefined : own.reason) : (stranded ?? reason);
 
-function whyNotAdded(member: Seen, { cluster, members, world }: Assessment): Reason | undefined {
+function whyNotAdded(member: ObservedMember, { cluster, members, input }: Assessment): Reason | undefined {
   const { host } = member;
   const waits = (code: string, what: string, hint = BY_ITSELF): Reason => ({
     code,
@@ -38,14 +38,14 @@ function whyNotAdded(member: Seen, { cluster, members, world }: Assessment): Rea
     message: `${host} ${what}`,
     hint,
   });
-  if (!world.fleet.hosts.has(host)) {
+  if (!input.fleet.hosts.has(host)) {
     return waits(
       'host-awaited',
       'has not booted yet: no agent has registered under that name',
       `Start it there: quorate agent --host ${host} --dir …`,
     );
   }
-  if (world.fleet.hosts.get(host)?.drained)
+  if (input.fleet.hosts.get(host)?.drained)
     return waits('host-drained', 'is drained', `To go on: quorate undrain ${host}`);
   if (member.presence !== 'online') return agentSilent(host, ', so its member cannot join');
   if (predecessorOf(member, members))
@@ -63,7 +63,7 @@ function whyNotAdded(member: Seen, { cluster, members, world }: Assessment): Rea
   );
 }
 
-function catchingUp({ host, own }: Seen, { members, leader }: Assessment): Reason {
+function catchingUp({ host, own }: ObservedMember, { members, leader }: Assessment): Reason {
   const ahead = members.find(({ id }) => id === leader)?.own?.status;
   let progress = '';
   if (ahead && own?.status)
@@ -81,9 +81,9 @@ export function restoring(host: string, own: Observation | undefined, { snapshot
   return { code: 'restoring', host, message: `${host} ${doing}`, hint: BY_ITSELF };
 }
 
-function ifGone(member: Seen, assessment: Assessment): string {
+function ifGone(member: ObservedMember, assessment: Assessment): string {
   const { name } = assessment.cluster;
-  if (censusOf(assessment).quorum === 'lost' && verdictOf(assessment).health !== 'forming')
+  if (quorumStatus(assessment).quorum === 'lost' && clusterVerdict(assessment).health !== 'forming')
     return `If a majority will not return: quorate recover ${name}`;
   return isWanted(member)
     ? `If it is gone for good: quorate replace ${name} ${member.host} NEW`
@@ -91,10 +91,10 @@ function ifGone(member: Seen, assessment: Assessment): string {
 }
 
 /** A rebuild begins with a removal, which takes a quorum. Ending the process takes none, and keeps its data. */
-function ifFrozen(member: Seen, assessment: Assessment): string {
+function ifFrozen(member: ObservedMember, assessment: Assessment): string {
   const { host, own } = member;
   const look = `Look for a stopped process, a stalled disk or a lack of memory on ${host}.`;
-  if (censusOf(assessment).quorum === 'held' && isWanted(member))
+  if (quorumStatus(assessment).quorum === 'held' && isWanted(member))
     return `${look} To rebuild it from the others: quorate replace ${assessment.cluster.name} ${host} ${host}`;
   // Files that were deleted under it would go with the process.
   return own?.deletedFiles
@@ -103,8 +103,8 @@ function ifFrozen(member: Seen, assessment: Assessment): string {
 }
 
 /** What a member that runs, and has no quorum, is waiting for. */
-function untilQuorum(member: Seen, assessment: Assessment): string {
-  const { ours, foreign } = censusOf(assessment);
+function untilQuorum(member: ObservedMember, assessment: Assessment): string {
+  const { ours, foreign } = quorumStatus(assessment);
   const voters = [...ours, ...foreign];
   const majority = majorityOf(voters.length);
   const up = voters.filter(({ health }) => health === 'up').length;
@@ -119,24 +119,24 @@ function untilQuorum(member: Seen, assessment: Assessment): string {
     (it) => it.drain || !(isStarting(it) || (it.stage === 'pending' && it.presence === 'online')),
   );
   if (up + absent.length - troubled.length >= majority) return BY_ITSELF;
-  const strangers = foreign.filter(({ health }) => health !== 'up').map(({ id }) => id);
-  return `Nothing to do on ${member.host}: see to ${list([...troubled.map(({ host }) => host), ...strangers])}.`;
+  const unmanaged = foreign.filter(({ health }) => health !== 'up').map(({ id }) => id);
+  return `Nothing to do on ${member.host}: see to ${list([...troubled.map(({ host }) => host), ...unmanaged])}.`;
 }
 
 /** An etcd that neither answers nor exits cannot be told from a slow one, so going back is left to a person. */
-function ifItHangs(member: Seen, { name, spec, rollout }: Cluster): string {
+function ifItHangs(member: ObservedMember, { name, spec, rollout }: Cluster): string {
   const { launch, version, own } = member;
   if (!launch || !own?.process) return BY_ITSELF;
   const hint = (what: string, undo: string) =>
     `A large database takes a while to open. If it hangs on ${what}: ${rollout ? `quorate cancel ${name}, then ` : ''}quorate ${undo}`;
-  if (version !== undefined && !keepsTo(member, version))
+  if (version !== undefined && !staysOnVersion(member, version))
     return hint(`etcd ${launch.etcdVersion}`, `upgrade ${name} --to ${version}`);
   return sameSettings(launch, spec)
     ? BY_ITSELF
     : hint('its new settings', `restart ${name} --allow-downtime`);
 }
 
-function whyNotServing(member: Seen, assessment: Assessment): Reason | undefined {
+function whyNotServing(member: ObservedMember, assessment: Assessment): Reason | undefined {
   const { host, own, placement, unreachableFrom } = member;
   const url = placement && peerUrlOf(placement);
   const says = (code: string, message: string, hint = BY_ITSELF): Reason => ({ code, host, message, hint });
@@ -205,7 +205,7 @@ function whyNotServing(member: Seen, assessment: Assessment): Reason | undefined
 }
 
 /** Whether it and the members that serve all reach each other. */
-const isConnected = ({ own, unreachableFrom }: Seen, { members }: Assessment): boolean =>
+const isConnected = ({ own, unreachableFrom }: ObservedMember, { members }: Assessment): boolean =>
   unreachableFrom.length === 0 &&
   members.every(
     (peer) =>
@@ -213,20 +213,23 @@ const isConnected = ({ own, unreachableFrom }: Seen, { members }: Assessment): b
   );
 
 /** etcd serves no read while it rewrites its database, which looks like a lost quorum to its agent. */
-function isDefragmenting({ own, because }: Seen, { cluster: { step } }: Assessment): boolean {
+function isDefragmenting({ own, because }: ObservedMember, { cluster: { step } }: Assessment): boolean {
   const progress = step?.action.kind === 'defrag' && own?.step?.id === step.id ? own.step : undefined;
   const answers = because === undefined || because === 'cut-off';
   return answers && progress?.state === 'waiting' && !progress.reason;
 }
 
 /** Until its new etcd has lasted a while, a member is expected not to answer. */
-function isRestarting({ incarnation, own, launch }: Seen, { cluster: { step } }: Assessment): boolean {
+function isRestarting(
+  { incarnation, own, launch }: ObservedMember,
+  { cluster: { step } }: Assessment,
+): boolean {
   if (!own || step?.action.kind !== 'restart' || step.action.member !== incarnation) return false;
   return !(own.launch?.id === launch?.id && own.launch?.stable);
 }
 
 /** Why a member is not a voter that serves. Undefined if it is, or if only the planner holds it back. */
-export function explain(member: Seen, assessment: Assessment): Reason | undefined {
+export function explain(member: ObservedMember, assessment: Assessment): Reason | undefined {
   const { host } = member;
   if (member.drain?.halted && member.health !== 'up') {
     return {
@@ -240,11 +243,11 @@ export function explain(member: Seen, assessment: Assessment): Reason | undefine
     const message = `${host} is stopped, so that ${assessment.cluster.name} can be recovered from its data`;
     return { code: 'salvaging', host, message, hint: BY_ITSELF };
   }
-  if (hasLeft(member, assessment.roster)) {
+  if (hasLeft(member, assessment.memberList)) {
     const message = `the removal of ${host} has yet to be confirmed`;
     return { code: 'step-running', host, message, hint: BY_ITSELF };
   }
-  const fault = faultOf(member);
+  const fault = memberFault(member);
   // The stage of a member that has failed changes only a moment after it answers again, and only if its agent reports.
   const isOver = member.health !== 'down' && (member.own ?? member).stage === 'failed';
   if (fault && !isOver) return fault;
@@ -262,7 +265,7 @@ export function explain(member: Seen, assessment: Assessment): Reason | undefine
 /** Why a goal does not hold, as far as that lies with one member. */
 export function explainGoal(goal: MemberGoal, assessment: Assessment): Reason | undefined {
   const { host } = goal;
-  const { cluster, members, world } = assessment;
+  const { cluster, members, input } = assessment;
   const stopping = (silent: boolean): Reason =>
     silent
       ? agentSilent(host, ', so it is not known whether its etcd has stopped')
@@ -279,7 +282,7 @@ export function explainGoal(goal: MemberGoal, assessment: Assessment): Reason | 
       const message = `the agent on ${host} has yet to confirm that it has let go of its member`;
       return { code: 'release-pending', host, message, hint: BY_ITSELF };
     }
-    const reason = departed && testimonyOf(departed, world)?.observation.reason;
+    const reason = departed && freshObservation(departed, input)?.observation.reason;
     // That its etcd has exited on its removal is what was asked for.
     return departed && (reason && reason.code !== 'member-removed' ? reason : stopping(false));
   }

@@ -1,25 +1,25 @@
 import type { Condition } from '../../contracts/conditions.ts';
 import type { Stage } from '../../contracts/events.ts';
-import type { RosterMember } from '../../contracts/report.ts';
+import type { MemberListEntry } from '../../contracts/report.ts';
 import { count, list } from '../../runtime/words.ts';
 import { isWanted } from '../model/state.ts';
-import type { Assessment, Seen } from './assessment.ts';
-import { isSettled, verdictOf } from './verdict.ts';
+import type { Assessment, ObservedMember } from './assessment.ts';
+import { clusterVerdict, isSettled } from './verdict.ts';
 
 const NO_LIST = "no member with a quorum has confirmed etcd's member list";
 
 /** A member's list entry by the host that Quorate knows it as: a stranger is free to call itself anything. */
-const nameOf = (entry: RosterMember, { members }: Assessment): string =>
+const nameOf = (entry: MemberListEntry, { members }: Assessment): string =>
   members.find(({ id }) => id === entry.id)?.host ?? entry.id;
 
-function describeList(entries: RosterMember[], assessment: Assessment): string {
+function describeList(entries: MemberListEntry[], assessment: Assessment): string {
   const names = entries.map((entry) => nameOf(entry, assessment) + (entry.learner ? ' (learner)' : ''));
   return `etcd lists ${list(names.sort())}`;
 }
 
-function isAt(member: Seen, stage: Stage, { roster }: Assessment): boolean {
+function isAt(member: ObservedMember, stage: Stage, { memberList }: Assessment): boolean {
   const { own } = member;
-  const listed = roster?.members.find(({ id }) => id === member.id);
+  const listed = memberList?.members.find(({ id }) => id === member.id);
   switch (stage) {
     case 'accepted':
       return member.stage !== 'pending';
@@ -41,7 +41,7 @@ function isAt(member: Seen, stage: Stage, { roster }: Assessment): boolean {
 }
 
 function whyNotStage(host: string, stage: Stage, assessment: Assessment): string | undefined {
-  const { cluster, members, roster } = assessment;
+  const { cluster, members, memberList } = assessment;
   const onHost = members.filter((member) => member.host === host);
   const member = onHost.find(isWanted) ?? onHost[0];
   if (member && stage === 'removed')
@@ -58,23 +58,23 @@ function whyNotStage(host: string, stage: Stage, assessment: Assessment): string
   if (!departed) return `${host} is not a member`;
   if (stage !== 'removed') return `${host} has been removed`;
   if (departed.unannounced) return `${host} is on its way out`;
-  return roster ? undefined : NO_LIST;
+  return memberList ? undefined : NO_LIST;
 }
 
 /** Why a condition does not hold. Undefined if it does. */
 function whyNot(condition: Condition, assessment: Assessment): string | undefined {
-  const { cluster, roster } = assessment;
+  const { cluster, memberList } = assessment;
   if (condition.kind === 'member') return whyNotStage(condition.host, condition.stage, assessment);
   if (condition.kind === 'available' || condition.kind === 'healthy') {
-    const { available, health, summary } = verdictOf(assessment);
+    const { available, health, summary } = clusterVerdict(assessment);
     return (condition.kind === 'available' ? available : health === 'healthy')
       ? undefined
       : summary.replace(/\.$/, '');
   }
-  if (!roster) return NO_LIST;
+  if (!memberList) return NO_LIST;
 
-  const listing = describeList(roster.members, assessment);
-  const voters = roster.members.filter(({ learner }) => !learner);
+  const listing = describeList(memberList.members, assessment);
+  const voters = memberList.members.filter(({ learner }) => !learner);
   switch (condition.kind) {
     case 'settled': {
       if (isSettled(assessment)) return undefined;
@@ -86,11 +86,11 @@ function whyNot(condition: Condition, assessment: Assessment): string | undefine
     case 'voters':
       return voters.length === condition.count ? undefined : listing;
     case 'members':
-      return roster.members.length === condition.count ? undefined : listing;
+      return memberList.members.length === condition.count ? undefined : listing;
     case 'hosts': {
       const names = voters.map((entry) => nameOf(entry, assessment));
       const exact =
-        roster.members.length === condition.hosts.length &&
+        memberList.members.length === condition.hosts.length &&
         condition.hosts.every((host) => names.includes(host));
       return exact ? undefined : listing;
     }
@@ -98,7 +98,7 @@ function whyNot(condition: Condition, assessment: Assessment): string | undefine
 }
 
 /** The conditions that do not hold on this evidence, each with why. No assessment: the cluster does not exist. */
-export function unmet(conditions: Condition[], assessment: Assessment | undefined): string[] {
+export function unmetConditions(conditions: Condition[], assessment: Assessment | undefined): string[] {
   return conditions.flatMap((condition) => {
     const why = assessment
       ? (assessment.halt?.message ?? whyNot(condition, assessment))

@@ -2,8 +2,8 @@ import type { Reason } from '../../contracts/errors.ts';
 import { LOG_VERSION } from '../../contracts/events.ts';
 import type { Observation } from '../../contracts/report.ts';
 import { descendsFrom, oldestGenerationOf } from '../model/evolve/recent-decisions.ts';
-import type { World } from '../model/planner-input.ts';
-import { type Cluster, everyMemberOf, hostsOf } from '../model/state.ts';
+import type { PlannerInput } from '../model/planner-input.ts';
+import { allMembers, type Cluster, hostsOf } from '../model/state.ts';
 
 function logHolds(
   cluster: Cluster | undefined,
@@ -14,16 +14,18 @@ function logHolds(
   if (generation >= (oldestGenerationOf(cluster) ?? 0)) return false;
   // What is too old to be remembered is far too old to have been in an unsynced tail. But adoption forgets all that
   // came before it, and a host that was away then may hold a member that it never heard of.
-  return [...everyMemberOf(cluster), ...cluster.departed].some(({ incarnation }) => incarnation === member);
+  return [...allMembers(cluster), ...cluster.departed].some(({ incarnation }) => incarnation === member);
 }
 
 /** Why the log cannot be trusted about this cluster: one of `hosts` has acted on a decision that it lacks. */
-export function logBehind(name: string, hosts: string[], world: World): Reason | undefined {
-  const cluster = world.fleet.clusters.get(name);
+export function checkLogBehind(name: string, hosts: string[], input: PlannerInput): Reason | undefined {
+  const cluster = input.fleet.clusters.get(name);
   for (const host of hosts) {
-    const hearing = world.host(host);
-    if (hearing.presence !== 'online') continue;
-    const ahead = hearing.report.members.find((held) => held.cluster === name && !logHolds(cluster, held));
+    const agentStatus = input.host(host);
+    if (agentStatus.presence !== 'online') continue;
+    const ahead = agentStatus.report.members.find(
+      (held) => held.cluster === name && !logHolds(cluster, held),
+    );
     if (!ahead) continue;
     return {
       code: 'log-behind',
@@ -36,7 +38,7 @@ export function logBehind(name: string, hosts: string[], world: World): Reason |
 }
 
 /** Why no change at all may be made to a cluster. */
-export function haltOf(cluster: Cluster, world: World): Reason | undefined {
+export function checkHalt(cluster: Cluster, input: PlannerInput): Reason | undefined {
   if (cluster.newer) {
     const { version, seq } = cluster.newer;
     const what =
@@ -49,5 +51,5 @@ export function haltOf(cluster: Cluster, world: World): Reason | undefined {
       hint: `Upgrade the server. etcd keeps serving, and Quorate changes nothing in this cluster until then. If no newer Quorate wrote that entry, pass over it with: quorate adopt ${cluster.name}`,
     };
   }
-  return logBehind(cluster.name, hostsOf(cluster), world);
+  return checkLogBehind(cluster.name, hostsOf(cluster), input);
 }

@@ -2,9 +2,9 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { Comparison } from '../../contracts/report.ts';
 import { list } from '../../runtime/words.ts';
 import { majorityOf } from '../model/state.ts';
-import type { Assessment, Mismatch, Seen } from './assessment.ts';
+import type { Assessment, Mismatch, ObservedMember } from './assessment.ts';
 
-const hashIn = ({ hashes }: Comparison, { id }: Seen): string | undefined =>
+const hashIn = ({ hashes }: Comparison, { id }: ObservedMember): string | undefined =>
   hashes.find((entry) => entry.id === id)?.hash;
 
 export const isUnanimous = ({ hashes }: Pick<Comparison, 'hashes'>): boolean =>
@@ -13,8 +13,8 @@ export const isUnanimous = ({ hashes }: Pick<Comparison, 'hashes'>): boolean =>
 const hasMajority = ({ hashes, voters }: Comparison, hash: string | undefined): boolean =>
   hashes.filter((entry) => entry.hash === hash).length >= majorityOf(voters);
 
-function comparisonsNewestFirst({ testimonies }: Assessment): Comparison[] {
-  return testimonies
+function comparisonsNewestFirst({ observations }: Assessment): Comparison[] {
+  return observations
     .flatMap(({ observation: { comparison }, ageMs }) =>
       comparison ? { ...comparison, ageMs: comparison.ageMs + ageMs } : [],
     )
@@ -22,9 +22,9 @@ function comparisonsNewestFirst({ testimonies }: Assessment): Comparison[] {
 }
 
 /** Judges each member by the newest comparison in which it took part. Members that have left no longer count against it. */
-export function mismatchesOf(assessment: Assessment): Mismatch[] {
-  const { members, testimonies } = assessment;
-  if (testimonies.every(({ observation: { comparison } }) => !comparison || isUnanimous(comparison)))
+export function findMismatches(assessment: Assessment): Mismatch[] {
+  const { members, observations } = assessment;
+  if (observations.every(({ observation: { comparison } }) => !comparison || isUnanimous(comparison)))
     return [];
   const comparisons = comparisonsNewestFirst(assessment);
   return members.flatMap((member) => {
@@ -38,18 +38,18 @@ export function mismatchesOf(assessment: Assessment): Mismatch[] {
 }
 
 /** Whether every voter's data has been compared since etcd raised a CORRUPT alarm, and none of them differs now. */
-export function isCorruptAlarmSpent(assessment: Assessment): boolean {
-  if (!hasCorruptAlarm(assessment) || mismatchesOf(assessment).length > 0) return false;
+export function canClearCorruptAlarm(assessment: Assessment): boolean {
+  if (!hasCorruptAlarm(assessment) || findMismatches(assessment).length > 0) return false;
   const voters = assessment.members.filter(({ role }) => role === 'voter');
   return comparisonsNewestFirst(assessment).some(
     (comparison) => comparison.alarmed && voters.every((voter) => hashIn(comparison, voter) !== undefined),
   );
 }
 
-export const hasCorruptAlarm = ({ testimonies }: Assessment): boolean =>
-  testimonies.some(({ observation }) => observation.status?.alarms.some(({ kind }) => kind === 'CORRUPT'));
+export const hasCorruptAlarm = ({ observations }: Assessment): boolean =>
+  observations.some(({ observation }) => observation.status?.alarms.some(({ kind }) => kind === 'CORRUPT'));
 
-const hostsOf = (members: Seen[]): string[] => members.map(({ host }) => host);
+const hostsOf = (members: ObservedMember[]): string[] => members.map(({ host }) => host);
 
 export const dataDiffers = ({ member: { host }, majority, revision }: Mismatch): Reason => ({
   code: 'data-differs',
@@ -79,7 +79,7 @@ export function dataDisputed(cluster: string, mismatches: Mismatch[]): Reason[] 
 
 /** All that is known to be wrong with the data of members that run. */
 export function integrityWarnings(assessment: Assessment): Reason[] {
-  const mismatches = mismatchesOf(assessment);
+  const mismatches = findMismatches(assessment);
   return [
     ...mismatches.filter(({ majority }) => majority.length > 0).map(dataDiffers),
     ...dataDisputed(assessment.cluster.name, mismatches),

@@ -1,20 +1,20 @@
-import type { Assessment, Layout, Seen } from './assessment.ts';
-import { isCorruptAlarmSpent, mismatchesOf } from './integrity.ts';
+import type { Assessment, Membership, ObservedMember } from './assessment.ts';
+import { canClearCorruptAlarm, findMismatches } from './integrity.ts';
 import { isFull } from './verdict.ts';
 
-export function layoutOf(assessment: Assessment): Layout {
-  const { cluster, members, missing, strangers, leader } = assessment;
+export function currentMembership(assessment: Assessment): Membership {
+  const { cluster, members, missing, unmanaged, leader } = assessment;
   const { rollout, orders } = cluster;
   return {
     cluster: cluster.name,
-    seats: members.filter((member) => !missing.includes(member)),
-    strangers,
+    members: members.filter((member) => !missing.includes(member)),
+    unmanaged: unmanaged,
     leader,
     rollout,
     awaitsSnapshot: orders.some(({ cause }) => cause === 'upgrade'),
     full: rollout !== undefined && isFull(assessment),
-    mismatches: mismatchesOf(assessment),
-    corruptAlarmSpent: isCorruptAlarmSpent(assessment),
+    mismatches: findMismatches(assessment),
+    canClearCorruptAlarm: canClearCorruptAlarm(assessment),
     downgradeSeenBy: members.find(
       ({ role, own }) => role === 'voter' && own?.quorum && own.status?.downgrading,
     )?.incarnation,
@@ -27,18 +27,18 @@ export interface Voter {
   state: 'up' | 'down' | 'drained' | 'taking its turn' | 'not heard of';
 }
 
-export function voterOf({
+export function toVoter({
   host,
   health,
   drain,
   interrupted,
-}: Pick<Seen, 'host' | 'health'> & Partial<Seen>): Voter {
+}: Pick<ObservedMember, 'host' | 'health'> & Partial<ObservedMember>): Voter {
   if (drain) return { name: host, state: 'drained' };
   if (interrupted) return { name: host, state: 'taking its turn' };
   return { name: host, state: health === 'unknown' ? 'not heard of' : health };
 }
 
-export const votersOf = ({ seats, strangers }: Layout): Voter[] => [
-  ...seats.filter(({ role }) => role === 'voter').map(voterOf),
-  ...strangers.filter(({ learner }) => !learner).map(({ id, health }) => voterOf({ host: id, health })),
+export const allVoters = ({ members, unmanaged }: Membership): Voter[] => [
+  ...members.filter(({ role }) => role === 'voter').map(toVoter),
+  ...unmanaged.filter(({ learner }) => !learner).map(({ id, health }) => toVoter({ host: id, health })),
 ];

@@ -1,10 +1,10 @@
 import { type Health, isRunningStage } from '../../contracts/events.ts';
 import { are, count, list } from '../../runtime/words.ts';
 import { isWanted, majorityOf } from '../model/state.ts';
-import { votersIn } from './assess.ts';
-import type { Assessment, Seen } from './assessment.ts';
-import { driftOf } from './drift.ts';
-import { mismatchesOf } from './integrity.ts';
+import { countedVoters } from './assess.ts';
+import type { Assessment, ObservedMember } from './assessment.ts';
+import { findDrift } from './drift.ts';
+import { findMismatches } from './integrity.ts';
 
 interface Verdict {
   health: Health;
@@ -15,14 +15,14 @@ interface Verdict {
 }
 
 /** Whether its etcd is on its way to serving, and nothing is known to be wrong with it. */
-export function isStarting({ own, because }: Seen): boolean {
+export function isStarting({ own, because }: ObservedMember): boolean {
   if (!own || own.reason) return false;
   if (own.stage === 'accepted' || own.stage === 'stopped') return true;
   return own.stage !== 'voter' && !own.quorum && (because === undefined || because === 'cut-off');
 }
 
 /** Whether a step of a rollout accounts for the state that a member is in, so that nothing else is wrong with it. */
-export function isTakingItsTurn(member: Seen, { cluster: { step } }: Assessment): boolean {
+export function isInRolloutStep(member: ObservedMember, { cluster: { step } }: Assessment): boolean {
   const { interrupted, health, because, own, incarnation } = member;
   if (!interrupted || health === 'up') return interrupted;
   if (!own || own.reason) return false;
@@ -32,8 +32,8 @@ export function isTakingItsTurn(member: Seen, { cluster: { step } }: Assessment)
 }
 
 /** What is wrong with a member, in a word or two. */
-function troubleOf(member: Seen, assessment: Assessment): string | undefined {
-  const { cluster, members, testimonies } = assessment;
+function troubleOf(member: ObservedMember, assessment: Assessment): string | undefined {
+  const { cluster, members, observations } = assessment;
   const onHost = members.filter(({ host }) => host === member.host);
   if (!isWanted(member)) return onHost.some(isWanted) ? 'being rebuilt' : 'leaving';
   // Its host's old member stands for both.
@@ -41,12 +41,12 @@ function troubleOf(member: Seen, assessment: Assessment): string | undefined {
   if (cluster.successor?.survivor === member.incarnation) return 'stopped for a recovery';
   if (member.drain) return 'drained';
   if (member.own?.deletedFiles) return 'running on deleted files';
-  if (isTakingItsTurn(member, assessment)) return 'taking its turn';
+  if (isInRolloutStep(member, assessment)) return 'taking its turn';
   if (member.stranded || member.own?.stage === 'blocked') return 'blocked';
   const { health, because, own, role } = member;
   if (role === 'none') return 'not yet started';
   // A quorum may rest on a founder whose start has yet to be heard of.
-  const mayVote = health === 'unknown' && testimonies.some(({ observation }) => observation.quorum);
+  const mayVote = health === 'unknown' && observations.some(({ observation }) => observation.quorum);
   const hasStarted = member.hasStarted || (own !== undefined && isRunningStage(own.stage));
   if (!hasStarted && health !== 'up' && !mayVote) return 'not yet started';
   if (role === 'learner' && (health === 'up' || because === 'cut-off')) return 'catching up';
@@ -57,7 +57,7 @@ function troubleOf(member: Seen, assessment: Assessment): string | undefined {
 
 function troubles(assessment: Assessment): string[] {
   const hostsBy = new Map<string, string[]>();
-  const differing = mismatchesOf(assessment).map(({ member }) => member);
+  const differing = findMismatches(assessment).map(({ member }) => member);
   for (const member of assessment.members) {
     const trouble = differing.includes(member) ? 'holding different data' : troubleOf(member, assessment);
     if (trouble) hostsBy.set(trouble, [...(hostsBy.get(trouble) ?? []), member.host]);
@@ -67,25 +67,25 @@ function troubles(assessment: Assessment): string[] {
     : 'its membership was changed outside Quorate';
   return [
     ...[...hostsBy].map(([trouble, hosts]) => are(hosts, trouble)),
-    ...(driftOf(assessment).length > 0 ? [drift] : []),
+    ...(findDrift(assessment).length > 0 ? [drift] : []),
   ];
 }
 
-const alarmsOf = ({ testimonies }: Assessment): string[] => [
+const alarmsOf = ({ observations }: Assessment): string[] => [
   ...new Set(
-    testimonies.flatMap(({ observation }) => observation.status?.alarms.map(({ kind }) => kind) ?? []),
+    observations.flatMap(({ observation }) => observation.status?.alarms.map(({ kind }) => kind) ?? []),
   ),
 ];
 
 export const isFull = (assessment: Assessment): boolean => alarmsOf(assessment).includes('NOSPACE');
 
 /** A founder's vote can be heard of before the start of those that it rests on, and before its own agent's report. */
-const hasLostItsVote = ({ hasVoted, stage, own }: Seen): boolean =>
+const hasLostItsVote = ({ hasVoted, stage, own }: ObservedMember): boolean =>
   hasVoted && !(stage === 'voter' && own?.process && (own.quorum || own.stage !== 'voter'));
 
 /** The voters, and whether they hold a quorum. They can hold one and still refuse writes, under an alarm. */
-export function censusOf(assessment: Assessment) {
-  const { ours, foreign } = votersIn(assessment);
+export function quorumStatus(assessment: Assessment) {
+  const { ours, foreign } = countedVoters(assessment);
   // A voter that lacks a quorum is up only if the claims of all others are left over from one that is gone.
   const lapsed = ours.some(({ health, own }) => health === 'up' && own?.quorum === false);
   const left =
@@ -98,9 +98,9 @@ export function censusOf(assessment: Assessment) {
 }
 
 /** The one definition of a cluster's health: views, gates, `check` and the log all use it. */
-export function verdictOf(assessment: Assessment): Verdict {
-  const { cluster, members, testimonies } = assessment;
-  const { ours, foreign, quorum } = censusOf(assessment);
+export function clusterVerdict(assessment: Assessment): Verdict {
+  const { cluster, members, observations } = assessment;
+  const { ours, foreign, quorum } = quorumStatus(assessment);
   const voters = ours.length + foreign.length;
   const majority = majorityOf(voters);
   const served = quorum === 'held';
@@ -118,7 +118,7 @@ export function verdictOf(assessment: Assessment): Verdict {
   if (!served && cluster.health === 'forming' && !members.some(hasLostItsVote)) {
     return notServing('forming', `is forming${because}`);
   }
-  if (testimonies.length === 0) {
+  if (observations.length === 0) {
     return notServing(
       'unknown',
       `is in an unknown state: no agent of ${list(members.map(({ host }) => host))} reports`,
@@ -170,6 +170,6 @@ export function isSettled(assessment: Assessment): boolean {
     cluster.open.length === 0 &&
     cluster.step === undefined &&
     members.every((member) => isWanted(member) && member.role === 'voter') &&
-    driftOf(assessment).length === 0
+    findDrift(assessment).length === 0
   );
 }

@@ -1,11 +1,11 @@
 import type { Admission, AdmissionRequest } from '../../contracts/admission.ts';
 import type { Reason } from '../../contracts/errors.ts';
-import { haltOf } from '../health/halt.ts';
-import { isReporting, type World } from '../model/planner-input.ts';
+import { checkHalt } from '../health/halt.ts';
+import { isReporting, type PlannerInput } from '../model/planner-input.ts';
 import { endedIncarnationsOf } from '../model/predecessors.ts';
 
 /** `source` is whoever has said so. */
-export const superseded = (host: string, cluster: string, source: string): Reason => ({
+export const memberSuperseded = (host: string, cluster: string, source: string): Reason => ({
   code: 'member-superseded',
   host,
   message: `the member on ${host} is from before ${cluster} was restored, recovered or destroyed, as ${source} says, so it does not run`,
@@ -13,14 +13,14 @@ export const superseded = (host: string, cluster: string, source: string): Reaso
 });
 
 /** Why a machine does not speak for a host. A copy of a machine has its agent's id, and may even be given its address. */
-export function objectionToMachine(
+export function checkMachine(
   host: string,
   { agent, address, boot }: { agent?: string | undefined; address: string; boot?: string },
-  world: World,
+  input: PlannerInput,
 ): Reason | undefined {
-  const holder = world.fleet.hosts.get(host);
+  const holder = input.fleet.hosts.get(host);
   if (!holder) return undefined;
-  const isRival = world.host(host).rivals.some((rival) => rival.boot === boot);
+  const isRival = input.host(host).duplicateAgents.some((rival) => rival.boot === boot);
   if (!isRival && holder.agent === (agent ?? holder.agent) && holder.address === address) return undefined;
   return {
     code: 'name-taken',
@@ -31,8 +31,8 @@ export function objectionToMachine(
 }
 
 /** Whether a member that an agent has on disk may run. */
-export function admissionOf(host: string, request: AdmissionRequest, world: World): Admission {
-  const cluster = world.fleet.clusters.get(request.cluster);
+export function admitMember(host: string, request: AdmissionRequest, input: PlannerInput): Admission {
+  const cluster = input.fleet.clusters.get(request.cluster);
   const answer = (verdict: Admission['verdict'], reason?: Reason): Admission => ({
     ok: true,
     verdict,
@@ -42,18 +42,21 @@ export function admissionOf(host: string, request: AdmissionRequest, world: Worl
   const hasEnded = endedIncarnationsOf(cluster).some(
     ({ incarnation, generation }) => incarnation === request.incarnation && generation > request.generation,
   );
-  if (hasEnded) return answer('ended', superseded(host, cluster.name, 'the event log'));
+  if (hasEnded) return answer('ended', memberSuperseded(host, cluster.name, 'the event log'));
 
-  const objection = objectionToMachine(host, request, world);
+  const objection = checkMachine(host, request, input);
   if (objection) {
-    const hearing = world.host(host);
+    const agentStatus = input.host(host);
     // An older report may be the asker's own last one from before it moved.
-    const held = hearing.presence === 'online' && isReporting(hearing) ? hearing.report.members : [];
+    const held =
+      agentStatus.presence === 'online' && isReporting(agentStatus) ? agentStatus.report.members : [];
     const runsThere = held.find(({ member }) => member === request.member)?.process?.address;
     // An agent that is restarted with a new address finds the very process that its last run reported.
     const isDuplicate = runsThere !== undefined && runsThere !== (request.runsOn ?? runsThere);
     return answer(isDuplicate ? 'duplicate' : 'refused', objection);
   }
   const isMember = cluster.members.some(({ incarnation }) => incarnation === request.member);
-  return answer(isMember && world.fleet.hosts.has(host) && !haltOf(cluster, world) ? 'admitted' : 'unknown');
+  return answer(
+    isMember && input.fleet.hosts.has(host) && !checkHalt(cluster, input) ? 'admitted' : 'unknown',
+  );
 }

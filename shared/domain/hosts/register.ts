@@ -1,59 +1,66 @@
 import { OUTDATED_COPY, RUNS_ELSEWHERE } from '../../contracts/admission.ts';
 import type { HostCommand } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
-import { CONTROLLER, type HostEvent, LOG_VERSION } from '../../contracts/events.ts';
+import { CONTROLLER_NAME, type HostEvent, LOG_VERSION } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import type { Report } from '../../contracts/report.ts';
 import { drain, forgottenOn, undrain } from '../../operations/cancel/command.ts';
 import { list } from '../../runtime/words.ts';
-import { lacking, needsOn } from '../engine/capabilities.ts';
-import { type Origin, type Outcome, open, repeatOf, unchanged } from '../engine/open-operation.ts';
-import type { Context } from '../engine/request.ts';
+import { checkCapabilities, needsOn } from '../engine/capabilities.ts';
+import {
+  answerRepeat,
+  type CommandOrigin,
+  type Outcome,
+  openOperation,
+  unchanged,
+} from '../engine/open-operation.ts';
+import type { DecisionContext } from '../engine/request.ts';
 import { outageFromStopping } from '../engine/risk.ts';
 import { assess } from '../health/assess.ts';
-import type { Assessment, Seen } from '../health/assessment.ts';
-import { haltOf } from '../health/halt.ts';
-import { censusOf } from '../health/verdict.ts';
+import type { Assessment, ObservedMember } from '../health/assessment.ts';
+import { checkHalt } from '../health/halt.ts';
+import { quorumStatus } from '../health/verdict.ts';
 import { laterEventOn } from '../model/later-hosts.ts';
-import { isReporting, type World } from '../model/planner-input.ts';
+import { isReporting, type PlannerInput } from '../model/planner-input.ts';
 import type { Host } from '../model/state.ts';
 
-const envelopeOf = (name: string, { world, newId }: Context) =>
+const envelopeOf = (name: string, { input, newId }: DecisionContext) =>
   ({
     v: LOG_VERSION,
     id: newId(),
-    at: world.wall.toISOString(),
+    at: input.wall.toISOString(),
     host: name,
-    number: world.fleet.eventsOf(name) + 1,
+    number: input.fleet.eventsOf(name) + 1,
   }) as const;
 
 /** What a command on a host comes to in one of that host's clusters. */
-export function decideIn(
+export function decideHostCommand(
   name: string,
   command: HostCommand,
-  origin: Origin,
-  context: Context,
+  origin: CommandOrigin,
+  context: DecisionContext,
 ): Outcome | Refusal {
-  const cluster = context.world.fleet.clusters.get(name);
+  const cluster = context.input.fleet.clusters.get(name);
   if (!cluster || cluster.destroyed) return unchanged(undefined);
-  const halt = haltOf(cluster, context.world);
+  const halt = checkHalt(cluster, context.input);
   if (halt) return refuse(halt);
   const { verb, target } = command;
-  const outdated = verb === 'drain' && lacking(needsOn(target, cluster), [target], context.world);
+  const outdated = verb === 'drain' && checkCapabilities(needsOn(target, cluster), [target], context.input);
   if (outdated) return refuse({ ...outdated, message: `${name}: ${outdated.message}` });
   const request =
     command.verb === 'drain'
       ? drain(cluster, command.target, command.body.allowDowntime)
       : undrain(cluster, command.target);
-  const outcome = repeatOf(cluster, origin.command) ?? open(cluster.name, cluster, request, origin, context);
+  const outcome =
+    answerRepeat(cluster, origin.command) ?? openOperation(cluster.name, cluster, request, origin, context);
   if (!outcome.ok) return refuse({ ...outcome.error, message: `${cluster.name}: ${outcome.error.message}` });
   if (command.verb !== 'drain' || !command.body.allowDowntime || outcome.done) return outcome;
-  const outage = outageFromStopping(command.target, cluster, context.world);
+  const outage = outageFromStopping(command.target, cluster, context.input);
   return { ...outcome, warnings: [...outage, ...outcome.warnings] };
 }
 
-export function objectionToForgetting({ name }: Host, { world }: Context): Reason | undefined {
-  const clusters = world.fleet
+export function checkForget({ name }: Host, { input }: DecisionContext): Reason | undefined {
+  const clusters = input.fleet
     .clustersOn(name)
     .filter(({ members }) => members.some(({ host }) => host === name));
   const [first] = clusters;
@@ -65,7 +72,7 @@ export function objectionToForgetting({ name }: Host, { world }: Context): Reaso
       hint: `Remove or replace it first: quorate remove ${first.name} ${name}`,
     };
   }
-  if (world.host(name).presence !== 'online') return undefined;
+  if (input.host(name).presence !== 'online') return undefined;
   return {
     code: 'host-online',
     host: name,
@@ -75,15 +82,15 @@ export function objectionToForgetting({ name }: Host, { world }: Context): Reaso
 }
 
 /** Why a command on a host is refused before any of its clusters is asked. */
-export function objectionToHostCommand(
+export function checkHostCommand(
   host: Host,
   verb: HostCommand['verb'],
-  context: Context,
+  context: DecisionContext,
 ): Reason | undefined {
-  if (verb === 'forget') return objectionToForgetting(host, context);
-  const { world } = context;
+  if (verb === 'forget') return checkForget(host, context);
+  const { input } = context;
   return (
-    (verb === 'undrain' ? laterEventOn(host.name, world.fleet) : undefined) ?? forgottenOn(host.name, world)
+    (verb === 'undrain' ? laterEventOn(host.name, input.fleet) : undefined) ?? forgottenOn(host.name, input)
   );
 }
 
@@ -91,8 +98,8 @@ export function objectionToHostCommand(
 export function hostEventOf(
   host: Host,
   { verb }: HostCommand,
-  { by, operation }: Origin,
-  context: Context,
+  { by, operation }: CommandOrigin,
+  context: DecisionContext,
 ): HostEvent | undefined {
   if (verb !== 'forget' && host.drained === (verb === 'drain')) return undefined;
   const type = ({ drain: 'host.drained', undrain: 'host.undrained', forget: 'host.forgotten' } as const)[
@@ -102,19 +109,19 @@ export function hostEventOf(
 }
 
 /** The holder's agent may still be there. The run that a restarted agent replaces falls quiet within a heartbeat. */
-function isStillHeard(report: Report, { name, agent }: Host, world: World): boolean {
-  const hearing = world.host(name);
-  if (report.agent !== agent || hearing.presence !== 'online') return hearing.presence !== 'silent';
-  return isReporting(hearing);
+function isStillHeard(report: Report, { name, agent }: Host, input: PlannerInput): boolean {
+  const agentStatus = input.host(name);
+  if (report.agent !== agent || agentStatus.presence !== 'online') return agentStatus.presence !== 'silent';
+  return isReporting(agentStatus);
 }
 
 /** A peer port does not say which member it belongs to, so one that has moved to another's place answers for both. */
-const isStoodInFor = ({ host, placement }: Seen, { members, world }: Assessment): boolean =>
+const isStoodInFor = ({ host, placement }: ObservedMember, { members, input }: Assessment): boolean =>
   members.some(
     (other) =>
       other.host !== host &&
       other.placement?.peerPort === placement?.peerPort &&
-      world.fleet.hosts.get(other.host)?.address === placement?.address,
+      input.fleet.hosts.get(other.host)?.address === placement?.address,
   );
 
 type Obstacle = [why: string, hint: string];
@@ -137,7 +144,7 @@ function obstacleIn(assessment: Assessment, report: Report, holder: Host): Obsta
     member.health === 'up' && !isSameMachine && !claimed?.quorum && !isStoodInFor(member, assessment);
   if (answers) return [`whose etcd still answers its peers in ${cluster}`, START_THE_HOLDER];
   // The copy's member would have to be rebuilt, whereas the original may yet bring the quorum back.
-  if (claimed?.reason?.code === OUTDATED_COPY && censusOf(assessment).quorum !== 'held') {
+  if (claimed?.reason?.code === OUTDATED_COPY && quorumStatus(assessment).quorum !== 'held') {
     return [
       `and this machine's data of ${cluster} is an outdated copy`,
       'Bring the original back. If it is gone for good and the copy has to do, stop this agent, move agent.json and members out of its --dir, and start it.',
@@ -154,7 +161,7 @@ function obstacleIn(assessment: Assessment, report: Report, holder: Host): Obsta
 }
 
 /** Why an agent may not take a name that another holds. A replaced machine may, once the old one is seen to be gone. */
-export function objectionToClaim(report: Report, holder: Host, world: World): Reason | undefined {
+export function checkNameClaim(report: Report, holder: Host, input: PlannerInput): Reason | undefined {
   const { name, address } = holder;
   const taken = ([why, hint]: Obstacle): Reason => ({
     code: 'name-taken',
@@ -162,7 +169,7 @@ export function objectionToClaim(report: Report, holder: Host, world: World): Re
     message: `the agent at ${report.address} cannot be ${name}: that name belongs to the agent at ${address}, ${why}`,
     hint,
   });
-  if (isStillHeard(report, holder, world)) {
+  if (isStillHeard(report, holder, input)) {
     const mend =
       report.agent === holder.agent
         ? 'If this machine is a copy of that one, stop its agent, empty its --dir and --etcd-dir, and give it another --host.'
@@ -175,8 +182,8 @@ export function objectionToClaim(report: Report, holder: Host, world: World): Re
   // This counts for a member that has left too: the copy would confirm a stop that the original has not made.
   const running = report.members.find(({ reason }) => reason?.code === RUNS_ELSEWHERE);
   if (running) return taken([`whose etcd still answers in ${running.cluster}`, START_THE_HOLDER]);
-  for (const cluster of world.fleet.clustersOn(name)) {
-    const obstacle = obstacleIn(assess(cluster, world), report, holder);
+  for (const cluster of input.fleet.clustersOn(name)) {
+    const obstacle = obstacleIn(assess(cluster, input), report, holder);
     if (obstacle) return taken(obstacle);
   }
   return undefined;
@@ -197,17 +204,24 @@ const tooManyHosts = (host: string): Reason => ({
 });
 
 /** What a report means for the register of hosts: nothing, an event, or that its sender is turned away. */
-export function register(report: Report, context: Context): HostEvent | Refusal | undefined {
+export function registerHost(report: Report, context: DecisionContext): HostEvent | Refusal | undefined {
   const { host: name, agent, address, ports } = report;
-  const holder = context.world.fleet.hosts.get(name);
+  const holder = context.input.fleet.hosts.get(name);
   if (report.stranded || isRegistered(report, holder)) return undefined;
-  if (!holder && context.world.fleet.hosts.size >= LIMITS.hosts) return refuse(tooManyHosts(name));
+  if (!holder && context.input.fleet.hosts.size >= LIMITS.hosts) return refuse(tooManyHosts(name));
   // A log that has been lost names no holder, and a copy may be the first to report.
   const copy = holder ? undefined : report.members.find(({ reason }) => reason?.code === RUNS_ELSEWHERE);
   if (copy?.reason) return refuse({ ...copy.reason, code: 'name-taken' });
   if (holder && (holder.agent !== agent || holder.address !== address)) {
-    const objection = objectionToClaim(report, holder, context.world);
+    const objection = checkNameClaim(report, holder, context.input);
     if (objection) return refuse(objection);
   }
-  return { ...envelopeOf(name, context), type: 'host.registered', by: CONTROLLER, agent, address, ports };
+  return {
+    ...envelopeOf(name, context),
+    type: 'host.registered',
+    by: CONTROLLER_NAME,
+    agent,
+    address,
+    ports,
+  };
 }

@@ -9,25 +9,25 @@ import {
 } from '../../contracts/events.ts';
 import { isSame, withIssued } from './certificates.ts';
 import {
-  type Context,
   depart,
-  disband,
+  type EventContext,
+  endMembers,
   NO_TASKS,
-  patch,
+  updateMember,
   withLateVote,
   withMember,
 } from './evolve/members.ts';
-import { finish } from './evolve/operations.ts';
+import { finishOperation } from './evolve/operations.ts';
 import { withDecision } from './evolve/recent-decisions.ts';
-import { evolveRestore, evolveSnapshots, restored } from './evolve/restore.ts';
+import { cutOverToSuccessor, evolveRestore, evolveSnapshots } from './evolve/restore.ts';
 import { closeStep, evolveRollout, openStep } from './evolve/rollout.ts';
 import { newMember, startingPoint } from './new-cluster.ts';
-import { type Cluster, type Departed, everyMemberOf, type Host, type Member } from './state.ts';
+import { allMembers, type Cluster, type Departed, type Host, type Member } from './state.ts';
 
 /** Of a member's milestones, and of its former URLs. */
 const HISTORY_KEPT = 16;
 
-function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluster {
+function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): Cluster {
   const { operation, generation } = context;
   const confirmed = () => ({ ...cluster, membershipGeneration: generation });
   switch (event.type) {
@@ -52,16 +52,16 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
     case 'cluster.resumed':
       return { ...cluster, paused: event.type === 'cluster.paused' };
     case 'cluster.destroyed':
-      return { ...disband(cluster, everyMemberOf(cluster), context), ...NO_TASKS, destroyed: true };
+      return { ...endMembers(cluster, allMembers(cluster), context), ...NO_TASKS, destroyed: true };
     case 'cluster.released':
       return {
-        ...disband(cluster, cluster.members, context, true),
+        ...endMembers(cluster, cluster.members, context, true),
         ...NO_TASKS,
         destroyed: true,
         released: true,
       };
     case 'cluster.restored':
-      return restored(cluster, context);
+      return cutOverToSuccessor(cluster, context);
     case 'cluster.health-changed':
       return { ...cluster, health: event.health };
 
@@ -163,11 +163,17 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: Context): Cluste
       };
     }
     case 'operation.done':
-      return finish(cluster, event.operation, context.seq, { outcome: 'done' });
+      return finishOperation(cluster, event.operation, context.seq, { outcome: 'done' });
     case 'operation.superseded':
-      return finish(cluster, event.operation, context.seq, { outcome: 'superseded', reason: event.reason });
+      return finishOperation(cluster, event.operation, context.seq, {
+        outcome: 'superseded',
+        reason: event.reason,
+      });
     case 'operation.failed':
-      return finish(cluster, event.operation, context.seq, { outcome: 'failed', reason: event.reason });
+      return finishOperation(cluster, event.operation, context.seq, {
+        outcome: 'failed',
+        reason: event.reason,
+      });
   }
 }
 
@@ -187,8 +193,8 @@ export function applyDecision(
   const { id, at, by, operation, command, events } = decision;
   const context = { id, at, by, operation, command, seq, generation };
   const next = events.reduce((cluster, event) => evolve(cluster, event, context), start);
-  const lineage = events.every(asksNothing) ? next.lineage : withDecision(next, { id, generation });
-  return { ...next, seq, lineage, decisions: decision.number };
+  const lineage = events.every(asksNothing) ? next.recentDecisions : withDecision(next, { id, generation });
+  return { ...next, seq, recentDecisions: lineage, decisions: decision.number };
 }
 
 /** The cluster after a member's event, or undefined if the event is stale or a repeat. */
@@ -204,9 +210,9 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
     { id, stage, at, seq, reason },
   ];
 
-  if (stage !== 'removed' && everyMemberOf(cluster).some(isSubject)) {
+  if (stage !== 'removed' && allMembers(cluster).some(isSubject)) {
     const announced = (members: Member[]) =>
-      patch(members, event.member, (member) => ({
+      updateMember(members, event.member, (member) => ({
         history: historyOf(member),
         stage,
         reason,

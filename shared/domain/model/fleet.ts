@@ -4,8 +4,8 @@ import { type Entry, type Reading, readEntry } from '../../contracts/log.ts';
 import { subjects } from '../../contracts/subjects.ts';
 import { NameIndex } from '../../runtime/name-index.ts';
 import { applyDecision, applyHostEvent, applyMemberEvent } from './evolve.ts';
-import { Discards, type SavedDiscards } from './skipped-entries.ts';
-import { type Cluster, type Host, hostsOf, type Member, operationsOf } from './state.ts';
+import { type SavedSkippedEntries, SkippedEntries } from './skipped-entries.ts';
+import { allOperations, type Cluster, type Host, hostsOf, type Member } from './state.ts';
 
 /** What an entry of the log did to the fleet. */
 export type Change =
@@ -21,7 +21,7 @@ export type FleetPart =
   | {
       seq: number;
       lastSeqs: [subject: string, seq: number][];
-      discards: SavedDiscards;
+      discards: SavedSkippedEntries;
       heldHosts: string[];
       laterAccess: [name: string, unknown: string][];
       laterHostEvents: [host: string, LaterHostEvent][];
@@ -44,7 +44,7 @@ export class Fleet {
   seq = 0;
   readonly #forgotten = new Map<string, Host>();
   #lastSeqBySubject = new Map<string, number>();
-  #discards = new Discards();
+  #discards = new SkippedEntries();
   readonly #clustersByHost = new NameIndex();
   readonly #clustersByOperation = new NameIndex();
   readonly #hostsByOperation = new NameIndex();
@@ -106,7 +106,7 @@ export class Fleet {
     else {
       this.seq = part.seq;
       this.#lastSeqBySubject = new Map(part.lastSeqs);
-      this.#discards = new Discards(part.discards);
+      this.#discards = new SkippedEntries(part.discards);
       this.heldHosts = new Set(part.heldHosts);
       this.laterAccess = new Map(part.laterAccess);
       this.laterHostEvents = new Map(part.laterHostEvents);
@@ -242,7 +242,7 @@ const commandsOf = (host: Host | undefined): string[] =>
   host?.lastCommand ? [host.lastCommand.operation] : [];
 
 const operationIdsOf = (cluster: Cluster | undefined): string[] =>
-  cluster ? operationsOf(cluster).map(({ id }) => id) : [];
+  cluster ? allOperations(cluster).map(({ id }) => id) : [];
 
 const onSameHosts = (a: Member[], b: Member[]): boolean =>
   a === b || (a.length === b.length && a.every(({ host }, index) => host === b[index]?.host));

@@ -13,9 +13,9 @@ export const newMember = (
   role: 'none',
   formerUrls: [],
   founder: false,
-  proposed: false,
-  nominated: false,
-  condemned: false,
+  addSent: false,
+  promoteSent: false,
+  removeSent: false,
   evictions: 0,
   stage: 'pending',
   hasStarted: false,
@@ -34,8 +34,8 @@ const requested = (
   departed: [],
   open: [],
   finished: [],
-  remnants: [],
-  lineage: [],
+  idempotencyRecords: [],
+  recentDecisions: [],
   ...previous,
   name: decision.cluster,
   incarnation: decision.incarnation,
@@ -74,14 +74,14 @@ function adopted(
       hasStarted: listed.hasStarted || (logged?.hasStarted ?? false),
       role: learner ? 'learner' : 'voter',
       unwantedSince: undefined,
-      condemned: false,
+      removeSent: false,
       drain: halted ? { halted, allowDowntime: false } : undefined,
     };
   });
   const strays = event.strays.map(
     ({ placement, id, incarnation, ...stray }): Departed => ({
       ...newMember(stray, incarnation),
-      ...{ placement, id, proposed: true, decision: ref, unannounced: false, wasUp: false, retired: false },
+      ...{ placement, id, addSent: true, decision: ref, unannounced: false, wasUp: false, retired: false },
     }),
   );
   const ended = [...(previous?.ended ?? []), ...(event.ended ?? [])];
@@ -93,7 +93,7 @@ function adopted(
   return {
     ...requested(previous, decision, event),
     adoption: { id: decision.id, leap: generation - decision.number },
-    lineage: [],
+    recentDecisions: [],
     membershipGeneration: generation,
     bootstrap: event.bootstrap,
     seed: event.bootstrap?.seed,

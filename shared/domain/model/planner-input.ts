@@ -1,14 +1,14 @@
 import type { Placement } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import type { Report } from '../../contracts/report.ts';
-import type { Shelf } from '../../contracts/snapshots.ts';
+import type { SnapshotStatus } from '../../contracts/snapshots.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import type { Fleet } from './fleet.ts';
 
 /** What has been heard from a host's agent. */
-export type Hearing = {
+export type AgentStatus = {
   /** Other live agents that claim this host's name. */
-  rivals: Report[];
+  duplicateAgents: Report[];
   /** Why an agent under this name cannot start work, if one says so and none that can is there. */
   stranded?: Reason | undefined;
 } & (
@@ -18,16 +18,16 @@ export type Hearing = {
 );
 
 /** Everything that the pure core may look at, as of one instant. */
-export interface World {
+export interface PlannerInput {
   fleet: Fleet;
   /** On the observer's own steady clock. */
   now: number;
   wall: Date;
-  host(name: string): Hearing;
+  host(name: string): AgentStatus;
   /** The reports of agents that cannot start work, registered or not. */
   stranded(): Report[];
   /** What the servers last said of a cluster's snapshots, if they have lately. */
-  shelf(cluster: string): Shelf | undefined;
+  snapshotStatus(cluster: string): SnapshotStatus | undefined;
   /** What the servers cannot store, as on a full disk. While there is such a fault, operations may not go on. */
   serverFaults?: Reason[];
   /** What this controller has given out in decisions that are still on their way to the log. */
@@ -38,7 +38,7 @@ export interface World {
 export const isReporting = ({ ageMs }: { ageMs: number }): boolean => ageMs < 1.5 * TIMING.heartbeatMs;
 
 /** The versions of etcd that a host offers. Undefined if its agent does not report. */
-export function offersOf(host: string, world: World): string[] | undefined {
-  const hearing = world.host(host);
-  return hearing.presence === 'online' ? hearing.report.etcdVersions : undefined;
+export function offeredVersions(host: string, input: PlannerInput): string[] | undefined {
+  const agentStatus = input.host(host);
+  return agentStatus.presence === 'online' ? agentStatus.report.etcdVersions : undefined;
 }

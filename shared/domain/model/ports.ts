@@ -2,41 +2,41 @@ import type { Placement } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterSpec } from '../../contracts/events.ts';
 import type { Observation } from '../../contracts/report.ts';
-import type { World } from './planner-input.ts';
-import { beingReleased, type Cluster, everyMemberOf, type Host, type Member } from './state.ts';
+import type { PlannerInput } from './planner-input.ts';
+import { allMembers, beingReleased, type Cluster, type Host, type Member } from './state.ts';
 
 export const overlap = (a: Placement, b: Placement): boolean =>
   [a.clientPort, a.peerPort].some((port) => port === b.clientPort || port === b.peerPort);
 
 /** The hosts that draw on one host's ports: itself, and those with its address. */
-const sharersOf = (host: Host, { fleet }: World): string[] =>
+const sharersOf = (host: Host, { fleet }: PlannerInput): string[] =>
   [...fleet.hosts.values()].filter(({ address }) => address === host.address).map(({ name }) => name);
 
 /** The members of all clusters that draw on a host's ports. One that is being released runs on, and keeps its own. */
-export const neighboursOf = (host: Host, world: World): Member[] =>
-  sharersOf(host, world).flatMap((name) =>
-    world.fleet
+export const membersSharingAddress = (host: Host, input: PlannerInput): Member[] =>
+  sharersOf(host, input).flatMap((name) =>
+    input.fleet
       .clustersOn(name)
       .flatMap((cluster) =>
-        [...everyMemberOf(cluster), ...beingReleased(cluster)].filter((m) => m.host === name),
+        [...allMembers(cluster), ...beingReleased(cluster)].filter((m) => m.host === name),
       ),
   );
 
 /** The clusters of those members. */
-export const clustersAt = (host: Host, world: World): Cluster[] => [
-  ...new Set(sharersOf(host, world).flatMap((name) => world.fleet.clustersOn(name))),
+export const clustersAt = (host: Host, input: PlannerInput): Cluster[] => [
+  ...new Set(sharersOf(host, input).flatMap((name) => input.fleet.clustersOn(name))),
 ];
 
 /** The ports of the members that agents run at a host's address, and that the log has lost. They stay theirs for `adopt`. */
-export function forgottenPortsAt(host: Host, world: World): number[] {
+export function forgottenPortsAt(host: Host, input: PlannerInput): number[] {
   const isLogged = ({ cluster: name, member }: Observation) => {
-    const cluster = world.fleet.clusters.get(name);
+    const cluster = input.fleet.clusters.get(name);
     const isIt = ({ incarnation }: Member) => incarnation === member;
-    return cluster !== undefined && (everyMemberOf(cluster).some(isIt) || cluster.departed.some(isIt));
+    return cluster !== undefined && (allMembers(cluster).some(isIt) || cluster.departed.some(isIt));
   };
-  return sharersOf(host, world).flatMap((name) => {
-    const hearing = world.host(name);
-    const observations = hearing.presence === 'online' ? hearing.report.members : [];
+  return sharersOf(host, input).flatMap((name) => {
+    const agentStatus = input.host(name);
+    const observations = agentStatus.presence === 'online' ? agentStatus.report.members : [];
     return observations.flatMap((it) => (it.ports && !isLogged(it) ? it.ports : []));
   });
 }
@@ -47,10 +47,10 @@ export const portsOf = ({ clientPort, peerPort }: Placement): number[] => [clien
  * The first pair of a host's ports that no member has. A pair that some other program holds comes last, so that
  * with no choice the member is still placed, and its host check names the port.
  */
-function freePair(host: Host, taken: Placement[], world: World): Placement | undefined {
-  const hearing = world.host(host.name);
-  const busy = hearing.presence === 'online' ? hearing.report.busyPorts : [];
-  const forgotten = forgottenPortsAt(host, world);
+function freePair(host: Host, taken: Placement[], input: PlannerInput): Placement | undefined {
+  const agentStatus = input.host(host.name);
+  const busy = agentStatus.presence === 'online' ? agentStatus.report.busyPorts : [];
+  const forgotten = forgottenPortsAt(host, input);
   let fallback: Placement | undefined;
   for (let port = host.ports.first; port < host.ports.last; port += 2) {
     const pair = { agent: host.agent, address: host.address, clientPort: port, peerPort: port + 1 };
@@ -64,18 +64,18 @@ function freePair(host: Host, taken: Placement[], world: World): Placement | und
 
 /** Hands out ports to the members of one decision, so that no two of them get the same. */
 export function portPicker(
-  world: World,
+  input: PlannerInput,
   { pki }: ClusterSpec,
 ): (host: Host, except?: (member: Member) => boolean) => Placement | undefined {
-  const picked = [...(world.promised ?? [])];
+  const picked = [...(input.promised ?? [])];
   return (host, except) => {
-    const held = neighboursOf(host, world).flatMap((member) =>
+    const held = membersSharingAddress(host, input).flatMap((member) =>
       except?.(member) ? [] : (member.placement ?? []),
     );
     const pair = freePair(
       host,
       [...held, ...picked.filter(({ address }) => address === host.address)],
-      world,
+      input,
     );
     if (pair) picked.push(pair);
     return pair && pki ? { ...pair, tls: true } : pair;

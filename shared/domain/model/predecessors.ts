@@ -4,7 +4,7 @@ import type { EndedIncarnation, Predecessor } from '../../contracts/predecessors
 import { TIMING } from '../../contracts/timing.ts';
 import { list } from '../../runtime/words.ts';
 import type { Fleet } from './fleet.ts';
-import type { World } from './planner-input.ts';
+import type { PlannerInput } from './planner-input.ts';
 import { type Cluster, type Departed, majorityOf } from './state.ts';
 
 /** The incarnations of a cluster that are over. `adopt --keep` can bring one back. */
@@ -40,11 +40,11 @@ export function endedAgoMs(cluster: Cluster, incarnation: string, now: Date): nu
   return agoMs < -TIMING.clockOffsetMs ? Number.MAX_SAFE_INTEGER : agoMs;
 }
 
-function unaccountedMajority(ended: EndedIncarnation, cluster: Cluster, world: World): Reason[] {
+function unaccountedMajority(ended: EndedIncarnation, cluster: Cluster, input: PlannerInput): Reason[] {
   // An agent that reports is told to stand its member down, and does so within a moment.
   // A host that this log has never had could not be forgotten, and so would be warned of for ever.
-  const silent = unaccountedIn(ended, cluster, world.fleet).filter(
-    ({ host }) => world.host(host).presence !== 'online' && world.fleet.hosts.has(host),
+  const silent = unaccountedIn(ended, cluster, input.fleet).filter(
+    ({ host }) => input.host(host).presence !== 'online' && input.fleet.hosts.has(host),
   );
   if (silent.length < majorityOf(ended.voters.length)) return [];
   const hosts = silent.map(({ host }) => host);
@@ -59,10 +59,14 @@ function unaccountedMajority(ended: EndedIncarnation, cluster: Cluster, world: W
   ];
 }
 
-function servedLate({ host, incarnation, setAside }: Departed, { name }: Cluster, world: World): Reason[] {
-  const hearing = world.host(host);
-  const isCleared = hearing.presence === 'online' && hearing.report.cleared?.includes(incarnation);
-  if (isCleared || setAside === undefined || !world.fleet.hosts.has(host)) return [];
+function servedLate(
+  { host, incarnation, setAside }: Departed,
+  { name }: Cluster,
+  input: PlannerInput,
+): Reason[] {
+  const agentStatus = input.host(host);
+  const isCleared = agentStatus.presence === 'online' && agentStatus.report.cleared?.includes(incarnation);
+  if (isCleared || setAside === undefined || !input.fleet.hosts.has(host)) return [];
   return [
     {
       code: 'old-member-served',
@@ -74,9 +78,9 @@ function servedLate({ host, incarnation, setAside }: Departed, { name }: Cluster
 }
 
 /** What may still serve of a cluster's earlier incarnations, and what did. */
-export const predecessorWarnings = (cluster: Cluster, world: World): Reason[] => [
-  ...endedIncarnationsOf(cluster).flatMap((ended) => unaccountedMajority(ended, cluster, world)),
-  ...cluster.departed.flatMap((member) => (member.servedLate ? servedLate(member, cluster, world) : [])),
+export const predecessorWarnings = (cluster: Cluster, input: PlannerInput): Reason[] => [
+  ...endedIncarnationsOf(cluster).flatMap((ended) => unaccountedMajority(ended, cluster, input)),
+  ...cluster.departed.flatMap((member) => (member.servedLate ? servedLate(member, cluster, input) : [])),
 ];
 
 /** What an adoption takes over from the predecessors that an assignment names: the log may have lost their end. */

@@ -1,6 +1,6 @@
 import type { Report } from '../../contracts/report.ts';
 import { TIMING } from '../../contracts/timing.ts';
-import type { Hearing } from './planner-input.ts';
+import type { AgentStatus } from './planner-input.ts';
 import { differs } from './report-diff.ts';
 import type { Host } from './state.ts';
 
@@ -52,7 +52,7 @@ export class Reports {
   }
 
   /** What is known of a host that is registered as `holder`, to someone who has listened for `listenedMs`. */
-  about(host: string, holder: Host | undefined, now: number, listenedMs: number): Hearing {
+  about(host: string, holder: Host | undefined, now: number, listenedMs: number): AgentStatus {
     const fresh = this.#fresh(host, now);
     // A machine that was cloned with its agent's folder has the same id, so the address must fit too.
     const fits = ({ report }: Received) =>
@@ -72,10 +72,14 @@ export class Reports {
         report: own.report,
         ageMs: now - own.at,
         clockOffsetMs: own.clockOffsetMs,
-        rivals,
+        duplicateAgents: rivals,
       };
     const stranded = fresh.at(-1)?.report.stranded;
-    return { presence: listenedMs > TIMING.silenceMs ? 'silent' : 'unheard', rivals, stranded };
+    return {
+      presence: listenedMs > TIMING.silenceMs ? 'silent' : 'unheard',
+      duplicateAgents: rivals,
+      stranded,
+    };
   }
 
   /** The agents that cannot open their folders, and so cannot register. */

@@ -3,21 +3,21 @@ import { countUpTo } from '../../runtime/sorted.ts';
 /** How far apart an event and its copy may lie and still be told for one. */
 const IDS_REMEMBERED = 10_000;
 
-export interface SavedDiscards {
+export interface SavedSkippedEntries {
   edges: number[];
   ids: string[];
   olderIds: string[];
 }
 
 /** The entries of the log that tell of nothing that happened: junk, copies of other entries, and gaps. */
-export class Discards {
+export class SkippedEntries {
   /** Where each run of them starts, and the entry after its end. */
   readonly #edges: number[];
   // Two sets take turns, since one is slow to find its first key after many have been deleted.
   #ids: Set<string>;
   #olderIds: Set<string>;
 
-  constructor(saved?: SavedDiscards) {
+  constructor(saved?: SavedSkippedEntries) {
     this.#edges = [...(saved?.edges ?? [])];
     this.#ids = new Set(saved?.ids);
     this.#olderIds = new Set(saved?.olderIds);
@@ -43,7 +43,7 @@ export class Discards {
     this.#ids.add(id);
   }
 
-  save(): SavedDiscards {
+  save(): SavedSkippedEntries {
     return { edges: [...this.#edges], ids: [...this.#ids], olderIds: [...this.#olderIds] };
   }
 }

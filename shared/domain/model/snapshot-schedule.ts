@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { DEFAULT_SCHEDULE, type Schedule, type Snapshot } from '../../contracts/snapshots.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { takenFrom, takenMs } from './snapshot-order.ts';
-import { type Cluster, operationsOf } from './state.ts';
+import { allOperations, type Cluster } from './state.ts';
 
 const MINUTE_MS = 60_000;
 const DAY_MS = 24 * 60 * MINUTE_MS;
@@ -33,7 +33,7 @@ export function turnAfter(name: string, everyMs: number, afterMs: number): numbe
 
 /** The operation from which the schedule counts until it has taken a snapshot. */
 export function beginningOf(cluster: Cluster): { id: string; dateMs: number } {
-  const operations = operationsOf(cluster);
+  const operations = allOperations(cluster);
   const beginning = operations.filter(({ kind }) => BEGINNINGS.includes(kind)).at(-1) ?? operations[0];
   return { id: beginning?.id ?? '', dateMs: beginning ? Date.parse(beginning.startedAt) : 0 };
 }

@@ -33,11 +33,11 @@ export interface Member {
   formerUrls: string[];
   founder: boolean;
   /** An add has been sent for it, or may have been. */
-  proposed: boolean;
+  addSent: boolean;
   /** A promotion has been sent for it, or may have been, so it can be a voter before the log knows. */
-  nominated: boolean;
+  promoteSent: boolean;
   /** A removal has been sent for it, or may have been, and so can no longer be called off. */
-  condemned: boolean;
+  removeSent: boolean;
   /** `haltedSince` is the generation that told its agent to stop it. */
   drain?: { halted: boolean; allowDowntime: boolean; haltedSince?: number };
   /** How often this host's learner has had to give way to another. */
@@ -49,7 +49,7 @@ export interface Member {
   /** What it goes back to if it fails on `launch`. It has one only until it has served on that. */
   fallback?: Tuning;
   /** The generation that withdrew a step to interrupt it. Until its agent holds that, it may yet stop. */
-  sparedSince?: number;
+  interruptionWithdrawnAt?: number;
 
   stage: Stage | 'pending';
   /** The agent that announced that stage. */
@@ -97,7 +97,10 @@ export interface Operation {
 }
 
 /** What is remembered of an operation for longest: enough to answer a repeat of its command, and to find it in the log. */
-export type Remnant = Pick<Operation, 'id' | 'kind' | 'seq' | 'command' | 'outcome' | 'finishedAtSeq'>;
+export type IdempotencyRecord = Pick<
+  Operation,
+  'id' | 'kind' | 'seq' | 'command' | 'outcome' | 'finishedAtSeq'
+>;
 
 /** The cluster that a restore or a recovery prepares. The old one is not touched until it is ready. */
 export interface Successor {
@@ -131,7 +134,7 @@ export interface Cluster {
   /** How many decisions there have been under this name, over all its incarnations. */
   decisions: number;
   /** The latest decisions that agents are told of, oldest first. */
-  lineage: DecisionRef[];
+  recentDecisions: DecisionRef[];
   /** The generation at which etcd's member list was last seen to change. An older roster may lack that change. */
   membershipGeneration: number;
   /** How far generations run ahead of the count of decisions, and the decision that made them leap. */
@@ -151,7 +154,7 @@ export interface Cluster {
   open: Operation[];
   /** The latest, and those that a rule may still look at. The rest have become `remnants`. */
   finished: Operation[];
-  remnants: Remnant[];
+  idempotencyRecords: IdempotencyRecord[];
   paused: boolean;
   /** Quorate has finished with it: it was destroyed, or released. */
   destroyed: boolean;
@@ -181,28 +184,28 @@ export const isWanted = (member: Member): boolean => member.unwantedSince === un
 export const hasHadUrl = ({ placement, formerUrls }: Member, url: string): boolean =>
   formerUrls.includes(url) || (placement !== undefined && url === peerUrlOf(placement));
 
-export const wantedOn = (cluster: Cluster, host: string): Member | undefined =>
+export const wantedMemberOn = (cluster: Cluster, host: string): Member | undefined =>
   cluster.members.find((member) => member.host === host && isWanted(member));
 
 export const wantedHosts = (cluster: Cluster): string[] =>
   cluster.members.filter(isWanted).map(({ host }) => host);
 
-export const generationOf = (cluster: Cluster): number => cluster.lineage.at(-1)?.generation ?? 0;
+export const generationOf = (cluster: Cluster): number => cluster.recentDecisions.at(-1)?.generation ?? 0;
 
-export const operationsOf = (cluster: Cluster): Operation[] => [...cluster.finished, ...cluster.open];
+export const allOperations = (cluster: Cluster): Operation[] => [...cluster.finished, ...cluster.open];
 
 /** How events and steps name a member. */
-export const refOf = ({ incarnation, host }: Member) => ({ member: incarnation, host });
+export const memberRef = ({ incarnation, host }: Member) => ({ member: incarnation, host });
 
 export const majorityOf = (voters: number): number => Math.floor(voters / 2) + 1;
 
 /** Its members, and those that a restore prepares. */
-export const everyMemberOf = ({ members, successor }: Cluster): Member[] =>
+export const allMembers = ({ members, successor }: Cluster): Member[] =>
   successor ? [...members, ...successor.members] : members;
 
 /** The hosts that carry a member of it, or have yet to stand one down. */
 export const hostsOf = (cluster: Cluster): string[] =>
-  [...everyMemberOf(cluster), ...cluster.departed.filter(({ retired }) => !retired)].map(({ host }) => host);
+  [...allMembers(cluster), ...cluster.departed.filter(({ retired }) => !retired)].map(({ host }) => host);
 
 /** The released members whose agents have yet to confirm that they have let go. */
 export const beingReleased = ({ departed }: Cluster): Departed[] =>
@@ -222,7 +225,7 @@ export const sameSettings = (a: Tuning, b: Tuning): boolean =>
   );
 
 /** Whether a member last answered on this version, and has not been told to start on another. */
-export const keepsTo = ({ version, launch }: Member, wanted: string | undefined): boolean =>
+export const staysOnVersion = ({ version, launch }: Member, wanted: string | undefined): boolean =>
   wanted !== undefined && version === wanted && isVersion(wanted, launch?.etcdVersion ?? wanted);
 
 /** The version that names what a member runs: the cluster's own, unless the member has joined on another. */

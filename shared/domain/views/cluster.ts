@@ -1,12 +1,12 @@
 import { clientUrlOf } from '../../contracts/address.ts';
 import type { ClusterView } from '../../contracts/views.ts';
 import { withHold } from '../access/holds.ts';
-import type { Assessment, Seen } from '../health/assessment.ts';
-import { censusOf, isSettled, verdictOf } from '../health/verdict.ts';
+import type { Assessment, ObservedMember } from '../health/assessment.ts';
+import { clusterVerdict, isSettled, quorumStatus } from '../health/verdict.ts';
 import { remembered } from '../model/certificates.ts';
 import { type Cluster, isWanted, wantedHosts } from '../model/state.ts';
 import { memberView } from './member.ts';
-import { distinct, foreseenPlan, summaryOf } from './operation.ts';
+import { distinct, previewPlan, summaryOf } from './operation.ts';
 import { snapshotsView } from './snapshots.ts';
 import { warningsOf } from './warnings.ts';
 
@@ -16,9 +16,9 @@ export const isVisible = (cluster: Cluster): boolean => !cluster.destroyed || cl
 export function clusterView(assessment: Assessment): ClusterView {
   const { cluster, members, missing } = assessment;
   // A member goes on naming its leader for a while after the quorum is gone.
-  const leader = censusOf(assessment).quorum === 'lost' ? undefined : assessment.leader;
-  const verdict = verdictOf(assessment);
-  const next = foreseenPlan(assessment);
+  const leader = quorumStatus(assessment).quorum === 'lost' ? undefined : assessment.leader;
+  const verdict = clusterVerdict(assessment);
+  const next = previewPlan(assessment);
   const operations = cluster.open.map((operation) => summaryOf(operation, assessment, next));
   // While a host's member is rebuilt there are two. The one in etcd's list is shown.
   const shown = members.filter((member) => {
@@ -26,7 +26,7 @@ export function clusterView(assessment: Assessment): ClusterView {
     return member === (onHost.find(({ role }) => role === 'voter') ?? onHost.find(isWanted) ?? onHost[0]);
   });
   // A read through a voter may be reported a moment before its `voter` event is in the log.
-  const hasServed = ({ hasVoted, role, own }: Seen) =>
+  const hasServed = ({ hasVoted, role, own }: ObservedMember) =>
     hasVoted || (role === 'voter' && own?.roster !== undefined);
   const serving = members.filter(
     (member) => hasServed(member) && !member.witness && !missing.includes(member),
@@ -46,7 +46,7 @@ export function clusterView(assessment: Assessment): ClusterView {
     endpoints: serving.flatMap(({ placement }) => (placement ? clientUrlOf(placement) : [])),
     tls: cluster.spec.pki ? 'on' : 'off',
     san: cluster.spec.pki?.sans ?? [],
-    certificates: remembered(cluster.certificates, assessment.world.wall),
+    certificates: remembered(cluster.certificates, assessment.input.wall),
     certTtlMs: cluster.spec.pki?.ttlMs ?? null,
     login: cluster.spec.login && { user: cluster.spec.login.user },
     settings: wanted.settings,
@@ -61,7 +61,7 @@ export function clusterView(assessment: Assessment): ClusterView {
     // What holds the planner back is shown with the open operation; with none, it must still be seen.
     warnings: distinct(
       [...(operations.length === 0 && 'reasons' in next ? next.reasons : []), ...warningsOf(assessment)].map(
-        (warning) => withHold(warning, assessment.world.fleet),
+        (warning) => withHold(warning, assessment.input.fleet),
       ),
     ),
   };

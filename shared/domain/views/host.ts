@@ -1,12 +1,12 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { HostView } from '../../contracts/views.ts';
-import { logBehind } from '../health/halt.ts';
-import type { World } from '../model/planner-input.ts';
+import { checkLogBehind } from '../health/halt.ts';
+import type { PlannerInput } from '../model/planner-input.ts';
 import type { Host } from '../model/state.ts';
 import { hostWarnings } from './warnings.ts';
 
 /** Members that have left their clusters, and whose etcd this host's agent has never said that it stopped. */
-const unconfirmedStandDowns = (host: string, { fleet }: World): Reason[] =>
+const unconfirmedStandDowns = (host: string, { fleet }: PlannerInput): Reason[] =>
   fleet.clustersOn(host).flatMap(({ name, departed }) =>
     departed.some((member) => member.host === host && !member.retired && member.role !== 'none')
       ? {
@@ -20,9 +20,9 @@ const unconfirmedStandDowns = (host: string, { fleet }: World): Reason[] =>
 
 type Listed = Pick<Host, 'name' | 'address' | 'ports' | 'drained'>;
 
-export function hostView({ name, address, ports, drained }: Listed, world: World): HostView {
-  const hearing = world.host(name);
-  const report = hearing.presence === 'online' ? hearing.report : undefined;
+export function hostView({ name, address, ports, drained }: Listed, input: PlannerInput): HostView {
+  const agentStatus = input.host(name);
+  const report = agentStatus.presence === 'online' ? agentStatus.report : undefined;
   const running = [...new Set(report?.members.map(({ cluster }) => cluster))];
   return {
     name,
@@ -35,22 +35,22 @@ export function hostView({ name, address, ports, drained }: Listed, world: World
     nodeVersion: report?.nodeVersion ?? null,
     etcdVersions: report?.etcdVersions ?? [],
     restoreTools: report?.restoreTools ?? null,
-    clusters: world.fleet
+    clusters: input.fleet
       .clustersOn(name)
       .filter(({ members }) => members.some(({ host }) => host === name))
       .map((cluster) => cluster.name),
     warnings: [
-      ...hostWarnings(name, world),
-      ...(report ? [] : unconfirmedStandDowns(name, world)),
-      ...running.flatMap((cluster) => logBehind(cluster, [name], world) ?? []),
+      ...hostWarnings(name, input),
+      ...(report ? [] : unconfirmedStandDowns(name, input)),
+      ...running.flatMap((cluster) => checkLogBehind(cluster, [name], input) ?? []),
     ],
   };
 }
 
 /** All registered hosts, and those whose agents say why they cannot register. */
-export function listedHosts(world: World): Listed[] {
-  const { hosts } = world.fleet;
-  const newcomers = world
+export function listedHosts(input: PlannerInput): Listed[] {
+  const { hosts } = input.fleet;
+  const newcomers = input
     .stranded()
     .flatMap(({ host: name, address, ports }) =>
       hosts.has(name) ? [] : { name, address, ports, drained: false },

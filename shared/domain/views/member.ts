@@ -1,8 +1,8 @@
 import { clientUrlOf, peerUrlOf } from '../../contracts/address.ts';
 import type { MemberView } from '../../contracts/views.ts';
 import { withHold } from '../access/holds.ts';
-import type { Assessment, Seen } from '../health/assessment.ts';
-import { explain, faultOf } from '../health/explain.ts';
+import type { Assessment, ObservedMember } from '../health/assessment.ts';
+import { explain, memberFault } from '../health/explain.ts';
 import { isWanted, type Member } from '../model/state.ts';
 
 /** What the log alone says of a member. */
@@ -24,14 +24,14 @@ export function loggedView(member: Member): Omit<MemberView, 'health'> {
   };
 }
 
-export function memberView(member: Seen, assessment: Assessment): MemberView {
+export function memberView(member: ObservedMember, assessment: Assessment): MemberView {
   // No event says that a block has cleared: the next one is `started`, which may be a while off.
-  const cleared = member.stage === 'blocked' && !faultOf(member);
+  const cleared = member.stage === 'blocked' && !memberFault(member);
   const reason = explain(member, assessment);
   return {
     ...loggedView(member),
     stage: member.stranded ? 'blocked' : cleared ? 'accepted' : member.stage,
     health: member.health,
-    reason: reason && withHold(reason, assessment.world.fleet),
+    reason: reason && withHold(reason, assessment.input.fleet),
   };
 }

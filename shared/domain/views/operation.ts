@@ -7,15 +7,15 @@ import { type Plan, plan } from '../engine/plan.ts';
 import { otherPorts } from '../engine/port-notes.ts';
 import { assess } from '../health/assess.ts';
 import type { Assessment } from '../health/assessment.ts';
-import { testimonyOf } from '../health/evidence.ts';
-import { explainGoal, faultOf } from '../health/explain.ts';
-import type { World } from '../model/planner-input.ts';
-import { type Cluster, type Departed, isWanted, type Operation, operationsOf } from '../model/state.ts';
+import { freshObservation } from '../health/evidence.ts';
+import { explainGoal, memberFault } from '../health/explain.ts';
+import type { PlannerInput } from '../model/planner-input.ts';
+import { allOperations, type Cluster, type Departed, isWanted, type Operation } from '../model/state.ts';
 import { loggedView, memberView } from './member.ts';
 import { explainTask } from './tasks.ts';
 
 /** What the controller makes of the same evidence. Nothing comes of it here, so its ids need not be real. */
-export const foreseenPlan = (assessment: Assessment): Plan => plan(assessment, () => 'foreseen');
+export const previewPlan = (assessment: Assessment): Plan => plan(assessment, () => 'foreseen');
 
 export const distinct = (reasons: Reason[]): Reason[] => [
   ...new Map(reasons.map((reason) => [reason.message, reason])).values(),
@@ -37,22 +37,22 @@ export function summaryOf(operation: Operation, assessment: Assessment, next: Pl
   const { id, kind, by, startedAt, outcome, reason } = operation;
   if (outcome) return { id, kind, state: outcome, by, startedAt, waitingFor: [], reason };
   const unmet = operation.goals.filter((goal) => !holds(goal, operation.generation, assessment));
-  const outdated = outdatedAgents(assessment.cluster, assessment.world);
+  const outdated = outdatedAgents(assessment.cluster, assessment.input);
   const causes = [
-    ...(assessment.world.serverFaults ?? []),
+    ...(assessment.input.serverFaults ?? []),
     ...outdated,
     ...('reasons' in next ? next.reasons : []),
     ...unmet.flatMap((goal) =>
       'task' in goal ? explainTask(goal, assessment) : (explainGoal(goal, assessment) ?? []),
     ),
   ];
-  const { members, cluster, world } = assessment;
-  const reasons = distinct(causes.map((cause) => withHold(cause, world.fleet)));
+  const { members, cluster, input } = assessment;
+  const reasons = distinct(causes.map((cause) => withHold(cause, input.fleet)));
   const faults = [
     ...outdated,
-    ...members.filter(isWanted).map(faultOf),
-    ...(cluster.successor?.members.map((it) => testimonyOf(it, world)?.observation.reason) ?? []),
-    world.shelf(cluster.name)?.trouble,
+    ...members.filter(isWanted).map(memberFault),
+    ...(cluster.successor?.members.map((it) => freshObservation(it, input)?.observation.reason) ?? []),
+    input.snapshotStatus(cluster.name)?.trouble,
   ];
   const faulty = faults.some((fault) => fault && reasons.some(({ message }) => message === fault.message));
   const state = faulty || next.kind === 'blocked' ? 'blocked' : 'running';
@@ -93,14 +93,14 @@ function noteOn({ host, role, retired, setAside, released }: Departed): Reason[]
 }
 
 /** The answer to a command tells of the ports that it chose. Those of a host that booted later are told here. */
-function latePorts({ goals, seq }: Operation, { cluster, members, world }: Assessment): Reason[] {
+function latePorts({ goals, seq }: Operation, { cluster, members, input }: Assessment): Reason[] {
   const isNewTo = (host: string) =>
     goals.some((goal) => goal.until === 'voter' && goal.host === host) &&
     !goals.some((goal) => goal.until === 'gone' && goal.host === host);
   const placed = members.flatMap(({ host, placement, placedAtSeq = 0 }) =>
     placement && placedAtSeq > seq && isNewTo(host) ? { host, placement } : [],
   );
-  return otherPorts(cluster.name, placed, world);
+  return otherPorts(cluster.name, placed, input);
 }
 
 function hadTurn({ goals, outcome }: Operation, member: string, { rollout }: Cluster): boolean | undefined {
@@ -121,7 +121,7 @@ function partOf(operation: Operation, assessment: Assessment): OperationView {
   // A restore's old members are on the same hosts as its new ones, and are told of in its notes.
   const shown = operation.goals.some((goal) => 'task' in goal) ? [] : departed;
   return {
-    ...summaryOf(operation, assessment, operation.outcome ? { kind: 'settled' } : foreseenPlan(assessment)),
+    ...summaryOf(operation, assessment, operation.outcome ? { kind: 'settled' } : previewPlan(assessment)),
     clusters: [cluster.name],
     members: [
       ...shown.map((member) => ({
@@ -147,15 +147,16 @@ function partOf(operation: Operation, assessment: Assessment): OperationView {
  */
 export function operationView(
   id: string,
-  world: World,
+  input: PlannerInput,
   recalled: ReadonlyMap<string, Operation> = new Map(),
 ): OperationView | undefined {
-  const { fleet } = world;
+  const { fleet } = input;
   const names = [...fleet.clustersWith(id).map(({ name }) => name), ...recalled.keys()].sort();
   const parts = names.flatMap((name) => {
     const cluster = fleet.clusters.get(name);
-    const operation = cluster && (recalled.get(name) ?? operationsOf(cluster).findLast((it) => it.id === id));
-    return operation ? partOf(operation, assess(cluster, world)) : [];
+    const operation =
+      cluster && (recalled.get(name) ?? allOperations(cluster).findLast((it) => it.id === id));
+    return operation ? partOf(operation, assess(cluster, input)) : [];
   });
   const rank = ['failed', 'superseded', 'blocked', 'running', 'done'];
   const [slowest] = parts.toSorted((a, b) => rank.indexOf(a.state) - rank.indexOf(b.state));

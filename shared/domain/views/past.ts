@@ -4,7 +4,7 @@ import type { PastClusterView } from '../../contracts/queries.ts';
 import { assess } from '../health/assess.ts';
 import { isSettled } from '../health/verdict.ts';
 import { Fleet } from '../model/fleet.ts';
-import type { World } from '../model/planner-input.ts';
+import type { PlannerInput } from '../model/planner-input.ts';
 import { type Cluster, isWanted } from '../model/state.ts';
 import { clusterView } from './cluster.ts';
 
@@ -17,16 +17,16 @@ const AVAILABLE: Record<Health, boolean | null> = {
 };
 
 /** A world in which the log is all there is. */
-function unobserved(cluster: Cluster, wall: Date): World {
+function unobserved(cluster: Cluster, wall: Date): PlannerInput {
   const fleet = new Fleet();
   fleet.clusters.set(cluster.name, cluster);
   return {
     fleet,
     now: 0,
     wall,
-    host: () => ({ presence: 'unheard', rivals: [] }),
+    host: () => ({ presence: 'unheard', duplicateAgents: [] }),
     stranded: () => [],
-    shelf: () => undefined,
+    snapshotStatus: () => undefined,
   };
 }
 

@@ -4,7 +4,7 @@ import type { ClusterView } from '../../contracts/views.ts';
 import type { Assessment } from '../health/assessment.ts';
 import { ageByDate, beginningOf, isOverdue, scheduleOf } from '../model/snapshot-schedule.ts';
 
-type Subject = Pick<Assessment, 'cluster' | 'world'>;
+type Subject = Pick<Assessment, 'cluster' | 'input'>;
 
 /** A snapshot's own date, unless its age contradicts that. It is in whole seconds then, so that the view holds still. */
 function dateOf(takenAt: string, ageMs: number, wall: Date): string {
@@ -13,30 +13,30 @@ function dateOf(takenAt: string, ageMs: number, wall: Date): string {
   return new Date(Math.floor(ms / 1000) * 1000).toISOString();
 }
 
-export function snapshotsView({ cluster, world }: Subject): ClusterView['snapshots'] {
-  const shelf = world.shelf(cluster.name);
-  const latest = shelf?.latest?.incarnation === cluster.incarnation ? shelf.latest : null;
+export function snapshotsView({ cluster, input }: Subject): ClusterView['snapshots'] {
+  const status = input.snapshotStatus(cluster.name);
+  const latest = status?.latest?.incarnation === cluster.incarnation ? status.latest : null;
   const latestAt =
-    latest && shelf?.ageMs !== undefined ? dateOf(latest.takenAt, shelf.ageMs, world.wall) : null;
-  return { schedule: scheduleOf(cluster), count: shelf?.count ?? null, latest, latestAt };
+    latest && status?.ageMs !== undefined ? dateOf(latest.takenAt, status.ageMs, input.wall) : null;
+  return { schedule: scheduleOf(cluster), count: status?.count ?? null, latest, latestAt };
 }
 
 /** One warning at most on the schedule, the nearest to the cause, and whatever else the servers find amiss. */
-export function snapshotWarnings({ cluster, world }: Subject): Reason[] {
+export function snapshotWarnings({ cluster, input }: Subject): Reason[] {
   const { name } = cluster;
-  const shelf = world.shelf(name);
-  const { latest, latestAt } = snapshotsView({ cluster, world });
-  if (!shelf) {
+  const status = input.snapshotStatus(name);
+  const { latest, latestAt } = snapshotsView({ cluster, input });
+  if (!status) {
     const unknown: Reason = {
       code: 'snapshots-unknown',
       message: `no server says what snapshots it holds of ${name}, so its schedule may not be running`,
       hint: 'Snapshots are taken by the controller. Check that "quorate server" runs, and not only with --only projector.',
     };
     const { dateMs } = beginningOf(cluster);
-    return isOverdue(cluster, { dateMs, ageMs: ageByDate(dateMs, world.wall) }) ? [unknown] : [];
+    return isOverdue(cluster, { dateMs, ageMs: ageByDate(dateMs, input.wall) }) ? [unknown] : [];
   }
-  const { trouble, overdue, warnings = [] } = shelf;
-  const none = shelf.count > 0 ? 'there is none of the cluster as it runs now' : 'there is none yet';
+  const { trouble, overdue, warnings = [] } = status;
+  const none = status.count > 0 ? 'there is none of the cluster as it runs now' : 'there is none yet';
   const newest = latest ? `the newest is ${latestAt ? `from ${latestAt}` : 'of unknown age'}` : none;
   if (trouble) {
     const message = `snapshots of ${name} are failing, and ${newest}: ${trouble.message}`;

@@ -7,16 +7,16 @@ import { hasLeftItsVersion } from '../engine/assignments.ts';
 import { goalsOfRestored, holds } from '../engine/goals.ts';
 import { hostDrained } from '../engine/request.ts';
 import type { Assessment } from '../health/assessment.ts';
-import { testimonyOf } from '../health/evidence.ts';
+import { freshObservation } from '../health/evidence.ts';
 import { agentSilent, assignmentPending, explain, explainGoal, restoring } from '../health/explain.ts';
 import { isWanted, type Member, type RolloutState, type Successor, sameSettings } from '../model/state.ts';
 
-function explainOrder({ id, salvage }: SnapshotOrder, { cluster, world }: Assessment): Reason {
-  const shelf = world.shelf(cluster.name);
+function explainOrder({ id, salvage }: SnapshotOrder, { cluster, input }: Assessment): Reason {
+  const status = input.snapshotStatus(cluster.name);
   const source = salvage ? `the stopped data of ${salvage.host}` : cluster.name;
   return (
-    shelf?.progress ??
-    shelf?.trouble ?? {
+    status?.progress ??
+    status?.trouble ?? {
       code: 'snapshot-pending',
       message: `snapshot ${id} of ${source} has yet to be stored`,
       hint: BY_ITSELF,
@@ -41,13 +41,13 @@ function explainRollout(rollout: RolloutState, assessment: Assessment): Reason[]
   ];
 }
 
-function explainFounder(member: Member, seed: Seed, { world }: Assessment): Reason[] {
+function explainFounder(member: Member, seed: Seed, { input }: Assessment): Reason[] {
   const { host } = member;
-  const own = testimonyOf(member, world)?.observation;
-  if (world.fleet.hosts.get(host)?.drained) return [hostDrained(host)];
+  const own = freshObservation(member, input)?.observation;
+  if (input.fleet.hosts.get(host)?.drained) return [hostDrained(host)];
   if (own?.ready) return [];
   if (own?.reason && own.reason.code !== 'seed-pending') return [own.reason];
-  if (world.host(host).presence !== 'online') return [agentSilent(host, ', so it cannot fetch the snapshot')];
+  if (input.host(host).presence !== 'online') return [agentSilent(host, ', so it cannot fetch the snapshot')];
   return [own ? restoring(host, own, seed) : assignmentPending(host)];
 }
 

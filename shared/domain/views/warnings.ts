@@ -7,56 +7,56 @@ import { settingWarnings } from '../../etcd/unsafe-settings.ts';
 import { newAddressOf } from '../../operations/readdress/plan.ts';
 import { list } from '../../runtime/words.ts';
 import { holdOn } from '../access/holds.ts';
-import { needsOfCluster, unmet } from '../engine/capabilities.ts';
+import { checkNeeds, needsOfCluster } from '../engine/capabilities.ts';
 import { evenSize } from '../engine/request.ts';
-import type { Assessment, Seen } from '../health/assessment.ts';
-import { driftOf } from '../health/drift.ts';
+import type { Assessment, ObservedMember } from '../health/assessment.ts';
+import { findDrift } from '../health/drift.ts';
 import { agentSilent } from '../health/explain.ts';
 import { integrityWarnings } from '../health/integrity.ts';
-import { objectionToClaim } from '../hosts/register.ts';
+import { checkNameClaim } from '../hosts/register.ts';
 import { expiryWarnings } from '../model/certificates.ts';
 import { laterEventOn } from '../model/later-hosts.ts';
-import type { World } from '../model/planner-input.ts';
+import type { PlannerInput } from '../model/planner-input.ts';
 import { predecessorWarnings } from '../model/predecessors.ts';
 import { wantedHosts } from '../model/state.ts';
 import { snapshotWarnings } from './snapshots.ts';
 import { unfinishedRollout } from './tasks.ts';
 
-export function hostWarnings(host: string, world: World): Reason[] {
-  const hearing = world.host(host);
-  const holder = world.fleet.hosts.get(host);
-  const warnings = hearing.rivals.flatMap((rival): Reason[] => {
-    const objection = holder && objectionToClaim(rival, holder, world);
+export function hostWarnings(host: string, input: PlannerInput): Reason[] {
+  const agentStatus = input.host(host);
+  const holder = input.fleet.hosts.get(host);
+  const warnings = agentStatus.duplicateAgents.flatMap((rival): Reason[] => {
+    const objection = holder && checkNameClaim(rival, holder, input);
     return objection
       ? [{ ...objection, message: `a second agent is being turned away: ${objection.message}` }]
       : [];
   });
-  if (hearing.stranded) warnings.push(hearing.stranded);
-  warnings.push(...holdOn(host, world.fleet));
-  const later = laterEventOn(host, world.fleet);
+  if (agentStatus.stranded) warnings.push(agentStatus.stranded);
+  warnings.push(...holdOn(host, input.fleet));
+  const later = laterEventOn(host, input.fleet);
   if (later) warnings.push(later);
-  if (hearing.presence === 'online')
-    warnings.push(...(hearing.report.notUnderstood ?? []).map(({ reason }) => reason));
-  if (hearing.presence === 'online' && Math.abs(hearing.clockOffsetMs) >= TIMING.clockOffsetMs) {
-    const seconds = Math.round(Math.abs(hearing.clockOffsetMs) / 1000);
+  if (agentStatus.presence === 'online')
+    warnings.push(...(agentStatus.report.notUnderstood ?? []).map(({ reason }) => reason));
+  if (agentStatus.presence === 'online' && Math.abs(agentStatus.clockOffsetMs) >= TIMING.clockOffsetMs) {
+    const seconds = Math.round(Math.abs(agentStatus.clockOffsetMs) / 1000);
     warnings.push({
       code: 'clock-offset',
       host,
-      message: `the clock of ${host} is ${seconds} s ${hearing.clockOffsetMs > 0 ? 'ahead of' : 'behind'} the server's`,
+      message: `the clock of ${host} is ${seconds} s ${agentStatus.clockOffsetMs > 0 ? 'ahead of' : 'behind'} the server's`,
       hint: 'Certificates, etcd leases and timestamps rely on it. Check time synchronisation on both.',
     });
   }
   return warnings;
 }
 
-function memberWarnings(member: Seen, { world }: Assessment): Reason[] {
+function memberWarnings(member: ObservedMember, { input }: Assessment): Reason[] {
   const { host, own } = member;
   if (member.health !== 'up') return own?.warnings ?? [];
   const warnings = [...(own?.warnings ?? [])];
   if (member.presence !== 'online') {
     warnings.push(agentSilent(host, '; its peers still see its etcd, but nothing would restart it'));
   }
-  const address = newAddressOf(member, world);
+  const address = newAddressOf(member, input);
   if (address !== undefined) {
     warnings.push({
       code: 'address-changed',
@@ -70,7 +70,7 @@ function memberWarnings(member: Seen, { world }: Assessment): Reason[] {
 
 /** Pairs of members that cannot reach each other, although a third reaches both. */
 function brokenLinks({ members }: Assessment): Reason[] {
-  const steadily = (from: Seen, to: Seen, answers: boolean) =>
+  const steadily = (from: ObservedMember, to: ObservedMember, answers: boolean) =>
     from.own?.sightings.some(
       ({ id, steady, failures }) =>
         id === to.id && steady && (answers ? failures === 0 : failures >= TIMING.failuresForDown),
@@ -93,9 +93,9 @@ function brokenLinks({ members }: Assessment): Reason[] {
 }
 
 /** An alarm outlasts the member that it was raised for, and refuses writes all the same. */
-function alarms({ cluster: { name }, members, testimonies }: Assessment): Reason[] {
+function alarms({ cluster: { name }, members, observations }: Assessment): Reason[] {
   const disarm = '"etcdctl alarm disarm"';
-  return testimonies
+  return observations
     .flatMap(({ observation }) => observation.status?.alarms ?? [])
     .map(({ kind, memberId }) => {
       const hints: Partial<Record<string, string>> = {
@@ -125,32 +125,32 @@ function refusedReleases({ cluster: { name }, members }: Assessment): Reason[] {
 
 /** What an operator should know of a cluster, beyond its verdict and its members' reasons. */
 export function warningsOf(assessment: Assessment): Reason[] {
-  const { cluster, members, world, halt } = assessment;
+  const { cluster, members, input, halt } = assessment;
   const hosts = [...new Set(members.map(({ host }) => host))];
-  const outdated = unmet(needsOfCluster(cluster), world);
+  const outdated = checkNeeds(needsOfCluster(cluster), input);
   const paused: Reason = {
     code: 'paused',
     message: `${cluster.name} is paused, so no step starts`,
     hint: `To go on: quorate resume ${cluster.name}`,
   };
   return [
-    ...(world.serverFaults ?? []),
+    ...(input.serverFaults ?? []),
     ...(halt ? [halt] : []),
     ...(outdated ? [outdated] : []),
     ...(cluster.paused ? [paused] : []),
-    ...predecessorWarnings(cluster, world),
+    ...predecessorWarnings(cluster, input),
     ...alarms(assessment),
     ...integrityWarnings(assessment),
     // What a log that is behind takes for drift is most likely Quorate's own work, and must not be undone.
-    ...(halt ? [] : driftOf(assessment)),
+    ...(halt ? [] : findDrift(assessment)),
     ...brokenLinks(assessment),
-    ...expiryWarnings(cluster, world.wall),
+    ...expiryWarnings(cluster, input.wall),
     ...snapshotWarnings(assessment),
     ...unfinishedRollout(assessment),
     ...refusedReleases(assessment),
     ...settingWarnings(cluster.name, cluster.spec.settings),
     ...members.flatMap((member) => memberWarnings(member, assessment)),
-    ...hosts.flatMap((host) => hostWarnings(host, world)),
+    ...hosts.flatMap((host) => hostWarnings(host, input)),
     ...evenSize(cluster.name, wantedHosts(cluster).length),
   ];
 }

@@ -4,12 +4,12 @@ import type { ClusterEvent, ClusterSpec } from '../../contracts/events.ts';
 import type { Observation } from '../../contracts/report.ts';
 import type { NewId } from '../../domain/engine/rule.ts';
 import { descendsFrom } from '../../domain/model/evolve/recent-decisions.ts';
-import type { World } from '../../domain/model/planner-input.ts';
+import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import { type Cluster, sameSettings, tuningOf } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
 
 /** What one agent holds of the cluster that is adopted. */
-export interface Held {
+export interface HeldMember {
   assignment: Assignment;
   observation: Observation;
 }
@@ -18,8 +18,8 @@ export interface Held {
 interface Sources {
   cluster: Cluster | undefined;
   newest: Assignment;
-  held: Held[];
-  world: World;
+  held: HeldMember[];
+  input: PlannerInput;
 }
 
 type Adopted = (ClusterEvent & { type: 'cluster.adopted' })['members'][number];
@@ -58,7 +58,7 @@ function drainOf({ member, host, drain }: Peer, sources: Sources): Peer['drain']
     : isSurvivor(member, sources)
       ? undefined
       : drain;
-  return known ?? (sources.world.fleet.hosts.get(host)?.drained ? { allowDowntime: false } : undefined);
+  return known ?? (sources.input.fleet.hosts.get(host)?.drained ? { allowDowntime: false } : undefined);
 }
 
 /** The recovery that stopped such a member ends with the adoption, so it is to run again. */

@@ -1,23 +1,23 @@
 import type { Body } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
-import { type Context, type Request, unknownCluster } from '../../domain/engine/request.ts';
+import { type DecisionContext, type Request, unknownCluster } from '../../domain/engine/request.ts';
 import { endOperations } from '../../domain/engine/tasks.ts';
-import { logBehind } from '../../domain/health/halt.ts';
-import type { World } from '../../domain/model/planner-input.ts';
+import { checkLogBehind } from '../../domain/health/halt.ts';
+import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import { adoptedPredecessors } from '../../domain/model/predecessors.ts';
-import { type Cluster, everyMemberOf, generationOf, type Member } from '../../domain/model/state.ts';
+import { allMembers, type Cluster, generationOf, type Member } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
-import { carryOver, type Held } from './carry-over.ts';
+import { carryOver, type HeldMember } from './carry-over.ts';
 
 /** Far more decisions than a lost tail can have held, so that a host that is away now cannot come back ahead. */
 const GENERATION_LEAP = 1_000_000;
 
-function heldFor(name: string, world: World): Held[] {
-  return [...world.fleet.hosts.keys()].flatMap((host) => {
-    const hearing = world.host(host);
-    if (hearing.presence !== 'online') return [];
-    return hearing.report.members.flatMap((observation) =>
+function heldFor(name: string, input: PlannerInput): HeldMember[] {
+  return [...input.fleet.hosts.keys()].flatMap((host) => {
+    const agentStatus = input.host(host);
+    if (agentStatus.presence !== 'online') return [];
+    return agentStatus.report.members.flatMap((observation) =>
       observation.cluster === name && observation.assignment
         ? { assignment: observation.assignment, observation }
         : [],
@@ -27,13 +27,17 @@ function heldFor(name: string, world: World): Held[] {
 
 /** The logged members that are still Quorate's to stop. If the log has lost a release, any member's word of it counts for all. */
 function managedIn(cluster: Cluster): Member[] {
-  const members = everyMemberOf(cluster);
+  const members = allMembers(cluster);
   const released = members.filter(({ stage }) => stage === 'released').map((it) => it.clusterIncarnation);
   return members.filter(({ clusterIncarnation }) => !released.includes(clusterIncarnation));
 }
 
 /** The etcd cluster to go on with. Hosts can hold two under one name, if it was formed again while some were away. */
-function chooseCluster(name: string, held: Held[], keep: string | undefined): string | undefined | Refusal {
+function chooseCluster(
+  name: string,
+  held: HeldMember[],
+  keep: string | undefined,
+): string | undefined | Refusal {
   // A host that was only about to join has a say only where no member does.
   const enlisted = held.filter(({ assignment }) => assignment.identity && assignment.intent !== 'prepare');
   const holders = enlisted.length > 0 ? enlisted : held;
@@ -60,12 +64,12 @@ export function adopt(
   name: string,
   cluster: Cluster | undefined,
   { keep }: Body<'adopt'>,
-  { world, newId }: Context,
+  { input, newId }: DecisionContext,
 ): Request | Refusal {
-  if (!cluster?.newer && !logBehind(name, [...world.fleet.hosts.keys()], world)) {
-    return cluster && !cluster.destroyed ? { ok: true, events: [], goals: [] } : unknownCluster(name, world);
+  if (!cluster?.newer && !checkLogBehind(name, [...input.fleet.hosts.keys()], input)) {
+    return cluster && !cluster.destroyed ? { ok: true, events: [], goals: [] } : unknownCluster(name, input);
   }
-  const held = heldFor(name, world).sort(
+  const held = heldFor(name, input).sort(
     (a, b) => b.assignment.decision.generation - a.assignment.decision.generation,
   );
   const clusterId = chooseCluster(name, held, keep);
@@ -81,7 +85,7 @@ export function adopt(
   }
 
   const heldAs = (member: string) => ours.find(({ assignment }) => assignment.member === member);
-  const { spec, members, events, warnings } = carryOver({ cluster, newest, held, world }, newId);
+  const { spec, members, events, warnings } = carryOver({ cluster, newest, held, input }, newId);
   const predecessors = adoptedPredecessors(newest.predecessors);
   // Whatever else is held or logged never got into etcd's list, has left it, or belongs to a twin.
   const known = [

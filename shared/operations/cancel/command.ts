@@ -1,21 +1,26 @@
 import type { Body } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
-import { type Context, hostDrained, type Request, wrongIncarnation } from '../../domain/engine/request.ts';
-import { stopRollout } from '../../domain/engine/rollout.ts';
-import { endOperations, tasksOf } from '../../domain/engine/tasks.ts';
-import { assess } from '../../domain/health/assess.ts';
-import { logBehind } from '../../domain/health/halt.ts';
-import { isSettled } from '../../domain/health/verdict.ts';
-import type { World } from '../../domain/model/planner-input.ts';
 import {
+  type DecisionContext,
+  hostDrained,
+  type Request,
+  wrongIncarnation,
+} from '../../domain/engine/request.ts';
+import { stopRollout } from '../../domain/engine/rollout.ts';
+import { endOperations, openTasks } from '../../domain/engine/tasks.ts';
+import { assess } from '../../domain/health/assess.ts';
+import { checkLogBehind } from '../../domain/health/halt.ts';
+import { isSettled } from '../../domain/health/verdict.ts';
+import type { PlannerInput } from '../../domain/model/planner-input.ts';
+import {
+  allMembers,
+  allOperations,
   beingReleased,
   type Cluster,
-  everyMemberOf,
   isWanted,
   type Member,
-  operationsOf,
-  refOf,
+  memberRef,
 } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
 
@@ -31,18 +36,18 @@ export function destroy(cluster: Cluster, { confirm }: Body<'destroy'>): Request
   if (confirm !== cluster.incarnation) return wrongIncarnation(cluster, confirm);
   const members = cluster.destroyed
     ? cluster.departed.filter(({ retired }) => !retired)
-    : everyMemberOf(cluster);
+    : allMembers(cluster);
   return {
     ok: true,
     events: cluster.destroyed ? [] : [...forgetLogin(cluster), { type: 'cluster.destroyed' }],
-    goals: members.map((member) => ({ until: 'gone', ...refOf(member) })),
+    goals: members.map((member) => ({ until: 'gone', ...memberRef(member) })),
   };
 }
 
 /** Calls off a rollout, the ordered snapshots, and a restore that has not yet touched the old members. */
-export function cancel(cluster: Cluster, { world, newId }: Context): Request | Refusal {
+export function cancel(cluster: Cluster, { input, newId }: DecisionContext): Request | Refusal {
   const { name, open, orders, successor } = cluster;
-  const tasks = tasksOf(cluster);
+  const tasks = openTasks(cluster);
   if (tasks.length === 0 && open.length > 0) {
     return refuse({
       code: 'cannot-cancel',
@@ -56,7 +61,7 @@ export function cancel(cluster: Cluster, { world, newId }: Context): Request | R
     hint: `"quorate events ${name}" shows by whom, and "quorate status ${name}" where it has left the cluster.`,
   };
   const events: ClusterEvent[] = [
-    ...stopRollout(assess(cluster, world), newId),
+    ...stopRollout(assess(cluster, input), newId),
     ...orders.map(({ id }) => ({ type: 'snapshot.called-off' as const, snapshot: id })),
     ...(successor ? [{ type: 'restore.called-off' as const }] : []),
     ...endOperations(cluster, 'operation.superseded', reason, tasks),
@@ -68,7 +73,7 @@ export function cancel(cluster: Cluster, { world, newId }: Context): Request | R
 function objectionToReleasing(
   cluster: Cluster,
   { exportSeq, dryRun }: Body<'release'>,
-  { world }: Context,
+  { input }: DecisionContext,
 ): Reason | undefined {
   if (exportSeq === undefined && !dryRun) {
     return {
@@ -77,7 +82,7 @@ function objectionToReleasing(
       hint: 'Send "export" first, keep its answer, and pass its "seq". Nothing was changed.',
     };
   }
-  const later = operationsOf(cluster).find(({ seq }) => seq > (exportSeq ?? Infinity));
+  const later = allOperations(cluster).find(({ seq }) => seq > (exportSeq ?? Infinity));
   if (later) {
     return {
       code: 'export-stale',
@@ -87,7 +92,7 @@ function objectionToReleasing(
   }
   const drained = cluster.members.find(({ drain }) => drain);
   if (drained) return hostDrained(drained.host);
-  if (isSettled(assess(cluster, world))) return undefined;
+  if (isSettled(assess(cluster, input))) return undefined;
   return {
     code: 'still-changing',
     message: `${cluster.name} is in the middle of a change, or its membership has drifted`,
@@ -95,25 +100,29 @@ function objectionToReleasing(
   };
 }
 
-export function release(cluster: Cluster, body: Body<'release'>, context: Context): Request | Refusal {
+export function release(
+  cluster: Cluster,
+  body: Body<'release'>,
+  context: DecisionContext,
+): Request | Refusal {
   const objection = cluster.released ? undefined : objectionToReleasing(cluster, body, context);
   if (objection) return refuse(objection);
   const members = cluster.released ? beingReleased(cluster) : cluster.members;
   return {
     ok: true,
     events: cluster.released ? [] : [...forgetLogin(cluster), { type: 'cluster.released' }],
-    goals: members.map((member) => ({ until: 'gone', ...refOf(member) })),
+    goals: members.map((member) => ({ until: 'gone', ...memberRef(member) })),
   };
 }
 
 /** An add that has been sent can land at any moment. */
-const mayBeListed = ({ role, proposed }: Member): boolean => role !== 'none' || proposed;
+const mayBeListed = ({ role, addSent: proposed }: Member): boolean => role !== 'none' || proposed;
 
 /** Why a host can be neither drained nor undrained: it runs a member that the log does not account for. */
-export function forgottenOn(host: string, world: World): Reason | undefined {
-  const hearing = world.host(host);
-  const observations = hearing.presence === 'online' ? hearing.report.members : [];
-  return observations.flatMap(({ cluster }) => logBehind(cluster, [host], world) ?? []).at(0);
+export function forgottenOn(host: string, input: PlannerInput): Reason | undefined {
+  const agentStatus = input.host(host);
+  const observations = agentStatus.presence === 'online' ? agentStatus.report.members : [];
+  return observations.flatMap(({ cluster }) => checkLogBehind(cluster, [host], input) ?? []).at(0);
 }
 
 /** Whether an earlier drain has seen this member stop, so that it need not be seen again while its host is off. */
@@ -127,13 +136,13 @@ const isConfirmedStopped = ({ host, role, drain, stage }: Member, { open }: Clus
  * bootstrap or an add that is decided at the same moment would start it.
  */
 export function drain(cluster: Cluster, host: string, allowDowntime: boolean): Request {
-  const members = everyMemberOf(cluster).filter((member) => member.host === host);
+  const members = allMembers(cluster).filter((member) => member.host === host);
   const due = members.filter(({ drain }) => !drain || (allowDowntime && !drain.allowDowntime));
   return {
     ok: true,
     events: due.flatMap((member): ClusterEvent[] => [
-      { type: 'membership.drained', ...refOf(member), allowDowntime },
-      ...(member.role === 'none' ? [{ type: 'membership.halted' as const, ...refOf(member) }] : []),
+      { type: 'membership.drained', ...memberRef(member), allowDowntime },
+      ...(member.role === 'none' ? [{ type: 'membership.halted' as const, ...memberRef(member) }] : []),
     ]),
     goals: members.every((member) => isConfirmedStopped(member, cluster)) ? [] : [{ until: 'stopped', host }],
   };
@@ -146,7 +155,7 @@ export function undrain(cluster: Cluster, host: string): Request {
     ok: true,
     events: members
       .filter(({ drain }) => drain)
-      .map((member) => ({ type: 'membership.undrained', ...refOf(member) })),
+      .map((member) => ({ type: 'membership.undrained', ...memberRef(member) })),
     goals: members.some((member) => isWanted(member) && mayBeListed(member))
       ? [{ until: 'serving', host }]
       : [],
@@ -167,9 +176,9 @@ export function takeBackDrain(
     wasDrained || others.some(({ goals }) => goals.some((it) => it.until === 'stopped' && it.host === host));
   const touched = cluster.members.filter((it) => it.host === host && it.drain && it.operation === operation);
   const undone = touched.flatMap((member): ClusterEvent[] => {
-    if (!stands) return [{ type: 'membership.undrained', ...refOf(member) }];
+    if (!stands) return [{ type: 'membership.undrained', ...memberRef(member) }];
     return member.drain?.allowDowntime
-      ? [{ type: 'membership.drained', ...refOf(member), allowDowntime: false }]
+      ? [{ type: 'membership.drained', ...memberRef(member), allowDowntime: false }]
       : [];
   });
   const reason = { ...refusal, code: 'superseded', message: `this drain was taken back: ${refusal.message}` };

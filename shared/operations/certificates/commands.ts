@@ -1,13 +1,13 @@
 import { addressOf } from '../../contracts/address.ts';
 import { FIRST_RELEASE_BACKDATED_MS } from '../../contracts/capabilities.ts';
-import type { Order } from '../../contracts/certificates.ts';
+import type { CertificateOrder } from '../../contracts/certificates.ts';
 import { type CertifyRequest, MEMBER_NAME, type Pki, ROOT_USER } from '../../contracts/certificates.ts';
 import type { Body } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import { nameOfNotice } from '../../contracts/predecessors.ts';
-import { type Context, known, unknownCluster } from '../../domain/engine/request.ts';
+import { type DecisionContext, listKnown, unknownCluster } from '../../domain/engine/request.ts';
 import { isSame, remembered } from '../../domain/model/certificates.ts';
 import { endedIncarnationsOf } from '../../domain/model/predecessors.ts';
 import type { Cluster } from '../../domain/model/state.ts';
@@ -15,9 +15,9 @@ import type { Cluster } from '../../domain/model/state.ts';
 type Secured = { ok: true; cluster: Cluster; pki: Pki };
 
 /** The cluster, if this controller can sign for it. */
-function signable(name: string, { world, secret }: Context): Secured | Refusal {
-  const cluster = world.fleet.clusters.get(name);
-  if (!cluster || cluster.destroyed) return unknownCluster(name, world);
+function signable(name: string, { input, secret }: DecisionContext): Secured | Refusal {
+  const cluster = input.fleet.clusters.get(name);
+  if (!cluster || cluster.destroyed) return unknownCluster(name, input);
   const { pki } = cluster.spec;
   if (!pki) {
     return refuse({
@@ -38,9 +38,9 @@ function signable(name: string, { world, secret }: Context): Secured | Refusal {
 export function memberOrders(
   host: string,
   { cluster: name, member: incarnation, publicKey, address, agent }: CertifyRequest,
-  context: Context,
-): { ok: true; orders: Record<'peer' | 'server' | 'admin', Order> } | Refusal {
-  const member = context.world.fleet.clusters
+  context: DecisionContext,
+): { ok: true; orders: Record<'peer' | 'server' | 'admin', CertificateOrder> } | Refusal {
+  const member = context.input.fleet.clusters
     .get(name)
     ?.members.find((it) => it.incarnation === incarnation && it.host === host);
   if (!member?.placement) {
@@ -62,7 +62,7 @@ export function memberOrders(
   // An agent of the first release sends no id, and tells a certificate's age from the start of its validity. It would
   // find one from 2020 due at once, ask ever more rarely, and so let one with a short life expire.
   const validFrom =
-    agent === undefined ? new Date(context.world.wall.getTime() - FIRST_RELEASE_BACKDATED_MS) : undefined;
+    agent === undefined ? new Date(context.input.wall.getTime() - FIRST_RELEASE_BACKDATED_MS) : undefined;
   const common = { cluster: name, publicKey, holder: host, ttlMs, validFrom };
   const client = { ...common, ca: { kind: 'client' as const, id: clientCa } };
   // A host of an earlier incarnation has the same client CA, and so can verify that it has been superseded.
@@ -83,22 +83,22 @@ export function memberOrders(
   };
 }
 
-type Change = { ok: true; cluster: Cluster; events: ClusterEvent[]; order?: Order } | Refusal;
+type Change = { ok: true; cluster: Cluster; events: ClusterEvent[]; order?: CertificateOrder } | Refusal;
 
 /** As a certificate has it. */
 const toTheSecond = (ms: number): string => new Date(ms - (ms % 1000)).toISOString();
 
 /** An application's certificate can only be a client's, so it can pose neither as a peer nor as a server. */
-export function issue(
+export function issueCertificate(
   target: string,
   { name, publicKey, cn, ttlMs, transient }: Body<'cert-issue'>,
   key: string,
-  context: Context,
+  context: DecisionContext,
 ): Change {
   const secured = signable(target, context);
   if (!secured.ok) return secured;
   const { cluster, pki } = secured;
-  const now = context.world.wall;
+  const now = context.input.wall;
   const others = remembered(cluster.certificates, now).filter(
     (it) => !it.transient && !isSame(it, { name, key }),
   );
@@ -126,9 +126,13 @@ export function issue(
   };
 }
 
-export function forget(target: string, { name, key }: Body<'cert-forget'>, { world }: Context): Change {
-  const cluster = world.fleet.clusters.get(target);
-  if (!cluster || cluster.destroyed) return unknownCluster(target, world);
+export function forgetCertificate(
+  target: string,
+  { name, key }: Body<'cert-forget'>,
+  { input }: DecisionContext,
+): Change {
+  const cluster = input.fleet.clusters.get(target);
+  if (!cluster || cluster.destroyed) return unknownCluster(target, input);
   const meant = cluster.certificates.filter((it) => it.name === name && (key ?? it.key) === it.key);
   if (meant.length > 0)
     return {
@@ -139,7 +143,7 @@ export function forget(target: string, { name, key }: Body<'cert-forget'>, { wor
   const names = [...new Set(cluster.certificates.map((it) => it.name))];
   return refuse({
     code: 'unknown-certificate',
-    message: `${target} has no certificate of ${name}${key ? ` with the key ${key}` : ''} (${known('name', names)})`,
+    message: `${target} has no certificate of ${name}${key ? ` with the key ${key}` : ''} (${listKnown('name', names)})`,
     hint: `See: quorate cert list ${target}`,
   });
 }

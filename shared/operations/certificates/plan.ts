@@ -1,18 +1,19 @@
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Rule } from '../../domain/engine/rule.ts';
-import type { Seen } from '../../domain/health/assessment.ts';
-import { refOf } from '../../domain/model/state.ts';
+import type { ObservedMember } from '../../domain/health/assessment.ts';
+import { memberRef } from '../../domain/model/state.ts';
 
 /** Nothing is in its way, so it will have started in a moment. */
-const isStarting = ({ founder, own }: Seen): boolean => founder && own?.stage === 'accepted' && !own.reason;
+const isStarting = ({ founder, own }: ObservedMember): boolean =>
+  founder && own?.stage === 'accepted' && !own.reason;
 
 /** Writes down when each member's certificates expire, so that it can be warned of even when the agent has gone silent. */
-export const noteCertificates: Rule = ({ cluster, members }) => {
+export const recordCertificates: Rule = ({ cluster, members }) => {
   // So that founders' certificates share one decision, which is made while they wait for their election.
   if (cluster.health === 'forming' && members.some(isStarting)) return [];
   return members.flatMap((member): ClusterEvent[] => {
     const expiresAt = member.own?.certificateExpiresAt;
     if (expiresAt === undefined || expiresAt === member.certificateExpiresAt) return [];
-    return [{ type: 'certificate.installed', ...refOf(member), expiresAt }];
+    return [{ type: 'certificate.installed', ...memberRef(member), expiresAt }];
   });
 };

@@ -6,12 +6,12 @@ import { LIMITS } from '../../contracts/limits.ts';
 import { quote } from '../../contracts/parse.ts';
 import { isVersion } from '../../contracts/settings.ts';
 import { unknownSnapshot } from '../../contracts/snapshots.ts';
-import { type Context, type Request, seat } from '../../domain/engine/request.ts';
-import { logBehind } from '../../domain/health/halt.ts';
-import { offersOf, type World } from '../../domain/model/planner-input.ts';
+import { addMembers, type DecisionContext, type Request } from '../../domain/engine/request.ts';
+import { checkLogBehind } from '../../domain/health/halt.ts';
+import { offeredVersions, type PlannerInput } from '../../domain/model/planner-input.ts';
 import { type Cluster, isWanted } from '../../domain/model/state.ts';
 import { sameValue } from '../../etcd/flags.ts';
-import { objectionToSettings } from '../../etcd/unsafe-settings.ts';
+import { checkSettings } from '../../etcd/unsafe-settings.ts';
 import { REWIND_WARNING } from '../restore/command.ts';
 import { seedOf } from '../restore/plan.ts';
 import { rewindsOn } from '../restore/tools.ts';
@@ -21,7 +21,7 @@ import { versionMissing } from '../upgrade/target-version.ts';
 
 function specOf(
   { tls, san, certTtlMs = YEAR_MS, set, etcdVersion, metricsPort, snapshots }: Body<'form'>,
-  { newId, secret }: Context,
+  { newId, secret }: DecisionContext,
 ): ClusterSpec {
   const sans = [...new Set(san)].sort();
   const pki =
@@ -53,7 +53,7 @@ function termsOf(
 }
 
 /** The same form again changes nothing, and any other is refused. */
-export function formAgain(cluster: Cluster, body: Body<'form'>, context: Context): Request | Refusal {
+export function formAgain(cluster: Cluster, body: Body<'form'>, context: DecisionContext): Request | Refusal {
   const wanted = cluster.members.filter(isWanted);
   const hostsOf = (members: typeof wanted) => members.map(({ host }) => host);
   const has = termsOf(hostsOf(wanted), hostsOf(wanted.filter(({ witness }) => witness)), cluster.spec);
@@ -90,19 +90,19 @@ export function formAgain(cluster: Cluster, body: Body<'form'>, context: Context
 }
 
 /** A version that none of the hosts has is probably a slip, and a cluster that waits for it can only be destroyed. */
-function objectionToVersion({ hosts, etcdVersion }: Body<'form'>, world: World): Reason | undefined {
+function objectionToVersion({ hosts, etcdVersion }: Body<'form'>, input: PlannerInput): Reason | undefined {
   if (etcdVersion === undefined) return undefined;
-  const offers = hosts.map((host) => ({ host, versions: offersOf(host, world) ?? [] }));
+  const offers = hosts.map((host) => ({ host, versions: offeredVersions(host, input) ?? [] }));
   const mayHaveIt = ({ versions }: (typeof offers)[number]) =>
     versions.length === 0 || versions.some((version) => isVersion(version, etcdVersion));
   return offers.some(mayHaveIt) ? undefined : versionMissing(etcdVersion, offers);
 }
 
-export function form(name: string, body: Body<'form'>, context: Context): Request | Refusal {
+export function form(name: string, body: Body<'form'>, context: DecisionContext): Request | Refusal {
   // A cluster that the log has forgotten may still be running, on any host. It must not get a twin.
-  const forgotten = logBehind(name, [...context.world.fleet.hosts.keys()], context.world);
+  const forgotten = checkLogBehind(name, [...context.input.fleet.hosts.keys()], context.input);
   if (forgotten) return refuse(forgotten);
-  const live = [...context.world.fleet.clusters.values()].filter(({ destroyed }) => !destroyed);
+  const live = [...context.input.fleet.clusters.values()].filter(({ destroyed }) => !destroyed);
   if (live.length >= LIMITS.clusters) {
     return refuse({
       code: 'too-many-clusters',
@@ -111,15 +111,15 @@ export function form(name: string, body: Body<'form'>, context: Context): Reques
     });
   }
   const spec = specOf(body, context);
-  const seated = seat(body, spec, context);
+  const seated = addMembers(body, spec, context);
   if (!seated.ok) return seated;
-  const lacking = body.awaitHosts ? undefined : objectionToVersion(body, context.world);
-  const objection = objectionToSettings(body.set) ?? lacking;
+  const lacking = body.awaitHosts ? undefined : objectionToVersion(body, context.input);
+  const objection = checkSettings(body.set) ?? lacking;
   if (objection) return refuse(objection);
   const { snapshot } = context;
-  const restoring = body.fromSnapshot === undefined ? [] : foundersOf(name, body, snapshot, context.world);
+  const restoring = body.fromSnapshot === undefined ? [] : foundersOf(name, body, snapshot, context.input);
   if ('code' in restoring) return refuse(restoring);
-  const rewinds = rewindsOn(restoring, body.acceptRewind, context.world);
+  const rewinds = rewindsOn(restoring, body.acceptRewind, context.input);
   if (typeof rewinds !== 'boolean') return rewinds;
   if (body.fromSnapshot !== undefined && !snapshot) return refuse(unknownSnapshot(name, body.fromSnapshot));
   return {

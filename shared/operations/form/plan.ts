@@ -1,17 +1,17 @@
 import { peerUrlOf } from '../../contracts/address.ts';
 import type { Rule } from '../../domain/engine/rule.ts';
-import { isWanted, majorityOf, refOf } from '../../domain/model/state.ts';
+import { isWanted, majorityOf, memberRef } from '../../domain/model/state.ts';
 import { clusterIdOf, founderIdOf } from '../../etcd/ids.ts';
 
 /**
  * Bootstraps the cluster, once, with every member whose address is known: all are told at once, online or not.
  * A majority of the wanted hosts is enough, and those that have never booted, or are drained, join as learners later.
  */
-export const bootstrap: Rule = ({ cluster, world }) => {
+export const bootstrap: Rule = ({ cluster, input }) => {
   if (cluster.bootstrap) return [];
   const wanted = cluster.members.filter(isWanted);
   const founders = wanted
-    .filter(({ host, drain }) => !drain && !world.fleet.hosts.get(host)?.drained)
+    .filter(({ host, drain }) => !drain && !input.fleet.hosts.get(host)?.drained)
     .flatMap((member) => (member.placement ? { member, peerUrl: peerUrlOf(member.placement) } : []))
     // A witness starts last, and so is the least likely to win the first election. The rest are in the order in
     // which etcd probes them, so that once the first serves, no other founder's probe gets past it.
@@ -20,7 +20,7 @@ export const bootstrap: Rule = ({ cluster, world }) => {
     return [];
 
   const listed = founders.map(({ member, peerUrl }) => ({
-    ...refOf(member),
+    ...memberRef(member),
     peerUrl,
     memberId: founderIdOf(peerUrl, cluster.incarnation),
   }));

@@ -1,25 +1,30 @@
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { EncryptedLogin } from '../../contracts/login.ts';
-import { lacking } from '../../domain/engine/capabilities.ts';
-import { type Origin, type Outcome, open, repeatOf } from '../../domain/engine/open-operation.ts';
-import { type Context, unknownCluster } from '../../domain/engine/request.ts';
-import { haltOf } from '../../domain/health/halt.ts';
+import { checkCapabilities } from '../../domain/engine/capabilities.ts';
+import {
+  answerRepeat,
+  type CommandOrigin,
+  type Outcome,
+  openOperation,
+} from '../../domain/engine/open-operation.ts';
+import { type DecisionContext, unknownCluster } from '../../domain/engine/request.ts';
+import { checkHalt } from '../../domain/health/halt.ts';
 
 /** Gives a cluster a login to etcd's own auth, or with none takes its login away. */
 export function setLogin(
   name: string,
   login: EncryptedLogin | undefined,
-  origin: Origin,
-  context: Context,
+  origin: CommandOrigin,
+  context: DecisionContext,
 ): Outcome | Refusal {
-  const { world, secret } = context;
-  const cluster = world.fleet.clusters.get(name);
-  const repeat = repeatOf(cluster, origin.command);
+  const { input, secret } = context;
+  const cluster = input.fleet.clusters.get(name);
+  const repeat = answerRepeat(cluster, origin.command);
   if (repeat) return repeat;
-  const halt = cluster && haltOf(cluster, world);
+  const halt = cluster && checkHalt(cluster, input);
   if (halt) return refuse(halt);
-  if (!cluster || cluster.destroyed) return unknownCluster(name, world);
+  if (!cluster || cluster.destroyed) return unknownCluster(name, input);
 
   const { pki } = cluster.spec;
   if (login && pki && pki.secret !== secret) {
@@ -30,9 +35,9 @@ export function setLogin(
     });
   }
   const hosts = cluster.members.map(({ host }) => host);
-  const outdated = login && lacking('etcd-login', hosts, world);
+  const outdated = login && checkCapabilities('etcd-login', hosts, input);
   if (outdated) return refuse(outdated);
   const event: ClusterEvent = login ? { type: 'login.set', login } : { type: 'login.removed' };
   const events = login?.id === cluster.spec.login?.id ? [] : [event];
-  return open(name, cluster, { ok: true, events, goals: [] }, origin, context);
+  return openOperation(name, cluster, { ok: true, events, goals: [] }, origin, context);
 }

@@ -2,25 +2,25 @@ import type { Body } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Goal } from '../../contracts/steps.ts';
-import { type Context, type Request, seat } from '../../domain/engine/request.ts';
+import { addMembers, type DecisionContext, type Request } from '../../domain/engine/request.ts';
 import { assess } from '../../domain/health/assess.ts';
-import { driftOf } from '../../domain/health/drift.ts';
+import { findDrift } from '../../domain/health/drift.ts';
 import {
   type Cluster,
   isWanted,
   type Member,
-  refOf,
+  memberRef,
   wantedHosts,
-  wantedOn,
+  wantedMemberOn,
 } from '../../domain/model/state.ts';
 
-const unwant = (member: Member): ClusterEvent => ({ type: 'membership.unwanted', ...refOf(member) });
-const keep = (member: Member): ClusterEvent => ({ type: 'membership.kept', ...refOf(member) });
-const gone = (member: Member): Goal => ({ until: 'gone', ...refOf(member) });
+const unwant = (member: Member): ClusterEvent => ({ type: 'membership.unwanted', ...memberRef(member) });
+const keep = (member: Member): ClusterEvent => ({ type: 'membership.kept', ...memberRef(member) });
+const gone = (member: Member): Goal => ({ until: 'gone', ...memberRef(member) });
 
 /** Whether a member's removal can still be called off. */
 const isKeepable = (member: Member): boolean =>
-  !isWanted(member) && !member.condemned && member.role === 'voter';
+  !isWanted(member) && !member.removeSent && member.role === 'voter';
 
 const everOn = (cluster: Cluster, host: string): Member[] =>
   [...cluster.departed, ...cluster.members].filter(
@@ -38,10 +38,10 @@ const notAMember = (cluster: Cluster, host: string): Refusal =>
 export function add(
   cluster: Cluster,
   body: Pick<Body<'add'>, 'hosts' | 'witnesses' | 'awaitHosts'>,
-  context: Context,
+  context: DecisionContext,
 ): Request | Refusal {
   // To say that there is nothing to do would be false of a member that etcd has lost.
-  const drift = driftOf(assess(cluster, context.world)).find(
+  const drift = findDrift(assess(cluster, context.input)).find(
     ({ code, host = '' }) => code === 'drift-missing-member' && body.hosts.includes(host),
   );
   if (drift) return refuse(drift);
@@ -49,7 +49,7 @@ export function add(
   const fresh: string[] = [];
   for (const host of body.hosts) {
     const witness = body.witnesses.includes(host);
-    const member = wantedOn(cluster, host);
+    const member = wantedMemberOn(cluster, host);
     if (member && member.witness !== witness) {
       return refuse({
         code: 'cluster-differs',
@@ -65,14 +65,14 @@ export function add(
     if (leaving) kept.push(keep(leaving));
     else fresh.push(host);
   }
-  const seated = seat(
+  const seated = addMembers(
     { ...body, hosts: fresh },
     cluster.spec,
     context,
     cluster.members.map(({ host }) => host),
   );
   if (!seated.ok) return seated;
-  const joining = body.hosts.filter((host) => !wantedOn(cluster, host)?.hasVoted);
+  const joining = body.hosts.filter((host) => !wantedMemberOn(cluster, host)?.hasVoted);
   return {
     ok: true,
     events: [...kept, ...seated.events],
@@ -81,9 +81,11 @@ export function add(
 }
 
 /** The members that were to make way for these joiners. Calling off half a replacement must not shrink the cluster. */
-function reprieved(cluster: Cluster, hosts: string[]): Member[] {
+function cancelledRemovals(cluster: Cluster, hosts: string[]): Member[] {
   const calledOff = (goal: Goal) =>
-    goal.until === 'voter' && hosts.includes(goal.host) && wantedOn(cluster, goal.host)?.role !== 'voter';
+    goal.until === 'voter' &&
+    hosts.includes(goal.host) &&
+    wantedMemberOn(cluster, goal.host)?.role !== 'voter';
   const goals = cluster.open
     .filter(({ kind, goals }) => kind === 'replace' && goals.some(calledOff))
     .flatMap((it) => it.goals);
@@ -91,7 +93,7 @@ function reprieved(cluster: Cluster, hosts: string[]): Member[] {
     (member) =>
       isKeepable(member) &&
       !hosts.includes(member.host) &&
-      !wantedOn(cluster, member.host) &&
+      !wantedMemberOn(cluster, member.host) &&
       goals.some((goal) => goal.until === 'gone' && goal.member === member.incarnation),
   );
 }
@@ -101,7 +103,7 @@ export function remove(cluster: Cluster, { hosts }: Body<'remove'>): Request | R
   const stranger = hosts.find((host) => everOn(cluster, host).length === 0);
   if (stranger !== undefined) return notAMember(cluster, stranger);
   const leaving = cluster.members.filter(({ host }) => hosts.includes(host));
-  const staying = reprieved(cluster, hosts);
+  const staying = cancelledRemovals(cluster, hosts);
   return {
     ok: true,
     events: [...leaving.filter(isWanted).map(unwant), ...staying.map(keep)],
@@ -117,7 +119,7 @@ export function remove(cluster: Cluster, { hosts }: Body<'remove'>): Request | R
   };
 }
 
-function rebuild(cluster: Cluster, member: Member, context: Context): Request | Refusal {
+function rebuild(cluster: Cluster, member: Member, context: DecisionContext): Request | Refusal {
   const { host } = member;
   const onHost = cluster.members.filter((it) => it.host === host);
   const goals: Goal[] = [...onHost.filter((it) => !isWanted(it)).map(gone), { until: 'voter', host }];
@@ -132,7 +134,7 @@ function rebuild(cluster: Cluster, member: Member, context: Context): Request | 
       hint: `Add another member first, or replace it with another host: quorate replace ${cluster.name} ${host} NEW`,
     });
   }
-  const seated = seat(
+  const seated = addMembers(
     { hosts: [host], witnesses: member.witness ? [host] : [], awaitHosts: false },
     cluster.spec,
     context,
@@ -144,14 +146,18 @@ function rebuild(cluster: Cluster, member: Member, context: Context): Request | 
     : { ...seated, goals };
 }
 
-export function replace(cluster: Cluster, body: Body<'replace'>, context: Context): Request | Refusal {
+export function replace(
+  cluster: Cluster,
+  body: Body<'replace'>,
+  context: DecisionContext,
+): Request | Refusal {
   const listed = cluster.members.find(({ host }) => host === body.old);
-  const old = wantedOn(cluster, body.old) ?? listed ?? everOn(cluster, body.old).at(-1);
+  const old = wantedMemberOn(cluster, body.old) ?? listed ?? everOn(cluster, body.old).at(-1);
   if (!old) return notAMember(cluster, body.old);
   const current = cluster.members.includes(old) && isWanted(old);
   if (listed && body.old === body.new) return rebuild(cluster, old, context);
 
-  const successor = wantedOn(cluster, body.new);
+  const successor = wantedMemberOn(cluster, body.new);
   if (current && successor?.role === 'voter') {
     return refuse({
       code: 'already-a-member',

@@ -1,20 +1,23 @@
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Rule } from '../../domain/engine/rule.ts';
 import { isListedAs } from '../../domain/health/assess.ts';
-import type { Assessment, Seen } from '../../domain/health/assessment.ts';
-import { hasHadUrl, isWanted, refOf } from '../../domain/model/state.ts';
+import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
+import { hasHadUrl, isWanted, memberRef } from '../../domain/model/state.ts';
 
 /** What etcd's member list now shows of a member that the log does not. */
-function newsOf(member: Seen, { cluster, roster }: Assessment): ClusterEvent | undefined {
-  const ref = refOf(member);
-  const entry = roster?.members.find((listed) => isListedAs(member, listed));
+function unrecordedChange(
+  member: ObservedMember,
+  { cluster, memberList }: Assessment,
+): ClusterEvent | undefined {
+  const ref = memberRef(member);
+  const entry = memberList?.members.find((listed) => isListedAs(member, listed));
   if (member.role === 'none' && entry) return { type: 'membership.admitted', ...ref, memberId: entry.id };
   if (member.role === 'none') {
     // An add that lands even later than this leaves an orphan, which `adoptOrphan` takes care of.
-    const neverAdded = !member.proposed || (roster && cluster.step?.action.member !== member.incarnation);
+    const neverAdded = !member.addSent || (memberList && cluster.step?.action.member !== member.incarnation);
     return !isWanted(member) && neverAdded ? { type: 'membership.departed', ...ref } : undefined;
   }
-  if (!entry) return roster && !isWanted(member) ? { type: 'membership.departed', ...ref } : undefined;
+  if (!entry) return memberList && !isWanted(member) ? { type: 'membership.departed', ...ref } : undefined;
   if (member.role === 'learner' && !entry.learner) return { type: 'membership.promoted', ...ref };
   if (entry.peerUrl !== member.registeredUrl && hasHadUrl(member, entry.peerUrl)) {
     return { type: 'membership.readdressed', ...ref, peerUrl: entry.peerUrl };
@@ -26,10 +29,10 @@ function newsOf(member: Seen, { cluster, roster }: Assessment): ClusterEvent | u
  * Records what has happened in etcd. No step counts as done because a call returned, nor as failed because one
  * did not: only the member list says, which is why a lost reply or a crash at any point does no harm.
  */
-export const confirm: Rule = (assessment) => {
+export const confirmMembership: Rule = (assessment) => {
   const { step } = assessment.cluster;
   for (const member of assessment.members) {
-    const news = newsOf(member, assessment);
+    const news = unrecordedChange(member, assessment);
     if (!news) continue;
     const closes = step?.action.member === member.incarnation;
     return closes ? [news, { type: 'step.closed', step: step.id, outcome: 'done' }] : [news];

@@ -4,28 +4,32 @@ import type { ClusterEvent } from '../../contracts/events.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { describeAbsent } from '../../domain/engine/guard.ts';
 import { blocked, type Hold, type NewId, type Rule, type StepRule, wait } from '../../domain/engine/rule.ts';
-import { wasProposedAs } from '../../domain/health/assess.ts';
-import type { Layout, Seen } from '../../domain/health/assessment.ts';
-import { layoutOf, votersOf } from '../../domain/health/membership.ts';
-import { isWanted, type Member, refOf } from '../../domain/model/state.ts';
+import { matchesSentAdd } from '../../domain/health/assess.ts';
+import type { Membership, ObservedMember } from '../../domain/health/assessment.ts';
+import { allVoters, currentMembership } from '../../domain/health/membership.ts';
+import { isWanted, type Member, memberRef } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
 import { holdForMismatch } from '../repair/integrity.ts';
 import { predecessorOf } from './place.ts';
 
 /** The members that are on their way in, other than those that wait for their host's old member to leave. */
-export const joinersOf = ({ seats }: Layout): Seen[] =>
-  seats.filter((seat) => isWanted(seat) && seat.role !== 'voter' && !predecessorOf(seat, seats));
+export const joiningMembers = ({ members }: Membership): ObservedMember[] =>
+  members.filter((member) => isWanted(member) && member.role !== 'voter' && !predecessorOf(member, members));
 
 /** The events that give a member's host a fresh member, and send the old one on its way. */
-export const reseat = (member: Member, newId: NewId, evictions = member.evictions): ClusterEvent[] => [
-  { type: 'membership.unwanted', ...refOf(member) },
+export const recreateMember = (
+  member: Member,
+  newId: NewId,
+  evictions = member.evictions,
+): ClusterEvent[] => [
+  { type: 'membership.unwanted', ...memberRef(member) },
   { type: 'membership.wanted', member: newId(), host: member.host, witness: member.witness, evictions },
 ];
 
 /** etcd refuses to add even a learner while it has lost touch with a voter. */
-function obstacleTo(joiner: Seen, layout: Layout): Hold | undefined {
-  const { cluster, seats, strangers } = layout;
-  const [stranger] = strangers;
+function checkJoin(joiner: ObservedMember, membership: Membership): Hold | undefined {
+  const { cluster, members, unmanaged } = membership;
+  const [stranger] = unmanaged;
   if (stranger) {
     return blocked({
       code: 'drift-foreign-member',
@@ -34,18 +38,20 @@ function obstacleTo(joiner: Seen, layout: Layout): Hold | undefined {
       hint: `To remove it: eval "$(quorate env ${cluster})"; etcdctl member remove ${stranger.id}`,
     });
   }
-  const absent = votersOf(layout).filter(({ state }) => state !== 'up');
+  const absent = allVoters(membership).filter(({ state }) => state !== 'up');
   if (absent.length === 0) return undefined;
 
   const dead = absent.filter(({ state }) => state === 'down').map(({ name }) => name);
-  const leaving = seats.filter((seat) => !isWanted(seat) && seat.health === 'down').map(({ host }) => host);
+  const leaving = members
+    .filter((member) => !isWanted(member) && member.health === 'down')
+    .map(({ host }) => host);
   const reason = (hint: string): Reason => ({
     code: 'voter-in-the-way',
     host: absent[0]?.name,
     message: `${list(describeAbsent(absent))}, and etcd adds no member until every voter answers: ${joiner.host} waits`,
     hint: `The join goes on by itself once all voters are back. ${hint}`.trim(),
   });
-  if (dead.length === 0 || absent.length * 2 >= votersOf(layout).length) return wait(reason(''));
+  if (dead.length === 0 || absent.length * 2 >= allVoters(membership).length) return wait(reason(''));
   const clear = `"quorate remove ${cluster} ${[...new Set([...leaving, ...dead])].join(' ')}" clears the way`;
   const replace = `"quorate replace ${cluster} ${dead[0]} ${joiner.host}" removes it first and then adds ${joiner.host}`;
   return blocked(
@@ -56,24 +62,28 @@ function obstacleTo(joiner: Seen, layout: Layout): Hold | undefined {
 }
 
 /** Adds one learner, and promotes it before the next is added: etcd allows only one at a time. */
-export const join: StepRule = (layout) => {
-  const joiners = joinersOf(layout);
-  const mismatch = joiners.length > 0 ? holdForMismatch(layout) : undefined;
+export const join: StepRule = (membership) => {
+  const joiners = joiningMembers(membership);
+  const mismatch = joiners.length > 0 ? holdForMismatch(membership) : undefined;
   if (mismatch) return mismatch;
   const learner = joiners.find(({ role }) => role === 'learner');
   if (learner?.id !== undefined) {
-    return learner.ready ? { kind: 'promote', ...refOf(learner), memberId: learner.id } : wait();
+    return learner.ready ? { kind: 'promote', ...memberRef(learner), memberId: learner.id } : wait();
   }
   const next = joiners.find(({ ready }) => ready);
-  if (!next?.placement) return joiners[0] && (obstacleTo(joiners[0], layout) ?? wait());
+  if (!next?.placement) return joiners[0] && (checkJoin(joiners[0], membership) ?? wait());
   return (
-    obstacleTo(next, layout) ?? { kind: 'add-learner', ...refOf(next), peerUrl: peerUrlOf(next.placement) }
+    checkJoin(next, membership) ?? {
+      kind: 'add-learner',
+      ...memberRef(next),
+      peerUrl: peerUrlOf(next.placement),
+    }
   );
 };
 
 /** A learner that is gone gives its turn to one that is ready, and queues again. One that is merely slow does not. */
 export const evictLearner: Rule = (assessment, newId) => {
-  const joiners = joinersOf(layoutOf(assessment));
+  const joiners = joiningMembers(currentMembership(assessment));
   const learner = joiners.find(({ role }) => role === 'learner');
   const next = joiners.find(({ role, ready }) => role === 'none' && ready);
   if (!learner || !next || learner.health !== 'down') return [];
@@ -85,15 +95,15 @@ export const evictLearner: Rule = (assessment, newId) => {
   // Two broken hosts would otherwise take turns, and fill the log, for ever.
   const patienceMs = TIMING.learnerGoneMs * 2 ** next.evictions * (dead ? 1 : TIMING.frozenLearnerPatience);
   return (dead || frozen) && learner.downForMs >= patienceMs
-    ? reseat(learner, newId, learner.evictions + 1)
+    ? recreateMember(learner, newId, learner.evictions + 1)
     : [];
 };
 
 /** Takes a learner back on the books, to be removed, if it comes from an add that landed after being called off. */
-export const adoptOrphan: Rule = ({ cluster, strangers }, newId) => {
-  for (const stranger of strangers) {
+export const removeLateLearner: Rule = ({ cluster, unmanaged }, newId) => {
+  for (const stranger of unmanaged) {
     const origin = cluster.departed.find(
-      (departed) => departed.id === undefined && wasProposedAs(departed, stranger),
+      (departed) => departed.id === undefined && matchesSentAdd(departed, stranger),
     );
     if (!origin) continue;
     // It gets no placement, and so no assignment: there is nothing on the host to stop.

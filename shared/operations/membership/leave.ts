@@ -1,50 +1,51 @@
 import type { Action } from '../../contracts/steps.ts';
 import { type StepRule, wait } from '../../domain/engine/rule.ts';
-import type { Seen } from '../../domain/health/assessment.ts';
-import { isWanted, refOf } from '../../domain/model/state.ts';
+import type { ObservedMember } from '../../domain/health/assessment.ts';
+import { isWanted, memberRef } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
-import { joinersOf } from './join.ts';
+import { joiningMembers } from './join.ts';
 
-export const removalOf = (
-  seat: Pick<Seen, 'health' | 'because'> & Parameters<typeof refOf>[0],
+export const removeStep = (
+  seat: Pick<ObservedMember, 'health' | 'because'> & Parameters<typeof memberRef>[0],
 ): Action | undefined =>
   seat.id === undefined
     ? undefined
     : {
         kind: 'remove',
-        ...refOf(seat),
+        ...memberRef(seat),
         memberId: seat.id,
         wasUp: seat.health === 'up' || seat.because === 'not-running',
       };
 
 /** Removes a member that the cluster is no better off with: a learner, or a voter that does not vote or holds other data. */
-export const dropDeadWeight: StepRule = ({ seats, mismatches }) => {
-  const differs = (seat: Seen) => mismatches.some(({ member }) => member.incarnation === seat.incarnation);
-  const seat = seats.find(
+export const removeUnhealthy: StepRule = ({ members, mismatches }) => {
+  const differs = (seat: ObservedMember) =>
+    mismatches.some(({ member }) => member.incarnation === seat.incarnation);
+  const seat = members.find(
     (it) =>
       !isWanted(it) &&
       (it.role === 'learner' || (it.role === 'voter' && (it.health === 'down' || it.drain || differs(it)))),
   );
-  return seat && removalOf(seat);
+  return seat && removeStep(seat);
 };
 
 /** Removes a working voter, but only after every join, so that the cluster is never smaller than it has to be. */
-export const leave: StepRule = (layout) => {
-  const leaving = layout.seats.filter((it) => !isWanted(it) && it.role === 'voter');
+export const leave: StepRule = (membership) => {
+  const leaving = membership.members.filter((it) => !isWanted(it) && it.role === 'voter');
   // The leader goes last, so that it cannot hand over to a member that leaves after it.
-  const seat = leaving.find(({ id }) => id !== layout.leader) ?? leaving[0];
+  const seat = leaving.find(({ id }) => id !== membership.leader) ?? leaving[0];
   if (!seat) return undefined;
-  const joining = joinersOf(layout).map(({ host }) => host);
+  const joining = joiningMembers(membership).map(({ host }) => host);
   if (joining.length > 0) {
     const reasons = leaving.map(({ host }) => ({
       code: 'join-first',
       host,
       message: `${host} stays until ${list(joining)} ${joining.length === 1 ? 'has' : 'have'} joined`,
-      hint: `This goes on by itself. To call a join off: quorate remove ${layout.cluster} ${joining.join(' ')}`,
+      hint: `This goes on by itself. To call a join off: quorate remove ${membership.cluster} ${joining.join(' ')}`,
     }));
     return wait(...reasons);
   }
-  const successor = layout.seats.find((it) => isWanted(it) && it.host === seat.host);
+  const successor = membership.members.find((it) => isWanted(it) && it.host === seat.host);
   if (successor && successor.presence !== 'online') return wait();
-  return removalOf(seat);
+  return removeStep(seat);
 };

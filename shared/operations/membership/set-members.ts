@@ -1,24 +1,28 @@
 import type { Body } from '../../contracts/commands.ts';
 import type { Refusal } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
-import type { Context, Request } from '../../domain/engine/request.ts';
-import { type Cluster, isWanted, refOf, wantedOn } from '../../domain/model/state.ts';
+import type { DecisionContext, Request } from '../../domain/engine/request.ts';
+import { type Cluster, isWanted, memberRef, wantedMemberOn } from '../../domain/model/state.ts';
 import { add } from './commands.ts';
 
 /** Sets the whole wanted membership in one decision, so that the planner can order all its steps safely. */
-export function setMembers(cluster: Cluster, body: Body<'members'>, context: Context): Request | Refusal {
-  const isWitness = (host: string) => wantedOn(cluster, host)?.witness ?? body.witnesses.includes(host);
+export function setMembers(
+  cluster: Cluster,
+  body: Body<'members'>,
+  context: DecisionContext,
+): Request | Refusal {
+  const isWitness = (host: string) => wantedMemberOn(cluster, host)?.witness ?? body.witnesses.includes(host);
   const joining = add(cluster, { ...body, witnesses: body.hosts.filter(isWitness) }, context);
   if (!joining.ok) return joining;
   const changes = cluster.members.filter(isWanted).flatMap((member): ClusterEvent[] => {
-    if (!body.hosts.includes(member.host)) return [{ type: 'membership.unwanted', ...refOf(member) }];
+    if (!body.hosts.includes(member.host)) return [{ type: 'membership.unwanted', ...memberRef(member) }];
     const witness = body.witnesses.includes(member.host);
-    return witness === member.witness ? [] : [{ type: 'membership.marked', ...refOf(member), witness }];
+    return witness === member.witness ? [] : [{ type: 'membership.marked', ...memberRef(member), witness }];
   });
   const leaving = cluster.members.filter(({ host }) => !body.hosts.includes(host));
   return {
     ok: true,
     events: [...changes, ...joining.events],
-    goals: [...leaving.map((member) => ({ until: 'gone' as const, ...refOf(member) })), ...joining.goals],
+    goals: [...leaving.map((member) => ({ until: 'gone' as const, ...memberRef(member) })), ...joining.goals],
   };
 }

@@ -1,49 +1,54 @@
 import { peerUrlOf } from '../../contracts/address.ts';
 import { guard } from '../../domain/engine/guard.ts';
 import type { Rule, StepRule } from '../../domain/engine/rule.ts';
-import type { Assessment, Seen } from '../../domain/health/assessment.ts';
-import { layoutOf } from '../../domain/health/membership.ts';
-import type { World } from '../../domain/model/planner-input.ts';
-import { type Member, refOf } from '../../domain/model/state.ts';
-import { stepDownOf } from '../drain/plan.ts';
+import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
+import { currentMembership } from '../../domain/health/membership.ts';
+import type { PlannerInput } from '../../domain/model/planner-input.ts';
+import { type Member, memberRef } from '../../domain/model/state.ts';
+import { stepDownStep } from '../drain/plan.ts';
 
 /** The address that a member's host now has, if that is not the one that the member was given. */
-export function newAddressOf({ host, placement }: Member, { fleet }: World): string | undefined {
+export function newAddressOf({ host, placement }: Member, { fleet }: PlannerInput): string | undefined {
   const address = fleet.hosts.get(host)?.address;
   return placement && address !== placement.address ? address : undefined;
 }
 
 /** Whether it can keep its id on a new address. The id of a founder that has never run is derived from its first one. */
-export const canFollowHost = ({ role, hasStarted, own }: Seen): boolean =>
+export const canFollowHost = ({ role, hasStarted, own }: ObservedMember): boolean =>
   role === 'voter' && (hasStarted || own?.hasStarted === true);
 
 export const isMidMove = ({ role, placement, registeredUrl }: Member): boolean =>
   role === 'voter' && placement !== undefined && registeredUrl !== peerUrlOf(placement);
 
 /** A member that still serves on its old address has to be restarted, which needs the same care as a drain. */
-function canMove(member: Seen, address: string, assessment: Assessment): boolean {
+function canMove(member: ObservedMember, address: string, assessment: Assessment): boolean {
   if (member.health === 'down' || member.own?.process?.address === address) return true;
-  const restart = stepDownOf(member);
+  const restart = stepDownStep(member);
   if (!member.own || !restart || assessment.cluster.step || assessment.members.some(isMidMove)) return false;
-  return guard(restart, layoutOf(assessment)) === undefined;
+  return guard(restart, currentMembership(assessment)) === undefined;
 }
 
 /**
  * Follows a voter's host to its new address, even if it is leaving: until it has left, the quorum may need it.
  * A member that has yet to vote is rebuilt there instead.
  */
-export const move: Rule = (assessment) => {
+export const followAddress: Rule = (assessment) => {
   for (const member of assessment.members) {
-    const address = newAddressOf(member, assessment.world);
+    const address = newAddressOf(member, assessment.input);
     if (address !== undefined && canFollowHost(member) && canMove(member, address, assessment)) {
-      return [{ type: 'membership.moved', ...refOf(member), address }];
+      return [{ type: 'membership.moved', ...memberRef(member), address }];
     }
   }
   return [];
 };
 
-export const updatePeer: StepRule = ({ seats }) => {
-  const seat = seats.find(isMidMove);
-  if (seat?.id === undefined || !seat.placement) return undefined;
-  return { kind: 'update-peer', ...refOf(seat), memberId: seat.id, peerUrl: peerUrlOf(seat.placement) };
+export const updatePeer: StepRule = ({ members }) => {
+  const member = members.find(isMidMove);
+  if (member?.id === undefined || !member.placement) return undefined;
+  return {
+    kind: 'update-peer',
+    ...memberRef(member),
+    memberId: member.id,
+    peerUrl: peerUrlOf(member.placement),
+  };
 };

@@ -1,17 +1,22 @@
 import type { Body } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { TIMING } from '../../contracts/timing.ts';
-import { lacking } from '../../domain/engine/capabilities.ts';
-import { type Context, notFormed, type Request, wrongIncarnation } from '../../domain/engine/request.ts';
+import { checkCapabilities } from '../../domain/engine/capabilities.ts';
+import {
+  type DecisionContext,
+  notFormed,
+  type Request,
+  wrongIncarnation,
+} from '../../domain/engine/request.ts';
 import { assess } from '../../domain/health/assess.ts';
-import type { Assessment, Seen } from '../../domain/health/assessment.ts';
-import { mismatchesOf } from '../../domain/health/integrity.ts';
+import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
+import { findMismatches } from '../../domain/health/integrity.ts';
 import { redialSpreadMs } from '../../domain/model/redial.ts';
-import { type Cluster, isWanted, majorityOf, refOf } from '../../domain/model/state.ts';
-import { byAge } from '../../etcd/releases.ts';
+import { type Cluster, isWanted, majorityOf, memberRef } from '../../domain/model/state.ts';
+import { compareVersions } from '../../etcd/releases.ts';
 import { list } from '../../runtime/words.ts';
-import { follow, REWIND_WARNING, silentHosts, successorOn } from '../restore/command.ts';
-import { founderOn, salvageOf, versionWarnings } from '../restore/versions.ts';
+import { followOpenRestore, REWIND_WARNING, requestSuccessor, silentHosts } from '../restore/command.ts';
+import { founderOn, salvageSource, versionWarnings } from '../restore/versions.ts';
 import { orderSnapshot } from '../snapshot/commands.ts';
 
 /** A read that fails during an election is no lost quorum, so a majority that was in touch moments ago counts too. */
@@ -33,18 +38,18 @@ function objectionByQuorum({ cluster: { name }, members }: Assessment): Reason |
 }
 
 /** With TLS off, an agent of the first release takes a read that etcd's auth refuses for a lost quorum. */
-function objectionByOldAgents({ cluster, members, world }: Assessment): Reason | undefined {
+function objectionByOldAgents({ cluster, members, input }: Assessment): Reason | undefined {
   const voters = members.filter(({ role }) => role === 'voter');
   const up = voters.filter(({ health }) => health === 'up').map(({ host }) => host);
   if (cluster.spec.pki || up.length < majorityOf(voters.length)) return undefined;
-  const outdated = lacking('etcd-login', up, world);
+  const outdated = checkCapabilities('etcd-login', up, input);
   const doubt = `a majority of ${cluster.name} runs, and may only have etcd's auth on`;
   return outdated && { ...outdated, message: `${doubt}: ${outdated.message}` };
 }
 
 /** In a large fleet, agents take turns to come back after an outage. One that is still to come may hold more, or a quorum. */
-function objectionByAbsence({ cluster, members, world }: Assessment): Reason | undefined {
-  const spreadMs = redialSpreadMs(world.fleet);
+function objectionByAbsence({ cluster, members, input }: Assessment): Reason | undefined {
+  const spreadMs = redialSpreadMs(input.fleet);
   const awaited = members.filter(({ role, presence }) => role === 'voter' && presence === 'unheard');
   if (spreadMs === 0 || awaited.length === 0) return undefined;
   return {
@@ -54,17 +59,17 @@ function objectionByAbsence({ cluster, members, world }: Assessment): Reason | u
   };
 }
 
-type Survivor = Seen & { at: { term: number; index: number } };
+type Survivor = ObservedMember & { at: { term: number; index: number } };
 
 /** Raft's own order: the later term wins, and then the longer log. */
 const byProgress = (a: Survivor, b: Survivor): number => b.at.term - a.at.term || b.at.index - a.at.index;
 
 /** Of two that are level, the one on the older etcd leaves an unfinished upgrade a way back. */
 const byMerit = (a: Survivor, b: Survivor): number =>
-  byProgress(a, b) || byAge(a.version ?? '3.0', b.version ?? '3.0');
+  byProgress(a, b) || compareVersions(a.version ?? '3.0', b.version ?? '3.0');
 
 /** A promotion can have reached etcd and not the log, or the other way round, so the member's own word comes first. */
-const isLearner = ({ own, role }: Seen): boolean => own?.status?.learner ?? role === 'learner';
+const isLearner = ({ own, role }: ObservedMember): boolean => own?.status?.learner ?? role === 'learner';
 
 const describe = ({ host, at }: Survivor): string => `${host} (term ${at.term}, entry ${at.index})`;
 
@@ -99,22 +104,26 @@ function noSurvivor(name: string, from: string | undefined, survivors: Survivor[
 }
 
 /** Its `context` holds fresh answers to a probe, so the hosts that are online in it are those that are there now. */
-export function recover(cluster: Cluster, body: Body<'recover'>, context: Context): Request | Refusal {
+export function recover(
+  cluster: Cluster,
+  body: Body<'recover'>,
+  context: DecisionContext,
+): Request | Refusal {
   const { name, successor } = cluster;
   if (body.confirm !== cluster.incarnation) return wrongIncarnation(cluster, body.confirm);
   if (!cluster.bootstrap) return refuse(notFormed(name));
   const running = cluster.members.find(({ incarnation }) => incarnation === successor?.survivor);
   const isRepeat = successor && running && (body.from ?? running.host) === running.host;
-  const followed = isRepeat && follow(successor, body.acceptRewind, context.world);
+  const followed = isRepeat && followOpenRestore(successor, body.acceptRewind, context.input);
   if (followed) return followed;
 
-  const assessment = assess(cluster, context.world);
+  const assessment = assess(cluster, context.input);
   const objection =
     objectionByQuorum(assessment) ?? objectionByOldAgents(assessment) ?? objectionByAbsence(assessment);
   if (objection) return refuse(objection);
   const { members } = assessment;
   // A recovery stops its survivor, which must not be running on deleted files. Wrong data is taken only if asked for.
-  const wrong = mismatchesOf(assessment).flatMap(({ member, majority }) =>
+  const wrong = findMismatches(assessment).flatMap(({ member, majority }) =>
     majority.length > 0 ? member.host : [],
   );
   const survivors = members
@@ -128,25 +137,25 @@ export function recover(cluster: Cluster, body: Body<'recover'>, context: Contex
   const chosen = survivors.find((it) => it.host === (body.from ?? it.host) && !isLearner(it));
   if (!chosen) return refuse(noSurvivor(name, body.from, survivors));
 
-  const origin = salvageOf(chosen);
+  const origin = salvageSource(chosen);
   // A host that cannot run a member would count towards the new quorum and add nothing to it.
-  const isFit = ({ host, own }: Seen) =>
+  const isFit = ({ host, own }: ObservedMember) =>
     own !== undefined &&
-    !context.world.fleet.hosts.get(host)?.drained &&
-    !('code' in founderOn(host, cluster, origin, context.world)) &&
+    !context.input.fleet.hosts.get(host)?.drained &&
+    !('code' in founderOn(host, cluster, origin, context.input)) &&
     (own.stage !== 'blocked' || /^data-(lost|damaged)$/.test(own.reason?.code ?? ''));
   const fit = members.filter(
     (member) => isWanted(member) && member.role !== 'none' && !isLearner(member) && isFit(member),
   );
   const hosts = fit.length > 0 ? fit.map(({ host }) => host) : [chosen.host];
-  const requested = successorOn(hosts, cluster, origin, body.acceptRewind, context);
+  const requested = requestSuccessor(hosts, cluster, origin, body.acceptRewind, context);
   if ('error' in requested) return requested;
   const silent = new Set(members.filter(({ presence }) => presence !== 'online').map(({ host }) => host));
   return {
     ok: true,
     events: [
       { ...requested, survivor: chosen.incarnation },
-      orderSnapshot('recover', context, refOf(chosen)),
+      orderSnapshot('recover', context, memberRef(chosen)),
     ],
     goals: [{ until: 'restored', task: requested.incarnation }],
     warnings: [

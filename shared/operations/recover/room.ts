@@ -1,6 +1,6 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { Decision } from '../../contracts/events.ts';
-import type { World } from '../../domain/model/planner-input.ts';
+import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import { majorityOf } from '../../domain/model/state.ts';
 import { bytes } from '../../runtime/words.ts';
 
@@ -15,14 +15,14 @@ interface Needs {
 }
 
 /** The room that a decision to recover needs, by the hosts' answers to a probe. Undefined for any other decision. */
-export function recoveryNeeds({ cluster, events }: Decision, world: World): Needs | undefined {
+export function recoveryNeeds({ cluster, events }: Decision, input: PlannerInput): Needs | undefined {
   const salvage = events.find((event) => event.type === 'snapshot.ordered')?.order.salvage;
   const founders = events.find((event) => event.type === 'restore.requested')?.founders;
   if (!salvage || !founders) return undefined;
 
   const diskOf = (host: string) => {
-    const hearing = world.host(host);
-    const members = hearing.presence === 'online' ? hearing.report.members : [];
+    const agentStatus = input.host(host);
+    const members = agentStatus.presence === 'online' ? agentStatus.report.members : [];
     return members.find((member) => member.cluster === cluster && member.position)?.position?.disk;
   };
   const lackOn = (host: string, fileBytes: number, purpose: string): Reason[] => {

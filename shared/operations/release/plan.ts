@@ -2,7 +2,7 @@ import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Rule } from '../../domain/engine/rule.ts';
 
 /** Records a release again that the log has lost, once no voter is left that an agent looks after. */
-export const noteRelease: Rule = ({ cluster: { name, members, open, successor } }) => {
+export const recordLostRelease: Rule = ({ cluster: { name, members, open, successor } }) => {
   const voters = members.filter(({ role }) => role === 'voter');
   const isOver = voters.every(
     ({ stage, reason }) => stage === 'released' || reason?.code === 'member-retired',

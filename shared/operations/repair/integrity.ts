@@ -1,9 +1,9 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { Action } from '../../contracts/steps.ts';
 import { blocked, type Hold, type Rule, type StepRule, wait } from '../../domain/engine/rule.ts';
-import type { Assessment, Layout, Seen } from '../../domain/health/assessment.ts';
-import { dataDiffers, dataDisputed, hasCorruptAlarm, mismatchesOf } from '../../domain/health/integrity.ts';
-import { isWanted, operationsOf, refOf } from '../../domain/model/state.ts';
+import type { Assessment, Membership, ObservedMember } from '../../domain/health/assessment.ts';
+import { dataDiffers, dataDisputed, findMismatches, hasCorruptAlarm } from '../../domain/health/integrity.ts';
+import { allOperations, isWanted, memberRef } from '../../domain/model/state.ts';
 import { orderSnapshot } from '../snapshot/commands.ts';
 
 /** The kind of the operation that saves a cluster's data while members still serve it from deleted files. */
@@ -13,21 +13,21 @@ const SAFETY_SNAPSHOT = 'safety-snapshot';
  * Why a member is to be rebuilt now although its etcd may well be serving. One with wrong data goes at once. One with
  * deleted files is of use until its turn, which comes after a snapshot and after the rebuild before it has ended.
  */
-export function dueFlawOf(member: Seen, assessment: Assessment): Reason | undefined {
+export function dueFlawOf(member: ObservedMember, assessment: Assessment): Reason | undefined {
   if (!isWanted(member) || member.drain) return undefined;
-  const mismatch = mismatchesOf(assessment).find((it) => it.member === member);
+  const mismatch = findMismatches(assessment).find((it) => it.member === member);
   if (mismatch) return mismatch.majority.length > 0 ? dataDiffers(mismatch) : undefined;
   const isRepairing = assessment.cluster.open.some(({ kind }) => kind === 'repair');
   return isRepairing || awaitsSafetySnapshot(assessment) ? undefined : member.own?.deletedFiles?.reason;
 }
 
 /** Orders a snapshot as soon as a member's files are found deleted, unless one has been ordered since then. */
-export const saveDeletedData: Rule = ({ cluster, members, world }, newId) => {
-  const orderedAt = operationsOf(cluster).findLast(({ kind }) => kind === SAFETY_SNAPSHOT)?.generation ?? -1;
+export const saveDeletedData: Rule = ({ cluster, members, input }, newId) => {
+  const orderedAt = allOperations(cluster).findLast(({ kind }) => kind === SAFETY_SNAPSHOT)?.generation ?? -1;
   const deleted = members.flatMap(({ own }) => own?.deletedFiles ?? []);
   const cause = deleted.find(({ generation }) => generation > orderedAt)?.reason;
   if (!cause || cluster.successor || cluster.open.some(({ kind }) => kind === SAFETY_SNAPSHOT)) return [];
-  const ordered = orderSnapshot('repair', { world, newId });
+  const ordered = orderSnapshot('repair', { input, newId });
   const goals = [{ until: 'saved', task: ordered.order.id } as const];
   return [{ type: 'operation.opened', operation: newId(), kind: SAFETY_SNAPSHOT, goals, cause }, ordered];
 };
@@ -36,16 +36,17 @@ export const saveDeletedData: Rule = ({ cluster, members, world }, newId) => {
  * A snapshot that cannot be stored holds up no rebuild, since each rebuild puts a copy of the data on disk as well. But
  * members on deleted files that give Quorate no snapshot may give a new member none either.
  */
-function awaitsSafetySnapshot({ cluster, members, world }: Assessment): boolean {
+function awaitsSafetySnapshot({ cluster, members, input }: Assessment): boolean {
   if (!cluster.orders.some(({ cause }) => cause === 'repair')) return false;
-  const trouble = world.shelf(cluster.name)?.trouble;
+  const trouble = input.snapshotStatus(cluster.name)?.trouble;
   const hasSoundVoter = members.some(({ role, own }) => role === 'voter' && own?.quorum && !own.deletedFiles);
   return !trouble || (trouble.code === 'snapshot-failed' && !hasSoundVoter);
 }
 
 /** A new member copies the leader's data, right or wrong, and could so make a majority for the wrong data. */
-export function holdForMismatch({ cluster, seats, mismatches }: Layout): Hold | undefined {
-  const isSeated = (member: Seen) => seats.some(({ incarnation }) => incarnation === member.incarnation);
+export function holdForMismatch({ cluster, members, mismatches }: Membership): Hold | undefined {
+  const isSeated = (member: ObservedMember) =>
+    members.some(({ incarnation }) => incarnation === member.incarnation);
   const standing = mismatches.filter(({ member, others }) => isSeated(member) && others.some(isSeated));
   if (standing.length === 0) return undefined;
   const disputes = dataDisputed(cluster, standing);
@@ -56,17 +57,17 @@ export const disarmsCorrupt = (action: Action): boolean =>
   action.kind === 'disarm' && action.alarm === 'CORRUPT';
 
 /** Lets writes go on as soon as the voters that are left agree, without waiting for a rebuilt member to catch up. */
-export const disarmCorrupt: StepRule = ({ seats, corruptAlarmSpent }) => {
-  const seat = seats.find(({ role }) => role === 'voter');
-  return corruptAlarmSpent && seat?.id !== undefined
-    ? { kind: 'disarm', ...refOf(seat), memberId: seat.id, alarm: 'CORRUPT' }
+export const disarmCorrupt: StepRule = ({ members, canClearCorruptAlarm: corruptAlarmSpent }) => {
+  const member = members.find(({ role }) => role === 'voter');
+  return corruptAlarmSpent && member?.id !== undefined
+    ? { kind: 'disarm', ...memberRef(member), memberId: member.id, alarm: 'CORRUPT' }
     : undefined;
 };
 
 /** Closes that step once the members that answer list the alarm no more. */
 export const confirmDisarmed: Rule = (assessment) => {
   const { step } = assessment.cluster;
-  const answers = assessment.testimonies.some(({ observation }) => observation.status && observation.quorum);
+  const answers = assessment.observations.some(({ observation }) => observation.status && observation.quorum);
   return step && disarmsCorrupt(step.action) && answers && !hasCorruptAlarm(assessment)
     ? [{ type: 'step.closed', step: step.id, outcome: 'done' }]
     : [];

@@ -3,22 +3,22 @@ import type { ClusterEvent } from '../../contracts/events.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { guard } from '../../domain/engine/guard.ts';
 import type { NewId, Rule } from '../../domain/engine/rule.ts';
-import type { Assessment, Seen } from '../../domain/health/assessment.ts';
-import { layoutOf } from '../../domain/health/membership.ts';
-import { censusOf } from '../../domain/health/verdict.ts';
-import { isWanted, operationsOf, refOf } from '../../domain/model/state.ts';
-import { reseat } from '../membership/join.ts';
-import { removalOf } from '../membership/leave.ts';
+import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
+import { currentMembership } from '../../domain/health/membership.ts';
+import { quorumStatus } from '../../domain/health/verdict.ts';
+import { allOperations, isWanted, memberRef } from '../../domain/model/state.ts';
+import { recreateMember } from '../membership/join.ts';
+import { removeStep } from '../membership/leave.ts';
 import { canFollowHost, isMidMove, newAddressOf } from '../readdress/plan.ts';
 import { dueFlawOf } from './integrity.ts';
 
 /** Why a member can never run again under its id. Only its own agent can know, so silence starts no repair. */
-function damageOf(member: Seen, { world }: Assessment): Reason | undefined {
+function damageOf(member: ObservedMember, { input }: Assessment): Reason | undefined {
   const { own, host } = member;
-  if (!own || member.drain || (member.role === 'none' && !member.proposed)) return undefined;
+  if (!own || member.drain || (member.role === 'none' && !member.addSent)) return undefined;
   if (own.reason?.code === 'data-lost' || own.reason?.code === 'data-damaged') return own.reason;
   // Updating a learner's peer URL would make it a voter, and a founder's id is derived from its first URL.
-  const address = newAddressOf(member, world);
+  const address = newAddressOf(member, input);
   if (address === undefined || canFollowHost(member) || (member.role === 'voter' && own.process))
     return undefined;
   return {
@@ -29,11 +29,11 @@ function damageOf(member: Seen, { world }: Assessment): Reason | undefined {
   };
 }
 
-function objectionTo(member: Seen, assessment: Assessment): Reason | undefined {
+function checkRebuildOfStopped(member: ObservedMember, assessment: Assessment): Reason | undefined {
   const { cluster } = assessment;
   const { host } = member;
-  const removal = removalOf(member);
-  const { quorum } = censusOf(assessment);
+  const removal = removeStep(member);
+  const { quorum } = quorumStatus(assessment);
   if (quorum === 'unknown') {
     return {
       code: 'agent-silent',
@@ -42,13 +42,13 @@ function objectionTo(member: Seen, assessment: Assessment): Reason | undefined {
       hint: 'The rebuild starts by itself once one does. "quorate hosts" shows which agents are silent.',
     };
   }
-  if (quorum === 'lost' || (removal && guard(removal, layoutOf(assessment)))) {
+  if (quorum === 'lost' || (removal && guard(removal, currentMembership(assessment)))) {
     return {
       code: 'needs-recovery',
       host,
       message: `${host} cannot run again and has to be ${isWanted(member) ? 'rebuilt' : 'removed'}, which takes a quorum, and the other members of ${cluster.name} hold none`,
       hint:
-        censusOf(assessment).ours.length <= 2
+        quorumStatus(assessment).ours.length <= 2
           ? `With fewer than three voters they never can. Put its data back, or: quorate recover ${cluster.name}`
           : `That starts by itself once enough of them are back. If they will not return: quorate recover ${cluster.name}`,
     };
@@ -57,10 +57,10 @@ function objectionTo(member: Seen, assessment: Assessment): Reason | undefined {
 }
 
 /** Why a member whose etcd may still be serving cannot be spared for a rebuild. */
-function objectionToSparing(member: Seen, assessment: Assessment): Reason | undefined {
+function checkRebuildOfRunning(member: ObservedMember, assessment: Assessment): Reason | undefined {
   const { name } = assessment.cluster;
   const { host } = member;
-  const voters = censusOf(assessment).ours.length;
+  const voters = quorumStatus(assessment).ours.length;
   if (member.role === 'voter' && voters === 1) {
     return {
       code: 'only-voter',
@@ -69,18 +69,22 @@ function objectionToSparing(member: Seen, assessment: Assessment): Reason | unde
       hint: `Do not stop it. Add a member on another host, and the rebuild follows by itself: quorate add ${name} NEW. If only its database is gone, this writes it anew: quorate defrag ${name} --allow-downtime`,
     };
   }
-  const removal = removalOf(member);
+  const removal = removeStep(member);
   // One mistake can delete the files of every member, and each of them has to be made whole.
   const most = Math.max(TIMING.repairs.most, voters);
-  return (removal && guard(removal, layoutOf(assessment))) ?? limitReached(member, assessment, most);
+  return (removal && guard(removal, currentMembership(assessment))) ?? limitReached(member, assessment, most);
 }
 
-function limitReached(member: Seen, { cluster, world }: Assessment, most: number): Reason | undefined {
+function limitReached(
+  member: ObservedMember,
+  { cluster, input }: Assessment,
+  most: number,
+): Reason | undefined {
   const { host } = member;
   const { withinMs } = TIMING.repairs;
-  const recent = operationsOf(cluster).filter(
+  const recent = allOperations(cluster).filter(
     ({ kind, startedAt }) =>
-      kind === 'repair' && Math.abs(world.wall.getTime() - Date.parse(startedAt)) < withinMs,
+      kind === 'repair' && Math.abs(input.wall.getTime() - Date.parse(startedAt)) < withinMs,
   );
   if (recent.length < most || !isWanted(member)) return undefined;
   return {
@@ -94,14 +98,14 @@ function limitReached(member: Seen, { cluster, world }: Assessment, most: number
 /** What keeps the cluster from healing by itself. */
 export function obstaclesToRepair(assessment: Assessment): Reason[] {
   const reasons = assessment.members.flatMap((member) => {
-    if (damageOf(member, assessment)) return objectionTo(member, assessment) ?? [];
-    return (dueFlawOf(member, assessment) && objectionToSparing(member, assessment)) ?? [];
+    if (damageOf(member, assessment)) return checkRebuildOfStopped(member, assessment) ?? [];
+    return (dueFlawOf(member, assessment) && checkRebuildOfRunning(member, assessment)) ?? [];
   });
   // With no quorum there is no member list, so a removal that went through is known only to the member itself.
   const voters = assessment.members.filter(
     ({ role, own }) => role === 'voter' && own?.reason?.code !== 'member-removed',
   );
-  if (voters.length > 1 && voters.every(isMidMove) && censusOf(assessment).quorum === 'lost') {
+  if (voters.length > 1 && voters.every(isMidMove) && quorumStatus(assessment).quorum === 'lost') {
     reasons.push({
       code: 'all-moved',
       message: `every voter of ${assessment.cluster.name} has a new address, so none can reach another and no quorum can form`,
@@ -111,14 +115,14 @@ export function obstaclesToRepair(assessment: Assessment): Reason[] {
   return reasons;
 }
 
-function rebuild(member: Seen, cause: Reason, newId: NewId): ClusterEvent[] {
+function rebuild(member: ObservedMember, cause: Reason, newId: NewId): ClusterEvent[] {
   const goals = [
-    { until: 'gone', ...refOf(member) } as const,
+    { until: 'gone', ...memberRef(member) } as const,
     { until: 'voter', host: member.host } as const,
   ];
   return [
     { type: 'operation.opened', operation: newId(), kind: 'repair', goals, cause },
-    ...reseat(member, newId),
+    ...recreateMember(member, newId),
   ];
 }
 
@@ -126,7 +130,7 @@ function rebuild(member: Seen, cause: Reason, newId: NewId): ClusterEvent[] {
 export const repair: Rule = (assessment, newId) => {
   for (const member of assessment.members) {
     const cause = damageOf(member, assessment);
-    if (!cause || !isWanted(member) || objectionTo(member, assessment)) continue;
+    if (!cause || !isWanted(member) || checkRebuildOfStopped(member, assessment)) continue;
     const busy = assessment.members.some(
       (other) =>
         other !== member &&
@@ -142,7 +146,7 @@ export const repair: Rule = (assessment, newId) => {
 export const repairFlawed: Rule = (assessment, newId) => {
   for (const member of assessment.members) {
     const cause = dueFlawOf(member, assessment);
-    if (cause && !objectionToSparing(member, assessment)) return rebuild(member, cause, newId);
+    if (cause && !checkRebuildOfRunning(member, assessment)) return rebuild(member, cause, newId);
   }
   return [];
 };

@@ -5,12 +5,18 @@ import { LIMITS } from '../../contracts/limits.ts';
 import { quote } from '../../contracts/parse.ts';
 import type { Rollout } from '../../contracts/rollout.ts';
 import { isVersion, minorOf } from '../../contracts/settings.ts';
-import { lacking } from '../../domain/engine/capabilities.ts';
-import { hopefulLayout } from '../../domain/engine/dry-run.ts';
+import { checkCapabilities } from '../../domain/engine/capabilities.ts';
+import { healthyMembership } from '../../domain/engine/dry-run.ts';
 import { guard } from '../../domain/engine/guard.ts';
-import { type Context, hostDrained, known, notFormed, type Request } from '../../domain/engine/request.ts';
-import { risksIn } from '../../domain/engine/risk.ts';
-import { endTurn, isChanging, turnOf } from '../../domain/engine/rollout.ts';
+import {
+  type DecisionContext,
+  hostDrained,
+  listKnown,
+  notFormed,
+  type Request,
+} from '../../domain/engine/request.ts';
+import { quorumRisks } from '../../domain/engine/risk.ts';
+import { isChanging, rolloutStep, withdrawRolloutStep } from '../../domain/engine/rollout.ts';
 import { assess } from '../../domain/health/assess.ts';
 import type { Assessment } from '../../domain/health/assessment.ts';
 import { agentSilent } from '../../domain/health/explain.ts';
@@ -18,28 +24,28 @@ import { isFull } from '../../domain/health/verdict.ts';
 import {
   type Cluster,
   isWanted,
-  keepsTo,
   type RolloutState,
   sameSettings,
+  staysOnVersion,
   tuningOf,
 } from '../../domain/model/state.ts';
-import { objectionToSettings } from '../../etcd/unsafe-settings.ts';
+import { checkSettings } from '../../etcd/unsafe-settings.ts';
 import { orderSnapshot } from '../snapshot/commands.ts';
 import { type Direction, versionFor } from '../upgrade/target-version.ts';
 
-type Terms = Omit<Rollout, 'id'>;
+type RolloutTerms = Omit<Rollout, 'id'>;
 
 /** The events that give the open rollout those options of a repeat that it lacks. None is ever taken away. */
-function amendment(rollout: Rollout, asked: Terms, assessment: Assessment): ClusterEvent[] {
+function amendment(rollout: Rollout, asked: RolloutTerms, assessment: Assessment): ClusterEvent[] {
   const allowDowntime = rollout.allowDowntime || asked.allowDowntime;
   const compact = asked.compact || rollout.compact;
   if (allowDowntime === rollout.allowDowntime && compact === rollout.compact) return [];
   // The open step carries the old options, so it is opened anew.
-  return [...endTurn(assessment), { type: 'rollout.amended', allowDowntime, compact }];
+  return [...withdrawRolloutStep(assessment), { type: 'rollout.amended', allowDowntime, compact }];
 }
 
 /** The answer to a command while a rollout is open: the same one is followed, and another has to wait. */
-function whileRolling(assessment: Assessment, asked: Terms): Request | Refusal | undefined {
+function followOpenRollout(assessment: Assessment, asked: RolloutTerms): Request | Refusal | undefined {
   const { name, rollout } = assessment.cluster;
   if (!rollout) return undefined;
   const { kind, tuning, failure } = rollout;
@@ -63,7 +69,7 @@ function whileRolling(assessment: Assessment, asked: Terms): Request | Refusal |
 }
 
 /** A rollout that could not reach some member is better not begun. */
-function objectionToMembers({ cluster, members }: Assessment): Reason | undefined {
+function checkRolloutMembers({ cluster, members }: Assessment): Reason | undefined {
   if (!cluster.bootstrap) return notFormed(cluster.name);
   const voters = members.filter((member) => isWanted(member) && member.role === 'voter');
   const silent = voters.find(({ presence }) => presence !== 'online');
@@ -73,19 +79,23 @@ function objectionToMembers({ cluster, members }: Assessment): Reason | undefine
 }
 
 /** Turns wait for the members that are joining or leaving, so they are judged on the membership that those leave. */
-function riskOfTurns(rollout: RolloutState, assessment: Assessment): Reason | undefined {
-  const { cluster, world } = assessment;
-  if (cluster.members.some(isChanging) && risksIn(cluster, world).length === 0)
-    return risksIn({ ...cluster, rollout }, world).at(0);
-  const layout = hopefulLayout(assessment);
-  const voters = layout.seats.filter(({ role }) => role === 'voter');
-  const seat = voters.find((it) => it.health === 'up' && !keepsTo(it, rollout.version));
-  return seat && guard(turnOf(seat, rollout), layout);
+function checkRolloutRisk(rollout: RolloutState, assessment: Assessment): Reason | undefined {
+  const { cluster, input } = assessment;
+  if (cluster.members.some(isChanging) && quorumRisks(cluster, input).length === 0)
+    return quorumRisks({ ...cluster, rollout }, input).at(0);
+  const membership = healthyMembership(assessment);
+  const voters = membership.members.filter(({ role }) => role === 'voter');
+  const member = voters.find((it) => it.health === 'up' && !staysOnVersion(it, rollout.version));
+  return member && guard(rolloutStep(member, rollout), membership);
 }
 
-function start(terms: Terms, assessment: Assessment, { newId }: Context): Request | Refusal {
+function startRollout(
+  terms: RolloutTerms,
+  assessment: Assessment,
+  { newId }: DecisionContext,
+): Request | Refusal {
   const rollout = { id: newId(), ...terms };
-  const risk = riskOfTurns({ ...rollout, done: [] }, assessment);
+  const risk = checkRolloutRisk({ ...rollout, done: [] }, assessment);
   if (risk) return refuse(risk);
   return {
     ok: true,
@@ -94,7 +104,11 @@ function start(terms: Terms, assessment: Assessment, { newId }: Context): Reques
   };
 }
 
-export function restart(cluster: Cluster, body: Body<'restart'>, context: Context): Request | Refusal {
+export function restart(
+  cluster: Cluster,
+  body: Body<'restart'>,
+  context: DecisionContext,
+): Request | Refusal {
   const unset = body.unset.map((flag) => flag.replace(/^--?/, ''));
   const has = cluster.spec.settings;
   const invalid = (message: string) =>
@@ -106,8 +120,8 @@ export function restart(cluster: Cluster, body: Body<'restart'>, context: Contex
     return invalid(`set: that would make ${entries.length} settings, and the limit is ${LIMITS.settings}`);
   const stranger = unset.find((flag) => !Object.hasOwn(has, flag));
   if (stranger !== undefined)
-    return invalid(`unset: ${quote(stranger)} is not set (${known('setting', Object.keys(has))})`);
-  const unsafe = objectionToSettings(body.set, has);
+    return invalid(`unset: ${quote(stranger)} is not set (${listKnown('setting', Object.keys(has))})`);
+  const unsafe = checkSettings(body.set, has);
   if (unsafe) return refuse(unsafe);
 
   const tuning = {
@@ -116,21 +130,22 @@ export function restart(cluster: Cluster, body: Body<'restart'>, context: Contex
     metricsPort: (body.metricsPort ?? cluster.spec.metricsPort) || undefined,
   };
   const terms = { kind: 'restart', tuning, allowDowntime: body.allowDowntime } as const;
-  const assessment = assess(cluster, context.world);
-  const objection = objectionToMembers(assessment);
+  const assessment = assess(cluster, context.input);
+  const objection = checkRolloutMembers(assessment);
   return (
-    whileRolling(assessment, terms) ?? (objection ? refuse(objection) : start(terms, assessment, context))
+    followOpenRollout(assessment, terms) ??
+    (objection ? refuse(objection) : startRollout(terms, assessment, context))
   );
 }
 
 /** What it takes to move members to another minor version, beyond what any rollout takes. */
-function objectionToMinor(kind: Direction, version: string, assessment: Assessment): Reason | undefined {
-  const { cluster, members, world } = assessment;
+function checkMinorChange(kind: Direction, version: string, assessment: Assessment): Reason | undefined {
+  const { cluster, members, input } = assessment;
   const moving = members.filter((it) => it.version && minorOf(it.version) !== minorOf(version));
-  const outdated = lacking(
+  const outdated = checkCapabilities(
     'change-minor-version',
     moving.map(({ host }) => host),
-    world,
+    input,
   );
   // A member that is down would get the older etcd at once, and refuse it: its data has not been prepared.
   const down = moving.find((member) => kind === 'downgrade' && isWanted(member) && member.health !== 'up');
@@ -147,32 +162,32 @@ export function changeVersion(
   kind: Direction,
   cluster: Cluster,
   body: Body<Direction>,
-  context: Context,
+  context: DecisionContext,
 ): Request | Refusal {
   const { to, allowDowntime } = body;
   const tuning = { ...tuningOf(cluster.spec), etcdVersion: to };
-  const assessment = assess(cluster, context.world);
-  const rolling = whileRolling(assessment, { kind, tuning, allowDowntime });
+  const assessment = assess(cluster, context.input);
+  const rolling = followOpenRollout(assessment, { kind, tuning, allowDowntime });
   if (rolling) return rolling;
-  const version = objectionToMembers(assessment) ?? versionFor(kind, to, assessment);
+  const version = checkRolloutMembers(assessment) ?? versionFor(kind, to, assessment);
   if (typeof version !== 'string') return refuse(version);
-  const objection = objectionToMinor(kind, version, assessment);
+  const objection = checkMinorChange(kind, version, assessment);
   if (objection) return refuse(objection);
 
   const terms = { kind, tuning, version, allowDowntime };
   // Even if nothing restarts, members that join later must not be held to an older version.
   const isAsked = isVersion(version, cluster.spec.etcdVersion ?? version);
-  if (isAsked && cluster.members.every((member) => keepsTo(member, version)))
+  if (isAsked && cluster.members.every((member) => staysOnVersion(member, version)))
     return { ok: true, events: [], goals: [] };
-  const started = start(terms, assessment, context);
+  const started = startRollout(terms, assessment, context);
   // To take back a version that no member has answered on needs no snapshot, and there may be no quorum to give one.
   return started.ok && cluster.members.some((member) => member.version !== version)
     ? { ...started, events: [orderSnapshot('upgrade', context), ...started.events] }
     : started;
 }
 
-export function defrag(cluster: Cluster, body: Body<'defrag'>, context: Context): Request | Refusal {
-  const assessment = assess(cluster, context.world);
+export function defrag(cluster: Cluster, body: Body<'defrag'>, context: DecisionContext): Request | Refusal {
+  const assessment = assess(cluster, context.input);
   const full = isFull(assessment);
   const terms = {
     kind: 'defrag',
@@ -182,8 +197,9 @@ export function defrag(cluster: Cluster, body: Body<'defrag'>, context: Context)
     // A cluster that refuses writes, and is too small ever to spare a member, has no other way back.
     allowDowntime: body.allowDowntime || (full && cluster.members.length < 3),
   } as const;
-  const objection = objectionToMembers(assessment);
+  const objection = checkRolloutMembers(assessment);
   return (
-    whileRolling(assessment, terms) ?? (objection ? refuse(objection) : start(terms, assessment, context))
+    followOpenRollout(assessment, terms) ??
+    (objection ? refuse(objection) : startRollout(terms, assessment, context))
   );
 }

@@ -5,24 +5,30 @@ import type { ClusterEvent } from '../../contracts/events.ts';
 import { type Snapshot, unknownSnapshot } from '../../contracts/snapshots.ts';
 import { oldestVersionOf } from '../../domain/engine/assignments.ts';
 import {
-  type Context,
+  type DecisionContext,
   hostDrained,
   type Request,
   unknownHosts,
   wrongIncarnation,
 } from '../../domain/engine/request.ts';
 import { assess } from '../../domain/health/assess.ts';
-import type { World } from '../../domain/model/planner-input.ts';
+import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import { noFreePorts, portPicker } from '../../domain/model/ports.ts';
-import { type Cluster, majorityOf, type Successor, wantedHosts, wantedOn } from '../../domain/model/state.ts';
+import {
+  type Cluster,
+  majorityOf,
+  type Successor,
+  wantedHosts,
+  wantedMemberOn,
+} from '../../domain/model/state.ts';
 import { clusterIdOf, founderIdOf } from '../../etcd/ids.ts';
 import { are } from '../../runtime/words.ts';
 import { seedOf } from './plan.ts';
 import { rewindsOn } from './tools.ts';
 import {
+  type DataSource,
   founderOn,
-  type Origin,
-  originOf,
+  snapshotSource,
   versionNamed,
   versionWarnings,
   withSubstitute,
@@ -37,22 +43,22 @@ export const REWIND_WARNING: Reason = {
 };
 
 /** The cluster that is to take this one's place. It has the same endpoints and client CA, and shares nothing else. */
-export function successorOn(
+export function requestSuccessor(
   hosts: string[],
   cluster: Cluster,
-  origin: Origin,
+  origin: DataSource,
   acceptRewind: boolean,
-  { world, newId }: Context,
+  { input, newId }: DecisionContext,
 ): Requested | Refusal {
   const incarnation = newId();
   const spec = { ...cluster.spec, pki: cluster.spec.pki && { ...cluster.spec.pki, peerCa: newId() } };
-  const pick = portPicker(world, spec);
-  const isWitness = (name: string) => wantedOn(cluster, name)?.witness ?? false;
+  const pick = portPicker(input, spec);
+  const isWitness = (name: string) => wantedMemberOn(cluster, name)?.witness ?? false;
   const chosen: Requested['founders'] = [];
   // As in a form, witnesses start last.
   for (const name of hosts.toSorted((a, b) => Number(isWitness(a)) - Number(isWitness(b)))) {
-    const host = world.fleet.hosts.get(name);
-    if (!host) return unknownHosts([name], world, 'Start its agent, or choose the hosts with --hosts.');
+    const host = input.fleet.hosts.get(name);
+    if (!host) return unknownHosts([name], input, 'Start its agent, or choose the hosts with --hosts.');
     if (host.drained) return refuse(hostDrained(name));
     const old = cluster.members.find((member) => member.host === name && member.placement);
     const { agent, address, ports } = host;
@@ -60,7 +66,7 @@ export function successorOn(
       old?.placement && old.placement.clientPort >= ports.first && old.placement.peerPort <= ports.last;
     const placement = stays && old.placement ? { ...old.placement, agent, address } : pick(host);
     if (!placement) return refuse(noFreePorts(host));
-    const founder = founderOn(name, cluster, origin, world);
+    const founder = founderOn(name, cluster, origin, input);
     if ('code' in founder) return refuse(founder);
     chosen.push({
       member: newId(),
@@ -72,12 +78,12 @@ export function successorOn(
       version: founder.version,
     });
   }
-  const founders = withSubstitute(chosen, origin, cluster, world);
+  const founders = withSubstitute(chosen, origin, cluster, input);
   spec.etcdVersion = versionNamed(cluster, founders);
   // A host that has yet to get its etcd will run the cluster's.
   const usual = spec.etcdVersion ?? oldestVersionOf(cluster);
   const restoring = founders.map(({ host, version = usual }) => ({ host, version }));
-  const rewinds = rewindsOn(restoring, acceptRewind, world);
+  const rewinds = rewindsOn(restoring, acceptRewind, input);
   if (typeof rewinds !== 'boolean') return rewinds;
   const clusterId = clusterIdOf(founders.map(({ memberId }) => memberId));
   return { type: 'restore.requested', incarnation, spec, clusterId, founders, rewinds };
@@ -87,15 +93,19 @@ export const isOnHosts = ({ members }: Successor, hosts: string[]): boolean =>
   members.length === hosts.length && members.every(({ host }) => hosts.includes(host));
 
 /** The answer to a repeat of the open restore or recovery, unless it would differ in whether the revision goes back. */
-export function follow(successor: Successor, acceptRewind: boolean, world: World): Request | undefined {
+export function followOpenRestore(
+  successor: Successor,
+  acceptRewind: boolean,
+  input: PlannerInput,
+): Request | undefined {
   const { incarnation, members, rewinds } = successor;
   const founders = members.map(({ host, launch }) => ({ host, version: launch?.etcdVersion }));
-  const differs = rewinds ? !acceptRewind : rewindsOn(founders, acceptRewind, world) === true;
+  const differs = rewinds ? !acceptRewind : rewindsOn(founders, acceptRewind, input) === true;
   return differs ? undefined : { ok: true, events: [], goals: [{ until: 'restored', task: incarnation }] };
 }
 
 /** Stands in for the file of a dry run, which is not uploaded. */
-const unsent = ({ wall }: World): Snapshot => ({
+const unsent = ({ wall }: PlannerInput): Snapshot => ({
   id: 'unsent',
   cause: 'upload',
   takenAt: wall.toISOString(),
@@ -103,10 +113,14 @@ const unsent = ({ wall }: World): Snapshot => ({
   sha256: '',
 });
 
-export function restore(cluster: Cluster, body: Body<'restore'>, context: Context): Request | Refusal {
+export function restore(
+  cluster: Cluster,
+  body: Body<'restore'>,
+  context: DecisionContext,
+): Request | Refusal {
   const { name } = cluster;
-  const { world } = context;
-  const snapshot = body.snapshot === undefined ? unsent(world) : context.snapshot;
+  const { input } = context;
+  const snapshot = body.snapshot === undefined ? unsent(input) : context.snapshot;
   if (body.confirm !== cluster.incarnation) return wrongIncarnation(cluster, body.confirm);
   if (!snapshot) return refuse(unknownSnapshot(name, body.snapshot));
   const hosts = body.hosts ?? wantedHosts(cluster);
@@ -115,12 +129,12 @@ export function restore(cluster: Cluster, body: Body<'restore'>, context: Contex
     successor?.bootstrap.seed?.snapshot.sha256 === snapshot.sha256 &&
     !successor.survivor &&
     isOnHosts(successor, hosts);
-  const followed = isRepeat && follow(successor, body.acceptRewind, world);
+  const followed = isRepeat && followOpenRestore(successor, body.acceptRewind, input);
   if (followed) return followed;
 
-  const requested = successorOn(hosts, cluster, originOf(snapshot), body.acceptRewind, context);
+  const requested = requestSuccessor(hosts, cluster, snapshotSource(snapshot), body.acceptRewind, context);
   if ('error' in requested) return requested;
-  const silent = hosts.filter((host) => world.host(host).presence !== 'online');
+  const silent = hosts.filter((host) => input.host(host).presence !== 'online');
   if (hosts.length - silent.length < majorityOf(hosts.length)) {
     return refuse({
       code: 'agent-silent',
@@ -129,7 +143,7 @@ export function restore(cluster: Cluster, body: Body<'restore'>, context: Contex
       hint: 'Bring them back, or name the hosts to restore on with --hosts.',
     });
   }
-  const absent = wantedHosts(cluster).filter((host) => world.host(host).presence !== 'online');
+  const absent = wantedHosts(cluster).filter((host) => input.host(host).presence !== 'online');
   const lost: Reason = {
     code: 'writes-discarded',
     message: `all that was written to ${name} since ${snapshot.cause === 'upload' ? 'the snapshot was taken' : `the snapshot of ${snapshot.takenAt}`} is discarded`,
@@ -139,7 +153,7 @@ export function restore(cluster: Cluster, body: Body<'restore'>, context: Contex
     ok: true,
     events: [
       requested,
-      { type: 'restore.seeded', seed: seedOf(snapshot, requested.rewinds, assess(cluster, world)) },
+      { type: 'restore.seeded', seed: seedOf(snapshot, requested.rewinds, assess(cluster, input)) },
     ],
     goals: [{ until: 'restored', task: requested.incarnation }],
     warnings: [

@@ -4,9 +4,9 @@ import type { Seed, Snapshot } from '../../contracts/snapshots.ts';
 import type { Rule } from '../../domain/engine/rule.ts';
 import { endOperations } from '../../domain/engine/tasks.ts';
 import type { Assessment } from '../../domain/health/assessment.ts';
-import { testimonyOf } from '../../domain/health/evidence.ts';
-import type { World } from '../../domain/model/planner-input.ts';
-import { type Cluster, majorityOf, refOf, type Successor } from '../../domain/model/state.ts';
+import { freshObservation } from '../../domain/health/evidence.ts';
+import type { PlannerInput } from '../../domain/model/planner-input.ts';
+import { type Cluster, majorityOf, memberRef, type Successor } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
 
 /** More writes than a cluster takes in a week at 1,500 a second. */
@@ -16,11 +16,11 @@ const REVISION_LEAP = 1_000_000_000;
  * The highest revision that a cluster is known to have had. Its own seed counts too: the same snapshot and the same
  * leap would give the same revisions twice.
  */
-const reachedBy = ({ cluster: { name, seed }, testimonies, world }: Assessment): number =>
+const reachedBy = ({ cluster: { name, seed }, observations, input }: Assessment): number =>
   Math.max(
     seed ? (seed.snapshot.revision ?? 0) + seed.bump : 0,
-    world.shelf(name)?.latest?.revision ?? 0,
-    ...testimonies.map(({ observation }) => observation.status?.revision ?? 0),
+    input.snapshotStatus(name)?.latest?.revision ?? 0,
+    ...observations.map(({ observation }) => observation.status?.revision ?? 0),
   );
 
 /** Raises the revision past all that clients can have seen, so that none takes old news for new. */
@@ -31,10 +31,10 @@ export function seedOf(snapshot: Snapshot, rewinds: boolean, predecessor?: Asses
 }
 
 /** Records an ordered snapshot once a server has stored it. A salvaged one is the seed of its recovery. */
-export const noteSnapshot: Rule = (assessment) => {
-  const { cluster, world } = assessment;
+export const recordSnapshot: Rule = (assessment) => {
+  const { cluster, input } = assessment;
   for (const order of cluster.orders) {
-    const snapshot = world.shelf(cluster.name)?.filled.find(({ id }) => id === order.id);
+    const snapshot = input.snapshotStatus(cluster.name)?.filled.find(({ id }) => id === order.id);
     if (!snapshot) continue;
     const saved: ClusterEvent = { type: 'snapshot.saved', snapshot };
     if (!order.salvage || !cluster.successor) return [saved];
@@ -54,17 +54,17 @@ const callOff = (cluster: Cluster, { incarnation }: Successor, reason: Reason): 
 ];
 
 /** A member list is taken only after a read through the quorum, and says which assignment was held by then. */
-export const yieldToQuorum: Rule = ({ cluster, testimonies }) => {
+export const yieldToQuorum: Rule = ({ cluster, observations }) => {
   const { name, successor } = cluster;
   if (!successor?.survivor) return [];
-  const testimony = testimonies.find(
+  const observed = observations.find(
     ({ observation }) => (observation.roster?.generation ?? -1) >= successor.generation,
   );
-  if (!testimony) return [];
+  if (!observed) return [];
   const reason = {
     code: 'has-quorum',
-    host: testimony.member.host,
-    message: `the recovery of ${name} is called off: ${testimony.member.host} has reached a quorum again`,
+    host: observed.member.host,
+    message: `the recovery of ${name} is called off: ${observed.member.host} has reached a quorum again`,
     hint: `The cluster goes on with all its data. Members that are gone for good are replaced with "quorate replace".`,
   };
   return callOff(cluster, successor, reason);
@@ -77,9 +77,9 @@ const NEVER_READY = new Set(['address-changed', 'data-lost']);
 const LEARNERS_DATA = 'removed all voters';
 
 /** Why a recovery can never get its seed: the member that it was to be salvaged from has no voter's data. */
-function lossOfSurvivor({ name, orders }: Cluster, world: World): Reason | undefined {
+function lossOfSurvivor({ name, orders }: Cluster, input: PlannerInput): Reason | undefined {
   const host = orders.find(({ salvage }) => salvage)?.salvage?.host;
-  const trouble = world.shelf(name)?.trouble;
+  const trouble = input.snapshotStatus(name)?.trouble;
   if (host === undefined || trouble?.host !== host) return undefined;
   if (trouble.code === 'salvage-failed' && trouble.message.includes(LEARNERS_DATA)) {
     return {
@@ -102,14 +102,14 @@ function lossOfSurvivor({ name, orders }: Cluster, world: World): Reason | undef
  * Fails a restore that has lost its source, or that too few of its hosts can still prepare for. It would hold up all
  * other changes for ever.
  */
-export const giveUpRestore: Rule = ({ cluster, world }) => {
+export const giveUpRestore: Rule = ({ cluster, input }) => {
   const { name, successor } = cluster;
   if (!successor) return [];
-  const loss = lossOfSurvivor(cluster, world);
+  const loss = lossOfSurvivor(cluster, input);
   if (loss) return callOff(cluster, successor, loss);
   const { members, survivor } = successor;
   const changed = members
-    .filter((member) => NEVER_READY.has(testimonyOf(member, world)?.observation.reason?.code ?? ''))
+    .filter((member) => NEVER_READY.has(freshObservation(member, input)?.observation.reason?.code ?? ''))
     .map(({ host }) => host);
   if (members.length - changed.length >= majorityOf(members.length)) return [];
   const reason = {
@@ -122,19 +122,19 @@ export const giveUpRestore: Rule = ({ cluster, world }) => {
 };
 
 /** A host that is silent, blocked or drained is not waited for, so long as a majority can start without it. */
-function isPrepared({ members, bootstrap }: Successor, { world }: Assessment): boolean {
+function isPrepared({ members, bootstrap }: Successor, { input }: Assessment): boolean {
   const states = members.map((member) => {
-    const own = testimonyOf(member, world)?.observation;
-    if (world.fleet.hosts.get(member.host)?.drained) return 'absent';
+    const own = freshObservation(member, input)?.observation;
+    if (input.fleet.hosts.get(member.host)?.drained) return 'absent';
     if (own?.ready) return 'ready';
-    return own?.stage === 'blocked' || world.host(member.host).presence === 'silent' ? 'absent' : 'busy';
+    return own?.stage === 'blocked' || input.host(member.host).presence === 'silent' ? 'absent' : 'busy';
   });
   const ready = states.filter((state) => state === 'ready').length;
   return bootstrap.seed !== undefined && ready >= majorityOf(members.length) && !states.includes('busy');
 }
 
 /** Ends the old cluster, once the hosts hold the new one's data. Up to here, a restore can be called off. */
-export const succeed: Rule = (assessment) => {
+export const cutOver: Rule = (assessment) => {
   const { name, successor, open } = assessment.cluster;
   if (!successor || !isPrepared(successor, assessment)) return [];
   const { incarnation } = successor;
@@ -145,12 +145,12 @@ export const succeed: Rule = (assessment) => {
   };
   const others = open.filter(({ goals }) => !goals.some((it) => 'task' in it && it.task === incarnation));
   // A drain and a restore that were decided at the same moment have not seen each other.
-  const drained = successor.members.filter(({ host }) => assessment.world.fleet.hosts.get(host)?.drained);
+  const drained = successor.members.filter(({ host }) => assessment.input.fleet.hosts.get(host)?.drained);
   return [
     { type: 'cluster.restored', incarnation },
     ...drained.flatMap((member): ClusterEvent[] => [
-      { type: 'membership.drained', ...refOf(member), allowDowntime: false },
-      { type: 'membership.halted', ...refOf(member) },
+      { type: 'membership.drained', ...memberRef(member), allowDowntime: false },
+      { type: 'membership.halted', ...memberRef(member) },
     ]),
     ...others.map(({ id }): ClusterEvent => ({ type: 'operation.superseded', operation: id, reason })),
     { type: 'cluster.health-changed', health: 'forming', summary: `${name} is starting from a snapshot.` },

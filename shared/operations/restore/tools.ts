@@ -1,8 +1,8 @@
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { Report } from '../../contracts/report.ts';
 import type { RestoreTool } from '../../contracts/snapshots.ts';
-import { lacking } from '../../domain/engine/capabilities.ts';
-import type { World } from '../../domain/model/planner-input.ts';
+import { checkCapabilities } from '../../domain/engine/capabilities.ts';
+import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import { installToolFor } from '../../etcd/choose-version.ts';
 import { toolSuits } from '../../etcd/releases.ts';
 import { list } from '../../runtime/words.ts';
@@ -22,16 +22,20 @@ function toolsIn({ restoreTools, restoreTool = 'bumping' }: Report): RestoreTool
 }
 
 /** Whether the revision has to stay as it is in the snapshot, or why these hosts cannot restore one. */
-export function rewindsOn(founders: Restoring[], acceptRewind: boolean, world: World): boolean | Refusal {
+export function rewindsOn(
+  founders: Restoring[],
+  acceptRewind: boolean,
+  input: PlannerInput,
+): boolean | Refusal {
   const choosy = founders.filter(({ version }) => version && !toolSuits(OLDEST_TOOL, version));
   const hostsOf = (some: Restoring[]) => some.map(({ host }) => host);
-  const outdated = lacking('match-restore-tools', hostsOf(choosy), world);
+  const outdated = checkCapabilities('match-restore-tools', hostsOf(choosy), input);
   if (outdated) return refuse(outdated);
 
   const equipped = founders.flatMap(({ host, version }) => {
-    const hearing = world.host(host);
-    if (hearing.presence !== 'online') return [];
-    const tools = toolsIn(hearing.report);
+    const agentStatus = input.host(host);
+    if (agentStatus.presence !== 'online') return [];
+    const tools = toolsIn(agentStatus.report);
     return { host, version, tools, suited: tools.filter((it) => !version || toolSuits(it.version, version)) };
   });
   const unequipped = equipped.filter(({ suited }) => suited.length === 0);

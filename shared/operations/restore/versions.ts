@@ -3,26 +3,29 @@ import type { Reason } from '../../contracts/errors.ts';
 import { isVersion, minorOf } from '../../contracts/settings.ts';
 import type { Snapshot } from '../../contracts/snapshots.ts';
 import { oldestVersionOf } from '../../domain/engine/assignments.ts';
-import { offersOf, type World } from '../../domain/model/planner-input.ts';
+import { offeredVersions, type PlannerInput } from '../../domain/model/planner-input.ts';
 import type { Cluster, Member } from '../../domain/model/state.ts';
 import { chooseProgram, snapshotTooNew } from '../../etcd/choose-version.ts';
-import { byAge, isRefused, servesData } from '../../etcd/releases.ts';
+import { compareVersions, isRefused, servesData } from '../../etcd/releases.ts';
 import { list } from '../../runtime/words.ts';
 import type { Restoring } from './tools.ts';
 
 /** What a new cluster starts from. `dataVersion` is a minor version, and is absent if it is not known. */
-export interface Origin {
+export interface DataSource {
   what: string;
   dataVersion: string | undefined;
 }
 
-export const originOf = ({ id, dataVersion }: Snapshot): Origin => ({ what: `snapshot ${id}`, dataVersion });
+export const snapshotSource = ({ id, dataVersion }: Snapshot): DataSource => ({
+  what: `snapshot ${id}`,
+  dataVersion,
+});
 
 const minorVersionOf = (version: string): string => `3.${minorOf(version)}`;
 
 /** The etcd that a host would pick for a new member. Undefined if it is silent, or has none that will do. */
-function versionPicked(world: World, need: Parameters<typeof chooseProgram>[1]): string | undefined {
-  const programs = (offersOf(need.host, world) ?? []).map((version) => ({ version }));
+function versionPicked(input: PlannerInput, need: Parameters<typeof chooseProgram>[1]): string | undefined {
+  const programs = (offeredVersions(need.host, input) ?? []).map((version) => ({ version }));
   const chosen = chooseProgram(programs, need);
   return 'code' in chosen ? undefined : chosen.version;
 }
@@ -32,8 +35,8 @@ const versionsOf = ({ version, launch, fallback }: Member): string[] =>
   [version, launch?.etcdVersion, fallback?.etcdVersion].filter((it) => it !== undefined);
 
 /** A member's data is salvaged by its own etcd, which then runs alone and so raises the cluster's version to its own. */
-export function salvageOf(member: Member): Origin {
-  const newest = versionsOf(member).sort(byAge).at(-1);
+export function salvageSource(member: Member): DataSource {
+  const newest = versionsOf(member).sort(compareVersions).at(-1);
   return { what: `the data of ${member.host}`, dataVersion: newest && minorVersionOf(newest) };
 }
 
@@ -45,19 +48,19 @@ export function salvageOf(member: Member): Origin {
 export function founderOn(
   host: string,
   cluster: Cluster,
-  { what, dataVersion }: Origin,
-  world: World,
+  { what, dataVersion }: DataSource,
+  input: PlannerInput,
 ): Restoring | Reason {
   const { name, members, spec } = cluster;
-  const offers = offersOf(host, world);
+  const offers = offeredVersions(host, input);
   const old = members.find((member) => member.host === host && member.placement)?.version;
   const need = { host, cluster: name, wanted: spec.etcdVersion, clusterVersion: oldestVersionOf(cluster) };
-  const version = old && (offers?.includes(old) ?? true) ? old : versionPicked(world, need);
+  const version = old && (offers?.includes(old) ?? true) ? old : versionPicked(input, need);
   if (dataVersion === undefined || (version && servesData(version, dataVersion))) return { host, version };
 
   const isOfData = (it: string) => minorOf(it) === minorOf(dataVersion);
   const running = members.flatMap(versionsOf).filter(isOfData);
-  const usable = (offers ?? running).filter((it) => isOfData(it) && !isRefused(it)).sort(byAge);
+  const usable = (offers ?? running).filter((it) => isOfData(it) && !isRefused(it)).sort(compareVersions);
   const later = running.find((it) => offers?.includes(it)) ?? usable.at(-1);
   if (running.length > 0 && later) return { host, version: later };
   if (version === undefined) return { host };
@@ -74,17 +77,17 @@ export function founderOn(
  */
 export function withSubstitute<F extends Restoring>(
   founders: F[],
-  { dataVersion }: Origin,
+  { dataVersion }: DataSource,
   cluster: Cluster,
-  world: World,
+  input: PlannerInput,
 ): F[] {
   if (founders.some(({ version }) => version !== undefined)) return founders;
-  const [first = [], ...others] = founders.map(({ host }) => offersOf(host, world) ?? []);
+  const [first = [], ...others] = founders.map(({ host }) => offeredVersions(host, input) ?? []);
   const ran = minorOf(oldestVersionOf(cluster) ?? '3.4');
   const [version] = first
     .filter((it) => others.every((offers) => offers.includes(it)))
     .filter((it) => minorOf(it) >= ran && !isRefused(it) && servesData(it, dataVersion))
-    .sort(byAge);
+    .sort(compareVersions);
   return founders.map((founder) => ({ ...founder, version }));
 }
 
@@ -93,10 +96,10 @@ export function foundersOf(
   cluster: string,
   { hosts, etcdVersion: wanted }: Body<'form'>,
   snapshot: Snapshot | undefined,
-  world: World,
+  input: PlannerInput,
 ): Restoring[] | Reason {
   const need = { cluster, wanted, clusterVersion: undefined };
-  const founders = hosts.map((host) => ({ host, version: versionPicked(world, { ...need, host }) }));
+  const founders = hosts.map((host) => ({ host, version: versionPicked(input, { ...need, host }) }));
   const unfit = founders.find(({ version }) => version && !servesData(version, snapshot?.dataVersion));
   if (!unfit?.version || !snapshot?.dataVersion) return founders;
   const { id, dataVersion } = snapshot;
@@ -106,7 +109,7 @@ export function foundersOf(
 
 /** The version that the new cluster names, if the old one did. Members that are added later must be able to join it. */
 export function versionNamed({ spec }: Cluster, founders: Restoring[]): string | undefined {
-  const [oldest] = founders.flatMap(({ version }) => version ?? []).sort(byAge);
+  const [oldest] = founders.flatMap(({ version }) => version ?? []).sort(compareVersions);
   const named = spec.etcdVersion;
   if (!named || !oldest) return named;
   const isRun = founders.some(({ version }) => version && isVersion(version, named));

@@ -8,19 +8,19 @@ import {
   type ScheduleChange,
   type SnapshotOrder,
 } from '../../contracts/snapshots.ts';
-import { type Context, notFormed, type Request } from '../../domain/engine/request.ts';
+import { type DecisionContext, notFormed, type Request } from '../../domain/engine/request.ts';
 import { snapshotId } from '../../domain/model/snapshot-schedule.ts';
 import type { Cluster } from '../../domain/model/state.ts';
 
 export function orderSnapshot(
   cause: SnapshotOrder['cause'],
-  { world, newId }: Pick<Context, 'world' | 'newId'>,
+  { input, newId }: Pick<DecisionContext, 'input' | 'newId'>,
   salvage?: SnapshotOrder['salvage'],
 ): ClusterEvent & { type: 'snapshot.ordered' } {
-  return { type: 'snapshot.ordered', order: { id: snapshotId(world.wall, newId()), cause, salvage } };
+  return { type: 'snapshot.ordered', order: { id: snapshotId(input.wall, newId()), cause, salvage } };
 }
 
-export function saveSnapshot(cluster: Cluster, context: Context): Request | Refusal {
+export function saveSnapshot(cluster: Cluster, context: DecisionContext): Request | Refusal {
   const { name, orders } = cluster;
   if (!cluster.bootstrap) return refuse(notFormed(name));
   if (orders.length >= LIMITS.snapshotOrders) {

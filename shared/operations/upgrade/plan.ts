@@ -1,12 +1,12 @@
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { minorOf } from '../../contracts/settings.ts';
-import { trialOf } from '../../domain/engine/rollout.ts';
+import { launchResult } from '../../domain/engine/rollout.ts';
 import type { Rule, StepRule } from '../../domain/engine/rule.ts';
-import type { Assessment, Seen } from '../../domain/health/assessment.ts';
-import { offersOf } from '../../domain/model/planner-input.ts';
-import { refOf } from '../../domain/model/state.ts';
-import { byAge } from '../../etcd/releases.ts';
-import { joinersOf } from '../membership/join.ts';
+import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
+import { offeredVersions } from '../../domain/model/planner-input.ts';
+import { memberRef } from '../../domain/model/state.ts';
+import { compareVersions } from '../../etcd/releases.ts';
+import { joiningMembers } from '../membership/join.ts';
 
 /**
  * While a downgrade is enabled, etcd holds the cluster on the older minor version, and so out of reach of the next. It
@@ -14,12 +14,12 @@ import { joinersOf } from '../membership/join.ts';
  * is cancelled here. So is one in whose way a member has to join, which etcd does not allow: the next turn enables it
  * again if it has to.
  */
-export const cancelDowngrade: StepRule = (layout) => {
-  const { seats, rollout, downgradeSeenBy } = layout;
-  const seat = seats.find(({ incarnation }) => incarnation === downgradeSeenBy);
-  const isWanted = rollout?.kind === 'downgrade' && joinersOf(layout).length === 0;
-  return !isWanted && seat?.id !== undefined
-    ? { kind: 'cancel-downgrade', ...refOf(seat), memberId: seat.id }
+export const cancelDowngrade: StepRule = (membership) => {
+  const { members, rollout, downgradeSeenBy } = membership;
+  const member = members.find(({ incarnation }) => incarnation === downgradeSeenBy);
+  const isWanted = rollout?.kind === 'downgrade' && joiningMembers(membership).length === 0;
+  return !isWanted && member?.id !== undefined
+    ? { kind: 'cancel-downgrade', ...memberRef(member), memberId: member.id }
     : undefined;
 };
 
@@ -31,11 +31,11 @@ export const confirmDowngradeCancelled: Rule = ({ cluster: { step }, members }) 
 
 /** The release of the next minor version that a member has run, or else the newest that its host has. */
 function newerVersionFor(
-  { host, version }: Seen,
+  { host, version }: ObservedMember,
   refused: string,
-  { world }: Assessment,
+  { input }: Assessment,
 ): string | undefined {
-  const offered = offersOf(host, world)?.toSorted(byAge) ?? [];
+  const offered = offeredVersions(host, input)?.toSorted(compareVersions) ?? [];
   return [...offered, version ?? refused].findLast((it) => minorOf(it) === minorOf(refused) + 1);
 }
 
@@ -46,7 +46,7 @@ function newerVersionFor(
 export const returnToNewer: Rule = (assessment, newId) =>
   assessment.members.flatMap((member): ClusterEvent[] => {
     const { launch, fallback, host, incarnation } = member;
-    if (fallback || !launch?.etcdVersion || trialOf(member)?.failure?.code !== 'data-too-new') return [];
+    if (fallback || !launch?.etcdVersion || launchResult(member)?.failure?.code !== 'data-too-new') return [];
     const etcdVersion = newerVersionFor(member, launch.etcdVersion, assessment);
     if (etcdVersion === undefined) return [];
     const failure = assessment.cluster.rollout?.failure;
@@ -55,7 +55,7 @@ export const returnToNewer: Rule = (assessment, newId) =>
     return [
       {
         type: 'rollout.reverted',
-        ...refOf(member),
+        ...memberRef(member),
         launch: { ...launch, id: newId(), etcdVersion },
         reason: reason && { ...reason, message: `${reason.message}${sequel}` },
       },

@@ -1,4 +1,4 @@
-import type { Surroundings } from '../../../services/agent/deps.ts';
+import type { AgentDeps } from '../../../services/agent/deps.ts';
 import type { Job } from '../../../services/agent/steps/executor.ts';
 import type { Assignment } from '../../contracts/assignment.ts';
 import { minorOf } from '../../contracts/settings.ts';
@@ -42,17 +42,17 @@ const authOn = (host: string, version: string, { cluster }: Assignment): Attempt
 
 /** Makes a running member ready for the version of etcd that its turn will start. It goes by what etcd says. */
 export class VersionChange {
-  readonly #around: Surroundings;
+  readonly #deps: AgentDeps;
   /** The last entry that the next version could not replay, as it was first found for a step. */
   #unreplayable: { step: string; index: number } | undefined;
 
-  constructor(around: Surroundings) {
-    this.#around = around;
+  constructor(deps: AgentDeps) {
+    this.#deps = deps;
   }
 
   /** `done`: the member may be stopped. One that does not answer is, since a restart may be what mends it. */
   async prepare(self: Endpoint, version: string, job: Job): Promise<Attempt> {
-    const own = await orError(this.#around.etcd.versions(self));
+    const own = await orError(this.#deps.etcd.versions(self));
     if (own instanceof EtcdError) return DONE;
     const minor = minorOf(version);
     if (minor < own.server) return this.#lowerClusterVersion(self, minor, job);
@@ -68,7 +68,7 @@ export class VersionChange {
     const asked = [self, ...peerEndpoints(assignment).filter(({ id }) => id !== self.id)];
     const answers = await Promise.all(
       asked.map((member) =>
-        orError(this.#around.etcd.versions(member).then((it) => ({ host: member.host, ...it }))),
+        orError(this.#deps.etcd.versions(member).then((it) => ({ host: member.host, ...it }))),
       ),
     );
     const members = answers.flatMap((answer) => (answer instanceof EtcdError ? [] : answer));
@@ -80,7 +80,7 @@ export class VersionChange {
     if (!changesAuth(version) || assignment.peers.length < 2) return false;
     const { members } = await this.#versionsOfAll(self, assignment);
     if (members.some(({ server }) => server === minorOf(version))) return false;
-    return (await this.#around.etcd.checkLogin(self, NOBODY)) !== 'auth-off';
+    return (await this.#deps.etcd.checkLogin(self, NOBODY)) !== 'auth-off';
   }
 
   async #lowerClusterVersion(
@@ -88,7 +88,7 @@ export class VersionChange {
     minor: number,
     { assignment, stillOpen }: Job,
   ): Promise<Attempt> {
-    const { etcd } = this.#around;
+    const { etcd } = this.#deps;
     const { members, allAnswer } = await this.#versionsOfAll(self, assignment);
     const ahead = members.filter((member) => minorsIn(member).some((it) => it > minor));
     // Nothing raises the cluster's version again while a member runs the older one, or does not answer.
@@ -115,7 +115,7 @@ export class VersionChange {
     version: string,
     { step, assignment, stillOpen }: Job,
   ): Promise<Attempt> {
-    const { etcd, machine } = this.#around;
+    const { etcd, machine } = this.#deps;
     const { host } = self;
     const index = await machine.unreplayableEntry(assignment, version);
     if (index === undefined) return DONE;

@@ -3,10 +3,10 @@
 import type { Reason } from '../../contracts/errors.ts';
 import { isVersion, minorOf } from '../../contracts/settings.ts';
 import type { Assessment } from '../../domain/health/assessment.ts';
-import { offersOf } from '../../domain/model/planner-input.ts';
+import { offeredVersions } from '../../domain/model/planner-input.ts';
 import { isWanted } from '../../domain/model/state.ts';
 import { knownBadRelease } from '../../etcd/choose-version.ts';
-import { byAge, downgradesFrom, floorBeside, isRefused } from '../../etcd/releases.ts';
+import { compareVersions, downgradesFrom, floorBeside, isRefused } from '../../etcd/releases.ts';
 import { list } from '../../runtime/words.ts';
 
 export type Direction = 'upgrade' | 'downgrade';
@@ -29,7 +29,7 @@ function minorSkipped(from: string, to: string, direction: Direction): Reason {
 
 function objectionToUpgrade(version: string, { cluster, oldest, newest }: Running): Reason | undefined {
   // etcd moves its data on to a new minor version only once every member runs it, so an unfinished upgrade can be undone.
-  if (byAge(version, newest) < 0 && version !== oldest) {
+  if (compareVersions(version, newest) < 0 && version !== oldest) {
     return {
       code: 'downgrade',
       message: `etcd ${version} is older than the ${newest} that runs`,
@@ -37,7 +37,7 @@ function objectionToUpgrade(version: string, { cluster, oldest, newest }: Runnin
     };
   }
   if (minorOf(version) > minorOf(oldest) + 1) return minorSkipped(oldest, version, 'upgrade');
-  if (byAge(oldest, floorBeside(version)) >= 0) return undefined;
+  if (compareVersions(oldest, floorBeside(version)) >= 0) return undefined;
   return {
     code: 'known-bad-release',
     message: `etcd 3.${minorOf(version)} must be entered from ${floorBeside(version)} or later, and a member runs ${oldest}`,
@@ -46,7 +46,7 @@ function objectionToUpgrade(version: string, { cluster, oldest, newest }: Runnin
 }
 
 function objectionToDowngrade(version: string, { cluster, oldest, newest }: Running): Reason | undefined {
-  if (minorOf(version) > minorOf(oldest) || byAge(version, newest) > 0) {
+  if (minorOf(version) > minorOf(oldest) || compareVersions(version, newest) > 0) {
     return {
       code: 'not-a-downgrade',
       message: `etcd ${version} is newer than the ${oldest} that runs`,
@@ -61,7 +61,7 @@ function objectionToDowngrade(version: string, { cluster, oldest, newest }: Runn
       hint: `Form a new cluster on that version from a snapshot: quorate form NAME --etcd-version ${version} --from-snapshot FILE`,
     };
   }
-  if (byAge(version, floorBeside(newest)) >= 0) return undefined;
+  if (compareVersions(version, floorBeside(newest)) >= 0) return undefined;
   return {
     code: 'known-bad-release',
     message: `etcd 3.${minorOf(newest)} can be left only for ${floorBeside(newest)} or later`,
@@ -81,7 +81,7 @@ export function chooseVersion(
   offers: { host: string; versions: string[] }[],
   versions: string[],
 ): string | Reason {
-  const sorted = versions.toSorted(byAge);
+  const sorted = versions.toSorted(compareVersions);
   function objectionTo(version: string): Reason | undefined {
     const running = { cluster, oldest: sorted[0] ?? version, newest: sorted.at(-1) ?? version };
     const objection = (direction === 'upgrade' ? objectionToUpgrade : objectionToDowngrade)(version, running);
@@ -90,7 +90,7 @@ export function chooseVersion(
 
   const everywhere = (offers[0]?.versions ?? [])
     .filter((it) => isVersion(it, wanted) && offers.every(({ versions }) => versions.includes(it)))
-    .sort(byAge);
+    .sort(compareVersions);
   const version = everywhere.findLast((it) => !objectionTo(it)) ?? everywhere.at(-1);
   if (version !== undefined) return objectionTo(version) ?? version;
   // Nobody should install a version only to be told that it is out of bounds.
@@ -98,9 +98,9 @@ export function chooseVersion(
 }
 
 export function versionFor(direction: Direction, wanted: string, assessment: Assessment): string | Reason {
-  const { cluster, members, world } = assessment;
+  const { cluster, members, input } = assessment;
   const offers = members.filter(isWanted).flatMap(({ host }) => {
-    const versions = offersOf(host, world);
+    const versions = offeredVersions(host, input);
     return versions ? { host, versions } : [];
   });
   const running = members.flatMap(({ version }) => version ?? []);

@@ -129,7 +129,7 @@ export class ModelEtcd implements Etcd {
     });
   }
 
-  greet(to: Endpoint) {
+  probePeer(to: Endpoint) {
     return this.#call(to.peerUrl, TIMING.greetTimeoutMs, (node) =>
       node.group.clusterId === to.clusterId
         ? node.known.map(({ id }) => id)

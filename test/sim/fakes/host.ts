@@ -1,7 +1,7 @@
 import type { MemberRecord } from '../../../services/agent/member/record.ts';
-import type { EtcdProcess, Exit, Held } from '../../../services/agent/ports.ts';
+import type { EtcdProcess, Exit, InstalledCertificates } from '../../../services/agent/ports.ts';
 import { clientUrlOf, peerUrlOf } from '../../../shared/contracts/address.ts';
-import type { Assignment, Enlisted } from '../../../shared/contracts/assignment.ts';
+import type { Assignment, JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { noticesIn } from '../../../shared/contracts/predecessors.ts';
 import { minorOf } from '../../../shared/contracts/settings.ts';
 import { clusterIdOf, founderIdOf } from '../../../shared/etcd/ids.ts';
@@ -18,7 +18,7 @@ export interface Folder {
 }
 
 export interface RunningEtcd {
-  assignment: Enlisted;
+  assignment: JoinedAssignment;
   /** Absent while it boots. */
   node?: Node;
   /** It has been asked to stop. */
@@ -32,8 +32,8 @@ export interface RunningEtcd {
 /** What a host lets the judges see. */
 export interface HostWatcher {
   wroteBeneathMount?(host: SimHost): void;
-  launching?(host: SimHost, assignment: Enlisted, version: string): void;
-  seeded?(host: SimHost, assignment: Enlisted, contents: Contents): void;
+  launching?(host: SimHost, assignment: JoinedAssignment, version: string): void;
+  seeded?(host: SimHost, assignment: JoinedAssignment, contents: Contents): void;
   startedEmpty?(host: SimHost, memberId: string): void;
   serving?(host: SimHost, etcd: RunningEtcd): void;
   stopping?(host: SimHost, etcd: RunningEtcd): void;
@@ -60,7 +60,7 @@ export class SimHost {
   readonly programs = new Programs();
   records = new Map<string, MemberRecord>();
   /** By member incarnation, as is the volume. */
-  certificates = new Map<string, Held>();
+  certificates = new Map<string, InstalledCertificates>();
   volume = new Map<string, Folder>();
   readonly running = new Map<string, RunningEtcd>();
   /** The code of the agent's diagnosis of each member's last exit. */
@@ -110,7 +110,7 @@ export class SimHost {
   }
 
   /** Starts etcd as its command line would: from its raft log if it has one, else as its assignment says. */
-  launch(assignment: Enlisted) {
+  launch(assignment: JoinedAssignment) {
     const version = this.programs.choose(assignment);
     for (const watcher of this.watchers) watcher.launching?.(this, assignment, version);
     this.programs.pin(assignment.member, version);
@@ -173,7 +173,7 @@ export class SimHost {
   }
 
   /** Makes a founder's data folder from a snapshot, as etcd's tools do: under new ids, which the token decides. */
-  restore(assignment: Enlisted, contents: Contents, bump: number) {
+  restore(assignment: JoinedAssignment, contents: Contents, bump: number) {
     const { initialCluster } = assignment.identity;
     const { peerUrl } = initialCluster.find(({ host }) => host === this.name);
     const copy = { ...newCopy(contents.revision + bump), alarms: contents.alarms };
@@ -183,7 +183,7 @@ export class SimHost {
   }
 
   /** The raft log that etcd creates in an empty folder, or why it exits instead. */
-  #firstStart(assignment: Enlisted, peerUrl: string, version: string): Required<Folder> | string {
+  #firstStart(assignment: JoinedAssignment, peerUrl: string, version: string): Required<Folder> | string {
     const { identity } = assignment;
     const { listeners, routed } = this.network;
     const urls = identity.initialCluster.map((member) =>
@@ -206,7 +206,12 @@ export class SimHost {
     return peers.some(hasRun) ? 'data-lost' : folder;
   }
 
-  #found({ identity, incarnation }: Enlisted, urls: string[], peerUrl: string, copy: Copy): Required<Folder> {
+  #found(
+    { identity, incarnation }: JoinedAssignment,
+    urls: string[],
+    peerUrl: string,
+    copy: Copy,
+  ): Required<Folder> {
     const { time, dice, groups, routed } = this.network;
     const known = urls.map((url, index) => ({
       id: founderIdOf(url, incarnation),

@@ -139,7 +139,7 @@ export function machineOf(host: SimHost, process: Process): Machine {
       }),
     checkLaunch: (assignment) => look(() => lackOfProgram(assignment)),
     checkDefrag: () => look(() => (host.roomToDefragment ? undefined : reason('disk-full'))),
-    tend: async () => [],
+    maintain: async () => [],
     dataFolder,
     inspect: (assignment) =>
       look((): Data => {

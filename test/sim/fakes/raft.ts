@@ -1,5 +1,5 @@
 import type { Notice } from '../../../shared/contracts/predecessors.ts';
-import type { RosterMember } from '../../../shared/contracts/report.ts';
+import type { MemberListEntry } from '../../../shared/contracts/report.ts';
 import { minorOf } from '../../../shared/contracts/settings.ts';
 import { Auth } from './auth.ts';
 import { type Copy, Keyspace } from './data.ts';
@@ -32,7 +32,7 @@ export interface Node {
   catchUpMs: number;
   catchingUp?: boolean;
   /** Its own copy of the member list. */
-  known: RosterMember[];
+  known: MemberListEntry[];
   clientCa?: string;
   /** Those in its certificate or, with no TLS, in its command line. */
   notices?(): Notice[];
@@ -43,7 +43,7 @@ export interface Node {
 /** The truth about a cluster from one moment until the next change. */
 export interface Moment {
   at: number;
-  members: RosterMember[];
+  members: MemberListEntry[];
   /** The ids of the leader and of those in touch with it that serve. Empty with no quorum. */
   inTouch: string[];
   leader: string | undefined;
@@ -57,7 +57,7 @@ export class Group {
   readonly clusterId: string;
   /** The incarnation that it was founded as. */
   readonly token: string;
-  members: RosterMember[];
+  members: MemberListEntry[];
   leader: Node | undefined;
   term = 1;
   readonly data = new Keyspace();
@@ -77,7 +77,7 @@ export class Group {
   constructor(
     clusterId: string,
     token: string,
-    founders: RosterMember[],
+    founders: MemberListEntry[],
     time: Time,
     dice: Dice,
     routed: (a: string, b: string) => boolean,
@@ -221,12 +221,12 @@ export class Group {
     });
   }
 
-  #change(id: string, change: Partial<RosterMember>) {
+  #change(id: string, change: Partial<MemberListEntry>) {
     this.#commit(this.members.map((member) => (member.id === id ? { ...member, ...change } : member)));
   }
 
   /** The old quorum commits a change, so its members learn even of one that leaves them without a new quorum. */
-  #commit(members: RosterMember[]) {
+  #commit(members: MemberListEntry[]) {
     for (const node of this.nodes) if (this.inTouch(node) && node.ready) node.known = members;
     this.members = members;
     this.settle();

@@ -1,4 +1,4 @@
-import type { Held } from '../../../services/agent/ports.ts';
+import type { InstalledCertificates } from '../../../services/agent/ports.ts';
 import { type Issued, VALID_FROM } from '../../../shared/contracts/certificates.ts';
 import type { Signer } from '../../../shared/pki/signer.ts';
 
@@ -14,7 +14,7 @@ export const signer: Signer = {
 
 export const MODEL_KEY = '-----BEGIN PUBLIC KEY-----\nAAAA\n-----END PUBLIC KEY-----\n';
 
-export function heldOf({ certificate }: Issued): Held {
+export function heldOf({ certificate }: Issued): InstalledCertificates {
   const { at, ttlMs, names } = JSON.parse(certificate);
   const expiresAt = new Date(Date.parse(at) + ttlMs).toISOString();
   return {

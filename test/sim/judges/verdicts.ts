@@ -1,6 +1,6 @@
 import type { Planner } from '../../../shared/domain/engine/plan.ts';
 import { plan } from '../../../shared/domain/engine/plan.ts';
-import { verdictOf } from '../../../shared/domain/health/verdict.ts';
+import { clusterVerdict } from '../../../shared/domain/health/verdict.ts';
 import { clusterView } from '../../../shared/domain/views/cluster.ts';
 import { contradictionsIn } from '../../support/contradictions.ts';
 
@@ -18,7 +18,7 @@ export function judgingVerdicts(
       own?.stage,
       own?.quorum,
     ]);
-    const key = `${verdictOf(assessment).summary} ${states}`;
+    const key = `${clusterVerdict(assessment).summary} ${states}`;
     if (!judged.has(key))
       for (const what of contradictionsIn(clusterView(assessment)))
         violate('a verdict never contradicts itself', what);

@@ -10,7 +10,7 @@ import { etcdArgs } from '../../../services/agent/etcd/args.ts';
 import { CLEAN_ENV } from '../../../services/agent/etcd/process.ts';
 import { TLS_FILES, tlsLinkIn } from '../../../services/agent/host/keyring.ts';
 import { clientUrlOf, peerUrlOf } from '../../../shared/contracts/address.ts';
-import type { Enlisted } from '../../../shared/contracts/assignment.ts';
+import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { MEMBER_NAME, YEAR_MS } from '../../../shared/contracts/certificates.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { Authority } from '../../../shared/pki/authority.ts';
@@ -59,7 +59,7 @@ export function startBare(
   const { host, placement, folder } = member;
   const identity = { founder, initialCluster: cluster };
   const assignment = { host, placement, identity, incarnation: token, spec: { settings: {} } };
-  const args = etcdArgs(assignment as unknown as Enlisted, folder, LOOPBACK, [LOOPBACK], version);
+  const args = etcdArgs(assignment as unknown as JoinedAssignment, folder, LOOPBACK, [LOOPBACK], version);
   const log = `${folder}.log`;
   const output = openSync(log, 'w');
   const child = spawn(programs.etcd, args, {

@@ -34,13 +34,13 @@ const helpTexts = (command) => [
 /** The views after each entry of the first release's log, with no agent reporting. */
 function fixtureViews() {
   const fleet = new Fleet();
-  const world = {
+  const input = {
     fleet,
     now: 0,
     wall: new Date('2030-01-02'),
-    host: () => ({ presence: 'silent' as const, rivals: [] }),
+    host: () => ({ presence: 'silent' as const, duplicateAgents: [] }),
     stranded: () => [],
-    shelf: () => undefined,
+    snapshotStatus: () => undefined,
   };
   const lines = readFileSync('test/fixtures/v1/log.jsonl', 'utf8').trim().split('\n');
   return lines.map((line) => {
@@ -48,9 +48,9 @@ function fixtureViews() {
     fleet.apply(entry);
     const operations = flatten(entry).map((event) => 'operation' in event && event.operation);
     return {
-      clusters: allClusters(world),
-      hosts: allHosts(world),
-      operations: operations.map((id) => id && operationView(id, world)),
+      clusters: allClusters(input),
+      hosts: allHosts(input),
+      operations: operations.map((id) => id && operationView(id, input)),
     };
   });
 }

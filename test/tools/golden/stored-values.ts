@@ -6,7 +6,7 @@ import { busIdentityOf } from '../../../services/access/bus/identity.ts';
 import { passwordOf } from '../../../services/access/passwords.ts';
 import { proofOf } from '../../../shared/bus/login-proof.ts';
 import { parseClusterCommand, parseHostCommand } from '../../../shared/contracts/commands.ts';
-import { originOf } from '../../../shared/domain/engine/decide.ts';
+import { commandOrigin } from '../../../shared/domain/engine/decide.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
 import { signerOf } from '../../../shared/pki/signer.ts';
 
@@ -77,7 +77,7 @@ export function commandDigests() {
       verb,
       bodies.map((body) => {
         const parsed = parse(`quorate.cmd.x.${verb}`, JSON.stringify({ ...body, id: 'key' }));
-        return parsed.ok ? originOf(parsed.value, 'operation').command.digest : parsed.error.message;
+        return parsed.ok ? commandOrigin(parsed.value, 'operation').command.digest : parsed.error.message;
       }),
     ]);
   return Object.fromEntries([

@@ -2,14 +2,14 @@ import { appendFile, mkdir, mkdtemp, readdir, rm, writeFile } from 'node:fs/prom
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { test as base, expect } from 'vitest';
-import { Stock } from '../../../services/agent/etcd/binaries/store.ts';
+import { BinaryStore } from '../../../services/agent/etcd/binaries/store.ts';
 import { chooseBinary } from '../../../services/agent/host/checks/binary.ts';
 import { pathsOf } from '../../../services/agent/host/options.ts';
-import { assignmentsOf } from '../../../shared/domain/engine/assignments.ts';
+import { clusterAssignments } from '../../../shared/domain/engine/assignments.ts';
 import { writeJson } from '../../../shared/runtime/files.ts';
 import { Scene } from '../../support/scene.ts';
 
-const [first, second] = assignmentsOf(Scene.formed('abc').cluster).map((it) => ({
+const [first, second] = clusterAssignments(Scene.formed('abc').cluster).map((it) => ({
   ...it,
   clusterVersion: undefined,
 }));
@@ -22,16 +22,19 @@ async function hostIn(root: string) {
   await mkdir(paths.records, { recursive: true });
   const host = {
     installed,
-    stock: new Stock(options, async () => undefined),
+    stock: new BinaryStore(options, async () => undefined),
     restartAgent() {
-      host.stock = new Stock(options, async () => undefined);
+      host.stock = new BinaryStore(options, async () => undefined);
       return host.stock.open();
     },
     /** In place, as `cp` would. */
     install: (version: string, more = '') =>
       writeFile(installed, `#!/bin/sh\n${more}\necho 'etcd Version: ${version}'\n`, { mode: 0o755 }),
     choose: (member, etcdVersion?: string) =>
-      chooseBinary({ options, stock: host.stock }, { ...member, spec: { ...member.spec, etcdVersion } }),
+      chooseBinary(
+        { options, binaryStore: host.stock },
+        { ...member, spec: { ...member.spec, etcdVersion } },
+      ),
     async start(member, etcdVersion?: string) {
       const program = await host.choose(member, etcdVersion);
       await host.stock.pin(member, program);

@@ -6,7 +6,7 @@ import { readPassword } from '../../../services/cli/password.ts';
 import { answerLogin, prepareLogin } from '../../../services/controller/login.ts';
 import { parseClusterCommand } from '../../../shared/contracts/commands.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
-import { originOf } from '../../../shared/domain/engine/decide.ts';
+import { commandOrigin } from '../../../shared/domain/engine/decide.ts';
 import { EtcdError } from '../../../shared/etcd/client.ts';
 import { orOutcome } from '../../../shared/execution/guarded-call.ts';
 import { decryptLogin, encryptLogin } from '../../../shared/pki/login.ts';
@@ -54,14 +54,14 @@ describe('an encrypted login', () => {
 /** A controller with some secret, whose agents answer a check with `check`. */
 const controllerOf = (scene: Scene, secret = SECRET, check: object = { verdict: 'works' }) => ({
   signer: signerOf(secret),
-  mirror: { catchUp: async () => undefined },
+  state: { catchUp: async () => undefined },
   context: () => ({ ...scene.context, secret: secret.id }),
   checkLogin: async () => check,
 });
 
 async function setLogin(scene: Scene, body: object, controller = controllerOf(scene)) {
   const { value } = parseClusterCommand(subjects.command('prod', 'login-set'), JSON.stringify(body));
-  const prepared = await prepareLogin(controller, value, originOf(value, scene.newId()));
+  const prepared = await prepareLogin(controller, value, commandOrigin(value, scene.newId()));
   const outcome = prepared.ok ? prepared.decideNow() : prepared;
   if (outcome.decision) scene.append(subjects.decision('prod'), outcome.decision);
   return outcome;

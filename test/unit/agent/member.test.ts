@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { greetPeers } from '../../../services/agent/member/preflight.ts';
-import { Ledger } from '../../../services/agent/member/store.ts';
-import { assignmentsOf } from '../../../shared/domain/engine/assignments.ts';
+import { probePeers } from '../../../services/agent/member/preflight.ts';
+import { MemberStore } from '../../../services/agent/member/store.ts';
+import { clusterAssignments } from '../../../shared/domain/engine/assignments.ts';
 import { EtcdError } from '../../../shared/etcd/client.ts';
 import { systemClock } from '../../../shared/runtime/clock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
@@ -12,7 +12,7 @@ function joiner() {
   const scene = Scene.formed('abc');
   scene.send('add', { hosts: ['d'] });
   scene.run('add-learner d');
-  return assignmentsOf(scene.cluster).find(({ host }) => host === 'd');
+  return clusterAssignments(scene.cluster).find(({ host }) => host === 'd');
 }
 
 describe('a joiner', () => {
@@ -21,7 +21,7 @@ describe('a joiner', () => {
       if (unreachable.includes(host)) throw new EtcdError('unreachable', 'connection refused');
       return [];
     };
-    return (await greetPeers(joiner(), { etcd: { greet } })).reason;
+    return (await probePeers(joiner(), { etcd: { probePeer: greet } })).reason;
   }
 
   test('goes ahead if it reaches most members', async () => {
@@ -48,7 +48,7 @@ describe('a ledger on a full disk', () => {
   }
   async function filled() {
     const { disk, around } = surroundings();
-    const ledger = await Ledger.accept(joiner(), around, Boolean);
+    const ledger = await MemberStore.accept(joiner(), around, Boolean);
     disk.full = true;
     return { disk, around, ledger };
   }
@@ -73,8 +73,8 @@ describe('a ledger on a full disk', () => {
     const { around, ledger } = await filled();
     const before = ledger.record;
     const attempts = [
-      () => Ledger.accept(joiner(), around, Boolean),
-      () => Ledger.accept({ ...joiner(), intent: 'retire' }, around, Boolean),
+      () => MemberStore.accept(joiner(), around, Boolean),
+      () => MemberStore.accept({ ...joiner(), intent: 'retire' }, around, Boolean),
       () => ledger.store({ ...joiner(), intent: 'stop' }),
       () => ledger.store({ ...joiner(), adoption: 'f00' }),
       () => ledger.commit({ launched: true }),

@@ -2,12 +2,12 @@ import { mkdir, mkdtemp, readFile, rm, stat, writeFile } from 'node:fs/promises'
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test as base, expect } from 'vitest';
-import { Stock } from '../../../services/agent/etcd/binaries/store.ts';
+import { BinaryStore } from '../../../services/agent/etcd/binaries/store.ts';
 import { openAgentFolder, restoreAgentFolder } from '../../../services/agent/host/agent-folder.ts';
 import { systemMachine } from '../../../services/agent/host/machine.ts';
 import { pathsOf } from '../../../services/agent/host/options.ts';
-import { clearanceFor } from '../../../services/agent/member/preflight.ts';
-import { assignmentsOf } from '../../../shared/domain/engine/assignments.ts';
+import { preflight } from '../../../services/agent/member/preflight.ts';
+import { clusterAssignments } from '../../../shared/domain/engine/assignments.ts';
 import { holderOf } from '../../../shared/runtime/lock.ts';
 import { Scene } from '../../support/scene.ts';
 
@@ -16,7 +16,7 @@ function founder() {
   const scene = new Scene();
   scene.send('form', { hosts: ['a'] });
   scene.run('bootstrap a');
-  return assignmentsOf(scene.cluster)[0];
+  return clusterAssignments(scene.cluster)[0];
 }
 const assignment = founder();
 const fresh = { v: 1, assignment, stage: 'accepted', launched: false, hasStarted: false, outbox: [] };
@@ -35,7 +35,7 @@ const test = base.extend({
 /** One run of an agent on the folder. */
 async function start(options) {
   const said = [];
-  const site = { options, stock: new Stock(options, async () => undefined) };
+  const site = { options, binaryStore: new BinaryStore(options, async () => undefined) };
   const machine = systemMachine(site, 'agent-a', undefined, { error: ({ code }) => said.push(code) });
   return { machine, said, records: await machine.loadRecords() };
 }
@@ -43,10 +43,10 @@ async function start(options) {
 /** What the agent makes of its empty data folder, on a host that passes its checks. */
 async function clearance(machine, record) {
   const certifier = { objection: async () => undefined };
-  const result = await clearanceFor(
+  const result = await preflight(
     assignment,
     record,
-    { certifier },
+    { certificates: certifier },
     {
       machine: { ...machine, check: async () => undefined },
     },

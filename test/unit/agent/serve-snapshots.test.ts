@@ -3,7 +3,7 @@ import { sourceFor } from '../../../services/controller/snapshots/take.ts';
 import { Scene } from '../../support/scene.ts';
 
 const hostAfter = (scene: Scene, failures: number) =>
-  sourceFor({ id: 's', cause: 'manual' }, scene.cluster, scene.context.world, failures).host;
+  sourceFor({ id: 's', cause: 'manual' }, scene.cluster, scene.context.input, failures).host;
 
 test('followers are asked for a snapshot before the leader, and each failure moves on', () => {
   const scene = Scene.formed('abc');

@@ -2,7 +2,7 @@ import { setImmediate as turn } from 'node:timers/promises';
 import { pino } from 'pino';
 import { expect, test, vi } from 'vitest';
 import { chooseTool } from '../../../services/agent/etcd/restore/tools.ts';
-import { Seeder } from '../../../services/agent/snapshots/restore.ts';
+import { SnapshotRestore } from '../../../services/agent/snapshots/restore.ts';
 
 const assignment = { host: 'a', cluster: 'prod', bootstrap: { seed: { snapshot: { id: 's1', bytes: 6 } } } };
 
@@ -25,8 +25,8 @@ function seederAtHand() {
   async function* fetch() {
     yield* [Buffer.alloc(4), Buffer.alloc(2)];
   }
-  const seeder = new Seeder(runtime, restorer, fetch, hand.onChange);
-  const sow = async () => (await Promise.all([seeder.sow(assignment), turn()]))[0];
+  const seeder = new SnapshotRestore(runtime, restorer, fetch, hand.onChange);
+  const sow = async () => (await Promise.all([seeder.ensureStarted(assignment), turn()]))[0];
   return { hand, seeder, sow };
 }
 

@@ -7,7 +7,7 @@ import { crowded, sharedMetricsPorts } from '../../../shared/apply/ports.ts';
 import { readClusters } from '../../../shared/apply/read.ts';
 import { specFile, specOf } from '../../../shared/apply/spec.ts';
 import { ClusterCommands } from '../../../shared/contracts/commands.ts';
-import { inert } from '../../../shared/terminal/print.ts';
+import { escapeControls } from '../../../shared/terminal/print.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
 
 function declared(text: string) {
@@ -208,7 +208,7 @@ test('the spec of any cluster changes nothing in it, forms its like, and is safe
     views,
     (view) => {
       const yaml = specFile([view]);
-      expect(yaml.split('\n').map(inert).join('\n')).toBe(yaml);
+      expect(yaml.split('\n').map(escapeControls).join('\n')).toBe(yaml);
       const [{ wanted }] = declared(yaml);
       expect(diff(wanted, view)).toEqual({ differences: [], fixed: [], changes: [], kept: [] });
       expect(ClusterCommands.form.parse(diff(wanted, undefined).changes[0].body)).toMatchObject({

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { openDesk } from '../../../services/controller/serve-commands.ts';
+import { serveCommands } from '../../../services/controller/serve-commands.ts';
 import { Gate } from '../../../services/projector/gate.ts';
 import { OpenQueries } from '../../../services/projector/open-queries.ts';
 import { Allowance } from '../../../shared/bus/allowance.ts';
@@ -12,8 +12,8 @@ import { subjects } from '../../../shared/contracts/subjects.ts';
 import { eventOf } from '../../../shared/domain/access/grants.ts';
 import { newAbortController } from '../../../shared/runtime/abort.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
-import { Lanes } from '../../../shared/runtime/keyed-mutex.ts';
-import { Bell } from '../../../shared/runtime/notifier.ts';
+import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
+import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import { TimeShare } from '../../../shared/runtime/time-share.ts';
 import { Quorate } from '../../../shared/sdk/client.ts';
@@ -175,8 +175,8 @@ test('many waits on a cluster share the probes of its agents, but none that bega
   const probes: (() => void)[] = [];
   const mirror = {
     fleet: scene.fleet,
-    bellOf: () => new Bell(runtime.clock),
-    world: () => scene.context.world,
+    bellOf: () => new Notifier(runtime.clock),
+    input: () => scene.context.input,
     probe: () => new Promise<void>((answer) => probes.push(answer)),
     catchUp: async () => undefined,
   };
@@ -203,10 +203,10 @@ describe("one operator's flood of commands on a cluster", () => {
     const turns: (() => void)[] = [];
     const mirror = {
       fleet,
-      world: () => context.world,
+      input: () => context.input,
       catchUp: () => new Promise<void>((go) => turns.push(go)),
     };
-    openDesk(scene.bus, { mirror, context: () => context }, new Lanes(), scene.runtime);
+    serveCommands(scene.bus, { state: mirror, context: () => context }, new KeyedMutex(), scene.runtime);
     const replies: string[] = [];
     const resume = (name: string) =>
       scene

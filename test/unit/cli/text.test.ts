@@ -8,7 +8,7 @@ import { endpointLines } from '../../../services/cli/output/wording.ts';
 import { createProgram, withCommandFirst } from '../../../services/cli/program.ts';
 import { hostPort } from '../../../shared/contracts/address.ts';
 import { ListenAddress } from '../../../shared/contracts/listen.ts';
-import { inert, jsonLine, shellQuote, table } from '../../../shared/terminal/print.ts';
+import { escapeControls, jsonLine, shellQuote, table } from '../../../shared/terminal/print.ts';
 import { DayTwoScene, snapshotNamed } from '../../support/maintenance-scene.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
 
@@ -38,13 +38,15 @@ describe('terminal output', () => {
   });
 
   test('escape sequences, line breaks and changes of direction are spelt out', () => {
-    expect(inert('a\u001b[2J\r\n\u009b\u202eé 日本')).toBe('a\\u001b[2J\\u000d\\u000a\\u009b\\u202eé 日本');
+    expect(escapeControls('a\u001b[2J\r\n\u009b\u202eé 日本')).toBe(
+      'a\\u001b[2J\\u000d\\u000a\\u009b\\u202eé 日本',
+    );
   });
 
   test('inert text has no control character, and stays as it is the second time', () => {
     forAll(awkwardText, (text) => {
-      expect(inert(text)).not.toMatch(/\p{Cc}/u);
-      expect(inert(inert(text))).toBe(inert(text));
+      expect(escapeControls(text)).not.toMatch(/\p{Cc}/u);
+      expect(escapeControls(escapeControls(text))).toBe(escapeControls(text));
     });
   });
 

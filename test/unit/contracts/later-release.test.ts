@@ -40,7 +40,7 @@ describe('the SDK', () => {
 
   test('follows an operation through a state that it does not know', async () => {
     const { operation: id } = scene.send('add', { hosts: ['d'] });
-    const operation = operationView(id, scene.context.world);
+    const operation = operationView(id, scene.context.input);
     const answers = ['queued', 'done'].map((state) => ({
       ok: true,
       data: { ...operation, state },

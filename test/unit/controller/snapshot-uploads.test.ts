@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pino } from 'pino';
 import { test as base, expect } from 'vitest';
-import type { Workshop } from '../../../services/controller/snapshots/cluster-snapshots.ts';
+import type { SnapshotDeps } from '../../../services/controller/snapshots/cluster-snapshots.ts';
 import { FileStore } from '../../../services/controller/snapshots/stores/files.ts';
 import { Uploads } from '../../../services/controller/snapshots/uploads.ts';
 import { systemClock } from '../../../shared/runtime/clock.ts';
@@ -15,8 +15,8 @@ const test = base.extend<{ uploads: Uploads }>({
   uploads: async ({ task: _ }, use) => {
     const dir = await mkdtemp(join(tmpdir(), 'quorate-'));
     const runtime = { clock: systemClock, log: pino({ enabled: false }) };
-    const shop = { ...runtime, store: new FileStore({ dir }, runtime), mirror: { fleet: { seq: 1 } } };
-    const uploads = new Uploads(shop as unknown as Workshop, () => undefined);
+    const shop = { ...runtime, store: new FileStore({ dir }, runtime), state: { fleet: { seq: 1 } } };
+    const uploads = new Uploads(shop as unknown as SnapshotDeps, () => undefined);
     await use(uploads);
     await uploads.close();
     await rm(dir, { recursive: true });

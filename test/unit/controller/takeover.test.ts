@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { subjects } from '../../../shared/contracts/subjects.ts';
-import { register } from '../../../shared/domain/hosts/register.ts';
+import { registerHost } from '../../../shared/domain/hosts/register.ts';
 import { hostWarnings } from '../../../shared/domain/views/warnings.ts';
 import { Scene } from '../../support/scene.ts';
 
@@ -30,14 +30,14 @@ test.for([
 ])('when the old machine %s, a claim with %j gets: %s', ([state, claim, expected]) => {
   const scene = Scene.formed('abc');
   OLD_MACHINE[state](scene);
-  const answer = register(claimOn(scene, claim), scene.context);
+  const answer = registerHost(claimOn(scene, claim), scene.context);
   expect(answer.error?.message ?? answer.type).toContain(expected);
 });
 
 test('empty machines take no name by coming together, until the cluster is destroyed', () => {
   const scene = Scene.formed('abc').powerOff('abc');
   scene.moreReports.push(...[...'abc'].map((host) => ({ ...claimOn(scene), host })));
-  const claim = () => register(scene.moreReports[2], scene.context);
+  const claim = () => registerHost(scene.moreReports[2], scene.context);
   expect(claim().error.hint).toContain('quorate destroy prod --yes');
   scene.send('destroy', { confirm: scene.cluster.incarnation });
   expect(claim().type).toBe('host.registered');
@@ -48,23 +48,23 @@ test('a member that has never started has no data to ask for', () => {
   scene.send('form', { hosts: [...'abc'] });
   scene.run();
   expect(scene.assessment.members[2]).toMatchObject({ role: 'voter', health: 'unknown' });
-  expect(register(claimOn(scene), scene.context).type).toBe('host.registered');
+  expect(registerHost(claimOn(scene), scene.context).type).toBe('host.registered');
 });
 
 test("the host's warning says what is in the way, and goes when nothing is", () => {
   const scene = Scene.formed('abc');
   scene.moreReports.push(claimOn(scene));
   scene.silent.add('c');
-  expect(hostWarnings('c', scene.context.world)).toMatchObject([
+  expect(hostWarnings('c', scene.context.input)).toMatchObject([
     { code: 'name-taken', message: expect.stringContaining('still answers its peers') },
   ]);
   scene.dead.add('c');
-  expect(hostWarnings('c', scene.context.world)).toEqual([]);
+  expect(hostWarnings('c', scene.context.input)).toEqual([]);
 });
 
 test('an agent that gets its name back is not left with the stage of the one in between', () => {
   const scene = Scene.formed('abc').powerOff('c');
-  scene.append(subjects.hostEvent('c'), register(claimOn(scene), scene.context));
+  scene.append(subjects.hostEvent('c'), registerHost(claimOn(scene), scene.context));
   scene.announce('c', scene.cluster.members[2].incarnation, 'blocked', { agent: 'successor' });
   scene.boot('c');
   scene.powerOn('c');

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { etcdArgs, metricsPortsIn } from '../../../services/agent/etcd/args.ts';
-import { assignmentsOf } from '../../../shared/domain/engine/assignments.ts';
+import { clusterAssignments } from '../../../shared/domain/engine/assignments.ts';
 import { flagsFor } from '../../../shared/etcd/flag-spellings.ts';
 import { forAll } from '../../support/property.ts';
 import { Scene } from '../../support/scene.ts';
@@ -67,7 +67,7 @@ describe('a setting', () => {
 });
 
 describe('the command line', () => {
-  const [founder] = assignmentsOf(Scene.formed('abc').cluster);
+  const [founder] = clusterAssignments(Scene.formed('abc').cluster);
   const argsWith = (spec, version = '3.4.23') =>
     etcdArgs({ ...founder, spec: { ...founder.spec, ...spec } }, '/data', '::1', ['::1'], version);
   const compaction = (settings) =>

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { minorOf } from '../../../shared/contracts/settings.ts';
 import { chooseProgram, doubtsAboutRelease } from '../../../shared/etcd/choose-version.ts';
-import { byAge, isRefused, isSupported, mayRunTogether } from '../../../shared/etcd/releases.ts';
+import { compareVersions, isRefused, isSupported, mayRunTogether } from '../../../shared/etcd/releases.ts';
 import { chooseVersion } from '../../../shared/operations/upgrade/target-version.ts';
 import { DayTwoScene, snapshotNamed } from '../../support/maintenance-scene.ts';
 import { forAll } from '../../support/property.ts';
@@ -69,7 +69,7 @@ describe('a change of version', () => {
         if (typeof choice !== 'string') return;
         chosen++;
         for (const { versions } of offers) expect(versions).toContain(choice);
-        expect(byAge(choice, from) * (way === 'upgrade' ? 1 : -1)).toBeGreaterThanOrEqual(0);
+        expect(compareVersions(choice, from) * (way === 'upgrade' ? 1 : -1)).toBeGreaterThanOrEqual(0);
         expect([isRefused(choice), mayRunTogether(choice, from)]).toEqual([false, true]);
       },
     );

@@ -140,7 +140,7 @@ describe('in the middle of a rollout', () => {
     const { scene, assignmentOn } = adopted(before, ONLY_HOSTS);
     // The agents have taken the adoption's decision, and say the same of their members as before.
     for (const report of scene.moreReports)
-      for (const member of report.members) member.decision = scene.cluster.lineage.at(-1);
+      for (const member of report.members) member.decision = scene.cluster.recentDecisions.at(-1);
     expect(assignmentOn('a').spec.settings).toEqual(NEW);
     const { events } = plan(scene.assessment, scene.newId);
     expect(events).toMatchObject([{ type: 'rollout.reverted', host: 'a', launch: { settings: OLD } }]);

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { LIMITS } from '../../../shared/contracts/limits.ts';
 import { dueInMs, expiryWarnings, withIssued } from '../../../shared/domain/model/certificates.ts';
-import { issue, memberOrders } from '../../../shared/operations/certificates/commands.ts';
+import { issueCertificate, memberOrders } from '../../../shared/operations/certificates/commands.ts';
 import { Authority } from '../../../shared/pki/authority.ts';
 import { inspect } from '../../../shared/pki/inspect.ts';
 import { keyFrom, keyIdOf, newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
@@ -166,7 +166,8 @@ describe('a certificate', () => {
   test('past the limit is refused, though a renewal is not', () => {
     const scene = Scene.formed('a', 'a');
     const { context } = scene;
-    const ask = (name: string) => issue('prod', { name, ttlMs: DAY_MS, transient: false }, 'k', context);
+    const ask = (name: string) =>
+      issueCertificate('prod', { name, ttlMs: DAY_MS, transient: false }, 'k', context);
     const { type: _, ...first } = ask('app-0').events[0];
     scene.cluster.certificates = Array.from({ length: LIMITS.certificates }, (_, n) => ({
       ...first,

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { sourceFor } from '../../../services/controller/snapshots/take.ts';
-import { mismatchesOf } from '../../../shared/domain/health/integrity.ts';
+import { findMismatches } from '../../../shared/domain/health/integrity.ts';
 import { clusterView } from '../../../shared/domain/views/cluster.ts';
 import { forAll } from '../../support/property.ts';
 import { Scene } from '../../support/scene.ts';
@@ -18,7 +18,7 @@ function compared(scene: Scene, hashes: string, { by = 'a', ageMs = 0, alarmed =
 
 const sources = (scene: Scene, cause: string) =>
   [0, 1, 2].map(
-    (failures) => sourceFor({ id: 's', cause }, scene.cluster, scene.context.world, failures).host,
+    (failures) => sourceFor({ id: 's', cause }, scene.cluster, scene.context.input, failures).host,
   );
 
 describe('a member whose data differs from a majority', () => {
@@ -72,8 +72,8 @@ describe('a member whose data differs from a majority', () => {
 
   test('is cleared by a newer comparison, but not by one that it missed', () => {
     const scene = compared(Scene.formed('abc'), 'xyx', { ageMs: 5000 });
-    expect(mismatchesOf(compared(scene, 'z z', { by: 'c' }).assessment)).toHaveLength(1);
-    expect(mismatchesOf(compared(scene, 'zzz', { by: 'c' }).assessment)).toEqual([]);
+    expect(findMismatches(compared(scene, 'z z', { by: 'c' }).assessment)).toHaveLength(1);
+    expect(findMismatches(compared(scene, 'zzz', { by: 'c' }).assessment)).toEqual([]);
   });
 });
 
@@ -152,7 +152,7 @@ describe('members whose files are deleted', () => {
   /** The files stay deleted for the present members, and not for those that are added in their place. */
   function deleted(members: string, hosts = members) {
     const scene = Scene.formed(members, 'abcde');
-    const { generation } = scene.cluster.lineage.at(-1);
+    const { generation } = scene.cluster.recentDecisions.at(-1);
     const harmed = scene.cluster.members
       .filter(({ host }) => hosts.includes(host))
       .map((it) => it.incarnation);

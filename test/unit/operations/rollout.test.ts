@@ -97,7 +97,7 @@ describe('a restart', () => {
     const scene = DayTwoScene.formed('abc');
     scene.working = false;
     after(scene, 'restart');
-    scene.overrides.set('b', { decision: scene.cluster.lineage.at(-1) });
+    scene.overrides.set('b', { decision: scene.cluster.recentDecisions.at(-1) });
     scene.send('cancel');
     scene.sendToHost('c', 'drain');
     expect(next(scene)).toBe('blocked: quorum-at-risk c');
@@ -224,7 +224,7 @@ describe('a defrag', () => {
     const scene = DayTwoScene.formed('abcde');
     scene.send('defrag');
     next(scene, 'defrag c');
-    scene.overrides.set('c', { decision: scene.cluster.lineage.at(-1) });
+    scene.overrides.set('c', { decision: scene.cluster.recentDecisions.at(-1) });
     scene.send('cancel');
     expect(after(scene, 'defrag')).toBe('wait: step-running c');
     scene.overrides.clear();

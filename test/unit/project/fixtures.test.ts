@@ -119,7 +119,7 @@ test('a version 1 agent folder opens as the host that the log knows, with its me
   }
   const { assignment } = records.find((record) => record.assignment.cluster === 'prod');
   // Were the log to be folded to another lineage, the agent would seem ahead of it, and halt the cluster.
-  expect(prod.lineage.at(-1)).toEqual(assignment.decision);
+  expect(prod.recentDecisions.at(-1)).toEqual(assignment.decision);
   expect(assignment.identity.clusterId).toBe(prod.bootstrap.clusterId);
   const data = pathsOf({ ...options, etcdDir: join(V1, 'etcd') }).data(assignment);
   expect(await inspectData(data, assignment)).toEqual({ kind: 'prepared' });

@@ -151,7 +151,7 @@ test('health and metrics follow the verdict, and keep no value that is no longer
 test('a full disk is named by the readiness probe, with no path, and by the metrics', async () => {
   const { url, mirror } = await serveScene(new Scene());
   const serverFaults = [{ code: 'server-disk-full', message: '/var/lib/secret-place is full', hint: '' }];
-  vi.spyOn(mirror, 'world').mockReturnValue({ ...mirror.world(), serverFaults });
+  vi.spyOn(mirror, 'input').mockReturnValue({ ...mirror.input(), serverFaults });
   const answer = await call(`${url}/readyz`);
   expect(answer).toMatchObject(refusal(503, 'server-disk-full', 'is full'));
   expect(JSON.stringify(answer.body)).not.toContain('secret-place');

@@ -12,7 +12,7 @@ function historyOf(scene: Scene) {
       yield on(filter).filter(({ seq }) => seq >= fromSeq);
     },
   };
-  const mirror = { fleet: scene.fleet, world: () => scene.context.world };
+  const mirror = { fleet: scene.fleet, input: () => scene.context.input };
   return new History(log, mirror, new AbortController().signal);
 }
 
@@ -28,7 +28,7 @@ test('an operation is found while the entry that packs it away arrives', async (
   const answers = [];
   // Each query is under way as the next decision is folded.
   for (let turn = 0; turn < 20; turn++) {
-    const answer = findOperation(id, scene.context.world, history);
+    const answer = findOperation(id, scene.context.input, history);
     toggle(scene);
     answers.push((await answer).data?.state ?? (await answer).error.code);
   }

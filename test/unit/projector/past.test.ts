@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { PastClusterView } from '../../../shared/contracts/queries.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
-import { decisionOn } from '../../../shared/domain/engine/decision.ts';
+import { newDecision } from '../../../shared/domain/engine/decision.ts';
 import { Fleet } from '../../../shared/domain/model/fleet.ts';
 import { countUpTo } from '../../../shared/runtime/sorted.ts';
 import { call } from '../../support/http.ts';
@@ -14,7 +14,7 @@ const minute = (n: number) => new Date(Date.UTC(2030, 0, 1, 0, n)).toISOString()
 
 function logVerdict(scene: Scene, health: string, at = minute(0)) {
   const events = [{ type: 'cluster.health-changed', health, summary: `prod is ${health}.` }];
-  const decision = decisionOn('prod', scene.cluster, events, { by: 'quorate' }, scene.context);
+  const decision = newDecision('prod', scene.cluster, events, { by: 'quorate' }, scene.context);
   scene.append(subjects.decision('prod'), { ...decision, at });
   return scene.log.length;
 }

@@ -7,10 +7,10 @@ import { setImmediate as turn } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { onAbort } from '../../../shared/runtime/abort.ts';
-import { Lanes } from '../../../shared/runtime/keyed-mutex.ts';
+import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { holderOf, lockFolder } from '../../../shared/runtime/lock.ts';
-import { Bell } from '../../../shared/runtime/notifier.ts';
-import { birthmarkOf } from '../../../shared/runtime/processes.ts';
+import { Notifier } from '../../../shared/runtime/notifier.ts';
+import { processStartId } from '../../../shared/runtime/processes.ts';
 import { backoffMs } from '../../../shared/runtime/random.ts';
 import { forAll } from '../../support/property.ts';
 
@@ -50,36 +50,36 @@ test('many listeners to an abort are one to Node, and only those that remain are
 
 describe('Bell', () => {
   test('a ring between listening and waiting is not lost, and an earlier one does not count', async () => {
-    const bell = new Bell(handClock());
+    const bell = new Notifier(handClock());
     const early = bell.listen();
-    bell.ring();
+    bell.notify();
     expect(await stateOf(early(Infinity))).toBe('over');
     expect(await stateOf(bell.listen()(Infinity))).toBe('waiting');
   });
 
   test.for(['ring', 'timeout', 'abort'])('a wait ends by %s, and leaves nothing behind', async (how) => {
     const [clock, stop] = [handClock(), new AbortController()];
-    const bell = new Bell(clock);
+    const bell = new Notifier(clock);
     const waits = Promise.all([bell.listen()(100, stop.signal), bell.listen()(100, stop.signal)]);
     clock.advance(99);
     expect(await stateOf(waits)).toBe('waiting');
-    ({ ring: () => bell.ring(), timeout: () => clock.advance(1), abort: () => stop.abort() })[how]();
+    ({ ring: () => bell.notify(), timeout: () => clock.advance(1), abort: () => stop.abort() })[how]();
     expect(await stateOf(waits)).toBe('over');
     expect([...clock.timers]).toEqual([]);
     clock.cancelled = 0;
-    bell.ring();
+    bell.notify();
     stop.abort();
     expect(clock.cancelled, 'waits that were woken again').toBe(0);
   });
 
   test('until tries again at each ring, and rings do not put its deadline off', async () => {
     const clock = handClock();
-    const bell = new Bell(clock);
+    const bell = new Notifier(clock);
     let value = 0;
     const [reached, missed] = [1, 2].map((wanted) => bell.until(() => value === wanted, 100));
     clock.advance(60);
     value = 1;
-    bell.ring();
+    bell.notify();
     expect([await reached, await stateOf(missed)]).toEqual([true, 'waiting']);
     clock.advance(40);
     expect(await missed).toBe(false);
@@ -88,7 +88,7 @@ describe('Bell', () => {
 
 describe('Lanes', () => {
   test('a task waits for the earlier ones of its own key only', async () => {
-    const [lanes, ran] = [new Lanes(), []];
+    const [lanes, ran] = [new KeyedMutex(), []];
     let release: () => void;
     lanes.run(
       'a',
@@ -105,7 +105,7 @@ describe('Lanes', () => {
   });
 
   test('a failure reaches its own caller and no other', async () => {
-    const lanes = new Lanes();
+    const lanes = new KeyedMutex();
     const failed = lanes.run('a', () => Promise.reject(new Error('broken')));
     const next = lanes.run('a', async () => 'fine');
     await expect(failed).rejects.toThrow('broken');
@@ -124,7 +124,7 @@ describe('the lock on a folder', () => {
     const path = await folder();
     const holder = spawn('cat');
     onTestFinished(() => void holder.kill());
-    await writeFile(join(path, 'lock'), `${holder.pid} ${await birthmarkOf(holder.pid)}`);
+    await writeFile(join(path, 'lock'), `${holder.pid} ${await processStartId(holder.pid)}`);
     await expect(lockFolder(path)).rejects.toMatchObject({
       code: 'folder-in-use',
       message: expect.stringContaining(`process ${holder.pid}`),

@@ -3,7 +3,7 @@ import { constants } from 'node:fs';
 import { chmod, copyFile, open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { ifExists, makeFolder } from '../../../../shared/runtime/files.ts';
-import { Lanes } from '../../../../shared/runtime/keyed-mutex.ts';
+import { KeyedMutex } from '../../../../shared/runtime/keyed-mutex.ts';
 import { bytes } from '../../../../shared/runtime/words.ts';
 import { FIRST_START_BYTES, roomAt } from '../../host/disk.ts';
 import { FileMemo, stampOf } from '../../host/file-memo.ts';
@@ -33,9 +33,9 @@ export const nameOfCopy = ({ path }: Program): string => basename(dirname(path))
  * Copies of etcd programs, each at `<version>-<digest>/etcd` and shared by all who run it. A hard link would be
  * cheaper, but changes with a file that is overwritten in place.
  */
-export class Copies {
+export class BinaryCache {
   readonly #folder: string;
-  readonly #lanes = new Lanes();
+  readonly #mutex = new KeyedMutex();
   readonly #digests = new FileMemo(digestOf);
 
   constructor(folder: string) {
@@ -52,7 +52,7 @@ export class Copies {
 
   /** The copy of a program, which is made unless it is there. */
   of({ path, version }: Program): Promise<Program> {
-    return this.#lanes.run('folder', async () => {
+    return this.#mutex.run('folder', async () => {
       const [stamp, digest] = [await stampOf(path), await this.#digests.of(path)];
       const name = `${version}-${digest}`;
       const known = await this.intact(name);
@@ -85,7 +85,7 @@ export class Copies {
 
   /** Deletes the copies that are neither `inUse` nor of a file that the host offers. */
   collect(inUse: () => Promise<string[]>, offered: Program[]): Promise<void> {
-    return this.#lanes.run('folder', async () => {
+    return this.#mutex.run('folder', async () => {
       const wanted = new Set(await inUse());
       for (const { path, version } of offered) wanted.add(`${version}-${await this.#digests.of(path)}`);
       for (const name of (await ifExists(readdir(this.#folder))) ?? []) {

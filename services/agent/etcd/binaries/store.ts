@@ -1,12 +1,12 @@
 import { open } from 'node:fs/promises';
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import { messageOf, type Reason } from '../../../../shared/contracts/errors.ts';
-import { Lanes } from '../../../../shared/runtime/keyed-mutex.ts';
+import { KeyedMutex } from '../../../../shared/runtime/keyed-mutex.ts';
 import { stampOf } from '../../host/file-memo.ts';
 import { type AgentOptions, type MemberRef, pathsOf } from '../../host/options.ts';
 import { readMember } from '../../host/records.ts';
 import { isReleased } from '../../member/record.ts';
-import { Copies, nameOfCopy } from './cache.ts';
+import { BinaryCache, nameOfCopy } from './cache.ts';
 import { Binaries, type Binary, type Program } from './installed.ts';
 import { Pins } from './pins.ts';
 
@@ -25,13 +25,13 @@ async function isScript(path: string): Promise<boolean> {
  * The etcd programs that a host can run: those that are installed, and the agent's own copies of those that members
  * have run. So no package manager changes a member's version.
  */
-export class Stock {
+export class BinaryStore {
   readonly #options: AgentOptions;
   readonly #claimFolder: () => Promise<void>;
   readonly #installed: Binaries;
-  readonly #copies: Copies;
+  readonly #copies: BinaryCache;
   readonly #pins: Pins;
-  readonly #lanes = new Lanes();
+  readonly #mutex = new KeyedMutex();
   /** By path: the last try at copying an installed program, if it failed. */
   readonly #setbacks = new Map<string, { stamp: string; at: number; why: string }>();
 
@@ -40,7 +40,7 @@ export class Stock {
     this.#options = options;
     this.#claimFolder = claimFolder;
     this.#installed = new Binaries(options.etcdBins);
-    this.#copies = new Copies(pathsOf(options).programs);
+    this.#copies = new BinaryCache(pathsOf(options).programs);
     this.#pins = new Pins(options);
   }
 
@@ -89,7 +89,7 @@ export class Stock {
 
   /** Notes that a member runs this program, and keeps a copy of it for as long as that holds. */
   pin(member: MemberRef, program: Program): Promise<void> {
-    return this.#lanes.run('pins', async () => {
+    return this.#mutex.run('pins', async () => {
       const copy = await this.copyOf(program);
       await this.#claimFolder();
       const name = typeof copy === 'string' ? undefined : nameOfCopy(copy);
@@ -104,7 +104,7 @@ export class Stock {
   /** Copies what is installed, so that no member's first start waits for that, and deletes what is of no more use. */
   async open(): Promise<void> {
     for (const program of (await this.#installed.list()).filter(works)) await this.copyOf(program);
-    await this.#lanes.run('pins', () => this.#collect());
+    await this.#mutex.run('pins', () => this.#collect());
   }
 
   /** A retired member's copy stays until now, since the member that replaces it may need that version. */

@@ -20,14 +20,14 @@ export interface Lent {
   binaryFor(assignment: Assignment): Promise<{ path: string; version: string } | Reason>;
 }
 
-export interface Workshop extends Lent {
+export interface RestoreDeps extends Lent {
   tools: Tools;
   scratch: Scratch;
 }
 
 /** Why files of this size, and an etcd on them, do not fit. What a killed agent left is cleared first. */
 export async function lackOfRoom(
-  { options, scratch }: Workshop,
+  { options, scratch }: RestoreDeps,
   assignment: Assignment,
   fileBytes: number,
   purpose: string,

@@ -9,7 +9,7 @@ import { list } from '../../../../shared/runtime/words.ts';
 import { pathsOf } from '../../host/options.ts';
 import type { Seeded } from '../../snapshots/restorer.ts';
 import { inspectData, prepareData } from '../data-folder.ts';
-import { lackOfRoom, type Workshop } from './deps.ts';
+import { lackOfRoom, type RestoreDeps } from './deps.ts';
 import { lastWords, runProgram } from './program.ts';
 import { dataIn } from './scratch.ts';
 import { chooseTool, type Tool } from './tools.ts';
@@ -30,7 +30,7 @@ function toolMissing({ host, bootstrap }: Seeded, tools: Tool[], etcdVersion: st
 
 /** The programs for a restore, or why it cannot begin. */
 export async function meansFor(
-  workshop: Workshop,
+  workshop: RestoreDeps,
   assignment: Seeded,
 ): Promise<{ tool: Tool; etcdVersion: string } | Reason> {
   const { snapshot, bump } = assignment.bootstrap.seed;
@@ -91,7 +91,7 @@ async function syncTree(folder: string): Promise<void> {
 }
 
 export async function restoreSeed(
-  workshop: Workshop,
+  workshop: RestoreDeps,
   assignment: Seeded,
   snapshot: AsyncIterable<Uint8Array>,
   signal: AbortSignal,

@@ -11,7 +11,7 @@ import { pathsOf } from '../../host/options.ts';
 import type { Program } from '../binaries/installed.ts';
 import { inspectData } from '../data-folder.ts';
 import { findEtcd } from '../process.ts';
-import { lackOfRoom, type Workshop } from './deps.ts';
+import { lackOfRoom, type RestoreDeps } from './deps.ts';
 import { bytesUnder } from './disk-usage.ts';
 import { lastWords, runProgram } from './program.ts';
 import { copyLogForReplay, stampOf } from './raft-log.ts';
@@ -105,7 +105,7 @@ async function* asSnapshot(db: string, signal: AbortSignal): AsyncGenerator<Uint
   yield hash.digest();
 }
 
-async function* snapshotOf(workshop: Workshop, assignment: Assignment, signal: AbortSignal) {
+async function* snapshotOf(workshop: RestoreDeps, assignment: Assignment, signal: AbortSignal) {
   const folder = pathsOf(workshop.options).data(assignment);
   await workshop.claimVolume();
   const data = await inspectData(folder, assignment);
@@ -137,7 +137,7 @@ async function* snapshotOf(workshop: Workshop, assignment: Assignment, signal: A
 }
 
 export async function* salvage(
-  workshop: Workshop,
+  workshop: RestoreDeps,
   assignment: Assignment,
   signal: AbortSignal,
 ): AsyncGenerator<Uint8Array> {

@@ -2,8 +2,8 @@ import { mkdtemp, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { ifExists, makeFolder } from '../../../../shared/runtime/files.ts';
-import { Lanes } from '../../../../shared/runtime/keyed-mutex.ts';
-import { birthmarkOf, processesWith, signalProcess } from '../../../../shared/runtime/processes.ts';
+import { KeyedMutex } from '../../../../shared/runtime/keyed-mutex.ts';
+import { processesWith, processStartId, signalProcess } from '../../../../shared/runtime/processes.ts';
 import type { AgentOptions } from '../../host/options.ts';
 
 const KILLED_POLL_MS = 10;
@@ -15,9 +15,9 @@ export const dataIn = (scratch: string): string => join(scratch, 'data');
 
 async function clear(scratch: string): Promise<void> {
   for (const { pid } of await processesWith(` --data-dir=${dataIn(scratch)} `)) {
-    const birthmark = await birthmarkOf(pid);
+    const birthmark = await processStartId(pid);
     signalProcess(pid, 'SIGKILL');
-    while (birthmark && (await birthmarkOf(pid)) === birthmark) await delay(KILLED_POLL_MS);
+    while (birthmark && (await processStartId(pid)) === birthmark) await delay(KILLED_POLL_MS);
   }
   await rm(scratch, { recursive: true, force: true });
 }
@@ -27,7 +27,7 @@ export class Scratch {
   readonly #root: string;
   readonly #prefix: string;
   readonly #inUse = new Set<string>();
-  readonly #lanes = new Lanes();
+  readonly #mutex = new KeyedMutex();
 
   constructor({ etcdDir, host }: Pick<AgentOptions, 'etcdDir' | 'host'>) {
     this.#root = etcdDir;
@@ -36,7 +36,7 @@ export class Scratch {
 
   /** Removes the folders that a killed agent left, after ending the programs that still work in them. */
   sweep(): Promise<void> {
-    return this.#lanes.run(this.#root, async () => {
+    return this.#mutex.run(this.#root, async () => {
       for (const name of (await ifExists(readdir(this.#root))) ?? []) {
         const isOurs = name.slice(0, -SUFFIX_CHARS) === this.#prefix;
         if (isOurs && !this.#inUse.has(join(this.#root, name))) await clear(join(this.#root, name));
@@ -45,7 +45,7 @@ export class Scratch {
   }
 
   open(): Promise<string> {
-    return this.#lanes.run(this.#root, async () => {
+    return this.#mutex.run(this.#root, async () => {
       await makeFolder(this.#root);
       const folder = await mkdtemp(join(this.#root, this.#prefix));
       this.#inUse.add(folder);

@@ -5,14 +5,14 @@ import { chooseProgram, runsRefusedRelease } from '../../../../shared/etcd/choos
 import type { Program } from '../../etcd/binaries/installed.ts';
 import { hasRaftLog } from '../../etcd/data-folder.ts';
 import { pathsOf } from '../options.ts';
-import type { Check, Site } from './check.ts';
+import type { Check, CheckContext } from './check.ts';
 
 /** A member that has data stays on the very version that it last ran, unless its assignment names another. */
-async function needOf({ options, stock }: Site, assignment: Assignment) {
+async function needOf({ options, binaryStore }: CheckContext, assignment: Assignment) {
   const { cluster, clusterVersion, spec } = assignment;
   const named = spec.etcdVersion;
   const hasData = await hasRaftLog(pathsOf(options).data(assignment));
-  const last = hasData && (await stock.lastRunBy(assignment));
+  const last = hasData && (await binaryStore.lastRunBy(assignment));
   const wanted = last && (named === undefined || isVersion(last.version, named)) ? last.version : named;
   return { cluster, clusterVersion, wanted, takesAny: hasData || runsRefusedRelease(clusterVersion) };
 }
@@ -21,11 +21,11 @@ const OF_NO_MEMBER = { cluster: 'Quorate', clusterVersion: undefined, wanted: un
 
 /** The first of the host's etcd programs that suits a member, or why none does. */
 export async function chooseBinary(
-  site: Site,
+  site: CheckContext,
   assignment: Assignment | undefined,
 ): Promise<Program | Reason> {
   const { host } = site.options;
-  const [all, need] = await Promise.all([site.stock.list(), assignment && needOf(site, assignment)]);
+  const [all, need] = await Promise.all([site.binaryStore.list(), assignment && needOf(site, assignment)]);
   const working = all.filter((binary) => 'version' in binary);
   if (working.length === 0) {
     const failures = all.flatMap((binary) =>

@@ -1,7 +1,7 @@
 import { rm } from 'node:fs/promises';
 import { z } from 'zod';
 import { isDiskFull, readJson, writeJson } from '../../../../shared/runtime/files.ts';
-import { Lanes } from '../../../../shared/runtime/keyed-mutex.ts';
+import { KeyedMutex } from '../../../../shared/runtime/keyed-mutex.ts';
 import { type AgentOptions, pathsOf } from '../options.ts';
 import { readVolumes, volumeUnder } from './mountinfo.ts';
 import { followLinks } from './paths.ts';
@@ -12,7 +12,7 @@ type KnownVolume = z.infer<typeof KnownVolume>;
 
 type Folders = Pick<AgentOptions, 'dir' | 'etcdDir'>;
 
-const writes = new Lanes();
+const writes = new KeyedMutex();
 
 export const recallVolume = (folders: Folders): Promise<KnownVolume | undefined> =>
   readJson(pathsOf(folders).volume, KnownVolume);

@@ -2,7 +2,7 @@ import { clientUrlOf } from '../../../../shared/contracts/address.ts';
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
 import type { EtcdStatus } from '../../../../shared/contracts/report.ts';
-import { shortcutFor } from '../../etcd/local-url.ts';
+import { localDialUrl } from '../../etcd/local-url.ts';
 import type { Credentials } from '../keyring.ts';
 import type { AgentOptions } from '../options.ts';
 import type { FsyncGauge } from './fsync.ts';
@@ -17,7 +17,7 @@ export async function warningsFor(
   credentials: Credentials | undefined,
 ): Promise<Reason[]> {
   const { host, address, etcdDir } = options;
-  const url = shortcutFor(options)(clientUrlOf({ ...assignment.placement, address }));
+  const url = localDialUrl(options)(clientUrlOf({ ...assignment.placement, address }));
   await gauge.read(url, status?.raftIndex, performance.now(), credentials?.client);
   const ofSpace = status
     ? [

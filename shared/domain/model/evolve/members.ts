@@ -9,14 +9,14 @@ const ENDED_KEPT = 8;
 const MILESTONES_OF_RETIRED = 2;
 
 /** The decision that an event belongs to, and its place in the log. */
-export type Context = Pick<Decision, 'id' | 'at' | 'by' | 'operation' | 'command'> & {
+export type EventContext = Pick<Decision, 'id' | 'at' | 'by' | 'operation' | 'command'> & {
   seq: number;
   generation: number;
 };
 
 export type EventAbout<Topic extends string> = Extract<ClusterEvent, { type: `${Topic}.${string}` }>;
 
-export const patch = (
+export const updateMember = (
   members: Member[],
   incarnation: string,
   change: (member: Member) => Partial<Member>,
@@ -27,12 +27,12 @@ export const withMember = (
   cluster: Cluster,
   incarnation: string,
   change: (member: Member) => Partial<Member>,
-): Cluster => ({ ...cluster, members: patch(cluster.members, incarnation, change) });
+): Cluster => ({ ...cluster, members: updateMember(cluster.members, incarnation, change) });
 
 export function depart(
   cluster: Cluster,
   leaving: Member[],
-  { id, generation }: Context,
+  { id, generation }: EventContext,
   manner: (member: Member) => Pick<Departed, 'unannounced' | 'wasUp'> & Partial<Departed>,
 ): Cluster {
   const added = leaving.map(
@@ -58,7 +58,12 @@ export function depart(
 }
 
 /** Members that end together with their etcd cluster are never removed from its list, so none is announced as that. */
-export function disband(cluster: Cluster, members: Member[], context: Context, released?: true): Cluster {
+export function endMembers(
+  cluster: Cluster,
+  members: Member[],
+  context: EventContext,
+  released?: true,
+): Cluster {
   // A released cluster runs on, and a restore that is called off disbands only its own founders.
   const ends =
     !released && members.some(({ clusterIncarnation }) => clusterIncarnation === cluster.incarnation);
@@ -71,10 +76,10 @@ export function disband(cluster: Cluster, members: Member[], context: Context, r
 }
 
 /** Notes that the cluster's present incarnation ends, so that none of its members serves again. */
-function withEnding(cluster: Cluster, { generation, at }: Context): Cluster {
+function withEnding(cluster: Cluster, { generation, at }: EventContext): Cluster {
   const { incarnation, bootstrap, members, departed, ended = [] } = cluster;
   if (!bootstrap) return cluster;
-  const voters = members.filter((it) => it.role === 'voter' || it.nominated).map((it) => it.incarnation);
+  const voters = members.filter((it) => it.role === 'voter' || it.promoteSent).map((it) => it.incarnation);
   const kept = ended.filter(
     (it, index) =>
       it.incarnation !== incarnation &&

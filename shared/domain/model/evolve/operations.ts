@@ -1,6 +1,6 @@
 import { LIMITS } from '../../../contracts/limits.ts';
 import { TIMING } from '../../../contracts/timing.ts';
-import { type Cluster, type Operation, operationsOf, type Remnant } from '../state.ts';
+import { allOperations, type Cluster, type IdempotencyRecord, type Operation } from '../state.ts';
 
 /** So many of the latest finished operations are always kept whole. */
 const KEPT_WHOLE = 4;
@@ -19,7 +19,7 @@ function stillConsulted(finished: Operation[]): Set<Operation | undefined> {
   ]);
 }
 
-const toRemnant = ({ id, kind, seq, command, outcome, finishedAtSeq }: Operation): Remnant => ({
+const toRecord = ({ id, kind, seq, command, outcome, finishedAtSeq }: Operation): IdempotencyRecord => ({
   id,
   kind,
   seq,
@@ -29,7 +29,12 @@ const toRemnant = ({ id, kind, seq, command, outcome, finishedAtSeq }: Operation
 });
 
 /** Ends an open operation in the decision at `seq`. Those that ended in earlier decisions may become remnants. */
-export function finish(cluster: Cluster, id: string, seq: number, ending: Partial<Operation>): Cluster {
+export function finishOperation(
+  cluster: Cluster,
+  id: string,
+  seq: number,
+  ending: Partial<Operation>,
+): Cluster {
   const ended = cluster.open.find((operation) => operation.id === id);
   if (!ended) return cluster;
   const open = cluster.open.filter((operation) => operation.id !== id);
@@ -41,16 +46,19 @@ export function finish(cluster: Cluster, id: string, seq: number, ending: Partia
     ...cluster,
     open,
     finished: finished.filter((it) => !spent.includes(it)),
-    remnants: [...cluster.remnants, ...spent.map(toRemnant)].slice(-LIMITS.remembered),
+    idempotencyRecords: [...cluster.idempotencyRecords, ...spent.map(toRecord)].slice(-LIMITS.remembered),
   };
 }
 
-const findRemnant = (cluster: Cluster, matches: (remnant: Remnant) => boolean): Remnant | undefined =>
-  operationsOf(cluster).find(matches) ?? cluster.remnants.find(matches);
+const findRecord = (
+  cluster: Cluster,
+  matches: (remnant: IdempotencyRecord) => boolean,
+): IdempotencyRecord | undefined =>
+  allOperations(cluster).find(matches) ?? cluster.idempotencyRecords.find(matches);
 
-export const remnantOf = (cluster: Cluster, operation: string): Remnant | undefined =>
-  findRemnant(cluster, ({ id }) => id === operation);
+export const findOperationRecord = (cluster: Cluster, operation: string): IdempotencyRecord | undefined =>
+  findRecord(cluster, ({ id }) => id === operation);
 
 /** Of the operation that the command with this key opened. */
-export const remnantForKey = (cluster: Cluster, key: string): Remnant | undefined =>
-  findRemnant(cluster, ({ command }) => command?.id === key);
+export const findRecordByKey = (cluster: Cluster, key: string): IdempotencyRecord | undefined =>
+  findRecord(cluster, ({ command }) => command?.id === key);

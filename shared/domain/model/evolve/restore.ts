@@ -1,9 +1,13 @@
 import { peerUrlOf } from '../../../contracts/address.ts';
 import { newMember } from '../new-cluster.ts';
 import { type Cluster, type Member, tuningOf } from '../state.ts';
-import { type Context, disband, type EventAbout, NO_TASKS } from './members.ts';
+import { type EventAbout, type EventContext, endMembers, NO_TASKS } from './members.ts';
 
-export function evolveSnapshots(cluster: Cluster, event: EventAbout<'snapshot'>, context: Context): Cluster {
+export function evolveSnapshots(
+  cluster: Cluster,
+  event: EventAbout<'snapshot'>,
+  context: EventContext,
+): Cluster {
   const without = (id: string) => cluster.orders.filter((order) => order.id !== id);
   switch (event.type) {
     case 'snapshot.scheduled':
@@ -21,7 +25,11 @@ export function evolveSnapshots(cluster: Cluster, event: EventAbout<'snapshot'>,
   }
 }
 
-export function evolveRestore(cluster: Cluster, event: EventAbout<'restore'>, context: Context): Cluster {
+export function evolveRestore(
+  cluster: Cluster,
+  event: EventAbout<'restore'>,
+  context: EventContext,
+): Cluster {
   const { successor } = cluster;
   switch (event.type) {
     case 'restore.requested': {
@@ -50,16 +58,16 @@ export function evolveRestore(cluster: Cluster, event: EventAbout<'restore'>, co
         successor: successor && { ...successor, bootstrap: { ...successor.bootstrap, seed: event.seed } },
       };
     case 'restore.called-off':
-      return disband({ ...cluster, successor: undefined }, successor?.members ?? [], context);
+      return endMembers({ ...cluster, successor: undefined }, successor?.members ?? [], context);
   }
 }
 
 /** The cluster once its successor has taken its place. */
-export function restored(cluster: Cluster, context: Context): Cluster {
+export function cutOverToSuccessor(cluster: Cluster, context: EventContext): Cluster {
   if (!cluster.successor) return cluster;
   const { incarnation, spec, bootstrap, members } = cluster.successor;
   return {
-    ...disband(cluster, cluster.members, context),
+    ...endMembers(cluster, cluster.members, context),
     ...NO_TASKS,
     incarnation,
     spec: { ...spec, snapshots: cluster.spec.snapshots },

@@ -1,8 +1,8 @@
 import type { Step } from '../../../contracts/steps.ts';
-import { type Cluster, interrupts, keepsTo, tuningOf, versionKeptBy } from '../state.ts';
-import { type Context, type EventAbout, withMember } from './members.ts';
+import { type Cluster, interrupts, staysOnVersion, tuningOf, versionKeptBy } from '../state.ts';
+import { type EventAbout, type EventContext, withMember } from './members.ts';
 
-export function openStep(cluster: Cluster, step: Step, context: Context): Cluster {
+export function openStep(cluster: Cluster, step: Step, context: EventContext): Cluster {
   const { action } = step;
   const rollout =
     cluster.rollout && interrupts(action) ? { ...cluster.rollout, begun: action.member } : cluster.rollout;
@@ -16,18 +16,22 @@ export function openStep(cluster: Cluster, step: Step, context: Context): Cluste
       return { launch: action.launch, fallback, operation: context.operation };
     }
     return {
-      proposed: member.proposed || action.kind === 'add-learner',
-      nominated: member.nominated || action.kind === 'promote',
-      condemned: member.condemned || action.kind === 'remove',
+      addSent: member.addSent || action.kind === 'add-learner',
+      promoteSent: member.promoteSent || action.kind === 'promote',
+      removeSent: member.removeSent || action.kind === 'remove',
     };
   });
 }
 
-export function closeStep(cluster: Cluster, outcome: 'done' | 'withdrawn', { generation }: Context): Cluster {
+export function closeStep(
+  cluster: Cluster,
+  outcome: 'done' | 'withdrawn',
+  { generation }: EventContext,
+): Cluster {
   const closed = { ...cluster, step: undefined };
   const action = cluster.step?.action;
   return outcome === 'withdrawn' && action && interrupts(action)
-    ? withMember(closed, action.member, () => ({ sparedSince: generation }))
+    ? withMember(closed, action.member, () => ({ interruptionWithdrawnAt: generation }))
     : closed;
 }
 
@@ -35,11 +39,15 @@ const offTrial = ({ members }: Cluster) =>
   members.map((member) => (member.fallback ? { ...member, fallback: undefined } : member));
 
 /** A turn can outlast a rollout that was stopped, so its end may come with no rollout open. */
-export function evolveRollout(cluster: Cluster, event: EventAbout<'rollout'>, context: Context): Cluster {
+export function evolveRollout(
+  cluster: Cluster,
+  event: EventAbout<'rollout'>,
+  context: EventContext,
+): Cluster {
   const { rollout } = cluster;
   switch (event.type) {
     case 'rollout.started': {
-      const done = cluster.members.filter((member) => keepsTo(member, event.rollout.version));
+      const done = cluster.members.filter((member) => staysOnVersion(member, event.rollout.version));
       return {
         ...cluster,
         members: offTrial(cluster),

@@ -2,13 +2,13 @@
 
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { Misunderstandings, readAssignment } from '../../../../services/agent/unknown-fields.ts';
+import { readAssignment, UnreadableMessages } from '../../../../services/agent/unknown-fields.ts';
 import { THIS_AGENT } from '../../../../services/agent/version.ts';
 import { ALL_CAPABILITIES } from '../../../../shared/contracts/capabilities.ts';
 import { subjects } from '../../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../../shared/contracts/timing.ts';
-import { lacking, objectionToSending } from '../../../../shared/domain/engine/capabilities.ts';
-import { originOf } from '../../../../shared/domain/engine/decide.ts';
+import { checkAssignment, checkCapabilities } from '../../../../shared/domain/engine/capabilities.ts';
+import { commandOrigin } from '../../../../shared/domain/engine/decide.ts';
 import { clusterView } from '../../../../shared/domain/views/cluster.ts';
 import { hostView } from '../../../../shared/domain/views/host.ts';
 import { setLogin } from '../../../../shared/operations/login/commands.ts';
@@ -26,13 +26,13 @@ function withOldAgents<S extends Scene>(scene: S, hosts: string) {
 test('a refusal names the hosts whose agents lack a capability, and none that is silent or only has more', () => {
   const scene = withOldAgents(new Scene(), 'abc').powerOff('c');
   scene.agents.set('d', { agentVersion: '9.0.0', capabilities: ['levitate', ...ALL_CAPABILITIES] });
-  const { world } = scene.context;
-  expect(lacking('check-files', [...'abcde'], world)).toMatchObject({
+  const { input } = scene.context;
+  expect(checkCapabilities('check-files', [...'abcde'], input)).toMatchObject({
     code: 'agent-outdated',
     message: expect.stringMatching(/^upgrade the agent on a and b: Quorate 0\.1\.0 cannot notice files/),
   });
-  expect(lacking(ALL_CAPABILITIES, [...'cde'], world)).toBeUndefined();
-  const views = [...'ace'].map((host) => hostView(scene.fleet.hosts.get(host), world));
+  expect(checkCapabilities(ALL_CAPABILITIES, [...'cde'], input)).toBeUndefined();
+  const views = [...'ace'].map((host) => hostView(scene.fleet.hosts.get(host), input));
   expect(views).toMatchObject([
     { online: true, agentVersion: null, capabilities: [] },
     { online: false, agentVersion: null, capabilities: [] },
@@ -71,14 +71,14 @@ describe('a CORRUPT alarm', () => {
 describe('a cluster whose spec needs a capability', () => {
   function withLogin() {
     const scene = DayTwoScene.formed('abc');
-    const origin = originOf({ verb: 'login-set', target: 'prod', body: {} }, scene.newId());
+    const origin = commandOrigin({ verb: 'login-set', target: 'prod', body: {} }, scene.newId());
     const login = { id: 'l', user: 'root', secret: 'secret', ciphertext: 'x' };
     const { decision } = setLogin('prod', login, origin, scene.context);
     expect(scene.append(subjects.decision('prod'), decision).kind).toBe('cluster');
     return scene;
   }
   const withheld = (scene: Scene) =>
-    scene.assignments().flatMap((it) => (objectionToSending(it, scene.context.world) ? it.host : []));
+    scene.assignments().flatMap((it) => (checkAssignment(it, scene.context.input) ? it.host : []));
 
   test.for([
     ['add', { hosts: ['d'] }, 'd'],
@@ -180,7 +180,7 @@ describe('an assignment from a later controller', () => {
 
   test('blocks the operation, for as long as the controller repeats it', () => {
     let now = 0;
-    const noted = new Misunderstandings('a', { now: () => now });
+    const noted = new UnreadableMessages('a', { now: () => now });
     noted.note('member', read({ intent: 'hibernate' }).flaw, 'prod');
     scene.agents.set('a', { ...THIS_AGENT, notUnderstood: noted.current() });
     const { operation, warnings } = clusterView(scene.assessment);

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { objectionToForgetting } from '../../../../shared/domain/hosts/register.ts';
+import { checkForget } from '../../../../shared/domain/hosts/register.ts';
 import { wantedHosts } from '../../../../shared/domain/model/state.ts';
 import { Scene } from '../../../support/scene.ts';
 
@@ -225,7 +225,7 @@ describe('drain', () => {
 describe('the register of hosts', () => {
   test('forgets only a host that has no member and does not report', () => {
     const scene = Scene.formed('abc').powerOff('ce');
-    const objection = (host) => objectionToForgetting(scene.fleet.hosts.get(host), scene.context)?.code;
+    const objection = (host) => checkForget(scene.fleet.hosts.get(host), scene.context)?.code;
     expect([...'cde'].map(objection)).toEqual(['host-in-use', 'host-online', undefined]);
   });
 });

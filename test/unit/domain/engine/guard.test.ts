@@ -13,7 +13,7 @@ const seat = (host: string, state: string, role = 'voter') => ({
 const objection = (kind: string, target, others, more = {}, strangers = []) =>
   guard(
     { kind, member: 'x', host: 'x', ...more },
-    { cluster: 'prod', seats: [...others, target], strangers },
+    { cluster: 'prod', members: [...others, target], unmanaged: strangers },
   );
 
 /** Every mix of states for up to six voters beside the target. Their order cannot matter. */

@@ -3,7 +3,7 @@ import { etcdArgs } from '../../../../services/agent/etcd/args.ts';
 import { unitOf } from '../../../../services/cli/release/service.ts';
 import { variablesIn } from '../../../../shared/contracts/settings.ts';
 import { subjects } from '../../../../shared/contracts/subjects.ts';
-import { decisionOn } from '../../../../shared/domain/engine/decision.ts';
+import { newDecision } from '../../../../shared/domain/engine/decision.ts';
 import { DayTwoScene } from '../../../support/maintenance-scene.ts';
 
 function argsWith(set: object, version: string) {
@@ -67,7 +67,7 @@ test('a cluster that has an unsafe setting keeps it with a warning, until it is 
   ];
   scene.append(
     subjects.decision('prod'),
-    decisionOn('prod', scene.cluster, events, { by: 'test' }, scene.context),
+    newDecision('prod', scene.cluster, events, { by: 'test' }, scene.context),
   );
   expect(scene.view.warnings).toMatchObject([
     { code: 'unsafe-setting', hint: expect.stringContaining('--unset log-level') },

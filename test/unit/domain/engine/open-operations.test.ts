@@ -3,7 +3,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { ClusterCommands, HostCommands } from '../../../../shared/contracts/commands.ts';
-import { remnantOf } from '../../../../shared/domain/model/evolve/operations.ts';
+import { findOperationRecord } from '../../../../shared/domain/model/evolve/operations.ts';
 import { COMMANDS, SITUATIONS } from '../../../support/open-operations.ts';
 
 /**
@@ -137,7 +137,7 @@ function cellOf(command: string, situation: string) {
     expect(codes, where).not.toContain('controller-due');
   }
 
-  const endOf = (id: string) => remnantOf(scene.cluster, id).outcome ?? 'waits';
+  const endOf = (id: string) => findOperationRecord(scene.cluster, id).outcome ?? 'waits';
   const [first, own] = [endOf(open.id), answer.done ? 'done' : endOf(answer.operation)];
   const recorded = answer.decision !== undefined || answer.events?.length > 0;
   if (!recorded && first === 'done') return answer.done ? '.' : answer.operation === open.id ? '=' : '?';
@@ -193,9 +193,9 @@ describe('the table is complete', () => {
   });
 
   test('it has a column for every kind of operation, those that the planner opens by itself included', () => {
-    const sources = readdirSync('shared/domain', { recursive: true, encoding: 'utf8' })
+    const sources = readdirSync('shared/operations', { recursive: true, encoding: 'utf8' })
       .filter((name) => name.endsWith('.ts'))
-      .map((name) => readFileSync(`shared/domain/${name}`, 'utf8'));
+      .map((name) => readFileSync(`shared/operations/${name}`, 'utf8'));
     // A kind is a literal, or a constant of the same file. Any other expression is taken as it stands, and so fails.
     const unasked = sources.flatMap((text) =>
       [...text.matchAll(/type: 'operation\.opened'[^}]*?kind: ([^,]+),/g)].map(

@@ -55,11 +55,11 @@ describe('a stand-down that is not confirmed', () => {
 
   test('is a note on the destroy, and a warning on the host until its agent returns', () => {
     const scene = Scene.formed('abc');
-    const warned = () => pendingIn(allHosts(scene.context.world).flatMap(({ warnings }) => warnings));
+    const warned = () => pendingIn(allHosts(scene.context.input).flatMap(({ warnings }) => warnings));
     scene.silent.add('c');
     const { operation } = scene.send('destroy', { confirm: scene.cluster.incarnation });
     expect(scene.run()).toContain('destroy done');
-    expect(pendingIn(operationView(operation, scene.context.world).notes)).toEqual(['c']);
+    expect(pendingIn(operationView(operation, scene.context.input).notes)).toEqual(['c']);
     expect(warned()).toEqual(['c']);
     scene.powerOn('c').run();
     scene.silent.add('c');
@@ -72,7 +72,7 @@ describe('a stand-down that is not confirmed', () => {
     scene.run();
     const { operation } = scene.send('remove', { hosts: ['d'] });
     expect(scene.run()).toContain('remove done');
-    expect(operationView(operation, scene.context.world).notes).toEqual([]);
+    expect(operationView(operation, scene.context.input).notes).toEqual([]);
   });
 
   test('is waited for when the agent reports, although its etcd was not running', () => {

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
 import { Condition } from '../../../../shared/contracts/conditions.ts';
-import { unmet } from '../../../../shared/domain/health/gate.ts';
+import { unmetConditions } from '../../../../shared/domain/health/gate.ts';
 import { Scene } from '../../../support/scene.ts';
 
 const whyNot = (scene: Scene, text: string) =>
-  unmet([Condition.parse(text)], scene.cluster && scene.assessment)[0];
+  unmetConditions([Condition.parse(text)], scene.cluster && scene.assessment)[0];
 const holding = (scene: Scene, texts: string[]) => texts.filter((text) => !whyNot(scene, text));
 
 test('in a hand-off from c to a and b, only the exact hosts mark the end and nothing earlier', () => {

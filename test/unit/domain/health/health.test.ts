@@ -2,8 +2,8 @@ import { describe, expect, test } from 'vitest';
 import { Reconciler } from '../../../../services/controller/reconciler.ts';
 import { subjects } from '../../../../shared/contracts/subjects.ts';
 import { plan } from '../../../../shared/domain/engine/plan.ts';
-import { judge } from '../../../../shared/domain/health/evidence.ts';
-import { verdictOf } from '../../../../shared/domain/health/verdict.ts';
+import { memberHealth } from '../../../../shared/domain/health/evidence.ts';
+import { clusterVerdict } from '../../../../shared/domain/health/verdict.ts';
 import { clusterView } from '../../../../shared/domain/views/cluster.ts';
 import { Scene } from '../../../support/scene.ts';
 
@@ -52,7 +52,7 @@ describe('the health of member c', () => {
     ],
   ])('when %s', ([, testimonies, expected]) => {
     const own = testimonies.find(({ member }) => member.id === 'c');
-    const { health, because = '' } = judge('c', own, testimonies);
+    const { health, because = '' } = memberHealth('c', own, testimonies);
     expect(`${health} ${because}`.trim()).toBe(expected);
   });
 });
@@ -81,7 +81,7 @@ describe('the verdict on a cluster', () => {
   ])('when %s', ([, members, happen, expected]) => {
     const scene = Scene.formed(members);
     happen(scene);
-    const { health, available, failureTolerance } = verdictOf(scene.assessment);
+    const { health, available, failureTolerance } = clusterVerdict(scene.assessment);
     expect([health, available, failureTolerance]).toEqual(expected);
   });
 
@@ -89,7 +89,7 @@ describe('the verdict on a cluster', () => {
     const scene = new Scene().powerOff('bc');
     scene.send('form', { hosts: [...'abc'] });
     scene.run();
-    expect(verdictOf(scene.assessment)).toMatchObject({ health: 'forming', available: false });
+    expect(clusterVerdict(scene.assessment)).toMatchObject({ health: 'forming', available: false });
   });
 
   test('is still forming when a founder’s vote is heard of before the others’ start', () => {
@@ -100,7 +100,7 @@ describe('the verdict on a cluster', () => {
     scene.announce('a', scene.cluster.members[0].incarnation, 'voter');
     const healthIf = (observed: object) => {
       scene.overrides.set('a', observed);
-      return verdictOf(scene.assessment).health;
+      return clusterVerdict(scene.assessment).health;
     };
     expect(healthIf({ stage: 'started', quorum: false })).toBe('forming');
     expect(healthIf({ stage: 'voter', quorum: true })).toBe('forming');
@@ -140,8 +140,8 @@ describe('the verdicts that a controller logs during a formation', () => {
   async function logged(scene: Scene) {
     let now = 0;
     const journal = {
-      mirror: { fleet: scene.fleet, current: true },
-      context: () => ({ ...scene.context, world: { ...scene.context.world, now } }),
+      state: { fleet: scene.fleet, current: true },
+      context: () => ({ ...scene.context, input: { ...scene.context.input, now } }),
       record: (decision) => scene.append(subjects.decision('prod'), decision),
     };
     const reconciler = new Reconciler(journal, { dispatch: Boolean }, plan, { info: Boolean });
@@ -155,7 +155,7 @@ describe('the verdicts that a controller logs during a formation', () => {
     scene.send('form', { hosts: [...'abc'] });
     lastFounder(scene);
     scene.run();
-    expect(verdictOf(scene.assessment).health).toBe('degraded');
+    expect(clusterVerdict(scene.assessment).health).toBe('degraded');
     return scene;
   }
 

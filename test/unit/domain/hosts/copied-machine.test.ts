@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { OUTDATED_COPY, RUNS_ELSEWHERE } from '../../../../shared/contracts/admission.ts';
-import { admissionOf } from '../../../../shared/domain/hosts/admission.ts';
-import { register } from '../../../../shared/domain/hosts/register.ts';
+import { admitMember } from '../../../../shared/domain/hosts/admission.ts';
+import { registerHost } from '../../../../shared/domain/hosts/register.ts';
 import { Reports } from '../../../../shared/domain/model/reports.ts';
 import { Scene } from '../../../support/scene.ts';
 
@@ -37,7 +37,7 @@ test.for([
     const scene = Scene.formed('abc');
     const report = reportOfCopy(scene, observed);
     ORIGINAL[state](scene);
-    const answer = register(report, scene.context);
+    const answer = registerHost(report, scene.context);
     expect(answer?.error?.message ?? answer?.type).toContain(expected);
   },
 );
@@ -46,7 +46,7 @@ test('a copy may not start the member, and must stop it only if two processes ru
   const scene = Scene.formed('abc');
   const { members, agent, boot, address } = reportOfCopy(scene);
   const request = { ...members[0], generation: members[0].decision.generation, agent, boot, address };
-  const verdictOf = (runsOn) => admissionOf('c', { ...request, runsOn }, scene.context.world).verdict;
+  const verdictOf = (runsOn) => admitMember('c', { ...request, runsOn }, scene.context.input).verdict;
   expect([undefined, '10.0.0.3', ELSEWHERE].map(verdictOf)).toEqual(['refused', 'refused', 'duplicate']);
 });
 
@@ -58,7 +58,12 @@ function hearing(runs: Record<string, { at: number[]; members?: [] }>) {
     .sort((a, b) => a.now - b.now);
   for (const [number, { now, boot, more }] of heard.entries())
     reports.record({ ...scene.reportOf('c'), boot, number, ...more }, now, new Date());
-  const { report, rivals } = reports.about('c', scene.fleet.hosts.get('c'), heard.at(-1).now, 60_000);
+  const { report, duplicateAgents: rivals } = reports.about(
+    'c',
+    scene.fleet.hosts.get('c'),
+    heard.at(-1).now,
+    60_000,
+  );
   return [report?.boot, rivals.map(({ boot }) => boot)];
 }
 
@@ -80,21 +85,21 @@ test('a copy does not get the name while the original runs a member that has lef
   const report = reportOfCopy(scene, says(RUNS_ELSEWHERE));
   scene.silent.add('c');
   scene.send('destroy', { confirm: scene.cluster.incarnation });
-  expect(register(report, scene.context).error.code).toBe('name-taken');
+  expect(registerHost(report, scene.context).error.code).toBe('name-taken');
 });
 
 test('a copy does not get the name by being the first to report to an empty log', () => {
   const before = Scene.formed('abc');
   const { context } = new Scene('');
-  expect(register(reportOfCopy(before, says(RUNS_ELSEWHERE)), context).error.code).toBe('name-taken');
-  expect(register(reportOfCopy(before), context).type).toBe('host.registered');
+  expect(registerHost(reportOfCopy(before, says(RUNS_ELSEWHERE)), context).error.code).toBe('name-taken');
+  expect(registerHost(reportOfCopy(before), context).type).toBe('host.registered');
 });
 
 test('a host that has moved is not stopped on the strength of its own last report from the old address', () => {
   const scene = Scene.formed('abc');
   const { members, agent, boot, address } = reportOfCopy(scene);
   const request = { ...members[0], generation: members[0].decision.generation, agent, boot, address };
-  const { world } = scene.context;
-  const later = { ...world, host: (name) => ({ ...world.host(name), ageMs: 4500 }) };
-  expect(admissionOf('c', { ...request, runsOn: ELSEWHERE }, later).verdict).toBe('refused');
+  const { input } = scene.context;
+  const later = { ...input, host: (name) => ({ ...input.host(name), ageMs: 4500 }) };
+  expect(admitMember('c', { ...request, runsOn: ELSEWHERE }, later).verdict).toBe('refused');
 });

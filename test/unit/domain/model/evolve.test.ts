@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { assignmentsOf } from '../../../../shared/domain/engine/assignments.ts';
+import { clusterAssignments } from '../../../../shared/domain/engine/assignments.ts';
 import { Fleet } from '../../../../shared/domain/model/fleet.ts';
 import { awkwardText, forAll } from '../../../support/property.ts';
 import { Scene } from '../../../support/scene.ts';
@@ -112,7 +112,7 @@ describe('an entry of a later version', () => {
   test('is named by its place in the log, and passed over by an adoption', () => {
     const scene = sceneWith('quorate.evt.cluster.prod');
     expect(scene.send('pause').error.message).toContain(`entry ${scene.log.length}`);
-    for (const assignment of assignmentsOf(scene.cluster))
+    for (const assignment of clusterAssignments(scene.cluster))
       scene.overrides.set(assignment.host, { assignment });
     expect(scene.send('adopt').error).toBeUndefined();
     scene.overrides.clear();

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { allHosts, pageOfHosts } from '../../../../services/projector/lists.ts';
 import { LIMITS } from '../../../../shared/contracts/limits.ts';
 import { subjects } from '../../../../shared/contracts/subjects.ts';
-import { register } from '../../../../shared/domain/hosts/register.ts';
+import { registerHost } from '../../../../shared/domain/hosts/register.ts';
 import { Reports } from '../../../../shared/domain/model/reports.ts';
 import { RateLimiter } from '../../../../shared/runtime/rate.ts';
 import { forAll } from '../../../support/property.ts';
@@ -55,12 +55,12 @@ describe('a rate', () => {
 
 describe('a list in pages', () => {
   test('has every view once, in order, whatever the limit', () => {
-    const { world } = new Scene('edcbagfh').context;
+    const { input } = new Scene('edcbagfh').context;
     forAll(fc.integer({ min: 1, max: 10 }), (limit) => {
-      const pages = [pageOfHosts(world, { limit })];
-      while (pages.at(-1).next) pages.push(pageOfHosts(world, { limit, after: pages.at(-1).next }));
+      const pages = [pageOfHosts(input, { limit })];
+      while (pages.at(-1).next) pages.push(pageOfHosts(input, { limit, after: pages.at(-1).next }));
       expect(pages).toHaveLength(Math.ceil(8 / limit));
-      expect(pages.flatMap(({ data }) => data)).toEqual(allHosts(world));
+      expect(pages.flatMap(({ data }) => data)).toEqual(allHosts(input));
     });
   });
 
@@ -68,7 +68,7 @@ describe('a list in pages', () => {
     const scene = new Scene('a');
     scene.fleet.hosts.get('a').address = 'long.'.repeat(200);
     fill(scene.fleet.hosts, 1000);
-    const { data, next } = pageOfHosts(scene.context.world, { limit: LIMITS.pageViews });
+    const { data, next } = pageOfHosts(scene.context.input, { limit: LIMITS.pageViews });
     expect(next).toBe(data.at(-1).name);
     expect(JSON.stringify(data).length / LIMITS.pageBytes).toBeCloseTo(1, 1);
   });
@@ -103,7 +103,9 @@ describe('a full fleet', () => {
     const scene = new Scene('a');
     const report = scene.reportOf('a');
     fill(scene.fleet.hosts, LIMITS.hosts);
-    expect(register({ ...report, host: 'z', agent: 'new' }, scene.context).error.code).toBe('too-many-hosts');
+    expect(registerHost({ ...report, host: 'z', agent: 'new' }, scene.context).error.code).toBe(
+      'too-many-hosts',
+    );
     scene.boot('a', '10.9.9.9');
     expect(scene.fleet.hosts.get('a').address).toBe('10.9.9.9');
   });

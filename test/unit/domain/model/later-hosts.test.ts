@@ -3,7 +3,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { subjects } from '../../../../shared/contracts/subjects.ts';
-import { hostEventOf, objectionToHostCommand } from '../../../../shared/domain/hosts/register.ts';
+import { checkHostCommand, hostEventOf } from '../../../../shared/domain/hosts/register.ts';
 import { Fleet } from '../../../../shared/domain/model/fleet.ts';
 import { clusterView } from '../../../../shared/domain/views/cluster.ts';
 import { hostView } from '../../../../shared/domain/views/host.ts';
@@ -28,7 +28,7 @@ function record(scene: Scene, name: string, verb: string) {
 }
 
 const codesOn = (scene: Scene, host: string) =>
-  hostView(scene.fleet.hosts.get(host), scene.context.world).warnings.map(({ code }) => code);
+  hostView(scene.fleet.hosts.get(host), scene.context.input).warnings.map(({ code }) => code);
 
 test.for([{}, { number: undefined }, { v: 2, type: 'host.undrained' }])(
   'a host with a later event (%j) joins no cluster and is not undrained, but can be drained',
@@ -41,8 +41,7 @@ test.for([{}, { number: undefined }, { v: 2, type: 'host.undrained' }])(
       ['members', { hosts: [...'abd'] }],
     ])
       expect(scene.send(verb, body).error).toMatchObject({ code: 'log-newer', host: 'd' });
-    const objectionTo = (verb: string) =>
-      objectionToHostCommand(scene.fleet.hosts.get('d'), verb, scene.context);
+    const objectionTo = (verb: string) => checkHostCommand(scene.fleet.hosts.get('d'), verb, scene.context);
     expect([objectionTo('drain'), objectionTo('undrain')?.code]).toEqual([undefined, 'log-newer']);
     expect(codesOn(scene, 'd')).toEqual(['log-newer']);
     expect(scene.send('add', { hosts: ['e'] }).ok).toBe(true);

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { LIMITS } from '../../../../shared/contracts/limits.ts';
 import { subjects } from '../../../../shared/contracts/subjects.ts';
-import { haltOf } from '../../../../shared/domain/health/halt.ts';
+import { checkHalt } from '../../../../shared/domain/health/halt.ts';
 import { operationView } from '../../../../shared/domain/views/operation.ts';
 import { call } from '../../../support/http.ts';
 import { DayTwoScene } from '../../../support/maintenance-scene.ts';
@@ -36,11 +36,11 @@ test('a cluster remembers its last 1,000 keys, and then stops growing', () => {
 test('an agent that holds a lost decision halts its cluster 200 decisions later too', () => {
   const scene = Scene.formed('a', 'a');
   toggle(scene, 100);
-  const decision = scene.cluster.lineage.at(-1);
+  const decision = scene.cluster.recentDecisions.at(-1);
   toggle(scene, 200, 100);
   const haltFor = (id: string) => {
     scene.overrides.set('a', { decision: { ...decision, id } });
-    return haltOf(scene.cluster, scene.context.world)?.code;
+    return checkHalt(scene.cluster, scene.context.input)?.code;
   };
   expect([haltFor(decision.id), haltFor('lost')]).toEqual([undefined, 'log-behind']);
 });
@@ -57,7 +57,7 @@ test('an operation that has become a remnant has the view that it had before', a
   ];
   const ids = round();
   round();
-  const before = ids.map((id) => operationView(id, scene.context.world));
+  const before = ids.map((id) => operationView(id, scene.context.input));
   expect(before[0].snapshot).toBeDefined();
   toggle(scene, 20);
   expect(ids.flatMap((id) => scene.fleet.clustersWith(id))).toEqual([]);

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { nameOfNotice, noticesIn } from '../../../../shared/contracts/predecessors.ts';
 import { subjects } from '../../../../shared/contracts/subjects.ts';
-import { admissionOf } from '../../../../shared/domain/hosts/admission.ts';
+import { admitMember } from '../../../../shared/domain/hosts/admission.ts';
 import { hostEventOf } from '../../../../shared/domain/hosts/register.ts';
 import { predecessorsOf } from '../../../../shared/domain/model/predecessors.ts';
 import { memberOrders } from '../../../../shared/operations/certificates/commands.ts';
@@ -16,7 +16,7 @@ const requestOf = (scene: DayTwoScene, host: string) => {
   return { cluster, incarnation, member, generation: decision.generation, agent, address, boot };
 };
 const verdictOn = (scene: DayTwoScene, host: string, request) =>
-  admissionOf(host, request, scene.context.world).verdict;
+  admitMember(host, request, scene.context.input).verdict;
 
 function restore(scene: DayTwoScene, more = {}) {
   scene.sendWith(snapshotNamed('s'), 'restore', {

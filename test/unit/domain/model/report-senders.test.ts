@@ -5,7 +5,7 @@ import { subjects } from '../../../../shared/contracts/subjects.ts';
 import { newAbortController } from '../../../../shared/runtime/abort.ts';
 import { sleep, systemClock } from '../../../../shared/runtime/clock.ts';
 import { systemRandom } from '../../../../shared/runtime/random.ts';
-import { Mirror } from '../../../../shared/state/state-cache.ts';
+import { StateCache } from '../../../../shared/state/state-cache.ts';
 import { Scene } from '../../../support/scene.ts';
 
 /** A mirror of a scene, which has heard every host. `answerOf` gives what a host answers to a probe. */
@@ -35,12 +35,12 @@ async function mirrorOf(scene: Scene, answerOf = (host: string): object => scene
   };
   const log = { info: () => undefined, warn: (_, text) => warnings.push(text) };
   const clock = { ...systemClock, now: () => 0 };
-  const mirror = new Mirror(bus, { clock, random: systemRandom, log, signal: stop.signal });
+  const mirror = new StateCache(bus, { clock, random: systemRandom, log, signal: stop.signal });
   const running = mirror.run();
   onTestFinished(() => stop.abort() ?? running);
   await mirror.reach(scene.log.length);
   const heardAfter = async (hosts: string[]) => {
-    const world = mirror.world(await mirror.probe('prod', hosts));
+    const world = mirror.input(await mirror.probe('prod', hosts));
     return [...scene.fleet.hosts.keys()].filter((host) => world.host(host).presence === 'online');
   };
   return { mirror, hear, warnings, heardAfter };
@@ -81,9 +81,9 @@ describe("one host's reports", () => {
     ['clusters', { members: Array.from({ length: 1100 }, (_, n) => ({ ...member, cluster: `c${n}` })) }],
   ] as const)('cannot swell the views with %s', async ([_, changes]) => {
     const { mirror, hear, warnings } = await mirrorOf(scene);
-    const before = mirror.world().host('a').report;
+    const before = mirror.input().host('a').report;
     hear('a', changes);
-    expect(mirror.world().host('a').report).toBe(before);
+    expect(mirror.input().host('a').report).toBe(before);
     expect(warnings).toEqual([expect.stringContaining('ignored a report')]);
   });
 
@@ -91,7 +91,7 @@ describe("one host's reports", () => {
     const { mirror, hear } = await mirrorOf(scene);
     for (let sent = 0; sent <= LIMITS.reportVolume.burst; sent += long.length) hear('a', { padding: long });
     for (const host of 'ab') hear(host, { etcdVersions: ['9.9.9'] });
-    expect([...'ab'].map((host) => mirror.world().host(host).report.etcdVersions[0] === '9.9.9')).toEqual([
+    expect([...'ab'].map((host) => mirror.input().host(host).report.etcdVersions[0] === '9.9.9')).toEqual([
       false,
       true,
     ]);
@@ -114,6 +114,6 @@ describe("one host's reports", () => {
 test('a large view gets a page of its own', () => {
   const scene = new Scene('abc');
   scene.fleet.hosts.get('b').address = 'x'.repeat(LIMITS.pageBytes);
-  const nextAfter = (after?: string) => pageOfHosts(scene.context.world, { limit: 10, after }).next;
+  const nextAfter = (after?: string) => pageOfHosts(scene.context.input, { limit: 10, after }).next;
   expect([nextAfter(), nextAfter('a'), nextAfter('b')]).toEqual(['a', 'b', undefined]);
 });

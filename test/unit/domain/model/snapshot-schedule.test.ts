@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Timetable } from '../../../../services/controller/snapshots/schedule-clock.ts';
+import { ScheduleClock } from '../../../../services/controller/snapshots/schedule-clock.ts';
 import {
   DEFAULT_SCHEDULE,
-  type Shelf,
   type Snapshot,
   SnapshotCause,
+  type SnapshotStatus,
 } from '../../../../shared/contracts/snapshots.ts';
 import { newestFirst } from '../../../../shared/domain/model/snapshot-order.ts';
 import { expired, turnAfter } from '../../../../shared/domain/model/snapshot-schedule.ts';
@@ -99,16 +99,17 @@ test("a fleet's turns are spread over the interval", () => {
 
 test('a schedule that fails, is overdue or has nobody to run it is a warning', () => {
   const { cluster, context } = Scene.formed('abc');
-  const codes = (afterMs: number, shelf?: Partial<Shelf>, of = cluster) => {
+  const codes = (afterMs: number, shelf?: Partial<SnapshotStatus>, of = cluster) => {
     const wall = new Date(NOW + afterMs);
-    const timetable = new Timetable({ ...systemClock, now: () => 0, wall: () => wall });
+    const timetable = new ScheduleClock({ ...systemClock, now: () => 0, wall: () => wall });
     const standing = timetable.standing(of, shelf?.latest ? [shelf.latest] : []);
     const world = {
-      ...context.world,
+      ...context.input,
       wall,
-      shelf: () => shelf && { v: 1 as const, cluster: 'prod', count: 0, filled: [], ...shelf, ...standing },
+      snapshotStatus: () =>
+        shelf && { v: 1 as const, cluster: 'prod', count: 0, filled: [], ...shelf, ...standing },
     };
-    return snapshotWarnings({ cluster: of, world }).map(({ code }) => code);
+    return snapshotWarnings({ cluster: of, input: world }).map(({ code }) => code);
   };
   const latest = takenAt(NOW + DAY, { incarnation: cluster.incarnation });
   const off = { ...cluster, spec: { ...cluster.spec, snapshots: { ...DEFAULT_SCHEDULE, everyMs: 0 } } };
