@@ -92,3 +92,9 @@ export function quotaOf(settings: Settings): number {
   const quota = Number(goInteger(settings['quota-backend-bytes'] ?? '')) || DEFAULT_QUOTA_BYTES;
   return quota < 0 ? Infinity : quota;
 }
+
+/** Empty if there are none. */
+export const settingsText = (settings: Settings): string =>
+  Object.entries(settings)
+    .map(([flag, value]) => `${flag}=${value}`)
+    .join(', ');

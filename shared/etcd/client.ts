@@ -1,6 +1,6 @@
-import type { MemberRecord } from '../../services/agent/member/record.ts';
+import type { Assignment } from '../contracts/assignment.ts';
 import type { Reason } from '../contracts/errors.ts';
-import type { Login, LoginVerdict } from '../contracts/login.ts';
+import type { HeldLogin, Login, LoginVerdict } from '../contracts/login.ts';
 import type { EtcdStatus, MemberListEntry } from '../contracts/report.ts';
 import type { Alarm } from '../contracts/steps.ts';
 
@@ -23,7 +23,7 @@ export const isDenied = (error: unknown): error is EtcdError & { kind: 'denied' 
   error instanceof EtcdError && error.kind === 'denied';
 
 /** What the agent holds for one of its members at the moment of a call. */
-export type LoginSource = () => Pick<MemberRecord, 'assignment' | 'login'>;
+export type LoginSource = () => { assignment: Assignment; login?: HeldLogin | undefined };
 
 /** One member, and how to tell it from whatever else may listen on its ports. */
 export interface Endpoint {

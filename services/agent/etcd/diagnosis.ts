@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
-import { V2_DATA_HINT } from '../../../shared/operations/upgrade/prepare.ts';
+import { V2_DATA_HINT } from '../../../shared/operations/upgrade/execute.ts';
 import type { Exit } from '../ports.ts';
 
 const LINE_CHARS = 400;

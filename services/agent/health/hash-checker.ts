@@ -6,11 +6,9 @@ import { isUnanimous } from '../../../shared/domain/health/integrity.ts';
 import { majorityOf } from '../../../shared/domain/model/state.ts';
 import type { Endpoint } from '../../../shared/etcd/client.ts';
 import { peerEndpoints } from '../../../shared/execution/endpoints.ts';
-import type { Attempt } from '../../../shared/execution/guarded-call.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import type { AgentDeps } from '../deps.ts';
 import type { MemberRecord } from '../member/record.ts';
-import type { Job } from '../steps/executor.ts';
 import { compareHashes, type Outcome } from './compare-hashes.ts';
 import type { HealthMonitor } from './monitor.ts';
 import type { StatusProber } from './status-prober.ts';
@@ -88,26 +86,10 @@ export class HashChecker {
     while (!signal.aborted) {
       const next = this.#wake.listen();
       const { assignment } = this.#record();
-      if (isJoined(assignment) && this.#isDue()) await this.#compare(assignment, signal);
+      if (isJoined(assignment) && this.#isDue()) await this.compare(assignment, signal);
       else await next(Infinity, signal);
     }
     stopListening();
-  }
-
-  /** One attempt at clearing the CORRUPT alarm. The controller closes the step once it sees none. */
-  async disarm(self: Endpoint, { assignment, signal, stillOpen }: Job): Promise<Attempt> {
-    const { etcd } = this.#deps;
-    const { comparison, failure } = await this.#compare(assignment, signal);
-    const agrees = comparison && comparison.hashes.length === comparison.voters && isUnanimous(comparison);
-    const { alarms } = await etcd.status(self);
-    for (const { kind, memberId } of alarms)
-      if (agrees && kind === 'CORRUPT' && stillOpen()) await etcd.disarm(self, memberId, kind);
-    await this.#watch.probeStatus();
-    const message = agrees
-      ? `the agent on ${self.host} has cleared the CORRUPT alarm`
-      : `the CORRUPT alarm stays until every voter has shown the same data (${failure ?? 'they differ'})`;
-    const hint = 'This is tried again for as long as it takes.';
-    return { state: 'outage', reason: { code: 'step-running', host: self.host, message, hint } };
   }
 
   get #refusedToStart(): boolean {
@@ -133,7 +115,7 @@ export class HashChecker {
     return sinceMs >= regularMs && (alarmed || prober?.status?.leader === prober?.endpoint.id);
   }
 
-  async #compare(assignment: JoinedAssignment, signal: AbortSignal): Promise<Outcome> {
+  async compare(assignment: JoinedAssignment, signal: AbortSignal): Promise<Outcome> {
     const { clock } = this.#deps;
     const { statusProber: prober } = this.#watch;
     const { memberId } = assignment.identity;

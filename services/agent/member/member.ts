@@ -18,7 +18,7 @@ import type { HostCoordinator } from '../host-coordinator.ts';
 import { fetchSeed } from '../snapshots/fetch.ts';
 import { SnapshotRestore } from '../snapshots/restore.ts';
 import { Executor } from '../steps/executor.ts';
-import { Turns } from '../steps/step-host.ts';
+import { ownMember } from '../steps/own-member.ts';
 import { MemberCertificateManager } from './certificates.ts';
 import { checkLogin, LoginFetcher } from './login.ts';
 import { isFinal } from './record.ts';
@@ -65,10 +65,15 @@ export class LocalMember {
     const serving = () => this.watch.statusProber && this.supervisor.launcher.process;
     this.#hashChecker = new HashChecker(deps, record, this.watch, coordinator.report);
     this.#fileChecker = new FileChecker(deps, record, serving, coordinator);
-    const turns = new Turns(this.supervisor, this.watch, this.#hashChecker, deps);
+    const parts = {
+      supervisor: this.supervisor,
+      monitor: this.watch,
+      hashChecker: this.#hashChecker,
+      machine: deps.machine,
+    };
     this.#executor = new Executor(
       deps,
-      (job) => turns.attempt(job),
+      (assignment, signal) => ownMember(parts, assignment, signal),
       () => {
         // The controller learns how a step went from the member list, so that is read again at once.
         if (this.#executor.progress?.state === 'done') this.watch.wake();

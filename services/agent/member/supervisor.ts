@@ -3,7 +3,7 @@ import { isJoined, type JoinedAssignment } from '../../../shared/contracts/assig
 import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
 import { isRunningStage } from '../../../shared/contracts/events.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { stepDown } from '../../../shared/execution/guarded-call.ts';
+import { attemptStepDown } from '../../../shared/operations/drain/execute.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { AdmissionGate } from '../admission/admission.ts';
@@ -211,7 +211,9 @@ export class Supervisor {
   /** The decision to stop may be old by now, so the member's own agent has the last word on whether it can be spared. */
   async #stopWhenSafe(assignment: Assignment, signal: AbortSignal): Promise<Delay> {
     const stillWanted = () => this.assignment === assignment && !signal.aborted;
-    const result = this.launcher.process && (await stepDown(assignment, this.#deps, stillWanted));
+    const { etcd, clock } = this.#deps;
+    const result =
+      this.launcher.process && (await attemptStepDown(assignment, { etcd, clock, stillOpen: stillWanted }));
     this.#objection = result && 'reason' in result ? result.reason : undefined;
     if (this.#objection) return TIMING.probeIntervalMs;
     if (result?.state !== 'again') await this.stop(TIMING.stopGraceMs);

@@ -4,23 +4,13 @@ import { messageOf } from '../../../shared/contracts/errors.ts';
 import type { Observation } from '../../../shared/contracts/report.ts';
 import type { Step } from '../../../shared/contracts/steps.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { describeStep } from '../../../shared/domain/engine/plan-steps.ts';
-import type { Attempt } from '../../../shared/execution/guarded-call.ts';
+import type { Attempt, OwnMember } from '../../../shared/execution/context.ts';
+import { executeStep } from '../../../shared/operations/executors.ts';
+import { describeStep } from '../../../shared/operations/steps.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { backoffMs } from '../../../shared/runtime/random.ts';
 import type { AgentDeps } from '../deps.ts';
 import { agentError } from '../member/store.ts';
-
-/** One attempt at a step, as it is handed out. */
-export interface Job {
-  step: Step;
-  assignment: JoinedAssignment;
-  signal: AbortSignal;
-  /** Ask this last of all before anything that cannot be taken back. */
-  stillOpen(): boolean;
-  /** Says that the step waits for nothing any more, before work that takes long. */
-  onBegun(): void;
-}
 
 /**
  * Attempts the step that this agent has been given, for as long as the controller keeps it open.
@@ -28,17 +18,23 @@ export interface Job {
  */
 export class Executor {
   readonly #deps: AgentDeps;
-  readonly #attempt: (job: Job) => Promise<Attempt>;
+  readonly #ownMember: (assignment: JoinedAssignment, signal: AbortSignal) => OwnMember;
   readonly #onNews: () => void;
   readonly #changed: Notifier;
   #given: { assignment: Assignment; at: number } | undefined;
   #progress: Observation['step'];
-  /** The defragmentation that is under way, and the last decision in which its step was open. */
-  #defrag: { step: string; decision: DecisionRef } | undefined;
+  /** What the attempts at the latest step have noted. */
+  #notes = { step: '', notes: new Map<string, number>() };
+  /** The step whose work has begun and cannot be called off, and the last decision in which its step was open. */
+  #begun: { step: string; decision: DecisionRef } | undefined;
 
-  constructor(deps: AgentDeps, attempt: (job: Job) => Promise<Attempt>, onNews: () => void) {
+  constructor(
+    deps: AgentDeps,
+    ownMember: (assignment: JoinedAssignment, signal: AbortSignal) => OwnMember,
+    onNews: () => void,
+  ) {
     this.#deps = deps;
-    this.#attempt = attempt;
+    this.#ownMember = ownMember;
     this.#onNews = onNews;
     this.#changed = new Notifier(deps.clock);
   }
@@ -48,11 +44,11 @@ export class Executor {
   }
 
   /**
-   * The decision to report, given the one that is stored. A defragmentation cannot be called off, and the controller
+   * The decision to report, given the one that is stored. Work that has begun cannot be called off, and the controller
    * counts the member as down only until it sees the decision that withdrew the step.
    */
   actedOn(stored: DecisionRef): DecisionRef {
-    const held = this.#defrag?.decision;
+    const held = this.#begun?.decision;
     return held && held.generation < stored.generation ? held : stored;
   }
 
@@ -60,8 +56,7 @@ export class Executor {
   give(assignment: Assignment): void {
     const resumes = !this.#holds(assignment.step?.id);
     this.#given = { assignment, at: this.#deps.clock.now() };
-    if (this.#defrag && this.#defrag.step === assignment.step?.id)
-      this.#defrag.decision = assignment.decision;
+    if (this.#begun && this.#begun.step === assignment.step?.id) this.#begun.decision = assignment.decision;
     if (resumes) this.#changed.notify();
   }
 
@@ -72,18 +67,31 @@ export class Executor {
 
   async #try(step: Step, assignment: JoinedAssignment, signal: AbortSignal): Promise<Attempt> {
     const onBegun = () => {
-      this.#defrag = { step: step.id, decision: this.#given?.assignment.decision ?? assignment.decision };
+      this.#begun = { step: step.id, decision: this.#given?.assignment.decision ?? assignment.decision };
       this.#progress = { id: step.id, state: 'waiting' };
       this.#onNews();
     };
     const stillOpen = () => this.#holds(step.id) && !signal.aborted;
+    if (this.#notes.step !== step.id) this.#notes = { step: step.id, notes: new Map() };
+    const { etcd, clock } = this.#deps;
+    const own = this.#ownMember(assignment, signal);
+    const { notes } = this.#notes;
     try {
-      return await this.#attempt({ step, assignment, signal, stillOpen, onBegun });
+      return await executeStep(step.action, {
+        assignment,
+        etcd,
+        clock,
+        own,
+        signal,
+        notes,
+        stillOpen,
+        onBegun,
+      });
     } catch (error) {
       const reason = agentError(assignment.host, `cannot ${describeStep(step.action)}: ${messageOf(error)}`);
       return { state: 'outage', reason };
     } finally {
-      this.#defrag = undefined;
+      this.#begun = undefined;
     }
   }
 

@@ -2,20 +2,13 @@ import { once } from 'node:events';
 import type { Command } from 'commander';
 import { hasCode, type QuorateError } from '../../../shared/contracts/errors.ts';
 import type { LoggedEvent } from '../../../shared/contracts/log.ts';
-import type { Rollout } from '../../../shared/contracts/rollout.ts';
+import { ROLLOUTS } from '../../../shared/operations/rollouts.ts';
 import { bytes, list } from '../../../shared/runtime/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { escapeControls, isLive, jsonLine, printWarnings } from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand, wholeNumber } from '../flags.ts';
-import { scheduleText, settingsText } from '../output/wording.ts';
+import { scheduleText } from '../output/wording.ts';
 import { withClient } from '../session.ts';
-
-function termsOf({ kind, version, compact, tuning }: Rollout): string {
-  if (version !== undefined) return `${kind} to ${version}`;
-  if (kind === 'defrag') return compact ? 'defrag, compacting first' : 'defrag';
-  const metrics = tuning.metricsPort ? `, and metrics on port ${tuning.metricsPort}` : '';
-  return `restart with ${settingsText(tuning.settings) || 'the default settings'}${metrics}`;
-}
 
 function detailOf(event: LoggedEvent): string | undefined {
   switch (event.type) {
@@ -67,7 +60,7 @@ function detailOf(event: LoggedEvent): string | undefined {
     case 'membership.marked':
       return event.witness ? 'as a witness' : 'as no witness';
     case 'rollout.started':
-      return termsOf(event.rollout);
+      return ROLLOUTS[event.rollout.kind].describe(event.rollout);
     case 'rollout.advanced':
       return 'has had its turn';
     case 'rollout.ended':

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import ms from 'ms';
 import { UsageError } from '../../../shared/contracts/errors.ts';
 import type { At, PastClusterView } from '../../../shared/contracts/queries.ts';
+import { settingsText } from '../../../shared/contracts/settings.ts';
 import type { ClusterView, MemberView } from '../../../shared/contracts/views.ts';
 import { bytes, list } from '../../../shared/runtime/words.ts';
 import {
@@ -16,7 +17,7 @@ import {
 } from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
 import { momentOf } from '../moment.ts';
-import { scheduleText, settingsText } from '../output/wording.ts';
+import { scheduleText } from '../output/wording.ts';
 import { withClient } from '../session.ts';
 
 function rolesOf(member: MemberView, leader: string | null): string {

@@ -1,6 +1,5 @@
 import type { PlannedStep } from '../../../shared/contracts/commands.ts';
 import { durationText } from '../../../shared/contracts/duration.ts';
-import type { Settings } from '../../../shared/contracts/settings.ts';
 import type { Schedule } from '../../../shared/contracts/snapshots.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { table } from '../../../shared/terminal/print.ts';
@@ -11,12 +10,6 @@ export const scheduleText = ({ everyMs, keep, keepDaily }: Schedule): string =>
   everyMs === 0
     ? 'none scheduled'
     : `every ${durationText(everyMs)}, keeping the newest ${keep}${keepDaily > 0 ? ` and ${keepDaily} daily` : ''}`;
-
-/** Empty if there are none. */
-export const settingsText = (settings: Settings): string =>
-  Object.entries(settings)
-    .map(([flag, value]) => `${flag}=${value}`)
-    .join(', ');
 
 export function stepLines(steps: PlannedStep[]): string[] {
   if (steps.length === 0) return ['No steps would be taken now.'];

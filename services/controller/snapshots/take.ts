@@ -8,6 +8,7 @@ import type { ObservedMember } from '../../../shared/domain/health/assessment.ts
 import { findMismatches, hasCorruptAlarm } from '../../../shared/domain/health/integrity.ts';
 import type { PlannerInput } from '../../../shared/domain/model/planner-input.ts';
 import { type Cluster, isWanted } from '../../../shared/domain/model/state.ts';
+import { interrupts } from '../../../shared/operations/steps.ts';
 import { bytes } from '../../../shared/runtime/words.ts';
 import { ask, pull, type TransferContext, type TransferTarget } from '../../../shared/transfer/chunks.ts';
 import type { SnapshotStore } from './store.ts';
@@ -28,7 +29,7 @@ const agentSilent = (host: string, why: string): Reason => ({
 
 /** Whether an open step is about to stop this member, or to defragment it, which an open snapshot would hold up. */
 export const isInterrupted = ({ step }: Cluster, member: string): boolean =>
-  (step?.action.kind === 'defrag' || step?.action.kind === 'restart') && step.action.member === member;
+  step?.action.member === member && interrupts(step.action);
 
 /** The voters that can give a snapshot, best first: the leader has enough to do. */
 function votersToAsk(cluster: Cluster, input: PlannerInput, { cause }: SnapshotOrder): ObservedMember[] {

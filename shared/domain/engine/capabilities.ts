@@ -5,32 +5,21 @@ import type { ClusterSpec } from '../../contracts/events.ts';
 import { variablesIn } from '../../contracts/settings.ts';
 import type { Action } from '../../contracts/steps.ts';
 import type { HostView } from '../../contracts/views.ts';
+import { stepDefinition } from '../../operations/steps.ts';
 import { list, someOf } from '../../runtime/words.ts';
 import type { ObservedMember } from '../health/assessment.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
 import { type Cluster, hostsOf, isWanted, type Member, tuningOf } from '../model/state.ts';
 
-/** When an agent needs a capability: to keep a member with some spec, or to execute some step. */
-interface Need {
-  capability: Capability;
-  spec?(spec: ClusterSpec): boolean;
-  action?(action: Action): boolean;
-}
-
-const NEEDS: Need[] = [
-  // An earlier agent would pass them as flags, which etcd refuses.
-  { capability: 'go-variables', spec: ({ settings }) => Object.keys(variablesIn(settings)).length > 0 },
-  // An earlier agent would drop the field, clear NOSPACE alarms in its place, and call the step done.
-  { capability: 'compare-data', action: (action) => action.kind === 'disarm' && action.alarm === 'CORRUPT' },
-  { capability: 'change-minor-version', action: ({ kind }) => kind === 'cancel-downgrade' },
-  { capability: 'etcd-login', spec: ({ login }) => login !== undefined },
+/** What an agent must be able to do to keep a member with this spec. */
+export const needsOfSpec = ({ settings, login }: ClusterSpec): Capability[] => [
+  // An earlier agent would pass the variables as flags, which etcd refuses.
+  ...(Object.keys(variablesIn(settings)).length > 0 ? (['go-variables'] as const) : []),
+  ...(login ? (['etcd-login'] as const) : []),
 ];
 
-export const needsOfSpec = (spec: ClusterSpec): Capability[] =>
-  NEEDS.filter((need) => need.spec?.(spec)).map(({ capability }) => capability);
-
 export const needsOfAction = (action: Action): Capability[] =>
-  NEEDS.filter((need) => need.action?.(action)).map(({ capability }) => capability);
+  [stepDefinition(action).needs?.(action) ?? []].flat();
 
 export const UPGRADE_HINT =
   'Install the server\'s release of Quorate there and restart the agent, which restarts no etcd. "quorate hosts" shows each agent\'s version.';

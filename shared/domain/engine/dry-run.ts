@@ -2,13 +2,13 @@ import { peerUrlOf } from '../../contracts/address.ts';
 import type { PlannedStep } from '../../contracts/commands.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import type { Action } from '../../contracts/steps.ts';
-import { disarmsCorrupt } from '../../operations/repair/integrity.ts';
+import { allowsDowntime, interrupts, stepDefinition } from '../../operations/steps.ts';
 import { list } from '../../runtime/words.ts';
 import { assess } from '../health/assess.ts';
 import type { Assessment, Membership, ObservedMember } from '../health/assessment.ts';
 import { allVoters, currentMembership } from '../health/membership.ts';
-import { beingReleased, interrupts, isWanted, type Member, majorityOf } from '../model/state.ts';
-import { describeStep, nextAction } from './plan-steps.ts';
+import { beingReleased, isWanted, type Member, majorityOf } from '../model/state.ts';
+import { nextAction } from './plan-steps.ts';
 import { isHold } from './rule.ts';
 
 /** Stands in for the address of a host that has not booted yet. */
@@ -35,24 +35,33 @@ export function healthyMembership(assessment: Assessment): Membership {
   };
 }
 
-function after(action: Action, member: ObservedMember): ObservedMember[] {
-  switch (action.kind) {
-    case 'add-learner':
-      return [{ ...member, role: 'learner', id: '0', registeredUrl: action.peerUrl }];
-    case 'promote':
+/** The member that a step names, as the step leaves it. */
+function memberAfter(action: Action, before: ObservedMember): ObservedMember[] {
+  const member = 'peerUrl' in action ? { ...before, registeredUrl: action.peerUrl } : before;
+  switch (stepDefinition(action).effect) {
+    case 'adds-learner':
+      return [{ ...member, role: 'learner', id: '0' }];
+    case 'adds-voter':
       return [{ ...member, role: 'voter' }];
-    case 'remove':
+    case 'removes':
       return [];
-    case 'update-peer':
-      return [{ ...member, registeredUrl: action.peerUrl }];
-    case 'step-down':
-      return [{ ...member, drain: { halted: true, allowDowntime: action.allowDowntime } }];
-    case 'restart':
-    case 'defrag':
-    case 'disarm':
-    case 'cancel-downgrade':
+    case 'stops':
+      return [{ ...member, drain: { halted: true, allowDowntime: allowsDowntime(action) } }];
+    case 'restarts':
+    case 'pauses':
+    case 'none':
       return [member];
   }
+}
+
+function membershipAfter(action: Action, membership: Membership): Membership {
+  const { members, rollout } = membership;
+  return {
+    ...membership,
+    members: members.flatMap((it) => (it.incarnation === action.member ? memberAfter(action, it) : it)),
+    rollout: rollout && interrupts(action) ? { ...rollout, done: [...rollout.done, action.member] } : rollout,
+    ...stepDefinition(action).preview?.(action),
+  };
 }
 
 interface DryRun {
@@ -131,23 +140,11 @@ export function dryRun(assessment: Assessment): DryRun {
   for (;;) {
     const action = nextAction(membership);
     if (!action || isHold(action)) return { steps, stuck: action?.reasons ?? [] };
-    const seats = membership.members.flatMap((member) =>
-      member.incarnation === action.member ? after(action, member) : member,
-    );
-    const { rollout, full } = membership;
-    const hasTurn = rollout && interrupts(action);
-    membership = {
-      ...membership,
-      members: seats,
-      rollout: hasTurn ? { ...rollout, done: [...rollout.done, action.member] } : rollout,
-      full: full && (action.kind !== 'disarm' || disarmsCorrupt(action)),
-      canClearCorruptAlarm: membership.canClearCorruptAlarm && !disarmsCorrupt(action),
-      downgradeSeenBy: action.kind === 'cancel-downgrade' ? undefined : membership.downgradeSeenBy,
-    };
-    const before = action.kind === 'defrag' && action.compact ? 'compact the history, and ' : '';
-    const joiner =
-      action.kind === 'add-learner' ? seats.filter((it) => it.incarnation === action.member) : [];
-    const onto = hasTurn && rollout.version ? ` on etcd ${rollout.version}` : '';
-    note(action.kind, `${before}${describeStep(action)}${onto}`, action.host, joiner);
+    membership = membershipAfter(action, membership);
+    const { describe, describeInFull = describe, effect } = stepDefinition(action);
+    const { members, rollout } = membership;
+    const joining = members.filter((it) => effect === 'adds-learner' && it.incarnation === action.member);
+    const onto = interrupts(action) && rollout?.version ? ` on etcd ${rollout.version}` : '';
+    note(action.kind, `${describeInFull(action)}${onto}`, action.host, joining);
   }
 }

@@ -1,11 +1,10 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { Action } from '../../contracts/steps.ts';
+import { allowsDowntime, hasEffect, stepDefinition } from '../../operations/steps.ts';
 import { are, count } from '../../runtime/words.ts';
 import type { Membership } from '../health/assessment.ts';
 import { allVoters, toVoter, type Voter } from '../health/membership.ts';
 import { majorityOf } from '../model/state.ts';
-
-const PAUSING = { 'step-down': 'stopping', restart: 'restarting', defrag: 'defragmenting' };
 
 /** The voters as an action would leave them, or undefined if it does not touch the quorum. */
 function outcomeOf(action: Action, membership: Membership): { verb: string; voters: Voter[] } | undefined {
@@ -15,23 +14,22 @@ function outcomeOf(action: Action, membership: Membership): { verb: string; vote
     ...membership,
     members: membership.members.filter((member) => member !== target),
   });
-  switch (action.kind) {
-    case 'add-learner':
-    case 'update-peer':
-    case 'disarm':
-    case 'cancel-downgrade':
+  const definition = stepDefinition(action);
+  switch (definition.effect) {
+    case 'none':
+    case 'adds-learner':
       return undefined;
-    case 'promote':
-      return { verb: 'promoting', voters: [...others, toVoter(target)] };
-    case 'remove':
-      return target.role === 'voter' ? { verb: 'removing', voters: others } : undefined;
-    case 'step-down':
-    case 'restart':
-    case 'defrag':
+    case 'adds-voter':
+      return { verb: definition.gerund, voters: [...others, toVoter(target)] };
+    case 'removes':
+      return target.role === 'voter' ? { verb: definition.gerund, voters: others } : undefined;
+    case 'stops':
+    case 'restarts':
+    case 'pauses':
       // A restart takes nothing from a member that is not running, and may be what mends it.
-      if (action.kind === 'restart' && target.because === 'not-running') return undefined;
-      if ((target.role !== 'voter' && !target.promoteSent) || action.allowDowntime) return undefined;
-      return { verb: PAUSING[action.kind], voters: [...others, { name: target.host, state: 'down' }] };
+      if (definition.effect === 'restarts' && target.because === 'not-running') return undefined;
+      if ((target.role !== 'voter' && !target.promoteSent) || allowsDowntime(action)) return undefined;
+      return { verb: definition.gerund, voters: [...others, { name: target.host, state: 'down' }] };
   }
 }
 
@@ -55,8 +53,9 @@ function lackOfQuorum({ host }: Action, voters: Voter[], membership: Membership)
 }
 
 /** An etcd that runs on deleted files holds the last of them, so to stop it is to lose them. */
-function lossOfData({ kind, member, host }: Action, { members }: Membership): Reason | undefined {
-  if (kind !== 'restart' && kind !== 'step-down') return undefined;
+function lossOfData(action: Action, { members }: Membership): Reason | undefined {
+  if (!hasEffect(action, 'restarts', 'stops')) return undefined;
+  const { member, host } = action;
   const deleted = members.find(({ incarnation }) => incarnation === member)?.own?.deletedFiles?.reason;
   return deleted && { ...deleted, message: `${host} is not stopped, since ${deleted.message}` };
 }
@@ -73,7 +72,8 @@ export function guard(action: Action, membership: Membership): Reason | undefine
   const up = outcome.voters.filter(({ state }) => state === 'up').length;
   const needed = majorityOf(outcome.voters.length);
   const before = allVoters(membership);
-  if (up >= needed) return action.kind === 'remove' ? lackOfQuorum(action, before, membership) : undefined;
+  if (up >= needed)
+    return hasEffect(action, 'removes') ? lackOfQuorum(action, before, membership) : undefined;
 
   const absent = describeAbsent(before.filter(({ name }) => name !== action.host));
   const remedy = absent.length > 0 ? 'Bring the other voters back first' : 'Add voters first';

@@ -1,6 +1,8 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { Goal } from '../../contracts/steps.ts';
 import { unplaced } from '../../operations/membership/place.ts';
+import { ROLLOUTS } from '../../operations/rollouts.ts';
+import { hasEffect } from '../../operations/steps.ts';
 import { list } from '../../runtime/words.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { agentSilent, explain } from '../health/explain.ts';
@@ -87,15 +89,16 @@ const obstaclesToJoins = (assessment: Assessment): Reason[] =>
     .filter((member) => isWanted(member) && member.role !== 'voter')
     .flatMap((member) => obstaclesToRunning(member, assessment));
 
-function obstaclesToTurns({ kind, tuning, done }: RolloutState, assessment: Assessment): Reason[] {
+function obstaclesToTurns(rollout: RolloutState, assessment: Assessment): Reason[] {
+  const { kind, tuning, done } = rollout;
   const due = assessment.members.filter(
     (it) => isWanted(it) && it.role === 'voter' && !done.includes(it.incarnation),
   );
   return due.flatMap((member) => {
     const absence = absenceOf(member.host, ', so its turn has to wait', assessment);
     if (absence || member.drain) return absence ?? hostDrained(member.host);
-    // A restart may be what mends a member that is down, but a defrag needs it to serve.
-    if (kind === 'defrag') {
+    // A restart may be what mends a member that is down, but a step that only pauses it needs it to serve.
+    if (hasEffect(ROLLOUTS[kind].memberStep(member, rollout), 'pauses')) {
       const isDown = member.health === 'down' && !isInRolloutStep(member, assessment);
       return isDown ? (explain(member, assessment) ?? []) : [];
     }

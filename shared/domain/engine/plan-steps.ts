@@ -4,7 +4,8 @@ import { stepDown } from '../../operations/drain/plan.ts';
 import { join } from '../../operations/membership/join.ts';
 import { leave, removeUnhealthy } from '../../operations/membership/leave.ts';
 import { updatePeer } from '../../operations/readdress/plan.ts';
-import { disarmCorrupt, disarmsCorrupt } from '../../operations/repair/integrity.ts';
+import { disarmCorrupt } from '../../operations/repair/integrity.ts';
+import { describeStep, hasEffect, stepDefinition } from '../../operations/steps.ts';
 import { cancelDowngrade } from '../../operations/upgrade/plan.ts';
 import { asksForLogin } from '../../reasons/login.ts';
 import { BY_ITSELF } from '../../runtime/words.ts';
@@ -12,10 +13,10 @@ import { hasLeft } from '../health/assess.ts';
 import type { Assessment, Membership, ObservedMember } from '../health/assessment.ts';
 import { currentMembership } from '../health/membership.ts';
 import { quorumStatus } from '../health/verdict.ts';
-import { interrupts, isWanted } from '../model/state.ts';
+import { isWanted } from '../model/state.ts';
 import { checkCapabilities, needsOfAction, needsOn } from './capabilities.ts';
 import { type Guard, guard as safetyGuard } from './guard.ts';
-import { nextRolloutStep } from './rollout.ts';
+import { nextRolloutStep } from './rollout/advance.ts';
 import {
   blocked,
   type Hold,
@@ -58,28 +59,14 @@ export function nextAction(membership: Membership, guard: Guard = safetyGuard): 
   return { kind, reasons: held.flatMap(({ reasons }) => reasons) };
 }
 
-export function describeStep(action: Action): string {
-  const { kind, host } = action;
-  return {
-    'add-learner': `add ${host} as a learner`,
-    promote: `promote ${host} to voter`,
-    remove: `remove ${host}`,
-    'update-peer': `register the new address of ${host}`,
-    'step-down': `move leadership off ${host} and stop it`,
-    restart: `restart ${host}`,
-    defrag: `defragment ${host}`,
-    'cancel-downgrade': 'cancel the downgrade that is enabled',
-    disarm: `clear the ${disarmsCorrupt(action) ? 'CORRUPT' : 'NOSPACE'} alarm`,
-  }[kind];
-}
-
 /** The members whose agents could execute an action, best first. */
 function executorsFor(action: Action, { members, leader }: Assessment): ObservedMember[] {
-  if (interrupts(action) || action.kind === 'cancel-downgrade')
+  const { executor } = stepDefinition(action);
+  if (executor === 'own-agent')
     return members.filter(({ own, incarnation }) => own && incarnation === action.member);
   const able = members.filter(
     ({ own, role, incarnation }) =>
-      own && role === 'voter' && (action.kind !== 'remove' || incarnation !== action.member),
+      own && role === 'voter' && (executor === 'any-voter' || incarnation !== action.member),
   );
   const serving = able.filter(({ health, own }) => health === 'up' && own?.quorum);
   const merit = (member: ObservedMember) =>
@@ -98,12 +85,14 @@ function checkExecutor(
 
 function progressOf(step: Step, executor: ObservedMember): Hold {
   const progress = executor.own?.step?.id === step.id ? executor.own.step : undefined;
+  const definition = stepDefinition(step.action);
   const reason: Reason = progress?.reason ?? {
     code: 'step-running',
     host: step.action.host,
-    message: interrupts(step.action)
-      ? `${executor.host} is being ${step.action.kind === 'restart' ? 'restarted' : 'defragmented'}, and the next member waits until it serves again`
-      : `the agent on ${executor.host} is asking etcd to ${describeStep(step.action)}`,
+    message:
+      'participle' in definition
+        ? `${executor.host} is being ${definition.participle}, and the next member waits until it serves again`
+        : `the agent on ${executor.host} is asking etcd to ${describeStep(step.action)}`,
     hint: BY_ITSELF,
   };
   return progress?.state === 'blocked' || asksForLogin(reason) ? blocked(reason) : wait(reason);
@@ -114,7 +103,7 @@ function isBeingConfirmed(assessment: Assessment): boolean {
   const { cluster, members, memberList } = assessment;
   const action = cluster.step?.action;
   const removed = members.find(
-    ({ incarnation }) => action?.kind === 'remove' && incarnation === action.member,
+    ({ incarnation }) => hasEffect(action, 'removes') && incarnation === action?.member,
   );
   return removed !== undefined && hasLeft(removed, memberList) && quorumStatus(assessment).quorum === 'held';
 }
@@ -126,7 +115,8 @@ export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): P
   if (action && isHold(action) && isBeingConfirmed(assessment)) return wait();
   if (!action || isHold(action)) return step ? { kind: 'act', events: [withdrawal(step)] } : action;
 
-  if (action.kind === 'step-down') {
+  // A member that is to stay stopped is told so by its assignment, which lasts, and not by a step.
+  if (hasEffect(action, 'stops')) {
     const { member, host } = action;
     return {
       kind: 'act',

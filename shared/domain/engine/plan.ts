@@ -10,6 +10,7 @@ import { recordLostRelease } from '../../operations/release/plan.ts';
 import { confirmDisarmed, saveDeletedData } from '../../operations/repair/integrity.ts';
 import { obstaclesToRepair, repair, repairFlawed } from '../../operations/repair/plan.ts';
 import { cutOver, giveUpRestore, recordSnapshot, yieldToQuorum } from '../../operations/restore/plan.ts';
+import { isRolloutStep } from '../../operations/steps.ts';
 import { confirmDowngradeCancelled, returnToNewer } from '../../operations/upgrade/plan.ts';
 import type { Assessment } from '../health/assessment.ts';
 import { isSettled } from '../health/verdict.ts';
@@ -18,7 +19,7 @@ import type { Cluster } from '../model/state.ts';
 import { finishOperations } from './finish.ts';
 import type { Guard } from './guard.ts';
 import { planStep } from './plan-steps.ts';
-import { advanceRollout, isOfRollout } from './rollout.ts';
+import { advanceRollout } from './rollout/advance.ts';
 import { blocked, type NewId, type Plan, type Rule, wait, withdrawal } from './rule.ts';
 
 export type { Plan } from './rule.ts';
@@ -52,7 +53,7 @@ function operationOf(events: ClusterEvent[], cluster: Cluster): string | undefin
       return cluster.orders.find(({ id }) => id === event.snapshot.id)?.operation;
     if (event.type === 'cluster.restored') return waitingOn(event.incarnation);
     const action = event.type === 'step.opened' ? event.step.action : cluster.step?.action;
-    if (event.type.startsWith('rollout.') || (action && isOfRollout(action)))
+    if (event.type.startsWith('rollout.') || (action && isRolloutStep(action)))
       return waitingOn(cluster.rollout?.id);
     const subject = 'member' in event ? event.member : action?.member;
     const operation = cluster.members.find(({ incarnation }) => incarnation === subject)?.operation;

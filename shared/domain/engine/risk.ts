@@ -1,6 +1,6 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
-import { stepDownStep } from '../../operations/drain/plan.ts';
+import { stepDownAction } from '../../operations/drain/plan.ts';
 import { predecessorOf } from '../../operations/membership/place.ts';
 import { assess } from '../health/assess.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
@@ -17,7 +17,7 @@ function checkStop(host: string, cluster: Cluster, input: PlannerInput): Reason 
   const member = membership.members.find(
     (it) => it.host === host && it.drain && !it.drain.halted && isWanted(it),
   );
-  const action = member && stepDownStep(member);
+  const action = member && stepDownAction(member);
   return action && member.because !== 'not-running' ? guard(action, membership) : undefined;
 }
 
@@ -27,7 +27,8 @@ export function outageFromStopping(host: string, cluster: Cluster, input: Planne
   const member = membership.members.find(
     (it) => it.host === host && it.role === 'voter' && !it.drain?.halted,
   );
-  const action = member && member.because !== 'not-running' && stepDownStep({ ...member, drain: undefined });
+  const action =
+    member && member.because !== 'not-running' && stepDownAction({ ...member, drain: undefined });
   const risk = action && guard(action, membership);
   if (!risk) return [];
   const message = `${cluster.name} will be unavailable while ${host} is drained (${risk.message})`;

@@ -4,6 +4,7 @@ import type { Observation } from '../../contracts/report.ts';
 import type { Seed } from '../../contracts/snapshots.ts';
 import type { MemberGoal } from '../../contracts/steps.ts';
 import { predecessorOf } from '../../operations/membership/place.ts';
+import { hasEffect } from '../../operations/steps.ts';
 import { asksForLogin } from '../../reasons/login.ts';
 import { BY_ITSELF, bytes, list } from '../../runtime/words.ts';
 import { type Cluster, isWanted, majorityOf, sameSettings, staysOnVersion } from '../model/state.ts';
@@ -214,7 +215,8 @@ const isConnected = ({ own, unreachableFrom }: ObservedMember, { members }: Asse
 
 /** etcd serves no read while it rewrites its database, which looks like a lost quorum to its agent. */
 function isDefragmenting({ own, because }: ObservedMember, { cluster: { step } }: Assessment): boolean {
-  const progress = step?.action.kind === 'defrag' && own?.step?.id === step.id ? own.step : undefined;
+  const progress =
+    step && hasEffect(step.action, 'pauses') && own?.step?.id === step.id ? own.step : undefined;
   const answers = because === undefined || because === 'cut-off';
   return answers && progress?.state === 'waiting' && !progress.reason;
 }
@@ -224,7 +226,7 @@ function isRestarting(
   { incarnation, own, launch }: ObservedMember,
   { cluster: { step } }: Assessment,
 ): boolean {
-  if (!own || step?.action.kind !== 'restart' || step.action.member !== incarnation) return false;
+  if (!own || !hasEffect(step?.action, 'restarts') || step?.action.member !== incarnation) return false;
   return !(own.launch?.id === launch?.id && own.launch?.stable);
 }
 

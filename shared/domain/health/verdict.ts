@@ -1,4 +1,5 @@
 import { type Health, isRunningStage } from '../../contracts/events.ts';
+import { hasEffect } from '../../operations/steps.ts';
 import { are, count, list } from '../../runtime/words.ts';
 import { isWanted, majorityOf } from '../model/state.ts';
 import { countedVoters } from './assess.ts';
@@ -26,7 +27,7 @@ export function isInRolloutStep(member: ObservedMember, { cluster: { step } }: A
   const { interrupted, health, because, own, incarnation } = member;
   if (!interrupted || health === 'up') return interrupted;
   if (!own || own.reason) return false;
-  if (step?.action.kind === 'restart' && step.action.member === incarnation) return true;
+  if (hasEffect(step?.action, 'restarts') && step?.action.member === incarnation) return true;
   // An etcd that is being defragmented serves no read, but it runs and answers on its peer port.
   return (because === undefined || because === 'cut-off') && !own.step?.reason;
 }

@@ -110,7 +110,8 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
     case 'membership.departed': {
       const leaving = cluster.members.filter(({ incarnation }) => incarnation === event.member);
       const action = cluster.step?.action;
-      const wasUp = action?.kind === 'remove' && action.member === event.member && action.wasUp;
+      const wasUp =
+        action !== undefined && 'wasUp' in action && action.member === event.member && action.wasUp;
       const listed = leaving.some(({ role }) => role !== 'none');
       return depart(listed ? confirmed() : cluster, leaving, context, () => ({
         unannounced: true,

@@ -7,7 +7,7 @@ import type { EndedIncarnation } from '../../contracts/predecessors.ts';
 import type { Launch, Rollout, Tuning } from '../../contracts/rollout.ts';
 import { isVersion } from '../../contracts/settings.ts';
 import type { Seed, Snapshot, SnapshotOrder } from '../../contracts/snapshots.ts';
-import type { Action, Goal, Step } from '../../contracts/steps.ts';
+import type { Goal, Step } from '../../contracts/steps.ts';
 import type { Milestone } from '../../contracts/views.ts';
 import { sameValue } from '../../etcd/flags.ts';
 
@@ -231,6 +231,3 @@ export const staysOnVersion = ({ version, launch }: Member, wanted: string | und
 /** The version that names what a member runs: the cluster's own, unless the member has joined on another. */
 export const versionKeptBy = ({ version }: Member, named: string | undefined): string | undefined =>
   version && named && !isVersion(version, named) ? version : named;
-
-/** Whether a step takes its member out of service for a while. */
-export const interrupts = ({ kind }: Action): boolean => kind === 'restart' || kind === 'defrag';

@@ -7,7 +7,7 @@ import {
   type Request,
   wrongIncarnation,
 } from '../../domain/engine/request.ts';
-import { stopRollout } from '../../domain/engine/rollout.ts';
+import { stopRollout } from '../../domain/engine/rollout/advance.ts';
 import { endOperations, openTasks } from '../../domain/engine/tasks.ts';
 import { assess } from '../../domain/health/assess.ts';
 import { checkLogBehind } from '../../domain/health/halt.ts';

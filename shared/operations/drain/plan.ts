@@ -2,7 +2,7 @@ import type { Action } from '../../contracts/steps.ts';
 import type { Rule, StepRule } from '../../domain/engine/rule.ts';
 import { type Member, memberRef } from '../../domain/model/state.ts';
 
-export const stepDownStep = (member: Member): Action | undefined =>
+export const stepDownAction = (member: Member): Action | undefined =>
   member.id === undefined
     ? undefined
     : {
@@ -16,7 +16,7 @@ export const stepDownStep = (member: Member): Action | undefined =>
 export const stepDown: StepRule = ({ members }) => {
   const due = members.filter(({ drain, role }) => drain && !drain.halted && role !== 'none');
   const member = due.find(({ drain }) => drain?.allowDowntime) ?? due[0];
-  return member && stepDownStep(member);
+  return member && stepDownAction(member);
 };
 
 /** A drained member that is not running costs nothing to stop, so it is only told not to start again. */

@@ -5,7 +5,7 @@ import { isWanted, memberRef } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
 import { joiningMembers } from './join.ts';
 
-export const removeStep = (
+export const removeAction = (
   seat: Pick<ObservedMember, 'health' | 'because'> & Parameters<typeof memberRef>[0],
 ): Action | undefined =>
   seat.id === undefined
@@ -26,7 +26,7 @@ export const removeUnhealthy: StepRule = ({ members, mismatches }) => {
       !isWanted(it) &&
       (it.role === 'learner' || (it.role === 'voter' && (it.health === 'down' || it.drain || differs(it)))),
   );
-  return seat && removeStep(seat);
+  return seat && removeAction(seat);
 };
 
 /** Removes a working voter, but only after every join, so that the cluster is never smaller than it has to be. */
@@ -47,5 +47,5 @@ export const leave: StepRule = (membership) => {
   }
   const successor = membership.members.find((it) => isWanted(it) && it.host === seat.host);
   if (successor && successor.presence !== 'online') return wait();
-  return removeStep(seat);
+  return removeAction(seat);
 };

@@ -5,7 +5,7 @@ import type { Assessment, ObservedMember } from '../../domain/health/assessment.
 import { currentMembership } from '../../domain/health/membership.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import { type Member, memberRef } from '../../domain/model/state.ts';
-import { stepDownStep } from '../drain/plan.ts';
+import { stepDownAction } from '../drain/plan.ts';
 
 /** The address that a member's host now has, if that is not the one that the member was given. */
 export function newAddressOf({ host, placement }: Member, { fleet }: PlannerInput): string | undefined {
@@ -23,7 +23,7 @@ export const isMidMove = ({ role, placement, registeredUrl }: Member): boolean =
 /** A member that still serves on its old address has to be restarted, which needs the same care as a drain. */
 function canMove(member: ObservedMember, address: string, assessment: Assessment): boolean {
   if (member.health === 'down' || member.own?.process?.address === address) return true;
-  const restart = stepDownStep(member);
+  const restart = stepDownAction(member);
   if (!member.own || !restart || assessment.cluster.step || assessment.members.some(isMidMove)) return false;
   return guard(restart, currentMembership(assessment)) === undefined;
 }

@@ -8,7 +8,7 @@ import { currentMembership } from '../../domain/health/membership.ts';
 import { quorumStatus } from '../../domain/health/verdict.ts';
 import { allOperations, isWanted, memberRef } from '../../domain/model/state.ts';
 import { recreateMember } from '../membership/join.ts';
-import { removeStep } from '../membership/leave.ts';
+import { removeAction } from '../membership/leave.ts';
 import { canFollowHost, isMidMove, newAddressOf } from '../readdress/plan.ts';
 import { dueFlawOf } from './integrity.ts';
 
@@ -32,7 +32,7 @@ function damageOf(member: ObservedMember, { input }: Assessment): Reason | undef
 function checkRebuildOfStopped(member: ObservedMember, assessment: Assessment): Reason | undefined {
   const { cluster } = assessment;
   const { host } = member;
-  const removal = removeStep(member);
+  const removal = removeAction(member);
   const { quorum } = quorumStatus(assessment);
   if (quorum === 'unknown') {
     return {
@@ -69,7 +69,7 @@ function checkRebuildOfRunning(member: ObservedMember, assessment: Assessment): 
       hint: `Do not stop it. Add a member on another host, and the rebuild follows by itself: quorate add ${name} NEW. If only its database is gone, this writes it anew: quorate defrag ${name} --allow-downtime`,
     };
   }
-  const removal = removeStep(member);
+  const removal = removeAction(member);
   // One mistake can delete the files of every member, and each of them has to be made whole.
   const most = Math.max(TIMING.repairs.most, voters);
   return (removal && guard(removal, currentMembership(assessment))) ?? limitReached(member, assessment, most);

@@ -16,7 +16,8 @@ import {
   type Request,
 } from '../../domain/engine/request.ts';
 import { quorumRisks } from '../../domain/engine/risk.ts';
-import { isChanging, rolloutStep, withdrawRolloutStep } from '../../domain/engine/rollout.ts';
+import { withdrawRolloutStep } from '../../domain/engine/rollout/advance.ts';
+import { isChanging } from '../../domain/engine/rollout/phases.ts';
 import { assess } from '../../domain/health/assess.ts';
 import type { Assessment } from '../../domain/health/assessment.ts';
 import { agentSilent } from '../../domain/health/explain.ts';
@@ -30,6 +31,7 @@ import {
   tuningOf,
 } from '../../domain/model/state.ts';
 import { checkSettings } from '../../etcd/unsafe-settings.ts';
+import { ROLLOUTS } from '../rollouts.ts';
 import { orderSnapshot } from '../snapshot/commands.ts';
 import { type Direction, versionFor } from '../upgrade/target-version.ts';
 
@@ -86,7 +88,7 @@ function checkRolloutRisk(rollout: RolloutState, assessment: Assessment): Reason
   const membership = healthyMembership(assessment);
   const voters = membership.members.filter(({ role }) => role === 'voter');
   const member = voters.find((it) => it.health === 'up' && !staysOnVersion(it, rollout.version));
-  return member && guard(rolloutStep(member, rollout), membership);
+  return member && guard(ROLLOUTS[rollout.kind].memberStep(member, rollout), membership);
 }
 
 function startRollout(

@@ -1,6 +1,6 @@
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { minorOf } from '../../contracts/settings.ts';
-import { launchResult } from '../../domain/engine/rollout.ts';
+import { launchResult } from '../../domain/engine/rollout/phases.ts';
 import type { Rule, StepRule } from '../../domain/engine/rule.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { offeredVersions } from '../../domain/model/planner-input.ts';

@@ -8,7 +8,7 @@ import { parseClusterCommand } from '../../../shared/contracts/commands.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { commandOrigin } from '../../../shared/domain/engine/decide.ts';
 import { EtcdError } from '../../../shared/etcd/client.ts';
-import { orOutcome } from '../../../shared/execution/guarded-call.ts';
+import { explainErrors } from '../../../shared/execution/errors.ts';
 import { decryptLogin, encryptLogin } from '../../../shared/pki/login.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
 import { signerOf } from '../../../shared/pki/signer.ts';
@@ -160,7 +160,7 @@ test('an adoption takes the login from the hosts, if the log has lost it', async
 });
 
 test('a step that auth refuses is tried again, and one that etcd can never take is not', async () => {
-  const outcomeOf = (error) => orOutcome({ kind: 'remove', host: 'a' }, Promise.reject(error));
+  const outcomeOf = (error) => explainErrors({ kind: 'remove', host: 'a' }, Promise.reject(error));
   const reason = loginNeeded('prod', 'b');
   expect(await outcomeOf(new EtcdError('denied', reason.message, reason))).toEqual({
     state: 'outage',

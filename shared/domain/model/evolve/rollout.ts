@@ -1,5 +1,6 @@
 import type { Step } from '../../../contracts/steps.ts';
-import { type Cluster, interrupts, staysOnVersion, tuningOf, versionKeptBy } from '../state.ts';
+import { hasEffect, interrupts } from '../../../operations/steps.ts';
+import { type Cluster, staysOnVersion, tuningOf, versionKeptBy } from '../state.ts';
 import { type EventAbout, type EventContext, withMember } from './members.ts';
 
 export function openStep(cluster: Cluster, step: Step, context: EventContext): Cluster {
@@ -7,7 +8,7 @@ export function openStep(cluster: Cluster, step: Step, context: EventContext): C
   const rollout =
     cluster.rollout && interrupts(action) ? { ...cluster.rollout, begun: action.member } : cluster.rollout;
   return withMember({ ...cluster, step, rollout }, action.member, (member) => {
-    if (action.kind === 'restart') {
+    if ('launch' in action) {
       const had = tuningOf(member.launch ?? cluster.spec);
       const kept = member.launch ? had.etcdVersion : versionKeptBy(member, had.etcdVersion);
       // The agent's own copy keeps a member on its version, but the way back from another has to be named.
@@ -16,9 +17,9 @@ export function openStep(cluster: Cluster, step: Step, context: EventContext): C
       return { launch: action.launch, fallback, operation: context.operation };
     }
     return {
-      addSent: member.addSent || action.kind === 'add-learner',
-      promoteSent: member.promoteSent || action.kind === 'promote',
-      removeSent: member.removeSent || action.kind === 'remove',
+      addSent: member.addSent || hasEffect(action, 'adds-learner'),
+      promoteSent: member.promoteSent || hasEffect(action, 'adds-voter'),
+      removeSent: member.removeSent || hasEffect(action, 'removes'),
     };
   });
 }

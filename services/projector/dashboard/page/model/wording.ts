@@ -1,6 +1,6 @@
 import type { LoggedEvent } from '../../../../../shared/contracts/log.ts';
 import type { Schedule } from '../../../../../shared/contracts/snapshots.ts';
-import type { Action } from '../../../../../shared/contracts/steps.ts';
+import { describeStep, isKnownStep } from '../../../../../shared/operations/steps.ts';
 import { bytes, count, list } from '../../../../../shared/runtime/words.ts';
 import { groundsOf, sentence } from './text.ts';
 import { duration, momentOf } from './time.ts';
@@ -21,16 +21,6 @@ const minor = (text: string, detail?: string): Line => ({ text, detail, minor: t
 
 export const scheduleText = ({ everyMs, keep, keepDaily }: Schedule): string =>
   everyMs === 0 ? 'off' : `every ${duration(everyMs)}, keeping ${keep} and ${keepDaily} daily`;
-
-const ACTIONS: Partial<Record<Action['kind'], (host: string) => string>> = {
-  'add-learner': (host) => `add ${host} as a learner`,
-  promote: (host) => `promote ${host}`,
-  remove: (host) => `remove ${host}`,
-  'update-peer': (host) => `update the peer URL of ${host}`,
-  'step-down': (host) => `move leadership off ${host}`,
-  restart: (host) => `restart ${host}`,
-  defrag: (host) => `defragment ${host}`,
-};
 
 const REACHED: Record<string, string> = {
   'member.accepted': 'accepted its assignment',
@@ -176,9 +166,7 @@ export function lineOf(event: LoggedEvent, kindOf: (operation: string | undefine
 
     case 'step.opened': {
       const { action } = event.step;
-      if (action.kind === 'disarm') return minor(`Step: clear the ${action.alarm ?? 'NOSPACE'} alarm`);
-      const { kind, host } = action;
-      return minor(`Step: ${ACTIONS[kind]?.(host) ?? `${kind} ${host}`}`);
+      return minor(`Step: ${isKnownStep(action) ? describeStep(action) : `${action.kind} ${action.host}`}`);
     }
     case 'step.closed':
       return minor(`The step is ${event.outcome}`);

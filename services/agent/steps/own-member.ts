@@ -1,0 +1,47 @@
+import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
+import { isUnanimous } from '../../../shared/domain/health/integrity.ts';
+import type { OwnMember } from '../../../shared/execution/context.ts';
+import type { HashChecker } from '../health/hash-checker.ts';
+import type { HealthMonitor } from '../health/monitor.ts';
+import type { Supervisor } from '../member/supervisor.ts';
+import type { Machine } from '../ports.ts';
+
+interface MemberParts {
+  supervisor: Supervisor;
+  monitor: HealthMonitor;
+  hashChecker: HashChecker;
+  machine: Machine;
+}
+
+/** Offers the agent's own member to one attempt at a step. */
+export function ownMember(
+  { supervisor, monitor, hashChecker, machine }: MemberParts,
+  assignment: JoinedAssignment,
+  signal: AbortSignal,
+): OwnMember {
+  const { launcher } = supervisor;
+  return {
+    endpoint: () => monitor.statusProber?.endpoint,
+    process() {
+      const { process } = launcher;
+      return (
+        process && {
+          version: () => process.version ?? monitor.statusProber?.status?.version ?? '',
+          restart: (stillSafe) => supervisor.interrupt(process, stillSafe),
+        }
+      );
+    },
+    reason: () => supervisor.reason,
+    probeStatus: () => monitor.probeStatus(),
+    needsRestart: () => launcher.isBehind(assignment),
+    checkLaunch: () => launcher.checkLaunch(assignment),
+    checkRestart: () => supervisor.checkRestart(assignment),
+    checkDefrag: (status) => machine.checkDefrag(assignment, status),
+    unreplayableEntry: (version) => machine.unreplayableEntry(assignment, version),
+    async compareData() {
+      const { comparison, failure } = await hashChecker.compare(assignment, signal);
+      const isComplete = comparison !== undefined && comparison.hashes.length === comparison.voters;
+      return { allAgree: isComplete && isUnanimous(comparison), failure };
+    },
+  };
+}

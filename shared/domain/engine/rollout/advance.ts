@@ -1,0 +1,128 @@
+import type { Reason } from '../../../contracts/errors.ts';
+import type { ClusterEvent } from '../../../contracts/events.ts';
+import { ROLLOUTS } from '../../../operations/rollouts.ts';
+import { interrupts, isRolloutStep } from '../../../operations/steps.ts';
+import type { Assessment, ObservedMember } from '../../health/assessment.ts';
+import { isWanted, type Member, memberRef, type RolloutState } from '../../model/state.ts';
+import { type NewId, type Rule, type StepRule, wait, withdrawal } from '../rule.ts';
+import { endOperations } from '../tasks.ts';
+import { isServing, launchResult } from './phases.ts';
+
+/** The next step of the open rollout: that of its first phase that has something left to do. */
+export const nextRolloutStep: StepRule = (membership) => {
+  const { rollout } = membership;
+  if (!rollout) return undefined;
+  if (rollout.failure) return wait();
+  for (const phase of ROLLOUTS[rollout.kind].phases) {
+    const next = phase(membership, rollout);
+    if (next) return next;
+  }
+  return undefined;
+};
+
+const revert = (member: Member, newId: NewId, reason?: Reason): ClusterEvent[] =>
+  member.fallback
+    ? [
+        {
+          type: 'rollout.reverted',
+          ...memberRef(member),
+          launch: { ...member.fallback, id: newId() },
+          reason,
+        },
+      ]
+    : [];
+
+/** Withdraws the open step, if it is the rollout's. */
+export const withdrawRolloutStep = ({ cluster: { step } }: Assessment): ClusterEvent[] =>
+  step && isRolloutStep(step.action) ? [withdrawal(step)] : [];
+
+/** Ends a rollout early. A member that may already run on what is new stays on it, unless it then fails. */
+export function stopRollout(assessment: Assessment, newId: NewId): ClusterEvent[] {
+  if (!assessment.cluster.rollout) return [];
+  const untouched = assessment.members.filter(
+    (it) => it.own && (!launchResult(it) || launchResult(it)?.failure),
+  );
+  return [
+    ...withdrawRolloutStep(assessment),
+    ...untouched.flatMap((member) => revert(member, newId)),
+    { type: 'rollout.ended', outcome: 'stopped' },
+  ];
+}
+
+/** Puts a member that has failed back on what it had. Whether its data still allows that is for etcd to say. */
+function putBack(
+  member: ObservedMember,
+  cause: Reason,
+  { kind, version }: RolloutState,
+  { cluster }: Assessment,
+  newId: NewId,
+): ClusterEvent[] {
+  const { host } = member;
+  const what = version === undefined ? 'its new settings' : `etcd ${version}`;
+  const reason = {
+    code: 'rollout-failed',
+    host,
+    message: `the ${kind} of ${cluster.name} has stopped, since ${host} failed on ${what} and was put back to what it had: ${cause.message}`,
+    hint: `No later member was touched. Mend the cause and run it again. "quorate status ${cluster.name}" shows what each member runs.`,
+  };
+  return revert(member, newId, reason);
+}
+
+/** Whether there is nothing more to wait for of a member that was put back. */
+function isBack(member: ObservedMember | undefined, generation: number): boolean {
+  if (!member || !isWanted(member) || member.drain || member.presence === 'silent') return true;
+  if ((member.own?.decision.generation ?? -1) < generation) return false;
+  const trial = launchResult(member);
+  return isServing(member) || trial?.failure !== undefined || trial?.stable === true;
+}
+
+/** A turn that was under way when its rollout was stopped still ends as a turn does. */
+function finishLastMember(assessment: Assessment, newId: NewId): ClusterEvent[] {
+  return assessment.members.flatMap((member): ClusterEvent[] => {
+    const trial = member.fallback && launchResult(member);
+    if (trial?.failure) return revert(member, newId, trial.failure);
+    return trial?.stable ? [{ type: 'rollout.advanced', ...memberRef(member) }] : [];
+  });
+}
+
+/** Records how each turn has gone, and ends the rollout after the last or after one that failed. */
+export const advanceRollout: Rule = (assessment, newId) => {
+  const { cluster, members } = assessment;
+  const { rollout, step } = cluster;
+  if (!rollout) return finishLastMember(assessment, newId);
+  const fail = (reason: Reason) => [
+    ...stopRollout(assessment, newId),
+    ...endOperations(cluster, 'operation.failed', reason, [rollout.id]),
+  ];
+  if (rollout.failure) {
+    const { member, generation, reason } = rollout.failure;
+    const failed = members.find(({ incarnation }) => incarnation === member);
+    return isBack(failed, generation) ? fail(reason) : [];
+  }
+  const refusal = members.find(({ own }) => step && own?.step?.id === step.id)?.own?.step;
+  if (refusal?.state === 'blocked' && refusal.reason && withdrawRolloutStep(assessment).length > 0)
+    return fail(refusal.reason);
+
+  // One that was told to leave in the middle of its turn may still fail, and its removal may need its vote.
+  const due = members.filter(
+    (member) => (isWanted(member) || member.fallback) && !rollout.done.includes(member.incarnation),
+  );
+  for (const member of due) {
+    const cause = member.fallback && launchResult(member)?.failure;
+    if (cause && cause.code === 'member-removed' && !isWanted(member)) continue;
+    if (cause)
+      return [...withdrawRolloutStep(assessment), ...putBack(member, cause, rollout, assessment, newId)];
+    if (!ROLLOUTS[rollout.kind].isMemberDone(member, rollout, assessment)) continue;
+    const advanced: ClusterEvent = { type: 'rollout.advanced', ...memberRef(member) };
+    return step?.action.member === member.incarnation && withdrawRolloutStep(assessment).length > 0
+      ? [advanced, { type: 'step.closed', step: step.id, outcome: 'done' }]
+      : [advanced];
+  }
+  if (due.length > 0 || ROLLOUTS[rollout.kind].isComplete?.(assessment) === false) return [];
+  // A restore starts its members on the settings and version of before, so to say that this is done would be false.
+  if (cluster.successor) return [];
+  const ended: ClusterEvent = { type: 'rollout.ended', outcome: 'done' };
+  return step && isRolloutStep(step.action) && !interrupts(step.action)
+    ? [ended, { type: 'step.closed', step: step.id, outcome: 'done' }]
+    : [ended];
+};

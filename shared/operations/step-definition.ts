@@ -1,0 +1,33 @@
+import type { Capability } from '../contracts/capabilities.ts';
+import type { Action } from '../contracts/steps.ts';
+import type { Membership } from '../domain/health/assessment.ts';
+
+/** The member of `Action` that has this kind. */
+export type ActionOf<Kind extends Action['kind']> = Extract<Action, { kind: Kind }>;
+
+/**
+ * What a step does to the member that it names. The guard, the dry run and the fold go by this, and know no kind of step.
+ * `gerund` and `participle` are the step's verb as messages need it, such as "restarting" and "restarted".
+ */
+export type Effect =
+  | { effect: 'none' | 'adds-learner' }
+  | { effect: 'adds-voter' | 'removes'; gerund: string }
+  /** The member stays stopped until a later command starts it. */
+  | { effect: 'stops'; gerund: string }
+  /** The member serves no client for a while. A restart ends its process, and a pause does not. */
+  | { effect: 'restarts' | 'pauses'; gerund: string; participle: string };
+
+export type StepDefinition<A extends Action = Action> = Effect & {
+  /** Whose agent makes the calls: that of the member that the step names, or that of a voter that serves. */
+  executor: 'own-agent' | 'any-voter' | 'another-voter';
+  /** Completes "the agent is to …". Two steps on one member with the same description count as the same step. */
+  describe(action: A): string;
+  /** The text of a dry run, if it says more than `describe`. */
+  describeInFull?(action: A): string;
+  /** Whether the step belongs to the open rollout, although it interrupts no member. */
+  endsRollout?(action: A): boolean;
+  /** What the executing agent must be able to do, beyond what the first release could. */
+  needs?(action: A): Capability | undefined;
+  /** What a dry run assumes to have changed after the step, apart from its effect. */
+  preview?(action: A): Partial<Membership>;
+};
