@@ -1,6 +1,6 @@
 import { BusError, type Message } from '../../shared/bus/bus.ts';
 import { CertifyRequest, type MemberCertificates } from '../../shared/contracts/certificates.ts';
-import type { Accepted, CertificateCommand } from '../../shared/contracts/commands.ts';
+import type { Accepted } from '../../shared/contracts/commands.ts';
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
 import { newDecision } from '../../shared/domain/engine/decision.ts';
@@ -11,6 +11,7 @@ import {
   issueCertificate,
   memberOrders,
 } from '../../shared/operations/certificates/commands.ts';
+import type { CertificateCommand } from '../../shared/operations/index.ts';
 import type { Signer } from '../../shared/pki/signer.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 

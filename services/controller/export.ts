@@ -1,4 +1,4 @@
-import type { Accepted, ClusterCommand } from '../../shared/contracts/commands.ts';
+import type { Accepted } from '../../shared/contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import type { Handover } from '../../shared/contracts/handover.ts';
 import { newDecision } from '../../shared/domain/engine/decision.ts';
@@ -6,6 +6,7 @@ import { type DecisionContext, unknownCluster } from '../../shared/domain/engine
 import { checkHalt } from '../../shared/domain/health/halt.ts';
 import type { PlannerInput } from '../../shared/domain/model/planner-input.ts';
 import type { Cluster, Member } from '../../shared/domain/model/state.ts';
+import type { ClusterCommand } from '../../shared/operations/index.ts';
 import type { Signer } from '../../shared/pki/signer.ts';
 import { are } from '../../shared/runtime/words.ts';
 import type { DecisionWriter } from './decision-writer.ts';

@@ -1,5 +1,4 @@
 import type { Message } from '../../shared/bus/bus.ts';
-import type { LoginCommand } from '../../shared/contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { type Login, type LoginAnswer, type LoginCheck, LoginRequest } from '../../shared/contracts/login.ts';
 import { parseBody, quote } from '../../shared/contracts/parse.ts';
@@ -8,6 +7,7 @@ import type { CommandOrigin, Outcome } from '../../shared/domain/engine/open-ope
 import { assess } from '../../shared/domain/health/assess.ts';
 import { checkMachine } from '../../shared/domain/hosts/admission.ts';
 import { allMembers } from '../../shared/domain/model/state.ts';
+import type { LoginCommand } from '../../shared/operations/index.ts';
 import { setLogin } from '../../shared/operations/login/commands.ts';
 import { describeFlaw } from '../../shared/reasons/login.ts';
 import { catchUpFor } from './certificates.ts';

@@ -2,7 +2,6 @@ import { Allowance, nameOf } from '../../shared/bus/allowance.ts';
 import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
 import { Departures } from '../../shared/bus/departures.ts';
 import type { Caller } from '../../shared/contracts/access.ts';
-import { parseClusterCommand, parseHostCommand } from '../../shared/contracts/commands.ts';
 import { QuorateError, type Reason, refuse } from '../../shared/contracts/errors.ts';
 import { LIMITS, QUOTAS } from '../../shared/contracts/limits.ts';
 import { StoredName } from '../../shared/contracts/names.ts';
@@ -10,13 +9,16 @@ import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { commandOrigin } from '../../shared/domain/engine/decide.ts';
 import type { CommandOrigin } from '../../shared/domain/engine/open-operation.ts';
+import { parseClusterCommand, parseHostCommand } from '../../shared/operations/parse.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { KeyedMutex } from '../../shared/runtime/keyed-mutex.ts';
 import { backoffMs } from '../../shared/runtime/random.ts';
 import { RateLimiter } from '../../shared/runtime/rate.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
-import { type Reply, runClusterCommand, runHostCommand } from './commands.ts';
+import { runClusterCommand } from './commands.ts';
 import type { DecisionWriter } from './decision-writer.ts';
+import { runHostCommand } from './host-commands.ts';
+import type { Reply } from './settle.ts';
 
 export const QUEUE = 'controllers';
 

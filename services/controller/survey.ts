@@ -1,7 +1,8 @@
-import type { ChangeCommand } from '../../shared/contracts/commands.ts';
 import type { Reason } from '../../shared/contracts/errors.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import type { PlannerInput } from '../../shared/domain/model/planner-input.ts';
+import type { ChangeCommand } from '../../shared/operations/index.ts';
+import { operationDefinition } from '../../shared/operations/index.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 
 /** The command still has to be answered before its caller gives the request up. */
@@ -17,12 +18,6 @@ interface Survey {
   problems: Reason[];
 }
 
-function hostsNamedBy({ verb, body }: ChangeCommand): string[] {
-  if (verb === 'replace') return [body.new];
-  if (verb === 'form' || verb === 'add' || verb === 'members' || verb === 'restore') return body.hosts ?? [];
-  return [];
-}
-
 /**
  * Asks the hosts that a command would give a member what they offer now. Their reports can be ten seconds old in
  * that, and a member keeps the ports that it is given.
@@ -30,7 +25,7 @@ function hostsNamedBy({ verb, body }: ChangeCommand): string[] {
 export async function surveyNewHosts(writer: DecisionWriter, command: ChangeCommand): Promise<Survey> {
   const { state } = writer;
   const members = state.fleet.clusters.get(command.target)?.members ?? [];
-  const hosts = hostsNamedBy(command)
+  const hosts = (operationDefinition(command).newHosts?.(command.body) ?? [])
     .filter((name) => !members.some(({ host }) => host === name))
     .flatMap((name) => state.fleet.hosts.get(name) ?? []);
   if (hosts.length === 0) return { over: (input) => input, problems: [] };

@@ -1,6 +1,5 @@
 import type { Capability } from '../contracts/capabilities.ts';
 import type { Action } from '../contracts/steps.ts';
-import type { Membership } from '../domain/health/assessment.ts';
 
 /** The member of `Action` that has this kind. */
 export type ActionOf<Kind extends Action['kind']> = Extract<Action, { kind: Kind }>;
@@ -17,6 +16,16 @@ export type Effect =
   /** The member serves no client for a while. A restart ends its process, and a pause does not. */
   | { effect: 'restarts' | 'pauses'; gerund: string; participle: string };
 
+/** The states of an etcd cluster that a step may end, apart from its member list. */
+export interface EtcdConditions {
+  /** etcd has raised a NOSPACE alarm. */
+  full: boolean;
+  /** etcd has raised a CORRUPT alarm, and the voters have since been seen to agree. */
+  canClearCorruptAlarm: boolean;
+  /** The incarnation of a voter that reports that a downgrade is enabled. */
+  downgradeSeenBy: string | undefined;
+}
+
 export type StepDefinition<A extends Action = Action> = Effect & {
   /** Whose agent makes the calls: that of the member that the step names, or that of a voter that serves. */
   executor: 'own-agent' | 'any-voter' | 'another-voter';
@@ -29,5 +38,5 @@ export type StepDefinition<A extends Action = Action> = Effect & {
   /** What the executing agent must be able to do, beyond what the first release could. */
   needs?(action: A): Capability | undefined;
   /** What a dry run assumes to have changed after the step, apart from its effect. */
-  preview?(action: A): Partial<Membership>;
+  preview?(action: A): Partial<EtcdConditions>;
 };

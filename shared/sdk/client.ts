@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Bus } from '../bus/bus.ts';
-import { Accepted, type ClusterVerb, type HostVerb } from '../contracts/commands.ts';
+import { Accepted } from '../contracts/commands.ts';
 import { hasCode, QuorateError } from '../contracts/errors.ts';
 import { LIMITS } from '../contracts/limits.ts';
 import type { LoggedEvent } from '../contracts/log.ts';
@@ -10,6 +10,7 @@ import { type At, PastClusterView } from '../contracts/queries.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
 import { ClusterView, HostView, OperationView } from '../contracts/views.ts';
+import type { ClusterVerb, HostVerb } from '../operations/index.ts';
 import { newAbortController } from '../runtime/abort.ts';
 import { type Clock, systemClock } from '../runtime/clock.ts';
 import { type Random, systemRandom } from '../runtime/random.ts';

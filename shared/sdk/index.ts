@@ -1,6 +1,6 @@
 export type { AccessChanged, Credentials, Grant, Readmitted, Role } from '../contracts/access.ts';
 export type { TrackedCertificate } from '../contracts/certificates.ts';
-export type { Accepted, ClusterVerb, HostVerb, PlannedStep } from '../contracts/commands.ts';
+export type { Accepted, PlannedStep } from '../contracts/commands.ts';
 export { QuorateError, type Reason } from '../contracts/errors.ts';
 export type { Health, MemberEvent, Stage } from '../contracts/events.ts';
 export type { Handover } from '../contracts/handover.ts';
@@ -15,6 +15,7 @@ export type {
   OperationSummary,
   OperationView,
 } from '../contracts/views.ts';
+export type { ClusterVerb, HostVerb } from '../operations/index.ts';
 export type { Access, ReadmitChoice } from './access.ts';
 export type { Quorate } from './client.ts';
 export { type ConnectOptions, connect } from './connect.ts';

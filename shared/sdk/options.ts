@@ -1,13 +1,8 @@
 import type { z } from 'zod';
-import type {
-  Accepted,
-  ClusterCommands,
-  ClusterVerb,
-  HostCommands,
-  HostVerb,
-} from '../contracts/commands.ts';
+import type { Accepted } from '../contracts/commands.ts';
 import type { Reason } from '../contracts/errors.ts';
 import type { OperationView } from '../contracts/views.ts';
+import type { CLUSTER_COMMANDS, ClusterVerb, HOST_COMMANDS, HostVerb } from '../operations/index.ts';
 
 export interface CallOptions {
   /** Ends the call with the signal's reason. It never calls off a command that was sent. */
@@ -29,10 +24,10 @@ export interface ProgressOptions extends FollowOptions {
 }
 
 /** The body of a command on a cluster. */
-export type CommandBody<V extends ClusterVerb> = z.input<(typeof ClusterCommands)[V]>;
+export type CommandBody<V extends ClusterVerb> = z.input<(typeof CLUSTER_COMMANDS)[V]['body']>;
 
 /** The body of a command on a host. */
-export type HostCommandBody<V extends HostVerb> = z.input<(typeof HostCommands)[V]>;
+export type HostCommandBody<V extends HostVerb> = z.input<(typeof HOST_COMMANDS)[V]['body']>;
 
 /** A command that is in the log. */
 export interface Receipt extends Accepted {

@@ -1,15 +1,17 @@
 // The rows and columns of the table in test/unit/domain/engine/open-operations.test.ts, over the pure core.
 
 import { objectionToExport } from '../../services/controller/export.ts';
-import { HostCommands, parseHostCommand } from '../../shared/contracts/commands.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { commandOrigin } from '../../shared/domain/engine/decide.ts';
+import { hostEventOf } from '../../shared/domain/engine/decide-on-host.ts';
 import { unknownCluster } from '../../shared/domain/engine/request.ts';
-import { checkForget, hostEventOf } from '../../shared/domain/hosts/register.ts';
 import { generationOf } from '../../shared/domain/model/state.ts';
 import { forgetCertificate, issueCertificate } from '../../shared/operations/certificates/commands.ts';
+import { checkForget } from '../../shared/operations/forget/command.ts';
+import { HOST_COMMANDS } from '../../shared/operations/index.ts';
 import { setLogin } from '../../shared/operations/login/commands.ts';
+import { parseHostCommand } from '../../shared/operations/parse.ts';
 import { DayTwoScene, snapshotNamed } from './maintenance-scene.ts';
 
 type Send = (scene: DayTwoScene) => { ok: boolean; [more: string]: unknown };
@@ -113,7 +115,7 @@ export const COMMANDS: Record<string, Send> = {
   'login-remove': giveLogin(undefined),
 };
 
-export const isOnHost = (command: string) => Object.hasOwn(HostCommands, command.split(' ')[0]);
+export const isOnHost = (command: string) => Object.hasOwn(HOST_COMMANDS, command.split(' ')[0]);
 
 /** A formed cluster that has been sent a command, and has run until the planner's line `until`, if one is given. */
 function during(command: string, until?: string, prepare = (_: DayTwoScene): unknown => undefined) {

@@ -1,17 +1,18 @@
 import { THIS_AGENT } from '../../services/agent/version.ts';
-import { parseClusterCommand, parseHostCommand } from '../../shared/contracts/commands.ts';
 import type { Entry } from '../../shared/contracts/log.ts';
 import type { MemberListEntry, Observation, Report } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { clusterAssignments } from '../../shared/domain/engine/assignments.ts';
 import { commandOrigin, decide } from '../../shared/domain/engine/decide.ts';
+import { decideHostCommand } from '../../shared/domain/engine/decide-on-host.ts';
 import { newDecision } from '../../shared/domain/engine/decision.ts';
 import { plan } from '../../shared/domain/engine/plan.ts';
 import { assess } from '../../shared/domain/health/assess.ts';
-import { decideHostCommand, registerHost } from '../../shared/domain/hosts/register.ts';
+import { registerHost } from '../../shared/domain/hosts/register.ts';
 import { Fleet } from '../../shared/domain/model/fleet.ts';
 import { Reports } from '../../shared/domain/model/reports.ts';
 import { allMembers } from '../../shared/domain/model/state.ts';
+import { parseClusterCommand, parseHostCommand } from '../../shared/operations/parse.ts';
 
 const WALL = new Date('2030-01-01T00:00:00Z');
 const LONG_MS = 60_000;

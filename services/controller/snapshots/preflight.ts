@@ -1,9 +1,9 @@
-import type { ClusterCommand } from '../../../shared/contracts/commands.ts';
 import { hasCode, type Reason, type Refusal } from '../../../shared/contracts/errors.ts';
 import type { Decision } from '../../../shared/contracts/events.ts';
 import { type Snapshot, unknownSnapshot } from '../../../shared/contracts/snapshots.ts';
 import type { Outcome } from '../../../shared/domain/engine/open-operation.ts';
 import type { PlannerInput } from '../../../shared/domain/model/planner-input.ts';
+import type { ClusterCommand } from '../../../shared/operations/index.ts';
 import { recoveryNeeds } from '../../../shared/operations/recover/room.ts';
 import type { SnapshotStore } from './store.ts';
 

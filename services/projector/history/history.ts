@@ -1,5 +1,4 @@
 import { BusError, type EventLog } from '../../../shared/bus/bus.ts';
-import { HostCommands } from '../../../shared/contracts/commands.ts';
 import { type Refusal, refuse } from '../../../shared/contracts/errors.ts';
 import { type Entry, flatten, type LoggedEvent, readEntry } from '../../../shared/contracts/log.ts';
 import type { Answer, At, EventPage, PastClusterView } from '../../../shared/contracts/queries.ts';
@@ -11,6 +10,7 @@ import type { PlannerInput } from '../../../shared/domain/model/planner-input.ts
 import type { Operation } from '../../../shared/domain/model/state.ts';
 import { operationView } from '../../../shared/domain/views/operation.ts';
 import { pastView } from '../../../shared/domain/views/past.ts';
+import { HOST_COMMANDS } from '../../../shared/operations/index.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import type { StateCache } from '../../../shared/state/state-cache.ts';
 import type { ReplayRange } from './cluster-index.ts';
@@ -188,7 +188,7 @@ function packedAway(id: string, fleet: Fleet): [cluster: string, seq: number][] 
   const whole = fleet.clustersWith(id);
   const kind = whole[0] && findOperationRecord(whole[0], id)?.kind;
   // Only a command on a host has an operation in several clusters.
-  if (kind !== undefined && !Object.hasOwn(HostCommands, kind)) return [];
+  if (kind !== undefined && !Object.hasOwn(HOST_COMMANDS, kind)) return [];
   return [...fleet.clusters.values()].flatMap((cluster) => {
     const seq = whole.includes(cluster) ? undefined : findOperationRecord(cluster, id)?.finishedAtSeq;
     return seq === undefined ? [] : [[cluster.name, seq]];

@@ -1,7 +1,8 @@
-import { HostCommands, type PlannedStep } from '../../contracts/commands.ts';
+import type { PlannedStep } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent, CommandKey, Decision } from '../../contracts/events.ts';
 import type { Goal } from '../../contracts/steps.ts';
+import type { OperationPolicy } from '../../operations/command-definition.ts';
 import { assess } from '../health/assess.ts';
 import { findRecordByKey } from '../model/evolve/operations.ts';
 import { applyDecision } from '../model/evolve.ts';
@@ -13,7 +14,7 @@ import { checkReleases } from './etcd-fitness.ts';
 import { holds, sameGoal } from './goals.ts';
 import { findObstacles } from './obstacles.ts';
 import { portNotes } from './port-notes.ts';
-import { checkShape, type DecisionContext, evenSize, type Request } from './request.ts';
+import { checkShape, type DecisionContext, evenSize, type OperationRequest } from './request.ts';
 import { checkQuorumRisk } from './risk.ts';
 import { supersede } from './supersede.ts';
 
@@ -69,6 +70,7 @@ function alreadyUnderWay(
   cluster: Cluster,
   goals: Goal[],
   kind: string,
+  policy: OperationPolicy,
   context: DecisionContext,
 ): Outcome | undefined {
   const assessment = assess(cluster, context.input);
@@ -78,14 +80,11 @@ function alreadyUnderWay(
     (it) => covers(it) && (unmet.length > 0 || (it.kind === kind && kind === 'form')),
   );
   // A command on a host spans clusters, and its caller can follow only one operation, so it gets its own.
-  if (running && !Object.hasOwn(HostCommands, kind))
-    return { ...unchanged(running), ...preview(cluster, goals, context) };
+  if (running && !policy.spansClusters) return { ...unchanged(running), ...preview(cluster, goals, context) };
   if (unmet.length > 0) return undefined;
   const done = cluster.finished.filter(({ outcome }) => outcome === 'done');
   return unchanged(done.findLast((it) => it.kind === kind) ?? done.at(-1));
 }
-
-const BESIDE_A_RESTORE = ['cancel', 'destroy', 'adopt', 'pause', 'resume', 'undrain', 'snapshot-schedule'];
 
 export const restoreRunning = ({ name, successor }: Cluster, kind: string): Refusal =>
   refuse({
@@ -116,16 +115,17 @@ function checkSafety(
 export function openOperation(
   name: string,
   cluster: Cluster | undefined,
-  request: Request,
+  request: OperationRequest,
   origin: CommandOrigin,
+  policy: OperationPolicy,
   context: DecisionContext,
 ): Outcome | Refusal {
   const { events, goals } = request;
   const { kind, operation, by, command } = origin;
-  const inHand = cluster && events.length === 0 && alreadyUnderWay(cluster, goals, kind, context);
+  const inHand = cluster && events.length === 0 && alreadyUnderWay(cluster, goals, kind, policy, context);
   if (inHand) return inHand;
 
-  if (cluster?.successor && !BESIDE_A_RESTORE.includes(kind)) return restoreRunning(cluster, kind);
+  if (cluster?.successor && policy.duringRestore === 'refused') return restoreRunning(cluster, kind);
 
   const opening: ClusterEvent[] = [...events, { type: 'operation.opened', operation, kind, goals }];
   const draft = newDecision(name, cluster, opening, { by, operation, command }, context);
@@ -133,8 +133,10 @@ export function openOperation(
   const opened = after?.open.at(-1);
   if (!after || !opened) throw new Error(`a ${kind} of ${name} does not follow from its state`);
   const wanted = after.members.filter(isWanted);
-  // An adoption asks for nothing new, and must never be refused for the state that it finds.
-  const objection = kind === 'adopt' ? undefined : checkSafety(events, cluster, after, operation, context);
+
+  const objection = policy.unconditional
+    ? undefined
+    : checkSafety(events, cluster, after, operation, context);
   if (objection) return refuse(objection);
 
   const { steps, warnings, obstacles } = preview(after, goals, context);

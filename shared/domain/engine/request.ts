@@ -12,7 +12,7 @@ import type { Cluster } from '../model/state.ts';
 import type { NewId } from './rule.ts';
 
 /** What a command comes to: how it changes what is wanted, and what its caller then waits for. */
-export interface Request {
+export interface OperationRequest {
   ok: true;
   events: ClusterEvent[];
   goals: Goal[];
@@ -92,7 +92,7 @@ export function addMembers(
   spec: ClusterSpec,
   { input, newId }: DecisionContext,
   occupied: string[] = [],
-): Omit<Request, 'goals'> | Refusal {
+): Omit<OperationRequest, 'goals'> | Refusal {
   const unknown = hosts.filter((name) => !input.fleet.hosts.has(name) && !input.host(name).stranded);
   if (unknown.length > 0 && !awaitHosts) {
     return unknownHosts(

@@ -21,20 +21,6 @@ function checkStop(host: string, cluster: Cluster, input: PlannerInput): Reason 
   return action && member.because !== 'not-running' ? guard(action, membership) : undefined;
 }
 
-/** The warning for a drain with leave for downtime that is going to use that leave. */
-export function outageFromStopping(host: string, cluster: Cluster, input: PlannerInput): Reason[] {
-  const membership = healthyMembership(assess(cluster, input));
-  const member = membership.members.find(
-    (it) => it.host === host && it.role === 'voter' && !it.drain?.halted,
-  );
-  const action =
-    member && member.because !== 'not-running' && stepDownAction({ ...member, drain: undefined });
-  const risk = action && guard(action, membership);
-  if (!risk) return [];
-  const message = `${cluster.name} will be unavailable while ${host} is drained (${risk.message})`;
-  return [{ ...risk, message, hint: `To end the outage: quorate undrain ${host}` }];
-}
-
 /** A member is rebuilt from the others, so one of them has to stay. */
 function checkRebuild(cluster: Cluster, input: PlannerInput): Reason | undefined {
   const { members } = healthyMembership(assess(cluster, input));

@@ -1,5 +1,6 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { MemberList, MemberListEntry, Observation } from '../../contracts/report.ts';
+import type { EtcdConditions } from '../../operations/step-definition.ts';
 import type { AgentStatus, PlannerInput } from '../model/planner-input.ts';
 import type { Cluster, Member, RolloutState } from '../model/state.ts';
 import type { FreshObservation, HealthEvidence } from './evidence.ts';
@@ -46,7 +47,7 @@ export interface Mismatch {
 }
 
 /** The part of an assessment that steps are chosen from. A dry run carries one forward by itself. */
-export interface Membership {
+export interface Membership extends EtcdConditions {
   cluster: string;
   members: ObservedMember[];
   unmanaged: UnmanagedMember[];
@@ -55,11 +56,5 @@ export interface Membership {
   rollout: RolloutState | undefined;
   /** The snapshot that comes before a change of version is not stored yet. */
   awaitsSnapshot: boolean;
-  /** etcd has raised a NOSPACE alarm. */
-  full: boolean;
   mismatches: Mismatch[];
-  /** etcd has raised a CORRUPT alarm, and the voters have since been seen to agree. */
-  canClearCorruptAlarm: boolean;
-  /** The incarnation of a voter that says that a downgrade is enabled. */
-  downgradeSeenBy: string | undefined;
 }

@@ -1,112 +1,15 @@
 import { OUTDATED_COPY, RUNS_ELSEWHERE } from '../../contracts/admission.ts';
-import type { HostCommand } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
-import { CONTROLLER_NAME, type HostEvent, LOG_VERSION } from '../../contracts/events.ts';
+import { CONTROLLER_NAME, type HostEvent } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import type { Report } from '../../contracts/report.ts';
-import { drain, forgottenOn, undrain } from '../../operations/cancel/command.ts';
-import { list } from '../../runtime/words.ts';
-import { checkCapabilities, needsOn } from '../engine/capabilities.ts';
-import {
-  answerRepeat,
-  type CommandOrigin,
-  type Outcome,
-  openOperation,
-  unchanged,
-} from '../engine/open-operation.ts';
 import type { DecisionContext } from '../engine/request.ts';
-import { outageFromStopping } from '../engine/risk.ts';
 import { assess } from '../health/assess.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
-import { checkHalt } from '../health/halt.ts';
 import { quorumStatus } from '../health/verdict.ts';
-import { laterEventOn } from '../model/later-hosts.ts';
 import { isReporting, type PlannerInput } from '../model/planner-input.ts';
 import type { Host } from '../model/state.ts';
-
-const envelopeOf = (name: string, { input, newId }: DecisionContext) =>
-  ({
-    v: LOG_VERSION,
-    id: newId(),
-    at: input.wall.toISOString(),
-    host: name,
-    number: input.fleet.eventsOf(name) + 1,
-  }) as const;
-
-/** What a command on a host comes to in one of that host's clusters. */
-export function decideHostCommand(
-  name: string,
-  command: HostCommand,
-  origin: CommandOrigin,
-  context: DecisionContext,
-): Outcome | Refusal {
-  const cluster = context.input.fleet.clusters.get(name);
-  if (!cluster || cluster.destroyed) return unchanged(undefined);
-  const halt = checkHalt(cluster, context.input);
-  if (halt) return refuse(halt);
-  const { verb, target } = command;
-  const outdated = verb === 'drain' && checkCapabilities(needsOn(target, cluster), [target], context.input);
-  if (outdated) return refuse({ ...outdated, message: `${name}: ${outdated.message}` });
-  const request =
-    command.verb === 'drain'
-      ? drain(cluster, command.target, command.body.allowDowntime)
-      : undrain(cluster, command.target);
-  const outcome =
-    answerRepeat(cluster, origin.command) ?? openOperation(cluster.name, cluster, request, origin, context);
-  if (!outcome.ok) return refuse({ ...outcome.error, message: `${cluster.name}: ${outcome.error.message}` });
-  if (command.verb !== 'drain' || !command.body.allowDowntime || outcome.done) return outcome;
-  const outage = outageFromStopping(command.target, cluster, context.input);
-  return { ...outcome, warnings: [...outage, ...outcome.warnings] };
-}
-
-export function checkForget({ name }: Host, { input }: DecisionContext): Reason | undefined {
-  const clusters = input.fleet
-    .clustersOn(name)
-    .filter(({ members }) => members.some(({ host }) => host === name));
-  const [first] = clusters;
-  if (first) {
-    return {
-      code: 'host-in-use',
-      host: name,
-      message: `${name} still has a member in ${list(clusters.map((cluster) => cluster.name))}`,
-      hint: `Remove or replace it first: quorate remove ${first.name} ${name}`,
-    };
-  }
-  if (input.host(name).presence !== 'online') return undefined;
-  return {
-    code: 'host-online',
-    host: name,
-    message: `the agent on ${name} is reporting, and would register again at once`,
-    hint: 'Stop it, and wait until "quorate hosts" shows it offline.',
-  };
-}
-
-/** Why a command on a host is refused before any of its clusters is asked. */
-export function checkHostCommand(
-  host: Host,
-  verb: HostCommand['verb'],
-  context: DecisionContext,
-): Reason | undefined {
-  if (verb === 'forget') return checkForget(host, context);
-  const { input } = context;
-  return (
-    (verb === 'undrain' ? laterEventOn(host.name, input.fleet) : undefined) ?? forgottenOn(host.name, input)
-  );
-}
-
-/** The event that records a command on the host itself, unless the host is that way already. */
-export function hostEventOf(
-  host: Host,
-  { verb }: HostCommand,
-  { by, operation }: CommandOrigin,
-  context: DecisionContext,
-): HostEvent | undefined {
-  if (verb !== 'forget' && host.drained === (verb === 'drain')) return undefined;
-  const type = ({ drain: 'host.drained', undrain: 'host.undrained', forget: 'host.forgotten' } as const)[
-    verb
-  ];
-  return { ...envelopeOf(host.name, context), type, by, operation };
-}
+import { envelopeOf } from './event.ts';
 
 /** The holder's agent may still be there. The run that a restarted agent replaces falls quiet within a heartbeat. */
 function isStillHeard(report: Report, { name, agent }: Host, input: PlannerInput): boolean {

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { ScheduleChange } from '../../contracts/snapshots.ts';
 import { DEFAULT_SCHEDULE, type Schedule, type Snapshot } from '../../contracts/snapshots.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { takenFrom, takenMs } from './snapshot-order.ts';
@@ -80,3 +81,9 @@ export function expired(
 /** It begins with the time, for people who list the files. */
 export const snapshotId = (wall: Date, randomId: string): string =>
   `${wall.toISOString().replace(/[-:]|\.\d+/g, '')}-${randomId.slice(-6)}`;
+
+export const scheduleAfter = (from: Schedule | undefined, change: ScheduleChange | undefined): Schedule => ({
+  everyMs: change?.everyMs ?? (from ?? DEFAULT_SCHEDULE).everyMs,
+  keep: change?.keep ?? (from ?? DEFAULT_SCHEDULE).keep,
+  keepDaily: change?.keepDaily ?? (from ?? DEFAULT_SCHEDULE).keepDaily,
+});

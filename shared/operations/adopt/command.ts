@@ -1,14 +1,20 @@
-import type { Body } from '../../contracts/commands.ts';
+import { z } from 'zod';
+import { commonFields } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
-import { type DecisionContext, type Request, unknownCluster } from '../../domain/engine/request.ts';
+import { EtcdId } from '../../contracts/names.ts';
+import { type DecisionContext, type OperationRequest, unknownCluster } from '../../domain/engine/request.ts';
 import { endOperations } from '../../domain/engine/tasks.ts';
 import { checkLogBehind } from '../../domain/health/halt.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import { adoptedPredecessors } from '../../domain/model/predecessors.ts';
 import { allMembers, type Cluster, generationOf, type Member } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
+import { defineOperation } from '../command-definition.ts';
 import { carryOver, type HeldMember } from './carry-over.ts';
+
+const AdoptBody = z.strictObject({ ...commonFields, keep: EtcdId.optional() });
+type AdoptBody = z.output<typeof AdoptBody>;
 
 /** Far more decisions than a lost tail can have held, so that a host that is away now cannot come back ahead. */
 const GENERATION_LEAP = 1_000_000;
@@ -60,12 +66,12 @@ function chooseCluster(
  * that any agent holds says who the members are. All of them are wanted, so that nothing is removed on a guess;
  * where etcd's list has moved on since, that shows as drift.
  */
-export function adopt(
+function adopt(
   name: string,
   cluster: Cluster | undefined,
-  { keep }: Body<'adopt'>,
+  { keep }: AdoptBody,
   { input, newId }: DecisionContext,
-): Request | Refusal {
+): OperationRequest | Refusal {
   if (!cluster?.newer && !checkLogBehind(name, [...input.fleet.hosts.keys()], input)) {
     return cluster && !cluster.destroyed ? { ok: true, events: [], goals: [] } : unknownCluster(name, input);
   }
@@ -143,3 +149,13 @@ export function adopt(
     goals: voting.map(({ host }) => ({ until: 'voter', host })),
   };
 }
+
+export const adoptCommand = defineOperation({
+  summary: 'Take a cluster back from the hosts that run it',
+  body: AdoptBody,
+  duringRestore: 'allowed',
+  unconditional: true,
+  needsFreshReports: true,
+  decide: (cluster, body, context) => adopt(cluster.name, cluster, body, context),
+  decideWithoutCluster: adopt,
+});

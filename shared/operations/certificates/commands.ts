@@ -1,16 +1,41 @@
+import { z } from 'zod';
 import { addressOf } from '../../contracts/address.ts';
 import { FIRST_RELEASE_BACKDATED_MS } from '../../contracts/capabilities.ts';
 import type { CertificateOrder } from '../../contracts/certificates.ts';
-import { type CertifyRequest, MEMBER_NAME, type Pki, ROOT_USER } from '../../contracts/certificates.ts';
-import type { Body } from '../../contracts/commands.ts';
+import {
+  type CertifyRequest,
+  HolderName,
+  MEMBER_NAME,
+  type Pki,
+  PublicKey,
+  ROOT_USER,
+  TtlMs,
+  YEAR_MS,
+} from '../../contracts/certificates.ts';
+import { commonFields } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
+import { Id } from '../../contracts/names.ts';
 import { nameOfNotice } from '../../contracts/predecessors.ts';
 import { type DecisionContext, listKnown, unknownCluster } from '../../domain/engine/request.ts';
 import { isSame, remembered } from '../../domain/model/certificates.ts';
 import { endedIncarnationsOf } from '../../domain/model/predecessors.ts';
 import type { Cluster } from '../../domain/model/state.ts';
+
+const CertIssueBody = z.strictObject({
+  ...commonFields,
+  name: HolderName,
+  publicKey: PublicKey,
+  ttlMs: TtlMs.default(YEAR_MS),
+  /** Whether `name` is also its commonFields name, and so the etcd user that it acts as. */
+  cn: z.boolean().default(true),
+  transient: z.boolean().default(false),
+});
+type CertIssueBody = z.output<typeof CertIssueBody>;
+
+const CertForgetBody = z.strictObject({ ...commonFields, name: HolderName, key: Id.optional() });
+type CertForgetBody = z.output<typeof CertForgetBody>;
 
 type Secured = { ok: true; cluster: Cluster; pki: Pki };
 
@@ -91,7 +116,7 @@ const toTheSecond = (ms: number): string => new Date(ms - (ms % 1000)).toISOStri
 /** An application's certificate can only be a client's, so it can pose neither as a peer nor as a server. */
 export function issueCertificate(
   target: string,
-  { name, publicKey, cn, ttlMs, transient }: Body<'cert-issue'>,
+  { name, publicKey, cn, ttlMs, transient }: CertIssueBody,
   key: string,
   context: DecisionContext,
 ): Change {
@@ -128,7 +153,7 @@ export function issueCertificate(
 
 export function forgetCertificate(
   target: string,
-  { name, key }: Body<'cert-forget'>,
+  { name, key }: CertForgetBody,
   { input }: DecisionContext,
 ): Change {
   const cluster = input.fleet.clusters.get(target);
@@ -147,3 +172,13 @@ export function forgetCertificate(
     hint: `See: quorate cert list ${target}`,
   });
 }
+
+export const certForgetCommand = {
+  summary: 'Stop tracking a client’s certificate',
+  body: CertForgetBody,
+};
+
+export const certIssueCommand = {
+  summary: 'Sign a client’s certificate',
+  body: CertIssueBody,
+};

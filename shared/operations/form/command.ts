@@ -1,26 +1,52 @@
-import { YEAR_MS } from '../../contracts/certificates.ts';
-import type { Body } from '../../contracts/commands.ts';
+import { z } from 'zod';
+import { Address, Port } from '../../contracts/address.ts';
+import { TtlMs, YEAR_MS } from '../../contracts/certificates.ts';
+import { AcceptRewind, commonFields, joiningFields, witnessesAreHosts } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterSpec } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
+import { Id } from '../../contracts/names.ts';
 import { quote } from '../../contracts/parse.ts';
-import { isVersion } from '../../contracts/settings.ts';
-import { unknownSnapshot } from '../../contracts/snapshots.ts';
-import { addMembers, type DecisionContext, type Request } from '../../domain/engine/request.ts';
+import { EtcdVersion, isVersion, SettingsInput } from '../../contracts/settings.ts';
+import { ScheduleChange, unknownSnapshot } from '../../contracts/snapshots.ts';
+import { addMembers, type DecisionContext, type OperationRequest } from '../../domain/engine/request.ts';
 import { checkLogBehind } from '../../domain/health/halt.ts';
 import { offeredVersions, type PlannerInput } from '../../domain/model/planner-input.ts';
+import { scheduleAfter } from '../../domain/model/snapshot-schedule.ts';
 import { type Cluster, isWanted } from '../../domain/model/state.ts';
 import { sameValue } from '../../etcd/flags.ts';
 import { checkSettings } from '../../etcd/unsafe-settings.ts';
-import { REWIND_WARNING } from '../restore/command.ts';
-import { seedOf } from '../restore/plan.ts';
+import { defineOperation } from '../command-definition.ts';
+import { seedOf } from '../restore/seed.ts';
+import { REWIND_WARNING } from '../restore/successor.ts';
 import { rewindsOn } from '../restore/tools.ts';
 import { foundersOf } from '../restore/versions.ts';
-import { scheduleAfter } from '../snapshot/commands.ts';
 import { versionMissing } from '../upgrade/target-version.ts';
 
+const FormBody = z
+  .strictObject({
+    ...commonFields,
+    ...joiningFields,
+    tls: z.enum(['on', 'off']).default('on'),
+    san: z.array(z.unknown()).max(LIMITS.sans).pipe(z.array(Address)).default([]),
+    certTtlMs: TtlMs.optional(),
+    set: SettingsInput.default({}),
+    etcdVersion: EtcdVersion.optional(),
+    metricsPort: Port.optional(),
+    snapshots: ScheduleChange.optional(),
+    /** The id of a snapshot that is stored under this cluster's name. */
+    fromSnapshot: Id.optional(),
+    acceptRewind: AcceptRewind,
+  })
+  .superRefine(witnessesAreHosts)
+  .refine(({ tls, san, certTtlMs }) => tls === 'on' || (san.length === 0 && certTtlMs === undefined), {
+    path: ['tls'],
+    error: 'with "off" there are no certificates, so "san" and "certTtlMs" would do nothing',
+  });
+type FormBody = z.output<typeof FormBody>;
+
 function specOf(
-  { tls, san, certTtlMs = YEAR_MS, set, etcdVersion, metricsPort, snapshots }: Body<'form'>,
+  { tls, san, certTtlMs = YEAR_MS, set, etcdVersion, metricsPort, snapshots }: FormBody,
   { newId, secret }: DecisionContext,
 ): ClusterSpec {
   const sans = [...new Set(san)].sort();
@@ -53,7 +79,7 @@ function termsOf(
 }
 
 /** The same form again changes nothing, and any other is refused. */
-export function formAgain(cluster: Cluster, body: Body<'form'>, context: DecisionContext): Request | Refusal {
+function formAgain(cluster: Cluster, body: FormBody, context: DecisionContext): OperationRequest | Refusal {
   const wanted = cluster.members.filter(isWanted);
   const hostsOf = (members: typeof wanted) => members.map(({ host }) => host);
   const has = termsOf(hostsOf(wanted), hostsOf(wanted.filter(({ witness }) => witness)), cluster.spec);
@@ -90,7 +116,7 @@ export function formAgain(cluster: Cluster, body: Body<'form'>, context: Decisio
 }
 
 /** A version that none of the hosts has is probably a slip, and a cluster that waits for it can only be destroyed. */
-function objectionToVersion({ hosts, etcdVersion }: Body<'form'>, input: PlannerInput): Reason | undefined {
+function objectionToVersion({ hosts, etcdVersion }: FormBody, input: PlannerInput): Reason | undefined {
   if (etcdVersion === undefined) return undefined;
   const offers = hosts.map((host) => ({ host, versions: offeredVersions(host, input) ?? [] }));
   const mayHaveIt = ({ versions }: (typeof offers)[number]) =>
@@ -98,7 +124,7 @@ function objectionToVersion({ hosts, etcdVersion }: Body<'form'>, input: Planner
   return offers.some(mayHaveIt) ? undefined : versionMissing(etcdVersion, offers);
 }
 
-export function form(name: string, body: Body<'form'>, context: DecisionContext): Request | Refusal {
+function form(name: string, body: FormBody, context: DecisionContext): OperationRequest | Refusal {
   // A cluster that the log has forgotten may still be running, on any host. It must not get a twin.
   const forgotten = checkLogBehind(name, [...context.input.fleet.hosts.keys()], context.input);
   if (forgotten) return refuse(forgotten);
@@ -132,3 +158,14 @@ export function form(name: string, body: Body<'form'>, context: DecisionContext)
     goals: body.hosts.map((host) => ({ until: 'voter', host })),
   };
 }
+
+export const formCommand = defineOperation({
+  summary: 'Form a cluster',
+  body: FormBody,
+  duringRestore: 'refused',
+  setsHosts: true,
+  newHosts: ({ hosts }) => hosts,
+  snapshotId: ({ fromSnapshot }) => fromSnapshot,
+  decide: formAgain,
+  decideWithoutCluster: (name, _, body, context) => form(name, body, context),
+});

@@ -1,6 +1,10 @@
+import { z } from 'zod';
+import { ROOT_USER } from '../../contracts/certificates.ts';
+import { commonFields } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { EncryptedLogin } from '../../contracts/login.ts';
+import { Password, UserName } from '../../contracts/login.ts';
 import { checkCapabilities } from '../../domain/engine/capabilities.ts';
 import {
   answerRepeat,
@@ -39,5 +43,22 @@ export function setLogin(
   if (outdated) return refuse(outdated);
   const event: ClusterEvent = login ? { type: 'login.set', login } : { type: 'login.removed' };
   const events = login?.id === cluster.spec.login?.id ? [] : [event];
-  return openOperation(name, cluster, { ok: true, events, goals: [] }, origin, context);
+  return openOperation(
+    name,
+    cluster,
+    { ok: true, events, goals: [] },
+    origin,
+    { duringRestore: 'refused' },
+    context,
+  );
 }
+
+export const loginSetCommand = {
+  summary: 'Give Quorate a login to etcd’s own auth, or replace it',
+  body: z.strictObject({ ...commonFields, user: UserName.default(ROOT_USER), password: Password }),
+};
+
+export const loginRemoveCommand = {
+  summary: 'Forget that login',
+  body: z.strictObject(commonFields),
+};

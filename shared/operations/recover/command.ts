@@ -1,11 +1,13 @@
-import type { Body } from '../../contracts/commands.ts';
+import { z } from 'zod';
+import { AcceptRewind, Confirm, commonFields } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
+import { Name } from '../../contracts/names.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { checkCapabilities } from '../../domain/engine/capabilities.ts';
 import {
   type DecisionContext,
   notFormed,
-  type Request,
+  type OperationRequest,
   wrongIncarnation,
 } from '../../domain/engine/request.ts';
 import { assess } from '../../domain/health/assess.ts';
@@ -15,9 +17,18 @@ import { redialSpreadMs } from '../../domain/model/redial.ts';
 import { type Cluster, isWanted, majorityOf, memberRef } from '../../domain/model/state.ts';
 import { compareVersions } from '../../etcd/releases.ts';
 import { list } from '../../runtime/words.ts';
-import { followOpenRestore, REWIND_WARNING, requestSuccessor, silentHosts } from '../restore/command.ts';
+import { defineOperation } from '../command-definition.ts';
+import { followOpenRestore, REWIND_WARNING, requestSuccessor, silentHosts } from '../restore/successor.ts';
 import { founderOn, salvageSource, versionWarnings } from '../restore/versions.ts';
-import { orderSnapshot } from '../snapshot/commands.ts';
+import { orderSnapshot } from '../snapshot/order.ts';
+
+const RecoverBody = z.strictObject({
+  ...commonFields,
+  confirm: Confirm,
+  from: Name.optional(),
+  acceptRewind: AcceptRewind,
+});
+type RecoverBody = z.output<typeof RecoverBody>;
 
 /** A read that fails during an election is no lost quorum, so a majority that was in touch moments ago counts too. */
 function objectionByQuorum({ cluster: { name }, members }: Assessment): Reason | undefined {
@@ -104,11 +115,7 @@ function noSurvivor(name: string, from: string | undefined, survivors: Survivor[
 }
 
 /** Its `context` holds fresh answers to a probe, so the hosts that are online in it are those that are there now. */
-export function recover(
-  cluster: Cluster,
-  body: Body<'recover'>,
-  context: DecisionContext,
-): Request | Refusal {
+function recover(cluster: Cluster, body: RecoverBody, context: DecisionContext): OperationRequest | Refusal {
   const { name, successor } = cluster;
   if (body.confirm !== cluster.incarnation) return wrongIncarnation(cluster, body.confirm);
   if (!cluster.bootstrap) return refuse(notFormed(name));
@@ -166,3 +173,11 @@ export function recover(
     ],
   };
 }
+
+export const recoverCommand = defineOperation({
+  summary: 'Rebuild a cluster that has lost its quorum from a survivor',
+  body: RecoverBody,
+  duringRestore: 'refused',
+  needsFreshReports: true,
+  decide: recover,
+});

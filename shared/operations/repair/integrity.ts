@@ -4,7 +4,7 @@ import { blocked, type Hold, type Rule, type StepRule, wait } from '../../domain
 import type { Assessment, Membership, ObservedMember } from '../../domain/health/assessment.ts';
 import { dataDiffers, dataDisputed, findMismatches, hasCorruptAlarm } from '../../domain/health/integrity.ts';
 import { allOperations, isWanted, memberRef } from '../../domain/model/state.ts';
-import { orderSnapshot } from '../snapshot/commands.ts';
+import { orderSnapshot } from '../snapshot/order.ts';
 
 /** The kind of the operation that saves a cluster's data while members still serve it from deleted files. */
 const SAFETY_SNAPSHOT = 'safety-snapshot';

@@ -1,108 +1,36 @@
-import { peerUrlOf } from '../../contracts/address.ts';
-import type { Body } from '../../contracts/commands.ts';
+import { z } from 'zod';
+import { AcceptRewind, Confirm, commonFields, Hosts } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
-import type { ClusterEvent } from '../../contracts/events.ts';
+import { Id } from '../../contracts/names.ts';
 import { type Snapshot, unknownSnapshot } from '../../contracts/snapshots.ts';
-import { oldestVersionOf } from '../../domain/engine/assignments.ts';
 import {
   type DecisionContext,
-  hostDrained,
-  type Request,
-  unknownHosts,
+  type OperationRequest,
   wrongIncarnation,
 } from '../../domain/engine/request.ts';
 import { assess } from '../../domain/health/assess.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
-import { noFreePorts, portPicker } from '../../domain/model/ports.ts';
-import {
-  type Cluster,
-  majorityOf,
-  type Successor,
-  wantedHosts,
-  wantedMemberOn,
-} from '../../domain/model/state.ts';
-import { clusterIdOf, founderIdOf } from '../../etcd/ids.ts';
+import { type Cluster, majorityOf, wantedHosts } from '../../domain/model/state.ts';
 import { are } from '../../runtime/words.ts';
-import { seedOf } from './plan.ts';
-import { rewindsOn } from './tools.ts';
-import {
-  type DataSource,
-  founderOn,
-  snapshotSource,
-  versionNamed,
-  versionWarnings,
-  withSubstitute,
-} from './versions.ts';
+import { defineOperation } from '../command-definition.ts';
+import { seedOf } from './seed.ts';
+import { followOpenRestore, isOnHosts, REWIND_WARNING, requestSuccessor, silentHosts } from './successor.ts';
+import { snapshotSource, versionWarnings } from './versions.ts';
 
-type Requested = ClusterEvent & { type: 'restore.requested' };
-
-export const REWIND_WARNING: Reason = {
-  code: 'revision-rewinds',
-  message: 'the revision goes back to that of the snapshot, and watchers are not told',
-  hint: 'Restart every client that watches or caches, such as kube-apiserver.',
-};
-
-/** The cluster that is to take this one's place. It has the same endpoints and client CA, and shares nothing else. */
-export function requestSuccessor(
-  hosts: string[],
-  cluster: Cluster,
-  origin: DataSource,
-  acceptRewind: boolean,
-  { input, newId }: DecisionContext,
-): Requested | Refusal {
-  const incarnation = newId();
-  const spec = { ...cluster.spec, pki: cluster.spec.pki && { ...cluster.spec.pki, peerCa: newId() } };
-  const pick = portPicker(input, spec);
-  const isWitness = (name: string) => wantedMemberOn(cluster, name)?.witness ?? false;
-  const chosen: Requested['founders'] = [];
-  // As in a form, witnesses start last.
-  for (const name of hosts.toSorted((a, b) => Number(isWitness(a)) - Number(isWitness(b)))) {
-    const host = input.fleet.hosts.get(name);
-    if (!host) return unknownHosts([name], input, 'Start its agent, or choose the hosts with --hosts.');
-    if (host.drained) return refuse(hostDrained(name));
-    const old = cluster.members.find((member) => member.host === name && member.placement);
-    const { agent, address, ports } = host;
-    const stays =
-      old?.placement && old.placement.clientPort >= ports.first && old.placement.peerPort <= ports.last;
-    const placement = stays && old.placement ? { ...old.placement, agent, address } : pick(host);
-    if (!placement) return refuse(noFreePorts(host));
-    const founder = founderOn(name, cluster, origin, input);
-    if ('code' in founder) return refuse(founder);
-    chosen.push({
-      member: newId(),
-      host: name,
-      memberId: founderIdOf(peerUrlOf(placement), incarnation),
-      // A cluster needs an endpoint, even if only its witness is left.
-      witness: isWitness(name) && !hosts.every(isWitness),
-      placement,
-      version: founder.version,
-    });
-  }
-  const founders = withSubstitute(chosen, origin, cluster, input);
-  spec.etcdVersion = versionNamed(cluster, founders);
-  // A host that has yet to get its etcd will run the cluster's.
-  const usual = spec.etcdVersion ?? oldestVersionOf(cluster);
-  const restoring = founders.map(({ host, version = usual }) => ({ host, version }));
-  const rewinds = rewindsOn(restoring, acceptRewind, input);
-  if (typeof rewinds !== 'boolean') return rewinds;
-  const clusterId = clusterIdOf(founders.map(({ memberId }) => memberId));
-  return { type: 'restore.requested', incarnation, spec, clusterId, founders, rewinds };
-}
-
-export const isOnHosts = ({ members }: Successor, hosts: string[]): boolean =>
-  members.length === hosts.length && members.every(({ host }) => hosts.includes(host));
-
-/** The answer to a repeat of the open restore or recovery, unless it would differ in whether the revision goes back. */
-export function followOpenRestore(
-  successor: Successor,
-  acceptRewind: boolean,
-  input: PlannerInput,
-): Request | undefined {
-  const { incarnation, members, rewinds } = successor;
-  const founders = members.map(({ host, launch }) => ({ host, version: launch?.etcdVersion }));
-  const differs = rewinds ? !acceptRewind : rewindsOn(founders, acceptRewind, input) === true;
-  return differs ? undefined : { ok: true, events: [], goals: [{ until: 'restored', task: incarnation }] };
-}
+const RestoreBody = z
+  .strictObject({
+    ...commonFields,
+    confirm: Confirm,
+    snapshot: Id.optional(),
+    hosts: Hosts.optional(),
+    acceptRewind: AcceptRewind,
+  })
+  // A dry run may come before the upload.
+  .refine(({ snapshot, dryRun }) => dryRun || snapshot !== undefined, {
+    path: ['snapshot'],
+    error: 'expected the id of a stored snapshot',
+  });
+type RestoreBody = z.output<typeof RestoreBody>;
 
 /** Stands in for the file of a dry run, which is not uploaded. */
 const unsent = ({ wall }: PlannerInput): Snapshot => ({
@@ -113,11 +41,7 @@ const unsent = ({ wall }: PlannerInput): Snapshot => ({
   sha256: '',
 });
 
-export function restore(
-  cluster: Cluster,
-  body: Body<'restore'>,
-  context: DecisionContext,
-): Request | Refusal {
+function restore(cluster: Cluster, body: RestoreBody, context: DecisionContext): OperationRequest | Refusal {
   const { name } = cluster;
   const { input } = context;
   const snapshot = body.snapshot === undefined ? unsent(input) : context.snapshot;
@@ -165,17 +89,11 @@ export function restore(
   };
 }
 
-/** Quorate cannot stop a member on a host that it does not hear. */
-export function silentHosts({ name, members }: Cluster, hosts: string[]): Reason[] {
-  if (hosts.length === 0) return [];
-  const voters = members.filter(({ role }) => role === 'voter');
-  const majority = voters.filter(({ host }) => hosts.includes(host)).length >= majorityOf(voters.length);
-  return [
-    {
-      code: 'old-members-may-run',
-      host: hosts[0],
-      message: `${are(hosts, 'silent')}${majority ? `: they hold a majority of the old ${name}, and if they are cut off from both the bus and the new members, they go on serving the clients that reach them` : ''}`,
-      hint: `${majority ? 'Make sure that they are off, or that no client reaches them. ' : ''}An old member stops serving as soon as its host reaches the bus or a new member.`,
-    },
-  ];
-}
+export const restoreCommand = defineOperation({
+  summary: 'Put a stored snapshot in the place of the cluster’s data',
+  body: RestoreBody,
+  duringRestore: 'refused',
+  newHosts: ({ hosts = [] }) => hosts,
+  snapshotId: ({ snapshot }) => snapshot,
+  decide: restore,
+});

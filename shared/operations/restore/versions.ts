@@ -1,4 +1,3 @@
-import type { Body } from '../../contracts/commands.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import { isVersion, minorOf } from '../../contracts/settings.ts';
 import type { Snapshot } from '../../contracts/snapshots.ts';
@@ -94,7 +93,7 @@ export function withSubstitute<F extends Restoring>(
 /** The etcd that each host would start for a new cluster, or why one of them could not serve its snapshot. */
 export function foundersOf(
   cluster: string,
-  { hosts, etcdVersion: wanted }: Body<'form'>,
+  { hosts, etcdVersion: wanted }: { hosts: string[]; etcdVersion?: string | undefined },
   snapshot: Snapshot | undefined,
   input: PlannerInput,
 ): Restoring[] | Reason {

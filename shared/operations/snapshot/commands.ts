@@ -1,26 +1,18 @@
-import type { Body } from '../../contracts/commands.ts';
+import { z } from 'zod';
+import { commonFields } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
-import type { ClusterEvent } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
-import {
-  DEFAULT_SCHEDULE,
-  type Schedule,
-  type ScheduleChange,
-  type SnapshotOrder,
-} from '../../contracts/snapshots.ts';
-import { type DecisionContext, notFormed, type Request } from '../../domain/engine/request.ts';
-import { snapshotId } from '../../domain/model/snapshot-schedule.ts';
+import { ScheduleChange } from '../../contracts/snapshots.ts';
+import { type DecisionContext, notFormed, type OperationRequest } from '../../domain/engine/request.ts';
+import { scheduleAfter } from '../../domain/model/snapshot-schedule.ts';
 import type { Cluster } from '../../domain/model/state.ts';
+import { defineOperation } from '../command-definition.ts';
+import { orderSnapshot } from './order.ts';
 
-export function orderSnapshot(
-  cause: SnapshotOrder['cause'],
-  { input, newId }: Pick<DecisionContext, 'input' | 'newId'>,
-  salvage?: SnapshotOrder['salvage'],
-): ClusterEvent & { type: 'snapshot.ordered' } {
-  return { type: 'snapshot.ordered', order: { id: snapshotId(input.wall, newId()), cause, salvage } };
-}
+const SnapshotScheduleBody = z.strictObject({ ...commonFields, ...ScheduleChange.shape });
+type SnapshotScheduleBody = z.output<typeof SnapshotScheduleBody>;
 
-export function saveSnapshot(cluster: Cluster, context: DecisionContext): Request | Refusal {
+function saveSnapshot(cluster: Cluster, context: DecisionContext): OperationRequest | Refusal {
   const { name, orders } = cluster;
   if (!cluster.bootstrap) return refuse(notFormed(name));
   if (orders.length >= LIMITS.snapshotOrders) {
@@ -34,14 +26,22 @@ export function saveSnapshot(cluster: Cluster, context: DecisionContext): Reques
   return { ok: true, events: [ordered], goals: [{ until: 'saved', task: ordered.order.id }] };
 }
 
-export const scheduleAfter = (from: Schedule | undefined, change: ScheduleChange | undefined): Schedule => ({
-  everyMs: change?.everyMs ?? (from ?? DEFAULT_SCHEDULE).everyMs,
-  keep: change?.keep ?? (from ?? DEFAULT_SCHEDULE).keep,
-  keepDaily: change?.keepDaily ?? (from ?? DEFAULT_SCHEDULE).keepDaily,
-});
-
-export function setSchedule({ spec }: Cluster, body: Body<'snapshot-schedule'>): Request {
+function setSchedule({ spec }: Cluster, body: SnapshotScheduleBody): OperationRequest {
   const schedule = scheduleAfter(spec.snapshots, body);
   const same = JSON.stringify(schedule) === JSON.stringify(scheduleAfter(spec.snapshots, undefined));
   return { ok: true, events: same ? [] : [{ type: 'snapshot.scheduled', schedule }], goals: [] };
 }
+
+export const snapshotSaveCommand = defineOperation({
+  summary: 'Take a snapshot now',
+  body: z.strictObject(commonFields),
+  duringRestore: 'refused',
+  decide: (cluster, _, context) => saveSnapshot(cluster, context),
+});
+
+export const snapshotScheduleCommand = defineOperation({
+  summary: 'Change how often snapshots are taken, and how many are kept',
+  body: SnapshotScheduleBody,
+  duringRestore: 'allowed',
+  decide: setSchedule,
+});

@@ -5,8 +5,8 @@ import { serverLogin } from '../../../services/access/bus/accounts.ts';
 import { busIdentityOf } from '../../../services/access/bus/identity.ts';
 import { passwordOf } from '../../../services/access/passwords.ts';
 import { proofOf } from '../../../shared/bus/login-proof.ts';
-import { parseClusterCommand, parseHostCommand } from '../../../shared/contracts/commands.ts';
 import { commandOrigin } from '../../../shared/domain/engine/decide.ts';
+import { parseClusterCommand, parseHostCommand } from '../../../shared/operations/parse.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
 import { signerOf } from '../../../shared/pki/signer.ts';
 

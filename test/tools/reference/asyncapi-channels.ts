@@ -7,13 +7,7 @@ import {
   ReadmitCommand,
   Readmitted,
 } from '../../../shared/contracts/access.ts';
-import {
-  Accepted,
-  ClusterCommands,
-  type ClusterVerb,
-  HostCommands,
-  type HostVerb,
-} from '../../../shared/contracts/commands.ts';
+import { Accepted } from '../../../shared/contracts/commands.ts';
 import { Reason, Refused } from '../../../shared/contracts/errors.ts';
 import { Decision, HostEvent, MemberEvent } from '../../../shared/contracts/events.ts';
 import {
@@ -36,6 +30,8 @@ import {
   UploadRequest,
 } from '../../../shared/contracts/transfer.ts';
 import { ClusterView, HostView, OperationView } from '../../../shared/contracts/views.ts';
+import type { CommandDefinition } from '../../../shared/operations/command-definition.ts';
+import { CLUSTER_COMMANDS, HOST_COMMANDS } from '../../../shared/operations/index.ts';
 
 /** A JSON message's schema, or for raw bytes what they are. */
 export type Payload = z.ZodType | string;
@@ -53,56 +49,22 @@ const answer = (data: z.ZodType) => z.object({ ok: z.literal(true), data, digest
 const page = (view: z.ZodType) =>
   answer(z.array(view)).extend({ next: z.string().optional(), warnings: z.array(Reason).optional() });
 
-const CLUSTER_VERBS: Record<ClusterVerb, string> = {
-  form: 'Form a cluster',
-  add: 'Add members',
-  remove: 'Remove members',
-  replace: 'Move a member to another host, or rebuild it on its own',
-  members: 'Set the whole wanted membership in one decision',
-  pause: 'Start no new step',
-  resume: 'Go on after a pause',
-  adopt: 'Take a cluster back from the hosts that run it',
-  destroy: 'Stop every member and set its data aside',
-  restart: 'Restart the members one at a time, with changed settings if any',
-  upgrade: 'Move the members to a newer version of etcd, one at a time',
-  downgrade: 'Move the members to an older version of etcd, one at a time',
-  defrag: 'Defragment the members one at a time',
-  'snapshot-save': 'Take a snapshot now',
-  'snapshot-schedule': 'Change how often snapshots are taken, and how many are kept',
-  restore: 'Put a stored snapshot in the place of the cluster’s data',
-  recover: 'Rebuild a cluster that has lost its quorum from a survivor',
-  cancel: 'Call off a rollout, a snapshot or a restore',
-  export: 'Get all that it takes to run the cluster without Quorate',
-  release: 'Stop managing the cluster, and leave it running',
-  'cert-issue': 'Sign a client’s certificate',
-  'cert-forget': 'Stop tracking a client’s certificate',
-  'login-set': 'Give Quorate a login to etcd’s own auth, or replace it',
-  'login-remove': 'Forget that login',
+const ACCESS_COMMANDS = {
+  grant: { summary: 'Grant access under a name, and get its credentials', body: AccessCommands.grant },
+  revoke: { summary: 'End the access of a name', body: AccessCommands.revoke },
 };
 
-const HOST_VERBS: Record<HostVerb, string> = {
-  drain: 'Take a host out of service',
-  undrain: 'Put a host back in service',
-  forget: 'Drop a host that has no members',
-};
-
-const ACCESS_VERBS: Record<keyof typeof AccessCommands, string> = {
-  grant: 'Grant access under a name, and get its credentials',
-  revoke: 'End the access of a name',
-};
-
-const commands = <V extends string>(
+const commands = (
   prefix: string,
-  bodies: Record<V, z.ZodType>,
-  summaries: Record<V, string>,
+  definitions: Record<string, CommandDefinition>,
   addressOf: (verb: string) => string,
   reply: z.ZodType,
 ): Channel[] =>
-  (Object.keys(bodies) as V[]).map((verb) => ({
+  Object.entries(definitions).map(([verb, { summary, body }]) => ({
     id: `${prefix}-${verb}`,
     address: addressOf(verb),
-    summary: summaries[verb],
-    message: bodies[verb],
+    summary,
+    message: body,
     reply,
   }));
 
@@ -128,12 +90,12 @@ export const CHANNELS: Record<string, Channel[]> = {
   commands: [
     ...commands(
       'cluster',
-      ClusterCommands,
-      CLUSTER_VERBS,
+      CLUSTER_COMMANDS,
+
       (verb) => subjects.command('{cluster}', verb),
       Accepted,
     ),
-    ...commands('host', HostCommands, HOST_VERBS, (verb) => subjects.hostCommand('{host}', verb), Accepted),
+    ...commands('host', HOST_COMMANDS, (verb) => subjects.hostCommand('{host}', verb), Accepted),
     {
       id: 'refused',
       address: subjects.refused('{cluster}'),
@@ -183,13 +145,7 @@ export const CHANNELS: Record<string, Channel[]> = {
     stored('access', subjects.accessEvent('{name}'), 'Access was granted or revoked', AccessEvent),
   ],
   access: [
-    ...commands(
-      'access',
-      AccessCommands,
-      ACCESS_VERBS,
-      (verb) => subjects.access('{name}', verb),
-      AccessChanged,
-    ),
+    ...commands('access', ACCESS_COMMANDS, (verb) => subjects.access('{name}', verb), AccessChanged),
     request('access-list', subjects.accessList, 'All grants', z.object({}), answer(z.array(Grant))),
     request(
       'access-readmit',

@@ -6,7 +6,7 @@ import { doubtAbout } from '../../../shared/apply/doubtful-settings.ts';
 import { crowded, sharedMetricsPorts } from '../../../shared/apply/ports.ts';
 import { readClusters } from '../../../shared/apply/read.ts';
 import { specFile, specOf } from '../../../shared/apply/spec.ts';
-import { ClusterCommands } from '../../../shared/contracts/commands.ts';
+import { CLUSTER_COMMANDS } from '../../../shared/operations/index.ts';
 import { escapeControls } from '../../../shared/terminal/print.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
 
@@ -211,7 +211,7 @@ test('the spec of any cluster changes nothing in it, forms its like, and is safe
       expect(yaml.split('\n').map(escapeControls).join('\n')).toBe(yaml);
       const [{ wanted }] = declared(yaml);
       expect(diff(wanted, view)).toEqual({ differences: [], fixed: [], changes: [], kept: [] });
-      expect(ClusterCommands.form.parse(diff(wanted, undefined).changes[0].body)).toMatchObject({
+      expect(CLUSTER_COMMANDS.form.body.parse(diff(wanted, undefined).changes[0].body)).toMatchObject({
         ...{
           hosts: view.hosts,
           witnesses: view.witnesses,

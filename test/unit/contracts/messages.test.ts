@@ -1,12 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import {
-  ClusterCommands,
-  parseClusterCommand,
-  parseHostCommand,
-} from '../../../shared/contracts/commands.ts';
 import { LIMITS } from '../../../shared/contracts/limits.ts';
 import { flatten, readEntry } from '../../../shared/contracts/log.ts';
+import { CLUSTER_COMMANDS } from '../../../shared/operations/index.ts';
+import { parseClusterCommand, parseHostCommand } from '../../../shared/operations/parse.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
 import { Scene } from '../../support/scene.ts';
 
@@ -54,7 +51,7 @@ describe('commands', () => {
   });
 
   test('any subject and body give a command or a refusal with a hint, and a command reads back the same', () => {
-    const verb = fc.constantFrom(...Object.keys(ClusterCommands));
+    const verb = fc.constantFrom(...Object.keys(CLUSTER_COMMANDS));
     const field = fc.constantFrom('hosts', 'witnesses', 'set', 'old', 'new', 'id', 'dryRun', '__proto__');
     const value = fc.oneof(fc.jsonValue(), fc.subarray(['a', 'B', 'c']), awkwardText);
     const body = fc.oneof(awkwardText, fc.dictionary(field, value, { maxKeys: 2 }));

@@ -2,9 +2,9 @@ import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { createProgram } from '../../../services/cli/program.ts';
-import { ClusterCommands, HostCommands } from '../../../shared/contracts/commands.ts';
 import { ClusterEvent } from '../../../shared/contracts/events.ts';
 import { ClusterView, HostView, MemberView, OperationView } from '../../../shared/contracts/views.ts';
+import { CLUSTER_COMMANDS, HOST_COMMANDS } from '../../../shared/operations/index.ts';
 
 const read = (path: string) => readFileSync(path, 'utf8');
 const filesIn = (folder: string, ending: string) =>
@@ -50,10 +50,11 @@ test("the CLI's page has every command, and exactly the flags that exist", async
 });
 
 test('the NATS page has every verb, every field of a body or a view, and every type of event', () => {
-  const bodies = { ...ClusterCommands, ...HostCommands };
-  const schemas = [...Object.values(bodies), ClusterView, MemberView, OperationView, HostView];
+  const commands = { ...CLUSTER_COMMANDS, ...HOST_COMMANDS };
+  const bodies = Object.values(commands).map(({ body }) => body);
+  const schemas = [...bodies, ClusterView, MemberView, OperationView, HostView];
   const words = [
-    ...Object.keys(bodies),
+    ...Object.keys(commands),
     ...schemas.flatMap(({ shape }) => Object.keys(shape)),
     ...ClusterEvent.options.map(({ shape }) => shape.type.value.split('.')[1]),
   ];

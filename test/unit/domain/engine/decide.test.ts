@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { checkForget } from '../../../../shared/domain/hosts/register.ts';
 import { wantedHosts } from '../../../../shared/domain/model/state.ts';
+import { checkForget } from '../../../../shared/operations/forget/command.ts';
 import { Scene } from '../../../support/scene.ts';
 
 const hosts = (letters: string) => ({ hosts: [...letters] });

@@ -2,8 +2,8 @@
 
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { ClusterCommands, HostCommands } from '../../../../shared/contracts/commands.ts';
 import { findOperationRecord } from '../../../../shared/domain/model/evolve/operations.ts';
+import { CLUSTER_COMMANDS, HOST_COMMANDS } from '../../../../shared/operations/index.ts';
 import { COMMANDS, SITUATIONS } from '../../../support/open-operations.ts';
 
 /**
@@ -180,7 +180,7 @@ test.for(Object.keys(SITUATIONS).filter((it) => !ENDS.includes(it)))(
 );
 
 describe('the table is complete', () => {
-  const verbs = Object.keys({ ...ClusterCommands, ...HostCommands });
+  const verbs = Object.keys({ ...CLUSTER_COMMANDS, ...HOST_COMMANDS });
 
   test('it has a row for every command', () => {
     expect(rows.map(([command]) => command)).toEqual(Object.keys(COMMANDS));

@@ -3,7 +3,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { subjects } from '../../../../shared/contracts/subjects.ts';
-import { checkHostCommand, hostEventOf } from '../../../../shared/domain/hosts/register.ts';
+import { checkHostCommand, hostEventOf } from '../../../../shared/domain/engine/decide-on-host.ts';
 import { Fleet } from '../../../../shared/domain/model/fleet.ts';
 import { clusterView } from '../../../../shared/domain/views/cluster.ts';
 import { hostView } from '../../../../shared/domain/views/host.ts';

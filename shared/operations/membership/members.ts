@@ -1,16 +1,21 @@
-import type { Body } from '../../contracts/commands.ts';
+import { z } from 'zod';
+import { commonFields, joiningFields, witnessesAreHosts } from '../../contracts/commands.ts';
 import type { Refusal } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
-import type { DecisionContext, Request } from '../../domain/engine/request.ts';
+import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { type Cluster, isWanted, memberRef, wantedMemberOn } from '../../domain/model/state.ts';
-import { add } from './commands.ts';
+import { defineOperation } from '../command-definition.ts';
+import { add } from './add.ts';
+
+const MembersBody = z.strictObject({ ...commonFields, ...joiningFields }).superRefine(witnessesAreHosts);
+type MembersBody = z.output<typeof MembersBody>;
 
 /** Sets the whole wanted membership in one decision, so that the planner can order all its steps safely. */
-export function setMembers(
+function setMembers(
   cluster: Cluster,
-  body: Body<'members'>,
+  body: MembersBody,
   context: DecisionContext,
-): Request | Refusal {
+): OperationRequest | Refusal {
   const isWitness = (host: string) => wantedMemberOn(cluster, host)?.witness ?? body.witnesses.includes(host);
   const joining = add(cluster, { ...body, witnesses: body.hosts.filter(isWitness) }, context);
   if (!joining.ok) return joining;
@@ -26,3 +31,13 @@ export function setMembers(
     goals: [...leaving.map((member) => ({ until: 'gone' as const, ...memberRef(member) })), ...joining.goals],
   };
 }
+
+export const membersCommand = defineOperation({
+  summary: 'Set the whole wanted membership in one decision',
+  body: MembersBody,
+  duringRestore: 'refused',
+  actsOnMembers: true,
+  setsHosts: true,
+  newHosts: ({ hosts }) => hosts,
+  decide: setMembers,
+});

@@ -1,0 +1,161 @@
+import type { Accepted } from '../../shared/contracts/commands.ts';
+import type { Reason, Refusal } from '../../shared/contracts/errors.ts';
+import { refuse } from '../../shared/contracts/errors.ts';
+import { subjects } from '../../shared/contracts/subjects.ts';
+import {
+  checkHostCommand,
+  decideHostCommand,
+  hostEventOf,
+} from '../../shared/domain/engine/decide-on-host.ts';
+import { newDecision } from '../../shared/domain/engine/decision.ts';
+import type { CommandOrigin, Outcome } from '../../shared/domain/engine/open-operation.ts';
+import { unknownHosts } from '../../shared/domain/engine/request.ts';
+import type { Member } from '../../shared/domain/model/state.ts';
+import { allMembers } from '../../shared/domain/model/state.ts';
+import { takeBackDrain } from '../../shared/operations/drain/commands.ts';
+import type { HostCommand } from '../../shared/operations/index.ts';
+import type { DecisionWriter } from './decision-writer.ts';
+import type { Reply } from './settle.ts';
+import { rehearsed, settle } from './settle.ts';
+
+/** A log that has lost a drain has lost it of the host too, which could then be given new members. */
+export async function restoreDrains(
+  writer: DecisionWriter,
+  cluster: string,
+  { by }: CommandOrigin,
+): Promise<void> {
+  const members = writer.state.fleet.clusters.get(cluster)?.members ?? [];
+  for (const { host } of members.filter(({ drain }) => drain)) {
+    const drain: HostCommand = { verb: 'drain', target: host, body: { dryRun: false, allowDowntime: false } };
+    await recordOnHost(writer, drain, {
+      kind: 'drain',
+      by,
+      operation: writer.context().newId(),
+      command: undefined,
+    });
+  }
+}
+
+/** Takes a drain back in the clusters that accepted it, since another has refused it. */
+async function takeBack(
+  writer: DecisionWriter,
+  host: string,
+  { by, operation }: CommandOrigin,
+  refusal: Reason,
+) {
+  const { fleet } = writer.state;
+  const { drained = false, lastCommand } = fleet.hosts.get(host) ?? {};
+  const isOurs = lastCommand?.operation === operation;
+  const drain = { host, operation, wasDrained: drained && !isOurs };
+  for (const { name } of fleet.clustersOn(host)) {
+    for (;;) {
+      const context = writer.context();
+      const cluster = context.input.fleet.clusters.get(name);
+      const events = cluster ? takeBackDrain(cluster, drain, refusal) : [];
+      if (events.length === 0) break;
+      const decision = newDecision(name, cluster, events, { by, operation }, context);
+      if ((await writer.record(decision)) !== 'conflict') break;
+    }
+  }
+  if (!isOurs) return;
+  const undrain: HostCommand = { verb: 'undrain', target: host, body: { dryRun: false } };
+  const undoing = { kind: undrain.verb, by, operation: writer.context().newId(), command: undefined };
+  await recordOnHost(writer, undrain, undoing);
+}
+
+/** Applies a command to each of these clusters, or to none: a refusal in one takes a drain back in the others. */
+async function settleInAll(
+  writer: DecisionWriter,
+  names: string[],
+  command: HostCommand,
+  originIn: (cluster: string) => CommandOrigin,
+): Promise<Accepted[] | Refusal> {
+  const replies: Accepted[] = [];
+  for (const name of names) {
+    const origin = originIn(name);
+    const reply = await settle(writer, name, origin, () =>
+      decideHostCommand(name, command, origin, writer.context()),
+    );
+    if (!reply.ok) {
+      // All clusters agreed a moment ago, so another command has just got in between.
+      if (command.verb === 'drain') await takeBack(writer, command.target, origin, reply.error);
+      return reply;
+    }
+    replies.push(reply);
+  }
+  return replies;
+}
+
+async function recordOnHost(
+  writer: DecisionWriter,
+  command: HostCommand,
+  origin: CommandOrigin,
+): Promise<number | undefined> {
+  for (;;) {
+    const context = writer.context();
+    const host = context.input.fleet.hosts.get(command.target);
+    const event = host && hostEventOf(host, command, origin, context);
+    if (!event) return undefined;
+    const seq = await writer.append(subjects.hostEvent(command.target), event);
+    if (seq !== 'conflict') return seq;
+  }
+}
+
+/** The clusters that have a member on a host, or prepare one there for a restore. */
+const clustersWith = (host: string, { state }: DecisionWriter, which = (_: Member) => true): string[] =>
+  state.fleet
+    .clustersOn(host)
+    .filter((cluster) => allMembers(cluster).some((member) => member.host === host && which(member)))
+    .map(({ name }) => name);
+
+export async function runHostCommand(
+  writer: DecisionWriter,
+  command: HostCommand,
+  origin: CommandOrigin,
+): Promise<Reply> {
+  const context = writer.context();
+  const { fleet } = context.input;
+  const { verb, target } = command;
+  const host = fleet.hosts.get(target) ?? (verb === 'forget' ? fleet.hostEvenIfForgotten(target) : undefined);
+  if (!host) return unknownHosts([target], context.input, 'Check the name with: quorate hosts');
+  const objection = checkHostCommand(host, verb, context);
+  if (objection) return refuse(objection);
+
+  const names = verb === 'forget' ? [] : clustersWith(target, writer);
+  const outcomes: Outcome[] = [];
+  for (const name of names) {
+    const outcome = decideHostCommand(name, command, origin, context);
+    if (!outcome.ok) return outcome;
+    outcomes.push(outcome);
+  }
+  if (command.body.dryRun) return rehearsed(outcomes, fleet.seq);
+
+  const repeatedIn = names.filter((_, index) => outcomes[index]?.repeatOfSeq !== undefined);
+  // A repeat must not undo a later command.
+  const overtaken = outcomes.some(({ repeatOfSeq = Infinity }) => repeatOfSeq < (host.lastCommand?.seq ?? 0));
+  // If the first attempt was cut short, the repeat opens one operation in all clusters, since its caller follows only one.
+  const cutShort =
+    !overtaken && (host.drained !== (verb === 'drain') || outcomes.some(({ decision }) => decision));
+  const afresh = { ...origin, command: undefined };
+  const originIn = (name: string) => (cutShort && repeatedIn.includes(name) ? afresh : origin);
+  let replies = await settleInAll(writer, overtaken ? repeatedIn : names, command, originIn);
+  if (!Array.isArray(replies)) return replies;
+  const recorded = overtaken ? undefined : await recordOnHost(writer, command, origin);
+
+  // A member may have been given to the host before the log said that it is drained. None can start there after.
+  const isDrained = verb === 'drain' && writer.state.fleet.hosts.get(target)?.drained;
+  if (isDrained && clustersWith(target, writer, ({ drain }) => !drain).length > 0) {
+    replies = await settleInAll(writer, clustersWith(target, writer), command, () => afresh);
+    if (!Array.isArray(replies)) return replies;
+  }
+  const changed = recorded !== undefined || replies.some((reply) => reply.changed);
+  const open = replies.find(({ done }) => !done);
+  return {
+    ok: true,
+    changed,
+    operation: open?.operation ?? (changed ? origin.operation : host.lastCommand?.operation),
+    seq: writer.state.fleet.seq,
+    done: open === undefined,
+    warnings: replies.flatMap(({ warnings }) => warnings),
+  };
+}

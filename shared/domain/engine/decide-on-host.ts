@@ -1,0 +1,82 @@
+import type { Reason, Refusal } from '../../contracts/errors.ts';
+import { refuse } from '../../contracts/errors.ts';
+import type { HostEvent } from '../../contracts/events.ts';
+import {
+  drain,
+  drainCommand,
+  forgottenOn,
+  outageFromStopping,
+  undrain,
+  undrainCommand,
+} from '../../operations/drain/commands.ts';
+import { checkForget } from '../../operations/forget/command.ts';
+import type { HostCommand } from '../../operations/index.ts';
+import { checkHalt } from '../health/halt.ts';
+import { envelopeOf } from '../hosts/event.ts';
+import { laterEventOn } from '../model/later-hosts.ts';
+import type { Host } from '../model/state.ts';
+import { checkCapabilities, needsOn } from './capabilities.ts';
+import type { CommandOrigin, Outcome } from './open-operation.ts';
+import { answerRepeat, openOperation, unchanged } from './open-operation.ts';
+import type { DecisionContext } from './request.ts';
+
+/** What a command on a host comes to in one of that host's clusters. */
+export function decideHostCommand(
+  name: string,
+  command: HostCommand,
+  origin: CommandOrigin,
+  context: DecisionContext,
+): Outcome | Refusal {
+  const cluster = context.input.fleet.clusters.get(name);
+  if (!cluster || cluster.destroyed) return unchanged(undefined);
+  const halt = checkHalt(cluster, context.input);
+  if (halt) return refuse(halt);
+  const { verb, target } = command;
+  const outdated = verb === 'drain' && checkCapabilities(needsOn(target, cluster), [target], context.input);
+  if (outdated) return refuse({ ...outdated, message: `${name}: ${outdated.message}` });
+  const request =
+    command.verb === 'drain'
+      ? drain(cluster, command.target, command.body.allowDowntime)
+      : undrain(cluster, command.target);
+  const outcome =
+    answerRepeat(cluster, origin.command) ??
+    openOperation(
+      cluster.name,
+      cluster,
+      request,
+      origin,
+      verb === 'drain' ? drainCommand : undrainCommand,
+      context,
+    );
+  if (!outcome.ok) return refuse({ ...outcome.error, message: `${cluster.name}: ${outcome.error.message}` });
+  if (command.verb !== 'drain' || !command.body.allowDowntime || outcome.done) return outcome;
+  const outage = outageFromStopping(command.target, cluster, context.input);
+  return { ...outcome, warnings: [...outage, ...outcome.warnings] };
+}
+
+/** Why a command on a host is refused before any of its clusters is asked. */
+export function checkHostCommand(
+  host: Host,
+  verb: HostCommand['verb'],
+  context: DecisionContext,
+): Reason | undefined {
+  if (verb === 'forget') return checkForget(host, context);
+  const { input } = context;
+  return (
+    (verb === 'undrain' ? laterEventOn(host.name, input.fleet) : undefined) ?? forgottenOn(host.name, input)
+  );
+}
+
+/** The event that records a command on the host itself, unless the host is that way already. */
+export function hostEventOf(
+  host: Host,
+  { verb }: HostCommand,
+  { by, operation }: CommandOrigin,
+  context: DecisionContext,
+): HostEvent | undefined {
+  if (verb !== 'forget' && host.drained === (verb === 'drain')) return undefined;
+  const type = ({ drain: 'host.drained', undrain: 'host.undrained', forget: 'host.forgotten' } as const)[
+    verb
+  ];
+  return { ...envelopeOf(host.name, context), type, by, operation };
+}

@@ -1,0 +1,87 @@
+import { type Reason, type Refusal, refuse } from '../../../contracts/errors.ts';
+import type { ClusterEvent } from '../../../contracts/events.ts';
+import type { Rollout } from '../../../contracts/rollout.ts';
+import { ROLLOUTS } from '../../../operations/rollouts.ts';
+import type { Assessment } from '../../health/assessment.ts';
+import { agentSilent } from '../../health/explain.ts';
+import { isWanted, type RolloutState, sameSettings, staysOnVersion } from '../../model/state.ts';
+import { healthyMembership } from '../dry-run.ts';
+import { guard } from '../guard.ts';
+import { type DecisionContext, hostDrained, notFormed, type OperationRequest } from '../request.ts';
+import { quorumRisks } from '../risk.ts';
+import { withdrawRolloutStep } from './advance.ts';
+import { isChanging } from './phases.ts';
+
+type RolloutTerms = Omit<Rollout, 'id'>;
+
+/** The events that give the open rollout those options of a repeat that it lacks. None is ever taken away. */
+function amendment(rollout: Rollout, asked: RolloutTerms, assessment: Assessment): ClusterEvent[] {
+  const allowDowntime = rollout.allowDowntime || asked.allowDowntime;
+  const compact = asked.compact || rollout.compact;
+  if (allowDowntime === rollout.allowDowntime && compact === rollout.compact) return [];
+  // The open step carries the old options, so it is opened anew.
+  return [...withdrawRolloutStep(assessment), { type: 'rollout.amended', allowDowntime, compact }];
+}
+
+/** The answer to a command while a rollout is open: the same one is followed, and another has to wait. */
+export function followOpenRollout(
+  assessment: Assessment,
+  asked: RolloutTerms,
+): OperationRequest | Refusal | undefined {
+  const { name, rollout } = assessment.cluster;
+  if (!rollout) return undefined;
+  const { kind, tuning, failure } = rollout;
+  const same =
+    kind === asked.kind &&
+    sameSettings(tuning, asked.tuning) &&
+    tuning.etcdVersion === asked.tuning.etcdVersion;
+  if (same && !failure) {
+    const events = amendment(rollout, asked, assessment);
+    return { ok: true, events, goals: [{ until: 'rolled-out', task: rollout.id }] };
+  }
+  const toAllow =
+    asked.allowDowntime && !rollout.allowDowntime && !failure
+      ? ' To let it interrupt service, repeat its own command with --allow-downtime.'
+      : '';
+  return refuse({
+    code: 'rollout-running',
+    message: `${kind === 'upgrade' ? 'an' : 'a'} ${kind} is going through the members of ${name}, and there is one rollout at a time`,
+    hint: `Wait with "quorate wait ${name} --for settled", or call it off with "quorate cancel ${name}".${toAllow}`,
+  });
+}
+
+/** A rollout that could not reach some member is better not begun. */
+export function checkRolloutMembers({ cluster, members }: Assessment): Reason | undefined {
+  if (!cluster.bootstrap) return notFormed(cluster.name);
+  const voters = members.filter((member) => isWanted(member) && member.role === 'voter');
+  const silent = voters.find(({ presence }) => presence !== 'online');
+  if (silent) return agentSilent(silent.host, ', so its member could not take its turn');
+  const drained = voters.find(({ drain }) => drain);
+  return drained && hostDrained(drained.host);
+}
+
+/** Turns wait for the members that are joining or leaving, so they are judged on the membership that those leave. */
+function checkRolloutRisk(rollout: RolloutState, assessment: Assessment): Reason | undefined {
+  const { cluster, input } = assessment;
+  if (cluster.members.some(isChanging) && quorumRisks(cluster, input).length === 0)
+    return quorumRisks({ ...cluster, rollout }, input).at(0);
+  const membership = healthyMembership(assessment);
+  const voters = membership.members.filter(({ role }) => role === 'voter');
+  const member = voters.find((it) => it.health === 'up' && !staysOnVersion(it, rollout.version));
+  return member && guard(ROLLOUTS[rollout.kind].memberStep(member, rollout), membership);
+}
+
+export function startRollout(
+  terms: RolloutTerms,
+  assessment: Assessment,
+  { newId }: DecisionContext,
+): OperationRequest | Refusal {
+  const rollout = { id: newId(), ...terms };
+  const risk = checkRolloutRisk({ ...rollout, done: [] }, assessment);
+  if (risk) return refuse(risk);
+  return {
+    ok: true,
+    events: [{ type: 'rollout.started', rollout }],
+    goals: [{ until: 'rolled-out', task: rollout.id }],
+  };
+}

@@ -1,0 +1,11 @@
+import { LOG_VERSION } from '../../contracts/events.ts';
+import type { DecisionContext } from '../engine/request.ts';
+
+export const envelopeOf = (name: string, { input, newId }: DecisionContext) =>
+  ({
+    v: LOG_VERSION,
+    id: newId(),
+    at: input.wall.toISOString(),
+    host: name,
+    number: input.fleet.eventsOf(name) + 1,
+  }) as const;

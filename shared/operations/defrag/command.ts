@@ -1,0 +1,44 @@
+import { z } from 'zod';
+import { AllowDowntime, commonFields } from '../../contracts/commands.ts';
+import type { Refusal } from '../../contracts/errors.ts';
+import { refuse } from '../../contracts/errors.ts';
+import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
+import { checkRolloutMembers, followOpenRollout, startRollout } from '../../domain/engine/rollout/start.ts';
+import { assess } from '../../domain/health/assess.ts';
+import { isFull } from '../../domain/health/verdict.ts';
+import type { Cluster } from '../../domain/model/state.ts';
+import { tuningOf } from '../../domain/model/state.ts';
+import { defineOperation } from '../command-definition.ts';
+
+const DefragBody = z.strictObject({
+  ...commonFields,
+  compact: z.boolean().default(false),
+  allowDowntime: AllowDowntime,
+});
+type DefragBody = z.output<typeof DefragBody>;
+
+function defrag(cluster: Cluster, body: DefragBody, context: DecisionContext): OperationRequest | Refusal {
+  const assessment = assess(cluster, context.input);
+  const full = isFull(assessment);
+  const terms = {
+    kind: 'defrag',
+    tuning: tuningOf(cluster.spec),
+    // Deleted keys take up their room until the history is compacted.
+    compact: body.compact || full,
+    // A cluster that refuses writes, and is too small ever to spare a member, has no other way back.
+    allowDowntime: body.allowDowntime || (full && cluster.members.length < 3),
+  } as const;
+  const objection = checkRolloutMembers(assessment);
+  return (
+    followOpenRollout(assessment, terms) ??
+    (objection ? refuse(objection) : startRollout(terms, assessment, context))
+  );
+}
+
+export const defragCommand = defineOperation({
+  summary: 'Defragment the members one at a time',
+  body: DefragBody,
+  duringRestore: 'refused',
+  actsOnMembers: true,
+  decide: defrag,
+});

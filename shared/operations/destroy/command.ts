@@ -1,0 +1,33 @@
+import { z } from 'zod';
+import { Confirm, commonFields } from '../../contracts/commands.ts';
+import type { Refusal } from '../../contracts/errors.ts';
+import type { OperationRequest } from '../../domain/engine/request.ts';
+import { wrongIncarnation } from '../../domain/engine/request.ts';
+import type { Cluster } from '../../domain/model/state.ts';
+import { allMembers, memberRef } from '../../domain/model/state.ts';
+import { defineOperation } from '../command-definition.ts';
+import { forgetLogin } from '../login/forget.ts';
+
+const DestroyBody = z.strictObject({ ...commonFields, confirm: Confirm });
+type DestroyBody = z.output<typeof DestroyBody>;
+
+function destroy(cluster: Cluster, { confirm }: DestroyBody): OperationRequest | Refusal {
+  if (confirm !== cluster.incarnation) return wrongIncarnation(cluster, confirm);
+  const members = cluster.destroyed
+    ? cluster.departed.filter(({ retired }) => !retired)
+    : allMembers(cluster);
+  return {
+    ok: true,
+    events: cluster.destroyed ? [] : [...forgetLogin(cluster), { type: 'cluster.destroyed' }],
+    goals: members.map((member) => ({ until: 'gone', ...memberRef(member) })),
+  };
+}
+
+export const destroyCommand = defineOperation({
+  summary: 'Stop every member and set its data aside',
+  body: DestroyBody,
+  duringRestore: 'allowed',
+  decide: destroy,
+  // A repeat waits for the members that have yet to stand down.
+  decideWithoutCluster: (_, ended, body) => (ended && !ended.released ? destroy(ended, body) : undefined),
+});

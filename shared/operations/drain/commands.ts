@@ -1,0 +1,113 @@
+import { z } from 'zod';
+import { AllowDowntime, commonFields } from '../../contracts/commands.ts';
+import type { Reason } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
+import { healthyMembership } from '../../domain/engine/dry-run.ts';
+import { guard } from '../../domain/engine/guard.ts';
+import type { OperationRequest } from '../../domain/engine/request.ts';
+import { assess } from '../../domain/health/assess.ts';
+import { checkLogBehind } from '../../domain/health/halt.ts';
+import type { PlannerInput } from '../../domain/model/planner-input.ts';
+import type { Cluster, Member } from '../../domain/model/state.ts';
+import { allMembers, isWanted, memberRef } from '../../domain/model/state.ts';
+import { stepDownAction } from './plan.ts';
+
+/** An add that has been sent can land at any moment. */
+const mayBeListed = ({ role, addSent: proposed }: Member): boolean => role !== 'none' || proposed;
+
+/** Why a host can be neither drained nor undrained: it runs a member that the log does not account for. */
+export function forgottenOn(host: string, input: PlannerInput): Reason | undefined {
+  const agentStatus = input.host(host);
+  const observations = agentStatus.presence === 'online' ? agentStatus.report.members : [];
+  return observations.flatMap(({ cluster }) => checkLogBehind(cluster, [host], input) ?? []).at(0);
+}
+
+/** Whether an earlier drain has seen this member stop, so that it need not be seen again while its host is off. */
+const isConfirmedStopped = ({ host, role, drain, stage }: Member, { open }: Cluster): boolean =>
+  drain?.halted === true &&
+  (role === 'none' || stage === 'stopped') &&
+  !open.some(({ goals }) => goals.some((goal) => goal.until === 'stopped' && goal.host === host));
+
+/**
+ * The part of `drain HOST` that falls to one cluster. A member that etcd does not list yet is marked too, since a
+ * bootstrap or an add that is decided at the same moment would start it.
+ */
+export function drain(cluster: Cluster, host: string, allowDowntime: boolean): OperationRequest {
+  const members = allMembers(cluster).filter((member) => member.host === host);
+  const due = members.filter(({ drain }) => !drain || (allowDowntime && !drain.allowDowntime));
+  return {
+    ok: true,
+    events: due.flatMap((member): ClusterEvent[] => [
+      { type: 'membership.drained', ...memberRef(member), allowDowntime },
+      ...(member.role === 'none' ? [{ type: 'membership.halted' as const, ...memberRef(member) }] : []),
+    ]),
+    goals: members.every((member) => isConfirmedStopped(member, cluster)) ? [] : [{ until: 'stopped', host }],
+  };
+}
+
+/** The part of `undrain HOST` that falls to one cluster. */
+export function undrain(cluster: Cluster, host: string): OperationRequest {
+  const members = cluster.members.filter((member) => member.host === host);
+  return {
+    ok: true,
+    events: members
+      .filter(({ drain }) => drain)
+      .map((member) => ({ type: 'membership.undrained', ...memberRef(member) })),
+    goals: members.some((member) => isWanted(member) && mayBeListed(member))
+      ? [{ until: 'serving', host }]
+      : [],
+  };
+}
+
+/**
+ * Takes back what the drain `operation` did in one cluster, since another has refused it. Where an earlier drain
+ * stands, the member stays drained, and only the leave for downtime that this one gave is withdrawn.
+ */
+export function takeBackDrain(
+  cluster: Cluster,
+  { host, operation, wasDrained }: { host: string; operation: string; wasDrained: boolean },
+  refusal: Reason,
+): ClusterEvent[] {
+  const others = cluster.open.filter(({ id }) => id !== operation);
+  const stands =
+    wasDrained || others.some(({ goals }) => goals.some((it) => it.until === 'stopped' && it.host === host));
+  const touched = cluster.members.filter((it) => it.host === host && it.drain && it.operation === operation);
+  const undone = touched.flatMap((member): ClusterEvent[] => {
+    if (!stands) return [{ type: 'membership.undrained', ...memberRef(member) }];
+    return member.drain?.allowDowntime
+      ? [{ type: 'membership.drained', ...memberRef(member), allowDowntime: false }]
+      : [];
+  });
+  const reason = { ...refusal, code: 'superseded', message: `this drain was taken back: ${refusal.message}` };
+  return others.length < cluster.open.length
+    ? [...undone, { type: 'operation.superseded', operation, reason }]
+    : undone;
+}
+
+/** The warning for a drain with leave for downtime that is going to use that leave. */
+export function outageFromStopping(host: string, cluster: Cluster, input: PlannerInput): Reason[] {
+  const membership = healthyMembership(assess(cluster, input));
+  const member = membership.members.find(
+    (it) => it.host === host && it.role === 'voter' && !it.drain?.halted,
+  );
+  const action =
+    member && member.because !== 'not-running' && stepDownAction({ ...member, drain: undefined });
+  const risk = action && guard(action, membership);
+  if (!risk) return [];
+  const message = `${cluster.name} will be unavailable while ${host} is drained (${risk.message})`;
+  return [{ ...risk, message, hint: `To end the outage: quorate undrain ${host}` }];
+}
+
+export const drainCommand = {
+  summary: 'Take a host out of service',
+  body: z.strictObject({ ...commonFields, allowDowntime: AllowDowntime }),
+  duringRestore: 'refused',
+  spansClusters: true,
+} as const;
+
+export const undrainCommand = {
+  summary: 'Put a host back in service',
+  body: z.strictObject(commonFields),
+  duringRestore: 'allowed',
+  spansClusters: true,
+} as const;

@@ -1,0 +1,32 @@
+import type { Refusal } from '../../contracts/errors.ts';
+import { refuse } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
+import type { Goal } from '../../contracts/steps.ts';
+import type { Cluster, Member } from '../../domain/model/state.ts';
+import { isWanted, memberRef, wantedHosts } from '../../domain/model/state.ts';
+
+export const unwant = (member: Member): ClusterEvent => ({
+  type: 'membership.unwanted',
+  ...memberRef(member),
+});
+
+export const keep = (member: Member): ClusterEvent => ({ type: 'membership.kept', ...memberRef(member) });
+
+export const gone = (member: Member): Goal => ({ until: 'gone', ...memberRef(member) });
+
+/** Whether a member's removal can still be called off. */
+export const isKeepable = (member: Member): boolean =>
+  !isWanted(member) && !member.removeSent && member.role === 'voter';
+
+export const everOn = (cluster: Cluster, host: string): Member[] =>
+  [...cluster.departed, ...cluster.members].filter(
+    (member) => member.host === host && member.clusterIncarnation === cluster.incarnation,
+  );
+
+export const notAMember = (cluster: Cluster, host: string): Refusal =>
+  refuse({
+    code: 'not-a-member',
+    host,
+    message: `${host} is not a member of ${cluster.name} (members: ${wantedHosts(cluster).join(', ')})`,
+    hint: `Check the name with: quorate status ${cluster.name}`,
+  });

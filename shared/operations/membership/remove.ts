@@ -1,0 +1,60 @@
+import { z } from 'zod';
+import { commonFields, Hosts } from '../../contracts/commands.ts';
+import type { Reason, Refusal } from '../../contracts/errors.ts';
+import type { Goal } from '../../contracts/steps.ts';
+import type { OperationRequest } from '../../domain/engine/request.ts';
+import type { Cluster, Member } from '../../domain/model/state.ts';
+import { isWanted, wantedMemberOn } from '../../domain/model/state.ts';
+import { defineOperation } from '../command-definition.ts';
+import { everOn, gone, isKeepable, keep, notAMember, unwant } from './changes.ts';
+
+const RemoveBody = z.strictObject({ ...commonFields, hosts: Hosts });
+type RemoveBody = z.output<typeof RemoveBody>;
+
+/** The members that were to make way for these joiners. Calling off half a replacement must not shrink the cluster. */
+function cancelledRemovals(cluster: Cluster, hosts: string[]): Member[] {
+  const calledOff = (goal: Goal) =>
+    goal.until === 'voter' &&
+    hosts.includes(goal.host) &&
+    wantedMemberOn(cluster, goal.host)?.role !== 'voter';
+  const goals = cluster.open
+    .filter(({ kind, goals }) => kind === 'replace' && goals.some(calledOff))
+    .flatMap((it) => it.goals);
+  return cluster.members.filter(
+    (member) =>
+      isKeepable(member) &&
+      !hosts.includes(member.host) &&
+      !wantedMemberOn(cluster, member.host) &&
+      goals.some((goal) => goal.until === 'gone' && goal.member === member.incarnation),
+  );
+}
+
+function remove(cluster: Cluster, { hosts }: RemoveBody): OperationRequest | Refusal {
+  // A host that has left already is no error, so that the command can be repeated.
+  const stranger = hosts.find((host) => everOn(cluster, host).length === 0);
+  if (stranger !== undefined) return notAMember(cluster, stranger);
+  const leaving = cluster.members.filter(({ host }) => hosts.includes(host));
+  const staying = cancelledRemovals(cluster, hosts);
+  return {
+    ok: true,
+    events: [...leaving.filter(isWanted).map(unwant), ...staying.map(keep)],
+    goals: leaving.map(gone),
+    warnings: staying.map(
+      ({ host }): Reason => ({
+        code: 'replacement-called-off',
+        host,
+        message: `${host} stays, since its replacement is called off`,
+        hint: `To remove it all the same: quorate remove ${cluster.name} ${host}`,
+      }),
+    ),
+  };
+}
+
+export const removeCommand = defineOperation({
+  summary: 'Remove members',
+  body: RemoveBody,
+  duringRestore: 'refused',
+  actsOnMembers: true,
+  setsHosts: true,
+  decide: remove,
+});

@@ -1,0 +1,113 @@
+import { z } from 'zod';
+import { AwaitHosts, commonFields } from '../../contracts/commands.ts';
+import type { Refusal } from '../../contracts/errors.ts';
+import { refuse } from '../../contracts/errors.ts';
+import { Name } from '../../contracts/names.ts';
+import type { Goal } from '../../contracts/steps.ts';
+import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
+import { addMembers } from '../../domain/engine/request.ts';
+import type { Cluster, Member } from '../../domain/model/state.ts';
+import { isWanted, wantedMemberOn } from '../../domain/model/state.ts';
+import { defineOperation } from '../command-definition.ts';
+import { add } from './add.ts';
+import { everOn, gone, notAMember, unwant } from './changes.ts';
+
+const ReplaceBody = z.strictObject({ ...commonFields, old: Name, new: Name, awaitHosts: AwaitHosts });
+type ReplaceBody = z.output<typeof ReplaceBody>;
+
+function rebuild(cluster: Cluster, member: Member, context: DecisionContext): OperationRequest | Refusal {
+  const { host } = member;
+  const onHost = cluster.members.filter((it) => it.host === host);
+  const goals: Goal[] = [...onHost.filter((it) => !isWanted(it)).map(gone), { until: 'voter', host }];
+  // One that has never been added is as fresh as a rebuild would make it, unless its agent has finished with it.
+  if (member.role === 'none' && isWanted(member) && member.reason?.code !== 'member-retired')
+    return { ok: true, events: [], goals };
+  if (member.role === 'voter' && cluster.members.filter(({ role }) => role === 'voter').length === 1) {
+    return refuse({
+      code: 'only-voter',
+      host,
+      message: `${host} is the only voter of ${cluster.name}, so there is nothing to rebuild it from`,
+      hint: `Add another member first, or replace it with another host: quorate replace ${cluster.name} ${host} NEW`,
+    });
+  }
+  const seated = addMembers(
+    { hosts: [host], witnesses: member.witness ? [host] : [], awaitHosts: false },
+    cluster.spec,
+    context,
+    [host],
+  );
+  if (!seated.ok) return seated;
+  return isWanted(member)
+    ? { ok: true, events: [unwant(member), ...seated.events], goals: [gone(member), ...goals] }
+    : { ...seated, goals };
+}
+
+function replace(cluster: Cluster, body: ReplaceBody, context: DecisionContext): OperationRequest | Refusal {
+  const listed = cluster.members.find(({ host }) => host === body.old);
+  const old = wantedMemberOn(cluster, body.old) ?? listed ?? everOn(cluster, body.old).at(-1);
+  if (!old) return notAMember(cluster, body.old);
+  const current = cluster.members.includes(old) && isWanted(old);
+  if (listed && body.old === body.new) return rebuild(cluster, old, context);
+
+  const successor = wantedMemberOn(cluster, body.new);
+  if (current && successor?.role === 'voter') {
+    return refuse({
+      code: 'already-a-member',
+      host: body.new,
+      message: `${body.new} is a voter of ${cluster.name} already, so this would only remove ${body.old}`,
+      hint: `If that is what you want: quorate remove ${cluster.name} ${body.old}`,
+    });
+  }
+  const replacing = (host: string) =>
+    cluster.open
+      .filter(
+        ({ kind, goals }) =>
+          kind === 'replace' && goals.some((goal) => goal.until === 'voter' && goal.host === host),
+      )
+      .flatMap(({ goals }) => goals.filter((goal) => goal.until === 'gone'));
+  const [promised] = current && successor ? replacing(body.new).filter(({ host }) => host !== body.old) : [];
+  if (promised) {
+    return refuse({
+      code: 'already-a-member',
+      host: body.new,
+      message: `${body.new} is joining ${cluster.name} in place of ${promised.host} already, so this would only remove ${body.old}`,
+      hint: `Choose another host, or if that is what you want: quorate remove ${cluster.name} ${body.old}`,
+    });
+  }
+  // A successor that is joining already stays what it was asked to be; a new one takes the old one's part.
+  const witnesses = (successor ?? old).witness ? [body.new] : [];
+  const joining = add(cluster, { hosts: [body.new], witnesses, awaitHosts: body.awaitHosts }, context);
+  if (!joining.ok) return joining;
+  const leaving = cluster.members.filter(({ host }) => host === body.old);
+  // If the old host was itself to replace a member, the new one does that now, unless it is that very member.
+  const kept = joining.events.find((event) => event.type === 'membership.kept')?.member;
+  const inherited = (old.role === 'voter' ? [] : replacing(body.old)).filter(
+    (goal) => goal.until === 'gone' && goal.member !== kept,
+  );
+  return {
+    ok: true,
+    events: [...leaving.filter(isWanted).map(unwant), ...joining.events],
+    goals: [...leaving.map(gone), ...inherited, ...joining.goals],
+    warnings:
+      listed || successor
+        ? []
+        : [
+            {
+              code: 'not-a-member',
+              host: body.old,
+              message: `${body.old} has left ${cluster.name} already, so this only adds ${body.new}`,
+              hint: `To call that off: quorate remove ${cluster.name} ${body.new}`,
+            },
+          ],
+  };
+}
+
+export const replaceCommand = defineOperation({
+  summary: 'Move a member to another host, or rebuild it on its own',
+  body: ReplaceBody,
+  duringRestore: 'refused',
+  actsOnMembers: true,
+  setsHosts: true,
+  newHosts: (body) => [body.new],
+  decide: replace,
+});

@@ -1,0 +1,47 @@
+import type { Reason } from '../../contracts/errors.ts';
+import type { Rule } from '../../domain/engine/rule.ts';
+import type { PlannerInput } from '../../domain/model/planner-input.ts';
+import type { Cluster } from '../../domain/model/state.ts';
+import { callOff } from '../restore/call-off.ts';
+
+/** A member list is taken only after a read through the quorum, and says which assignment was held by then. */
+export const yieldToQuorum: Rule = ({ cluster, observations }) => {
+  const { name, successor } = cluster;
+  if (!successor?.survivor) return [];
+  const observed = observations.find(
+    ({ observation }) => (observation.roster?.generation ?? -1) >= successor.generation,
+  );
+  if (!observed) return [];
+  const reason = {
+    code: 'has-quorum',
+    host: observed.member.host,
+    message: `the recovery of ${name} is called off: ${observed.member.host} has reached a quorum again`,
+    hint: `The cluster goes on with all its data. Members that are gone for good are replaced with "quorate replace".`,
+  };
+  return callOff(cluster, successor, reason);
+};
+
+/** What etcd says when it is made to run alone on the data of a member that never heard of its own promotion. */
+const LEARNERS_DATA = 'removed all voters';
+
+/** Why a recovery can never get its seed: the member that it was to be salvaged from has no voter's data. */
+export function lossOfSurvivor({ name, orders }: Cluster, input: PlannerInput): Reason | undefined {
+  const host = orders.find(({ salvage }) => salvage)?.salvage?.host;
+  const trouble = input.snapshotStatus(name)?.trouble;
+  if (host === undefined || trouble?.host !== host) return undefined;
+  if (trouble.code === 'salvage-failed' && trouble.message.includes(LEARNERS_DATA)) {
+    return {
+      code: 'no-survivor',
+      host,
+      message: `the recovery of ${name} is called off: by its own data, ${host} is still a learner`,
+      hint: `No data was changed. Run it again with --from and another host, or use a snapshot: quorate restore ${name} --snapshot ID`,
+    };
+  }
+  if (trouble.code !== 'data-lost') return undefined;
+  return {
+    code: 'no-survivor',
+    host,
+    message: `the recovery of ${name} is called off: ${trouble.message}`,
+    hint: `No other member was touched. Run it again to start from the best one that is left, or use a snapshot: quorate restore ${name} --snapshot ID`,
+  };
+}

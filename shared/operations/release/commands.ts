@@ -1,0 +1,77 @@
+import { z } from 'zod';
+import { commonFields } from '../../contracts/commands.ts';
+import type { Reason, Refusal } from '../../contracts/errors.ts';
+import { refuse } from '../../contracts/errors.ts';
+import { Count } from '../../contracts/names.ts';
+import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
+import { hostDrained } from '../../domain/engine/request.ts';
+import { assess } from '../../domain/health/assess.ts';
+import { isSettled } from '../../domain/health/verdict.ts';
+import type { Cluster } from '../../domain/model/state.ts';
+import { allOperations, beingReleased, memberRef } from '../../domain/model/state.ts';
+import { defineOperation } from '../command-definition.ts';
+import { forgetLogin } from '../login/forget.ts';
+
+const ReleaseBody = z.strictObject({
+  ...commonFields,
+  /** The `seq` of the answer to `export`: it is refused if the cluster has been changed since. */
+  exportSeq: Count.optional(),
+});
+type ReleaseBody = z.output<typeof ReleaseBody>;
+
+/** What was exported must be true of the members for as long as they run on. */
+function objectionToReleasing(
+  cluster: Cluster,
+  { exportSeq, dryRun }: ReleaseBody,
+  { input }: DecisionContext,
+): Reason | undefined {
+  if (exportSeq === undefined && !dryRun) {
+    return {
+      code: 'invalid-request',
+      message: `exportSeq: is missing, and the CAs and flags of ${cluster.name} cannot be had once it is released`,
+      hint: 'Send "export" first, keep its answer, and pass its "seq". Nothing was changed.',
+    };
+  }
+  const later = allOperations(cluster).find(({ seq }) => seq > (exportSeq ?? Infinity));
+  if (later) {
+    return {
+      code: 'export-stale',
+      message: `${later.by} has asked for a ${later.kind} of ${cluster.name} since it was exported`,
+      hint: 'Release it again, into an empty folder.',
+    };
+  }
+  const drained = cluster.members.find(({ drain }) => drain);
+  if (drained) return hostDrained(drained.host);
+  if (isSettled(assess(cluster, input))) return undefined;
+  return {
+    code: 'still-changing',
+    message: `${cluster.name} is in the middle of a change, or its membership has drifted`,
+    hint: `"quorate status ${cluster.name}" says which. Release it once it is settled.`,
+  };
+}
+
+function release(cluster: Cluster, body: ReleaseBody, context: DecisionContext): OperationRequest | Refusal {
+  const objection = cluster.released ? undefined : objectionToReleasing(cluster, body, context);
+  if (objection) return refuse(objection);
+  const members = cluster.released ? beingReleased(cluster) : cluster.members;
+  return {
+    ok: true,
+    events: cluster.released ? [] : [...forgetLogin(cluster), { type: 'cluster.released' }],
+    goals: members.map((member) => ({ until: 'gone', ...memberRef(member) })),
+  };
+}
+
+export const exportCommand = {
+  summary: 'Get all that it takes to run the cluster without Quorate',
+  body: z.strictObject(commonFields),
+};
+
+export const releaseCommand = defineOperation({
+  summary: 'Stop managing the cluster, and leave it running',
+  body: ReleaseBody,
+  duringRestore: 'refused',
+  decide: release,
+  // A repeat waits for the agents that have yet to let go.
+  decideWithoutCluster: (_, ended, body, context) =>
+    ended?.released ? release(ended, body, context) : undefined,
+});

@@ -1,0 +1,12 @@
+import type { Reason } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
+import { endOperations } from '../../domain/engine/tasks.ts';
+import type { Cluster, Successor } from '../../domain/model/state.ts';
+
+export const callOff = (cluster: Cluster, { incarnation }: Successor, reason: Reason): ClusterEvent[] => [
+  { type: 'restore.called-off' },
+  ...cluster.orders.flatMap(({ id, salvage }): ClusterEvent[] =>
+    salvage ? [{ type: 'snapshot.called-off', snapshot: id }] : [],
+  ),
+  ...endOperations(cluster, 'operation.failed', reason, [incarnation]),
+];

@@ -1,0 +1,23 @@
+import type { Seed, Snapshot } from '../../contracts/snapshots.ts';
+import type { Assessment } from '../../domain/health/assessment.ts';
+
+/** More writes than a cluster takes in a week at 1,500 a second. */
+const REVISION_LEAP = 1_000_000_000;
+
+/**
+ * The highest revision that a cluster is known to have had. Its own seed counts too: the same snapshot and the same
+ * leap would give the same revisions twice.
+ */
+export const reachedBy = ({ cluster: { name, seed }, observations, input }: Assessment): number =>
+  Math.max(
+    seed ? (seed.snapshot.revision ?? 0) + seed.bump : 0,
+    input.snapshotStatus(name)?.latest?.revision ?? 0,
+    ...observations.map(({ observation }) => observation.status?.revision ?? 0),
+  );
+
+/** Raises the revision past all that clients can have seen, so that none takes old news for new. */
+export function seedOf(snapshot: Snapshot, rewinds: boolean, predecessor?: Assessment): Seed {
+  if (rewinds) return { snapshot, bump: 0 };
+  const reached = predecessor ? reachedBy(predecessor) : 0;
+  return { snapshot, bump: REVISION_LEAP + Math.max(0, reached - (snapshot.revision ?? 0)) };
+}

@@ -1,0 +1,101 @@
+import { peerUrlOf } from '../../contracts/address.ts';
+import type { Reason, Refusal } from '../../contracts/errors.ts';
+import { refuse } from '../../contracts/errors.ts';
+import type { ClusterEvent } from '../../contracts/events.ts';
+import { oldestVersionOf } from '../../domain/engine/assignments.ts';
+import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
+import { hostDrained, unknownHosts } from '../../domain/engine/request.ts';
+import type { PlannerInput } from '../../domain/model/planner-input.ts';
+import { noFreePorts, portPicker } from '../../domain/model/ports.ts';
+import type { Cluster, Successor } from '../../domain/model/state.ts';
+import { majorityOf, wantedMemberOn } from '../../domain/model/state.ts';
+import { clusterIdOf, founderIdOf } from '../../etcd/ids.ts';
+import { are } from '../../runtime/words.ts';
+import { rewindsOn } from './tools.ts';
+import type { DataSource } from './versions.ts';
+import { founderOn, versionNamed, withSubstitute } from './versions.ts';
+
+type Requested = ClusterEvent & { type: 'restore.requested' };
+
+export const REWIND_WARNING: Reason = {
+  code: 'revision-rewinds',
+  message: 'the revision goes back to that of the snapshot, and watchers are not told',
+  hint: 'Restart every client that watches or caches, such as kube-apiserver.',
+};
+
+/** The cluster that is to take this one's place. It has the same endpoints and client CA, and shares nothing else. */
+export function requestSuccessor(
+  hosts: string[],
+  cluster: Cluster,
+  origin: DataSource,
+  acceptRewind: boolean,
+  { input, newId }: DecisionContext,
+): Requested | Refusal {
+  const incarnation = newId();
+  const spec = { ...cluster.spec, pki: cluster.spec.pki && { ...cluster.spec.pki, peerCa: newId() } };
+  const pick = portPicker(input, spec);
+  const isWitness = (name: string) => wantedMemberOn(cluster, name)?.witness ?? false;
+  const chosen: Requested['founders'] = [];
+  // As in a form, witnesses start last.
+  for (const name of hosts.toSorted((a, b) => Number(isWitness(a)) - Number(isWitness(b)))) {
+    const host = input.fleet.hosts.get(name);
+    if (!host) return unknownHosts([name], input, 'Start its agent, or choose the hosts with --hosts.');
+    if (host.drained) return refuse(hostDrained(name));
+    const old = cluster.members.find((member) => member.host === name && member.placement);
+    const { agent, address, ports } = host;
+    const stays =
+      old?.placement && old.placement.clientPort >= ports.first && old.placement.peerPort <= ports.last;
+    const placement = stays && old.placement ? { ...old.placement, agent, address } : pick(host);
+    if (!placement) return refuse(noFreePorts(host));
+    const founder = founderOn(name, cluster, origin, input);
+    if ('code' in founder) return refuse(founder);
+    chosen.push({
+      member: newId(),
+      host: name,
+      memberId: founderIdOf(peerUrlOf(placement), incarnation),
+      // A cluster needs an endpoint, even if only its witness is left.
+      witness: isWitness(name) && !hosts.every(isWitness),
+      placement,
+      version: founder.version,
+    });
+  }
+  const founders = withSubstitute(chosen, origin, cluster, input);
+  spec.etcdVersion = versionNamed(cluster, founders);
+  // A host that has yet to get its etcd will run the cluster's.
+  const usual = spec.etcdVersion ?? oldestVersionOf(cluster);
+  const restoring = founders.map(({ host, version = usual }) => ({ host, version }));
+  const rewinds = rewindsOn(restoring, acceptRewind, input);
+  if (typeof rewinds !== 'boolean') return rewinds;
+  const clusterId = clusterIdOf(founders.map(({ memberId }) => memberId));
+  return { type: 'restore.requested', incarnation, spec, clusterId, founders, rewinds };
+}
+
+export const isOnHosts = ({ members }: Successor, hosts: string[]): boolean =>
+  members.length === hosts.length && members.every(({ host }) => hosts.includes(host));
+
+/** The answer to a repeat of the open restore or recovery, unless it would differ in whether the revision goes back. */
+export function followOpenRestore(
+  successor: Successor,
+  acceptRewind: boolean,
+  input: PlannerInput,
+): OperationRequest | undefined {
+  const { incarnation, members, rewinds } = successor;
+  const founders = members.map(({ host, launch }) => ({ host, version: launch?.etcdVersion }));
+  const differs = rewinds ? !acceptRewind : rewindsOn(founders, acceptRewind, input) === true;
+  return differs ? undefined : { ok: true, events: [], goals: [{ until: 'restored', task: incarnation }] };
+}
+
+/** Quorate cannot stop a member on a host that it does not hear. */
+export function silentHosts({ name, members }: Cluster, hosts: string[]): Reason[] {
+  if (hosts.length === 0) return [];
+  const voters = members.filter(({ role }) => role === 'voter');
+  const majority = voters.filter(({ host }) => hosts.includes(host)).length >= majorityOf(voters.length);
+  return [
+    {
+      code: 'old-members-may-run',
+      host: hosts[0],
+      message: `${are(hosts, 'silent')}${majority ? `: they hold a majority of the old ${name}, and if they are cut off from both the bus and the new members, they go on serving the clients that reach them` : ''}`,
+      hint: `${majority ? 'Make sure that they are off, or that no client reaches them. ' : ''}An old member stops serving as soon as its host reaches the bus or a new member.`,
+    },
+  ];
+}

@@ -1,0 +1,84 @@
+import { z } from 'zod';
+import { AllowDowntime, commonFields } from '../../contracts/commands.ts';
+import type { Reason, Refusal } from '../../contracts/errors.ts';
+import { refuse } from '../../contracts/errors.ts';
+import { EtcdVersion, isVersion, minorOf } from '../../contracts/settings.ts';
+import { checkCapabilities } from '../../domain/engine/capabilities.ts';
+import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
+import { checkRolloutMembers, followOpenRollout, startRollout } from '../../domain/engine/rollout/start.ts';
+import { assess } from '../../domain/health/assess.ts';
+import type { Assessment } from '../../domain/health/assessment.ts';
+import type { Cluster } from '../../domain/model/state.ts';
+import { isWanted, staysOnVersion, tuningOf } from '../../domain/model/state.ts';
+import { defineOperation } from '../command-definition.ts';
+import { orderSnapshot } from '../snapshot/order.ts';
+import type { Direction } from './target-version.ts';
+import { versionFor } from './target-version.ts';
+
+const UpgradeBody = z.strictObject({ ...commonFields, to: EtcdVersion, allowDowntime: AllowDowntime });
+type UpgradeBody = z.output<typeof UpgradeBody>;
+
+/** What it takes to move members to another minor version, beyond what any rollout takes. */
+function checkMinorChange(kind: Direction, version: string, assessment: Assessment): Reason | undefined {
+  const { cluster, members, input } = assessment;
+  const moving = members.filter((it) => it.version && minorOf(it.version) !== minorOf(version));
+  const outdated = checkCapabilities(
+    'change-minor-version',
+    moving.map(({ host }) => host),
+    input,
+  );
+  // A member that is down would get the older etcd at once, and refuse it: its data has not been prepared.
+  const down = moving.find((member) => kind === 'downgrade' && isWanted(member) && member.health !== 'up');
+  if (outdated || !down || moving.length < members.length) return outdated;
+  return {
+    code: 'member-down',
+    host: down.host,
+    message: `${down.host} is not up, and etcd begins a downgrade only when every member answers`,
+    hint: `Bring it back or remove it first. "quorate status ${cluster.name}" says what is wrong with it.`,
+  };
+}
+
+function changeVersion(
+  kind: Direction,
+  cluster: Cluster,
+  body: UpgradeBody,
+  context: DecisionContext,
+): OperationRequest | Refusal {
+  const { to, allowDowntime } = body;
+  const tuning = { ...tuningOf(cluster.spec), etcdVersion: to };
+  const assessment = assess(cluster, context.input);
+  const rolling = followOpenRollout(assessment, { kind, tuning, allowDowntime });
+  if (rolling) return rolling;
+  const version = checkRolloutMembers(assessment) ?? versionFor(kind, to, assessment);
+  if (typeof version !== 'string') return refuse(version);
+  const objection = checkMinorChange(kind, version, assessment);
+  if (objection) return refuse(objection);
+
+  const terms = { kind, tuning, version, allowDowntime };
+  // Even if nothing restarts, members that join later must not be held to an older version.
+  const isAsked = isVersion(version, cluster.spec.etcdVersion ?? version);
+  if (isAsked && cluster.members.every((member) => staysOnVersion(member, version)))
+    return { ok: true, events: [], goals: [] };
+  const started = startRollout(terms, assessment, context);
+  // To take back a version that no member has answered on needs no snapshot, and there may be no quorum to give one.
+  return started.ok && cluster.members.some((member) => member.version !== version)
+    ? { ...started, events: [orderSnapshot('upgrade', context), ...started.events] }
+    : started;
+}
+
+export const upgradeCommand = defineOperation({
+  summary: 'Move the members to a newer version of etcd, one at a time',
+  body: UpgradeBody,
+  duringRestore: 'refused',
+  actsOnMembers: true,
+  decide: (cluster, body, context) => changeVersion('upgrade', cluster, body, context),
+});
+
+export const downgradeCommand = defineOperation({
+  summary: 'Move the members to an older version of etcd, one at a time',
+  // A schema of its own gives it a name of its own in the published schemas.
+  body: UpgradeBody.clone(),
+  duringRestore: 'refused',
+  actsOnMembers: true,
+  decide: (cluster, body, context) => changeVersion('downgrade', cluster, body, context),
+});
