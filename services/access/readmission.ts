@@ -1,5 +1,6 @@
 import { type Bus, BusError } from '../../shared/bus/bus.ts';
 import type { Grant, ReadmitCommand, Readmitted } from '../../shared/contracts/access.ts';
+import type { Reason } from '../../shared/contracts/errors.ts';
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { CONTROLLER_NAME } from '../../shared/contracts/events.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
@@ -143,7 +144,7 @@ export class Readmission {
   }
 }
 
-const notIssued = (name: string) => ({
+const notIssued = (name: string): Reason => ({
   code: 'credentials-refused',
   message: `this file of ${name} is not from this server's secret, or is known to have been rotated away`,
   hint: 'Check that it is the file that is in use. Nothing was changed.',

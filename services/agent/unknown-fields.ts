@@ -84,7 +84,7 @@ export class UnreadableMessages {
   note(topic: string, { what, blocks }: Flaw, cluster?: string): Reason {
     const host = this.#host;
     const message = `upgrade the agent on ${host}: Quorate ${THIS_AGENT.agentVersion} ${what}`;
-    const reason = { code: 'not-understood', host, message, hint: UPGRADE_HINT };
+    const reason: Reason = { code: 'not-understood', host, message, hint: UPGRADE_HINT };
     // The controller repeats an assignment that blocks for as long as it matters, and any other message only once.
     const until = this.#clock.now() + (blocks ? TIMING.silenceMs : TIMING.notUnderstoodMs);
     this.clear(topic);

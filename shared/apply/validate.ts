@@ -67,7 +67,7 @@ export function validatePlan(change: Change, prospect: Prospect, allowDowntime: 
     )
     .map(({ host }) => host);
   const failureTolerance = Math.max(0, names.length - down.length - majorityOf(names.length));
-  const risk = {
+  const risk: Reason = {
     code: 'quorum-at-risk',
     message: `${down.length > 0 ? `${are(down, 'down')}, and ` : ''}on ${list(names)} it could spare no member, so the ${change.verb} would interrupt service`,
     hint: 'Pass --allow-downtime to accept that.',

@@ -1,9 +1,10 @@
 import { z } from 'zod';
+import type { ReasonCode } from '../reasons/catalogue/index.ts';
 
 /** Why something waits, is blocked, deserves a warning or was refused. */
 export const Reason = z.object({
-  /** Stable: programs may branch on it. */
-  code: z.string().max(64),
+  /** Programs may branch on it. A later release may send a code that is not in this one's catalogue, so any is accepted. */
+  code: z.string().max(64) as z.ZodType<ReasonCode, string>,
   message: z.string(),
   hint: z.string(),
   host: z.string().optional(),
@@ -23,7 +24,7 @@ export const refuse = (error: Reason): Refusal => ({ ok: false, error });
 /** A {@link Reason} for callers that prefer exceptions: the SDK's users and the CLI. */
 export class QuorateError extends Error {
   override readonly name = 'QuorateError';
-  readonly code: string;
+  readonly code: ReasonCode;
   readonly hint: string;
   /** The host that it concerns, if any. */
   readonly host: string | undefined;
@@ -41,7 +42,7 @@ export class QuorateError extends Error {
   }
 }
 
-export const hasCode = (error: unknown, code: string): error is QuorateError =>
+export const hasCode = (error: unknown, code: ReasonCode): error is QuorateError =>
   error instanceof QuorateError && error.code === code;
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));

@@ -2,13 +2,14 @@ import type { Reason } from '../contracts/errors.ts';
 import type { Action } from '../contracts/steps.ts';
 import { EtcdError, orError } from '../etcd/client.ts';
 import { describeStep } from '../operations/steps.ts';
+import type { ReasonCode } from '../reasons/catalogue/index.ts';
 import { BY_ITSELF } from '../runtime/words.ts';
 import type { Attempt, OwnMember } from './context.ts';
 
 export const RETRIED = 'This is tried again for as long as it takes.';
 
 /** etcd's refusals that end by themselves, by the text that is their only mark. */
-const TRANSIENT: [RegExp, code: string, (action: Action) => string][] = [
+const TRANSIENT: [RegExp, code: ReasonCode, (action: Action) => string][] = [
   [
     /unhealthy cluster/,
     'etcd-settling',

@@ -79,7 +79,7 @@ export class Channel {
         if (error.refusal) throw new QuorateError(error.refusal);
         trouble = error.message;
       }
-      const outage = {
+      const outage: Reason = {
         code: 'unreachable',
         message: `no ${who} answers (${trouble})`,
         hint: 'Check that "quorate server" runs on this bus. Running clusters do not depend on it.',

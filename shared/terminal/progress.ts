@@ -35,9 +35,9 @@ export const labelOf = ({ cluster, host }: Member, { clusters }: OperationView):
 /** In these, every member is a voter before its turn and after it, so the stage alone does not show how far they are. */
 const REPLACES_PROCESSES = ['restart', 'upgrade', 'downgrade', 'restore', 'recover'];
 
-/** A member stays a voter throughout, so no stage tells of this. */
+/** A defrag is the one rollout that keeps each member's process, so no stage shows that a member is done. */
 const isDefragmented = ({ hadTurn }: Member, { kind }: OperationView): boolean =>
-  kind === 'defrag' && hadTurn === true;
+  hadTurn === true && !REPLACES_PROCESSES.includes(kind);
 
 /** A wait is the same one for as long as only its figures change. */
 const keyOf = ({ code, host }: Reason): string => `${code} ${host}`;

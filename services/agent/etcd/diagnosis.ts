@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { V2_DATA_HINT } from '../../../shared/operations/upgrade/execute.ts';
+import type { ReasonCode } from '../../../shared/reasons/catalogue/index.ts';
 import type { Exit } from '../ports.ts';
 
 const LINE_CHARS = 400;
@@ -14,7 +15,7 @@ const ZapLine = z.object({
 });
 
 interface Cause {
-  code: string;
+  code: ReasonCode;
   hint: string;
 }
 type Causes = (Cause & { pattern: RegExp })[];

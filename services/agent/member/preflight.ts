@@ -89,7 +89,7 @@ export async function probePeers(
   const [nameless] = failed('unresolved');
   if (nameless) return { listed, reason: unresolved(host, nameless) };
   if (lists.length * 2 >= peers.length) return { listed };
-  const reason = {
+  const reason: Reason = {
     code: 'peers-unreachable',
     host,
     message: `${host} cannot reach ${list(failed().map((peer) => `${peer.host} at ${peer.peerUrl}`))}`,

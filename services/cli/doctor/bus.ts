@@ -137,7 +137,7 @@ export async function examineBus(
   ]);
   // Last, since by now this client has left a node that is cut off.
   const nats = await examineNats(bus);
-  const noHosts = {
+  const noHosts: Reason = {
     code: 'no-hosts',
     message: 'no host has registered',
     hint: 'On each, run: quorate agent --credentials FILE --dir DIR',

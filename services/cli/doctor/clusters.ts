@@ -18,11 +18,8 @@ function examineCluster({ name, health, summary, members, operations, warnings }
     ...warnings.filter(({ code }) => !CHOICES.includes(code)),
   ];
   const problems = distinct(causes);
-  const verdict: Reason = {
-    code: `cluster-${health}`,
-    message: summary,
-    hint: `See: quorate status ${name}`,
-  };
+  if (health !== 'healthy' && problems.length === 0)
+    problems.push({ code: `cluster-${health}`, message: summary, hint: `See: quorate status ${name}` });
   const versions = [...new Set(members.flatMap(({ version }) => version ?? []))];
   const notes = [
     ...waitsOf('running'),
@@ -33,7 +30,7 @@ function examineCluster({ name, health, summary, members, operations, warnings }
     area: 'cluster',
     name,
     summary,
-    problems: health !== 'healthy' && problems.length === 0 ? [verdict] : problems,
+    problems,
     notes: notes.filter((note) => !problems.some(({ message }) => message === note.message)),
   };
 }
@@ -72,7 +69,7 @@ export function examineClusters(
       quorate && view.tls === 'on' && (await signingRefusal(quorate, view.name, publicKey, signal));
     if (!refusal) return finding;
     if (refusal.code === 'wrong-secret') return { ...finding, problems: [...finding.problems, refusal] };
-    const note = {
+    const note: Reason = {
       code: 'signing-unchecked',
       message: `it is not known whether the server can sign certificates for ${view.name}: ${refusal.message}`,
       hint: refusal.hint,

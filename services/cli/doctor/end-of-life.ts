@@ -6,11 +6,13 @@ import { list, someOf } from '../../../shared/runtime/words.ts';
 
 /** For the versions of the bus's servers. */
 export const notesOnNats = (versions: string[]): Reason[] =>
-  versions.filter(isNatsPastItsEnd).map((version) => ({
-    code: 'nats-end-of-life',
-    message: `nats-server ${version} is past its end of life, and gets no more security fixes`,
-    hint: `Move to ${OLDEST_MAINTAINED_NATS.join('.')} or later. install.sh does that for a server's own bus, and "quorate programs fetch nats-server" gets one for any other.`,
-  }));
+  versions.filter(isNatsPastItsEnd).map(
+    (version): Reason => ({
+      code: 'nats-end-of-life',
+      message: `nats-server ${version} is past its end of life, and gets no more security fixes`,
+      hint: `Move to ${OLDEST_MAINTAINED_NATS.join('.')} or later. install.sh does that for a server's own bus, and "quorate programs fetch nats-server" gets one for any other.`,
+    }),
+  );
 
 /** The versions of Node that run the agents and, as `own`, this command. */
 export function examineNode(
@@ -20,7 +22,7 @@ export function examineNode(
 ): Finding {
   const all = [{ name: 'this machine', nodeVersion: own }, ...hosts];
   const versions = [...new Set(all.flatMap(({ nodeVersion }) => nodeVersion ?? []))];
-  const notes = versions.flatMap((version) => {
+  const notes = versions.flatMap((version): Reason | Reason[] => {
     const day = endOfNode(version, wallMs);
     if (!day) return [];
     const places = all.filter(({ nodeVersion }) => nodeVersion === version).map(({ name }) => name);

@@ -42,12 +42,14 @@ export function notesOnRestoreTools({ name, etcdVersions, restoreTools }: HostVi
   if (!restoreTools) return [];
   return etcdVersions
     .filter((etcd) => !restoreTools.some(({ version }) => toolSuits(version, etcd)))
-    .map((etcd) => ({
-      code: 'restore-tool-missing',
-      host: name,
-      message: `${name} has no tool that restores a snapshot for etcd ${etcd}, so no cluster on that version can be restored or recovered there`,
-      hint: installToolFor(etcd),
-    }));
+    .map(
+      (etcd): Reason => ({
+        code: 'restore-tool-missing',
+        host: name,
+        message: `${name} has no tool that restores a snapshot for etcd ${etcd}, so no cluster on that version can be restored or recovered there`,
+        hint: installToolFor(etcd),
+      }),
+    );
 }
 
 async function examineHost(view: HostView, bus: Bus): Promise<Finding> {
@@ -74,7 +76,7 @@ async function examineHost(view: HostView, bus: Bus): Promise<Finding> {
     clusters.length > 0 ? `in ${list(clusters)}` : 'in no cluster',
     capabilities.length > 0 && `with the capabilities ${list(capabilities)}`,
   ];
-  const drainNote = {
+  const drainNote: Reason = {
     code: 'host-drained',
     host: name,
     message: `${name} is drained`,

@@ -33,7 +33,9 @@ function faultsOf(replication: Replication, old: Greeting[]): Reason[] {
   const hint = 'An election takes up to ten seconds. If this lasts, bring back a majority of the NATS nodes.';
   return [
     ...old.map(({ server_name, version }) => replicasUnsafe(server_name, version, true)),
-    ...(doubt ? [{ code: 'log-no-quorum', message: `${doubt}, so nothing can be decided`, hint }] : []),
+    ...(doubt
+      ? [{ code: 'log-no-quorum' as const, message: `${doubt}, so nothing can be decided`, hint }]
+      : []),
     // Only a leader hears from the others.
     ...(led ? replication.replicas.flatMap(faultOf) : []),
   ];
@@ -45,7 +47,7 @@ export function examineReplicas(replication: Replication, greetings: Greeting[],
   const old = greetings.filter(({ version }) => !isSafeToReplicate(version));
   const newest = Math.max(...nodes.map(({ grants }) => grants));
   const stale = nodes.filter(({ grants }) => grants < newest);
-  const single = {
+  const single: Reason = {
     code: 'log-unreplicated',
     message: `the bus is a cluster, but the log has one copy and is lost with the node ${replicas[0]?.name ?? 'that holds it'}`,
     hint: `${old.length > 0 ? 'Upgrade every node to nats-server 2.11 or later, and start' : 'Start'} a server with --replicas 3.`,
@@ -62,7 +64,7 @@ export function examineReplicas(replication: Replication, greetings: Greeting[],
 
 /** A client cannot read `sync_interval`. It learns it from `nodes` if they answer, or from a version that lacks it. */
 export function notesOnSyncing(greetings: Greeting[], nodes: BusNode[]): Reason[] {
-  const unsynced = (who: string, hint: string) => ({
+  const unsynced = (who: string, hint: string): Reason => ({
     code: 'bus-no-fsync',
     message: `${who} acknowledges events before they are on disk, so a power cut can lose the last minutes of the log`,
     hint,

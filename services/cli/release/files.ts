@@ -94,10 +94,12 @@ export function releaseFiles(
     };
     Object.assign(files, under(`members/${member.host}`, own));
   }
-  const warnings = [...leftOut].map((arg) => ({
-    code: 'setting-left-out',
-    message: `Quorate knows no place for ${arg} in etcd's configuration file, so a member that is switched runs without it`,
-    hint: `If your version of etcd has a key for it, add that to each ${CONFIG_FILE}.`,
-  }));
+  const warnings = [...leftOut].map(
+    (arg): Reason => ({
+      code: 'setting-left-out',
+      message: `Quorate knows no place for ${arg} in etcd's configuration file, so a member that is switched runs without it`,
+      hint: `If your version of etcd has a key for it, add that to each ${CONFIG_FILE}.`,
+    }),
+  );
   return { files, warnings, expiresAt };
 }

@@ -2,6 +2,7 @@ import { realpath, stat } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { type Bus, BusError } from '../../../shared/bus/bus.ts';
 import { tail } from '../../../shared/bus/tail.ts';
+import type { Reason } from '../../../shared/contracts/errors.ts';
 import { QuorateError, UsageError } from '../../../shared/contracts/errors.ts';
 import { LIMITS } from '../../../shared/contracts/limits.ts';
 import { type Entry, readEntry } from '../../../shared/contracts/log.ts';
@@ -29,7 +30,7 @@ interface SaveFlags extends BusChoice {
   json?: boolean;
 }
 
-const UNENCRYPTED = {
+const UNENCRYPTED: Reason = {
   code: 'backup-unencrypted',
   message: "this file holds the server's secret in the clear: whoever reads it controls every cluster",
   hint: 'Keep it as you would a private key, or save it with --passphrase-file.',

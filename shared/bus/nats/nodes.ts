@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { Reason } from '../../contracts/errors.ts';
 import { parseBody } from '../../contracts/parse.ts';
 import { BusError } from '../bus.ts';
 import type { NatsBus } from './bus.ts';
@@ -43,7 +44,7 @@ export async function askNodes(bus: NatsBus, expected?: number): Promise<BusNode
   return nodes.sort((a, b) => a.name.localeCompare(b.name));
 }
 
-export const accessStale = (nodes: BusNode[]) => ({
+export const accessStale = (nodes: BusNode[]): Reason => ({
   code: 'bus-not-reloaded',
   message: `the latest grants and revocations are not in force on ${nodes.map(({ name }) => `the node ${name}`).join(' and ')}`,
   hint: 'Start the "quorate server" on that machine, which keeps the accounts of its node, or stop the node.',

@@ -1,11 +1,12 @@
 import type { Grant, ReadmitCommand } from '../../contracts/access.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
+import type { ReasonCode } from '../../reasons/catalogue/index.ts';
 import { compareFile, fileOf, seriesOf } from './files.ts';
 import { type Grants, revocationOf, type Stamp } from './grants.ts';
 import { afterRefusal, type ProvenFile } from './holds.ts';
 import { heldForNewer } from './newer.ts';
 
-const unchanged = (code: string, message: string, hint: string): Refusal =>
+const unchanged = (code: ReasonCode, message: string, hint: string): Refusal =>
   refuse({ code, message, hint: `${hint} Nothing was changed.` });
 
 const newFile = ({ name, role }: Pick<Grant, 'name' | 'role'>) =>

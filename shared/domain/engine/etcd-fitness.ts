@@ -18,7 +18,7 @@ function choiceOn(
   wanted: string | undefined,
   { cluster, input }: ClusterInput,
   takesAny: boolean,
-) {
+): { host: string; version: string } | Reason | undefined {
   const programs = offeredVersions(host, input)?.map((version) => ({ host, version }));
   if (!programs) return undefined;
   if (programs.length === 0) {

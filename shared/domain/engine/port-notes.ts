@@ -32,12 +32,14 @@ export function otherPorts(cluster: string, placed: Placed[], input: PlannerInpu
     const how = `the ports ${placement.clientPort} and ${placement.peerPort}, since ${holderOfFirstPair(host, cluster, placed, input)} has ${first} or ${first + 1}`;
     hostsBy.set(how, [...(hostsBy.get(how) ?? []), name]);
   }
-  return [...hostsBy].map(([how, hosts]) => ({
-    code: 'other-ports',
-    host: hosts[0],
-    message: `on ${list(hosts)}, ${cluster} gets ${how}`,
-    hint: `A member keeps its ports, so give clients the endpoints that "quorate status ${cluster}" shows. It gets the first pair only if that is free when it is added.`,
-  }));
+  return [...hostsBy].map(
+    ([how, hosts]): Reason => ({
+      code: 'other-ports',
+      host: hosts[0],
+      message: `on ${list(hosts)}, ${cluster} gets ${how}`,
+      hint: `A member keeps its ports, so give clients the endpoints that "quorate status ${cluster}" shows. It gets the first pair only if that is free when it is added.`,
+    }),
+  );
 }
 
 /** The same for a command's events. A restore that keeps a host's ports chooses none. */

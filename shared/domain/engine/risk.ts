@@ -1,10 +1,9 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { stepDownAction } from '../../operations/drain/plan.ts';
-import { predecessorOf } from '../../operations/membership/place.ts';
 import { assess } from '../health/assess.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
-import { type Cluster, isWanted } from '../model/state.ts';
+import { type Cluster, isWanted, predecessorOf } from '../model/state.ts';
 import { dryRun, healthyMembership } from './dry-run.ts';
 import { guard } from './guard.ts';
 

@@ -1,3 +1,4 @@
+import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Goal } from '../../contracts/steps.ts';
 import { assess } from '../health/assess.ts';
@@ -28,7 +29,7 @@ export function supersede(
     const rest = goals.filter(isLeftOver);
     const heir = rest.length > 0 ? newId() : undefined;
     const host = 'host' in lost ? lost.host : undefined;
-    const reason = {
+    const reason: Reason = {
       code: 'superseded',
       host,
       message: `this ${kind} was superseded by a later ${newcomer.kind} (${newcomer.id}, by ${newcomer.by}) that wants otherwise of ${host ?? cluster.name}`,

@@ -3,11 +3,18 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { Observation } from '../../contracts/report.ts';
 import type { Seed } from '../../contracts/snapshots.ts';
 import type { MemberGoal } from '../../contracts/steps.ts';
-import { predecessorOf } from '../../operations/membership/place.ts';
 import { hasEffect } from '../../operations/steps.ts';
+import type { ReasonCode } from '../../reasons/catalogue/index.ts';
 import { asksForLogin } from '../../reasons/login.ts';
 import { BY_ITSELF, bytes, list } from '../../runtime/words.ts';
-import { type Cluster, isWanted, majorityOf, sameSettings, staysOnVersion } from '../model/state.ts';
+import {
+  type Cluster,
+  isWanted,
+  majorityOf,
+  predecessorOf,
+  sameSettings,
+  staysOnVersion,
+} from '../model/state.ts';
 import { hasLeft } from './assess.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
 import { freshObservation, hasJustStarted } from './evidence.ts';
@@ -33,7 +40,7 @@ export const memberFault = ({ own, stranded, reason }: ObservedMember): Reason |
 
 function whyNotAdded(member: ObservedMember, { cluster, members, input }: Assessment): Reason | undefined {
   const { host } = member;
-  const waits = (code: string, what: string, hint = BY_ITSELF): Reason => ({
+  const waits = (code: ReasonCode, what: string, hint = BY_ITSELF): Reason => ({
     code,
     host,
     message: `${host} ${what}`,
@@ -140,7 +147,12 @@ function ifItHangs(member: ObservedMember, { name, spec, rollout }: Cluster): st
 function whyNotServing(member: ObservedMember, assessment: Assessment): Reason | undefined {
   const { host, own, placement, unreachableFrom } = member;
   const url = placement && peerUrlOf(placement);
-  const says = (code: string, message: string, hint = BY_ITSELF): Reason => ({ code, host, message, hint });
+  const says = (code: ReasonCode, message: string, hint = BY_ITSELF): Reason => ({
+    code,
+    host,
+    message,
+    hint,
+  });
   const reachHint = `Check that ${host} is up, and that the other members can reach ${url}.`;
 
   if (

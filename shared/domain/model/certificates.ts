@@ -76,7 +76,7 @@ export function expiryWarnings({ name: cluster, spec, members, certificates }: C
       }),
     ),
   );
-  const futureDated = (it: TrackedCertificate) => ({
+  const futureDated = (it: TrackedCertificate): Omit<Reason, 'hint'> => ({
     code: 'certificate-future-dated',
     message: `the certificate of ${it.name} is dated ${it.issuedAt}, which is in the future: the server's clock was ahead then, or is behind now`,
   });

@@ -231,3 +231,9 @@ export const staysOnVersion = ({ version, launch }: Member, wanted: string | und
 /** The version that names what a member runs: the cluster's own, unless the member has joined on another. */
 export const versionKeptBy = ({ version }: Member, named: string | undefined): string | undefined =>
   version && named && !isVersion(version, named) ? version : named;
+
+/** The member that must leave a host before this one can take its place there. */
+export const predecessorOf = <M extends Member>(member: Member, members: M[]): M | undefined =>
+  members.find(
+    (other) => other.host === member.host && other.incarnation !== member.incarnation && !isWanted(other),
+  );

@@ -113,11 +113,13 @@ function forgottenChanges({ newest, held }: Sources): Reason[] {
     ...(joining.length > 0 ? [`the join of ${hostsOf(joining)}`] : []),
     ...(restoring ? ['a restore or recovery'] : []),
     ...(rolling ? ['a restart or upgrade'] : []),
-  ].map((change) => ({
-    code: 'change-dropped',
-    message: `${change} was under way in ${cluster}, and does not go on`,
-    hint: 'An adoption changes nothing on a guess. Run that command again if it is still wanted.',
-  }));
+  ].map(
+    (change): Reason => ({
+      code: 'change-dropped',
+      message: `${change} was under way in ${cluster}, and does not go on`,
+      hint: 'An adoption changes nothing on a guess. Run that command again if it is still wanted.',
+    }),
+  );
 }
 
 /**

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { commonFields } from '../../contracts/commands.ts';
+import type { Reason } from '../../contracts/errors.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { EtcdId } from '../../contracts/names.ts';
@@ -132,7 +133,7 @@ function adopt(
   const voting = members.filter(
     ({ member }) => heldAs(member)?.observation.quorum && heldAs(member)?.observation.stage === 'voter',
   );
-  const reason = {
+  const reason: Reason = {
     code: 'superseded',
     message: `${name} was adopted from its hosts, which do not know how far this operation had got`,
     hint: `"quorate status ${name}" shows where it stands. Run the command again if need be.`,

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { commonFields } from '../../contracts/commands.ts';
+import type { Reason } from '../../contracts/errors.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
@@ -21,7 +22,7 @@ function cancel(cluster: Cluster, { input, newId }: DecisionContext): OperationR
       hint: 'Such a change is undone by its opposite: "quorate remove" calls off a join, "quorate add" a removal, and "quorate undrain" a drain.',
     });
   }
-  const reason = {
+  const reason: Reason = {
     code: 'cancelled',
     message: 'this operation was cancelled',
     hint: `"quorate events ${name}" shows by whom, and "quorate status ${name}" where it has left the cluster.`,

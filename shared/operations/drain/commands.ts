@@ -78,7 +78,11 @@ export function takeBackDrain(
       ? [{ type: 'membership.drained', ...memberRef(member), allowDowntime: false }]
       : [];
   });
-  const reason = { ...refusal, code: 'superseded', message: `this drain was taken back: ${refusal.message}` };
+  const reason: Reason = {
+    ...refusal,
+    code: 'superseded',
+    message: `this drain was taken back: ${refusal.message}`,
+  };
   return others.length < cluster.open.length
     ? [...undone, { type: 'operation.superseded', operation, reason }]
     : undone;

@@ -7,10 +7,9 @@ import { blocked, type Hold, type NewId, type Rule, type StepRule, wait } from '
 import { matchesSentAdd } from '../../domain/health/assess.ts';
 import type { Membership, ObservedMember } from '../../domain/health/assessment.ts';
 import { allVoters, currentMembership } from '../../domain/health/membership.ts';
-import { isWanted, type Member, memberRef } from '../../domain/model/state.ts';
+import { isWanted, type Member, memberRef, predecessorOf } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
 import { holdForMismatch } from '../repair/integrity.ts';
-import { predecessorOf } from './place.ts';
 
 /** The members that are on their way in, other than those that wait for their host's old member to leave. */
 export const joiningMembers = ({ members }: Membership): ObservedMember[] =>

@@ -1,3 +1,4 @@
+import type { Reason } from '../../contracts/errors.ts';
 import type { Action } from '../../contracts/steps.ts';
 import { type StepRule, wait } from '../../domain/engine/rule.ts';
 import type { ObservedMember } from '../../domain/health/assessment.ts';
@@ -37,12 +38,14 @@ export const leave: StepRule = (membership) => {
   if (!seat) return undefined;
   const joining = joiningMembers(membership).map(({ host }) => host);
   if (joining.length > 0) {
-    const reasons = leaving.map(({ host }) => ({
-      code: 'join-first',
-      host,
-      message: `${host} stays until ${list(joining)} ${joining.length === 1 ? 'has' : 'have'} joined`,
-      hint: `This goes on by itself. To call a join off: quorate remove ${membership.cluster} ${joining.join(' ')}`,
-    }));
+    const reasons = leaving.map(
+      ({ host }): Reason => ({
+        code: 'join-first',
+        host,
+        message: `${host} stays until ${list(joining)} ${joining.length === 1 ? 'has' : 'have'} joined`,
+        hint: `This goes on by itself. To call a join off: quorate remove ${membership.cluster} ${joining.join(' ')}`,
+      }),
+    );
     return wait(...reasons);
   }
   const successor = membership.members.find((it) => isWanted(it) && it.host === seat.host);

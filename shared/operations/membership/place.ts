@@ -8,13 +8,14 @@ import {
   portPicker,
   portsOf,
 } from '../../domain/model/ports.ts';
-import { type Cluster, type Host, isWanted, type Member, memberRef } from '../../domain/model/state.ts';
-
-/** The member that must leave a host before this one can take its place there. */
-export const predecessorOf = <M extends Member>(member: Member, members: M[]): M | undefined =>
-  members.find(
-    (other) => other.host === member.host && other.incarnation !== member.incarnation && !isWanted(other),
-  );
+import {
+  type Cluster,
+  type Host,
+  isWanted,
+  type Member,
+  memberRef,
+  predecessorOf,
+} from '../../domain/model/state.ts';
 
 function isPlaced({ placement, placedAtSeq = 0 }: Member, host: Host, input: PlannerInput): boolean {
   if (placement?.agent !== host.agent || placement.address !== host.address) return false;

@@ -12,7 +12,7 @@ export const yieldToQuorum: Rule = ({ cluster, observations }) => {
     ({ observation }) => (observation.roster?.generation ?? -1) >= successor.generation,
   );
   if (!observed) return [];
-  const reason = {
+  const reason: Reason = {
     code: 'has-quorum',
     host: observed.member.host,
     message: `the recovery of ${name} is called off: ${observed.member.host} has reached a quorum again`,

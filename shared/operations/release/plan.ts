@@ -1,3 +1,4 @@
+import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Rule } from '../../domain/engine/rule.ts';
 
@@ -8,7 +9,7 @@ export const recordLostRelease: Rule = ({ cluster: { name, members, open, succes
     ({ stage, reason }) => stage === 'released' || reason?.code === 'member-retired',
   );
   if (!isOver || !voters.some(({ stage }) => stage === 'released')) return [];
-  const reason = {
+  const reason: Reason = {
     code: 'superseded',
     message: `the hosts of ${name} have released it, on a decision that the event log had lost`,
     hint: 'etcd goes on serving, and Quorate no longer looks after it.',

@@ -1,3 +1,4 @@
+import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Rule } from '../../domain/engine/rule.ts';
 import type { Assessment } from '../../domain/health/assessment.ts';
@@ -24,7 +25,7 @@ export const giveUpRestore: Rule = ({ cluster, input }) => {
     .filter((member) => NEVER_READY.has(freshObservation(member, input)?.observation.reason?.code ?? ''))
     .map(({ host }) => host);
   if (members.length - changed.length >= majorityOf(members.length)) return [];
-  const reason = {
+  const reason: Reason = {
     code: 'hosts-changed',
     host: changed[0],
     message: `the ${survivor ? 'recovery' : 'restore'} of ${name} is called off: it was planned for another machine or address than ${list(changed)} now ${changed.length === 1 ? 'has' : 'have'}`,
@@ -50,7 +51,7 @@ export const cutOver: Rule = (assessment) => {
   const { name, successor, open } = assessment.cluster;
   if (!successor || !isPrepared(successor, assessment)) return [];
   const { incarnation } = successor;
-  const reason = {
+  const reason: Reason = {
     code: 'superseded',
     message: `${name} has been restored, and the members that this operation was about are gone`,
     hint: `"quorate status ${name}" shows what is wanted now.`,

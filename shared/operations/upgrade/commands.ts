@@ -76,8 +76,7 @@ export const upgradeCommand = defineOperation({
 
 export const downgradeCommand = defineOperation({
   summary: 'Move the members to an older version of etcd, one at a time',
-  // A schema of its own gives it a name of its own in the published schemas.
-  body: UpgradeBody.clone(),
+  body: z.strictObject(UpgradeBody.shape),
   duringRestore: 'refused',
   actsOnMembers: true,
   decide: (cluster, body, context) => changeVersion('downgrade', cluster, body, context),

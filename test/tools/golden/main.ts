@@ -60,7 +60,7 @@ write('sdk.txt', pinText(ofSdk()));
 write('views.json', fixtureViews());
 write('command-digests.json', commandDigests());
 write('derived-values.json', await derivedValues());
-for (const [path, text] of Object.entries(PUBLISHED)) write(path, text);
+for (const [path, text] of Object.entries(PUBLISHED)) if (path.startsWith('schemas/')) write(path, text);
 for (let seed = 1; seed <= SEEDS; seed++)
   write(`seeds/${seed}.txt`, (await simulate(seed)).transcript().join('\n'));
 process.exit();

@@ -1,5 +1,4 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
-import { readFileSync } from 'node:fs';
 import type { Command } from 'commander';
 import ts from 'typescript';
 import { CHECK_STATES } from '../../../services/cli/commands/check.ts';
@@ -10,6 +9,7 @@ import { STREAM } from '../../../shared/contracts/subjects.ts';
 import { Scene } from '../../support/scene.ts';
 import { serveScene } from '../../support/served-scene.ts';
 import { PUBLISHED } from '../reference/published.ts';
+import { reasonCodes } from '../reference/reasons.ts';
 
 /** A public name, and where it is found. Only the place may hold a space. */
 export type Named = [place: string, name: string];
@@ -108,13 +108,6 @@ export function ofSdk(): Named[] {
   });
 }
 
-/** docs.test.ts holds this table equal to the codes in the source. */
-function ofReasons(): Named[] {
-  const tables = readFileSync('docs/troubleshooting.md', 'utf8').split('\n## Reason codes\n')[1];
-  const codes = tables.match(/^\| `.+? \|/gm).flatMap((cell) => cell.match(/(?<=`)[\w<>-]+(?=`)/g));
-  return at('reason codes', codes);
-}
-
 /** Every name of the public contract, as the source has it now. */
 export async function publicNames(): Promise<Named[]> {
   const file = JSON.parse(PUBLISHED['schemas/cluster-file.schema.json']);
@@ -135,6 +128,6 @@ export async function publicNames(): Promise<Named[]> {
     ...at('metrics', Object.keys(GAUGES)),
     ...Object.entries(GAUGES).flatMap(([name, [labels]]) => at(`metric ${name}`, [...labels])),
     ...ofSdk(),
-    ...ofReasons(),
+    ...at('reason codes', reasonCodes()),
   ];
 }

@@ -1,6 +1,7 @@
 import manifest from '../../../package.json' with { type: 'json' };
 import { asyncApi } from './asyncapi.ts';
 import { clusterFileSchema } from './json-schema.ts';
+import { reasonsPage } from './reasons.ts';
 
 const WIDTH = 120;
 
@@ -17,8 +18,9 @@ function laidOut(value: unknown, indent = '', label = ''): string {
 
 const textOf = (document: object) => `${laidOut(JSON.parse(JSON.stringify(document)))}\n`;
 
-/** What each file under schemas/ should hold. */
+/** What each generated file should hold. */
 export const PUBLISHED = {
   'schemas/cluster-file.schema.json': textOf(clusterFileSchema()),
+  'docs/reasons.md': `${reasonsPage()}\n`,
   'schemas/asyncapi.json': textOf(asyncApi(manifest.version)),
 };

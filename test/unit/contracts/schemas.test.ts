@@ -9,7 +9,7 @@ import { PUBLISHED } from '../../tools/reference/published.ts';
 const read = (path: string) => readFileSync(path, 'utf8');
 
 test.for(Object.keys(PUBLISHED))('%s is what the contracts say now', (path) => {
-  expect(read(path) === PUBLISHED[path], 'it is stale: run "npm run schemas"').toBe(true);
+  expect(read(path) === PUBLISHED[path], 'it is stale: run "npm run reference"').toBe(true);
 });
 
 test('the file’s schema takes the manual’s examples, and catches slips', () => {

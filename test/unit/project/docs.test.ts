@@ -5,6 +5,7 @@ import { createProgram } from '../../../services/cli/program.ts';
 import { ClusterEvent } from '../../../shared/contracts/events.ts';
 import { ClusterView, HostView, MemberView, OperationView } from '../../../shared/contracts/views.ts';
 import { CLUSTER_COMMANDS, HOST_COMMANDS } from '../../../shared/operations/index.ts';
+import { reasonCodes } from '../../tools/reference/reasons.ts';
 
 const read = (path: string) => readFileSync(path, 'utf8');
 const filesIn = (folder: string, ending: string) =>
@@ -15,26 +16,19 @@ const allOf = (pattern: RegExp, text: string) => [...text.matchAll(pattern)].map
 const missingFrom = (found: string[], wanted: string[]) =>
   [...new Set(wanted)].filter((it) => !found.includes(it));
 
-/** The ways in which the source gives a reason its code. */
-const CODE_PATTERNS = [
-  /\bcode: (?:[^,\n]+ \?\? )?'(?!custom')([a-z0-9-]+)'/g,
-  /\bcode: `([^`]+)`/g,
-  /\bconst (?:[A-Z_]+_PENDING|RUNS_ELSEWHERE|OUTDATED_COPY|TOO_MANY_CONNECTIONS) = '([a-z-]+)'/g,
-  /\b(?:says|waits|unchanged)\(\s*'([a-z-]+)'/g,
-  /\[\s*\/.+\/,\s*'([a-z]+-[a-z-]+)',/g,
-];
-
-test('the troubleshooting page has exactly the reason codes of the source', () => {
-  const source = ['shared', 'services'].flatMap((top) => filesIn(top, '.ts').map(read)).join('\n');
-  const codes = CODE_PATTERNS.flatMap((pattern) => allOf(pattern, source)).map((code) =>
-    code.replace(/\$\{(\w+)\}/g, '<$1>'),
+// The compiler checks the other direction.
+test('the catalogue has each reason code once, and none that the source has stopped giving', () => {
+  const files = ['shared', 'services'].flatMap((top) => filesIn(top, '.ts'));
+  const source = files
+    .filter((file) => !file.includes('/catalogue/'))
+    .map(read)
+    .join('\n');
+  // `doctor` puts these together from the health of a cluster or the name of a part.
+  const composed = /^cluster-(forming|degraded|unavailable|unknown)$|^(controller|projector)-silent$/;
+  const codes = reasonCodes().filter((code) => !composed.test(code));
+  expect(codes.filter((code, index) => codes.indexOf(code) < index || !source.includes(`'${code}'`))).toEqual(
+    [],
   );
-  const tables = read('docs/troubleshooting.md').split('\n## Reason codes\n')[1];
-  const documented = allOf(/^\| (`.+?) \|/gm, tables).flatMap((cell) => allOf(/`(.+?)`/g, cell));
-  expect({ undocumented: missingFrom(documented, codes), gone: missingFrom(codes, documented) }).toEqual({
-    undocumented: [],
-    gone: [],
-  });
 });
 
 test("the CLI's page has every command, and exactly the flags that exist", async () => {

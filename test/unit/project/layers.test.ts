@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import manifest from '../../../package.json' with { type: 'json' };
+import { Action } from '../../../shared/contracts/steps.ts';
 
 const sources = ['shared', 'services']
   .flatMap((top) => readdirSync(top, { recursive: true }).map((name) => join(top, name)))
@@ -15,63 +16,91 @@ const imports = sources.flatMap(({ path, text }) =>
   })),
 );
 
-/** A pattern that matches no file would make its rule hold for nothing. */
+/** The imports of the files that match. A pattern that matches no file would make its rule hold for nothing. */
 function importsOf(pattern: RegExp) {
   const found = imports.filter(({ from }) => pattern.test(from));
   expect(found).not.toEqual([]);
   return found;
 }
 
-test('contracts import nothing else of Quorate', () => {
-  const allowed = /^(shared\/(contracts\/|etcd\/go-values)|zod$|node:net$)/;
-  expect(importsOf(/^shared\/contracts\//).filter(({ to }) => !allowed.test(to))).toEqual([]);
+const pathsWith = (files: RegExp, content: RegExp) =>
+  sources.filter(({ path, text }) => files.test(path) && content.test(text)).map(({ path }) => path);
+
+/**
+ * From the bottom up. A file belongs to the first layer that matches it, and may import only from its own layer and those
+ * below. The folder of an operation has files in several layers.
+ */
+const LAYERS = {
+  contracts: /^shared\/(contracts|reasons|etcd|runtime)\/|^shared\/operations\/.*reasons\.ts/,
+  steps: /^shared\/operations\/(.*steps|step-definition)\.ts/,
+  model: /^shared\/domain\/(model|access)\//,
+  health: /^shared\/domain\/health\//,
+  engine: /^shared\/(domain\/(engine|hosts)|operations|execution)\//,
+  views: /^shared\/domain\/views\//,
+  libraries: /^shared\//,
+  services: /^services\/(agent|controller|projector|access|bus)\//,
+  server: /^services\/server\//,
+  cli: /^services\/cli\//,
+};
+const levelOf = (path: string) => Object.values(LAYERS).findIndex((pattern) => pattern.test(path));
+
+test('no file imports from a layer above its own', () => {
+  expect(sources.map(({ path }) => path).filter((path) => levelOf(path) < 0)).toEqual([]);
+  expect(imports.filter(({ from, to }) => levelOf(to) > levelOf(from))).toEqual([]);
 });
 
-test('the domain imports only contracts, and hashing', () => {
-  const allowed =
-    /^(shared\/(contracts|domain|operations|etcd|reasons|runtime\/(words|sorted|name-index))|node:crypto$)/;
-  expect(importsOf(/^shared\/domain\//).filter(({ to }) => !allowed.test(to))).toEqual([]);
+test('no imports form a circle, not even of types', () => {
+  // Files that import none of those that are left are taken away until only circles, and what imports them, remain.
+  let left = imports;
+  for (let count = Infinity; left.length < count; ) {
+    count = left.length;
+    const importers = new Set(left.map(({ from }) => from));
+    left = left.filter(({ to }) => importers.has(to));
+  }
+  expect(left).toEqual([]);
 });
 
-test('only the bus imports nats', () => {
+test('no kind of step is compared outside the folders of the operations', () => {
+  const kinds = Action.options.map(({ shape }) => shape.kind.value).join('|');
+  const comparison = new RegExp(`(kind [!=]==|case) '(${kinds})'`);
+  expect(pathsWith(/^shared\/operations\//, comparison)).not.toEqual([]);
+  expect(pathsWith(/^(?!shared\/operations\/[\w-]+\/)/, comparison)).toEqual([]);
+});
+
+test('the domain and the operations import no I/O', () => {
+  const pure =
+    /^(shared\/(contracts|reasons|etcd|domain|operations|execution|runtime\/(words|sorted|name-index|clock))|node:crypto$|zod$)/;
+  const core = importsOf(/^shared\/(domain|operations|execution)\//);
+  expect(core.filter(({ to }) => !pure.test(to))).toEqual([]);
+});
+
+test('only the adapter of the bus imports nats', () => {
   const importers = imports.filter(({ to }) => /^(nats($|\/)|@nats-io\/)/.test(to));
   expect(new Set(importers.map(({ from }) => dirname(from)))).toEqual(new Set(['shared/bus/nats']));
 });
 
-test.for(['agent', 'controller', 'projector'])('the %s imports no other service', (service) => {
+test.for(['agent', 'controller', 'projector', 'bus'])('the %s imports no other service', (service) => {
   const own = new RegExp(`^services/${service}/`);
   expect(importsOf(own).filter(({ to }) => to.startsWith('services/') && !own.test(to))).toEqual([]);
 });
 
-test('the domain and the loops get time and chance only from their caller', () => {
-  const simulated =
-    /^(shared\/domain\/|services\/(controller|projector|access(?!\/bus\/)|agent(?!\/(etcd|host)\/))\/)/;
+/** The simulator runs these, and supplies its own clock, randomness, bus, disks and etcd. */
+const LOOPS =
+  /^(shared\/(domain|operations|execution)|services\/(agent(?!\/(etcd|host)\/)|controller(?!\/snapshots\/stores\/)|projector(?!\/dashboard\/)|access(?!\/bus\/)))\//;
+
+test('the domain and the loops get time and randomness only from their caller', () => {
   const direct =
-    /\b(Date\.now|performance\.now|Math\.random|setTimeout|setInterval|randomBytes)\(|new Date\(\)/;
-  const inBrowser = /^services\/projector\/dashboard\/page\/live\//;
-  const offenders = sources.filter(
-    ({ path, text }) => simulated.test(path) && !inBrowser.test(path) && direct.test(text),
-  );
-  expect(offenders.map(({ path }) => path)).toEqual([]);
+    /\b(Date\.now|performance\.now|Math\.random|setTimeout|setInterval|randomBytes)\(|new Date\(\)|\bsystem(Clock|Random)\b/;
+  expect(pathsWith(LOOPS, direct)).toEqual([]);
 });
 
 test('the loops get bus, disk, processes and etcd only from their caller', () => {
-  const loops = /^services\/(controller|projector|agent)\//;
   const adapters =
-    /^services\/(agent\/(etcd|host)\/|controller\/snapshots\/stores\/|projector\/(http|dashboard)\/)/;
+    /^services\/(agent\/(etcd|host)|controller\/snapshots\/stores|projector\/(http|dashboard)|access)\//;
   const outside =
-    /^(node:(?!crypto$)|etcd3$|shared\/bus\/nats\/|shared\/runtime\/(files|lock|processes)\.ts)/;
-  const direct = importsOf(loops).filter(({ to }) => outside.test(to) || adapters.test(to));
+    /^(node:(?!crypto$)|etcd3$|shared\/bus\/nats\/|shared\/runtime\/(files|lock|processes|network)\.ts)/;
+  const direct = importsOf(LOOPS).filter(({ to }) => outside.test(to) || adapters.test(to));
   expect(direct.filter(({ from }) => !adapters.test(from))).toEqual([]);
-});
-
-test('no service takes the real clock or randomness for itself', () => {
-  const takers = sources.filter(
-    ({ path, text }) =>
-      /^services\/(?!cli\/|server\/|bus\/|access\/bus\/|agent\/(etcd|host)\/)/.test(path) &&
-      /\bsystem(Clock|Random)\b/.test(text),
-  );
-  expect(takers.map(({ path }) => path)).toEqual([]);
 });
 
 test('the product imports no test, and no package that an install would lack', () => {

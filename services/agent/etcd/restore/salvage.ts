@@ -3,6 +3,7 @@ import { createReadStream } from 'node:fs';
 import { constants, copyFile, mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
+import type { Reason } from '../../../../shared/contracts/errors.ts';
 import { messageOf, QuorateError } from '../../../../shared/contracts/errors.ts';
 import { minorOf, type Settings } from '../../../../shared/contracts/settings.ts';
 import { usedBytesOf } from '../../../../shared/etcd/bolt.ts';
@@ -146,7 +147,7 @@ export async function* salvage(
     yield* snapshotOf(workshop, assignment, signal);
   } catch (error) {
     if (error instanceof QuorateError || signal.aborted) throw error;
-    const reason = {
+    const reason: Reason = {
       code: 'salvage-failed',
       host,
       message: `the data of ${host} cannot be salvaged: ${messageOf(error)}`,

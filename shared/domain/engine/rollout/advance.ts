@@ -59,7 +59,7 @@ function putBack(
 ): ClusterEvent[] {
   const { host } = member;
   const what = version === undefined ? 'its new settings' : `etcd ${version}`;
-  const reason = {
+  const reason: Reason = {
     code: 'rollout-failed',
     host,
     message: `the ${kind} of ${cluster.name} has stopped, since ${host} failed on ${what} and was put back to what it had: ${cause.message}`,
