@@ -61,10 +61,13 @@ function installationsOf(cluster: Cluster, input: PlannerInput): ({ ok: true } &
   );
 }
 
-const authoritiesOf = ({ name, spec: { pki } }: Cluster, signer: Signer): Handover['authorities'] =>
+const authoritiesOf = async (
+  { name, spec: { pki } }: Cluster,
+  signer: Signer,
+): Promise<Handover['authorities']> =>
   pki && {
-    peer: signer.reveal(name, { kind: 'peer', id: pki.peerCa }),
-    client: signer.reveal(name, { kind: 'client', id: pki.clientCa }),
+    peer: await signer.reveal(name, { kind: 'peer', id: pki.peerCa }),
+    client: await signer.reveal(name, { kind: 'client', id: pki.clientCa }),
   };
 
 /**
@@ -104,7 +107,7 @@ export async function runExport(
         ...reply,
         changed: true,
         seq,
-        handover: { members, authorities: authoritiesOf(cluster, signer) },
+        handover: { members, authorities: await authoritiesOf(cluster, signer) },
       };
   }
 }

@@ -1,7 +1,7 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import { FIRST_RELEASE_BACKDATED_MS } from '../contracts/capabilities.ts';
-import { issuedAtOf } from './serial.ts';
+import { readIssueTime } from './serial.ts';
 
 export interface Inspected {
   validFrom: string;
@@ -11,12 +11,12 @@ export interface Inspected {
   covers(address: string): boolean;
 }
 
-function factsOf(leaf: X509Certificate): Inspected {
+function describe(leaf: X509Certificate): Inspected {
   const validFrom = new Date(leaf.validFrom);
   return {
     validFrom: validFrom.toISOString(),
     issuedAt: (
-      issuedAtOf(leaf.serialNumber) ?? new Date(validFrom.getTime() + FIRST_RELEASE_BACKDATED_MS)
+      readIssueTime(leaf.serialNumber) ?? new Date(validFrom.getTime() + FIRST_RELEASE_BACKDATED_MS)
     ).toISOString(),
     expiresAt: new Date(leaf.validTo).toISOString(),
     commonName: /^CN=(.*)$/m.exec(leaf.subject)?.[1],
@@ -24,29 +24,32 @@ function factsOf(leaf: X509Certificate): Inspected {
   };
 }
 
-/** What some certificates say. Undefined unless all texts are whole, and each is signed by its CA and for this key. */
-export function inspectAll(
-  pairs: [certificate: string, ca: string][],
-  privateKey: string,
-): Inspected[] | undefined {
+/**
+ * Describes a certificate. It returns undefined unless all three texts are valid PEM, the CA has signed the
+ * certificate, and the certificate belongs to the private key.
+ */
+export function inspect(certificate: string, ca: string, privateKey: string): Inspected | undefined {
   try {
-    const key = createPrivateKey(privateKey);
-    const cas = new Map([...new Set(pairs.map(([, ca]) => ca))].map((ca) => [ca, new X509Certificate(ca)]));
-    const sound = pairs.flatMap(([certificate, ca]) => {
-      const [leaf, issuer] = [new X509Certificate(certificate), cas.get(ca)];
-      return issuer && leaf.checkPrivateKey(key) && leaf.verify(issuer.publicKey) ? factsOf(leaf) : [];
-    });
-    return sound.length === pairs.length ? sound : undefined;
+    const leaf = new X509Certificate(certificate);
+    const isValid =
+      leaf.checkPrivateKey(createPrivateKey(privateKey)) && leaf.verify(new X509Certificate(ca).publicKey);
+    return isValid ? describe(leaf) : undefined;
   } catch {
-    // OpenSSL has many words for a file that is cut short or is something else, and all come to the same.
+    // OpenSSL has many errors for a text that is truncated or is not PEM, and callers treat them all alike.
     return undefined;
   }
 }
 
-export const inspect = (certificate: string, ca: string, privateKey: string): Inspected | undefined =>
-  inspectAll([[certificate, ca]], privateKey)?.[0];
+/** Describes several certificates of one key. It returns undefined if {@link inspect} does so for any of them. */
+export function inspectAll(
+  pairs: [certificate: string, ca: string][],
+  privateKey: string,
+): Inspected[] | undefined {
+  const valid = pairs.flatMap(([certificate, ca]) => inspect(certificate, ca, privateKey) ?? []);
+  return valid.length === pairs.length ? valid : undefined;
+}
 
-/** The cluster whose CA signed a certificate, or is that certificate. Undefined for any that Quorate did not make. */
+/** Returns the name of the cluster whose CA issued a certificate, or undefined if the CA is not one of Quorate's. */
 export function clusterOf(certificate: string): string | undefined {
   try {
     return /^O=Quorate\nOU=(.*)$/m.exec(new X509Certificate(certificate).issuer)?.[1];

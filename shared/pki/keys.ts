@@ -7,28 +7,29 @@ import {
   type KeyObject,
 } from 'node:crypto';
 
-// The keys that Quorate makes are ECDSA on P-256, which every TLS library that talks to etcd or NATS accepts. They travel as PEM.
+// Quorate makes ECDSA keys on P-256, which every TLS library that talks to etcd or NATS accepts. Keys are passed
+// around as PEM text.
 
 export type KeyPair = Record<'privateKey' | 'publicKey', string>;
 
-const SPKI = { type: 'spki', format: 'pem' } as const;
+const SPKI_PEM = { type: 'spki', format: 'pem' } as const;
 
 export const newKeyPair = (): KeyPair =>
   generateKeyPairSync('ec', {
     namedCurve: 'P-256',
     privateKeyEncoding: { type: 'pkcs8', format: 'pem' },
-    publicKeyEncoding: SPKI,
+    publicKeyEncoding: SPKI_PEM,
   });
 
 export const newKey = (): string => newKeyPair().privateKey;
 
 export const publicKeyOf = (privateKey: string | KeyObject): string =>
-  createPublicKey(privateKey).export(SPKI).toString();
+  createPublicKey(privateKey).export(SPKI_PEM).toString();
 
-/** The key that 32 secret bytes stand for. */
-export function keyFrom(seed: Buffer): KeyObject {
+/** Turns 32 secret bytes into a private key. The same bytes must give the same key in every version. */
+export function deriveKey(seed: Buffer): KeyObject {
   const scalar = Buffer.from(seed);
-  // Without its top bit, any number is below the curve's order.
+  // Clearing the top bit keeps the number below the curve's order.
   scalar.writeUInt8(scalar.readUInt8(0) & 0x7f, 0);
   const curve = createECDH('prime256v1');
   curve.setPrivateKey(scalar);
@@ -45,29 +46,25 @@ export function isPrivateKey(pem: string): boolean {
   }
 }
 
-export const spkiOf = (publicKey: KeyObject): Buffer => publicKey.export({ type: 'spki', format: 'der' });
+export const exportSpki = (publicKey: KeyObject): Buffer => publicKey.export({ type: 'spki', format: 'der' });
 
-/** A member's key is vetted and then certified three times, and OpenSSL is slow to read one. */
-let lastRead: { pem: string; key: KeyObject; spki: Buffer } | undefined;
+/** Returns the SHA-256 of a public key, in hex. */
+export const hashPublicKey = (publicKey: KeyObject): string =>
+  createHash('sha256').update(exportSpki(publicKey)).digest('hex');
 
-/** A public key, as an object and in DER. It throws if the text is none. */
-export function publicKeyIn(pem: string): { key: KeyObject; spki: Buffer } {
-  if (lastRead?.pem === pem) return lastRead;
-  const key = createPublicKey(pem);
-  lastRead = { pem, key, spki: spkiOf(key) };
-  return lastRead;
-}
-
-/** The start of a public key's SHA-256. Undefined if the text is no key, or one that is weak or that clients may lack. */
+/**
+ * Returns the id that names a public key in the log. It returns undefined if the text is not a key, or if the key is
+ * weak or of a kind that some clients cannot use.
+ */
 export function keyIdOf(publicKey: string): string | undefined {
   try {
-    const { key, spki } = publicKeyIn(publicKey);
+    const key = createPublicKey(publicKey);
     const { namedCurve = '', modulusLength = 0 } = key.asymmetricKeyDetails ?? {};
-    const fits =
+    const isAccepted =
       key.asymmetricKeyType === 'rsa'
         ? modulusLength >= 2048
         : ['prime256v1', 'secp384r1'].includes(namedCurve);
-    return fits ? createHash('sha256').update(spki).digest('hex').slice(0, 16) : undefined;
+    return isAccepted ? hashPublicKey(key).slice(0, 16) : undefined;
   } catch {
     return undefined;
   }

@@ -5,11 +5,11 @@ import type { Secret } from './secret.ts';
 const CIPHER = 'aes-256-gcm';
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
-/** Viewers read the log, so a password is padded to a multiple of this, which hides its length. */
+/** A password is padded to a multiple of this many characters, so that readers of the log cannot tell its length. */
 const BLOCK_CHARS = 64;
 
-/** The cluster's name is part of it because `adopt` takes a login on a host's word. */
-const keyOf = (secret: Secret, cluster: string): Buffer => secret.derive('etcd login', cluster);
+/** The key depends on the cluster's name, because `adopt` accepts the login that a host reports. */
+const deriveLoginKey = (secret: Secret, cluster: string): Buffer => secret.derive('etcd login', cluster);
 
 export function encryptLogin(secret: Secret, cluster: string, { user, password }: Login): EncryptedLogin {
   const id = createHmac('sha256', secret.derive('etcd login id', cluster))
@@ -18,7 +18,9 @@ export function encryptLogin(secret: Secret, cluster: string, { user, password }
     .slice(0, 16);
   const text = JSON.stringify(password);
   const nonce = randomBytes(NONCE_BYTES);
-  const cipher = createCipheriv(CIPHER, keyOf(secret, cluster), nonce).setAAD(Buffer.from(`${id} ${user}`));
+  const cipher = createCipheriv(CIPHER, deriveLoginKey(secret, cluster), nonce).setAAD(
+    Buffer.from(`${id} ${user}`),
+  );
   const body = [
     cipher.update(text.padEnd(Math.ceil(text.length / BLOCK_CHARS) * BLOCK_CHARS)),
     cipher.final(),
@@ -27,7 +29,7 @@ export function encryptLogin(secret: Secret, cluster: string, { user, password }
   return { id, user, secret: secret.id, ciphertext };
 }
 
-/** Undefined unless it was encrypted with this secret and for this cluster, and is unchanged. */
+/** Returns undefined unless the login was encrypted with this secret and for this cluster, and is unchanged. */
 export function decryptLogin(
   secret: Secret,
   cluster: string,
@@ -35,9 +37,14 @@ export function decryptLogin(
 ): HeldLogin | undefined {
   const bytes = Buffer.from(ciphertext, 'base64');
   try {
-    const decipher = createDecipheriv(CIPHER, keyOf(secret, cluster), bytes.subarray(0, NONCE_BYTES), {
-      authTagLength: TAG_BYTES,
-    });
+    const decipher = createDecipheriv(
+      CIPHER,
+      deriveLoginKey(secret, cluster),
+      bytes.subarray(0, NONCE_BYTES),
+      {
+        authTagLength: TAG_BYTES,
+      },
+    );
     decipher.setAAD(Buffer.from(`${id} ${user}`)).setAuthTag(bytes.subarray(-TAG_BYTES));
     const text = Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]);
     return { id, user, password: JSON.parse(text.toString()) };

@@ -6,11 +6,14 @@ import { openSecret, readSecret, Secret } from './secret.ts';
 
 const ServerFolder = z.object({ v: z.literal(1), secret: z.string(), secretFile: z.string().optional() });
 
-const recordIn = (dir: string) => join(dir, 'server.json');
+const recordPath = (dir: string) => join(dir, 'server.json');
 
-/** For a backup: the secret of the server in `dir`, by default from where it last read it. Undefined if none has used that folder. */
+/**
+ * Reads the secret of the server in `dir` for a backup. By default it reads the file that the server last used. It
+ * returns undefined if no server has used the folder.
+ */
 export async function secretTextOf(dir: string, file?: string): Promise<string | undefined> {
-  const known = await readJson(recordIn(dir), ServerFolder);
+  const known = await readJson(recordPath(dir), ServerFolder);
   if (!known) return undefined;
   const path = file ?? known.secretFile ?? join(dir, 'secret');
   const text = (await readText(path))?.trim();
@@ -23,20 +26,20 @@ export async function secretTextOf(dir: string, file?: string): Promise<string |
 }
 
 /**
- * The secret of the server in `dir`. Only its first start may make one: under another secret every certificate
- * and password that it has given out would be void, and a mistyped path must not do that. `fits` is
- * for a server that joins others, and so may not make one at all.
+ * Opens the secret of the server in `dir`. Only the server's first start may create one, because a new secret voids
+ * every certificate and password that was given out, and a mistyped path must not do that. A server that joins others
+ * passes `matchesCredentials`, and never creates a secret.
  */
 export async function secretOf(
   dir: string,
   file = join(dir, 'secret'),
-  fits?: (secret: Secret) => boolean,
+  matchesCredentials?: (secret: Secret) => boolean,
 ): Promise<Secret> {
-  const [path, record] = [resolve(file), recordIn(dir)];
-  // One in the folder moves with it.
+  const [path, record] = [resolve(file), recordPath(dir)];
+  // The path of a secret inside the folder is not recorded, so that the folder can be moved.
   const secretFile = path === join(dir, 'secret') ? undefined : path;
-  const shared = fits && (await readSecret(path));
-  if (fits && !(shared && fits(shared))) {
+  const shared = matchesCredentials && (await readSecret(path));
+  if (matchesCredentials && !(shared && matchesCredentials(shared))) {
     throw new QuorateError({
       code: 'wrong-secret',
       message: `${path} ${shared ? 'is not the secret that these credentials come from' : 'does not exist'}`,

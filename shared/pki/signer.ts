@@ -1,48 +1,48 @@
 import type { CertificateOrder, Issued } from '../contracts/certificates.ts';
-import type { Handover } from '../contracts/handover.ts';
 import type { EncryptedLogin, HeldLogin, Login } from '../contracts/login.ts';
-import { Authority } from './authority.ts';
+import { type CaPem, Issuer } from './issuer.ts';
 import { keyIdOf } from './keys.ts';
 import { decryptLogin, encryptLogin } from './login.ts';
 import type { Secret } from './secret.ts';
 
-/** Signs with CAs whose keys are derived when first needed, and which the server never writes anywhere. */
+/** Signs with CAs that are derived from the secret. The server never writes their keys to disk. */
 export function signerOf(secret: Secret): Signer {
-  const authorities = new Map<string, Authority>();
+  // Each CA is kept once it is derived, so that all the certificates of a member come with the same CA text.
+  const issuers = new Map<string, Promise<Issuer>>();
 
-  function authorityOf(cluster: string, ca: CertificateOrder['ca']): Authority {
-    // The cluster's name is part of it because `adopt` takes the ids on a host's word.
+  function getIssuer(cluster: string, ca: CertificateOrder['ca']): Promise<Issuer> {
+    // The key depends on the cluster's name too, because `adopt` accepts the ids that a host reports.
     const purpose = ['etcd ca', cluster, ca.kind, ca.id];
-    const authority =
-      authorities.get(purpose.join()) ??
-      new Authority(secret.derive(...purpose), `${ca.kind} CA ${ca.id}`, cluster);
-    authorities.set(purpose.join(), authority);
-    return authority;
+    const issuer =
+      issuers.get(purpose.join()) ??
+      Issuer.derive(secret.derive(...purpose), `${ca.kind} CA ${ca.id}`, cluster);
+    issuers.set(purpose.join(), issuer);
+    return issuer;
   }
 
   return {
     secret: secret.id,
     keyIdOf,
     async sign({ cluster, ca, ttlMs, ...subject }, now) {
-      const authority = authorityOf(cluster, ca);
-      return { certificate: authority.sign(subject, now, ttlMs), ca: authority.certificate };
+      const issuer = await getIssuer(cluster, ca);
+      return { certificate: await issuer.sign(subject, now, ttlMs), ca: issuer.certificate };
     },
-    reveal: (cluster, ca) => authorityOf(cluster, ca).export(),
+    reveal: async (cluster, ca) => (await getIssuer(cluster, ca)).toPem(),
     encryptLogin: (cluster, login) => encryptLogin(secret, cluster, login),
     decryptLogin: (cluster, login) => decryptLogin(secret, cluster, login),
   };
 }
 
-/** What the controller needs of the server's secret. A simulator supplies its own. */
+/** The controller uses the server's secret only through this interface. The simulator has its own implementation. */
 export interface Signer {
   /** The secret's id. */
   readonly secret: string;
-  /** What names a public key in the log. Undefined if the text is no key that can be certified. */
+  /** Returns the id that names a public key in the log, or undefined if the key cannot be certified. */
   keyIdOf(publicKey: string): string | undefined;
   sign(order: CertificateOrder, now: Date): Promise<Issued>;
-  /** One of a cluster's CAs, private key and all. */
-  reveal(cluster: string, ca: CertificateOrder['ca']): NonNullable<Handover['authorities']>['peer'];
+  /** Returns one of a cluster's CAs with its private key. */
+  reveal(cluster: string, ca: CertificateOrder['ca']): Promise<CaPem>;
   encryptLogin(cluster: string, login: Login): EncryptedLogin;
-  /** Undefined unless it was encrypted with this secret, and for this cluster. */
+  /** Returns undefined unless the login was encrypted with this secret and for this cluster. */
   decryptLogin(cluster: string, login: EncryptedLogin): HeldLogin | undefined;
 }

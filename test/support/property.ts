@@ -8,6 +8,9 @@ export function forAll<T>(cases: fc.Arbitrary<T>, check: (value: T) => void, num
   );
 }
 
+export const forAllAsync = <T>(cases: fc.Arbitrary<T>, check: (value: T) => Promise<void>, numRuns = 300) =>
+  fc.assert(fc.asyncProperty(cases, check), { seed: 2379, numRuns });
+
 /** Any text, with more than its share of the characters that parsers, shells and terminals give a meaning. */
 export const awkwardText = fc.oneof(
   fc.string({ unit: 'binary' }),

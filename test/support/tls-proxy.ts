@@ -4,7 +4,7 @@ import { request } from 'node:http';
 import { createServer } from 'node:https';
 import { pipeline } from 'node:stream';
 import { onTestFinished } from 'vitest';
-import { Authority } from '../../shared/pki/authority.ts';
+import { Issuer } from '../../shared/pki/issuer.ts';
 import { newKeyPair } from '../../shared/pki/keys.ts';
 
 const PREFIX = '/ops/quorate';
@@ -15,7 +15,8 @@ const PREFIX = '/ops/quorate';
  */
 export async function startTlsProxy(port: number, upstream: string) {
   const { privateKey: key, publicKey } = newKeyPair();
-  const cert = new Authority(randomBytes(32), 'proxy').sign(
+  const issuer = await Issuer.derive(randomBytes(32), 'proxy');
+  const cert = await issuer.sign(
     { publicKey, holder: 'proxy', names: ['127.0.0.1'], uses: ['server'] },
     new Date(),
     3_600_000,

@@ -18,7 +18,7 @@ import { systemRandom } from '../../../shared/runtime/random.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { updateFile } from '../../../shared/runtime/update-file.ts';
 import { accountsConfig } from './accounts.ts';
-import { busIdentityOf } from './identity.ts';
+import { issueBusIdentity } from './identity.ts';
 
 const LAYOUT = 'nats-cluster.conf';
 /** For a node that was frozen or cut off when access changed. */
@@ -61,7 +61,7 @@ export async function prepareNodeFolder(
 ): Promise<{ folder: NodeFolder; ca: string; layout: string }> {
   const hosts = urls.flatMap(authoritiesIn).map((it) => it.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
   // A node is a client of the others on its routes.
-  const { identity, ca } = busIdentityOf(secret, [...hosts, ...aliases], ['server', 'client']);
+  const { identity, ca } = await issueBusIdentity(secret, [...hosts, ...aliases], ['server', 'client']);
   const root = dirname(createRequire(import.meta.url).resolve('quorate/package.json'));
   await makeFolder(path);
   await replaceFile(join(path, 'identity.pem'), identity);

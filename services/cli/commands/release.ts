@@ -9,7 +9,6 @@ import type { CallOptions } from '../../../shared/sdk/options.ts';
 import { escapeControls, printToStderr, printWarnings } from '../../../shared/terminal/print.ts';
 import { runChange } from '../change.ts';
 import { type ChangeFlags, changeCommand, lifetime, path } from '../flags.ts';
-import { releaseFiles } from '../release/files.ts';
 import { checkLifetime, checkWritable, fill, type Written, writtenIn } from '../release/folder.ts';
 import { whoAmI } from '../session.ts';
 
@@ -46,7 +45,9 @@ async function writeOut(
     const { handover, seq } = await quorate.send(name, 'export', { dryRun, by: whoAmI() }, options);
     if (!handover) throw new TypeError('export was answered with no handover');
     const exported = await quorate.cluster(name, options);
-    return { ...releaseFiles(exported, handover, new Date(), certTtlMs), exportSeq: seq, exported };
+    // This loads the X.509 library, which most commands never need.
+    const { releaseFiles } = await import('../release/files.ts');
+    return { ...(await releaseFiles(exported, handover, new Date(), certTtlMs)), exportSeq: seq, exported };
   }
   // A refusal leaves no folder behind, and for a folder that cannot be written to, no key leaves the server.
   const { warnings, exported } = await papers(true);

@@ -3,7 +3,7 @@ import { MEMBER_NAME, ROOT_USER } from '../../../shared/contracts/certificates.t
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Handover } from '../../../shared/contracts/handover.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
-import { Authority, type Subject } from '../../../shared/pki/authority.ts';
+import { Issuer, type Subject } from '../../../shared/pki/issuer.ts';
 import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
 import { configOf, flagsIn } from './config.ts';
 import { readmeOf } from './readme.ts';
@@ -26,15 +26,15 @@ const under = (folder: string, files: Files): Files =>
   Object.fromEntries(Object.entries(files).map(([name, text]) => [`${folder}/${name}`, text]));
 
 /** Members' own keys never leave their hosts, so each gets a new one, certified as its agent's was. */
-function credentialsOf(
+async function issueCredentials(
   view: ClusterView,
   cas: NonNullable<Handover['authorities']>,
   now: Date,
   ttlMs: number,
 ) {
-  const authorities = { peer: Authority.from(cas.peer), client: Authority.from(cas.client) };
+  const issuers = { peer: Issuer.fromPem(cas.peer), client: Issuer.fromPem(cas.client) };
   const sign = (ca: keyof typeof cas, key: string, subject: Omit<Subject, 'publicKey'>) =>
-    authorities[ca].sign({ ...subject, publicKey: publicKeyOf(key) }, now, ttlMs);
+    issuers[ca].sign({ ...subject, publicKey: publicKeyOf(key) }, now, ttlMs);
   const trusted = { 'client-ca.crt': cas.client.certificate, 'peer-ca.crt': cas.peer.certificate };
   const adminKey = newKey();
   return {
@@ -43,10 +43,14 @@ function credentialsOf(
       ...under('admin', {
         'ca.crt': cas.client.certificate,
         'root.key': adminKey,
-        'root.crt': sign('client', adminKey, { holder: ROOT_USER, commonName: ROOT_USER, uses: ['client'] }),
+        'root.crt': await sign('client', adminKey, {
+          holder: ROOT_USER,
+          commonName: ROOT_USER,
+          uses: ['client'],
+        }),
       }),
     },
-    of(holder: string): Files {
+    async issueMember(holder: string): Promise<Files> {
       const key = newKey();
       // The names come from the log, since a host could claim any in its arguments.
       const member = view.members.find(({ host }) => host === holder);
@@ -59,21 +63,22 @@ function credentialsOf(
       return {
         ...trusted,
         'member.key': key,
-        'peer.crt': sign('peer', key, { holder, names, uses }),
-        'server.crt': sign('client', key, { holder, names: [...names, ...local, ...view.san], uses }),
+        'peer.crt': await sign('peer', key, { holder, names, uses }),
+        'server.crt': await sign('client', key, { holder, names: [...names, ...local, ...view.san], uses }),
       };
     },
   };
 }
 
 /** Every file that running a cluster without Quorate takes. Given no CAs, it leaves out keys and certificates. */
-export function releaseFiles(
+export async function releaseFiles(
   view: ClusterView,
   handover: Handover,
   now: Date,
   ttlMs: number,
-): { files: Files; warnings: Reason[]; expiresAt: string | undefined } {
-  const credentials = handover.authorities && credentialsOf(view, handover.authorities, now, ttlMs);
+): Promise<{ files: Files; warnings: Reason[]; expiresAt: string | undefined }> {
+  const credentials =
+    handover.authorities && (await issueCredentials(view, handover.authorities, now, ttlMs));
   const expiresAt = credentials && new Date(Math.floor((now.getTime() + ttlMs) / 1000) * 1000).toISOString();
   const files: Files = { 'README.md': readmeOf(view, handover, expiresAt), ...credentials?.shared };
   const leftOut = new Set<string>();
@@ -86,7 +91,7 @@ export function releaseFiles(
       'initial-cluster-state': 'existing',
     });
     for (const arg of config.leftOut) leftOut.add(arg);
-    const installed = { [CONFIG_FILE]: config.text, ...credentials?.of(member.host) };
+    const installed = { [CONFIG_FILE]: config.text, ...(await credentials?.issueMember(member.host)) };
     const own = {
       ...installed,
       [unitNameOf(view.name)]: unitOf(view.name, member),

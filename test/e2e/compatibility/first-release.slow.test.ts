@@ -9,7 +9,7 @@ import { etcd35 } from '../../support/etcd-versions.ts';
 import { firstRelease, objectionToFirstRelease } from '../../support/first-release.ts';
 import { isWhole, warningOf } from '../../support/health.ts';
 import { C, expectSettled, succeeds, writeThroughout } from '../../support/membership.ts';
-import { CLI, type Site } from '../../support/site.ts';
+import { CLI, programs, type Site } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
 import { until } from '../../support/until.ts';
 
@@ -48,6 +48,21 @@ test.concurrent('a running site is upgraded, server first, and no etcd restarts'
   await site.startServer();
   await site.viewWhere(C, isWhole);
   expect(await versionsOn(site)).toEqual([null, null, null, null]);
+
+  // These members still trust the CA certificate that the old server made, and they accept what the new one signs.
+  const issued = await succeeds(site, 'cert', 'issue', C, 'app', '--out', join(site.dir, 'app'), '--json');
+  const { ca, cert, key } = JSON.parse(issued.stdout);
+  const { endpoints } = await site.quorate.cluster(C);
+  const tls = ['--cacert', ca, '--cert', cert, '--key', key];
+  const health = site.spawn([
+    programs.etcdctl,
+    '--endpoints',
+    endpoints.join(),
+    ...tls,
+    'endpoint',
+    'health',
+  ]);
+  expect(await health.exited).toMatchObject({ code: 0 });
   await upgradeAgent(site, 'a');
 
   expect(await versionsOn(site)).toEqual([manifest.version, null, null, null]);

@@ -3,7 +3,7 @@ import { copyFile, cp, readdir, readFile, rename, rm, stat, writeFile } from 'no
 import { join } from 'node:path';
 import { connect as connectPlain } from 'nats';
 import { expect } from 'vitest';
-import { Authority } from '../../../shared/pki/authority.ts';
+import { Issuer } from '../../../shared/pki/issuer.ts';
 import { processesWith } from '../../../shared/runtime/processes.ts';
 import { connect } from '../../../shared/sdk/index.ts';
 import { plainLogin } from '../../support/plain-nats.ts';
@@ -112,7 +112,7 @@ test.concurrent('a file is all that a host or a person needs, and no secret show
 
 test.concurrent('wrong credentials, a wrong CA and no TLS are told apart', async ({ site }) => {
   await site.startServer('--advertise', 'localhost');
-  const { certificate: ca } = new Authority(Buffer.alloc(32, 1), 'Quorate bus');
+  const { certificate: ca } = await Issuer.derive(Buffer.alloc(32, 1), 'Quorate bus');
   expect(await read(site.credentials('operator'))).toMatchObject({
     urls: [site.natsUrl.replace('nats://127.0.0.1', 'tls://localhost')],
   });

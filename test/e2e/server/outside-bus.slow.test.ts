@@ -2,7 +2,7 @@ import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { nkeys } from 'nats';
 import { expect } from 'vitest';
-import { Authority } from '../../../shared/pki/authority.ts';
+import { Issuer } from '../../../shared/pki/issuer.ts';
 import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
 import { connect } from '../../../shared/sdk/index.ts';
 import { outputOf } from '../../support/docs.ts';
@@ -27,14 +27,14 @@ async function startNats(site: Site, config: string, name = 'nats', listen = new
 
 /** Saves a private CA and what it has signed for a server and a client, and returns the server's `tls` block. */
 async function privateTls(site: Site, more = '', names = ['127.0.0.1']) {
-  const authority = new Authority(Buffer.alloc(32, 7), 'A private CA');
+  const issuer = await Issuer.derive(Buffer.alloc(32, 7), 'A private CA');
   for (const use of ['server', 'client'] as const) {
     const key = newKey();
     const subject = { publicKey: publicKeyOf(key), holder: use, names, uses: [use] };
-    await saved(site, `${use}.pem`, authority.sign(subject, new Date(), 3_600_000));
+    await saved(site, `${use}.pem`, await issuer.sign(subject, new Date(), 3_600_000));
     await saved(site, `${use}.key`, key);
   }
-  const ca = await saved(site, 'ca.pem', authority.certificate);
+  const ca = await saved(site, 'ca.pem', issuer.certificate);
   return `tls { cert_file: "${site.dir}/server.pem", key_file: "${site.dir}/server.key", ca_file: "${ca}"\n${more} }`;
 }
 

@@ -6,7 +6,7 @@ import type { Signer } from '../../../shared/pki/signer.ts';
 export const signer: Signer = {
   secret: 'modelled',
   keyIdOf: () => 'key',
-  reveal: (_, ca) => ({ certificate: ca.id, key: 'key' }),
+  reveal: async (_, ca) => ({ certificate: ca.id, key: 'key' }),
   encryptLogin: (_, { user, password }) => ({ id: password, user, secret: 'modelled', ciphertext: password }),
   decryptLogin: (_, { id, user, ciphertext }) => ({ id, user, password: ciphertext }),
   sign: async (order, now) => ({ certificate: JSON.stringify({ ...order, at: now }), ca: order.ca.id }),

@@ -13,7 +13,7 @@ import { clientUrlOf, peerUrlOf } from '../../../shared/contracts/address.ts';
 import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { MEMBER_NAME, YEAR_MS } from '../../../shared/contracts/certificates.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { Authority } from '../../../shared/pki/authority.ts';
+import { Issuer } from '../../../shared/pki/issuer.ts';
 import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
 import { bareFolders } from '../../support/etcd-credentials.ts';
 import { programs, type Site } from '../../support/site.ts';
@@ -25,16 +25,16 @@ export const STAGGER_MS = 100;
 const GIVE_UP_MS = 60_000;
 let version: string;
 
-function makeTlsFiles(): Record<keyof typeof TLS_FILES, string> {
-  const authority = new Authority(randomBytes(32), 'bare');
+async function makeTlsFiles(): Promise<Record<keyof typeof TLS_FILES, string>> {
+  const issuer = await Issuer.derive(randomBytes(32), 'bare');
   const key = newKey();
   const subject = { publicKey: publicKeyOf(key), holder: 'bare', names: [MEMBER_NAME, LOOPBACK] };
-  const leaf = authority.sign({ ...subject, uses: ['server', 'client'] }, new Date(), YEAR_MS);
-  const ca = authority.certificate;
+  const leaf = await issuer.sign({ ...subject, uses: ['server', 'client'] }, new Date(), YEAR_MS);
+  const ca = issuer.certificate;
   return { key, peer: leaf, server: leaf, admin: leaf, peerCa: ca, clientCa: ca };
 }
 /** The script's certificates are ready before any clock starts, whereas Quorate's are made within its time. */
-const tlsFiles = makeTlsFiles();
+const tlsFiles = await makeTlsFiles();
 
 /** A place for an etcd that is run without Quorate. It can be used again once its etcd has been discarded. */
 export function bareMember(site: Site, host: string) {

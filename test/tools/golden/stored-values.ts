@@ -2,7 +2,7 @@
 
 import { createHash, X509Certificate } from 'node:crypto';
 import { serverLogin } from '../../../services/access/bus/accounts.ts';
-import { busIdentityOf } from '../../../services/access/bus/identity.ts';
+import { issueBusIdentity } from '../../../services/access/bus/identity.ts';
 import { passwordOf } from '../../../services/access/passwords.ts';
 import { proofOf } from '../../../shared/bus/login-proof.ts';
 import { commandOrigin } from '../../../shared/domain/engine/decide.ts';
@@ -106,7 +106,7 @@ export async function derivedValues() {
     serverLogin: serverLogin(secret),
     hostPassword: passwordOf(secret, grant),
     loginProof: proofOf(passwordOf(secret, grant)),
-    busAuthority: authorityDigest((await busIdentityOf(secret, [], ['server'])).ca),
+    busAuthority: authorityDigest((await issueBusIdentity(secret, [], ['server'])).ca),
     clientAuthority: await etcdAuthority('client'),
     peerAuthority: await etcdAuthority('peer'),
   };

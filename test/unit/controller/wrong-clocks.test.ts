@@ -1,17 +1,17 @@
 import { X509Certificate } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { busIdentityOf } from '../../../services/access/bus/identity.ts';
+import { issueBusIdentity } from '../../../services/access/bus/identity.ts';
 import { isImprovement } from '../../../services/agent/member/renewal.ts';
 import { VALID_FROM } from '../../../shared/contracts/certificates.ts';
 import { LIMITS } from '../../../shared/contracts/limits.ts';
 import { needsRenewal, withIssued } from '../../../shared/domain/model/certificates.ts';
-import { Authority } from '../../../shared/pki/authority.ts';
 import { inspect } from '../../../shared/pki/inspect.ts';
+import { Issuer } from '../../../shared/pki/issuer.ts';
 import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
-import { issuedAtOf } from '../../../shared/pki/serial.ts';
-import { forAll } from '../../support/property.ts';
+import { readIssueTime } from '../../../shared/pki/serial.ts';
+import { forAll, forAllAsync } from '../../support/property.ts';
 
 const DAY_MS = 86_400_000;
 const day = (n: number) => new Date(Date.UTC(2030, 0, 1) + n * DAY_MS);
@@ -20,24 +20,26 @@ const signedOn = (n: number, more = {}) => ({
   ...more,
 });
 
-test('a certificate is valid at once however far ahead its signer is, and still says when it was signed', () => {
-  const [authority, key] = [new Authority(Buffer.alloc(32, 1), 'test'), newKey()];
+test('a certificate is valid at once however far ahead its signer is, and still says when it was signed', async () => {
+  const [issuer, key] = [await Issuer.derive(Buffer.alloc(32, 1), 'test'), newKey()];
   const subject = { publicKey: publicKeyOf(key), holder: 'a', uses: ['client'] };
-  forAll(
+  await forAllAsync(
     fc.integer({ min: -3000, max: 40_000 }),
-    (n) => {
-      const pem = authority.sign(subject, day(n), 365 * DAY_MS);
-      expect(inspect(pem, authority.certificate, key)).toMatchObject(signedOn(n));
+    async (n) => {
+      const pem = await issuer.sign(subject, day(n), 365 * DAY_MS);
+      expect(inspect(pem, issuer.certificate, key)).toMatchObject(signedOn(n));
     },
     30,
   );
-  const { identity } = busIdentityOf(new Secret('secret'), [], ['server']);
+  const { identity } = await issueBusIdentity(new Secret('secret'), [], ['server']);
   expect(new Date(new X509Certificate(identity).validFrom).toISOString()).toBe(VALID_FROM);
 });
 
 test('a serial number of the first release is not read as a date', () => {
   const serials = fc.uint8Array({ minLength: 15, maxLength: 15 });
-  forAll(serials, (random) => expect(issuedAtOf(`01${Buffer.from(random).toString('hex')}`)).toBeUndefined());
+  forAll(serials, (random) =>
+    expect(readIssueTime(`01${Buffer.from(random).toString('hex')}`)).toBeUndefined(),
+  );
 });
 
 test('a certificate from the future needs renewal, but not one from a clock that is an hour ahead', () => {

@@ -4,12 +4,12 @@ import { describe, expect, test } from 'vitest';
 import { LIMITS } from '../../../shared/contracts/limits.ts';
 import { dueInMs, expiryWarnings, withIssued } from '../../../shared/domain/model/certificates.ts';
 import { issueCertificate, memberOrders } from '../../../shared/operations/certificates/commands.ts';
-import { Authority } from '../../../shared/pki/authority.ts';
 import { inspect } from '../../../shared/pki/inspect.ts';
-import { keyFrom, keyIdOf, newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
+import { Issuer } from '../../../shared/pki/issuer.ts';
+import { deriveKey, keyIdOf, newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
 import { signerOf } from '../../../shared/pki/signer.ts';
-import { awkwardText, forAll } from '../../support/property.ts';
+import { awkwardText, forAll, forAllAsync } from '../../support/property.ts';
 import { Scene } from '../../support/scene.ts';
 
 const DAY_MS = 86_400_000;
@@ -58,26 +58,30 @@ describe('a CA', () => {
     expect(inspect(certificate, ca, newKey())).toBeUndefined();
   });
 
-  test('writes any names and dates so that OpenSSL reads them back', () => {
-    const authority = new Authority(Buffer.alloc(32, 1), 'test');
+  test('writes any names and dates so that OpenSSL reads them back', async () => {
+    const issuer = await Issuer.derive(Buffer.alloc(32, 1), 'test');
     const names = fc.array(fc.oneof(fc.ipV4(), fc.ipV6(), fc.domain()), { maxLength: 40, size: 'max' });
     // Beyond 2050, where the encoding of a date changes.
     const cases = fc.tuple(names, fc.integer({ min: 1, max: 40_000 }), fc.stringMatching(/^\w{1,64}$/));
-    forAll(
+    await forAllAsync(
       cases,
-      ([names, days, commonName]) => {
-        const pem = authority.sign({ ...order, names, commonName, uses: ['server'] }, day(0), days * DAY_MS);
-        const read = inspect(pem, authority.certificate, key);
+      async ([names, days, commonName]) => {
+        const pem = await issuer.sign(
+          { ...order, names, commonName, uses: ['server'] },
+          day(0),
+          days * DAY_MS,
+        );
+        const read = inspect(pem, issuer.certificate, key);
         expect(read).toMatchObject({ commonName, expiresAt: day(days).toISOString() });
         expect([...names, 'unnamed.invalid'].filter((name) => !read.covers(name))).toEqual([
           'unnamed.invalid',
         ]);
         const leaf = new X509Certificate(pem);
-        expect([
-          leaf.ca,
-          leaf.keyUsage,
-          leaf.checkIssued(new X509Certificate(authority.certificate)),
-        ]).toEqual([false, ['1.3.6.1.5.5.7.3.1'], true]);
+        expect([leaf.ca, leaf.keyUsage, leaf.checkIssued(new X509Certificate(issuer.certificate))]).toEqual([
+          false,
+          ['1.3.6.1.5.5.7.3.1'],
+          true,
+        ]);
       },
       60,
     );
@@ -90,7 +94,7 @@ describe('a CA', () => {
     );
     forAll(
       seeds.filter((seed) => seed.subarray(1).some(Boolean)),
-      (seed) => expect(keyIdOf(publicKeyOf(keyFrom(Buffer.from(seed))))).toMatch(/^\w{16}$/),
+      (seed) => expect(keyIdOf(publicKeyOf(deriveKey(Buffer.from(seed))))).toMatch(/^\w{16}$/),
       50,
     );
     forAll(

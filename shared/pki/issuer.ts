@@ -1,0 +1,143 @@
+// This is the only module that loads @peculiar/x509, which is large. The agent and the commands that sign nothing must
+// not import it. The library needs reflect-metadata to be loaded first.
+import 'reflect-metadata';
+import { createPrivateKey, createPublicKey, type KeyObject, webcrypto, X509Certificate } from 'node:crypto';
+import { isIP } from 'node:net';
+import * as x509 from '@peculiar/x509';
+import { Address } from '../contracts/address.ts';
+import { VALID_FROM } from '../contracts/certificates.ts';
+import { UsageError } from '../contracts/errors.ts';
+import { deriveKey, exportSpki, hashPublicKey } from './keys.ts';
+import { newSerial } from './serial.ts';
+
+/** A certificate authority's certificate and private key, both in PEM. */
+export interface CaPem {
+  certificate: string;
+  key: string;
+}
+
+export interface Subject {
+  /** The key to certify, in PEM. */
+  publicKey: string;
+  /** The holder becomes the organisational unit, so that a certificate with no common name still says whose it is. */
+  holder: string;
+  commonName?: string | undefined;
+  /** The IP addresses and DNS names for which the certificate is valid. */
+  names?: string[];
+  uses: ('server' | 'client')[];
+  /** The default is {@link VALID_FROM}. */
+  validFrom?: Date | undefined;
+}
+
+const USES = { server: x509.ExtendedKeyUsage.serverAuth, client: x509.ExtendedKeyUsage.clientAuth };
+
+/** A derived CA never expires. etcd reads its CA file only when it starts, so a new CA would restart every member. */
+const NO_EXPIRY = new Date('9999-12-31T23:59:59Z');
+
+/** The values must be UTF8Strings, which is not the library's default: existing CAs have those bytes as their subject. */
+const buildName = (attributes: Partial<Record<'O' | 'OU' | 'CN', string>>): x509.Name =>
+  new x509.Name(
+    Object.entries(attributes).flatMap(([type, value]) =>
+      value ? [{ [type]: [{ utf8String: value }] }] : [],
+    ),
+  );
+
+/** The library misreads an IPv6 address that ends in dotted decimal, so it is given the canonical spelling. */
+const toAltName = (name: string): x509.JsonGeneralName =>
+  isIP(name) ? { type: 'ip', value: Address.parse(name) } : { type: 'dns', value: name };
+
+const importSigningKey = (key: KeyObject, algorithm: { name: string; namedCurve?: string }) =>
+  webcrypto.subtle.importKey(
+    'pkcs8',
+    key.export({ type: 'pkcs8', format: 'der' }),
+    { ...algorithm, hash: 'SHA-256' },
+    false,
+    ['sign'],
+  );
+
+/** Signs certificates with the key of one certificate authority (CA). */
+export class Issuer {
+  /** The CA's certificate, in PEM. */
+  readonly certificate: string;
+  readonly #ca: x509.X509Certificate;
+  readonly #key: KeyObject;
+
+  private constructor(ca: X509Certificate, key: KeyObject) {
+    this.certificate = ca.toString();
+    this.#ca = new x509.X509Certificate(ca.raw);
+    this.#key = key;
+  }
+
+  /**
+   * Makes a self-signed CA from 32 secret bytes. The serial number and the signature differ on each call. Everything
+   * else is a stored format, because running clusters trust the certificate that an earlier call has made.
+   */
+  static async derive(seed: Buffer, commonName: string, unit?: string): Promise<Issuer> {
+    const key = deriveKey(seed);
+    const publicKey = createPublicKey(key);
+    const name = buildName({ O: 'Quorate', OU: unit, CN: commonName });
+    const ca = await x509.X509CertificateGenerator.create({
+      serialNumber: newSerial(new Date(VALID_FROM)),
+      issuer: name,
+      subject: name,
+      notBefore: new Date(VALID_FROM),
+      notAfter: NO_EXPIRY,
+      publicKey: exportSpki(publicKey),
+      signingKey: await importSigningKey(key, { name: 'ECDSA', namedCurve: 'P-256' }),
+      extensions: [
+        new x509.BasicConstraintsExtension(true, 0, true),
+        new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign | x509.KeyUsageFlags.cRLSign, true),
+        new x509.SubjectKeyIdentifierExtension(hashPublicKey(publicKey).slice(0, 40)),
+      ],
+    });
+    return new Issuer(new X509Certificate(ca.toString('pem')), key);
+  }
+
+  /** Uses an existing CA, whose key may be RSA or ECDSA. */
+  static fromPem(pem: CaPem): Issuer {
+    const ca = new X509Certificate(pem.certificate);
+    const key = createPrivateKey(pem.key);
+    if (!ca.ca) throw new UsageError('the certificate is not that of a CA');
+    if (!ca.checkPrivateKey(key)) throw new UsageError("the key does not belong to the CA's certificate");
+    if (key.asymmetricKeyType !== 'rsa' && key.asymmetricKeyType !== 'ec')
+      throw new UsageError(`the CA's key is ${key.asymmetricKeyType}, and only RSA and ECDSA are supported`);
+    return new Issuer(ca, key);
+  }
+
+  toPem(): CaPem {
+    return {
+      certificate: this.certificate,
+      key: this.#key.export({ type: 'pkcs8', format: 'pem' }).toString(),
+    };
+  }
+
+  /**
+   * Returns a certificate in PEM that expires `ttlMs` after `now`. Its validity does not begin at `now`, so it works at
+   * once even if the signer's clock is ahead.
+   */
+  async sign(subject: Subject, now: Date, ttlMs: number): Promise<string> {
+    const leaf = await x509.X509CertificateGenerator.create({
+      serialNumber: newSerial(now),
+      issuer: this.#ca.subjectName,
+      subject: buildName({ OU: subject.holder, CN: subject.commonName }),
+      notBefore: subject.validFrom ?? new Date(VALID_FROM),
+      notAfter: new Date(now.getTime() + ttlMs),
+      publicKey: exportSpki(createPublicKey(subject.publicKey)),
+      signingKey: await importSigningKey(this.#key, this.#ca.publicKey.algorithm),
+      extensions: this.#buildExtensions(subject),
+    });
+    return `${leaf.toString('pem')}\n`;
+  }
+
+  #buildExtensions({ uses, names = [] }: Subject): x509.Extension[] {
+    const caKeyId = this.#ca.getExtension(x509.SubjectKeyIdentifierExtension)?.keyId;
+    const altNames = [...new Set(names)].map(toAltName);
+    return [
+      new x509.BasicConstraintsExtension(false, undefined, true),
+      new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
+      new x509.ExtendedKeyUsageExtension(uses.map((use) => USES[use])),
+      ...(caKeyId ? [new x509.AuthorityKeyIdentifierExtension(caKeyId)] : []),
+      ...(altNames.length > 0 ? [new x509.SubjectAlternativeNameExtension(altNames)] : []),
+    ];
+  }
+}
