@@ -22,10 +22,12 @@ export const FILE_VERSION = 1;
 
 export const FILE_LIMITS = {
   bytes: 1024 * 1024,
-  /** Of all the files of one `apply`. */
+  /** This limit is for all the files of one `apply` together. */
   clusters: 1000,
-  /** What the aliases of a file may stand for, together. */
-  expandedChars: 4 * 1024 * 1024,
+  /** This limit is for one document. The time that `yaml` takes grows with the square of the number of aliases. */
+  aliases: 10_000,
+  /** This is `yaml`'s `maxAliasCount`, which multiplies the uses of an anchor by the uses of the anchors inside it. */
+  aliasExpansions: 1_000_000,
   depth: 16,
 } as const;
 

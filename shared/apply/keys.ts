@@ -2,9 +2,9 @@ import { distance } from 'fastest-levenshtein';
 import { quote } from '../contracts/parse.ts';
 import { ScheduleKeys } from './cluster-file.ts';
 import { trimmed } from './cluster-file-values.ts';
+import { duplicateKey, type Entry } from './document.ts';
 import { isKnown } from './doubtful-settings.ts';
-import { PROBLEMS_SHOWN, type Problem, problem, Unreadable } from './problem.ts';
-import { type Entry, givenTwice } from './tree.ts';
+import { InvalidFile, PROBLEMS_SHOWN, type Problem, problem } from './problem.ts';
 
 /** `metricsPort`, `metrics-port` and `Metrics_Port` are one key. */
 export const folded = (key: string): string =>
@@ -74,10 +74,10 @@ export function byKey(entries: Entry[], valid: string[], where: string): Map<str
     const key = valid.find((it) => folded(it) === folded(entry.key));
     const first = key === undefined ? undefined : found.get(key);
     if (key === undefined) problems.push(unknownKey(entry, where, valid));
-    else if (first) problems.push(givenTwice(first, entry));
+    else if (first) problems.push(duplicateKey(first, entry));
     else found.set(key, entry);
     if (problems.length === PROBLEMS_SHOWN) break;
   }
-  if (problems.length > 0) throw new Unreadable(...problems);
+  if (problems.length > 0) throw new InvalidFile(...problems);
   return found;
 }

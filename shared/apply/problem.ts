@@ -25,7 +25,7 @@ export const problem = (at: Place, message: string, hint = 'Correct it and apply
   located(at, { code: 'invalid-file', message, hint });
 
 /** Ends the reading of a file, or of one cluster in it. It never leaves this folder. */
-export class Unreadable extends Error {
+export class InvalidFile extends Error {
   readonly problems: Problem[];
 
   constructor(...problems: Problem[]) {
@@ -39,7 +39,7 @@ export function collecting<T>(problems: Problem[], read: () => T[]): T[] {
   try {
     return read();
   } catch (error) {
-    if (!(error instanceof Unreadable)) throw error;
+    if (!(error instanceof InvalidFile)) throw error;
     problems.push(...error.problems);
     return [];
   }

@@ -10,17 +10,18 @@ import {
   WantedCluster,
 } from './cluster-file.ts';
 import { trimmed } from './cluster-file-values.ts';
+import type { Entry, Value } from './document.ts';
 import { byKey, folded, nearestKey } from './keys.ts';
+import { parseFile } from './parse.ts';
 import {
   collecting,
+  InvalidFile,
   type Place,
   PROBLEMS_SHOWN,
   type Problem,
   placeText,
   problem,
-  Unreadable,
 } from './problem.ts';
-import { type Entry, type Tree, treesOf } from './tree.ts';
 
 export interface Source {
   file: string;
@@ -39,16 +40,16 @@ const HEAD_KEYS = Object.keys(HeadKeys.shape);
 const CLUSTER_KEYS = Object.keys(ClusterKeys.shape);
 const SCHEDULE_KEYS = Object.keys(ScheduleKeys.shape);
 
-const withKey = (tree: Tree, key: string): Entry | undefined =>
-  tree.kind === 'map' ? tree.entries.find((entry) => folded(entry.key) === key) : undefined;
+const findEntry = (entries: Entry[], key: string): Entry | undefined =>
+  entries.find((entry) => entry.key === key) ?? entries.find((entry) => folded(entry.key) === folded(key));
 
 /** Comes before all else, since a later format may have any keys. */
-function checkFormat(tree: Tree): void {
-  const { value } = withKey(tree, 'v') ?? {};
-  const text = value?.kind === 'text' ? trimmed(value.text) : '';
+function checkFormat(entries: Entry[]): void {
+  const { value } = findEntry(entries, 'v') ?? {};
+  const text = typeof value?.data === 'string' ? trimmed(value.data) : '';
   if (!value || text === `${FILE_VERSION}`) return;
   const later = /^[1-9]\d*$/.test(text);
-  throw new Unreadable(
+  throw new InvalidFile(
     problem(
       value.at,
       `v: this Quorate reads format ${FILE_VERSION}, not ${quote(text)}`,
@@ -57,32 +58,13 @@ function checkFormat(tree: Tree): void {
   );
 }
 
-function plain(tree: Tree): unknown {
-  switch (tree.kind) {
-    case 'nothing':
-      return null;
-    case 'text':
-      return tree.text;
-    case 'list':
-      return tree.items.map(plain);
-    case 'map':
-      return Object.fromEntries(tree.entries.map(({ key, value }) => [key, plain(value)]));
-  }
-}
-
-/** The tree with its keys in their proper spelling. */
-function respelt(tree: Tree & { kind: 'map' }, valid: string[], where: string): Tree & { kind: 'map' } {
-  const entries = [...byKey(tree.entries, valid, where)].map(([key, entry]): Entry => {
-    const { value } = entry;
-    if (value.kind !== 'map') return { ...entry, key };
-    if (key === 'settings' || key === 'set') checkSettings(value.entries);
-    return {
-      ...entry,
-      key,
-      value: key === 'snapshots' ? respelt(value, SCHEDULE_KEYS, 'in "snapshots"') : value,
-    };
-  });
-  return { ...tree, entries };
+/** Turns the value of one of a cluster's keys into the input that the schema expects. */
+function toInput(key: string, value: Value): unknown {
+  if (!(value.data instanceof Map)) return value.data;
+  if (key === 'settings' || key === 'set') checkSettings(value.entries());
+  if (key !== 'snapshots') return Object.fromEntries(value.data);
+  const schedule = byKey(value.entries(), SCHEDULE_KEYS, 'in "snapshots"');
+  return Object.fromEntries([...schedule].map(([name, entry]) => [name, entry.value.data]));
 }
 
 /** Any word could be a flag of etcd, so a key of the cluster that is indented too far would pass for one. */
@@ -90,124 +72,125 @@ function checkSettings(entries: Entry[]): void {
   for (const { key, at } of entries) {
     // zod would drop it without a word.
     if (key === '__proto__')
-      throw new Unreadable(problem(at, `${quote(key)} is not the name of an etcd flag`));
+      throw new InvalidFile(problem(at, `${quote(key)} is not the name of an etcd flag`));
     if (CLUSTER_KEYS.some((it) => folded(it) === folded(key))) {
       const message = `${quote(key)} is a key of the cluster, not a setting for etcd`;
-      throw new Unreadable(problem(at, message, 'Indent it as far as "hosts".'));
+      throw new InvalidFile(problem(at, message, 'Indent it as far as "hosts".'));
     }
   }
 }
 
 /** Of the shapes that a value may take, the one that it comes nearest to has the useful complaint. */
-function faultsOf(issue: z.core.$ZodIssue): { path: PropertyKey[]; message: string }[] {
+function listFaults(issue: z.core.$ZodIssue): { path: PropertyKey[]; message: string }[] {
   const inner =
     issue.code === 'invalid_union' && issue.errors.find((it) => it.some(({ path }) => path.length > 0));
   if (!inner) return [{ path: issue.path, message: issue.message.replace(/^Invalid input: /, '') }];
-  return inner.flatMap(faultsOf).map(({ path, message }) => ({ path: [...issue.path, ...path], message }));
+  return inner.flatMap(listFaults).map(({ path, message }) => ({ path: [...issue.path, ...path], message }));
 }
 
-function problemAt(cluster: Tree, path: PropertyKey[], message: string): Problem {
-  let tree = cluster;
-  for (const step of path) {
-    const below =
-      tree.kind === 'list'
-        ? tree.items[Number(step)]
-        : tree.kind === 'map' && tree.entries.find(({ key }) => key === step)?.value;
-    tree = below || tree;
-  }
+function locateFault(cluster: Value, path: PropertyKey[], message: string): Problem {
+  let value = cluster;
+  for (const step of path)
+    value = value.items()[Number(step)] ?? findEntry(value.entries(), String(step))?.value ?? value;
   const keys = path.flatMap((step) => (typeof step === 'string' ? step.slice(0, 80) : []));
-  const hint =
-    tree.kind === 'nothing' && /^null$/i.test(tree.text)
-      ? 'If you mean the word "null", put it in quotes.'
-      : undefined;
-  return problem(tree.at, `${keys.join('.')}: ${message}`, hint);
+  const isNullWord = value.data === null && /^null$/i.test(value.text);
+  const hint = isNullWord ? 'If you mean the word "null", put it in quotes.' : undefined;
+  return problem(value.at, `${keys.join('.')}: ${message}`, hint);
 }
 
-function placeOf(cluster: Tree, key: string, flag?: string): Place | undefined {
-  const entry = withKey(cluster, folded(key)) ?? withKey(cluster, folded(OTHER_NAMES[key] ?? key));
+function locateKey(entries: Entry[], key: string, flag?: string): Place | undefined {
+  const entry = findEntry(entries, key) ?? findEntry(entries, OTHER_NAMES[key] ?? key);
   if (!entry || flag === undefined) return entry?.at;
-  const { value } = entry;
-  if (value.kind !== 'list') return withKey(value, folded(flag))?.at;
-  return value.items.find((it) => it.kind === 'text' && folded(it.text).startsWith(`${folded(flag)}=`))?.at;
+  const listed = entry.value.items().find(({ text }) => folded(text).startsWith(`${folded(flag)}=`));
+  return (listed ?? findEntry(entry.value.entries(), flag))?.at;
 }
 
-/** `title` is the key that it stands under, in a map by name. */
-function clusterOf(given: Tree, title?: Entry): Declared {
-  const at = title?.at ?? given.at;
-  if (given.kind !== 'map') {
-    const found = { nothing: 'nothing', list: 'a list', text: 'a single value' }[given.kind];
+/** A value that should describe one cluster. In a map of clusters by name, `title` is the entry that holds it. */
+interface Candidate {
+  value: Value;
+  title?: Entry;
+}
+
+function readCluster({ value, title }: Candidate): Declared {
+  const at = title?.at ?? value.at;
+  if (!(value.data instanceof Map)) {
+    const found = value.data === null ? 'nothing' : Array.isArray(value.data) ? 'a list' : 'a single value';
     const hint =
       'A cluster is lines such as "name: prod" and "hosts: [a, b, c]", with a space after each colon.';
-    throw new Unreadable(problem(given.at, `expected the keys of a cluster, not ${found}`, hint));
+    throw new InvalidFile(problem(value.at, `expected the keys of a cluster, not ${found}`, hint));
   }
-  checkFormat(given);
-  const spelt = respelt(given, [...CLUSTER_KEYS, ...HEAD_KEYS], 'in a cluster');
-  const entries = spelt.entries.filter(({ key }) => !HEAD_KEYS.includes(key));
-  const named = withKey(spelt, 'name');
-  if (title && !named)
-    entries.push({ key: 'name', at, value: { kind: 'text', text: title.key, at, size: 0 } });
-  const tree = { ...spelt, at, entries };
+  const entries = value.entries();
+  checkFormat(entries);
+  const known = byKey(entries, [...CLUSTER_KEYS, ...HEAD_KEYS], 'in a cluster');
+  const input = [...known].flatMap(([key, entry]) =>
+    HEAD_KEYS.includes(key) ? [] : [[key, toInput(key, entry.value)]],
+  );
 
-  const { data: wanted, error } = WantedCluster.safeParse(plain(tree));
+  const { data: wanted, error } = WantedCluster.safeParse({ name: title?.key, ...Object.fromEntries(input) });
   if (!wanted) {
-    const faults = error.issues.slice(0, PROBLEMS_SHOWN).flatMap(faultsOf).slice(0, PROBLEMS_SHOWN);
-    throw new Unreadable(...faults.map(({ path, message }) => problemAt(tree, path, message)));
+    const faults = error.issues.slice(0, PROBLEMS_SHOWN).flatMap(listFaults).slice(0, PROBLEMS_SHOWN);
+    throw new InvalidFile(...faults.map(({ path, message }) => locateFault({ ...value, at }, path, message)));
   }
+  const named = known.get('name');
   if (title && named && trimmed(title.key).toLowerCase() !== wanted.name)
-    throw new Unreadable(
+    throw new InvalidFile(
       problem(named.at, `name: ${wanted.name} stands under ${quote(title.key)}`, 'Keep one name.'),
     );
-  return { wanted, at, placeOf: (key, flag) => placeOf(tree, key, flag) ?? at };
+  return { wanted, at, placeOf: (key, flag) => locateKey(entries, key, flag) ?? at };
 }
 
-/** The parts of a document that should each be a cluster. */
-function partsOf(document: Tree): { tree: Tree; title?: Entry }[] {
-  if (document.kind === 'list') return document.items.map((tree) => ({ tree }));
-  if (document.kind !== 'map') return [{ tree: document }];
-  checkFormat(document);
-  const holdsClusters = ({ key, value }: Entry) =>
-    folded(key) === 'clusters' ||
-    // Misspelt, it is still better answered as a list of clusters than as one.
-    ((value.kind === 'list' || value.kind === 'map') &&
-      nearestKey(key, ['clusters', ...CLUSTER_KEYS]) === 'clusters');
-  const single = !withKey(document, 'clusters') && withKey(document, 'hosts');
-  if (single || !document.entries.some((it) => holdsClusters(it) || folded(it.key) === 'cluster'))
-    return [{ tree: document }];
+/** A misspelt "clusters" counts too, because the message about it is more useful than one about a cluster's keys. */
+function holdsClusters({ key, value: { data } }: Entry): boolean {
+  if (['clusters', 'cluster'].includes(folded(key))) return true;
+  return (
+    (Array.isArray(data) || data instanceof Map) &&
+    nearestKey(key, ['clusters', ...CLUSTER_KEYS]) === 'clusters'
+  );
+}
 
-  const valid = ['clusters', ...HEAD_KEYS];
+/** Splits a document, which may be one cluster, a list of clusters, or a map with the key "clusters". */
+function splitDocument(document: Value): Candidate[] {
+  if (Array.isArray(document.data)) return document.items().map((value) => ({ value }));
+  const entries = document.entries();
+  checkFormat(entries);
+  const isOneCluster = !findEntry(entries, 'clusters') && findEntry(entries, 'hosts');
+  if (isOneCluster || !entries.some(holdsClusters)) return [{ value: document }];
+
   // Beside the clusters, any key may hold an anchor that they use.
-  const isTemplate = ({ key, value }: Entry) => value.shared && folded(key) !== 'clusters';
-  const own = document.entries.filter((entry) => !isTemplate(entry));
-  const { value: clusters = document } =
-    byKey(own, valid, 'at the top of a list of clusters').get('clusters') ?? {};
-  if (clusters.kind === 'list') return clusters.items.map((tree) => ({ tree }));
-  if (clusters.kind === 'map' && clusters !== document)
-    return clusters.entries.map((title) => ({ tree: title.value, title }));
-  throw new Unreadable(problem(clusters.at, 'clusters: expected a list of clusters, or clusters by name'));
+  const own = entries.filter(({ key, value }) => !value.isAliased || folded(key) === 'clusters');
+  const clusters = byKey(own, ['clusters', ...HEAD_KEYS], 'at the top of a list of clusters').get(
+    'clusters',
+  )?.value;
+  if (Array.isArray(clusters?.data)) return clusters.items().map((value) => ({ value }));
+  if (clusters?.data instanceof Map)
+    return clusters.entries().map((title) => ({ value: title.value, title }));
+  throw new InvalidFile(
+    problem((clusters ?? document).at, 'clusters: expected a list of clusters, or clusters by name'),
+  );
 }
 
-function documentsOf({ file, bytes }: Source): Tree[] {
-  const documents = treesOf(file, bytes);
+function readDocuments({ file, bytes }: Source): Value[] {
+  const documents = parseFile(file, bytes);
   if (documents.length > 0) return documents;
   const hint = 'To get a file for a cluster that exists: quorate status NAME --spec';
-  throw new Unreadable(problem({ file, line: 1, column: 1 }, 'it is empty: it describes no cluster', hint));
+  throw new InvalidFile(problem({ file, line: 1, column: 1 }, 'it is empty: it describes no cluster', hint));
 }
 
 /** The clusters that files describe, in their order. With any problem, they are not to be acted on. */
 export function readClusters(sources: Source[]): { clusters: Declared[]; problems: Problem[] } {
   const problems: Problem[] = [];
-  const parts = sources
-    .flatMap((source) => collecting(problems, () => documentsOf(source)))
-    .flatMap((document) => collecting(problems, () => partsOf(document)));
-  const surplus = parts[FILE_LIMITS.clusters];
+  const candidates = sources
+    .flatMap((source) => collecting(problems, () => readDocuments(source)))
+    .flatMap((document) => collecting(problems, () => splitDocument(document)));
+  const surplus = candidates[FILE_LIMITS.clusters];
   if (surplus) {
-    const message = `${parts.length} clusters are over the limit of ${FILE_LIMITS.clusters}`;
-    return { clusters: [], problems: [problem(surplus.tree.at, message, 'Apply fewer at a time.')] };
+    const message = `${candidates.length} clusters are over the limit of ${FILE_LIMITS.clusters}`;
+    return { clusters: [], problems: [problem(surplus.value.at, message, 'Apply fewer at a time.')] };
   }
 
   const clusters = new Map<string, Declared>();
-  for (const { tree, title } of parts) {
-    for (const cluster of collecting(problems, () => [clusterOf(tree, title)])) {
+  for (const candidate of candidates) {
+    for (const cluster of collecting(problems, () => [readCluster(candidate)])) {
       const { name } = cluster.wanted;
       const first = clusters.get(name);
       if (!first) clusters.set(name, cluster);

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { type FileHandle, link, mkdir, open, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { z } from 'zod';
 import { errnoOf, QuorateError } from '../contracts/errors.ts';
 import { parseBody } from '../contracts/parse.ts';
@@ -95,11 +96,8 @@ export async function createFile(path: string, text: string): Promise<void> {
 export const writeJson = (path: string, value: unknown): Promise<void> =>
   replaceFile(path, `${JSON.stringify(value, null, 2)}\n`);
 
-/** A person's editor may have added a byte order mark, or saved UTF-16. */
-export function decodeText(bytes: Buffer): string {
-  const mark = bytes.toString('hex', 0, 2);
-  return new TextDecoder(mark === 'fffe' ? 'utf-16le' : mark === 'feff' ? 'utf-16be' : 'utf-8').decode(bytes);
-}
+/** Decodes UTF-8, or UTF-16 if the bytes begin with its byte order mark. */
+export const decodeText = (bytes: Uint8Array): string => legacyHookDecode(bytes);
 
 /** A file's text, or undefined if there is none. */
 export async function readText(path: string): Promise<string | undefined> {

@@ -20,12 +20,9 @@ const SAVED = {
   'with CR': (text) => text.replaceAll('\n', '\r'),
   'as UTF-16 LE': (text) => utf16(`\ufeff${text.replaceAll('\n', '\r\n')}`),
   'as UTF-16 BE': (text) => utf16(`\ufeff${text}`).swap16(),
-  'as UTF-16 LE with no BOM': utf16,
-  'as UTF-16 BE with no BOM': (text) => utf16(text).swap16(),
   'with a comment in a Windows code page': (text) =>
     Buffer.concat([Buffer.from('# Zürich\n', 'latin1'), Buffer.from(text)]),
   'with non-breaking spaces': (text) => text.replaceAll(' ', '\u00a0'),
-  'indented with tabs': (text) => text.replace(/^( {2})+/gm, (it) => '\t'.repeat(it.length / 2)),
   'with spaces at the ends of lines': (text) => text.replaceAll('\n', ' \t\n'),
   'between document marks': (text) => `---\n# none\n---\n${text}...\n`,
 };
@@ -92,9 +89,12 @@ describe('the same cluster', () => {
 \t"witnesses":"c","version":3.10,"set":{"snapshot-count":5000},
 \t"snapshots": {"everyMs": 5400000, "keepDaily": 3}, "metricsPort": 2381, "tls": "on",
 }`;
-    expect(wanted(json)).toEqual([PROD]);
+    const readJson = (text: string) => readClusters([{ file: 'f.json', bytes: Buffer.from(text) }]);
+    expect(readJson(json)).toMatchObject({ clusters: [{ wanted: PROD }], problems: [] });
+    expect(readJson(json.replace('"tls"', '"tsl"')).problems).toMatchObject([{ line: 6, column: 74 }]);
     const url = '{"name":"x","hosts":"a","settings":{"cors":"https://a /* b */ // c # d"}}';
-    expect(wanted(url)[0].settings).toEqual({ cors: 'https://a /* b */ // c # d' });
+    for (const { clusters } of [read(url), readJson(url)])
+      expect(clusters[0].wanted.settings).toEqual({ cors: 'https://a /* b */ // c # d' });
   });
 });
 
@@ -106,8 +106,7 @@ test('several clusters may be documents, a list, a map by name or several files'
   ];
   expect(wanted(`${one}\n---\n${two}`)).toEqual(both);
   expect(wanted(`\ufeff${one}\n\ufeff---\n${two}`)).toEqual(both);
-  expect(wanted(`${one}\n${two}\n`)).toEqual(both);
-  expect(wanted(both.map((it) => JSON.stringify(it, null, '\t')).join('\r\n\r\n'))).toEqual(both);
+  expect(wanted(JSON.stringify(both, null, '\t'))).toEqual(both);
   expect(wanted(`- ${one}\n- ${two}`)).toEqual(both);
   expect(wanted(`v: 1\nclusters: [${one}, ${two}]`)).toEqual(both);
   expect(wanted(`clusters:\n  One: { hosts: a }\n  TWO: ${two}`)).toEqual(both);
@@ -133,6 +132,16 @@ clusters:
     { name: 'two', hosts, tls: false, settings: { 'log-level': 'warn', 'snapshot-count': '2' } },
     { name: 'three', hosts },
   ]);
+});
+
+test('as many clusters as are allowed may share defaults in layers', () => {
+  const layers =
+    'x-base: &base { hosts: &all [a, b, c] }\nx-0: &t0 { <<: *base }\nx-1: &t1 { <<: *base, san: *all }';
+  const clusters = Array.from(
+    { length: FILE_LIMITS.clusters },
+    (_, n) => `- { <<: *t${n < 500 ? 0 : 1}, name: c${n} }`,
+  );
+  expect(wanted(`${layers}\nclusters:\n${clusters.join('\n')}`)).toHaveLength(FILE_LIMITS.clusters);
 });
 
 test.for(['9054', '010', 'no', 'true', '1e3', '0x10', '0o7', '1_000', '2026-01-02', '12345678901234567890'])(
@@ -175,7 +184,8 @@ describe('refused with its place and cause:', () => {
     [`${X}settings:\nsnapshot-count: 1`, 'it belongs under "settings"'],
     ['nmae: x\nhosts: a', 'the nearest valid key is "name"'],
     [`${X}witneses: a`, 'the nearest valid key is "witnesses"'],
-    [`${X}snapshots:\n\tkep: 1`, 'f:4:2: unknown key "kep" in "snapshots"; the nearest valid key is "keep"'],
+    [`${X}snapshots:\n\tkeep: 1`, 'f:4:1: not YAML or JSON: Tabs'],
+    [`${X}snapshots:\n  kep: 1`, 'f:4:3: unknown key "kep" in "snapshots"; the nearest valid key is "keep"'],
     [
       'clustres:\n- name: x',
       'f:1:1: unknown key "clustres" at the top of a list of clusters; the nearest valid key is "clusters"',
@@ -211,7 +221,12 @@ describe('refused with its place and cause:', () => {
     [`${X}snapshots: on`, 'f:3:12: snapshots: expected "off", an interval'],
     [`${X}snapshots: 24`, 'f:3:12: snapshots: expected "off", an interval'],
     [`${X}snapshots: 1ms`, 'f:3:12: snapshots: '],
-    ['{"name":"x","hosts":"a"}\n{"name":"y","hots":"a"}', 'f:2:13: unknown key "hots"'],
+    ['// one\n{"name":"x","hosts":"a"}', 'holds a // or /* comment'],
+    ['{"name":"x", /* one */ "hosts":"a"}', 'holds a // or /* comment'],
+    ['{"name":"x" // one\n,"hosts":"a"}', 'holds a // or /* comment'],
+    [`${X}settings: { a: 1 // one\n }`, 'f:3:16: "1 // one" holds a // or /* comment'],
+    [`x-a: &a\n  tls: maybe\nx-b: &b { <<: *a }\n${X}<<: *b`, 'f:2:8: tls: "maybe"'],
+    [`x-a: &a { tls: on }\n${X}<<: *a\ntls: maybe`, 'f:5:6: tls: "maybe"'],
     ['{"clusters": [\n{"name":"x","hosts":"a"}\n{"name":"y","hosts":"a"}\n]}', 'f:3:1: not YAML or JSON'],
     [`${X}snapshots: { every: 60 }`, 'f:3:21: snapshots.every: "60" is not a duration with its unit'],
     [`${X}snapshots: { every: 1M }`, '"1M" is not a duration'],
@@ -237,12 +252,23 @@ describe('refused with its place and cause:', () => {
     expect(message).toMatch(/^f:3:16: .* not UTF-8/);
   });
 
+  test('UTF-16 with no byte order mark', () => {
+    for (const bytes of [utf16(X), utf16(X).swap16()])
+      expect(read(bytes).problems[0].message).toContain('nor in UTF-16 with a byte order mark');
+  });
+
+  test('one JSON object after another', () => {
+    const { problems } = read('{"name":"x","hosts":"a"}\n{"name":"y","hosts":"a"}');
+    expect(problems).toMatchObject([{ line: 2, column: 1, hint: expect.stringContaining('jq --slurp') }]);
+  });
+
   test('files past a limit', () => {
     const levels = Array.from({ length: 12 }, (_, n) => `x-${n + 1}: &n${n + 1} [${`*n${n}, `.repeat(9)}]`);
     const many = Array.from({ length: FILE_LIMITS.clusters + 1 }, (_, n) => `- { name: c${n}, hosts: a }`);
     const causeOf = (file: string) => read(file).problems[0].message;
     expect(causeOf(`x-0: &n0 ha\n${levels.join('\n')}`)).toContain('its aliases expand to over');
     expect(causeOf(`${X}#${' '.repeat(FILE_LIMITS.bytes)}`)).toContain('over the limit of 1048576 bytes');
+    expect(causeOf(`- &a b\n${'- *a\n'.repeat(FILE_LIMITS.aliases + 1)}`)).toContain('over 10000 aliases');
     expect(causeOf(many.join('\n'))).toContain('1001 clusters are over the limit');
     expect(causeOf(`${'['.repeat(50)}${']'.repeat(50)}`)).toContain('nested more than 16 deep');
     expect(causeOf('['.repeat(20_000))).toMatch(/^f:1:\d+: /);

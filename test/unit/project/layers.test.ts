@@ -105,7 +105,8 @@ test('the loops get bus, disk, processes and etcd only from their caller', () =>
 
 test('the product imports no test, and no package that an install would lack', () => {
   const isThere = (to: string) =>
-    /^(node:|shared\/|services\/|package\.json$)/.test(to) || to in manifest.dependencies;
+    /^(node:|shared\/|services\/|package\.json$)/.test(to) ||
+    /^(@[^/]+\/)?[^/]+/.exec(to)[0] in manifest.dependencies;
   // The dashboard is bundled whole.
   const installed = importsOf(/^(?!services\/projector\/dashboard\/page\/)/);
   expect(installed.filter(({ to }) => !isThere(to))).toEqual([]);
