@@ -4,7 +4,7 @@ import { provide } from '../../shared/binaries/index.ts';
 import { NatsBus } from '../../shared/bus/nats/bus.ts';
 import { hasCode } from '../../shared/contracts/errors.ts';
 import type { ClusterView, MemberView } from '../../shared/contracts/views.ts';
-import { secretOf } from '../../shared/pki/secret-file.ts';
+import { openServerSecret } from '../../shared/pki/secret-file.ts';
 import { abortable } from '../../shared/runtime/abort.ts';
 import { makeFolder } from '../../shared/runtime/files.ts';
 import { interruption } from '../../shared/runtime/signals.ts';
@@ -123,7 +123,7 @@ export async function runDev(flags: Flags): Promise<void> {
     const nats = bus.url;
     const locate = async () => ({ url: nats });
     await services.watchStorage(dir, locate, bus);
-    const controller = await services.startController(dir, locate, await secretOf(dir), {
+    const controller = await services.startController(dir, locate, await openServerSecret(dir), {
       dir: join(dir, 'snapshots'),
     });
     const { ready, served } = await services.startProjector(dir, locate, http);

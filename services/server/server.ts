@@ -8,7 +8,7 @@ import { isWildcard } from '../../shared/contracts/address.ts';
 import { UsageError } from '../../shared/contracts/errors.ts';
 import { DEFAULT_LISTEN, type Listen } from '../../shared/contracts/listen.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
-import { secretOf } from '../../shared/pki/secret-file.ts';
+import { openServerSecret } from '../../shared/pki/secret-file.ts';
 import { interruption } from '../../shared/runtime/signals.ts';
 import { updateJson } from '../../shared/runtime/update-file.ts';
 import { type BusChoice, FILE_OF, locateBus } from '../../shared/sdk/locate.ts';
@@ -58,7 +58,7 @@ async function startOwnBus(
 ): Promise<BusSetup> {
   const listen = flags.listen ?? DEFAULT_LISTEN;
   await services.whenRoom(dir, () => services.claim(dir));
-  const secret = await services.whenRoom(dir, () => secretOf(dir, flags.secretFile));
+  const secret = await services.whenRoom(dir, () => openServerSecret(dir, flags.secretFile));
   const binary =
     flags.natsBin ?? (await provide(['nats-server'], { onProgress, signal: services.ending }))['nats-server'];
   const grants = await readGrants(dir);
@@ -89,14 +89,15 @@ async function startOwnBus(
 async function joinBus(dir: string, flags: Flags): Promise<BusSetup> {
   const locate = await locateBus(flags, 'server');
   const { url, credentials, file } = await locate();
-  if (credentials?.role === undefined) return { locate, secret: await secretOf(dir, flags.secretFile) };
+  if (credentials?.role === undefined)
+    return { locate, secret: await openServerSecret(dir, flags.secretFile) };
   if (credentials.role !== 'server') {
     throw new UsageError(
       `${file} is for the ${credentials.role} ${credentials.name}, not for a server`,
       `A server needs ${FILE_OF.server}, from the first server's --dir. To have it run a bus of its own, unset QUORATE_CREDENTIALS or pass --listen.`,
     );
   }
-  const secret = await secretOf(
+  const secret = await openServerSecret(
     dir,
     flags.secretFile,
     (it) => serverLogin(it).password === credentials.password,

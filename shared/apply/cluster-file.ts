@@ -8,16 +8,15 @@ import { EtcdVersion, GO_VARIABLES, type Settings, SettingsInput } from '../cont
 import { ScheduleChange } from '../contracts/snapshots.ts';
 import {
   Duration,
+  distinctList,
   PortOrOff,
+  parseNested,
   Switch,
-  several,
-  trimmed,
+  scalarText,
+  trimInvisible,
   WholeNumber,
-  within,
-  word,
 } from './cluster-file-values.ts';
 
-/** The version of the file's format. */
 export const FILE_VERSION = 1;
 
 export const FILE_LIMITS = {
@@ -31,10 +30,10 @@ export const FILE_LIMITS = {
   depth: 16,
 } as const;
 
-const FileName = word('a name', /^\s*[A-Za-z0-9][\w-]{0,62}\s*$/).pipe(Name);
-const Hosts = several('a host’s name', Name, LIMITS.members).meta({ id: 'Hosts' });
-const Sans = several('a name or an address', Address, LIMITS.sans);
-const Version = word('a version such as 3.5', /^v?3\.\d+(\.\d+)?$/)
+const FileName = scalarText('a name', /^\s*[A-Za-z0-9][\w-]{0,62}\s*$/).pipe(Name);
+const Hosts = distinctList('a host’s name', Name, LIMITS.members).meta({ id: 'Hosts' });
+const Sans = distinctList('a name or an address', Address, LIMITS.sans);
+const Version = scalarText('a version such as 3.5', /^v?3\.\d+(\.\d+)?$/)
   .transform((text) => text.replace(/^v/i, ''))
   .pipe(EtcdVersion)
   .meta({ id: 'Version' });
@@ -62,17 +61,17 @@ const FileSettings = z
     for (const { at, parts } of given) {
       const [written = '', value] = parts;
       const fault = (message: string) => context.addIssue({ code: 'custom', message, path: [at] });
-      const name = trimmed(written).toLowerCase().replace(/^--?/, '').replaceAll('_', '-');
+      const name = trimInvisible(written).toLowerCase().replace(/^--?/, '').replaceAll('_', '-');
       const flag = GO_VARIABLES.has(name.toUpperCase()) ? name.toUpperCase() : name;
       if (value === undefined || flag.includes('=')) fault(`${quote(written)} is not a flag with its value`);
       else if (Object.hasOwn(settings, flag)) fault(`${quote(flag)} is set twice`);
-      else Object.assign(settings, within(SettingsInput, [`${flag}=${value}`], context, [at]));
+      else Object.assign(settings, parseNested(SettingsInput, [`${flag}=${value}`], context, [at]));
     }
     return settings;
   })
   .meta({ id: 'Settings' });
 
-/** The names that `form` and NATS use, by the key that they stand for. One of each pair may be given. */
+/** `form` and the NATS commands have other names for these keys. A file may use either name, but not both. */
 export const OTHER_NAMES: Record<string, string> = {
   witnesses: 'witness',
   version: 'etcdVersion',
@@ -81,25 +80,26 @@ export const OTHER_NAMES: Record<string, string> = {
   every: 'everyMs',
 };
 
-function oneNameEach(given: Record<string, unknown>, context: z.RefinementCtx): void {
+function checkOneNameEach(given: Record<string, unknown>, context: z.RefinementCtx): void {
   for (const [key, other] of Object.entries(OTHER_NAMES)) {
     if (given[key] === undefined || given[other] === undefined) continue;
     context.addIssue({ code: 'custom', path: [other], message: `is another name for "${key}": keep one` });
   }
 }
 
-const key = <S extends z.ZodType>(schema: S, description: string) => schema.optional().meta({ description });
+const optionalKey = <S extends z.ZodType>(schema: S, description: string) =>
+  schema.optional().meta({ description });
 
 const Interval = Duration.pipe(ScheduleChange.shape.everyMs.unwrap());
 
 export const ScheduleKeys = z.strictObject({
-  every: key(Interval, 'How often to take one, such as 1h; or off'),
-  keep: key(WholeNumber.pipe(ScheduleChange.shape.keep.unwrap()), 'How many of the latest to keep'),
-  keepDaily: key(
+  every: optionalKey(Interval, 'How often to take one, such as 1h; or off'),
+  keep: optionalKey(WholeNumber.pipe(ScheduleChange.shape.keep.unwrap()), 'How many of the latest to keep'),
+  keepDaily: optionalKey(
     WholeNumber.pipe(ScheduleChange.shape.keepDaily.unwrap()),
     'For how many days to keep one a day',
   ),
-  everyMs: key(WholeNumber.pipe(ScheduleChange.shape.everyMs.unwrap()), '"every" in milliseconds'),
+  everyMs: optionalKey(WholeNumber.pipe(ScheduleChange.shape.everyMs.unwrap()), '"every" in milliseconds'),
 });
 
 const NO_SCHEDULE = 'expected "off", an interval such as 6h, or every, keep and keepDaily as keys';
@@ -107,51 +107,53 @@ const FileSchedule = z
   .union([ScheduleKeys, z.string(), z.literal(false)], { error: NO_SCHEDULE })
   .transform((input, context) => {
     if (typeof input !== 'object') {
-      if (Duration.safeParse(input).success) return { everyMs: within(Interval, input, context, []) };
+      if (Duration.safeParse(input).success) return { everyMs: parseNested(Interval, input, context, []) };
       context.addIssue(NO_SCHEDULE);
       return z.NEVER;
     }
-    oneNameEach(input, context);
+    checkOneNameEach(input, context);
     return { everyMs: input.every ?? input.everyMs, keep: input.keep, keepDaily: input.keepDaily };
   });
 
 export const ClusterKeys = z.strictObject({
   name: FileName.meta({ description: 'The cluster’s name' }),
   hosts: Hosts.meta({ description: 'The hosts of all its members, witnesses included' }),
-  witnesses: key(Hosts, 'Those of the hosts that only vote'),
-  version: key(Version, 'The version of etcd, such as "3.5" or "3.5.16"'),
-  settings: key(FileSettings, 'All of its etcd flags: one that is not here is removed'),
-  snapshots: key(FileSchedule, 'The schedule of snapshots, or only its interval, or off'),
-  metricsPort: key(
+  witnesses: optionalKey(Hosts, 'Those of the hosts that only vote'),
+  version: optionalKey(Version, 'The version of etcd, such as "3.5" or "3.5.16"'),
+  settings: optionalKey(FileSettings, 'All of its etcd flags: one that is not here is removed'),
+  snapshots: optionalKey(FileSchedule, 'The schedule of snapshots, or only its interval, or off'),
+  metricsPort: optionalKey(
     PortOrOff.pipe(z.int().max(65_535, 'a port is at most 65535')),
     'Where members serve etcd’s metrics and health, or off',
   ),
-  tls: key(Switch, 'on or off. Fixed once the cluster is formed.'),
-  san: key(Sans, 'More names for the client ports. Fixed once the cluster is formed.'),
-  certTtl: key(
+  tls: optionalKey(Switch, 'on or off. Fixed once the cluster is formed.'),
+  san: optionalKey(Sans, 'More names for the client ports. Fixed once the cluster is formed.'),
+  certTtl: optionalKey(
     Duration.pipe(TtlMs),
     'How long members’ certificates last. Fixed once the cluster is formed.',
   ),
-  awaitHosts: key(Switch, 'Accept hosts whose agents have not registered yet'),
-  witness: key(Hosts, 'Another name for "witnesses"'),
-  etcdVersion: key(Version, 'Another name for "version"'),
-  set: key(FileSettings, 'Another name for "settings"'),
-  certTtlMs: key(WholeNumber.pipe(TtlMs), '"certTtl" in milliseconds'),
+  awaitHosts: optionalKey(Switch, 'Accept hosts whose agents have not registered yet'),
+  witness: optionalKey(Hosts, 'Another name for "witnesses"'),
+  etcdVersion: optionalKey(Version, 'Another name for "version"'),
+  set: optionalKey(FileSettings, 'Another name for "settings"'),
+  certTtlMs: optionalKey(WholeNumber.pipe(TtlMs), '"certTtl" in milliseconds'),
 });
 
-/** One cluster as a file wants it. What is undefined is left as it is, and in a new cluster takes its default. */
+/**
+ * This is one cluster as a file wants it. An undefined key is left as it is, and takes its default in a new cluster.
+ */
 export const WantedCluster = ClusterKeys.transform((given, context) => {
-  oneNameEach(given, context);
+  checkOneNameEach(given, context);
   const { name, hosts, snapshots, metricsPort, tls, san, awaitHosts } = given;
   const witnesses = given.witnesses ?? given.witness;
   const certTtlMs = given.certTtl ?? given.certTtlMs;
   const fault = (at: string, message: string) => context.addIssue({ code: 'custom', path: [at], message });
 
   if (hosts.length === 0) fault('hosts', 'name at least one host');
-  for (const stranger of witnesses?.filter((host) => !hosts.includes(host)) ?? [])
+  for (const outsider of witnesses?.filter((host) => !hosts.includes(host)) ?? [])
     fault(
       given.witness ? 'witness' : 'witnesses',
-      `${quote(stranger)} is not one of the hosts: list it there too`,
+      `${quote(outsider)} is not one of the hosts: list it there too`,
     );
   if (tls === false && (san?.length || certTtlMs !== undefined))
     fault('tls', 'with "off" there are no certificates, so "san" and "certTtl" would do nothing');
@@ -173,17 +175,20 @@ export const WantedCluster = ClusterKeys.transform((given, context) => {
 });
 export type WantedCluster = z.output<typeof WantedCluster>;
 
-/** What may stand at the top of a document, whichever shape it has. */
+/** These keys may stand at the top of a document of any shape. */
 export const HeadKeys = z.strictObject({
-  v: key(z.literal([FILE_VERSION, `${FILE_VERSION}`]), 'The version of this format'),
-  $schema: key(z.string(), 'For editors. Quorate ignores it.'),
+  v: optionalKey(z.literal([FILE_VERSION, `${FILE_VERSION}`]), 'The version of this format'),
+  $schema: optionalKey(z.string(), 'For editors. Quorate ignores it.'),
 });
 
 /** In a map by name, a cluster need not repeat its name. */
 const Titled = ClusterKeys.extend(HeadKeys.shape).partial({ name: true }).meta({ id: 'Cluster' });
 const Listed = Titled.meta({ id: 'NamedCluster', required: ['name'] });
 
-/** One document of a file. `apply` walks these shapes itself, so that it can say on which line a fault is. */
+/**
+ * This schema of a whole document is for editors. `apply` walks the shapes itself, so that it can name the line of a
+ * fault.
+ */
 export const ClusterDocument = z.union([
   Listed,
   z.array(Listed),

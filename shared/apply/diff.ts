@@ -5,7 +5,7 @@ import { sameValue } from '../etcd/flags.ts';
 import type { CommandBody } from '../sdk/options.ts';
 import type { WantedCluster } from './cluster-file.ts';
 
-/** Something that the cluster has (`from`) and something that the file wants (`to`). Null is none. */
+/** The cluster has `from`, and the file wants `to`. Null means no value. */
 export interface Difference {
   key: string;
   from: string | null;
@@ -15,64 +15,67 @@ export interface Difference {
 type Verb = 'form' | 'snapshot-schedule' | 'members' | 'upgrade' | 'restart';
 export type Change = { [V in Verb]: { verb: V; body: CommandBody<V> } }[Verb];
 
-/** It restarts members, so it needs the cluster to itself. `verb` may also be an operation's kind. */
+/** A rolling change restarts members, so nothing else may run beside it. `verb` may also be an operation's kind. */
 export const isRolling = (verb: string): boolean => verb === 'upgrade' || verb === 'restart';
 
-/** One that is being destroyed or released wants no hosts, and to a file it is as good as gone. */
+/** A cluster that is being destroyed or released has no hosts, and `apply` treats it as gone. */
 export const isAlive = ({ hosts }: ClusterView): boolean => hosts.length > 0;
 
 export interface Diff {
   differences: Difference[];
-  /** Differences in what is fixed when a cluster is formed. With any, the file cannot be applied. */
+  /** These are differences in what is fixed when a cluster is formed. If there are any, the file cannot be applied. */
   fixed: Difference[];
-  /** The commands that remove the differences, in the order in which to send them. */
+  /** These commands remove the differences, and must be sent in this order. */
   changes: Change[];
-  /** What the cluster has beyond the defaults, and keeps because the file does not mention it. */
+  /** The cluster keeps these values, which are not defaults, because the file does not mention them. */
   kept: string[];
 }
 
-const differing = (key: string, from: string | null, to: string | null | undefined): Difference[] =>
+const diffValue = (key: string, from: string | null, to: string | null | undefined): Difference[] =>
   to === undefined || from === to ? [] : [{ key, from, to }];
 
-const ofSets = (key: string, has: string[], wants: string[] = has): Difference[] => [
+const diffSets = (key: string, has: string[], wants: string[] = has): Difference[] => [
   ...wants.filter((it) => !has.includes(it)).map((to) => ({ key, from: null, to })),
   ...has.filter((it) => !wants.includes(it)).map((from) => ({ key, from, to: null })),
 ];
 
-/** Whether a cluster has a setting already. To etcd `True` is `true` and `60s` is `1m`, so neither is a reason to restart it. */
+/**
+ * Tells whether a cluster already has a setting. etcd reads `True` as `true` and `60s` as `1m`, so those need no
+ * restart.
+ */
 export const hasSetting = (has: Settings, flag: string, value: string | undefined): boolean =>
   sameValue(flag, Object.hasOwn(has, flag) ? has[flag] : undefined, value);
 
-function ofSettings(has: Record<string, string>, wants = has): Difference[] {
+function diffSettings(has: Record<string, string>, wants = has): Difference[] {
   const [from, to] = [new Map(Object.entries(has)), new Map(Object.entries(wants))];
   return [...new Set([...from.keys(), ...to.keys()])]
     .filter((flag) => !hasSetting(has, flag, to.get(flag)))
     .sort()
-    .flatMap((flag) => differing(`settings.${flag}`, from.get(flag) ?? null, to.get(flag) ?? null));
+    .flatMap((flag) => diffValue(`settings.${flag}`, from.get(flag) ?? null, to.get(flag) ?? null));
 }
 
-const shown = <T>(value: T | undefined, show: (value: T) => string = String) =>
+const formatIfSet = <T>(value: T | undefined, show: (value: T) => string = String) =>
   value === undefined ? undefined : show(value);
 const onOff = (on: boolean) => (on ? 'on' : 'off');
 const portText = (port: number | null) => (port ? `${port}` : 'off');
 
-function ofSchedule(
+function diffSchedule(
   has: ClusterView['snapshots']['schedule'] | undefined,
   wants: WantedCluster['snapshots'],
 ) {
   return [
-    ...differing(
+    ...diffValue(
       'snapshots.every',
-      shown(has?.everyMs, durationText) ?? null,
-      shown(wants?.everyMs, durationText),
+      formatIfSet(has?.everyMs, durationText) ?? null,
+      formatIfSet(wants?.everyMs, durationText),
     ),
-    ...differing('snapshots.keep', shown(has?.keep) ?? null, shown(wants?.keep)),
-    ...differing('snapshots.keepDaily', shown(has?.keepDaily) ?? null, shown(wants?.keepDaily)),
+    ...diffValue('snapshots.keep', formatIfSet(has?.keep) ?? null, formatIfSet(wants?.keep)),
+    ...diffValue('snapshots.keepDaily', formatIfSet(has?.keepDaily) ?? null, formatIfSet(wants?.keepDaily)),
   ];
 }
 
 /** A version without its patch number is met by any patch, so a file that says "3.5" never moves a 3.5 cluster. */
-function ofVersion({ etcdVersion: pinned, members }: ClusterView, wants: string | undefined): Difference[] {
+function diffVersion({ etcdVersion: pinned, members }: ClusterView, wants: string | undefined): Difference[] {
   if (wants === undefined || (pinned !== null && isVersion(pinned, wants))) return [];
   const running = [...new Set(members.flatMap(({ version, leaving }) => (!leaving && version) || []))].sort();
   const runsIt = running.length > 0 && running.every((version) => isVersion(version, wants));
@@ -80,7 +83,7 @@ function ofVersion({ etcdVersion: pinned, members }: ClusterView, wants: string 
   return [{ key: 'version', from: runsIt ? pinned : running.join(', ') || pinned, to: wants }];
 }
 
-function forming(wanted: WantedCluster): Diff {
+function diffNewCluster(wanted: WantedCluster): Diff {
   const { hosts, witnesses, version, settings, snapshots, metricsPort, tls, san, certTtlMs, awaitHosts } =
     wanted;
   const body = {
@@ -92,15 +95,15 @@ function forming(wanted: WantedCluster): Diff {
   } as const;
   return {
     differences: [
-      ...ofSets('hosts', [], hosts),
-      ...ofSets('witnesses', [], witnesses),
-      ...differing('version', null, version),
-      ...ofSettings({}, settings),
-      ...differing('metricsPort', null, shown(metricsPort, portText)),
-      ...ofSchedule(undefined, snapshots),
-      ...differing('tls', null, body.tls),
-      ...ofSets('san', [], san),
-      ...differing('certTtl', null, shown(certTtlMs, durationText)),
+      ...diffSets('hosts', [], hosts),
+      ...diffSets('witnesses', [], witnesses),
+      ...diffValue('version', null, version),
+      ...diffSettings({}, settings),
+      ...diffValue('metricsPort', null, formatIfSet(metricsPort, portText)),
+      ...diffSchedule(undefined, snapshots),
+      ...diffValue('tls', null, body.tls),
+      ...diffSets('san', [], san),
+      ...diffValue('certTtl', null, formatIfSet(certTtlMs, durationText)),
     ],
     fixed: [],
     changes: [{ verb: 'form', body }],
@@ -108,24 +111,31 @@ function forming(wanted: WantedCluster): Diff {
   };
 }
 
-/** What lies between a cluster, or none, and what a file wants of it. It compares with what is wanted now, not with what runs. */
+/**
+ * Compares a cluster, which may not exist yet, with a file. It uses the desired state of the cluster, not what is
+ * running.
+ */
 export function diff(wanted: WantedCluster, view: ClusterView | undefined): Diff {
-  if (!view) return forming(wanted);
+  if (!view) return diffNewCluster(wanted);
   const { hosts, version, settings = view.settings, snapshots, metricsPort, awaitHosts } = wanted;
   const witnesses = wanted.witnesses ?? view.witnesses.filter((host) => hosts.includes(host));
   const { schedule } = view.snapshots;
 
-  const ofMembers = [
-    ...ofSets('hosts', view.hosts, hosts),
-    ...ofSets('witnesses', view.witnesses, witnesses),
+  const memberDifferences = [
+    ...diffSets('hosts', view.hosts, hosts),
+    ...diffSets('witnesses', view.witnesses, witnesses),
   ];
-  const ofPort = differing('metricsPort', portText(view.metricsPort), shown(metricsPort, portText));
+  const portDifferences = diffValue(
+    'metricsPort',
+    portText(view.metricsPort),
+    formatIfSet(metricsPort, portText),
+  );
   const restart = {
     set: Object.fromEntries(
       Object.entries(settings).filter(([flag, value]) => !hasSetting(view.settings, flag, value)),
     ),
     unset: Object.keys(view.settings).filter((flag) => !Object.hasOwn(settings, flag)),
-    metricsPort: ofPort.length > 0 ? metricsPort : undefined,
+    metricsPort: portDifferences.length > 0 ? metricsPort : undefined,
   };
   const scheduling = {
     everyMs: snapshots?.everyMs ?? schedule.everyMs,
@@ -134,10 +144,10 @@ export function diff(wanted: WantedCluster, view: ClusterView | undefined): Diff
   };
   // The upgrade comes before the settings, which may be ones that only the new version knows.
   const parts: [Difference[], Change][] = [
-    [ofSchedule(schedule, snapshots), { verb: 'snapshot-schedule', body: scheduling }],
-    [ofMembers, { verb: 'members', body: { hosts, witnesses, awaitHosts } }],
-    [ofVersion(view, version), { verb: 'upgrade', body: { to: version ?? '' } }],
-    [[...ofSettings(view.settings, settings), ...ofPort], { verb: 'restart', body: restart }],
+    [diffSchedule(schedule, snapshots), { verb: 'snapshot-schedule', body: scheduling }],
+    [memberDifferences, { verb: 'members', body: { hosts, witnesses, awaitHosts } }],
+    [diffVersion(view, version), { verb: 'upgrade', body: { to: version ?? '' } }],
+    [[...diffSettings(view.settings, settings), ...portDifferences], { verb: 'restart', body: restart }],
   ];
 
   const unmentioned = {
@@ -149,16 +159,16 @@ export function diff(wanted: WantedCluster, view: ClusterView | undefined): Diff
   return {
     differences: parts.flatMap(([differences]) => differences),
     fixed: [
-      ...differing('tls', view.tls, shown(wanted.tls, onOff)),
-      ...differing(
+      ...diffValue('tls', view.tls, formatIfSet(wanted.tls, onOff)),
+      ...diffValue(
         'san',
         view.san.toSorted().join(', ') || null,
         wanted.san && (wanted.san.toSorted().join(', ') || null),
       ),
-      ...differing(
+      ...diffValue(
         'certTtl',
         view.certTtlMs === null ? null : durationText(view.certTtlMs),
-        shown(wanted.certTtlMs, durationText),
+        formatIfSet(wanted.certTtlMs, durationText),
       ),
     ],
     changes: parts.flatMap(([differences, change]) => (differences.length > 0 ? change : [])),

@@ -1,19 +1,19 @@
 import { distance } from 'fastest-levenshtein';
 import { quote } from '../contracts/parse.ts';
 import { ScheduleKeys } from './cluster-file.ts';
-import { trimmed } from './cluster-file-values.ts';
+import { trimInvisible } from './cluster-file-values.ts';
 import { duplicateKey, type Entry } from './document.ts';
 import { isKnown } from './doubtful-settings.ts';
 import { InvalidFile, PROBLEMS_SHOWN, type Problem, problem } from './problem.ts';
 
-/** `metricsPort`, `metrics-port` and `Metrics_Port` are one key. */
-export const folded = (key: string): string =>
-  trimmed(key)
+/** Normalises a key, so that `metricsPort`, `metrics-port` and `Metrics_Port` are the same. */
+export const normalizeKey = (key: string): string =>
+  trimInvisible(key)
     .toLowerCase()
     .replace(/[\s_-]/g, '');
 
-/** Words that people try, and that the spelling does not lead from. */
-const MEANT = new Map(
+/** These are words that people try, and whose spelling is not close to the key that they mean. */
+const SYNONYMS = new Map(
   Object.entries({
     members: 'hosts',
     nodes: 'hosts',
@@ -34,26 +34,27 @@ const MEANT = new Map(
 );
 
 export function nearestKey(key: string, valid: string[]): string | undefined {
-  const written = folded(key).slice(0, 64);
-  const meant = MEANT.get(written);
+  const written = normalizeKey(key).slice(0, 64);
+  const meant = SYNONYMS.get(written);
   if (meant && valid.includes(meant)) return meant;
-  // Of two that are as far, the one that has more of the same letters: "hots" is nearer "hosts" than "tls".
+  // Shared letters break a tie in edit distance, so "hots" is nearer to "hosts" than to "tls".
   const letters = (word: string) => [...word].sort().join('');
-  const farness = (it: string) =>
-    distance(written, folded(it)) + distance(letters(written), letters(folded(it)));
-  return valid.toSorted((a, b) => farness(a) - farness(b))[0];
+  const score = (it: string) =>
+    distance(written, normalizeKey(it)) + distance(letters(written), letters(normalizeKey(it)));
+  return valid.toSorted((a, b) => score(a) - score(b))[0];
 }
 
-/** The key under which this one would be valid. */
-function parentOf(key: string): string | undefined {
-  if (Object.keys(ScheduleKeys.shape).some((it) => folded(it) === folded(key))) return 'snapshots';
-  // "metrics" is a flag of etcd, but is likelier to be meant for "metricsPort".
+/** Returns the key under which this key would be valid. */
+function findParentKey(key: string): string | undefined {
+  if (Object.keys(ScheduleKeys.shape).some((it) => normalizeKey(it) === normalizeKey(key)))
+    return 'snapshots';
+  // Only flags with a hyphen count: "metrics" is a flag of etcd, but more likely means "metricsPort".
   return key.includes('-') && isKnown(key) ? 'settings' : undefined;
 }
 
 function unknownKey({ key, at }: Entry, where: string, valid: string[]): Problem {
   const unknown = `unknown key ${quote(key)} ${where}`;
-  const parent = parentOf(key);
+  const parent = findParentKey(key);
   if (parent && valid.includes(parent))
     return problem(at, `${unknown}; it belongs under "${parent}"`, `Indent it below a line "${parent}:".`);
   return problem(
@@ -63,15 +64,18 @@ function unknownKey({ key, at }: Entry, where: string, valid: string[]): Problem
   );
 }
 
-/** Holds an anchor, or a note for another program. */
+/** A key that begins with `x-` holds an anchor, or a note for another program. */
 const isExtension = ({ key }: Entry): boolean => /^x-/i.test(key);
 
-/** A map's entries under the proper spelling of their keys. `where` completes "unknown key … ". */
-export function byKey(entries: Entry[], valid: string[], where: string): Map<string, Entry> {
+/**
+ * Indexes a map's entries by the proper spelling of their keys, and throws for unknown or duplicate keys. `where`
+ * completes the message "unknown key …".
+ */
+export function indexByKey(entries: Entry[], valid: string[], where: string): Map<string, Entry> {
   const found = new Map<string, Entry>();
   const problems: Problem[] = [];
   for (const entry of entries.filter((it) => !isExtension(it))) {
-    const key = valid.find((it) => folded(it) === folded(entry.key));
+    const key = valid.find((it) => normalizeKey(it) === normalizeKey(entry.key));
     const first = key === undefined ? undefined : found.get(key);
     if (key === undefined) problems.push(unknownKey(entry, where, valid));
     else if (first) problems.push(duplicateKey(first, entry));

@@ -5,14 +5,14 @@ import type { Quorate } from '../sdk/client.ts';
 import type { Receipt } from '../sdk/options.ts';
 import { type Change, type Diff, type Difference, diff, hasSetting, isAlive, isRolling } from './diff.ts';
 import { doubtAbout, isKnown } from './doubtful-settings.ts';
-import { crowded, hideContestedPorts, sharedMetricsPorts } from './ports.ts';
-import { located, PROBLEMS_SHOWN, type Problem } from './problem.ts';
-import type { Declared } from './read.ts';
-import { objectionToVersion, validatePlan } from './validate.ts';
+import { checkMetricsPorts, checkPortRanges, hideContestedPorts } from './ports.ts';
+import { PROBLEMS_SHOWN, type Problem, withPlace } from './problem.ts';
+import type { DeclaredCluster } from './read.ts';
+import { checkVersionInstalled, validatePlan } from './validate.ts';
 
-export interface Plan extends Declared, Diff {
+export interface Plan extends DeclaredCluster, Diff {
   view: ClusterView | undefined;
-  /** Open operations that are taking the cluster to what is wanted of it now, such as those of an earlier apply. */
+  /** These open operations, such as those of an earlier apply, are taking the cluster to its present desired state. */
   underWay: OperationSummary[];
   steps: PlannedStep[];
   warnings: Reason[];
@@ -42,7 +42,10 @@ export function send(
   );
 }
 
-export async function viewOf({ quorate, signal }: Session, name: string): Promise<ClusterView | undefined> {
+export async function fetchView(
+  { quorate, signal }: Session,
+  name: string,
+): Promise<ClusterView | undefined> {
   try {
     const view = await quorate.cluster(name, { signal });
     return isAlive(view) ? view : undefined;
@@ -52,14 +55,14 @@ export async function viewOf({ quorate, signal }: Session, name: string): Promis
   }
 }
 
-const objectionToFixed = (name: string, { key, from, to }: Difference): Reason => ({
+const describeFixedDifference = (name: string, { key, from, to }: Difference): Reason => ({
   code: 'cluster-differs',
   message: `what was fixed when it was formed cannot change: ${key} is ${from ?? 'none'}, and the file says ${to ?? 'none'}`,
   hint: `Leave that out of the file, or form a new cluster from a snapshot of ${name}.`,
 });
 
-/** The key of the file at which the refusal of a command points. */
-const KEY_OF: Record<Change['verb'], string> = {
+/** The refusal of a command points at this key of the file. */
+const KEY_BY_VERB: Record<Change['verb'], string> = {
   form: 'hosts',
   members: 'hosts',
   'snapshot-schedule': 'snapshots',
@@ -67,17 +70,17 @@ const KEY_OF: Record<Change['verb'], string> = {
   restart: 'settings',
 };
 
-/** These would meet every cluster alike. */
+/** These errors would be the same for every cluster, so they end the whole apply. */
 const NOT_ABOUT_THE_FILE = ['unreachable', 'interrupted', 'forbidden'];
 
-/** Fills in the plan's steps and warnings, or says what would be refused. */
-async function rehearse(session: Session, plan: Plan, allHosts: HostView[]): Promise<Problem[]> {
-  const { view, wanted, fixed, placeOf } = plan;
+/** Fills in the plan's steps and warnings, and returns the problems for which it would be refused. */
+async function dryRunPlan(session: Session, plan: Plan, allHosts: HostView[]): Promise<Problem[]> {
+  const { view, wanted, fixed, locate } = plan;
   const refusal = (key: string, reason: Reason) =>
-    located(placeOf(key), { ...reason, message: `${wanted.name}: ${reason.message}` });
-  if (fixed.length > 0) return fixed.map((it) => refusal(it.key, objectionToFixed(wanted.name, it)));
+    withPlace(locate(key), { ...reason, message: `${wanted.name}: ${reason.message}` });
+  if (fixed.length > 0) return fixed.map((it) => refusal(it.key, describeFixedDifference(wanted.name, it)));
   const hosts = allHosts.filter(({ name }) => wanted.hosts.includes(name));
-  const lacking = !view && wanted.version && objectionToVersion(wanted.version, hosts);
+  const lacking = !view && wanted.version && checkVersionInstalled(wanted.version, hosts);
   if (lacking) return [refusal('version', lacking)];
 
   let queued = plan.underWay.length > 0;
@@ -95,14 +98,14 @@ async function rehearse(session: Session, plan: Plan, allHosts: HostView[]): Pro
       queued = true;
     } catch (error) {
       if (!(error instanceof QuorateError) || NOT_ABOUT_THE_FILE.includes(error.code)) throw error;
-      return [refusal(KEY_OF[change.verb], error.toJSON())];
+      return [refusal(KEY_BY_VERB[change.verb], error.toJSON())];
     }
   }
   return [];
 }
 
-/** Of the settings that the cluster does not have yet. One that it runs with is beyond doubt. */
-function doubtsAbout({ wanted, view, placeOf }: Plan, hosts: HostView[]): Problem[] {
+/** Checks only the settings that the cluster does not have yet, since etcd has accepted the others. */
+function checkNewSettings({ wanted, view, locate }: Plan, hosts: HostView[]): Problem[] {
   const versions = wanted.version
     ? [wanted.version]
     : hosts.flatMap(({ name, etcdVersions }) => (wanted.hosts.includes(name) ? etcdVersions : []));
@@ -110,34 +113,34 @@ function doubtsAbout({ wanted, view, placeOf }: Plan, hosts: HostView[]): Proble
     const doubt =
       !hasSetting(view?.settings ?? {}, flag, value) && doubtAbout(wanted.name, flag, value, versions);
     const isSet = Object.hasOwn(view?.settings ?? {}, flag);
-    return doubt && (!isSet || isKnown(flag)) ? located(placeOf('settings', flag), doubt) : [];
+    return doubt && (!isSet || isKnown(flag)) ? withPlace(locate('settings', flag), doubt) : [];
   });
 }
 
-/** Works out every cluster's changes and has the controller rehearse them. It changes nothing. */
+/** Works out every cluster's changes, and has the controller dry-run them. It changes nothing. */
 export async function planAll(
   session: Session,
-  clusters: Declared[],
+  clusters: DeclaredCluster[],
 ): Promise<{ plans: Plan[]; problems: Problem[] }> {
   const { quorate, signal } = session;
   const hosts = await quorate.hosts({ signal });
   const plans: Plan[] = [];
   const problems: Problem[] = [];
   for (const cluster of clusters) {
-    const view = await viewOf(session, cluster.wanted.name);
+    const view = await fetchView(session, cluster.wanted.name);
     const underWay = view?.operations.filter(({ kind }) => isMembership(kind) || isRolling(kind)) ?? [];
     const plan: Plan = { ...cluster, ...diff(cluster.wanted, view), view, underWay, steps: [], warnings: [] };
-    for (const doubt of doubtsAbout(plan, hosts))
+    for (const doubt of checkNewSettings(plan, hosts))
       (doubt.code === 'unknown-setting' ? plan.warnings : problems).push(doubt);
-    const refusals = await rehearse(session, plan, hosts);
+    const refusals = await dryRunPlan(session, plan, hosts);
     problems.push(...refusals);
     if (refusals.length === 0) plans.push(plan);
   }
   hideContestedPorts(plans);
-  problems.push(...crowded(plans, hosts));
+  problems.push(...checkPortRanges(plans, hosts));
   if (
     plans.some(({ changes, wanted, view }) => changes.length > 0 && (wanted.metricsPort ?? view?.metricsPort))
   )
-    problems.push(...sharedMetricsPorts(plans, await quorate.clusters({ signal }), hosts));
+    problems.push(...checkMetricsPorts(plans, await quorate.clusters({ signal }), hosts));
   return { plans, problems: problems.slice(0, PROBLEMS_SHOWN) };
 }

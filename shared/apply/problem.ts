@@ -7,24 +7,26 @@ export interface Place {
   column: number;
 }
 
-/** A reason that points into a file. Its message begins with the place, in the form that editors jump to. */
+/**
+ * A problem is a reason with a place in a file. Its message begins with the place, in the form that editors jump to.
+ */
 export type Problem = Reason & Place;
 
-/** More would bury the first, which is often the cause of the rest. */
+/** More problems than this would bury the first, which often causes the rest. */
 export const PROBLEMS_SHOWN = 10;
 
-export const placeText = ({ file, line, column }: Place): string => `${file}:${line}:${column}`;
+export const formatPlace = ({ file, line, column }: Place): string => `${file}:${line}:${column}`;
 
-export const located = (at: Place, reason: Reason): Problem => ({
+export const withPlace = (at: Place, reason: Reason): Problem => ({
   ...reason,
-  message: `${placeText(at)}: ${reason.message}`,
+  message: `${formatPlace(at)}: ${reason.message}`,
   ...at,
 });
 
 export const problem = (at: Place, message: string, hint = 'Correct it and apply again.'): Problem =>
-  located(at, { code: 'invalid-file', message, hint });
+  withPlace(at, { code: 'invalid-file', message, hint });
 
-/** Ends the reading of a file, or of one cluster in it. It never leaves this folder. */
+/** This error ends the reading of a file, or of one cluster in it. It never leaves this folder. */
 export class InvalidFile extends Error {
   readonly problems: Problem[];
 
@@ -34,8 +36,8 @@ export class InvalidFile extends Error {
   }
 }
 
-/** What `read` gives, or nothing after adding what stopped it to `problems`. */
-export function collecting<T>(problems: Problem[], read: () => T[]): T[] {
+/** Returns the result of `read`. If the file is invalid, it adds to `problems` and returns nothing. */
+export function collectProblems<T>(problems: Problem[], read: () => T[]): T[] {
   try {
     return read();
   } catch (error) {

@@ -9,17 +9,17 @@ import {
   ScheduleKeys,
   WantedCluster,
 } from './cluster-file.ts';
-import { trimmed } from './cluster-file-values.ts';
+import { trimInvisible } from './cluster-file-values.ts';
 import type { Entry, Value } from './document.ts';
-import { byKey, folded, nearestKey } from './keys.ts';
+import { indexByKey, nearestKey, normalizeKey } from './keys.ts';
 import { parseFile } from './parse.ts';
 import {
-  collecting,
+  collectProblems,
+  formatPlace,
   InvalidFile,
   type Place,
   PROBLEMS_SHOWN,
   type Problem,
-  placeText,
   problem,
 } from './problem.ts';
 
@@ -28,12 +28,14 @@ export interface Source {
   bytes: Uint8Array;
 }
 
-export interface Declared {
+export interface DeclaredCluster {
   wanted: WantedCluster;
-  /** Where the cluster begins. */
+  /** This is where the cluster begins. */
   at: Place;
-  /** Where it has a key, or a flag under that key. Failing that, where it begins. */
-  placeOf(key: string, flag?: string): Place;
+  /**
+   * Finds a key of the cluster, or a flag under that key. If the file has none, it returns where the cluster begins.
+   */
+  locate(key: string, flag?: string): Place;
 }
 
 const HEAD_KEYS = Object.keys(HeadKeys.shape);
@@ -41,12 +43,13 @@ const CLUSTER_KEYS = Object.keys(ClusterKeys.shape);
 const SCHEDULE_KEYS = Object.keys(ScheduleKeys.shape);
 
 const findEntry = (entries: Entry[], key: string): Entry | undefined =>
-  entries.find((entry) => entry.key === key) ?? entries.find((entry) => folded(entry.key) === folded(key));
+  entries.find((entry) => entry.key === key) ??
+  entries.find((entry) => normalizeKey(entry.key) === normalizeKey(key));
 
-/** Comes before all else, since a later format may have any keys. */
+/** The format is checked first, because a later format may have any keys. */
 function checkFormat(entries: Entry[]): void {
   const { value } = findEntry(entries, 'v') ?? {};
-  const text = typeof value?.data === 'string' ? trimmed(value.data) : '';
+  const text = typeof value?.data === 'string' ? trimInvisible(value.data) : '';
   if (!value || text === `${FILE_VERSION}`) return;
   const later = /^[1-9]\d*$/.test(text);
   throw new InvalidFile(
@@ -63,24 +66,24 @@ function toInput(key: string, value: Value): unknown {
   if (!(value.data instanceof Map)) return value.data;
   if (key === 'settings' || key === 'set') checkSettings(value.entries());
   if (key !== 'snapshots') return Object.fromEntries(value.data);
-  const schedule = byKey(value.entries(), SCHEDULE_KEYS, 'in "snapshots"');
+  const schedule = indexByKey(value.entries(), SCHEDULE_KEYS, 'in "snapshots"');
   return Object.fromEntries([...schedule].map(([name, entry]) => [name, entry.value.data]));
 }
 
 /** Any word could be a flag of etcd, so a key of the cluster that is indented too far would pass for one. */
 function checkSettings(entries: Entry[]): void {
   for (const { key, at } of entries) {
-    // zod would drop it without a word.
+    // zod would silently drop this key.
     if (key === '__proto__')
       throw new InvalidFile(problem(at, `${quote(key)} is not the name of an etcd flag`));
-    if (CLUSTER_KEYS.some((it) => folded(it) === folded(key))) {
+    if (CLUSTER_KEYS.some((it) => normalizeKey(it) === normalizeKey(key))) {
       const message = `${quote(key)} is a key of the cluster, not a setting for etcd`;
       throw new InvalidFile(problem(at, message, 'Indent it as far as "hosts".'));
     }
   }
 }
 
-/** Of the shapes that a value may take, the one that it comes nearest to has the useful complaint. */
+/** For a value that may take several shapes, this reports the faults of the shape that it comes nearest to. */
 function listFaults(issue: z.core.$ZodIssue): { path: PropertyKey[]; message: string }[] {
   const inner =
     issue.code === 'invalid_union' && issue.errors.find((it) => it.some(({ path }) => path.length > 0));
@@ -101,7 +104,9 @@ function locateFault(cluster: Value, path: PropertyKey[], message: string): Prob
 function locateKey(entries: Entry[], key: string, flag?: string): Place | undefined {
   const entry = findEntry(entries, key) ?? findEntry(entries, OTHER_NAMES[key] ?? key);
   if (!entry || flag === undefined) return entry?.at;
-  const listed = entry.value.items().find(({ text }) => folded(text).startsWith(`${folded(flag)}=`));
+  const listed = entry.value
+    .items()
+    .find(({ text }) => normalizeKey(text).startsWith(`${normalizeKey(flag)}=`));
   return (listed ?? findEntry(entry.value.entries(), flag))?.at;
 }
 
@@ -111,7 +116,7 @@ interface Candidate {
   title?: Entry;
 }
 
-function readCluster({ value, title }: Candidate): Declared {
+function readCluster({ value, title }: Candidate): DeclaredCluster {
   const at = title?.at ?? value.at;
   if (!(value.data instanceof Map)) {
     const found = value.data === null ? 'nothing' : Array.isArray(value.data) ? 'a list' : 'a single value';
@@ -121,7 +126,7 @@ function readCluster({ value, title }: Candidate): Declared {
   }
   const entries = value.entries();
   checkFormat(entries);
-  const known = byKey(entries, [...CLUSTER_KEYS, ...HEAD_KEYS], 'in a cluster');
+  const known = indexByKey(entries, [...CLUSTER_KEYS, ...HEAD_KEYS], 'in a cluster');
   const input = [...known].flatMap(([key, entry]) =>
     HEAD_KEYS.includes(key) ? [] : [[key, toInput(key, entry.value)]],
   );
@@ -132,16 +137,16 @@ function readCluster({ value, title }: Candidate): Declared {
     throw new InvalidFile(...faults.map(({ path, message }) => locateFault({ ...value, at }, path, message)));
   }
   const named = known.get('name');
-  if (title && named && trimmed(title.key).toLowerCase() !== wanted.name)
+  if (title && named && trimInvisible(title.key).toLowerCase() !== wanted.name)
     throw new InvalidFile(
       problem(named.at, `name: ${wanted.name} stands under ${quote(title.key)}`, 'Keep one name.'),
     );
-  return { wanted, at, placeOf: (key, flag) => locateKey(entries, key, flag) ?? at };
+  return { wanted, at, locate: (key, flag) => locateKey(entries, key, flag) ?? at };
 }
 
 /** A misspelt "clusters" counts too, because the message about it is more useful than one about a cluster's keys. */
 function holdsClusters({ key, value: { data } }: Entry): boolean {
-  if (['clusters', 'cluster'].includes(folded(key))) return true;
+  if (['clusters', 'cluster'].includes(normalizeKey(key))) return true;
   return (
     (Array.isArray(data) || data instanceof Map) &&
     nearestKey(key, ['clusters', ...CLUSTER_KEYS]) === 'clusters'
@@ -157,8 +162,8 @@ function splitDocument(document: Value): Candidate[] {
   if (isOneCluster || !entries.some(holdsClusters)) return [{ value: document }];
 
   // Beside the clusters, any key may hold an anchor that they use.
-  const own = entries.filter(({ key, value }) => !value.isAliased || folded(key) === 'clusters');
-  const clusters = byKey(own, ['clusters', ...HEAD_KEYS], 'at the top of a list of clusters').get(
+  const own = entries.filter(({ key, value }) => !value.isAliased || normalizeKey(key) === 'clusters');
+  const clusters = indexByKey(own, ['clusters', ...HEAD_KEYS], 'at the top of a list of clusters').get(
     'clusters',
   )?.value;
   if (Array.isArray(clusters?.data)) return clusters.items().map((value) => ({ value }));
@@ -176,31 +181,31 @@ function readDocuments({ file, bytes }: Source): Value[] {
   throw new InvalidFile(problem({ file, line: 1, column: 1 }, 'it is empty: it describes no cluster', hint));
 }
 
-/** The clusters that files describe, in their order. With any problem, they are not to be acted on. */
-export function readClusters(sources: Source[]): { clusters: Declared[]; problems: Problem[] } {
+/** Reads the clusters that the files describe, in order. If there is any problem, the caller must not act on them. */
+export function readClusters(sources: Source[]): { clusters: DeclaredCluster[]; problems: Problem[] } {
   const problems: Problem[] = [];
   const candidates = sources
-    .flatMap((source) => collecting(problems, () => readDocuments(source)))
-    .flatMap((document) => collecting(problems, () => splitDocument(document)));
+    .flatMap((source) => collectProblems(problems, () => readDocuments(source)))
+    .flatMap((document) => collectProblems(problems, () => splitDocument(document)));
   const surplus = candidates[FILE_LIMITS.clusters];
   if (surplus) {
     const message = `${candidates.length} clusters are over the limit of ${FILE_LIMITS.clusters}`;
     return { clusters: [], problems: [problem(surplus.value.at, message, 'Apply fewer at a time.')] };
   }
 
-  const clusters = new Map<string, Declared>();
+  const clusters = new Map<string, DeclaredCluster>();
   for (const candidate of candidates) {
-    for (const cluster of collecting(problems, () => [readCluster(candidate)])) {
+    for (const cluster of collectProblems(problems, () => [readCluster(candidate)])) {
       const { name } = cluster.wanted;
       const first = clusters.get(name);
       if (!first) clusters.set(name, cluster);
       else {
-        const message = `the cluster ${name} is described twice, first at ${placeText(first.at)}`;
+        const message = `the cluster ${name} is described twice, first at ${formatPlace(first.at)}`;
         problems.push(problem(cluster.at, message, 'Keep one. Capitals do not make another name.'));
       }
     }
   }
-  // A fault under an anchor is met once for each alias.
+  // A fault under an anchor is found once for each alias, and is reported once.
   const distinct = new Map(problems.map((it) => [it.message, it]));
   return { clusters: [...clusters.values()], problems: [...distinct.values()].slice(0, PROBLEMS_SHOWN) };
 }

@@ -3,8 +3,8 @@ import { durationText } from '../contracts/duration.ts';
 import type { ClusterView } from '../contracts/views.ts';
 import { FILE_VERSION } from './cluster-file.ts';
 
-/** A cluster as a file would describe it. Keys that would say "none" are there too, ready to be filled in. */
-export function specOf(view: ClusterView) {
+/** Describes a cluster as a file would. Keys with empty values are included, ready to be filled in. */
+export function toSpec(view: ClusterView) {
   const { everyMs, keep, keepDaily } = view.snapshots.schedule;
   return {
     v: FILE_VERSION,
@@ -20,10 +20,10 @@ export function specOf(view: ClusterView) {
   };
 }
 
-/** What a terminal would act on, and what the reader would take for a plain space or for a slip. */
+/** A terminal would act on these characters, or `apply` would read them as a plain space or as a wrong encoding. */
 const UNSAFE = /(?! )[\p{C}\p{Z}\ufffd]/gu;
 
-const escaped = (text: string): string =>
+const escapeUnsafe = (text: string): string =>
   text.replace(UNSAFE, (char) =>
     char
       .split('')
@@ -31,7 +31,7 @@ const escaped = (text: string): string =>
       .join(''),
   );
 
-function yamlOf(spec: object): string {
+function toYaml(spec: object): string {
   // Whatever YAML 1.1 would misread is quoted too, since other programs may read the file.
   const document = new Document(spec, { compat: 'yaml-1.1' });
   visit(document, {
@@ -44,11 +44,11 @@ function yamlOf(spec: object): string {
     },
   });
   const text = document.toString({ lineWidth: 0, flowCollectionPadding: false, doubleQuotedAsJSON: true });
-  return text.split('\n').map(escaped).join('\n');
+  return text.split('\n').map(escapeUnsafe).join('\n');
 }
 
-/** A file that applies as a no-op: one document for each cluster. */
-export const specFile = (views: ClusterView[]): string =>
+/** Returns a file with one document for each cluster. Applying it changes nothing. */
+export const formatSpecFile = (views: ClusterView[]): string =>
   views.length === 0
-    ? yamlOf({ v: FILE_VERSION, clusters: [] })
-    : views.map(specOf).map(yamlOf).join('---\n');
+    ? toYaml({ v: FILE_VERSION, clusters: [] })
+    : views.map(toSpec).map(toYaml).join('---\n');

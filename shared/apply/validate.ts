@@ -9,15 +9,15 @@ import { chooseVersion } from '../operations/upgrade/target-version.ts';
 import { are, list } from '../runtime/words.ts';
 import { type Change, isRolling } from './diff.ts';
 
-/** A cluster, and the hosts that it is to have. `hosts` lacks those that have not registered. */
-interface Prospect {
+/** This is a cluster with the hosts that it is to have. `hosts` lacks those that have not registered. */
+interface Target {
   view: ClusterView;
   names: string[];
   hosts: HostView[];
 }
 
-/** A cluster that is formed on a version that its hosts lack would only wait for it. */
-export function objectionToVersion(version: string, hosts: HostView[]): Reason | undefined {
+/** Checks that every online host has this version of etcd. A new cluster would otherwise wait for it for ever. */
+export function checkVersionInstalled(version: string, hosts: HostView[]): Reason | undefined {
   const lacking = hosts.filter(
     (host) => host.online && !host.etcdVersions.some((it) => isVersion(it, version)),
   );
@@ -30,7 +30,7 @@ export function objectionToVersion(version: string, hosts: HostView[]): Reason |
   };
 }
 
-function objectionToUpgrade(to: string, { view, hosts }: Prospect): Reason | undefined {
+function checkUpgrade(to: string, { view, hosts }: Target): Reason | undefined {
   const offers = hosts.flatMap((host) =>
     host.online ? { host: host.name, versions: host.etcdVersions } : [],
   );
@@ -42,7 +42,7 @@ function objectionToUpgrade(to: string, { view, hosts }: Prospect): Reason | und
   return typeof version === 'string' ? undefined : version;
 }
 
-function objectionToHosts({ view, hosts }: Prospect): Reason | undefined {
+function checkHosts({ view, hosts }: Target): Reason | undefined {
   const staying = hosts.filter(({ name }) =>
     view.members.some((it) => it.host === name && it.role === 'voter'),
   );
@@ -53,17 +53,17 @@ function objectionToHosts({ view, hosts }: Prospect): Reason | undefined {
 }
 
 /**
- * The step of a rolling change that has to wait for another change; it throws what the controller would refuse it with
- * by then. A dry run cannot tell that, since it sees only the members that there are now.
+ * Plans a rolling change that must wait for another change, and throws if the controller would refuse it by then. A
+ * dry run cannot tell that, because it sees only the present members.
  */
-export function validatePlan(change: Change, prospect: Prospect, allowDowntime: boolean): PlannedStep {
-  const { view, names } = prospect;
-  // While members start or take turns, one that is down is expected back.
-  const passing = view.operations.some(({ kind }) => kind === 'form' || isRolling(kind));
+export function validatePlan(change: Change, target: Target, allowDowntime: boolean): PlannedStep {
+  const { view, names } = target;
+  // While a cluster forms or rolls, a member that is down is expected to come back.
+  const isChanging = view.operations.some(({ kind }) => kind === 'form' || isRolling(kind));
   const down = view.members
     .filter(
       (it) =>
-        !passing && names.includes(it.host) && !it.leaving && it.role === 'voter' && it.health === 'down',
+        !isChanging && names.includes(it.host) && !it.leaving && it.role === 'voter' && it.health === 'down',
     )
     .map(({ host }) => host);
   const failureTolerance = Math.max(0, names.length - down.length - majorityOf(names.length));
@@ -73,11 +73,11 @@ export function validatePlan(change: Change, prospect: Prospect, allowDowntime: 
     hint: 'Pass --allow-downtime to accept that.',
   };
   const to = change.verb === 'upgrade' ? change.body.to : undefined;
-  const objection =
-    objectionToHosts(prospect) ??
-    (to === undefined ? undefined : objectionToUpgrade(to, prospect)) ??
+  const refusal =
+    checkHosts(target) ??
+    (to === undefined ? undefined : checkUpgrade(to, target)) ??
     (failureTolerance === 0 && !allowDowntime ? risk : undefined);
-  if (objection) throw new QuorateError(objection);
+  if (refusal) throw new QuorateError(refusal);
 
   const description = `then ${to ? `upgrade each member to ${to}` : 'restart each member'}, one at a time`;
   return { cluster: view.name, kind: change.verb, description, voters: names.length, failureTolerance };

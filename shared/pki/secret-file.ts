@@ -30,7 +30,7 @@ export async function secretTextOf(dir: string, file?: string): Promise<string |
  * every certificate and password that was given out, and a mistyped path must not do that. A server that joins others
  * passes `matchesCredentials`, and never creates a secret.
  */
-export async function secretOf(
+export async function openServerSecret(
   dir: string,
   file = join(dir, 'secret'),
   matchesCredentials?: (secret: Secret) => boolean,

@@ -1,27 +1,28 @@
 import { setMaxListeners } from 'node:events';
 
-/** For a signal that many loops or requests listen to, which Node would otherwise warn of as a leak. */
+/** Returns a controller whose signal may have any number of listeners, without Node's warning of a leak. */
 export function newAbortController(): AbortController {
   const controller = new AbortController();
   setMaxListeners(0, controller.signal);
   return controller;
 }
 
-const listenersOf = new WeakMap<AbortSignal, Set<() => void>>();
+const listenersBySignal = new WeakMap<AbortSignal, Set<() => void>>();
 
 /**
- * Calls `listener` when a signal aborts that has not yet, unless the returned function is called first. Node walks a
- * signal's whole list to add or remove one, and a server's signal has thousands.
+ * Calls `listener` when the signal aborts, unless the returned function is called first. It does nothing if the signal
+ * has already aborted. All listeners share one event listener, because Node scans a signal's whole list on each
+ * change, and warns if a caller's own signal has more than ten.
  */
 export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
-  const listeners = signal && (listenersOf.get(signal) ?? listenTo(signal));
+  const listeners = signal && (listenersBySignal.get(signal) ?? addDispatcher(signal));
   listeners?.add(listener);
   return () => void listeners?.delete(listener);
 }
 
-function listenTo(signal: AbortSignal): Set<() => void> {
+function addDispatcher(signal: AbortSignal): Set<() => void> {
   const listeners = new Set<() => void>();
-  listenersOf.set(signal, listeners);
+  listenersBySignal.set(signal, listeners);
   signal.addEventListener('abort', () => {
     for (const listener of listeners) listener();
   });
@@ -38,7 +39,7 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined):
   });
 }
 
-/** A controller that also aborts with any of `parents`. Abort it when done, which lets go of them. */
+/** Returns a controller that also aborts when any of `parents` does. Abort it when done, to stop listening to them. */
 export function childOf(...parents: (AbortSignal | undefined)[]): AbortController {
   const child = newAbortController();
   for (const parent of parents) {

@@ -1,16 +1,16 @@
 import { onAbort } from './abort.ts';
 
-/** Time, as the loops see it. A simulator supplies its own. */
+/** The loops read time only through this interface. The simulator has its own implementation. */
 export interface Clock {
-  /** Milliseconds on a clock that never steps. Only differences mean anything. */
+  /** Returns milliseconds on a monotonic clock. Only the difference between two readings has a meaning. */
   now(): number;
-  /** The wall clock, for timestamps that people read. */
+  /** Returns the wall-clock time, for timestamps that people read. */
   wall(): Date;
   /** Calls `fire` after `ms`, unless the returned function is called first. */
   after(ms: number, fire: () => void): () => void;
 }
 
-/** Node fires a longer timer at once. */
+/** Node fires a timer at once if its delay is longer than this. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export const systemClock: Clock = {

@@ -6,7 +6,7 @@ import { z } from 'zod';
 import { errnoOf, QuorateError } from '../contracts/errors.ts';
 import { parseBody } from '../contracts/parse.ts';
 
-/** The result of a file operation, or undefined if the file does not exist. */
+/** Returns the result of a file operation, or undefined if the file does not exist. */
 export async function ifExists<T>(operation: Promise<T>): Promise<T | undefined> {
   try {
     return await operation;
@@ -16,10 +16,10 @@ export async function ifExists<T>(operation: Promise<T>): Promise<T | undefined>
   }
 }
 
-/** Whether a write has failed for lack of blocks or inodes, on the disk or in the user's quota. */
+/** Tells whether a write failed for lack of blocks or inodes, on the disk or in the user's quota. */
 export const isDiskFull = (error: unknown): boolean => ['ENOSPC', 'EDQUOT'].includes(errnoOf(error) ?? '');
 
-/** Fewer than `length`, if the file ends before. */
+/** Reads `length` bytes at `position`, or fewer if the file ends first. */
 export async function bytesAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
   const { buffer, bytesRead } = await file.read(Buffer.alloc(length), 0, length, position);
   return buffer.subarray(0, bytesRead);
@@ -45,7 +45,7 @@ async function writeDraft(draft: string, text: string | Iterable<string>, mode?:
     await writeFile(file, text);
     await file.sync();
   } catch (error) {
-    // Half a draft would take up the last room on a full disk.
+    // A partly written draft would use up the last space on a full disk.
     await rm(draft, { force: true });
     throw error;
   } finally {
@@ -54,8 +54,8 @@ async function writeDraft(draft: string, text: string | Iterable<string>, mode?:
 }
 
 /**
- * Replaces a file, which is private unless `mode` says otherwise, in one step. When this resolves, the new content
- * survives a power cut. Writers that may overlap need a `draft` suffix each.
+ * Replaces a file atomically. The file is private unless `mode` says otherwise. Once this resolves, the new content
+ * survives a power cut. Writers that may overlap must each pass their own `draft` suffix.
  */
 export async function replaceFile(
   path: string,
@@ -67,7 +67,7 @@ export async function replaceFile(
   await syncFolder(dirname(path));
 }
 
-/** As {@link replaceFile} for each of some private files, by name, with one sync of their folder for all. */
+/** Replaces several private files in one folder, each atomically, and syncs the folder once. */
 export async function replaceFiles(folder: string, texts: [name: string, text: string][]): Promise<void> {
   await Promise.all(
     texts.map(async ([name, text]) => {
@@ -79,7 +79,7 @@ export async function replaceFiles(folder: string, texts: [name: string, text: s
   await syncFolder(folder);
 }
 
-/** As {@link replaceFile}, but a file that is there already stays as it is. */
+/** Creates a private file atomically. A file that already exists stays as it is. */
 export async function createFile(path: string, text: string): Promise<void> {
   const draft = `${path}.${randomUUID()}.draft`;
   await writeDraft(draft, text);
@@ -99,7 +99,7 @@ export const writeJson = (path: string, value: unknown): Promise<void> =>
 /** Decodes UTF-8, or UTF-16 if the bytes begin with its byte order mark. */
 export const decodeText = (bytes: Uint8Array): string => legacyHookDecode(bytes);
 
-/** A file's text, or undefined if there is none. */
+/** Returns a file's text, or undefined if the file does not exist. */
 export async function readText(path: string): Promise<string | undefined> {
   const bytes = await ifExists(readFile(path));
   return bytes && decodeText(bytes);
@@ -107,7 +107,7 @@ export async function readText(path: string): Promise<string | undefined> {
 
 const LaterFile = z.object({ v: z.int().gt(1) });
 
-/** Reads a file that {@link writeJson} wrote, or undefined if there is none. */
+/** Reads a file that {@link writeJson} wrote. It returns undefined if the file does not exist. */
 export async function readJson<S extends z.ZodType>(
   path: string,
   schema: S,

@@ -1,19 +1,19 @@
-/** A process that is never idle must still come to an end of its waiting. */
-const LONGEST_STRETCH = 8;
+/** A process that is never idle still stops waiting after this many times the timeout. */
+const MAX_STRETCH = 8;
 
 /**
- * Calls `fire` once this process has spent `ms` with nothing to do, unless the returned function is called first.
- * Time in which it was too busy to take its turn in a conversation says nothing about the other side. And a
- * handshake that is given up for that has to be made again, which keeps it busy.
+ * Calls `fire` once this process has been idle for `ms` in total, unless the returned function is called first. Busy
+ * time does not count, because a timeout then says nothing about the other side, and repeating the handshake would
+ * make this process busier still.
  */
 export function afterIdle(ms: number, fire: () => void): () => void {
   const idleMs = () => performance.nodeTiming.idleTime;
-  const [dueAt, latest] = [idleMs() + ms, performance.now() + ms * LONGEST_STRETCH];
-  const look = () => {
+  const [dueAt, latest] = [idleMs() + ms, performance.now() + ms * MAX_STRETCH];
+  const check = () => {
     const leftMs = Math.min(dueAt - idleMs(), latest - performance.now());
     if (leftMs < 1) fire();
-    else timer = setTimeout(look, leftMs);
+    else timer = setTimeout(check, leftMs);
   };
-  let timer = setTimeout(look, ms);
+  let timer = setTimeout(check, ms);
   return () => clearTimeout(timer);
 }

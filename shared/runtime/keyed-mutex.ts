@@ -4,13 +4,13 @@ export class KeyedMutex {
 
   run<T>(key: string, task: () => Promise<T>): Promise<T> {
     const result = (this.#tails.get(key) ?? Promise.resolve()).then(task);
-    const leave = () => this.#tails.get(key) === tail && this.#tails.delete(key);
-    const tail: Promise<unknown> = result.then(leave, leave);
+    const release = () => this.#tails.get(key) === tail && this.#tails.delete(key);
+    const tail: Promise<unknown> = result.then(release, release);
     this.#tails.set(key, tail);
     return result;
   }
 
-  /** Resolves once all that has been queued so far has run. */
+  /** Resolves once every task that has been queued so far has run. */
   async idle(): Promise<void> {
     await Promise.all(this.#tails.values());
   }

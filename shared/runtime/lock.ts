@@ -4,33 +4,33 @@ import { errnoOf, QuorateError } from '../contracts/errors.ts';
 import { ifExists, isDiskFull } from './files.ts';
 import { processStartId } from './processes.ts';
 
-const lockIn = (folder: string) => join(folder, 'lock');
+const lockPath = (folder: string) => join(folder, 'lock');
 
-/** A lock is a file or, if the disk had no room for one, a symbolic link whose target is the text. */
-const textOf = (path: string): Promise<string | undefined> =>
+/** A lock is a file or, if the disk had no room for one, a symbolic link whose target is the text of the lock. */
+const readLock = (path: string): Promise<string | undefined> =>
   ifExists(
     readlink(path).catch((error) =>
       errnoOf(error) === 'EINVAL' ? readFile(path, 'utf8') : Promise.reject(error),
     ),
   );
 
-async function holderIn(file: string): Promise<number | undefined> {
-  const [, pid, birthmark] = /^(\d+) (.+)$/.exec((await textOf(file)) ?? '') ?? [];
-  return pid !== undefined && (await processStartId(Number(pid))) === birthmark ? Number(pid) : undefined;
+async function readLiveHolder(file: string): Promise<number | undefined> {
+  const [, pid, startId] = /^(\d+) (.+)$/.exec((await readLock(file)) ?? '') ?? [];
+  return pid !== undefined && (await processStartId(Number(pid))) === startId ? Number(pid) : undefined;
 }
 
-/** The pid of the live process that holds a folder, if any does. */
-export const holderOf = (folder: string): Promise<number | undefined> => holderIn(lockIn(folder));
+/** Returns the pid of the live process that has locked a folder, if there is one. */
+export const holderOf = (folder: string): Promise<number | undefined> => readLiveHolder(lockPath(folder));
 
-/** Removes a dead holder's lock. Another process may have just done so and made its own, which is then put back. */
+/** Removes a dead holder's lock. If another process has just replaced it with a live lock, that lock is put back. */
 async function clearStale(path: string): Promise<void> {
   const taken = `${path}.${process.pid}.stale`;
   await ifExists(rename(path, taken));
-  if ((await holderIn(taken)) !== undefined) await rename(taken, path);
+  if ((await readLiveHolder(taken)) !== undefined) await rename(taken, path);
   await rm(taken, { force: true });
 }
 
-/** Makes the lock, whole in one step, and fails with EEXIST if there is one. */
+/** Creates the lock atomically, and fails with EEXIST if it exists. */
 async function create(path: string, text: string): Promise<void> {
   const draft = `${path}.${process.pid}`;
   try {
@@ -46,9 +46,12 @@ async function create(path: string, text: string): Promise<void> {
   }
 }
 
-/** Claims a folder for this process. A lock whose holder has died is taken over. Returns the function that frees it. */
+/**
+ * Locks a folder for this process, and returns the function that unlocks it. A lock whose holder has died is taken
+ * over.
+ */
 export async function lockFolder(folder: string): Promise<() => Promise<void>> {
-  const path = lockIn(folder);
+  const path = lockPath(folder);
   const text = `${process.pid} ${await processStartId(process.pid)}`;
   for (;;) {
     try {

@@ -1,4 +1,4 @@
-/** For each key, the names of the clusters or hosts that have it. */
+/** Maps each key to the sorted names of the clusters or hosts that have it. */
 export class NameIndex {
   readonly #names = new Map<string, string[]>();
 

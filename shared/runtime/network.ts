@@ -1,38 +1,39 @@
 import { lookup } from 'node:dns/promises';
-import { createServer, isIP } from 'node:net';
+import { createServer } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import { errnoOf } from '../contracts/errors.ts';
 import { KeyedMutex } from './keyed-mutex.ts';
 
-/** Two trials of one port at once would each take the other for a stranger. */
-const trials = new KeyedMutex();
+/** Two simultaneous tests of one port would each find it busy. */
+const bindMutex = new KeyedMutex();
 
-/** Binds a port and lets it go again. Gives the error's code if that cannot be done. Port 0 tests the address alone. */
+/** Binds a port and frees it again. It returns the error's code if that fails. Port 0 tests only the address. */
 export function bindError(ip: string, port: number): Promise<string | undefined> {
-  const trial = () =>
+  const tryBind = () =>
     new Promise<string | undefined>((resolve) => {
       const server = createServer((socket) => socket.destroy());
       server.once('error', (error) => resolve(errnoOf(error) ?? error.message));
       server.listen({ host: ip, port }, () => server.close(() => resolve(undefined)));
     });
-  return trials.run(String(port), trial);
+  return bindMutex.run(String(port), tryBind);
 }
 
-/** The IP addresses that a name stands for here. None if it does not resolve. */
+/** Resolves a name or an IP address to all its IP addresses. It returns none if the name does not resolve. */
 export async function resolveAll(address: string): Promise<string[]> {
-  if (isIP(address)) return [address];
   const found = await lookup(address, { all: true }).catch(() => []);
   return [...new Set(found.map((it) => it.address))];
 }
 
-/** Those of an address's IPs that are this host's. etcd binds only IPs, never names. */
+/**
+ * Resolves an address, and keeps the IP addresses that belong to this host. etcd binds only IP addresses, never names.
+ */
 export async function bindable(address: string): Promise<string[]> {
   const ips = await resolveAll(address);
   const errors = await Promise.all(ips.map((ip) => bindError(ip, 0)));
   return ips.filter((_, index) => errors[index] === undefined);
 }
 
-/** The addresses on which other hosts could reach this one. */
+/** Lists the addresses on which other hosts could reach this one. */
 export const outwardAddresses = (): string[] =>
   Object.values(networkInterfaces())
     .flatMap((addresses) => addresses ?? [])

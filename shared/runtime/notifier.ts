@@ -5,42 +5,43 @@ import type { Clock } from './clock.ts';
 export class Notifier {
   readonly #clock: Clock;
   readonly #waiters = new Set<() => void>();
-  #rings = 0;
+  #notifications = 0;
 
   constructor(clock: Clock) {
     this.#clock = clock;
   }
 
   notify(): void {
-    this.#rings += 1;
+    this.#notifications += 1;
     for (const wake of this.#waiters) wake();
   }
 
   /**
-   * Call this before looking at the state, and what it returns afterwards. That resolves at the first ring
-   * since, after `ms`, or when `signal` aborts, so a ring that comes while the loop works is not lost.
+   * A loop calls this before it reads its state, and awaits the returned function afterwards. That resolves on the
+   * first notification since `listen`, after `ms`, or when `signal` aborts. A notification that arrives while the loop
+   * is working is therefore not lost.
    */
   listen(): (ms: number, signal?: AbortSignal) => Promise<void> {
-    const heard = this.#rings;
+    const countBefore = this.#notifications;
     return (ms, signal) =>
       new Promise((resolve) => {
-        if (this.#rings !== heard || signal?.aborted) return resolve();
+        if (this.#notifications !== countBefore || signal?.aborted) return resolve();
         const wake = () => {
           cancel();
           this.#waiters.delete(wake);
-          forget();
+          stopListening();
           resolve();
         };
         const cancel = this.#clock.after(ms, wake);
         this.#waiters.add(wake);
-        const forget = onAbort(signal, wake);
+        const stopListening = onAbort(signal, wake);
       });
   }
 
-  /** Waits up to `ms` for `holds`, trying it at each ring. Says whether it came true. */
-  async until(holds: () => boolean, ms: number, signal?: AbortSignal): Promise<boolean> {
+  /** Waits up to `ms` for `condition`, testing it on each notification, and returns whether it became true. */
+  async until(condition: () => boolean, ms: number, signal?: AbortSignal): Promise<boolean> {
     const deadline = this.#clock.now() + ms;
-    while (!holds()) {
+    while (!condition()) {
       const leftMs = deadline - this.#clock.now();
       if (leftMs <= 0 || signal?.aborted) return false;
       await this.listen()(leftMs, signal);

@@ -5,25 +5,26 @@ import { promisify } from 'node:util';
 import { errnoOf } from '../contracts/errors.ts';
 
 const HAS_PROC = existsSync('/proc/self/stat');
-/** Well under the usual limit of open files. */
+/** This stays well under the usual limit on open files. */
 const FILES_AT_ONCE = 128;
 
-/** A process can end between being listed and being read, and another user's may be closed to us. */
-function unlessHidden(error: unknown): undefined {
+/** A process can end between being listed and being read, and another user's process may not be readable. */
+function ignoreGoneOrForbidden(error: unknown): undefined {
   if (['ENOENT', 'ESRCH', 'EACCES', 'EPERM'].includes(errnoOf(error) ?? '')) return undefined;
   throw error;
 }
 
-/** For what the kernel answers from memory. An agent asks often, and the thread pool would cost more than the read. */
-function peek(path: string): string | undefined {
+/**
+ * Reads a file that the kernel serves from memory. The read is synchronous, so a disk that hangs the thread pool
+ * cannot delay it.
+ */
+function readProcFile(path: string): string | undefined {
   try {
     return readFileSync(`/proc/${path}`, 'utf8');
   } catch (error) {
-    return unlessHidden(error);
+    return ignoreGoneOrForbidden(error);
   }
 }
-
-let bootId: string | undefined;
 
 /** `ps` exits 1 when it has nothing to list. */
 const ps = (...args: string[]): Promise<string> =>
@@ -32,21 +33,24 @@ const ps = (...args: string[]): Promise<string> =>
     (error) => (error.code === 1 ? '' : Promise.reject(error)),
   );
 
-/** Tells a live process from any other that had or will have its pid. Undefined if it is gone, or a zombie. */
+/**
+ * Returns an id that tells a live process from any other that had or will have its pid. It returns undefined if the
+ * process is gone or is a zombie.
+ */
 export async function processStartId(pid: number): Promise<string | undefined> {
   if (!HAS_PROC) {
     const [, state, started] =
       /^(\S+)\s+(.*)$/.exec(await ps('-o', 'state=,lstart=', '-p', String(pid))) ?? [];
     return state?.startsWith('Z') ? undefined : started;
   }
-  const stat = peek(`${pid}/stat`);
-  bootId ??= peek('sys/kernel/random/boot_id')?.trim() ?? '';
-  // The fields that follow the program's name, which may itself hold spaces and brackets.
+  const stat = readProcFile(`${pid}/stat`);
+  const bootId = readProcFile('sys/kernel/random/boot_id')?.trim() ?? '';
+  // The fields are counted from the end of the program's name, which may itself hold spaces and brackets.
   const fields = stat?.slice(stat.lastIndexOf(')') + 2).split(' ');
   return !fields || fields[0] === 'Z' ? undefined : `${bootId}/${fields[19]}`;
 }
 
-/** The live processes whose command line, with spaces between the arguments, holds `text`. Oldest pid first. */
+/** Lists the live processes whose command line holds `text`, lowest pid first. Arguments are joined by spaces. */
 export async function processesWith(text: string): Promise<{ pid: number; commandLine: string }[]> {
   const found: { pid: number; commandLine: string }[] = [];
   if (HAS_PROC) {
@@ -54,7 +58,10 @@ export async function processesWith(text: string): Promise<{ pid: number; comman
     const read = async (pid: number) => ({
       pid,
       commandLine:
-        (await readFile(`/proc/${pid}/cmdline`, 'utf8').catch(unlessHidden))?.replaceAll('\0', ' ') ?? '',
+        (await readFile(`/proc/${pid}/cmdline`, 'utf8').catch(ignoreGoneOrForbidden))?.replaceAll(
+          '\0',
+          ' ',
+        ) ?? '',
     });
     while (pids.length > 0) found.push(...(await Promise.all(pids.splice(0, FILES_AT_ONCE).map(read))));
   } else {
@@ -67,7 +74,7 @@ export async function processesWith(text: string): Promise<{ pid: number; comman
   return found.filter(({ commandLine }) => commandLine.includes(text)).sort((a, b) => a.pid - b.pid);
 }
 
-/** Sends a signal to a process or, for a negative pid, to a group. Says whether there was one. */
+/** Sends a signal to a process or, for a negative pid, to a process group. It returns false if there is none. */
 export function signalProcess(pid: number, signal: NodeJS.Signals): boolean {
   try {
     return process.kill(pid, signal);

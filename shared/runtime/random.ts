@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 
 export interface Random {
-  /** An id that nobody can guess: 16 hex digits. */
+  /** Returns 16 hex digits that nobody can guess. */
   id(): string;
-  /** From 0 up to 1. */
+  /** Returns a number that is at least 0 and less than 1. */
   fraction(): number;
 }
 
@@ -12,7 +12,7 @@ export const systemRandom: Random = {
   fraction: Math.random,
 };
 
-/** The pause after `failures` failures in a row: doubling, capped, and jittered over its upper half. */
+/** Returns the pause after `failures` failures in a row. It doubles up to a cap, and jitter takes off up to half. */
 export function backoffMs(
   policy: { firstMs: number; maxMs: number },
   failures: number,

@@ -2,21 +2,21 @@ import type { Clock } from './clock.ts';
 
 interface Rate {
   perSecond: number;
-  /** How many may come at once after a quiet spell. */
+  /** This many may arrive at once after a quiet period. */
   burst: number;
 }
 
-/** How often `onExcess` is told of one key, and how often keys that have gone quiet are forgotten. */
+/** `onExcess` is called at most once for each key in this period, and idle keys are forgotten as often. */
 const REVIEW_MS = 60_000;
 
-/** Holds each key to a rate of its own, so that one that floods takes nothing from the others. */
+/** Limits each key to its own rate, so that a key that floods takes nothing from the others. */
 export class RateLimiter {
   readonly #rate: Rate;
   readonly #clock: Clock;
   readonly #onExcess: (key: string) => void;
-  /** When each key will have its whole burst again. */
-  readonly #restedAt = new Map<string, number>();
-  readonly #told = new Set<string>();
+  /** This holds the time at which each key will have its whole burst again. */
+  readonly #refilledAt = new Map<string, number>();
+  readonly #reported = new Set<string>();
   #reviewedAt: number;
 
   constructor(rate: Rate, clock: Clock, onExcess: (key: string) => void) {
@@ -26,24 +26,27 @@ export class RateLimiter {
     this.#reviewedAt = clock.now();
   }
 
-  /** Counts `amount` more for this key, unless it has used up its burst. What overshoots the burst is owed. */
+  /**
+   * Charges `amount` to a key, or returns false if the key has used up its burst. An amount that overshoots the burst
+   * is admitted, and the key then waits longer.
+   */
   admits(key: string, amount = 1): boolean {
     const now = this.#clock.now();
     if (now - this.#reviewedAt >= REVIEW_MS) this.#review(now);
     const eachMs = 1000 / this.#rate.perSecond;
-    const owedMs = Math.max(0, (this.#restedAt.get(key) ?? now) - now);
+    const owedMs = Math.max(0, (this.#refilledAt.get(key) ?? now) - now);
     if (Math.round(owedMs / eachMs) < this.#rate.burst) {
-      this.#restedAt.set(key, now + owedMs + amount * eachMs);
+      this.#refilledAt.set(key, now + owedMs + amount * eachMs);
       return true;
     }
-    if (!this.#told.has(key)) this.#onExcess(key);
-    this.#told.add(key);
+    if (!this.#reported.has(key)) this.#onExcess(key);
+    this.#reported.add(key);
     return false;
   }
 
   #review(now: number): void {
     this.#reviewedAt = now;
-    this.#told.clear();
-    for (const [key, restedAt] of this.#restedAt) if (restedAt <= now) this.#restedAt.delete(key);
+    this.#reported.clear();
+    for (const [key, refilledAt] of this.#refilledAt) if (refilledAt <= now) this.#refilledAt.delete(key);
   }
 }

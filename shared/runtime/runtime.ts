@@ -4,19 +4,19 @@ import type { Random } from './random.ts';
 
 export type Log = Pick<Logger, 'debug' | 'info' | 'warn' | 'error'>;
 
-/** What every service's loops take from their surroundings. */
+/** Every service's loops are given these, so that the simulator can replace them. */
 export interface Runtime {
   clock: Clock;
   random: Random;
   log: Log;
-  /** Aborts when the service is to stop. */
+  /** The signal aborts when the service must stop. */
   signal: AbortSignal;
 }
 
 /** A running controller, projector or agent. */
 export interface Service {
-  /** True once it is doing its job; false if it was stopped before that. */
+  /** This resolves to true once the service is working, or to false if it was stopped before that. */
   ready: Promise<boolean>;
-  /** Resolves after the runtime's signal has aborted. It rejects only for a bug. */
+  /** This resolves after the runtime's signal has aborted. It rejects only if there is a bug. */
   stopped: Promise<unknown>;
 }

@@ -1,4 +1,4 @@
-/** How many values of an ascending list are at most `limit`. */
+/** Counts the values of an ascending list that are at most `limit`, by binary search. */
 export function countUpTo(ascending: number[], limit: number): number {
   let [low, high] = [0, ascending.length];
   while (low < high) {

@@ -1,7 +1,7 @@
 import { sleep } from './clock.ts';
 import type { Runtime } from './runtime.ts';
 
-/** Does some work when asked, but leaves a gap after each time. All who ask within the gap share the next. */
+/** Runs a task on request, but leaves a gap after each run. All requests within the gap share the next run. */
 export class Throttle {
   readonly #runtime: Pick<Runtime, 'clock' | 'signal'>;
   readonly #gapMs: () => number;
@@ -15,7 +15,7 @@ export class Throttle {
     this.#work = work;
   }
 
-  /** Gives a promise if the work had to be put off, which resolves once it is done. */
+  /** Runs the task now if it can. Otherwise it returns a promise that resolves after the next run. */
   request(): Promise<void> | undefined {
     if (this.#next) return this.#next;
     const { clock, signal } = this.#runtime;

@@ -1,11 +1,11 @@
 import { type Clock, sleep } from './clock.ts';
 
-/** How long one key's turns may follow each other before it has to rest. */
+/** A key's turns may follow each other for this long before the key has to pause. */
 const SLICE_MS = 10;
 
 /**
- * Shares the one thread between keys. A key with work waiting rests for as long as it has just worked, so whatever it
- * asks for, it takes about half of the time at most, and keeps the others waiting for one slice.
+ * Shares the event loop between keys. A key that has more work pauses for as long as it has just worked. It therefore
+ * takes about half of the time at most, and keeps the other keys waiting for one slice at most.
  */
 export class TimeShare {
   readonly #clock: Clock;
@@ -35,7 +35,7 @@ export class TimeShare {
         sliceAt = this.#clock.now();
       }
       waiting.shift()?.();
-      // This goes on once the caller has taken its turn.
+      // The loop continues once the caller has taken its turn.
       await Promise.resolve();
     }
     this.#waiting.delete(key);

@@ -1,11 +1,11 @@
-/** `a`, `a and b`, `a, b and c`. */
+/** Joins items as `a`, `a and b`, or `a, b and c`. */
 export function list(items: string[]): string {
   return items.length < 2 ? items.join('') : `${items.slice(0, -1).join(', ')} and ${items.at(-1)}`;
 }
 
 export const count = (n: number, noun: string): string => `${n} ${noun}${n === 1 ? '' : 's'}`;
 
-/** `a is down`, `a and b are down`. */
+/** Returns a clause such as `a is down` or `a and b are down`. */
 export const are = (items: string[], state: string): string =>
   `${list(items)} ${items.length === 1 ? 'is' : 'are'} ${state}`;
 
@@ -15,12 +15,12 @@ export function bytes(n: number): string {
   return `${Number((n / 1024 ** power).toFixed(1))} ${units[power]}`;
 }
 
-/** The hint of a wait that needs nobody. */
+/** This is the hint for a wait that ends without any action by the user. */
 export const BY_ITSELF = 'Nothing to do: this goes on by itself.';
 
 const NAMES_SHOWN = 10;
 
-/** As {@link list}, but `a, b and 7 others` where there are many. */
+/** Joins names as {@link list} does, but ends a long list with a count, as in `a, b and 7 others`. */
 export const someOf = (names: string[], other = 'other'): string =>
   list(
     names.length > NAMES_SHOWN
@@ -28,5 +28,5 @@ export const someOf = (names: string[], other = 'other'): string =>
       : names,
   );
 
-/** Of the log. */
+/** Counts entries of the log. */
 export const entries = (n: number): string => (n === 1 ? '1 entry' : `${n} entries`);

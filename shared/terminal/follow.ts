@@ -6,7 +6,7 @@ import { systemClock } from '../runtime/clock.ts';
 import type { Receipt } from '../sdk/options.ts';
 import { labelOf, progressOf } from './progress.ts';
 
-function stillGoing(
+function describeTimeout(
   timeoutMs: number,
   operation: OperationView | undefined,
   outage: Reason | undefined,
@@ -24,7 +24,10 @@ function stillGoing(
   };
 }
 
-/** Shows an operation until it is done. At the timeout, of which `spentMs` are gone, it throws with where things stand. */
+/**
+ * Shows the progress of an operation until it is done. At the timeout it throws an error that says how far the
+ * operation has got. `spentMs` is the part of the timeout that is already used up.
+ */
 export async function follow(
   receipt: Pick<Receipt, 'changed' | 'seq' | 'operation' | 'wait'>,
   timeoutMs: number,
@@ -42,7 +45,7 @@ export async function follow(
       members: latest?.members,
       waitingFor: latest?.waitingFor,
     };
-    waiting.abort(new DetailedError(stillGoing(timeoutMs, latest, outage), details));
+    waiting.abort(new DetailedError(describeTimeout(timeoutMs, latest, outage), details));
   });
   try {
     return await receipt.wait({

@@ -10,7 +10,7 @@ export const isLive = (stream: NodeJS.WriteStream): boolean =>
 export const colorsFor = (stream: NodeJS.WriteStream): Colors =>
   createColors(isLive(stream) && !process.env.NO_COLOR);
 
-/** Text from users, hosts or etcd, with nothing left in it that a terminal would act on. */
+/** Escapes every character that a terminal would act on. Use it for text from users, hosts or etcd. */
 export const escapeControls = (text: string): string =>
   text.replace(
     /[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu,
@@ -22,7 +22,7 @@ export const print = (...lines: string[]): void =>
 export const printToStderr = (...lines: string[]): void =>
   void process.stderr.write(lines.map((line) => `${line}\n`).join(''));
 
-/** JSON leaves some control characters as they are. Escaped, they read back the same. */
+/** `JSON.stringify` leaves some control characters as they are. Escaping them does not change the value. */
 export const jsonLine = (value: unknown): string => escapeControls(JSON.stringify(value));
 export const printJson = (value: unknown): void =>
   print(...JSON.stringify(value, null, 2).split('\n').map(escapeControls));
@@ -35,7 +35,7 @@ export function table(rows: string[][]): string[] {
   return rows.map((row) => row.map(pad).join('  ').trimEnd());
 }
 
-const TONES: Partial<Record<string, 'green' | 'yellow' | 'red'>> = {
+const STATE_COLORS: Partial<Record<string, 'green' | 'yellow' | 'red'>> = {
   healthy: 'green',
   up: 'green',
   voter: 'green',
@@ -49,10 +49,10 @@ const TONES: Partial<Record<string, 'green' | 'yellow' | 'red'>> = {
   offline: 'red',
 };
 
-/** Colours `text` by what `word` means. The word itself always says it too. */
+/** Colours `text` by the state that `word` names. Colour only repeats what the text says. */
 export function toned(word: string, colors: Colors, text = word): string {
-  const tone = TONES[word];
-  return tone ? colors[tone](text) : text;
+  const color = STATE_COLORS[word];
+  return color ? colors[color](text) : text;
 }
 
 export const reasonLines = (label: string, { message, hint }: Reason, colors: Colors): string[] => [

@@ -5,23 +5,26 @@ import { STREAM, subjects } from '../../../shared/contracts/subjects.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import { passwordOf } from '../passwords.ts';
 
-// Permissions do not keep the users of one account apart: a chosen reply subject makes a responder write where the
-// user may not. So each has an account of its own, in which a reply can reach nothing but what that account imports.
+// Permissions do not keep the users of one account apart, because a user can choose a reply subject that makes a
+// responder publish where the user may not. So each user has an account of its own, in which a reply can reach only
+// what that account imports.
 
 const CONTROL_PLANE = 'QUORATE';
 const SYSTEM = 'QUORATE_SYSTEM';
-/** The system account that a nats-server has unless it is given another. Naming it needs no restart. */
+/**
+ * A nats-server has this system account unless it is given another. Naming it in the configuration needs no restart.
+ */
 const DEFAULT_SYSTEM = '$SYS';
 const DISCONNECTS = '$SYS.ACCOUNT.*.DISCONNECT';
 const REFUSALS = '$SYS.SERVER.*.CLIENT.AUTH.ERR';
-const [ASK, RELOAD] = ['$SYS.REQ.SERVER.PING.JSZ', '$SYS.REQ.SERVER.*.RELOAD'];
+const [JETSTREAM_STATUS, RELOAD] = ['$SYS.REQ.SERVER.PING.JSZ', '$SYS.REQ.SERVER.*.RELOAD'];
 const PULL = `$JS.API.CONSUMER.MSG.NEXT.${STREAM}.*`;
 const FROM_CALLERS = 'quorate.as.>';
 
-/** Where the bus is, as its clients know it. */
+/** Clients need these to reach the bus and to trust it. */
 export type BusAddress = Pick<Credentials, 'urls' | 'ca'>;
 
-const loginOf = (secret: Secret, grant: Grant) => ({
+const deriveLogin = (secret: Secret, grant: Grant) => ({
   user: `${grant.role}.${grant.name}`,
   password: passwordOf(secret, grant),
 });
@@ -32,68 +35,76 @@ export const serverLogin = (secret: Secret) => ({
 });
 
 export function credentialsOf(secret: Secret, grant: Grant, { urls, ca }: BusAddress): Credentials {
-  return { v: 1, urls, name: grant.name, role: grant.role, ...loginOf(secret, grant), ca };
+  return { v: 1, urls, name: grant.name, role: grant.role, ...deriveLogin(secret, grant), ca };
 }
 
-/** What these ask for is held for one connection, so the bus says which. */
-const HELD: string[] = [subjects.queries, '$JS.API.CONSUMER.CREATE.>'];
+/**
+ * The server holds resources for these requests on behalf of one connection, so the bus tells it which connection sent
+ * them.
+ */
+const PER_CONNECTION: string[] = [subjects.queries, '$JS.API.CONSUMER.CREATE.>'];
 
-function limitsOf({ role }: Grant): object {
+function buildLimits({ role }: Grant): object {
   const kind = role === 'host' ? 'host' : 'person';
   return { max_connections: LIMITS.connections[kind], max_subscriptions: LIMITS.subscriptions[kind] };
 }
 
-function importsOf({ role, name }: Grant): object[] {
-  const hears = (subject: string) => ({ stream: { account: CONTROL_PLANE, subject } });
-  const sends = (to: string) => ({
+function buildImports({ role, name }: Grant): object[] {
+  const importStream = (subject: string) => ({ stream: { account: CONTROL_PLANE, subject } });
+  const importService = (to: string) => ({
     service: {
       account: CONTROL_PLANE,
       subject: subjects.from(role, name, to.replace('$JS.API.', subjects.jetStream(''))),
     },
     to,
-    ...(HELD.includes(to) && { share: true }),
+    ...(PER_CONNECTION.includes(to) && { share: true }),
   });
-  // These are imported for those who may not use them too, who then get a refusal instead of silence.
-  const asking = [
+  // Every role imports these subjects, so that a caller who may not use one gets a refusal instead of silence.
+  const requestSubjects = [
     subjects.commands,
     subjects.hostCommands,
     subjects.accessRequests,
     subjects.queries,
     subjects.snapshotRequests,
   ];
-  // No account sends on a subject that it also hears: what it heard would go straight back out.
+  // No account may send on a subject that it also receives, because each message that it received would be sent out
+  // again.
   if (role === 'host') {
     return [
-      ...[...asking, subjects.events, subjects.fromAgent(name), '$JS.API.>'].map(sends),
-      ...[subjects.toAgent(name), subjects.rollCall].map(hears),
+      ...[...requestSubjects, subjects.events, subjects.fromAgent(name), '$JS.API.>'].map(importService),
+      ...[subjects.toAgent(name), subjects.rollCall].map(importStream),
     ];
   }
   const consumerCalls = ['CREATE', 'DURABLE', 'INFO', 'DELETE', 'LIST', 'NAMES'];
   const jetStream = ['INFO', 'STREAM.>', ...consumerCalls.map((call) => `CONSUMER.${call}.>`)];
   return [
-    ...[...asking, subjects.checkUp('*'), ...jetStream.map((call) => `$JS.API.${call}`)].map(sends),
+    ...[...requestSubjects, subjects.checkUp('*'), ...jetStream.map((call) => `$JS.API.${call}`)].map(
+      importService,
+    ),
     { service: { account: CONTROL_PLANE, subject: PULL } },
-    ...[subjects.events, subjects.refused('*')].map(hears),
+    ...[subjects.events, subjects.refused('*')].map(importStream),
   ];
 }
 
 /**
- * The `accounts` block of a nats-server's configuration. It holds every password. The system account has no user, and
- * tells the control plane of each connection that ends or is refused. `reachNodes` is for a cluster that serves Quorate alone: its
- * nodes are then also asked and reloaded through that account.
+ * Renders the `accounts` block of a nats-server's configuration, which holds every password. The system account has no
+ * user, and tells the control plane of each connection that ends or is refused. Set `reachNodes` for a NATS cluster
+ * that serves only Quorate: its nodes are then also queried and reloaded through the system account.
  */
 export function accountsConfig(secret: Secret, grants: Grant[], { reachNodes = false } = {}): string {
   const systemName = reachNodes ? SYSTEM : DEFAULT_SYSTEM;
-  const nodeServices = reachNodes ? [{ service: ASK, response_type: 'stream' }, { service: RELOAD }] : [];
+  const nodeServices = reachNodes
+    ? [{ service: JETSTREAM_STATUS, response_type: 'stream' }, { service: RELOAD }]
+    : [];
   const system = { exports: [...nodeServices, { stream: DISCONNECTS }, { stream: REFUSALS }] };
-  const ofSystem = (subject: string, to: string) =>
+  const importFromSystem = (subject: string, to: string) =>
     reachNodes ? [{ service: { account: SYSTEM, subject }, to }] : [];
   const controlPlane = {
     jetstream: 'enabled',
     users: [serverLogin(secret)],
     imports: [
-      ...ofSystem(ASK, ASK_NODES),
-      ...ofSystem(RELOAD, reloadNode('*')),
+      ...importFromSystem(JETSTREAM_STATUS, ASK_NODES),
+      ...importFromSystem(RELOAD, reloadNode('*')),
       { stream: { account: systemName, subject: DISCONNECTS }, to: subjects.disconnected('*') },
       { stream: { account: systemName, subject: REFUSALS }, to: subjects.loginRefused('*') },
     ],
@@ -116,9 +127,12 @@ export function accountsConfig(secret: Secret, grants: Grant[], { reachNodes = f
       .filter(({ revoked }) => !revoked)
       .map((grant) =>
         line(`${CONTROL_PLANE}_${grant.role}_${grant.name}`, {
-          users: [loginOf(secret, grant)],
-          limits: limitsOf(grant),
-          imports: [...importsOf(grant), ...(grant.role === 'operator' ? ofSystem(ASK, ASK_NODES) : [])],
+          users: [deriveLogin(secret, grant)],
+          limits: buildLimits(grant),
+          imports: [
+            ...buildImports(grant),
+            ...(grant.role === 'operator' ? importFromSystem(JETSTREAM_STATUS, ASK_NODES) : []),
+          ],
         }),
       ),
     '}',

@@ -21,37 +21,37 @@ import { accountsConfig } from './accounts.ts';
 import { issueBusIdentity } from './identity.ts';
 
 const LAYOUT = 'nats-cluster.conf';
-/** For a node that was frozen or cut off when access changed. */
+/** Nodes are checked this often, in case one was frozen or cut off when access changed. */
 const RECHECK_MS = 5000;
 const POLL_MS = 50;
 
-/** The folder from which the NATS node on a server's machine reads its configuration. */
+/** This records the folder from which the NATS node on a server's machine reads its configuration. */
 const NodeFolder = z.object({ v: z.literal(1), path: z.string(), id: z.string() });
 export type NodeFolder = z.infer<typeof NodeFolder>;
 const Reloaded = z.object({ error: z.object({ description: z.string() }).optional() });
 
-const recordIn = (dir: string) => join(dir, 'node.json');
-export const nodeFolderOf = (dir: string) => readJson(recordIn(dir), NodeFolder);
+const recordPath = (dir: string) => join(dir, 'node.json');
+export const nodeFolderOf = (dir: string) => readJson(recordPath(dir), NodeFolder);
 
-/** It grows with every grant, rotation and revocation. */
-const changesIn = (grants: Grant[]) => grants.reduce((sum, { number }) => sum + number, 0);
+/** The count grows with every grant, rotation and revocation. */
+const countAccessChanges = (grants: Grant[]) => grants.reduce((sum, { number }) => sum + number, 0);
 
-function nodeConfig({ path, id }: NodeFolder, secret: Secret, grants: Grant[]): string {
+function renderNodeConfig({ path, id }: NodeFolder, secret: Secret, grants: Grant[]): string {
   return [
     '# Written by Quorate, and again at each change of access. It holds passwords.',
     `QUORATE_IDENTITY: ${JSON.stringify(join(path, 'identity.pem'))}`,
     `QUORATE_CA: ${JSON.stringify(join(path, 'ca.pem'))}`,
-    `server_tags: ${JSON.stringify([`${TAGS.folder}${id}`, `${TAGS.grants}${changesIn(grants)}`])}`,
+    `server_tags: ${JSON.stringify([`${TAGS.folder}${id}`, `${TAGS.grants}${countAccessChanges(grants)}`])}`,
     accountsConfig(secret, grants, { reachNodes: true }),
   ].join('\n');
 }
 
 export const writeNodeConfig = (folder: NodeFolder, secret: Secret, grants: Grant[]): Promise<void> =>
-  updateFile(join(folder.path, 'quorate.conf'), nodeConfig(folder, secret, grants), {
+  updateFile(join(folder.path, 'quorate.conf'), renderNodeConfig(folder, secret, grants), {
     draft: `${process.pid}.draft`,
   });
 
-/** Gives a node all but its accounts, and records the folder for the server in `dir`. */
+/** Writes all of a node's files except its accounts, and records the folder for the server in `dir`. */
 export async function prepareNodeFolder(
   dir: string,
   path: string,
@@ -72,11 +72,14 @@ export async function prepareNodeFolder(
     path,
     id: (await nodeFolderOf(dir))?.id ?? systemRandom.id().toLowerCase(),
   } as const;
-  await writeJson(recordIn(dir), folder);
+  await writeJson(recordPath(dir), folder);
   return { folder, ca, layout: join(path, LAYOUT) };
 }
 
-/** Keeps the node that reads `folder` in step with the grants. Each server does so for its own. */
+/**
+ * Keeps the node that reads `folder` up to date with the grants. Each server does this for the node on its own
+ * machine.
+ */
 export function keepNode(bus: NatsBus, folder: NodeFolder, secret: Secret, { clock, log, signal }: Runtime) {
   const mutex = new KeyedMutex();
   const isOwn = (node: BusNode) => node.folder === folder.id;
@@ -86,20 +89,20 @@ export function keepNode(bus: NatsBus, folder: NodeFolder, secret: Secret, { clo
     // After one reload a new account can connect, but its imports lead nowhere.
     for (const _ of [1, 2]) {
       const answer = parseBody(Reloaded, await bus.request(reloadNode(id), {}, TIMING.reconfigureMs / 4));
-      const complaint = answer.ok ? answer.value.error?.description : answer.error.message;
-      if (complaint) throw new Error(`the node ${name} cannot reload its configuration: ${complaint}`);
+      const failure = answer.ok ? answer.value.error?.description : answer.error.message;
+      if (failure) throw new Error(`the node ${name} cannot reload its configuration: ${failure}`);
     }
   }
 
   /** Resolves with a warning if some node still lacks these grants, as when its own server is down. */
   async function enforce(grants: Grant[]): Promise<Reason[]> {
     await writeNodeConfig(folder, secret, grants);
-    written = changesIn(grants);
+    written = countAccessChanges(grants);
     const nodes = await askNodes(bus);
     for (const node of nodes.filter(isOwn)) await reload(node);
     for (const deadline = clock.now() + TIMING.requestTimeoutMs; ; await sleep(clock, POLL_MS, signal)) {
       const stale = (await askNodes(bus, nodes.length || undefined)).filter(
-        (node) => node.grants < changesIn(grants),
+        (node) => node.grants < countAccessChanges(grants),
       );
       if (stale.length === 0) return [];
       if (clock.now() > deadline || signal.aborted) return [accessStale(stale)];

@@ -7,7 +7,7 @@ import { UsageError } from '../../../shared/contracts/errors.ts';
 import { ListenAddress } from '../../../shared/contracts/listen.ts';
 import { quote } from '../../../shared/contracts/parse.ts';
 import { missingOperator } from '../../../shared/domain/access/grants.ts';
-import { secretOf } from '../../../shared/pki/secret-file.ts';
+import { openServerSecret } from '../../../shared/pki/secret-file.ts';
 import { readText, writeJson } from '../../../shared/runtime/files.ts';
 import { lockFolder } from '../../../shared/runtime/lock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
@@ -28,14 +28,17 @@ interface Flags {
   json?: boolean;
 }
 
-/** Only the certificates in it: this goes to every host, and a PEM file may hold a key too. */
+/** Reads only the certificates from a PEM file. The result goes to every host, and the file may hold a key too. */
 async function readCa(path: string): Promise<string> {
   const blocks = (await readText(path))?.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g);
   if (!blocks) throw new UsageError(`--ca: ${path} does not exist, or holds no certificate in PEM`);
   return blocks.map((block) => new X509Certificate(block).toString()).join('');
 }
 
-/** Their hosts go into the nodes' certificate, and the URLs into everyone's credentials. */
+/**
+ * Checks that clients can dial the URLs, since their hosts go into the nodes' certificate and into everyone's
+ * credentials.
+ */
 function checkDialable(urls: string[]): void {
   for (const url of urls) {
     const [authority = ''] = authoritiesIn(url);
@@ -59,15 +62,15 @@ export async function printAccounts(flags: Flags): Promise<void> {
   const dir = resolve(flags.dir);
   const path = join(dir, FILE_OF.server);
   const known = existsSync(path) ? await readCredentials(path) : undefined;
-  // The folder of a server that ran its own bus has that bus's address and CA, which say nothing of the next.
+  // If the server ran its own bus before, the stored address and CA belong to that bus and do not apply to this one.
   const earlier = known?.managed ? undefined : known;
   const urls = flags.nats ? withoutSecrets(flags.nats).split(',') : earlier?.urls;
   if (!urls) throw new UsageError('the first time, --nats must say where clients reach that NATS server');
   if (flags.out) checkDialable(urls);
   const site = { urls, ca: flags.ca === undefined ? earlier?.ca : await readCa(flags.ca) };
 
-  const secret = await secretOf(dir, flags.secretFile);
-  // Refused while that server still runs its own bus, whose operator would lose the way in.
+  const secret = await openServerSecret(dir, flags.secretFile);
+  // Taking the lock fails while that server still runs its own bus, whose operator would otherwise lose access.
   if (known?.managed) await (await lockFolder(dir))();
   const node =
     flags.out && (await prepareNodeFolder(dir, resolve(flags.out), secret, urls, flags.alias ?? []));

@@ -4,8 +4,8 @@ import type { Destination } from '../../../shared/bus/nats/login.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { OwnBus } from '../../bus/nats-server.ts';
 
-/** Whether a caller gets an answer from the gateway. */
-async function answers(caller: Destination): Promise<boolean> {
+/** Tells whether a caller gets an answer from the gateway. */
+async function getsAnswer(caller: Destination): Promise<boolean> {
   let bus: NatsBus | undefined;
   try {
     bus = await NatsBus.connect({ locate: async () => caller, name: 'quorate self-check' });
@@ -20,18 +20,19 @@ async function answers(caller: Destination): Promise<boolean> {
 }
 
 /**
- * If a request crosses accounts while nats-server 2.9 reloads, it can from then on drop every answer to every caller,
- * until its next reload. The more hosts, the longer a reload and the likelier that is. So the outcome is tried
- * as `caller`, and a restart, which no request can disturb, is the last resort. 2.10.27 drops nothing.
+ * Reconfigures the bus, and checks as `caller` that it still works. If a request crosses accounts while nats-server
+ * 2.9 reloads, the server can drop every answer to every caller until its next reload. More hosts make a reload longer
+ * and that fault likelier. The last resort is a restart, which no request can disturb. nats-server 2.10.27 does not
+ * have the fault.
  */
 export async function reconfigureChecked(
   bus: OwnBus,
-  guard: string,
+  accessConfig: string,
   caller: Destination | undefined,
 ): Promise<void> {
-  await bus.reconfigure(guard);
-  if (!bus.reloadsBadly || !caller || (await answers(caller))) return;
+  await bus.reconfigure(accessConfig);
+  if (!bus.reloadsBadly || !caller || (await getsAnswer(caller))) return;
   await bus.reload();
-  if (!(await answers(caller)))
+  if (!(await getsAnswer(caller)))
     await bus.restart('nats-server passes on no answers since it reloaded, as 2.9 can');
 }

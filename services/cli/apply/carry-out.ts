@@ -1,28 +1,28 @@
 import { type Change, diff, isRolling } from '../../../shared/apply/diff.ts';
-import { type Plan, type Session, send, viewOf } from '../../../shared/apply/plan.ts';
+import { fetchView, type Plan, type Session, send } from '../../../shared/apply/plan.ts';
 import { hasCode, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { list } from '../../../shared/runtime/words.ts';
 import { follow } from '../../../shared/terminal/follow.ts';
 import { escapeControls, printToStderr, printWarnings } from '../../../shared/terminal/print.ts';
 
-/** How far one cluster's plan has got. */
+/** A run records how far one cluster's plan has got. */
 export interface Run {
   plan: Plan;
-  /** The commands that have not been sent. Nothing will send them if this process ends. */
+  /** These commands have not been sent. Nothing will send them if this process ends. */
   unsent: Change[];
-  /** Those to wait for, in order, with the point in the log after which their progress is news. */
+  /** The run waits for these operations in order. It shows the progress of each from after `seq` in the log. */
   awaited: { id: string; kind: string; seq: number }[];
-  /** All that it has started or joined. */
+  /** These are the ids of all the operations that the run has started or joined. */
   operations: string[];
-  /** Whether it has appended to the log. */
+  /** This is true once the run has appended to the log. */
   changed: boolean;
   notes: Reason[];
-  /** The cluster, once it matches. */
+  /** This is the cluster once it matches the file. */
   after?: ClusterView;
 }
 
-export const runOf = (plan: Plan): Run => ({
+export const newRun = (plan: Plan): Run => ({
   plan,
   unsent: plan.changes,
   awaited: plan.underWay.map(({ id, kind }) => ({ id, kind, seq: 0 })),
@@ -31,11 +31,11 @@ export const runOf = (plan: Plan): Run => ({
   notes: [],
 });
 
-async function record(session: Session, run: Run, change: Change): Promise<void> {
+async function sendChange(session: Session, run: Run, change: Change): Promise<void> {
   const { changed, done, operation: id, seq } = await send(session, run.plan.wanted.name, change);
   run.unsent = run.unsent.filter(({ verb }) => verb !== change.verb);
   run.changed ||= changed;
-  // The whole membership has been said anew, so earlier operations on it are superseded or part of this one.
+  // `members` states the whole membership, so earlier operations on it are superseded or become part of this one.
   if (change.verb === 'members') run.awaited = run.awaited.filter(({ kind }) => isRolling(kind));
   if (id === undefined || (done && !changed)) return;
   if (!run.operations.includes(id)) run.operations.push(id);
@@ -47,17 +47,17 @@ async function allowDowntimeUnderWay(session: Session, run: Run): Promise<void> 
   const { view, underWay, changes, wanted } = run.plan;
   const verb = underWay.find(({ kind }) => isRolling(kind))?.kind;
   if (!session.allowDowntime || !view || !verb || changes.some((it) => it.verb === verb)) return;
-  // The view shows what the rollout is to bring. If that has ended since, a repeat would begin another.
-  const now = await viewOf(session, wanted.name);
+  // The command is rebuilt from the view. If the rollout has ended since, a repeat would begin another one.
+  const now = await fetchView(session, wanted.name);
   if (!now?.operations.some(({ id, kind }) => kind === verb && run.operations.includes(id))) return;
   const repeat: Change =
     verb === 'upgrade'
       ? { verb, body: { to: view.etcdVersion ?? '' } }
       : { verb: 'restart', body: { set: view.settings, metricsPort: view.metricsPort ?? 0 } };
   try {
-    await record(session, run, repeat);
+    await sendChange(session, run, repeat);
   } catch (error) {
-    // The view does not tell which settings a restart removes, so such a one cannot be repeated from here.
+    // The view does not tell which settings a restart removes, so such a restart cannot be repeated from here.
     if (!hasCode(error, 'rollout-running')) throw error;
     printWarnings([
       { ...error.toJSON(), message: `--allow-downtime does not apply to the open ${verb} of ${wanted.name}` },
@@ -66,15 +66,15 @@ async function allowDowntimeUnderWay(session: Session, run: Run): Promise<void> 
 }
 
 /**
- * Records what need not wait for anything, in every cluster, so that one slow host holds up no other cluster's
- * members. With `rolling`, that includes a rolling change that nothing comes before.
+ * Sends every cluster's commands that need not wait, so that one slow host holds up no other cluster. With `rolling`,
+ * it also sends a rolling change that has nothing before it.
  */
 export async function start(session: Session, runs: Run[], rolling: boolean): Promise<void> {
   for (const run of runs) {
     await allowDowntimeUnderWay(session, run);
     for (const change of run.unsent) {
       if (!isRolling(change.verb) || (rolling && run.awaited.length === 0))
-        await record(session, run, change);
+        await sendChange(session, run, change);
     }
   }
 }
@@ -110,7 +110,7 @@ export async function finish(
     }
     run.awaited = [];
     // Much time may have passed, and another apply of the same file may have got further.
-    const view = await viewOf(session, wanted.name);
+    const view = await fetchView(session, wanted.name);
     if (!view) throw changedMeanwhile(wanted.name, 'is gone');
     const { changes, differences, fixed } = diff(wanted, view);
     const isPlanned = ({ verb }: Change) => run.unsent.some((it) => it.verb === verb);
@@ -124,7 +124,7 @@ export async function finish(
     if (rollout) {
       run.operations.push(rollout.id);
       run.awaited.push({ id: rollout.id, kind: rollout.kind, seq: 0 });
-    } else if (next) await record(session, run, next);
+    } else if (next) await sendChange(session, run, next);
     else {
       run.after = view;
       return;

@@ -1,5 +1,5 @@
 import { isAlive } from '../../../shared/apply/diff.ts';
-import { specFile, specOf } from '../../../shared/apply/spec.ts';
+import { formatSpecFile, toSpec } from '../../../shared/apply/spec.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { print, printJson } from '../../../shared/terminal/print.ts';
@@ -13,6 +13,6 @@ export function printSpec(result: ClusterView | ClusterView[], json: boolean | u
     });
   }
   const views = [result].flat().filter(isAlive);
-  if (json) printJson(Array.isArray(result) ? { clusters: views.map(specOf) } : specOf(result));
-  else print(specFile(views).trimEnd());
+  if (json) printJson(Array.isArray(result) ? { clusters: views.map(toSpec) } : toSpec(result));
+  else print(formatSpecFile(views).trimEnd());
 }

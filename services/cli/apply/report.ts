@@ -5,13 +5,13 @@ import { type Colors, escapeControls, toned } from '../../../shared/terminal/pri
 import { endpointLines, stepLines } from '../output/wording.ts';
 import type { Run } from './carry-out.ts';
 
-export function actionOf({ view, changes, underWay }: Plan): 'form' | 'change' | 'follow' | 'none' {
+export function classifyPlan({ view, changes, underWay }: Plan): 'form' | 'change' | 'follow' | 'none' {
   if (!view) return 'form';
   if (changes.length > 0) return 'change';
   return underWay.length > 0 ? 'follow' : 'none';
 }
 
-/** Quotes where the ends of a value could not be seen otherwise. */
+/** Quotes a value that is empty or has whitespace at either end. */
 const valueText = (value: string): string =>
   escapeControls(/^\S(.*\S)?$/.test(value) ? value : JSON.stringify(value));
 
@@ -23,7 +23,7 @@ function differenceLine({ key, from, to }: Difference, colors: Colors): string {
 
 function clusterLines(plan: Plan, colors: Colors): string[] {
   const { wanted, view, differences, kept, underWay } = plan;
-  const action = actionOf(plan);
+  const action = classifyPlan(plan);
   const title = {
     form: 'does not exist yet',
     change: `has ${count(differences.length, 'difference')}`,
@@ -37,7 +37,7 @@ function clusterLines(plan: Plan, colors: Colors): string[] {
       ({ kind, id, by }) => `  under way: ${escapeControls(kind)} ${id}, asked by ${escapeControls(by)}`,
     ),
     ...(kept.length > 0 ? [`  not in the file, so left as it is: ${escapeControls(kept.join(', '))}`] : []),
-    // To match the file is not to be well.
+    // A cluster can match the file and still be unhealthy.
     ...(action === 'none' && view && view.health !== 'healthy'
       ? [`  ${toned(view.health, colors, escapeControls(view.summary))}`]
       : []),
@@ -60,19 +60,19 @@ export function outcomeLines({ plan, after }: Run, colors: Colors): string[] {
   ];
 }
 
-/** `"upgrade" and "restart" of prod`, for each cluster that has commands still to be sent. */
-export const unsentText = (runs: Run[]): string =>
+/** Names the commands that have not been sent, as in `"upgrade" and "restart" of prod`. */
+export const describeUnsent = (runs: Run[]): string =>
   runs
     .filter(({ unsent }) => unsent.length > 0)
     .map(({ plan, unsent }) => `${list(unsent.map(({ verb }) => `"${verb}"`))} of ${plan.wanted.name}`)
     .join('; ');
 
-export const resultOf = (runs: Run[]) => ({
+export const summarizeRuns = (runs: Run[]) => ({
   changed: runs.some(({ changed }) => changed),
   done: runs.every(({ after, unsent, awaited }) => after || unsent.length + awaited.length === 0),
   clusters: runs.map(({ plan, changed, operations, unsent, notes, after }) => ({
     name: plan.wanted.name,
-    action: actionOf(plan),
+    action: classifyPlan(plan),
     differences: plan.differences,
     steps: plan.steps,
     warnings: plan.warnings,

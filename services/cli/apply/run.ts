@@ -13,9 +13,9 @@ import {
 } from '../../../shared/terminal/print.ts';
 import type { ChangeFlags } from '../flags.ts';
 import { whoAmI, withClient } from '../session.ts';
-import { finish, type Run, runOf, start } from './carry-out.ts';
-import { actionOf, outcomeLines, planLines, resultOf, unsentText } from './report.ts';
-import { sourcesOf } from './sources.ts';
+import { finish, newRun, type Run, start } from './carry-out.ts';
+import { classifyPlan, describeUnsent, outcomeLines, planLines, summarizeRuns } from './report.ts';
+import { readSources } from './sources.ts';
 
 export interface ApplyFlags extends ChangeFlags {
   file: string[];
@@ -23,29 +23,36 @@ export interface ApplyFlags extends ChangeFlags {
   allowDowntime?: boolean;
 }
 
-/** A hint with no full stop ends in a command, which nothing may follow. */
-function withAssurance(hint: string): string {
+/** Adds "Nothing was changed." to a hint. A hint with no full stop ends in a command, so there it goes in front. */
+function addNothingChanged(hint: string): string {
   if (/nothing was changed/i.test(hint)) return hint;
   return hint.endsWith('.') ? `${hint} Nothing was changed.` : `Nothing was changed. ${hint}`;
 }
 
-/** Shows every problem. A terminal gets them in order, so it is the last that is thrown; JSON leads with the first. */
-function refuseOn(problems: Problem[], { json }: ApplyFlags): void {
+/**
+ * Prints all problems but one, and throws that one. It throws the last, so that a terminal shows them in order, or the
+ * first for JSON.
+ */
+function throwIfProblems(problems: Problem[], { json }: ApplyFlags): void {
   const thrown = problems.at(json ? 0 : -1);
   if (!thrown) return;
   const colors = colorsFor(process.stderr);
   for (const other of problems.filter((it) => it !== thrown))
     printToStderr(...reasonLines(`${colors.red('error:')} `, other, colors));
-  const hint = withAssurance(thrown.hint);
+  const hint = addNothingChanged(thrown.hint);
   throw new DetailedError({ ...thrown, hint }, { changed: false, problems });
 }
 
-/** Whatever ends an apply early, it says what is left undone. */
-function cutShort(error: unknown, runs: Run[]): unknown {
+/** Adds the commands that were not sent to an error that ends an apply early. */
+function addUnsentCommands(error: unknown, runs: Run[]): unknown {
   if (!(error instanceof QuorateError)) return error;
-  const unsent = unsentText(runs);
+  const unsent = describeUnsent(runs);
   const message = unsent ? `${error.message}. Not started, until you apply again: ${unsent}` : error.message;
-  const details = { ...(error instanceof DetailedError && error.details), ...resultOf(runs), done: false };
+  const details = {
+    ...(error instanceof DetailedError && error.details),
+    ...summarizeRuns(runs),
+    done: false,
+  };
   return new DetailedError({ ...error.toJSON(), message }, details);
 }
 
@@ -53,7 +60,7 @@ async function carryOut(session: Session, runs: Run[], flags: ApplyFlags, say: t
   const startedAt = performance.now();
   await start(session, runs, !flags.wait);
   if (flags.wait) {
-    // One cluster at a time, so that a version or a setting that fails in one never reaches the next.
+    // Clusters change one at a time, so that a version or a setting that fails in one never reaches the next.
     for (const run of runs) {
       await finish(session, run, flags.timeout, () => performance.now() - startedAt);
       say(...outcomeLines(run, colorsFor(process.stdout)));
@@ -74,8 +81,8 @@ async function carryOut(session: Session, runs: Run[], flags: ApplyFlags, say: t
 }
 
 export async function runApply(flags: ApplyFlags): Promise<void> {
-  const read = readClusters(await sourcesOf(flags.file));
-  refuseOn(read.problems, flags);
+  const read = readClusters(await readSources(flags.file));
+  throwIfProblems(read.problems, flags);
   const clusters = read.clusters.map(({ wanted, ...places }) => ({
     ...places,
     wanted: { ...wanted, awaitHosts: flags.awaitHosts ?? wanted.awaitHosts },
@@ -85,15 +92,18 @@ export async function runApply(flags: ApplyFlags): Promise<void> {
   await withClient(flags, async (quorate, signal) => {
     const session = { quorate, signal, by: whoAmI(), allowDowntime: flags.allowDowntime ?? false };
     const { plans, problems } = await planAll(session, clusters);
-    refuseOn(problems, flags);
+    throwIfProblems(problems, flags);
     say(...planLines(plans, colorsFor(process.stdout)));
     printWarnings(plans.flatMap(({ warnings }) => warnings));
 
-    const runs = plans.map(runOf);
-    const busy = runs.filter(({ plan }) => actionOf(plan) !== 'none');
+    const runs = plans.map(newRun);
+    const busy = runs.filter(({ plan }) => classifyPlan(plan) !== 'none');
     if (busy.length === 0) say('Nothing to change.');
     else if (flags.dryRun) say('This was a dry run: nothing was changed.');
-    else await carryOut(session, busy, flags, say).catch((error) => Promise.reject(cutShort(error, runs)));
-    if (flags.json) printJson({ ok: true, ...resultOf(runs) });
+    else
+      await carryOut(session, busy, flags, say).catch((error) =>
+        Promise.reject(addUnsentCommands(error, runs)),
+      );
+    if (flags.json) printJson({ ok: true, ...summarizeRuns(runs) });
   });
 }

@@ -9,8 +9,8 @@ const CAUSES: Partial<Record<string, string>> = {
   EACCES: 'you may not read it',
 };
 
-/** Stops just past the limit, so that an endless pipe is refused like a large file. */
-async function sourceOf(path: string): Promise<Source> {
+/** Reading stops just past the size limit, so that an endless pipe is refused like a large file. */
+async function readSource(path: string): Promise<Source> {
   const file = path === '-' ? 'stdin' : path;
   const chunks: Buffer[] = [];
   let size = 0;
@@ -30,10 +30,10 @@ async function sourceOf(path: string): Promise<Source> {
   return { file, bytes: Buffer.concat(chunks) };
 }
 
-export async function sourcesOf(paths: string[]): Promise<Source[]> {
+export async function readSources(paths: string[]): Promise<Source[]> {
   const twice = paths.find((path, index) => paths.indexOf(path) !== index);
   if (twice !== undefined) throw new UsageError(`-f ${twice} is given twice`);
   const sources: Source[] = [];
-  for (const path of paths) sources.push(await sourceOf(path));
+  for (const path of paths) sources.push(await readSource(path));
   return sources;
 }

@@ -6,13 +6,13 @@ import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { Issuer, type Subject } from '../../../shared/pki/issuer.ts';
 import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
 import { configOf, flagsIn } from './config.ts';
-import { readmeOf } from './readme.ts';
-import { CONFIG_FILE, SWITCH_FILE, switchOf, unitNameOf, unitOf } from './service.ts';
+import { renderReadme } from './readme.ts';
+import { CONFIG_FILE, renderSwitchScript, renderUnit, SWITCH_FILE, unitNameOf } from './service.ts';
 
-/** Texts by their relative paths. */
+/** This maps relative paths to the texts of files. */
 export type Files = Record<string, string>;
 
-/** etcd runs in the folder that holds these, so that the folder can be put anywhere. */
+/** These paths are relative to the working folder of etcd, so that the folder can be put anywhere. */
 const TLS_FLAGS = {
   'cert-file': 'server.crt',
   'key-file': 'member.key',
@@ -22,10 +22,13 @@ const TLS_FLAGS = {
   'peer-trusted-ca-file': 'peer-ca.crt',
 };
 
-const under = (folder: string, files: Files): Files =>
+const inFolder = (folder: string, files: Files): Files =>
   Object.fromEntries(Object.entries(files).map(([name, text]) => [`${folder}/${name}`, text]));
 
-/** Members' own keys never leave their hosts, so each gets a new one, certified as its agent's was. */
+/**
+ * Members' own keys never leave their hosts, so each member gets a new key, with certificates like those that its
+ * agent had.
+ */
 async function issueCredentials(
   view: ClusterView,
   cas: NonNullable<Handover['authorities']>,
@@ -39,8 +42,8 @@ async function issueCredentials(
   const adminKey = newKey();
   return {
     shared: {
-      ...under('ca', { ...trusted, 'client-ca.key': cas.client.key, 'peer-ca.key': cas.peer.key }),
-      ...under('admin', {
+      ...inFolder('ca', { ...trusted, 'client-ca.key': cas.client.key, 'peer-ca.key': cas.peer.key }),
+      ...inFolder('admin', {
         'ca.crt': cas.client.certificate,
         'root.key': adminKey,
         'root.crt': await sign('client', adminKey, {
@@ -70,7 +73,10 @@ async function issueCredentials(
   };
 }
 
-/** Every file that running a cluster without Quorate takes. Given no CAs, it leaves out keys and certificates. */
+/**
+ * Returns every file that is needed to run a cluster without Quorate. If the handover has no CAs, it leaves out keys
+ * and certificates.
+ */
 export async function releaseFiles(
   view: ClusterView,
   handover: Handover,
@@ -80,13 +86,13 @@ export async function releaseFiles(
   const credentials =
     handover.authorities && (await issueCredentials(view, handover.authorities, now, ttlMs));
   const expiresAt = credentials && new Date(Math.floor((now.getTime() + ttlMs) / 1000) * 1000).toISOString();
-  const files: Files = { 'README.md': readmeOf(view, handover, expiresAt), ...credentials?.shared };
+  const files: Files = { 'README.md': renderReadme(view, handover, expiresAt), ...credentials?.shared };
   const leftOut = new Set<string>();
   for (const member of handover.members) {
     const config = configOf({
       ...flagsIn(member.args),
       ...(credentials && TLS_FLAGS),
-      // These two count only for a member with no data, which must never found a second cluster.
+      // These two flags matter only to a member with no data, which must never form a second cluster.
       'initial-cluster': view.members.map(({ host, peerUrl }) => `${host}=${peerUrl}`).join(','),
       'initial-cluster-state': 'existing',
     });
@@ -94,10 +100,10 @@ export async function releaseFiles(
     const installed = { [CONFIG_FILE]: config.text, ...(await credentials?.issueMember(member.host)) };
     const own = {
       ...installed,
-      [unitNameOf(view.name)]: unitOf(view.name, member),
-      [SWITCH_FILE]: switchOf(view.name, member, Object.keys(installed)),
+      [unitNameOf(view.name)]: renderUnit(view.name, member),
+      [SWITCH_FILE]: renderSwitchScript(view.name, member, Object.keys(installed)),
     };
-    Object.assign(files, under(`members/${member.host}`, own));
+    Object.assign(files, inFolder(`members/${member.host}`, own));
   }
   const warnings = [...leftOut].map(
     (arg): Reason => ({

@@ -18,7 +18,7 @@ import type { Files } from './files.ts';
 const MANIFEST = 'release.json';
 
 const Written = z.object({
-  /** The entry of the log as of which the files describe the cluster. */
+  /** The files describe the cluster as of this entry of the log. */
   exportSeq: Count,
   files: z.array(z.string()),
   expiresAt: z.string().optional(),
@@ -26,7 +26,10 @@ const Written = z.object({
 });
 export type Written = z.infer<typeof Written>;
 
-/** It is written first, to mark the folder as this release's, and again last, to say that every file is on disk. */
+/**
+ * The manifest is written first, to claim the folder for this release, and again last, to say that every file is on
+ * disk.
+ */
 const Manifest = z.object({
   v: z.literal(1),
   cluster: StoredName,
@@ -34,7 +37,7 @@ const Manifest = z.object({
   written: Written.optional(),
 });
 
-/** The incarnation is not known of a cluster that Quorate no longer has. */
+/** The incarnation is unknown for a cluster that Quorate has already released. */
 interface Owner {
   name: string;
   incarnation?: string | undefined;
@@ -47,7 +50,10 @@ const inTheWay = (folder: string, what: string): QuorateError =>
     hint: 'Give --out a folder that is new or empty. Nothing in this one was changed.',
   });
 
-/** What an earlier run has finished writing there, if one has. Throws if the folder is anybody else's. */
+/**
+ * Returns what an earlier run has finished writing to the folder, if any has. It throws if the folder holds anything
+ * else.
+ */
 export async function writtenIn(folder: string, { name, incarnation }: Owner): Promise<Written | undefined> {
   if ((await ifExists(stat(folder)))?.isDirectory() === false) throw inTheWay(folder, 'is no folder');
   const names = (await ifExists(readdir(folder))) ?? [];
@@ -84,7 +90,10 @@ export async function checkWritable(folder: string): Promise<void> {
   });
 }
 
-/** Fills a folder, privately and such that it survives a power cut. It takes over from a run that was cut short. */
+/**
+ * Writes the files to a private folder, so that they survive a power cut. It takes over from a run that was
+ * interrupted.
+ */
 export async function fill(
   folder: string,
   owner: Required<Owner>,

@@ -2,26 +2,26 @@ import type { Handover } from '../../../shared/contracts/handover.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { list } from '../../../shared/runtime/words.ts';
 import { escapeControls, shellQuote } from '../../../shared/terminal/print.ts';
-import { CONFIG_FILE, homeOf, SWITCH_FILE, unitNameOf } from './service.ts';
+import { CONFIG_FILE, installFolder, SWITCH_FILE, unitNameOf } from './service.ts';
 
-/** When the first of the certificates that the agents left behind expires. */
-const switchBy = ({ members }: ClusterView): string | undefined =>
+/** Returns when the first of the certificates that the agents left behind expires. */
+const findEarliestExpiry = ({ members }: ClusterView): string | undefined =>
   members.flatMap(({ certificateExpiresAt }) => certificateExpiresAt ?? []).sort()[0];
 
-function healthCheck({ tls, members }: ClusterView): string {
+function renderHealthCheck({ tls, members }: ClusterView): string {
   const endpoints = shellQuote(members.map(({ clientUrl }) => clientUrl).join(','));
   const files = tls === 'off' ? '' : ' --cacert admin/ca.crt --cert admin/root.crt --key admin/root.key';
   return `etcdctl --endpoints ${endpoints}${files} endpoint health`;
 }
 
-const certificates = (view: ClusterView, expiresAt: string): string => `
+const renderCertificates = (view: ClusterView, expiresAt: string): string => `
 ## Certificates
 
 **Nothing renews them any more.**
 
 | Certificates | Expire |
 |---|---|
-| Those that members use until they are switched | ${switchBy(view) ?? 'not known'} |
+| Those that members use until they are switched | ${findEarliestExpiry(view) ?? 'not known'} |
 | Those in \`members/\` and \`admin/\` | ${expiresAt} |
 ${view.certificates
   .filter(({ transient }) => !transient)
@@ -31,7 +31,7 @@ ${view.certificates
 \`ca/\` holds the keys of both CAs. Whoever has them has the cluster: keep them off the hosts.
 
 To renew a certificate, sign it again with OpenSSL 3. \`peer.crt\` takes the peer CA, and all others the client CA.
-etcd takes up a new file in \`${homeOf(view.name)}\` with no restart.
+etcd takes up a new file in \`${installFolder(view.name)}\` with no restart.
 
 \`\`\`sh
 member=members/${view.members[0]?.host}
@@ -48,8 +48,12 @@ openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -keyout app.
 \`\`\`
 `;
 
-/** For whoever finds the folder, and has neither Quorate nor its manual. */
-export function readmeOf(view: ClusterView, { members }: Handover, expiresAt: string | undefined): string {
+/** Renders the instructions for a reader who has neither Quorate nor its manual. */
+export function renderReadme(
+  view: ClusterView,
+  { members }: Handover,
+  expiresAt: string | undefined,
+): string {
   const { name } = view;
   const witnesses = view.members.filter(({ witness }) => witness).map(({ host }) => host);
   const rows = members.map(
@@ -73,16 +77,16 @@ For one host at a time, with the leader last${view.leader ? ` (it was ${view.lea
 1. In this folder, check that every member is healthy:
 
    \`\`\`sh
-   ${healthCheck(view)}
+   ${renderHealthCheck(view)}
    \`\`\`
 
 2. Copy \`members/HOST\` to the host, and there run \`sh ${SWITCH_FILE}\` as root. It installs \`${CONFIG_FILE}\`, the keys and a
-   copy of etcd in \`${homeOf(name)}\`, stops the member, and starts it as \`${unitNameOf(name)}\`. It returns once the member
+   copy of etcd in \`${installFolder(name)}\`, stops the member, and starts it as \`${unitNameOf(name)}\`. It returns once the member
    has rejoined.
 
 ${members.length < 3 ? 'With fewer than three members, writes stop while one restarts.' : 'The others take writes meanwhile.'}
 
 After that, a host needs only the user and the data folder above, and Quorate can be removed from it.
 **The data may lie inside the agent's folder: do not delete it with the rest.**
-${witnesses.length > 0 ? `\nNothing keeps leadership off ${list(witnesses)} any more: etcd has no witnesses.\n` : ''}${expiresAt ? certificates(view, expiresAt) : ''}`;
+${witnesses.length > 0 ? `\nNothing keeps leadership off ${list(witnesses)} any more: etcd has no witnesses.\n` : ''}${expiresAt ? renderCertificates(view, expiresAt) : ''}`;
 }

@@ -4,34 +4,34 @@ import { escapeControls, shellQuote } from '../../../shared/terminal/print.ts';
 export const CONFIG_FILE = 'etcd.yaml';
 export const SWITCH_FILE = 'switch.sh';
 export const unitNameOf = (cluster: string): string => `etcd-${cluster}.service`;
-/** Where a member's program, configuration and keys go on its host. */
-export const homeOf = (cluster: string): string => `/opt/etcd/${cluster}`;
+/** Returns the folder on a host for a member's program, configuration and keys. */
+export const installFolder = (cluster: string): string => `/opt/etcd/${cluster}`;
 
-/** On one line, and with nothing that systemd would expand. */
-const literal = (text: string): string => escapeControls(text).replaceAll('%', '%%');
+/** Escapes a text so that it stays on one line and systemd expands nothing in it. */
+const escapeForUnit = (text: string): string => escapeControls(text).replaceAll('%', '%%');
 
-const quoted = (text: string): string => `"${literal(text).replace(/["\\]/g, '\\$&')}"`;
+const quoteForUnit = (text: string): string => `"${escapeForUnit(text).replace(/["\\]/g, '\\$&')}"`;
 
-const environmentOf = (env: Record<string, string>): string =>
+const renderEnvironment = (env: Record<string, string>): string =>
   Object.entries(env)
-    .map(([name, value]) => `Environment=${quoted(`${name}=${value}`)}\n`)
+    .map(([name, value]) => `Environment=${quoteForUnit(`${name}=${value}`)}\n`)
     .join('');
 
-export const unitOf = (cluster: string, { dataDir, user, env = {} }: Installation): string => `[Unit]
+export const renderUnit = (cluster: string, { dataDir, user, env = {} }: Installation): string => `[Unit]
 Description=etcd member of ${cluster}
 Wants=network-online.target
 After=network-online.target time-sync.target
-RequiresMountsFor=${quoted(dataDir)}
+RequiresMountsFor=${quoteForUnit(dataDir)}
 # A member that has lost its data must be removed from the cluster and added again.
-AssertPathIsDirectory=${literal(dataDir)}/member/wal
+AssertPathIsDirectory=${escapeForUnit(dataDir)}/member/wal
 StartLimitIntervalSec=0
 
 [Service]
 # With Type=notify the boot would not finish until there is a quorum, since only then does etcd say that it is ready.
 Type=exec
-User=${literal(user)}
-${environmentOf(env)}WorkingDirectory=${homeOf(cluster)}
-ExecStart=${homeOf(cluster)}/etcd --config-file ${CONFIG_FILE}
+User=${escapeForUnit(user)}
+${renderEnvironment(env)}WorkingDirectory=${installFolder(cluster)}
+ExecStart=${installFolder(cluster)}/etcd --config-file ${CONFIG_FILE}
 Restart=on-failure
 RestartSec=2
 OOMScoreAdjust=-998
@@ -54,8 +54,11 @@ UMask=0077
 WantedBy=multi-user.target
 `;
 
-/** The script that installs `files` on a member's host, and puts systemd's etcd in the place of the agent's. */
-export const switchOf = (
+/**
+ * Renders the script that installs `files` on a member's host, and replaces the agent's etcd with one that systemd
+ * runs.
+ */
+export const renderSwitchScript = (
   cluster: string,
   { binary, dataDir, user }: Installation,
   files: string[],
@@ -64,7 +67,7 @@ export const switchOf = (
 set -eu
 cd "$(dirname "$0")"
 data=${shellQuote(dataDir)}
-home=${homeOf(cluster)}
+home=${installFolder(cluster)}
 
 if [ ! -d "$data/member/wal" ]; then
   printf '%s holds no data: is this the right host?\\n' "$data" >&2

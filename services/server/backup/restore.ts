@@ -12,7 +12,7 @@ import { DEFAULT_LISTEN } from '../../../shared/contracts/listen.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { heldIn, READMIT_HINT } from '../../../shared/domain/access/holds.ts';
 import { readSecret, Secret } from '../../../shared/pki/secret.ts';
-import { secretOf } from '../../../shared/pki/secret-file.ts';
+import { openServerSecret } from '../../../shared/pki/secret-file.ts';
 import { createFile, ifExists, makeFolder, syncFolder, writeJson } from '../../../shared/runtime/files.ts';
 import { interruption } from '../../../shared/runtime/signals.ts';
 import { entries, someOf } from '../../../shared/runtime/words.ts';
@@ -78,7 +78,7 @@ async function restoreFiles(dir: string, secretFile: string, backup: Backup): Pr
     const text = backup.files[name];
     if (text !== undefined) await createFile(join(dir, name), text);
   }
-  return secretOf(dir, secretFile);
+  return openServerSecret(dir, secretFile);
 }
 
 async function sparePort(): Promise<number> {

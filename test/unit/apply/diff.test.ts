@@ -3,9 +3,9 @@ import { expect, test } from 'vitest';
 import { momentOf } from '../../../services/cli/moment.ts';
 import { diff } from '../../../shared/apply/diff.ts';
 import { doubtAbout } from '../../../shared/apply/doubtful-settings.ts';
-import { crowded, sharedMetricsPorts } from '../../../shared/apply/ports.ts';
+import { checkMetricsPorts, checkPortRanges } from '../../../shared/apply/ports.ts';
 import { readClusters } from '../../../shared/apply/read.ts';
-import { specFile, specOf } from '../../../shared/apply/spec.ts';
+import { formatSpecFile, toSpec } from '../../../shared/apply/spec.ts';
 import { CLUSTER_COMMANDS } from '../../../shared/operations/index.ts';
 import { escapeControls } from '../../../shared/terminal/print.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
@@ -105,8 +105,8 @@ test('two new clusters cannot count on the same ports', () => {
     ports: { first: 1, last },
     clusters,
   });
-  expect(crowded(plans, [host('a', 6, ['old']), host('b', 2, [])])).toEqual([]);
-  expect(crowded(plans, [host('a', 5, ['old']), host('b', 2, [])])).toMatchObject([
+  expect(checkPortRanges(plans, [host('a', 6, ['old']), host('b', 2, [])])).toEqual([]);
+  expect(checkPortRanges(plans, [host('a', 5, ['old']), host('b', 2, [])])).toMatchObject([
     { code: 'no-free-ports', message: 'f:1:39: two: the ports 1-5 of a are too few for old, one and two' },
   ]);
 });
@@ -118,7 +118,7 @@ test('no member is given a metrics port that another has at its address', () => 
   }));
   const old = { name: 'old', hosts: ['a'], metricsPort: 9 };
   const clashes = (text: string) =>
-    sharedMetricsPorts(declared(`clusters: { ${text} }`), [old], hosts).map(({ message }) => message);
+    checkMetricsPorts(declared(`clusters: { ${text} }`), [old], hosts).map(({ message }) => message);
   expect(clashes('x: { hosts: [a, b], metricsPort: 9 }')).toEqual([
     'f:1:33: x: the metrics port 9 at the address of a is also that of old on a',
   ]);
@@ -207,7 +207,7 @@ test('the spec of any cluster changes nothing in it, forms its like, and is safe
   forAll(
     views,
     (view) => {
-      const yaml = specFile([view]);
+      const yaml = formatSpecFile([view]);
       expect(yaml.split('\n').map(escapeControls).join('\n')).toBe(yaml);
       const [{ wanted }] = declared(yaml);
       expect(diff(wanted, view)).toEqual({ differences: [], fixed: [], changes: [], kept: [] });
@@ -227,12 +227,12 @@ test('the spec of any cluster changes nothing in it, forms its like, and is safe
 });
 
 test('a fleet’s spec, and a spec in JSON, read back too', () => {
-  const [{ wanted }] = declared(JSON.stringify(specOf(PROD)));
-  expect(declared(specFile([PROD, { ...PROD, name: 'two' }])).map((it) => it.wanted)).toEqual([
+  const [{ wanted }] = declared(JSON.stringify(toSpec(PROD)));
+  expect(declared(formatSpecFile([PROD, { ...PROD, name: 'two' }])).map((it) => it.wanted)).toEqual([
     wanted,
     { ...wanted, name: 'two' },
   ]);
-  expect(declared(specFile([]))).toEqual([]);
+  expect(declared(formatSpecFile([]))).toEqual([]);
 });
 
 test('a point in the past is a number, a time or an age', () => {

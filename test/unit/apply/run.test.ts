@@ -1,12 +1,12 @@
 import { expect, test } from 'vitest';
-import { finish, runOf, start } from '../../../services/cli/apply/carry-out.ts';
+import { finish, newRun, start } from '../../../services/cli/apply/carry-out.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { DayTwoScene } from '../../support/maintenance-scene.ts';
 
 test('a cluster that is destroyed while apply runs has a code that says to apply again', async () => {
   const gone = new QuorateError({ code: 'unknown-cluster', message: '', hint: '' });
   const session = { quorate: { cluster: () => Promise.reject(gone) } };
-  const run = runOf({ wanted: { name: 'prod' }, changes: [], underWay: [] });
+  const run = newRun({ wanted: { name: 'prod' }, changes: [], underWay: [] });
   await expect(finish(session, run, 1000, () => 0)).rejects.toMatchObject({
     code: 'changed-meanwhile',
     message: 'prod was changed meanwhile, and is gone',
@@ -21,7 +21,7 @@ test.for([
   scene.send(verb, body);
   const { view } = scene;
   const quorate = { cluster: async () => scene.view, send: async (_, verb, body) => scene.send(verb, body) };
-  const run = runOf({ wanted: { name: 'prod' }, view, changes: [], underWay: view.operations });
+  const run = newRun({ wanted: { name: 'prod' }, view, changes: [], underWay: view.operations });
   await start({ quorate, allowDowntime: true }, [run], false);
   expect(scene.cluster.rollout).toMatchObject({ kind: verb, allowDowntime: true });
 });

@@ -7,7 +7,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
 import { configOf, flagsIn } from '../../../services/cli/release/config.ts';
 import { checkWritable, fill, writtenIn } from '../../../services/cli/release/folder.ts';
-import { switchOf, unitOf } from '../../../services/cli/release/service.ts';
+import { renderSwitchScript, renderUnit } from '../../../services/cli/release/service.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
 
 const read = (flags: Record<string, string>) =>
@@ -65,14 +65,14 @@ test('what a host says of itself stays text in its unit and its script', () => {
   });
   const keysOf = (unit: string) => unit.split('\n').map((line) => line.split('=')[0]);
   forAll(awkwardText, (text) => {
-    const unit = unitOf('prod', member(text));
-    expect(keysOf(unit)).toEqual(keysOf(unitOf('prod', member('x'))));
+    const unit = renderUnit('prod', member(text));
+    expect(keysOf(unit)).toEqual(keysOf(renderUnit('prod', member('x'))));
     expect(unit.replaceAll('%%', '')).not.toContain('%');
   });
   forAll(
     fc.string({ unit: fc.constantFrom(...'a \'"\\$`;\n%') }),
     (text) => {
-      const [assignments] = switchOf('prod', member(text), []).split('\nhome=');
+      const [assignments] = renderSwitchScript('prod', member(text), []).split('\nhome=');
       expect(execFileSync('sh', ['-c', `${assignments}\nprintf %s "$data"`], { encoding: 'utf8' })).toBe(
         `/${text}`,
       );
