@@ -195,6 +195,8 @@ export function readClusters(sources: Source[]): { clusters: DeclaredCluster[]; 
 
   const clusters = new Map<string, DeclaredCluster>();
   for (const candidate of candidates) {
+    // Without this, a huge value that every cluster refers to would be parsed and refused once for each of them.
+    if (problems.length >= PROBLEMS_SHOWN) break;
     for (const cluster of collectProblems(problems, () => [readCluster(candidate)])) {
       const { name } = cluster.wanted;
       const first = clusters.get(name);

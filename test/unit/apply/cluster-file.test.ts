@@ -269,6 +269,8 @@ describe('refused with its place and cause:', () => {
     expect(causeOf(`x-0: &n0 ha\n${levels.join('\n')}`)).toContain('its aliases expand to over');
     expect(causeOf(`${X}#${' '.repeat(FILE_LIMITS.bytes)}`)).toContain('over the limit of 1048576 bytes');
     expect(causeOf(`- &a b\n${'- *a\n'.repeat(FILE_LIMITS.aliases + 1)}`)).toContain('over 10000 aliases');
+    const sharing = many.slice(1).join('\n').replaceAll('hosts: a', 'hosts: *a');
+    expect(causeOf(`x-a: &a [${'a,'.repeat(50_000)}]\nclusters:\n${sharing}`)).toContain('50000 are over');
     expect(causeOf(many.join('\n'))).toContain('1001 clusters are over the limit');
     expect(causeOf(`${'['.repeat(50)}${']'.repeat(50)}`)).toContain('nested more than 16 deep');
     expect(causeOf('['.repeat(20_000))).toMatch(/^f:1:\d+: /);
