@@ -63,8 +63,8 @@ apt_update() { [ -n "$updated" ] || apt_get update; updated=yes; }
 apt_install() { apt_update; apt_get install --no-install-recommends "$@"; }
 
 if ! has npm && has apt-get; then apt_install nodejs npm; fi
-has npm && node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' ||
-  fail "install Node 20 or later, with npm, where systemd looks ($PATH), and run this again"
+has npm && node -e 'process.exit(process.features.require_module ? 0 : 1)' ||
+  fail "install Node 20.19, 22.12 or later, with npm, where systemd looks ($PATH), and run this again"
 npm install --global "$(realpath "$package")"
 shipped=$(npm root --global)/quorate/compose/systemd
 case $(realpath -m "$(command -v quorate || echo /)") in
