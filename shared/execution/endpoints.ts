@@ -6,13 +6,13 @@ import type { Endpoint } from '../etcd/client.ts';
 export type PeerEndpoint = Endpoint & {
   witness: boolean;
   drained: boolean;
-  /** Leaving, drained or foreign, and so a poor choice of leader. */
+  /** It is leaving, drained or unmanaged, and so is a poor choice of leader. */
   away: boolean;
-  /** It is not about to be stopped in its turn, and so is the best choice of leader. */
+  /** It is not about to be stopped, and so is the best choice of leader. */
   hadTurn: boolean;
 };
 
-/** The agent's own member, at the address that its etcd really has. */
+/** The endpoint of the agent's own member, at the address on which its etcd really listens. */
 export function ownEndpoint(
   { host, member, identity, placement }: JoinedAssignment,
   address: string,
@@ -40,7 +40,9 @@ export const peerEndpoints = ({ member, peers, bootstrap, hadTurn = [] }: Assign
       : [],
   );
 
-/** An entry of etcd's list, as the assignment knows it or, for one that it does not know, as the list has it. */
+/**
+ * Returns the endpoint of an entry of etcd's member list, from the assignment if that has it, or else from the entry.
+ */
 export function listedEndpoint(
   { id, peerUrl, clientUrl = '' }: MemberListEntry,
   assignment: JoinedAssignment,

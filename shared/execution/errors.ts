@@ -8,7 +8,7 @@ import type { Attempt, OwnMember } from './context.ts';
 
 export const RETRIED = 'This is tried again for as long as it takes.';
 
-/** etcd's refusals that end by themselves, by the text that is their only mark. */
+/** The refusals from etcd that end by themselves. Only their text identifies them. */
 const TRANSIENT: [RegExp, code: ReasonCode, (action: Action) => string][] = [
   [
     /unhealthy cluster/,
@@ -27,7 +27,7 @@ const TRANSIENT: [RegExp, code: ReasonCode, (action: Action) => string][] = [
   ],
 ];
 
-/** Answers that the same call would get for ever. */
+/** The errors that the same call would get for ever. */
 const FINAL = /URLs are invalid|unknown (method|service)/i;
 
 function explainError(error: EtcdError, action: Action): Attempt {
@@ -54,7 +54,7 @@ function explainError(error: EtcdError, action: Action): Attempt {
   return { state: 'outage', reason: { code: 'etcd-call-failed', host, message, hint: RETRIED } };
 }
 
-/** Turns an error of etcd's into what it means for the step. */
+/** Turns an error from etcd into the outcome of the attempt. */
 export async function explainErrors(action: Action, work: Promise<Attempt>): Promise<Attempt> {
   const result = await orError(work);
   return result instanceof EtcdError ? explainError(result, action) : result;

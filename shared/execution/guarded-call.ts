@@ -14,27 +14,27 @@ import { listedEndpoint, peerEndpoints } from './endpoints.ts';
 import { RETRIED } from './errors.ts';
 import { transferLeadership } from './leader-transfer.ts';
 
-/** A call that may be sent only when the cluster has just shown that it can take it. */
+/** A call to etcd that may be sent only right after a check has shown that the cluster can take it. */
 export interface GuardedCall {
   /** Whether etcd's member list shows that there is nothing left to do. */
   isDone(listed: MemberListEntry[]): boolean;
-  /** The call goes to the leader, if that answers this agent. */
+  /** Sends the call to the leader, if the leader answers this agent. */
   prefersLeader?: boolean;
-  /** Throws if the member that the step names is not fit for the call. It runs along with the check of the quorum. */
+  /** Throws if the member that the step names is not fit for the call. It runs at the same time as the quorum check. */
   checkTarget?(target: Endpoint): Promise<unknown>;
-  /** Without it, the attempt is done once the checks have passed. */
+  /** Sends the call. Without this method, the attempt is done once the checks have passed. */
   send?(through: Endpoint): Promise<void>;
 }
 
 const targetId = (action: Action): string | undefined => ('memberId' in action ? action.memberId : undefined);
 
-/** The voters that are asked before a step is sent, and how many of them must answer. */
+/** Returns the voters that are asked before a step is sent, and how many of them must answer. */
 function quorumFor(action: Action, listed: MemberListEntry[]): { voters: MemberListEntry[]; needed: number } {
   const voters = listed.filter(({ learner }) => !learner);
   const others = voters.filter(({ id }) => id !== targetId(action));
   switch (stepDefinition(action).effect) {
     case 'adds-voter':
-      // The learner makes up the rest of the majority, and is checked by itself.
+      // The learner makes up the rest of the majority, and is checked separately.
       return { voters, needed: majorityOf(voters.length + 1) - 1 };
     case 'removes':
       return { voters: others, needed: majorityOf(others.length) };
@@ -48,14 +48,14 @@ function quorumFor(action: Action, listed: MemberListEntry[]): { voters: MemberL
   }
 }
 
-/** The leader, or `through` if the leader does not answer this agent. */
+/** Returns the leader, or `through` if the leader does not answer this agent. */
 async function leaderOr(through: Endpoint, voters: Endpoint[], etcd: Etcd): Promise<Endpoint> {
   const { leader } = await etcd.status(through);
   const other = voters.filter(({ id }) => id === leader && id !== through.id);
   return (await firstToAnswer(etcd, other, 1))[0] ?? through;
 }
 
-/** Moves leadership off `target` if it leads, and says whether it did. */
+/** Moves leadership off `target` if it leads, and returns whether it did. */
 async function moveLeaderOff(
   target: Endpoint,
   through: Endpoint,
@@ -87,7 +87,7 @@ function tooFewAnswered(
 }
 
 /**
- * Makes one attempt at a call. It first looks whether the call has taken effect, so it can follow any other attempt.
+ * Makes one attempt at a call. It first checks whether the call has taken effect, so it can follow any other attempt.
  * The controller's guard has approved the step, but perhaps long ago, so the voters are checked once more here.
  */
 export async function attemptGuardedCall(
@@ -105,7 +105,7 @@ export async function attemptGuardedCall(
 
   const listed = await etcd.members(through);
   const quorum = quorumFor(action, listed);
-  // A last voter that crashed before it had stored the removal as committed would wait for the other for ever.
+  // A last voter that crashed before it had stored the removal as committed would wait for the removed one for ever.
   const leavesOneVoter = removes && quorum.voters.length === 1;
   if (call.isDone(listed)) {
     if (leavesOneVoter) await etcd.flush(through);
@@ -119,7 +119,7 @@ export async function attemptGuardedCall(
     // Without this, clients would wait out an election. A leader that does not answer is about to be voted out anyway.
     const moved = await orError(moveLeaderOff(target, through, voters, etcd));
     if (moved === true) return { state: 'again' };
-    // Whoever allows downtime accepts an election, and need not wait for a login.
+    // A caller who allows downtime accepts an election, so the step need not wait for a login.
     const isExcused = isDenied(moved) && moved.reason && allowsDowntime(action);
     if (moved instanceof EtcdError && !isExcused) throw moved;
   }
@@ -136,14 +136,17 @@ export async function attemptGuardedCall(
     const silent = voters.filter((voter) => !answered.some(({ id }) => id === voter.id));
     return { state: 'outage', reason: tooFewAnswered(action, assignment, quorum.needed, silent) };
   }
-  // This process may have been paused since the check, or the step may have been called off.
+  // This process may have been paused since the check, or the step may have been withdrawn.
   if (clock.now() - checkedAt > TIMING.probeTimeoutMs || !stillOpen()) return { state: 'again' };
   await call.send?.(recipient);
   if (leavesOneVoter) await etcd.flush(through);
   return { state: call.send ? 'again' : 'done' };
 }
 
-/** The first half of a step that takes a member out of service. It is `done` once that member can be spared and does not lead. */
+/**
+ * The first half of a step that takes a member out of service. It is `done` once that member can be spared and does not
+ * lead.
+ */
 export const makeSafeToStop = (action: Action, context: CallContext): Promise<Attempt> =>
   attemptGuardedCall(action, context, {
     isDone: (listed) => !listed.some(({ id }) => id === targetId(action)),

@@ -2,10 +2,11 @@ import { type Endpoint, type Etcd, firstToAnswer } from '../etcd/client.ts';
 import type { PeerEndpoint } from './endpoints.ts';
 
 /**
- * Moves leadership to the first of `candidates` to serve a linearizable read, which shows that it is alive and
- * caught up: a move to a frozen member stalls writes for a second. Every move can cost clients a write, since raft
- * drops those that followers forward meanwhile. So it prefers a member that will not have to hand over in its turn:
- * one that is no witness, is staying, and has had its turn. Returns the successor, or undefined if none answered.
+ * Moves leadership to the first of `candidates` to serve a linearizable read, which shows that it is alive and caught
+ * up: a move to a frozen member stalls writes for a second. Every move can cost clients a write, since raft drops the
+ * writes that followers forward meanwhile. So this prefers a member that will not have to hand over again soon: one
+ * that is no witness, is staying, and has finished its rollout step. Returns the new leader, or undefined if none
+ * answered.
  */
 export async function transferLeadership(
   etcd: Etcd,

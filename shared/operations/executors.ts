@@ -23,7 +23,7 @@ const EXECUTORS: { [Kind in Action['kind']]: Execute<Kind> } = {
   'cancel-downgrade': executeCancelDowngrade,
 };
 
-/** Makes one attempt at a step, and turns an error of etcd's into what it means for the step. */
+/** Makes one attempt at a step, and turns an error from etcd into the outcome of the attempt. */
 export const executeStep = <Kind extends Action['kind']>(
   action: ActionOf<Kind> & { kind: Kind },
   context: StepContext,

@@ -13,7 +13,7 @@ function parseCommand<Commands extends Record<string, CommandDefinition>>(
   text: string,
 ) {
   const tokens = subject.split('.').slice(2);
-  // All but the verb is taken for the name, so that a dot in a name is reported as one.
+  // Everything before the verb is taken as the name, so that a name with a dot is reported as an invalid name.
   const verb = tokens.length > 1 ? (tokens.pop() ?? '') : '';
   const target = parseValue(Name, tokens.join('.'), kind);
   if (!target.ok) return target;

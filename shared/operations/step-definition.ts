@@ -5,8 +5,8 @@ import type { Action } from '../contracts/steps.ts';
 export type ActionOf<Kind extends Action['kind']> = Extract<Action, { kind: Kind }>;
 
 /**
- * What a step does to the member that it names. The guard, the dry run and the fold go by this, and know no kind of step.
- * `gerund` and `participle` are the step's verb as messages need it, such as "restarting" and "restarted".
+ * What a step does to the member that it names. The guard, the dry run and `evolve` read this, and know no kind of
+ * step. `gerund` and `participle` are the step's verb as messages need it, such as "restarting" and "restarted".
  */
 export type Effect =
   | { effect: 'none' | 'adds-learner' }
@@ -27,16 +27,16 @@ export interface EtcdConditions {
 }
 
 export type StepDefinition<A extends Action = Action> = Effect & {
-  /** Whose agent makes the calls: that of the member that the step names, or that of a voter that serves. */
+  /** Whose agent makes the calls: the agent of the member that the step names, or that of a serving voter. */
   executor: 'own-agent' | 'any-voter' | 'another-voter';
   /** Completes "the agent is to …". Two steps on one member with the same description count as the same step. */
   describe(action: A): string;
-  /** The text of a dry run, if it says more than `describe`. */
+  /** Returns the text for a dry run, if that says more than `describe`. */
   describeInFull?(action: A): string;
   /** Whether the step belongs to the open rollout, although it interrupts no member. */
   endsRollout?(action: A): boolean;
-  /** What the executing agent must be able to do, beyond what the first release could. */
+  /** Returns the capability that the executing agent needs, beyond those of the first release. */
   needs?(action: A): Capability | undefined;
-  /** What a dry run assumes to have changed after the step, apart from its effect. */
+  /** Returns what a dry run assumes to have changed after the step, apart from its effect. */
   preview?(action: A): Partial<EtcdConditions>;
 };

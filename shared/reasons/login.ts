@@ -7,7 +7,7 @@ const setLogin = (cluster: string): string => `quorate login set ${cluster} --us
 const UNTIL_THEN =
   'Until then snapshots and changes wait, and alarms may go unseen. Clients are not affected.';
 
-/** Its message names no host, so that a cluster whose agents all say this shows one warning. */
+/** The message names no host, so that a cluster whose agents all report this shows one warning. */
 export const loginNeeded = (cluster: string, host: string): Reason => ({
   code: 'login-needed',
   host,
@@ -36,6 +36,6 @@ export const loginRefused = (cluster: string, host: string, user: string, flaw: 
   hint: `${flaw === 'wrong' ? 'The password may have been changed, or a restore may have brought an older one back' : 'Grant the role with "etcdctl user grant-role", or use another user'}. To give a new login: ${setLogin(cluster)}. ${UNTIL_THEN}`,
 });
 
-/** Whether a wait ends only once an operator has given a login, or mended one. */
+/** Whether a wait ends only once an operator has given a login, or corrected one. */
 export const asksForLogin = ({ code }: Reason): boolean =>
   code === 'login-needed' || code === 'login-refused';

@@ -1,18 +1,18 @@
 import type { FileId, Grant } from '../../contracts/access.ts';
 
 // A name's credentials files are numbered within a series, which has a random id. Each loss of the server's history
-// begins a new series, so that no later grant gives out a file that the lost history may have revoked.
+// begins a new series, so that no later grant issues a file that the lost history may have revoked.
 
-/** The series of grants that were recorded with none. */
+/** The series of a grant that was recorded without one. */
 export const FIRST_SERIES = 'v1';
 
 export const seriesOf = ({ series }: Pick<Grant, 'series'>): string[] => series ?? [FIRST_SERIES];
 
-/** The file that works under a grant. For one that is revoked or held, it is the newest that may exist. */
+/** The file that works under a grant. For a revoked or held grant, it is the newest file that may exist. */
 export const fileOf = (grant: Grant): FileId =>
   grant.file ?? { series: seriesOf(grant).at(-1) ?? FIRST_SERIES, number: grant.number };
 
-/** How a file stands to a grant's own. An `unrelated` one is from a history that this server has never had. */
+/** Compares a file with a grant's own. An `unrelated` file comes from a history that this server has never had. */
 export function compareFile(file: FileId, grant: Grant): 'not-newer' | 'newer' | 'unrelated' {
   const [series, own] = [seriesOf(grant), fileOf(grant)];
   if (!series.includes(file.series)) return 'unrelated';

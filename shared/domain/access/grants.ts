@@ -3,7 +3,7 @@ import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { CONTROLLER_NAME, LOG_VERSION } from '../../contracts/events.ts';
 import { heldForNewer } from './newer.ts';
 
-/** The name of the operator that a server makes by itself, and whose file it keeps in its folder. */
+/** The name of the operator that a server creates by itself, and whose file it keeps in its folder. */
 export const FIRST_OPERATOR = 'operator';
 
 export type Grants = ReadonlyMap<string, Grant>;
@@ -21,9 +21,9 @@ export const eventOf = ({ revoked, ...grant }: Grant): AccessEvent => ({
 });
 
 /**
- * Of two words on one name the later stands, in whichever order they are heard, so a log and a file can each make
- * up for what the other has lost. Two can share a number only after such a loss, or if one is a later release's. Then
- * the one wins that is harder to undo.
+ * Whether `grant` replaces the known grant of its name. The higher number wins in whichever order they arrive, so the
+ * log and the grants file can each make up for what the other has lost. Two grants share a number only after such a
+ * loss, or if one comes from a later release. Then the one that is harder to undo wins.
  */
 export function supersedes(grant: Grant, known: Grant | undefined): boolean {
   if (!known || grant.number !== known.number) return grant.number > (known?.number ?? 0);
@@ -36,7 +36,7 @@ function strictnessOf({ revoked, held }: Grant): number {
   return revoked ? 3 : 0;
 }
 
-/** A name that the server does not know may have had files in a history that is lost, so it begins a series of its own. */
+/** A name that the server does not know may have had files in a lost history, so it begins a new series. */
 const successorOf = (known: Grant | undefined, stamp: Stamp) => ({
   number: (known?.number ?? 0) + 1,
   ...stamp,
@@ -54,14 +54,17 @@ export const revocationOf = (known: Grant, stamp: Stamp, command: string | undef
 const operatorsIn = (grants: Grants): Grant[] =>
   [...grants.values()].filter(({ role, revoked }) => role === 'operator' && !revoked);
 
-/** The grant that an installation with no operator needs. */
+/** Returns the grant that creates the first operator, if there is no operator. */
 export function missingOperator(grants: Grants, stamp: Stamp): Grant | undefined {
   if (operatorsIn(grants).length > 0) return undefined;
   const next = successorOf(grants.get(FIRST_OPERATOR), stamp);
   return { name: FIRST_OPERATOR, role: 'operator', revoked: false, ...next };
 }
 
-/** With another operator's credentials, a caller could choose the name that its decisions record. Who granted them has had them, and who readmitted them has not. */
+/**
+ * Whether a caller may fetch a grant's file. With another operator's credentials, a caller could choose the name that
+ * its decisions record. The operator who granted them has already had them, but one who only readmitted them has not.
+ */
 const mayHave = (caller: string, { role, name, by, file }: Grant): boolean =>
   role !== 'operator' || [name, CONTROLLER_NAME, ...(file ? [] : [by])].includes(caller);
 
@@ -72,7 +75,7 @@ const notTheirs = ({ name, by }: Grant): Refusal =>
     hint: 'Pass --rotate to replace them, which is recorded and ends the old ones.',
   });
 
-/** A new file would shut out an agent that runs, and the old one may have been revoked. Only the operator knows which is right. */
+/** A new file would shut out a running agent, and the old file may have been revoked. Only the operator can choose. */
 const heldHost = (name: string): Refusal =>
   refuse({
     code: 'access-held',
@@ -80,7 +83,10 @@ const heldHost = (name: string): Refusal =>
     hint: `To let it in with that file: quorate access readmit ${name}. For a new file, which ends the old one, pass --rotate.`,
   });
 
-/** A bus lets a revoked caller in until it has reloaded, which may wait for a person or for a server that is down. */
+/**
+ * Refuses a revoked caller. The bus lets one in until it reloads, which may wait for a person or for a server that is
+ * down.
+ */
 export function objectionToCaller({ role, name }: Caller, grants: Grants): Reason | undefined {
   const grant = grants.get(name);
   if (!grant || (!grant.revoked && grant.role === role)) return undefined;
@@ -91,7 +97,7 @@ export function objectionToCaller({ role, name }: Caller, grants: Grants): Reaso
   };
 }
 
-/** What a command on a name comes to: the grant that then stands, or a refusal. */
+/** Decides a grant or a revocation, and returns the grant that then applies. */
 export function decideAccess(
   { verb, name, body }: AccessCommand,
   grants: Grants,
@@ -107,7 +113,8 @@ export function decideAccess(
         hint: 'Check the name with: quorate access list',
       });
     }
-    // While it stands for a file from before a loss, a later one from then would put it on hold.
+    // A revoked grant that still names a file from before a loss is revoked again, or a later file would put it on
+    // hold.
     if (known.revoked && !known.file && !known.held) return { ok: true, grant: known, changed: false };
     if (!known.revoked && known.role === 'operator' && operatorsIn(grants).length === 1) {
       return refuse({
@@ -125,7 +132,7 @@ export function decideAccess(
       hint: 'Choose another name.',
     });
   }
-  // A script that grants again must not lift limits that it knows nothing of.
+  // A script that repeats a grant must not lift limits that a later release has set.
   const newer = known && !body.rotate && heldForNewer([known]);
   if (newer) return refuse(newer);
   if (known?.held && known.role === 'host' && !body.rotate) return heldHost(name);

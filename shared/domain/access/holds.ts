@@ -1,3 +1,6 @@
+// After the server loses history, a name's access is held until an operator readmits it, since it may have been
+// revoked.
+
 import type { Caller, FileId, Grant } from '../../contracts/access.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import { someOf } from '../../runtime/words.ts';
@@ -6,12 +9,13 @@ import { compareFile, fileOf, seriesOf } from './files.ts';
 import { type Grants, missingOperator, type Stamp } from './grants.ts';
 import { accessNewer } from './newer.ts';
 
-/** A credentials file that somebody has, and that the server's secret has issued. */
+/** A credentials file that a caller has presented, and that was issued with the server's secret. */
 export type ProvenFile = Caller & { file: FileId };
 
 /**
- * The grants that follow those of a backup. Any of them may have been revoked or rotated since, so nobody is let in but
- * the server's own operator, with a new file. Revoked names begin a new series too, since they may have been granted again.
+ * Returns the grants that replace those of a restored backup. Any of them may have been revoked or rotated since, so
+ * only the server's own operator is let in, with a new file. Revoked names begin a new series too, since they may have
+ * been granted again.
  */
 export function afterRestore(saved: Grants, stamp: () => Stamp): Map<string, Grant> {
   const grants = new Map<string, Grant>();
@@ -28,7 +32,7 @@ export function afterRestore(saved: Grants, stamp: () => Stamp): Map<string, Gra
   return operator ? grants.set(operator.name, operator) : grants;
 }
 
-/** What follows for a name when the bus has refused one of its files, if anything does. */
+/** Returns the grant to record after the bus has refused one of a name's files, or undefined if nothing changes. */
 export function afterRefusal(
   { name, role, file }: ProvenFile,
   known: Grant | undefined,
@@ -36,7 +40,8 @@ export function afterRefusal(
 ): Grant | undefined {
   const next = { name, role, number: (known?.number ?? 0) + 1, revoked: true, ...stamp };
   if (!known) return { ...next, series: [file.series, stamp.id], file, held: 'seen' };
-  // Any other hold could be lifted, which would let the file in without the limits that it may have.
+  // Any other kind of hold could be lifted, which would let the file in without the limits that a later release gave
+  // it.
   if (known.held === 'newer') return undefined;
   const series = seriesOf(known);
   const readmitted = !known.revoked && known.file !== undefined;
@@ -54,10 +59,10 @@ export function afterRefusal(
         held: 'contested',
       };
     case 'newer': {
-      // A file of the series in use shows that the history has gone back unnoticed, as with a disk image.
+      // A newer file of the current series shows that the history was rolled back unnoticed, as with a disk image.
       const renewed = file.series === series.at(-1) ? [...series, stamp.id] : series;
       const vouched = role === known.role && renewed === series;
-      // The operator has vouched for the name, and this file shows that the readmitted one was rotated away.
+      // The operator has readmitted the name, and this file shows that the readmitted file had been rotated.
       if (readmitted && vouched) return { ...known, number: next.number, id: stamp.id, file };
       const held = known.held === 'contested' || (known.held && role === known.role) ? known.held : 'seen';
       return { ...next, series: renewed, file, held };
@@ -74,14 +79,14 @@ export const READMIT_HINT =
 
 type Holds = Pick<Fleet, 'heldHosts' | 'laterAccess'>;
 
-/** Why a host's agent is silent, if that is because its access is held. */
+/** Returns why a host's agent is silent, if that is because its access is held. */
 export function holdOn(host: string, { heldHosts, laterAccess }: Holds): Reason[] {
   const unknown = laterAccess.get(host);
   if (unknown !== undefined) return [{ ...accessNewer([host], [unknown]), host }];
   return heldHosts.has(host) ? [{ ...accessHeld([host]), host }] : [];
 }
 
-/** An agent is silent while its access is held, and then the hold is the cause to tell of. */
+/** Replaces an `agent-silent` reason with its real cause if the host's access is held. */
 export const withHold = (reason: Reason, fleet: Holds): Reason =>
   reason.code === 'agent-silent' && reason.host ? (holdOn(reason.host, fleet)[0] ?? reason) : reason;
 

@@ -14,7 +14,7 @@ export class GrantReader {
     const grant = reading.kind === 'access' ? grantOf(reading.event) : reading.grant;
     const number = Math.max(1, grant.number, this.#highest.get(grant.name) ?? 0);
     this.#highest.set(grant.name, number);
-    // A later release may count otherwise, and its word must end all that the log has before it.
+    // A later release may number grants differently, and its event must still supersede all earlier ones in the log.
     return reading.kind === 'access' ? grant : { ...grant, number };
   }
 }

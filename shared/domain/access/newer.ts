@@ -2,7 +2,6 @@ import type { Grant } from '../../contracts/access.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import { someOf } from '../../runtime/words.ts';
 
-/** Why these names are let in by no file, although they may have been granted one. */
 export function accessNewer(names: string[], unknown: string[]): Reason {
   const name = names.length === 1 ? names[0] : 'NAME';
   return {
@@ -12,7 +11,7 @@ export function accessNewer(names: string[], unknown: string[]): Reason {
   };
 }
 
-/** Why some of these grants wait for a later release, if any do. */
+/** Returns the reason for those of the grants that are held because a later release has changed them, if any are. */
 export function heldForNewer(grants: Iterable<Grant>): Reason | undefined {
   const held = [...grants].filter((grant) => grant.held === 'newer');
   const unknown = held.flatMap((grant) => grant.unknown ?? []);

@@ -14,7 +14,7 @@ export const forbidden = ({ role, name }: Caller, what: string): Reason => ({
   hint: `${MAY[role]} Nothing was changed.`,
 });
 
-/** Whether a subject is one on which this host's members have their events. */
+/** Whether a subject carries the events of one of this host's members. */
 export function isMemberSubjectOf(host: string, subject: string): boolean {
   const tokens = subject.split('.');
   return subject.startsWith('quorate.evt.member.') && tokens.length === 6 && tokens[4] === host;
@@ -29,7 +29,7 @@ function permits({ role, name }: Caller, subject: string): boolean {
       return role === 'operator';
     case 'query':
       return role !== 'host' || first === 'wait';
-    // Which snapshot a host may read depends on the log, so the keeper judges that.
+    // Which snapshot a host may read depends on the log, so the snapshot server checks that.
     case 'snapshot':
       return role === 'operator' || rest.join('.') === (role === 'viewer' ? 'list' : 'read');
     case 'evt':
@@ -37,7 +37,7 @@ function permits({ role, name }: Caller, subject: string): boolean {
     case 'agent':
       if (role === 'host') return first === name && rest.length === 1;
       return role === 'operator' && rest.join('.') === 'any.check-up';
-    // The gateway judges each call to JetStream, and refuses in JetStream's own format.
+    // The gateway checks each call to JetStream, and refuses in JetStream's own format.
     case 'js':
       return true;
     default:
@@ -45,6 +45,6 @@ function permits({ role, name }: Caller, subject: string): boolean {
   }
 }
 
-/** Why a caller may not send on a public subject, if it may not. What is not named here is forbidden. */
+/** Returns why a caller may not send on a public subject. Whatever is not permitted above is forbidden. */
 export const objectionTo = (caller: Caller, subject: string): Reason | undefined =>
   permits(caller, subject) ? undefined : forbidden(caller, `send on ${quote(subject)}`);

@@ -19,7 +19,9 @@ const unknown = (name: string): Refusal =>
     'Check the name with "quorate access list". A name that is not listed stays out. To let it in, pass a copy of its credentials file as --file, or name it again once it is listed. It is listed when it tries to connect, unless it runs Quorate 0.1.0 or a stock NATS client.',
   );
 
-/** A person of whom the backup knows nothing has to be named: "all" must not hand a stranger the whole fleet. */
+/**
+ * A person whom the backup does not know must be named, so that `--all` cannot give an unknown person the whole fleet.
+ */
 const isAmongAll = ({ held, role }: Grant): boolean =>
   held === 'restored' || (held === 'seen' && role === 'host');
 
@@ -34,7 +36,7 @@ const readmitted = (grant: Grant, stamp: Stamp, command: string | undefined): Gr
   file: fileOf(grant),
 });
 
-/** The held grant that stands for a file of which the operator has shown a copy. */
+/** Returns the grant to readmit for a file of which the operator has passed a copy. */
 function heldWith(shown: ProvenFile, known: Grant | undefined, stamp: Stamp): Grant | Refusal {
   const { name, role, file } = shown;
   const own = known && fileOf(known);
@@ -43,7 +45,7 @@ function heldWith(shown: ProvenFile, known: Grant | undefined, stamp: Stamp): Gr
   // A grant or a revocation that was made since the loss has settled the matter, but a readmission has not.
   const unsettled = known?.held || (known?.file && !known.revoked);
   if (known && unsettled && (known.held === 'contested' || compareFile(file, known) === 'unrelated')) {
-    // The operator's word puts this file's series after the others, but cannot revive a file that is known to be old.
+    // The operator's choice puts this file's series after the others, but cannot revive a file that is known to be old.
     const others = seriesOf(known).filter((it) => it !== file.series);
     if (file.series !== own?.series || file.number > own.number)
       return { ...known, role, file, series: [...others, file.series, stamp.id], held: 'seen' };
@@ -57,7 +59,7 @@ function heldWith(shown: ProvenFile, known: Grant | undefined, stamp: Stamp): Gr
   );
 }
 
-/** The grants to record, revocations first. Either all names are fit for what is asked, or nothing is changed. */
+/** Returns the grants to record, revocations first. If any name is refused, nothing is changed. */
 export function decideReadmit(
   { id, all, names, except }: ReadmitCommand,
   files: ProvenFile[],
@@ -70,7 +72,7 @@ export function decideReadmit(
   const changes = new Map<string, Grant>();
   for (const name of except) {
     const known = grants.get(name);
-    // A mistyped name would let in the very one that was meant to stay out.
+    // A mistyped name would let in the very caller that was meant to stay out.
     if (!known) return unknown(name);
     if (!known.revoked)
       return unchanged(

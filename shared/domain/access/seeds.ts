@@ -1,6 +1,6 @@
 import { type Cluster, isWanted } from '../model/state.ts';
 
-/** The snapshots that founders have yet to start from, each with the hosts of those founders. */
+/** Returns the snapshots that founders have yet to start from, each with the hosts of those founders. */
 export function seedsInUse(cluster: Cluster | undefined): { id: string; hosts: string[] }[] {
   if (!cluster || cluster.destroyed) return [];
   const { seed, members, successor } = cluster;

@@ -43,8 +43,8 @@ function identityOf(
   { bootstrap, members }: Cluster,
 ): Identity | undefined {
   if (id === undefined || !bootstrap) return undefined;
-  // A founder must name the original founders however late it starts, since the cluster's id comes from them.
-  // A joiner must name exactly those that etcd lists now.
+  // A founder must name the original founders however late it starts, since the cluster's id is derived from them. A
+  // member that joins must name exactly the members that etcd lists now.
   const initialCluster = founder
     ? bootstrap.founders
     : members.flatMap(({ host, registeredUrl }) => (registeredUrl ? { host, peerUrl: registeredUrl } : []));
@@ -63,17 +63,19 @@ function intentOf(member: Member, cluster: Cluster): Assignment['intent'] {
   return drainOf(member, cluster)?.halted ? 'stop' : 'run';
 }
 
-/** Whether the members have all left the minor version that the spec names, in a rollout that has not ended well or yet. */
+/**
+ * Whether all members have left the minor version that the spec names, in a rollout that is still open or has failed.
+ */
 export function hasLeftItsVersion({ spec: { etcdVersion }, members }: Cluster): boolean {
   const minors = members.flatMap(({ version }) => (version ? minorOf(version) : []));
   return etcdVersion !== undefined && minors.length > 0 && !minors.includes(minorOf(etcdVersion));
 }
 
-/** The version for a member that has never run. Undefined: the one that the others run. */
+/** Returns the version for a member that has never run. Undefined means the version that the other members run. */
 export function versionToJoinOn(cluster: Cluster): string | undefined {
   const named = cluster.spec.etcdVersion;
   if (named === undefined || hasLeftItsVersion(cluster)) return undefined;
-  // Where that is a refused release, the member takes a better one if its host has any.
+  // If that is a known bad release, only its minor version is named, so that the host can choose a better one.
   return named === oldestVersionOf(cluster) && isRefused(named) ? `3.${minorOf(named)}` : named;
 }
 
@@ -113,7 +115,9 @@ function notesOf({ launch, fallback }: Member, { paused, spec, members, successo
   return { paused, tuning: isOwn ? undefined : tuningOf(spec), fallback, survivor: survivor?.incarnation };
 }
 
-/** No agent acts on a seed's cause, and one of the first release could not read an assignment that has this one. */
+/**
+ * An agent of the first release cannot parse the cause `repair`. No agent acts on a seed's cause, so it is replaced.
+ */
 function forAgents(bootstrap: Bootstrap): Bootstrap {
   const { seed } = bootstrap;
   if (seed?.snapshot.cause !== 'repair') return bootstrap;
@@ -147,7 +151,7 @@ function memberAssignments(
   });
 }
 
-/** A successor's members get all that they will run with, so that they can restore the seed beforehand. */
+/** A successor's members get their whole assignment early, so that they can restore the seed before the cut-over. */
 function successorAssignments(successor: Successor, cluster: Cluster, decision: DecisionRef): Assignment[] {
   const { spec, bootstrap, members } = successor;
   if (!bootstrap.seed) return [];
@@ -158,7 +162,7 @@ function successorAssignments(successor: Successor, cluster: Cluster, decision: 
   }));
 }
 
-/** What each agent is to do for a cluster. Those that free ports come before those that may need them. */
+/** Returns what each agent is to do for a cluster. Assignments that free ports come before those that may need them. */
 export function clusterAssignments(cluster: Cluster): Assignment[] {
   const decision = cluster.recentDecisions.at(-1);
   if (!decision) return [];

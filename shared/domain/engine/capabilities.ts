@@ -1,3 +1,5 @@
+// Checks that agents are new enough for the work that they are given.
+
 import type { Assignment } from '../../contracts/assignment.ts';
 import { CAPABILITIES, type Capability, FIRST_RELEASE } from '../../contracts/capabilities.ts';
 import type { Reason } from '../../contracts/errors.ts';
@@ -11,9 +13,9 @@ import type { ObservedMember } from '../health/assessment.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
 import { type Cluster, hostsOf, isWanted, type Member, tuningOf } from '../model/state.ts';
 
-/** What an agent must be able to do to keep a member with this spec. */
+/** The capabilities that an agent needs to run a member with this spec. */
 export const needsOfSpec = ({ settings, login }: ClusterSpec): Capability[] => [
-  // An earlier agent would pass the variables as flags, which etcd refuses.
+  // An older agent would pass the variables as flags, which etcd refuses.
   ...(Object.keys(variablesIn(settings)).length > 0 ? (['go-variables'] as const) : []),
   ...(login ? (['etcd-login'] as const) : []),
 ];
@@ -24,10 +26,10 @@ export const needsOfAction = (action: Action): Capability[] =>
 export const UPGRADE_HINT =
   'Install the server\'s release of Quorate there and restart the agent, which restarts no etcd. "quorate hosts" shows each agent\'s version.';
 
-/** What an agent has said of itself, in a report or as a view repeats it. */
+/** What an agent says about itself, in its report or in a host view. */
 type Agent = Pick<HostView, 'agentVersion' | 'capabilities'> & { host: string };
 
-/** Why some of these agents cannot do what needs these capabilities. */
+/** Returns why some of these agents are too old for work that needs these capabilities. */
 export function checkAgents(needed: Capability[], agents: Agent[]): Reason | undefined {
   const has = ({ capabilities }: Agent, capability: Capability) => capabilities?.includes(capability);
   const behind = agents.filter((agent) => !needed.every((capability) => has(agent, capability)));
@@ -45,8 +47,8 @@ export function checkAgents(needed: Capability[], agents: Agent[]): Reason | und
 }
 
 /**
- * Why the agents on these hosts cannot do what needs one or more capabilities. Nothing is held against an agent that
- * does not report, since it may come back as any version: ask again before it is given the work.
+ * Returns why the agents on these hosts are too old. An agent that does not report passes, since it may come back as
+ * any version, so check again before giving it the work.
  */
 export function checkCapabilities(
   needed: Capability | Capability[],
@@ -60,7 +62,7 @@ export function checkCapabilities(
   return checkAgents([needed].flat(), agents);
 }
 
-/** Why an assignment must not be sent. Standing down needs nothing, so that a member can always be removed. */
+/** Returns why an assignment must not be sent. Retiring needs no capability, so that a member can always be removed. */
 export function checkAssignment(
   { host, intent, spec, step }: Assignment,
   input: PlannerInput,
@@ -76,18 +78,21 @@ export function checkAssignment(
 const needsOfMember = ({ launch }: Member, spec: ClusterSpec): Capability[] =>
   needsOfSpec(launch ? { ...spec, ...tuningOf(launch) } : spec);
 
-/** Whether an earlier agent on a member's host has stored its assignment again, without the fields that it did not know. */
+/**
+ * Whether an older agent on a member's host has rewritten its stored assignment without the fields that it did not
+ * know.
+ */
 export const hasLostFields = (member: ObservedMember, { spec }: Cluster): boolean =>
   needsOfMember(member, spec).some((need) => member.own && !member.own.needs?.includes(need));
 
 export interface HostNeed {
-  /** The incarnation of the member for which it is needed. */
+  /** The incarnation of the member that needs the capability. */
   member: string;
   host: string;
   capability: Capability;
 }
 
-/** What a cluster needs of its hosts' agents now, and will once its rollout or restore has gone through. */
+/** Returns the capabilities that a cluster needs now, and those that it will need after its rollout or restore. */
 export function needsOfCluster({ spec, members, rollout, successor }: Cluster): HostNeed[] {
   const coming = rollout ? needsOfSpec({ ...spec, ...rollout.tuning }) : [];
   const on = ({ incarnation: member, host }: Member, needs: Capability[]) =>
@@ -101,7 +106,7 @@ export function needsOfCluster({ spec, members, rollout, successor }: Cluster): 
 export const needsOn = (host: string, cluster: Cluster): Capability[] =>
   needsOfCluster(cluster).flatMap((need) => (need.host === host ? need.capability : []));
 
-/** Why some of these needs are not met. */
+/** Returns why some of these needs are not met. */
 export function checkNeeds(needs: HostNeed[], input: PlannerInput): Reason | undefined {
   const open = needs.filter(({ host, capability }) => checkCapabilities(capability, [host], input));
   return checkCapabilities(
@@ -111,7 +116,7 @@ export function checkNeeds(needs: HostNeed[], input: PlannerInput): Reason | und
   );
 }
 
-/** What holds a cluster's work up until an agent is upgraded. */
+/** Returns the reasons for which a cluster's work waits until an agent is upgraded. */
 export function outdatedAgents(cluster: Cluster, input: PlannerInput): Reason[] {
   const refused = hostsOf(cluster).flatMap((host) => {
     const agentStatus = input.host(host);

@@ -20,7 +20,7 @@ import type { CommandOrigin, Outcome } from './open-operation.ts';
 import { answerRepeat, openOperation, unchanged } from './open-operation.ts';
 import type { DecisionContext } from './request.ts';
 
-/** What a command on a host comes to in one of that host's clusters. */
+/** Decides a drain or an undrain for one of the host's clusters. */
 export function decideHostCommand(
   name: string,
   command: HostCommand,
@@ -54,7 +54,7 @@ export function decideHostCommand(
   return { ...outcome, warnings: [...outage, ...outcome.warnings] };
 }
 
-/** Why a command on a host is refused before any of its clusters is asked. */
+/** Returns why a command on a host is refused before any of its clusters is considered. */
 export function checkHostCommand(
   host: Host,
   verb: HostCommand['verb'],
@@ -67,7 +67,7 @@ export function checkHostCommand(
   );
 }
 
-/** The event that records a command on the host itself, unless the host is that way already. */
+/** Returns the event that records a command on the host itself, unless the host is in that state already. */
 export function hostEventOf(
   host: Host,
   { verb }: HostCommand,

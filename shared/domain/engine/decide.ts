@@ -57,7 +57,7 @@ function isOvertakenByRestore(
   return setsHosts === true && !isOnHosts(cluster.successor, wantedHosts(cluster));
 }
 
-/** What a command on a cluster comes to: one decision, no change, or a refusal. */
+/** Decides a command on a cluster. The result is one decision, no change, or a refusal. */
 export function decide(
   command: ChangeCommand,
   origin: CommandOrigin,

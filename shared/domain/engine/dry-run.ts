@@ -11,10 +11,10 @@ import { beingReleased, isWanted, type Member, majorityOf } from '../model/state
 import { nextAction } from './plan-steps.ts';
 import { isHold } from './rule.ts';
 
-/** Stands in for the address of a host that has not booted yet. */
+/** The placeholder for the placement of a member whose host has not booted yet. */
 const SOMEWHERE = { agent: '', address: 'unknown', clientPort: 1, peerPort: 2 };
 
-/** A seat on the assumption that all goes well from here. What is known to be down stays down. */
+/** Assumes that all goes well for a member from here on. A voter that is known to be down stays down. */
 const assumeHealthy = (member: ObservedMember): ObservedMember => ({
   ...member,
   ready: !member.drain,
@@ -35,7 +35,7 @@ export function healthyMembership(assessment: Assessment): Membership {
   };
 }
 
-/** The member that a step names, as the step leaves it. */
+/** Returns the member that a step names, as the step leaves it. */
 function memberAfter(action: Action, before: ObservedMember): ObservedMember[] {
   const member = 'peerUrl' in action ? { ...before, registeredUrl: action.peerUrl } : before;
   switch (stepDefinition(action).effect) {
@@ -70,7 +70,7 @@ interface DryRun {
   stuck: Reason[];
 }
 
-/** Plays the planner's own step rules and guard forward, without touching anything. */
+/** Predicts the steps by running the planner's own step rules and guard forward, without changing anything. */
 export function dryRun(assessment: Assessment): DryRun {
   const { cluster } = assessment;
   let membership = healthyMembership(assessment);

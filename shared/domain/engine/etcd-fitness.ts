@@ -1,4 +1,4 @@
-// Which etcd a new member would start, by what its host reports.
+// Predicts which etcd a new member would start, from what its host reports, and checks that it suits the cluster.
 
 import type { Reason } from '../../contracts/errors.ts';
 import { chooseProgram, knownBadRelease, runsRefusedRelease } from '../../etcd/choose-version.ts';
@@ -12,7 +12,7 @@ interface ClusterInput {
   input: PlannerInput;
 }
 
-/** Undefined if the host's agent does not report. */
+/** Returns the etcd that a host would choose, or why it has none, or undefined if its agent does not report. */
 function choiceOn(
   host: string,
   wanted: string | undefined,
@@ -31,7 +31,7 @@ function choiceOn(
 
 export function lackOfProgram({ host, launch }: Member, site: ClusterInput): Reason[] {
   const { cluster } = site;
-  // A member that joins during an upgrade starts on the old version, and then has its turn.
+  // A member that joins during an upgrade starts on the old version and is then upgraded, so it needs both.
   const upgrade = cluster.successor ? undefined : cluster.rollout?.version;
   const choices = [launch ? launch.etcdVersion : versionToJoinOn(cluster), ...(upgrade ? [upgrade] : [])].map(
     (wanted) => choiceOn(host, wanted, site, runsRefusedRelease(oldestVersionOf(cluster))),
@@ -50,7 +50,10 @@ function tooFarApart(host: string, version: string, other: string, otherVersion:
   };
 }
 
-/** Until a member has run, and unless a version is named, each founder starts the first etcd that its host has. */
+/**
+ * Checks that the founders can run together. If no version is named and no member has run, each starts its host's first
+ * etcd.
+ */
 export function versionClash({ host }: Member, site: ClusterInput): Reason[] {
   const { cluster } = site;
   if (cluster.spec.etcdVersion !== undefined || oldestVersionOf(cluster) !== undefined) return [];
@@ -64,9 +67,9 @@ export function versionClash({ host }: Member, site: ClusterInput): Reason[] {
 }
 
 /**
- * Why a command must not bring these members into a cluster: the etcd that one of them would start can cost data, by
- * itself or beside those that run. An agent that does not report yet makes the first of these checks when it comes.
- * A cluster that runs a refused release may not grow on it, but may have members replaced.
+ * Returns why these members must not join a cluster: the etcd that one of them would start can lose data, by itself or
+ * beside the running members. An agent that does not report yet makes the first of these checks itself when it arrives.
+ * A cluster that runs a known bad release may not grow on it, but may have members replaced.
  */
 export function checkReleases(newcomers: Member[], grows: boolean, site: ClusterInput): Reason | undefined {
   const { cluster } = site;

@@ -4,19 +4,22 @@ import { clusterVerdict } from '../health/verdict.ts';
 import { holds } from './goals.ts';
 import type { Rule } from './rule.ts';
 
-/** The event that would bring the logged verdict up to date, if it differs from the evidence. */
+/** Returns the event that brings the logged health up to date, if it differs from the observed health. */
 export function healthChangeOf(
   assessment: Assessment,
 ): (ClusterEvent & { type: 'cluster.health-changed' }) | undefined {
   const { cluster, members, halt } = assessment;
   const { health, summary } = clusterVerdict(assessment);
-  // A controller that has only just started has heard nothing, which says nothing about the cluster.
+  // A controller that has just started has had no reports yet, which says nothing about the cluster.
   const premature = health === 'unknown' && members.some(({ presence }) => presence === 'unheard');
   if (health === cluster.health || premature || cluster.destroyed || halt) return undefined;
   return { type: 'cluster.health-changed', health, summary };
 }
 
-/** Ends an operation whose goals all hold. The verdict goes with it, so that the log is at rest when its caller returns. */
+/**
+ * Ends an operation whose goals all hold. Any change of health goes into the same decision, so that the log is up to
+ * date when the caller returns.
+ */
 export const finishOperations: Rule = (assessment) => {
   const done = assessment.cluster.open.find(({ goals, generation }) =>
     goals.every((goal) => holds(goal, generation, assessment)),

@@ -1,3 +1,5 @@
+// An operation is done when all its goals hold. This file says when a goal holds, and when it never will.
+
 import type { Goal, MemberGoal } from '../../contracts/steps.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { freshObservation } from '../health/evidence.ts';
@@ -10,13 +12,16 @@ function isGone(incarnation: string, { cluster, input }: Assessment): boolean {
   const member = cluster.departed.find((departed) => departed.incarnation === incarnation);
   if (member?.unannounced) return false;
   if (!member || member.retired || input.host(member.host).presence === 'silent') return true;
-  // A host that is gone for good must not hold anything up, and it takes seconds to be sure that one is.
-  // So its word is awaited only if it has shown that it is there.
+  // A host that is gone for good must not hold anything up, and it takes seconds to be sure that it is gone. So its
+  // agent's confirmation is awaited only if the host has shown that it is up.
   const heldGeneration = freshObservation(member, input)?.observation.decision.generation ?? -1;
   return !member.wasUp && heldGeneration < (member.unwantedSince ?? 0);
 }
 
-/** A founder whose host is away is not waited for: it restores the same seed whenever it returns. */
+/**
+ * The goals that finish a restore. A founder whose host is away is not awaited: it restores the same seed when it
+ * returns.
+ */
 export const goalsOfRestored = ({ cluster, members }: Assessment): MemberGoal[] => [
   ...members
     .filter((member) => isWanted(member) && member.founder && !member.drain && member.presence !== 'silent')
@@ -36,15 +41,15 @@ function isFinished({ until, task }: Exclude<Goal, MemberGoal>, assessment: Asse
 }
 
 /**
- * Only the member's own agent can confirm a drain. One that is silent may be cut off with its etcd running, or boot
- * later and start it from an assignment that says to run.
+ * Only the member's own agent can confirm a drain. A silent agent may be cut off with its etcd running, or may boot
+ * later and start etcd from an assignment that says to run.
  */
 const staysStopped = ({ role, drain, own, stage }: ObservedMember): boolean =>
   role === 'none' ||
   (drain?.halted === true &&
     stage === 'stopped' &&
     own?.stage === 'stopped' &&
-    // An etcd that a rollout has just started again keeps that stage until it answers.
+    // An etcd that a rollout has just started again keeps the stage `stopped` until it answers.
     !own.process &&
     own.decision.generation >= (drain.haltedSince ?? 0));
 
@@ -62,7 +67,7 @@ export function holds(goal: Goal, generation: number, assessment: Assessment): b
   );
 }
 
-/** Whether the wanted membership has moved on so that a goal will never hold. */
+/** Whether the wanted membership has changed so that a goal will never hold. */
 export function isContradicted(goal: Goal, cluster: Cluster): boolean {
   if ('task' in goal) return false;
   const wanted = wantedMemberOn(cluster, goal.host);

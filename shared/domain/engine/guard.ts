@@ -6,7 +6,7 @@ import type { Membership } from '../health/assessment.ts';
 import { allVoters, toVoter, type Voter } from '../health/membership.ts';
 import { majorityOf } from '../model/state.ts';
 
-/** The voters as an action would leave them, or undefined if it does not touch the quorum. */
+/** Returns the voters as an action would leave them, or undefined if it does not affect the quorum. */
 function outcomeOf(action: Action, membership: Membership): { verb: string; voters: Voter[] } | undefined {
   const target = membership.members.find(({ incarnation }) => incarnation === action.member);
   if (!target) return undefined;
@@ -26,7 +26,7 @@ function outcomeOf(action: Action, membership: Membership): { verb: string; vote
     case 'stops':
     case 'restarts':
     case 'pauses':
-      // A restart takes nothing from a member that is not running, and may be what mends it.
+      // A restart takes nothing from a member that is not running, and may be what fixes it.
       if (definition.effect === 'restarts' && target.because === 'not-running') return undefined;
       if ((target.role !== 'voter' && !target.promoteSent) || allowsDowntime(action)) return undefined;
       return { verb: definition.gerund, voters: [...others, { name: target.host, state: 'down' }] };
@@ -52,7 +52,7 @@ function lackOfQuorum({ host }: Action, voters: Voter[], membership: Membership)
   };
 }
 
-/** An etcd that runs on deleted files holds the last of them, so to stop it is to lose them. */
+/** An etcd that runs on deleted files holds the last copy of them, so stopping it would lose them. */
 function lossOfData(action: Action, { members }: Membership): Reason | undefined {
   if (!hasEffect(action, 'restarts', 'stops')) return undefined;
   const { member, host } = action;
@@ -61,8 +61,8 @@ function lossOfData(action: Action, { members }: Membership): Reason | undefined
 }
 
 /**
- * Refuses a step unless a majority of the voters that it leaves is known to be up. etcd will not: it promotes
- * a dead learner, and removes a live voter just after another froze. Every step passes through here.
+ * Refuses a step unless a majority of the remaining voters is known to be up. etcd does not check that: it promotes a
+ * dead learner, and removes a live voter just after another has frozen. Every step passes through this guard.
  */
 export function guard(action: Action, membership: Membership): Reason | undefined {
   const loss = lossOfData(action, membership);

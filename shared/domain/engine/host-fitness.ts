@@ -7,8 +7,8 @@ import { allMembers, type Cluster } from '../model/state.ts';
 import { checkNeeds, type HostNeed, needsOfCluster } from './capabilities.ts';
 
 /**
- * Why some host is unfit for what a decision asks of it. Only what is new counts, so that a cluster that already has
- * such a host can still be mended.
+ * Returns why some host cannot do what a decision asks of it. Only new demands count, so that a cluster that already
+ * has such a host can still be repaired.
  */
 export function checkHostFitness(
   before: Cluster | undefined,
@@ -24,7 +24,7 @@ export function checkHostFitness(
     .flatMap(({ host }) => laterEventOn(host, input.fleet) ?? []);
   if (later) return later;
 
-  // A rollout gives every member a turn.
+  // A new rollout gives every member a step, so all needs count as new.
   const startsRollout = after.rollout !== undefined && after.rollout.id !== before?.rollout?.id;
   const standing = before && !startsRollout ? needsOfCluster(before) : [];
   const isNew = ({ member, capability }: HostNeed) =>

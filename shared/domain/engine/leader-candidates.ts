@@ -3,16 +3,20 @@ import type { Cluster, Member } from '../model/state.ts';
 const startOf = ({ history }: Member): number =>
   history.findLast(({ stage }) => stage === 'started')?.seq ?? 0;
 
-/** Whether a member has joined, or was stopped on purpose, after an entry of the log. One that has failed since is no safe choice. */
+/**
+ * Whether a member has joined, or was stopped on purpose, after `sinceSeq`. A member that has failed since is no safe
+ * choice.
+ */
 function isRenewed({ history }: Member, sinceSeq: number): boolean {
   const stages = history.filter(({ seq }) => seq > sinceSeq).map(({ stage }) => stage);
   return (stages.includes('stopped') || stages.includes('learner')) && !stages.includes('failed');
 }
 
 /**
- * The ids of the members that have had their turn, for the agent of `member` to hand leadership to. A rollout says
- * which those are. People also drain, reboot or replace hosts one after another, so outside a rollout they are the
- * members that were renewed since the one that hands over last started.
+ * Returns the ids of the members to which the agent of `member` should prefer to move leadership, because they are
+ * unlikely to be stopped soon. In a rollout, those are the members whose step is done. People also drain, reboot or
+ * replace hosts one after another, so otherwise they are the members that joined or were stopped since the outgoing one
+ * last started.
  */
 export function preferredLeaders(member: Member, { members, rollout, step }: Cluster): string[] {
   // The executor of a removal moves leadership off the member that leaves.

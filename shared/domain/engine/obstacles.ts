@@ -13,7 +13,7 @@ import { lackOfProgram, versionClash } from './etcd-fitness.ts';
 import { holds } from './goals.ts';
 import { hostDrained } from './request.ts';
 
-/** Why a host's agent could not act for a member at all. */
+/** Returns why a host's agent cannot act for a member at all. */
 function absenceOf(host: string, consequence: string, { input }: Assessment): Reason | undefined {
   const { presence, stranded } = input.host(host);
   if (presence === 'online') return undefined;
@@ -36,7 +36,7 @@ function busyPort({ host, placement }: Member, { input }: Assessment): Reason[] 
   return [{ code: 'port-busy', host, message, hint }];
 }
 
-/** The controller hands out no metrics ports, so nothing but this keeps two members at one address apart. */
+/** The controller assigns no metrics ports, so only this check finds two members that would share one at an address. */
 function metricsClash(member: Member, port: number | undefined, { cluster, input }: Assessment): Reason[] {
   const host = input.fleet.hosts.get(member.host);
   if (port === undefined || !host) return [];
@@ -58,7 +58,7 @@ function metricsClash(member: Member, port: number | undefined, { cluster, input
   return [];
 }
 
-/** What would keep a member that has never run from starting on its host. */
+/** Returns what would keep a member that has never run from starting on its host. */
 const unfitness = (member: Member, assessment: Assessment): Reason[] => [
   ...lackOfProgram(member, assessment),
   ...versionClash(member, assessment),
@@ -83,7 +83,7 @@ function obstaclesToRunning(member: ObservedMember, assessment: Assessment): Rea
   ];
 }
 
-/** Removals of working voters, and all turns, wait for the members that are joining. */
+/** Removals of working voters, and all rollout steps, wait for the members that are joining. */
 const obstaclesToJoins = (assessment: Assessment): Reason[] =>
   assessment.members
     .filter((member) => isWanted(member) && member.role !== 'voter')
@@ -97,7 +97,7 @@ function obstaclesToTurns(rollout: RolloutState, assessment: Assessment): Reason
   return due.flatMap((member) => {
     const absence = absenceOf(member.host, ', so its turn has to wait', assessment);
     if (absence || member.drain) return absence ?? hostDrained(member.host);
-    // A restart may be what mends a member that is down, but a step that only pauses it needs it to serve.
+    // A restart may be what fixes a member that is down, but a step that only pauses a member needs it to serve.
     if (hasEffect(ROLLOUTS[kind].memberStep(member, rollout), 'pauses')) {
       const isDown = member.health === 'down' && !isInRolloutStep(member, assessment);
       return isDown ? (explain(member, assessment) ?? []) : [];
@@ -117,7 +117,7 @@ function obstaclesToSnapshot(assessment: Assessment): Reason[] {
   ];
 }
 
-/** Why no call that changes etcd's member list could go through. */
+/** Returns why no call that changes etcd's member list could succeed. */
 function lackOfQuorum(assessment: Assessment): Reason[] {
   const { cluster, members } = assessment;
   const hint = `"quorate status ${cluster.name}" says what is wrong with each member.`;
@@ -166,8 +166,8 @@ function obstaclesToGoal(goal: Goal, assessment: Assessment): Reason[] {
 }
 
 /**
- * All that is known to hold up these goals, in the cluster as their command leaves it. The rehearsal of the steps
- * assumes that every host does its part, and this says where one will not.
+ * Returns all that is known to hold up these goals, in the cluster as their command leaves it. A dry run assumes that
+ * every host does its part, and this says where one will not.
  */
 export function findObstacles(goals: Goal[], assessment: Assessment): Reason[] {
   const { cluster } = assessment;

@@ -18,7 +18,7 @@ import { checkShape, type DecisionContext, evenSize, type OperationRequest } fro
 import { checkQuorumRisk } from './risk.ts';
 import { supersede } from './supersede.ts';
 
-/** Who asks, and under which names the request is recorded. */
+/** Who sent a command, and the ids under which it is recorded. */
 export interface CommandOrigin {
   kind: string;
   by: string;
@@ -26,18 +26,18 @@ export interface CommandOrigin {
   command: CommandKey | undefined;
 }
 
-/** What a command that is not refused comes to for one cluster. */
+/** The result, for one cluster, of a command that is not refused. */
 export interface Outcome {
   ok: true;
-  /** To append. Absent if the command changes nothing. */
+  /** The decision to append. It is absent if the command changes nothing. */
   decision?: Decision;
   operation: string | undefined;
   done: boolean;
   warnings: Reason[];
   steps: PlannedStep[];
-  /** What is known to hold the operation up. A dry run warns of these, and a real one shows them as it waits. */
+  /** What is known to hold the operation up. A dry run warns of these, and a real run shows them while it waits. */
   obstacles: Reason[];
-  /** Where the log has this very command already. */
+  /** The sequence number at which the log already has this command. */
   repeatOfSeq?: number;
 }
 
@@ -50,7 +50,7 @@ export const unchanged = (operation: IdempotencyRecord | undefined): Outcome => 
   obstacles: [],
 });
 
-/** The answer to a command whose key the cluster has seen before. */
+/** Answers a command whose idempotency key the cluster has seen before. */
 export function answerRepeat(
   cluster: Cluster | undefined,
   key: CommandKey | undefined,
@@ -65,7 +65,7 @@ export function answerRepeat(
   });
 }
 
-/** The answer to a request that changes nothing and whose goals hold, or are those of an open operation. */
+/** Answers a request that has no events, if its goals already hold or belong to an open operation. */
 function alreadyUnderWay(
   cluster: Cluster,
   goals: Goal[],
@@ -93,7 +93,7 @@ export const restoreRunning = ({ name, successor }: Cluster, kind: string): Refu
     hint: `Wait for that, or call it off: quorate cancel ${name}`,
   });
 
-/** Why a cluster must not be left as an operation's events would leave it. */
+/** Returns why the state after an operation's events would be unsafe. */
 function checkSafety(
   events: ClusterEvent[],
   before: Cluster | undefined,

@@ -28,7 +28,10 @@ import {
   withdrawal,
 } from './rule.ts';
 
-/** Mending comes before growing, and growing before shrinking, so each step starts from the strongest cluster. */
+/**
+ * The rules in order of priority. Repairs come before joins, and joins before removals, so that each step starts from
+ * the strongest cluster.
+ */
 const STEP_RULES: StepRule[] = [
   removeUnhealthy,
   disarmCorrupt,
@@ -40,7 +43,7 @@ const STEP_RULES: StepRule[] = [
   nextRolloutStep,
 ];
 
-/** The first step that is both needed and safe, or why there is none. Undefined: none is needed. */
+/** Returns the first step that is both needed and safe, or why there is none, or undefined if none is needed. */
 export function nextAction(membership: Membership, guard: Guard = safetyGuard): Action | Hold | undefined {
   const held: Hold[] = [];
   for (const rule of STEP_RULES) {
@@ -59,7 +62,7 @@ export function nextAction(membership: Membership, guard: Guard = safetyGuard): 
   return { kind, reasons: held.flatMap(({ reasons }) => reasons) };
 }
 
-/** The members whose agents could execute an action, best first. */
+/** Returns the members whose agents could execute an action, best first. */
 function executorsFor(action: Action, { members, leader }: Assessment): ObservedMember[] {
   const { executor } = stepDefinition(action);
   if (executor === 'own-agent')
@@ -74,7 +77,9 @@ function executorsFor(action: Action, { members, leader }: Assessment): Observed
   return (serving.length > 0 ? serving : able).toSorted((a, b) => merit(b) - merit(a));
 }
 
-/** Why a member's agent must not be given an action. One that is denied its assignment would never hear of the step. */
+/**
+ * Returns why a member's agent is too old for an action, or for its assignment, without which it never sees the step.
+ */
 function checkExecutor(
   { host }: ObservedMember,
   action: Action,
@@ -98,7 +103,9 @@ function progressOf(step: Step, executor: ObservedMember): Hold {
   return progress?.state === 'blocked' || asksForLogin(reason) ? blocked(reason) : wait(reason);
 }
 
-/** Whether the open step is a removal that has just taken effect. The guard would take its member for one that failed. */
+/**
+ * Whether the open step is a removal that has just taken effect. The guard would mistake its member for a failed one.
+ */
 function isBeingConfirmed(assessment: Assessment): boolean {
   const { cluster, members, memberList } = assessment;
   const action = cluster.step?.action;
@@ -108,14 +115,14 @@ function isBeingConfirmed(assessment: Assessment): boolean {
   return removed !== undefined && hasLeft(removed, memberList) && quorumStatus(assessment).quorum === 'held';
 }
 
-/** Keeps the one open step equal to the step that is needed now, with an executor that is there. */
+/** Keeps the one open step equal to the step that is needed now, with an executor whose agent reports. */
 export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): Plan | undefined {
   const { step, name } = assessment.cluster;
   const action = nextAction(currentMembership(assessment), guard);
   if (action && isHold(action) && isBeingConfirmed(assessment)) return wait();
   if (!action || isHold(action)) return step ? { kind: 'act', events: [withdrawal(step)] } : action;
 
-  // A member that is to stay stopped is told so by its assignment, which lasts, and not by a step.
+  // A member that is to stay stopped is told so by its assignment, which persists, and not by a step.
   if (hasEffect(action, 'stops')) {
     const { member, host } = action;
     return {

@@ -26,7 +26,7 @@ import { blocked, type NewId, type Plan, type Rule, wait, withdrawal } from './r
 
 export type { Plan } from './rule.ts';
 
-/** These only write down what is so, or prepare, and go on while the cluster is paused. */
+/** These rules only record facts or prepare, so they also run while the cluster is paused. */
 const BOOKKEEPING: Rule[] = [
   recordLostRelease,
   confirmMembership,
@@ -42,10 +42,10 @@ const BOOKKEEPING: Rule[] = [
   finishOperations,
   place,
 ];
-/** These lead to a change on some host. */
+/** These rules lead to a change on some host. */
 const CHANGES: Rule[] = [haltStopped, removeLateLearner, repair, repairFlawed, followAddress, evictLearner];
 
-/** The operation that some events are on behalf of, for whoever follows it in the log. */
+/** Returns the operation that some events belong to, for callers who follow it in the log. */
 function operationOf(events: ClusterEvent[], cluster: Cluster): string | undefined {
   const waitingOn = (task: string | undefined) =>
     cluster.open.find(({ goals }) => goals.some((goal) => 'task' in goal && goal.task === task))?.id;
@@ -97,7 +97,7 @@ function choose(assessment: Assessment, newId: NewId, guard: Guard | undefined):
       ? { kind: 'act', events: [withdrawal(cluster.step)] }
       : (firstOf([cutOver]) ?? wait());
 
-  // `place` has found nothing to do, so whoever is still unplaced has no ports left to take.
+  // The `place` rule has found nothing to do, so any member that is still unplaced has no free ports.
   const portless = unplaced(cluster, input).map(({ host }) => noFreePorts(host));
   if (!cluster.bootstrap)
     return portless.length > 0 ? blocked(...portless) : (firstOf([bootstrap]) ?? wait());
@@ -112,9 +112,9 @@ function choose(assessment: Assessment, newId: NewId, guard: Guard | undefined):
 export type Planner = (assessment: Assessment, newId: NewId) => Plan;
 
 /**
- * The one next thing to do for a cluster. It depends on the state and the evidence alone, never on what was
- * planned before, so any controller can take over at any point. Reasons that concern a single member's progress
- * are left to `explain`.
+ * Returns the one next thing to do for a cluster. It depends only on the state and the observations, never on an
+ * earlier plan, so any controller can take over at any point. Reasons that concern a single member's progress come from
+ * `explainMember`.
  */
 export function plan(assessment: Assessment, newId: NewId, guard?: Guard): Plan {
   const next = choose(assessment, newId, guard);

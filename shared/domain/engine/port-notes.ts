@@ -11,7 +11,9 @@ interface Placed {
   placement: Placement;
 }
 
-/** Who has the first pair of a host's range. `placed` are the members that are given their ports in the same decision. */
+/**
+ * Says who has the first pair of a host's ports. `placed` are the members that get their ports in the same decision.
+ */
 function holderOfFirstPair(host: Host, cluster: string, placed: Placed[], input: PlannerInput): string {
   const first = [host.ports.first, host.ports.first + 1];
   const isOnIt = ({ placement }: { placement?: Placement }) =>
@@ -22,7 +24,7 @@ function holderOfFirstPair(host: Host, cluster: string, placed: Placed[], input:
   return forgotten ? 'a member that the event log has lost' : 'another program';
 }
 
-/** Tells of the members that do not get the first pair of their host's range, which is where clients look first. */
+/** Notes the members that do not get the first pair of their host's ports, which is where clients look first. */
 export function otherPorts(cluster: string, placed: Placed[], input: PlannerInput): Reason[] {
   const hostsBy = new Map<string, string[]>();
   for (const { host: name, placement } of placed) {
@@ -42,7 +44,7 @@ export function otherPorts(cluster: string, placed: Placed[], input: PlannerInpu
   );
 }
 
-/** The same for a command's events. A restore that keeps a host's ports chooses none. */
+/** Returns those notes for a command's events. A restore that keeps a host's ports needs none. */
 export function portNotes(
   name: string,
   events: ClusterEvent[],

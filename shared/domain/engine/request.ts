@@ -11,7 +11,7 @@ import { noFreePorts, portPicker } from '../model/ports.ts';
 import type { Cluster } from '../model/state.ts';
 import type { NewId } from './rule.ts';
 
-/** What a command comes to: how it changes what is wanted, and what its caller then waits for. */
+/** What a command asks for: the events that change the wanted state, and the goals that its caller then waits for. */
 export interface OperationRequest {
   ok: true;
   events: ClusterEvent[];
@@ -38,7 +38,7 @@ export function listKnown(kind: string, names: string[]): string {
 
 export function unknownCluster(name: string, input: PlannerInput): Refusal {
   const { fleet } = input;
-  // To say that there is no such cluster while hosts run it would invite forming a twin.
+  // If hosts run the cluster, an answer that it does not exist would invite the caller to form a duplicate.
   const forgotten = checkLogBehind(name, [...fleet.hosts.keys()], input);
   if (forgotten) return refuse(forgotten);
   if (fleet.clusters.get(name)?.released) {
@@ -86,7 +86,7 @@ export const wrongIncarnation = ({ name }: Cluster, confirm: string): Refusal =>
     hint: 'The name may now belong to another cluster. Read "incarnation" from its view, and make sure that it is the one.',
   });
 
-/** The events that want a new member on each of `hosts`, with ports for those whose address is known. */
+/** Returns the events that ask for a new member on each of `hosts`, with ports for those whose address is known. */
 export function addMembers(
   { hosts, witnesses, awaitHosts }: { hosts: string[]; witnesses: string[]; awaitHosts: boolean },
   spec: ClusterSpec,
@@ -108,7 +108,7 @@ export function addMembers(
     events.push({ type: 'membership.wanted', ...ref, witness: witnesses.includes(name) });
     const host = input.fleet.hosts.get(name);
     if (host?.drained) return refuse(hostDrained(name));
-    // Where the cluster still has a member, the new one is placed when that has left its ports free.
+    // On a host that still has a member of the cluster, the new one is placed once the old one has freed its ports.
     if (!host || occupied.includes(name)) continue;
     const placement = pick(host);
     if (!placement) return refuse(noFreePorts(host));
@@ -117,7 +117,7 @@ export function addMembers(
   return { ok: true, events };
 }
 
-/** Why a cluster cannot have this wanted membership. */
+/** Returns why a cluster cannot have this wanted membership. */
 export function checkShape(name: string, members: { witness: boolean }[]): Reason | undefined {
   if (members.length === 0) {
     return {

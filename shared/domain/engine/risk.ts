@@ -1,3 +1,5 @@
+// Refuses a command at once if the guard would later refuse one of its steps.
+
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { stepDownAction } from '../../operations/drain/plan.ts';
@@ -10,7 +12,9 @@ import { guard } from './guard.ts';
 export const quorumRisks = (cluster: Cluster, input: PlannerInput): Reason[] =>
   dryRun(assess(cluster, input)).stuck.filter(({ code }) => code === 'quorum-at-risk');
 
-/** The rehearsal stops at the first drain that it cannot make, so one that queues behind it is checked by itself. */
+/**
+ * A dry run stops at the first drain that it cannot make, so a drain that queues behind that one is checked separately.
+ */
 function checkStop(host: string, cluster: Cluster, input: PlannerInput): Reason | undefined {
   const membership = healthyMembership(assess(cluster, input));
   const member = membership.members.find(
@@ -36,8 +40,8 @@ function checkRebuild(cluster: Cluster, input: PlannerInput): Reason | undefined
 }
 
 /**
- * What the guard would say to the steps that a command's events call for. Only what the command itself takes away
- * is held against it, so that a change that is stuck can always be undone.
+ * Returns why the guard would refuse the steps that a command's events call for. Only what the command itself takes
+ * away counts against it, so that a change that is stuck can always be undone.
  */
 export function checkQuorumRisk(
   events: ClusterEvent[],
@@ -45,7 +49,7 @@ export function checkQuorumRisk(
   after: Cluster,
   input: PlannerInput,
 ): Reason | undefined {
-  // Leave for downtime is no leave to lose data, which is all that the guard holds against such a drain.
+  // `--allow-downtime` does not allow the loss of data, which is all that the guard checks for such a drain.
   const [loss] = events.flatMap((event) =>
     event.type === 'membership.drained' && event.allowDowntime
       ? (checkStop(event.host, after, input) ?? [])

@@ -6,7 +6,7 @@ import type { Departed } from '../model/state.ts';
 
 export type NewId = () => string;
 
-/** `blocked` is a wait that will probably not end without a person. */
+/** Why the planner does not act. `blocked` is a wait that will probably not end without a person. */
 export interface Hold {
   kind: 'wait' | 'blocked';
   reasons: Reason[];
@@ -20,10 +20,12 @@ export type Plan =
   | Hold
   | { kind: 'settled' };
 
-/** Something that the planner can decide at once, with no call to etcd. No events: nothing to do. */
+/** A rule that the planner can apply at once, with no call to etcd. It returns no events if there is nothing to do. */
 export type Rule = (assessment: Assessment, newId: NewId) => ClusterEvent[];
 
-/** The next step that one kind of change needs, or why it cannot be taken yet. Undefined: it needs none. */
+/**
+ * Returns the next step that one kind of change needs, or why it cannot be taken yet, or undefined if none is needed.
+ */
 export type StepRule = (membership: Membership) => Action | Hold | undefined;
 
 export const isHold = (value: Action | Hold): value is Hold => 'reasons' in value;

@@ -7,8 +7,8 @@ import { holds, isContradicted, sameGoal } from './goals.ts';
 import type { DecisionContext } from './request.ts';
 
 /**
- * Ends the operations that can no longer finish now that `newcomer` is open in `cluster`.
- * What else they asked for goes on under an heir, so that there is still an operation to follow.
+ * Ends the operations that can no longer finish now that `newcomer` is open in `cluster`. Their remaining goals move to
+ * a new operation, so that the caller still has one to follow.
  */
 export function supersede(
   cluster: Cluster,

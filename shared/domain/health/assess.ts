@@ -22,7 +22,7 @@ function newestMemberList(cluster: Cluster, observations: FreshObservation[]): M
   return newest;
 }
 
-/** The leader according to whoever knows of the highest term. */
+/** Returns the leader's id according to the member that knows the highest term. */
 function leaderOf(observations: FreshObservation[]): string | undefined {
   let latest: EtcdStatus | undefined;
   for (const { observation } of observations) {
@@ -32,7 +32,9 @@ function leaderOf(observations: FreshObservation[]): string | undefined {
   return latest?.leader;
 }
 
-/** Whether an entry of etcd's list is this member. Until its add is confirmed, only its peer URL can tell. */
+/**
+ * Whether an entry of etcd's member list is this member. Until its add is confirmed, only the peer URL identifies it.
+ */
 export function isListedAs(member: Member, entry: MemberListEntry): boolean {
   return member.id === undefined ? matchesSentAdd(member, entry) : member.id === entry.id;
 }
@@ -45,7 +47,7 @@ function isReady(
   { fleet }: PlannerInput,
 ): boolean {
   if (drain) return false;
-  // With its agent silent, the executor's own look at the learner has to do.
+  // If the learner's agent is silent, the check that the executing agent makes before the promotion has to suffice.
   if (role === 'learner')
     return health === 'up' && (own ? own.status !== undefined && !own.comparing : presence === 'silent');
   return own?.ready === true && !fleet.hosts.get(host)?.drained;
@@ -56,7 +58,7 @@ function isInterrupted(
   { step }: Cluster,
 ): boolean {
   if (step?.action.member === incarnation && interrupts(step.action)) return true;
-  // The lease on a step has run out by the time that its agent counts as silent.
+  // An agent's lease on a step has run out by the time that the agent counts as silent.
   return sparedSince !== undefined && (own ? own.decision.generation < sparedSince : presence !== 'silent');
 }
 
@@ -69,7 +71,7 @@ function observeMember(
   const own = observations.find((observed) => observed.member === member);
   const { presence, stranded } = input.host(member.host);
   const { health, because, downForMs, unreachableFrom } = memberHealth(member.id, own, observations);
-  // An agent that has its name back announces nothing new, so the log's stage may be that of the one in between.
+  // An agent that gets its name back announces nothing new, so the logged stage may come from the agent in between.
   const outdated =
     own && member.announcer !== undefined && member.announcer !== input.fleet.hosts.get(member.host)?.agent;
   const seen: ObservedMember = {
@@ -93,20 +95,20 @@ function observeMember(
 const isUnlisted = ({ id }: Member, memberList: MemberList | undefined): boolean =>
   memberList !== undefined && id !== undefined && !memberList.members.some((entry) => entry.id === id);
 
-/** A removed etcd exits at once, which is heard of before its cause is, and before any new member list. */
+/** A removed etcd exits at once. The exit is reported before its cause, and before any new member list. */
 function hasJustExited({ own, because, downForMs, unreachableFrom }: ObservedMember): boolean {
   if (own && (own.reason || !isRunningStage(own.stage))) return false;
   const unanswered = because !== undefined && because !== 'cut-off' && unreachableFrom.length > 0;
   return (because === 'not-running' || unanswered) && downForMs < TIMING.steadyMs;
 }
 
-/** Whether its removal has gone through by all signs, although the log has yet to say so. */
+/** Whether a member's removal has evidently taken effect, although the log has yet to record it. */
 export const hasLeft = (member: ObservedMember, memberList: MemberList | undefined): boolean =>
   isUnlisted(member, memberList)
     ? member.removeSent || !isWanted(member)
     : member.removeSent && (member.own?.reason?.code === 'member-removed' || hasJustExited(member));
 
-/** The voters that etcd counts: Quorate's own, and those that somebody else added. */
+/** Returns the voters that count towards etcd's quorum: Quorate's own, and unmanaged ones. */
 export function countedVoters({
   members,
   unmanaged,

@@ -5,21 +5,23 @@ import type { AgentStatus, PlannerInput } from '../model/planner-input.ts';
 import type { Cluster, Member, RolloutState } from '../model/state.ts';
 import type { FreshObservation, HealthEvidence } from './evidence.ts';
 
-/** A member, and what the evidence says of it. */
+/** A member's logged state, joined with what the agents observe of it. */
 export interface ObservedMember extends Member, HealthEvidence {
   presence: AgentStatus['presence'];
+  /** The fresh observation from the member's own agent, if there is one. */
   own: Observation | undefined;
+  /** Why its agent cannot open its folder. */
   stranded: Reason | undefined;
-  /** Its host is ready for its next step in joining: the add, or the promotion. */
+  /** It is ready for its next step in joining: the add, or the promotion. */
   ready: boolean;
-  /** A step may take it out of service at any moment, or has. */
+  /** A step has taken it out of service, or may do so at any moment. */
   interrupted: boolean;
 }
 
-/** In etcd's list, but not put there by Quorate. */
+/** A member in etcd's member list that Quorate did not add. */
 export type UnmanagedMember = MemberListEntry & HealthEvidence;
 
-/** A cluster's logged state, joined with all fresh evidence. Planner, views and gates all start from this. */
+/** A cluster's logged state, joined with all fresh observations. The planner, views and gates all start from this. */
 export interface Assessment {
   cluster: Cluster;
   input: PlannerInput;
@@ -28,7 +30,7 @@ export interface Assessment {
   /** The newest member list that shows every change confirmed so far. */
   memberList: MemberList | undefined;
   unmanaged: UnmanagedMember[];
-  /** Members that etcd's list has lost although nobody asked for that. */
+  /** The members that are missing from etcd's member list although Quorate did not remove them. */
   missing: ObservedMember[];
   /** The etcd id of the leader. */
   leader: string | undefined;
@@ -36,17 +38,19 @@ export interface Assessment {
   halt: Reason | undefined;
 }
 
-/** A member whose data is not that of all the others, and is not that of a majority either. */
+/** A member whose data differs from another member's, and is not shared by a majority of the voters. */
 export interface Mismatch {
   member: ObservedMember;
   /** The members that hold other data. */
   others: ObservedMember[];
-  /** Those of them that agree with a majority of the voters. With none, nobody knows which data is right. */
+  /**
+   * Those of `others` that agree with a majority of the voters. If there are none, nobody knows which data is right.
+   */
   majority: ObservedMember[];
   revision: number;
 }
 
-/** The part of an assessment that steps are chosen from. A dry run carries one forward by itself. */
+/** The part of an assessment from which steps are chosen. A dry run advances a copy of it step by step. */
 export interface Membership extends EtcdConditions {
   cluster: string;
   members: ObservedMember[];
@@ -54,7 +58,7 @@ export interface Membership extends EtcdConditions {
   /** The etcd id of the leader. */
   leader: string | undefined;
   rollout: RolloutState | undefined;
-  /** The snapshot that comes before a change of version is not stored yet. */
+  /** The snapshot that precedes a change of version has yet to be stored. */
   awaitsSnapshot: boolean;
   mismatches: Mismatch[];
 }

@@ -4,13 +4,13 @@ import { majorityOf } from '../model/state.ts';
 import type { ObservedMember, UnmanagedMember } from './assessment.ts';
 import type { FreshObservation } from './evidence.ts';
 
-/** A member is probed at least this often, so one whose last contact is older has had a probe fail. */
+/** A member is probed at least this often, so if its last contact with the quorum is older, a probe has failed. */
 const CONTACT_GAP_MS = TIMING.electionGraceMs / 2;
 
 const contactAgoMs = ({ ageMs, observation }: FreshObservation): number =>
   ageMs + (observation.contactAgeMs ?? Infinity);
 
-/** Whether a claim to a quorum rests on how things are now, and not only on the time that is allowed for an election. */
+/** Whether a member's report of a quorum is current, and not only kept up for the grace period of an election. */
 function isCurrent(
   { observation: { contactAgeMs = Infinity, status } }: FreshObservation,
   cutOff: ObservedMember[],
@@ -19,7 +19,7 @@ function isCurrent(
   return contactAgeMs < CONTACT_GAP_MS && status?.leader !== undefined && !followsFormerLeader;
 }
 
-/** Whether a claim was renewed after one of these voters had come back, and so cannot date from before the outage. */
+/** Whether a member confirmed its quorum after one of these voters came back, and so not before the outage. */
 const followsReturn = (
   { observation: { contactAgeMs = Infinity, sightings } }: FreshObservation,
   cutOff: ObservedMember[],
@@ -28,12 +28,11 @@ const followsReturn = (
   sightings.some(({ id, failures, steady }) => failures === 0 && steady && cutOff.some((it) => it.id === id));
 
 /**
- * A voter counts as cut off when it has no quorum and another member claims one. That is wrong in two cases, which
- * take the whole cluster to tell:
- *
- * - The claim is left over from a quorum that is gone. Then no member is to blame, and the voter is up.
+ * A voter counts as cut off when it has no quorum and another member claims one. This corrects the two cases in which
+ * that is wrong, which only a look at the whole cluster reveals:
+ * - The claim is left over from a quorum that is gone. Then the voter is up.
  * - The quorum is real, and cannot exist without some of those voters. A member votes before its first read returns,
- *   and its report can lag. Which of them vote is not known, so they are neither up nor down.
+ * and its report can lag. It is not known which of them vote, so their health is unknown.
  */
 export function reviseCutOffs(
   voters: ObservedMember[],
@@ -49,7 +48,7 @@ export function reviseCutOffs(
   const current = claims.some((claim) => isCurrent(claim, cutOff));
   const majority = majorityOf(voters.length + foreign.length);
   const others = [...voters, ...foreign].filter(({ health }) => health !== 'down').length;
-  // When all lose the quorum at once, their claims still run out a probe or two apart.
+  // When all members lose the quorum at once, their claims still expire a probe or two apart.
   const lostWithTheRest = (own: FreshObservation) =>
     claims.every((claim) => contactAgoMs(own) <= contactAgoMs(claim) + CONTACT_GAP_MS);
   if (others >= majority && (current || !testimoniesOf(cutOff).some(lostWithTheRest))) return;

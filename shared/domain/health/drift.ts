@@ -2,7 +2,9 @@ import type { Reason } from '../../contracts/errors.ts';
 import { hasHadUrl, isWanted } from '../model/state.ts';
 import type { Assessment } from './assessment.ts';
 
-/** How etcd's member list differs from what Quorate made it, each with the command that resolves it. */
+/**
+ * Returns the ways in which etcd's member list differs from what Quorate made it, each with the command that fixes it.
+ */
 export function findDrift({ cluster, members, unmanaged, missing, memberList }: Assessment): Reason[] {
   const etcdctl = `eval "$(quorate env ${cluster.name})"; etcdctl`;
   const added = unmanaged.map(

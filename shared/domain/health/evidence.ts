@@ -8,7 +8,7 @@ import type { Member } from '../model/state.ts';
 export interface FreshObservation {
   member: Member;
   observation: Observation;
-  /** Of its report. Ages inside the observation come on top. */
+  /** The age of its report. Add this to the ages inside the observation. */
   ageMs: number;
 }
 
@@ -21,24 +21,24 @@ export function freshObservation(member: Member, input: PlannerInput): FreshObse
 
 export interface HealthEvidence {
   health: MemberHealth;
-  /** What the verdict `down` rests on. */
+  /** Why the member counts as `down`. */
   because?: 'not-running' | 'not-answering' | 'unreachable' | 'cut-off';
-  /** For how long probes of it have failed, if they have. */
+  /** How long its probes have been failing, or 0. */
   downForMs: number;
-  /** Hosts whose probes of its peer port keep failing. */
+  /** The hosts whose probes of its peer port keep failing. */
   unreachableFrom: string[];
 }
 
 const reportsDown = ({ failures }: Pick<ProbeResult, 'failures'>): boolean =>
   failures >= TIMING.failuresForDown;
 
-/** Whether its etcd has only just begun to answer, so that its peers may not have probed it since. */
+/** Whether a member's etcd has only just begun to answer, so that its peers may not have probed it since. */
 export const hasJustStarted = (id: string | undefined, own: Observation): boolean =>
   own.stage !== 'voter' &&
   own.contactAgeMs === undefined &&
   own.sightings.some((it) => it.id === id && it.failures === 0 && !it.steady);
 
-/** What the other hosts see of a member, with ages as of now. */
+/** Returns the results of the other hosts' probes of a member, with their ages as of now. */
 function peerProbeResults(id: string | undefined, observations: FreshObservation[]) {
   const seen: { failures: number; ageMs: number; by: Member }[] = [];
   for (const { member, observation, ageMs } of observations) {
@@ -48,7 +48,7 @@ function peerProbeResults(id: string | undefined, observations: FreshObservation
   return seen;
 }
 
-/** Whether the member with this etcd id is up. `own` is its own agent's word, if there is any. */
+/** Decides whether the member with this etcd id is up. `own` is its own agent's observation, if there is one. */
 export function memberHealth(
   id: string | undefined,
   own: FreshObservation | undefined,
@@ -70,8 +70,8 @@ export function memberHealth(
 
   const justStarted = own && own.ageMs < TIMING.steadyMs && hasJustStarted(id, own.observation);
   if (accusations.length > 0 && !justStarted) {
-    // The last report of a host that has just died or been cut off looks as fresh as any. So an accusation
-    // falls only to a later sign of life, or to a host that nobody accuses in turn.
+    // The last report of a host that has just died or been cut off looks as fresh as any other. So failed probes are
+    // overruled only by a later sign of life, or by a successful probe from a host that nobody reports as down.
     const accusedAgoMs = Math.min(...accusations.map(({ ageMs }) => ageMs));
     const contactAgoMs = own ? own.ageMs + (own.observation.contactAgeMs ?? Infinity) : Infinity;
     const vouched = answered.some(
@@ -81,7 +81,7 @@ export function memberHealth(
   }
 
   if (!own) return verdict(sightings.some((sighting) => !reportsDown(sighting)) ? 'up' : 'unknown');
-  // Where no member has a quorum, none is to blame for it.
+  // If no member has a quorum, none of them counts as cut off.
   const cutOff = !own.observation.quorum && observations.some(({ observation }) => observation.quorum);
   return cutOff ? verdict('down', 'cut-off') : verdict('up');
 }

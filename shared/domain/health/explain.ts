@@ -34,7 +34,7 @@ export const assignmentPending = (host: string): Reason => ({
   hint: `If this lasts, check that the agent on ${host} runs.`,
 });
 
-/** What the member's own agent says stands in its way. The log's word is used only while that agent is silent. */
+/** The fault that a member's own agent reports. The logged reason is used only while that agent is silent. */
 export const memberFault = ({ own, stranded, reason }: ObservedMember): Reason | undefined =>
   own ? (own.reason?.code === 'seed-pending' ? undefined : own.reason) : (stranded ?? reason);
 
@@ -98,19 +98,19 @@ function ifGone(member: ObservedMember, assessment: Assessment): string {
     : 'It need not answer to be removed.';
 }
 
-/** A rebuild begins with a removal, which takes a quorum. Ending the process takes none, and keeps its data. */
+/** A rebuild begins with a removal, which needs a quorum. Killing the process needs none, and keeps its data. */
 function ifFrozen(member: ObservedMember, assessment: Assessment): string {
   const { host, own } = member;
   const look = `Look for a stopped process, a stalled disk or a lack of memory on ${host}.`;
   if (quorumStatus(assessment).quorum === 'held' && isWanted(member))
     return `${look} To rebuild it from the others: quorate replace ${assessment.cluster.name} ${host} ${host}`;
-  // Files that were deleted under it would go with the process.
+  // Deleted files that the process still has open would be lost with it.
   return own?.deletedFiles
     ? `${look} If it is stopped, run there: kill -CONT ${own.process?.pid}`
     : `${look} To have its agent start it again, run there: kill -KILL ${own?.process?.pid}`;
 }
 
-/** What a member that runs, and has no quorum, is waiting for. */
+/** Returns the hint for a member that runs but has no quorum. */
 function untilQuorum(member: ObservedMember, assessment: Assessment): string {
   const { ours, foreign } = quorumStatus(assessment);
   const voters = [...ours, ...foreign];
@@ -122,7 +122,7 @@ function untilQuorum(member: ObservedMember, assessment: Assessment): string {
     return `${who} runs, so an election should end this. If not, check that they reach each other at the addresses in etcd’s list.`;
   }
   const absent = ours.filter(({ health }) => health !== 'up');
-  // The agent of a founder that has yet to take its assignment has nothing to say of it.
+  // A founder whose agent has yet to accept its assignment has no observation, which is no sign of trouble.
   const troubled = absent.filter(
     (it) => it.drain || !(isStarting(it) || (it.stage === 'pending' && it.presence === 'online')),
   );
@@ -131,7 +131,7 @@ function untilQuorum(member: ObservedMember, assessment: Assessment): string {
   return `Nothing to do on ${member.host}: see to ${list([...troubled.map(({ host }) => host), ...unmanaged])}.`;
 }
 
-/** An etcd that neither answers nor exits cannot be told from a slow one, so going back is left to a person. */
+/** An etcd that neither answers nor exits looks the same as a slow one, so a person has to decide to go back. */
 function ifItHangs(member: ObservedMember, { name, spec, rollout }: Cluster): string {
   const { launch, version, own } = member;
   if (!launch || !own?.process) return BY_ITSELF;
@@ -197,7 +197,7 @@ function whyNotServing(member: ObservedMember, assessment: Assessment): Reason |
     case 'cut-off':
     case undefined:
   }
-  // A learner that auth refuses cannot say how far it has got.
+  // A learner whose status etcd's auth refuses cannot report its progress.
   if (member.role === 'learner')
     return (own?.status ? undefined : own?.warnings.find(asksForLogin)) ?? catchingUp(member, assessment);
   if (!own || own.quorum) return undefined;
@@ -217,7 +217,7 @@ function whyNotServing(member: ObservedMember, assessment: Assessment): Reason |
   return says('member-cut-off', `etcd on ${host} runs, but is not in touch with the quorum`, reachHint);
 }
 
-/** Whether it and the members that serve all reach each other. */
+/** Whether a member and the members that are up can all reach each other. */
 const isConnected = ({ own, unreachableFrom }: ObservedMember, { members }: Assessment): boolean =>
   unreachableFrom.length === 0 &&
   members.every(
@@ -233,7 +233,7 @@ function isDefragmenting({ own, because }: ObservedMember, { cluster: { step } }
   return answers && progress?.state === 'waiting' && !progress.reason;
 }
 
-/** Until its new etcd has lasted a while, a member is expected not to answer. */
+/** A restarted member is not expected to answer until its new etcd has stayed up for a while. */
 function isRestarting(
   { incarnation, own, launch }: ObservedMember,
   { cluster: { step } }: Assessment,
@@ -242,7 +242,7 @@ function isRestarting(
   return !(own.launch?.id === launch?.id && own.launch?.stable);
 }
 
-/** Why a member is not a voter that serves. Undefined if it is, or if only the planner holds it back. */
+/** Returns why a member is not a serving voter, or undefined if it is one or if only the planner holds it back. */
 export function explain(member: ObservedMember, assessment: Assessment): Reason | undefined {
   const { host } = member;
   if (member.drain?.halted && member.health !== 'up') {
@@ -262,7 +262,7 @@ export function explain(member: ObservedMember, assessment: Assessment): Reason 
     return { code: 'step-running', host, message, hint: BY_ITSELF };
   }
   const fault = memberFault(member);
-  // The stage of a member that has failed changes only a moment after it answers again, and only if its agent reports.
+  // A failed member's stage changes only a moment after it answers again, and only if its agent reports.
   const isOver = member.health !== 'down' && (member.own ?? member).stage === 'failed';
   if (fault && !isOver) return fault;
   if (member.role === 'none') return whyNotAdded(member, assessment);
@@ -276,7 +276,7 @@ export function explain(member: ObservedMember, assessment: Assessment): Reason 
     : absence;
 }
 
-/** Why a goal does not hold, as far as that lies with one member. */
+/** Returns why a goal does not hold, as far as one member is the cause. */
 export function explainGoal(goal: MemberGoal, assessment: Assessment): Reason | undefined {
   const { host } = goal;
   const { cluster, members, input } = assessment;
@@ -297,7 +297,7 @@ export function explainGoal(goal: MemberGoal, assessment: Assessment): Reason | 
       return { code: 'release-pending', host, message, hint: BY_ITSELF };
     }
     const reason = departed && freshObservation(departed, input)?.observation.reason;
-    // That its etcd has exited on its removal is what was asked for.
+    // An etcd is expected to exit when its member is removed, so that is no fault.
     return departed && (reason && reason.code !== 'member-removed' ? reason : stopping(false));
   }
   const member = members.find((it) => it.host === host && (goal.until === 'stopped' || isWanted(it)));

@@ -1,3 +1,5 @@
+// Evaluates the conditions that `quorate wait` and `quorate check` accept.
+
 import type { Condition } from '../../contracts/conditions.ts';
 import type { Stage } from '../../contracts/events.ts';
 import type { MemberListEntry } from '../../contracts/report.ts';
@@ -8,7 +10,9 @@ import { clusterVerdict, isSettled } from './verdict.ts';
 
 const NO_LIST = "no member with a quorum has confirmed etcd's member list";
 
-/** A member's list entry by the host that Quorate knows it as: a stranger is free to call itself anything. */
+/**
+ * Names an entry by its host if Quorate manages it, and by its id otherwise: an unmanaged member can choose any name.
+ */
 const nameOf = (entry: MemberListEntry, { members }: Assessment): string =>
   members.find(({ id }) => id === entry.id)?.host ?? entry.id;
 
@@ -26,7 +30,7 @@ function isAt(member: ObservedMember, stage: Stage, { memberList }: Assessment):
     case 'started':
       return member.hasStarted;
     case 'voter':
-      // With its agent silent, the member list and its peers' probes vouch for it.
+      // If its agent is silent, the member list and its peers' probes are enough.
       return (
         member.stage === 'voter' &&
         member.health === 'up' &&
@@ -61,7 +65,7 @@ function whyNotStage(host: string, stage: Stage, assessment: Assessment): string
   return memberList ? undefined : NO_LIST;
 }
 
-/** Why a condition does not hold. Undefined if it does. */
+/** Returns why a condition does not hold, or undefined if it does. */
 function whyNot(condition: Condition, assessment: Assessment): string | undefined {
   const { cluster, memberList } = assessment;
   if (condition.kind === 'member') return whyNotStage(condition.host, condition.stage, assessment);
@@ -97,7 +101,7 @@ function whyNot(condition: Condition, assessment: Assessment): string | undefine
   }
 }
 
-/** The conditions that do not hold on this evidence, each with why. No assessment: the cluster does not exist. */
+/** Describes each condition that does not hold, and why. Pass no assessment for a cluster that does not exist. */
 export function unmetConditions(conditions: Condition[], assessment: Assessment | undefined): string[] {
   return conditions.flatMap((condition) => {
     const why = assessment

@@ -1,3 +1,6 @@
+// Quorate halts, and changes nothing in a cluster, when the log is behind the agents or holds an entry that it cannot
+// read.
+
 import type { Reason } from '../../contracts/errors.ts';
 import { LOG_VERSION } from '../../contracts/events.ts';
 import type { Observation } from '../../contracts/report.ts';
@@ -12,12 +15,12 @@ function logHolds(
   if (!cluster) return false;
   if (descendsFrom(cluster, id)) return true;
   if (generation >= (oldestGenerationOf(cluster) ?? 0)) return false;
-  // What is too old to be remembered is far too old to have been in an unsynced tail. But adoption forgets all that
-  // came before it, and a host that was away then may hold a member that it never heard of.
+  // A decision that is too old to be remembered is far too old to have been in an unsynced tail of the log. But an
+  // adoption forgets all earlier decisions, and a host that was away then may hold a member that the adoption missed.
   return [...allMembers(cluster), ...cluster.departed].some(({ incarnation }) => incarnation === member);
 }
 
-/** Why the log cannot be trusted about this cluster: one of `hosts` has acted on a decision that it lacks. */
+/** Returns why the log cannot be trusted about a cluster: one of `hosts` has acted on a decision that the log lacks. */
 export function checkLogBehind(name: string, hosts: string[], input: PlannerInput): Reason | undefined {
   const cluster = input.fleet.clusters.get(name);
   for (const host of hosts) {
@@ -37,7 +40,7 @@ export function checkLogBehind(name: string, hosts: string[], input: PlannerInpu
   return undefined;
 }
 
-/** Why no change at all may be made to a cluster. */
+/** Returns why no change at all may be made to a cluster. */
 export function checkHalt(cluster: Cluster, input: PlannerInput): Reason | undefined {
   if (cluster.newer) {
     const { version, seq } = cluster.newer;

@@ -1,3 +1,5 @@
+// Finds members with wrong data, from the hashes that the agents compare.
+
 import type { Reason } from '../../contracts/errors.ts';
 import type { Comparison } from '../../contracts/report.ts';
 import { list } from '../../runtime/words.ts';
@@ -21,7 +23,10 @@ function comparisonsNewestFirst({ observations }: Assessment): Comparison[] {
     .sort((a, b) => a.ageMs - b.ageMs);
 }
 
-/** Judges each member by the newest comparison in which it took part. Members that have left no longer count against it. */
+/**
+ * Judges each member by the newest comparison in which it took part. The hashes of members that have left are not held
+ * against it.
+ */
 export function findMismatches(assessment: Assessment): Mismatch[] {
   const { members, observations } = assessment;
   if (observations.every(({ observation: { comparison } }) => !comparison || isUnanimous(comparison)))
@@ -58,7 +63,7 @@ export const dataDiffers = ({ member: { host }, majority, revision }: Mismatch):
   hint: 'Quorate takes no snapshot from it, and rebuilds it under a new id with its data set aside. Clients may have read wrong values from it. Check its disk and memory.',
 });
 
-/** Why a person has to say which data is right, if no majority does. */
+/** Returns the reason that asks a person to say which data is right, if no majority agrees. */
 export function dataDisputed(cluster: string, mismatches: Mismatch[]): Reason[] {
   const disputed = mismatches.filter(({ majority }) => majority.length === 0);
   const [first] = disputed;
@@ -77,7 +82,7 @@ export function dataDisputed(cluster: string, mismatches: Mismatch[]): Reason[] 
   ];
 }
 
-/** All that is known to be wrong with the data of members that run. */
+/** Returns all that is known to be wrong with the data of running members. */
 export function integrityWarnings(assessment: Assessment): Reason[] {
   const mismatches = findMismatches(assessment);
   return [

@@ -22,7 +22,7 @@ export function currentMembership(assessment: Assessment): Membership {
 }
 
 export interface Voter {
-  /** A host's name, or the etcd id of a stranger. */
+  /** A host's name, or the etcd id of an unmanaged member. */
   name: string;
   state: 'up' | 'down' | 'drained' | 'taking its turn' | 'not heard of';
 }

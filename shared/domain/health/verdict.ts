@@ -11,18 +11,18 @@ interface Verdict {
   health: Health;
   available: boolean | null;
   failureTolerance: number | null;
-  /** One sentence. */
+  /** The verdict in one sentence. */
   summary: string;
 }
 
-/** Whether its etcd is on its way to serving, and nothing is known to be wrong with it. */
+/** Whether a member's etcd is on its way to serving, and nothing is known to be wrong with it. */
 export function isStarting({ own, because }: ObservedMember): boolean {
   if (!own || own.reason) return false;
   if (own.stage === 'accepted' || own.stage === 'stopped') return true;
   return own.stage !== 'voter' && !own.quorum && (because === undefined || because === 'cut-off');
 }
 
-/** Whether a step of a rollout accounts for the state that a member is in, so that nothing else is wrong with it. */
+/** Whether a rollout step accounts for a member's state, so that nothing else is wrong with it. */
 export function isInRolloutStep(member: ObservedMember, { cluster: { step } }: Assessment): boolean {
   const { interrupted, health, because, own, incarnation } = member;
   if (!interrupted || health === 'up') return interrupted;
@@ -32,12 +32,12 @@ export function isInRolloutStep(member: ObservedMember, { cluster: { step } }: A
   return (because === undefined || because === 'cut-off') && !own.step?.reason;
 }
 
-/** What is wrong with a member, in a word or two. */
+/** Says in a word or two what is wrong with a member. */
 function troubleOf(member: ObservedMember, assessment: Assessment): string | undefined {
   const { cluster, members, observations } = assessment;
   const onHost = members.filter(({ host }) => host === member.host);
   if (!isWanted(member)) return onHost.some(isWanted) ? 'being rebuilt' : 'leaving';
-  // Its host's old member stands for both.
+  // The host's old member is described for both.
   if (member.role === 'none' && onHost.length > 1) return undefined;
   if (cluster.successor?.survivor === member.incarnation) return 'stopped for a recovery';
   if (member.drain) return 'drained';
@@ -46,7 +46,7 @@ function troubleOf(member: ObservedMember, assessment: Assessment): string | und
   if (member.stranded || member.own?.stage === 'blocked') return 'blocked';
   const { health, because, own, role } = member;
   if (role === 'none') return 'not yet started';
-  // A quorum may rest on a founder whose start has yet to be heard of.
+  // A quorum may depend on a founder whose start has not been reported yet.
   const mayVote = health === 'unknown' && observations.some(({ observation }) => observation.quorum);
   const hasStarted = member.hasStarted || (own !== undefined && isRunningStage(own.stage));
   if (!hasStarted && health !== 'up' && !mayVote) return 'not yet started';
@@ -80,14 +80,17 @@ const alarmsOf = ({ observations }: Assessment): string[] => [
 
 export const isFull = (assessment: Assessment): boolean => alarmsOf(assessment).includes('NOSPACE');
 
-/** A founder's vote can be heard of before the start of those that it rests on, and before its own agent's report. */
+/**
+ * Whether a member has voted and no longer does. A founder's `voter` event can arrive before the other founders' starts
+ * are known, and before its own agent's report, and that is no loss.
+ */
 const hasLostItsVote = ({ hasVoted, stage, own }: ObservedMember): boolean =>
   hasVoted && !(stage === 'voter' && own?.process && (own.quorum || own.stage !== 'voter'));
 
-/** The voters, and whether they hold a quorum. They can hold one and still refuse writes, under an alarm. */
+/** Returns the voters, and whether they hold a quorum. Under an alarm they can hold one and still refuse writes. */
 export function quorumStatus(assessment: Assessment) {
   const { ours, foreign } = countedVoters(assessment);
-  // A voter that lacks a quorum is up only if the claims of all others are left over from one that is gone.
+  // A voter without a quorum counts as up only if the quorum that the others still report is already gone.
   const lapsed = ours.some(({ health, own }) => health === 'up' && own?.quorum === false);
   const left =
     ours.filter(({ health, own }) => health !== 'down' && !(lapsed && own)).length +
@@ -98,7 +101,7 @@ export function quorumStatus(assessment: Assessment) {
   return { ours, foreign, quorum };
 }
 
-/** The one definition of a cluster's health: views, gates, `check` and the log all use it. */
+/** Computes a cluster's health. Views, gates, `check` and the log all use this one definition. */
 export function clusterVerdict(assessment: Assessment): Verdict {
   const { cluster, members, observations } = assessment;
   const { ours, foreign, quorum } = quorumStatus(assessment);

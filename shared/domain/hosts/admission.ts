@@ -4,7 +4,7 @@ import { checkHalt } from '../health/halt.ts';
 import { isReporting, type PlannerInput } from '../model/planner-input.ts';
 import { endedIncarnationsOf } from '../model/predecessors.ts';
 
-/** `source` is whoever has said so. */
+/** `source` names who reported that the member's cluster has ended. */
 export const memberSuperseded = (host: string, cluster: string, source: string): Reason => ({
   code: 'member-superseded',
   host,
@@ -12,7 +12,10 @@ export const memberSuperseded = (host: string, cluster: string, source: string):
   hint: 'Its data is set aside once its agent reaches a controller. The host is then free for "quorate add".',
 });
 
-/** Why a machine does not speak for a host. A copy of a machine has its agent's id, and may even be given its address. */
+/**
+ * Returns why a machine may not act as a host. A copy of a machine has the same agent id, and may even have its
+ * address.
+ */
 export function checkMachine(
   host: string,
   { agent, address, boot }: { agent?: string | undefined; address: string; boot?: string },
@@ -30,7 +33,7 @@ export function checkMachine(
   };
 }
 
-/** Whether a member that an agent has on disk may run. */
+/** Decides whether a member that an agent has on disk may run. */
 export function admitMember(host: string, request: AdmissionRequest, input: PlannerInput): Admission {
   const cluster = input.fleet.clusters.get(request.cluster);
   const answer = (verdict: Admission['verdict'], reason?: Reason): Admission => ({
@@ -47,11 +50,11 @@ export function admitMember(host: string, request: AdmissionRequest, input: Plan
   const objection = checkMachine(host, request, input);
   if (objection) {
     const agentStatus = input.host(host);
-    // An older report may be the asker's own last one from before it moved.
+    // An older report may be the requester's own last report from before it moved.
     const held =
       agentStatus.presence === 'online' && isReporting(agentStatus) ? agentStatus.report.members : [];
     const runsThere = held.find(({ member }) => member === request.member)?.process?.address;
-    // An agent that is restarted with a new address finds the very process that its last run reported.
+    // An agent that is restarted with a new address finds the same process that its last run reported.
     const isDuplicate = runsThere !== undefined && runsThere !== (request.runsOn ?? runsThere);
     return answer(isDuplicate ? 'duplicate' : 'refused', objection);
   }

@@ -1,6 +1,7 @@
 import { LOG_VERSION } from '../../contracts/events.ts';
 import type { DecisionContext } from '../engine/request.ts';
 
+/** The fields that every host event has. */
 export const envelopeOf = (name: string, { input, newId }: DecisionContext) =>
   ({
     v: LOG_VERSION,

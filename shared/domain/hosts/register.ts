@@ -11,14 +11,16 @@ import { isReporting, type PlannerInput } from '../model/planner-input.ts';
 import type { Host } from '../model/state.ts';
 import { envelopeOf } from './event.ts';
 
-/** The holder's agent may still be there. The run that a restarted agent replaces falls quiet within a heartbeat. */
+/**
+ * Whether the holder's agent may still be running. After a restart, the earlier run falls silent within a heartbeat.
+ */
 function isStillHeard(report: Report, { name, agent }: Host, input: PlannerInput): boolean {
   const agentStatus = input.host(name);
   if (report.agent !== agent || agentStatus.presence !== 'online') return agentStatus.presence !== 'silent';
   return isReporting(agentStatus);
 }
 
-/** A peer port does not say which member it belongs to, so one that has moved to another's place answers for both. */
+/** Whether another member has moved to this one's address and peer port. A probe cannot tell which of them answers. */
 const isStoodInFor = ({ host, placement }: ObservedMember, { members, input }: Assessment): boolean =>
   members.some(
     (other) =>
@@ -32,7 +34,7 @@ type Obstacle = [why: string, hint: string];
 const START_THE_HOLDER =
   'Start that agent again with its own --dir. If this one replaces it, it takes over once that etcd has stopped.';
 
-/** What one of a host's members has against a claim on that host's name. */
+/** Returns why one of a host's members stands in the way of a claim on that host's name. */
 function obstacleIn(assessment: Assessment, report: Report, holder: Host): Obstacle | undefined {
   const { name: cluster } = assessment.cluster;
   const member = assessment.members.find(({ host, role }) => host === holder.name && role !== 'none');
@@ -42,18 +44,18 @@ function obstacleIn(assessment: Assessment, report: Report, holder: Host): Obsta
   // The same machine has lost its agent's folder, or has been given a new address while its etcd ran.
   const isSameMachine =
     (hasData && report.address === holder.address) || claimed?.process?.address === holder.address;
-  // A host that has moved starts its member even with no controller, and the quorum may by now be talking to that.
+  // A host that has moved starts its member even with no controller, so the etcd that answers may be the claimant's.
   const answers =
     member.health === 'up' && !isSameMachine && !claimed?.quorum && !isStoodInFor(member, assessment);
   if (answers) return [`whose etcd still answers its peers in ${cluster}`, START_THE_HOLDER];
-  // The copy's member would have to be rebuilt, whereas the original may yet bring the quorum back.
+  // The copy's member would have to be rebuilt, whereas the original may still bring the quorum back.
   if (claimed?.reason?.code === OUTDATED_COPY && quorumStatus(assessment).quorum !== 'held') {
     return [
       `and this machine's data of ${cluster} is an outdated copy`,
       'Bring the original back. If it is gone for good and the copy has to do, stop this agent, move agent.json and members out of its --dir, and start it.',
     ];
   }
-  // Silence alone must not cost a host its name, and without the data there would be nothing to gain.
+  // Silence alone must not cost a host its name, and a claimant without the data would gain nothing.
   if (member.health === 'unknown' && member.hasStarted && !hasData && report.agent !== holder.agent) {
     return [
       `and no peer in ${cluster} says whether its etcd still runs`,
@@ -63,7 +65,9 @@ function obstacleIn(assessment: Assessment, report: Report, holder: Host): Obsta
   return undefined;
 }
 
-/** Why an agent may not take a name that another holds. A replaced machine may, once the old one is seen to be gone. */
+/**
+ * Returns why an agent may not take a registered name. A replacement machine may, once the old one is seen to be gone.
+ */
 export function checkNameClaim(report: Report, holder: Host, input: PlannerInput): Reason | undefined {
   const { name, address } = holder;
   const taken = ([why, hint]: Obstacle): Reason => ({
@@ -82,7 +86,7 @@ export function checkNameClaim(report: Report, holder: Host, input: PlannerInput
       `${mend} If it replaces the other, it takes over once that is gone.`,
     ]);
   }
-  // This counts for a member that has left too: the copy would confirm a stop that the original has not made.
+  // This applies to a departed member too: the copy would confirm a stop although the original still runs.
   const running = report.members.find(({ reason }) => reason?.code === RUNS_ELSEWHERE);
   if (running) return taken([`whose etcd still answers in ${running.cluster}`, START_THE_HOLDER]);
   for (const cluster of input.fleet.clustersOn(name)) {
@@ -92,7 +96,7 @@ export function checkNameClaim(report: Report, holder: Host, input: PlannerInput
   return undefined;
 }
 
-/** Whether the register holds this report's sender just as it is now. */
+/** Whether a report's sender is registered with its current id, address and ports. */
 export const isRegistered = ({ agent, address, ports }: Report, holder: Host | undefined): boolean =>
   holder?.agent === agent &&
   holder.address === address &&
@@ -106,13 +110,13 @@ const tooManyHosts = (host: string): Reason => ({
   hint: 'Make room with "quorate hosts forget", and it registers by itself. Or give it to another control plane.',
 });
 
-/** What a report means for the register of hosts: nothing, an event, or that its sender is turned away. */
+/** Returns the event that registers a report's sender, a refusal, or undefined if there is nothing to record. */
 export function registerHost(report: Report, context: DecisionContext): HostEvent | Refusal | undefined {
   const { host: name, agent, address, ports } = report;
   const holder = context.input.fleet.hosts.get(name);
   if (report.stranded || isRegistered(report, holder)) return undefined;
   if (!holder && context.input.fleet.hosts.size >= LIMITS.hosts) return refuse(tooManyHosts(name));
-  // A log that has been lost names no holder, and a copy may be the first to report.
+  // After the log has been lost, no name has a holder, and a copy of a machine may be the first to report.
   const copy = holder ? undefined : report.members.find(({ reason }) => reason?.code === RUNS_ELSEWHERE);
   if (copy?.reason) return refuse({ ...copy.reason, code: 'name-taken' });
   if (holder && (holder.agent !== agent || holder.address !== address)) {

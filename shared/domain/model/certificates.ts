@@ -4,7 +4,7 @@ import { LIMITS } from '../../contracts/limits.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import type { Cluster } from './state.ts';
 
-/** The longest that an expiry is warned of beforehand, and how long a certificate is remembered afterwards. */
+/** The longest notice that is given of an expiry, and how long an expired certificate is still listed. */
 const NOTICE_MS = 30 * 24 * 60 * 60 * 1000;
 
 export interface Lifetime {
@@ -16,13 +16,13 @@ const lengthOf = ({ issuedAt, expiresAt }: Lifetime): number => Date.parse(expir
 const leftOf = ({ expiresAt }: Pick<Lifetime, 'expiresAt'>, now: Date): number =>
   Date.parse(expiresAt) - now.getTime();
 
-/** Renewal is due after a third of a certificate's life, which leaves twice as long for whatever may hold it up. */
+/** Renewal is due after a third of a certificate's life, which leaves two thirds for outages that delay it. */
 export const dueInMs = (lifetime: Lifetime, now: Date): number =>
   leftOf(lifetime, now) - (lengthOf(lifetime) * 2) / 3;
 
 export const hasExpired = (lifetime: Lifetime, now: Date): boolean => leftOf(lifetime, now) <= 0;
 
-/** Whether it was issued later than `now`, by more than clocks differ. It then lasts longer than it was meant to. */
+/** Whether a certificate was issued after `now`, by more than clocks differ. It then lasts longer than intended. */
 export const isFutureDated = (lifetime: Lifetime, now: Date): boolean =>
   Date.parse(lifetime.issuedAt) - now.getTime() >
   Math.min(TIMING.futureDatedMs, lengthOf(lifetime) / 3 + TIMING.clockOffsetMs);
@@ -37,8 +37,8 @@ export const remembered = (certificates: TrackedCertificate[], now: Date): Track
   certificates.filter((it) => leftOf(it, now) > (it.transient ? 0 : -NOTICE_MS));
 
 /**
- * The tracked certificates once one more has been issued. Only their number pushes any out: by the time of a clock
- * that is ahead, all would have expired long ago.
+ * Adds an issued certificate to the tracked ones. Old ones are dropped only by count and never by date, because all of
+ * them would look expired to a clock that is ahead.
  */
 export function withIssued(
   certificates: TrackedCertificate[],
@@ -63,7 +63,7 @@ function expiryOf(whose: string, expiresAt: string, lengthMs: number, now: Date)
     : [{ code: 'certificate-expired', message: `the certificate of ${whose} expired at ${expiresAt}` }];
 }
 
-/** The certificates that should have been renewed by now. */
+/** Warns of the certificates that should have been renewed by now. */
 export function expiryWarnings({ name: cluster, spec, members, certificates }: Cluster, now: Date): Reason[] {
   const { pki } = spec;
   if (!pki) return [];

@@ -24,7 +24,7 @@ import { closeStep, evolveRollout, openStep } from './evolve/rollout.ts';
 import { newMember, startingPoint } from './new-cluster.ts';
 import { allMembers, type Cluster, type Departed, type Host, type Member } from './state.ts';
 
-/** Of a member's milestones, and of its former URLs. */
+/** How many milestones, and how many former URLs, a member keeps. */
 const HISTORY_KEPT = 16;
 
 function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): Cluster {
@@ -178,11 +178,11 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
   }
 }
 
-/** Such events only write down what is so, and the agents are spared a new assignment for them. */
+/** These events only record facts, so they cause no new assignment for the agents. */
 const asksNothing = ({ type }: ClusterEvent): boolean =>
   type === 'cluster.health-changed' || type === 'cluster.exported' || type.startsWith('certificate.');
 
-/** The cluster after a decision, or undefined if the decision does not follow from its state. */
+/** Returns the cluster after a decision, or undefined if the decision does not follow from its state. */
 export function applyDecision(
   previous: Cluster | undefined,
   decision: Decision,
@@ -198,7 +198,7 @@ export function applyDecision(
   return { ...next, seq, recentDecisions: lineage, decisions: decision.number };
 }
 
-/** The cluster after a member's event, or undefined if the event is stale or a repeat. */
+/** Returns the cluster after a member's event, or undefined if the event is stale or a duplicate. */
 export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: number): Cluster | undefined {
   const stage = stageOf(event);
   const { id, at, reason } = event;
@@ -245,7 +245,7 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
   return { ...cluster, seq, departed: cluster.departed.map((it) => (it === gone ? noted : it)) };
 }
 
-/** The host after its next event, or undefined if it has never registered. */
+/** Returns the host after its next event, or undefined if it has never registered. */
 export function applyHostEvent(previous: Host | undefined, event: HostEvent, seq: number): Host | undefined {
   const events = event.number;
   if (event.type === 'host.registered') {

@@ -10,11 +10,11 @@ import { allOperations, type Cluster, type Host, hostsOf, type Member } from './
 /** What an entry of the log did to the fleet. */
 export type Change =
   | { kind: 'cluster' | 'host'; name: string }
-  /** Well-formed, but a repeat, about something that is gone, or not about the fleet. */
+  /** The entry is well-formed, but is a duplicate, is about something that is gone, or changes no cluster or host. */
   | { kind: 'stale' }
   | { kind: 'junk'; why: string };
 
-/** A piece of a fleet, as JSON can carry it. None is large, and later entries change none. */
+/** A piece of a checkpoint. Each piece is small and can be stored as JSON, and later entries do not mutate it. */
 export type FleetPart =
   | { cluster: Cluster }
   | { host: Host }
@@ -30,17 +30,20 @@ export type FleetPart =
 const STALE: Change = { kind: 'stale' };
 const MEMBER_SUBJECTS = subjects.memberEvents('');
 
-/** The log, folded: every cluster and host, and the indexes that find them. */
+/** The state that results from applying the log: every cluster and host, and the indexes that find them. */
 export class Fleet {
   readonly clusters = new Map<string, Cluster>();
   /** Hosts that have registered and have not been forgotten. */
   readonly hosts = new Map<string, Host>();
   /** Hosts whose access waits for an operator to readmit them. */
   heldHosts = new Set<string>();
-  /** Names that are held since a later release has had the last word on them, each with what is not understood. */
+  /**
+   * Names whose access is held because a later release changed it last, each with what this release does not
+   * understand.
+   */
   laterAccess = new Map<string, string>();
   laterHostEvents = new Map<string, LaterHostEvent>();
-  /** The last entry that was applied. */
+  /** The sequence number of the last entry that was applied. */
   seq = 0;
   readonly #forgotten = new Map<string, Host>();
   #lastSeqBySubject = new Map<string, number>();
@@ -49,12 +52,15 @@ export class Fleet {
   readonly #clustersByOperation = new NameIndex();
   readonly #hostsByOperation = new NameIndex();
 
-  /** Junk counts here, or it would make every conditional append on its subject fail. Agents append with no condition. */
+  /**
+   * Returns the sequence number that a conditional append on a subject must expect. Junk entries count, or every such
+   * append would fail. Agents' subjects are not tracked, because agents append with no condition.
+   */
   lastSeqOn(subject: string): number {
     return this.#lastSeqBySubject.get(subject) ?? 0;
   }
 
-  /** Whether this entry was junk, a copy of another, or missing. */
+  /** Whether the entry at `seq` was junk, a duplicate, or missing. */
   hasDiscarded(seq: number): boolean {
     return this.#discards.has(seq);
   }
@@ -68,17 +74,17 @@ export class Fleet {
     return Math.max(this.hostEvenIfForgotten(host)?.events ?? 0, this.laterHostEvents.get(host)?.events ?? 0);
   }
 
-  /** The clusters that have a member on this host, or one that has yet to stand down there. */
+  /** The clusters that have a member on this host, including a departed member that has yet to retire. */
   clustersOn(host: string): Cluster[] {
     return this.#clustersByHost.of(host).flatMap((name) => this.clusters.get(name) ?? []);
   }
 
-  /** The clusters that hold this operation whole. Only a command on a host has several. */
+  /** The clusters that have the full record of this operation. Only a command on a host spans several. */
   clustersWith(operation: string): Cluster[] {
     return this.#clustersByOperation.of(operation).flatMap((name) => this.clusters.get(name) ?? []);
   }
 
-  /** The command with this operation id, if it is the last that some host was given. */
+  /** The command with this operation id, if it is the latest command of some host. */
   hostCommand(operation: string): Host['lastCommand'] {
     const [name] = this.#hostsByOperation.of(operation);
     return name === undefined ? undefined : this.hostEvenIfForgotten(name)?.lastCommand;
@@ -99,7 +105,7 @@ export class Fleet {
     ];
   }
 
-  /** A new fleet that is given all the {@link parts} of another is the same as that. */
+  /** Loads one piece of a checkpoint. A new fleet that is given all the {@link parts} of another is equal to it. */
   restore(part: FleetPart): void {
     if ('cluster' in part) this.#storeCluster(part.cluster);
     else if ('host' in part) this.#storeHost(part.host);
@@ -120,7 +126,7 @@ export class Fleet {
     if (!isFromAgent(subject)) this.#lastSeqBySubject.set(subject, seq);
     const reading = readEntry(entry);
     const change = this.#applyReading(reading);
-    // A copy of a decision or of a host's event is junk already, for its number.
+    // A duplicate of a decision or of a host event needs no id check: its number already makes it junk.
     const id = reading.kind === 'member' || reading.kind === 'access' ? reading.event.id : undefined;
     if (change.kind === 'junk' || (change.kind === 'stale' && id && this.#discards.hasSeen(id)))
       this.#discards.add(seq);
@@ -129,8 +135,8 @@ export class Fleet {
   }
 
   /**
-   * What the entry at `seq` makes of a cluster, or undefined if nothing. It may lie in the past, so that one cluster's
-   * history can be folded again without the others'.
+   * Returns a cluster's state after the entry at `seq`, or undefined if the entry does not change it. The entry may be
+   * an old one, so that one cluster's history can be replayed without the others'.
    */
   clusterAfter(cluster: Cluster | undefined, reading: Reading, seq: number): Cluster | undefined {
     if (reading.kind === 'decision') return applyDecision(cluster, reading.decision, seq);
@@ -141,7 +147,7 @@ export class Fleet {
     }
     if (reading.kind !== 'member') return undefined;
     const { event } = reading;
-    // A machine that has lost its name to another no longer speaks for its members.
+    // Once another machine has taken over a host's name, the old machine's member events are ignored.
     const entitled = event.type === 'member.removed' || event.agent === this.#agentAt(event.host, seq);
     return entitled ? applyMemberEvent(cluster, event, seq) : undefined;
   }
@@ -229,7 +235,7 @@ export class Fleet {
   }
 }
 
-/** A member's `removed` comes from the controller. */
+/** A member's `removed` event is appended by the controller, and all its other events by its agent. */
 const isFromAgent = (subject: string): boolean =>
   subject.startsWith(MEMBER_SUBJECTS) && !subject.endsWith('.removed');
 
@@ -247,10 +253,10 @@ const operationIdsOf = (cluster: Cluster | undefined): string[] =>
 const onSameHosts = (a: Member[], b: Member[]): boolean =>
   a === b || (a.length === b.length && a.every(({ host }, index) => host === b[index]?.host));
 
-/** The last event of a host that only a later release understands. It counts until the host is forgotten. */
+/** A host's latest event that only a later release understands. It applies until the host is forgotten. */
 export interface LaterHostEvent {
   seq: number;
   type: string;
-  /** How many events the host had had with this one. */
+  /** The host's count of events, this one included. */
   events: number;
 }

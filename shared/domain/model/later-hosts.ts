@@ -2,7 +2,7 @@ import type { Reason } from '../../contracts/errors.ts';
 import { quote } from '../../contracts/parse.ts';
 import type { Fleet } from './fleet.ts';
 
-/** Why a host may be given no new member, and may not be undrained: an event that is not understood may forbid that. */
+/** Returns why a host may not get a new member or be undrained: an event from a later release might forbid that. */
 export function laterEventOn(host: string, { laterHostEvents }: Fleet): Reason | undefined {
   const later = laterHostEvents.get(host);
   if (!later) return undefined;

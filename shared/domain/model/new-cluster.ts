@@ -25,7 +25,7 @@ export const newMember = (
 
 type Beginning<T extends ClusterEvent['type']> = Extract<ClusterEvent, { type: T }>;
 
-/** What an earlier cluster of this name left unfinished, and what it remembered, passes to the new one. */
+/** A new cluster inherits the departed members, operations and recent decisions of an earlier cluster of its name. */
 const requested = (
   previous: Cluster | undefined,
   decision: Decision,
@@ -86,7 +86,8 @@ function adopted(
   );
   const ended = [...(previous?.ended ?? []), ...(event.ended ?? [])];
   const named = [...members, ...strays].map(({ incarnation }) => incarnation);
-  // Assignments of the lost history may be ahead of the old tombstones, so those are issued anew.
+  // Agents may hold assignments from the lost history that are newer than the orders to retire, so those are issued
+  // again.
   const departed = (previous?.departed ?? []).flatMap((it) =>
     named.includes(it.incarnation) ? [] : { ...it, decision: ref },
   );
@@ -105,7 +106,9 @@ function adopted(
   };
 }
 
-/** The cluster that a decision starts from, or undefined if the decision does not follow from `previous`. */
+/**
+ * Returns the state to which a decision's events apply, or undefined if the decision does not follow from `previous`.
+ */
 export function startingPoint(previous: Cluster | undefined, decision: Decision): Cluster | undefined {
   if (decision.number !== (previous?.decisions ?? 0) + 1) return undefined;
   const [first] = decision.events;

@@ -9,35 +9,37 @@ import type { Fleet } from './fleet.ts';
 export type AgentStatus = {
   /** Other live agents that claim this host's name. */
   duplicateAgents: Report[];
-  /** Why an agent under this name cannot start work, if one says so and none that can is there. */
+  /** Why an agent with this name cannot open its folder. It is set only if no working agent reports under the name. */
   stranded?: Reason | undefined;
 } & (
   | { presence: 'online'; report: Report; ageMs: number; clockOffsetMs: number }
-  /** `unheard`: nothing yet, but the listener has not been listening long enough to call that silence. */
+  /**
+   * `unheard` means that no report has arrived, but the receiver has not listened long enough to call the agent silent.
+   */
   | { presence: 'silent' | 'unheard' }
 );
 
-/** Everything that the pure core may look at, as of one instant. */
+/** Everything that decisions, plans and views may read, as of one instant. */
 export interface PlannerInput {
   fleet: Fleet;
-  /** On the observer's own steady clock. */
+  /** The time on the observer's monotonic clock. */
   now: number;
   wall: Date;
   host(name: string): AgentStatus;
-  /** The reports of agents that cannot start work, registered or not. */
+  /** The reports of the agents that cannot open their folders, registered or not. */
   stranded(): Report[];
-  /** What the servers last said of a cluster's snapshots, if they have lately. */
+  /** The status that a server last published of a cluster's snapshots, if it is recent. */
   snapshotStatus(cluster: string): SnapshotStatus | undefined;
-  /** What the servers cannot store, as on a full disk. While there is such a fault, operations may not go on. */
+  /** Why the servers cannot store data, such as a full disk. Operations may stall while there is such a fault. */
   serverFaults?: Reason[];
-  /** What this controller has given out in decisions that are still on their way to the log. */
+  /** The ports that this controller has assigned in decisions that have yet to reach the log. */
   promised?: Placement[];
 }
 
-/** Whether an agent's next report is not yet overdue. One that has just gone away counts as online for some seconds more. */
+/** Whether an agent's next report is not overdue. This is stricter than `online`, which lasts some seconds longer. */
 export const isReporting = ({ ageMs }: { ageMs: number }): boolean => ageMs < 1.5 * TIMING.heartbeatMs;
 
-/** The versions of etcd that a host offers. Undefined if its agent does not report. */
+/** Returns the versions of etcd that a host offers, or undefined if its agent does not report. */
 export function offeredVersions(host: string, input: PlannerInput): string[] | undefined {
   const agentStatus = input.host(host);
   return agentStatus.presence === 'online' ? agentStatus.report.etcdVersions : undefined;

@@ -8,11 +8,11 @@ import { allMembers, beingReleased, type Cluster, type Host, type Member } from 
 export const overlap = (a: Placement, b: Placement): boolean =>
   [a.clientPort, a.peerPort].some((port) => port === b.clientPort || port === b.peerPort);
 
-/** The hosts that draw on one host's ports: itself, and those with its address. */
+/** The hosts that share a host's ports: the host itself, and any others with its address. */
 const sharersOf = (host: Host, { fleet }: PlannerInput): string[] =>
   [...fleet.hosts.values()].filter(({ address }) => address === host.address).map(({ name }) => name);
 
-/** The members of all clusters that draw on a host's ports. One that is being released runs on, and keeps its own. */
+/** The members of all clusters at a host's address. A member that is being released keeps running, so it counts. */
 export const membersSharingAddress = (host: Host, input: PlannerInput): Member[] =>
   sharersOf(host, input).flatMap((name) =>
     input.fleet
@@ -22,12 +22,15 @@ export const membersSharingAddress = (host: Host, input: PlannerInput): Member[]
       ),
   );
 
-/** The clusters of those members. */
+/** The clusters that have a member at a host's address. */
 export const clustersAt = (host: Host, input: PlannerInput): Cluster[] => [
   ...new Set(sharersOf(host, input).flatMap((name) => input.fleet.clustersOn(name))),
 ];
 
-/** The ports of the members that agents run at a host's address, and that the log has lost. They stay theirs for `adopt`. */
+/**
+ * Returns the ports of members that run at a host's address but are missing from the log. They stay reserved for
+ * `adopt`.
+ */
 export function forgottenPortsAt(host: Host, input: PlannerInput): number[] {
   const isLogged = ({ cluster: name, member }: Observation) => {
     const cluster = input.fleet.clusters.get(name);
@@ -44,8 +47,8 @@ export function forgottenPortsAt(host: Host, input: PlannerInput): number[] {
 export const portsOf = ({ clientPort, peerPort }: Placement): number[] => [clientPort, peerPort];
 
 /**
- * The first pair of a host's ports that no member has. A pair that some other program holds comes last, so that
- * with no choice the member is still placed, and its host check names the port.
+ * Returns the first pair of a host's ports that no member has. A pair that another program holds is the last resort, so
+ * that the member is still placed, and its host check names the port.
  */
 function freePair(host: Host, taken: Placement[], input: PlannerInput): Placement | undefined {
   const agentStatus = input.host(host.name);
@@ -62,7 +65,7 @@ function freePair(host: Host, taken: Placement[], input: PlannerInput): Placemen
   return fallback;
 }
 
-/** Hands out ports to the members of one decision, so that no two of them get the same. */
+/** Returns a function that assigns ports to the members of one decision, so that no two of them get the same. */
 export function portPicker(
   input: PlannerInput,
   { pki }: ClusterSpec,

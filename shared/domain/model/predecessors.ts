@@ -1,3 +1,6 @@
+// The earlier incarnations of a cluster, which a restore, a recovery or a destroy has ended, and the warnings about
+// them.
+
 import { clientUrlOf } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import type { EndedIncarnation, Predecessor } from '../../contracts/predecessors.ts';
@@ -7,7 +10,7 @@ import type { Fleet } from './fleet.ts';
 import type { PlannerInput } from './planner-input.ts';
 import { type Cluster, type Departed, majorityOf } from './state.ts';
 
-/** The incarnations of a cluster that are over. `adopt --keep` can bring one back. */
+/** The incarnations of a cluster that have ended. `adopt --keep` can bring one back, and then it does not count. */
 export const endedIncarnationsOf = ({
   ended = [],
   incarnation,
@@ -16,7 +19,7 @@ export const endedIncarnationsOf = ({
 }: Cluster): EndedIncarnation[] =>
   ended.filter((it) => it.incarnation !== incarnation || (destroyed && !released));
 
-/** The voters of an ended incarnation whose agents have not confirmed a stop, and whose hosts nobody has called gone. */
+/** The voters of an ended incarnation whose agents have not confirmed a stop, and whose hosts are not forgotten. */
 const unaccountedIn = ({ voters }: EndedIncarnation, { departed }: Cluster, fleet: Fleet): Departed[] =>
   departed.filter(
     ({ incarnation, retired, host }) =>
@@ -32,7 +35,10 @@ export const predecessorsOf = (cluster: Cluster, fleet: Fleet): Predecessor[] =>
     ),
   }));
 
-/** How long ago a member's whole cluster ended. If the clock has been set back since, that may be any time ago. */
+/**
+ * Returns how long ago an incarnation ended. If the clock has been set back since, it returns the longest possible
+ * time.
+ */
 export function endedAgoMs(cluster: Cluster, incarnation: string, now: Date): number | undefined {
   const ended = endedIncarnationsOf(cluster).find((it) => it.incarnation === incarnation);
   if (!ended) return undefined;
@@ -41,8 +47,8 @@ export function endedAgoMs(cluster: Cluster, incarnation: string, now: Date): nu
 }
 
 function unaccountedMajority(ended: EndedIncarnation, cluster: Cluster, input: PlannerInput): Reason[] {
-  // An agent that reports is told to stand its member down, and does so within a moment.
-  // A host that this log has never had could not be forgotten, and so would be warned of for ever.
+  // An agent that reports is told to retire its member, and does so within a moment. A host that is missing from this
+  // log is left out too: it could not be forgotten, so the warning would never clear.
   const silent = unaccountedIn(ended, cluster, input.fleet).filter(
     ({ host }) => input.host(host).presence !== 'online' && input.fleet.hosts.has(host),
   );
@@ -77,13 +83,13 @@ function servedLate(
   ];
 }
 
-/** What may still serve of a cluster's earlier incarnations, and what did. */
+/** Warns of members of earlier incarnations that may still serve clients, or that served after their cluster ended. */
 export const predecessorWarnings = (cluster: Cluster, input: PlannerInput): Reason[] => [
   ...endedIncarnationsOf(cluster).flatMap((ended) => unaccountedMajority(ended, cluster, input)),
   ...cluster.departed.flatMap((member) => (member.servedLate ? servedLate(member, cluster, input) : [])),
 ];
 
-/** What an adoption takes over from the predecessors that an assignment names: the log may have lost their end. */
+/** Converts the predecessors in an assignment into what an adoption records, since the log may have lost their end. */
 export function adoptedPredecessors(predecessors: Predecessor[] = []) {
   return {
     ended: predecessors.map(({ unaccounted: _, ...ended }): EndedIncarnation => ended),

@@ -1,9 +1,12 @@
 import { TIMING } from '../../contracts/timing.ts';
 import type { Fleet } from './fleet.ts';
 
-/** A fleet under this size needs no pace, and a growing one is told a new pace only this often. */
+/**
+ * The spread grows in steps of this many hosts. A smaller fleet needs none, and a growing one is rarely sent a new
+ * value.
+ */
 const HOSTS_A_STEP = 100;
 
-/** Over how long a time agents spread their attempts to reach a bus that has been away. */
+/** The time over which agents spread their attempts to reconnect after an outage of the bus. */
 export const redialSpreadMs = ({ hosts }: Fleet): number =>
   Math.floor(hosts.size / HOSTS_A_STEP) * HOSTS_A_STEP * TIMING.redialMsPerHost;

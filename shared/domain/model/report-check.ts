@@ -5,7 +5,9 @@ const holdsAnothers = (host: string, { assignment, cluster, member }: Observatio
   assignment !== undefined &&
   (assignment.host !== host || assignment.cluster !== cluster || assignment.member !== member);
 
-/** Why a report that the bus says is from this host does not speak for it alone. */
+/**
+ * Returns why a report that the bus attributes to `host` is invalid: it also makes claims for another host or member.
+ */
 export function objectionToSender(report: Report, host: string): string | undefined {
   if (report.host !== host) return 'it names another host';
   if (report.members.some((observation) => holdsAnothers(host, observation)))
@@ -14,8 +16,8 @@ export function objectionToSender(report: Report, host: string): string | undefi
 }
 
 /**
- * Why a report of `chars` characters is too large to show. Views repeat these parts of it, and one view that the bus cannot carry would keep
- * everybody from listing the fleet.
+ * Returns why a report of `chars` characters is too large. Views repeat these parts of a report, and one view that is
+ * too large for the bus would keep everybody from listing the fleet.
  */
 export function objectionToSize(
   { agentVersion, capabilities, nodeVersion, notUnderstood, etcdVersions, stranded, members }: Report,

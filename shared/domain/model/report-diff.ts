@@ -1,4 +1,4 @@
-/** These move all the time, and ride along with the heartbeat. */
+/** These fields change all the time, so they cause no report and are sent with the next heartbeat. */
 const RESTLESS = new Set([
   'number',
   'wallMs',
@@ -9,10 +9,12 @@ const RESTLESS = new Set([
   'dbBytesInUse',
   'revision',
 ]);
-/** A peer's first few failures are each reported, which shows that this host was alive when that one fell silent. */
+/**
+ * Each of a peer's first few failed probes is reported, which shows that this host was alive when the peer fell silent.
+ */
 const FAILURES_REPORTED = 4;
 
-/** Whether two parts of a report differ in something that is news. */
+/** Whether two reports, or two parts of them, differ in something that is worth sending at once. */
 export function differs(a: unknown, b: unknown): boolean {
   if (a === b) return false;
   if (!isObject(a) || !isObject(b)) return true;

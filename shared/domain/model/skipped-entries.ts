@@ -1,6 +1,6 @@
 import { countUpTo } from '../../runtime/sorted.ts';
 
-/** How far apart an event and its copy may lie and still be told for one. */
+/** A duplicate is recognised if at most this many events lie between it and the original. */
 const IDS_REMEMBERED = 10_000;
 
 export interface SavedSkippedEntries {
@@ -9,11 +9,11 @@ export interface SavedSkippedEntries {
   olderIds: string[];
 }
 
-/** The entries of the log that tell of nothing that happened: junk, copies of other entries, and gaps. */
+/** The sequence numbers in the log that record nothing: junk, duplicates and gaps. */
 export class SkippedEntries {
-  /** Where each run of them starts, and the entry after its end. */
+  /** For each range of skipped entries, its first sequence number and the one after its last. */
   readonly #edges: number[];
-  // Two sets take turns, since one is slow to find its first key after many have been deleted.
+  // Old ids are dropped a whole set at a time, because a set is slow to find its first key after many deletions.
   #ids: Set<string>;
   #olderIds: Set<string>;
 
@@ -27,7 +27,7 @@ export class SkippedEntries {
     return countUpTo(this.#edges, seq) % 2 === 1;
   }
 
-  /** In the order of the log. */
+  /** Adds a range. Ranges must be added in the order of the log. */
   add(fromSeq: number, toSeq = fromSeq): void {
     if (this.#edges.at(-1) === fromSeq) this.#edges.pop();
     else this.#edges.push(fromSeq);

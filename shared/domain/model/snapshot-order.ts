@@ -1,13 +1,13 @@
 import type { Snapshot } from '../../contracts/snapshots.ts';
 
-/** Leaves room for the snapshots that are taken between two entries of the log: eleven days of one a second. */
+/** This leaves room for the snapshots that are taken between two entries of the log: one a second for eleven days. */
 const SERIALS_PER_ENTRY = 1_000_000;
 
 export const takenMs = ({ takenAt }: Snapshot): number => Date.parse(takenAt);
 
 /**
- * The serial of a snapshot that begins now. The log's position keeps it rising when the folder of snapshots has been
- * replaced, and the stored serials keep it rising when the log has been lost or restored from a backup.
+ * Returns the serial of a snapshot that begins now. The log's position keeps serials rising when the snapshot folder
+ * has been replaced, and the stored serials keep them rising when the log has been lost or restored from a backup.
  */
 export const nextSerial = (stored: Snapshot[], logSeq: number): number =>
   stored.reduce((next, { serial = 0 }) => Math.max(next, serial + 1), logSeq * SERIALS_PER_ENTRY);
@@ -16,7 +16,7 @@ const byRevision = (a: Snapshot, b: Snapshot): number => (b.revision ?? 0) - (a.
 const byDate = (a: Snapshot, b: Snapshot): number => takenMs(b) - takenMs(a) || (a.id < b.id ? 1 : -1);
 
 /**
- * Orders snapshots that have no serial. The revision orders those of one incarnation, and incarnations go by their
+ * Sorts snapshots that have no serial. Those of one incarnation are sorted by revision, and incarnations by their
  * median date, so that a few wrong dates change nothing. A snapshot with no revision stays where its date puts it.
  */
 function newestFirstWithoutSerials(snapshots: Snapshot[]): Snapshot[] {
@@ -37,7 +37,7 @@ function newestFirstWithoutSerials(snapshots: Snapshot[]): Snapshot[] {
   );
 }
 
-/** Two servers can give out one serial while they disagree on who takes a cluster's snapshots. */
+/** Sorts by serial. Ties are possible while two servers disagree on which of them takes a cluster's snapshots. */
 export const newestFirst = (snapshots: Snapshot[]): Snapshot[] => [
   ...snapshots
     .filter(({ serial }) => serial !== undefined)
@@ -45,6 +45,6 @@ export const newestFirst = (snapshots: Snapshot[]): Snapshot[] => [
   ...newestFirstWithoutSerials(snapshots.filter(({ serial }) => serial === undefined)),
 ];
 
-/** Those that were taken from this incarnation of a cluster, newest first. */
+/** Returns the snapshots that were taken from this incarnation of a cluster, newest first. */
 export const takenFrom = (incarnation: string, snapshots: Snapshot[]): Snapshot[] =>
   newestFirst(snapshots.filter((one) => one.incarnation === incarnation));

@@ -7,24 +7,32 @@ import { allOperations, type Cluster } from './state.ts';
 
 const MINUTE_MS = 60_000;
 const DAY_MS = 24 * 60 * MINUTE_MS;
-/** A cluster that has just been formed or restored is left to settle for this long, or for half an interval. */
+/**
+ * No snapshot is scheduled this soon after the last one or after the schedule starts, or half an interval if that is
+ * less.
+ */
 const SETTLING_MS = 10 * MINUTE_MS;
-/** The operations from which a schedule counts anew. */
+/** The kinds of operation that restart the schedule. */
 const BEGINNINGS = ['form', 'restore', 'recover', 'adopt', 'snapshot-schedule'];
 
 export const scheduleOf = ({ spec }: Cluster): Schedule => spec.snapshots ?? DEFAULT_SCHEDULE;
 
-/** Something from which the schedule counts. Its age is unknown if only its date could tell, and that is wrong. */
+/**
+ * A point in time from which the schedule counts. Its age is undefined if only its date is known, and that is wrong.
+ */
 export interface Milestone {
   dateMs: number;
   ageMs: number | undefined;
 }
 
-/** The age that a date gives, which is unknown if the date lies in the future. */
+/** Returns the age of a date, or undefined if the date lies in the future. */
 export const ageByDate = (dateMs: number, wall: Date): number | undefined =>
   dateMs > wall.getTime() + TIMING.clockOffsetMs ? undefined : Math.max(0, wall.getTime() - dateMs);
 
-/** The first of a cluster's turns that is not too soon after `afterMs`. Its name sets where in the interval they lie. */
+/**
+ * Returns the first scheduled time that is not too soon after `afterMs`. A hash of the cluster's name sets the offset
+ * within the interval, which spreads the clusters out.
+ */
 export function turnAfter(name: string, everyMs: number, afterMs: number): number {
   if (everyMs === 0) return Infinity;
   const phaseMs = createHash('sha256').update(name).digest().readUIntBE(0, 6) % everyMs;
@@ -40,8 +48,9 @@ export function beginningOf(cluster: Cluster): { id: string; dateMs: number } {
 }
 
 /**
- * How long the next snapshot has been due, which is negative until it is. The date of `last` only sets where in the
- * interval it lay, and its age does the rest. If that is unknown, a snapshot is due at once.
+ * Returns how long the next snapshot has been due, which is negative until it is due. The date of `last` only gives its
+ * offset within the interval, and the elapsed time comes from its age. If the age is unknown, a snapshot is due at
+ * once.
  */
 export function lateByMs(cluster: Cluster, last: Milestone): number {
   const { everyMs } = scheduleOf(cluster);
@@ -50,20 +59,24 @@ export function lateByMs(cluster: Cluster, last: Milestone): number {
   return (last.ageMs ?? Number.MAX_SAFE_INTEGER) - waitMs;
 }
 
-/** Whether a snapshot's absence is worth a warning: it may have to wait for other clusters' turns, and takes time itself. */
+/** Whether a late snapshot deserves a warning. It may have to queue behind other clusters, and takes time itself. */
 export const isOverdue = (cluster: Cluster, last: Milestone): boolean =>
   lateByMs(cluster, last) > Math.min(scheduleOf(cluster).everyMs, 15 * MINUTE_MS) + TIMING.silenceMs;
 
 const utcDay = (ms: number): number => Math.floor(ms / DAY_MS);
 const dayOf = (snapshot: Snapshot): number => snapshot.day ?? utcDay(takenMs(snapshot));
 
-/** The day of a scheduled snapshot that follows `last` by `ageMs`. With a clock that is right, it is the day in UTC. */
+/**
+ * Returns the day number of a scheduled snapshot that follows `last` by `ageMs`. With a correct clock, it is the UTC
+ * day.
+ */
 export const dayAfter = (last: Snapshot | undefined, ageMs: number | undefined, wall: Date): number =>
   last ? dayOf(last) + utcDay(takenMs(last) + (ageMs ?? 0)) - utcDay(takenMs(last)) : utcDay(wall.getTime());
 
 /**
- * The snapshots that retention drops: only ever scheduled ones of the present incarnation. It keeps the newest `keep`
- * of those, then the last of each of `keepDaily` earlier days (UTC) that have one, and all that are `needed`.
+ * Returns the snapshots that retention deletes, which are only ever scheduled ones of the current incarnation.
+ * Retention keeps the newest `keep`, then the last snapshot of each of `keepDaily` earlier UTC days that have one, and
+ * all that are `needed`.
  */
 export function expired(
   snapshots: Snapshot[],
@@ -78,7 +91,7 @@ export function expired(
   return older.filter((one) => !dailies.includes(one) && !present.needed.includes(one.id));
 }
 
-/** It begins with the time, for people who list the files. */
+/** The id begins with the time, for people who list the files. */
 export const snapshotId = (wall: Date, randomId: string): string =>
   `${wall.toISOString().replace(/[-:]|\.\d+/g, '')}-${randomId.slice(-6)}`;
 

@@ -11,48 +11,51 @@ import type { Goal, Step } from '../../contracts/steps.ts';
 import type { Milestone } from '../../contracts/views.ts';
 import { sameValue } from '../../etcd/flags.ts';
 
-/** One life of an etcd member on a host. A member that is rebuilt is another member. */
+/** One etcd member on a host. A member that is rebuilt becomes a new `Member`, with a new incarnation. */
 export interface Member {
   incarnation: string;
   clusterIncarnation: string;
   host: string;
   witness: boolean;
-  /** The operation that last asked something of it. */
+  /** The last operation that affected it. */
   operation: string | undefined;
   /** The generation at which it stopped being wanted. The planner closes the gap between this and `role`. */
   unwantedSince?: number;
-  /** Its confirmed place in etcd's member list. */
+  /** Its confirmed role in etcd's member list. */
   role: 'none' | 'learner' | 'voter';
   id?: string;
   placement?: Placement;
-  /** Settles which of two members that were given the same ports at once keeps them. */
+  /** If two members were given the same ports at once, the one that was placed first keeps them. */
   placedAtSeq?: number;
-  /** The peer URL in etcd's list, which lags behind `placement` while a host changes its address. */
+  /** The peer URL in etcd's member list, which lags behind `placement` while a host changes its address. */
   registeredUrl?: string;
-  /** The peer URLs that it has had, any of which a late update may yet put into that list. */
+  /** Its earlier peer URLs. A delayed update may still put any of them into etcd's member list. */
   formerUrls: string[];
   founder: boolean;
-  /** An add has been sent for it, or may have been. */
+  /** The call to add it has been sent, or may have been. */
   addSent: boolean;
-  /** A promotion has been sent for it, or may have been, so it can be a voter before the log knows. */
+  /** The call to promote it has been sent, or may have been, so it can be a voter before the log knows. */
   promoteSent: boolean;
-  /** A removal has been sent for it, or may have been, and so can no longer be called off. */
+  /** The call to remove it has been sent, or may have been, so its removal can no longer be cancelled. */
   removeSent: boolean;
-  /** `haltedSince` is the generation that told its agent to stop it. */
+  /** Set while its host is drained. `haltedSince` is the generation that told its agent to stop it. */
   drain?: { halted: boolean; allowDowntime: boolean; haltedSince?: number };
-  /** How often this host's learner has had to give way to another. */
+  /** How often this host's learner has been evicted so that another could join. */
   evictions: number;
   /** When the certificates that its agent last reported expire. */
   certificateExpiresAt?: string;
-  /** How it is started, once a rollout has reached it. Until then the cluster's spec says. */
+  /** The settings and version that a rollout has given it. Without one, the cluster's spec applies. */
   launch?: Launch;
-  /** What it goes back to if it fails on `launch`. It has one only until it has served on that. */
+  /** What it goes back to if it fails on `launch`. This is cleared once it has served on `launch`. */
   fallback?: Tuning;
-  /** The generation that withdrew a step to interrupt it. Until its agent holds that, it may yet stop. */
+  /**
+   * The generation that withdrew a step that would interrupt it. Until its agent has that generation, it may still
+   * stop.
+   */
   interruptionWithdrawnAt?: number;
 
   stage: Stage | 'pending';
-  /** The agent that announced that stage. */
+  /** The id of the agent that announced `stage`. */
   announcer?: string;
   reason?: Reason;
   version?: string;
@@ -61,20 +64,20 @@ export interface Member {
   history: (Milestone & { id: string })[];
 }
 
-/** A member that has left. It is kept so that its host stands down, however late it returns. */
+/** A member that has left. It is kept so that its agent is told to retire it, however late the host returns. */
 export interface Departed extends Member {
   /** The decision that ended it. */
   decision: DecisionRef;
   /** Its `removed` event has yet to be appended. */
   unannounced: boolean;
-  /** Its host was not known to be gone when its removal began, so its agent's confirmation is worth waiting for. */
+  /** Its host was not known to be down when its removal began, so its agent's confirmation is worth waiting for. */
   wasUp: boolean;
-  /** Its agent has confirmed that it stood down. */
+  /** Its agent has confirmed that it has stopped or released the member. */
   retired: boolean;
   setAside?: string;
   /** It still had a quorum after its cluster had ended. */
   servedLate?: boolean;
-  /** It was let go of, and runs on by itself. */
+  /** It was released, and keeps running without Quorate. */
   released?: boolean;
 }
 
@@ -83,45 +86,45 @@ export interface Operation {
   kind: string;
   by: string;
   startedAt: string;
-  /** The decision that opened it. */
+  /** The sequence number of the decision that opened it. */
   seq: number;
   generation: number;
   command: CommandKey | undefined;
   goals: Goal[];
   outcome?: 'done' | 'superseded' | 'failed';
-  /** The decision that gave it its outcome. */
+  /** The sequence number of the decision that gave it its outcome. */
   finishedAtSeq?: number;
   /** What superseded it, why it failed, or what made Quorate start it. */
   reason?: Reason;
   snapshot?: Snapshot;
 }
 
-/** What is remembered of an operation for longest: enough to answer a repeat of its command, and to find it in the log. */
+/** What is kept of an old operation: enough to answer a repeat of its command, and to find it in the log. */
 export type IdempotencyRecord = Pick<
   Operation,
   'id' | 'kind' | 'seq' | 'command' | 'outcome' | 'finishedAtSeq'
 >;
 
-/** The cluster that a restore or a recovery prepares. The old one is not touched until it is ready. */
+/** The cluster that a restore or a recovery prepares. The old cluster is not touched until this one is ready. */
 export interface Successor {
   incarnation: string;
   spec: ClusterSpec;
-  /** It lacks its seed until a recovery has salvaged one. */
+  /** In a recovery, this has no seed until the survivor's data has been salvaged. */
   bootstrap: Bootstrap;
   members: Member[];
-  /** Of a recovery: the member that is stopped, so that its data can be salvaged. */
+  /** In a recovery, the member that is stopped so that its data can be salvaged. */
   survivor: string | undefined;
   rewinds: boolean;
-  /** The generation that asked for it. */
+  /** The generation that requested it. */
   generation: number;
 }
 
 export interface RolloutState extends Rollout {
-  /** The members that have had their turn. */
+  /** The incarnations of the members whose rollout step is done. */
   done: string[];
-  /** The member whose turn began last. */
+  /** The member whose rollout step began last. */
   begun?: string;
-  /** The member that failed, and is on its way back to what it had. */
+  /** The member that failed, and is being reverted to its fallback. */
   failure?: { member: string; reason: Reason; generation: number } | undefined;
 }
 
@@ -129,51 +132,53 @@ export interface Cluster {
   name: string;
   incarnation: string;
   spec: ClusterSpec;
-  /** The last entry that changed it. */
+  /** The sequence number of the last entry that changed it. */
   seq: number;
   /** How many decisions there have been under this name, over all its incarnations. */
   decisions: number;
-  /** The latest decisions that agents are told of, oldest first. */
+  /** The latest decisions that changed the agents' assignments, oldest first. */
   recentDecisions: DecisionRef[];
-  /** The generation at which etcd's member list was last seen to change. An older roster may lack that change. */
+  /**
+   * The generation at which etcd's member list was last seen to change. A list from before then may lack that change.
+   */
   membershipGeneration: number;
-  /** How far generations run ahead of the count of decisions, and the decision that made them leap. */
+  /** The last adoption's decision, and how far it has put generations ahead of the count of decisions. */
   adoption?: { id: string; leap: number };
   bootstrap?: Bootstrap;
-  /** What its founders start from. */
+  /** The snapshot that its founders start from. */
   seed?: Seed;
   successor?: Successor;
   rollout?: RolloutState;
   orders: (SnapshotOrder & { operation: string | undefined })[];
   members: Member[];
   departed: Departed[];
-  /** Oldest first. */
+  /** The earlier incarnations, oldest first. */
   ended?: EndedIncarnation[];
   certificates: TrackedCertificate[];
   step?: Step;
   open: Operation[];
-  /** The latest, and those that a rule may still look at. The rest have become `remnants`. */
+  /** The latest finished operations, and those that a rule may still read. The rest become `idempotencyRecords`. */
   finished: Operation[];
   idempotencyRecords: IdempotencyRecord[];
   paused: boolean;
-  /** Quorate has finished with it: it was destroyed, or released. */
+  /** Quorate no longer manages it: it was destroyed, or released. */
   destroyed: boolean;
   released: boolean;
-  /** The last verdict that was logged. */
+  /** The last health that was logged. */
   health: Health;
-  /** The log holds a message for it that this program cannot read. */
+  /** Set if the log holds an entry for it that only a later release can read. */
   newer?: { version: number; seq: number };
 }
 
 export interface Host extends HostFacts {
   name: string;
   drained: boolean;
-  /** A forgotten host is kept only for the count of its events. */
+  /** A forgotten host is kept only for its count of events. */
   forgotten: boolean;
   events: number;
-  /** Its first entry. */
+  /** The sequence number of its first entry. */
   registeredAtSeq: number;
-  /** The machines that had its name before, each until the entry that registered the next. */
+  /** The agents that had its name before, each until the entry that registered the next. */
   formerAgents: { agent: string; untilSeq: number }[];
   lastCommand?: { operation: string; kind: string; by: string; at: string; seq: number };
 }
@@ -199,15 +204,15 @@ export const memberRef = ({ incarnation, host }: Member) => ({ member: incarnati
 
 export const majorityOf = (voters: number): number => Math.floor(voters / 2) + 1;
 
-/** Its members, and those that a restore prepares. */
+/** The cluster's members, and those of the successor that a restore prepares. */
 export const allMembers = ({ members, successor }: Cluster): Member[] =>
   successor ? [...members, ...successor.members] : members;
 
-/** The hosts that carry a member of it, or have yet to stand one down. */
+/** The hosts that have a member of the cluster, including a departed member that has yet to retire. */
 export const hostsOf = (cluster: Cluster): string[] =>
   [...allMembers(cluster), ...cluster.departed.filter(({ retired }) => !retired)].map(({ host }) => host);
 
-/** The released members whose agents have yet to confirm that they have let go. */
+/** The released members whose agents have yet to confirm the release. */
 export const beingReleased = ({ departed }: Cluster): Departed[] =>
   departed.filter(({ released, retired }) => released && !retired);
 
@@ -217,22 +222,22 @@ export const tuningOf = ({ settings, etcdVersion, metricsPort }: Tuning): Tuning
   metricsPort,
 });
 
-/** Versions aside. */
+/** Whether two tunings are the same apart from their etcd versions. */
 export const sameSettings = (a: Tuning, b: Tuning): boolean =>
   a.metricsPort === b.metricsPort &&
   Object.keys({ ...a.settings, ...b.settings }).every((flag) =>
     sameValue(flag, a.settings[flag], b.settings[flag]),
   );
 
-/** Whether a member last answered on this version, and has not been told to start on another. */
+/** Whether a member last reported this version, and has not been told to start on another. */
 export const staysOnVersion = ({ version, launch }: Member, wanted: string | undefined): boolean =>
   wanted !== undefined && version === wanted && isVersion(wanted, launch?.etcdVersion ?? wanted);
 
-/** The version that names what a member runs: the cluster's own, unless the member has joined on another. */
+/** Returns the version to put in a member's assignment: the cluster's `named` one, unless the member runs another. */
 export const versionKeptBy = ({ version }: Member, named: string | undefined): string | undefined =>
   version && named && !isVersion(version, named) ? version : named;
 
-/** The member that must leave a host before this one can take its place there. */
+/** Returns the unwanted member that must leave a host before `member` can take its place there. */
 export const predecessorOf = <M extends Member>(member: Member, members: M[]): M | undefined =>
   members.find(
     (other) => other.host === member.host && other.incarnation !== member.incarnation && !isWanted(other),

@@ -10,17 +10,17 @@ import { distinct, previewPlan, summaryOf } from './operation.ts';
 import { snapshotsView } from './snapshots.ts';
 import { warningsOf } from './warnings.ts';
 
-/** A destroyed cluster is shown until its members have stood down. */
+/** A destroyed cluster is shown until its members have retired. */
 export const isVisible = (cluster: Cluster): boolean => !cluster.destroyed || cluster.open.length > 0;
 
 export function clusterView(assessment: Assessment): ClusterView {
   const { cluster, members, missing } = assessment;
-  // A member goes on naming its leader for a while after the quorum is gone.
+  // A member keeps naming its leader for a while after the quorum is gone.
   const leader = quorumStatus(assessment).quorum === 'lost' ? undefined : assessment.leader;
   const verdict = clusterVerdict(assessment);
   const next = previewPlan(assessment);
   const operations = cluster.open.map((operation) => summaryOf(operation, assessment, next));
-  // While a host's member is rebuilt there are two. The one in etcd's list is shown.
+  // While a host's member is rebuilt, the host has two. The one in etcd's member list is shown.
   const shown = members.filter((member) => {
     const onHost = members.filter(({ host }) => host === member.host);
     return member === (onHost.find(({ role }) => role === 'voter') ?? onHost.find(isWanted) ?? onHost[0]);
@@ -58,7 +58,7 @@ export function clusterView(assessment: Assessment): ClusterView {
     members: shown.map((member) => memberView(member, assessment)),
     operation: operations[0] ?? null,
     operations,
-    // What holds the planner back is shown with the open operation; with none, it must still be seen.
+    // The planner's reasons are shown with the open operation, or as warnings if none is open.
     warnings: distinct(
       [...(operations.length === 0 && 'reasons' in next ? next.reasons : []), ...warningsOf(assessment)].map(
         (warning) => withHold(warning, assessment.input.fleet),

@@ -5,7 +5,7 @@ import type { PlannerInput } from '../model/planner-input.ts';
 import type { Host } from '../model/state.ts';
 import { hostWarnings } from './warnings.ts';
 
-/** Members that have left their clusters, and whose etcd this host's agent has never said that it stopped. */
+/** Warns of members that have left their clusters, and whose etcd this host's agent has not confirmed as stopped. */
 const unconfirmedStandDowns = (host: string, { fleet }: PlannerInput): Reason[] =>
   fleet.clustersOn(host).flatMap(({ name, departed }) =>
     departed.some((member) => member.host === host && !member.retired && member.role !== 'none')
@@ -47,7 +47,7 @@ export function hostView({ name, address, ports, drained }: Listed, input: Plann
   };
 }
 
-/** All registered hosts, and those whose agents say why they cannot register. */
+/** Returns all registered hosts, and those whose agents report why they cannot register. */
 export function listedHosts(input: PlannerInput): Listed[] {
   const { hosts } = input.fleet;
   const newcomers = input

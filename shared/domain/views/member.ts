@@ -5,7 +5,7 @@ import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { explain, memberFault } from '../health/explain.ts';
 import { isWanted, type Member } from '../model/state.ts';
 
-/** What the log alone says of a member. */
+/** The view of a member from the log alone. */
 export function loggedView(member: Member): Omit<MemberView, 'health'> {
   const { host, id = null, stage, role, witness, placement, version = null } = member;
   return {
@@ -25,7 +25,7 @@ export function loggedView(member: Member): Omit<MemberView, 'health'> {
 }
 
 export function memberView(member: ObservedMember, assessment: Assessment): MemberView {
-  // No event says that a block has cleared: the next one is `started`, which may be a while off.
+  // No event records that a block has cleared. The next event is `started`, which may take a while.
   const cleared = member.stage === 'blocked' && !memberFault(member);
   const reason = explain(member, assessment);
   return {

@@ -14,7 +14,9 @@ import { allOperations, type Cluster, type Departed, isWanted, type Operation } 
 import { loggedView, memberView } from './member.ts';
 import { explainTask } from './tasks.ts';
 
-/** What the controller makes of the same evidence. Nothing comes of it here, so its ids need not be real. */
+/**
+ * Returns what the controller would plan from the same assessment. Nothing is appended, so the ids need not be real.
+ */
 export const previewPlan = (assessment: Assessment): Plan => plan(assessment, () => 'foreseen');
 
 export const distinct = (reasons: Reason[]): Reason[] => [
@@ -92,7 +94,7 @@ function noteOn({ host, role, retired, setAside, released }: Departed): Reason[]
   ];
 }
 
-/** The answer to a command tells of the ports that it chose. Those of a host that booted later are told here. */
+/** A command's answer notes the ports that it chose. This notes the ports of hosts that booted later. */
 function latePorts({ goals, seq }: Operation, { cluster, members, input }: Assessment): Reason[] {
   const isNewTo = (host: string) =>
     goals.some((goal) => goal.until === 'voter' && goal.host === host) &&
@@ -118,7 +120,7 @@ function partOf(operation: Operation, assessment: Assessment): OperationView {
       return goal.until === 'gone' ? goal.member === member.incarnation : !gone && goal.host === member.host;
     });
   const departed = cluster.departed.filter((member) => concerns(member, true));
-  // A restore's old members are on the same hosts as its new ones, and are told of in its notes.
+  // A restore's old members are on the same hosts as its new ones, so they appear only in its notes.
   const shown = operation.goals.some((goal) => 'task' in goal) ? [] : departed;
   return {
     ...summaryOf(operation, assessment, operation.outcome ? { kind: 'settled' } : previewPlan(assessment)),
@@ -142,8 +144,8 @@ function partOf(operation: Operation, assessment: Assessment): OperationView {
 }
 
 /**
- * An operation as its caller sees it. One on a host is as far along as its slowest cluster. `recalled` has it, by
- * cluster, for those that keep only a remnant.
+ * Returns an operation as its caller sees it. An operation on a host has the state of its slowest cluster. `recalled`
+ * holds the full operation for each cluster that keeps only an idempotency record of it.
  */
 export function operationView(
   id: string,

@@ -16,7 +16,7 @@ const AVAILABLE: Record<Health, boolean | null> = {
   unknown: null,
 };
 
-/** A world in which the log is all there is. */
+/** Returns an input that has the logged cluster and no reports. */
 function unobserved(cluster: Cluster, wall: Date): PlannerInput {
   const fleet = new Fleet();
   fleet.clusters.set(cluster.name, cluster);
@@ -30,7 +30,7 @@ function unobserved(cluster: Cluster, wall: Date): PlannerInput {
   };
 }
 
-/** Whether a member that an operation has asked something of had said that it could not go on. */
+/** Whether a member that an operation affects had logged a reason why it could not go on. */
 const isHeldUp = ({ members }: Cluster, id: string): boolean =>
   members.some((member) => member.operation === id && isWanted(member) && member.reason !== undefined);
 
@@ -44,13 +44,13 @@ function loggedVerdict({ name, health, destroyed, open }: Cluster, entry: Entry)
   return { health, summary: logged?.summary ?? summary, at: logged?.at ?? null };
 }
 
-/** A cluster as `lastEntry` left it, with the verdict that `verdictEntry` logged. */
+/** Returns the view of a cluster as `lastEntry` left it, with the health that `verdictEntry` logged. */
 export function pastView(cluster: Cluster, lastEntry: Entry, verdictEntry: Entry): PastClusterView {
   const at = timeOf(lastEntry);
   const assessment = assess(cluster, unobserved(cluster, new Date(at)));
   const view = clusterView(assessment);
   const { health, summary, at: verdictAt } = loggedVerdict(cluster, verdictEntry);
-  // What the live view makes of silence would be invention here. A member's own logged reason is not.
+  // Reasons that the live view infers from silence would be false here, so only a member's logged reason is shown.
   const members = view.members.map((member) => ({ ...member, reason: member.history.at(-1)?.reason }));
   const operations = view.operations.map((operation) => ({
     ...operation,

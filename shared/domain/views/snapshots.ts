@@ -6,7 +6,10 @@ import { ageByDate, beginningOf, isOverdue, scheduleOf } from '../model/snapshot
 
 type Subject = Pick<Assessment, 'cluster' | 'input'>;
 
-/** A snapshot's own date, unless its age contradicts that. It is in whole seconds then, so that the view holds still. */
+/**
+ * Returns a snapshot's date, or if its age contradicts that, a date from its age, in whole seconds to keep the view
+ * stable.
+ */
 function dateOf(takenAt: string, ageMs: number, wall: Date): string {
   const ms = wall.getTime() - ageMs;
   if (Math.abs(ms - Date.parse(takenAt)) <= TIMING.clockOffsetMs) return takenAt;
@@ -21,7 +24,7 @@ export function snapshotsView({ cluster, input }: Subject): ClusterView['snapsho
   return { schedule: scheduleOf(cluster), count: status?.count ?? null, latest, latestAt };
 }
 
-/** One warning at most on the schedule, the nearest to the cause, and whatever else the servers find amiss. */
+/** Returns at most one warning about the schedule, the one nearest to the cause, and any warnings from the servers. */
 export function snapshotWarnings({ cluster, input }: Subject): Reason[] {
   const { name } = cluster;
   const status = input.snapshotStatus(name);

@@ -35,7 +35,7 @@ function explainRollout(rollout: RolloutState, assessment: Assessment): Reason[]
       const silent =
         member.presence === 'online' ? [] : agentSilent(member.host, ', so its turn has to wait');
       const reason = explain(member, assessment);
-      // The open step says as much.
+      // The open step already says that.
       return reason?.code === 'restarting' ? [] : (reason ?? silent);
     }),
   ];
@@ -56,7 +56,7 @@ function explainSuccessor({ bootstrap: { seed }, members }: Successor, assessmen
   return assessment.cluster.orders.flatMap((order) => (order.salvage ? explainOrder(order, assessment) : []));
 }
 
-/** Why a rollout, an ordered snapshot or a restore is not finished, beyond what the planner says. */
+/** Returns why a rollout, an ordered snapshot or a restore is not finished, beyond what the planner says. */
 export function explainTask({ until, task }: Exclude<Goal, MemberGoal>, assessment: Assessment): Reason[] {
   const { rollout, orders, successor } = assessment.cluster;
   switch (until) {
@@ -72,7 +72,7 @@ export function explainTask({ until, task }: Exclude<Goal, MemberGoal>, assessme
   }
 }
 
-/** What a rollout that ended early has left unequal. */
+/** Warns of the differences between members that a rollout has left by ending early. */
 export function unfinishedRollout({ cluster, members }: Assessment): Reason[] {
   const { name, spec, rollout } = cluster;
   if (rollout) return [];

@@ -68,7 +68,7 @@ function memberWarnings(member: ObservedMember, { input }: Assessment): Reason[]
   return warnings;
 }
 
-/** Pairs of members that cannot reach each other, although a third reaches both. */
+/** Warns of pairs of members that cannot reach each other, although a third reaches both. */
 function brokenLinks({ members }: Assessment): Reason[] {
   const steadily = (from: ObservedMember, to: ObservedMember, answers: boolean) =>
     from.own?.sightings.some(
@@ -92,7 +92,7 @@ function brokenLinks({ members }: Assessment): Reason[] {
   );
 }
 
-/** An alarm outlasts the member that it was raised for, and refuses writes all the same. */
+/** An alarm outlasts the member that it was raised for, and still makes etcd refuse writes. */
 function alarms({ cluster: { name }, members, observations }: Assessment): Reason[] {
   const disarm = '"etcdctl alarm disarm"';
   return observations
@@ -103,7 +103,7 @@ function alarms({ cluster: { name }, members, observations }: Assessment): Reaso
         CORRUPT:
           "Quorate compares the members' data, rebuilds any member that differs from a majority, and clears the alarm once every voter agrees.",
       };
-      // A CORRUPT alarm carries the id 0, or that of whichever member disagreed with the leader, right or wrong.
+      // A CORRUPT alarm carries the id 0, or the id of whichever member disagreed with the leader, right or wrong.
       const host = kind === 'CORRUPT' ? undefined : members.find(({ id }) => id === memberId)?.host;
       const whose = host ? `the member on ${host}` : `the former member ${memberId}`;
       const message =
@@ -123,7 +123,7 @@ function refusedReleases({ cluster: { name }, members }: Assessment): Reason[] {
   });
 }
 
-/** What an operator should know of a cluster, beyond its verdict and its members' reasons. */
+/** Returns what an operator should know about a cluster, beyond its health and its members' reasons. */
 export function warningsOf(assessment: Assessment): Reason[] {
   const { cluster, members, input, halt } = assessment;
   const hosts = [...new Set(members.map(({ host }) => host))];
@@ -141,7 +141,7 @@ export function warningsOf(assessment: Assessment): Reason[] {
     ...predecessorWarnings(cluster, input),
     ...alarms(assessment),
     ...integrityWarnings(assessment),
-    // What a log that is behind takes for drift is most likely Quorate's own work, and must not be undone.
+    // While the log is behind, apparent drift is most likely Quorate's own work, and must not be undone.
     ...(halt ? [] : findDrift(assessment)),
     ...brokenLinks(assessment),
     ...expiryWarnings(cluster, input.wall),

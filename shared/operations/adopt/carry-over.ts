@@ -14,7 +14,7 @@ export interface HeldMember {
   observation: Observation;
 }
 
-/** All that an adoption has to go by. `newest` is the latest assignment of the etcd cluster that it goes on with. */
+/** All that an adoption knows. `newest` is the latest assignment of the etcd cluster that it adopts. */
 interface Sources {
   cluster: Cluster | undefined;
   newest: Assignment;
@@ -24,25 +24,25 @@ interface Sources {
 
 type Adopted = (ClusterEvent & { type: 'cluster.adopted' })['members'][number];
 
-/** The log's record of this very incarnation, if it has one. */
+/** The log's record of the adopted incarnation, if it has one. */
 const loggedIn = ({ cluster, newest }: Sources): Cluster | undefined =>
   cluster?.incarnation === newest.incarnation && !cluster.destroyed ? cluster : undefined;
 
-/** The same, if no host knows more than it does. */
+/** The same record, but only if no host knows more than the log does. */
 function currentIn(sources: Sources): Cluster | undefined {
   const logged = loggedIn(sources);
   return logged && descendsFrom(logged, sources.newest.decision.id) ? logged : undefined;
 }
 
-/** The cluster's own spec. That in an assignment is its member's, which a rollout may have changed. */
+/** Returns the cluster's own spec. An assignment holds its member's spec, which a rollout may have changed. */
 function specOf(sources: Sources): ClusterSpec {
   const { newest, held } = sources;
   const current = currentIn(sources);
   if (current) return current.spec;
   if (newest.forAdoption || newest.launch === undefined)
     return { ...newest.spec, ...tuningOf(newest.forAdoption?.tuning ?? newest.spec) };
-  // The first release stored no notes. A member that no rollout has reached has the cluster's own, and so has a log
-  // in which this rollout is still open.
+  // The first release stored no adoption notes. The cluster's spec is then found on a member that no rollout has
+  // reached, or in a log in which this rollout is still open.
   const logged = loggedIn(sources);
   const untouched = held.find(
     ({ assignment }) => assignment.incarnation === newest.incarnation && assignment.launch === undefined,
@@ -61,7 +61,7 @@ function drainOf({ member, host, drain }: Peer, sources: Sources): Peer['drain']
   return known ?? (sources.input.fleet.hosts.get(host)?.drained ? { allowDowntime: false } : undefined);
 }
 
-/** The recovery that stopped such a member ends with the adoption, so it is to run again. */
+/** Whether a recovery has stopped this member. The adoption ends that recovery, so the member is to run again. */
 const isSurvivor = (member: string, sources: Sources): boolean =>
   (sources.newest.forAdoption?.survivor ?? loggedIn(sources)?.successor?.survivor) === member;
 
@@ -69,7 +69,8 @@ function launchOf(own: Assignment | undefined, spec: ClusterSpec, sources: Sourc
   if (currentIn(sources)) return {};
   if (own?.launch)
     return { launch: { ...tuningOf(own.spec), id: own.launch }, fallback: own.forAdoption?.fallback };
-  // Of a host that is away only the log tells, and a rollout that has finished since has made that out of date.
+  // For a host that is away, only the log has the launch, and a rollout that has finished since has made that out of
+  // date.
   const logged = loggedIn(sources)?.spec;
   const stands = !own && logged && sameSettings(logged, spec) && logged.etcdVersion === spec.etcdVersion;
   return stands ? {} : { launch: null };
@@ -88,13 +89,13 @@ function carryMember(peer: Peer, spec: ClusterSpec, sources: Sources, newId: New
     ? [{ type: 'membership.drained', ...ref, allowDowntime: drain.allowDowntime }]
     : [];
   const fallback = own?.assignment.forAdoption?.fallback;
-  // As after a cancel, a member whose turn had not yet restarted it keeps what it runs.
+  // As after a cancel, a member that its rollout step had not yet restarted keeps what it runs.
   if (fallback && own.observation.launch?.id !== own.assignment.launch)
     events.push({ type: 'rollout.reverted', ...ref, launch: { ...fallback, id: newId() } });
   return { member: { ...listed, halted, ...launchOf(own?.assignment, spec, sources) }, events };
 }
 
-/** The changes that were under way, and that end with the adoption. */
+/** Warns of the changes that were under way, and that end with the adoption. */
 function forgottenChanges({ newest, held }: Sources): Reason[] {
   const { cluster, peers, incarnation } = newest;
   const assignments = held.map(({ assignment }) => assignment);
@@ -123,14 +124,14 @@ function forgottenChanges({ newest, held }: Sources): Reason[] {
 }
 
 /**
- * What an adopted cluster keeps beyond its list of members: its own settings, what each member runs, its drains and
+ * Returns what an adopted cluster keeps beyond its list of members: its settings, what each member runs, its drains and
  * its pause. `events` follow the adoption in the same decision.
  */
 export function carryOver(sources: Sources, newId: NewId) {
   const { cluster, newest } = sources;
   const spec = specOf(sources);
   const carried = newest.peers.map((peer) => carryMember(peer, spec, sources, newId));
-  // Where log and hosts differ it stays paused, since one command undoes that, and nothing undoes a step.
+  // If the log and the hosts differ, the cluster stays paused: one command undoes a pause, but nothing undoes a step.
   const paused =
     (cluster?.paused && !cluster.destroyed) || (!currentIn(sources) && newest.forAdoption?.paused);
   const stillPaused: Reason = {

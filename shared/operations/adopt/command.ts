@@ -17,7 +17,7 @@ import { carryOver, type HeldMember } from './carry-over.ts';
 const AdoptBody = z.strictObject({ ...commonFields, keep: EtcdId.optional() });
 type AdoptBody = z.output<typeof AdoptBody>;
 
-/** Far more decisions than a lost tail can have held, so that a host that is away now cannot come back ahead. */
+/** This is far more decisions than the log can have lost, so that a host that is away now cannot come back ahead. */
 const GENERATION_LEAP = 1_000_000;
 
 function heldFor(name: string, input: PlannerInput): HeldMember[] {
@@ -32,20 +32,25 @@ function heldFor(name: string, input: PlannerInput): HeldMember[] {
   });
 }
 
-/** The logged members that are still Quorate's to stop. If the log has lost a release, any member's word of it counts for all. */
+/**
+ * Returns the logged members that Quorate may still stop. If the log has lost a release, one member's `released` stage
+ * counts for its whole incarnation.
+ */
 function managedIn(cluster: Cluster): Member[] {
   const members = allMembers(cluster);
   const released = members.filter(({ stage }) => stage === 'released').map((it) => it.clusterIncarnation);
   return members.filter(({ clusterIncarnation }) => !released.includes(clusterIncarnation));
 }
 
-/** The etcd cluster to go on with. Hosts can hold two under one name, if it was formed again while some were away. */
+/**
+ * Chooses the etcd cluster to adopt. Hosts can hold two under one name, if it was formed again while some were away.
+ */
 function chooseCluster(
   name: string,
   held: HeldMember[],
   keep: string | undefined,
 ): string | undefined | Refusal {
-  // A host that was only about to join has a say only where no member does.
+  // A host that was only about to join counts only if no host has a member that has joined.
   const enlisted = held.filter(({ assignment }) => assignment.identity && assignment.intent !== 'prepare');
   const holders = enlisted.length > 0 ? enlisted : held;
   const ids = [...new Set(holders.flatMap(({ assignment }) => assignment.bootstrap?.clusterId ?? []))];
@@ -63,9 +68,9 @@ function chooseCluster(
 }
 
 /**
- * Takes a cluster back under management after the log has lost its record, in part or whole. The newest assignment
- * that any agent holds says who the members are. All of them are wanted, so that nothing is removed on a guess;
- * where etcd's list has moved on since, that shows as drift.
+ * Takes a cluster back under management after the log has lost all or part of its record. The newest assignment that
+ * any agent holds says who the members are. All of them are wanted, so that nothing is removed on a guess. If etcd's
+ * member list has changed since, that shows as drift.
  */
 function adopt(
   name: string,
@@ -94,7 +99,8 @@ function adopt(
   const heldAs = (member: string) => ours.find(({ assignment }) => assignment.member === member);
   const { spec, members, events, warnings } = carryOver({ cluster, newest, held, input }, newId);
   const predecessors = adoptedPredecessors(newest.predecessors);
-  // Whatever else is held or logged never got into etcd's list, has left it, or belongs to a twin.
+  // Any other member that is held or logged never got into etcd's member list, has left it, or belongs to a duplicate
+  // cluster.
   const known = [
     ...held.map(({ assignment: { member, host, placement, incarnation, identity } }) => ({
       member,
@@ -113,7 +119,7 @@ function adopt(
     ({ member }, index) =>
       known.findIndex((it) => it.member === member) === index &&
       !members.some((it) => it.member === member) &&
-      // One whose agent has yet to hear of its release is told of that again.
+      // A released member is no stray: its agent is told of the release again.
       !cluster?.departed.some((it) => it.incarnation === member && it.released),
   );
   const generation = Math.max(
@@ -143,7 +149,7 @@ function adopt(
   const dropped = cluster ? endOperations(cluster, 'operation.superseded', reason, tasks) : [];
   return {
     ok: true,
-    // A cluster that never bootstrapped has nothing to go on with. It ends, and can be formed again.
+    // A cluster that never bootstrapped has nothing to adopt. It is destroyed, and can be formed again.
     events:
       clusterId === undefined ? [adopted, { type: 'cluster.destroyed' }] : [adopted, ...events, ...dropped],
     warnings: clusterId === undefined ? [] : warnings,

@@ -5,7 +5,9 @@ import { peerEndpoints } from '../../execution/endpoints.ts';
 import { agentAtWork, RETRIED, waitForOwnEtcd } from '../../execution/errors.ts';
 import { bytes } from '../../runtime/words.ts';
 
-/** The share of its quota under which a database has room. Nearer to it, the next writes would raise the alarm again. */
+/**
+ * The alarm is cleared only below this share of the quota. Nearer to the quota, the next writes would raise it again.
+ */
 const MOST_OF_QUOTA = 0.95;
 
 async function clearNoSpace(

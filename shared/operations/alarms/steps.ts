@@ -6,7 +6,7 @@ export const disarmStep: StepDefinition<ActionOf<'disarm'>> = {
   executor: 'any-voter',
   describe: ({ alarm = 'NOSPACE' }) => `clear the ${alarm} alarm`,
   endsRollout: ({ alarm }) => alarm !== 'CORRUPT',
-  // An earlier agent would drop the field, clear NOSPACE alarms in its place, and call the step done.
+  // An older agent would drop the `alarm` field, clear NOSPACE alarms instead, and report the step as done.
   needs: ({ alarm }) => (alarm === 'CORRUPT' ? 'compare-data' : undefined),
   preview: ({ alarm }) => (alarm === 'CORRUPT' ? { canClearCorruptAlarm: false } : { full: false }),
 };

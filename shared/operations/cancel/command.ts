@@ -11,7 +11,7 @@ import type { Cluster } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
 import { defineOperation } from '../command-definition.ts';
 
-/** Calls off a rollout, the ordered snapshots, and a restore that has not yet touched the old members. */
+/** Cancels a rollout, the ordered snapshots, and a restore that has not yet touched the old members. */
 function cancel(cluster: Cluster, { input, newId }: DecisionContext): OperationRequest | Refusal {
   const { name, open, orders, successor } = cluster;
   const tasks = openTasks(cluster);

@@ -28,7 +28,7 @@ const CertIssueBody = z.strictObject({
   name: HolderName,
   publicKey: PublicKey,
   ttlMs: TtlMs.default(YEAR_MS),
-  /** Whether `name` is also its commonFields name, and so the etcd user that it acts as. */
+  /** Whether `name` is also the certificate's common name, and so the etcd user that it acts as. */
   cn: z.boolean().default(true),
   transient: z.boolean().default(false),
 });
@@ -39,7 +39,7 @@ type CertForgetBody = z.output<typeof CertForgetBody>;
 
 type Secured = { ok: true; cluster: Cluster; pki: Pki };
 
-/** The cluster, if this controller can sign for it. */
+/** Returns the cluster, if this controller can sign for it. */
 function signable(name: string, { input, secret }: DecisionContext): Secured | Refusal {
   const cluster = input.fleet.clusters.get(name);
   if (!cluster || cluster.destroyed) return unknownCluster(name, input);
@@ -59,7 +59,10 @@ function signable(name: string, { input, secret }: DecisionContext): Secured | R
   });
 }
 
-/** The certificates that a host may have for a member: only for one of its own, and only while the cluster has it. */
+/**
+ * Returns the certificates to sign for a member. A host gets them only for its own member, and only while the cluster
+ * has it.
+ */
 export function memberOrders(
   host: string,
   { cluster: name, member: incarnation, publicKey, address, agent }: CertifyRequest,
@@ -84,8 +87,8 @@ export function memberOrders(
     member.placement.address,
     ...(member.registeredUrl ? [addressOf(member.registeredUrl)] : []),
   ];
-  // An agent of the first release sends no id, and tells a certificate's age from the start of its validity. It would
-  // find one from 2020 due at once, ask ever more rarely, and so let one with a short life expire.
+  // An agent of the first release sends no id, and takes a certificate's age from the start of its validity. It would
+  // find one that is valid from 2020 due at once, ask ever more rarely, and so let a short-lived one expire.
   const validFrom =
     agent === undefined ? new Date(context.input.wall.getTime() - FIRST_RELEASE_BACKDATED_MS) : undefined;
   const common = { cluster: name, publicKey, holder: host, ttlMs, validFrom };
@@ -97,7 +100,7 @@ export function memberOrders(
     ok: true,
     orders: {
       peer: { ...common, ca: { kind: 'peer', id: peerCa }, names, uses: ['server', 'client'] },
-      // etcd's JSON gateway shows this one to etcd as a client, so it must act as no user.
+      // etcd's JSON gateway presents this certificate to etcd as a client, so it must not name a user.
       server: {
         ...client,
         names: [...names, 'localhost', '127.0.0.1', '::1', ...sans],
@@ -110,7 +113,7 @@ export function memberOrders(
 
 type Change = { ok: true; cluster: Cluster; events: ClusterEvent[]; order?: CertificateOrder } | Refusal;
 
-/** As a certificate has it. */
+/** Rounds a time down to whole seconds, as a certificate stores it. */
 const toTheSecond = (ms: number): string => new Date(ms - (ms % 1000)).toISOString();
 
 /** An application's certificate can only be a client's, so it can pose neither as a peer nor as a server. */

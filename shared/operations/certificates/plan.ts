@@ -3,13 +3,15 @@ import type { Rule } from '../../domain/engine/rule.ts';
 import type { ObservedMember } from '../../domain/health/assessment.ts';
 import { memberRef } from '../../domain/model/state.ts';
 
-/** Nothing is in its way, so it will have started in a moment. */
+/** Whether nothing is in a founder's way, so that it will have started in a moment. */
 const isStarting = ({ founder, own }: ObservedMember): boolean =>
   founder && own?.stage === 'accepted' && !own.reason;
 
-/** Writes down when each member's certificates expire, so that it can be warned of even when the agent has gone silent. */
+/**
+ * Records when each member's certificates expire, so that Quorate can warn of it even when the agent has gone silent.
+ */
 export const recordCertificates: Rule = ({ cluster, members }) => {
-  // So that founders' certificates share one decision, which is made while they wait for their election.
+  // This wait lets the founders' certificates share one decision, which is made while they wait for their election.
   if (cluster.health === 'forming' && members.some(isStarting)) return [];
   return members.flatMap((member): ClusterEvent[] => {
     const expiresAt = member.own?.certificateExpiresAt;

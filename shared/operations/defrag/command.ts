@@ -23,9 +23,9 @@ function defrag(cluster: Cluster, body: DefragBody, context: DecisionContext): O
   const terms = {
     kind: 'defrag',
     tuning: tuningOf(cluster.spec),
-    // Deleted keys take up their room until the history is compacted.
+    // Deleted keys take up space until the history is compacted.
     compact: body.compact || full,
-    // A cluster that refuses writes, and is too small ever to spare a member, has no other way back.
+    // A cluster that refuses writes, and is too small ever to spare a member, has no other way to recover.
     allowDowntime: body.allowDowntime || (full && cluster.members.length < 3),
   } as const;
   const objection = checkRolloutMembers(assessment);

@@ -4,7 +4,7 @@ import type { Attempt, Execute, StepContext } from '../../execution/context.ts';
 import { waitForOwnEtcd } from '../../execution/errors.ts';
 import { makeSafeToStop } from '../../execution/guarded-call.ts';
 
-/** A member reports a quorum for some seconds after it is cut off, so only a read that is made now ends the step. */
+/** A member reports a quorum for some seconds after it is cut off, so only a new read ends the step. */
 async function awaitQuorum(self: Endpoint, { etcd, own }: StepContext): Promise<Attempt> {
   if ((await orError(etcd.read(self))) instanceof EtcdError) {
     const { host } = self;
@@ -23,8 +23,8 @@ export const executeDefrag: Execute<'defrag'> = async (action, context) => {
   if (!self) return waitForOwnEtcd(action, own);
   if (notes.has('defragmented')) return awaitQuorum(self, context);
 
-  // The compaction comes first, since it decides how much room is needed. It is made only once, so that a step that
-  // has to wait does not go on cutting off watchers.
+  // The compaction comes first, since it decides how much space is needed. It is made only once, so that a step that
+  // has to wait does not keep cutting off watchers.
   if (action.compact && !notes.has('compacted')) {
     await etcd.read(self);
     const { revision = 0 } = await etcd.status(self);

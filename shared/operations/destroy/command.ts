@@ -28,6 +28,6 @@ export const destroyCommand = defineOperation({
   body: DestroyBody,
   duringRestore: 'allowed',
   decide: destroy,
-  // A repeat waits for the members that have yet to stand down.
+  // A repeated command waits for the members that have yet to retire.
   decideWithoutCluster: (_, ended, body) => (ended && !ended.released ? destroy(ended, body) : undefined),
 });

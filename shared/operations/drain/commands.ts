@@ -12,25 +12,25 @@ import type { Cluster, Member } from '../../domain/model/state.ts';
 import { allMembers, isWanted, memberRef } from '../../domain/model/state.ts';
 import { stepDownAction } from './plan.ts';
 
-/** An add that has been sent can land at any moment. */
+/** An add that has been sent can take effect at any moment. */
 const mayBeListed = ({ role, addSent: proposed }: Member): boolean => role !== 'none' || proposed;
 
-/** Why a host can be neither drained nor undrained: it runs a member that the log does not account for. */
+/** Returns why a host can be neither drained nor undrained: it runs a member that the log does not account for. */
 export function forgottenOn(host: string, input: PlannerInput): Reason | undefined {
   const agentStatus = input.host(host);
   const observations = agentStatus.presence === 'online' ? agentStatus.report.members : [];
   return observations.flatMap(({ cluster }) => checkLogBehind(cluster, [host], input) ?? []).at(0);
 }
 
-/** Whether an earlier drain has seen this member stop, so that it need not be seen again while its host is off. */
+/** Whether an earlier drain has confirmed this member's stop, so that its host need not be up to confirm it again. */
 const isConfirmedStopped = ({ host, role, drain, stage }: Member, { open }: Cluster): boolean =>
   drain?.halted === true &&
   (role === 'none' || stage === 'stopped') &&
   !open.some(({ goals }) => goals.some((goal) => goal.until === 'stopped' && goal.host === host));
 
 /**
- * The part of `drain HOST` that falls to one cluster. A member that etcd does not list yet is marked too, since a
- * bootstrap or an add that is decided at the same moment would start it.
+ * Decides `drain HOST` for one cluster. A member that etcd does not list yet is marked too, since a bootstrap or an add
+ * that is decided at the same moment would start it.
  */
 export function drain(cluster: Cluster, host: string, allowDowntime: boolean): OperationRequest {
   const members = allMembers(cluster).filter((member) => member.host === host);
@@ -45,7 +45,7 @@ export function drain(cluster: Cluster, host: string, allowDowntime: boolean): O
   };
 }
 
-/** The part of `undrain HOST` that falls to one cluster. */
+/** Decides `undrain HOST` for one cluster. */
 export function undrain(cluster: Cluster, host: string): OperationRequest {
   const members = cluster.members.filter((member) => member.host === host);
   return {
@@ -60,8 +60,8 @@ export function undrain(cluster: Cluster, host: string): OperationRequest {
 }
 
 /**
- * Takes back what the drain `operation` did in one cluster, since another has refused it. Where an earlier drain
- * stands, the member stays drained, and only the leave for downtime that this one gave is withdrawn.
+ * Undoes the drain `operation` in one cluster, because another cluster has refused it. If an earlier drain still
+ * applies, the member stays drained, and only this drain's `allowDowntime` is withdrawn.
  */
 export function takeBackDrain(
   cluster: Cluster,
@@ -88,7 +88,7 @@ export function takeBackDrain(
     : undone;
 }
 
-/** The warning for a drain with leave for downtime that is going to use that leave. */
+/** Warns if a drain with `--allow-downtime` will really make the cluster unavailable. */
 export function outageFromStopping(host: string, cluster: Cluster, input: PlannerInput): Reason[] {
   const membership = healthyMembership(assess(cluster, input));
   const member = membership.members.find(

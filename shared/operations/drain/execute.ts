@@ -4,7 +4,9 @@ import type { Attempt, CallContext } from '../../execution/context.ts';
 import { explainErrors } from '../../execution/errors.ts';
 import { makeSafeToStop } from '../../execution/guarded-call.ts';
 
-/** Makes one attempt at making it safe to stop the agent's own member. The agent does this just before it stops it. */
+/**
+ * Makes one attempt at making it safe to stop the agent's own member. The agent calls this just before it stops etcd.
+ */
 export async function attemptStepDown(
   assignment: Assignment,
   context: Omit<CallContext, 'assignment'>,

@@ -12,7 +12,7 @@ export const stepDownAction = (member: Member): Action | undefined =>
         allowDowntime: member.drain?.allowDowntime ?? false,
       };
 
-/** Stops a drained member. Its agent checks once more that the rest hold a quorum, and takes leadership off it. */
+/** Stops a drained member. Its agent checks once more that the rest hold a quorum, and moves leadership off it. */
 export const stepDown: StepRule = ({ members }) => {
   const due = members.filter(({ drain, role }) => drain && !drain.halted && role !== 'none');
   const member = due.find(({ drain }) => drain?.allowDowntime) ?? due[0];

@@ -61,7 +61,7 @@ function specOf(
   };
 }
 
-/** What a form command says, in a shape in which two can be compared and their difference shown. */
+/** Returns the options of a form command as strings, so that two can be compared and their difference shown. */
 function termsOf(
   hosts: string[],
   witnesses: string[],
@@ -78,13 +78,13 @@ function termsOf(
   return terms;
 }
 
-/** The same form again changes nothing, and any other is refused. */
+/** Answers a form of a cluster that exists. The same options change nothing, and any others are refused. */
 function formAgain(cluster: Cluster, body: FormBody, context: DecisionContext): OperationRequest | Refusal {
   const wanted = cluster.members.filter(isWanted);
   const hostsOf = (members: typeof wanted) => members.map(({ host }) => host);
   const has = termsOf(hostsOf(wanted), hostsOf(wanted.filter(({ witness }) => witness)), cluster.spec);
   const asked = termsOf(body.hosts, body.witnesses, specOf(body, context));
-  // These two are compared only if they are asked for.
+  // The schedule and the seed are compared only if the command names them.
   if (body.snapshots) {
     has.set('snapshots', JSON.stringify(scheduleAfter(cluster.spec.snapshots, undefined)));
     asked.set('snapshots', JSON.stringify(scheduleAfter(cluster.spec.snapshots, body.snapshots)));
@@ -115,7 +115,9 @@ function formAgain(cluster: Cluster, body: FormBody, context: DecisionContext): 
   return { ok: true, events: [], goals: joining.map(({ host }) => ({ until: 'voter', host })) };
 }
 
-/** A version that none of the hosts has is probably a slip, and a cluster that waits for it can only be destroyed. */
+/**
+ * A version that none of the hosts has is probably a mistake, and a cluster that waits for it can only be destroyed.
+ */
 function objectionToVersion({ hosts, etcdVersion }: FormBody, input: PlannerInput): Reason | undefined {
   if (etcdVersion === undefined) return undefined;
   const offers = hosts.map((host) => ({ host, versions: offeredVersions(host, input) ?? [] }));
@@ -125,7 +127,7 @@ function objectionToVersion({ hosts, etcdVersion }: FormBody, input: PlannerInpu
 }
 
 function form(name: string, body: FormBody, context: DecisionContext): OperationRequest | Refusal {
-  // A cluster that the log has forgotten may still be running, on any host. It must not get a twin.
+  // A cluster that the log has lost may still be running, on any host, and must not get a duplicate.
   const forgotten = checkLogBehind(name, [...context.input.fleet.hosts.keys()], context.input);
   if (forgotten) return refuse(forgotten);
   const live = [...context.input.fleet.clusters.values()].filter(({ destroyed }) => !destroyed);

@@ -13,8 +13,8 @@ export const bootstrap: Rule = ({ cluster, input }) => {
   const founders = wanted
     .filter(({ host, drain }) => !drain && !input.fleet.hosts.get(host)?.drained)
     .flatMap((member) => (member.placement ? { member, peerUrl: peerUrlOf(member.placement) } : []))
-    // A witness starts last, and so is the least likely to win the first election. The rest are in the order in
-    // which etcd probes them, so that once the first serves, no other founder's probe gets past it.
+    // A witness starts last, and so is the least likely to win the first election. The rest are in the order in which
+    // etcd probes them, so that once the first one serves, no other founder's probe gets past it.
     .sort((a, b) => Number(a.member.witness) - Number(b.member.witness) || (a.peerUrl < b.peerUrl ? -1 : 1));
   if (founders.length < majorityOf(wanted.length) || founders.every(({ member }) => member.witness))
     return [];

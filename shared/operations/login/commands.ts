@@ -15,7 +15,7 @@ import {
 import { type DecisionContext, unknownCluster } from '../../domain/engine/request.ts';
 import { checkHalt } from '../../domain/health/halt.ts';
 
-/** Gives a cluster a login to etcd's own auth, or with none takes its login away. */
+/** Stores a cluster's login to etcd's own auth, or removes it if `login` is undefined. */
 export function setLogin(
   name: string,
   login: EncryptedLogin | undefined,

@@ -17,7 +17,7 @@ export function add(
   body: Pick<AddBody, 'hosts' | 'witnesses' | 'awaitHosts'>,
   context: DecisionContext,
 ): OperationRequest | Refusal {
-  // To say that there is nothing to do would be false of a member that etcd has lost.
+  // A member that is missing from etcd's member list must not get the answer that there is nothing to do.
   const drift = findDrift(assess(cluster, context.input)).find(
     ({ code, host = '' }) => code === 'drift-missing-member' && body.hosts.includes(host),
   );

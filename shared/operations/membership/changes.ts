@@ -14,10 +14,11 @@ export const keep = (member: Member): ClusterEvent => ({ type: 'membership.kept'
 
 export const gone = (member: Member): Goal => ({ until: 'gone', ...memberRef(member) });
 
-/** Whether a member's removal can still be called off. */
+/** Whether a member's removal can still be cancelled. */
 export const isKeepable = (member: Member): boolean =>
   !isWanted(member) && !member.removeSent && member.role === 'voter';
 
+/** Returns all members, departed or not, that the cluster's current incarnation has had on a host. */
 export const everOn = (cluster: Cluster, host: string): Member[] =>
   [...cluster.departed, ...cluster.members].filter(
     (member) => member.host === host && member.clusterIncarnation === cluster.incarnation,

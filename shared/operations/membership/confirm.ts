@@ -4,7 +4,7 @@ import { isListedAs } from '../../domain/health/assess.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { hasHadUrl, isWanted, memberRef } from '../../domain/model/state.ts';
 
-/** What etcd's member list now shows of a member that the log does not. */
+/** Returns the event for a change of a member that etcd's member list shows and the log does not. */
 function unrecordedChange(
   member: ObservedMember,
   { cluster, memberList }: Assessment,
@@ -13,7 +13,7 @@ function unrecordedChange(
   const entry = memberList?.members.find((listed) => isListedAs(member, listed));
   if (member.role === 'none' && entry) return { type: 'membership.admitted', ...ref, memberId: entry.id };
   if (member.role === 'none') {
-    // An add that lands even later than this leaves an orphan, which `adoptOrphan` takes care of.
+    // An add that takes effect even later than this leaves a stray learner, which `removeLateLearner` removes.
     const neverAdded = !member.addSent || (memberList && cluster.step?.action.member !== member.incarnation);
     return !isWanted(member) && neverAdded ? { type: 'membership.departed', ...ref } : undefined;
   }
@@ -26,8 +26,8 @@ function unrecordedChange(
 }
 
 /**
- * Records what has happened in etcd. No step counts as done because a call returned, nor as failed because one
- * did not: only the member list says, which is why a lost reply or a crash at any point does no harm.
+ * Records what has happened in etcd. A step is not done because a call returned, nor failed because it did not. Only
+ * the member list decides, which is why a lost reply or a crash at any point does no harm.
  */
 export const confirmMembership: Rule = (assessment) => {
   const { step } = assessment.cluster;

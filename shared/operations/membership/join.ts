@@ -11,11 +11,11 @@ import { isWanted, type Member, memberRef, predecessorOf } from '../../domain/mo
 import { list } from '../../runtime/words.ts';
 import { holdForMismatch } from '../repair/integrity.ts';
 
-/** The members that are on their way in, other than those that wait for their host's old member to leave. */
+/** The members that are joining, except those that wait for their host's old member to leave. */
 export const joiningMembers = ({ members }: Membership): ObservedMember[] =>
   members.filter((member) => isWanted(member) && member.role !== 'voter' && !predecessorOf(member, members));
 
-/** The events that give a member's host a fresh member, and send the old one on its way. */
+/** Returns the events that replace a member with a new one on the same host. */
 export const recreateMember = (
   member: Member,
   newId: NewId,
@@ -80,25 +80,30 @@ export const join: StepRule = (membership) => {
   );
 };
 
-/** A learner that is gone gives its turn to one that is ready, and queues again. One that is merely slow does not. */
+/**
+ * Evicts a dead or frozen learner so that a ready member can join, and queues it again. A slow learner is left alone.
+ */
 export const evictLearner: Rule = (assessment, newId) => {
   const joiners = joiningMembers(currentMembership(assessment));
   const learner = joiners.find(({ role }) => role === 'learner');
   const next = joiners.find(({ role, ready }) => role === 'none' && ready);
   if (!learner || !next || learner.health !== 'down') return [];
-  // One that has never answered may just be slow to start, and one that is frozen gets longer than one that is dead.
+  // A learner that has never answered may just be slow to start, and a frozen one gets longer than a dead one.
   const dead = learner.own
     ? !learner.own.process && learner.own.stage !== 'accepted'
     : learner.presence === 'silent';
   const frozen = learner.hasStarted && learner.because === 'not-answering';
-  // Two broken hosts would otherwise take turns, and fill the log, for ever.
+  // The wait doubles with each eviction, or two broken hosts would evict each other, and fill the log, for ever.
   const patienceMs = TIMING.learnerGoneMs * 2 ** next.evictions * (dead ? 1 : TIMING.frozenLearnerPatience);
   return (dead || frozen) && learner.downForMs >= patienceMs
     ? recreateMember(learner, newId, learner.evictions + 1)
     : [];
 };
 
-/** Takes a learner back on the books, to be removed, if it comes from an add that landed after being called off. */
+/**
+ * Records an unmanaged learner as an unwanted member, to be removed, if it comes from an add that took effect after it
+ * was cancelled.
+ */
 export const removeLateLearner: Rule = ({ cluster, unmanaged }, newId) => {
   for (const stranger of unmanaged) {
     const origin = cluster.departed.find(

@@ -18,7 +18,10 @@ export const removeAction = (
         wasUp: seat.health === 'up' || seat.because === 'not-running',
       };
 
-/** Removes a member that the cluster is no better off with: a learner, or a voter that does not vote or holds other data. */
+/**
+ * Removes an unwanted member that does the cluster no good: a learner, or a voter that does not vote or holds other
+ * data.
+ */
 export const removeUnhealthy: StepRule = ({ members, mismatches }) => {
   const differs = (seat: ObservedMember) =>
     mismatches.some(({ member }) => member.incarnation === seat.incarnation);

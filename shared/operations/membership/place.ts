@@ -21,14 +21,15 @@ function isPlaced({ placement, placedAtSeq = 0 }: Member, host: Host, input: Pla
   if (placement?.agent !== host.agent || placement.address !== host.address) return false;
   if (placement.clientPort < host.ports.first || placement.peerPort > host.ports.last) return false;
   if (forgottenPortsAt(host, input).some((port) => portsOf(placement).includes(port))) return false;
-  // Decisions on two clusters do not exclude each other, so both may have picked these ports. The log's order settles it.
+  // Decisions on two clusters do not exclude each other, so both may have picked these ports. The first in the log
+  // wins.
   return !membersSharingAddress(host, input).some(
     (other) =>
       other.placement && (other.placedAtSeq ?? 0) < placedAtSeq && overlap(other.placement, placement),
   );
 }
 
-/** The members that etcd has not been told of, and whose address and ports are missing or out of date. */
+/** Returns the members that etcd has not been told of, and whose address and ports are missing or out of date. */
 export function unplaced(cluster: Cluster, input: PlannerInput): { member: Member; host: Host }[] {
   return cluster.members.flatMap((member) => {
     const host = input.fleet.hosts.get(member.host);
@@ -38,6 +39,7 @@ export function unplaced(cluster: Cluster, input: PlannerInput): { member: Membe
   });
 }
 
+/** Gives those members an address and ports. */
 export const place: Rule = ({ cluster, input }) => {
   const pick = portPicker(input, cluster.spec);
   return unplaced(cluster, input).flatMap(({ member, host }): ClusterEvent[] => {

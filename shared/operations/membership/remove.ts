@@ -11,7 +11,10 @@ import { everOn, gone, isKeepable, keep, notAMember, unwant } from './changes.ts
 const RemoveBody = z.strictObject({ ...commonFields, hosts: Hosts });
 type RemoveBody = z.output<typeof RemoveBody>;
 
-/** The members that were to make way for these joiners. Calling off half a replacement must not shrink the cluster. */
+/**
+ * Returns the members that these joining hosts were to replace. Cancelling half a replacement must not shrink the
+ * cluster.
+ */
 function cancelledRemovals(cluster: Cluster, hosts: string[]): Member[] {
   const calledOff = (goal: Goal) =>
     goal.until === 'voter' &&

@@ -19,7 +19,7 @@ function rebuild(cluster: Cluster, member: Member, context: DecisionContext): Op
   const { host } = member;
   const onHost = cluster.members.filter((it) => it.host === host);
   const goals: Goal[] = [...onHost.filter((it) => !isWanted(it)).map(gone), { until: 'voter', host }];
-  // One that has never been added is as fresh as a rebuild would make it, unless its agent has finished with it.
+  // A member that was never added is as fresh as a rebuild would make it, unless its agent has retired it.
   if (member.role === 'none' && isWanted(member) && member.reason?.code !== 'member-retired')
     return { ok: true, events: [], goals };
   if (member.role === 'voter' && cluster.members.filter(({ role }) => role === 'voter').length === 1) {
@@ -74,12 +74,13 @@ function replace(cluster: Cluster, body: ReplaceBody, context: DecisionContext):
       hint: `Choose another host, or if that is what you want: quorate remove ${cluster.name} ${body.old}`,
     });
   }
-  // A successor that is joining already stays what it was asked to be; a new one takes the old one's part.
+  // A new member that is already joining keeps its witness setting. Otherwise it inherits the old member's.
   const witnesses = (successor ?? old).witness ? [body.new] : [];
   const joining = add(cluster, { hosts: [body.new], witnesses, awaitHosts: body.awaitHosts }, context);
   if (!joining.ok) return joining;
   const leaving = cluster.members.filter(({ host }) => host === body.old);
-  // If the old host was itself to replace a member, the new one does that now, unless it is that very member.
+  // If the old host was itself to replace a member, the new host does that instead, unless it is that member's own
+  // host.
   const kept = joining.events.find((event) => event.type === 'membership.kept')?.member;
   const inherited = (old.role === 'voter' ? [] : replacing(body.old)).filter(
     (goal) => goal.until === 'gone' && goal.member !== kept,

@@ -7,13 +7,16 @@ import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import { type Member, memberRef } from '../../domain/model/state.ts';
 import { stepDownAction } from '../drain/plan.ts';
 
-/** The address that a member's host now has, if that is not the one that the member was given. */
+/** Returns the address of a member's host, if it differs from the address that the member was given. */
 export function newAddressOf({ host, placement }: Member, { fleet }: PlannerInput): string | undefined {
   const address = fleet.hosts.get(host)?.address;
   return placement && address !== placement.address ? address : undefined;
 }
 
-/** Whether it can keep its id on a new address. The id of a founder that has never run is derived from its first one. */
+/**
+ * Whether a member can keep its id on a new address. A founder that has never run derives its id from its first
+ * address.
+ */
 export const canFollowHost = ({ role, hasStarted, own }: ObservedMember): boolean =>
   role === 'voter' && (hasStarted || own?.hasStarted === true);
 
@@ -29,8 +32,8 @@ function canMove(member: ObservedMember, address: string, assessment: Assessment
 }
 
 /**
- * Follows a voter's host to its new address, even if it is leaving: until it has left, the quorum may need it.
- * A member that has yet to vote is rebuilt there instead.
+ * Moves a voter to its host's new address, even if it is leaving: until it has left, the quorum may need it. A member
+ * that has yet to vote is rebuilt there instead.
  */
 export const followAddress: Rule = (assessment) => {
   for (const member of assessment.members) {

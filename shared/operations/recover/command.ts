@@ -30,7 +30,7 @@ const RecoverBody = z.strictObject({
 });
 type RecoverBody = z.output<typeof RecoverBody>;
 
-/** A read that fails during an election is no lost quorum, so a majority that was in touch moments ago counts too. */
+/** A read that fails during an election is no lost quorum, so a majority that had a quorum moments ago counts too. */
 function objectionByQuorum({ cluster: { name }, members }: Assessment): Reason | undefined {
   const voters = members.filter(({ role }) => role === 'voter');
   const serving = voters.filter(({ own }) => own?.quorum).map(({ host }) => host);
@@ -48,7 +48,7 @@ function objectionByQuorum({ cluster: { name }, members }: Assessment): Reason |
   };
 }
 
-/** With TLS off, an agent of the first release takes a read that etcd's auth refuses for a lost quorum. */
+/** With TLS off, an agent of the first release mistakes a read that etcd's auth refuses for a lost quorum. */
 function objectionByOldAgents({ cluster, members, input }: Assessment): Reason | undefined {
   const voters = members.filter(({ role }) => role === 'voter');
   const up = voters.filter(({ health }) => health === 'up').map(({ host }) => host);
@@ -58,7 +58,10 @@ function objectionByOldAgents({ cluster, members, input }: Assessment): Reason |
   return outdated && { ...outdated, message: `${doubt}: ${outdated.message}` };
 }
 
-/** In a large fleet, agents take turns to come back after an outage. One that is still to come may hold more, or a quorum. */
+/**
+ * In a large fleet, agents reconnect gradually after an outage. One that is still to come may have newer data, or a
+ * quorum.
+ */
 function objectionByAbsence({ cluster, members, input }: Assessment): Reason | undefined {
   const spreadMs = redialSpreadMs(input.fleet);
   const awaited = members.filter(({ role, presence }) => role === 'voter' && presence === 'unheard');
@@ -75,11 +78,13 @@ type Survivor = ObservedMember & { at: { term: number; index: number } };
 /** Raft's own order: the later term wins, and then the longer log. */
 const byProgress = (a: Survivor, b: Survivor): number => b.at.term - a.at.term || b.at.index - a.at.index;
 
-/** Of two that are level, the one on the older etcd leaves an unfinished upgrade a way back. */
+/** On a tie, the member on the older etcd wins, because that leaves an unfinished upgrade a way back. */
 const byMerit = (a: Survivor, b: Survivor): number =>
   byProgress(a, b) || compareVersions(a.version ?? '3.0', b.version ?? '3.0');
 
-/** A promotion can have reached etcd and not the log, or the other way round, so the member's own word comes first. */
+/**
+ * A promotion can have reached etcd and not the log, or the other way round, so the member's own status comes first.
+ */
 const isLearner = ({ own, role }: ObservedMember): boolean => own?.status?.learner ?? role === 'learner';
 
 const describe = ({ host, at }: Survivor): string => `${host} (term ${at.term}, entry ${at.index})`;
@@ -114,7 +119,7 @@ function noSurvivor(name: string, from: string | undefined, survivors: Survivor[
   };
 }
 
-/** Its `context` holds fresh answers to a probe, so the hosts that are online in it are those that are there now. */
+/** `context` holds fresh answers to a probe, so the hosts that are online in it are really there now. */
 function recover(cluster: Cluster, body: RecoverBody, context: DecisionContext): OperationRequest | Refusal {
   const { name, successor } = cluster;
   if (body.confirm !== cluster.incarnation) return wrongIncarnation(cluster, body.confirm);
@@ -129,7 +134,8 @@ function recover(cluster: Cluster, body: RecoverBody, context: DecisionContext):
     objectionByQuorum(assessment) ?? objectionByOldAgents(assessment) ?? objectionByAbsence(assessment);
   if (objection) return refuse(objection);
   const { members } = assessment;
-  // A recovery stops its survivor, which must not be running on deleted files. Wrong data is taken only if asked for.
+  // A recovery stops its survivor, so the survivor must not be running on deleted files. A member with wrong data is
+  // used only if `from` names it.
   const wrong = findMismatches(assessment).flatMap(({ member, majority }) =>
     majority.length > 0 ? member.host : [],
   );

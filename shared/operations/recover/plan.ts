@@ -4,7 +4,10 @@ import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import type { Cluster } from '../../domain/model/state.ts';
 import { callOff } from '../restore/call-off.ts';
 
-/** A member list is taken only after a read through the quorum, and says which assignment was held by then. */
+/**
+ * Cancels a recovery if the cluster has had a quorum since it was requested. An agent fetches a member list only after
+ * a read through the quorum, and the list carries the generation that the agent held then.
+ */
 export const yieldToQuorum: Rule = ({ cluster, observations }) => {
   const { name, successor } = cluster;
   if (!successor?.survivor) return [];
@@ -24,7 +27,7 @@ export const yieldToQuorum: Rule = ({ cluster, observations }) => {
 /** What etcd says when it is made to run alone on the data of a member that never heard of its own promotion. */
 const LEARNERS_DATA = 'removed all voters';
 
-/** Why a recovery can never get its seed: the member that it was to be salvaged from has no voter's data. */
+/** Returns why a recovery can never get its seed: its survivor does not have a voter's data. */
 export function lossOfSurvivor({ name, orders }: Cluster, input: PlannerInput): Reason | undefined {
   const host = orders.find(({ salvage }) => salvage)?.salvage?.host;
   const trouble = input.snapshotStatus(name)?.trouble;

@@ -8,13 +8,16 @@ import { bytes } from '../../runtime/words.ts';
 export const WORKING_BYTES = 144 * 2 ** 20;
 
 interface Needs {
-  /** About how large the salvaged snapshot will be, or 0 if the survivor's agent does not say. */
+  /** The estimated size of the salvaged snapshot, or 0 if the survivor's agent does not report it. */
   snapshotBytes: number;
-  /** Why the hosts lack the room to salvage or to restore it. */
+  /** Why the hosts lack the disk space to salvage or to restore it. */
   objection: Reason | undefined;
 }
 
-/** The room that a decision to recover needs, by the hosts' answers to a probe. Undefined for any other decision. */
+/**
+ * Returns the disk space that a recovery needs, from the hosts' answers to a probe, or undefined for any other
+ * decision.
+ */
 export function recoveryNeeds({ cluster, events }: Decision, input: PlannerInput): Needs | undefined {
   const salvage = events.find((event) => event.type === 'snapshot.ordered')?.order.salvage;
   const founders = events.find((event) => event.type === 'restore.requested')?.founders;
@@ -41,7 +44,8 @@ export function recoveryNeeds({ cluster, events }: Decision, input: PlannerInput
 
   const { dbBytes = 0, dataBytes = 0 } = diskOf(salvage.host) ?? {};
   const [toCopy] = lackOn(salvage.host, dataBytes, 'a copy of that data');
-  // A host holds the snapshot as it arrives, and the tool's copy of it. A minority without room catches up later.
+  // A host stores the snapshot as it arrives, and the restore tool's copy of it. A minority without room catches up
+  // later.
   const toRestore = founders.flatMap(({ host }) => lackOn(host, 2 * dbBytes, 'restoring that data'));
   const canStart = founders.length - toRestore.length >= majorityOf(founders.length);
   return { snapshotBytes: dbBytes, objection: toCopy ?? (canStart ? undefined : toRestore[0]) };

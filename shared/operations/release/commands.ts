@@ -14,12 +14,12 @@ import { forgetLogin } from '../login/forget.ts';
 
 const ReleaseBody = z.strictObject({
   ...commonFields,
-  /** The `seq` of the answer to `export`: it is refused if the cluster has been changed since. */
+  /** The `seq` from the answer to `export`. The release is refused if the cluster has been changed since. */
   exportSeq: Count.optional(),
 });
 type ReleaseBody = z.output<typeof ReleaseBody>;
 
-/** What was exported must be true of the members for as long as they run on. */
+/** The export must still describe the members after the release, so the cluster must be settled and unchanged. */
 function objectionToReleasing(
   cluster: Cluster,
   { exportSeq, dryRun }: ReleaseBody,
@@ -71,7 +71,7 @@ export const releaseCommand = defineOperation({
   body: ReleaseBody,
   duringRestore: 'refused',
   decide: release,
-  // A repeat waits for the agents that have yet to let go.
+  // A repeated command waits for the agents that have yet to confirm the release.
   decideWithoutCluster: (_, ended, body, context) =>
     ended?.released ? release(ended, body, context) : undefined,
 });

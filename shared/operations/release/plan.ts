@@ -2,7 +2,7 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Rule } from '../../domain/engine/rule.ts';
 
-/** Records a release again that the log has lost, once no voter is left that an agent looks after. */
+/** Records again a release that the log has lost, once no agent manages any of the voters. */
 export const recordLostRelease: Rule = ({ cluster: { name, members, open, successor } }) => {
   const voters = members.filter(({ role }) => role === 'voter');
   const isOver = voters.every(

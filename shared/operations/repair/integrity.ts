@@ -1,3 +1,5 @@
+// Handles members that still serve, but from wrong data or from deleted files.
+
 import type { Reason } from '../../contracts/errors.ts';
 import type { Action } from '../../contracts/steps.ts';
 import { blocked, type Hold, type Rule, type StepRule, wait } from '../../domain/engine/rule.ts';
@@ -10,8 +12,8 @@ import { orderSnapshot } from '../snapshot/order.ts';
 const SAFETY_SNAPSHOT = 'safety-snapshot';
 
 /**
- * Why a member is to be rebuilt now although its etcd may well be serving. One with wrong data goes at once. One with
- * deleted files is of use until its turn, which comes after a snapshot and after the rebuild before it has ended.
+ * Returns why a member is to be rebuilt now although its etcd may be serving. A member with wrong data is rebuilt at
+ * once. A member with deleted files is still useful, so it waits for a snapshot and for any earlier rebuild to end.
  */
 export function dueFlawOf(member: ObservedMember, assessment: Assessment): Reason | undefined {
   if (!isWanted(member) || member.drain) return undefined;
@@ -33,8 +35,9 @@ export const saveDeletedData: Rule = ({ cluster, members, input }, newId) => {
 };
 
 /**
- * A snapshot that cannot be stored holds up no rebuild, since each rebuild puts a copy of the data on disk as well. But
- * members on deleted files that give Quorate no snapshot may give a new member none either.
+ * Whether rebuilds wait for the safety snapshot. A snapshot that cannot be stored holds up no rebuild, since each
+ * rebuild also puts a copy of the data on disk. But if members on deleted files fail to send Quorate a snapshot, they
+ * may fail to send a new member one too.
  */
 function awaitsSafetySnapshot({ cluster, members, input }: Assessment): boolean {
   if (!cluster.orders.some(({ cause }) => cause === 'repair')) return false;
@@ -43,7 +46,9 @@ function awaitsSafetySnapshot({ cluster, members, input }: Assessment): boolean 
   return !trouble || (trouble.code === 'snapshot-failed' && !hasSoundVoter);
 }
 
-/** A new member copies the leader's data, right or wrong, and could so make a majority for the wrong data. */
+/**
+ * Holds back joins: a new member copies the leader's data, right or wrong, and could give the wrong data a majority.
+ */
 export function holdForMismatch({ cluster, members, mismatches }: Membership): Hold | undefined {
   const isSeated = (member: ObservedMember) =>
     members.some(({ incarnation }) => incarnation === member.incarnation);
@@ -56,7 +61,7 @@ export function holdForMismatch({ cluster, members, mismatches }: Membership): H
 export const disarmsCorrupt = (action: Action): boolean =>
   action.kind === 'disarm' && action.alarm === 'CORRUPT';
 
-/** Lets writes go on as soon as the voters that are left agree, without waiting for a rebuilt member to catch up. */
+/** Clears the CORRUPT alarm as soon as the remaining voters agree, without waiting for a rebuilt member to catch up. */
 export const disarmCorrupt: StepRule = ({ members, canClearCorruptAlarm: corruptAlarmSpent }) => {
   const member = members.find(({ role }) => role === 'voter');
   return corruptAlarmSpent && member?.id !== undefined
@@ -64,7 +69,7 @@ export const disarmCorrupt: StepRule = ({ members, canClearCorruptAlarm: corrupt
     : undefined;
 };
 
-/** Closes that step once the members that answer list the alarm no more. */
+/** Closes that step once the members that answer no longer list the alarm. */
 export const confirmDisarmed: Rule = (assessment) => {
   const { step } = assessment.cluster;
   const answers = assessment.observations.some(({ observation }) => observation.status && observation.quorum);

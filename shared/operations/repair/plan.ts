@@ -12,7 +12,7 @@ import { removeAction } from '../membership/leave.ts';
 import { canFollowHost, isMidMove, newAddressOf } from '../readdress/plan.ts';
 import { dueFlawOf } from './integrity.ts';
 
-/** Why a member can never run again under its id. Only its own agent can know, so silence starts no repair. */
+/** Returns why a member can never run again under its id. Only its own agent can know, so silence starts no repair. */
 function damageOf(member: ObservedMember, { input }: Assessment): Reason | undefined {
   const { own, host } = member;
   if (!own || member.drain || (member.role === 'none' && !member.addSent)) return undefined;
@@ -56,7 +56,7 @@ function checkRebuildOfStopped(member: ObservedMember, assessment: Assessment): 
   return limitReached(member, assessment, TIMING.repairs.most);
 }
 
-/** Why a member whose etcd may still be serving cannot be spared for a rebuild. */
+/** Returns why a member whose etcd may still be serving cannot be spared for a rebuild. */
 function checkRebuildOfRunning(member: ObservedMember, assessment: Assessment): Reason | undefined {
   const { name } = assessment.cluster;
   const { host } = member;
@@ -70,7 +70,7 @@ function checkRebuildOfRunning(member: ObservedMember, assessment: Assessment): 
     };
   }
   const removal = removeAction(member);
-  // One mistake can delete the files of every member, and each of them has to be made whole.
+  // One mistake can delete the files of every member, and the limit must allow each of them to be rebuilt.
   const most = Math.max(TIMING.repairs.most, voters);
   return (removal && guard(removal, currentMembership(assessment))) ?? limitReached(member, assessment, most);
 }
@@ -95,13 +95,13 @@ function limitReached(
   };
 }
 
-/** What keeps the cluster from healing by itself. */
+/** Returns what keeps the cluster from repairing itself. */
 export function obstaclesToRepair(assessment: Assessment): Reason[] {
   const reasons = assessment.members.flatMap((member) => {
     if (damageOf(member, assessment)) return checkRebuildOfStopped(member, assessment) ?? [];
     return (dueFlawOf(member, assessment) && checkRebuildOfRunning(member, assessment)) ?? [];
   });
-  // With no quorum there is no member list, so a removal that went through is known only to the member itself.
+  // With no quorum there is no member list, so a removal that took effect is known only to the member itself.
   const voters = assessment.members.filter(
     ({ role, own }) => role === 'voter' && own?.reason?.code !== 'member-removed',
   );
@@ -126,7 +126,7 @@ function rebuild(member: ObservedMember, cause: Reason, newId: NewId): ClusterEv
   ];
 }
 
-/** Rebuilds one member under a new id. The next waits until no other is on its way out or catching up. */
+/** Rebuilds one damaged member under a new id. It waits while another member is being removed or is catching up. */
 export const repair: Rule = (assessment, newId) => {
   for (const member of assessment.members) {
     const cause = damageOf(member, assessment);

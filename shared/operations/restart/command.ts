@@ -18,7 +18,7 @@ const RestartBody = z.strictObject({
   ...commonFields,
   set: SettingsInput.default({}),
   unset: z.array(z.string().max(80)).max(LIMITS.settings).default([]),
-  /** 0 closes it. */
+  /** The value 0 closes the metrics port. */
   metricsPort: z.int().min(0).max(65_535).optional(),
   allowDowntime: AllowDowntime,
 });

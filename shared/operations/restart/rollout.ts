@@ -22,12 +22,12 @@ export function restartAction(member: ObservedMember, rollout: RolloutState): Ac
 /** Whether a member runs on its new launch, and has done so for long enough to rule out a crash loop. */
 export function hasRestarted(member: ObservedMember, assessment: Assessment): boolean {
   if (!member.fallback || !launchResult(member)?.stable) return false;
-  // A setting that keeps every member down can only be mended if the first need not wait for the others.
+  // A setting that keeps every member down can be fixed only if the first member need not wait for a quorum.
   const answers = member.own !== undefined && isRunningStage(member.own.stage);
   return isServing(member) || (answers && quorumStatus(assessment).quorum === 'lost');
 }
 
-/** A member that serves again on the settings that it had before has nothing to prove by staying up. */
+/** A member that serves again on unchanged settings need not prove that it stays up. */
 function servesUnchanged(member: ObservedMember): boolean {
   const { launch, fallback } = member;
   if (!launch || !fallback || !launchResult(member)) return false;

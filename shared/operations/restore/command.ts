@@ -25,14 +25,14 @@ const RestoreBody = z
     hosts: Hosts.optional(),
     acceptRewind: AcceptRewind,
   })
-  // A dry run may come before the upload.
+  // A dry run may come before the upload, and so needs no snapshot.
   .refine(({ snapshot, dryRun }) => dryRun || snapshot !== undefined, {
     path: ['snapshot'],
     error: 'expected the id of a stored snapshot',
   });
 type RestoreBody = z.output<typeof RestoreBody>;
 
-/** Stands in for the file of a dry run, which is not uploaded. */
+/** The placeholder for the snapshot of a dry run, whose file is not uploaded. */
 const unsent = ({ wall }: PlannerInput): Snapshot => ({
   id: 'unsent',
   cause: 'upload',

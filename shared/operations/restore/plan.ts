@@ -8,12 +8,12 @@ import { list } from '../../runtime/words.ts';
 import { lossOfSurvivor } from '../recover/plan.ts';
 import { callOff } from './call-off.ts';
 
-/** A founder's id holds for one machine at one address, so these do not pass. */
+/** A founder's id is tied to one machine at one address, so these faults never clear. */
 const NEVER_READY = new Set(['address-changed', 'data-lost']);
 
 /**
- * Fails a restore that has lost its source, or that too few of its hosts can still prepare for. It would hold up all
- * other changes for ever.
+ * Fails a restore that has lost its source, or that too few of its hosts can still prepare for. It would otherwise hold
+ * up all other changes for ever.
  */
 export const giveUpRestore: Rule = ({ cluster, input }) => {
   const { name, successor } = cluster;
@@ -46,7 +46,7 @@ function isPrepared({ members, bootstrap }: Successor, { input }: Assessment): b
   return bootstrap.seed !== undefined && ready >= majorityOf(members.length) && !states.includes('busy');
 }
 
-/** Ends the old cluster, once the hosts hold the new one's data. Up to here, a restore can be called off. */
+/** Ends the old cluster, once the hosts hold the new one's data. Up to here, a restore can be cancelled. */
 export const cutOver: Rule = (assessment) => {
   const { name, successor, open } = assessment.cluster;
   if (!successor || !isPrepared(successor, assessment)) return [];

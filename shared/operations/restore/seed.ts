@@ -1,12 +1,12 @@
 import type { Seed, Snapshot } from '../../contracts/snapshots.ts';
 import type { Assessment } from '../../domain/health/assessment.ts';
 
-/** More writes than a cluster takes in a week at 1,500 a second. */
+/** This is more writes than a cluster takes in a week at 1,500 a second. */
 const REVISION_LEAP = 1_000_000_000;
 
 /**
- * The highest revision that a cluster is known to have had. Its own seed counts too: the same snapshot and the same
- * leap would give the same revisions twice.
+ * Returns the highest revision that a cluster is known to have had. Its own seed counts too, because the same snapshot
+ * and the same leap would give the same revisions twice.
  */
 export const reachedBy = ({ cluster: { name, seed }, observations, input }: Assessment): number =>
   Math.max(
@@ -15,7 +15,7 @@ export const reachedBy = ({ cluster: { name, seed }, observations, input }: Asse
     ...observations.map(({ observation }) => observation.status?.revision ?? 0),
   );
 
-/** Raises the revision past all that clients can have seen, so that none takes old news for new. */
+/** Returns the seed for a restore. It raises the revision past all that clients can have seen, unless it `rewinds`. */
 export function seedOf(snapshot: Snapshot, rewinds: boolean, predecessor?: Assessment): Seed {
   if (rewinds) return { snapshot, bump: 0 };
   const reached = predecessor ? reachedBy(predecessor) : 0;

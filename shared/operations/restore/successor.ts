@@ -23,7 +23,7 @@ export const REWIND_WARNING: Reason = {
   hint: 'Restart every client that watches or caches, such as kube-apiserver.',
 };
 
-/** The cluster that is to take this one's place. It has the same endpoints and client CA, and shares nothing else. */
+/** Plans the cluster that is to replace this one. It has the same endpoints and client CA, and shares nothing else. */
 export function requestSuccessor(
   hosts: string[],
   cluster: Cluster,
@@ -36,7 +36,7 @@ export function requestSuccessor(
   const pick = portPicker(input, spec);
   const isWitness = (name: string) => wantedMemberOn(cluster, name)?.witness ?? false;
   const chosen: Requested['founders'] = [];
-  // As in a form, witnesses start last.
+  // As when a cluster is formed, witnesses start last.
   for (const name of hosts.toSorted((a, b) => Number(isWitness(a)) - Number(isWitness(b)))) {
     const host = input.fleet.hosts.get(name);
     if (!host) return unknownHosts([name], input, 'Start its agent, or choose the hosts with --hosts.');
@@ -73,7 +73,7 @@ export function requestSuccessor(
 export const isOnHosts = ({ members }: Successor, hosts: string[]): boolean =>
   members.length === hosts.length && members.every(({ host }) => hosts.includes(host));
 
-/** The answer to a repeat of the open restore or recovery, unless it would differ in whether the revision goes back. */
+/** Answers a repeat of the open restore or recovery, unless the repeat differs in whether the revision goes back. */
 export function followOpenRestore(
   successor: Successor,
   acceptRewind: boolean,
@@ -85,7 +85,7 @@ export function followOpenRestore(
   return differs ? undefined : { ok: true, events: [], goals: [{ until: 'restored', task: incarnation }] };
 }
 
-/** Quorate cannot stop a member on a host that it does not hear. */
+/** Warns of old members on silent hosts, which Quorate cannot stop. */
 export function silentHosts({ name, members }: Cluster, hosts: string[]): Reason[] {
   if (hosts.length === 0) return [];
   const voters = members.filter(({ role }) => role === 'voter');

@@ -7,13 +7,13 @@ import { installToolFor } from '../../etcd/choose-version.ts';
 import { toolSuits } from '../../etcd/releases.ts';
 import { list } from '../../runtime/words.ts';
 
-/** A host that is to restore a snapshot, and the etcd that is to run on it there, if that is known. */
+/** A host that is to restore a snapshot, and the etcd version that it will run, if that is known. */
 export interface Restoring {
   host: string;
   version?: string | undefined;
 }
 
-/** An agent of the first release tells only what its best tool can do. That tool may be as old as this. */
+/** An agent of the first release reports only what its best tool can do. That tool may be as old as this. */
 const OLDEST_TOOL = '3.4';
 
 function toolsIn({ restoreTools, restoreTool = 'bumping' }: Report): RestoreTool[] {
@@ -21,7 +21,7 @@ function toolsIn({ restoreTools, restoreTool = 'bumping' }: Report): RestoreTool
   return restoreTool === 'none' ? [] : [{ version: OLDEST_TOOL, bumps: restoreTool === 'bumping' }];
 }
 
-/** Whether the revision has to stay as it is in the snapshot, or why these hosts cannot restore one. */
+/** Checks the hosts' restore tools. Returns whether the revision has to stay as it is in the snapshot, or a refusal. */
 export function rewindsOn(
   founders: Restoring[],
   acceptRewind: boolean,

@@ -1,3 +1,5 @@
+// Chooses the etcd version for each founder of a cluster that starts from existing data.
+
 import type { Reason } from '../../contracts/errors.ts';
 import { isVersion, minorOf } from '../../contracts/settings.ts';
 import type { Snapshot } from '../../contracts/snapshots.ts';
@@ -9,7 +11,7 @@ import { compareVersions, isRefused, servesData } from '../../etcd/releases.ts';
 import { list } from '../../runtime/words.ts';
 import type { Restoring } from './tools.ts';
 
-/** What a new cluster starts from. `dataVersion` is a minor version, and is absent if it is not known. */
+/** The data that a new cluster starts from. `dataVersion` is a minor version, and is absent if it is not known. */
 export interface DataSource {
   what: string;
   dataVersion: string | undefined;
@@ -22,14 +24,14 @@ export const snapshotSource = ({ id, dataVersion }: Snapshot): DataSource => ({
 
 const minorVersionOf = (version: string): string => `3.${minorOf(version)}`;
 
-/** The etcd that a host would pick for a new member. Undefined if it is silent, or has none that will do. */
+/** Returns the etcd that a host would pick for a new member, or undefined if it is silent or has none that will do. */
 function versionPicked(input: PlannerInput, need: Parameters<typeof chooseProgram>[1]): string | undefined {
   const programs = (offeredVersions(need.host, input) ?? []).map((version) => ({ version }));
   const chosen = chooseProgram(programs, need);
   return 'code' in chosen ? undefined : chosen.version;
 }
 
-/** In the middle of its turn in an upgrade or a downgrade, a member may be started on any of these. */
+/** During its step in an upgrade or a downgrade, a member may be started on any of these versions. */
 const versionsOf = ({ version, launch, fallback }: Member): string[] =>
   [version, launch?.etcdVersion, fallback?.etcdVersion].filter((it) => it !== undefined);
 
@@ -40,9 +42,9 @@ export function salvageSource(member: Member): DataSource {
 }
 
 /**
- * The etcd of a host's member in the cluster that follows this one, or why it has none for that data. A restore is no
- * upgrade, so it is that of the host's old member. It is a later one only if the data needs that and the cluster runs
- * it already, as in the middle of an upgrade or a downgrade.
+ * Returns the etcd for a host's member in the successor, or why the host has none for that data. A restore is no
+ * upgrade, so this is the version of the host's old member. It is a later one only if the data needs that and the
+ * cluster runs it already, as in the middle of an upgrade or a downgrade.
  */
 export function founderOn(
   host: string,
@@ -71,8 +73,8 @@ export function founderOn(
 }
 
 /**
- * Where no host has the cluster's own etcd, as when all have been installed anew, they take the oldest that they all
- * offer and that serves the data. Nobody should have to find an outdated release in a disaster.
+ * If no host has the cluster's own etcd, as when all have been reinstalled, gives them the oldest version that they all
+ * offer and that can read the data. Nobody should have to find an outdated release in a disaster.
  */
 export function withSubstitute<F extends Restoring>(
   founders: F[],
@@ -90,7 +92,7 @@ export function withSubstitute<F extends Restoring>(
   return founders.map((founder) => ({ ...founder, version }));
 }
 
-/** The etcd that each host would start for a new cluster, or why one of them could not serve its snapshot. */
+/** Returns the etcd that each host would start for a new cluster, or why one of them could not read its snapshot. */
 export function foundersOf(
   cluster: string,
   { hosts, etcdVersion: wanted }: { hosts: string[]; etcdVersion?: string | undefined },
@@ -106,7 +108,10 @@ export function foundersOf(
   return snapshotTooNew(unfit.host, unfit.version, `snapshot ${id}`, dataVersion, hint);
 }
 
-/** The version that the new cluster names, if the old one did. Members that are added later must be able to join it. */
+/**
+ * Returns the version for the successor's spec, if the old spec named one. Members that are added later must be able to
+ * join on it.
+ */
 export function versionNamed({ spec }: Cluster, founders: Restoring[]): string | undefined {
   const [oldest] = founders.flatMap(({ version }) => version ?? []).sort(compareVersions);
   const named = spec.etcdVersion;
@@ -115,7 +120,7 @@ export function versionNamed({ spec }: Cluster, founders: Restoring[]): string |
   return isRun && minorOf(named) === minorOf(oldest) ? named : minorVersionOf(oldest);
 }
 
-/** Tells what the new members run, unless that is the one minor version which the old ones ran. */
+/** Warns of what the new members run, unless that is the one minor version that the old members ran. */
 export function versionWarnings({ name, members, rollout }: Cluster, founders: Restoring[]): Reason[] {
   const minors = new Set(members.flatMap(versionsOf).map(minorOf));
   const runs = list(founders.flatMap(({ host, version }) => (version ? `${version} on ${host}` : [])));

@@ -2,7 +2,7 @@ import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Rule } from '../../domain/engine/rule.ts';
 import { reachedBy, seedOf } from '../restore/seed.ts';
 
-/** Records an ordered snapshot once a server has stored it. A salvaged one is the seed of its recovery. */
+/** Records an ordered snapshot once a server has stored it. A salvaged snapshot becomes the seed of its recovery. */
 export const recordSnapshot: Rule = (assessment) => {
   const { cluster, input } = assessment;
   for (const order of cluster.orders) {
@@ -10,7 +10,7 @@ export const recordSnapshot: Rule = (assessment) => {
     if (!snapshot) continue;
     const saved: ClusterEvent = { type: 'snapshot.saved', snapshot };
     if (!order.salvage || !cluster.successor) return [saved];
-    // What has just been salvaged is the cluster's own data, and so about as far on as that has been seen.
+    // A salvaged snapshot is the cluster's own data, so its revision is about the highest that has been seen.
     const salvaged = { ...snapshot, revision: snapshot.revision ?? reachedBy(assessment) };
     return [saved, { type: 'restore.seeded', seed: seedOf(salvaged, cluster.successor.rewinds, assessment) }];
   }

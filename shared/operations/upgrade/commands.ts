@@ -18,7 +18,7 @@ import { versionFor } from './target-version.ts';
 const UpgradeBody = z.strictObject({ ...commonFields, to: EtcdVersion, allowDowntime: AllowDowntime });
 type UpgradeBody = z.output<typeof UpgradeBody>;
 
-/** What it takes to move members to another minor version, beyond what any rollout takes. */
+/** Makes the checks that a change of minor version needs, beyond those of any rollout. */
 function checkMinorChange(kind: Direction, version: string, assessment: Assessment): Reason | undefined {
   const { cluster, members, input } = assessment;
   const moving = members.filter((it) => it.version && minorOf(it.version) !== minorOf(version));
@@ -27,7 +27,8 @@ function checkMinorChange(kind: Direction, version: string, assessment: Assessme
     moving.map(({ host }) => host),
     input,
   );
-  // A member that is down would get the older etcd at once, and refuse it: its data has not been prepared.
+  // A member that is down would get the older etcd at once, which would refuse its data because that has not been
+  // prepared.
   const down = moving.find((member) => kind === 'downgrade' && isWanted(member) && member.health !== 'up');
   if (outdated || !down || moving.length < members.length) return outdated;
   return {
@@ -55,12 +56,13 @@ function changeVersion(
   if (objection) return refuse(objection);
 
   const terms = { kind, tuning, version, allowDowntime };
-  // Even if nothing restarts, members that join later must not be held to an older version.
+  // If the spec names another version, a rollout is needed even if nothing restarts, or later members would join on
+  // that.
   const isAsked = isVersion(version, cluster.spec.etcdVersion ?? version);
   if (isAsked && cluster.members.every((member) => staysOnVersion(member, version)))
     return { ok: true, events: [], goals: [] };
   const started = startRollout(terms, assessment, context);
-  // To take back a version that no member has answered on needs no snapshot, and there may be no quorum to give one.
+  // Going back from a version that no member has reported needs no snapshot, and there may be no quorum to give one.
   return started.ok && cluster.members.some((member) => member.version !== version)
     ? { ...started, events: [orderSnapshot('upgrade', context), ...started.events] }
     : started;

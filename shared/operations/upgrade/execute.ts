@@ -7,7 +7,7 @@ import { peerEndpoints } from '../../execution/endpoints.ts';
 import { waitForOwnEtcd } from '../../execution/errors.ts';
 import { BY_ITSELF, list } from '../../runtime/words.ts';
 
-/** So many empty entries are committed between two looks at the raft log, and so many at once. */
+/** How many empty entries are committed between two checks of the raft log, and how many at once. */
 const FILL_ENTRIES = 2500;
 const FILL_WIDTH = 50;
 
@@ -26,7 +26,7 @@ const awaitVersion = (host: string, message: string, hint = SET_SOON): Attempt =
   reason: { code: 'cluster-version-pending', host, message, hint },
 });
 
-/** etcd 3.4 tells whether its auth is on only by how it refuses a login. */
+/** etcd 3.4 reveals whether its auth is on only by how it refuses a login. */
 const NOBODY = { user: 'quorate-probe', password: '' };
 
 const authOn = (host: string, version: string, { cluster }: Assignment): Attempt => ({
@@ -48,7 +48,10 @@ async function askEveryVersion(self: Endpoint, { etcd, assignment }: CallContext
   return { members, allAnswer: members.length === asked.length };
 }
 
-/** This holds back only the first member. Once one has gone ahead, the sooner the others follow the better. */
+/**
+ * Whether members would store passwords in different formats during the upgrade. This holds back only the first member:
+ * once one has been upgraded, the sooner the others follow the better.
+ */
 async function wouldMixAuth(self: Endpoint, version: string, context: CallContext): Promise<boolean> {
   if (!changesAuth(version) || context.assignment.peers.length < 2) return false;
   const { members } = await askEveryVersion(self, context);
@@ -65,7 +68,8 @@ async function lowerClusterVersion(self: Endpoint, minor: number, context: CallC
   if (ahead.length === 0 && isHeld) return DONE;
   const { downgrading } = await etcd.status(self);
   if (ahead.length === 0 && downgrading) return DONE;
-  // With none ahead, an upgrade has just ended. etcd refuses a downgrade until it has raised the cluster's version.
+  // If no member is ahead, an upgrade has just ended, and etcd refuses a downgrade until it has raised the cluster's
+  // version.
   if (ahead.length > 0 && !downgrading && stillOpen()) await etcd.enableDowngrade(self, minor);
   const hosts = list((ahead.length > 0 ? ahead : members).map(({ host }) => host));
   return awaitVersion(
@@ -76,8 +80,9 @@ async function lowerClusterVersion(self: Endpoint, minor: number, context: CallC
 }
 
 /**
- * A start replays only the entries since the last raft snapshot. etcd takes one every `snapshot-count` entries and
- * cannot be asked to, so this commits empty entries until it has. That interrupts nothing, and serves all members.
+ * Moves old entries that the new etcd cannot read out of the way. A start replays only the entries since the last raft
+ * snapshot. etcd takes one every `snapshot-count` entries and cannot be asked to, so this commits empty entries until
+ * it has. That interrupts nothing, and helps all members.
  */
 async function passOldEntries(
   self: Endpoint,
@@ -100,8 +105,8 @@ async function passOldEntries(
 }
 
 /**
- * Makes a running member ready for the version of etcd that its restart will start, and is `done` once it may be stopped.
- * A member that does not answer may be stopped at once, since a restart may be what mends it.
+ * Prepares a running member for the version of etcd that its restart will start, and is `done` once it may be stopped.
+ * A member that does not answer may be stopped at once, since a restart may be what fixes it.
  */
 export async function prepareForVersion(
   self: Endpoint,

@@ -9,10 +9,10 @@ import { compareVersions } from '../../etcd/releases.ts';
 import { joiningMembers } from '../membership/join.ts';
 
 /**
- * While a downgrade is enabled, etcd holds the cluster on the older minor version, and so out of reach of the next. It
- * ends one by itself only when every member runs the older. One that was called off, or that came in with a snapshot,
- * is cancelled here. So is one in whose way a member has to join, which etcd does not allow: the next turn enables it
- * again if it has to.
+ * While a downgrade is enabled, etcd holds the cluster on the older minor version, which blocks any upgrade. etcd ends
+ * a downgrade by itself only when every member runs the older version. This rule cancels one whose rollout was
+ * cancelled, or that came in with a snapshot. It also cancels one when a member has to join, which etcd does not allow
+ * during a downgrade. The next rollout step enables it again if needed.
  */
 export const cancelDowngrade: StepRule = (membership) => {
   const { members, rollout, downgradeSeenBy } = membership;
@@ -29,7 +29,7 @@ export const confirmDowngradeCancelled: Rule = ({ cluster: { step }, members }) 
     ? [{ type: 'step.closed', step: step.id, outcome: 'done' }]
     : [];
 
-/** The release of the next minor version that a member has run, or else the newest that its host has. */
+/** Returns the release of the next minor version that a member has run, or else the newest that its host has. */
 function newerVersionFor(
   { host, version }: ObservedMember,
   refused: string,
@@ -40,8 +40,9 @@ function newerVersionFor(
 }
 
 /**
- * Gives the newer etcd again to a member that was put back, if the older one has refused its data. The leader raises
- * the cluster's version some seconds after the last member's peer port answers on the newer, which no stage shows.
+ * Puts a reverted member on the newer etcd again if the older one has refused its data. That can happen because the
+ * leader raises the cluster's version some seconds after the last member's peer port answers on the newer etcd, and no
+ * stage shows this.
  */
 export const returnToNewer: Rule = (assessment, newId) =>
   assessment.members.flatMap((member): ClusterEvent[] => {

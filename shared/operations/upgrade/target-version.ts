@@ -1,4 +1,4 @@
-// Which version an upgrade or a downgrade goes to.
+// Chooses the version that an upgrade or a downgrade goes to.
 
 import type { Reason } from '../../contracts/errors.ts';
 import { isVersion, minorOf } from '../../contracts/settings.ts';
@@ -75,7 +75,10 @@ export const versionMissing = (wanted: string, offers: { host: string; versions:
   hint: 'Install the same release on each host, and name it to the agent with a further --etcd-bin. "quorate hosts" shows what they have.',
 });
 
-/** The newest version that fits `wanted` and that every host offers, or why members on `versions` cannot go there. */
+/**
+ * Returns the newest version that matches `wanted` and that every host offers, or why members on `versions` cannot go
+ * there.
+ */
 export function chooseVersion(
   { cluster, direction, wanted }: { cluster: string; direction: Direction; wanted: string },
   offers: { host: string; versions: string[] }[],
@@ -93,7 +96,7 @@ export function chooseVersion(
     .sort(compareVersions);
   const version = everywhere.findLast((it) => !objectionTo(it)) ?? everywhere.at(-1);
   if (version !== undefined) return objectionTo(version) ?? version;
-  // Nobody should install a version only to be told that it is out of bounds.
+  // Nobody should install a version only to be told that it is not allowed.
   return objectionTo(wanted) ?? versionMissing(wanted, offers);
 }
 

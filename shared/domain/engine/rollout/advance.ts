@@ -8,7 +8,7 @@ import { type NewId, type Rule, type StepRule, wait, withdrawal } from '../rule.
 import { endOperations } from '../tasks.ts';
 import { isServing, launchResult } from './phases.ts';
 
-/** The next step of the open rollout: that of its first phase that has something left to do. */
+/** Returns the next step of the open rollout, from its first phase that has something left to do. */
 export const nextRolloutStep: StepRule = (membership) => {
   const { rollout } = membership;
   if (!rollout) return undefined;
@@ -32,11 +32,11 @@ const revert = (member: Member, newId: NewId, reason?: Reason): ClusterEvent[] =
       ]
     : [];
 
-/** Withdraws the open step, if it is the rollout's. */
+/** Withdraws the open step, if it belongs to the rollout. */
 export const withdrawRolloutStep = ({ cluster: { step } }: Assessment): ClusterEvent[] =>
   step && isRolloutStep(step.action) ? [withdrawal(step)] : [];
 
-/** Ends a rollout early. A member that may already run on what is new stays on it, unless it then fails. */
+/** Ends a rollout early. A member that may already run on its new launch stays on it, unless it then fails. */
 export function stopRollout(assessment: Assessment, newId: NewId): ClusterEvent[] {
   if (!assessment.cluster.rollout) return [];
   const untouched = assessment.members.filter(
@@ -49,7 +49,7 @@ export function stopRollout(assessment: Assessment, newId: NewId): ClusterEvent[
   ];
 }
 
-/** Puts a member that has failed back on what it had. Whether its data still allows that is for etcd to say. */
+/** Reverts a failed member to its fallback. etcd itself decides whether the member's data still allows that. */
 function putBack(
   member: ObservedMember,
   cause: Reason,
@@ -68,7 +68,7 @@ function putBack(
   return revert(member, newId, reason);
 }
 
-/** Whether there is nothing more to wait for of a member that was put back. */
+/** Whether the wait for a reverted member is over. */
 function isBack(member: ObservedMember | undefined, generation: number): boolean {
   if (!member || !isWanted(member) || member.drain || member.presence === 'silent') return true;
   if ((member.own?.decision.generation ?? -1) < generation) return false;
@@ -76,7 +76,7 @@ function isBack(member: ObservedMember | undefined, generation: number): boolean
   return isServing(member) || trial?.failure !== undefined || trial?.stable === true;
 }
 
-/** A turn that was under way when its rollout was stopped still ends as a turn does. */
+/** Advances or reverts a member whose step was under way when its rollout was stopped. */
 function finishLastMember(assessment: Assessment, newId: NewId): ClusterEvent[] {
   return assessment.members.flatMap((member): ClusterEvent[] => {
     const trial = member.fallback && launchResult(member);
@@ -85,7 +85,7 @@ function finishLastMember(assessment: Assessment, newId: NewId): ClusterEvent[] 
   });
 }
 
-/** Records how each turn has gone, and ends the rollout after the last or after one that failed. */
+/** Records the result of each member's step, and ends the rollout after the last one or after one that failed. */
 export const advanceRollout: Rule = (assessment, newId) => {
   const { cluster, members } = assessment;
   const { rollout, step } = cluster;
@@ -103,7 +103,7 @@ export const advanceRollout: Rule = (assessment, newId) => {
   if (refusal?.state === 'blocked' && refusal.reason && withdrawRolloutStep(assessment).length > 0)
     return fail(refusal.reason);
 
-  // One that was told to leave in the middle of its turn may still fail, and its removal may need its vote.
+  // A member that became unwanted during its step may still fail, and its removal may need its vote.
   const due = members.filter(
     (member) => (isWanted(member) || member.fallback) && !rollout.done.includes(member.incarnation),
   );
@@ -119,7 +119,7 @@ export const advanceRollout: Rule = (assessment, newId) => {
       : [advanced];
   }
   if (due.length > 0 || ROLLOUTS[rollout.kind].isComplete?.(assessment) === false) return [];
-  // A restore starts its members on the settings and version of before, so to say that this is done would be false.
+  // A restore starts its members on the earlier settings and version, so the rollout must not be reported as done.
   if (cluster.successor) return [];
   const ended: ClusterEvent = { type: 'rollout.ended', outcome: 'done' };
   return step && isRolloutStep(step.action) && !interrupts(step.action)

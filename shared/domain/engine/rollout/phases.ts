@@ -7,16 +7,19 @@ import { isWanted, memberRef } from '../../model/state.ts';
 import type { Hold } from '../rule.ts';
 import { wait } from '../rule.ts';
 
-/** One part of a rollout. It gives its next step, or why that has to wait, or undefined once it has nothing left to do. */
+/**
+ * One part of a rollout. It returns its next step, or why that has to wait, or undefined when it has nothing left to
+ * do.
+ */
 export type Phase = (membership: Membership, rollout: RolloutState) => Action | Hold | undefined;
 
-/** What one kind of rollout does. The engine supplies the order of the members, the guard and the way back. */
+/** Defines one kind of rollout. The engine orders the members, applies the guard, and reverts a member that fails. */
 export interface RolloutDefinition {
-  /** The rollout and its options, for the list of events. */
+  /** Describes the rollout and its options, for the list of events. */
   describe(rollout: Rollout): string;
   /** A phase begins only when all those before it have nothing left to do. */
   phases: Phase[];
-  /** The step that interrupts one member. */
+  /** Returns the step that interrupts one member. */
   memberStep(member: ObservedMember, rollout: RolloutState): Action;
   /** Whether that step has worked, so that the next member may be interrupted. */
   isMemberDone(member: ObservedMember, rollout: RolloutState, assessment: Assessment): boolean;
@@ -30,18 +33,18 @@ export const isChanging = (member: Member): boolean => !isWanted(member) || memb
 export const isServing = ({ own, stage }: ObservedMember): boolean =>
   stage === 'voter' && own?.stage === 'voter' && own.quorum;
 
-/** What a member's agent reports of the launch that the log has given it. */
+/** What a member's agent reports of the launch that the log has given the member. */
 export const launchResult = ({ own, launch }: ObservedMember) =>
   launch && own?.launch?.id === launch.id ? own.launch : undefined;
 
-/** The fields that every step has that interrupts a member. */
+/** The fields that all steps that interrupt a member have in common. */
 export const interruptionFields = (member: ObservedMember, { allowDowntime }: RolloutState) => ({
   ...memberRef(member),
   memberId: member.id ?? '0',
   allowDowntime,
 });
 
-/** A member whose step has begun is finished first. Members that are down cost nothing and come next. The leader is last. */
+/** A member whose step has begun is first. Members that are down cost nothing and come next. The leader is last. */
 function rank(member: ObservedMember, { leader, rollout }: Membership): number {
   if (member.incarnation === rollout?.begun) return 0;
   if (member.id === leader) return 4;
@@ -49,7 +52,9 @@ function rank(member: ObservedMember, { leader, rollout }: Membership): number {
   return member.health === 'down' ? 1 : 2;
 }
 
-/** The phase that takes the members through a step one at a time. It waits for any that are joining or leaving. */
+/**
+ * Returns the phase that takes the members through a step one at a time. It waits for any that are joining or leaving.
+ */
 export const eachMember =
   (memberStep: RolloutDefinition['memberStep']): Phase =>
   (membership, rollout) => {

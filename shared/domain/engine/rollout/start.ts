@@ -14,16 +14,16 @@ import { isChanging } from './phases.ts';
 
 type RolloutTerms = Omit<Rollout, 'id'>;
 
-/** The events that give the open rollout those options of a repeat that it lacks. None is ever taken away. */
+/** Returns the events that add a repeated command's options to the open rollout. No option is ever taken away. */
 function amendment(rollout: Rollout, asked: RolloutTerms, assessment: Assessment): ClusterEvent[] {
   const allowDowntime = rollout.allowDowntime || asked.allowDowntime;
   const compact = asked.compact || rollout.compact;
   if (allowDowntime === rollout.allowDowntime && compact === rollout.compact) return [];
-  // The open step carries the old options, so it is opened anew.
+  // The open step carries the old options, so it is withdrawn and opened again.
   return [...withdrawRolloutStep(assessment), { type: 'rollout.amended', allowDowntime, compact }];
 }
 
-/** The answer to a command while a rollout is open: the same one is followed, and another has to wait. */
+/** Answers a command while a rollout is open: a repeat follows that rollout, and any other is refused. */
 export function followOpenRollout(
   assessment: Assessment,
   asked: RolloutTerms,
@@ -50,7 +50,7 @@ export function followOpenRollout(
   });
 }
 
-/** A rollout that could not reach some member is better not begun. */
+/** Returns why a rollout could not reach every member, in which case it should not begin. */
 export function checkRolloutMembers({ cluster, members }: Assessment): Reason | undefined {
   if (!cluster.bootstrap) return notFormed(cluster.name);
   const voters = members.filter((member) => isWanted(member) && member.role === 'voter');
@@ -60,7 +60,7 @@ export function checkRolloutMembers({ cluster, members }: Assessment): Reason | 
   return drained && hostDrained(drained.host);
 }
 
-/** Turns wait for the members that are joining or leaving, so they are judged on the membership that those leave. */
+/** A rollout waits for the members that are joining or leaving, so its risk is judged on the membership after that. */
 function checkRolloutRisk(rollout: RolloutState, assessment: Assessment): Reason | undefined {
   const { cluster, input } = assessment;
   if (cluster.members.some(isChanging) && quorumRisks(cluster, input).length === 0)

@@ -3,9 +3,12 @@ import { TIMING } from '../../../contracts/timing.ts';
 import type { Cluster, Departed, Member } from '../state.ts';
 
 const RETIRED_KEPT = 32;
-/** Each is a name in every member's certificates. One with a voter that is unaccounted for is kept as well. */
+/**
+ * Each ended incarnation adds a name to every member's certificates, so only this many are kept. One that still has a
+ * voter that has not retired is kept as well.
+ */
 const ENDED_KEPT = 8;
-/** Its `removed` and its agent's farewell, so that a copy of either is still told for one. */
+/** A retired member keeps its last two events, so that a duplicate of either is still recognised. */
 const MILESTONES_OF_RETIRED = 2;
 
 /** The decision that an event belongs to, and its place in the log. */
@@ -29,6 +32,7 @@ export const withMember = (
   change: (member: Member) => Partial<Member>,
 ): Cluster => ({ ...cluster, members: updateMember(cluster.members, incarnation, change) });
 
+/** Moves members to the cluster's `departed` list, and trims the oldest retired members from it. */
 export function depart(
   cluster: Cluster,
   leaving: Member[],
@@ -57,14 +61,17 @@ export function depart(
   };
 }
 
-/** Members that end together with their etcd cluster are never removed from its list, so none is announced as that. */
+/**
+ * Ends members together with their etcd cluster. They are never removed from its member list, so they get no `removed`
+ * event.
+ */
 export function endMembers(
   cluster: Cluster,
   members: Member[],
   context: EventContext,
   released?: true,
 ): Cluster {
-  // A released cluster runs on, and a restore that is called off disbands only its own founders.
+  // The incarnation does not end if it is released, or if these are only the founders of a cancelled restore.
   const ends =
     !released && members.some(({ clusterIncarnation }) => clusterIncarnation === cluster.incarnation);
   return depart(ends ? withEnding(cluster, context) : cluster, members, context, () => ({
@@ -75,7 +82,7 @@ export function endMembers(
   }));
 }
 
-/** Notes that the cluster's present incarnation ends, so that none of its members serves again. */
+/** Records that the cluster's current incarnation has ended, so that none of its members serves again. */
 function withEnding(cluster: Cluster, { generation, at }: EventContext): Cluster {
   const { incarnation, bootstrap, members, departed, ended = [] } = cluster;
   if (!bootstrap) return cluster;
@@ -92,12 +99,12 @@ function withEnding(cluster: Cluster, { generation, at }: EventContext): Cluster
   };
 }
 
-/** What no longer means anything once a cluster's members are gone. */
+/** Clears the work in progress, which means nothing once a cluster's members are gone. */
 export const NO_TASKS = { step: undefined, rollout: undefined, successor: undefined, orders: [] };
 
 /**
- * The cluster after an old member's word that it has voted, if that was well after its incarnation ended. The event
- * may have waited on its host since before, so only its time can tell, and that decides no more than a warning.
+ * Marks a departed member that reports a vote well after its incarnation ended. The event may have been queued on its
+ * host since before the end, so only its timestamp can tell. That is acceptable, because the result is only a warning.
  */
 export function withLateVote(
   cluster: Cluster,

@@ -2,11 +2,14 @@ import { LIMITS } from '../../../contracts/limits.ts';
 import { TIMING } from '../../../contracts/timing.ts';
 import { allOperations, type Cluster, type IdempotencyRecord, type Operation } from '../state.ts';
 
-/** So many of the latest finished operations are always kept whole. */
+/** This many of the latest finished operations are always kept in full. */
 const KEPT_WHOLE = 4;
 const TRIMMED_FROM = 16;
 
-/** The rules look at the last operation of each kind, the last that succeeded, the last few repairs, and the last opened. */
+/**
+ * Returns the finished operations that rules still read: the latest few, the last of each kind, the last of each kind
+ * that succeeded, the last few repairs, and the one that was opened last.
+ */
 function stillConsulted(finished: Operation[]): Set<Operation | undefined> {
   const lastOfKind = new Map(finished.map((it) => [it.kind, it]));
   const lastDone = new Map(finished.flatMap((it) => (it.outcome === 'done' ? [[it.kind, it]] : [])));
@@ -28,7 +31,7 @@ const toRecord = ({ id, kind, seq, command, outcome, finishedAtSeq }: Operation)
   finishedAtSeq,
 });
 
-/** Ends an open operation in the decision at `seq`. Those that ended in earlier decisions may become remnants. */
+/** Ends an open operation in the decision at `seq`. Operations that ended earlier may shrink to idempotency records. */
 export function finishOperation(
   cluster: Cluster,
   id: string,
@@ -59,6 +62,6 @@ const findRecord = (
 export const findOperationRecord = (cluster: Cluster, operation: string): IdempotencyRecord | undefined =>
   findRecord(cluster, ({ id }) => id === operation);
 
-/** Of the operation that the command with this key opened. */
+/** Finds the operation that the command with this idempotency key opened. */
 export const findRecordByKey = (cluster: Cluster, key: string): IdempotencyRecord | undefined =>
   findRecord(cluster, ({ command }) => command?.id === key);

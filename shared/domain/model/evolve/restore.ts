@@ -62,7 +62,7 @@ export function evolveRestore(
   }
 }
 
-/** The cluster once its successor has taken its place. */
+/** Returns the cluster after its successor has replaced it. */
 export function cutOverToSuccessor(cluster: Cluster, context: EventContext): Cluster {
   if (!cluster.successor) return cluster;
   const { incarnation, spec, bootstrap, members } = cluster.successor;

@@ -11,7 +11,8 @@ export function openStep(cluster: Cluster, step: Step, context: EventContext): C
     if ('launch' in action) {
       const had = tuningOf(member.launch ?? cluster.spec);
       const kept = member.launch ? had.etcdVersion : versionKeptBy(member, had.etcdVersion);
-      // The agent's own copy keeps a member on its version, but the way back from another has to be named.
+      // The agent's cached binary keeps a member on its version, but to go back from another version the fallback must
+      // name it.
       const etcdVersion = cluster.rollout?.version === undefined ? kept : member.version;
       const fallback = member.fallback ?? { ...had, etcdVersion };
       return { launch: action.launch, fallback, operation: context.operation };
@@ -39,7 +40,9 @@ export function closeStep(
 const offTrial = ({ members }: Cluster) =>
   members.map((member) => (member.fallback ? { ...member, fallback: undefined } : member));
 
-/** A turn can outlast a rollout that was stopped, so its end may come with no rollout open. */
+/**
+ * A member's step can outlast a rollout that was stopped, so `advanced` and `reverted` may come with no rollout open.
+ */
 export function evolveRollout(
   cluster: Cluster,
   event: EventAbout<'rollout'>,
@@ -58,7 +61,7 @@ export function evolveRollout(
     case 'rollout.amended': {
       if (!rollout) return cluster;
       const { allowDowntime, compact } = event;
-      // A member that was defragmented before the compaction still has the room that it frees.
+      // A member that was defragmented before the compaction must be defragmented again to free that space.
       const done = compact && !rollout.compact ? [] : rollout.done;
       return { ...cluster, rollout: { ...rollout, allowDowntime, compact, done } };
     }
