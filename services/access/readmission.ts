@@ -1,21 +1,15 @@
 import { type Bus, BusError } from '../../shared/bus/bus.ts';
 import type { Grant, ReadmitCommand, Readmitted } from '../../shared/contracts/access.ts';
-import type { Reason } from '../../shared/contracts/errors.ts';
-import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
+import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { CONTROLLER_NAME } from '../../shared/contracts/events.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { fileOf } from '../../shared/domain/access/files.ts';
 import type { Stamp } from '../../shared/domain/access/grants.ts';
-import {
-  accessHeld,
-  afterRefusal,
-  fileUnseen,
-  heldIn,
-  type ProvenFile,
-} from '../../shared/domain/access/holds.ts';
+import { afterRefusal, heldIn, type ProvenFile } from '../../shared/domain/access/holds.ts';
 import { heldForNewer } from '../../shared/domain/access/newer.ts';
 import { decideReadmit } from '../../shared/domain/access/readmit.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
+import { accessHeld, fileUnseen } from '../../shared/reasons/access.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 import type { GrantStore } from './grant-store.ts';

@@ -6,7 +6,7 @@ import { parseJson, parseValue, quote } from '../../shared/contracts/parse.ts';
 import type { NotUnderstood } from '../../shared/contracts/report.ts';
 import { Step } from '../../shared/contracts/steps.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { UPGRADE_HINT } from '../../shared/domain/engine/capabilities.ts';
+import { UPGRADE_HINT } from '../../shared/reasons/hosts.ts';
 import type { Clock } from '../../shared/runtime/clock.ts';
 import { THIS_AGENT } from './version.ts';
 

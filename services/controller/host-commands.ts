@@ -1,6 +1,5 @@
 import type { Accepted } from '../../shared/contracts/commands.ts';
-import type { Reason, Refusal } from '../../shared/contracts/errors.ts';
-import { refuse } from '../../shared/contracts/errors.ts';
+import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import {
   checkHostCommand,
@@ -9,14 +8,12 @@ import {
 } from '../../shared/domain/engine/decide-on-host.ts';
 import { newDecision } from '../../shared/domain/engine/decision.ts';
 import type { CommandOrigin, Outcome } from '../../shared/domain/engine/open-operation.ts';
-import { unknownHosts } from '../../shared/domain/engine/request.ts';
-import type { Member } from '../../shared/domain/model/state.ts';
-import { allMembers } from '../../shared/domain/model/state.ts';
+import { unknownHosts } from '../../shared/domain/engine/unknown-names.ts';
+import { allMembers, type Member } from '../../shared/domain/model/state.ts';
 import { takeBackDrain } from '../../shared/operations/drain/commands.ts';
 import type { HostCommand } from '../../shared/operations/index.ts';
 import type { DecisionWriter } from './decision-writer.ts';
-import type { Reply } from './settle.ts';
-import { rehearsed, settle } from './settle.ts';
+import { type Reply, rehearsed, settle } from './settle.ts';
 
 /** A log that has lost a drain has lost it of the host too, which could then be given new members. */
 export async function restoreDrains(

@@ -1,10 +1,9 @@
 import { refuse } from '../../shared/contracts/errors.ts';
 import { Id, Name } from '../../shared/contracts/names.ts';
 import { type Parsed, parseBody, parseValue, quote } from '../../shared/contracts/parse.ts';
-import type { Answer } from '../../shared/contracts/queries.ts';
-import { ClusterQuery, ListQuery, ViewQuery } from '../../shared/contracts/queries.ts';
+import { type Answer, ClusterQuery, ListQuery, ViewQuery } from '../../shared/contracts/queries.ts';
 import type { ClusterView, OperationView } from '../../shared/contracts/views.ts';
-import { unknownCluster } from '../../shared/domain/engine/request.ts';
+import { unknownCluster } from '../../shared/domain/engine/unknown-names.ts';
 import { assess } from '../../shared/domain/health/assess.ts';
 import type { Fleet } from '../../shared/domain/model/fleet.ts';
 import type { PlannerInput } from '../../shared/domain/model/planner-input.ts';

@@ -15,7 +15,7 @@ import { RETRIED } from './errors.ts';
 import { transferLeadership } from './leader-transfer.ts';
 
 /** A call to etcd that may be sent only right after a check has shown that the cluster can take it. */
-export interface GuardedCall {
+interface GuardedCall {
   /** Whether etcd's member list shows that there is nothing left to do. */
   isDone(listed: MemberListEntry[]): boolean;
   /** Sends the call to the leader, if the leader answers this agent. */

@@ -5,7 +5,7 @@ import { refuse } from '../../shared/contracts/errors.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { commandOrigin } from '../../shared/domain/engine/decide.ts';
 import { hostEventOf } from '../../shared/domain/engine/decide-on-host.ts';
-import { unknownCluster } from '../../shared/domain/engine/request.ts';
+import { unknownCluster } from '../../shared/domain/engine/unknown-names.ts';
 import { generationOf } from '../../shared/domain/model/state.ts';
 import { forgetCertificate, issueCertificate } from '../../shared/operations/certificates/commands.ts';
 import { checkForget } from '../../shared/operations/forget/command.ts';

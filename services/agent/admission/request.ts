@@ -5,7 +5,7 @@ import { readEntry } from '../../../shared/contracts/log.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { memberSuperseded } from '../../../shared/domain/hosts/admission.ts';
+import { memberSuperseded } from '../../../shared/reasons/clusters.ts';
 import type { AgentDeps } from '../deps.ts';
 
 function noAnswer(error: unknown): undefined {

@@ -2,8 +2,8 @@ import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Notice } from '../../../shared/contracts/predecessors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { memberSuperseded } from '../../../shared/domain/hosts/admission.ts';
 import { peerEndpoints } from '../../../shared/execution/endpoints.ts';
+import { memberSuperseded } from '../../../shared/reasons/clusters.ts';
 import type { AgentDeps } from '../deps.ts';
 import type { MemberStore } from '../member/store.ts';
 

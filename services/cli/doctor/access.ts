@@ -1,7 +1,8 @@
 import type { Finding } from '../../../shared/contracts/doctor.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
-import { accessHeld, heldIn } from '../../../shared/domain/access/holds.ts';
+import { heldIn } from '../../../shared/domain/access/holds.ts';
 import { heldForNewer } from '../../../shared/domain/access/newer.ts';
+import { accessHeld } from '../../../shared/reasons/access.ts';
 import { count } from '../../../shared/runtime/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 

@@ -8,9 +8,9 @@ import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { HostView } from '../../../shared/contracts/views.ts';
 import { checkAgents } from '../../../shared/domain/engine/capabilities.ts';
-import { agentSilent } from '../../../shared/domain/health/explain.ts';
 import { installToolFor } from '../../../shared/etcd/choose-version.ts';
 import { toolSuits } from '../../../shared/etcd/releases.ts';
+import { agentSilent } from '../../../shared/reasons/hosts.ts';
 import { list } from '../../../shared/runtime/words.ts';
 import { examineEach } from './findings.ts';
 

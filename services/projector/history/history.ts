@@ -3,7 +3,7 @@ import { type Refusal, refuse } from '../../../shared/contracts/errors.ts';
 import { type Entry, flatten, type LoggedEvent, readEntry } from '../../../shared/contracts/log.ts';
 import type { Answer, At, EventPage, PastClusterView } from '../../../shared/contracts/queries.ts';
 import type { OperationView } from '../../../shared/contracts/views.ts';
-import { unknownCluster } from '../../../shared/domain/engine/request.ts';
+import { unknownCluster } from '../../../shared/domain/engine/unknown-names.ts';
 import { findOperationRecord } from '../../../shared/domain/model/evolve/operations.ts';
 import type { Fleet } from '../../../shared/domain/model/fleet.ts';
 import type { PlannerInput } from '../../../shared/domain/model/planner-input.ts';

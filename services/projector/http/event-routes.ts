@@ -2,7 +2,7 @@ import type { FastifyInstance } from 'fastify';
 import { z } from 'zod';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { Name } from '../../../shared/contracts/names.ts';
-import { unknownCluster } from '../../../shared/domain/engine/request.ts';
+import { unknownCluster } from '../../../shared/domain/engine/unknown-names.ts';
 import type { Clock } from '../../../shared/runtime/clock.ts';
 import type { Projection } from '../projector.ts';
 import { STREAM } from './admission.ts';

@@ -1,6 +1,14 @@
 import type { AccessCommand, AccessEvent, Caller, Grant } from '../../contracts/access.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { CONTROLLER_NAME, LOG_VERSION } from '../../contracts/events.ts';
+import {
+  accessEnded,
+  hasOtherRole,
+  hostFileHeld,
+  lastOperator,
+  neverGranted,
+  othersCredentials,
+} from '../../reasons/access.ts';
 import { heldForNewer } from './newer.ts';
 
 /** The name of the operator that a server creates by itself, and whose file it keeps in its folder. */
@@ -68,21 +76,6 @@ export function missingOperator(grants: Grants, stamp: Stamp): Grant | undefined
 const mayHave = (caller: string, { role, name, by, file }: Grant): boolean =>
   role !== 'operator' || [name, CONTROLLER_NAME, ...(file ? [] : [by])].includes(caller);
 
-const notTheirs = ({ name, by }: Grant): Refusal =>
-  refuse({
-    code: 'forbidden',
-    message: `the operator ${name} has access already, granted by ${by}, and no other operator may fetch those credentials`,
-    hint: 'Pass --rotate to replace them, which is recorded and ends the old ones.',
-  });
-
-/** A new file would shut out a running agent, and the old file may have been revoked. Only the operator can choose. */
-const heldHost = (name: string): Refusal =>
-  refuse({
-    code: 'access-held',
-    message: `the host ${name} has a file from before the server lost a part of its history, which may have revoked it`,
-    hint: `To let it in with that file: quorate access readmit ${name}. For a new file, which ends the old one, pass --rotate.`,
-  });
-
 /**
  * Refuses a revoked caller. The bus lets one in until it reloads, which may wait for a person or for a server that is
  * down.
@@ -90,11 +83,7 @@ const heldHost = (name: string): Refusal =>
 export function objectionToCaller({ role, name }: Caller, grants: Grants): Reason | undefined {
   const grant = grants.get(name);
   if (!grant || (!grant.revoked && grant.role === role)) return undefined;
-  return {
-    code: 'credentials-refused',
-    message: `the access of the ${role} ${name} is ${grant.held ? 'held' : 'revoked'}`,
-    hint: 'Nothing was changed. An operator can see more with: quorate access list',
-  };
+  return accessEnded(role, name, grant.held ? 'held' : 'revoked');
 }
 
 /** Decides a grant or a revocation, and returns the grant that then applies. */
@@ -106,23 +95,12 @@ export function decideAccess(
   const known = grants.get(name);
   const next = { name, ...successorOf(known, stamp), command: body.id };
   if (verb === 'revoke') {
-    if (!known) {
-      return refuse({
-        code: 'unknown-grant',
-        message: `${name} was never granted access`,
-        hint: 'Check the name with: quorate access list',
-      });
-    }
+    if (!known) return refuse(neverGranted(name));
     // A revoked grant that still names a file from before a loss is revoked again, or a later file would put it on
     // hold.
     if (known.revoked && !known.file && !known.held) return { ok: true, grant: known, changed: false };
-    if (!known.revoked && known.role === 'operator' && operatorsIn(grants).length === 1) {
-      return refuse({
-        code: 'last-operator',
-        message: `${name} is the only operator`,
-        hint: `Grant another first, or replace its credentials: quorate access grant ${name} --role operator --rotate --out FILE`,
-      });
-    }
+    if (!known.revoked && known.role === 'operator' && operatorsIn(grants).length === 1)
+      return refuse(lastOperator(name));
     return { ok: true, grant: revocationOf(known, stamp, body.id), changed: true };
   }
   if (name === CONTROLLER_NAME && body.role === 'operator') {
@@ -135,18 +113,14 @@ export function decideAccess(
   // A script that repeats a grant must not lift limits that a later release has set.
   const newer = known && !body.rotate && heldForNewer([known]);
   if (newer) return refuse(newer);
-  if (known?.held && known.role === 'host' && !body.rotate) return heldHost(name);
+  if (known?.held && known.role === 'host' && !body.rotate) return refuse(hostFileHeld(name));
   if (known && !known.revoked) {
-    if (known.role !== body.role) {
-      return refuse({
-        code: 'name-taken',
-        message: `${name} has the role ${known.role}`,
-        hint: `Choose another name, or first: quorate access revoke ${name}`,
-      });
-    }
+    if (known.role !== body.role) return refuse(hasOtherRole(name, known.role));
     const repeated = body.id !== undefined && body.id === known.command;
     if (!body.rotate || repeated)
-      return mayHave(stamp.by, known) ? { ok: true, grant: known, changed: false } : notTheirs(known);
+      return mayHave(stamp.by, known)
+        ? { ok: true, grant: known, changed: false }
+        : refuse(othersCredentials(known.name, known.by));
   }
   return { ok: true, grant: { ...next, role: body.role, revoked: false }, changed: true };
 }

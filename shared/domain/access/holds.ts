@@ -3,11 +3,10 @@
 
 import type { Caller, FileId, Grant } from '../../contracts/access.ts';
 import type { Reason } from '../../contracts/errors.ts';
-import { someOf } from '../../runtime/words.ts';
+import { accessHeld, accessNewer } from '../../reasons/access.ts';
 import type { Fleet } from '../model/fleet.ts';
 import { compareFile, fileOf, seriesOf } from './files.ts';
 import { type Grants, missingOperator, type Stamp } from './grants.ts';
-import { accessNewer } from './newer.ts';
 
 /** A credentials file that a caller has presented, and that was issued with the server's secret. */
 export type ProvenFile = Caller & { file: FileId };
@@ -74,9 +73,6 @@ export function afterRefusal(
 export const heldIn = (grants: Iterable<Grant>): string[] =>
   [...grants].flatMap(({ name, held }) => (held && held !== 'newer' ? name : [])).sort();
 
-export const READMIT_HINT =
-  'To let them in: quorate access readmit --all [--except NAME,NAME]. Except whoever was revoked since. For anyone whose file was rotated since, host or person, pass a copy of the new one as --file, or except them too. "quorate access list" shows who is held, and why.';
-
 type Holds = Pick<Fleet, 'heldHosts' | 'laterAccess'>;
 
 /** Returns why a host's agent is silent, if that is because its access is held. */
@@ -89,15 +85,3 @@ export function holdOn(host: string, { heldHosts, laterAccess }: Holds): Reason[
 /** Replaces an `agent-silent` reason with its real cause if the host's access is held. */
 export const withHold = (reason: Reason, fleet: Holds): Reason =>
   reason.code === 'agent-silent' && reason.host ? (holdOn(reason.host, fleet)[0] ?? reason) : reason;
-
-export const fileUnseen = (hosts: string[]): Reason => ({
-  code: 'file-unseen',
-  message: `no agent of ${someOf(hosts)} has shown which file it has, so the file that is let in may have been rotated away`,
-  hint: 'That is so for an agent that is off, or of version 0.1.0. If a file was rotated after the backup, pass a copy of the new one: quorate access readmit --file FILE',
-});
-
-export const accessHeld = (names: string[]): Reason => ({
-  code: 'access-held',
-  message: `access is held for ${someOf(names)}: the server has lost a part of its history, which may have revoked it`,
-  hint: READMIT_HINT,
-});

@@ -1,23 +1,17 @@
 import type { Grant, ReadmitCommand } from '../../contracts/access.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
-import type { ReasonCode } from '../../reasons/catalogue/index.ts';
+import {
+  fileEnded,
+  filesContested,
+  hasAccessAlready,
+  namedAndExcepted,
+  nameNotListed,
+  revokedNotHeld,
+} from '../../reasons/readmit.ts';
 import { compareFile, fileOf, seriesOf } from './files.ts';
 import { type Grants, revocationOf, type Stamp } from './grants.ts';
 import { afterRefusal, type ProvenFile } from './holds.ts';
 import { heldForNewer } from './newer.ts';
-
-const unchanged = (code: ReasonCode, message: string, hint: string): Refusal =>
-  refuse({ code, message, hint: `${hint} Nothing was changed.` });
-
-const newFile = ({ name, role }: Pick<Grant, 'name' | 'role'>) =>
-  `quorate access grant ${name} --role ${role} --rotate --out FILE`;
-
-const unknown = (name: string): Refusal =>
-  unchanged(
-    'unknown-grant',
-    `the server has no record of ${name}, and has not seen its file`,
-    'Check the name with "quorate access list". A name that is not listed stays out. To let it in, pass a copy of its credentials file as --file, or name it again once it is listed. It is listed when it tries to connect, unless it runs Quorate 0.1.0 or a stock NATS client.',
-  );
 
 /**
  * A person whom the backup does not know must be named, so that `--all` cannot give an unknown person the whole fleet.
@@ -52,11 +46,7 @@ function heldWith(shown: ProvenFile, known: Grant | undefined, stamp: Stamp): Gr
   }
   const newer = afterRefusal(shown, known, stamp);
   if (newer) return { ...newer, held: 'seen' };
-  return unchanged(
-    'credentials-refused',
-    `this file of ${name} has been revoked, or another has taken its place`,
-    `For one that works: ${newFile(shown)}.`,
-  );
+  return refuse(fileEnded(name, role));
 }
 
 /** Returns the grants to record, revocations first. If any name is refused, nothing is changed. */
@@ -73,15 +63,10 @@ export function decideReadmit(
   for (const name of except) {
     const known = grants.get(name);
     // A mistyped name would let in the very caller that was meant to stay out.
-    if (!known) return unknown(name);
-    if (!known.revoked)
-      return unchanged(
-        'not-held',
-        `${name} has access, and is not held`,
-        `To end it: quorate access revoke ${name}.`,
-      );
+    if (!known) return refuse(nameNotListed(name));
+    if (!known.revoked) return refuse(hasAccessAlready(name));
     if (names.includes(name) || files.some((file) => file.name === name))
-      return unchanged('invalid-request', `${name} is both named and excepted`, 'Leave one out.');
+      return refuse(namedAndExcepted(name));
     if (known.file || known.held) changes.set(name, revocationOf(known, stamp(), id));
   }
   for (const shown of files) {
@@ -91,17 +76,9 @@ export function decideReadmit(
   }
   for (const name of names.filter((it) => !changes.has(it))) {
     const known = grants.get(name);
-    if (!known) return unknown(name);
-    if (known.revoked && !known.held)
-      return unchanged('not-held', `${name} is revoked`, `For a new file: ${newFile(known)}.`);
-    if (known.held === 'contested') {
-      const hint = `Pass a copy of the right one as --file, or make a new one: ${newFile(known)}.`;
-      return unchanged(
-        'access-held',
-        `${name} has two files, and the server cannot tell which is the later`,
-        hint,
-      );
-    }
+    if (!known) return refuse(nameNotListed(name));
+    if (known.revoked && !known.held) return refuse(revokedNotHeld(name, known.role));
+    if (known.held === 'contested') return refuse(filesContested(name, known.role));
     if (known.held) changes.set(name, readmitted(known, stamp(), id));
   }
   for (const grant of all ? grants.values() : [])

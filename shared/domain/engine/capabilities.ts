@@ -8,7 +8,7 @@ import { variablesIn } from '../../contracts/settings.ts';
 import type { Action } from '../../contracts/steps.ts';
 import type { HostView } from '../../contracts/views.ts';
 import { stepDefinition } from '../../operations/steps.ts';
-import { list, someOf } from '../../runtime/words.ts';
+import { agentOutdated } from '../../reasons/hosts.ts';
 import type { ObservedMember } from '../health/assessment.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
 import { type Cluster, hostsOf, isWanted, type Member, tuningOf } from '../model/state.ts';
@@ -23,9 +23,6 @@ export const needsOfSpec = ({ settings, login }: ClusterSpec): Capability[] => [
 export const needsOfAction = (action: Action): Capability[] =>
   [stepDefinition(action).needs?.(action) ?? []].flat();
 
-export const UPGRADE_HINT =
-  'Install the server\'s release of Quorate there and restart the agent, which restarts no etcd. "quorate hosts" shows each agent\'s version.';
-
 /** What an agent says about itself, in its report or in a host view. */
 type Agent = Pick<HostView, 'agentVersion' | 'capabilities'> & { host: string };
 
@@ -33,17 +30,15 @@ type Agent = Pick<HostView, 'agentVersion' | 'capabilities'> & { host: string };
 export function checkAgents(needed: Capability[], agents: Agent[]): Reason | undefined {
   const has = ({ capabilities }: Agent, capability: Capability) => capabilities?.includes(capability);
   const behind = agents.filter((agent) => !needed.every((capability) => has(agent, capability)));
-  const [first] = behind;
-  if (!first) return undefined;
+  if (behind.length === 0) return undefined;
   const versions = new Set(behind.map(({ agentVersion }) => agentVersion ?? FIRST_RELEASE));
   const missing = new Set(needed.filter((capability) => !behind.every((agent) => has(agent, capability))));
   const tasks = [...missing].map((capability) => CAPABILITIES[capability]);
-  return {
-    code: 'agent-outdated',
-    host: first.host,
-    message: `upgrade the agent on ${someOf(behind.map(({ host }) => host))}: Quorate ${list([...versions])} cannot ${tasks.join(', nor ')}`,
-    hint: UPGRADE_HINT,
-  };
+  return agentOutdated(
+    behind.map(({ host }) => host),
+    [...versions],
+    tasks,
+  );
 }
 
 /**

@@ -2,8 +2,12 @@ import { createHash } from 'node:crypto';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { CommandKey } from '../../contracts/events.ts';
 import type { OperationDefinition } from '../../operations/command-definition.ts';
-import type { ChangeCommand, ClusterCommand, HostCommand } from '../../operations/index.ts';
-import { operationDefinition } from '../../operations/index.ts';
+import {
+  type ChangeCommand,
+  type ClusterCommand,
+  type HostCommand,
+  operationDefinition,
+} from '../../operations/index.ts';
 import { isOnHosts } from '../../operations/restore/successor.ts';
 import { checkHalt } from '../health/halt.ts';
 import { type Cluster, wantedHosts } from '../model/state.ts';
@@ -15,7 +19,8 @@ import {
   openOperation,
   restoreRunning,
 } from './open-operation.ts';
-import { type DecisionContext, type OperationRequest, unknownCluster } from './request.ts';
+import type { DecisionContext, OperationRequest } from './request.ts';
+import { unknownCluster } from './unknown-names.ts';
 
 export const digestOf = (value: unknown): string =>
   createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 16);

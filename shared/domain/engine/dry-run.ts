@@ -7,7 +7,7 @@ import { list } from '../../runtime/words.ts';
 import { assess } from '../health/assess.ts';
 import type { Assessment, Membership, ObservedMember } from '../health/assessment.ts';
 import { allVoters, currentMembership } from '../health/membership.ts';
-import { beingReleased, isWanted, type Member, majorityOf } from '../model/state.ts';
+import { beingReleased, type Cluster, isWanted, type Member, majorityOf } from '../model/state.ts';
 import { nextAction } from './plan-steps.ts';
 import { isHold } from './rule.ts';
 
@@ -24,6 +24,7 @@ const assumeHealthy = (member: ObservedMember): ObservedMember => ({
   health: member.role === 'voter' && member.health === 'down' ? 'down' : 'up',
 });
 
+/** Returns the membership that a dry run starts from, in which every host does its part. */
 export function healthyMembership(assessment: Assessment): Membership {
   const membership = currentMembership(assessment);
   return {
@@ -70,81 +71,101 @@ interface DryRun {
   stuck: Reason[];
 }
 
+/** Describes one step of a dry run, which leaves `membership` and gives the `starting` members their ports. */
+function plannedStep(
+  membership: Membership,
+  { kind, host, description }: Pick<PlannedStep, 'kind' | 'host' | 'description'>,
+  starting: Member[] = [],
+): PlannedStep {
+  const voters = allVoters(membership);
+  const up = voters.filter(({ state }) => state === 'up').length;
+  const failureTolerance = Math.max(0, up - majorityOf(voters.length));
+  const step = {
+    cluster: membership.cluster,
+    kind,
+    host,
+    description,
+    voters: voters.length,
+    failureTolerance,
+  };
+  const ports = starting.flatMap(({ host, placement }) =>
+    placement && placement !== SOMEWHERE
+      ? { host, address: placement.address, client: placement.clientPort, peer: placement.peerPort }
+      : [],
+  );
+  return ports.length > 0 ? { ...step, ports } : step;
+}
+
+const snapshotSteps = ({ orders, successor }: Cluster, membership: Membership): PlannedStep[] =>
+  orders.flatMap(({ salvage }) => {
+    if (salvage) {
+      const description = `stop ${salvage.host}, and make a snapshot from a copy of its data`;
+      return plannedStep(membership, { kind: 'salvage', host: salvage.host, description });
+    }
+    const description = 'take a snapshot, and verify it';
+    return successor?.survivor ? [] : plannedStep(membership, { kind: 'snapshot', description });
+  });
+
+function restoreSteps(members: Member[], before: Membership, { cluster, input }: Assessment): PlannedStep[] {
+  const hosts = list(members.map(({ host }) => host));
+  const restored = healthyMembership(assess({ ...cluster, members }, input));
+  const after: Membership = { ...restored, members: restored.members.map((it) => ({ ...it, health: 'up' })) };
+  const prepare = `restore the snapshot into new data folders on ${hosts}`;
+  const cutOver = `stop the old members, set their data aside, and start ${hosts} as a new cluster`;
+  return [
+    plannedStep(before, { kind: 'prepare', description: prepare }),
+    plannedStep(after, { kind: 'restore', description: cutOver }, members),
+  ];
+}
+
+function releaseStep(membership: Membership, { cluster, input }: Assessment): PlannedStep {
+  const { members } = healthyMembership(assess({ ...cluster, members: beingReleased(cluster) }, input));
+  const description = 'leave every member running, and look after it no more';
+  return plannedStep({ ...membership, members }, { kind: 'release', description });
+}
+
+const asFounder = (member: ObservedMember): ObservedMember =>
+  member.drain
+    ? member
+    : { ...member, role: 'voter', registeredUrl: peerUrlOf(member.placement ?? SOMEWHERE) };
+
+function bootstrapStep(membership: Membership, { seed }: Cluster): PlannedStep {
+  const founders = membership.members.filter(({ role }) => role === 'voter');
+  const description = `start ${list(founders.map(({ host }) => host))} as a new cluster${seed ? ', from the snapshot' : ''}`;
+  return plannedStep(membership, { kind: 'bootstrap', description }, founders);
+}
+
+function actionStep(action: Action, after: Membership): PlannedStep {
+  const { describe, describeInFull = describe, effect } = stepDefinition(action);
+  const { members, rollout } = after;
+  const joining = members.filter((it) => effect === 'adds-learner' && it.incarnation === action.member);
+  const onto = interrupts(action) && rollout?.version ? ` on etcd ${rollout.version}` : '';
+  const description = `${describeInFull(action)}${onto}`;
+  return plannedStep(after, { kind: action.kind, host: action.host, description }, joining);
+}
+
 /** Predicts the steps by running the planner's own step rules and guard forward, without changing anything. */
 export function dryRun(assessment: Assessment): DryRun {
   const { cluster } = assessment;
   let membership = healthyMembership(assessment);
-  const steps: PlannedStep[] = [];
-  const note = (kind: string, description: string, host?: string, starting: Member[] = []) => {
-    const voters = allVoters(membership);
-    const up = voters.filter(({ state }) => state === 'up').length;
-    const failureTolerance = Math.max(0, up - majorityOf(voters.length));
-    const step = { cluster: cluster.name, kind, host, description, voters: voters.length, failureTolerance };
-    const ports = starting.flatMap(({ host, placement }) =>
-      placement && placement !== SOMEWHERE
-        ? { host, address: placement.address, client: placement.clientPort, peer: placement.peerPort }
-        : [],
-    );
-    steps.push(ports.length > 0 ? { ...step, ports } : step);
-  };
-
-  for (const { salvage } of cluster.orders) {
-    if (salvage)
-      note('salvage', `stop ${salvage.host}, and make a snapshot from a copy of its data`, salvage.host);
-    else if (!cluster.successor?.survivor) note('snapshot', 'take a snapshot, and verify it');
-  }
-  if (cluster.successor) {
-    const { members } = cluster.successor;
-    const hosts = list(members.map(({ host }) => host));
-    note('prepare', `restore the snapshot into new data folders on ${hosts}`);
-    membership = healthyMembership(assess({ ...cluster, members }, assessment.input));
-    membership = {
-      ...membership,
-      members: membership.members.map((member) => ({ ...member, health: 'up' })),
+  const steps = snapshotSteps(cluster, membership);
+  if (cluster.successor)
+    return {
+      steps: [...steps, ...restoreSteps(cluster.successor.members, membership, assessment)],
+      stuck: [],
     };
-    note(
-      'restore',
-      `stop the old members, set their data aside, and start ${hosts} as a new cluster`,
-      undefined,
-      members,
-    );
-    return { steps, stuck: [] };
-  }
-  if (cluster.released) {
-    const members = beingReleased(cluster);
-    const seats = healthyMembership(assess({ ...cluster, members }, assessment.input)).members;
-    membership = { ...membership, members: seats };
-    note('release', 'leave every member running, and look after it no more');
-    return { steps, stuck: [] };
-  }
+  if (cluster.released) return { steps: [...steps, releaseStep(membership, assessment)], stuck: [] };
   if (cluster.destroyed) {
-    note('destroy', 'stop every member and set its data aside');
+    const description = 'stop every member and set its data aside';
+    steps.push(plannedStep(membership, { kind: 'destroy', description }));
   } else if (!cluster.bootstrap) {
-    const founder = (member: ObservedMember): ObservedMember => ({
-      ...member,
-      role: 'voter',
-      registeredUrl: peerUrlOf(member.placement ?? SOMEWHERE),
-    });
-    membership = {
-      ...membership,
-      members: membership.members.map((member) => (member.drain ? member : founder(member))),
-    };
-    const founders = membership.members.filter(({ role }) => role === 'voter');
-    note(
-      'bootstrap',
-      `start ${list(founders.map(({ host }) => host))} as a new cluster${cluster.seed ? ', from the snapshot' : ''}`,
-      undefined,
-      founders,
-    );
+    membership = { ...membership, members: membership.members.map(asFounder) };
+    steps.push(bootstrapStep(membership, cluster));
   }
   for (;;) {
     const action = nextAction(membership);
     if (!action || isHold(action)) return { steps, stuck: action?.reasons ?? [] };
     membership = membershipAfter(action, membership);
-    const { describe, describeInFull = describe, effect } = stepDefinition(action);
-    const { members, rollout } = membership;
-    const joining = members.filter((it) => effect === 'adds-learner' && it.incarnation === action.member);
-    const onto = interrupts(action) && rollout?.version ? ` on etcd ${rollout.version}` : '';
-    note(action.kind, `${describeInFull(action)}${onto}`, action.host, joining);
+    steps.push(actionStep(action, membership));
   }
 }

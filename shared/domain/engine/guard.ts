@@ -1,6 +1,7 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { Action } from '../../contracts/steps.ts';
 import { allowsDowntime, hasEffect, stepDefinition } from '../../operations/steps.ts';
+import { removalNeedsQuorum, stepLosesQuorum } from '../../reasons/quorum.ts';
 import { are, count } from '../../runtime/words.ts';
 import type { Membership } from '../health/assessment.ts';
 import { allVoters, toVoter, type Voter } from '../health/membership.ts';
@@ -40,16 +41,20 @@ export function describeAbsent(voters: Voter[]): string[] {
   });
 }
 
+const describeVoters = (voters: number, absent: string[]): string =>
+  [count(voters, 'voter'), ...absent].join(', ');
+
 /** A removal is a write like any other, so it cannot give a cluster its quorum back. */
 function lackOfQuorum({ host }: Action, voters: Voter[], membership: Membership): Reason | undefined {
   const up = voters.filter(({ state }) => state === 'up').length;
   if (up >= majorityOf(voters.length)) return undefined;
-  return {
-    code: 'quorum-at-risk',
+  return removalNeedsQuorum(
+    membership.cluster,
     host,
-    message: `${[count(voters.length, 'voter'), ...describeAbsent(voters)].join(', ')}: removing ${host} takes a quorum of ${majorityOf(voters.length)}, and ${membership.cluster} has ${up}`,
-    hint: `Bring voters back first. If they will not return: quorate recover ${membership.cluster}`,
-  };
+    describeVoters(voters.length, describeAbsent(voters)),
+    up,
+    majorityOf(voters.length),
+  );
 }
 
 /** An etcd that runs on deleted files holds the last copy of them, so stopping it would lose them. */
@@ -76,16 +81,17 @@ export function guard(action: Action, membership: Membership): Reason | undefine
     return hasEffect(action, 'removes') ? lackOfQuorum(action, before, membership) : undefined;
 
   const absent = describeAbsent(before.filter(({ name }) => name !== action.host));
-  const remedy = absent.length > 0 ? 'Bring the other voters back first' : 'Add voters first';
-  return {
-    code: 'quorum-at-risk',
+  return stepLosesQuorum({
+    cluster: membership.cluster,
     host: action.host,
-    message: `${[count(before.length, 'voter'), ...absent].join(', ')}: ${outcome.verb} ${action.host} leaves ${up} of ${outcome.voters.length}, and a quorum needs ${needed}`,
-    hint:
-      'allowDowntime' in action
-        ? `${remedy}, or accept an outage of ${membership.cluster} with --allow-downtime.`
-        : `${remedy}; "quorate status ${membership.cluster}" says what is wrong with each.`,
-  };
+    verb: outcome.verb,
+    voters: describeVoters(before.length, absent),
+    up,
+    left: outcome.voters.length,
+    needed,
+    othersAbsent: absent.length > 0,
+    offersDowntime: 'allowDowntime' in action,
+  });
 }
 
 export type Guard = typeof guard;

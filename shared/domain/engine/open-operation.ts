@@ -1,20 +1,28 @@
 import type { PlannedStep } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent, CommandKey, Decision } from '../../contracts/events.ts';
+import { LIMITS } from '../../contracts/limits.ts';
 import type { Goal } from '../../contracts/steps.ts';
 import type { OperationPolicy } from '../../operations/command-definition.ts';
+import { replacementPending } from '../../reasons/clusters.ts';
+import { evenSize, lastMember, onlyWitnesses, tooManyMembers } from '../../reasons/membership.ts';
 import { assess } from '../health/assess.ts';
 import { findRecordByKey } from '../model/evolve/operations.ts';
 import { applyDecision } from '../model/evolve.ts';
-import type { IdempotencyRecord } from '../model/state.ts';
-import { type Cluster, generationOf, isWanted, type Operation } from '../model/state.ts';
+import {
+  type Cluster,
+  generationOf,
+  type IdempotencyRecord,
+  isWanted,
+  type Operation,
+} from '../model/state.ts';
 import { newDecision } from './decision.ts';
 import { dryRun } from './dry-run.ts';
 import { checkReleases } from './etcd-fitness.ts';
 import { holds, sameGoal } from './goals.ts';
 import { findObstacles } from './obstacles.ts';
 import { portNotes } from './port-notes.ts';
-import { checkShape, type DecisionContext, evenSize, type OperationRequest } from './request.ts';
+import type { DecisionContext, OperationRequest } from './request.ts';
 import { checkQuorumRisk } from './risk.ts';
 import { supersede } from './supersede.ts';
 
@@ -87,11 +95,7 @@ function alreadyUnderWay(
 }
 
 export const restoreRunning = ({ name, successor }: Cluster, kind: string): Refusal =>
-  refuse({
-    code: 'restore-running',
-    message: `${name} is about to be replaced by a ${successor?.survivor ? 'recovery' : 'restore'}, so this ${kind} has to wait`,
-    hint: `Wait for that, or call it off: quorate cancel ${name}`,
-  });
+  refuse(replacementPending(name, kind, Boolean(successor?.survivor)));
 
 /** Returns why the state after an operation's events would be unsafe. */
 function checkSafety(
@@ -167,4 +171,12 @@ function preview(
   const assessment = assess(cluster, input);
   const { steps, stuck } = dryRun(assessment);
   return { steps, warnings: stuck, obstacles: findObstacles(goals, assessment) };
+}
+
+/** Returns why a cluster cannot have this wanted membership. */
+export function checkShape(name: string, members: { witness: boolean }[]): Reason | undefined {
+  if (members.length === 0) return lastMember(name);
+  if (members.length > LIMITS.members) return tooManyMembers(name, members.length);
+  if (members.every(({ witness }) => witness)) return onlyWitnesses(name);
+  return undefined;
 }

@@ -8,6 +8,7 @@ import { disarmCorrupt } from '../../operations/repair/integrity.ts';
 import { describeStep, hasEffect, stepDefinition } from '../../operations/steps.ts';
 import { cancelDowngrade } from '../../operations/upgrade/plan.ts';
 import { asksForLogin } from '../../reasons/login.ts';
+import { noExecutor } from '../../reasons/quorum.ts';
 import { BY_ITSELF } from '../../runtime/words.ts';
 import { hasLeft } from '../health/assess.ts';
 import type { Assessment, Membership, ObservedMember } from '../health/assessment.ts';
@@ -147,11 +148,7 @@ export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): P
   if (!executor) {
     const outdated = candidates.flatMap((it) => checkExecutor(it, action, assessment) ?? []);
     if (outdated.length > 0) return blocked(...outdated);
-    return wait({
-      code: 'no-executor',
-      message: `no agent of a voter of ${name} reports, so there is nobody to ${describeStep(action)}`,
-      hint: 'This goes on by itself once one of those agents is back. "quorate hosts" shows which are silent.',
-    });
+    return wait(noExecutor(name, describeStep(action)));
   }
   return {
     kind: 'act',

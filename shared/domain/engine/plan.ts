@@ -14,6 +14,7 @@ import { cutOver, giveUpRestore } from '../../operations/restore/plan.ts';
 import { recordSnapshot } from '../../operations/snapshot/plan.ts';
 import { isRolloutStep } from '../../operations/steps.ts';
 import { confirmDowngradeCancelled, returnToNewer } from '../../operations/upgrade/plan.ts';
+import { clusterPaused } from '../../reasons/clusters.ts';
 import type { Assessment } from '../health/assessment.ts';
 import { isSettled } from '../health/verdict.ts';
 import { noFreePorts } from '../model/ports.ts';
@@ -84,11 +85,7 @@ function choose(assessment: Assessment, newId: NewId, guard: Guard | undefined):
   if (cluster.paused) {
     if (cluster.step) return { kind: 'act', events: [withdrawal(cluster.step)] };
     if (isSettled(assessment)) return { kind: 'settled' };
-    return wait({
-      code: 'paused',
-      message: `${cluster.name} is paused, so no step starts`,
-      hint: `To go on: quorate resume ${cluster.name}`,
-    });
+    return wait(clusterPaused(cluster.name));
   }
 
   // Nothing is worth changing in a cluster that is about to be replaced.

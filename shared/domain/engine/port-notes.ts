@@ -1,7 +1,7 @@
 import type { Placement } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
-import { list } from '../../runtime/words.ts';
+import { getsOtherPorts } from '../../reasons/membership.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
 import { clustersAt, forgottenPortsAt, portsOf } from '../model/ports.ts';
 import { allMembers, type Cluster, type Host } from '../model/state.ts';
@@ -34,14 +34,7 @@ export function otherPorts(cluster: string, placed: Placed[], input: PlannerInpu
     const how = `the ports ${placement.clientPort} and ${placement.peerPort}, since ${holderOfFirstPair(host, cluster, placed, input)} has ${first} or ${first + 1}`;
     hostsBy.set(how, [...(hostsBy.get(how) ?? []), name]);
   }
-  return [...hostsBy].map(
-    ([how, hosts]): Reason => ({
-      code: 'other-ports',
-      host: hosts[0],
-      message: `on ${list(hosts)}, ${cluster} gets ${how}`,
-      hint: `A member keeps its ports, so give clients the endpoints that "quorate status ${cluster}" shows. It gets the first pair only if that is free when it is added.`,
-    }),
-  );
+  return [...hostsBy].map(([how, hosts]) => getsOtherPorts(cluster, hosts, how));
 }
 
 /** Returns those notes for a command's events. A restore that keeps a host's ports needs none. */

@@ -3,6 +3,8 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { stepDownAction } from '../../operations/drain/plan.ts';
+import { wouldBeOnlyVoter } from '../../reasons/membership.ts';
+import { wouldBlockRollout } from '../../reasons/rollouts.ts';
 import { assess } from '../health/assess.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
 import { type Cluster, isWanted, predecessorOf } from '../model/state.ts';
@@ -29,14 +31,7 @@ function checkRebuild(cluster: Cluster, input: PlannerInput): Reason | undefined
   const { members } = healthyMembership(assess(cluster, input));
   const [only, another] = members.filter(isWanted);
   const old = only && !another ? predecessorOf(only, members) : undefined;
-  if (old?.role !== 'voter') return undefined;
-  const { host } = old;
-  return {
-    code: 'only-voter',
-    host,
-    message: `${host} would be the only voter of ${cluster.name}, with nothing to rebuild it from`,
-    hint: `Add another member first, or replace it with another host: quorate replace ${cluster.name} ${host} NEW`,
-  };
+  return old?.role === 'voter' ? wouldBeOnlyVoter(cluster.name, old.host) : undefined;
 }
 
 /**
@@ -69,11 +64,7 @@ export function checkQuorumRisk(
     checkRebuild(after, input) ??
     taken.flatMap((host) => checkStop(host, after, input) ?? []).at(0) ??
     riskIn({ ...after, rollout: undefined });
-  const toRollout = !own && after.rollout && riskIn(after);
-  if (!toRollout) return own;
-  return {
-    ...toRollout,
-    message: `the ${after.rollout?.kind} of ${after.name} that is open could not go on after that: ${toRollout.message}`,
-    hint: `Wait with "quorate wait ${after.name} --for settled", or call it off with "quorate cancel ${after.name}".`,
-  };
+  if (own || !after.rollout) return own;
+  const toRollout = riskIn(after);
+  return toRollout && wouldBlockRollout(after.name, after.rollout.kind, toRollout);
 }

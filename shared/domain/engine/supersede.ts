@@ -1,6 +1,6 @@
-import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Goal } from '../../contracts/steps.ts';
+import { supersededBy } from '../../reasons/clusters.ts';
 import { assess } from '../health/assess.ts';
 import type { Cluster, Operation } from '../model/state.ts';
 import { holds, isContradicted, sameGoal } from './goals.ts';
@@ -29,12 +29,7 @@ export function supersede(
     const rest = goals.filter(isLeftOver);
     const heir = rest.length > 0 ? newId() : undefined;
     const host = 'host' in lost ? lost.host : undefined;
-    const reason: Reason = {
-      code: 'superseded',
-      host,
-      message: `this ${kind} was superseded by a later ${newcomer.kind} (${newcomer.id}, by ${newcomer.by}) that wants otherwise of ${host ?? cluster.name}`,
-      hint: `${heir ? `The rest of it goes on as operation ${heir}. ` : ''}"quorate status ${cluster.name}" shows what is wanted now.`,
-    };
+    const reason = supersededBy(cluster.name, kind, newcomer, host, heir);
     const superseded: ClusterEvent = { type: 'operation.superseded', operation: id, reason };
     return heir
       ? [superseded, { type: 'operation.opened', operation: heir, kind, goals: rest }]

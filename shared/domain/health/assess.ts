@@ -39,8 +39,8 @@ export function isListedAs(member: Member, entry: MemberListEntry): boolean {
   return member.id === undefined ? matchesSentAdd(member, entry) : member.id === entry.id;
 }
 
-export const matchesSentAdd = ({ addSent: proposed, placement }: Member, entry: MemberListEntry): boolean =>
-  proposed && entry.learner && entry.name === '' && entry.peerUrl === (placement && peerUrlOf(placement));
+export const matchesSentAdd = ({ addSent, placement }: Member, entry: MemberListEntry): boolean =>
+  addSent && entry.learner && entry.name === '' && entry.peerUrl === (placement && peerUrlOf(placement));
 
 function isReady(
   { drain, role, host, own, health, presence }: ObservedMember,
@@ -54,12 +54,15 @@ function isReady(
 }
 
 function isInterrupted(
-  { incarnation, interruptionWithdrawnAt: sparedSince, own, presence }: ObservedMember,
+  { incarnation, interruptionWithdrawnAt, own, presence }: ObservedMember,
   { step }: Cluster,
 ): boolean {
   if (step?.action.member === incarnation && interrupts(step.action)) return true;
   // An agent's lease on a step has run out by the time that the agent counts as silent.
-  return sparedSince !== undefined && (own ? own.decision.generation < sparedSince : presence !== 'silent');
+  return (
+    interruptionWithdrawnAt !== undefined &&
+    (own ? own.decision.generation < interruptionWithdrawnAt : presence !== 'silent')
+  );
 }
 
 function observeMember(
@@ -132,15 +135,15 @@ export function assess(cluster: Cluster, input: PlannerInput): Assessment {
   const unmanaged = listed
     .filter((entry) => !members.some((member) => isListedAs(member, entry)))
     .map((entry) => ({ ...entry, ...memberHealth(entry.id, undefined, observations) }));
-  const { ours, foreign } = countedVoters({ members, unmanaged: unmanaged, memberList: memberList });
+  const { ours, foreign } = countedVoters({ members, unmanaged, memberList });
   reviseCutOffs(ours, foreign, observations, cluster.health);
   return {
     cluster,
     input,
     members,
-    observations: observations,
-    memberList: memberList,
-    unmanaged: unmanaged,
+    observations,
+    memberList,
+    unmanaged,
     missing: members.filter((member) => !member.removeSent && isUnlisted(member, memberList)),
     leader: leaderOf(observations),
     halt: checkHalt(cluster, input),

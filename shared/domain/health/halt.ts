@@ -2,8 +2,8 @@
 // read.
 
 import type { Reason } from '../../contracts/errors.ts';
-import { LOG_VERSION } from '../../contracts/events.ts';
 import type { Observation } from '../../contracts/report.ts';
+import { logBehind, logNewer } from '../../reasons/log.ts';
 import { descendsFrom, oldestGenerationOf } from '../model/evolve/recent-decisions.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
 import { allMembers, type Cluster, hostsOf } from '../model/state.ts';
@@ -30,29 +30,13 @@ export function checkLogBehind(name: string, hosts: string[], input: PlannerInpu
       (held) => held.cluster === name && !logHolds(cluster, held),
     );
     if (!ahead) continue;
-    return {
-      code: 'log-behind',
-      host,
-      message: `${host} holds decision ${ahead.decision.generation} of ${name} (${ahead.decision.id}), which the event log lacks`,
-      hint: `The log was emptied, put back to an older state, or lost its tail in a power cut. etcd keeps serving, and Quorate changes nothing in this cluster. Bring the full log back, or take the cluster over as its hosts know it: quorate adopt ${name}`,
-    };
+    return logBehind(name, host, ahead.decision);
   }
   return undefined;
 }
 
 /** Returns why no change at all may be made to a cluster. */
 export function checkHalt(cluster: Cluster, input: PlannerInput): Reason | undefined {
-  if (cluster.newer) {
-    const { version, seq } = cluster.newer;
-    const what =
-      version > LOG_VERSION
-        ? `a version ${version} event for ${cluster.name}, and this Quorate reads up to version ${LOG_VERSION}`
-        : `an event for ${cluster.name} of a kind that this Quorate does not know`;
-    return {
-      code: 'log-newer',
-      message: `the log holds ${what} (entry ${seq})`,
-      hint: `Upgrade the server. etcd keeps serving, and Quorate changes nothing in this cluster until then. If no newer Quorate wrote that entry, pass over it with: quorate adopt ${cluster.name}`,
-    };
-  }
+  if (cluster.newer) return logNewer(cluster.name, cluster.newer.version, cluster.newer.seq);
   return checkLogBehind(cluster.name, hostsOf(cluster), input);
 }

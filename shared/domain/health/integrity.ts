@@ -2,6 +2,7 @@
 
 import type { Reason } from '../../contracts/errors.ts';
 import type { Comparison } from '../../contracts/report.ts';
+import { noMajorityAgrees } from '../../reasons/data.ts';
 import { list } from '../../runtime/words.ts';
 import { majorityOf } from '../model/state.ts';
 import type { Assessment, Mismatch, ObservedMember } from './assessment.ts';
@@ -73,13 +74,7 @@ export function dataDisputed(cluster: string, mismatches: Mismatch[]): Reason[] 
     const key = hostsOf(others).join();
     sides.set(key, [...(sides.get(key) ?? []), member.host]);
   }
-  return [
-    {
-      code: 'data-disputed',
-      message: `the members of ${cluster} hold different data at revision ${first.revision} (${[...sides.values()].map(list).join(' against ')}), and no majority of the voters agrees`,
-      hint: `Quorate rebuilds none of them, and adds no member. If a voter is down, bring it back. Otherwise find out which data is right, remove the other members with "quorate remove ${cluster} HOST…" and add them again, or go back to a snapshot with "quorate restore ${cluster}".`,
-    },
-  ];
+  return [noMajorityAgrees(cluster, first.revision, [...sides.values()])];
 }
 
 /** Returns all that is known to be wrong with the data of running members. */

@@ -8,7 +8,7 @@ export function currentMembership(assessment: Assessment): Membership {
   return {
     cluster: cluster.name,
     members: members.filter((member) => !missing.includes(member)),
-    unmanaged: unmanaged,
+    unmanaged,
     leader,
     rollout,
     awaitsSnapshot: orders.some(({ cause }) => cause === 'upgrade'),

@@ -1,16 +1,10 @@
 import type { Admission, AdmissionRequest } from '../../contracts/admission.ts';
 import type { Reason } from '../../contracts/errors.ts';
+import { memberSuperseded } from '../../reasons/clusters.ts';
+import { nameHasHolder } from '../../reasons/name-claims.ts';
 import { checkHalt } from '../health/halt.ts';
 import { isReporting, type PlannerInput } from '../model/planner-input.ts';
 import { endedIncarnationsOf } from '../model/predecessors.ts';
-
-/** `source` names who reported that the member's cluster has ended. */
-export const memberSuperseded = (host: string, cluster: string, source: string): Reason => ({
-  code: 'member-superseded',
-  host,
-  message: `the member on ${host} is from before ${cluster} was restored, recovered or destroyed, as ${source} says, so it does not run`,
-  hint: 'Its data is set aside once its agent reaches a controller. The host is then free for "quorate add".',
-});
 
 /**
  * Returns why a machine may not act as a host. A copy of a machine has the same agent id, and may even have its
@@ -25,12 +19,7 @@ export function checkMachine(
   if (!holder) return undefined;
   const isRival = input.host(host).duplicateAgents.some((rival) => rival.boot === boot);
   if (!isRival && holder.agent === (agent ?? holder.agent) && holder.address === address) return undefined;
-  return {
-    code: 'name-taken',
-    host,
-    message: `the name ${host} belongs to another agent, at ${holder.address}`,
-    hint: 'If this machine replaces that one, it takes over by itself once that is seen to be gone. "quorate hosts" says what is in the way.',
-  };
+  return nameHasHolder(host, holder.address);
 }
 
 /** Decides whether a member that an agent has on disk may run. */

@@ -3,6 +3,15 @@ import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { CONTROLLER_NAME, type HostEvent } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import type { Report } from '../../contracts/report.ts';
+import { tooManyHosts } from '../../reasons/hosts.ts';
+import {
+  claimantIsOutdated,
+  holderAnswersClaimant,
+  holderAnswersPeers,
+  holderStillReports,
+  holderUnobserved,
+  type NameClaim,
+} from '../../reasons/name-claims.ts';
 import type { DecisionContext } from '../engine/request.ts';
 import { assess } from '../health/assess.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
@@ -29,13 +38,13 @@ const isStoodInFor = ({ host, placement }: ObservedMember, { members, input }: A
       input.fleet.hosts.get(other.host)?.address === placement?.address,
   );
 
-type Obstacle = [why: string, hint: string];
-
-const START_THE_HOLDER =
-  'Start that agent again with its own --dir. If this one replaces it, it takes over once that etcd has stopped.';
-
 /** Returns why one of a host's members stands in the way of a claim on that host's name. */
-function obstacleIn(assessment: Assessment, report: Report, holder: Host): Obstacle | undefined {
+function obstacleIn(
+  assessment: Assessment,
+  report: Report,
+  holder: Host,
+  claim: NameClaim,
+): Reason | undefined {
   const { name: cluster } = assessment.cluster;
   const member = assessment.members.find(({ host, role }) => host === holder.name && role !== 'none');
   if (!member) return undefined;
@@ -47,21 +56,13 @@ function obstacleIn(assessment: Assessment, report: Report, holder: Host): Obsta
   // A host that has moved starts its member even with no controller, so the etcd that answers may be the claimant's.
   const answers =
     member.health === 'up' && !isSameMachine && !claimed?.quorum && !isStoodInFor(member, assessment);
-  if (answers) return [`whose etcd still answers its peers in ${cluster}`, START_THE_HOLDER];
+  if (answers) return holderAnswersPeers(claim, cluster);
   // The copy's member would have to be rebuilt, whereas the original may still bring the quorum back.
-  if (claimed?.reason?.code === OUTDATED_COPY && quorumStatus(assessment).quorum !== 'held') {
-    return [
-      `and this machine's data of ${cluster} is an outdated copy`,
-      'Bring the original back. If it is gone for good and the copy has to do, stop this agent, move agent.json and members out of its --dir, and start it.',
-    ];
-  }
+  if (claimed?.reason?.code === OUTDATED_COPY && quorumStatus(assessment).quorum !== 'held')
+    return claimantIsOutdated(claim, cluster);
   // Silence alone must not cost a host its name, and a claimant without the data would gain nothing.
-  if (member.health === 'unknown' && member.hasStarted && !hasData && report.agent !== holder.agent) {
-    return [
-      `and no peer in ${cluster} says whether its etcd still runs`,
-      `It takes over once a peer sees that member down, or once it has that member's data. If all of ${cluster} is gone for good: quorate destroy ${cluster} --yes`,
-    ];
-  }
+  if (member.health === 'unknown' && member.hasStarted && !hasData && report.agent !== holder.agent)
+    return holderUnobserved(claim, cluster);
   return undefined;
 }
 
@@ -69,29 +70,14 @@ function obstacleIn(assessment: Assessment, report: Report, holder: Host): Obsta
  * Returns why an agent may not take a registered name. A replacement machine may, once the old one is seen to be gone.
  */
 export function checkNameClaim(report: Report, holder: Host, input: PlannerInput): Reason | undefined {
-  const { name, address } = holder;
-  const taken = ([why, hint]: Obstacle): Reason => ({
-    code: 'name-taken',
-    host: name,
-    message: `the agent at ${report.address} cannot be ${name}: that name belongs to the agent at ${address}, ${why}`,
-    hint,
-  });
-  if (isStillHeard(report, holder, input)) {
-    const mend =
-      report.agent === holder.agent
-        ? 'If this machine is a copy of that one, stop its agent, empty its --dir and --etcd-dir, and give it another --host.'
-        : 'Give this agent another --host.';
-    return taken([
-      'which has not fallen silent',
-      `${mend} If it replaces the other, it takes over once that is gone.`,
-    ]);
-  }
+  const claim = { host: holder.name, address: report.address, holderAddress: holder.address };
+  if (isStillHeard(report, holder, input)) return holderStillReports(claim, report.agent === holder.agent);
   // This applies to a departed member too: the copy would confirm a stop although the original still runs.
   const running = report.members.find(({ reason }) => reason?.code === RUNS_ELSEWHERE);
-  if (running) return taken([`whose etcd still answers in ${running.cluster}`, START_THE_HOLDER]);
-  for (const cluster of input.fleet.clustersOn(name)) {
-    const obstacle = obstacleIn(assess(cluster, input), report, holder);
-    if (obstacle) return taken(obstacle);
+  if (running) return holderAnswersClaimant(claim, running.cluster);
+  for (const cluster of input.fleet.clustersOn(holder.name)) {
+    const obstacle = obstacleIn(assess(cluster, input), report, holder, claim);
+    if (obstacle) return obstacle;
   }
   return undefined;
 }
@@ -102,13 +88,6 @@ export const isRegistered = ({ agent, address, ports }: Report, holder: Host | u
   holder.address === address &&
   holder.ports.first === ports.first &&
   holder.ports.last === ports.last;
-
-const tooManyHosts = (host: string): Reason => ({
-  code: 'too-many-hosts',
-  host,
-  message: `${host} cannot register: this control plane has ${LIMITS.hosts} hosts, which is the limit`,
-  hint: 'Make room with "quorate hosts forget", and it registers by itself. Or give it to another control plane.',
-});
 
 /** Returns the event that registers a report's sender, a refusal, or undefined if there is nothing to record. */
 export function registerHost(report: Report, context: DecisionContext): HostEvent | Refusal | undefined {

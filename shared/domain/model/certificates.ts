@@ -2,6 +2,7 @@ import type { TrackedCertificate } from '../../contracts/certificates.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import { TIMING } from '../../contracts/timing.ts';
+import { renewOrForgetHint } from '../../operations/certificates/reasons.ts';
 import type { Cluster } from './state.ts';
 
 /** The longest notice that is given of an expiry, and how long an expired certificate is still listed. */
@@ -86,7 +87,7 @@ export function expiryWarnings({ name: cluster, spec, members, certificates }: C
       (isFutureDated(it, now) ? [futureDated(it)] : expiryOf(it.name, it.expiresAt, lengthOf(it), now)).map(
         (reason) => ({
           ...reason,
-          hint: `Where its files are, run "quorate cert issue ${cluster} ${it.name} --out FOLDER". If it is no longer used: quorate cert forget ${cluster} ${it.name} --key ${it.key}`,
+          hint: renewOrForgetHint(cluster, it.name, it.key),
         }),
       ),
     );

@@ -194,8 +194,10 @@ export function applyDecision(
   const { id, at, by, operation, command, events } = decision;
   const context = { id, at, by, operation, command, seq, generation };
   const next = events.reduce((cluster, event) => evolve(cluster, event, context), start);
-  const lineage = events.every(asksNothing) ? next.recentDecisions : withDecision(next, { id, generation });
-  return { ...next, seq, recentDecisions: lineage, decisions: decision.number };
+  const recentDecisions = events.every(asksNothing)
+    ? next.recentDecisions
+    : withDecision(next, { id, generation });
+  return { ...next, seq, recentDecisions, decisions: decision.number };
 }
 
 /** Returns the cluster after a member's event, or undefined if the event is stale or a duplicate. */

@@ -5,7 +5,7 @@ import { clientUrlOf } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import type { EndedIncarnation, Predecessor } from '../../contracts/predecessors.ts';
 import { TIMING } from '../../contracts/timing.ts';
-import { list } from '../../runtime/words.ts';
+import { oldMajorityMayServe } from '../../reasons/clusters.ts';
 import type { Fleet } from './fleet.ts';
 import type { PlannerInput } from './planner-input.ts';
 import { type Cluster, type Departed, majorityOf } from './state.ts';
@@ -55,14 +55,7 @@ function unaccountedMajority(ended: EndedIncarnation, cluster: Cluster, input: P
   if (silent.length < majorityOf(ended.voters.length)) return [];
   const hosts = silent.map(({ host }) => host);
   const endpoints = silent.flatMap(({ placement }) => (placement ? clientUrlOf(placement) : []));
-  return [
-    {
-      code: 'old-majority-unaccounted',
-      host: hosts[0],
-      message: `a majority of the earlier ${cluster.name} (cluster id ${ended.clusterId}) is not known to have stopped, on ${list(hosts)}: cut off from the bus and from the present members, it could take writes at ${list(endpoints)} that ${cluster.name} never sees`,
-      hint: `Keep clients away from there. This clears once those agents reach the bus. For each host that is gone for good: quorate hosts forget ${hosts[0]}`,
-    },
-  ];
+  return [oldMajorityMayServe(cluster.name, ended.clusterId, hosts, endpoints)];
 }
 
 function servedLate(

@@ -1,5 +1,6 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { HostView } from '../../contracts/views.ts';
+import { stopUnconfirmed } from '../../reasons/hosts.ts';
 import { checkLogBehind } from '../health/halt.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
 import type { Host } from '../model/state.ts';
@@ -7,16 +8,13 @@ import { hostWarnings } from './warnings.ts';
 
 /** Warns of members that have left their clusters, and whose etcd this host's agent has not confirmed as stopped. */
 const unconfirmedStandDowns = (host: string, { fleet }: PlannerInput): Reason[] =>
-  fleet.clustersOn(host).flatMap(({ name, departed }) =>
-    departed.some((member) => member.host === host && !member.retired && member.role !== 'none')
-      ? {
-          code: 'stand-down-pending',
-          host,
-          message: `${host} has not confirmed that its etcd of ${name} has stopped`,
-          hint: `It is stopped when its agent returns. If the host is gone for good: quorate hosts forget ${host}`,
-        }
-      : [],
-  );
+  fleet
+    .clustersOn(host)
+    .flatMap(({ name, departed }) =>
+      departed.some((member) => member.host === host && !member.retired && member.role !== 'none')
+        ? stopUnconfirmed(name, host)
+        : [],
+    );
 
 type Listed = Pick<Host, 'name' | 'address' | 'ports' | 'drained'>;
 

@@ -1,5 +1,6 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { OperationSummary, OperationView } from '../../contracts/views.ts';
+import { behindRestore } from '../../reasons/clusters.ts';
 import { withHold } from '../access/holds.ts';
 import { outdatedAgents } from '../engine/capabilities.ts';
 import { holds } from '../engine/goals.ts';
@@ -28,12 +29,6 @@ const CONTROLLER_DUE: Reason = {
   message: 'the controller has yet to record what comes next',
   hint: 'That takes a moment. If it lasts, check that a server with a controller is running.',
 };
-
-const behindRestore = (name: string): Reason => ({
-  code: 'restore-running',
-  message: `no step starts while ${name} is about to be restored`,
-  hint: `That will supersede this operation. To call it off instead: quorate cancel ${name}`,
-});
 
 export function summaryOf(operation: Operation, assessment: Assessment, next: Plan): OperationSummary {
   const { id, kind, by, startedAt, outcome, reason } = operation;

@@ -1,6 +1,7 @@
 import type { Reason } from '../../contracts/errors.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import type { ClusterView } from '../../contracts/views.ts';
+import { snapshotOverdue, snapshotsUnknown } from '../../reasons/snapshots.ts';
 import type { Assessment } from '../health/assessment.ts';
 import { ageByDate, beginningOf, isOverdue, scheduleOf } from '../model/snapshot-schedule.ts';
 
@@ -30,13 +31,10 @@ export function snapshotWarnings({ cluster, input }: Subject): Reason[] {
   const status = input.snapshotStatus(name);
   const { latest, latestAt } = snapshotsView({ cluster, input });
   if (!status) {
-    const unknown: Reason = {
-      code: 'snapshots-unknown',
-      message: `no server says what snapshots it holds of ${name}, so its schedule may not be running`,
-      hint: 'Snapshots are taken by the controller. Check that "quorate server" runs, and not only with --only projector.',
-    };
     const { dateMs } = beginningOf(cluster);
-    return isOverdue(cluster, { dateMs, ageMs: ageByDate(dateMs, input.wall) }) ? [unknown] : [];
+    return isOverdue(cluster, { dateMs, ageMs: ageByDate(dateMs, input.wall) })
+      ? [snapshotsUnknown(name)]
+      : [];
   }
   const { trouble, overdue, warnings = [] } = status;
   const none = status.count > 0 ? 'there is none of the cluster as it runs now' : 'there is none yet';
@@ -48,10 +46,5 @@ export function snapshotWarnings({ cluster, input }: Subject): Reason[] {
       ? warnings
       : [{ ...trouble, code: 'snapshots-failing', message }, ...warnings];
   }
-  const late: Reason = {
-    code: 'snapshots-overdue',
-    message: `a scheduled snapshot of ${name} is overdue, and ${newest}`,
-    hint: `Take one now, and see what it waits for: quorate snapshot save ${name}`,
-  };
-  return overdue ? [late, ...warnings] : warnings;
+  return overdue ? [snapshotOverdue(name, newest), ...warnings] : warnings;
 }

@@ -2,13 +2,15 @@ import type { Reason } from '../../contracts/errors.ts';
 import { minorOf } from '../../contracts/settings.ts';
 import type { Seed, SnapshotOrder } from '../../contracts/snapshots.ts';
 import type { Goal, MemberGoal } from '../../contracts/steps.ts';
-import { BY_ITSELF, list } from '../../runtime/words.ts';
+import { agentSilent, assignmentPending, hostDrained } from '../../reasons/hosts.ts';
+import { settingsDiffer, specVersionUnused, versionsDiffer } from '../../reasons/rollouts.ts';
+import { BY_ITSELF } from '../../runtime/words.ts';
 import { hasLeftItsVersion } from '../engine/assignments.ts';
 import { goalsOfRestored, holds } from '../engine/goals.ts';
-import { hostDrained } from '../engine/request.ts';
 import type { Assessment } from '../health/assessment.ts';
 import { freshObservation } from '../health/evidence.ts';
-import { agentSilent, assignmentPending, explain, explainGoal, restoring } from '../health/explain.ts';
+import { explain, explainGoal } from '../health/explain.ts';
+import { restoring } from '../health/not-serving.ts';
 import { isWanted, type Member, type RolloutState, type Successor, sameSettings } from '../model/state.ts';
 
 function explainOrder({ id, salvage }: SnapshotOrder, { cluster, input }: Assessment): Reason {
@@ -78,29 +80,12 @@ export function unfinishedRollout({ cluster, members }: Assessment): Reason[] {
   if (rollout) return [];
   const warnings: Reason[] = [];
   const odd = members.filter(({ launch }) => launch && !sameSettings(launch, spec)).map(({ host }) => host);
-  if (odd.length > 0) {
-    warnings.push({
-      code: 'settings-differ',
-      host: odd[0],
-      message: `a restart that did not finish has left ${list(odd)} on other settings than those of ${name}`,
-      hint: `Run it again to finish it, or put them back with: quorate restart ${name}`,
-    });
-  }
+  if (odd.length > 0) warnings.push(settingsDiffer(name, odd));
   const running = members.flatMap(({ host, version }) => (version ? { host, version } : []));
-  if (new Set(running.map(({ version }) => minorOf(version))).size > 1) {
-    warnings.push({
-      code: 'versions-differ',
-      message: `the members of ${name} run different minor versions: ${running.map(({ host, version }) => `${host} ${version}`).join(', ')}`,
-      hint: `"quorate upgrade ${name} --to VERSION" takes them all to the newer, and "quorate downgrade" to the older.`,
-    });
-  }
+  if (new Set(running.map(({ version }) => minorOf(version))).size > 1)
+    warnings.push(versionsDiffer(name, running));
   const [first] = running;
-  if (first && hasLeftItsVersion(cluster)) {
-    warnings.push({
-      code: 'versions-differ',
-      message: `${name} is set to etcd ${spec.etcdVersion}, and no member runs that since a rollout stopped in its last turn`,
-      hint: `To keep what they run: quorate upgrade ${name} --to ${first.version}`,
-    });
-  }
+  if (first && hasLeftItsVersion(cluster))
+    warnings.push(specVersionUnused(name, spec.etcdVersion, first.version));
   return warnings;
 }

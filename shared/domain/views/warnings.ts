@@ -1,17 +1,16 @@
 import type { Reason } from '../../contracts/errors.ts';
-import { minorOf } from '../../contracts/settings.ts';
 import { TIMING } from '../../contracts/timing.ts';
-import { knownBadRelease } from '../../etcd/choose-version.ts';
 import { isRefused } from '../../etcd/releases.ts';
 import { settingWarnings } from '../../etcd/unsafe-settings.ts';
 import { newAddressOf } from '../../operations/readdress/plan.ts';
-import { list } from '../../runtime/words.ts';
+import { clusterPaused, runsBadRelease } from '../../reasons/clusters.ts';
+import { corruptAlarm, memberAlarm } from '../../reasons/data.ts';
+import { agentSilent } from '../../reasons/hosts.ts';
+import { evenSize } from '../../reasons/membership.ts';
 import { holdOn } from '../access/holds.ts';
 import { checkNeeds, needsOfCluster } from '../engine/capabilities.ts';
-import { evenSize } from '../engine/request.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { findDrift } from '../health/drift.ts';
-import { agentSilent } from '../health/explain.ts';
 import { integrityWarnings } from '../health/integrity.ts';
 import { checkNameClaim } from '../hosts/register.ts';
 import { expiryWarnings } from '../model/certificates.ts';
@@ -53,9 +52,8 @@ function memberWarnings(member: ObservedMember, { input }: Assessment): Reason[]
   const { host, own } = member;
   if (member.health !== 'up') return own?.warnings ?? [];
   const warnings = [...(own?.warnings ?? [])];
-  if (member.presence !== 'online') {
+  if (member.presence !== 'online')
     warnings.push(agentSilent(host, '; its peers still see its etcd, but nothing would restart it'));
-  }
   const address = newAddressOf(member, input);
   if (address !== undefined) {
     warnings.push({
@@ -94,23 +92,12 @@ function brokenLinks({ members }: Assessment): Reason[] {
 
 /** An alarm outlasts the member that it was raised for, and still makes etcd refuse writes. */
 function alarms({ cluster: { name }, members, observations }: Assessment): Reason[] {
-  const disarm = '"etcdctl alarm disarm"';
   return observations
     .flatMap(({ observation }) => observation.status?.alarms ?? [])
     .map(({ kind, memberId }) => {
-      const hints: Partial<Record<string, string>> = {
-        NOSPACE: `A database has reached its quota. Delete keys, or raise quota-backend-bytes with "quorate restart --set", and then run: quorate defrag ${name}`,
-        CORRUPT:
-          "Quorate compares the members' data, rebuilds any member that differs from a majority, and clears the alarm once every voter agrees.",
-      };
       // A CORRUPT alarm carries the id 0, or the id of whichever member disagreed with the leader, right or wrong.
-      const host = kind === 'CORRUPT' ? undefined : members.find(({ id }) => id === memberId)?.host;
-      const whose = host ? `the member on ${host}` : `the former member ${memberId}`;
-      const message =
-        kind === 'CORRUPT'
-          ? 'etcd has raised a CORRUPT alarm, since its own check found members with different data'
-          : `etcd has raised a ${kind} alarm for ${whose}`;
-      return { code: 'alarm', host, message, hint: hints[kind] ?? `Once its cause is gone, run ${disarm}.` };
+      if (kind === 'CORRUPT') return corruptAlarm();
+      return memberAlarm(name, kind, memberId, members.find(({ id }) => id === memberId)?.host);
     });
 }
 
@@ -118,8 +105,7 @@ function refusedReleases({ cluster: { name }, members }: Assessment): Reason[] {
   const versions = new Set(members.flatMap(({ version }) => (version && isRefused(version) ? version : [])));
   return [...versions].map((version) => {
     const hosts = members.filter((member) => member.version === version).map(({ host }) => host);
-    const reason = knownBadRelease(version, `, and ${name} runs it on ${list(hosts)}`);
-    return { ...reason, hint: `${reason.hint} Then: quorate upgrade ${name} --to 3.${minorOf(version)}` };
+    return runsBadRelease(name, version, hosts);
   });
 }
 
@@ -128,16 +114,11 @@ export function warningsOf(assessment: Assessment): Reason[] {
   const { cluster, members, input, halt } = assessment;
   const hosts = [...new Set(members.map(({ host }) => host))];
   const outdated = checkNeeds(needsOfCluster(cluster), input);
-  const paused: Reason = {
-    code: 'paused',
-    message: `${cluster.name} is paused, so no step starts`,
-    hint: `To go on: quorate resume ${cluster.name}`,
-  };
   return [
     ...(input.serverFaults ?? []),
     ...(halt ? [halt] : []),
     ...(outdated ? [outdated] : []),
-    ...(cluster.paused ? [paused] : []),
+    ...(cluster.paused ? [clusterPaused(cluster.name)] : []),
     ...predecessorWarnings(cluster, input),
     ...alarms(assessment),
     ...integrityWarnings(assessment),

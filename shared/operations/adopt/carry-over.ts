@@ -7,6 +7,7 @@ import { descendsFrom } from '../../domain/model/evolve/recent-decisions.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import { type Cluster, sameSettings, tuningOf } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
+import { staysPaused } from './reasons.ts';
 
 /** What one agent holds of the cluster that is adopted. */
 export interface HeldMember {
@@ -134,11 +135,6 @@ export function carryOver(sources: Sources, newId: NewId) {
   // If the log and the hosts differ, the cluster stays paused: one command undoes a pause, but nothing undoes a step.
   const paused =
     (cluster?.paused && !cluster.destroyed) || (!currentIn(sources) && newest.forAdoption?.paused);
-  const stillPaused: Reason = {
-    code: 'paused',
-    message: `${newest.cluster} was paused, and stays so`,
-    hint: `To go on: quorate resume ${newest.cluster}`,
-  };
   return {
     spec,
     members: carried.map(({ member }): Adopted => member),
@@ -146,6 +142,6 @@ export function carryOver(sources: Sources, newId: NewId) {
       ...(paused ? [{ type: 'cluster.paused' as const }] : []),
       ...carried.flatMap(({ events }) => events),
     ],
-    warnings: [...(paused ? [stillPaused] : []), ...forgottenChanges(sources)],
+    warnings: [...(paused ? [staysPaused(newest.cluster)] : []), ...forgottenChanges(sources)],
   };
 }

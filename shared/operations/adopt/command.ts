@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import { commonFields } from '../../contracts/commands.ts';
-import type { Reason } from '../../contracts/errors.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { EtcdId } from '../../contracts/names.ts';
-import { type DecisionContext, type OperationRequest, unknownCluster } from '../../domain/engine/request.ts';
+import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { endOperations } from '../../domain/engine/tasks.ts';
+import { unknownCluster } from '../../domain/engine/unknown-names.ts';
 import { checkLogBehind } from '../../domain/health/halt.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import { adoptedPredecessors } from '../../domain/model/predecessors.ts';
@@ -13,6 +13,7 @@ import { allMembers, type Cluster, generationOf, type Member } from '../../domai
 import { list } from '../../runtime/words.ts';
 import { defineOperation } from '../command-definition.ts';
 import { carryOver, type HeldMember } from './carry-over.ts';
+import { supersededByAdoption } from './reasons.ts';
 
 const AdoptBody = z.strictObject({ ...commonFields, keep: EtcdId.optional() });
 type AdoptBody = z.output<typeof AdoptBody>;
@@ -78,9 +79,8 @@ function adopt(
   { keep }: AdoptBody,
   { input, newId }: DecisionContext,
 ): OperationRequest | Refusal {
-  if (!cluster?.newer && !checkLogBehind(name, [...input.fleet.hosts.keys()], input)) {
+  if (!cluster?.newer && !checkLogBehind(name, [...input.fleet.hosts.keys()], input))
     return cluster && !cluster.destroyed ? { ok: true, events: [], goals: [] } : unknownCluster(name, input);
-  }
   const held = heldFor(name, input).sort(
     (a, b) => b.assignment.decision.generation - a.assignment.decision.generation,
   );
@@ -139,11 +139,7 @@ function adopt(
   const voting = members.filter(
     ({ member }) => heldAs(member)?.observation.quorum && heldAs(member)?.observation.stage === 'voter',
   );
-  const reason: Reason = {
-    code: 'superseded',
-    message: `${name} was adopted from its hosts, which do not know how far this operation had got`,
-    hint: `"quorate status ${name}" shows where it stands. Run the command again if need be.`,
-  };
+  const reason = supersededByAdoption(name);
   const tasks =
     cluster?.open.flatMap(({ goals }) => goals.flatMap((it) => ('task' in it ? it.task : []))) ?? [];
   const dropped = cluster ? endOperations(cluster, 'operation.superseded', reason, tasks) : [];

@@ -3,7 +3,7 @@ import type { Endpoint } from '../../etcd/client.ts';
 import type { Attempt, Execute, StepContext } from '../../execution/context.ts';
 import { peerEndpoints } from '../../execution/endpoints.ts';
 import { agentAtWork, RETRIED, waitForOwnEtcd } from '../../execution/errors.ts';
-import { bytes } from '../../runtime/words.ts';
+import { stillFull } from './reasons.ts';
 
 /**
  * The alarm is cleared only below this share of the quota. Nearer to the quota, the next writes would raise it again.
@@ -25,12 +25,8 @@ async function clearNoSpace(
   );
   const quota = quotaOf(assignment.spec.settings);
   const full = sizes.find(({ dbBytes }) => dbBytes > quota * MOST_OF_QUOTA);
-  if (full) {
-    const { cluster } = assignment;
-    const message = `the NOSPACE alarm of ${cluster} stays, since the database on ${full.host} still takes ${bytes(full.dbBytes)} of its quota of ${bytes(quota)}`;
-    const hint = `Delete keys, which works under the alarm, or raise the quota (quorate restart ${cluster} --set quota-backend-bytes=N). Then: quorate defrag ${cluster}`;
-    return { state: 'blocked', reason: { code: 'still-full', host: full.host, message, hint } };
-  }
+  if (full)
+    return { state: 'blocked', reason: stillFull(assignment.cluster, full.host, full.dbBytes, quota) };
   for (const { memberId } of alarms) if (stillOpen()) await etcd.disarm(self, memberId);
   return { state: 'again' };
 }

@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import { commonFields } from '../../contracts/commands.ts';
-import type { Reason } from '../../contracts/errors.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
@@ -8,25 +7,22 @@ import { stopRollout } from '../../domain/engine/rollout/advance.ts';
 import { endOperations, openTasks } from '../../domain/engine/tasks.ts';
 import { assess } from '../../domain/health/assess.ts';
 import type { Cluster } from '../../domain/model/state.ts';
-import { list } from '../../runtime/words.ts';
 import { defineOperation } from '../command-definition.ts';
+import { cannotCancel, operationCancelled } from './reasons.ts';
 
 /** Cancels a rollout, the ordered snapshots, and a restore that has not yet touched the old members. */
 function cancel(cluster: Cluster, { input, newId }: DecisionContext): OperationRequest | Refusal {
   const { name, open, orders, successor } = cluster;
   const tasks = openTasks(cluster);
   if (tasks.length === 0 && open.length > 0) {
-    return refuse({
-      code: 'cannot-cancel',
-      message: `what is open in ${name} cannot be called off: ${list(open.map(({ kind }) => kind))}`,
-      hint: 'Such a change is undone by its opposite: "quorate remove" calls off a join, "quorate add" a removal, and "quorate undrain" a drain.',
-    });
+    return refuse(
+      cannotCancel(
+        name,
+        open.map(({ kind }) => kind),
+      ),
+    );
   }
-  const reason: Reason = {
-    code: 'cancelled',
-    message: 'this operation was cancelled',
-    hint: `"quorate events ${name}" shows by whom, and "quorate status ${name}" where it has left the cluster.`,
-  };
+  const reason = operationCancelled(name);
   const events: ClusterEvent[] = [
     ...stopRollout(assess(cluster, input), newId),
     ...orders.map(({ id }) => ({ type: 'snapshot.called-off' as const, snapshot: id })),

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { addressOf } from '../../contracts/address.ts';
 import { FIRST_RELEASE_BACKDATED_MS } from '../../contracts/capabilities.ts';
-import type { CertificateOrder } from '../../contracts/certificates.ts';
 import {
+  type CertificateOrder,
   type CertifyRequest,
   HolderName,
   MEMBER_NAME,
@@ -18,10 +18,12 @@ import type { ClusterEvent } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import { Id } from '../../contracts/names.ts';
 import { nameOfNotice } from '../../contracts/predecessors.ts';
-import { type DecisionContext, listKnown, unknownCluster } from '../../domain/engine/request.ts';
+import type { DecisionContext } from '../../domain/engine/request.ts';
+import { unknownCluster } from '../../domain/engine/unknown-names.ts';
 import { isSame, remembered } from '../../domain/model/certificates.ts';
 import { endedIncarnationsOf } from '../../domain/model/predecessors.ts';
 import type { Cluster } from '../../domain/model/state.ts';
+import { memberNotLogged, tooManyCertificates, unknownCertificate } from './reasons.ts';
 
 const CertIssueBody = z.strictObject({
   ...commonFields,
@@ -71,13 +73,7 @@ export function memberOrders(
   const member = context.input.fleet.clusters
     .get(name)
     ?.members.find((it) => it.incarnation === incarnation && it.host === host);
-  if (!member?.placement) {
-    return refuse({
-      code: 'not-a-member',
-      message: `the event log has no such member of ${name} on ${host}`,
-      hint: `If the log has lost it, "quorate doctor" says so. Otherwise it has been removed.`,
-    });
-  }
+  if (!member?.placement) return refuse(memberNotLogged(name, host));
   const secured = signable(name, context);
   if (!secured.ok) return secured;
   const { peerCa, clientCa, sans, ttlMs } = secured.pki;
@@ -130,13 +126,8 @@ export function issueCertificate(
   const others = remembered(cluster.certificates, now).filter(
     (it) => !it.transient && !isSame(it, { name, key }),
   );
-  if (!transient && others.length >= LIMITS.certificates) {
-    return refuse({
-      code: 'too-many-certificates',
-      message: `${target} has ${others.length} applications' certificates, which is the limit`,
-      hint: `Drop those that are no longer used: see "quorate cert list ${target}" and "quorate cert forget".`,
-    });
-  }
+  if (!transient && others.length >= LIMITS.certificates)
+    return refuse(tooManyCertificates(target, others.length));
   const [issuedAt, expiresAt] = [toTheSecond(now.getTime()), toTheSecond(now.getTime() + ttlMs)];
   return {
     ok: true,
@@ -169,11 +160,7 @@ export function forgetCertificate(
       events: meant.map((it) => ({ type: 'certificate.forgotten', name, key: it.key })),
     };
   const names = [...new Set(cluster.certificates.map((it) => it.name))];
-  return refuse({
-    code: 'unknown-certificate',
-    message: `${target} has no certificate of ${name}${key ? ` with the key ${key}` : ''} (${listKnown('name', names)})`,
-    hint: `See: quorate cert list ${target}`,
-  });
+  return refuse(unknownCertificate(target, name, key, names));
 }
 
 export const certForgetCommand = {

@@ -1,10 +1,9 @@
 import { z } from 'zod';
 import { Confirm, commonFields } from '../../contracts/commands.ts';
-import type { Refusal } from '../../contracts/errors.ts';
+import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { OperationRequest } from '../../domain/engine/request.ts';
-import { wrongIncarnation } from '../../domain/engine/request.ts';
-import type { Cluster } from '../../domain/model/state.ts';
-import { allMembers, memberRef } from '../../domain/model/state.ts';
+import { allMembers, type Cluster, memberRef } from '../../domain/model/state.ts';
+import { wrongIncarnation } from '../../reasons/clusters.ts';
 import { defineOperation } from '../command-definition.ts';
 import { forgetLogin } from '../login/forget.ts';
 
@@ -12,7 +11,7 @@ const DestroyBody = z.strictObject({ ...commonFields, confirm: Confirm });
 type DestroyBody = z.output<typeof DestroyBody>;
 
 function destroy(cluster: Cluster, { confirm }: DestroyBody): OperationRequest | Refusal {
-  if (confirm !== cluster.incarnation) return wrongIncarnation(cluster, confirm);
+  if (confirm !== cluster.incarnation) return refuse(wrongIncarnation(cluster.name, confirm));
   const members = cluster.destroyed
     ? cluster.departed.filter(({ retired }) => !retired)
     : allMembers(cluster);

@@ -8,12 +8,12 @@ import type { OperationRequest } from '../../domain/engine/request.ts';
 import { assess } from '../../domain/health/assess.ts';
 import { checkLogBehind } from '../../domain/health/halt.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
-import type { Cluster, Member } from '../../domain/model/state.ts';
-import { allMembers, isWanted, memberRef } from '../../domain/model/state.ts';
+import { allMembers, type Cluster, isWanted, type Member, memberRef } from '../../domain/model/state.ts';
 import { stepDownAction } from './plan.ts';
+import { drainCausesOutage } from './reasons.ts';
 
 /** An add that has been sent can take effect at any moment. */
-const mayBeListed = ({ role, addSent: proposed }: Member): boolean => role !== 'none' || proposed;
+const mayBeListed = ({ role, addSent }: Member): boolean => role !== 'none' || addSent;
 
 /** Returns why a host can be neither drained nor undrained: it runs a member that the log does not account for. */
 export function forgottenOn(host: string, input: PlannerInput): Reason | undefined {
@@ -97,9 +97,7 @@ export function outageFromStopping(host: string, cluster: Cluster, input: Planne
   const action =
     member && member.because !== 'not-running' && stepDownAction({ ...member, drain: undefined });
   const risk = action && guard(action, membership);
-  if (!risk) return [];
-  const message = `${cluster.name} will be unavailable while ${host} is drained (${risk.message})`;
-  return [{ ...risk, message, hint: `To end the outage: quorate undrain ${host}` }];
+  return risk ? [drainCausesOutage(cluster.name, host, risk)] : [];
 }
 
 export const drainCommand = {

@@ -9,19 +9,21 @@ import { Id } from '../../contracts/names.ts';
 import { quote } from '../../contracts/parse.ts';
 import { EtcdVersion, isVersion, SettingsInput } from '../../contracts/settings.ts';
 import { ScheduleChange, unknownSnapshot } from '../../contracts/snapshots.ts';
-import { addMembers, type DecisionContext, type OperationRequest } from '../../domain/engine/request.ts';
+import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { checkLogBehind } from '../../domain/health/halt.ts';
 import { offeredVersions, type PlannerInput } from '../../domain/model/planner-input.ts';
 import { scheduleAfter } from '../../domain/model/snapshot-schedule.ts';
 import { type Cluster, isWanted } from '../../domain/model/state.ts';
 import { sameValue } from '../../etcd/flags.ts';
 import { checkSettings } from '../../etcd/unsafe-settings.ts';
+import { versionMissing } from '../../reasons/rollouts.ts';
 import { defineOperation } from '../command-definition.ts';
+import { addMembers } from '../membership/new-members.ts';
 import { seedOf } from '../restore/seed.ts';
 import { REWIND_WARNING } from '../restore/successor.ts';
 import { rewindsOn } from '../restore/tools.ts';
 import { foundersOf } from '../restore/versions.ts';
-import { versionMissing } from '../upgrade/target-version.ts';
+import { clusterDiffers } from './reasons.ts';
 
 const FormBody = z
   .strictObject({
@@ -104,13 +106,7 @@ function formAgain(cluster: Cluster, body: FormBody, context: DecisionContext): 
   const differences = [...new Set([...has.keys(), ...asked.keys()])]
     .filter(valueDiffers)
     .map((term) => `${term}: it has ${has.get(term) ?? 'none'}, you asked for ${asked.get(term) ?? 'none'}`);
-  if (differences.length > 0) {
-    return refuse({
-      code: 'cluster-differs',
-      message: `${cluster.name} exists already, and differs in ${differences.join('; ')}`,
-      hint: 'Change it with "quorate add", "remove", "replace", "restart --set", "upgrade" or "restore". For its TLS, destroy it first or choose another name.',
-    });
-  }
+  if (differences.length > 0) return refuse(clusterDiffers(cluster.name, differences));
   const joining = wanted.filter(({ hasVoted }) => !hasVoted);
   return { ok: true, events: [], goals: joining.map(({ host }) => ({ until: 'voter', host })) };
 }

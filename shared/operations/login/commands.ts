@@ -3,8 +3,7 @@ import { ROOT_USER } from '../../contracts/certificates.ts';
 import { commonFields } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
-import type { EncryptedLogin } from '../../contracts/login.ts';
-import { Password, UserName } from '../../contracts/login.ts';
+import { type EncryptedLogin, Password, UserName } from '../../contracts/login.ts';
 import { checkCapabilities } from '../../domain/engine/capabilities.ts';
 import {
   answerRepeat,
@@ -12,7 +11,8 @@ import {
   type Outcome,
   openOperation,
 } from '../../domain/engine/open-operation.ts';
-import { type DecisionContext, unknownCluster } from '../../domain/engine/request.ts';
+import type { DecisionContext } from '../../domain/engine/request.ts';
+import { unknownCluster } from '../../domain/engine/unknown-names.ts';
 import { checkHalt } from '../../domain/health/halt.ts';
 
 /** Stores a cluster's login to etcd's own auth, or removes it if `login` is undefined. */

@@ -2,12 +2,14 @@ import { z } from 'zod';
 import { commonFields, joiningFields, witnessesAreHosts } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
-import { addMembers, type DecisionContext, type OperationRequest } from '../../domain/engine/request.ts';
+import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { assess } from '../../domain/health/assess.ts';
 import { findDrift } from '../../domain/health/drift.ts';
 import { type Cluster, wantedMemberOn } from '../../domain/model/state.ts';
 import { defineOperation } from '../command-definition.ts';
 import { isKeepable, keep } from './changes.ts';
+import { addMembers } from './new-members.ts';
+import { witnessDiffers } from './reasons.ts';
 
 const AddBody = z.strictObject({ ...commonFields, ...joiningFields }).superRefine(witnessesAreHosts);
 type AddBody = z.output<typeof AddBody>;
@@ -27,14 +29,8 @@ export function add(
   for (const host of body.hosts) {
     const witness = body.witnesses.includes(host);
     const member = wantedMemberOn(cluster, host);
-    if (member && member.witness !== witness) {
-      return refuse({
-        code: 'cluster-differs',
-        host,
-        message: `witnesses: ${host} is a member of ${cluster.name} already, and is ${member.witness ? 'a' : 'no'} witness`,
-        hint: 'To change that, use "quorate apply", or remove it and add it again.',
-      });
-    }
+    if (member && member.witness !== witness)
+      return refuse(witnessDiffers(cluster.name, host, member.witness));
     if (member) continue;
     const leaving = cluster.members.find(
       (it) => it.host === host && it.witness === witness && isKeepable(it),

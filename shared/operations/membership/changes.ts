@@ -1,9 +1,8 @@
-import type { Refusal } from '../../contracts/errors.ts';
-import { refuse } from '../../contracts/errors.ts';
+import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Goal } from '../../contracts/steps.ts';
-import type { Cluster, Member } from '../../domain/model/state.ts';
-import { isWanted, memberRef, wantedHosts } from '../../domain/model/state.ts';
+import { type Cluster, isWanted, type Member, memberRef, wantedHosts } from '../../domain/model/state.ts';
+import { unknownMember } from './reasons.ts';
 
 export const unwant = (member: Member): ClusterEvent => ({
   type: 'membership.unwanted',
@@ -25,9 +24,4 @@ export const everOn = (cluster: Cluster, host: string): Member[] =>
   );
 
 export const notAMember = (cluster: Cluster, host: string): Refusal =>
-  refuse({
-    code: 'not-a-member',
-    host,
-    message: `${host} is not a member of ${cluster.name} (members: ${wantedHosts(cluster).join(', ')})`,
-    hint: `Check the name with: quorate status ${cluster.name}`,
-  });
+  refuse(unknownMember(cluster.name, host, wantedHosts(cluster)));

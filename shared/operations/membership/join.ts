@@ -1,5 +1,4 @@
 import { peerUrlOf } from '../../contracts/address.ts';
-import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { describeAbsent } from '../../domain/engine/guard.ts';
@@ -8,8 +7,9 @@ import { matchesSentAdd } from '../../domain/health/assess.ts';
 import type { Membership, ObservedMember } from '../../domain/health/assessment.ts';
 import { allVoters, currentMembership } from '../../domain/health/membership.ts';
 import { isWanted, type Member, memberRef, predecessorOf } from '../../domain/model/state.ts';
-import { list } from '../../runtime/words.ts';
+import { unmanagedBlocksJoin } from '../../reasons/drift.ts';
 import { holdForMismatch } from '../repair/integrity.ts';
+import { deadVotersHint, voterInTheWay } from './reasons.ts';
 
 /** The members that are joining, except those that wait for their host's old member to leave. */
 export const joiningMembers = ({ members }: Membership): ObservedMember[] =>
@@ -29,14 +29,7 @@ export const recreateMember = (
 function checkJoin(joiner: ObservedMember, membership: Membership): Hold | undefined {
   const { cluster, members, unmanaged } = membership;
   const [stranger] = unmanaged;
-  if (stranger) {
-    return blocked({
-      code: 'drift-foreign-member',
-      host: joiner.host,
-      message: `${joiner.host} cannot join while etcd lists ${stranger.id} at ${stranger.peerUrl}, which Quorate did not add`,
-      hint: `To remove it: eval "$(quorate env ${cluster})"; etcdctl member remove ${stranger.id}`,
-    });
-  }
+  if (stranger) return blocked(unmanagedBlocksJoin(cluster, joiner.host, stranger));
   const absent = allVoters(membership).filter(({ state }) => state !== 'up');
   if (absent.length === 0) return undefined;
 
@@ -44,20 +37,12 @@ function checkJoin(joiner: ObservedMember, membership: Membership): Hold | undef
   const leaving = members
     .filter((member) => !isWanted(member) && member.health === 'down')
     .map(({ host }) => host);
-  const reason = (hint: string): Reason => ({
-    code: 'voter-in-the-way',
-    host: absent[0]?.name,
-    message: `${list(describeAbsent(absent))}, and etcd adds no member until every voter answers: ${joiner.host} waits`,
-    hint: `The join goes on by itself once all voters are back. ${hint}`.trim(),
+  const reason = voterInTheWay(joiner.host, absent[0]?.name, describeAbsent(absent));
+  if (dead.length === 0 || absent.length * 2 >= allVoters(membership).length) return wait(reason);
+  return blocked({
+    ...reason,
+    hint: `${reason.hint} ${deadVotersHint(cluster, joiner.host, dead, leaving)}`,
   });
-  if (dead.length === 0 || absent.length * 2 >= allVoters(membership).length) return wait(reason(''));
-  const clear = `"quorate remove ${cluster} ${[...new Set([...leaving, ...dead])].join(' ')}" clears the way`;
-  const replace = `"quorate replace ${cluster} ${dead[0]} ${joiner.host}" removes it first and then adds ${joiner.host}`;
-  return blocked(
-    reason(
-      `If ${list(dead)} will not return, ${dead.length === 1 ? `${replace}, and ${clear} too` : clear}.`,
-    ),
-  );
 }
 
 /** Adds one learner, and promotes it before the next is added: etcd allows only one at a time. */
@@ -66,9 +51,8 @@ export const join: StepRule = (membership) => {
   const mismatch = joiners.length > 0 ? holdForMismatch(membership) : undefined;
   if (mismatch) return mismatch;
   const learner = joiners.find(({ role }) => role === 'learner');
-  if (learner?.id !== undefined) {
+  if (learner?.id !== undefined)
     return learner.ready ? { kind: 'promote', ...memberRef(learner), memberId: learner.id } : wait();
-  }
   const next = joiners.find(({ ready }) => ready);
   if (!next?.placement) return joiners[0] && (checkJoin(joiners[0], membership) ?? wait());
   return (

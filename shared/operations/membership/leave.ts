@@ -1,10 +1,9 @@
-import type { Reason } from '../../contracts/errors.ts';
 import type { Action } from '../../contracts/steps.ts';
 import { type StepRule, wait } from '../../domain/engine/rule.ts';
 import type { ObservedMember } from '../../domain/health/assessment.ts';
 import { isWanted, memberRef } from '../../domain/model/state.ts';
-import { list } from '../../runtime/words.ts';
 import { joiningMembers } from './join.ts';
+import { joinFirst } from './reasons.ts';
 
 export const removeAction = (
   seat: Pick<ObservedMember, 'health' | 'because'> & Parameters<typeof memberRef>[0],
@@ -40,17 +39,8 @@ export const leave: StepRule = (membership) => {
   const seat = leaving.find(({ id }) => id !== membership.leader) ?? leaving[0];
   if (!seat) return undefined;
   const joining = joiningMembers(membership).map(({ host }) => host);
-  if (joining.length > 0) {
-    const reasons = leaving.map(
-      ({ host }): Reason => ({
-        code: 'join-first',
-        host,
-        message: `${host} stays until ${list(joining)} ${joining.length === 1 ? 'has' : 'have'} joined`,
-        hint: `This goes on by itself. To call a join off: quorate remove ${membership.cluster} ${joining.join(' ')}`,
-      }),
-    );
-    return wait(...reasons);
-  }
+  if (joining.length > 0)
+    return wait(...leaving.map(({ host }) => joinFirst(membership.cluster, host, joining)));
   const successor = membership.members.find((it) => isWanted(it) && it.host === seat.host);
   if (successor && successor.presence !== 'online') return wait();
   return removeAction(seat);

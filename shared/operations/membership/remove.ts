@@ -1,12 +1,12 @@
 import { z } from 'zod';
 import { commonFields, Hosts } from '../../contracts/commands.ts';
-import type { Reason, Refusal } from '../../contracts/errors.ts';
+import type { Refusal } from '../../contracts/errors.ts';
 import type { Goal } from '../../contracts/steps.ts';
 import type { OperationRequest } from '../../domain/engine/request.ts';
-import type { Cluster, Member } from '../../domain/model/state.ts';
-import { isWanted, wantedMemberOn } from '../../domain/model/state.ts';
+import { type Cluster, isWanted, type Member, wantedMemberOn } from '../../domain/model/state.ts';
 import { defineOperation } from '../command-definition.ts';
 import { everOn, gone, isKeepable, keep, notAMember, unwant } from './changes.ts';
+import { replacementCancelled } from './reasons.ts';
 
 const RemoveBody = z.strictObject({ ...commonFields, hosts: Hosts });
 type RemoveBody = z.output<typeof RemoveBody>;
@@ -42,14 +42,7 @@ function remove(cluster: Cluster, { hosts }: RemoveBody): OperationRequest | Ref
     ok: true,
     events: [...leaving.filter(isWanted).map(unwant), ...staying.map(keep)],
     goals: leaving.map(gone),
-    warnings: staying.map(
-      ({ host }): Reason => ({
-        code: 'replacement-called-off',
-        host,
-        message: `${host} stays, since its replacement is called off`,
-        hint: `To remove it all the same: quorate remove ${cluster.name} ${host}`,
-      }),
-    ),
+    warnings: staying.map(({ host }) => replacementCancelled(cluster.name, host)),
   };
 }
 

@@ -1,16 +1,16 @@
 import { z } from 'zod';
 import { AwaitHosts, commonFields } from '../../contracts/commands.ts';
-import type { Refusal } from '../../contracts/errors.ts';
-import { refuse } from '../../contracts/errors.ts';
+import { type Refusal, refuse } from '../../contracts/errors.ts';
 import { Name } from '../../contracts/names.ts';
 import type { Goal } from '../../contracts/steps.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
-import { addMembers } from '../../domain/engine/request.ts';
-import type { Cluster, Member } from '../../domain/model/state.ts';
-import { isWanted, wantedMemberOn } from '../../domain/model/state.ts';
+import { type Cluster, isWanted, type Member, wantedMemberOn } from '../../domain/model/state.ts';
+import { onlyVoter } from '../../reasons/membership.ts';
 import { defineOperation } from '../command-definition.ts';
 import { add } from './add.ts';
 import { everOn, gone, notAMember, unwant } from './changes.ts';
+import { addMembers } from './new-members.ts';
+import { newHostIsVoter, newHostReplacesAnother, oldHostHasLeft } from './reasons.ts';
 
 const ReplaceBody = z.strictObject({ ...commonFields, old: Name, new: Name, awaitHosts: AwaitHosts });
 type ReplaceBody = z.output<typeof ReplaceBody>;
@@ -22,14 +22,8 @@ function rebuild(cluster: Cluster, member: Member, context: DecisionContext): Op
   // A member that was never added is as fresh as a rebuild would make it, unless its agent has retired it.
   if (member.role === 'none' && isWanted(member) && member.reason?.code !== 'member-retired')
     return { ok: true, events: [], goals };
-  if (member.role === 'voter' && cluster.members.filter(({ role }) => role === 'voter').length === 1) {
-    return refuse({
-      code: 'only-voter',
-      host,
-      message: `${host} is the only voter of ${cluster.name}, so there is nothing to rebuild it from`,
-      hint: `Add another member first, or replace it with another host: quorate replace ${cluster.name} ${host} NEW`,
-    });
-  }
+  if (member.role === 'voter' && cluster.members.filter(({ role }) => role === 'voter').length === 1)
+    return refuse(onlyVoter(cluster.name, host));
   const seated = addMembers(
     { hosts: [host], witnesses: member.witness ? [host] : [], awaitHosts: false },
     cluster.spec,
@@ -50,14 +44,7 @@ function replace(cluster: Cluster, body: ReplaceBody, context: DecisionContext):
   if (listed && body.old === body.new) return rebuild(cluster, old, context);
 
   const successor = wantedMemberOn(cluster, body.new);
-  if (current && successor?.role === 'voter') {
-    return refuse({
-      code: 'already-a-member',
-      host: body.new,
-      message: `${body.new} is a voter of ${cluster.name} already, so this would only remove ${body.old}`,
-      hint: `If that is what you want: quorate remove ${cluster.name} ${body.old}`,
-    });
-  }
+  if (current && successor?.role === 'voter') return refuse(newHostIsVoter(cluster.name, body.old, body.new));
   const replacing = (host: string) =>
     cluster.open
       .filter(
@@ -66,14 +53,7 @@ function replace(cluster: Cluster, body: ReplaceBody, context: DecisionContext):
       )
       .flatMap(({ goals }) => goals.filter((goal) => goal.until === 'gone'));
   const [promised] = current && successor ? replacing(body.new).filter(({ host }) => host !== body.old) : [];
-  if (promised) {
-    return refuse({
-      code: 'already-a-member',
-      host: body.new,
-      message: `${body.new} is joining ${cluster.name} in place of ${promised.host} already, so this would only remove ${body.old}`,
-      hint: `Choose another host, or if that is what you want: quorate remove ${cluster.name} ${body.old}`,
-    });
-  }
+  if (promised) return refuse(newHostReplacesAnother(cluster.name, body.old, body.new, promised.host));
   // A new member that is already joining keeps its witness setting. Otherwise it inherits the old member's.
   const witnesses = (successor ?? old).witness ? [body.new] : [];
   const joining = add(cluster, { hosts: [body.new], witnesses, awaitHosts: body.awaitHosts }, context);
@@ -89,17 +69,7 @@ function replace(cluster: Cluster, body: ReplaceBody, context: DecisionContext):
     ok: true,
     events: [...leaving.filter(isWanted).map(unwant), ...joining.events],
     goals: [...leaving.map(gone), ...inherited, ...joining.goals],
-    warnings:
-      listed || successor
-        ? []
-        : [
-            {
-              code: 'not-a-member',
-              host: body.old,
-              message: `${body.old} has left ${cluster.name} already, so this only adds ${body.new}`,
-              hint: `To call that off: quorate remove ${cluster.name} ${body.new}`,
-            },
-          ],
+    warnings: listed || successor ? [] : [oldHostHasLeft(cluster.name, body.old, body.new)],
   };
 }
 

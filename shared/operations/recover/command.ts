@@ -4,23 +4,20 @@ import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { Name } from '../../contracts/names.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { checkCapabilities } from '../../domain/engine/capabilities.ts';
-import {
-  type DecisionContext,
-  notFormed,
-  type OperationRequest,
-  wrongIncarnation,
-} from '../../domain/engine/request.ts';
+import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { assess } from '../../domain/health/assess.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { findMismatches } from '../../domain/health/integrity.ts';
 import { redialSpreadMs } from '../../domain/model/redial.ts';
 import { type Cluster, isWanted, majorityOf, memberRef } from '../../domain/model/state.ts';
 import { compareVersions } from '../../etcd/releases.ts';
+import { notFormed, wrongIncarnation } from '../../reasons/clusters.ts';
 import { list } from '../../runtime/words.ts';
 import { defineOperation } from '../command-definition.ts';
 import { followOpenRestore, REWIND_WARNING, requestSuccessor, silentHosts } from '../restore/successor.ts';
 import { founderOn, salvageSource, versionWarnings } from '../restore/versions.ts';
 import { orderSnapshot } from '../snapshot/order.ts';
+import { hasQuorum, noSurvivor } from './reasons.ts';
 
 const RecoverBody = z.strictObject({
   ...commonFields,
@@ -38,14 +35,7 @@ function objectionByQuorum({ cluster: { name }, members }: Assessment): Reason |
     voters.filter(({ health }) => health === 'up').length >= majorityOf(voters.length) &&
     voters.some(({ own }) => (own?.contactAgeMs ?? Infinity) < TIMING.electionGraceMs);
   if (serving.length === 0 && !electing) return undefined;
-  return {
-    code: 'has-quorum',
-    message:
-      serving.length > 0
-        ? `${name} has a quorum: a read through ${list(serving)} has just succeeded`
-        : `a majority of ${name} runs and had a quorum moments ago, so this may be only an election`,
-    hint: `A recovery could only lose data. Replace a dead member with "quorate replace", or go back to a snapshot with "quorate restore".`,
-  };
+  return hasQuorum(name, serving);
 }
 
 /** With TLS off, an agent of the first release mistakes a read that etcd's auth refuses for a lost quorum. */
@@ -104,25 +94,15 @@ function lossesOf(chosen: Survivor, survivors: Survivor[], { cluster, members }:
 }
 
 /** etcd cannot start alone on a learner's data, since that would leave it with no voter. */
-function noSurvivor(name: string, from: string | undefined, survivors: Survivor[]): Reason {
-  const voters = list(survivors.filter((it) => !isLearner(it)).map(describe)) || 'none';
+function explainNoSurvivor(name: string, from: string | undefined, survivors: Survivor[]): Reason {
   const learner = survivors.find((it) => it.host === (from ?? it.host) && isLearner(it));
-  const lack = from ? `${from} does not answer with data of ${name}` : `no host answers with data of ${name}`;
-  const why = learner
-    ? `${learner.host} is only a learner of ${name}, and a recovery starts from a voter`
-    : lack;
-  return {
-    code: 'no-survivor',
-    host: from,
-    message: from || learner ? `${why} (voters that answer with their data: ${voters})` : why,
-    hint: `Bring a voter with its data back, or use a snapshot: quorate restore ${name} --snapshot ID --hosts …`,
-  };
+  return noSurvivor(name, from, learner?.host, survivors.filter((it) => !isLearner(it)).map(describe));
 }
 
 /** `context` holds fresh answers to a probe, so the hosts that are online in it are really there now. */
 function recover(cluster: Cluster, body: RecoverBody, context: DecisionContext): OperationRequest | Refusal {
   const { name, successor } = cluster;
-  if (body.confirm !== cluster.incarnation) return wrongIncarnation(cluster, body.confirm);
+  if (body.confirm !== cluster.incarnation) return refuse(wrongIncarnation(cluster.name, body.confirm));
   if (!cluster.bootstrap) return refuse(notFormed(name));
   const running = cluster.members.find(({ incarnation }) => incarnation === successor?.survivor);
   const isRepeat = successor && running && (body.from ?? running.host) === running.host;
@@ -148,7 +128,7 @@ function recover(cluster: Cluster, body: RecoverBody, context: DecisionContext):
     )
     .sort(byMerit);
   const chosen = survivors.find((it) => it.host === (body.from ?? it.host) && !isLearner(it));
-  if (!chosen) return refuse(noSurvivor(name, body.from, survivors));
+  if (!chosen) return refuse(explainNoSurvivor(name, body.from, survivors));
 
   const origin = salvageSource(chosen);
   // A host that cannot run a member would count towards the new quorum and add nothing to it.

@@ -3,6 +3,7 @@ import type { Rule } from '../../domain/engine/rule.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import type { Cluster } from '../../domain/model/state.ts';
 import { callOff } from '../restore/call-off.ts';
+import { quorumIsBack, survivorIsLearner, survivorLostData } from './reasons.ts';
 
 /**
  * Cancels a recovery if the cluster has had a quorum since it was requested. An agent fetches a member list only after
@@ -15,12 +16,7 @@ export const yieldToQuorum: Rule = ({ cluster, observations }) => {
     ({ observation }) => (observation.roster?.generation ?? -1) >= successor.generation,
   );
   if (!observed) return [];
-  const reason: Reason = {
-    code: 'has-quorum',
-    host: observed.member.host,
-    message: `the recovery of ${name} is called off: ${observed.member.host} has reached a quorum again`,
-    hint: `The cluster goes on with all its data. Members that are gone for good are replaced with "quorate replace".`,
-  };
+  const reason = quorumIsBack(name, observed.member.host);
   return callOff(cluster, successor, reason);
 };
 
@@ -32,19 +28,8 @@ export function lossOfSurvivor({ name, orders }: Cluster, input: PlannerInput): 
   const host = orders.find(({ salvage }) => salvage)?.salvage?.host;
   const trouble = input.snapshotStatus(name)?.trouble;
   if (host === undefined || trouble?.host !== host) return undefined;
-  if (trouble.code === 'salvage-failed' && trouble.message.includes(LEARNERS_DATA)) {
-    return {
-      code: 'no-survivor',
-      host,
-      message: `the recovery of ${name} is called off: by its own data, ${host} is still a learner`,
-      hint: `No data was changed. Run it again with --from and another host, or use a snapshot: quorate restore ${name} --snapshot ID`,
-    };
-  }
+  if (trouble.code === 'salvage-failed' && trouble.message.includes(LEARNERS_DATA))
+    return survivorIsLearner(name, host);
   if (trouble.code !== 'data-lost') return undefined;
-  return {
-    code: 'no-survivor',
-    host,
-    message: `the recovery of ${name} is called off: ${trouble.message}`,
-    hint: `No other member was touched. Run it again to start from the best one that is left, or use a snapshot: quorate restore ${name} --snapshot ID`,
-  };
+  return survivorLostData(name, host, trouble);
 }

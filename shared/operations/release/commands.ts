@@ -1,16 +1,15 @@
 import { z } from 'zod';
 import { commonFields } from '../../contracts/commands.ts';
-import type { Reason, Refusal } from '../../contracts/errors.ts';
-import { refuse } from '../../contracts/errors.ts';
+import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { Count } from '../../contracts/names.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
-import { hostDrained } from '../../domain/engine/request.ts';
 import { assess } from '../../domain/health/assess.ts';
 import { isSettled } from '../../domain/health/verdict.ts';
-import type { Cluster } from '../../domain/model/state.ts';
-import { allOperations, beingReleased, memberRef } from '../../domain/model/state.ts';
+import { allOperations, beingReleased, type Cluster, memberRef } from '../../domain/model/state.ts';
+import { hostDrained } from '../../reasons/hosts.ts';
 import { defineOperation } from '../command-definition.ts';
 import { forgetLogin } from '../login/forget.ts';
+import { stillChanging } from './reasons.ts';
 
 const ReleaseBody = z.strictObject({
   ...commonFields,
@@ -43,11 +42,7 @@ function objectionToReleasing(
   const drained = cluster.members.find(({ drain }) => drain);
   if (drained) return hostDrained(drained.host);
   if (isSettled(assess(cluster, input))) return undefined;
-  return {
-    code: 'still-changing',
-    message: `${cluster.name} is in the middle of a change, or its membership has drifted`,
-    hint: `"quorate status ${cluster.name}" says which. Release it once it is settled.`,
-  };
+  return stillChanging(cluster.name);
 }
 
 function release(cluster: Cluster, body: ReleaseBody, context: DecisionContext): OperationRequest | Refusal {

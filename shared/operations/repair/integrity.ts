@@ -58,13 +58,12 @@ export function holdForMismatch({ cluster, members, mismatches }: Membership): H
   return disputes.length > 0 ? blocked(...disputes) : wait(...standing.map(dataDiffers));
 }
 
-export const disarmsCorrupt = (action: Action): boolean =>
-  action.kind === 'disarm' && action.alarm === 'CORRUPT';
+const disarmsCorrupt = (action: Action): boolean => action.kind === 'disarm' && action.alarm === 'CORRUPT';
 
 /** Clears the CORRUPT alarm as soon as the remaining voters agree, without waiting for a rebuilt member to catch up. */
-export const disarmCorrupt: StepRule = ({ members, canClearCorruptAlarm: corruptAlarmSpent }) => {
+export const disarmCorrupt: StepRule = ({ members, canClearCorruptAlarm }) => {
   const member = members.find(({ role }) => role === 'voter');
-  return corruptAlarmSpent && member?.id !== undefined
+  return canClearCorruptAlarm && member?.id !== undefined
     ? { kind: 'disarm', ...memberRef(member), memberId: member.id, alarm: 'CORRUPT' }
     : undefined;
 };

@@ -11,6 +11,7 @@ import { recreateMember } from '../membership/join.ts';
 import { removeAction } from '../membership/leave.ts';
 import { canFollowHost, isMidMove, newAddressOf } from '../readdress/plan.ts';
 import { dueFlawOf } from './integrity.ts';
+import { needsRecovery, onlyVoterFlawed, quorumUnknown, repairsLimited } from './reasons.ts';
 
 /** Returns why a member can never run again under its id. Only its own agent can know, so silence starts no repair. */
 function damageOf(member: ObservedMember, { input }: Assessment): Reason | undefined {
@@ -33,26 +34,10 @@ function checkRebuildOfStopped(member: ObservedMember, assessment: Assessment): 
   const { cluster } = assessment;
   const { host } = member;
   const removal = removeAction(member);
-  const { quorum } = quorumStatus(assessment);
-  if (quorum === 'unknown') {
-    return {
-      code: 'agent-silent',
-      host,
-      message: `${host} cannot run again, and no agent of another member of ${cluster.name} reports a quorum to rebuild it from`,
-      hint: 'The rebuild starts by itself once one does. "quorate hosts" shows which agents are silent.',
-    };
-  }
-  if (quorum === 'lost' || (removal && guard(removal, currentMembership(assessment)))) {
-    return {
-      code: 'needs-recovery',
-      host,
-      message: `${host} cannot run again and has to be ${isWanted(member) ? 'rebuilt' : 'removed'}, which takes a quorum, and the other members of ${cluster.name} hold none`,
-      hint:
-        quorumStatus(assessment).ours.length <= 2
-          ? `With fewer than three voters they never can. Put its data back, or: quorate recover ${cluster.name}`
-          : `That starts by itself once enough of them are back. If they will not return: quorate recover ${cluster.name}`,
-    };
-  }
+  const { quorum, ours } = quorumStatus(assessment);
+  if (quorum === 'unknown') return quorumUnknown(cluster.name, host);
+  if (quorum === 'lost' || (removal && guard(removal, currentMembership(assessment))))
+    return needsRecovery(cluster.name, host, isWanted(member), ours.length);
   return limitReached(member, assessment, TIMING.repairs.most);
 }
 
@@ -61,14 +46,7 @@ function checkRebuildOfRunning(member: ObservedMember, assessment: Assessment): 
   const { name } = assessment.cluster;
   const { host } = member;
   const voters = quorumStatus(assessment).ours.length;
-  if (member.role === 'voter' && voters === 1) {
-    return {
-      code: 'only-voter',
-      host,
-      message: `${host} is the only voter of ${name}, so there is nothing to rebuild it from`,
-      hint: `Do not stop it. Add a member on another host, and the rebuild follows by itself: quorate add ${name} NEW. If only its database is gone, this writes it anew: quorate defrag ${name} --allow-downtime`,
-    };
-  }
+  if (member.role === 'voter' && voters === 1) return onlyVoterFlawed(name, host);
   const removal = removeAction(member);
   // One mistake can delete the files of every member, and the limit must allow each of them to be rebuilt.
   const most = Math.max(TIMING.repairs.most, voters);
@@ -87,12 +65,7 @@ function limitReached(
       kind === 'repair' && Math.abs(input.wall.getTime() - Date.parse(startedAt)) < withinMs,
   );
   if (recent.length < most || !isWanted(member)) return undefined;
-  return {
-    code: 'repairs-limited',
-    host,
-    message: `${host} needs to be rebuilt, but ${cluster.name} has had ${recent.length} repairs in ${withinMs / 60_000} minutes`,
-    hint: `Look for what keeps damaging its data. The repair starts by itself later, or now with: quorate replace ${cluster.name} ${host} ${host}`,
-  };
+  return repairsLimited(cluster.name, host, recent.length, withinMs);
 }
 
 /** Returns what keeps the cluster from repairing itself. */

@@ -1,17 +1,15 @@
 import { z } from 'zod';
 import { AllowDowntime, commonFields } from '../../contracts/commands.ts';
-import type { Refusal } from '../../contracts/errors.ts';
-import { refuse } from '../../contracts/errors.ts';
+import { type Refusal, refuse } from '../../contracts/errors.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import { quote } from '../../contracts/parse.ts';
 import { SettingsInput } from '../../contracts/settings.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
-import { listKnown } from '../../domain/engine/request.ts';
 import { checkRolloutMembers, followOpenRollout, startRollout } from '../../domain/engine/rollout/start.ts';
 import { assess } from '../../domain/health/assess.ts';
-import type { Cluster } from '../../domain/model/state.ts';
-import { tuningOf } from '../../domain/model/state.ts';
+import { type Cluster, tuningOf } from '../../domain/model/state.ts';
 import { checkSettings } from '../../etcd/unsafe-settings.ts';
+import { listKnown } from '../../reasons/known-names.ts';
 import { defineOperation } from '../command-definition.ts';
 
 const RestartBody = z.strictObject({

@@ -3,14 +3,11 @@ import { AcceptRewind, Confirm, commonFields, Hosts } from '../../contracts/comm
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { Id } from '../../contracts/names.ts';
 import { type Snapshot, unknownSnapshot } from '../../contracts/snapshots.ts';
-import {
-  type DecisionContext,
-  type OperationRequest,
-  wrongIncarnation,
-} from '../../domain/engine/request.ts';
+import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { assess } from '../../domain/health/assess.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import { type Cluster, majorityOf, wantedHosts } from '../../domain/model/state.ts';
+import { wrongIncarnation } from '../../reasons/clusters.ts';
 import { are } from '../../runtime/words.ts';
 import { defineOperation } from '../command-definition.ts';
 import { seedOf } from './seed.ts';
@@ -45,7 +42,7 @@ function restore(cluster: Cluster, body: RestoreBody, context: DecisionContext):
   const { name } = cluster;
   const { input } = context;
   const snapshot = body.snapshot === undefined ? unsent(input) : context.snapshot;
-  if (body.confirm !== cluster.incarnation) return wrongIncarnation(cluster, body.confirm);
+  if (body.confirm !== cluster.incarnation) return refuse(wrongIncarnation(cluster.name, body.confirm));
   if (!snapshot) return refuse(unknownSnapshot(name, body.snapshot));
   const hosts = body.hosts ?? wantedHosts(cluster);
   const { successor } = cluster;

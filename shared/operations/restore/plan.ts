@@ -7,6 +7,7 @@ import { majorityOf, memberRef, type Successor } from '../../domain/model/state.
 import { list } from '../../runtime/words.ts';
 import { lossOfSurvivor } from '../recover/plan.ts';
 import { callOff } from './call-off.ts';
+import { supersededByRestore } from './reasons.ts';
 
 /** A founder's id is tied to one machine at one address, so these faults never clear. */
 const NEVER_READY = new Set(['address-changed', 'data-lost']);
@@ -51,11 +52,7 @@ export const cutOver: Rule = (assessment) => {
   const { name, successor, open } = assessment.cluster;
   if (!successor || !isPrepared(successor, assessment)) return [];
   const { incarnation } = successor;
-  const reason: Reason = {
-    code: 'superseded',
-    message: `${name} has been restored, and the members that this operation was about are gone`,
-    hint: `"quorate status ${name}" shows what is wanted now.`,
-  };
+  const reason = supersededByRestore(name);
   const others = open.filter(({ goals }) => !goals.some((it) => 'task' in it && it.task === incarnation));
   // A drain and a restore that were decided at the same moment have not seen each other.
   const drained = successor.members.filter(({ host }) => assessment.input.fleet.hosts.get(host)?.drained);

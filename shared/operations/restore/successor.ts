@@ -1,19 +1,17 @@
 import { peerUrlOf } from '../../contracts/address.ts';
-import type { Reason, Refusal } from '../../contracts/errors.ts';
-import { refuse } from '../../contracts/errors.ts';
+import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { oldestVersionOf } from '../../domain/engine/assignments.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
-import { hostDrained, unknownHosts } from '../../domain/engine/request.ts';
+import { unknownHosts } from '../../domain/engine/unknown-names.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import { noFreePorts, portPicker } from '../../domain/model/ports.ts';
-import type { Cluster, Successor } from '../../domain/model/state.ts';
-import { majorityOf, wantedMemberOn } from '../../domain/model/state.ts';
+import { type Cluster, majorityOf, type Successor, wantedMemberOn } from '../../domain/model/state.ts';
 import { clusterIdOf, founderIdOf } from '../../etcd/ids.ts';
+import { hostDrained } from '../../reasons/hosts.ts';
 import { are } from '../../runtime/words.ts';
 import { rewindsOn } from './tools.ts';
-import type { DataSource } from './versions.ts';
-import { founderOn, versionNamed, withSubstitute } from './versions.ts';
+import { type DataSource, founderOn, versionNamed, withSubstitute } from './versions.ts';
 
 type Requested = ClusterEvent & { type: 'restore.requested' };
 

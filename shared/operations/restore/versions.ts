@@ -9,6 +9,7 @@ import type { Cluster, Member } from '../../domain/model/state.ts';
 import { chooseProgram, snapshotTooNew } from '../../etcd/choose-version.ts';
 import { compareVersions, isRefused, servesData } from '../../etcd/releases.ts';
 import { list } from '../../runtime/words.ts';
+import { versionChangeDropped, versionSubstituted } from './reasons.ts';
 import type { Restoring } from './tools.ts';
 
 /** The data that a new cluster starts from. `dataVersion` is a minor version, and is absent if it is not known. */
@@ -124,15 +125,9 @@ export function versionNamed({ spec }: Cluster, founders: Restoring[]): string |
 export function versionWarnings({ name, members, rollout }: Cluster, founders: Restoring[]): Reason[] {
   const minors = new Set(members.flatMap(versionsOf).map(minorOf));
   const runs = list(founders.flatMap(({ host, version }) => (version ? `${version} on ${host}` : [])));
-  if (rollout?.version !== undefined || minors.size > 1) {
-    const message = `${name} is between two versions of etcd, and that change does not go on: the new members run ${runs}`;
-    const hint = 'Run "quorate upgrade" or "quorate downgrade" again once the cluster is whole.';
-    return [{ code: 'change-dropped', message, hint }];
-  }
+  if (rollout?.version !== undefined || minors.size > 1) return [versionChangeDropped(name, runs)];
   const [minor] = minors;
   if (minor === undefined || founders.every(({ version }) => !version || minorOf(version) === minor))
     return [];
-  const message = `${name} ran etcd 3.${minor}, which not every host has, so the new members run ${runs}`;
-  const hint = `If they differ, bring them level with "quorate upgrade" at once. To stay on 3.${minor}, install it there first.`;
-  return [{ code: 'versions-differ', message, hint }];
+  return [versionSubstituted(name, minor, runs)];
 }

@@ -3,11 +3,13 @@ import { commonFields } from '../../contracts/commands.ts';
 import { type Refusal, refuse } from '../../contracts/errors.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import { ScheduleChange } from '../../contracts/snapshots.ts';
-import { type DecisionContext, notFormed, type OperationRequest } from '../../domain/engine/request.ts';
+import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { scheduleAfter } from '../../domain/model/snapshot-schedule.ts';
 import type { Cluster } from '../../domain/model/state.ts';
+import { notFormed } from '../../reasons/clusters.ts';
 import { defineOperation } from '../command-definition.ts';
 import { orderSnapshot } from './order.ts';
+import { tooManyOrders } from './reasons.ts';
 
 const SnapshotScheduleBody = z.strictObject({ ...commonFields, ...ScheduleChange.shape });
 type SnapshotScheduleBody = z.output<typeof SnapshotScheduleBody>;
@@ -15,13 +17,7 @@ type SnapshotScheduleBody = z.output<typeof SnapshotScheduleBody>;
 function saveSnapshot(cluster: Cluster, context: DecisionContext): OperationRequest | Refusal {
   const { name, orders } = cluster;
   if (!cluster.bootstrap) return refuse(notFormed(name));
-  if (orders.length >= LIMITS.snapshotOrders) {
-    return refuse({
-      code: 'busy',
-      message: `${orders.length} snapshots of ${name} are waiting to be taken already`,
-      hint: `"quorate status ${name}" says what they wait for, and "quorate cancel ${name}" calls them off.`,
-    });
-  }
+  if (orders.length >= LIMITS.snapshotOrders) return refuse(tooManyOrders(name, orders.length));
   const ordered = orderSnapshot('manual', context);
   return { ok: true, events: [ordered], goals: [{ until: 'saved', task: ordered.order.id }] };
 }

@@ -1,19 +1,17 @@
 import { z } from 'zod';
 import { AllowDowntime, commonFields } from '../../contracts/commands.ts';
-import type { Reason, Refusal } from '../../contracts/errors.ts';
-import { refuse } from '../../contracts/errors.ts';
+import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import { EtcdVersion, isVersion, minorOf } from '../../contracts/settings.ts';
 import { checkCapabilities } from '../../domain/engine/capabilities.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { checkRolloutMembers, followOpenRollout, startRollout } from '../../domain/engine/rollout/start.ts';
 import { assess } from '../../domain/health/assess.ts';
 import type { Assessment } from '../../domain/health/assessment.ts';
-import type { Cluster } from '../../domain/model/state.ts';
-import { isWanted, staysOnVersion, tuningOf } from '../../domain/model/state.ts';
+import { type Cluster, isWanted, staysOnVersion, tuningOf } from '../../domain/model/state.ts';
 import { defineOperation } from '../command-definition.ts';
 import { orderSnapshot } from '../snapshot/order.ts';
-import type { Direction } from './target-version.ts';
-import { versionFor } from './target-version.ts';
+import { downgradeNeedsAllUp } from './reasons.ts';
+import { type Direction, versionFor } from './target-version.ts';
 
 const UpgradeBody = z.strictObject({ ...commonFields, to: EtcdVersion, allowDowntime: AllowDowntime });
 type UpgradeBody = z.output<typeof UpgradeBody>;
@@ -31,12 +29,7 @@ function checkMinorChange(kind: Direction, version: string, assessment: Assessme
   // prepared.
   const down = moving.find((member) => kind === 'downgrade' && isWanted(member) && member.health !== 'up');
   if (outdated || !down || moving.length < members.length) return outdated;
-  return {
-    code: 'member-down',
-    host: down.host,
-    message: `${down.host} is not up, and etcd begins a downgrade only when every member answers`,
-    hint: `Bring it back or remove it first. "quorate status ${cluster.name}" says what is wrong with it.`,
-  };
+  return downgradeNeedsAllUp(cluster.name, down.host);
 }
 
 function changeVersion(

@@ -7,7 +7,8 @@ import { offeredVersions } from '../../domain/model/planner-input.ts';
 import { isWanted } from '../../domain/model/state.ts';
 import { knownBadRelease } from '../../etcd/choose-version.ts';
 import { compareVersions, downgradesFrom, floorBeside, isRefused } from '../../etcd/releases.ts';
-import { list } from '../../runtime/words.ts';
+import { versionMissing } from '../../reasons/rollouts.ts';
+import { notADowngrade, notAnUpgrade, noWayBack } from './reasons.ts';
 
 export type Direction = 'upgrade' | 'downgrade';
 
@@ -29,13 +30,8 @@ function minorSkipped(from: string, to: string, direction: Direction): Reason {
 
 function objectionToUpgrade(version: string, { cluster, oldest, newest }: Running): Reason | undefined {
   // etcd moves its data on to a new minor version only once every member runs it, so an unfinished upgrade can be undone.
-  if (compareVersions(version, newest) < 0 && version !== oldest) {
-    return {
-      code: 'downgrade',
-      message: `etcd ${version} is older than the ${newest} that runs`,
-      hint: `To go back to it: quorate downgrade ${cluster} --to ${version}`,
-    };
-  }
+  if (compareVersions(version, newest) < 0 && version !== oldest)
+    return notAnUpgrade(cluster, version, newest);
   if (minorOf(version) > minorOf(oldest) + 1) return minorSkipped(oldest, version, 'upgrade');
   if (compareVersions(oldest, floorBeside(version)) >= 0) return undefined;
   return {
@@ -46,21 +42,10 @@ function objectionToUpgrade(version: string, { cluster, oldest, newest }: Runnin
 }
 
 function objectionToDowngrade(version: string, { cluster, oldest, newest }: Running): Reason | undefined {
-  if (minorOf(version) > minorOf(oldest) || compareVersions(version, newest) > 0) {
-    return {
-      code: 'not-a-downgrade',
-      message: `etcd ${version} is newer than the ${oldest} that runs`,
-      hint: `To go to it: quorate upgrade ${cluster} --to ${version}`,
-    };
-  }
+  if (minorOf(version) > minorOf(oldest) || compareVersions(version, newest) > 0)
+    return notADowngrade(cluster, version, oldest);
   if (minorOf(version) < minorOf(newest) - 1) return minorSkipped(newest, version, 'downgrade');
-  if (minorOf(version) < minorOf(oldest) && !downgradesFrom(oldest)) {
-    return {
-      code: 'downgrade',
-      message: `etcd has no way back from 3.${minorOf(oldest)} to 3.${minorOf(version)} for a running cluster`,
-      hint: `Form a new cluster on that version from a snapshot: quorate form NAME --etcd-version ${version} --from-snapshot FILE`,
-    };
-  }
+  if (minorOf(version) < minorOf(oldest) && !downgradesFrom(oldest)) return noWayBack(version, oldest);
   if (compareVersions(version, floorBeside(newest)) >= 0) return undefined;
   return {
     code: 'known-bad-release',
@@ -68,12 +53,6 @@ function objectionToDowngrade(version: string, { cluster, oldest, newest }: Runn
     hint: `Install the latest 3.${minorOf(version)} on the hosts.`,
   };
 }
-
-export const versionMissing = (wanted: string, offers: { host: string; versions: string[] }[]): Reason => ({
-  code: 'version-missing',
-  message: `no etcd ${wanted} is on every host: ${offers.map(({ host, versions }) => `${host} has ${list(versions) || 'none'}`).join('; ')}`,
-  hint: 'Install the same release on each host, and name it to the agent with a further --etcd-bin. "quorate hosts" shows what they have.',
-});
 
 /**
  * Returns the newest version that matches `wanted` and that every host offers, or why members on `versions` cannot go

@@ -2,8 +2,9 @@ import type { Reason } from '../../../contracts/errors.ts';
 import type { ClusterEvent } from '../../../contracts/events.ts';
 import { ROLLOUTS } from '../../../operations/rollouts.ts';
 import { interrupts, isRolloutStep } from '../../../operations/steps.ts';
+import { rolloutFailed } from '../../../reasons/rollouts.ts';
 import type { Assessment, ObservedMember } from '../../health/assessment.ts';
-import { isWanted, type Member, memberRef, type RolloutState } from '../../model/state.ts';
+import { isWanted, type Member, memberRef } from '../../model/state.ts';
 import { type NewId, type Rule, type StepRule, wait, withdrawal } from '../rule.ts';
 import { endOperations } from '../tasks.ts';
 import { isServing, launchResult } from './phases.ts';
@@ -49,25 +50,6 @@ export function stopRollout(assessment: Assessment, newId: NewId): ClusterEvent[
   ];
 }
 
-/** Reverts a failed member to its fallback. etcd itself decides whether the member's data still allows that. */
-function putBack(
-  member: ObservedMember,
-  cause: Reason,
-  { kind, version }: RolloutState,
-  { cluster }: Assessment,
-  newId: NewId,
-): ClusterEvent[] {
-  const { host } = member;
-  const what = version === undefined ? 'its new settings' : `etcd ${version}`;
-  const reason: Reason = {
-    code: 'rollout-failed',
-    host,
-    message: `the ${kind} of ${cluster.name} has stopped, since ${host} failed on ${what} and was put back to what it had: ${cause.message}`,
-    hint: `No later member was touched. Mend the cause and run it again. "quorate status ${cluster.name}" shows what each member runs.`,
-  };
-  return revert(member, newId, reason);
-}
-
 /** Whether the wait for a reverted member is over. */
 function isBack(member: ObservedMember | undefined, generation: number): boolean {
   if (!member || !isWanted(member) || member.drain || member.presence === 'silent') return true;
@@ -110,8 +92,11 @@ export const advanceRollout: Rule = (assessment, newId) => {
   for (const member of due) {
     const cause = member.fallback && launchResult(member)?.failure;
     if (cause && cause.code === 'member-removed' && !isWanted(member)) continue;
-    if (cause)
-      return [...withdrawRolloutStep(assessment), ...putBack(member, cause, rollout, assessment, newId)];
+    if (cause) {
+      // Whether the member's data still suits its fallback is left for etcd to decide.
+      const reason = rolloutFailed(cluster.name, rollout.kind, member.host, rollout.version, cause);
+      return [...withdrawRolloutStep(assessment), ...revert(member, newId, reason)];
+    }
     if (!ROLLOUTS[rollout.kind].isMemberDone(member, rollout, assessment)) continue;
     const advanced: ClusterEvent = { type: 'rollout.advanced', ...memberRef(member) };
     return step?.action.member === member.incarnation && withdrawRolloutStep(assessment).length > 0

@@ -1,11 +1,10 @@
 import type { Rollout } from '../../../contracts/rollout.ts';
 import type { Action } from '../../../contracts/steps.ts';
-import { BY_ITSELF, list } from '../../../runtime/words.ts';
+import { membershipFirst } from '../../../reasons/rollouts.ts';
+import { BY_ITSELF } from '../../../runtime/words.ts';
 import type { Assessment, Membership, ObservedMember } from '../../health/assessment.ts';
-import type { Member, RolloutState } from '../../model/state.ts';
-import { isWanted, memberRef } from '../../model/state.ts';
-import type { Hold } from '../rule.ts';
-import { wait } from '../rule.ts';
+import { isWanted, type Member, memberRef, type RolloutState } from '../../model/state.ts';
+import { type Hold, wait } from '../rule.ts';
 
 /**
  * One part of a rollout. It returns its next step, or why that has to wait, or undefined when it has nothing left to
@@ -60,13 +59,7 @@ export const eachMember =
   (membership, rollout) => {
     const { cluster, members } = membership;
     const changing = [...new Set(members.filter(isChanging).map(({ host }) => host))];
-    if (changing.length > 0) {
-      return wait({
-        code: 'membership-first',
-        message: `the ${rollout.kind} of ${cluster} goes on once ${list(changing)} ${changing.length === 1 ? 'has' : 'have'} joined or left`,
-        hint: `To call it off: quorate cancel ${cluster}`,
-      });
-    }
+    if (changing.length > 0) return wait(membershipFirst(cluster, rollout.kind, changing));
     const [member] = members
       .filter(({ incarnation }) => !rollout.done.includes(incarnation))
       .sort((a, b) => rank(a, membership) - rank(b, membership));

@@ -2,12 +2,14 @@ import { type Reason, type Refusal, refuse } from '../../../contracts/errors.ts'
 import type { ClusterEvent } from '../../../contracts/events.ts';
 import type { Rollout } from '../../../contracts/rollout.ts';
 import { ROLLOUTS } from '../../../operations/rollouts.ts';
+import { notFormed } from '../../../reasons/clusters.ts';
+import { agentSilent, hostDrained } from '../../../reasons/hosts.ts';
+import { rolloutRunning } from '../../../reasons/rollouts.ts';
 import type { Assessment } from '../../health/assessment.ts';
-import { agentSilent } from '../../health/explain.ts';
 import { isWanted, type RolloutState, sameSettings, staysOnVersion } from '../../model/state.ts';
 import { healthyMembership } from '../dry-run.ts';
 import { guard } from '../guard.ts';
-import { type DecisionContext, hostDrained, notFormed, type OperationRequest } from '../request.ts';
+import type { DecisionContext, OperationRequest } from '../request.ts';
 import { quorumRisks } from '../risk.ts';
 import { withdrawRolloutStep } from './advance.ts';
 import { isChanging } from './phases.ts';
@@ -39,15 +41,7 @@ export function followOpenRollout(
     const events = amendment(rollout, asked, assessment);
     return { ok: true, events, goals: [{ until: 'rolled-out', task: rollout.id }] };
   }
-  const toAllow =
-    asked.allowDowntime && !rollout.allowDowntime && !failure
-      ? ' To let it interrupt service, repeat its own command with --allow-downtime.'
-      : '';
-  return refuse({
-    code: 'rollout-running',
-    message: `${kind === 'upgrade' ? 'an' : 'a'} ${kind} is going through the members of ${name}, and there is one rollout at a time`,
-    hint: `Wait with "quorate wait ${name} --for settled", or call it off with "quorate cancel ${name}".${toAllow}`,
-  });
+  return refuse(rolloutRunning(name, kind, asked.allowDowntime && !rollout.allowDowntime && !failure));
 }
 
 /** Returns why a rollout could not reach every member, in which case it should not begin. */

@@ -3,13 +3,13 @@ import type { Cluster } from '../state.ts';
 
 const DECISIONS_KEPT = 256;
 
-export const withDecision = ({ recentDecisions: lineage }: Cluster, decision: DecisionRef): DecisionRef[] => [
-  ...lineage.slice(1 - DECISIONS_KEPT),
+export const withDecision = ({ recentDecisions }: Cluster, decision: DecisionRef): DecisionRef[] => [
+  ...recentDecisions.slice(1 - DECISIONS_KEPT),
   decision,
 ];
 
-export const oldestGenerationOf = ({ recentDecisions: lineage }: Cluster): number | undefined =>
-  lineage[0]?.generation;
+export const oldestGenerationOf = ({ recentDecisions }: Cluster): number | undefined =>
+  recentDecisions[0]?.generation;
 
-export const descendsFrom = ({ recentDecisions: lineage }: Cluster, id: string): boolean =>
-  lineage.some((decision) => decision.id === id);
+export const descendsFrom = ({ recentDecisions }: Cluster, id: string): boolean =>
+  recentDecisions.some((decision) => decision.id === id);

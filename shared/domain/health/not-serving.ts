@@ -1,0 +1,149 @@
+import { peerUrlOf } from '../../contracts/address.ts';
+import type { Reason } from '../../contracts/errors.ts';
+import type { Observation } from '../../contracts/report.ts';
+import type { Seed } from '../../contracts/snapshots.ts';
+import type { ReasonCode } from '../../reasons/catalogue/index.ts';
+import { agentSilent, assignmentPending } from '../../reasons/hosts.ts';
+import { asksForLogin } from '../../reasons/login.ts';
+import { etcdUnresponsive, memberCutOff, memberUnreachable, slowStartHint } from '../../reasons/members.ts';
+import { BY_ITSELF, bytes, list } from '../../runtime/words.ts';
+import { type Cluster, isWanted, majorityOf, sameSettings, staysOnVersion } from '../model/state.ts';
+import type { Assessment, ObservedMember } from './assessment.ts';
+import { hasJustStarted } from './evidence.ts';
+import { clusterVerdict, isStarting, quorumStatus } from './verdict.ts';
+
+function catchingUp({ host, own }: ObservedMember, { members, leader }: Assessment): Reason {
+  const ahead = members.find(({ id }) => id === leader)?.own?.status;
+  let progress = '';
+  if (ahead && own?.status)
+    progress = `: at entry ${own.status.raftIndex} of ${Math.max(ahead.raftIndex, own.status.raftIndex)}`;
+  else if (ahead) progress = `: it has ${bytes(own?.receivedBytes ?? 0)} of about ${bytes(ahead.dbBytes)}`;
+  return { code: 'catching-up', host, message: `${host} is catching up${progress}`, hint: BY_ITSELF };
+}
+
+export function restoring(host: string, own: Observation | undefined, { snapshot }: Seed): Reason {
+  const received = own?.receivedBytes;
+  const doing =
+    received !== undefined && received < snapshot.bytes
+      ? `is fetching the snapshot: it has ${bytes(received)} of ${bytes(snapshot.bytes)}`
+      : 'is preparing its data from the snapshot';
+  return { code: 'restoring', host, message: `${host} ${doing}`, hint: BY_ITSELF };
+}
+
+function remedyIfGone(member: ObservedMember, assessment: Assessment) {
+  if (quorumStatus(assessment).quorum === 'lost' && clusterVerdict(assessment).health !== 'forming')
+    return 'recover';
+  return isWanted(member) ? 'replace' : 'none';
+}
+
+/** A rebuild begins with a removal, which needs a quorum. Killing the process needs none, and keeps its data. */
+function remedyIfFrozen(member: ObservedMember, assessment: Assessment) {
+  if (quorumStatus(assessment).quorum === 'held' && isWanted(member)) return 'rebuild';
+  // Deleted files that the process still has open would be lost with it.
+  return member.own?.deletedFiles ? 'continue' : 'kill';
+}
+
+/** Returns the hint for a member that runs but has no quorum. */
+function untilQuorum(member: ObservedMember, assessment: Assessment): string {
+  const { ours, foreign } = quorumStatus(assessment);
+  const voters = [...ours, ...foreign];
+  const majority = majorityOf(voters.length);
+  const up = voters.filter(({ health }) => health === 'up').length;
+  if (up >= majority) {
+    if (ours.some(({ id, own }) => own && hasJustStarted(id, own))) return BY_ITSELF;
+    const who = up === voters.length ? 'Every voter' : 'A majority of the voters';
+    return `${who} runs, so an election should end this. If not, check that they reach each other at the addresses in etcd’s list.`;
+  }
+  const absent = ours.filter(({ health }) => health !== 'up');
+  // A founder whose agent has yet to accept its assignment has no observation, which is no sign of trouble.
+  const troubled = absent.filter(
+    (it) => it.drain || !(isStarting(it) || (it.stage === 'pending' && it.presence === 'online')),
+  );
+  if (up + absent.length - troubled.length >= majority) return BY_ITSELF;
+  const unmanaged = foreign.filter(({ health }) => health !== 'up').map(({ id }) => id);
+  return `Nothing to do on ${member.host}: see to ${list([...troubled.map(({ host }) => host), ...unmanaged])}.`;
+}
+
+/** An etcd that neither answers nor exits looks the same as a slow one, so a person has to decide to go back. */
+function ifItHangs(member: ObservedMember, { name, spec, rollout }: Cluster): string {
+  const { launch, version, own } = member;
+  if (!launch || !own?.process) return BY_ITSELF;
+  const inRollout = rollout !== undefined;
+  if (version !== undefined && !staysOnVersion(member, version))
+    return slowStartHint(name, inRollout, { from: version, to: launch.etcdVersion });
+  return sameSettings(launch, spec) ? BY_ITSELF : slowStartHint(name, inRollout);
+}
+
+/** Returns why a member that etcd lists does not serve, or undefined if it does. */
+export function whyNotServing(member: ObservedMember, assessment: Assessment): Reason | undefined {
+  const { host, own, placement, unreachableFrom } = member;
+  const { name } = assessment.cluster;
+  const url = placement && peerUrlOf(placement);
+  const says = (code: ReasonCode, message: string, hint = BY_ITSELF): Reason => ({
+    code,
+    host,
+    message,
+    hint,
+  });
+
+  if (
+    !own &&
+    member.presence !== 'online' &&
+    !(member.hasVoted && member.health !== 'unknown') &&
+    !(member.role === 'voter' && member.health === 'up')
+  ) {
+    return agentSilent(
+      host,
+      member.hasVoted
+        ? ', and no peer says how its etcd is'
+        : `, so its member has not ${member.hasStarted ? 'finished joining' : 'started'}`,
+    );
+  }
+  if (!own && member.stage === 'pending') return assignmentPending(host);
+  if (own ? own.stage === 'accepted' || own.stage === 'stopped' : !member.hasStarted) {
+    const { seed } = assessment.cluster;
+    if (seed && member.founder && own && !own.process && !member.hasStarted)
+      return restoring(host, own, seed);
+    return says(
+      'etcd-starting',
+      `etcd on ${host} is starting, and does not answer on ${url} yet`,
+      ifItHangs(member, assessment.cluster),
+    );
+  }
+  switch (member.because) {
+    case 'not-running':
+      return says('etcd-exited', `etcd on ${host} is not running`, 'Its agent starts it again by itself.');
+    case 'not-answering':
+      return etcdUnresponsive(name, host, url, own?.process?.pid, remedyIfFrozen(member, assessment));
+    case 'unreachable':
+      return memberUnreachable(name, host, url, unreachableFrom, remedyIfGone(member, assessment));
+    case 'cut-off':
+    case undefined:
+  }
+  // A learner whose status etcd's auth refuses cannot report its progress.
+  if (member.role === 'learner')
+    return (own?.status ? undefined : own?.warnings.find(asksForLogin)) ?? catchingUp(member, assessment);
+  if (!own || own.quorum) return undefined;
+  if (member.health === 'up')
+    return says(
+      'quorum-awaited',
+      `${host} has started, and waits for a majority of the voters`,
+      untilQuorum(member, assessment),
+    );
+  const behind = `etcd on ${host} runs, and has yet to catch up with the others`;
+  if (hasJustStarted(member.id, own)) return says('catching-up', behind);
+  if (member.health === 'unknown' || (isStarting(member) && isConnected(member, assessment))) {
+    const hint = ifItHangs(member, assessment.cluster);
+    const slow = `That takes a while after a long absence. If it lasts, read the log of etcd on ${host}.`;
+    return says('catching-up', behind, hint === BY_ITSELF ? slow : hint);
+  }
+  return memberCutOff(host, url);
+}
+
+/** Whether a member and the members that are up can all reach each other. */
+const isConnected = ({ own, unreachableFrom }: ObservedMember, { members }: Assessment): boolean =>
+  unreachableFrom.length === 0 &&
+  members.every(
+    (peer) =>
+      peer.health !== 'up' || !own?.sightings.some(({ id, failures }) => id === peer.id && failures > 0),
+  );

@@ -1,0 +1,56 @@
+import type { Reason } from '../contracts/errors.ts';
+import { LIMITS } from '../contracts/limits.ts';
+import { list, someOf } from '../runtime/words.ts';
+
+export const agentSilent = (host: string, consequence: string): Reason => ({
+  code: 'agent-silent',
+  host,
+  message: `the agent on ${host} is not reporting${consequence}`,
+  hint: `Check that ${host} is up, that its agent runs, and that it can reach the bus.`,
+});
+
+export const assignmentPending = (host: string): Reason => ({
+  code: 'assignment-pending',
+  host,
+  message: `the agent on ${host} has not accepted its assignment yet`,
+  hint: `If this lasts, check that the agent on ${host} runs.`,
+});
+
+export const hostDrained = (host: string): Reason => ({
+  code: 'host-drained',
+  host,
+  message: `${host} is drained`,
+  hint: `First: quorate undrain ${host}`,
+});
+
+export const UPGRADE_HINT =
+  'Install the server\'s release of Quorate there and restart the agent, which restarts no etcd. "quorate hosts" shows each agent\'s version.';
+
+export const hostAwaited = (host: string): Reason => ({
+  code: 'host-awaited',
+  host,
+  message: `${host} has not booted yet: no agent has registered under that name`,
+  hint: `Start it there: quorate agent --host ${host} --dir …`,
+});
+
+/** `tasks` says what agents of these versions cannot do. */
+export const agentOutdated = (hosts: string[], versions: string[], tasks: string[]): Reason => ({
+  code: 'agent-outdated',
+  host: hosts[0],
+  message: `upgrade the agent on ${someOf(hosts)}: Quorate ${list(versions)} cannot ${tasks.join(', nor ')}`,
+  hint: UPGRADE_HINT,
+});
+
+export const stopUnconfirmed = (cluster: string, host: string): Reason => ({
+  code: 'stand-down-pending',
+  host,
+  message: `${host} has not confirmed that its etcd of ${cluster} has stopped`,
+  hint: `It is stopped when its agent returns. If the host is gone for good: quorate hosts forget ${host}`,
+});
+
+export const tooManyHosts = (host: string): Reason => ({
+  code: 'too-many-hosts',
+  host,
+  message: `${host} cannot register: this control plane has ${LIMITS.hosts} hosts, which is the limit`,
+  hint: 'Make room with "quorate hosts forget", and it registers by itself. Or give it to another control plane.',
+});
