@@ -18,19 +18,19 @@ import { Reporter } from './reporter.ts';
 import { serveSnapshots } from './snapshots/serve.ts';
 import { type Flaw, flawOfRequest, readAssignment, UnreadableMessages } from './unknown-fields.ts';
 
-/** Retired members whose records are kept to stop a late assignment. */
+/** How many retired members keep their records, so that a late assignment cannot start them again. */
 const RETIRED_KEPT = 64;
 
 const isOnItsWay = ({ stage }: MemberRecord): boolean =>
   stage === 'accepted' || stage === 'started' || stage === 'learner';
 
-/** Every subject that this release can make from a host and a run of its agent. One that ends in `-` takes an id there. */
+/** Lists the subjects that this version knows for one run of an agent. One that ends in `-` is a prefix for an id. */
 const subjectsOfRun = (host: string, boot: string): string[] =>
   Object.values<unknown>(subjects).flatMap((subject) =>
     typeof subject === 'function' && subject.length >= 2 ? subject(host, boot, '') : [],
   );
 
-/** Keeps a host's etcd processes as their assignments say, and reports what it sees. */
+/** Runs a host's etcd processes according to their assignments, and reports what it observes. */
 export class Agent {
   readonly #deps: AgentDeps;
   readonly #members = new Map<string, LocalMember>();
@@ -39,7 +39,7 @@ export class Agent {
   readonly #coordinator: HostCoordinator;
   readonly #mutex = new KeyedMutex();
   readonly #loops: Promise<void>[] = [];
-  /** When each retired member's end was last announced, in this run. */
+  /** When a controller began to send assignments again for each retired member. See `#repeatLastEvent`. */
   readonly #farewells = new Map<string, number>();
   readonly #misunderstandings: UnreadableMessages;
   #turnedAway: string | undefined;
@@ -125,7 +125,7 @@ export class Agent {
     await Promise.all(this.#loops);
   }
 
-  /** Stops this host's etcd processes, once {@link run} has ended. The next run starts them again. */
+  /** Stops this host's etcd processes. Call it after {@link run} has ended. The next run starts them again. */
   async shutDownMembers(): Promise<void> {
     await Promise.all(this.#active().map((member) => member.shutDown()));
   }
@@ -159,7 +159,7 @@ export class Agent {
     return reason;
   }
 
-  /** It listens to all that is sent to this run, since a request that nobody hears looks like an agent that has gone. */
+  /** Subscribes to unknown requests too, because a request with no subscriber would make the agent seem gone. */
   #serveRequests(): () => void {
     const { bus, machine } = this.#deps;
     const run = [machine.host, this.#reporter.boot] as const;
@@ -170,7 +170,7 @@ export class Agent {
       if (subject === subjects.assign(...run)) return this.#onAssignment(message);
       if (subject === subjects.probe(...run)) return this.#onProbe(message);
       if (subject === subjects.turnAway(...run)) return this.#onTurnedAway(message);
-      // Other parts of the agent have subscriptions of their own.
+      // Other parts of the agent subscribe to these subjects themselves.
       if (known.some((it) => (it.endsWith('-') ? subject.startsWith(it) : subject === it))) return;
       const flaw = flawOfRequest(subject.slice(prefix.length), 'there is no such request');
       message.reply(refuse(this.#notUnderstood(subject, flaw)));
@@ -189,7 +189,7 @@ export class Agent {
     else this.#misunderstandings.clear(topic);
     if (!assignment) return;
     this.#turnedAway = undefined;
-    // The controller sends it again until a report shows it, so one that cannot be stored now is not lost.
+    // The controller resends an assignment until a report shows it, so one that cannot be stored is not lost.
     this.#mutex
       .run(assignment.member, async () => (signal.aborted ? undefined : this.#take(assignment)))
       .catch((error) =>
@@ -209,13 +209,13 @@ export class Agent {
     );
     const member = this.#enrol(store);
     member.assign(assignment);
-    // On a machine that was given this host's data volume, or whose agent folder was lost, it may be running already.
+    // etcd may already be running if this machine was given the host's data volume, or lost its agent folder.
     if (assignment.placement.agent !== this.#deps.machine.agent || assignment.identity?.hasStarted)
       await member.supervisor.launcher.reattach();
     this.#loops.push(member.run());
   }
 
-  /** A controller that keeps asking has not seen the member's last event, which the log must have lost. */
+  /** Announces a retired member's last event again. If a controller keeps asking, the log must have lost it. */
   async #repeatFarewell(store: MemberStore, { intent }: Assignment): Promise<void> {
     const { assignment, retired, outbox, reason } = store.record;
     const now = this.#deps.clock.now();
@@ -250,10 +250,10 @@ export class Agent {
     const [observations] = await Promise.all([
       Promise.all(asked.map((member) => member.freshObservation())),
       this.#reporter.findPrograms(),
-      // A host with no member of the cluster is asked because it is about to be given ports for one.
+      // A host with no member of the cluster is probed because it is about to be given ports for one.
       asked.length === 0 && this.#reporter.survey(),
     ]);
-    // The report goes first, so that whoever has passed a gate finds the evidence for it in the view.
+    // The report is sent first, so that a caller who passes a gate finds the evidence for it in the view.
     await this.#reporter.flush();
     message.reply(this.#reporter.compose(observations));
   }

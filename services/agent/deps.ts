@@ -3,7 +3,7 @@ import type { Etcd } from '../../shared/etcd/client.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 import type { Machine } from './ports.ts';
 
-/** All that an agent's loops touch. */
+/** Everything outside the process that the agent's loops use. */
 export interface AgentDeps extends Runtime {
   bus: Bus;
   machine: Machine;

@@ -1,3 +1,5 @@
+// The interfaces through which the agent's loops use the host. `host/` implements them, and so does the simulator.
+
 import type { PortRange } from '../../shared/contracts/address.ts';
 import type { Assignment, JoinedAssignment } from '../../shared/contracts/assignment.ts';
 import type { MemberCertificates } from '../../shared/contracts/certificates.ts';
@@ -13,7 +15,7 @@ import type { Restorer } from './snapshots/restorer.ts';
 export type Offer = Pick<Report, 'busyPorts' | 'holdings'>;
 
 export interface Exit {
-  /** Neither is known of a process that an earlier run of the agent started. */
+  /** Both fields are unknown for a process that an earlier run of the agent started. */
   code?: number;
   signal?: string;
 }
@@ -24,50 +26,50 @@ export interface EtcdProcess {
   address: string;
   version: string | undefined;
   exited: Promise<Exit>;
-  /** Asks it to stop, kills it after `graceMs`, and resolves once it is gone. */
+  /** Asks etcd to stop, kills it after `graceMs`, and resolves once it has exited. */
   stop(graceMs: number): Promise<void>;
 }
 
-/** What lies in a member's data folder. */
+/** The contents of a member's data folder. */
 export type Data =
-  /** `prepared`: it is the folder that was made for this member, and etcd has not written its log there yet. */
+  /** `prepared`: the folder was created for this member, and etcd has not yet written its log there. */
   | { kind: 'empty' | 'prepared' }
   | { kind: 'unreadable'; why: string }
-  /** `cluster` is the name of the cluster that the data belongs to, if the folder says. */
+  /** `cluster` is the name of the cluster that owns the data, if the folder records it. */
   | { kind: 'written'; clusterId: string; memberId: string; cluster?: string };
 
-/** A member's certificates, which are all there and fit its key. */
+/** A complete set of a member's certificates that match its key. */
 export interface InstalledCertificates extends Lifetime {
   validFrom: string;
   covers(address: string): boolean;
 }
 
-/** Members' keys and certificates. No private key comes out of it. */
+/** Stores members' keys and certificates. It never returns a private key. */
 export interface Keyring {
   held(assignment: Assignment): Promise<InstalledCertificates | undefined>;
-  /** Makes the member a key if it has none. */
+  /** Returns the member's public key, and creates a key pair if it has none. */
   publicKey(assignment: Assignment): Promise<string>;
   install(assignment: Assignment, certificates: MemberCertificates): Promise<void>;
   discard(assignment: Assignment): Promise<void>;
 }
 
-/** How members of different incarnations of a cluster tell each other which have ended, with no bus. */
+/** Lets a cluster's incarnations tell each other, without the bus, which of them have ended. */
 export interface Notices {
-  /** Those that the etcd on a client port presents. None if it does not answer, or is not signed by the caller's CA. */
+  /** Reads the notices that a client port presents. Returns none if it is silent or not signed by the caller's CA. */
   read(from: Endpoint): Promise<Notice[]>;
-  /** Presents the caller's own to a client port, in case an agent listens there. It says nothing of the outcome. */
+  /** Presents the caller's notices to a client port, in case an agent listens there. The outcome is not reported. */
   send(to: Endpoint, notices: Notice[]): void;
-  /** Listens on the client port of a member that does not run, if that is free, until the result is called. */
+  /** Listens on a stopped member's client port, if that is free. Resolves to a function that stops listening. */
   listen(
     assignment: Assignment,
     onNotices: (notices: Notice[], from: string) => void,
   ): Promise<() => Promise<void>>;
 }
 
-/** The host, as the agent's loops see it: its disks and processes. A simulator supplies its own. */
+/** The host's disks and processes. */
 export interface Machine {
   readonly host: string;
-  /** Made once for each agent folder. */
+  /** The agent's id, which is generated once for each agent folder. */
   readonly agent: string;
   readonly address: string;
   readonly ports: PortRange;
@@ -75,56 +77,56 @@ export interface Machine {
   readonly restorer: Restorer;
   readonly notices: Notices;
 
-  /** What the host offers now. `held` gives the ports that members have been given. */
+  /** Finds the host's busy ports and data folders. `held` returns the ports that are assigned to members. */
   survey(held: () => number[]): Promise<Offer>;
-  /** The versions that it can run now. This is cheap unless a file has changed. */
+  /** Lists the etcd versions that the host can run. This is cheap unless a binary has changed. */
   etcdVersions(): Promise<string[]>;
 
   loadRecords(): Promise<MemberRecord[]>;
-  /** When this resolves, the record survives a power cut. */
+  /** Saves a record. Once this resolves, the record survives a power cut. */
   saveRecord(record: MemberRecord): Promise<void>;
-  /** Deletes the record and the log of a member that retired long ago. Its data stays where it was set aside. */
+  /** Deletes the record and log of a member that retired long ago. Its data stays where it was set aside. */
   dropRecord(record: MemberRecord): Promise<void>;
 
-  /** The first host check that fails. It writes nothing that lasts. `held`: an etcd of the agent's may have the ports. */
+  /** Returns the first failed host check, and writes nothing permanent. `held` skips ports, which etcd may hold. */
   check(assignment: Assignment, ports?: 'held'): Promise<Reason | undefined>;
-  /** Why etcd could not start with this assignment's version and metrics port. What its running etcd holds is free. */
+  /** Returns why etcd could not start with this version and metrics port. A port that it holds counts as free. */
   checkLaunch(assignment: Assignment): Promise<Reason | undefined>;
-  /** The index of the last entry since the member's raft snapshot that this version of etcd could not replay, if any. */
+  /** Returns the index of the last entry since the raft snapshot that this etcd version could not replay, if any. */
   unreplayableEntry(assignment: Assignment, version: string): Promise<number | undefined>;
-  /** Why the disk has no room to defragment a database of this size. */
+  /** Returns a reason if the disk has no room to defragment a database of this size. */
   checkDefrag(assignment: Assignment, status: EtcdStatus): Promise<Reason | undefined>;
-  /** What is worth a warning on a running member. Called now and then, it also trims the member's log. */
+  /** Returns the warnings for a running member, and trims its log. It is called periodically. */
   maintain(assignment: Assignment, status: EtcdStatus | undefined): Promise<Reason[]>;
 
   dataFolder(assignment: Assignment): string;
   inspect(assignment: Assignment): Promise<Data>;
-  /** Which files are gone from under the etcd with this pid, if any. It makes anew the empty folders that keep etcd serving. */
+  /** Reports files deleted under the etcd with this pid, and recreates the empty folders that it needs to serve. */
   checkFiles(assignment: Assignment, pid: number): Promise<Reason | undefined>;
-  /** Lets an etcd whose database {@link checkFiles} has found gone give snapshots again, for as long as it runs. */
+  /** Lets etcd give snapshots again, until it exits, after {@link checkFiles} has found its database deleted. */
   linkDatabase(assignment: Assignment): Promise<void>;
-  /** Calls back when a folder of the member's data is deleted. Returns the function that stops it. */
+  /** Calls `onChange` when a folder of the member's data is deleted. Returns a function that stops watching. */
   watchData(assignment: Assignment, onChange: () => void): () => void;
-  /** Makes the data folder, so that `inspect` finds it `prepared`. */
+  /** Creates the data folder, so that `inspect` finds it `prepared`. */
   prepare(assignment: Assignment): Promise<void>;
-  /** How much of a snapshot and of the raft log has arrived. */
+  /** Returns how many bytes of a snapshot and of the raft log have arrived. */
   receivedBytes(assignment: Assignment): Promise<number>;
-  /** Whether data still lies where it was set aside. True if that cannot be told. */
+  /** Whether data is still where it was set aside. Returns true if that cannot be determined. */
   keepsSetAside(folder: string): Promise<boolean>;
-  /** Whether the data that was set aside in this folder holds the alarm with which a successor stops an old quorum. */
+  /** Whether the data set aside in this folder holds the alarm with which a successor stops an old quorum. */
   wasFenced(assignment: Assignment, folder: string): Promise<boolean>;
-  /** Moves the member's data out of the way, and says where to. Undefined if there is none. Repeatable. */
+  /** Moves the member's data aside. Returns its new folder, or undefined if there is no data. It is idempotent. */
   setAside(assignment: Assignment): Promise<string | undefined>;
 
-  /** The member's etcd, if an earlier run of the agent left it running. */
+  /** Finds the member's etcd, if an earlier run of the agent left it running. */
   find(assignment: Assignment): Promise<EtcdProcess | undefined>;
   /**
-   * Starts etcd on this host's present address, such that it outlives the agent. It runs the version that it last
-   * ran, unless the assignment names another.
+   * Starts etcd on this host's current address, as a process that outlives the agent. The member keeps the version that
+   * it last ran, unless the assignment names another.
    */
   start(assignment: JoinedAssignment): Promise<EtcdProcess>;
-  /** How {@link start} would run it. Undefined if the host has no etcd for it. */
+  /** Describes how {@link start} would run etcd. Returns undefined if the host has no suitable binary. */
   installation(assignment: JoinedAssignment): Promise<Installation | undefined>;
-  /** Why the member's etcd last exited, in its own words where it left any. */
+  /** Explains why the member's etcd last exited, quoting its log where possible. */
   diagnose(assignment: Assignment, exit: Exit): Promise<Reason>;
 }

@@ -14,21 +14,21 @@ const SURVEY_EVERY_HEARTBEATS = 5;
 
 type Programs = Pick<Report, 'etcdVersions' | 'restoreTool' | 'restoreTools'>;
 
-/** The members on this host. */
+/** What the reporter needs to know about the members on this host. */
 interface Members {
   observations(): Observation[];
-  /** The last assignments of those that have been released. */
+  /** The last assignments of the released members. */
   released(): Assignment[];
-  /** Those that have retired, and where their data was set aside. */
+  /** The retired members, and where their data was set aside. */
   setAside(): { member: string; folder: string }[];
-  /** The watches whose pulse a stopped or starved agent has not taken in time. */
+  /** The monitors whose status probe is late, because the agent was suspended or starved of CPU. */
   overdue(): HealthMonitor[];
   notUnderstood(): NotUnderstood[];
 }
 
 /** Sends the agent's report: at once when something has changed, and as a heartbeat otherwise. */
 export class Reporter {
-  /** Names this run of the agent. */
+  /** The id of this run of the agent. */
   readonly boot: string;
   readonly #deps: AgentDeps;
   readonly #members: Members;
@@ -50,7 +50,7 @@ export class Reporter {
     this.boot = deps.random.id();
   }
 
-  /** A released member may be down only for a restart, so its ports stay its own for as long as its data is here. */
+  /** Includes a released member's ports while its data is here, because it may be down only for a restart. */
   #busyPorts(): number[] {
     const { busyPorts } = this.#offer;
     const reserved = this.#members
@@ -84,7 +84,7 @@ export class Reporter {
     };
   }
 
-  /** Nothing is sent before {@link run} has surveyed the host. */
+  /** Sends the report. It does nothing until {@link run} has surveyed the host. */
   send(when: 'now' | 'if-changed'): void {
     if (!this.#surveyed || this.#catchingUp) return;
     const members = this.#members.observations();
@@ -98,25 +98,25 @@ export class Reporter {
     this.#deps.bus.publish(subjects.report(this.#deps.machine.host), this.compose(members));
   }
 
-  /** A quorum that has not been looked for would read as lost, so the report waits for a probe. */
+  /** Runs the overdue probes before reporting, because a quorum with no recent probe would appear lost. */
   async #catchUp(overdue: HealthMonitor[]): Promise<void> {
     await Promise.all(overdue.map((watch) => watch.probeStatus()));
     this.#catchingUp = undefined;
     this.send('now');
   }
 
-  /** Resolves once all that has changed is reported. */
+  /** Resolves once every change has been reported. */
   async flush(): Promise<void> {
     this.send('if-changed');
     while (this.#catchingUp) await this.#catchingUp;
   }
 
-  /** Looks for programs that have been installed or replaced. One that is slow to answer is reported once it has. */
+  /** Looks for programs that were installed or replaced. One that answers slowly is reported when it does. */
   async findPrograms(): Promise<void> {
     await this.#briefly(Promise.all([this.#findEtcd(), this.#findRestoreTool()]));
   }
 
-  /** Looks again which ports are busy. */
+  /** Checks again which ports are busy. */
   async survey(): Promise<void> {
     if (this.#survey) await this.#briefly(this.#survey());
   }
@@ -156,7 +156,7 @@ export class Reporter {
         if (!(await machine.keepsSetAside(folder))) this.#cleared.add(member);
     };
     this.#survey = survey;
-    // A host whose etcd is slow even to say its version registers without it.
+    // If etcd is slow to print its version, the host registers without it.
     await this.#briefly(Promise.all([survey(), this.#findEtcd()]));
     this.#surveyed = true;
     const listeners = [
@@ -169,7 +169,7 @@ export class Reporter {
     ];
     for (let beats = 1; !signal.aborted; beats++) {
       this.send('now');
-      // A restore tool is sought all along the PATH, and a probe looks for it too.
+      // Finding a restore tool means searching the PATH, so it is done less often. A probe request also does it.
       void (beats % SURVEY_EVERY_HEARTBEATS === 1 ? this.findPrograms() : this.#findEtcd());
       if (beats % SURVEY_EVERY_HEARTBEATS === 0) void survey();
       await sleep(clock, TIMING.heartbeatMs, signal);

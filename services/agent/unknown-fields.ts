@@ -1,3 +1,5 @@
+// Handles messages from a newer server that this agent understands only in part, or not at all.
+
 import { z } from 'zod';
 import { Assignment } from '../../shared/contracts/assignment.ts';
 import type { Reason } from '../../shared/contracts/errors.ts';
@@ -10,17 +12,17 @@ import { UPGRADE_HINT } from '../../shared/reasons/hosts.ts';
 import type { Clock } from '../../shared/runtime/clock.ts';
 import { THIS_AGENT } from './version.ts';
 
-/** What is not understood in a message, and what the agent does about that. */
+/** What the agent does not understand in a message, and what it does about that. */
 export interface Flaw {
   what: string;
-  /** Whether work waits because of it. */
+  /** Whether the problem holds up work. */
   blocks: boolean;
 }
 
 /** As much of an assignment as can be read. */
 interface Reading {
   about: Partial<Pick<Assignment, 'cluster' | 'member'>>;
-  /** What the agent may act on. */
+  /** The part that the agent may act on. */
   assignment?: Assignment;
   flaw?: Flaw;
 }
@@ -29,8 +31,8 @@ const Addressee = Assignment.pick({ cluster: true, member: true });
 const AnyStep = Assignment.extend({ step: z.unknown().optional() });
 
 /**
- * The member is kept as an assignment says even if that has unknown fields, since its etcd must go on being looked
- * after. A step is executed only if all of it is understood, since a field may change what it does.
+ * Parses an assignment. Unknown fields outside the step are ignored, because the member's etcd must still be
+ * supervised. A step is executed only if all of it is understood, because an unknown field may change what it does.
  */
 export function readAssignment(body: string): Reading {
   const json = parseJson(body, Infinity);
@@ -61,10 +63,10 @@ export const flawOfRequest = (verb: string, why: string): Flaw => ({
   blocks: false,
 });
 
-/** The latest few are reported. They have one cause, which is an agent that is older than its server. */
+/** How many problems are reported. A few are enough, since all mean that the agent is older than its server. */
 const KEPT = 8;
 
-/** What an agent has been sent and has not understood. */
+/** Remembers the messages that the agent has not understood, for its reports. */
 export class UnreadableMessages {
   readonly #host: string;
   readonly #clock: Clock;
@@ -80,12 +82,12 @@ export class UnreadableMessages {
     return [...this.#byTopic.values()].filter(({ until }) => now < until).map(({ entry }) => entry);
   }
 
-  /** Replaces what was noted under a topic: a member, or a kind of request. Gives the reason. */
+  /** Replaces the problem noted under `topic`, which is a member or a kind of request. Returns its reason. */
   note(topic: string, { what, blocks }: Flaw, cluster?: string): Reason {
     const host = this.#host;
     const message = `upgrade the agent on ${host}: Quorate ${THIS_AGENT.agentVersion} ${what}`;
     const reason: Reason = { code: 'not-understood', host, message, hint: UPGRADE_HINT };
-    // The controller repeats an assignment that blocks for as long as it matters, and any other message only once.
+    // The controller repeats a blocking assignment for as long as it matters, but sends other messages only once.
     const until = this.#clock.now() + (blocks ? TIMING.silenceMs : TIMING.notUnderstoodMs);
     this.clear(topic);
     this.#byTopic.set(topic, { entry: { reason, blocks: blocks ? cluster : undefined }, until });

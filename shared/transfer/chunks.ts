@@ -1,3 +1,5 @@
+// Transfers snapshots over the bus as numbered chunks, with retries and a sliding window.
+
 import type { z } from 'zod';
 import { type Bus, BusError } from '../bus/bus.ts';
 import { QuorateError, type Reason, Refused } from '../contracts/errors.ts';
@@ -9,7 +11,6 @@ import { abortable, childOf } from '../runtime/abort.ts';
 import { type Clock, sleep } from '../runtime/clock.ts';
 import { backoffMs, type Random } from '../runtime/random.ts';
 
-/** What either end of a transfer works with. */
 export interface TransferContext {
   bus: Bus;
   clock: Clock;
@@ -17,15 +18,15 @@ export interface TransferContext {
   signal: AbortSignal;
 }
 
-/** The other end, and what to say when it has stopped answering. */
+/** The other end of a transfer, and the reason to give if it stops answering. */
 export interface TransferTarget {
   subject: string;
   silent(why: string): Reason;
-  /** By default {@link TRANSFER.patienceMs}. */
+  /** How long to keep retrying. The default is {@link TRANSFER.patienceMs}. */
   patienceMs?: number | undefined;
 }
 
-/** Refusals that say nothing about the request, only about this moment. */
+/** The codes of temporary refusals, which are retried. */
 const PASSING = ['busy', 'log-unavailable'];
 
 export const framed = (chunk: Uint8Array): Uint8Array => Buffer.concat([Uint8Array.of(CHUNK_MARK), chunk]);
@@ -39,7 +40,7 @@ const garbled = (why: string) =>
     hint: 'Check that both ends run the same version of Quorate.',
   });
 
-/** Repeats a request until it is answered. A refusal is thrown. */
+/** Repeats a request until it is answered or patience runs out. It throws a permanent refusal. */
 async function persist(line: TransferContext, peer: TransferTarget, body: unknown): Promise<Uint8Array> {
   const { bus, clock, random, signal } = line;
   const deadline = clock.now() + (peer.patienceMs ?? TRANSFER.patienceMs);
@@ -74,8 +75,8 @@ export async function ask<S extends z.ZodType>(
 }
 
 /**
- * Starts `work` on 0, 1, 2… up to `count`, several at a time, and yields the results in order. Fewer are started
- * while they are slow, and none while the consumer is busy.
+ * Runs `work` for each index below `count`, several at a time, and yields the results in order. The window shrinks
+ * while calls are slow, and no call starts while the consumer is busy.
  */
 export async function* windowed<T>(
   line: TransferContext,
@@ -111,7 +112,7 @@ export async function* windowed<T>(
   }
 }
 
-/** Asks for chunks until one is short. `from` is the first that has not been consumed. */
+/** Requests chunks until one is short. `from` is the first chunk that has not been consumed. */
 export async function* pull(
   line: TransferContext,
   peer: TransferTarget,

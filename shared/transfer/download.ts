@@ -12,8 +12,8 @@ export const serverSilent = (why: string): Reason => ({
 });
 
 /**
- * The bytes of a stored snapshot, in order. They count only if this ends without throwing: the last thing that it
- * does is to compare them with what was verified when they were stored.
+ * Yields the bytes of a stored snapshot in order. They are valid only if the generator ends without throwing, because
+ * its last action is to compare their hash with the one recorded when the snapshot was stored.
  */
 export async function* download(
   line: TransferContext,

@@ -17,8 +17,8 @@ import { Supersession } from './supersession.ts';
 const ADMITTED: Admission = { ok: true, verdict: 'admitted' };
 
 /**
- * Says whether a member may run on this machine. Its stored assignment cannot: the cluster may have been restored
- * since, and the disk may be a copy. So a controller is asked, and with none the member's peers are.
+ * Decides whether a member may run on this machine. The stored assignment is not enough: the cluster may have been
+ * restored since, or this disk may be a copy. The gate asks a controller or, if none answers, the member's peers.
  */
 export class AdmissionGate {
   readonly supersession: Supersession;
@@ -28,15 +28,15 @@ export class AdmissionGate {
   readonly #coordinator: HostCoordinator;
   readonly #onNews: () => void;
   readonly #news: Notifier;
-  /** The last word of the control plane, if it had one when it was last asked. */
+  /** The control plane's answer to the last request, if it gave one. */
   #answer: Admission | undefined;
-  /** When the member was last allowed to start, or was seen to run here. It needs no second look for a while. */
+  /** When the member was last allowed to start or seen running here. It is not checked again for a while. */
   #admittedAt = -Infinity;
-  /** It was started without a controller's word, and has had none since. */
+  /** Whether etcd was started without a controller's permission, and no controller has confirmed it since. */
   #isUnheard = false;
   #twin: Duplicate | undefined;
   #hasSeenTwin = false;
-  /** Since when looks for a twin have found none. */
+  /** The time since which no search has found a duplicate. */
   #aloneSince: number | undefined;
   #askedAt = -Infinity;
   #isChecking = false;
@@ -60,13 +60,13 @@ export class AdmissionGate {
     });
   }
 
-  /** Why an etcd that runs has to be stopped at once. */
+  /** The reason why a running etcd must be stopped at once, if there is one. */
   get veto(): Reason | undefined {
     const { verdict, reason } = this.#answer ?? {};
     return this.supersession.reason ?? (verdict === 'ended' || verdict === 'duplicate' ? reason : undefined);
   }
 
-  /** What shows that this machine is a copy of another. The controller goes by it, so every report has it. */
+  /** The evidence that this machine is a copy of another. The controller relies on it, so every report has it. */
   get signOfCopy(): Reason | undefined {
     const { assignment, ranElsewhere } = this.#store.record;
     const { host, cluster } = assignment;
@@ -80,7 +80,7 @@ export class AdmissionGate {
     };
   }
 
-  /** An assignment has arrived, which a controller sends only to the machine that has the host's name. */
+  /** Admits the member when an assignment arrives: a controller sends one only to the host name's owner. */
   confirm(): void {
     this.#take(ADMITTED);
     this.#news.notify();
@@ -101,7 +101,7 @@ export class AdmissionGate {
     return placement.address !== this.#deps.machine.address;
   }
 
-  /** Looks for the original before the agent's first report, on the strength of which it could be given the name. */
+  /** Looks for a duplicate before the agent's first report, which could win this machine the host's name. */
   async resume(): Promise<void> {
     const { assignment } = this.#store.record;
     if (isJoined(assignment) && this.#hasMoved(assignment))
@@ -117,10 +117,10 @@ export class AdmissionGate {
     if (isElsewhere && !this.#store.record.ranElsewhere) await this.#store.update({ ranElsewhere });
   }
 
-  /** Why the member's etcd, which does not run here, must not be started. With no controller, this takes seconds. */
+  /** Returns why the member's etcd must not be started here. This takes seconds if no controller answers. */
   async objection(assignment: JoinedAssignment, signal: AbortSignal): Promise<Reason | undefined> {
     const { etcd, clock } = this.#deps;
-    // The look for the original goes on, since this machine does not get the name while that runs.
+    // A known duplicate is still checked, because this machine cannot get the host's name while that one runs.
     if (this.supersession.reason && !this.#twin) return this.supersession.reason;
     const hasRun = assignment.identity.hasStarted || this.#store.record.hasStarted;
     if (this.#isAdmitted && (!hasRun || this.#aloneSince !== undefined)) return this.signOfCopy;
@@ -138,7 +138,7 @@ export class AdmissionGate {
     const objection = this.veto ?? this.signOfCopy ?? this.#answer?.reason;
     if (objection || this.#isAdmitted) return objection;
 
-    // The original's etcd may be down only for a restart.
+    // The original machine's etcd may be down only for a restart.
     const mayBeCopy = this.#hasSeenTwin || (hasMoved && hasRun);
     if (mayBeCopy && clock.now() - (this.#aloneSince ?? 0) < TIMING.silenceMs) {
       const { host, placement } = assignment;
@@ -154,7 +154,9 @@ export class AdmissionGate {
     return undefined;
   }
 
-  /** Stores the outcome of {@link objection}. The log would take an event for the word of the machine that has the name. */
+  /**
+   * Stores the result of {@link checkStart}. An event would pass for one from the host name's owner, so none is sent.
+   */
   async note(reason: Reason | undefined): Promise<void> {
     const { withheld, assignment } = this.#store.record;
     if (reason?.message === withheld?.message) return;
@@ -175,7 +177,7 @@ export class AdmissionGate {
     );
   }
 
-  /** Waits for a controller's word. If that is not to be had at once, it listens for a successor's meanwhile. */
+  /** Waits for a controller's answer. If none comes at once, it also listens for notices from a successor. */
   async #awaitWord(assignment: JoinedAssignment, signal: AbortSignal): Promise<void> {
     const { bus, clock, machine } = this.#deps;
     const { supersession } = this;
@@ -205,7 +207,7 @@ export class AdmissionGate {
     }
   }
 
-  /** Asks a controller about an etcd that runs, whose agent has reason to doubt that it should. */
+  /** Asks a controller whether a running etcd may go on running. */
   async recheck({ address }: EtcdProcess): Promise<void> {
     const answer = await this.#ask(address);
     if (!answer) return;
@@ -214,7 +216,7 @@ export class AdmissionGate {
     if (this.veto) this.#onNews();
   }
 
-  /** Looks once whether an etcd that runs has been superseded. While its peers all answer, that takes no call. */
+  /** Checks once whether a running etcd has been superseded. It makes no request while all its peers answer. */
   async check(process: EtcdProcess): Promise<void> {
     const { bus, clock } = this.#deps;
     const { contactAgeMs, sightings } = this.#watch.observation();
@@ -239,7 +241,7 @@ export class AdmissionGate {
     return alarms.some(({ memberId }) => memberId === fenceIdOf(this.#store.record.assignment.incarnation));
   }
 
-  /** Any client can raise an alarm, so a controller's word counts for more. */
+  /** Reacts to a fencing alarm. Any client can raise an alarm, so a controller's answer overrides it. */
   async #heedFence(process: EtcdProcess): Promise<void> {
     const { incarnation, decision, adoption } = this.#store.record.assignment;
     const self = this.#watch.statusProber?.endpoint;
@@ -249,7 +251,7 @@ export class AdmissionGate {
         [{ incarnation, generation: decision.generation + 1 }],
         'an alarm that its successor raised',
       );
-    // A person has chosen this incarnation over its successor.
+    // An operator has chosen this incarnation over its successor.
     else if (adoption && self) await orError(this.#deps.etcd.disarm(self, fenceIdOf(incarnation), 'CORRUPT'));
   }
 }

@@ -5,11 +5,11 @@ import type { Reason } from '../../../shared/contracts/errors.ts';
 import { type Etcd, EtcdError, orError } from '../../../shared/etcd/client.ts';
 import { ownEndpoint, peerEndpoints } from '../../../shared/execution/endpoints.ts';
 
-/** An etcd that runs under a member's id, on another machine. */
+/** An etcd that runs under this member's id on another machine. */
 export interface Duplicate {
-  /** Where it runs, or who sees it. */
+  /** A phrase that says where it runs, or which peer sees it. */
   where: string;
-  /** Its address, if it has answered there under that very id. Otherwise it may be a peer that has taken its place. */
+  /** Its address, if it answered there under the member's id. Otherwise it may be a peer that took the address. */
   provenAt?: string | undefined;
 }
 
@@ -27,7 +27,7 @@ async function twinAt(
 ): Promise<Duplicate | undefined> {
   const there = ownEndpoint(assignment, address);
   if (typeof (await orError(etcd.listedUrl(there, there.id))) !== 'string') return undefined;
-  // Only the client port says which member it is, and it does not answer before there is a quorum.
+  // Only the client port tells which member this is, and that port does not answer until there is a quorum.
   const status = await orError(etcd.status(there));
   if (status instanceof EtcdError && status.kind === 'stranger') return undefined;
   return { where: `at ${there.peerUrl}`, provenAt: status instanceof EtcdError ? undefined : address };
@@ -45,14 +45,14 @@ async function twinAmong(
   return twins.find((twin) => twin !== undefined);
 }
 
-/** Looks for a member that does not run on this machine at the addresses that its assignment has for it. */
+/** Looks for a duplicate at the addresses in the member's assignment. Call it only while etcd is not running here. */
 export function findDuplicate(assignment: JoinedAssignment, etcd: Etcd): Promise<Duplicate | undefined> {
   const { member, peers, placement } = assignment;
   const registered = peers.find((peer) => peer.member === member)?.registeredUrl;
   return twinAmong([ownEndpoint(assignment, placement.address).peerUrl, registered], assignment, etcd);
 }
 
-/** Asks the member's peers, which know where it has moved to, and see it even if this machine cannot. */
+/** Looks for a duplicate through the peers, which know its new address and may reach it when this machine cannot. */
 export async function findDuplicateThroughPeers(
   assignment: JoinedAssignment,
   hasMoved: boolean,
@@ -62,7 +62,7 @@ export async function findDuplicateThroughPeers(
   const peers = peerEndpoints(assignment).filter(({ id }) => id !== memberId);
   const listed = await Promise.all(peers.map((peer) => orError(etcd.listedUrl(peer, memberId))));
   const twin = await twinAmong(listed, assignment, etcd);
-  // Peers are slow to miss a host that has lost power, and an ordinary reboot must not wait for that.
+  // Peers are slow to notice a host that has lost power, and an ordinary reboot must not wait for them.
   if (twin || !hasMoved) return twin;
   const active = await Promise.all(peers.map((peer) => orError(etcd.activePeers(peer))));
   const seenBy = peers.find((_, index) => {

@@ -8,12 +8,12 @@ import { fenceIdOf } from '../../../shared/etcd/ids.ts';
 import type { AgentDeps } from '../deps.ts';
 
 /**
- * Keeps the members of a cluster's earlier incarnations from serving. They cannot know where this one runs, so its
- * agents go to them: with a notice for an agent that is about to start one, and with an alarm for one that runs.
+ * Stops the members of a cluster's earlier incarnations from serving. They cannot know where this incarnation runs, so
+ * its agents contact them: a notice stops an agent from starting one, and an alarm stops one that already runs.
  */
 export class Fencer {
   readonly #deps: AgentDeps;
-  /** By the etcd id of an old member. */
+  /** The state of each old member, by etcd id. */
   readonly #known = new Map<string, { since: number; isBusy: boolean; finding?: Reason }>();
 
   constructor(deps: AgentDeps) {
@@ -24,7 +24,7 @@ export class Fencer {
     return [...this.#known.values()].flatMap(({ finding }) => finding ?? []);
   }
 
-  /** Makes one round, and waits for none of it, so that a host that is off delays nothing. Says whether any is left. */
+  /** Contacts every old member without waiting, so that a dead host delays nothing. Returns whether any remain. */
   round(assignment: Assignment): boolean {
     const { clock, machine } = this.#deps;
     const { member: caller, intent } = assignment;
@@ -44,7 +44,7 @@ export class Fencer {
       const state = this.#known.get(old.id) ?? { since: clock.now(), isBusy: false };
       this.#known.set(old.id, state);
       machine.notices.send(old, predecessors);
-      // The alarm would stay in the data that an ordinary restore sets aside.
+      // The alarm is delayed, because it would otherwise end up in the data that an ordinary restore sets aside.
       if (state.isBusy || clock.now() - state.since < TIMING.standDownMs) continue;
       state.isBusy = true;
       void this.#fence(old, predecessor, assignment).then((finding) => {
@@ -63,7 +63,7 @@ export class Fencer {
     const { etcd, log } = this.#deps;
     const { cluster } = assignment;
     const fenceId = fenceIdOf(incarnation);
-    // This answers only if it is that very member of that very cluster.
+    // This call succeeds only if both the member id and the cluster id match.
     const status = await orError(etcd.status(old));
     if (status instanceof EtcdError) return undefined;
     if (!status.alarms.some(({ memberId }) => memberId === fenceId)) {

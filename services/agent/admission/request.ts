@@ -13,7 +13,7 @@ function noAnswer(error: unknown): undefined {
   return undefined;
 }
 
-/** A controller's word on a member. Undefined if none answers. */
+/** Asks a controller whether the member may run. Returns undefined if none answers. */
 export async function askController(
   { cluster, incarnation, member, host, decision: { generation } }: Assignment,
   sender: Pick<AdmissionRequest, 'boot' | 'runsOn'>,
@@ -25,7 +25,7 @@ export async function askController(
   return answer?.ok ? answer.value : undefined;
 }
 
-/** A bus with no controller still has the log, whose last decision shows whether the member's cluster lives on. */
+/** Reads from the log's last decision whether the member's cluster still exists. This needs no controller. */
 export async function askLog(assignment: Assignment, { bus }: AgentDeps): Promise<Admission | undefined> {
   const { cluster, incarnation, host, decision: held } = assignment;
   const entry = await bus.log.get({ subject: subjects.decision(cluster) }).catch(noAnswer);
@@ -36,7 +36,7 @@ export async function askLog(assignment: Assignment, { bus }: AgentDeps): Promis
     ({ type }) => type === 'cluster.restored' || type === 'cluster.destroyed',
   );
   if (decision.incarnation === incarnation && !ends) return { ok: true, verdict: 'unknown' };
-  // A log that has fewer decisions than this host knows of may have been put back to before this incarnation.
+  // A log with fewer decisions than this host knows of may have been restored to a time before this incarnation.
   if (decision.number <= held.generation) return undefined;
   return { ok: true, verdict: 'refused', reason: memberSuperseded(host, cluster, 'the event log') };
 }

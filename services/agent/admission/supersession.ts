@@ -7,14 +7,14 @@ import { memberSuperseded } from '../../../shared/reasons/clusters.ts';
 import type { AgentDeps } from '../deps.ts';
 import type { MemberStore } from '../member/store.ts';
 
-/** What a member's agent has learnt, with no controller, of a cluster that has taken the place of its own. */
+/** Tracks, without a controller, whether the member's cluster has been replaced by a later incarnation. */
 export class Supersession {
   readonly #store: MemberStore;
   readonly #deps: AgentDeps;
   readonly #onNews: () => void;
-  /** The peers that are being asked. */
+  /** The ids of the peers with a request in flight. */
   readonly #asking = new Set<string>();
-  /** When the member last had a quorum, in this run of the agent. */
+  /** When the member last had a quorum during this run of the agent. */
   #servedAt: number | undefined;
   #notedAt = -Infinity;
 
@@ -24,14 +24,14 @@ export class Supersession {
     this.#onNews = onNews;
   }
 
-  /** It outlasts reboots. Only a later decision lifts it, which is a person's `adopt --keep`. */
+  /** Why the member is superseded. This survives reboots, and only a later decision (`adopt --keep`) clears it. */
   get reason(): Reason | undefined {
     const { assignment, superseded: known } = this.#store.record;
     if (!known || known.generation <= assignment.decision.generation) return undefined;
     return memberSuperseded(assignment.host, assignment.cluster, known.source);
   }
 
-  /** Takes note of the notice that is about this member's incarnation, if there is one. */
+  /** Stores the notice that ends this member's incarnation, if there is one. */
   async hear(notices: Notice[], source: string): Promise<void> {
     const { incarnation, decision } = this.#store.record.assignment;
     const notice = notices.find(
@@ -42,7 +42,7 @@ export class Supersession {
     this.#onNews();
   }
 
-  /** Looks whether members of a successor have taken the ports of these peers. Each is asked once at a time. */
+  /** Checks whether members of a successor have taken these peers' ports, with one request to a peer at a time. */
   async askPeers(isWanted: (id: string) => boolean): Promise<void> {
     const { assignment } = this.#store.record;
     const peers = peerEndpoints(assignment).filter(
@@ -57,7 +57,7 @@ export class Supersession {
     await Promise.all(asks);
   }
 
-  /** The member had a quorum `agoMs` ago. If the control plane may not know of that, it is stored now and then. */
+  /** Notes that the member had a quorum `agoMs` ago, and stores that periodically if the control plane may not know. */
   async noteService(agoMs: number, isUnheard: boolean): Promise<void> {
     const now = this.#deps.clock.now();
     this.#servedAt = now - agoMs;
@@ -72,14 +72,14 @@ export class Supersession {
     return { servedAt: new Date(clock.wall().getTime() - (clock.now() - this.#servedAt)).toISOString() };
   }
 
-  /** Whether the member had a quorum well after its cluster ended. Each side measures an age on its own clock. */
+  /** Whether the member had a quorum well after its cluster ended. It compares ages, so clocks need not agree. */
   servedAfter(endedAgoMs: number | undefined): boolean {
     const { servedAt } = { ...this.#store.record, ...this.#service() };
     if (endedAgoMs === undefined || servedAt === undefined) return false;
     return this.#deps.clock.wall().getTime() - Date.parse(servedAt) + TIMING.standDownMs < endedAgoMs;
   }
 
-  /** Whether the member's data shows that a successor found it serving, which it may have done with no agent to see it. */
+  /** Whether the member's data holds a successor's alarm. This shows that it served, even if no agent saw that. */
   async wasFenced(assignment: Assignment, folder: string | undefined): Promise<boolean> {
     const isLate = (assignment.endedAgoMs ?? 0) > TIMING.standDownMs;
     return isLate && folder !== undefined && this.#deps.machine.wasFenced(assignment, folder);

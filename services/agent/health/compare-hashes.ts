@@ -3,15 +3,15 @@ import { majorityOf } from '../../../shared/domain/model/state.ts';
 import { type Endpoint, type Etcd, EtcdError, orError } from '../../../shared/etcd/client.ts';
 import type { AgentDeps } from '../deps.ts';
 
-/** Stands for the hash of a member that has applied all that was committed, and still lacks the revision. */
+/** The placeholder hash of a member that has applied everything committed and still lacks the revision. */
 const BEHIND = 'behind';
 
 export interface Outcome {
   /** Absent if no majority answered, or the hashes were not taken under the same conditions. */
   comparison?: Omit<Comparison, 'ageMs'>;
-  /** Why the first member that gave no hash did not. */
+  /** The error of the first member that gave no hash. */
   failure?: string;
-  /** The longest that one member took over its hash. */
+  /** The longest time that any member took to compute its hash. */
   costMs: number;
 }
 
@@ -21,16 +21,13 @@ async function hashAt(etcd: Etcd, member: Endpoint, revision: number, signal: Ab
   await etcd.read(member);
   const { revision: newest = 0 } = await etcd.status(member);
   if (newest < revision) return { hash: BEHIND };
-  // A quiet cluster is soon compacted to its newest revision. Asked for that by number, etcd 3.4 refuses, and 3.5 gives
-  // the hash that it remembers from before the compaction.
+  // A quiet cluster is soon compacted to its newest revision. If that revision is requested by number, etcd 3.4
+  // refuses, and 3.5 returns a hash that it cached before the compaction.
   const current = newest === revision ? await etcd.hash(member, 0, signal) : undefined;
   return current?.revision === revision ? current : etcd.hash(member, revision, signal);
 }
 
-/**
- * Has each voter that answers hash its keys and values at one revision. They take turns, since a member serves no
- * client while it hashes.
- */
+/** Has the voters hash their keys and values at one revision, one at a time, since hashing blocks their clients. */
 export async function compareHashes(
   voters: Endpoint[],
   { etcd, clock }: Pick<AgentDeps, 'etcd' | 'clock'>,
@@ -53,7 +50,7 @@ export async function compareHashes(
     ),
   );
   const revisions = statuses.flatMap((status) => status?.revision ?? []).sort((a, b) => b - a);
-  // No member that is wrong about the revision can choose it by itself.
+  // A majority has reached this revision, so one member with a wrong revision cannot determine it.
   const revision = revisions[majorityOf(voters.length) - 1];
   if (revision === undefined) return outcome;
 
@@ -65,7 +62,7 @@ export async function compareHashes(
     answers.push({ ...answer, id: voter.id });
     outcome.costMs = Math.max(outcome.costMs, clock.now() - askedAt);
   }
-  // A hash covers the history since the last compaction, so one that came in between makes equal data look different.
+  // A hash covers the history since the last compaction, so a compaction in between makes equal data differ.
   if (new Set(answers.flatMap(({ compactRevision }) => compactRevision ?? [])).size > 1)
     return { ...outcome, failure: 'the members have compacted their history to different revisions' };
   const comparison = {

@@ -8,12 +8,12 @@ import type { HostCoordinator } from '../host-coordinator.ts';
 import type { MemberRecord } from '../member/record.ts';
 import type { EtcdProcess } from '../ports.ts';
 
-/** Lets a deletion finish before the folder is looked at, and a file that etcd is swapping come back. */
+/** The pause before a check, which lets a deletion finish or etcd put back a file that it is swapping. */
 const SETTLING_MS = 100;
-/** Looks in a row that must find a file gone. etcd opens a database that it was sent just after it has moved it in. */
+/** How many checks in a row must miss a file. etcd opens a received database only after moving it into place. */
 const LOOKS_FOR_DELETED = 3;
 
-/** Notices when files are deleted under a member's etcd, which serves on from them until it next stops. */
+/** Detects files that are deleted under a running etcd, which keeps serving from them until it stops. */
 export class FileChecker {
   readonly #deps: AgentDeps;
   readonly #record: () => MemberRecord;
@@ -22,7 +22,7 @@ export class FileChecker {
   readonly #wake: Notifier;
   #found: { process: EtcdProcess; looks: number; deleted: Observation['deletedFiles'] } | undefined;
 
-  /** `serving` gives the member's etcd once that has answered, and so has made its files. */
+  /** `serving` returns the member's etcd once it has answered, by which time it has created its files. */
   constructor(
     deps: AgentDeps,
     record: () => MemberRecord,
@@ -73,7 +73,7 @@ export class FileChecker {
     const reason = await machine.checkFiles(assignment, process.pid);
     const before = this.#found?.process === process ? this.#found : undefined;
     const looks = (before?.looks ?? 0) + 1;
-    // The report sets off a snapshot, so this comes first. If it fails, the report is needed all the more.
+    // The report triggers a snapshot, which needs this link. The report is sent even if linking fails.
     if (reason && looks >= LOOKS_FOR_DELETED)
       await machine
         .linkDatabase(assignment)

@@ -13,22 +13,22 @@ import { compareHashes, type Outcome } from './compare-hashes.ts';
 import type { HealthMonitor } from './monitor.ts';
 import type { StatusProber } from './status-prober.ts';
 
-/** Stands for the hash of a member that etcd's own check, where a user has turned it on, does not let start. */
+/** The placeholder hash of a member that etcd's own check, if a user has enabled it, does not let start. */
 const REFUSED_TO_START = 'refused-to-start';
-/** Rounds that fail in a row before that is warned of. Fewer may be an election, a restart or a compaction. */
+/** How many rounds must fail in a row before a warning. Fewer may be due to an election, restart or compaction. */
 const FAILURES_FOR_WARNING = 5;
-/** Rounds that settle nothing before a learner is promoted all the same. A difference is reported after two. */
+/** After this many inconclusive rounds a learner is promoted anyway. A difference is reported after two. */
 const ROUNDS_FOR_LEARNER = 3;
 
 type Result = NonNullable<Outcome['comparison']>;
 
-/** Which members agree with which, whatever the revision. */
+/** Returns a key for which members agree with which, independent of the revision. */
 const sidesOf = ({ hashes }: Result): string =>
   hashes.map(({ hash }) => hashes.find((first) => first.hash === hash)?.id).join();
 
 /**
- * Compares the voters' data whenever this agent's member joins or starts, and regularly while it leads. etcd's own checks
- * are left off: one stops all writes, and the other keeps a member down that may be the only one with the right data.
+ * Compares the voters' data when this agent's member joins or starts, and regularly while it leads. etcd's own checks
+ * stay off: one stops all writes, and the other keeps down a member that may be the only one with correct data.
  */
 export class HashChecker {
   readonly #deps: AgentDeps;
@@ -37,9 +37,9 @@ export class HashChecker {
   readonly #onNews: () => void;
   readonly #wake: Notifier;
   #reported: { result: Result; at: number } | undefined;
-  /** The last round, and the run of etcd during which it was made. */
+  /** The last round. Its prober identifies the etcd process that was running at the time. */
   #last: (Outcome & { at: number; pulse: StatusProber | undefined }) | undefined;
-  /** Rounds in a row that have not shown a majority, this member among them, to agree with all who answered. */
+  /** How many rounds in a row have failed to get one and the same hash from a majority that includes this member. */
   #unsettled = 0;
   #hasComparedAsLearner = false;
 
@@ -56,8 +56,8 @@ export class HashChecker {
   }
 
   /**
-   * Whether the member is a learner whose promotion has to wait for a comparison. It copies the leader's data, right or
-   * wrong, and as a voter it could make a majority for the wrong data.
+   * Whether the member is a learner whose promotion must wait for a comparison. A learner copies the leader's data,
+   * right or wrong, and as a voter it could give wrong data a majority.
    */
   get comparing(): true | undefined {
     const { identity, peers } = this.#record().assignment;
@@ -121,7 +121,7 @@ export class HashChecker {
     const { memberId } = assignment.identity;
     const refused = this.#refusedToStart;
     const asLearner = this.comparing;
-    // A member that has just been promoted may hear of that from etcd first.
+    // A member that was just promoted may learn that from etcd before its assignment says so.
     const learners = assignment.peers.filter(({ id, learner }) => learner && (asLearner || id !== memberId));
     const voters = peerEndpoints(assignment).filter(({ id }) => !learners.some((it) => it.id === id));
     const begunAt = clock.now();
@@ -138,17 +138,17 @@ export class HashChecker {
       (asLearner || result.hashes.some(({ id }) => id === memberId));
     this.#unsettled = settled ? 0 : this.#unsettled + 1;
     if (asLearner) this.#hasComparedAsLearner = settled || this.#unsettled >= ROUNDS_FOR_LEARNER;
-    // The learner's own data was left out, so it is compared once more when it has become a voter.
+    // The learner's own data was left out, so it is compared again once it is a voter.
     this.#last = { ...outcome, at: clock.now(), pulse: asLearner ? undefined : prober };
     this.#onNews();
     return outcome;
   }
 
   #isNews(result: Result, voters: Endpoint[]): boolean {
-    // While a compaction is under way, equal data can have different hashes. So a difference has to show twice.
+    // Equal data can have different hashes during a compaction, so a difference must appear twice.
     const before = this.#last?.comparison;
     if (!isUnanimous(result) && !(before && sidesOf(before) === sidesOf(result))) return false;
-    // A member that differs is not cleared by failing to answer.
+    // A member whose data differs is not cleared just because it fails to answer.
     const known = this.#reported?.result;
     const isAbsent = ({ id }: Comparison['hashes'][number]) =>
       voters.some((voter) => voter.id === id) && !result.hashes.some((entry) => entry.id === id);

@@ -14,9 +14,9 @@ import type { EtcdProcess } from '../ports.ts';
 import { PeerProber } from './peer-prober.ts';
 import { StatusProber } from './status-prober.ts';
 
-/** Keeps watch over one member and its peers, with or without the bus. */
+/** Monitors one member and its peers. It works without the bus. */
 export class HealthMonitor {
-  /** Present from the moment that the member's etcd has answered, until it exits. */
+  /** Set from the time that the member's etcd first answers until it exits. */
   statusProber: StatusProber | undefined;
   readonly #deps: AgentDeps;
   readonly #assignment: () => Assignment;
@@ -28,7 +28,7 @@ export class HealthMonitor {
   #receivedBytes: number | undefined;
   #aim: { basis: unknown[]; targets: Endpoint[] } | undefined;
 
-  /** `assignment` gives the one that is stored. Until its etcd has answered, peers are probed only if it `isOnDuty`. */
+  /** `assignment` returns the stored one. Until etcd has answered, peers are probed only if `mayProbe` is true. */
   constructor(
     deps: AgentDeps,
     assignment: () => Assignment,
@@ -46,7 +46,7 @@ export class HealthMonitor {
     this.#wake = new Notifier(deps.clock);
   }
 
-  /** Each probe and each report asks for these, and they seldom change. */
+  /** Returns the members to probe. The list is cached, because every probe and report needs it. */
   #targets(): Endpoint[] {
     const basis = [this.#assignment(), this.statusProber, this.statusProber?.listed];
     if (!this.#aim?.basis.every((part, index) => part === basis[index]))
@@ -63,7 +63,7 @@ export class HealthMonitor {
     return [...byId.values(), ...(this.statusProber ? [this.statusProber.endpoint] : [])];
   }
 
-  /** Whether this process answers on its peer port as the member that it should be, and no stranger in its place. */
+  /** Whether this process answers on its peer port as the expected member, and not as some other etcd. */
   async answers(assignment: JoinedAssignment, process: EtcdProcess): Promise<boolean> {
     const self = ownEndpoint(assignment, process.address);
     const listed = await orError(this.#deps.etcd.probePeer(self));
@@ -79,7 +79,7 @@ export class HealthMonitor {
     this.#warnings = [];
   }
 
-  /** Has the next probe start now. */
+  /** Starts the next status probe at once. */
   wake(): void {
     this.#wake.notify();
   }
@@ -89,13 +89,13 @@ export class HealthMonitor {
     for (const listener of this.#pulseListeners) listener();
   }
 
-  /** Calls back after each round of probes, whether or not etcd runs. Returns the function that stops it. */
+  /** Calls `listener` after each status probe, even if etcd is not running. Returns a function that unsubscribes. */
   onPulse(listener: () => void): () => void {
     this.#pulseListeners.add(listener);
     return () => this.#pulseListeners.delete(listener);
   }
 
-  /** Probes everything once, and returns the time from which evidence is therefore fresh. */
+  /** Probes the member and its peers once. Returns the start time, for use as `since` in {@link observation}. */
   async look(): Promise<number> {
     const since = this.#deps.clock.now();
     await Promise.all([this.probeStatus(), this.#peerProber.probeAll()]);
@@ -132,14 +132,14 @@ export class HealthMonitor {
       this.#coordinator.report();
       if (await this.#shedLeadership()) continue;
       await next(TIMING.probeIntervalMs, signal);
-      // It is the lookout that notices a frozen member, so while all is well the pulse skips rounds.
+      // The peer prober detects a frozen member, so status probes can skip rounds while all is well.
       const skipped = Math.max(1, this.#coordinator.slowdown() - 1);
       if (this.statusProber?.isCalm && this.#peerProber.allAnswer)
         await next(TIMING.probeIntervalMs * skipped, signal);
     }
   }
 
-  /** A witness is there to vote, not to carry the load. Says whether leadership was moved. */
+  /** Moves leadership off a witness, which should vote but carry no load. Returns whether it moved. */
   async #shedLeadership(): Promise<boolean> {
     const { etcd, log } = this.#deps;
     const assignment = this.#assignment();

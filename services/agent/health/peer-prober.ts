@@ -7,9 +7,9 @@ import type { AgentDeps } from '../deps.ts';
 
 interface Track {
   failures: number;
-  /** When the probe began that last answered or, after failures, the first that failed. */
+  /** The start time of the last successful probe or, while probes fail, of the first that failed. */
   at: number;
-  /** When it last changed between answering and failing. */
+  /** When the peer last changed between answering and failing. */
   since: number;
   hasAnswered: boolean;
   error?: EtcdError;
@@ -17,7 +17,7 @@ interface Track {
 
 const keyOf = ({ id, peerUrl }: Endpoint) => `${id} ${peerUrl}`;
 
-/** Probes the peer ports of a cluster's members, each by itself so that a frozen one delays no other. */
+/** Probes the peer ports of a cluster's members independently, so that a frozen member delays no other. */
 export class PeerProber {
   readonly #deps: AgentDeps;
   readonly #targets: () => Endpoint[];
@@ -31,19 +31,19 @@ export class PeerProber {
     this.#onNews = onNews;
   }
 
-  /** What is known from probes that began at or after `since`. */
+  /** Returns the results of probes that began at or after `since`. */
   sightings(since = -Infinity): ProbeResult[] {
     const now = this.#deps.clock.now();
     const sightings: ProbeResult[] = [];
     for (const target of this.#targets()) {
       const track = this.#tracks.get(keyOf(target));
       if (!track || (track.failures === 0 && track.at < since)) continue;
-      // To whoever asks for fresh evidence, one probe is all that there is, and must count.
+      // A caller that asks for fresh results gets only one probe, so a single failure must count as down.
       const failures =
         since > -Infinity && track.failures > 0
           ? Math.max(track.failures, TIMING.failuresForDown)
           : track.failures;
-      // Too few failures to accuse it are taken for life, which one that has never answered has not shown.
+      // A low failure count is read as alive, which would be wrong for a peer that has never answered.
       if (!track.hasAnswered && failures < TIMING.failuresForDown) continue;
       const steady = now - track.since >= TIMING.steadyMs;
       sightings.push({ id: target.id, failures, ageMs: now - track.at, steady });
@@ -55,7 +55,7 @@ export class PeerProber {
     return this.#targets().every((target) => this.#tracks.get(keyOf(target))?.failures === 0);
   }
 
-  /** Failures whose cause lies on this host or on the peer's port, and not with the peer's etcd. */
+  /** Returns a warning for each peer whose name does not resolve, which is not the fault of the peer's etcd. */
   warnings(): Reason[] {
     const { host } = this.#deps.machine;
     const isUnresolved = (target: Endpoint) => {
@@ -67,7 +67,7 @@ export class PeerProber {
       .map((target) => unresolved(host, target));
   }
 
-  /** Probes one member now. Says whether it answered as itself. */
+  /** Probes one member at once. Returns whether it answered as the expected member. */
   async probe(target: Endpoint): Promise<boolean> {
     const { clock, etcd } = this.#deps;
     const at = clock.now();
@@ -75,7 +75,7 @@ export class PeerProber {
     const error = answer instanceof EtcdError ? answer : undefined;
     const last = this.#tracks.get(keyOf(target));
     const same = last !== undefined && last.failures > 0 === (error !== undefined);
-    // A slow probe must not undo what a later one has found.
+    // A slow probe must not overwrite the result of a later one.
     if (!last || at >= last.at) {
       this.#tracks.set(keyOf(target), {
         failures: error ? (last?.failures ?? 0) + 1 : 0,
@@ -107,7 +107,7 @@ export class PeerProber {
     stopListening();
   }
 
-  /** A first failure is confirmed or cleared at once, not at the next round. */
+  /** Probes a member, and repeats the probe at once after a first failure, without waiting for the next round. */
   async #follow(target: Endpoint): Promise<void> {
     const key = keyOf(target);
     if (this.#probing.has(key)) return;

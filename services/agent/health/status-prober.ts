@@ -6,10 +6,10 @@ import type { AgentDeps } from '../deps.ts';
 
 const NOBODY: MemberListEntry[] = [];
 
-/** What one running etcd says of itself on its client port. Each fact is dated by the start of its probe. */
+/** Probes one running etcd on its client port. Each result is dated by the start of its probe. */
 export class StatusProber {
   readonly endpoint: Endpoint;
-  /** Why etcd's own auth refuses the agent, if it does and a person has to act. */
+  /** Why etcd's auth refuses the agent, if it does and an operator has to act. */
   denial: Reason | undefined;
   readonly #deps: AgentDeps;
   #status: { at: number; value: EtcdStatus | undefined } | undefined;
@@ -31,22 +31,22 @@ export class StatusProber {
     return this.#memberList?.members ?? NOBODY;
   }
 
-  /** Whether etcd lists it as a voter, and a linearizable read through it has succeeded. */
+  /** Whether etcd lists the member as a voter, and a linearizable read through it has succeeded. */
   get isVoter(): boolean {
     return this.listed.some(({ id, learner }) => id === this.endpoint.id && !learner);
   }
 
-  /** Whether its cluster has had only voters, one leader and a quorum for longer than an election takes. */
+  /** Whether the cluster has had only voters, one leader and a quorum for longer than an election takes. */
   get isCalm(): boolean {
     return (this.#contactAt ?? -Infinity) - this.#troubledAt > TIMING.electionGraceMs;
   }
 
-  /** Whether even its latest probe is too old to count. */
+  /** Whether the latest probe is too old to count. */
   get isOverdue(): boolean {
     return this.#deps.clock.now() - (this.#status?.at ?? Infinity) > TIMING.electionGraceMs;
   }
 
-  /** Probes once. `generation` is that of the assignment which the agent holds as the probe begins. */
+  /** Probes once. `generation` is that of the assignment that the agent holds when the probe begins. */
   async probe(generation: number): Promise<void> {
     const { clock, etcd } = this.#deps;
     const at = clock.now();
@@ -67,12 +67,12 @@ export class StatusProber {
     if (isNews(this.#status)) this.#status = { at, value };
     if (!(members instanceof EtcdError) && isNews(this.#memberList))
       this.#memberList = { at, generation, members };
-    // A learner serves no linearizable read, so knowing of a leader is the best sign that it can give.
+    // A learner serves no linearizable reads, so knowing a leader is the best evidence that it can give.
     const inTouch = !(members instanceof EtcdError) || (value?.learner && value.leader !== undefined);
     if (inTouch) this.#contactAt = Math.max(at, this.#contactAt ?? at);
   }
 
-  /** What is known from probes that began at or after `since`: by default, within the time that an election may take. */
+  /** Returns the results of probes that began at or after `since`, which defaults to one election grace period ago. */
   observation(since?: number): Pick<Observation, 'quorum' | 'contactAgeMs' | 'status' | 'roster'> {
     const now = this.#deps.clock.now();
     const counts = (at: number | undefined) =>

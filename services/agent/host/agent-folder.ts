@@ -19,7 +19,7 @@ export type AgentIdentity = z.infer<typeof AgentIdentity>;
 export const readIdentity = (dir: string): Promise<AgentIdentity | undefined> =>
   readJson(pathsOf({ dir, etcdDir: '' }).identity, AgentIdentity);
 
-/** For commands that are given the folder of an agent. */
+/** Reads the agent's identity from a folder given on the command line, and throws if there is none. */
 export async function identityIn(dir: string, requireMount?: string): Promise<AgentIdentity> {
   const identity = await readIdentity(dir);
   if (identity) return identity;
@@ -35,7 +35,7 @@ export async function identityIn(dir: string, requireMount?: string): Promise<Ag
 export const readRecords = async (dir: string): Promise<MemberRecord[]> =>
   (await readMembers(dir)).flatMap(({ record }) => record ?? []);
 
-/** A mistyped `--etcd-dir` would look like lost data, and have every member on the host rebuilt. */
+/** Rejects a mistyped `--etcd-dir`, which would look like lost data and get every member on the host rebuilt. */
 async function assertDataMoved(options: AgentOptions, from: string): Promise<void> {
   for (const { record, ...ref } of await readMembers(options.dir)) {
     const hasNoData = record && (!record.launched || record.retired);
@@ -48,7 +48,7 @@ async function assertDataMoved(options: AgentOptions, from: string): Promise<voi
   }
 }
 
-/** Sets up the agent's folder, or checks that it is this host's. Returns the agent's id. */
+/** Sets up the agent's folder, or checks that it belongs to this host. Returns the agent's id. */
 export async function openAgentFolder(options: AgentOptions): Promise<string> {
   const { dir, host, etcdDir } = options;
   const paths = pathsOf(options);
@@ -71,8 +71,8 @@ export async function openAgentFolder(options: AgentOptions): Promise<string> {
 const restorations = new KeyedMutex();
 
 /**
- * Makes the folder anew if it has been emptied under the running agent. If it went with its volume, which was
- * `device`, this writes nothing and says so.
+ * Recreates the agent's folder if it was emptied under the running agent. If the folder vanished with its volume,
+ * `device`, this writes nothing and returns the reason.
  */
 export const restoreAgentFolder = (
   options: AgentOptions,
@@ -80,7 +80,7 @@ export const restoreAgentFolder = (
   device: number,
 ): Promise<Reason | undefined> => restorations.run(options.dir, () => restore(options, agent, device));
 
-/** Gives what to call before each write under the agent's folder. It fails while the folder's volume is away. */
+/** Returns a function to call before each write to the agent's folder. It throws while the volume is missing. */
 export function folderClaim(options: AgentOptions, agent: string): () => Promise<void> {
   const device = statSync(options.dir).dev;
   return async () => {
@@ -106,10 +106,10 @@ async function restore(options: AgentOptions, agent: string, device: number): Pr
     );
   }
   await makeFolder(paths.logs);
-  // Without its lock, the folder would let a second agent in under the same id. The agent frees it as it would the first.
+  // Without the lock, a second agent could start under the same id. The original `unlock` releases this one too.
   if ((await holderOf(dir)) !== process.pid) await lockFolder(dir);
   await writeJson(paths.identity, { v: 1, agent, host, etcdDir } satisfies AgentIdentity);
-  // Last, since it is the sign that the rest is there.
+  // This folder is created last, because its presence shows that the rest is there.
   await makeFolder(paths.records);
   return undefined;
 }

@@ -7,15 +7,15 @@ import { lockFolder } from '../../../shared/runtime/lock.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 
 interface AgentLock {
-  /** Aborts with the runtime's signal, or when another agent turns out to have the folder. */
+  /** Aborts with the runtime's signal, or when another agent turns out to hold the folder. */
   signal: AbortSignal;
-  /** Frees the folder, or throws the error that made `signal` abort. */
+  /** Releases the lock, or throws the error that made `signal` abort. */
   unlock(): Promise<void>;
 }
 
 /**
- * Locks the agent's folder. If the disk has no room even for that and nobody holds the lock, the agent must still start
- * its members. It then takes the lock as soon as there is room, and ends if another agent has been faster.
+ * Locks the agent's folder. If the disk is too full for that and nobody holds the lock, the agent must still start its
+ * members. It then takes the lock as soon as there is room, and exits if another agent got it first.
  */
 export async function lockAgentFolder(dir: string, { clock, log, signal }: Runtime): Promise<AgentLock> {
   try {

@@ -10,8 +10,8 @@ import { checkAgentVolume } from './checks/volume.ts';
 import type { AgentOptions } from './options.ts';
 
 /**
- * Waits until the volume under the agent's own folder is there, or the signal aborts. A folder made in its place
- * would get a new id, and the host would pass for a new machine whose data is lost.
+ * Waits until the volume under the agent's folder is mounted, or the signal aborts. A folder created in its place would
+ * get a new id, and the host would look like a new machine whose data is lost.
  */
 export async function awaitOwnVolume(options: AgentOptions, bus: Bus, runtime: Runtime): Promise<void> {
   const { clock, random, log, signal } = runtime;

@@ -13,7 +13,7 @@ import { checkStorage, firstOf } from './checks/index.ts';
 import { checkMetricsPort, checkPorts } from './checks/ports.ts';
 import { pathsOf } from './options.ts';
 
-/** Trying the ports of a member that runs would find them busy, and of one that is starting would take them from it. */
+/** Whether a member's ports may be tested. A running etcd would make them look busy, and a starting one needs them. */
 async function hasPortsIdle(site: CheckContext, { assignment, stage }: MemberRecord): Promise<boolean> {
   if (stage !== 'blocked' && assignment.intent !== 'stop') return false;
   return !(await findEtcd(pathsOf(site.options).data(assignment)));
@@ -30,7 +30,7 @@ async function problemsOf(site: CheckContext, record?: MemberRecord): Promise<Re
   return found.filter((reason) => reason !== undefined);
 }
 
-/** Every cause that keeps, or would keep, one of the host's members from starting; or its first, if it has none. */
+/** Returns every problem that would keep one of the host's members from starting, or a first member if it has none. */
 async function checkUp(site: CheckContext): Promise<Reason[]> {
   const records = (await readRecords(site.options.dir)).filter(
     ({ assignment }) => !isFinal(assignment.intent),
@@ -40,7 +40,7 @@ async function checkUp(site: CheckContext): Promise<Reason[]> {
   return [...new Map(problems.map((reason) => [reason.message, reason])).values()];
 }
 
-/** Answers `doctor`. Returns the function that stops it. */
+/** Answers requests from `quorate doctor`. Returns a function that stops serving. */
 export function serveCheckUps(site: CheckContext, bus: Bus): () => void {
   const { host, address, ports } = site.options;
   const failure = (error: unknown): Reason => ({

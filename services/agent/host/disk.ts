@@ -4,7 +4,7 @@ import { ifReadable, lineageOf } from './mounts/paths.ts';
 /** A new member reserves two raft log files of 64 MB each, and needs a little for its database. */
 export const FIRST_START_BYTES = 144 * 2 ** 20;
 
-/** What this user may still put on the file system that a folder is, or would be, on. */
+/** Returns the bytes and inodes that this user may still use on the file system where a folder is or would be. */
 export async function roomAt(folder: string): Promise<{ bytes: number; files: number }> {
   const { bsize, blocks, bfree, bavail, files, ffree } = await statfs(await nearestExisting(folder));
   // Root may use the reserved blocks. A total of zero means that the file system keeps no count.
@@ -12,7 +12,7 @@ export async function roomAt(folder: string): Promise<{ bytes: number; files: nu
   return { bytes: blocks > 0 ? free * bsize : Infinity, files: files > 0 ? ffree : Infinity };
 }
 
-/** The path itself if it exists, or else the folder in which it would be made. */
+/** Returns the path itself if it exists, or else its nearest existing ancestor. */
 export async function nearestExisting(path: string): Promise<string> {
   for (const candidate of lineageOf(path).reverse()) if (await ifReadable(lstat(candidate))) return candidate;
   return '/';

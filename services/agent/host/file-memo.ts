@@ -1,12 +1,12 @@
 import { stat } from 'node:fs/promises';
 
-/** Changes whenever the file is replaced or written to. */
+/** Returns a value that changes whenever the file is replaced or written to. */
 export async function stampOf(path: string): Promise<string> {
   const { ino, size, ctimeMs } = await stat(path);
   return `${ino}/${size}/${ctimeMs}`;
 }
 
-/** Something costly to find out about a file, kept until that file changes. A failure is not kept. */
+/** Caches a costly result about a file until that file changes. Failures are not cached. */
 export class FileMemo<T> {
   readonly #examine: (path: string) => Promise<T>;
   readonly #known = new Map<string, { stamp: string; finding: Promise<T> }>();
@@ -28,7 +28,7 @@ export class FileMemo<T> {
     }
   }
 
-  /** Spares the examination of a file that the caller has just written. */
+  /** Caches the result for a file that the caller has just written, so that it need not be examined. */
   async set(path: string, finding: T): Promise<void> {
     this.#known.set(path, { stamp: await stampOf(path), finding: Promise.resolve(finding) });
   }

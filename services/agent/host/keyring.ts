@@ -11,8 +11,8 @@ import { stampOf } from './file-memo.ts';
 import type { pathsOf } from './options.ts';
 
 /**
- * One key serves all of a member's certificates and outlasts their renewals. etcd reads key and certificate one after
- * the other, so a new key would fail the connections that came in between.
+ * All of a member's certificates share one key, which renewals keep. etcd reads the key and the certificate one after
+ * the other, so a new key would fail the connections made in between.
  */
 export const TLS_FILES = {
   key: 'member.key',
@@ -24,16 +24,16 @@ export const TLS_FILES = {
 };
 type Texts = Record<keyof typeof TLS_FILES, string>;
 
-/** What an agent shows to the ports of its member's cluster. */
+/** The TLS credentials that an agent presents to its member's cluster. */
 export interface Credentials {
   peer: SecureContext;
   client: SecureContext;
-  /** The certificate of the member's own client port, which has its notices. */
+  /** The certificate of the member's own client port, which carries its notices. */
   server: SecureContext;
   serverFiles: Record<'ca' | 'cert' | 'key', string>;
 }
 
-/** Where etcd is told to look. It lies in the data folder and leads to `--dir`, which may change under a running etcd. */
+/** The path at which etcd reads its certificates. It is a link into `--dir`, which may change while etcd runs. */
 export const tlsLinkIn = (dataFolder: string): string => join(dataFolder, 'tls');
 
 function open({
@@ -53,7 +53,7 @@ function open({
       ],
       key,
     ) ?? [];
-  // A crash in the middle of a renewal leaves some old and some new.
+  // A crash during a renewal leaves a mix of old and new certificates.
   const [oldest] = all.toSorted((a, b) => Date.parse(a.expiresAt) - Date.parse(b.expiresAt));
   if (!oldest) return undefined;
   const validFrom = new Date(Math.max(...all.map((it) => Date.parse(it.validFrom)))).toISOString();
@@ -80,20 +80,20 @@ function open({
   };
 }
 
-/** Members' keys and certificates, as files under the agent's folder. */
+/** Stores members' keys and certificates as files under the agent's folder. */
 export class FileKeyring implements Keyring {
   readonly #paths: ReturnType<typeof pathsOf>;
   /** What each member's files held when they were last read. */
   readonly #read = new Map<string, { stamp: string; held: InstalledCertificates | undefined }>();
   readonly #credentials = new Map<string, Credentials>();
-  /** New keys wait here for their first certificates, so that a member's start waits for one round of fsyncs. */
+  /** A new key is written together with its first certificates, so that a start waits for only one round of fsyncs. */
   readonly #unwritten = new Map<string, KeyPair>();
 
   constructor(paths: ReturnType<typeof pathsOf>) {
     this.#paths = paths;
   }
 
-  /** The last whole set that {@link held} found for a member. It serves on while lost files are replaced. */
+  /** Returns the last complete set that {@link load} found. It stays in use while lost files are replaced. */
   credentialsOf = (member: string): Credentials | undefined => this.#credentials.get(member);
 
   async #text(assignment: Assignment, file: string): Promise<string> {
@@ -103,7 +103,7 @@ export class FileKeyring implements Keyring {
   async held(assignment: Assignment): Promise<InstalledCertificates | undefined> {
     const { member } = assignment;
     const folder = this.#paths.tls(assignment);
-    // This is asked at every heartbeat, and to read a file is four times the work of looking at it.
+    // This runs at every heartbeat, and reading a file costs four times as much as a stat.
     const stamps = await Promise.all(
       Object.values(TLS_FILES).map((file) => ifExists(stampOf(join(folder, file)))),
     );
@@ -152,7 +152,7 @@ export class FileKeyring implements Keyring {
     await rm(this.#paths.tls(assignment), { recursive: true, force: true });
   }
 
-  /** Points the link in a member's data folder at its files. With no data folder, it does nothing. */
+  /** Points the link in a member's data folder at its TLS files. It does nothing if there is no data folder. */
   async link(assignment: Assignment): Promise<void> {
     if (!assignment.spec.pki) return;
     const [path, target] = [tlsLinkIn(this.#paths.data(assignment)), this.#paths.tls(assignment)];
@@ -160,7 +160,7 @@ export class FileKeyring implements Keyring {
     await rm(`${path}.draft`, { force: true });
     await ifExists(
       symlink(target, `${path}.draft`).then(async () => {
-        // A copy of the data folder may have turned the link into a folder.
+        // Copying the data folder may have turned the link into a folder.
         if ((await ifExists(lstat(path)))?.isDirectory()) await rm(path, { recursive: true });
         await rename(`${path}.draft`, path);
       }),

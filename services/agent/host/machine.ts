@@ -40,7 +40,7 @@ import { userName } from './user.ts';
 import { FsyncGauge } from './warnings/fsync.ts';
 import { warningsFor } from './warnings/index.ts';
 
-/** The host that this process runs on. */
+/** Implements `Machine` for the host that this process runs on. */
 export function systemMachine(site: CheckContext, agent: string, keyring: FileKeyring, log: Log): Machine {
   const { options, binaryStore } = site;
   const { host, address, ports, listenAddress } = options;
@@ -52,14 +52,14 @@ export function systemMachine(site: CheckContext, agent: string, keyring: FileKe
   const claimFolder = folderClaim(options, agent);
   const unkept = (error: unknown) => log.warn(`cannot keep a copy of a member's etcd: ${messageOf(error)}`);
 
-  /** The volume may have gone since the host checks, while the member waited for its peers. */
+  /** Checks the volume again, because it may have been unmounted while the member waited for its peers. */
   async function claimVolume(): Promise<void> {
     const missing = await checkDataVolume(options);
     if (missing) throw new QuorateError(missing);
     await rememberVolume(options);
   }
 
-  /** An etcd that cannot be moved serves all the same. */
+  /** Moves etcd to its own control group. A failure is only logged, because etcd serves either way. */
   async function separate({ pid }: EtcdProcess): Promise<void> {
     if (!options.etcdCgroup) return;
     await moveToCgroup(pid, options.etcdCgroup).catch((error) =>
@@ -112,7 +112,7 @@ export function systemMachine(site: CheckContext, agent: string, keyring: FileKe
       (ports === 'held' ? checkAllButPorts : checkHost)(site, assignment),
     async checkLaunch(assignment) {
       const binary = await chooseBinary(site, assignment);
-      // So that a member does not wait for its copy while it is down.
+      // The binary is copied at this point, so that the member does not wait for the copy while it is down.
       if (!('code' in binary)) await binaryStore.copyOf(binary);
       return checkLaunch(site, assignment);
     },
@@ -147,7 +147,7 @@ export function systemMachine(site: CheckContext, agent: string, keyring: FileKe
       const files = known?.pid === pid ? known : new DataFiles(folder, pid);
       dataFiles.set(assignment.member, files);
       const missing = await files.missing();
-      // On a volume that has been unmounted they are only out of reach, and nothing may be written in its place.
+      // Files on an unmounted volume are only out of reach, and nothing may be written in their place.
       if (missing.length > 0 && (await checkDataVolume(options))) return undefined;
       if (missing.length > 0) await files.recreateFolders();
       // etcd reads its certificates through this link for each connection.
@@ -163,7 +163,7 @@ export function systemMachine(site: CheckContext, agent: string, keyring: FileKe
       await prepareData(paths.data(assignment), assignment);
     },
     receivedBytes: (assignment) => snapshotBytes(paths.data(assignment)),
-    // A volume that is away, or a folder that cannot be read, still has it.
+    // The data counts as present if its volume is missing or its folder cannot be read.
     keepsSetAside: async (folder) =>
       (await ifExists(stat(folder)).catch(Boolean)) !== undefined ||
       (await checkDataVolume(options)) !== undefined,
@@ -180,8 +180,8 @@ export function systemMachine(site: CheckContext, agent: string, keyring: FileKe
         await unlinkDatabase(folder);
         return setDataAside(folder, paths.setAside(assignment), assignment);
       }
-      // Waiting for a volume that may never return would keep the member leaving for ever. Its data stays
-      // where it is, under a name that no other member will have. With no log, it never had any.
+      // Waiting for a volume that may never return would keep the member leaving for ever. Its data stays where it is,
+      // under a name that no other member will have. A member with no log file never had data.
       return (await ifExists(stat(paths.log(assignment)))) && folder;
     },
 
@@ -202,7 +202,7 @@ export function systemMachine(site: CheckContext, agent: string, keyring: FileKe
       const env = variablesIn(assignment.spec.settings);
       const process = await startEtcd({ binary, args, env, address, log: paths.log(assignment) });
       await separate(process);
-      // While etcd boots. A pin that a crash or a full disk leaves unwritten is made good by `tend`.
+      // The pin is written while etcd boots. If a crash or a full disk prevents that, the binary store repairs it.
       await binaryStore.pin(assignment, binary).catch(unkept);
       return process;
     },
@@ -212,7 +212,7 @@ export function systemMachine(site: CheckContext, agent: string, keyring: FileKe
       const { version } = chosen;
       const copy = (await binaryStore.lastRunBy(assignment))?.copy;
       const binary = copy?.version === version ? copy.path : chosen.path;
-      // Its notices mean nothing to an etcd that runs without Quorate.
+      // Notices mean nothing to an etcd that runs without Quorate.
       const args = await argsFor({ ...assignment, predecessors: undefined }, version);
       const env = variablesIn(assignment.spec.settings);
       return { binary, version, dataDir: paths.data(assignment), args, env, user: userName() };
@@ -220,7 +220,7 @@ export function systemMachine(site: CheckContext, agent: string, keyring: FileKe
     async diagnose(assignment, exit) {
       const file = paths.log(assignment);
       const reason = diagnose(host, await lastRunOf(file), exit, file);
-      // An etcd whose log lies on the full disk too cannot say why it has exited.
+      // If its log is on the full disk too, etcd cannot say why it exited.
       const isUnexplained = reason.code === 'etcd-exited' && exit.code !== undefined;
       const full = isUnexplained && (await checkRoom(site, assignment));
       return full ? { ...full, message: `${full.message}; ${reason.message}` } : reason;

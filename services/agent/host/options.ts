@@ -2,18 +2,18 @@ import { join } from 'node:path';
 import type { PortRange } from '../../../shared/contracts/address.ts';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 
-/** How an agent was told to run. All paths are absolute. */
+/** The options that an agent runs with. All paths are absolute. */
 export interface AgentOptions {
   host: string;
   dir: string;
   etcdDir: string;
-  /** What peers and clients dial. */
+  /** The address that peers and clients dial. */
   address: string;
-  /** What etcd binds, where that is not `address`. */
+  /** The address that etcd binds, if it differs from `address`. */
   listenAddress?: string;
   ports: PortRange;
   etcdBins: string[];
-  /** Where else than beside those `etcdutl` and `etcdctl` may lie. */
+  /** The folders to search for `etcdutl` and `etcdctl`, besides those of `etcdBins`. */
   toolDirs?: string[];
   /** A mount point without which no member starts. */
   requireMount?: string;
@@ -23,10 +23,10 @@ export interface AgentOptions {
 
 export type MemberRef = Pick<Assignment, 'cluster' | 'member'>;
 
-/** With the incarnation in its name, no member can ever be started on the files of another. */
+/** The name includes the member's incarnation, so no member can be started on the files of another. */
 const nameOf = ({ cluster, member }: MemberRef): string => `${cluster}.${member}`;
 
-/** Where everything lies under `--dir` and `--etcd-dir`. */
+/** Returns the path of everything under `--dir` and `--etcd-dir`. */
 export const pathsOf = ({ dir, etcdDir }: Pick<AgentOptions, 'dir' | 'etcdDir'>) => ({
   identity: join(dir, 'agent.json'),
   volume: join(dir, 'volume.json'),

@@ -13,10 +13,10 @@ function addressOf(hex: string): string {
   return raw.length === 4 ? raw.join('.') : raw.toString('hex').replace(/.{4}(?!$)/g, '$&:');
 }
 
-/** The inodes of the sockets in /proc/net/tcp or tcp6 that stand in the way of listening on `ip` and `port`. */
+/** Returns the inodes of the sockets in /proc/net/tcp or tcp6 that prevent listening on `ip` and `port`. */
 export function listenersIn(table: string, ip: string, port: number): string[] {
   const familyOf = (address: string) => (isIPv6(address) ? 'ipv6' : 'ipv4');
-  // It compares addresses by value, whatever their spelling.
+  // A BlockList compares addresses by value, however they are written.
   const wanted = new BlockList();
   wanted.addAddress(ip, familyOf(ip));
   return [...table.matchAll(LISTENING)].flatMap(([, hex = '', hexPort = '', inode = '']) => {
@@ -37,10 +37,10 @@ async function ownerOf(inode: string): Promise<string | undefined> {
   return undefined;
 }
 
-/** A blocked member asks every second, and the search reads every process's descriptors. One entry a port. */
+/** The holder of each port is cached: a blocked member asks every second, and a search reads every process. */
 const known = new Map<number, { inode: string; holder: string | undefined }>();
 
-/** The program that listens on a port, such as `etcd (pid 812)`. Only root can see another user's. */
+/** Finds the program that listens on a port, such as `etcd (pid 812)`. Only root can see another user's programs. */
 export async function holderOfPort(ip: string, port: number): Promise<string | undefined> {
   const tables = await Promise.all(['tcp', 'tcp6'].map((name) => textIfReadable(`/proc/net/${name}`)));
   const [inode] = listenersIn(tables.join('\n'), ip, port);

@@ -6,17 +6,17 @@ import { type MemberRef, pathsOf } from './options.ts';
 
 const RECORD_NAME = /^([\w-]+)\.([\w-]+)\.json(?:\.interim)?$/;
 
-/** What an agent's folder holds of one member. */
+/** The files that an agent's folder holds for one member. */
 export interface Stored extends MemberRef {
   record: MemberRecord | undefined;
-  /** Why its file cannot be read. `record` is then the interim one, if there is any. */
+  /** Why the member's file cannot be read. `record` is then the interim record, if there is one. */
   unreadable?: Reason;
   hasInterim: boolean;
 }
 
 const pathsIn = (dir: string) => pathsOf({ dir, etcdDir: '' });
 
-/** A file can become readable again, as after an upgrade, and by then the interim record may be ahead of it. */
+/** A file can become readable again, as after an upgrade, and by then the interim record may be newer. */
 function newerOf(own: MemberRecord | undefined, interim: MemberRecord | undefined): MemberRecord | undefined {
   if (!own || !interim) return own ?? interim;
   const ahead = interim.assignment.decision.generation > own.assignment.decision.generation;
@@ -46,14 +46,14 @@ export async function readMembers(dir: string): Promise<Stored[]> {
 }
 
 /**
- * The members' records, for the agent that holds the folder. One that cannot be read is never written to, and costs
- * only its own member: the controller sends that assignment again, and it is kept in an interim record beside it.
+ * Stores member records for the agent that holds the folder. An unreadable record is never overwritten, and affects
+ * only its own member: the controller sends the assignment again, and it is kept in an interim record beside it.
  */
 export class Records {
   readonly #dir: string;
-  /** By member, until the file is moved away. */
+  /** Why each member's file is unreadable, until that file is moved away. */
   readonly #unreadable = new Map<string, Reason>();
-  /** Moving the file away does not tell what it said. */
+  /** Members whose file was ever unreadable. Its contents stay unknown after it is moved away. */
   readonly #everUnreadable = new Set<string>();
   /** Members that have an interim record. */
   readonly #interim = new Set<string>();
@@ -74,12 +74,12 @@ export class Records {
     return members.flatMap(({ record }) => record ?? []);
   }
 
-  /** Whether the record that would say if this member's etcd was ever launched could not be read. */
+  /** Whether it is unknown if the member's etcd was ever launched, because its record was unreadable. */
   hasUnknownPast({ member }: MemberRef): boolean {
     return this.#everUnreadable.has(member);
   }
 
-  /** Why this member's etcd must not be started, for as long as its unreadable file is there. */
+  /** Returns why the member's etcd must not be started, for as long as its unreadable file exists. */
   async obstacleTo(ref: MemberRef & { host: string }): Promise<Reason | undefined> {
     const reason = this.#unreadable.get(ref.member);
     if (reason && (await ifExists(stat(pathsIn(this.#dir).record(ref)))))
@@ -104,7 +104,7 @@ export class Records {
 
   async drop({ assignment }: MemberRecord): Promise<void> {
     const paths = pathsIn(this.#dir);
-    // The interim record is then all that says that this member has retired.
+    // With an unreadable file, only the interim record says that the member has retired, so it is kept.
     if (await this.obstacleTo(assignment)) return;
     for (const path of [paths.record, paths.interimRecord]) await rm(path(assignment), { force: true });
   }

@@ -15,7 +15,9 @@ import { FileKeyring } from './keyring.ts';
 import { systemMachine } from './machine.ts';
 import { type AgentOptions, pathsOf } from './options.ts';
 
-/** A copy of etcd that is being made runs the program once. That should not outlive the agent, nor hold it up for long. */
+/**
+ * How long shutdown waits for a copy of etcd to finish. Copying runs the binary, which should not outlive the agent.
+ */
 const COPY_GRACE_MS = 5000;
 
 /** Runs an agent on this host until the signal aborts. Its members outlive it unless `afterwards` says otherwise. */

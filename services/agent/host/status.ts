@@ -20,10 +20,10 @@ import { readMembers, type Stored } from './records.ts';
 export interface MemberStatus {
   cluster: string;
   id: string | null;
-  /** The last that the agent stored. With no agent running, it may no longer be true. */
+  /** The last stage that the agent stored. It may be out of date if no agent is running. */
   stage: Stage;
   retired: boolean;
-  /** Of its etcd, if that runs now. */
+  /** The pid of the member's etcd, if it is running. */
   etcdPid: number | null;
   reason: Reason | undefined;
   dataFolder: string | null;
@@ -40,7 +40,7 @@ export interface LocalStatus {
   members: MemberStatus[];
 }
 
-/** What is wrong with an etcd that runs. The agent keeps that in memory only, so it is asked afresh. */
+/** Probes a running etcd for faults. The agent keeps those only in memory, so they cannot be read from disk. */
 async function faultOfRunning(
   assignment: JoinedAssignment,
   { pid, address }: EtcdProcess,
@@ -48,11 +48,11 @@ async function faultOfRunning(
 ): Promise<Reason | undefined> {
   const { host, identity } = assignment;
   const self = ownEndpoint(assignment, address);
-  // With no certificate to show, a failed call would say nothing about etcd.
+  // Without a certificate, a failed call would say nothing about etcd.
   if (!(await keyring.held(assignment)) && isSecure(self.peerUrl)) return undefined;
   const etcd = new EtcdClient(keyring.credentialsOf);
   const greeting = await orError(etcd.probePeer(self));
-  // gRPC never gives up a TLS handshake with a frozen process, not even when closed, and the command would not end.
+  // gRPC never abandons a TLS handshake with a frozen process, even when closed, so the command would hang.
   const read = greeting instanceof EtcdError ? greeting : await orError(etcd.read(self));
   etcd.close();
   if (greeting instanceof EtcdError) {
@@ -87,7 +87,7 @@ async function memberStatus(
   const { assignment, stage, retired, outbox } = record;
   const withheld = etcd || retired ? undefined : record.withheld;
   const reason = withheld ?? record.reason;
-  // It has exited since the agent last looked, so the record has no reason for it.
+  // If etcd has exited since the agent last checked, the record has no reason for that.
   const unnoticed =
     !etcd && !withheld && isRunningStage(stage) && diagnose(assignment.host, await lastRunOf(log), {}, log);
   const fault =
@@ -106,7 +106,7 @@ async function memberStatus(
   };
 }
 
-/** What an agent's folder and the host's processes say, with no bus and whether or not the agent runs. */
+/** Reads an agent's status from its folder and the host's processes. It needs neither the bus nor a running agent. */
 export async function readAgentStatus(dir: string, requireMount?: string): Promise<LocalStatus> {
   const identity = await identityIn(dir, requireMount);
   const [pid, stored] = await Promise.all([holderOf(dir), readMembers(dir)]);

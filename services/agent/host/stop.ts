@@ -17,11 +17,11 @@ import { Records, readMembers } from './records.ts';
 export interface StoppedMember {
   cluster: string;
   etcdPid: number;
-  /** The host that took over as leader, if this member led. */
+  /** The host that took over as leader, if this member was the leader. */
   successor: string | null;
-  /** Why it could not hand leadership over, if it may have led. */
+  /** Why leadership could not be transferred, if the member may have been the leader. */
   handoverError?: string;
-  /** Why the stop could not be stored. The next agent will then take it for a crash. */
+  /** Why the stop could not be stored. The next agent will then mistake it for a crash. */
   unrecorded?: string;
 }
 
@@ -30,10 +30,12 @@ type Handover = Pick<StoppedMember, 'successor' | 'handoverError'>;
 /** On a starved machine the first calls run out of time, since they also have to connect. */
 const HANDOVER_ATTEMPTS = 5;
 
-/** Whatever keeps a member from handing over, it still has to be stopped. */
+/** Turns an error into a result, because the member must be stopped even if the transfer fails. */
 const failed = (error: unknown): Handover => ({ successor: null, handoverError: messageOf(error) });
 
-/** etcd does this too on SIGTERM, but only after seconds spent on its watches, and may pick a witness. */
+/**
+ * Moves leadership away. etcd also does so on SIGTERM, but only after seconds on its watches, and may pick a witness.
+ */
 async function resign(
   assignment: JoinedAssignment,
   { address }: EtcdProcess,
@@ -62,13 +64,13 @@ async function resign(
   }
 }
 
-/** The next agent publishes the event, and finds no running stage whose end it would have to explain. */
+/** Marks a record as stopped, so that the next agent publishes the event and does not diagnose a crash. */
 function asStopped(record: MemberRecord, agent: string): MemberRecord {
   const event = stageEvent('stopped', record.assignment, { id: systemRandom.id(), agent, at: new Date() });
   return { ...record, stage: 'stopped', reason: undefined, outbox: [...record.outbox, event] };
 }
 
-/** A disk too full for the lock is no reason to leave etcd to the last sweep. */
+/** Locks the folder. If that fails and no agent holds it, as on a full disk, the members are stopped without a lock. */
 async function claim(dir: string): Promise<(() => Promise<void>) | undefined> {
   try {
     return await lockFolder(dir);
@@ -84,15 +86,15 @@ async function claim(dir: string): Promise<(() => Promise<void>) | undefined> {
 }
 
 /**
- * Stops the members of an agent that has ended, for a host that is going down. That will happen whatever it costs
- * their clusters, so no quorum is checked. Their assignments stand, and the next agent starts them again.
+ * Stops the members of an agent that has exited, on a host that is shutting down. The host goes down regardless, so no
+ * quorum is checked. The assignments still apply, and the next agent starts the members again.
  */
 export async function stopMembers(dir: string, { agent, etcdDir }: AgentIdentity): Promise<StoppedMember[]> {
   const unlock = await claim(dir);
   const paths = pathsOf({ dir, etcdDir });
   const [keyring, records] = [new FileKeyring(paths), new Records(dir)];
   try {
-    // So that a record which cannot be read is not written to.
+    // Loading finds the unreadable records, so that they are not overwritten.
     await records.load(() => undefined);
     const stops = (await readMembers(dir)).map(async ({ record, ...ref }): Promise<StoppedMember[]> => {
       if (record && isReleased(record)) return [];
@@ -112,7 +114,7 @@ export async function stopMembers(dir: string, { agent, etcdDir }: AgentIdentity
         return [{ ...stopped, unrecorded: messageOf(error) }];
       }
     });
-    // One that fails must not end the process while the others are still stopping.
+    // One failure must not end the process while other members are still stopping.
     await Promise.allSettled(stops);
     return (await Promise.all(stops)).flat();
   } finally {

@@ -1,6 +1,6 @@
 import { userInfo } from 'node:os';
 
-/** The agent's user: its name, or its number where it has none, as in many containers. */
+/** Returns the name of the agent's user, or its uid if it has no name, as in many containers. */
 export function userName(): string {
   try {
     return userInfo().username;

@@ -19,7 +19,7 @@ import { agentError } from './store.ts';
 
 const Answer = z.union([MemberCertificates, z.object({ ok: z.literal(false), error: Reason })]);
 
-/** Gets a member its certificates, and keeps them fresh. etcd reads them anew for each connection, so it never restarts for that. */
+/** Obtains and renews a member's certificates. etcd rereads them for each connection, so it needs no restart. */
 export class MemberCertificateManager {
   readonly #deps: AgentDeps;
   readonly #assignment: () => Assignment;
@@ -27,15 +27,15 @@ export class MemberCertificateManager {
   #held: InstalledCertificates | undefined;
   #hasHeld = false;
   #refreshing: Promise<void> | undefined;
-  /** Why the last attempt failed, and since when attempts have. */
+  /** Why the last attempt failed, and since when attempts have been failing. */
   #setback: { reason: Reason; since: number; failures: number } | undefined;
   #notBefore = 0;
-  /** Renewals in a row that left the certificate due. */
+  /** How many renewals in a row gave a certificate that was already due for renewal. */
   #stale = 0;
-  /** Since when the certificate has seemed to be from the future. */
+  /** Since when the certificate has appeared to be issued in the future. */
   #futureDatedSince: number | undefined;
 
-  /** `assignment` gives the one that is stored. */
+  /** `assignment` returns the stored one. */
   constructor(deps: AgentDeps, assignment: () => Assignment, onNews: () => void) {
     this.#deps = deps;
     this.#assignment = assignment;
@@ -46,7 +46,7 @@ export class MemberCertificateManager {
     return this.#held?.expiresAt;
   }
 
-  /** Whether the agent has had what it must show to be let in at the cluster's ports. */
+  /** Whether the agent has had the certificates that it needs to connect to the cluster's ports. */
   get canDial(): boolean {
     return this.#hasHeld || !this.#assignment().spec.pki;
   }
@@ -54,12 +54,12 @@ export class MemberCertificateManager {
   get #needed(): boolean {
     const assignment = this.#assignment();
     const { spec, intent } = assignment;
-    // The CA of a restore signs nothing until its cluster has taken the place of the old one.
+    // The CA of a restored cluster signs nothing until that cluster has replaced the old one.
     const isEarly = intent === 'prepare' && isSeeded(assignment);
     return spec.pki !== undefined && !isFinal(intent) && !isEarly;
   }
 
-  /** Why the certificate that is held is of no use, by this host's clock. */
+  /** Why the installed certificate is not valid by this host's clock, if it is not. */
   get flaw(): Reason | undefined {
     const held = this.#held;
     if (!held || !this.#needed) return undefined;
@@ -88,13 +88,13 @@ export class MemberCertificateManager {
     };
   }
 
-  /** A renewal that fails for longer than a restart of the control plane takes. */
+  /** Warns of a renewal that has been failing for longer than a restart of the control plane takes. */
   warnings(): Reason[] {
     const setback = this.#setback;
     return setback && this.#deps.clock.now() - setback.since > TIMING.silenceMs ? [setback.reason] : [];
   }
 
-  /** Reads what is on disk, and asks nobody. */
+  /** Reads the certificates from disk, and makes no request. */
   async load(): Promise<void> {
     const { machine, clock } = this.#deps;
     if (this.#needed) this.#held = await machine.keyring.held(this.#assignment());
@@ -103,13 +103,13 @@ export class MemberCertificateManager {
     this.#futureDatedSince = isAhead ? (this.#futureDatedSince ?? clock.now()) : undefined;
   }
 
-  /** Why the member cannot talk to its peers. A certificate that is merely due will do, since etcd must start with no bus. */
+  /** Returns why the member has no usable certificate. One that is only due will do: etcd must start with no bus. */
   async objection(): Promise<Reason | undefined> {
     if (!this.#needed) return undefined;
     await this.#refresh();
     const { host, intent } = this.#assignment();
     if (!this.#held) return this.#setback?.reason ?? this.#pending('it has not been asked for yet');
-    // The cluster serves without a joiner, which can therefore wait for the clocks. Any other member starts.
+    // A joining member can wait for the clocks to be set, since the cluster serves without it. Others start.
     if (intent !== 'prepare' || !isFutureDated(this.#held, this.#deps.clock.wall())) return this.flaw;
     return {
       code: 'clock-offset',
@@ -131,7 +131,7 @@ export class MemberCertificateManager {
       const next = connected.listen();
       await this.#refresh();
       const waitMs = Math.max(this.#dueInMs(), this.#notBefore - clock.now());
-      // It looks in between too, since the files may be lost or the clock may step.
+      // The loop also wakes before renewal is due, because files may be lost or the clock may jump.
       await next(Math.min(waitMs, TIMING.heartbeatMs * slowdown()), signal);
     }
     stopListening();
@@ -184,7 +184,7 @@ export class MemberCertificateManager {
     } else {
       log.info({ cluster }, `certified until ${this.certificateExpiresAt}`);
       this.#setback = undefined;
-      // A new certificate is due at once if it was slow to arrive, or if a clock is wrong. That clock may be set any moment.
+      // A new certificate is already due if it arrived slowly, or if a clock is wrong, which may be fixed at any time.
       this.#stale = this.#dueInMs() > 0 ? 0 : this.#stale + 1;
       const maxMs = this.#held && this.#isIncomplete(this.#held) ? TIMING.recertifyMs : TIMING.clockRecheckMs;
       const waitMs = Math.min(maxMs, TIMING.recheckMs * 4 ** (this.#stale - 1));
@@ -216,7 +216,7 @@ export class MemberCertificateManager {
       const expiresAt = new Date(Date.parse(issuedAt) + (assignment.spec.pki?.ttlMs ?? 0)).toISOString();
       if (held && !isImprovement({ issuedAt, expiresAt }, held, this.#isIncomplete(held), now))
         return clocksDisagree(host, now, issuedAt);
-      // The member may have been retired meanwhile, and its key discarded.
+      // The member may have retired in the meantime, and its key may have been discarded.
       if (this.#needed) await machine.keyring.install(assignment, result);
       await this.load();
       return undefined;

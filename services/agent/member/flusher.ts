@@ -6,9 +6,9 @@ import type { AgentDeps } from '../deps.ts';
 import type { EtcdProcess } from '../ports.ts';
 
 /**
- * Has the voters commit an empty entry now and then, while a member that has started does not serve. A member that has
- * been sent a snapshot takes itself for too far behind to announce itself, until it has applied one more entry. In an
- * idle cluster none would come.
+ * Has the voters commit an empty entry periodically while a started member does not serve. After it receives a
+ * snapshot, etcd considers itself too far behind to announce itself until it applies one more entry, and an idle
+ * cluster produces none.
  */
 export class Flusher {
   readonly #deps: AgentDeps;
@@ -18,7 +18,7 @@ export class Flusher {
     this.#deps = deps;
   }
 
-  /** It waits for no call, so that the member's probes keep their pace. */
+  /** Does not wait for its calls, so that the member's probes are not delayed. */
   flushIfDue(assignment: JoinedAssignment, process: EtcdProcess): void {
     const { clock, etcd } = this.#deps;
     const isFirstLook = this.#next?.process !== process;

@@ -1,18 +1,18 @@
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Exit } from '../ports.ts';
 
-/** What a person, a shutdown or the out-of-memory killer sends. Any other signal is a crash. */
+/** The signals that an operator, a shutdown or the out-of-memory killer sends. Any other signal is a crash. */
 const FROM_OUTSIDE = new Set(['SIGKILL', 'SIGTERM', 'SIGINT', 'SIGHUP']);
 
-/** Of a process that an earlier run of the agent started, only its last words tell. */
+/** Whether etcd exited by itself. If an earlier run of the agent started it, only its log can tell. */
 export function endedByItself({ code, signal }: Exit, diagnosis: Reason): boolean {
   if (signal) return !FROM_OUTSIDE.has(signal);
   return code !== undefined || diagnosis.code !== 'etcd-exited';
 }
 
 /**
- * Whether a member's latest launch works. The first verdict stands: a launch that has passed is not blamed for a
- * crash months later. Nothing is stored, since a launch that fails does so again for the next run of the agent.
+ * Records whether a member's latest launch works. The first result is final, so that a launch that passed is not blamed
+ * for a crash months later. Nothing is stored, because a failing launch fails again in the agent's next run.
  */
 export class LaunchResult {
   #verdict: { launch: string; failure?: Reason } | undefined;

@@ -13,10 +13,10 @@ import { MemberProcess } from './process.ts';
 import { stagger } from './stagger.ts';
 import { agentError, type MemberStore } from './store.ts';
 
-/** How long to wait before looking again, unless something happens sooner. `pending`: a moment, for a stage that is due. */
+/** The milliseconds until the next reconciliation, unless woken sooner. `pending` polls for a stage that is due. */
 export type Delay = number | 'pending';
 
-/** Starts and stops a member's etcd, and announces each stage as it becomes true. When to is its supervisor's choice. */
+/** Starts and stops a member's etcd, and announces each stage that it reaches. The supervisor decides when. */
 export class Launcher {
   readonly #store: MemberStore;
   readonly #watch: HealthMonitor;
@@ -56,32 +56,32 @@ export class Launcher {
     return { id, stable, failure: this.#trial.failureOf(id) };
   }
 
-  /** Whether the assignment asks for another launch than the one that etcd was last started under. */
+  /** Whether the assignment asks for a different launch from the one that etcd was last started under. */
   isBehind({ launch }: Assignment): boolean {
     return launch !== undefined && launch !== this.#store.record.launch;
   }
 
-  /** Whether etcd was started under a launch that has failed, or has yet to make it a voter. */
+  /** Whether etcd was started under a launch that has failed, or under which it is not yet a voter. */
   get isUnverified(): boolean {
     const { launch, stage } = this.#store.record;
     return launch !== undefined && (stage !== 'voter' || this.#trial.failureOf(launch) !== undefined);
   }
 
-  /** Picks up the etcd that an earlier run of the agent left behind. */
+  /** Reattaches to an etcd that an earlier run of the agent left running. */
   async reattach(): Promise<void> {
     const { assignment, stage } = this.#store.record;
     const process = await this.#runner.find(assignment);
     if (process && isRunningStage(stage) && isJoined(assignment)) this.#watch.attach(assignment, process);
   }
 
-  /** Why etcd cannot be started as the assignment says, which fails its launch. */
+  /** Returns why etcd cannot be started as the assignment says, and if so marks the launch as failed. */
   async checkLaunch(assignment: Assignment): Promise<Reason | undefined> {
     const reason = await this.#deps.machine.checkLaunch(assignment);
     if (reason) this.#trial.fail(assignment.launch, reason);
     return reason;
   }
 
-  /** Accounts for an etcd that has exited unasked, in this run of the agent or before it. Gives the wait for the next. */
+  /** Records an unexpected exit of etcd, in this run of the agent or before. Returns the delay until the next start. */
   async handleExit(assignment: JoinedAssignment, leaving: () => boolean): Promise<number> {
     const store = this.#store;
     if (this.#runner.exit || isRunningStage(store.record.stage)) {
@@ -99,7 +99,7 @@ export class Launcher {
     return this.#runner.backoffMs;
   }
 
-  /** Makes etcd ready to start, or says why it may not. */
+  /** Prepares etcd's start, or returns why it may not start. */
   async prepareStart(
     assignment: JoinedAssignment,
     pollMs: () => number,
@@ -110,7 +110,7 @@ export class Launcher {
     if (clearance !== 'first-start' && clearance !== 'restart') return clearance;
     await store.unblock();
     if (clearance === 'first-start') await this.#deps.machine.prepare(assignment);
-    // A restored seed counts too: if that folder were lost, it must not be restored again under an id that has voted.
+    // This covers restored data too: if it were lost, it must not be restored again under an id that has voted.
     if (!store.record.launched) await store.commit({ launched: true });
     if (clearance === 'first-start' && assignment.identity.founder)
       await stagger(assignment, pollMs, this.#deps);
@@ -119,7 +119,7 @@ export class Launcher {
 
   async start(assignment: JoinedAssignment): Promise<void> {
     const { host, launch } = assignment;
-    // If a full disk loses this, the next run of the agent takes the process for an older one, and restarts it once more.
+    // If a full disk loses this write, the agent's next run takes the process for an older one and restarts it.
     if (this.isBehind(assignment)) await this.#store.update({ launch });
     try {
       await this.#runner.start(assignment);
@@ -141,7 +141,7 @@ export class Launcher {
     if (store.record.stage !== 'voter') {
       await this.#watch.probeStatus();
       if (!this.#watch.statusProber?.status) this.#flusher.flushIfDue(assignment, process);
-      // An upgrade waits for the version. `started` may be lost with the log's tail, or be of a process that was found running.
+      // An upgrade waits for the version. The `started` event may be lost, or be about a process found running.
       const version = process.version ?? this.#watch.statusProber?.status?.version;
       if (!this.#watch.statusProber?.isVoter || version === undefined) return 'pending';
       await store.announce('voter', { version });
@@ -152,7 +152,7 @@ export class Launcher {
     return Infinity;
   }
 
-  /** Stops etcd, and announces nothing. */
+  /** Stops etcd without announcing it. */
   async stop(graceMs: number): Promise<void> {
     await this.#runner.stop(graceMs);
     this.#watch.detach();

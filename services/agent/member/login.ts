@@ -17,7 +17,7 @@ import type { AgentDeps } from '../deps.ts';
 import { isFinal } from './record.ts';
 import type { MemberStore } from './store.ts';
 
-/** Why etcd's auth refuses an agent, given what etcd has made of its login. Undefined if a new token may end that. */
+/** Explains why etcd's auth refuses the agent. Returns undefined if a new token may be enough. */
 export function denialOf(
   { assignment: { cluster, host, spec }, login }: ReturnType<LoginSource>,
   flaw: LoginFlaw | undefined,
@@ -28,13 +28,13 @@ export function denialOf(
   return denial(login && flaw ? loginRefused(cluster, host, login.user, flaw) : loginNeeded(cluster, host));
 }
 
-/** Keeps the login in a member's record equal to the one that its assignment names. Only a controller can decrypt that. */
+/** Fetches the login that a member's assignment names into its record. Only a controller can decrypt it. */
 export class LoginFetcher {
   readonly #ledger: MemberStore;
   readonly #deps: AgentDeps;
   readonly #boot: () => string;
   readonly #onChange: () => void;
-  /** Why the controller has last refused. */
+  /** The controller's last refusal. */
   #refusal: Reason | undefined;
 
   constructor(store: MemberStore, deps: AgentDeps, boot: () => string, onChange: () => void) {
@@ -83,13 +83,13 @@ export class LoginFetcher {
         if (isWanted) await this.#store(answer.login);
       } else if (answer.error.code === 'wrong-secret') this.#refusal = { ...answer.error, host };
     } catch (error) {
-      // Calls that need the login say that it is pending, and it is asked for again.
+      // The request is retried. Until then, calls that need the login report it as pending.
       if (!(error instanceof BusError)) this.#deps.log.error(`cannot fetch a login: ${messageOf(error)}`);
     }
   }
 }
 
-/** Tries a login on the agent's own member, for a controller that has just been given it. */
+/** Tries a login on the agent's own member, for a controller that has just been given that login. */
 export async function checkLogin(
   { body }: Message,
   own: Endpoint | undefined,

@@ -25,7 +25,7 @@ import { isFinal } from './record.ts';
 import type { MemberStore } from './store.ts';
 import { Supervisor } from './supervisor.ts';
 
-/** One member on this host, and the loops that look after it. */
+/** One member on this host, with all the loops that manage it. */
 export class LocalMember {
   readonly store: MemberStore;
   readonly supervisor: Supervisor;
@@ -49,7 +49,7 @@ export class LocalMember {
     this.#certificates = new MemberCertificateManager(deps, stored, coordinator.report);
     this.#loginFetcher = new LoginFetcher(store, deps, coordinator.boot, () => this.watch.wake());
     deps.etcd.useLogin(stored().member, () => store.record);
-    // While its own first start is under way, so are its peers', and probes that fail would only slow them all.
+    // During the member's first start its peers are starting too, and failing probes would only slow them down.
     const isOnDuty = () =>
       this.#certificates.canDial && (store.record.hasStarted || store.record.stage !== 'accepted');
     this.watch = new HealthMonitor(deps, stored, isOnDuty, coordinator);
@@ -75,28 +75,28 @@ export class LocalMember {
       deps,
       (assignment, signal) => ownMember(parts, assignment, signal),
       () => {
-        // The controller learns how a step went from the member list, so that is read again at once.
+        // The controller confirms a step from the member list, so the list is read again at once.
         if (this.#executor.progress?.state === 'done') this.watch.wake();
         coordinator.report();
       },
     );
   }
 
-  /** Where its etcd answers, while that runs. */
+  /** The endpoint of the member's etcd, while it runs. */
   get endpoint(): Endpoint | undefined {
     const { assignment } = this.store.record;
     const { process } = this.supervisor.launcher;
     return process && isJoined(assignment) ? ownEndpoint(assignment, process.address) : undefined;
   }
 
-  /** Takes an assignment, unless it is older than the one that is held. */
+  /** Takes an assignment, unless it is older than the current one. */
   assign(assignment: Assignment): void {
     const held = this.supervisor.assignment;
     const newer = assignment.decision.generation > held.decision.generation && !isFinal(held.intent);
     if (!newer && assignment.decision.id !== held.decision.id) return;
     const { predecessors } = assignment;
     this.supervisor.admission.confirm();
-    // An earlier release of the agent has stored it without the fields that it did not know.
+    // An older version of the agent may have stored this assignment without the fields that it did not know.
     const isFuller = needsOfSpec(assignment.spec).length > needsOfSpec(held.spec).length;
     if (newer || isFuller) this.supervisor.offer({ ...assignment, step: undefined });
     else if (summaryOfPredecessors(predecessors) !== summaryOfPredecessors(held.predecessors))
@@ -104,7 +104,7 @@ export class LocalMember {
     this.#executor.give(assignment);
   }
 
-  /** Finds the member's etcd and looks at it, so that the agent's first report is not one of ignorance. */
+  /** Finds and probes the member's etcd, so that the agent's first report is already accurate. */
   async resume(): Promise<void> {
     if (this.store.record.retired) return;
     await Promise.all([this.supervisor.launcher.reattach(), this.#certificates.load()]);
@@ -136,20 +136,20 @@ export class LocalMember {
     ]);
   }
 
-  /** Looks out for a successor of the member's cluster, and for members of its predecessors. */
+  /** Watches for a successor of the member's cluster, and fences the members of its predecessors. */
   async #watchIncarnations(signal: AbortSignal): Promise<void> {
     const { launcher, admission } = this.supervisor;
     while (!signal.aborted) {
       const { assignment } = this.store.record;
       if (launcher.process && !isFinal(assignment.intent)) void admission.check(launcher.process);
-      // A member that has been superseded itself may have the present cluster among its predecessors.
+      // A superseded member must not fence, because the current cluster may be among its predecessors.
       const isFencing = !admission.veto && this.#fencer.round(assignment);
       const slowdown = isFencing ? 1 : this.#coordinator.slowdown();
       await sleep(this.#deps.clock, TIMING.probeIntervalMs * slowdown, signal);
     }
   }
 
-  /** With `since`, only what probes begun since then have shown. */
+  /** Returns the member's observation. With `since`, only probes that began at or after that time count. */
   observation(since?: number): Observation {
     const { assignment, stage, hasStarted } = this.store.record;
     const { cluster, incarnation, member, decision, placement } = assignment;
@@ -217,7 +217,7 @@ export class LocalMember {
     };
   }
 
-  /** Stops etcd without retiring the member. Call it once {@link run} has ended. */
+  /** Stops etcd without retiring the member. Call it after {@link run} has ended. */
   async shutDown(): Promise<void> {
     if (this.supervisor.launcher.process && this.supervisor.assignment.intent !== 'release')
       await this.supervisor.stop(TIMING.teardownGraceMs);

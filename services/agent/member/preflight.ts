@@ -1,3 +1,5 @@
+// The checks that decide whether a member's etcd may start.
+
 import type { Assignment, JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { EtcdError, orError } from '../../../shared/etcd/client.ts';
@@ -11,7 +13,7 @@ import { isSeeded, type Seeded } from '../snapshots/restorer.ts';
 import type { MemberCertificateManager } from './certificates.ts';
 import type { MemberRecord } from './record.ts';
 
-/** Those that get a member what it needs from elsewhere. */
+/** The components that fetch what a member needs before it can start. */
 export interface StartDeps {
   certificates: MemberCertificateManager;
   restore: SnapshotRestore;
@@ -20,7 +22,7 @@ export interface StartDeps {
 const REBUILT =
   'Quorate rebuilds the member under a new id once the others hold a quorum. What is left of its data is set aside.';
 
-/** Why etcd must not start on what is in its data folder. */
+/** Returns why etcd must not start on the contents of its data folder. */
 function objectionToData(
   data: Data,
   assignment: JoinedAssignment,
@@ -38,7 +40,7 @@ function objectionToData(
     };
   }
   if (record.ranElsewhere !== undefined) {
-    // Like an empty folder, an old copy lacks votes and entries that the member has given its word on.
+    // Like an empty folder, an old copy lacks votes and entries that the member has acknowledged.
     const message = `the data of ${host} in ${folder} is an outdated copy: the member has since run at ${record.ranElsewhere}`;
     return { code: 'data-lost', host, message, hint: REBUILT };
   }
@@ -52,8 +54,8 @@ function objectionToData(
       hint: 'Quorate does not touch it. Put the right data back, or move this away and the member is rebuilt.',
     };
   }
-  // An id that has voted and then forgets its votes can elect two leaders. So an empty folder will do only for
-  // a member that has provably never run: not by the log, not by this agent, and not on some other machine.
+  // A member that forgets its votes can help to elect two leaders. An empty folder is therefore accepted only if the
+  // member has provably never run: not according to the log, not under this agent, and not on another machine.
   const mayHaveRun =
     identity.hasStarted ||
     record.hasStarted ||
@@ -70,7 +72,7 @@ function objectionToData(
   };
 }
 
-/** Why a member that is about to join could not talk to the cluster. `listed`: every peer that answers knows of it. */
+/** Returns why a joining member cannot reach the cluster. `listed` is whether every peer that answers knows of it. */
 export async function probePeers(
   assignment: Assignment,
   { etcd }: AgentDeps,
@@ -98,21 +100,21 @@ export async function probePeers(
   return { listed, reason };
 }
 
-/** What keeps a founder from having its seed as its data. This sets the restore going, and does not wait for it. */
+/** Returns why a founder's data has not been restored yet. It starts the restore, and does not wait for it. */
 async function objectionToSeed(
   assignment: Seeded,
   record: MemberRecord,
   restore: SnapshotRestore,
   machine: Machine,
 ): Promise<Reason | undefined> {
-  // The folder is looked at only between attempts, since one that ended meanwhile would be made a second time.
+  // The folder is inspected only between attempts. Otherwise one that ended meanwhile would be repeated.
   if (restore.receivedBytes !== undefined) return restore.ensureStarted(assignment);
   const data = await machine.inspect(assignment);
   const objection = objectionToData(data, assignment, record, machine);
   return objection || data.kind === 'written' ? objection : restore.ensureStarted(assignment);
 }
 
-/** Why a member that waits for its turn to run is not ready for it. */
+/** Returns why a member that is waiting to be told to run is not ready. */
 export async function checkReadiness(
   assignment: Assignment,
   record: MemberRecord,
@@ -120,7 +122,7 @@ export async function checkReadiness(
   deps: AgentDeps,
 ): Promise<Reason | undefined> {
   const { machine } = deps;
-  // The member that it is to succeed still serves on its ports, and its own peers and CA have yet to come.
+  // The member that it will replace still serves on its ports, and its own peers and CA do not exist yet.
   if (isSeeded(assignment))
     return (await machine.check(assignment, 'held')) ?? objectionToSeed(assignment, record, restore, machine);
   return (
@@ -130,7 +132,7 @@ export async function checkReadiness(
   );
 }
 
-/** Whether a member's etcd may start now, and if so whether on an empty folder. A reason says why not. */
+/** Returns whether etcd may start on existing data, may start on an empty folder, or must wait, and if known why. */
 export async function preflight(
   assignment: JoinedAssignment,
   record: MemberRecord,
@@ -138,7 +140,7 @@ export async function preflight(
   deps: AgentDeps,
 ): Promise<'restart' | 'first-start' | 'not-yet' | Reason> {
   const { machine } = deps;
-  // The host checks come first, so that a volume that is not mounted is not taken for lost data.
+  // The host checks come first, so that an unmounted volume is not mistaken for lost data.
   const unfit = await machine.check(assignment);
   if (unfit) return unfit;
   if (isSeeded(assignment))
@@ -152,7 +154,7 @@ export async function preflight(
   if (objection) return objection;
   if (data.kind === 'written') return 'restart';
   if (assignment.identity.founder) return 'first-start';
-  // A joiner exits if the peer that it asks has not yet applied its add.
+  // A joining etcd exits if the peer that it asks has not yet applied its addition.
   const { reason, listed } = await probePeers(assignment, deps);
   return reason ?? (listed ? 'first-start' : 'not-yet');
 }

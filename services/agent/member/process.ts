@@ -10,7 +10,7 @@ interface Run {
   exit?: Exit;
 }
 
-/** A member's etcd process, and what its recent exits mean for the next start. */
+/** Tracks a member's etcd process, and backs off its restarts after crashes. */
 export class MemberProcess {
   readonly #deps: AgentDeps;
   readonly #onExit: () => void;
@@ -28,7 +28,7 @@ export class MemberProcess {
     return this.#run?.exit ? undefined : this.#run?.process;
   }
 
-  /** How etcd ended, if it has ended unasked and {@link countCrash} has not been called since. */
+  /** How etcd exited, if it exited unexpectedly and {@link countCrash} has not been called since. */
   get exit(): Exit | undefined {
     return this.#run?.exit;
   }
@@ -43,12 +43,12 @@ export class MemberProcess {
     return Math.max(0, TIMING.stableMs - (this.#deps.clock.now() - (this.#run?.startedAt ?? 0)));
   }
 
-  /** After a crash that will probably repeat, a start counts only once it has lasted. This is how much longer. */
+  /** How much longer etcd must run before its start counts. This applies after a crash that is likely to repeat. */
   get minUptimeLeftMs(): number {
     return this.#onProbation ? this.unstableMs : 0;
   }
 
-  /** Picks up the etcd that an earlier run of the agent left behind. */
+  /** Tracks the etcd that an earlier run of the agent left running, if there is one. */
   async find(assignment: Assignment): Promise<EtcdProcess | undefined> {
     const process = await this.#deps.machine.find(assignment);
     if (process) this.#track(process);
@@ -77,7 +77,7 @@ export class MemberProcess {
     if (!run) return;
     this.#run = undefined;
     this.#crashes = clock.now() - run.startedAt < TIMING.stableMs ? this.#crashes + 1 : 1;
-    // A signal came from outside, whereas whatever made etcd exit by itself is probably still there.
+    // A signal came from outside, but whatever made etcd exit by itself is probably still there.
     this.#onProbation = this.#crashes > 1 || run.exit?.code !== undefined;
     this.#restartAt = clock.now() + backoffMs(TIMING.restartBackoff, this.#crashes, random);
   }

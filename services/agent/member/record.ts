@@ -5,7 +5,7 @@ import { LOG_VERSION, MemberEvent, Stage } from '../../../shared/contracts/event
 import { HeldLogin } from '../../../shared/contracts/login.ts';
 import { Count, Id, Timestamp } from '../../../shared/contracts/names.ts';
 
-/** All that an agent stores of one member. A stage and its event are saved together, so neither is lost or doubled. */
+/** Everything that an agent stores about a member. A stage is saved with its event, so neither is lost or doubled. */
 export const MemberRecord = z.object({
   v: z.literal(1),
   assignment: Assignment,
@@ -13,27 +13,27 @@ export const MemberRecord = z.object({
   reason: Reason.optional(),
   /** etcd has been launched in the member's data folder, and so may have voted. */
   launched: z.boolean(),
-  /** It has answered on its peer port, and so has written its raft log. */
+  /** etcd has answered on its peer port, and so has written its raft log. */
   hasStarted: z.boolean(),
-  /** The launch under which etcd was last started. It is stored first, so no process runs under a later one. */
+  /** The launch under which etcd was last started. It is stored before the start, so no process has a later one. */
   launch: Id.optional(),
-  /** A member of a later incarnation has said that the decision with this generation ended this member's cluster. */
+  /** A later incarnation has reported that the decision with this generation ended this member's cluster. */
   superseded: z.object({ generation: Count, source: z.string() }).optional(),
-  /** The member has been seen to run at this address on another machine, so the data here is an outdated copy. */
+  /** The member was seen running at this address on another machine, so the data here is an outdated copy. */
   ranElsewhere: z.string().optional(),
-  /** Why this machine did not start the member when it last tried. It makes no event, since another may be the host. */
+  /** Why this machine last declined to start the member. It causes no event: another machine may be the host. */
   withheld: Reason.optional(),
-  /** When it last had a quorum without the control plane's word, by this host's clock. It serves only a warning. */
+  /** When the member last had a quorum unknown to the control plane, by this host's clock. Only a warning uses it. */
   servedAt: Timestamp.optional(),
-  /** The login that the assignment names, decrypted. It never leaves this host but to etcd. */
+  /** The decrypted login that the assignment names. It is sent nowhere but to etcd. */
   login: HeldLogin.optional(),
-  /** Kept after the member is gone, so that a late assignment cannot bring it back. */
+  /** This is kept after the member is gone, so that a late assignment cannot bring it back. */
   retired: z
     .object({ at: Timestamp, setAside: z.string().optional(), servedLate: z.boolean().optional() })
     .optional(),
   /** Events that the log has not yet acknowledged, oldest first. */
   outbox: z.array(MemberEvent),
-  /** The last that it did acknowledge, which it can still lose. */
+  /** The last event that the log acknowledged. The log can still lose it. */
   delivered: z.object({ event: MemberEvent, seq: Count }).optional(),
 });
 export type MemberRecord = z.infer<typeof MemberRecord>;
@@ -41,13 +41,13 @@ export type MemberRecord = z.infer<typeof MemberRecord>;
 /** What a member leaves behind when it retires. */
 export type Remains = Omit<NonNullable<MemberRecord['retired']>, 'at'>;
 
-/** No later assignment undoes one of these. */
+/** Whether the intent is one that no later assignment can undo. */
 export const isFinal = (intent: Assignment['intent']): boolean => intent === 'retire' || intent === 'release';
 
-/** Its etcd, data, keys and program are no longer Quorate's to touch. */
+/** Whether the member is released, so that Quorate must not touch its etcd, data, keys or binary. */
 export const isReleased = ({ assignment }: MemberRecord): boolean => assignment.intent === 'release';
 
-/** The event that says that a member has reached a stage. */
+/** Builds the event that announces that a member has reached a stage. */
 export function stageEvent(
   stage: Stage,
   { cluster, incarnation, host, member, operation, identity, memberId }: Assignment,

@@ -11,13 +11,13 @@ import type { InstalledCertificates } from '../ports.ts';
 export const isNotYetValid = ({ validFrom }: InstalledCertificates, now: Date): boolean =>
   Date.parse(validFrom) > now.getTime();
 
-/** The first release dated certificates by the signer's clock. One that is signed now is valid from an earlier date. */
+/** Whether the certificate is not valid yet but a new one would be. Quorate's first release did not backdate them. */
 export const startsTooLate = (held: InstalledCertificates, now: Date): boolean =>
   isNotYetValid(held, now) && held.validFrom !== VALID_FROM;
 
 /**
- * Whether new certificates are better than those that are held. When the clocks of host and signer disagree, one of
- * them finds every certificate due, and its word alone would replace a good one with a bad one, again and again.
+ * Whether new certificates are better than the installed ones. If the clocks of host and signer disagree, one of them
+ * finds every certificate due, and trusting it alone would keep replacing a good certificate with a bad one.
  */
 export function isImprovement(
   fresh: Lifetime,

@@ -7,11 +7,11 @@ import { sleep } from '../../../shared/runtime/clock.ts';
 import type { AgentDeps } from '../deps.ts';
 
 /**
- * Holds a founder back for as long as its etcd could stall with another's.
+ * Delays a founder's start for as long as its etcd could block with another's.
  *
- * A new etcd listens, asks its peers one by one in the order of their URLs until one answers, and only then serves.
- * Two that ask each other wait out a timeout. The first founder is the first to be asked, so once it serves, all the
- * others may start together. Where it is late, and among witnesses, each follows the one before it.
+ * A new etcd listens, asks its peers in URL order until one answers, and only then serves. Two that ask each other wait
+ * for a timeout. The first founder is asked first, so once it serves, all the others may start together. If it is late,
+ * and among witnesses, each founder follows the one before it.
  */
 export async function stagger(
   assignment: JoinedAssignment,

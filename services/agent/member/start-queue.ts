@@ -2,19 +2,19 @@ import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { Clock } from '../../../shared/runtime/clock.ts';
 
 /**
- * Lets a host's new members start a few at a time, in the order in which they came. Dozens of etcds that boot together
- * starve each other, the members that serve, and the agent that is to see them start.
+ * Lets a host's new members start a few at a time, in order of arrival. Dozens of etcds that boot together starve each
+ * other, the running members and the agent.
  */
 export class StartQueue {
   readonly #clock: Pick<Clock, 'now'>;
-  /** By member, first come first. */
+  /** The queue entries by member, in order of arrival. */
   readonly #places = new Map<string, { wake: () => void; admittedAt?: number }>();
 
   constructor(clock: Pick<Clock, 'now'>) {
     this.#clock = clock;
   }
 
-  /** Those that may go on now. One that is slow no longer counts, so that it holds up nobody for long. */
+  /** Returns the entries that may start. A slow one stops counting, so that it does not hold up the rest. */
   #front() {
     const { atOnce, holdMs } = TIMING.firstStarts;
     const now = this.#clock.now();
@@ -23,7 +23,7 @@ export class StartQueue {
       .slice(0, atOnce);
   }
 
-  /** Whether a member may start. If not it keeps its place, and `wake` is called when one ahead of it has left. */
+  /** Whether a member may start. If not, it keeps its place, and `wake` is called when a slot is free for it. */
   admits(member: string, wake: () => void): boolean {
     const place = this.#places.get(member) ?? { wake };
     this.#places.set(member, place);

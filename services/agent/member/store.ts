@@ -12,7 +12,7 @@ import type { AgentDeps } from '../deps.ts';
 import type { HostCoordinator } from '../host-coordinator.ts';
 import { isFinal, type MemberRecord, stageEvent } from './record.ts';
 
-/** Through a long outage, the first event and the latest are kept. */
+/** The outbox's limit. During a long outage, the first event and the latest ones are kept. */
 const OUTBOX_EVENTS = 200;
 
 export const agentError = (host: string, what: string): Reason => ({
@@ -24,18 +24,18 @@ export const agentError = (host: string, what: string): Reason => ({
 
 type Details = Pick<MemberEvent, 'reason' | 'version' | 'retired' | 'setAside'>;
 
-/** A member's record on disk, and the outbox in it that carries its stages to the log once each, in order. */
+/** Keeps a member's record on disk. Each new stage is saved together with its event, which `Outbox` publishes. */
 export class MemberStore {
-  /** Why the record on disk is behind this one, if it is. */
+  /** Why the record on disk is behind the one in memory, if it is. */
   unsaved: Reason | undefined;
-  /** Rings when a newer assignment has been stored. */
+  /** Notified when a newer assignment has been stored. */
   readonly stored: Notifier;
   readonly #deps: AgentDeps;
   readonly #report: HostCoordinator['report'];
   readonly #writes = new KeyedMutex();
   readonly #mail: Notifier;
   #record: MemberRecord;
-  /** The event that may be in the log already, since an attempt at it failed or an earlier run of the agent left it. */
+  /** The id of an event that may be in the log already, because an attempt failed or an earlier run left it. */
   #doubtful: string | undefined;
 
   constructor(record: MemberRecord, deps: AgentDeps, report: HostCoordinator['report']) {
@@ -47,7 +47,7 @@ export class MemberStore {
     this.stored = new Notifier(deps.clock);
   }
 
-  /** Stores a new member, which is what `accepted` means. */
+  /** Stores a new member and announces it as `accepted`. */
   static async accept(
     assignment: Assignment,
     deps: AgentDeps,
@@ -70,7 +70,10 @@ export class MemberStore {
     return this.#record;
   }
 
-  /** What cannot be stored is lost with the process. That is better than no restart and no word of why, unless `must`. */
+  /**
+   * Changes and saves the record. If saving fails, it throws if `mustSave`. Otherwise the change is kept in memory
+   * only, so that a full disk does not prevent a restart or a report of the cause.
+   */
   #write(change: (record: MemberRecord) => Partial<MemberRecord>, must = false): Promise<void> {
     return this.#writes.run('record', async () => {
       const next = { ...this.#record, ...change(this.#record) };
@@ -89,7 +92,7 @@ export class MemberStore {
     });
   }
 
-  /** Stores something that the agent must not act on until it is on disk. */
+  /** Stores a change that the agent must not act on until it is on disk. */
   commit(change: Partial<MemberRecord>): Promise<void> {
     return this.#write(() => change, true);
   }
@@ -122,7 +125,7 @@ export class MemberStore {
     this.#mail.notify();
   }
 
-  /** Stores a newer assignment. A log that has adopted the cluster knows no stages, so it is told this one again. */
+  /** Stores a newer assignment. After an adoption the log knows no stages, so the current one is announced again. */
   async store(assignment: Assignment, version: string | undefined): Promise<void> {
     const { stage, reason, assignment: held } = this.#record;
     const adopted = assignment.adoption !== held.adoption && !isFinal(assignment.intent);
@@ -130,19 +133,19 @@ export class MemberStore {
     this.stored.notify();
   }
 
-  /** One event for each cause, however often it recurs. */
+  /** Announces a failure once for each cause, however often it recurs. */
   async recordFailure(stage: 'blocked' | 'failed', reason: Reason): Promise<void> {
     const known = this.#record;
     if (known.stage !== stage || known.reason?.code !== reason.code) await this.announce(stage, { reason });
     else if (known.reason.message !== reason.message) await this.update({ reason });
   }
 
-  /** No event says so: the next is `started`. */
+  /** Clears the `blocked` stage without an event. The next event is `started`. */
   async unblock(): Promise<void> {
     if (this.#record.stage === 'blocked') await this.update({ stage: 'accepted', reason: undefined });
   }
 
-  /** Publishes the outbox until `signal` aborts. */
+  /** Publishes events until `signal` aborts. When idle, it retries saving a record that could not be saved. */
   async deliver(signal: AbortSignal): Promise<void> {
     const { bus, random, log } = this.#deps;
     let connections = 0;
@@ -178,7 +181,7 @@ export class MemberStore {
     stopListening();
   }
 
-  /** A server that was away may have lost the end of its log. If the member's stage went with it, that is sent again. */
+  /** Queues the last delivered event again if it is gone. A server that was down may have lost its log's tail. */
   async #verify(): Promise<void> {
     const { delivered } = this.#record;
     if (!delivered || holds(await this.#deps.bus.log.get({ seq: delivered.seq }), delivered.event)) return;
@@ -190,9 +193,9 @@ export class MemberStore {
     const subject = subjects.memberEvent(event.cluster, event.host, stageOf(event));
     // The server forgets message ids after two minutes, and an outage or a restart can take longer.
     const last = event.id === this.#doubtful ? await log.get({ subject }) : undefined;
-    // The report goes first, so that whoever sees the event finds the evidence for it in the view.
+    // The report is sent first, so that a reader of the event finds the evidence for it in the view.
     await this.#report();
-    // Readers know a log that has lost its tail by an entry that has changed, so no two sendings may look alike.
+    // Readers detect a lost log tail by an entry that has changed, so each sending of an event must be unique.
     const sending = { ...event, sending: this.#deps.random.id() };
     const seq = last && holds(last, event) ? last.seq : await log.appendOnce(subject, sending);
     await this.#write(({ outbox }) => ({

@@ -17,28 +17,28 @@ import { checkReadiness, type StartDeps } from './preflight.ts';
 import { isFinal, type Remains } from './record.ts';
 import { agentError, type MemberStore } from './store.ts';
 
-/** A wait that has lasted long will hardly end within the next millisecond. */
+/** Returns the polling interval, which grows with the wait so far: a long wait is unlikely to end at once. */
 const pendingMs = (tightestMs: number, elapsedMs: number): number =>
   Math.min(TIMING.probeIntervalMs, Math.max(tightestMs, elapsedMs / 20));
 
 /**
- * With open watches etcd lingers for up to 8 s after it has closed its ports, and their clients stay with it. It no
- * longer leads by then, and all that it has acknowledged is on disk.
+ * With open watches, etcd lingers for up to 8 s after closing its ports, and keeps their clients attached. It can be
+ * killed early: by then it no longer leads, and everything that it acknowledged is on disk.
  */
 const RESTART_GRACE_MS = 500;
 
-/** A controller that is slow to sign, or a seed that is large, is no fault of this host's. Nor is what a copy of it meets. */
+/** Reasons that are not this host's fault: a slow signer, a large snapshot, or a name that another machine holds. */
 const NO_FAULT = new Set(['certificate-pending', SEED_PENDING, 'name-taken']);
 
-/** Keeps one member's etcd process as its assignment says. */
+/** Reconciles one member's etcd process with its assignment. */
 export class Supervisor {
-  /** The host checks have passed for a member that waits to be added. */
+  /** Whether the host checks have passed for a member that is waiting to be added. */
   ready = false;
   readonly launcher: Launcher;
   readonly admission: AdmissionGate;
-  /** A failure of the agent's own, such as a full disk under its folder. It cannot be stored, only reported. */
+  /** A failure of the agent itself, such as a full disk under its folder. It is reported but cannot be stored. */
   #trouble: Reason | undefined;
-  /** Why etcd still runs although it is to stop, or has yet to start. It is reported, and makes no event. */
+  /** Why a stop or start of etcd is being delayed. It is reported, but causes no event. */
   #objection: Reason | undefined;
   readonly #ledger: MemberStore;
   readonly #watch: HealthMonitor;
@@ -46,7 +46,7 @@ export class Supervisor {
   readonly #deps: AgentDeps;
   readonly #coordinator: HostCoordinator;
   readonly #wake: Notifier;
-  /** A stop holds up the storing of a newer assignment, so no report shows one while etcd is on its way down. */
+  /** Makes a newer assignment wait for a stop, so that no report shows that assignment while etcd is stopping. */
   readonly #lane = new KeyedMutex();
   #offered: Assignment | undefined;
   #stirredAt = 0;
@@ -71,7 +71,7 @@ export class Supervisor {
     });
   }
 
-  /** The newest assignment, stored yet or not. */
+  /** The newest assignment, which may not be stored yet. */
   get assignment(): Assignment {
     return this.#offered ?? this.#ledger.record.assignment;
   }
@@ -86,13 +86,13 @@ export class Supervisor {
     );
   }
 
-  /** An etcd whose certificate is of no use looks like one that waits for an election. */
+  /** Reports an invalid certificate when there is no quorum, which would otherwise look like an election. */
   get #whyOutOfTouch(): Reason | undefined {
     const isOutOfTouch = this.launcher.process && !this.#watch.statusProber?.observation().quorum;
     return isOutOfTouch ? this.#startDeps.certificates.flaw : undefined;
   }
 
-  /** Its etcd is to start for the first time, and nothing is known to be in the way. */
+  /** Whether etcd is about to start for the first time, with no known obstacle. */
   get #isNew(): boolean {
     const { stage, hasStarted } = this.#ledger.record;
     return this.assignment.intent === 'run' && stage === 'accepted' && !hasStarted && !this.reason;
@@ -103,13 +103,13 @@ export class Supervisor {
     this.wake();
   }
 
-  /** Has it look again now. */
+  /** Triggers a reconciliation at once. */
   wake(): void {
     this.#stirredAt = this.#deps.clock.now();
     this.#wake.notify();
   }
 
-  /** Runs until `signal` aborts or the member has retired. etcd is left as it is. */
+  /** Runs until `signal` aborts or the member has retired. It leaves etcd as it is. */
   async run(signal: AbortSignal): Promise<void> {
     while (!signal.aborted && !this.#ledger.record.retired) {
       const wake = this.#wake.listen();
@@ -129,18 +129,18 @@ export class Supervisor {
     await this.#startDeps.restore.stop();
   }
 
-  /** Stops etcd and says so. The assignment stands, so this run of the agent or the next starts it again. */
+  /** Stops etcd and announces that. The assignment still applies, so this run of the agent or the next restarts it. */
   async stop(graceMs: number): Promise<void> {
     await this.launcher.stop(graceMs);
     if (this.#ledger.record.stage !== 'stopped') await this.#ledger.announce('stopped');
   }
 
-  /** Why an etcd that runs would not come back if it were stopped. */
+  /** Returns why a running etcd would not start again if it were stopped. */
   async checkRestart(assignment: Assignment): Promise<Reason | undefined> {
     return (await this.#deps.machine.check(assignment, 'held')) ?? this.#startDeps.certificates.objection();
   }
 
-  /** Stops this process so that another starts under the assignment's launch, if that is `stillSafe` by then. */
+  /** Stops this process, if that is `stillSafe` by then, so that a new one starts under the assignment's launch. */
   interrupt(process: EtcdProcess, stillSafe: () => boolean): Promise<void> {
     return this.#lane.run('member', async () => {
       const assignment = await this.#store();
@@ -152,7 +152,7 @@ export class Supervisor {
 
   async #recordError(error: unknown): Promise<void> {
     const { assignment } = this;
-    // The host checks name a full or missing disk, where the error has only a file's name.
+    // The host checks can name a full or missing disk, whereas the error names only a file.
     const cause = await this.#deps.machine.check(assignment, 'held').catch(() => undefined);
     const trouble = cause ?? agentError(assignment.host, `cannot look after its member: ${messageOf(error)}`);
     if (trouble.code !== this.#trouble?.code)
@@ -171,7 +171,7 @@ export class Supervisor {
   }
 
   async #reconcile(signal: AbortSignal): Promise<Delay> {
-    // Its quorum is no longer the cluster's, so nothing is checked first.
+    // This etcd's quorum is no longer the cluster's, so it is stopped without a quorum check.
     if (this.launcher.process && this.admission.veto && !isFinal(this.assignment.intent))
       await this.launcher.stop(RESTART_GRACE_MS);
     const assignment = await this.#store().catch(async (error) => {
@@ -196,8 +196,8 @@ export class Supervisor {
   }
 
   /**
-   * A full disk under the agent's folder must not keep a member down, nor keep one serving that has been replaced. So a
-   * member that is to run does so under its stored assignment, and one that is to retire is stopped.
+   * Acts on an assignment that cannot be stored. A full disk must neither keep a member down nor keep a replaced one
+   * serving, so a member that should run does so under its stored assignment, and one that should retire is stopped.
    */
   async #actWithoutStoring(signal: AbortSignal): Promise<void> {
     const { assignment: stored, hasStarted } = this.#ledger.record;
@@ -208,7 +208,7 @@ export class Supervisor {
     await (process ? this.launcher.advance(stored, process) : this.#launch(stored, signal, launch));
   }
 
-  /** The decision to stop may be old by now, so the member's own agent has the last word on whether it can be spared. */
+  /** Stops etcd once this agent has checked that the cluster can spare it, since the decision may be old by now. */
   async #stopWhenSafe(assignment: Assignment, signal: AbortSignal): Promise<Delay> {
     const stillWanted = () => this.assignment === assignment && !signal.aborted;
     const { etcd, clock } = this.#deps;
@@ -246,7 +246,7 @@ export class Supervisor {
       return this.#objection ? TIMING.recheckMs : this.#stopWhenSafe(assignment, signal);
     }
     if (launcher.isBehind(assignment) && launcher.isUnverified) {
-      // Its launch has been taken back. An etcd that has never answered is of no use to any quorum.
+      // The launch has been reverted. An etcd that never answered is part of no quorum, so it is stopped unchecked.
       if (isRunningStage(this.#ledger.record.stage)) return this.#stopWhenSafe(assignment, signal);
       await launcher.stop(RESTART_GRACE_MS);
       return 0;

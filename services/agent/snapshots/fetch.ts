@@ -3,8 +3,8 @@ import { download } from '../../../shared/transfer/download.ts';
 import type { AgentDeps } from '../deps.ts';
 
 /**
- * The bytes of the snapshot that a founder starts from, through short outages. They are verified only once this has
- * ended without a `QuorateError`.
+ * Downloads the snapshot that a founder starts from, and retries through short outages. The bytes are verified only
+ * once the iteration has ended without a `QuorateError`.
  */
 export function fetchSeed(
   { bus, clock, random }: Pick<AgentDeps, 'bus' | 'clock' | 'random'>,

@@ -4,19 +4,19 @@ import { backoffMs } from '../../../shared/runtime/random.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import type { Restorer, Seeded } from './restorer.ts';
 
-/** Each attempt fetches the whole snapshot again, so one that keeps failing is soon left for long. */
+/** The backoff grows quickly, because each attempt downloads the whole snapshot again. */
 const RETRY_BACKOFF = { firstMs: 1000, maxMs: 60_000 };
-/** How often progress is worth a report of its own. */
+/** How often progress triggers a report. */
 const PROGRESS_EVERY_MS = 500;
 
-/** The code of the one reason that is no failure: the work is under way. */
+/** The reason code for a restore that is in progress. It is the only one here that is not a failure. */
 export const SEED_PENDING = 'seed-pending';
 
 type FetchSeed = (assignment: Seeded, signal: AbortSignal) => AsyncIterable<Uint8Array>;
 
-/** Restores a founder's seed in the background, so that its supervisor stays free to take a new assignment. */
+/** Restores a founder's snapshot in the background, so that its supervisor stays free to take a new assignment. */
 export class SnapshotRestore {
-  /** How much of the seed has arrived, while it is being restored. */
+  /** How much of the snapshot has arrived. It is undefined between attempts. */
   receivedBytes: number | undefined;
   readonly #runtime: Runtime;
   readonly #restorer: Restorer;
@@ -34,8 +34,8 @@ export class SnapshotRestore {
   }
 
   /**
-   * Call this for as long as a founder that has never run has no data. It starts an attempt if one is due, and says
-   * what the member waits for. A failure stands until an attempt succeeds, so that retries make no events.
+   * Starts an attempt if one is due, and returns what the member is waiting for. Call it for as long as a founder that
+   * has never run has no data. A failure is returned until an attempt succeeds, so that retries cause no events.
    */
   async ensureStarted(assignment: Seeded): Promise<Reason> {
     if (!this.#attempt) {
@@ -46,7 +46,7 @@ export class SnapshotRestore {
     return this.#failure?.reason ?? pending(assignment);
   }
 
-  /** Ends the attempt, if there is one. When this resolves, nothing more is written. */
+  /** Aborts the current attempt, if there is one. Once this resolves, nothing more is written. */
   async stop(): Promise<void> {
     this.#attempt?.abort.abort();
     await this.#attempt?.ended;

@@ -11,12 +11,12 @@ import type { AgentDeps } from '../deps.ts';
 import { Spool } from './spool.ts';
 
 /**
- * Where this host's snapshots come from, by the member's incarnation. Each gives undefined unless the member is in
- * the state for it. `signal` aborts when the transfer has ended, however it ended.
+ * The sources of this host's snapshots, by member incarnation. Each returns undefined if the member is not in the right
+ * state. `signal` aborts when the transfer ends, for whatever reason.
  */
 interface Sources {
   running(member: string): Endpoint | undefined;
-  /** Makes a snapshot from the data of a stopped member, whose first bytes may take minutes. */
+  /** Makes a snapshot from a stopped member's data. The first bytes may take minutes. */
   salvage(member: string, signal: AbortSignal): AsyncIterable<Uint8Array> | undefined;
 }
 
@@ -26,14 +26,14 @@ interface Transfer {
   cancelExpiry?: () => void;
 }
 
-/** The read comes first, so that the snapshot holds every write that was acknowledged before it was asked for. */
+/** Describes the coming snapshot. The read ensures that it holds every write acknowledged before the request. */
 async function outlookOf(etcd: Etcd, own: Endpoint): Promise<Outlook> {
   await etcd.read(own);
   const { dbBytes, revision, version } = await etcd.status(own);
   return { bytes: dbBytes, revision, etcdVersion: version };
 }
 
-/** Lets the control plane pull snapshots from this run of the agent. Returns the function that stops it. */
+/** Lets the control plane pull snapshots from this run of the agent. Returns a function that stops serving. */
 export function serveSnapshots(deps: AgentDeps, boot: string, sources: Sources): () => void {
   const { bus, clock, etcd, log, machine } = deps;
   const { host } = machine;
@@ -57,7 +57,7 @@ export function serveSnapshots(deps: AgentDeps, boot: string, sources: Sources):
       const stream = salvage ? sources.salvage(member, signal) : own && etcd.snapshot(own, signal);
       if (!stream) return failed(salvage ? 'it does not know the member' : 'its member is not running');
       const spool = new Spool(stream);
-      // Only the first chunk may take long, and the keeper waits for it for as long as this agent answers.
+      // Only the first chunk may be slow. The snapshot scheduler waits for it for as long as this agent answers.
       await spool.read(0, 0);
       return { outlook, spool };
     } catch (error) {

@@ -1,6 +1,6 @@
 import { CHUNK_MARK, TRANSFER } from '../../../shared/contracts/transfer.ts';
 
-/** Cuts a stream into framed chunks. The last is short, if need be empty. */
+/** Cuts a stream into framed chunks. The last chunk is always short, and may be empty. */
 async function* chunksOf(stream: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array, void> {
   const fresh = () => Buffer.allocUnsafe(1 + TRANSFER.chunkBytes).fill(CHUNK_MARK, 0, 1);
   let chunk = fresh();
@@ -20,7 +20,7 @@ async function* chunksOf(stream: AsyncIterable<Uint8Array>): AsyncGenerator<Uint
   yield chunk.subarray(0, filled);
 }
 
-/** Lets a stream be read by chunk, out of order and more than once, while holding no more than a window of it. */
+/** Lets a stream be read by chunk, out of order and repeatedly, while holding only one window of it in memory. */
 export class Spool {
   readonly #chunks: AsyncGenerator<Uint8Array, void>;
   readonly #held = new Map<number, Promise<Uint8Array>>();
@@ -31,12 +31,12 @@ export class Spool {
     this.#chunks = chunksOf(stream);
   }
 
-  /** Forgets the chunks before `from`. Undefined for a chunk outside the window, which only a late request asks for. */
+  /** Drops the chunks before `from`. Returns undefined for a chunk outside the window, as a late request may ask. */
   read(chunk: number, from: number): Promise<Uint8Array> | undefined {
     while (this.#from < from && this.#held.delete(this.#from)) this.#from++;
     if (chunk >= this.#from + TRANSFER.window) return undefined;
     for (let next = this.#from + this.#held.size; next <= chunk; next++) {
-      // After a failure every chunk fails, where the generator alone would seem to have come to its end.
+      // Chaining makes every chunk after a failure fail too. The generator alone would appear to have ended.
       const cut = this.#last.then(async () => (await this.#chunks.next()).value ?? Uint8Array.of(CHUNK_MARK));
       this.#held.set(next, cut);
       this.#last = cut;

@@ -13,8 +13,8 @@ import type { AgentDeps } from '../deps.ts';
 import { agentError } from '../member/store.ts';
 
 /**
- * Attempts the step that this agent has been given, for as long as the controller keeps it open.
- * Steps are not stored: after a restart, only the controller knows whether one is still wanted.
+ * Attempts the step that this agent has been given, for as long as the controller keeps it open. Steps are not stored,
+ * because after a restart only the controller knows whether one is still wanted.
  */
 export class Executor {
   readonly #deps: AgentDeps;
@@ -23,9 +23,9 @@ export class Executor {
   readonly #changed: Notifier;
   #given: { assignment: Assignment; at: number } | undefined;
   #progress: Observation['step'];
-  /** What the attempts at the latest step have noted. */
+  /** Values that attempts at the latest step keep for the next attempt. */
   #notes = { step: '', notes: new Map<string, number>() };
-  /** The step whose work has begun and cannot be called off, and the last decision in which its step was open. */
+  /** The step whose work has begun and cannot be cancelled, and the last decision in which it was open. */
   #begun: { step: string; decision: DecisionRef } | undefined;
 
   constructor(
@@ -44,15 +44,15 @@ export class Executor {
   }
 
   /**
-   * The decision to report, given the one that is stored. Work that has begun cannot be called off, and the controller
-   * counts the member as down only until it sees the decision that withdrew the step.
+   * Returns the decision to report. While work that cannot be cancelled goes on, this is the last one with the step
+   * open, because the controller stops counting the member as down once it sees the decision that withdrew the step.
    */
   actedOn(stored: DecisionRef): DecisionRef {
     const held = this.#begun?.decision;
     return held && held.generation < stored.generation ? held : stored;
   }
 
-  /** Takes the latest assignment. A repeat of it renews the lease on its step. */
+  /** Takes the latest assignment. Receiving the same one again renews the lease on its step. */
   give(assignment: Assignment): void {
     const resumes = !this.#holds(assignment.step?.id);
     this.#given = { assignment, at: this.#deps.clock.now() };

@@ -13,7 +13,7 @@ interface MemberParts {
   machine: Machine;
 }
 
-/** Offers the agent's own member to one attempt at a step. */
+/** Gives one attempt at a step access to the agent's own member. */
 export function ownMember(
   { supervisor, monitor, hashChecker, machine }: MemberParts,
   assignment: JoinedAssignment,

@@ -7,7 +7,7 @@ import { hasRaftLog } from '../../etcd/data-folder.ts';
 import { pathsOf } from '../options.ts';
 import type { Check, CheckContext } from './check.ts';
 
-/** A member that has data stays on the very version that it last ran, unless its assignment names another. */
+/** Returns which etcd a member needs. One with data keeps its exact version, unless its assignment names another. */
 async function needOf({ options, binaryStore }: CheckContext, assignment: Assignment) {
   const { cluster, clusterVersion, spec } = assignment;
   const named = spec.etcdVersion;
@@ -19,7 +19,7 @@ async function needOf({ options, binaryStore }: CheckContext, assignment: Assign
 
 const OF_NO_MEMBER = { cluster: 'Quorate', clusterVersion: undefined, wanted: undefined };
 
-/** The first of the host's etcd programs that suits a member, or why none does. */
+/** Returns the first of the host's etcd binaries that suits a member, or why none does. */
 export async function chooseBinary(
   site: CheckContext,
   assignment: Assignment | undefined,

@@ -9,7 +9,7 @@ export interface CheckContext {
 }
 
 /**
- * One thing that a host must offer a member or, with no assignment, whichever member comes next.
- * It gives the root cause if the host does not, and writes nothing that lasts.
+ * Checks one thing that a member needs from its host or, with no assignment, that any new member would need. It returns
+ * the root cause of a failure, and writes nothing permanent.
  */
 export type Check = (site: CheckContext, assignment?: Assignment) => Promise<Reason | undefined>;

@@ -20,7 +20,7 @@ const PLAIN_WORDS: Partial<Record<string, [why: string, hint: string]>> = {
   ENOTDIR: ['is not a folder', 'Move it away, or give the agent another --etcd-dir.'],
 };
 
-/** Asks the kernel, which knows of read-only mounts, ACLs and root's privileges, so no trial file is needed. */
+/** Asks the kernel whether a path is writable. It knows of read-only mounts, ACLs and root, so no file is written. */
 async function obstacleAt(path: string, mustBeFolder: boolean): Promise<[string, string] | undefined> {
   try {
     const isFolder = (await stat(path)).isDirectory();
@@ -33,7 +33,7 @@ async function obstacleAt(path: string, mustBeFolder: boolean): Promise<[string,
   }
 }
 
-/** An earlier run under another user leaves these closed, and etcd takes a snapshot that it cannot read for a broken one. */
+/** Lists etcd's files. A run as another user leaves them unreadable, and etcd takes such a snapshot for broken. */
 async function etcdFilesIn(folder: string): Promise<string[]> {
   const paths = [join(folder, 'member')];
   for (const part of ['wal', 'snap'].map((name) => join(folder, 'member', name))) {

@@ -6,7 +6,7 @@ import { checkMetricsPort, checkPorts } from './ports.ts';
 import { checkRoom, checkRoomToStart } from './room.ts';
 import { checkVolume } from './volume.ts';
 
-/** A cause comes before what it would cause, since only the first failure is reported. */
+/** Combines checks so that only the first failure is reported. List a cause before its effects. */
 export const firstOf =
   (...checks: Check[]): Check =>
   async (site, assignment) => {
@@ -19,7 +19,7 @@ export const firstOf =
 
 export const checkStorage = firstOf(checkVolume, checkFolder, checkRoom);
 
-/** What a rollout can change. */
+/** Checks what a rollout can change. */
 export const checkLaunch = firstOf(checkBinary, checkMetricsPort);
 
 export const checkHost = firstOf(

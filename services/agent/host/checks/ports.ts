@@ -7,11 +7,11 @@ import { type AgentOptions, pathsOf } from '../options.ts';
 import { holderOfPort } from '../port-holder.ts';
 import type { Check } from './check.ts';
 
-/** Members take the lowest free ports, so there is no need to try a wide range to its end. */
+/** Members take the lowest free ports, so a wide range need not be tested to its end. */
 const FREE_PORTS_SOUGHT = 8;
 const PORTS_TRIED = 256;
 
-/** The ports of the agent's range that cannot be had. `held` gives those that members have been given. */
+/** Finds the unavailable ports in the agent's range. `held` returns the ports that are assigned to members. */
 export async function busyPortsOf(
   { ports, address, listenAddress }: AgentOptions,
   held: () => number[],
@@ -57,7 +57,7 @@ async function objectionTo(
   };
 }
 
-/** Any pair of the range will do for a member to come, so busy ports matter only if they leave none. */
+/** Returns the busy ports only if they leave no pair free, since a new member can use any pair in the range. */
 async function portsInTheWay(options: AgentOptions): Promise<number[]> {
   const busy = await busyPortsOf(options, () => []);
   for (let port = options.ports.first; port < options.ports.last; port += 2) {
@@ -79,7 +79,7 @@ export const checkPorts: Check = async ({ options }, assignment) => {
   return undefined;
 };
 
-/** The member's own etcd may hold it, since this is also asked before a restart. */
+/** Accepts a metrics port that the member's own etcd holds, because this check also runs before a restart. */
 export const checkMetricsPort: Check = async ({ options }, assignment) => {
   const { host, address, listenAddress } = options;
   const port = assignment?.spec.metricsPort;

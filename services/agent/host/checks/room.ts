@@ -10,13 +10,13 @@ import type { Check } from './check.ts';
 
 const MIB = 2 ** 20;
 
-/** With less than this, one that has its log may exit at any write, so it is not stopped for a restart. */
+/** With less free space than this, a running member may exit at any write, so it is not stopped for a restart. */
 const RUNNING_BYTES = 16 * MIB;
-/** The raft log goes on growing during a defragmentation, and takes room a file at a time. */
+/** The raft log keeps growing during a defragmentation, one whole file at a time. */
 const DEFRAG_SPARE_BYTES = 64 * MIB;
 const FILES_NEEDED = 16;
 
-/** The next power of two, since free space moves all the time and each new message costs a report. */
+/** Rounds up to a power of two, because free space changes constantly and each new message causes a report. */
 export const lessThan = (freeBytes: number): string =>
   `less than ${bytes(2 ** Math.max(20, Math.floor(Math.log2(freeBytes)) + 1))}`;
 
@@ -36,13 +36,13 @@ export const checkRoom: Check = async ({ options }, assignment) => {
   };
 };
 
-/** etcd can start on its raft log with no room at all, and keeping it down could cost a quorum, so that is tried. */
+/** Skips the check if there is a raft log: etcd can start on it with no room, and staying down may cost a quorum. */
 export const checkRoomToStart: Check = async (site, assignment) =>
   assignment && (await hasRaftLog(pathsOf(site.options).data(assignment)))
     ? undefined
     : checkRoom(site, assignment);
 
-/** etcd writes what is in use to a second file before it drops the first, and some versions exit if that fails. */
+/** etcd copies the data in use to a second file before it deletes the first, and some versions exit if that fails. */
 export async function checkRoomToDefrag(
   options: AgentOptions,
   assignment: Assignment,

@@ -8,7 +8,7 @@ import type { Check } from './check.ts';
 
 type Mounting = Pick<AgentOptions, 'host' | 'dir' | 'etcdDir' | 'requireMount'>;
 
-/** A storage server can have dozens, and a reason has to fit into an event. */
+/** A storage server can have dozens of disks, and a reason has to fit into an event. */
 const DISKS_SHOWN = 8;
 
 async function describeSource(source: string): Promise<string> {
@@ -27,7 +27,7 @@ function describeDisks(disks: Disk[]): string {
   return `Unmounted disks: ${shown.join(', ')}${more}`;
 }
 
-/** `remembered`: the device that was there when data was last put on it, if that is all that speaks of a volume. */
+/** Explains a missing mount. `remembered` is the device that last held the data, if nothing else names a volume. */
 async function reasonFor(options: Mounting, gap: Gap, remembered?: string): Promise<Reason> {
   const { host } = options;
   const { point, entry } = gap;
@@ -53,13 +53,13 @@ async function reasonFor(options: Mounting, gap: Gap, remembered?: string): Prom
 
 const requiredBy = ({ requireMount }: Mounting): string[] => (requireMount ? [requireMount] : []);
 
-/** Why nothing may be written to the agent's own folder. */
+/** Returns why nothing may be written to the agent's own folder. */
 export async function checkAgentVolume(options: Mounting): Promise<Reason | undefined> {
   const gap = await gapAbove(options.dir, requiredBy(options));
   return gap && reasonFor(options, gap);
 }
 
-/** Why nothing may be written under `--etcd-dir`. */
+/** Returns why nothing may be written under `--etcd-dir`. */
 export async function checkDataVolume(options: Mounting): Promise<Reason | undefined> {
   const required = requiredBy(options);
   for (const path of [options.etcdDir, ...required]) {

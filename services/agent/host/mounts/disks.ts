@@ -3,27 +3,27 @@ import { basename, join } from 'node:path';
 import type { Mount } from './mountinfo.ts';
 import { followLinks, ifReadable, textIfReadable, unescapeOctal } from './paths.ts';
 
-/** sysfs counts in these, whatever the disk's own sector size. */
+/** sysfs counts sectors of this size, whatever the disk's own sector size is. */
 const SECTOR_BYTES = 512;
-/** Memory, optical and floppy drives. */
+/** Matches RAM disks, and optical and floppy drives. */
 const NO_DATA_DISK = /^(z?ram|sr|fd)\d/;
 
 export interface Disk {
   path: string;
   bytes: number;
   serial: string | undefined;
-  /** Its name in /dev/disk/by-id, which unlike `path` is the same on every machine type and at every boot. */
+  /** The disk's name in /dev/disk/by-id. Unlike `path`, it is the same on every machine type and at every boot. */
   stablePath: string | undefined;
 }
 
 const namesIn = async (folder: string) => ((await ifReadable(readdir(folder))) ?? []).sort();
 const attribute = async (...path: string[]) => (await textIfReadable(join(...path)))?.trim();
 
-/** The path of the device that fstab or a unit names. Undefined if it names none, as for NFS or tmpfs. */
+/** Returns the path of the device that fstab or a unit names, or undefined if it names none, as for NFS or tmpfs. */
 export function devicePathOf(source: string): string | undefined {
   const [, tag, , value] = /^(UUID|LABEL|PARTUUID|PARTLABEL|ID)=(["']?)(.+)\2$/s.exec(source) ?? [];
   if (!tag || !value) return /^\/(?!\/)/.test(source) ? source : undefined;
-  // As udev spells it in a link's name.
+  // The value is escaped as udev escapes it in a link's name.
   const name = value.replace(
     /[^\w#+.:=@\P{ASCII}-]/gu,
     (char) => `\\x${char.charCodeAt(0).toString(16).padStart(2, '0')}`,
@@ -31,14 +31,14 @@ export function devicePathOf(source: string): string | undefined {
   return `/dev/disk/by-${tag.toLowerCase()}/${name}`;
 }
 
-/** Undefined if there is no telling: the links for UUIDs and labels are udev's, and a container has none. */
+/** Returns undefined if it cannot tell: udev creates the links for UUIDs and labels, and a container has no udev. */
 export async function deviceExists(path: string): Promise<boolean | undefined> {
   if (await ifReadable(stat(path))) return true;
   return path.startsWith('/dev/disk/') && !(await ifReadable(stat('/dev/disk'))) ? undefined : false;
 }
 
 async function serialOf(folder: string): Promise<string | undefined> {
-  // virtio, NVMe and SCSI in turn. The last is a page of binary data with a four-byte header.
+  // These are the files for virtio, NVMe and SCSI. The last is a page of binary data with a four-byte header.
   const serial =
     (await attribute(folder, 'serial')) ||
     (await attribute(folder, 'device', 'serial')) ||
@@ -46,7 +46,7 @@ async function serialOf(folder: string): Promise<string | undefined> {
   return serial?.replace(/[^ -~]/g, '').trim() || undefined;
 }
 
-/** Each device's link in by-id. One that holds model and serial is easier to recognise than a bare number. */
+/** Maps each device to its link in by-id. Links with model and serial are preferred, as easier to recognise. */
 async function stablePaths(root: string): Promise<Map<string, string>> {
   const isNumber = (name: string) => Number(/^(wwn-|nvme-(eui|nvme)\.)/.test(name));
   const paths = new Map<string, string>();
@@ -59,10 +59,13 @@ async function stablePaths(root: string): Promise<Map<string, string>> {
   return paths;
 }
 
-/** The disks of which no part is mounted, is swap, or is held by LVM, RAID or encryption. `root` holds /sys, /dev and /proc. */
+/**
+ * Lists the disks of which no part is mounted or used for swap, LVM, RAID or encryption. `root` holds /sys, /dev and
+ * /proc.
+ */
 export async function unmountedDisks(mounts: Mount[], root = '/'): Promise<Disk[]> {
   const swaps = (await textIfReadable(join(root, 'proc/swaps')))?.match(/^\/\S+/gm)?.map(unescapeOctal) ?? [];
-  // btrfs mounts carry made-up device numbers, so names count too.
+  // btrfs mounts have synthetic device numbers, so devices are also matched by name.
   const sources = [...swaps, ...mounts.map(({ source }) => source)].filter((it) => it.startsWith('/dev/'));
   const named = await Promise.all(sources.map(async (it) => basename(await followLinks(join(root, it)))));
   const inUse = async (folder: string) => {

@@ -8,7 +8,7 @@ export interface MountEntry {
   options: string[];
 }
 
-/** The entries that name a mount point. As with `mount`, a line that makes no sense is passed over. */
+/** Returns the entries that name a mount point. Like `mount`, it skips malformed lines. */
 export function parseFstab(text: string): MountEntry[] {
   return text.split('\n').flatMap((line) => {
     // A quoted tag may hold spaces: LABEL="etcd data".

@@ -6,7 +6,7 @@ import { type AgentOptions, pathsOf } from '../options.ts';
 import { readVolumes, volumeUnder } from './mountinfo.ts';
 import { followLinks } from './paths.ts';
 
-/** The volume that members' data was last put on. Without this, one that was mounted by hand could vanish unnoticed. */
+/** The volume that last held members' data. Without this record, one mounted by hand could vanish unnoticed. */
 const KnownVolume = z.object({ v: z.literal(1), point: z.string(), source: z.string() });
 type KnownVolume = z.infer<typeof KnownVolume>;
 
@@ -17,21 +17,21 @@ const writes = new KeyedMutex();
 export const recallVolume = (folders: Folders): Promise<KnownVolume | undefined> =>
   readJson(pathsOf(folders).volume, KnownVolume);
 
-/** Notes the volume under `--etcd-dir`. Call it only once the volume check has passed. */
+/** Records the volume under `--etcd-dir`. Call it only after the volume check has passed. */
 export function rememberVolume(folders: Folders): Promise<void> {
   const file = pathsOf(folders).volume;
   return writes.run(file, async () => {
     const [data, own] = await Promise.all([followLinks(folders.etcdDir), followLinks(folders.dir)]);
     const [volumes = [], known] = await Promise.all([readVolumes(), recallVolume(folders)]);
     const volume = volumeUnder(data, volumes);
-    // A note that lies on the volume itself would vanish with it.
+    // A record on the volume itself would vanish with it.
     if (!volume || volume === volumeUnder(own, volumes)) return known && rm(file, { force: true });
     const { point, source } = volume;
     if (known?.point === point && known.source === source) return;
     try {
       await writeJson(file, { v: 1, point, source } satisfies KnownVolume);
     } catch (error) {
-      // A disk may get another name at each boot. The note still names the right mount point, so the start goes on.
+      // A disk may get a new name at each boot. The old record has the right mount point, so the start continues.
       if (!isDiskFull(error) || known?.point !== point) throw error;
     }
   });

@@ -4,15 +4,15 @@ import { followLinks, lineageOf, textIfReadable } from './paths.ts';
 import { mountUnitAt } from './units.ts';
 
 const FSTAB = '/etc/fstab';
-/** Bind mounts of bind mounts are rare, and a circle of them must end. */
+/** Nested bind mounts are rare, and the limit ends a cycle of them. */
 const BINDS_FOLLOWED = 4;
 
-/** A mount point that should have something mounted on it, and has not. */
+/** A mount point that should have something mounted on it, but does not. */
 export interface Gap {
   point: string;
-  /** What the system's own files say belongs there. */
+  /** What fstab or a mount unit says belongs there. */
   entry: (MountEntry & { file: string }) | undefined;
-  /** What is mounted elsewhere. */
+  /** The volumes that are mounted elsewhere. */
   volumes: Mount[];
 }
 
@@ -21,7 +21,7 @@ export const isBind = ({ options }: MountEntry): boolean =>
 
 async function fstabEntries(): Promise<(MountEntry & { file: string })[]> {
   const entries = parseFstab((await textIfReadable(FSTAB)) ?? '');
-  // Following the links of a network mount that has nothing to do with us could hang with its server.
+  // Resolving the links of an unrelated network mount could hang if its server is down.
   const isRemote = ({ source }: MountEntry) => /^(\/\/|[^/=]+:)/.test(source);
   return Promise.all(
     entries.map(async (entry) => {
@@ -32,11 +32,11 @@ async function fstabEntries(): Promise<(MountEntry & { file: string })[]> {
 }
 
 /**
- * The outermost mount point at or above `path` that is not mounted, of those that fstab, a systemd unit or
- * `expected` names. One marked `noauto` counts too: data written beneath it would be hidden once it is mounted.
+ * Finds the outermost unmounted mount point at or above `path`, among those that fstab, a systemd unit or `expected`
+ * names. One marked `noauto` counts too, because data written beneath it would be hidden once it is mounted.
  */
 export async function gapAbove(path: string, expected: string[], binds = 0): Promise<Gap | undefined> {
-  // First, since passing through an automount point is what brings its volume.
+  // The path is resolved first, because passing through an automount point mounts its volume.
   const lineage = lineageOf(await followLinks(path));
   const [volumes, fstab, units, points] = await Promise.all([
     readVolumes(),
@@ -48,7 +48,7 @@ export async function gapAbove(path: string, expected: string[], binds = 0): Pro
   for (const point of lineage) {
     const entry = [...units, ...fstab].findLast((it) => it?.point === point);
     const bound = entry && isBind(entry) ? await followLinks(entry.source) : undefined;
-    // A folder can be bound from beneath a mount point that is itself empty.
+    // The source of a bind mount may itself lie beneath a missing mount.
     const behind =
       bound && bound !== point && binds < BINDS_FOLLOWED && (await gapAbove(bound, expected, binds + 1));
     if (behind) return behind;

@@ -2,15 +2,15 @@ import { readFile, readlink, realpath } from 'node:fs/promises';
 import { dirname, isAbsolute, join } from 'node:path';
 import { errnoOf } from '../../../../shared/contracts/errors.ts';
 
-/** The kernel's own limit, which also ends a loop of links. */
+/** This is the kernel's own limit. It also ends a loop of links. */
 const LINKS_FOLLOWED = 40;
 
-/** What the system says of itself is optional: a file may be absent, closed to us, or gone with its device. */
+/** Returns undefined if a system file cannot be read: it may be absent, forbidden, or gone with its device. */
 export async function ifReadable<T>(operation: Promise<T>): Promise<T | undefined> {
   try {
     return await operation;
   } catch (error) {
-    // Running out of descriptors or memory says nothing about the file, and must not pass for its absence.
+    // Running out of descriptors or memory says nothing about the file, and must not be mistaken for its absence.
     if (['EMFILE', 'ENFILE', 'ENOMEM', undefined].includes(errnoOf(error))) throw error;
     return undefined;
   }
@@ -19,7 +19,7 @@ export async function ifReadable<T>(operation: Promise<T>): Promise<T | undefine
 export const textIfReadable = (path: string): Promise<string | undefined> =>
   ifReadable(readFile(path, 'utf8'));
 
-/** Where a path leads. Unlike `realpath` it need not exist, and a link into an unmounted volume is followed. */
+/** Resolves a path. Unlike with `realpath`, it need not exist, and a link into an unmounted volume is followed. */
 export async function followLinks(path: string): Promise<string> {
   const whole = await ifReadable(realpath(path));
   if (whole !== undefined) return whole;
@@ -39,11 +39,11 @@ export async function followLinks(path: string): Promise<string> {
   return reached;
 }
 
-/** A path and the folders above it, outermost first, without the root. */
+/** Returns a path and the folders above it, outermost first, without the root. */
 export const lineageOf = (path: string): string[] =>
   dirname(path) === path ? [] : [...lineageOf(dirname(path)), path];
 
-/** fstab and mountinfo write a space as `\040`. The escapes stand for bytes, so a run of them is decoded as one. */
+/** Decodes escapes such as `\040` in fstab and mountinfo. They stand for bytes, so a run is decoded together. */
 export const unescapeOctal = (field: string): string =>
   field.replace(/(\\[0-3][0-7]{2})+/g, (run) =>
     Buffer.from(

@@ -5,11 +5,11 @@ import type { MountEntry } from './fstab.ts';
 import { ifReadable, textIfReadable } from './paths.ts';
 
 const ADMIN_FOLDER = '/etc/systemd/system';
-/** In systemd's order of precedence. */
+/** The folders are in systemd's order of precedence. */
 const LOCAL_FOLDERS = [ADMIN_FOLDER, '/run/systemd/system', '/usr/local/lib/systemd/system'];
 const VENDOR_FOLDERS = ['/usr/lib/systemd/system', '/lib/systemd/system'];
 
-/** As `systemd-escape --path` does it. A mount unit must bear this name, so no folder of units need be searched. */
+/** Escapes like `systemd-escape --path`. A mount unit must have this name, so no folder needs to be searched. */
 export function unitNameOf(point: string): string {
   const escaped = [...Buffer.from(point.slice(1))].map((byte, index) => {
     const char = String.fromCharCode(byte);
@@ -20,7 +20,7 @@ export function unitNameOf(point: string): string {
   return `${escaped.join('')}.mount`;
 }
 
-/** Undefined for a unit that mounts nothing, such as a masked one, which reads as empty. */
+/** Returns undefined for a unit that mounts nothing, such as a masked one, which reads as empty. */
 export function parseMountUnit(text: string): Omit<MountEntry, 'point'> | undefined {
   const settings = new Map<string, string>();
   const lines = text
@@ -46,15 +46,15 @@ async function isEnabled(name: string): Promise<boolean> {
   return (await Promise.all(links)).some(Boolean);
 }
 
-/** The unit that is to mount something at `point`. */
+/** Finds the systemd unit that should mount something at `point`. */
 export async function mountUnitAt(point: string): Promise<(MountEntry & { file: string }) | undefined> {
   const name = unitNameOf(point);
   for (const folder of [...LOCAL_FOLDERS, ...VENDOR_FOLDERS]) {
     const file = join(folder, name);
-    // Nearly all are absent, and these folders are local. A read that fails costs far more than this look.
+    // Most of these files are absent and the folders are local, so this test is far cheaper than a failed read.
     const text = existsSync(file) ? await textIfReadable(file) : undefined;
     if (text === undefined) continue;
-    // Distributions ship units that nobody has asked for, such as tmp.mount.
+    // Distributions ship units that nobody has enabled, such as tmp.mount.
     if (VENDOR_FOLDERS.includes(folder) && !(await isEnabled(name))) return undefined;
     const unit = parseMountUnit(text);
     return unit && { ...unit, point, file };

@@ -5,13 +5,13 @@ import type { Reason } from '../../../../shared/contracts/errors.ts';
 import { TIMING } from '../../../../shared/contracts/timing.ts';
 import { get } from '../../etcd/https.ts';
 
-/** etcd's metrics run to over 100 kB, so they are read seldom, and not at all while nothing is written. */
+/** etcd's metrics exceed 100 kB, so they are read rarely, and not at all while nothing is written. */
 const SCRAPE_EVERY_MS = 5000;
-/** The warning rests on the fsyncs of this long, and so clears this long after the last slow one. */
+/** The warning is based on the fsyncs in this window, and so clears this long after the last slow one. */
 const WINDOW_MS = 20_000;
 /** etcd asks for 10 ms. From this bucket on, fsyncs come close to holding up a heartbeat (100 ms). */
 const SLOW_SECONDS = 0.064;
-/** Any disk has a hiccup now and then, so this many must be slow, and this share of all. */
+/** Any disk is slow occasionally, so a warning needs both this many slow fsyncs and this share of all. */
 const SLOW_COUNT = 5;
 const SLOW_SHARE = 0.1;
 
@@ -28,13 +28,13 @@ export function parseFsyncs(metrics: string): Histogram | undefined {
   return histogram.has(Infinity) ? histogram : undefined;
 }
 
-/** The fsyncs between two readings. Counters that have gone back belong to an etcd that was restarted. */
+/** Returns the fsyncs between two readings. Counters that have decreased mean that etcd was restarted. */
 export function fsyncsBetween(before: Histogram, after: Histogram): Histogram {
   const gained = [...after].map(([bound, count]) => [bound, count - (before.get(bound) ?? 0)] as const);
   return gained.some(([, count], index) => count < (gained[index - 1]?.[1] ?? 0)) ? after : new Map(gained);
 }
 
-/** The highest bound that too many fsyncs have exceeded, if the disk is slow at all. */
+/** Returns the highest bound that too many fsyncs exceeded, or undefined if the disk is not slow. */
 export function slowBeyond(periods: Histogram[]): number | undefined {
   const within = (bound: number) => periods.reduce((sum, period) => sum + (period.get(bound) ?? 0), 0);
   const all = within(Infinity);
@@ -43,7 +43,7 @@ export function slowBeyond(periods: Histogram[]): number | undefined {
   );
 }
 
-/** Undefined if etcd does not answer, which the probes report. */
+/** Reads etcd's fsync histogram. Returns undefined if etcd does not answer, which the probes report. */
 function scrape(clientUrl: string, tls: SecureContext | undefined): Promise<Histogram | undefined> {
   const options = { agent: false as const, signal: AbortSignal.timeout(TIMING.probeTimeoutMs) };
   return new Promise<IncomingMessage>((resolve, reject) =>
@@ -53,7 +53,7 @@ function scrape(clientUrl: string, tls: SecureContext | undefined): Promise<Hist
     .then(parseFsyncs, () => undefined);
 }
 
-/** Follows how long one member's fsyncs take, by etcd's own measure. */
+/** Tracks how long one member's fsyncs take, according to etcd's metrics. */
 export class FsyncGauge {
   #last: { at: number; raftIndex: number; total: Histogram | undefined } | undefined;
   #periods: { at: number; fsyncs: Histogram }[] = [];
@@ -70,7 +70,7 @@ export class FsyncGauge {
     if (raftIndex === undefined) return;
     if (last && (now - last.at < SCRAPE_EVERY_MS || (last.total && raftIndex === last.raftIndex))) return;
     const total = await scrape(clientUrl, tls);
-    // The first reading is only a base: it may count fsyncs from long ago.
+    // The first reading is only a baseline, because it may count fsyncs from long ago.
     if (total && last?.total) this.#periods.push({ at: now, fsyncs: fsyncsBetween(last.total, total) });
     this.#last = { at: now, raftIndex, total: total ?? last?.total };
   }

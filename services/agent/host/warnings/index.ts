@@ -8,7 +8,7 @@ import type { AgentOptions } from '../options.ts';
 import type { FsyncGauge } from './fsync.ts';
 import { fragmentationWarning, quotaWarning, roomWarning } from './space.ts';
 
-/** What is amiss with a member that runs all the same. `status` is undefined while it does not answer. */
+/** Collects the warnings about a running member's disk and database. `status` is undefined while etcd is silent. */
 export async function warningsFor(
   options: AgentOptions,
   assignment: Assignment,

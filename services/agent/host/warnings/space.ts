@@ -8,12 +8,12 @@ import { roomAt } from '../disk.ts';
 import type { AgentOptions } from '../options.ts';
 
 const NEAR_FULL_PERCENT = 80;
-/** The figure moves in steps, since each new message costs a report. */
+/** Percentages are rounded to this step, because each new message causes a report. */
 const STEP_PERCENT = 5;
 /** Room for the raft log to grow by eight files. A snapshot or a defragmentation needs the database's size again. */
 const SPARE_BYTES = 512 * 2 ** 20;
 
-/** etcd reuses free pages, so they are worth a pause only once they are most of the file, and much in themselves. */
+/** etcd reuses free pages, so defragmenting is worth its pause only if they are both large and most of the file. */
 const HEAVY = { unusedPercent: 50, unusedBytes: 100 * 2 ** 20, ofQuota: 0.25 };
 
 export function fragmentationWarning(
