@@ -43,7 +43,7 @@ function open({
   server,
   admin,
   clientCa,
-}: Texts): { held: InstalledCertificates; credentials: Credentials } | undefined {
+}: Texts): { installed: InstalledCertificates; credentials: Credentials } | undefined {
   const all =
     inspectAll(
       [
@@ -60,8 +60,12 @@ function open({
   const serverFiles = { ca: clientCa, cert: server, key };
   const contexts: Partial<Credentials> = {};
   return {
-    held: { ...oldest, validFrom, covers: (address) => all.slice(0, 2).every((it) => it.covers(address)) },
-    // A context takes milliseconds to make, which etcd's start need not wait for.
+    installed: {
+      ...oldest,
+      validFrom,
+      covers: (address) => all.slice(0, 2).every((it) => it.covers(address)),
+    },
+    // Each context is created on first use, because that takes milliseconds and would delay etcd's start.
     credentials: {
       get peer() {
         contexts.peer ??= createSecureContext({ ca: peerCa, cert: peer, key });
@@ -84,7 +88,7 @@ function open({
 export class FileKeyring implements Keyring {
   readonly #paths: ReturnType<typeof pathsOf>;
   /** What each member's files held when they were last read. */
-  readonly #read = new Map<string, { stamp: string; held: InstalledCertificates | undefined }>();
+  readonly #read = new Map<string, { stamp: string; installed: InstalledCertificates | undefined }>();
   readonly #credentials = new Map<string, Credentials>();
   /** A new key is written together with its first certificates, so that a start waits for only one round of fsyncs. */
   readonly #unwritten = new Map<string, KeyPair>();
@@ -109,15 +113,15 @@ export class FileKeyring implements Keyring {
     );
     const stamp = stamps.join();
     const known = this.#read.get(member);
-    if (known?.stamp === stamp) return known.held;
+    if (known?.stamp === stamp) return known.installed;
     if (stamps.includes(undefined)) return undefined;
     const entries = await Promise.all(
       Object.entries(TLS_FILES).map(async ([use, file]) => [use, await this.#text(assignment, file)]),
     );
     const opened = open(Object.fromEntries(entries));
-    this.#read.set(member, { stamp, held: opened?.held });
+    this.#read.set(member, { stamp, installed: opened?.installed });
     if (opened) this.#credentials.set(member, opened.credentials);
-    return opened?.held;
+    return opened?.installed;
   }
 
   async publicKey(assignment: Assignment): Promise<string> {

@@ -10,12 +10,12 @@ import { TIMING } from '../../../shared/contracts/timing.ts';
 import { dueInMs, hasExpired, isFutureDated } from '../../../shared/domain/model/certificates.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { backoffMs } from '../../../shared/runtime/random.ts';
+import { agentError } from '../agent-error.ts';
 import type { AgentDeps } from '../deps.ts';
 import type { InstalledCertificates } from '../ports.ts';
 import { isSeeded } from '../snapshots/restorer.ts';
 import { isFinal } from './record.ts';
 import { clocksDisagree, isImprovement, isNotYetValid, startsTooLate } from './renewal.ts';
-import { agentError } from './store.ts';
 
 const Answer = z.union([MemberCertificates, z.object({ ok: z.literal(false), error: Reason })]);
 

@@ -3,6 +3,7 @@ import { isJoined, type JoinedAssignment } from '../../../shared/contracts/assig
 import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
 import { isRunningStage } from '../../../shared/contracts/events.ts';
 import type { Observation } from '../../../shared/contracts/report.ts';
+import { agentError } from '../agent-error.ts';
 import type { AgentDeps } from '../deps.ts';
 import type { HealthMonitor } from '../health/monitor.ts';
 import type { EtcdProcess } from '../ports.ts';
@@ -11,7 +12,7 @@ import { endedByItself, LaunchResult } from './launch-result.ts';
 import { preflight, type StartDeps } from './preflight.ts';
 import { MemberProcess } from './process.ts';
 import { stagger } from './stagger.ts';
-import { agentError, type MemberStore } from './store.ts';
+import type { MemberStore } from './store.ts';
 
 /** The milliseconds until the next reconciliation, unless woken sooner. `pending` polls for a stage that is due. */
 export type Delay = number | 'pending';

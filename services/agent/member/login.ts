@@ -59,12 +59,12 @@ export class LoginFetcher {
         await next(Infinity, signal);
         continue;
       }
-      await (wanted === undefined ? this.#store(undefined) : this.#fetch(wanted));
+      await (wanted === undefined ? this.#save(undefined) : this.#fetch(wanted));
       await next(backoffMs(TIMING.outageBackoff, ++attempts, this.#deps.random), signal);
     }
   }
 
-  async #store(login: HeldLogin | undefined): Promise<void> {
+  async #save(login: HeldLogin | undefined): Promise<void> {
     await this.#ledger.update({ login });
     this.#onChange();
   }
@@ -80,7 +80,7 @@ export class LoginFetcher {
       const answer = parsed.ok ? parsed.value : parsed;
       if (answer.ok) {
         const isWanted = answer.login.id === wanted && !isFinal(this.#ledger.record.assignment.intent);
-        if (isWanted) await this.#store(answer.login);
+        if (isWanted) await this.#save(answer.login);
       } else if (answer.error.code === 'wrong-secret') this.#refusal = { ...answer.error, host };
     } catch (error) {
       // The request is retried. Until then, calls that need the login report it as pending.

@@ -1,5 +1,4 @@
-import type { Assignment } from '../../../shared/contracts/assignment.ts';
-import { isJoined } from '../../../shared/contracts/assignment.ts';
+import { type Assignment, isJoined } from '../../../shared/contracts/assignment.ts';
 import { summaryOfPredecessors } from '../../../shared/contracts/predecessors.ts';
 import type { Observation } from '../../../shared/contracts/report.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
@@ -121,7 +120,7 @@ export class LocalMember {
       async (message) => message.reply(await checkLogin(message, this.endpoint, this.#deps)),
     );
     await Promise.all([
-      this.store.deliver(signal),
+      this.store.outbox.run(signal),
       this.supervisor.run(signal).finally(() => {
         unsubscribe();
         active.abort();
@@ -155,15 +154,7 @@ export class LocalMember {
     const { cluster, incarnation, member, decision, placement } = assignment;
     const { launcher, ready, reason } = this.supervisor;
     const { process, launch } = launcher;
-    const {
-      quorum,
-      contactAgeMs,
-      status,
-      roster: memberList,
-      receivedBytes,
-      sightings,
-      warnings,
-    } = this.watch.observation(since);
+    const { warnings, ...health } = this.watch.observation(since);
     return {
       cluster,
       incarnation,
@@ -179,12 +170,8 @@ export class LocalMember {
       ports: [placement.clientPort, placement.peerPort],
       process: process && { pid: process.pid, address: process.address },
       step: this.#executor.progress,
-      quorum,
-      contactAgeMs,
-      status,
-      roster: memberList,
-      receivedBytes: this.#restore.receivedBytes ?? receivedBytes,
-      sightings,
+      ...health,
+      receivedBytes: this.#restore.receivedBytes ?? health.receivedBytes,
       comparison: this.#hashChecker.comparison,
       comparing: this.#hashChecker.comparing,
       deletedFiles: this.#fileChecker.deletedFiles,

@@ -1,26 +1,16 @@
-import { BusError } from '../../../shared/bus/bus.ts';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
-import { type MemberEvent, type Stage, stageOf } from '../../../shared/contracts/events.ts';
-import { type Entry, readEntry } from '../../../shared/contracts/log.ts';
-import { subjects } from '../../../shared/contracts/subjects.ts';
-import { TIMING } from '../../../shared/contracts/timing.ts';
+import type { MemberEvent, Stage } from '../../../shared/contracts/events.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
-import { backoffMs } from '../../../shared/runtime/random.ts';
+import { agentError } from '../agent-error.ts';
 import type { AgentDeps } from '../deps.ts';
 import type { HostCoordinator } from '../host-coordinator.ts';
+import { Outbox } from './outbox.ts';
 import { isFinal, type MemberRecord, stageEvent } from './record.ts';
 
 /** The outbox's limit. During a long outage, the first event and the latest ones are kept. */
 const OUTBOX_EVENTS = 200;
-
-export const agentError = (host: string, what: string): Reason => ({
-  code: 'agent-error',
-  host,
-  message: `the agent on ${host} ${what}`,
-  hint: 'It keeps trying. Check the disks under its --dir and --etcd-dir.',
-});
 
 type Details = Pick<MemberEvent, 'reason' | 'version' | 'retired' | 'setAside'>;
 
@@ -30,20 +20,15 @@ export class MemberStore {
   unsaved: Reason | undefined;
   /** Notified when a newer assignment has been stored. */
   readonly stored: Notifier;
+  readonly outbox: Outbox;
   readonly #deps: AgentDeps;
-  readonly #report: HostCoordinator['report'];
   readonly #writes = new KeyedMutex();
-  readonly #mail: Notifier;
   #record: MemberRecord;
-  /** The id of an event that may be in the log already, because an attempt failed or an earlier run left it. */
-  #doubtful: string | undefined;
 
   constructor(record: MemberRecord, deps: AgentDeps, report: HostCoordinator['report']) {
     this.#record = record;
-    this.#doubtful = record.outbox[0]?.id;
     this.#deps = deps;
-    this.#report = report;
-    this.#mail = new Notifier(deps.clock);
+    this.outbox = new Outbox(this, (change) => this.#write(change), deps, report);
     this.stored = new Notifier(deps.clock);
   }
 
@@ -82,7 +67,7 @@ export class MemberStore {
         this.unsaved = undefined;
       } catch (error) {
         if (must) throw error;
-        if (!this.unsaved) this.#mail.notify();
+        if (!this.unsaved) this.outbox.wake();
         this.unsaved = agentError(
           next.assignment.host,
           `cannot store its member's state: ${messageOf(error)}`,
@@ -122,7 +107,7 @@ export class MemberStore {
         `${stage}: ${details.reason.message}`,
       );
     else log.info({ cluster, ...details }, stage);
-    this.#mail.notify();
+    this.outbox.wake();
   }
 
   /** Stores a newer assignment. After an adoption the log knows no stages, so the current one is announced again. */
@@ -144,68 +129,4 @@ export class MemberStore {
   async unblock(): Promise<void> {
     if (this.#record.stage === 'blocked') await this.update({ stage: 'accepted', reason: undefined });
   }
-
-  /** Publishes events until `signal` aborts. When idle, it retries saving a record that could not be saved. */
-  async deliver(signal: AbortSignal): Promise<void> {
-    const { bus, random, log } = this.#deps;
-    let connections = 0;
-    let verifiedAt = this.#record.delivered ? -1 : 0;
-    const stopListening = bus.onConnect(() => {
-      connections += 1;
-      this.#mail.notify();
-    });
-    for (let failures = 0; !signal.aborted; ) {
-      const more = this.#mail.listen();
-      const [event] = this.#record.outbox;
-      try {
-        if (verifiedAt !== connections) {
-          const connection = connections;
-          await this.#verify();
-          verifiedAt = connection;
-        } else if (event) {
-          await this.#publish(event);
-        } else if (this.unsaved) {
-          await more(TIMING.recheckMs, signal);
-          await this.update({});
-        } else {
-          await more(Infinity, signal);
-        }
-        failures = 0;
-      } catch (error) {
-        this.#doubtful = event?.id;
-        if (failures++ === 0 && !(error instanceof BusError))
-          log.error(`cannot update the outbox: ${messageOf(error)}`);
-        await more(backoffMs(TIMING.outageBackoff, failures, random), signal);
-      }
-    }
-    stopListening();
-  }
-
-  /** Queues the last delivered event again if it is gone. A server that was down may have lost its log's tail. */
-  async #verify(): Promise<void> {
-    const { delivered } = this.#record;
-    if (!delivered || holds(await this.#deps.bus.log.get({ seq: delivered.seq }), delivered.event)) return;
-    await this.#write(({ outbox }) => ({ outbox: [delivered.event, ...outbox], delivered: undefined }));
-  }
-
-  async #publish(event: MemberEvent): Promise<void> {
-    const { log } = this.#deps.bus;
-    const subject = subjects.memberEvent(event.cluster, event.host, stageOf(event));
-    // The server forgets message ids after two minutes, and an outage or a restart can take longer.
-    const last = event.id === this.#doubtful ? await log.get({ subject }) : undefined;
-    // The report is sent first, so that a reader of the event finds the evidence for it in the view.
-    await this.#report();
-    // Readers detect a lost log tail by an entry that has changed, so each sending of an event must be unique.
-    const sending = { ...event, sending: this.#deps.random.id() };
-    const seq = last && holds(last, event) ? last.seq : await log.appendOnce(subject, sending);
-    await this.#write(({ outbox }) => ({
-      outbox: outbox.filter(({ id }) => id !== event.id),
-      delivered: { event, seq },
-    }));
-  }
-}
-
-function holds(entry: Entry | undefined, event: MemberEvent): boolean {
-  const reading = entry && readEntry(entry);
-  return reading?.kind === 'member' && reading.event.id === event.id;
 }

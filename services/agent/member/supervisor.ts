@@ -7,6 +7,7 @@ import { attemptStepDown } from '../../../shared/operations/drain/execute.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { AdmissionGate } from '../admission/admission.ts';
+import { agentError } from '../agent-error.ts';
 import type { AgentDeps } from '../deps.ts';
 import type { HealthMonitor } from '../health/monitor.ts';
 import type { HostCoordinator } from '../host-coordinator.ts';
@@ -15,7 +16,7 @@ import { SEED_PENDING } from '../snapshots/restore.ts';
 import { type Delay, Launcher } from './launcher.ts';
 import { checkReadiness, type StartDeps } from './preflight.ts';
 import { isFinal, type Remains } from './record.ts';
-import { agentError, type MemberStore } from './store.ts';
+import type { MemberStore } from './store.ts';
 
 /** Returns the polling interval, which grows with the wait so far: a long wait is unlikely to end at once. */
 const pendingMs = (tightestMs: number, elapsedMs: number): number =>
@@ -143,7 +144,7 @@ export class Supervisor {
   /** Stops this process, if that is `stillSafe` by then, so that a new one starts under the assignment's launch. */
   interrupt(process: EtcdProcess, stillSafe: () => boolean): Promise<void> {
     return this.#lane.run('member', async () => {
-      const assignment = await this.#store();
+      const assignment = await this.#storeAssignment();
       const isDue = assignment.intent === 'run' && this.launcher.isBehind(assignment);
       if (!isDue || this.launcher.process !== process || !stillSafe()) return;
       await this.stop(RESTART_GRACE_MS).finally(() => this.wake());
@@ -160,7 +161,7 @@ export class Supervisor {
     this.#trouble = trouble;
   }
 
-  async #store(): Promise<Assignment> {
+  async #storeAssignment(): Promise<Assignment> {
     const { assignment } = this;
     if (assignment !== this.#ledger.record.assignment) {
       this.#objection = undefined;
@@ -174,7 +175,7 @@ export class Supervisor {
     // This etcd's quorum is no longer the cluster's, so it is stopped without a quorum check.
     if (this.launcher.process && this.admission.veto && !isFinal(this.assignment.intent))
       await this.launcher.stop(RESTART_GRACE_MS);
-    const assignment = await this.#store().catch(async (error) => {
+    const assignment = await this.#storeAssignment().catch(async (error) => {
       await this.#actWithoutStoring(signal);
       throw error;
     });

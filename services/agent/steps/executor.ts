@@ -9,8 +9,8 @@ import { executeStep } from '../../../shared/operations/executors.ts';
 import { describeStep } from '../../../shared/operations/steps.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { backoffMs } from '../../../shared/runtime/random.ts';
+import { agentError } from '../agent-error.ts';
 import type { AgentDeps } from '../deps.ts';
-import { agentError } from '../member/store.ts';
 
 /**
  * Attempts the step that this agent has been given, for as long as the controller keeps it open. Steps are not stored,
