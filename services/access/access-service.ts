@@ -35,23 +35,23 @@ export interface AccessServiceOptions {
   dir: string;
   secret: Secret;
   site: BusAddress;
-  /** As read from `dir`. */
+  /** The grants that were read from `dir`. */
   grants: Grants;
   /**
-   * Who puts grants into force: this function, which resolves when it has, with any warnings; the Quorate server that runs the bus,
-   * which then also answers requests; or the person who runs it.
+   * Who puts grants into force on the bus. A function resolves with any warnings once it has done so. `another server`
+   * is the Quorate server that runs the bus, which then also answers the requests. `a person` runs the bus by hand.
    */
   enforcer: ((grants: Grant[]) => Promise<Reason[]>) | 'another server' | 'a person';
-  /** Whether it creates the log if there is none, so that a controller can wait until the grants are in force. */
+  /** Whether this service creates a missing log, so that the controller can wait until the grants are in force. */
   createsLog?: boolean;
 }
 
-/** So that commands need not wait until thousands of grants are back in a log that was lost. */
+/** Grants are written back to a lost log in batches, so that commands need not wait for thousands of them. */
 const REFILLED_IN_A_TURN = 100;
 
 /**
- * While it reloads, a bus drops what its callers send, and with thousands of hosts that lasts seconds. One reload
- * straight after the other would make all agents look silent, so a long one is followed by a longer rest.
+ * While the bus reloads it drops what callers send, which lasts seconds with thousands of hosts. Reloads back to back
+ * would make all agents look silent, so a reload that takes longer than this is followed by a pause.
  */
 const UNNOTICED_MS = 250;
 const REST_FACTOR = 2;
@@ -62,7 +62,7 @@ const NOT_IN_FORCE: Reason = {
   hint: 'Give each NATS server the output of "quorate access config", and have it reload twice.',
 };
 
-/** Grants and revokes access, and keeps the log, the server's folder and the bus in step on who has it. */
+/** Grants and revokes access, and keeps the grants in the log, the server's folder and the bus consistent. */
 export function startAccessService(
   bus: Bus,
   options: AccessServiceOptions,
@@ -71,7 +71,7 @@ export function startAccessService(
   const { dir, secret, site, enforcer } = options;
   const { clock, random, log, signal } = runtime;
   const register = new GrantStore(bus, options.grants, runtime);
-  // Commands that come during one reload of the bus wait here, and share the next.
+  // Commands that arrive during one reload of the bus wait here, and share the next reload.
   const mutex = new KeyedMutex();
   const inTurn = <T>(task: () => Promise<T>) => mutex.run('grants', task);
   const stamp = (by: string) => ({ id: random.id(), at: clock.wall().toISOString(), by });
@@ -113,7 +113,7 @@ export function startAccessService(
         if (restMs > 0) await sleep(clock, restMs, signal);
         restMs = 0;
       } catch (error) {
-        // An outage of the bus passes, and may be the very restart that puts the grants into force.
+        // A bus outage is not logged. It passes, and may be the very restart that puts the grants into force.
         const lasting = error instanceof BusError ? undefined : messageOf(error);
         if (lasting !== undefined && lasting !== trouble)
           log.error(`cannot put grants into force: ${lasting}`);
@@ -124,7 +124,7 @@ export function startAccessService(
     }
   }
 
-  /** A command may have waited for its turn while its sender was revoked. */
+  /** The sender may have been revoked while its command was queued. */
   function objectionTo({ caller }: Message): Refusal | undefined {
     const objection = caller && objectionToCaller(caller, register.grants);
     return objection && refuse(objection);
@@ -173,12 +173,12 @@ export function startAccessService(
     const settle = async () => {
       const decided = await decide(command.value, message);
       if (!decided.ok || !decided.cutsCaller) return decided;
-      // The round trip shows that the bus has passed the answer on, before the next turn cuts the way for it.
+      // This round trip proves that the bus has delivered the reply, before the next reload disconnects the caller.
       message.reply(decided);
       await bus.log.lastSeq();
       return undefined;
     };
-    // What changes nothing, as a repeat does, need not wait out a reload.
+    // A command that changes nothing, such as a repeat, need not wait for a reload to end.
     const foreseen = decideAccess(command.value, register.grants, stamp(''));
     const reply = await (foreseen.ok && foreseen.changed ? inTurn(settle) : settle());
     return reply?.ok ? onceInForce([reply.grant], reply) : reply;

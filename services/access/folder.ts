@@ -18,19 +18,21 @@ const pathIn = (dir: string) => join(dir, 'grants.json');
 export const inOrder = (grants: Grants): Grant[] =>
   [...grants.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
 
-/** A server's own copy of the grants. The bus needs them before the log can be read, and the log can be lost. */
+/**
+ * Reads the server's own copy of the grants. The bus needs them before the log can be read, and the log can be lost.
+ */
 export async function readGrants(dir: string): Promise<Map<string, Grant>> {
   const file = await readJson(pathIn(dir), GrantsFile);
   return new Map(file?.grants.map((grant) => [grant.name, grant]));
 }
 
-/** The grants in the text of that file. A backup's log makes up for a copy that is damaged. */
+/** Parses the text of a backup's grants file. A damaged one gives no grants, since the backup's log has them too. */
 export function grantsInText(text = ''): Grant[] {
   const file = parseBody(GrantsFile, text, Infinity);
   return file.ok ? file.value.grants : [];
 }
 
-/** Saves the grants, and keeps the first operator's file in step with them. */
+/** Saves the grants, and updates or removes the first operator's credentials file to match. */
 export async function writeGrants(
   dir: string,
   grants: Grant[],

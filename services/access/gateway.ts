@@ -26,7 +26,7 @@ const NOT_FOUND = {
 const jetStreamError = (code: number, description: string) => ({ error: { code, description } });
 const STATUS_OF: Partial<Record<string, number>> = { forbidden: FORBIDDEN_STATUS, busy: BUSY_STATUS };
 const refusal = ({ code, message }: Reason) => jetStreamError(STATUS_OF[code] ?? 400, message);
-/** A client of JetStream reads a refusal only in JetStream's own format. */
+/** A JetStream client understands a refusal only in JetStream's own format. */
 function inJetStreamFormat(answer: unknown): unknown {
   const refused = Refused.safeParse(answer).data;
   return refused ? refusal(refused.error) : answer;
@@ -36,13 +36,13 @@ const tooFast = (host: string) => `${host} sends more than ${LIMITS.eventRate.pe
 const tooMuch = (host: string) =>
   `${host} sends more than ${LIMITS.eventVolume.perSecond} characters of events a second`;
 
-/** An agent would send a refused event again for ever, so one that merely says too much is shortened. */
+/** An agent would resend a refused event for ever, so an event that is merely too long is shortened. */
 const shorten = (_: string, value: unknown) =>
   typeof value === 'string' && value.length > LIMITS.eventTextChars
     ? `${value.slice(0, LIMITS.eventTextChars - 1)}…`
     : value;
 
-/** The event that a host's message is logged as, or why it cannot be. */
+/** Returns the event to log for a host's message, or a string that says why it cannot be logged. */
 function eventIn(subject: string, sent: string): { id: string } | string {
   const reading = readEntry({ seq: 0, subject, body: sent });
   if (reading.kind !== 'member') return reading.kind === 'junk' ? reading.why : 'it is from a newer version';
@@ -53,8 +53,9 @@ function eventIn(subject: string, sent: string): { id: string } | string {
 }
 
 /**
- * Stands in for JetStream, and for agents, towards those who have an account of their own. Imported whole, JetStream
- * would publish inside the control plane's account wherever a push consumer told it to. Returns what stops it.
+ * Checks and forwards the requests that callers with their own NATS account make to JetStream and to agents. If those
+ * accounts imported the whole JetStream API, a push consumer could make it publish to any subject in the control
+ * plane's account. Returns a function that stops the gateway.
  */
 export function openGateway(bus: NatsBus, runtime: Runtime): () => void {
   const { log, clock } = runtime;
@@ -80,14 +81,14 @@ export function openGateway(bus: NatsBus, runtime: Runtime): () => void {
     const answer = await (listsSubjects(request.value) ? listings.run(caller.name, send) : send());
     if (consumer?.verb === 'DELETE' && consumer.name && answer.success) consumers.forget(consumer.name);
     const stored = Stored.safeParse(answer).data?.message;
-    // To a host, the log holds its own members' events and nothing else.
+    // A host may read only the events of its own members.
     return caller.role === 'host' && stored && !isMemberSubjectOf(caller.name, stored.subject)
       ? NOT_FOUND
       : answer;
   }
 
   async function append({ caller, subject, body }: CallerMessage): Promise<unknown> {
-    // An agent keeps the event in its outbox, and sends it again.
+    // The agent keeps a refused event in its outbox, and sends it again.
     if (!rate.admits(caller.name)) return jetStreamError(BUSY_STATUS, tooFast(caller.name));
     if (!volume.admits(caller.name, body.length)) return jetStreamError(BUSY_STATUS, tooMuch(caller.name));
     const event = eventIn(subject, body);

@@ -9,10 +9,10 @@ import { GrantReader } from '../../shared/domain/access/log.ts';
 import { Notifier } from '../../shared/runtime/notifier.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 
-/** So few that all are synced within the time of one request. */
+/** A batch is small enough for all its appends to be synced within one request timeout. */
 const RECORDED_AT_ONCE = 25;
 
-/** The grants that a server knows: those that it started with, and whatever the log adds. It never forgets one. */
+/** The grants that a server knows: those that it started with, plus those in the log. It never forgets one. */
 export class GrantStore {
   readonly changed: Notifier;
   /** Counts the changes to {@link grants}. */
@@ -39,7 +39,7 @@ export class GrantStore {
     return this.#grants;
   }
 
-  /** Whether the log has been read up to date. Until then, a grant's revocation may be still to come. */
+  /** Whether the log has been read to its end. Until then, a revocation may still be unread. */
   get current(): boolean {
     return this.#openedAtSeq !== undefined && this.#seq >= this.#openedAtSeq;
   }
@@ -48,19 +48,21 @@ export class GrantStore {
     return [...this.#unlogged].flatMap((name) => this.#grants.get(name) ?? []);
   }
 
-  /** Waits until all that the log holds now has been read. */
+  /** Waits until everything that the log holds at this moment has been read. */
   async catchUp(): Promise<void> {
     await this.#reach(await this.#bus.log.lastSeq());
   }
 
-  /** Appends a grant unless its name has moved on. Says whether it did, once {@link grants} shows the outcome. */
+  /**
+   * Appends a grant unless its name has a newer event. Returns whether it did, once {@link grants} shows the outcome.
+   */
   record(grant: Grant): Promise<boolean> {
     return this.#appendOf(grant)();
   }
 
-  /** Appends grants for different names, in order of their batches. It stops, and says so, where a name has moved on. */
+  /** Appends grants for distinct names in batches. Stops and returns false if one of the names has a newer event. */
   async recordAll(grants: Grant[]): Promise<boolean> {
-    // Each is conditional on the log as it was when they were decided, not as it is when its batch is due.
+    // Each append is conditional on the log as it was when the grants were decided, not when its batch is sent.
     const appends = grants.map((grant) => this.#appendOf(grant));
     while (appends.length > 0) {
       const recorded = await Promise.all(appends.splice(0, RECORDED_AT_ONCE).map((append) => append()));
@@ -85,7 +87,7 @@ export class GrantStore {
     throw new BusError(`the event log has been read to ${this.#seq}, not yet to ${seq}`);
   }
 
-  /** `prepare` runs before each attempt to read the log. */
+  /** Follows the log. `prepare` runs before each attempt to read it. */
   async run(prepare?: () => Promise<void>): Promise<void> {
     const filters = [subjects.accessEvent('>')];
     for await (const item of tail(this.#bus, this.#runtime, { filters, prepare })) {
@@ -108,10 +110,10 @@ export class GrantStore {
     const grant = this.#reader.read(entry);
     if (!grant) return;
     const known = this.#grants.get(grant.name);
-    // Each machine that is set up with no list makes a first operator, which must not displace the one in the log.
+    // Every server that starts without a grants file creates a first operator. The one in the log wins.
     const duplicate =
       known?.number === 1 && !known.revoked && known.id !== grant.id && this.#unlogged.has(grant.name);
-    // The list was written by a release that did not understand this event, and this one does.
+    // The grants file was written by a release that did not understand this event, but this release does.
     const understood = known?.held === 'newer' && known.id === grant.id && known.number === grant.number;
     if (duplicate || (understood && grant.held !== 'newer') || supersedes(grant, known)) {
       this.#grants.set(grant.name, grant);

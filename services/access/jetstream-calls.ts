@@ -1,3 +1,5 @@
+// The JetStream API calls that the gateway allows, and the fields that each may have.
+
 import { z } from 'zod';
 import type { Caller } from '../../shared/contracts/access.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
@@ -6,15 +8,15 @@ import { type Parsed, parseBody, quote } from '../../shared/contracts/parse.ts';
 import { STREAM } from '../../shared/contracts/subjects.ts';
 import { forbidden } from '../../shared/domain/access/permit.ts';
 
-/** An abandoned consumer goes after this long at the latest. Stock clients ask for as much. */
+/** An abandoned consumer is deleted after this long at most. Standard NATS clients ask for the same time. */
 const IDLE_NANOS = 5 * 60 * 1e9;
 
 const Whole = z.number().nonnegative().optional();
 const Text = z.string().optional();
 const Absent = z.literal('').nullish();
 
-// A request is built anew from the fields named here, never passed on. JetStream reads field names in any case,
-// so looking for "deliver_subject" in the caller's own text would miss "Deliver_Subject".
+// A request is rebuilt from the fields named here, never forwarded as it is. JetStream ignores the case of field names,
+// so a search for "deliver_subject" in the caller's text would miss "Deliver_Subject".
 const ConsumerRequest = z.object({
   stream_name: z.literal(STREAM),
   config: z
@@ -46,7 +48,7 @@ const Nothing = z.object({});
 
 const GET = `STREAM.MSG.GET.${STREAM}`;
 
-/** What those who may read the log may ask. Listing consumers is left out: a name is all it takes to drain one. */
+/** The calls open to readers of the log. They cannot list consumers, since anyone who knows a name can drain it. */
 const READING: [call: RegExp, body: z.ZodType<object>][] = [
   [/^INFO$/, Nothing],
   [/^STREAM\.NAMES$/, z.object({ subject: Text, offset: Whole })],
@@ -58,7 +60,7 @@ const READING: [call: RegExp, body: z.ZodType<object>][] = [
 const Named = z.object({ config: z.object({ name: z.string() }) });
 const Listing = z.object({ subjects_filter: z.string().min(1) });
 
-/** What a vetted call does to a consumer, and to which. JetStream chooses the name of one that is created without any. */
+/** Returns which consumer a validated call acts on, and how. JetStream names one that is created without a name. */
 export function consumerIn(
   call: string,
   body: object,
@@ -67,10 +69,10 @@ export function consumerIn(
   return area === 'CONSUMER' ? { verb, name: name ?? Named.safeParse(body).data?.config.name } : undefined;
 }
 
-/** Whether a vetted call lists the log's subjects, of which a large fleet has tens of thousands. */
+/** Whether a validated call lists the log's subjects, of which a large fleet has tens of thousands. */
 export const listsSubjects = (body: object): boolean => Listing.safeParse(body).success;
 
-/** The body to send to `$JS.API.<call>` for a caller, or why not. */
+/** Returns the body to send to `$JS.API.<call>` on a caller's behalf, or a refusal. */
 export function vetted(caller: Caller, call: string, body: string): Parsed<object> {
   const reading = caller.role === 'host' ? undefined : READING.find(([pattern]) => pattern.test(call))?.[1];
   const schema = call === GET ? GetRequest : reading;

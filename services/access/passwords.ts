@@ -3,7 +3,7 @@ import { type Caller, FileId, type Grant } from '../../shared/contracts/access.t
 import { FIRST_SERIES, fileOf } from '../../shared/domain/access/files.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
 
-/** A password of the first series does not say its number, so this many past the known one are tried. */
+/** A password of the first series does not contain its number, so this many numbers after the known one are tried. */
 const NUMBERS_TRIED = 64;
 
 function derive(secret: Secret, { role, name }: Caller, { series, number }: FileId): string {
@@ -14,7 +14,7 @@ function derive(secret: Secret, { role, name }: Caller, { series, number }: File
 
 export const passwordOf = (secret: Secret, grant: Grant): string => derive(secret, grant, fileOf(grant));
 
-/** The file that a proof comes from, if this secret has issued it to this holder. */
+/** Returns the credentials file that a proof comes from, if this secret issued it to this holder. */
 export function fileProvenBy(
   secret: Secret,
   holder: Caller,

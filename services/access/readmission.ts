@@ -16,7 +16,7 @@ import type { GrantStore } from './grant-store.ts';
 import { fileProvenBy } from './passwords.ts';
 import { watchRefusedLogins } from './refused-logins.ts';
 
-/** A client that is refused tries again within 2 s. In a large fleet, agents also wait for their turn. */
+/** A refused client tries again within 2 s. In a large fleet, agents spread their attempts over a further time. */
 const REDIAL_MS = 3000;
 
 const keyOf = ({ name, file }: Pick<ProvenFile, 'name' | 'file'>) => `${name} ${file.series} ${file.number}`;
@@ -26,18 +26,21 @@ interface Parts {
   register: GrantStore;
   secret: Secret;
   stamp(by: string): Stamp;
-  /** Runs a task while no other changes the grants. */
+  /** Runs a task while no other task changes the grants. */
   inTurn<T>(task: () => Promise<T>): Promise<T>;
 }
 
-/** After the server has lost a part of its history, learns which files are in use, and lets them in on an operator's word. */
+/**
+ * Recovers access after the server has lost part of its history. It learns from refused logins which credentials files
+ * are in use, and readmits them when an operator says so.
+ */
 export class Readmission {
   readonly close: () => void;
   readonly #parts: Parts;
   readonly #runtime: Runtime;
-  /** The files that wait for their turn, by name. One that is dropped comes again with its holder's next attempt. */
+  /** The files that wait to be recorded, by name. If one is dropped, its holder's next login brings it back. */
   readonly #seen = new Map<string, ProvenFile>();
-  /** Every file that the bus has refused since this server started. Only files that the secret has issued get here. */
+  /** Every file that the bus has refused since this server started. Only files issued by the secret get here. */
   readonly #tried = new Set<string>();
   #connectedAt: number;
 
@@ -79,7 +82,7 @@ export class Readmission {
     const { register } = this.#parts;
     const files = [...this.#seen.values()];
     this.#seen.clear();
-    // Another server may have just made the grant that this file is for.
+    // Another server may just have made the grant for one of these files.
     await register.catchUp();
     const changes = files.flatMap((file) => this.#changeFor(file) ?? []);
     await register.recordAll(changes);
@@ -96,14 +99,16 @@ export class Readmission {
     this.#runtime.log.warn({ code, hint }, message);
   }
 
-  /** Waits until every running agent has tried its file once, so that an older one is not let in in its place. */
+  /**
+   * Waits until every running agent has tried to log in once, so that no older file is readmitted in place of its own.
+   */
   async heardAll(): Promise<void> {
     const { clock, signal } = this.#runtime;
     const windowMs = REDIAL_MS + this.#parts.register.grants.size * TIMING.redialMsPerHost;
     await sleep(clock, Math.max(0, this.#connectedAt + windowMs - clock.now()), signal);
   }
 
-  /** Call it in a turn. A repeat of a command gives the same answer. */
+  /** Call this inside `exclusively`. A repeated command gets the same answer. */
   async readmit(command: ReadmitCommand, by: string): Promise<Readmitted | Refusal> {
     const { register, secret, stamp } = this.#parts;
     const files: ProvenFile[] = [];

@@ -10,11 +10,11 @@ import type { ProvenFile } from '../../shared/domain/access/holds.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
 import { fileProvenBy } from './passwords.ts';
 
-/** What nats-server announces when it has refused a login. Anybody can cause one, with any user and name. */
+/** What nats-server publishes when it refuses a login. Anybody can cause one, with any user and name. */
 const RefusedLogin = z.object({ client: z.object({ user: z.string(), name: z.string() }) });
 const Holder = z.object({ role: Role, name: StoredName });
 
-/** The file behind a refused login, if this secret has issued it. */
+/** Returns the credentials file that a refused login used, if this secret issued it. */
 export function provenFileIn(body: string, secret: Secret, grants: Grants): ProvenFile | undefined {
   const login = parseBody(RefusedLogin, body);
   if (!login.ok) return undefined;
@@ -26,7 +26,7 @@ export function provenFileIn(body: string, secret: Secret, grants: Grants): Prov
   return file && { ...holder, file };
 }
 
-/** Calls back with each such file, until the returned function is called. */
+/** Calls `onFile` for each refused login that used such a file. Returns a function that unsubscribes. */
 export const watchRefusedLogins = (
   bus: Bus,
   secret: Secret,

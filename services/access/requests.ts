@@ -23,7 +23,7 @@ export function parseAccessCommand(subject: string, text: string): Parsed<Access
   return body.ok ? { ok: true, value: { verb, name: name.value, body: body.value } as AccessCommand } : body;
 }
 
-/** On a bus that cannot tell its clients apart, a grant would promise what nothing enforces. */
+/** Refuses all access requests. On a bus that cannot tell its clients apart, nothing would enforce a grant. */
 export const refuseAccessRequests = (bus: Bus): (() => void) =>
   bus.subscribe(
     subjects.accessRequests,

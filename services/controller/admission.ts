@@ -5,7 +5,7 @@ import { parseBody } from '../../shared/contracts/parse.ts';
 import { admitMember } from '../../shared/domain/hosts/admission.ts';
 import type { StateCache } from '../../shared/state/state-cache.ts';
 
-/** Tells an agent whether a member that it has on disk may run. Nothing is appended. */
+/** Tells an agent whether a member that it has on disk may run. Nothing is appended to the log. */
 export async function answerAdmission(
   state: StateCache,
   { subject, body }: Message,
@@ -13,7 +13,7 @@ export async function answerAdmission(
   const request = parseBody(AdmissionRequest, body);
   if (!request.ok) return request;
   try {
-    // Another controller may just have ended the member's cluster.
+    // Another controller may just have destroyed or restored the member's cluster.
     await state.catchUp();
   } catch (error) {
     if (!(error instanceof BusError)) throw error;

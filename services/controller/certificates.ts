@@ -21,7 +21,10 @@ const NO_KEY = refuse({
   hint: 'Correct it and try again. Nothing was changed.',
 });
 
-/** Before an agent is given a secret. Another controller may have made the decision that it acts on, or removed its member. */
+/**
+ * Catches up with the log, or returns the refusal to send if it cannot be read. Call it before answering an agent,
+ * since another controller may just have added or removed that agent's member.
+ */
 export async function catchUpFor({ state }: DecisionWriter): Promise<Refusal | undefined> {
   try {
     await state.catchUp();
@@ -32,7 +35,7 @@ export async function catchUpFor({ state }: DecisionWriter): Promise<Refusal | u
   }
 }
 
-/** Signs a member's certificates for its agent. Nothing is appended: the agent's report says what it has installed. */
+/** Signs a member's certificates for its agent. Nothing is logged here: the agent reports what it has installed. */
 export async function certify(
   writer: DecisionWriter,
   { subject, body }: Message,
@@ -54,14 +57,14 @@ export async function certify(
   return { ok: true, peer, server, admin, signedAt: context.input.wall.toISOString() };
 }
 
-/** What a command would append, and the certificate to sign once that is in the log. */
+/** Returns the events that a command would append, and the certificate to sign once they are in the log. */
 function decideOn({ verb, target, body }: CertificateCommand, context: DecisionContext, signer: Signer) {
   if (verb === 'cert-forget') return forgetCertificate(target, body, context);
   const key = signer.keyIdOf(body.publicKey);
   return key === undefined ? NO_KEY : issueCertificate(target, body, key, context);
 }
 
-/** A certificate is recorded before it is handed out, so that none exists that the log does not know of. */
+/** Runs `cert-issue` or `cert-forget`. A certificate is logged before it is signed, so the log knows of every one. */
 export async function runCertificateCommand(
   writer: DecisionWriter,
   command: CertificateCommand,

@@ -14,7 +14,7 @@ import { rehearsed, settle } from './settle.ts';
 import { preflight } from './snapshots/preflight.ts';
 import { surveyNewHosts } from './survey.ts';
 
-/** Fresh reports, whole assignments included, from every host that holds a member of a cluster. */
+/** Fetches fresh reports, with their whole assignments, from every host that holds a member of the cluster. */
 function holdingsOf(cluster: string, { state }: DecisionWriter): Promise<Reports> {
   const input = state.input();
   const holders = [...input.fleet.hosts.keys()].filter((host) => {
@@ -39,6 +39,7 @@ async function runLoginCommand(
   return outcome.ok ? rehearsed([outcome], writer.state.fleet.seq) : outcome;
 }
 
+/** Gathers what a command on a cluster needs from the hosts and the snapshot store, then decides and records it. */
 export async function runClusterCommand(
   writer: DecisionWriter,
   command: ClusterCommand,

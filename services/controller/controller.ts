@@ -26,10 +26,10 @@ import { QUEUE, serveCommands } from './serve-commands.ts';
 import { SnapshotScheduler } from './snapshots/scheduler.ts';
 import type { SnapshotStore } from './snapshots/store.ts';
 
-/** A sweep is spread over its interval in slices of this many clusters, so that nothing waits behind all of it. */
+/** A sweep is spread over its interval in batches of this many clusters, so that other work can run in between. */
 const SWEPT_AT_ONCE = 25;
 
-/** For one host's requests of each kind. An agent makes one for each member as it boots, and then at most one a second. */
+/** The limit on one host's requests of each kind. An agent makes one per member at boot, then at most one a second. */
 const AGENT_REQUEST_RATE = { perSecond: 50, burst: 500 };
 const TOO_OFTEN = refuse({
   code: 'busy',
@@ -37,7 +37,7 @@ const TOO_OFTEN = refuse({
   hint: 'Ask again shortly.',
 });
 
-/** Decides: turns commands into decisions, and decisions into assignments. Any number may run. */
+/** Starts a controller, which turns commands into decisions and decisions into assignments. Any number may run. */
 export function startController(
   bus: Bus,
   runtime: Runtime,
@@ -59,7 +59,7 @@ export function startController(
   const mutex = new KeyedMutex();
   const queued = new Map<string, () => Promise<void>>();
 
-  /** Runs a task in its lane. One that is still waiting there is replaced, so a flood of wake-ups costs one run. */
+  /** Queues a task under a key. It replaces a task that still waits under that key, so many wake-ups cost one run. */
   function schedule(lane: string, task: () => Promise<void>): void {
     const waiting = queued.has(lane);
     queued.set(lane, task);
@@ -70,7 +70,7 @@ export function startController(
       try {
         if (!signal.aborted) await latest?.();
       } catch (error) {
-        // The next sweep tries again, and trouble with one cluster leaves the others alone.
+        // The next sweep tries again, and an error in one cluster does not affect the others.
         if (error instanceof BusError) log.warn({ lane }, `cannot use the event log: ${error.message}`);
         else log.error({ lane, err: error }, 'the controller met a bug');
       }
@@ -84,7 +84,7 @@ export function startController(
 
   function onEntry(change: Change, { subject, seq }: Entry): void {
     if (change.kind === 'host') wakeClustersOn(change.name);
-    // Even junk wakes its cluster, since it may have made an append lose its race.
+    // Even an invalid entry wakes its cluster, since it may have caused a conditional append to fail.
     const cluster = subject.startsWith(subjects.hostEvent(''))
       ? undefined
       : StoredName.safeParse(subject.split('.')[3]).data;
@@ -111,7 +111,7 @@ export function startController(
     const pace: Pace = { redialSpreadMs: redialSpreadMs(state.fleet) };
     if ((report.redialSpreadMs ?? 0) !== pace.redialSpreadMs && state.current)
       bus.publish(subjects.pace(report.host, report.boot), pace);
-    // For a cluster at rest, the next sweep is soon enough to look at a heartbeat.
+    // A routine heartbeat does not wake a healthy, idle cluster. The next sweep is soon enough.
     for (const { name, open, health } of state.fleet.clustersOn(report.host))
       if (news || open.length > 0 || health !== 'healthy') wake(name);
   }

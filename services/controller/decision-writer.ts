@@ -16,14 +16,17 @@ import type { Random } from '../../shared/runtime/random.ts';
 import type { StateCache } from '../../shared/state/state-cache.ts';
 import type { SnapshotStore } from './snapshots/store.ts';
 
-/** The controller's hold on the event log: what it knows, and the only way in which it adds to that. */
+/** Gives the controller the state to decide from, makes all its appends to the log, and asks agents for checks. */
 export class DecisionWriter {
   readonly state: StateCache;
   readonly signer: Signer;
   readonly snapshots: SnapshotStore;
   readonly #bus: Bus;
   readonly #random: Random;
-  /** Without these, clusters that are placed together would all pick one pair, and the planner mends one a round. */
+  /**
+   * The placements that are being appended. Without them, clusters that are placed at the same time would all pick the
+   * same ports, and the planner corrects only one such clash per round.
+   */
   readonly #promised = new Set<Placement>();
 
   constructor(bus: Bus, state: StateCache, random: Random, signer: Signer, snapshots: SnapshotStore) {
@@ -34,15 +37,16 @@ export class DecisionWriter {
     this.#random = random;
   }
 
-  /** By default it holds the agents' latest reports. */
+  /** Returns what a decision is made from. Without `reports`, it uses the agents' latest reports. */
   context(reports?: Reports): DecisionContext {
     const input = { ...this.state.input(reports), promised: [...this.#promised] };
     return { input, newId: () => this.#random.id(), secret: this.signer.secret };
   }
 
   /**
-   * Appends a message unless its subject has moved on, and returns once the mirror shows the outcome. Call it in
-   * the same tick as the {@link context} that the message was decided from: that is what keeps two controllers safe.
+   * Appends a message unless its subject has a newer entry, and returns once the state cache shows the outcome. Call it
+   * in the same tick as the {@link context} that the message was decided from: this is what makes it safe to run
+   * several controllers.
    */
   async append(subject: string, message: unknown): Promise<number | 'conflict'> {
     const result = await this.#bus.log.appendAfter(subject, message, this.state.fleet.lastSeqOn(subject));
@@ -50,7 +54,7 @@ export class DecisionWriter {
     return result;
   }
 
-  /** What a host's checks find now. An agent that does not answer in time has found nothing. */
+  /** Runs a host's checks and returns the problems. If the agent does not answer in time, there are none. */
   async checkUp({ name, address, ports }: Host, timeoutMs: number): Promise<Reason[]> {
     try {
       const request: CheckUpRequest = { of: { address, ports } };
@@ -62,7 +66,7 @@ export class DecisionWriter {
     }
   }
 
-  /** Has an agent try a login on one of its members. */
+  /** Asks an agent to try a login on one of its members. */
   async checkLogin({ host, boot }: Report, member: string, login: Login): Promise<LoginCheck> {
     try {
       const subject = subjects.checkLogin(host, boot, member);
@@ -74,7 +78,7 @@ export class DecisionWriter {
     }
   }
 
-  /** As {@link append}, on the subject of the decision's cluster. */
+  /** Appends a decision on its cluster's subject. See {@link append}. */
   async record(decision: Decision): Promise<number | 'conflict'> {
     const placements = decision.events.flatMap((it) => (it.type === 'membership.placed' ? it.placement : []));
     for (const placement of placements) this.#promised.add(placement);

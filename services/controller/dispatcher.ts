@@ -10,16 +10,18 @@ import type { Assessment } from '../../shared/domain/health/assessment.ts';
 import { endedAgoMs, predecessorsOf } from '../../shared/domain/model/predecessors.ts';
 
 interface Sent {
-  /** The decision that was sent, and the run of the agent that it was sent to. */
+  /** Names the decision that was sent, and the agent process that it was sent to. */
   what: string;
   at: number;
 }
 
-/** An agent of the first release does not say which predecessors it knows of, and would not act on them. */
+/**
+ * Whether an agent reports this decision and these predecessors. Agents of 0.1.0 ignore predecessors and report none.
+ */
 const holds = (held: Observation | undefined, decision: string | undefined, predecessors: string): boolean =>
   held !== undefined && held.decision.id === decision && (held.predecessors ?? predecessors) === predecessors;
 
-/** Adds what follows from the fleet and the time, and not from the cluster's decisions alone. */
+/** Adds the fields that depend on the fleet and the time, and not only on the cluster's decisions. */
 function completed(
   assignment: Assignment,
   predecessors: Predecessor[],
@@ -30,7 +32,7 @@ function completed(
   return predecessors.length > 0 ? { ...assignment, predecessors } : assignment;
 }
 
-/** The usual case, in which there is no need to compose any assignment. */
+/** Detects the usual case, in which no assignment needs to be built. */
 const isUpToDate = ({ cluster, members }: Assessment, predecessors: string): boolean =>
   !cluster.step &&
   !cluster.successor &&
@@ -43,12 +45,12 @@ const isUpToDate = ({ cluster, members }: Assessment, predecessors: string): boo
   );
 
 /**
- * Keeps agents' assignments up to date. Nobody waits on a reply: an agent's reports show what it holds, and what
- * it lacks is sent again. That also renews the lease on an open step.
+ * Keeps the agents' assignments up to date. It waits for no reply: an agent's reports show what it holds, and whatever
+ * it lacks is sent again. Sending again also renews the lease on an open step.
  */
 export class Dispatcher {
   readonly #bus: Bus;
-  /** By cluster, then by member. */
+  /** The last assignment sent, by cluster and then by member. */
   readonly #sent = new Map<string, Map<string, Sent>>();
 
   constructor(bus: Bus) {
@@ -63,10 +65,10 @@ export class Dispatcher {
     const summary = summaryOfPredecessors(predecessors);
     for (const assignment of isUpToDate(assessment, summary) ? [] : clusterAssignments(cluster)) {
       const { host, member, decision, step, intent } = assignment;
-      // An agent is told nothing until its report has shown that it is not ahead of the log.
+      // An agent is sent nothing until its report has shown that it is not ahead of the log.
       const agentStatus = input.host(host);
       if (agentStatus.presence !== 'online') continue;
-      // It would drop what it does not know, and then report that it holds this decision.
+      // An agent that is too old would drop the fields it does not know, yet report that it holds this decision.
       if (checkAssignment(assignment, input)) continue;
       const { boot, members } = agentStatus.report;
       const held = members.find((observation) => observation.member === member);

@@ -12,7 +12,7 @@ import type { Signer } from '../../shared/pki/signer.ts';
 import { are } from '../../shared/runtime/words.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 
-/** Files that are written while a cluster changes would describe one that is about to be no more. */
+/** Returns why a cluster cannot be exported, if anything. Files written while it changes would soon be out of date. */
 export function objectionToExport(cluster: Cluster, { input, secret }: DecisionContext): Reason | undefined {
   const { name, open, spec } = cluster;
   if (spec.pki && spec.pki.secret !== secret) {
@@ -72,8 +72,8 @@ const authoritiesOf = async (
   };
 
 /**
- * Answers with all that it takes to run a cluster without Quorate. The CAs' keys leave only once the log says
- * who took them, so a dry run goes without.
+ * Answers with everything needed to run a cluster without Quorate. The CAs' private keys are given out only after the
+ * log records who took them, so a dry run omits them.
  */
 export async function runExport(
   writer: DecisionWriter,

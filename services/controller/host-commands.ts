@@ -15,7 +15,10 @@ import type { HostCommand } from '../../shared/operations/index.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 import { type Reply, rehearsed, settle } from './settle.ts';
 
-/** A log that has lost a drain has lost it of the host too, which could then be given new members. */
+/**
+ * Marks the hosts of an adopted cluster's drained members as drained. A log that lost a member's drain also lost the
+ * host's, and that host could otherwise be given new members.
+ */
 export async function restoreDrains(
   writer: DecisionWriter,
   cluster: string,
@@ -33,7 +36,7 @@ export async function restoreDrains(
   }
 }
 
-/** Takes a drain back in the clusters that accepted it, since another has refused it. */
+/** Rolls a drain back in the clusters that accepted it, after another cluster has refused it. */
 async function takeBack(
   writer: DecisionWriter,
   host: string,
@@ -60,7 +63,7 @@ async function takeBack(
   await recordOnHost(writer, undrain, undoing);
 }
 
-/** Applies a command to each of these clusters, or to none: a refusal in one takes a drain back in the others. */
+/** Applies a command to each of these clusters. If one refuses a drain, it is rolled back in the others. */
 async function settleInAll(
   writer: DecisionWriter,
   names: string[],
@@ -74,7 +77,7 @@ async function settleInAll(
       decideHostCommand(name, command, origin, writer.context()),
     );
     if (!reply.ok) {
-      // All clusters agreed a moment ago, so another command has just got in between.
+      // All clusters agreed a moment ago, so another command must have come in between.
       if (command.verb === 'drain') await takeBack(writer, command.target, origin, reply.error);
       return reply;
     }
@@ -98,13 +101,14 @@ async function recordOnHost(
   }
 }
 
-/** The clusters that have a member on a host, or prepare one there for a restore. */
+/** Lists the clusters that have a member on a host, or are preparing one there for a restore. */
 const clustersWith = (host: string, { state }: DecisionWriter, which = (_: Member) => true): string[] =>
   state.fleet
     .clustersOn(host)
     .filter((cluster) => allMembers(cluster).some((member) => member.host === host && which(member)))
     .map(({ name }) => name);
 
+/** Runs `drain`, `undrain` or `forget`: first in every cluster on the host, then on the host itself. */
 export async function runHostCommand(
   writer: DecisionWriter,
   command: HostCommand,
@@ -128,9 +132,10 @@ export async function runHostCommand(
   if (command.body.dryRun) return rehearsed(outcomes, fleet.seq);
 
   const repeatedIn = names.filter((_, index) => outcomes[index]?.repeatOfSeq !== undefined);
-  // A repeat must not undo a later command.
+  // A repeated command must not undo a later one.
   const overtaken = outcomes.some(({ repeatOfSeq = Infinity }) => repeatOfSeq < (host.lastCommand?.seq ?? 0));
-  // If the first attempt was cut short, the repeat opens one operation in all clusters, since its caller follows only one.
+  // If the first attempt was cut short, the repeat opens the same operation in all clusters, since its caller follows
+  // only one operation.
   const cutShort =
     !overtaken && (host.drained !== (verb === 'drain') || outcomes.some(({ decision }) => decision));
   const afresh = { ...origin, command: undefined };
@@ -139,7 +144,7 @@ export async function runHostCommand(
   if (!Array.isArray(replies)) return replies;
   const recorded = overtaken ? undefined : await recordOnHost(writer, command, origin);
 
-  // A member may have been given to the host before the log said that it is drained. None can start there after.
+  // The host may have been given a member before its drain was logged. No member can start there afterwards.
   const isDrained = verb === 'drain' && writer.state.fleet.hosts.get(target)?.drained;
   if (isDrained && clustersWith(target, writer, ({ drain }) => !drain).length > 0) {
     replies = await settleInAll(writer, clustersWith(target, writer), command, () => afresh);

@@ -13,7 +13,7 @@ import { describeFlaw } from '../../shared/reasons/login.ts';
 import { catchUpFor } from './certificates.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 
-/** Decrypts a cluster's login for the agent of one of its members, and for no other. */
+/** Decrypts a cluster's etcd login, but only for the agent of one of its members. */
 export async function answerLogin(writer: DecisionWriter, { subject, body }: Message): Promise<LoginAnswer> {
   const request = parseBody(LoginRequest, body);
   if (!request.ok) return request;
@@ -60,7 +60,7 @@ async function tryLogin(writer: DecisionWriter, name: string, login: Login): Pro
   return 'failure' in check ? { failure: `${voter.host}: ${check.failure}` } : check;
 }
 
-/** A login that etcd turns down is refused, so that a slip never takes the place of one that works. */
+/** Refuses a login that etcd rejects, so that a typo never replaces a working login. Otherwise returns warnings. */
 async function vet(writer: DecisionWriter, name: string, login: Login): Promise<Reason[] | Refusal> {
   const check = await tryLogin(writer, name, login);
   const unchecked = (why: string): Reason => ({
@@ -78,7 +78,7 @@ async function vet(writer: DecisionWriter, name: string, login: Login): Promise<
   });
 }
 
-/** Encrypts and tries the login of a command. Gives the origin to record the command under, and how to decide it. */
+/** Encrypts and tests a command's login. Returns the origin to record it under, and a function that decides it. */
 export async function prepareLogin(
   writer: DecisionWriter,
   { verb, target, body }: LoginCommand,
@@ -86,7 +86,7 @@ export async function prepareLogin(
 ): Promise<{ ok: true; origin: CommandOrigin; decideNow(): Outcome | Refusal } | Refusal> {
   const login = verb === 'login-set' ? { user: body.user, password: body.password } : undefined;
   const encrypted = login && writer.signer.encryptLogin(target, login);
-  // The usual digest of a command's body would let any reader of the log test guesses at the password.
+  // The usual digest of the command's body would let anyone who reads the log test guesses at the password.
   const command = given.command && { ...given.command, digest: digestOf([verb, target, encrypted?.id]) };
   const origin = { ...given, command };
   const decide = () => setLogin(target, encrypted, origin, writer.context());

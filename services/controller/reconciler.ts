@@ -34,25 +34,25 @@ const removedEventOf = (
   memberId: member.id,
 });
 
-/** How often in a row this controller decides the same thing before it has to wait for a sweep. */
+/** How many times in a row this controller may decide the same thing before it has to wait for a sweep. */
 const PROMPT_REPEATS = 3;
 
-/** What an event asserts, if it is of a kind that a controller with other evidence would undo. */
+/** Returns what an event asserts, if it is of a type that a controller with other observations would undo. */
 function claimOf(event: ClusterEvent | undefined): string | undefined {
   if (event?.type === 'step.opened') return `${event.step.action.kind} ${event.step.action.member}`;
   if (event?.type === 'cluster.health-changed') return event.health;
   return event?.type === 'certificate.installed' ? `${event.member} ${event.expiresAt}` : undefined;
 }
 
-/** Carries out the planner's word: record first, and only then tell the agents. */
+/** Carries out the planner's output. It logs each decision first, and only then tells the agents. */
 export class Reconciler {
   readonly #writer: DecisionWriter;
   readonly #dispatcher: Dispatcher;
   readonly #plan: Planner;
   readonly #log: Log;
-  /** Verdicts that differ from the logged one, and since when. */
+  /** By cluster: a health that differs from the logged one, and since when. */
   readonly #unlogged = new Map<string, { health: string; since: number }>();
-  /** What this controller last claimed, by cluster and type of event. */
+  /** What this controller last asserted, by cluster and event type. */
   readonly #claims = new Map<string, { claim: string; times: number; at: number }>();
 
   constructor(writer: DecisionWriter, dispatcher: Dispatcher, plan: Planner, log: Log) {
@@ -62,7 +62,7 @@ export class Reconciler {
     this.#log = log;
   }
 
-  /** Appends the one next message for a cluster. With none due, it brings the cluster's agents up to date. */
+  /** Appends a cluster's next message. If none is due, brings the cluster's agents up to date. */
   async advance(name: string): Promise<void> {
     const { state } = this.#writer;
     const cluster = state.fleet.clusters.get(name);
@@ -74,7 +74,7 @@ export class Reconciler {
       planned.kind === 'act' || planned.kind === 'announce' ? planned : this.#verdictToLog(assessment);
     const next = wanted?.kind === 'act' && !this.#mayGo(wanted.events, assessment) ? undefined : wanted;
 
-    // Each append wakes this cluster again, as any entry of the log does.
+    // Each append wakes this cluster again, as any log entry does.
     if (next?.kind === 'announce') {
       const subject = subjects.memberEvent(name, next.member.host, 'removed');
       await this.#writer.append(subject, removedEventOf(name, next.member, context));
@@ -94,8 +94,8 @@ export class Reconciler {
   }
 
   /**
-   * Two controllers can hold different evidence for seconds, and would then undo each other's decisions as fast as
-   * the log takes them. So a claim that keeps coming back is put off. A withdrawal never is.
+   * Delays an assertion that keeps recurring. Two controllers can hold different observations for seconds, and would
+   * otherwise undo each other's decisions as fast as the log accepts them. Withdrawing a step is never delayed.
    */
   #mayGo([event]: ClusterEvent[], { cluster, input }: Assessment): boolean {
     const claim = claimOf(event);
@@ -108,14 +108,14 @@ export class Reconciler {
     return true;
   }
 
-  /** A change of verdict is logged at once, unless it may be no more than an operation or a roll call under way. */
+  /** Returns the health change to log, if any. During an operation or a roll call, it must first last for a while. */
   #verdictToLog(assessment: Assessment): Plan | undefined {
     const { cluster, members, input } = assessment;
     const change = healthChangeOf(assessment);
     const known = this.#unlogged.get(cluster.name);
     this.#unlogged.delete(cluster.name);
     if (!change) return undefined;
-    // A formation that is merely slow is no news: its first verdict comes with its end.
+    // A cluster that is merely slow to form logs its first health when the formation ends.
     if (
       cluster.health === 'forming' &&
       cluster.open.length > 0 &&

@@ -22,7 +22,7 @@ import type { Reply } from './settle.ts';
 
 export const QUEUE = 'controllers';
 
-/** Where the bus knows who is asking, what the command says of that does not count. */
+/** If the bus has authenticated the caller, that name overrides the command's own `by`. */
 const signed = (origin: CommandOrigin, caller: Caller | undefined): CommandOrigin =>
   caller ? { ...origin, by: caller.name } : origin;
 
@@ -41,7 +41,7 @@ const revokedMeanwhile = (caller: Caller): Reason => ({
   hint: 'Nothing was changed.',
 });
 
-/** Takes commands off the bus and answers each exactly once. Returns the function that stops it. */
+/** Subscribes to commands and answers each exactly once. Returns a function that stops serving. */
 export function serveCommands(
   bus: Bus,
   writer: DecisionWriter,
@@ -53,7 +53,7 @@ export function serveCommands(
   const departures = new Departures(bus);
   const rate = new RateLimiter(LIMITS.commandRate, clock, (flood) => log.warn(flood));
 
-  /** Runs a command on an up-to-date copy of the log, through a short outage if need be. */
+  /** Runs a command on up-to-date state, and retries through a short outage of the log. */
   async function persist(run: () => Promise<Reply>): Promise<Reply> {
     const deadline = clock.now() + TIMING.commandPatienceMs;
     for (let failures = 1; ; failures++) {
@@ -79,8 +79,8 @@ export function serveCommands(
   }
 
   /**
-   * Runs a command in a lane, which each caller enters with one command at a time. So a flood delays another caller by
-   * one command, and what is left of it is dropped when its sender is revoked.
+   * Runs a command under the mutex for `key`, for which each caller queues one command at a time. A flood therefore
+   * delays another caller by only one command, and the rest of it is dropped if its sender is revoked.
    */
   function inTurn(lane: string, caller: Caller | undefined, run: () => Promise<Reply>): Promise<Reply> {
     if (!caller) return mutex.run(lane, () => persist(run));
@@ -107,7 +107,7 @@ export function serveCommands(
     const flood = floodOf(`the host ${command.value.target}`, caller);
     if (!rate.admits(flood)) return refuse(tooFast(flood));
     const origin = signed(commandOrigin(command.value, random.id()), caller);
-    // One lane for all hosts, so that of two drains that exclude each other the second is refused whole.
+    // All hosts share one key, so that the second of two conflicting drains is refused as a whole.
     return inTurn('host commands', caller, () => runHostCommand(writer, command.value, origin));
   }
 
@@ -126,10 +126,10 @@ export function serveCommands(
       message.reply(reply);
       if (reply.ok) return;
       const { code, message: why } = reply.error;
-      // A flood gets its one line from the limit that it has met.
+      // A flood is logged once, by the limit that it hit.
       if (code !== 'rate-limited' && code !== 'busy')
         log.info({ subject: message.subject.slice(0, 200), code }, `refused: ${why}`);
-      // Someone who published without asking for a reply can still learn why nothing happened.
+      // Refusals are also published, so that a sender who asked for no reply can learn why nothing happened.
       const cluster = StoredName.safeParse(
         message.subject.split('.').slice(2, -1).join('.').toLowerCase(),
       ).data;

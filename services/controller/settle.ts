@@ -7,7 +7,7 @@ import type { DecisionWriter } from './decision-writer.ts';
 
 export type Reply = Accepted | Refusal;
 
-/** Decides and appends until a decision lands or none is needed. A lost race is decided afresh. */
+/** Decides a command and appends the decision, if one is needed. After a conflict, it decides again. */
 export async function settle(
   writer: DecisionWriter,
   cluster: string,
@@ -16,7 +16,7 @@ export async function settle(
 ): Promise<Reply> {
   for (;;) {
     const state = writer.state.fleet.clusters.get(cluster);
-    // An earlier attempt may have landed although its append timed out.
+    // An earlier attempt may have been logged even though its append timed out.
     const landed = state && findOperationRecord(state, operation);
     if (landed) return { ok: true, changed: true, operation, seq: landed.seq, done: false, warnings: [] };
 

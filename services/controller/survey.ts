@@ -5,22 +5,22 @@ import type { ChangeCommand } from '../../shared/operations/index.ts';
 import { operationDefinition } from '../../shared/operations/index.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 
-/** The command still has to be answered before its caller gives the request up. */
+/** The survey must leave time to answer the command before the caller's request times out. */
 const PATIENCE_MS = TIMING.requestTimeoutMs / 2;
 
-/** A check-up finds these for the members that a host has already. Those of a new member follow from its report. */
+/** A check-up reports these problems for a host's existing members. For a new member they follow from the report. */
 const OF_OTHER_MEMBERS = /^(port-busy|version-mismatch|binary-missing)$/;
 
 interface Survey {
-  /** The same world, with the ports and programs that the hosts have just found. */
+  /** Returns the planner's input with the ports and programs that the hosts have just found. */
   over(input: PlannerInput): PlannerInput;
-  /** Of a dry run: what the hosts' own checks would hold against a new member. */
+  /** In a dry run: the problems that the hosts' own checks would raise for a new member. */
   problems: Reason[];
 }
 
 /**
- * Asks the hosts that a command would give a member what they offer now. Their reports can be ten seconds old in
- * that, and a member keeps the ports that it is given.
+ * Asks the hosts that a command would give a member for their current ports and programs. That part of a report can be
+ * ten seconds old, and a member keeps the ports that it is given.
  */
 export async function surveyNewHosts(writer: DecisionWriter, command: ChangeCommand): Promise<Survey> {
   const { state } = writer;
@@ -33,7 +33,7 @@ export async function surveyNewHosts(writer: DecisionWriter, command: ChangeComm
   const names = hosts.map(({ name }) => name);
   const startedAt = state.input().now;
   const fresh = state.input(await state.probe(command.target, names, PATIENCE_MS));
-  // The check-up comes second, since it tries the same ports, and each would find them busy with the other.
+  // The check-up runs after the probe. Both try the same ports, so each would find them busy if they ran together.
   const leftMs = PATIENCE_MS - (fresh.now - startedAt);
   const answering = hosts.filter(({ name }) => fresh.host(name).presence === 'online');
   const checked = command.body.dryRun && leftMs > 0 ? answering : [];

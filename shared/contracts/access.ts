@@ -7,44 +7,46 @@ export const ROLES = ['host', 'operator', 'viewer'] as const;
 export const Role = z.enum(ROLES);
 export type Role = z.infer<typeof Role>;
 
-/** Who sent a message. The bus says so, not the sender. */
+/** Who sent a message, as authenticated by the bus. */
 export interface Caller {
   role: Role;
   name: string;
 }
 
-/** One of the credentials files that a name has had. Its password follows from this and the server's secret. */
+/** Identifies one of a name's credentials files. The file's password is derived from this and the server's secret. */
 export const FileId = z.object({ series: Id, number: Count });
 export type FileId = z.infer<typeof FileId>;
 
 /**
- * Why a name is refused until an operator has seen to it. It may have been revoked after the backup that was `restored`;
- * or it was `seen` trying a file of which the server has no record; or it is `contested` by two files whose order is not known.
- * With `newer`, a later release has had the last word on it, which this one does not understand and so cannot readmit.
+ * Why a name is refused until an operator acts.
+ * - `restored`: it comes from a backup, and may have been revoked after that backup was made.
+ * - `seen`: it tried to log in with a file of which the server has no record.
+ * - `contested`: it has two files, and the server cannot tell which is the newer.
+ * - `newer`: its latest event is from a later release. This release does not understand it, and cannot readmit it.
  */
 export const Hold = z.enum(['restored', 'seen', 'contested', 'newer']);
 export type Hold = z.infer<typeof Hold>;
 
-/** The last word on one name. It holds no secret. */
+/** The current access of one name. It holds no secret. */
 export const Grant = z.object({
   name: StoredName,
   role: Role,
-  /** Counts the changes under this name from 1. The highest stands. */
+  /** Counts the changes to this name from 1. The highest number wins. */
   number: Count,
   revoked: z.boolean(),
   by: z.string(),
   at: Timestamp,
-  /** Of the event that records it. */
+  /** The id of the event that records this grant. */
   id: Id,
-  /** The key of the command that made it. */
+  /** The idempotency key of the command that made this grant. */
   command: z.string().optional(),
-  /** The series of this name's files, oldest first. A new file is of the last, under the grant's `number`. */
+  /** The series of this name's files, oldest first. A new file belongs to the last, and has the grant's `number`. */
   series: z.array(Id).optional(),
-  /** Set if it stands for a file from before the server lost its history, and not for a new one. */
+  /** Set if the grant is for a file that was issued before the server lost its history, and not for a new file. */
   file: FileId.optional(),
-  /** Only with `revoked`. */
+  /** Set only if `revoked` is true. */
   held: Hold.optional(),
-  /** With the hold `newer`: what is not understood. If that is the role, `role` is `viewer`. */
+  /** With the hold `newer`: what is not understood. If that is the role, `role` is set to `viewer`. */
   unknown: z.string().optional(),
 });
 export type Grant = z.infer<typeof Grant>;
@@ -66,16 +68,16 @@ export type AccessCommand =
   | { verb: 'grant'; name: string; body: z.output<typeof AccessCommands.grant> }
   | { verb: 'revoke'; name: string; body: z.output<typeof AccessCommands.revoke> };
 
-/** Lets names that are held in again, with the files that they have. */
+/** Lets held names back in, with the credentials files that they already have. */
 export const ReadmitCommand = z
   .strictObject({
     ...common,
     names: z.array(Name).default([]),
-    /** Every name that was restored, and every host that was seen. */
+    /** Readmits every name that is held as `restored`, and every host that is held as `seen`. */
     all: z.boolean().default(false),
-    /** These are revoked. */
+    /** These names are revoked instead. */
     except: z.array(Name).default([]),
-    /** Names to let in with a file of which the caller has a copy, each with the proof of that file's password. */
+    /** Names to readmit with a file that the caller has a copy of, each with the proof of that file's password. */
     files: z.array(z.strictObject({ name: Name, role: Role, proof: z.string().max(128) })).default([]),
     dryRun: z.boolean().default(false),
   })
@@ -89,7 +91,7 @@ export const Readmitted = z.object({
   ok: z.literal(true),
   readmitted: z.array(z.string()),
   revoked: z.array(z.string()),
-  /** The names that still wait for an operator's word. */
+  /** The names that still wait for an operator to act. */
   held: z.array(z.string()),
   warnings: z.array(Reason),
 });
@@ -102,11 +104,11 @@ export const Credentials = z.object({
   v: z.literal(1),
   urls: z.array(z.string().min(1)).optional(),
   name: StoredName.optional(),
-  /** `server` is the control plane's own. */
+  /** The role `server` is for the control plane itself. */
   role: z.enum([...ROLES, 'server']).optional(),
   user: Text,
   password: Text,
-  /** In PEM, as are `cert` and `key`. */
+  /** This is in PEM, as are `cert` and `key`. */
   ca: Text,
   token: Text,
   nkeySeed: Text,
@@ -123,9 +125,9 @@ export const AccessChanged = z.object({
   ok: z.literal(true),
   changed: z.boolean(),
   grant: Grant,
-  /** Of a grant. */
+  /** Absent after a revocation. */
   credentials: Credentials.optional(),
-  /** The change is to the caller's own credentials, so it is answered first and cuts the connection next. */
+  /** The caller changed its own credentials, so it is disconnected right after this answer. */
   cutsCaller: z.boolean(),
   warnings: z.array(Reason),
 });

@@ -5,7 +5,7 @@ import { quote } from './parse.ts';
 const LABEL = '[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9])?';
 const DNS_NAME = new RegExp(`^(?=.{1,253}$)(${LABEL}\\.)*(?!\\d+$)${LABEL}$`);
 
-/** One spelling for each address, since etcd derives member ids from the text of their URLs. */
+/** Gives each address one spelling, since etcd derives member ids from the text of their URLs. */
 function canonical(text: string): string | undefined {
   if (isIPv4(text)) return text;
   const bare = text.replace(/^\[(.*)\]$/, '$1');
@@ -31,7 +31,7 @@ export const Port = z.int().min(1).max(65_535);
 export const PortRange = z.object({ first: Port, last: Port });
 export type PortRange = z.infer<typeof PortRange>;
 
-/** `2379-2380`: at least the two ports that one member needs. */
+/** Parses a range such as `2379-2380`. It must hold at least the two ports that one member needs. */
 export const PortRangeText = z.string().transform((text, context): PortRange => {
   const [, first, last] = /^(\d{1,5})-(\d{1,5})$/.exec(text) ?? [];
   const range = PortRange.safeParse({ first: Number(first), last: Number(last) });
@@ -43,7 +43,7 @@ export const PortRangeText = z.string().transform((text, context): PortRange => 
 export const hostPort = (address: string, port: number): string =>
   address.includes(':') ? `[${address}]:${port}` : `${address}:${port}`;
 
-/** Where a member listens, and the agent that was given it. */
+/** Where a member listens, and the id of the agent that runs it. */
 export const Placement = z.object({
   agent: z.string(),
   address: Address,
@@ -59,5 +59,5 @@ export const clientUrlOf = ({ address, clientPort, tls }: Placement): string =>
   etcdUrl(address, clientPort, tls);
 export const peerUrlOf = ({ address, peerPort, tls }: Placement): string => etcdUrl(address, peerPort, tls);
 
-/** The host of a URL, without the brackets of IPv6. */
+/** Returns the host of a URL, without the brackets around an IPv6 address. */
 export const addressOf = (url: string): string => new URL(url).hostname.replace(/^\[|\]$/g, '');

@@ -1,6 +1,6 @@
 /**
- * What an agent of this release can do and one of release 0.1.0 cannot. Each text completes "the agent cannot …".
- * Add a word whenever the controller comes to ask for something that an earlier agent would drop or misread.
+ * What an agent of this release can do and one of release 0.1.0 cannot. Each text completes "the agent cannot …". Add
+ * an entry whenever the controller starts to ask for something that an earlier agent would drop or misread.
  */
 export const CAPABILITIES = {
   'compare-data': "compare the members' data or clear a CORRUPT alarm",
@@ -16,8 +16,8 @@ export type Capability = keyof typeof CAPABILITIES;
 
 export const ALL_CAPABILITIES = Object.keys(CAPABILITIES) as Capability[];
 
-/** The one release whose agents report neither a version nor capabilities. */
+/** The only release whose agents report neither a version nor capabilities. */
 export const FIRST_RELEASE = '0.1.0';
 
-/** That release made a certificate valid from this long before it issued it, and its agents count on that. */
+/** Release 0.1.0 backdated each certificate by this much, and its agents rely on that. */
 export const FIRST_RELEASE_BACKDATED_MS = 24 * 60 * 60_000;

@@ -6,20 +6,20 @@ const DAY_MS = 24 * 60 * 60 * 1000;
 
 export const YEAR_MS = 365 * DAY_MS;
 
-/** Every certificate is valid from then on, so that none that a wrong clock has signed is refused as not valid yet. */
+/** Every certificate is valid from this date, so that one signed under a wrong clock is never "not yet valid". */
 export const VALID_FROM = '2020-01-01T00:00:00.000Z';
 
-/** In every member's certificates, so that a client can check one whatever address it dials. */
+/** Every member's certificates have this name, so that a client can verify them whatever address it dials. */
 export const MEMBER_NAME = 'member.quorate.internal';
 
-/** With etcd's own auth on, a certificate acts as the user that it names, and only this one may administer. */
+/** With etcd's auth on, a certificate acts as the user that it names, and only this user may administer etcd. */
 export const ROOT_USER = 'root';
 
-/** What a cluster's certificates are made from. None of it is secret, and none of it is of use without the secret. */
+/** What a cluster's certificates are derived from. None of it is secret, and it is useless without the secret. */
 export const Pki = z.object({
   /** The id of the server's secret. */
   secret: Id,
-  /** With the secret and the cluster's name, each of these gives the key of one CA. */
+  /** The key of each CA is derived from its id here, the secret and the cluster's name. */
   peerCa: Id,
   clientCa: Id,
   /** More names for the client port, such as a load balancer's. */
@@ -29,7 +29,9 @@ export const Pki = z.object({
 });
 export type Pki = z.infer<typeof Pki>;
 
-/** X.509 counts in whole seconds, and a certificate is renewed after a third of its life. */
+/**
+ * A certificate's lifetime. It has a minimum since X.509 counts whole seconds, and renewal is due after a third of it.
+ */
 export const TtlMs = z
   .int()
   .min(5000, 'a certificate must last at least 5 s')
@@ -40,7 +42,7 @@ export const PublicKey = z
   .max(4096)
   .regex(/^-----BEGIN PUBLIC KEY-----[\s\w+/=]+-----END PUBLIC KEY-----\s*$/, 'expected a public key in PEM');
 
-/** An application's name. It is also the etcd user that its certificate acts as, and so keeps its capitals. */
+/** An application's name. It is also the etcd user that its certificate acts as, so its case is kept. */
 export const HolderName = z
   .string()
   .regex(
@@ -52,24 +54,24 @@ export const HolderName = z
 export const Issued = z.object({ certificate: z.string(), ca: z.string() });
 export type Issued = z.infer<typeof Issued>;
 
-/** What the log keeps of an application's certificate. A renewal has the same `name` and `key`, and takes its place. */
+/** The log's record of an application's certificate. A renewal has the same `name` and `key`, and replaces it. */
 export const TrackedCertificate = z.object({
   name: z.string(),
   /** The start of the SHA-256 of its public key. */
   key: Id,
   issuedAt: Timestamp,
   expiresAt: Timestamp,
-  /** Its holder asks afresh at each use, so its expiry is no cause for a warning. */
+  /** The holder requests a new certificate for each use, so its expiry causes no warning. */
   transient: z.boolean(),
 });
 export type TrackedCertificate = z.infer<typeof TrackedCertificate>;
 
-/** An agent asks for one of its members' certificates. The private key stays on its host. */
+/** An agent's request for the certificates of one of its members. The private key stays on the host. */
 export const CertifyRequest = z.object({
   cluster: StoredName,
   member: Id,
   publicKey: PublicKey,
-  /** The machine that asks, which must be the one that is registered under the host's name. */
+  /** The address of the requesting machine, which must be the one that is registered under the host's name. */
   address: Address,
   agent: Id.optional(),
 });
@@ -77,18 +79,18 @@ export type CertifyRequest = z.infer<typeof CertifyRequest>;
 
 export const MemberCertificates = z.object({
   ok: z.literal(true),
-  /** For both ends of connections between members. */
+  /** The certificate for both ends of connections between members. */
   peer: Issued,
-  /** For the client port. */
+  /** The certificate for the client port. */
   server: Issued,
-  /** For the agent's own calls to client ports. */
+  /** The certificate for the agent's own calls to client ports. */
   admin: Issued,
-  /** By the signer's clock. Absent from the answers of the first release. */
+  /** The time on the signer's clock. Release 0.1.0 leaves this out. */
   signedAt: Timestamp.optional(),
 });
 export type MemberCertificates = z.infer<typeof MemberCertificates>;
 
-/** One certificate to be signed: by which CA, for whom, and what it may be used as. */
+/** A certificate to be signed: by which CA, for whom, and for which uses. */
 export interface CertificateOrder {
   cluster: string;
   ca: { kind: 'peer' | 'client'; id: string };
@@ -98,6 +100,6 @@ export interface CertificateOrder {
   names?: string[];
   uses: ('server' | 'client')[];
   ttlMs: number;
-  /** Absent for `VALID_FROM`. */
+  /** The default is `VALID_FROM`. */
   validFrom?: Date | undefined;
 }

@@ -18,18 +18,18 @@ export const Hosts = HostList.refine((hosts) => hosts.length > 0, 'name at least
 
 /** The fields that the body of every command has. */
 export const commonFields = {
-  /** Idempotency key: a command that repeats one is answered as the first was. */
+  /** The idempotency key. A command that repeats a key gets the same answer as the first. */
   id: z.string().min(1).max(128).optional(),
-  /** Answer with the steps that would follow, and append nothing. */
+  /** Answers with the steps that would follow, and appends nothing. */
   dryRun: z.boolean().default(false),
-  /** Who is asking, for the record. */
+  /** Who is asking, as recorded in the log. */
   by: z.string().max(128).optional(),
 };
 export const AwaitHosts = z.boolean().default(false);
 export const joiningFields = { hosts: Hosts, witnesses: HostList.default([]), awaitHosts: AwaitHosts };
 export const AllowDowntime = z.boolean().default(false);
 export const Confirm = z.string('expected the incarnation of the cluster, which its view shows').max(64);
-/** Go on although some host's tools cannot raise the revision, so that clients may see it go back. */
+/** Proceeds even if some host's tools cannot raise the revision, in which case clients may see it go back. */
 export const AcceptRewind = z.boolean().default(false);
 
 export function witnessesAreHosts(
@@ -53,7 +53,7 @@ export const PlannedStep = z.object({
   description: z.string(),
   voters: Count,
   failureTolerance: Count,
-  /** Where the members that this step starts will listen, for those whose ports are chosen already. */
+  /** Where the members that this step starts will listen, if their ports have been chosen. */
   ports: z.array(z.object({ host: z.string(), address: z.string(), client: Count, peer: Count })).optional(),
 });
 export type PlannedStep = z.infer<typeof PlannedStep>;
@@ -66,14 +66,14 @@ export const Accepted = z.object({
   /** The operation that does, or did, what was asked. A dry run has none. */
   operation: Id.optional(),
   seq: Count,
-  /** What was asked holds already, so there is nothing to wait for. */
+  /** True if what was asked is already so, and there is nothing to wait for. */
   done: z.boolean(),
   warnings: z.array(Reason),
-  /** Of a dry run. */
+  /** Set for a dry run. */
   steps: z.array(PlannedStep).optional(),
-  /** Of `cert-issue`. */
+  /** Set for `cert-issue`. */
   issued: Issued.optional(),
-  /** Of `export`. */
+  /** Set for `export`. */
   handover: Handover.optional(),
 });
 export type Accepted = z.infer<typeof Accepted>;

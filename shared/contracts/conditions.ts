@@ -11,12 +11,12 @@ type Meaning =
   | { kind: 'hosts'; hosts: string[] }
   | { kind: 'member'; host: string; stage: Stage };
 
-/** Something that a gate can wait for, and the text that it was given as. */
+/** Something that a gate can wait for, with the text that it was parsed from. */
 export type Condition = Meaning & { text: string };
 
 const FORMS = 'available, healthy, settled, voters=N, members=N, hosts=a,b or member/HOST=STAGE';
 
-/** The meaning of a condition, or what is wrong with it. */
+/** Returns the parsed condition, or a string that says what is wrong with it. */
 function meaningOf(text: string): Meaning | string {
   if (text === 'available' || text === 'healthy' || text === 'settled') return { kind: text };
   const [, key = '', value = ''] = /^([^=]*)=(.*)$/.exec(text) ?? [];

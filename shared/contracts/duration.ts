@@ -8,15 +8,15 @@ const UNITS = [
   { name: 'ms', ms: 1, spelling: /^ms$/ },
 ];
 
-/** These are read, and written as days. */
+/** These units are accepted as input, but are written as days. */
 const LONG_UNITS = [
   { ms: 365 * DAY_MS, spelling: /^(y|yrs?|years?)$/ },
   { ms: 7 * DAY_MS, spelling: /^(w|weeks?)$/ },
 ];
 
-/** `90s`, `1h30m` or `2 days`, in milliseconds. A bare number is none, since it could mean seconds or milliseconds. */
+/** Parses `90s`, `1h30m` or `2 days` to milliseconds. A bare number is rejected, since its unit would be unclear. */
 export function durationOf(text: string): number | undefined {
-  // A capital M could be meant for months.
+  // A capital M is rejected, since it could mean months.
   if (text.length > 64 || /M\b/.test(text) || !/^(\d+(\.\d+)? ?[a-z]+ ?)+$/i.test(text)) return undefined;
   let total = 0;
   for (const [, amount, name = ''] of text.toLowerCase().matchAll(/([\d.]+) ?([a-z]+)/g)) {
@@ -27,7 +27,7 @@ export function durationOf(text: string): number | undefined {
   return Math.round(total);
 }
 
-/** The shortest text in one unit that is exactly this, or `off` for 0. */
+/** Formats a duration in the largest unit that divides it exactly, and 0 as `off`. */
 export function durationText(ms: number): string {
   const unit = UNITS.find((it) => ms % it.ms === 0);
   return unit && ms > 0 ? `${ms / unit.ms}${unit.name}` : 'off';

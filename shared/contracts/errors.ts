@@ -3,7 +3,7 @@ import type { ReasonCode } from '../reasons/catalogue/index.ts';
 
 /** Why something waits, is blocked, deserves a warning or was refused. */
 export const Reason = z.object({
-  /** Programs may branch on it. A later release may send a code that is not in this one's catalogue, so any is accepted. */
+  /** Programs may branch on the code. Any is accepted, since a later release may send one that this release lacks. */
   code: z.string().max(64) as z.ZodType<ReasonCode, string>,
   message: z.string(),
   hint: z.string(),
@@ -16,7 +16,7 @@ export interface Refusal {
   error: Reason;
 }
 
-/** A refusal as it travels. */
+/** The schema of a {@link Refusal}. */
 export const Refused = z.object({ ok: z.literal(false), error: Reason });
 
 export const refuse = (error: Reason): Refusal => ({ ok: false, error });
@@ -47,7 +47,7 @@ export const hasCode = (error: unknown, code: ReasonCode): error is QuorateError
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
-/** The `code` of an error from the operating system, such as `ENOENT`. */
+/** Returns the `code` of an error from the operating system, such as `ENOENT`. */
 export const errnoOf = (error: unknown): string | undefined =>
   error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
 
@@ -58,7 +58,7 @@ export class UsageError extends QuorateError {
   }
 }
 
-/** An error whose `--json` result says more than its reason. */
+/** An error that adds details to its reason in `--json` output. */
 export class DetailedError extends QuorateError {
   readonly details: object;
 

@@ -34,7 +34,7 @@ export type Health = z.infer<typeof Health>;
 
 const envelope = { v: z.literal(LOG_VERSION), id: Id, at: Timestamp };
 
-/** A member reached a stage. Its own agent says so; only `removed` comes from the controller. */
+/** A member reached a stage. The member's agent logs these events, except `removed`, which the controller logs. */
 export const MemberEvent = z.object({
   ...envelope,
   type: z.enum(STAGES.map((stage) => `member.${stage}` as const)),
@@ -51,11 +51,11 @@ export const MemberEvent = z.object({
   version: z.string().max(32).optional(),
   /** With `blocked` and `failed`. */
   reason: Reason.optional(),
-  /** With `stopped` and `released`: its agent has finished with the member for good. */
+  /** With `stopped` and `released`: the agent has finished with the member for good. */
   retired: z.boolean().optional(),
-  /** With `retired`: where its data now lies, if it had any. */
+  /** With `retired`: where the member's data was moved, if it had any. */
   setAside: z.string().optional(),
-  /** With `retired`: it still had a quorum after its cluster had been restored or destroyed. */
+  /** With `retired`: the member still had a quorum after its cluster had been restored or destroyed. */
   servedLate: z.boolean().optional(),
 });
 export type MemberEvent = z.infer<typeof MemberEvent>;
@@ -70,23 +70,23 @@ export const ClusterSpec = z.object({
   /** Absent with `--tls off`. */
   pki: Pki.optional(),
   ...Tuning.shape,
-  /** Absent for the default. */
+  /** Absent if the cluster uses the default schedule. */
   snapshots: Schedule.optional(),
   /** Absent unless an operator has given one. */
   login: EncryptedLogin.optional(),
 });
 export type ClusterSpec = z.infer<typeof ClusterSpec>;
 
-/** The members that a cluster began with, in the order in which they start. Its id follows from them. */
+/** The members that a cluster began with, in the order in which they start. The cluster id is derived from them. */
 export const Bootstrap = z.object({
   clusterId: EtcdId,
   founders: z.array(z.object({ host: StoredName, peerUrl: z.string() })),
-  /** A founder must never start on an empty folder then, but only on this, restored. */
+  /** If this is set, a founder must start only on this restored snapshot, never on an empty folder. */
   seed: Seed.optional(),
 });
 export type Bootstrap = z.infer<typeof Bootstrap>;
 
-/** A member that is in etcd's list. Agents hold these too, so that a cluster can be adopted from them. */
+/** A member that is in etcd's member list. Agents store these too, so that a cluster can be adopted from them. */
 export const ListedMember = z.object({
   ...member,
   id: EtcdId,
@@ -113,13 +113,13 @@ export const ClusterEvent = z.discriminatedUnion('type', [
     members: z.array(
       ListedMember.extend({
         halted: z.boolean(),
-        /** How it is started. Null: as `spec` says. Absent: as the log had it. */
+        /** How the member is started. Null means as `spec` says, and absent means as the log already has it. */
         launch: Launch.nullable().optional(),
-        /** With `launch`: what it goes back to if it fails on that. */
+        /** With `launch`: what the member reverts to if that launch fails. */
         fallback: Tuning.optional(),
       }),
     ),
-    /** Held by some host, but no part of the cluster: they are stood down. */
+    /** Members that some host holds but that are not part of the cluster. They are retired. */
     strays: z.array(z.object({ ...member, incarnation: Id, placement: Placement, id: EtcdId.optional() })),
     /** The earlier incarnations that the hosts know to have ended. */
     ended: z.array(EndedIncarnation).optional(),
@@ -129,7 +129,7 @@ export const ClusterEvent = z.discriminatedUnion('type', [
   event('cluster.destroyed', {}),
   event('cluster.released', {}),
   event('cluster.exported', {}),
-  /** The successor takes the cluster's place, and all earlier members stand down. */
+  /** The successor replaces the cluster, and all earlier members are retired. */
   event('cluster.restored', { incarnation: Id }),
   event('cluster.health-changed', { health: Health, summary: z.string() }),
 
@@ -170,11 +170,11 @@ export const ClusterEvent = z.discriminatedUnion('type', [
         memberId: EtcdId,
         witness: z.boolean(),
         placement: Placement,
-        /** That of the host's old member, so that a restore is no upgrade. */
+        /** The version of the host's old member, so that a restore does not upgrade it. */
         version: z.string().optional(),
       }),
     ),
-    /** Of a recovery: the member whose data it starts from. */
+    /** In a recovery: the member whose data the new cluster starts from. */
     survivor: Id.optional(),
     /** The revision may go back, since some host's tools cannot raise it. */
     rewinds: z.boolean(),
@@ -183,10 +183,10 @@ export const ClusterEvent = z.discriminatedUnion('type', [
   event('restore.called-off', {}),
 
   event('rollout.started', { rollout: Rollout }),
-  /** The open rollout's options, after a repeat of its command has asked for more. */
+  /** A repeat of the open rollout's command has asked for more, and these are the new options. */
   event('rollout.amended', { allowDowntime: z.boolean(), compact: z.boolean().optional() }),
   event('rollout.advanced', member),
-  /** With a `reason`, the member has failed, and the rollout goes no further. */
+  /** If there is a `reason`, the member has failed, and the rollout goes no further. */
   event('rollout.reverted', { ...member, launch: Launch, reason: Reason.optional() }),
   event('rollout.ended', { outcome: z.enum(['done', 'stopped']) }),
 
@@ -205,17 +205,17 @@ export const ClusterEvent = z.discriminatedUnion('type', [
 ]);
 export type ClusterEvent = z.infer<typeof ClusterEvent>;
 
-/** The key that a caller gave a command, and a digest that tells a repeat from a reuse. */
+/** A command's idempotency key, and a digest that tells a repeat of the command from a reuse of the key. */
 export const CommandKey = z.object({ id: z.string(), digest: z.string() });
 export type CommandKey = z.infer<typeof CommandKey>;
 
-/** All that the controller decided about one cluster at one moment. */
+/** Everything that the controller decided about one cluster at one moment. */
 export const Decision = z.object({
   ...envelope,
   type: z.literal('cluster.decision'),
   cluster: StoredName,
   incarnation: Id,
-  /** Counts the decisions under this cluster's name from 1, so that a copy of an old one is no decision. */
+  /** Counts the decisions under this cluster's name from 1, so that a copy of an old decision is ignored. */
   number: Count,
   /** Who asked, or `quorate` for what the controller did by itself. */
   by: z.string(),
@@ -227,7 +227,7 @@ export type Decision = z.infer<typeof Decision>;
 
 /** What a host offers. It is logged when it changes. */
 export const HostFacts = z.object({
-  /** Made once for each agent folder: a new one under an old name is another machine. */
+  /** An id that is made once per agent folder. A new id under an old host name means another machine. */
   agent: Id,
   address: Address,
   ports: PortRange,

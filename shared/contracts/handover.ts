@@ -1,14 +1,14 @@
 import { z } from 'zod';
 import { Count, StoredName } from './names.ts';
 
-/** How a member runs on its host: what it takes to start it there without the agent. */
+/** How a member runs on its host: everything needed to start it there without the agent. */
 export const Installation = z.object({
   binary: z.string(),
   version: z.string(),
   dataDir: z.string(),
   /** etcd's arguments, each as `--flag=value`. */
   args: z.array(z.string()),
-  /** The variables of the Go runtime that are set for it. */
+  /** The Go runtime's environment variables that are set for etcd. */
   env: z.record(z.string(), z.string()).optional(),
   user: z.string(),
   pid: Count.optional(),
@@ -18,7 +18,7 @@ export type Installation = z.infer<typeof Installation>;
 /** A CA with its private key, in PEM. */
 const Authority = z.object({ certificate: z.string(), key: z.string() });
 
-/** All that it takes to run a cluster without Quorate. */
+/** Everything needed to run a cluster without Quorate. */
 export const Handover = z.object({
   members: z.array(Installation.extend({ host: StoredName })),
   /** Absent with `--tls off`. */

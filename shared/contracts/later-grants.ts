@@ -1,4 +1,5 @@
-// A later release may limit a grant with a field or a role, or end it with an event, that this one does not know.
+// Reads grants that a later release wrote. Such a release may restrict a grant with a field or a role, or end it with
+// an event, that this release does not know. Access fails closed, so such a grant admits nobody.
 
 import { z } from 'zod';
 import { Grant, Role } from './access.ts';
@@ -6,12 +7,12 @@ import { fitsButForWords, unknownFields } from './later.ts';
 import { Count, Id, Timestamp } from './names.ts';
 import { quote } from './parse.ts';
 
-/** What can still be taken from a later release's word on a name. */
+/** The fields that can still be read from a later release's grant or access event. */
 const Remains = z.object({
   id: Id,
   at: Timestamp,
   by: z.string().catch('unknown'),
-  /** A role that is not known is stored as the one that may do least. It lets nobody in. */
+  /** An unknown role is stored as the least privileged one. The grant still admits nobody. */
   role: Role.catch('viewer'),
   number: Count.catch(0),
   series: z.array(Id).catch([]),
@@ -20,20 +21,20 @@ const Remains = z.object({
 });
 
 /**
- * The grant that stands in for a word on `name` that is not understood. It lets nobody in. `unknown` says what is not
- * understood, and `revokes` whether the word is a revocation all the same.
+ * Returns a revoked grant that stands in for a record that is not understood. `unknown` says what is not understood,
+ * and `revokes` says whether the record is known to be a revocation.
  */
 export function standInFor(name: string, word: unknown, unknown: string, revokes: boolean): Grant {
   const { held, file, series, ...rest } = Remains.parse(word);
-  // The next grant must not give out a file that the word may have ended, so a series begins here.
+  // A new series starts here, so that the next grant cannot reissue a file that the record may have revoked.
   const grant = { name, ...rest, revoked: true, series: [...new Set([...series, rest.id])] };
-  // A revocation that can be readmitted may stand for a limited grant.
+  // A revocation with `held` or `file` can be readmitted and may hide a restricted grant, so it is held too.
   return revokes && held === undefined && file === undefined ? grant : { ...grant, held: 'newer', unknown };
 }
 
 const WORDS = ['type', 'role', 'held'] as const;
 
-/** What a schema does not understand in a word on a name, if anything. */
+/** Describes what a schema does not understand in a grant or an access event, if anything. */
 export function unknownIn(schema: z.ZodType, word: unknown): string | undefined {
   const result = schema.safeParse(word);
   if (result.success) return unknownFields(word, result.data);
@@ -44,7 +45,7 @@ export function unknownIn(schema: z.ZodType, word: unknown): string | undefined 
   return key ? `unknown ${key} ${quote(String(fields[key]))}` : `unreadable field ${quote(faulty[0] ?? '')}`;
 }
 
-/** A grant in a server's own list, which a later release may have written. */
+/** A grant in a server's grants file, which a later release may have written. */
 export const StoredGrant = z.preprocess((word) => {
   if (!fitsButForWords(Grant, word)) return word;
   const unknown = unknownIn(Grant, word);

@@ -1,9 +1,9 @@
-// Reading what a later version sends. It may add fields, and words to any set: stages, states, types of event.
+// Reads messages from a later release, which may add fields, and add values to any enum: stages, states, event types.
 
 import type { z } from 'zod';
 import { type Parsed, parseJson, parseValue, quote } from './parse.ts';
 
-/** Known words are printed as they come, so a new one must be as harmless. */
+/** Enum values are printed without escaping, so a new one must consist of harmless characters. */
 const WORD = /^[a-z][a-z0-9.-]{0,63}$/;
 
 const valueAt = (value: unknown, path: PropertyKey[]): unknown =>
@@ -13,16 +13,16 @@ function isNewWord(issue: z.core.$ZodIssue, whole: unknown): boolean {
   const value = valueAt(whole, issue.path);
   if (issue.code === 'invalid_union' && issue.errors.length > 0)
     return issue.errors.some((branch) => branch.every((inner) => isNewWord(inner, value)));
-  // A union with no branches to blame has met an unknown tag. A single allowed value is a constant, and no set.
+  // A union error with no branch errors means an unknown tag. A single allowed value is a constant, not an enum.
   const ofSet = issue.code === 'invalid_union' || (issue.code === 'invalid_value' && issue.values.length > 1);
   return ofSet && typeof value === 'string' && WORD.test(value);
 }
 
-/** Whether a value is right but for words that this version does not know. */
+/** Whether a value matches a schema, except for enum values that this release does not know. */
 export const fitsButForWords = <S extends z.ZodType>(schema: S, value: unknown): value is z.output<S> =>
   schema.safeParse(value).error?.issues.every((issue) => isNewWord(issue, value)) ?? true;
 
-/** A server's answer as it was sent, with any fields and words that are new. So `schema` may have no defaults. */
+/** Parses a server's answer and returns it as sent, with any new fields and values. `schema` must have no defaults. */
 export function parseAnswer<S extends z.ZodType>(schema: S, text: string): Parsed<z.output<S>> {
   const json = parseJson(text, Infinity);
   if (!json.ok) return json;
@@ -42,7 +42,7 @@ function droppedFrom(sent: unknown, read: unknown): string[] {
 
 const FIELDS_SHOWN = 5;
 
-/** Names the fields, at any depth, that a schema has dropped in reading a value. Undefined if it has dropped none. */
+/** Names the fields, at any depth, that a schema dropped when it parsed `sent`. Returns undefined if there are none. */
 export function unknownFields(sent: unknown, read: unknown): string | undefined {
   const paths = droppedFrom(sent, read).slice(0, FIELDS_SHOWN);
   return paths.length > 0 ? `unknown field ${paths.map(quote).join(', ')}` : undefined;

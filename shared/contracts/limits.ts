@@ -1,4 +1,4 @@
-/** What Quorate accepts and remembers. Input past a limit is refused before anything is decided. */
+/** How much Quorate accepts and remembers. Input beyond a limit is refused before anything is decided. */
 export const LIMITS = {
   /** Clusters that have not been destroyed or released. */
   clusters: 1024,
@@ -8,7 +8,7 @@ export const LIMITS = {
   requestBytes: 64 * 1024,
   /** Size of one message in the event log. */
   eventBytes: 256 * 1024,
-  /** Wanted members of one cluster: each further voter slows every write. */
+  /** Wanted members of one cluster. Each further voter slows every write. */
   members: 7,
   /** Entries of `--set`. */
   settings: 64,
@@ -18,7 +18,7 @@ export const LIMITS = {
   sans: 32,
   /** Applications' certificates of one cluster. */
   certificates: 500,
-  /** The certificates of `env` and of the SDK that a cluster's view lists. The log has them all. */
+  /** Certificates from `env` and the SDK that a cluster's view lists. The log has all of them. */
   transientCertificates: 16,
   /** Snapshots of one cluster that wait to be taken. */
   snapshotOrders: 8,
@@ -26,58 +26,58 @@ export const LIMITS = {
   conditions: 32,
   /** Command ids and finished operations that a cluster remembers. */
   remembered: 1000,
-  /** Commands of one caller that one controller has in hand at a time. */
+  /** Commands of one caller that one controller handles at a time. */
   openCommands: 1000,
-  /** A query that has been held for longer gives way to a newer one, if their caller is at its limit. */
+  /** If a caller is at its limit, a query that has been held open for longer than this gives way to a new one. */
   heldQueryMs: 60_000,
-  /** Connections of one caller, and subscriptions of each. Programs often share a person's credentials. */
+  /** Connections of one caller, and subscriptions per connection. Programs often share a person's credentials. */
   connections: { person: 256, host: 64 },
   subscriptions: { person: 1024, host: 256 },
-  /** Messages of one caller that a service reads on the connection that it uses for all. More go to a second. */
+  /** Messages from one caller that a service reads on its shared connection. More go to a second connection. */
   sharedConnectionRate: { perSecond: 500, burst: 1000 },
-  /** Pulls that wait at one consumer of a caller. A stock client keeps two or three. */
+  /** Waiting pulls on one consumer of a caller. A standard NATS client keeps two or three. */
   waitingPulls: 32,
   /** Views in one page of a list. */
   pageViews: 1000,
-  /** A page ends before the view that would make it larger than this, unless that is its first. */
+  /** A page ends before the view that would make it larger than this, but always holds at least one view. */
   pageBytes: 256 * 1024,
   /** Commands of one caller on one cluster or host, at one controller. */
   commandRate: { perSecond: 20, burst: 600 },
-  /** Events that one host appends, through one server. A burst empties a member's full outbox. */
+  /** Events that one host appends through one server. The burst is enough to empty a member's full outbox. */
   eventRate: { perSecond: 20, burst: 400 },
   /** Characters of those events. The log is never trimmed, and a usual event has about 400. */
   eventVolume: { perSecond: 2 * 1024, burst: 32 * 1024 ** 2 },
   /** Characters of a host's event, and of each text in it. A member's view repeats its last 16 events. */
   hostEventChars: 16 * 1024,
   eventTextChars: 4000,
-  /** Reports of one host that are read. Each holds all that the host knows, so the next makes up for one that is not. */
+  /** Reports that are read from one host. Each is complete, so the next makes up for one that is skipped. */
   reportRate: { perSecond: 100, burst: 1000 },
   /** Characters of one host's reports that are read. Twenty members make up to 200,000 a second. */
   reportVolume: { perSecond: 2 * 1024 ** 2, burst: 16 * 1024 ** 2 },
-  /** Characters that a report has for its host, and for each member. A member of seven takes about 2,500. */
+  /** Characters that a report may use for its host, and for each member. One of seven members takes about 2,500. */
   observationChars: 32 * 1024,
 } as const;
 
-/** How much of something that all callers share one of them may hold at a time, at one server. */
+/** How much of a shared resource one caller may hold at a time, at one server. */
 export interface Quota {
-  /** For each operator and each viewer. */
+  /** The limit for each operator and each viewer. */
   person: number;
   host: number;
-  /** For all callers together. It is the only limit on an open bus, which cannot tell them apart. */
+  /** The limit for all callers together. It is the only one on an open bus, which cannot tell them apart. */
   all: number;
-  /** What a caller can have even when the others have taken all. */
+  /** What a caller can still have when the others have used up `all`. */
   reserved: number;
 }
 
 export const QUOTAS = {
-  /** Queries that wait for something, and apart from them those that do not. A person can watch each cluster twice. */
+  /** Waiting queries and other queries each have this quota. It lets a person watch every cluster twice. */
   queries: { person: 2 * LIMITS.clusters, host: 256, all: 10_000, reserved: 16 },
   commands: { person: LIMITS.openCommands, host: 0, all: 4000, reserved: 16 },
-  /** A replay of one cluster takes two. */
+  /** A replay of one cluster uses two consumers. */
   consumers: { person: 256, host: 0, all: 4096, reserved: 8 },
-  /** Calls to JetStream, whose queue the controller needs for each command. */
+  /** Calls to JetStream share a queue with the calls that the controller makes for each command. */
   jetStreamCalls: { person: 256, host: 256, all: 4096, reserved: 8 },
-  /** `doctor` has 100 under way. */
+  /** `doctor` runs 100 check-ups at a time. */
   checkUps: { person: 1000, host: 0, all: 4000, reserved: 100 },
   /** Grants and revocations. A fleet is granted in parallel, so that its hosts share reloads of the bus. */
   accessRequests: { person: LIMITS.hosts, host: 0, all: 2 * LIMITS.hosts, reserved: 16 },

@@ -10,7 +10,7 @@ export interface Listen {
 export const DEFAULT_LISTEN: Listen = { address: '127.0.0.1', port: 4222 };
 export const DEFAULT_HTTP: Listen = { address: '127.0.0.1', port: 8379 };
 
-/** `HOST:PORT`, `[::1]:PORT`, or either part alone. */
+/** Parses `HOST:PORT`, `[::1]:PORT`, or either part alone. */
 function read(text: string, usual: Listen, context: z.RefinementCtx): Listen {
   const [, host = text, port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(text) ?? /^()(\d+)$/.exec(text) ?? [];
   const listen = z

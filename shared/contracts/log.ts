@@ -15,21 +15,21 @@ export interface Entry {
   body: string;
 }
 
-/** What an entry turned out to be. Anyone on an open bus can append to the log, so it may be junk. */
+/** A parsed entry. Anyone on an open bus can append to the log, so an entry may be junk. */
 export type Reading =
   | { kind: 'decision'; decision: Decision }
   | { kind: 'member'; event: MemberEvent }
   | { kind: 'host'; event: HostEvent }
   | { kind: 'access'; event: AccessEvent }
   | { kind: 'newer'; cluster: string; incarnation: string; version: number }
-  /** Without a `number`, it is not counted among the host's events. */
+  /** A host event from a later release. Without a `number`, it is not counted among the host's events. */
   | { kind: 'later-host'; host: string; type: string; number: number | undefined }
   | { kind: 'later-access'; grant: Grant }
   | { kind: 'junk'; why: string };
 
 type Message = Decision | MemberEvent | HostEvent | AccessEvent;
 
-/** A replay reads a million of these. Each is compiled when first needed, since most commands read none. */
+/** The schema for each subject prefix. They are compiled, since a replay may read a million entries. */
 function compiled(schema: z.ZodType<Message>): () => z.ZodType<Message> {
   let made: z.ZodType<Message> | undefined;
   return () => {
@@ -47,7 +47,7 @@ const MESSAGES = [
 
 const schemaOn = (subject: string) => MESSAGES.find(([prefix]) => subject.startsWith(prefix))?.[1]();
 
-/** The fields that every version of a message has, and every version of a cluster's. */
+/** The fields that a message has in every version. A cluster's and a host's messages have a few more. */
 const Envelope = z.object({ v: z.int().min(LOG_VERSION), id: Id, at: Timestamp, type: z.string() });
 const ClusterEnvelope = Envelope.extend({ cluster: StoredName, incarnation: Id });
 const HostEnvelope = Envelope.extend({ host: StoredName, number: Count.optional() });
@@ -56,7 +56,7 @@ const isMemberEvent = (message: Message): message is MemberEvent => message.type
 const isHostEvent = (message: Message): message is HostEvent => message.type.startsWith('host.');
 const isAccessEvent = (message: Message): message is AccessEvent => message.type.startsWith('access.');
 
-/** The one subject on which a message counts, and what it is there. */
+/** Returns the only subject on which a message is valid, and the reading that it has there. */
 function place(message: Message): [home: string, Reading] {
   if (isMemberEvent(message))
     return [
@@ -68,7 +68,10 @@ function place(message: Message): [home: string, Reading] {
   return [subjects.decision(message.cluster), { kind: 'decision', decision: message }];
 }
 
-/** A later version either says so, or uses a word that this one lacks. Folding on past it would fork the history. */
+/**
+ * Recognises a cluster's message from a later release: it has a higher `v`, or an unknown enum value. It must not be
+ * skipped as junk, since folding on past it would fork the history.
+ */
 function newerOn(subject: string, schema: z.ZodType, value: unknown): Reading | undefined {
   const envelope = ClusterEnvelope.safeParse(value).data;
   if (!envelope) return undefined;
@@ -90,7 +93,7 @@ function laterHostOn(subject: string, value: unknown): Reading | undefined {
     : undefined;
 }
 
-/** Access fails closed, so even an unknown field, which any other event may have, makes this one a later release's. */
+/** Recognises an access event from a later release. Access fails closed, so even an unknown field makes it one. */
 function laterAccessOn(subject: string, value: unknown): Reading | undefined {
   const prefix = subjects.accessEvent('');
   if (!subject.startsWith(prefix)) return undefined;
@@ -118,19 +121,19 @@ export function readEntry({ subject, body }: Entry): Reading {
   return home === subject ? reading : { kind: 'junk', why: `subject: this event belongs on ${home}` };
 }
 
-/** Of an entry that is no junk. */
+/** Returns the time of an entry, which must not be junk. */
 export const timeOf = ({ body }: Entry): string => Envelope.parse(JSON.parse(body)).at;
 
 type DecidedEvent = ClusterEvent &
   Pick<Decision, 'v' | 'id' | 'at' | 'cluster' | 'incarnation' | 'by' | 'operation'> & {
-    /** The id of the decision that holds it. */
+    /** The id of the decision that holds the event. */
     decision: string;
   };
 
 /** An event with its place in the log. The events of one decision share their `seq`. */
 export type LoggedEvent = (MemberEvent | HostEvent | AccessEvent | DecidedEvent) & { seq: number };
 
-/** A message that this version cannot fold, but can pass on to a reader: later versions only add to a message. */
+/** Returns a message that this release cannot fold but can pass on to readers, since later releases only add to it. */
 function laterMessageIn({ subject, body }: Entry): Message | undefined {
   const schema = schemaOn(subject);
   const json = parseJson(body, LIMITS.eventBytes);
@@ -148,7 +151,7 @@ function eventsOf(message: Message, seq: number): LoggedEvent[] {
   return events.map((event, index) => ({ seq, id: `${id}-${index}`, ...shared, ...event }));
 }
 
-/** The events of an entry, each complete in itself. Those of a later version may be of types that this one lacks. */
+/** Splits an entry into self-contained events. Those from a later release may have types that this one lacks. */
 export function flatten(entry: Entry): LoggedEvent[] {
   const { seq } = entry;
   const reading = readEntry(entry);

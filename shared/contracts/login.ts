@@ -1,4 +1,4 @@
-// A login to etcd's own auth, which an operator hands over for a cluster whose agents have no certificate to show.
+// The user and password for etcd's own auth, which an operator supplies if a cluster's agents have no certificates.
 
 import { z } from 'zod';
 import { Address } from './address.ts';
@@ -7,7 +7,10 @@ import { Id, StoredName } from './names.ts';
 
 export const PASSWORD_CHARS = 1024;
 
-/** etcdctl takes `user:password`, so a name with a colon most likely holds a password, and names are not kept secret. */
+/**
+ * A colon is refused: etcdctl takes `user:password`, so such a name probably holds a password, and names are not
+ * secret.
+ */
 export const UserName = z
   .string()
   .regex(/^[^:\p{C}]{1,128}$/u, 'expected 1 to 128 printable characters with no colon, and no password');
@@ -20,9 +23,9 @@ export const Password = z
 export const Login = z.object({ user: z.string(), password: z.string() });
 export type Login = z.infer<typeof Login>;
 
-/** What the log and the assignments have of a login. Only the server's secret decrypts it. */
+/** A login as the log and the assignments store it. Only the server's secret decrypts it. */
 export const EncryptedLogin = z.object({
-  /** It is the same for the same user and password, and gives nothing away without the secret. */
+  /** The same user and password give the same id. It reveals nothing without the secret. */
   id: Id,
   user: z.string(),
   /** The id of the server's secret. */
@@ -31,18 +34,18 @@ export const EncryptedLogin = z.object({
 });
 export type EncryptedLogin = z.infer<typeof EncryptedLogin>;
 
-/** An agent asks for the login of a cluster in which it has a member. */
+/** An agent's request for the login of a cluster in which it has a member. */
 export const LoginRequest = z.object({
   cluster: StoredName,
   member: Id,
-  /** The machine that asks, which must be the one that is registered under the host's name. */
+  /** The address of the requesting machine, which must be the one that is registered under the host's name. */
   address: Address,
   agent: Id,
   boot: Id,
 });
 export type LoginRequest = z.infer<typeof LoginRequest>;
 
-/** What an agent is given, and stores. */
+/** The decrypted login that an agent receives and stores. */
 export const HeldLogin = Login.extend({ id: Id });
 export type HeldLogin = z.infer<typeof HeldLogin>;
 
@@ -52,10 +55,10 @@ export const LoginAnswer = z.union([
 ]);
 export type LoginAnswer = z.infer<typeof LoginAnswer>;
 
-/** What etcd makes of a login. With its auth off, it checks none. */
+/** The result of trying a login on etcd. With its auth off, etcd checks nothing. */
 export const LoginVerdict = z.enum(['works', 'wrong', 'not-root', 'auth-off']);
 export type LoginVerdict = z.infer<typeof LoginVerdict>;
 
-/** An agent has tried a login on its member: etcd's verdict, or why there is none. */
+/** An agent's answer after it has tried a login on its member: etcd's verdict, or why there is none. */
 export const LoginCheck = z.union([z.object({ verdict: LoginVerdict }), z.object({ failure: z.string() })]);
 export type LoginCheck = z.infer<typeof LoginCheck>;

@@ -18,7 +18,7 @@ export const StoredName = z.string().regex(NAME);
 /** An id that Quorate made: of an event, an operation, a step, an agent or an incarnation. */
 export const Id = z.string().regex(/^[A-Za-z0-9_-]{1,64}$/, 'expected 1 to 64 letters, digits, "-" or "_"');
 
-/** An etcd member or cluster id. They exceed 2^53, so they are never numbers. */
+/** An etcd member or cluster id. These ids can exceed 2^53, so they are kept as strings. */
 export const EtcdId = z
   .string()
   .regex(/^[0-9a-f]{1,16}$/, 'expected an id in lower-case hex, as etcdctl shows it');

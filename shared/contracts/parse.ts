@@ -7,7 +7,7 @@ export type Parsed<T> = { ok: true; value: T } | Refusal;
 const SHOWN_CHARS = 80;
 const SHOWN_ISSUES = 5;
 
-/** Quotes a user's text for a message: escaped, and short whatever was sent. */
+/** Quotes a user's text for a message. The result is escaped, and short however long the text is. */
 export function quote(text: string): string {
   return JSON.stringify(text.length > SHOWN_CHARS ? `${text.slice(0, SHOWN_CHARS)}…` : text);
 }
@@ -24,7 +24,7 @@ function describeIssue(issue: z.core.$ZodIssue, subject: string): string {
   return `${path || subject}: ${issue.message.replace(/^Invalid input: /, '')}`;
 }
 
-/** Checks a value against a schema. `subject` names the whole value where no field is at fault. */
+/** Checks a value against a schema. `subject` names the whole value in errors that concern no single field. */
 export function parseValue<S extends z.ZodType>(
   schema: S,
   value: unknown,
@@ -53,7 +53,7 @@ export function parseJson(body: string, maxBytes: number = LIMITS.requestBytes):
   try {
     return { ok: true, value: body.trim() === '' ? {} : JSON.parse(body) };
   } catch (error) {
-    // Node quotes the text around the fault, which may be a password. Refusals are logged, and viewers hear of them.
+    // Node quotes the text around the fault. That may be a password, and refusals are logged and shown to viewers.
     const fault = messageOf(error).replace(/(, (\.\.\.)?)?".*"(\.\.\.)? is not valid JSON$/s, '');
     return refuse({
       code: 'invalid-json',

@@ -16,22 +16,22 @@ export const EndedIncarnation = Notice.extend({
 export type EndedIncarnation = z.infer<typeof EndedIncarnation>;
 
 export const Predecessor = EndedIncarnation.extend({
-  /** Its voters that are not known to have stopped. */
+  /** The incarnation's voters that are not known to have stopped. */
   unaccounted: z.array(z.object({ member: Id, host: StoredName, id: EtcdId, placement: Placement })),
 });
 export type Predecessor = z.infer<typeof Predecessor>;
 
-/** A notice travels as a DNS name, since that is what a certificate can carry. */
+/** Encodes a notice as a DNS name, since that is what a certificate can carry. */
 export const nameOfNotice = ({ incarnation, generation }: Notice): string =>
   `${incarnation}.g${generation}.ended.quorate.internal`;
 
-/** The notices among some names, however those are separated. */
+/** Finds the notices in a list of DNS names, whatever separates the names. */
 export const noticesIn = (names: string): Notice[] =>
   [...names.matchAll(/([\w-]{1,64})\.g(\d{1,15})\.ended\.quorate\.internal(?![\w.-])/g)].map(
     ([, incarnation = '', generation]) => ({ incarnation, generation: Number(generation) }),
   );
 
-/** Tells one list of predecessors from another, so that a report can show which one its agent holds. */
+/** Returns a short fingerprint of a list of predecessors, so that a report can show which list its agent holds. */
 export const summaryOfPredecessors = (predecessors: Predecessor[] = []): string =>
   predecessors
     .map(({ generation, unaccounted }) =>

@@ -10,26 +10,26 @@ const DAY_MS = 24 * 60 * 60 * 1000;
 const TimeoutMs = Count.max(DAY_MS);
 
 export const ViewQuery = z.strictObject({
-  /** Hold the answer until the projector has read the log this far. */
+  /** Holds the answer until the projector has read the log this far. */
   minSeq: Count.optional(),
-  /** The `digest` of an earlier answer: hold this one until it would differ, or `timeoutMs` has passed. */
+  /** The `digest` of an earlier answer. This answer is held until it would differ, or until `timeoutMs` has passed. */
   unlike: z.string().max(64).optional(),
   timeoutMs: TimeoutMs.default(10_000),
 });
 export type ViewQuery = z.infer<typeof ViewQuery>;
 
-/** Without `limit`, the answer is the whole list from `after` on, if one message can carry that. */
+/** Without `limit`, the answer is the whole list after `after`, provided that it fits in one message. */
 export const ListQuery = ViewQuery.extend({
-  /** Begin after this name: the `next` of the page before. */
+  /** The page begins after this name. Pass the `next` of the previous page. */
   after: StoredName.optional(),
-  /** At most this many views. A page of large views holds fewer. */
+  /** The most views to return. A page of large views holds fewer. */
   limit: Count.min(1).max(LIMITS.pageViews).optional(),
 });
 export type ListQuery = z.infer<typeof ListQuery>;
 
 const NO_MOMENT = 'expected a sequence of the log, or a time with its zone such as 2026-03-01T14:05:00Z';
 
-/** A point in the past: a sequence of the log, or a time. */
+/** A point in the past: a sequence number of the log, or a time. */
 export const At = z.union(
   [z.int(NO_MOMENT).min(0, NO_MOMENT), z.iso.datetime({ offset: true, error: NO_MOMENT })],
   NO_MOMENT,
@@ -37,7 +37,7 @@ export const At = z.union(
 export type At = z.infer<typeof At>;
 
 export const ClusterQuery = ViewQuery.extend({
-  /** Answer with the cluster as it was then. */
+  /** Answers with the cluster as it was at this point. */
   at: At.optional(),
 });
 export type ClusterQuery = z.infer<typeof ClusterQuery>;
@@ -51,7 +51,7 @@ export const PastClusterView = ClusterView.extend({
     /** The cluster's last event up to the point that was asked for. */
     seq: Count,
     at: z.string(),
-    /** When `health` and `summary` were logged. Null if no verdict had been yet. */
+    /** When `health` and `summary` were logged. Null if no health had been logged yet. */
     verdictAt: z.string().nullable(),
   }),
 });
@@ -66,20 +66,20 @@ export type WaitQuery = z.infer<typeof WaitQuery>;
 
 export interface EventPage {
   events: LoggedEvent[];
-  /** The `after`, or going backwards the `before`, of the next page. Null if there is none. */
+  /** The `after` of the next page, or its `before` when paging backwards. Null on the last page. */
   next: number | null;
-  /** Where the log ended. A stream that starts after it misses nothing. */
+  /** The end of the log when the page was read. A stream that starts after it misses nothing. */
   seq: number;
 }
 
 /** One message of the stream of views. */
 export interface FleetUpdate {
-  /** On the server's clock. */
+  /** The time on the server's clock. */
   now: string;
   seq: number;
-  /** False while the projector cannot read the log. It then sends no views, and those it has sent are stale. */
+  /** False while the projector cannot read the log. It then sends no views, and the earlier ones are stale. */
   current: boolean;
-  /** These are all the views that there are. Otherwise they are those that have changed. */
+  /** True if this message holds all views. Otherwise it holds only those that have changed. */
   full: boolean;
   clusters: ClusterView[];
   hosts: HostView[];

@@ -7,7 +7,7 @@ import { Installation } from './handover.ts';
 import { Count, EtcdId, Id, StoredName, Timestamp } from './names.ts';
 import { RestoreTool } from './snapshots.ts';
 
-/** Times travel as ages, measured on the sender's own clock, so that no two clocks need agree. */
+/** Times are sent as ages, measured on the sender's clock, so that no two clocks need to agree. */
 const AgeMs = z.number().nonnegative();
 
 export const MemberListEntry = z.object({
@@ -20,9 +20,9 @@ export const MemberListEntry = z.object({
 });
 export type MemberListEntry = z.infer<typeof MemberListEntry>;
 
-/** etcd's member list, taken straight after a linearizable read and so no older than that read. */
+/** etcd's member list. It is read straight after a linearizable read, and so is no older than that read. */
 export const MemberList = z.object({
-  /** The assignment that the agent held before the read: the list shows all that was confirmed by then. */
+  /** The generation that the agent held before the read. The list shows every change that was confirmed by then. */
   generation: Count,
   ageMs: AgeMs,
   members: z.array(MemberListEntry),
@@ -32,11 +32,11 @@ export type MemberList = z.infer<typeof MemberList>;
 /** How a member's peer port answers the reporting host. */
 export const ProbeResult = z.object({
   id: EtcdId,
-  /** Probes that failed in a row. */
+  /** The number of consecutive failed probes. */
   failures: Count,
-  /** Since the last answer or, after failures, since the first failed probe began. */
+  /** The time since the last answer or, after failures, since the first failed probe began. */
   ageMs: AgeMs,
-  /** It has answered, or failed to, for long enough to rule out a member that is just coming or going. */
+  /** The result has been the same for long enough to rule out a member that is just starting or stopping. */
   steady: z.boolean(),
 });
 export type ProbeResult = z.infer<typeof ProbeResult>;
@@ -52,12 +52,12 @@ export const EtcdStatus = z.object({
   dbBytesInUse: Count.optional(),
   revision: Count.optional(),
   alarms: z.array(z.object({ kind: z.string(), memberId: EtcdId })),
-  /** A downgrade is enabled. etcd says so from 3.6 on. */
+  /** A downgrade is enabled. Only etcd 3.6 and later report this. */
   downgrading: z.literal(true).optional(),
 });
 export type EtcdStatus = z.infer<typeof EtcdStatus>;
 
-/** The hashes that a cluster's voters gave of their keys and values at one revision. */
+/** The hashes of the keys and values that a cluster's voters had at one revision. */
 export const Comparison = z.object({
   revision: Count,
   ageMs: AgeMs,
@@ -69,68 +69,68 @@ export const Comparison = z.object({
 });
 export type Comparison = z.infer<typeof Comparison>;
 
-/** What an agent sees of one of its members, and of that member's peers. */
+/** What an agent observes of one of its members, and of that member's peers. */
 export const Observation = z.object({
   cluster: StoredName,
   incarnation: Id,
   member: Id,
-  /** The assignment that it has acted on. */
+  /** The decision whose assignment the agent has acted on. */
   decision: DecisionRef,
-  /** The summary of the predecessors in that assignment. Absent from the reports of the first release. */
+  /** The summary of the predecessors in that assignment. Release 0.1.0 leaves this out. */
   predecessors: z.string().optional(),
-  /** The capabilities that the spec in that assignment needs. An agent that lacked one has stored it without those fields. */
+  /** The capabilities that the assignment's spec needs. An agent that lacked one stored it without those fields. */
   needs: z.array(z.string()).optional(),
-  /** All of that assignment. Sent only in answer to a probe. */
+  /** The whole assignment. It is sent only in answer to a probe. */
   assignment: Assignment.optional(),
-  /** Also only in answer to a probe. */
+  /** This is sent only in answer to a probe. */
   installation: Installation.optional(),
-  /** The last entry of its raft log on disk. Only in answer to a probe, and only while it has no quorum. */
+  /** The last entry of the raft log on disk. It is sent only in answer to a probe, and only without a quorum. */
   position: z
     .object({
       term: Count,
       index: Count,
-      /** The sizes of its database and of all its data, and the room beside them, by which a recovery is checked. */
+      /** The sizes of the database, of all data and of the free space. A recovery is checked against them. */
       disk: z.object({ dbBytes: Count, dataBytes: Count, freeBytes: Count.optional() }).optional(),
     })
     .optional(),
-  /** The launch under which etcd was last started, or was to be. */
+  /** The launch with which the agent last started etcd, or tried to. */
   launch: z
     .object({
       id: Id,
-      /** That process still runs, and has for long enough to rule out a crash loop. */
+      /** The process is still running, and has run for long enough to rule out a crash loop. */
       stable: z.boolean(),
-      /** etcd has exited by itself, or cannot be started so. A kill from outside is no failure. */
+      /** etcd exited by itself, or cannot start with this launch. A kill from outside is no failure. */
       failure: Reason.optional(),
     })
     .optional(),
-  /** Its client and peer port, so that a member that the log has forgotten keeps them. */
+  /** The member's client and peer ports, so that they stay reserved even if the log has forgotten the member. */
   ports: z.array(Port).max(2).optional(),
   stage: Stage,
   reason: Reason.optional(),
-  /** The host checks have passed for a member that waits to join, and its seed, if any, is restored. */
+  /** The member waits to join, the host checks have passed, and its seed, if any, is restored. */
   ready: z.boolean(),
   /** Present while an etcd process exists. */
   process: z.object({ pid: Count, address: Address }).optional(),
-  /** It has been in touch with a quorum lately, allowing for one election. */
+  /** The member has reached a quorum recently, allowing for one election. */
   quorum: z.boolean(),
-  /** Since it last was. */
+  /** The time since the member last reached a quorum. */
   contactAgeMs: AgeMs.optional(),
   status: EtcdStatus.optional(),
-  /** When the certificates that it holds expire. */
+  /** When the member's certificates expire. */
   certificateExpiresAt: Timestamp.optional(),
-  /** What a learner has on disk so far, or a founder of its seed. */
+  /** How much a learner has received so far, or how much of its seed a founder has. */
   receivedBytes: Count.optional(),
   roster: MemberList.optional(),
-  /** Its etcd has run at some time, which the log may have yet to hear or may have lost. */
+  /** The member's etcd has run at some time, even if the log does not show that yet or has lost it. */
   hasStarted: z.boolean().optional(),
-  /** The last that this agent has made. */
+  /** The latest comparison that this agent has made. */
   comparison: Comparison.optional(),
-  /** It is a learner, and is not to be promoted before its agent has compared the voters' data. */
+  /** The member is a learner, and must not be promoted until its agent has compared the voters' data. */
   comparing: z.boolean().optional(),
-  /** Its etcd runs on files that are gone, as was first seen under the assignment of this `generation`. */
+  /** etcd is running on deleted files. The agent first saw that under the assignment of this `generation`. */
   deletedFiles: z.object({ reason: Reason, generation: Count }).optional(),
   sightings: z.array(ProbeResult),
-  /** How the step that this agent executes is going. */
+  /** The state of the step that this agent executes. */
   step: z
     .object({ id: Id, state: z.enum(['done', 'waiting', 'blocked']), reason: Reason.optional() })
     .optional(),
@@ -138,10 +138,10 @@ export const Observation = z.object({
 });
 export type Observation = z.infer<typeof Observation>;
 
-/** An assignment, a step or a request that an agent was sent, and has not understood in whole. */
+/** An assignment, a step or a request that an agent received and did not fully understand. */
 export const NotUnderstood = z.object({
   reason: Reason,
-  /** The cluster whose work waits because of it, if any does. */
+  /** The cluster whose work is blocked by it, if any. */
   blocks: StoredName.optional(),
 });
 export type NotUnderstood = z.infer<typeof NotUnderstood>;
@@ -151,40 +151,42 @@ export const Report = z.object({
   v: z.literal(1),
   host: StoredName,
   ...HostFacts.shape,
-  /** Made anew each time the agent's process starts. */
+  /** An id that is new each time the agent's process starts. */
   boot: Id,
-  /** Counts this process's reports, so that a late one cannot undo a newer one. */
+  /** Counts this process's reports, so that a late one cannot overwrite a newer one. */
   number: Count,
-  /** The host's wall clock. It serves to warn of an offset, and for nothing else. */
+  /** The host's wall clock. It is used only to warn of an offset. */
   wallMs: z.number(),
-  /** The release of Quorate that the agent is of. The first release sends neither this nor `capabilities`. */
+  /** The agent's release of Quorate. Release 0.1.0 sends neither this nor `capabilities`. */
   agentVersion: z.string().optional(),
-  /** The words of `CAPABILITIES` that it knows. Those of a later release mean nothing here, and are only shown. */
+  /** The keys of `CAPABILITIES` that the agent has. Keys from a later release are shown, and otherwise ignored. */
   capabilities: z.array(z.string()).optional(),
   nodeVersion: z.string().optional(),
   notUnderstood: z.array(NotUnderstood).optional(),
   etcdVersions: z.array(z.string()),
-  /** Whether the host can restore a snapshot, and raise its revision as it does. Absent until the agent has looked. */
+  /** Whether the host can restore a snapshot, and also raise its revision. Absent until the agent has checked. */
   restoreTool: z.enum(['none', 'plain', 'bumping']).optional(),
-  /** The tools that `restoreTool` sums up. Absent from the reports of the first release. */
+  /** The tools that `restoreTool` sums up. Release 0.1.0 leaves this out. */
   restoreTools: z.array(RestoreTool).optional(),
-  /** Ports of its range that something other than a member holds. */
+  /** The ports in the host's range that something other than a member is using. */
   busyPorts: z.array(Port),
-  /** The members, by incarnation, whose data folders lie on this host, whether or not the agent knows them. */
+  /** The incarnations of the members that have a data folder on this host, even those that the agent does not know. */
   holdings: z.array(z.string()).default([]),
   /** The retired members whose data is no longer where it was set aside. */
   cleared: z.array(Id).optional(),
   members: z.array(Observation),
-  /** The {@link Pace} that it keeps, if it has been given one. */
+  /** The {@link RedialPace} that the agent follows, if it has been given one. */
   redialSpreadMs: Count.optional(),
-  /** Why the agent cannot open its own folder. It then does not know its id, so `agent` is made up and claims nothing. */
+  /**
+   * Why the agent cannot open its own folder. It then does not know its id, so `agent` is made up and claims no name.
+   */
   stranded: Reason.optional(),
 });
 export type Report = z.infer<typeof Report>;
 
-/** Tells an agent over how long a time the fleet spreads its attempts to reach a bus that has been away. */
+/** Tells an agent the time over which the fleet spreads its attempts to reconnect after a bus outage. */
 export const Pace = z.object({ redialSpreadMs: Count.max(10 * 60_000) });
 export type Pace = z.infer<typeof Pace>;
 
-/** Asks an agent to look at its member of a cluster now. The answer is a report of only what it then saw. */
+/** Asks an agent to probe its member of a cluster. The answer is a report that holds only that fresh observation. */
 export const ProbeRequest = z.object({ cluster: StoredName.optional() });

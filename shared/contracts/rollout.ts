@@ -12,20 +12,20 @@ export const Tuning = z.object({
 });
 export type Tuning = z.infer<typeof Tuning>;
 
-/** How one member is to be started. Its `id` tells a process that was started so from an earlier one. */
+/** How one member is to be started. The `id` tells a process that was started this way from an earlier one. */
 export const Launch = Tuning.extend({ id: Id });
 export type Launch = z.infer<typeof Launch>;
 
-/** A change that goes through the members one at a time. */
+/** A change that is applied to the members one at a time. */
 export const Rollout = z.object({
   id: Id,
   kind: z.enum(['restart', 'upgrade', 'downgrade', 'defrag']),
   allowDowntime: z.boolean(),
-  /** The cluster's own, once every member has had its turn. */
+  /** This becomes the cluster's tuning once every member has had its rollout step. */
   tuning: Tuning,
-  /** Of an upgrade or a downgrade: the exact version. Any other rollout leaves each member on the one that it has. */
+  /** In an upgrade or a downgrade: the exact version. Other rollouts leave each member's version as it is. */
   version: z.string().optional(),
-  /** Of a defrag: all history is dropped first. */
+  /** In a defrag: whether all history is compacted first. */
   compact: z.boolean().optional(),
 });
 export type Rollout = z.infer<typeof Rollout>;

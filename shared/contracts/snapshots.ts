@@ -11,27 +11,27 @@ export type SnapshotCause = z.infer<typeof SnapshotCause>;
 export const Snapshot = z.object({
   id: Id,
   cause: SnapshotCause,
-  /** What the server's clock said, which may have been wrong. Nothing is ordered by it if there is a `serial`. */
+  /** The time on the server's clock, which may have been wrong. It orders only snapshots that have no `serial`. */
   takenAt: Timestamp,
-  /** A later snapshot under the same cluster name has a higher one. The first release stored none. */
+  /** A later snapshot under the same cluster name has a higher serial. Release 0.1.0 stored none. */
   serial: Count.optional(),
-  /** The day that retention counts a scheduled snapshot under. A step of the clock begins no new day. */
+  /** The day under which retention counts a scheduled snapshot. A jump of the clock does not begin a new day. */
   day: z.int().optional(),
   bytes: Count,
-  /** Of the whole file, in hex. */
+  /** The hash of the whole file, in hex. */
   sha256: z.string(),
-  /** The minor version of etcd, such as `3.6`, that the file says it is of. The first release stored none. */
+  /** The minor version of etcd that the file declares, such as `3.6`. Release 0.1.0 stored none. */
   dataVersion: z.string().optional(),
-  /** The rest is not known of a file that was uploaded. */
+  /** This and the following fields are absent for an uploaded file. */
   incarnation: Id.optional(),
   host: StoredName.optional(),
   etcdVersion: z.string().optional(),
-  /** It holds at least this revision. */
+  /** The snapshot holds at least this revision. */
   revision: Count.optional(),
 });
 export type Snapshot = z.infer<typeof Snapshot>;
 
-/** With `everyMs` at 0, none is taken. */
+/** When scheduled snapshots are taken, and how many are kept. If `everyMs` is 0, none is taken. */
 export const Schedule = z.object({ everyMs: Count, keep: Count, keepDaily: Count });
 export type Schedule = z.infer<typeof Schedule>;
 
@@ -47,58 +47,62 @@ export const ScheduleChange = z.strictObject({
 });
 export type ScheduleChange = z.infer<typeof ScheduleChange>;
 
-/** A snapshot that an operation waits for. Those of the schedule are not ordered, so that an idle fleet appends nothing. */
+/** A snapshot that an operation waits for. Scheduled snapshots have no order, so that an idle fleet appends nothing. */
 export const SnapshotOrder = z.object({
   id: Id,
   cause: SnapshotCause,
-  /** It is to be made from this member's stopped data, since no quorum is left to serve one. */
+  /** The snapshot is to be made from this stopped member's data, since no quorum is left to serve one. */
   salvage: z.object({ member: Id, host: StoredName }).optional(),
 });
 export type SnapshotOrder = z.infer<typeof SnapshotOrder>;
 
-/** An etcdutl or etcdctl that can restore a snapshot. With `bumps` it can raise the revision, and mark it as compacted. */
+/**
+ * An etcdutl or etcdctl that can restore a snapshot. With `bumps`, it can raise the revision and mark it as compacted.
+ */
 export const RestoreTool = z.object({ version: z.string(), bumps: z.boolean() });
 export type RestoreTool = z.infer<typeof RestoreTool>;
 
-/** What a cluster's founders start from, in place of nothing. */
+/** The snapshot that a cluster's founders start from, instead of an empty folder. */
 export const Seed = z.object({
   snapshot: Snapshot,
-  /** How far the revision is raised, and marked as compacted. With 0 it stays as it is in the snapshot. */
+  /** How far the revision is raised and marked as compacted. With 0, it stays as it is in the snapshot. */
   bump: Count,
 });
 export type Seed = z.infer<typeof Seed>;
 
-/** What a server holds of one cluster's snapshots. Like a report, it is never stored. */
+/** What a scheduler publishes about one cluster's snapshots. Like a report, it is never stored. */
 export const SnapshotStatus = z.object({
   v: z.literal(1),
   cluster: StoredName,
   count: Count,
-  /** The newest that was taken from the cluster. */
+  /** The newest snapshot that was taken from the cluster. */
   latest: Snapshot.optional(),
-  /** How long ago that was taken. It is absent if only the snapshot's date could tell, and that lies in the future. */
+  /** The age of `latest`. It is absent if only the snapshot's date could give it, and that date is in the future. */
   ageMs: Count.optional(),
   /** Whether a scheduled snapshot is late enough for a warning. */
   overdue: z.boolean().optional(),
-  /** Those of the open orders that are stored. */
+  /** The stored snapshots that fill open orders. */
   filled: z.array(Snapshot),
-  /** How the snapshot that is being taken is going, or why the last attempt failed. */
+  /** `progress` describes the snapshot that is being taken, and `trouble` says why the last attempt failed. */
   progress: Reason.optional(),
   trouble: Reason.optional(),
-  /** What is amiss although snapshots are taken, such as a hook that fails. */
+  /** Problems that do not stop snapshots from being taken, such as a failing hook. */
   warnings: z.array(Reason).optional(),
 });
 export type SnapshotStatus = z.infer<typeof SnapshotStatus>;
 
-/** A keeper's heartbeat. It carries the shelves that have changed, and a few of the others in turn. */
+/**
+ * A snapshot scheduler's heartbeat. `shelves` holds the snapshot statuses that have changed or are due to be resent.
+ */
 export const SchedulerHeartbeat = z.object({
   v: z.literal(1),
-  /** Made anew each time a controller starts. */
+  /** The scheduler's id, which is new each time a controller starts. */
   keeper: Id,
-  /** Counts this keeper's bulletins, so that a late one cannot undo a newer one. */
+  /** Counts this scheduler's heartbeats, so that a late one cannot overwrite a newer one. */
   number: Count,
-  /** The same for all keepers that share their storage. Absent while it cannot be used. */
+  /** The id of the store, which is the same for all schedulers that share it. Absent while the store is unusable. */
   store: Id.optional(),
-  /** It is stopping, so the others need not wait for its silence. */
+  /** The scheduler is stopping, so the others can take over at once. */
   leaving: z.boolean().default(false),
   shelves: z.array(SnapshotStatus),
 });

@@ -8,7 +8,7 @@ const target = {
   host: StoredName,
 };
 
-/** Takes a voter out of service for a while. */
+/** The fields of an action that takes a voter out of service for a while. */
 const interrupting = { ...target, memberId: EtcdId, allowDowntime: z.boolean() };
 
 export const Alarm = z.enum(['NOSPACE', 'CORRUPT']);
@@ -20,14 +20,16 @@ export const Action = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('promote'), ...target, memberId: EtcdId }),
   z.object({ kind: z.literal('remove'), ...target, memberId: EtcdId, wasUp: z.boolean() }),
   z.object({ kind: z.literal('update-peer'), ...target, memberId: EtcdId, peerUrl: z.string() }),
-  /** Makes it safe to stop a member. Its own agent does this just before it does, so it is never a step by itself. */
+  /**
+   * Makes it safe to stop a member. The member's agent does this just before a stop, so it is never a step by itself.
+   */
   z.object({ kind: z.literal('step-down'), ...interrupting }),
-  /** These two are executed by the member's own agent, and begin with a step-down. */
+  /** The member's own agent executes these two, and begins with a step-down. */
   z.object({ kind: z.literal('restart'), ...interrupting, launch: Launch }),
   z.object({ kind: z.literal('defrag'), ...interrupting, compact: z.boolean() }),
-  /** Clears every alarm of one kind, by default NOSPACE, whichever member it was raised for. */
+  /** Clears every alarm of one kind, by default NOSPACE, whichever member raised it. */
   z.object({ kind: z.literal('disarm'), ...target, memberId: EtcdId, alarm: Alarm.optional() }),
-  /** Executed by the agent of the member that has reported the downgrade. */
+  /** This is executed by the agent of the member that reported the downgrade. */
   z.object({ kind: z.literal('cancel-downgrade'), ...target, memberId: EtcdId }),
 ]);
 export type Action = z.infer<typeof Action>;
@@ -40,17 +42,17 @@ export const Step = z.object({
 });
 export type Step = z.infer<typeof Step>;
 
-/** What an operation waits for. It is done when all its goals hold. */
+/** What an operation waits for. An operation is done when all its goals are met. */
 export const Goal = z.discriminatedUnion('until', [
-  /** The host's wanted member is a voter. By host, so that it outlasts a rebuild of that member. */
+  /** The host's wanted member is a voter. The goal names the host, so that it survives a rebuild of the member. */
   z.object({ until: z.literal('voter'), host: StoredName }),
-  /** As `voter`, and seen serving since the operation began. */
+  /** Like `voter`, but the member must also have been seen serving since the operation began. */
   z.object({ until: z.literal('serving'), host: StoredName }),
   z.object({ until: z.literal('stopped'), host: StoredName }),
   z.object({ until: z.literal('gone'), ...target }),
   /** The rollout, or the snapshot that was ordered, is finished. */
   z.object({ until: z.enum(['rolled-out', 'saved']), task: Id }),
-  /** The cluster serves under this incarnation, on all of its hosts that are there. */
+  /** The cluster serves under this incarnation, on all of its hosts that are present. */
   z.object({ until: z.literal('restored'), task: Id }),
 ]);
 export type Goal = z.infer<typeof Goal>;

@@ -2,7 +2,7 @@ import type { Stage } from './events.ts';
 
 export const STREAM = 'QUORATE';
 
-/** Every NATS subject. Pass `*` for a part to get the pattern that subscribes to it. */
+/** Every NATS subject. Pass `*` for a part to get a pattern to subscribe to. */
 export const subjects = {
   command: (cluster: string, verb: string) => `quorate.cmd.${cluster}.${verb}`,
   hostCommand: (host: string, verb: string) => `quorate.host.${host}.${verb}`,
@@ -20,7 +20,7 @@ export const subjects = {
     `quorate.evt.member.${cluster}.${host}.${stage}`,
   /** `rest` is the cluster, the host and the stage, or a pattern for them. */
   memberEvents: (rest: string) => `quorate.evt.member.${rest}`,
-  /** The two patterns that match all of one cluster's part of the log. */
+  /** The two patterns that match all of one cluster's entries in the log. */
   eventsOf: (cluster: string) => [`quorate.evt.cluster.${cluster}`, `quorate.evt.member.${cluster}.>`],
   hostEvent: (host: string) => `quorate.evt.host.${host}`,
   accessEvent: (name: string) => `quorate.evt.access.${name}`,
@@ -35,13 +35,13 @@ export const subjects = {
 
   snapshotRequest: (cluster: string, verb: 'list' | 'read' | 'upload' | '*') =>
     `quorate.snapshot.${cluster}.${verb}`,
-  /** The parts of one upload go to the one server that has begun it. */
+  /** The parts of an upload go to the server that began it. */
   snapshotParts: (cluster: string, keeper: string, upload: string) =>
     `quorate.snapshot.${cluster}.part.${keeper}.${upload}`,
   snapshotRequests: 'quorate.snapshot.>',
 
-  // Internal. All that one host sends or receives lies under its name, apart from the roll call:
-  // what it sends has one more token, and what it receives has two.
+  // The agents' subjects are internal. Except for the roll call, they lie under the host's name. A subject that the
+  // host sends on has one more token, and one that it receives on has two.
   fromAgent: (host: string) => `quorate.agent.${host}.*`,
   toAgent: (host: string) => `quorate.agent.${host}.*.*`,
   answer: (host: string, id: string) => `quorate.agent.${host}.answer-${id}`,
@@ -50,7 +50,7 @@ export const subjects = {
   login: (host: string) => `quorate.agent.${host}.login`,
   admission: (host: string) => `quorate.agent.${host}.admission`,
   checkUp: (host: string) => `quorate.agent.${host}.any.check-up`,
-  // These go to one run of one agent, since several may claim a name.
+  // These go to one agent process, since several may claim the same host name.
   assign: (host: string, boot: string) => `quorate.agent.${host}.${boot}.assign`,
   probe: (host: string, boot: string) => `quorate.agent.${host}.${boot}.probe`,
   turnAway: (host: string, boot: string) => `quorate.agent.${host}.${boot}.turn-away`,
@@ -60,15 +60,15 @@ export const subjects = {
     `quorate.agent.${host}.${boot}.check-login-${member}`,
   rollCall: 'quorate.roll-call',
   shelves: 'quorate.shelves',
-  /** Between servers that share an HTTP token: which browsers have signed out. */
+  /** Servers that share an HTTP token tell each other here which browsers have signed out. */
   sessions: 'quorate.sessions',
 
-  // Inside the control plane's account of a secured bus: what became of a caller's message, and of its call to JetStream.
+  // On a secured bus, a caller's message or JetStream call arrives in the control plane's account on this subject.
   from: (role: string, name: string, subject: string) =>
     subject.replace('quorate.', `quorate.as.${role}.${name}.`),
-  /** nats-server's word that a connection of this account has ended. */
+  /** nats-server announces here that a connection of this account has ended. */
   disconnected: (account: string) => `quorate.disconnected.${account}`,
-  /** nats-server's word that it has refused a login. */
+  /** nats-server announces here that it has refused a login. */
   loginRefused: (node: string) => `quorate.login-refused.${node}`,
   jetStream: (call: string) => `quorate.js.${call}`,
 } as const;

@@ -16,12 +16,12 @@ export type Milestone = z.infer<typeof Milestone>;
 
 export const MemberView = z.object({
   host: z.string(),
-  /** As `etcdctl` shows it. Null until the member is in etcd's list. */
+  /** The id as `etcdctl` shows it. Null until the member is in etcd's member list. */
   id: z.string().nullable(),
-  /** `pending` until the host has accepted its assignment. */
+  /** The stage is `pending` until the host has accepted its assignment. */
   stage: z.union([Stage, z.literal('pending')]),
   health: MemberHealth,
-  /** Its confirmed place in etcd's list. */
+  /** The member's confirmed role in etcd's member list. */
   role: z.enum(['none', 'learner', 'voter']),
   witness: z.boolean(),
   leaving: z.boolean(),
@@ -29,11 +29,11 @@ export const MemberView = z.object({
   clientUrl: z.string().nullable(),
   peerUrl: z.string().nullable(),
   version: z.string().nullable(),
-  /** When its certificates expire. Null until it has some, and with TLS off. */
+  /** When the member's certificates expire. Null until it has some, and with TLS off. */
   certificateExpiresAt: z.string().nullable(),
-  /** Why it is not up. */
+  /** Why the member is not up. */
   reason: Reason.optional(),
-  /** Its latest stages, oldest first. */
+  /** The member's latest stages, oldest first. */
   history: z.array(Milestone),
 });
 export type MemberView = z.infer<typeof MemberView>;
@@ -41,30 +41,30 @@ export type MemberView = z.infer<typeof MemberView>;
 export const OperationSummary = z.object({
   id: z.string(),
   kind: z.string(),
-  /** Only the last three are ends, in every version. A `blocked` operation goes on once the cause is gone. */
+  /** Only the last three states are final, in every version. A `blocked` operation goes on once the cause is gone. */
   state: z.enum(['running', 'blocked', 'done', 'superseded', 'failed']),
   by: z.string(),
   startedAt: z.string(),
   waitingFor: z.array(Reason),
-  /** What superseded it, why it failed, or what made Quorate start it. */
+  /** What superseded the operation, why it failed, or what made Quorate start it. */
   reason: Reason.optional(),
 });
 export type OperationSummary = z.infer<typeof OperationSummary>;
 
 export const OperationView = OperationSummary.extend({
-  /** The clusters that it acts on: one, unless it is a command on a host. */
+  /** The clusters that the operation acts on. Only a command on a host can act on several. */
   clusters: z.array(z.string()),
-  /** The members that it waits on. */
+  /** The members that the operation waits for. */
   members: z.array(
     MemberView.extend({
       cluster: z.string(),
-      /** In a rollout that is open or done. */
+      /** In a rollout that is open or done: whether the member has had its rollout step. */
       hadTurn: z.boolean().optional(),
     }),
   ),
-  /** What its caller should know afterwards, such as where data was set aside. */
+  /** What the caller should know afterwards, such as where data was set aside. */
   notes: z.array(Reason),
-  /** The snapshot that it has taken. */
+  /** The snapshot that the operation has taken. */
   snapshot: Snapshot.optional(),
 });
 export type OperationView = z.infer<typeof OperationView>;
@@ -73,10 +73,10 @@ export const ClusterView = z.object({
   name: z.string(),
   incarnation: z.string(),
   clusterId: z.string().nullable(),
-  /** The last message of the log that bears on this cluster. */
+  /** The last entry of the log that concerns this cluster. */
   seq: Count,
   health: Health,
-  /** The verdict in one sentence. */
+  /** The cluster's health in one sentence. */
   summary: z.string(),
   /** Whether writes work. Null when health is `unknown`. */
   available: z.boolean().nullable(),
@@ -86,37 +86,37 @@ export const ClusterView = z.object({
   settled: z.boolean(),
   paused: z.boolean(),
   leader: z.string().nullable(),
-  /** The client URLs of the voters, witnesses aside. */
+  /** The client URLs of the voters, except witnesses. */
   endpoints: z.array(z.string()),
   /** `on` or `off`. */
   tls: z.string(),
   san: z.array(z.string()),
-  /** How long its members' certificates last. Null with TLS off. */
+  /** How long the members' certificates last. Null with TLS off. */
   certTtlMs: Count.nullable(),
-  /** Those issued to applications and people. */
+  /** The certificates that were issued to applications and people. */
   certificates: z.array(TrackedCertificate),
   /** The login to etcd's own auth that Quorate has been given, if any. */
   login: z.object({ user: z.string() }).optional(),
-  /** These three are as wanted: during a rollout, what it is bringing about. */
+  /** This and the next two are the wanted values. During a rollout, they are its target. */
   settings: Settings,
-  /** The version that was asked for, if any. Each member's view has the one that it runs. */
+  /** The version that was asked for, if any. Each member's view has the version that it runs. */
   etcdVersion: z.string().nullable(),
   metricsPort: Count.nullable(),
-  /** `count` is null while no server has said what it holds. */
+  /** `count` is null until a server has published the cluster's snapshot status. */
   snapshots: z.object({
     schedule: Schedule,
     count: Count.nullable(),
     latest: Snapshot.nullable(),
-    /** When that was taken, by the clock as it is now. Its `takenAt` differs if the clock has been wrong. */
+    /** When `latest` was taken, by the current clock. Its `takenAt` differs if the clock was wrong then. */
     latestAt: Timestamp.nullable().default(null),
   }),
-  /** The wanted membership, which `members` is on its way to. */
+  /** The wanted membership, which `members` converges to. */
   hosts: z.array(z.string()),
   witnesses: z.array(z.string()),
   members: z.array(MemberView),
   /** The oldest of `operations`. */
   operation: OperationSummary.nullable(),
-  /** All that are open. */
+  /** All open operations. */
   operations: z.array(OperationSummary),
   warnings: z.array(Reason),
 });
@@ -129,16 +129,18 @@ export const HostView = z.object({
   ports: PortRange,
   drained: z.boolean(),
   /**
-   * The release of Quorate that its agent is of. Null while it is offline, and for an agent of 0.1.0, which does not
-   * say. A server of 0.1.0 leaves out this and the other optional fields.
+   * The agent's release of Quorate. Null while the host is offline, and for an agent of 0.1.0, which does not report
+   * it. A server of 0.1.0 leaves out this and the other optional fields.
    */
   agentVersion: z.string().nullable().optional(),
-  /** What its agent can do beyond what one of 0.1.0 can. Empty while it is offline. */
+  /** What the agent can do that one of 0.1.0 cannot. Empty while the host is offline. */
   capabilities: z.array(z.string()).optional(),
-  /** The Node that its agent runs on. Null whenever `agentVersion` is. */
+  /** The agent's version of Node. Null whenever `agentVersion` is null. */
   nodeVersion: z.string().nullable().optional(),
   etcdVersions: z.array(z.string()),
-  /** Its programs that can restore a snapshot. Null whenever `agentVersion` is, and until the agent has looked. */
+  /**
+   * The programs that can restore a snapshot. Null whenever `agentVersion` is null, and until the agent has checked.
+   */
   restoreTools: z.array(RestoreTool).nullable().optional(),
   clusters: z.array(z.string()),
   warnings: z.array(Reason),

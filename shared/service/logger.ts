@@ -6,7 +6,7 @@ import { colorsFor, escapeControls, isLive } from '../terminal/print.ts';
 
 const LEVEL_COLOURS = { debug: 'dim', info: 'green', warn: 'yellow', error: 'red' } as const;
 
-/** How much of the log waits in memory while it cannot be written. Later lines are dropped. */
+/** How much output is buffered while it cannot be written. Further lines are dropped. */
 const BACKLOG_BYTES = 1024 ** 2;
 
 interface Line {
@@ -48,11 +48,11 @@ export function createLogger({ json, file }: { json?: boolean | undefined; file?
     return pino(options, { write: (line) => process.stderr.write(readable(line)) });
   }
   const destination = pino.destination({ dest: file ?? 2, sync: true, maxLength: BACKLOG_BYTES });
-  // A log on a full disk must not end the service. Its lines wait, and are written with the first one that finds room.
+  // A full disk must not stop the service. Lines are buffered, and written with the first line that finds room.
   destination.on('error', (error) => {
     if (!isDiskFull(error) && errnoOf(error) !== 'EPIPE') throw error;
   });
-  // Only a write makes it try again, and a full backlog admits none but an empty one.
+  // Only a write makes pino try again, and a full buffer accepts only an empty write.
   destination.on('drop', () => destination.write(''));
   return pino(options, destination);
 }

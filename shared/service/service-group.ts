@@ -28,7 +28,7 @@ export class ServiceGroup {
     return this.#ending.signal;
   }
 
-  /** Starts a service under a signal of its own. */
+  /** Starts a service with its own abort signal. */
   async start<S extends { stopped: Promise<unknown> }>(
     bindings: object,
     start: (runtime: Runtime) => S | Promise<S>,
@@ -77,12 +77,12 @@ export class ServiceGroup {
     return bus;
   }
 
-  /** Has every service of this process refuse the callers whom these grants revoke, whether or not the bus does yet. */
+  /** Makes every service of this process refuse the callers that these grants revoke, even before the bus does. */
   screenCallers(grants: Grants): void {
     this.#grants = grants;
   }
 
-  /** Has `undo` called when the group stops. */
+  /** Registers `undo` to be called when the group stops. */
   protected onStop(undo: () => unknown): void {
     this.#undo.push(undo);
   }
@@ -98,7 +98,9 @@ export class ServiceGroup {
     );
   }
 
-  /** Runs services until `work` returns or the process is interrupted, which is no failure, and then stops them all. */
+  /**
+   * Runs `work` until it returns or the process is interrupted, then stops all services. An interrupt is no failure.
+   */
   async run(work: (group: this) => Promise<void>): Promise<void> {
     try {
       await work(this);

@@ -1,35 +1,35 @@
 import type { Entry } from '../contracts/log.ts';
 import { Fleet, type FleetPart } from '../domain/model/fleet.ts';
 
-/** The log, folded up to some entry. It only saves time, and may be lost at any moment. */
+/** The state after folding the log up to some entry. It only saves time, and may be lost at any moment. */
 export interface Checkpoint {
   fleet: Fleet;
   /**
-   * The entries that it ends on, with their random ids: the last that a controller wrote, and the very last. That may
-   * be junk, or an event that its author would append again to another log, so by itself it proves nothing.
+   * Two entries whose random ids identify the log: the last that a controller wrote, and the very last. The very last
+   * alone proves nothing, since it may be junk, or an event that an agent would append again to another log.
    */
   landmarks: Entry[];
 }
 
-/** Holds one checkpoint, as values that JSON can carry. Its methods throw if they cannot. */
+/** Holds one checkpoint as a list of JSON values. Its methods throw on failure. */
 export interface CheckpointStore {
   /** The next checkpoint is due after this many entries, but not before this much time has passed. */
   readonly every: { entries: number; ms: number };
-  /** Gives nothing if there is none. What it has given counts only once it has ended without an error. */
+  /** Yields nothing if there is no checkpoint. The values are valid only if the iteration ends without an error. */
   read(): AsyncIterable<unknown>;
-  /** Replaces the checkpoint in one step. */
+  /** Replaces the checkpoint atomically. */
   write(values: unknown[]): Promise<void>;
 }
 
 type Value = FleetPart | Pick<Checkpoint, 'landmarks'>;
 
-/** It takes what it needs at once, so the fleet may move on meanwhile. */
+/** Captures the fleet synchronously, so the fleet may change while the checkpoint is written. */
 export const saveCheckpoint = (store: CheckpointStore, { fleet, landmarks }: Checkpoint): Promise<void> =>
   store.write([{ landmarks }, ...fleet.parts()] satisfies Value[]);
 
 export async function loadCheckpoint(store: CheckpointStore): Promise<Checkpoint> {
   const checkpoint: Checkpoint = { fleet: new Fleet(), landmarks: [] };
-  // A store gives back only what this very build has written, so there is no schema.
+  // A store returns only what this same build wrote, so the values need no validation.
   for await (const value of store.read() as AsyncIterable<Value>) {
     if ('landmarks' in value) checkpoint.landmarks = value.landmarks;
     else checkpoint.fleet.restore(value);

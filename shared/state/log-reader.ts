@@ -13,22 +13,22 @@ const FAILURES_TO_WARN = 5;
 const DECISIONS = subjects.decision('');
 
 export interface LogReaderOptions {
-  /** Without them, each start replays the whole log. */
+  /** Without checkpoints, each start replays the whole log. */
   checkpoints?: CheckpointStore | undefined;
   /** Runs before each attempt to read the log. */
   prepare?(): Promise<void>;
-  /** An entry that is news, as opposed to the history that is replayed at the start. */
+  /** Called for each new entry, but not for the history that is replayed at the start. */
   onEntry?(change: Change, entry: Entry): void;
 }
 
 interface LogReaderListener {
-  /** Reading has begun, or begun again after an outage. */
+  /** Called when reading begins, and again after each outage. */
   onOpened(): void;
-  /** The fleet, or whether it is up to date, may have changed. */
+  /** Called when `fleet` or `caughtUp` may have changed. */
   onProgress(): void;
 }
 
-/** Follows the log, and keeps it folded. It starts from a checkpoint, if it has one that the log bears out. */
+/** Follows the log and folds it into a `Fleet`. It starts from a checkpoint, if it has one that matches the log. */
 export class LogReader {
   readonly #bus: Bus;
   readonly #runtime: Runtime;
@@ -36,10 +36,10 @@ export class LogReader {
   #fleet = new Fleet();
   #last: Entry | undefined;
   #lastDecided: Entry | undefined;
-  /** Where the stored checkpoint ends, or below any entry if it is of no use. */
+  /** The last entry in the stored checkpoint, or -Infinity if that checkpoint is unusable. */
   #savedSeq = 0;
   readonly #progress: Notifier;
-  /** Where the log ended when reading last began. Undefined during an outage. */
+  /** Where the log ended when reading last began. It is undefined during an outage. */
   #openedAtSeq: number | undefined;
 
   constructor(bus: Bus, runtime: Runtime, options: LogReaderOptions) {
@@ -49,7 +49,7 @@ export class LogReader {
     this.#progress = new Notifier(runtime.clock);
   }
 
-  /** It is another object once the log has lost entries. */
+  /** This object is replaced if the log loses entries. */
   get fleet(): Fleet {
     return this.#fleet;
   }
@@ -86,7 +86,7 @@ export class LogReader {
     const { entries, ms } = checkpoints.every;
     const due = () => this.caughtUp && this.#fleet.seq - this.#savedSeq >= entries && !signal.aborted;
     while (await this.#progress.until(due, Infinity, signal)) {
-      // One that fails is not tried again until the next is due.
+      // After a failure, nothing is written until the next checkpoint is due.
       this.#savedSeq = this.#fleet.seq;
       await saveCheckpoint(checkpoints, { fleet: this.#fleet, landmarks: this.#landmarks }).catch((error) =>
         log.warn(`cannot write a checkpoint, so the next start will be slower: ${messageOf(error)}`),
@@ -114,7 +114,7 @@ export class LogReader {
           listener.onOpened();
           break;
         case 'outage':
-          // While the bus is away that is the news. With the bus there, JetStream is off, or starting.
+          // A lost connection is logged elsewhere. If the bus is connected, JetStream is off or still starting.
           if (this.#bus.connected && ++failures === FAILURES_TO_WARN) {
             log.warn(
               `cannot read the event log: ${item.error.message}. Is JetStream on, and a controller running?`,

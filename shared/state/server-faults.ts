@@ -3,12 +3,12 @@ import { Reason } from '../contracts/errors.ts';
 import { parseBody } from '../contracts/parse.ts';
 import { TIMING } from '../contracts/timing.ts';
 
-/** Servers tell each other on this subject what they cannot store, since the log may be unable to record it. */
+/** Servers announce their storage faults on this subject, since the log may be unable to record them. */
 export const SERVER_FAULTS = 'quorate.server-faults';
 
 /** A server repeats this every second while it has a fault, and sends it once more when the last is gone. */
 const FaultNotice = z.object({
-  /** A random id for one run of one server. */
+  /** A random id for one server process. */
   server: z.string().max(64),
   faults: z.array(Reason).max(8),
   /** Whether the first fault is on the disk of the log, so that no server may append. */
@@ -16,11 +16,11 @@ const FaultNotice = z.object({
 });
 export type FaultNotice = z.infer<typeof FaultNotice>;
 
-/** The faults that servers have lately announced. */
+/** The faults that servers have recently announced. */
 export class ServerFaults {
   readonly #heard = new Map<string, FaultNotice & { heardAt: number }>();
 
-  /** Takes a notice off the bus, and says whether it changed anything. */
+  /** Records a notice from the bus, and returns whether it changed anything. */
   record(body: string, now: number): boolean {
     const notice = parseBody(FaultNotice, body);
     if (!notice.ok) return false;
@@ -34,7 +34,7 @@ export class ServerFaults {
     return [...new Map(faults.map((fault) => [fault.message, fault])).values()];
   }
 
-  /** Why no server may append to the log, if there is a reason. */
+  /** Returns the fault that forbids every server to append to the log, if there is one. */
   blocking(now: number): Reason | undefined {
     return this.#fresh(now).find(({ blocksLog }) => blocksLog)?.faults[0];
   }

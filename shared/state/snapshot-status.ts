@@ -1,7 +1,7 @@
 import type { SchedulerHeartbeat, SnapshotStatus } from '../contracts/snapshots.ts';
 import { TIMING } from '../contracts/timing.ts';
 
-/** Long enough for another keeper to notice the silence and take over. */
+/** A silent scheduler's statuses stay valid long enough for another scheduler to notice and take over. */
 const BELIEVED_MS = 2 * TIMING.silenceMs;
 
 interface Speaker {
@@ -9,16 +9,18 @@ interface Speaker {
   number: number;
 }
 
-/** An age that has only grown is no news. */
+/** Leaves out `ageMs`, so that the mere passing of time does not count as a change. */
 const gistOf = (status: SnapshotStatus | undefined): string =>
   JSON.stringify({ ...status, ageMs: undefined });
 
-/** The latest shelf of each cluster. One holds for as long as its keeper is heard, so it need not be repeated often. */
+/**
+ * Each cluster's latest snapshot status. It stays valid while its scheduler sends heartbeats, so it is rarely resent.
+ */
 export class SnapshotStatusCache {
   readonly #keepers = new Map<string, Speaker>();
   readonly #shelves = new Map<string, { shelf: SnapshotStatus; by: Speaker; heardAt: number }>();
 
-  /** Gives the clusters of which it says something new. */
+  /** Records a heartbeat, and returns the clusters whose status has changed. */
   record({ keeper, number, shelves }: SchedulerHeartbeat, now: number): string[] {
     const by = this.#keepers.get(keeper) ?? { heardAt: now, number: -1 };
     if (number <= by.number) return [];

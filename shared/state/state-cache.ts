@@ -19,29 +19,29 @@ import { LogReader, type LogReaderOptions } from './log-reader.ts';
 import { SERVER_FAULTS, ServerFaults } from './server-faults.ts';
 import { SnapshotStatusCache } from './snapshot-status.ts';
 
-/** Reports are most of what a mirror reads. */
+/** The schema is compiled, since reports are most of what a state cache reads. */
 const CompiledReport = z.compile(Report);
 let lastRead: { body: string; report: Parsed<Report> } | undefined;
 
-/** The controller and the projector of one server hear each report in turn, and it is read once for both. */
+/** Caches the last result, since a server's controller and projector parse the same report one after the other. */
 function readReport(body: string): Parsed<Report> {
   if (lastRead?.body !== body) lastRead = { body, report: parseBody(CompiledReport, body, Infinity) };
   return lastRead.report;
 }
 
-/** A host that keeps sending what cannot be used gets this many lines in the server's log. */
+/** Limits the warnings about a host that keeps sending unusable reports. */
 const WARNING_RATE = { perSecond: 1 / 60, burst: 10 };
 
 interface MirrorHooks extends LogReaderOptions {
-  /** Without `news`, it differs from the last one only in what moves all the time. */
+  /** `news` is false if the report differs from the last one only in fields that change all the time. */
   onReport?(report: Report, news: boolean): void;
-  /** What is said of this cluster's snapshots has changed. */
+  /** Called when a cluster's snapshot status has changed. */
   onShelf?(cluster: string): void;
 }
 
-/** A service's own copy of what is known: the log, folded, and each agent's latest report. */
+/** A service's own copy of the state: the folded log, each agent's latest report, and the snapshot statuses. */
 export class StateCache {
-  /** Rings when an entry, a report with news or a changed shelf has arrived. */
+  /** Notifies when a log entry, a changed report or a changed snapshot status arrives. */
   readonly changed: Notifier;
   readonly #bus: Bus;
   readonly #runtime: Runtime;
@@ -55,7 +55,7 @@ export class StateCache {
   readonly #reportVolume: RateLimiter;
   readonly #warningRate: RateLimiter;
   #rollCalledAt = 0;
-  /** The hosts that have been heard since, for as long as the roll call is open. */
+  /** The hosts that have reported since the roll call. It is undefined once the roll call is over. */
   #answered: Set<string> | undefined = new Set();
   #awakeAt: number;
 
@@ -94,7 +94,7 @@ export class StateCache {
     return this.#reader.fleet;
   }
 
-  /** Whether the log has been read up to date, and the agents have had their chance to answer the roll call. */
+  /** Whether the log has been read to its end, and the agents have had time to answer the roll call. */
   get current(): boolean {
     this.#noticeStall();
     if (!this.#reader.caughtUp) return false;
@@ -102,7 +102,7 @@ export class StateCache {
     if (!answered) return true;
     const { fleet, now, host } = this.input();
     const waitedMs = now - this.#rollCalledAt;
-    // A report from before an outage is no answer, however fresh it still looks. Nor is that of a rival for the name.
+    // A report from before the roll call is no answer, however fresh. Nor is one from a duplicate agent.
     const hasAnswered = (agentStatus: AgentStatus) =>
       agentStatus.presence === 'online' && agentStatus.ageMs <= waitedMs;
     const over =
@@ -112,7 +112,7 @@ export class StateCache {
     return over;
   }
 
-  /** Rings for all that bears on this cluster, heartbeats included, and not for the rest of the fleet. */
+  /** Returns a notifier for everything that concerns this cluster, heartbeats included, and for nothing else. */
   bellOf(cluster: string | undefined): Notifier {
     if (cluster === undefined || !this.fleet.clusters.has(cluster)) return this.changed;
     const notifier = this.#bells.get(cluster) ?? new Notifier(this.#runtime.clock);
@@ -128,7 +128,7 @@ export class StateCache {
     const { clock } = this.#runtime;
     const now = clock.now();
     const { fleet } = this;
-    // An agent that waits for its turn to dial is not silent.
+    // An agent that is still waiting to redial after an outage does not count as silent.
     const listenedMs = now - this.#rollCalledAt - redialSpreadMs(fleet);
     return {
       fleet,
@@ -141,23 +141,23 @@ export class StateCache {
     };
   }
 
-  /** Whether this copy is current and holds the entry `seq`. */
+  /** Whether this cache is current and holds the entry `seq`. */
   hasReached(seq: number): boolean {
     return this.current && this.fleet.seq >= seq;
   }
 
-  /** Waits until {@link hasReached} holds. */
+  /** Waits until {@link hasReached} is true. */
   async reach(seq: number, timeoutMs: number = TIMING.requestTimeoutMs): Promise<void> {
     if (await this.changed.until(() => this.hasReached(seq), timeoutMs, this.#runtime.signal)) return;
     throw new BusError(`the event log has been read to ${this.fleet.seq}, not yet to ${seq}`);
   }
 
-  /** Waits until this copy holds all that the log holds now. */
+  /** Waits until this cache has everything that the log holds at this moment. */
   async catchUp(): Promise<void> {
     await this.reach(await this.#bus.log.lastSeq());
   }
 
-  /** Has these hosts' agents look at their members of a cluster now, and gives what they then saw, for {@link input}. */
+  /** Asks these hosts' agents to probe their members of a cluster. Returns the fresh reports, for {@link input}. */
   async probe(
     cluster: string,
     hosts: string[],
@@ -180,7 +180,7 @@ export class StateCache {
         if (objection) this.#ignore(host, objection);
         else fresh.record(report.value, clock.now(), clock.wall());
       } catch (error) {
-        // An agent that does not answer is no evidence either way.
+        // An agent that does not answer is left out, since that says nothing about its member.
         if (!(error instanceof BusError)) throw error;
       }
     };
@@ -214,7 +214,7 @@ export class StateCache {
     }
   }
 
-  /** A process that was itself stopped for a while has heard nothing, which is not the agents' silence. */
+  /** Calls the roll again if this process was suspended, so that the gap is not taken for the agents' silence. */
   #noticeStall(): void {
     const now = this.#runtime.clock.now();
     const stalled = now - this.#awakeAt > TIMING.sweepMs + TIMING.heartbeatMs;
@@ -251,7 +251,7 @@ export class StateCache {
 
   #hear(message: Message): void {
     const { subject, caller } = message;
-    // An agent wants no answer. For a sender that does, the bus keeps the way back open for a day, or until it gets one.
+    // An agent expects no reply. If a sender does, the bus keeps its reply route for a day unless it is answered.
     if (caller) message.reply({ ok: true });
     if (!this.#reportRate.admits(subject)) return;
     const { body } = message;

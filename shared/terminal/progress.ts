@@ -21,28 +21,30 @@ interface Progress {
   end(): void;
 }
 
-/** A wait that passes by itself sooner than this is not worth a line. */
+/** A wait that ends sooner than this is not printed. */
 const WORTH_A_LINE_MS = 1000;
-/** How often a pipe is told the new figures of a wait that goes on. */
+/** How often plain output repeats a continuing wait whose figures have changed. */
 const REPEAT_MS = 5000;
-/** A member that restarts is out of reach for a moment, and advice on what to do about that would only alarm. */
+/**
+ * A hint is held back this long. A restarting member is briefly unreachable, and advice about that would only alarm.
+ */
 const WORTH_A_HINT_MS = 3000;
 const REDRAW_MS = 100;
 
 export const labelOf = ({ cluster, host }: Member, { clusters }: OperationView): string =>
   clusters.length > 1 ? `${cluster}/${host}` : host;
 
-/** In these, every member is a voter before its turn and after it, so the stage alone does not show how far they are. */
+/** In these operations every member is a voter before and after its step, so its stage does not show the progress. */
 const REPLACES_PROCESSES = ['restart', 'upgrade', 'downgrade', 'restore', 'recover'];
 
-/** A defrag is the one rollout that keeps each member's process, so no stage shows that a member is done. */
+/** A defrag is the only rollout that keeps each member's process, so no stage shows that a member is done. */
 const isDefragmented = ({ hadTurn }: Member, { kind }: OperationView): boolean =>
   hadTurn === true && !REPLACES_PROCESSES.includes(kind);
 
-/** A wait is the same one for as long as only its figures change. */
+/** A wait keeps its identity while only the figures in its message change. */
 const keyOf = ({ code, host }: Reason): string => `${code} ${host}`;
 
-/** A member's row in the table that is redrawn. */
+/** Builds a member's row in the live table. */
 function rowOf(member: Member, operation: OperationView, sinceSeq: number, colors: Colors): string[] {
   const untouched =
     REPLACES_PROCESSES.includes(operation.kind) && member.history.every(({ seq }) => seq <= sinceSeq);
@@ -60,7 +62,7 @@ function rowOf(member: Member, operation: OperationView, sinceSeq: number, color
 
 const OUTAGE_HINT = 'The operation is in the log and is not lost. Still waiting.';
 
-/** One line for each stage that a member reaches, and for each reason that holds the operation up. */
+/** Prints one line for each stage that a member reaches, and for each reason that delays the operation. */
 function plainProgress(sinceSeq: number): Progress {
   const colors = colorsFor(process.stderr);
   const waits = new Map<string, { reason: Reason; dueAt: number; said?: string }>();
@@ -111,7 +113,7 @@ function plainProgress(sinceSeq: number): Progress {
   };
 }
 
-/** A table of the members that is redrawn in place. */
+/** Draws a table of the members, and redraws it in place. */
 function liveProgress(sinceSeq: number): Progress {
   const colors = colorsFor(process.stderr);
   const draw = createLogUpdate(process.stderr);
@@ -130,7 +132,7 @@ function liveProgress(sinceSeq: number): Progress {
   function render(): void {
     const operation = latest;
     const rows = operation?.members.map((member) => rowOf(member, operation, sinceSeq, colors));
-    // The controller is always about to record something. That is news only if nothing has changed for a while.
+    // The controller is always about to record something, so that wait is shown only if nothing has changed lately.
     const stalled = performance.now() - changedAt > WORTH_A_LINE_MS;
     const waits = trouble
       ? [trouble]
@@ -170,13 +172,15 @@ function liveProgress(sinceSeq: number): Progress {
   };
 }
 
-/** Shows an operation on stderr. A pipe, or a terminal that has no size to draw in, gets the stages logged after `sinceSeq`. */
+/**
+ * Shows an operation on stderr. A pipe, or a terminal with no size, gets plain lines for the stages after `sinceSeq`.
+ */
 export const progressOf = (sinceSeq: number): Progress =>
   isLive(process.stderr) && process.stderr.rows > 0 && process.stderr.columns > 0
     ? liveProgress(sinceSeq)
     : plainProgress(sinceSeq);
 
-/** Shows on stderr how far a file has got, once that takes long enough to be worth a line. */
+/** Shows the progress of a file transfer on stderr. A pipe gets no line for a short transfer. */
 export function transferProgress(what: string): { show(done: number, total: number): void; end(): void } {
   const live = isLive(process.stderr);
   let dueAt = performance.now() + (live ? 0 : WORTH_A_LINE_MS);

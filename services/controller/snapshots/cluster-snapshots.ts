@@ -21,7 +21,7 @@ const BACKOFF = {
   scheduled: { firstMs: 1000, maxMs: 5 * MINUTE_MS },
   hook: { firstMs: 5000, maxMs: 15 * MINUTE_MS },
 };
-/** How long a scheduled snapshot gives way to a change of the cluster. One that is stuck must not stop them for good. */
+/** The longest that a scheduled snapshot waits for an open operation. A stuck one must not stop snapshots for good. */
 const GIVES_WAY_MS = 5 * MINUTE_MS;
 
 export interface SnapshotDeps extends Runtime {
@@ -30,14 +30,14 @@ export interface SnapshotDeps extends Runtime {
   store: SnapshotStore;
 }
 
-/** A snapshot that is wanted now. With no order it is the schedule's. */
+/** A snapshot that is due. If it has no order, it is a scheduled one. */
 interface Want {
   order: SnapshotOrder | undefined;
-  /** The one that is most late goes first. */
+  /** The most overdue snapshot is taken first. */
   lateMs: number;
 }
 
-/** One try at taking a snapshot. */
+/** One attempt to take a snapshot. */
 interface Take {
   order: SnapshotOrder;
   ending: AbortController;
@@ -46,29 +46,32 @@ interface Take {
   progress?: Reason;
 }
 
-/** Merely asking is how every attempt begins, also one that will fail as the last did. A salvage is long at work before it sends. */
+/**
+ * Whether an attempt has made real progress. Asking does not count, since a failing attempt begins that way too. The
+ * exception is a salvage, which works for a long time before it sends anything.
+ */
 const getsSomewhere = ({ order, progress }: Take): boolean =>
   progress?.code === 'snapshot-receiving' || (progress !== undefined && order.salvage !== undefined);
 
-/** One cluster's snapshots, as its keeper knows them, and the work on them that is under way. */
+/** One cluster's stored snapshots, and the work on them: taking, pruning and running the hook. */
 export class ClusterSnapshots {
   readonly name: string;
-  /** Goes up whenever the shelf may have changed. */
+  /** Goes up whenever the snapshot status may have changed. */
   version = 0;
   listedAt = -Infinity;
   taking: Take | undefined;
-  /** The snapshot on which the hook is running. */
+  /** The id of the snapshot on which the hook is running. */
   hooking: string | undefined;
   readonly #shop: SnapshotDeps;
   readonly #listings = new KeyedMutex();
   readonly #timetable: ScheduleClock;
-  /** Newest first. */
+  /** The stored snapshots, newest first. */
   #snapshots: Snapshot[] = [];
   #overdue: boolean | undefined;
   #owed: Snapshot[] = [];
   #unlisted: Reason | undefined;
   readonly #takeSetbacks: RetryState;
-  /** The id of the order that those are about. Undefined for the schedule. */
+  /** The id of the order that `#takeRetry` is about, or undefined for the schedule. */
   #failedOrder: string | undefined;
   readonly #hookSetbacks: RetryState;
   #unpruned: Reason | undefined;
@@ -81,7 +84,7 @@ export class ClusterSnapshots {
     this.#hookSetbacks = new RetryState(name, shop);
   }
 
-  /** Listings take turns, so that one that began before a snapshot was stored cannot hide it. */
+  /** Reads the store. Listings run one at a time, so that an earlier one cannot hide a newly stored snapshot. */
   list(): Promise<void> {
     const { store, clock, log } = this.#shop;
     return this.#listings.run('', async () => {
@@ -109,7 +112,7 @@ export class ClusterSnapshots {
 
   #wanted(cluster: Cluster): Want | undefined {
     const open = cluster.destroyed ? [] : cluster.orders.filter(({ id }) => !this.#find(id));
-    // Any other waits for the quorum that a salvage is to bring back.
+    // A salvage goes first, since any other snapshot needs the quorum that the salvage is to bring back.
     const order = open.find(({ salvage }) => salvage) ?? open[0];
     if (order) return { order, lateMs: Number.MAX_VALUE };
     const lateMs = this.#timetable.lateByMs(cluster, this.#snapshots);
@@ -118,7 +121,7 @@ export class ClusterSnapshots {
     return lateMs >= delayMs ? { order: undefined, lateMs } : undefined;
   }
 
-  /** Calls off work that is no longer wanted, and says what could begin now. */
+  /** Aborts an attempt that is no longer wanted, and returns the snapshot that could be started, if any. */
   review(cluster: Cluster): Want | undefined {
     const { overdue } = this.#timetable.standing(cluster, this.#snapshots);
     if (overdue !== this.#overdue) this.version++;
@@ -181,12 +184,12 @@ export class ClusterSnapshots {
     }
   }
 
-  /** Only ever straight after a new one has been verified: older ones may have rotted, unknown to anyone. */
+  /** Deletes expired snapshots. It runs only after a new one has been verified, since older ones may be corrupt. */
   async #prune(fresh: Snapshot): Promise<void> {
     const { state, store, log } = this.#shop;
     try {
       const snapshots = await store.list(this.name);
-      // Another controller may just have begun a restore, or have been told to keep more.
+      // Another controller may just have begun a restore, or have been told to keep more snapshots.
       await state.catchUp();
       const cluster = state.fleet.clusters.get(this.name);
       if (!cluster || cluster.destroyed || cluster.incarnation !== fresh.incarnation) return;
@@ -197,7 +200,7 @@ export class ClusterSnapshots {
       this.#unpruned = undefined;
     } catch (error) {
       const reason = reasonOf(error, log);
-      // With the log away, the next snapshot makes up for it.
+      // If the log is unavailable, pruning after the next snapshot makes up for it.
       if (reason.code !== 'log-unavailable') this.#unpruned = reason;
     }
   }
@@ -208,7 +211,7 @@ export class ClusterSnapshots {
     );
   }
 
-  /** The newest goes first, since it is worth the most elsewhere. */
+  /** Runs the hook on the newest snapshot that still needs it, since a copy of that one is worth the most. */
   async runHook(): Promise<void> {
     const { store, signal } = this.#shop;
     const [snapshot] = this.#owed;
@@ -224,13 +227,13 @@ export class ClusterSnapshots {
     this.hooking = undefined;
   }
 
-  /** Why attempts fail. One failure of the schedule may be an election, and is tried again within a second. */
+  /** Why attempts fail. One failure of a scheduled snapshot may be just an election, and is retried within a second. */
   get #lastingFailure(): Reason | undefined {
     const { reason, count } = this.#takeSetbacks;
     return this.#failedOrder !== undefined || count > 1 ? reason : undefined;
   }
 
-  /** How the attempt under way is doing, or else why the last one failed. Only an operation shows progress. */
+  /** Returns the current attempt's progress, or else why the last one failed. Only an operation shows progress. */
   #standing({ orders }: Cluster): Pick<SnapshotStatus, 'progress' | 'trouble'> {
     const shown = orders.length > 0 ? this.taking : undefined;
     const trouble = this.#lastingFailure;

@@ -7,7 +7,7 @@ import type { ClusterCommand } from '../../../shared/operations/index.ts';
 import { recoveryNeeds } from '../../../shared/operations/recover/room.ts';
 import type { SnapshotStore } from './store.ts';
 
-/** A recovery stops its survivor first, so whatever is known to hold up the rest must refuse it beforehand. */
+/** A recovery stops its survivor first, so anything known to block the later steps must refuse it beforehand. */
 async function objectionToRecovery(
   decision: Decision,
   input: PlannerInput,
@@ -28,14 +28,14 @@ interface Proposal {
   command: ClusterCommand;
   /** The stored snapshot that the command names. */
   snapshot: Snapshot | undefined;
-  /** With the hosts' answers to a probe, if the command has asked for them. */
+  /** Includes the hosts' answers to a probe, if the command needed one. */
   input: PlannerInput;
   decideNow(): Outcome | Refusal;
 }
 
 /**
- * Says why the snapshots or the disks do not allow what a command is about to record. It also holds a scheduled snapshot
- * that the command starts from, so that no server's retention can delete that before the log shows it in use.
+ * Returns why the snapshot store or the disks do not allow a command, if anything. If the command starts from a
+ * scheduled snapshot, this also holds it, so that no server's retention deletes it before the log shows it in use.
  */
 export async function preflight(
   store: SnapshotStore,

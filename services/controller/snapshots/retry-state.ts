@@ -3,10 +3,10 @@ import { backoffMs } from '../../../shared/runtime/random.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { reasonOf } from './store.ts';
 
-/** The failures in a row of one job on a cluster's snapshots, and when to try it again. */
+/** Counts the consecutive failures of one job on a cluster's snapshots, and says when to retry it. */
 export class RetryState {
   count = 0;
-  /** That of the last failure. */
+  /** The reason for the last failure. */
   reason: Reason | undefined;
   readonly #cluster: string;
   readonly #runtime: Runtime;
@@ -21,7 +21,7 @@ export class RetryState {
     return this.#runtime.clock.now() >= this.#retryAt;
   }
 
-  /** A cause is logged once, however often it recurs. */
+  /** Records a failure and backs off. A recurring cause is logged only once. */
   note(error: unknown, backoff: Parameters<typeof backoffMs>[0]): void {
     const { clock, random, log } = this.#runtime;
     const reason = reasonOf(error, log);

@@ -11,15 +11,15 @@ import {
 import type { Cluster } from '../../../shared/domain/model/state.ts';
 import type { Clock } from '../../../shared/runtime/clock.ts';
 
-/** When this run of the server began to take a snapshot, or else first heard of something, on the steady clock. */
+/** A time on the monotonic clock: when this process began a snapshot (`exact`), or else first learned of something. */
 interface Sighting {
   since: number;
   exact: boolean;
 }
 
 /**
- * Tells how old a cluster's snapshots are and when the next is due, by the steady clock wherever this run of the server
- * can. Every method takes the stored snapshots newest first.
+ * Tells how old a cluster's snapshots are and when the next is due, using the monotonic clock wherever it can. Every
+ * method takes the stored snapshots newest first.
  */
 export class ScheduleClock {
   readonly #clock: Clock;
@@ -40,8 +40,8 @@ export class ScheduleClock {
   }
 
   /**
-   * What this run did not take has only its date. That is compared with the wall clock each time, so that the age is
-   * right again as soon as the clock is. It is never less than the time for which this run has known of it.
+   * Unless the time is exact, the age comes from the date. That is compared with the wall clock on each call, so the
+   * age is right again as soon as the clock is. The age is never less than the time since this process learned of it.
    */
   #milestone({ since, exact }: Sighting, dateMs: number): Milestone {
     const byDate = exact ? 0 : ageByDate(dateMs, this.#clock.wall());
@@ -58,24 +58,24 @@ export class ScheduleClock {
   #ofBeginning(cluster: Cluster): Milestone {
     const { id, dateMs } = beginningOf(cluster);
     if (this.#beginning?.id !== id) this.#beginning = { id, since: this.#clock.now() };
-    // A date in the future must not put the first snapshot off, nor bring it forward to a cluster that is still forming.
+    // A date in the future must neither delay the first snapshot nor make it due while the cluster is forming.
     const exact = ageByDate(dateMs, this.#clock.wall()) === undefined;
     return this.#milestone({ since: this.#beginning.since, exact }, dateMs);
   }
 
-  /** How long the next scheduled snapshot has been due, which is negative until it is. */
+  /** Returns how long the next scheduled snapshot has been due. The result is negative until it is due. */
   lateByMs(cluster: Cluster, stored: Snapshot[]): number {
     const last = lastScheduled(cluster, stored);
     return lateByMs(cluster, last ? this.#ofSnapshot(last) : this.#ofBeginning(cluster));
   }
 
-  /** The day under which retention is to count a scheduled snapshot that begins now. */
+  /** Returns the day under which retention counts a scheduled snapshot that begins at this moment. */
   day(cluster: Cluster, stored: Snapshot[]): number {
     const last = lastScheduled(cluster, stored);
     return dayAfter(last, last && this.#ofSnapshot(last).ageMs, this.#clock.wall());
   }
 
-  /** A snapshot of any cause puts the warning off, and so does a schedule that has just begun. */
+  /** Returns the latest snapshot and its age. None is overdue soon after a snapshot of any cause or a new schedule. */
   standing(cluster: Cluster, stored: Snapshot[]): Pick<SnapshotStatus, 'latest' | 'ageMs' | 'overdue'> {
     const latest = stored.find(({ incarnation }) => incarnation === cluster.incarnation);
     const last = latest && this.#ofSnapshot(latest);

@@ -11,15 +11,18 @@ import { serveSnapshotRequests } from './serve-requests.ts';
 import { ShardOwnership } from './shard-ownership.ts';
 import { reasonOf } from './store.ts';
 
-/** Work that one keeper has under way at a time. Snapshots that somebody waits for need not queue behind the schedule. */
+/**
+ * How much work one scheduler runs at a time. `all` is higher so that ordered snapshots need not wait for scheduled
+ * ones.
+ */
 const AT_ONCE = { scheduled: 2, all: 4, hooks: 2 };
-/** How soon a file that was deleted by hand, or uploaded through another server, is counted, and a lost shelf made up for. */
+/** How often the store is listed. That finds files deleted by hand or uploaded elsewhere, and resends a lost status. */
 const REFRESH_MS = 30_000;
 const PROGRESS_MS = 250;
-/** Keeps a bulletin far below the largest message. */
+/** This keeps a heartbeat far below the largest message that the bus carries. */
 const SHELVES_A_BULLETIN = 100;
 
-/** The shelves are for mirrors to read. */
+/** Schedulers skip the statuses in each other's heartbeats. Only state caches read them. */
 const Heartbeat = SchedulerHeartbeat.omit({ shelves: true });
 
 const APART: Reason = {
@@ -31,11 +34,11 @@ const APART: Reason = {
 interface Held {
   locker: ClusterSnapshots;
   ending: AbortController;
-  /** What its shelf was last made from, and when that was sent. */
+  /** The state from which its status was last built, and when that status was sent. */
   said?: { from: string; at: number } | undefined;
 }
 
-/** Takes the ordered and the scheduled snapshots of its share of the clusters, and says what is stored. */
+/** Takes the ordered and the scheduled snapshots of its share of the clusters, and publishes their snapshot status. */
 export class SnapshotScheduler {
   readonly #shop: SnapshotDeps;
   readonly #id: string;
@@ -57,7 +60,7 @@ export class SnapshotScheduler {
     this.#unlisted = new Notifier(shop.clock);
   }
 
-  /** A cluster has changed in a way that cannot wait for the next sweep. */
+  /** Call this when a cluster has changed in a way that cannot wait for the next sweep. */
   wake(): void {
     this.#stirred.notify();
   }
@@ -84,7 +87,7 @@ export class SnapshotScheduler {
     }
   }
 
-  /** Somebody has begun to listen. */
+  /** Sends every status again, because a new listener has appeared. */
   #repeat(): void {
     for (const held of this.#held.values()) held.said = undefined;
     this.#spokeAt = -Infinity;
@@ -97,7 +100,7 @@ export class SnapshotScheduler {
     while (!signal.aborted) {
       const next = this.#stirred.listen();
       const now = clock.now();
-      // A keeper that cannot read the log falls silent, so that the others take over.
+      // A scheduler that cannot read the log stops its heartbeats, so that the others take over.
       listenedAt = state.current ? (listenedAt ?? now) : undefined;
       const acquainted = listenedAt !== undefined && now - listenedAt >= TIMING.rollCallMs;
       if (acquainted) this.#assignWork(this.#share());
@@ -107,7 +110,7 @@ export class SnapshotScheduler {
     }
   }
 
-  /** Takes up and lets go of clusters as keepers come and go. */
+  /** Acquires and releases clusters as schedulers come and go, and returns those that this one owns. */
   #share(): { locker: ClusterSnapshots; cluster: Cluster }[] {
     const { state, clock, store, signal } = this.#shop;
     this.#colleagues.review(this.#store, clock.now());
@@ -164,7 +167,7 @@ export class SnapshotScheduler {
       const cluster = state.fleet.clusters.get(locker.name);
       if (!cluster || cluster.destroyed || locker.listedAt === -Infinity) continue;
       const from = `${locker.version} ${cluster.seq} ${apart}`;
-      // An operation waits on this shelf, so a lost message must not cost it long.
+      // While an operation waits for this status, it is repeated, so that a lost message causes little delay.
       const repeatMs = cluster.orders.length > 0 ? TIMING.sweepMs : Infinity;
       if (said?.from === from && now - said.at < repeatMs) continue;
       held.said = { from, at: now };
@@ -188,7 +191,7 @@ export class SnapshotScheduler {
     this.#shop.bus.publish(subjects.shelves, bulletin);
   }
 
-  /** Reads the store, one cluster at a time. Each listing has its shelf sent again. */
+  /** Lists the store, one cluster at a time. Each listing causes that cluster's status to be sent again. */
   async #list(): Promise<void> {
     const { clock, state, signal } = this.#shop;
     let inspectedAt = clock.now();

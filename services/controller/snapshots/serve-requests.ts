@@ -16,10 +16,10 @@ import { Uploads } from './uploads.ts';
 
 const QUEUE = 'keepers';
 const PAGE = 1000;
-/** Each may hold a chunk, so this bounds the memory that readers can tie up. */
+/** Each request may hold a chunk, so this bounds the memory that readers can tie up. */
 const REQUESTS_IN_HAND = { person: 64, host: 32, all: 128, reserved: 2 };
 
-/** Answers for what is stored: lists, chunks and uploads. Any keeper can, for any cluster. Returns what stops it. */
+/** Serves lists, chunks and uploads of snapshots. Any server can, for any cluster. Returns a function that stops it. */
 export function serveSnapshotRequests(
   shop: SnapshotDeps,
   keeper: string,
@@ -35,7 +35,7 @@ export function serveSnapshotRequests(
     const { after } = request.value;
     const stored = await store.list(cluster);
     if (after !== undefined && !stored.some(({ id }) => id === after)) {
-      // Retention may have deleted the last of the page before. Its description still says where it stood.
+      // Retention may have deleted the last snapshot of the previous page. Its description still gives its position.
       const removed = await store.recall(cluster, after);
       if (!removed) {
         const hint = 'The list cannot go on after it. Ask for the first page again.';

@@ -3,8 +3,8 @@ import type { SchedulerHeartbeat } from '../../../shared/contracts/snapshots.ts'
 import { TIMING } from '../../../shared/contracts/timing.ts';
 
 /**
- * The keepers that are running, among which the clusters are divided with no lease: all rank them alike. While two
- * disagree a snapshot may be taken twice, and the store keeps one.
+ * Divides the clusters among the running schedulers. It needs no lease, since all of them compute the same ranking.
+ * While two disagree, a snapshot may be taken twice, and the store keeps one copy.
  */
 export class ShardOwnership {
   readonly #self: string;
@@ -17,7 +17,7 @@ export class ShardOwnership {
     this.#self = self;
   }
 
-  /** Says whether it is from a newcomer, which has yet to hear of this keeper. */
+  /** Records a heartbeat. Returns whether it is from a new scheduler, which has yet to hear of this one. */
   hear({ keeper, store, leaving }: Omit<SchedulerHeartbeat, 'shelves'>, now: number): boolean {
     if (keeper === this.#self) return false;
     const known = this.#others.has(keeper);
@@ -26,7 +26,7 @@ export class ShardOwnership {
     return !known && !leaving;
   }
 
-  /** Forgets the silent ones. Those whose storage is unusable get clusters only if that is so for all. */
+  /** Forgets silent schedulers. One whose store is unusable gets clusters only if no scheduler has a usable store. */
   review(ownStore: string | undefined, now: number): void {
     for (const [keeper, { heardAt }] of this.#others)
       if (now - heardAt > TIMING.silenceMs) this.#others.delete(keeper);
@@ -38,12 +38,12 @@ export class ShardOwnership {
     this.#ownStore = ownStore;
   }
 
-  /** Whether some keep their snapshots where this keeper does not see them. */
+  /** Whether another scheduler keeps its snapshots in a store that this one does not see. */
   get apart(): boolean {
     return [...this.#others.values()].some(({ store }) => store !== undefined && store !== this.#ownStore);
   }
 
-  /** Rendezvous hashing, so that a keeper that comes or goes moves only its own share. */
+  /** Uses rendezvous hashing, so that a scheduler that comes or goes moves only its own share. */
   owns(cluster: string): boolean {
     let owned = this.#owned.get(cluster);
     if (owned === undefined) {

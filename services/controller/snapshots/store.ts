@@ -3,56 +3,58 @@ import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
 import type { Log } from '../../../shared/runtime/runtime.ts';
 
-/** What is said of a snapshot, as opposed to what is measured. */
+/** The fields of a snapshot that the caller supplies. The store measures the rest. */
 export type Label = Omit<Snapshot, 'bytes' | 'sha256'>;
 
 export interface Priority {
-  /** A cluster's service or its data depends on this snapshot, so it may use most of the room that others leave free. */
+  /** A cluster's availability or data depends on this snapshot, so it may use most of the reserved disk space. */
   urgent?: boolean;
 }
 
-/** A snapshot on its way into the store. Nobody sees it before it is committed. */
+/** A snapshot that is being written to the store. It is invisible until it is committed. */
 export interface Draft {
-  /** One at a time. */
+  /** Calls must not overlap. */
   append(chunk: Uint8Array): Promise<void>;
-  /** Verifies it and makes it last. If a snapshot has that id already, that one stays and is the result. */
+  /** Verifies the snapshot and makes it durable. If one with that id exists already, it is kept and returned. */
   commit(label: (sha256: string) => Label): Promise<Snapshot>;
-  /** Does nothing after a commit. It never throws. */
+  /** Deletes the draft, unless it has been committed. It never throws. */
   discard(): Promise<void>;
 }
 
-/** The operator's program, which is to succeed once on each snapshot. */
+/** The operator's program, which must succeed once on each snapshot. */
 export interface Hook {
-  /** The ids of those on which it has yet to. */
+  /** Returns the ids of the snapshots on which it has not yet succeeded. */
   owed(cluster: string): Promise<string[]>;
   run(cluster: string, snapshot: Snapshot, signal: AbortSignal): Promise<void>;
 }
 
 /** Where snapshots are kept, which several servers may share. Every failure is a `QuorateError`. */
 export interface SnapshotStore {
-  /** The same for all that share it. */
+  /** Returns an id that is the same for all servers that share this store. */
   identity(): Promise<string>;
-  /** In any order. */
+  /** Returns a cluster's snapshots in any order. */
   list(cluster: string): Promise<Snapshot[]>;
   find(cluster: string, id: string): Promise<Snapshot | undefined>;
-  /** Fewer than `length` bytes only at the end. Undefined if there is no such snapshot. */
+  /** Returns fewer than `length` bytes only at the end of the file, and undefined if there is no such snapshot. */
   read(cluster: string, id: string, offset: number, length: number): Promise<Uint8Array | undefined>;
-  /** Refuses unless there is room for about `bytes`. */
+  /** Throws unless there is room for about `bytes`. */
   checkRoom(bytes: number, priority?: Priority): Promise<void>;
-  /** Checks the room as well. `what` names the content in a complaint. */
+  /** Checks the room and opens a draft. `what` names the content in error messages. */
   begin(cluster: string, bytes: number, what: string, priority?: Priority): Promise<Draft>;
-  /** Exempts a snapshot from {@link remove} for good, also from one that is under way. False if it is gone already. */
+  /**
+   * Protects a snapshot for good from {@link remove}, even from a call under way. Returns false if it is already gone.
+   */
   hold(cluster: string, id: string): Promise<boolean>;
   /** Deletes a snapshot, unless it is held. */
   remove(cluster: string, id: string): Promise<void>;
-  /** The description of a snapshot, which outlasts its removal by some minutes. */
+  /** Returns a snapshot's description, which is kept for some minutes after the snapshot is removed. */
   recall(cluster: string, id: string): Promise<Snapshot | undefined>;
-  /** Deletes what a server that was killed has left half written, and the descriptions of removed snapshots. */
+  /** Deletes the drafts that a killed server left behind, and the descriptions of removed snapshots. */
   tidy(): Promise<void>;
   readonly hook?: Hook | undefined;
 }
 
-/** Why work on a snapshot has failed. Even a bug is only this snapshot's failure, and leaves the controller running. */
+/** Turns an error into a reason. Even a bug fails only this snapshot, and leaves the controller running. */
 export function reasonOf(error: unknown, log: Log): Reason {
   if (error instanceof QuorateError) return error.toJSON();
   if (error instanceof BusError)

@@ -13,7 +13,7 @@ import { bytes } from '../../../shared/runtime/words.ts';
 import { ask, pull, type TransferContext, type TransferTarget } from '../../../shared/transfer/chunks.ts';
 import type { SnapshotStore } from './store.ts';
 
-/** The run of an agent that is asked for a snapshot, and the member that it takes it from. */
+/** The agent process that is asked for a snapshot, and the member that it takes it from. */
 interface Source {
   host: string;
   boot: string;
@@ -27,15 +27,16 @@ const agentSilent = (host: string, why: string): Reason => ({
   hint: `It is tried again. Check that "quorate agent" runs on ${host}, and its link to the bus.`,
 });
 
-/** Whether an open step is about to stop this member, or to defragment it, which an open snapshot would hold up. */
+/** Whether an open step is about to stop or defragment this member. A snapshot in progress would delay that step. */
 export const isInterrupted = ({ step }: Cluster, member: string): boolean =>
   step?.action.member === member && interrupts(step.action);
 
-/** The voters that can give a snapshot, best first: the leader has enough to do. */
+/** Lists the voters that can give a snapshot, best first. The leader ranks low, since it is the busiest. */
 function votersToAsk(cluster: Cluster, input: PlannerInput, { cause }: SnapshotOrder): ObservedMember[] {
   const assessment = assess(cluster, input);
   const { members, leader } = assessment;
-  // Where no majority agrees, the schedule would push the good snapshots out, but a person may want one before deciding.
+  // If no majority agrees on the data, scheduled snapshots stop, since retention would then delete the good ones. A
+  // person may still want a snapshot before deciding what to do.
   const suspect = findMismatches(assessment)
     .filter(({ majority }) => majority.length > 0 || cause === 'schedule')
     .map(({ member }) => member);
@@ -53,7 +54,7 @@ function votersToAsk(cluster: Cluster, input: PlannerInput, { cause }: SnapshotO
     .sort((a, b) => burden(a) - burden(b));
 }
 
-/** Each failure moves on to the next voter. */
+/** Chooses the member to take a snapshot from. Each failure moves on to the next voter. */
 export function sourceFor(
   order: SnapshotOrder,
   cluster: Cluster,
@@ -78,7 +79,7 @@ export function sourceFor(
 interface Taking {
   cluster: Cluster;
   order: SnapshotOrder;
-  /** Where it comes among the cluster's other snapshots. */
+  /** The snapshot's position among the cluster's other snapshots. */
   place: Pick<Snapshot, 'serial' | 'day'>;
   source: Source;
   onProgress(progress: Reason): void;
@@ -93,7 +94,7 @@ export async function take(line: TransferContext, store: SnapshotStore, taking: 
   const agent: TransferTarget = {
     subject: subjects.takeSnapshot(host, source.boot),
     silent: (why) => agentSilent(host, why),
-    // Another voter can be asked, so there is no need to outwait an agent that may have restarted.
+    // Another voter can be asked, so there is no need to wait long for an agent that may have restarted.
     patienceMs: order.salvage ? undefined : TIMING.silenceMs,
   };
   const tell = (news: Pick<Reason, 'code' | 'message'>) =>

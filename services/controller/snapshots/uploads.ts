@@ -11,19 +11,19 @@ import type { Draft } from './store.ts';
 
 interface Upload {
   bytes: number;
-  /** Settles once all that has been asked of it so far is done. After a failure it stays rejected. */
+  /** Settles once every write so far is done. After a failure it stays rejected. */
   draft: Promise<Draft>;
-  /** The first chunk that has not been handed to the draft, and those that have overtaken it. */
+  /** The number of the next chunk to write. `early` holds later chunks that arrived before it. */
   next: number;
   early: Map<number, Uint8Array>;
-  /** Kept for a while, for a client that has missed the answer. */
+  /** The result is kept for a while, in case the client missed the answer. */
   stored?: Promise<Snapshot>;
   cancelExpiry?: () => void;
 }
 
 const UPLOADS_IN_HAND = { person: 4, host: 0, all: TRANSFER.openUploads, reserved: 1 };
 
-/** Callers choose their own ids, so two of them may choose the same. */
+/** The key includes the caller, since two callers may choose the same id. */
 const keyOf = (cluster: string, id: string, caller: Caller | undefined): string =>
   `${cluster} ${id} ${nameOf(caller)}`;
 
@@ -34,7 +34,7 @@ const invalid = (message: string) =>
     hint: `Send the file in order, in parts of ${TRANSFER.chunkBytes} bytes that are numbered from 0, and then "end".`,
   });
 
-/** The files that operators are sending to this keeper. Every request may be repeated. */
+/** The snapshot files that operators are uploading to this server. Every request is safe to repeat. */
 export class Uploads {
   readonly #shop: SnapshotDeps;
   readonly #onStored: (cluster: string) => Promise<void> | undefined;

@@ -20,19 +20,19 @@ import type { Draft, Hook, Priority, SnapshotStore } from '../store.ts';
 import { runHook } from './hook.ts';
 import { checkRoom, type Room, roomIn } from './room.ts';
 
-/** No cluster's name begins with a dot. */
+/** These names cannot clash with a cluster's folder, since no cluster's name begins with a dot. */
 const DRAFTS = '.partial';
 const IDENTITY = '.store.json';
-/** A transfer gives up long before, so whoever wrote a draft that has not changed for this long is gone. */
+/** A draft that has not changed for this long is abandoned, since a transfer gives up much sooner. */
 const ABANDONED_MS = 3 * 60_000;
-/** How much is written between looks at the room. It is synced then too, or the last sync would stall the event log's. */
+/** Room is checked and the file is synced after each such amount. One large sync at the end would stall the log. */
 const STRETCH_BYTES = 16 * 1024 ** 2;
 
 const Identity = z.object({ v: z.literal(1), id: Id });
-/** `draft` names the file that it describes, until that has been moved into place. */
+/** The `<id>.json` that describes a snapshot. `draft` names the snapshot's file until that is moved into place. */
 const Sidecar = Snapshot.extend({ v: z.literal(1), draft: Id });
 
-/** Gives a file a second name, unless that exists. False if there is no such file. */
+/** Makes a hard link, unless `to` exists. Returns false if `from` does not exist. */
 async function linkIfThere(from: string, to: string): Promise<boolean> {
   try {
     await link(from, to);
@@ -50,7 +50,7 @@ export interface FileStoreOptions {
   measure?: (folder: string) => Promise<Room>;
 }
 
-/** Snapshots as plain files: `<cluster>/<id>.db` counts once `<id>.json` describes it. */
+/** Stores snapshots as plain files. `<cluster>/<id>.db` counts as stored once `<id>.json` describes it. */
 export class FileStore implements SnapshotStore {
   readonly hook: Hook | undefined;
   readonly #dir: string;
@@ -58,7 +58,7 @@ export class FileStore implements SnapshotStore {
   readonly #runtime: Pick<Runtime, 'clock' | 'log'>;
   /** The last listing of each cluster. A description never changes, so only new ones are read. */
   readonly #described = new Map<string, Map<string, Snapshot>>();
-  /** By name: how each draft looked at the last tidying, and since when on the steady clock. */
+  /** By file name: each draft's size and mtime at the last `tidy`, and since when (monotonic) it has had them. */
   #drafts = new Map<string, { stamp: string; since: number }>();
 
   constructor({ dir, hook, measure = roomIn }: FileStoreOptions, runtime: Pick<Runtime, 'clock' | 'log'>) {
@@ -72,7 +72,7 @@ export class FileStore implements SnapshotStore {
     return join(this.#dir, cluster, `${id}.${ending}`);
   }
 
-  /** Where a removed snapshot's description lies, until it is tidied away with the drafts. */
+  /** A removed snapshot's description stays here until `tidy` deletes it with the drafts. */
   #removedPath(cluster: string, id: string): string {
     return join(this.#dir, DRAFTS, `${cluster}.${id}.json`);
   }
@@ -90,7 +90,7 @@ export class FileStore implements SnapshotStore {
     }
   }
 
-  /** The ids of a cluster's files with this ending. */
+  /** Lists the ids of a cluster's files that have this ending. */
   async #ids(cluster: string, ending: string): Promise<string[]> {
     const names = (await ifExists(readdir(join(this.#dir, cluster)))) ?? [];
     return names.flatMap((name) => (name.endsWith(ending) ? name.slice(0, -ending.length) : []));
@@ -141,7 +141,7 @@ export class FileStore implements SnapshotStore {
 
   read = (cluster: string, id: string, offset: number, length: number) =>
     this.#explained(async () => {
-      // A removal that has lost the race with a hold takes the first name away for a moment.
+      // A removal that races with a hold unlinks the `.db` name for a moment.
       const file =
         (await ifExists(open(this.#path(cluster, id, 'db'), 'r'))) ??
         (await ifExists(open(this.#path(cluster, id, 'held'), 'r')));
@@ -183,7 +183,7 @@ export class FileStore implements SnapshotStore {
               checkedAt = written;
               await syncing;
               syncing = file.datasync();
-              // Its failure is thrown where it is next awaited.
+              // This avoids an unhandled rejection. A failure is thrown where `syncing` is next awaited.
               void Promise.allSettled([syncing]);
               await this.checkRoom(Math.max(chunk.length, expectedBytes - written), priority);
             }
@@ -198,7 +198,7 @@ export class FileStore implements SnapshotStore {
             await syncing;
             await file.sync();
             await file.close();
-            // A file whose version cannot be read is still stored. An agent says what is wrong if it is ever restored.
+            // A file whose version cannot be read is still stored. An agent reports the fault if it is ever restored.
             const dataVersion = await dataVersionOf(path).catch(() => undefined);
             return this.#place(cluster, { ...label(measured.sha256), ...measured, dataVersion }, draft);
           }),
@@ -210,7 +210,9 @@ export class FileStore implements SnapshotStore {
       };
     });
 
-  /** Of two servers that store one id, the first to describe it wins, and either may then move its file into place. */
+  /**
+   * Moves a draft into place. If two servers store one id, the first to describe it wins, and either may move its file.
+   */
   async #place(cluster: string, snapshot: Snapshot, draft: string): Promise<Snapshot> {
     const { id } = snapshot;
     const [db, json] = [this.#path(cluster, id, 'db'), this.#path(cluster, id, 'json')];
@@ -225,15 +227,15 @@ export class FileStore implements SnapshotStore {
       if (!(await ifExists(stat(db)))) first = undefined;
     }
     if (!first) await writeJson(json, own);
-    // With the same content, this also mends a copy that has rotted.
+    // If the content is the same, this also repairs a corrupt copy.
     if (!first || first.sha256 === snapshot.sha256) await ifExists(move(draft));
-    // A draft that is gone has been moved into place by the other server, or this fails.
+    // If the draft was gone, the other server has moved it into place. Otherwise this throws.
     await stat(db);
     await syncFolder(join(this.#dir, cluster));
     return Snapshot.parse(first ?? snapshot);
   }
 
-  /** The hold is a second name for the file. The file system lets that be made only while the first name exists. */
+  /** A hold is a hard link, which the file system creates only while the `.db` file exists. */
   hold = (cluster: string, id: string) =>
     this.#explained(async () => {
       if (!(await linkIfThere(this.#path(cluster, id, 'db'), this.#path(cluster, id, 'held')))) return false;
@@ -246,7 +248,7 @@ export class FileStore implements SnapshotStore {
       const [db, held] = [this.#path(cluster, id, 'db'), this.#path(cluster, id, 'held')];
       if (await ifExists(stat(held))) return;
       await rm(db, { force: true });
-      // Another server may have got its hold in since the look above.
+      // Another server may have placed a hold since the check above.
       if (await linkIfThere(held, db)) return;
       await rm(this.#path(cluster, id, 'hook'), { force: true });
       await makeFolder(join(this.#dir, DRAFTS));
@@ -259,7 +261,7 @@ export class FileStore implements SnapshotStore {
         (await this.#describe(cluster, id)) ?? this.#describe(cluster, id, this.#removedPath(cluster, id)),
     );
 
-  /** It compares no file's date with a clock, since a clock that is ahead would make live drafts look abandoned. */
+  /** This compares no file's date with a clock, since a clock that is ahead would make live drafts look abandoned. */
   tidy = () =>
     this.#explained(async () => {
       const folder = join(this.#dir, DRAFTS);
@@ -280,7 +282,7 @@ export class FileStore implements SnapshotStore {
       this.#drafts = drafts;
     });
 
-  /** An empty `<id>.hook` is the debt, so that it outlasts the server. */
+  /** An empty `<id>.hook` file marks a snapshot that still needs the hook, so that the mark survives a restart. */
   #hookOf(program: string): Hook {
     return {
       owed: (cluster) => this.#explained(() => this.#ids(cluster, '.hook')),

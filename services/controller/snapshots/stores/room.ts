@@ -12,17 +12,17 @@ export interface Room {
 
 export async function roomIn(folder: string): Promise<Room> {
   const { bavail, blocks, bsize } = await statfs(folder);
-  // Some network file systems do not say, and then only a failed write can.
+  // Some network file systems report no size. There, only a failed write shows that the disk is full.
   return blocks === 0
     ? { freeBytes: Infinity, totalBytes: Infinity }
     : { freeBytes: bavail * bsize, totalBytes: blocks * bsize };
 }
 
-/** What snapshots leave free, since the event log may be on the same disk: a tenth of it, within bounds. */
+/** Snapshots leave a tenth of the disk free, within bounds, since the event log may be on the same disk. */
 const reserveOf = ({ totalBytes }: Room): number =>
   Math.min(4096 * MIB, Math.max(256 * MIB, totalBytes / 10));
 
-/** What even an urgent snapshot leaves free, since the operation that waits for it has yet to be logged to its end. */
+/** Even an urgent snapshot leaves this much free, so that the rest of its operation can still be logged. */
 const LEAST_RESERVE_BYTES = 16 * MIB;
 
 export function checkRoom(folder: string, room: Room, neededBytes: number, { urgent }: Priority = {}): void {
