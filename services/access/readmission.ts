@@ -12,6 +12,7 @@ import type { Secret } from '../../shared/pki/secret.ts';
 import { accessHeld, fileUnseen } from '../../shared/reasons/access.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
+import { inOrder } from './folder.ts';
 import type { GrantStore } from './grant-store.ts';
 import { fileProvenBy } from './passwords.ts';
 import { watchRefusedLogins } from './refused-logins.ts';
@@ -124,8 +125,7 @@ export class Readmission {
       if (!command.dryRun && !(await register.recordAll(outcome.changes))) continue;
       const after = new Map(register.grants);
       if (command.dryRun) for (const grant of outcome.changes) after.set(grant.name, grant);
-      const own = [...after.values()].filter((grant) => grant.command === keyed.id);
-      own.sort((a, b) => (a.name < b.name ? -1 : 1));
+      const own = inOrder(after).filter((grant) => grant.command === keyed.id);
       const readmitted = own.filter(({ revoked }) => !revoked);
       const unseen = readmitted
         .filter(({ role, name }) => role === 'host' && !files.some((file) => file.name === name))

@@ -1,4 +1,4 @@
-import { BusError, type Message } from '../../shared/bus/bus.ts';
+import type { Message } from '../../shared/bus/bus.ts';
 import { CertifyRequest, type MemberCertificates } from '../../shared/contracts/certificates.ts';
 import type { Accepted } from '../../shared/contracts/commands.ts';
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
@@ -13,6 +13,7 @@ import {
 } from '../../shared/operations/certificates/commands.ts';
 import type { CertificateCommand } from '../../shared/operations/index.ts';
 import type { Signer } from '../../shared/pki/signer.ts';
+import { catchUpOrRefuse } from './catch-up.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 
 const NO_KEY = refuse({
@@ -20,20 +21,6 @@ const NO_KEY = refuse({
   message: 'publicKey: expected an ECDSA key on P-256 or P-384, or an RSA key of at least 2048 bits',
   hint: 'Correct it and try again. Nothing was changed.',
 });
-
-/**
- * Catches up with the log, or returns the refusal to send if it cannot be read. Call it before answering an agent,
- * since another controller may just have added or removed that agent's member.
- */
-export async function catchUpFor({ state }: DecisionWriter): Promise<Refusal | undefined> {
-  try {
-    await state.catchUp();
-    return undefined;
-  } catch (error) {
-    if (!(error instanceof BusError)) throw error;
-    return refuse({ code: 'log-unavailable', message: error.message, hint: 'Ask again.' });
-  }
-}
 
 /** Signs a member's certificates for its agent. Nothing is logged here: the agent reports what it has installed. */
 export async function certify(
@@ -44,7 +31,7 @@ export async function certify(
   const request = parseBody(CertifyRequest, body);
   if (!request.ok) return request;
   if (signer.keyIdOf(request.value.publicKey) === undefined) return NO_KEY;
-  const outage = await catchUpFor(writer);
+  const outage = await catchUpOrRefuse(writer.state);
   if (outage) return outage;
   const context = writer.context();
   const host = subject.split('.')[2] ?? '';

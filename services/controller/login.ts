@@ -10,14 +10,14 @@ import { allMembers } from '../../shared/domain/model/state.ts';
 import type { LoginCommand } from '../../shared/operations/index.ts';
 import { setLogin } from '../../shared/operations/login/commands.ts';
 import { describeFlaw } from '../../shared/reasons/login.ts';
-import { catchUpFor } from './certificates.ts';
+import { catchUpOrRefuse } from './catch-up.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 
 /** Decrypts a cluster's etcd login, but only for the agent of one of its members. */
 export async function answerLogin(writer: DecisionWriter, { subject, body }: Message): Promise<LoginAnswer> {
   const request = parseBody(LoginRequest, body);
   if (!request.ok) return request;
-  const outage = await catchUpFor(writer);
+  const outage = await catchUpOrRefuse(writer.state);
   if (outage) return outage;
   const { input, secret } = writer.context();
   const host = subject.split('.')[2] ?? '';

@@ -30,22 +30,15 @@ export type Reading =
 type Message = Decision | MemberEvent | HostEvent | AccessEvent;
 
 /** The schema for each subject prefix. They are compiled, since a replay may read a million entries. */
-function compiled(schema: z.ZodType<Message>): () => z.ZodType<Message> {
-  let made: z.ZodType<Message> | undefined;
-  return () => {
-    made ??= z.compile(schema);
-    return made;
-  };
-}
-
 const MESSAGES = [
-  [subjects.decision(''), compiled(Decision)],
-  [subjects.memberEvents(''), compiled(MemberEvent)],
-  [subjects.hostEvent(''), compiled(HostEvent)],
-  [subjects.accessEvent(''), compiled(AccessEvent)],
+  [subjects.decision(''), z.compile(Decision)],
+  [subjects.memberEvents(''), z.compile(MemberEvent)],
+  [subjects.hostEvent(''), z.compile(HostEvent)],
+  [subjects.accessEvent(''), z.compile(AccessEvent)],
 ] as const;
 
-const schemaOn = (subject: string) => MESSAGES.find(([prefix]) => subject.startsWith(prefix))?.[1]();
+const schemaOn = (subject: string): z.ZodType<Message> | undefined =>
+  MESSAGES.find(([prefix]) => subject.startsWith(prefix))?.[1];
 
 /** The fields that a message has in every version. A cluster's and a host's messages have a few more. */
 const Envelope = z.object({ v: z.int().min(LOG_VERSION), id: Id, at: Timestamp, type: z.string() });

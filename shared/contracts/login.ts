@@ -7,10 +7,7 @@ import { Id, StoredName } from './names.ts';
 
 export const PASSWORD_CHARS = 1024;
 
-/**
- * A colon is refused: etcdctl takes `user:password`, so such a name probably holds a password, and names are not
- * secret.
- */
+/** A name with a colon is refused, since it is probably etcdctl's `user:password`, and names are not secret. */
 export const UserName = z
   .string()
   .regex(/^[^:\p{C}]{1,128}$/u, 'expected 1 to 128 printable characters with no colon, and no password');

@@ -2,7 +2,7 @@ import type { Entry } from '../contracts/log.ts';
 import { Fleet, type FleetPart } from '../domain/model/fleet.ts';
 
 /** The state after folding the log up to some entry. It only saves time, and may be lost at any moment. */
-export interface Checkpoint {
+interface Checkpoint {
   fleet: Fleet;
   /**
    * Two entries whose random ids identify the log: the last that a controller wrote, and the very last. The very last

@@ -11,10 +11,7 @@ import { serveSnapshotRequests } from './serve-requests.ts';
 import { ShardOwnership } from './shard-ownership.ts';
 import { reasonOf } from './store.ts';
 
-/**
- * How much work one scheduler runs at a time. `all` is higher so that ordered snapshots need not wait for scheduled
- * ones.
- */
+/** How much work one scheduler runs at a time. `all` is higher, so that scheduled snapshots never block orders. */
 const AT_ONCE = { scheduled: 2, all: 4, hooks: 2 };
 /** How often the store is listed. That finds files deleted by hand or uploaded elsewhere, and resends a lost status. */
 const REFRESH_MS = 30_000;
@@ -37,6 +34,9 @@ interface Held {
   /** The state from which its status was last built, and when that status was sent. */
   said?: { from: string; at: number } | undefined;
 }
+
+/** The clusters that one scheduler owns, each with its current state. */
+type Share = { locker: ClusterSnapshots; cluster: Cluster }[];
 
 /** Takes the ordered and the scheduled snapshots of its share of the clusters, and publishes their snapshot status. */
 export class SnapshotScheduler {
@@ -111,7 +111,7 @@ export class SnapshotScheduler {
   }
 
   /** Acquires and releases clusters as schedulers come and go, and returns those that this one owns. */
-  #share(): { locker: ClusterSnapshots; cluster: Cluster }[] {
+  #share(): Share {
     const { state, clock, store, signal } = this.#shop;
     this.#colleagues.review(this.#store, clock.now());
     const isOwn = (cluster: Cluster | undefined) =>
@@ -134,10 +134,10 @@ export class SnapshotScheduler {
     });
   }
 
-  #assignWork(share: { locker: ClusterSnapshots; cluster: Cluster }[]): void {
-    const wants = share.flatMap(({ locker, cluster }) => {
-      const want = locker.review(cluster);
-      return want ? { locker, cluster, want } : [];
+  #assignWork(share: Share): void {
+    const wants = share.flatMap((it) => {
+      const want = it.locker.review(it.cluster);
+      return want ? { ...it, want } : [];
     });
     let taking = share.filter(({ locker }) => locker.taking).length;
     for (const { locker, cluster, want } of wants.sort((a, b) => b.want.lateMs - a.want.lateMs)) {

@@ -35,7 +35,7 @@ export const isInterrupted = ({ step }: Cluster, member: string): boolean =>
 function votersToAsk(cluster: Cluster, input: PlannerInput, { cause }: SnapshotOrder): ObservedMember[] {
   const assessment = assess(cluster, input);
   const { members, leader } = assessment;
-  // If no majority agrees on the data, scheduled snapshots stop, since retention would then delete the good ones. A
+  // If no majority agrees on the data, scheduled snapshots stop, since retention would delete the good ones. A
   // person may still want a snapshot before deciding what to do.
   const suspect = findMismatches(assessment)
     .filter(({ majority }) => majority.length > 0 || cause === 'schedule')
