@@ -18,9 +18,7 @@ const pathIn = (dir: string) => join(dir, 'grants.json');
 export const inOrder = (grants: Grants): Grant[] =>
   [...grants.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
 
-/**
- * Reads the server's own copy of the grants. The bus needs them before the log can be read, and the log can be lost.
- */
+/** Reads the server's copy of the grants. The bus needs them before the log can be read, and the log can be lost. */
 export async function readGrants(dir: string): Promise<Map<string, Grant>> {
   const file = await readJson(pathIn(dir), GrantsFile);
   return new Map(file?.grants.map((grant) => [grant.name, grant]));

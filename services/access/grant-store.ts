@@ -53,9 +53,7 @@ export class GrantStore {
     await this.#reach(await this.#bus.log.lastSeq());
   }
 
-  /**
-   * Appends a grant unless its name has a newer event. Returns whether it did, once {@link grants} shows the outcome.
-   */
+  /** Appends a grant unless its name has a newer event. Returns whether it did, once {@link grants} shows that. */
   record(grant: Grant): Promise<boolean> {
     return this.#appendOf(grant)();
   }

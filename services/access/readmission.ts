@@ -100,9 +100,7 @@ export class Readmission {
     this.#runtime.log.warn({ code, hint }, message);
   }
 
-  /**
-   * Waits until every running agent has tried to log in once, so that no older file is readmitted in place of its own.
-   */
+  /** Waits until every running agent has tried to log in, so that no older file is readmitted instead of its own. */
   async heardAll(): Promise<void> {
     const { clock, signal } = this.#runtime;
     const windowMs = REDIAL_MS + this.#parts.register.grants.size * TIMING.redialMsPerHost;

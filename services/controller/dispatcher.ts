@@ -15,9 +15,7 @@ interface Sent {
   at: number;
 }
 
-/**
- * Whether an agent reports this decision and these predecessors. Agents of 0.1.0 ignore predecessors and report none.
- */
+/** Whether an agent reports this decision and these predecessors. Agents of 0.1.0 ignore the latter. */
 const holds = (held: Observation | undefined, decision: string | undefined, predecessors: string): boolean =>
   held !== undefined && held.decision.id === decision && (held.predecessors ?? predecessors) === predecessors;
 

@@ -2,9 +2,7 @@ import { z } from 'zod';
 import { Id } from './names.ts';
 import { Tuning } from './rollout.ts';
 
-/**
- * What an assignment carries only so that `adopt` can recover it from the hosts. Agents store it but do not read it.
- */
+/** What an assignment carries only so that `adopt` can recover it from the hosts. Agents store it but never read it. */
 export const AdoptionNotes = z.object({
   paused: z.boolean(),
   /** The cluster's own settings and version, if a rollout has put others in the assignment's `spec`. */

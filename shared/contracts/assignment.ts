@@ -6,9 +6,7 @@ import { Count, EtcdId, Id, StoredName } from './names.ts';
 import { Predecessor } from './predecessors.ts';
 import { Step } from './steps.ts';
 
-/**
- * Identifies a decision. The generation orders it. The id is needed since a log that lost its tail reuses generations.
- */
+/** The generation orders a decision. The id identifies it, since a log that lost its tail reuses generations. */
 export const DecisionRef = z.object({ id: Id, generation: Count });
 export type DecisionRef = z.infer<typeof DecisionRef>;
 

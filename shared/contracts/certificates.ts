@@ -29,9 +29,7 @@ export const Pki = z.object({
 });
 export type Pki = z.infer<typeof Pki>;
 
-/**
- * A certificate's lifetime. It has a minimum since X.509 counts whole seconds, and renewal is due after a third of it.
- */
+/** A certificate's lifetime. X.509 counts whole seconds and renewal is due after a third, hence the minimum. */
 export const TtlMs = z
   .int()
   .min(5000, 'a certificate must last at least 5 s')

@@ -54,7 +54,7 @@ export const LIMITS = {
   reportRate: { perSecond: 100, burst: 1000 },
   /** Characters of one host's reports that are read. Twenty members make up to 200,000 a second. */
   reportVolume: { perSecond: 2 * 1024 ** 2, burst: 16 * 1024 ** 2 },
-  /** Characters that a report may use for its host, and for each member. One of seven members takes about 2,500. */
+  /** Characters that a report has for its host, and for each member. In a cluster of seven, one takes about 2,500. */
   observationChars: 32 * 1024,
 } as const;
 

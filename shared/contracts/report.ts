@@ -177,9 +177,7 @@ export const Report = z.object({
   members: z.array(Observation),
   /** The {@link RedialPace} that the agent follows, if it has been given one. */
   redialSpreadMs: Count.optional(),
-  /**
-   * Why the agent cannot open its own folder. It then does not know its id, so `agent` is made up and claims no name.
-   */
+  /** Why the agent cannot open its own folder. Its id is then unknown, so `agent` is made up and claims no name. */
   stranded: Reason.optional(),
 });
 export type Report = z.infer<typeof Report>;

@@ -56,9 +56,7 @@ export const SnapshotOrder = z.object({
 });
 export type SnapshotOrder = z.infer<typeof SnapshotOrder>;
 
-/**
- * An etcdutl or etcdctl that can restore a snapshot. With `bumps`, it can raise the revision and mark it as compacted.
- */
+/** An etcdutl or etcdctl that can restore a snapshot. With `bumps` it can raise the revision and mark it compacted. */
 export const RestoreTool = z.object({ version: z.string(), bumps: z.boolean() });
 export type RestoreTool = z.infer<typeof RestoreTool>;
 
@@ -91,9 +89,7 @@ export const SnapshotStatus = z.object({
 });
 export type SnapshotStatus = z.infer<typeof SnapshotStatus>;
 
-/**
- * A snapshot scheduler's heartbeat. `shelves` holds the snapshot statuses that have changed or are due to be resent.
- */
+/** A scheduler's heartbeat. `shelves` holds the snapshot statuses that have changed or are due to be resent. */
 export const SchedulerHeartbeat = z.object({
   v: z.literal(1),
   /** The scheduler's id, which is new each time a controller starts. */

@@ -20,9 +20,7 @@ export const Action = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('promote'), ...target, memberId: EtcdId }),
   z.object({ kind: z.literal('remove'), ...target, memberId: EtcdId, wasUp: z.boolean() }),
   z.object({ kind: z.literal('update-peer'), ...target, memberId: EtcdId, peerUrl: z.string() }),
-  /**
-   * Makes it safe to stop a member. The member's agent does this just before a stop, so it is never a step by itself.
-   */
+  /** Makes it safe to stop a member. Its own agent does this just before a stop, so it is never a step by itself. */
   z.object({ kind: z.literal('step-down'), ...interrupting }),
   /** The member's own agent executes these two, and begins with a step-down. */
   z.object({ kind: z.literal('restart'), ...interrupting, launch: Launch }),

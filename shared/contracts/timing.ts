@@ -43,9 +43,7 @@ export const TIMING = {
    * on which no controller answers yet. A successor's agents send their notice several times within that wait.
    */
   admissionWait: { withoutBusMs: 3000, withBusMs: 6500 },
-  /**
-   * In an ordinary restore the old members stop within this time. One that serves for longer is fenced and reported.
-   */
+  /** In an ordinary restore the old members stop within this time. One that serves longer is fenced and reported. */
   standDownMs: 2000,
   /** How often an agent records on disk that its member is serving, while the control plane may not know of it. */
   noteServiceMs: 10_000,
@@ -111,9 +109,7 @@ export const TIMING = {
   futureDatedMs: 24 * 60 * 60_000,
   /** How long such a certificate is kept, since it works. A clock that is briefly behind then replaces no good one. */
   futureDatedGraceMs: 10_000,
-  /**
-   * How often a certificate is requested while host and server clocks disagree, so that it comes soon after they agree.
-   */
+  /** How often a certificate is requested while host and server clocks disagree, so it comes soon after they agree. */
   clockRecheckMs: 5000,
   /** The longest backoff between renewals that each lack a needed name. It keeps them from flooding the log. */
   recertifyMs: 10 * 60_000,

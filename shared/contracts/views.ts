@@ -138,9 +138,7 @@ export const HostView = z.object({
   /** The agent's version of Node. Null whenever `agentVersion` is null. */
   nodeVersion: z.string().nullable().optional(),
   etcdVersions: z.array(z.string()),
-  /**
-   * The programs that can restore a snapshot. Null whenever `agentVersion` is null, and until the agent has checked.
-   */
+  /** The programs that can restore a snapshot. Null if `agentVersion` is null, and until the agent has checked. */
   restoreTools: z.array(RestoreTool).nullable().optional(),
   clusters: z.array(z.string()),
   warnings: z.array(Reason),

@@ -98,9 +98,7 @@ export class ServiceGroup {
     );
   }
 
-  /**
-   * Runs `work` until it returns or the process is interrupted, then stops all services. An interrupt is no failure.
-   */
+  /** Runs `work` until it returns or the process is interrupted, which is no failure, then stops all services. */
   async run(work: (group: this) => Promise<void>): Promise<void> {
     try {
       await work(this);

@@ -13,9 +13,7 @@ interface Speaker {
 const gistOf = (status: SnapshotStatus | undefined): string =>
   JSON.stringify({ ...status, ageMs: undefined });
 
-/**
- * Each cluster's latest snapshot status. It stays valid while its scheduler sends heartbeats, so it is rarely resent.
- */
+/** Each cluster's latest snapshot status. It stays valid while its scheduler is alive, so it is rarely resent. */
 export class SnapshotStatusCache {
   readonly #keepers = new Map<string, Speaker>();
   readonly #shelves = new Map<string, { shelf: SnapshotStatus; by: Speaker; heardAt: number }>();

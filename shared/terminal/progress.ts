@@ -25,9 +25,7 @@ interface Progress {
 const WORTH_A_LINE_MS = 1000;
 /** How often plain output repeats a continuing wait whose figures have changed. */
 const REPEAT_MS = 5000;
-/**
- * A hint is held back this long. A restarting member is briefly unreachable, and advice about that would only alarm.
- */
+/** A hint waits this long. A restarting member is briefly unreachable, and advice about that would only alarm. */
 const WORTH_A_HINT_MS = 3000;
 const REDRAW_MS = 100;
 
@@ -172,9 +170,7 @@ function liveProgress(sinceSeq: number): Progress {
   };
 }
 
-/**
- * Shows an operation on stderr. A pipe, or a terminal with no size, gets plain lines for the stages after `sinceSeq`.
- */
+/** Shows an operation on stderr. A pipe, or a terminal with no size, gets a line for each stage after `sinceSeq`. */
 export const progressOf = (sinceSeq: number): Progress =>
   isLive(process.stderr) && process.stderr.rows > 0 && process.stderr.columns > 0
     ? liveProgress(sinceSeq)

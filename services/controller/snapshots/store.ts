@@ -41,9 +41,7 @@ export interface SnapshotStore {
   checkRoom(bytes: number, priority?: Priority): Promise<void>;
   /** Checks the room and opens a draft. `what` names the content in error messages. */
   begin(cluster: string, bytes: number, what: string, priority?: Priority): Promise<Draft>;
-  /**
-   * Protects a snapshot for good from {@link remove}, even from a call under way. Returns false if it is already gone.
-   */
+  /** Protects a snapshot for good from {@link remove}, even from a call under way. Returns false if it is gone. */
   hold(cluster: string, id: string): Promise<boolean>;
   /** Deletes a snapshot, unless it is held. */
   remove(cluster: string, id: string): Promise<void>;
