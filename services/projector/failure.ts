@@ -2,7 +2,7 @@ import { BusError } from '../../shared/bus/bus.ts';
 import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import type { Log } from '../../shared/runtime/runtime.ts';
 
-/** What to tell a caller whose query has thrown: an outage, or a bug, which is logged. */
+/** Turns an error that a query threw into a refusal. Anything but an outage of the bus is logged as a bug. */
 export function failure(error: unknown, query: string, log: Log): Refusal {
   if (error instanceof BusError) {
     return refuse({

@@ -15,15 +15,15 @@ import type { Runtime } from '../../shared/runtime/runtime.ts';
 import type { StateCache } from '../../shared/state/state-cache.ts';
 import type { OpenQuery } from './open-queries.ts';
 
-/** However many wait on a cluster, its agents are probed no more often than this. */
+/** A cluster's agents are probed at most this often, however many callers wait on it. */
 const LOOK_GAP_MS = 25;
 
-/** What the agents of a cluster saw when they were probed. */
+/** The result of probing all agents of a cluster. */
 interface Look {
   assessment?: Assessment | undefined;
-  /** The log has changed the cluster since the probe began. */
+  /** Whether the log has changed the cluster since the probe began. */
   moved?: boolean;
-  /** Why it is not known whether it has. */
+  /** Why the log could not be read, which leaves it unknown whether the cluster changed. */
   outage?: string;
 }
 
@@ -32,11 +32,11 @@ function assessmentOf(name: string, input: PlannerInput): Assessment | undefined
   return cluster && !cluster.destroyed ? assess(cluster, input) : undefined;
 }
 
-/** Holds callers until conditions are true. The view only says when to look: what it shows may be seconds old. */
+/** Holds wait queries until their conditions are true. The view may be seconds old, so a probe confirms them. */
 export class Gate {
   readonly #state: StateCache;
   readonly #runtime: Runtime;
-  /** For the clusters whose last look began within the gap. */
+  /** The clusters whose last probe began less than `PROBE_GAP_MS` ago, each with its next probe if one is queued. */
   readonly #paces = new Map<string, { over: Promise<void>; next?: Promise<Look> }>();
 
   constructor(state: StateCache, runtime: Runtime) {
@@ -87,7 +87,7 @@ export class Gate {
       : assessment;
   }
 
-  /** A look that begins after this call. All who ask soon after a look has begun share the next one. */
+  /** Returns a probe that begins after this call. Callers that ask soon after a probe has begun share the next one. */
   #nextLook(name: string): Promise<Look> {
     const pace = this.#paces.get(name);
     if (pace) {
@@ -98,8 +98,8 @@ export class Gate {
   }
 
   /**
-   * Has every agent look at its etcd now, and judges only what they then see. The log must not have moved for
-   * this cluster in the meantime, so that its state and their evidence were true together.
+   * Has every agent probe its etcd, and assesses the cluster from those observations alone. The result counts only if
+   * the log did not change the cluster meanwhile, so that the state and the observations were true together.
    */
   async #look(name: string): Promise<Look> {
     const { clock, signal } = this.#runtime;

@@ -15,7 +15,7 @@ export interface Page<V> {
   next?: string;
 }
 
-/** Works out only the views that the page holds, in the order of their names. */
+/** Returns one page of views, sorted by name. It computes only the views that the page needs. */
 function pageOf<T extends { name: string }, V>(
   items: T[],
   viewOf: (item: T) => V,
@@ -49,5 +49,5 @@ export const pageOfHosts = (input: PlannerInput, paging: Paging): Page<HostView>
 export const allClusters = (input: PlannerInput): ClusterView[] => pageOfClusters(input, {}).data;
 export const allHosts = (input: PlannerInput): HostView[] => pageOfHosts(input, {}).data;
 
-/** The pause before a list that took `workMs` is worked out again: a large fleet gets slower updates, not a busy server. */
+/** Returns how long to pause after a list took `workMs`, so that a large fleet slows updates and not the server. */
 export const restAfter = (workMs: number): number => Math.min(10 * workMs, 2 * TIMING.sweepMs);

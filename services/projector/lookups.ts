@@ -11,11 +11,11 @@ import { clusterView, isVisible } from '../../shared/domain/views/cluster.ts';
 import type { History } from './history/history.ts';
 import { type Page, pageOfClusters, pageOfHosts } from './lists.ts';
 
-/** A query for a view, understood. */
+/** A parsed query for a view. */
 export interface Lookup {
   query: ClusterQuery;
   answer(input: PlannerInput, history: History, reader?: string): Answer | Promise<Answer>;
-  /** The one cluster on which the answer depends, if it is just one. */
+  /** Returns the cluster on which the answer depends, if it depends on only one. */
   cluster(fleet: Fleet): string | undefined;
 }
 
@@ -83,7 +83,7 @@ function operationLookup(token: string, body: string): Parsed<Lookup> {
   };
 }
 
-/** What `quorate.query.<kind>.<rest>` asks for. */
+/** Parses the query `quorate.query.<kind>.<rest>` and its body. */
 export function lookupOf(kind: string, rest: string, body: string): Parsed<Lookup> {
   if (kind === 'clusters' && rest === '') return listLookup(pageOfClusters, body);
   if (kind === 'hosts' && rest === '') return listLookup(pageOfHosts, body);

@@ -12,11 +12,11 @@ import { TimeShare } from '../../shared/runtime/time-share.ts';
 /** One query, for as long as the projector works on it. */
 export interface OpenQuery {
   caller: Caller | undefined;
-  /** Aborts when the projector stops, or when it has given this query up. */
+  /** Aborts when the projector stops, or when it gives up on this query. */
   signal: AbortSignal;
-  /** Await this before each piece of work, so that a caller with much to ask does not hold up the others. */
+  /** Await this before each piece of work, so that a caller with many queries does not hold up the others. */
   turn(): Promise<void> | undefined;
-  /** Call this before the query waits for anything to change. It refuses if the caller has too many that do. */
+  /** Call this before the query waits for a change. It refuses if the caller has too many waiting queries. */
   hold(): Refusal | undefined;
 }
 
@@ -45,13 +45,13 @@ const DISPLACED: Reason = {
 
 const ANSWERED = Symbol('answered');
 
-/** What a query costs to keep grows with its body. */
+/** A query counts once for each KiB of its body, because a larger query costs more to keep. */
 const weightOf = (chars: number): number =>
   Math.max(1, Math.ceil(Math.min(chars, LIMITS.requestBytes) / 1024));
 
 /**
- * Keeps each caller's queries within its limits, and gives up those of a caller that has gone. Queries that wait are
- * counted apart, so that even a caller with too many of them can still ask how things stand.
+ * Keeps each caller's queries within its limits, and gives up those of a caller that has gone. Waiting queries are
+ * counted separately, so that a caller with too many of them can still ask for the current state.
  */
 export class OpenQueries {
   readonly #runtime: Runtime;
@@ -59,7 +59,7 @@ export class OpenQueries {
   readonly #timeShare: TimeShare;
   readonly #inHand: Allowance;
   readonly #waiting: Allowance;
-  /** By caller, oldest first. */
+  /** The waiting queries of each caller, oldest first. */
   readonly #held = new Map<string, Set<Held>>();
 
   constructor(bus: Bus, runtime: Runtime) {
@@ -70,12 +70,12 @@ export class OpenQueries {
     this.#waiting = new Allowance('queries held open', QUOTAS.queries, runtime);
   }
 
-  /** The answer that `work` gives for a body of `chars` characters, or why it was refused or given up. */
+  /** Returns the answer of `work`, or why the query was refused or given up. `chars` is the length of its body. */
   run(sender: Sender, chars: number, work: Work): Promise<Answer> {
     const { caller } = sender;
     const weight = weightOf(chars);
     const inHand = this.#inHand.take(caller, weight);
-    // A refusal must be cheap, so the connection is read from the message only now. The message itself is not kept.
+    // A refusal must be cheap, so the connection is parsed only for an admitted query. The message is not retained.
     return inHand.ok
       ? this.#runAdmitted({ caller, connection: sender.connection }, weight, inHand, work)
       : Promise.resolve(inHand);
@@ -124,7 +124,7 @@ export class OpenQueries {
     }
   }
 
-  /** Not every departure is heard of, and what a forgotten query holds must not shut its caller out for a day. */
+  /** Evicts a caller's old queries at its limit. A departure can be missed, and must not lock it out for a day. */
   #makeRoom(caller: Caller | undefined, weight: number): void {
     const now = this.#runtime.clock.now();
     for (const { since, giveUp } of this.#held.get(nameOf(caller)) ?? []) {

@@ -19,13 +19,16 @@ import { restAfter } from './lists.ts';
 import { type Lookup, lookupOf } from './lookups.ts';
 import { OpenQueries, type OpenQuery } from './open-queries.ts';
 
-/** What a projector knows, for others in its process to serve. */
+/** The projector's state and history, which the HTTP server in the same process also serves. */
 export interface Projection {
   state: StateCache;
   history: History;
 }
 
-/** Answers queries from its own fold of the log and the agents' reports. It needs nothing that it stores, and any number may run. */
+/**
+ * Answers queries from its own fold of the log and the agents' reports. Any number of projectors may run, and none
+ * depends on anything that it stores.
+ */
 export function startProjector(
   bus: Bus,
   runtime: Runtime,
@@ -40,7 +43,7 @@ export function startProjector(
   const gate = new Gate(state, runtime);
   const queries = new OpenQueries(bus, runtime);
 
-  /** As `mirror.changed.until`, but in the caller's turns: in a large fleet that bell rings all the time. */
+  /** Works like `state.changed.until`, but within the caller's time share, because a large fleet changes constantly. */
   async function until(holds: () => boolean, ms: number, open: OpenQuery): Promise<boolean> {
     const deadline = clock.now() + ms;
     while (!holds()) {
@@ -129,7 +132,7 @@ export function startProjector(
     const { subject, body, reply } = message;
     const work = (open: OpenQuery) =>
       answer(subject, body, open).catch((error: unknown) => failure(error, subject, log));
-    // Even a caller that has gone is answered: until then the bus keeps the way back to it.
+    // Even a caller that has gone is answered, because the bus keeps the reply route until then.
     void queries.run(message, body.length, work).then(reply);
   }
 

@@ -6,13 +6,13 @@ import type { Runtime } from '../runtime/runtime.ts';
 
 export type Taken = { ok: true; release(): void } | Refusal;
 
-/** Those who have no name, as on an open bus, count as one caller. */
+/** Names a caller in messages and counts. Anonymous callers, as on an open bus, count as one. */
 export const nameOf = (caller: Caller | undefined): string =>
   caller ? `the ${caller.role} ${caller.name}` : '';
 
 const WARNING_RATE = { perSecond: 1 / 60, burst: 1 };
 
-/** Counts what each caller holds of something that all share, so that none can leave the others without it. */
+/** Limits how much of a shared resource each caller holds, so that no caller can use it all up. */
 export class Allowance {
   readonly #what: string;
   readonly #quota: Quota;
@@ -21,7 +21,7 @@ export class Allowance {
   readonly #held = new Map<string, number>();
   #total = 0;
 
-  /** `what` follows a number in a sentence, as "queries held open" does. */
+  /** `what` names the resource in messages, where it follows a number: "queries held open". */
   constructor(what: string, quota: Quota, { clock, log }: Pick<Runtime, 'clock' | 'log'>) {
     this.#what = what;
     this.#quota = quota;
@@ -29,7 +29,7 @@ export class Allowance {
     this.#warningRate = new RateLimiter(WARNING_RATE, clock, () => undefined);
   }
 
-  /** Why this caller cannot have `amount` more just now. */
+  /** Returns why the caller cannot take `amount` more, or undefined if it can. */
   #objectionTo(caller: Caller | undefined, amount: number): string | undefined {
     const { person, host, all, reserved } = this.#quota;
     const wanted = (this.#held.get(nameOf(caller)) ?? 0) + amount;
@@ -44,7 +44,7 @@ export class Allowance {
     return this.#objectionTo(caller, amount) === undefined;
   }
 
-  /** Only the first call of `release` counts. */
+  /** Reserves `amount` for the caller, or refuses. Calling `release` more than once is harmless. */
   take(caller: Caller | undefined, amount = 1): Taken {
     const name = nameOf(caller);
     const message = this.#objectionTo(caller, amount);
@@ -63,7 +63,7 @@ export class Allowance {
     return { ok: true, release };
   }
 
-  /** Counts one for as long as `work` lasts, or refuses without starting it. */
+  /** Reserves one unit while `work` runs, or refuses without starting it. */
   async during<T>(caller: Caller | undefined, work: () => Promise<T>): Promise<T | Refusal> {
     const taken = this.take(caller);
     if (!taken.ok) return taken;

@@ -5,7 +5,7 @@ import type { Entry } from '../contracts/log.ts';
 /** The bus did not answer. Whatever was sent may or may not have taken effect. */
 export class BusError extends Error {
   override readonly name = 'BusError';
-  /** Set if the bus has turned this client away, which asking again will not change. */
+  /** Set if the bus has refused this client, in which case a retry will not help. */
   readonly refusal: Reason | undefined;
 
   constructor(message: string, options?: ErrorOptions & { refusal?: Reason | undefined }) {
@@ -17,13 +17,13 @@ export class BusError extends Error {
 export interface Message {
   subject: string;
   body: string;
-  /** The body as it was sent, for one that is not text. */
+  /** The raw body, for a message that is not text. */
   bytes: Uint8Array;
-  /** Who sent it, and may: the bus has checked. There is none on an open bus, or within the control plane. */
+  /** The sender, whose permission the bus has checked. It is absent on an open bus and within the control plane. */
   caller?: Caller | undefined;
-  /** Which of the caller's connections sent it. The bus says so for queries and new consumers. */
+  /** Which of the caller's connections sent the message. The bus reports this for queries and new consumers. */
   connection?: string | undefined;
-  /** Does nothing if the sender wants no answer. */
+  /** Answers the request. Does nothing if the sender expects no answer. */
   reply(value: unknown): void;
 }
 
@@ -32,33 +32,33 @@ export interface EventLog {
   /** Creates the log unless it exists. */
   create(): Promise<void>;
   lastSeq(): Promise<number>;
-  /** Appends if the subject's last message is still `lastSeq` (0: it has none). */
+  /** Appends only if the subject's last entry is still `lastSeq`, where 0 means that it has none. */
   appendAfter(subject: string, value: unknown, lastSeq: number): Promise<number | 'conflict'>;
-  /** Appends unless a message with this id was appended in the last two minutes. Gives the sequence of either. */
+  /** Appends unless an entry with this id was appended in the last two minutes. Returns the entry's sequence. */
   appendOnce(subject: string, value: { id: string }): Promise<number>;
-  /** The entry with this sequence, or the last one on this subject, which may have wildcards. */
+  /** Returns the entry with this sequence, or the last entry on this subject, which may contain wildcards. */
   get(which: { seq: number } | { subject: string }): Promise<Entry | undefined>;
   /**
-   * Entries in order and without a gap, for as long as one connection lasts or until `signal` aborts. They come in
-   * batches, none of them empty. With a `filter`, the server leaves out those on other subjects.
+   * Yields entries in order and without gaps, in non-empty batches, until the connection ends or `signal` aborts. With
+   * a `filter`, the server leaves out the entries on other subjects.
    */
   read(fromSeq: number, signal: AbortSignal, filter?: string): AsyncIterable<Entry[]>;
 }
 
-/** All that Quorate asks of NATS. Values travel as JSON, but for a `Uint8Array`, which travels as it is. */
+/** Everything that Quorate needs from NATS. Values are sent as JSON, except that a `Uint8Array` is sent as it is. */
 export interface Bus {
   readonly log: EventLog;
   readonly connected: boolean;
-  /** After a failed attempt to connect, it waits for a random part of this as well. */
+  /** After a failed attempt to connect, the bus waits a random fraction of this on top of its backoff. */
   redialSpreadMs: number;
   /** Calls back after each connect and reconnect, until the returned function is called. */
   onConnect(listener: () => void): () => void;
-  /** At most once: it is dropped while there is no connection. */
+  /** Delivers at most once: the message is dropped while there is no connection. */
   publish(subject: string, value: unknown): void;
   request(subject: string, value: unknown, timeoutMs: number): Promise<string>;
-  /** As {@link request}, for an answer that may not be text. */
+  /** Works like {@link request}, for an answer that may not be text. */
   requestBytes(subject: string, value: unknown, timeoutMs: number): Promise<Uint8Array>;
-  /** Of the subscribers that share a `queue`, one gets each message. Returns the function that unsubscribes. */
+  /** Returns the function that unsubscribes. Among subscribers that share a `queue`, only one gets each message. */
   subscribe(subject: string, handler: (message: Message) => void, queue?: string): () => void;
   close(): Promise<void>;
 }

@@ -5,24 +5,24 @@ import { subjects } from '../contracts/subjects.ts';
 import type { Bus, Message } from './bus.ts';
 
 /**
- * `unsure` follows an outage of this service's own connection, during which it cannot have heard who left. If the bus
- * was restarted, everybody has.
+ * How a caller has gone. `unsure` follows an outage of this service's own connection, during which it may have missed
+ * disconnections. If the bus was restarted, every caller has been disconnected.
  */
 export type Departure = 'disconnected' | 'revoked' | 'unsure';
 export type Sender = Pick<Message, 'caller' | 'connection'>;
 
-/** What nats-server announces when a client's connection ends. */
+/** The event that nats-server publishes when a client's connection ends. */
 const Disconnection = z.object({
   server: z.object({ name: z.string() }),
   client: z.object({ id: z.number() }),
 });
 
-/** Each node of a bus numbers its own connections. */
+/** Identifies a connection across the bus. The id alone does not, because each node numbers its own connections. */
 export const connectionOf = (node: string, id: number): string => `${id} at ${node}`;
 
 type Listener = (departure: Departure) => void;
 
-/** Tells a service when a caller for which it holds something has gone. An open bus has no callers, and tells nothing. */
+/** Tells a service when a caller has gone, so that it can free what it holds for it. An open bus has no callers. */
 export class Departures {
   readonly #byName = new Map<string, Set<Listener>>();
   readonly #byConnection = new Map<string, Set<Listener>>();
@@ -36,7 +36,7 @@ export class Departures {
         const { server, client } = event.value;
         tell(this.#byConnection.get(connectionOf(server.name, client.id)), 'disconnected');
       }),
-      // A bus that Quorate does not run keeps a revoked caller connected until a person reloads it.
+      // An external bus keeps a revoked caller connected until a person reloads it, so the log is watched too.
       bus.subscribe(subjects.accessEvent('*'), ({ subject, body }) => {
         const reading = readEntry({ seq: 0, subject, body });
         if (reading.kind === 'access' && reading.event.type === 'access.revoked')

@@ -1,11 +1,12 @@
 import { createHash } from 'node:crypto';
 
-// A bus tells the control plane the name of each connection that it refuses, but not its password. So a client puts a
-// proof of its password into that name, from which a server that has lost its grants learns which file the client has.
+// A bus tells the control plane the name of each connection that it refuses, but not the password. A client therefore
+// puts a proof of its password into that name. From the proof, a server that has lost its grants learns which
+// credentials file the client has.
 
 const IN_NAME = / proof=(\S{1,128})$/;
 
-/** The public start of a password, which says which of a name's files it is, and a hash of the whole. */
+/** Joins the password's public prefix, which identifies the credentials file, to a hash of the whole password. */
 export function proofOf(password: string): string {
   const hash = createHash('sha256').update(`quorate login proof ${password}`).digest('hex');
   return `${password.slice(0, password.lastIndexOf('.') + 1)}${hash.slice(0, 32)}`;

@@ -3,11 +3,11 @@ import { BusError, type EventLog } from './bus.ts';
 
 export interface Span {
   fromSeq: number;
-  /** Inclusive. The log must have reached it. */
+  /** The last sequence to include. The log must have reached it. */
   toSeq: number;
 }
 
-/** A filtered read cannot tell that it has ended, so the log is asked first where that is. */
+/** A filtered read cannot tell that it has reached the end, so this first asks for the last matching entry. */
 async function* scanOne(log: EventLog, filter: string, { fromSeq, toSeq }: Span, signal: AbortSignal) {
   const endSeq = Math.min(toSeq, (await log.get({ subject: filter }))?.seq ?? 0);
   if (endSeq < fromSeq) return;
@@ -20,8 +20,8 @@ async function* scanOne(log: EventLog, filter: string, { fromSeq, toSeq }: Span,
 }
 
 /**
- * The entries of a span that match one of `filters`, which must not overlap, in order and in batches. Each filter has
- * a read of its own, since nats-server 2.9 takes only one.
+ * Yields the entries of a span that match one of `filters`, in order and in batches. The filters must not overlap. Each
+ * is read separately, because nats-server 2.9 allows only one filter for each consumer.
  */
 export async function* scan(
   log: EventLog,
@@ -39,7 +39,7 @@ export async function* scan(
       await Promise.all(hungry.map(async (it) => (it.held = (await it.source.next()).value ?? [])));
       open = open.filter(({ held }) => held.length > 0);
       if (open.length === 0) return;
-      // Beyond this, some reader may yet bring an earlier entry.
+      // Entries after this sequence must wait, because another reader may still deliver an earlier one.
       const sureSeq = Math.min(...open.map(({ held }) => held.at(-1)?.seq ?? 0));
       const sure = open.flatMap(({ held }) =>
         held.splice(0, held.findLastIndex(({ seq }) => seq <= sureSeq) + 1),

@@ -6,43 +6,43 @@ import type { Runtime } from '../runtime/runtime.ts';
 import { type Bus, BusError, type EventLog } from './bus.ts';
 import { scan } from './scan.ts';
 
-/** Fewer entries than this are read sooner than a scan is set up. */
+/** With fewer entries than this, reading them all is quicker than setting up a filtered scan. */
 const WORTH_A_SCAN = 1000;
 
 type TailItem =
   | { kind: 'entries'; entries: Entry[] }
-  /** Reading has begun, or begun again after an outage. The log then ended at `lastSeq`. */
+  /** Reading has begun, or resumed after an outage. At that moment the log ended at `lastSeq`. */
   | { kind: 'opened'; lastSeq: number }
   | { kind: 'outage'; error: BusError }
-  /** The log no longer holds what was read from it. What follows starts again from its first entry. */
+  /** The log no longer holds what was read from it. Reading starts again from its first entry. */
   | { kind: 'rewound' };
 
 interface TailOptions {
   /** The default is the start of the log. */
   fromSeq?: number;
-  /** Entries before that, on which the reader relies. If the log lacks one, it has been rewound. */
+  /** Earlier entries on which the reader relies. If the log lacks one of them, it has been rewound. */
   landmarks?: Entry[];
-  /** The subjects that matter to the reader. Entries on others may be left out, but never the log's last. */
+  /** The subjects that the reader needs. Entries on others may be left out, except for the log's last entry. */
   filters?: string[] | undefined;
   /** Runs before each attempt to read the log. */
   prepare?: (() => Promise<void>) | undefined;
 }
 
-/** A log that was recreated, or that lost its unsynced tail, reuses sequences for other events. */
+/** Compares bodies, because a log that was recreated or lost its unsynced tail reuses sequences for other events. */
 async function holdsAll(log: EventLog, entries: Entry[]): Promise<boolean> {
   for (const { seq, body } of entries) if ((await log.get({ seq }))?.body !== body) return false;
   return true;
 }
 
-/** The entries from `fromSeq` on, in a log that ends at `lastSeq`. */
+/** Yields the entries from `fromSeq` on. `lastSeq` is where the log ends when the read begins. */
 async function* readOn(log: EventLog, fromSeq: number, lastSeq: number, signal: AbortSignal) {
   let nextSeq = fromSeq;
-  // A server moves a start that lies past its end back to the end.
+  // A server moves a start that lies past the end of the log back to the end.
   for await (const batch of log.read(Math.min(fromSeq, lastSeq + 1), signal)) {
     const entries: Entry[] = [];
     for (const entry of batch) {
       if (entry.seq < nextSeq) continue;
-      // A fold with a hole in it would be wrong for good, so the server's word on order is checked.
+      // A fold that misses an entry stays wrong for good, so every gap is checked against the log.
       if (entry.seq > nextSeq && (await log.get({ seq: nextSeq })))
         throw new BusError(`entry ${nextSeq} was skipped`);
       entries.push(entry);
@@ -93,7 +93,7 @@ export async function* tail(
       } catch (error) {
         if (!(error instanceof BusError)) throw error;
         if (signal.aborted) return;
-        // An idle log gives no entries, so a read that has lasted also shows that the last outage was over.
+        // An idle log yields no entries, so a read that has lasted a while also resets the backoff.
         if (clock.now() - openedAt >= TIMING.outageBackoff.maxMs) failures = 0;
         yield { kind: 'outage', error };
         await reconnect(backoffMs(TIMING.outageBackoff, ++failures, random), signal);

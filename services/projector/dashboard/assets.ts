@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 
-/** The page loads and calls nothing but its own server, and runs no inline script or style. */
+/** The page may load from and call only its own server, and may run no inline script or style. */
 export const CONTENT_SECURITY_POLICY = [
   "default-src 'none'",
   "script-src 'self'",
@@ -13,7 +13,7 @@ export const CONTENT_SECURITY_POLICY = [
 ].join('; ');
 
 export interface Asset {
-  /** Where it is served. */
+  /** The URL path at which the file is served. */
   path: string;
   type: string;
   body: Buffer;
@@ -26,7 +26,7 @@ const TYPES = {
   'icon.svg': 'image/svg+xml',
 };
 
-/** The dashboard's files, which the build puts beside the CLI's bundle. */
+/** Reads the dashboard's files, which the build puts beside the CLI's bundle. */
 export const loadDashboard = (): Promise<Asset[]> =>
   Promise.all(
     Object.entries(TYPES).map(async ([name, type]) => ({

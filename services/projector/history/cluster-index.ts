@@ -4,24 +4,24 @@ import type { Cluster } from '../../../shared/domain/model/state.ts';
 import { countUpTo } from '../../../shared/runtime/sorted.ts';
 import { type Stamp, timesInOrder } from './times.ts';
 
-/** A past state is folded from at most this many entries. States share most of their memory. */
+/** The state is cached at this interval, so a replay folds at most this many entries. States share most memory. */
 const WAYPOINT_EVERY = 100;
 
-/** What to fold to get a cluster as it was. */
+/** The cached state to start from and the entries to fold, to rebuild a cluster as it was. */
 export interface ReplayRange {
   start: Cluster | undefined;
   seqs: number[];
-  /** The entry that gave it the health that it then had. */
+  /** The entry that set the health which the cluster had at that point. */
   verdictSeq: number;
 }
 
-/** Where in the log the clusters of one name have their entries. It leaves out junk and copies. */
+/** Indexes the log entries of all clusters that have had one name. It leaves out invalid and duplicate entries. */
 export class ClusterIndex {
-  /** All that are about this name. */
+  /** The sequences of all entries about this name. */
   readonly seqs: number[] = [];
-  /** It has been given all of those up to this entry. */
+  /** The index is complete up to this sequence. */
   readToSeq = 0;
-  /** Those that changed the cluster, and when. */
+  /** The sequences of the entries that changed the cluster. `#stamps` holds their times. */
   readonly #changes: number[] = [];
   readonly #stamps: Stamp[] = [];
   #timesMs: number[] = [];
@@ -29,7 +29,7 @@ export class ClusterIndex {
   readonly #waypoints: (Cluster | undefined)[] = [];
   #latest: Cluster | undefined;
 
-  /** Call this with each of its entries in turn, any time after `fleet` has applied it. */
+  /** Adds an entry. Call this with each of the cluster's entries in order, after `fleet` has applied it. */
   extend(entry: Entry, fleet: Fleet): void {
     const { seq } = entry;
     this.readToSeq = seq;
@@ -57,7 +57,7 @@ export class ClusterIndex {
     return seq === undefined || atMs === undefined ? undefined : { seq, atMs };
   }
 
-  /** Undefined if the cluster had not begun by then. */
+  /** Returns what to replay to reach a sequence or a time, or undefined if the cluster did not exist by then. */
   recipeFor(point: { seq: number } | { atMs: number; nowMs: number }): ReplayRange | undefined {
     const count =
       'seq' in point ? countUpTo(this.#changes, point.seq) : countUpTo(this.#times(point.nowMs), point.atMs);

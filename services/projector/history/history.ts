@@ -16,7 +16,7 @@ import type { StateCache } from '../../../shared/state/state-cache.ts';
 import type { ReplayRange } from './cluster-index.ts';
 import { LogIndex, type Range } from './log-index.ts';
 
-/** Past views that one reader may wait for at a time. */
+/** The most past views that one reader may be waiting for at a time. */
 const OPEN_FOLDS = 64;
 /** A page ends early once its entries have this many characters. */
 const PAGE_CHARS = 512 * 1024;
@@ -26,8 +26,8 @@ const CHANGED = 'the event log has changed under this projector';
 type PageRequest = { cluster?: string | undefined; limit: number } & Range;
 
 /**
- * Reads what the log held at some point. Its methods throw {@link BusError} when the log cannot be reached. A `reader`
- * names who asks: each gets one fold at a time, so none can keep the log busy for the others.
+ * Reads past events and views from the log. Its methods throw {@link BusError} when the log cannot be reached. `reader`
+ * names the caller: each gets one replay at a time, so that none can keep the log busy for the others.
  */
 export class History {
   readonly #log: EventLog;
@@ -43,7 +43,7 @@ export class History {
     this.#signal = signal;
   }
 
-  /** A log that has lost entries is folded into another fleet, and so gets another catalog. */
+  /** When the log has lost entries, the state cache builds a new fleet, which needs a new index. */
   get #index(): LogIndex {
     const { fleet } = this.#state;
     if (this.#latestCatalog?.fleet !== fleet)
@@ -51,18 +51,18 @@ export class History {
     return this.#latestCatalog;
   }
 
-  /** Call this with each entry that is news. */
+  /** Call this with each new entry of the log. */
   note(entry: Entry): void {
     this.#index.recent.add(entry);
   }
 
-  /** How many entries the log holds that this projector has yet to read. */
+  /** Returns how many entries of the log this projector has yet to read. */
   async lag(): Promise<number> {
     const lastSeq = await this.#log.lastSeq();
     return Math.max(0, lastSeq - this.#state.fleet.seq);
   }
 
-  /** Refuses a sequence that the log has not reached. Another projector may have shown it before this one saw it. */
+  /** Refuses a sequence beyond the log's end. It catches up first, because another projector may be ahead of it. */
   async objectionTo(seq: number): Promise<Refusal | undefined> {
     if (seq > this.#state.fleet.seq) await this.#state.catchUp();
     if (seq <= this.#state.fleet.seq) return undefined;
@@ -73,13 +73,13 @@ export class History {
     });
   }
 
-  /** Up to `limit` events, or a few more: the events of one decision stay together. */
+  /** Returns up to `limit` events, or a few more, because the events of one decision stay together. */
   async page(request: PageRequest): Promise<EventPage> {
     const { cluster, limit } = request;
     const index = this.#index;
     const { seq } = index.fleet;
     const forwards = 'after' in request;
-    // One more shows whether there is a next page.
+    // One extra sequence shows whether there is a next page.
     const seqs = await index.seqsIn(request, limit + 1, seq, cluster);
 
     const events: LoggedEvent[] = [];
@@ -139,8 +139,8 @@ export class History {
   }
 
   /**
-   * An operation's view, for which the log is read where a cluster keeps only a remnant. The fleet moves on while the
-   * log is read and can pack away more, so the view is made in the same instant in which nothing is found missing.
+   * Returns an operation's view, and replays the log for each cluster that keeps only an idempotency record of it. The
+   * fleet may reduce more operations to records during a replay, so this loops until nothing is missing.
    */
   async operation(id: string, input: PlannerInput, reader = ''): Promise<OperationView | undefined> {
     const recalled = new Map<string, Operation>();
@@ -152,7 +152,7 @@ export class History {
     }
   }
 
-  /** An operation as it ended in one cluster, at the entry `seq`. */
+  /** Replays a cluster up to the entry `seq`, and returns the operation that ended there. */
   async #recall(id: string, name: string, seq: number): Promise<Operation> {
     const index = this.#index;
     const recipe = (await index.trailOf(name)).recipeFor({ seq });
@@ -183,7 +183,7 @@ export class History {
   }
 }
 
-/** The clusters that have only a remnant for an operation, and the entry at which it ended in each. */
+/** Returns the clusters that keep only an idempotency record of an operation, and where it ended in each. */
 function packedAway(id: string, fleet: Fleet): [cluster: string, seq: number][] {
   const whole = fleet.clustersWith(id);
   const kind = whole[0] && findOperationRecord(whole[0], id)?.kind;

@@ -8,16 +8,16 @@ import { countUpTo } from '../../../shared/runtime/sorted.ts';
 import { ClusterIndex } from './cluster-index.ts';
 import { Recent } from './recent.ts';
 
-/** Of the clusters whose history was last asked for. */
+/** Indexes are kept for this many of the most recently queried clusters. */
 const TRAILS_KEPT = 32;
-/** Requests for entries that are on the bus at a time. All readers take turns, a batch each. */
+/** How many entries are requested from the bus at a time. Readers alternate, with one batch each. */
 const BATCH = 32;
 
 export type Range = { after: number } | { before: number };
 
 /**
- * Finds and fetches the entries that one fleet was folded from, junk and copies aside. It keeps no index of the whole
- * log, which would grow with it: a cluster's trail is read when it is first asked for.
+ * Finds and fetches the entries that one fleet was folded from, without invalid and duplicate ones. An index of the
+ * whole log would grow with it, so each cluster's index is built only when it is first needed.
  */
 export class LogIndex {
   readonly fleet: Fleet;
@@ -33,7 +33,7 @@ export class LogIndex {
     this.#signal = signal;
   }
 
-  /** It reaches at least as far as the fleet does now. */
+  /** Returns a cluster's index, extended at least to the fleet's current sequence. */
   async trailOf(cluster: string): Promise<ClusterIndex> {
     const toSeq = this.fleet.seq;
     const clusterIndex = this.#trails.get(cluster) ?? new ClusterIndex();
@@ -51,7 +51,7 @@ export class LogIndex {
     return clusterIndex;
   }
 
-  /** The first `count` entries of a range, in its direction, of the log up to `toSeq` or of one cluster's part of that. */
+  /** Returns the first `count` sequences of a range, in its direction, up to `toSeq` and optionally for one cluster. */
   async seqsIn(range: Range, count: number, toSeq: number, cluster: string | undefined): Promise<number[]> {
     const [afterSeq, lastSeq] =
       'after' in range ? [range.after, toSeq] : [0, Math.min(toSeq, range.before - 1)];

@@ -3,7 +3,7 @@ import { subjects } from '../../../shared/contracts/subjects.ts';
 
 const KEPT = { entries: 1024, chars: 4 * 1024 * 1024 };
 
-/** The last entries of the log, without a gap. All who follow it want these, and get them without a request each. */
+/** Caches the latest entries of the log, without gaps, so that readers who follow the log need no requests. */
 export class Recent {
   #entries: Entry[] = [];
   #chars = 0;
@@ -20,7 +20,7 @@ export class Recent {
     return this.#entries[seq - (this.#entries[0]?.seq ?? 0)];
   }
 
-  /** A cluster's entries after `afterSeq` and up to `toSeq`, unless that reaches beyond what is here. */
+  /** Returns a cluster's entries after `afterSeq` and up to `toSeq`, or undefined if that range is not all cached. */
   about(cluster: string, afterSeq: number, toSeq: number): Entry[] | undefined {
     if (afterSeq >= toSeq) return [];
     if (!this.get(afterSeq + 1) || !this.get(toSeq)) return undefined;

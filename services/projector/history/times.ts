@@ -1,12 +1,12 @@
 import { countUpTo } from '../../../shared/runtime/sorted.ts';
 
-/** When an entry says that it happened, and whether a controller said so. */
+/** The time that an entry gives for itself, and whether the entry is a controller's decision. */
 export interface Stamp {
   atMs: number;
   isDecision: boolean;
 }
 
-/** The most of these stamps that are in order among themselves. Of two choices it takes the one that ends earlier. */
+/** Finds the longest subsequence of stamps whose times are in order. Of two, it takes the one that ends earlier. */
 function longestInOrder(stamps: Stamp[]): Set<Stamp> {
   const [endsMs, ends]: [number[], Stamp[]] = [[], []];
   const before = new Map<Stamp, Stamp | undefined>();
@@ -21,13 +21,13 @@ function longestInOrder(stamps: Stamp[]): Set<Stamp> {
 }
 
 /**
- * A time for each entry, in the order of the log. A host's clock may be anywhere, and a controller's may have been
- * wrong for a while in either direction. So the decisions that agree with most others keep their times, and all else
- * is timed between them.
+ * Returns a time for each entry, such that the times follow the order of the log. A host's clock may be arbitrarily
+ * wrong, and a controller's may have been ahead or behind for a while. The longest consistent run of decisions
+ * therefore keeps its times, and all other times are clamped between those.
  */
 export function timesInOrder(stamps: Stamp[], nowMs: number): number[] {
   const decisions = stamps.filter(({ isDecision }) => isDecision);
-  // If the last decision lies in the future too, it may be the clock that gave `nowMs` that is wrong.
+  // If even the last decision lies in the future, the wrong clock may be the one that gave `nowMs`.
   const latestMs = (decisions.at(-1)?.atMs ?? 0) <= nowMs ? nowMs : Infinity;
   const trusted = longestInOrder(decisions.filter(({ atMs }) => atMs <= latestMs));
   let [ceilingMs, floorMs] = [Infinity, -Infinity];

@@ -9,24 +9,24 @@ import { HTTP_LIMITS, HTTP_TIMING } from './limits.ts';
 import { LocalUsers } from './local-user.ts';
 import { type HttpCaller, Quota } from './quota.ts';
 
-/** A request that was let in. */
+/** What is known about a request that was admitted. */
 export interface Admitted {
   caller: HttpCaller;
-  /** Aborts when its answer has gone out, or its caller has left. */
+  /** Aborts when the answer has been sent, or the caller has left. */
   signal: AbortSignal;
-  /** Why it would not be let in now, as when its session has ended. */
+  /** Returns why the request would no longer be admitted, for example because its session has ended. */
   objection(): Reason | undefined;
 }
 
 declare module 'fastify' {
   interface FastifyRequest {
-    /** Set before any route runs, but for those that are `public`. */
+    /** This is set before any route runs, except for `public` routes. */
     admitted: Admitted;
   }
   interface FastifyContextConfig {
     /**
-     * `public` routes say nothing about the fleet, and need no token and no place in a quota: probes cannot always
-     * send a header, and the page has to ask for the token. A `check` is for monitoring.
+     * `public` routes reveal nothing about the fleet, and need no token and no quota, because probes cannot always send
+     * a header and the page must load to ask for the token. `check` routes are for monitoring.
      */
     kind?: 'public' | 'check' | 'stream';
   }
@@ -46,14 +46,14 @@ const PROXY_HEADERS = [
   'x-real-ip',
 ];
 
-/** The nearest proxy writes the last entry. Its word only divides its own address's share, so a lie gains no more. */
+/** Returns the client address that the nearest proxy added. A false one only divides its sender's own quota. */
 const forwardedFor = (headers: IncomingHttpHeaders): string =>
   String(headers['x-forwarded-for'] ?? '')
     .split(',')
     .at(-1)
     ?.trim() ?? '';
 
-/** Decides who may read, and counts what each caller holds. */
+/** Decides who may read, and counts each caller's open requests against its quotas. */
 export class Admission {
   readonly streams = new Quota('open streams', HTTP_LIMITS.streams);
   readonly #checks = new Quota('open health checks and scrapes', HTTP_LIMITS.checks);
@@ -71,7 +71,9 @@ export class Admission {
     this.#localUsers = tokenGiven ? undefined : new LocalUsers();
   }
 
-  /** Throws the reason if the request is refused. Otherwise it holds a place until `signal` aborts. */
+  /**
+   * Throws the reason if the request is refused. Otherwise the request counts against a quota until `signal` aborts.
+   */
   async admit(reply: FastifyReply, signal: AbortSignal): Promise<void> {
     const { request } = reply;
     const { headers, socket } = request.raw;
@@ -101,8 +103,8 @@ export class Admission {
   }
 
   /**
-   * Names a caller that needs no token. The server's own user and root can read its folder anyway, and monitoring
-   * runs as a user of its own. Only Linux tells who is at the other end of a connection.
+   * Returns an id for a caller that needs no token. The server's own user and root can read its folder anyway. Checks
+   * are open to any local user, because monitoring runs as its own. Only Linux reveals a connection's user.
    */
   async #trustWithoutToken({ headers, routeOptions, socket }: FastifyRequest): Promise<string | undefined> {
     if (!this.#localUsers || PROXY_HEADERS.some((name) => name in headers)) return undefined;

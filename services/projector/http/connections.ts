@@ -7,18 +7,18 @@ import { HTTP_LIMITS } from './limits.ts';
 interface Connection {
   address: string;
   closed: AbortController;
-  /** Requests that have arrived, and whose answers the peer has yet to take. */
+  /** How many requests have arrived whose answers the peer has yet to take. */
   unanswered: number;
-  /** Those of them that count against a caller's quota. */
+  /** How many of those count against a caller's quota. */
   admitted: number;
 }
 
 /**
- * Bounds the connections without turning a new one away, since nobody can tell that it is not a probe. Past a limit,
- * it closes the connection that has waited longest with no admitted request, at the address that has the most.
+ * Limits the open connections without refusing a new one, which might be a health probe. Past a limit, it closes the
+ * connection that has waited longest with no admitted request, at the address that has the most connections.
  */
 export class Connections {
-  /** In the order in which they were opened or last had an answer. */
+  /** The connections, in the order in which they were opened or last answered. */
   readonly #open = new Map<Socket, Connection>();
   readonly #countAt = new Map<string, number>();
 
@@ -31,8 +31,8 @@ export class Connections {
   }
 
   /**
-   * Follows a request. The signal aborts when its answer has gone out, or its caller has left. There is none if the
-   * connection is closed, as it is when its peer asks on and on: Node would keep every answer that it does not read.
+   * Tracks a request, and returns a signal that aborts when it is answered or its caller leaves. Returns undefined if
+   * the connection is closed, as it is after too many pipelined requests: Node would buffer every unread answer.
    */
   begin({ request, raw: response }: FastifyReply): AbortSignal | undefined {
     const { socket } = request.raw;
@@ -42,7 +42,7 @@ export class Connections {
       return undefined;
     }
     connection.unanswered += 1;
-    // A response that is queued behind another has no event for the loss of its connection.
+    // A response that is queued behind another gets no event when its connection is lost.
     const over = childOf(connection.closed.signal);
     response.once('close', () => {
       connection.unanswered -= 1;
@@ -52,7 +52,7 @@ export class Connections {
     return over.signal;
   }
 
-  /** Spares a connection until the returned function is called. */
+  /** Protects a connection from eviction until the returned function is called. */
   keep(socket: Socket): () => void {
     const connection = this.#open.get(socket) ?? { admitted: 0 };
     connection.admitted += 1;

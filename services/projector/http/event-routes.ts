@@ -49,10 +49,10 @@ export function eventRoutes(
       await requireCurrent(state);
       if (cluster !== undefined && !state.fleet.clusters.has(cluster))
         throw new QuorateError(unknownCluster(cluster, state.input()).error);
-      // Otherwise one who polls a log that has been recreated would be told that nothing is new.
+      // Without this check, a caller that polls a recreated log would be told that nothing is new.
       const objection = range.after === undefined ? undefined : await history.objectionTo(range.after);
       if (objection) throw new QuorateError(objection.error);
-      // The reading goes on when its caller leaves, so it keeps its place until it ends.
+      // The read continues if its caller leaves, so it counts against the quota until it ends.
       const release = pages.take(admitted.caller);
       return history.page({ cluster, ...range }).finally(release);
     });
@@ -61,7 +61,7 @@ export function eventRoutes(
     app.get<MaybeNamed>(`${path}/stream`, STREAM, async ({ params, query, headers }, reply) => {
       const cluster = parsed(Name.optional(), params.name, 'cluster');
       const { after } = parsed(StreamQuery, query, 'query');
-      // A browser that resumes sends its first URL again, so the header is the later word.
+      // A browser that resumes sends its original URL again, so the header takes precedence.
       const resumed = parsed(EventId.optional(), headers['last-event-id'] || undefined, 'Last-Event-ID');
       await requireCurrent(state);
       const start = await startAfter(

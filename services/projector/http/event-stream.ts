@@ -10,22 +10,22 @@ import type { Projection } from '../projector.ts';
 import { HTTP_LIMITS, HTTP_TIMING } from './limits.ts';
 import type { Source } from './streams.ts';
 
-/** The last event that a reader has. The events of one decision share their `seq`, and `index` counts them from 0. */
+/** The last event that a reader has. The events of one decision share a `seq`, and `index` counts them from 0. */
 interface Position {
   seq: number;
   index: number;
-  /** Tells the event from one at the same place in another log. */
+  /** Distinguishes the event from one at the same position in another log. */
   fingerprint?: string | undefined;
 }
 
-/** A position that was checked against the log from which `fleet` is folded. */
+/** A position that has been checked against the log from which `fleet` is folded. */
 interface Start {
   had: Position;
   id: string;
   fleet: Fleet;
 }
 
-/** `41.0` is the first event of entry 41, and `41` is all of it. The stream's own ids add a fingerprint. */
+/** `41.0` is the first event of entry 41, and `41` is the whole entry. The stream's own ids add a fingerprint. */
 export const EventId = z
   .string()
   .regex(/^\d{1,15}(\.\d{1,6}(\.[0-9a-f]{8})?)?$/, 'expected the id of an event, such as 41.0, or a sequence')
@@ -44,7 +44,7 @@ const fingerprintOf = ({ id }: LoggedEvent): string =>
   createHash('sha256').update(id).digest('hex').slice(0, 8);
 const idOf = (event: LoggedEvent, index: number): string => `${event.seq}.${index}.${fingerprintOf(event)}`;
 
-/** Refuses a position that this log has not reached, or at which it holds another event than the reader had. */
+/** Checks where a stream resumes. Throws if the log has not reached that position, or holds another event there. */
 export async function startAfter({ state, history }: Projection, had: Position): Promise<Start> {
   const objection = await history.objectionTo(had.seq);
   if (objection) throw new QuorateError(objection.error);
@@ -73,7 +73,7 @@ function messagesOf(events: LoggedEvent[], had: Position): string {
   return messages.join('');
 }
 
-/** Every event after `had`, once each and in order, through any outage of the bus. */
+/** Streams every event after `had`, once each and in order, through any outage of the bus. */
 export const eventStream = (
   { state, history }: Projection,
   clock: Clock,
@@ -83,7 +83,7 @@ export const eventStream = (
   async function* (signal) {
     const whole = had.index === Infinity;
     let after = whole ? had.seq : had.seq - 1;
-    // A reader that loses its connection before the first event must have somewhere to resume.
+    // The id is sent first, so that a reader that is disconnected before the first event can resume.
     yield `id: ${id}\n\n`;
     let sentAt = clock.now();
     while (!signal.aborted) {

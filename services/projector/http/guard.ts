@@ -10,8 +10,8 @@ export const isLoopback = (address: string): boolean =>
   address === 'localhost' || address === '::1' || (isIPv4(address) && address.startsWith('127.'));
 
 /**
- * A page from anywhere can have its own name resolve to 127.0.0.1, but its requests still carry that name.
- * Any port will do, for a tunnel's sake, and so will no header at all, which no browser omits.
+ * Refuses a Host header that is not loopback, against DNS rebinding: any site can make its name resolve to 127.0.0.1.
+ * Any port is allowed, for tunnels, and so is a missing header, because browsers always send one.
  */
 export function objectionToHost(header: string | undefined): Reason | undefined {
   if (header === undefined) return undefined;
@@ -27,19 +27,19 @@ export function objectionToHost(header: string | undefined): Reason | undefined 
 const bearerIn = ({ authorization = '' }: IncomingHttpHeaders): string | undefined =>
   /^bearer +(.*)$/i.exec(authorization)?.[1];
 
-/** The dashboard says how it was loaded, since not every proxy does. The first of several proxies faces the browser. */
+/** The dashboard reports its own scheme, because not every proxy does. Of several proxies, the first one counts. */
 const isOverTls = (headers: IncomingHttpHeaders): boolean =>
   headers['quorate-scheme'] === 'https' ||
   /^https\b/i.test(String(headers['x-forwarded-proto'])) ||
   /^[^,]*\bproto="?https\b/i.test(headers.forwarded ?? '');
 
-/** Admits those who have the token, and browsers that have shown it and are still signed in. */
+/** Admits callers that have the token, and browsers that signed in with it and still have a session. */
 export class TokenGuard {
   readonly #token: Token;
   readonly #sessions: Sessions;
-  /** Where the token is to be found, as in "the one in ...". */
+  /** Where the token can be found. It completes the hint "Use the one in ...". */
   readonly #place: string;
-  /** Cookies know no ports, and servers with different tokens may share a machine. */
+  /** The cookie's name depends on the token, because cookies ignore ports and servers may share a machine. */
   readonly #cookie: string;
 
   constructor(token: Token, sessions: Sessions, place: string) {
@@ -71,14 +71,14 @@ export class TokenGuard {
     return this.#sessions.idOf(this.#cookieIn(headers));
   }
 
-  /** The `Set-Cookie` for a request that has the token. A cookie must not renew itself. */
+  /** Returns the `Set-Cookie` value if the request has the token. A cookie alone must not renew a session. */
   async signIn(headers: IncomingHttpHeaders): Promise<string | undefined> {
     if (!this.#token.is(bearerIn(headers) ?? '')) return undefined;
     const value = await this.#sessions.begin(this.sessionOf(headers));
     return this.#setCookie(value, HTTP_TIMING.sessionMs, headers);
   }
 
-  /** Ends the request's session, if it has one, and gives the `Set-Cookie` that makes the browser drop it. */
+  /** Ends the request's session, if it has one, and returns the `Set-Cookie` value that deletes the cookie. */
   async signOut(headers: IncomingHttpHeaders): Promise<string> {
     await this.#sessions.end(this.#cookieIn(headers));
     return this.#setCookie('', 0, headers);
@@ -88,7 +88,7 @@ export class TokenGuard {
     return new RegExp(`(?:^|; *)${this.#cookie}=([^;]+)`).exec(cookie)?.[1] ?? '';
   }
 
-  /** It has no `Path`, and so holds beside the route that sets it, whatever prefix a proxy adds. */
+  /** The cookie has no `Path`, so it applies to the folder of the route that sets it, under any proxy's prefix. */
   #setCookie(value: string, ms: number, headers: IncomingHttpHeaders): string {
     const secure = isOverTls(headers) ? '; Secure' : '';
     return `${this.#cookie}=${value}; Max-Age=${ms / 1000}; HttpOnly; SameSite=Strict${secure}`;

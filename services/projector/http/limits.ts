@@ -5,21 +5,21 @@ export interface Shares {
   all: number;
 }
 
-/** What the HTTP server holds for its readers. Together these bound its memory, whatever the readers do. */
+/** Limits on what the HTTP server holds for its readers. Together they bound its memory, whatever readers do. */
 export const HTTP_LIMITS = {
-  /** Each is more than the streams, requests and checks below add up to, so there is always one that may be closed. */
+  /** Each exceeds the sum of the streams, requests and checks below, so that some connection can always be closed. */
   connections: { address: 1000, all: 2000 },
-  /** Of events and of views, together. A tab of the dashboard holds one while it is in view. */
+  /** Streams of events and of views together. Each visible tab of the dashboard holds one. */
   streams: { caller: 100, address: 300, all: 500 },
   /** Requests that are being answered, other than streams and checks. */
   requests: { caller: 200, address: 500, all: 1000 },
-  /** Scrapes and health checks have a share of their own, so that other readers cannot silence the monitoring. */
+  /** Scrapes and health checks have their own quota, so that other readers cannot crowd out monitoring. */
   checks: { caller: 100, address: 150, all: 400 },
   /** Past views and operations, which may have to be folded from the log. */
   pastViews: { caller: 64, address: 128, all: 256 },
   /** Requests that one connection may send ahead of the answers that it has read. */
   pipelined: 8,
-  /** Events in one page, unless the caller says otherwise, and at most. */
+  /** The default and the maximum number of events in one page. */
   page: { usual: 100, most: 1000 },
   /** How many sign-outs are remembered. A session that began before all of them is refused. */
   signOuts: 1000,
@@ -30,17 +30,17 @@ export const HTTP_TIMING = {
   stalledMs: 30_000,
   /** A connection is closed if the headers of its request take this long. */
   headersMs: 10_000,
-  /** An answer that is still unread after this long gives its place to a request that would be refused. */
+  /** A request whose answer is still unread after this long is dropped if a new request needs its place. */
   unreadMs: 2000,
-  /** How often slow requests and the sessions of open streams are looked at. */
+  /** How often slow requests and the sessions of open streams are checked. */
   sweepMs: 1000,
-  /** How long a request waits for a projector that is not current. That covers a roll call, but no outage. */
+  /** How long a request waits for a projector that is not current: enough for agents to report, not for an outage. */
   currentMs: 1000,
   /** A quiet stream of events sends a comment this often, which keeps proxies from closing it. */
   keepAliveMs: 10_000,
-  /** A quiet stream of views sends an empty update this often, so that its reader can tell quiet from lost. */
+  /** A quiet stream of views sends an empty update this often, so that its reader knows that it is still connected. */
   beatMs: 1000,
-  /** The least time between two updates of views. */
+  /** The shortest time between two updates of views. */
   updateGapMs: 100,
   /** How long a browser waits before it resumes a stream. */
   reconnectMs: 1000,

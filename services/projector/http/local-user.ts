@@ -3,13 +3,13 @@ import { isIPv4, type Socket } from 'node:net';
 import { endianness } from 'node:os';
 import { ifExists } from '../../../shared/runtime/files.ts';
 
-/** The kernel's tables are read in pieces, so a socket can be missed while others come and go. */
+/** The kernel's socket tables are read in pieces, so a read can miss a socket while others open and close. */
 const ATTEMPTS = 3;
 const ESTABLISHED = '01';
 
 type Table = 'tcp' | 'tcp6';
 
-/** How a table writes one end of a connection on loopback: in hex, with each word in the machine's byte order. */
+/** Formats one end of a loopback connection as the kernel's table does: in hex, with words in native byte order. */
 function endIn(table: Table, address: string, port: number): string {
   const mapping = table === 'tcp6' ? [...Array(10).fill(0), 255, 255] : [];
   const bytes = Buffer.from(
@@ -19,7 +19,7 @@ function endIn(table: Table, address: string, port: number): string {
   return `${bytes.toString('hex')}:${port.toString(16).padStart(4, '0')}`.toUpperCase();
 }
 
-/** The user of the socket with these two ends, if it is open. The kernel lists one that was closed as root's. */
+/** Returns the uid of the socket with these two ends, if it is open. The kernel lists a closed socket as root's. */
 export function uidIn(text: string, ends: string): number | undefined {
   const [, uid] = new RegExp(`: ${ends} ${ESTABLISHED} \\S+ \\S+ \\S+ +(\\d+) `).exec(text) ?? [];
   return uid === undefined ? undefined : Number(uid);
@@ -30,7 +30,7 @@ export class LocalUsers {
   readonly #known = new WeakMap<Socket, Promise<number | undefined>>();
   readonly #readings = new Map<Table, Promise<string | undefined>>();
 
-  /** Undefined if the kernel does not say. */
+  /** Returns the uid of the socket's peer, or undefined if the kernel does not list it. */
   uidAt(socket: Socket): Promise<number | undefined> {
     const uid = this.#known.get(socket) ?? this.#find(socket);
     this.#known.set(socket, uid);
@@ -39,7 +39,7 @@ export class LocalUsers {
 
   async #find(socket: Socket): Promise<number | undefined> {
     const { remoteAddress = '', remotePort = 0, localAddress = '', localPort = 0 } = socket;
-    // Java, for one, reaches an IPv4 address through an IPv6 socket.
+    // Some clients, such as Java, reach an IPv4 address through an IPv6 socket.
     const tables: Table[] = isIPv4(remoteAddress) ? ['tcp', 'tcp6'] : ['tcp6'];
     for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
       for (const table of tables) {
@@ -52,7 +52,7 @@ export class LocalUsers {
     return undefined;
   }
 
-  /** One reading serves all who are waiting. One that has already begun may show an earlier user of the same port. */
+  /** Waiting callers share the next read. One that has already begun might show an earlier user of the same port. */
   async #read(table: Table): Promise<string | undefined> {
     await this.#readings.get(table);
     const reading =

@@ -7,7 +7,7 @@ import { allClusters, allHosts } from '../lists.ts';
 import type { Projection } from '../projector.ts';
 import { becomesCurrent } from './replies.ts';
 
-/** Each gauge's labels and help. A value that is not known has no series, so that it is never taken for a good one. */
+/** Each gauge's labels and help text. An unknown value has no series, so that it is never taken for a good one. */
 export const GAUGES = {
   quorate_cluster_health: [
     ['cluster', 'health'],
@@ -125,7 +125,7 @@ function putHost(put: Put, { name: host, online, drained, warnings }: HostView):
   for (const [code, count] of countsByCode(warnings)) put('quorate_host_warnings', { host, code }, count);
 }
 
-/** A gauge is registered with its first value, since one without labels would otherwise show 0. */
+/** Registers each gauge only with its first value, because a gauge without labels would otherwise show 0. */
 function gaugesIn(registry: Registry): Put {
   const gauges = new Map<GaugeName, Gauge>();
   return (name, labels, value) => {
@@ -137,7 +137,7 @@ function gaugesIn(registry: Registry): Put {
   };
 }
 
-/** Each scrape gets a registry of its own, so that no series outlives what it describes. */
+/** Collects the metrics. Each scrape gets a new registry, so that no series outlives what it describes. */
 export async function scrape(
   { state, history }: Projection,
   open: { streams: number; connections: number },
@@ -153,7 +153,7 @@ export async function scrape(
   if (current) {
     for (const view of allClusters(input)) {
       putOperations(put, view, input.wall);
-      // A cluster that is being destroyed is unavailable, and nobody is to be woken for that.
+      // A cluster that is being destroyed is unavailable, and that must not raise an alert.
       if (!input.fleet.clusters.get(view.name)?.destroyed) putCluster(put, view, input.wall);
     }
     for (const view of allHosts(input)) putHost(put, view);

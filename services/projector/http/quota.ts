@@ -3,23 +3,23 @@ import type { Shares } from './limits.ts';
 
 export interface HttpCaller {
   address: string;
-  /** Tells it from the other callers at its address, as far as that can be known. */
+  /** Distinguishes the caller from others at its address, as far as that is possible. */
   id: string;
 }
 
 interface Holder extends HttpCaller {
-  /** Ends the holder's work if that is of no more use, and says whether it did. */
+  /** Ends the holder's work if it is no longer useful, and returns whether it did. */
   giveWay?: (() => boolean) | undefined;
 }
 
-/** Counts what callers hold at a time, and refuses one that has its share. */
+/** Counts what callers hold at a time, and refuses a caller that has reached a limit. */
 export class Quota {
   readonly #what: string;
   readonly #shares: Shares;
-  /** Oldest first. */
+  /** The holders, oldest first. */
   readonly #holders = new Set<Holder>();
 
-  /** `what` is a plural, such as "open streams". */
+  /** `what` names the resource in messages, in the plural: "open streams". */
   constructor(what: string, shares: Shares) {
     this.#what = what;
     this.#shares = shares;

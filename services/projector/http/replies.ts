@@ -6,7 +6,7 @@ import { parseValue } from '../../../shared/contracts/parse.ts';
 import type { StateCache } from '../../../shared/state/state-cache.ts';
 import { HTTP_TIMING } from './limits.ts';
 
-/** Any other reason says that the answer cannot be had now: 503. */
+/** The HTTP status for each reason code. Any other code means that the answer is unavailable for now, which is 503. */
 const STATUS: Partial<Record<string, number>> = {
   'invalid-request': 400,
   'token-required': 401,
@@ -29,13 +29,13 @@ export function sendRefusal(reply: FastifyReply, reason: Reason): FastifyReply {
   return reply.code(status).send(refuse(reason));
 }
 
-/** In a route, a refusal is thrown, and the server's error handler sends it. */
+/** Throws if the answer is a refusal, which the server's error handler then sends. */
 export function accepted<T extends { ok: true }>(answer: T | Refusal): T {
   if (answer.ok) return answer;
   throw new QuorateError(answer.error);
 }
 
-/** A number in a query. */
+/** A whole number in a query string. */
 export const Digits = z
   .string()
   .regex(/^\d{1,15}$/, 'expected a whole number')
@@ -50,7 +50,7 @@ export function parsed<S extends z.ZodType>(schema: S, value: unknown, subject: 
 export const becomesCurrent = (state: StateCache, signal?: AbortSignal): Promise<boolean> =>
   state.changed.until(() => state.current, HTTP_TIMING.currentMs, signal);
 
-/** What is known to be out of date is never served as the present. */
+/** Throws unless the state cache soon becomes current, so that stale state is never served as the present. */
 export async function requireCurrent(state: StateCache): Promise<void> {
   if (!(await becomesCurrent(state)))
     throw new BusError('the projector has lost the event log, or is still reading it');

@@ -25,14 +25,14 @@ import { ViewFeed } from './view-stream.ts';
 
 interface HttpOptions {
   address: string;
-  /** 0 for any that is free. */
+  /** 0 picks any free port. */
   port: number;
-  /** Without one, the server's own user may read, and others need the token that it generates. */
+  /** Without a token, the server's own user may read, and others need a token that the server generates. */
   token?: string | undefined;
   assets: Asset[];
-  /** The server's folder, which keeps a generated token and the sign-outs. */
+  /** The server's folder, which stores a generated token and the sign-outs. */
   dir?: string;
-  /** Carries sign-outs between servers. */
+  /** The bus over which servers share their sign-outs. */
   bus?: Bus;
 }
 
@@ -63,7 +63,7 @@ const readOnly = ({ method }: FastifyRequest): Reason => ({
   hint: 'Changes go through the CLI, the SDK or NATS.',
 });
 
-/** Anyone may probe, so a probe learns the kind of a fault, and no server's name or paths. */
+/** Anyone may call the readiness probe, so it reveals the kind of a fault, but no server's name or paths. */
 const withoutDetails = ({ code }: Reason): Reason => ({
   code,
   message: code === 'server-disk-full' ? 'the disk under a server is full' : 'the event log takes no events',
@@ -88,11 +88,11 @@ function sessionRoutes(app: FastifyInstance, guard: TokenGuard): void {
   app.get(SESSION, async ({ headers }, reply) => {
     const cookie = await guard.signIn(headers);
     if (cookie) reply.header('set-cookie', cookie);
-    // The page cannot read its cookie, and offers to sign out only if it has one.
+    // The page cannot read its cookie, and needs this header to know whether to offer a sign-out.
     else if (guard.sessionOf(headers)) reply.header('quorate-session', 'open');
     return reply.code(204).header('cache-control', 'no-store').send();
   });
-  // No request's body is ever read.
+  // This declares DELETE as having no body, so that no request's body is ever read.
   app.addHttpMethod('DELETE', { overrideExisting: true });
   app.delete(SESSION, PUBLIC, async ({ headers }, reply) =>
     reply
@@ -115,7 +115,7 @@ function createApp(
     connectionTimeout: HTTP_TIMING.stalledMs,
     requestTimeout: HTTP_TIMING.stalledMs,
     forceCloseConnections: true,
-    // Longer than any URL, so that a name that is too long is refused as such.
+    // The limit is longer than any URL, so that an overlong name reaches validation and is refused as such.
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: 20_000 },
     frameworkErrors: (_, request, reply) => {
       connections.begin(reply);

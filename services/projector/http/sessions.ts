@@ -11,26 +11,26 @@ import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { HTTP_LIMITS, HTTP_TIMING } from './limits.ts';
 import type { Token } from './token.ts';
 
-/** The sessions that a server knows to have ended, under a random name that lasts as long as the list does. */
+/** The sessions that a server knows to have ended. `issuer` is a random name that lasts as long as the list does. */
 const SignOuts = z.object({ v: z.literal(1), issuer: z.string(), ended: z.array(z.string()) });
 type SignOuts = z.infer<typeof SignOuts>;
 
 const Announcement = z.object({ signOuts: SignOuts, wantsAnswer: z.boolean(), signature: z.string() });
 
 /**
- * A session is a cookie that is signed with the token, so it holds at every server with that token until it expires
- * or is signed out. It names the server that set it, and another server accepts it only once it has heard that one's
- * sign-outs. A list that is lost therefore takes its cookies with it, and brings no ended session back.
+ * A session is a cookie signed with the token, so it is valid at every server with that token until it expires or is
+ * signed out. The cookie names its issuer, and another server accepts it only after receiving that issuer's sign-outs.
+ * Losing a list of sign-outs therefore invalidates its cookies, and never revives an ended session.
  */
 export class Sessions {
-  /** Rings when a session has ended. */
+  /** Notifies when a session has ended. */
   readonly changed: Notifier;
   readonly #token: Token;
   readonly #file: string | undefined;
   readonly #runtime: Runtime;
   readonly #issuer: string;
   readonly #heardIssuers = new Set<string>();
-  /** Ids begin with the time of the sign-in, and these are in order. No clock prunes them, since it may be wrong. */
+  /** The sorted ids of ended sessions, which begin with the sign-in time. None is pruned by a clock, which may err. */
   #ended: string[];
   #saving: Promise<unknown> = Promise.resolve();
   #bus: Bus | undefined;
@@ -44,7 +44,7 @@ export class Sessions {
     this.changed = new Notifier(runtime.clock);
   }
 
-  /** With no file, sessions end with the process. */
+  /** Loads the stored sign-outs. Without a file, sessions end with the process. */
   static async open(token: Token, file: string | undefined, runtime: Runtime): Promise<Sessions> {
     try {
       return new Sessions(token, file, runtime, file ? await readJson(file, SignOuts) : undefined);
@@ -54,7 +54,7 @@ export class Sessions {
     }
   }
 
-  /** The session that a cookie's value stands for, unless that is forged, has expired or was signed out. */
+  /** Returns the id of a cookie's session, or undefined if the cookie is forged, has expired or was signed out. */
   idOf(value: string): string | undefined {
     const cookie = this.#read(value);
     if (!cookie) return undefined;
@@ -66,7 +66,7 @@ export class Sessions {
     return inTime && known && !this.#hasEnded(id) ? id : undefined;
   }
 
-  /** A cookie's value. A browser that signs in again keeps its `id`, so that one sign-out ends all of its streams. */
+  /** Returns a new cookie value. A browser that signs in again keeps its `id`, so one sign-out ends all its streams. */
   async begin(id?: string): Promise<string> {
     const { clock, random } = this.#runtime;
     const now = clock.wall().getTime();
@@ -76,7 +76,7 @@ export class Sessions {
     return `${signed}.${this.#token.sign(signed)}`;
   }
 
-  /** Ends a cookie's session, even one that only another server accepts. Once this resolves, that outlasts a restart. */
+  /** Ends a cookie's session, even one that only another server accepts. Resolves once that will survive a restart. */
   async end(value: string): Promise<void> {
     const cookie = this.#read(value);
     if (!cookie || !this.#merge([cookie.id])) return;
@@ -151,7 +151,7 @@ export class Sessions {
     if (file === undefined) return Promise.resolve();
     const saved = this.#saving.then(() =>
       writeJson(file, this.#signOuts).catch(async (error) => {
-        // A full disk can still lose a file, and a list that lacks a sign-out must not be read again.
+        // A list that lacks a sign-out must not be read again. Deleting the file works even on a full disk.
         await rm(file, { force: true });
         this.#runtime.log.warn(`browsers will have to sign in again after a restart: ${messageOf(error)}`);
       }),

@@ -8,14 +8,14 @@ import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { failure } from '../failure.ts';
 import { HTTP_TIMING } from './limits.ts';
 
-/** The text of a stream, piece by piece. It ends once `signal` has aborted. */
+/** Produces the text of a stream, piece by piece, until `signal` aborts. */
 export type Source = (signal: AbortSignal) => AsyncIterable<string | Buffer>;
 
 const failed = (refusal: unknown): string => `event: failed\ndata: ${JSON.stringify(refusal)}\n\n`;
 
 /**
- * Serves server-sent events. Nothing is pushed to a reader: its source is asked for the next piece only when the
- * socket has taken the last, so a reader that falls behind costs a position and no queue.
+ * Serves server-sent events. A source is asked for its next piece only when the socket has taken the last one, so
+ * nothing is queued for a reader that falls behind.
  */
 export class Streams {
   readonly #runtime: Runtime;
@@ -26,7 +26,7 @@ export class Streams {
     this.#signOuts = signOuts;
   }
 
-  /** The stream ends with the session that opened it. */
+  /** Sends a source as the reply. The stream ends when the session that opened it does. */
   serve(reply: FastifyReply, source: Source): FastifyReply {
     const { method, routeOptions, admitted } = reply.request;
     reply
@@ -59,7 +59,7 @@ export class Streams {
     while (!reading.signal.aborted && !admitted.objection())
       await this.#signOuts.listen()(HTTP_TIMING.sweepMs, reading.signal);
     reading.abort();
-    // A reader that takes nothing would never come to the stream's end.
+    // A reader that has stopped reading would never reach the end of the stream, so its socket is closed.
     await sleep(this.#runtime.clock, HTTP_TIMING.unreadMs, admitted.signal);
     socket.destroy();
   }

@@ -3,13 +3,13 @@ import { messageOf } from '../../../shared/contracts/errors.ts';
 import { readText, replaceFile } from '../../../shared/runtime/files.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 
-/** Too long to guess, and fit for a header. */
+/** A valid token is too long to guess, and has only characters that a header can carry. */
 export const TOKEN = /^[!-~]{16,512}$/;
 
 const digestOf = (text: string): Buffer => createHash('sha256').update(text).digest();
 const isSame = (a: string, b: string): boolean => timingSafeEqual(digestOf(a), digestOf(b));
 
-/** The secret that readers show, and that signs what the server hands out in its place. */
+/** The secret that readers present. It also signs the session cookies. */
 export class Token {
   readonly #text: string;
 
@@ -17,7 +17,7 @@ export class Token {
     this.#text = text;
   }
 
-  /** For a server that was given none: the one in `file`, which is written at the first start. */
+  /** Returns the token in `file`, and generates it at the first start. This is for a server that was given none. */
   static async generated(file: string | undefined, { log, random }: Runtime): Promise<Token> {
     const fresh = Array.from({ length: 4 }, () => random.id()).join('');
     if (file === undefined) return new Token(fresh);

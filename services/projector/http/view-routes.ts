@@ -12,7 +12,7 @@ import { accepted, Digits, parsed, requireCurrent } from './replies.ts';
 
 const Present = z.strictObject({ minSeq: Digits.optional() });
 
-/** In a query, a `+` that was not escaped arrives as a space. */
+/** In a query string, an unescaped `+` in a time zone arrives as a space. */
 const AtText = z
   .string()
   .transform((text) => (/^\d+$/.test(text) ? Number(text) : text.replace(/ (?=\d\d:\d\d$)/, '+')))
@@ -25,7 +25,7 @@ type Named = { Params: { name: string } };
 export function viewRoutes(app: FastifyInstance, { state, history }: Projection): void {
   const pastViews = new Quota('past views and operations in progress', HTTP_LIMITS.pastViews);
 
-  /** A fold goes on when its caller leaves, so it keeps its place until it ends. */
+  /** A replay continues if its caller leaves, so it counts against the quota until it ends. */
   function fromLog<T>(caller: HttpCaller, read: (reader: string) => Promise<T>): Promise<T> {
     const release = pastViews.take(caller);
     return read(`HTTP ${caller.address} ${caller.id}`).finally(release);

@@ -8,13 +8,14 @@ import { HTTP_TIMING } from './limits.ts';
 import { becomesCurrent } from './replies.ts';
 import type { Source } from './streams.ts';
 
-/** Views by name, each with the text by which it is compared. */
+/** Views by name, each with the JSON by which it is compared. */
 type Views<V> = Map<string, { view: V; text: string }>;
 
+/** All views of the fleet at one moment. */
 interface Picture {
   clusters: Views<ClusterView>;
   hosts: Views<HostView>;
-  /** The update that leads here from each earlier picture. The full one is under this picture itself. */
+  /** The update from each earlier frame to this one. The full update is stored under this frame itself. */
   updates: WeakMap<Picture, Update>;
 }
 
@@ -33,7 +34,7 @@ function difference<V>(before: Views<V> = new Map(), after = before) {
   };
 }
 
-/** Tells each reader how the views differ from those that it was last sent, so a slow one skips what it has missed. */
+/** Sends each reader the views that changed since its last update, so a slow reader skips the states in between. */
 export class ViewFeed {
   readonly #state: StateCache;
   readonly #runtime: Runtime;
@@ -65,7 +66,7 @@ export class ViewFeed {
     }
   }
 
-  /** Readers that were last sent the same picture share one update, so that many cost little more than one. */
+  /** Readers that were last sent the same frame share one update, so that many readers cost little more than one. */
   #updateFor(sent: Picture | undefined, picture: Picture | undefined): Update {
     const shared = picture?.updates.get(sent ?? picture);
     if (shared) return shared;
@@ -89,7 +90,7 @@ export class ViewFeed {
     return update;
   }
 
-  /** One picture serves all who are waiting. Undefined while the projector is not current. */
+  /** Builds one frame for all waiting readers. Returns undefined while the projector is not current. */
   async #draw(): Promise<Picture | undefined> {
     const { clock, signal } = this.#runtime;
     await sleep(clock, Math.max(0, this.#restUntil - clock.now()), signal);

@@ -2,14 +2,14 @@ import type { JsMsg } from 'nats';
 import type { Entry } from '../../contracts/log.ts';
 import { BusError } from '../bus.ts';
 
-/** What is held for a reader that is slow to take it. */
+/** The most entries that are buffered for a slow reader. */
 export const HELD_AT_MOST = 20_000;
 
-/** Gathers a consumer's messages into batches. Iterating over them one by one costs more than receiving them. */
+/** Collects a consumer's messages into batches, because iterating over them singly costs more than receiving them. */
 export class Batcher {
-  /** All that the consumer has for the entries before this one has arrived. */
+  /** Every entry that the consumer has before this sequence has arrived. */
   nextSeq: number;
-  /** It has had to drop entries, from `nextSeq` on, and has thereby ended its consumer. */
+  /** Whether the buffer filled up, which drops the entries from `nextSeq` on and ends the consumer. */
   overflowed = false;
   #entries: Entry[] = [];
   #delivered = 0;
@@ -19,7 +19,7 @@ export class Batcher {
     this.nextSeq = fromSeq;
   }
 
-  /** The client ends a consumer whose callback throws. */
+  /** Buffers a message. It throws to end the consumer, which nats.js does when a callback throws. */
   put(message: JsMsg): void {
     this.overflowed ||= this.#entries.length >= HELD_AT_MOST;
     if (this.overflowed) throw new BusError('the reader is behind');
@@ -30,7 +30,7 @@ export class Batcher {
     if (this.#entries.push({ seq, subject: message.subject, body: message.string() }) === 1) this.#wake?.();
   }
 
-  /** Gives what has arrived, until the consumer has closed, and then throws the error that closed it, if any. */
+  /** Yields batches until the consumer has closed, and then throws the error that closed it, if any. */
   async *until(closed: Promise<unknown>): AsyncGenerator<Entry[]> {
     let end: { error: unknown } | undefined;
     void closed.then((error) => {

@@ -20,15 +20,15 @@ import { refill } from './refill.ts';
 import { type Greeting, greetingOf } from './server-info.ts';
 
 export interface BusOptions {
-  /** Asked before each attempt to connect, so that new credentials need no restart. */
+  /** Is called before each attempt to connect, so that new credentials need no restart. */
   locate: () => Promise<Destination>;
-  /** Shown in the server's list of connections. */
+  /** The name that the server shows in its list of connections. */
   name: string;
-  /** How many copies the log gets, if it is created through this connection. */
+  /** How many replicas the log gets, if it is created through this connection. */
   replicas?: number | undefined;
-  /** Why a caller that the bus has let in is not to be served, if there is a reason. */
+  /** Returns a reason to refuse a caller that the bus has let in, or undefined to serve it. */
   screen?: ((caller: Caller) => Reason | undefined) | undefined;
-  /** Told when the connection is lost or cannot be made. */
+  /** Is called when the connection is lost or cannot be made. */
   onTrouble?: (error: BusError) => void;
 }
 
@@ -36,7 +36,7 @@ export type CallerMessage = Message & { caller: Caller };
 
 interface Interest {
   subject: string;
-  /** Whether it is for the messages of callers, which arrive on subjects of their own. */
+  /** Whether this is for the messages of callers, which arrive on subjects that carry the caller's name. */
   ofCallers: boolean;
   handler: (message: Message) => void;
   queue: string | undefined;
@@ -44,7 +44,7 @@ interface Interest {
 }
 
 const REDIAL_BACKOFF = { firstMs: 50, maxMs: 500 };
-/** Each refusal is a line in the server's log. */
+/** A refused client retries more slowly, because each refusal adds a line to the server's log. */
 const REFUSED_BACKOFF = { firstMs: 50, maxMs: 2000 };
 
 const payloadOf = (value: unknown) => (value instanceof Uint8Array ? value : JSON.stringify(value));
@@ -61,7 +61,7 @@ export class NatsBus implements Bus {
   #nats: NatsConnection | undefined;
   #live: AbortController | undefined;
   #overflow: Overflow | undefined;
-  /** That of this connection's credentials. An open bus has none. */
+  /** The role in this connection's credentials. It is undefined on an open bus. */
   #role: Credentials['role'] | undefined;
   /** Why the last attempt to connect failed. */
   #failure: BusError | undefined;
@@ -73,7 +73,7 @@ export class NatsBus implements Bus {
     this.#cutOff = new CutOffWatch(this.log);
   }
 
-  /** For clients, which should say at once that nothing is there. Once connected it reconnects for ever. */
+  /** Throws if the first attempt fails, so that a client can say so at once. After that it reconnects for ever. */
   static async connect(options: BusOptions): Promise<NatsBus> {
     const bus = new NatsBus(options);
     await bus.#dial();
@@ -81,7 +81,7 @@ export class NatsBus implements Bus {
     return bus;
   }
 
-  /** For services, which start without the bus and connect whenever it appears. */
+  /** Returns at once and connects in the background, so that a service can start without the bus. */
   static open(options: BusOptions): NatsBus {
     const bus = new NatsBus(options);
     void bus.#stayConnected();
@@ -92,7 +92,7 @@ export class NatsBus implements Bus {
     return this.#live !== undefined;
   }
 
-  /** Whether this connection is in the control plane's account of a secured bus. Anywhere else, anyone could pose as a caller. */
+  /** Only the control plane's account on a secured bus receives from callers. Elsewhere anyone could pose as one. */
   get #hearsCallers(): boolean {
     return this.#role === 'server';
   }
@@ -101,7 +101,7 @@ export class NatsBus implements Bus {
     return Boolean(this.#nats?.info?.cluster);
   }
 
-  /** The nodes that this client knows of and can reach, its own first. */
+  /** Returns the INFO of each node that this client knows and can reach, beginning with its own node. */
   async greetings(): Promise<Greeting[]> {
     const { info } = this.#session().nats;
     const others = this.#dialler.known.filter((url) => url !== this.#dialler.current);
@@ -110,7 +110,7 @@ export class NatsBus implements Bus {
     return [...new Map(nodes.map((node) => [node.server_name, node])).values()];
   }
 
-  /** The answers to one request: by default one for each known node, or as many as come in time. */
+  /** Collects the answers to one request, until `expected` have arrived or the request times out. */
   async gather(subject: string, expected = this.#dialler.known.length): Promise<string[]> {
     const options = {
       strategy: RequestStrategy.Count,
@@ -204,10 +204,10 @@ export class NatsBus implements Bus {
     });
   }
 
-  /** Every caller's message passes here, so a handler never sees one that its sender had no right to send. */
+  /** Checks each caller's permission, so that a handler never sees a message that its sender had no right to send. */
   #deliver(interest: Interest, message: Msg, via?: NatsConnection): void {
     const { subject, queue, ofCallers, handler } = interest;
-    // A held query keeps this function, which must not keep the message and the buffer that it lies in.
+    // A held query retains `reply`, so `reply` must not retain the message and its underlying buffer.
     const inbox = message.reply;
     const reply = (value: unknown) => inbox && this.#reply(inbox, value, via);
     const from = ofCallers ? callerIn(message.subject) : { subject: message.subject, caller: undefined };
@@ -221,7 +221,7 @@ export class NatsBus implements Bus {
     else if (from) handler(deliveryOf(message, from, reply));
   }
 
-  /** The client would drop an answer that the bus cannot carry, and its caller would take that for an outage. */
+  /** Refuses in place of an oversized answer. nats.js would drop it, and the caller would assume an outage. */
   #reply(subject: string, value: unknown, via: NatsConnection | undefined): void {
     const payload = value instanceof Uint8Array ? value : Buffer.from(JSON.stringify(value) ?? '');
     const limit = this.#nats?.info?.max_payload ?? Infinity;
@@ -257,10 +257,10 @@ export class NatsBus implements Bus {
     const host = this.#hearsCallers ? hostBehind(subject) : undefined;
     try {
       if (host) return await askHost(nats, host, subject, payloadOf(value), timeoutMs, ended);
-      // Whoever was to answer has lost the request with the connection, so waiting out the timeout is no use.
+      // The request is lost with the connection, so there is no point in waiting for the timeout.
       return await abortable(nats.request(subject, payloadOf(value), { timeout: timeoutMs }), ended);
     } catch (error) {
-      // As it closes, the client times out every open request.
+      // When a connection closes, nats.js reports every open request as timed out.
       throw nats.isClosed() ? new BusError('the connection was lost') : asBusError(error);
     }
   }
@@ -272,7 +272,7 @@ export class NatsBus implements Bus {
     };
   }
 
-  /** As {@link subscribe}, but deaf to what the control plane itself sends on the subject. */
+  /** Works like {@link subscribe}, but ignores what the control plane itself sends on the subject. */
   serveCallers(subject: string, handler: (message: CallerMessage) => void, queue: string): () => void {
     return this.#listen({
       subject,
@@ -291,14 +291,14 @@ export class NatsBus implements Bus {
     };
   }
 
-  /** For a restore: puts entries into the log under the sequences that they had. */
+  /** Writes the entries of a backup into the log under their original sequences. */
   async refill(entries: Entry[]): Promise<'done' | 'conflict'> {
     return refill(this.#session().nats, entries);
   }
 
   async close(): Promise<void> {
     this.#closing.abort();
-    // Ends the readers first: an open consumer would keep the process alive.
+    // The readers are ended first, because an open consumer would keep the process alive.
     this.#end();
     await this.#nats?.close();
   }

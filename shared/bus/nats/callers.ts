@@ -7,12 +7,12 @@ import { subjects } from '../../contracts/subjects.ts';
 import { BusError, type Message } from '../bus.ts';
 import { connectionOf } from '../departures.ts';
 
-// On a secured bus each host and person has an account of their own, whose imports put the role and the name into
-// the subject of all that it sends. Only the control plane's account sees those subjects.
+// On a secured bus, each host and person has its own NATS account, whose imports add the caller's role and name to the
+// subject of everything that it sends. Only the control plane's account sees those subjects.
 
 const NO_RESPONDERS = 503;
 
-/** Undoes {@link subjects.from}. */
+/** Splits a subject made by {@link subjects.from} into the caller and the original subject. */
 export function callerIn(inner: string): { caller: Caller; subject: string } | undefined {
   const [, , role, name = '', ...rest] = inner.split('.');
   const known = Role.safeParse(role).data;
@@ -21,13 +21,13 @@ export function callerIn(inner: string): { caller: Caller; subject: string } | u
 
 const RequestInfo = z.object({ server: z.string(), id: z.number() });
 
-/** nats-server writes this header itself as a message passes an import, and names the connection if the import shares it. */
+/** Reads the sender's connection from a header that nats-server itself writes, if the import shares that detail. */
 function connectionIn({ headers }: Msg): string | undefined {
   const info = parseBody(RequestInfo, headers?.get('Nats-Request-Info') ?? '');
   return info.ok ? connectionOf(info.value.server, info.value.id) : undefined;
 }
 
-/** A chunk of a snapshot is never read as text, so the body is decoded only for a handler that asks. */
+/** Converts a NATS message. The body is decoded only on demand, because a snapshot's chunks are never read as text. */
 export const deliveryOf = (
   message: Msg,
   from: Pick<Message, 'subject' | 'caller'>,
@@ -45,13 +45,14 @@ export const deliveryOf = (
   reply,
 });
 
-/** The host whose agent a subject leads to, if it does. */
+/** Returns the host whose agent serves this subject, or undefined if it is not an agent's subject. */
 export const hostBehind = (subject: string): string | undefined =>
   /^quorate\.agent\.([^.]+)\.[^.]+\.[^.]+$/.exec(subject)?.[1];
 
 /**
- * Asks an agent, which can answer only under its own prefix. An import of each host's service would allow any inbox,
- * but nats-server compares every import with every other: 4 s for each reload at 1,000 hosts, against 0.3 s.
+ * Sends a request to an agent, which can answer only under its own prefix. Importing a service from each host would
+ * allow any inbox, but nats-server compares every import with every other: a reload at 1,000 hosts would take 4 s
+ * instead of 0.3 s.
  */
 export function askHost(
   nats: NatsConnection,
@@ -74,7 +75,7 @@ export function askHost(
     const lost = () => settle(new BusError('the connection was lost'));
     const timer = setTimeout(() => settle(new BusError('no answer in time')), timeoutMs);
     ended.addEventListener('abort', lost);
-    // The server itself answers on the plain subject, when nobody listens.
+    // When nobody is listening, the server itself answers on the subject without the host's prefix.
     for (const inbox of [subjects.from('host', host, reply), reply]) {
       subscriptions.push(
         nats.subscribe(inbox, {

@@ -11,12 +11,12 @@ import { type Bus, BusError } from '../bus.ts';
 import { type Departure, Departures } from '../departures.ts';
 
 const DELETED = `$JS.EVENT.ADVISORY.CONSUMER.DELETED.${STREAM}.*`;
-/** The codes for a consumer and for a stream that do not exist. */
+/** JetStream's error codes for a missing consumer and a missing stream. */
 const NOT_THERE = [10014, 10059];
 
-/** A client that has reconnected gets one to two of these to go on pulling from the consumer that it had. */
+/** A client that reconnects has one to two of these intervals to resume pulling from its old consumer. */
 const ABANDONED_REVIEW_MS = 3000;
-/** In case the news of a deletion was lost. */
+/** Every consumer is reviewed this often, in case the advisory of its deletion was lost. */
 const REVIEW_MS = 60_000;
 
 const Info = z.object({
@@ -29,15 +29,15 @@ const Failure = z.object({ error: z.object({ err_code: z.number() }) });
 interface Consumer {
   name: string;
   owner: string;
-  /** The connection that made it has ended, or may have. */
+  /** Whether the connection that created the consumer has ended, or may have. */
   abandoned: boolean;
-  /** How many messages it had delivered at its last review since then. */
+  /** How many messages the consumer had delivered at its last review since it was abandoned. */
   delivered?: number | undefined;
   cancelReview?: () => void;
   release(): void;
 }
 
-/** The consumers that callers have made through one gateway. It counts them, and deletes those that were left behind. */
+/** Counts the consumers that callers have created through one gateway, and deletes the abandoned ones. */
 export class CallerConsumers {
   readonly #bus: Bus;
   readonly #runtime: Runtime;
@@ -51,14 +51,14 @@ export class CallerConsumers {
     this.#runtime = runtime;
     this.#allowance = new Allowance('consumers', QUOTAS.consumers, runtime);
     this.#departures = new Departures(bus);
-    // A consumer also ends by itself when it is idle, or through another gateway.
+    // A consumer can also be deleted for being idle, or through another gateway.
     this.#unsubscribe = bus.subscribe(DELETED, ({ subject }) => {
       const consumer = this.#byName.get(subject.split('.').at(-1) ?? '');
       if (consumer) this.#reviewAfter(0, consumer);
     });
   }
 
-  /** Two callers that chose one name would each miss the events that the other pulls. */
+  /** Refuses a name that another caller uses, because each would miss the events that the other pulls. */
   objectionTo(caller: Caller, name: string | undefined): Refusal | undefined {
     const owner = name && this.#byName.get(name)?.owner;
     return owner && owner !== caller.name
@@ -66,7 +66,7 @@ export class CallerConsumers {
       : undefined;
   }
 
-  /** Gives JetStream's answer to `request`, unless the caller has too many consumers for it to be sent. */
+  /** Sends `request` and returns JetStream's answer, or refuses if the caller has too many consumers. */
   async create(
     sender: { caller: Caller; connection?: string | undefined },
     request: () => Promise<unknown>,
@@ -90,7 +90,7 @@ export class CallerConsumers {
       const answer = await request();
       const name = Info.safeParse(answer).data?.name;
       if (name === undefined) return answer;
-      // To create a consumer again is to update it.
+      // Creating a consumer that already exists updates it, so it must not be counted twice.
       this.forget(name);
       consumer = { name, owner: caller.name, abandoned: false, release };
       this.#byName.set(name, consumer);
@@ -116,7 +116,7 @@ export class CallerConsumers {
     else this.#reviewAfter(ABANDONED_REVIEW_MS, consumer);
   }
 
-  /** A script that reads and exits, over and over, must not run into what its earlier runs have left. */
+  /** Frees a place, so that a script that repeatedly reads and exits is not refused because of its earlier runs. */
   #deleteOneAbandoned(caller: Caller): void {
     for (const consumer of this.#byName.values()) {
       if (consumer.owner !== caller.name || !consumer.abandoned) continue;
@@ -149,7 +149,7 @@ export class CallerConsumers {
     }
   }
 
-  /** Gives nothing during an outage. JetStream deletes an idle consumer by itself within five minutes. */
+  /** Returns undefined during an outage. JetStream deletes an idle consumer by itself within five minutes. */
   async #call(verb: 'INFO' | 'DELETE', name: string): Promise<unknown> {
     try {
       const subject = `$JS.API.CONSUMER.${verb}.${STREAM}.${name}`;

@@ -4,16 +4,16 @@ import type { BusError, EventLog } from '../bus.ts';
 import { asBusError, jetStreamCodeOf } from './errors.ts';
 import { NO_SUCH_STREAM } from './log.ts';
 
-/** Hosts are many, and each look costs a server two messages. */
+/** Hosts probe less often, because there are many of them and each probe costs a server two messages. */
 const HOST_INTERVAL_MS = 5000;
 const RETRY_MS = 250;
-/** Since the last answer. Most elections are over by then, and an election is no reason to move. */
+/** How long the log may go without answering. Most elections end sooner, and are no reason to change nodes. */
 const PATIENCE_MS = 8000;
 
-/** A node that is cut off from the rest of its cluster still takes clients and answers their pings. */
+/** Detects that the connected node is cut off from its NATS cluster. Such a node still answers clients' pings. */
 export class CutOffWatch {
   readonly #log: EventLog;
-  /** How many nodes in a row have not led to the log. When none does, moving on gets slower. */
+  /** How many nodes in a row could not reach the log. The more there are, the longer the next one is given. */
   #fruitless = 0;
 
   constructor(log: EventLog) {
@@ -22,7 +22,7 @@ export class CutOffWatch {
 
   async #trouble(asHost: boolean): Promise<BusError | undefined> {
     try {
-      // A host may not ask where the log ends.
+      // A host has no permission to ask for the log's last sequence.
       await (asHost ? this.#log.get({ seq: 1 }) : this.#log.lastSeq());
       return undefined;
     } catch (thrown) {
@@ -31,7 +31,7 @@ export class CutOffWatch {
     }
   }
 
-  /** Resolves with why to try another node, or with nothing when the connection has `ended`. */
+  /** Resolves with the reason to try another node, or with undefined once the connection has `ended`. */
   async watch(asHost: boolean, ended: AbortSignal): Promise<BusError | undefined> {
     let leaveAt = systemClock.now() + Math.min(PATIENCE_MS, RETRY_MS * (2 ** this.#fruitless++ - 1));
     while (!ended.aborted) {

@@ -8,8 +8,8 @@ import { type Destination, loginOptions, needsCertificate, refusalIn } from './l
 import { firstAwake, greetingOf } from './server-info.ts';
 
 /**
- * In TLS 1.3 a client writes before it learns that its certificate is refused, and the reset that this earns can
- * overtake the alert that says why. The node's greeting still tells that it asks for one.
+ * Returns the refusal behind a failed connection, if any. In TLS 1.3 a client writes before it learns that its
+ * certificate is refused, and the resulting reset can overtake the alert. The node's INFO then shows the cause.
  */
 async function refusalBehind(
   error: unknown,
@@ -23,19 +23,21 @@ async function refusalBehind(
 
 /** Chooses among the nodes of a bus, and connects to one. */
 export class Dialler {
-  /** Every node that is known, in the order in which they were last tried. */
+  /** The URLs of all known nodes, in the order in which they were last tried. */
   known: string[] = [];
-  /** The one that took this client. */
+  /** The URL of the node that accepted the latest connection. */
   current: string | undefined;
   readonly #name: string;
-  /** The other servers of a NATS cluster, as the last one told them. */
+  /** The other nodes of a NATS cluster, as the last connected node advertised them. */
   #gossip: { url: string; servers: string[] } | undefined;
 
   constructor(name: string) {
     this.#name = name;
   }
 
-  /** Tries each node, beginning after the one that was left. A refusal says more than a node that is down. */
+  /**
+   * Tries each node, beginning after the last one used. If all fail, it throws a refusal in preference to an outage.
+   */
   async dial(destination: Destination): Promise<NatsConnection> {
     const { url } = destination;
     const gossip = this.#gossip?.url === url ? this.#gossip.servers : [];
@@ -68,7 +70,7 @@ export class Dialler {
       ...loginOptions(destination),
       name: role && role !== 'server' && password ? nameWithProof(this.#name, password) : this.#name,
       timeout: TIMING.dialMs,
-      // The client's own reconnecting would keep to the old credentials, and not say why it fails.
+      // The reconnection in nats.js would keep using the old credentials, and would not say why it fails.
       reconnect: false,
       pingInterval: TIMING.pingMs,
       maxPingOut: 1,

@@ -10,12 +10,12 @@ const PLAIN_WORDS: Partial<Record<string, string>> = {
 };
 
 export const NO_SUCH_MESSAGE = 10037;
-/** JetStream itself never answers with this status. The gateway that stands in for it does. */
+/** Only Quorate's gateway to JetStream answers with this status. JetStream itself never does. */
 export const FORBIDDEN_STATUS = 403;
-/** The gateway's answer to a caller that is past a limit. JetStream's own errors also have an `err_code`. */
+/** The gateway's status for a caller that is over a limit. Unlike JetStream's own errors, it has no `err_code`. */
 export const BUSY_STATUS = 429;
 
-/** The client gives a refused append the message "503", and keeps JetStream's own words apart. */
+/** Prefers JetStream's own description, because nats.js gives a refused append only the message "503". */
 const descriptionOf = (error: unknown): string =>
   (error instanceof NatsError && error.api_error?.description) || messageOf(error);
 
@@ -42,11 +42,11 @@ export const jetStreamCodeOf = (error: unknown): number | undefined =>
 export const isTimeout = (error: unknown): boolean =>
   error instanceof NatsError && error.code === ErrorCode.Timeout;
 
-/** The account's limit, the server's limit, and the server's limit when a stream is created. */
+/** The codes for the account's limit, the server's limit, and the server's limit when a stream is created. */
 const AT_A_LIMIT = [10002, 10023, 10047];
 const STORE_FAILED = 10077;
 
-/** Whether JetStream has refused a write for lack of room: on its disk, or under a limit. */
+/** Whether JetStream has refused a write because its disk is full or a storage limit is reached. */
 export function isOutOfRoom(error: unknown): boolean {
   const code = jetStreamCodeOf(error) ?? 0;
   if (code !== STORE_FAILED) return AT_A_LIMIT.includes(code);

@@ -27,14 +27,14 @@ import {
   replicationOf,
 } from './replicas.ts';
 
-/** Which of the two a server gives for a lost race depends on its version. */
+/** The codes for a conditional append that lost a race. Which one a server uses depends on its version. */
 const WRONG_LAST_SEQUENCE = [10071, 10164];
 export const NO_SUCH_STREAM = 10059;
-/** A reader lives on one node of a cluster, and only the end of its heartbeats shows that this node has died. */
+/** In a cluster a consumer lives on one node, and only missed heartbeats show that this node has died. */
 const HEARTBEAT_MS = { single: 2500, clustered: 1000 };
 /**
- * A busy nats-server 2.9.10 can let a pull expire without saying so, and the reader then gets nothing until it misses the
- * heartbeats. So pulls last long. The way back to another account is closed after two minutes.
+ * Pulls last long, because a busy nats-server 2.9.10 can let one expire silently, and the reader then gets nothing
+ * until it misses the heartbeats. An imported pull is shorter, because its reply route closes after two minutes.
  */
 const PULL_MS = { direct: 24 * 60 * 60_000, imported: 90_000 };
 const PULLED_AT_ONCE = 5000;
@@ -44,20 +44,20 @@ const RESTORING = 'Being restored from a backup';
 export interface Session {
   nats: NatsConnection;
   ended: AbortSignal;
-  /** Whether it is in a caller's own account, which imports the log from the control plane's. */
+  /** Whether the connection is in a caller's own account, which imports the log from the control plane's account. */
   imported: boolean;
 }
 
 /**
- * A server forgets a pull from another account, once it has delivered an empty message to it, and what
- * follows is lost. No later message may come to show the gap, but the heartbeats end too.
+ * Stops a consumer that misses its heartbeats. A server forgets a pull from another account once it has delivered an
+ * empty message to it, and later messages are lost. The missed heartbeats may be the only sign of that.
  */
 async function stopWhenSilent(messages: ConsumerMessages): Promise<void> {
   for await (const { type } of await messages.status())
     if (type === ConsumerEvents.HeartbeatsMissed) messages.stop();
 }
 
-/** Runs a write to the log, or throws a {@link BusError} that says why it may not. */
+/** Runs a write to the log, or throws a {@link BusError} that says why the write is not allowed. */
 export type WriteGuard = <T>(write: () => Promise<T>) => Promise<T>;
 
 export class NatsLog implements EventLog {
@@ -65,7 +65,7 @@ export class NatsLog implements EventLog {
   readonly #session: () => Session;
   readonly #replicas: number;
 
-  /** `session` throws while there is no connection. `replicas` is for a log that has yet to be created. */
+  /** `session` throws while there is no connection. `replicas` applies only if the log has yet to be created. */
   constructor(session: () => Session, replicas = 1) {
     this.#session = session;
     this.#replicas = replicas;
@@ -85,7 +85,7 @@ export class NatsLog implements EventLog {
     return this.guard(() => this.#call(call));
   }
 
-  /** Whoever set the stream's replicas, and whenever: on an old node nothing may be decided from it. */
+  /** Throws if the log is replicated, no matter by whom, and the node's version is too old to replicate safely. */
   async #refuseIfUnsafe({ streams }: JetStreamManager): Promise<void> {
     const { info } = this.#session().nats;
     if (!info?.cluster || isSafeToReplicate(info.version)) return;
@@ -119,7 +119,7 @@ export class NatsLog implements EventLog {
     });
   }
 
-  /** Raises the number of copies, and never lowers it. Gives how many there were. */
+  /** Raises the number of replicas, but never lowers it. Returns the previous number. */
   replicate(copies: number): Promise<number> {
     return this.#call(async (_, { streams }) => {
       const before = (await streams.info(STREAM)).config.num_replicas;
@@ -139,7 +139,7 @@ export class NatsLog implements EventLog {
     await this.#call((_, { streams }) => streams.update(STREAM, { description: restoring ? RESTORING : '' }));
   }
 
-  /** As one node tells it, which may be out of date. */
+  /** Returns the state of the replicas as one node reports it, which may be out of date. */
   replication(): Promise<Replication> {
     return this.#call(async (_, { streams }) => replicationOf(await streams.info(STREAM)));
   }
@@ -155,7 +155,7 @@ export class NatsLog implements EventLog {
     return this.#write(async (client, manager) => {
       await this.#refuseIfUnsafe(manager);
       try {
-        // No message id here: together with an expectation, some servers acknowledge a lost race.
+        // No message id is sent, because with both an id and an expectation some servers acknowledge a lost race.
         const expect = { lastSubjectSequence: lastSeq };
         return (await client.publish(subject, JSON.stringify(value), { expect })).seq;
       } catch (error) {
@@ -174,7 +174,7 @@ export class NatsLog implements EventLog {
   get(which: { seq: number } | { subject: string }): Promise<Entry | undefined> {
     return this.#call(async (_, { streams }) => {
       try {
-        // Unlike a direct get, this is answered by the stream's leader. Only a deposed one is stale: see `lastSeq`.
+        // Unlike a direct get, this is answered by the stream's leader. Only a deposed leader is stale: see `lastSeq`.
         const stored = await streams.getMessage(
           STREAM,
           'seq' in which ? which : { last_by_subj: which.subject },
@@ -187,7 +187,7 @@ export class NatsLog implements EventLog {
     });
   }
 
-  /** Resolves when the log has held more than was read, and nothing has come since: the reader's node has fallen behind. */
+  /** Resolves when the log has unread entries and none arrives for an interval: the reader's node is behind. */
   async #stalled(nextSeq: () => number, signal: AbortSignal): Promise<void> {
     for (let missing: number | undefined; !signal.aborted; ) {
       await sleep(systemClock, TIMING.requestTimeoutMs, signal);
@@ -198,8 +198,8 @@ export class NatsLog implements EventLog {
   }
 
   /**
-   * The client's own ordered consumer carries on across a restart of the server, and silently skips events
-   * if the stream was recreated meanwhile. This one ends with its session, so the caller gets to check.
+   * The ordered consumer of nats.js carries on across a server restart, and silently skips events if the stream was
+   * recreated meanwhile. This read ends with its session instead, so that the caller can check the log.
    */
   async *read(fromSeq: number, signal: AbortSignal, filter?: string): AsyncIterable<Entry[]> {
     const session = this.#session();
@@ -211,7 +211,7 @@ export class NatsLog implements EventLog {
     }
   }
 
-  /** The client cannot pause a consumer, so one that has run too far ahead of its reader ends, and another goes on. */
+  /** Runs one consumer. nats.js cannot pause it, so it ends if it gets too far ahead, and `read` starts another. */
   async *#consume(
     { nats, ended, imported }: Session,
     batcher: Batcher,
@@ -257,7 +257,7 @@ export class NatsLog implements EventLog {
       throw asBusError(error);
     } finally {
       reading.abort();
-      // A courtesy: the server drops an idle consumer by itself.
+      // A failure is harmless, because the server deletes an idle consumer by itself.
       if (!ended.aborted) consumer.delete().catch(() => false);
     }
   }

@@ -4,29 +4,29 @@ import { type ConnectionOptions, credsAuthenticator, ErrorCode, nkeyAuthenticato
 import type { Credentials } from '../../contracts/access.ts';
 import { errnoOf, messageOf, type Reason } from '../../contracts/errors.ts';
 
-/** Where a bus is, and how to get onto it. */
+/** The address of a bus, and the credentials for it. */
 export interface Destination {
   /** One URL, or several separated by commas. */
   url: string;
   credentials?: Credentials | undefined;
-  /** Where the credentials came from, for messages. */
+  /** The file that the credentials came from, for error messages. */
   file?: string | undefined;
 }
 
-/** The common name of the authority that signs for a server's own bus, and for nothing else. */
+/** The common name of the CA that signs the certificates of a server's own bus, and no others. */
 export const BUS_AUTHORITY = 'Quorate bus';
 
-/** A URL as it may be shown: without the password or token in it. */
+/** Removes any password or token from a URL, so that it can be shown. */
 export const withoutSecrets = (url: string): string => url.replace(/(^|\/\/|,)[^/,]*@/g, '$1');
 
-/** Each `host:port` of a URL, or of several. */
+/** Returns the `host:port` of each URL in a comma-separated list. */
 export const authoritiesIn = (url: string): string[] =>
   withoutSecrets(url)
     .split(',')
     .map((one) => one.trim().replace(/^\w+:\/\/|\/$/g, ''))
     .map((one) => (/:\d+$/.test(one) ? one : `${one}:4222`).toLowerCase());
 
-/** The client drops what a URL has before its `@`: a user and a password, or a token. */
+/** Reads the user and password, or the token, before the `@` of a URL. nats.js ignores that part. */
 function credentialsIn(url: string): { user?: string; pass?: string; token?: string } {
   const [, first, second] = /^(?:\w+:\/\/)?([^:@/,]+)(?::([^@/,]*))?@/.exec(url) ?? [];
   if (first === undefined) return {};
@@ -35,11 +35,13 @@ function credentialsIn(url: string): { user?: string; pass?: string; token?: str
     : { user: percentDecode(first), pass: percentDecode(second) };
 }
 
-/** Left to itself, the client holds a certificate against "localhost" whenever it dials an IP address. */
+/**
+ * Replaces the default check of nats.js, which compares the certificate with "localhost" when it dials an IP address.
+ */
 function identityCheck(url: string) {
   const hosts = authoritiesIn(url).map((it) => it.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
   return (_: string, certificate: PeerCertificate): Error | undefined => {
-    // The chain has been verified. Under that authority there is one bus, by whatever name or tunnel it is reached.
+    // The chain is already verified. This CA signs for only one bus, so any name or tunnel that reaches it is fine.
     if (certificate.issuer.CN === BUS_AUTHORITY && certificate.issuer.O === 'Quorate') return undefined;
     const errors = hosts.map((host) => checkServerIdentity(host, certificate));
     return errors.includes(undefined) ? undefined : errors[0];
@@ -55,12 +57,12 @@ export function loginOptions({ url, credentials }: Destination): ConnectionOptio
     ...(token && { token }),
     ...(nkeySeed && { authenticator: nkeyAuthenticator(Buffer.from(nkeySeed)) }),
     ...(creds && { authenticator: credsAuthenticator(Buffer.from(creds)) }),
-    // With this the client sends nothing to a server that offers no TLS.
+    // With `tls` set, nats.js sends nothing to a server that offers no TLS.
     ...((ca || cert || /(^|,)tls:/.test(url)) && { tls }),
   };
 }
 
-/** The one refusal that ends by itself, as others leave. A client that was connected waits it out like an outage. */
+/** The only refusal that ends by itself, as other clients leave. A client that was connected treats it as an outage. */
 export const TOO_MANY_CONNECTIONS = 'too-many-connections';
 
 const UNTRUSTED = /CERT|UNABLE_TO_VERIFY|UNABLE_TO_GET_ISSUER/;
@@ -74,7 +76,7 @@ const needed = (url: string, what: string): Reason => ({
 export const needsCertificate = ({ url }: Destination): Reason =>
   needed(url, 'a client certificate that it trusts');
 
-/** Why a connection failed, if trying again with the same credentials will not help. */
+/** Returns why a connection failed, if retrying with the same credentials will not help. */
 export function refusalIn(error: unknown, destination: Destination): Reason | undefined {
   const { url, credentials, file = 'the URL' } = destination;
   const [code = '', bus] = [errnoOf(error), `the bus at ${withoutSecrets(url)}`];

@@ -4,12 +4,12 @@ import { parseBody } from '../../contracts/parse.ts';
 import { BusError } from '../bus.ts';
 import type { NatsBus } from './bus.ts';
 
-// Only its system account can ask a NATS server about its settings, or have it reload them. The accounts of
-// "access config --out" pass those two requests on, under these subjects. On any other bus nobody answers.
+// Only a NATS server's system account can ask for its settings or make it reload them. The accounts written by "access
+// config --out" forward those two requests from these subjects. On any other bus, nobody answers them.
 export const ASK_NODES = 'quorate.nodes.ask';
 export const reloadNode = (id: string): string => `quorate.nodes.reload.${id}`;
 
-/** A node repeats these tags from its configuration, and so shows which file it has read, and which version of it. */
+/** A node reports these tags from its configuration, which shows which file it has loaded, and which version. */
 export const TAGS = { folder: 'quorate-folder:', grants: 'quorate-grants:' } as const;
 
 const Answer = z.object({
@@ -20,14 +20,14 @@ const Answer = z.object({
 export interface BusNode {
   id: string;
   name: string;
-  /** Whether it has `sync_interval: always`. */
+  /** Whether the node has `sync_interval: always`. */
   syncs: boolean;
   folder: string | undefined;
-  /** How many changes of access it has in force. */
+  /** How many changes of access are in force on the node. */
   grants: number;
 }
 
-/** The nodes that answer, by name. */
+/** Returns the nodes that answer, sorted by name. */
 export async function askNodes(bus: NatsBus, expected?: number): Promise<BusNode[]> {
   const answers = await bus.gather(ASK_NODES, expected).catch((error) => {
     if (error instanceof BusError) return [];

@@ -11,18 +11,18 @@ import { BusError } from '../bus.ts';
 import { asBusError } from './errors.ts';
 import { type Destination, loginOptions } from './login.ts';
 
-/** NATS picks a member of a queue group at random, so this many leave the usual connection one message in 257. */
+/** NATS picks a member of a queue group at random, so this many leave the main connection one message in 257. */
 const MEMBERS = 256;
-/** A caller that has kept to the rate for this long goes back to the usual connection. */
+/** A caller that has stayed within the rate for this long goes back to the main connection. */
 const CALM_MS = 10_000;
-/** A large message takes as long to read as several small ones. */
+/** Each this many bytes count as one more message, because a large message takes longer to read. */
 const BYTES_AS_ONE = 4096;
 
-/** Two connections would not keep the order in which an operator has sent its commands. */
+/** An operator's commands are never diverted, because two connections would not keep them in order. */
 const isOrdered = ({ role }: Caller, subject: string): boolean =>
   role === 'operator' && subject !== subjects.queries;
 
-/** A subscription of a queue group to what callers send. */
+/** A queue group's subscription to the messages of callers. */
 export interface Intake {
   subject: string;
   queue: string;
@@ -31,23 +31,23 @@ export interface Intake {
 
 interface Options {
   name: string;
-  /** The node that the service is connected to, and how to get onto it. */
+  /** The URL of the node that the service's main connection uses. */
   node: string | undefined;
   destination: Destination;
   onTrouble: ((error: BusError) => void) | undefined;
-  /** Aborts with the service's own connection. */
+  /** Aborts when the service's main connection ends. */
   ended: AbortSignal;
 }
 
 /**
- * NATS cannot hold a publisher to a rate, and all that waits for one connection is read in order, so a flood would
- * keep everybody's queries and reports waiting behind it. This moves floods to a second connection, where they are
- * handled as ever and only their senders wait.
+ * Diverts a caller that floods a service to a second connection. Its messages are handled as usual there, and only it
+ * has to wait. NATS cannot limit a publisher's rate, and a connection is read in order, so a flood would otherwise
+ * delay everybody's queries and reports.
  */
 export class Overflow {
   readonly #options: Options;
   readonly #rate = new RateLimiter(LIMITS.sharedConnectionRate, systemClock, () => undefined);
-  /** The patterns that are diverted, and whether their caller has exceeded the rate since the last look. */
+  /** The diverted subject patterns, and whether each one's caller has exceeded the rate since the last check. */
   #flooding = new Map<string, boolean>();
   #nats: NatsConnection | undefined;
   #begun = false;
@@ -56,7 +56,7 @@ export class Overflow {
     this.#options = options;
   }
 
-  /** Connects before there is a need, since a handshake takes seconds in a process that is being flooded. */
+  /** Connects ahead of need, because a handshake takes seconds in a process that is being flooded. */
   open(): void {
     if (!this.#begun) void this.#stayConnected();
     this.#begun = true;
@@ -66,7 +66,7 @@ export class Overflow {
     const { name, node, destination, onTrouble, ended } = this.#options;
     for (let told = false; !ended.aborted; await sleep(systemClock, TIMING.sweepMs, ended)) {
       try {
-        // It keeps the client's rare pings, whose answers wait behind the flood.
+        // This keeps the long default ping interval, because the answers to pings wait behind the flood.
         const nats = await connect({
           servers: node,
           ...loginOptions(destination),
@@ -86,7 +86,7 @@ export class Overflow {
     }
   }
 
-  /** Call this with each message of a caller. */
+  /** Counts a caller's message, and diverts the caller if it is over the rate. Call this for every message. */
   note(caller: Caller, bytes: number, intake: Intake): void {
     if (!this.#nats || this.#nats.isClosed() || isOrdered(caller, intake.subject)) return;
     if (this.#rate.admits(nameOf(caller), 1 + bytes / BYTES_AS_ONE)) return;
@@ -106,7 +106,7 @@ export class Overflow {
       await sleep(systemClock, CALM_MS, this.#options.ended);
     }
     flooding.delete(pattern);
-    // A drain fails only if the connection has ended, and the subscriptions with it.
+    // A drain fails only if the connection has ended, which also ends the subscriptions.
     await Promise.allSettled(members.map((member) => member.drain()));
   }
 }

@@ -2,8 +2,8 @@ import type { PeerInfo, StreamInfo } from 'nats';
 import type { Reason } from '../../contracts/errors.ts';
 
 /**
- * No node stands for election until it has missed its leader for 4 s, and a leader hears from each once a second.
- * So one that has heard from a majority this recently has no successor yet.
+ * A leader that has heard from a majority this recently cannot have a successor yet. It hears from each node once a
+ * second, and no node stands for election until it has missed its leader for 4 s.
  */
 const LEASE_NANOS = 3e9;
 
@@ -11,7 +11,7 @@ const LEASE_NANOS = 3e9;
 export interface Replica {
   name: string;
   state: 'leader' | 'current' | 'behind' | 'offline';
-  /** In entries of the replication log. */
+  /** How far the replica is behind, in entries of the replication log. */
   lag: number;
 }
 
@@ -19,11 +19,11 @@ export interface Replication {
   lastSeq: number;
   /** How many copies the stream is set to have. */
   copies: number;
-  /** Empty on a bus that is no cluster. */
+  /** This is empty if the bus is not a NATS cluster. */
   replicas: Replica[];
 }
 
-// `active` is the time since a node was last heard, and also 0 for one that never was.
+// `active` is the time since the leader last heard from the node, but it is also 0 if it never has.
 const isHeard = ({ active, current, offline }: PeerInfo) =>
   !offline && active < LEASE_NANOS && (active > 0 || current);
 
@@ -41,8 +41,8 @@ export function replicationOf({ config, state, cluster }: StreamInfo): Replicati
 }
 
 /**
- * Why this may be old news, if it may. With no leader any node answers from its own copy, and a leader that
- * is cut off goes on answering for ten seconds, while the others elect a new one and append.
+ * Returns why this report may be out of date, or undefined. With no leader, any node answers from its own copy. A
+ * leader that is cut off goes on answering for ten seconds, while the others elect a new one and append.
  */
 export function doubtAbout({ copies, replicas }: Replication): string | undefined {
   if (copies <= 1) return undefined;
@@ -52,8 +52,8 @@ export function doubtAbout({ copies, replicas }: Replication): string | undefine
 }
 
 /**
- * On 2.9 several racers win a conditional append to a replicated stream. 2.10 mended that for a steady leader, but
- * a new one takes appends and answers reads before it has applied all that its predecessor committed.
+ * On 2.9, several writers can win the same conditional append to a replicated stream. 2.10 fixed that for a steady
+ * leader, but a new leader there serves appends and reads before it has applied all that its predecessor committed.
  */
 export function isSafeToReplicate(version: string): boolean {
   const [major = 0, minor = 0] = version.split('.').map(Number);

@@ -7,7 +7,7 @@ import { TIMING } from '../../contracts/timing.ts';
 import { BusError } from '../bus.ts';
 import { authoritiesIn } from './login.ts';
 
-/** A node gets this head start on the next in the list. */
+/** Each node is probed this much later than the one before it in the list. */
 const STAGGER_MS = 100;
 const LONGEST_GREETING = 64 * 1024;
 
@@ -21,7 +21,7 @@ const Greeting = z.object({
 });
 export type Greeting = z.infer<typeof Greeting>;
 
-/** What a NATS server says of itself to anyone who connects, before TLS and credentials. */
+/** Reads the INFO line that a NATS server sends to anyone who connects, before TLS and authentication. */
 export function greetingOf(url: string, signal?: AbortSignal): Promise<Greeting> {
   const [, host = '', port] = /^\[?(.*?)\]?:(\d+)$/.exec(authoritiesIn(url)[0] ?? '') ?? [];
   return new Promise((resolve, reject) => {
@@ -50,8 +50,8 @@ export function greetingOf(url: string, signal?: AbortSignal): Promise<Greeting>
 }
 
 /**
- * The first of these nodes that is awake. The client would wait out its timeout on each one that is frozen or behind
- * a dead link, and then leave that socket open, which keeps the process from ending.
+ * Returns the first of these nodes to respond. nats.js would wait out its timeout on each node that is frozen or behind
+ * a dead link, and then leave that socket open, which keeps the process from exiting.
  */
 export async function firstAwake(urls: string[]): Promise<string> {
   const found = new AbortController();

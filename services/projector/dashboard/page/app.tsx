@@ -15,7 +15,7 @@ import { Notice } from './screens/notice.tsx';
 export function App() {
   const [feed, connection] = useFeed();
   const [route, replaceRoute] = useRoute();
-  // Without this, a fault in drawing would leave the last picture up, looking live.
+  // Without this, an error in rendering would leave the last screen up, and it would look live.
   const [fault] = useErrorBoundary();
   const { link, fleet } = feed;
   const moment = presentOf(feed);

@@ -1,7 +1,7 @@
 import type { Reason, Refusal } from '../../../../../shared/contracts/errors.ts';
 import { parseInert } from '../model/text.ts';
 
-/** A past view replays the log, which may be long. */
+/** The timeout is long, because a past view replays the log. */
 const TIMEOUT_MS = 30_000;
 
 export type Answer<T> = { ok: true; value: T } | (Refusal & { status: number });
@@ -16,7 +16,7 @@ const SILENCE: Answer<never> = { ok: false, status: 0, error: unanswered('the se
 
 const onUnauthorized = new Set<() => void>();
 
-/** Calls back when a read is refused for want of a session, until the returned function is called. */
+/** Calls back whenever a read is refused for lack of a session, until the returned function is called. */
 export function whenUnauthorized(listener: () => void): () => void {
   onUnauthorized.add(listener);
   return () => void onUnauthorized.delete(listener);
@@ -33,7 +33,7 @@ async function refusalIn(response: Response): Promise<Answer<never>> {
   };
 }
 
-/** Paths are relative, so that the page works under a proxy's prefix. Status 0 means that nothing answered. */
+/** Sends a request. Paths are relative, so that the page works under a proxy's prefix. Status 0 means no answer. */
 export async function send<T>(
   path: string,
   init: RequestInit,
@@ -53,7 +53,7 @@ export async function get<T>(path: string): Promise<Answer<T>> {
   return answer;
 }
 
-/** A failure that the same request may not meet again. */
+/** Whether the request failed in a way that a retry may fix. */
 export const isPassing = (answer: Answer<unknown>): boolean =>
   !answer.ok && (answer.status === 0 || answer.status === 429 || answer.status >= 500);
 

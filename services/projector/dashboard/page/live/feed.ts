@@ -8,17 +8,20 @@ import { hasSession } from './session.ts';
 const STREAM = 'v1/views/stream';
 
 const TIMING = {
-  /** The server speaks at least every 2 s, so this is three messages missed. */
+  /** The server sends a message at least every 2 s, so this means that three were missed. */
   silenceMs: 6500,
-  /** A silent stream is kept this long, since a large fleet's first message may be on a slow link. */
+  /** A silent stream is kept open this long, because a large fleet's first message may be crossing a slow link. */
   patienceMs: 20_000,
   retryMs: 1500,
 };
 
 /**
- * `behind`: the server answers, but cannot read the log. `locked`: it wants a token. `refused`: it, or a proxy,
- * turns the stream away. `stalled`: it answers, but the stream brings nothing. `lost`: nothing answers.
- * Only while `live` is the fleet known to be as it is shown.
+ * The state of the connection. Only while it is `live` is the fleet known to be as shown.
+ * - `behind`: the server answers, but cannot read the log.
+ * - `refused`: the server or a proxy refuses the stream.
+ * - `stalled`: the server answers, but the stream delivers nothing.
+ * - `lost`: nothing answers.
+ * - `locked`: the server wants a token.
  */
 export type Link = 'connecting' | 'live' | 'behind' | 'refused' | 'stalled' | 'lost' | 'locked';
 
@@ -26,18 +29,18 @@ export interface FeedState {
   link: Link;
   /** Why the link is `refused` or `locked`. */
   refusal?: Reason;
-  /** The browser holds a session that it can end. */
+  /** Whether the browser has a session that it can end. */
   signedIn?: boolean;
   fleet?: Fleet;
-  /** Where the log ended. */
+  /** The last sequence of the log at the latest update. */
   seq: number;
-  /** When the fleet was last known to be current: on the server's clock, and on this one. */
+  /** When the fleet was last known to be current, on the server's clock and on the browser's. */
   heard?: { serverAt: number; localAt: number };
 }
 
 const FORGOTTEN = { signedIn: false, fleet: undefined, heard: undefined };
 
-/** A proxy answers 502 or 504 for a server that does not. */
+/** Status 0 means no answer, and a proxy answers 502 or 504 when the server behind it does not. */
 const isSilence = (status: number): boolean => [0, 502, 504].includes(status);
 
 /** Keeps a copy of the fleet from the server's stream of views, and knows whether that copy can be trusted. */
@@ -45,7 +48,7 @@ export class Feed {
   state: FeedState = { link: 'connecting', seq: 0 };
   readonly #onChange: (state: FeedState) => void;
   #source: EventSource | undefined;
-  /** Whether the present stream has brought anything. */
+  /** Whether the current stream has delivered anything. */
   #hasHeard = false;
   #timers: number[] = [];
 
@@ -53,7 +56,7 @@ export class Feed {
     this.#onChange = onChange;
   }
 
-  /** Starts, or starts afresh. */
+  /** Opens the stream, after closing any that is open. */
   start(): void {
     this.stop();
     this.#open();
@@ -64,7 +67,7 @@ export class Feed {
     if (this.state.link === 'live') this.#set({ link: 'connecting' });
   }
 
-  /** Forgets the fleet at once, and then finds out what the server wants. */
+  /** Forgets the fleet at once, and then reconnects to learn whether the server wants a token. */
   signedOut(): void {
     this.#set({ link: 'connecting', ...FORGOTTEN });
     this.#open();
@@ -110,7 +113,7 @@ export class Feed {
     else if (isPassing(session)) window.setTimeout(() => void this.#learnSession(source), TIMING.retryMs);
   }
 
-  /** An EventSource does not say why it failed, so the same is asked for again in a way that does. */
+  /** An EventSource does not say why it failed, so this fetches the same URL to find out. */
   async #fail(source: EventSource): Promise<void> {
     source.close();
     if (this.state.link === 'live') this.#set({ link: 'connecting' });
@@ -118,13 +121,13 @@ export class Feed {
     if (this.#source !== source) return;
     this.#close();
     if (this.#lockedBy(answer)) return;
-    // A stream that ends after it has brought updates was only interrupted.
+    // A stream that ends after it has delivered updates was only interrupted.
     if (answer.ok) this.#set({ link: this.#hasHeard ? 'connecting' : 'stalled' });
     else this.#set({ link: isSilence(answer.status) ? 'lost' : 'refused', refusal: answer.error });
     this.#timers = [window.setTimeout(() => this.#open(), TIMING.retryMs)];
   }
 
-  /** A connection that is cut silently raises no error. */
+  /** Restarts the timers that detect silence, because a connection that is cut silently raises no error. */
   #watch(): void {
     for (const timer of this.#timers) window.clearTimeout(timer);
     this.#timers = [

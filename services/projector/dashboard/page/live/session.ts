@@ -1,7 +1,7 @@
 import { type Answer, send } from './api.ts';
 
 const PATH = 'v1/session';
-/** Asking for the session costs the server nothing, so it also shows whether the server answers at all. */
+/** Asking for the session costs the server almost nothing, so a timeout shows that the server is not answering. */
 const TIMEOUT_MS = 10_000;
 
 /** Only the page knows for certain whether a proxy has added TLS, and so whether the cookie can be `Secure`. */
@@ -9,7 +9,7 @@ const scheme = () => ({ 'quorate-scheme': location.protocol.slice(0, -1) });
 
 const nothing = () => undefined;
 
-/** Whether this browser is signed in. It is not, and is not refused, where it needs no token. */
+/** Asks whether this browser is signed in. Where it needs no token, the answer is false and not a refusal. */
 export const hasSession = (): Promise<Answer<boolean>> =>
   send(PATH, { signal: AbortSignal.timeout(TIMEOUT_MS) }, ({ headers }) => headers.has('quorate-session'));
 

@@ -5,20 +5,20 @@ import { clusterPath, get } from './api.ts';
 
 const PAGE = 200;
 const RETRY_MS = 2000;
-/** The name is no name, no cluster has had it, or the log has been recreated and is shorter now. */
+/** These mean that the name is invalid, that no cluster has had it, or that the log was recreated and is shorter. */
 const NOTHING_THERE = [400, 404, 409];
 
 type Change = (held: Excerpt | undefined, read: ReadPage) => Promise<Excerpt | undefined>;
 
 export interface ClusterLog {
   excerpt?: Excerpt;
-  /** Why the last read failed. It is tried again. */
+  /** Why the last read failed. The read is retried. */
   failure?: string;
   loadOlder(): void;
   loadNewer(): void;
 }
 
-/** Applies changes to a cluster's excerpt one at a time. Of those that wait, only the last of each kind counts. */
+/** Applies changes to a cluster's excerpt one at a time. Of the waiting changes, only the last of each kind runs. */
 function reader(name: string, show: (state: Pick<ClusterLog, 'excerpt' | 'failure'>) => void) {
   const waiting = new Map<string, Change>();
   let excerpt: Excerpt | undefined;
@@ -58,7 +58,7 @@ function reader(name: string, show: (state: Pick<ClusterLog, 'excerpt' | 'failur
   return { request, close };
 }
 
-/** A cluster's events around `seq`, or its newest. They are read again whenever `version` changes. */
+/** Loads a cluster's events around `seq`, or its newest ones, and loads again whenever `version` changes. */
 export function useExcerpt(name: string, seq: number | undefined, version: string): ClusterLog {
   const [state, setState] = useState<Pick<ClusterLog, 'excerpt' | 'failure'>>({});
   const { request, close } = useMemo(() => reader(name, setState), [name]);

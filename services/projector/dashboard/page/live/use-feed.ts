@@ -2,7 +2,7 @@ import { useEffect, useMemo, useState } from 'preact/hooks';
 import { whenUnauthorized } from './api.ts';
 import { Feed, type FeedState } from './feed.ts';
 
-/** The fleet, kept up to date, and the feed that does so. */
+/** Returns the latest state of the fleet, and the feed that keeps it up to date. */
 export function useFeed(): [FeedState, Feed] {
   const [state, setState] = useState<FeedState>();
   const feed = useMemo(() => new Feed(setState), []);
@@ -11,7 +11,7 @@ export function useFeed(): [FeedState, Feed] {
     const follow = () => (document.hidden ? feed.stop() : feed.start());
     follow();
     document.addEventListener('visibilitychange', follow);
-    // A browser can drop its cookie while the stream that it opened goes on.
+    // A browser can drop its cookie while the stream that it opened with it stays open.
     const forget = whenUnauthorized(() => void feed.checkSession());
     return () => {
       forget();

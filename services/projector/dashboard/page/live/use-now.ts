@@ -2,7 +2,7 @@ import { createContext } from 'preact';
 import { useContext, useEffect, useState } from 'preact/hooks';
 import type { FeedState } from './feed.ts';
 
-/** This machine's time, read again every `everyMs`. */
+/** Returns the browser's time, and renders again every `everyMs`. */
 export function useLocalNow(everyMs: number): number {
   const [, tick] = useState(0);
   useEffect(() => {
@@ -24,7 +24,7 @@ export function presentOf({ link, heard }: FeedState): Moment {
 
 export const useTense = (): Moment['tense'] => useContext(MomentContext).tense;
 
-/** The time of what is shown, on the server's clock. It stands still unless the page is live. */
+/** Returns the time of what is shown, on the server's clock. It stands still unless the page is live. */
 export function useNow(everyMs = 1000): number {
   const moment = useContext(MomentContext);
   const local = useLocalNow(everyMs);

@@ -9,7 +9,7 @@ export function useTitle(title: string): void {
 
 export const focusMain = (): void => document.querySelector('main')?.focus({ preventScroll: true });
 
-/** On a move to another screen, starts at its top, as loading a page would. */
+/** Scrolls to the top and moves the focus when the screen changes, as loading a page would. */
 export function useArrival(screen: string): void {
   const previous = useRef(screen);
   useEffect(() => {
@@ -20,7 +20,7 @@ export function useArrival(screen: string): void {
   }, [screen]);
 }
 
-/** Some browsers drop the focus from a row that an update moves. */
+/** Restores the focus after a render, because some browsers drop it from a row that an update moves. */
 export function useKeptFocus(): void {
   const focused = document.activeElement;
   useLayoutEffect(() => {

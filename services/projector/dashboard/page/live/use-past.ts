@@ -4,10 +4,10 @@ import { type Answer, clusterPath, get, isPassing } from './api.ts';
 
 const RETRY_MS = 2000;
 
-/** `askedAt` is the time that was asked for, if it was no sequence. The last event by then may be much older. */
+/** `askedAt` is set if a time, not a sequence, was asked for. The last event by that time may be much older. */
 export type Past = Answer<PastClusterView> & { askedAt?: number };
 
-/** The cluster as it was. While another moment loads, the last one stays, so that stepping does not flicker. */
+/** Loads a past view of a cluster. The previous one stays while the next loads, so that stepping does not flicker. */
 export function usePast(name: string, at: string | undefined): Past | undefined {
   const [answer, setAnswer] = useState<Past>();
   useEffect(() => {

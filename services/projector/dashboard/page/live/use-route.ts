@@ -1,7 +1,7 @@
 import { useEffect, useState } from 'preact/hooks';
 import { type Route, routeOf } from '../model/route.ts';
 
-/** The route, and a function that changes it without adding to the browser's history. */
+/** Returns the route, and a function that changes it without adding to the browser's history. */
 export function useRoute(): [Route, (link: string) => void] {
   const [fragment, setFragment] = useState(location.hash);
   useEffect(() => {

@@ -1,7 +1,7 @@
 import type { LoggedEvent } from '../../../../../shared/contracts/log.ts';
 import type { Move } from './episodes.ts';
 
-/** A decision: a place in the log whose time is on the control plane's clock. */
+/** The sequence and time of a decision. Its time is on the control plane's clock. */
 export interface Anchor {
   seq: number;
   at: number;
@@ -10,13 +10,13 @@ export interface Anchor {
 export const anchorsOf = (events: LoggedEvent[]): Anchor[] =>
   events.flatMap((it) => ('decision' in it ? { seq: it.seq, at: Date.parse(it.at) } : []));
 
-/** Clocks that are kept in step differ by less, and a correction this small would not show. */
+/** Synchronised clocks differ by less than this, and so small a correction would not be visible. */
 const TOLERANCE_MS = 500;
 
 /**
- * What to add to one host's times to put them on the control plane's clock. A move comes after the decision that
- * precedes its episode, and before the next decision in the log. Times that fit are left alone. Others are moved
- * as one, which keeps the host's own durations, to the earliest place that the log's order allows.
+ * Returns what to add to one host's times to put them on the control plane's clock. A stage change must come after the
+ * decision that precedes its episode, and before the next decision in the log. Times that fit are left alone. Otherwise
+ * all are shifted equally, which keeps the host's durations, to the earliest time that the log allows.
  */
 export function correctionMs(moves: Move[], anchors: Anchor[], episodeSeq: number, now: number): number {
   const before = (seq: number) => anchors.findLast((it) => it.seq <= seq)?.at ?? Number.NEGATIVE_INFINITY;
@@ -24,7 +24,7 @@ export function correctionMs(moves: Move[], anchors: Anchor[], episodeSeq: numbe
   const least = Math.max(...moves.map(({ at }) => before(episodeSeq) - at));
   const most = Math.min(...moves.map(({ seq, at }) => after(seq) - at));
   if (least <= TOLERANCE_MS && most >= -TOLERANCE_MS) return 0;
-  // With no operation, the last decision may be days old, and the move is more likely near the next.
+  // Outside an operation, the last decision may be days old, and the change is more likely near the next one.
   const asked = anchors.some(({ seq }) => seq === episodeSeq);
   return asked || most === Number.POSITIVE_INFINITY
     ? Math.min(most, Math.max(...moves.map(({ seq, at }) => before(seq) - at)))

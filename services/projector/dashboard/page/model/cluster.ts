@@ -2,10 +2,10 @@ import type { Reason } from '../../../../../shared/contracts/errors.ts';
 import type { ClusterView, MemberView } from '../../../../../shared/contracts/views.ts';
 
 interface Seats {
-  /** Those that are up come first, so the quorum holds if they reach the line. */
+  /** Voters that are up come first, so the cluster has a quorum if they reach the line after the majority. */
   voters: MemberView[];
   others: MemberView[];
-  /** Absent if etcd's list is not the one that Quorate knows, since the count would be wrong. */
+  /** The size of a majority. It is absent if etcd's member list differs from Quorate's, because it would be wrong. */
   needed?: number;
 }
 
@@ -23,13 +23,16 @@ export function seatsOf({ members, warnings }: ClusterView): Seats {
   };
 }
 
-/** A member that has yet to start for the first time is not shown as one that has failed. */
+/** Returns how to draw a member. One that has yet to start for the first time is not drawn as failed. */
 export function seatOf({ role, health, stage }: MemberView): MemberView['health'] | 'starting' | 'joining' {
   if (role !== 'voter') return 'joining';
   return health === 'down' && (stage === 'pending' || stage === 'accepted') ? 'starting' : health;
 }
 
-/** The members' troubles and the warnings, less what the open operations already say. A drain was asked for, so it is no fault. */
+/**
+ * Returns the members' reasons and the warnings, except those that an open operation already shows. Drains are listed
+ * apart, because they were requested and are not faults.
+ */
 export function troublesOf({
   operations,
   members,
@@ -46,13 +49,13 @@ export function troublesOf({
   };
 }
 
-/** These follow from some other member's trouble, so they are never the root cause. */
+/** These reasons result from another member's problem, so they are never the root cause. */
 const CONSEQUENCES = ['quorum-awaited', 'majority-awaited', 'join-queued', 'member-cut-off'];
 
 export const causesFirst = (reasons: Reason[]): Reason[] =>
   reasons.toSorted((a, b) => Number(CONSEQUENCES.includes(a.code)) - Number(CONSEQUENCES.includes(b.code)));
 
-/** The one reason to show where there is room for no more. */
+/** Picks the most important reason, for places that have room for only one. */
 export function mainReasonOf({ members, operations, warnings }: ClusterView): Reason | undefined {
   const faulty = members.filter(({ stage }) => stage === 'blocked' || stage === 'failed');
   return causesFirst([

@@ -17,14 +17,14 @@ export const STAGES: LaneStage[] = [
   'released',
 ];
 
-/** A member reached a stage. */
+/** A member's arrival at a stage. */
 export interface Move {
   member: string;
   host: string;
   stage: LaneStage;
   seq: number;
   at: number;
-  /** `at` is on the host's clock, not the controller's. */
+  /** Whether `at` is on the host's clock, and not the controller's. */
   byHost: boolean;
   why?: string;
 }
@@ -38,17 +38,17 @@ export interface Cause {
 }
 
 /**
- * A stretch of the log in which members moved: for an operation, or by themselves, as after a crash. Each is
- * drawn to its own scale, since a formation of two seconds would vanish beside a restart a week later.
+ * A part of the log in which members changed stage, for an operation or by themselves, as after a crash. Each episode
+ * is drawn to its own scale, because a formation of two seconds would vanish beside a restart a week later.
  */
 export interface Episode {
-  /** Where it begins in the log. */
+  /** The sequence at which the episode begins. */
   seq: number;
   causes: Cause[];
-  /** Each member's last move before it began. */
+  /** Each member's last stage change before the episode began. */
   before: Move[];
   moves: Move[];
-  /** Its operation is open, or a member is still on its way. */
+  /** Whether its operation is still open, or a member has yet to reach a stage in which it stays. */
   open: boolean;
 }
 
@@ -56,7 +56,7 @@ type Seat = Pick<Move, 'member' | 'host'>;
 
 export const isFinal = (stage: LaneStage): boolean => stage === 'removed' || stage === 'released';
 
-/** `successors` are the founders of the latest restore. */
+/** Returns the stage changes that an event stands for. `successors` are the founders of the latest restore. */
 function movesOf(event: LoggedEvent, members: Seat[], successors: Seat[]): Move[] {
   const when = { seq: event.seq, at: Date.parse(event.at) };
   const decided = (stage: LaneStage, seats: Seat[]) =>
@@ -79,7 +79,7 @@ function movesOf(event: LoggedEvent, members: Seat[], successors: Seat[]): Move[
   }
   if ('decision' in event || !('member' in event)) return [];
   const reached = event.type.slice('member.'.length) as Stage;
-  // An event of a later version need not be a stage, and its lane would never come to rest.
+  // An event from a later version may not be a stage. Taken for one, it would keep its episode open for ever.
   if (!STAGES.includes(reached)) return [];
   const stage = reached === 'stopped' && event.retired ? 'removed' : reached;
   return [
@@ -87,13 +87,13 @@ function movesOf(event: LoggedEvent, members: Seat[], successors: Seat[]): Move[
   ];
 }
 
-/** Within a decision, moves belong to the operation that it opens or ends. */
+/** Orders a decision's events so that its stage changes fall within the operation that it opens or ends. */
 const turnOf = ({ type }: LoggedEvent): number =>
   type === 'operation.opened' ? -1 : Number(type.startsWith('operation.'));
 
 const lastMoves = (moves: Move[]): Move[] => [...new Map(moves.map((move) => [move.member, move])).values()];
 
-/** Splits a cluster's events into episodes, by their order in the log. No clock has a say in it. */
+/** Splits a cluster's events into episodes by their order in the log. Their times play no part. */
 export function episodesOf(events: LoggedEvent[]): Episode[] {
   const episodes: Episode[] = [];
   const running = new Map<string, Cause>();
@@ -102,7 +102,7 @@ export function episodesOf(events: LoggedEvent[]): Episode[] {
   let successors: Seat[] = [];
 
   const isOpen = ({ causes, moves }: Episode) => {
-    // A member that an operation stopped is meant to stay so.
+    // A member that an operation stopped is meant to stay stopped.
     const resting = ['voter', 'removed', 'released', ...(causes.length > 0 ? ['stopped'] : [])];
     return (
       causes.some(({ id }) => running.has(id)) ||
@@ -124,7 +124,7 @@ export function episodesOf(events: LoggedEvent[]): Episode[] {
     return next;
   }
 
-  // What came before belongs to an earlier cluster of the same name.
+  // Events before this one belong to an earlier cluster of the same name.
   const born = events.findLast(({ type }) => type === 'cluster.requested' || type === 'cluster.adopted');
   const own = events.filter(({ seq }) => seq >= (born?.seq ?? 0));
   for (const event of own.sort((a, b) => a.seq - b.seq || turnOf(a) - turnOf(b))) {

@@ -12,7 +12,7 @@ export type ReadPage = (
   query: { order: 'desc' } | { before: number } | { after: number },
 ) => Promise<EventPage>;
 
-/** A page that is left open for weeks keeps no more than this. */
+/** The most events that are kept as new ones arrive, because a page may be left open for weeks. */
 const MOST_EVENTS = 3000;
 
 const oldestFirst = (backwards: EventPage): LoggedEvent[] => backwards.events.toReversed();
@@ -30,7 +30,7 @@ async function newest(read: ReadPage): Promise<Excerpt> {
 export async function withNewer(held: Excerpt, read: ReadPage): Promise<Excerpt> {
   const last = held.events.at(-1);
   if (!last) return newest(read);
-  // The last event is read again: if it is gone, this is another log.
+  // The last event is read again. If it is gone, the log has been replaced.
   const page = await read({ after: last.seq - 1 });
   if (!page.events.some(({ seq, id }) => seq === last.seq && id === last.id)) return newest(read);
   const news = page.events.filter(({ seq }) => seq > last.seq);
@@ -41,7 +41,9 @@ export async function withNewer(held: Excerpt, read: ReadPage): Promise<Excerpt>
   return { events: all.filter(({ seq }) => seq > cut), hasOlder: held.hasOlder || cut > 0, hasNewer };
 }
 
-/** An excerpt that holds the event `seq` and its neighbours, or with no `seq` the newest. It keeps what it can. */
+/**
+ * Returns an excerpt with the event `seq` and its neighbours, or else the newest events. It reuses `held` if it can.
+ */
 export async function covering(
   held: Excerpt | undefined,
   seq: number | undefined,

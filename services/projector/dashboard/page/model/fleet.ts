@@ -3,13 +3,13 @@ import type { FleetUpdate } from '../../../../../shared/contracts/queries.ts';
 import type { ClusterView, HostView } from '../../../../../shared/contracts/views.ts';
 import { count, list } from '../../../../../shared/runtime/words.ts';
 
-/** Both lists are worst first. */
+/** The page's copy of the views. Both lists are sorted worst first. */
 export interface Fleet {
   clusters: ClusterView[];
   hosts: HostView[];
 }
 
-/** What cannot be seen may be down, so it comes before what is known to serve. */
+/** A cluster of unknown health may be down, so it ranks as worse than one that is known to serve. */
 const WORST_FIRST: Health[] = ['unavailable', 'unknown', 'degraded', 'forming', 'healthy'];
 
 const names = new Intl.Collator('en', { numeric: true });
@@ -58,7 +58,7 @@ export function updated(fleet: Fleet | undefined, { full, clusters, hosts, gone 
   };
 }
 
-/** How many clusters have each verdict that occurs, worst first. */
+/** Counts the clusters of each health that occurs, worst first. */
 export const tally = (clusters: ClusterView[]): { health: Health; total: number }[] =>
   WORST_FIRST.map((health) => ({
     health,
@@ -66,8 +66,8 @@ export const tally = (clusters: ClusterView[]): { health: Health; total: number 
   })).filter(({ total }) => total > 0);
 
 /**
- * The clusters and hosts that have every word in their name, their state, or the names of their hosts or clusters.
- * `host:NAME` and `is:STATE` match only a whole host name and a state.
+ * Returns the clusters and hosts that have every word in their name, their state, or the names of their hosts or
+ * clusters. `host:NAME` matches only a whole host name, and `is:STATE` only a state.
  */
 export function found({ clusters, hosts }: Fleet, text: string): Fleet {
   const words = text.toLowerCase().split(/\s+/).filter(Boolean);
@@ -93,7 +93,7 @@ export function found({ clusters, hosts }: Fleet, text: string): Fleet {
 const some = (n: number, noun: string, singular: string, plural: string) =>
   n === 0 ? [] : [`${count(n, noun)} ${n === 1 ? singular : plural}`];
 
-/** Whether the fleet is fine, in one line, and what else deserves a look. */
+/** Returns one line on the fleet's health, and one on anything else that needs attention. */
 export function headline({ clusters, hosts }: Fleet): { health?: Health; title: string; more: string } {
   const [worst] = tally(clusters);
   const concerns = [

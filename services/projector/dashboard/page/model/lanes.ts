@@ -8,7 +8,7 @@ export interface Span {
   stage: LaneStage;
   from: number;
   to: number;
-  /** Where the log has it. Absent if the member was in this stage already. */
+  /** The entry at which the stage began. It is absent if the member was in this stage before the episode. */
   seq?: number;
   why?: string;
 }
@@ -17,9 +17,9 @@ export interface Lane {
   member: string;
   host: string;
   spans: Span[];
-  /** It took much longer than another member, by its own doing. */
+  /** Whether the member spent much longer than another in the stages that depend on it alone. */
   slow: boolean;
-  /** What was added to the times that its host gave. */
+  /** What was added to the times that the member's host reported. */
   correctionMs: number;
 }
 
@@ -29,17 +29,17 @@ interface Layout {
   lanes: Lane[];
 }
 
-/** At `started` a member waits for the others, so that time is not held against it. */
+/** The stages whose length depends on the member alone. In `started` it waits for the others. */
 const OWN_DOING: LaneStage[] = ['pending', 'accepted', 'blocked', 'failed', 'stopped', 'learner'];
 const SLOW = { times: 2, byMs: 3000 };
 
 const ownMs = (spans: Span[]): number =>
   spans.reduce((sum, { stage, from, to }) => sum + (OWN_DOING.includes(stage) ? to - from : 0), 0);
 
-/** In these a member stays, so the time in them measures nothing. */
+/** Whether a member stays in this stage, so that the time spent in it measures nothing. */
 export const isRest = ({ stage }: Span): boolean => stage === 'voter' || isFinal(stage);
 
-/** How a lane ends. Its last stage has a length only if it lasts until `nowMs`: the episode's end does not end it. */
+/** Describes how a lane ends. The last stage gets a duration only if it lasts until `nowMs`, the present. */
 export function outcomeOf(last: Span, nowMs: number | undefined): string {
   if (last.seq === undefined) return `${last.stage} throughout`;
   return isRest(last) || nowMs === undefined
@@ -47,14 +47,14 @@ export function outcomeOf(last: Span, nowMs: number | undefined): string {
     : `${last.stage} for ${duration(nowMs - last.from)}`;
 }
 
-/** A member's stage when the episode began, for one whose earlier events are not at hand. */
+/** Returns a member's stage when the episode began, for a member whose earlier events are not loaded. */
 function stageBefore({ history, stage }: MemberView, seq: number): LaneStage | undefined {
   return history.length === 0 && stage !== 'pending' ? stage : history.findLast((it) => it.seq < seq)?.stage;
 }
 
 /**
- * One lane for each member that moved, and for each that stood by. `now` is on the control plane's clock.
- * Without it, the episode ends at its last move.
+ * Lays out the timeline with one lane (row) for each member, whether or not it changed stage. `now` is on the control
+ * plane's clock. Without it, the episode ends at its last stage change.
  */
 export function layOut(episode: Episode, anchors: Anchor[], members: MemberView[], now?: number): Layout {
   const corrections = new Map<string, number>();

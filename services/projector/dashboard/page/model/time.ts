@@ -5,7 +5,7 @@ const UNITS = [
   ['s', 1000],
 ] as const;
 
-/** `0.4 s`, `31 s`, `2 min 5 s`, `3 d 4 h`. */
+/** Formats a duration as `0.4 s`, `31 s`, `2 min 5 s` or `3 d 4 h`. */
 export function duration(ms: number): string {
   if (ms < 10_000) return `${Math.floor(Math.max(0, ms) / 100) / 10} s`;
   const largest = UNITS.findIndex(([, size]) => ms >= size);
@@ -20,7 +20,7 @@ export function duration(ms: number): string {
 
 const two = (n: number) => String(n).padStart(2, '0');
 
-/** In the reader's time zone, as is {@link dayOf}. */
+/** Formats the time of day. Like {@link formatDate}, it uses the reader's time zone. */
 export function clockOf(at: string | number): string {
   const date = new Date(at);
   return [date.getHours(), date.getMinutes(), date.getSeconds()].map(two).join(':');
@@ -31,7 +31,7 @@ export function dayOf(at: string | number): string {
   return [date.getFullYear(), date.getMonth() + 1, date.getDate()].map(two).join('-');
 }
 
-/** The reader's zone at that moment, such as `UTC+05:30`. Abbreviations are ambiguous, and summer time changes it. */
+/** Formats the reader's offset at that moment, such as `UTC+05:30`. Abbreviations are ambiguous, and offsets change. */
 export function zoneOf(at: string | number): string {
   const minutes = -new Date(at).getTimezoneOffset();
   const size = Math.abs(minutes);
@@ -48,7 +48,7 @@ const STEPS_MS = [
 ];
 const MOST_STEPS = 5;
 
-/** Round marks from 0 to a little past `ms`, so that an axis that grows is redrawn only now and then. */
+/** Returns round marks from 0 to a little past `ms`, so that a growing axis is redrawn only occasionally. */
 export function axisFor(ms: number): { spanMs: number; marks: number[] } {
   const needed = Math.max(ms * 1.1, 500);
   const dayMs = UNITS[0][1];

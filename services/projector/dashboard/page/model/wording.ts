@@ -5,15 +5,15 @@ import { bytes, count, list } from '../../../../../shared/runtime/words.ts';
 import { groundsOf, sentence } from './text.ts';
 import { duration, momentOf } from './time.ts';
 
-/** What an event says to a person. */
+/** An event, described for a person. */
 export interface Line {
   text: string;
-  /** Who asked. */
+  /** Who made the request. */
   by?: string;
   detail?: string;
-  /** Bookkeeping, which is shown only on request. */
+  /** Set for bookkeeping, which is shown only on request. */
   minor?: true;
-  /** A stage, a verdict or an outcome, to mark the line with. */
+  /** The stage, health or outcome that selects the line's icon. */
   mark?: string;
 }
 
@@ -36,14 +36,14 @@ const REACHED: Record<string, string> = {
 
 const textIn = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
 
-/** An event that this page has no words for may be important, so it is shown, by its type and what most events have. */
+/** An unknown event may be important, so it is shown by its type, with its host and reason if it has them. */
 function unknownLine(event: { type: string; host?: unknown; reason?: { message?: unknown } }): Line {
   const words = sentence(event.type.replace('.', ': ').replaceAll('-', ' '));
   const host = textIn(event.host);
   return { text: host ? `${words} (${host})` : words, detail: textIn(event.reason?.message) };
 }
 
-/** `kindOf` names an operation by its id. */
+/** Describes an event. `kindOf` returns the kind of the operation with a given id. */
 export function lineOf(event: LoggedEvent, kindOf: (operation: string | undefined) => string): Line {
   if (!('decision' in event)) {
     if (!('member' in event) || !REACHED[event.type]) return unknownLine(event);

@@ -32,7 +32,7 @@ function Age({ serverAt, localAt }: NonNullable<FeedState['heard']>) {
   );
 }
 
-/** Says that the page is not live. The age is outside the alert, which would otherwise be read out each second. */
+/** Says that the page is not live. The age is outside the alert, or screen readers would repeat it each second. */
 export function Banner(feed: FeedState) {
   const { heard } = feed;
   const trouble = troubleOf(feed);

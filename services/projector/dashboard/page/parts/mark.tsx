@@ -1,6 +1,6 @@
 import { useTense } from '../live/use-now.ts';
 
-/** Each meaning has a shape of its own, so that colour only repeats it. All are filled with `evenodd`. */
+/** Each meaning has its own shape, so that nothing depends on colour alone. All shapes are filled with `evenodd`. */
 const DISC = 'M8 1a7 7 0 1 0 0 14A7 7 0 0 0 8 1z';
 const RING = `${DISC}M8 2.7a5.3 5.3 0 1 1 0 10.6A5.3 5.3 0 0 1 8 2.7z`;
 const SHAPES = {
@@ -37,7 +37,7 @@ export const Mark = ({ tone }: { tone: Tone }) => (
   </svg>
 );
 
-/** The tone of a state that is claimed of the present, which a page that is not live cannot vouch for. */
+/** Returns the tone for a state, or `unsure` while the page is stale and cannot know that the state still holds. */
 export const useTone = (word: string | undefined): Tone => (useTense() === 'stale' ? 'unsure' : toneOf(word));
 
 export function State({ word }: { word: string }) {

@@ -3,7 +3,7 @@ import { count } from '../../../../../shared/runtime/words.ts';
 import { useTense } from '../live/use-now.ts';
 import { seatOf, seatsOf } from '../model/cluster.ts';
 
-/** One seat for each member, with a line after the majority: writes work while the seats up to it are filled. */
+/** Draws a seat for each member, and a line after the majority. Writes work while the seats before it are filled. */
 export function Quorum({ view, large }: { view: ClusterView; large?: boolean }) {
   const live = useTense() === 'live';
   const { voters, others, needed } = seatsOf(view);

@@ -12,7 +12,7 @@ export function Hint({ hint }: { hint: string }) {
   );
 }
 
-/** Neighbours with the same hint share it. */
+/** Lists reasons, causes first. Consecutive reasons with the same hint show it once. */
 export const Reasons = ({ reasons }: { reasons: Reason[] }) => (
   <ul class="reasons">
     {causesFirst(reasons).map(({ code, message, hint }, index, all) => (

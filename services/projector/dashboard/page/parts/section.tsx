@@ -4,7 +4,7 @@ import { useId } from 'preact/hooks';
 interface Props {
   title: string;
   class?: string;
-  /** Beside the title. */
+  /** Content to show beside the title. */
   aside?: ComponentChildren;
   children: ComponentChildren;
 }

@@ -2,7 +2,7 @@ import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
 import { Button } from './button.tsx';
 
-/** The lists are worst first, so the rest can wait, and a fleet of thousands costs no more to draw. */
+/** Only this many rows show at first, so that a large fleet renders as fast as a small one. The worst come first. */
 const FIRST_ROWS = 25;
 const MORE_ROWS = 200;
 

@@ -1,10 +1,10 @@
 import { useNow, useTense } from '../live/use-now.ts';
 import { duration, momentOf } from '../model/time.ts';
 
-/** Clocks that are kept in step differ by less. */
+/** Synchronised clocks differ by less than this. */
 const SKEW_MS = 5000;
 
-/** How long before the moment that is shown. A time that a wrong clock has put after it is given as it is. */
+/** Shows how long before the displayed moment `at` was. A later time, from a wrong clock, is shown as a date. */
 export function Ago({ at }: { at: string }) {
   const ms = useNow() - Date.parse(at);
   const tense = useTense();

@@ -2,13 +2,13 @@ import type { ComponentChildren } from 'preact';
 import { Mark, useTone } from './mark.tsx';
 
 interface Props {
-  /** The state that gives the mark. */
+  /** The state that selects the icon. */
   word?: string;
   title: ComponentChildren;
   children?: ComponentChildren;
 }
 
-/** The answer to "is it fine", at the top of each screen. Screen readers hear it when it changes. */
+/** The heading of each screen, which says whether all is well. Screen readers announce it when it changes. */
 export function Verdict({ word, title, children }: Props) {
   const tone = useTone(word);
   return (

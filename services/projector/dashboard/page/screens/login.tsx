@@ -4,10 +4,10 @@ import { hasSession, signIn } from '../live/session.ts';
 import { sentence } from '../model/text.ts';
 import { Notice } from './notice.tsx';
 
-/** What an HTTP header can carry. */
+/** Matches text that an HTTP header can carry. */
 const SENDABLE = /^[\x20-\x7e]+$/;
 
-/** Trades the token for a cookie. The page keeps neither. */
+/** Exchanges the token for a session cookie. The page itself stores neither. */
 export function Login({ demand, onDone }: { demand?: Reason; onDone: () => void }) {
   const [token, setToken] = useState('');
   const [refusal, setRefusal] = useState('');

@@ -15,7 +15,7 @@ interface Props {
 
 export function Chart({ episode, anchors, view, latest }: Props) {
   const now = useNow(episode.open ? 250 : 1000);
-  // A past moment may be a host's event, timed by that host's clock, so it bounds no other host's times.
+  // A past moment may come from one host's clock, so it cannot serve as a bound on other hosts' times.
   const bound = useTense() === 'past' ? undefined : now;
   const { startedAt, lengthMs, lanes } = layOut(episode, anchors, view.members, bound);
   const { spanMs, marks } = axisFor(lengthMs);

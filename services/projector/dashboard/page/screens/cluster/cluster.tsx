@@ -39,7 +39,7 @@ export function ClusterScreen({ name, at, feed }: { name: string; at?: string; f
   const view = feed.fleet?.clusters.find((it) => it.name === name);
   const answer = usePast(name, at);
   const then = answer?.ok ? answer.value : undefined;
-  // Nothing is known of a time that has yet to come.
+  // A time in the future is clamped to the latest update, because nothing is known beyond that.
   const askedAt = answer?.askedAt && Math.min(answer.askedAt, feed.heard?.serverAt ?? Infinity);
   const log = useExcerpt(name, then?.past.seq, `${feed.link} ${view?.seq ?? feed.seq}`);
   const existed = Boolean(log.excerpt?.events.length);

@@ -7,7 +7,7 @@ import { scheduleText } from '../../model/wording.ts';
 import { Section } from '../../parts/section.tsx';
 import { Ago } from '../../parts/time.tsx';
 
-/** Those with no value are left out. */
+/** Lists labelled values, and leaves out the empty ones. */
 const Facts = ({ facts }: { facts: Record<string, ComponentChildren> }) => (
   <dl class="facts">
     {Object.entries(facts).map(

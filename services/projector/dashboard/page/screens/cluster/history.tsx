@@ -11,14 +11,14 @@ interface EntryProps {
   name: string;
   chapter: Chapter;
   shown: boolean;
-  /** Its day or its zone differs from that of the entry above it. */
+  /** Whether the entry needs a date heading, because its day or time zone differs from the entry above. */
   dated: boolean;
 }
 
 const headingOf = (at: string): string => `${dayOf(at)}, times in ${zoneOf(at)}`;
 
 function Entry({ name, chapter: { seq, at, lines }, shown, dated }: EntryProps) {
-  // On a narrow screen the cluster is above its history, not beside it.
+  // On a narrow screen the cluster is above its history, so choosing an event scrolls up to it.
   const reveal = () => window.scrollY > window.innerHeight && window.scrollTo(0, 0);
   return (
     <li>

@@ -5,7 +5,7 @@ import { isRest, type Lane, outcomeOf, type Span } from '../../model/lanes.ts';
 import { duration } from '../../model/time.ts';
 import { State } from '../../parts/mark.tsx';
 
-/** An unfinished stretch has no length to tell. */
+/** Draws one stage of a lane. `timed` is false if the stage's duration is not known. */
 function Stretch({ span, widthMs, timed }: { span: Span; widthMs: number; timed: boolean }) {
   const { stage, from, to, seq, why } = span;
   const text = timed && !isRest(span) ? `${stage} ${duration(to - from)}` : stage;
@@ -24,11 +24,11 @@ interface Props {
   lane: Lane;
   /** The length of the axis. */
   spanMs: number;
-  /** The episode goes on, so no lane may reach into the future. */
+  /** Whether the episode is still open, in which case no lane may extend into the future. */
   open: boolean;
-  /** Its host has a newer member, in the next lane. */
+  /** Whether the host has a newer member, which is in the next lane. */
   replaced: boolean;
-  /** The member as it is now, if this is its latest lane. */
+  /** The member's current view, if this is its latest lane. */
   member?: MemberView;
   /** How long ago the episode began, if the lane's last stage lasts until the present. */
   nowMs?: number;
@@ -40,7 +40,7 @@ export function LaneRow({ lane: { host, spans, slow }, spanMs, open, replaced, m
   if (!first || !last) return null;
   const name = replaced ? `old ${host}` : host;
   const end = !isFinal(last.stage) && !open ? spanMs : last.to;
-  // A host that dies logs nothing, so its lane alone would pass for that of a voter that serves.
+  // A host that dies logs nothing, so from its lane alone the member would look like a healthy voter.
   const silentlyLost = tense !== 'past' && last.stage === 'voter' && member && member.health !== 'up';
   return (
     <li class={slow ? 'lane slow' : 'lane'}>

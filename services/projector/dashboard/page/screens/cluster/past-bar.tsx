@@ -10,7 +10,7 @@ interface Props {
   excerpt?: Excerpt;
 }
 
-/** Says that this is not the present, and steps through the log. */
+/** Says that the page shows the past, and has buttons to step through the log. */
 export function PastBar({ view: { name, past }, askedAt, excerpt }: Props) {
   const goTo = (event?: { seq: number }) => event && (() => location.assign(clusterLink(name, event.seq)));
   return (

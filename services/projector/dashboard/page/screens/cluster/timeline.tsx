@@ -13,7 +13,7 @@ interface Props {
   untilSeq?: number;
 }
 
-/** Follows the latest episode up to `untilSeq`, until the reader turns to an earlier one. */
+/** Shows the latest episode up to `untilSeq`, unless the reader has chosen an earlier one. */
 export function Timeline({ view, log, untilSeq = Number.POSITIVE_INFINITY }: Props) {
   const [chosenSeq, choose] = useState<number>();
   const { excerpt } = log;

@@ -26,7 +26,7 @@ function Operation({ kind, state, by, startedAt, reason, waitingFor }: Operation
   );
 }
 
-/** Why the cluster is not simply fine. Nothing, if it is. */
+/** Shows a cluster's faults, drains, open operations and warnings, if it has any. */
 export function Troubles({ view }: { view: ClusterView }) {
   const { faults, drains, warnings } = troublesOf(view);
   const live = useTense() === 'live';

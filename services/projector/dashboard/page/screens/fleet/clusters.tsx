@@ -11,7 +11,7 @@ function Row({ view }: { view: ClusterView }) {
   const { name, health, failureTolerance, leader, operations, summary } = view;
   const live = useTense() === 'live';
   const reason = mainReasonOf(view)?.message;
-  // One member's trouble may explain a degraded cluster, but not an unavailable one.
+  // One member's problem may explain a degraded cluster, but not an unavailable one.
   const needsGrounds = health === 'unavailable' || (health !== 'healthy' && reason === undefined);
   return (
     <tr>
