@@ -4,7 +4,7 @@ import type { Quota } from '../contracts/limits.ts';
 import { RateLimiter } from '../runtime/rate.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 
-export type Taken = { ok: true; release(): void } | Refusal;
+type Taken = { ok: true; release(): void } | Refusal;
 
 /** Names a caller in messages and counts. Anonymous callers, as on an open bus, count as one. */
 export const nameOf = (caller: Caller | undefined): string =>

@@ -10,7 +10,7 @@ import { LocalUsers } from './local-user.ts';
 import { type HttpCaller, Quota } from './quota.ts';
 
 /** What is known about a request that was admitted. */
-export interface Admitted {
+interface Admitted {
   caller: HttpCaller;
   /** Aborts when the answer has been sent, or the caller has left. */
   signal: AbortSignal;

@@ -1,53 +1,36 @@
-import { type Msg, type NatsConnection, RequestStrategy, type Subscription } from 'nats';
+import { type Msg, type NatsConnection, RequestStrategy } from 'nats';
 import type { Caller, Credentials } from '../../contracts/access.ts';
-import { type Reason, refuse } from '../../contracts/errors.ts';
 import type { Entry } from '../../contracts/log.ts';
-import { subjects } from '../../contracts/subjects.ts';
 import { TIMING } from '../../contracts/timing.ts';
-import { objectionTo } from '../../domain/access/permit.ts';
 import { abortable, newAbortController } from '../../runtime/abort.ts';
 import { sleep, systemClock } from '../../runtime/clock.ts';
 import { backoffMs, systemRandom } from '../../runtime/random.ts';
 import { type Bus, BusError, type Message } from '../bus.ts';
-import { askHost, callerIn, deliveryOf, hostBehind } from './callers.ts';
+import { askHost, hostBehind } from './callers.ts';
 import { CutOffWatch } from './cut-off.ts';
 import { Dialler } from './dialler.ts';
-import { asBusError, tooLarge } from './errors.ts';
+import { asBusError } from './errors.ts';
 import { NatsLog, type Session } from './log.ts';
 import { type Destination, TOO_MANY_CONNECTIONS } from './login.ts';
 import { Overflow } from './overflow.ts';
 import { refill } from './refill.ts';
 import { type Greeting, greetingOf } from './server-info.ts';
+import { type DeliveryOptions, encode, Subscriptions } from './subscriptions.ts';
 
-export interface BusOptions {
+export interface BusOptions extends DeliveryOptions {
   /** Is called before each attempt to connect, so that new credentials need no restart. */
   locate: () => Promise<Destination>;
   /** The name that the server shows in its list of connections. */
   name: string;
   /** How many replicas the log gets, if it is created through this connection. */
   replicas?: number | undefined;
-  /** Returns a reason to refuse a caller that the bus has let in, or undefined to serve it. */
-  screen?: ((caller: Caller) => Reason | undefined) | undefined;
-  /** Is called when the connection is lost or cannot be made. */
-  onTrouble?: (error: BusError) => void;
 }
 
 export type CallerMessage = Message & { caller: Caller };
 
-interface Interest {
-  subject: string;
-  /** Whether this is for the messages of callers, which arrive on subjects that carry the caller's name. */
-  ofCallers: boolean;
-  handler: (message: Message) => void;
-  queue: string | undefined;
-  subscription?: Subscription | undefined;
-}
-
 const REDIAL_BACKOFF = { firstMs: 50, maxMs: 500 };
 /** A refused client retries more slowly, because each refusal adds a line to the server's log. */
 const REFUSED_BACKOFF = { firstMs: 50, maxMs: 2000 };
-
-const payloadOf = (value: unknown) => (value instanceof Uint8Array ? value : JSON.stringify(value));
 
 export class NatsBus implements Bus {
   readonly log: NatsLog;
@@ -55,12 +38,11 @@ export class NatsBus implements Bus {
   readonly #cutOff: CutOffWatch;
   readonly #dialler: Dialler;
   readonly #options: BusOptions;
-  readonly #interests = new Set<Interest>();
+  readonly #subscriptions: Subscriptions;
   readonly #listeners = new Set<() => void>();
   readonly #closing = new AbortController();
   #nats: NatsConnection | undefined;
   #live: AbortController | undefined;
-  #overflow: Overflow | undefined;
   /** The role in this connection's credentials. It is undefined on an open bus. */
   #role: Credentials['role'] | undefined;
   /** Why the last attempt to connect failed. */
@@ -69,6 +51,7 @@ export class NatsBus implements Bus {
   private constructor(options: BusOptions) {
     this.#options = options;
     this.#dialler = new Dialler(options.name);
+    this.#subscriptions = new Subscriptions(options, (subject, value) => this.publish(subject, value));
     this.log = new NatsLog(() => this.#session(), options.replicas);
     this.#cutOff = new CutOffWatch(this.log);
   }
@@ -150,8 +133,8 @@ export class NatsBus implements Bus {
     this.#live = newAbortController();
     const { name, onTrouble } = this.#options;
     const node = this.#dialler.current;
-    this.#overflow = new Overflow({ name, node, destination, onTrouble, ended: this.#live.signal });
-    for (const interest of this.#interests) this.#attach(interest);
+    const overflow = new Overflow({ name, node, destination, onTrouble, ended: this.#live.signal });
+    this.#subscriptions.attachAll({ nats, overflow, receivesCallers: this.#hearsCallers });
     for (const listener of this.#listeners) listener();
     if (this.clustered && this.#dialler.known.length !== 1)
       void this.#leaveIfCutOff(nats, this.#role === 'host', this.#live.signal);
@@ -193,43 +176,6 @@ export class NatsBus implements Bus {
     this.#live = undefined;
   }
 
-  #attach(interest: Interest): void {
-    const { subject, ofCallers, queue } = interest;
-    if (this.#nats?.isClosed() || (ofCallers && !this.#hearsCallers)) return;
-    if (ofCallers && queue) this.#overflow?.open();
-    interest.subscription = this.#nats?.subscribe(ofCallers ? subjects.from('*', '*', subject) : subject, {
-      queue,
-      callback: (error, message) =>
-        error ? this.#options.onTrouble?.(asBusError(error)) : this.#deliver(interest, message),
-    });
-  }
-
-  /** Checks each caller's permission, so that a handler never sees a message that its sender had no right to send. */
-  #deliver(interest: Interest, message: Msg, via?: NatsConnection): void {
-    const { subject, queue, ofCallers, handler } = interest;
-    // A held query retains `reply`, so `reply` must not retain the message and its underlying buffer.
-    const inbox = message.reply;
-    const reply = (value: unknown) => inbox && this.#reply(inbox, value, via);
-    const from = ofCallers ? callerIn(message.subject) : { subject: message.subject, caller: undefined };
-    if (from?.caller && queue) {
-      const deliver = this.#deliver.bind(this, interest);
-      this.#overflow?.note(from.caller, message.data.length, { subject, queue, deliver });
-    }
-    const objection =
-      from?.caller && (this.#options.screen?.(from.caller) ?? objectionTo(from.caller, from.subject));
-    if (objection) reply(refuse(objection));
-    else if (from) handler(deliveryOf(message, from, reply));
-  }
-
-  /** Refuses in place of an oversized answer. nats.js would drop it, and the caller would assume an outage. */
-  #reply(subject: string, value: unknown, via: NatsConnection | undefined): void {
-    const payload = value instanceof Uint8Array ? value : Buffer.from(JSON.stringify(value) ?? '');
-    const limit = this.#nats?.info?.max_payload ?? Infinity;
-    const answer = payload.length > limit ? refuse(tooLarge(payload.length, limit)) : payload;
-    if (via && !via.isClosed()) via.publish(subject, payloadOf(answer));
-    else this.publish(subject, answer);
-  }
-
   onConnect(listener: () => void): () => void {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);
@@ -238,7 +184,7 @@ export class NatsBus implements Bus {
   publish(subject: string, value: unknown): void {
     if (!this.connected) return;
     try {
-      this.#nats?.publish(subject, payloadOf(value));
+      this.#nats?.publish(subject, encode(value));
     } catch (error) {
       this.#options.onTrouble?.(asBusError(error));
     }
@@ -256,9 +202,9 @@ export class NatsBus implements Bus {
     const { nats, ended } = this.#session();
     const host = this.#hearsCallers ? hostBehind(subject) : undefined;
     try {
-      if (host) return await askHost(nats, host, subject, payloadOf(value), timeoutMs, ended);
+      if (host) return await askHost(nats, host, subject, encode(value), timeoutMs, ended);
       // The request is lost with the connection, so there is no point in waiting for the timeout.
-      return await abortable(nats.request(subject, payloadOf(value), { timeout: timeoutMs }), ended);
+      return await abortable(nats.request(subject, encode(value), { timeout: timeoutMs }), ended);
     } catch (error) {
       // When a connection closes, nats.js reports every open request as timed out.
       throw nats.isClosed() ? new BusError('the connection was lost') : asBusError(error);
@@ -266,7 +212,9 @@ export class NatsBus implements Bus {
   }
 
   subscribe(subject: string, handler: (message: Message) => void, queue?: string): () => void {
-    const ends = [false, true].map((ofCallers) => this.#listen({ subject, ofCallers, handler, queue }));
+    const ends = [false, true].map((fromCallers) =>
+      this.#subscriptions.add({ subject, fromCallers, handler, queue }),
+    );
     return () => {
       for (const end of ends) end();
     };
@@ -274,21 +222,12 @@ export class NatsBus implements Bus {
 
   /** Works like {@link subscribe}, but ignores what the control plane itself sends on the subject. */
   serveCallers(subject: string, handler: (message: CallerMessage) => void, queue: string): () => void {
-    return this.#listen({
+    return this.#subscriptions.add({
       subject,
-      ofCallers: true,
+      fromCallers: true,
       handler: ({ caller, ...message }) => caller && handler({ ...message, caller }),
       queue,
     });
-  }
-
-  #listen(interest: Interest): () => void {
-    this.#interests.add(interest);
-    this.#attach(interest);
-    return () => {
-      this.#interests.delete(interest);
-      interest.subscription?.unsubscribe();
-    };
   }
 
   /** Writes the entries of a backup into the log under their original sequences. */

@@ -39,6 +39,10 @@ export function asBusError(error: unknown): BusError {
 export const jetStreamCodeOf = (error: unknown): number | undefined =>
   error instanceof NatsError ? error.api_error?.err_code : undefined;
 
+/** Whether a conditional append has lost a race. Which code a server uses depends on its version. */
+export const isAppendConflict = (error: unknown): boolean =>
+  [10071, 10164].includes(jetStreamCodeOf(error) ?? 0);
+
 export const isTimeout = (error: unknown): boolean =>
   error instanceof NatsError && error.code === ErrorCode.Timeout;
 

@@ -18,7 +18,7 @@ import { childOf } from '../../runtime/abort.ts';
 import { sleep, systemClock } from '../../runtime/clock.ts';
 import { BusError, type EventLog } from '../bus.ts';
 import { Batcher } from './batcher.ts';
-import { asBusError, jetStreamCodeOf, NO_SUCH_MESSAGE } from './errors.ts';
+import { asBusError, isAppendConflict, jetStreamCodeOf, NO_SUCH_MESSAGE } from './errors.ts';
 import {
   doubtAbout,
   isSafeToReplicate,
@@ -27,8 +27,6 @@ import {
   replicationOf,
 } from './replicas.ts';
 
-/** The codes for a conditional append that lost a race. Which one a server uses depends on its version. */
-const WRONG_LAST_SEQUENCE = [10071, 10164];
 export const NO_SUCH_STREAM = 10059;
 /** In a cluster a consumer lives on one node, and only missed heartbeats show that this node has died. */
 const HEARTBEAT_MS = { single: 2500, clustered: 1000 };
@@ -159,7 +157,7 @@ export class NatsLog implements EventLog {
         const expect = { lastSubjectSequence: lastSeq };
         return (await client.publish(subject, JSON.stringify(value), { expect })).seq;
       } catch (error) {
-        if (WRONG_LAST_SEQUENCE.includes(jetStreamCodeOf(error) ?? 0)) return 'conflict';
+        if (isAppendConflict(error)) return 'conflict';
         throw error;
       }
     });

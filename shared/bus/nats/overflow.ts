@@ -23,7 +23,7 @@ const isOrdered = ({ role }: Caller, subject: string): boolean =>
   role === 'operator' && subject !== subjects.queries;
 
 /** A queue group's subscription to the messages of callers. */
-export interface Intake {
+interface Intake {
   subject: string;
   queue: string;
   deliver(message: Msg, via: NatsConnection): void;

@@ -1,8 +1,7 @@
 import type { NatsConnection } from 'nats';
 import type { Entry } from '../../contracts/log.ts';
-import { asBusError, jetStreamCodeOf } from './errors.ts';
+import { asBusError, isAppendConflict } from './errors.ts';
 
-const WRONG_LAST_SEQUENCE = [10071, 10164];
 /** The timeout is long, because each entry of a batch may wait for its own fsync. */
 const BATCH_TIMEOUT_MS = 60_000;
 
@@ -15,7 +14,7 @@ export async function refill(nats: NatsConnection, entries: Entry[]): Promise<'d
   try {
     return (await Promise.all(entries.map(append))).every(Boolean) ? 'done' : 'conflict';
   } catch (error) {
-    if (WRONG_LAST_SEQUENCE.includes(jetStreamCodeOf(error) ?? 0)) return 'conflict';
+    if (isAppendConflict(error)) return 'conflict';
     throw asBusError(error);
   }
 }

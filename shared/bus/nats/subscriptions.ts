@@ -1,0 +1,101 @@
+import type { Msg, NatsConnection, Subscription } from 'nats';
+import type { Caller } from '../../contracts/access.ts';
+import { type Reason, refuse } from '../../contracts/errors.ts';
+import { subjects } from '../../contracts/subjects.ts';
+import { objectionTo } from '../../domain/access/permit.ts';
+import type { Bus, BusError, Message } from '../bus.ts';
+import { callerIn, deliveryOf } from './callers.ts';
+import { asBusError, tooLarge } from './errors.ts';
+import type { Overflow } from './overflow.ts';
+
+export interface DeliveryOptions {
+  /** Returns a reason to refuse a caller that the bus has let in, or undefined to serve it. */
+  screen?: ((caller: Caller) => Reason | undefined) | undefined;
+  /** Is called when the connection is lost or cannot be made. */
+  onTrouble?: (error: BusError) => void;
+}
+
+interface Subscriber {
+  subject: string;
+  /** Whether this is for the messages of callers, which arrive on subjects that carry the caller's name. */
+  fromCallers: boolean;
+  handler: (message: Message) => void;
+  queue: string | undefined;
+  subscription?: Subscription | undefined;
+}
+
+interface Connection {
+  nats: NatsConnection;
+  overflow: Overflow;
+  receivesCallers: boolean;
+}
+
+export const encode = (value: unknown) => (value instanceof Uint8Array ? value : JSON.stringify(value));
+
+/** Keeps the subscriptions of a bus across reconnections, and delivers their messages. */
+export class Subscriptions {
+  readonly #options: DeliveryOptions;
+  readonly #publish: Bus['publish'];
+  readonly #subscribers = new Set<Subscriber>();
+  #connection: Connection | undefined;
+
+  constructor(options: DeliveryOptions, publish: Bus['publish']) {
+    this.#options = options;
+    this.#publish = publish;
+  }
+
+  /** Returns the function that unsubscribes. */
+  add(subscriber: Subscriber): () => void {
+    this.#subscribers.add(subscriber);
+    this.#attach(subscriber);
+    return () => {
+      this.#subscribers.delete(subscriber);
+      subscriber.subscription?.unsubscribe();
+    };
+  }
+
+  /** Call this with each new connection. */
+  attachAll(connection: Connection): void {
+    this.#connection = connection;
+    for (const subscriber of this.#subscribers) this.#attach(subscriber);
+  }
+
+  #attach(subscriber: Subscriber): void {
+    if (!this.#connection) return;
+    const { nats, overflow, receivesCallers } = this.#connection;
+    const { subject, fromCallers, queue } = subscriber;
+    if (nats.isClosed() || (fromCallers && !receivesCallers)) return;
+    if (fromCallers && queue) overflow.open();
+    subscriber.subscription = nats.subscribe(fromCallers ? subjects.from('*', '*', subject) : subject, {
+      queue,
+      callback: (error, message) =>
+        error ? this.#options.onTrouble?.(asBusError(error)) : this.#deliver(subscriber, message),
+    });
+  }
+
+  /** Checks each caller's permission, so that a handler never sees a message that its sender had no right to send. */
+  #deliver(subscriber: Subscriber, message: Msg, via?: NatsConnection): void {
+    const { subject, queue, fromCallers, handler } = subscriber;
+    // A held query retains `reply`, so `reply` must not retain the message and its underlying buffer.
+    const inbox = message.reply;
+    const reply = (value: unknown) => inbox && this.#reply(inbox, value, via);
+    const from = fromCallers ? callerIn(message.subject) : { subject: message.subject, caller: undefined };
+    if (from?.caller && queue) {
+      const deliver = this.#deliver.bind(this, subscriber);
+      this.#connection?.overflow.note(from.caller, message.data.length, { subject, queue, deliver });
+    }
+    const reason =
+      from?.caller && (this.#options.screen?.(from.caller) ?? objectionTo(from.caller, from.subject));
+    if (reason) reply(refuse(reason));
+    else if (from) handler(deliveryOf(message, from, reply));
+  }
+
+  /** Refuses in place of an oversized answer. nats.js would drop it, and the caller would assume an outage. */
+  #reply(subject: string, value: unknown, via: NatsConnection | undefined): void {
+    const payload = value instanceof Uint8Array ? value : Buffer.from(JSON.stringify(value) ?? '');
+    const limit = this.#connection?.nats.info?.max_payload ?? Infinity;
+    const answer = payload.length > limit ? refuse(tooLarge(payload.length, limit)) : payload;
+    if (via && !via.isClosed()) via.publish(subject, encode(answer));
+    else this.#publish(subject, answer);
+  }
+}
