@@ -30,7 +30,7 @@ export class Quota {
   }
 
   /** Takes one place until the returned function is called, or throws `busy`. */
-  take(caller: HttpCaller, giveWay?: Holder['giveWay']): () => void {
+  take(caller: HttpCaller, giveWay?: () => boolean): () => void {
     const all = [...this.#holders];
     const near = all.filter(({ address }) => address === caller.address);
     const scopes = [
@@ -50,7 +50,7 @@ export class Quota {
       }
       this.#holders.delete(ended);
     }
-    const holder = { ...caller, giveWay };
+    const holder: Holder = { ...caller, giveWay };
     this.#holders.add(holder);
     return () => void this.#holders.delete(holder);
   }

@@ -82,7 +82,7 @@ export class ViewFeed {
       gone: { clusters: clusters.gone, hosts: hosts.gone },
     };
     const differs = [clusters, hosts].some(({ changed, gone }) => changed.length + gone.length > 0);
-    const update = {
+    const update: Update = {
       isNews: body.full || differs,
       message: Buffer.from(`data: ${JSON.stringify(body)}\n\n`),
     };

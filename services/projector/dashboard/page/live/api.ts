@@ -4,9 +4,12 @@ import { parseInert } from '../model/text.ts';
 /** The timeout is long, because a past view replays the log. */
 const TIMEOUT_MS = 30_000;
 
-export type Answer<T> = { ok: true; value: T } | (Refusal & { status: number });
+/** Why a request failed. The code is empty if Quorate's server did not give the reason. */
+export type Failure = Omit<Reason, 'code'> & { code: Reason['code'] | '' };
 
-const unanswered = (message: string): Reason => ({
+export type Answer<T> = { ok: true; value: T } | { ok: false; status: number; error: Failure };
+
+const unanswered = (message: string): Failure => ({
   code: '',
   message,
   hint: 'Check that quorate server runs, and the network between here and there.',

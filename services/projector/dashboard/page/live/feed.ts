@@ -1,8 +1,7 @@
-import type { Reason } from '../../../../../shared/contracts/errors.ts';
 import type { FleetUpdate } from '../../../../../shared/contracts/queries.ts';
 import { type Fleet, updated } from '../model/fleet.ts';
 import { parseInert } from '../model/text.ts';
-import { type Answer, isPassing, send } from './api.ts';
+import { type Answer, type Failure, isPassing, send } from './api.ts';
 import { hasSession } from './session.ts';
 
 const STREAM = 'v1/views/stream';
@@ -28,7 +27,7 @@ export type Link = 'connecting' | 'live' | 'behind' | 'refused' | 'stalled' | 'l
 export interface FeedState {
   link: Link;
   /** Why the link is `refused` or `locked`. */
-  refusal?: Reason;
+  refusal?: Failure;
   /** Whether the browser has a session that it can end. */
   signedIn?: boolean;
   fleet?: Fleet;
@@ -38,7 +37,7 @@ export interface FeedState {
   heard?: { serverAt: number; localAt: number };
 }
 
-const FORGOTTEN = { signedIn: false, fleet: undefined, heard: undefined };
+const FORGOTTEN: Partial<FeedState> = { signedIn: false, fleet: undefined, heard: undefined };
 
 /** Status 0 means no answer, and a proxy answers 502 or 504 when the server behind it does not. */
 const isSilence = (status: number): boolean => [0, 502, 504].includes(status);

@@ -119,7 +119,7 @@ export function episodesOf(events: LoggedEvent[]): Episode[] {
       return current;
     }
     const before = [...latest.values()].filter(({ stage }) => !isFinal(stage));
-    const next = { seq: causes[0]?.seq ?? move.seq, causes, before, moves: [], open: false };
+    const next: Episode = { seq: causes[0]?.seq ?? move.seq, causes, before, moves: [], open: false };
     episodes.push(next);
     return next;
   }

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { Reason } from '../../../../../shared/contracts/errors.ts';
+import type { Failure } from '../live/api.ts';
 import { hasSession, signIn } from '../live/session.ts';
 import { sentence } from '../model/text.ts';
 import { Notice } from './notice.tsx';
@@ -8,7 +8,7 @@ import { Notice } from './notice.tsx';
 const SENDABLE = /^[\x20-\x7e]+$/;
 
 /** Exchanges the token for a session cookie. The page itself stores neither. */
-export function Login({ demand, onDone }: { demand?: Reason; onDone: () => void }) {
+export function Login({ demand, onDone }: { demand?: Failure; onDone: () => void }) {
   const [token, setToken] = useState('');
   const [refusal, setRefusal] = useState('');
   async function submit(event: Event) {
