@@ -2,17 +2,16 @@ import { appendFile, rename, stat } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
 import { ifExists } from '../../shared/runtime/files.ts';
 
-/** At this size the file moves to `.1`, and replaces the one that was there. */
+/** At this size the log file is renamed to `.1`, replacing the previous one. */
 const FILE_BYTES = 10 * 1024 ** 2;
 
 /**
- * What a nats-server logs. It comes through a pipe and is copied to a file, since on a full disk the server could not
- * tell a file that it is ready, has reloaded or has failed to store an event.
+ * Reads a nats-server's log from a pipe, and copies it to a file. On a full disk, a log file alone could not show that
+ * the server is ready, has reloaded or has failed to store an event.
  */
 export class NatsOutput {
-  /** Whether the server may still say more. */
+  /** Whether more lines may follow. */
   open = true;
-  /** The last line. */
   last = '';
   readonly #listeners = new Set<(line: string | undefined) => void>();
 
@@ -23,7 +22,7 @@ export class NatsOutput {
     });
   }
 
-  /** Resolves with the next line that fits, or with undefined if the server exits or `signal` aborts before. */
+  /** Resolves with the next matching line, or with undefined if the server exits or `signal` aborts first. */
   next(pattern: RegExp, signal?: AbortSignal): Promise<string | undefined> {
     return new Promise((resolve) => {
       const finish = (line?: string) => {
@@ -43,7 +42,7 @@ export class NatsOutput {
     for await (const chunk of stream.setEncoding('utf8')) {
       const lines = `${rest}${chunk}`.split('\n');
       rest = lines.pop() ?? '';
-      // The copy is only for people, and the bus must run without it.
+      // The copy is only for people to read, so a failed write must not stop the bus.
       await copyTo(file, chunk).catch(Boolean);
       for (const line of lines.filter(Boolean)) {
         this.last = line;

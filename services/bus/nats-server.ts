@@ -18,10 +18,12 @@ import { syncerOf } from './nats-sync.ts';
 
 const POLL_MS = 10;
 const STOP_GRACE_MS = 5000;
-/** More than any disk has. Left to itself, nats-server limits its store to a part of what was free at its start. */
+/**
+ * This is more than any disk has. By default, nats-server limits its store to a part of the space free at its start.
+ */
 const MAX_FILE_STORE = 2 ** 50;
 
-/** `complaint` is the server's own word, if it left one. */
+/** `complaint` is the server's own error message, or empty. */
 const notStarted = (binary: string, complaint: string): QuorateError =>
   new QuorateError({
     code: 'bus-failed',
@@ -43,7 +45,7 @@ async function isBefore210(binary: string): Promise<boolean> {
 }
 
 function configOf(old: boolean, folder: string, { address, port }: Listen): string {
-  // Without this an acknowledged event can wait minutes for its fsync. 2.9 refuses to start with it.
+  // Without `sync_interval`, an acknowledged event can wait minutes for its fsync. 2.9 refuses to start with it.
   const canSync = !old;
   return [
     '# Written by Quorate at each start.',
@@ -73,13 +75,13 @@ interface Running {
   hasStoppedStoring(): boolean;
 }
 
-/** Starts the server, and resolves once its own log says that it serves: a stranger on the port would answer too. */
+/** Starts the server, and resolves once its log says that it is ready. Probing the port could reach another program. */
 async function launch(binary: string, config: string, log: string): Promise<Running> {
-  // In a group of its own, so that Ctrl-C reaches it only after the services that use it have stopped.
+  // It gets its own process group, so that Ctrl-C does not stop it before the services that use it.
   const child = spawn(binary, ['--config', config], { detached: true, stdio: ['ignore', 'ignore', 'pipe'] });
   await once(child, 'spawn');
   const output = new NatsOutput(child.stderr, log);
-  // For an exit that skips the orderly stop.
+  // This covers an exit that skips the orderly shutdown.
   const takeAlong = () => void child.kill('SIGTERM');
   process.on('exit', takeAlong);
   let running = true;
@@ -99,7 +101,7 @@ async function launch(binary: string, config: string, log: string): Promise<Runn
   return { pid: child.pid, output, exited, alive: () => running, hasStoppedStoring: () => stoppedStoring };
 }
 
-/** Has the server read its configuration again, and resolves once its log says that it has. */
+/** Makes the server reload its configuration, and resolves once its log confirms that. */
 async function reload({ pid, alive, output }: Running): Promise<void> {
   const outcome = output.next(
     /\] (Reloaded|Failed to reload) server configuration/,
@@ -113,25 +115,26 @@ async function reload({ pid, alive, output }: Running): Promise<void> {
   if (complaint) throw new Error(`nats-server: ${complaint}`);
 }
 
+/** The nats-server that a Quorate server runs itself. */
 export interface OwnBus {
   url: string;
   stopped: Promise<void>;
-  /** Replaces the `guard`, and resolves once the new one is in force. One call at a time. */
+  /** Replaces the access configuration, and resolves once the new one is in force. Calls must not overlap. */
   reconfigure(guard: string): Promise<void>;
-  /** Whether this version needs checking after a reload. */
+  /** Whether this version may stop delivering replies after a reload, and so has to be checked. */
   reloadsBadly: boolean;
   reload(): Promise<void>;
-  /** `why` is for the log. */
+  /** Restarts the server, and logs `why`. */
   restart(why: string): Promise<void>;
-  /** Whether it has said that a write has failed, and that it will store nothing more. */
+  /** Whether the server has logged a failed write, after which it stores nothing more. */
   hasStoppedStoring(): boolean;
-  /** Resolves once all that it has acknowledged is on disk. */
+  /** Resolves once everything that the server has acknowledged is on disk. */
   sync(): Promise<void>;
 }
 
 const configIn = (dir: string) => join(dir, 'nats', 'nats.conf');
 
-/** Stops the nats-server that outlived a killed owner of `dir`, and still holds its port and its store. */
+/** Stops a nats-server that outlived the killed owner of `dir`, and still holds its port and its store. */
 export async function stopOrphanedNatsServer(dir: string): Promise<void> {
   for (const { pid, commandLine } of await processesWith(` --config ${configIn(dir)}`)) {
     if (commandLine.trimEnd().endsWith(configIn(dir))) await stop(pid);
@@ -139,8 +142,8 @@ export async function stopOrphanedNatsServer(dir: string): Promise<void> {
 }
 
 /**
- * Runs a nats-server with its store under `dir`, and starts it again if it dies, until the signal aborts.
- * `guard` is the part of its configuration that says who may connect.
+ * Runs a nats-server with its store under `dir`, and restarts it if it dies, until the signal aborts. `accessConfig` is
+ * the part of its configuration that says who may connect.
  */
 export async function startNatsServer(
   binary: string,
@@ -194,7 +197,7 @@ export async function startNatsServer(
       if (next === inForce) return;
       inForce = undefined;
       await updateFile(config, base + next);
-      // After one reload a new account can connect, but its imports lead nowhere. So it is with 2.9 to 2.15.
+      // In nats-server 2.9 to 2.15, a new account can connect after one reload, but its imports work only after two.
       for (const _ of [1, 2]) await reload(server);
       inForce = next;
     },

@@ -9,13 +9,13 @@ async function syncFile(path: string): Promise<void> {
 }
 
 /**
- * nats-server 2.9 writes an event to its block file before it acknowledges it, but syncs that file only every two
- * minutes, and has no setting for more. The function that this returns does it in its place, and resolves once all
- * that was acknowledged before the call is on disk. Calls that overlap share a sync.
+ * Returns a function that syncs the log's files, and resolves once everything acknowledged before the call is on disk.
+ * Overlapping calls share a sync. nats-server 2.9 needs this: it writes an event to a block file before it acknowledges
+ * it, but syncs that file only every two minutes, and has no setting to change that.
  */
 export function syncerOf(storeDir: string): () => Promise<void> {
   const root = join(storeDir, 'jetstream');
-  /** The newest block that has been synced, for each stream's folder. All before it are complete. */
+  /** The newest block that has been synced, by stream folder. All earlier blocks are complete. */
   const newest = new Map<string, number>();
 
   async function syncStream(account: string): Promise<void> {

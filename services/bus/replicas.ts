@@ -9,14 +9,14 @@ import { Notifier } from '../../shared/runtime/notifier.ts';
 import { backoffMs } from '../../shared/runtime/random.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
 
-/** 0 if there is no log yet. */
+/** Returns the number of the log's replicas, or 0 if there is no log yet. */
 const copiesOn = (bus: NatsBus): Promise<number> =>
   bus.log.replication().then(
     ({ copies }) => copies,
     (error) => (jetStreamCodeOf(error.cause) === NO_SUCH_STREAM ? 0 : Promise.reject(error)),
   );
 
-/** Throws if the log is replicated, or is to be, on a bus that cannot do that safely. */
+/** Throws if the log is or would be replicated on a bus that cannot do that safely. */
 async function vet(bus: NatsBus, wanted: number): Promise<void> {
   if (!bus.connected) throw new BusError('not connected');
   if (!bus.clustered) {
@@ -33,8 +33,8 @@ async function vet(bus: NatsBus, wanted: number): Promise<void> {
 }
 
 /**
- * Gives the log `wanted` copies, if it has fewer. It is ready once there is a log that is safe to use: raising takes
- * every node, and goes on meanwhile. It closes the bus when it is done.
+ * Raises the log's replicas to `wanted`, and then closes the bus. The service is ready as soon as the log is safe to
+ * use. Raising needs every node to be up, so it continues in the background.
  */
 export function raiseReplicas(bus: NatsBus, wanted: number | undefined, runtime: Runtime): Service {
   const { clock, random, log, signal } = runtime;

@@ -13,21 +13,21 @@ import { whoAmI } from './session.ts';
 interface Wish {
   name: string;
   folder: string;
-  /** The default is that of the certificate that is there, else a year. */
+  /** Defaults to the lifetime of the existing certificate, or to a year. */
   ttlMs: number | undefined;
-  /** The default is as the certificate that is there has it, else true. */
+  /** Whether the certificate has a common name. Defaults to what the existing one has, or to true. */
   cn: boolean | undefined;
   transient: boolean;
 }
 
 interface CertificateFiles {
-  /** False if what was there is not yet due. */
+  /** False if the existing certificate was not yet due for renewal. */
   changed: boolean;
   ca: string;
   cert: string;
   key: string;
   expiresAt: string;
-  /** From then on, the next run renews it. */
+  /** The time after which the next run renews it. */
   renewsAt: string;
 }
 
@@ -38,7 +38,10 @@ const inTheWay = (path: string, what: string): QuorateError =>
     hint: 'Choose another folder or name, or move the file away. It was not changed.',
   });
 
-/** Makes sure that a folder holds a fresh certificate. The key is made once, so a renewal replaces a single file in one step. */
+/**
+ * Issues a certificate into a folder, unless the one there is still fresh. The key is created only once, so that a
+ * renewal replaces a single file atomically.
+ */
 export async function keepCertificate(
   quorate: Quorate,
   view: ClusterView,
@@ -73,23 +76,24 @@ export async function keepCertificate(
   const heldTtlMs = held && Date.parse(held.expiresAt) - Date.parse(held.issuedAt);
   const ttlMs = wish.ttlMs ?? heldTtlMs ?? YEAR_MS;
   const cn = wish.cn ?? (held ? held.commonName !== undefined : true);
-  // One that the view lacks is of an earlier cluster of this name, or has been forgotten.
+  // A certificate that the view does not list belongs to an earlier cluster of this name, or has been forgotten.
   const tracked = view.certificates.some((it) => it.name === name && it.key === keyIdOf(publicKey));
   const asWished = Math.abs(ttlMs - (heldTtlMs ?? 0)) <= 1000 && (held?.commonName !== undefined) === cn;
   if (held && tracked && asWished && !needsRenewal(held, now)) return describe(held, false);
 
   const body = { name, publicKey, ttlMs, cn, transient, by: whoAmI() };
-  // A refusal leaves nothing behind, and a folder that cannot be written to gets no certificate recorded.
+  // The dry run keeps a refusal from leaving files. The key is written next, so that no certificate is recorded for a
+  // folder that cannot be written to.
   await quorate.send(view.name, 'cert-issue', { ...body, dryRun: true }, { signal });
-  // The application's user must be able to get at the key that it is given. A person's own are kept private.
+  // An application's user must be able to enter the folder, while a person's folder stays private.
   await (transient ? makeFolder(folder) : mkdir(folder, { recursive: true }));
   await createFile(paths.key, key);
-  // Another run has got there first.
+  // A concurrent run created the key first, so start again with that key.
   if ((await readText(paths.key)) !== key) return keepCertificate(quorate, view, wish, signal);
   const { issued } = await quorate.send(view.name, 'cert-issue', body, { signal });
   const fresh = issued && inspect(issued.certificate, issued.ca, key);
   if (!fresh) throw new TypeError('cert-issue was answered with no certificate for this key');
-  // Whoever owns the key can go on reading these when cron, as root, has replaced them.
+  // The files are world-readable, so that the key's owner can still read them after a cron job renews them as root.
   const open = { mode: 0o644, draft: `${process.pid}.draft` };
   if (!inspect(issued.certificate, ca, key)) await replaceFile(paths.ca, issued.ca, open);
   await replaceFile(paths.cert, issued.certificate, open);

@@ -17,27 +17,27 @@ interface Common {
 }
 
 interface Change {
-  /** The cluster whose view, and change of endpoints, ends the output. */
+  /** The cluster whose summary and changed endpoints end the output. */
   cluster?: string;
   send(quorate: Quorate, common: Common, options: { signal: AbortSignal }): Promise<Receipt>;
-  /** What the operation has done, given the hosts of its members as a phrase. It precedes the verdict. */
+  /** Says what the operation did, above the cluster's summary. `hosts` lists its members' hosts as a phrase. */
   did?(hosts: string, operation: OperationView): string;
-  /** The same for a command that takes effect at once, given the views from before and after it. */
+  /** Says what a command without an operation did, from the views before and after it. */
   changed?(before: ClusterView, after: ClusterView): string[];
-  /** What is so once the operation is done, where the cluster's verdict does not say it. */
+  /** The closing line, in place of the cluster's summary. */
   outcome?: string;
-  /** Print the endpoints even if they have not changed. */
+  /** Whether to print the endpoints even if they have not changed. */
   showEndpoints?: boolean;
-  /** The CLI's own, which join those of the reply. */
+  /** The CLI's own warnings, which are added to those of the reply. */
   warnings?: Reason[];
-  /** More fields for the result in JSON. */
+  /** Returns extra fields for the JSON result. */
   details?(): object;
 }
 
 /** Sends a command, follows its operation, and reports the result. */
 export function runChange(flags: ChangeFlags, change: Change): Promise<void> {
   return withClient(flags, async (quorate, signal) => {
-    // The views only add to the report, so an operation that went well is not failed for lack of one.
+    // The views only add detail to the output, so a failed query does not fail the command.
     const view = async () =>
       change.cluster === undefined || flags.dryRun || !flags.wait
         ? undefined

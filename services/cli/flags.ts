@@ -1,29 +1,31 @@
+// The value parsers and the options that several commands share.
+
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { z } from 'zod';
 import { TtlMs } from '../../shared/contracts/certificates.ts';
 import { durationOf } from '../../shared/contracts/duration.ts';
 import { parseValue } from '../../shared/contracts/parse.ts';
 
-/** A parser for a flag or an argument, from the schema of its value. */
+/** Makes a parser for a flag or an argument from a schema. */
 export const parsedBy =
   <S extends z.ZodType>(schema: S) =>
   (text: string): z.output<S> => {
     const parsed = parseValue(schema, text, '');
     if (parsed.ok) return parsed.value;
-    // Commander puts it after a full stop.
+    // Commander prints the message as a sentence of its own.
     const why = parsed.error.message.replace(/^: /, '');
     throw new InvalidArgumentError(`${why.charAt(0).toUpperCase()}${why.slice(1)}.`);
   };
 
 export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
-/** `--hosts a,b --hosts c`. Spaces beside a comma are no part of a name. */
+/** Collects values as in `--hosts a,b --hosts c`, ignoring spaces around a comma. */
 export const commaList = (value: string, earlier: string[] = []): string[] => [
   ...earlier,
   ...value.split(/\s*,\s*/),
 ];
 
-/** An unset variable in a script or a unit file would otherwise mean the current folder. */
+/** Refuses an empty path: an unset variable in a script or a unit file would otherwise mean the current folder. */
 export function path(text: string): string {
   if (text === '') throw new InvalidArgumentError('It cannot be empty.');
   return text;
@@ -39,10 +41,10 @@ export function wholeNumber(least: number, most?: number): (text: string) => num
   };
 }
 
-/** `off` is 0, as in a cluster file. */
+/** Parses `off` as 0, as a cluster file does. */
 export const portOrOff = (text: string): number => (text === 'off' ? 0 : wholeNumber(0, 65_535)(text));
 
-/** In milliseconds. */
+/** Parses a duration into milliseconds. */
 function duration(text: string, examples: string): number {
   const parsed = durationOf(text);
   if (parsed !== undefined) return parsed;
@@ -52,11 +54,11 @@ function duration(text: string, examples: string): number {
 const timeout = (text: string): number =>
   (text !== '0' && duration(text, '90s or 10m, or 0 for none')) || Infinity;
 
-/** Between snapshots. `off` is 0. */
+/** Parses the interval between snapshots, and `off` as 0. */
 export const interval = (text: string): number =>
   text === 'off' || text === '0' ? 0 : duration(text, '30m or 6h, or off');
 
-/** Of a certificate. */
+/** Parses the lifetime of a certificate. */
 export const lifetime = (text: string): number =>
   parsedBy(z.coerce.number().pipe(TtlMs))(String(duration(text, '12h or 90d')));
 
@@ -98,10 +100,10 @@ export const acceptRewindOption = () =>
     "go on even if a host's tools cannot raise the revision, so that it goes back",
   );
 
-/** The headings in the help of the flags that many commands share. They follow a command's own. */
+/** The help headings for flags that many commands share. They follow a command's own flags. */
 export const SHARED_GROUPS = { change: 'Options of every change:', client: 'Bus and output:' };
 
-/** A command that talks to the control plane. */
+/** Adds a command that talks to the control plane. */
 export const clientCommand = (parent: Command, usage: string): Command =>
   parent
     .command(usage)
@@ -111,7 +113,7 @@ export const clientCommand = (parent: Command, usage: string): Command =>
     .option('--json', 'print the result as JSON')
     .optionsGroup('Options:');
 
-/** A command that changes something, and then waits for the change. */
+/** Adds a command that changes something and waits for the change. */
 export const changeCommand = (parent: Command, usage: string): Command =>
   clientCommand(parent, usage)
     .optionsGroup(SHARED_GROUPS.change)

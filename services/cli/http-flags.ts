@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { HttpAddress } from '../../shared/contracts/listen.ts';
 import { parsedBy, path } from './flags.ts';
 
-/** For the commands that run a projector. */
+/** Adds the flags of a command that runs a projector. */
 export const withHttpOptions = (command: Command): Command =>
   command
     .option(

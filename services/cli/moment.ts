@@ -8,16 +8,16 @@ function timeOf(text: string, now: Date): Date | undefined {
   const ago = durationOf(/^-?(\d.*?)(?: ago)?$/.exec(text)?.[1] ?? '');
   if (ago !== undefined) return new Date(now.getTime() - ago);
   const [, day, minute, second = ':00', zone] = TIME.exec(text) ?? [];
-  // With a zone but no day, "today" could be either of two.
+  // A zone needs a day, since "today" may differ between that zone and the local one.
   if (minute === undefined || (zone && !day)) return undefined;
   const today = new Date(now.getTime() - now.getTimezoneOffset() * 60_000).toISOString().slice(0, 10);
   const local = `${day ?? today}T${minute}${second}`;
-  // Date would take 30 February for a day in March.
+  // `Date` alone would accept 30 February as a day in March.
   if (!At.safeParse(`${local}Z`).success) return undefined;
   return new Date(`${local}${zone?.replace(/^(utc|z)$/i, 'Z') ?? ''}`);
 }
 
-/** A point in the past as a person gives it. A time without a zone is local, and one without a day is today's. */
+/** Parses a log sequence, a time or "10m ago". A time defaults to the local zone and to today. */
 export function momentOf(text: string, now: Date): At {
   const given = text.trim();
   const moment = At.safeParse(/^\d+$/.test(given) ? Number(given) : timeOf(given, now)?.toJSON()).data;

@@ -3,12 +3,12 @@ import { errnoOf, UsageError } from '../../shared/contracts/errors.ts';
 import { PASSWORD_CHARS } from '../../shared/contracts/login.ts';
 import { decodeText } from '../../shared/runtime/files.ts';
 
-/** Room for the longest password in any encoding. Reading stops here, so that an endless pipe is refused too. */
+/** The longest password fits in this many bytes in any encoding. Reading stops here, even on an endless pipe. */
 const MOST_BYTES = 8 * PASSWORD_CHARS;
 
 /**
- * The one line of a file or, for `-`, of standard input. Spaces are part of a password, and the end of the line is not.
- * No message repeats the path, since that may be the password itself.
+ * Reads a password from a one-line file, or from standard input for `-`. Spaces are kept and line endings are not. No
+ * message repeats the path, since the user may have passed the password itself.
  */
 export async function readPassword(path: string): Promise<string> {
   const unusable = (why: string, hint?: string) =>

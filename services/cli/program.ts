@@ -36,7 +36,7 @@ import { wait } from './commands/wait.ts';
 import { withHelp } from './output/help.ts';
 import { withVariables } from './variables.ts';
 
-/** Every command, under the heading that the help shows it under. */
+/** Every command, by its heading in the help. */
 const COMMANDS: Record<string, ((program: Command) => unknown)[]> = {
   'Run:': [dev, server, agent, backup, programs],
   'Change:': [apply, form, add, remove, replace, pause, resume, drain, undrain, adopt, release, destroy],
@@ -65,7 +65,7 @@ export function createProgram(): Command {
   return withVariables(withHelp(program));
 }
 
-/** Lets `--nats URL`, `--credentials FILE` and `--json` stand before the command's name as well as after it. */
+/** Moves `--nats URL`, `--credentials FILE` and `--json` behind the command's name, so that they may precede it. */
 export function withCommandFirst(program: Command, args: string[]): string[] {
   let count = 0;
   for (;;) {

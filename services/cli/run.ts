@@ -10,7 +10,7 @@ const SERVICES = ['dev', 'server', 'agent'];
 
 function report(error: unknown, json: boolean): number {
   if (error instanceof CommanderError) {
-    // It has printed its own message, or the help that was asked for.
+    // Commander has already printed its message, or the requested help.
     if (error.exitCode === 0) return EXIT.done;
     if (json)
       printJson({
@@ -23,7 +23,7 @@ function report(error: unknown, json: boolean): number {
   const colors = colorsFor(process.stderr);
   const waitEnded = known.code === 'timeout' || known.code === 'interrupted';
   printToStderr(...reasonLines(waitEnded ? '' : `${colors.red('error:')} `, known, colors));
-  // These come from a bug, not from the user or the machine, and the stack is what a report of it needs.
+  // These errors come from bugs, and a bug report needs the stack.
   if (error instanceof TypeError || error instanceof RangeError) printToStderr(error.stack ?? '');
   if (json) printJson({ ok: false, error: known, ...(known instanceof DetailedError ? known.details : {}) });
   return exitCodeOf(known);
@@ -34,7 +34,7 @@ export async function run(commandLine: string[]): Promise<void> {
   const program = createProgram();
   const args = withCommandFirst(program, commandLine);
   const named = args.find((word) => program.commands.some((it) => it.name() === word)) ?? '';
-  // To a monitor, 1 and 2 are verdicts on the cluster, so no failure of `check` itself may end with them.
+  // A monitoring system reads exit codes 1 and 2 as the cluster's health, so a failure of `check` must not use them.
   const monitored = named === 'check';
 
   function fail(error: unknown): void {
@@ -46,11 +46,11 @@ export async function run(commandLine: string[]): Promise<void> {
   }
 
   process.stdout.on('error', (error) => {
-    // A reader such as `head` that has seen enough is no error.
+    // It is no error if a reader such as `head` closes the pipe early.
     if (errnoOf(error) === 'EPIPE') process.exit(monitored ? process.exitCode : EXIT.done);
     process.exit(monitored ? CHECK_UNKNOWN : EXIT.failed);
   });
-  // Nor must a closed terminal stop a service in the middle of its shutdown.
+  // A closed terminal must not crash a service in the middle of its shutdown.
   process.stderr.on('error', Boolean);
   if (monitored) {
     process.on('uncaughtException', (error) => {
@@ -61,7 +61,7 @@ export async function run(commandLine: string[]): Promise<void> {
 
   await program.parseAsync(args, { from: 'user' }).catch(fail);
 
-  // A connection to a frozen etcd may never finish closing, and its socket would keep us alive.
+  // Exit explicitly: a connection to a frozen etcd may never close, and would keep the process alive.
   if (SERVICES.includes(named)) {
     for (const stream of [process.stdout, process.stderr])
       await new Promise((done) => stream.write('', done));

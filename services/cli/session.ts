@@ -18,7 +18,7 @@ export async function withClient<T>(
   }
 }
 
-/** Who asks, for the record of an open bus. */
+/** Returns `user@host`, which the log records as the caller on an open bus. */
 export function whoAmI(): string {
   try {
     return `${userInfo().username}@${hostname()}`.slice(0, 128);

@@ -6,14 +6,14 @@ import type { Receipt } from '../../shared/sdk/options.ts';
 import { verifySnapshotFile } from '../../shared/sdk/snapshot-files.ts';
 import { transferProgress } from '../../shared/terminal/progress.ts';
 
-/** A snapshot as the command line names it: a local file, or the id of one that is stored. */
+/** A snapshot named on the command line: a local file, or the id of a stored snapshot. */
 interface Source {
-  /** Under which it is stored, or would be. */
+  /** The id under which the snapshot is stored, or would be. */
   id: string;
   file?: string;
 }
 
-/** Verifies a file whole, and stores nothing. A file that happens to be named like an id is the file. */
+/** Resolves an id or a path, and verifies a file without storing it. A file wins over an id of the same name. */
 export async function sourceOf(text: string): Promise<Source> {
   if (Id.safeParse(text).success && !existsSync(text)) return { id: text };
   return { id: (await verifySnapshotFile(text)).id, file: text };
@@ -28,8 +28,8 @@ interface Order {
 }
 
 /**
- * Sends a command that starts from a snapshot. A file is uploaded only if the command would be accepted and has work
- * to do, but then even if the server has it: that copy may have been damaged, and this one has just been verified.
+ * Sends a command that starts from a snapshot. A file is uploaded only if the command would be accepted and has work to
+ * do. It is then uploaded even if the server has a copy, since that copy may be damaged.
  */
 export async function sendFrom(quorate: Quorate, { id, file }: Source, order: Order): Promise<Receipt> {
   const { cluster, dryRun, signal, send } = order;

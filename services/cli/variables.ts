@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, type Option } from 'commander';
 import { quote } from '../../shared/contracts/parse.ts';
 
-/** The commands that unit files and containers run, and configure through the environment. */
+/** The commands that unit files and containers configure through the environment. */
 const SERVICES = ['server', 'agent'];
 
 const HELP = `
@@ -16,10 +16,10 @@ function isOn(text: string): boolean {
   throw new InvalidArgumentError('Give true or false.');
 }
 
-/** What the flag would have made of this text. */
+/** Parses a variable's text as its flag would. */
 function parse(option: Option, text: string): unknown {
   if (!option.required) return isOn(text) !== option.negate;
-  // Commander has no mark for such a flag, so this goes by what its help tells the user.
+  // Commander does not mark repeatable flags, so this relies on the help text.
   const repeats = option.description.includes('may be repeated');
   const pieces = repeats ? text.split(',').flatMap((it) => it.trim() || []) : [text];
   let value: unknown;
@@ -42,15 +42,15 @@ function fill(service: Command, option: Option): void {
 }
 
 /**
- * Gives every flag of the services a variable. Commander only shows them in the help: its own reading would take
- * `false` for true, an empty text for a value, and a list for one item.
+ * Gives each flag of these commands an environment variable. Commander only lists them in the help, because it would
+ * read `false` as true, an empty text as a value, and a list as one item.
  */
 export function withVariables(program: Command): Command {
   for (const service of program.commands.filter((it) => SERVICES.includes(it.name()))) {
     const mandatory = service.options.filter((option) => option.mandatory);
     for (const option of service.options) option.env(variableOf(option)).makeOptionMandatory(false);
     service.addHelpText('after', HELP).hook('preAction', (_, running) => {
-      // A subcommand reads only those of its own flags, so that a slip in another cannot fail `agent stop`.
+      // A subcommand reads only the variables of its own flags, so that a mistake in another cannot fail `agent stop`.
       for (const option of service.options) {
         if (!running.options.some(({ long }) => long === option.long)) continue;
         fill(service, option);

@@ -6,9 +6,9 @@ import { parseBody } from '../../shared/contracts/parse.ts';
 import { ifExists, makeFolder, replaceFile } from '../../shared/runtime/files.ts';
 import type { CheckpointStore } from '../../shared/state/checkpoints.ts';
 
-/** So many entries replay in about a tenth of a second. The pause bounds the writing that a flood of events causes. */
+/** This many entries replay in about a tenth of a second. The interval limits writes during a flood of events. */
 export const CHECKPOINT_EVERY = { entries: 5000, ms: 30_000 };
-/** The loops get a turn after each chunk. */
+/** Files are read and written in chunks, so that other work can run in between. */
 const CHUNK_BYTES = 256 * 1024;
 const NEWLINE = 10;
 
@@ -17,14 +17,14 @@ const Header = z.object({ v: z.int(), build: z.string() });
 export const checkpointIn = (dir: string, part: 'controller' | 'projector'): string =>
   join(dir, 'checkpoints', `${part}.jsonl`);
 
-/** The file that this code runs from holds the fold too, so any change to what a checkpoint means changes this. */
+/** Hashes the running program. It includes the code that builds the state, so no other build's checkpoint is used. */
 async function buildId(): Promise<string> {
   return createHash('sha256')
     .update(await readFile(new URL(import.meta.url)))
     .digest('hex');
 }
 
-/** A header, a line of JSON for each value, and the SHA-256 of all those lines. */
+/** Yields a header, a line of JSON for each value, and the SHA-256 of all those lines. */
 function* chunksOf(values: unknown[]): Generator<string> {
   const hash = createHash('sha256');
   let chunk = '';
@@ -38,7 +38,7 @@ function* chunksOf(values: unknown[]): Generator<string> {
   yield `${chunk}"${hash.update(chunk).digest('hex')}"\n`;
 }
 
-/** Each with its newline. */
+/** Yields each line with its newline. */
 async function* linesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let rest: Buffer = Buffer.alloc(0);
   for await (const chunk of chunks) {
@@ -60,7 +60,7 @@ export class CheckpointFile implements CheckpointStore {
     this.#build = build;
   }
 
-  /** Call this as the process starts: an upgrade may replace the program's file while it runs. */
+  /** Call this when the process starts, since an upgrade may replace the program's file later. */
   static async of(dir: string, part: 'controller' | 'projector'): Promise<CheckpointFile> {
     return new CheckpointFile(checkpointIn(dir, part), await buildId());
   }

@@ -44,7 +44,7 @@ export class ControlPlane extends ServiceGroup {
     this.#guard = (write) => monitor.guard(write);
   }
 
-  /** Repeats a step of the start for as long as it fails on a full disk, and says so once. */
+  /** Retries a start-up task for as long as it fails on a full disk, and logs that once. */
   whenRoom<T>(dir: string, step: () => Promise<T>): Promise<T> {
     return step().catch((error) => {
       if (!isDiskFull(error)) throw error;
@@ -72,7 +72,7 @@ export class ControlPlane extends ServiceGroup {
     await stopOrphanedNatsServer(dir);
   }
 
-  /** With no `guard`, the bus is open to whoever reaches it. */
+  /** Without `accessConfig`, the bus is open to anyone who can reach it. */
   async startBus(binary: string, dir: string, listen: Listen, guard = ''): Promise<OwnBus> {
     const named = (text: string) => `server_name: ${OWN_BUS}\n${text}`;
     const bus = await this.start({ service: 'bus' }, (runtime) =>
@@ -81,7 +81,7 @@ export class ControlPlane extends ServiceGroup {
     return { ...bus, reconfigure: (next) => bus.reconfigure(named(next)) };
   }
 
-  /** Its HTTP answers at once, if only to say that it is not ready. */
+  /** Starts a projector. Its HTTP server answers at once, if only to say that it is not ready. */
   async startProjector(
     dir: string,
     locate: () => Promise<Destination>,
@@ -112,7 +112,7 @@ export class ControlPlane extends ServiceGroup {
     );
   }
 
-  /** For a bus that does not use Quorate's accounts. */
+  /** Refuses access requests, for a bus that does not use Quorate's accounts. */
   refuseGrants(locate: () => Promise<Destination>): void {
     this.onStop(refuseAccessRequests(this.openBus(locate, 'access')));
   }
@@ -123,7 +123,7 @@ export class ControlPlane extends ServiceGroup {
     try {
       await attempt();
     } catch (error) {
-      // A service's user often has no home to write to.
+      // A service's user often has no home folder to write to.
       const flag = secured ? '--credentials' : '--nats';
       const until = isDiskFull(error) ? ' until the disk has room' : '';
       this.logger.warn(`clients on this machine will need ${flag}${until}: ${messageOf(error)}`);

@@ -10,7 +10,7 @@ export const LOOPBACK = DEFAULT_LISTEN.address;
 
 const DEFAULT_HOSTS = 3;
 const FIRST_MEMBER_PORT = 2379;
-/** Room for five clusters on each host. */
+/** This is enough for five clusters on each host. */
 const PORTS_PER_HOST = 10;
 const BLOCKS_TRIED = 500;
 
@@ -21,7 +21,7 @@ const DevLayout = z.object({
 });
 type DevLayout = z.infer<typeof DevLayout>;
 
-/** The first run of `size` free ports at or after `from`. */
+/** Finds the first block of `size` free ports at or after `from`. */
 async function freeBlock(from: number, size: number): Promise<PortRange> {
   for (let first = from; first < from + size * BLOCKS_TRIED; first += size) {
     const errors = await Promise.all(
@@ -36,7 +36,7 @@ async function freeBlock(from: number, size: number): Promise<PortRange> {
   });
 }
 
-/** The ports of a dev folder. Members keep theirs from run to run, since etcd has them in its member list. */
+/** Assigns and stores the ports of a dev folder. Hosts keep theirs between runs, since etcd's member list has them. */
 export async function layOut(dir: string, hostCount: number | undefined): Promise<DevLayout> {
   const path = join(dir, 'dev.json');
   const known = await readJson(path, DevLayout);

@@ -30,12 +30,12 @@ import { chooseHttp } from './http.ts';
 
 const CLUSTER = 'demo';
 const KEY = 'quorate/hello';
-/** Three members on loopback take a second. After this long, say what is in the way. */
+/** How long to wait before reporting what is wrong. Three members on loopback normally take a second. */
 const PATIENCE_MS = 60_000;
-/** How long a member that is held back is waited for. One that is merely slow gets all the patience. */
+/** How long to wait for a member that is drained or cannot start. One that is merely slow gets `STARTUP_TIMEOUT_MS`. */
 const STRAGGLER_MS = 5000;
 
-/** The certificate with which the key is written is not used again. */
+/** The certificate that writes the demo key is used only once. */
 const HELLO_TTL_MS = 5 * 60_000;
 
 interface Flags extends HttpFlags {
@@ -48,10 +48,10 @@ interface Flags extends HttpFlags {
 const isHeldBack = ({ drained, stage }: MemberView): boolean =>
   drained || ['pending', 'blocked', 'failed'].includes(stage);
 
-/** Forms the cluster, unless an earlier run did: its user may have changed it since. */
+/** Forms the cluster and waits for it. An existing cluster is left as it is, since its user may have changed it. */
 async function bringUp(quorate: Quorate, hosts: string[], signal: AbortSignal): Promise<ClusterView> {
   if (!(await quorate.clusters({ signal })).some(({ name }) => name === CLUSTER)) {
-    // Founders must have registered, or a majority would start alone and the rest join one by one.
+    // Wait for all the hosts, or a majority would start alone and the rest would join one by one.
     for await (const views of quorate.watchHosts({ signal })) {
       if (hosts.every((host) => views.some(({ name, online }) => name === host && online))) break;
     }
@@ -100,10 +100,10 @@ function suggestions(etcdctl: string): string[] {
 }
 
 export async function runDev(flags: Flags): Promise<void> {
-  // A closed terminal must not leave the members running either.
+  // Closing the terminal stops the members too.
   const interrupted = interruption('SIGHUP');
   const dir = resolve(flags.dir ?? join(stateFolder(), 'dev'));
-  // A run that ends at once would print the address of a page that is gone.
+  // --once serves no HTTP by default, since it would print the address of a page that is gone.
   const http = await chooseHttp(flags.once ? { http: 'off', ...flags } : flags);
   const programs = await provide(['etcd', 'etcdctl', 'nats-server'], {
     onProgress: printToStderr,

@@ -5,9 +5,9 @@ import { join } from 'node:path';
 import type { Reason } from '../../shared/contracts/errors.ts';
 import { isDiskFull } from '../../shared/runtime/files.ts';
 
-/** Appends stop this far before the end of the disk, so that those under way still fit. */
+/** Appends stop when less than this is free, so that those in flight still fit. */
 const LEAST_FREE_MIB = 2;
-/** nats-server makes new files as its stream grows. */
+/** nats-server creates new files as its stream grows. */
 const LEAST_FREE_INODES = 16;
 const PROBE_BYTES = 256 * 1024;
 
@@ -17,7 +17,9 @@ export const diskFull = (dir: string, consequence: string): Reason => ({
   hint: `Free at least ${LEAST_FREE_MIB} MiB there, and check inodes and quotas too. The server then goes on by itself. Running clusters do not depend on it.`,
 });
 
-/** What the file system says, which costs no write. Some network file systems give no figures. */
+/**
+ * Whether the file system reports too little room. This needs no write, but some network file systems report nothing.
+ */
 export async function looksFull(dir: string): Promise<boolean> {
   const { blocks, bsize, bavail, bfree, files, ffree } = await statfs(dir);
   // Root may use the blocks that are reserved for it.
@@ -25,7 +27,7 @@ export async function looksFull(dir: string): Promise<boolean> {
   return (blocks > 0 && freeBytes < LEAST_FREE_MIB * 1024 ** 2) || (files > 0 && ffree < LEAST_FREE_INODES);
 }
 
-/** Only a write shows that a user's quota is used up, or that the figures of a file system are too hopeful. */
+/** Tries a write, which is the only way to detect an exhausted quota or a file system that overstates its room. */
 export async function refusesWrites(dir: string): Promise<boolean> {
   const path = join(dir, `probe.${randomUUID()}`);
   try {

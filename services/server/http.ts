@@ -13,15 +13,15 @@ import type { Projection } from '../projector/projector.ts';
 const MAKE_ONE = 'Make one with "openssl rand -hex 32 > FILE", and pass --http-token-file FILE.';
 
 export interface HttpChoice extends Listen {
-  /** Nobody asked for this port, so another will do. */
+  /** True if the user did not choose this port, so that another one may be used when it is busy. */
   byDefault: boolean;
   token: string | undefined;
 }
 
 export interface Served {
-  /** For a browser on this machine. */
+  /** The URL for a browser on this machine. */
   url: string;
-  /** Set if that is not where it was expected. */
+  /** A message for the user if the default port was busy. */
   detour: string | undefined;
   stopped: Promise<unknown>;
 }
@@ -34,10 +34,10 @@ async function readTokenFile(file: string): Promise<string> {
   return text;
 }
 
-/** Undefined if no HTTP is to be served. */
+/** Decides where to serve HTTP, and with which token. Returns undefined if HTTP is off. */
 export async function chooseHttp({ http, httpTokenFile: file }: HttpFlags): Promise<HttpChoice | undefined> {
   const inherited = process.env.QUORATE_HTTP_TOKEN || undefined;
-  // The programs that a server runs have no business with it.
+  // The programs that a server runs must not inherit the token.
   delete process.env.QUORATE_HTTP_TOKEN;
   if (http === 'off') return undefined;
   const token = (file === undefined ? inherited : await readTokenFile(file))?.trim();

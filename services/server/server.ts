@@ -40,7 +40,7 @@ interface Flags extends BusChoice, HttpFlags {
   json?: boolean;
 }
 
-/** A bus, as the control plane finds it. It has `access` if it uses Quorate's accounts. */
+/** How the control plane reaches its bus. `access` is set if the bus uses Quorate's accounts. */
 interface BusSetup {
   locate: () => Promise<Destination>;
   secret: Secret;
@@ -150,7 +150,7 @@ export async function runServer(flags: Flags): Promise<void> {
   const dir = resolve(flags.dir);
   const snapshots = { dir: resolve(flags.snapshotDir ?? join(dir, 'snapshots')), hook: flags.snapshotHook };
   await refuseWhileRestoring(dir);
-  // It may yet be installed or mounted, and the clusters need their server meanwhile.
+  // This is only a warning: the hook may be installed or mounted later, and the clusters need their server meanwhile.
   if (snapshots.hook && !(await canRun(snapshots.hook)))
     logger.warn(
       `the hook ${snapshots.hook} is missing or not executable, and gets no snapshot until it runs`,
@@ -176,7 +176,7 @@ export async function runServer(flags: Flags): Promise<void> {
       await services.unlessEnded(raising.ready);
     }
     const registrar = access && (await startAccess(services, dir, { locate, secret, access }));
-    // Its own bus has started with the folder's list of grants, which may lack a revocation that the log has.
+    // The server's own bus started with the folder's grants, which may lack a revocation that the log has.
     if (own && registrar) await services.unlessEnded(registrar.ready);
     const controller =
       flags.only === 'projector'
@@ -185,7 +185,7 @@ export async function runServer(flags: Flags): Promise<void> {
     await services.unlessEnded(Promise.all([controller?.ready, projector?.ready]));
     if (registrar) await services.unlessEnded(registrar.ready);
     else services.refuseGrants(locate);
-    // The folder of a server that has joined another's bus lacks the control plane's file.
+    // A server that has joined another server's bus has no `control-plane.json` in its folder.
     const keepsFiles = access && access.enforcer !== 'another server';
     await services.advertise(url, keepsFiles ? { dir, urls: access.site.urls ?? [] } : undefined);
     if (keepsFiles && existsSync(join(dir, FILE_OF.operator)))

@@ -9,11 +9,13 @@ import { type FaultNotice, SERVER_FAULTS, ServerFaults } from '../../shared/stat
 import type { OwnBus } from '../bus/nats-server.ts';
 import { diskFull } from './disk.ts';
 
-/** Appends must go unanswered for this long before that counts as a fault: one timeout may be a busy moment. */
+/** Appends must go unanswered for this long to count as a fault, since one timeout may be a busy moment. */
 const UNANSWERED_MS = 2 * TIMING.requestTimeoutMs;
-/** Only an append shows that another's NATS server stores again, and an idle fleet makes none. So the fault lapses. */
+/**
+ * A fault expires, because only an append shows that an external NATS server works again, and idle fleets make none.
+ */
 const REMEMBERED_MS = 5 * 60_000;
-/** How many reads in a row must time out before nats-server is restarted. With no full disk, it may be merely busy. */
+/** How many reads in a row must time out before nats-server is restarted. Unless the disk was full, it may be busy. */
 const HUNG_READS = { afterFullDisk: 2, otherwise: 15 };
 
 const CONSEQUENCES = {
@@ -41,18 +43,19 @@ export interface Storage {
   own?: Pick<OwnBus, 'hasStoppedStoring' | 'restart' | 'sync'> | undefined;
 }
 
-/** Appends that have failed, with none that succeeded since. */
+/** The appends that have failed since the last successful one. */
 interface Failing {
   firstAt: number;
   lastAt: number;
   refusal?: Reason | undefined;
-  /** Where the log ended when it was first read after that. */
+  /** The log's last sequence when it was first read after the failure. */
   lastSeq?: number;
 }
 
 /**
- * Watches whether a server can store, and tells the others. After one failed write, nats-server 2.9 hangs, and 2.14 and
- * later store nothing more. So no append is sent while the disk is full, and a nats-server that was hit anyway is restarted.
+ * Monitors whether a server can store data, and announces its faults on the bus. After one failed write, nats-server
+ * 2.9 hangs, and 2.14 and later store nothing more. The monitor therefore refuses appends while the disk is full, and
+ * restarts a nats-server whose write failed anyway.
  */
 export class StorageMonitor {
   readonly stopped: Promise<void>;
@@ -74,7 +77,7 @@ export class StorageMonitor {
     this.stopped = this.#run();
   }
 
-  /** Sends a write to the log unless its disk is full, and resolves once that is on disk. */
+  /** Runs a write to the log unless the log's disk is full, and resolves once the write is on disk. */
   async guard<T>(write: () => Promise<T>): Promise<T> {
     const { own } = this.#storage;
     if (own && !this.#full && (await this.#ask('looksFull'))) this.#setFull(true);
@@ -96,7 +99,7 @@ export class StorageMonitor {
     return diskFull(dir, own ? CONSEQUENCES.withLog : CONSEQUENCES.withoutLog);
   }
 
-  /** A folder that cannot be examined is not known to be full, and whatever writes there reports its own error. */
+  /** A folder that cannot be examined does not count as full. Whatever writes there reports its own error. */
   #ask(question: 'looksFull' | 'refusesWrites'): Promise<boolean> {
     return this.#storage[question]().catch((error) => {
       this.#runtime.log.debug(`cannot examine ${this.#storage.dir}: ${messageOf(error)}`);
@@ -109,7 +112,7 @@ export class StorageMonitor {
     this.#announce();
   }
 
-  /** Gives the error to throw. */
+  /** Records a failed append, and returns the error to throw. */
   #noteFailure(error: unknown): unknown {
     if (!(error instanceof BusError)) return error;
     const refusal = isOutOfRoom(error.cause) ? outOfRoom(error.message) : undefined;
@@ -144,7 +147,7 @@ export class StorageMonitor {
     this.#bus.publish(SERVER_FAULTS, notice);
   }
 
-  /** Where the log ends, or why that is not known. */
+  /** Returns the log's last sequence, or why it is unknown. */
   async #readLog(): Promise<number | 'hung' | 'missing' | 'away'> {
     try {
       return await this.#bus.log.lastSeq();
@@ -155,7 +158,7 @@ export class StorageMonitor {
     }
   }
 
-  /** Appends have stopped failing if the log has grown. If it cannot be read either, that is another outage. */
+  /** Forgets the failed appends if they have expired, if the log has grown, or if it is unreadable (another outage). */
   #reviewFailing(log: number | string): void {
     const failing = this.#failing;
     if (!failing) return;
@@ -176,7 +179,7 @@ export class StorageMonitor {
     this.#reviewFailing(log);
     this.#hungReads = log === 'hung' ? this.#hungReads + 1 : 0;
     const hung = this.#hungReads >= HUNG_READS[this.#full ? 'afterFullDisk' : 'otherwise'];
-    // A nats-server that started on a full disk may have failed to open its stream, and a new one must not replace that.
+    // A nats-server that started on a full disk may have failed to open its stream, which must not be created anew.
     const unopened = this.#full && log === 'missing';
     if (hung) this.#hungReads = 0;
     if (own && (hung || (!full && (stoppedStoring || unopened)))) {

@@ -13,22 +13,22 @@ import type { CallOptions } from './options.ts';
 const Listed = z.object({ ok: z.literal(true), data: z.array(Grant) });
 const POLL_MS = 10;
 
-/** A bus that is reloading may drop the answer, so it is asked for again and again, not awaited once. */
+/** A bus that is reloading may drop the answer, so the request is repeated at short intervals. */
 const PATIENTLY = { holdMs: TIMING.sweepMs, patienceMs: 3 * TIMING.reconfigureMs };
 
-/** Whom to let in again after the server has lost a part of its history. */
+/** Selects whose access to restore after the server has lost a part of its history. */
 export interface ReadmitChoice {
   names?: string[] | undefined;
-  /** Every name that the backup has, and every host that has tried to connect. */
+  /** Readmits every name in the backup, and every host that has tried to connect. */
   all?: boolean | undefined;
-  /** These are revoked instead. */
+  /** Names to revoke instead. */
   except?: string[] | undefined;
-  /** Copies of credentials files that are to work again. Their passwords are not sent. */
+  /** The contents of credentials files that should work again. Their passwords are not sent. */
   files?: Credentials[] | undefined;
   dryRun?: boolean | undefined;
 }
 
-/** Who may use the control plane. For operators. */
+/** Manages who may use the control plane. It needs an operator's credentials. */
 export class Access {
   readonly #channel: Channel;
 
@@ -36,7 +36,10 @@ export class Access {
     this.#channel = channel;
   }
 
-  /** Resolves, with the content of a credentials file, once that works. Without `rotate`, a repeat gives the same. */
+  /**
+   * Grants access, and resolves with the contents of a credentials file once those work. Granting again returns the
+   * same credentials, unless `rotate` is set.
+   */
   grant(
     name: string,
     role: Role,
@@ -45,22 +48,22 @@ export class Access {
     return this.#change(name, 'grant', { role, rotate: options.rotate }, options);
   }
 
-  /** Resolves once the connections under that name are cut. */
+  /** Revokes access, and resolves once the connections under that name are closed. */
   revoke(name: string, options: CallOptions = {}): Promise<AccessChanged> {
     return this.#change(name, 'revoke', {}, options);
   }
 
-  /** Lets names that are held in again, with the files that they have. Resolves once those work. */
+  /** Lets held names in again with the credentials that they already have, and resolves once those work. */
   readmit({ files = [], ...choice }: ReadmitChoice, { signal }: CallOptions = {}): Promise<Readmitted> {
     const proven = files.map(({ name, role, password = '' }) => ({ name, role, proof: proofOf(password) }));
     const keyed = { ...choice, files: proven, id: this.#channel.random.id() };
-    // A server that has just started first gives every agent the time to try its file.
+    // A server that has just started first gives every agent time to try its credentials.
     const patienceMs = PATIENTLY.patienceMs + LIMITS.hosts * TIMING.redialMsPerHost;
     const asking = { signal, ...PATIENTLY, patienceMs };
     return this.#channel.ask('server', subjects.accessReadmit, () => keyed, Readmitted, asking);
   }
 
-  /** Every name that was ever granted access, revoked ones too. */
+  /** Lists every name that was ever granted access, including revoked ones. */
   async list({ signal }: CallOptions = {}): Promise<Grant[]> {
     return (await this.#channel.ask('server', subjects.accessList, () => ({}), Listed, { signal })).data;
   }

@@ -9,9 +9,9 @@ import { abortable } from '../runtime/abort.ts';
 import { type Clock, sleep } from '../runtime/clock.ts';
 import { backoffMs, type Random } from '../runtime/random.ts';
 
-/** Refusals that say nothing about the request, only about this moment. */
+/** Refusals that are temporary, so that the same request may succeed later. */
 const PASSING = ['busy', 'rate-limited', 'view-behind', 'log-unavailable'];
-/** Of those, the ones that a working server gives to a caller that is past a limit. */
+/** The temporary refusals that a working server gives to a caller that is over a limit. */
 const AT_A_LIMIT = ['busy', 'rate-limited'];
 const RETRY_BACKOFF = { firstMs: 20, maxMs: 250 };
 
@@ -19,7 +19,7 @@ export interface Asking {
   signal?: AbortSignal | undefined;
   /** How long the other side may hold the request before it answers. */
   holdMs?: number;
-  /** How long to go on asking while nobody answers. */
+  /** How long to keep retrying while nobody answers. */
   patienceMs?: number;
   onOutage?: ((reason: Reason) => void) | undefined;
 }
@@ -29,7 +29,7 @@ export function orThrow<T>(parsed: Parsed<T>): T {
   throw new QuorateError(parsed.error);
 }
 
-/** Requests that are repeated until they are answered. Everything sent through it is safe to repeat. */
+/** Repeats requests until they are answered, so every request must be safe to repeat. */
 export class Channel {
   readonly bus: Bus;
   readonly clock: Clock;
@@ -43,7 +43,7 @@ export class Channel {
     this.closed = closed;
   }
 
-  /** The answer, if it is no refusal. `who` names the service that should answer; `body` is made anew for each attempt. */
+  /** Returns the answer, or throws the refusal. `service` names who should answer. Each attempt calls `body`. */
   async ask<S extends z.ZodType>(
     who: string,
     subject: string,
@@ -71,7 +71,7 @@ export class Channel {
         if (!refusal) return parsed.value as z.output<S>;
         if (!PASSING.includes(refusal.code)) throw new QuorateError(refusal);
         if (AT_A_LIMIT.includes(refusal.code)) limit = refusal;
-        // Only if no attempt can have got through is it true that nothing was changed.
+        // A refusal implies that nothing changed, which is certain only if every attempt was refused.
         if (limit && ++limited === failures && this.clock.now() >= deadline) throw new QuorateError(limit);
         trouble = refusal.message;
       } catch (error) {

@@ -29,7 +29,7 @@ import type {
 } from './options.ts';
 import { Snapshots } from './snapshots.ts';
 
-/** How long a projector holds one request of a long wait. One that dies meanwhile delays the wait by as much. */
+/** How long a projector holds each long-poll request. If the projector dies, the wait is delayed by this much. */
 const HOLD_MS = 1000;
 
 const answerOf = <S extends z.ZodType>(data: S) =>
@@ -46,8 +46,8 @@ type Answer<T> = z.ZodType<{ data: T; digest?: string | undefined; next?: string
 const nameOf = (kind: string, name: string): string => orThrow(parseValue(Name, name, kind));
 
 /**
- * A connection to a Quorate control plane. Refusals and outages are thrown as {@link QuorateError}.
- * Its queries always reflect the commands that it has sent.
+ * A connection to a Quorate control plane. Refusals and outages are thrown as {@link QuorateError}. Queries always
+ * reflect the commands that this connection has sent.
  */
 export class Quorate {
   readonly access: Access;
@@ -56,7 +56,7 @@ export class Quorate {
   readonly #closing = newAbortController();
   #minSeq = 0;
 
-  /** Use `connect`. */
+  /** Use `connect` to create a client. */
   constructor(bus: Bus, clock: Clock = systemClock, random: Random = systemRandom) {
     this.#channel = new Channel(bus, clock, random, this.#closing.signal);
     this.access = new Access(this.#channel);
@@ -90,7 +90,7 @@ export class Quorate {
     body: { id?: string | undefined } | undefined,
     options: Asking,
   ): Promise<Receipt> {
-    // With an id, a command whose answer was lost can be sent again.
+    // The id makes it safe to send the command again if its answer is lost.
     const keyed = { ...body, id: body?.id ?? this.#channel.random.id() };
     const accepted = await this.#channel
       .ask('controller', subject, () => keyed, Accepted, options)
@@ -107,7 +107,7 @@ export class Quorate {
     };
   }
 
-  /** A log that has lost its tail would never reach the mark that this client's commands have set. */
+  /** Resets `#minSeq` if the log has lost its tail, since queries would wait for a sequence that is gone. */
   async #forgetLostCommands(): Promise<void> {
     const mark = this.#minSeq;
     const lastSeq = await this.#channel.bus.log.lastSeq().catch(() => mark);
@@ -145,7 +145,7 @@ export class Quorate {
     }
   }
 
-  /** All pages of a list. The digest is that of the first, which is held for as long as `unlike` says. */
+  /** Fetches all pages of a list, with the first page's digest. That page is held while its digest is `unlike`. */
   async #list<T>(subject: string, schema: Answer<T[]>, asking: Asking, unlike?: string) {
     const limit = LIMITS.pageViews;
     const first = await this.#query(subject, schema, { limit, unlike }, asking);
@@ -163,7 +163,7 @@ export class Quorate {
       .data;
   }
 
-  /** A cluster as the log shows it at a sequence or a time. It may have been destroyed since. */
+  /** Returns a cluster's view as of a log sequence or a time. The cluster may have been destroyed since. */
   async clusterAt(name: string, at: At | Date, options: CallOptions = {}): Promise<PastClusterView> {
     const subject = subjects.queryCluster(nameOf('cluster', name));
     return (await this.#query(subject, ANSWERS.pastCluster, { at }, options)).data;
@@ -182,7 +182,7 @@ export class Quorate {
     return (await this.#query(subject, ANSWERS.operation, {}, options)).data;
   }
 
-  /** Yields a cluster's view now and after each change, skipping to the latest. It ends when the cluster is destroyed. */
+  /** Yields a cluster's view at once and after each change, skipping to the latest. Ends when it is destroyed. */
   async *watch(name: string, options: FollowOptions = {}): AsyncGenerator<ClusterView, void> {
     let existed = false;
     try {
@@ -199,7 +199,7 @@ export class Quorate {
     }
   }
 
-  /** Yields the hosts now and after each change. */
+  /** Yields the hosts at once and after each change. */
   async *watchHosts(options: FollowOptions = {}): AsyncGenerator<HostView[], void> {
     const asking = { ...options, patienceMs: Infinity };
     let last: { text: string; digest: string | undefined } | undefined;
@@ -211,7 +211,7 @@ export class Quorate {
     }
   }
 
-  /** Yields an operation now and after each change, and ends after yielding it as `done`, `failed` or `superseded`. */
+  /** Yields an operation at once and after each change, until it is `done`, `failed` or `superseded`. */
   async *watchOperation(id: string, options: FollowOptions = {}): AsyncGenerator<OperationView, void> {
     const subject = subjects.queryOperation(orThrow(parseValue(Id, id, 'operation')));
     for await (const operation of this.#watch(subject, ANSWERS.operation, options)) {
@@ -221,8 +221,8 @@ export class Quorate {
   }
 
   /**
-   * Resolves when an operation is done, however long that takes and through any outage of the control plane.
-   * Rejects with its reason if it fails, and with the code `superseded` if a later command wants otherwise.
+   * Resolves when an operation is done, with no time limit and through any outage of the control plane. Rejects with
+   * the operation's reason if it fails, and with the code `superseded` if a later command overrides it.
    */
   async follow(id: string, { onProgress, ...options }: ProgressOptions = {}): Promise<OperationView> {
     for await (const operation of this.watchOperation(id, options)) {
@@ -235,8 +235,8 @@ export class Quorate {
   }
 
   /**
-   * Resolves once etcd has confirmed that all `conditions` hold at once, such as `['hosts=a,b', 'settled']`.
-   * The cluster need not exist yet. Rejects with the code `timeout`, saying what is still false.
+   * Resolves once etcd has confirmed that all `conditions` hold at once, such as `['hosts=a,b', 'settled']`. The
+   * cluster need not exist yet. After `timeoutMs` it rejects with the code `timeout`, and says what does not hold.
    */
   async wait(cluster: string, conditions: string[], options: WaitOptions = {}): Promise<ClusterView> {
     const { clock } = this.#channel;
@@ -246,7 +246,7 @@ export class Quorate {
       const patienceMs = Math.max(0, deadline - clock.now());
       const body = { for: conditions, timeoutMs: Math.ceil(Math.min(HOLD_MS, patienceMs)) };
       try {
-        // Confirming can take a probe's timeout on top.
+        // The projector may also wait for a probe that confirms the conditions.
         const asking = { ...options, patienceMs, holdMs: HOLD_MS + TIMING.requestTimeoutMs };
         return (await this.#query(subject, ANSWERS.cluster, body, asking)).data;
       } catch (error) {
@@ -255,19 +255,19 @@ export class Quorate {
     }
   }
 
-  /** Options for `new Etcd3(…)`: the endpoints, and a new certificate whose key exists only in this process. */
+  /** Returns options for `new Etcd3(…)`: the endpoints, and a new certificate whose key stays in this process. */
   etcdOptions(cluster: string, options: EtcdCertificateOptions = {}): Promise<EtcdOptions> {
     return etcdOptionsOf(this, cluster, options);
   }
 
-  /** The events of the log, in order. */
+  /** Yields the events of the log in order. */
   events(options: EventsOptions = {}): AsyncGenerator<LoggedEvent, void> {
     const cluster = options.cluster === undefined ? undefined : nameOf('cluster', options.cluster);
     orThrow(parseValue(Count.optional(), options.fromSeq, 'fromSeq'));
     return readEvents(this.#channel, { ...options, cluster });
   }
 
-  /** Ends the connection. Calls that are still open reject with the code `closed`. */
+  /** Closes the connection. Pending calls reject with the code `closed`. */
   async close(): Promise<void> {
     this.#closing.abort(
       new QuorateError({

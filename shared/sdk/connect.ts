@@ -10,14 +10,17 @@ import type { CallOptions } from './options.ts';
 
 export interface ConnectOptions extends CallOptions, BusChoice {}
 
-/** Connects to a control plane, or rejects with the code `unreachable` or with why it was turned away. From then on it reconnects by itself. */
+/**
+ * Connects to a control plane, and reconnects automatically afterwards. Rejects with the code `unreachable`, or with
+ * the reason why the bus refused the connection.
+ */
 export const connect = async (options: ConnectOptions = {}): Promise<Quorate> =>
   new Quorate(await connectBus(options));
 
-/** While nats-server reloads, as it does for anybody's grant, it refuses those who are just then connecting. */
+/** nats-server refuses new connections while it reloads, which it does for every grant. */
 const REFUSAL_PAUSES_MS = [50, 100, 200, 400, 600];
 
-/** A bus that turns a client away can reset the connection before the client has read why. The next attempt may tell. */
+/** A bus that refuses a client may reset the connection before the client has read why. A retry may reveal it. */
 const isWorthRepeating = ({ refusal, cause }: BusError): boolean =>
   refusal ? refusal.code === 'credentials-refused' : ['ECONNRESET', 'EPIPE'].includes(errnoOf(cause) ?? '');
 
@@ -42,7 +45,7 @@ export async function connectBus({ signal, ...choice }: ConnectOptions): Promise
   try {
     return await abortable(connecting, signal);
   } catch (error) {
-    // After an abort the connection may still come, and would keep the process alive.
+    // The connection may still succeed after an abort, and would keep the process alive.
     void connecting.then((bus) => bus.close(), Boolean);
     if (!(error instanceof BusError)) throw error;
     throw new QuorateError(

@@ -6,11 +6,11 @@ import { errnoOf, messageOf, QuorateError } from '../contracts/errors.ts';
 import { parseValue, quote } from '../contracts/parse.ts';
 import { readText } from '../runtime/files.ts';
 
-/** These may also lie in files of their own, named by `caFile` and so on. */
+/** These fields may also be read from separate files, named by `caFile` and so on. */
 const LINKABLE = ['ca', 'cert', 'key', 'creds'] as const;
 
 const Path = z.string().min(1).optional();
-// Strict, since a misspelt "ca" would otherwise send a password without TLS.
+// The schema is strict, since a misspelt "ca" would otherwise send a password without TLS.
 const CredentialsFile = z.strictObject({
   ...Credentials.shape,
   caFile: Path,
@@ -46,7 +46,7 @@ function jsonIn(text: string, path: string): unknown {
   }
 }
 
-/** Node ignores a CA that it cannot read, and the connection then fails for what looks like another reason. */
+/** Throws on invalid PEM. Node would ignore a bad CA, and the connection would fail with a misleading error. */
 function checkPem(credentials: Credentials, path: string): void {
   for (const field of ['ca', 'cert', 'key'] as const) {
     const pem = credentials[field];
@@ -60,7 +60,7 @@ function checkPem(credentials: Credentials, path: string): void {
 
 /** Reads Quorate's own format, a NATS `.creds` file or an nkey seed. No error quotes a secret. */
 export async function readCredentials(path: string): Promise<Credentials> {
-  // A path that is really the content, as when a variable was given the wrong one of the two.
+  // The caller may have passed the file's contents in place of its path.
   if (/^\s*(\{|-----|SU[A-Z2-7]{56})/.test(path))
     throw unusable('--credentials', 'it takes the path of a file, not its content');
   const text = await textOf(path, path);

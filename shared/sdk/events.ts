@@ -7,18 +7,18 @@ import { childOf } from '../runtime/abort.ts';
 import type { Channel } from './channel.ts';
 
 export interface EventsOptions {
-  /** Only the events of this cluster. */
+  /** Limits the events to those of this cluster. */
   cluster?: string | undefined;
   /** The first sequence to read. The default is the start of the log. */
   fromSeq?: number | undefined;
-  /** Go on with new events, through any outage, instead of ending where the log ended at the call. */
+  /** Keeps yielding new events, through any outage. By default, reading stops where the log ended at the call. */
   follow?: boolean | undefined;
   signal?: AbortSignal | undefined;
 }
 
 const IDS_REMEMBERED = 10_000;
 
-/** Anyone can publish a copy of an event, and a copy is not something that happened. */
+/** Returns false for a duplicate of a recent event, since anyone can publish a copy of one. */
 function isNew({ id }: LoggedEvent, recent: Set<string>): boolean {
   if (recent.has(id)) return false;
   recent.add(id);
@@ -46,7 +46,7 @@ export async function* readEvents(
           if (endSeq < fromSeq) return;
           break;
         case 'entries':
-          // Only entries end an outage: a log may say where it ends, and still not be readable.
+          // Only entries end an outage, since a log may report its last sequence and still be unreadable.
           outageSince = undefined;
           for (const entry of item.entries) {
             if (entry.seq > (endSeq ?? Infinity)) return;

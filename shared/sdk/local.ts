@@ -8,7 +8,7 @@ import { processStartId } from '../runtime/processes.ts';
 const LocalServer = z.object({
   v: z.literal(1),
   url: z.string(),
-  /** If its bus asks for credentials: the folder that has them, and the other URLs of that bus. */
+  /** For a bus that asks for credentials: the folder that holds them, and the bus's other URLs. */
   secured: z.object({ dir: z.string(), urls: z.array(z.string()) }).optional(),
   pid: z.int(),
   birthmark: z.string(),
@@ -16,13 +16,13 @@ const LocalServer = z.object({
 });
 export type LocalServer = z.infer<typeof LocalServer>;
 
-/** This user's folder for what Quorate keeps when it is given no `--dir`. */
+/** Returns this user's folder for what Quorate stores when no `--dir` is given. */
 export const stateFolder = (): string =>
   join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'quorate');
 
 const registry = () => join(stateFolder(), 'servers');
 
-/** Lets this user's clients find a control plane that runs in this process. Returns the function that undoes it. */
+/** Registers this process's control plane, so that this user's clients find it. Returns a function that undoes that. */
 export async function advertise(url: string, secured?: LocalServer['secured']): Promise<() => Promise<void>> {
   const { pid } = process;
   const path = join(registry(), `${pid}.json`);
@@ -38,7 +38,7 @@ export async function advertise(url: string, secured?: LocalServer['secured']): 
   return () => rm(path, { force: true });
 }
 
-/** The `dev` and `server` processes that this user runs on this machine, newest first. */
+/** Lists this user's `dev` and `server` processes on this machine, newest first, and deletes stale entries. */
 export async function localServers(): Promise<LocalServer[]> {
   const live: LocalServer[] = [];
   for (const name of ((await ifExists(readdir(registry()))) ?? []).filter((it) => it.endsWith('.json'))) {

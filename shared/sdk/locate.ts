@@ -6,13 +6,19 @@ import { readCredentials } from './credentials.ts';
 import { type LocalServer, localServers } from './local.ts';
 
 export interface BusChoice {
-  /** The bus. The default is `QUORATE_NATS`, else the one in the credentials, else the `dev` or `server` on this machine. */
+  /**
+   * The URL of the bus. Defaults to `QUORATE_NATS`, then to the URL in the credentials, then to the `dev` or `server`
+   * on this machine.
+   */
   nats?: string | undefined;
-  /** The path of a credentials file. The default is `QUORATE_CREDENTIALS`, else the operator's of a `server` on this machine. */
+  /**
+   * The path of a credentials file. Defaults to `QUORATE_CREDENTIALS`, then to the operator's file of a `server` on
+   * this machine.
+   */
   credentials?: string | undefined;
 }
 
-/** The credentials that a server keeps in its folder. */
+/** The credentials files that a server keeps in its folder. */
 export const FILE_OF = { operator: 'operator.json', server: 'control-plane.json' } as const;
 
 const noBus = (message: string): QuorateError =>
@@ -22,7 +28,7 @@ const noBus = (message: string): QuorateError =>
     hint: 'Pass --credentials FILE or --nats URL, or set QUORATE_CREDENTIALS or QUORATE_NATS.',
   });
 
-/** It does not guess between several. */
+/** Returns the URL of the only local bus, and throws if there are none or several. */
 function onlyOf(servers: LocalServer[]): string {
   const [only, ...others] = new Set(servers.map((server) => server.url));
   if (only !== undefined && others.length === 0) return only;
@@ -52,7 +58,7 @@ function fileIn(dir: string, url: string, role: 'operator' | 'server' | 'host'):
   });
 }
 
-/** Settles which bus and which file are meant. What it returns reads that file afresh, since it may be replaced. */
+/** Decides which bus and credentials file to use. The returned function rereads the file, which may be replaced. */
 export async function locateBus(
   choice: BusChoice,
   role: 'operator' | 'server' | 'host',
@@ -60,7 +66,7 @@ export async function locateBus(
   let named = choice.nats || process.env.QUORATE_NATS;
   let file = choice.credentials || process.env.QUORATE_CREDENTIALS;
   if (!file) {
-    // With a URL in hand, a home that cannot be read is no obstacle.
+    // If a URL was given, an unreadable home folder does not matter.
     const servers = await localServers().catch((error) => (named ? [] : Promise.reject(error)));
     const url = named || onlyOf(servers);
     const dir = servers.find((server) => server.secured && isAt(server, url))?.secured?.dir;

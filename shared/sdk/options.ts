@@ -5,17 +5,17 @@ import type { OperationView } from '../contracts/views.ts';
 import type { CLUSTER_COMMANDS, ClusterVerb, HOST_COMMANDS, HostVerb } from '../operations/index.ts';
 
 export interface CallOptions {
-  /** Ends the call with the signal's reason. It never calls off a command that was sent. */
+  /** Aborts the call with the signal's reason. A command that was already sent is not cancelled. */
   signal?: AbortSignal | undefined;
 }
 
 export interface FollowOptions extends CallOptions {
-  /** Told, repeatedly, while the control plane does not answer. The call goes on. */
+  /** Called repeatedly while the control plane does not answer. The call keeps trying. */
   onOutage?: ((reason: Reason) => void) | undefined;
 }
 
 export interface WaitOptions extends FollowOptions {
-  /** The default is to wait for as long as it takes. */
+  /** How long to wait. By default there is no limit. */
   timeoutMs?: number | undefined;
 }
 
@@ -29,9 +29,9 @@ export type CommandBody<V extends ClusterVerb> = z.input<(typeof CLUSTER_COMMAND
 /** The body of a command on a host. */
 export type HostCommandBody<V extends HostVerb> = z.input<(typeof HOST_COMMANDS)[V]['body']>;
 
-/** A command that is in the log. */
+/** The receipt for a command that is in the log. */
 export interface Receipt extends Accepted {
-  /** As {@link Quorate.follow}. A command that opened no operation, such as a dry run, resolves to undefined. */
+  /** Works like {@link Quorate.follow}. Resolves to undefined if no operation was opened, as in a dry run. */
   wait(options?: ProgressOptions): Promise<OperationView | undefined>;
 }
 

@@ -17,7 +17,7 @@ import { TRANSFER } from '../contracts/transfer.ts';
 import { checkShape, HEAD_BYTES, uploadIdOf, Verifier } from '../etcd/snapshot-file.ts';
 import { ifExists, syncFolder } from '../runtime/files.ts';
 
-/** Turns what the operating system says of a user's file into a reason, and leaves other errors as they are. */
+/** Turns a system error about a user's file into a `QuorateError`, and returns other errors unchanged. */
 function explained(error: unknown, reason: Reason): unknown {
   if (!(error instanceof Error && 'syscall' in error)) return error;
   const message = `${reason.message} (${messageOf(error).split(',')[0]})`;
@@ -35,7 +35,7 @@ async function readAt(file: FileHandle, position: number, length: number): Promi
   return buffer.subarray(0, bytesRead);
 }
 
-/** Opens a local file for `use`, unless its first page and its length show at once that it is no whole snapshot. */
+/** Opens a local file for `use`. Throws if its first page and its length show that it is not a whole snapshot. */
 export async function withSnapshotFile<T>(path: string, use: (file: SnapshotFile) => Promise<T>): Promise<T> {
   let file: FileHandle | undefined;
   try {
@@ -66,7 +66,7 @@ export async function withSnapshotFile<T>(path: string, use: (file: SnapshotFile
   }
 }
 
-/** Verifies a local snapshot, with no server, and gives the id that an upload of it would have. */
+/** Verifies a local snapshot file without a server, and returns the id that an upload of it would get. */
 export const verifySnapshotFile = (path: string): Promise<{ id: string; bytes: number; sha256: string }> =>
   withSnapshotFile(path, async ({ chunks, read }) => {
     const verifier = new Verifier();
@@ -101,7 +101,7 @@ export async function checkDestination(path: string, overwrite: boolean): Promis
   }
 }
 
-/** Writes a private file that appears whole or not at all. */
+/** Writes a file atomically, readable only by its owner. */
 export async function writeSnapshotFile(
   path: string,
   content: AsyncIterable<Uint8Array>,
@@ -131,7 +131,7 @@ async function placeIfFree(draft: string, path: string): Promise<void> {
     await link(draft, path);
   } catch (error) {
     if (errnoOf(error) === 'EEXIST') throw taken(path);
-    // Some file systems, such as those of USB sticks, have no links.
+    // Some file systems, such as those of USB sticks, have no hard links.
     await checkDestination(path, false);
     await rename(draft, path);
   }

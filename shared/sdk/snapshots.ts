@@ -14,20 +14,20 @@ import type { CallOptions, CommandBody, FollowOptions, Receipt, Send } from './o
 import { withSnapshotFile, writeSnapshotFile } from './snapshot-files.ts';
 
 export interface TransferOptions extends CallOptions {
-  /** Told after each chunk. */
+  /** Called after each chunk. */
   onProgress?: ((bytes: number, total: number) => void) | undefined;
 }
 
 export interface SnapshotGetOptions extends TransferOptions {
-  /** The default is the newest that was taken from the cluster. */
+  /** The snapshot to download. Defaults to the newest that was taken from the cluster. */
   id?: string | undefined;
-  /** Whether a file that is there already is replaced. */
+  /** Whether to replace an existing file. */
   overwrite?: boolean | undefined;
 }
 
 const nameOf = (cluster: string): string => orThrow(parseValue(Name, cluster, 'cluster'));
 
-/** The snapshot that an operation has taken, or else why it ended without one. */
+/** Returns the snapshot that an operation took, or throws the reason why it took none. */
 export function savedBy(operation: OperationView | undefined): Snapshot {
   if (operation?.snapshot) return operation.snapshot;
   throw new QuorateError(
@@ -35,7 +35,7 @@ export function savedBy(operation: OperationView | undefined): Snapshot {
   );
 }
 
-/** The snapshots that the servers keep. Viewers may list them, and all else is for operators. */
+/** The snapshots that the servers store. Viewers may list them; everything else needs an operator's credentials. */
 export class Snapshots {
   readonly #channel: Channel;
   readonly #client: { send: Send };
@@ -45,7 +45,7 @@ export class Snapshots {
     this.#client = client;
   }
 
-  /** Resolves once a snapshot with every write that was acknowledged before the call is stored and verified. */
+  /** Takes a snapshot with every write acknowledged before the call, and resolves once it is stored and verified. */
   async save(
     cluster: string,
     options: FollowOptions & { onProgress?: (operation: OperationView) => void } = {},
@@ -54,7 +54,7 @@ export class Snapshots {
     return savedBy(await receipt.wait(options));
   }
 
-  /** Changes the parts of the schedule that are given. The cluster's view shows it. */
+  /** Changes the given parts of the schedule. The cluster's view shows the result. */
   schedule(
     cluster: string,
     change: CommandBody<'snapshot-schedule'>,
@@ -63,7 +63,7 @@ export class Snapshots {
     return this.#client.send(cluster, 'snapshot-schedule', change, options);
   }
 
-  /** All that are stored under this name, newest first, also after the cluster is gone. */
+  /** Lists the snapshots stored under this name, newest first, even if the cluster is gone. */
   async list(cluster: string, { signal }: CallOptions = {}): Promise<Snapshot[]> {
     const subject = subjects.snapshotRequest(nameOf(cluster), 'list');
     const all: Snapshot[] = [];
@@ -77,13 +77,13 @@ export class Snapshots {
         if (!more) return all;
       } catch (error) {
         if (after === undefined || !hasCode(error, 'unknown-snapshot')) throw error;
-        // Somebody has deleted its files, so the list goes on after the one before it.
+        // The last snapshot listed has been deleted, so continue from the one before it.
         all.pop();
       }
     }
   }
 
-  /** The snapshot with this id, or else the newest that was taken from the cluster. */
+  /** Returns the snapshot with this id or, without an id, the newest that was taken from the cluster. */
   async find(cluster: string, id?: string, options: CallOptions = {}): Promise<Snapshot> {
     orThrow(parseValue(Id.optional(), id, 'snapshot'));
     const all = await this.list(cluster, options);
@@ -95,7 +95,7 @@ export class Snapshots {
     throw new QuorateError(unknownSnapshot(nameOf(cluster), id));
   }
 
-  /** Downloads one to a private file, which stock etcd tools restore. The file appears only once it is verified. */
+  /** Downloads a snapshot to a private file that etcd's own tools can restore. The file appears only once verified. */
   async get(cluster: string, path: string, options: SnapshotGetOptions = {}): Promise<Snapshot> {
     const snapshot = await this.find(cluster, options.id, options);
     async function* content(line: TransferContext) {
@@ -110,7 +110,7 @@ export class Snapshots {
     return snapshot;
   }
 
-  /** Stores a file from `etcdctl snapshot save` under a cluster's name, which need not exist yet. */
+  /** Stores a file from `etcdctl snapshot save` under the name of a cluster, which need not exist yet. */
   async upload(cluster: string, path: string, options: TransferOptions = {}): Promise<Snapshot> {
     const begin = subjects.snapshotRequest(nameOf(cluster), 'upload');
     return withSnapshotFile(path, async ({ bytes, chunks, read }) => {

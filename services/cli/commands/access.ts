@@ -26,7 +26,7 @@ interface GrantFlags extends ClientFlags {
   rotate?: boolean;
 }
 
-/** Looked at first, so that a mistyped path rotates nothing. */
+/** Throws if the credentials cannot go to this path. It runs before the grant, so that a typo rotates nothing. */
 async function checkOut(path: string, name: string): Promise<void> {
   const [folder, file] = await Promise.all([dirname(path), path].map((it) => ifExists(stat(it))));
   if (!folder?.isDirectory()) throw new UsageError(`--out: there is no folder ${dirname(path)}`);
@@ -80,7 +80,7 @@ const grantedBy = (operator: string, names: string[]): Reason => ({
 async function revoke(name: string, flags: ClientFlags): Promise<void> {
   const { changed, grant, warnings } = await withClient(flags, async (quorate, signal) => {
     const revoked = await quorate.access.revoke(name, { signal });
-    // The revocation stands whether or not a projector answers.
+    // The revocation has happened by this point, so a failed query only costs a warning.
     const hosts = revoked.grant.role === 'host' ? await quorate.hosts({ signal }).catch(() => []) : [];
     const clusters = hosts.find((host) => host.name === name)?.clusters ?? [];
     const asks = revoked.grant.role === 'operator' && !revoked.cutsCaller;

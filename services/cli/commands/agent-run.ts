@@ -30,10 +30,10 @@ interface Flags extends BusChoice {
   json?: boolean;
 }
 
-/** Where Debian's package puts it: a host without etcd is blocked, and goes on by itself once that is installed. */
+/** The path in Debian's package. A host without etcd stays blocked, and continues once that package is installed. */
 const USUAL_ETCD = '/usr/bin/etcd';
 
-/** A guess between several would be written into etcd's member list, where a wrong one is hard to see. */
+/** Returns the host's only address. It never guesses, since a wrong address in etcd's member list is hard to notice. */
 function onlyAddress(): string {
   const [only, ...others] = outwardAddresses();
   if (only !== undefined && others.length === 0) return Address.parse(only);
@@ -70,7 +70,7 @@ async function optionsOf(flags: Flags): Promise<AgentOptions> {
   };
 }
 
-/** With any other credentials an agent would connect, and nothing that it said would be heard. */
+/** Throws unless the credentials are this host's. With any others, the agent would connect but never be heard. */
 function ownedBy(host: string | undefined, destination: Pick<Destination, 'credentials' | 'file'>): void {
   const { role, name } = destination.credentials ?? {};
   if (role === undefined || (role === 'host' && name === (host ?? name))) return;

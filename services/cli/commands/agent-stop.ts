@@ -19,7 +19,7 @@ export function stoppedLine({
   return `${cluster}: etcd (pid ${etcdPid}) has stopped${handed}${kept}${lost}`;
 }
 
-/** Records written by root would be closed to the agent. */
+/** Switches from root to the folder's owner, because the agent could not open records that root has written. */
 async function becomeOwnerOf(dir: string): Promise<void> {
   if (process.geteuid?.() !== 0) return;
   const { uid, gid } = await stat(resolve(dir, 'agent.json'));

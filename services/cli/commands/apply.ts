@@ -24,5 +24,4 @@ export const apply = (program: Command) =>
     .option('--no-wait', 'record what can start now, and return; exits 3 if something has to wait its turn')
     .addOption(timeoutOption())
     .addHelpText('after', EXAMPLE)
-    // The YAML library would slow the start of every other command.
     .action(async (flags: ApplyFlags) => (await import('../apply/run.ts')).runApply(flags));

@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import { path } from '../flags.ts';
 
-// Not from QUORATE_NATS or QUORATE_CREDENTIALS, which point a shell's clients at a bus that may be another server's.
+// These flags ignore QUORATE_NATS and QUORATE_CREDENTIALS, which may point at the bus of another server.
 const withBus = (command: Command): Command =>
   command
     .addOption(

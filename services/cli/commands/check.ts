@@ -5,7 +5,7 @@ import { escapeControls, print, printJson } from '../../../shared/terminal/print
 import { type ClientFlags, clientCommand } from '../flags.ts';
 import { withClient } from '../session.ts';
 
-/** The states of a monitoring plugin. Each exits with its place in this list. */
+/** The states of a monitoring plugin. The index of each is its exit code. */
 export const CHECK_STATES = ['OK', 'WARNING', 'CRITICAL', 'UNKNOWN'] as const;
 type State = (typeof CHECK_STATES)[number];
 
@@ -16,7 +16,9 @@ Exit codes:
   0 healthy, 1 degraded or at risk, 2 unavailable or forming, 3 unknown or any error.
   A cluster is at risk if members from before a restore may serve or did, or if the server cannot store events.`;
 
-/** The cluster itself is well, but clients may be writing to an earlier one, or nothing would repair it. */
+/**
+ * With these warnings a cluster is healthy, but clients may be writing to its old members, or nothing can repair it.
+ */
 const AT_RISK = ['old-majority-unaccounted', 'old-member-served', 'server-disk-full', 'log-unwritable'];
 
 export function stateOf({
@@ -36,11 +38,11 @@ export function stateOf({
   }
 }
 
-/** Monitors take what follows a bar for performance data. */
+/** Replaces `|`, because monitoring systems read what follows it as performance data. */
 const printLine = (state: State, text: string): void =>
   print(`${state}: ${escapeControls(text).replaceAll('|', '/')}`);
 
-/** A monitor shows only stdout, so a failure is said there too. */
+/** Prints a failure on stdout, which is all that a monitoring system shows. */
 export const printCheckFailure = (error: unknown): void =>
   printLine('UNKNOWN', messageOf(error).replace(/^error: |\n.*/gs, ''));
 

@@ -10,7 +10,7 @@ import { keepCertificate } from '../certificate-files.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
 import { withClient } from '../session.ts';
 
-/** A certificate cannot be taken back, so a person's is short. Each `env` renews it when due. */
+/** A person's certificate is short-lived, because it cannot be revoked. `quorate env` renews it when it is due. */
 const TTL_MS = 7 * 24 * 60 * 60 * 1000;
 
 async function tlsVariables(

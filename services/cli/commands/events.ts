@@ -90,7 +90,10 @@ function lineOf(event: LoggedEvent): string {
   return escapeControls(columns.join('  ').trimEnd());
 }
 
-/** A misspelt name must not pass for a cluster to which nothing has happened. Reading the log needs no projector. */
+/**
+ * Returns an error if the cluster is unknown, so that a misspelt name does not look like a cluster with no events.
+ * Other errors are ignored, since the log can be read without a projector.
+ */
 const unknown = (quorate: Quorate, cluster: string, signal: AbortSignal): Promise<QuorateError | undefined> =>
   quorate.cluster(cluster, { signal }).then(
     () => undefined,
@@ -105,7 +108,7 @@ export const events = (program: Command) =>
     .action((cluster: string | undefined, flags: ClientFlags & { follow?: boolean; from?: number }) =>
       withClient(flags, async (quorate, signal) => {
         const check = async () => (cluster === undefined ? undefined : unknown(quorate, cluster, signal));
-        // A script may well start to follow a cluster before it forms it.
+        // This is only a warning, because a script may follow a cluster before it forms it.
         if (flags.follow && isLive(process.stderr))
           void check().then(
             (it) => it && printWarnings([{ ...it.toJSON(), hint: 'Following it all the same.' }]),
@@ -123,10 +126,10 @@ export const events = (program: Command) =>
               await once(process.stdout, 'drain');
           }
         } catch (error) {
-          // Ctrl-C is how following is meant to end.
+          // Ctrl-C is the normal way to end --follow.
           if (!(flags.follow && signal.aborted)) throw error;
         }
-        // A cluster that is gone still has its history.
+        // A destroyed cluster still has events, so the name is checked only if there were none.
         const error = printed || flags.follow ? undefined : await check();
         if (error) throw error;
       }),

@@ -15,7 +15,7 @@ import { runChange } from '../change.ts';
 import { type ChangeFlags, type ClientFlags, changeCommand, clientCommand } from '../flags.ts';
 import { withClient } from '../session.ts';
 
-/** Agents of one release can do the same, so that is said once for each. */
+/** Returns one line for each release, since all agents of a release have the same capabilities. */
 function capabilityLines(views: HostView[]): string[] {
   const lines = views.flatMap(({ agentVersion, capabilities = [] }) =>
     agentVersion

@@ -13,7 +13,7 @@ const set = (parent: Command) =>
     .option('--user <name>', 'an etcd user with the root role', ROOT_USER)
     .requiredOption('--password-file <file>', "that user's password on one line, or - for stdin", path)
     .action(async (cluster: string, flags: ChangeFlags & { user: string; passwordFile: string }) => {
-      // Commander's own message for a bad value would repeat it, and it may be "user:password".
+      // The name is parsed here because Commander's error would repeat it, and it may be "user:password".
       const user = parseValue(UserName, flags.user, '--user');
       if (!user.ok) throw new UsageError(user.error.message, 'The password goes into --password-file.');
       const password = await readPassword(flags.passwordFile);

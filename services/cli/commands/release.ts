@@ -17,17 +17,17 @@ interface Flags extends ChangeFlags {
   certTtl?: number;
 }
 
-/** Nothing will renew these, and an expiry that nobody saw coming stops the cluster. */
+/** The default lifetime is long: nothing renews these certificates, and the cluster stops when they expire. */
 const TTL_MS = 5 * YEAR_MS;
 
-/** Makes sure that the folder holds the cluster's files. A dry run only checks that it could. */
+/** Writes the cluster's files, unless an earlier run has. A dry run only checks that they could be written. */
 async function writeOut(
   quorate: Quorate,
   name: string,
   { out, certTtl, dryRun }: Flags,
   options: CallOptions,
 ): Promise<Written | undefined> {
-  // A cluster that an earlier run has released has no view. Any other refusal is met again by the command.
+  // A cluster that an earlier run released has no view. Any other refusal recurs when the command is sent.
   const view: ClusterView | undefined = await quorate
     .cluster(name, options)
     .catch((error) =>
@@ -49,7 +49,8 @@ async function writeOut(
     const { releaseFiles } = await import('../release/files.ts');
     return { ...(await releaseFiles(exported, handover, new Date(), certTtlMs)), exportSeq: seq, exported };
   }
-  // A refusal leaves no folder behind, and for a folder that cannot be written to, no key leaves the server.
+  // The dry run comes first, so that a refusal leaves no folder. Keys leave the server only once the folder has proved
+  // writable.
   const { warnings, exported } = await papers(true);
   printWarnings(warnings);
   if (dryRun) {

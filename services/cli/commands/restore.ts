@@ -13,7 +13,7 @@ interface Flags extends ChangeFlags {
   yes?: boolean;
 }
 
-/** A restore is done without the hosts that are silent. */
+/** Describes a finished restore, which may have left out hosts whose agents are silent. */
 export function restoredLine(id: string, members: OperationView['members']): string {
   const hostsThat = (vote: boolean) =>
     members.filter(({ stage }) => (stage === 'voter') === vote).map(({ host }) => host);

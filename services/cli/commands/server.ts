@@ -53,14 +53,15 @@ export const server = (program: Command) =>
         ['listen', 'advertise'],
         ['nats', 'credentials'],
       ];
-      // A flag beats a variable. Between variables its own bus wins: a shell may hold the others for clients.
+      // A flag overrides a variable. If only variables conflict, those for the server's own bus win, since a shell may
+      // have set the others for clients.
       const joins = given(outside, 'cli').length > 0;
       const inherited = joins
         ? given(own, 'env')
         : flags.listen || flags.advertise
           ? given(outside, 'env')
           : [];
-      // Controllers and projectors may share one file of variables.
+      // A controller ignores QUORATE_HTTP, so that it can share a file of variables with projectors.
       if (flags.only === 'controller') inherited.push(...given(['http'], 'env'));
       await (await import('../../server/server.ts')).runServer({
         ...flags,

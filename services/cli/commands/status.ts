@@ -61,7 +61,7 @@ const factLines = (view: ClusterView): string[] =>
     ...(view.metricsPort === null ? [] : [`Metrics: on port ${view.metricsPort} of each member.`]),
   ].map(escapeControls);
 
-/** A past view must not be taken for the present, nor its gaps for faults. */
+/** The heading of a past view, so that nobody takes it for the present, or its missing values for faults. */
 const pastLines = ({ name, past }: PastClusterView, colors: Colors): string[] => [
   colors.bold(`${name} as it was after event ${past.seq}, at ${escapeControls(past.at)}.`),
   colors.dim(
@@ -70,7 +70,7 @@ const pastLines = ({ name, past }: PastClusterView, colors: Colors): string[] =>
   '',
 ];
 
-/** The verdict, then the members, then what to do. */
+/** Shows the cluster's health, then its members, then what to do. */
 function clusterLines(view: ClusterView, colors: Colors): string[] {
   const members = view.members.map((member) => [
     member.host,
@@ -121,7 +121,7 @@ function fleetLines(views: ClusterView[], colors: Colors): string[] {
       ...(view.paused ? ['paused'] : []),
     ].join(', '),
   ]);
-  // Every view carries the server's own faults, and the table shows no warnings.
+  // The table shows no warnings, so the server's own faults, which every view carries, are listed below it.
   const faults =
     views[0]?.warnings.filter(({ code }) => code === 'server-disk-full' || code === 'log-unwritable') ?? [];
   return [
@@ -150,7 +150,6 @@ export const status = (program: Command) =>
           (await (cluster === undefined
             ? quorate.clusters({ signal })
             : quorate.cluster(cluster, { signal })));
-        // The YAML library would slow the start of every other command.
         if (flags.spec) return (await import('../apply/print-spec.ts')).printSpec(result, flags.json);
         if (flags.json) return printJson(result);
         const colors = colorsFor(process.stdout);

@@ -6,10 +6,10 @@ import { accessHeld } from '../../../shared/reasons/access.ts';
 import { count } from '../../../shared/runtime/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 
-/** A finding only while names are held, which is then why their agents are silent. */
+/** Returns a finding only if access is held for some names, which explains why their agents are silent. */
 export async function examineAccess(quorate: Quorate, signal: AbortSignal): Promise<Finding[]> {
   const grants = await quorate.access.list({ signal }).catch((error) => {
-    // An open bus has no grants, and the other findings tell of a server that does not answer.
+    // An open bus has no grants, and other findings report a server that does not answer.
     if (!(error instanceof QuorateError) || signal.aborted) throw error;
     return [];
   });

@@ -16,7 +16,7 @@ import { examineAccess } from './access.ts';
 import { examineNode, notesOnNats } from './end-of-life.ts';
 import { examineReplicas, notesOnSyncing } from './replicas.ts';
 
-/** The status of an answer from a server, or an account, without JetStream. */
+/** The status with which NATS answers if the server or the account has no JetStream. */
 const JETSTREAM_OFF = '503';
 
 interface Views {
@@ -63,7 +63,7 @@ function faultOfLog(error: BusError): Reason {
   };
 }
 
-/** What the servers cannot store. A projector gives that with every list. */
+/** Returns the servers' storage faults, which a projector attaches to every list. */
 async function serverFaults(bus: NatsBus): Promise<Reason[]> {
   try {
     const query = { limit: 1, timeoutMs: 0 };
@@ -71,7 +71,7 @@ async function serverFaults(bus: NatsBus): Promise<Reason[]> {
     const list = parseBody(z.object({ warnings: z.array(Reason) }), answer, Infinity);
     return list.ok ? list.value.warnings : [];
   } catch (error) {
-    // The projector's finding tells that it does not answer.
+    // The projector's own finding reports that it does not answer.
     if (error instanceof BusError) return [];
     throw error;
   }
@@ -80,7 +80,7 @@ async function serverFaults(bus: NatsBus): Promise<Reason[]> {
 async function examineNats(bus: NatsBus): Promise<Finding[]> {
   const [replication, greetings, nodes, faults] = await Promise.all([
     bus.log.replication().catch((error) => (error instanceof BusError ? error : Promise.reject(error))),
-    // It fails only with no connection, which the log's finding tells.
+    // This fails only without a connection, which the log's finding reports.
     bus.greetings().catch(() => []),
     bus.clustered ? askNodes(bus) : [],
     serverFaults(bus),
@@ -102,7 +102,8 @@ async function examineNats(bus: NatsBus): Promise<Finding[]> {
 
 async function examineController(quorate: Quorate, signal: AbortSignal): Promise<Finding> {
   try {
-    // A dry run makes it read the log, and appends nothing. Unlike a cluster's, a host's refusal is not broadcast.
+    // A dry run makes the controller read the log without appending. It names a host, because refusals of commands on
+    // clusters are broadcast.
     await quorate.sendToHost('doctor', 'undrain', { dryRun: true }, { signal });
   } catch (error) {
     signal.throwIfAborted();
@@ -124,7 +125,7 @@ async function viewsOf(quorate: Quorate, signal: AbortSignal): Promise<Views | u
   }
 }
 
-/** Looks at each part of the control plane. The views come with it if a projector answers. */
+/** Examines each part of the control plane. Also returns the views, if a projector answers. */
 export async function examineBus(
   bus: NatsBus,
   quorate: Quorate,
@@ -135,7 +136,7 @@ export async function examineBus(
     viewsOf(quorate, signal),
     examineAccess(quorate, signal),
   ]);
-  // Last, since by now this client has left a node that is cut off.
+  // NATS is examined last, so that this client has had time to leave a node that is cut off.
   const nats = await examineNats(bus);
   const noHosts: Reason = {
     code: 'no-hosts',

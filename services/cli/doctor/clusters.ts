@@ -6,7 +6,7 @@ import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { distinct, examineEach } from './findings.ts';
 
-/** Warnings of what an operator has chosen. */
+/** These warnings describe an operator's own choice, so they count as notes and not as problems. */
 const CHOICES = ['paused', 'even-size'];
 
 function examineCluster({ name, health, summary, members, operations, warnings }: ClusterView): Finding {
@@ -35,7 +35,10 @@ function examineCluster({ name, health, summary, members, operations, warnings }
   };
 }
 
-/** A controller with another secret would otherwise go unnoticed until a renewal fell due, months later. */
+/**
+ * Returns why the controller cannot sign for the cluster, if it cannot. A controller with the wrong secret would
+ * otherwise go unnoticed until a renewal is due, months later.
+ */
 async function signingRefusal(
   quorate: Quorate,
   cluster: string,

@@ -4,7 +4,7 @@ import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { HostView } from '../../../shared/contracts/views.ts';
 import { list, someOf } from '../../../shared/runtime/words.ts';
 
-/** For the versions of the bus's servers. */
+/** Returns a note for each of these nats-server versions that is past its end of life. */
 export const notesOnNats = (versions: string[]): Reason[] =>
   versions.filter(isNatsPastItsEnd).map(
     (version): Reason => ({
@@ -14,7 +14,7 @@ export const notesOnNats = (versions: string[]): Reason[] =>
     }),
   );
 
-/** The versions of Node that run the agents and, as `own`, this command. */
+/** Examines the Node versions of the agents and of this process (`ownVersion`). */
 export function examineNode(
   own: string,
   hosts: Pick<HostView, 'name' | 'nodeVersion'>[],

@@ -2,7 +2,7 @@ import type { Finding } from '../../../shared/contracts/doctor.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { abortable } from '../../../shared/runtime/abort.ts';
 
-/** A whole fleet at once would be more than a controller takes. */
+/** Examining a whole fleet at once would exceed the controller's limits. */
 const EXAMINED_AT_ONCE = 100;
 
 export async function examineEach<View>(
@@ -22,7 +22,7 @@ export async function examineEach<View>(
   return findings;
 }
 
-/** A host's fault is also its member's. It is told once, where it first appears. */
+/** Drops reasons with the same message, since a host's fault is also reported for its member. */
 export const distinct = (reasons: Reason[]): Reason[] => [
   ...new Map(reasons.map((reason) => [reason.message, reason])).values(),
 ];

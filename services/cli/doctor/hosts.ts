@@ -24,7 +24,7 @@ async function checkUp({ name, address, ports }: HostView, bus: Bus): Promise<Re
   try {
     const request: CheckUpRequest = { of: { address, ports } };
     const text = await bus.request(subjects.checkUp(name), request, TIMING.checkUpMs);
-    // On a secured bus the server asks the agent, and says so if it got no answer.
+    // On a secured bus the server relays the request, and replies with an error if the agent does not answer.
     const relayed = parseBody(z.object({ error: Reason }), text, Infinity);
     if (relayed.ok) return [unanswered(relayed.value.error.message)];
     const answer = parseBody(CheckUp, text, Infinity);
@@ -37,7 +37,7 @@ async function checkUp({ name, address, ports }: HostView, bus: Bus): Promise<Re
   }
 }
 
-/** An operator should not learn in an outage that a host cannot restore. */
+/** Notes the etcd versions that a host cannot restore, so that an operator learns of them before an outage. */
 export function notesOnRestoreTools({ name, etcdVersions, restoreTools }: HostView): Reason[] {
   if (!restoreTools) return [];
   return etcdVersions
@@ -64,7 +64,7 @@ async function examineHost(view: HostView, bus: Bus): Promise<Finding> {
     clusters,
     warnings,
   } = view;
-  // An agent that waits for its own folder counts as offline, and has said why. One that is held cannot connect.
+  // These warnings already explain why a host is offline: its agent waits for its folder, or its access is held.
   const explained = warnings.some(({ code }) =>
     ['volume-missing', 'access-held', 'access-newer'].includes(code),
   );
@@ -92,6 +92,6 @@ async function examineHost(view: HostView, bus: Bus): Promise<Finding> {
   };
 }
 
-/** What the views say of each host, and what its checks find now. */
+/** Combines each host's view with a fresh run of its host checks. */
 export const examineHosts = (views: HostView[], bus: Bus, signal: AbortSignal): Promise<Finding[]> =>
   examineEach(views, (view) => examineHost(view, bus), signal);

@@ -36,12 +36,12 @@ function faultsOf(replication: Replication, old: Greeting[]): Reason[] {
     ...(doubt
       ? [{ code: 'log-no-quorum' as const, message: `${doubt}, so nothing can be decided`, hint }]
       : []),
-    // Only a leader hears from the others.
+    // Only a leader knows the state of the other replicas.
     ...(led ? replication.replicas.flatMap(faultOf) : []),
   ];
 }
 
-/** For a bus that is a cluster. */
+/** Examines the log's replicas on a clustered bus. */
 export function examineReplicas(replication: Replication, greetings: Greeting[], nodes: BusNode[]): Finding {
   const { copies, replicas } = replication;
   const old = greetings.filter(({ version }) => !isSafeToReplicate(version));
@@ -62,7 +62,10 @@ export function examineReplicas(replication: Replication, greetings: Greeting[],
   };
 }
 
-/** A client cannot read `sync_interval`. It learns it from `nodes` if they answer, or from a version that lacks it. */
+/**
+ * Notes NATS servers that may acknowledge an event before it is on disk. A client cannot read `sync_interval`, so this
+ * relies on what `nodes` report, or on a version that lacks the setting.
+ */
 export function notesOnSyncing(greetings: Greeting[], nodes: BusNode[]): Reason[] {
   const unsynced = (who: string, hint: string): Reason => ({
     code: 'bus-no-fsync',

@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import { errnoOf, messageOf, type Reason } from '../../../shared/contracts/errors.ts';
 import { isDiskFull } from '../../../shared/runtime/files.ts';
 
-/** The part of the path that is a file where a folder is needed. Node names only the whole path. */
+/** Returns the part of the error's path that is a file where a folder is needed. Node names only the whole path. */
 function fileInTheWay(error: NodeJS.ErrnoException): string | undefined {
   const needsFolder = error.code === 'ENOTDIR' || (error.code === 'EEXIST' && error.syscall === 'mkdir');
   if (!needsFolder || error.path === undefined) return undefined;
@@ -12,7 +12,7 @@ function fileInTheWay(error: NodeJS.ErrnoException): string | undefined {
   return statSync(nearest, { throwIfNoEntry: false })?.isFile() ? nearest : undefined;
 }
 
-/** Words an error that is not Quorate's own, such as one from the file system. */
+/** Turns an error that is not Quorate's own, such as one from the file system, into a reason. */
 export function reasonOfForeign(error: unknown): Reason {
   const file = error instanceof Error ? fileInTheWay(error) : undefined;
   if (file !== undefined) {

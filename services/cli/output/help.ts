@@ -11,12 +11,12 @@ function argumentsOf({ registeredArguments }: Command): string[] {
   });
 }
 
-/** Commander gives a flag that a command and its parent both have to the parent, which is so the one to require it. */
+/** If a command and its parent share a flag, Commander gives it to the parent, so the parent may require it. */
 const isRequired = (option: Option, { parent }: Command): boolean =>
   option.mandatory ||
   parent?.options.some(({ long, mandatory }) => mandatory && long === option.long) === true;
 
-/** All that must be given, in an order that works: a flag that takes several values would swallow an argument. */
+/** Lists arguments before required flags, because a flag with several values would swallow a later argument. */
 function usageOf(command: Command): string {
   const required = command.options.filter((option) => isRequired(option, command));
   const words = [...argumentsOf(command), ...required.map(({ flags }) => flags.replace(/, --[\w-]+/, ''))];
@@ -37,7 +37,7 @@ const LAYOUT: HelpConfiguration = {
   },
 };
 
-/** Gives a command and all below it a usage line, which also follows each mistake on the command line. */
+/** Gives a command and its subcommands a usage line, which is also printed after each usage error. */
 export function withHelp(command: Command): Command {
   const usage = usageOf(command);
   command.usage(usage).configureHelp(LAYOUT);

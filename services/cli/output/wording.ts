@@ -4,7 +4,7 @@ import type { Schedule } from '../../../shared/contracts/snapshots.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { table } from '../../../shared/terminal/print.ts';
 
-// What several commands say, so that they say it alike.
+// Output that several commands share.
 
 export const scheduleText = ({ everyMs, keep, keepDaily }: Schedule): string =>
   everyMs === 0
@@ -36,7 +36,7 @@ export function endpointLines(
   after: ClusterView,
   always: boolean,
 ): string[] {
-  // A host that was away during a restore serves on its old endpoint once it has caught up.
+  // A host that was away during a restore will serve on its old endpoint once it has caught up.
   const due = after.members.flatMap(({ clientUrl }) =>
     clientUrl && before?.incarnation !== after.incarnation && before?.endpoints.includes(clientUrl)
       ? clientUrl
@@ -51,6 +51,6 @@ export function endpointLines(
       `  was: ${was}`,
       `  now: ${now}`,
     ];
-  // A cluster that had never served had no endpoints for a client to keep.
+  // A cluster that had no endpoints before has no clients to update, so they are only listed.
   return always || (before && was !== now) ? [`Endpoints: ${after.endpoints.join(',')}`] : [];
 }

@@ -8,10 +8,10 @@ import { readText } from '../../../shared/runtime/files.ts';
 import { FILE_OF } from '../../../shared/sdk/locate.ts';
 import { seal, unreadable, unseal } from './envelope.ts';
 
-/** What a server's folder holds besides the log and the secret. Nothing else is ever written by a restore. */
+/** The files that a backup holds besides the log and the secret. A restore accepts no others from it. */
 export const FILES = ['grants.json', 'bus-ca.pem', FILE_OF.operator, FILE_OF.server] as const;
 
-/** The first line. Each further one is an entry of the log, in order, up to `lastSeq`. */
+/** The first line of a backup's contents. The other lines are the log's entries in order, up to `lastSeq`. */
 const Manifest = z.object({
   at: Timestamp,
   lastSeq: Count,
@@ -34,7 +34,7 @@ export interface Backup extends Manifest {
 
 export async function readPassphrase(path: string | undefined): Promise<string | undefined> {
   if (path === undefined) return undefined;
-  // The path is not repeated, since it may be the passphrase itself.
+  // No message repeats the path, since the user may have passed the passphrase itself.
   const unusable = (why: string, hint?: string) =>
     new UsageError(`--passphrase-file names a file that ${why}`, hint);
   const text = await readText(path).catch((error) =>
@@ -42,7 +42,7 @@ export async function readPassphrase(path: string | undefined): Promise<string |
   );
   const passphrase = text?.trim();
   if (!passphrase) throw unusable(passphrase === undefined ? 'does not exist' : 'is empty');
-  // All bytes that are no text read as this one character, so that many passphrases would open the same file.
+  // All invalid bytes decode to this one character, so many different passphrases would open the same backup.
   if (passphrase.includes('\ufffd'))
     throw unusable('is not text in UTF-8 or UTF-16', 'For a random one: openssl rand -base64 32');
   return passphrase;
@@ -66,12 +66,12 @@ export function writeBackup(
   );
 }
 
-/** Reads the whole file once before it gives anything, so that nobody acts on the first half of a bad one. */
+/** Opens a backup after validating all of it, so that nobody acts on the first half of a damaged file. */
 export async function openBackup(path: string, passphrase?: string): Promise<Backup> {
   const { lines, checksum, close } = await unseal(path, passphrase);
   function parsed<S extends z.ZodType>(schema: S, line: string): z.output<S> {
     const result = parseBody(schema, line, Infinity);
-    // The parser's own words could quote the secret.
+    // The parser's own message could quote the secret.
     if (!result.ok) throw unreadable(path, 'has a line that this Quorate cannot read');
     return result.value;
   }

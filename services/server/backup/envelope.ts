@@ -17,24 +17,25 @@ import { errnoOf, messageOf, QuorateError } from '../../../shared/contracts/erro
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { bytesAt, syncFolder } from '../../../shared/runtime/files.ts';
 
-// A backup is one line of JSON; then gzipped lines, which with a passphrase are under AES-256-GCM and end in its tag;
-// then the SHA-256 of all that. The checksum needs no passphrase, so damage is never taken for a wrong one.
+// A backup file has three parts: a JSON header line, the gzipped contents, and the SHA-256 of both. With a passphrase,
+// the contents are encrypted with AES-256-GCM and followed by its tag. The checksum needs no passphrase, so damage is
+// never mistaken for a wrong passphrase.
 
 const MAGIC = '{"format":"quorate-backup"';
 const CHECKSUM_BYTES = 32;
 const TAG_BYTES = 16;
 const HEADER_BYTES = 1024;
-/** Takes 128 MiB and some tenths of a second. It is part of version 1 of the format. */
+/** These parameters cost 128 MiB and some tenths of a second. They are part of version 1 of the format. */
 const SCRYPT = { N: 2 ** 17, r: 8, p: 1, maxmem: 2 ** 28 };
 
 const Hex = z.string().regex(/^[0-9a-f]{32}$/);
 const Header = z.object({ v: z.int(), encryption: z.unknown().optional() });
-/** Says whose backup it is and how far it reaches, to someone who has no passphrase. */
+/** The header fields that identify the server and the end of its log, readable without the passphrase. */
 const Label = z.object({ secret: z.string(), lastSeq: z.int() });
 type Label = z.infer<typeof Label>;
 const Encryption = z.object({ salt: Hex, check: Hex }).optional();
 
-/** Node 24's readline also ends a line at these two characters, which JSON may hold unescaped. */
+/** Escapes U+2028 and U+2029, which JSON may hold unescaped, but which end a line in Node 24's readline. */
 async function* escapeSeparators(json: AsyncIterable<string>): AsyncGenerator<string> {
   for await (const chunk of json) yield chunk.replaceAll('\u2028', '\\u2028').replaceAll('\u2029', '\\u2029');
 }
@@ -46,13 +47,13 @@ export const unreadable = (path: string, why: string): QuorateError =>
     hint: 'Give a whole file that "quorate backup save" wrote, with a version of Quorate that reads it.',
   });
 
-/** The salt is new for each file, and so are key and nonce. */
+/** Each file has a new salt, and therefore a new key and nonce. */
 function keysOf(passphrase: string, salt: string) {
   const bytes = scryptSync(passphrase.normalize('NFKC'), salt, 60, SCRYPT);
   return { key: bytes.subarray(0, 32), nonce: bytes.subarray(32, 44), check: bytes.toString('hex', 44) };
 }
 
-/** Writes a private file in one step, so that a save that fails leaves the last backup as it was. */
+/** Writes a private backup file atomically, so that a failed save leaves the previous backup intact. */
 export async function seal(
   path: string,
   label: Label,
@@ -92,7 +93,7 @@ export async function seal(
   await syncFolder(dirname(path));
 }
 
-/** What a file's first line says. Undefined unless it is a backup that this version could have written. */
+/** Reads a file's header. Returns undefined unless it is a backup that this version could have written. */
 export async function labelOf(path: string): Promise<(Label & { encrypted: boolean }) | undefined> {
   const file = await open(path, 'r');
   const [line = ''] = (await bytesAt(file, 0, HEADER_BYTES).finally(() => file.close()))
@@ -109,9 +110,9 @@ async function* bytesBetween(file: FileHandle, start: number, end: number): Asyn
 }
 
 interface Unsealed {
-  /** Tells this file from any other. */
+  /** The file's SHA-256, which identifies it. */
   checksum: string;
-  /** From the first line, each time that it is called. */
+  /** Yields the contents. Each call starts again from the first line. */
   lines(): AsyncGenerator<string>;
   close(): Promise<void>;
 }
@@ -142,7 +143,7 @@ async function check(file: FileHandle, path: string, passphrase: string | undefi
       hint: 'Name the file with its passphrase in --passphrase-file. Nothing was changed.',
     });
   }
-  // Someone who could replace the file would otherwise have their own secret restored.
+  // If a plain file were accepted here, anyone who could replace the backup could have their own secret restored.
   if (!keys && passphrase !== undefined) {
     throw new QuorateError({
       code: 'wrong-passphrase',
@@ -174,7 +175,7 @@ async function check(file: FileHandle, path: string, passphrase: string | undefi
   };
 }
 
-/** Opens a backup, once its checksum and the passphrase fit. */
+/** Opens a backup file, and checks its checksum and the passphrase. */
 export async function unseal(path: string, passphrase?: string): Promise<Unsealed> {
   const file = await open(path, 'r').catch((error) => {
     const why = errnoOf(error) === 'ENOENT' ? 'does not exist' : `cannot be read (${errnoOf(error)})`;

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { readJson } from '../../../shared/runtime/files.ts';
 
-/** The first thing that a restore writes into a folder, and the last that it removes. */
+/** This file marks an unfinished restore, which writes it first and removes it last. */
 export const MARKER = 'restoring.json';
 
 const Marker = z.object({ v: z.literal(1), file: z.string(), checksum: z.string() });
@@ -17,7 +17,7 @@ export const unfinished = (dir: string, file: string): QuorateError =>
     hint: 'Run that "quorate backup restore" again, or delete the folder to give it up.',
   });
 
-/** Half a log would look like an old one, and whatever was appended to it would block the other half. */
+/** Throws during a restore. A partial log would look like an old one, and an append would block the rest of it. */
 export async function refuseWhileRestoring(dir: string): Promise<void> {
   const restore = await restoreIn(dir);
   if (restore) throw unfinished(dir, restore.file);

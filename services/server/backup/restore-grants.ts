@@ -17,7 +17,7 @@ import { GrantStore } from '../../access/grant-store.ts';
 import type { ControlPlane } from '../control-plane.ts';
 import type { Backup } from './contents.ts';
 
-/** The grants as of the backup, from its log and from its copy of the list. */
+/** Reads the grants as of the backup, from its log and from its copy of `grants.json`. */
 export async function savedGrants(backup: Backup): Promise<Grants> {
   const grants = new Map<string, Grant>();
   const hear = (grant: Grant) => supersedes(grant, grants.get(grant.name)) && grants.set(grant.name, grant);
@@ -42,7 +42,7 @@ export async function writeRestoredGrants(
   await writeGrants(dir, inOrder(grants), secret, credentials.ok ? credentials.value : {});
 }
 
-/** The saved grants, held. What an earlier attempt has written stays, since a bus may have been set up from it. */
+/** Puts the saved grants on hold. Grants that an earlier attempt wrote are kept, since a bus may already use them. */
 export async function heldGrants(dir: string, saved: Grants): Promise<Grants> {
   const grants = afterRestore(saved, () => ({
     id: systemRandom.id(),
@@ -54,7 +54,7 @@ export async function heldGrants(dir: string, saved: Grants): Promise<Grants> {
   return grants;
 }
 
-/** Merges grants with those of the bus's log, and with `record` also appends those that it lacks. */
+/** Merges grants with those in the bus's log. With `record`, it also appends those that the log lacks. */
 export async function mergeWithLog(
   services: ControlPlane,
   bus: NatsBus,

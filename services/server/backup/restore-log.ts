@@ -19,14 +19,14 @@ const inTheWay = (message: string): QuorateError =>
     hint: `Check that this is the right bus. If so, stop every server and agent on it, which leaves etcd running, delete its stream ${STREAM}, and restore again.`,
   });
 
-/** Junk may have been saved as a stand-in. */
+/** An invalid entry may have been saved as a placeholder, so it matches any invalid or missing entry. */
 const isSame = (held: Entry | undefined, saved: Entry): boolean =>
   held?.body === saved.body ||
   (readEntry(saved).kind === 'junk' && (!held || readEntry(held).kind === 'junk'));
 
 /**
- * How far the bus's log reaches, if it has the backup's history: an interrupted restore has left a part of that, and a
- * bus that has outlived its server has all of it, or more.
+ * Returns the last sequence of the bus's log, and throws if that log is not the backup's. An interrupted restore leaves
+ * a part of the backup's log, and a bus that outlived its server has all of it, or more.
  */
 export async function heldOf(bus: NatsBus, backup: Backup): Promise<number> {
   const lastSeq = await bus.log.lastSeq().catch((error) => {
@@ -34,14 +34,14 @@ export async function heldOf(bus: NatsBus, backup: Backup): Promise<number> {
     throw error;
   });
   if (lastSeq === 0) return 0;
-  // Events have random ids, so two logs that agree in one entry agree before it.
+  // Events have random ids, so two logs that agree in one entry also agree in all earlier ones.
   const seq = Math.min(lastSeq, backup.lastSeq);
   for await (const saved of backup.entries())
     if (saved.seq === seq && isSame(await bus.log.get({ seq }), saved)) return lastSeq;
   throw inTheWay("this bus has an event log already, and it is not the backup's");
 }
 
-/** Where agents write to the stream themselves, they would put their stages into it as soon as it exists. */
+/** Throws if any agent writes to the stream directly, since it would append its stages as soon as the stream exists. */
 export async function refuseAgents(bus: NatsBus, signal: AbortSignal): Promise<void> {
   const heard = new Set<string>();
   const unsubscribe = bus.subscribe(subjects.report('*'), ({ subject, caller }) => {
@@ -57,7 +57,7 @@ export async function refuseAgents(bus: NatsBus, signal: AbortSignal): Promise<v
   });
 }
 
-/** Puts back the entries after `heldSeq`, under their old sequences. */
+/** Appends the backup's entries after `existingSeq`, under their original sequences. */
 export async function refillLog(
   bus: NatsBus,
   backup: Backup,

@@ -43,10 +43,10 @@ interface RestoreFlags extends BusChoice {
   json?: boolean;
 }
 
-/** What a volume comes with, snapshots that have outlived their server, and what a restore leaves if it is killed early. */
+/** A folder counts as empty despite these: a volume's own files, old snapshots, and leftovers of a killed restore. */
 const NO_CONTENT = /^(lost\+found$|snapshots$|lock($|\.)|restoring\.json\.draft$)/;
 
-/** Refuses a folder that holds anything but an unfinished restore of this backup, or its secret. */
+/** Throws if the folder holds anything but an unfinished restore of this backup, or the backup's secret. */
 async function checkFolder(dir: string, secretFile: string, backup: Backup): Promise<void> {
   const begun = await restoreIn(dir);
   if (begun && begun.checksum !== backup.checksum) throw unfinished(dir, begun.file);
@@ -70,11 +70,11 @@ async function checkFolder(dir: string, secretFile: string, backup: Backup): Pro
   }
 }
 
-/** Files that are there stay: between two attempts, `access config` may have readied them for another bus. */
+/** Existing files are kept, since `access config` may have prepared them for another bus between two attempts. */
 async function restoreFiles(dir: string, secretFile: string, backup: Backup): Promise<Secret> {
   await makeFolder(dirname(secretFile));
   if (!(await readSecret(secretFile))) await createFile(secretFile, `${backup.secret}\n`);
-  // The saved grants and the saved operator's file are not put back: they may have been revoked since.
+  // The saved grants and the saved operator's file are not copied, since they may have been revoked after the backup.
   for (const name of ['bus-ca.pem', FILE_OF.server] as const) {
     const text = backup.files[name];
     if (text !== undefined) await createFile(join(dir, name), text);
@@ -90,7 +90,7 @@ async function sparePort(): Promise<number> {
   return port;
 }
 
-/** The folder's own nats-server, on a port that no agent knows and with an account for none. */
+/** Starts the folder's own nats-server on a port that no agent knows, and with no account for any agent. */
 async function startPrivateBus(
   services: ControlPlane,
   dir: string,
@@ -111,13 +111,13 @@ async function joinBus(dir: string, flags: RestoreFlags, signal: AbortSignal): P
   });
 }
 
-/** Whether the server that was saved used Quorate's accounts on a NATS server of its user's. */
+/** Whether the saved server used Quorate's accounts on a NATS server that the user runs. */
 function usedOutsideAccounts({ files }: Backup): boolean {
   const credentials = parseBody(Credentials, files[FILE_OF.server] ?? '', Infinity);
   return credentials.ok && !credentials.value.managed;
 }
 
-/** Gives the sequence up to which the log is the old one, whether the bus still had it, and the names that are held. */
+/** Returns the last sequence of the restored log, whether the bus still had that log, and the names that are held. */
 async function restore(
   services: ControlPlane,
   path: string,
@@ -127,7 +127,7 @@ async function restore(
 ): Promise<{ seq: number; outlived: boolean; held: string[] }> {
   const signal = services.ending;
   const secretFile = resolve(flags.secretFile ?? join(dir, 'secret'));
-  // Before the folder is made, and again once nobody else can take it.
+  // The folder is checked before it is created, and again once it is locked.
   await checkFolder(dir, secretFile, backup);
   const outside = Boolean(flags.nats || flags.credentials) || usedOutsideAccounts(backup);
   const binary = outside
@@ -147,7 +147,7 @@ async function restore(
   try {
     const heldSeq = await heldOf(bus, backup);
     const whole = heldSeq >= backup.lastSeq;
-    // A log that has outlived its server has every revocation, and then nobody need be held.
+    // A log that outlived its server has every revocation, so no access needs to be held.
     const outlived = outside && whole && (heldSeq === 0 || !(await bus.log.isBeingRestored()));
     if (!whole && outside) await refuseAgents(bus, signal);
     if (!whole) await refillLog(bus, backup, heldSeq, signal);
@@ -161,7 +161,7 @@ async function restore(
   }
 }
 
-/** What root has written would be closed to the server's own user, who has the folder. */
+/** When run as root, gives the files to the folder's owner, since the server could not open them otherwise. */
 async function giveToOwner(dir: string, secretFile: string | undefined): Promise<void> {
   const { uid, gid } = await stat(dir);
   if (process.geteuid?.() !== 0 || uid === 0) return;
@@ -198,7 +198,7 @@ export async function restoreBackup(file: string, flags: RestoreFlags): Promise<
   const [path, dir] = [resolve(file), resolve(flags.dir)];
   const backup = await openBackup(path, await readPassphrase(flags.passphraseFile));
   const services = new ControlPlane(pino({ level: 'silent' }), interruption());
-  // A nats-server writes out its store as it stops, so the marker outlasts that.
+  // nats-server flushes its store as it stops, so the marker is removed only after that.
   const { seq, outlived, held } = await restore(services, path, backup, dir, flags)
     .catch((error) => Promise.reject(explained(error)))
     .finally(() => Promise.all([services.stop(), backup.close()]));

@@ -36,7 +36,7 @@ const UNENCRYPTED: Reason = {
   hint: 'Keep it as you would a private key, or save it with --passphrase-file.',
 };
 
-/** Room for the header that a restore sends with each entry. */
+/** The room to leave for the header that a restore sends with each entry. */
 const HEADER_BYTES = 256;
 
 async function localFolder(): Promise<string> {
@@ -50,7 +50,7 @@ async function localFolder(): Promise<string> {
   );
 }
 
-/** Where the backup goes: a link is followed, not replaced. */
+/** Returns the path to write the backup to. A symbolic link is followed, not replaced. */
 async function targetOf(file: string): Promise<string> {
   if (file === '-') throw new UsageError('a backup is not written to stdout', 'Name a file.');
   const path = (await ifExists(realpath(file))) ?? resolve(file);
@@ -59,7 +59,10 @@ async function targetOf(file: string): Promise<string> {
   return path;
 }
 
-/** Cron goes on saving after a server was lost and a fresh one started, and must not replace the one good backup then. */
+/**
+ * Throws unless the file at `path` may be replaced. A cron job keeps saving after a lost server was replaced by a fresh
+ * one, and must not overwrite the only good backup.
+ */
 async function checkTarget(path: string, { secret, lastSeq }: Manifest, encrypted: boolean): Promise<void> {
   const existing = await ifExists(stat(path));
   if (!existing || (existing.isFile() && existing.size === 0)) return;
@@ -77,14 +80,14 @@ async function checkTarget(path: string, { secret, lastSeq }: Manifest, encrypte
   if (held.encrypted && !encrypted) throw refuse('is encrypted, and no --passphrase-file was given');
 }
 
-/** Stands in for junk that would not go back in, or for a gap: what follows must keep its sequence. */
+/** Replaces a gap, or an invalid entry that could not be appended again, so that later entries keep their sequences. */
 const filler = (seq: number, subject = 'quorate.evt.gap'): Entry => ({ seq, subject, body: 'null' });
 
 const isAwkward = (entry: Entry): boolean =>
   (entry.body === '' || Buffer.byteLength(entry.body) > LIMITS.eventBytes - HEADER_BYTES) &&
   readEntry(entry).kind === 'junk';
 
-/** The log up to `lastSeq`, through a short outage if need be. */
+/** Yields the log up to `lastSeq`, and waits out a short outage. */
 async function* entriesOf(bus: Bus, lastSeq: number, signal: AbortSignal): AsyncGenerator<Entry> {
   const clock = systemClock;
   let [seq, movedAt] = [0, clock.now()];
