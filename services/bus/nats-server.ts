@@ -45,15 +45,14 @@ async function isBefore210(binary: string): Promise<boolean> {
 }
 
 function configOf(old: boolean, folder: string, { address, port }: Listen): string {
-  // Without `sync_interval`, an acknowledged event can wait minutes for its fsync. 2.9 refuses to start with it.
-  const canSync = !old;
   return [
     '# Written by Quorate at each start.',
     `listen: ${JSON.stringify(hostPort(address, port))}`,
     'jetstream {',
     `  store_dir: ${JSON.stringify(folder)}`,
     `  max_file_store: ${MAX_FILE_STORE}`,
-    ...(canSync ? ['  sync_interval: always'] : []),
+    // Without `sync_interval`, an acknowledged event can wait minutes for its fsync. 2.9 refuses to start with it.
+    ...(old ? [] : ['  sync_interval: always']),
     '}',
     '',
   ].join('\n');

@@ -2,8 +2,10 @@
 
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { z } from 'zod';
+import { Address } from '../../shared/contracts/address.ts';
 import { TtlMs } from '../../shared/contracts/certificates.ts';
 import { durationOf } from '../../shared/contracts/duration.ts';
+import { HttpAddress } from '../../shared/contracts/listen.ts';
 import { parseValue } from '../../shared/contracts/parse.ts';
 
 /** Makes a parser for a flag or an argument from a schema. */
@@ -32,6 +34,9 @@ export function path(text: string): string {
 }
 
 export const paths = (text: string, earlier?: string[]): string[] => repeated(path(text), earlier);
+
+export const addresses = (text: string, earlier?: string[]): string[] =>
+  repeated(parsedBy(Address)(text), earlier);
 
 export function wholeNumber(least: number, most?: number): (text: string) => number {
   return (text) => {
@@ -122,3 +127,17 @@ export const changeCommand = (parent: Command, usage: string): Command =>
     .addOption(timeoutOption())
     .option('--id <key>', 'idempotency key: a repeat of the command under this key changes nothing')
     .optionsGroup('Options:');
+
+/** Adds the flags of a command that runs a projector. */
+export const withHttpOptions = (command: Command): Command =>
+  command
+    .option(
+      '--http <address|off>',
+      'where to serve the dashboard, the HTTP API and metrics (default: 127.0.0.1:8379, or a free port if that is busy)',
+      parsedBy(HttpAddress),
+    )
+    .option(
+      '--http-token-file <file>',
+      'holds the token that HTTP readers must show; any address but loopback needs one (default: the token in QUORATE_HTTP_TOKEN)',
+      path,
+    );

@@ -81,7 +81,7 @@ export class StorageMonitor {
   async guard<T>(write: () => Promise<T>): Promise<T> {
     const { own } = this.#storage;
     if (own && !this.#full && (await this.#ask('looksFull'))) this.#setFull(true);
-    const refusal = own && this.#full ? this.#diskFull : this.#heard.blocking(this.#runtime.clock.now());
+    const refusal = this.#blocksLog ? this.#diskFull : this.#heard.blocking(this.#runtime.clock.now());
     if (refusal) throw new BusError(refusal.message, { refusal });
     const result = await write().catch((error) => Promise.reject(this.#noteFailure(error)));
     await own?.sync().catch((cause) => {
@@ -92,6 +92,10 @@ export class StorageMonitor {
       this.#announce();
     }
     return result;
+  }
+
+  get #blocksLog(): boolean {
+    return this.#full && this.#storage.own !== undefined;
   }
 
   get #diskFull(): Reason {
@@ -124,8 +128,7 @@ export class StorageMonitor {
   }
 
   #faults(): Reason[] {
-    const blocksLog = this.#full && this.#storage.own !== undefined;
-    const failing = blocksLog ? undefined : this.#failing;
+    const failing = this.#blocksLog ? undefined : this.#failing;
     const lasting = failing?.lastSeq !== undefined && failing.lastAt - failing.firstAt >= UNANSWERED_MS;
     const ofLog = failing?.refusal ?? (lasting ? UNANSWERED : undefined);
     return [...(this.#full ? [this.#diskFull] : []), ...(ofLog ? [ofLog] : [])];
@@ -139,11 +142,7 @@ export class StorageMonitor {
     for (const { code, message, hint } of faults)
       if (!before.some((it) => it.message === message)) log.error({ code, hint }, message);
     if (faults.length === 0) log.info('the server can store again');
-    const notice: FaultNotice = {
-      server: this.#id,
-      faults,
-      blocksLog: this.#full && this.#storage.own !== undefined,
-    };
+    const notice: FaultNotice = { server: this.#id, faults, blocksLog: this.#blocksLog };
     this.#bus.publish(SERVER_FAULTS, notice);
   }
 

@@ -2,7 +2,6 @@ import { stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import { type Grant, type Hold, ROLES, type Role } from '../../../shared/contracts/access.ts';
-import { Address } from '../../../shared/contracts/address.ts';
 import {
   errnoOf,
   messageOf,
@@ -16,7 +15,7 @@ import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
 import { someOf } from '../../../shared/runtime/words.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { escapeControls, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
-import { type ClientFlags, clientCommand, parsedBy, path } from '../flags.ts';
+import { addresses, type ClientFlags, clientCommand, parsedBy, path } from '../flags.ts';
 import { withClient } from '../session.ts';
 import { readmit } from './readmit.ts';
 
@@ -158,7 +157,7 @@ export function access(program: Command): void {
     .option(
       '--alias <name>',
       "a further name or address for that node's certificate; may be repeated",
-      (text, earlier: string[] = []) => [...earlier, parsedBy(Address)(text)],
+      addresses,
     )
     .option('--json', 'print the result as JSON')
     .action(async (flags) => (await import('../../access/bus/outside-bus.ts')).printAccounts(flags));

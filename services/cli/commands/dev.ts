@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
-import { path, wholeNumber } from '../flags.ts';
-import { withHttpOptions } from '../http-flags.ts';
+import { path, wholeNumber, withHttpOptions } from '../flags.ts';
 
 export const dev = (program: Command) =>
   withHttpOptions(program.command('dev'))

@@ -1,8 +1,6 @@
 import { type Command, Option } from 'commander';
-import { Address } from '../../../shared/contracts/address.ts';
 import { ListenAddress } from '../../../shared/contracts/listen.ts';
-import { credentialsOption, natsOption, parsedBy, path } from '../flags.ts';
-import { withHttpOptions } from '../http-flags.ts';
+import { addresses, credentialsOption, natsOption, parsedBy, path, withHttpOptions } from '../flags.ts';
 
 export const server = (program: Command) =>
   withHttpOptions(program.command('server'))
@@ -20,7 +18,7 @@ export const server = (program: Command) =>
     .option(
       '--advertise <name>',
       'a name or address at which hosts reach its own nats-server; may be repeated (default: that of --listen)',
-      (text, earlier: string[] = []) => [...earlier, parsedBy(Address)(text)],
+      addresses,
     )
     .option(
       '--secret-file <file>',
