@@ -18,9 +18,7 @@ import { syncerOf } from './nats-sync.ts';
 
 const POLL_MS = 10;
 const STOP_GRACE_MS = 5000;
-/**
- * This is more than any disk has. By default, nats-server limits its store to a part of the space free at its start.
- */
+/** This exceeds any disk. By default, nats-server limits its store to a part of the space free at its start. */
 const MAX_FILE_STORE = 2 ** 50;
 
 /** `complaint` is the server's own error message, or empty. */

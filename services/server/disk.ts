@@ -17,9 +17,7 @@ export const diskFull = (dir: string, consequence: string): Reason => ({
   hint: `Free at least ${LEAST_FREE_MIB} MiB there, and check inodes and quotas too. The server then goes on by itself. Running clusters do not depend on it.`,
 });
 
-/**
- * Whether the file system reports too little room. This needs no write, but some network file systems report nothing.
- */
+/** Whether the file system reports too little room. Some network file systems report no figures. */
 export async function looksFull(dir: string): Promise<boolean> {
   const { blocks, bsize, bavail, bfree, files, ffree } = await statfs(dir);
   // Root may use the blocks that are reserved for it.

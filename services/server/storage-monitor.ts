@@ -11,9 +11,7 @@ import { diskFull } from './disk.ts';
 
 /** Appends must go unanswered for this long to count as a fault, since one timeout may be a busy moment. */
 const UNANSWERED_MS = 2 * TIMING.requestTimeoutMs;
-/**
- * A fault expires, because only an append shows that an external NATS server works again, and idle fleets make none.
- */
+/** Faults expire: only an append shows that an external NATS server works again, and an idle fleet makes none. */
 const REMEMBERED_MS = 5 * 60_000;
 /** How many reads in a row must time out before nats-server is restarted. Unless the disk was full, it may be busy. */
 const HUNG_READS = { afterFullDisk: 2, otherwise: 15 };

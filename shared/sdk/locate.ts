@@ -6,15 +6,9 @@ import { readCredentials } from './credentials.ts';
 import { type LocalServer, localServers } from './local.ts';
 
 export interface BusChoice {
-  /**
-   * The URL of the bus. Defaults to `QUORATE_NATS`, then to the URL in the credentials, then to the `dev` or `server`
-   * on this machine.
-   */
+  /** The bus's URL. Defaults to `QUORATE_NATS`, the URL in the credentials, or the local `dev` or `server`. */
   nats?: string | undefined;
-  /**
-   * The path of a credentials file. Defaults to `QUORATE_CREDENTIALS`, then to the operator's file of a `server` on
-   * this machine.
-   */
+  /** The path of a credentials file. Defaults to `QUORATE_CREDENTIALS`, or a local `server`'s operator file. */
   credentials?: string | undefined;
 }
 

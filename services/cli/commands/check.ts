@@ -16,9 +16,7 @@ Exit codes:
   0 healthy, 1 degraded or at risk, 2 unavailable or forming, 3 unknown or any error.
   A cluster is at risk if members from before a restore may serve or did, or if the server cannot store events.`;
 
-/**
- * With these warnings a cluster is healthy, but clients may be writing to its old members, or nothing can repair it.
- */
+/** With these warnings, clients may be writing to old members of a healthy cluster, or nothing can repair it. */
 const AT_RISK = ['old-majority-unaccounted', 'old-member-served', 'server-disk-full', 'log-unwritable'];
 
 export function stateOf({

@@ -35,10 +35,7 @@ function examineCluster({ name, health, summary, members, operations, warnings }
   };
 }
 
-/**
- * Returns why the controller cannot sign for the cluster, if it cannot. A controller with the wrong secret would
- * otherwise go unnoticed until a renewal is due, months later.
- */
+/** Checks that the controller can sign. A wrong secret would otherwise go unnoticed until a renewal is due. */
 async function signingRefusal(
   quorate: Quorate,
   cluster: string,
