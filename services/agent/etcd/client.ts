@@ -12,6 +12,7 @@ import {
   type LoginSource,
   type Versions,
 } from '../../../shared/etcd/client.ts';
+import { messageWith } from '../../../shared/etcd/storage/protobuf.ts';
 import type { Credentials } from '../host/keyring.ts';
 import { asEtcdError, ClientPorts, strangerAt } from './client-port.ts';
 import { isSecure, textAt } from './https.ts';
@@ -27,7 +28,6 @@ import {
   versionsIn,
 } from './messages.ts';
 import { PeerPorts } from './peer-port.ts';
-import { messageWith } from './protobuf.ts';
 
 /** A large database takes minutes. This ends only a call whose connection has died without a sign. */
 const UPKEEP_TIMEOUT_MS = 60 * 60_000;
@@ -48,9 +48,6 @@ const ALARMS = { NOSPACE: 1, CORRUPT: 2 };
 const ACTIVE_PEER = /^etcd_network_active_peers\{Local="(\w+)",Remote="(\w+)"\} [1-9]/gm;
 
 const numberOf = (id: string): bigint => BigInt(`0x${id}`);
-
-/** The request that raises a CORRUPT alarm for this id. etcd puts it into the raft log as it is. */
-export const fenceRequest = (id: string): Buffer => messageWith(ACTIVATE, numberOf(id), ALARMS.CORRUPT);
 
 /** Lets a call pass whose refusal says that its work is done. */
 const unless = (done: string) => (error: unknown) => {
@@ -260,7 +257,7 @@ export class EtcdClient implements Etcd {
   }
 
   async fence(through: Endpoint, id: string): Promise<void> {
-    await this.#call(through, 'Maintenance/Alarm', fenceRequest(id));
+    await this.#call(through, 'Maintenance/Alarm', messageWith(ACTIVATE, numberOf(id), ALARMS.CORRUPT));
   }
 
   close(): void {

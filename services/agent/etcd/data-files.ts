@@ -2,6 +2,7 @@ import { watch } from 'node:fs';
 import { lstat, readdir, readlink, rename, rm, stat, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Reason } from '../../../shared/contracts/errors.ts';
+import { indexOf } from '../../../shared/etcd/storage/raft-log.ts';
 import { ifExists, makeFolder } from '../../../shared/runtime/files.ts';
 import { list } from '../../../shared/runtime/words.ts';
 import { ifReadable } from '../host/mounts/paths.ts';
@@ -9,9 +10,6 @@ import { ifReadable } from '../host/mounts/paths.ts';
 const DATABASE = 'member/snap/db';
 const RAFT_LOG = 'member/wal';
 const RAFT_SNAPSHOTS = 'member/snap';
-
-/** Both `<sequence>-<index>.wal` and `<term>-<index>.snap` end in the index of a raft entry, in hex. */
-export const indexOf = (name: string): number => Number.parseInt(name.slice(17, 33), 16);
 
 export async function filesIn(folder: string, ending: string): Promise<string[]> {
   const names = (await ifExists(readdir(folder))) ?? [];

@@ -4,11 +4,11 @@ import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
+import { ownerOfWal, WAL_HEAD_BYTES } from '../../../shared/etcd/storage/wal.ts';
 import { ifExists, makeFolder, readJson, syncFolder, writeJson } from '../../../shared/runtime/files.ts';
 import { ifReadable } from '../host/mounts/paths.ts';
 import type { Data } from '../ports.ts';
 import { filesIn } from './data-files.ts';
-import { ownerOfWal, WAL_HEAD_BYTES } from './wal.ts';
 
 /** Says what a folder was made for. Its absence after a launch shows that the folder has been wiped. */
 const Label = z.object({ v: z.literal(1), cluster: z.string(), member: z.string() });

@@ -8,6 +8,7 @@ import {
   type LoginSource,
   orError,
 } from '../../../shared/etcd/client.ts';
+import { messageWith } from '../../../shared/etcd/storage/protobuf.ts';
 import { peerEndpoints } from '../../../shared/execution/endpoints.ts';
 import type { LoginFlaw } from '../../../shared/reasons/login.ts';
 import { systemClock } from '../../../shared/runtime/clock.ts';
@@ -16,7 +17,6 @@ import { RateLimiter } from '../../../shared/runtime/rate.ts';
 import { denialOf } from '../member/login.ts';
 import type { ClientPorts } from './client-port.ts';
 import { messageIn } from './messages.ts';
-import { messageWith } from './protobuf.ts';
 
 /** What has come of one login in one etcd cluster. */
 interface Session {

@@ -4,8 +4,8 @@ import { z } from 'zod';
 import type { EtcdStatus, MemberListEntry } from '../../../shared/contracts/report.ts';
 import { minorOf } from '../../../shared/contracts/settings.ts';
 import type { Hash, Versions } from '../../../shared/etcd/client.ts';
+import { entriesOf } from '../../../shared/etcd/storage/protobuf.ts';
 import { hexId } from './peer-port.ts';
-import { entriesOf } from './protobuf.ts';
 
 /** Throws if the bytes are no protobuf message. */
 export function messageIn(bytes: Buffer | undefined) {

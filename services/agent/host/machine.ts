@@ -4,11 +4,12 @@ import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
 import { variablesIn } from '../../../shared/contracts/settings.ts';
 import { fenceIdOf } from '../../../shared/etcd/ids.ts';
+import { encodeFenceRequest } from '../../../shared/etcd/storage/raft-log.ts';
+import { unreplayableEntryIn } from '../../../shared/etcd/storage/v2-requests.ts';
 import { ifExists } from '../../../shared/runtime/files.ts';
 import { bindable } from '../../../shared/runtime/network.ts';
 import type { Log } from '../../../shared/runtime/runtime.ts';
 import { etcdArgs } from '../etcd/args.ts';
-import { fenceRequest } from '../etcd/client.ts';
 import { DataFiles, dataDeleted, unlinkDatabase, watchDataFolders } from '../etcd/data-files.ts';
 import {
   inspectData,
@@ -23,7 +24,6 @@ import { deleteLog, lastRunOf, trimLog } from '../etcd/log.ts';
 import { systemNotices } from '../etcd/notices.ts';
 import { findEtcd, moveToCgroup, startEtcd } from '../etcd/process.ts';
 import { systemRestorer } from '../etcd/restore/restorer.ts';
-import { unreplayableEntryIn } from '../etcd/v2-requests.ts';
 import type { EtcdProcess, Machine } from '../ports.ts';
 import { folderClaim, restoreAgentFolder } from './agent-folder.ts';
 import { chooseBinary } from './checks/binary.ts';
@@ -168,7 +168,7 @@ export function systemMachine(site: CheckContext, agent: string, keyring: FileKe
       (await ifExists(stat(folder)).catch(Boolean)) !== undefined ||
       (await checkDataVolume(options)) !== undefined,
     wasFenced: ({ cluster, incarnation }, folder) =>
-      raftLogHolds(folder, fenceRequest(fenceIdOf(incarnation))).catch((error) => {
+      raftLogHolds(folder, encodeFenceRequest(fenceIdOf(incarnation))).catch((error) => {
         log.warn({ cluster }, `cannot read the raft log in ${folder}: ${messageOf(error)}`);
         return false;
       }),

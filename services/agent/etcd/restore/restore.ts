@@ -1,9 +1,9 @@
 import { readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { QuorateError, type Reason } from '../../../../shared/contracts/errors.ts';
-import { dataVersionOf } from '../../../../shared/etcd/bolt.ts';
 import { installToolFor, snapshotTooNew } from '../../../../shared/etcd/choose-version.ts';
 import { servesData } from '../../../../shared/etcd/releases.ts';
+import { dataVersionOf } from '../../../../shared/etcd/storage/bolt.ts';
 import { syncFolder } from '../../../../shared/runtime/files.ts';
 import { list } from '../../../../shared/runtime/words.ts';
 import { pathsOf } from '../../host/options.ts';

@@ -1,11 +1,11 @@
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import { messageOf } from '../../../../shared/contracts/errors.ts';
+import { positionIn, stampOf } from '../../../../shared/etcd/storage/raft-log.ts';
 import { pathsOf } from '../../host/options.ts';
 import type { Position, Restorer } from '../../snapshots/restorer.ts';
 import { inspectData } from '../data-folder.ts';
 import type { Lent } from './deps.ts';
 import { diskUsageOf } from './disk-usage.ts';
-import { positionIn, stampOf } from './raft-log.ts';
 import { meansFor, restoreSeed } from './restore.ts';
 import { salvage } from './salvage.ts';
 import { Scratch } from './scratch.ts';

@@ -6,8 +6,9 @@ import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
 import { messageOf, QuorateError } from '../../../../shared/contracts/errors.ts';
 import { minorOf, type Settings } from '../../../../shared/contracts/settings.ts';
-import { usedBytesOf } from '../../../../shared/etcd/bolt.ts';
 import { flagsFor } from '../../../../shared/etcd/flag-spellings.ts';
+import { usedBytesOf } from '../../../../shared/etcd/storage/bolt.ts';
+import { copyLogForReplay, stampOf } from '../../../../shared/etcd/storage/raft-log.ts';
 import { pathsOf } from '../../host/options.ts';
 import type { Program } from '../binaries/installed.ts';
 import { inspectData } from '../data-folder.ts';
@@ -15,7 +16,6 @@ import { findEtcd } from '../process.ts';
 import { lackOfRoom, type RestoreDeps } from './deps.ts';
 import { bytesUnder } from './disk-usage.ts';
 import { lastWords, runProgram } from './program.ts';
-import { copyLogForReplay, stampOf } from './raft-log.ts';
 import { dataIn } from './scratch.ts';
 
 const CHUNK_BYTES = 512 * 1024;

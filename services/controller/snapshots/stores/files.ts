@@ -5,8 +5,8 @@ import { z } from 'zod';
 import { errnoOf, hasCode, messageOf, QuorateError } from '../../../../shared/contracts/errors.ts';
 import { Id } from '../../../../shared/contracts/names.ts';
 import { Snapshot } from '../../../../shared/contracts/snapshots.ts';
-import { dataVersionOf } from '../../../../shared/etcd/bolt.ts';
 import { Verifier } from '../../../../shared/etcd/snapshot-file.ts';
+import { dataVersionOf } from '../../../../shared/etcd/storage/bolt.ts';
 import {
   createFile,
   ifExists,

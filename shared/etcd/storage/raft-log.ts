@@ -2,15 +2,28 @@ import { randomBytes } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { appendFile, mkdir, readdir, stat, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { messageOf } from '../../../../shared/contracts/errors.ts';
-import type { Position } from '../../snapshots/restorer.ts';
-import { fieldsOf, messageWith } from '../protobuf.ts';
-import { RECORD, recordsIn, WalEncoder, type WalRecord } from '../wal.ts';
+import { messageOf } from '../../contracts/errors.ts';
+import { fieldsOf, messageWith } from './protobuf.ts';
+import { RECORD, recordsIn, WalEncoder, type WalRecord } from './wal.ts';
 
 /** Small enough that the agent's other loops get their turn between two. */
 const CHUNK_BYTES = 256 * 1024;
 const CONF_CHANGE_ENTRY = 1;
 const REMOVE_NODE = 1n;
+const ACTIVATE_ALARM = 1;
+const CORRUPT_ALARM = 2;
+
+interface Position {
+  term: number;
+  index: number;
+}
+
+/** Reads the index of a raft entry from a file's name, which is `<sequence>-<index>.wal` or `<term>-<index>.snap`. */
+export const indexOf = (name: string): number => Number.parseInt(name.slice(17, 33), 16);
+
+/** Encodes the request that raises a CORRUPT alarm for this id, exactly as etcd writes it into its raft log. */
+export const encodeFenceRequest = (id: string): Buffer =>
+  messageWith(ACTIVATE_ALARM, BigInt(`0x${id}`), CORRUPT_ALARM);
 
 const walOf = (dataFolder: string): string => join(dataFolder, 'member', 'wal');
 

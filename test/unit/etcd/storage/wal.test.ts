@@ -6,7 +6,7 @@ import {
   recordsIn,
   WAL_HEAD_BYTES,
   WalEncoder,
-} from '../../../../services/agent/etcd/wal.ts';
+} from '../../../../shared/etcd/storage/wal.ts';
 import { forAll } from '../../../support/property.ts';
 
 const varint = (value: bigint) =>

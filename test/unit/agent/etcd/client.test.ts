@@ -6,7 +6,7 @@ import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { EtcdClient } from '../../../../services/agent/etcd/client.ts';
 import { Frames, framed } from '../../../../services/agent/etcd/grpc-frames.ts';
-import { messageWith } from '../../../../services/agent/etcd/protobuf.ts';
+import { messageWith } from '../../../../shared/etcd/storage/protobuf.ts';
 import { forAll } from '../../../support/property.ts';
 
 test('messages come out whole, wherever the bytes are cut', () => {

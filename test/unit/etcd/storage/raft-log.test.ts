@@ -2,16 +2,16 @@ import { mkdir, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promis
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { fieldsOf, messageWith } from '../../../../services/agent/etcd/protobuf.ts';
-import { copyLogForReplay, positionIn } from '../../../../services/agent/etcd/restore/raft-log.ts';
-import { unreplayableEntryIn } from '../../../../services/agent/etcd/v2-requests.ts';
+import { fieldsOf, messageWith } from '../../../../shared/etcd/storage/protobuf.ts';
+import { copyLogForReplay, positionIn } from '../../../../shared/etcd/storage/raft-log.ts';
+import { unreplayableEntryIn } from '../../../../shared/etcd/storage/v2-requests.ts';
 import {
   ownerOfWal,
   RECORD,
   recordsIn,
   WalEncoder,
   type WalRecord,
-} from '../../../../services/agent/etcd/wal.ts';
+} from '../../../../shared/etcd/storage/wal.ts';
 
 const [SELF, PEER, CLUSTER] = [0xfedcba9876543210n, 0xbn, 0xcn];
 

@@ -1,8 +1,7 @@
 import { basename } from 'node:path';
-import { v2RequestsReplayedBy } from '../../../shared/etcd/releases.ts';
-import { indexOf } from './data-files.ts';
+import { v2RequestsReplayedBy } from '../releases.ts';
 import { fieldsOf } from './protobuf.ts';
-import { batchesOf, filesOf, numberIn } from './restore/raft-log.ts';
+import { batchesOf, filesOf, indexOf, numberIn } from './raft-log.ts';
 import { RECORD } from './wal.ts';
 
 /** The v2 store keeps the members and the cluster's version under this path, and users' keys under others. */

@@ -1,8 +1,8 @@
 // A snapshot is etcd's bbolt database: a tree of pages, whose root the newer of the first two pages names.
 
 import { type FileHandle, open } from 'node:fs/promises';
-import { minorOf } from '../contracts/settings.ts';
-import { bytesAt } from '../runtime/files.ts';
+import { minorOf } from '../../contracts/settings.ts';
+import { bytesAt } from '../../runtime/files.ts';
 
 const MAGIC = 0xed0cdaed;
 const PAGE_HEADER_BYTES = 16;
