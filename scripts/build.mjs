@@ -21,8 +21,18 @@ const TARGETS = {
       ...FOR_NODE,
       entryPoints: ['services/cli/main.ts'],
       outfile: 'dist/cli/quorate.cjs',
-      // The first three load files that lie beside them. The others are large, and most commands never need them.
-      external: ['etcd3', 'fastify', 'prom-client', 'undici', '@peculiar/x509', 'reflect-metadata'],
+      // The first three load files that lie beside them, and the next two must be the copies that etcd3 uses. The
+      // others are large, and most commands never need them.
+      external: [
+        'etcd3',
+        'fastify',
+        'prom-client',
+        '@grpc/grpc-js',
+        'protobufjs',
+        'undici',
+        '@peculiar/x509',
+        'reflect-metadata',
+      ],
       banner: {
         js: "#!/usr/bin/env node\n'use strict';\nconst moduleUrl = require('node:url').pathToFileURL(__filename).href;",
       },

@@ -15,3 +15,7 @@ export function clusterIdOf(founderIds: string[]): string {
 
 /** The id for which a successor raises an alarm in an incarnation that has ended. It is that of no member. */
 export const fenceIdOf = (incarnation: string): string => idOf(`ended ${incarnation}`);
+
+/** Quorate writes ids in hex, as etcd's logs and etcdctl do. etcd's API gives and takes them in decimal. */
+export const toHexId = (decimal: string): string => BigInt(decimal).toString(16);
+export const toDecimalId = (hex: string): string => BigInt(`0x${hex}`).toString();

@@ -1,106 +1,107 @@
 import type { SecureContext } from 'node:tls';
 import { errnoOf, messageOf } from '../../../shared/contracts/errors.ts';
 import { type Endpoint, EtcdError } from '../../../shared/etcd/client.ts';
-import { Connection, type Request } from './grpc.ts';
-import { textAt } from './https.ts';
+import { type Call, Connection } from './connection.ts';
+import type { CallOptions } from './etcd3.ts';
+import { fetchText } from './https.ts';
 
-/** A connection that has not been used for this long leads to a member that has left. */
+/** A connection that has not been used for this long leads to a member that has left, and is closed. */
 const IDLE_MS = 60_000;
 
-/** A call that fails after this much silence gives its connection up: TCP would take minutes to retry a dead link. */
+/** A connection is given up when a call fails after this much silence. TCP would take minutes to retry a dead link. */
 const SILENT_MS = 5000;
 
-/** How etcd's own auth refuses a caller. Before 3.6, some calls pass on the words of its auth package as they are. */
+/** These are the refusals of etcd's own auth. Before 3.6, some of them have the prefix `auth`. */
 const DENIAL =
   /(etcdserver|auth): (user name is empty|permission denied|user (name )?not found|invalid auth token|revision .* is old)/;
 
-export function asEtcdError(error: unknown, { clientUrl }: Endpoint): EtcdError {
+export function toEtcdError(error: unknown, { clientUrl }: Endpoint): EtcdError {
   if (error instanceof EtcdError) return error;
   const denial = DENIAL.exec(messageOf(error))?.[0];
   if (denial) return new EtcdError('denied', denial);
-  // What etcd itself says has its prefix.
-  const said = /(etcdserver|^auth): .*/.exec(messageOf(error))?.[0];
-  return said
-    ? new EtcdError('refused', said)
+  // Every refusal by etcd itself has one of these prefixes.
+  const refusal = /(etcdserver|^auth): .*/.exec(messageOf(error))?.[0];
+  return refusal
+    ? new EtcdError('refused', refusal)
     : new EtcdError('unreachable', `${clientUrl}: ${messageOf(error) || errnoOf(error)}`);
 }
 
-export const strangerAt = ({ id, clusterId, clientUrl }: Endpoint): EtcdError =>
+export const strangerError = ({ id, clusterId, clientUrl }: Endpoint): EtcdError =>
   new EtcdError('stranger', `${clientUrl} answers, but not as member ${id} of cluster ${clusterId}`);
 
-/** The connections to members' client ports, one for each member. */
+/** Keeps one connection to the client port of each member that is called. */
 export class ClientPorts {
   readonly #connections = new Map<
     string,
     { connection: Connection; tls: SecureContext | undefined; usedAt: number }
   >();
-  /** A long call outlasts its connection's place among those. */
-  readonly #busy = new Set<{ connection: Connection }>();
+  /** A long call can outlast its connection's entry in the map, and `close` must still end it. */
+  readonly #openCalls = new Set<{ connection: Connection }>();
   readonly #identified = new WeakSet<Connection>();
-  readonly #tlsFor: (to: Endpoint) => SecureContext | undefined;
+  readonly #getTls: (to: Endpoint) => SecureContext | undefined;
   readonly #route: (url: string) => string;
 
-  constructor(tlsFor: (to: Endpoint) => SecureContext | undefined, route: (url: string) => string) {
-    this.#tlsFor = tlsFor;
+  constructor(getTls: (to: Endpoint) => SecureContext | undefined, route: (url: string) => string) {
+    this.#getTls = getTls;
     this.#route = route;
   }
 
-  /** A connection that no other call shares. The caller closes it. */
+  /** Opens a connection that no other call shares. The caller closes it. */
   open(to: Endpoint): Connection {
-    return new Connection(this.#route(to.clientUrl), this.#tlsFor(to));
+    return new Connection(this.#route(to.clientUrl), this.#getTls(to));
   }
 
-  #connectionTo(to: Endpoint): Connection {
-    const tls = this.#tlsFor(to);
+  #getConnection(to: Endpoint): Connection {
+    const tls = this.#getTls(to);
     const now = performance.now();
     for (const [key, { connection, usedAt }] of this.#connections) {
-      if (now - usedAt > IDLE_MS && this.#connections.delete(key)) connection.retire();
+      if (now - usedAt > IDLE_MS && this.#connections.delete(key)) connection.drain();
     }
     const key = `${to.id} ${to.clientUrl}`;
     const known = this.#connections.get(key);
-    // Its certificate has been renewed.
-    if (known?.tls !== tls) known?.connection.retire();
-    const connection = known?.connection.usable ? known.connection : this.open(to);
+    // The keyring gives a new context once the agent's certificate has been renewed.
+    if (known?.tls !== tls) known?.connection.drain();
+    const connection = known?.connection.isUsable ? known.connection : this.open(to);
     this.#connections.set(key, { connection, tls, usedAt: now });
     return connection;
   }
 
-  async call(to: Endpoint, request: Request, timeoutMs: number, signal?: AbortSignal): Promise<Buffer> {
-    const connection = this.#connectionTo(to);
-    const call = { connection };
-    this.#busy.add(call);
+  async call<T>(to: Endpoint, call: Call<T>, timeoutMs: number, options: CallOptions): Promise<T> {
+    const connection = this.#getConnection(to);
+    const openCall = { connection };
+    this.#openCalls.add(openCall);
     try {
-      return await connection.call(request, timeoutMs, signal);
+      return await connection.call(call, { ...options, deadline: Date.now() + timeoutMs });
     } catch (cause) {
-      const error = asEtcdError(cause, to);
-      if (error.kind === 'unreachable' && performance.now() - connection.heardAt > SILENT_MS)
-        connection.retire();
+      const error = toEtcdError(cause, to);
+      if (error.kind === 'unreachable' && performance.now() - connection.lastAnswerAt > SILENT_MS)
+        connection.drain();
       throw error;
     } finally {
-      this.#busy.delete(call);
+      this.#openCalls.delete(openCall);
     }
   }
 
-  /** etcd gives these to anyone who can connect, even with its auth on. */
-  async metrics(of: Endpoint): Promise<string> {
-    return textAt(`${this.#route(of.clientUrl)}/metrics`, this.#tlsFor(of)).catch((error) => {
-      throw asEtcdError(error, of);
+  /** etcd gives its metrics to anyone who can connect, even with its auth on. */
+  async fetchMetrics(member: Endpoint): Promise<string> {
+    return fetchText(`${this.#route(member.clientUrl)}/metrics`, this.#getTls(member)).catch((error) => {
+      throw toEtcdError(error, member);
     });
   }
 
   /**
-   * Throws unless it is that very member which listens on the client port. A refusal, unlike an answer, does not say
-   * who sends it. The member's metrics do, and that holds for as long as the connection lasts.
+   * Throws unless the expected member listens on the client port. A refusal, unlike an answer, does not say who sent
+   * it, so this reads the member's id from its metrics. The result holds for as long as the connection lasts.
    */
-  async identify(member: Endpoint): Promise<void> {
-    const connection = this.#connectionTo(member);
+  async assertIdentity(member: Endpoint): Promise<void> {
+    const connection = this.#getConnection(member);
     if (this.#identified.has(connection)) return;
-    const metrics = await this.metrics(member);
-    if (!metrics.includes(`\netcd_server_id{server_id="${member.id}"} `)) throw strangerAt(member);
+    const metrics = await this.fetchMetrics(member);
+    if (!metrics.includes(`\netcd_server_id{server_id="${member.id}"} `)) throw strangerError(member);
     this.#identified.add(connection);
   }
 
   close(): void {
-    for (const { connection } of [...this.#connections.values(), ...this.#busy]) connection.close();
+    for (const { connection } of [...this.#connections.values(), ...this.#openCalls]) connection.close();
   }
 }

@@ -1,3 +1,4 @@
+import type { IAlarmRequest, IDowngradeRequest, IResponseHeader } from 'etcd3';
 import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
 import type { Login } from '../../../shared/contracts/login.ts';
 import type { EtcdStatus, MemberListEntry } from '../../../shared/contracts/report.ts';
@@ -12,93 +13,91 @@ import {
   type LoginSource,
   type Versions,
 } from '../../../shared/etcd/client.ts';
-import { messageWith } from '../../../shared/etcd/storage/protobuf.ts';
+import { toDecimalId, toHexId } from '../../../shared/etcd/ids.ts';
 import type { Credentials } from '../host/keyring.ts';
-import { asEtcdError, ClientPorts, strangerAt } from './client-port.ts';
-import { isSecure, textAt } from './https.ts';
+import { ClientPorts, strangerError, toEtcdError } from './client-port.ts';
+import type { Call } from './connection.ts';
+import { isSecure } from './https.ts';
 import { Logins } from './logins.ts';
-import {
-  blobIn,
-  hashIn,
-  headerIn,
-  type Message,
-  membersIn,
-  messageIn,
-  statusIn,
-  versionsIn,
-} from './messages.ts';
-import { PeerPorts } from './peer-port.ts';
+import { toHash, toMemberListEntry, toStatus } from './messages.ts';
+import { fetchVersions, PeerPorts } from './peer-port.ts';
 
-/** A large database takes minutes. This ends only a call whose connection has died without a sign. */
-const UPKEEP_TIMEOUT_MS = 60 * 60_000;
+/** Compacting or defragmenting a large database takes minutes. This only ends a call whose connection died silently. */
+const MAINTENANCE_TIMEOUT_MS = 60 * 60_000;
 
-/** Far longer than the largest database takes, and short enough that a member which froze meanwhile ends no comparisons. */
+/** The largest database is hashed far sooner. A member that freezes meanwhile holds up the comparison for this long. */
 const HASH_TIMEOUT_MS = 2 * 60_000;
 
-/** The executor makes sure of a quorum just before each of these, so it is the one to send them again after a login. */
-const GUARDED = /^Cluster\/Member(?!List)|Defragment/;
-
-const NOTHING = messageWith();
-/** Counts one key. Between the key and `count_only` lie seven fields. */
-const COUNT_ONE_KEY = messageWith(Buffer.from('health'), ...Array(7).fill(undefined), 1);
-const [ACTIVATE, DEACTIVATE] = [1, 2];
-const DOWNGRADE = { validate: 0, enable: 1, cancel: 2 };
-const ALARMS = { NOSPACE: 1, CORRUPT: 2 };
+const ALARM_TYPES = { NOSPACE: 'Nospace', CORRUPT: 'Corrupt' } as const;
 
 const ACTIVE_PEER = /^etcd_network_active_peers\{Local="(\w+)",Remote="(\w+)"\} [1-9]/gm;
 
-const numberOf = (id: string): bigint => BigInt(`0x${id}`);
-
-/** Lets a call pass whose refusal says that its work is done. */
-const unless = (done: string) => (error: unknown) => {
-  if (!messageOf(error).includes(done)) throw error;
-};
-
-function assertSender(answer: Message, member: Endpoint): void {
-  const sender = headerIn(answer);
-  if (sender.clusterId !== member.clusterId || sender.memberId !== member.id) throw strangerAt(member);
+interface Options {
+  timeoutMs?: number;
+  signal?: AbortSignal;
+  /** The executor checks for a quorum just before such a call, so only the executor may repeat it after a login. */
+  isGuarded?: boolean;
 }
 
-/** The real etcd: gRPC on client ports, with one connection for each member, and HTTP on peer ports. */
+const GUARDED: Options = { isGuarded: true };
+
+/** Returns a handler that ignores a refusal with this text, which says that the call's work is already done. */
+const ignoreRefusal = (text: string) => (error: unknown) => {
+  if (!messageOf(error).includes(text)) throw error;
+};
+
+/** Calls real etcd members: through etcd3 on their client ports, and over HTTP on their peer ports. */
 export class EtcdClient implements Etcd {
   readonly #peerPorts = new PeerPorts();
   readonly #clientPorts: ClientPorts;
   readonly #logins: Logins;
-  readonly #credentialsOf: (member: string) => Credentials | undefined;
+  readonly #getCredentials: (member: string) => Credentials | undefined;
   readonly #route: (url: string) => string;
 
-  /** `route` gives the URL to dial for one that a member advertises. */
-  constructor(credentialsOf: (member: string) => Credentials | undefined, route = (url: string) => url) {
-    this.#credentialsOf = credentialsOf;
+  /** `route` turns a URL that a member advertises into the URL to dial. */
+  constructor(getCredentials: (member: string) => Credentials | undefined, route = (url: string) => url) {
+    this.#getCredentials = getCredentials;
     this.#route = route;
-    this.#clientPorts = new ClientPorts((to) => this.#credentialsFor(to.clientUrl, to)?.client, route);
+    this.#clientPorts = new ClientPorts((to) => this.#requireCredentials(to.clientUrl, to)?.client, route);
     this.#logins = new Logins(this.#clientPorts);
   }
 
-  #credentialsFor(url: string, { caller }: Endpoint): Credentials | undefined {
+  #requireCredentials(url: string, { caller }: Endpoint): Credentials | undefined {
     if (!isSecure(url)) return undefined;
-    const credentials = this.#credentialsOf(caller);
+    const credentials = this.#getCredentials(caller);
     if (!credentials) throw new EtcdError('unreachable', 'this host has no certificate yet');
     return credentials;
   }
 
-  #listOnPeerPort(of: Endpoint): Promise<MemberListEntry[]> {
-    const tls = this.#credentialsFor(of.peerUrl, of)?.peer;
-    return this.#peerPorts.list({ ...of, peerUrl: this.#route(of.peerUrl) }, tls);
+  #listOnPeerPort(member: Endpoint): Promise<MemberListEntry[]> {
+    const tls = this.#requireCredentials(member.peerUrl, member)?.peer;
+    return this.#peerPorts.list({ ...member, peerUrl: this.#route(member.peerUrl) }, tls);
   }
 
   probePeer = async (to: Endpoint) => (await this.#listOnPeerPort(to)).map(({ id }) => id);
   onHangUp = (listener: () => void) => this.#peerPorts.onHangUp(listener);
 
   async listedUrl(through: Endpoint, id: string): Promise<string | undefined> {
-    const listed = await this.#peerPorts.list(through, this.#credentialsFor(through.peerUrl, through)?.peer);
+    const listed = await this.#peerPorts.list(
+      through,
+      this.#requireCredentials(through.peerUrl, through)?.peer,
+    );
     return listed.find((entry) => entry.id === id)?.peerUrl;
   }
 
-  async activePeers(of: Endpoint): Promise<string[]> {
-    const metrics = await this.#clientPorts.metrics(of);
+  async versions(member: Endpoint): Promise<Versions> {
+    try {
+      const tls = this.#requireCredentials(member.peerUrl, member)?.peer;
+      return await fetchVersions(this.#route(member.peerUrl), tls);
+    } catch (error) {
+      throw toEtcdError(error, member);
+    }
+  }
+
+  async activePeers(member: Endpoint): Promise<string[]> {
+    const metrics = await this.#clientPorts.fetchMetrics(member);
     return [...metrics.matchAll(ACTIVE_PEER)].flatMap(
-      ([, local, remote]) => (local === of.id && remote) || [],
+      ([, local, remote]) => (local === member.id && remote) || [],
     );
   }
 
@@ -106,44 +105,36 @@ export class EtcdClient implements Etcd {
   checkLogin = async (through: Endpoint, login: Login) =>
     (await this.#logins.authenticate(through, login)).verdict;
 
-  #call(
-    to: Endpoint,
-    method: string,
-    message: Buffer,
-    timeoutMs: number = TIMING.callTimeoutMs,
-    signal?: AbortSignal,
-  ): Promise<Buffer> {
+  #call<T>(to: Endpoint, call: Call<T>, options: Options = {}): Promise<T> {
+    const { timeoutMs = TIMING.callTimeoutMs, signal, isGuarded } = options;
     const send = (token: string | undefined) =>
-      this.#clientPorts.call(to, { method, message, token }, timeoutMs, signal);
-    const patienceMs = Math.min(timeoutMs, TIMING.callTimeoutMs);
-    return this.#logins.withToken(to, patienceMs, send, GUARDED.test(method) ? undefined : send);
+      this.#clientPorts.call(to, call, timeoutMs, { token, signal });
+    const loginWaitMs = Math.min(timeoutMs, TIMING.callTimeoutMs);
+    return this.#logins.withToken(to, loginWaitMs, send, isGuarded ? undefined : send);
   }
 
-  /** A call that changes nothing, and whose answer counts only if it is from that very member. */
-  async #probe<T>(
-    of: Endpoint,
-    method: string,
-    request: Buffer,
-    read: (answer: Message) => T,
-    timeoutMs: number = TIMING.probeTimeoutMs,
-    signal?: AbortSignal,
+  /** Makes a call that changes nothing, and accepts the response only if it comes from the expected member. */
+  async #probe<T extends { header: IResponseHeader | null }>(
+    member: Endpoint,
+    call: Call<T>,
+    options: Options = { timeoutMs: TIMING.probeTimeoutMs },
   ): Promise<T> {
-    try {
-      const answer = messageIn(await this.#call(of, method, request, timeoutMs, signal));
-      assertSender(answer, of);
-      return read(answer);
-    } catch (error) {
-      throw asEtcdError(error, of);
-    }
+    const response = await this.#call(member, call, options);
+    const { cluster_id = '0', member_id = '0' } = response.header ?? {};
+    if (toHexId(cluster_id) !== member.clusterId || toHexId(member_id) !== member.id)
+      throw strangerError(member);
+    return response;
   }
 
-  status(of: Endpoint): Promise<EtcdStatus> {
-    return this.#probe(of, 'Maintenance/Status', NOTHING, statusIn);
+  async status(member: Endpoint): Promise<EtcdStatus> {
+    return toStatus(await this.#probe(member, (client, options) => client.status(options)));
   }
 
   async read(through: Endpoint): Promise<Reason | undefined> {
+    const request = { key: Buffer.from('health'), count_only: true };
     try {
-      return await this.#probe(through, 'KV/Range', COUNT_ONE_KEY, () => undefined);
+      await this.#probe(through, ({ kv }, options) => kv.range(request, options));
+      return undefined;
     } catch (error) {
       if (isDenied(error)) return error.reason;
       throw error;
@@ -152,83 +143,90 @@ export class EtcdClient implements Etcd {
 
   async members(through: Endpoint): Promise<MemberListEntry[]> {
     try {
-      return await this.#probe(through, 'Cluster/MemberList', NOTHING, membersIn);
+      const { members } = await this.#probe(through, ({ cluster }, options) =>
+        cluster.memberList({}, options),
+      );
+      return members.map(toMemberListEntry);
     } catch (error) {
       if (!isDenied(error)) throw error;
-      // From 3.5.28 and 3.6.9 on, the client port wants a user for this. The peer port has the same list.
+      // From 3.5.28 and 3.6.9 on, the client port gives the list only to a user. The peer port gives it to any peer.
       return this.#listOnPeerPort(through);
     }
   }
 
   async addLearner(through: Endpoint, peerUrl: string): Promise<void> {
-    const isLearner = 1;
-    await this.#call(through, 'Cluster/MemberAdd', messageWith(Buffer.from(peerUrl), isLearner));
+    const request = { peerURLs: [peerUrl], isLearner: true };
+    await this.#call(through, ({ cluster }, options) => cluster.memberAdd(request, options), GUARDED);
   }
 
   async promote(through: Endpoint, id: string): Promise<void> {
-    await this.#call(through, 'Cluster/MemberPromote', messageWith(numberOf(id)));
+    const request = { ID: toDecimalId(id) };
+    await this.#call(through, ({ cluster }, options) => cluster.memberPromote(request, options), GUARDED);
   }
 
   async remove(through: Endpoint, id: string): Promise<void> {
-    await this.#call(through, 'Cluster/MemberRemove', messageWith(numberOf(id)));
+    const request = { ID: toDecimalId(id) };
+    await this.#call(through, ({ cluster }, options) => cluster.memberRemove(request, options), GUARDED);
   }
 
   async updatePeer(through: Endpoint, id: string, peerUrl: string): Promise<void> {
-    await this.#call(through, 'Cluster/MemberUpdate', messageWith(numberOf(id), Buffer.from(peerUrl)));
-  }
-
-  async flush(through: Endpoint): Promise<void> {
-    // Even a listing of the alarms goes through the raft log, and works under every alarm.
-    await this.#call(through, 'Maintenance/Alarm', NOTHING);
+    const request = { ID: toDecimalId(id), peerURLs: [peerUrl] };
+    await this.#call(through, ({ cluster }, options) => cluster.memberUpdate(request, options), GUARDED);
   }
 
   async moveLeader(leader: Endpoint, toId: string): Promise<void> {
-    await this.#call(leader, 'Maintenance/MoveLeader', messageWith(numberOf(toId)));
+    const request = { targetID: toDecimalId(toId) };
+    await this.#call(leader, ({ maintenance }, options) => maintenance.moveLeader(request, options));
   }
 
-  async versions(of: Endpoint): Promise<Versions> {
-    try {
-      const tls = this.#credentialsFor(of.peerUrl, of)?.peer;
-      return versionsIn(await textAt(`${this.#route(of.peerUrl)}/version`, tls));
-    } catch (error) {
-      throw asEtcdError(error, of);
-    }
+  async #alarm(through: Endpoint, request: IAlarmRequest): Promise<void> {
+    await this.#call(through, ({ maintenance }, options) => maintenance.alarm(request, options));
+  }
+
+  /** Even a listing of the alarms goes through the raft log, and it works under every alarm. */
+  flush = (through: Endpoint) => this.#alarm(through, {});
+
+  disarm = (through: Endpoint, id: string, alarm: Alarm = 'NOSPACE') =>
+    this.#alarm(through, { action: 'Deactivate', memberID: toDecimalId(id), alarm: ALARM_TYPES[alarm] });
+
+  fence = (through: Endpoint, id: string) =>
+    this.#alarm(through, { action: 'Activate', memberID: toDecimalId(id), alarm: 'Corrupt' });
+
+  async #downgrade(through: Endpoint, request: IDowngradeRequest): Promise<void> {
+    await this.#call(through, ({ maintenance }, options) => maintenance.downgrade(request, options));
   }
 
   async enableDowngrade(through: Endpoint, minor: number): Promise<void> {
-    const call = (action: number) =>
-      this.#call(through, 'Maintenance/Downgrade', messageWith(action, Buffer.from(`3.${minor}`)));
-    await call(DOWNGRADE.validate)
-      .then(() => call(DOWNGRADE.enable))
-      .catch(unless('downgrade job in progress'));
+    const version = `3.${minor}`;
+    await this.#downgrade(through, { action: 'Validate', version })
+      .then(() => this.#downgrade(through, { action: 'Enable', version }))
+      .catch(ignoreRefusal('downgrade job in progress'));
   }
 
-  async cancelDowngrade(through: Endpoint): Promise<void> {
-    const request = messageWith(DOWNGRADE.cancel);
-    await this.#call(through, 'Maintenance/Downgrade', request).catch(unless('no inflight downgrade job'));
-  }
+  cancelDowngrade = (through: Endpoint) =>
+    this.#downgrade(through, { action: 'Cancel' }).catch(ignoreRefusal('no inflight downgrade job'));
 
-  /** It has a connection of its own: on a shared one, probes would queue behind the snapshot. */
-  async *snapshot(of: Endpoint, signal: AbortSignal): AsyncIterable<Uint8Array> {
-    const connection = this.#clientPorts.open(of);
+  /** A snapshot has a connection of its own, because probes would queue behind it on the shared one. */
+  async *snapshot(member: Endpoint, signal: AbortSignal): AsyncIterable<Uint8Array> {
+    const connection = this.#clientPorts.open(member);
+    // A refusal by etcd's auth shows only when the first chunk is read.
     const begin = async (token: string | undefined) => {
-      const pieces = connection.stream({ method: 'Maintenance/Snapshot', message: NOTHING, token });
-      const first = await pieces.next().catch((error) => Promise.reject(asEtcdError(error, of)));
-      return { first, pieces };
+      const chunks = connection.snapshot({ token });
+      const first = await chunks.next().catch((error) => Promise.reject(toEtcdError(error, member)));
+      return { first, chunks };
     };
     const close = () => connection.close();
     signal.addEventListener('abort', close);
     try {
       signal.throwIfAborted();
-      const { first, pieces } = await this.#logins.withToken(of, TIMING.callTimeoutMs, begin, begin);
-      for (let piece = first; !piece.done; piece = await pieces.next()) {
-        const blob = blobIn(messageIn(piece.value));
-        // An etcd that cannot read its database reports no error, and sends empty pieces without end.
-        if (blob.length === 0) throw new Error('etcd cannot read its own database file');
-        yield blob;
+      const { first, chunks } = await this.#logins.withToken(member, TIMING.callTimeoutMs, begin, begin);
+      for (let chunk = first; !chunk.done; chunk = await chunks.next()) {
+        // An etcd that cannot read its database reports no error, and sends empty chunks without end.
+        if (chunk.value.length === 0) throw new Error('etcd cannot read its own database file');
+        yield chunk.value;
       }
     } catch (error) {
-      throw asEtcdError(error, of);
+      throw toEtcdError(error, member);
     } finally {
       signal.removeEventListener('abort', close);
       close();
@@ -236,28 +234,24 @@ export class EtcdClient implements Etcd {
   }
 
   async compact(through: Endpoint, revision: number, signal: AbortSignal): Promise<void> {
-    // Without this the answer comes before the pages are free, and a defragmentation would copy them all.
-    const physical = 1;
-    const request = messageWith(revision, physical);
-    await this.#call(through, 'KV/Compact', request, UPKEEP_TIMEOUT_MS, signal).catch(
-      unless('has been compacted'),
+    // Without `physical`, etcd answers before the pages are free, and a defragmentation would copy them all.
+    const request = { revision, physical: true };
+    const limits = { timeoutMs: MAINTENANCE_TIMEOUT_MS, signal };
+    await this.#call(through, ({ kv }, options) => kv.compact(request, options), limits).catch(
+      ignoreRefusal('has been compacted'),
     );
   }
 
   async defragment(member: Endpoint, signal: AbortSignal): Promise<void> {
-    await this.#call(member, 'Maintenance/Defragment', NOTHING, UPKEEP_TIMEOUT_MS, signal);
+    const limits = { ...GUARDED, timeoutMs: MAINTENANCE_TIMEOUT_MS, signal };
+    await this.#call(member, ({ maintenance }, options) => maintenance.defragment(options), limits);
   }
 
-  hash(member: Endpoint, revision: number, signal: AbortSignal): Promise<Hash> {
-    return this.#probe(member, 'Maintenance/HashKV', messageWith(revision), hashIn, HASH_TIMEOUT_MS, signal);
-  }
-
-  async disarm(through: Endpoint, id: string, alarm: Alarm = 'NOSPACE'): Promise<void> {
-    await this.#call(through, 'Maintenance/Alarm', messageWith(DEACTIVATE, numberOf(id), ALARMS[alarm]));
-  }
-
-  async fence(through: Endpoint, id: string): Promise<void> {
-    await this.#call(through, 'Maintenance/Alarm', messageWith(ACTIVATE, numberOf(id), ALARMS.CORRUPT));
+  async hash(member: Endpoint, revision: number, signal: AbortSignal): Promise<Hash> {
+    const limits = { timeoutMs: HASH_TIMEOUT_MS, signal };
+    return toHash(
+      await this.#probe(member, (client, options) => client.hashKV({ revision }, options), limits),
+    );
   }
 
   close(): void {

@@ -1,8 +1,7 @@
 import { once } from 'node:events';
 import { type Agent, type ClientRequest, get as getPlain, type IncomingMessage } from 'node:http';
 import { get as getSecure, type RequestOptions } from 'node:https';
-import { createConnection, type Socket } from 'node:net';
-import { connect, type SecureContext, TLSSocket } from 'node:tls';
+import { connect, type SecureContext } from 'node:tls';
 import { MEMBER_NAME } from '../../../shared/contracts/certificates.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 
@@ -21,31 +20,13 @@ export function get(
   return getSecure(url, { ...options, secureContext, servername: MEMBER_NAME } as RequestOptions);
 }
 
-/**
- * Connects to a member's client port for HTTP/2, and closes the socket when `signal` aborts. TLS is set up only once the port
- * has accepted, since an etcd that is starting refuses hundreds of tries.
- */
-export async function dial(
-  url: string,
-  secureContext: SecureContext | undefined,
-  signal: AbortSignal,
-): Promise<Socket> {
+export function parseHostPort(url: string): { host: string; port: number } {
   const { hostname, port } = new URL(url);
-  const socket = createConnection({
-    host: hostname.replace(/^\[|\]$/g, ''),
-    port: Number(port || (isSecure(url) ? 443 : 80)),
-    noDelay: true,
-    signal,
-  }).on('error', Boolean);
-  await once(socket, 'connect');
-  if (!isSecure(url)) return socket;
-  const secure = connect({ socket, secureContext, servername: MEMBER_NAME, ALPNProtocols: ['h2'] });
-  await once(secure.on('error', Boolean), 'secureConnect', { signal });
-  return secure;
+  return { host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || (isSecure(url) ? 443 : 80)) };
 }
 
 /** The body of one answer from a member's port, on a connection of its own. */
-export async function textAt(url: string, secureContext: SecureContext | undefined): Promise<string> {
+export async function fetchText(url: string, secureContext: SecureContext | undefined): Promise<string> {
   const signal = AbortSignal.timeout(TIMING.probeTimeoutMs);
   const response = await new Promise<IncomingMessage>((resolve, reject) =>
     get(url, secureContext, { agent: false, signal }).on('response', resolve).on('error', reject),
@@ -58,10 +39,30 @@ export async function textAt(url: string, secureContext: SecureContext | undefin
   return text;
 }
 
-/** The names in the certificate of a member's client port. It throws unless the context's CA has signed that. */
-export async function certificateNamesAt(url: string, secureContext: SecureContext): Promise<string> {
-  const socket = await dial(url, secureContext, AbortSignal.timeout(TIMING.probeTimeoutMs));
-  const names = socket instanceof TLSSocket ? socket.getPeerX509Certificate()?.subjectAltName : undefined;
-  socket.destroy();
-  return names ?? '';
+/**
+ * Says whether a member serves a linearizable read, for a command that does without the gRPC libraries. A full
+ * database is no reason to say no, since it stops only writes.
+ */
+export const servesReads = (clientUrl: string, secureContext: SecureContext | undefined): Promise<boolean> =>
+  fetchText(`${clientUrl}/health?exclude=NOSPACE`, secureContext).then(
+    (body) => body.includes('"health":"true"'),
+    () => false,
+  );
+
+/** Returns the names in the certificate of a member's client port. It throws unless the context's CA has signed it. */
+export async function fetchCertificateNames(url: string, secureContext: SecureContext): Promise<string> {
+  const socket = connect({
+    ...parseHostPort(url),
+    secureContext,
+    servername: MEMBER_NAME,
+    ALPNProtocols: ['h2'],
+  });
+  try {
+    await once(socket.on('error', Boolean), 'secureConnect', {
+      signal: AbortSignal.timeout(TIMING.probeTimeoutMs),
+    });
+    return socket.getPeerX509Certificate()?.subjectAltName ?? '';
+  } finally {
+    socket.destroy();
+  }
 }

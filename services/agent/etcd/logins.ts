@@ -8,7 +8,6 @@ import {
   type LoginSource,
   orError,
 } from '../../../shared/etcd/client.ts';
-import { messageWith } from '../../../shared/etcd/storage/protobuf.ts';
 import { peerEndpoints } from '../../../shared/execution/endpoints.ts';
 import type { LoginFlaw } from '../../../shared/reasons/login.ts';
 import { systemClock } from '../../../shared/runtime/clock.ts';
@@ -16,7 +15,7 @@ import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { RateLimiter } from '../../../shared/runtime/rate.ts';
 import { denialOf } from '../member/login.ts';
 import type { ClientPorts } from './client-port.ts';
-import { messageIn } from './messages.ts';
+import type { Call } from './connection.ts';
 
 /** What has come of one login in one etcd cluster. */
 interface Session {
@@ -50,16 +49,14 @@ export class Logins {
   }
 
   /** Logs in through one member, and asks for the user's roles. */
-  async authenticate(through: Endpoint, { user, password }: Login): Promise<Outcome> {
-    const call = async (method: string, texts: string[], token?: string) => {
-      const message = messageWith(...texts.map((text) => Buffer.from(text)));
-      return messageIn(await this.#ports.call(through, { method, message, token }, TIMING.callTimeoutMs));
-    };
+  async authenticate(through: Endpoint, { user: name, password }: Login): Promise<Outcome> {
+    const send = <T>(call: Call<T>, token?: string) =>
+      this.#ports.call(through, call, TIMING.callTimeoutMs, { token });
     // No other etcd that has come to have this address is given the password.
-    await this.#ports.identify(through);
+    await this.#ports.assertIdentity(through);
     try {
-      const token = String((await call('Auth/Authenticate', [user, password])).first(2));
-      const roles = (await call('Auth/UserGet', [user], token)).all(2).map(String);
+      const { token } = await send(({ auth }, options) => auth.authenticate({ name, password }, options));
+      const { roles } = await send(({ auth }, options) => auth.userGet({ name }, options), token);
       return roles.includes('root') ? { verdict: 'works', token } : { verdict: 'not-root' };
     } catch (error) {
       if (/authentication failed/.test(messageOf(error))) return { verdict: 'wrong' };
@@ -88,7 +85,7 @@ export class Logins {
     if (!(answer instanceof EtcdError)) return answer;
     if (!isDenied(answer)) throw answer;
 
-    await this.#ports.identify(to);
+    await this.#ports.assertIdentity(to);
     if (!caller) throw answer;
     if (session.token === token) session.token = undefined;
     if (session.token === undefined) void this.#logIn(session, to, caller.source);

@@ -1,86 +1,37 @@
-// etcd's answers, by the field numbers of its api/etcdserverpb/rpc.proto. A field that is zero or empty is not sent.
+// These functions turn etcd's responses into Quorate's own types. etcd3 gives each 64-bit number as a decimal string.
 
-import { z } from 'zod';
+import type { IHashKVResponse, IMember } from 'etcd3';
 import type { EtcdStatus, MemberListEntry } from '../../../shared/contracts/report.ts';
-import { minorOf } from '../../../shared/contracts/settings.ts';
-import type { Hash, Versions } from '../../../shared/etcd/client.ts';
-import { entriesOf } from '../../../shared/etcd/storage/protobuf.ts';
-import { hexId } from './peer-port.ts';
+import type { Hash } from '../../../shared/etcd/client.ts';
+import { toHexId } from '../../../shared/etcd/ids.ts';
+import type { StatusResponse } from './etcd3.ts';
 
-/** Throws if the bytes are no protobuf message. */
-export function messageIn(bytes: Buffer | undefined) {
-  const entries = bytes ? entriesOf(bytes) : [];
-  if (!entries) throw new Error('its answer cannot be read');
-  const all = (field: number) =>
-    entries.flatMap(([number, value]) => (number === field && typeof value !== 'bigint' ? [value] : []));
-  const whole = (field: number) => {
-    const value = entries.findLast(([number]) => number === field)?.[1];
-    return typeof value === 'bigint' ? value : 0n;
-  };
-  return {
-    all,
-    first: (field: number) => all(field)[0],
-    number: (field: number) => Number(whole(field)),
-    id: (field: number) => whole(field).toString(16),
-  };
-}
-export type Message = ReturnType<typeof messageIn>;
-
-export function headerIn(answer: Message): { clusterId: string; memberId: string; revision: number } {
-  const header = messageIn(answer.first(1));
-  return { clusterId: header.id(1), memberId: header.id(2), revision: header.number(3) };
-}
-
-export const statusIn = (answer: Message): EtcdStatus => ({
-  version: answer.first(2)?.toString() ?? '',
-  leader: answer.number(4) === 0 ? undefined : answer.id(4),
-  learner: answer.number(10) !== 0,
-  term: answer.number(6),
-  raftIndex: answer.number(5),
-  dbBytes: answer.number(3),
-  dbBytesInUse: answer.number(9),
-  revision: headerIn(answer).revision,
-  downgrading: messageIn(answer.first(13)).number(1) === 0 ? undefined : true,
-  alarms: answer.all(8).flatMap((error) => {
-    const text = error.toString();
+export const toStatus = (status: StatusResponse): EtcdStatus => ({
+  version: status.version,
+  leader: status.leader === '0' ? undefined : toHexId(status.leader),
+  learner: status.isLearner,
+  term: Number(status.raftTerm),
+  raftIndex: Number(status.raftIndex),
+  dbBytes: Number(status.dbSize),
+  dbBytesInUse: Number(status.dbSizeInUse),
+  revision: Number(status.header.revision),
+  downgrading: status.downgradeInfo?.enabled || undefined,
+  alarms: status.errors.flatMap((text) => {
     const kind = /alarm:(\w+)/.exec(text)?.[1];
-    return kind ? { kind, memberId: hexId(/memberID:(\d+)/.exec(text)?.[1] ?? '0') } : [];
+    return kind ? { kind, memberId: toHexId(/memberID:(\d+)/.exec(text)?.[1] ?? '0') } : [];
   }),
 });
 
-export const membersIn = (answer: Message): MemberListEntry[] =>
-  answer
-    .all(2)
-    .map(messageIn)
-    .map((member) => ({
-      id: member.id(1),
-      name: member.first(2)?.toString() ?? '',
-      peerUrl: member.first(3)?.toString() ?? '',
-      clientUrl: member.first(4)?.toString(),
-      learner: member.number(5) !== 0,
-    }));
-
-export const hashIn = (answer: Message): Hash => ({
-  hash: answer.id(2),
-  revision: headerIn(answer).revision,
-  compactRevision: answer.number(3),
+export const toMemberListEntry = (member: IMember): MemberListEntry => ({
+  id: toHexId(member.ID),
+  name: member.name,
+  peerUrl: member.peerURLs[0] ?? '',
+  clientUrl: member.clientURLs[0],
+  learner: member.isLearner,
 });
 
-export const blobIn = (answer: Message): Buffer => answer.first(3) ?? Buffer.alloc(0);
-
-/** One that etcd has not decided reads `not_decided` or `unknown`. */
-const Minor = z
-  .string()
-  .regex(/^3\.\d+/)
-  .transform(minorOf);
-const VersionAnswer = z.object({
-  etcdserver: Minor,
-  etcdcluster: Minor.optional().catch(undefined),
-  storage: Minor.optional().catch(undefined),
+export const toHash = ({ header, hash, compact_revision }: IHashKVResponse): Hash => ({
+  hash: Number(hash).toString(16),
+  revision: Number(header.revision),
+  compactRevision: Number(compact_revision),
 });
-
-/** From the JSON at `/version`. */
-export function versionsIn(text: string): Versions {
-  const { etcdserver, etcdcluster, storage } = VersionAnswer.parse(JSON.parse(text));
-  return { server: etcdserver, cluster: etcdcluster, storage };
-}

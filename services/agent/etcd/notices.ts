@@ -8,7 +8,7 @@ import { bindable } from '../../../shared/runtime/network.ts';
 import type { Credentials } from '../host/keyring.ts';
 import type { AgentOptions } from '../host/options.ts';
 import type { Notices } from '../ports.ts';
-import { certificateNamesAt, get, isSecure, textAt } from './https.ts';
+import { fetchCertificateNames, fetchText, get, isSecure } from './https.ts';
 
 // With TLS, notices are names in a member's server certificate. Both sides trust the cluster's client CA, which puts
 // no name into an application's certificate. Without TLS nothing can be proved, and anyone may change the cluster
@@ -17,8 +17,8 @@ import { certificateNamesAt, get, isSecure, textAt } from './https.ts';
 const HEADER = 'quorate-notices';
 
 async function noticesAt(clientUrl: string, tls: SecureContext | undefined): Promise<Notice[]> {
-  if (!isSecure(clientUrl)) return noticesIn(await textAt(`${clientUrl}/debug/vars`, undefined));
-  return tls ? noticesIn(await certificateNamesAt(clientUrl, tls)) : [];
+  if (!isSecure(clientUrl)) return noticesIn(await fetchText(`${clientUrl}/debug/vars`, undefined));
+  return tls ? noticesIn(await fetchCertificateNames(clientUrl, tls)) : [];
 }
 
 function serverFor(

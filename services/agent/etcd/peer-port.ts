@@ -6,15 +6,15 @@ import { z } from 'zod';
 import { errnoOf, messageOf } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import type { MemberListEntry } from '../../../shared/contracts/report.ts';
+import { minorOf } from '../../../shared/contracts/settings.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { type Endpoint, EtcdError } from '../../../shared/etcd/client.ts';
+import { type Endpoint, EtcdError, type Versions } from '../../../shared/etcd/client.ts';
+import { toHexId } from '../../../shared/etcd/ids.ts';
 import { afterIdle } from '../../../shared/runtime/idle-timer.ts';
-import { get, isSecure } from './https.ts';
+import { fetchText, get, isSecure } from './https.ts';
 
 /** A member list is a few hundred bytes for each member. Anything far larger is not etcd's. */
 const LIST_BYTES = 64 * 1024;
-
-export const hexId = (decimal: string): string => BigInt(decimal).toString(16);
 
 const Listed = z.array(
   z.object({
@@ -44,12 +44,30 @@ async function listIn(
   const list = parseBody(Listed, body.replace(/([{,]"id":)(\d+)/g, '$1"$2"'), Infinity);
   if (!list.ok) throw noList();
   return list.value.map(({ id, name, peerURLs, clientURLs, isLearner }) => ({
-    id: hexId(id),
+    id: toHexId(id),
     name,
     peerUrl: peerURLs?.[0] ?? '',
     clientUrl: clientURLs?.[0],
     learner: isLearner,
   }));
+}
+
+const Minor = z
+  .string()
+  .regex(/^3\.\d+/)
+  .transform(minorOf);
+
+/** A version that etcd has not decided yet reads `not_decided` or `unknown`. */
+const VersionResponse = z.object({
+  etcdserver: Minor,
+  etcdcluster: Minor.optional().catch(undefined),
+  storage: Minor.optional().catch(undefined),
+});
+
+export async function fetchVersions(peerUrl: string, tls: SecureContext | undefined): Promise<Versions> {
+  const body = await fetchText(`${peerUrl}/version`, tls);
+  const { etcdserver, etcdcluster, storage } = VersionResponse.parse(JSON.parse(body));
+  return { server: etcdserver, cluster: etcdcluster, storage };
 }
 
 /** Asks members for their list on the peer port, which unlike the client port answers with no quorum. */

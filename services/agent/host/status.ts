@@ -1,21 +1,23 @@
-import { isJoined, type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
+import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
+import { isJoined } from '../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { MemberEvent, Stage } from '../../../shared/contracts/events.ts';
 import { isRunningStage } from '../../../shared/contracts/events.ts';
 import { EtcdError, orError } from '../../../shared/etcd/client.ts';
 import { ownEndpoint } from '../../../shared/execution/endpoints.ts';
 import { holderOf } from '../../../shared/runtime/lock.ts';
-import { EtcdClient } from '../etcd/client.ts';
 import { diagnose } from '../etcd/diagnosis.ts';
-import { isSecure } from '../etcd/https.ts';
+import { isSecure, servesReads } from '../etcd/https.ts';
 import { lastRunOf } from '../etcd/log.ts';
+import { PeerPorts } from '../etcd/peer-port.ts';
 import { findEtcd } from '../etcd/process.ts';
 import { isReleased } from '../member/record.ts';
 import type { EtcdProcess } from '../ports.ts';
 import { identityIn } from './agent-folder.ts';
 import { FileKeyring } from './keyring.ts';
 import { pathsOf } from './options.ts';
-import { readMembers, type Stored } from './records.ts';
+import type { Stored } from './records.ts';
+import { readMembers } from './records.ts';
 
 export interface MemberStatus {
   cluster: string;
@@ -50,11 +52,10 @@ async function faultOfRunning(
   const self = ownEndpoint(assignment, address);
   // Without a certificate, a failed call would say nothing about etcd.
   if (!(await keyring.held(assignment)) && isSecure(self.peerUrl)) return undefined;
-  const etcd = new EtcdClient(keyring.credentialsOf);
-  const greeting = await orError(etcd.probePeer(self));
-  // gRPC never abandons a TLS handshake with a frozen process, even when closed, so the command would hang.
-  const read = greeting instanceof EtcdError ? greeting : await orError(etcd.read(self));
-  etcd.close();
+  const credentials = keyring.credentialsOf(self.caller);
+  const peerPorts = new PeerPorts();
+  const greeting = await orError(peerPorts.list(self, credentials?.peer));
+  peerPorts.close();
   if (greeting instanceof EtcdError) {
     const message = `etcd on ${host} (pid ${pid}) runs, but does not answer on ${self.peerUrl}`;
     return {
@@ -64,7 +65,7 @@ async function faultOfRunning(
       hint: 'Look for a stopped process, a stalled disk or a lack of memory.',
     };
   }
-  if (identity.learner || !(read instanceof EtcdError)) return undefined;
+  if (identity.learner || (await servesReads(self.clientUrl, credentials?.client))) return undefined;
   const hint = 'Check that a majority of the members runs, and that this host reaches their peer ports.';
   return {
     code: 'member-cut-off',

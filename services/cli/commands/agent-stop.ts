@@ -4,7 +4,6 @@ import type { Command } from 'commander';
 import { escapeControls, print, printJson } from '../../../shared/terminal/print.ts';
 import { identityIn } from '../../agent/host/agent-folder.ts';
 import type { StoppedMember } from '../../agent/host/stop.ts';
-import { stopMembers } from '../../agent/host/stop.ts';
 
 export function stoppedLine({
   cluster,
@@ -39,6 +38,8 @@ export const agentStop = (agent: Command) =>
       const flags = command.optsWithGlobals<{ dir: string; json?: boolean }>();
       const dir = resolve(flags.dir);
       const identity = await identityIn(dir);
+      // This loads etcd3, which other commands do without. The folder's owner may not be allowed to read its files.
+      const { stopMembers } = await import('../../agent/host/stop.ts');
       await becomeOwnerOf(dir);
       const stopped = await stopMembers(dir, identity);
       if (flags.json) printJson({ ok: true, stopped });

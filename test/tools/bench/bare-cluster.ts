@@ -1,5 +1,5 @@
 import type { Etcd3 } from 'etcd3';
-import { hexId } from '../../../services/agent/etcd/peer-port.ts';
+import { toHexId } from '../../../shared/etcd/ids.ts';
 import type { Site } from '../../support/site.ts';
 import { etcdClient } from '../../support/writer.ts';
 import { type BareEtcd, type BareMember, readThrough, retry, startBare } from './bare.ts';
@@ -62,7 +62,7 @@ export class BareCluster {
   async removeLeader(site: Site) {
     const id = this.#ids.get(this.leader.host);
     const [follower] = this.followers;
-    const { code, stderr } = await site.etcdctl([follower.clientUrl], 'member', 'remove', hexId(id));
+    const { code, stderr } = await site.etcdctl([follower.clientUrl], 'member', 'remove', toHexId(id));
     if (code !== 0) throw new Error(`etcdctl member remove failed: ${stderr}`);
     await readThrough(follower.clientUrl);
   }

@@ -1,6 +1,9 @@
-import { readdirSync, readFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { expect, test } from 'vitest';
+import { readdirSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import { test } from 'vitest';
 import manifest from '../../../package.json' with { type: 'json' };
 import { Action } from '../../../shared/contracts/steps.ts';
 
@@ -114,4 +117,15 @@ test('the product imports no test, and no package that an install would lack', (
 
 test('the lock file names no registry, so that each user installs from their own', () => {
   expect(readFileSync('package-lock.json', 'utf8').match(/"resolved":.*/g)).toBeNull();
+});
+
+test('the CLI loads the gRPC libraries only once a command asks for them', () => {
+  const loaded = new Set(['services/cli/main.ts']);
+  for (const file of loaded) {
+    const text = sources.find(({ path }) => path === file)?.text ?? '';
+    for (const [, name] of text.matchAll(/^(?:import|export) (?!type )[^;]*?\bfrom '([^']+)'/gm))
+      loaded.add(name.startsWith('.') ? join(dirname(file), name) : name);
+  }
+  expect(loaded).toContain('services/agent/host/status.ts');
+  expect([...loaded].filter((name) => /^(etcd3$|@grpc\/|protobufjs$)/.test(name))).toEqual([]);
 });

@@ -2,27 +2,14 @@ import { once } from 'node:events';
 import { createServer, type ServerHttp2Stream } from 'node:http2';
 import { type AddressInfo, createConnection, createServer as createTcpServer, type Socket } from 'node:net';
 import { pipeline } from 'node:stream';
-import fc from 'fast-check';
-import { expect, onTestFinished, test } from 'vitest';
+import { buffer } from 'node:stream/consumers';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { EtcdClient } from '../../../../services/agent/etcd/client.ts';
-import { Frames, framed } from '../../../../services/agent/etcd/grpc-frames.ts';
 import { messageWith } from '../../../../shared/etcd/storage/protobuf.ts';
-import { forAll } from '../../../support/property.ts';
+import { until } from '../../../support/until.ts';
 
-test('messages come out whole, wherever the bytes are cut', () => {
-  const sample = fc.tuple(fc.array(fc.uint8Array()), fc.array(fc.nat(20)));
-  forAll(sample, ([contents, cuts]) => {
-    const messages = contents.map((it) => Buffer.from(it));
-    let rest = Buffer.concat(messages.map(framed));
-    const frames = new Frames();
-    const read = [...cuts, rest.length].flatMap((cut) => {
-      const chunk = rest.subarray(0, cut);
-      rest = rest.subarray(cut);
-      return frames.push(chunk);
-    });
-    expect(read).toEqual(messages);
-  });
-});
+/** gRPC puts a flag for compression and a length in front of each message. */
+const framed = (message: Buffer) => Buffer.concat([Buffer.from([0, 0, 0, 0, message.length]), message]);
 
 const HEADER = messageWith(0xc, 0xa, 7);
 
@@ -55,7 +42,7 @@ async function port(serve: (stream: ServerHttp2Stream) => void, unread?: Socket[
   });
   const clientUrl = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   const to = { host: 'a', id: 'a', clusterId: 'c', clientUrl, peerUrl: '', caller: '' };
-  return { etcd, to, calls, sockets, read };
+  return { etcd, to, server, calls, sockets, read };
 }
 
 test('calls share a connection, and one that is lost is dialled again for the next call only', async () => {
@@ -78,6 +65,54 @@ test('a call that was given up before etcd served is not sent once it does', asy
   sockets.forEach(read);
   await etcd.promote(to, 'b');
   expect(calls).toEqual(['/etcdserverpb.Cluster/MemberPromote']);
+});
+
+test('a call that was aborted before etcd served is not sent once it does', async () => {
+  const { etcd, to, calls, sockets, read } = await port(
+    (stream) => answer(stream, framed(messageWith(HEADER))),
+    [],
+  );
+  await expect(etcd.defragment(to, AbortSignal.timeout(100))).rejects.toMatchObject({ kind: 'unreachable' });
+  await until('it has connected', () => sockets.length > 0);
+  sockets.forEach(read);
+  await etcd.promote(to, 'b');
+  expect(calls).toEqual(['/etcdserverpb.Cluster/MemberPromote']);
+});
+
+test('a port that refuses is named plainly, and is reached by the first call after it opens', async () => {
+  const { etcd, to, server } = await port((stream) => answer(stream, framed(messageWith(HEADER))));
+  const { host, port: number } = new URL(to.clientUrl);
+  await once(server.close(), 'close');
+  await expect(etcd.status(to)).rejects.toMatchObject({
+    message: `${to.clientUrl}: connect ECONNREFUSED ${host}`,
+  });
+  await once(server.listen(Number(number), '127.0.0.1'), 'listening');
+  await etcd.status(to);
+});
+
+test('a member is reached by name, and not through a proxy', async () => {
+  const proxy = await port(() => undefined, []);
+  vi.stubEnv('http_proxy', proxy.to.clientUrl)
+    .stubEnv('grpc_proxy', proxy.to.clientUrl)
+    .stubEnv('no_proxy', '');
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const { etcd, to } = await port((stream) => answer(stream, framed(messageWith(HEADER))));
+  await etcd.status({ ...to, clientUrl: to.clientUrl.replace('127.0.0.1', 'localhost') });
+  expect(proxy.sockets).toEqual([]);
+});
+
+test.for(['invalid auth token', 'request timed out'])('a call that meets "%s" is sent once', async (text) => {
+  const { etcd, to, calls } = await port((stream) =>
+    stream.respond({ 'grpc-status': '14', 'grpc-message': `etcdserver: ${text}` }, { endStream: true }),
+  );
+  await expect(etcd.remove(to, 'b')).rejects.toThrow();
+  expect(calls).toHaveLength(1);
+});
+
+test('a status says whether a downgrade is enabled', async () => {
+  const status = messageWith(HEADER, ...Array(11).fill(undefined), messageWith(1));
+  const { etcd, to } = await port((stream) => answer(stream, framed(status)));
+  expect(await etcd.status(to)).toMatchObject({ revision: 7, leader: undefined, downgrading: true });
 });
 
 test.for<[string, (stream: ServerHttp2Stream) => void, string, string]>([
@@ -109,4 +144,21 @@ test('a snapshot that ends in an error is not taken for whole', async () => {
   const pieces = etcd.snapshot(to, new AbortController().signal)[Symbol.asyncIterator]();
   expect(String((await pieces.next()).value)).toBe('data');
   await expect(pieces.next()).rejects.toThrow('gRPC status 13');
+});
+
+test('a snapshot of empty chunks is an error', async () => {
+  const { etcd, to } = await port((stream) => answer(stream, framed(messageWith())));
+  await expect(buffer(etcd.snapshot(to, new AbortController().signal))).rejects.toThrow(
+    'cannot read its own database',
+  );
+});
+
+test('a snapshot that has stalled ends when its signal aborts', async () => {
+  const { etcd, to } = await port((stream) => {
+    stream.respond();
+    stream.write(framed(messageWith(undefined, 0, Buffer.from('data'))));
+  });
+  await expect(buffer(etcd.snapshot(to, AbortSignal.timeout(300)))).rejects.toMatchObject({
+    kind: 'unreachable',
+  });
 });

@@ -1,0 +1,88 @@
+import type { SecureContext } from 'node:tls';
+import { type Channel, type ClientReadableStream, connectivityState, type ServiceError } from '@grpc/grpc-js';
+import type { ISnapshotResponse } from 'etcd3';
+import { openChannel } from './channel.ts';
+import { type CallOptions, describeFailure, Etcd3Client } from './etcd3.ts';
+
+/** One call to etcd, which is made with the client and the options that it is given. */
+export type Call<T> = (client: Etcd3Client, options: CallOptions) => Promise<T>;
+
+const LIVE_STATES = [connectivityState.CONNECTING, connectivityState.READY];
+
+/**
+ * One connection to a client port. It is not used again once it has failed or been lost. The next call opens a new one
+ * at once, where gRPC would wait out a backoff before it reached an etcd that has just started.
+ */
+export class Connection {
+  /** When the connection was opened, or last answered a call. */
+  lastAnswerAt = performance.now();
+  readonly #closing = new AbortController();
+  readonly #client: Etcd3Client;
+  #openCalls = 0;
+  #isDraining = false;
+
+  constructor(url: string, tls: SecureContext | undefined) {
+    const channel = openChannel(url, tls, this.#closing.signal);
+    this.#client = new Etcd3Client(channel);
+    void this.#drainWhenLost(channel);
+  }
+
+  get isUsable(): boolean {
+    return !this.#isDraining;
+  }
+
+  async #drainWhenLost(channel: Channel): Promise<void> {
+    // The argument makes the channel connect.
+    channel.getConnectivityState(true);
+    const state = () => channel.getConnectivityState(false);
+    while (LIVE_STATES.includes(state()))
+      await new Promise((changed) => channel.watchConnectivityState(state(), Infinity, changed));
+    this.drain();
+  }
+
+  async call<T>(call: Call<T>, options: CallOptions): Promise<T> {
+    this.#openCalls++;
+    try {
+      const response = await call(this.#client, options);
+      this.lastAnswerAt = performance.now();
+      return response;
+    } finally {
+      this.#endCall();
+    }
+  }
+
+  /** Yields the chunks of a snapshot, and reads them no faster than they are consumed. */
+  async *snapshot(options: CallOptions): AsyncGenerator<Buffer, void> {
+    this.#openCalls++;
+    try {
+      // etcd3 returns gRPC's own stream, and declares only a part of it.
+      const stream = (await this.#client.maintenance.snapshot(
+        options,
+      )) as ClientReadableStream<ISnapshotResponse>;
+      for await (const { blob } of stream as AsyncIterable<ISnapshotResponse>) yield blob;
+    } catch (error) {
+      throw isServiceError(error) ? new Error(describeFailure(error)) : error;
+    } finally {
+      this.#endCall();
+    }
+  }
+
+  #endCall(): void {
+    if (--this.#openCalls === 0 && this.#isDraining) this.close();
+  }
+
+  /** Closes the connection as soon as its open calls have ended. */
+  drain(): void {
+    this.#isDraining = true;
+    if (this.#openCalls === 0) this.close();
+  }
+
+  /** Closes the connection at once, which fails its open calls. */
+  close(): void {
+    this.#isDraining = true;
+    this.#closing.abort();
+  }
+}
+
+const isServiceError = (error: unknown): error is ServiceError =>
+  error instanceof Error && 'details' in error;
