@@ -1,67 +1,66 @@
 import { closest, distance } from 'fastest-levenshtein';
 import type { Reason } from '../contracts/errors.ts';
-import { quote } from '../contracts/parse.ts';
-import { minorOf } from '../contracts/settings.ts';
-import { ETCD_FLAGS, LAST_KNOWN_MINOR } from '../etcd/flags.ts';
+import { LAST_KNOWN_MINOR, SETTABLE_FLAGS, stripExperimental } from '../etcd/flag-table.ts';
+import { checkValue } from '../etcd/flags.ts';
+import { minorOf } from '../etcd/version.ts';
 
-/** A swap of two letters counts as two. */
-const SLIP = 2;
+/** A name this many edits away from a known one is a typo. Swapping two letters counts as two edits. */
+const TYPO_DISTANCE = 2;
 
 const PASSED_ON = 'It is passed on all the same, for etcd to judge.';
 
-const bareOf = (flag: string): string => flag.replace(/^experimental-/, '');
+export const isKnown = (name: string): boolean => SETTABLE_FLAGS.has(stripExperimental(name));
 
-export const isKnown = (flag: string): boolean => ETCD_FLAGS.has(bareOf(flag));
+const isTypo = (written: string, known: string): boolean =>
+  distance(written, known) <= Math.max(TYPO_DISTANCE, written.length / 6);
 
-const isSlipFor = (known: string, written: string): boolean =>
-  distance(written, known) <= Math.max(SLIP, written.length / 6);
-
-/** Past a slip, words count for more than letters: "quota-bytes" is nearer "quota-backend-bytes" than "auth-token". */
-function nearestFlag(written: string): string {
-  const flags = [...ETCD_FLAGS.keys()];
-  const byLetters = closest(written, flags);
-  if (isSlipFor(byLetters, written)) return byLetters;
+/** Unless the name is a typo, shared words count most: "quota-bytes" is nearer "quota-backend-bytes" than "auth-token". */
+function findNearestFlag(written: string): string {
+  const names = [...SETTABLE_FLAGS.keys()];
+  const byLetters = closest(written, names);
+  if (isTypo(written, byLetters)) return byLetters;
   const words = written.split('-');
-  const shared = (flag: string) => flag.split('-').filter((word) => words.includes(word)).length;
-  const most = Math.max(...flags.map(shared));
+  const countSharedWords = (name: string) => name.split('-').filter((word) => words.includes(word)).length;
+  const most = Math.max(...names.map(countSharedWords));
   return closest(
     written,
-    flags.filter((flag) => shared(flag) === most),
+    names.filter((name) => countSharedWords(name) === most),
   );
 }
 
 /**
- * An unknown flag is a slip, and so is a known one's value of the wrong kind. It deserves only a warning if it is not
- * nearly a known one, and one of the `versions` that the cluster could run is too new for its flags to be known.
+ * Checks one setting of a cluster file. An unknown flag is an error, and so is a value of the wrong kind. The unknown
+ * flag is only a warning if it is no typo, and one of the `versions` that the cluster could run is newer than the table.
  */
 export function doubtAbout(
   cluster: string,
-  flag: string,
+  name: string,
   value: string,
   versions: string[],
 ): Reason | undefined {
-  const slip = (message: string): Reason => ({
+  const invalid = (message: string): Reason => ({
     code: 'invalid-file',
     message,
     hint: `Correct it. If your etcd does take this, set it once with "quorate restart ${cluster} --set" or "quorate form ${cluster} --set".`,
   });
-  const bare = bareOf(flag);
-  const kind = ETCD_FLAGS.get(bare);
-  if (kind)
-    return kind.read(value) !== undefined && !kind.misleading?.test(value)
-      ? undefined
-      : slip(`settings.${flag}: ${quote(value)} is not ${kind.what}`);
-  const nearest = nearestFlag(bare);
-  const message = `unknown setting "${flag}"; the nearest valid key is "${flag.slice(0, flag.length - bare.length)}${nearest}"`;
-  return isSlipFor(nearest, bare) || versions.every((version) => minorOf(version) <= LAST_KNOWN_MINOR)
-    ? slip(message)
+  const plain = stripExperimental(name);
+  const flag = SETTABLE_FLAGS.get(plain);
+  if (flag) {
+    const problem = checkValue(flag, value);
+    return problem ? invalid(`settings.${name}: ${problem}`) : undefined;
+  }
+  const nearest = findNearestFlag(plain);
+  const prefix = name.slice(0, name.length - plain.length);
+  const message = `unknown setting "${name}"; the nearest valid key is "${prefix}${nearest}"`;
+  return isTypo(plain, nearest) || versions.every((version) => minorOf(version) <= LAST_KNOWN_MINOR)
+    ? invalid(message)
     : { code: 'unknown-setting', message, hint: PASSED_ON };
 }
 
-/** The same for each `--set`, which only warns: it is the way to give etcd what Quorate does not know. */
+/** Checks each `--set` in the same way, but only warns. That option is how users give etcd what Quorate does not know. */
 export const doubtsAboutSet = (pairs: string[]): Reason[] =>
   pairs.flatMap((pair) => {
-    const [, flag, value] = /^-*([^=]+)=(.*)$/s.exec(pair) ?? [];
-    const doubt = flag && value !== undefined && doubtAbout('', flag, value, []);
+    const [, name, value] = /^-*([^=]+)=(.*)$/s.exec(pair) ?? [];
+    const doubt = name && value !== undefined && doubtAbout('', name, value, []);
     return doubt ? { code: 'unknown-setting', message: doubt.message, hint: PASSED_ON } : [];
   });

@@ -1,12 +1,10 @@
+import { findVersion } from '../etcd/version.ts';
 import { PROGRAMS, type Program, requirement } from './programs.ts';
 import { run } from './run.ts';
 import { describe } from './source.ts';
 
 /** An answer takes 20 ms, but macOS scans a new binary for seconds before its first run. */
 const VERSION_TIMEOUT_MS = 30_000;
-
-/** The first version in a text, such as a program's output or the version of a package. */
-export const versionIn = (text: string): string | undefined => /\d+\.\d+\.\d+/.exec(text)?.[0];
 
 /** The version that a file gives when it is run. The error says why it gives none. */
 export async function versionOf(program: Program, file: string): Promise<string> {
@@ -16,7 +14,7 @@ export async function versionOf(program: Program, file: string): Promise<string>
   const output = await run(file, [PROGRAMS[program].versionArgument], options).catch((error: unknown) => {
     throw new Error(`it does not run (${describe(error)})`);
   });
-  const version = versionIn(output);
+  const version = findVersion(output);
   if (!version) throw new Error('it prints no version');
   return version;
 }

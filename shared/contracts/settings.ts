@@ -1,45 +1,26 @@
 import { z } from 'zod';
+import { FLAGS, findOwnedConcern } from '../etcd/flag-table.ts';
 import { goInteger } from '../etcd/go-values.ts';
 import { LIMITS } from './limits.ts';
 import { quote } from './parse.ts';
 
-/** The flags of etcd that Quorate sets itself or cannot work under, by what each would take over. */
-const OWNED: [RegExp, string][] = [
-  [/^(name|initial-cluster.*|discovery.*|force-new-cluster|strict-reconfig-check|proxy.*)$/, 'membership'],
-  [/^(data-dir|wal-dir)$/, 'where data lies (see the agent’s --etcd-dir)'],
-  [/^(listen-(peer|client)(-http)?-urls|(initial-)?advertise-(peer|client)-urls)$/, 'addresses and ports'],
-  [/^(peer-|client-)*((cert|key|trusted-ca|ca)-file|auto-tls|cert-auth|cert-allowed-(cn|hostname))$/, 'TLS'],
-  [/skip-client-san-verification$/, 'TLS'],
-  [/^(logger|log-outputs?|log-format|enable-log-rotation|log-rotation-config-json)$/, 'the log'],
-  [/^(config-file|version|help|h)$/, 'how etcd is launched'],
-];
+export { isVersion, minorOf } from '../etcd/version.ts';
 
-/** The settings that are no flags of etcd, but variables of the Go runtime in its environment. */
-export const GO_VARIABLES = new Map([
-  ['GOGC', { pattern: /^(off|[1-9]\d{0,5})$/, what: 'a percentage such as 50, or off' }],
-  // Go refuses to start with any other unit.
-  [
-    'GOMEMLIMIT',
-    {
-      pattern: /^(off|[1-9]\d{0,17}B?|[1-9]\d{0,5}[GT]iB|[1-9]\d{0,9}[KM]iB)$/,
-      what: 'a size in B, KiB, MiB, GiB or TiB, such as 1500MiB, or off',
-    },
-  ],
-  ['GOMAXPROCS', { pattern: /^[1-9]\d{0,3}$/, what: 'a number of threads, such as 4' }],
-]);
+/** These settings are no flags of etcd, but variables of the Go runtime in its environment. */
+export const GO_VARIABLES = new Map([...FLAGS].filter(([, { variable }]) => variable));
 
-const settingsWhere = (settings: Settings, isVariable: boolean): Settings =>
+const filterSettings = (settings: Settings, isVariable: boolean): Settings =>
   Object.fromEntries(Object.entries(settings).filter(([name]) => GO_VARIABLES.has(name) === isVariable));
-export const flagsIn = (settings: Settings): Settings => settingsWhere(settings, false);
-export const variablesIn = (settings: Settings): Settings => settingsWhere(settings, true);
+export const flagsIn = (settings: Settings): Settings => filterSettings(settings, false);
+export const variablesIn = (settings: Settings): Settings => filterSettings(settings, true);
 
-function objectionTo(flag: string, value: string): string | undefined {
-  const variable = GO_VARIABLES.get(flag);
+function checkSetting(flag: string, value: string): string | undefined {
+  const variable = FLAGS.get(flag)?.variable;
   if (variable)
-    return variable.pattern.test(value) ? undefined : `${flag}: ${quote(value)} is not ${variable.what}`;
+    return variable.pattern.test(value) ? undefined : `${flag}: ${quote(value)} is not ${variable.expected}`;
   if (!/^[a-z][a-z0-9-]{0,79}$/.test(flag)) return `${quote(flag)} is not the name of an etcd flag`;
-  const owned = OWNED.find(([pattern]) => pattern.test(flag));
-  if (owned) return `${flag} cannot be set: Quorate controls ${owned[1]}`;
+  const concern = findOwnedConcern(flag);
+  if (concern) return `${flag} cannot be set: Quorate controls ${concern}`;
   if (value.length > LIMITS.settingChars) return `${flag} is longer than ${LIMITS.settingChars} characters`;
   if (/\p{Cc}/u.test(value)) return `${flag} holds a control character`;
   return undefined;
@@ -67,8 +48,8 @@ export const SettingsInput = z
         context.addIssue(`${quote(line)} is not of the form flag=value`);
         continue;
       }
-      const objection = settings.has(flag) ? `${quote(flag)} is set twice` : objectionTo(flag, value);
-      if (objection) context.addIssue(objection);
+      const problem = settings.has(flag) ? `${quote(flag)} is set twice` : checkSetting(flag, value);
+      if (problem) context.addIssue(problem);
       settings.set(flag, value);
     }
     return Object.fromEntries([...settings].sort(([a], [b]) => (a < b ? -1 : 1)));
@@ -77,12 +58,6 @@ export const SettingsInput = z
 export const EtcdVersion = z
   .string()
   .regex(/^3\.\d{1,2}(\.\d{1,3})?$/, 'expected a version such as 3.5 or 3.5.16');
-
-/** Whether `version` is the wanted one, which may leave out the patch number. */
-export const isVersion = (version: string, wanted: string): boolean =>
-  version === wanted || version.startsWith(`${wanted}.`);
-
-export const minorOf = (version: string): number => Number(version.split('.')[1]);
 
 /** What etcd takes where `quota-backend-bytes` is unset or 0. */
 const DEFAULT_QUOTA_BYTES = 2 * 2 ** 30;

@@ -1,5 +1,4 @@
 import type { Reason } from '../contracts/errors.ts';
-import { isVersion, minorOf } from '../contracts/settings.ts';
 import { list } from '../runtime/words.ts';
 import {
   endOfLife,
@@ -10,6 +9,7 @@ import {
   OLDEST_MINOR,
   soundReleaseOf,
 } from './releases.ts';
+import { isVersion, minorOf } from './version.ts';
 
 /** Says what is wrong with a release that has a known fault. `context` follows, as in ", and a has no other". */
 export const knownBadRelease = (version: string, context = ''): Reason => ({

@@ -1,6 +1,6 @@
 // All that Quorate knows of etcd's releases. The facts are from etcd's changelogs and its guides to upgrading.
 
-import { minorOf } from '../contracts/settings.ts';
+import { minorOf } from './version.ts';
 
 /** Sorts the oldest version first. A minor version, such as 3.6, is neither older nor newer than any of its releases. */
 export function compareVersions(a: string, b: string): number {

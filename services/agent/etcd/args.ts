@@ -3,8 +3,10 @@ import { clientUrlOf, etcdUrl, peerUrlOf } from '../../../shared/contracts/addre
 import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { nameOfNotice } from '../../../shared/contracts/predecessors.ts';
 import type { Tuning } from '../../../shared/contracts/rollout.ts';
-import { flagsIn, minorOf, type Settings } from '../../../shared/contracts/settings.ts';
+import { flagsIn, type Settings } from '../../../shared/contracts/settings.ts';
 import { flagsFor } from '../../../shared/etcd/flag-spellings.ts';
+import { formatFlags } from '../../../shared/etcd/flags.ts';
+import { minorOf } from '../../../shared/etcd/version.ts';
 import { TLS_FILES, tlsLinkIn } from '../host/keyring.ts';
 
 /** Quorate's choices where a cluster's settings are silent. */
@@ -93,7 +95,7 @@ export function etcdArgs(
     logger: 'zap',
     'log-outputs': 'stderr',
   };
-  return Object.entries(flagsFor(flags, version)).map(([flag, value]) => `--${flag}=${value}`);
+  return formatFlags(flagsFor(flags, version));
 }
 
 /** The address that a running etcd advertises, from its command line. */

@@ -6,10 +6,10 @@ import { z } from 'zod';
 import { errnoOf, messageOf } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import type { MemberListEntry } from '../../../shared/contracts/report.ts';
-import { minorOf } from '../../../shared/contracts/settings.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError, type Versions } from '../../../shared/etcd/client.ts';
 import { toHexId } from '../../../shared/etcd/ids.ts';
+import { parseMinor } from '../../../shared/etcd/version.ts';
 import { afterIdle } from '../../../shared/runtime/idle-timer.ts';
 import { fetchText, get, isSecure } from './https.ts';
 
@@ -52,12 +52,9 @@ async function listIn(
   }));
 }
 
-const Minor = z
-  .string()
-  .regex(/^3\.\d+/)
-  .transform(minorOf);
+const Minor = z.string().transform(parseMinor).pipe(z.number());
 
-/** A version that etcd has not decided yet reads `not_decided` or `unknown`. */
+/** etcd lacks some of these versions, or has not decided them yet. */
 const VersionResponse = z.object({
   etcdserver: Minor,
   etcdcluster: Minor.optional().catch(undefined),

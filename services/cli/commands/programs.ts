@@ -5,8 +5,9 @@ import type { Server } from '../../../shared/binaries/programs.ts';
 import { RELEASES } from '../../../shared/binaries/release.ts';
 import { describe } from '../../../shared/binaries/source.ts';
 import { whyUnsupported } from '../../../shared/binaries/support.ts';
-import { versionIn, versionOf } from '../../../shared/binaries/version.ts';
+import { versionOf } from '../../../shared/binaries/version.ts';
 import { UsageError } from '../../../shared/contracts/errors.ts';
+import { findVersion } from '../../../shared/etcd/version.ts';
 import { escapeControls, print, printJson, printToStderr } from '../../../shared/terminal/print.ts';
 import { EXIT } from '../exit.ts';
 import { path } from '../flags.ts';
@@ -25,7 +26,7 @@ async function versionNamedBy(server: Server, subject: string): Promise<string> 
       throw new UsageError(`${subject} is no ${server}: ${describe(error)}`);
     });
   }
-  const version = versionIn(subject);
+  const version = findVersion(subject);
   if (!version) throw new UsageError(`${subject} is neither a version nor a path with a slash in it`);
   return version;
 }

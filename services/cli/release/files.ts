@@ -3,9 +3,10 @@ import { MEMBER_NAME, ROOT_USER } from '../../../shared/contracts/certificates.t
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Handover } from '../../../shared/contracts/handover.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
+import { parseFlags } from '../../../shared/etcd/flags.ts';
 import { Issuer, type Subject } from '../../../shared/pki/issuer.ts';
 import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
-import { configOf, flagsIn } from './config.ts';
+import { configOf } from './config.ts';
 import { renderReadme } from './readme.ts';
 import { CONFIG_FILE, renderSwitchScript, renderUnit, SWITCH_FILE, unitNameOf } from './service.ts';
 
@@ -90,7 +91,7 @@ export async function releaseFiles(
   const leftOut = new Set<string>();
   for (const member of handover.members) {
     const config = configOf({
-      ...flagsIn(member.args),
+      ...parseFlags(member.args),
       ...(credentials && TLS_FLAGS),
       // These two flags matter only to a member with no data, which must never form a second cluster.
       'initial-cluster': view.members.map(({ host, peerUrl }) => `${host}=${peerUrl}`).join(','),

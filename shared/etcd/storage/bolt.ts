@@ -1,8 +1,8 @@
 // A snapshot is etcd's bbolt database: a tree of pages, whose root the newer of the first two pages names.
 
 import { type FileHandle, open } from 'node:fs/promises';
-import { minorOf } from '../../contracts/settings.ts';
 import { bytesAt } from '../../runtime/files.ts';
+import { parseMinor } from '../version.ts';
 
 const MAGIC = 0xed0cdaed;
 const PAGE_HEADER_BYTES = 16;
@@ -74,6 +74,6 @@ export async function dataVersionOf(path: string): Promise<string | undefined> {
     await valueIn(path, 'cluster', 'clusterVersion'),
     await valueIn(path, 'meta', 'storageVersion'),
   ];
-  const minors = found.flatMap((version) => (version && /^3\.\d+\./.test(version) ? minorOf(version) : []));
+  const minors = found.flatMap((version) => parseMinor(version) ?? []);
   return minors.length > 0 ? `3.${Math.max(...minors)}` : undefined;
 }

@@ -5,9 +5,10 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
-import { configOf, flagsIn } from '../../../services/cli/release/config.ts';
+import { configOf } from '../../../services/cli/release/config.ts';
 import { checkWritable, fill, writtenIn } from '../../../services/cli/release/folder.ts';
 import { renderSwitchScript, renderUnit } from '../../../services/cli/release/service.ts';
+import { parseFlags } from '../../../shared/etcd/flags.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
 
 const read = (flags: Record<string, string>) =>
@@ -38,7 +39,7 @@ test.for([
 
 test('any text stays the value of its own key', () => {
   forAll(awkwardText, (text) => {
-    const flags = flagsIn([`--auth-token=${text}`, `--unheard-of=${text}`]);
+    const flags = parseFlags([`--auth-token=${text}`, `--unheard-of=${text}`]);
     expect(read(flags)).toEqual({ ...read({}), 'auth-token': text });
     expect(configOf(flags).text).toMatch(/^[ -~\n]*$/);
   });

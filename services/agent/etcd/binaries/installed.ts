@@ -1,6 +1,7 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { messageOf } from '../../../../shared/contracts/errors.ts';
+import { findVersion } from '../../../../shared/etcd/version.ts';
 import { FileMemo } from '../../host/file-memo.ts';
 import { CLEAN_ENV } from '../process.ts';
 
@@ -15,7 +16,7 @@ const VERSION_TIMEOUT_MS = 120_000;
 
 export async function versionOf(path: string): Promise<string> {
   const running = promisify(execFile)(path, ['--version'], { env: CLEAN_ENV, timeout: VERSION_TIMEOUT_MS });
-  const version = /^etcd Version: (\d+\.\d+\.\d+)/m.exec((await running).stdout)?.[1];
+  const version = findVersion((await running).stdout, 'etcd Version: ');
   if (version === undefined) throw new Error('its --version does not name a version of etcd');
   return version;
 }

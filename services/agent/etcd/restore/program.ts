@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
+import { PROGRAM_FAILED } from '../../../../shared/etcd/log-lines.ts';
 import { signalProcess } from '../../../../shared/runtime/processes.ts';
 import type { Exit } from '../../ports.ts';
 import { CLEAN_ENV } from '../process.ts';
@@ -50,13 +51,10 @@ export function runProgram(path: string, args: string[], { cwd, signal, stopAt }
 }
 
 const WORDS_KEPT = 400;
-/** How the programs mark a last word: in plain text, or in either form of their log. */
-const FATAL =
-  /^(Error:|panic:|fatal error:|flag provided but not defined:)|"level":"(fatal|panic)"|\t(fatal|panic)\t/;
 
 /** How a program failed, in its own words. */
 export function lastWords({ exit, lines }: Ending): string {
-  const said = lines.find((line) => FATAL.test(line)) ?? (exit.signal ? undefined : lines.at(-1));
+  const said = lines.find((line) => PROGRAM_FAILED.test(line)) ?? (exit.signal ? undefined : lines.at(-1));
   const how = exit.signal ? `was killed by ${exit.signal}` : `exited with status ${exit.code}`;
   return said ? `${how}: ${said.replace(/^\{.*?"msg":|,"stacktrace":.*/g, '').slice(0, WORDS_KEPT)}` : how;
 }

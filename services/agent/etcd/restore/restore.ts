@@ -2,6 +2,7 @@ import { readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { QuorateError, type Reason } from '../../../../shared/contracts/errors.ts';
 import { installToolFor, snapshotTooNew } from '../../../../shared/etcd/choose-version.ts';
+import { formatFlags } from '../../../../shared/etcd/flags.ts';
 import { servesData } from '../../../../shared/etcd/releases.ts';
 import { dataVersionOf } from '../../../../shared/etcd/storage/bolt.ts';
 import { syncFolder } from '../../../../shared/runtime/files.ts';
@@ -74,7 +75,7 @@ function argumentsFor(
     'skip-hash-check': true,
     ...(bump > 0 ? { 'bump-revision': bump, 'mark-compacted': true } : {}),
   };
-  return ['snapshot', 'restore', file, ...Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`)];
+  return ['snapshot', 'restore', file, ...formatFlags(flags)];
 }
 
 async function assertIdentity(folder: string, assignment: Seeded): Promise<void> {

@@ -5,8 +5,10 @@ import { join } from 'node:path';
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
 import { messageOf, QuorateError } from '../../../../shared/contracts/errors.ts';
-import { minorOf, type Settings } from '../../../../shared/contracts/settings.ts';
+import type { Settings } from '../../../../shared/contracts/settings.ts';
 import { flagsFor } from '../../../../shared/etcd/flag-spellings.ts';
+import { formatFlags } from '../../../../shared/etcd/flags.ts';
+import { CAUGHT_UP, CLOSED, getStoppableLine } from '../../../../shared/etcd/log-lines.ts';
 import { usedBytesOf } from '../../../../shared/etcd/storage/bolt.ts';
 import { copyLogForReplay, stampOf } from '../../../../shared/etcd/storage/raft-log.ts';
 import { pathsOf } from '../../host/options.ts';
@@ -22,18 +24,8 @@ const CHUNK_BYTES = 512 * 1024;
 /** The settings that bear on what an entry does. The timeouts set a lease's shortest life. */
 const REPLAYED_SETTINGS =
   /^(quota-backend-bytes|heartbeat-interval|election-timeout|bcrypt-cost|.*lease-checkpoint.*)$/;
-/** etcd says this once an entry of its own has been applied, and so all before it. */
-const CAUGHT_UP = '"published local member to cluster through raft"';
-/** It says this once it has committed its database. It does not, if SIGTERM comes before it listens for that. */
-const CLOSED = '"closed etcd server"';
-const RUNS = 5;
-
-/**
- * What etcd says once it has caught up and listens for SIGTERM. 3.4 has no such line. Its line here nearly always comes
- * late enough, and a run that is stopped too early is repeated.
- */
-const stoppableLineOf = (version: string): string =>
-  minorOf(version) > 4 ? '"notifying init daemon"' : '"serving client traffic';
+/** A run of etcd that was stopped before it could close its database is repeated, up to this many runs in all. */
+const MAX_RUNS = 5;
 
 const snapOf = (dataFolder: string): string => join(dataFolder, 'member', 'snap');
 
@@ -81,16 +73,16 @@ async function replay(etcd: Program, scratch: string, { host, spec }: Assignment
     logger: 'zap',
     'log-outputs': 'stderr',
   };
-  const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
+  const args = formatFlags(flags);
   for (let run = 1; ; run++) {
     const ending = await runProgram(etcd.path, args, {
       cwd: scratch,
       signal,
-      stopAt: (line) => line.includes(stoppableLineOf(etcd.version)),
+      stopAt: (line) => line.includes(getStoppableLine(etcd.version)),
     });
     const said = (words: string) => ending.lines.some((line) => line.includes(words));
     if (said(CAUGHT_UP) && said(CLOSED)) return;
-    if (!said(CAUGHT_UP) || run === RUNS) throw new Error(`etcd, replaying a copy, ${lastWords(ending)}`);
+    if (!said(CAUGHT_UP) || run === MAX_RUNS) throw new Error(`etcd, replaying a copy, ${lastWords(ending)}`);
     await Promise.all([client, peer].map((socket) => rm(join(scratch, socket), { force: true })));
   }
 }

@@ -1,7 +1,7 @@
 import { dirname, join } from 'node:path';
-import { minorOf } from '../../../../shared/contracts/settings.ts';
 import type { RestoreTool } from '../../../../shared/contracts/snapshots.ts';
 import { isUsable, toolSuits } from '../../../../shared/etcd/releases.ts';
+import { findVersion, minorOf } from '../../../../shared/etcd/version.ts';
 import { FileMemo } from '../../host/file-memo.ts';
 import type { AgentOptions } from '../../host/options.ts';
 import { runProgram } from './program.ts';
@@ -22,7 +22,7 @@ async function examine(path: string): Promise<Tool | undefined> {
     );
   const help = await ask('snapshot', 'restore', '--help');
   if (!help.includes('--initial-cluster-token')) return undefined;
-  const version = /\b3\.\d+\.\d+/.exec(await ask('version'))?.[0];
+  const version = findVersion(await ask('version'), 'version: ');
   if (version === undefined || !isUsable(version)) return undefined;
   return { path, version, bumps: help.includes('--bump-revision') && help.includes('--mark-compacted') };
 }
