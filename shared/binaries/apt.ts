@@ -13,8 +13,8 @@ export async function hasApt(env: NodeJS.ProcessEnv): Promise<boolean> {
 }
 
 /**
- * The distribution's packages, unpacked and not installed: that needs no root, and starts no system etcd
- * on port 2379. apt checks them against the archive's signature.
+ * This source unpacks the distribution's packages and does not install them. That needs no root, and starts no system
+ * etcd on port 2379. apt checks the packages against the archive's signature.
  */
 export const aptSource: Source = {
   name: 'apt',
@@ -44,7 +44,10 @@ async function unpackPackage(name: string, aptOptions: readonly string[], job: J
   return join(cwd, 'root');
 }
 
-/** Reads the machine's configured sources into the scratch folder; gives the options that use them. */
+/**
+ * Fetches the lists of the machine's apt sources into the scratch folder, and returns the options that make apt use
+ * them.
+ */
 async function fetchPrivateLists(job: Job): Promise<string[]> {
   job.onProgress("Fetching fresh package lists (the system's stay as they are)");
   const lists = join(job.scratch, 'lists');
@@ -59,7 +62,7 @@ async function fetchPrivateLists(job: Job): Promise<string[]> {
     await run('apt-get', [...options, '-qq', 'update'], job);
   } catch (error) {
     job.signal?.throwIfAborted();
-    // One broken third-party source fails the update, although the lists that matter have arrived.
+    // One broken third-party source fails the update, even if the lists that are needed have arrived.
     job.onProgress(`Some package lists are missing: ${describe(error)}`);
   }
   return options;

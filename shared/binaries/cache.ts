@@ -15,12 +15,15 @@ function cacheDir(env: NodeJS.ProcessEnv): string {
   return resolve(env.HOME || homedir(), '.cache', 'quorate');
 }
 
-/** One folder a platform, because a home folder may be shared with a container or another machine. */
+/** Each platform has its own folder, because a home folder may be shared with a container or another machine. */
 export function cachedPath(program: Program, env: NodeJS.ProcessEnv): string {
   return join(cacheDir(env), `${process.platform}-${process.arch}`, program);
 }
 
-/** Lends a scratch folder. It lies inside the cache so that `store` can rename out of it. */
+/**
+ * Runs `work` with a scratch folder. The folder lies inside the cache, so that a file can be renamed into place from
+ * it.
+ */
 export const withScratch = <T>(env: NodeJS.ProcessEnv, work: (dir: string) => Promise<T>): Promise<T> =>
   withScratchIn(cacheDir(env), work);
 
@@ -35,19 +38,23 @@ export async function withScratchIn<T>(parent: string, work: (dir: string) => Pr
   }
 }
 
-/** A program appears whole or not at all, so processes that fetch at once need no lock. */
-export async function store(program: Program, file: string, env: NodeJS.ProcessEnv): Promise<string> {
+/**
+ * Moves a program into the cache. It appears whole or not at all, so processes that fetch at the same time need no
+ * lock.
+ */
+export async function storeInCache(program: Program, file: string, env: NodeJS.ProcessEnv): Promise<string> {
   const target = cachedPath(program, env);
   const { companion } = PROGRAMS[program];
   await mkdir(dirname(target), { recursive: true });
-  // First, since nobody fetches again once the program is there.
-  if (companion) await ifExists(move(join(dirname(file), companion), join(dirname(target), companion)));
-  await move(file, target);
+  // The companion is moved first, because nothing is fetched again once the program itself is there.
+  if (companion)
+    await ifExists(syncAndRename(join(dirname(file), companion), join(dirname(target), companion)));
+  await syncAndRename(file, target);
   return target;
 }
 
 /** Renames a file once all of it is on disk. */
-export async function move(file: string, target: string): Promise<void> {
+export async function syncAndRename(file: string, target: string): Promise<void> {
   const handle = await open(file, 'r');
   await handle.sync().finally(() => handle.close());
   await rename(file, target);
@@ -55,7 +62,7 @@ export async function move(file: string, target: string): Promise<void> {
 
 async function removeAbandoned(parent: string): Promise<void> {
   const names = (await readdir(parent)).filter((name) => name.startsWith(SCRATCH_PREFIX));
-  // Housekeeping must not fail a fetch: another process may be removing the same folder.
+  // Another process may be removing the same folder, and that must not fail this fetch.
   await Promise.allSettled(
     names.map(async (name) => {
       const { mtimeMs } = await lstat(join(parent, name));

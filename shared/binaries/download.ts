@@ -4,11 +4,11 @@ import { unescape as percentDecoded } from 'node:querystring';
 import { pipeline } from 'node:stream/promises';
 import { describe, type Job } from './source.ts';
 
-/** A slow link may take as long as it needs; only one that has gone quiet is given up. */
+/** A download may take as long as it needs. It is given up only when nothing has arrived for this long. */
 const STALL_TIMEOUT_MS = 30_000;
 
-/** The proxy for a scheme. As with curl and apt, it may be written without one of its own. */
-function proxyFor(scheme: 'http' | 'https', env: NodeJS.ProcessEnv): string {
+/** Reads the proxy for a scheme from the environment. As with curl and apt, the proxy's own scheme may be left out. */
+function readProxy(scheme: 'http' | 'https', env: NodeJS.ProcessEnv): string {
   const proxy = env[`${scheme}_proxy`] || env[`${scheme.toUpperCase()}_PROXY`] || '';
   const url = proxy === '' || proxy.includes('://') ? proxy : `http://${proxy}`;
   // The value is not shown, since it may hold a password.
@@ -16,8 +16,8 @@ function proxyFor(scheme: 'http' | 'https', env: NodeJS.ProcessEnv): string {
   return url;
 }
 
-/** A mirror's URL may hold a login, which `fetch` takes only as a header, and which no message may show. */
-export function withoutLogin(given: string): { url: string; headers: Record<string, string> } {
+/** Moves the login in a mirror's URL into a header. `fetch` accepts it only there, and no message may show it. */
+export function splitLogin(given: string): { url: string; headers: Record<string, string> } {
   if (!URL.canParse(given)) throw new Error('the mirror is no URL');
   const url = new URL(given);
   const login = percentDecoded(`${url.username}:${url.password}`);
@@ -28,15 +28,15 @@ export function withoutLogin(given: string): { url: string; headers: Record<stri
   };
 }
 
-/** Saves a URL to a file and gives the SHA-256 of what arrived. */
+/** Saves a URL to a file, and returns the SHA-256 of what arrived. */
 export async function download(from: string, file: string, { env, signal }: Job): Promise<string> {
-  const { url, headers } = withoutLogin(from);
-  // Node's own `fetch` knows nothing of proxies.
+  const { url, headers } = splitLogin(from);
+  // Node's own `fetch` does not support proxies.
   const { EnvHttpProxyAgent, fetch } = await import('undici');
   signal?.throwIfAborted();
   const dispatcher = new EnvHttpProxyAgent({
-    httpProxy: proxyFor('http', env),
-    httpsProxy: proxyFor('https', env),
+    httpProxy: readProxy('http', env),
+    httpsProxy: readProxy('https', env),
     noProxy: env.no_proxy || env.NO_PROXY || '',
     // Most proxies open tunnels only to port 443.
     proxyTunnel: false,

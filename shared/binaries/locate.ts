@@ -6,17 +6,17 @@ import type { Program } from './programs.ts';
 /** Debian installs nats-server here, and leaves the folder off the PATH of everyone but root. */
 const SBIN = '/usr/sbin';
 
-/** The program's path: on PATH, in /usr/sbin, or else in the cache. Runs nothing and uses no network. */
+/** Looks for a program on PATH, in /usr/sbin, and then in the cache. It runs nothing and uses no network. */
 export async function locate(program: Program, env = process.env): Promise<string | undefined> {
-  return (await copiesOf(program, env))[0];
+  return (await findCopies(program, env))[0];
 }
 
-/** Every executable copy of the program, the preferred one first. */
-export async function copiesOf(program: Program, env: NodeJS.ProcessEnv): Promise<string[]> {
-  return executables(programDirs(env).map((dir) => join(dir, program)));
+/** Finds every executable copy of a program, with the preferred one first. */
+export async function findCopies(program: Program, env: NodeJS.ProcessEnv): Promise<string[]> {
+  return filterExecutables(programDirs(env).map((dir) => join(dir, program)));
 }
 
-/** The folders in which programs are looked for, in order. */
+/** Lists the folders in which programs are looked for, in order. */
 export const programDirs = (env = process.env): string[] => [
   ...pathDirs(env),
   SBIN,
@@ -24,18 +24,18 @@ export const programDirs = (env = process.env): string[] => [
 ];
 
 async function isOnPath(tool: string, env: NodeJS.ProcessEnv): Promise<boolean> {
-  return (await executables(pathDirs(env).map((dir) => join(dir, tool)))).length > 0;
+  return (await filterExecutables(pathDirs(env).map((dir) => join(dir, tool)))).length > 0;
 }
 
-/** Whether the program is there to be started, given by its path or by a name on PATH. */
+/** Says whether a program exists and is executable. It is given by its path, or by a name on PATH. */
 export const canRun = (program: string, env = process.env): Promise<boolean> =>
   program.includes('/') ? isExecutable(program) : isOnPath(program, env);
 
-/** Relative entries are skipped: which server runs must not depend on the working folder. */
+/** Relative entries are skipped, because the choice of a server must not depend on the working folder. */
 const pathDirs = (env: NodeJS.ProcessEnv): string[] =>
   (env.PATH ?? '').split(delimiter).filter((dir) => isAbsolute(dir));
 
-async function executables(candidates: readonly string[]): Promise<string[]> {
+async function filterExecutables(candidates: readonly string[]): Promise<string[]> {
   const files = [...new Set(candidates)];
   const verdicts = await Promise.all(files.map(isExecutable));
   return files.filter((_, index) => verdicts[index]);

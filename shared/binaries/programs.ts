@@ -1,7 +1,7 @@
 export type Server = 'etcd' | 'nats-server';
 export type Program = Server | 'etcdctl';
 
-interface Facts {
+interface ProgramInfo {
   /** The oldest major and minor version that Quorate works with. */
   readonly floor: readonly [major: number, minor: number];
   readonly versionArgument: string;
@@ -13,7 +13,7 @@ interface Facts {
   readonly companion?: string;
 }
 
-export const PROGRAMS: Record<Program, Facts> = {
+export const PROGRAMS: Record<Program, ProgramInfo> = {
   etcd: {
     floor: [3, 4],
     versionArgument: '--version',
@@ -39,4 +39,5 @@ export const PROGRAMS: Record<Program, Facts> = {
   },
 };
 
-export const requirement = (program: Program): string => `${program} ${PROGRAMS[program].floor.join('.')}+`;
+export const formatRequirement = (program: Program): string =>
+  `${program} ${PROGRAMS[program].floor.join('.')}+`;

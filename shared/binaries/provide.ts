@@ -1,14 +1,14 @@
 import { QuorateError } from '../contracts/errors.ts';
 import { aptSource, hasApt } from './apt.ts';
-import { store, withScratch } from './cache.ts';
-import { copiesOf } from './locate.ts';
-import { type Program, requirement } from './programs.ts';
-import { mirrorOf, releaseSource } from './release.ts';
+import { storeInCache, withScratch } from './cache.ts';
+import { findCopies } from './locate.ts';
+import { formatRequirement, type Program } from './programs.ts';
+import { readMirror, releaseSource } from './release.ts';
 import { describe, type Job, type Source, type Unpack } from './source.ts';
-import { objectionTo } from './version.ts';
+import { checkProgram } from './version.ts';
 
 export interface ProvideOptions {
-  /** Told of each download, and of each copy passed over. Silent when all is at hand. */
+  /** This is called for each download, and for each copy that is passed over. */
   readonly onProgress?: (line: string) => void;
   /** Ends a download and removes what it had written. */
   readonly signal?: AbortSignal;
@@ -16,8 +16,8 @@ export interface ProvideOptions {
 }
 
 /**
- * Gives the path of a working, recent enough copy of each program, fetching into the cache those that the
- * machine lacks.
+ * Returns the path of a working and recent enough copy of each program. Those that the machine lacks are fetched into
+ * the cache.
  */
 export async function provide<P extends Program>(
   programs: readonly P[],
@@ -28,12 +28,12 @@ export async function provide<P extends Program>(
   const missing = () => [...new Set(programs)].filter((program) => !paths.has(program));
 
   for (const program of missing()) {
-    const path = await firstUsable(program, env, onProgress);
+    const path = await findUsable(program, env, onProgress);
     if (path) paths.set(program, path);
   }
 
   const failures = new Set<string>();
-  for (const source of await sourcesFor(env)) {
+  for (const source of await listSources(env)) {
     if (missing().length === 0) break;
     await withScratch(env, async (scratch) => {
       const job = { scratch, env, signal, onProgress };
@@ -54,31 +54,31 @@ export async function provide<P extends Program>(
   return Object.fromEntries(paths) as Record<P, string>;
 }
 
-async function firstUsable(program: Program, env: NodeJS.ProcessEnv, onProgress: Job['onProgress']) {
-  for (const path of await copiesOf(program, env)) {
-    const objection = await objectionTo(program, path);
-    if (!objection) return path;
-    onProgress(`Passing over ${path}: ${objection}`);
+async function findUsable(program: Program, env: NodeJS.ProcessEnv, onProgress: Job['onProgress']) {
+  for (const path of await findCopies(program, env)) {
+    const problem = await checkProgram(program, path);
+    if (!problem) return path;
+    onProgress(`Passing over ${path}: ${problem}`);
   }
   return undefined;
 }
 
-async function sourcesFor(env: NodeJS.ProcessEnv): Promise<Source[]> {
-  const baseUrl = mirrorOf(env);
+async function listSources(env: NodeJS.ProcessEnv): Promise<Source[]> {
+  const baseUrl = readMirror(env);
   return [...((await hasApt(env)) ? [aptSource] : []), ...(baseUrl ? [releaseSource(baseUrl)] : [])];
 }
 
 async function fetchIntoCache(program: Program, unpack: Unpack, job: Job): Promise<string> {
   const file = await unpack(program);
-  const objection = await objectionTo(program, file);
-  if (objection) throw new Error(`its ${program} is of no use: ${objection}`);
-  const path = await store(program, file, job.env);
+  const problem = await checkProgram(program, file);
+  if (problem) throw new Error(`its ${program} is of no use: ${problem}`);
+  const path = await storeInCache(program, file, job.env);
   job.onProgress(`Saved ${path}`);
   return path;
 }
 
 function unavailable(programs: readonly Program[], failures: readonly string[]): QuorateError {
-  const wanted = new Intl.ListFormat('en-GB').format(programs.map(requirement));
+  const wanted = new Intl.ListFormat('en-GB').format(programs.map(formatRequirement));
   return new QuorateError({
     code: 'program-missing',
     message: `cannot find or fetch ${wanted} (${failures.join('; ') || 'no source is available'})`,

@@ -1,6 +1,6 @@
 import { mkdtemp, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { download, withoutLogin } from './download.ts';
+import { download, splitLogin } from './download.ts';
 import { PROGRAMS, type Program } from './programs.ts';
 import { run } from './run.ts';
 import type { Job, Source } from './source.ts';
@@ -13,8 +13,8 @@ export const RELEASES = {
   'nats-server': { repository: 'nats-io/nats-server', version: '2.15.3', macFormat: 'tar.gz' },
 };
 
-/** Where release archives come from, unless the user has turned them off. */
-export function mirrorOf({ QUORATE_DOWNLOAD_MIRROR: mirror }: NodeJS.ProcessEnv): string | undefined {
+/** Returns the base URL of the release archives, unless the user has turned downloads off. */
+export function readMirror({ QUORATE_DOWNLOAD_MIRROR: mirror }: NodeJS.ProcessEnv): string | undefined {
   return mirror === 'off' ? undefined : mirror || GITHUB;
 }
 
@@ -33,7 +33,7 @@ interface Asset {
   readonly folder: string;
 }
 
-export function assetFor(program: Program, { platform, arch }: Machine, wanted?: string): Asset {
+export function getAsset(program: Program, { platform, arch }: Machine, wanted?: string): Asset {
   const { project } = PROGRAMS[program];
   const { repository, version, macFormat } = RELEASES[project];
   const tag = `v${wanted ?? version}`;
@@ -45,7 +45,7 @@ export function assetFor(program: Program, { platform, arch }: Machine, wanted?:
   return { location: `${repository}/releases/download/${tag}`, archive, folder };
 }
 
-/** The projects' official release archives, from GitHub or from a mirror with the same paths. */
+/** This source downloads the official release archives, from GitHub or from a mirror with the same paths. */
 export function releaseSource(baseUrl: string, machine: Machine = process): Source {
   return {
     name: 'release archive',
@@ -53,7 +53,7 @@ export function releaseSource(baseUrl: string, machine: Machine = process): Sour
       // etcd and etcdctl come in one archive.
       const folders = new Map<string, Promise<string>>();
       return async (program) => {
-        const asset = assetFor(program, machine);
+        const asset = getAsset(program, machine);
         const folder = folders.get(asset.archive) ?? unpackAsset(baseUrl, asset, job);
         folders.set(asset.archive, folder);
         return join(await folder, program);
@@ -62,15 +62,15 @@ export function releaseSource(baseUrl: string, machine: Machine = process): Sour
   };
 }
 
-/** Downloads and checks an archive, and gives the folder that was in it. */
+/** Downloads, verifies and unpacks an archive, and returns the folder that was in it. */
 export async function unpackAsset(baseUrl: string, asset: Asset, job: Job): Promise<string> {
   const { location, archive, folder } = asset;
   const url = `${baseUrl.replace(/\/+$/, '')}/${location}`;
   const cwd = await mkdtemp(join(job.scratch, 'release-'));
-  job.onProgress(`Downloading ${withoutLogin(url).url}/${archive}`);
+  job.onProgress(`Downloading ${splitLogin(url).url}/${archive}`);
 
   await download(`${url}/SHA256SUMS`, join(cwd, 'SHA256SUMS'), job);
-  const published = checksumOf(archive, await readFile(join(cwd, 'SHA256SUMS'), 'utf8'));
+  const published = findChecksum(archive, await readFile(join(cwd, 'SHA256SUMS'), 'utf8'));
   if (!published) throw new Error(`SHA256SUMS does not list ${archive}`);
   const actual = await download(`${url}/${archive}`, join(cwd, archive), job);
   if (actual !== published) throw new Error(`${archive} does not match its checksum in SHA256SUMS`);
@@ -82,7 +82,7 @@ export async function unpackAsset(baseUrl: string, asset: Asset, job: Job): Prom
 }
 
 /** Reads `sha256sum`'s format, in which a name may carry `*` (binary mode) or `./` in front. */
-function checksumOf(archive: string, sums: string): string | undefined {
+function findChecksum(archive: string, sums: string): string | undefined {
   const entries = [...sums.matchAll(/^([0-9a-f]{64})[ \t]+\*?(?:\.\/)?(\S+)/gim)];
   return entries.find((entry) => entry[2] === archive)?.[1]?.toLowerCase();
 }

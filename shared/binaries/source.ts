@@ -2,14 +2,14 @@ import type { Program } from './programs.ts';
 
 /** What a source may use while it works. */
 export interface Job {
-  /** An empty folder of its own, which the caller removes. */
+  /** An empty folder for this job alone, which the caller removes. */
   readonly scratch: string;
   readonly env: NodeJS.ProcessEnv;
   readonly signal?: AbortSignal | undefined;
   readonly onProgress: (line: string) => void;
 }
 
-/** Unpacks a program somewhere under the job's scratch folder and gives its path, or throws. */
+/** Unpacks a program somewhere under the job's scratch folder, and returns its path. */
 export type Unpack = (program: Program) => Promise<string>;
 
 export interface Source {
@@ -18,7 +18,7 @@ export interface Source {
   open(job: Job): Unpack;
 }
 
-/** An error as one line. `fetch` says only "fetch failed" and keeps the reason in `cause`. */
+/** Describes an error and its causes in one line. `fetch` says only "fetch failed", and keeps the reason in `cause`. */
 export function describe(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
   const cause = error.cause instanceof Error && error.cause.message ? `: ${describe(error.cause)}` : '';

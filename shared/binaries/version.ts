@@ -1,15 +1,15 @@
 import { findVersion } from '../etcd/version.ts';
-import { PROGRAMS, type Program, requirement } from './programs.ts';
+import { formatRequirement, PROGRAMS, type Program } from './programs.ts';
 import { run } from './run.ts';
 import { describe } from './source.ts';
 
-/** An answer takes 20 ms, but macOS scans a new binary for seconds before its first run. */
+/** A program answers in 20 ms, but macOS scans a new binary for seconds before its first run. */
 const VERSION_TIMEOUT_MS = 30_000;
 
-/** The version that a file gives when it is run. The error says why it gives none. */
+/** Runs a program's file, and returns the version that it prints. */
 export async function versionOf(program: Program, file: string): Promise<string> {
-  // etcd and etcdctl read their own variables as flags, so the caller's stay out.
-  // etcdctl 3.3 has a `version` command only in its v3 mode.
+  // etcd and etcdctl read their own variables as flags, so the caller's environment is not passed on. etcdctl 3.3 has a
+  // `version` command only in its v3 mode.
   const options = { env: { PATH: process.env.PATH, ETCDCTL_API: '3' }, timeoutMs: VERSION_TIMEOUT_MS };
   const output = await run(file, [PROGRAMS[program].versionArgument], options).catch((error: unknown) => {
     throw new Error(`it does not run (${describe(error)})`);
@@ -24,12 +24,12 @@ export function isBefore(version: string, [major, minor]: readonly [number, numb
   return (itsMajor - major || itsMinor - minor) < 0;
 }
 
-/** Says why the file cannot serve as the program, or nothing if it can. */
-export const objectionTo = (program: Program, file: string): Promise<string | undefined> =>
+/** Says why a file cannot serve as the program, or returns undefined if it can. */
+export const checkProgram = (program: Program, file: string): Promise<string | undefined> =>
   versionOf(program, file).then(
     (version) =>
       isBefore(version, PROGRAMS[program].floor)
-        ? `it is version ${version}, and Quorate needs ${requirement(program)}`
+        ? `it is version ${version}, and Quorate needs ${formatRequirement(program)}`
         : undefined,
     describe,
   );

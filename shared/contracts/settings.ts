@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { FLAGS, findOwnedConcern } from '../etcd/flag-table.ts';
-import { goInteger } from '../etcd/go-values.ts';
+import { parseGoInteger } from '../etcd/go-values.ts';
 import { LIMITS } from './limits.ts';
 import { quote } from './parse.ts';
 
@@ -59,12 +59,12 @@ export const EtcdVersion = z
   .string()
   .regex(/^3\.\d{1,2}(\.\d{1,3})?$/, 'expected a version such as 3.5 or 3.5.16');
 
-/** What etcd takes where `quota-backend-bytes` is unset or 0. */
+/** etcd uses this quota if `quota-backend-bytes` is unset or 0. */
 const DEFAULT_QUOTA_BYTES = 2 * 2 ** 30;
 
-/** The size at which a database takes no more writes. A negative setting turns the quota off. */
+/** Returns the size at which a database takes no more writes. A negative setting turns the quota off. */
 export function quotaOf(settings: Settings): number {
-  const quota = Number(goInteger(settings['quota-backend-bytes'] ?? '')) || DEFAULT_QUOTA_BYTES;
+  const quota = Number(parseGoInteger(settings['quota-backend-bytes'] ?? '')) || DEFAULT_QUOTA_BYTES;
   return quota < 0 ? Infinity : quota;
 }
 

@@ -2,12 +2,12 @@ import type { Reason } from '../contracts/errors.ts';
 import { list } from '../runtime/words.ts';
 import {
   endOfLife,
+  findFixedRelease,
   isRefused,
   isUsable,
   knownFault,
-  NEWEST_TRIED,
+  NEWEST_TESTED_MINOR,
   OLDEST_MINOR,
-  soundReleaseOf,
 } from './releases.ts';
 import { isVersion, minorOf } from './version.ts';
 
@@ -15,10 +15,10 @@ import { isVersion, minorOf } from './version.ts';
 export const knownBadRelease = (version: string, context = ''): Reason => ({
   code: 'known-bad-release',
   message: `etcd ${version} ${knownFault(version)?.effect}${context}`,
-  hint: `Install etcd ${soundReleaseOf(version)} or later on the hosts.`,
+  hint: `Install etcd ${findFixedRelease(version)} or later on the hosts.`,
 });
 
-/** Why a release that Quorate does not refuse should be replaced all the same. */
+/** Says why a release that Quorate does not refuse should still be replaced. */
 export function doubtsAboutRelease(version: string, wallMs: number): Reason[] {
   const day = endOfLife(version, wallMs);
   const isOutdated = knownFault(version) !== undefined && !isRefused(version);
@@ -35,7 +35,7 @@ export function doubtsAboutRelease(version: string, wallMs: number): Reason[] {
 
 export function installToolFor(etcdVersion: string | undefined): string {
   const minor = minorOf(etcdVersion ?? '3.4');
-  const which = minor > NEWEST_TRIED ? `3.${minor}` : `3.5.10 to 3.${NEWEST_TRIED}`;
+  const which = minor > NEWEST_TESTED_MINOR ? `3.${minor}` : `3.5.10 to 3.${NEWEST_TESTED_MINOR}`;
   return `Put an etcdutl of ${which} beside etcd or on the agent’s PATH there.`;
 }
 
@@ -52,29 +52,35 @@ export const snapshotTooNew = (
   hint,
 });
 
-/** A cluster that runs such a release already is still healed and restored on it. */
+/** A cluster that already runs a refused release is still repaired and restored on that release. */
 export const runsRefusedRelease = (clusterVersion: string | undefined): boolean =>
   clusterVersion !== undefined && isRefused(clusterVersion);
 
-interface Need {
+interface VersionRequirement {
   host: string;
   cluster: string;
   /** The version that the member is to run, if one is named. */
   wanted: string | undefined;
   /** The oldest version that a member of the cluster has run. */
   clusterVersion: string | undefined;
-  /** It would be worse for this member to stay down than to run a release that Quorate refuses. */
+  /** The member may run a release that Quorate refuses, because it would be worse for it to stay down. */
   takesAny?: boolean;
 }
 
-/** The first of a host's etcd programs that suits a member, or why none does. Agents and dry runs both go by this. */
-export function chooseProgram<P extends { version: string }>(programs: P[], need: Need): P | Reason {
-  const { host, cluster, wanted, clusterVersion, takesAny } = need;
+/**
+ * Chooses the first of a host's etcd programs that suits a member, or says why none does. Agents and dry runs both use
+ * this.
+ */
+export function chooseProgram<P extends { version: string }>(
+  programs: P[],
+  requirement: VersionRequirement,
+): P | Reason {
+  const { host, cluster, wanted, clusterVersion, takesAny } = requirement;
   const usable = programs
     .filter(({ version }) => isUsable(version))
     .sort((a, b) => Number(isRefused(a.version)) - Number(isRefused(b.version)));
   const clusterMinor = clusterVersion === undefined ? undefined : minorOf(clusterVersion);
-  // etcd serves beside members that are one minor version behind it, and beside no others.
+  // etcd can join a cluster of its own minor version, or of the one before.
   const ahead = (by: number) => usable.find(({ version }) => minorOf(version) === (clusterMinor ?? 0) + by);
   let chosen = usable[0];
   if (wanted !== undefined) chosen = usable.find(({ version }) => isVersion(version, wanted));

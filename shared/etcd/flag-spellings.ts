@@ -1,7 +1,7 @@
 import type { Settings } from '../contracts/settings.ts';
 import { EXPERIMENTAL, FLAGS, findFlag, GATES_SINCE, stripExperimental } from './flag-table.ts';
 import { parseValue } from './flags.ts';
-import { goBoolean } from './go-values.ts';
+import { parseGoBoolean } from './go-values.ts';
 import { minorOf } from './version.ts';
 
 function spellFlag(name: string, minor: number): string {
@@ -40,7 +40,7 @@ function convertGates(flags: Map<string, string>, minor: number): void {
 }
 
 /** Spells settings as this version of etcd does. If a flag is given in both spellings, the newer one wins. */
-export function flagsFor(settings: Settings, version: string): Settings {
+export function spellFlags(settings: Settings, version: string): Settings {
   const minor = minorOf(version);
   const flags = new Map<string, string>();
   for (const [name, value] of Object.entries(settings)) {
@@ -48,7 +48,7 @@ export function flagsFor(settings: Settings, version: string): Settings {
     const spelled = spellFlag(name, minor);
     if (!flags.has(spelled) || !name.startsWith(EXPERIMENTAL)) flags.set(spelled, value);
   }
-  if (goBoolean(settings.debug ?? '') && !flags.has('debug') && !flags.has('log-level'))
+  if (parseGoBoolean(settings.debug ?? '') && !flags.has('debug') && !flags.has('log-level'))
     flags.set('log-level', 'debug');
   convertGates(flags, minor);
   return Object.fromEntries(flags);

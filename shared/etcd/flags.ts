@@ -3,19 +3,19 @@
 import { quote } from '../contracts/parse.ts';
 import type { Settings } from '../contracts/settings.ts';
 import { type Flag, type FlagKind, type FlagValue, findFlag } from './flag-table.ts';
-import { goBoolean, goDurationNs, goInteger } from './go-values.ts';
+import { parseGoBoolean, parseGoDurationNs, parseGoInteger } from './go-values.ts';
 
 /** `parse` returns undefined for a text that etcd refuses, and `expected` completes the sentence "It is not …". */
 const KINDS: Record<FlagKind, { parse(text: string): FlagValue | undefined; expected: string }> = {
   integer: {
-    parse: goInteger,
+    parse: parseGoInteger,
     expected: 'a whole number with no unit and no leading zero, such as 10000, 10_000 or 0x2710',
   },
-  boolean: { parse: goBoolean, expected: 'true or false' },
-  duration: { parse: goDurationNs, expected: 'a duration in ms, s, m or h, such as 500ms or 2h' },
+  boolean: { parse: parseGoBoolean, expected: 'true or false' },
+  duration: { parse: parseGoDurationNs, expected: 'a duration in ms, s, m or h, such as 500ms or 2h' },
   retention: {
     // A bare number is hours or revisions, depending on the mode. etcd reads it in base 10, with no underscores.
-    parse: (text) => (/^\+?\d+$/.test(text) ? `${BigInt(text)}` : goDurationNs(text)),
+    parse: (text) => (/^\+?\d+$/.test(text) ? `${BigInt(text)}` : parseGoDurationNs(text)),
     expected: 'a whole number, or a duration in s, m or h, such as 24h',
   },
   text: { parse: (text) => text, expected: 'a text' },

@@ -1,13 +1,15 @@
-// etcd reads its flags with Go's flag package, whose syntax is not JavaScript's. Each function gives undefined for a
-// text that Go refuses.
+// etcd reads its flags with Go's flag package, whose syntax is not JavaScript's. Each function here returns undefined
+// for a text that Go refuses.
 
 const INT64_LIMIT = 2n ** 63n;
 
 /** An underscore may stand between digits, or between a base's prefix and the first digit. A leading zero means octal. */
 const INTEGER = /^([+-]?)(0x(?:_?[\da-f])+|0b(?:_?[01])+|0o(?:_?[0-7])+|0(?:_?[0-7])*|[1-9](?:_?\d)*)$/i;
 
-/** As `strconv.ParseInt` reads one in base 0. The range is that of the signed and unsigned 64-bit types together. */
-export function goInteger(text: string): bigint | undefined {
+/**
+ * Reads an integer as `strconv.ParseInt` does in base 0. It accepts the range of both signed and unsigned 64-bit types.
+ */
+export function parseGoInteger(text: string): bigint | undefined {
   const [, sign, digits] = INTEGER.exec(text) ?? [];
   if (digits === undefined) return undefined;
   const size = BigInt(digits.replaceAll('_', '').replace(/^0(?=\d)/, '0o'));
@@ -15,8 +17,8 @@ export function goInteger(text: string): bigint | undefined {
   return size < (sign === '+' ? INT64_LIMIT : 2n * INT64_LIMIT) ? size : undefined;
 }
 
-/** As `strconv.ParseBool` reads one. */
-export function goBoolean(text: string): boolean | undefined {
+/** Reads a boolean as `strconv.ParseBool` does. */
+export function parseGoBoolean(text: string): boolean | undefined {
   if (/^(1|t|T|true|True|TRUE)$/.test(text)) return true;
   return /^(0|f|F|false|False|FALSE)$/.test(text) ? false : undefined;
 }
@@ -24,7 +26,7 @@ export function goBoolean(text: string): boolean | undefined {
 const UNIT_NS: Record<string, bigint> = {
   ns: 1n,
   us: 1000n,
-  // The micro sign and the Greek letter.
+  // Go accepts both the micro sign and the Greek letter mu.
   '\u00b5s': 1000n,
   '\u03bcs': 1000n,
   ms: 1_000_000n,
@@ -33,8 +35,10 @@ const UNIT_NS: Record<string, bigint> = {
   h: 3_600_000_000_000n,
 };
 
-/** In nanoseconds, as `time.ParseDuration` reads one: `1h30m`, `.5s`, or `0`, which alone needs no unit. */
-export function goDurationNs(text: string): bigint | undefined {
+/**
+ * Reads a duration as `time.ParseDuration` does, and returns nanoseconds. Examples are `1h30m`, `.5s` and a bare `0`.
+ */
+export function parseGoDurationNs(text: string): bigint | undefined {
   const unsigned = text.replace(/^[+-]/, '');
   if (unsigned === '0') return 0n;
   const parts = [...unsigned.matchAll(/(?=\.?\d)(\d*)(?:\.(\d*))?(ns|[u\u00b5\u03bcm]s|s|m|h)/gy)];

@@ -1,4 +1,4 @@
-// All that Quorate knows of etcd's releases. The facts are from etcd's changelogs and its guides to upgrading.
+// This file holds what Quorate knows about etcd's releases. The facts are from etcd's changelogs and upgrade guides.
 
 import { minorOf } from './version.ts';
 
@@ -9,27 +9,30 @@ export function compareVersions(a: string, b: string): number {
   return minorOf(a) - minorOf(b) || byPatch;
 }
 
-/** Learners came with 3.4, and every join rests on them. */
+/** Quorate adds every member as a learner, and learners came with 3.4. */
 export const OLDEST_MINOR = 4;
 
 interface MinorVersion {
-  /** The day from which its makers mend it no more, where they have named one. */
+  /** The day on which its maintenance ends, if the etcd project has named one. */
   endOfLife?: string;
   /** The first release of the minor version before it that may run beside it, in an upgrade or a downgrade. */
   runsBeside?: string;
-  /** With auth on it must not run beside the one before, where a password that is set meanwhile would come out otherwise. */
+  /**
+   * With auth on, it must not run beside the previous minor version, because the two would store a new password
+   * differently.
+   */
   changesAuth?: true;
-  /** etcd's protocol for downgrades leads from it to the minor version before. */
+  /** etcd's downgrade protocol can take a cluster from this minor version to the previous one. */
   downgrades: boolean;
-  /** Each holds from the first release of this minor version until the one that `mendedIn` names. The worst come first. */
+  /** Each fault affects every release of this minor version before its `fixedIn`. The worst faults come first. */
   faults: Fault[];
 }
 
 export interface Fault {
-  mendedIn: string;
-  /** Completes "etcd 3.5.1 …". */
+  fixedIn: string;
+  /** This text completes the sentence "etcd 3.5.1 …". */
   effect: string;
-  /** It can cost data, so Quorate moves no member to such a release, and forms or grows no cluster on it. */
+  /** The fault can lose data, so Quorate moves no member to such a release, and forms or grows no cluster on it. */
   refused?: true;
 }
 
@@ -43,91 +46,93 @@ const MINOR_VERSIONS: Partial<Record<number, MinorVersion>> = {
     changesAuth: true,
     downgrades: false,
     faults: [
-      { mendedIn: '3.5.3', effect: 'can lose acknowledged writes when it crashes', refused: true },
-      { mendedIn: '3.5.28', effect: STALE_READS },
-      { mendedIn: '3.5.33', effect: SECURITY },
+      { fixedIn: '3.5.3', effect: 'can lose acknowledged writes when it crashes', refused: true },
+      { fixedIn: '3.5.28', effect: STALE_READS },
+      { fixedIn: '3.5.33', effect: SECURITY },
     ],
   },
   6: {
-    // Earlier ones can leave members in the list that 3.6 brings back. 3.5.32 adds a check that agents make themselves.
+    // Earlier releases can keep removed members, which 3.6 brings back. 3.5.32 adds a check that agents make
+    // themselves.
     runsBeside: '3.5.26',
     downgrades: true,
     faults: [
       {
-        mendedIn: '3.6.5',
+        fixedIn: '3.6.5',
         effect: 'can corrupt its data in a defragmentation, or fail to start after a promotion',
         refused: true,
       },
-      { mendedIn: '3.6.9', effect: STALE_READS },
-      { mendedIn: '3.6.14', effect: SECURITY },
+      { fixedIn: '3.6.9', effect: STALE_READS },
+      { fixedIn: '3.6.14', effect: SECURITY },
     ],
   },
-  7: { runsBeside: '3.6.11', downgrades: true, faults: [{ mendedIn: '3.7.1', effect: SECURITY }] },
+  7: { runsBeside: '3.6.11', downgrades: true, faults: [{ fixedIn: '3.7.1', effect: SECURITY }] },
 };
 
-/** A minor version that came after this table is taken to be like the last. */
-const rulesOf = (version: string): MinorVersion =>
+/** A minor version that is newer than the table is assumed to support downgrades, and to have no faults. */
+const getRules = (version: string): MinorVersion =>
   MINOR_VERSIONS[minorOf(version)] ?? { downgrades: true, faults: [] };
 
 export const isUsable = (version: string): boolean =>
   version.startsWith('3.') && minorOf(version) >= OLDEST_MINOR;
 
-/** The worst fault that a release is known to have. */
+/** Returns the worst fault that a release is known to have. */
 export const knownFault = (version: string): Fault | undefined =>
-  rulesOf(version).faults.find(({ mendedIn }) => compareVersions(version, mendedIn) < 0);
+  getRules(version).faults.find(({ fixedIn }) => compareVersions(version, fixedIn) < 0);
 
 export const isRefused = (version: string): boolean => knownFault(version)?.refused === true;
 
-/** The first release of its minor version that has no known fault. */
-export const soundReleaseOf = (version: string): string | undefined =>
-  rulesOf(version).faults.at(-1)?.mendedIn;
+/** Returns the first release of the same minor version that has no known fault. */
+export const findFixedRelease = (version: string): string | undefined =>
+  getRules(version).faults.at(-1)?.fixedIn;
 
-/** The day on which a version's maintenance ended, if it has by `wallMs`. */
+/** Returns the day on which a version reached its end of life, if it has by `wallMs`. */
 export function endOfLife(version: string, wallMs: number): string | undefined {
-  const day = rulesOf(version).endOfLife;
+  const day = getRules(version).endOfLife;
   return day !== undefined && Date.parse(day) <= wallMs ? day : undefined;
 }
 
-/** Whether a release is one to install: still maintained, and with no known fault. */
+/** Says whether a release is still maintained and has no known fault. */
 export const isSupported = (version: string, wallMs: number): boolean =>
   isUsable(version) && !endOfLife(version, wallMs) && !knownFault(version);
 
-/** The oldest release that may serve in one cluster with this one. */
+/** Returns the oldest release that may run in one cluster with this one. */
 export const floorBeside = (version: string): string =>
-  rulesOf(version).runsBeside ?? `3.${minorOf(version) - 1}.0`;
+  getRules(version).runsBeside ?? `3.${minorOf(version) - 1}.0`;
 
 export const mayRunTogether = (a: string, b: string): boolean =>
   compareVersions(a, floorBeside(b)) >= 0 && compareVersions(b, floorBeside(a)) >= 0;
 
-export const changesAuth = (version: string): boolean => rulesOf(version).changesAuth === true;
+export const changesAuth = (version: string): boolean => getRules(version).changesAuth === true;
 
-export const downgradesFrom = (version: string): boolean => rulesOf(version).downgrades;
+export const downgradesFrom = (version: string): boolean => getRules(version).downgrades;
 
 /**
- * The requests of the v2 API that a release can replay from its raft log. It panics at any other. Even with that API
- * off, etcd up to 3.5 logs v2 requests of `metadata`: each member's name at its start, and the cluster's version.
+ * Says which requests of the v2 API a release can replay from its raft log. It panics at any other. Even with that API
+ * off, etcd up to 3.5 logs v2 requests of the kind `metadata`: each member's name at its start, and the cluster's
+ * version.
  */
-export function v2RequestsReplayedBy(version: string): 'all' | 'metadata' | 'none' {
+export function getReplayableV2Requests(version: string): 'all' | 'metadata' | 'none' {
   if (minorOf(version) < 6) return 'all';
   return minorOf(version) === 7 && compareVersions(version, '3.7.3') <= 0 ? 'none' : 'metadata';
 }
 
 /** From this minor version on, etcd reads its members from the database alone, and checks the database's version. */
 const DATABASE_ONLY_SINCE = 6;
-/** The tools of 3.5 up to this minor version have each been run with every etcd from 3.4 up to it. */
-export const NEWEST_TRIED = 7;
+/** The restore tools from 3.5 up to this minor version have each been tested with every etcd from 3.4 up to it. */
+export const NEWEST_TESTED_MINOR = 7;
 
 /**
- * Whether etcd starts on what a tool has written. etcdctl 3.4 leaves the old cluster's members in the database, on
- * which 3.6 panics and 3.7 finds no quorum.
+ * Says whether etcd can start on what a restore tool has written. etcdctl 3.4 leaves the old cluster's members in the
+ * database, on which 3.6 panics and 3.7 finds no quorum.
  */
 export function toolSuits(toolVersion: string, etcdVersion: string): boolean {
   const [tool, etcd] = [minorOf(toolVersion), minorOf(etcdVersion)];
-  if (Math.max(tool, etcd) > NEWEST_TRIED) return tool === etcd;
+  if (Math.max(tool, etcd) > NEWEST_TESTED_MINOR) return tool === etcd;
   return tool > 4 || etcd < DATABASE_ONLY_SINCE;
 }
 
-/** Any etcd serves older data, however old, and 3.4 also that of 3.5. */
+/** Every etcd serves data of any older version, and 3.4 also serves data of 3.5. */
 export const servesData = (etcdVersion: string, dataVersion: string | undefined): boolean =>
   dataVersion === undefined ||
   minorOf(dataVersion) < DATABASE_ONLY_SINCE ||

@@ -1,14 +1,16 @@
 import { createHash } from 'node:crypto';
 import { QuorateError } from '../contracts/errors.ts';
 
-// A snapshot is a bbolt database, and then the SHA-256 of that. The database begins with a page that says how long it is.
+// A snapshot is a bbolt database followed by its SHA-256. The database's first page says how long the database is.
 const TRAILER_BYTES = 32;
 const BBOLT = { magic: 0xed0cdaed, version: 2, magicAt: 16, versionAt: 20, pageBytesAt: 24, pagesAt: 56 };
 export const HEAD_BYTES = 64;
 
 const SAVE_AGAIN = 'Copy it again, or make a new one with: etcdctl snapshot save FILE';
 
-/** Throws unless a file that begins with `head` and has this length can be a snapshot. `what` names it. */
+/**
+ * Throws unless a file that begins with `head` and has this length can be a snapshot. `what` names the file in errors.
+ */
 export function checkShape(what: string, head: Buffer, bytes: number): void {
   if (
     head.length < HEAD_BYTES ||
@@ -38,7 +40,7 @@ export function checkShape(what: string, head: Buffer, bytes: number): void {
   }
 }
 
-/** Checks a snapshot as it passes, in one pass and in constant memory. */
+/** Verifies a snapshot as it is streamed, in one pass and in constant memory. */
 export class Verifier {
   readonly #hash = createHash('sha256');
   #head = Buffer.alloc(0);
@@ -57,7 +59,10 @@ export class Verifier {
     this.#tail = Buffer.from(rest.subarray(-TRAILER_BYTES));
   }
 
-  /** The length and the SHA-256 of the whole file, or a {@link QuorateError} that says what is wrong with `what`. */
+  /**
+   * Returns the length and the SHA-256 of the whole file, or throws a {@link QuorateError} that says what is wrong with
+   * it.
+   */
   finish(what: string): { bytes: number; sha256: string } {
     checkShape(what, this.#head, this.#bytes);
     if (!this.#hash.copy().digest().equals(this.#tail)) {
@@ -71,5 +76,5 @@ export class Verifier {
   }
 }
 
-/** An upload is named by its content, so that a repeat stores nothing new. */
+/** An upload is named after its content, so that uploading a file again stores nothing new. */
 export const uploadIdOf = (sha256: string): string => sha256.slice(0, 16);

@@ -3,25 +3,28 @@ import { ExponentialBackoff, handleWhen, type IPolicy, noop, retry, wrap } from 
 import { isInterruptedRead } from './etcd-calls.ts';
 import { Readiness } from './etcd-readiness.ts';
 
-/** About 2 s in all, which covers a change of leader. A cluster that is away for longer is the caller's to wait for. */
+/**
+ * The retries take about 2 s in all, which covers a change of leader. The caller has to wait out a longer outage
+ * itself.
+ */
 const RETRIES = { maxAttempts: 12, initialDelay: 10, maxDelay: 250 };
 /** A watch is refused for as long as there is no leader. By default etcd3 would then wait up to 30 s to open it again. */
 const WATCH_DELAYS = { initialDelay: 100, maxDelay: 1000 };
 
-/** Thrown in place of a call, which makes etcd3 take the next endpoint. */
+/** This is thrown instead of making a call, so that etcd3 tries the next endpoint. */
 class NotServingError extends Error {
   override readonly name = 'NotServingError';
 }
 
-/** A member gives this to a call that asks for a leader, before it does anything with that call. */
+/** A member without a leader gives this error to a call that requires one, before it does anything with the call. */
 const NO_LEADER = /\b14 UNAVAILABLE: etcdserver: no leader/;
 
 /**
- * The errors that prove that a call has had no effect. Any other may come after a write was committed, as a timeout
- * or a dropped connection can. etcd3 drops gRPC's code and details, so only the text tells them apart.
+ * These errors prove that a call has had no effect. Any other, such as a timeout or a dropped connection, may come
+ * after a write was committed. etcd3 drops gRPC's code and details, so only the text tells them apart.
  */
 const WITHOUT_EFFECT = [
-  // gRPC never sent it, or the server turned its stream away unread.
+  // gRPC never sent the call, or the server refused its stream unread.
   /\b14 UNAVAILABLE: (No connection established|Name resolution failed|Channel closed before call started|Stream refused by server)/,
   // A leader that is handing over refuses a write before it enters the log.
   /\b2 UNKNOWN: raft proposal dropped/,
@@ -30,7 +33,7 @@ const WITHOUT_EFFECT = [
   NO_LEADER,
 ];
 
-/** The errors after which a member may be frozen or gone, although its connections are still open. */
+/** After one of these errors a member may be frozen or gone, although its connections are still open. */
 const NO_ANSWER = /\b(4 DEADLINE_EXCEEDED|14 UNAVAILABLE): (?!etcdserver: )/;
 
 const hadNoEffect = (error: Error): boolean =>
@@ -43,7 +46,7 @@ const isTimedOutRead = (error: Error): boolean =>
 const isRepeatable = (error: Error): boolean =>
   hadNoEffect(error) || (isInterruptedRead(error) && !isTimedOutRead(error));
 
-function whileServing(host: string, readiness: Readiness): IPolicy {
+function createHostPolicy(host: string, readiness: Readiness): IPolicy {
   readiness.add(host);
   const { _altReturn, onSuccess, onFailure } = noop;
   return {
@@ -55,7 +58,7 @@ function whileServing(host: string, readiness: Readiness): IPolicy {
       try {
         return await noop.execute(call, signal);
       } catch (error) {
-        if (error instanceof Error && NO_ANSWER.test(error.message)) readiness.distrust(host);
+        if (error instanceof Error && NO_ANSWER.test(error.message)) readiness.disconnect(host);
         if (error instanceof Error && NO_LEADER.test(error.message)) readiness.noteNoLeader(host);
         throw error;
       }
@@ -64,10 +67,10 @@ function whileServing(host: string, readiness: Readiness): IPolicy {
 }
 
 /**
- * Replaces etcd3's own policies. Those send any failed call again, so that a write can be applied twice, and they shun
- * a member for 5 s after it stopped, so that a rolling restart leaves the client with none.
+ * Replaces etcd3's own policies. Those send any failed call again, so that a write can be applied twice. They also
+ * avoid a member for 5 s after it has stopped, so that a rolling restart leaves the client with no member to call.
  */
-export function faultHandlingFor(tls: SecureClientSessionOptions | undefined) {
+export function createFaultHandling(tls: SecureClientSessionOptions | undefined) {
   const readiness = new Readiness(tls);
   const { maxAttempts, ...delays } = RETRIES;
   return {
@@ -75,7 +78,7 @@ export function faultHandlingFor(tls: SecureClientSessionOptions | undefined) {
       retry(handleWhen(isTimedOutRead), { maxAttempts: 1 }),
       retry(handleWhen(isRepeatable), { maxAttempts, backoff: new ExponentialBackoff(delays) }),
     ),
-    host: (host: string) => whileServing(host, readiness),
+    host: (host: string) => createHostPolicy(host, readiness),
     watchBackoff: new ExponentialBackoff(WATCH_DELAYS).next(),
   };
 }

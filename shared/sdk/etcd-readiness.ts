@@ -11,7 +11,7 @@ const IDLE_MS = 30_000;
 /** A member that has said that it has no leader is passed over for this long, if another serves. */
 const LEADERLESS_MS = 1000;
 
-/** Whether one endpoint serves clients. */
+/** Tracks whether one endpoint serves clients. */
 class Endpoint {
   state: 'closed' | 'connecting' | 'ready' = 'closed';
   leaderlessAt = -Infinity;
@@ -25,7 +25,7 @@ class Endpoint {
     this.#onChange = onChange;
   }
 
-  /** Keeps the connection open, or dials it. */
+  /** Keeps the connection open, or dials it if there is none. */
   use(): void {
     if (this.#current) this.#current.idle.refresh();
     else if (systemClock.now() - this.#dialledAt >= REDIAL_MS) this.#dial();
@@ -82,7 +82,9 @@ export class Readiness {
     this.#endpoints.set(host, new Endpoint(open, () => this.#changed.notify()));
   }
 
-  /** Whether a call should go to another endpoint. If none serves, the call goes ahead and gets gRPC's own error. */
+  /**
+   * Says whether a call should go to another endpoint. If none serves, the call goes ahead and gets gRPC's own error.
+   */
   async shouldAvoid(host: string): Promise<boolean> {
     const all = [...this.#endpoints.values()];
     const some = (state: Endpoint['state']) => all.some((endpoint) => endpoint.state === state);
@@ -100,7 +102,7 @@ export class Readiness {
   }
 
   /** A frozen member keeps its connections open, so after a failed call it has to complete a new handshake. */
-  distrust(host: string): void {
+  disconnect(host: string): void {
     this.#endpoints.get(host)?.close();
   }
 }

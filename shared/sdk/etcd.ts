@@ -18,18 +18,19 @@ export interface EtcdOptions {
 }
 
 const GRPC_OPTIONS = {
-  // http_proxy would capture even loopback.
+  // An http_proxy variable would capture even calls to the loopback address.
   'grpc.enable_http_proxy': 0,
-  // By default gRPC waits from 1 s up to 2 minutes before it dials a member again, long after that is back.
+  // By default gRPC waits from 1 s up to 2 minutes before it dials a member again, which is long after the member is
+  // back.
   'grpc.initial_reconnect_backoff_ms': 100,
   'grpc.max_reconnect_backoff_ms': 500,
-  // Ends calls and watches on a host that has frozen or lost its power. etcd allows one ping in 5 s.
+  // These pings end calls and watches on a host that has frozen or lost its power. etcd allows one ping in 5 s.
   'grpc.keepalive_time_ms': 10_000,
   'grpc.keepalive_timeout_ms': 10_000,
 };
 
 /** gRPC takes a function among these options, although etcd3's type for them allows none. */
-const grpcOptionsWith = (more: EtcdOptions['grpcOptions'] = {}): EtcdOptions['grpcOptions'] =>
+const buildGrpcOptions = (more: EtcdOptions['grpcOptions'] = {}): EtcdOptions['grpcOptions'] =>
   Object.assign({ callInvocationTransformer: prepareCall }, GRPC_OPTIONS, more);
 
 export interface EtcdCertificateOptions extends CallOptions {
@@ -56,10 +57,10 @@ export async function etcdOptionsOf(
 ): Promise<EtcdOptions> {
   const view = await quorate.cluster(cluster, { signal });
   const hosts = endpointsOf(view);
-  // The CLI has this module too, and most of its commands make no call to etcd.
-  const { faultHandlingFor } = await import('./etcd-faults.ts');
+  // This is loaded late, because the CLI includes this module too, and most of its commands make no call to etcd.
+  const { createFaultHandling } = await import('./etcd-faults.ts');
   if (view.tls === 'off')
-    return { hosts, grpcOptions: grpcOptionsWith(), faultHandling: faultHandlingFor(undefined) };
+    return { hosts, grpcOptions: buildGrpcOptions(), faultHandling: createFaultHandling(undefined) };
   const key = newKey();
   const body = { name, publicKey: publicKeyOf(key), ttlMs, transient: true };
   const { issued } = await quorate.send(cluster, 'cert-issue', body, { signal });
@@ -72,8 +73,8 @@ export async function etcdOptionsOf(
       privateKey: Buffer.from(key),
     },
     // Node warns of an IP address as a TLS server name.
-    grpcOptions: grpcOptionsWith({ 'grpc.ssl_target_name_override': MEMBER_NAME }),
-    faultHandling: faultHandlingFor({
+    grpcOptions: buildGrpcOptions({ 'grpc.ssl_target_name_override': MEMBER_NAME }),
+    faultHandling: createFaultHandling({
       ca: issued.ca,
       cert: issued.certificate,
       key,

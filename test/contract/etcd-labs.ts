@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { etcdArgs } from '../../services/agent/etcd/args.ts';
 import { EtcdClient } from '../../services/agent/etcd/client.ts';
 import { diagnose } from '../../services/agent/etcd/diagnosis.ts';
-import { chooseTool, Tools } from '../../services/agent/etcd/restore/tools.ts';
+import { chooseTool, RestoreTools } from '../../services/agent/etcd/restore/tools.ts';
 import { type Placement, peerUrlOf } from '../../shared/contracts/address.ts';
 import type { JoinedAssignment } from '../../shared/contracts/assignment.ts';
 import type { Login } from '../../shared/contracts/login.ts';
@@ -164,7 +164,7 @@ export async function realEtcd(site: Site): Promise<EtcdLab> {
     async restore(assignment, snapshot) {
       const file = `${folderOf(assignment)}.db`;
       await writeFile(file, snapshot);
-      const tools = await new Tools({ etcdBins: [], toolDirs: [dirname(programs.etcdctl)] }).list();
+      const tools = await new RestoreTools({ etcdBins: [], toolDirs: [dirname(programs.etcdctl)] }).list();
       const { host, incarnation, identity, placement } = assignment;
       const { code, stderr } = await site.spawn([
         chooseTool(tools, false, version).path,

@@ -3,11 +3,11 @@ import { createHash } from 'node:crypto';
 import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Server } from '../../shared/binaries/programs.ts';
-import { assetFor } from '../../shared/binaries/release.ts';
+import { getAsset } from '../../shared/binaries/release.ts';
 
 /** Puts the programs in the folder `built` under `mirror` as a release, laid out as on GitHub. Returns the archive. */
 export function publish(mirror: string, server: Server, version: string, built: string) {
-  const { location, archive, folder } = assetFor(server, process, version);
+  const { location, archive, folder } = getAsset(server, process, version);
   const path = join(mirror, location, archive);
   const cwd = join(mirror, location);
   cpSync(built, join(cwd, folder), { recursive: true });

@@ -4,38 +4,39 @@ import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { nameOfNotice } from '../../../shared/contracts/predecessors.ts';
 import type { Tuning } from '../../../shared/contracts/rollout.ts';
 import { flagsIn, type Settings } from '../../../shared/contracts/settings.ts';
-import { flagsFor } from '../../../shared/etcd/flag-spellings.ts';
+import { spellFlags } from '../../../shared/etcd/flag-spellings.ts';
 import { formatFlags } from '../../../shared/etcd/flags.ts';
 import { minorOf } from '../../../shared/etcd/version.ts';
 import { TLS_FILES, tlsLinkIn } from '../host/keyring.ts';
 
-/** Quorate's choices where a cluster's settings are silent. */
-const defaultsFor = (version: string): Settings => ({
-  // Off by default in 3.4, where a member that comes back from a partition would depose the leader.
+/** Returns the flags that Quorate sets unless a cluster's settings say otherwise. */
+const buildDefaults = (version: string): Settings => ({
+  // Pre-vote is off by default in 3.4, where a member that returns from a partition would force an election.
   'pre-vote': 'true',
   // Before 3.6 etcd keeps ten times as many entries in memory, and replays them at each start. kubeadm sets this too.
   'snapshot-count': '10000',
-  // As kubeadm and Talos have it, so that a watch on quiet keys resumes from a recent revision. Early 3.4 lacks the flag.
+  // This lets a watch on quiet keys resume from a recent revision. kubeadm and Talos set it too. Early releases of 3.4
+  // lack the flag.
   ...(minorOf(version) > 4 && { 'experimental-watch-progress-notify-interval': '5s' }),
 });
 
 /**
- * etcd keeps all history by default, until it meets its quota. A retention of `1h` would be a number of nanoseconds
- * to the mode `revision`, so whoever picks that mode gets no default.
+ * By default etcd keeps all history until it reaches its quota. In the mode `revision` it would read a retention of
+ * `1h` as a huge number of revisions, so a cluster with that mode gets no default.
  */
-const compaction = (settings: Settings): Settings =>
+const buildCompactionDefaults = (settings: Settings): Settings =>
   (settings['auto-compaction-mode'] ?? 'periodic') === 'periodic'
     ? { 'auto-compaction-mode': 'periodic', 'auto-compaction-retention': '1h' }
     : {};
 
-/** Those of a `listen-metrics-urls` setting are served as well. */
-function metricsFlags({ metricsPort, settings }: Tuning, listenOn: string[]): Settings {
+/** etcd serves its metrics on the cluster's metrics port, and also on the URLs of a `listen-metrics-urls` setting. */
+function buildMetricsFlags({ metricsPort, settings }: Tuning, listenOn: string[]): Settings {
   if (metricsPort === undefined) return {};
   const own = listenOn.map((ip) => etcdUrl(ip, metricsPort, false));
   return { 'listen-metrics-urls': [settings['listen-metrics-urls'], ...own].filter(Boolean).join(',') };
 }
 
-function tlsFlags(folder: string): Record<string, string> {
+function buildTlsFlags(folder: string): Record<string, string> {
   const file = (use: keyof typeof TLS_FILES) => join(tlsLinkIn(folder), TLS_FILES[use]);
   return {
     'cert-file': file('server'),
@@ -53,15 +54,15 @@ function tlsFlags(folder: string): Record<string, string> {
 }
 
 /**
- * With no certificate to carry its notices, a member has them in its command line, which etcd shows at `/debug/vars`.
- * etcd ignores this flag, since it is never told to discover its peers through DNS.
+ * A member without TLS has no certificate to carry its notices, so they go into its command line, which etcd shows at
+ * `/debug/vars`. etcd ignores this flag, since it is never told to discover its peers through DNS.
  */
-const noticeFlags = ({ placement, predecessors = [] }: JoinedAssignment): Settings =>
+const buildNoticeFlags = ({ placement, predecessors = [] }: JoinedAssignment): Settings =>
   placement.tls || predecessors.length === 0
     ? {}
     : { 'discovery-srv-name': predecessors.map(nameOfNotice).join() };
 
-/** etcd's command line. Each value is joined to its flag, so that none can be taken for a flag of its own. */
+/** Builds the command line with which a member's etcd is started. */
 export function etcdArgs(
   assignment: JoinedAssignment,
   folder: string,
@@ -77,11 +78,11 @@ export function etcdArgs(
     (member) => `${member.host}=${member.host === host ? peerUrlOf(placement) : member.peerUrl}`,
   );
   const flags = {
-    ...defaultsFor(version),
-    ...compaction(spec.settings),
+    ...buildDefaults(version),
+    ...buildCompactionDefaults(spec.settings),
     ...flagsIn(spec.settings),
-    ...metricsFlags(spec, listenOn),
-    ...noticeFlags(assignment),
+    ...buildMetricsFlags(spec, listenOn),
+    ...buildNoticeFlags(assignment),
     name: host,
     'data-dir': folder,
     'listen-client-urls': listenUrls(placement.clientPort),
@@ -91,15 +92,15 @@ export function etcdArgs(
     'initial-cluster': initialCluster.join(','),
     'initial-cluster-token': incarnation,
     'initial-cluster-state': identity.founder ? 'new' : 'existing',
-    ...(placement.tls ? tlsFlags(folder) : {}),
+    ...(placement.tls ? buildTlsFlags(folder) : {}),
     logger: 'zap',
     'log-outputs': 'stderr',
   };
-  return formatFlags(flagsFor(flags, version));
+  return formatFlags(spellFlags(flags, version));
 }
 
-/** The address that a running etcd advertises, from its command line. */
-export function addressIn(commandLine: string): string | undefined {
+/** Reads the address that a running etcd advertises from its command line. */
+export function parseAdvertisedAddress(commandLine: string): string | undefined {
   return /--advertise-client-urls=https?:\/\/\[?([^\s\]]+?)\]?:\d+(\s|$)/.exec(commandLine)?.[1];
 }
 

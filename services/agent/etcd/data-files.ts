@@ -2,7 +2,7 @@ import { watch } from 'node:fs';
 import { lstat, readdir, readlink, rename, rm, stat, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Reason } from '../../../shared/contracts/errors.ts';
-import { indexOf } from '../../../shared/etcd/storage/raft-log.ts';
+import { parseFileIndex } from '../../../shared/etcd/storage/raft-log.ts';
 import { ifExists, makeFolder } from '../../../shared/runtime/files.ts';
 import { list } from '../../../shared/runtime/words.ts';
 import { ifReadable } from '../host/mounts/paths.ts';
@@ -11,21 +11,21 @@ const DATABASE = 'member/snap/db';
 const RAFT_LOG = 'member/wal';
 const RAFT_SNAPSHOTS = 'member/snap';
 
-export async function filesIn(folder: string, ending: string): Promise<string[]> {
+export async function listFiles(folder: string, ending: string): Promise<string[]> {
   const names = (await ifExists(readdir(folder))) ?? [];
   return names.filter((name) => name.endsWith(ending)).sort();
 }
 
 interface OpenFile {
-  /** Its descriptor under /proc, through which it can be opened even after it has been deleted. */
+  /** The file's descriptor under /proc, through which it can be opened even after it has been deleted. */
   link: string;
   name: string;
   inode: bigint;
   isWritable: boolean;
 }
 
-/** The files that a process has open. Linux alone says. */
-async function openFilesOf(pid: number): Promise<OpenFile[]> {
+/** Lists the files that a process has open. The list is empty on any system but Linux. */
+async function listOpenFiles(pid: number): Promise<OpenFile[]> {
   const open: OpenFile[] = [];
   for (const descriptor of (await ifReadable(readdir(`/proc/${pid}/fd`))) ?? []) {
     const link = `/proc/${pid}/fd/${descriptor}`;
@@ -43,19 +43,23 @@ async function openFilesOf(pid: number): Promise<OpenFile[]> {
 const isDatabaseLink = async (path: string): Promise<boolean> =>
   (await ifExists(lstat(path)))?.isSymbolicLink() === true && (await readlink(path)).startsWith('/proc/');
 
-/** Removes the link that {@link DataFiles.linkDatabase} made. Once that etcd has ended, it may lead to any file. */
+/**
+ * Removes the link that {@link DataFiles.linkDatabase} made. Once that etcd has exited, the link may lead to any file.
+ */
 export async function unlinkDatabase(folder: string): Promise<void> {
   const path = join(folder, DATABASE);
   if (await isDatabaseLink(path)) await rm(path);
 }
 
-/** The files of one running etcd, without which it would not start again. */
+/** Checks that a running etcd still has the files that it needs to start again. */
 export class DataFiles {
   readonly pid: number;
   readonly #folder: string;
-  /** The inodes that were last found to be those that etcd has open. A busy etcd has thousands of descriptors to go through. */
+  /**
+   * The inodes that etcd had open at the last check. They are kept because a busy etcd has thousands of descriptors.
+   */
   #verified = '';
-  /** The inode of the database when it was last in its place. It may since have been given any name. */
+  /** The inode that the database had when it was last in its place. The file may have been renamed since. */
   #database: bigint | undefined;
 
   constructor(folder: string, pid: number) {
@@ -65,18 +69,20 @@ export class DataFiles {
 
   #isDatabase = ({ name, inode }: OpenFile): boolean => name.startsWith('db') || inode === this.#database;
 
-  /** Those that have been deleted, moved away or replaced by other files. */
+  /** Lists the files that have been deleted, moved away or replaced by other files. */
   async missing(): Promise<string[]> {
-    const inodeOf = async (...path: string[]) =>
+    const readInode = async (...path: string[]) =>
       (await ifExists(stat(join(this.#folder, ...path), { bigint: true })))?.ino;
     const [database, logNames, snapshots] = await Promise.all([
-      isDatabaseLink(join(this.#folder, DATABASE)).then((isLink) => (isLink ? undefined : inodeOf(DATABASE))),
-      filesIn(join(this.#folder, RAFT_LOG), '.wal'),
-      filesIn(join(this.#folder, RAFT_SNAPSHOTS), '.snap'),
+      isDatabaseLink(join(this.#folder, DATABASE)).then((isLink) =>
+        isLink ? undefined : readInode(DATABASE),
+      ),
+      listFiles(join(this.#folder, RAFT_LOG), '.wal'),
+      listFiles(join(this.#folder, RAFT_SNAPSHOTS), '.snap'),
     ]);
-    const logs = await Promise.all(logNames.map((name) => inodeOf(RAFT_LOG, name)));
+    const logs = await Promise.all(logNames.map((name) => readInode(RAFT_LOG, name)));
     const inodes = [database, ...logs].join();
-    const open = inodes === this.#verified ? [] : await openFilesOf(this.pid);
+    const open = inodes === this.#verified ? [] : await listOpenFiles(this.pid);
     const openDatabases = open.filter(this.#isDatabase).map(({ inode }) => inode);
     const openLogs = open.filter(({ name }) => /^[\da-f-]{33}\.wal/.test(name));
 
@@ -86,7 +92,7 @@ export class DataFiles {
     if (hasDatabase) this.#database = database;
     if (hasDatabase && hasLog) this.#verified = inodes;
     // etcd starts from its newest raft snapshot, and needs the log from there on.
-    const hasStart = indexOf(logNames[0] ?? '') <= Math.max(0, ...snapshots.map(indexOf));
+    const hasStart = parseFileIndex(logNames[0] ?? '') <= Math.max(0, ...snapshots.map(parseFileIndex));
     return [
       ...(hasDatabase ? [] : [DATABASE]),
       ...(hasLog ? [] : [RAFT_LOG]),
@@ -94,24 +100,25 @@ export class DataFiles {
     ];
   }
 
-  /** etcd lists these two folders every 30 s, and exits if it cannot. Empty ones keep it serving until it is rebuilt. */
+  /**
+   * etcd lists these two folders every 30 s, and exits if it cannot. Empty folders keep it serving until it is rebuilt.
+   */
   async recreateFolders(): Promise<void> {
     for (const part of [RAFT_SNAPSHOTS, RAFT_LOG]) await makeFolder(join(this.#folder, part));
   }
 
   /**
-   * To give a snapshot, to Quorate or to a new member, etcd opens its database once more by name. It would find none, or
-   * send the pages of another file. So the name is made to lead to the file that etcd has open, and a file that has taken
-   * its place is set aside.
+   * Makes the database's path a link to the file that etcd has open, and sets aside any file that has taken its place.
+   * To send a snapshot, etcd opens its database again by name, and would otherwise find no file or the wrong one.
    */
   async linkDatabase(): Promise<void> {
     const path = join(this.#folder, DATABASE);
     if (await isDatabaseLink(path)) return;
     const [open, inPlace] = await Promise.all([
-      openFilesOf(this.pid),
+      listOpenFiles(this.pid),
       ifExists(stat(path, { bigint: true })),
     ]);
-    // There are two during a defragmentation, which ends by putting one of them in place.
+    // etcd has two databases open during a defragmentation, and ends that by putting one of them in place.
     const [database, another] = open.filter((file) => file.isWritable && this.#isDatabase(file));
     if (!database || another || database.inode === inPlace?.ino) return;
     if (inPlace) await rename(path, join(this.#folder, `replaced-${inPlace.ino}.db`));
@@ -119,7 +126,7 @@ export class DataFiles {
   }
 }
 
-/** Calls back when one of those two folders is deleted or moved. Returns the function that stops it. */
+/** Calls back when `member/snap` or `member/wal` is deleted or moved. Returns a function that stops the watching. */
 export function watchDataFolders(folder: string, onChange: () => void): () => void {
   const watcher = watch(join(folder, 'member'), { persistent: false }, onChange).on('error', onChange);
   return () => watcher.close();

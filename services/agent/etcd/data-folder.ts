@@ -4,21 +4,21 @@ import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
-import { ownerOfWal, WAL_HEAD_BYTES } from '../../../shared/etcd/storage/wal.ts';
+import { readWalOwner, WAL_HEAD_BYTES } from '../../../shared/etcd/storage/wal.ts';
 import { ifExists, makeFolder, readJson, syncFolder, writeJson } from '../../../shared/runtime/files.ts';
 import { ifReadable } from '../host/mounts/paths.ts';
 import type { Data } from '../ports.ts';
-import { filesIn } from './data-files.ts';
+import { listFiles } from './data-files.ts';
 
-/** Says what a folder was made for. Its absence after a launch shows that the folder has been wiped. */
+/** A label says which member a folder was made for. If it is missing after a launch, the folder has been wiped. */
 const Label = z.object({ v: z.literal(1), cluster: z.string(), member: z.string() });
-const labelIn = (folder: string) => join(folder, 'quorate.json');
+const labelPath = (folder: string) => join(folder, 'quorate.json');
 
 async function readLabel(folder: string): Promise<z.infer<typeof Label> | undefined> {
   try {
-    return await readJson(labelIn(folder), Label);
+    return await readJson(labelPath(folder), Label);
   } catch (error) {
-    // The raft log says whose data it is. A label that cannot be read is as good as none.
+    // The raft log says whose data this is, so an unreadable label is treated as a missing one.
     if (error instanceof QuorateError) return undefined;
     throw error;
   }
@@ -26,20 +26,22 @@ async function readLabel(folder: string): Promise<z.infer<typeof Label> | undefi
 
 export async function prepareData(folder: string, { cluster, member }: Assignment): Promise<void> {
   await makeFolder(folder);
-  await writeJson(labelIn(folder), { v: 1, cluster, member });
+  await writeJson(labelPath(folder), { v: 1, cluster, member });
 }
 
-/** Only the raft log counts: even a start that failed leaves a database file behind. */
+/**
+ * Finds out whose data a folder holds. Only the raft log counts, because even a failed start leaves a database file.
+ */
 export async function inspectData(folder: string, { member }: Assignment): Promise<Data> {
   const walFolder = join(folder, 'member', 'wal');
-  const [label, [oldest]] = await Promise.all([readLabel(folder), filesIn(walFolder, '.wal')]);
+  const [label, [oldest]] = await Promise.all([readLabel(folder), listFiles(walFolder, '.wal')]);
   if (oldest === undefined) return { kind: label?.member === member ? 'prepared' : 'empty' };
 
   const file = await open(join(walFolder, oldest), 'r');
   const { buffer, bytesRead } = await file
     .read(Buffer.alloc(WAL_HEAD_BYTES), 0, WAL_HEAD_BYTES, 0)
     .finally(() => file.close());
-  const owner = ownerOfWal(buffer.subarray(0, bytesRead));
+  const owner = readWalOwner(buffer.subarray(0, bytesRead));
   if (!owner) return { kind: 'unreadable', why: `${oldest} does not begin as a raft log does` };
   return { kind: 'written', ...owner, cluster: label?.member === member ? undefined : label?.cluster };
 }
@@ -47,10 +49,10 @@ export async function inspectData(folder: string, { member }: Assignment): Promi
 export const hasRaftLog = async (folder: string): Promise<boolean> =>
   (await ifReadable(stat(join(folder, 'member', 'wal')))) !== undefined;
 
-/** Whether these bytes occur in the raft log. That may be damaged, so its records are not parsed. */
+/** Says whether these bytes occur in the raft log. The log may be damaged, so its records are not parsed. */
 export async function raftLogHolds(folder: string, bytes: Buffer): Promise<boolean> {
   const walFolder = join(folder, 'member', 'wal');
-  for (const name of (await filesIn(walFolder, '.wal')).reverse()) {
+  for (const name of (await listFiles(walFolder, '.wal')).reverse()) {
     let window = Buffer.alloc(0);
     for await (const chunk of createReadStream(join(walFolder, name), { highWaterMark: 2 ** 20 })) {
       window = Buffer.concat([window.subarray(-bytes.length), chunk]);
@@ -60,7 +62,7 @@ export async function raftLogHolds(folder: string, bytes: Buffer): Promise<boole
   return false;
 }
 
-/** A learner is sent a snapshot, which grows in this folder before etcd serves anything. */
+/** Measures the snapshot that a learner is receiving, which grows in its folder before etcd serves anything. */
 export async function snapshotBytes(folder: string): Promise<number> {
   const snapFolder = join(folder, 'member', 'snap');
   const names = (await ifExists(readdir(snapFolder))) ?? [];
@@ -70,7 +72,7 @@ export async function snapshotBytes(folder: string): Promise<number> {
   return Math.max(0, ...sizes);
 }
 
-/** Moves a member's folder to `aside`, and says where its data now lies. Another member's data stays where it is. */
+/** Moves a member's folder to `aside`, and returns where its data now lies. Another member's data stays where it is. */
 export async function setDataAside(
   folder: string,
   aside: string,
@@ -85,7 +87,10 @@ export async function setDataAside(
   return aside;
 }
 
-/** The incarnations of the members that have a folder here. None, if it cannot be read: the host checks say why. */
+/**
+ * Lists the incarnations of the members that have a folder here. If the folder cannot be read, the list is empty, and
+ * the host checks report why.
+ */
 export async function membersUnder(etcdDir: string): Promise<string[]> {
   const names = await readdir(etcdDir).catch(() => []);
   return names.flatMap((name) => name.split('.')[1] ?? []).sort();

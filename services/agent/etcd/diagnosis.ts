@@ -14,7 +14,9 @@ type Causes = (Cause & { pattern: RegExp })[];
 
 const RESTARTED = 'Its agent starts it again, with backoff.';
 
-/** What a rebuild would not cure. These come first, since etcd wraps them in the words that it has for damage. */
+/**
+ * A rebuild would not cure these causes. They are checked first, because etcd wraps them in its messages about damage.
+ */
 const OUTSIDE_CAUSES: Causes = [
   {
     pattern: EXIT_LINES.settingRejected,
@@ -78,7 +80,7 @@ const DAMAGED: Cause = {
   hint: 'Quorate rebuilds it under a new id once the others hold a quorum, and sets the damaged data aside.',
 };
 
-/** These start an automatic rebuild, so only a line that etcd itself marks as fatal is held against them. */
+/** These causes start an automatic rebuild, so they are matched only against a line that etcd itself marks as fatal. */
 const DATA_CAUSES: Causes = [
   {
     pattern: EXIT_LINES.dataLost,
@@ -89,9 +91,9 @@ const DATA_CAUSES: Causes = [
   { pattern: EXIT_LINES.databaseDamaged, ...DAMAGED },
 ];
 
-/** Why etcd exited, from the lines of its last run. */
+/** Explains why etcd exited, from the log lines of its last run. */
 export function diagnose(host: string, lines: string[], exit: Exit, logPath: string): Reason {
-  const said = lines.map(parseLogLine);
+  const parsed = lines.map(parseLogLine);
   if (!exit.signal && lines.some((line) => MEMBER_REMOVED.test(line))) {
     return {
       code: 'member-removed',
@@ -100,18 +102,18 @@ export function diagnose(host: string, lines: string[], exit: Exit, logPath: str
       hint: 'It is not started again. "quorate status" shows how to bring the host back or let it go.',
     };
   }
-  const fatalAt = said.findIndex(({ isFatal }) => isFatal);
-  const last = said[fatalAt] ?? (exit.code ? said.at(-1) : undefined);
-  const among = (causes: Causes) => last && causes.find(({ pattern }) => pattern.test(last.text));
-  let cause: Cause | undefined = among(OUTSIDE_CAUSES);
+  const fatalAt = parsed.findIndex(({ isFatal }) => isFatal);
+  const last = parsed[fatalAt] ?? (exit.code ? parsed.at(-1) : undefined);
+  const findCause = (causes: Causes) => last && causes.find(({ pattern }) => pattern.test(last.text));
+  let cause: Cause | undefined = findCause(OUTSIDE_CAUSES);
   if (last?.isFatal)
-    cause ??= among(DATA_CAUSES) ?? (isDatabaseCrash(lines.slice(fatalAt)) ? DAMAGED : undefined);
+    cause ??= findCause(DATA_CAUSES) ?? (isDatabaseCrash(lines.slice(fatalAt)) ? DAMAGED : undefined);
   const how = exit.signal
     ? `was killed by ${exit.signal}`
     : exit.code === undefined
       ? 'stopped running'
       : `exited with status ${exit.code}`;
-  const suspect =
+  const memoryHint =
     exit.signal === 'SIGKILL'
       ? ' If nobody killed it, look for the out-of-memory killer in the kernel log.'
       : '';
@@ -119,6 +121,6 @@ export function diagnose(host: string, lines: string[], exit: Exit, logPath: str
     code: cause?.code ?? 'etcd-exited',
     host,
     message: `etcd on ${host} ${how}${last ? `: ${last.text.slice(0, LINE_CHARS)}` : ''}`,
-    hint: `${cause?.hint ?? `${RESTARTED}${suspect}`} Its log is ${logPath}`,
+    hint: `${cause?.hint ?? `${RESTARTED}${memoryHint}`} Its log is ${logPath}`,
   };
 }

@@ -5,12 +5,12 @@ import { connect, type SecureContext } from 'node:tls';
 import { MEMBER_NAME } from '../../../shared/contracts/certificates.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 
-/** etcd's metrics are the longest text that is read. Anything far longer is not etcd's. */
+/** etcd's metrics are the longest text that is read. A far longer one does not come from etcd. */
 const TEXT_CHARS = 4 * 1024 * 1024;
 
 export const isSecure = (url: string): boolean => url.startsWith('https:');
 
-/** Starts a GET to one of a member's ports. With an agent of its own or none, no proxy setting applies. */
+/** Starts a GET request to one of a member's ports. It never uses Node's global agent, so no proxy setting applies. */
 export function get(
   url: string,
   secureContext: SecureContext | undefined,
@@ -25,7 +25,7 @@ export function parseHostPort(url: string): { host: string; port: number } {
   return { host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || (isSecure(url) ? 443 : 80)) };
 }
 
-/** The body of one answer from a member's port, on a connection of its own. */
+/** Fetches a text from one of a member's ports, on a connection of its own. */
 export async function fetchText(url: string, secureContext: SecureContext | undefined): Promise<string> {
   const signal = AbortSignal.timeout(TIMING.probeTimeoutMs);
   const response = await new Promise<IncomingMessage>((resolve, reject) =>

@@ -2,7 +2,10 @@ import { etcdUrl, isWildcard } from '../../../shared/contracts/address.ts';
 import type { AgentOptions } from '../host/options.ts';
 import { isSecure } from './https.ts';
 
-/** Where this host dials a URL. Its own members are reached where they listen: few NATs lead back inside. */
+/**
+ * Returns a function that gives the URL to dial for an advertised one. A host reaches its own members where they
+ * listen, because few NATs lead a connection back inside.
+ */
 export function localDialUrl({ address, listenAddress, ports }: AgentOptions): (url: string) => string {
   if (listenAddress === undefined) return (url) => url;
   const loopback = listenAddress.includes(':') ? '::1' : '127.0.0.1';

@@ -2,14 +2,14 @@ import { appendFile, type FileHandle, open, rm, stat, truncate, writeFile } from
 import { devNull } from 'node:os';
 import { ifExists, isDiskFull } from '../../../shared/runtime/files.ts';
 
-/** At this size a member's log is emptied into `<log>.1`, so the two hold twice this at most. */
+/** At this size a member's log is moved into `<log>.1`, so the two files together hold at most twice this. */
 export const LOG_CAP_BYTES = 10 * 1024 * 1024;
 
-/** Enough for a panic with the stacks of all goroutines. */
+/** This is enough for a panic with the stacks of all goroutines. */
 const LAST_RUN_BYTES = 256 * 1024;
 const RUN_MARK = '--- quorate starts ';
 
-async function tailOf(path: string, bytes: number): Promise<Buffer> {
+async function readTail(path: string, bytes: number): Promise<Buffer> {
   const file = await ifExists(open(path, 'r'));
   if (!file) return Buffer.alloc(0);
   try {
@@ -22,34 +22,34 @@ async function tailOf(path: string, bytes: number): Promise<Buffer> {
   }
 }
 
-/** etcd keeps the file open, so it is copied and truncated, not renamed. Lines written in between are lost. */
+/** etcd keeps its log open, so the file is copied and truncated, not renamed. Lines written in between are lost. */
 export async function trimLog(path: string): Promise<void> {
   if (((await ifExists(stat(path)))?.size ?? 0) < LOG_CAP_BYTES) return;
   try {
-    await writeFile(`${path}.1`, await tailOf(path, LOG_CAP_BYTES), { mode: 0o600 });
+    await writeFile(`${path}.1`, await readTail(path, LOG_CAP_BYTES), { mode: 0o600 });
   } catch (error) {
-    // On a full disk, the room is worth more than the old lines.
+    // On a full disk, freeing space matters more than keeping the old lines.
     if (!isDiskFull(error)) throw error;
   }
   await truncate(path);
 }
 
-/** Opens the log for a new run of etcd. In append mode, its writes follow a truncation instead of leaving a hole. */
+/** Opens the log for a new run of etcd. It is opened for appending, so that writes after a truncation leave no hole. */
 export async function openLog(path: string, program: string): Promise<FileHandle> {
   try {
     await trimLog(path);
     await appendFile(path, `\n${RUN_MARK}${program} at ${new Date().toISOString()}\n`, { mode: 0o600 });
     return await open(path, 'a');
   } catch (error) {
-    // A full disk under the log must not keep down a member whose data has room elsewhere.
+    // A member whose data is on another disk must start even if the log's disk is full.
     if (isDiskFull(error)) return open(devNull, 'a');
     throw error;
   }
 }
 
-/** The last lines that etcd wrote in its latest run. */
+/** Reads the last lines that etcd wrote in its latest run. */
 export async function lastRunOf(path: string): Promise<string[]> {
-  const lines = (await tailOf(path, LAST_RUN_BYTES)).toString().split('\n');
+  const lines = (await readTail(path, LAST_RUN_BYTES)).toString().split('\n');
   return lines
     .slice(lines.findLastIndex((line) => line.startsWith(RUN_MARK)) + 1)
     .filter((line) => line.trim() !== '');

@@ -17,11 +17,11 @@ import { denialOf } from '../member/login.ts';
 import type { ClientPorts } from './client-port.ts';
 import type { Call } from './connection.ts';
 
-/** What has come of one login in one etcd cluster. */
+/** The state of one login in one etcd cluster. */
 interface Session {
   loginId: string | undefined;
   token?: string | undefined;
-  /** The last verdict, if that was against the login. */
+  /** Why and when the last attempt to log in was refused, if it was. */
   refusal?: { flaw: LoginFlaw; at: number } | undefined;
   isLoggingIn?: boolean;
 }
@@ -29,12 +29,14 @@ interface Session {
 type Outcome = { verdict: LoginVerdict; token?: string };
 
 /**
- * Logs in to etcd's own auth, and keeps the tokens. It does so only once etcd has refused a call, so a cluster whose
- * auth is off, or that takes the agent's certificate for root, never sees a password.
+ * Logs in to etcd's own auth, and keeps the tokens. It logs in only after etcd has refused a call, so no password is
+ * sent to a cluster whose auth is off, or that accepts the agent's certificate as root.
  */
 export class Logins {
   readonly #ports: ClientPorts;
-  /** By the agent's own member. Its sessions are by the id of the etcd cluster, since it also calls predecessors. */
+  /**
+   * The key is the agent's own member. Its sessions are kept by etcd's cluster id, because it also calls predecessors.
+   */
   readonly #callers = new Map<string, { source: LoginSource; sessions: Map<string, Session> }>();
   readonly #rate = new RateLimiter(TIMING.loginRate, systemClock, () => undefined);
   readonly #loggedIn = new Notifier(systemClock);
@@ -52,7 +54,7 @@ export class Logins {
   async authenticate(through: Endpoint, { user: name, password }: Login): Promise<Outcome> {
     const send = <T>(call: Call<T>, token?: string) =>
       this.#ports.call(through, call, TIMING.callTimeoutMs, { token });
-    // No other etcd that has come to have this address is given the password.
+    // Another etcd may have taken over this address, and must not be given the password.
     await this.#ports.assertIdentity(through);
     try {
       const { token } = await send(({ auth }, options) => auth.authenticate({ name, password }, options));
@@ -66,12 +68,12 @@ export class Logins {
   }
 
   /**
-   * Makes a call with the token that is held, if any. If etcd's auth refuses it, this waits up to `patienceMs` for a
-   * new token, and gives that to `resend`. A call that auth has refused has had no effect.
+   * Makes a call with the current token, if there is one. If etcd's auth refuses the call, this waits up to `waitMs`
+   * for a new token, and passes that to `resend`. A call that auth has refused has had no effect.
    */
   async withToken<T>(
     to: Endpoint,
-    patienceMs: number,
+    waitMs: number,
     send: (token: string | undefined) => Promise<T>,
     resend: typeof send | undefined,
   ): Promise<T> {
@@ -89,10 +91,10 @@ export class Logins {
     if (!caller) throw answer;
     if (session.token === token) session.token = undefined;
     if (session.token === undefined) void this.#logIn(session, to, caller.source);
-    await this.#loggedIn.until(() => !session.isLoggingIn, patienceMs);
-    // With no token, a call still passes if auth has been turned off, or by the agent's certificate.
-    const isWorthIt = session.token !== undefined || token !== undefined;
-    const second = resend && isWorthIt ? await orError(resend(session.token)) : answer;
+    await this.#loggedIn.until(() => !session.isLoggingIn, waitMs);
+    // A call with no token can still pass, if auth has been turned off or accepts the agent's certificate.
+    const shouldResend = session.token !== undefined || token !== undefined;
+    const second = resend && shouldResend ? await orError(resend(session.token)) : answer;
     if (!(second instanceof EtcdError)) return second;
     throw (isDenied(second) && denialOf(caller.source(), session.refusal?.flaw)) || second;
   }
@@ -100,11 +102,11 @@ export class Logins {
   /** Each attempt costs etcd a bcrypt hash and raft entries, so all calls share one, and attempts are spaced out. */
   async #logIn(session: Session, to: Endpoint, source: LoginSource): Promise<void> {
     const { assignment, login } = source();
-    const isHeldBack = systemClock.now() - (session.refusal?.at ?? -Infinity) < TIMING.refusedLoginMs;
-    if (!login || session.isLoggingIn || isHeldBack || !this.#rate.admits(`${to.caller} ${to.clusterId}`))
+    const wasJustRefused = systemClock.now() - (session.refusal?.at ?? -Infinity) < TIMING.refusedLoginMs;
+    if (!login || session.isLoggingIn || wasJustRefused || !this.#rate.admits(`${to.caller} ${to.clusterId}`))
       return;
     session.isLoggingIn = true;
-    // A learner, or a member that is cut off, logs nobody in. Any member's token holds on all of them.
+    // A learner, or a member that is cut off, cannot log anybody in. A token from any member is valid on all of them.
     const others = peerEndpoints(assignment).filter((it) => it.clusterId === to.clusterId && it.id !== to.id);
     for (const through of [to, ...others]) {
       const outcome = this.#isClosed ? undefined : await orError(this.authenticate(through, login));

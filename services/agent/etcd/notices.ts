@@ -10,31 +10,32 @@ import type { AgentOptions } from '../host/options.ts';
 import type { Notices } from '../ports.ts';
 import { fetchCertificateNames, fetchText, get, isSecure } from './https.ts';
 
-// With TLS, notices are names in a member's server certificate. Both sides trust the cluster's client CA, which puts
-// no name into an application's certificate. Without TLS nothing can be proved, and anyone may change the cluster
-// anyway: an agent sends them in a header, and etcd shows them in its command line.
+// This file carries notices between the members of a cluster. With TLS, notices are names in a member's server
+// certificate. Both sides trust the cluster's client CA, which puts no names into an application's certificate. Without
+// TLS nothing can be proved, and anyone could change the cluster anyway. An agent then sends its notices in a header,
+// and etcd shows them in its command line.
 
 const HEADER = 'quorate-notices';
 
-async function noticesAt(clientUrl: string, tls: SecureContext | undefined): Promise<Notice[]> {
+async function fetchNotices(clientUrl: string, tls: SecureContext | undefined): Promise<Notice[]> {
   if (!isSecure(clientUrl)) return noticesIn(await fetchText(`${clientUrl}/debug/vars`, undefined));
   return tls ? noticesIn(await fetchCertificateNames(clientUrl, tls)) : [];
 }
 
-function serverFor(
+function createNoticeServer(
   credentials: Credentials | undefined,
   onNotices: Parameters<Notices['listen']>[1],
 ): Server {
-  const hear = (socket: Socket, names: string) => {
+  const receive = (socket: Socket, names: string) => {
     onNotices(noticesIn(names), socket.remoteAddress ?? 'an unknown address');
-    // To a client of etcd's, this is a member that is not up yet.
+    // To an etcd client, a closed connection looks like a member that has not started yet.
     socket.destroy();
   };
   return credentials
     ? createTlsServer({ ...credentials.serverFiles, requestCert: true, rejectUnauthorized: true }, (socket) =>
-        hear(socket.on('error', Boolean), socket.getPeerX509Certificate()?.subjectAltName ?? ''),
+        receive(socket.on('error', Boolean), socket.getPeerX509Certificate()?.subjectAltName ?? ''),
       )
-    : createHttpServer(({ socket, headers }) => hear(socket, String(headers[HEADER]))).on(
+    : createHttpServer(({ socket, headers }) => receive(socket, String(headers[HEADER]))).on(
         'clientError',
         (_, socket) => socket.destroy(),
       );
@@ -42,14 +43,14 @@ function serverFor(
 
 export function systemNotices(
   { address, listenAddress }: AgentOptions,
-  credentialsOf: (member: string) => Credentials | undefined,
+  getCredentials: (member: string) => Credentials | undefined,
 ): Notices {
   return {
-    // A peer that does not answer has said nothing, and the probes report that it is down.
-    read: ({ clientUrl, caller }) => noticesAt(clientUrl, credentialsOf(caller)?.client).catch(() => []),
+    // A peer that does not answer has no notices. The probes report that it is down.
+    read: ({ clientUrl, caller }) => fetchNotices(clientUrl, getCredentials(caller)?.client).catch(() => []),
 
     send({ clientUrl, caller }, notices) {
-      const tls = credentialsOf(caller)?.server;
+      const tls = getCredentials(caller)?.server;
       if (isSecure(clientUrl) && !tls) return;
       const headers = { [HEADER]: notices.map(nameOfNotice).join() };
       const signal = AbortSignal.timeout(TIMING.requestTimeoutMs);
@@ -59,14 +60,14 @@ export function systemNotices(
     },
 
     async listen({ member, placement }, onNotices) {
-      const credentials = placement.tls ? credentialsOf(member) : undefined;
+      const credentials = placement.tls ? getCredentials(member) : undefined;
       const ips = placement.tls && !credentials ? [] : await bindable(listenAddress ?? address);
       const sockets = new Set<Socket>();
       const opened = ips.map(async (host) => {
-        const server = serverFor(credentials, onNotices).on('connection', (socket: Socket) => {
+        const server = createNoticeServer(credentials, onNotices).on('connection', (socket: Socket) => {
           sockets.add(socket.once('close', () => sockets.delete(socket)));
         });
-        // The host checks name whatever holds the port.
+        // If the port is taken, the host checks report what holds it.
         await once(
           server.on('error', Boolean).listen({ host, port: placement.clientPort }),
           'listening',

@@ -13,10 +13,10 @@ import { parseMinor } from '../../../shared/etcd/version.ts';
 import { afterIdle } from '../../../shared/runtime/idle-timer.ts';
 import { fetchText, get, isSecure } from './https.ts';
 
-/** A member list is a few hundred bytes for each member. Anything far larger is not etcd's. */
+/** A member list takes a few hundred bytes for each member. A far larger one does not come from etcd. */
 const LIST_BYTES = 64 * 1024;
 
-const Listed = z.array(
+const MemberListResponse = z.array(
   z.object({
     id: z.string().regex(/^\d+$/),
     name: z.string().default(''),
@@ -26,7 +26,7 @@ const Listed = z.array(
   }),
 );
 
-async function listIn(
+async function readMemberList(
   response: IncomingMessage,
   { clusterId, peerUrl }: Endpoint,
 ): Promise<MemberListEntry[]> {
@@ -41,7 +41,7 @@ async function listIn(
     if (body.length > LIST_BYTES) throw noList();
   }
   // The ids are bare 64-bit numbers, which JSON.parse would round.
-  const list = parseBody(Listed, body.replace(/([{,]"id":)(\d+)/g, '$1"$2"'), Infinity);
+  const list = parseBody(MemberListResponse, body.replace(/([{,]"id":)(\d+)/g, '$1"$2"'), Infinity);
   if (!list.ok) throw noList();
   return list.value.map(({ id, name, peerURLs, clientURLs, isLearner }) => ({
     id: toHexId(id),
@@ -67,16 +67,16 @@ export async function fetchVersions(peerUrl: string, tls: SecureContext | undefi
   return { server: etcdserver, cluster: etcdcluster, storage };
 }
 
-/** Asks members for their list on the peer port, which unlike the client port answers with no quorum. */
+/** Asks members for their member list on the peer port, which, unlike the client port, answers without a quorum. */
 export class PeerPorts {
-  /** The connections stay open, to be seen closing. */
+  /** The connections are kept open, because one that closes is the first sign that a member has died. */
   readonly #plain = new Agent({ keepAlive: true, maxFreeSockets: 1 });
   readonly #secure = new SecureAgent({ keepAlive: true, maxFreeSockets: 1, maxCachedSessions: 0 });
   readonly #watched = new WeakSet<Socket>();
   readonly #listeners = new Set<() => void>();
 
   constructor() {
-    // One that the pool has no room for is closed from this side, which is no news.
+    // The pool itself closes a connection that it has no room for, and that says nothing about the member.
     for (const agent of [this.#plain, this.#secure])
       agent.on('free', (socket: Socket) =>
         socket.destroyed ? this.#watched.delete(socket) : this.#watch(socket),
@@ -91,7 +91,7 @@ export class PeerPorts {
       const response = await new Promise<IncomingMessage>((resolve, reject) =>
         request.on('response', resolve).on('error', reject),
       );
-      return await listIn(response, to);
+      return await readMemberList(response, to);
     } catch (error) {
       request.destroy();
       if (error instanceof EtcdError) throw error;
@@ -108,10 +108,10 @@ export class PeerPorts {
   #watch(socket: Socket): void {
     if (this.#watched.has(socket)) return;
     this.#watched.add(socket);
-    // Not on 'end', which Node 26 does not emit for a connection in the pool.
+    // Node 26 does not emit 'end' for a connection in the pool, so this listens for 'close'.
     socket.once('close', () => {
       if (!this.#watched.has(socket)) return;
-      // By then the pool has dropped the dead connection, so the probe that follows dials afresh.
+      // The listeners run once the pool has dropped the dead connection, so that the next probe dials a new one.
       for (const listener of this.#listeners) setImmediate(listener);
     });
   }

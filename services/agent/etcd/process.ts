@@ -7,28 +7,30 @@ import { errnoOf } from '../../../shared/contracts/errors.ts';
 import { ifExists } from '../../../shared/runtime/files.ts';
 import { processesWith, processStartId, signalProcess } from '../../../shared/runtime/processes.ts';
 import type { EtcdProcess, Exit } from '../ports.ts';
-import { addressIn } from './args.ts';
+import { parseAdvertisedAddress } from './args.ts';
 import { openLog } from './log.ts';
 
-/** Only a parent is told of an exit, so an etcd left by an earlier run of the agent has to be looked for. */
+/** Only a parent process is told of an exit, so an etcd that an earlier run of the agent started has to be polled. */
 const ADOPTED_POLL_MS = 250;
 const STOPPING_POLL_MS = 10;
 
-/** An `ETCD_*` variable that doubles a flag is fatal, and peers would obey a proxy variable. So none is passed on. */
+/**
+ * etcd inherits no variables. An `ETCD_*` variable that repeats a flag is fatal, and peers would obey a proxy variable.
+ */
 export const CLEAN_ENV = {
   PATH: process.env.PATH ?? '/usr/local/bin:/usr/bin:/bin',
-  // Its makers' builds of 3.4 refuse to run on Arm without this.
+  // The official builds of 3.4 refuse to run on Arm without this variable.
   ...(process.arch === 'arm64' && { ETCD_UNSUPPORTED_ARCH: 'arm64' }),
 };
 
 /** etcd leads a process group of its own. Signalling the group also reaches it behind a wrapper script. */
-function stopper(pid: number, gone: () => Promise<unknown>): EtcdProcess['stop'] {
+function createStop(pid: number, waitForExit: () => Promise<unknown>): EtcdProcess['stop'] {
   const send = (signal: NodeJS.Signals) => signalProcess(-pid, signal) || signalProcess(pid, signal);
   return async (graceMs) => {
     send('SIGTERM');
     send('SIGCONT');
     const timer = setTimeout(() => send('SIGKILL'), graceMs);
-    await gone().finally(() => clearTimeout(timer));
+    await waitForExit().finally(() => clearTimeout(timer));
   };
 }
 
@@ -41,7 +43,7 @@ interface Invocation {
 }
 
 export async function startEtcd({ binary, args, env, address, log }: Invocation): Promise<EtcdProcess> {
-  // A file, not a pipe: etcd must be able to go on writing when the agent is gone.
+  // etcd writes to a file and not to a pipe, so that it can go on writing when the agent is gone.
   const output = await openLog(log, binary.path);
   try {
     const child = spawn(binary.path, args, {
@@ -57,20 +59,20 @@ export async function startEtcd({ binary, args, env, address, log }: Invocation)
     child.unref();
     const { pid } = child;
     if (pid === undefined) throw new Error(`${binary.path} was started, but has no pid`);
-    return { pid, address, version: binary.version, exited, stop: stopper(pid, () => exited) };
+    return { pid, address, version: binary.version, exited, stop: createStop(pid, () => exited) };
   } finally {
     await output.close();
   }
 }
 
-/** Moves a process with all its threads. One that has just exited needs no move. */
+/** Moves a process with all its threads. It is no error if the process has just exited. */
 export async function moveToCgroup(pid: number, cgroup: string): Promise<void> {
   await writeFile(join(cgroup, 'cgroup.procs'), `${pid}`, { flag: 'r+' }).catch((error: unknown) => {
     if (errnoOf(error) !== 'ESRCH') throw error;
   });
 }
 
-async function* processesOn(folder: string): AsyncGenerator<{ pid: number; commandLine: string }> {
+async function* findProcesses(folder: string): AsyncGenerator<{ pid: number; commandLine: string }> {
   const resolved = async (path: string) => (await ifExists(realpath(dirname(path)))) ?? dirname(path);
   for (const found of await processesWith(`/${basename(folder)} --listen-client-urls=`)) {
     // The agent may have been given another path to the same place.
@@ -79,24 +81,24 @@ async function* processesOn(folder: string): AsyncGenerator<{ pid: number; comma
   }
 }
 
-/** That of the etcd that runs on a data folder, or nothing. */
+/** Returns the command line of the etcd that runs on a data folder, or an empty string if none does. */
 export async function commandLineOf(folder: string): Promise<string> {
-  for await (const { commandLine } of processesOn(folder)) return commandLine;
+  for await (const { commandLine } of findProcesses(folder)) return commandLine;
   return '';
 }
 
 /** Finds an etcd by its data folder. A pid file would miss one whose agent died just after starting it. */
 export async function findEtcd(folder: string): Promise<EtcdProcess | undefined> {
-  for await (const { pid, commandLine } of processesOn(folder)) {
-    const birthmark = await processStartId(pid);
-    const address = addressIn(commandLine);
-    if (birthmark === undefined || address === undefined) continue;
-    const gone = async (pollMs: number, ref: boolean): Promise<Exit> => {
-      while ((await processStartId(pid)) === birthmark) await delay(pollMs, undefined, { ref });
+  for await (const { pid, commandLine } of findProcesses(folder)) {
+    const startId = await processStartId(pid);
+    const address = parseAdvertisedAddress(commandLine);
+    if (startId === undefined || address === undefined) continue;
+    const waitForExit = async (pollMs: number, ref: boolean): Promise<Exit> => {
+      while ((await processStartId(pid)) === startId) await delay(pollMs, undefined, { ref });
       return {};
     };
-    const stop = stopper(pid, () => gone(STOPPING_POLL_MS, true));
-    return { pid, address, version: undefined, exited: gone(ADOPTED_POLL_MS, false), stop };
+    const stop = createStop(pid, () => waitForExit(STOPPING_POLL_MS, true));
+    return { pid, address, version: undefined, exited: waitForExit(ADOPTED_POLL_MS, false), stop };
   }
   return undefined;
 }

@@ -1,38 +1,49 @@
 import { statSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
-import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
-import { messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
+import { type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
+import { messageOf } from '../../../shared/contracts/errors.ts';
+import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { variablesIn } from '../../../shared/contracts/settings.ts';
 import { fenceIdOf } from '../../../shared/etcd/ids.ts';
 import { encodeFenceRequest } from '../../../shared/etcd/storage/raft-log.ts';
 import { unreplayableEntryIn } from '../../../shared/etcd/storage/v2-requests.ts';
 import { ifExists } from '../../../shared/runtime/files.ts';
 import { bindable } from '../../../shared/runtime/network.ts';
-import type { Log } from '../../../shared/runtime/runtime.ts';
+import { type Log } from '../../../shared/runtime/runtime.ts';
 import { etcdArgs } from '../etcd/args.ts';
-import { DataFiles, dataDeleted, unlinkDatabase, watchDataFolders } from '../etcd/data-files.ts';
-import {
-  inspectData,
-  membersUnder,
-  prepareData,
-  raftLogHolds,
-  setDataAside,
-  snapshotBytes,
-} from '../etcd/data-folder.ts';
+import { DataFiles } from '../etcd/data-files.ts';
+import { dataDeleted } from '../etcd/data-files.ts';
+import { unlinkDatabase } from '../etcd/data-files.ts';
+import { watchDataFolders } from '../etcd/data-files.ts';
+import { inspectData } from '../etcd/data-folder.ts';
+import { membersUnder } from '../etcd/data-folder.ts';
+import { prepareData } from '../etcd/data-folder.ts';
+import { raftLogHolds } from '../etcd/data-folder.ts';
+import { setDataAside } from '../etcd/data-folder.ts';
+import { snapshotBytes } from '../etcd/data-folder.ts';
 import { diagnose } from '../etcd/diagnosis.ts';
-import { deleteLog, lastRunOf, trimLog } from '../etcd/log.ts';
+import { deleteLog } from '../etcd/log.ts';
+import { lastRunOf } from '../etcd/log.ts';
+import { trimLog } from '../etcd/log.ts';
 import { systemNotices } from '../etcd/notices.ts';
-import { findEtcd, moveToCgroup, startEtcd } from '../etcd/process.ts';
+import { findEtcd } from '../etcd/process.ts';
+import { moveToCgroup } from '../etcd/process.ts';
+import { startEtcd } from '../etcd/process.ts';
 import { systemRestorer } from '../etcd/restore/restorer.ts';
-import type { EtcdProcess, Machine } from '../ports.ts';
-import { folderClaim, restoreAgentFolder } from './agent-folder.ts';
+import { type EtcdProcess } from '../ports.ts';
+import { type Machine } from '../ports.ts';
+import { folderClaim } from './agent-folder.ts';
+import { restoreAgentFolder } from './agent-folder.ts';
 import { chooseBinary } from './checks/binary.ts';
-import type { CheckContext } from './checks/check.ts';
-import { checkAllButPorts, checkHost, checkLaunch } from './checks/index.ts';
+import { type CheckContext } from './checks/check.ts';
+import { checkAllButPorts } from './checks/index.ts';
+import { checkHost } from './checks/index.ts';
+import { checkLaunch } from './checks/index.ts';
 import { busyPortsOf } from './checks/ports.ts';
-import { checkRoom, checkRoomToDefrag } from './checks/room.ts';
+import { checkRoom } from './checks/room.ts';
+import { checkRoomToDefrag } from './checks/room.ts';
 import { checkDataVolume } from './checks/volume.ts';
-import type { FileKeyring } from './keyring.ts';
+import { type FileKeyring } from './keyring.ts';
 import { rememberVolume } from './mounts/memory.ts';
 import { pathsOf } from './options.ts';
 import { Records } from './records.ts';
@@ -113,7 +124,7 @@ export function systemMachine(site: CheckContext, agent: string, keyring: FileKe
     async checkLaunch(assignment) {
       const binary = await chooseBinary(site, assignment);
       // The binary is copied at this point, so that the member does not wait for the copy while it is down.
-      if (!('code' in binary)) await binaryStore.copyOf(binary);
+      if (!('code' in binary)) await binaryStore.ensureCopy(binary);
       return checkLaunch(site, assignment);
     },
     unreplayableEntry: (assignment, version) => unreplayableEntryIn(paths.data(assignment), version),
@@ -123,7 +134,7 @@ export function systemMachine(site: CheckContext, agent: string, keyring: FileKe
       const gauge = gauges.get(assignment.member) ?? new FsyncGauge();
       gauges.set(assignment.member, gauge);
       const unreadable = await records.obstacleTo(assignment);
-      const uncopied = status && (await binaryStore.tend(assignment, status.version).catch(unkept));
+      const uncopied = status && (await binaryStore.maintain(assignment, status.version).catch(unkept));
       return [
         ...(unreadable ? [unreadable] : []),
         ...(uncopied ? [uncopied] : []),
@@ -194,7 +205,7 @@ export function systemMachine(site: CheckContext, agent: string, keyring: FileKe
       const [chosen] = await Promise.all([chooseBinary(site, assignment), claimVolume()]);
       if ('code' in chosen) throw new QuorateError(chosen);
       const [binary, args] = await Promise.all([
-        binaryStore.fileFor(chosen),
+        binaryStore.prepareFile(chosen),
         argsFor(assignment, chosen.version),
         keyring.link(assignment),
         unlinkDatabase(paths.data(assignment)),

@@ -20,24 +20,24 @@ function listConfigKeys(name: string, { configKeys, experimentalConfigKeys, vari
   return (name.startsWith(EXPERIMENTAL) && experimentalConfigKeys) || configKeys || [name];
 }
 
-/** What the flags default to, and a file that is silent does not. Without the gateway, there is no JSON API. */
+/** These are the defaults of the flags, which the file does not share. Without the gateway, etcd has no JSON API. */
 const FLAG_DEFAULTS = { 'enable-grpc-gateway': 'true', 'auto-compaction-mode': 'periodic' };
 
-/** Always quoted, and in ASCII: etcd reads YAML 1.1, where `no` is false and U+2028 ends a line. */
-const quoted = (text: string): string =>
+/** Texts are always quoted and in ASCII, because etcd reads YAML 1.1, where `no` is false and U+2028 ends a line. */
+const quoteText = (text: string): string =>
   JSON.stringify(text).replace(
     /[^ -~]/gu,
     (char) => `\\U${char.codePointAt(0)?.toString(16).padStart(8, '0')}`,
   );
 
-const linesOf = (tree: Tree): string[] =>
+const formatLines = (tree: Tree): string[] =>
   Object.entries(tree).flatMap(([key, value]) => {
-    if (Array.isArray(value)) return `${key}: [${value.map(quoted).join(', ')}]`;
-    if (typeof value === 'object') return [`${key}:`, ...linesOf(value).map((line) => `  ${line}`)];
-    return `${key}: ${typeof value === 'string' ? quoted(value) : value}`;
+    if (Array.isArray(value)) return `${key}: [${value.map(quoteText).join(', ')}]`;
+    if (typeof value === 'object') return [`${key}:`, ...formatLines(value).map((line) => `  ${line}`)];
+    return `${key}: ${typeof value === 'string' ? quoteText(value) : value}`;
   });
 
-/** The file that configures etcd as these flags do, and the flags that no file can stand in for. */
+/** Returns a file that configures etcd as these flags do, and the flags that such a file cannot express. */
 export function configOf(flags: Record<string, string>): { text: string; leftOut: string[] } {
   const top: Tree = {};
   const sections: Record<string, Tree> = {};
@@ -59,8 +59,8 @@ export function configOf(flags: Record<string, string>): { text: string; leftOut
   const lines = [
     '# Start etcd in this folder, with no other flag: etcd --config-file etcd.yaml',
     '# Durations that are bare numbers are in nanoseconds, but heartbeat-interval and election-timeout in milliseconds.',
-    ...leftOut.map((arg) => `# This file has no place for ${quoted(arg)}`),
-    ...linesOf({ ...top, ...sections }),
+    ...leftOut.map((arg) => `# This file has no place for ${quoteText(arg)}`),
+    ...formatLines({ ...top, ...sections }),
   ];
   return { text: `${lines.join('\n')}\n`, leftOut };
 }

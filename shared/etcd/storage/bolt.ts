@@ -1,4 +1,4 @@
-// A snapshot is etcd's bbolt database: a tree of pages, whose root the newer of the first two pages names.
+// This file reads etcd's bbolt database, which is a tree of pages. The newer of its first two pages names the root.
 
 import { type FileHandle, open } from 'node:fs/promises';
 import { bytesAt } from '../../runtime/files.ts';
@@ -10,11 +10,11 @@ const ELEMENT_BYTES = 16;
 const BUCKET_HEADER_BYTES = 16;
 const META_BYTES = PAGE_HEADER_BYTES + 64;
 const BRANCH_PAGE = 1;
-/** The pages that are looked at here are small and near the root. These end a walk through damaged ones. */
+/** The pages that are read here are small and near the root. These limits end a walk through a damaged file. */
 const MAX_PAGE_BYTES = 2 ** 20;
 const MAX_DEPTH = 16;
 
-async function metaOf(file: FileHandle) {
+async function readMeta(file: FileHandle) {
   const at = async (position: number) => {
     const page = await bytesAt(file, position, META_BYTES);
     if (page.length < META_BYTES || page.readUInt32LE(16) !== MAGIC)
@@ -32,15 +32,15 @@ async function withFile<T>(path: string, work: (file: FileHandle) => Promise<T>)
   return work(file).finally(() => file.close());
 }
 
-/** How much of a closed database file is in use. The rest is room to grow, which a snapshot leaves out. */
-export const usedBytesOf = (path: string): Promise<number> =>
-  withFile(path, metaOf).then(({ pages, pageBytes }) => pages * pageBytes);
+/** Reads how much of a closed database file is in use. The rest is room to grow, which a snapshot leaves out. */
+export const readUsedBytes = (path: string): Promise<number> =>
+  withFile(path, readMeta).then(({ pages, pageBytes }) => pages * pageBytes);
 
-/** The text under a key of one of the database's buckets. */
-const valueIn = (path: string, bucketName: string, name: string): Promise<string | undefined> =>
+/** Reads the text under a key in one of the database's buckets. */
+const readValue = (path: string, bucketName: string, name: string): Promise<string | undefined> =>
   withFile(path, async (file) => {
-    const { pageBytes, root } = await metaOf(file);
-    const pageOf = async (id: number) => {
+    const { pageBytes, root } = await readMeta(file);
+    const readPage = async (id: number) => {
       const overflow = (await bytesAt(file, id * pageBytes, PAGE_HEADER_BYTES)).readUInt32LE(12);
       return bytesAt(file, id * pageBytes, Math.min(MAX_PAGE_BYTES, (1 + overflow) * pageBytes));
     };
@@ -55,24 +55,27 @@ const valueIn = (path: string, bucketName: string, name: string): Promise<string
         if (isBranch && order <= 0) child = Number(element.readBigUInt64LE(8));
         if (!isBranch && order === 0) return element.subarray(end, end + element.readUInt32LE(12));
       }
-      return child === undefined || depth > MAX_DEPTH ? undefined : find(await pageOf(child), key, depth + 1);
+      return child === undefined || depth > MAX_DEPTH
+        ? undefined
+        : find(await readPage(child), key, depth + 1);
     };
-    const bucket = await find(await pageOf(root), bucketName);
+    const bucket = await find(await readPage(root), bucketName);
     if (!bucket) return undefined;
     // A small bucket has no page of its own, and follows its header.
     const id = Number(bucket.readBigUInt64LE(0));
-    const page = id === 0 ? bucket.subarray(BUCKET_HEADER_BYTES) : await pageOf(id);
+    const page = id === 0 ? bucket.subarray(BUCKET_HEADER_BYTES) : await readPage(id);
     return (await find(page, name))?.toString();
   });
 
 /**
- * The minor version of etcd, such as `3.6`, that a snapshot is of, if it says. That of its storage follows that of its
- * cluster by some seconds, also on the way down, and an etcd refuses the file if either is later than itself.
+ * Reads the minor version of etcd, such as `3.6`, that a snapshot belongs to, if the snapshot records one. The storage
+ * version follows the cluster version by some seconds, also in a downgrade, and etcd refuses the file if either is
+ * newer than itself. So this returns the newer of the two.
  */
 export async function dataVersionOf(path: string): Promise<string | undefined> {
   const found = [
-    await valueIn(path, 'cluster', 'clusterVersion'),
-    await valueIn(path, 'meta', 'storageVersion'),
+    await readValue(path, 'cluster', 'clusterVersion'),
+    await readValue(path, 'meta', 'storageVersion'),
   ];
   const minors = found.flatMap((version) => parseMinor(version) ?? []);
   return minors.length > 0 ? `3.${Math.max(...minors)}` : undefined;

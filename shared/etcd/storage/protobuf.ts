@@ -1,11 +1,9 @@
-// As much of protobuf as etcd's raft log and calls need.
+// This file reads and writes as much of protobuf as the records of etcd's raft log need.
 
-type Entry = [field: number, value: bigint | Buffer];
-
-/** The varint and length-delimited fields of a protobuf message, or undefined if it is not one. */
-export function entriesOf(message: Buffer): Entry[] | undefined {
+/** Reads the varint and length-delimited fields of a message, by number. Returns undefined if it is no such message. */
+export function decodeFields(message: Buffer): Map<number, bigint | Buffer> | undefined {
   let offset = 0;
-  const varint = (): bigint | undefined => {
+  const readVarint = (): bigint | undefined => {
     for (let value = 0n, shift = 0n; shift < 70n; shift += 7n) {
       const byte = message[offset++];
       if (byte === undefined) return undefined;
@@ -14,44 +12,38 @@ export function entriesOf(message: Buffer): Entry[] | undefined {
     }
     return undefined;
   };
-  const entries: Entry[] = [];
+  const fields = new Map<number, bigint | Buffer>();
   while (offset < message.length) {
-    const tag = varint();
-    const value = varint();
+    const tag = readVarint();
+    const value = readVarint();
     if (tag === undefined || value === undefined) return undefined;
     const field = Number(tag >> 3n);
     if ((tag & 7n) === 0n) {
-      entries.push([field, value]);
+      fields.set(field, value);
     } else if ((tag & 7n) === 2n && offset + Number(value) <= message.length) {
-      entries.push([field, message.subarray(offset, offset + Number(value))]);
+      fields.set(field, message.subarray(offset, offset + Number(value)));
       offset += Number(value);
     } else {
       return undefined;
     }
   }
-  return entries;
+  return fields;
 }
 
-/** The same by number, for a message in which no field repeats. */
-export function fieldsOf(message: Buffer): Map<number, bigint | Buffer> | undefined {
-  const entries = entriesOf(message);
-  return entries && new Map(entries);
-}
-
-function varint(value: bigint): number[] {
+function encodeVarint(value: bigint): number[] {
   const bytes: number[] = [];
   for (; value >= 0x80n; value >>= 7n) bytes.push(Number(value & 0x7fn) | 0x80);
   return [...bytes, Number(value)];
 }
 
-/** The message whose fields 1, 2 and so on have these values. One that is undefined is left out. */
-export const messageWith = (...values: (bigint | number | Buffer | undefined)[]): Buffer =>
+/** Encodes a message whose fields 1, 2 and so on have these values. An undefined value is left out. */
+export const encodeFields = (...values: (bigint | number | Buffer | undefined)[]): Buffer =>
   Buffer.concat(
     values.flatMap((value, index) => {
       if (value === undefined) return [];
       const tag = (index + 1) << 3;
       return Buffer.isBuffer(value)
-        ? [Buffer.from([tag | 2, ...varint(BigInt(value.length))]), value]
-        : [Buffer.from([tag, ...varint(BigInt(value))])];
+        ? [Buffer.from([tag | 2, ...encodeVarint(BigInt(value.length))]), value]
+        : [Buffer.from([tag, ...encodeVarint(BigInt(value))])];
     }),
   );

@@ -1,8 +1,8 @@
-// Each file of etcd's raft log opens with a checksum record and then a metadata record, which names the member
-// and the cluster. Records are protobuf messages, each after an 8-byte frame that gives its length and padding.
-// Each carries the CRC of all data so far. What follows the last is zeroes.
+// This file reads and writes etcd's raft log, or WAL. Each of its files opens with a checksum record and then a
+// metadata record, which names the member and the cluster. A record is a protobuf message after an 8-byte frame that
+// gives its length and padding. It carries the CRC of all data so far. Zeroes follow the last record.
 
-import { fieldsOf, messageWith } from './protobuf.ts';
+import { decodeFields, encodeFields } from './protobuf.ts';
 
 export const RECORD = { metadata: 1, entry: 2, state: 3, checksum: 4, snapshot: 5 } as const;
 
@@ -11,12 +11,14 @@ export interface WalRecord {
   data: Buffer;
 }
 
-/** Enough for both records. */
+/** This is enough for the checksum record and the metadata record. */
 export const WAL_HEAD_BYTES = 256;
 const FRAME_BYTES = 8;
-/** What a disk writes whole or not at all. */
+/** A disk writes a sector whole or not at all. */
 const SECTOR_BYTES = 512;
-/** An entry is one request, of 1.5 MiB unless a setting allows more. A frame that claims this much is damaged. */
+/**
+ * An entry is one request, of at most 1.5 MiB unless a setting allows more. A frame that claims this much is damaged.
+ */
 const MAX_RECORD_BYTES = 256 * 2 ** 20;
 
 const CASTAGNOLI = Int32Array.from({ length: 256 }, (_, byte) => {
@@ -25,14 +27,14 @@ const CASTAGNOLI = Int32Array.from({ length: 256 }, (_, byte) => {
   return crc;
 });
 
-function crcAfter(before: number, data: Buffer): number {
+function updateCrc(before: number, data: Buffer): number {
   let crc = ~before;
   for (let at = 0; at < data.length; at++)
     crc = (CASTAGNOLI[(crc ^ (data[at] ?? 0)) & 0xff] ?? 0) ^ (crc >>> 8);
   return ~crc >>> 0;
 }
 
-function frameAt(bytes: Buffer, offset: number): { length: number; padding: number } {
+function readFrame(bytes: Buffer, offset: number): { length: number; padding: number } {
   const last = bytes.readUInt8(offset + 7);
   const length = bytes.readUIntLE(offset, 6) + bytes.readUInt8(offset + 6) * 2 ** 48;
   return { length, padding: last & 0x80 ? last & 7 : 0 };
@@ -40,8 +42,8 @@ function frameAt(bytes: Buffer, offset: number): { length: number; padding: numb
 
 const NO_DATA = Buffer.alloc(0);
 
-/** A file holds up to a million records, for which {@link fieldsOf} would take seconds. */
-function recordIn(message: Buffer): (WalRecord & { crc: number }) | undefined {
+/** This does not use {@link decodeFields}, which would take seconds for the million records that a file can hold. */
+function decodeRecord(message: Buffer): (WalRecord & { crc: number }) | undefined {
   let offset = 0;
   const field = (tag: number): number | undefined => {
     if (message[offset++] !== tag) return undefined;
@@ -59,15 +61,18 @@ function recordIn(message: Buffer): (WalRecord & { crc: number }) | undefined {
   return length === message.length - offset ? { type, crc, data: message.subarray(offset) } : undefined;
 }
 
-/** Whose log this is, from the first bytes of one of its files. Undefined if they are not those of a raft log. */
-export function ownerOfWal(head: Buffer): { memberId: string; clusterId: string } | undefined {
+/**
+ * Reads whose log this is from the first bytes of one of its files. Returns undefined if they are not those of a raft
+ * log.
+ */
+export function readWalOwner(head: Buffer): { memberId: string; clusterId: string } | undefined {
   for (let offset = 0; offset + FRAME_BYTES <= head.length; ) {
-    const { length, padding } = frameAt(head, offset);
+    const { length, padding } = readFrame(head, offset);
     offset += FRAME_BYTES;
-    const record = recordIn(head.subarray(offset, offset + length));
+    const record = decodeRecord(head.subarray(offset, offset + length));
     if (!record) return undefined;
     if (record.type === RECORD.metadata) {
-      const metadata = fieldsOf(record.data);
+      const metadata = decodeFields(record.data);
       const [memberId, clusterId] = [metadata?.get(1), metadata?.get(2)];
       if (typeof memberId !== 'bigint' || typeof clusterId !== 'bigint') return undefined;
       return { memberId: memberId.toString(16), clusterId: clusterId.toString(16) };
@@ -77,7 +82,7 @@ export function ownerOfWal(head: Buffer): { memberId: string; clusterId: string 
   return undefined;
 }
 
-/** A write that a crash cut short leaves a sector of zeroes. That is how etcd, too, tells it from damage. */
+/** A write that a crash cut short leaves a sector of zeroes. etcd tells a torn write from damage in the same way. */
 function isTorn(bytes: Buffer, offsetInFile: number): boolean {
   for (let at = -(offsetInFile % SECTOR_BYTES); at < bytes.length; at += SECTOR_BYTES) {
     if (bytes.subarray(Math.max(0, at), at + SECTOR_BYTES).every((byte) => byte === 0)) return true;
@@ -85,8 +90,10 @@ function isTorn(bytes: Buffer, offsetInFile: number): boolean {
   return false;
 }
 
-/** The whole records of one file, a batch for each chunk. It ends quietly at a torn write, and throws at damage. */
-export async function* recordsIn(
+/**
+ * Yields the complete records of one file, in a batch for each chunk. It stops at a torn write, and throws at damage.
+ */
+export async function* readRecords(
   chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
 ): AsyncGenerator<WalRecord[]> {
   let [unread, consumed, crc]: [Buffer, number, number] = [NO_DATA, 0, 0];
@@ -95,13 +102,13 @@ export async function* recordsIn(
     const batch: WalRecord[] = [];
     let offset = 0;
     while (offset + FRAME_BYTES <= unread.length) {
-      const { length, padding } = frameAt(unread, offset);
+      const { length, padding } = readFrame(unread, offset);
       const [start, end] = [offset + FRAME_BYTES, offset + FRAME_BYTES + length + padding];
       if (length === 0) return yield batch;
       if (length > MAX_RECORD_BYTES) throw new Error(`the frame at byte ${consumed + offset} is damaged`);
       if (end > unread.length) break;
-      const record = recordIn(unread.subarray(start, start + length));
-      if (record) crc = record.type === RECORD.checksum ? record.crc : crcAfter(crc, record.data);
+      const record = decodeRecord(unread.subarray(start, start + length));
+      if (record) crc = record.type === RECORD.checksum ? record.crc : updateCrc(crc, record.data);
       if (record?.crc !== crc) {
         if (isTorn(unread.subarray(start, end), consumed + start)) return yield batch;
         throw new Error(`the record at byte ${consumed + offset} does not match its checksum`);
@@ -114,13 +121,13 @@ export async function* recordsIn(
   }
 }
 
-/** Frames the records of one log, through all its files. */
+/** Encodes the records of one log. The checksum runs on through all the log's files. */
 export class WalEncoder {
   #crc = 0;
 
   encode({ type, data }: WalRecord): Buffer {
-    this.#crc = crcAfter(this.#crc, data);
-    const record = data.length > 0 ? messageWith(type, this.#crc, data) : messageWith(type, this.#crc);
+    this.#crc = updateCrc(this.#crc, data);
+    const record = data.length > 0 ? encodeFields(type, this.#crc, data) : encodeFields(type, this.#crc);
     const padding = -record.length & 7;
     const framed = Buffer.alloc(FRAME_BYTES + record.length + padding);
     framed.writeUIntLE(record.length, 0, 6);

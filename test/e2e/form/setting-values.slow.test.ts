@@ -3,20 +3,20 @@
 import { spawnSync } from 'node:child_process';
 import { expect } from 'vitest';
 import { quotaOf } from '../../../shared/contracts/settings.ts';
-import { goBoolean, goDurationNs, goInteger } from '../../../shared/etcd/go-values.ts';
+import { parseGoBoolean, parseGoDurationNs, parseGoInteger } from '../../../shared/etcd/go-values.ts';
 import { programs } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
 
 const TEXTS = [
   [
     'quota-backend-bytes',
-    goInteger,
+    parseGoInteger,
     '8_589_934_592 0x_2f 0X2F 0b11 0o17 017 0_17 +5 -5 _1 1_ 1__0 08 0x 1e3 1.0 8GB',
   ],
-  ['pre-vote', goBoolean, '1 t T true True TRUE tRUE 0 f False yes on'],
+  ['pre-vote', parseGoBoolean, '1 t T true True TRUE tRUE 0 f False yes on'],
   [
     'grpc-keepalive-interval',
-    goDurationNs,
+    parseGoDurationNs,
     '0 -0 5 1h30m .5s 1.s +1µs 1μs 1us .s 1d 1H 1_0s 2562047h 2562048h',
   ],
 ] as const;

@@ -3,7 +3,7 @@ import { mkdir, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises'
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { configOf } from '../../../services/cli/release/config.ts';
-import { flagsFor } from '../../../shared/etcd/flag-spellings.ts';
+import { spellFlags } from '../../../shared/etcd/flag-spellings.ts';
 import { outputOf, shellOn } from '../../support/docs.ts';
 import { httpsGet } from '../../support/etcd-credentials.ts';
 import { hasIPv6Loopback } from '../../support/ipv6.ts';
@@ -180,7 +180,7 @@ test('etcd takes the file as it takes the flags', async ({ site }) => {
     logger: 'zap',
     'log-outputs': 'stderr',
   };
-  const flags = flagsFor(settings, await versionOf(programs.etcd));
+  const flags = spellFlags(settings, await versionOf(programs.etcd));
   const file = join(site.dir, 'etcd.yaml');
   await writeFile(file, configOf(flags).text);
   async function settingsUnder(args: string[]) {

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { aptSource } from '../../../shared/binaries/apt.ts';
-import { cachedPath, store, withScratch } from '../../../shared/binaries/cache.ts';
+import { cachedPath, storeInCache, withScratch } from '../../../shared/binaries/cache.ts';
 import { PROGRAMS, type Program } from '../../../shared/binaries/programs.ts';
 import { RELEASES } from '../../../shared/binaries/release.ts';
 import { run } from '../../../shared/binaries/run.ts';
@@ -41,7 +41,7 @@ export async function serversOf(suite: string) {
   if (missing.length > 0) {
     await withScratch(cache, async (scratch) => {
       const unpack = aptSource.open({ scratch, env: await aptFor(suite, scratch), onProgress });
-      for (const program of missing) await store(program, await unpack(program), cache);
+      for (const program of missing) await storeInCache(program, await unpack(program), cache);
     });
   }
   return Object.fromEntries(programs.map((program) => [program, cachedPath(program, cache)]));

@@ -98,19 +98,19 @@ test('a damaged copy is made anew, and never run or replaced by another version'
   await host.start(first);
   const { copy } = await host.stock.lastRunBy(first);
   await appendFile(copy.path, 'torn');
-  expect(await host.stock.tend(first, '3.4.23')).toBeUndefined();
+  expect(await host.stock.maintain(first, '3.4.23')).toBeUndefined();
   expect(await host.stock.lastRunBy(first)).toEqual({ version: '3.4.23', copy });
 
   await appendFile(copy.path, 'torn');
   await host.install('3.5.16');
-  expect(await host.stock.tend(first, '3.4.23')).toMatchObject({ code: 'binary-not-kept' });
+  expect(await host.stock.maintain(first, '3.4.23')).toMatchObject({ code: 'binary-not-kept' });
   expect(await host.choose(first)).toMatchObject({ code: 'version-mismatch' });
 });
 
 test('a program that does not run from elsewhere is run where it is, with a warning', async ({ host }) => {
   await host.install('3.4.23', `[ "\${0%/*}" = '${dirname(host.installed)}' ] || exit 1`);
-  expect(await host.stock.fileFor(await host.start(first))).toMatchObject({ path: host.installed });
-  expect(await host.stock.tend(first, '3.4.23')).toMatchObject({ code: 'binary-not-kept' });
+  expect(await host.stock.prepareFile(await host.start(first))).toMatchObject({ path: host.installed });
+  expect(await host.stock.maintain(first, '3.4.23')).toMatchObject({ code: 'binary-not-kept' });
   expect(await host.copies()).toEqual([]);
 });
 

@@ -10,9 +10,9 @@ import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import { beforeEach, describe, expect, test, vi } from 'vitest';
 import { cachedPath } from '../../../shared/binaries/cache.ts';
-import { withoutLogin } from '../../../shared/binaries/download.ts';
+import { splitLogin } from '../../../shared/binaries/download.ts';
 import { locate, type Program, provide } from '../../../shared/binaries/index.ts';
-import { assetFor, type Machine, releaseSource } from '../../../shared/binaries/release.ts';
+import { getAsset, type Machine, releaseSource } from '../../../shared/binaries/release.ts';
 import { run } from '../../../shared/binaries/run.ts';
 
 // These tests run tar and apt, beside end-to-end tests that keep every core busy.
@@ -72,7 +72,7 @@ function publishRelease(
   machine: Machine = process,
   companions: string[] = [],
 ) {
-  const { location, archive, folder } = assetFor(programs[0], machine);
+  const { location, archive, folder } = getAsset(programs[0], machine);
   for (const program of [...programs, ...companions]) fakeProgram(join(dir, folder, program), '3.5.26');
   if (archive.endsWith('.zip')) execFileSync('zip', ['-qr', archive, folder], { cwd: dir });
   else execFileSync('tar', ['-czf', archive, folder], { cwd: dir });
@@ -118,11 +118,11 @@ describe('release archives', () => {
     ['nats-server', 'linux', 'arm64', 'nats-server-v2.15.3-linux-arm64.tar.gz'],
     ['nats-server', 'darwin', 'x64', 'nats-server-v2.15.3-darwin-amd64.tar.gz'],
   ] as const)('%s for %s on %s is in %s', (program, platform, arch, archive) => {
-    expect(assetFor(program, { platform, arch }).archive).toBe(archive);
+    expect(getAsset(program, { platform, arch }).archive).toBe(archive);
   });
 
   test('another platform is refused by name', () => {
-    expect(() => assetFor('etcd', { platform: 'freebsd', arch: 'x64' })).toThrow('freebsd on x64');
+    expect(() => getAsset('etcd', { platform: 'freebsd', arch: 'x64' })).toThrow('freebsd on x64');
   });
 
   test('one download gives etcd and etcdctl, and the next call needs none', async () => {
@@ -289,7 +289,7 @@ describe.skipIf(!which('apt-get') || !which('dpkg-deb'))('apt', () => {
 });
 
 test("a mirror's login goes into a header, and is not shown", () => {
-  expect(withoutLogin('https://me:p%40ss@mirror.test/etcd')).toEqual({
+  expect(splitLogin('https://me:p%40ss@mirror.test/etcd')).toEqual({
     url: 'https://mirror.test/etcd',
     headers: { authorization: `Basic ${btoa('me:p@ss')}` },
   });

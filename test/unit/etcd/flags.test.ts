@@ -2,12 +2,12 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { etcdArgs, metricsPortsIn } from '../../../services/agent/etcd/args.ts';
 import { clusterAssignments } from '../../../shared/domain/engine/assignments.ts';
-import { flagsFor } from '../../../shared/etcd/flag-spellings.ts';
+import { spellFlags } from '../../../shared/etcd/flag-spellings.ts';
 import { forAll } from '../../support/property.ts';
 import { Scene } from '../../support/scene.ts';
 
 const VERSIONS = ['3.4.23', '3.5.16', '3.6.4', '3.7.0'];
-const across = (settings) => VERSIONS.map((version) => flagsFor(settings, version));
+const across = (settings) => VERSIONS.map((version) => spellFlags(settings, version));
 
 describe('a setting', () => {
   test.for(['corrupt-check-time', 'experimental-corrupt-check-time'])(
@@ -23,27 +23,27 @@ describe('a setting', () => {
       'experimental-initial-corrupt-check': 'true',
       'feature-gates': 'SetMemberLocalAddr=true',
     };
-    expect(flagsFor(settings, '3.7.0')).toEqual({
+    expect(spellFlags(settings, '3.7.0')).toEqual({
       'feature-gates': 'SetMemberLocalAddr=true,InitialCorruptCheck=true',
     });
   });
 
   test('that is a feature gate becomes a flag again before 3.6', () => {
-    expect(flagsFor({ 'feature-gates': 'LeaseCheckpointPersist=true' }, '3.5.16')).toEqual({
+    expect(spellFlags({ 'feature-gates': 'LeaseCheckpointPersist=true' }, '3.5.16')).toEqual({
       'experimental-enable-lease-checkpoint-persist': 'true',
     });
   });
 
   test('that is gone is left out only if that changes nothing', () => {
-    expect(flagsFor({ 'enable-v2': 'false' }, '3.6.4')).toEqual({});
-    expect(flagsFor({ 'enable-v2': 'true' }, '3.6.4')).toEqual({ 'enable-v2': 'true' });
+    expect(spellFlags({ 'enable-v2': 'false' }, '3.6.4')).toEqual({});
+    expect(spellFlags({ 'enable-v2': 'true' }, '3.6.4')).toEqual({ 'enable-v2': 'true' });
     expect(across({ debug: 'true' }).slice(0, 2)).toEqual([{ debug: 'true' }, { 'log-level': 'debug' }]);
   });
 
   test('given in two spellings takes the value of the newer', () => {
     const settings = { 'experimental-max-learners': '1', 'max-learners': '2' };
     for (const given of [settings, Object.fromEntries(Object.entries(settings).reverse())])
-      expect(flagsFor(given, '3.6.4')).toEqual({ 'max-learners': '2' });
+      expect(spellFlags(given, '3.6.4')).toEqual({ 'max-learners': '2' });
   });
 
   test('means the same whichever versions it has passed through, and 3.7 gets nothing experimental', () => {
@@ -60,8 +60,8 @@ describe('a setting', () => {
     );
     const version = fc.constantFrom(...VERSIONS);
     forAll(fc.tuple(settings, version, version), ([given, via, to]) => {
-      expect(flagsFor(flagsFor(given, via), to)).toEqual(flagsFor(given, to));
-      expect(Object.keys(flagsFor(given, '3.7.0')).join()).not.toContain('experimental');
+      expect(spellFlags(spellFlags(given, via), to)).toEqual(spellFlags(given, to));
+      expect(Object.keys(spellFlags(given, '3.7.0')).join()).not.toContain('experimental');
     });
   });
 });

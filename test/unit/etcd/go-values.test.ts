@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { quotaOf } from '../../../shared/contracts/settings.ts';
 import { sameValue } from '../../../shared/etcd/flags.ts';
-import { goBoolean, goDurationNs, goInteger } from '../../../shared/etcd/go-values.ts';
+import { parseGoBoolean, parseGoDurationNs, parseGoInteger } from '../../../shared/etcd/go-values.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
 import { Scene } from '../../support/scene.ts';
 
@@ -41,7 +41,7 @@ describe('an integer', () => {
       const digits = [...(value < 0n ? -value : value).toString(base)].map((digit, index) =>
         (gaps >> BigInt(index)) & 1n && (index > 0 || prefix) ? `_${digit}` : digit,
       );
-      expect(goInteger(`${value < 0n ? '-' : ''}${prefix}${digits.join('')}`)).toBe(value);
+      expect(parseGoInteger(`${value < 0n ? '-' : ''}${prefix}${digits.join('')}`)).toBe(value);
     });
   });
 
@@ -64,13 +64,13 @@ describe('an integer', () => {
     '١',
     '18446744073709551616',
     '-9223372036854775809',
-  ])('%j is none', (text) => expect(goInteger(text)).toBeUndefined());
+  ])('%j is none', (text) => expect(parseGoInteger(text)).toBeUndefined());
 });
 
 test('a boolean has only the spellings that Go gives it', () => {
-  expect(['1', 't', 'T', 'true', 'True', 'TRUE'].map(goBoolean)).toEqual(Array(6).fill(true));
-  expect(['0', 'f', 'F', 'false', 'False', 'FALSE'].map(goBoolean)).toEqual(Array(6).fill(false));
-  expect(['', 'tRUE', 'yes', 'on', '01', ' true'].map(goBoolean)).toEqual(Array(6).fill(undefined));
+  expect(['1', 't', 'T', 'true', 'True', 'TRUE'].map(parseGoBoolean)).toEqual(Array(6).fill(true));
+  expect(['0', 'f', 'F', 'false', 'False', 'FALSE'].map(parseGoBoolean)).toEqual(Array(6).fill(false));
+  expect(['', 'tRUE', 'yes', 'on', '01', ' true'].map(parseGoBoolean)).toEqual(Array(6).fill(undefined));
 });
 
 describe('a duration', () => {
@@ -84,12 +84,12 @@ describe('a duration', () => {
     forAll(fc.tuple(parts, fc.constantFrom('', '+', '-')), ([terms, sign]) => {
       const sum = terms.reduce((total, [n, [, ns]]) => total + BigInt(n) * BigInt(ns), 0n);
       const text = sign + terms.map(([n, [unit]]) => `${n}${unit}`).join('');
-      expect(goDurationNs(text)).toBe(sign === '-' ? -sum : sum);
+      expect(parseGoDurationNs(text)).toBe(sign === '-' ? -sum : sum);
     });
   });
 
   test('may have a fraction, with digits on either side of its point', () => {
-    expect(['.5s', '1.s', '1.5h', '-0'].map(goDurationNs)).toEqual([
+    expect(['.5s', '1.s', '1.5h', '-0'].map(parseGoDurationNs)).toEqual([
       500_000_000n,
       1_000_000_000n,
       5_400_000_000_000n,
@@ -99,7 +99,7 @@ describe('a duration', () => {
 
   test.for(['', '5', '00', '1d', '1H', '1 s', '.s', 's', '1_0s', '1s-1s', '--1s', '2562048h'])(
     '%j is none',
-    (text) => expect(goDurationNs(text)).toBeUndefined(),
+    (text) => expect(parseGoDurationNs(text)).toBeUndefined(),
   );
 });
 

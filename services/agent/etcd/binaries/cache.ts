@@ -7,13 +7,16 @@ import { KeyedMutex } from '../../../../shared/runtime/keyed-mutex.ts';
 import { bytes } from '../../../../shared/runtime/words.ts';
 import { FIRST_START_BYTES, roomAt } from '../../host/disk.ts';
 import { FileMemo, stampOf } from '../../host/file-memo.ts';
-import { type Program, versionOf } from './installed.ts';
+import { type Program, readVersion } from './installed.ts';
 
 const COPY_NAME = /^(\d+\.\d+\.\d+)-([0-9a-f]{16})$/;
 const DRAFT = 'draft';
 
-/** It reads into one buffer. Those of a stream would pile up to the program's size, which the agent never gives back. */
-async function digestOf(path: string): Promise<string> {
+/**
+ * This reads into one buffer. A stream's buffers would add up to the program's size, and the agent would keep that
+ * memory.
+ */
+async function hashFile(path: string): Promise<string> {
   const [hash, buffer] = [createHash('sha256'), Buffer.allocUnsafe(256 * 1024)];
   const file = await open(path);
   try {
@@ -27,39 +30,39 @@ async function digestOf(path: string): Promise<string> {
   }
 }
 
-export const nameOfCopy = ({ path }: Program): string => basename(dirname(path));
+export const getCopyName = ({ path }: Program): string => basename(dirname(path));
 
 /**
- * Copies of etcd programs, each at `<version>-<digest>/etcd` and shared by all who run it. A hard link would be
- * cheaper, but changes with a file that is overwritten in place.
+ * Keeps copies of etcd programs, each at `<version>-<digest>/etcd`. All members that run a program share its copy. A
+ * hard link would be cheaper, but would change when the installed file is overwritten in place.
  */
 export class BinaryCache {
   readonly #folder: string;
   readonly #mutex = new KeyedMutex();
-  readonly #digests = new FileMemo(digestOf);
+  readonly #digests = new FileMemo(hashFile);
 
   constructor(folder: string) {
     this.#folder = folder;
   }
 
-  /** The copy of this name, if it is there and holds what its name says. */
-  async intact(name: string): Promise<Program | undefined> {
+  /** Returns the copy of this name, if it exists and its content matches the digest in the name. */
+  async findIntact(name: string): Promise<Program | undefined> {
     const [, version, digest] = COPY_NAME.exec(name) ?? [];
     if (version === undefined) return undefined;
     const path = join(this.#folder, name, 'etcd');
     return (await this.#digests.of(path).catch(() => undefined)) === digest ? { path, version } : undefined;
   }
 
-  /** The copy of a program, which is made unless it is there. */
-  of({ path, version }: Program): Promise<Program> {
+  /** Returns the copy of a program, and makes it first if there is none. */
+  ensureCopy({ path, version }: Program): Promise<Program> {
     return this.#mutex.run('folder', async () => {
       const [stamp, digest] = [await stampOf(path), await this.#digests.of(path)];
       const name = `${version}-${digest}`;
-      const known = await this.intact(name);
+      const known = await this.findIntact(name);
       if (known) return known;
       const [draft, folder] = [join(this.#folder, DRAFT), join(this.#folder, name)];
       try {
-        await this.#draft({ path, version }, join(draft, 'etcd'));
+        await this.#writeDraft({ path, version }, join(draft, 'etcd'));
         if ((await stampOf(path)) !== stamp) throw new Error(`${path} changed while it was copied`);
         await rm(folder, { recursive: true, force: true });
         await rename(draft, folder);
@@ -72,22 +75,25 @@ export class BinaryCache {
     });
   }
 
-  /** It is not fsynced, which would hold up the raft logs on the same disk. One that a power cut tears fails its digest. */
-  async #draft({ path, version }: Program, draft: string): Promise<void> {
+  /**
+   * The copy is not fsynced, which would delay the raft logs on the same disk. One that a power cut tears fails its
+   * digest.
+   */
+  async #writeDraft({ path, version }: Program, draft: string): Promise<void> {
     const needed = (await stat(path)).size + FIRST_START_BYTES;
     if ((await roomAt(this.#folder)).bytes < needed) throw new Error(`less than ${bytes(needed)} is free`);
     await makeFolder(dirname(draft));
     await copyFile(path, draft, constants.COPYFILE_FICLONE);
     await chmod(draft, 0o700);
     // The folder may be mounted noexec, or the program may need files that lay beside it.
-    if ((await versionOf(draft)) !== version) throw new Error(`the copy is not etcd ${version}`);
+    if ((await readVersion(draft)) !== version) throw new Error(`the copy is not etcd ${version}`);
   }
 
-  /** Deletes the copies that are neither `inUse` nor of a file that the host offers. */
-  collect(inUse: () => Promise<string[]>, offered: Program[]): Promise<void> {
+  /** Deletes each copy that is neither in use nor a copy of an installed program. */
+  deleteUnused(inUse: () => Promise<string[]>, installed: Program[]): Promise<void> {
     return this.#mutex.run('folder', async () => {
       const wanted = new Set(await inUse());
-      for (const { path, version } of offered) wanted.add(`${version}-${await this.#digests.of(path)}`);
+      for (const { path, version } of installed) wanted.add(`${version}-${await this.#digests.of(path)}`);
       for (const name of (await ifExists(readdir(this.#folder))) ?? []) {
         if (wanted.has(name) || !COPY_NAME.test(name)) continue;
         await rm(join(this.#folder, name), { recursive: true, force: true });

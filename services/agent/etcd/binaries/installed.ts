@@ -11,20 +11,20 @@ export interface Program {
 }
 export type Binary = Program | { path: string; failure: string };
 
-/** A program on a cold network disk is slow, not broken. */
+/** A program on a network disk can take this long to start for the first time. */
 const VERSION_TIMEOUT_MS = 120_000;
 
-export async function versionOf(path: string): Promise<string> {
+export async function readVersion(path: string): Promise<string> {
   const running = promisify(execFile)(path, ['--version'], { env: CLEAN_ENV, timeout: VERSION_TIMEOUT_MS });
   const version = findVersion((await running).stdout, 'etcd Version: ');
   if (version === undefined) throw new Error('its --version does not name a version of etcd');
   return version;
 }
 
-/** The etcd programs that are installed on this host. Each is asked for its version again only when its file has changed. */
-export class Binaries {
+/** Lists the etcd programs that are installed on this host. It runs one again only when its file has changed. */
+export class InstalledBinaries {
   readonly #paths: string[];
-  readonly #versions = new FileMemo(versionOf);
+  readonly #versions = new FileMemo(readVersion);
 
   constructor(paths: string[]) {
     this.#paths = paths;

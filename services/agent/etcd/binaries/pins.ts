@@ -10,14 +10,14 @@ const Pin = z.object({
   v: z.literal(1),
   /** The version that the member last ran. */
   version: z.string(),
-  /** The name of its copy, if one could be made. */
+  /** The name of the copy of that version, if one could be made. */
   copy: z.string().optional(),
   /** The copy of the version before, which a failed upgrade goes back to. */
   previous: z.string().optional(),
 });
 type Pin = z.infer<typeof Pin>;
 
-/** Which etcd each member runs. A pin outlasts its member's release, and with it the copy. */
+/** Records which etcd each member runs. A member's pin, and so its copy, is kept even after the member is released. */
 export class Pins {
   readonly #paths: ReturnType<typeof pathsOf>;
 
@@ -25,8 +25,10 @@ export class Pins {
     this.#paths = pathsOf(options);
   }
 
-  /** One that cannot be read must not keep its member down. The cluster's version still bounds the choice. */
-  async of(member: MemberRef): Promise<Pin | undefined> {
+  /**
+   * An unreadable pin counts as none, so that its member can start. The cluster's version still limits what it may run.
+   */
+  async read(member: MemberRef): Promise<Pin | undefined> {
     try {
       return await readJson(this.#paths.pin(member), Pin);
     } catch (error) {
@@ -35,25 +37,23 @@ export class Pins {
     }
   }
 
-  /** The members that have one. */
-  async members(): Promise<MemberRef[]> {
+  async listMembers(): Promise<MemberRef[]> {
     return ((await ifExists(readdir(this.#paths.programs))) ?? []).flatMap((name) => {
       const [, cluster, member] = PIN_NAME.exec(name) ?? [];
       return cluster && member ? { cluster, member } : [];
     });
   }
 
-  /** The names of all copies that are pinned. */
-  async copies(): Promise<string[]> {
-    const pins = await Promise.all((await this.members()).map((member) => this.of(member)));
+  async listCopies(): Promise<string[]> {
+    const pins = await Promise.all((await this.listMembers()).map((member) => this.read(member)));
     return [
       ...new Set(pins.flatMap((pin) => [pin?.copy, pin?.previous]).filter((name) => name !== undefined)),
     ];
   }
 
-  /** Says whether anything changed. */
+  /** Writes a member's pin, and returns whether that changed anything. */
   async set(member: MemberRef, version: string, copy: string | undefined): Promise<boolean> {
-    const known = await this.of(member);
+    const known = await this.read(member);
     const same = known?.version === version;
     if (same && (copy === undefined || known.copy === copy)) return false;
     await makeFolder(this.#paths.programs);
@@ -62,7 +62,7 @@ export class Pins {
     return true;
   }
 
-  drop(member: MemberRef): Promise<void> {
+  delete(member: MemberRef): Promise<void> {
     return rm(this.#paths.pin(member), { force: true });
   }
 }

@@ -6,14 +6,14 @@ import { stampOf } from '../../host/file-memo.ts';
 import { type AgentOptions, type MemberRef, pathsOf } from '../../host/options.ts';
 import { readMember } from '../../host/records.ts';
 import { isReleased } from '../../member/record.ts';
-import { BinaryCache, nameOfCopy } from './cache.ts';
-import { Binaries, type Binary, type Program } from './installed.ts';
+import { BinaryCache, getCopyName } from './cache.ts';
+import { type Binary, InstalledBinaries, type Program } from './installed.ts';
 import { Pins } from './pins.ts';
 
-/** A copy that cannot be made is tried again this seldom, since each try reads and writes the whole program. */
+/** A failed copy is tried again only after this long, because each attempt reads and writes the whole program. */
 const RETRY_MS = 60_000;
 
-const works = (binary: Binary): binary is Program => 'version' in binary;
+const isProgram = (binary: Binary): binary is Program => 'version' in binary;
 
 async function isScript(path: string): Promise<boolean> {
   const file = await open(path, 'r');
@@ -22,25 +22,25 @@ async function isScript(path: string): Promise<boolean> {
 }
 
 /**
- * The etcd programs that a host can run: those that are installed, and the agent's own copies of those that members
- * have run. So no package manager changes a member's version.
+ * Provides the etcd programs that a host can run: the installed ones, and the agent's own copies of those that members
+ * have run. Because of the copies, a package manager cannot change a member's version.
  */
 export class BinaryStore {
   readonly #options: AgentOptions;
   readonly #claimFolder: () => Promise<void>;
-  readonly #installed: Binaries;
-  readonly #copies: BinaryCache;
+  readonly #installed: InstalledBinaries;
+  readonly #cache: BinaryCache;
   readonly #pins: Pins;
   readonly #mutex = new KeyedMutex();
-  /** By path: the last try at copying an installed program, if it failed. */
-  readonly #setbacks = new Map<string, { stamp: string; at: number; why: string }>();
+  /** The last failed attempt to copy each installed program, by its path. */
+  readonly #copyFailures = new Map<string, { stamp: string; at: number; why: string }>();
 
   /** `claimFolder` fails while nothing may be written under the agent's folder. */
   constructor(options: AgentOptions, claimFolder: () => Promise<void>) {
     this.#options = options;
     this.#claimFolder = claimFolder;
-    this.#installed = new Binaries(options.etcdBins);
-    this.#copies = new BinaryCache(pathsOf(options).programs);
+    this.#installed = new InstalledBinaries(options.etcdBins);
+    this.#cache = new BinaryCache(pathsOf(options).programs);
     this.#pins = new Pins(options);
   }
 
@@ -48,79 +48,85 @@ export class BinaryStore {
   async list(): Promise<Binary[]> {
     const [installed, names] = await Promise.all([
       this.#installed.list(),
-      this.#pins.copies().catch(() => []),
+      this.#pins.listCopies().catch(() => []),
     ]);
-    const kept = await Promise.all(names.map((name) => this.#copies.intact(name)));
+    const kept = await Promise.all(names.map((name) => this.#cache.findIntact(name)));
     return [...installed, ...kept.filter((copy) => copy !== undefined)];
   }
 
   async versions(): Promise<string[]> {
-    return [...new Set((await this.list()).filter(works).map(({ version }) => version))];
+    return [...new Set((await this.list()).filter(isProgram).map(({ version }) => version))];
   }
 
-  /** The version that a member last ran, and its copy of that. */
+  /** Returns the version that a member last ran, and the copy of that version. */
   async lastRunBy(member: MemberRef): Promise<{ version: string; copy?: Program } | undefined> {
-    const pin = await this.#pins.of(member);
-    return pin && { version: pin.version, copy: await this.#copies.intact(pin.copy ?? '') };
+    const pin = await this.#pins.read(member);
+    return pin && { version: pin.version, copy: await this.#cache.findIntact(pin.copy ?? '') };
   }
 
-  /** A program's copy, or why there can be none. */
-  async copyOf(program: Program): Promise<Program | string> {
+  /** Returns a program's copy, which is made if it is missing, or says why it cannot be made. */
+  async ensureCopy(program: Program): Promise<Program | string> {
     const { path } = program;
     if (!this.#options.etcdBins.includes(path)) return program;
     const stamp = await stampOf(path).catch(messageOf);
-    const last = this.#setbacks.get(path);
+    const last = this.#copyFailures.get(path);
     if (last?.stamp === stamp && performance.now() - last.at < RETRY_MS) return last.why;
     try {
       await this.#claimFolder();
-      return await this.#copies.of(program);
+      return await this.#cache.ensureCopy(program);
     } catch (error) {
       const why = messageOf(error).trim().split('\n').at(-1) ?? '';
-      this.#setbacks.set(path, { stamp, at: performance.now(), why });
+      this.#copyFailures.set(path, { stamp, at: performance.now(), why });
       return why;
     }
   }
 
-  /** The file to run for a program. A wrapper script may look for things beside itself, so its copy is a last resort. */
-  async fileFor(program: Program): Promise<Program> {
-    const copy = await this.copyOf(program);
+  /**
+   * Returns the file to run for a program, which is usually its copy. A wrapper script is run in place, because it may
+   * look for files beside itself.
+   */
+  async prepareFile(program: Program): Promise<Program> {
+    const copy = await this.ensureCopy(program);
     return typeof copy === 'string' || (await isScript(program.path)) ? program : copy;
   }
 
-  /** Notes that a member runs this program, and keeps a copy of it for as long as that holds. */
+  /** Records that a member runs this program, and keeps a copy of the program for as long as it does. */
   pin(member: MemberRef, program: Program): Promise<void> {
     return this.#mutex.run('pins', async () => {
-      const copy = await this.copyOf(program);
+      const copy = await this.ensureCopy(program);
       await this.#claimFolder();
-      const name = typeof copy === 'string' ? undefined : nameOfCopy(copy);
-      if (await this.#pins.set(member, program.version, name)) await this.#collect();
+      const name = typeof copy === 'string' ? undefined : getCopyName(copy);
+      if (await this.#pins.set(member, program.version, name)) await this.#deleteUnused();
     });
   }
 
   unpin(member: MemberRef): Promise<void> {
-    return this.#pins.drop(member);
+    return this.#pins.delete(member);
   }
 
-  /** Copies what is installed, so that no member's first start waits for that, and deletes what is of no more use. */
+  /** Copies the installed programs, so that no member's first start waits for that, and deletes the unused copies. */
   async open(): Promise<void> {
-    for (const program of (await this.#installed.list()).filter(works)) await this.copyOf(program);
-    await this.#mutex.run('pins', () => this.#collect());
+    for (const program of (await this.#installed.list()).filter(isProgram)) await this.ensureCopy(program);
+    await this.#mutex.run('pins', () => this.#deleteUnused());
   }
 
-  /** A retired member's copy stays until now, since the member that replaces it may need that version. */
-  async #collect(): Promise<void> {
-    for (const member of await this.#pins.members()) {
+  /** A retired member's pin is dropped only here, because the member that replaces it may need that version. */
+  async #deleteUnused(): Promise<void> {
+    for (const member of await this.#pins.listMembers()) {
       const { record } = await readMember(this.#options.dir, member);
-      if (record?.retired && !isReleased(record)) await this.#pins.drop(member);
+      if (record?.retired && !isReleased(record)) await this.#pins.delete(member);
     }
-    await this.#copies.collect(() => this.#pins.copies(), (await this.#installed.list()).filter(works));
+    await this.#cache.deleteUnused(
+      () => this.#pins.listCopies(),
+      (await this.#installed.list()).filter(isProgram),
+    );
   }
 
-  /** Makes good a lost pin or copy of the version that a member runs, or warns that it cannot. */
-  async tend(assignment: Assignment, version: string): Promise<Reason | undefined> {
+  /** Restores a lost pin or copy of the version that a member runs, or returns a warning if it cannot. */
+  async maintain(assignment: Assignment, version: string): Promise<Reason | undefined> {
     if ((await this.lastRunBy(assignment))?.copy?.version === version) return undefined;
-    const program = (await this.list()).filter(works).find((it) => it.version === version);
-    const copy = program ? await this.copyOf(program) : 'it is no longer installed';
+    const program = (await this.list()).filter(isProgram).find((it) => it.version === version);
+    const copy = program ? await this.ensureCopy(program) : 'it is no longer installed';
     if (program) await this.pin(assignment, program);
     if (typeof copy !== 'string') return undefined;
     const { host, dir } = this.#options;

@@ -8,32 +8,35 @@ import { lessThan } from '../../host/checks/room.ts';
 import { roomAt } from '../../host/disk.ts';
 import { type AgentOptions, pathsOf } from '../../host/options.ts';
 import type { Scratch } from './scratch.ts';
-import type { Tools } from './tools.ts';
+import type { RestoreTools } from './tools.ts';
 
-/** What the rest of the agent lends to restoring and salvaging. */
-export interface Lent {
+/** What restoring and salvaging need from the rest of the agent. */
+export interface AgentServices {
   options: AgentOptions;
   log: Log;
   /** Throws unless the volume for members' data is mounted. */
   claimVolume(): Promise<void>;
-  /** The etcd that a start of this member would use. */
+  /** Returns the etcd program with which this member would be started. */
   binaryFor(assignment: Assignment): Promise<{ path: string; version: string } | Reason>;
 }
 
-export interface RestoreDeps extends Lent {
-  tools: Tools;
+export interface RestoreDeps extends AgentServices {
+  tools: RestoreTools;
   scratch: Scratch;
 }
 
-/** Why files of this size, and an etcd on them, do not fit. What a killed agent left is cleared first. */
-export async function lackOfRoom(
+/**
+ * Checks that the disk has room for files of this size and for an etcd to run on them. It first removes what a killed
+ * agent left behind.
+ */
+export async function checkDiskSpace(
   { options, scratch }: RestoreDeps,
   assignment: Assignment,
   fileBytes: number,
   purpose: string,
 ): Promise<Reason | undefined> {
   const { host, etcdDir } = options;
-  await scratch.sweep();
+  await scratch.removeUnused();
   const [room, needed] = [await roomAt(etcdDir), fileBytes + WORKING_BYTES];
   if (room.bytes >= needed) return undefined;
   const aside = dirname(pathsOf(options).setAside(assignment));

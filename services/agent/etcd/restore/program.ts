@@ -5,28 +5,35 @@ import { signalProcess } from '../../../../shared/runtime/processes.ts';
 import type { Exit } from '../../ports.ts';
 import { CLEAN_ENV } from '../process.ts';
 
-/** Enough for a panic and the stack under it. */
+/** This is enough for a panic and its stack trace. */
 const LINES_KEPT = 400;
 
 /** etcdctl before 3.4 speaks the old API unless it is told otherwise. */
 const ENV = { ...CLEAN_ENV, ETCDCTL_API: '3' };
 
-interface Ending {
+interface ProgramResult {
   exit: Exit;
-  /** The last that it printed. */
+  /** The last lines that the program printed, on either stream. */
   lines: string[];
 }
 
 interface Options {
   cwd: string;
-  /** Kills it, and rejects once it is gone. */
+  /** When this aborts, the program is killed, and the run rejects once the program is gone. */
   signal: AbortSignal;
-  /** It is sent SIGTERM at the first line that passes. */
+  /** The program is sent SIGTERM at the first line for which this returns true. */
   stopAt?(line: string): boolean;
 }
 
-/** Runs one of etcd's programs to its end. It leads a process group, so that signals reach it behind a wrapper script. */
-export function runProgram(path: string, args: string[], { cwd, signal, stopAt }: Options): Promise<Ending> {
+/**
+ * Runs one of etcd's programs until it exits. It gets its own process group, so that signals reach it behind a wrapper
+ * script.
+ */
+export function runProgram(
+  path: string,
+  args: string[],
+  { cwd, signal, stopAt }: Options,
+): Promise<ProgramResult> {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
     const child = spawn(path, args, { cwd, env: ENV, detached: true, stdio: ['ignore', 'pipe', 'pipe'] });
@@ -50,11 +57,13 @@ export function runProgram(path: string, args: string[], { cwd, signal, stopAt }
   });
 }
 
-const WORDS_KEPT = 400;
+const MESSAGE_CHARS = 400;
 
-/** How a program failed, in its own words. */
-export function lastWords({ exit, lines }: Ending): string {
-  const said = lines.find((line) => PROGRAM_FAILED.test(line)) ?? (exit.signal ? undefined : lines.at(-1));
+/** Says how a program ended, and quotes its fatal error or its last line. */
+export function describeExit({ exit, lines }: ProgramResult): string {
+  const message = lines.find((line) => PROGRAM_FAILED.test(line)) ?? (exit.signal ? undefined : lines.at(-1));
   const how = exit.signal ? `was killed by ${exit.signal}` : `exited with status ${exit.code}`;
-  return said ? `${how}: ${said.replace(/^\{.*?"msg":|,"stacktrace":.*/g, '').slice(0, WORDS_KEPT)}` : how;
+  return message
+    ? `${how}: ${message.replace(/^\{.*?"msg":|,"stacktrace":.*/g, '').slice(0, MESSAGE_CHARS)}`
+    : how;
 }

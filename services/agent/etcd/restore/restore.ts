@@ -10,9 +10,9 @@ import { list } from '../../../../shared/runtime/words.ts';
 import { pathsOf } from '../../host/options.ts';
 import type { Seeded } from '../../snapshots/restorer.ts';
 import { inspectData, prepareData } from '../data-folder.ts';
-import { lackOfRoom, type RestoreDeps } from './deps.ts';
-import { lastWords, runProgram } from './program.ts';
-import { dataIn } from './scratch.ts';
+import { checkDiskSpace, type RestoreDeps } from './deps.ts';
+import { describeExit, runProgram } from './program.ts';
+import { scratchDataFolder } from './scratch.ts';
 import { chooseTool, type Tool } from './tools.ts';
 
 function toolMissing({ host, bootstrap }: Seeded, tools: Tool[], etcdVersion: string): Reason {
@@ -29,19 +29,19 @@ function toolMissing({ host, bootstrap }: Seeded, tools: Tool[], etcdVersion: st
   };
 }
 
-/** The programs for a restore, or why it cannot begin. */
-export async function meansFor(
-  workshop: RestoreDeps,
+/** Chooses the programs for a restore, or says why the restore cannot begin. */
+export async function planRestore(
+  deps: RestoreDeps,
   assignment: Seeded,
 ): Promise<{ tool: Tool; etcdVersion: string } | Reason> {
   const { snapshot, bump } = assignment.bootstrap.seed;
-  const [binary, tools] = await Promise.all([workshop.binaryFor(assignment), workshop.tools.list()]);
+  const [binary, tools] = await Promise.all([deps.binaryFor(assignment), deps.tools.list()]);
   if ('code' in binary) return binary;
   const tool = chooseTool(tools, bump > 0, binary.version);
   if (!tool) return toolMissing(assignment, tools, binary.version);
-  // The snapshot as it arrives, and the tool's copy of it.
-  const full = await lackOfRoom(
-    workshop,
+  // The disk must hold both the fetched snapshot and the tool's copy of it.
+  const full = await checkDiskSpace(
+    deps,
     assignment,
     2 * snapshot.bytes,
     `restoring snapshot ${snapshot.id}`,
@@ -49,7 +49,10 @@ export async function meansFor(
   return full ?? { tool, etcdVersion: binary.version };
 }
 
-/** The tool would restore it, and etcd would refuse it only once the old members have been stopped. */
+/**
+ * Refuses a snapshot of a newer etcd. The tool would restore it, and etcd would refuse it only after the old members
+ * had been stopped.
+ */
 async function assertServable(file: string, { host, cluster, bootstrap }: Seeded, etcdVersion: string) {
   const dataVersion = await dataVersionOf(file);
   if (dataVersion === undefined || servesData(etcdVersion, dataVersion)) return;
@@ -58,7 +61,7 @@ async function assertServable(file: string, { host, cluster, bootstrap }: Seeded
   throw new QuorateError(snapshotTooNew(host, etcdVersion, what, dataVersion, hint));
 }
 
-function argumentsFor(
+function buildRestoreArgs(
   { host, incarnation, identity, bootstrap }: Seeded,
   file: string,
   into: string,
@@ -71,7 +74,7 @@ function argumentsFor(
     'initial-advertise-peer-urls': initialCluster.find((member) => member.host === host)?.peerUrl,
     'initial-cluster': initialCluster.map((member) => `${member.host}=${member.peerUrl}`).join(','),
     'initial-cluster-token': incarnation,
-    // The server has checked the file against the hash at its end, and the fetch that it is still that file.
+    // The server has checked the file against the hash at its end, and the fetch has checked that it is the same file.
     'skip-hash-check': true,
     ...(bump > 0 ? { 'bump-revision': bump, 'mark-compacted': true } : {}),
   };
@@ -86,39 +89,39 @@ async function assertIdentity(folder: string, assignment: Seeded): Promise<void>
   throw new Error(`the tool made ${made}, where member ${memberId} of ${clusterId} was due`);
 }
 
-/** The tools leave some of what they write in the page cache. */
+/** The restore tools do not fsync everything that they write. */
 async function syncTree(folder: string): Promise<void> {
   for (const name of await readdir(folder, { recursive: true })) await syncFolder(join(folder, name));
 }
 
-export async function restoreSeed(
-  workshop: RestoreDeps,
+export async function restoreSnapshot(
+  deps: RestoreDeps,
   assignment: Seeded,
   snapshot: AsyncIterable<Uint8Array>,
   signal: AbortSignal,
 ): Promise<void> {
-  const target = pathsOf(workshop.options).data(assignment);
+  const target = pathsOf(deps.options).data(assignment);
   if ((await inspectData(target, assignment)).kind === 'written') return;
-  const means = await meansFor(workshop, assignment);
-  if ('code' in means) throw new QuorateError(means);
-  await workshop.claimVolume();
-  const scratch = await workshop.scratch.open();
+  const plan = await planRestore(deps, assignment);
+  if ('code' in plan) throw new QuorateError(plan);
+  await deps.claimVolume();
+  const scratch = await deps.scratch.open();
   try {
-    const [file, data] = [join(scratch, 'snapshot.db'), dataIn(scratch)];
+    const [file, data] = [join(scratch, 'snapshot.db'), scratchDataFolder(scratch)];
     await writeFile(file, snapshot, { mode: 0o600, signal });
-    await assertServable(file, assignment, means.etcdVersion);
-    const { path } = means.tool;
-    const ending = await runProgram(path, argumentsFor(assignment, file, data), { cwd: scratch, signal });
-    if (ending.exit.code !== 0) throw new Error(`${basename(path)} ${lastWords(ending)}`);
+    await assertServable(file, assignment, plan.etcdVersion);
+    const { path } = plan.tool;
+    const result = await runProgram(path, buildRestoreArgs(assignment, file, data), { cwd: scratch, signal });
+    if (result.exit.code !== 0) throw new Error(`${basename(path)} ${describeExit(result)}`);
     await rm(file);
     await assertIdentity(data, assignment);
     await syncTree(data);
     await prepareData(data, assignment);
     signal.throwIfAborted();
-    // This fails if the target holds anything, which is then not ours to remove.
+    // The rename fails if the target holds any files, and Quorate must not remove those.
     await rename(data, target);
     await syncFolder(dirname(target));
   } finally {
-    await workshop.scratch.close(scratch);
+    await deps.scratch.close(scratch);
   }
 }

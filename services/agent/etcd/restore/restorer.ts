@@ -1,44 +1,49 @@
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import { messageOf } from '../../../../shared/contracts/errors.ts';
-import { positionIn, stampOf } from '../../../../shared/etcd/storage/raft-log.ts';
+import { readLogStamp, readPosition } from '../../../../shared/etcd/storage/raft-log.ts';
 import { pathsOf } from '../../host/options.ts';
 import type { Position, Restorer } from '../../snapshots/restorer.ts';
 import { inspectData } from '../data-folder.ts';
-import type { Lent } from './deps.ts';
-import { diskUsageOf } from './disk-usage.ts';
-import { meansFor, restoreSeed } from './restore.ts';
+import type { AgentServices } from './deps.ts';
+import { measureDiskUsage } from './disk-usage.ts';
+import { planRestore, restoreSnapshot } from './restore.ts';
 import { salvage } from './salvage.ts';
 import { Scratch } from './scratch.ts';
-import { Tools } from './tools.ts';
+import { RestoreTools } from './tools.ts';
 
-/** Restores and salvages on this host's disks, with etcd's own programs. It first clears up after an earlier run. */
-export function systemRestorer(lent: Lent): Restorer {
-  const { options, log } = lent;
-  const workshop = { ...lent, tools: new Tools(options), scratch: new Scratch(options) };
-  workshop.scratch.sweep().catch((error) => log.warn(`cannot clear up after a restore: ${messageOf(error)}`));
+/** Restores and salvages on this host's disks, with etcd's own programs. It first removes what an earlier run left. */
+export function systemRestorer(services: AgentServices): Restorer {
+  const { options, log } = services;
+  const deps = { ...services, tools: new RestoreTools(options), scratch: new Scratch(options) };
+  deps.scratch
+    .removeUnused()
+    .catch((error) => log.warn(`cannot clear up after a restore: ${messageOf(error)}`));
 
-  /** Every probe of a cluster without quorum asks, while its logs stand still. */
+  /**
+   * The positions are cached, because every probe of a cluster without a quorum asks for one, and its logs do not
+   * change.
+   */
   const positions = new Map<string, { stamp: string; position: Promise<Position> }>();
-  async function positionOf(assignment: Assignment): Promise<Position | undefined> {
+  async function readMemberPosition(assignment: Assignment): Promise<Position | undefined> {
     const folder = pathsOf(options).data(assignment);
     const data = await inspectData(folder, assignment);
     if (data.kind !== 'written' || data.memberId !== assignment.identity?.memberId) return undefined;
-    const [stamp, known] = [await stampOf(folder), positions.get(folder)];
-    const position = known?.stamp === stamp ? known.position : positionIn(folder);
+    const [stamp, known] = [await readLogStamp(folder), positions.get(folder)];
+    const position = known?.stamp === stamp ? known.position : readPosition(folder);
     positions.set(folder, { stamp, position });
-    return { ...(await position), disk: await diskUsageOf(folder) };
+    return { ...(await position), disk: await measureDiskUsage(folder) };
   }
 
   return {
-    tools: async () => (await workshop.tools.list()).map(({ version, bumps }) => ({ version, bumps })),
+    tools: async () => (await deps.tools.list()).map(({ version, bumps }) => ({ version, bumps })),
     async obstacle(assignment) {
-      const means = await meansFor(workshop, assignment);
-      return 'code' in means ? means : undefined;
+      const plan = await planRestore(deps, assignment);
+      return 'code' in plan ? plan : undefined;
     },
-    restore: (assignment, snapshot, signal) => restoreSeed(workshop, assignment, snapshot, signal),
-    salvage: (assignment, signal) => salvage(workshop, assignment, signal),
+    restore: (assignment, snapshot, signal) => restoreSnapshot(deps, assignment, snapshot, signal),
+    salvage: (assignment, signal) => salvage(deps, assignment, signal),
     position: (assignment) =>
-      positionOf(assignment).catch((error) => {
+      readMemberPosition(assignment).catch((error) => {
         positions.delete(pathsOf(options).data(assignment));
         log.warn({ cluster: assignment.cluster }, `cannot read the raft log: ${messageOf(error)}`);
         return undefined;

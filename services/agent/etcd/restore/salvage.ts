@@ -6,31 +6,31 @@ import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
 import { messageOf, QuorateError } from '../../../../shared/contracts/errors.ts';
 import type { Settings } from '../../../../shared/contracts/settings.ts';
-import { flagsFor } from '../../../../shared/etcd/flag-spellings.ts';
+import { spellFlags } from '../../../../shared/etcd/flag-spellings.ts';
 import { formatFlags } from '../../../../shared/etcd/flags.ts';
 import { CAUGHT_UP, CLOSED, getStoppableLine } from '../../../../shared/etcd/log-lines.ts';
-import { usedBytesOf } from '../../../../shared/etcd/storage/bolt.ts';
-import { copyLogForReplay, stampOf } from '../../../../shared/etcd/storage/raft-log.ts';
+import { readUsedBytes } from '../../../../shared/etcd/storage/bolt.ts';
+import { copyLogForReplay, readLogStamp } from '../../../../shared/etcd/storage/raft-log.ts';
 import { pathsOf } from '../../host/options.ts';
 import type { Program } from '../binaries/installed.ts';
 import { inspectData } from '../data-folder.ts';
 import { findEtcd } from '../process.ts';
-import { lackOfRoom, type RestoreDeps } from './deps.ts';
-import { bytesUnder } from './disk-usage.ts';
-import { lastWords, runProgram } from './program.ts';
-import { dataIn } from './scratch.ts';
+import { checkDiskSpace, type RestoreDeps } from './deps.ts';
+import { measureFolder } from './disk-usage.ts';
+import { describeExit, runProgram } from './program.ts';
+import { scratchDataFolder } from './scratch.ts';
 
 const CHUNK_BYTES = 512 * 1024;
-/** The settings that bear on what an entry does. The timeouts set a lease's shortest life. */
+/** These settings affect what a raft entry does when it is applied. The timeouts set the shortest life of a lease. */
 const REPLAYED_SETTINGS =
   /^(quota-backend-bytes|heartbeat-interval|election-timeout|bcrypt-cost|.*lease-checkpoint.*)$/;
 /** A run of etcd that was stopped before it could close its database is repeated, up to this many runs in all. */
 const MAX_RUNS = 5;
 
-const snapOf = (dataFolder: string): string => join(dataFolder, 'member', 'snap');
+const snapFolder = (dataFolder: string): string => join(dataFolder, 'member', 'snap');
 
 async function assertStopped(folder: string, { host }: Assignment, stamp: string): Promise<void> {
-  if (!(await findEtcd(folder)) && stamp === (await stampOf(folder))) return;
+  if (!(await findEtcd(folder)) && stamp === (await readLogStamp(folder))) return;
   throw new QuorateError({
     code: 'salvage-pending',
     host,
@@ -41,28 +41,33 @@ async function assertStopped(folder: string, { host }: Assignment, stamp: string
 
 async function copyData(from: string, to: string, memberId: string, signal: AbortSignal): Promise<void> {
   await copyLogForReplay(from, to, memberId, signal);
-  await mkdir(snapOf(to), { mode: 0o700 });
-  for (const name of (await readdir(snapOf(from))).filter((it) => /^db$|\.snap(\.db)?$/.test(it))) {
+  await mkdir(snapFolder(to), { mode: 0o700 });
+  for (const name of (await readdir(snapFolder(from))).filter((it) => /^db$|\.snap(\.db)?$/.test(it))) {
     signal.throwIfAborted();
-    await copyFile(join(snapOf(from), name), join(snapOf(to), name), constants.COPYFILE_FICLONE);
+    await copyFile(join(snapFolder(from), name), join(snapFolder(to), name), constants.COPYFILE_FICLONE);
   }
 }
 
-/** They are picked as 3.5 spells them, since it has a flag for each where later versions have one list of gates. */
-function replayedSettings(settings: Settings, version: string): Settings {
-  const bearing = Object.entries(flagsFor(settings, '3.5')).filter(([flag]) => REPLAYED_SETTINGS.test(flag));
-  return flagsFor(Object.fromEntries(bearing), version);
+/**
+ * The settings are matched in the spelling of 3.5, which has a flag for each where later versions have one list of
+ * gates.
+ */
+function pickReplayedSettings(settings: Settings, version: string): Settings {
+  const relevant = Object.entries(spellFlags(settings, '3.5')).filter(([flag]) =>
+    REPLAYED_SETTINGS.test(flag),
+  );
+  return spellFlags(Object.fromEntries(relevant), version);
 }
 
 /**
- * Has etcd apply the copy's log to its database, and stops it at once, before any lease can expire. It listens only on
- * sockets in the private folder, and no client calls it, so it does not matter whether the cluster asks for passwords.
+ * Has etcd apply the copied log to the copied database, and stops it at once, before any lease can expire. This etcd
+ * listens only on sockets in the scratch folder, and no client calls it, so the cluster's auth does not matter.
  */
 async function replay(etcd: Program, scratch: string, { host, spec }: Assignment, signal: AbortSignal) {
   const [client, peer] = ['client:0', 'peer:0'];
   const flags = {
-    ...replayedSettings(spec.settings, etcd.version),
-    'data-dir': dataIn(scratch),
+    ...pickReplayedSettings(spec.settings, etcd.version),
+    'data-dir': scratchDataFolder(scratch),
     name: host,
     'force-new-cluster': true,
     'listen-client-urls': `unix://${client}`,
@@ -75,22 +80,23 @@ async function replay(etcd: Program, scratch: string, { host, spec }: Assignment
   };
   const args = formatFlags(flags);
   for (let run = 1; ; run++) {
-    const ending = await runProgram(etcd.path, args, {
+    const result = await runProgram(etcd.path, args, {
       cwd: scratch,
       signal,
       stopAt: (line) => line.includes(getStoppableLine(etcd.version)),
     });
-    const said = (words: string) => ending.lines.some((line) => line.includes(words));
-    if (said(CAUGHT_UP) && said(CLOSED)) return;
-    if (!said(CAUGHT_UP) || run === MAX_RUNS) throw new Error(`etcd, replaying a copy, ${lastWords(ending)}`);
+    const hasLogged = (words: string) => result.lines.some((line) => line.includes(words));
+    if (hasLogged(CAUGHT_UP) && hasLogged(CLOSED)) return;
+    if (!hasLogged(CAUGHT_UP) || run === MAX_RUNS)
+      throw new Error(`etcd, replaying a copy, ${describeExit(result)}`);
     await Promise.all([client, peer].map((socket) => rm(join(scratch, socket), { force: true })));
   }
 }
 
-/** A closed database as etcd would stream it: the pages in use, then their SHA-256. */
-async function* asSnapshot(db: string, signal: AbortSignal): AsyncGenerator<Uint8Array> {
+/** Streams a closed database as etcd streams a snapshot: first the pages in use, and then their SHA-256. */
+async function* streamAsSnapshot(db: string, signal: AbortSignal): AsyncGenerator<Uint8Array> {
   const hash = createHash('sha256');
-  const end = (await usedBytesOf(db)) - 1;
+  const end = (await readUsedBytes(db)) - 1;
   for await (const chunk of createReadStream(db, { end, highWaterMark: CHUNK_BYTES, signal })) {
     hash.update(chunk);
     yield chunk;
@@ -98,9 +104,9 @@ async function* asSnapshot(db: string, signal: AbortSignal): AsyncGenerator<Uint
   yield hash.digest();
 }
 
-async function* snapshotOf(workshop: RestoreDeps, assignment: Assignment, signal: AbortSignal) {
-  const folder = pathsOf(workshop.options).data(assignment);
-  await workshop.claimVolume();
+async function* salvageData(deps: RestoreDeps, assignment: Assignment, signal: AbortSignal) {
+  const folder = pathsOf(deps.options).data(assignment);
+  await deps.claimVolume();
   const data = await inspectData(folder, assignment);
   if (data.kind !== 'written' || data.memberId !== assignment.identity?.memberId) {
     throw new QuorateError({
@@ -110,33 +116,33 @@ async function* snapshotOf(workshop: RestoreDeps, assignment: Assignment, signal
       hint: 'The recovery is called off, since there is nothing to salvage there.',
     });
   }
-  const stamp = await stampOf(folder);
+  const stamp = await readLogStamp(folder);
   await assertStopped(folder, assignment, stamp);
-  const binary = await workshop.binaryFor(assignment);
+  const binary = await deps.binaryFor(assignment);
   if ('code' in binary) throw new QuorateError(binary);
-  const size = await bytesUnder(join(folder, 'member'));
-  const full = await lackOfRoom(workshop, assignment, size, 'a copy of the member’s data');
+  const size = await measureFolder(join(folder, 'member'));
+  const full = await checkDiskSpace(deps, assignment, size, 'a copy of the member’s data');
   if (full) throw new QuorateError(full);
 
-  const scratch = await workshop.scratch.open();
+  const scratch = await deps.scratch.open();
   try {
-    await copyData(folder, dataIn(scratch), data.memberId, signal);
+    await copyData(folder, scratchDataFolder(scratch), data.memberId, signal);
     await assertStopped(folder, assignment, stamp);
     await replay(binary, scratch, assignment, signal);
-    yield* asSnapshot(join(snapOf(dataIn(scratch)), 'db'), signal);
+    yield* streamAsSnapshot(join(snapFolder(scratchDataFolder(scratch)), 'db'), signal);
   } finally {
-    await workshop.scratch.close(scratch);
+    await deps.scratch.close(scratch);
   }
 }
 
 export async function* salvage(
-  workshop: RestoreDeps,
+  deps: RestoreDeps,
   assignment: Assignment,
   signal: AbortSignal,
 ): AsyncGenerator<Uint8Array> {
   const { host, cluster } = assignment;
   try {
-    yield* snapshotOf(workshop, assignment, signal);
+    yield* salvageData(deps, assignment, signal);
   } catch (error) {
     if (error instanceof QuorateError || signal.aborted) throw error;
     const reason: Reason = {

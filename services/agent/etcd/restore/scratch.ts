@@ -7,22 +7,25 @@ import { processesWith, processStartId, signalProcess } from '../../../../shared
 import type { AgentOptions } from '../../host/options.ts';
 
 const KILLED_POLL_MS = 10;
-/** What `mkdtemp` adds. */
+/** `mkdtemp` adds this many characters to the prefix. */
 const SUFFIX_CHARS = 6;
 
-/** The one place in a scratch folder where a program is told to write, which is also how it is found again. */
-export const dataIn = (scratch: string): string => join(scratch, 'data');
+/** Programs are given this path as their `--data-dir`, and one that is left running is found again by it. */
+export const scratchDataFolder = (scratch: string): string => join(scratch, 'data');
 
-async function clear(scratch: string): Promise<void> {
-  for (const { pid } of await processesWith(` --data-dir=${dataIn(scratch)} `)) {
-    const birthmark = await processStartId(pid);
+async function removeScratch(scratch: string): Promise<void> {
+  for (const { pid } of await processesWith(` --data-dir=${scratchDataFolder(scratch)} `)) {
+    const startId = await processStartId(pid);
     signalProcess(pid, 'SIGKILL');
-    while (birthmark && (await processStartId(pid)) === birthmark) await delay(KILLED_POLL_MS);
+    while (startId && (await processStartId(pid)) === startId) await delay(KILLED_POLL_MS);
   }
   await rm(scratch, { recursive: true, force: true });
 }
 
-/** Private folders for work in progress. They lie beside the members' data, so that one can be renamed into place. */
+/**
+ * Provides private folders for work in progress. They lie beside the members' data, so that a result can be renamed
+ * into place.
+ */
 export class Scratch {
   readonly #root: string;
   readonly #prefix: string;
@@ -34,12 +37,15 @@ export class Scratch {
     this.#prefix = `restoring-${host}-`;
   }
 
-  /** Removes the folders that a killed agent left, after ending the programs that still work in them. */
-  sweep(): Promise<void> {
+  /**
+   * Removes the folders that are not in use, such as those of a killed agent, and first kills the programs that run in
+   * them.
+   */
+  removeUnused(): Promise<void> {
     return this.#mutex.run(this.#root, async () => {
       for (const name of (await ifExists(readdir(this.#root))) ?? []) {
         const isOurs = name.slice(0, -SUFFIX_CHARS) === this.#prefix;
-        if (isOurs && !this.#inUse.has(join(this.#root, name))) await clear(join(this.#root, name));
+        if (isOurs && !this.#inUse.has(join(this.#root, name))) await removeScratch(join(this.#root, name));
       }
     });
   }
@@ -55,6 +61,6 @@ export class Scratch {
 
   close(folder: string): Promise<void> {
     this.#inUse.delete(folder);
-    return this.sweep();
+    return this.removeUnused();
   }
 }

@@ -6,7 +6,7 @@ import { FileMemo } from '../../host/file-memo.ts';
 import type { AgentOptions } from '../../host/options.ts';
 import { runProgram } from './program.ts';
 
-/** A program on a cold network disk is slow, not broken. */
+/** A program on a network disk can take this long to start for the first time. */
 const ANSWER_TIMEOUT_MS = 120_000;
 
 /** A program that can restore a snapshot. */
@@ -14,8 +14,11 @@ export interface Tool extends RestoreTool {
   path: string;
 }
 
-/** Versions would mislead: distributions backport, and etcdctl lost the command in 3.6. So the program is asked. */
-async function examine(path: string): Promise<Tool | undefined> {
+/**
+ * Asks a program what it can do. Its version would mislead, because distributions backport features, and etcdctl lost
+ * the restore command in 3.6.
+ */
+async function inspectTool(path: string): Promise<Tool | undefined> {
   const ask = async (...args: string[]) =>
     (await runProgram(path, args, { cwd: '/', signal: AbortSignal.timeout(ANSWER_TIMEOUT_MS) })).lines.join(
       '\n',
@@ -27,10 +30,12 @@ async function examine(path: string): Promise<Tool | undefined> {
   return { path, version, bumps: help.includes('--bump-revision') && help.includes('--mark-compacted') };
 }
 
-/** The host's restore tools. They are looked for at each call, and run again only when their files have changed. */
-export class Tools {
+/**
+ * Finds the host's restore tools. It looks for them at each call, and runs one again only when its file has changed.
+ */
+export class RestoreTools {
   readonly #paths: string[];
-  readonly #tools = new FileMemo(examine);
+  readonly #tools = new FileMemo(inspectTool);
 
   constructor({ etcdBins, toolDirs = [] }: Pick<AgentOptions, 'etcdBins' | 'toolDirs'>) {
     const dirs = [...new Set([...etcdBins.map(dirname), ...toolDirs])];
@@ -38,13 +43,13 @@ export class Tools {
   }
 
   async list(): Promise<Tool[]> {
-    // Most are not there. One that cannot be run now is looked at again by the next call.
+    // Most of these paths do not exist. A tool that cannot be run now is tried again by the next call.
     const found = await Promise.all(this.#paths.map((path) => this.#tools.of(path).catch(() => undefined)));
     return found.filter((tool) => tool !== undefined);
   }
 }
 
-/** Of the tools that will do, the one nearest in version to the etcd that is to serve what it writes. */
+/** Chooses, among the suitable tools, the one whose version is nearest to that of the etcd that will serve the data. */
 export function chooseTool(tools: Tool[], mustBump: boolean, etcdVersion: string): Tool | undefined {
   const distance = ({ version }: Tool) => Math.abs(minorOf(version) - minorOf(etcdVersion));
   return tools

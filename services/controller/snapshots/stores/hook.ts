@@ -4,13 +4,18 @@ import { errnoOf, messageOf, QuorateError } from '../../../../shared/contracts/e
 import type { Snapshot } from '../../../../shared/contracts/snapshots.ts';
 import { type Clock, sleep } from '../../../../shared/runtime/clock.ts';
 
-/** Enough to send 8 GiB at 5 MiB a second. */
+/** This is enough to send 8 GiB at 5 MiB a second. */
 const HOOK_MINUTES = 30;
-/** How long its last words may take to arrive, when something that it has started keeps the pipe open. */
-const LAST_WORDS_MS = 200;
+/**
+ * After a hook has failed, its error output is awaited for this long. A process that it started may keep the pipe open.
+ */
+const STDERR_GRACE_MS = 200;
 const SHOWN_CHARS = 300;
 
-/** Runs the operator's program on a snapshot's file, with no shell, and ends it with all its children if it must. */
+/**
+ * Runs the operator's program on a snapshot's file, with no shell. At its timeout, or when the server stops, the
+ * program is killed with all its children.
+ */
 export async function runHook(
   program: string,
   { path, cluster, snapshot }: { path: string; cluster: string; snapshot: Snapshot },
@@ -29,14 +34,14 @@ export async function runHook(
     SNAPSHOT_SHA256: snapshot.sha256,
   };
   const child = spawn(program, [path], { env, stdio: ['ignore', 'ignore', 'pipe'], detached: true });
-  let said = '';
+  let errorOutput = '';
   child.stderr.setEncoding('utf8').on('data', (text: string) => {
-    said = (said + text).slice(-SHOWN_CHARS);
+    errorOutput = (errorOutput + text).slice(-SHOWN_CHARS);
   });
   const drained = new Promise((resolve) => child.stderr.once('close', resolve));
 
   let failure: string | undefined;
-  const end = (why: string) => {
+  const kill = (why: string) => {
     failure = why;
     try {
       if (child.pid !== undefined) process.kill(-child.pid, 'SIGKILL');
@@ -44,16 +49,16 @@ export async function runHook(
       if (errnoOf(error) !== 'ESRCH') failure = `${why}, and could not be ended (${messageOf(error)})`;
     }
   };
-  const stop = () => end('was ended, since the server is stopping');
+  const stop = () => kill('was ended, since the server is stopping');
   const cancelTimeout = clock.after(HOOK_MINUTES * 60_000, () =>
-    end(`took more than ${HOOK_MINUTES} minutes`),
+    kill(`took more than ${HOOK_MINUTES} minutes`),
   );
   signal.addEventListener('abort', stop);
   try {
     const [status, killedBy] = await once(child, 'exit');
     if (status === 0) return;
     failure ??= killedBy ? `was killed by ${killedBy}` : `exited with status ${status}`;
-    await Promise.race([drained, sleep(clock, LAST_WORDS_MS, signal)]);
+    await Promise.race([drained, sleep(clock, STDERR_GRACE_MS, signal)]);
   } catch (error) {
     failure = `could not be started (${errnoOf(error) ?? messageOf(error)})`;
   } finally {
@@ -61,7 +66,7 @@ export async function runHook(
     signal.removeEventListener('abort', stop);
     child.stderr.destroy();
   }
-  const lastLine = said
+  const lastLine = errorOutput
     .trim()
     .split('\n')
     .at(-1)

@@ -5,13 +5,13 @@ import { pipeline } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { EtcdClient } from '../../../../services/agent/etcd/client.ts';
-import { messageWith } from '../../../../shared/etcd/storage/protobuf.ts';
+import { encodeFields } from '../../../../shared/etcd/storage/protobuf.ts';
 import { until } from '../../../support/until.ts';
 
 /** gRPC puts a flag for compression and a length in front of each message. */
 const framed = (message: Buffer) => Buffer.concat([Buffer.from([0, 0, 0, 0, message.length]), message]);
 
-const HEADER = messageWith(0xc, 0xa, 7);
+const HEADER = encodeFields(0xc, 0xa, 7);
 
 function answer(stream: ServerHttp2Stream, bytes: Buffer, status = '0') {
   stream.respond({}, { waitForTrailers: true });
@@ -47,7 +47,7 @@ async function port(serve: (stream: ServerHttp2Stream) => void, unread?: Socket[
 
 test('calls share a connection, and one that is lost is dialled again for the next call only', async () => {
   const { etcd, to, calls, sockets } = await port((stream) =>
-    calls.length === 3 ? stream.session.destroy() : answer(stream, framed(messageWith(HEADER))),
+    calls.length === 3 ? stream.session.destroy() : answer(stream, framed(encodeFields(HEADER))),
   );
   await Promise.all([etcd.promote(to, 'b'), etcd.remove(to, 'b')]);
   expect(sockets).toHaveLength(1);
@@ -58,7 +58,7 @@ test('calls share a connection, and one that is lost is dialled again for the ne
 
 test('a call that was given up before etcd served is not sent once it does', async () => {
   const { etcd, to, calls, sockets, read } = await port(
-    (stream) => answer(stream, framed(messageWith(HEADER))),
+    (stream) => answer(stream, framed(encodeFields(HEADER))),
     [],
   );
   await expect(etcd.members(to)).rejects.toThrow('no answer in time');
@@ -69,7 +69,7 @@ test('a call that was given up before etcd served is not sent once it does', asy
 
 test('a call that was aborted before etcd served is not sent once it does', async () => {
   const { etcd, to, calls, sockets, read } = await port(
-    (stream) => answer(stream, framed(messageWith(HEADER))),
+    (stream) => answer(stream, framed(encodeFields(HEADER))),
     [],
   );
   await expect(etcd.defragment(to, AbortSignal.timeout(100))).rejects.toMatchObject({ kind: 'unreachable' });
@@ -80,7 +80,7 @@ test('a call that was aborted before etcd served is not sent once it does', asyn
 });
 
 test('a port that refuses is named plainly, and is reached by the first call after it opens', async () => {
-  const { etcd, to, server } = await port((stream) => answer(stream, framed(messageWith(HEADER))));
+  const { etcd, to, server } = await port((stream) => answer(stream, framed(encodeFields(HEADER))));
   const { host, port: number } = new URL(to.clientUrl);
   await once(server.close(), 'close');
   await expect(etcd.status(to)).rejects.toMatchObject({
@@ -96,7 +96,7 @@ test('a member is reached by name, and not through a proxy', async () => {
     .stubEnv('grpc_proxy', proxy.to.clientUrl)
     .stubEnv('no_proxy', '');
   onTestFinished(() => void vi.unstubAllEnvs());
-  const { etcd, to } = await port((stream) => answer(stream, framed(messageWith(HEADER))));
+  const { etcd, to } = await port((stream) => answer(stream, framed(encodeFields(HEADER))));
   await etcd.status({ ...to, clientUrl: to.clientUrl.replace('127.0.0.1', 'localhost') });
   expect(proxy.sockets).toEqual([]);
 });
@@ -110,7 +110,7 @@ test.for(['invalid auth token', 'request timed out'])('a call that meets "%s" is
 });
 
 test('a status says whether a downgrade is enabled', async () => {
-  const status = messageWith(HEADER, ...Array(11).fill(undefined), messageWith(1));
+  const status = encodeFields(HEADER, ...Array(11).fill(undefined), encodeFields(1));
   const { etcd, to } = await port((stream) => answer(stream, framed(status)));
   expect(await etcd.status(to)).toMatchObject({ revision: 7, leader: undefined, downgrading: true });
 });
@@ -125,7 +125,7 @@ test.for<[string, (stream: ServerHttp2Stream) => void, string, string]>([
   ],
   [
     'another member',
-    (stream) => answer(stream, framed(messageWith(messageWith(0xc, 0xb)))),
+    (stream) => answer(stream, framed(encodeFields(encodeFields(0xc, 0xb)))),
     'stranger',
     'not as member a',
   ],
@@ -139,7 +139,7 @@ test.for<[string, (stream: ServerHttp2Stream) => void, string, string]>([
 });
 
 test('a snapshot that ends in an error is not taken for whole', async () => {
-  const piece = framed(messageWith(undefined, 0, Buffer.from('data')));
+  const piece = framed(encodeFields(undefined, 0, Buffer.from('data')));
   const { etcd, to } = await port((stream) => answer(stream, piece, '13'));
   const pieces = etcd.snapshot(to, new AbortController().signal)[Symbol.asyncIterator]();
   expect(String((await pieces.next()).value)).toBe('data');
@@ -147,7 +147,7 @@ test('a snapshot that ends in an error is not taken for whole', async () => {
 });
 
 test('a snapshot of empty chunks is an error', async () => {
-  const { etcd, to } = await port((stream) => answer(stream, framed(messageWith())));
+  const { etcd, to } = await port((stream) => answer(stream, framed(encodeFields())));
   await expect(buffer(etcd.snapshot(to, new AbortController().signal))).rejects.toThrow(
     'cannot read its own database',
   );
@@ -156,7 +156,7 @@ test('a snapshot of empty chunks is an error', async () => {
 test('a snapshot that has stalled ends when its signal aborts', async () => {
   const { etcd, to } = await port((stream) => {
     stream.respond();
-    stream.write(framed(messageWith(undefined, 0, Buffer.from('data'))));
+    stream.write(framed(encodeFields(undefined, 0, Buffer.from('data'))));
   });
   await expect(buffer(etcd.snapshot(to, AbortSignal.timeout(300)))).rejects.toMatchObject({
     kind: 'unreachable',

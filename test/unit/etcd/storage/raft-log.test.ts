@@ -2,13 +2,13 @@ import { mkdir, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promis
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { fieldsOf, messageWith } from '../../../../shared/etcd/storage/protobuf.ts';
-import { copyLogForReplay, positionIn } from '../../../../shared/etcd/storage/raft-log.ts';
+import { decodeFields, encodeFields } from '../../../../shared/etcd/storage/protobuf.ts';
+import { copyLogForReplay, readPosition } from '../../../../shared/etcd/storage/raft-log.ts';
 import { unreplayableEntryIn } from '../../../../shared/etcd/storage/v2-requests.ts';
 import {
-  ownerOfWal,
   RECORD,
-  recordsIn,
+  readRecords,
+  readWalOwner,
   WalEncoder,
   type WalRecord,
 } from '../../../../shared/etcd/storage/wal.ts';
@@ -17,17 +17,20 @@ const [SELF, PEER, CLUSTER] = [0xfedcba9876543210n, 0xbn, 0xcn];
 
 const entry = (term: number, index: number) => ({
   type: RECORD.entry,
-  data: messageWith(0, term, index, Buffer.from('put')),
+  data: encodeFields(0, term, index, Buffer.from('put')),
 });
 const removal = (term: number, index: number, id: bigint) => ({
   type: RECORD.entry,
-  data: messageWith(1, term, index, messageWith(7, 1, id)),
+  data: encodeFields(1, term, index, encodeFields(7, 1, id)),
 });
 const state = (term: number, commit: number) => ({
   type: RECORD.state,
-  data: messageWith(term, PEER, commit),
+  data: encodeFields(term, PEER, commit),
 });
-const snapshot = (term: number, index: number) => ({ type: RECORD.snapshot, data: messageWith(index, term) });
+const snapshot = (term: number, index: number) => ({
+  type: RECORD.snapshot,
+  data: encodeFields(index, term),
+});
 
 async function folderWith(...files: WalRecord[][]) {
   const folder = await mkdtemp(join(tmpdir(), 'quorate-wal-'));
@@ -35,7 +38,7 @@ async function folderWith(...files: WalRecord[][]) {
   await mkdir(join(folder, 'member/wal'), { recursive: true });
   const head = [
     { type: RECORD.checksum, data: Buffer.alloc(0) },
-    { type: RECORD.metadata, data: messageWith(SELF, CLUSTER) },
+    { type: RECORD.metadata, data: encodeFields(SELF, CLUSTER) },
   ];
   const encoder = new WalEncoder();
   for (const [number, records] of files.entries()) {
@@ -53,7 +56,7 @@ test.for([
   ['such a snapshot, also after a longer tail of an old term', [[entry(2, 99), snapshot(5, 90)]], [5, 90]],
   ['nothing, before the first entry', [[snapshot(0, 0)]], [0, 0]],
 ] as [string, WalRecord[][], number[]][])('a log ends at %s', async ([, files, [term, index]]) => {
-  expect(await positionIn(await folderWith(...files))).toEqual({ term, index });
+  expect(await readPosition(await folderWith(...files))).toEqual({ term, index });
 });
 
 test('the copy for a replay is a stranger’s, commits every entry, and does not remove its member', async () => {
@@ -66,19 +69,19 @@ test('the copy for a replay is a stranger’s, commits every entry, and does not
 
   const names = await readdir(join(to, 'member/wal'));
   const files = await Promise.all(names.map((name) => readFile(join(to, 'member/wal', name))));
-  const [first, second] = files.map(ownerOfWal);
+  const [first, second] = files.map(readWalOwner);
   expect([first.memberId, second]).toEqual([SELF.toString(16), first]);
   expect(first.clusterId).not.toBe(CLUSTER.toString(16));
 
   const records: WalRecord[] = [];
-  for await (const batch of recordsIn(files)) records.push(...batch);
+  for await (const batch of readRecords(files)) records.push(...batch);
   expect(records.filter(({ type }) => type === RECORD.entry).map(({ data }) => data)).toEqual([
     entry(2, 7).data,
     removal(2, 8, PEER).data,
-    messageWith(0, 3, 9),
+    encodeFields(0, 3, 9),
     entry(3, 10).data,
   ]);
-  expect([records.at(-1).type, ...fieldsOf(records.at(-1).data).values()]).toEqual([
+  expect([records.at(-1).type, ...decodeFields(records.at(-1).data).values()]).toEqual([
     RECORD.state,
     4n,
     0n,
@@ -88,7 +91,7 @@ test('the copy for a replay is a stranger’s, commits every entry, and does not
 
 const v2Request = (index: number, method: string, path: string) => ({
   type: RECORD.entry,
-  data: messageWith(0, 1, index, messageWith(99, Buffer.from(method), Buffer.from(path))),
+  data: encodeFields(0, 1, index, encodeFields(99, Buffer.from(method), Buffer.from(path))),
 });
 
 test('finds the last entry since the snapshot that each version of etcd cannot replay', async () => {

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import {
-  ownerOfWal,
   RECORD,
-  recordsIn,
+  readRecords,
+  readWalOwner,
   WAL_HEAD_BYTES,
   WalEncoder,
 } from '../../../../shared/etcd/storage/wal.ts';
@@ -34,21 +34,21 @@ const owners = fc.tuple(id, id, fc.bigInt({ min: 0n, max: 2n ** 32n - 1n }));
 test('ids are read to the last digit, whatever follows the head', () => {
   forAll(fc.tuple(owners, fc.uint8Array()), ([[member, cluster, crc], rest]) => {
     const file = Buffer.concat([headOf(member, cluster, crc).head, rest]).subarray(0, WAL_HEAD_BYTES);
-    expect(ownerOfWal(file)).toEqual({ memberId: member.toString(16), clusterId: cluster.toString(16) });
+    expect(readWalOwner(file)).toEqual({ memberId: member.toString(16), clusterId: cluster.toString(16) });
   });
 });
 
 test('a head that is cut short names no owner, and never a wrong one', () => {
   forAll(fc.tuple(owners, fc.nat()), ([owner, cut]) => {
     const { head, needed } = headOf(...owner);
-    expect(ownerOfWal(head.subarray(0, cut % needed))).toBeUndefined();
+    expect(readWalOwner(head.subarray(0, cut % needed))).toBeUndefined();
   });
 });
 
 test('zeroes and random bytes name no owner', () => {
-  expect(ownerOfWal(Buffer.alloc(WAL_HEAD_BYTES))).toBeUndefined();
+  expect(readWalOwner(Buffer.alloc(WAL_HEAD_BYTES))).toBeUndefined();
   forAll(fc.uint8Array({ maxLength: WAL_HEAD_BYTES, size: 'max' }), (bytes) => {
-    expect(ownerOfWal(Buffer.from(bytes))).toBeUndefined();
+    expect(readWalOwner(Buffer.from(bytes))).toBeUndefined();
   });
 });
 
@@ -56,7 +56,7 @@ test('a changed byte in a head is never an exception', () => {
   forAll(fc.tuple(owners, fc.nat(), fc.nat(255)), ([owner, position, byte]) => {
     const { head } = headOf(...owner);
     head[position % head.length] = byte;
-    expect(() => ownerOfWal(head)).not.toThrow();
+    expect(() => readWalOwner(head)).not.toThrow();
   });
 });
 
@@ -82,7 +82,7 @@ async function read(file: Buffer, chunkBytes = file.length) {
   const chunks = [];
   for (let at = 0; at < file.length; at += chunkBytes) chunks.push(file.subarray(at, at + chunkBytes));
   const records = [];
-  for await (const batch of recordsIn(chunks))
+  for await (const batch of readRecords(chunks))
     records.push(...batch.map(({ type, data }) => ({ type, data })));
   return records;
 }
