@@ -1,7 +1,8 @@
 import { durationText } from '../contracts/duration.ts';
-import { isVersion, type Settings } from '../contracts/settings.ts';
+import type { Settings } from '../contracts/settings.ts';
 import type { ClusterView } from '../contracts/views.ts';
 import { sameValue } from '../etcd/flags.ts';
+import { isVersion } from '../etcd/version.ts';
 import type { CommandBody } from '../sdk/options.ts';
 import type { WantedCluster } from './cluster-file.ts';
 

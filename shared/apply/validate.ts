@@ -1,8 +1,8 @@
 import type { PlannedStep } from '../contracts/commands.ts';
 import { QuorateError, type Reason } from '../contracts/errors.ts';
-import { isVersion } from '../contracts/settings.ts';
 import type { ClusterView, HostView } from '../contracts/views.ts';
 import { majorityOf } from '../domain/model/state.ts';
+import { isVersion } from '../etcd/version.ts';
 import { chooseVersion } from '../operations/upgrade/target-version.ts';
 import { agentSilent, hostDrained } from '../reasons/hosts.ts';
 import { are, list } from '../runtime/words.ts';

@@ -4,8 +4,6 @@ import { parseGoInteger } from '../etcd/go-values.ts';
 import { LIMITS } from './limits.ts';
 import { quote } from './parse.ts';
 
-export { isVersion, minorOf } from '../etcd/version.ts';
-
 /** These settings are no flags of etcd, but variables of the Go runtime in its environment. */
 export const GO_VARIABLES = new Map([...FLAGS].filter(([, { variable }]) => variable));
 

@@ -1,7 +1,7 @@
 import type { Reason } from '../contracts/errors.ts';
 import { quote } from '../contracts/parse.ts';
-import { minorOf } from '../contracts/settings.ts';
 import { knownBadRelease } from '../etcd/choose-version.ts';
+import { minorOf } from '../etcd/version.ts';
 import { list } from '../runtime/words.ts';
 import { listKnown } from './known-names.ts';
 

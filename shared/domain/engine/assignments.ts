@@ -1,8 +1,8 @@
 import type { AdoptionNotes } from '../../contracts/adoption.ts';
 import type { Assignment, DecisionRef, Identity, Peer } from '../../contracts/assignment.ts';
 import type { Bootstrap } from '../../contracts/events.ts';
-import { minorOf } from '../../contracts/settings.ts';
 import { compareVersions, isRefused } from '../../etcd/releases.ts';
+import { minorOf } from '../../etcd/version.ts';
 import {
   type Cluster,
   isWanted,

@@ -5,11 +5,11 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { Bootstrap, ClusterSpec, CommandKey, Health, HostFacts, Stage } from '../../contracts/events.ts';
 import type { EndedIncarnation } from '../../contracts/predecessors.ts';
 import type { Launch, Rollout, Tuning } from '../../contracts/rollout.ts';
-import { isVersion } from '../../contracts/settings.ts';
 import type { Seed, Snapshot, SnapshotOrder } from '../../contracts/snapshots.ts';
 import type { Goal, Step } from '../../contracts/steps.ts';
 import type { Milestone } from '../../contracts/views.ts';
 import { sameValue } from '../../etcd/flags.ts';
+import { isVersion } from '../../etcd/version.ts';
 
 /** One etcd member on a host. A member that is rebuilt becomes a new `Member`, with a new incarnation. */
 export interface Member {

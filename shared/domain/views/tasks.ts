@@ -1,7 +1,7 @@
 import type { Reason } from '../../contracts/errors.ts';
-import { minorOf } from '../../contracts/settings.ts';
 import type { Seed, SnapshotOrder } from '../../contracts/snapshots.ts';
 import type { Goal, MemberGoal } from '../../contracts/steps.ts';
+import { minorOf } from '../../etcd/version.ts';
 import { agentSilent, assignmentPending, hostDrained } from '../../reasons/hosts.ts';
 import { settingsDiffer, specVersionUnused, versionsDiffer } from '../../reasons/rollouts.ts';
 import { BY_ITSELF } from '../../runtime/words.ts';

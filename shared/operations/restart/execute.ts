@@ -1,5 +1,5 @@
-import { isVersion } from '../../contracts/settings.ts';
 import { TIMING } from '../../contracts/timing.ts';
+import { isVersion } from '../../etcd/version.ts';
 import type { Execute } from '../../execution/context.ts';
 import { waitForOwnEtcd } from '../../execution/errors.ts';
 import { makeSafeToStop } from '../../execution/guarded-call.ts';

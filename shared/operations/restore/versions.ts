@@ -1,13 +1,13 @@
 // Chooses the etcd version for each founder of a cluster that starts from existing data.
 
 import type { Reason } from '../../contracts/errors.ts';
-import { isVersion, minorOf } from '../../contracts/settings.ts';
 import type { Snapshot } from '../../contracts/snapshots.ts';
 import { oldestVersionOf } from '../../domain/engine/assignments.ts';
 import { offeredVersions, type PlannerInput } from '../../domain/model/planner-input.ts';
 import type { Cluster, Member } from '../../domain/model/state.ts';
 import { chooseProgram, snapshotTooNew } from '../../etcd/choose-version.ts';
 import { compareVersions, isRefused, servesData } from '../../etcd/releases.ts';
+import { isVersion, minorOf } from '../../etcd/version.ts';
 import { list } from '../../runtime/words.ts';
 import { versionChangeDropped, versionSubstituted } from './reasons.ts';
 import type { Restoring } from './tools.ts';

@@ -1,13 +1,14 @@
 import { z } from 'zod';
 import { AllowDowntime, commonFields } from '../../contracts/commands.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
-import { EtcdVersion, isVersion, minorOf } from '../../contracts/settings.ts';
+import { EtcdVersion } from '../../contracts/settings.ts';
 import { checkCapabilities } from '../../domain/engine/capabilities.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { checkRolloutMembers, followOpenRollout, startRollout } from '../../domain/engine/rollout/start.ts';
 import { assess } from '../../domain/health/assess.ts';
 import type { Assessment } from '../../domain/health/assessment.ts';
 import { type Cluster, isWanted, staysOnVersion, tuningOf } from '../../domain/model/state.ts';
+import { isVersion, minorOf } from '../../etcd/version.ts';
 import { defineOperation } from '../command-definition.ts';
 import { orderSnapshot } from '../snapshot/order.ts';
 import { downgradeNeedsAllUp } from './reasons.ts';

@@ -1,7 +1,7 @@
 import type { Assignment } from '../../contracts/assignment.ts';
-import { minorOf } from '../../contracts/settings.ts';
 import { type Endpoint, EtcdError, orError, type Versions } from '../../etcd/client.ts';
 import { changesAuth } from '../../etcd/releases.ts';
+import { minorOf } from '../../etcd/version.ts';
 import type { Attempt, CallContext, Execute, StepContext } from '../../execution/context.ts';
 import { peerEndpoints } from '../../execution/endpoints.ts';
 import { waitForOwnEtcd } from '../../execution/errors.ts';

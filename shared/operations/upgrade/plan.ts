@@ -1,11 +1,11 @@
 import type { ClusterEvent } from '../../contracts/events.ts';
-import { minorOf } from '../../contracts/settings.ts';
 import { launchResult } from '../../domain/engine/rollout/phases.ts';
 import type { Rule, StepRule } from '../../domain/engine/rule.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { offeredVersions } from '../../domain/model/planner-input.ts';
 import { memberRef } from '../../domain/model/state.ts';
 import { compareVersions } from '../../etcd/releases.ts';
+import { minorOf } from '../../etcd/version.ts';
 import { joiningMembers } from '../membership/join.ts';
 
 /**

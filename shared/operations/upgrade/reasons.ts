@@ -1,5 +1,5 @@
 import type { Reason } from '../../contracts/errors.ts';
-import { minorOf } from '../../contracts/settings.ts';
+import { minorOf } from '../../etcd/version.ts';
 
 export const downgradeNeedsAllUp = (cluster: string, host: string): Reason => ({
   code: 'member-down',

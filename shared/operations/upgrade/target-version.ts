@@ -1,12 +1,12 @@
 // Chooses the version that an upgrade or a downgrade goes to.
 
 import type { Reason } from '../../contracts/errors.ts';
-import { isVersion, minorOf } from '../../contracts/settings.ts';
 import type { Assessment } from '../../domain/health/assessment.ts';
 import { offeredVersions } from '../../domain/model/planner-input.ts';
 import { isWanted } from '../../domain/model/state.ts';
 import { knownBadRelease } from '../../etcd/choose-version.ts';
 import { compareVersions, downgradesFrom, floorBeside, isRefused } from '../../etcd/releases.ts';
+import { isVersion, minorOf } from '../../etcd/version.ts';
 import { versionMissing } from '../../reasons/rollouts.ts';
 import { notADowngrade, notAnUpgrade, noWayBack } from './reasons.ts';
 

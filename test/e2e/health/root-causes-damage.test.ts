@@ -6,7 +6,7 @@ import { inspectData } from '../../../services/agent/etcd/data-folder.ts';
 import { diagnose } from '../../../services/agent/etcd/diagnosis.ts';
 import { lastRunOf } from '../../../services/agent/etcd/log.ts';
 import { startEtcd } from '../../../services/agent/etcd/process.ts';
-import { minorOf } from '../../../shared/contracts/settings.ts';
+import { minorOf } from '../../../shared/etcd/version.ts';
 import { programs, Site } from '../../support/site.ts';
 import { until } from '../../support/until.ts';
 import { etcdClient } from '../../support/writer.ts';

@@ -1,7 +1,7 @@
 import type { Login } from '../../../shared/contracts/login.ts';
-import { minorOf } from '../../../shared/contracts/settings.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, type Etcd, EtcdError, type LoginSource } from '../../../shared/etcd/client.ts';
+import { minorOf } from '../../../shared/etcd/version.ts';
 import { guardsStatus } from './auth.ts';
 import { snapshotOf } from './data.ts';
 import type { Network } from './network.ts';

@@ -3,8 +3,8 @@ import type { EtcdProcess, Exit, InstalledCertificates } from '../../../services
 import { clientUrlOf, peerUrlOf } from '../../../shared/contracts/address.ts';
 import type { Assignment, JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { noticesIn } from '../../../shared/contracts/predecessors.ts';
-import { minorOf } from '../../../shared/contracts/settings.ts';
 import { clusterIdOf, founderIdOf } from '../../../shared/etcd/ids.ts';
+import { minorOf } from '../../../shared/etcd/version.ts';
 import { type Contents, type Copy, newCopy } from './data.ts';
 import type { Network } from './network.ts';
 import { Programs, REJECTED_FLAG } from './programs.ts';

@@ -1,5 +1,5 @@
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
-import { isVersion, minorOf } from '../../../shared/contracts/settings.ts';
+import { isVersion, minorOf } from '../../../shared/etcd/version.ts';
 
 export const [OLD, NEW] = ['3.5.30', '3.6.18'];
 /** A flag that no etcd has. */

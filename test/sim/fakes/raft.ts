@@ -1,6 +1,6 @@
 import type { Notice } from '../../../shared/contracts/predecessors.ts';
 import type { MemberListEntry } from '../../../shared/contracts/report.ts';
-import { minorOf } from '../../../shared/contracts/settings.ts';
+import { minorOf } from '../../../shared/etcd/version.ts';
 import { Auth } from './auth.ts';
 import { type Copy, Keyspace } from './data.ts';
 import type { Dice } from './dice.ts';

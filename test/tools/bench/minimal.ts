@@ -6,7 +6,7 @@ import type { Site } from '../../support/site.ts';
 export async function minimalClient(site: Site, name = 'minimal-client'): Promise<string[]> {
   const outfile = join(site.dir, `${name}.cjs`);
   await build({
-    entryPoints: [`test/bench/${name}.ts`],
+    entryPoints: [`test/tools/bench/${name}.ts`],
     outfile,
     bundle: true,
     minify: true,

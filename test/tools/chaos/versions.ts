@@ -1,4 +1,4 @@
-import { minorOf } from '../../../shared/contracts/settings.ts';
+import { minorOf } from '../../../shared/etcd/version.ts';
 import { etcd35, newestOf } from '../../support/etcd-versions.ts';
 import { programs } from '../../support/site.ts';
 import { versionOf } from '../matrix/programs.ts';

@@ -5,7 +5,8 @@ import { Condition } from '../../../shared/contracts/conditions.ts';
 import { LIMITS } from '../../../shared/contracts/limits.ts';
 import { Name, StoredName } from '../../../shared/contracts/names.ts';
 import { parseValue } from '../../../shared/contracts/parse.ts';
-import { isVersion, SettingsInput } from '../../../shared/contracts/settings.ts';
+import { SettingsInput } from '../../../shared/contracts/settings.ts';
+import { isVersion } from '../../../shared/etcd/version.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
 
 const complaintOf = (schema, value) => parseValue(schema, value, 'field').error?.message;

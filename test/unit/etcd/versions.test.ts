@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { minorOf } from '../../../shared/contracts/settings.ts';
 import { chooseProgram, doubtsAboutRelease } from '../../../shared/etcd/choose-version.ts';
 import { compareVersions, isRefused, isSupported, mayRunTogether } from '../../../shared/etcd/releases.ts';
+import { minorOf } from '../../../shared/etcd/version.ts';
 import { chooseVersion } from '../../../shared/operations/upgrade/target-version.ts';
 import { DayTwoScene, snapshotNamed } from '../../support/maintenance-scene.ts';
 import { forAll } from '../../support/property.ts';

@@ -1,7 +1,7 @@
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
-import { isVersion } from '../../../../shared/contracts/settings.ts';
 import { chooseProgram, runsRefusedRelease } from '../../../../shared/etcd/choose-version.ts';
+import { isVersion } from '../../../../shared/etcd/version.ts';
 import type { Program } from '../../etcd/binaries/installed.ts';
 import { hasRaftLog } from '../../etcd/data-folder.ts';
 import { pathsOf } from '../options.ts';
