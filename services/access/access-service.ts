@@ -6,27 +6,27 @@ import {
   type Grant,
   ReadmitCommand,
 } from '../../shared/contracts/access.ts';
-import { messageOf, type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
+import { errorMessage, type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { QUOTAS } from '../../shared/contracts/limits.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import {
+  checkCaller,
   decideAccess,
   type Grants,
   missingOperator,
-  objectionToCaller,
   supersedes,
 } from '../../shared/domain/access/grants.ts';
-import { heldIn } from '../../shared/domain/access/holds.ts';
+import { heldNames } from '../../shared/domain/access/holds.ts';
 import { heldForNewer } from '../../shared/domain/access/newer.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import { KeyedMutex } from '../../shared/runtime/keyed-mutex.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
-import { someOf } from '../../shared/runtime/words.ts';
-import { type BusAddress, credentialsOf } from './bus/accounts.ts';
-import { inOrder, writeGrants } from './folder.ts';
+import { listSome } from '../../shared/runtime/words.ts';
+import { type BusAddress, buildCredentials } from './bus/accounts.ts';
+import { sortGrants, writeGrants } from './folder.ts';
 import { GrantStore } from './grant-store.ts';
 import { Readmission } from './readmission.ts';
 import { parseAccessCommand, QUEUE } from './requests.ts';
@@ -47,14 +47,14 @@ export interface AccessServiceOptions {
 }
 
 /** Grants are written back to a lost log in batches, so that commands need not wait for thousands of them. */
-const REFILLED_IN_A_TURN = 100;
+const REFILL_BATCH = 100;
 
 /**
  * While the bus reloads it drops what callers send, which lasts seconds with thousands of hosts. Reloads back to back
  * would make all agents look silent, so a reload that takes longer than this is followed by a pause.
  */
-const UNNOTICED_MS = 250;
-const REST_FACTOR = 2;
+const SHORT_RELOAD_MS = 250;
+const PAUSE_FACTOR = 2;
 
 const NOT_IN_FORCE: Reason = {
   code: 'bus-not-reloaded',
@@ -70,63 +70,64 @@ export function startAccessService(
 ): Service & { grants: Grants } {
   const { dir, secret, site, enforcer } = options;
   const { clock, random, log, signal } = runtime;
-  const register = new GrantStore(bus, options.grants, runtime);
+  const grantStore = new GrantStore(bus, options.grants, runtime);
   // Commands that arrive during one reload of the bus wait here, and share the next reload.
   const mutex = new KeyedMutex();
-  const inTurn = <T>(task: () => Promise<T>) => mutex.run('grants', task);
+  const exclusively = <T>(task: () => Promise<T>) => mutex.run('grants', task);
   const stamp = (by: string) => ({ id: random.id(), at: clock.wall().toISOString(), by });
-  const readmission = new Readmission({ bus, register, secret, stamp, inTurn }, runtime);
-  const inHand = new Allowance('requests on access in hand', QUOTAS.accessRequests, runtime);
+  const readmission = new Readmission({ bus, grantStore, secret, stamp, exclusively }, runtime);
+  const inFlight = new Allowance('requests on access in hand', QUOTAS.accessRequests, runtime);
   let enforced = -1;
-  let caveats: Reason[] = [];
+  let enforcerWarnings: Reason[] = [];
   let inForce: Grants = new Map();
-  let restMs = 0;
-  let trouble: string | undefined;
+  let pauseMs = 0;
+  let lastError: string | undefined;
   const warnings = enforcer === 'a person' ? [NOT_IN_FORCE] : [];
 
   async function enforce(): Promise<void> {
-    const operator = missingOperator(register.grants, stamp('quorate'));
-    if (operator) await register.record(operator);
-    const { revision } = register;
+    const operator = missingOperator(grantStore.grants, stamp('quorate'));
+    if (operator) await grantStore.record(operator);
+    const { revision } = grantStore;
     if (revision !== enforced) {
-      const grants = inOrder(register.grants);
+      const grants = sortGrants(grantStore.grants);
       await writeGrants(dir, grants, secret, site);
       const startedAt = clock.now();
-      if (typeof enforcer === 'function') caveats = await enforcer(grants);
-      restMs = REST_FACTOR * Math.max(0, clock.now() - startedAt - UNNOTICED_MS);
-      if (enforced < 0 && heldIn(grants).length > 0) readmission.warn(heldIn(grants));
+      if (typeof enforcer === 'function') enforcerWarnings = await enforcer(grants);
+      pauseMs = PAUSE_FACTOR * Math.max(0, clock.now() - startedAt - SHORT_RELOAD_MS);
+      if (enforced < 0 && heldNames(grants).length > 0) readmission.warn(heldNames(grants));
       const newer = heldForNewer(grants.filter(({ name, id }) => inForce.get(name)?.id !== id));
       if (newer) log.warn({ code: newer.code, hint: newer.hint }, newer.message);
       enforced = revision;
       inForce = new Map(grants.map((grant) => [grant.name, grant]));
-      register.changed.notify();
+      grantStore.changed.notify();
     }
-    for (const grant of register.unlogged.slice(0, REFILLED_IN_A_TURN)) await register.record(grant);
+    for (const grant of grantStore.unlogged.slice(0, REFILL_BATCH)) await grantStore.record(grant);
   }
 
-  async function keep(): Promise<void> {
-    const due = () => register.current && (register.revision !== enforced || register.unlogged.length > 0);
-    while (await register.changed.until(() => due() && !signal.aborted, Infinity, signal)) {
+  async function enforceLoop(): Promise<void> {
+    const due = () =>
+      grantStore.current && (grantStore.revision !== enforced || grantStore.unlogged.length > 0);
+    while (await grantStore.changed.until(() => due() && !signal.aborted, Infinity, signal)) {
       try {
-        await inTurn(async () => register.current && enforce());
-        trouble = undefined;
-        if (restMs > 0) await sleep(clock, restMs, signal);
-        restMs = 0;
+        await exclusively(async () => grantStore.current && enforce());
+        lastError = undefined;
+        if (pauseMs > 0) await sleep(clock, pauseMs, signal);
+        pauseMs = 0;
       } catch (error) {
         // A bus outage is not logged. It passes, and may be the very restart that puts the grants into force.
-        const lasting = error instanceof BusError ? undefined : messageOf(error);
-        if (lasting !== undefined && lasting !== trouble)
+        const lasting = error instanceof BusError ? undefined : errorMessage(error);
+        if (lasting !== undefined && lasting !== lastError)
           log.error(`cannot put grants into force: ${lasting}`);
-        trouble = lasting;
-        register.changed.notify();
+        lastError = lasting;
+        grantStore.changed.notify();
         await sleep(clock, TIMING.sweepMs, signal);
       }
     }
   }
 
   /** The sender may have been revoked while its command was queued. */
-  function objectionTo({ caller }: Message): Refusal | undefined {
-    const objection = caller && objectionToCaller(caller, register.grants);
+  function refuseIfRevoked({ caller }: Message): Refusal | undefined {
+    const objection = caller && checkCaller(caller, grantStore.grants);
     return objection && refuse(objection);
   }
 
@@ -134,17 +135,17 @@ export function startAccessService(
     const { caller } = message;
     for (;;) {
       const by = caller?.name ?? 'quorate';
-      const outcome = objectionTo(message) ?? decideAccess(command, register.grants, stamp(by));
+      const outcome = refuseIfRevoked(message) ?? decideAccess(command, grantStore.grants, stamp(by));
       if (!outcome.ok) return outcome;
       const { grant, changed } = outcome;
-      if (changed && !(await register.record(grant))) continue;
+      if (changed && !(await grantStore.record(grant))) continue;
       if (changed)
         log.info({ by }, `${grant.revoked ? 'revoked' : 'granted'} the ${grant.role} ${grant.name}`);
       else if (!grant.revoked)
         log.info({ by }, `handed out the credentials of the ${grant.role} ${grant.name} again`);
       return {
         ...outcome,
-        credentials: grant.revoked ? undefined : credentialsOf(secret, grant, site),
+        credentials: grant.revoked ? undefined : buildCredentials(secret, grant, site),
         cutsCaller: changed && enforcer !== 'a person' && caller?.name === grant.name,
         warnings,
       };
@@ -155,18 +156,20 @@ export function startAccessService(
     const command = parseBody(ReadmitCommand, message.body);
     if (!command.ok) return command;
     const by = message.caller?.name ?? 'quorate';
-    await readmission.heardAll();
-    const reply = await inTurn(async () => objectionTo(message) ?? readmission.readmit(command.value, by));
+    await readmission.waitForLogins();
+    const reply = await exclusively(
+      async () => refuseIfRevoked(message) ?? readmission.readmit(command.value, by),
+    );
     if (!reply.ok || command.value.dryRun) return reply;
-    if (reply.readmitted.length > 0) log.info({ by }, `readmitted ${someOf(reply.readmitted)}`);
-    if (reply.revoked.length > 0) log.info({ by }, `revoked ${someOf(reply.revoked)}`);
-    const grants = reply.readmitted.flatMap((name) => register.grants.get(name) ?? []);
-    return onceInForce(grants, { ...reply, warnings: [...reply.warnings, ...warnings] });
+    if (reply.readmitted.length > 0) log.info({ by }, `readmitted ${listSome(reply.readmitted)}`);
+    if (reply.revoked.length > 0) log.info({ by }, `revoked ${listSome(reply.revoked)}`);
+    const grants = reply.readmitted.flatMap((name) => grantStore.grants.get(name) ?? []);
+    return replyOnceInForce(grants, { ...reply, warnings: [...reply.warnings, ...warnings] });
   }
 
   async function answer(message: Message): Promise<object | undefined> {
-    await register.catchUp();
-    if (message.subject === subjects.accessList) return { ok: true, data: inOrder(register.grants) };
+    await grantStore.catchUp();
+    if (message.subject === subjects.accessList) return { ok: true, data: sortGrants(grantStore.grants) };
     if (message.subject === subjects.accessReadmit) return readmit(message);
     const command = parseAccessCommand(message.subject, message.body);
     if (!command.ok) return command;
@@ -179,43 +182,46 @@ export function startAccessService(
       return undefined;
     };
     // A command that changes nothing, such as a repeat, need not wait for a reload to end.
-    const foreseen = decideAccess(command.value, register.grants, stamp(''));
-    const reply = await (foreseen.ok && foreseen.changed ? inTurn(settle) : settle());
-    return reply?.ok ? onceInForce([reply.grant], reply) : reply;
+    const preview = decideAccess(command.value, grantStore.grants, stamp(''));
+    const reply = await (preview.ok && preview.changed ? exclusively(settle) : settle());
+    return reply?.ok ? replyOnceInForce([reply.grant], reply) : reply;
   }
 
-  async function onceInForce(grants: Grant[], reply: { warnings: Reason[] }): Promise<object> {
+  async function replyOnceInForce(grants: Grant[], reply: { warnings: Reason[] }): Promise<object> {
     const holds = () => grants.every((grant) => !supersedes(grant, inForce.get(grant.name)));
-    await register.changed.until(() => holds() || trouble !== undefined, TIMING.reconfigureMs, signal);
-    if (holds()) return { ...reply, warnings: [...reply.warnings, ...caveats] };
+    await grantStore.changed.until(() => holds() || lastError !== undefined, TIMING.reconfigureMs, signal);
+    if (holds()) return { ...reply, warnings: [...reply.warnings, ...enforcerWarnings] };
     return refuse({
       code: 'bus-failed',
-      message: `this is recorded, but not yet in force: ${trouble ?? 'the bus is still reloading'}`,
+      message: `this is recorded, but not yet in force: ${lastError ?? 'the bus is still reloading'}`,
       hint: 'The server keeps trying, and its log says more. Send the command again, without --rotate, to learn when it is.',
     });
   }
 
-  function failure(error: unknown): Refusal {
+  function toRefusal(error: unknown): Refusal {
     if (!(error instanceof BusError)) log.error({ err: error }, 'a command on access met a bug');
     else if (error.refusal) return refuse(error.refusal);
     return refuse({
       code: 'log-unavailable',
-      message: `the event log cannot be used (${messageOf(error)}), so the command may or may not be recorded`,
+      message: `the event log cannot be used (${errorMessage(error)}), so the command may or may not be recorded`,
       hint: 'Send it again with the same "id", which is safe either way.',
     });
   }
 
   async function serve(message: Message): Promise<void> {
-    const reply = await inHand.during(message.caller, () => answer(message)).catch(failure);
+    const reply = await inFlight.during(message.caller, () => answer(message)).catch(toRefusal);
     if (reply) message.reply(reply);
   }
 
   const unsubscribe =
     enforcer === 'another server' ? undefined : bus.subscribe(subjects.accessRequests, serve, QUEUE);
   return {
-    grants: register.grants,
-    ready: register.changed.until(() => enforced >= 0, Infinity, signal),
-    stopped: Promise.all([register.run(options.createsLog ? () => bus.log.create() : undefined), keep()])
+    grants: grantStore.grants,
+    ready: grantStore.changed.until(() => enforced >= 0, Infinity, signal),
+    stopped: Promise.all([
+      grantStore.run(options.createsLog ? () => bus.log.create() : undefined),
+      enforceLoop(),
+    ])
       .finally(unsubscribe)
       .finally(readmission.close)
       .then(() => mutex.idle()),

@@ -8,24 +8,24 @@ import { FIRST_OPERATOR, type Grants } from '../../shared/domain/access/grants.t
 import type { Secret } from '../../shared/pki/secret.ts';
 import { readJson } from '../../shared/runtime/files.ts';
 import { updateJson } from '../../shared/runtime/update-file.ts';
-import { FILE_OF } from '../../shared/sdk/locate.ts';
-import { type BusAddress, credentialsOf } from './bus/accounts.ts';
+import { CREDENTIALS_FILES } from '../../shared/sdk/locate-bus.ts';
+import { type BusAddress, buildCredentials } from './bus/accounts.ts';
 
 const GrantsFile = z.object({ v: z.literal(1), grants: z.array(StoredGrant) });
 
-const pathIn = (dir: string) => join(dir, 'grants.json');
+const grantsPath = (dir: string) => join(dir, 'grants.json');
 
-export const inOrder = (grants: Grants): Grant[] =>
+export const sortGrants = (grants: Grants): Grant[] =>
   [...grants.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
 
 /** Reads the server's copy of the grants. The bus needs them before the log can be read, and the log can be lost. */
 export async function readGrants(dir: string): Promise<Map<string, Grant>> {
-  const file = await readJson(pathIn(dir), GrantsFile);
+  const file = await readJson(grantsPath(dir), GrantsFile);
   return new Map(file?.grants.map((grant) => [grant.name, grant]));
 }
 
 /** Parses the text of a backup's grants file. A damaged one gives no grants, since the backup's log has them too. */
-export function grantsInText(text = ''): Grant[] {
+export function parseGrants(text = ''): Grant[] {
   const file = parseBody(GrantsFile, text, Infinity);
   return file.ok ? file.value.grants : [];
 }
@@ -37,10 +37,10 @@ export async function writeGrants(
   secret: Secret,
   site: BusAddress,
 ): Promise<void> {
-  await updateJson(pathIn(dir), { v: 1, grants });
+  await updateJson(grantsPath(dir), { v: 1, grants });
   const operator = grants.find(
     ({ name, role, revoked }) => name === FIRST_OPERATOR && role === 'operator' && !revoked,
   );
-  const path = join(dir, FILE_OF.operator);
-  await (operator ? updateJson(path, credentialsOf(secret, operator, site)) : rm(path, { force: true }));
+  const path = join(dir, CREDENTIALS_FILES.operator);
+  await (operator ? updateJson(path, buildCredentials(secret, operator, site)) : rm(path, { force: true }));
 }

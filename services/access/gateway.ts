@@ -4,16 +4,16 @@ import { BusError } from '../../shared/bus/bus.ts';
 import type { CallerMessage, NatsBus } from '../../shared/bus/nats/bus.ts';
 import { CallerConsumers } from '../../shared/bus/nats/consumers.ts';
 import { BUSY_STATUS, FORBIDDEN_STATUS, NO_SUCH_MESSAGE } from '../../shared/bus/nats/errors.ts';
-import { messageOf, type Reason, Refused, refuse } from '../../shared/contracts/errors.ts';
+import { errorMessage, type Reason, Refused, refuse } from '../../shared/contracts/errors.ts';
 import { LIMITS, QUOTAS } from '../../shared/contracts/limits.ts';
 import { readEntry } from '../../shared/contracts/log.ts';
 import { STREAM, subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { forbidden, isMemberSubjectOf } from '../../shared/domain/access/permit.ts';
+import { forbidden, isHostsMemberSubject } from '../../shared/domain/access/permit.ts';
 import { KeyedMutex } from '../../shared/runtime/keyed-mutex.ts';
 import { RateLimiter } from '../../shared/runtime/rate.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
-import { consumerIn, listsSubjects, vetted } from './jetstream-calls.ts';
+import { listsSubjects, parseConsumerCall, validateCall } from './jetstream-calls.ts';
 
 const QUEUE = 'gateways';
 
@@ -24,10 +24,10 @@ const NOT_FOUND = {
 };
 
 const jetStreamError = (code: number, description: string) => ({ error: { code, description } });
-const STATUS_OF: Partial<Record<string, number>> = { forbidden: FORBIDDEN_STATUS, busy: BUSY_STATUS };
-const refusal = ({ code, message }: Reason) => jetStreamError(STATUS_OF[code] ?? 400, message);
+const STATUS_BY_CODE: Partial<Record<string, number>> = { forbidden: FORBIDDEN_STATUS, busy: BUSY_STATUS };
+const refusal = ({ code, message }: Reason) => jetStreamError(STATUS_BY_CODE[code] ?? 400, message);
 /** A JetStream client understands a refusal only in JetStream's own format. */
-function inJetStreamFormat(answer: unknown): unknown {
+function toJetStreamFormat(answer: unknown): unknown {
   const refused = Refused.safeParse(answer).data;
   return refused ? refusal(refused.error) : answer;
 }
@@ -43,7 +43,7 @@ const shorten = (_: string, value: unknown) =>
     : value;
 
 /** Returns the event to log for a host's message, or a string that says why it cannot be logged. */
-function eventIn(subject: string, sent: string): { id: string } | string {
+function parseHostMessage(subject: string, sent: string): { id: string } | string {
   const reading = readEntry({ seq: 0, subject, body: sent });
   if (reading.kind !== 'member') return reading.kind === 'junk' ? reading.why : 'it is from a newer version';
   if (sent.length <= LIMITS.eventTextChars) return JSON.parse(sent);
@@ -57,7 +57,7 @@ function eventIn(subject: string, sent: string): { id: string } | string {
  * accounts imported the whole JetStream API, a push consumer could make it publish to any subject in the control
  * plane's account. Returns a function that stops the gateway.
  */
-export function openGateway(bus: NatsBus, runtime: Runtime): () => void {
+export function startGateway(bus: NatsBus, runtime: Runtime): () => void {
   const { log, clock } = runtime;
   const rate = new RateLimiter(LIMITS.eventRate, clock, (host) => log.warn({ host }, tooFast(host)));
   const volume = new RateLimiter(LIMITS.eventVolume, clock, (host) => log.warn({ host }, tooMuch(host)));
@@ -69,20 +69,20 @@ export function openGateway(bus: NatsBus, runtime: Runtime): () => void {
   async function call(message: CallerMessage): Promise<unknown> {
     const { caller, connection, subject, body } = message;
     const name = subject.slice(subjects.jetStream('').length);
-    const request = vetted(caller, name, body);
+    const request = validateCall(caller, name, body);
     if (!request.ok) return request;
     const send = async () =>
       JSON.parse(await bus.request(`$JS.API.${name}`, request.value, TIMING.requestTimeoutMs));
 
-    const consumer = consumerIn(name, request.value);
-    const objection = consumers.objectionTo(caller, consumer?.name);
+    const consumer = parseConsumerCall(name, request.value);
+    const objection = consumers.checkName(caller, consumer?.name);
     if (objection) return objection;
     if (consumer?.verb === 'CREATE') return consumers.create({ caller, connection }, send);
     const answer = await (listsSubjects(request.value) ? listings.run(caller.name, send) : send());
     if (consumer?.verb === 'DELETE' && consumer.name && answer.success) consumers.forget(consumer.name);
     const stored = Stored.safeParse(answer).data?.message;
     // A host may read only the events of its own members.
-    return caller.role === 'host' && stored && !isMemberSubjectOf(caller.name, stored.subject)
+    return caller.role === 'host' && stored && !isHostsMemberSubject(caller.name, stored.subject)
       ? NOT_FOUND
       : answer;
   }
@@ -91,7 +91,7 @@ export function openGateway(bus: NatsBus, runtime: Runtime): () => void {
     // The agent keeps a refused event in its outbox, and sends it again.
     if (!rate.admits(caller.name)) return jetStreamError(BUSY_STATUS, tooFast(caller.name));
     if (!volume.admits(caller.name, body.length)) return jetStreamError(BUSY_STATUS, tooMuch(caller.name));
-    const event = eventIn(subject, body);
+    const event = parseHostMessage(subject, body);
     if (typeof event === 'object') return { stream: STREAM, seq: await bus.log.appendOnce(subject, event) };
     const reason = forbidden(caller, `append what this server cannot read as its member's event (${event})`);
     log.warn({ host: caller.name }, reason.message);
@@ -102,7 +102,7 @@ export function openGateway(bus: NatsBus, runtime: Runtime): () => void {
     try {
       return JSON.parse(await bus.request(subject, JSON.parse(body), TIMING.checkUpMs));
     } catch (error) {
-      return refuse({ code: 'check-up-unanswered', message: messageOf(error), hint: '' });
+      return refuse({ code: 'check-up-unanswered', message: errorMessage(error), hint: '' });
     }
   }
 
@@ -113,14 +113,14 @@ export function openGateway(bus: NatsBus, runtime: Runtime): () => void {
         message.reply(
           await answer(message).catch((error) => {
             if (!(error instanceof BusError)) log.error({ err: error }, 'the gateway met a bug');
-            return jetStreamError(503, messageOf(error));
+            return jetStreamError(503, errorMessage(error));
           }),
         ),
       QUEUE,
     );
   const subscriptions = [
     serve(subjects.jetStream('>'), (message) =>
-      calls.during(message.caller, () => call(message)).then(inJetStreamFormat),
+      calls.during(message.caller, () => call(message)).then(toJetStreamFormat),
     ),
     serve(subjects.events, append),
     serve(subjects.checkUp('*'), (message) => checkUps.during(message.caller, () => checkUp(message))),

@@ -4,13 +4,13 @@ import type { Grant } from '../../shared/contracts/access.ts';
 import type { Entry } from '../../shared/contracts/log.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { eventOf, type Grants, supersedes } from '../../shared/domain/access/grants.ts';
+import { type Grants, supersedes, toAccessEvent } from '../../shared/domain/access/grants.ts';
 import { GrantReader } from '../../shared/domain/access/log.ts';
 import { Notifier } from '../../shared/runtime/notifier.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 
 /** A batch is small enough for all its appends to be synced within one request timeout. */
-const RECORDED_AT_ONCE = 25;
+const RECORD_BATCH = 25;
 
 /** The grants that a server knows: those that it started with, plus those in the log. It never forgets one. */
 export class GrantStore {
@@ -55,25 +55,25 @@ export class GrantStore {
 
   /** Appends a grant unless its name has a newer event. Returns whether it did, once {@link grants} shows that. */
   record(grant: Grant): Promise<boolean> {
-    return this.#appendOf(grant)();
+    return this.#prepareAppend(grant)();
   }
 
   /** Appends grants for distinct names in batches. Stops and returns false if one of the names has a newer event. */
   async recordAll(grants: Grant[]): Promise<boolean> {
     // Each append is conditional on the log as it was when the grants were decided, not when its batch is sent.
-    const appends = grants.map((grant) => this.#appendOf(grant));
+    const appends = grants.map((grant) => this.#prepareAppend(grant));
     while (appends.length > 0) {
-      const recorded = await Promise.all(appends.splice(0, RECORDED_AT_ONCE).map((append) => append()));
+      const recorded = await Promise.all(appends.splice(0, RECORD_BATCH).map((append) => append()));
       if (recorded.includes(false)) return false;
     }
     return true;
   }
 
-  #appendOf(grant: Grant): () => Promise<boolean> {
+  #prepareAppend(grant: Grant): () => Promise<boolean> {
     const subject = subjects.accessEvent(grant.name);
     const lastSeq = this.#lastSeqBySubject.get(subject) ?? 0;
     return async () => {
-      const seq = await this.#bus.log.appendAfter(subject, eventOf(grant), lastSeq);
+      const seq = await this.#bus.log.appendAfter(subject, toAccessEvent(grant), lastSeq);
       await (seq === 'conflict' ? this.catchUp() : this.#reach(seq));
       return seq !== 'conflict';
     };

@@ -49,7 +49,7 @@ const Nothing = z.object({});
 const GET = `STREAM.MSG.GET.${STREAM}`;
 
 /** The calls open to readers of the log. They cannot list consumers, since anyone who knows a name can drain it. */
-const READING: [call: RegExp, body: z.ZodType<object>][] = [
+const READER_CALLS: [call: RegExp, body: z.ZodType<object>][] = [
   [/^INFO$/, Nothing],
   [/^STREAM\.NAMES$/, z.object({ subject: Text, offset: Whole })],
   [new RegExp(`^STREAM\\.INFO\\.${STREAM}$`), z.object({ subjects_filter: Text, offset: Whole })],
@@ -61,7 +61,7 @@ const Named = z.object({ config: z.object({ name: z.string() }) });
 const Listing = z.object({ subjects_filter: z.string().min(1) });
 
 /** Returns which consumer a validated call acts on, and how. JetStream names one that is created without a name. */
-export function consumerIn(
+export function parseConsumerCall(
   call: string,
   body: object,
 ): { verb: string; name: string | undefined } | undefined {
@@ -73,8 +73,9 @@ export function consumerIn(
 export const listsSubjects = (body: object): boolean => Listing.safeParse(body).success;
 
 /** Returns the body to send to `$JS.API.<call>` on a caller's behalf, or a refusal. */
-export function vetted(caller: Caller, call: string, body: string): Parsed<object> {
-  const reading = caller.role === 'host' ? undefined : READING.find(([pattern]) => pattern.test(call))?.[1];
+export function validateCall(caller: Caller, call: string, body: string): Parsed<object> {
+  const reading =
+    caller.role === 'host' ? undefined : READER_CALLS.find(([pattern]) => pattern.test(call))?.[1];
   const schema = call === GET ? GetRequest : reading;
   if (!schema) return refuse(forbidden(caller, `call ${quote(`$JS.API.${call}`)}`));
   const parsed = parseBody(schema, body);

@@ -1,6 +1,6 @@
-import { proofOf } from '../../shared/bus/login-proof.ts';
+import { computeProof } from '../../shared/bus/login-proof.ts';
 import { type Caller, FileId, type Grant } from '../../shared/contracts/access.ts';
-import { FIRST_SERIES, fileOf } from '../../shared/domain/access/files.ts';
+import { FIRST_SERIES, grantFile } from '../../shared/domain/access/files.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
 
 /** A password of the first series does not contain its number, so this many numbers after the known one are tried. */
@@ -12,22 +12,23 @@ function derive(secret: Secret, { role, name }: Caller, { series, number }: File
   return `${series}.${number}.${secret.derive(...purpose, series).toString('hex')}`;
 }
 
-export const passwordOf = (secret: Secret, grant: Grant): string => derive(secret, grant, fileOf(grant));
+export const derivePassword = (secret: Secret, grant: Grant): string =>
+  derive(secret, grant, grantFile(grant));
 
 /** Returns the credentials file that a proof comes from, if this secret issued it to this holder. */
-export function fileProvenBy(
+export function identifyFile(
   secret: Secret,
   holder: Caller,
   proof: string,
   known?: Grant,
 ): FileId | undefined {
-  const proves = (file: FileId) => proofOf(derive(secret, holder, file)) === proof;
+  const proves = (file: FileId) => computeProof(derive(secret, holder, file)) === proof;
   const [series, number] = proof.split('.');
   if (number !== undefined) {
     const file = FileId.safeParse({ series, number: Number(number) }).data;
     return file && proves(file) ? file : undefined;
   }
-  const last = known && fileOf(known);
+  const last = known && grantFile(known);
   const first = last?.series === FIRST_SERIES ? last.number : 1;
   const candidates = Array.from({ length: NUMBERS_TRIED + 1 }, (_, step) => first + step);
   return candidates.map((it) => ({ series: FIRST_SERIES, number: it })).find(proves);

@@ -3,32 +3,33 @@ import type { Grant, ReadmitCommand, Readmitted } from '../../shared/contracts/a
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { CONTROLLER_NAME } from '../../shared/contracts/events.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { fileOf } from '../../shared/domain/access/files.ts';
+import { grantFile } from '../../shared/domain/access/files.ts';
 import type { Stamp } from '../../shared/domain/access/grants.ts';
-import { afterRefusal, heldIn, type ProvenFile } from '../../shared/domain/access/holds.ts';
+import { afterRefusal, heldNames, type ProvenFile } from '../../shared/domain/access/holds.ts';
 import { heldForNewer } from '../../shared/domain/access/newer.ts';
 import { decideReadmit } from '../../shared/domain/access/readmit.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
 import { accessHeld, fileUnseen } from '../../shared/reasons/access.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
-import { inOrder } from './folder.ts';
+import { sortGrants } from './folder.ts';
 import type { GrantStore } from './grant-store.ts';
-import { fileProvenBy } from './passwords.ts';
+import { identifyFile } from './passwords.ts';
 import { watchRefusedLogins } from './refused-logins.ts';
 
 /** A refused client tries again within 2 s. In a large fleet, agents spread their attempts over a further time. */
 const REDIAL_MS = 3000;
 
-const keyOf = ({ name, file }: Pick<ProvenFile, 'name' | 'file'>) => `${name} ${file.series} ${file.number}`;
+const fileKey = ({ name, file }: Pick<ProvenFile, 'name' | 'file'>) =>
+  `${name} ${file.series} ${file.number}`;
 
-interface Parts {
+interface ReadmissionDeps {
   bus: Bus;
-  register: GrantStore;
+  grantStore: GrantStore;
   secret: Secret;
   stamp(by: string): Stamp;
   /** Runs a task while no other task changes the grants. */
-  inTurn<T>(task: () => Promise<T>): Promise<T>;
+  exclusively<T>(task: () => Promise<T>): Promise<T>;
 }
 
 /**
@@ -37,7 +38,7 @@ interface Parts {
  */
 export class Readmission {
   readonly close: () => void;
-  readonly #parts: Parts;
+  readonly #deps: ReadmissionDeps;
   readonly #runtime: Runtime;
   /** The files that wait to be recorded, by name. If one is dropped, its holder's next login brings it back. */
   readonly #seen = new Map<string, ProvenFile>();
@@ -45,49 +46,49 @@ export class Readmission {
   readonly #tried = new Set<string>();
   #connectedAt: number;
 
-  constructor(parts: Parts, runtime: Runtime) {
-    const { bus, secret, register } = parts;
-    this.#parts = parts;
+  constructor(deps: ReadmissionDeps, runtime: Runtime) {
+    const { bus, secret, grantStore } = deps;
+    this.#deps = deps;
     this.#runtime = runtime;
     this.#connectedAt = runtime.clock.now();
-    const ends = [
-      watchRefusedLogins(bus, secret, register.grants, (file) => this.#hear(file)),
+    const unsubscribes = [
+      watchRefusedLogins(bus, secret, grantStore.grants, (file) => this.#onRefusedFile(file)),
       bus.onConnect(() => {
         this.#connectedAt = runtime.clock.now();
       }),
     ];
     this.close = () => {
-      for (const end of ends) end();
+      for (const unsubscribe of unsubscribes) unsubscribe();
     };
   }
 
-  #changeFor(file: ProvenFile): Grant | undefined {
-    const { register, stamp } = this.#parts;
-    return afterRefusal(file, register.grants.get(file.name), stamp(CONTROLLER_NAME));
+  #decideChange(file: ProvenFile): Grant | undefined {
+    const { grantStore, stamp } = this.#deps;
+    return afterRefusal(file, grantStore.grants.get(file.name), stamp(CONTROLLER_NAME));
   }
 
-  #hear(file: ProvenFile): void {
-    this.#tried.add(keyOf(file));
-    if (!this.#changeFor(file)) return;
+  #onRefusedFile(file: ProvenFile): void {
+    this.#tried.add(fileKey(file));
+    if (!this.#decideChange(file)) return;
     const idle = this.#seen.size === 0;
     this.#seen.set(file.name, file);
     if (!idle) return;
-    this.#parts
-      .inTurn(() => this.#recordSeen())
+    this.#deps
+      .exclusively(() => this.#recordSeen())
       .catch((error) => {
         if (!(error instanceof BusError)) this.#runtime.log.error({ err: error }, 'holding a name met a bug');
       });
   }
 
   async #recordSeen(): Promise<void> {
-    const { register } = this.#parts;
+    const { grantStore } = this.#deps;
     const files = [...this.#seen.values()];
     this.#seen.clear();
     // Another server may just have made the grant for one of these files.
-    await register.catchUp();
-    const changes = files.flatMap((file) => this.#changeFor(file) ?? []);
-    await register.recordAll(changes);
-    const held = heldIn(changes);
+    await grantStore.catchUp();
+    const changes = files.flatMap((file) => this.#decideChange(file) ?? []);
+    await grantStore.recordAll(changes);
+    const held = heldNames(changes);
     if (held.length > 0) this.warn(held);
     for (const { role, name } of changes.filter(({ revoked }) => !revoked))
       this.#runtime.log.info(
@@ -101,40 +102,40 @@ export class Readmission {
   }
 
   /** Waits until every running agent has tried to log in, so that no older file is readmitted instead of its own. */
-  async heardAll(): Promise<void> {
+  async waitForLogins(): Promise<void> {
     const { clock, signal } = this.#runtime;
-    const windowMs = REDIAL_MS + this.#parts.register.grants.size * TIMING.redialMsPerHost;
+    const windowMs = REDIAL_MS + this.#deps.grantStore.grants.size * TIMING.redialMsPerHost;
     await sleep(clock, Math.max(0, this.#connectedAt + windowMs - clock.now()), signal);
   }
 
   /** Call this inside `exclusively`. A repeated command gets the same answer. */
   async readmit(command: ReadmitCommand, by: string): Promise<Readmitted | Refusal> {
-    const { register, secret, stamp } = this.#parts;
+    const { grantStore, secret, stamp } = this.#deps;
     const files: ProvenFile[] = [];
     for (const { proof, ...holder } of command.files) {
-      const file = fileProvenBy(secret, holder, proof, register.grants.get(holder.name));
+      const file = identifyFile(secret, holder, proof, grantStore.grants.get(holder.name));
       if (!file) return refuse(notIssued(holder.name));
       files.push({ ...holder, file });
     }
     const keyed = { ...command, id: command.id ?? this.#runtime.random.id() };
     for (;;) {
-      const outcome = decideReadmit(keyed, files, register.grants, () => stamp(by));
+      const outcome = decideReadmit(keyed, files, grantStore.grants, () => stamp(by));
       if (!outcome.ok) return outcome;
-      if (!command.dryRun && !(await register.recordAll(outcome.changes))) continue;
-      const after = new Map(register.grants);
+      if (!command.dryRun && !(await grantStore.recordAll(outcome.changes))) continue;
+      const after = new Map(grantStore.grants);
       if (command.dryRun) for (const grant of outcome.changes) after.set(grant.name, grant);
-      const own = inOrder(after).filter((grant) => grant.command === keyed.id);
+      const own = sortGrants(after).filter((grant) => grant.command === keyed.id);
       const readmitted = own.filter(({ revoked }) => !revoked);
       const unseen = readmitted
         .filter(({ role, name }) => role === 'host' && !files.some((file) => file.name === name))
-        .filter((grant) => !this.#tried.has(keyOf({ name: grant.name, file: fileOf(grant) })))
+        .filter((grant) => !this.#tried.has(fileKey({ name: grant.name, file: grantFile(grant) })))
         .map(({ name }) => name);
       const newer = heldForNewer(after.values());
       return {
         ok: true,
         readmitted: readmitted.map(({ name }) => name),
         revoked: own.filter(({ revoked }) => revoked).map(({ name }) => name),
-        held: heldIn(after.values()),
+        held: heldNames(after.values()),
         warnings: [...(unseen.length > 0 ? [fileUnseen(unseen)] : []), ...(newer ? [newer] : [])],
       };
     }

@@ -1,6 +1,6 @@
 import type { Message } from '../../shared/bus/bus.ts';
 import type { Assignment } from '../../shared/contracts/assignment.ts';
-import { messageOf, Reason, refuse } from '../../shared/contracts/errors.ts';
+import { errorMessage, Reason, refuse } from '../../shared/contracts/errors.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
 import { ProbeRequest } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
@@ -16,16 +16,16 @@ import { StartQueue } from './member/start-queue.ts';
 import { MemberStore } from './member/store.ts';
 import { Reporter } from './reporter.ts';
 import { serveSnapshots } from './snapshots/serve.ts';
-import { type Flaw, flawOfRequest, readAssignment, UnreadableMessages } from './unknown-fields.ts';
+import { type MessageProblem, readAssignment, requestProblem, UnreadableMessages } from './unknown-fields.ts';
 
 /** How many retired members keep their records, so that a late assignment cannot start them again. */
 const RETIRED_KEPT = 64;
 
-const isOnItsWay = ({ stage }: MemberRecord): boolean =>
+const isStarting = ({ stage }: MemberRecord): boolean =>
   stage === 'accepted' || stage === 'started' || stage === 'learner';
 
 /** Lists the subjects that this version knows for one run of an agent. One that ends in `-` is a prefix for an id. */
-const subjectsOfRun = (host: string, boot: string): string[] =>
+const knownSubjects = (host: string, boot: string): string[] =>
   Object.values<unknown>(subjects).flatMap((subject) =>
     typeof subject === 'function' && subject.length >= 2 ? subject(host, boot, '') : [],
   );
@@ -40,20 +40,20 @@ export class Agent {
   readonly #mutex = new KeyedMutex();
   readonly #loops: Promise<void>[] = [];
   /** When a controller began to send assignments again for each retired member. See `#repeatLastEvent`. */
-  readonly #farewells = new Map<string, number>();
-  readonly #misunderstandings: UnreadableMessages;
-  #turnedAway: string | undefined;
+  readonly #firstAskedAt = new Map<string, number>();
+  readonly #unreadable: UnreadableMessages;
+  #lastRejection: string | undefined;
 
   constructor(deps: AgentDeps) {
     this.#deps = deps;
-    this.#misunderstandings = new UnreadableMessages(deps.machine.host, deps.clock);
+    this.#unreadable = new UnreadableMessages(deps.machine.host, deps.clock);
     this.#coordinator = {
       firstStarts: new StartQueue(deps.clock),
       boot: () => this.#reporter.boot,
       report: () => this.#reports.request(),
       pollMs: () =>
         TIMING.pendingProbeMs *
-        Math.max(1, this.#active().filter(({ store }) => isOnItsWay(store.record)).length),
+        Math.max(1, this.#active().filter(({ store }) => isStarting(store.record)).length),
       slowdown: () => {
         const { beyondMembers, most } = TIMING.slowdown;
         return Math.min(most, Math.max(1, this.#active().length / beyondMembers));
@@ -76,8 +76,9 @@ export class Agent {
           const folder = store.record.retired?.setAside;
           return folder === undefined ? [] : { member, folder };
         }),
-      overdue: () => this.#active().flatMap(({ watch }) => (watch.statusProber?.isOverdue ? watch : [])),
-      notUnderstood: () => this.#misunderstandings.current(),
+      overdue: () =>
+        this.#active().flatMap(({ monitor }) => (monitor.statusProber?.isOverdue ? monitor : [])),
+      notUnderstood: () => this.#unreadable.current(),
     });
     const { perMemberMs, maxMs } = TIMING.reportGap;
     this.#reports = new Throttle(
@@ -91,7 +92,7 @@ export class Agent {
     return [...this.#members.values()].filter(({ store }) => !store.record.retired);
   }
 
-  #activeAs(member: string): LocalMember | undefined {
+  #findActive(member: string): LocalMember | undefined {
     return this.#active().find(({ store }) => store.record.assignment.member === member);
   }
 
@@ -100,16 +101,16 @@ export class Agent {
     const { machine } = this.#deps;
     const { boot } = this.#reporter;
     for (const record of await this.#load())
-      this.#enrol(new MemberStore(record, this.#deps, this.#coordinator.report));
+      this.#addMember(new MemberStore(record, this.#deps, this.#coordinator.report));
     await Promise.all([...this.#members.values()].map((member) => member.resume()));
     for (const member of this.#members.values()) this.#loops.push(member.run());
 
     const subscriptions = [
       this.#serveRequests(),
       serveSnapshots(this.#deps, boot, {
-        running: (member) => this.#activeAs(member)?.endpoint,
+        running: (member) => this.#findActive(member)?.endpoint,
         salvage: (member, signal) => {
-          const assignment = this.#activeAs(member)?.store.record.assignment;
+          const assignment = this.#findActive(member)?.store.record.assignment;
           return assignment && machine.restorer.salvage(assignment, signal);
         },
       }),
@@ -133,27 +134,27 @@ export class Agent {
   async #load(): Promise<MemberRecord[]> {
     const { machine } = this.#deps;
     const records = await machine.loadRecords();
-    const forgettable = records
+    const expired = records
       .filter(
         (record) =>
           record.retired && !record.retired.servedLate && record.outbox.length === 0 && !isReleased(record),
       )
       .sort((a, b) => (a.delivered?.seq ?? 0) - (b.delivered?.seq ?? 0))
       .slice(0, -RETIRED_KEPT);
-    for (const record of forgettable) await machine.dropRecord(record);
-    return records.filter((record) => !forgettable.includes(record));
+    for (const record of expired) await machine.dropRecord(record);
+    return records.filter((record) => !expired.includes(record));
   }
 
-  #enrol(store: MemberStore): LocalMember {
+  #addMember(store: MemberStore): LocalMember {
     const member = new LocalMember(store, this.#deps, this.#coordinator);
     this.#members.set(store.record.assignment.member, member);
     return member;
   }
 
-  #notUnderstood(topic: string, flaw: Flaw, cluster?: string): Reason {
-    const said = this.#misunderstandings.current().map(({ reason }) => reason.message);
-    const reason = this.#misunderstandings.note(topic, flaw, cluster);
-    if (said.includes(reason.message)) return reason;
+  #reportUnreadable(topic: string, problem: MessageProblem, cluster?: string): Reason {
+    const logged = this.#unreadable.current().map(({ reason }) => reason.message);
+    const reason = this.#unreadable.note(topic, problem, cluster);
+    if (logged.includes(reason.message)) return reason;
     this.#deps.log.warn({ cluster, code: reason.code, hint: reason.hint }, reason.message);
     this.#reporter.send('now');
     return reason;
@@ -164,42 +165,42 @@ export class Agent {
     const { bus, machine } = this.#deps;
     const run = [machine.host, this.#reporter.boot] as const;
     const prefix = subjects.assign(...run).replace(/[^.]+$/, '');
-    const known = subjectsOfRun(...run);
+    const known = knownSubjects(...run);
     return bus.subscribe(`${prefix}*`, (message) => {
       const { subject } = message;
       if (subject === subjects.assign(...run)) return this.#onAssignment(message);
       if (subject === subjects.probe(...run)) return this.#onProbe(message);
-      if (subject === subjects.turnAway(...run)) return this.#onTurnedAway(message);
+      if (subject === subjects.turnAway(...run)) return this.#onRejected(message);
       // Other parts of the agent subscribe to these subjects themselves.
       if (known.some((it) => (it.endsWith('-') ? subject.startsWith(it) : subject === it))) return;
-      const flaw = flawOfRequest(subject.slice(prefix.length), 'there is no such request');
-      message.reply(refuse(this.#notUnderstood(subject, flaw)));
+      const problem = requestProblem(subject.slice(prefix.length), 'there is no such request');
+      message.reply(refuse(this.#reportUnreadable(subject, problem)));
     });
   }
 
   #onAssignment({ body }: Message): void {
     const { log, machine, signal } = this.#deps;
-    const { about, assignment, flaw } = readAssignment(body);
+    const { about, assignment, problem } = readAssignment(body);
     if (assignment && assignment.host !== machine.host) {
       log.warn('ignored an assignment: it is for another host');
       return;
     }
     const topic = `assignment ${about.member}`;
-    if (flaw) this.#notUnderstood(topic, flaw, about.cluster);
-    else this.#misunderstandings.clear(topic);
+    if (problem) this.#reportUnreadable(topic, problem, about.cluster);
+    else this.#unreadable.clear(topic);
     if (!assignment) return;
-    this.#turnedAway = undefined;
+    this.#lastRejection = undefined;
     // The controller resends an assignment until a report shows it, so one that cannot be stored is not lost.
     this.#mutex
-      .run(assignment.member, async () => (signal.aborted ? undefined : this.#take(assignment)))
+      .run(assignment.member, async () => (signal.aborted ? undefined : this.#applyAssignment(assignment)))
       .catch((error) =>
-        log.error({ cluster: assignment.cluster }, `cannot store an assignment: ${messageOf(error)}`),
+        log.error({ cluster: assignment.cluster }, `cannot store an assignment: ${errorMessage(error)}`),
       );
   }
 
-  async #take(assignment: Assignment): Promise<void> {
+  async #applyAssignment(assignment: Assignment): Promise<void> {
     const known = this.#members.get(assignment.member);
-    if (known?.store.record.retired) return this.#repeatFarewell(known.store, assignment);
+    if (known?.store.record.retired) return this.#repeatLastEvent(known.store, assignment);
     if (known) return known.assign(assignment);
 
     const store = await MemberStore.accept(
@@ -207,7 +208,7 @@ export class Agent {
       this.#deps,
       this.#coordinator.report,
     );
-    const member = this.#enrol(store);
+    const member = this.#addMember(store);
     member.assign(assignment);
     // etcd may already be running if this machine was given the host's data volume, or lost its agent folder.
     if (assignment.placement.agent !== this.#deps.machine.agent || assignment.identity?.hasStarted)
@@ -216,16 +217,16 @@ export class Agent {
   }
 
   /** Announces a retired member's last event again. If a controller keeps asking, the log must have lost it. */
-  async #repeatFarewell(store: MemberStore, { intent }: Assignment): Promise<void> {
+  async #repeatLastEvent(store: MemberStore, { intent }: Assignment): Promise<void> {
     const { assignment, retired, outbox, reason } = store.record;
     const now = this.#deps.clock.now();
-    const firstAskedAt = this.#farewells.get(assignment.member) ?? now;
-    this.#farewells.set(assignment.member, firstAskedAt);
+    const firstAskedAt = this.#firstAskedAt.get(assignment.member) ?? now;
+    this.#firstAskedAt.set(assignment.member, firstAskedAt);
     if (outbox.length > 0 || now - firstAskedAt < TIMING.silenceMs) return;
-    this.#farewells.delete(assignment.member);
-    const farewell = { retired: true, setAside: retired?.setAside, servedLate: retired?.servedLate };
+    this.#firstAskedAt.delete(assignment.member);
+    const details = { retired: true, setAside: retired?.setAside, servedLate: retired?.servedLate };
     const stage = isReleased(store.record) ? 'released' : 'stopped';
-    if (isFinal(intent)) return store.announce(stage, farewell);
+    if (isFinal(intent)) return store.announce(stage, details);
     if (reason) return;
     const { host, cluster } = assignment;
     const what = stage === 'released' ? 'has been released' : 'has stood down for good';
@@ -234,14 +235,14 @@ export class Agent {
       stage === 'released'
         ? `Its agent no longer looks after it. This ends Quorate's record of the cluster, and stops only members that were not released: quorate destroy ${cluster} --yes`
         : `It does not start again. Repeat the command that ended it, or rebuild it: quorate replace ${cluster} ${host} ${host}`;
-    await store.announce(stage, { ...farewell, reason: { code: 'member-retired', host, message, hint } });
+    await store.announce(stage, { ...details, reason: { code: 'member-retired', host, message, hint } });
   }
 
   async #onProbe(message: Message): Promise<void> {
     const request = parseBody(ProbeRequest, message.body);
     if (!request.ok) {
-      const flaw = flawOfRequest('probe', request.error.message);
-      return message.reply(refuse(this.#notUnderstood(message.subject, flaw)));
+      const problem = requestProblem('probe', request.error.message);
+      return message.reply(refuse(this.#reportUnreadable(message.subject, problem)));
     }
     const { cluster } = request.value;
     const asked = this.#active().filter(
@@ -258,14 +259,14 @@ export class Agent {
     message.reply(this.#reporter.compose(observations));
   }
 
-  #onTurnedAway({ body }: Message): void {
+  #onRejected({ body }: Message): void {
     for (const { supervisor } of this.#active()) {
       const { process } = supervisor.launcher;
       if (process) void supervisor.admission.recheck(process);
     }
     const reason = parseBody(Reason, body);
-    if (!reason.ok || reason.value.message === this.#turnedAway) return;
-    this.#turnedAway = reason.value.message;
+    if (!reason.ok || reason.value.message === this.#lastRejection) return;
+    this.#lastRejection = reason.value.message;
     this.#deps.log.error({ code: reason.value.code, hint: reason.value.hint }, reason.value.message);
   }
 }

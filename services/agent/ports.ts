@@ -12,7 +12,7 @@ import type { Endpoint } from '../../shared/etcd/client.ts';
 import type { MemberRecord } from './member/record.ts';
 import type { Restorer } from './snapshots/restorer.ts';
 
-export type Offer = Pick<Report, 'busyPorts' | 'holdings'>;
+export type HostSurvey = Pick<Report, 'busyPorts' | 'holdings'>;
 
 export interface Exit {
   /** Both fields are unknown for a process that an earlier run of the agent started. */
@@ -46,7 +46,7 @@ export interface InstalledCertificates extends Lifetime {
 
 /** Stores members' keys and certificates. It never returns a private key. */
 export interface Keyring {
-  held(assignment: Assignment): Promise<InstalledCertificates | undefined>;
+  load(assignment: Assignment): Promise<InstalledCertificates | undefined>;
   /** Returns the member's public key, and creates a key pair if it has none. */
   publicKey(assignment: Assignment): Promise<string>;
   install(assignment: Assignment, certificates: MemberCertificates): Promise<void>;
@@ -78,7 +78,7 @@ export interface Machine {
   readonly notices: Notices;
 
   /** Finds the host's busy ports and data folders. `held` returns the ports that are assigned to members. */
-  survey(held: () => number[]): Promise<Offer>;
+  survey(held: () => number[]): Promise<HostSurvey>;
   /** Lists the etcd versions that the host can run. This is cheap unless a binary has changed. */
   etcdVersions(): Promise<string[]>;
 
@@ -112,7 +112,7 @@ export interface Machine {
   /** Returns how many bytes of a snapshot and of the raft log have arrived. */
   receivedBytes(assignment: Assignment): Promise<number>;
   /** Whether data is still where it was set aside. Returns true if that cannot be determined. */
-  keepsSetAside(folder: string): Promise<boolean>;
+  hasSetAsideData(folder: string): Promise<boolean>;
   /** Whether the data set aside in this folder holds the alarm with which a successor stops an old quorum. */
   wasFenced(assignment: Assignment, folder: string): Promise<boolean>;
   /** Moves the member's data aside. Returns its new folder, or undefined if there is no data. It is idempotent. */

@@ -1,13 +1,18 @@
 import type { Assignment } from '../../shared/contracts/assignment.ts';
 import { parseBody } from '../../shared/contracts/parse.ts';
-import { type NotUnderstood, type Observation, Pace, type Report } from '../../shared/contracts/report.ts';
+import {
+  type NotUnderstood,
+  type Observation,
+  RedialPace,
+  type Report,
+} from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { differs } from '../../shared/domain/model/report-diff.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { AgentDeps } from './deps.ts';
 import type { HealthMonitor } from './health/monitor.ts';
-import type { Offer } from './ports.ts';
+import type { HostSurvey } from './ports.ts';
 import { THIS_AGENT } from './version.ts';
 
 const SURVEY_EVERY_HEARTBEATS = 5;
@@ -32,7 +37,7 @@ export class Reporter {
   readonly boot: string;
   readonly #deps: AgentDeps;
   readonly #members: Members;
-  #offer: Offer = { busyPorts: [], holdings: [] };
+  #lastSurvey: HostSurvey = { busyPorts: [], holdings: [] };
   #programs: Programs = { etcdVersions: [], restoreTool: 'none' };
   #surveyed = false;
   /** Released members whose data the last survey no longer found. */
@@ -40,7 +45,7 @@ export class Reporter {
   /** Retired members whose data is no longer where it was set aside. */
   readonly #cleared = new Set<string>();
   #number = 0;
-  #sent: [Offer, Programs, Observation[]] | undefined;
+  #sent: [HostSurvey, Programs, Observation[]] | undefined;
   #catchingUp: Promise<void> | undefined;
   #survey: (() => Promise<void>) | undefined;
 
@@ -52,7 +57,7 @@ export class Reporter {
 
   /** Includes a released member's ports while its data is here, because it may be down only for a restart. */
   #busyPorts(): number[] {
-    const { busyPorts } = this.#offer;
+    const { busyPorts } = this.#lastSurvey;
     const reserved = this.#members
       .released()
       .filter(({ member }) => !this.#vacated.includes(member))
@@ -74,7 +79,7 @@ export class Reporter {
       number: ++this.#number,
       wallMs,
       ...THIS_AGENT,
-      ...this.#offer,
+      ...this.#lastSurvey,
       ...this.#programs,
       busyPorts: this.#busyPorts(),
       cleared: this.#cleared.size > 0 ? [...this.#cleared] : undefined,
@@ -93,14 +98,14 @@ export class Reporter {
       this.#catchingUp = this.#catchUp(overdue);
       return;
     }
-    if (when === 'if-changed' && !differs(this.#sent, [this.#offer, this.#programs, members])) return;
-    this.#sent = [this.#offer, this.#programs, members];
+    if (when === 'if-changed' && !differs(this.#sent, [this.#lastSurvey, this.#programs, members])) return;
+    this.#sent = [this.#lastSurvey, this.#programs, members];
     this.#deps.bus.publish(subjects.report(this.#deps.machine.host), this.compose(members));
   }
 
   /** Runs the overdue probes before reporting, because a quorum with no recent probe would appear lost. */
   async #catchUp(overdue: HealthMonitor[]): Promise<void> {
-    await Promise.all(overdue.map((watch) => watch.probeStatus()));
+    await Promise.all(overdue.map((monitor) => monitor.probeStatus()));
     this.#catchingUp = undefined;
     this.send('now');
   }
@@ -113,32 +118,32 @@ export class Reporter {
 
   /** Looks for programs that were installed or replaced. One that answers slowly is reported when it does. */
   async findPrograms(): Promise<void> {
-    await this.#briefly(Promise.all([this.#findEtcd(), this.#findRestoreTool()]));
+    await this.#waitBriefly(Promise.all([this.#findEtcd(), this.#findRestoreTool()]));
   }
 
   /** Checks again which ports are busy. */
   async survey(): Promise<void> {
-    if (this.#survey) await this.#briefly(this.#survey());
+    if (this.#survey) await this.#waitBriefly(this.#survey());
   }
 
   async #findEtcd(): Promise<void> {
-    this.#note({ etcdVersions: await this.#deps.machine.etcdVersions() });
+    this.#updatePrograms({ etcdVersions: await this.#deps.machine.etcdVersions() });
   }
 
   async #findRestoreTool(): Promise<void> {
     const restoreTools = await this.#deps.machine.restorer.tools();
     const best = restoreTools.some(({ bumps }) => bumps) ? 'bumping' : 'plain';
-    this.#note({ restoreTools, restoreTool: restoreTools.length > 0 ? best : 'none' });
+    this.#updatePrograms({ restoreTools, restoreTool: restoreTools.length > 0 ? best : 'none' });
   }
 
-  #note(found: Partial<Programs>): void {
+  #updatePrograms(found: Partial<Programs>): void {
     const programs = { ...this.#programs, ...found };
     if (!differs(this.#programs, programs)) return;
     this.#programs = programs;
     this.send('if-changed');
   }
 
-  #briefly(work: Promise<unknown>): Promise<unknown> {
+  #waitBriefly(work: Promise<unknown>): Promise<unknown> {
     return new Promise((resolve, reject) => {
       const cancel = this.#deps.clock.after(TIMING.sweepMs, () => resolve(undefined));
       work.then(resolve, reject).finally(cancel);
@@ -149,21 +154,21 @@ export class Reporter {
     const { bus, clock, machine, signal } = this.#deps;
     const survey = async () => {
       const released = this.#members.released().map(({ member }) => member);
-      this.#offer = await machine.survey(heldPorts);
-      this.#vacated = released.filter((member) => !this.#offer.holdings.includes(member));
+      this.#lastSurvey = await machine.survey(heldPorts);
+      this.#vacated = released.filter((member) => !this.#lastSurvey.holdings.includes(member));
       const unchecked = this.#members.setAside().filter(({ member }) => !this.#cleared.has(member));
       for (const { member, folder } of unchecked)
-        if (!(await machine.keepsSetAside(folder))) this.#cleared.add(member);
+        if (!(await machine.hasSetAsideData(folder))) this.#cleared.add(member);
     };
     this.#survey = survey;
     // If etcd is slow to print its version, the host registers without it.
-    await this.#briefly(Promise.all([survey(), this.#findEtcd()]));
+    await this.#waitBriefly(Promise.all([survey(), this.#findEtcd()]));
     this.#surveyed = true;
     const listeners = [
       bus.onConnect(() => this.send('now')),
       bus.subscribe(subjects.rollCall, () => this.send('now')),
       bus.subscribe(subjects.pace(machine.host, this.boot), ({ body }) => {
-        const pace = parseBody(Pace, body);
+        const pace = parseBody(RedialPace, body);
         if (pace.ok) bus.redialSpreadMs = pace.value.redialSpreadMs;
       }),
     ];

@@ -3,7 +3,7 @@ import type { Readable } from 'node:stream';
 import { ifExists } from '../../shared/runtime/files.ts';
 
 /** At this size the log file is renamed to `.1`, replacing the previous one. */
-const FILE_BYTES = 10 * 1024 ** 2;
+const MAX_FILE_BYTES = 10 * 1024 ** 2;
 
 /**
  * Reads a nats-server's log from a pipe, and copies it to a file. On a full disk, a log file alone could not show that
@@ -12,7 +12,7 @@ const FILE_BYTES = 10 * 1024 ** 2;
 export class NatsOutput {
   /** Whether more lines may follow. */
   open = true;
-  last = '';
+  lastLine = '';
   readonly #listeners = new Set<(line: string | undefined) => void>();
 
   constructor(stream: Readable, file: string) {
@@ -23,7 +23,7 @@ export class NatsOutput {
   }
 
   /** Resolves with the next matching line, or with undefined if the server exits or `signal` aborts first. */
-  next(pattern: RegExp, signal?: AbortSignal): Promise<string | undefined> {
+  waitForLine(pattern: RegExp, signal?: AbortSignal): Promise<string | undefined> {
     return new Promise((resolve) => {
       const finish = (line?: string) => {
         this.#listeners.delete(listener);
@@ -43,16 +43,16 @@ export class NatsOutput {
       const lines = `${rest}${chunk}`.split('\n');
       rest = lines.pop() ?? '';
       // The copy is only for people to read, so a failed write must not stop the bus.
-      await copyTo(file, chunk).catch(Boolean);
+      await appendToLog(file, chunk).catch(Boolean);
       for (const line of lines.filter(Boolean)) {
-        this.last = line;
+        this.lastLine = line;
         for (const listener of this.#listeners) listener(line);
       }
     }
   }
 }
 
-async function copyTo(file: string, text: string): Promise<void> {
-  if (((await ifExists(stat(file)))?.size ?? 0) >= FILE_BYTES) await rename(file, `${file}.1`);
+async function appendToLog(file: string, text: string): Promise<void> {
+  if (((await ifExists(stat(file)))?.size ?? 0) >= MAX_FILE_BYTES) await rename(file, `${file}.1`);
   await appendFile(file, text, { mode: 0o600 });
 }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { hostPort, isWildcard } from '../../shared/contracts/address.ts';
-import { messageOf, QuorateError } from '../../shared/contracts/errors.ts';
+import { errorMessage, QuorateError } from '../../shared/contracts/errors.ts';
 import type { Listen } from '../../shared/contracts/listen.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
@@ -14,7 +14,7 @@ import { backoffMs } from '../../shared/runtime/random.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { updateFile } from '../../shared/runtime/update-file.ts';
 import { NatsOutput } from './nats-output.ts';
-import { syncerOf } from './nats-sync.ts';
+import { createLogSyncer } from './nats-sync.ts';
 
 const POLL_MS = 10;
 const STOP_GRACE_MS = 5000;
@@ -35,14 +35,14 @@ async function isBefore210(binary: string): Promise<boolean> {
   const { stdout } = await promisify(execFile)(binary, ['--version']).catch((error) => {
     throw new QuorateError({
       code: 'bus-failed',
-      message: `${binary} does not run: ${messageOf(error)}`,
+      message: `${binary} does not run: ${errorMessage(error)}`,
       hint: 'Check --nats-bin.',
     });
   });
   return /\bv?2\.\d\.\d/.test(stdout);
 }
 
-function configOf(old: boolean, folder: string, { address, port }: Listen): string {
+function renderBaseConfig(before210: boolean, folder: string, { address, port }: Listen): string {
   return [
     '# Written by Quorate at each start.',
     `listen: ${JSON.stringify(hostPort(address, port))}`,
@@ -50,7 +50,7 @@ function configOf(old: boolean, folder: string, { address, port }: Listen): stri
     `  store_dir: ${JSON.stringify(folder)}`,
     `  max_file_store: ${MAX_FILE_STORE}`,
     // Without `sync_interval`, an acknowledged event can wait minutes for its fsync. 2.9 refuses to start with it.
-    ...(old ? [] : ['  sync_interval: always']),
+    ...(before210 ? [] : ['  sync_interval: always']),
     '}',
     '',
   ].join('\n');
@@ -64,7 +64,7 @@ async function stop(pid: number): Promise<void> {
   }
 }
 
-interface Running {
+interface NatsProcess {
   pid: number;
   output: NatsOutput;
   exited: Promise<unknown>;
@@ -73,34 +73,34 @@ interface Running {
 }
 
 /** Starts the server, and resolves once its log says that it is ready. Probing the port could reach another program. */
-async function launch(binary: string, config: string, log: string): Promise<Running> {
+async function launch(binary: string, config: string, log: string): Promise<NatsProcess> {
   // It gets its own process group, so that Ctrl-C does not stop it before the services that use it.
   const child = spawn(binary, ['--config', config], { detached: true, stdio: ['ignore', 'ignore', 'pipe'] });
   await once(child, 'spawn');
   const output = new NatsOutput(child.stderr, log);
   // This covers an exit that skips the orderly shutdown.
-  const takeAlong = () => void child.kill('SIGTERM');
-  process.on('exit', takeAlong);
+  const killChild = () => void child.kill('SIGTERM');
+  process.on('exit', killChild);
   let running = true;
   const exited = once(child, 'close').then(() => {
-    process.off('exit', takeAlong);
+    process.off('exit', killChild);
     running = false;
   });
   let stoppedStoring = false;
-  void output.next(/\[ERR\] (Filestore|JetStream stream) .* critical write error/i).then((line) => {
+  void output.waitForLine(/\[ERR\] (Filestore|JetStream stream) .* critical write error/i).then((line) => {
     stoppedStoring = line !== undefined;
   });
-  const verdict = await output.next(/\[INF\] Server is ready|\[FTL\] /);
-  if (!verdict?.includes('[INF]') || child.pid === undefined) {
+  const startLine = await output.waitForLine(/\[INF\] Server is ready|\[FTL\] /);
+  if (!startLine?.includes('[INF]') || child.pid === undefined) {
     await exited;
-    throw notStarted(binary, verdict?.split('[FTL] ')[1] ?? output.last.slice(-500));
+    throw notStarted(binary, startLine?.split('[FTL] ')[1] ?? output.lastLine.slice(-500));
   }
   return { pid: child.pid, output, exited, alive: () => running, hasStoppedStoring: () => stoppedStoring };
 }
 
 /** Makes the server reload its configuration, and resolves once its log confirms that. */
-async function reload({ pid, alive, output }: Running): Promise<void> {
-  const outcome = output.next(
+async function reload({ pid, alive, output }: NatsProcess): Promise<void> {
+  const outcome = output.waitForLine(
     /\] (Reloaded|Failed to reload) server configuration/,
     AbortSignal.timeout(TIMING.reconfigureMs),
   );
@@ -117,9 +117,9 @@ export interface OwnBus {
   url: string;
   stopped: Promise<void>;
   /** Replaces the access configuration, and resolves once the new one is in force. Calls must not overlap. */
-  reconfigure(guard: string): Promise<void>;
+  reconfigure(accessConfig: string): Promise<void>;
   /** Whether this version may stop delivering replies after a reload, and so has to be checked. */
-  reloadsBadly: boolean;
+  needsReloadCheck: boolean;
   reload(): Promise<void>;
   /** Restarts the server, and logs `why`. */
   restart(why: string): Promise<void>;
@@ -129,12 +129,12 @@ export interface OwnBus {
   sync(): Promise<void>;
 }
 
-const configIn = (dir: string) => join(dir, 'nats', 'nats.conf');
+const configPath = (dir: string) => join(dir, 'nats', 'nats.conf');
 
 /** Stops a nats-server that outlived the killed owner of `dir`, and still holds its port and its store. */
 export async function stopOrphanedNatsServer(dir: string): Promise<void> {
-  for (const { pid, commandLine } of await processesWith(` --config ${configIn(dir)}`)) {
-    if (commandLine.trimEnd().endsWith(configIn(dir))) await stop(pid);
+  for (const { pid, commandLine } of await processesWith(` --config ${configPath(dir)}`)) {
+    if (commandLine.trimEnd().endsWith(configPath(dir))) await stop(pid);
   }
 }
 
@@ -146,17 +146,17 @@ export async function startNatsServer(
   binary: string,
   dir: string,
   listen: Listen,
-  guard: string,
+  accessConfig: string,
   runtime: Runtime,
 ): Promise<OwnBus> {
   const { clock, random, log, signal } = runtime;
   const folder = join(dir, 'nats');
-  const config = configIn(dir);
+  const config = configPath(dir);
   await makeFolder(folder);
-  const old = await isBefore210(binary);
-  const base = configOf(old, folder, listen);
-  await updateFile(config, base + guard);
-  let inForce: string | undefined = guard;
+  const before210 = await isBefore210(binary);
+  const base = renderBaseConfig(before210, folder, listen);
+  await updateFile(config, base + accessConfig);
+  let inForce: string | undefined = accessConfig;
 
   const start = () => launch(binary, config, join(folder, 'nats.log'));
   let server = await start();
@@ -170,7 +170,7 @@ export async function startNatsServer(
         server = await start();
         failures = 0;
       } catch (error) {
-        log.error(messageOf(error));
+        log.error(errorMessage(error));
       }
       await sleep(clock, backoffMs(TIMING.restartBackoff, ++failures, random), signal);
     }
@@ -180,10 +180,10 @@ export async function startNatsServer(
   return {
     url: `nats://${hostPort(isWildcard(listen.address) ? loopback : listen.address, listen.port)}`,
     stopped: supervise(),
-    reloadsBadly: old,
+    needsReloadCheck: before210,
     reload: () => reload(server),
     hasStoppedStoring: () => server.hasStoppedStoring(),
-    sync: old ? syncerOf(folder) : () => Promise.resolve(),
+    sync: before210 ? createLogSyncer(folder) : () => Promise.resolve(),
     async restart(why) {
       log.warn(`${why}; restarting it`);
       const before = server;

@@ -13,7 +13,7 @@ async function syncFile(path: string): Promise<void> {
  * Overlapping calls share a sync. nats-server 2.9 needs this: it writes an event to a block file before it acknowledges
  * it, but syncs that file only every two minutes, and has no setting to change that.
  */
-export function syncerOf(storeDir: string): () => Promise<void> {
+export function createLogSyncer(storeDir: string): () => Promise<void> {
   const root = join(storeDir, 'jetstream');
   /** The newest block that has been synced, by stream folder. All earlier blocks are complete. */
   const newest = new Map<string, number>();

@@ -1,6 +1,6 @@
 import { BusError } from '../../shared/bus/bus.ts';
 import type { NatsBus } from '../../shared/bus/nats/bus.ts';
-import { jetStreamCodeOf } from '../../shared/bus/nats/errors.ts';
+import { jetStreamCode } from '../../shared/bus/nats/errors.ts';
 import { NO_SUCH_STREAM } from '../../shared/bus/nats/log.ts';
 import { isSafeToReplicate, replicasUnsafe } from '../../shared/bus/nats/replicas.ts';
 import { QuorateError } from '../../shared/contracts/errors.ts';
@@ -10,14 +10,14 @@ import { backoffMs } from '../../shared/runtime/random.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
 
 /** Returns the number of the log's replicas, or 0 if there is no log yet. */
-const copiesOn = (bus: NatsBus): Promise<number> =>
+const countReplicas = (bus: NatsBus): Promise<number> =>
   bus.log.replication().then(
     ({ copies }) => copies,
-    (error) => (jetStreamCodeOf(error.cause) === NO_SUCH_STREAM ? 0 : Promise.reject(error)),
+    (error) => (jetStreamCode(error.cause) === NO_SUCH_STREAM ? 0 : Promise.reject(error)),
   );
 
 /** Throws if the log is or would be replicated on a bus that cannot do that safely. */
-async function vet(bus: NatsBus, wanted: number): Promise<void> {
+async function checkReplication(bus: NatsBus, wanted: number): Promise<void> {
   if (!bus.connected) throw new BusError('not connected');
   if (!bus.clustered) {
     if (wanted <= 1) return;
@@ -27,8 +27,8 @@ async function vet(bus: NatsBus, wanted: number): Promise<void> {
       hint: 'Set one up as "Three servers" in docs/deployment.md shows, or leave out --replicas.',
     });
   }
-  const old = (await bus.greetings()).find(({ version }) => !isSafeToReplicate(version));
-  if (old && (wanted > 1 || (await copiesOn(bus)) > 1))
+  const old = (await bus.serverInfos()).find(({ version }) => !isSafeToReplicate(version));
+  if (old && (wanted > 1 || (await countReplicas(bus)) > 1))
     throw new QuorateError(replicasUnsafe(old.server_name, old.version, wanted <= 1));
 }
 
@@ -40,7 +40,7 @@ export function raiseReplicas(bus: NatsBus, wanted: number | undefined, runtime:
   const { clock, random, log, signal } = runtime;
   const changed = new Notifier(clock);
   let usable = false;
-  let trouble: string | undefined;
+  let lastError: string | undefined;
 
   function declareUsable(): void {
     usable = true;
@@ -48,7 +48,7 @@ export function raiseReplicas(bus: NatsBus, wanted: number | undefined, runtime:
   }
 
   async function attempt(): Promise<void> {
-    await vet(bus, wanted ?? 1);
+    await checkReplication(bus, wanted ?? 1);
     if (wanted === undefined) return;
     await bus.log.create();
     declareUsable();
@@ -68,10 +68,10 @@ export function raiseReplicas(bus: NatsBus, wanted: number | undefined, runtime:
         return declareUsable();
       } catch (error) {
         if (!(error instanceof BusError)) throw error;
-        if (bus.connected && trouble !== error.message) {
-          trouble = error.message;
+        if (bus.connected && lastError !== error.message) {
+          lastError = error.message;
           const what = wanted ? `give the log ${wanted} replicas` : "check the log's replicas";
-          log.warn(`cannot ${what} yet (${trouble}). Are all NATS nodes up? Trying on`);
+          log.warn(`cannot ${what} yet (${lastError}). Are all NATS nodes up? Trying on`);
         }
         await retry(backoffMs(TIMING.outageBackoff, failures, random), signal);
       }

@@ -10,7 +10,7 @@ import { endpointLines, stepLines } from './output/wording.ts';
 import { whoAmI, withClient } from './session.ts';
 
 /** The fields that every command's body shares. */
-interface Common {
+interface CommonFields {
   id: string | undefined;
   dryRun: boolean;
   by: string;
@@ -19,11 +19,11 @@ interface Common {
 interface Change {
   /** The cluster whose summary and changed endpoints end the output. */
   cluster?: string;
-  send(quorate: Quorate, common: Common, options: { signal: AbortSignal }): Promise<Receipt>;
+  send(quorate: Quorate, common: CommonFields, options: { signal: AbortSignal }): Promise<Receipt>;
   /** Says what the operation did, above the cluster's summary. `hosts` lists its members' hosts as a phrase. */
-  did?(hosts: string, operation: OperationView): string;
+  doneLine?(hosts: string, operation: OperationView): string;
   /** Says what a command without an operation did, from the views before and after it. */
-  changed?(before: ClusterView, after: ClusterView): string[];
+  changeLines?(before: ClusterView, after: ClusterView): string[];
   /** The closing line, in place of the cluster's summary. */
   outcome?: string;
   /** Whether to print the endpoints even if they have not changed. */
@@ -86,10 +86,10 @@ export function runChange(flags: ChangeFlags, change: Change): Promise<void> {
     print(
       ...(accepted.changed || operation ? [] : ['Nothing to change.']),
       ...(operation?.snapshot ? [`Saved snapshot ${operation.snapshot.id} first.`] : []),
-      ...(operation && change.did
-        ? [change.did(list(operation.members.map(({ host }) => host)), operation)]
+      ...(operation && change.doneLine
+        ? [change.doneLine(list(operation.members.map(({ host }) => host)), operation)]
         : []),
-      ...((accepted.changed && before && after && change.changed?.(before, after)) || []),
+      ...((accepted.changed && before && after && change.changeLines?.(before, after)) || []),
       change.outcome ?? after?.summary ?? 'Done.',
       ...(unconfirmed.length > 0
         ? [`etcd may still be running on ${list(unconfirmed)}: see the note above.`]

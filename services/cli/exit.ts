@@ -16,4 +16,4 @@ const BY_CODE: Partial<Record<string, number>> = {
   interrupted: EXIT.interrupted,
 };
 
-export const exitCodeOf = (error: QuorateError): number => BY_CODE[error.code] ?? EXIT.failed;
+export const errorExitCode = (error: QuorateError): number => BY_CODE[error.code] ?? EXIT.failed;

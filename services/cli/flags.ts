@@ -4,7 +4,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import { z } from 'zod';
 import { Address } from '../../shared/contracts/address.ts';
 import { TtlMs } from '../../shared/contracts/certificates.ts';
-import { durationOf } from '../../shared/contracts/duration.ts';
+import { parseDuration } from '../../shared/contracts/duration.ts';
 import { HttpAddress } from '../../shared/contracts/listen.ts';
 import { parseValue } from '../../shared/contracts/parse.ts';
 
@@ -38,11 +38,11 @@ export const paths = (text: string, earlier?: string[]): string[] => repeated(pa
 export const addresses = (text: string, earlier?: string[]): string[] =>
   repeated(parsedBy(Address)(text), earlier);
 
-export function wholeNumber(least: number, most?: number): (text: string) => number {
+export function wholeNumber(min: number, max?: number): (text: string) => number {
   return (text) => {
     const number = Number(text);
-    if (/^\d+$/.test(text) && number >= least && number <= (most ?? Number.MAX_SAFE_INTEGER)) return number;
-    throw new InvalidArgumentError(`Give a whole number from ${least}${most ? ` to ${most}` : ' up'}.`);
+    if (/^\d+$/.test(text) && number >= min && number <= (max ?? Number.MAX_SAFE_INTEGER)) return number;
+    throw new InvalidArgumentError(`Give a whole number from ${min}${max ? ` to ${max}` : ' up'}.`);
   };
 }
 
@@ -51,7 +51,7 @@ export const portOrOff = (text: string): number => (text === 'off' ? 0 : wholeNu
 
 /** Parses a duration into milliseconds. */
 function duration(text: string, examples: string): number {
-  const parsed = durationOf(text);
+  const parsed = parseDuration(text);
   if (parsed !== undefined) return parsed;
   throw new InvalidArgumentError(`Give a duration with its unit, such as ${examples}.`);
 }

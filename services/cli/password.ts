@@ -1,10 +1,10 @@
 import { createReadStream } from 'node:fs';
-import { errnoOf, UsageError } from '../../shared/contracts/errors.ts';
+import { errnoCode, UsageError } from '../../shared/contracts/errors.ts';
 import { PASSWORD_CHARS } from '../../shared/contracts/login.ts';
 import { decodeText } from '../../shared/runtime/files.ts';
 
 /** The longest password fits in this many bytes in any encoding. Reading stops here, even on an endless pipe. */
-const MOST_BYTES = 8 * PASSWORD_CHARS;
+const MAX_BYTES = 8 * PASSWORD_CHARS;
 
 /**
  * Reads a password from a one-line file, or from standard input for `-`. Spaces are kept and line endings are not. No
@@ -22,10 +22,10 @@ export async function readPassword(path: string): Promise<string> {
   try {
     for await (const chunk of path === '-' ? process.stdin : createReadStream(path)) {
       bytes = Buffer.concat([bytes, chunk]);
-      if (bytes.length > MOST_BYTES) break;
+      if (bytes.length > MAX_BYTES) break;
     }
   } catch (error) {
-    throw unusable(errnoOf(error) === 'ENOENT' ? 'does not exist' : `cannot be read (${errnoOf(error)})`);
+    throw unusable(errnoCode(error) === 'ENOENT' ? 'does not exist' : `cannot be read (${errnoCode(error)})`);
   }
   const password = decodeText(bytes).replace(/^[\r\n]+|[\r\n]+$/g, '');
   if (password === '') throw unusable('is empty');

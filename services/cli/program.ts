@@ -33,8 +33,8 @@ import { snapshot } from './commands/snapshot.ts';
 import { status } from './commands/status.ts';
 import { downgrade, upgrade } from './commands/upgrade.ts';
 import { wait } from './commands/wait.ts';
+import { withEnvVariables } from './env-variables.ts';
 import { withHelp } from './output/help.ts';
-import { withVariables } from './variables.ts';
 
 /** Every command, by its heading in the help. */
 const COMMANDS: Record<string, ((program: Command) => unknown)[]> = {
@@ -62,11 +62,11 @@ export function createProgram(): Command {
     program.commandsGroup(heading);
     for (const define of commands) define(program);
   }
-  return withVariables(withHelp(program));
+  return withEnvVariables(withHelp(program));
 }
 
 /** Moves `--nats URL`, `--credentials FILE` and `--json` behind the command's name, so that they may precede it. */
-export function withCommandFirst(program: Command, args: string[]): string[] {
+export function moveCommandFirst(program: Command, args: string[]): string[] {
   let count = 0;
   for (;;) {
     const arg = args[count] ?? '';

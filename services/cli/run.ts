@@ -1,14 +1,14 @@
 import { CommanderError } from 'commander';
-import { DetailedError, errnoOf, QuorateError } from '../../shared/contracts/errors.ts';
+import { DetailedError, errnoCode, QuorateError } from '../../shared/contracts/errors.ts';
 import { colorsFor, printJson, printToStderr, reasonLines } from '../../shared/terminal/print.ts';
 import { CHECK_UNKNOWN, printCheckFailure } from './commands/check.ts';
-import { EXIT, exitCodeOf } from './exit.ts';
-import { reasonOfForeign } from './output/foreign-error.ts';
-import { createProgram, withCommandFirst } from './program.ts';
+import { EXIT, errorExitCode } from './exit.ts';
+import { explainSystemError } from './output/system-error.ts';
+import { createProgram, moveCommandFirst } from './program.ts';
 
-const SERVICES = ['dev', 'server', 'agent'];
+const SERVICE_COMMANDS = ['dev', 'server', 'agent'];
 
-function report(error: unknown, json: boolean): number {
+function reportError(error: unknown, json: boolean): number {
   if (error instanceof CommanderError) {
     // Commander has already printed its message, or the requested help.
     if (error.exitCode === 0) return EXIT.done;
@@ -19,40 +19,40 @@ function report(error: unknown, json: boolean): number {
       });
     return EXIT.usage;
   }
-  const known = error instanceof QuorateError ? error : new QuorateError(reasonOfForeign(error));
+  const known = error instanceof QuorateError ? error : new QuorateError(explainSystemError(error));
   const colors = colorsFor(process.stderr);
   const waitEnded = known.code === 'timeout' || known.code === 'interrupted';
   printToStderr(...reasonLines(waitEnded ? '' : `${colors.red('error:')} `, known, colors));
   // These errors come from bugs, and a bug report needs the stack.
   if (error instanceof TypeError || error instanceof RangeError) printToStderr(error.stack ?? '');
   if (json) printJson({ ok: false, error: known, ...(known instanceof DetailedError ? known.details : {}) });
-  return exitCodeOf(known);
+  return errorExitCode(known);
 }
 
 /** Runs a command line, and turns its outcome into output and an exit code. */
 export async function run(commandLine: string[]): Promise<void> {
   const program = createProgram();
-  const args = withCommandFirst(program, commandLine);
-  const named = args.find((word) => program.commands.some((it) => it.name() === word)) ?? '';
+  const args = moveCommandFirst(program, commandLine);
+  const commandName = args.find((word) => program.commands.some((it) => it.name() === word)) ?? '';
   // A monitoring system reads exit codes 1 and 2 as the cluster's health, so a failure of `check` must not use them.
-  const monitored = named === 'check';
+  const isCheck = commandName === 'check';
 
   function fail(error: unknown): void {
     const json = args.includes('--json') || program.commands.some((it) => it.opts().json);
-    const helped = error instanceof CommanderError && error.exitCode === 0;
-    if (monitored && !helped && !json) printCheckFailure(error);
-    else process.exitCode = report(error, json);
-    if (monitored && !helped) process.exitCode = CHECK_UNKNOWN;
+    const showedHelp = error instanceof CommanderError && error.exitCode === 0;
+    if (isCheck && !showedHelp && !json) printCheckFailure(error);
+    else process.exitCode = reportError(error, json);
+    if (isCheck && !showedHelp) process.exitCode = CHECK_UNKNOWN;
   }
 
   process.stdout.on('error', (error) => {
     // It is no error if a reader such as `head` closes the pipe early.
-    if (errnoOf(error) === 'EPIPE') process.exit(monitored ? process.exitCode : EXIT.done);
-    process.exit(monitored ? CHECK_UNKNOWN : EXIT.failed);
+    if (errnoCode(error) === 'EPIPE') process.exit(isCheck ? process.exitCode : EXIT.done);
+    process.exit(isCheck ? CHECK_UNKNOWN : EXIT.failed);
   });
   // A closed terminal must not crash a service in the middle of its shutdown.
   process.stderr.on('error', Boolean);
-  if (monitored) {
+  if (isCheck) {
     process.on('uncaughtException', (error) => {
       fail(error);
       process.exit();
@@ -62,7 +62,7 @@ export async function run(commandLine: string[]): Promise<void> {
   await program.parseAsync(args, { from: 'user' }).catch(fail);
 
   // Exit explicitly: a connection to a frozen etcd may never close, and would keep the process alive.
-  if (SERVICES.includes(named)) {
+  if (SERVICE_COMMANDS.includes(commandName)) {
     for (const stream of [process.stdout, process.stderr])
       await new Promise((done) => stream.write('', done));
     process.exit();

@@ -23,7 +23,7 @@ const NO_KEY = refuse({
 });
 
 /** Signs a member's certificates for its agent. Nothing is logged here: the agent reports what it has installed. */
-export async function certify(
+export async function answerCertify(
   writer: DecisionWriter,
   { subject, body }: Message,
 ): Promise<MemberCertificates | Refusal> {
@@ -45,7 +45,11 @@ export async function certify(
 }
 
 /** Returns the events that a command would append, and the certificate to sign once they are in the log. */
-function decideOn({ verb, target, body }: CertificateCommand, context: DecisionContext, signer: Signer) {
+function decideCertificateCommand(
+  { verb, target, body }: CertificateCommand,
+  context: DecisionContext,
+  signer: Signer,
+) {
   if (verb === 'cert-forget') return forgetCertificate(target, body, context);
   const key = signer.keyIdOf(body.publicKey);
   return key === undefined ? NO_KEY : issueCertificate(target, body, key, context);
@@ -61,7 +65,7 @@ export async function runCertificateCommand(
   const reply = { ok: true as const, done: true, warnings: [] };
   for (;;) {
     const context = writer.context();
-    const change = decideOn(command, context, signer);
+    const change = decideCertificateCommand(command, context, signer);
     if (!change.ok) return change;
     const { cluster, events, order } = change;
     if (command.body.dryRun) return { ...reply, changed: false, seq: cluster.seq, steps: [] };

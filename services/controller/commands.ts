@@ -10,12 +10,12 @@ import { runExport } from './export.ts';
 import { restoreDrains } from './host-commands.ts';
 import { prepareLogin } from './login.ts';
 import type { Reply } from './settle.ts';
-import { rehearsed, settle } from './settle.ts';
+import { dryRunReply, settle } from './settle.ts';
 import { preflight } from './snapshots/preflight.ts';
 import { surveyNewHosts } from './survey.ts';
 
 /** Fetches fresh reports, with their whole assignments, from every host that holds a member of the cluster. */
-function holdingsOf(cluster: string, { state }: DecisionWriter): Promise<Reports> {
+function probeHolders(cluster: string, { state }: DecisionWriter): Promise<Reports> {
   const input = state.input();
   const holders = [...input.fleet.hosts.keys()].filter((host) => {
     const agentStatus = input.host(host);
@@ -36,7 +36,7 @@ async function runLoginCommand(
   if (!prepared.ok) return prepared;
   if (!command.body.dryRun) return settle(writer, command.target, prepared.origin, prepared.decideNow);
   const outcome = prepared.decideNow();
-  return outcome.ok ? rehearsed([outcome], writer.state.fleet.seq) : outcome;
+  return outcome.ok ? dryRunReply([outcome], writer.state.fleet.seq) : outcome;
 }
 
 /** Gathers what a command on a cluster needs from the hosts and the snapshot store, then decides and records it. */
@@ -52,21 +52,21 @@ export async function runClusterCommand(
   if (command.verb === 'export') return runExport(writer, command, origin.by);
   const definition = operationDefinition(command);
   const snapshotId = definition.snapshotId?.(command.body);
-  const reports = definition.needsFreshReports ? await holdingsOf(command.target, writer) : undefined;
+  const reports = definition.needsFreshReports ? await probeHolders(command.target, writer) : undefined;
   const [snapshot, survey] = await Promise.all([
     snapshotId === undefined ? undefined : writer.snapshots.find(command.target, snapshotId),
     surveyNewHosts(writer, command),
   ]);
   const decideNow = () => {
     const context = writer.context(reports);
-    return decide(command, origin, { ...context, input: survey.over(context.input), snapshot });
+    return decide(command, origin, { ...context, input: survey.applyTo(context.input), snapshot });
   };
   const { input } = writer.context(reports);
   const objection = await preflight(writer.snapshots, { command, snapshot, input, decideNow });
   if (objection) return refuse(objection);
   if (command.body.dryRun) {
     const outcome = decideNow();
-    return outcome.ok ? rehearsed([outcome], writer.state.fleet.seq, survey.problems) : outcome;
+    return outcome.ok ? dryRunReply([outcome], writer.state.fleet.seq, survey.problems) : outcome;
   }
   const reply = await settle(writer, command.target, origin, decideNow);
   if (reply.ok && command.verb === 'adopt') await restoreDrains(writer, command.target, origin);

@@ -2,7 +2,7 @@ import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
 import type { Entry } from '../../shared/contracts/log.ts';
 import { StoredName } from '../../shared/contracts/names.ts';
-import type { Pace, Report } from '../../shared/contracts/report.ts';
+import type { RedialPace, Report } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { type Planner, plan } from '../../shared/domain/engine/plan.ts';
@@ -17,7 +17,7 @@ import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
 import type { CheckpointStore } from '../../shared/state/checkpoints.ts';
 import { StateCache } from '../../shared/state/state-cache.ts';
 import { answerAdmission } from './admission.ts';
-import { certify } from './certificates.ts';
+import { answerCertify } from './certificates.ts';
 import { DecisionWriter } from './decision-writer.ts';
 import { Dispatcher } from './dispatcher.ts';
 import { answerLogin } from './login.ts';
@@ -27,7 +27,7 @@ import { SnapshotScheduler } from './snapshots/scheduler.ts';
 import type { SnapshotStore } from './snapshots/store.ts';
 
 /** A sweep is spread over its interval in batches of this many clusters, so that other work can run in between. */
-const SWEPT_AT_ONCE = 25;
+const SWEEP_BATCH = 25;
 
 /** The limit on one host's requests of each kind. An agent makes one per member at boot, then at most one a second. */
 const AGENT_REQUEST_RATE = { perSecond: 50, burst: 500 };
@@ -51,28 +51,28 @@ export function startController(
     prepare: () => bus.log.create(),
     onEntry,
     onReport,
-    onShelf,
+    onSnapshotStatus,
   });
   const writer = new DecisionWriter(bus, state, runtime.random, signer, store);
   const reconciler = new Reconciler(writer, new Dispatcher(bus), planner, log);
-  const keeper = new SnapshotScheduler({ ...runtime, bus, state, store });
+  const scheduler = new SnapshotScheduler({ ...runtime, bus, state, store });
   const mutex = new KeyedMutex();
   const queued = new Map<string, () => Promise<void>>();
 
   /** Queues a task under a key. It replaces a task that still waits under that key, so many wake-ups cost one run. */
-  function schedule(lane: string, task: () => Promise<void>): void {
-    const waiting = queued.has(lane);
-    queued.set(lane, task);
+  function schedule(key: string, task: () => Promise<void>): void {
+    const waiting = queued.has(key);
+    queued.set(key, task);
     if (waiting) return;
-    void mutex.run(lane, async () => {
-      const latest = queued.get(lane);
-      queued.delete(lane);
+    void mutex.run(key, async () => {
+      const latest = queued.get(key);
+      queued.delete(key);
       try {
         if (!signal.aborted) await latest?.();
       } catch (error) {
         // The next sweep tries again, and an error in one cluster does not affect the others.
-        if (error instanceof BusError) log.warn({ lane }, `cannot use the event log: ${error.message}`);
-        else log.error({ lane, err: error }, 'the controller met a bug');
+        if (error instanceof BusError) log.warn({ lane: key }, `cannot use the event log: ${error.message}`);
+        else log.error({ lane: key, err: error }, 'the controller met a bug');
       }
     });
   }
@@ -89,7 +89,7 @@ export function startController(
       ? undefined
       : StoredName.safeParse(subject.split('.')[3]).data;
     if (cluster) wake(cluster);
-    if (cluster && state.fleet.clusters.get(cluster)?.orders.length) keeper.wake();
+    if (cluster && state.fleet.clusters.get(cluster)?.orders.length) scheduler.wake();
     if (change.kind !== 'junk') return;
     const message = `entry ${seq} of the event log is ignored: ${change.why}`;
     log.warn({ subject }, message);
@@ -101,14 +101,14 @@ export function startController(
       });
   }
 
-  function onShelf(cluster: string): void {
+  function onSnapshotStatus(cluster: string): void {
     if (state.fleet.clusters.get(cluster)?.orders.length) wake(cluster);
   }
 
   function onReport(report: Report, news: boolean): void {
     if (!isRegistered(report, state.fleet.hosts.get(report.host)))
-      schedule(`agent ${report.boot}`, () => admit(report));
-    const pace: Pace = { redialSpreadMs: redialSpreadMs(state.fleet) };
+      schedule(`agent ${report.boot}`, () => register(report));
+    const pace: RedialPace = { redialSpreadMs: redialSpreadMs(state.fleet) };
     if ((report.redialSpreadMs ?? 0) !== pace.redialSpreadMs && state.current)
       bus.publish(subjects.pace(report.host, report.boot), pace);
     // A routine heartbeat does not wake a healthy, idle cluster. The next sweep is soon enough.
@@ -116,7 +116,7 @@ export function startController(
       if (news || open.length > 0 || health !== 'healthy') wake(name);
   }
 
-  async function admit(report: Report): Promise<void> {
+  async function register(report: Report): Promise<void> {
     await state.reach(0);
     const outcome = registerHost(report, writer.context());
     if (outcome && 'error' in outcome) {
@@ -130,9 +130,9 @@ export function startController(
     while (await state.changed.until(() => state.current && !signal.aborted, Infinity, signal)) {
       const names = [...state.fleet.clusters.keys()];
       const startedAt = clock.now();
-      const slices = Math.max(1, Math.ceil(names.length / SWEPT_AT_ONCE));
+      const slices = Math.max(1, Math.ceil(names.length / SWEEP_BATCH));
       for (let slice = 1; slice <= slices; slice++) {
-        for (const name of names.splice(0, SWEPT_AT_ONCE)) wake(name);
+        for (const name of names.splice(0, SWEEP_BATCH)) wake(name);
         await sleep(clock, Math.max(0, startedAt + (slice * TIMING.sweepMs) / slices - clock.now()), signal);
       }
     }
@@ -152,14 +152,14 @@ export function startController(
           : message.reply(TOO_OFTEN),
       QUEUE,
     );
-  const stopCertifying = serveAgents(subjects.certify('*'), (message) => certify(writer, message));
+  const stopCertifying = serveAgents(subjects.certify('*'), (message) => answerCertify(writer, message));
   const stopAdmitting = serveAgents(subjects.admission('*'), (message) => answerAdmission(state, message));
   const stopGivingLogins = serveAgents(subjects.login('*'), (message) => answerLogin(writer, message));
-  const closeDesk = serveCommands(bus, writer, mutex, runtime);
+  const stopCommands = serveCommands(bus, writer, mutex, runtime);
   return {
     ready: state.changed.until(() => state.current, Infinity, signal),
-    stopped: Promise.all([state.run(), sweep(), keeper.run()])
-      .finally(closeDesk)
+    stopped: Promise.all([state.run(), sweep(), scheduler.run()])
+      .finally(stopCommands)
       .finally(stopCertifying)
       .finally(stopAdmitting)
       .finally(stopGivingLogins)

@@ -27,7 +27,7 @@ export class DecisionWriter {
    * The placements that are being appended. Without them, clusters that are placed at the same time would all pick the
    * same ports, and the planner corrects only one such clash per round.
    */
-  readonly #promised = new Set<Placement>();
+  readonly #pendingPlacements = new Set<Placement>();
 
   constructor(bus: Bus, state: StateCache, random: Random, signer: Signer, snapshots: SnapshotStore) {
     this.snapshots = snapshots;
@@ -39,7 +39,7 @@ export class DecisionWriter {
 
   /** Returns what a decision is made from. Without `reports`, it uses the agents' latest reports. */
   context(reports?: Reports): DecisionContext {
-    const input = { ...this.state.input(reports), promised: [...this.#promised] };
+    const input = { ...this.state.input(reports), promised: [...this.#pendingPlacements] };
     return { input, newId: () => this.#random.id(), secret: this.signer.secret };
   }
 
@@ -49,7 +49,7 @@ export class DecisionWriter {
    * several controllers.
    */
   async append(subject: string, message: unknown): Promise<number | 'conflict'> {
-    const result = await this.#bus.log.appendAfter(subject, message, this.state.fleet.lastSeqOn(subject));
+    const result = await this.#bus.log.appendAfter(subject, message, this.state.fleet.lastSeq(subject));
     await (result === 'conflict' ? this.state.catchUp() : this.state.reach(result));
     return result;
   }
@@ -81,11 +81,11 @@ export class DecisionWriter {
   /** Appends a decision on its cluster's subject. See {@link append}. */
   async record(decision: Decision): Promise<number | 'conflict'> {
     const placements = decision.events.flatMap((it) => (it.type === 'membership.placed' ? it.placement : []));
-    for (const placement of placements) this.#promised.add(placement);
+    for (const placement of placements) this.#pendingPlacements.add(placement);
     try {
       return await this.append(subjects.decision(decision.cluster), decision);
     } finally {
-      for (const placement of placements) this.#promised.delete(placement);
+      for (const placement of placements) this.#pendingPlacements.delete(placement);
     }
   }
 }

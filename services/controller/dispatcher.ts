@@ -1,13 +1,13 @@
 import type { Bus } from '../../shared/bus/bus.ts';
 import type { Assignment } from '../../shared/contracts/assignment.ts';
-import { type Predecessor, summaryOfPredecessors } from '../../shared/contracts/predecessors.ts';
+import { type Predecessor, summarizePredecessors } from '../../shared/contracts/predecessors.ts';
 import type { Observation } from '../../shared/contracts/report.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { clusterAssignments } from '../../shared/domain/engine/assignments.ts';
 import { checkAssignment, hasLostFields } from '../../shared/domain/engine/capabilities.ts';
 import type { Assessment } from '../../shared/domain/health/assessment.ts';
-import { endedAgoMs, predecessorsOf } from '../../shared/domain/model/predecessors.ts';
+import { endedAgoMs, listPredecessors } from '../../shared/domain/model/predecessors.ts';
 
 interface Sent {
   /** Names the decision that was sent, and the agent process that it was sent to. */
@@ -16,11 +16,11 @@ interface Sent {
 }
 
 /** Whether an agent reports this decision and these predecessors. Agents of 0.1.0 ignore the latter. */
-const holds = (held: Observation | undefined, decision: string | undefined, predecessors: string): boolean =>
+const isHeld = (held: Observation | undefined, decision: string | undefined, predecessors: string): boolean =>
   held !== undefined && held.decision.id === decision && (held.predecessors ?? predecessors) === predecessors;
 
 /** Adds the fields that depend on the fleet and the time, and not only on the cluster's decisions. */
-function completed(
+function withFleetFields(
   assignment: Assignment,
   predecessors: Predecessor[],
   { cluster, input }: Assessment,
@@ -38,7 +38,7 @@ const isUpToDate = ({ cluster, members }: Assessment, predecessors: string): boo
   members.every(
     (member) =>
       member.presence !== 'online' ||
-      (holds(member.own, cluster.recentDecisions.at(-1)?.id, predecessors) &&
+      (isHeld(member.own, cluster.recentDecisions.at(-1)?.id, predecessors) &&
         !hasLostFields(member, cluster)),
   );
 
@@ -59,8 +59,8 @@ export class Dispatcher {
     const { cluster, input } = assessment;
     const before = this.#sent.get(cluster.name);
     const sent = new Map<string, Sent>();
-    const predecessors = predecessorsOf(cluster, input.fleet);
-    const summary = summaryOfPredecessors(predecessors);
+    const predecessors = listPredecessors(cluster, input.fleet);
+    const summary = summarizePredecessors(predecessors);
     for (const assignment of isUpToDate(assessment, summary) ? [] : clusterAssignments(cluster)) {
       const { host, member, decision, step, intent } = assignment;
       // An agent is sent nothing until its report has shown that it is not ahead of the log.
@@ -74,7 +74,7 @@ export class Dispatcher {
         (it) => it.incarnation === member && hasLostFields(it, cluster),
       );
       if (
-        holds(held, decision.id, summary) &&
+        isHeld(held, decision.id, summary) &&
         isWhole &&
         !step &&
         intent !== 'retire' &&
@@ -87,7 +87,7 @@ export class Dispatcher {
       const due = last?.what !== what || input.now - last.at >= TIMING.sweepMs;
       sent.set(member, due ? { what, at: input.now } : last);
       if (due)
-        this.#bus.publish(subjects.assign(host, boot), completed(assignment, predecessors, assessment));
+        this.#bus.publish(subjects.assign(host, boot), withFleetFields(assignment, predecessors, assessment));
     }
     if (sent.size > 0) this.#sent.set(cluster.name, sent);
     else this.#sent.delete(cluster.name);

@@ -13,7 +13,7 @@ import { are } from '../../shared/runtime/words.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 
 /** Returns why a cluster cannot be exported, if anything. Files written while it changes would soon be out of date. */
-export function objectionToExport(cluster: Cluster, { input, secret }: DecisionContext): Reason | undefined {
+export function checkExport(cluster: Cluster, { input, secret }: DecisionContext): Reason | undefined {
   const { name, open, spec } = cluster;
   if (spec.pki && spec.pki.secret !== secret) {
     return {
@@ -31,18 +31,18 @@ export function objectionToExport(cluster: Cluster, { input, secret }: DecisionC
   };
 }
 
-function installationOf({ host, incarnation }: Member, input: PlannerInput) {
+function findInstallation({ host, incarnation }: Member, input: PlannerInput) {
   const agentStatus = input.host(host);
   if (agentStatus.presence !== 'online') return undefined;
   return agentStatus.report.members.find(({ member }) => member === incarnation)?.installation;
 }
 
-function installationsOf(cluster: Cluster, input: PlannerInput): ({ ok: true } & Handover) | Refusal {
+function collectInstallations(cluster: Cluster, input: PlannerInput): ({ ok: true } & Handover) | Refusal {
   const members = cluster.members.flatMap((member) => {
-    const installation = installationOf(member, input);
+    const installation = findInstallation(member, input);
     return installation ? { host: member.host, ...installation } : [];
   });
-  const missing = cluster.members.filter((it) => !installationOf(it, input)).map(({ host }) => host);
+  const missing = cluster.members.filter((it) => !findInstallation(it, input)).map(({ host }) => host);
   if (missing.length === 0) return { ok: true, members };
   const silent = missing.filter((host) => input.host(host).presence !== 'online');
   return refuse(
@@ -62,7 +62,7 @@ function installationsOf(cluster: Cluster, input: PlannerInput): ({ ok: true } &
   );
 }
 
-const authoritiesOf = async (
+const revealAuthorities = async (
   { name, spec: { pki } }: Cluster,
   signer: Signer,
 ): Promise<Handover['authorities']> =>
@@ -94,9 +94,9 @@ export async function runExport(
       });
     }
     if (!cluster || cluster.destroyed) return unknownCluster(target, state.input());
-    const objection = objectionToExport(cluster, context);
+    const objection = checkExport(cluster, context);
     if (objection) return refuse(objection);
-    const found = installationsOf(cluster, context.input);
+    const found = collectInstallations(cluster, context.input);
     if (!found.ok) return found;
     const { members } = found;
     if (body.dryRun) return { ...reply, changed: false, seq: cluster.seq, steps: [], handover: { members } };
@@ -108,7 +108,7 @@ export async function runExport(
         ...reply,
         changed: true,
         seq,
-        handover: { members, authorities: await authoritiesOf(cluster, signer) },
+        handover: { members, authorities: await revealAuthorities(cluster, signer) },
       };
   }
 }

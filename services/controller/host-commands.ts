@@ -4,7 +4,7 @@ import { subjects } from '../../shared/contracts/subjects.ts';
 import {
   checkHostCommand,
   decideHostCommand,
-  hostEventOf,
+  toHostEvent,
 } from '../../shared/domain/engine/decide-on-host.ts';
 import { newDecision } from '../../shared/domain/engine/decision.ts';
 import type { CommandOrigin, Outcome } from '../../shared/domain/engine/open-operation.ts';
@@ -13,7 +13,7 @@ import { allMembers, type Member } from '../../shared/domain/model/state.ts';
 import { takeBackDrain } from '../../shared/operations/drain/commands.ts';
 import type { HostCommand } from '../../shared/operations/index.ts';
 import type { DecisionWriter } from './decision-writer.ts';
-import { type Reply, rehearsed, settle } from './settle.ts';
+import { dryRunReply, type Reply, settle } from './settle.ts';
 
 /**
  * Marks the hosts of an adopted cluster's drained members as drained. A log that lost a member's drain also lost the
@@ -37,7 +37,7 @@ export async function restoreDrains(
 }
 
 /** Rolls a drain back in the clusters that accepted it, after another cluster has refused it. */
-async function takeBack(
+async function rollBackDrain(
   writer: DecisionWriter,
   host: string,
   { by, operation }: CommandOrigin,
@@ -68,17 +68,17 @@ async function settleInAll(
   writer: DecisionWriter,
   names: string[],
   command: HostCommand,
-  originIn: (cluster: string) => CommandOrigin,
+  originForCluster: (cluster: string) => CommandOrigin,
 ): Promise<Accepted[] | Refusal> {
   const replies: Accepted[] = [];
   for (const name of names) {
-    const origin = originIn(name);
+    const origin = originForCluster(name);
     const reply = await settle(writer, name, origin, () =>
       decideHostCommand(name, command, origin, writer.context()),
     );
     if (!reply.ok) {
       // All clusters agreed a moment ago, so another command must have come in between.
-      if (command.verb === 'drain') await takeBack(writer, command.target, origin, reply.error);
+      if (command.verb === 'drain') await rollBackDrain(writer, command.target, origin, reply.error);
       return reply;
     }
     replies.push(reply);
@@ -94,7 +94,7 @@ async function recordOnHost(
   for (;;) {
     const context = writer.context();
     const host = context.input.fleet.hosts.get(command.target);
-    const event = host && hostEventOf(host, command, origin, context);
+    const event = host && toHostEvent(host, command, origin, context);
     if (!event) return undefined;
     const seq = await writer.append(subjects.hostEvent(command.target), event);
     if (seq !== 'conflict') return seq;
@@ -129,7 +129,7 @@ export async function runHostCommand(
     if (!outcome.ok) return outcome;
     outcomes.push(outcome);
   }
-  if (command.body.dryRun) return rehearsed(outcomes, fleet.seq);
+  if (command.body.dryRun) return dryRunReply(outcomes, fleet.seq);
 
   const repeatedIn = names.filter((_, index) => outcomes[index]?.repeatOfSeq !== undefined);
   // A repeated command must not undo a later one.
@@ -139,8 +139,8 @@ export async function runHostCommand(
   const cutShort =
     !overtaken && (host.drained !== (verb === 'drain') || outcomes.some(({ decision }) => decision));
   const afresh = { ...origin, command: undefined };
-  const originIn = (name: string) => (cutShort && repeatedIn.includes(name) ? afresh : origin);
-  let replies = await settleInAll(writer, overtaken ? repeatedIn : names, command, originIn);
+  const originForCluster = (name: string) => (cutShort && repeatedIn.includes(name) ? afresh : origin);
+  let replies = await settleInAll(writer, overtaken ? repeatedIn : names, command, originForCluster);
   if (!Array.isArray(replies)) return replies;
   const recorded = overtaken ? undefined : await recordOnHost(writer, command, origin);
 

@@ -2,7 +2,7 @@ import type { Message } from '../../shared/bus/bus.ts';
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { type Login, type LoginAnswer, type LoginCheck, LoginRequest } from '../../shared/contracts/login.ts';
 import { parseBody, quote } from '../../shared/contracts/parse.ts';
-import { digestOf } from '../../shared/domain/engine/decide.ts';
+import { computeDigest } from '../../shared/domain/engine/decide.ts';
 import type { CommandOrigin, Outcome } from '../../shared/domain/engine/open-operation.ts';
 import { assess } from '../../shared/domain/health/assess.ts';
 import { checkMachine } from '../../shared/domain/hosts/admission.ts';
@@ -61,7 +61,11 @@ async function tryLogin(writer: DecisionWriter, name: string, login: Login): Pro
 }
 
 /** Refuses a login that etcd rejects, so that a typo never replaces a working login. Otherwise returns warnings. */
-async function vet(writer: DecisionWriter, name: string, login: Login): Promise<Reason[] | Refusal> {
+async function validateLogin(
+  writer: DecisionWriter,
+  name: string,
+  login: Login,
+): Promise<Reason[] | Refusal> {
   const check = await tryLogin(writer, name, login);
   const unchecked = (why: string): Reason => ({
     code: 'login-unchecked',
@@ -87,13 +91,13 @@ export async function prepareLogin(
   const login = verb === 'login-set' ? { user: body.user, password: body.password } : undefined;
   const encrypted = login && writer.signer.encryptLogin(target, login);
   // The usual digest of the command's body would let anyone who reads the log test guesses at the password.
-  const command = given.command && { ...given.command, digest: digestOf([verb, target, encrypted?.id]) };
+  const command = given.command && { ...given.command, digest: computeDigest([verb, target, encrypted?.id]) };
   const origin = { ...given, command };
   const decide = () => setLogin(target, encrypted, origin, writer.context());
 
   const first = decide();
   if (!first.ok) return first;
-  const warnings = login && first.repeatOfSeq === undefined ? await vet(writer, target, login) : [];
+  const warnings = login && first.repeatOfSeq === undefined ? await validateLogin(writer, target, login) : [];
   if (!Array.isArray(warnings)) return warnings;
   const decideNow = (): Outcome | Refusal => {
     const outcome = decide();

@@ -7,7 +7,7 @@ import {
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { newDecision } from '../../shared/domain/engine/decision.ts';
-import { healthChangeOf } from '../../shared/domain/engine/finish.ts';
+import { detectHealthChange } from '../../shared/domain/engine/finish.ts';
 import type { Plan, Planner } from '../../shared/domain/engine/plan.ts';
 import type { DecisionContext } from '../../shared/domain/engine/request.ts';
 import { assess } from '../../shared/domain/health/assess.ts';
@@ -17,11 +17,7 @@ import type { Log } from '../../shared/runtime/runtime.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 import type { Dispatcher } from './dispatcher.ts';
 
-const removedEventOf = (
-  cluster: string,
-  member: Departed,
-  { input, newId }: DecisionContext,
-): MemberEvent => ({
+const removedEvent = (cluster: string, member: Departed, { input, newId }: DecisionContext): MemberEvent => ({
   v: LOG_VERSION,
   id: newId(),
   type: 'member.removed',
@@ -35,10 +31,10 @@ const removedEventOf = (
 });
 
 /** How many times in a row this controller may decide the same thing before it has to wait for a sweep. */
-const PROMPT_REPEATS = 3;
+const MAX_IMMEDIATE_REPEATS = 3;
 
 /** Returns what an event asserts, if it is of a type that a controller with other observations would undo. */
-function claimOf(event: ClusterEvent | undefined): string | undefined {
+function describeClaim(event: ClusterEvent | undefined): string | undefined {
   if (event?.type === 'step.opened') return `${event.step.action.kind} ${event.step.action.member}`;
   if (event?.type === 'cluster.health-changed') return event.health;
   return event?.type === 'certificate.installed' ? `${event.member} ${event.expiresAt}` : undefined;
@@ -51,7 +47,7 @@ export class Reconciler {
   readonly #plan: Planner;
   readonly #log: Log;
   /** By cluster: a health that differs from the logged one, and since when. */
-  readonly #unlogged = new Map<string, { health: string; since: number }>();
+  readonly #unloggedHealth = new Map<string, { health: string; since: number }>();
   /** What this controller last asserted, by cluster and event type. */
   readonly #claims = new Map<string, { claim: string; times: number; at: number }>();
 
@@ -71,13 +67,13 @@ export class Reconciler {
     const assessment = assess(cluster, context.input);
     const planned = this.#plan(assessment, context.newId);
     const wanted =
-      planned.kind === 'act' || planned.kind === 'announce' ? planned : this.#verdictToLog(assessment);
-    const next = wanted?.kind === 'act' && !this.#mayGo(wanted.events, assessment) ? undefined : wanted;
+      planned.kind === 'act' || planned.kind === 'announce' ? planned : this.#healthChangeToLog(assessment);
+    const next = wanted?.kind === 'act' && !this.#mayAppend(wanted.events, assessment) ? undefined : wanted;
 
     // Each append wakes this cluster again, as any log entry does.
     if (next?.kind === 'announce') {
       const subject = subjects.memberEvent(name, next.member.host, 'removed');
-      await this.#writer.append(subject, removedEventOf(name, next.member, context));
+      await this.#writer.append(subject, removedEvent(name, next.member, context));
     } else if (next?.kind === 'act') {
       const decision = newDecision(
         name,
@@ -97,23 +93,23 @@ export class Reconciler {
    * Delays an assertion that keeps recurring. Two controllers can hold different observations for seconds, and would
    * otherwise undo each other's decisions as fast as the log accepts them. Withdrawing a step is never delayed.
    */
-  #mayGo([event]: ClusterEvent[], { cluster, input }: Assessment): boolean {
-    const claim = claimOf(event);
+  #mayAppend([event]: ClusterEvent[], { cluster, input }: Assessment): boolean {
+    const claim = describeClaim(event);
     if (claim === undefined) return true;
     const key = `${cluster.name} ${event?.type}`;
     const last = this.#claims.get(key);
     const times = last?.claim === claim ? last.times : 0;
-    if (last && times >= PROMPT_REPEATS && input.now - last.at < TIMING.sweepMs) return false;
+    if (last && times >= MAX_IMMEDIATE_REPEATS && input.now - last.at < TIMING.sweepMs) return false;
     this.#claims.set(key, { claim, times: times + 1, at: input.now });
     return true;
   }
 
   /** Returns the health change to log, if any. During an operation or a roll call, it must first last for a while. */
-  #verdictToLog(assessment: Assessment): Plan | undefined {
+  #healthChangeToLog(assessment: Assessment): Plan | undefined {
     const { cluster, members, input } = assessment;
-    const change = healthChangeOf(assessment);
-    const known = this.#unlogged.get(cluster.name);
-    this.#unlogged.delete(cluster.name);
+    const change = detectHealthChange(assessment);
+    const known = this.#unloggedHealth.get(cluster.name);
+    this.#unloggedHealth.delete(cluster.name);
     if (!change) return undefined;
     // A cluster that is merely slow to form logs its first health when the formation ends.
     if (
@@ -125,7 +121,7 @@ export class Reconciler {
     const since = known?.health === change.health ? known.since : input.now;
     const inFlux = cluster.open.length > 0 || members.some(({ presence }) => presence === 'unheard');
     if (!inFlux || input.now - since >= TIMING.steadyMs) return { kind: 'act', events: [change] };
-    this.#unlogged.set(cluster.name, { health: change.health, since });
+    this.#unloggedHealth.set(cluster.name, { health: change.health, since });
     return undefined;
   }
 }

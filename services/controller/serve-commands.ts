@@ -1,4 +1,4 @@
-import { Allowance, nameOf } from '../../shared/bus/allowance.ts';
+import { Allowance, callerLabel } from '../../shared/bus/allowance.ts';
 import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
 import { Departures } from '../../shared/bus/departures.ts';
 import type { Caller } from '../../shared/contracts/access.ts';
@@ -23,11 +23,11 @@ import type { Reply } from './settle.ts';
 export const QUEUE = 'controllers';
 
 /** If the bus has authenticated the caller, that name overrides the command's own `by`. */
-const signed = (origin: CommandOrigin, caller: Caller | undefined): CommandOrigin =>
+const withCaller = (origin: CommandOrigin, caller: Caller | undefined): CommandOrigin =>
   caller ? { ...origin, by: caller.name } : origin;
 
-const floodOf = (target: string, caller: Caller | undefined): string =>
-  `${target} gets more than ${LIMITS.commandRate.perSecond} commands a second${caller ? ` from ${nameOf(caller)}` : ''}`;
+const describeFlood = (target: string, caller: Caller | undefined): string =>
+  `${target} gets more than ${LIMITS.commandRate.perSecond} commands a second${caller ? ` from ${callerLabel(caller)}` : ''}`;
 
 const tooFast = (message: string): Reason => ({
   code: 'rate-limited',
@@ -37,7 +37,7 @@ const tooFast = (message: string): Reason => ({
 
 const revokedMeanwhile = (caller: Caller): Reason => ({
   code: 'credentials-refused',
-  message: `the access of ${nameOf(caller)} was revoked while this command waited for its turn`,
+  message: `the access of ${callerLabel(caller)} was revoked while this command waited for its turn`,
   hint: 'Nothing was changed.',
 });
 
@@ -49,12 +49,12 @@ export function serveCommands(
   runtime: Runtime,
 ): () => void {
   const { clock, random, log, signal } = runtime;
-  const inHand = new Allowance('commands in hand', QUOTAS.commands, runtime);
+  const inFlight = new Allowance('commands in hand', QUOTAS.commands, runtime);
   const departures = new Departures(bus);
   const rate = new RateLimiter(LIMITS.commandRate, clock, (flood) => log.warn(flood));
 
   /** Runs a command on up-to-date state, and retries through a short outage of the log. */
-  async function persist(run: () => Promise<Reply>): Promise<Reply> {
+  async function runWithRetries(run: () => Promise<Reply>): Promise<Reply> {
     const deadline = clock.now() + TIMING.commandPatienceMs;
     for (let failures = 1; ; failures++) {
       try {
@@ -82,38 +82,46 @@ export function serveCommands(
    * Runs a command under the mutex for `key`, for which each caller queues one command at a time. A flood therefore
    * delays another caller by only one command, and the rest of it is dropped if its sender is revoked.
    */
-  function inTurn(lane: string, caller: Caller | undefined, run: () => Promise<Reply>): Promise<Reply> {
-    if (!caller) return mutex.run(lane, () => persist(run));
+  function runExclusively(
+    key: string,
+    caller: Caller | undefined,
+    run: () => Promise<Reply>,
+  ): Promise<Reply> {
+    if (!caller) return mutex.run(key, () => runWithRetries(run));
     let revoked = false;
     const unwatch = departures.watch({ caller }, (departure) => {
       revoked ||= departure === 'revoked';
     });
-    const unlessRevoked = async () => (revoked ? refuse(revokedMeanwhile(caller)) : persist(run));
-    return mutex.run(`${lane} from ${nameOf(caller)}`, () => mutex.run(lane, unlessRevoked)).finally(unwatch);
+    const unlessRevoked = async () => (revoked ? refuse(revokedMeanwhile(caller)) : runWithRetries(run));
+    return mutex
+      .run(`${key} from ${callerLabel(caller)}`, () => mutex.run(key, unlessRevoked))
+      .finally(unwatch);
   }
 
   async function onCluster({ subject, body, caller }: Message): Promise<Reply> {
     const command = parseClusterCommand(subject, body);
     if (!command.ok) return command;
-    const flood = floodOf(command.value.target, caller);
+    const flood = describeFlood(command.value.target, caller);
     if (!rate.admits(flood)) return refuse(tooFast(flood));
-    const origin = signed(commandOrigin(command.value, random.id()), caller);
-    return inTurn(command.value.target, caller, () => runClusterCommand(writer, command.value, origin));
+    const origin = withCaller(commandOrigin(command.value, random.id()), caller);
+    return runExclusively(command.value.target, caller, () =>
+      runClusterCommand(writer, command.value, origin),
+    );
   }
 
   async function onHost({ subject, body, caller }: Message): Promise<Reply> {
     const command = parseHostCommand(subject, body);
     if (!command.ok) return command;
-    const flood = floodOf(`the host ${command.value.target}`, caller);
+    const flood = describeFlood(`the host ${command.value.target}`, caller);
     if (!rate.admits(flood)) return refuse(tooFast(flood));
-    const origin = signed(commandOrigin(command.value, random.id()), caller);
+    const origin = withCaller(commandOrigin(command.value, random.id()), caller);
     // All hosts share one key, so that the second of two conflicting drains is refused as a whole.
-    return inTurn('host commands', caller, () => runHostCommand(writer, command.value, origin));
+    return runExclusively('host commands', caller, () => runHostCommand(writer, command.value, origin));
   }
 
   const serve =
     (handle: (message: Message) => Promise<Reply>, announceRefusals: boolean) => async (message: Message) => {
-      const reply: Reply = await inHand
+      const reply: Reply = await inFlight
         .during(message.caller, () => handle(message))
         .catch((error: unknown) => {
           log.error({ err: error, subject: message.subject }, 'a command met a bug');

@@ -29,7 +29,7 @@ export async function settle(
   }
 }
 
-export const rehearsed = (outcomes: Outcome[], seq: number, problems: Reason[] = []): Accepted => ({
+export const dryRunReply = (outcomes: Outcome[], seq: number, problems: Reason[] = []): Accepted => ({
   ok: true,
   changed: false,
   seq,

@@ -6,14 +6,14 @@ import { operationDefinition } from '../../shared/operations/index.ts';
 import type { DecisionWriter } from './decision-writer.ts';
 
 /** The survey must leave time to answer the command before the caller's request times out. */
-const PATIENCE_MS = TIMING.requestTimeoutMs / 2;
+const SURVEY_TIMEOUT_MS = TIMING.requestTimeoutMs / 2;
 
 /** A check-up reports these problems for a host's existing members. For a new member they follow from the report. */
-const OF_OTHER_MEMBERS = /^(port-busy|version-mismatch|binary-missing)$/;
+const EXISTING_MEMBER_CODES = /^(port-busy|version-mismatch|binary-missing)$/;
 
 interface Survey {
   /** Returns the planner's input with the ports and programs that the hosts have just found. */
-  over(input: PlannerInput): PlannerInput;
+  applyTo(input: PlannerInput): PlannerInput;
   /** In a dry run: the problems that the hosts' own checks would raise for a new member. */
   problems: Reason[];
 }
@@ -28,18 +28,18 @@ export async function surveyNewHosts(writer: DecisionWriter, command: ChangeComm
   const hosts = (operationDefinition(command).newHosts?.(command.body) ?? [])
     .filter((name) => !members.some(({ host }) => host === name))
     .flatMap((name) => state.fleet.hosts.get(name) ?? []);
-  if (hosts.length === 0) return { over: (input) => input, problems: [] };
+  if (hosts.length === 0) return { applyTo: (input) => input, problems: [] };
 
   const names = hosts.map(({ name }) => name);
   const startedAt = state.input().now;
-  const fresh = state.input(await state.probe(command.target, names, PATIENCE_MS));
+  const fresh = state.input(await state.probe(command.target, names, SURVEY_TIMEOUT_MS));
   // The check-up runs after the probe. Both try the same ports, so each would find them busy if they ran together.
-  const leftMs = PATIENCE_MS - (fresh.now - startedAt);
+  const leftMs = SURVEY_TIMEOUT_MS - (fresh.now - startedAt);
   const answering = hosts.filter(({ name }) => fresh.host(name).presence === 'online');
   const checked = command.body.dryRun && leftMs > 0 ? answering : [];
   const problems = await Promise.all(checked.map((host) => writer.checkUp(host, leftMs)));
   return {
-    over: (input) => ({
+    applyTo: (input) => ({
       ...input,
       host(name) {
         const [known, found] = [input.host(name), fresh.host(name)];
@@ -48,6 +48,6 @@ export async function surveyNewHosts(writer: DecisionWriter, command: ChangeComm
         return { ...known, report: { ...known.report, busyPorts, etcdVersions, restoreTool, restoreTools } };
       },
     }),
-    problems: problems.flat().filter(({ code }) => !OF_OTHER_MEMBERS.test(code)),
+    problems: problems.flat().filter(({ code }) => !EXISTING_MEMBER_CODES.test(code)),
   };
 }

@@ -3,7 +3,7 @@ import { type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import type { Log } from '../../shared/runtime/runtime.ts';
 
 /** Turns an error that a query threw into a refusal. Anything but an outage of the bus is logged as a bug. */
-export function failure(error: unknown, query: string, log: Log): Refusal {
+export function toRefusal(error: unknown, query: string, log: Log): Refusal {
   if (error instanceof BusError) {
     return refuse({
       code: 'view-behind',

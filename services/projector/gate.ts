@@ -16,10 +16,10 @@ import type { StateCache } from '../../shared/state/state-cache.ts';
 import type { OpenQuery } from './open-queries.ts';
 
 /** A cluster's agents are probed at most this often, however many callers wait on it. */
-const LOOK_GAP_MS = 25;
+const PROBE_GAP_MS = 25;
 
 /** The result of probing all agents of a cluster. */
-interface Look {
+interface ClusterProbe {
   assessment?: Assessment | undefined;
   /** Whether the log has changed the cluster since the probe began. */
   moved?: boolean;
@@ -27,7 +27,7 @@ interface Look {
   outage?: string;
 }
 
-function assessmentOf(name: string, input: PlannerInput): Assessment | undefined {
+function assessByName(name: string, input: PlannerInput): Assessment | undefined {
   const cluster = input.fleet.clusters.get(name);
   return cluster && !cluster.destroyed ? assess(cluster, input) : undefined;
 }
@@ -37,7 +37,7 @@ export class Gate {
   readonly #state: StateCache;
   readonly #runtime: Runtime;
   /** The clusters whose last probe began less than `PROBE_GAP_MS` ago, each with its next probe if one is queued. */
-  readonly #paces = new Map<string, { over: Promise<void>; next?: Promise<Look> }>();
+  readonly #throttles = new Map<string, { over: Promise<void>; next?: Promise<ClusterProbe> }>();
 
   constructor(state: StateCache, runtime: Runtime) {
     this.#state = state;
@@ -47,21 +47,21 @@ export class Gate {
   async wait(
     name: string,
     query: WaitQuery,
-    { signal, turn }: OpenQuery,
+    { signal, yieldToOthers }: OpenQuery,
   ): Promise<{ ok: true; data: ClusterView } | Refusal> {
     const { clock, random } = this.#runtime;
     const deadline = clock.now() + query.timeoutMs;
     for (let refuted = 0; ; ) {
-      await turn();
-      const change = this.#state.bellOf(name).listen();
-      let still = unmetConditions(query.for, assessmentOf(name, this.#state.input()));
-      if (still.length === 0) {
+      await yieldToOthers();
+      const change = this.#state.clusterNotifier(name).listen();
+      let unmet = unmetConditions(query.for, assessByName(name, this.#state.input()));
+      if (unmet.length === 0) {
         const confirmed = await this.#confirm(name, query.for);
         if (!Array.isArray(confirmed)) {
-          await turn();
+          await yieldToOthers();
           return { ok: true, data: clusterView(confirmed) };
         }
-        still = confirmed;
+        unmet = confirmed;
         await sleep(clock, backoffMs(TIMING.stepBackoff, ++refuted, random), signal);
       }
       if (signal.aborted) throw new BusError('the projector is stopping');
@@ -69,7 +69,7 @@ export class Gate {
       if (leftMs <= 0) {
         return refuse({
           code: 'timeout',
-          message: `still false for ${name}: ${still.join('; ')}`,
+          message: `still false for ${name}: ${unmet.join('; ')}`,
           hint: `Only the waiting has ended. "quorate status ${name}" says what the cluster waits for.`,
         });
       }
@@ -78,33 +78,33 @@ export class Gate {
   }
 
   async #confirm(name: string, conditions: Condition[]): Promise<Assessment | string[]> {
-    const { assessment, outage, moved } = await this.#nextLook(name);
+    const { assessment, outage, moved } = await this.#nextProbe(name);
     if (outage !== undefined) return conditions.map(({ text }) => `${text} (not confirmed: ${outage})`);
-    const still = unmetConditions(conditions, assessment);
-    if (!assessment || still.length > 0) return still;
+    const unmet = unmetConditions(conditions, assessment);
+    if (!assessment || unmet.length > 0) return unmet;
     return moved
       ? conditions.map(({ text }) => `${text} (not confirmed: the cluster keeps changing)`)
       : assessment;
   }
 
   /** Returns a probe that begins after this call. Callers that ask soon after a probe has begun share the next one. */
-  #nextLook(name: string): Promise<Look> {
-    const pace = this.#paces.get(name);
-    if (pace) {
-      pace.next ??= pace.over.then(() => this.#look(name));
-      return pace.next;
+  #nextProbe(name: string): Promise<ClusterProbe> {
+    const throttle = this.#throttles.get(name);
+    if (throttle) {
+      throttle.next ??= throttle.over.then(() => this.#probe(name));
+      return throttle.next;
     }
-    return this.#look(name);
+    return this.#probe(name);
   }
 
   /**
    * Has every agent probe its etcd, and assesses the cluster from those observations alone. The result counts only if
    * the log did not change the cluster meanwhile, so that the state and the observations were true together.
    */
-  async #look(name: string): Promise<Look> {
+  async #probe(name: string): Promise<ClusterProbe> {
     const { clock, signal } = this.#runtime;
-    const over = sleep(clock, LOOK_GAP_MS, signal).then(() => void this.#paces.delete(name));
-    this.#paces.set(name, { over });
+    const over = sleep(clock, PROBE_GAP_MS, signal).then(() => void this.#throttles.delete(name));
+    this.#throttles.set(name, { over });
     const state = this.#state;
     const before = state.fleet.clusters.get(name);
     const fresh = await state.probe(name, before?.members.map(({ host }) => host) ?? []);
@@ -114,7 +114,7 @@ export class Gate {
       if (!(error instanceof BusError)) throw error;
       return { outage: error.message };
     }
-    const assessment = assessmentOf(name, state.input(fresh));
+    const assessment = assessByName(name, state.input(fresh));
     return { assessment, moved: assessment?.cluster !== before };
   }
 }

@@ -16,18 +16,18 @@ export interface Page<V> {
 }
 
 /** Returns one page of views, sorted by name. It computes only the views that the page needs. */
-function pageOf<T extends { name: string }, V>(
+function buildPage<T extends { name: string }, V>(
   items: T[],
-  viewOf: (item: T) => V,
+  toView: (item: T) => V,
   { after = '', limit }: Paging,
 ): Page<V> {
   const left = items.filter(({ name }) => name > after).sort((a, b) => (a.name < b.name ? -1 : 1));
-  if (limit === undefined) return { data: left.map(viewOf) };
+  if (limit === undefined) return { data: left.map(toView) };
   const data: V[] = [];
   let bytes = 0;
   let last: string | undefined;
   for (const item of left) {
-    const view = viewOf(item);
+    const view = toView(item);
     bytes += Buffer.byteLength(JSON.stringify(view));
     if (last !== undefined && bytes > LIMITS.pageBytes) return { data, next: last };
     last = item.name;
@@ -37,17 +37,17 @@ function pageOf<T extends { name: string }, V>(
 }
 
 export const pageOfClusters = (input: PlannerInput, paging: Paging): Page<ClusterView> =>
-  pageOf(
+  buildPage(
     [...input.fleet.clusters.values()].filter(isVisible),
     (it) => clusterView(assess(it, input)),
     paging,
   );
 
 export const pageOfHosts = (input: PlannerInput, paging: Paging): Page<HostView> =>
-  pageOf(listedHosts(input), (host) => hostView(host, input), paging);
+  buildPage(listedHosts(input), (host) => hostView(host, input), paging);
 
 export const allClusters = (input: PlannerInput): ClusterView[] => pageOfClusters(input, {}).data;
 export const allHosts = (input: PlannerInput): HostView[] => pageOfHosts(input, {}).data;
 
 /** Returns how long to pause after a list took `workMs`, so that a large fleet slows updates and not the server. */
-export const restAfter = (workMs: number): number => Math.min(10 * workMs, 2 * TIMING.sweepMs);
+export const pauseAfter = (workMs: number): number => Math.min(10 * workMs, 2 * TIMING.sweepMs);

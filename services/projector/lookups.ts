@@ -70,7 +70,7 @@ function operationLookup(token: string, body: string): Parsed<Lookup> {
   const query = parseBody(ViewQuery, body);
   if (!query.ok) return query;
   const cluster = (fleet: Fleet) => {
-    const [first, second] = fleet.clustersWith(id.value);
+    const [first, second] = fleet.clustersWithOperation(id.value);
     return second ? undefined : first?.name;
   };
   return {
@@ -84,7 +84,7 @@ function operationLookup(token: string, body: string): Parsed<Lookup> {
 }
 
 /** Parses the query `quorate.query.<kind>.<rest>` and its body. */
-export function lookupOf(kind: string, rest: string, body: string): Parsed<Lookup> {
+export function parseLookup(kind: string, rest: string, body: string): Parsed<Lookup> {
   if (kind === 'clusters' && rest === '') return listLookup(pageOfClusters, body);
   if (kind === 'hosts' && rest === '') return listLookup(pageOfHosts, body);
   if (kind === 'cluster') return clusterLookup(rest, body);

@@ -1,11 +1,11 @@
-import { Allowance, nameOf } from '../../shared/bus/allowance.ts';
+import { Allowance, callerLabel } from '../../shared/bus/allowance.ts';
 import type { Bus } from '../../shared/bus/bus.ts';
 import { type Departure, Departures, type Sender } from '../../shared/bus/departures.ts';
 import type { Caller } from '../../shared/contracts/access.ts';
 import { type Reason, type Refusal, refuse } from '../../shared/contracts/errors.ts';
 import { LIMITS, QUOTAS } from '../../shared/contracts/limits.ts';
 import type { Answer } from '../../shared/contracts/queries.ts';
-import { childOf } from '../../shared/runtime/abort.ts';
+import { childController } from '../../shared/runtime/abort.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { TimeShare } from '../../shared/runtime/time-share.ts';
 
@@ -15,7 +15,7 @@ export interface OpenQuery {
   /** Aborts when the projector stops, or when it gives up on this query. */
   signal: AbortSignal;
   /** Await this before each piece of work, so that a caller with many queries does not hold up the others. */
-  turn(): Promise<void> | undefined;
+  yieldToOthers(): Promise<void> | undefined;
   /** Call this before the query waits for a change. It refuses if the caller has too many waiting queries. */
   hold(): Refusal | undefined;
 }
@@ -46,7 +46,7 @@ const DISPLACED: Reason = {
 const ANSWERED = Symbol('answered');
 
 /** A query counts once for each KiB of its body, because a larger query costs more to keep. */
-const weightOf = (chars: number): number =>
+const queryWeight = (chars: number): number =>
   Math.max(1, Math.ceil(Math.min(chars, LIMITS.requestBytes) / 1024));
 
 /**
@@ -57,7 +57,7 @@ export class OpenQueries {
   readonly #runtime: Runtime;
   readonly #departures: Departures;
   readonly #timeShare: TimeShare;
-  readonly #inHand: Allowance;
+  readonly #active: Allowance;
   readonly #waiting: Allowance;
   /** The waiting queries of each caller, oldest first. */
   readonly #held = new Map<string, Set<Held>>();
@@ -66,31 +66,31 @@ export class OpenQueries {
     this.#runtime = runtime;
     this.#departures = new Departures(bus);
     this.#timeShare = new TimeShare(runtime.clock);
-    this.#inHand = new Allowance('queries being answered', QUOTAS.queries, runtime);
+    this.#active = new Allowance('queries being answered', QUOTAS.queries, runtime);
     this.#waiting = new Allowance('queries held open', QUOTAS.queries, runtime);
   }
 
   /** Returns the answer of `work`, or why the query was refused or given up. `chars` is the length of its body. */
   run(sender: Sender, chars: number, work: Work): Promise<Answer> {
     const { caller } = sender;
-    const weight = weightOf(chars);
-    const inHand = this.#inHand.take(caller, weight);
+    const weight = queryWeight(chars);
+    const active = this.#active.take(caller, weight);
     // A refusal must be cheap, so the connection is parsed only for an admitted query. The message is not retained.
-    return inHand.ok
-      ? this.#runAdmitted({ caller, connection: sender.connection }, weight, inHand, work)
-      : Promise.resolve(inHand);
+    return active.ok
+      ? this.#runAdmitted({ caller, connection: sender.connection }, weight, active, work)
+      : Promise.resolve(active);
   }
 
   async #runAdmitted(
     sender: Sender,
     weight: number,
-    inHand: { release(): void },
+    active: { release(): void },
     work: Work,
   ): Promise<Answer> {
     const { caller } = sender;
-    const name = nameOf(caller);
-    const ending = childOf(this.#runtime.signal);
-    let leave = inHand.release;
+    const name = callerLabel(caller);
+    const ending = childController(this.#runtime.signal);
+    let leave = active.release;
     let givenUp: Refusal | undefined;
     const giveUp = (reason: Reason) => {
       givenUp ??= refuse(reason);
@@ -99,23 +99,23 @@ export class OpenQueries {
     };
     const hold = () => {
       if (givenUp) return givenUp;
-      this.#makeRoom(caller, weight);
-      const place = this.#waiting.take(caller, weight);
-      if (!place.ok) return place;
-      inHand.release();
+      this.#evictOld(caller, weight);
+      const reservation = this.#waiting.take(caller, weight);
+      if (!reservation.ok) return reservation;
+      active.release();
       const held = { since: this.#runtime.clock.now(), giveUp };
       const own = this.#held.get(name) ?? new Set();
       this.#held.set(name, own.add(held));
       leave = () => {
-        place.release();
+        reservation.release();
         if (own.delete(held) && own.size === 0) this.#held.delete(name);
       };
       return undefined;
     };
     const unwatch = this.#departures.watch(sender, (departure) => giveUp(GONE[departure]));
     try {
-      const turn = () => caller && this.#timeShare.turn(name);
-      const answer = await work({ caller, signal: ending.signal, turn, hold });
+      const yieldToOthers = () => caller && this.#timeShare.turn(name);
+      const answer = await work({ caller, signal: ending.signal, yieldToOthers, hold });
       return givenUp ?? answer;
     } finally {
       unwatch();
@@ -125,9 +125,9 @@ export class OpenQueries {
   }
 
   /** Evicts a caller's old queries at its limit. A departure can be missed, and must not lock it out for a day. */
-  #makeRoom(caller: Caller | undefined, weight: number): void {
+  #evictOld(caller: Caller | undefined, weight: number): void {
     const now = this.#runtime.clock.now();
-    for (const { since, giveUp } of this.#held.get(nameOf(caller)) ?? []) {
+    for (const { since, giveUp } of this.#held.get(callerLabel(caller)) ?? []) {
       if (this.#waiting.hasRoomFor(caller, weight) || now - since <= LIMITS.heldQueryMs) return;
       giveUp(DISPLACED);
     }

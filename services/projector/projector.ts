@@ -1,4 +1,4 @@
-import { nameOf } from '../../shared/bus/allowance.ts';
+import { callerLabel } from '../../shared/bus/allowance.ts';
 import { type Bus, BusError, type Message } from '../../shared/bus/bus.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
 import { Name } from '../../shared/contracts/names.ts';
@@ -7,16 +7,16 @@ import type { Answer } from '../../shared/contracts/queries.ts';
 import { WaitQuery } from '../../shared/contracts/queries.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
-import { digestOf } from '../../shared/domain/engine/decide.ts';
+import { computeDigest } from '../../shared/domain/engine/decide.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Runtime, Service } from '../../shared/runtime/runtime.ts';
 import type { CheckpointStore } from '../../shared/state/checkpoints.ts';
 import { StateCache } from '../../shared/state/state-cache.ts';
-import { failure } from './failure.ts';
+import { toRefusal } from './failure.ts';
 import { Gate } from './gate.ts';
 import { History } from './history/history.ts';
-import { restAfter } from './lists.ts';
-import { type Lookup, lookupOf } from './lookups.ts';
+import { pauseAfter } from './lists.ts';
+import { type Lookup, parseLookup } from './lookups.ts';
 import { OpenQueries, type OpenQuery } from './open-queries.ts';
 
 /** The projector's state and history, which the HTTP server in the same process also serves. */
@@ -49,7 +49,7 @@ export function startProjector(
     while (!holds()) {
       if (clock.now() >= deadline || open.signal.aborted) return false;
       await state.changed.listen()(deadline - clock.now(), open.signal);
-      await open.turn();
+      await open.yieldToOthers();
     }
     return true;
   }
@@ -64,16 +64,16 @@ export function startProjector(
     const deadline = clock.now() + timeoutMs;
     await reach(minSeq, timeoutMs, open);
     for (;;) {
-      await open.turn();
+      await open.yieldToOthers();
       const cluster = lookup.cluster(state.fleet);
-      const change = state.bellOf(cluster).listen();
+      const change = state.clusterNotifier(cluster).listen();
       const input = state.input();
-      const answer = await lookup.answer(input, history, nameOf(open.caller));
-      const digest = digestOf(answer);
+      const answer = await lookup.answer(input, history, callerLabel(open.caller));
+      const digest = computeDigest(answer);
       const leftMs = () => Math.max(0, deadline - clock.now());
       if (digest !== unlike || leftMs() === 0 || signal.aborted) return { ...answer, digest };
       if (cluster === undefined)
-        await sleep(clock, Math.min(leftMs(), restAfter(clock.now() - input.now)), signal);
+        await sleep(clock, Math.min(leftMs(), pauseAfter(clock.now() - input.now)), signal);
       await change(Math.min(leftMs(), TIMING.sweepMs), signal);
     }
   }
@@ -106,8 +106,8 @@ export function startProjector(
     if (!name.ok) return name;
     const query = parseBody(WaitQuery, body);
     if (!query.ok) return query;
-    const objection = open.hold();
-    if (objection) return objection;
+    const refusal = open.hold();
+    if (refusal) return refusal;
     await reach(query.value.minSeq ?? 0, query.value.timeoutMs, open);
     return open.caller?.role === 'host'
       ? waitAsHost(open.caller.name, name.value, query.value, open)
@@ -115,23 +115,23 @@ export function startProjector(
   }
 
   async function answer(subject: string, body: string, open: OpenQuery): Promise<Answer> {
-    await open.turn();
+    await open.yieldToOthers();
     const [kind = '', ...tokens] = subject.split('.').slice(2);
     if (kind === 'wait') return wait(tokens.join('.'), body, open);
-    const lookup = lookupOf(kind, tokens.join('.'), body);
+    const lookup = parseLookup(kind, tokens.join('.'), body);
     if (!lookup.ok) return lookup;
     const { at, unlike, minSeq = 0, timeoutMs } = lookup.value.query;
-    const objection = (unlike !== undefined || !state.hasReached(minSeq)) && open.hold();
-    if (objection) return objection;
+    const refusal = (unlike !== undefined || !state.hasReached(minSeq)) && open.hold();
+    if (refusal) return refusal;
     if (at === undefined) return view(lookup.value, open);
     await reach(minSeq, timeoutMs, open);
-    return history.clusterAt(Name.parse(tokens.join('.')), at, nameOf(open.caller));
+    return history.clusterAt(Name.parse(tokens.join('.')), at, callerLabel(open.caller));
   }
 
   function serve(message: Message): void {
     const { subject, body, reply } = message;
     const work = (open: OpenQuery) =>
-      answer(subject, body, open).catch((error: unknown) => failure(error, subject, log));
+      answer(subject, body, open).catch((error: unknown) => toRefusal(error, subject, log));
     // Even a caller that has gone is answered, because the bus keeps the reply route until then.
     void queries.run(message, body.length, work).then(reply);
   }

@@ -14,7 +14,7 @@ const NEWLINE = 10;
 
 const Header = z.object({ v: z.int(), build: z.string() });
 
-export const checkpointIn = (dir: string, part: 'controller' | 'projector'): string =>
+export const checkpointPath = (dir: string, part: 'controller' | 'projector'): string =>
   join(dir, 'checkpoints', `${part}.jsonl`);
 
 /** Hashes the running program. It includes the code that builds the state, so no other build's checkpoint is used. */
@@ -25,7 +25,7 @@ async function buildId(): Promise<string> {
 }
 
 /** Yields a header, a line of JSON for each value, and the SHA-256 of all those lines. */
-function* chunksOf(values: unknown[]): Generator<string> {
+function* encodeChunks(values: unknown[]): Generator<string> {
   const hash = createHash('sha256');
   let chunk = '';
   for (const value of values) {
@@ -39,7 +39,7 @@ function* chunksOf(values: unknown[]): Generator<string> {
 }
 
 /** Yields each line with its newline. */
-async function* linesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+async function* splitLines(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let rest: Buffer = Buffer.alloc(0);
   for await (const chunk of chunks) {
     rest = Buffer.concat([rest, chunk]);
@@ -61,8 +61,8 @@ export class CheckpointFile implements CheckpointStore {
   }
 
   /** Call this when the process starts, since an upgrade may replace the program's file later. */
-  static async of(dir: string, part: 'controller' | 'projector'): Promise<CheckpointFile> {
-    return new CheckpointFile(checkpointIn(dir, part), await buildId());
+  static async forService(dir: string, part: 'controller' | 'projector'): Promise<CheckpointFile> {
+    return new CheckpointFile(checkpointPath(dir, part), await buildId());
   }
 
   async *read(): AsyncGenerator<unknown> {
@@ -70,14 +70,14 @@ export class CheckpointFile implements CheckpointStore {
     if (!file) return;
     const hash = createHash('sha256');
     let first = true;
-    for await (const line of linesOf(file.createReadStream({ highWaterMark: CHUNK_BYTES }))) {
+    for await (const line of splitLines(file.createReadStream({ highWaterMark: CHUNK_BYTES }))) {
       const text = line.toString();
       if (text.startsWith('"')) {
         if (text === `"${hash.digest('hex')}"\n`) return;
         break;
       }
       hash.update(line);
-      if (first) this.#vet(text);
+      if (first) this.#validateHeader(text);
       else yield this.#parse(text);
       first = false;
     }
@@ -86,10 +86,10 @@ export class CheckpointFile implements CheckpointStore {
 
   async write(values: unknown[]): Promise<void> {
     await makeFolder(dirname(this.#path));
-    await replaceFile(this.#path, chunksOf([{ v: 1, build: this.#build }, ...values]));
+    await replaceFile(this.#path, encodeChunks([{ v: 1, build: this.#build }, ...values]));
   }
 
-  #vet(text: string): void {
+  #validateHeader(text: string): void {
     const header = parseBody(Header, text);
     if (!header.ok) throw this.#damaged();
     if (header.value.v !== 1 || header.value.build !== this.#build)

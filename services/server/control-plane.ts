@@ -2,16 +2,16 @@ import type { NatsBus } from '../../shared/bus/nats/bus.ts';
 import type { WriteGuard } from '../../shared/bus/nats/log.ts';
 import type { Destination } from '../../shared/bus/nats/login.ts';
 import { OWN_BUS } from '../../shared/bus/nats/server-info.ts';
-import { messageOf } from '../../shared/contracts/errors.ts';
+import { errorMessage } from '../../shared/contracts/errors.ts';
 import type { Listen } from '../../shared/contracts/listen.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import type { Secret } from '../../shared/pki/secret.ts';
-import { signerOf } from '../../shared/pki/signer.ts';
+import { createSigner } from '../../shared/pki/signer.ts';
 import { sleep, systemClock } from '../../shared/runtime/clock.ts';
 import { isDiskFull, makeFolder } from '../../shared/runtime/files.ts';
 import { lockFolder } from '../../shared/runtime/lock.ts';
 import type { Service } from '../../shared/runtime/runtime.ts';
-import { advertise, type LocalServer } from '../../shared/sdk/local.ts';
+import { type LocalServer, registerLocalServer } from '../../shared/sdk/local-servers.ts';
 import { ServiceGroup } from '../../shared/service/service-group.ts';
 import { refuseAccessRequests } from '../access/requests.ts';
 import { type OwnBus, startNatsServer, stopOrphanedNatsServer } from '../bus/nats-server.ts';
@@ -20,7 +20,7 @@ import { FileStore } from '../controller/snapshots/stores/files.ts';
 import { startProjector } from '../projector/projector.ts';
 import { CheckpointFile } from './checkpoint-file.ts';
 import { diskFull, looksFull, refusesWrites } from './disk.ts';
-import { type HttpChoice, type Served, serveHttp } from './http.ts';
+import { type HttpChoice, type HttpServer, serveHttp } from './http.ts';
 import { StorageMonitor } from './storage-monitor.ts';
 
 /** The services of a control plane: nats-server, the controller, the projector and the monitor of their disk. */
@@ -34,7 +34,7 @@ export class ControlPlane extends ServiceGroup {
   }
 
   /** Watches the disk under `dir`, and guards the appends of every bus that is opened afterwards. */
-  async watchStorage(dir: string, locate: () => Promise<Destination>, own?: OwnBus): Promise<void> {
+  async monitorStorage(dir: string, locate: () => Promise<Destination>, own?: OwnBus): Promise<void> {
     const bus = this.openBus(locate, 'storage');
     const storage = { dir, own, looksFull: () => looksFull(dir), refusesWrites: () => refusesWrites(dir) };
     const monitor = await this.start(
@@ -45,16 +45,16 @@ export class ControlPlane extends ServiceGroup {
   }
 
   /** Retries a start-up task for as long as it fails on a full disk, and logs that once. */
-  whenRoom<T>(dir: string, step: () => Promise<T>): Promise<T> {
+  retryWhileDiskFull<T>(dir: string, step: () => Promise<T>): Promise<T> {
     return step().catch((error) => {
       if (!isDiskFull(error)) throw error;
-      const { code, message, hint } = diskFull(dir, `it waits to start (${messageOf(error)})`);
+      const { code, message, hint } = diskFull(dir, `it waits to start (${errorMessage(error)})`);
       this.logger.error({ code, hint }, message);
-      return this.#untilRoom(step);
+      return this.#retryUntilRoom(step);
     });
   }
 
-  async #untilRoom<T>(step: () => Promise<T>): Promise<T> {
+  async #retryUntilRoom<T>(step: () => Promise<T>): Promise<T> {
     for (;;) {
       await sleep(systemClock, TIMING.sweepMs, this.ending);
       this.ending.throwIfAborted();
@@ -66,17 +66,17 @@ export class ControlPlane extends ServiceGroup {
     }
   }
 
-  async claim(dir: string): Promise<void> {
+  async claimFolder(dir: string): Promise<void> {
     await makeFolder(dir);
     this.onStop(await lockFolder(dir));
     await stopOrphanedNatsServer(dir);
   }
 
   /** Without `accessConfig`, the bus is open to anyone who can reach it. */
-  async startBus(binary: string, dir: string, listen: Listen, guard = ''): Promise<OwnBus> {
+  async startBus(binary: string, dir: string, listen: Listen, accessConfig = ''): Promise<OwnBus> {
     const named = (text: string) => `server_name: ${OWN_BUS}\n${text}`;
     const bus = await this.start({ service: 'bus' }, (runtime) =>
-      startNatsServer(binary, dir, listen, named(guard), runtime),
+      startNatsServer(binary, dir, listen, named(accessConfig), runtime),
     );
     return { ...bus, reconfigure: (next) => bus.reconfigure(named(next)) };
   }
@@ -86,15 +86,15 @@ export class ControlPlane extends ServiceGroup {
     dir: string,
     locate: () => Promise<Destination>,
     http: HttpChoice | undefined,
-  ): Promise<Service & { served: Served | undefined }> {
+  ): Promise<Service & { httpServer: HttpServer | undefined }> {
     const bus = this.openBus(locate, 'projector');
     const projector = await this.start({ service: 'projector' }, async (runtime) =>
-      startProjector(bus, runtime, await CheckpointFile.of(dir, 'projector')),
+      startProjector(bus, runtime, await CheckpointFile.forService(dir, 'projector')),
     );
-    const served =
+    const httpServer =
       http &&
       (await this.start({ service: 'http' }, (runtime) => serveHttp(projector, http, runtime, { dir, bus })));
-    return { ...projector, served };
+    return { ...projector, httpServer };
   }
 
   async startController(
@@ -106,8 +106,8 @@ export class ControlPlane extends ServiceGroup {
   ): Promise<Service> {
     const bus = this.openBus(locate, 'controller', replicas);
     return this.start({ service: 'controller' }, async (runtime) =>
-      startController(bus, runtime, signerOf(secret), new FileStore(snapshots, runtime), {
-        checkpoints: await CheckpointFile.of(dir, 'controller'),
+      startController(bus, runtime, createSigner(secret), new FileStore(snapshots, runtime), {
+        checkpoints: await CheckpointFile.forService(dir, 'controller'),
       }),
     );
   }
@@ -118,16 +118,16 @@ export class ControlPlane extends ServiceGroup {
   }
 
   /** Lets this user's clients find the bus. */
-  async advertise(url: string, secured?: LocalServer['secured']): Promise<void> {
-    const attempt = async () => void this.onStop(await advertise(url, secured));
+  async registerLocally(url: string, secured?: LocalServer['secured']): Promise<void> {
+    const attempt = async () => void this.onStop(await registerLocalServer(url, secured));
     try {
       await attempt();
     } catch (error) {
       // A service's user often has no home folder to write to.
       const flag = secured ? '--credentials' : '--nats';
       const until = isDiskFull(error) ? ' until the disk has room' : '';
-      this.logger.warn(`clients on this machine will need ${flag}${until}: ${messageOf(error)}`);
-      if (isDiskFull(error)) void this.#untilRoom(attempt).catch(Boolean);
+      this.logger.warn(`clients on this machine will need ${flag}${until}: ${errorMessage(error)}`);
+      if (isDiskFull(error)) void this.#retryUntilRoom(attempt).catch(Boolean);
     }
   }
 }

@@ -22,7 +22,7 @@ const DevLayout = z.object({
 type DevLayout = z.infer<typeof DevLayout>;
 
 /** Finds the first block of `size` free ports at or after `from`. */
-async function freeBlock(from: number, size: number): Promise<PortRange> {
+async function findFreePorts(from: number, size: number): Promise<PortRange> {
   for (let first = from; first < from + size * BLOCKS_TRIED; first += size) {
     const errors = await Promise.all(
       Array.from({ length: size }, (_, offset) => bindError(LOOPBACK, first + offset)),
@@ -37,7 +37,7 @@ async function freeBlock(from: number, size: number): Promise<PortRange> {
 }
 
 /** Assigns and stores the ports of a dev folder. Hosts keep theirs between runs, since etcd's member list has them. */
-export async function layOut(dir: string, hostCount: number | undefined): Promise<DevLayout> {
+export async function ensureDevLayout(dir: string, hostCount: number | undefined): Promise<DevLayout> {
   const path = join(dir, 'dev.json');
   const known = await readJson(path, DevLayout);
   const hosts = [...(known?.hosts ?? [])];
@@ -45,10 +45,10 @@ export async function layOut(dir: string, hostCount: number | undefined): Promis
     const from = (hosts.at(-1)?.ports.last ?? FIRST_MEMBER_PORT - 1) + 1;
     hosts.push({
       name: String.fromCharCode(97 + hosts.length),
-      ports: await freeBlock(from, PORTS_PER_HOST),
+      ports: await findFreePorts(from, PORTS_PER_HOST),
     });
   }
-  const natsPort = (await freeBlock(known?.natsPort ?? DEFAULT_LISTEN.port, 1)).first;
+  const natsPort = (await findFreePorts(known?.natsPort ?? DEFAULT_LISTEN.port, 1)).first;
   const layout: DevLayout = { v: 1, natsPort, hosts };
   await writeJson(path, layout);
   return layout;

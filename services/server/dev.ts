@@ -10,7 +10,7 @@ import { makeFolder } from '../../shared/runtime/files.ts';
 import { interruption } from '../../shared/runtime/signals.ts';
 import { Quorate } from '../../shared/sdk/client.ts';
 import type { EtcdOptions } from '../../shared/sdk/etcd.ts';
-import { stateFolder } from '../../shared/sdk/local.ts';
+import { stateFolder } from '../../shared/sdk/local-servers.ts';
 import { createLogger } from '../../shared/service/logger.ts';
 import { follow } from '../../shared/terminal/follow.ts';
 import {
@@ -24,16 +24,16 @@ import {
 } from '../../shared/terminal/print.ts';
 import { runAgent } from '../agent/host/run.ts';
 import { ControlPlane } from './control-plane.ts';
-import { LOOPBACK, layOut } from './dev-layout.ts';
+import { ensureDevLayout, LOOPBACK } from './dev-layout.ts';
 import type { HttpFlags } from './http.ts';
 import { chooseHttp } from './http.ts';
 
 const CLUSTER = 'demo';
 const KEY = 'quorate/hello';
 /** How long to wait before reporting what is wrong. Three members on loopback normally take a second. */
-const PATIENCE_MS = 60_000;
+const STARTUP_TIMEOUT_MS = 60_000;
 /** How long to wait for a member that is drained or cannot start. One that is merely slow gets `STARTUP_TIMEOUT_MS`. */
-const STRAGGLER_MS = 5000;
+const STUCK_MEMBER_MS = 5000;
 
 /** The certificate that writes the demo key is used only once. */
 const HELLO_TTL_MS = 5 * 60_000;
@@ -45,11 +45,15 @@ interface Flags extends HttpFlags {
   json?: boolean;
 }
 
-const isHeldBack = ({ drained, stage }: MemberView): boolean =>
+const isStuck = ({ drained, stage }: MemberView): boolean =>
   drained || ['pending', 'blocked', 'failed'].includes(stage);
 
 /** Forms the cluster and waits for it. An existing cluster is left as it is, since its user may have changed it. */
-async function bringUp(quorate: Quorate, hosts: string[], signal: AbortSignal): Promise<ClusterView> {
+async function ensureDemoCluster(
+  quorate: Quorate,
+  hosts: string[],
+  signal: AbortSignal,
+): Promise<ClusterView> {
   if (!(await quorate.clusters({ signal })).some(({ name }) => name === CLUSTER)) {
     // Wait for all the hosts, or a majority would start alone and the rest would join one by one.
     for await (const views of quorate.watchHosts({ signal })) {
@@ -57,20 +61,20 @@ async function bringUp(quorate: Quorate, hosts: string[], signal: AbortSignal): 
     }
     await follow(
       await quorate.send(CLUSTER, 'form', { hosts, by: 'quorate dev' }, { signal }),
-      PATIENCE_MS,
+      STARTUP_TIMEOUT_MS,
       signal,
     );
   }
-  for (let waitedMs = STRAGGLER_MS; ; waitedMs += STRAGGLER_MS) {
+  for (let waitedMs = STUCK_MEMBER_MS; ; waitedMs += STUCK_MEMBER_MS) {
     try {
-      return await quorate.wait(CLUSTER, ['healthy'], { signal, timeoutMs: STRAGGLER_MS });
+      return await quorate.wait(CLUSTER, ['healthy'], { signal, timeoutMs: STUCK_MEMBER_MS });
     } catch (error) {
       if (!hasCode(error, 'timeout')) throw error;
     }
     const { members } = await quorate.cluster(CLUSTER, { signal });
-    if (waitedMs < PATIENCE_MS && !members.some(isHeldBack)) continue;
+    if (waitedMs < STARTUP_TIMEOUT_MS && !members.some(isStuck)) continue;
     printWarnings(members.flatMap(({ reason }) => reason ?? []));
-    return quorate.wait(CLUSTER, ['available'], { signal, timeoutMs: PATIENCE_MS });
+    return quorate.wait(CLUSTER, ['available'], { signal, timeoutMs: STARTUP_TIMEOUT_MS });
   }
 }
 
@@ -114,22 +118,22 @@ export async function runDev(flags: Flags): Promise<void> {
 
   await new ControlPlane(createLogger({ file: log }), interrupted).run(async (services) => {
     const signal = services.ending;
-    await services.claim(dir);
-    const { natsPort, hosts } = await layOut(dir, flags.hosts);
+    await services.claimFolder(dir);
+    const { natsPort, hosts } = await ensureDevLayout(dir, flags.hosts);
     const bus = await services.startBus(programs['nats-server'], dir, {
       address: LOOPBACK,
       port: natsPort,
     });
     const nats = bus.url;
     const locate = async () => ({ url: nats });
-    await services.watchStorage(dir, locate, bus);
+    await services.monitorStorage(dir, locate, bus);
     const controller = await services.startController(dir, locate, await openServerSecret(dir), {
       dir: join(dir, 'snapshots'),
     });
-    const { ready, served } = await services.startProjector(dir, locate, http);
+    const { ready, httpServer } = await services.startProjector(dir, locate, http);
     await services.unlessEnded(Promise.all([controller.ready, ready]));
     services.refuseGrants(locate);
-    await services.advertise(nats);
+    await services.registerLocally(nats);
     printToStderr(
       `The control plane is on ${nats}, open to every user of this machine. Its files are in ${dir}`,
     );
@@ -155,20 +159,20 @@ export async function runDev(flags: Flags): Promise<void> {
 
     const quorate = new Quorate(await NatsBus.connect({ locate, name: 'quorate dev' }));
     const founders = hosts.slice(0, 3).map(({ name }) => name);
-    const [view, options] = await bringUp(quorate, founders, signal)
+    const [view, options] = await ensureDemoCluster(quorate, founders, signal)
       .then(async (up) => [up, await quorate.etcdOptions(CLUSTER, { signal, ttlMs: HELLO_TTL_MS })] as const)
       .finally(() => quorate.close());
     const { previous, value } = await abortable(writeAndRead(view, options), signal);
     if (flags.json)
-      printJson({ nats, dashboard: served?.url ?? null, dir, key: KEY, value, previous, cluster: view });
+      printJson({ nats, dashboard: httpServer?.url ?? null, dir, key: KEY, value, previous, cluster: view });
     else {
       print(view.summary, `Endpoints: ${view.endpoints.join(',')}`);
       print(
         `Wrote ${KEY} and read it back: ${JSON.stringify(value)}${previous === null ? '' : ` (it held ${JSON.stringify(previous)})`}`,
       );
-      if (served) print(`Dashboard: ${served.url}`);
+      if (httpServer) print(`Dashboard: ${httpServer.url}`);
     }
-    if (served?.detour) printToStderr(`(${served.detour})`);
+    if (httpServer?.portNotice) printToStderr(`(${httpServer.portNotice})`);
     if (flags.once) return;
     const { bold } = colorsFor(process.stderr);
     printToStderr(

@@ -1,16 +1,16 @@
 import type { Bus } from '../../shared/bus/bus.ts';
 import { hostPort, isWildcard } from '../../shared/contracts/address.ts';
-import { errnoOf, messageOf, QuorateError, UsageError } from '../../shared/contracts/errors.ts';
+import { errnoCode, errorMessage, QuorateError, UsageError } from '../../shared/contracts/errors.ts';
 import { DEFAULT_HTTP, type Listen } from '../../shared/contracts/listen.ts';
 import { readText } from '../../shared/runtime/files.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
 import { loadDashboard } from '../projector/dashboard/assets.ts';
-import { isLoopback } from '../projector/http/guard.ts';
+import { isLoopback } from '../projector/http/auth.ts';
 import { startHttp } from '../projector/http/server.ts';
 import { TOKEN } from '../projector/http/token.ts';
 import type { Projection } from '../projector/projector.ts';
 
-const MAKE_ONE = 'Make one with "openssl rand -hex 32 > FILE", and pass --http-token-file FILE.';
+const TOKEN_HINT = 'Make one with "openssl rand -hex 32 > FILE", and pass --http-token-file FILE.';
 
 export interface HttpChoice extends Listen {
   /** True if the user did not choose this port, so that another one may be used when it is busy. */
@@ -18,19 +18,19 @@ export interface HttpChoice extends Listen {
   token: string | undefined;
 }
 
-export interface Served {
+export interface HttpServer {
   /** The URL for a browser on this machine. */
   url: string;
   /** A message for the user if the default port was busy. */
-  detour: string | undefined;
+  portNotice: string | undefined;
   stopped: Promise<unknown>;
 }
 
 async function readTokenFile(file: string): Promise<string> {
   const text = await readText(file).catch((error) => {
-    throw new UsageError(`--http-token-file ${file} cannot be read: ${messageOf(error)}`, MAKE_ONE);
+    throw new UsageError(`--http-token-file ${file} cannot be read: ${errorMessage(error)}`, TOKEN_HINT);
   });
-  if (text === undefined) throw new UsageError(`--http-token-file ${file} does not exist`, MAKE_ONE);
+  if (text === undefined) throw new UsageError(`--http-token-file ${file} does not exist`, TOKEN_HINT);
   return text;
 }
 
@@ -44,23 +44,23 @@ export async function chooseHttp({ http, httpTokenFile: file }: HttpFlags): Prom
   if (token !== undefined && !TOKEN.test(token)) {
     throw new UsageError(
       `${file ?? 'QUORATE_HTTP_TOKEN'} does not hold a token: one line of 16 to 512 ASCII characters, with no spaces`,
-      MAKE_ONE,
+      TOKEN_HINT,
     );
   }
   const { address, port } = http ?? DEFAULT_HTTP;
   if (token === undefined && !isLoopback(address)) {
     throw new UsageError(
       `--http ${hostPort(address, port)} can be reached from other machines, so it needs a token`,
-      MAKE_ONE,
+      TOKEN_HINT,
     );
   }
   return { address: address === 'localhost' ? DEFAULT_HTTP.address : address, port, token, byDefault: !http };
 }
 
-function explain(error: unknown, { address, port }: Listen): unknown {
+function explainListenError(error: unknown, { address, port }: Listen): unknown {
   const cannot = `cannot serve HTTP on ${hostPort(address, port)}`;
   const hint = 'Give --http another address, or "off".';
-  const errno = errnoOf(error);
+  const errno = errnoCode(error);
   if (errno === 'EADDRINUSE')
     return new QuorateError({ code: 'port-busy', message: `${cannot}: another program listens there`, hint });
   if (!errno?.startsWith('E')) return error;
@@ -68,7 +68,11 @@ function explain(error: unknown, { address, port }: Listen): unknown {
     EADDRNOTAVAIL: 'that is no address of this machine',
     EACCES: 'this user may not listen on that port',
   }[errno];
-  return new QuorateError({ code: 'cannot-listen', message: `${cannot}: ${why ?? messageOf(error)}`, hint });
+  return new QuorateError({
+    code: 'cannot-listen',
+    message: `${cannot}: ${why ?? errorMessage(error)}`,
+    hint,
+  });
 }
 
 export async function serveHttp(
@@ -76,18 +80,18 @@ export async function serveHttp(
   choice: HttpChoice,
   runtime: Runtime,
   server?: { dir: string; bus: Bus },
-): Promise<Served> {
+): Promise<HttpServer> {
   const { address, byDefault, token } = choice;
   const options = { ...server, address, token, assets: await loadDashboard() };
   const { port, stopped } = await startHttp(projection, { ...options, port: choice.port }, runtime).catch(
     (error) => {
-      if (!byDefault || errnoOf(error) !== 'EADDRINUSE') throw explain(error, choice);
+      if (!byDefault || errnoCode(error) !== 'EADDRINUSE') throw explainListenError(error, choice);
       return startHttp(projection, { ...options, port: 0 }, runtime);
     },
   );
   return {
     url: `http://${hostPort(isWildcard(address) ? DEFAULT_HTTP.address : address, port)}`,
-    detour:
+    portNotice:
       port === choice.port
         ? undefined
         : `port ${choice.port} is busy, so HTTP is on ${port} this time; --http names a port to keep`,

@@ -11,15 +11,15 @@ import type { Secret } from '../../shared/pki/secret.ts';
 import { openServerSecret } from '../../shared/pki/secret-file.ts';
 import { interruption } from '../../shared/runtime/signals.ts';
 import { updateJson } from '../../shared/runtime/update-file.ts';
-import { type BusChoice, FILE_OF, locateBus } from '../../shared/sdk/locate.ts';
+import { type BusChoice, CREDENTIALS_FILES, locateBus } from '../../shared/sdk/locate-bus.ts';
 import { createLogger } from '../../shared/service/logger.ts';
 import { type AccessServiceOptions, startAccessService } from '../access/access-service.ts';
-import { accountsConfig, credentialsOf, serverLogin } from '../access/bus/accounts.ts';
+import { accountsConfig, buildCredentials, serverLogin } from '../access/bus/accounts.ts';
 import { identifyBus } from '../access/bus/identity.ts';
-import { keepNode, type NodeFolder, nodeFolderOf } from '../access/bus/node-folder.ts';
+import { type NodeFolder, readNodeFolder, syncNodeFolder } from '../access/bus/node-folder.ts';
 import { reconfigureChecked } from '../access/bus/reconfigure.ts';
-import { inOrder, readGrants } from '../access/folder.ts';
-import { openGateway } from '../access/gateway.ts';
+import { readGrants, sortGrants } from '../access/folder.ts';
+import { startGateway } from '../access/gateway.ts';
 import type { OwnBus } from '../bus/nats-server.ts';
 import { raiseReplicas } from '../bus/replicas.ts';
 import { refuseWhileRestoring } from './backup/marker.ts';
@@ -57,27 +57,27 @@ async function startOwnBus(
   onProgress: (line: string) => void,
 ): Promise<BusSetup> {
   const listen = flags.listen ?? DEFAULT_LISTEN;
-  await services.whenRoom(dir, () => services.claim(dir));
-  const secret = await services.whenRoom(dir, () => openServerSecret(dir, flags.secretFile));
+  await services.retryWhileDiskFull(dir, () => services.claimFolder(dir));
+  const secret = await services.retryWhileDiskFull(dir, () => openServerSecret(dir, flags.secretFile));
   const binary =
     flags.natsBin ?? (await provide(['nats-server'], { onProgress, signal: services.ending }))['nats-server'];
   const grants = await readGrants(dir);
-  const { site, tlsConfig } = await services.whenRoom(dir, () =>
+  const { site, tlsConfig } = await services.retryWhileDiskFull(dir, () =>
     identifyBus(dir, secret, listen, flags.advertise ?? []),
   );
-  const guard = (granted: Grant[]) => `${tlsConfig}${accountsConfig(secret, granted)}`;
-  const bus = await services.whenRoom(dir, () =>
-    services.startBus(binary, dir, listen, guard(inOrder(grants))),
+  const renderAccessConfig = (granted: Grant[]) => `${tlsConfig}${accountsConfig(secret, granted)}`;
+  const bus = await services.retryWhileDiskFull(dir, () =>
+    services.startBus(binary, dir, listen, renderAccessConfig(sortGrants(grants))),
   );
   const { url } = bus;
   const enforcer = async (granted: Grant[]) => {
     const operator = granted.find(({ role, revoked }) => role === 'operator' && !revoked);
-    const caller = operator && { url, credentials: credentialsOf(secret, operator, site) };
-    await reconfigureChecked(bus, guard(granted), caller);
+    const caller = operator && { url, credentials: buildCredentials(secret, operator, site) };
+    await reconfigureChecked(bus, renderAccessConfig(granted), caller);
     return [];
   };
   const credentials: Credentials = { v: 1, role: 'server', managed: true, ...serverLogin(secret), ...site };
-  await services.whenRoom(dir, () => updateJson(join(dir, FILE_OF.server), credentials));
+  await services.retryWhileDiskFull(dir, () => updateJson(join(dir, CREDENTIALS_FILES.server), credentials));
   return {
     locate: async () => ({ url, credentials }),
     secret,
@@ -94,7 +94,7 @@ async function joinBus(dir: string, flags: Flags): Promise<BusSetup> {
   if (credentials.role !== 'server') {
     throw new UsageError(
       `${file} is for the ${credentials.role} ${credentials.name}, not for a server`,
-      `A server needs ${FILE_OF.server}, from the first server's --dir. To have it run a bus of its own, unset QUORATE_CREDENTIALS or pass --listen.`,
+      `A server needs ${CREDENTIALS_FILES.server}, from the first server's --dir. To have it run a bus of its own, unset QUORATE_CREDENTIALS or pass --listen.`,
     );
   }
   const secret = await openServerSecret(
@@ -104,7 +104,7 @@ async function joinBus(dir: string, flags: Flags): Promise<BusSetup> {
   );
   const site = { urls: credentials.urls ?? withoutSecrets(url).split(','), ca: credentials.ca };
   const enforcer = credentials.managed ? 'another server' : 'a person';
-  const node = credentials.managed ? undefined : await nodeFolderOf(dir);
+  const node = credentials.managed ? undefined : await readNodeFolder(dir);
   return { locate, secret, access: { site, grants: await readGrants(dir), enforcer, node } };
 }
 
@@ -115,12 +115,12 @@ async function startAccess(
 ) {
   const bus = services.openBus(locate, 'access');
   return services.start({ service: 'access' }, (runtime) => {
-    const closeGateway = openGateway(bus, runtime);
-    const keeper = access.node && keepNode(bus, access.node, secret, runtime);
-    const enforcer = keeper?.enforcer ?? access.enforcer;
+    const closeGateway = startGateway(bus, runtime);
+    const nodeService = access.node && syncNodeFolder(bus, access.node, secret, runtime);
+    const enforcer = nodeService?.enforcer ?? access.enforcer;
     const { grants, ready, stopped } = startAccessService(bus, { dir, secret, ...access, enforcer }, runtime);
     services.screenCallers(grants);
-    return { ready, stopped: Promise.all([stopped, keeper?.stopped]).finally(closeGateway) };
+    return { ready, stopped: Promise.all([stopped, nodeService?.stopped]).finally(closeGateway) };
   });
 }
 
@@ -158,16 +158,16 @@ export async function runServer(flags: Flags): Promise<void> {
 
   await new ControlPlane(logger, interruption()).run(async (services) => {
     const { locate, secret, access, own } = joins
-      ? await services.whenRoom(dir, () => joinBus(dir, flags))
+      ? await services.retryWhileDiskFull(dir, () => joinBus(dir, flags))
       : await startOwnBus(services, dir, flags, (line) => logger.info(line));
     const url = withoutSecrets((await locate()).url);
     if (access) services.screenCallers(access.grants);
-    await services.watchStorage(dir, locate, own);
+    await services.monitorStorage(dir, locate, own);
     const projector =
       flags.only === 'controller' ? undefined : await services.startProjector(dir, locate, http);
-    const served = projector?.served;
-    if (served?.detour) logger.warn(served.detour);
-    if (served) logger.info({ http: served.url }, `the dashboard is on ${served.url}`);
+    const httpServer = projector?.httpServer;
+    if (httpServer?.portNotice) logger.warn(httpServer.portNotice);
+    if (httpServer) logger.info({ http: httpServer.url }, `the dashboard is on ${httpServer.url}`);
     if (joins) {
       const bus = services.openBus(locate, 'log', replicas);
       const raising = await services.start({ service: 'log' }, (runtime) =>
@@ -175,21 +175,23 @@ export async function runServer(flags: Flags): Promise<void> {
       );
       await services.unlessEnded(raising.ready);
     }
-    const registrar = access && (await startAccess(services, dir, { locate, secret, access }));
+    const accessService = access && (await startAccess(services, dir, { locate, secret, access }));
     // The server's own bus started with the folder's grants, which may lack a revocation that the log has.
-    if (own && registrar) await services.unlessEnded(registrar.ready);
+    if (own && accessService) await services.unlessEnded(accessService.ready);
     const controller =
       flags.only === 'projector'
         ? undefined
         : await services.startController(dir, locate, secret, snapshots, replicas);
     await services.unlessEnded(Promise.all([controller?.ready, projector?.ready]));
-    if (registrar) await services.unlessEnded(registrar.ready);
+    if (accessService) await services.unlessEnded(accessService.ready);
     else services.refuseGrants(locate);
     // A server that has joined another server's bus has no `control-plane.json` in its folder.
     const keepsFiles = access && access.enforcer !== 'another server';
-    await services.advertise(url, keepsFiles ? { dir, urls: access.site.urls ?? [] } : undefined);
-    if (keepsFiles && existsSync(join(dir, FILE_OF.operator)))
-      logger.info(`the bus asks for credentials; the operator's are in ${join(dir, FILE_OF.operator)}`);
+    await services.registerLocally(url, keepsFiles ? { dir, urls: access.site.urls ?? [] } : undefined);
+    if (keepsFiles && existsSync(join(dir, CREDENTIALS_FILES.operator)))
+      logger.info(
+        `the bus asks for credentials; the operator's are in ${join(dir, CREDENTIALS_FILES.operator)}`,
+      );
     logger.info({ nats: url }, `ready on ${url}`);
     await services.ended();
   });

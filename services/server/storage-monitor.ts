@@ -1,7 +1,7 @@
 import { type Bus, BusError } from '../../shared/bus/bus.ts';
-import { isOutOfRoom, isTimeout, jetStreamCodeOf } from '../../shared/bus/nats/errors.ts';
+import { isOutOfRoom, isTimeout, jetStreamCode } from '../../shared/bus/nats/errors.ts';
 import { NO_SUCH_STREAM } from '../../shared/bus/nats/log.ts';
-import { messageOf, type Reason } from '../../shared/contracts/errors.ts';
+import { errorMessage, type Reason } from '../../shared/contracts/errors.ts';
 import { TIMING } from '../../shared/contracts/timing.ts';
 import { sleep } from '../../shared/runtime/clock.ts';
 import type { Runtime } from '../../shared/runtime/runtime.ts';
@@ -12,7 +12,7 @@ import { diskFull } from './disk.ts';
 /** Appends must go unanswered for this long to count as a fault, since one timeout may be a busy moment. */
 const UNANSWERED_MS = 2 * TIMING.requestTimeoutMs;
 /** Faults expire: only an append shows that an external NATS server works again, and an idle fleet makes none. */
-const REMEMBERED_MS = 5 * 60_000;
+const FAULT_EXPIRY_MS = 5 * 60_000;
 /** How many reads in a row must time out before nats-server is restarted. Unless the disk was full, it may be busy. */
 const HUNG_READS = { afterFullDisk: 2, otherwise: 15 };
 
@@ -42,7 +42,7 @@ export interface Storage {
 }
 
 /** The appends that have failed since the last successful one. */
-interface Failing {
+interface FailedAppends {
   firstAt: number;
   lastAt: number;
   refusal?: Reason | undefined;
@@ -61,9 +61,9 @@ export class StorageMonitor {
   readonly #storage: Storage;
   readonly #runtime: Runtime;
   readonly #id: string;
-  readonly #heard = new ServerFaults();
+  readonly #remoteFaults = new ServerFaults();
   #full = false;
-  #failing: Failing | undefined;
+  #failing: FailedAppends | undefined;
   #hungReads = 0;
   #announced: Reason[] = [];
 
@@ -78,12 +78,12 @@ export class StorageMonitor {
   /** Runs a write to the log unless the log's disk is full, and resolves once the write is on disk. */
   async guard<T>(write: () => Promise<T>): Promise<T> {
     const { own } = this.#storage;
-    if (own && !this.#full && (await this.#ask('looksFull'))) this.#setFull(true);
-    const refusal = this.#blocksLog ? this.#diskFull : this.#heard.blocking(this.#runtime.clock.now());
+    if (own && !this.#full && (await this.#examineDisk('looksFull'))) this.#setFull(true);
+    const refusal = this.#blocksLog ? this.#diskFull : this.#remoteFaults.blocking(this.#runtime.clock.now());
     if (refusal) throw new BusError(refusal.message, { refusal });
     const result = await write().catch((error) => Promise.reject(this.#noteFailure(error)));
     await own?.sync().catch((cause) => {
-      throw new BusError(`it cannot be synced to disk: ${messageOf(cause)}`, { cause });
+      throw new BusError(`it cannot be synced to disk: ${errorMessage(cause)}`, { cause });
     });
     if (this.#failing && result !== 'conflict') {
       this.#failing = undefined;
@@ -102,9 +102,9 @@ export class StorageMonitor {
   }
 
   /** A folder that cannot be examined does not count as full. Whatever writes there reports its own error. */
-  #ask(question: 'looksFull' | 'refusesWrites'): Promise<boolean> {
-    return this.#storage[question]().catch((error) => {
-      this.#runtime.log.debug(`cannot examine ${this.#storage.dir}: ${messageOf(error)}`);
+  #examineDisk(method: 'looksFull' | 'refusesWrites'): Promise<boolean> {
+    return this.#storage[method]().catch((error) => {
+      this.#runtime.log.debug(`cannot examine ${this.#storage.dir}: ${errorMessage(error)}`);
       return false;
     });
   }
@@ -150,17 +150,17 @@ export class StorageMonitor {
       return await this.#bus.log.lastSeq();
     } catch (error) {
       if (!(error instanceof BusError)) throw error;
-      if (jetStreamCodeOf(error.cause) === NO_SUCH_STREAM) return 'missing';
+      if (jetStreamCode(error.cause) === NO_SUCH_STREAM) return 'missing';
       return isTimeout(error.cause) && this.#bus.connected ? 'hung' : 'away';
     }
   }
 
   /** Forgets the failed appends if they have expired, if the log has grown, or if it is unreadable (another outage). */
-  #reviewFailing(log: number | string): void {
+  #expireFailures(log: number | string): void {
     const failing = this.#failing;
     if (!failing) return;
     if (typeof log === 'number') failing.lastSeq ??= log;
-    const lapsed = this.#runtime.clock.now() - failing.lastAt > REMEMBERED_MS;
+    const lapsed = this.#runtime.clock.now() - failing.lastAt > FAULT_EXPIRY_MS;
     if (log !== failing.lastSeq || lapsed) this.#failing = undefined;
   }
 
@@ -168,12 +168,13 @@ export class StorageMonitor {
     const { own } = this.#storage;
     const stoppedStoring = own?.hasStoppedStoring() ?? false;
     const suspect = this.#full || this.#failing !== undefined || this.#hungReads > 0 || stoppedStoring;
-    const full = (await this.#ask('looksFull')) || (suspect && (await this.#ask('refusesWrites')));
+    const full =
+      (await this.#examineDisk('looksFull')) || (suspect && (await this.#examineDisk('refusesWrites')));
     if (full) this.#setFull(true);
     if (!full && !suspect) return;
 
     const log = await this.#readLog();
-    this.#reviewFailing(log);
+    this.#expireFailures(log);
     this.#hungReads = log === 'hung' ? this.#hungReads + 1 : 0;
     const hung = this.#hungReads >= HUNG_READS[this.#full ? 'afterFullDisk' : 'otherwise'];
     // A nats-server that started on a full disk may have failed to open its stream, which must not be created anew.
@@ -188,16 +189,16 @@ export class StorageMonitor {
 
   async #run(): Promise<void> {
     const { clock, signal } = this.#runtime;
-    const ends = [
+    const unsubscribers = [
       this.#bus.subscribe(SERVER_FAULTS, ({ body }) => {
-        if (!this.#storage.own) this.#heard.record(body, clock.now());
+        if (!this.#storage.own) this.#remoteFaults.record(body, clock.now());
       }),
       this.#bus.onConnect(() => this.#announce()),
     ];
     try {
       for (; !signal.aborted; await sleep(clock, TIMING.sweepMs, signal)) await this.#check();
     } finally {
-      for (const end of ends) end();
+      for (const end of unsubscribers) end();
     }
   }
 }

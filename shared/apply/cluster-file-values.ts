@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { durationOf } from '../contracts/duration.ts';
+import { parseDuration } from '../contracts/duration.ts';
 import { quote } from '../contracts/parse.ts';
 
 // These schemas read values as people write them in a file. `apply` passes every scalar as text, but the schemas also
@@ -77,7 +77,7 @@ export const PortOrOff = parsedScalar('a port in plain digits, or "off"', /^(\d+
 export const Duration = parsedScalar(
   'a duration with its unit, such as 30m, 6h or 90d',
   /^(off|0|\d.*[a-z])$/,
-  (text) => (text === '0' || isOff(text) ? 0 : durationOf(text)),
+  (text) => (text === '0' || isOff(text) ? 0 : parseDuration(text)),
 );
 
 /**

@@ -1,4 +1,4 @@
-import { durationText } from '../contracts/duration.ts';
+import { formatDuration } from '../contracts/duration.ts';
 import type { Settings } from '../contracts/settings.ts';
 import type { ClusterView } from '../contracts/views.ts';
 import { sameValue } from '../etcd/flags.ts';
@@ -67,8 +67,8 @@ function diffSchedule(
   return [
     ...diffValue(
       'snapshots.every',
-      formatIfSet(has?.everyMs, durationText) ?? null,
-      formatIfSet(wants?.everyMs, durationText),
+      formatIfSet(has?.everyMs, formatDuration) ?? null,
+      formatIfSet(wants?.everyMs, formatDuration),
     ),
     ...diffValue('snapshots.keep', formatIfSet(has?.keep) ?? null, formatIfSet(wants?.keep)),
     ...diffValue('snapshots.keepDaily', formatIfSet(has?.keepDaily) ?? null, formatIfSet(wants?.keepDaily)),
@@ -104,7 +104,7 @@ function diffNewCluster(wanted: WantedCluster): Diff {
       ...diffSchedule(undefined, snapshots),
       ...diffValue('tls', null, body.tls),
       ...diffSets('san', [], san),
-      ...diffValue('certTtl', null, formatIfSet(certTtlMs, durationText)),
+      ...diffValue('certTtl', null, formatIfSet(certTtlMs, formatDuration)),
     ],
     fixed: [],
     changes: [{ verb: 'form', body }],
@@ -168,8 +168,8 @@ export function diff(wanted: WantedCluster, view: ClusterView | undefined): Diff
       ),
       ...diffValue(
         'certTtl',
-        view.certTtlMs === null ? null : durationText(view.certTtlMs),
-        formatIfSet(wanted.certTtlMs, durationText),
+        view.certTtlMs === null ? null : formatDuration(view.certTtlMs),
+        formatIfSet(wanted.certTtlMs, formatDuration),
       ),
     ],
     changes: parts.flatMap(([differences, change]) => (differences.length > 0 ? change : [])),

@@ -2,7 +2,7 @@ import { closest, distance } from 'fastest-levenshtein';
 import type { Reason } from '../contracts/errors.ts';
 import { LAST_KNOWN_MINOR, SETTABLE_FLAGS, stripExperimental } from '../etcd/flag-table.ts';
 import { checkValue } from '../etcd/flags.ts';
-import { minorOf } from '../etcd/version.ts';
+import { minorVersion } from '../etcd/version.ts';
 
 /** A name this many edits away from a known one is a typo. Swapping two letters counts as two edits. */
 const TYPO_DISTANCE = 2;
@@ -52,7 +52,7 @@ export function doubtAbout(
   const nearest = findNearestFlag(plain);
   const prefix = name.slice(0, name.length - plain.length);
   const message = `unknown setting "${name}"; the nearest valid key is "${prefix}${nearest}"`;
-  return isTypo(plain, nearest) || versions.every((version) => minorOf(version) <= LAST_KNOWN_MINOR)
+  return isTypo(plain, nearest) || versions.every((version) => minorVersion(version) <= LAST_KNOWN_MINOR)
     ? invalid(message)
     : { code: 'unknown-setting', message, hint: PASSED_ON };
 }

@@ -1,5 +1,5 @@
 import { Document, Scalar, visit } from 'yaml';
-import { durationText } from '../contracts/duration.ts';
+import { formatDuration } from '../contracts/duration.ts';
 import type { ClusterView } from '../contracts/views.ts';
 import { FILE_VERSION } from './cluster-file.ts';
 
@@ -13,10 +13,10 @@ export function toSpec(view: ClusterView) {
     witnesses: view.witnesses,
     version: view.etcdVersion ?? undefined,
     settings: view.settings,
-    snapshots: { every: durationText(everyMs), keep, keepDaily },
+    snapshots: { every: formatDuration(everyMs), keep, keepDaily },
     metricsPort: view.metricsPort ?? 'off',
     tls: view.tls,
-    ...(view.certTtlMs !== null && { san: view.san, certTtl: durationText(view.certTtlMs) }),
+    ...(view.certTtlMs !== null && { san: view.san, certTtl: formatDuration(view.certTtlMs) }),
   };
 }
 

@@ -1,7 +1,7 @@
 import type { PlannedStep } from '../contracts/commands.ts';
 import { QuorateError, type Reason } from '../contracts/errors.ts';
 import type { ClusterView, HostView } from '../contracts/views.ts';
-import { majorityOf } from '../domain/model/state.ts';
+import { quorumSize } from '../domain/model/state.ts';
 import { isVersion } from '../etcd/version.ts';
 import { chooseVersion } from '../operations/upgrade/target-version.ts';
 import { agentSilent, hostDrained } from '../reasons/hosts.ts';
@@ -65,7 +65,7 @@ export function validatePlan(change: Change, target: Target, allowDowntime: bool
         !isChanging && names.includes(it.host) && !it.leaving && it.role === 'voter' && it.health === 'down',
     )
     .map(({ host }) => host);
-  const failureTolerance = Math.max(0, names.length - down.length - majorityOf(names.length));
+  const failureTolerance = Math.max(0, names.length - down.length - quorumSize(names.length));
   const risk: Reason = {
     code: 'quorum-at-risk',
     message: `${down.length > 0 ? `${are(down, 'down')}, and ` : ''}on ${list(names)} it could spare no member, so the ${change.verb} would interrupt service`,

@@ -7,7 +7,7 @@ import { describe } from './source.ts';
 const VERSION_TIMEOUT_MS = 30_000;
 
 /** Runs a program's file, and returns the version that it prints. */
-export async function versionOf(program: Program, file: string): Promise<string> {
+export async function readVersion(program: Program, file: string): Promise<string> {
   // etcd and etcdctl read their own variables as flags, so the caller's environment is not passed on. etcdctl 3.3 has a
   // `version` command only in its v3 mode.
   const options = { env: { PATH: process.env.PATH, ETCDCTL_API: '3' }, timeoutMs: VERSION_TIMEOUT_MS };
@@ -26,7 +26,7 @@ export function isBefore(version: string, [major, minor]: readonly [number, numb
 
 /** Says why a file cannot serve as the program, or returns undefined if it can. */
 export const checkProgram = (program: Program, file: string): Promise<string | undefined> =>
-  versionOf(program, file).then(
+  readVersion(program, file).then(
     (version) =>
       isBefore(version, PROGRAMS[program].floor)
         ? `it is version ${version}, and Quorate needs ${formatRequirement(program)}`

@@ -4,10 +4,10 @@ import type { Quota } from '../contracts/limits.ts';
 import { RateLimiter } from '../runtime/rate.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 
-type Taken = { ok: true; release(): void } | Refusal;
+type Reservation = { ok: true; release(): void } | Refusal;
 
 /** Names a caller in messages and counts. Anonymous callers, as on an open bus, count as one. */
-export const nameOf = (caller: Caller | undefined): string =>
+export const callerLabel = (caller: Caller | undefined): string =>
   caller ? `the ${caller.role} ${caller.name}` : '';
 
 const WARNING_RATE = { perSecond: 1 / 60, burst: 1 };
@@ -30,24 +30,24 @@ export class Allowance {
   }
 
   /** Returns why the caller cannot take `amount` more, or undefined if it can. */
-  #objectionTo(caller: Caller | undefined, amount: number): string | undefined {
+  #checkLimit(caller: Caller | undefined, amount: number): string | undefined {
     const { person, host, all, reserved } = this.#quota;
-    const wanted = (this.#held.get(nameOf(caller)) ?? 0) + amount;
+    const wanted = (this.#held.get(callerLabel(caller)) ?? 0) + amount;
     const own = caller?.role === 'host' ? host : person;
-    if (caller && wanted > own) return `${nameOf(caller)} is at its limit of ${own} ${this.#what}`;
+    if (caller && wanted > own) return `${callerLabel(caller)} is at its limit of ${own} ${this.#what}`;
     if (this.#total + amount > all && wanted > reserved)
       return `the server is at its limit of ${all} ${this.#what}`;
     return undefined;
   }
 
   hasRoomFor(caller: Caller | undefined, amount = 1): boolean {
-    return this.#objectionTo(caller, amount) === undefined;
+    return this.#checkLimit(caller, amount) === undefined;
   }
 
   /** Reserves `amount` for the caller, or refuses. Calling `release` more than once is harmless. */
-  take(caller: Caller | undefined, amount = 1): Taken {
-    const name = nameOf(caller);
-    const message = this.#objectionTo(caller, amount);
+  take(caller: Caller | undefined, amount = 1): Reservation {
+    const name = callerLabel(caller);
+    const message = this.#checkLimit(caller, amount);
     if (message !== undefined) {
       if (this.#warningRate.admits(name)) this.#log.warn({ caller: caller?.name }, message);
       const hint =

@@ -18,7 +18,7 @@ const Disconnection = z.object({
 });
 
 /** Identifies a connection across the bus. The id alone does not, because each node numbers its own connections. */
-export const connectionOf = (node: string, id: number): string => `${id} at ${node}`;
+export const connectionKey = (node: string, id: number): string => `${id} at ${node}`;
 
 type Listener = (departure: Departure) => void;
 
@@ -34,29 +34,29 @@ export class Departures {
         const event = parseBody(Disconnection, body, Infinity);
         if (!event.ok) return;
         const { server, client } = event.value;
-        tell(this.#byConnection.get(connectionOf(server.name, client.id)), 'disconnected');
+        notifyAll(this.#byConnection.get(connectionKey(server.name, client.id)), 'disconnected');
       }),
       // An external bus keeps a revoked caller connected until a person reloads it, so the log is watched too.
       bus.subscribe(subjects.accessEvent('*'), ({ subject, body }) => {
         const reading = readEntry({ seq: 0, subject, body });
         if (reading.kind === 'access' && reading.event.type === 'access.revoked')
-          tell(this.#byName.get(reading.event.name), 'revoked');
-        if (reading.kind === 'later-access') tell(this.#byName.get(reading.grant.name), 'revoked');
+          notifyAll(this.#byName.get(reading.event.name), 'revoked');
+        if (reading.kind === 'later-access') notifyAll(this.#byName.get(reading.grant.name), 'revoked');
       }),
       bus.onConnect(() => {
-        for (const listeners of [...this.#byName.values()]) tell(listeners, 'unsure');
+        for (const listeners of [...this.#byName.values()]) notifyAll(listeners, 'unsure');
       }),
     ];
   }
 
   /** Calls `listener` with each departure of this sender, until the returned function is called. */
   watch({ caller, connection }: Sender, listener: Listener): () => void {
-    const ends = [
-      enter(this.#byName, caller?.name, listener),
-      enter(this.#byConnection, connection, listener),
+    const removers = [
+      addListener(this.#byName, caller?.name, listener),
+      addListener(this.#byConnection, connection, listener),
     ];
     return () => {
-      for (const end of ends) end();
+      for (const remove of removers) remove();
     };
   }
 
@@ -65,11 +65,15 @@ export class Departures {
   }
 }
 
-function tell(listeners: Set<Listener> | undefined, departure: Departure): void {
+function notifyAll(listeners: Set<Listener> | undefined, departure: Departure): void {
   for (const listener of [...(listeners ?? [])]) listener(departure);
 }
 
-function enter(index: Map<string, Set<Listener>>, key: string | undefined, listener: Listener): () => void {
+function addListener(
+  index: Map<string, Set<Listener>>,
+  key: string | undefined,
+  listener: Listener,
+): () => void {
   if (key === undefined) return () => undefined;
   const listeners = index.get(key) ?? new Set();
   index.set(key, listeners.add(listener));

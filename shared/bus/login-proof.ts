@@ -4,14 +4,15 @@ import { createHash } from 'node:crypto';
 // puts a proof of its password into that name. From the proof, a server that has lost its grants learns which
 // credentials file the client has.
 
-const IN_NAME = / proof=(\S{1,128})$/;
+const PROOF_PATTERN = / proof=(\S{1,128})$/;
 
 /** Joins the password's public prefix, which identifies the credentials file, to a hash of the whole password. */
-export function proofOf(password: string): string {
+export function computeProof(password: string): string {
   const hash = createHash('sha256').update(`quorate login proof ${password}`).digest('hex');
   return `${password.slice(0, password.lastIndexOf('.') + 1)}${hash.slice(0, 32)}`;
 }
 
-export const nameWithProof = (name: string, password: string): string => `${name} proof=${proofOf(password)}`;
+export const nameWithProof = (name: string, password: string): string =>
+  `${name} proof=${computeProof(password)}`;
 
-export const proofIn = (name: string): string | undefined => IN_NAME.exec(name)?.[1];
+export const parseProof = (name: string): string | undefined => PROOF_PATTERN.exec(name)?.[1];

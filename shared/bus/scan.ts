@@ -35,16 +35,16 @@ export async function* scan(
   }));
   try {
     for (let open = readers; ; ) {
-      const hungry = open.filter(({ held }) => held.length === 0);
-      await Promise.all(hungry.map(async (it) => (it.held = (await it.source.next()).value ?? [])));
+      const drained = open.filter(({ held }) => held.length === 0);
+      await Promise.all(drained.map(async (it) => (it.held = (await it.source.next()).value ?? [])));
       open = open.filter(({ held }) => held.length > 0);
       if (open.length === 0) return;
       // Entries after this sequence must wait, because another reader may still deliver an earlier one.
-      const sureSeq = Math.min(...open.map(({ held }) => held.at(-1)?.seq ?? 0));
-      const sure = open.flatMap(({ held }) =>
-        held.splice(0, held.findLastIndex(({ seq }) => seq <= sureSeq) + 1),
+      const safeSeq = Math.min(...open.map(({ held }) => held.at(-1)?.seq ?? 0));
+      const ready = open.flatMap(({ held }) =>
+        held.splice(0, held.findLastIndex(({ seq }) => seq <= safeSeq) + 1),
       );
-      yield sure.sort((a, b) => a.seq - b.seq);
+      yield ready.sort((a, b) => a.seq - b.seq);
     }
   } finally {
     for (const { source } of readers) void source.return();

@@ -7,7 +7,7 @@ import { type Bus, BusError, type EventLog } from './bus.ts';
 import { scan } from './scan.ts';
 
 /** With fewer entries than this, reading them all is quicker than setting up a filtered scan. */
-const WORTH_A_SCAN = 1000;
+const MIN_SCAN_ENTRIES = 1000;
 
 type TailItem =
   | { kind: 'entries'; entries: Entry[] }
@@ -35,7 +35,7 @@ async function holdsAll(log: EventLog, entries: Entry[]): Promise<boolean> {
 }
 
 /** Yields the entries from `fromSeq` on. `lastSeq` is where the log ends when the read begins. */
-async function* readOn(log: EventLog, fromSeq: number, lastSeq: number, signal: AbortSignal) {
+async function* readWithoutGaps(log: EventLog, fromSeq: number, lastSeq: number, signal: AbortSignal) {
   let nextSeq = fromSeq;
   // A server moves a start that lies past the end of the log back to the end.
   for await (const batch of log.read(Math.min(fromSeq, lastSeq + 1), signal)) {
@@ -64,10 +64,10 @@ export async function* tail(
   let nextSeq = fromSeq;
   let failures = 0;
 
-  async function* batchesUpFrom(seq: number, lastSeq: number): AsyncGenerator<Entry[]> {
-    const scans = filters && lastSeq - seq >= WORTH_A_SCAN;
+  async function* readBatches(seq: number, lastSeq: number): AsyncGenerator<Entry[]> {
+    const scans = filters && lastSeq - seq >= MIN_SCAN_ENTRIES;
     if (scans) yield* scan(bus.log, filters, { fromSeq: seq, toSeq: lastSeq - 1 }, signal);
-    yield* readOn(bus.log, scans ? lastSeq : seq, lastSeq, signal);
+    yield* readWithoutGaps(bus.log, scans ? lastSeq : seq, lastSeq, signal);
   }
 
   try {
@@ -84,7 +84,7 @@ export async function* tail(
         }
         openedAt = clock.now();
         yield { kind: 'opened', lastSeq };
-        for await (const entries of batchesUpFrom(nextSeq, lastSeq)) {
+        for await (const entries of readBatches(nextSeq, lastSeq)) {
           reliedOn = entries.slice(-1);
           nextSeq = (reliedOn[0]?.seq ?? 0) + 1;
           failures = 0;

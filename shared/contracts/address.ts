@@ -6,7 +6,7 @@ const LABEL = '[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9])?';
 const DNS_NAME = new RegExp(`^(?=.{1,253}$)(${LABEL}\\.)*(?!\\d+$)${LABEL}$`);
 
 /** Gives each address one spelling, since etcd derives member ids from the text of their URLs. */
-function canonical(text: string): string | undefined {
+function canonicalize(text: string): string | undefined {
   if (isIPv4(text)) return text;
   const bare = text.replace(/^\[(.*)\]$/, '$1');
   if (isIPv6(bare) && !bare.includes('%')) return new URL(`http://[${bare}]`).hostname.slice(1, -1);
@@ -16,7 +16,7 @@ function canonical(text: string): string | undefined {
 
 /** An IPv4 address, an IPv6 address with or without brackets, or a DNS name. */
 export const Address = z.string().transform((text, context) => {
-  const address = canonical(text);
+  const address = canonicalize(text);
   if (address !== undefined) return address;
   context.addIssue(
     `${quote(text)} is not an IP address or a DNS name (give it without scheme, port, zone or wildcard)`,
@@ -55,9 +55,10 @@ export type Placement = z.infer<typeof Placement>;
 
 export const etcdUrl = (address: string, port: number, tls: boolean | undefined): string =>
   `${tls ? 'https' : 'http'}://${hostPort(address, port)}`;
-export const clientUrlOf = ({ address, clientPort, tls }: Placement): string =>
+export const memberClientUrl = ({ address, clientPort, tls }: Placement): string =>
   etcdUrl(address, clientPort, tls);
-export const peerUrlOf = ({ address, peerPort, tls }: Placement): string => etcdUrl(address, peerPort, tls);
+export const memberPeerUrl = ({ address, peerPort, tls }: Placement): string =>
+  etcdUrl(address, peerPort, tls);
 
 /** Returns the host of a URL, without the brackets around an IPv6 address. */
-export const addressOf = (url: string): string => new URL(url).hostname.replace(/^\[|\]$/g, '');
+export const urlAddress = (url: string): string => new URL(url).hostname.replace(/^\[|\]$/g, '');

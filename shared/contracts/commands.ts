@@ -36,12 +36,12 @@ export function witnessesAreHosts(
   body: { hosts: string[]; witnesses: string[] },
   context: z.RefinementCtx,
 ): void {
-  const stranger = body.witnesses.find((witness) => !body.hosts.includes(witness));
-  if (stranger === undefined) return;
+  const outsider = body.witnesses.find((witness) => !body.hosts.includes(witness));
+  if (outsider === undefined) return;
   context.addIssue({
     code: 'custom',
     path: ['witnesses'],
-    message: `${quote(stranger)} is not one of the hosts`,
+    message: `${quote(outsider)} is not one of the hosts`,
   });
 }
 

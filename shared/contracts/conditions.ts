@@ -3,7 +3,7 @@ import { STAGES, Stage } from './events.ts';
 import { Name } from './names.ts';
 import { quote } from './parse.ts';
 
-type Meaning =
+type ParsedCondition =
   | { kind: 'available' }
   | { kind: 'healthy' }
   | { kind: 'settled' }
@@ -12,12 +12,12 @@ type Meaning =
   | { kind: 'member'; host: string; stage: Stage };
 
 /** Something that a gate can wait for, with the text that it was parsed from. */
-export type Condition = Meaning & { text: string };
+export type Condition = ParsedCondition & { text: string };
 
 const FORMS = 'available, healthy, settled, voters=N, members=N, hosts=a,b or member/HOST=STAGE';
 
 /** Returns the parsed condition, or a string that says what is wrong with it. */
-function meaningOf(text: string): Meaning | string {
+function parseConditionText(text: string): ParsedCondition | string {
   if (text === 'available' || text === 'healthy' || text === 'settled') return { kind: text };
   const [, key = '', value = ''] = /^([^=]*)=(.*)$/.exec(text) ?? [];
   if (key === 'voters' || key === 'members') {
@@ -41,8 +41,8 @@ export const Condition = z
   .string()
   .max(1024)
   .transform((text, context): Condition => {
-    const meaning = meaningOf(text);
-    if (typeof meaning !== 'string') return { ...meaning, text };
-    context.addIssue(`${quote(text)} is not a condition: ${meaning}`);
+    const parsed = parseConditionText(text);
+    if (typeof parsed !== 'string') return { ...parsed, text };
+    context.addIssue(`${quote(text)} is not a condition: ${parsed}`);
     return z.NEVER;
   });

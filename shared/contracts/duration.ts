@@ -15,7 +15,7 @@ const LONG_UNITS = [
 ];
 
 /** Parses `90s`, `1h30m` or `2 days` to milliseconds. A bare number is rejected, since its unit would be unclear. */
-export function durationOf(text: string): number | undefined {
+export function parseDuration(text: string): number | undefined {
   // A capital M is rejected, since it could mean months.
   if (text.length > 64 || /M\b/.test(text) || !/^(\d+(\.\d+)? ?[a-z]+ ?)+$/i.test(text)) return undefined;
   let total = 0;
@@ -28,7 +28,7 @@ export function durationOf(text: string): number | undefined {
 }
 
 /** Formats a duration in the largest unit that divides it exactly, and 0 as `off`. */
-export function durationText(ms: number): string {
+export function formatDuration(ms: number): string {
   const unit = UNITS.find((it) => ms % it.ms === 0);
   return unit && ms > 0 ? `${ms / unit.ms}${unit.name}` : 'off';
 }

@@ -45,10 +45,11 @@ export class QuorateError extends Error {
 export const hasCode = (error: unknown, code: ReasonCode): error is QuorateError =>
   error instanceof QuorateError && error.code === code;
 
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+export const errorMessage = (error: unknown): string =>
+  error instanceof Error ? error.message : String(error);
 
 /** Returns the `code` of an error from the operating system, such as `ENOENT`. */
-export const errnoOf = (error: unknown): string | undefined =>
+export const errnoCode = (error: unknown): string | undefined =>
   error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
 
 /** A mistake on the command line, found before anything was sent. */

@@ -60,7 +60,7 @@ export const MemberEvent = z.object({
 });
 export type MemberEvent = z.infer<typeof MemberEvent>;
 
-export const stageOf = (event: MemberEvent): Stage => event.type.slice('member.'.length) as Stage;
+export const eventStage = (event: MemberEvent): Stage => event.type.slice('member.'.length) as Stage;
 
 const event = <T extends string, S extends z.ZodRawShape>(type: T, shape: S) =>
   z.object({ type: z.literal(type), ...shape });

@@ -3,12 +3,12 @@
 
 import { z } from 'zod';
 import { Grant, Role } from './access.ts';
-import { fitsButForWords, unknownFields } from './later.ts';
+import { fitsExceptNewValues, unknownFields } from './later.ts';
 import { Count, Id, Timestamp } from './names.ts';
 import { quote } from './parse.ts';
 
 /** The fields that can still be read from a later release's grant or access event. */
-const Remains = z.object({
+const ReadableFields = z.object({
   id: Id,
   at: Timestamp,
   by: z.string().catch('unknown'),
@@ -24,30 +24,30 @@ const Remains = z.object({
  * Returns a revoked grant that stands in for a record that is not understood. `unknown` says what is not understood,
  * and `revokes` says whether the record is known to be a revocation.
  */
-export function standInFor(name: string, word: unknown, unknown: string, revokes: boolean): Grant {
-  const { held, file, series, ...rest } = Remains.parse(word);
+export function placeholderGrant(name: string, record: unknown, unknown: string, revokes: boolean): Grant {
+  const { held, file, series, ...rest } = ReadableFields.parse(record);
   // A new series starts here, so that the next grant cannot reissue a file that the record may have revoked.
   const grant = { name, ...rest, revoked: true, series: [...new Set([...series, rest.id])] };
   // A revocation with `held` or `file` can be readmitted and may hide a restricted grant, so it is held too.
   return revokes && held === undefined && file === undefined ? grant : { ...grant, held: 'newer', unknown };
 }
 
-const WORDS = ['type', 'role', 'held'] as const;
+const ENUM_FIELDS = ['type', 'role', 'held'] as const;
 
 /** Describes what a schema does not understand in a grant or an access event, if anything. */
-export function unknownIn(schema: z.ZodType, word: unknown): string | undefined {
-  const result = schema.safeParse(word);
-  if (result.success) return unknownFields(word, result.data);
-  const fields = word as Record<string, unknown>;
+export function describeUnknown(schema: z.ZodType, record: unknown): string | undefined {
+  const result = schema.safeParse(record);
+  if (result.success) return unknownFields(record, result.data);
+  const fields = record as Record<string, unknown>;
   const faulty = result.error.issues.map(({ path }) => String(path[0]));
   if (faulty.includes('v')) return `format ${Number(fields.v)}`;
-  const key = WORDS.find((it) => faulty.includes(it) && typeof fields[it] === 'string');
+  const key = ENUM_FIELDS.find((it) => faulty.includes(it) && typeof fields[it] === 'string');
   return key ? `unknown ${key} ${quote(String(fields[key]))}` : `unreadable field ${quote(faulty[0] ?? '')}`;
 }
 
 /** A grant in a server's grants file, which a later release may have written. */
-export const StoredGrant = z.preprocess((word) => {
-  if (!fitsButForWords(Grant, word)) return word;
-  const unknown = unknownIn(Grant, word);
-  return unknown ? standInFor(word.name, word, unknown, word.revoked) : word;
+export const StoredGrant = z.preprocess((record) => {
+  if (!fitsExceptNewValues(Grant, record)) return record;
+  const unknown = describeUnknown(Grant, record);
+  return unknown ? placeholderGrant(record.name, record, unknown, record.revoked) : record;
 }, Grant);

@@ -11,7 +11,7 @@ export const DEFAULT_LISTEN: Listen = { address: '127.0.0.1', port: 4222 };
 export const DEFAULT_HTTP: Listen = { address: '127.0.0.1', port: 8379 };
 
 /** Parses `HOST:PORT`, `[::1]:PORT`, or either part alone. */
-function read(text: string, usual: Listen, context: z.RefinementCtx): Listen {
+function parseListen(text: string, usual: Listen, context: z.RefinementCtx): Listen {
   const [, host = text, port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(text) ?? /^()(\d+)$/.exec(text) ?? [];
   const listen = z
     .object({ address: Address, port: Port })
@@ -21,8 +21,12 @@ function read(text: string, usual: Listen, context: z.RefinementCtx): Listen {
   return z.NEVER;
 }
 
-export const ListenAddress = z.string().transform((text, context) => read(text, DEFAULT_LISTEN, context));
+export const ListenAddress = z
+  .string()
+  .transform((text, context) => parseListen(text, DEFAULT_LISTEN, context));
 
 export const HttpAddress = z
   .string()
-  .transform((text, context) => (text.toLowerCase() === 'off' ? 'off' : read(text, DEFAULT_HTTP, context)));
+  .transform((text, context) =>
+    text.toLowerCase() === 'off' ? 'off' : parseListen(text, DEFAULT_HTTP, context),
+  );

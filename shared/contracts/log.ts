@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { AccessEvent, type Grant } from './access.ts';
-import { type ClusterEvent, Decision, HostEvent, LOG_VERSION, MemberEvent, stageOf } from './events.ts';
-import { fitsButForWords } from './later.ts';
-import { standInFor, unknownIn } from './later-grants.ts';
+import { type ClusterEvent, Decision, eventStage, HostEvent, LOG_VERSION, MemberEvent } from './events.ts';
+import { fitsExceptNewValues } from './later.ts';
+import { describeUnknown, placeholderGrant } from './later-grants.ts';
 import { LIMITS } from './limits.ts';
 import { Count, Id, StoredName, Timestamp } from './names.ts';
 import { parseJson, parseValue, quote } from './parse.ts';
@@ -37,7 +37,7 @@ const MESSAGES = [
   [subjects.accessEvent(''), z.compile(AccessEvent)],
 ] as const;
 
-const schemaOn = (subject: string): z.ZodType<Message> | undefined =>
+const findSchema = (subject: string): z.ZodType<Message> | undefined =>
   MESSAGES.find(([prefix]) => subject.startsWith(prefix))?.[1];
 
 /** The fields that a message has in every version. A cluster's and a host's messages have a few more. */
@@ -50,10 +50,10 @@ const isHostEvent = (message: Message): message is HostEvent => message.type.sta
 const isAccessEvent = (message: Message): message is AccessEvent => message.type.startsWith('access.');
 
 /** Returns the only subject on which a message is valid, and the reading that it has there. */
-function place(message: Message): [home: string, Reading] {
+function classify(message: Message): [home: string, Reading] {
   if (isMemberEvent(message))
     return [
-      subjects.memberEvent(message.cluster, message.host, stageOf(message)),
+      subjects.memberEvent(message.cluster, message.host, eventStage(message)),
       { kind: 'member', event: message },
     ];
   if (isHostEvent(message)) return [subjects.hostEvent(message.host), { kind: 'host', event: message }];
@@ -65,57 +65,60 @@ function place(message: Message): [home: string, Reading] {
  * Recognises a cluster's message from a later release: it has a higher `v`, or an unknown enum value. It must not be
  * skipped as junk, since folding on past it would fork the history.
  */
-function newerOn(subject: string, schema: z.ZodType, value: unknown): Reading | undefined {
+function readLaterClusterEvent(subject: string, schema: z.ZodType, value: unknown): Reading | undefined {
   const envelope = ClusterEnvelope.safeParse(value).data;
   if (!envelope) return undefined;
   const { v, type, cluster, incarnation } = envelope;
-  const atHome =
+  const isOnOwnSubject =
     subject === subjects.decision(cluster) ||
     (subject.startsWith(`quorate.evt.member.${cluster}.`) && type === `member.${subject.split('.')[5]}`);
-  return atHome && (v > LOG_VERSION || fitsButForWords(schema, value))
+  return isOnOwnSubject && (v > LOG_VERSION || fitsExceptNewValues(schema, value))
     ? { kind: 'newer', cluster, incarnation, version: v }
     : undefined;
 }
 
-function laterHostOn(subject: string, value: unknown): Reading | undefined {
+function readLaterHostEvent(subject: string, value: unknown): Reading | undefined {
   const envelope = HostEnvelope.safeParse(value).data;
   if (!envelope?.type.startsWith('host.') || subject !== subjects.hostEvent(envelope.host)) return undefined;
   const { v, type, host, number } = envelope;
-  return v > LOG_VERSION || fitsButForWords(HostEvent, value)
+  return v > LOG_VERSION || fitsExceptNewValues(HostEvent, value)
     ? { kind: 'later-host', host, type, number }
     : undefined;
 }
 
 /** Recognises an access event from a later release. Access fails closed, so even an unknown field makes it one. */
-function laterAccessOn(subject: string, value: unknown): Reading | undefined {
+function readLaterAccessEvent(subject: string, value: unknown): Reading | undefined {
   const prefix = subjects.accessEvent('');
   if (!subject.startsWith(prefix)) return undefined;
   const name = StoredName.safeParse(subject.slice(prefix.length)).data;
   const envelope = Envelope.safeParse(value).data;
-  const unknown = envelope && unknownIn(AccessEvent, value);
+  const unknown = envelope && describeUnknown(AccessEvent, value);
   if (!name || !envelope || !unknown) return undefined;
   const revokes = envelope.v === LOG_VERSION && envelope.type === 'access.revoked';
-  return { kind: 'later-access', grant: standInFor(name, value, unknown, revokes) };
+  return { kind: 'later-access', grant: placeholderGrant(name, value, unknown, revokes) };
 }
 
 export function readEntry({ subject, body }: Entry): Reading {
   const json = parseJson(body, LIMITS.eventBytes);
   if (!json.ok) return { kind: 'junk', why: json.error.message };
-  const schema = schemaOn(subject);
+  const schema = findSchema(subject);
   if (!schema) return { kind: 'junk', why: `subject: no events belong on ${quote(subject)}` };
-  const laterAccess = laterAccessOn(subject, json.value);
+  const laterAccess = readLaterAccessEvent(subject, json.value);
   if (laterAccess) return laterAccess;
   const parsed = parseValue(schema, json.value);
   if (!parsed.ok) {
-    const later = newerOn(subject, schema, json.value) ?? laterHostOn(subject, json.value);
+    const later =
+      readLaterClusterEvent(subject, schema, json.value) ?? readLaterHostEvent(subject, json.value);
     return later ?? { kind: 'junk', why: parsed.error.message };
   }
-  const [home, reading] = place(parsed.value);
-  return home === subject ? reading : { kind: 'junk', why: `subject: this event belongs on ${home}` };
+  const [ownSubject, reading] = classify(parsed.value);
+  return ownSubject === subject
+    ? reading
+    : { kind: 'junk', why: `subject: this event belongs on ${ownSubject}` };
 }
 
 /** Returns the time of an entry, which must not be junk. */
-export const timeOf = ({ body }: Entry): string => Envelope.parse(JSON.parse(body)).at;
+export const entryTime = ({ body }: Entry): string => Envelope.parse(JSON.parse(body)).at;
 
 type DecidedEvent = ClusterEvent &
   Pick<Decision, 'v' | 'id' | 'at' | 'cluster' | 'incarnation' | 'by' | 'operation'> & {
@@ -127,17 +130,17 @@ type DecidedEvent = ClusterEvent &
 export type LoggedEvent = (MemberEvent | HostEvent | AccessEvent | DecidedEvent) & { seq: number };
 
 /** Returns a message that this release cannot fold but can pass on to readers, since later releases only add to it. */
-function laterMessageIn({ subject, body }: Entry): Message | undefined {
-  const schema = schemaOn(subject);
+function readLaterMessage({ subject, body }: Entry): Message | undefined {
+  const schema = findSchema(subject);
   const json = parseJson(body, LIMITS.eventBytes);
   if (!schema || !json.ok || !Envelope.safeParse(json.value).success) return undefined;
   const message = json.value as Message;
-  return fitsButForWords(schema, { ...message, v: LOG_VERSION }) && place(message)[0] === subject
+  return fitsExceptNewValues(schema, { ...message, v: LOG_VERSION }) && classify(message)[0] === subject
     ? message
     : undefined;
 }
 
-function eventsOf(message: Message, seq: number): LoggedEvent[] {
+function toLoggedEvents(message: Message, seq: number): LoggedEvent[] {
   if (message.type !== 'cluster.decision') return [{ seq, ...message }];
   const { v, id, at, cluster, incarnation, by, operation, events } = message;
   const shared = { v, at, cluster, incarnation, by, operation, decision: id };
@@ -145,11 +148,11 @@ function eventsOf(message: Message, seq: number): LoggedEvent[] {
 }
 
 /** Splits an entry into self-contained events. Those from a later release may have types that this one lacks. */
-export function flatten(entry: Entry): LoggedEvent[] {
+export function flattenEntry(entry: Entry): LoggedEvent[] {
   const { seq } = entry;
   const reading = readEntry(entry);
-  if (reading.kind === 'decision') return eventsOf(reading.decision, seq);
-  if ('event' in reading) return eventsOf(reading.event, seq);
-  const later = laterMessageIn(entry);
-  return later ? eventsOf(later, seq).map((event) => ({ ...event, seq })) : [];
+  if (reading.kind === 'decision') return toLoggedEvents(reading.decision, seq);
+  if ('event' in reading) return toLoggedEvents(reading.event, seq);
+  const later = readLaterMessage(entry);
+  return later ? toLoggedEvents(later, seq).map((event) => ({ ...event, seq })) : [];
 }

@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import { messageOf, type Refusal, refuse } from './errors.ts';
+import { errorMessage, type Refusal, refuse } from './errors.ts';
 import { LIMITS } from './limits.ts';
 
 export type Parsed<T> = { ok: true; value: T } | Refusal;
@@ -54,7 +54,7 @@ export function parseJson(body: string, maxBytes: number = LIMITS.requestBytes):
     return { ok: true, value: body.trim() === '' ? {} : JSON.parse(body) };
   } catch (error) {
     // Node quotes the text around the fault. That may be a password, and refusals are logged and shown to viewers.
-    const fault = messageOf(error).replace(/(, (\.\.\.)?)?".*"(\.\.\.)? is not valid JSON$/s, '');
+    const fault = errorMessage(error).replace(/(, (\.\.\.)?)?".*"(\.\.\.)? is not valid JSON$/s, '');
     return refuse({
       code: 'invalid-json',
       message: `body: not JSON${fault && ` (${fault})`}`,

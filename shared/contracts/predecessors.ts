@@ -22,17 +22,17 @@ export const Predecessor = EndedIncarnation.extend({
 export type Predecessor = z.infer<typeof Predecessor>;
 
 /** Encodes a notice as a DNS name, since that is what a certificate can carry. */
-export const nameOfNotice = ({ incarnation, generation }: Notice): string =>
+export const encodeNotice = ({ incarnation, generation }: Notice): string =>
   `${incarnation}.g${generation}.ended.quorate.internal`;
 
 /** Finds the notices in a list of DNS names, whatever separates the names. */
-export const noticesIn = (names: string): Notice[] =>
+export const parseNotices = (names: string): Notice[] =>
   [...names.matchAll(/([\w-]{1,64})\.g(\d{1,15})\.ended\.quorate\.internal(?![\w.-])/g)].map(
     ([, incarnation = '', generation]) => ({ incarnation, generation: Number(generation) }),
   );
 
 /** Returns a short fingerprint of a list of predecessors, so that a report can show which list its agent holds. */
-export const summaryOfPredecessors = (predecessors: Predecessor[] = []): string =>
+export const summarizePredecessors = (predecessors: Predecessor[] = []): string =>
   predecessors
     .map(({ generation, unaccounted }) =>
       [generation, ...unaccounted.map(({ id }) => id.slice(-4))].join('.'),

@@ -183,8 +183,8 @@ export const Report = z.object({
 export type Report = z.infer<typeof Report>;
 
 /** Tells an agent the time over which the fleet spreads its attempts to reconnect after a bus outage. */
-export const Pace = z.object({ redialSpreadMs: Count.max(10 * 60_000) });
-export type Pace = z.infer<typeof Pace>;
+export const RedialPace = z.object({ redialSpreadMs: Count.max(10 * 60_000) });
+export type RedialPace = z.infer<typeof RedialPace>;
 
 /** Asks an agent to probe its member of a cluster. The answer is a report that holds only that fresh observation. */
 export const ProbeRequest = z.object({ cluster: StoredName.optional() });

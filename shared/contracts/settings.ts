@@ -9,8 +9,8 @@ export const GO_VARIABLES = new Map([...FLAGS].filter(([, { variable }]) => vari
 
 const filterSettings = (settings: Settings, isVariable: boolean): Settings =>
   Object.fromEntries(Object.entries(settings).filter(([name]) => GO_VARIABLES.has(name) === isVariable));
-export const flagsIn = (settings: Settings): Settings => filterSettings(settings, false);
-export const variablesIn = (settings: Settings): Settings => filterSettings(settings, true);
+export const flagSettings = (settings: Settings): Settings => filterSettings(settings, false);
+export const variableSettings = (settings: Settings): Settings => filterSettings(settings, true);
 
 function checkSetting(flag: string, value: string): string | undefined {
   const variable = FLAGS.get(flag)?.variable;
@@ -61,7 +61,7 @@ export const EtcdVersion = z
 const DEFAULT_QUOTA_BYTES = 2 * 2 ** 30;
 
 /** Returns the size at which a database takes no more writes. A negative setting turns the quota off. */
-export function quotaOf(settings: Settings): number {
+export function backendQuotaBytes(settings: Settings): number {
   const quota = Number(parseGoInteger(settings['quota-backend-bytes'] ?? '')) || DEFAULT_QUOTA_BYTES;
   return quota < 0 ? Infinity : quota;
 }

@@ -21,7 +21,10 @@ export const subjects = {
   /** `rest` is the cluster, the host and the stage, or a pattern for them. */
   memberEvents: (rest: string) => `quorate.evt.member.${rest}`,
   /** The two patterns that match all of one cluster's entries in the log. */
-  eventsOf: (cluster: string) => [`quorate.evt.cluster.${cluster}`, `quorate.evt.member.${cluster}.>`],
+  clusterEventFilters: (cluster: string) => [
+    `quorate.evt.cluster.${cluster}`,
+    `quorate.evt.member.${cluster}.>`,
+  ],
   hostEvent: (host: string) => `quorate.evt.host.${host}`,
   accessEvent: (name: string) => `quorate.evt.access.${name}`,
   events: 'quorate.evt.>',
@@ -36,8 +39,8 @@ export const subjects = {
   snapshotRequest: (cluster: string, verb: 'list' | 'read' | 'upload' | '*') =>
     `quorate.snapshot.${cluster}.${verb}`,
   /** The parts of an upload go to the server that began it. */
-  snapshotParts: (cluster: string, keeper: string, upload: string) =>
-    `quorate.snapshot.${cluster}.part.${keeper}.${upload}`,
+  snapshotParts: (cluster: string, scheduler: string, upload: string) =>
+    `quorate.snapshot.${cluster}.part.${scheduler}.${upload}`,
   snapshotRequests: 'quorate.snapshot.>',
 
   // The agents' subjects are internal. Except for the roll call, they lie under the host's name. A subject that the
@@ -59,7 +62,7 @@ export const subjects = {
   checkLogin: (host: string, boot: string, member: string) =>
     `quorate.agent.${host}.${boot}.check-login-${member}`,
   rollCall: 'quorate.roll-call',
-  shelves: 'quorate.shelves',
+  snapshotStatuses: 'quorate.shelves',
   /** Servers that share an HTTP token tell each other here which browsers have signed out. */
   sessions: 'quorate.sessions',
 

@@ -53,13 +53,13 @@ export const TakeRequest = z.discriminatedUnion('do', [
 export type TakeRequest = z.infer<typeof TakeRequest>;
 
 /** What is known about a snapshot before its first byte is sent. */
-export const Outlook = z.object({
+export const SnapshotEstimate = z.object({
   /** This is an estimate. */
   bytes: Count.optional(),
   revision: Count.optional(),
   etcdVersion: z.string().max(64).optional(),
 });
-export type Outlook = z.infer<typeof Outlook>;
+export type SnapshotEstimate = z.infer<typeof SnapshotEstimate>;
 
 /** If `outlook` is absent, the agent is still preparing and must be asked again. */
-export const TakeOpened = Done.extend({ outlook: Outlook.optional() });
+export const TakeOpened = Done.extend({ outlook: SnapshotEstimate.optional() });

@@ -9,7 +9,7 @@ import {
   NEWEST_TESTED_MINOR,
   OLDEST_MINOR,
 } from './releases.ts';
-import { isVersion, minorOf } from './version.ts';
+import { isVersion, minorVersion } from './version.ts';
 
 /** Says what is wrong with a release that has a known fault. `context` follows, as in ", and a has no other". */
 export const knownBadRelease = (version: string, context = ''): Reason => ({
@@ -23,7 +23,7 @@ export function doubtsAboutRelease(version: string, wallMs: number): Reason[] {
   const day = endOfLife(version, wallMs);
   const isOutdated = knownFault(version) !== undefined && !isRefused(version);
   if (day === undefined) return isOutdated ? [{ ...knownBadRelease(version), code: 'etcd-outdated' }] : [];
-  const minor = minorOf(version);
+  const minor = minorVersion(version);
   return [
     {
       code: 'end-of-life',
@@ -33,8 +33,8 @@ export function doubtsAboutRelease(version: string, wallMs: number): Reason[] {
   ];
 }
 
-export function installToolFor(etcdVersion: string | undefined): string {
-  const minor = minorOf(etcdVersion ?? '3.4');
+export function installToolHint(etcdVersion: string | undefined): string {
+  const minor = minorVersion(etcdVersion ?? '3.4');
   const which = minor > NEWEST_TESTED_MINOR ? `3.${minor}` : `3.5.10 to 3.${NEWEST_TESTED_MINOR}`;
   return `Put an etcdutl of ${which} beside etcd or on the agent’s PATH there.`;
 }
@@ -79,9 +79,10 @@ export function chooseProgram<P extends { version: string }>(
   const usable = programs
     .filter(({ version }) => isUsable(version))
     .sort((a, b) => Number(isRefused(a.version)) - Number(isRefused(b.version)));
-  const clusterMinor = clusterVersion === undefined ? undefined : minorOf(clusterVersion);
+  const clusterMinor = clusterVersion === undefined ? undefined : minorVersion(clusterVersion);
   // etcd can join a cluster of its own minor version, or of the one before.
-  const ahead = (by: number) => usable.find(({ version }) => minorOf(version) === (clusterMinor ?? 0) + by);
+  const ahead = (by: number) =>
+    usable.find(({ version }) => minorVersion(version) === (clusterMinor ?? 0) + by);
   let chosen = usable[0];
   if (wanted !== undefined) chosen = usable.find(({ version }) => isVersion(version, wanted));
   else if (clusterMinor !== undefined) chosen = ahead(0) ?? ahead(1);

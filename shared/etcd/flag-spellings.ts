@@ -2,7 +2,7 @@ import type { Settings } from '../contracts/settings.ts';
 import { EXPERIMENTAL, FLAGS, findFlag, GATES_SINCE, stripExperimental } from './flag-table.ts';
 import { parseValue } from './flags.ts';
 import { parseGoBoolean } from './go-values.ts';
-import { minorOf } from './version.ts';
+import { minorVersion } from './version.ts';
 
 function spellFlag(name: string, minor: number): string {
   const plain = stripExperimental(name);
@@ -41,7 +41,7 @@ function convertGates(flags: Map<string, string>, minor: number): void {
 
 /** Spells settings as this version of etcd does. If a flag is given in both spellings, the newer one wins. */
 export function spellFlags(settings: Settings, version: string): Settings {
-  const minor = minorOf(version);
+  const minor = minorVersion(version);
   const flags = new Map<string, string>();
   for (const [name, value] of Object.entries(settings)) {
     if (canDrop(name, value, minor)) continue;

@@ -6,15 +6,15 @@ import { createHash } from 'node:crypto';
 const hashToId = (data: string | Buffer): string =>
   createHash('sha1').update(data).digest().readBigUInt64BE().toString(16);
 
-export const founderIdOf = (peerUrl: string, token: string): string => hashToId(peerUrl + token);
+export const deriveFounderId = (peerUrl: string, token: string): string => hashToId(peerUrl + token);
 
-export function clusterIdOf(founderIds: string[]): string {
+export function deriveClusterId(founderIds: string[]): string {
   const sorted = founderIds.map((id) => id.padStart(16, '0')).sort();
   return hashToId(Buffer.from(sorted.join(''), 'hex'));
 }
 
 /** Derives the id for which a successor raises an alarm in an incarnation that has ended. No member has this id. */
-export const fenceIdOf = (incarnation: string): string => hashToId(`ended ${incarnation}`);
+export const deriveFenceId = (incarnation: string): string => hashToId(`ended ${incarnation}`);
 
 /** Quorate writes ids in hex, as etcd's logs and etcdctl do. etcd's API gives and takes them in decimal. */
 export const toHexId = (decimal: string): string => BigInt(decimal).toString(16);

@@ -2,7 +2,7 @@
 
 import { z } from 'zod';
 import { parseBody } from '../contracts/parse.ts';
-import { minorOf } from './version.ts';
+import { minorVersion } from './version.ts';
 
 const ZapLine = z.object({
   level: z.string(),
@@ -76,4 +76,4 @@ export const CLOSED = '"closed etcd server"';
  * nearly always comes late enough.
  */
 export const getStoppableLine = (version: string): string =>
-  minorOf(version) > 4 ? '"notifying init daemon"' : '"serving client traffic';
+  minorVersion(version) > 4 ? '"notifying init daemon"' : '"serving client traffic';

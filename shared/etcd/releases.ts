@@ -1,12 +1,12 @@
 // This file holds what Quorate knows about etcd's releases. The facts are from etcd's changelogs and upgrade guides.
 
-import { minorOf } from './version.ts';
+import { minorVersion } from './version.ts';
 
 /** Sorts the oldest version first. A minor version, such as 3.6, is neither older nor newer than any of its releases. */
 export function compareVersions(a: string, b: string): number {
   const [patchA, patchB] = [a, b].map((version) => version.split('.')[2]);
   const byPatch = patchA && patchB ? Number.parseInt(patchA, 10) - Number.parseInt(patchB, 10) : 0;
-  return minorOf(a) - minorOf(b) || byPatch;
+  return minorVersion(a) - minorVersion(b) || byPatch;
 }
 
 /** Quorate adds every member as a learner, and learners came with 3.4. */
@@ -71,10 +71,10 @@ const MINOR_VERSIONS: Partial<Record<number, MinorVersion>> = {
 
 /** A minor version that is newer than the table is assumed to support downgrades, and to have no faults. */
 const getRules = (version: string): MinorVersion =>
-  MINOR_VERSIONS[minorOf(version)] ?? { downgrades: true, faults: [] };
+  MINOR_VERSIONS[minorVersion(version)] ?? { downgrades: true, faults: [] };
 
 export const isUsable = (version: string): boolean =>
-  version.startsWith('3.') && minorOf(version) >= OLDEST_MINOR;
+  version.startsWith('3.') && minorVersion(version) >= OLDEST_MINOR;
 
 /** Returns the worst fault that a release is known to have. */
 export const knownFault = (version: string): Fault | undefined =>
@@ -98,7 +98,7 @@ export const isSupported = (version: string, wallMs: number): boolean =>
 
 /** Returns the oldest release that may run in one cluster with this one. */
 export const floorBeside = (version: string): string =>
-  getRules(version).runsBeside ?? `3.${minorOf(version) - 1}.0`;
+  getRules(version).runsBeside ?? `3.${minorVersion(version) - 1}.0`;
 
 export const mayRunTogether = (a: string, b: string): boolean =>
   compareVersions(a, floorBeside(b)) >= 0 && compareVersions(b, floorBeside(a)) >= 0;
@@ -113,8 +113,8 @@ export const downgradesFrom = (version: string): boolean => getRules(version).do
  * version.
  */
 export function getReplayableV2Requests(version: string): 'all' | 'metadata' | 'none' {
-  if (minorOf(version) < 6) return 'all';
-  return minorOf(version) === 7 && compareVersions(version, '3.7.3') <= 0 ? 'none' : 'metadata';
+  if (minorVersion(version) < 6) return 'all';
+  return minorVersion(version) === 7 && compareVersions(version, '3.7.3') <= 0 ? 'none' : 'metadata';
 }
 
 /** From this minor version on, etcd reads its members from the database alone, and checks the database's version. */
@@ -127,7 +127,7 @@ export const NEWEST_TESTED_MINOR = 7;
  * database, on which 3.6 panics and 3.7 finds no quorum.
  */
 export function toolSuits(toolVersion: string, etcdVersion: string): boolean {
-  const [tool, etcd] = [minorOf(toolVersion), minorOf(etcdVersion)];
+  const [tool, etcd] = [minorVersion(toolVersion), minorVersion(etcdVersion)];
   if (Math.max(tool, etcd) > NEWEST_TESTED_MINOR) return tool === etcd;
   return tool > 4 || etcd < DATABASE_ONLY_SINCE;
 }
@@ -135,5 +135,5 @@ export function toolSuits(toolVersion: string, etcdVersion: string): boolean {
 /** Every etcd serves data of any older version, and 3.4 also serves data of 3.5. */
 export const servesData = (etcdVersion: string, dataVersion: string | undefined): boolean =>
   dataVersion === undefined ||
-  minorOf(dataVersion) < DATABASE_ONLY_SINCE ||
-  minorOf(dataVersion) <= minorOf(etcdVersion);
+  minorVersion(dataVersion) < DATABASE_ONLY_SINCE ||
+  minorVersion(dataVersion) <= minorVersion(etcdVersion);

@@ -77,4 +77,4 @@ export class Verifier {
 }
 
 /** An upload is named after its content, so that uploading a file again stores nothing new. */
-export const uploadIdOf = (sha256: string): string => sha256.slice(0, 16);
+export const deriveUploadId = (sha256: string): string => sha256.slice(0, 16);

@@ -4,11 +4,11 @@
 export const findVersion = (text: string, label = ''): string | undefined =>
   new RegExp(`${label}(\\d+\\.\\d+\\.\\d+)`).exec(text)?.[1];
 
-export const minorOf = (version: string): number => Number(version.split('.')[1]);
+export const minorVersion = (version: string): number => Number(version.split('.')[1]);
 
 /** Reads the minor number from a version that etcd reports or stores, which can also be a word such as `not_decided`. */
 export const parseMinor = (text: string | undefined): number | undefined =>
-  text !== undefined && /^3\.\d+/.test(text) ? minorOf(text) : undefined;
+  text !== undefined && /^3\.\d+/.test(text) ? minorVersion(text) : undefined;
 
 /** Says whether `version` is the wanted one, which may leave out the patch number. */
 export const isVersion = (version: string, wanted: string): boolean =>

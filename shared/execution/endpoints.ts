@@ -1,4 +1,4 @@
-import { clientUrlOf, peerUrlOf } from '../contracts/address.ts';
+import { memberClientUrl, memberPeerUrl } from '../contracts/address.ts';
 import type { Assignment, JoinedAssignment } from '../contracts/assignment.ts';
 import type { MemberListEntry } from '../contracts/report.ts';
 import type { Endpoint } from '../etcd/client.ts';
@@ -19,7 +19,14 @@ export function ownEndpoint(
 ): Endpoint {
   const here = { ...placement, address };
   const { memberId: id, clusterId } = identity;
-  return { host, id, clusterId, clientUrl: clientUrlOf(here), peerUrl: peerUrlOf(here), caller: member };
+  return {
+    host,
+    id,
+    clusterId,
+    clientUrl: memberClientUrl(here),
+    peerUrl: memberPeerUrl(here),
+    caller: member,
+  };
 }
 
 export const peerEndpoints = ({ member, peers, bootstrap, hadTurn = [] }: Assignment): PeerEndpoint[] =>
@@ -33,8 +40,8 @@ export const peerEndpoints = ({ member, peers, bootstrap, hadTurn = [] }: Assign
           away: leaving || drain !== undefined,
           hadTurn: hadTurn.includes(id),
           clusterId: bootstrap.clusterId,
-          clientUrl: clientUrlOf(placement),
-          peerUrl: peerUrlOf(placement),
+          clientUrl: memberClientUrl(placement),
+          peerUrl: memberPeerUrl(placement),
           caller: member,
         }
       : [],

@@ -3,7 +3,7 @@ import type { Reason } from '../contracts/errors.ts';
 import type { MemberListEntry } from '../contracts/report.ts';
 import type { Action } from '../contracts/steps.ts';
 import { TIMING } from '../contracts/timing.ts';
-import { majorityOf } from '../domain/model/state.ts';
+import { quorumSize } from '../domain/model/state.ts';
 import type { Endpoint, Etcd } from '../etcd/client.ts';
 import { EtcdError, firstToAnswer, isDenied, orError } from '../etcd/client.ts';
 import { allowsDowntime, describeStep, hasEffect, stepDefinition } from '../operations/steps.ts';
@@ -29,19 +29,22 @@ interface GuardedCall {
 const targetId = (action: Action): string | undefined => ('memberId' in action ? action.memberId : undefined);
 
 /** Returns the voters that are asked before a step is sent, and how many of them must answer. */
-function quorumFor(action: Action, listed: MemberListEntry[]): { voters: MemberListEntry[]; needed: number } {
+function requiredQuorum(
+  action: Action,
+  listed: MemberListEntry[],
+): { voters: MemberListEntry[]; needed: number } {
   const voters = listed.filter(({ learner }) => !learner);
   const others = voters.filter(({ id }) => id !== targetId(action));
   switch (stepDefinition(action).effect) {
     case 'adds-voter':
       // The learner makes up the rest of the majority, and is checked separately.
-      return { voters, needed: majorityOf(voters.length + 1) - 1 };
+      return { voters, needed: quorumSize(voters.length + 1) - 1 };
     case 'removes':
-      return { voters: others, needed: majorityOf(others.length) };
+      return { voters: others, needed: quorumSize(others.length) };
     case 'stops':
     case 'restarts':
     case 'pauses':
-      return { voters: others, needed: allowsDowntime(action) ? 0 : majorityOf(voters.length) };
+      return { voters: others, needed: allowsDowntime(action) ? 0 : quorumSize(voters.length) };
     case 'adds-learner':
     case 'none':
       return { voters: [], needed: 0 };
@@ -49,7 +52,7 @@ function quorumFor(action: Action, listed: MemberListEntry[]): { voters: MemberL
 }
 
 /** Returns the leader, or `through` if the leader does not answer this agent. */
-async function leaderOr(through: Endpoint, voters: Endpoint[], etcd: Etcd): Promise<Endpoint> {
+async function findLeaderOrFallback(through: Endpoint, voters: Endpoint[], etcd: Etcd): Promise<Endpoint> {
   const { leader } = await etcd.status(through);
   const other = voters.filter(({ id }) => id === leader && id !== through.id);
   return (await firstToAnswer(etcd, other, 1))[0] ?? through;
@@ -104,7 +107,7 @@ export async function attemptGuardedCall(
       : { state: 'outage', reason: clusterUnreachable(action, assignment) };
 
   const listed = await etcd.members(through);
-  const quorum = quorumFor(action, listed);
+  const quorum = requiredQuorum(action, listed);
   // A last voter that crashed before it had stored the removal as committed would wait for the removed one for ever.
   const leavesOneVoter = removes && quorum.voters.length === 1;
   if (call.isDone(listed)) {
@@ -123,7 +126,7 @@ export async function attemptGuardedCall(
     const isExcused = isDenied(moved) && moved.reason && allowsDowntime(action);
     if (moved instanceof EtcdError && !isExcused) throw moved;
   }
-  const recipient = call.prefersLeader ? await leaderOr(through, voters, etcd) : through;
+  const recipient = call.prefersLeader ? await findLeaderOrFallback(through, voters, etcd) : through;
 
   // This check comes last, because etcd itself takes a voter that froze seconds ago for a live one.
   const checkedAt = clock.now();

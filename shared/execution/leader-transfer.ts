@@ -14,12 +14,12 @@ export async function transferLeadership(
   candidates: PeerEndpoint[],
 ): Promise<PeerEndpoint | undefined> {
   const others = candidates.filter(({ id }) => id !== leader.id);
-  const rankOf = ({ away, witness, hadTurn }: PeerEndpoint) =>
+  const leaderRank = ({ away, witness, hadTurn }: PeerEndpoint) =>
     Number(witness) * 4 + Number(away) * 2 + Number(!hadTurn);
-  for (const rank of [...new Set(others.map(rankOf))].sort()) {
+  for (const rank of [...new Set(others.map(leaderRank))].sort()) {
     const [successor] = await firstToAnswer(
       etcd,
-      others.filter((peer) => rankOf(peer) === rank),
+      others.filter((peer) => leaderRank(peer) === rank),
       1,
     );
     if (!successor) continue;

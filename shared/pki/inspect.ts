@@ -50,7 +50,7 @@ export function inspectAll(
 }
 
 /** Returns the name of the cluster whose CA issued a certificate, or undefined if the CA is not one of Quorate's. */
-export function clusterOf(certificate: string): string | undefined {
+export function readClusterName(certificate: string): string | undefined {
   try {
     return /^O=Quorate\nOU=(.*)$/m.exec(new X509Certificate(certificate).issuer)?.[1];
   } catch {

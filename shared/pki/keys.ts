@@ -23,7 +23,7 @@ export const newKeyPair = (): KeyPair =>
 
 export const newKey = (): string => newKeyPair().privateKey;
 
-export const publicKeyOf = (privateKey: string | KeyObject): string =>
+export const derivePublicKey = (privateKey: string | KeyObject): string =>
   createPublicKey(privateKey).export(SPKI_PEM).toString();
 
 /** Turns 32 secret bytes into a private key. The same bytes must give the same key in every version. */
@@ -56,7 +56,7 @@ export const hashPublicKey = (publicKey: KeyObject): string =>
  * Returns the id that names a public key in the log. It returns undefined if the text is not a key, or if the key is
  * weak or of a kind that some clients cannot use.
  */
-export function keyIdOf(publicKey: string): string | undefined {
+export function deriveKeyId(publicKey: string): string | undefined {
   try {
     const key = createPublicKey(publicKey);
     const { namedCurve = '', modulusLength = 0 } = key.asymmetricKeyDetails ?? {};

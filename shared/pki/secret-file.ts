@@ -12,7 +12,7 @@ const recordPath = (dir: string) => join(dir, 'server.json');
  * Reads the secret of the server in `dir` for a backup. By default it reads the file that the server last used. It
  * returns undefined if no server has used the folder.
  */
-export async function secretTextOf(dir: string, file?: string): Promise<string | undefined> {
+export async function readSecretText(dir: string, file?: string): Promise<string | undefined> {
   const known = await readJson(recordPath(dir), ServerFolder);
   if (!known) return undefined;
   const path = file ?? known.secretFile ?? join(dir, 'secret');

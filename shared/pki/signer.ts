@@ -1,12 +1,12 @@
 import type { CertificateOrder, Issued } from '../contracts/certificates.ts';
 import type { EncryptedLogin, HeldLogin, Login } from '../contracts/login.ts';
 import { type CaPem, Issuer } from './issuer.ts';
-import { keyIdOf } from './keys.ts';
+import { deriveKeyId } from './keys.ts';
 import { decryptLogin, encryptLogin } from './login.ts';
 import type { Secret } from './secret.ts';
 
 /** Signs with CAs that are derived from the secret. The server never writes their keys to disk. */
-export function signerOf(secret: Secret): Signer {
+export function createSigner(secret: Secret): Signer {
   // Each CA is kept once it is derived, so that all the certificates of a member come with the same CA text.
   const issuers = new Map<string, Promise<Issuer>>();
 
@@ -22,7 +22,7 @@ export function signerOf(secret: Secret): Signer {
 
   return {
     secret: secret.id,
-    keyIdOf,
+    keyIdOf: deriveKeyId,
     async sign({ cluster, ca, ttlMs, ...subject }, now) {
       const issuer = await getIssuer(cluster, ca);
       return { certificate: await issuer.sign(subject, now, ttlMs), ca: issuer.certificate };

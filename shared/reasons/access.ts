@@ -1,18 +1,18 @@
 import type { Reason } from '../contracts/errors.ts';
-import { someOf } from '../runtime/words.ts';
+import { listSome } from '../runtime/words.ts';
 
 export const READMIT_HINT =
   'To let them in: quorate access readmit --all [--except NAME,NAME]. Except whoever was revoked since. For anyone whose file was rotated since, host or person, pass a copy of the new one as --file, or except them too. "quorate access list" shows who is held, and why.';
 
 export const fileUnseen = (hosts: string[]): Reason => ({
   code: 'file-unseen',
-  message: `no agent of ${someOf(hosts)} has shown which file it has, so the file that is let in may have been rotated away`,
+  message: `no agent of ${listSome(hosts)} has shown which file it has, so the file that is let in may have been rotated away`,
   hint: 'That is so for an agent that is off, or of version 0.1.0. If a file was rotated after the backup, pass a copy of the new one: quorate access readmit --file FILE',
 });
 
 export const accessHeld = (names: string[]): Reason => ({
   code: 'access-held',
-  message: `access is held for ${someOf(names)}: the server has lost a part of its history, which may have revoked it`,
+  message: `access is held for ${listSome(names)}: the server has lost a part of its history, which may have revoked it`,
   hint: READMIT_HINT,
 });
 
@@ -20,7 +20,7 @@ export function accessNewer(names: string[], unknown: string[]): Reason {
   const name = names.length === 1 ? names[0] : 'NAME';
   return {
     code: 'access-newer',
-    message: `access is held for ${someOf(names)}: a later Quorate has changed it in a way that this one does not understand (${someOf([...new Set(unknown)])})`,
+    message: `access is held for ${listSome(names)}: a later Quorate has changed it in a way that this one does not understand (${listSome([...new Set(unknown)])})`,
     hint: `Upgrade the server. Or overrule that with a new file, which has all the rights of its role: quorate access grant ${name} --role ROLE --rotate --out FILE. Or end it: quorate access revoke ${name}`,
   };
 }

@@ -1,7 +1,7 @@
 import type { Reason } from '../contracts/errors.ts';
 import { quote } from '../contracts/parse.ts';
 import { knownBadRelease } from '../etcd/choose-version.ts';
-import { minorOf } from '../etcd/version.ts';
+import { minorVersion } from '../etcd/version.ts';
 import { list } from '../runtime/words.ts';
 import { listKnown } from './known-names.ts';
 
@@ -27,7 +27,10 @@ export const clusterPaused = (cluster: string): Reason => ({
 
 export function runsBadRelease(cluster: string, version: string, hosts: string[]): Reason {
   const reason = knownBadRelease(version, `, and ${cluster} runs it on ${list(hosts)}`);
-  return { ...reason, hint: `${reason.hint} Then: quorate upgrade ${cluster} --to 3.${minorOf(version)}` };
+  return {
+    ...reason,
+    hint: `${reason.hint} Then: quorate upgrade ${cluster} --to 3.${minorVersion(version)}`,
+  };
 }
 
 /** Refuses a command of this kind while a restore or a recovery is open. */

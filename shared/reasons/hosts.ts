@@ -1,6 +1,6 @@
 import type { Reason } from '../contracts/errors.ts';
 import { LIMITS } from '../contracts/limits.ts';
-import { list, someOf } from '../runtime/words.ts';
+import { list, listSome } from '../runtime/words.ts';
 
 export const agentSilent = (host: string, consequence: string): Reason => ({
   code: 'agent-silent',
@@ -37,7 +37,7 @@ export const hostAwaited = (host: string): Reason => ({
 export const agentOutdated = (hosts: string[], versions: string[], tasks: string[]): Reason => ({
   code: 'agent-outdated',
   host: hosts[0],
-  message: `upgrade the agent on ${someOf(hosts)}: Quorate ${list(versions)} cannot ${tasks.join(', nor ')}`,
+  message: `upgrade the agent on ${listSome(hosts)}: Quorate ${list(versions)} cannot ${tasks.join(', nor ')}`,
   hint: UPGRADE_HINT,
 });
 

@@ -40,7 +40,7 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined):
 }
 
 /** Returns a controller that also aborts when any of `parents` does. Abort it when done, to stop listening to them. */
-export function childOf(...parents: (AbortSignal | undefined)[]): AbortController {
+export function childController(...parents: (AbortSignal | undefined)[]): AbortController {
   const child = newAbortController();
   for (const parent of parents) {
     const follow = () => child.abort(parent?.reason);

@@ -3,7 +3,7 @@ import { type FileHandle, link, mkdir, open, readFile, rename, rm, writeFile } f
 import { dirname, join } from 'node:path';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { z } from 'zod';
-import { errnoOf, QuorateError } from '../contracts/errors.ts';
+import { errnoCode, QuorateError } from '../contracts/errors.ts';
 import { parseBody } from '../contracts/parse.ts';
 
 /** Returns the result of a file operation, or undefined if the file does not exist. */
@@ -11,13 +11,13 @@ export async function ifExists<T>(operation: Promise<T>): Promise<T | undefined>
   try {
     return await operation;
   } catch (error) {
-    if (errnoOf(error) === 'ENOENT') return undefined;
+    if (errnoCode(error) === 'ENOENT') return undefined;
     throw error;
   }
 }
 
 /** Tells whether a write failed for lack of blocks or inodes, on the disk or in the user's quota. */
-export const isDiskFull = (error: unknown): boolean => ['ENOSPC', 'EDQUOT'].includes(errnoOf(error) ?? '');
+export const isDiskFull = (error: unknown): boolean => ['ENOSPC', 'EDQUOT'].includes(errnoCode(error) ?? '');
 
 /** Reads `length` bytes at `position`, or fewer if the file ends first. */
 export async function bytesAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
@@ -86,7 +86,7 @@ export async function createFile(path: string, text: string): Promise<void> {
   try {
     await link(draft, path);
   } catch (error) {
-    if (errnoOf(error) !== 'EEXIST') throw error;
+    if (errnoCode(error) !== 'EEXIST') throw error;
   } finally {
     await rm(draft);
   }

@@ -1,6 +1,6 @@
 import { link, readFile, readlink, rename, rm, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { errnoOf, QuorateError } from '../contracts/errors.ts';
+import { errnoCode, QuorateError } from '../contracts/errors.ts';
 import { ifExists, isDiskFull } from './files.ts';
 import { processStartId } from './processes.ts';
 
@@ -10,7 +10,7 @@ const lockPath = (folder: string) => join(folder, 'lock');
 const readLock = (path: string): Promise<string | undefined> =>
   ifExists(
     readlink(path).catch((error) =>
-      errnoOf(error) === 'EINVAL' ? readFile(path, 'utf8') : Promise.reject(error),
+      errnoCode(error) === 'EINVAL' ? readFile(path, 'utf8') : Promise.reject(error),
     ),
   );
 
@@ -20,7 +20,8 @@ async function readLiveHolder(file: string): Promise<number | undefined> {
 }
 
 /** Returns the pid of the live process that has locked a folder, if there is one. */
-export const holderOf = (folder: string): Promise<number | undefined> => readLiveHolder(lockPath(folder));
+export const readLockHolder = (folder: string): Promise<number | undefined> =>
+  readLiveHolder(lockPath(folder));
 
 /** Removes a dead holder's lock. If another process has just replaced it with a live lock, that lock is put back. */
 async function clearStale(path: string): Promise<void> {
@@ -58,9 +59,9 @@ export async function lockFolder(folder: string): Promise<() => Promise<void>> {
       await create(path, text);
       return () => rm(path, { force: true });
     } catch (error) {
-      if (errnoOf(error) !== 'EEXIST') throw error;
+      if (errnoCode(error) !== 'EEXIST') throw error;
     }
-    const holder = await holderOf(folder);
+    const holder = await readLockHolder(folder);
     if (holder !== undefined) {
       throw new QuorateError({
         code: 'folder-in-use',

@@ -1,7 +1,7 @@
 import { lookup } from 'node:dns/promises';
 import { createServer } from 'node:net';
 import { networkInterfaces } from 'node:os';
-import { errnoOf } from '../contracts/errors.ts';
+import { errnoCode } from '../contracts/errors.ts';
 import { KeyedMutex } from './keyed-mutex.ts';
 
 /** Two simultaneous tests of one port would each find it busy. */
@@ -12,7 +12,7 @@ export function bindError(ip: string, port: number): Promise<string | undefined>
   const tryBind = () =>
     new Promise<string | undefined>((resolve) => {
       const server = createServer((socket) => socket.destroy());
-      server.once('error', (error) => resolve(errnoOf(error) ?? error.message));
+      server.once('error', (error) => resolve(errnoCode(error) ?? error.message));
       server.listen({ host: ip, port }, () => server.close(() => resolve(undefined)));
     });
   return bindMutex.run(String(port), tryBind);

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { readdir, readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
-import { errnoOf } from '../contracts/errors.ts';
+import { errnoCode } from '../contracts/errors.ts';
 
 const HAS_PROC = existsSync('/proc/self/stat');
 /** This stays well under the usual limit on open files. */
@@ -10,7 +10,7 @@ const FILES_AT_ONCE = 128;
 
 /** A process can end between being listed and being read, and another user's process may not be readable. */
 function ignoreGoneOrForbidden(error: unknown): undefined {
-  if (['ENOENT', 'ESRCH', 'EACCES', 'EPERM'].includes(errnoOf(error) ?? '')) return undefined;
+  if (['ENOENT', 'ESRCH', 'EACCES', 'EPERM'].includes(errnoCode(error) ?? '')) return undefined;
   throw error;
 }
 
@@ -79,7 +79,7 @@ export function signalProcess(pid: number, signal: NodeJS.Signals): boolean {
   try {
     return process.kill(pid, signal);
   } catch (error) {
-    if (errnoOf(error) === 'ESRCH') return false;
+    if (errnoCode(error) === 'ESRCH') return false;
     throw error;
   }
 }

@@ -21,7 +21,7 @@ export const BY_ITSELF = 'Nothing to do: this goes on by itself.';
 const NAMES_SHOWN = 10;
 
 /** Joins names as {@link list} does, but ends a long list with a count, as in `a, b and 7 others`. */
-export const someOf = (names: string[], other = 'other'): string =>
+export const listSome = (names: string[], other = 'other'): string =>
   list(
     names.length > NAMES_SHOWN
       ? [...names.slice(0, NAMES_SHOWN), count(names.length - NAMES_SHOWN, other)]

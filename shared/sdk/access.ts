@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { proofOf } from '../bus/login-proof.ts';
+import { computeProof } from '../bus/login-proof.ts';
 import { AccessChanged, type Credentials, Grant, Readmitted, type Role } from '../contracts/access.ts';
 import { LIMITS } from '../contracts/limits.ts';
 import { Name } from '../contracts/names.ts';
@@ -14,7 +14,7 @@ const Listed = z.object({ ok: z.literal(true), data: z.array(Grant) });
 const POLL_MS = 10;
 
 /** A bus that is reloading may drop the answer, so the request is repeated at short intervals. */
-const PATIENTLY = { holdMs: TIMING.sweepMs, patienceMs: 3 * TIMING.reconfigureMs };
+const RELOAD_TIMING = { holdMs: TIMING.sweepMs, patienceMs: 3 * TIMING.reconfigureMs };
 
 /** Selects whose access to restore after the server has lost a part of its history. */
 export interface ReadmitChoice {
@@ -55,25 +55,41 @@ export class Access {
 
   /** Lets held names in again with the credentials that they already have, and resolves once those work. */
   readmit({ files = [], ...choice }: ReadmitChoice, { signal }: CallOptions = {}): Promise<Readmitted> {
-    const proven = files.map(({ name, role, password = '' }) => ({ name, role, proof: proofOf(password) }));
-    const keyed = { ...choice, files: proven, id: this.#channel.random.id() };
+    const proven = files.map(({ name, role, password = '' }) => ({
+      name,
+      role,
+      proof: computeProof(password),
+    }));
+    const bodyWithId = { ...choice, files: proven, id: this.#channel.random.id() };
     // A server that has just started first gives every agent time to try its credentials.
-    const patienceMs = PATIENTLY.patienceMs + LIMITS.hosts * TIMING.redialMsPerHost;
-    const asking = { signal, ...PATIENTLY, patienceMs };
-    return this.#channel.ask('server', subjects.accessReadmit, () => keyed, Readmitted, asking);
+    const patienceMs = RELOAD_TIMING.patienceMs + LIMITS.hosts * TIMING.redialMsPerHost;
+    const requestOptions = { signal, ...RELOAD_TIMING, patienceMs };
+    return this.#channel.request(
+      'server',
+      subjects.accessReadmit,
+      () => bodyWithId,
+      Readmitted,
+      requestOptions,
+    );
   }
 
   /** Lists every name that was ever granted access, including revoked ones. */
   async list({ signal }: CallOptions = {}): Promise<Grant[]> {
-    return (await this.#channel.ask('server', subjects.accessList, () => ({}), Listed, { signal })).data;
+    return (await this.#channel.request('server', subjects.accessList, () => ({}), Listed, { signal })).data;
   }
 
   async #change(name: string, verb: string, body: object, { signal }: CallOptions): Promise<AccessChanged> {
     const { bus, clock, random } = this.#channel;
     const subject = subjects.access(orThrow(parseValue(Name, name, 'name')), verb);
-    const keyed = { ...body, id: random.id() };
-    const asking = { signal, ...PATIENTLY };
-    const answer = await this.#channel.ask('server', subject, () => keyed, AccessChanged, asking);
+    const bodyWithId = { ...body, id: random.id() };
+    const requestOptions = { signal, ...RELOAD_TIMING };
+    const answer = await this.#channel.request(
+      'server',
+      subject,
+      () => bodyWithId,
+      AccessChanged,
+      requestOptions,
+    );
     if (!answer.cutsCaller) return answer;
 
     let reconnected = false;

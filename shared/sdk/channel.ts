@@ -10,12 +10,12 @@ import { type Clock, sleep } from '../runtime/clock.ts';
 import { backoffMs, type Random } from '../runtime/random.ts';
 
 /** Refusals that are temporary, so that the same request may succeed later. */
-const PASSING = ['busy', 'rate-limited', 'view-behind', 'log-unavailable'];
+const TRANSIENT_CODES = ['busy', 'rate-limited', 'view-behind', 'log-unavailable'];
 /** The temporary refusals that a working server gives to a caller that is over a limit. */
-const AT_A_LIMIT = ['busy', 'rate-limited'];
+const LIMIT_CODES = ['busy', 'rate-limited'];
 const RETRY_BACKOFF = { firstMs: 20, maxMs: 250 };
 
-export interface Asking {
+export interface ChannelRequestOptions {
   signal?: AbortSignal | undefined;
   /** How long the other side may hold the request before it answers. */
   holdMs?: number;
@@ -44,21 +44,21 @@ export class Channel {
   }
 
   /** Returns the answer, or throws the refusal. `service` names who should answer. Each attempt calls `body`. */
-  async ask<S extends z.ZodType>(
-    who: string,
+  async request<S extends z.ZodType>(
+    service: string,
     subject: string,
     body: () => unknown,
     schema: S,
-    asking: Asking,
+    options: ChannelRequestOptions,
   ): Promise<z.output<S>> {
-    const { signal, holdMs = 0, patienceMs = TIMING.commandPatienceMs, onOutage } = asking;
+    const { signal, holdMs = 0, patienceMs = TIMING.commandPatienceMs, onOutage } = options;
     orThrow(parseJson(JSON.stringify(body()), LIMITS.requestBytes));
     const deadline = this.clock.now() + patienceMs;
-    let limited = 0;
+    let limitedAttempts = 0;
     for (let failures = 1; ; failures++) {
       signal?.throwIfAborted();
       this.closed.throwIfAborted();
-      let trouble: string;
+      let lastError: string;
       let limit: Reason | undefined;
       try {
         const answer = await abortable(
@@ -66,22 +66,23 @@ export class Channel {
           signal,
         );
         const parsed = parseAnswer(z.union([Refused, schema]), answer);
-        if (!parsed.ok) throw new QuorateError(unreadable(who, parsed.error));
+        if (!parsed.ok) throw new QuorateError(unreadableAnswer(service, parsed.error));
         const refusal = Refused.safeParse(parsed.value).data?.error;
         if (!refusal) return parsed.value as z.output<S>;
-        if (!PASSING.includes(refusal.code)) throw new QuorateError(refusal);
-        if (AT_A_LIMIT.includes(refusal.code)) limit = refusal;
+        if (!TRANSIENT_CODES.includes(refusal.code)) throw new QuorateError(refusal);
+        if (LIMIT_CODES.includes(refusal.code)) limit = refusal;
         // A refusal implies that nothing changed, which is certain only if every attempt was refused.
-        if (limit && ++limited === failures && this.clock.now() >= deadline) throw new QuorateError(limit);
-        trouble = refusal.message;
+        if (limit && ++limitedAttempts === failures && this.clock.now() >= deadline)
+          throw new QuorateError(limit);
+        lastError = refusal.message;
       } catch (error) {
         if (!(error instanceof BusError)) throw error;
         if (error.refusal) throw new QuorateError(error.refusal);
-        trouble = error.message;
+        lastError = error.message;
       }
       const outage: Reason = {
         code: 'unreachable',
-        message: `no ${who} answers (${trouble})`,
+        message: `no ${service} answers (${lastError})`,
         hint: 'Check that "quorate server" runs on this bus. Running clusters do not depend on it.',
       };
       if (this.clock.now() >= deadline) throw new QuorateError(outage);
@@ -91,8 +92,8 @@ export class Channel {
   }
 }
 
-const unreadable = (who: string, { message }: Reason): Reason => ({
+const unreadableAnswer = (service: string, { message }: Reason): Reason => ({
   code: 'answer-unreadable',
-  message: `the ${who}'s answer cannot be read (${message})`,
+  message: `the ${service}'s answer cannot be read (${message})`,
   hint: 'Check that client and server are the same version of Quorate.',
 });

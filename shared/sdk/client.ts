@@ -15,8 +15,8 @@ import { newAbortController } from '../runtime/abort.ts';
 import { type Clock, systemClock } from '../runtime/clock.ts';
 import { type Random, systemRandom } from '../runtime/random.ts';
 import { Access } from './access.ts';
-import { type Asking, Channel, orThrow } from './channel.ts';
-import { type EtcdCertificateOptions, type EtcdOptions, etcdOptionsOf } from './etcd.ts';
+import { Channel, type ChannelRequestOptions, orThrow } from './channel.ts';
+import { buildEtcdOptions, type EtcdCertificateOptions, type EtcdOptions } from './etcd.ts';
 import { type EventsOptions, readEvents } from './events.ts';
 import type {
   CallOptions,
@@ -32,18 +32,18 @@ import { Snapshots } from './snapshots.ts';
 /** How long a projector holds each long-poll request. If the projector dies, the wait is delayed by this much. */
 const HOLD_MS = 1000;
 
-const answerOf = <S extends z.ZodType>(data: S) =>
+const answerSchema = <S extends z.ZodType>(data: S) =>
   z.object({ ok: z.literal(true), data, digest: z.string().optional(), next: z.string().optional() });
 const ANSWERS = {
-  cluster: answerOf(ClusterView),
-  pastCluster: answerOf(PastClusterView),
-  clusters: answerOf(z.array(ClusterView)),
-  hosts: answerOf(z.array(HostView)),
-  operation: answerOf(OperationView),
+  cluster: answerSchema(ClusterView),
+  pastCluster: answerSchema(PastClusterView),
+  clusters: answerSchema(z.array(ClusterView)),
+  hosts: answerSchema(z.array(HostView)),
+  operation: answerSchema(OperationView),
 };
 type Answer<T> = z.ZodType<{ data: T; digest?: string | undefined; next?: string | undefined }>;
 
-const nameOf = (kind: string, name: string): string => orThrow(parseValue(Name, name, kind));
+const requireName = (kind: string, name: string): string => orThrow(parseValue(Name, name, kind));
 
 /**
  * A connection to a Quorate control plane. Refusals and outages are thrown as {@link QuorateError}. Queries always
@@ -71,8 +71,12 @@ export class Quorate {
     options: CallOptions = {},
   ): Promise<Receipt> {
     // The controller tries a login on etcd before it answers.
-    const asking = verb === 'login-set' ? { ...options, holdMs: TIMING.callTimeoutMs } : options;
-    return this.#command(subjects.command(nameOf('cluster', cluster), nameOf('verb', verb)), body, asking);
+    const requestOptions = verb === 'login-set' ? { ...options, holdMs: TIMING.callTimeoutMs } : options;
+    return this.#command(
+      subjects.command(requireName('cluster', cluster), requireName('verb', verb)),
+      body,
+      requestOptions,
+    );
   }
 
   /** Sends a command on a host, and resolves as soon as it is in the log. */
@@ -82,18 +86,22 @@ export class Quorate {
     body: HostCommandBody<V>,
     options: CallOptions = {},
   ): Promise<Receipt> {
-    return this.#command(subjects.hostCommand(nameOf('host', host), nameOf('verb', verb)), body, options);
+    return this.#command(
+      subjects.hostCommand(requireName('host', host), requireName('verb', verb)),
+      body,
+      options,
+    );
   }
 
   async #command(
     subject: string,
     body: { id?: string | undefined } | undefined,
-    options: Asking,
+    options: ChannelRequestOptions,
   ): Promise<Receipt> {
     // The id makes it safe to send the command again if its answer is lost.
-    const keyed = { ...body, id: body?.id ?? this.#channel.random.id() };
+    const bodyWithId = { ...body, id: body?.id ?? this.#channel.random.id() };
     const accepted = await this.#channel
-      .ask('controller', subject, () => keyed, Accepted, options)
+      .request('controller', subject, () => bodyWithId, Accepted, options)
       .catch((error) => {
         if (!hasCode(error, 'unreachable')) throw error;
         const hint = `${error.hint} The command may have been recorded all the same: look before sending it again.`;
@@ -109,23 +117,23 @@ export class Quorate {
 
   /** Resets `#minSeq` if the log has lost its tail, since queries would wait for a sequence that is gone. */
   async #forgetLostCommands(): Promise<void> {
-    const mark = this.#minSeq;
-    const lastSeq = await this.#channel.bus.log.lastSeq().catch(() => mark);
-    if (lastSeq < mark && this.#minSeq === mark) this.#minSeq = 0;
+    const expectedSeq = this.#minSeq;
+    const lastSeq = await this.#channel.bus.log.lastSeq().catch(() => expectedSeq);
+    if (lastSeq < expectedSeq && this.#minSeq === expectedSeq) this.#minSeq = 0;
   }
 
-  #query<T>(subject: string, schema: Answer<T>, body: object, asking: Asking) {
-    return this.#channel.ask(
+  #query<T>(subject: string, schema: Answer<T>, body: object, requestOptions: ChannelRequestOptions) {
+    return this.#channel.request(
       'projector',
       subject,
       () => ({ minSeq: this.#minSeq, timeoutMs: HOLD_MS, ...body }),
       schema,
       {
         holdMs: HOLD_MS,
-        ...asking,
+        ...requestOptions,
         onOutage: (reason) => {
           void this.#forgetLostCommands();
-          asking.onOutage?.(reason);
+          requestOptions.onOutage?.(reason);
         },
       },
     );
@@ -146,12 +154,17 @@ export class Quorate {
   }
 
   /** Fetches all pages of a list, with the first page's digest. That page is held while its digest is `unlike`. */
-  async #list<T>(subject: string, schema: Answer<T[]>, asking: Asking, unlike?: string) {
+  async #list<T>(
+    subject: string,
+    schema: Answer<T[]>,
+    requestOptions: ChannelRequestOptions,
+    unlike?: string,
+  ) {
     const limit = LIMITS.pageViews;
-    const first = await this.#query(subject, schema, { limit, unlike }, asking);
+    const first = await this.#query(subject, schema, { limit, unlike }, requestOptions);
     const views = first.data;
     for (let after = first.next; after !== undefined; ) {
-      const page = await this.#query(subject, schema, { limit, after }, asking);
+      const page = await this.#query(subject, schema, { limit, after }, requestOptions);
       views.push(...page.data);
       after = page.next;
     }
@@ -159,13 +172,14 @@ export class Quorate {
   }
 
   async cluster(name: string, options: CallOptions = {}): Promise<ClusterView> {
-    return (await this.#query(subjects.queryCluster(nameOf('cluster', name)), ANSWERS.cluster, {}, options))
-      .data;
+    return (
+      await this.#query(subjects.queryCluster(requireName('cluster', name)), ANSWERS.cluster, {}, options)
+    ).data;
   }
 
   /** Returns a cluster's view as of a log sequence or a time. The cluster may have been destroyed since. */
   async clusterAt(name: string, at: At | Date, options: CallOptions = {}): Promise<PastClusterView> {
-    const subject = subjects.queryCluster(nameOf('cluster', name));
+    const subject = subjects.queryCluster(requireName('cluster', name));
     return (await this.#query(subject, ANSWERS.pastCluster, { at }, options)).data;
   }
 
@@ -187,7 +201,7 @@ export class Quorate {
     let existed = false;
     try {
       for await (const view of this.#watch(
-        subjects.queryCluster(nameOf('cluster', name)),
+        subjects.queryCluster(requireName('cluster', name)),
         ANSWERS.cluster,
         options,
       )) {
@@ -201,10 +215,15 @@ export class Quorate {
 
   /** Yields the hosts at once and after each change. */
   async *watchHosts(options: FollowOptions = {}): AsyncGenerator<HostView[], void> {
-    const asking = { ...options, patienceMs: Infinity };
+    const requestOptions = { ...options, patienceMs: Infinity };
     let last: { text: string; digest: string | undefined } | undefined;
     for (;;) {
-      const { views, digest } = await this.#list(subjects.queryHosts, ANSWERS.hosts, asking, last?.digest);
+      const { views, digest } = await this.#list(
+        subjects.queryHosts,
+        ANSWERS.hosts,
+        requestOptions,
+        last?.digest,
+      );
       const text = JSON.stringify(views);
       if (text !== last?.text) yield views;
       last = { text, digest };
@@ -240,15 +259,15 @@ export class Quorate {
    */
   async wait(cluster: string, conditions: string[], options: WaitOptions = {}): Promise<ClusterView> {
     const { clock } = this.#channel;
-    const subject = subjects.queryWait(nameOf('cluster', cluster));
+    const subject = subjects.queryWait(requireName('cluster', cluster));
     const deadline = clock.now() + (options.timeoutMs ?? Infinity);
     for (;;) {
       const patienceMs = Math.max(0, deadline - clock.now());
       const body = { for: conditions, timeoutMs: Math.ceil(Math.min(HOLD_MS, patienceMs)) };
       try {
         // The projector may also wait for a probe that confirms the conditions.
-        const asking = { ...options, patienceMs, holdMs: HOLD_MS + TIMING.requestTimeoutMs };
-        return (await this.#query(subject, ANSWERS.cluster, body, asking)).data;
+        const requestOptions = { ...options, patienceMs, holdMs: HOLD_MS + TIMING.requestTimeoutMs };
+        return (await this.#query(subject, ANSWERS.cluster, body, requestOptions)).data;
       } catch (error) {
         if (!hasCode(error, 'timeout') || clock.now() >= deadline) throw error;
       }
@@ -257,12 +276,12 @@ export class Quorate {
 
   /** Returns options for `new Etcd3(…)`: the endpoints, and a new certificate whose key stays in this process. */
   etcdOptions(cluster: string, options: EtcdCertificateOptions = {}): Promise<EtcdOptions> {
-    return etcdOptionsOf(this, cluster, options);
+    return buildEtcdOptions(this, cluster, options);
   }
 
   /** Yields the events of the log in order. */
   events(options: EventsOptions = {}): AsyncGenerator<LoggedEvent, void> {
-    const cluster = options.cluster === undefined ? undefined : nameOf('cluster', options.cluster);
+    const cluster = options.cluster === undefined ? undefined : requireName('cluster', options.cluster);
     orThrow(parseValue(Count.optional(), options.fromSeq, 'fromSeq'));
     return readEvents(this.#channel, { ...options, cluster });
   }

@@ -1,11 +1,11 @@
 import { BusError } from '../bus/bus.ts';
 import { type BusOptions, NatsBus } from '../bus/nats/bus.ts';
 import { withoutSecrets } from '../bus/nats/login.ts';
-import { errnoOf, QuorateError } from '../contracts/errors.ts';
+import { errnoCode, QuorateError } from '../contracts/errors.ts';
 import { abortable } from '../runtime/abort.ts';
 import { sleep, systemClock } from '../runtime/clock.ts';
 import { Quorate } from './client.ts';
-import { type BusChoice, locateBus } from './locate.ts';
+import { type BusChoice, locateBus } from './locate-bus.ts';
 import type { CallOptions } from './options.ts';
 
 export interface ConnectOptions extends CallOptions, BusChoice {}
@@ -21,15 +21,15 @@ export const connect = async (options: ConnectOptions = {}): Promise<Quorate> =>
 const REFUSAL_PAUSES_MS = [50, 100, 200, 400, 600];
 
 /** A bus that refuses a client may reset the connection before the client has read why. A retry may reveal it. */
-const isWorthRepeating = ({ refusal, cause }: BusError): boolean =>
-  refusal ? refusal.code === 'credentials-refused' : ['ECONNRESET', 'EPIPE'].includes(errnoOf(cause) ?? '');
+const isRetryable = ({ refusal, cause }: BusError): boolean =>
+  refusal ? refusal.code === 'credentials-refused' : ['ECONNRESET', 'EPIPE'].includes(errnoCode(cause) ?? '');
 
-async function dial(options: BusOptions, signal: AbortSignal | undefined): Promise<NatsBus> {
+async function connectWithRetries(options: BusOptions, signal: AbortSignal | undefined): Promise<NatsBus> {
   for (const pauseMs of REFUSAL_PAUSES_MS) {
     try {
       return await NatsBus.connect(options);
     } catch (error) {
-      if (!(error instanceof BusError) || !isWorthRepeating(error)) throw error;
+      if (!(error instanceof BusError) || !isRetryable(error)) throw error;
     }
     await sleep(systemClock, pauseMs, signal);
     signal?.throwIfAborted();
@@ -41,7 +41,7 @@ export async function connectBus({ signal, ...choice }: ConnectOptions): Promise
   signal?.throwIfAborted();
   const locate = await locateBus(choice, 'operator');
   const { url } = await locate();
-  const connecting = dial({ locate, name: 'quorate client' }, signal);
+  const connecting = connectWithRetries({ locate, name: 'quorate client' }, signal);
   try {
     return await abortable(connecting, signal);
   } catch (error) {

@@ -2,12 +2,12 @@ import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { Credentials } from '../contracts/access.ts';
-import { errnoOf, messageOf, QuorateError } from '../contracts/errors.ts';
+import { errnoCode, errorMessage, QuorateError } from '../contracts/errors.ts';
 import { parseValue, quote } from '../contracts/parse.ts';
 import { readText } from '../runtime/files.ts';
 
 /** These fields may also be read from separate files, named by `caFile` and so on. */
-const LINKABLE = ['ca', 'cert', 'key', 'creds'] as const;
+const FILE_FIELDS = ['ca', 'cert', 'key', 'creds'] as const;
 
 const Path = z.string().min(1).optional();
 // The schema is strict, since a misspelt "ca" would otherwise send a password without TLS.
@@ -28,16 +28,16 @@ const unusable = (path: string, why: string): QuorateError =>
     hint: 'Give a file that "quorate access grant" wrote, or see "The credentials file" in docs/security.md.',
   });
 
-async function textOf(path: string, named: string): Promise<string> {
-  const it = path === named ? 'the file' : path;
+async function readCredentialsText(path: string, credentialsPath: string): Promise<string> {
+  const it = path === credentialsPath ? 'the file' : path;
   const text = await readText(path).catch((error) => {
-    throw unusable(named, `${it} cannot be read (${errnoOf(error) ?? messageOf(error)})`);
+    throw unusable(credentialsPath, `${it} cannot be read (${errnoCode(error) ?? errorMessage(error)})`);
   });
-  if (text === undefined) throw unusable(named, `${it} does not exist`);
+  if (text === undefined) throw unusable(credentialsPath, `${it} does not exist`);
   return text.replace(/\r\n?/g, '\n').trim();
 }
 
-function jsonIn(text: string, path: string): unknown {
+function parseCredentialsJson(text: string, path: string): unknown {
   try {
     return JSON.parse(text);
   } catch {
@@ -63,19 +63,19 @@ export async function readCredentials(path: string): Promise<Credentials> {
   // The caller may have passed the file's contents in place of its path.
   if (/^\s*(\{|-----|SU[A-Z2-7]{56})/.test(path))
     throw unusable('--credentials', 'it takes the path of a file, not its content');
-  const text = await textOf(path, path);
+  const text = await readCredentialsText(path, path);
   const nkeySeed = SEED.exec(text)?.[0];
   if (nkeySeed) return text.includes('NATS USER JWT') ? { v: 1, creds: `${text}\n` } : { v: 1, nkeySeed };
 
-  const json = jsonIn(text, path);
+  const json = parseCredentialsJson(text, path);
   const version = z.object({ v: z.int().gt(1) }).safeParse(json).data?.v;
   if (version) throw unusable(path, `it has version ${version}, and this Quorate reads version 1`);
   const parsed = parseValue(CredentialsFile, json, 'the file');
   if (!parsed.ok) throw unusable(path, parsed.error.message);
   const credentials = Credentials.parse(parsed.value);
-  for (const field of LINKABLE) {
+  for (const field of FILE_FIELDS) {
     const linked = parsed.value[`${field}File`];
-    if (linked) credentials[field] = `${await textOf(resolve(dirname(path), linked), path)}\n`;
+    if (linked) credentials[field] = `${await readCredentialsText(resolve(dirname(path), linked), path)}\n`;
   }
   for (const [one, other] of [
     ['user', 'password'],

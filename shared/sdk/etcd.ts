@@ -2,7 +2,7 @@ import type { IBackoff, IPolicy } from 'cockatiel';
 import { MEMBER_NAME, ROOT_USER } from '../contracts/certificates.ts';
 import { QuorateError } from '../contracts/errors.ts';
 import type { ClusterView } from '../contracts/views.ts';
-import { newKey, publicKeyOf } from '../pki/keys.ts';
+import { derivePublicKey, newKey } from '../pki/keys.ts';
 import { prepareCall } from './etcd-calls.ts';
 import type { CallOptions, Send } from './options.ts';
 
@@ -41,7 +41,7 @@ export interface EtcdCertificateOptions extends CallOptions {
 }
 
 /** A client that is given no endpoints would talk to whatever listens on etcd's default port. */
-export function endpointsOf({ name, endpoints }: ClusterView): string[] {
+export function servingEndpoints({ name, endpoints }: ClusterView): string[] {
   if (endpoints.length > 0) return endpoints;
   throw new QuorateError({
     code: 'no-endpoints',
@@ -50,19 +50,19 @@ export function endpointsOf({ name, endpoints }: ClusterView): string[] {
   });
 }
 
-export async function etcdOptionsOf(
+export async function buildEtcdOptions(
   quorate: { send: Send; cluster(name: string, options: CallOptions): Promise<ClusterView> },
   cluster: string,
   { name = ROOT_USER, ttlMs, signal }: EtcdCertificateOptions,
 ): Promise<EtcdOptions> {
   const view = await quorate.cluster(cluster, { signal });
-  const hosts = endpointsOf(view);
+  const hosts = servingEndpoints(view);
   // This is loaded late, because the CLI includes this module too, and most of its commands make no call to etcd.
   const { createFaultHandling } = await import('./etcd-faults.ts');
   if (view.tls === 'off')
     return { hosts, grpcOptions: buildGrpcOptions(), faultHandling: createFaultHandling(undefined) };
   const key = newKey();
-  const body = { name, publicKey: publicKeyOf(key), ttlMs, transient: true };
+  const body = { name, publicKey: derivePublicKey(key), ttlMs, transient: true };
   const { issued } = await quorate.send(cluster, 'cert-issue', body, { signal });
   if (!issued) throw new TypeError('cert-issue was answered with no certificate');
   return {

@@ -1,9 +1,9 @@
 import { tail } from '../bus/tail.ts';
 import { QuorateError } from '../contracts/errors.ts';
-import { flatten, type LoggedEvent } from '../contracts/log.ts';
+import { flattenEntry, type LoggedEvent } from '../contracts/log.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { TIMING } from '../contracts/timing.ts';
-import { childOf } from '../runtime/abort.ts';
+import { childController } from '../runtime/abort.ts';
 import type { Channel } from './channel.ts';
 
 export interface EventsOptions {
@@ -16,13 +16,13 @@ export interface EventsOptions {
   signal?: AbortSignal | undefined;
 }
 
-const IDS_REMEMBERED = 10_000;
+const MAX_RECENT_IDS = 10_000;
 
 /** Returns false for a duplicate of a recent event, since anyone can publish a copy of one. */
 function isNew({ id }: LoggedEvent, recent: Set<string>): boolean {
   if (recent.has(id)) return false;
   recent.add(id);
-  for (const oldest of recent) if (recent.size <= IDS_REMEMBERED || !recent.delete(oldest)) break;
+  for (const oldest of recent) if (recent.size <= MAX_RECENT_IDS || !recent.delete(oldest)) break;
   return true;
 }
 
@@ -33,8 +33,8 @@ export async function* readEvents(
   const { bus, clock, random, closed } = channel;
   const { cluster, follow, signal } = options;
   const fromSeq = Math.max(1, options.fromSeq ?? 1);
-  const filters = cluster === undefined ? undefined : subjects.eventsOf(cluster);
-  const reading = childOf(signal, closed);
+  const filters = cluster === undefined ? undefined : subjects.clusterEventFilters(cluster);
+  const reading = childController(signal, closed);
   const recent = new Set<string>();
   let endSeq: number | undefined;
   let outageSince: number | undefined;
@@ -50,7 +50,7 @@ export async function* readEvents(
           outageSince = undefined;
           for (const entry of item.entries) {
             if (entry.seq > (endSeq ?? Infinity)) return;
-            yield* flatten(entry).filter(
+            yield* flattenEntry(entry).filter(
               (event) =>
                 (!cluster || ('cluster' in event && event.cluster === cluster)) && isNew(event, recent),
             );

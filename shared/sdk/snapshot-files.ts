@@ -12,15 +12,15 @@ import {
   writeFile,
 } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { errnoOf, messageOf, QuorateError, type Reason } from '../contracts/errors.ts';
+import { errnoCode, errorMessage, QuorateError, type Reason } from '../contracts/errors.ts';
 import { TRANSFER } from '../contracts/transfer.ts';
-import { checkShape, HEAD_BYTES, uploadIdOf, Verifier } from '../etcd/snapshot-file.ts';
+import { checkShape, deriveUploadId, HEAD_BYTES, Verifier } from '../etcd/snapshot-file.ts';
 import { ifExists, syncFolder } from '../runtime/files.ts';
 
 /** Turns a system error about a user's file into a `QuorateError`, and returns other errors unchanged. */
-function explained(error: unknown, reason: Reason): unknown {
+function wrapSystemError(error: unknown, reason: Reason): unknown {
   if (!(error instanceof Error && 'syscall' in error)) return error;
-  const message = `${reason.message} (${messageOf(error).split(',')[0]})`;
+  const message = `${reason.message} (${errorMessage(error).split(',')[0]})`;
   return new QuorateError({ ...reason, message }, { cause: error });
 }
 
@@ -56,7 +56,7 @@ export async function withSnapshotFile<T>(path: string, use: (file: SnapshotFile
       read: (chunk) => readAt(opened, chunk * TRANSFER.chunkBytes, TRANSFER.chunkBytes),
     });
   } catch (error) {
-    throw explained(error, {
+    throw wrapSystemError(error, {
       code: 'file-unreadable',
       message: `cannot read ${path}`,
       hint: 'Check the path and its permissions.',
@@ -72,10 +72,10 @@ export const verifySnapshotFile = (path: string): Promise<{ id: string; bytes: n
     const verifier = new Verifier();
     for (let chunk = 0; chunk < chunks; chunk++) verifier.update(await read(chunk));
     const measured = verifier.finish(path);
-    return { id: uploadIdOf(measured.sha256), ...measured };
+    return { id: deriveUploadId(measured.sha256), ...measured };
   });
 
-const taken = (path: string, how = 'exists already') =>
+const fileInTheWay = (path: string, how = 'exists already') =>
   new QuorateError({
     code: 'file-in-the-way',
     message: `${path} ${how}`,
@@ -83,7 +83,7 @@ const taken = (path: string, how = 'exists already') =>
   });
 
 const unwritable = (error: unknown, path: string) =>
-  explained(error, {
+  wrapSystemError(error, {
     code: 'file-unwritable',
     message: `cannot write ${path}`,
     hint: 'Check that its folder exists, is yours and has room.',
@@ -93,8 +93,8 @@ const unwritable = (error: unknown, path: string) =>
 export async function checkDestination(path: string, overwrite: boolean): Promise<void> {
   try {
     const found = await ifExists(lstat(path));
-    if (found && !found.isFile()) throw taken(path, 'is there, and is no regular file');
-    if (found && !overwrite) throw taken(path);
+    if (found && !found.isFile()) throw fileInTheWay(path, 'is there, and is no regular file');
+    if (found && !overwrite) throw fileInTheWay(path);
     await access(dirname(path), constants.W_OK);
   } catch (error) {
     throw unwritable(error, path);
@@ -130,7 +130,7 @@ async function placeIfFree(draft: string, path: string): Promise<void> {
   try {
     await link(draft, path);
   } catch (error) {
-    if (errnoOf(error) === 'EEXIST') throw taken(path);
+    if (errnoCode(error) === 'EEXIST') throw fileInTheWay(path);
     // Some file systems, such as those of USB sticks, have no hard links.
     await checkDestination(path, false);
     await rename(draft, path);

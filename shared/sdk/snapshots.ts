@@ -6,7 +6,7 @@ import { unknownSnapshot } from '../contracts/snapshots.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { Done, Listed, TRANSFER, UploadBegun, UploadEnded } from '../contracts/transfer.ts';
 import type { OperationView } from '../contracts/views.ts';
-import { childOf } from '../runtime/abort.ts';
+import { childController } from '../runtime/abort.ts';
 import { ask, type TransferContext, windowed } from '../transfer/chunks.ts';
 import { download, serverSilent } from '../transfer/download.ts';
 import { type Channel, orThrow } from './channel.ts';
@@ -25,10 +25,10 @@ export interface SnapshotGetOptions extends TransferOptions {
   overwrite?: boolean | undefined;
 }
 
-const nameOf = (cluster: string): string => orThrow(parseValue(Name, cluster, 'cluster'));
+const requireClusterName = (cluster: string): string => orThrow(parseValue(Name, cluster, 'cluster'));
 
 /** Returns the snapshot that an operation took, or throws the reason why it took none. */
-export function savedBy(operation: OperationView | undefined): Snapshot {
+export function requireSavedSnapshot(operation: OperationView | undefined): Snapshot {
   if (operation?.snapshot) return operation.snapshot;
   throw new QuorateError(
     operation?.reason ?? { code: 'snapshot-failed', message: 'no snapshot was taken', hint: 'Try again.' },
@@ -51,7 +51,7 @@ export class Snapshots {
     options: FollowOptions & { onProgress?: (operation: OperationView) => void } = {},
   ): Promise<Snapshot> {
     const receipt = await this.#client.send(cluster, 'snapshot-save', {}, options);
-    return savedBy(await receipt.wait(options));
+    return requireSavedSnapshot(await receipt.wait(options));
   }
 
   /** Changes the given parts of the schedule. The cluster's view shows the result. */
@@ -65,12 +65,12 @@ export class Snapshots {
 
   /** Lists the snapshots stored under this name, newest first, even if the cluster is gone. */
   async list(cluster: string, { signal }: CallOptions = {}): Promise<Snapshot[]> {
-    const subject = subjects.snapshotRequest(nameOf(cluster), 'list');
+    const subject = subjects.snapshotRequest(requireClusterName(cluster), 'list');
     const all: Snapshot[] = [];
     for (;;) {
       const after = all.at(-1)?.id;
       try {
-        const { data, more } = await this.#channel.ask('server', subject, () => ({ after }), Listed, {
+        const { data, more } = await this.#channel.request('server', subject, () => ({ after }), Listed, {
           signal,
         });
         all.push(...data);
@@ -92,51 +92,56 @@ export class Snapshots {
         ? (all.find(({ cause }) => cause !== 'upload') ?? all[0])
         : all.find((one) => one.id === id);
     if (found) return found;
-    throw new QuorateError(unknownSnapshot(nameOf(cluster), id));
+    throw new QuorateError(unknownSnapshot(requireClusterName(cluster), id));
   }
 
   /** Downloads a snapshot to a private file that etcd's own tools can restore. The file appears only once verified. */
   async get(cluster: string, path: string, options: SnapshotGetOptions = {}): Promise<Snapshot> {
     const snapshot = await this.find(cluster, options.id, options);
-    async function* content(line: TransferContext) {
+    async function* content(context: TransferContext) {
       let bytes = 0;
-      for await (const chunk of download(line, nameOf(cluster), snapshot)) {
+      for await (const chunk of download(context, requireClusterName(cluster), snapshot)) {
         yield chunk;
         bytes += chunk.length;
         options.onProgress?.(bytes, snapshot.bytes);
       }
     }
-    await this.#onLine(options, (line) => writeSnapshotFile(path, content(line), options.overwrite ?? false));
+    await this.#withTransfer(options, (context) =>
+      writeSnapshotFile(path, content(context), options.overwrite ?? false),
+    );
     return snapshot;
   }
 
   /** Stores a file from `etcdctl snapshot save` under the name of a cluster, which need not exist yet. */
   async upload(cluster: string, path: string, options: TransferOptions = {}): Promise<Snapshot> {
-    const begin = subjects.snapshotRequest(nameOf(cluster), 'upload');
+    const begin = subjects.snapshotRequest(requireClusterName(cluster), 'upload');
     return withSnapshotFile(path, async ({ bytes, chunks, read }) => {
       const request = { id: this.#channel.random.id(), bytes };
-      const { subject } = await this.#channel.ask('server', begin, () => request, UploadBegun, {
+      const { subject } = await this.#channel.request('server', begin, () => request, UploadBegun, {
         signal: options.signal,
       });
       const part = (name: number | 'end') => ({ subject: `${subject}.${name}`, silent: serverSilent });
-      const send = async (chunk: number, _from: number, line: TransferContext) => {
-        await ask(line, part(chunk), await read(chunk), Done);
+      const send = async (chunk: number, _from: number, context: TransferContext) => {
+        await ask(context, part(chunk), await read(chunk), Done);
         return Math.min(bytes, (chunk + 1) * TRANSFER.chunkBytes);
       };
-      return this.#onLine(options, async (line) => {
-        for await (const sent of windowed(line, chunks, send)) options.onProgress?.(sent, bytes);
-        return (await ask(line, part('end'), {}, UploadEnded)).data;
+      return this.#withTransfer(options, async (context) => {
+        for await (const sent of windowed(context, chunks, send)) options.onProgress?.(sent, bytes);
+        return (await ask(context, part('end'), {}, UploadEnded)).data;
       });
     });
   }
 
-  async #onLine<T>({ signal }: CallOptions, work: (line: TransferContext) => Promise<T>): Promise<T> {
+  async #withTransfer<T>(
+    { signal }: CallOptions,
+    work: (context: TransferContext) => Promise<T>,
+  ): Promise<T> {
     const { bus, clock, random, closed } = this.#channel;
-    const ending = childOf(signal, closed);
+    const controller = childController(signal, closed);
     try {
-      return await work({ bus, clock, random, signal: ending.signal });
+      return await work({ bus, clock, random, signal: controller.signal });
     } finally {
-      ending.abort();
+      controller.abort();
     }
   }
 }

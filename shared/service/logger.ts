@@ -1,5 +1,5 @@
 import pino, { type Logger } from 'pino';
-import { errnoOf, UsageError } from '../contracts/errors.ts';
+import { errnoCode, UsageError } from '../contracts/errors.ts';
 import { quote } from '../contracts/parse.ts';
 import { isDiskFull } from '../runtime/files.ts';
 import { colorsFor, escapeControls, isLive } from '../terminal/print.ts';
@@ -20,7 +20,7 @@ interface Line {
   err?: { stack?: string };
 }
 
-function readable(json: string): string {
+function formatLine(json: string): string {
   const colors = colorsFor(process.stderr);
   const { level, time, msg, service, cluster, host, hint, err }: Line = JSON.parse(json);
   const about = [service, [cluster, host].filter(Boolean).join('/')].filter(Boolean).join(' ');
@@ -29,7 +29,7 @@ function readable(json: string): string {
   return `${[head, ...more.map((line) => colors.dim(`  ${escapeControls(line)}`))].join('\n')}\n`;
 }
 
-function chosenLevel(): string {
+function readLogLevel(): string {
   const text = process.env.QUORATE_LOG_LEVEL || 'info';
   const levels = Object.keys(LEVEL_COLOURS);
   if (levels.includes(text.toLowerCase())) return text.toLowerCase();
@@ -40,17 +40,17 @@ function chosenLevel(): string {
 export function createLogger({ json, file }: { json?: boolean | undefined; file?: string }): Logger {
   const options = {
     base: undefined,
-    level: chosenLevel(),
+    level: readLogLevel(),
     timestamp: pino.stdTimeFunctions.isoTime,
     formatters: { level: (level: string) => ({ level }) },
   };
   if (file === undefined && !json && isLive(process.stderr)) {
-    return pino(options, { write: (line) => process.stderr.write(readable(line)) });
+    return pino(options, { write: (line) => process.stderr.write(formatLine(line)) });
   }
   const destination = pino.destination({ dest: file ?? 2, sync: true, maxLength: BACKLOG_BYTES });
   // A full disk must not stop the service. Lines are buffered, and written with the first line that finds room.
   destination.on('error', (error) => {
-    if (!isDiskFull(error) && errnoOf(error) !== 'EPIPE') throw error;
+    if (!isDiskFull(error) && errnoCode(error) !== 'EPIPE') throw error;
   });
   // Only a write makes pino try again, and a full buffer accepts only an empty write.
   destination.on('drop', () => destination.write(''));

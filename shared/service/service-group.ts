@@ -3,7 +3,7 @@ import type { BusError } from '../bus/bus.ts';
 import { NatsBus } from '../bus/nats/bus.ts';
 import { type Destination, withoutSecrets } from '../bus/nats/login.ts';
 import type { Caller } from '../contracts/access.ts';
-import { type Grants, objectionToCaller } from '../domain/access/grants.ts';
+import { checkCaller, type Grants } from '../domain/access/grants.ts';
 import { newAbortController } from '../runtime/abort.ts';
 import { systemClock } from '../runtime/clock.ts';
 import { systemRandom } from '../runtime/random.ts';
@@ -70,7 +70,7 @@ export class ServiceGroup {
       if (refusal) log.error({ code: refusal.code, hint: refusal.hint }, `${message}; trying on`);
       else log.warn(`the bus at ${shown}: ${message}; trying on`);
     };
-    const screen = (caller: Caller) => objectionToCaller(caller, this.#grants);
+    const screen = (caller: Caller) => checkCaller(caller, this.#grants);
     const bus = NatsBus.open({ locate, name: `quorate ${name}`, replicas, onTrouble, screen });
     bus.onConnect(() => log.info(`connected to the bus at ${shown}`));
     this.#undo.push(() => bus.close());

@@ -1,6 +1,6 @@
 import type { Bus } from '../bus/bus.ts';
 import { tail } from '../bus/tail.ts';
-import { messageOf } from '../contracts/errors.ts';
+import { errorMessage } from '../contracts/errors.ts';
 import type { Entry } from '../contracts/log.ts';
 import { subjects } from '../contracts/subjects.ts';
 import { type Change, Fleet } from '../domain/model/fleet.ts';
@@ -76,7 +76,7 @@ export class LogReader {
       [this.#lastDecided, this.#last] = [landmarks.at(-2), landmarks.at(-1)];
       if (fleet.seq > 0) log.info(`starting from the checkpoint at entry ${fleet.seq}`);
     } catch (error) {
-      log.warn(`ignored the checkpoint: ${messageOf(error)}. Reading the event log from its start`);
+      log.warn(`ignored the checkpoint: ${errorMessage(error)}. Reading the event log from its start`);
       this.#savedSeq = -Infinity;
     }
   }
@@ -89,7 +89,7 @@ export class LogReader {
       // After a failure, nothing is written until the next checkpoint is due.
       this.#savedSeq = this.#fleet.seq;
       await saveCheckpoint(checkpoints, { fleet: this.#fleet, landmarks: this.#landmarks }).catch((error) =>
-        log.warn(`cannot write a checkpoint, so the next start will be slower: ${messageOf(error)}`),
+        log.warn(`cannot write a checkpoint, so the next start will be slower: ${errorMessage(error)}`),
       );
       await sleep(clock, ms, signal);
     }

@@ -18,14 +18,14 @@ export type FaultNotice = z.infer<typeof FaultNotice>;
 
 /** The faults that servers have recently announced. */
 export class ServerFaults {
-  readonly #heard = new Map<string, FaultNotice & { heardAt: number }>();
+  readonly #notices = new Map<string, FaultNotice & { heardAt: number }>();
 
   /** Records a notice from the bus, and returns whether it changed anything. */
   record(body: string, now: number): boolean {
     const notice = parseBody(FaultNotice, body);
     if (!notice.ok) return false;
     const before = JSON.stringify(this.at(now));
-    this.#heard.set(notice.value.server, { ...notice.value, heardAt: now });
+    this.#notices.set(notice.value.server, { ...notice.value, heardAt: now });
     return JSON.stringify(this.at(now)) !== before;
   }
 
@@ -40,8 +40,8 @@ export class ServerFaults {
   }
 
   #fresh(now: number): FaultNotice[] {
-    for (const [server, { heardAt }] of this.#heard)
-      if (now - heardAt >= TIMING.silenceMs) this.#heard.delete(server);
-    return [...this.#heard.values()];
+    for (const [server, { heardAt }] of this.#notices)
+      if (now - heardAt >= TIMING.silenceMs) this.#notices.delete(server);
+    return [...this.#notices.values()];
   }
 }

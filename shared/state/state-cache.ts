@@ -9,7 +9,7 @@ import { TIMING } from '../contracts/timing.ts';
 import type { Fleet } from '../domain/model/fleet.ts';
 import type { AgentStatus, PlannerInput } from '../domain/model/planner-input.ts';
 import { redialSpreadMs } from '../domain/model/redial.ts';
-import { objectionToSender, objectionToSize } from '../domain/model/report-check.ts';
+import { checkReportSender, checkReportSize } from '../domain/model/report-check.ts';
 import { Reports } from '../domain/model/reports.ts';
 import { sleep } from '../runtime/clock.ts';
 import { Notifier } from '../runtime/notifier.ts';
@@ -32,11 +32,11 @@ function readReport(body: string): Parsed<Report> {
 /** Limits the warnings about a host that keeps sending unusable reports. */
 const WARNING_RATE = { perSecond: 1 / 60, burst: 10 };
 
-interface MirrorHooks extends LogReaderOptions {
+interface StateCacheHooks extends LogReaderOptions {
   /** `news` is false if the report differs from the last one only in fields that change all the time. */
   onReport?(report: Report, news: boolean): void;
   /** Called when a cluster's snapshot status has changed. */
-  onShelf?(cluster: string): void;
+  onSnapshotStatus?(cluster: string): void;
 }
 
 /** A service's own copy of the state: the folded log, each agent's latest report, and the snapshot statuses. */
@@ -45,12 +45,12 @@ export class StateCache {
   readonly changed: Notifier;
   readonly #bus: Bus;
   readonly #runtime: Runtime;
-  readonly #hooks: MirrorHooks;
+  readonly #hooks: StateCacheHooks;
   readonly #reports = new Reports();
-  readonly #shelves = new SnapshotStatusCache();
+  readonly #snapshotStatuses = new SnapshotStatusCache();
   readonly #faults = new ServerFaults();
   readonly #reader: LogReader;
-  readonly #bells = new Map<string, Notifier>();
+  readonly #clusterNotifiers = new Map<string, Notifier>();
   readonly #reportRate: RateLimiter;
   readonly #reportVolume: RateLimiter;
   readonly #warningRate: RateLimiter;
@@ -59,15 +59,15 @@ export class StateCache {
   #answered: Set<string> | undefined = new Set();
   #awakeAt: number;
 
-  constructor(bus: Bus, runtime: Runtime, hooks: MirrorHooks = {}) {
+  constructor(bus: Bus, runtime: Runtime, hooks: StateCacheHooks = {}) {
     this.#bus = bus;
     this.#runtime = runtime;
     this.#hooks = hooks;
     this.#reader = new LogReader(bus, runtime, {
       ...hooks,
       onEntry: (change, entry) => {
-        if (change.kind === 'cluster') this.#bells.get(change.name)?.notify();
-        if (change.kind === 'host') this.#ringClustersOn(change.name);
+        if (change.kind === 'cluster') this.#clusterNotifiers.get(change.name)?.notify();
+        if (change.kind === 'host') this.#notifyClustersOn(change.name);
         hooks.onEntry?.(change, entry);
       },
     });
@@ -96,7 +96,7 @@ export class StateCache {
 
   /** Whether the log has been read to its end, and the agents have had time to answer the roll call. */
   get current(): boolean {
-    this.#noticeStall();
+    this.#detectStall();
     if (!this.#reader.caughtUp) return false;
     const answered = this.#answered;
     if (!answered) return true;
@@ -113,15 +113,15 @@ export class StateCache {
   }
 
   /** Returns a notifier for everything that concerns this cluster, heartbeats included, and for nothing else. */
-  bellOf(cluster: string | undefined): Notifier {
+  clusterNotifier(cluster: string | undefined): Notifier {
     if (cluster === undefined || !this.fleet.clusters.has(cluster)) return this.changed;
-    const notifier = this.#bells.get(cluster) ?? new Notifier(this.#runtime.clock);
-    this.#bells.set(cluster, notifier);
+    const notifier = this.#clusterNotifiers.get(cluster) ?? new Notifier(this.#runtime.clock);
+    this.#clusterNotifiers.set(cluster, notifier);
     return notifier;
   }
 
-  #ringClustersOn(host: string): void {
-    for (const { name } of this.fleet.clustersOn(host)) this.#bells.get(name)?.notify();
+  #notifyClustersOn(host: string): void {
+    for (const { name } of this.fleet.clustersOn(host)) this.#clusterNotifiers.get(name)?.notify();
   }
 
   input(reports = this.#reports): PlannerInput {
@@ -134,10 +134,10 @@ export class StateCache {
       fleet,
       now,
       wall: clock.wall(),
-      host: (name) => reports.about(name, fleet.hosts.get(name), now, listenedMs),
+      host: (name) => reports.agentStatus(name, fleet.hosts.get(name), now, listenedMs),
       stranded: () => reports.stranded(now),
       serverFaults: this.#faults.at(now),
-      snapshotStatus: (cluster) => this.#shelves.of(cluster, now),
+      snapshotStatus: (cluster) => this.#snapshotStatuses.get(cluster, now),
     };
   }
 
@@ -175,7 +175,7 @@ export class StateCache {
         );
         if (!report.ok) return;
         const objection =
-          objectionToSender(report.value, host) ??
+          checkReportSender(report.value, host) ??
           (report.value.boot === boot ? undefined : 'it is from another run of the agent');
         if (objection) this.#ignore(host, objection);
         else fresh.record(report.value, clock.now(), clock.wall());
@@ -190,8 +190,8 @@ export class StateCache {
 
   async run(): Promise<void> {
     const subscriptions = [
-      this.#bus.subscribe(subjects.report('*'), (message) => this.#hear(message)),
-      this.#bus.subscribe(subjects.shelves, ({ body }) => this.#hearKeeper(body)),
+      this.#bus.subscribe(subjects.report('*'), (message) => this.#onReportMessage(message)),
+      this.#bus.subscribe(subjects.snapshotStatuses, ({ body }) => this.#onSchedulerHeartbeat(body)),
       this.#bus.subscribe(SERVER_FAULTS, ({ body }) => {
         if (this.#faults.record(body, this.#runtime.clock.now())) this.changed.notify();
       }),
@@ -199,23 +199,23 @@ export class StateCache {
     try {
       await Promise.all([
         this.#reader.run({ onOpened: () => this.#callRoll(), onProgress: () => this.changed.notify() }),
-        this.#stayAwake(),
+        this.#stallCheckLoop(),
       ]);
     } finally {
       for (const unsubscribe of subscriptions) unsubscribe();
     }
   }
 
-  async #stayAwake(): Promise<void> {
+  async #stallCheckLoop(): Promise<void> {
     const { clock, signal } = this.#runtime;
     while (!signal.aborted) {
-      this.#noticeStall();
+      this.#detectStall();
       await sleep(clock, TIMING.sweepMs, signal);
     }
   }
 
   /** Calls the roll again if this process was suspended, so that the gap is not taken for the agents' silence. */
-  #noticeStall(): void {
+  #detectStall(): void {
     const now = this.#runtime.clock.now();
     const stalled = now - this.#awakeAt > TIMING.sweepMs + TIMING.heartbeatMs;
     this.#awakeAt = now;
@@ -231,16 +231,16 @@ export class StateCache {
     clock.after(TIMING.rollCallMs + 5, () => this.changed.notify());
   }
 
-  #hearKeeper(body: string): void {
-    const bulletin = parseBody(SchedulerHeartbeat, body, Infinity);
-    if (!bulletin.ok) {
-      this.#runtime.log.warn(`ignored a list of snapshots: ${bulletin.error.message}`);
+  #onSchedulerHeartbeat(body: string): void {
+    const heartbeat = parseBody(SchedulerHeartbeat, body, Infinity);
+    if (!heartbeat.ok) {
+      this.#runtime.log.warn(`ignored a list of snapshots: ${heartbeat.error.message}`);
       return;
     }
-    const changed = this.#shelves.record(bulletin.value, this.#runtime.clock.now());
+    const changed = this.#snapshotStatuses.record(heartbeat.value, this.#runtime.clock.now());
     for (const cluster of changed) {
-      this.#hooks.onShelf?.(cluster);
-      this.#bells.get(cluster)?.notify();
+      this.#hooks.onSnapshotStatus?.(cluster);
+      this.#clusterNotifiers.get(cluster)?.notify();
     }
     if (changed.length > 0) this.changed.notify();
   }
@@ -249,7 +249,7 @@ export class StateCache {
     if (this.#warningRate.admits(host)) this.#runtime.log.warn({ host }, `ignored a report: ${why}`);
   }
 
-  #hear(message: Message): void {
+  #onReportMessage(message: Message): void {
     const { subject, caller } = message;
     // An agent expects no reply. If a sender does, the bus keeps its reply route for a day unless it is answered.
     if (caller) message.reply({ ok: true });
@@ -259,7 +259,7 @@ export class StateCache {
     const host = subject.split('.')[2] ?? '';
     const report = readReport(body);
     const objection = report.ok
-      ? (objectionToSender(report.value, host) ?? objectionToSize(report.value, body.length))
+      ? (checkReportSender(report.value, host) ?? checkReportSize(report.value, body.length))
       : report.error.message;
     if (objection !== undefined) this.#ignore(host, objection);
     else if (report.ok) this.#record(report.value);
@@ -272,7 +272,7 @@ export class StateCache {
     if (heard === 'overtaken') return;
     this.#answered?.add(host);
     this.#hooks.onReport?.(report, heard === 'news');
-    this.#ringClustersOn(host);
+    this.#notifyClustersOn(host);
     if (heard === 'news' || this.#answered) this.changed.notify();
   }
 }

@@ -1,10 +1,10 @@
-import { durationText } from '../contracts/duration.ts';
+import { formatDuration } from '../contracts/duration.ts';
 import { DetailedError, QuorateError, type Reason } from '../contracts/errors.ts';
 import type { OperationView } from '../contracts/views.ts';
-import { childOf } from '../runtime/abort.ts';
+import { childController } from '../runtime/abort.ts';
 import { systemClock } from '../runtime/clock.ts';
 import type { Receipt } from '../sdk/options.ts';
-import { labelOf, progressOf } from './progress.ts';
+import { createProgress, memberLabel } from './progress.ts';
 
 function describeTimeout(
   timeoutMs: number,
@@ -12,12 +12,12 @@ function describeTimeout(
   outage: Reason | undefined,
 ): Reason {
   const stages =
-    operation?.members.map((member) => `${labelOf(member, operation)} is at ${member.stage}`) ?? [];
+    operation?.members.map((member) => `${memberLabel(member, operation)} is at ${member.stage}`) ?? [];
   const waits = outage ? [outage] : (operation?.waitingFor ?? []);
   return {
     code: 'timeout',
     message: [
-      `still in progress after ${durationText(timeoutMs)}${stages.length > 0 ? `: ${stages.join(', ')}` : ''}`,
+      `still in progress after ${formatDuration(timeoutMs)}${stages.length > 0 ? `: ${stages.join(', ')}` : ''}`,
       ...waits.map(({ message }) => message),
     ].join('; '),
     hint: `Only the waiting has ended: the operation goes on. Follow it with: quorate status ${operation?.clusters[0] ?? ''}`.trim(),
@@ -34,8 +34,8 @@ export async function follow(
   interrupted: AbortSignal,
   spentMs = 0,
 ): Promise<OperationView | undefined> {
-  const progress = progressOf(receipt.changed ? receipt.seq : 0);
-  const waiting = childOf(interrupted);
+  const progress = createProgress(receipt.changed ? receipt.seq : 0);
+  const waiting = childController(interrupted);
   let latest: OperationView | undefined;
   let outage: Reason | undefined;
   const cancel = systemClock.after(Math.max(0, timeoutMs - spentMs), () => {

@@ -22,14 +22,14 @@ interface Progress {
 }
 
 /** A wait that ends sooner than this is not printed. */
-const WORTH_A_LINE_MS = 1000;
+const LINE_DELAY_MS = 1000;
 /** How often plain output repeats a continuing wait whose figures have changed. */
 const REPEAT_MS = 5000;
 /** A hint waits this long. A restarting member is briefly unreachable, and advice about that would only alarm. */
-const WORTH_A_HINT_MS = 3000;
+const HINT_DELAY_MS = 3000;
 const REDRAW_MS = 100;
 
-export const labelOf = ({ cluster, host }: Member, { clusters }: OperationView): string =>
+export const memberLabel = ({ cluster, host }: Member, { clusters }: OperationView): string =>
   clusters.length > 1 ? `${cluster}/${host}` : host;
 
 /** In these operations every member is a voter before and after its step, so its stage does not show the progress. */
@@ -40,10 +40,10 @@ const isDefragmented = ({ hadTurn }: Member, { kind }: OperationView): boolean =
   hadTurn === true && !REPLACES_PROCESSES.includes(kind);
 
 /** A wait keeps its identity while only the figures in its message change. */
-const keyOf = ({ code, host }: Reason): string => `${code} ${host}`;
+const waitKey = ({ code, host }: Reason): string => `${code} ${host}`;
 
 /** Builds a member's row in the live table. */
-function rowOf(member: Member, operation: OperationView, sinceSeq: number, colors: Colors): string[] {
+function memberRow(member: Member, operation: OperationView, sinceSeq: number, colors: Colors): string[] {
   const untouched =
     REPLACES_PROCESSES.includes(operation.kind) && member.history.every(({ seq }) => seq <= sinceSeq);
   const remarks = [
@@ -55,7 +55,7 @@ function rowOf(member: Member, operation: OperationView, sinceSeq: number, color
     ...(untouched && operation.state !== 'done' ? ['as before'] : []),
   ];
   const remark = remarks.join(', ');
-  return [` ${labelOf(member, operation)}`, toned(member.stage, colors), remark && colors.dim(remark)];
+  return [` ${memberLabel(member, operation)}`, toned(member.stage, colors), remark && colors.dim(remark)];
 }
 
 const OUTAGE_HINT = 'The operation is in the log and is not lost. Still waiting.';
@@ -67,7 +67,7 @@ function plainProgress(sinceSeq: number): Progress {
   const defragmented = new Set<string>();
   let printedSeq = sinceSeq;
 
-  function sayWaits(): void {
+  function printWaits(): void {
     const now = performance.now();
     for (const wait of waits.values()) {
       if (now < wait.dueAt || wait.said === wait.reason.message) continue;
@@ -78,18 +78,18 @@ function plainProgress(sinceSeq: number): Progress {
     }
   }
   function waitFor(reasons: Reason[]): void {
-    const current = new Map(reasons.map((reason) => [keyOf(reason), reason]));
+    const current = new Map(reasons.map((reason) => [waitKey(reason), reason]));
     for (const key of waits.keys()) if (!current.has(key)) waits.delete(key);
     for (const [key, reason] of current)
-      waits.set(key, { dueAt: performance.now() + WORTH_A_LINE_MS, ...waits.get(key), reason });
+      waits.set(key, { dueAt: performance.now() + LINE_DELAY_MS, ...waits.get(key), reason });
   }
 
-  const timer = setInterval(sayWaits, WORTH_A_LINE_MS / 4);
+  const timer = setInterval(printWaits, LINE_DELAY_MS / 4);
   return {
     show(operation) {
       const reached = operation.members
         .flatMap((member) =>
-          member.history.map((milestone) => ({ ...milestone, label: labelOf(member, operation) })),
+          member.history.map((milestone) => ({ ...milestone, label: memberLabel(member, operation) })),
         )
         .filter(({ seq }) => seq > printedSeq)
         .sort((a, b) => a.seq - b.seq);
@@ -123,15 +123,15 @@ function liveProgress(sinceSeq: number): Progress {
 
   function needsHint(wait: Reason): boolean {
     if (wait.hint.startsWith('Nothing to do')) return false;
-    const lastedMs = performance.now() - (waitsSince.get(keyOf(wait)) ?? -Infinity);
-    return latest?.state === 'blocked' || lastedMs > WORTH_A_HINT_MS;
+    const lastedMs = performance.now() - (waitsSince.get(waitKey(wait)) ?? -Infinity);
+    return latest?.state === 'blocked' || lastedMs > HINT_DELAY_MS;
   }
 
   function render(): void {
     const operation = latest;
-    const rows = operation?.members.map((member) => rowOf(member, operation, sinceSeq, colors));
+    const rows = operation?.members.map((member) => memberRow(member, operation, sinceSeq, colors));
     // The controller is always about to record something, so that wait is shown only if nothing has changed lately.
-    const stalled = performance.now() - changedAt > WORTH_A_LINE_MS;
+    const stalled = performance.now() - changedAt > LINE_DELAY_MS;
     const waits = trouble
       ? [trouble]
       : (operation?.waitingFor.filter(({ code }) => stalled || code !== 'controller-due') ?? []);
@@ -155,7 +155,7 @@ function liveProgress(sinceSeq: number): Progress {
       latest = operation;
       changedAt = performance.now();
       waitsSince = new Map(
-        operation.waitingFor.map(keyOf).map((key) => [key, waitsSince.get(key) ?? changedAt]),
+        operation.waitingFor.map(waitKey).map((key) => [key, waitsSince.get(key) ?? changedAt]),
       );
       trouble = undefined;
       render();
@@ -171,7 +171,7 @@ function liveProgress(sinceSeq: number): Progress {
 }
 
 /** Shows an operation on stderr. A pipe, or a terminal with no size, gets a line for each stage after `sinceSeq`. */
-export const progressOf = (sinceSeq: number): Progress =>
+export const createProgress = (sinceSeq: number): Progress =>
   isLive(process.stderr) && process.stderr.rows > 0 && process.stderr.columns > 0
     ? liveProgress(sinceSeq)
     : plainProgress(sinceSeq);
@@ -179,7 +179,7 @@ export const progressOf = (sinceSeq: number): Progress =>
 /** Shows the progress of a file transfer on stderr. A pipe gets no line for a short transfer. */
 export function transferProgress(what: string): { show(done: number, total: number): void; end(): void } {
   const live = isLive(process.stderr);
-  let dueAt = performance.now() + (live ? 0 : WORTH_A_LINE_MS);
+  let dueAt = performance.now() + (live ? 0 : LINE_DELAY_MS);
   const wipe = '\r\u001b[K';
   return {
     show(done, total) {

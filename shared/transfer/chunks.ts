@@ -7,7 +7,7 @@ import { parseAnswer } from '../contracts/later.ts';
 import { parseBody } from '../contracts/parse.ts';
 import { TIMING } from '../contracts/timing.ts';
 import { CHUNK_MARK, TRANSFER } from '../contracts/transfer.ts';
-import { abortable, childOf } from '../runtime/abort.ts';
+import { abortable, childController } from '../runtime/abort.ts';
 import { type Clock, sleep } from '../runtime/clock.ts';
 import { backoffMs, type Random } from '../runtime/random.ts';
 
@@ -27,13 +27,14 @@ export interface TransferTarget {
 }
 
 /** The codes of temporary refusals, which are retried. */
-const PASSING = ['busy', 'log-unavailable'];
+const TEMPORARY_REFUSALS = ['busy', 'log-unavailable'];
 
-export const framed = (chunk: Uint8Array): Uint8Array => Buffer.concat([Uint8Array.of(CHUNK_MARK), chunk]);
+export const frameChunk = (chunk: Uint8Array): Uint8Array =>
+  Buffer.concat([Uint8Array.of(CHUNK_MARK), chunk]);
 
-const textOf = (bytes: Uint8Array): string => new TextDecoder().decode(bytes);
+const decodeText = (bytes: Uint8Array): string => new TextDecoder().decode(bytes);
 
-const garbled = (why: string) =>
+const unreadableAnswer = (why: string) =>
   new QuorateError({
     code: 'answer-unreadable',
     message: `an answer in the transfer of a snapshot cannot be read (${why})`,
@@ -41,37 +42,41 @@ const garbled = (why: string) =>
   });
 
 /** Repeats a request until it is answered or patience runs out. It throws a permanent refusal. */
-async function persist(line: TransferContext, peer: TransferTarget, body: unknown): Promise<Uint8Array> {
-  const { bus, clock, random, signal } = line;
-  const deadline = clock.now() + (peer.patienceMs ?? TRANSFER.patienceMs);
+async function requestWithRetry(
+  context: TransferContext,
+  target: TransferTarget,
+  body: unknown,
+): Promise<Uint8Array> {
+  const { bus, clock, random, signal } = context;
+  const deadline = clock.now() + (target.patienceMs ?? TRANSFER.patienceMs);
   for (let failures = 1; ; failures++) {
     signal.throwIfAborted();
-    let trouble: string;
+    let failure: string;
     try {
-      const answer = await abortable(bus.requestBytes(peer.subject, body, TRANSFER.chunkTimeoutMs), signal);
-      const refusal = answer[0] === CHUNK_MARK ? undefined : parseBody(Refused, textOf(answer), Infinity);
+      const answer = await abortable(bus.requestBytes(target.subject, body, TRANSFER.chunkTimeoutMs), signal);
+      const refusal = answer[0] === CHUNK_MARK ? undefined : parseBody(Refused, decodeText(answer), Infinity);
       if (!refusal?.ok) return answer;
-      if (!PASSING.includes(refusal.value.error.code)) throw new QuorateError(refusal.value.error);
-      trouble = refusal.value.error.message;
+      if (!TEMPORARY_REFUSALS.includes(refusal.value.error.code)) throw new QuorateError(refusal.value.error);
+      failure = refusal.value.error.message;
     } catch (error) {
       if (!(error instanceof BusError)) throw error;
       if (error.refusal) throw new QuorateError(error.refusal);
-      trouble = error.message;
+      failure = error.message;
     }
-    if (clock.now() >= deadline) throw new QuorateError(peer.silent(trouble));
+    if (clock.now() >= deadline) throw new QuorateError(target.silent(failure));
     await sleep(clock, backoffMs(TIMING.outageBackoff, failures, random), signal);
   }
 }
 
 export async function ask<S extends z.ZodType>(
-  line: TransferContext,
-  peer: TransferTarget,
+  context: TransferContext,
+  target: TransferTarget,
   body: unknown,
   schema: S,
 ): Promise<z.output<S>> {
-  const answer = parseAnswer(schema, textOf(await persist(line, peer, body)));
+  const answer = parseAnswer(schema, decodeText(await requestWithRetry(context, target, body)));
   if (answer.ok) return answer.value;
-  throw garbled(answer.error.message);
+  throw unreadableAnswer(answer.error.message);
 }
 
 /**
@@ -79,18 +84,18 @@ export async function ask<S extends z.ZodType>(
  * while calls are slow, and no call starts while the consumer is busy.
  */
 export async function* windowed<T>(
-  line: TransferContext,
+  context: TransferContext,
   count: number,
-  work: (index: number, from: number, line: TransferContext) => Promise<T>,
+  work: (index: number, from: number, context: TransferContext) => Promise<T>,
 ): AsyncGenerator<T, void> {
-  const { clock } = line;
-  const ending = childOf(line.signal);
-  const underWay: Promise<{ value: T } | { error: unknown }>[] = [];
+  const { clock } = context;
+  const ending = childController(context.signal);
+  const inFlight: Promise<{ value: T } | { error: unknown }>[] = [];
   let width = 1;
   const start = async (index: number, from: number) => {
     const startedAt = clock.now();
     try {
-      const value = await work(index, from, { ...line, signal: ending.signal });
+      const value = await work(index, from, { ...context, signal: ending.signal });
       const quick = clock.now() - startedAt < TRANSFER.queueingMs;
       width = quick ? Math.min(TRANSFER.window, width + 1) : Math.max(1, width - 1);
       return { value };
@@ -100,9 +105,9 @@ export async function* windowed<T>(
   };
   try {
     for (let from = 0; ; from++) {
-      while (underWay.length < width && from + underWay.length < count)
-        underWay.push(start(from + underWay.length, from));
-      const outcome = await underWay.shift();
+      while (inFlight.length < width && from + inFlight.length < count)
+        inFlight.push(start(from + inFlight.length, from));
+      const outcome = await inFlight.shift();
       if (!outcome) return;
       if ('error' in outcome) throw outcome.error;
       yield outcome.value;
@@ -114,15 +119,15 @@ export async function* windowed<T>(
 
 /** Requests chunks until one is short. `from` is the first chunk that has not been consumed. */
 export async function* pull(
-  line: TransferContext,
-  peer: TransferTarget,
+  context: TransferContext,
+  target: TransferTarget,
   request: (chunk: number, from: number) => unknown,
   count = Infinity,
 ): AsyncGenerator<Uint8Array, void> {
-  for await (const answer of windowed(line, count, (chunk, from, own) =>
-    persist(own, peer, request(chunk, from)),
+  for await (const answer of windowed(context, count, (chunk, from, own) =>
+    requestWithRetry(own, target, request(chunk, from)),
   )) {
-    if (answer[0] !== CHUNK_MARK) throw garbled('it is no chunk');
+    if (answer[0] !== CHUNK_MARK) throw unreadableAnswer('it is no chunk');
     yield answer.subarray(1);
     if (answer.length <= TRANSFER.chunkBytes) return;
   }

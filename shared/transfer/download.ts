@@ -16,7 +16,7 @@ export const serverSilent = (why: string): Reason => ({
  * its last action is to compare their hash with the one recorded when the snapshot was stored.
  */
 export async function* download(
-  line: TransferContext,
+  context: TransferContext,
   cluster: string,
   snapshot: Snapshot,
 ): AsyncGenerator<Uint8Array, void> {
@@ -25,7 +25,7 @@ export async function* download(
   const count = Math.ceil(snapshot.bytes / TRANSFER.chunkBytes);
   const hash = createHash('sha256');
   let bytes = 0;
-  for await (const chunk of pull(line, server, (chunk) => ({ id, chunk }), count)) {
+  for await (const chunk of pull(context, server, (chunk) => ({ id, chunk }), count)) {
     hash.update(chunk);
     bytes += chunk.length;
     yield chunk;

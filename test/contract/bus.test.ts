@@ -190,7 +190,7 @@ both('a scan gives the entries of a span that match its filters, in order, and e
   async function seqsOf(cluster: string, fromSeq: number, toSeq: number) {
     const span = { fromSeq, toSeq };
     const reader = follow(
-      oneByOne(scan(log, subjects.eventsOf(cluster), span, new AbortController().signal)),
+      oneByOne(scan(log, subjects.clusterEventFilters(cluster), span, new AbortController().signal)),
     );
     expect(await lab.until('the scan ends', () => reader.end)).toBe('done');
     return reader.items.map(({ seq }) => seq);

@@ -4,7 +4,7 @@ import { etcdArgs } from '../../services/agent/etcd/args.ts';
 import { EtcdClient } from '../../services/agent/etcd/client.ts';
 import { diagnose } from '../../services/agent/etcd/diagnosis.ts';
 import { chooseTool, RestoreTools } from '../../services/agent/etcd/restore/tools.ts';
-import { type Placement, peerUrlOf } from '../../shared/contracts/address.ts';
+import { memberPeerUrl, type Placement } from '../../shared/contracts/address.ts';
 import type { JoinedAssignment } from '../../shared/contracts/assignment.ts';
 import type { Login } from '../../shared/contracts/login.ts';
 import type { Endpoint, Etcd } from '../../shared/etcd/client.ts';
@@ -169,7 +169,7 @@ export async function realEtcd(site: Site): Promise<EtcdLab> {
       const { code, stderr } = await site.spawn([
         chooseTool(tools, false, version).path,
         ...['snapshot', 'restore', file, `--data-dir=${folderOf(assignment)}`, `--name=${host}`],
-        `--initial-advertise-peer-urls=${peerUrlOf(placement)}`,
+        `--initial-advertise-peer-urls=${memberPeerUrl(placement)}`,
         `--initial-cluster=${identity.initialCluster.map((it) => `${it.host}=${it.peerUrl}`)}`,
         `--initial-cluster-token=${incarnation}`,
       ]).exited;

@@ -1,9 +1,9 @@
 import { buffer } from 'node:stream/consumers';
-import { clientUrlOf, type Placement, peerUrlOf } from '../../shared/contracts/address.ts';
+import { memberClientUrl, memberPeerUrl, type Placement } from '../../shared/contracts/address.ts';
 import type { JoinedAssignment } from '../../shared/contracts/assignment.ts';
 import type { MemberListEntry } from '../../shared/contracts/report.ts';
 import { type Endpoint, EtcdError, orError } from '../../shared/etcd/client.ts';
-import { clusterIdOf, founderIdOf } from '../../shared/etcd/ids.ts';
+import { deriveClusterId, deriveFounderId } from '../../shared/etcd/ids.ts';
 import type { EtcdLab, Running } from './etcd-labs.ts';
 
 const TOKEN = 'contract';
@@ -27,11 +27,11 @@ export class Member implements Endpoint {
   }
 
   get clientUrl() {
-    return clientUrlOf(this.placement);
+    return memberClientUrl(this.placement);
   }
 
   get peerUrl() {
-    return peerUrlOf(this.placement);
+    return memberPeerUrl(this.placement);
   }
 
   /** As much of an assignment as it takes to start etcd. */
@@ -113,10 +113,10 @@ export class Member implements Endpoint {
 /** The founders of a cluster, none of them started, under the ids that Quorate derives for them. */
 export function founders(lab: EtcdLab, hosts: string[]) {
   const members = hosts.map((host) => new Member(lab, host));
-  const ids = members.map(({ peerUrl }) => founderIdOf(peerUrl, TOKEN));
+  const ids = members.map(({ peerUrl }) => deriveFounderId(peerUrl, TOKEN));
   const initialCluster = members.map(({ host, peerUrl }) => ({ host, peerUrl }));
   return members.map((member, index) =>
-    Object.assign(member, { id: ids[index], clusterId: clusterIdOf(ids), founder: true, initialCluster }),
+    Object.assign(member, { id: ids[index], clusterId: deriveClusterId(ids), founder: true, initialCluster }),
   );
 }
 

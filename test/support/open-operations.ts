@@ -1,12 +1,12 @@
 // The rows and columns of the table in test/unit/domain/engine/open-operations.test.ts, over the pure core.
 
-import { objectionToExport } from '../../services/controller/export.ts';
+import { checkExport } from '../../services/controller/export.ts';
 import { refuse } from '../../shared/contracts/errors.ts';
 import { subjects } from '../../shared/contracts/subjects.ts';
 import { commandOrigin } from '../../shared/domain/engine/decide.ts';
-import { hostEventOf } from '../../shared/domain/engine/decide-on-host.ts';
+import { toHostEvent } from '../../shared/domain/engine/decide-on-host.ts';
 import { unknownCluster } from '../../shared/domain/engine/unknown-names.ts';
-import { generationOf } from '../../shared/domain/model/state.ts';
+import { currentGeneration } from '../../shared/domain/model/state.ts';
 import { forgetCertificate, issueCertificate } from '../../shared/operations/certificates/commands.ts';
 import { checkForget } from '../../shared/operations/forget/command.ts';
 import { HOST_COMMANDS } from '../../shared/operations/index.ts';
@@ -24,7 +24,7 @@ export function onHost(scene: DayTwoScene, host: string, verb: string, body = {}
   const outcome = verb === 'forget' ? { ok: true, done: true } : scene.sendToHost(host, verb, body);
   if (!outcome.ok) return outcome;
   const command = parseHostCommand(subjects.hostCommand(host, verb), JSON.stringify(body)).value;
-  const event = hostEventOf(record, command, commandOrigin(command, scene.newId()), scene.context);
+  const event = toHostEvent(record, command, commandOrigin(command, scene.newId()), scene.context);
   if (event) scene.append(subjects.hostEvent(host), event);
   return { ...outcome, events: event && [event] };
 }
@@ -42,7 +42,7 @@ const SET = { set: ['snapshot-count=5'] };
 
 /** Adopts the cluster while its agents hold a decision that the log lacks. */
 function adoptAhead(scene: DayTwoScene) {
-  const decision = { id: scene.newId(), generation: generationOf(scene.cluster) + 1 };
+  const decision = { id: scene.newId(), generation: currentGeneration(scene.cluster) + 1 };
   for (const assignment of scene.assignments())
     scene.overrides.set(assignment.host, { decision, assignment: { ...assignment, decision } });
   const answer = scene.send('adopt');
@@ -103,7 +103,7 @@ export const COMMANDS: Record<string, Send> = {
   release: (scene) => scene.send('release', { exportSeq: scene.fleet.seq }),
   export({ cluster, context }) {
     if (cluster.destroyed) return unknownCluster('prod', context.input);
-    const objection = objectionToExport(cluster, context);
+    const objection = checkExport(cluster, context);
     return objection ? refuse(objection) : { ok: true, done: true, events: [{ type: 'cluster.exported' }] };
   },
   'cert-issue': ({ context }) => ({
@@ -163,7 +163,7 @@ export const SITUATIONS: Record<string, () => DayTwoScene> = {
   'safety-snapshot'() {
     const scene = DayTwoScene.formed('abc');
     const reason = { code: 'data-deleted', host: 'c', message: '', hint: '' };
-    scene.overrides.set('c', { deletedFiles: { generation: generationOf(scene.cluster), reason } });
+    scene.overrides.set('c', { deletedFiles: { generation: currentGeneration(scene.cluster), reason } });
     scene.run('safety-snapshot begins');
     scene.overrides.clear();
     return scene;

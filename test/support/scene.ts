@@ -71,7 +71,7 @@ export class Scene {
       if (!this.silent.has(host)) reports.record(this.reportOf(host), 0, WALL);
     for (const report of this.moreReports) reports.record(report, 0, WALL);
     const { fleet } = this;
-    const host = (name: string) => reports.about(name, fleet.hosts.get(name), 0, this.listenedMs);
+    const host = (name: string) => reports.agentStatus(name, fleet.hosts.get(name), 0, this.listenedMs);
     return {
       input: { fleet, now: 0, wall: WALL, host, snapshotStatus: () => this.shelf, stranded: () => [] },
       newId: this.newId,

@@ -3,7 +3,7 @@ import type { Credentials, Grant } from '../../../shared/contracts/access.ts';
 import { LIMITS } from '../../../shared/contracts/limits.ts';
 import { STREAM, subjects } from '../../../shared/contracts/subjects.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
-import { passwordOf } from '../passwords.ts';
+import { derivePassword } from '../passwords.ts';
 
 // Permissions do not keep the users of one account apart, because a user can choose a reply subject that makes a
 // responder publish where the user may not. So each user has an account of its own, in which a reply can reach only
@@ -26,7 +26,7 @@ export type BusAddress = Pick<Credentials, 'urls' | 'ca'>;
 
 const deriveLogin = (secret: Secret, grant: Grant) => ({
   user: `${grant.role}.${grant.name}`,
-  password: passwordOf(secret, grant),
+  password: derivePassword(secret, grant),
 });
 
 export const serverLogin = (secret: Secret) => ({
@@ -34,7 +34,7 @@ export const serverLogin = (secret: Secret) => ({
   password: secret.derive('bus password', 'server').toString('hex'),
 });
 
-export function credentialsOf(secret: Secret, grant: Grant, { urls, ca }: BusAddress): Credentials {
+export function buildCredentials(secret: Secret, grant: Grant, { urls, ca }: BusAddress): Credentials {
   return { v: 1, urls, name: grant.name, role: grant.role, ...deriveLogin(secret, grant), ca };
 }
 

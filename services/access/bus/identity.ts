@@ -5,7 +5,7 @@ import { BUS_AUTHORITY } from '../../../shared/bus/nats/login.ts';
 import { Address, hostPort, isWildcard } from '../../../shared/contracts/address.ts';
 import type { Listen } from '../../../shared/contracts/listen.ts';
 import { Issuer, type Subject } from '../../../shared/pki/issuer.ts';
-import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
+import { derivePublicKey, newKey } from '../../../shared/pki/keys.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import { isDiskFull, makeFolder, readText, replaceFile } from '../../../shared/runtime/files.ts';
 import { outwardAddresses } from '../../../shared/runtime/network.ts';
@@ -23,7 +23,7 @@ export async function issueBusIdentity(
   const issuer = await Issuer.derive(secret.derive('bus authority'), BUS_AUTHORITY);
   const key = newKey();
   // The NATS client for Node checks the certificate against "localhost" whenever it dials an IP address.
-  const subject = { publicKey: publicKeyOf(key), holder: 'bus', names: [...names, 'localhost'], uses };
+  const subject = { publicKey: derivePublicKey(key), holder: 'bus', names: [...names, 'localhost'], uses };
   const certificate = await issuer.sign(subject, new Date(), LIFETIME_MS);
   return { identity: `${certificate}${key}`, ca: issuer.certificate };
 }

@@ -4,10 +4,10 @@ import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import { BusError } from '../../../shared/bus/bus.ts';
 import type { NatsBus } from '../../../shared/bus/nats/bus.ts';
-import { authoritiesIn } from '../../../shared/bus/nats/login.ts';
+import { parseHostPorts } from '../../../shared/bus/nats/login.ts';
 import { accessStale, askNodes, type BusNode, reloadNode, TAGS } from '../../../shared/bus/nats/nodes.ts';
 import type { Grant } from '../../../shared/contracts/access.ts';
-import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
+import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
@@ -31,7 +31,7 @@ export type NodeFolder = z.infer<typeof NodeFolder>;
 const Reloaded = z.object({ error: z.object({ description: z.string() }).optional() });
 
 const recordPath = (dir: string) => join(dir, 'node.json');
-export const nodeFolderOf = (dir: string) => readJson(recordPath(dir), NodeFolder);
+export const readNodeFolder = (dir: string) => readJson(recordPath(dir), NodeFolder);
 
 /** The count grows with every grant, rotation and revocation. */
 const countAccessChanges = (grants: Grant[]) => grants.reduce((sum, { number }) => sum + number, 0);
@@ -59,7 +59,7 @@ export async function prepareNodeFolder(
   urls: string[],
   aliases: string[],
 ): Promise<{ folder: NodeFolder; ca: string; layout: string }> {
-  const hosts = urls.flatMap(authoritiesIn).map((it) => it.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
+  const hosts = urls.flatMap(parseHostPorts).map((it) => it.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
   // A node is a client of the others on its routes.
   const { identity, ca } = await issueBusIdentity(secret, [...hosts, ...aliases], ['server', 'client']);
   const root = dirname(createRequire(import.meta.url).resolve('quorate/package.json'));
@@ -70,7 +70,7 @@ export async function prepareNodeFolder(
   const folder = {
     v: 1,
     path,
-    id: (await nodeFolderOf(dir))?.id ?? systemRandom.id().toLowerCase(),
+    id: (await readNodeFolder(dir))?.id ?? systemRandom.id().toLowerCase(),
   } as const;
   await writeJson(recordPath(dir), folder);
   return { folder, ca, layout: join(path, LAYOUT) };
@@ -80,7 +80,12 @@ export async function prepareNodeFolder(
  * Keeps the node that reads `folder` up to date with the grants. Each server does this for the node on its own
  * machine.
  */
-export function keepNode(bus: NatsBus, folder: NodeFolder, secret: Secret, { clock, log, signal }: Runtime) {
+export function syncNodeFolder(
+  bus: NatsBus,
+  folder: NodeFolder,
+  secret: Secret,
+  { clock, log, signal }: Runtime,
+) {
   const mutex = new KeyedMutex();
   const isOwn = (node: BusNode) => node.folder === folder.id;
   let written: number | undefined;
@@ -115,7 +120,7 @@ export function keepNode(bus: NatsBus, folder: NodeFolder, secret: Secret, { clo
       for (const node of stale) {
         await mutex
           .run('node', () => reload(node))
-          .catch((error) => error instanceof BusError || log.error(messageOf(error)));
+          .catch((error) => error instanceof BusError || log.error(errorMessage(error)));
       }
     }
   }

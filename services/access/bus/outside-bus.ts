@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { authoritiesIn, withoutSecrets } from '../../../shared/bus/nats/login.ts';
+import { parseHostPorts, withoutSecrets } from '../../../shared/bus/nats/login.ts';
 import { isWildcard } from '../../../shared/contracts/address.ts';
 import { UsageError } from '../../../shared/contracts/errors.ts';
 import { ListenAddress } from '../../../shared/contracts/listen.ts';
@@ -12,9 +12,9 @@ import { readText, writeJson } from '../../../shared/runtime/files.ts';
 import { lockFolder } from '../../../shared/runtime/lock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
-import { FILE_OF } from '../../../shared/sdk/locate.ts';
+import { CREDENTIALS_FILES } from '../../../shared/sdk/locate-bus.ts';
 import { print, printJson, printToStderr, shellQuote } from '../../../shared/terminal/print.ts';
-import { inOrder, readGrants, writeGrants } from '../folder.ts';
+import { readGrants, sortGrants, writeGrants } from '../folder.ts';
 import { accountsConfig, serverLogin } from './accounts.ts';
 import { prepareNodeFolder, writeNodeConfig } from './node-folder.ts';
 
@@ -41,7 +41,7 @@ async function readCa(path: string): Promise<string> {
  */
 function checkDialable(urls: string[]): void {
   for (const url of urls) {
-    const [authority = ''] = authoritiesIn(url);
+    const [authority = ''] = parseHostPorts(url);
     const address = ListenAddress.safeParse(authority).data?.address;
     if (address && !isWildcard(address) && !authority.startsWith(':')) continue;
     throw new UsageError(
@@ -60,7 +60,7 @@ export async function printAccounts(flags: Flags): Promise<void> {
     );
   if (flags.alias && !flags.out) throw new UsageError('--alias is for the certificate that --out issues');
   const dir = resolve(flags.dir);
-  const path = join(dir, FILE_OF.server);
+  const path = join(dir, CREDENTIALS_FILES.server);
   const known = existsSync(path) ? await readCredentials(path) : undefined;
   // If the server ran its own bus before, the stored address and CA belong to that bus and do not apply to this one.
   const earlier = known?.managed ? undefined : known;
@@ -83,11 +83,11 @@ export async function printAccounts(flags: Flags): Promise<void> {
   });
   if (operator) grants.set(operator.name, operator);
   // Once a server runs in this folder, these files are its own to write.
-  if (operator || !earlier) await writeGrants(dir, inOrder(grants), secret, site);
+  if (operator || !earlier) await writeGrants(dir, sortGrants(grants), secret, site);
   await writeJson(path, { ...earlier, v: 1, role: 'server', ...serverLogin(secret), ...site });
 
   if (node) {
-    await writeNodeConfig(node.folder, secret, inOrder(grants));
+    await writeNodeConfig(node.folder, secret, sortGrants(grants));
     if (flags.json) return printJson({ ok: true, natsConfig: node.layout, credentials: path });
     return print(
       `Start this machine's node with: nats-server --config ${shellQuote(node.layout)}`,
@@ -95,7 +95,7 @@ export async function printAccounts(flags: Flags): Promise<void> {
       `Every other machine needs a copy of ${shellQuote(resolve(flags.secretFile ?? join(dir, 'secret')))} before it runs this command.`,
     );
   }
-  const config = `# Written by "quorate access config". It holds passwords.\n${accountsConfig(secret, inOrder(grants))}`;
+  const config = `# Written by "quorate access config". It holds passwords.\n${accountsConfig(secret, sortGrants(grants))}`;
   if (flags.json) printJson({ ok: true, config, credentials: path });
   else process.stdout.write(config);
   if (!site.ca && !urls.every((url) => url.startsWith('tls:')))

@@ -31,7 +31,7 @@ export async function reconfigureChecked(
   caller: Destination | undefined,
 ): Promise<void> {
   await bus.reconfigure(accessConfig);
-  if (!bus.reloadsBadly || !caller || (await getsAnswer(caller))) return;
+  if (!bus.needsReloadCheck || !caller || (await getsAnswer(caller))) return;
   await bus.reload();
   if (!(await getsAnswer(caller)))
     await bus.restart('nats-server passes on no answers since it reloaded, as 2.9 can');

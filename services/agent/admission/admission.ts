@@ -3,7 +3,7 @@ import { isJoined, type JoinedAssignment } from '../../../shared/contracts/assig
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { orError } from '../../../shared/etcd/client.ts';
-import { fenceIdOf } from '../../../shared/etcd/ids.ts';
+import { deriveFenceId } from '../../../shared/etcd/ids.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import type { AgentDeps } from '../deps.ts';
 import type { HealthMonitor } from '../health/monitor.ts';
@@ -23,54 +23,54 @@ const ADMITTED: Admission = { ok: true, verdict: 'admitted' };
 export class AdmissionGate {
   readonly supersession: Supersession;
   readonly #store: MemberStore;
-  readonly #watch: HealthMonitor;
+  readonly #monitor: HealthMonitor;
   readonly #deps: AgentDeps;
   readonly #coordinator: HostCoordinator;
-  readonly #onNews: () => void;
-  readonly #news: Notifier;
+  readonly #onChange: () => void;
+  readonly #changed: Notifier;
   /** The control plane's answer to the last request, if it gave one. */
   #answer: Admission | undefined;
   /** When the member was last allowed to start or seen running here. It is not checked again for a while. */
   #admittedAt = -Infinity;
   /** Whether etcd was started without a controller's permission, and no controller has confirmed it since. */
-  #isUnheard = false;
-  #twin: Duplicate | undefined;
-  #hasSeenTwin = false;
+  #isUnconfirmed = false;
+  #duplicate: Duplicate | undefined;
+  #hasSeenDuplicate = false;
   /** The time since which no search has found a duplicate. */
-  #aloneSince: number | undefined;
+  #noDuplicateSince: number | undefined;
   #askedAt = -Infinity;
   #isChecking = false;
 
   constructor(
     store: MemberStore,
-    watch: HealthMonitor,
+    monitor: HealthMonitor,
     deps: AgentDeps,
     coordinator: HostCoordinator,
-    onNews: () => void,
+    onChange: () => void,
   ) {
     this.#store = store;
-    this.#watch = watch;
+    this.#monitor = monitor;
     this.#deps = deps;
     this.#coordinator = coordinator;
-    this.#onNews = onNews;
-    this.#news = new Notifier(deps.clock);
+    this.#onChange = onChange;
+    this.#changed = new Notifier(deps.clock);
     this.supersession = new Supersession(store, deps, () => {
-      this.#news.notify();
-      onNews();
+      this.#changed.notify();
+      onChange();
     });
   }
 
   /** The reason why a running etcd must be stopped at once, if there is one. */
-  get veto(): Reason | undefined {
+  get reasonToStop(): Reason | undefined {
     const { verdict, reason } = this.#answer ?? {};
     return this.supersession.reason ?? (verdict === 'ended' || verdict === 'duplicate' ? reason : undefined);
   }
 
   /** The evidence that this machine is a copy of another. The controller relies on it, so every report has it. */
-  get signOfCopy(): Reason | undefined {
+  get copyReason(): Reason | undefined {
     const { assignment, ranElsewhere } = this.#store.record;
     const { host, cluster } = assignment;
-    if (this.#twin) return runsElsewhere(assignment, this.#twin);
+    if (this.#duplicate) return runsElsewhere(assignment, this.#duplicate);
     if (ranElsewhere === undefined || this.#answer?.verdict === 'admitted') return undefined;
     return {
       code: OUTDATED_COPY,
@@ -82,15 +82,15 @@ export class AdmissionGate {
 
   /** Admits the member when an assignment arrives: a controller sends one only to the host name's owner. */
   confirm(): void {
-    this.#take(ADMITTED);
-    this.#news.notify();
+    this.#setAnswer(ADMITTED);
+    this.#changed.notify();
   }
 
-  #take(answer: Admission | undefined): void {
+  #setAnswer(answer: Admission | undefined): void {
     const { verdict } = answer ?? {};
     this.#answer = answer;
     this.#admittedAt = verdict === 'admitted' ? this.#deps.clock.now() : -Infinity;
-    if (verdict === 'admitted') this.#isUnheard = false;
+    if (verdict === 'admitted') this.#isUnconfirmed = false;
   }
 
   get #isAdmitted(): boolean {
@@ -105,42 +105,42 @@ export class AdmissionGate {
   async resume(): Promise<void> {
     const { assignment } = this.#store.record;
     if (isJoined(assignment) && this.#hasMoved(assignment))
-      await this.#noteTwin(await findDuplicate(assignment, this.#deps.etcd));
+      await this.#recordDuplicate(await findDuplicate(assignment, this.#deps.etcd));
   }
 
-  async #noteTwin(twin: Duplicate | undefined): Promise<void> {
-    this.#twin = twin;
-    this.#hasSeenTwin ||= twin !== undefined;
-    this.#aloneSince = twin ? undefined : (this.#aloneSince ?? this.#deps.clock.now());
-    const ranElsewhere = twin?.provenAt;
+  async #recordDuplicate(duplicate: Duplicate | undefined): Promise<void> {
+    this.#duplicate = duplicate;
+    this.#hasSeenDuplicate ||= duplicate !== undefined;
+    this.#noDuplicateSince = duplicate ? undefined : (this.#noDuplicateSince ?? this.#deps.clock.now());
+    const ranElsewhere = duplicate?.provenAt;
     const isElsewhere = ranElsewhere !== undefined && ranElsewhere !== this.#deps.machine.address;
     if (isElsewhere && !this.#store.record.ranElsewhere) await this.#store.update({ ranElsewhere });
   }
 
   /** Returns why the member's etcd must not be started here. This takes seconds if no controller answers. */
-  async objection(assignment: JoinedAssignment, signal: AbortSignal): Promise<Reason | undefined> {
+  async checkStart(assignment: JoinedAssignment, signal: AbortSignal): Promise<Reason | undefined> {
     const { etcd, clock } = this.#deps;
     // A known duplicate is still checked, because this machine cannot get the host's name while that one runs.
-    if (this.supersession.reason && !this.#twin) return this.supersession.reason;
+    if (this.supersession.reason && !this.#duplicate) return this.supersession.reason;
     const hasRun = assignment.identity.hasStarted || this.#store.record.hasStarted;
-    if (this.#isAdmitted && (!hasRun || this.#aloneSince !== undefined)) return this.signOfCopy;
+    if (this.#isAdmitted && (!hasRun || this.#noDuplicateSince !== undefined)) return this.copyReason;
 
     const [found] = await Promise.all([
       hasRun ? findDuplicate(assignment, etcd) : undefined,
-      this.#isAdmitted || this.#awaitWord(assignment, signal),
+      this.#isAdmitted || this.#awaitAnswer(assignment, signal),
     ]);
     const isUndecided = !this.#isAdmitted && !this.#answer?.reason && !this.supersession.reason;
     const hasMoved = this.#hasMoved(assignment);
     const asksPeers = isUndecided && hasRun && !signal.aborted;
-    await this.#noteTwin(
+    await this.#recordDuplicate(
       found ?? (asksPeers ? await findDuplicateThroughPeers(assignment, hasMoved, etcd) : undefined),
     );
-    const objection = this.veto ?? this.signOfCopy ?? this.#answer?.reason;
-    if (objection || this.#isAdmitted) return objection;
+    const refusal = this.reasonToStop ?? this.copyReason ?? this.#answer?.reason;
+    if (refusal || this.#isAdmitted) return refusal;
 
     // The original machine's etcd may be down only for a restart.
-    const mayBeCopy = this.#hasSeenTwin || (hasMoved && hasRun);
-    if (mayBeCopy && clock.now() - (this.#aloneSince ?? 0) < TIMING.silenceMs) {
+    const mayBeCopy = this.#hasSeenDuplicate || (hasMoved && hasRun);
+    if (mayBeCopy && clock.now() - (this.#noDuplicateSince ?? 0) < TIMING.silenceMs) {
       const { host, placement } = assignment;
       return {
         code: 'copy-check-pending',
@@ -150,14 +150,14 @@ export class AdmissionGate {
       };
     }
     this.#admittedAt = clock.now();
-    this.#isUnheard = true;
+    this.#isUnconfirmed = true;
     return undefined;
   }
 
   /**
    * Stores the result of {@link checkStart}. An event would pass for one from the host name's owner, so none is sent.
    */
-  async note(reason: Reason | undefined): Promise<void> {
+  async recordWithheld(reason: Reason | undefined): Promise<void> {
     const { withheld, assignment } = this.#store.record;
     if (reason?.message === withheld?.message) return;
     if (reason)
@@ -178,31 +178,31 @@ export class AdmissionGate {
   }
 
   /** Waits for a controller's answer. If none comes at once, it also listens for notices from a successor. */
-  async #awaitWord(assignment: JoinedAssignment, signal: AbortSignal): Promise<void> {
+  async #awaitAnswer(assignment: JoinedAssignment, signal: AbortSignal): Promise<void> {
     const { bus, clock, machine } = this.#deps;
     const { supersession } = this;
     const { withBusMs, withoutBusMs } = TIMING.admissionWait;
-    const forget = bus.onConnect(() => this.#news.notify());
+    const unsubscribe = bus.onConnect(() => this.#changed.notify());
     let listening: { since: number; stop: () => Promise<void> } | undefined;
     try {
       while (!signal.aborted && !supersession.reason) {
-        const news = this.#news.listen();
+        const changed = this.#changed.listen();
         const answer = (await this.#ask()) ?? (await askLog(assignment, this.#deps));
         if (this.#isAdmitted) return;
-        this.#take(answer);
+        this.#setAnswer(answer);
         if (answer && answer.verdict !== 'unknown') return;
         listening ??= {
           stop: await machine.notices.listen(assignment, (notices, from) =>
-            supersession.hear(notices, `the host at ${from}`),
+            supersession.applyNotices(notices, `the host at ${from}`),
           ),
           since: clock.now(),
         };
         if (clock.now() - listening.since >= (bus.connected && !answer ? withBusMs : withoutBusMs)) return;
         void supersession.askPeers(() => true);
-        await news(TIMING.probeIntervalMs, signal);
+        await changed(TIMING.probeIntervalMs, signal);
       }
     } finally {
-      forget();
+      unsubscribe();
       await listening?.stop();
     }
   }
@@ -211,47 +211,51 @@ export class AdmissionGate {
   async recheck({ address }: EtcdProcess): Promise<void> {
     const answer = await this.#ask(address);
     if (!answer) return;
-    this.#take(answer);
+    this.#setAnswer(answer);
     if (answer.verdict === 'duplicate') await this.#store.update({ ranElsewhere: 'another address' });
-    if (this.veto) this.#onNews();
+    if (this.reasonToStop) this.#onChange();
   }
 
   /** Checks once whether a running etcd has been superseded. It makes no request while all its peers answer. */
-  async check(process: EtcdProcess): Promise<void> {
+  async checkRunning(process: EtcdProcess): Promise<void> {
     const { bus, clock } = this.#deps;
-    const { contactAgeMs, sightings } = this.#watch.observation();
+    const { contactAgeMs, sightings } = this.#monitor.observation();
     if (!this.#answer?.reason) this.#admittedAt = clock.now();
-    this.#twin = undefined;
-    this.#aloneSince ??= clock.now();
+    this.#duplicate = undefined;
+    this.#noDuplicateSince ??= clock.now();
     void this.supersession.askPeers((id) => sightings.some((it) => it.id === id && it.failures > 0));
     if (contactAgeMs !== undefined)
-      await this.supersession.noteService(contactAgeMs, this.#isUnheard || !bus.connected);
+      await this.supersession.recordQuorum(contactAgeMs, this.#isUnconfirmed || !bus.connected);
     if (this.#isChecking) return;
     this.#isChecking = true;
     try {
-      if (this.#isFenced()) await this.#heedFence(process);
-      else if (this.#isUnheard && clock.now() - this.#askedAt > TIMING.silenceMs) await this.recheck(process);
+      if (this.#isFenced()) await this.#handleFence(process);
+      else if (this.#isUnconfirmed && clock.now() - this.#askedAt > TIMING.silenceMs)
+        await this.recheck(process);
     } finally {
       this.#isChecking = false;
     }
   }
 
   #isFenced(): boolean {
-    const { alarms = [] } = this.#watch.statusProber?.status ?? {};
-    return alarms.some(({ memberId }) => memberId === fenceIdOf(this.#store.record.assignment.incarnation));
+    const { alarms = [] } = this.#monitor.statusProber?.status ?? {};
+    return alarms.some(
+      ({ memberId }) => memberId === deriveFenceId(this.#store.record.assignment.incarnation),
+    );
   }
 
   /** Reacts to a fencing alarm. Any client can raise an alarm, so a controller's answer overrides it. */
-  async #heedFence(process: EtcdProcess): Promise<void> {
+  async #handleFence(process: EtcdProcess): Promise<void> {
     const { incarnation, decision, adoption } = this.#store.record.assignment;
-    const self = this.#watch.statusProber?.endpoint;
+    const self = this.#monitor.statusProber?.endpoint;
     const answer = await this.#ask(process.address);
     if (answer?.verdict !== 'admitted')
-      await this.supersession.hear(
+      await this.supersession.applyNotices(
         [{ incarnation, generation: decision.generation + 1 }],
         'an alarm that its successor raised',
       );
     // An operator has chosen this incarnation over its successor.
-    else if (adoption && self) await orError(this.#deps.etcd.disarm(self, fenceIdOf(incarnation), 'CORRUPT'));
+    else if (adoption && self)
+      await orError(this.#deps.etcd.disarm(self, deriveFenceId(incarnation), 'CORRUPT'));
   }
 }

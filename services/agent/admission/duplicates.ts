@@ -1,4 +1,4 @@
-import { addressOf } from '../../../shared/contracts/address.ts';
+import { urlAddress } from '../../../shared/contracts/address.ts';
 import { RUNS_ELSEWHERE } from '../../../shared/contracts/admission.ts';
 import type { Assignment, JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
@@ -20,36 +20,38 @@ export const runsElsewhere = ({ host, cluster }: Assignment, { where }: Duplicat
   hint: 'If this machine is a copy of that one, stop its agent, empty its --dir and --etcd-dir, and give it another --host.',
 });
 
-async function twinAt(
+async function probeAddress(
   address: string,
   assignment: JoinedAssignment,
   etcd: Etcd,
 ): Promise<Duplicate | undefined> {
-  const there = ownEndpoint(assignment, address);
-  if (typeof (await orError(etcd.listedUrl(there, there.id))) !== 'string') return undefined;
+  const endpoint = ownEndpoint(assignment, address);
+  if (typeof (await orError(etcd.listedUrl(endpoint, endpoint.id))) !== 'string') return undefined;
   // Only the client port tells which member this is, and that port does not answer until there is a quorum.
-  const status = await orError(etcd.status(there));
+  const status = await orError(etcd.status(endpoint));
   if (status instanceof EtcdError && status.kind === 'stranger') return undefined;
-  return { where: `at ${there.peerUrl}`, provenAt: status instanceof EtcdError ? undefined : address };
+  return { where: `at ${endpoint.peerUrl}`, provenAt: status instanceof EtcdError ? undefined : address };
 }
 
-async function twinAmong(
+async function probeUrls(
   urls: unknown[],
   assignment: JoinedAssignment,
   etcd: Etcd,
 ): Promise<Duplicate | undefined> {
   const addresses = new Set(
-    urls.flatMap((url) => (typeof url === 'string' && URL.canParse(url) ? addressOf(url) : [])),
+    urls.flatMap((url) => (typeof url === 'string' && URL.canParse(url) ? urlAddress(url) : [])),
   );
-  const twins = await Promise.all([...addresses].map((address) => twinAt(address, assignment, etcd)));
-  return twins.find((twin) => twin !== undefined);
+  const duplicates = await Promise.all(
+    [...addresses].map((address) => probeAddress(address, assignment, etcd)),
+  );
+  return duplicates.find((duplicate) => duplicate !== undefined);
 }
 
 /** Looks for a duplicate at the addresses in the member's assignment. Call it only while etcd is not running here. */
 export function findDuplicate(assignment: JoinedAssignment, etcd: Etcd): Promise<Duplicate | undefined> {
   const { member, peers, placement } = assignment;
   const registered = peers.find((peer) => peer.member === member)?.registeredUrl;
-  return twinAmong([ownEndpoint(assignment, placement.address).peerUrl, registered], assignment, etcd);
+  return probeUrls([ownEndpoint(assignment, placement.address).peerUrl, registered], assignment, etcd);
 }
 
 /** Looks for a duplicate through the peers, which know its new address and may reach it when this machine cannot. */
@@ -61,9 +63,9 @@ export async function findDuplicateThroughPeers(
   const { memberId } = assignment.identity;
   const peers = peerEndpoints(assignment).filter(({ id }) => id !== memberId);
   const listed = await Promise.all(peers.map((peer) => orError(etcd.listedUrl(peer, memberId))));
-  const twin = await twinAmong(listed, assignment, etcd);
+  const duplicate = await probeUrls(listed, assignment, etcd);
   // Peers are slow to notice a host that has lost power, and an ordinary reboot must not wait for them.
-  if (twin || !hasMoved) return twin;
+  if (duplicate || !hasMoved) return duplicate;
   const active = await Promise.all(peers.map((peer) => orError(etcd.activePeers(peer))));
   const seenBy = peers.find((_, index) => {
     const ids = active[index];

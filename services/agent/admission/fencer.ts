@@ -1,10 +1,10 @@
-import { clientUrlOf, peerUrlOf } from '../../../shared/contracts/address.ts';
+import { memberClientUrl, memberPeerUrl } from '../../../shared/contracts/address.ts';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Predecessor } from '../../../shared/contracts/predecessors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError, orError } from '../../../shared/etcd/client.ts';
-import { fenceIdOf } from '../../../shared/etcd/ids.ts';
+import { deriveFenceId } from '../../../shared/etcd/ids.ts';
 import type { AgentDeps } from '../deps.ts';
 
 /**
@@ -14,18 +14,18 @@ import type { AgentDeps } from '../deps.ts';
 export class Fencer {
   readonly #deps: AgentDeps;
   /** The state of each old member, by etcd id. */
-  readonly #known = new Map<string, { since: number; isBusy: boolean; finding?: Reason }>();
+  readonly #oldMembers = new Map<string, { since: number; isBusy: boolean; finding?: Reason }>();
 
   constructor(deps: AgentDeps) {
     this.#deps = deps;
   }
 
   warnings(): Reason[] {
-    return [...this.#known.values()].flatMap(({ finding }) => finding ?? []);
+    return [...this.#oldMembers.values()].flatMap(({ finding }) => finding ?? []);
   }
 
   /** Contacts every old member without waiting, so that a dead host delays nothing. Returns whether any remain. */
-  round(assignment: Assignment): boolean {
+  fenceAll(assignment: Assignment): boolean {
     const { clock, machine } = this.#deps;
     const { member: caller, intent } = assignment;
     const predecessors = intent === 'run' || intent === 'stop' ? (assignment.predecessors ?? []) : [];
@@ -34,15 +34,15 @@ export class Fencer {
         .filter(({ host }) => host !== machine.host)
         .map(({ host, id, placement }) => {
           const { clusterId } = predecessor;
-          const urls = { clientUrl: clientUrlOf(placement), peerUrl: peerUrlOf(placement) };
+          const urls = { clientUrl: memberClientUrl(placement), peerUrl: memberPeerUrl(placement) };
           return { predecessor, old: { host, id, clusterId, caller, ...urls } };
         }),
     );
-    for (const id of this.#known.keys())
-      if (!targets.some(({ old }) => old.id === id)) this.#known.delete(id);
+    for (const id of this.#oldMembers.keys())
+      if (!targets.some(({ old }) => old.id === id)) this.#oldMembers.delete(id);
     for (const { predecessor, old } of targets) {
-      const state = this.#known.get(old.id) ?? { since: clock.now(), isBusy: false };
-      this.#known.set(old.id, state);
+      const state = this.#oldMembers.get(old.id) ?? { since: clock.now(), isBusy: false };
+      this.#oldMembers.set(old.id, state);
       machine.notices.send(old, predecessors);
       // The alarm is delayed, because it would otherwise end up in the data that an ordinary restore sets aside.
       if (state.isBusy || clock.now() - state.since < TIMING.standDownMs) continue;
@@ -62,7 +62,7 @@ export class Fencer {
   ): Promise<Reason | undefined> {
     const { etcd, log } = this.#deps;
     const { cluster } = assignment;
-    const fenceId = fenceIdOf(incarnation);
+    const fenceId = deriveFenceId(incarnation);
     // This call succeeds only if both the member id and the cluster id match.
     const status = await orError(etcd.status(old));
     if (status instanceof EtcdError) return undefined;

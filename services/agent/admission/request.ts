@@ -8,7 +8,7 @@ import { TIMING } from '../../../shared/contracts/timing.ts';
 import { memberSuperseded } from '../../../shared/reasons/clusters.ts';
 import type { AgentDeps } from '../deps.ts';
 
-function noAnswer(error: unknown): undefined {
+function ignoreBusError(error: unknown): undefined {
   if (!(error instanceof BusError)) throw error;
   return undefined;
 }
@@ -20,7 +20,9 @@ export async function askController(
   { bus, machine: { agent, address } }: AgentDeps,
 ): Promise<Admission | undefined> {
   const request: AdmissionRequest = { cluster, incarnation, member, generation, agent, address, ...sender };
-  const body = await bus.request(subjects.admission(host), request, TIMING.requestTimeoutMs).catch(noAnswer);
+  const body = await bus
+    .request(subjects.admission(host), request, TIMING.requestTimeoutMs)
+    .catch(ignoreBusError);
   const answer = body === undefined ? undefined : parseBody(Admission, body);
   return answer?.ok ? answer.value : undefined;
 }
@@ -28,7 +30,7 @@ export async function askController(
 /** Reads from the log's last decision whether the member's cluster still exists. This needs no controller. */
 export async function askLog(assignment: Assignment, { bus }: AgentDeps): Promise<Admission | undefined> {
   const { cluster, incarnation, host, decision: held } = assignment;
-  const entry = await bus.log.get({ subject: subjects.decision(cluster) }).catch(noAnswer);
+  const entry = await bus.log.get({ subject: subjects.decision(cluster) }).catch(ignoreBusError);
   const reading = entry && readEntry(entry);
   if (reading?.kind !== 'decision') return undefined;
   const { decision } = reading;

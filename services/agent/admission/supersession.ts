@@ -11,17 +11,17 @@ import type { MemberStore } from '../member/store.ts';
 export class Supersession {
   readonly #store: MemberStore;
   readonly #deps: AgentDeps;
-  readonly #onNews: () => void;
+  readonly #onChange: () => void;
   /** The ids of the peers with a request in flight. */
   readonly #asking = new Set<string>();
   /** When the member last had a quorum during this run of the agent. */
   #servedAt: number | undefined;
-  #notedAt = -Infinity;
+  #storedAt = -Infinity;
 
-  constructor(store: MemberStore, deps: AgentDeps, onNews: () => void) {
+  constructor(store: MemberStore, deps: AgentDeps, onChange: () => void) {
     this.#store = store;
     this.#deps = deps;
-    this.#onNews = onNews;
+    this.#onChange = onChange;
   }
 
   /** Why the member is superseded. This survives reboots, and only a later decision (`adopt --keep`) clears it. */
@@ -32,14 +32,17 @@ export class Supersession {
   }
 
   /** Stores the notice that ends this member's incarnation, if there is one. */
-  async hear(notices: Notice[], source: string): Promise<void> {
+  async applyNotices(notices: Notice[], source: string): Promise<void> {
     const { incarnation, decision } = this.#store.record.assignment;
     const notice = notices.find(
       (it) => it.incarnation === incarnation && it.generation > decision.generation,
     );
     if (!notice || this.reason) return;
-    await this.#store.update({ superseded: { generation: notice.generation, source }, ...this.#service() });
-    this.#onNews();
+    await this.#store.update({
+      superseded: { generation: notice.generation, source },
+      ...this.#servedAtField(),
+    });
+    this.#onChange();
   }
 
   /** Checks whether members of a successor have taken these peers' ports, with one request to a peer at a time. */
@@ -52,21 +55,21 @@ export class Supersession {
       this.#asking.add(peer.id);
       const notices = await this.#deps.machine.notices.read(peer);
       this.#asking.delete(peer.id);
-      await this.hear(notices, `the member at ${peer.clientUrl}`);
+      await this.applyNotices(notices, `the member at ${peer.clientUrl}`);
     });
     await Promise.all(asks);
   }
 
   /** Notes that the member had a quorum `agoMs` ago, and stores that periodically if the control plane may not know. */
-  async noteService(agoMs: number, isUnheard: boolean): Promise<void> {
+  async recordQuorum(agoMs: number, isUnconfirmed: boolean): Promise<void> {
     const now = this.#deps.clock.now();
     this.#servedAt = now - agoMs;
-    if (!isUnheard || this.#servedAt - this.#notedAt < TIMING.noteServiceMs) return;
-    this.#notedAt = this.#servedAt;
-    await this.#store.update(this.#service());
+    if (!isUnconfirmed || this.#servedAt - this.#storedAt < TIMING.noteServiceMs) return;
+    this.#storedAt = this.#servedAt;
+    await this.#store.update(this.#servedAtField());
   }
 
-  #service(): { servedAt?: string } {
+  #servedAtField(): { servedAt?: string } {
     const { clock } = this.#deps;
     if (this.#servedAt === undefined) return {};
     return { servedAt: new Date(clock.wall().getTime() - (clock.now() - this.#servedAt)).toISOString() };
@@ -74,7 +77,7 @@ export class Supersession {
 
   /** Whether the member had a quorum well after its cluster ended. It compares ages, so clocks need not agree. */
   servedAfter(endedAgoMs: number | undefined): boolean {
-    const { servedAt } = { ...this.#store.record, ...this.#service() };
+    const { servedAt } = { ...this.#store.record, ...this.#servedAtField() };
     if (endedAgoMs === undefined || servedAt === undefined) return false;
     return this.#deps.clock.wall().getTime() - Date.parse(servedAt) + TIMING.standDownMs < endedAgoMs;
   }

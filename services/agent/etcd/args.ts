@@ -1,13 +1,13 @@
 import { join } from 'node:path';
-import { clientUrlOf, etcdUrl, peerUrlOf } from '../../../shared/contracts/address.ts';
+import { etcdUrl, memberClientUrl, memberPeerUrl } from '../../../shared/contracts/address.ts';
 import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
-import { nameOfNotice } from '../../../shared/contracts/predecessors.ts';
+import { encodeNotice } from '../../../shared/contracts/predecessors.ts';
 import type { Tuning } from '../../../shared/contracts/rollout.ts';
-import { flagsIn, type Settings } from '../../../shared/contracts/settings.ts';
+import { flagSettings, type Settings } from '../../../shared/contracts/settings.ts';
 import { spellFlags } from '../../../shared/etcd/flag-spellings.ts';
 import { formatFlags } from '../../../shared/etcd/flags.ts';
-import { minorOf } from '../../../shared/etcd/version.ts';
-import { TLS_FILES, tlsLinkIn } from '../host/keyring.ts';
+import { minorVersion } from '../../../shared/etcd/version.ts';
+import { TLS_FILES, tlsLinkPath } from '../host/keyring.ts';
 
 /** Returns the flags that Quorate sets unless a cluster's settings say otherwise. */
 const buildDefaults = (version: string): Settings => ({
@@ -17,7 +17,7 @@ const buildDefaults = (version: string): Settings => ({
   'snapshot-count': '10000',
   // This lets a watch on quiet keys resume from a recent revision. kubeadm and Talos set it too. Early releases of 3.4
   // lack the flag.
-  ...(minorOf(version) > 4 && { 'experimental-watch-progress-notify-interval': '5s' }),
+  ...(minorVersion(version) > 4 && { 'experimental-watch-progress-notify-interval': '5s' }),
 });
 
 /**
@@ -37,7 +37,7 @@ function buildMetricsFlags({ metricsPort, settings }: Tuning, listenOn: string[]
 }
 
 function buildTlsFlags(folder: string): Record<string, string> {
-  const file = (use: keyof typeof TLS_FILES) => join(tlsLinkIn(folder), TLS_FILES[use]);
+  const file = (use: keyof typeof TLS_FILES) => join(tlsLinkPath(folder), TLS_FILES[use]);
   return {
     'cert-file': file('server'),
     'key-file': file('key'),
@@ -60,7 +60,7 @@ function buildTlsFlags(folder: string): Record<string, string> {
 const buildNoticeFlags = ({ placement, predecessors = [] }: JoinedAssignment): Settings =>
   placement.tls || predecessors.length === 0
     ? {}
-    : { 'discovery-srv-name': predecessors.map(nameOfNotice).join() };
+    : { 'discovery-srv-name': predecessors.map(encodeNotice).join() };
 
 /** Builds the command line with which a member's etcd is started. */
 export function etcdArgs(
@@ -75,20 +75,20 @@ export function etcdArgs(
   const listenUrls = (port: number) => listenOn.map((ip) => etcdUrl(ip, port, placement.tls)).join(',');
   // etcd reads the initial cluster at its first start only, but checks at every start that it is in there.
   const initialCluster = identity.initialCluster.map(
-    (member) => `${member.host}=${member.host === host ? peerUrlOf(placement) : member.peerUrl}`,
+    (member) => `${member.host}=${member.host === host ? memberPeerUrl(placement) : member.peerUrl}`,
   );
   const flags = {
     ...buildDefaults(version),
     ...buildCompactionDefaults(spec.settings),
-    ...flagsIn(spec.settings),
+    ...flagSettings(spec.settings),
     ...buildMetricsFlags(spec, listenOn),
     ...buildNoticeFlags(assignment),
     name: host,
     'data-dir': folder,
     'listen-client-urls': listenUrls(placement.clientPort),
-    'advertise-client-urls': clientUrlOf(placement),
+    'advertise-client-urls': memberClientUrl(placement),
     'listen-peer-urls': listenUrls(placement.peerPort),
-    'initial-advertise-peer-urls': peerUrlOf(placement),
+    'initial-advertise-peer-urls': memberPeerUrl(placement),
     'initial-cluster': initialCluster.join(','),
     'initial-cluster-token': incarnation,
     'initial-cluster-state': identity.founder ? 'new' : 'existing',
@@ -104,7 +104,7 @@ export function parseAdvertisedAddress(commandLine: string): string | undefined 
   return /--advertise-client-urls=https?:\/\/\[?([^\s\]]+?)\]?:\d+(\s|$)/.exec(commandLine)?.[1];
 }
 
-export function metricsPortsIn(commandLine: string): number[] {
+export function parseMetricsPorts(commandLine: string): number[] {
   const urls = / --listen-metrics-urls=(\S+)/.exec(commandLine)?.[1]?.split(',') ?? [];
   return urls.map((url) => Number(url.slice(url.lastIndexOf(':') + 1)));
 }

@@ -1,5 +1,5 @@
 import type { SecureContext } from 'node:tls';
-import { errnoOf, messageOf } from '../../../shared/contracts/errors.ts';
+import { errnoCode, errorMessage } from '../../../shared/contracts/errors.ts';
 import { type Endpoint, EtcdError } from '../../../shared/etcd/client.ts';
 import { type Call, Connection } from './connection.ts';
 import type { CallOptions } from './etcd3.ts';
@@ -17,13 +17,13 @@ const DENIAL =
 
 export function toEtcdError(error: unknown, { clientUrl }: Endpoint): EtcdError {
   if (error instanceof EtcdError) return error;
-  const denial = DENIAL.exec(messageOf(error))?.[0];
+  const denial = DENIAL.exec(errorMessage(error))?.[0];
   if (denial) return new EtcdError('denied', denial);
   // Every refusal by etcd itself has one of these prefixes.
-  const refusal = /(etcdserver|^auth): .*/.exec(messageOf(error))?.[0];
+  const refusal = /(etcdserver|^auth): .*/.exec(errorMessage(error))?.[0];
   return refusal
     ? new EtcdError('refused', refusal)
-    : new EtcdError('unreachable', `${clientUrl}: ${messageOf(error) || errnoOf(error)}`);
+    : new EtcdError('unreachable', `${clientUrl}: ${errorMessage(error) || errnoCode(error)}`);
 }
 
 export const strangerError = ({ id, clusterId, clientUrl }: Endpoint): EtcdError =>

@@ -1,5 +1,5 @@
 import type { IAlarmRequest, IDowngradeRequest, IResponseHeader } from 'etcd3';
-import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
+import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
 import type { Login } from '../../../shared/contracts/login.ts';
 import type { EtcdStatus, MemberListEntry } from '../../../shared/contracts/report.ts';
 import type { Alarm } from '../../../shared/contracts/steps.ts';
@@ -43,7 +43,7 @@ const GUARDED: Options = { isGuarded: true };
 
 /** Returns a handler that ignores a refusal with this text, which says that the call's work is already done. */
 const ignoreRefusal = (text: string) => (error: unknown) => {
-  if (!messageOf(error).includes(text)) throw error;
+  if (!errorMessage(error).includes(text)) throw error;
 };
 
 /** Calls real etcd members: through etcd3 on their client ports, and over HTTP on their peer ports. */

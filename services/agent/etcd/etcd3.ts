@@ -4,7 +4,7 @@ import type { CallProperties, Channel, CallOptions as GrpcCallOptions, StatusObj
 import { noop } from 'cockatiel';
 import { Etcd3, type IHashKVRequest, type IHashKVResponse, type IStatusResponse } from 'etcd3';
 import protobuf from 'protobufjs';
-import { messageOf } from '../../../shared/contracts/errors.ts';
+import { errorMessage } from '../../../shared/contracts/errors.ts';
 import { onAbort } from '../../../shared/runtime/abort.ts';
 
 export interface CallOptions extends GrpcCallOptions {
@@ -73,7 +73,7 @@ function prepareCall(call: Call): Call {
       stopListening();
       if (!error) return callback(null, response);
       const { code, details, metadata } = error;
-      const message = signal?.aborted ? messageOf(signal.reason) : describeFailure(error);
+      const message = signal?.aborted ? errorMessage(signal.reason) : describeFailure(error);
       callback(Object.assign(new CallError(message), { code, details, metadata }));
     },
   };

@@ -48,7 +48,7 @@ export async function openLog(path: string, program: string): Promise<FileHandle
 }
 
 /** Reads the last lines that etcd wrote in its latest run. */
-export async function lastRunOf(path: string): Promise<string[]> {
+export async function readLastRun(path: string): Promise<string[]> {
   const lines = (await readTail(path, LAST_RUN_BYTES)).toString().split('\n');
   return lines
     .slice(lines.findLastIndex((line) => line.startsWith(RUN_MARK)) + 1)

@@ -1,4 +1,4 @@
-import { messageOf } from '../../../shared/contracts/errors.ts';
+import { errorMessage } from '../../../shared/contracts/errors.ts';
 import type { Login, LoginVerdict } from '../../../shared/contracts/login.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import {
@@ -13,7 +13,7 @@ import type { LoginFlaw } from '../../../shared/reasons/login.ts';
 import { systemClock } from '../../../shared/runtime/clock.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { RateLimiter } from '../../../shared/runtime/rate.ts';
-import { denialOf } from '../member/login.ts';
+import { explainDenial } from '../member/login.ts';
 import type { ClientPorts } from './client-port.ts';
 import type { Call } from './connection.ts';
 
@@ -61,9 +61,9 @@ export class Logins {
       const { roles } = await send(({ auth }, options) => auth.userGet({ name }, options), token);
       return roles.includes('root') ? { verdict: 'works', token } : { verdict: 'not-root' };
     } catch (error) {
-      if (/authentication failed/.test(messageOf(error))) return { verdict: 'wrong' };
-      if (/authentication is not enabled/.test(messageOf(error))) return { verdict: 'auth-off' };
-      throw error instanceof EtcdError ? error : new EtcdError('unreachable', messageOf(error));
+      if (/authentication failed/.test(errorMessage(error))) return { verdict: 'wrong' };
+      if (/authentication is not enabled/.test(errorMessage(error))) return { verdict: 'auth-off' };
+      throw error instanceof EtcdError ? error : new EtcdError('unreachable', errorMessage(error));
     }
   }
 
@@ -96,7 +96,7 @@ export class Logins {
     const shouldResend = session.token !== undefined || token !== undefined;
     const second = resend && shouldResend ? await orError(resend(session.token)) : answer;
     if (!(second instanceof EtcdError)) return second;
-    throw (isDenied(second) && denialOf(caller.source(), session.refusal?.flaw)) || second;
+    throw (isDenied(second) && explainDenial(caller.source(), session.refusal?.flaw)) || second;
   }
 
   /** Each attempt costs etcd a bcrypt hash and raft entries, so all calls share one, and attempts are spaced out. */

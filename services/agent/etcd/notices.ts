@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer as createHttpServer } from 'node:http';
 import type { Server, Socket } from 'node:net';
 import { createServer as createTlsServer, type SecureContext } from 'node:tls';
-import { type Notice, nameOfNotice, noticesIn } from '../../../shared/contracts/predecessors.ts';
+import { encodeNotice, type Notice, parseNotices } from '../../../shared/contracts/predecessors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { bindable } from '../../../shared/runtime/network.ts';
 import type { Credentials } from '../host/keyring.ts';
@@ -18,8 +18,8 @@ import { fetchCertificateNames, fetchText, get, isSecure } from './https.ts';
 const HEADER = 'quorate-notices';
 
 async function fetchNotices(clientUrl: string, tls: SecureContext | undefined): Promise<Notice[]> {
-  if (!isSecure(clientUrl)) return noticesIn(await fetchText(`${clientUrl}/debug/vars`, undefined));
-  return tls ? noticesIn(await fetchCertificateNames(clientUrl, tls)) : [];
+  if (!isSecure(clientUrl)) return parseNotices(await fetchText(`${clientUrl}/debug/vars`, undefined));
+  return tls ? parseNotices(await fetchCertificateNames(clientUrl, tls)) : [];
 }
 
 function createNoticeServer(
@@ -27,7 +27,7 @@ function createNoticeServer(
   onNotices: Parameters<Notices['listen']>[1],
 ): Server {
   const receive = (socket: Socket, names: string) => {
-    onNotices(noticesIn(names), socket.remoteAddress ?? 'an unknown address');
+    onNotices(parseNotices(names), socket.remoteAddress ?? 'an unknown address');
     // To an etcd client, a closed connection looks like a member that has not started yet.
     socket.destroy();
   };
@@ -52,7 +52,7 @@ export function systemNotices(
     send({ clientUrl, caller }, notices) {
       const tls = getCredentials(caller)?.server;
       if (isSecure(clientUrl) && !tls) return;
-      const headers = { [HEADER]: notices.map(nameOfNotice).join() };
+      const headers = { [HEADER]: notices.map(encodeNotice).join() };
       const signal = AbortSignal.timeout(TIMING.requestTimeoutMs);
       get(`${clientUrl}/version`, tls, { agent: false, signal, headers })
         .on('response', (response) => response.destroy())

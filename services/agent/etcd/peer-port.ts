@@ -3,7 +3,7 @@ import { Agent as SecureAgent } from 'node:https';
 import type { Socket } from 'node:net';
 import type { SecureContext } from 'node:tls';
 import { z } from 'zod';
-import { errnoOf, messageOf } from '../../../shared/contracts/errors.ts';
+import { errnoCode, errorMessage } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import type { MemberListEntry } from '../../../shared/contracts/report.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
@@ -95,10 +95,10 @@ export class PeerPorts {
     } catch (error) {
       request.destroy();
       if (error instanceof EtcdError) throw error;
-      const unresolved = ['ENOTFOUND', 'EAI_AGAIN'].includes(errnoOf(error) ?? '');
+      const unresolved = ['ENOTFOUND', 'EAI_AGAIN'].includes(errnoCode(error) ?? '');
       throw new EtcdError(
         unresolved ? 'unresolved' : 'unreachable',
-        `${to.peerUrl}: ${messageOf(error) || errnoOf(error)}`,
+        `${to.peerUrl}: ${errorMessage(error) || errnoCode(error)}`,
       );
     } finally {
       cancel();

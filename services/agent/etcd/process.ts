@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { realpath, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
-import { errnoOf } from '../../../shared/contracts/errors.ts';
+import { errnoCode } from '../../../shared/contracts/errors.ts';
 import { ifExists } from '../../../shared/runtime/files.ts';
 import { processesWith, processStartId, signalProcess } from '../../../shared/runtime/processes.ts';
 import type { EtcdProcess, Exit } from '../ports.ts';
@@ -68,7 +68,7 @@ export async function startEtcd({ binary, args, env, address, log }: Invocation)
 /** Moves a process with all its threads. It is no error if the process has just exited. */
 export async function moveToCgroup(pid: number, cgroup: string): Promise<void> {
   await writeFile(join(cgroup, 'cgroup.procs'), `${pid}`, { flag: 'r+' }).catch((error: unknown) => {
-    if (errnoOf(error) !== 'ESRCH') throw error;
+    if (errnoCode(error) !== 'ESRCH') throw error;
   });
 }
 
@@ -82,7 +82,7 @@ async function* findProcesses(folder: string): AsyncGenerator<{ pid: number; com
 }
 
 /** Returns the command line of the etcd that runs on a data folder, or an empty string if none does. */
-export async function commandLineOf(folder: string): Promise<string> {
+export async function readCommandLine(folder: string): Promise<string> {
   for await (const { commandLine } of findProcesses(folder)) return commandLine;
   return '';
 }

@@ -1,12 +1,12 @@
 import type { Comparison, EtcdStatus } from '../../../shared/contracts/report.ts';
-import { majorityOf } from '../../../shared/domain/model/state.ts';
+import { quorumSize } from '../../../shared/domain/model/state.ts';
 import { type Endpoint, type Etcd, EtcdError, orError } from '../../../shared/etcd/client.ts';
 import type { AgentDeps } from '../deps.ts';
 
 /** The placeholder hash of a member that has applied everything committed and still lacks the revision. */
 const BEHIND = 'behind';
 
-export interface Outcome {
+export interface ComparisonOutcome {
   /** Absent if no majority answered, or the hashes were not taken under the same conditions. */
   comparison?: Omit<Comparison, 'ageMs'>;
   /** The error of the first member that gave no hash. */
@@ -17,7 +17,12 @@ export interface Outcome {
 
 type Hashed = { hash: string; compactRevision?: number };
 
-async function hashAt(etcd: Etcd, member: Endpoint, revision: number, signal: AbortSignal): Promise<Hashed> {
+async function readHash(
+  etcd: Etcd,
+  member: Endpoint,
+  revision: number,
+  signal: AbortSignal,
+): Promise<Hashed> {
   await etcd.read(member);
   const { revision: newest = 0 } = await etcd.status(member);
   if (newest < revision) return { hash: BEHIND };
@@ -32,8 +37,8 @@ export async function compareHashes(
   voters: Endpoint[],
   { etcd, clock }: Pick<AgentDeps, 'etcd' | 'clock'>,
   signal: AbortSignal,
-): Promise<Outcome> {
-  const outcome: Outcome = { costMs: 0 };
+): Promise<ComparisonOutcome> {
+  const outcome: ComparisonOutcome = { costMs: 0 };
   async function ask<T>(voter: Endpoint, call: Promise<T>): Promise<T | undefined> {
     const answer = await orError(call);
     if (!(answer instanceof EtcdError)) return answer;
@@ -51,13 +56,13 @@ export async function compareHashes(
   );
   const revisions = statuses.flatMap((status) => status?.revision ?? []).sort((a, b) => b - a);
   // A majority has reached this revision, so one member with a wrong revision cannot determine it.
-  const revision = revisions[majorityOf(voters.length) - 1];
+  const revision = revisions[quorumSize(voters.length) - 1];
   if (revision === undefined) return outcome;
 
   const answers: (Hashed & { id: string })[] = [];
   for (const voter of voters.filter((_, index) => statuses[index])) {
     const askedAt = clock.now();
-    const answer = await ask(voter, hashAt(etcd, voter, revision, signal));
+    const answer = await ask(voter, readHash(etcd, voter, revision, signal));
     if (!answer) continue;
     answers.push({ ...answer, id: voter.id });
     outcome.costMs = Math.max(outcome.costMs, clock.now() - askedAt);

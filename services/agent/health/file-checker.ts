@@ -1,4 +1,4 @@
-import { messageOf } from '../../../shared/contracts/errors.ts';
+import { errorMessage } from '../../../shared/contracts/errors.ts';
 import type { Observation } from '../../../shared/contracts/report.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
@@ -11,7 +11,7 @@ import type { EtcdProcess } from '../ports.ts';
 /** The pause before a check, which lets a deletion finish or etcd put back a file that it is swapping. */
 const SETTLING_MS = 100;
 /** How many checks in a row must miss a file. etcd opens a received database only after moving it into place. */
-const LOOKS_FOR_DELETED = 3;
+const CHECKS_FOR_DELETED = 3;
 
 /** Detects files that are deleted under a running etcd, which keeps serving from them until it stops. */
 export class FileChecker {
@@ -20,7 +20,7 @@ export class FileChecker {
   readonly #serving: () => EtcdProcess | undefined;
   readonly #coordinator: HostCoordinator;
   readonly #wake: Notifier;
-  #found: { process: EtcdProcess; looks: number; deleted: Observation['deletedFiles'] } | undefined;
+  #found: { process: EtcdProcess; checks: number; deleted: Observation['deletedFiles'] } | undefined;
 
   /** `serving` returns the member's etcd once it has answered, by which time it has created its files. */
   constructor(
@@ -38,7 +38,7 @@ export class FileChecker {
 
   get deletedFiles(): Observation['deletedFiles'] {
     const found = this.#found;
-    return found && found.process === this.#serving() && found.looks >= LOOKS_FOR_DELETED
+    return found && found.process === this.#serving() && found.checks >= CHECKS_FOR_DELETED
       ? found.deleted
       : undefined;
   }
@@ -51,13 +51,16 @@ export class FileChecker {
       const { assignment } = this.#record();
       const process = assignment.intent === 'run' ? this.#serving() : undefined;
       try {
-        if (process) await this.#look(process);
+        if (process) await this.#check(process);
         if (process !== watched?.process) {
           watched?.stop();
           watched = process && { process, stop: machine.watchData(assignment, () => this.#wake.notify()) };
         }
       } catch (error) {
-        log.warn({ cluster: assignment.cluster }, `cannot inspect the member's files: ${messageOf(error)}`);
+        log.warn(
+          { cluster: assignment.cluster },
+          `cannot inspect the member's files: ${errorMessage(error)}`,
+        );
       }
       const isUnsure = this.#found && this.#found.process === process && !this.deletedFiles;
       await next(isUnsure ? SETTLING_MS : TIMING.heartbeatMs * this.#coordinator.slowdown(), signal);
@@ -66,21 +69,21 @@ export class FileChecker {
     watched?.stop();
   }
 
-  async #look(process: EtcdProcess): Promise<void> {
+  async #check(process: EtcdProcess): Promise<void> {
     const { machine, log } = this.#deps;
     const { assignment } = this.#record();
     const { cluster } = assignment;
     const reason = await machine.checkFiles(assignment, process.pid);
     const before = this.#found?.process === process ? this.#found : undefined;
-    const looks = (before?.looks ?? 0) + 1;
+    const checks = (before?.checks ?? 0) + 1;
     // The report triggers a snapshot, which needs this link. The report is sent even if linking fails.
-    if (reason && looks >= LOOKS_FOR_DELETED)
+    if (reason && checks >= CHECKS_FOR_DELETED)
       await machine
         .linkDatabase(assignment)
-        .catch((error) => log.warn({ cluster }, `cannot link the member's database: ${messageOf(error)}`));
+        .catch((error) => log.warn({ cluster }, `cannot link the member's database: ${errorMessage(error)}`));
     const generation = before?.deleted?.generation ?? assignment.decision.generation;
-    this.#found = reason && { process, looks, deleted: { reason, generation } };
-    if (reason && looks === LOOKS_FOR_DELETED) log.error({ cluster, code: reason.code }, reason.message);
+    this.#found = reason && { process, checks, deleted: { reason, generation } };
+    if (reason && checks === CHECKS_FOR_DELETED) log.error({ cluster, code: reason.code }, reason.message);
     if (reason || before) this.#coordinator.report();
   }
 }

@@ -3,13 +3,13 @@ import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Comparison, Observation } from '../../../shared/contracts/report.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { isUnanimous } from '../../../shared/domain/health/integrity.ts';
-import { majorityOf } from '../../../shared/domain/model/state.ts';
+import { quorumSize } from '../../../shared/domain/model/state.ts';
 import type { Endpoint } from '../../../shared/etcd/client.ts';
 import { peerEndpoints } from '../../../shared/execution/endpoints.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import type { AgentDeps } from '../deps.ts';
 import type { MemberRecord } from '../member/record.ts';
-import { compareHashes, type Outcome } from './compare-hashes.ts';
+import { type ComparisonOutcome, compareHashes } from './compare-hashes.ts';
 import type { HealthMonitor } from './monitor.ts';
 import type { StatusProber } from './status-prober.ts';
 
@@ -20,10 +20,10 @@ const FAILURES_FOR_WARNING = 5;
 /** After this many inconclusive rounds a learner is promoted anyway. A difference is reported after two. */
 const ROUNDS_FOR_LEARNER = 3;
 
-type Result = NonNullable<Outcome['comparison']>;
+type Result = NonNullable<ComparisonOutcome['comparison']>;
 
 /** Returns a key for which members agree with which, independent of the revision. */
-const sidesOf = ({ hashes }: Result): string =>
+const agreementKey = ({ hashes }: Result): string =>
   hashes.map(({ hash }) => hashes.find((first) => first.hash === hash)?.id).join();
 
 /**
@@ -33,21 +33,21 @@ const sidesOf = ({ hashes }: Result): string =>
 export class HashChecker {
   readonly #deps: AgentDeps;
   readonly #record: () => MemberRecord;
-  readonly #watch: HealthMonitor;
-  readonly #onNews: () => void;
+  readonly #monitor: HealthMonitor;
+  readonly #onChange: () => void;
   readonly #wake: Notifier;
   #reported: { result: Result; at: number } | undefined;
   /** The last round. Its prober identifies the etcd process that was running at the time. */
-  #last: (Outcome & { at: number; pulse: StatusProber | undefined }) | undefined;
+  #last: (ComparisonOutcome & { at: number; prober: StatusProber | undefined }) | undefined;
   /** How many rounds in a row have failed to get one and the same hash from a majority that includes this member. */
-  #unsettled = 0;
+  #inconclusiveRounds = 0;
   #hasComparedAsLearner = false;
 
-  constructor(deps: AgentDeps, record: () => MemberRecord, watch: HealthMonitor, onNews: () => void) {
+  constructor(deps: AgentDeps, record: () => MemberRecord, monitor: HealthMonitor, onChange: () => void) {
     this.#deps = deps;
     this.#record = record;
-    this.#watch = watch;
-    this.#onNews = onNews;
+    this.#monitor = monitor;
+    this.#onChange = onChange;
     this.#wake = new Notifier(deps.clock);
   }
 
@@ -61,15 +61,16 @@ export class HashChecker {
    */
   get comparing(): true | undefined {
     const { identity, peers } = this.#record().assignment;
-    const isLearner = identity?.learner && !this.#watch.statusProber?.isVoter;
+    const isLearner = identity?.learner && !this.#monitor.statusProber?.isVoter;
     const hasChoice = peers.filter(({ learner }) => !learner).length > 1;
     return (isLearner && hasChoice && !this.#hasComparedAsLearner) || undefined;
   }
 
   warnings(): Reason[] {
     const failure = this.#last?.failure;
-    const { statusProber: prober } = this.#watch;
-    if (!failure || this.#unsettled < FAILURES_FOR_WARNING || !prober?.isCalm || prober.denial) return [];
+    const { statusProber: prober } = this.#monitor;
+    if (!failure || this.#inconclusiveRounds < FAILURES_FOR_WARNING || !prober?.isStable || prober.denial)
+      return [];
     const { host } = this.#record().assignment;
     return [
       {
@@ -82,7 +83,7 @@ export class HashChecker {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const stopListening = this.#watch.onPulse(() => this.#isDue() && this.#wake.notify());
+    const stopListening = this.#monitor.onProbe(() => this.#isDue() && this.#wake.notify());
     while (!signal.aborted) {
       const next = this.#wake.listen();
       const { assignment } = this.#record();
@@ -93,31 +94,33 @@ export class HashChecker {
   }
 
   get #refusedToStart(): boolean {
-    return !this.#watch.statusProber && this.#record().reason?.code === 'start-check-failed';
+    return !this.#monitor.statusProber && this.#record().reason?.code === 'start-check-failed';
   }
 
   #isDue(): boolean {
-    const { statusProber: prober } = this.#watch;
+    const { statusProber: prober } = this.#monitor;
     const last = this.#last;
     const { leastMs, mostMs, timesCost, retryMs } = TIMING.hashChecks;
     if (this.comparing) return !last || this.#deps.clock.now() - last.at >= retryMs;
     // A cluster that has never been written to has nothing to compare.
     if (!this.#refusedToStart && !(prober?.isVoter && (prober.status?.revision ?? 0) > 1)) return false;
-    if (!last || last.pulse !== prober) return true;
+    if (!last || last.prober !== prober) return true;
 
     const regularMs = Math.min(mostMs, Math.max(leastMs, last.costMs * timesCost));
     const sinceMs = this.#deps.clock.now() - last.at;
-    if (this.#unsettled > 0)
-      return sinceMs >= Math.min(regularMs, Math.max(retryMs, last.costMs) * 2 ** (this.#unsettled - 1));
+    if (this.#inconclusiveRounds > 0)
+      return (
+        sinceMs >= Math.min(regularMs, Math.max(retryMs, last.costMs) * 2 ** (this.#inconclusiveRounds - 1))
+      );
     // The first voter to see an alarm may be the only one whose agent runs.
     const alarmed = prober?.status?.alarms.some(({ kind }) => kind === 'CORRUPT') ?? false;
     if (alarmed && !last.comparison?.alarmed) return true;
     return sinceMs >= regularMs && (alarmed || prober?.status?.leader === prober?.endpoint.id);
   }
 
-  async compare(assignment: JoinedAssignment, signal: AbortSignal): Promise<Outcome> {
+  async compare(assignment: JoinedAssignment, signal: AbortSignal): Promise<ComparisonOutcome> {
     const { clock } = this.#deps;
-    const { statusProber: prober } = this.#watch;
+    const { statusProber: prober } = this.#monitor;
     const { memberId } = assignment.identity;
     const refused = this.#refusedToStart;
     const asLearner = this.comparing;
@@ -130,24 +133,24 @@ export class HashChecker {
     if (result && refused && !result.hashes.some(({ id }) => id === memberId))
       result.hashes.push({ id: memberId, hash: REFUSED_TO_START });
 
-    if (result && this.#isNews(result, voters)) this.#reported = { result, at: begunAt };
+    if (result && this.#shouldReport(result, voters)) this.#reported = { result, at: begunAt };
     const settled =
       result !== undefined &&
       isUnanimous(result) &&
-      result.hashes.length >= majorityOf(result.voters) &&
+      result.hashes.length >= quorumSize(result.voters) &&
       (asLearner || result.hashes.some(({ id }) => id === memberId));
-    this.#unsettled = settled ? 0 : this.#unsettled + 1;
-    if (asLearner) this.#hasComparedAsLearner = settled || this.#unsettled >= ROUNDS_FOR_LEARNER;
+    this.#inconclusiveRounds = settled ? 0 : this.#inconclusiveRounds + 1;
+    if (asLearner) this.#hasComparedAsLearner = settled || this.#inconclusiveRounds >= ROUNDS_FOR_LEARNER;
     // The learner's own data was left out, so it is compared again once it is a voter.
-    this.#last = { ...outcome, at: clock.now(), pulse: asLearner ? undefined : prober };
-    this.#onNews();
+    this.#last = { ...outcome, at: clock.now(), prober: asLearner ? undefined : prober };
+    this.#onChange();
     return outcome;
   }
 
-  #isNews(result: Result, voters: Endpoint[]): boolean {
+  #shouldReport(result: Result, voters: Endpoint[]): boolean {
     // Equal data can have different hashes during a compaction, so a difference must appear twice.
     const before = this.#last?.comparison;
-    if (!isUnanimous(result) && !(before && sidesOf(before) === sidesOf(result))) return false;
+    if (!isUnanimous(result) && !(before && agreementKey(before) === agreementKey(result))) return false;
     // A member whose data differs is not cleared just because it fails to answer.
     const known = this.#reported?.result;
     const isAbsent = ({ id }: Comparison['hashes'][number]) =>

@@ -1,6 +1,6 @@
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { isJoined, type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
-import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
+import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
 import type { Observation } from '../../../shared/contracts/report.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError, orError } from '../../../shared/etcd/client.ts';
@@ -23,16 +23,16 @@ export class HealthMonitor {
   readonly #coordinator: HostCoordinator;
   readonly #peerProber: PeerProber;
   readonly #wake: Notifier;
-  readonly #pulseListeners = new Set<() => void>();
+  readonly #probeListeners = new Set<() => void>();
   #warnings: Reason[] = [];
   #receivedBytes: number | undefined;
-  #aim: { basis: unknown[]; targets: Endpoint[] } | undefined;
+  #cachedTargets: { basis: unknown[]; targets: Endpoint[] } | undefined;
 
   /** `assignment` returns the stored one. Until etcd has answered, peers are probed only if `mayProbe` is true. */
   constructor(
     deps: AgentDeps,
     assignment: () => Assignment,
-    isOnDuty: () => boolean,
+    mayProbe: () => boolean,
     coordinator: HostCoordinator,
   ) {
     this.#deps = deps;
@@ -40,7 +40,7 @@ export class HealthMonitor {
     this.#coordinator = coordinator;
     this.#peerProber = new PeerProber(
       deps,
-      () => (this.statusProber || isOnDuty() ? this.#targets() : []),
+      () => (this.statusProber || mayProbe() ? this.#targets() : []),
       coordinator.report,
     );
     this.#wake = new Notifier(deps.clock);
@@ -49,9 +49,9 @@ export class HealthMonitor {
   /** Returns the members to probe. The list is cached, because every probe and report needs it. */
   #targets(): Endpoint[] {
     const basis = [this.#assignment(), this.statusProber, this.statusProber?.listed];
-    if (!this.#aim?.basis.every((part, index) => part === basis[index]))
-      this.#aim = { basis, targets: this.#findTargets() };
-    return this.#aim.targets;
+    if (!this.#cachedTargets?.basis.every((part, index) => part === basis[index]))
+      this.#cachedTargets = { basis, targets: this.#findTargets() };
+    return this.#cachedTargets.targets;
   }
 
   #findTargets(): Endpoint[] {
@@ -86,17 +86,17 @@ export class HealthMonitor {
 
   async probeStatus(): Promise<void> {
     await this.statusProber?.probe(this.#assignment().decision.generation);
-    for (const listener of this.#pulseListeners) listener();
+    for (const listener of this.#probeListeners) listener();
   }
 
   /** Calls `listener` after each status probe, even if etcd is not running. Returns a function that unsubscribes. */
-  onPulse(listener: () => void): () => void {
-    this.#pulseListeners.add(listener);
-    return () => this.#pulseListeners.delete(listener);
+  onProbe(listener: () => void): () => void {
+    this.#probeListeners.add(listener);
+    return () => this.#probeListeners.delete(listener);
   }
 
   /** Probes the member and its peers once. Returns the start time, for use as `since` in {@link observation}. */
-  async look(): Promise<number> {
+  async probeAll(): Promise<number> {
     const since = this.#deps.clock.now();
     await Promise.all([this.probeStatus(), this.#peerProber.probeAll()]);
     return since;
@@ -112,7 +112,7 @@ export class HealthMonitor {
       status: prober?.status,
       roster: prober?.roster,
       receivedBytes: this.#receivedBytes,
-      sightings: this.#peerProber.sightings(since),
+      sightings: this.#peerProber.results(since),
       warnings: [...this.#peerProber.warnings(), ...this.#warnings],
     };
   }
@@ -120,27 +120,27 @@ export class HealthMonitor {
   async run(signal: AbortSignal): Promise<void> {
     await Promise.all([
       this.#peerProber.run(signal, this.#coordinator.slowdown),
-      this.#followPulse(signal),
-      this.#tend(signal),
+      this.#runStatusProbes(signal),
+      this.#runMaintenance(signal),
     ]);
   }
 
-  async #followPulse(signal: AbortSignal): Promise<void> {
+  async #runStatusProbes(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
       const next = this.#wake.listen();
       await this.probeStatus();
       this.#coordinator.report();
-      if (await this.#shedLeadership()) continue;
+      if (await this.#moveLeadershipOffWitness()) continue;
       await next(TIMING.probeIntervalMs, signal);
       // The peer prober detects a frozen member, so status probes can skip rounds while all is well.
       const skipped = Math.max(1, this.#coordinator.slowdown() - 1);
-      if (this.statusProber?.isCalm && this.#peerProber.allAnswer)
+      if (this.statusProber?.isStable && this.#peerProber.allAnswer)
         await next(TIMING.probeIntervalMs * skipped, signal);
     }
   }
 
   /** Moves leadership off a witness, which should vote but carry no load. Returns whether it moved. */
-  async #shedLeadership(): Promise<boolean> {
+  async #moveLeadershipOffWitness(): Promise<boolean> {
     const { etcd, log } = this.#deps;
     const assignment = this.#assignment();
     const { statusProber: prober } = this;
@@ -151,14 +151,14 @@ export class HealthMonitor {
       prober.status?.leader !== prober.endpoint.id
     )
       return false;
-    const heirs = peerEndpoints(assignment).filter(({ witness, away }) => !witness && !away);
-    const successor = await orError(transferLeadership(etcd, prober.endpoint, heirs));
+    const candidates = peerEndpoints(assignment).filter(({ witness, away }) => !witness && !away);
+    const successor = await orError(transferLeadership(etcd, prober.endpoint, candidates));
     if (!successor || successor instanceof EtcdError) return false;
     log.info({ cluster: assignment.cluster }, `as a witness, handed leadership to ${successor.host}`);
     return true;
   }
 
-  async #tend(signal: AbortSignal): Promise<void> {
+  async #runMaintenance(signal: AbortSignal): Promise<void> {
     const { clock, machine, log } = this.#deps;
     while (!signal.aborted) {
       const assignment = this.#assignment();
@@ -168,7 +168,10 @@ export class HealthMonitor {
         if (assignment.intent === 'run')
           this.#warnings = await machine.maintain(assignment, this.statusProber?.status);
       } catch (error) {
-        log.warn({ cluster: assignment.cluster }, `cannot inspect the member's files: ${messageOf(error)}`);
+        log.warn(
+          { cluster: assignment.cluster },
+          `cannot inspect the member's files: ${errorMessage(error)}`,
+        );
       }
       await sleep(clock, TIMING.heartbeatMs * this.#coordinator.slowdown(), signal);
     }

@@ -5,7 +5,7 @@ import { type Endpoint, EtcdError, orError } from '../../../shared/etcd/client.t
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import type { AgentDeps } from '../deps.ts';
 
-interface Track {
+interface PeerState {
   failures: number;
   /** The start time of the last successful probe or, while probes fail, of the first that failed. */
   at: number;
@@ -15,56 +15,56 @@ interface Track {
   error?: EtcdError;
 }
 
-const keyOf = ({ id, peerUrl }: Endpoint) => `${id} ${peerUrl}`;
+const peerKey = ({ id, peerUrl }: Endpoint) => `${id} ${peerUrl}`;
 
 /** Probes the peer ports of a cluster's members independently, so that a frozen member delays no other. */
 export class PeerProber {
   readonly #deps: AgentDeps;
   readonly #targets: () => Endpoint[];
-  readonly #onNews: () => void;
-  readonly #tracks = new Map<string, Track>();
+  readonly #onChange: () => void;
+  readonly #states = new Map<string, PeerState>();
   readonly #probing = new Set<string>();
 
-  constructor(deps: AgentDeps, targets: () => Endpoint[], onNews: () => void) {
+  constructor(deps: AgentDeps, targets: () => Endpoint[], onChange: () => void) {
     this.#deps = deps;
     this.#targets = targets;
-    this.#onNews = onNews;
+    this.#onChange = onChange;
   }
 
   /** Returns the results of probes that began at or after `since`. */
-  sightings(since = -Infinity): ProbeResult[] {
+  results(since = -Infinity): ProbeResult[] {
     const now = this.#deps.clock.now();
-    const sightings: ProbeResult[] = [];
+    const results: ProbeResult[] = [];
     for (const target of this.#targets()) {
-      const track = this.#tracks.get(keyOf(target));
-      if (!track || (track.failures === 0 && track.at < since)) continue;
+      const state = this.#states.get(peerKey(target));
+      if (!state || (state.failures === 0 && state.at < since)) continue;
       // A caller that asks for fresh results gets only one probe, so a single failure must count as down.
       const failures =
-        since > -Infinity && track.failures > 0
-          ? Math.max(track.failures, TIMING.failuresForDown)
-          : track.failures;
+        since > -Infinity && state.failures > 0
+          ? Math.max(state.failures, TIMING.failuresForDown)
+          : state.failures;
       // A low failure count is read as alive, which would be wrong for a peer that has never answered.
-      if (!track.hasAnswered && failures < TIMING.failuresForDown) continue;
-      const steady = now - track.since >= TIMING.steadyMs;
-      sightings.push({ id: target.id, failures, ageMs: now - track.at, steady });
+      if (!state.hasAnswered && failures < TIMING.failuresForDown) continue;
+      const steady = now - state.since >= TIMING.steadyMs;
+      results.push({ id: target.id, failures, ageMs: now - state.at, steady });
     }
-    return sightings;
+    return results;
   }
 
   get allAnswer(): boolean {
-    return this.#targets().every((target) => this.#tracks.get(keyOf(target))?.failures === 0);
+    return this.#targets().every((target) => this.#states.get(peerKey(target))?.failures === 0);
   }
 
   /** Returns a warning for each peer whose name does not resolve, which is not the fault of the peer's etcd. */
   warnings(): Reason[] {
     const { host } = this.#deps.machine;
     const isUnresolved = (target: Endpoint) => {
-      const track = this.#tracks.get(keyOf(target));
-      return track?.error?.kind === 'unresolved' && track.failures >= TIMING.failuresForDown;
+      const state = this.#states.get(peerKey(target));
+      return state?.error?.kind === 'unresolved' && state.failures >= TIMING.failuresForDown;
     };
     return this.#targets()
       .filter(isUnresolved)
-      .map((target) => unresolved(host, target));
+      .map((target) => nameUnresolved(host, target));
   }
 
   /** Probes one member at once. Returns whether it answered as the expected member. */
@@ -73,11 +73,11 @@ export class PeerProber {
     const at = clock.now();
     const answer = await orError(etcd.probePeer(target));
     const error = answer instanceof EtcdError ? answer : undefined;
-    const last = this.#tracks.get(keyOf(target));
+    const last = this.#states.get(peerKey(target));
     const same = last !== undefined && last.failures > 0 === (error !== undefined);
     // A slow probe must not overwrite the result of a later one.
     if (!last || at >= last.at) {
-      this.#tracks.set(keyOf(target), {
+      this.#states.set(peerKey(target), {
         failures: error ? (last?.failures ?? 0) + 1 : 0,
         at: same && error ? last.at : at,
         since: same ? last.since : at,
@@ -99,32 +99,32 @@ export class PeerProber {
     while (!signal.aborted) {
       const next = hangUp.listen();
       const targets = this.#targets();
-      const keys = targets.map(keyOf);
-      for (const key of this.#tracks.keys()) if (!keys.includes(key)) this.#tracks.delete(key);
-      for (const target of targets) void this.#follow(target);
+      const keys = targets.map(peerKey);
+      for (const key of this.#states.keys()) if (!keys.includes(key)) this.#states.delete(key);
+      for (const target of targets) void this.#probeAndConfirm(target);
       await next(TIMING.probeIntervalMs * slowdown(), signal);
     }
     stopListening();
   }
 
   /** Probes a member, and repeats the probe at once after a first failure, without waiting for the next round. */
-  async #follow(target: Endpoint): Promise<void> {
-    const key = keyOf(target);
+  async #probeAndConfirm(target: Endpoint): Promise<void> {
+    const key = peerKey(target);
     if (this.#probing.has(key)) return;
     this.#probing.add(key);
     try {
-      if (!(await this.probe(target)) && this.#tracks.get(key)?.failures === 1) {
-        this.#onNews();
+      if (!(await this.probe(target)) && this.#states.get(key)?.failures === 1) {
+        this.#onChange();
         await this.probe(target);
       }
-      this.#onNews();
+      this.#onChange();
     } finally {
       this.#probing.delete(key);
     }
   }
 }
 
-export function unresolved(host: string, peer: Pick<Endpoint, 'host' | 'peerUrl'>): Reason {
+export function nameUnresolved(host: string, peer: Pick<Endpoint, 'host' | 'peerUrl'>): Reason {
   const name = new URL(peer.peerUrl).hostname;
   return {
     code: 'name-unresolved',

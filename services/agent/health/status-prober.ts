@@ -4,7 +4,7 @@ import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError, orError } from '../../../shared/etcd/client.ts';
 import type { AgentDeps } from '../deps.ts';
 
-const NOBODY: MemberListEntry[] = [];
+const NO_MEMBERS: MemberListEntry[] = [];
 
 /** Probes one running etcd on its client port. Each result is dated by the start of its probe. */
 export class StatusProber {
@@ -16,7 +16,7 @@ export class StatusProber {
   #memberList: { at: number; generation: number; members: MemberListEntry[] } | undefined;
   #contactAt: number | undefined;
   /** When a probe last failed, or found an election or a learner. */
-  #troubledAt = -Infinity;
+  #unstableAt = -Infinity;
 
   constructor(endpoint: Endpoint, deps: AgentDeps) {
     this.endpoint = endpoint;
@@ -28,7 +28,7 @@ export class StatusProber {
   }
 
   get listed(): MemberListEntry[] {
-    return this.#memberList?.members ?? NOBODY;
+    return this.#memberList?.members ?? NO_MEMBERS;
   }
 
   /** Whether etcd lists the member as a voter, and a linearizable read through it has succeeded. */
@@ -37,8 +37,8 @@ export class StatusProber {
   }
 
   /** Whether the cluster has had only voters, one leader and a quorum for longer than an election takes. */
-  get isCalm(): boolean {
-    return (this.#contactAt ?? -Infinity) - this.#troubledAt > TIMING.electionGraceMs;
+  get isStable(): boolean {
+    return (this.#contactAt ?? -Infinity) - this.#unstableAt > TIMING.electionGraceMs;
   }
 
   /** Whether the latest probe is too old to count. */
@@ -50,26 +50,26 @@ export class StatusProber {
   async probe(generation: number): Promise<void> {
     const { clock, etcd } = this.#deps;
     const at = clock.now();
-    const isNews = (known: { at: number } | undefined) => at >= (known?.at ?? at);
+    const isLatest = (known: { at: number } | undefined) => at >= (known?.at ?? at);
     const reading = etcd.read(this.endpoint);
     const [status, read, members] = await Promise.all([
       orError(etcd.status(this.endpoint)),
       orError(reading),
       orError(reading.then(() => etcd.members(this.endpoint))),
     ]);
-    if (isNews(this.#status))
+    if (isLatest(this.#status))
       this.denial =
         read instanceof EtcdError ? (status instanceof EtcdError ? status.reason : undefined) : read;
     const value = status instanceof EtcdError ? undefined : status;
     const steady = value !== undefined && value.term === this.status?.term;
     if (!steady || members instanceof EtcdError || members.some(({ learner }) => learner))
-      this.#troubledAt = clock.now();
-    if (isNews(this.#status)) this.#status = { at, value };
-    if (!(members instanceof EtcdError) && isNews(this.#memberList))
+      this.#unstableAt = clock.now();
+    if (isLatest(this.#status)) this.#status = { at, value };
+    if (!(members instanceof EtcdError) && isLatest(this.#memberList))
       this.#memberList = { at, generation, members };
     // A learner serves no linearizable reads, so knowing a leader is the best evidence that it can give.
-    const inTouch = !(members instanceof EtcdError) || (value?.learner && value.leader !== undefined);
-    if (inTouch) this.#contactAt = Math.max(at, this.#contactAt ?? at);
+    const hasContact = !(members instanceof EtcdError) || (value?.learner && value.leader !== undefined);
+    if (hasContact) this.#contactAt = Math.max(at, this.#contactAt ?? at);
   }
 
   /** Returns the results of probes that began at or after `since`, which defaults to one election grace period ago. */

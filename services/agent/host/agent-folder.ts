@@ -6,21 +6,21 @@ import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { Id, StoredName } from '../../../shared/contracts/names.ts';
 import { ifExists, makeFolder, readJson, writeJson } from '../../../shared/runtime/files.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
-import { holderOf, lockFolder } from '../../../shared/runtime/lock.ts';
+import { lockFolder, readLockHolder } from '../../../shared/runtime/lock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import type { MemberRecord } from '../member/record.ts';
 import { checkAgentVolume } from './checks/volume.ts';
-import { type AgentOptions, pathsOf } from './options.ts';
+import { type AgentOptions, agentPaths } from './options.ts';
 import { readMembers } from './records.ts';
 
 const AgentIdentity = z.object({ v: z.literal(1), agent: Id, host: StoredName, etcdDir: z.string() });
 export type AgentIdentity = z.infer<typeof AgentIdentity>;
 
 export const readIdentity = (dir: string): Promise<AgentIdentity | undefined> =>
-  readJson(pathsOf({ dir, etcdDir: '' }).identity, AgentIdentity);
+  readJson(agentPaths({ dir, etcdDir: '' }).identity, AgentIdentity);
 
 /** Reads the agent's identity from a folder given on the command line, and throws if there is none. */
-export async function identityIn(dir: string, requireMount?: string): Promise<AgentIdentity> {
+export async function requireIdentity(dir: string, requireMount?: string): Promise<AgentIdentity> {
   const identity = await readIdentity(dir);
   if (identity) return identity;
   throw new QuorateError(
@@ -39,7 +39,7 @@ export const readRecords = async (dir: string): Promise<MemberRecord[]> =>
 async function assertDataMoved(options: AgentOptions, from: string): Promise<void> {
   for (const { record, ...ref } of await readMembers(options.dir)) {
     const hasNoData = record && (!record.launched || record.retired);
-    if (hasNoData || (await ifExists(stat(pathsOf(options).data(ref))))) continue;
+    if (hasNoData || (await ifExists(stat(agentPaths(options).data(ref))))) continue;
     throw new QuorateError({
       code: 'etcd-dir-changed',
       message: `the data of this host's member of ${ref.cluster} was put under ${from}, and is not under ${options.etcdDir}`,
@@ -51,7 +51,7 @@ async function assertDataMoved(options: AgentOptions, from: string): Promise<voi
 /** Sets up the agent's folder, or checks that it belongs to this host. Returns the agent's id. */
 export async function openAgentFolder(options: AgentOptions): Promise<string> {
   const { dir, host, etcdDir } = options;
-  const paths = pathsOf(options);
+  const paths = agentPaths(options);
   const known = await readIdentity(dir);
   if (known && known.host !== host) {
     throw new QuorateError({
@@ -68,30 +68,35 @@ export async function openAgentFolder(options: AgentOptions): Promise<string> {
   return agent;
 }
 
-const restorations = new KeyedMutex();
+const recreateMutex = new KeyedMutex();
 
 /**
  * Recreates the agent's folder if it was emptied under the running agent. If the folder vanished with its volume,
  * `device`, this writes nothing and returns the reason.
  */
-export const restoreAgentFolder = (
+export const ensureAgentFolder = (
   options: AgentOptions,
   agent: string,
   device: number,
-): Promise<Reason | undefined> => restorations.run(options.dir, () => restore(options, agent, device));
+): Promise<Reason | undefined> =>
+  recreateMutex.run(options.dir, () => recreateIfMissing(options, agent, device));
 
 /** Returns a function to call before each write to the agent's folder. It throws while the volume is missing. */
-export function folderClaim(options: AgentOptions, agent: string): () => Promise<void> {
+export function folderGuard(options: AgentOptions, agent: string): () => Promise<void> {
   const device = statSync(options.dir).dev;
   return async () => {
-    const gone = await restoreAgentFolder(options, agent, device);
+    const gone = await ensureAgentFolder(options, agent, device);
     if (gone) throw new QuorateError(gone);
   };
 }
 
-async function restore(options: AgentOptions, agent: string, device: number): Promise<Reason | undefined> {
+async function recreateIfMissing(
+  options: AgentOptions,
+  agent: string,
+  device: number,
+): Promise<Reason | undefined> {
   const { dir, host, etcdDir } = options;
-  const paths = pathsOf(options);
+  const paths = agentPaths(options);
   if (await ifExists(stat(paths.records))) return undefined;
   let nearest = dir;
   while (!(await ifExists(stat(nearest)))) nearest = dirname(nearest);
@@ -107,7 +112,7 @@ async function restore(options: AgentOptions, agent: string, device: number): Pr
   }
   await makeFolder(paths.logs);
   // Without the lock, a second agent could start under the same id. The original `unlock` releases this one too.
-  if ((await holderOf(dir)) !== process.pid) await lockFolder(dir);
+  if ((await readLockHolder(dir)) !== process.pid) await lockFolder(dir);
   await writeJson(paths.identity, { v: 1, agent, host, etcdDir } satisfies AgentIdentity);
   // This folder is created last, because its presence shows that the rest is there.
   await makeFolder(paths.records);

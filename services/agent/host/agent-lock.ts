@@ -1,6 +1,6 @@
-import { messageOf } from '../../../shared/contracts/errors.ts';
+import { errorMessage } from '../../../shared/contracts/errors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { childOf } from '../../../shared/runtime/abort.ts';
+import { childController } from '../../../shared/runtime/abort.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import { isDiskFull } from '../../../shared/runtime/files.ts';
 import { lockFolder } from '../../../shared/runtime/lock.ts';
@@ -22,9 +22,9 @@ export async function lockAgentFolder(dir: string, { clock, log, signal }: Runti
     return { signal, unlock: await lockFolder(dir) };
   } catch (error) {
     if (!isDiskFull(error)) throw error;
-    log.warn(`the agent runs without a lock on ${dir} until that disk has room: ${messageOf(error)}`);
+    log.warn(`the agent runs without a lock on ${dir} until that disk has room: ${errorMessage(error)}`);
   }
-  const running = childOf(signal);
+  const running = childController(signal);
   async function lockLater(): Promise<() => Promise<void>> {
     for (;;) {
       await sleep(clock, TIMING.recheckMs, running.signal);

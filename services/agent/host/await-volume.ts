@@ -17,10 +17,10 @@ export async function awaitOwnVolume(options: AgentOptions, bus: Bus, runtime: R
   const { clock, random, log, signal } = runtime;
   const { host, address, ports } = options;
   const [agent, boot] = [random.id(), random.id()];
-  let stranded: Reason | undefined;
+  let awaitingVolume: Reason | undefined;
   let number = 0;
   const report = () =>
-    stranded &&
+    awaitingVolume &&
     bus.publish(subjects.report(host), {
       v: 1,
       host,
@@ -36,17 +36,17 @@ export async function awaitOwnVolume(options: AgentOptions, bus: Bus, runtime: R
       busyPorts: [],
       holdings: [],
       members: [],
-      stranded,
+      stranded: awaitingVolume,
     } satisfies Report);
 
   const listeners = [bus.onConnect(report), bus.subscribe(subjects.rollCall, report)];
   try {
     while (!signal.aborted) {
-      const said = stranded?.message;
-      stranded = await checkAgentVolume(options);
-      if (!stranded) return;
-      const { code, message, hint } = stranded;
-      if (message !== said) log.error({ code, hint }, `waiting for the agent's own folder: ${message}`);
+      const logged = awaitingVolume?.message;
+      awaitingVolume = await checkAgentVolume(options);
+      if (!awaitingVolume) return;
+      const { code, message, hint } = awaitingVolume;
+      if (message !== logged) log.error({ code, hint }, `waiting for the agent's own folder: ${message}`);
       report();
       await sleep(clock, TIMING.recheckMs, signal);
     }

@@ -1,6 +1,6 @@
 import type { Bus } from '../../../shared/bus/bus.ts';
 import { type CheckUp, CheckUpRequest } from '../../../shared/contracts/doctor.ts';
-import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
+import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { findEtcd } from '../etcd/process.ts';
@@ -9,52 +9,52 @@ import { readRecords } from './agent-folder.ts';
 import { checkAddress } from './checks/address.ts';
 import { checkBinary } from './checks/binary.ts';
 import type { CheckContext } from './checks/check.ts';
-import { checkStorage, firstOf } from './checks/index.ts';
+import { checkStorage, firstFailure } from './checks/index.ts';
 import { checkMetricsPort, checkPorts } from './checks/ports.ts';
-import { pathsOf } from './options.ts';
+import { agentPaths } from './options.ts';
 
 /** Whether a member's ports may be tested. A running etcd would make them look busy, and a starting one needs them. */
-async function hasPortsIdle(site: CheckContext, { assignment, stage }: MemberRecord): Promise<boolean> {
+async function canTestPorts(context: CheckContext, { assignment, stage }: MemberRecord): Promise<boolean> {
   if (stage !== 'blocked' && assignment.intent !== 'stop') return false;
-  return !(await findEtcd(pathsOf(site.options).data(assignment)));
+  return !(await findEtcd(agentPaths(context.options).data(assignment)));
 }
 
-async function problemsOf(site: CheckContext, record?: MemberRecord): Promise<Reason[]> {
-  const withPorts = !record || (await hasPortsIdle(site, record));
+async function findProblems(context: CheckContext, record?: MemberRecord): Promise<Reason[]> {
+  const withPorts = !record || (await canTestPorts(context, record));
   const checks = [
     checkStorage,
-    withPorts ? firstOf(checkAddress, checkPorts, checkMetricsPort) : checkAddress,
+    withPorts ? firstFailure(checkAddress, checkPorts, checkMetricsPort) : checkAddress,
     checkBinary,
   ];
-  const found = await Promise.all(checks.map((check) => check(site, record?.assignment)));
+  const found = await Promise.all(checks.map((check) => check(context, record?.assignment)));
   return found.filter((reason) => reason !== undefined);
 }
 
 /** Returns every problem that would keep one of the host's members from starting, or a first member if it has none. */
-async function checkUp(site: CheckContext): Promise<Reason[]> {
-  const records = (await readRecords(site.options.dir)).filter(
+async function checkUp(context: CheckContext): Promise<Reason[]> {
+  const records = (await readRecords(context.options.dir)).filter(
     ({ assignment }) => !isFinal(assignment.intent),
   );
-  if (records.length === 0) return problemsOf(site);
-  const problems = (await Promise.all(records.map((record) => problemsOf(site, record)))).flat();
+  if (records.length === 0) return findProblems(context);
+  const problems = (await Promise.all(records.map((record) => findProblems(context, record)))).flat();
   return [...new Map(problems.map((reason) => [reason.message, reason])).values()];
 }
 
 /** Answers requests from `quorate doctor`. Returns a function that stops serving. */
-export function serveCheckUps(site: CheckContext, bus: Bus): () => void {
-  const { host, address, ports } = site.options;
+export function serveCheckUps(context: CheckContext, bus: Bus): () => void {
+  const { host, address, ports } = context.options;
   const failure = (error: unknown): Reason => ({
     code: 'agent-error',
     host,
-    message: `the agent on ${host} cannot run its host checks: ${messageOf(error)}`,
+    message: `the agent on ${host} cannot run its host checks: ${errorMessage(error)}`,
     hint: 'Check the disks under its --dir and --etcd-dir.',
   });
   return bus.subscribe(subjects.checkUp(host), async (message) => {
     const request = parseBody(CheckUpRequest, message.body);
     if (!request.ok) return message.reply(request);
-    const meant = request.value.of;
-    if (meant && (meant.address !== address || meant.ports.first !== ports.first)) return;
-    const problems = await checkUp(site).catch((error) => [failure(error)]);
+    const target = request.value.of;
+    if (target && (target.address !== address || target.ports.first !== ports.first)) return;
+    const problems = await checkUp(context).catch((error) => [failure(error)]);
     message.reply({ ok: true, problems } satisfies CheckUp);
   });
 }

@@ -1,11 +1,11 @@
 import { lstat, statfs } from 'node:fs/promises';
-import { ifReadable, lineageOf } from './mounts/paths.ts';
+import { ifReadable, pathAndAncestors } from './mounts/paths.ts';
 
 /** A new member reserves two raft log files of 64 MB each, and needs a little for its database. */
 export const FIRST_START_BYTES = 144 * 2 ** 20;
 
 /** Returns the bytes and inodes that this user may still use on the file system where a folder is or would be. */
-export async function roomAt(folder: string): Promise<{ bytes: number; files: number }> {
+export async function readFreeSpace(folder: string): Promise<{ bytes: number; files: number }> {
   const { bsize, blocks, bfree, bavail, files, ffree } = await statfs(await nearestExisting(folder));
   // Root may use the reserved blocks. A total of zero means that the file system keeps no count.
   const free = process.geteuid?.() === 0 ? bfree : bavail;
@@ -14,6 +14,7 @@ export async function roomAt(folder: string): Promise<{ bytes: number; files: nu
 
 /** Returns the path itself if it exists, or else its nearest existing ancestor. */
 export async function nearestExisting(path: string): Promise<string> {
-  for (const candidate of lineageOf(path).reverse()) if (await ifReadable(lstat(candidate))) return candidate;
+  for (const candidate of pathAndAncestors(path).reverse())
+    if (await ifReadable(lstat(candidate))) return candidate;
   return '/';
 }

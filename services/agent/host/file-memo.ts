@@ -1,7 +1,7 @@
 import { stat } from 'node:fs/promises';
 
 /** Returns a value that changes whenever the file is replaced or written to. */
-export async function stampOf(path: string): Promise<string> {
+export async function readFileStamp(path: string): Promise<string> {
   const { ino, size, ctimeMs } = await stat(path);
   return `${ino}/${size}/${ctimeMs}`;
 }
@@ -15,9 +15,9 @@ export class FileMemo<T> {
     this.#examine = examine;
   }
 
-  async of(path: string): Promise<T> {
+  async get(path: string): Promise<T> {
     try {
-      const stamp = await stampOf(path);
+      const stamp = await readFileStamp(path);
       const known = this.#known.get(path);
       const finding = known?.stamp === stamp ? known.finding : this.#examine(path);
       this.#known.set(path, { stamp, finding });
@@ -30,7 +30,7 @@ export class FileMemo<T> {
 
   /** Caches the result for a file that the caller has just written, so that it need not be examined. */
   async set(path: string, finding: T): Promise<void> {
-    this.#known.set(path, { stamp: await stampOf(path), finding: Promise.resolve(finding) });
+    this.#known.set(path, { stamp: await readFileStamp(path), finding: Promise.resolve(finding) });
   }
 
   forget(path: string): void {

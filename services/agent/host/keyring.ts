@@ -4,11 +4,11 @@ import { createSecureContext, type SecureContext } from 'node:tls';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import type { MemberCertificates } from '../../../shared/contracts/certificates.ts';
 import { inspectAll } from '../../../shared/pki/inspect.ts';
-import { isPrivateKey, type KeyPair, newKeyPair, publicKeyOf } from '../../../shared/pki/keys.ts';
+import { derivePublicKey, isPrivateKey, type KeyPair, newKeyPair } from '../../../shared/pki/keys.ts';
 import { ifExists, makeFolder, replaceFiles } from '../../../shared/runtime/files.ts';
 import type { InstalledCertificates, Keyring } from '../ports.ts';
-import { stampOf } from './file-memo.ts';
-import type { pathsOf } from './options.ts';
+import { readFileStamp } from './file-memo.ts';
+import type { agentPaths } from './options.ts';
 
 /**
  * All of a member's certificates share one key, which renewals keep. etcd reads the key and the certificate one after
@@ -34,9 +34,9 @@ export interface Credentials {
 }
 
 /** The path at which etcd reads its certificates. It is a link into `--dir`, which may change while etcd runs. */
-export const tlsLinkIn = (dataFolder: string): string => join(dataFolder, 'tls');
+export const tlsLinkPath = (dataFolder: string): string => join(dataFolder, 'tls');
 
-function open({
+function parseTlsFiles({
   key,
   peer,
   peerCa,
@@ -86,30 +86,30 @@ function open({
 
 /** Stores members' keys and certificates as files under the agent's folder. */
 export class FileKeyring implements Keyring {
-  readonly #paths: ReturnType<typeof pathsOf>;
+  readonly #paths: ReturnType<typeof agentPaths>;
   /** What each member's files held when they were last read. */
   readonly #read = new Map<string, { stamp: string; installed: InstalledCertificates | undefined }>();
   readonly #credentials = new Map<string, Credentials>();
   /** A new key is written together with its first certificates, so that a start waits for only one round of fsyncs. */
   readonly #unwritten = new Map<string, KeyPair>();
 
-  constructor(paths: ReturnType<typeof pathsOf>) {
+  constructor(paths: ReturnType<typeof agentPaths>) {
     this.#paths = paths;
   }
 
   /** Returns the last complete set that {@link load} found. It stays in use while lost files are replaced. */
-  credentialsOf = (member: string): Credentials | undefined => this.#credentials.get(member);
+  credentials = (member: string): Credentials | undefined => this.#credentials.get(member);
 
   async #text(assignment: Assignment, file: string): Promise<string> {
     return (await ifExists(readFile(join(this.#paths.tls(assignment), file), 'utf8'))) ?? '';
   }
 
-  async held(assignment: Assignment): Promise<InstalledCertificates | undefined> {
+  async load(assignment: Assignment): Promise<InstalledCertificates | undefined> {
     const { member } = assignment;
     const folder = this.#paths.tls(assignment);
     // This runs at every heartbeat, and reading a file costs four times as much as a stat.
     const stamps = await Promise.all(
-      Object.values(TLS_FILES).map((file) => ifExists(stampOf(join(folder, file)))),
+      Object.values(TLS_FILES).map((file) => ifExists(readFileStamp(join(folder, file)))),
     );
     const stamp = stamps.join();
     const known = this.#read.get(member);
@@ -118,7 +118,7 @@ export class FileKeyring implements Keyring {
     const entries = await Promise.all(
       Object.entries(TLS_FILES).map(async ([use, file]) => [use, await this.#text(assignment, file)]),
     );
-    const opened = open(Object.fromEntries(entries));
+    const opened = parseTlsFiles(Object.fromEntries(entries));
     this.#read.set(member, { stamp, installed: opened?.installed });
     if (opened) this.#credentials.set(member, opened.credentials);
     return opened?.installed;
@@ -127,7 +127,7 @@ export class FileKeyring implements Keyring {
   async publicKey(assignment: Assignment): Promise<string> {
     const { member } = assignment;
     const known = await this.#text(assignment, TLS_FILES.key);
-    if (known !== '' && isPrivateKey(known) && !this.#unwritten.has(member)) return publicKeyOf(known);
+    if (known !== '' && isPrivateKey(known) && !this.#unwritten.has(member)) return derivePublicKey(known);
     const pair = this.#unwritten.get(member) ?? newKeyPair();
     this.#unwritten.set(member, pair);
     return pair.publicKey;
@@ -159,7 +159,7 @@ export class FileKeyring implements Keyring {
   /** Points the link in a member's data folder at its TLS files. It does nothing if there is no data folder. */
   async link(assignment: Assignment): Promise<void> {
     if (!assignment.spec.pki) return;
-    const [path, target] = [tlsLinkIn(this.#paths.data(assignment)), this.#paths.tls(assignment)];
+    const [path, target] = [tlsLinkPath(this.#paths.data(assignment)), this.#paths.tls(assignment)];
     if ((await readlink(path).catch(() => undefined)) === target) return;
     await rm(`${path}.draft`, { force: true });
     await ifExists(

@@ -1,84 +1,74 @@
 import { statSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
-import { type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
-import { messageOf } from '../../../shared/contracts/errors.ts';
-import { QuorateError } from '../../../shared/contracts/errors.ts';
-import { variablesIn } from '../../../shared/contracts/settings.ts';
-import { fenceIdOf } from '../../../shared/etcd/ids.ts';
+import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
+import { errorMessage, QuorateError } from '../../../shared/contracts/errors.ts';
+import { variableSettings } from '../../../shared/contracts/settings.ts';
+import { deriveFenceId } from '../../../shared/etcd/ids.ts';
 import { encodeFenceRequest } from '../../../shared/etcd/storage/raft-log.ts';
-import { unreplayableEntryIn } from '../../../shared/etcd/storage/v2-requests.ts';
+import { findUnreplayableEntry } from '../../../shared/etcd/storage/v2-requests.ts';
 import { ifExists } from '../../../shared/runtime/files.ts';
 import { bindable } from '../../../shared/runtime/network.ts';
-import { type Log } from '../../../shared/runtime/runtime.ts';
+import type { Log } from '../../../shared/runtime/runtime.ts';
 import { etcdArgs } from '../etcd/args.ts';
-import { DataFiles } from '../etcd/data-files.ts';
-import { dataDeleted } from '../etcd/data-files.ts';
-import { unlinkDatabase } from '../etcd/data-files.ts';
-import { watchDataFolders } from '../etcd/data-files.ts';
-import { inspectData } from '../etcd/data-folder.ts';
-import { membersUnder } from '../etcd/data-folder.ts';
-import { prepareData } from '../etcd/data-folder.ts';
-import { raftLogHolds } from '../etcd/data-folder.ts';
-import { setDataAside } from '../etcd/data-folder.ts';
-import { snapshotBytes } from '../etcd/data-folder.ts';
+import { DataFiles, dataDeleted, unlinkDatabase, watchDataFolders } from '../etcd/data-files.ts';
+import {
+  inspectData,
+  membersUnder,
+  prepareData,
+  raftLogHolds,
+  setDataAside,
+  snapshotBytes,
+} from '../etcd/data-folder.ts';
 import { diagnose } from '../etcd/diagnosis.ts';
-import { deleteLog } from '../etcd/log.ts';
-import { lastRunOf } from '../etcd/log.ts';
-import { trimLog } from '../etcd/log.ts';
+import { deleteLog, readLastRun, trimLog } from '../etcd/log.ts';
 import { systemNotices } from '../etcd/notices.ts';
-import { findEtcd } from '../etcd/process.ts';
-import { moveToCgroup } from '../etcd/process.ts';
-import { startEtcd } from '../etcd/process.ts';
+import { findEtcd, moveToCgroup, startEtcd } from '../etcd/process.ts';
 import { systemRestorer } from '../etcd/restore/restorer.ts';
-import { type EtcdProcess } from '../ports.ts';
-import { type Machine } from '../ports.ts';
-import { folderClaim } from './agent-folder.ts';
-import { restoreAgentFolder } from './agent-folder.ts';
+import type { EtcdProcess, Machine } from '../ports.ts';
+import { ensureAgentFolder, folderGuard } from './agent-folder.ts';
 import { chooseBinary } from './checks/binary.ts';
-import { type CheckContext } from './checks/check.ts';
-import { checkAllButPorts } from './checks/index.ts';
-import { checkHost } from './checks/index.ts';
-import { checkLaunch } from './checks/index.ts';
-import { busyPortsOf } from './checks/ports.ts';
-import { checkRoom } from './checks/room.ts';
-import { checkRoomToDefrag } from './checks/room.ts';
+import type { CheckContext } from './checks/check.ts';
+import { checkAllButPorts, checkHost, checkLaunch } from './checks/index.ts';
+import { findBusyPorts } from './checks/ports.ts';
+import { checkRoom, checkRoomToDefrag } from './checks/room.ts';
 import { checkDataVolume } from './checks/volume.ts';
-import { type FileKeyring } from './keyring.ts';
-import { rememberVolume } from './mounts/memory.ts';
-import { pathsOf } from './options.ts';
+import type { FileKeyring } from './keyring.ts';
+import { saveKnownVolume } from './mounts/known-volume.ts';
+import { agentPaths } from './options.ts';
 import { Records } from './records.ts';
 import { userName } from './user.ts';
 import { FsyncGauge } from './warnings/fsync.ts';
-import { warningsFor } from './warnings/index.ts';
+import { collectWarnings } from './warnings/index.ts';
 
 /** Implements `Machine` for the host that this process runs on. */
-export function systemMachine(site: CheckContext, agent: string, keyring: FileKeyring, log: Log): Machine {
-  const { options, binaryStore } = site;
+export function systemMachine(context: CheckContext, agent: string, keyring: FileKeyring, log: Log): Machine {
+  const { options, binaryStore } = context;
   const { host, address, ports, listenAddress } = options;
-  const paths = pathsOf(options);
+  const paths = agentPaths(options);
   const device = statSync(options.dir).dev;
   const records = new Records(options.dir);
   const gauges = new Map<string, FsyncGauge>();
   const dataFiles = new Map<string, DataFiles>();
-  const claimFolder = folderClaim(options, agent);
-  const unkept = (error: unknown) => log.warn(`cannot keep a copy of a member's etcd: ${messageOf(error)}`);
+  const ensureFolder = folderGuard(options, agent);
+  const warnCopyFailed = (error: unknown) =>
+    log.warn(`cannot keep a copy of a member's etcd: ${errorMessage(error)}`);
 
   /** Checks the volume again, because it may have been unmounted while the member waited for its peers. */
-  async function claimVolume(): Promise<void> {
+  async function ensureVolume(): Promise<void> {
     const missing = await checkDataVolume(options);
     if (missing) throw new QuorateError(missing);
-    await rememberVolume(options);
+    await saveKnownVolume(options);
   }
 
   /** Moves etcd to its own control group. A failure is only logged, because etcd serves either way. */
-  async function separate({ pid }: EtcdProcess): Promise<void> {
+  async function isolateCgroup({ pid }: EtcdProcess): Promise<void> {
     if (!options.etcdCgroup) return;
     await moveToCgroup(pid, options.etcdCgroup).catch((error) =>
-      log.warn(`etcd (pid ${pid}) shares the agent's control group and its limits: ${messageOf(error)}`),
+      log.warn(`etcd (pid ${pid}) shares the agent's control group and its limits: ${errorMessage(error)}`),
     );
   }
 
-  async function argsFor(assignment: JoinedAssignment, version: string): Promise<string[]> {
+  async function buildArgs(assignment: JoinedAssignment, version: string): Promise<string[]> {
     const listenOn = await bindable(listenAddress ?? address);
     return etcdArgs(assignment, paths.data(assignment), address, listenOn, version);
   }
@@ -89,17 +79,22 @@ export function systemMachine(site: CheckContext, agent: string, keyring: FileKe
     address,
     ports,
     keyring: {
-      held: (assignment) => keyring.held(assignment),
+      load: (assignment) => keyring.load(assignment),
       publicKey: (assignment) => keyring.publicKey(assignment),
-      install: (assignment, issued) => claimFolder().then(() => keyring.install(assignment, issued)),
+      install: (assignment, issued) => ensureFolder().then(() => keyring.install(assignment, issued)),
       discard: (assignment) => keyring.discard(assignment),
     },
-    notices: systemNotices(options, (member) => keyring.credentialsOf(member)),
-    restorer: systemRestorer({ options, log, claimVolume, binaryFor: (it) => chooseBinary(site, it) }),
+    notices: systemNotices(options, (member) => keyring.credentials(member)),
+    restorer: systemRestorer({
+      options,
+      log,
+      claimVolume: ensureVolume,
+      binaryFor: (it) => chooseBinary(context, it),
+    }),
 
     async survey(held) {
       const [busyPorts, holdings] = await Promise.all([
-        busyPortsOf(options, held),
+        findBusyPorts(options, held),
         membersUnder(options.etcdDir),
       ]);
       return { busyPorts, holdings };
@@ -109,7 +104,7 @@ export function systemMachine(site: CheckContext, agent: string, keyring: FileKe
     loadRecords: () =>
       records.load((cluster, { code, message, hint }) => log.error({ cluster, code, hint }, message)),
     async saveRecord(record) {
-      await claimFolder();
+      await ensureFolder();
       await records.save(record);
     },
     async dropRecord(record) {
@@ -118,27 +113,34 @@ export function systemMachine(site: CheckContext, agent: string, keyring: FileKe
     },
 
     check: async (assignment, ports) =>
-      (await restoreAgentFolder(options, agent, device)) ??
-      (await records.obstacleTo(assignment)) ??
-      (ports === 'held' ? checkAllButPorts : checkHost)(site, assignment),
+      (await ensureAgentFolder(options, agent, device)) ??
+      (await records.checkReadable(assignment)) ??
+      (ports === 'held' ? checkAllButPorts : checkHost)(context, assignment),
     async checkLaunch(assignment) {
-      const binary = await chooseBinary(site, assignment);
+      const binary = await chooseBinary(context, assignment);
       // The binary is copied at this point, so that the member does not wait for the copy while it is down.
       if (!('code' in binary)) await binaryStore.ensureCopy(binary);
-      return checkLaunch(site, assignment);
+      return checkLaunch(context, assignment);
     },
-    unreplayableEntry: (assignment, version) => unreplayableEntryIn(paths.data(assignment), version),
+    unreplayableEntry: (assignment, version) => findUnreplayableEntry(paths.data(assignment), version),
     checkDefrag: (assignment, status) => checkRoomToDefrag(options, assignment, status),
     async maintain(assignment, status) {
       await trimLog(paths.log(assignment));
       const gauge = gauges.get(assignment.member) ?? new FsyncGauge();
       gauges.set(assignment.member, gauge);
-      const unreadable = await records.obstacleTo(assignment);
-      const uncopied = status && (await binaryStore.maintain(assignment, status.version).catch(unkept));
+      const unreadable = await records.checkReadable(assignment);
+      const copyWarning =
+        status && (await binaryStore.maintain(assignment, status.version).catch(warnCopyFailed));
       return [
         ...(unreadable ? [unreadable] : []),
-        ...(uncopied ? [uncopied] : []),
-        ...(await warningsFor(options, assignment, status, gauge, keyring.credentialsOf(assignment.member))),
+        ...(copyWarning ? [copyWarning] : []),
+        ...(await collectWarnings(
+          options,
+          assignment,
+          status,
+          gauge,
+          keyring.credentials(assignment.member),
+        )),
       ];
     },
 
@@ -170,17 +172,17 @@ export function systemMachine(site: CheckContext, agent: string, keyring: FileKe
     },
     watchData: (assignment, onChange) => watchDataFolders(paths.data(assignment), onChange),
     async prepare(assignment) {
-      await claimVolume();
+      await ensureVolume();
       await prepareData(paths.data(assignment), assignment);
     },
     receivedBytes: (assignment) => snapshotBytes(paths.data(assignment)),
     // The data counts as present if its volume is missing or its folder cannot be read.
-    keepsSetAside: async (folder) =>
+    hasSetAsideData: async (folder) =>
       (await ifExists(stat(folder)).catch(Boolean)) !== undefined ||
       (await checkDataVolume(options)) !== undefined,
     wasFenced: ({ cluster, incarnation }, folder) =>
-      raftLogHolds(folder, encodeFenceRequest(fenceIdOf(incarnation))).catch((error) => {
-        log.warn({ cluster }, `cannot read the raft log in ${folder}: ${messageOf(error)}`);
+      raftLogHolds(folder, encodeFenceRequest(deriveFenceId(incarnation))).catch((error) => {
+        log.warn({ cluster }, `cannot read the raft log in ${folder}: ${errorMessage(error)}`);
         return false;
       }),
     async setAside(assignment) {
@@ -198,42 +200,42 @@ export function systemMachine(site: CheckContext, agent: string, keyring: FileKe
 
     async find(assignment) {
       const process = await findEtcd(paths.data(assignment));
-      if (process) await Promise.all([keyring.link(assignment), separate(process)]);
+      if (process) await Promise.all([keyring.link(assignment), isolateCgroup(process)]);
       return process;
     },
     async start(assignment) {
-      const [chosen] = await Promise.all([chooseBinary(site, assignment), claimVolume()]);
+      const [chosen] = await Promise.all([chooseBinary(context, assignment), ensureVolume()]);
       if ('code' in chosen) throw new QuorateError(chosen);
       const [binary, args] = await Promise.all([
         binaryStore.prepareFile(chosen),
-        argsFor(assignment, chosen.version),
+        buildArgs(assignment, chosen.version),
         keyring.link(assignment),
         unlinkDatabase(paths.data(assignment)),
       ]);
-      const env = variablesIn(assignment.spec.settings);
+      const env = variableSettings(assignment.spec.settings);
       const process = await startEtcd({ binary, args, env, address, log: paths.log(assignment) });
-      await separate(process);
+      await isolateCgroup(process);
       // The pin is written while etcd boots. If a crash or a full disk prevents that, the binary store repairs it.
-      await binaryStore.pin(assignment, binary).catch(unkept);
+      await binaryStore.pin(assignment, binary).catch(warnCopyFailed);
       return process;
     },
     async installation(assignment) {
-      const chosen = await chooseBinary(site, assignment);
+      const chosen = await chooseBinary(context, assignment);
       if ('code' in chosen) return undefined;
       const { version } = chosen;
       const copy = (await binaryStore.lastRunBy(assignment))?.copy;
       const binary = copy?.version === version ? copy.path : chosen.path;
       // Notices mean nothing to an etcd that runs without Quorate.
-      const args = await argsFor({ ...assignment, predecessors: undefined }, version);
-      const env = variablesIn(assignment.spec.settings);
+      const args = await buildArgs({ ...assignment, predecessors: undefined }, version);
+      const env = variableSettings(assignment.spec.settings);
       return { binary, version, dataDir: paths.data(assignment), args, env, user: userName() };
     },
     async diagnose(assignment, exit) {
       const file = paths.log(assignment);
-      const reason = diagnose(host, await lastRunOf(file), exit, file);
+      const reason = diagnose(host, await readLastRun(file), exit, file);
       // If its log is on the full disk too, etcd cannot say why it exited.
       const isUnexplained = reason.code === 'etcd-exited' && exit.code !== undefined;
-      const full = isUnexplained && (await checkRoom(site, assignment));
+      const full = isUnexplained && (await checkRoom(context, assignment));
       return full ? { ...full, message: `${full.message}; ${reason.message}` } : reason;
     },
   };

@@ -24,20 +24,20 @@ export interface AgentOptions {
 export type MemberRef = Pick<Assignment, 'cluster' | 'member'>;
 
 /** The name includes the member's incarnation, so no member can be started on the files of another. */
-const nameOf = ({ cluster, member }: MemberRef): string => `${cluster}.${member}`;
+const memberFileName = ({ cluster, member }: MemberRef): string => `${cluster}.${member}`;
 
 /** Returns the path of everything under `--dir` and `--etcd-dir`. */
-export const pathsOf = ({ dir, etcdDir }: Pick<AgentOptions, 'dir' | 'etcdDir'>) => ({
+export const agentPaths = ({ dir, etcdDir }: Pick<AgentOptions, 'dir' | 'etcdDir'>) => ({
   identity: join(dir, 'agent.json'),
   volume: join(dir, 'volume.json'),
   records: join(dir, 'members'),
-  record: (member: MemberRef) => join(dir, 'members', `${nameOf(member)}.json`),
-  interimRecord: (member: MemberRef) => join(dir, 'members', `${nameOf(member)}.json.interim`),
-  tls: (member: MemberRef) => join(dir, 'tls', nameOf(member)),
+  record: (member: MemberRef) => join(dir, 'members', `${memberFileName(member)}.json`),
+  interimRecord: (member: MemberRef) => join(dir, 'members', `${memberFileName(member)}.json.interim`),
+  tls: (member: MemberRef) => join(dir, 'tls', memberFileName(member)),
   programs: join(dir, 'bin'),
-  pin: (member: MemberRef) => join(dir, 'bin', `${nameOf(member)}.json`),
+  pin: (member: MemberRef) => join(dir, 'bin', `${memberFileName(member)}.json`),
   logs: join(dir, 'logs'),
-  log: (member: MemberRef) => join(dir, 'logs', `${nameOf(member)}.log`),
-  data: (member: MemberRef) => join(etcdDir, nameOf(member)),
-  setAside: (member: MemberRef) => join(etcdDir, 'set-aside', nameOf(member)),
+  log: (member: MemberRef) => join(dir, 'logs', `${memberFileName(member)}.log`),
+  data: (member: MemberRef) => join(etcdDir, memberFileName(member)),
+  setAside: (member: MemberRef) => join(etcdDir, 'set-aside', memberFileName(member)),
 });

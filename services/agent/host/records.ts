@@ -2,33 +2,40 @@ import { readdir, rm, stat } from 'node:fs/promises';
 import { hasCode, type Reason } from '../../../shared/contracts/errors.ts';
 import { ifExists, readJson, writeJson } from '../../../shared/runtime/files.ts';
 import { MemberRecord } from '../member/record.ts';
-import { type MemberRef, pathsOf } from './options.ts';
+import { agentPaths, type MemberRef } from './options.ts';
 
 const RECORD_NAME = /^([\w-]+)\.([\w-]+)\.json(?:\.interim)?$/;
 
 /** The files that an agent's folder holds for one member. */
-export interface Stored extends MemberRef {
+export interface StoredMember extends MemberRef {
   record: MemberRecord | undefined;
   /** Why the member's file cannot be read. `record` is then the interim record, if there is one. */
   unreadable?: Reason;
   hasInterim: boolean;
 }
 
-const pathsIn = (dir: string) => pathsOf({ dir, etcdDir: '' });
+const recordPaths = (dir: string) => agentPaths({ dir, etcdDir: '' });
 
 /** A file can become readable again, as after an upgrade, and by then the interim record may be newer. */
-function newerOf(own: MemberRecord | undefined, interim: MemberRecord | undefined): MemberRecord | undefined {
+function pickNewer(
+  own: MemberRecord | undefined,
+  interim: MemberRecord | undefined,
+): MemberRecord | undefined {
   if (!own || !interim) return own ?? interim;
   const ahead = interim.assignment.decision.generation > own.assignment.decision.generation;
   return ahead ? { ...interim, hasStarted: interim.hasStarted || own.hasStarted } : own;
 }
 
-export async function readMember(dir: string, ref: MemberRef): Promise<Stored> {
-  const paths = pathsIn(dir);
+export async function readMember(dir: string, ref: MemberRef): Promise<StoredMember> {
+  const paths = recordPaths(dir);
   const interim = await readJson(paths.interimRecord(ref), MemberRecord);
   const hasInterim = interim !== undefined;
   try {
-    return { ...ref, hasInterim, record: newerOf(await readJson(paths.record(ref), MemberRecord), interim) };
+    return {
+      ...ref,
+      hasInterim,
+      record: pickNewer(await readJson(paths.record(ref), MemberRecord), interim),
+    };
   } catch (error) {
     if (!hasCode(error, 'file-unreadable')) throw error;
     const hint = `It was not changed, and this member's etcd is not started while it is there. Run the version that wrote it, or move it away and the member goes on by itself.`;
@@ -36,9 +43,9 @@ export async function readMember(dir: string, ref: MemberRef): Promise<Stored> {
   }
 }
 
-export async function readMembers(dir: string): Promise<Stored[]> {
+export async function readMembers(dir: string): Promise<StoredMember[]> {
   const refs = new Map<string, MemberRef>();
-  for (const name of ((await ifExists(readdir(pathsIn(dir).records))) ?? []).sort()) {
+  for (const name of ((await ifExists(readdir(recordPaths(dir).records))) ?? []).sort()) {
     const [, cluster, member] = RECORD_NAME.exec(name) ?? [];
     if (cluster && member) refs.set(`${cluster}.${member}`, { cluster, member });
   }
@@ -80,9 +87,9 @@ export class Records {
   }
 
   /** Returns why the member's etcd must not be started, for as long as its unreadable file exists. */
-  async obstacleTo(ref: MemberRef & { host: string }): Promise<Reason | undefined> {
+  async checkReadable(ref: MemberRef & { host: string }): Promise<Reason | undefined> {
     const reason = this.#unreadable.get(ref.member);
-    if (reason && (await ifExists(stat(pathsIn(this.#dir).record(ref)))))
+    if (reason && (await ifExists(stat(recordPaths(this.#dir).record(ref)))))
       return { ...reason, host: ref.host };
     this.#unreadable.delete(ref.member);
     return undefined;
@@ -90,9 +97,9 @@ export class Records {
 
   async save(record: MemberRecord): Promise<void> {
     const { assignment } = record;
-    const paths = pathsIn(this.#dir);
+    const paths = recordPaths(this.#dir);
     const stored = { ...record, launched: record.launched || this.hasUnknownPast(assignment) };
-    if (await this.obstacleTo(assignment)) {
+    if (await this.checkReadable(assignment)) {
       this.#interim.add(assignment.member);
       return writeJson(paths.interimRecord(assignment), stored);
     }
@@ -103,9 +110,9 @@ export class Records {
   }
 
   async drop({ assignment }: MemberRecord): Promise<void> {
-    const paths = pathsIn(this.#dir);
+    const paths = recordPaths(this.#dir);
     // With an unreadable file, only the interim record says that the member has retired, so it is kept.
-    if (await this.obstacleTo(assignment)) return;
+    if (await this.checkReadable(assignment)) return;
     for (const path of [paths.record, paths.interimRecord]) await rm(path(assignment), { force: true });
   }
 }

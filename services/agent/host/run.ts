@@ -1,19 +1,19 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Bus } from '../../../shared/bus/bus.ts';
-import { messageOf } from '../../../shared/contracts/errors.ts';
+import { errorMessage } from '../../../shared/contracts/errors.ts';
 import { makeFolder } from '../../../shared/runtime/files.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { Agent } from '../agent.ts';
 import { BinaryStore } from '../etcd/binaries/store.ts';
 import { EtcdClient } from '../etcd/client.ts';
 import { localDialUrl } from '../etcd/local-url.ts';
-import { folderClaim, openAgentFolder } from './agent-folder.ts';
+import { folderGuard, openAgentFolder } from './agent-folder.ts';
 import { lockAgentFolder } from './agent-lock.ts';
 import { awaitOwnVolume } from './await-volume.ts';
 import { serveCheckUps } from './check-up.ts';
 import { FileKeyring } from './keyring.ts';
 import { systemMachine } from './machine.ts';
-import { type AgentOptions, pathsOf } from './options.ts';
+import { type AgentOptions, agentPaths } from './options.ts';
 
 /**
  * How long shutdown waits for a copy of etcd to finish. Copying runs the binary, which should not outlive the agent.
@@ -31,18 +31,18 @@ export async function runAgent(
   if (runtime.signal.aborted) return;
   await makeFolder(options.dir);
   const { signal, unlock } = await lockAgentFolder(options.dir, runtime);
-  const keyring = new FileKeyring(pathsOf(options));
-  const etcd = new EtcdClient(keyring.credentialsOf, localDialUrl(options));
+  const keyring = new FileKeyring(agentPaths(options));
+  const etcd = new EtcdClient(keyring.credentials, localDialUrl(options));
   let stopCheckUps: (() => void) | undefined;
   let copying: Promise<void> | undefined;
   try {
     const id = await openAgentFolder(options);
-    const site = { options, binaryStore: new BinaryStore(options, folderClaim(options, id)) };
-    copying = site.binaryStore
+    const context = { options, binaryStore: new BinaryStore(options, folderGuard(options, id)) };
+    copying = context.binaryStore
       .open()
-      .catch((error) => runtime.log.warn(`cannot look after its copies of etcd: ${messageOf(error)}`));
-    stopCheckUps = serveCheckUps(site, bus);
-    const machine = systemMachine(site, id, keyring, runtime.log);
+      .catch((error) => runtime.log.warn(`cannot look after its copies of etcd: ${errorMessage(error)}`));
+    stopCheckUps = serveCheckUps(context, bus);
+    const machine = systemMachine(context, id, keyring, runtime.log);
     const agent = new Agent({ ...runtime, signal, bus, machine, etcd });
     runtime.log.info({ address: options.address, dir: options.dir }, `agent of ${options.host} started`);
     await agent.run();

@@ -5,18 +5,18 @@ import type { MemberEvent, Stage } from '../../../shared/contracts/events.ts';
 import { isRunningStage } from '../../../shared/contracts/events.ts';
 import { EtcdError, orError } from '../../../shared/etcd/client.ts';
 import { ownEndpoint } from '../../../shared/execution/endpoints.ts';
-import { holderOf } from '../../../shared/runtime/lock.ts';
+import { readLockHolder } from '../../../shared/runtime/lock.ts';
 import { diagnose } from '../etcd/diagnosis.ts';
 import { isSecure, servesReads } from '../etcd/https.ts';
-import { lastRunOf } from '../etcd/log.ts';
+import { readLastRun } from '../etcd/log.ts';
 import { PeerPorts } from '../etcd/peer-port.ts';
 import { findEtcd } from '../etcd/process.ts';
 import { isReleased } from '../member/record.ts';
 import type { EtcdProcess } from '../ports.ts';
-import { identityIn } from './agent-folder.ts';
+import { requireIdentity } from './agent-folder.ts';
 import { FileKeyring } from './keyring.ts';
-import { pathsOf } from './options.ts';
-import type { Stored } from './records.ts';
+import { agentPaths } from './options.ts';
+import type { StoredMember } from './records.ts';
 import { readMembers } from './records.ts';
 
 export interface MemberStatus {
@@ -43,7 +43,7 @@ export interface LocalStatus {
 }
 
 /** Probes a running etcd for faults. The agent keeps those only in memory, so they cannot be read from disk. */
-async function faultOfRunning(
+async function probeForFault(
   assignment: JoinedAssignment,
   { pid, address }: EtcdProcess,
   keyring: FileKeyring,
@@ -51,12 +51,12 @@ async function faultOfRunning(
   const { host, identity } = assignment;
   const self = ownEndpoint(assignment, address);
   // Without a certificate, a failed call would say nothing about etcd.
-  if (!(await keyring.held(assignment)) && isSecure(self.peerUrl)) return undefined;
-  const credentials = keyring.credentialsOf(self.caller);
+  if (!(await keyring.load(assignment)) && isSecure(self.peerUrl)) return undefined;
+  const credentials = keyring.credentials(self.caller);
   const peerPorts = new PeerPorts();
-  const greeting = await orError(peerPorts.list(self, credentials?.peer));
+  const peerAnswer = await orError(peerPorts.list(self, credentials?.peer));
   peerPorts.close();
-  if (greeting instanceof EtcdError) {
+  if (peerAnswer instanceof EtcdError) {
     const message = `etcd on ${host} (pid ${pid}) runs, but does not answer on ${self.peerUrl}`;
     return {
       code: 'etcd-unresponsive',
@@ -76,9 +76,9 @@ async function faultOfRunning(
 }
 
 async function memberStatus(
-  { record, unreadable, ...ref }: Stored,
-  paths: ReturnType<typeof pathsOf>,
-  watched: boolean,
+  { record, unreadable, ...ref }: StoredMember,
+  paths: ReturnType<typeof agentPaths>,
+  agentRuns: boolean,
 ): Promise<MemberStatus> {
   const [folder, log] = [paths.data(ref), paths.log(ref)];
   const etcd = record?.retired && !isReleased(record) ? undefined : await findEtcd(folder);
@@ -90,10 +90,10 @@ async function memberStatus(
   const reason = withheld ?? record.reason;
   // If etcd has exited since the agent last checked, the record has no reason for that.
   const unnoticed =
-    !etcd && !withheld && isRunningStage(stage) && diagnose(assignment.host, await lastRunOf(log), {}, log);
+    !etcd && !withheld && isRunningStage(stage) && diagnose(assignment.host, await readLastRun(log), {}, log);
   const fault =
     etcd && !retired && isJoined(assignment)
-      ? await faultOfRunning(assignment, etcd, new FileKeyring(paths))
+      ? await probeForFault(assignment, etcd, new FileKeyring(paths))
       : undefined;
   const hint = `Start the agent, which looks after it. Its log is ${log}`;
   return {
@@ -101,7 +101,7 @@ async function memberStatus(
     id: assignment.identity?.memberId ?? assignment.memberId ?? null,
     stage: withheld ? 'blocked' : stage,
     retired: retired !== undefined,
-    reason: unnoticed ? { ...unnoticed, ...(watched ? {} : { hint }) } : (reason ?? fault ?? unreadable),
+    reason: unnoticed ? { ...unnoticed, ...(agentRuns ? {} : { hint }) } : (reason ?? fault ?? unreadable),
     dataFolder: retired && !isReleased(record) ? (retired.setAside ?? null) : folder,
     undelivered: outbox,
   };
@@ -109,9 +109,9 @@ async function memberStatus(
 
 /** Reads an agent's status from its folder and the host's processes. It needs neither the bus nor a running agent. */
 export async function readAgentStatus(dir: string, requireMount?: string): Promise<LocalStatus> {
-  const identity = await identityIn(dir, requireMount);
-  const [pid, stored] = await Promise.all([holderOf(dir), readMembers(dir)]);
-  const paths = pathsOf({ dir, etcdDir: identity.etcdDir });
+  const identity = await requireIdentity(dir, requireMount);
+  const [pid, stored] = await Promise.all([readLockHolder(dir), readMembers(dir)]);
+  const paths = agentPaths({ dir, etcdDir: identity.etcdDir });
   const running = pid !== undefined;
   const members = await Promise.all(stored.map((member) => memberStatus(member, paths, running)));
   return { host: identity.host, dir, running, pid: pid ?? null, members };

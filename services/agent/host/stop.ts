@@ -1,9 +1,9 @@
 import { isJoined, type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
-import { hasCode, messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
+import { errorMessage, hasCode, QuorateError } from '../../../shared/contracts/errors.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { ownEndpoint, peerEndpoints } from '../../../shared/execution/endpoints.ts';
 import { transferLeadership } from '../../../shared/execution/leader-transfer.ts';
-import { holderOf, lockFolder } from '../../../shared/runtime/lock.ts';
+import { lockFolder, readLockHolder } from '../../../shared/runtime/lock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import { EtcdClient } from '../etcd/client.ts';
 import { findEtcd } from '../etcd/process.ts';
@@ -11,7 +11,7 @@ import { isReleased, type MemberRecord, stageEvent } from '../member/record.ts';
 import type { EtcdProcess } from '../ports.ts';
 import type { AgentIdentity } from './agent-folder.ts';
 import { FileKeyring } from './keyring.ts';
-import { pathsOf } from './options.ts';
+import { agentPaths } from './options.ts';
 import { Records, readMembers } from './records.ts';
 
 export interface StoppedMember {
@@ -31,20 +31,20 @@ type Handover = Pick<StoppedMember, 'successor' | 'handoverError'>;
 const HANDOVER_ATTEMPTS = 5;
 
 /** Turns an error into a result, because the member must be stopped even if the transfer fails. */
-const failed = (error: unknown): Handover => ({ successor: null, handoverError: messageOf(error) });
+const failed = (error: unknown): Handover => ({ successor: null, handoverError: errorMessage(error) });
 
 /**
  * Moves leadership away. etcd also does so on SIGTERM, but only after seconds on its watches, and may pick a witness.
  */
-async function resign(
+async function handOverLeadership(
   assignment: JoinedAssignment,
   { address }: EtcdProcess,
   keyring: FileKeyring,
   login: MemberRecord['login'],
 ): Promise<Handover> {
-  await keyring.held(assignment);
+  await keyring.load(assignment);
   const self = ownEndpoint(assignment, address);
-  const etcd = new EtcdClient(keyring.credentialsOf);
+  const etcd = new EtcdClient(keyring.credentials);
   etcd.useLogin(assignment.member, () => ({ assignment, login }));
   const others = peerEndpoints(assignment).filter(({ id }) => id !== self.id);
   const moved = async (): Promise<Handover> => {
@@ -71,11 +71,11 @@ function asStopped(record: MemberRecord, agent: string): MemberRecord {
 }
 
 /** Locks the folder. If that fails and no agent holds it, as on a full disk, the members are stopped without a lock. */
-async function claim(dir: string): Promise<(() => Promise<void>) | undefined> {
+async function tryLock(dir: string): Promise<(() => Promise<void>) | undefined> {
   try {
     return await lockFolder(dir);
   } catch (error) {
-    const holder = await holderOf(dir);
+    const holder = await readLockHolder(dir);
     if (holder === undefined && !hasCode(error, 'folder-in-use')) return undefined;
     throw new QuorateError({
       code: 'folder-in-use',
@@ -90,8 +90,8 @@ async function claim(dir: string): Promise<(() => Promise<void>) | undefined> {
  * quorum is checked. The assignments still apply, and the next agent starts the members again.
  */
 export async function stopMembers(dir: string, { agent, etcdDir }: AgentIdentity): Promise<StoppedMember[]> {
-  const unlock = await claim(dir);
-  const paths = pathsOf({ dir, etcdDir });
+  const unlock = await tryLock(dir);
+  const paths = agentPaths({ dir, etcdDir });
   const [keyring, records] = [new FileKeyring(paths), new Records(dir)];
   try {
     // Loading finds the unreadable records, so that they are not overwritten.
@@ -103,7 +103,7 @@ export async function stopMembers(dir: string, { agent, etcdDir }: AgentIdentity
       const assignment = record?.assignment;
       const handover =
         assignment && isJoined(assignment)
-          ? await resign(assignment, etcd, keyring, record?.login).catch(failed)
+          ? await handOverLeadership(assignment, etcd, keyring, record?.login).catch(failed)
           : { successor: null };
       await etcd.stop(TIMING.stopGraceMs);
       const stopped = { cluster: ref.cluster, etcdPid: etcd.pid, ...handover };
@@ -111,7 +111,7 @@ export async function stopMembers(dir: string, { agent, etcdDir }: AgentIdentity
         if (record) await records.save(asStopped(record, agent));
         return [stopped];
       } catch (error) {
-        return [{ ...stopped, unrecorded: messageOf(error) }];
+        return [{ ...stopped, unrecorded: errorMessage(error) }];
       }
     });
     // One failure must not end the process while other members are still stopping.

@@ -2,9 +2,9 @@ import { z } from 'zod';
 import { BusError } from '../../../shared/bus/bus.ts';
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { type CertifyRequest, MemberCertificates } from '../../../shared/contracts/certificates.ts';
-import { messageOf, Reason } from '../../../shared/contracts/errors.ts';
+import { errorMessage, Reason } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
-import { nameOfNotice } from '../../../shared/contracts/predecessors.ts';
+import { encodeNotice } from '../../../shared/contracts/predecessors.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { dueInMs, hasExpired, isFutureDated } from '../../../shared/domain/model/certificates.ts';
@@ -23,32 +23,32 @@ const Answer = z.union([MemberCertificates, z.object({ ok: z.literal(false), err
 export class MemberCertificateManager {
   readonly #deps: AgentDeps;
   readonly #assignment: () => Assignment;
-  readonly #onNews: () => void;
-  #held: InstalledCertificates | undefined;
-  #hasHeld = false;
+  readonly #onChange: () => void;
+  #installed: InstalledCertificates | undefined;
+  #wasInstalled = false;
   #refreshing: Promise<void> | undefined;
   /** Why the last attempt failed, and since when attempts have been failing. */
-  #setback: { reason: Reason; since: number; failures: number } | undefined;
+  #failure: { reason: Reason; since: number; failures: number } | undefined;
   #notBefore = 0;
   /** How many renewals in a row gave a certificate that was already due for renewal. */
-  #stale = 0;
+  #staleRenewals = 0;
   /** Since when the certificate has appeared to be issued in the future. */
   #futureDatedSince: number | undefined;
 
   /** `assignment` returns the stored one. */
-  constructor(deps: AgentDeps, assignment: () => Assignment, onNews: () => void) {
+  constructor(deps: AgentDeps, assignment: () => Assignment, onChange: () => void) {
     this.#deps = deps;
     this.#assignment = assignment;
-    this.#onNews = onNews;
+    this.#onChange = onChange;
   }
 
   get certificateExpiresAt(): string | undefined {
-    return this.#held?.expiresAt;
+    return this.#installed?.expiresAt;
   }
 
   /** Whether the agent has had the certificates that it needs to connect to the cluster's ports. */
   get canDial(): boolean {
-    return this.#hasHeld || !this.#assignment().spec.pki;
+    return this.#wasInstalled || !this.#assignment().spec.pki;
   }
 
   get #needed(): boolean {
@@ -60,28 +60,28 @@ export class MemberCertificateManager {
   }
 
   /** Why the installed certificate is not valid by this host's clock, if it is not. */
-  get flaw(): Reason | undefined {
-    const held = this.#held;
-    if (!held || !this.#needed) return undefined;
+  get invalidReason(): Reason | undefined {
+    const installed = this.#installed;
+    if (!installed || !this.#needed) return undefined;
     const { host } = this.#assignment();
     const now = this.#deps.clock.wall();
-    const cause = this.#setback?.reason;
-    if (isNotYetValid(held, now)) {
+    const cause = this.#failure?.reason;
+    if (isNotYetValid(installed, now)) {
       return {
         code: 'clock-offset',
         host,
-        message: `by the clock of ${host}, its certificate is not valid yet: it begins at ${held.validFrom}${cause ? `, and ${cause.message}` : ''}`,
-        hint: startsTooLate(held, now)
+        message: `by the clock of ${host}, its certificate is not valid yet: it begins at ${installed.validFrom}${cause ? `, and ${cause.message}` : ''}`,
+        hint: startsTooLate(installed, now)
           ? 'A clock was ahead when it was signed, or this one is behind. It is replaced as soon as a controller answers.'
           : 'Set the clock. The member then starts by itself.',
       };
     }
-    if (!hasExpired(held, now)) return undefined;
+    if (!hasExpired(installed, now)) return undefined;
     if (cause?.code === 'clock-offset') return cause;
     return {
       code: 'certificate-expired',
       host,
-      message: `the certificate of the member on ${host} expired at ${held.expiresAt}${cause ? `, and ${cause.message}` : ''}`,
+      message: `the certificate of the member on ${host} expired at ${installed.expiresAt}${cause ? `, and ${cause.message}` : ''}`,
       hint:
         cause?.hint ??
         `Check the clocks of ${host} and of the server: by the first, a certificate that has just been issued has expired.`,
@@ -90,31 +90,32 @@ export class MemberCertificateManager {
 
   /** Warns of a renewal that has been failing for longer than a restart of the control plane takes. */
   warnings(): Reason[] {
-    const setback = this.#setback;
-    return setback && this.#deps.clock.now() - setback.since > TIMING.silenceMs ? [setback.reason] : [];
+    const failure = this.#failure;
+    return failure && this.#deps.clock.now() - failure.since > TIMING.silenceMs ? [failure.reason] : [];
   }
 
   /** Reads the certificates from disk, and makes no request. */
   async load(): Promise<void> {
     const { machine, clock } = this.#deps;
-    if (this.#needed) this.#held = await machine.keyring.held(this.#assignment());
-    this.#hasHeld ||= this.#held !== undefined;
-    const isAhead = this.#held !== undefined && isFutureDated(this.#held, clock.wall());
+    if (this.#needed) this.#installed = await machine.keyring.load(this.#assignment());
+    this.#wasInstalled ||= this.#installed !== undefined;
+    const isAhead = this.#installed !== undefined && isFutureDated(this.#installed, clock.wall());
     this.#futureDatedSince = isAhead ? (this.#futureDatedSince ?? clock.now()) : undefined;
   }
 
   /** Returns why the member has no usable certificate. One that is only due will do: etcd must start with no bus. */
-  async objection(): Promise<Reason | undefined> {
+  async checkUsable(): Promise<Reason | undefined> {
     if (!this.#needed) return undefined;
     await this.#refresh();
     const { host, intent } = this.#assignment();
-    if (!this.#held) return this.#setback?.reason ?? this.#pending('it has not been asked for yet');
+    if (!this.#installed) return this.#failure?.reason ?? this.#pending('it has not been asked for yet');
     // A joining member can wait for the clocks to be set, since the cluster serves without it. Others start.
-    if (intent !== 'prepare' || !isFutureDated(this.#held, this.#deps.clock.wall())) return this.flaw;
+    if (intent !== 'prepare' || !isFutureDated(this.#installed, this.#deps.clock.wall()))
+      return this.invalidReason;
     return {
       code: 'clock-offset',
       host,
-      message: `the clock of ${host} is so far behind the server's that a certificate issued at ${this.#held.issuedAt} counts as not valid yet`,
+      message: `the clock of ${host} is so far behind the server's that a certificate issued at ${this.#installed.issuedAt} counts as not valid yet`,
       hint: 'Set the clock that is wrong. The member then joins by itself.',
     };
   }
@@ -137,19 +138,19 @@ export class MemberCertificateManager {
     stopListening();
   }
 
-  #isIncomplete(held: InstalledCertificates): boolean {
+  #isIncomplete(installed: InstalledCertificates): boolean {
     const { placement, predecessors = [] } = this.#assignment();
-    const names = [this.#deps.machine.address, placement.address, ...predecessors.map(nameOfNotice)];
-    return !names.every((name) => held.covers(name));
+    const names = [this.#deps.machine.address, placement.address, ...predecessors.map(encodeNotice)];
+    return !names.every((name) => installed.covers(name));
   }
 
   #dueInMs(): number {
     const { clock } = this.#deps;
     if (!this.#needed) return Infinity;
-    const held = this.#held;
-    if (!held || this.#isIncomplete(held) || startsTooLate(held, clock.wall())) return 0;
+    const installed = this.#installed;
+    if (!installed || this.#isIncomplete(installed) || startsTooLate(installed, clock.wall())) return 0;
     const graceMs = (this.#futureDatedSince ?? Infinity) + TIMING.futureDatedGraceMs - clock.now();
-    return Math.min(graceMs, dueInMs(held, clock.wall()));
+    return Math.min(graceMs, dueInMs(installed, clock.wall()));
   }
 
   #refresh(): Promise<void> {
@@ -165,32 +166,33 @@ export class MemberCertificateManager {
     let reason: Reason | undefined;
     try {
       await this.load();
-      if (this.#dueInMs() > 0) this.#setback = undefined;
+      if (this.#dueInMs() > 0) this.#failure = undefined;
       if (this.#dueInMs() > 0 || clock.now() < this.#notBefore) return;
       reason = await this.#renew();
     } catch (error) {
       reason =
         error instanceof BusError
           ? this.#pending(`no controller answers: ${error.message}`)
-          : agentError(host, `cannot keep its member's certificates: ${messageOf(error)}`);
+          : agentError(host, `cannot keep its member's certificates: ${errorMessage(error)}`);
     }
     if (reason) {
-      const { since = clock.now(), failures = 0 } = this.#setback ?? {};
-      if (reason.code !== this.#setback?.reason.code)
+      const { since = clock.now(), failures = 0 } = this.#failure ?? {};
+      if (reason.code !== this.#failure?.reason.code)
         log.warn({ cluster, code: reason.code }, reason.message);
-      this.#setback = { reason, since, failures: failures + 1 };
+      this.#failure = { reason, since, failures: failures + 1 };
       const maxMs = reason.code === 'clock-offset' ? TIMING.clockRecheckMs : TIMING.outageBackoff.maxMs;
       this.#notBefore = clock.now() + backoffMs({ ...TIMING.outageBackoff, maxMs }, failures + 1, random);
     } else {
       log.info({ cluster }, `certified until ${this.certificateExpiresAt}`);
-      this.#setback = undefined;
+      this.#failure = undefined;
       // A new certificate is already due if it arrived slowly, or if a clock is wrong, which may be fixed at any time.
-      this.#stale = this.#dueInMs() > 0 ? 0 : this.#stale + 1;
-      const maxMs = this.#held && this.#isIncomplete(this.#held) ? TIMING.recertifyMs : TIMING.clockRecheckMs;
-      const waitMs = Math.min(maxMs, TIMING.recheckMs * 4 ** (this.#stale - 1));
-      this.#notBefore = this.#stale > 0 ? clock.now() + waitMs : 0;
+      this.#staleRenewals = this.#dueInMs() > 0 ? 0 : this.#staleRenewals + 1;
+      const maxMs =
+        this.#installed && this.#isIncomplete(this.#installed) ? TIMING.recertifyMs : TIMING.clockRecheckMs;
+      const waitMs = Math.min(maxMs, TIMING.recheckMs * 4 ** (this.#staleRenewals - 1));
+      this.#notBefore = this.#staleRenewals > 0 ? clock.now() + waitMs : 0;
     }
-    this.#onNews();
+    this.#onChange();
   }
 
   async #renew(): Promise<Reason | undefined> {
@@ -211,10 +213,10 @@ export class MemberCertificateManager {
     );
     const result = answer.ok ? answer.value : answer;
     if (result.ok) {
-      const [held, now] = [this.#held, clock.wall()];
+      const [installed, now] = [this.#installed, clock.wall()];
       const issuedAt = result.signedAt ?? now.toISOString();
       const expiresAt = new Date(Date.parse(issuedAt) + (assignment.spec.pki?.ttlMs ?? 0)).toISOString();
-      if (held && !isImprovement({ issuedAt, expiresAt }, held, this.#isIncomplete(held), now))
+      if (installed && !isImprovement({ issuedAt, expiresAt }, installed, this.#isIncomplete(installed), now))
         return clocksDisagree(host, now, issuedAt);
       // The member may have retired in the meantime, and its key may have been discarded.
       if (this.#needed) await machine.keyring.install(assignment, result);

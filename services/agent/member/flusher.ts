@@ -21,10 +21,10 @@ export class Flusher {
   /** Does not wait for its calls, so that the member's probes are not delayed. */
   flushIfDue(assignment: JoinedAssignment, process: EtcdProcess): void {
     const { clock, etcd } = this.#deps;
-    const isFirstLook = this.#next?.process !== process;
-    if (!isFirstLook && clock.now() < (this.#next?.at ?? 0)) return;
+    const isNewProcess = this.#next?.process !== process;
+    if (!isNewProcess && clock.now() < (this.#next?.at ?? 0)) return;
     this.#next = { process, at: clock.now() + TIMING.flushIntervalMs };
-    if (isFirstLook) return;
+    if (isNewProcess) return;
     const others = peerEndpoints(assignment).filter(({ id }) => id !== assignment.identity.memberId);
     void firstToAnswer(etcd, others, 1).then(([voter]) => voter && orError(etcd.flush(voter)));
   }

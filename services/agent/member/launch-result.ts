@@ -2,11 +2,11 @@ import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Exit } from '../ports.ts';
 
 /** The signals that an operator, a shutdown or the out-of-memory killer sends. Any other signal is a crash. */
-const FROM_OUTSIDE = new Set(['SIGKILL', 'SIGTERM', 'SIGINT', 'SIGHUP']);
+const EXTERNAL_SIGNALS = new Set(['SIGKILL', 'SIGTERM', 'SIGINT', 'SIGHUP']);
 
 /** Whether etcd exited by itself. If an earlier run of the agent started it, only its log can tell. */
 export function endedByItself({ code, signal }: Exit, diagnosis: Reason): boolean {
-  if (signal) return !FROM_OUTSIDE.has(signal);
+  if (signal) return !EXTERNAL_SIGNALS.has(signal);
   return code !== undefined || diagnosis.code !== 'etcd-exited';
 }
 
@@ -15,17 +15,17 @@ export function endedByItself({ code, signal }: Exit, diagnosis: Reason): boolea
  * for a crash months later. Nothing is stored, because a failing launch fails again in the agent's next run.
  */
 export class LaunchResult {
-  #verdict: { launch: string; failure?: Reason } | undefined;
+  #result: { launch: string; failure?: Reason } | undefined;
 
   pass(launch: string | undefined): void {
-    if (launch !== undefined && launch !== this.#verdict?.launch) this.#verdict = { launch };
+    if (launch !== undefined && launch !== this.#result?.launch) this.#result = { launch };
   }
 
   fail(launch: string | undefined, failure: Reason): void {
-    if (launch !== undefined && launch !== this.#verdict?.launch) this.#verdict = { launch, failure };
+    if (launch !== undefined && launch !== this.#result?.launch) this.#result = { launch, failure };
   }
 
-  failureOf(launch: string | undefined): Reason | undefined {
-    return launch === this.#verdict?.launch ? this.#verdict?.failure : undefined;
+  failure(launch: string | undefined): Reason | undefined {
+    return launch === this.#result?.launch ? this.#result?.failure : undefined;
   }
 }

@@ -1,5 +1,5 @@
 import { BusError, type Message } from '../../../shared/bus/bus.ts';
-import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
+import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
 import {
   type HeldLogin,
   Login,
@@ -18,7 +18,7 @@ import { isFinal } from './record.ts';
 import type { MemberStore } from './store.ts';
 
 /** Explains why etcd's auth refuses the agent. Returns undefined if a new token may be enough. */
-export function denialOf(
+export function explainDenial(
   { assignment: { cluster, host, spec }, login }: ReturnType<LoginSource>,
   flaw: LoginFlaw | undefined,
 ): EtcdError | undefined {
@@ -30,7 +30,7 @@ export function denialOf(
 
 /** Fetches the login that a member's assignment names into its record. Only a controller can decrypt it. */
 export class LoginFetcher {
-  readonly #ledger: MemberStore;
+  readonly #store: MemberStore;
   readonly #deps: AgentDeps;
   readonly #boot: () => string;
   readonly #onChange: () => void;
@@ -38,7 +38,7 @@ export class LoginFetcher {
   #refusal: Reason | undefined;
 
   constructor(store: MemberStore, deps: AgentDeps, boot: () => string, onChange: () => void) {
-    this.#ledger = store;
+    this.#store = store;
     this.#deps = deps;
     this.#boot = boot;
     this.#onChange = onChange;
@@ -50,8 +50,8 @@ export class LoginFetcher {
 
   async run(signal: AbortSignal): Promise<void> {
     for (let attempts = 0; !signal.aborted; ) {
-      const next = this.#ledger.stored.listen();
-      const { assignment, login } = this.#ledger.record;
+      const next = this.#store.stored.listen();
+      const { assignment, login } = this.#store.record;
       const wanted = isFinal(assignment.intent) ? undefined : assignment.spec.login?.id;
       if (wanted === login?.id) {
         attempts = 0;
@@ -65,13 +65,13 @@ export class LoginFetcher {
   }
 
   async #save(login: HeldLogin | undefined): Promise<void> {
-    await this.#ledger.update({ login });
+    await this.#store.update({ login });
     this.#onChange();
   }
 
   async #fetch(wanted: string): Promise<void> {
     const { bus, machine } = this.#deps;
-    const { host, cluster, member } = this.#ledger.record.assignment;
+    const { host, cluster, member } = this.#store.record.assignment;
     const { address, agent } = machine;
     const request: LoginRequest = { cluster, member, address, agent, boot: this.#boot() };
     try {
@@ -79,12 +79,12 @@ export class LoginFetcher {
       const parsed = parseBody(LoginAnswer, text);
       const answer = parsed.ok ? parsed.value : parsed;
       if (answer.ok) {
-        const isWanted = answer.login.id === wanted && !isFinal(this.#ledger.record.assignment.intent);
+        const isWanted = answer.login.id === wanted && !isFinal(this.#store.record.assignment.intent);
         if (isWanted) await this.#save(answer.login);
       } else if (answer.error.code === 'wrong-secret') this.#refusal = { ...answer.error, host };
     } catch (error) {
       // The request is retried. Until then, calls that need the login report it as pending.
-      if (!(error instanceof BusError)) this.#deps.log.error(`cannot fetch a login: ${messageOf(error)}`);
+      if (!(error instanceof BusError)) this.#deps.log.error(`cannot fetch a login: ${errorMessage(error)}`);
     }
   }
 }

@@ -1,12 +1,12 @@
 import { type Assignment, isJoined } from '../../../shared/contracts/assignment.ts';
-import { summaryOfPredecessors } from '../../../shared/contracts/predecessors.ts';
+import { summarizePredecessors } from '../../../shared/contracts/predecessors.ts';
 import type { Observation } from '../../../shared/contracts/report.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { needsOfSpec } from '../../../shared/domain/engine/capabilities.ts';
+import { specNeeds } from '../../../shared/domain/engine/capabilities.ts';
 import type { Endpoint } from '../../../shared/etcd/client.ts';
 import { ownEndpoint } from '../../../shared/execution/endpoints.ts';
-import { childOf } from '../../../shared/runtime/abort.ts';
+import { childController } from '../../../shared/runtime/abort.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import { Fencer } from '../admission/fencer.ts';
 import type { AgentDeps } from '../deps.ts';
@@ -28,7 +28,7 @@ import { Supervisor } from './supervisor.ts';
 export class LocalMember {
   readonly store: MemberStore;
   readonly supervisor: Supervisor;
-  readonly watch: HealthMonitor;
+  readonly monitor: HealthMonitor;
   readonly #deps: AgentDeps;
   readonly #coordinator: HostCoordinator;
   readonly #executor: Executor;
@@ -46,12 +46,12 @@ export class LocalMember {
     this.#fencer = new Fencer(deps);
     const stored = () => store.record.assignment;
     this.#certificates = new MemberCertificateManager(deps, stored, coordinator.report);
-    this.#loginFetcher = new LoginFetcher(store, deps, coordinator.boot, () => this.watch.wake());
+    this.#loginFetcher = new LoginFetcher(store, deps, coordinator.boot, () => this.monitor.wake());
     deps.etcd.useLogin(stored().member, () => store.record);
     // During the member's first start its peers are starting too, and failing probes would only slow them down.
-    const isOnDuty = () =>
+    const mayProbe = () =>
       this.#certificates.canDial && (store.record.hasStarted || store.record.stage !== 'accepted');
-    this.watch = new HealthMonitor(deps, stored, isOnDuty, coordinator);
+    this.monitor = new HealthMonitor(deps, stored, mayProbe, coordinator);
     this.#restore = new SnapshotRestore(
       deps,
       deps.machine.restorer,
@@ -59,14 +59,14 @@ export class LocalMember {
       () => this.supervisor.wake(),
     );
     const startDeps = { certificates: this.#certificates, restore: this.#restore };
-    this.supervisor = new Supervisor(store, this.watch, startDeps, deps, coordinator);
+    this.supervisor = new Supervisor(store, this.monitor, startDeps, deps, coordinator);
     const record = () => store.record;
-    const serving = () => this.watch.statusProber && this.supervisor.launcher.process;
-    this.#hashChecker = new HashChecker(deps, record, this.watch, coordinator.report);
+    const serving = () => this.monitor.statusProber && this.supervisor.launcher.process;
+    this.#hashChecker = new HashChecker(deps, record, this.monitor, coordinator.report);
     this.#fileChecker = new FileChecker(deps, record, serving, coordinator);
     const parts = {
       supervisor: this.supervisor,
-      monitor: this.watch,
+      monitor: this.monitor,
       hashChecker: this.#hashChecker,
       machine: deps.machine,
     };
@@ -75,7 +75,7 @@ export class LocalMember {
       (assignment, signal) => ownMember(parts, assignment, signal),
       () => {
         // The controller confirms a step from the member list, so the list is read again at once.
-        if (this.#executor.progress?.state === 'done') this.watch.wake();
+        if (this.#executor.progress?.state === 'done') this.monitor.wake();
         coordinator.report();
       },
     );
@@ -90,17 +90,17 @@ export class LocalMember {
 
   /** Takes an assignment, unless it is older than the current one. */
   assign(assignment: Assignment): void {
-    const held = this.supervisor.assignment;
-    const newer = assignment.decision.generation > held.decision.generation && !isFinal(held.intent);
-    if (!newer && assignment.decision.id !== held.decision.id) return;
+    const current = this.supervisor.assignment;
+    const newer = assignment.decision.generation > current.decision.generation && !isFinal(current.intent);
+    if (!newer && assignment.decision.id !== current.decision.id) return;
     const { predecessors } = assignment;
     this.supervisor.admission.confirm();
     // An older version of the agent may have stored this assignment without the fields that it did not know.
-    const isFuller = needsOfSpec(assignment.spec).length > needsOfSpec(held.spec).length;
-    if (newer || isFuller) this.supervisor.offer({ ...assignment, step: undefined });
-    else if (summaryOfPredecessors(predecessors) !== summaryOfPredecessors(held.predecessors))
-      this.supervisor.offer({ ...held, predecessors });
-    this.#executor.give(assignment);
+    const hasMoreFields = specNeeds(assignment.spec).length > specNeeds(current.spec).length;
+    if (newer || hasMoreFields) this.supervisor.offer({ ...assignment, step: undefined });
+    else if (summarizePredecessors(predecessors) !== summarizePredecessors(current.predecessors))
+      this.supervisor.offer({ ...current, predecessors });
+    this.#executor.assign(assignment);
   }
 
   /** Finds and probes the member's etcd, so that the agent's first report is already accurate. */
@@ -108,13 +108,13 @@ export class LocalMember {
     if (this.store.record.retired) return;
     await Promise.all([this.supervisor.launcher.reattach(), this.#certificates.load()]);
     const { launcher, admission } = this.supervisor;
-    await Promise.all([this.watch.look(), launcher.process ? undefined : admission.resume()]);
+    await Promise.all([this.monitor.probeAll(), launcher.process ? undefined : admission.resume()]);
   }
 
   async run(): Promise<void> {
     const { bus, signal } = this.#deps;
     const { host, member } = this.store.record.assignment;
-    const active = childOf(signal);
+    const active = childController(signal);
     const unsubscribe = bus.subscribe(
       subjects.checkLogin(host, this.#coordinator.boot(), member),
       async (message) => message.reply(await checkLogin(message, this.endpoint, this.#deps)),
@@ -125,7 +125,7 @@ export class LocalMember {
         unsubscribe();
         active.abort();
       }),
-      this.watch.run(active.signal),
+      this.monitor.run(active.signal),
       this.#watchIncarnations(active.signal),
       this.#executor.run(active.signal),
       this.#hashChecker.run(active.signal),
@@ -140,9 +140,9 @@ export class LocalMember {
     const { launcher, admission } = this.supervisor;
     while (!signal.aborted) {
       const { assignment } = this.store.record;
-      if (launcher.process && !isFinal(assignment.intent)) void admission.check(launcher.process);
+      if (launcher.process && !isFinal(assignment.intent)) void admission.checkRunning(launcher.process);
       // A superseded member must not fence, because the current cluster may be among its predecessors.
-      const isFencing = !admission.veto && this.#fencer.round(assignment);
+      const isFencing = !admission.reasonToStop && this.#fencer.fenceAll(assignment);
       const slowdown = isFencing ? 1 : this.#coordinator.slowdown();
       await sleep(this.#deps.clock, TIMING.probeIntervalMs * slowdown, signal);
     }
@@ -154,14 +154,14 @@ export class LocalMember {
     const { cluster, incarnation, member, decision, placement } = assignment;
     const { launcher, ready, reason } = this.supervisor;
     const { process, launch } = launcher;
-    const { warnings, ...health } = this.watch.observation(since);
+    const { warnings, ...health } = this.monitor.observation(since);
     return {
       cluster,
       incarnation,
       member,
-      decision: this.#executor.actedOn(decision),
-      predecessors: summaryOfPredecessors(assignment.predecessors),
-      needs: needsOfSpec(assignment.spec),
+      decision: this.#executor.decisionToReport(decision),
+      predecessors: summarizePredecessors(assignment.predecessors),
+      needs: specNeeds(assignment.spec),
       launch,
       stage,
       hasStarted,
@@ -178,7 +178,7 @@ export class LocalMember {
       certificateExpiresAt: this.#certificates.certificateExpiresAt,
       warnings: warnings.concat(
         this.#certificates.warnings(),
-        this.watch.statusProber?.denial ?? [],
+        this.monitor.statusProber?.denial ?? [],
         this.#loginFetcher.warnings(),
         this.#hashChecker.warnings(),
         this.#fencer.warnings(),
@@ -191,7 +191,7 @@ export class LocalMember {
     const { machine } = this.#deps;
     const { assignment } = this.store.record;
     const [since, installation] = await Promise.all([
-      this.watch.look(),
+      this.monitor.probeAll(),
       isJoined(assignment) ? machine.installation(assignment).catch(() => undefined) : undefined,
     ]);
     const position = this.observation(since).quorum ? undefined : await machine.restorer.position(assignment);

@@ -1,6 +1,6 @@
 import { BusError } from '../../../shared/bus/bus.ts';
-import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
-import { type MemberEvent, stageOf } from '../../../shared/contracts/events.ts';
+import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
+import { eventStage, type MemberEvent } from '../../../shared/contracts/events.ts';
 import { type Entry, readEntry } from '../../../shared/contracts/log.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
@@ -21,7 +21,7 @@ export class Outbox {
   readonly #report: HostCoordinator['report'];
   readonly #wake: Notifier;
   /** The id of an event that may be in the log already, because an attempt failed or an earlier run left it. */
-  #doubtful: string | undefined;
+  #maybePublished: string | undefined;
 
   constructor(store: Store, write: Write, deps: AgentDeps, report: HostCoordinator['report']) {
     this.#store = store;
@@ -29,7 +29,7 @@ export class Outbox {
     this.#deps = deps;
     this.#report = report;
     this.#wake = new Notifier(deps.clock);
-    this.#doubtful = store.record.outbox[0]?.id;
+    this.#maybePublished = store.record.outbox[0]?.id;
   }
 
   wake(): void {
@@ -46,49 +46,50 @@ export class Outbox {
       this.#wake.notify();
     });
     for (let failures = 0; !signal.aborted; ) {
-      const more = this.#wake.listen();
+      const next = this.#wake.listen();
       const [event] = this.#store.record.outbox;
       try {
         if (verifiedAt !== connections) {
           const connection = connections;
-          await this.#verify();
+          await this.#requeueIfLost();
           verifiedAt = connection;
         } else if (event) {
           await this.#publish(event);
         } else if (this.#store.unsaved) {
-          await more(TIMING.recheckMs, signal);
+          await next(TIMING.recheckMs, signal);
           await this.#write(() => ({}));
         } else {
-          await more(Infinity, signal);
+          await next(Infinity, signal);
         }
         failures = 0;
       } catch (error) {
-        this.#doubtful = event?.id;
+        this.#maybePublished = event?.id;
         if (failures++ === 0 && !(error instanceof BusError))
-          log.error(`cannot update the outbox: ${messageOf(error)}`);
-        await more(backoffMs(TIMING.outageBackoff, failures, random), signal);
+          log.error(`cannot update the outbox: ${errorMessage(error)}`);
+        await next(backoffMs(TIMING.outageBackoff, failures, random), signal);
       }
     }
     stopListening();
   }
 
   /** Queues the last delivered event again if it is gone. A server that was down may have lost its log's tail. */
-  async #verify(): Promise<void> {
+  async #requeueIfLost(): Promise<void> {
     const { delivered } = this.#store.record;
-    if (!delivered || holds(await this.#deps.bus.log.get({ seq: delivered.seq }), delivered.event)) return;
+    if (!delivered || containsEvent(await this.#deps.bus.log.get({ seq: delivered.seq }), delivered.event))
+      return;
     await this.#write(({ outbox }) => ({ outbox: [delivered.event, ...outbox], delivered: undefined }));
   }
 
   async #publish(event: MemberEvent): Promise<void> {
     const { log } = this.#deps.bus;
-    const subject = subjects.memberEvent(event.cluster, event.host, stageOf(event));
+    const subject = subjects.memberEvent(event.cluster, event.host, eventStage(event));
     // The server forgets message ids after two minutes, and an outage or a restart can take longer.
-    const last = event.id === this.#doubtful ? await log.get({ subject }) : undefined;
+    const last = event.id === this.#maybePublished ? await log.get({ subject }) : undefined;
     // The report is sent first, so that a reader of the event finds the evidence for it in the view.
     await this.#report();
     // Readers detect a lost log tail by an entry that has changed, so each sending of an event must be unique.
     const sending = { ...event, sending: this.#deps.random.id() };
-    const seq = last && holds(last, event) ? last.seq : await log.appendOnce(subject, sending);
+    const seq = last && containsEvent(last, event) ? last.seq : await log.appendOnce(subject, sending);
     await this.#write(({ outbox }) => ({
       outbox: outbox.filter(({ id }) => id !== event.id),
       delivered: { event, seq },
@@ -96,7 +97,7 @@ export class Outbox {
   }
 }
 
-function holds(entry: Entry | undefined, event: MemberEvent): boolean {
+function containsEvent(entry: Entry | undefined, event: MemberEvent): boolean {
   const reading = entry && readEntry(entry);
   return reading?.kind === 'member' && reading.event.id === event.id;
 }

@@ -6,7 +6,7 @@ import { EtcdError, orError } from '../../../shared/etcd/client.ts';
 import { peerEndpoints } from '../../../shared/execution/endpoints.ts';
 import { list } from '../../../shared/runtime/words.ts';
 import type { AgentDeps } from '../deps.ts';
-import { unresolved } from '../health/peer-prober.ts';
+import { nameUnresolved } from '../health/peer-prober.ts';
 import type { Data, Machine } from '../ports.ts';
 import type { SnapshotRestore } from '../snapshots/restore.ts';
 import { isSeeded, type Seeded } from '../snapshots/restorer.ts';
@@ -23,7 +23,7 @@ const REBUILT =
   'Quorate rebuilds the member under a new id once the others hold a quorum. What is left of its data is set aside.';
 
 /** Returns why etcd must not start on the contents of its data folder. */
-function objectionToData(
+function checkData(
   data: Data,
   assignment: JoinedAssignment,
   record: MemberRecord,
@@ -88,8 +88,8 @@ export async function probePeers(
   const lists = answers.filter((answer) => Array.isArray(answer));
   const listed = lists.every((ids) => ids.includes(assignment.identity?.memberId ?? ''));
 
-  const [nameless] = failed('unresolved');
-  if (nameless) return { listed, reason: unresolved(host, nameless) };
+  const [unresolvedPeer] = failed('unresolved');
+  if (unresolvedPeer) return { listed, reason: nameUnresolved(host, unresolvedPeer) };
   if (lists.length * 2 >= peers.length) return { listed };
   const reason: Reason = {
     code: 'peers-unreachable',
@@ -101,7 +101,7 @@ export async function probePeers(
 }
 
 /** Returns why a founder's data has not been restored yet. It starts the restore, and does not wait for it. */
-async function objectionToSeed(
+async function checkSeed(
   assignment: Seeded,
   record: MemberRecord,
   restore: SnapshotRestore,
@@ -110,8 +110,8 @@ async function objectionToSeed(
   // The folder is inspected only between attempts. Otherwise one that ended meanwhile would be repeated.
   if (restore.receivedBytes !== undefined) return restore.ensureStarted(assignment);
   const data = await machine.inspect(assignment);
-  const objection = objectionToData(data, assignment, record, machine);
-  return objection || data.kind === 'written' ? objection : restore.ensureStarted(assignment);
+  const refusal = checkData(data, assignment, record, machine);
+  return refusal || data.kind === 'written' ? refusal : restore.ensureStarted(assignment);
 }
 
 /** Returns why a member that is waiting to be told to run is not ready. */
@@ -124,10 +124,10 @@ export async function checkReadiness(
   const { machine } = deps;
   // The member that it will replace still serves on its ports, and its own peers and CA do not exist yet.
   if (isSeeded(assignment))
-    return (await machine.check(assignment, 'held')) ?? objectionToSeed(assignment, record, restore, machine);
+    return (await machine.check(assignment, 'held')) ?? checkSeed(assignment, record, restore, machine);
   return (
     (await machine.check(assignment)) ??
-    (await certificates.objection()) ??
+    (await certificates.checkUsable()) ??
     (await probePeers(assignment, deps)).reason
   );
 }
@@ -141,17 +141,17 @@ export async function preflight(
 ): Promise<'restart' | 'first-start' | 'not-yet' | Reason> {
   const { machine } = deps;
   // The host checks come first, so that an unmounted volume is not mistaken for lost data.
-  const unfit = await machine.check(assignment);
-  if (unfit) return unfit;
+  const hostProblem = await machine.check(assignment);
+  if (hostProblem) return hostProblem;
   if (isSeeded(assignment))
     return (
-      (await objectionToSeed(assignment, record, restore, machine)) ??
-      (await certificates.objection()) ??
+      (await checkSeed(assignment, record, restore, machine)) ??
+      (await certificates.checkUsable()) ??
       'restart'
     );
   const data = await machine.inspect(assignment);
-  const objection = objectionToData(data, assignment, record, machine) ?? (await certificates.objection());
-  if (objection) return objection;
+  const refusal = checkData(data, assignment, record, machine) ?? (await certificates.checkUsable());
+  if (refusal) return refusal;
   if (data.kind === 'written') return 'restart';
   if (assignment.identity.founder) return 'first-start';
   // A joining etcd exits if the peer that it asks has not yet applied its addition.

@@ -16,7 +16,7 @@ export class MemberProcess {
   readonly #onExit: () => void;
   #run: Run | undefined;
   #crashes = 0;
-  #onProbation = false;
+  #needsMinUptime = false;
   #restartAt = 0;
 
   constructor(deps: AgentDeps, onExit: () => void) {
@@ -45,7 +45,7 @@ export class MemberProcess {
 
   /** How much longer etcd must run before its start counts. This applies after a crash that is likely to repeat. */
   get minUptimeLeftMs(): number {
-    return this.#onProbation ? this.unstableMs : 0;
+    return this.#needsMinUptime ? this.unstableMs : 0;
   }
 
   /** Tracks the etcd that an earlier run of the agent left running, if there is one. */
@@ -67,7 +67,7 @@ export class MemberProcess {
 
   forgetCrashes(): void {
     this.#crashes = 0;
-    this.#onProbation = false;
+    this.#needsMinUptime = false;
     this.#restartAt = 0;
   }
 
@@ -78,7 +78,7 @@ export class MemberProcess {
     this.#run = undefined;
     this.#crashes = clock.now() - run.startedAt < TIMING.stableMs ? this.#crashes + 1 : 1;
     // A signal came from outside, but whatever made etcd exit by itself is probably still there.
-    this.#onProbation = this.#crashes > 1 || run.exit?.code !== undefined;
+    this.#needsMinUptime = this.#crashes > 1 || run.exit?.code !== undefined;
     this.#restartAt = clock.now() + backoffMs(TIMING.restartBackoff, this.#crashes, random);
   }
 

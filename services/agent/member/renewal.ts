@@ -12,8 +12,8 @@ export const isNotYetValid = ({ validFrom }: InstalledCertificates, now: Date): 
   Date.parse(validFrom) > now.getTime();
 
 /** Whether the certificate is not valid yet but a new one would be. Quorate's first release did not backdate them. */
-export const startsTooLate = (held: InstalledCertificates, now: Date): boolean =>
-  isNotYetValid(held, now) && held.validFrom !== VALID_FROM;
+export const startsTooLate = (installed: InstalledCertificates, now: Date): boolean =>
+  isNotYetValid(installed, now) && installed.validFrom !== VALID_FROM;
 
 /**
  * Whether new certificates are better than the installed ones. If the clocks of host and signer disagree, one of them
@@ -21,16 +21,16 @@ export const startsTooLate = (held: InstalledCertificates, now: Date): boolean =
  */
 export function isImprovement(
   fresh: Lifetime,
-  held: InstalledCertificates,
+  installed: InstalledCertificates,
   isIncomplete: boolean,
   now: Date,
 ): boolean {
-  if (hasExpired(fresh, now) && !hasExpired(held, now)) return false;
+  if (hasExpired(fresh, now) && !hasExpired(installed, now)) return false;
   return (
     isIncomplete ||
-    startsTooLate(held, now) ||
+    startsTooLate(installed, now) ||
     !needsRenewal(fresh, now) ||
-    dueInMs(held, new Date(fresh.issuedAt)) <= 0
+    dueInMs(installed, new Date(fresh.issuedAt)) <= 0
   );
 }
 

@@ -2,7 +2,7 @@ import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, EtcdError, orError } from '../../../shared/etcd/client.ts';
 import { peerEndpoints } from '../../../shared/execution/endpoints.ts';
-import { childOf } from '../../../shared/runtime/abort.ts';
+import { childController } from '../../../shared/runtime/abort.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import type { AgentDeps } from '../deps.ts';
 
@@ -23,12 +23,15 @@ export async function stagger(
   const leads = [order[place - 1], ...(place > 1 && !assignment.witness ? [order[0]] : [])];
   const ahead = peerEndpoints(assignment).filter(({ host }) => leads.includes(host));
   if (ahead.length === 0) return;
-  const over = childOf(signal);
-  const served = async (founder: Endpoint) => {
-    while (!over.signal.aborted && (await orError(etcd.probePeer(founder))) instanceof EtcdError) {
-      await sleep(clock, pollMs(), over.signal);
+  const done = childController(signal);
+  const waitUntilServing = async (founder: Endpoint) => {
+    while (!done.signal.aborted && (await orError(etcd.probePeer(founder))) instanceof EtcdError) {
+      await sleep(clock, pollMs(), done.signal);
     }
   };
-  await Promise.race([...ahead.map(served), sleep(clock, place * TIMING.founderTurnMs, over.signal)]);
-  over.abort();
+  await Promise.race([
+    ...ahead.map(waitUntilServing),
+    sleep(clock, place * TIMING.founderTurnMs, done.signal),
+  ]);
+  done.abort();
 }

@@ -1,5 +1,5 @@
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
-import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
+import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
 import type { MemberEvent, Stage } from '../../../shared/contracts/events.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
@@ -59,18 +59,18 @@ export class MemberStore {
    * Changes and saves the record. If saving fails, it throws if `mustSave`. Otherwise the change is kept in memory
    * only, so that a full disk does not prevent a restart or a report of the cause.
    */
-  #write(change: (record: MemberRecord) => Partial<MemberRecord>, must = false): Promise<void> {
+  #write(change: (record: MemberRecord) => Partial<MemberRecord>, mustSave = false): Promise<void> {
     return this.#writes.run('record', async () => {
       const next = { ...this.#record, ...change(this.#record) };
       try {
         await this.#deps.machine.saveRecord(next);
         this.unsaved = undefined;
       } catch (error) {
-        if (must) throw error;
+        if (mustSave) throw error;
         if (!this.unsaved) this.outbox.wake();
         this.unsaved = agentError(
           next.assignment.host,
-          `cannot store its member's state: ${messageOf(error)}`,
+          `cannot store its member's state: ${errorMessage(error)}`,
         );
       }
       this.#record = next;
@@ -111,9 +111,9 @@ export class MemberStore {
   }
 
   /** Stores a newer assignment. After an adoption the log knows no stages, so the current one is announced again. */
-  async store(assignment: Assignment, version: string | undefined): Promise<void> {
-    const { stage, reason, assignment: held } = this.#record;
-    const adopted = assignment.adoption !== held.adoption && !isFinal(assignment.intent);
+  async saveAssignment(assignment: Assignment, version: string | undefined): Promise<void> {
+    const { stage, reason, assignment: current } = this.#record;
+    const adopted = assignment.adoption !== current.adoption && !isFinal(assignment.intent);
     await (adopted ? this.announce(stage, { reason, version }, { assignment }) : this.commit({ assignment }));
     this.stored.notify();
   }

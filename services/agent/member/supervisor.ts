@@ -1,6 +1,6 @@
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
 import { isJoined, type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
-import { messageOf, type Reason } from '../../../shared/contracts/errors.ts';
+import { errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
 import { isRunningStage } from '../../../shared/contracts/events.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { attemptStepDown } from '../../../shared/operations/drain/execute.ts';
@@ -15,12 +15,12 @@ import type { EtcdProcess } from '../ports.ts';
 import { SEED_PENDING } from '../snapshots/restore.ts';
 import { type Delay, Launcher } from './launcher.ts';
 import { checkReadiness, type StartDeps } from './preflight.ts';
-import { isFinal, type Remains } from './record.ts';
+import { isFinal, type RetirementDetails } from './record.ts';
 import type { MemberStore } from './store.ts';
 
 /** Returns the polling interval, which grows with the wait so far: a long wait is unlikely to end at once. */
-const pendingMs = (tightestMs: number, elapsedMs: number): number =>
-  Math.min(TIMING.probeIntervalMs, Math.max(tightestMs, elapsedMs / 20));
+const pendingMs = (minMs: number, elapsedMs: number): number =>
+  Math.min(TIMING.probeIntervalMs, Math.max(minMs, elapsedMs / 20));
 
 /**
  * With open watches, etcd lingers for up to 8 s after closing its ports, and keeps their clients attached. It can be
@@ -38,35 +38,35 @@ export class Supervisor {
   readonly launcher: Launcher;
   readonly admission: AdmissionGate;
   /** A failure of the agent itself, such as a full disk under its folder. It is reported but cannot be stored. */
-  #trouble: Reason | undefined;
+  #agentFailure: Reason | undefined;
   /** Why a stop or start of etcd is being delayed. It is reported, but causes no event. */
-  #objection: Reason | undefined;
-  readonly #ledger: MemberStore;
-  readonly #watch: HealthMonitor;
+  #waitReason: Reason | undefined;
+  readonly #store: MemberStore;
+  readonly #monitor: HealthMonitor;
   readonly #startDeps: StartDeps;
   readonly #deps: AgentDeps;
   readonly #coordinator: HostCoordinator;
   readonly #wake: Notifier;
   /** Makes a newer assignment wait for a stop, so that no report shows that assignment while etcd is stopping. */
-  readonly #lane = new KeyedMutex();
+  readonly #mutex = new KeyedMutex();
   #offered: Assignment | undefined;
-  #stirredAt = 0;
+  #wokenAt = 0;
 
   constructor(
     store: MemberStore,
-    watch: HealthMonitor,
+    monitor: HealthMonitor,
     startDeps: StartDeps,
     deps: AgentDeps,
     coordinator: HostCoordinator,
   ) {
-    this.#ledger = store;
-    this.#watch = watch;
+    this.#store = store;
+    this.#monitor = monitor;
     this.#startDeps = startDeps;
     this.#deps = deps;
     this.#coordinator = coordinator;
     this.#wake = new Notifier(deps.clock);
-    this.admission = new AdmissionGate(store, watch, deps, coordinator, () => this.wake());
-    this.launcher = new Launcher(store, watch, startDeps, deps, () => {
+    this.admission = new AdmissionGate(store, monitor, deps, coordinator, () => this.wake());
+    this.launcher = new Launcher(store, monitor, startDeps, deps, () => {
       coordinator.report();
       this.#wake.notify();
     });
@@ -74,28 +74,28 @@ export class Supervisor {
 
   /** The newest assignment, which may not be stored yet. */
   get assignment(): Assignment {
-    return this.#offered ?? this.#ledger.record.assignment;
+    return this.#offered ?? this.#store.record.assignment;
   }
 
   get reason(): Reason | undefined {
     return (
-      this.admission.signOfCopy ??
-      this.#trouble ??
-      this.#objection ??
-      this.#ledger.record.reason ??
-      this.#whyOutOfTouch
+      this.admission.copyReason ??
+      this.#agentFailure ??
+      this.#waitReason ??
+      this.#store.record.reason ??
+      this.#certificateProblem
     );
   }
 
   /** Reports an invalid certificate when there is no quorum, which would otherwise look like an election. */
-  get #whyOutOfTouch(): Reason | undefined {
-    const isOutOfTouch = this.launcher.process && !this.#watch.statusProber?.observation().quorum;
-    return isOutOfTouch ? this.#startDeps.certificates.flaw : undefined;
+  get #certificateProblem(): Reason | undefined {
+    const lacksQuorum = this.launcher.process && !this.#monitor.statusProber?.observation().quorum;
+    return lacksQuorum ? this.#startDeps.certificates.invalidReason : undefined;
   }
 
   /** Whether etcd is about to start for the first time, with no known obstacle. */
   get #isNew(): boolean {
-    const { stage, hasStarted } = this.#ledger.record;
+    const { stage, hasStarted } = this.#store.record;
     return this.assignment.intent === 'run' && stage === 'accepted' && !hasStarted && !this.reason;
   }
 
@@ -106,26 +106,26 @@ export class Supervisor {
 
   /** Triggers a reconciliation at once. */
   wake(): void {
-    this.#stirredAt = this.#deps.clock.now();
+    this.#wokenAt = this.#deps.clock.now();
     this.#wake.notify();
   }
 
   /** Runs until `signal` aborts or the member has retired. It leaves etcd as it is. */
   async run(signal: AbortSignal): Promise<void> {
-    while (!signal.aborted && !this.#ledger.record.retired) {
+    while (!signal.aborted && !this.#store.record.retired) {
       const wake = this.#wake.listen();
       let delay: Delay = TIMING.recheckMs;
       try {
-        delay = await this.#lane.run('member', () => this.#reconcile(signal));
-        this.#trouble = undefined;
+        delay = await this.#mutex.run('member', () => this.#reconcile(signal));
+        this.#agentFailure = undefined;
       } catch (error) {
         await this.#recordError(error);
       }
       if (!this.#isNew) this.#coordinator.firstStarts.leave(this.assignment.member);
       this.#coordinator.report();
-      const waitedMs = this.#deps.clock.now() - this.#stirredAt;
+      const waitedMs = this.#deps.clock.now() - this.#wokenAt;
       const delayMs = delay === 'pending' ? pendingMs(this.#coordinator.pollMs(), waitedMs) : delay;
-      if (!this.#ledger.record.retired) await wake(delayMs, signal);
+      if (!this.#store.record.retired) await wake(delayMs, signal);
     }
     await this.#startDeps.restore.stop();
   }
@@ -133,17 +133,17 @@ export class Supervisor {
   /** Stops etcd and announces that. The assignment still applies, so this run of the agent or the next restarts it. */
   async stop(graceMs: number): Promise<void> {
     await this.launcher.stop(graceMs);
-    if (this.#ledger.record.stage !== 'stopped') await this.#ledger.announce('stopped');
+    if (this.#store.record.stage !== 'stopped') await this.#store.announce('stopped');
   }
 
   /** Returns why a running etcd would not start again if it were stopped. */
   async checkRestart(assignment: Assignment): Promise<Reason | undefined> {
-    return (await this.#deps.machine.check(assignment, 'held')) ?? this.#startDeps.certificates.objection();
+    return (await this.#deps.machine.check(assignment, 'held')) ?? this.#startDeps.certificates.checkUsable();
   }
 
   /** Stops this process, if that is `stillSafe` by then, so that a new one starts under the assignment's launch. */
   interrupt(process: EtcdProcess, stillSafe: () => boolean): Promise<void> {
-    return this.#lane.run('member', async () => {
+    return this.#mutex.run('member', async () => {
       const assignment = await this.#storeAssignment();
       const isDue = assignment.intent === 'run' && this.launcher.isBehind(assignment);
       if (!isDue || this.launcher.process !== process || !stillSafe()) return;
@@ -155,25 +155,26 @@ export class Supervisor {
     const { assignment } = this;
     // The host checks can name a full or missing disk, whereas the error names only a file.
     const cause = await this.#deps.machine.check(assignment, 'held').catch(() => undefined);
-    const trouble = cause ?? agentError(assignment.host, `cannot look after its member: ${messageOf(error)}`);
-    if (trouble.code !== this.#trouble?.code)
-      this.#deps.log.error({ cluster: assignment.cluster, err: error }, trouble.message);
-    this.#trouble = trouble;
+    const failure =
+      cause ?? agentError(assignment.host, `cannot look after its member: ${errorMessage(error)}`);
+    if (failure.code !== this.#agentFailure?.code)
+      this.#deps.log.error({ cluster: assignment.cluster, err: error }, failure.message);
+    this.#agentFailure = failure;
   }
 
   async #storeAssignment(): Promise<Assignment> {
     const { assignment } = this;
-    if (assignment !== this.#ledger.record.assignment) {
-      this.#objection = undefined;
-      await this.#ledger.store(assignment, this.#watch.statusProber?.status?.version);
-      this.#watch.wake();
+    if (assignment !== this.#store.record.assignment) {
+      this.#waitReason = undefined;
+      await this.#store.saveAssignment(assignment, this.#monitor.statusProber?.status?.version);
+      this.#monitor.wake();
     }
     return assignment;
   }
 
   async #reconcile(signal: AbortSignal): Promise<Delay> {
     // This etcd's quorum is no longer the cluster's, so it is stopped without a quorum check.
-    if (this.launcher.process && this.admission.veto && !isFinal(this.assignment.intent))
+    if (this.launcher.process && this.admission.reasonToStop && !isFinal(this.assignment.intent))
       await this.launcher.stop(RESTART_GRACE_MS);
     const assignment = await this.#storeAssignment().catch(async (error) => {
       await this.#actWithoutStoring(signal);
@@ -186,7 +187,7 @@ export class Supervisor {
         if (!isJoined(assignment)) throw new Error('its assignment is to run, but names no identity');
         return this.#keepRunning(assignment, signal);
       case 'stop':
-        return this.launcher.process || this.#ledger.record.stage !== 'stopped'
+        return this.launcher.process || this.#store.record.stage !== 'stopped'
           ? this.#stopWhenSafe(assignment, signal)
           : Infinity;
       case 'retire':
@@ -201,7 +202,7 @@ export class Supervisor {
    * serving, so a member that should run does so under its stored assignment, and one that should retire is stopped.
    */
   async #actWithoutStoring(signal: AbortSignal): Promise<void> {
-    const { assignment: stored, hasStarted } = this.#ledger.record;
+    const { assignment: stored, hasStarted } = this.#store.record;
     const { intent, launch } = this.assignment;
     if (intent === 'retire') await this.launcher.stop(TIMING.teardownGraceMs);
     if (intent !== 'run' || !hasStarted || !isJoined(stored)) return;
@@ -215,24 +216,24 @@ export class Supervisor {
     const { etcd, clock } = this.#deps;
     const result =
       this.launcher.process && (await attemptStepDown(assignment, { etcd, clock, stillOpen: stillWanted }));
-    this.#objection = result && 'reason' in result ? result.reason : undefined;
-    if (this.#objection) return TIMING.probeIntervalMs;
+    this.#waitReason = result && 'reason' in result ? result.reason : undefined;
+    if (this.#waitReason) return TIMING.probeIntervalMs;
     if (result?.state !== 'again') await this.stop(TIMING.stopGraceMs);
     return 0;
   }
 
   async #prepare(assignment: Assignment): Promise<Delay> {
     if (this.#coordinator.portsInUse(assignment)) return 'pending';
-    const reason = await checkReadiness(assignment, this.#ledger.record, this.#startDeps, this.#deps);
+    const reason = await checkReadiness(assignment, this.#store.record, this.#startDeps, this.#deps);
     this.ready = reason === undefined;
-    return this.#holdFor(reason);
+    return this.#waitBecause(reason);
   }
 
-  async #holdFor(reason: Reason | undefined): Promise<Delay> {
-    this.#objection = reason && NO_FAULT.has(reason.code) ? reason : undefined;
-    await (reason && !this.#objection
-      ? this.#ledger.recordFailure('blocked', reason)
-      : this.#ledger.unblock());
+  async #waitBecause(reason: Reason | undefined): Promise<Delay> {
+    this.#waitReason = reason && NO_FAULT.has(reason.code) ? reason : undefined;
+    await (reason && !this.#waitReason
+      ? this.#store.recordFailure('blocked', reason)
+      : this.#store.unblock());
     return TIMING.recheckMs;
   }
 
@@ -243,12 +244,12 @@ export class Supervisor {
     if (!process) return this.#launch(assignment, signal);
     if (process.address !== machine.address && assignment.placement.address === machine.address) {
       // The host has a new address, and the controller has found that the cluster can spare the member.
-      this.#objection = await machine.check(assignment, 'held');
-      return this.#objection ? TIMING.recheckMs : this.#stopWhenSafe(assignment, signal);
+      this.#waitReason = await machine.check(assignment, 'held');
+      return this.#waitReason ? TIMING.recheckMs : this.#stopWhenSafe(assignment, signal);
     }
     if (launcher.isBehind(assignment) && launcher.isUnverified) {
       // The launch has been reverted. An etcd that never answered is part of no quorum, so it is stopped unchecked.
-      if (isRunningStage(this.#ledger.record.stage)) return this.#stopWhenSafe(assignment, signal);
+      if (isRunningStage(this.#store.record.stage)) return this.#stopWhenSafe(assignment, signal);
       await launcher.stop(RESTART_GRACE_MS);
       return 0;
     }
@@ -261,24 +262,25 @@ export class Supervisor {
     offeredLaunch = assignment.launch,
   ): Promise<Delay> {
     const offered = this.assignment;
-    const refusal = await this.admission.objection(assignment, signal);
+    const refusal = await this.admission.checkStart(assignment, signal);
     if (signal.aborted || this.assignment !== offered) return 0;
-    if (refusal || this.#ledger.record.withheld) this.#objection = refusal;
-    await this.admission.note(refusal);
+    if (refusal || this.#store.record.withheld) this.#waitReason = refusal;
+    await this.admission.recordWithheld(refusal);
     if (refusal) return TIMING.recheckMs;
     const backoffMs = await this.launcher.handleExit(assignment, () => this.assignment.leaving);
     if (backoffMs > 0) return backoffMs;
     if (this.#coordinator.portsInUse(assignment)) return 'pending';
     if (this.#isNew && !this.#coordinator.firstStarts.admits(assignment.member, () => this.wake()))
       return TIMING.recheckMs;
-    const clearance = await this.launcher.prepareStart(assignment, this.#coordinator.pollMs);
-    if (clearance === 'not-yet') return 'pending';
-    if (clearance !== 'cleared') return this.#holdFor(clearance);
-    this.#objection = undefined;
+    const prepared = await this.launcher.prepareStart(assignment, this.#coordinator.pollMs);
+    if (prepared === 'not-yet') return 'pending';
+    if (prepared !== 'cleared') return this.#waitBecause(prepared);
+    this.#waitReason = undefined;
     const { intent, launch } = this.assignment;
-    if (signal.aborted || intent !== 'run' || launch !== offeredLaunch || this.admission.veto) return 0;
+    if (signal.aborted || intent !== 'run' || launch !== offeredLaunch || this.admission.reasonToStop)
+      return 0;
     await this.launcher.start(assignment);
-    this.#stirredAt = this.#deps.clock.now();
+    this.#wokenAt = this.#deps.clock.now();
     return 'pending';
   }
 
@@ -293,9 +295,9 @@ export class Supervisor {
     return this.#finish('stopped', { setAside, servedLate });
   }
 
-  async #finish(stage: 'stopped' | 'released', remains: Remains = {}): Promise<Delay> {
-    const retired = { at: this.#deps.clock.wall().toISOString(), ...remains };
-    await this.#ledger.announce(stage, { retired: true, ...remains }, { retired, login: undefined });
+  async #finish(stage: 'stopped' | 'released', details: RetirementDetails = {}): Promise<Delay> {
+    const retired = { at: this.#deps.clock.wall().toISOString(), ...details };
+    await this.#store.announce(stage, { retired: true, ...details }, { retired, login: undefined });
     return Infinity;
   }
 }

@@ -1,5 +1,5 @@
-import { messageOf, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
-import { childOf } from '../../../shared/runtime/abort.ts';
+import { errorMessage, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
+import { childController } from '../../../shared/runtime/abort.ts';
 import { backoffMs } from '../../../shared/runtime/random.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import type { Restorer, Seeded } from './restorer.ts';
@@ -39,8 +39,8 @@ export class SnapshotRestore {
    */
   async ensureStarted(assignment: Seeded): Promise<Reason> {
     if (!this.#attempt) {
-      const obstacle = await this.#restorer.obstacle(assignment);
-      if (obstacle) return obstacle;
+      const blocker = await this.#restorer.checkRestore(assignment);
+      if (blocker) return blocker;
       if (this.#runtime.clock.now() >= (this.#failure?.retryAt ?? -Infinity)) this.#begin(assignment);
     }
     return this.#failure?.reason ?? pending(assignment);
@@ -53,11 +53,11 @@ export class SnapshotRestore {
   }
 
   #begin(assignment: Seeded): void {
-    const abort = childOf(this.#runtime.signal);
+    const abort = childController(this.#runtime.signal);
     const { signal } = abort;
     this.receivedBytes = 0;
     const ended = this.#restorer
-      .restore(assignment, this.#counted(assignment, signal), signal)
+      .restore(assignment, this.#fetchWithProgress(assignment, signal), signal)
       .then(
         () => {
           this.#failure = undefined;
@@ -73,13 +73,16 @@ export class SnapshotRestore {
     this.#attempt = { abort, ended };
   }
 
-  async *#counted(assignment: Seeded, signal: AbortSignal): AsyncIterable<Uint8Array> {
+  async *#fetchWithProgress(assignment: Seeded, signal: AbortSignal): AsyncIterable<Uint8Array> {
     const { clock } = this.#runtime;
-    let [bytes, toldAt] = [0, clock.now()];
+    let [bytes, reportedAt] = [0, clock.now()];
     for await (const chunk of this.#fetch(assignment, signal)) {
       bytes += chunk.length;
-      if (bytes === assignment.bootstrap.seed.snapshot.bytes || clock.now() - toldAt >= PROGRESS_EVERY_MS) {
-        [this.receivedBytes, toldAt] = [bytes, clock.now()];
+      if (
+        bytes === assignment.bootstrap.seed.snapshot.bytes ||
+        clock.now() - reportedAt >= PROGRESS_EVERY_MS
+      ) {
+        [this.receivedBytes, reportedAt] = [bytes, clock.now()];
         this.#onChange();
       }
       yield chunk;
@@ -92,7 +95,7 @@ export class SnapshotRestore {
     const reason =
       error instanceof QuorateError
         ? { ...error.toJSON(), host }
-        : restoreFailed(assignment, messageOf(error));
+        : restoreFailed(assignment, errorMessage(error));
     if (reason.message !== this.#failure?.reason.message)
       log.error({ cluster, code: reason.code, hint: reason.hint }, reason.message);
     const count = (this.#failure?.count ?? 0) + 1;

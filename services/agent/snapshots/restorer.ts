@@ -17,7 +17,7 @@ export interface Restorer {
   tools(): Promise<RestoreTool[]>;
 
   /** Returns why the snapshot should not be downloaded yet: there is no suitable tool, or no room. */
-  obstacle(assignment: Seeded): Promise<Reason | undefined>;
+  checkRestore(assignment: Seeded): Promise<Reason | undefined>;
   /**
    * Creates the member's data folder from a snapshot atomically, so it is safe after any earlier attempt. `snapshot`
    * must throw if its bytes fail verification. Nothing is written after the promise settles.

@@ -1,11 +1,11 @@
 import type { Message } from '../../../shared/bus/bus.ts';
-import { messageOf, QuorateError, type Reason, refuse } from '../../../shared/contracts/errors.ts';
+import { errorMessage, QuorateError, type Reason, refuse } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { type Outlook, TakeRequest, TRANSFER } from '../../../shared/contracts/transfer.ts';
+import { type SnapshotEstimate, TakeRequest, TRANSFER } from '../../../shared/contracts/transfer.ts';
 import { type Endpoint, type Etcd, EtcdError } from '../../../shared/etcd/client.ts';
-import { childOf } from '../../../shared/runtime/abort.ts';
+import { childController } from '../../../shared/runtime/abort.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import type { AgentDeps } from '../deps.ts';
 import { Spool } from './spool.ts';
@@ -21,13 +21,13 @@ interface Sources {
 }
 
 interface Transfer {
-  opened: Promise<{ outlook: Outlook; spool: Spool } | Reason>;
+  opened: Promise<{ outlook: SnapshotEstimate; spool: Spool } | Reason>;
   ending: AbortController;
   cancelExpiry?: () => void;
 }
 
 /** Describes the coming snapshot. The read ensures that it holds every write acknowledged before the request. */
-async function outlookOf(etcd: Etcd, own: Endpoint): Promise<Outlook> {
+async function readOutlook(etcd: Etcd, own: Endpoint): Promise<SnapshotEstimate> {
   await etcd.read(own);
   const { dbBytes, revision, version } = await etcd.status(own);
   return { bytes: dbBytes, revision, etcdVersion: version };
@@ -45,15 +45,15 @@ export function serveSnapshots(deps: AgentDeps, boot: string, sources: Sources):
     message: `${host} could not give a snapshot: ${why}`,
     hint: `It is tried again. If it keeps failing, read the member's log on ${host}.`,
   });
-  const reasonFor = (error: unknown): Reason => {
+  const toReason = (error: unknown): Reason => {
     if (error instanceof EtcdError && error.reason) return error.reason;
-    return error instanceof QuorateError ? { ...error.toJSON(), host } : failed(messageOf(error));
+    return error instanceof QuorateError ? { ...error.toJSON(), host } : failed(errorMessage(error));
   };
 
   async function open(member: string, salvage: boolean, signal: AbortSignal): Transfer['opened'] {
     try {
       const own = salvage ? undefined : sources.running(member);
-      const outlook = own ? await outlookOf(etcd, own) : {};
+      const outlook = own ? await readOutlook(etcd, own) : {};
       const stream = salvage ? sources.salvage(member, signal) : own && etcd.snapshot(own, signal);
       if (!stream) return failed(salvage ? 'it does not know the member' : 'its member is not running');
       const spool = new Spool(stream);
@@ -61,7 +61,7 @@ export function serveSnapshots(deps: AgentDeps, boot: string, sources: Sources):
       await spool.read(0, 0);
       return { outlook, spool };
     } catch (error) {
-      return reasonFor(error);
+      return toReason(error);
     }
   }
 
@@ -72,14 +72,14 @@ export function serveSnapshots(deps: AgentDeps, boot: string, sources: Sources):
     transfer?.ending.abort();
     transfer?.opened
       .then((opened) => ('spool' in opened ? opened.spool.close() : undefined))
-      .catch((error) => log.warn(`cannot clean up after a snapshot: ${messageOf(error)}`));
+      .catch((error) => log.warn(`cannot clean up after a snapshot: ${errorMessage(error)}`));
   }
 
   async function answer(request: TakeRequest): Promise<unknown> {
     const id = request.transfer;
     if (request.do === 'close') return close(id);
     if (request.do === 'open' && !transfers.has(id)) {
-      const ending = childOf(deps.signal);
+      const ending = childController(deps.signal);
       transfers.set(id, {
         ending,
         opened: open(request.member, request.salvage, ending.signal),
@@ -97,7 +97,7 @@ export function serveSnapshots(deps: AgentDeps, boot: string, sources: Sources):
     if (!opened) return { ok: true };
     if ('code' in opened) return refuse(opened);
     if (request.do === 'open') return { ok: true, outlook: opened.outlook };
-    return opened.spool.read(request.chunk, request.from)?.catch((error) => refuse(reasonFor(error)));
+    return opened.spool.read(request.chunk, request.from)?.catch((error) => refuse(toReason(error)));
   }
 
   async function onRequest({ body, reply }: Message): Promise<void> {

@@ -1,7 +1,7 @@
 import { CHUNK_MARK, TRANSFER } from '../../../shared/contracts/transfer.ts';
 
 /** Cuts a stream into framed chunks. The last chunk is always short, and may be empty. */
-async function* chunksOf(stream: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array, void> {
+async function* splitIntoChunks(stream: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array, void> {
   const fresh = () => Buffer.allocUnsafe(1 + TRANSFER.chunkBytes).fill(CHUNK_MARK, 0, 1);
   let chunk = fresh();
   let filled = 1;
@@ -28,7 +28,7 @@ export class Spool {
   #from = 0;
 
   constructor(stream: AsyncIterable<Uint8Array>) {
-    this.#chunks = chunksOf(stream);
+    this.#chunks = splitIntoChunks(stream);
   }
 
   /** Drops the chunks before `from`. Returns undefined for a chunk outside the window, as a late request may ask. */

@@ -1,6 +1,6 @@
 import type { Assignment, DecisionRef } from '../../../shared/contracts/assignment.ts';
 import { isJoined, type JoinedAssignment } from '../../../shared/contracts/assignment.ts';
-import { messageOf } from '../../../shared/contracts/errors.ts';
+import { errorMessage } from '../../../shared/contracts/errors.ts';
 import type { Observation } from '../../../shared/contracts/report.ts';
 import type { Step } from '../../../shared/contracts/steps.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
@@ -19,9 +19,9 @@ import type { AgentDeps } from '../deps.ts';
 export class Executor {
   readonly #deps: AgentDeps;
   readonly #ownMember: (assignment: JoinedAssignment, signal: AbortSignal) => OwnMember;
-  readonly #onNews: () => void;
+  readonly #onChange: () => void;
   readonly #changed: Notifier;
-  #given: { assignment: Assignment; at: number } | undefined;
+  #latest: { assignment: Assignment; at: number } | undefined;
   #progress: Observation['step'];
   /** Values that attempts at the latest step keep for the next attempt. */
   #notes = { step: '', notes: new Map<string, number>() };
@@ -31,47 +31,47 @@ export class Executor {
   constructor(
     deps: AgentDeps,
     ownMember: (assignment: JoinedAssignment, signal: AbortSignal) => OwnMember,
-    onNews: () => void,
+    onChange: () => void,
   ) {
     this.#deps = deps;
     this.#ownMember = ownMember;
-    this.#onNews = onNews;
+    this.#onChange = onChange;
     this.#changed = new Notifier(deps.clock);
   }
 
   get progress(): Observation['step'] {
-    return this.#progress?.id === this.#given?.assignment.step?.id ? this.#progress : undefined;
+    return this.#progress?.id === this.#latest?.assignment.step?.id ? this.#progress : undefined;
   }
 
   /**
    * Returns the decision to report. While work that cannot be cancelled goes on, this is the last one with the step
    * open, because the controller stops counting the member as down once it sees the decision that withdrew the step.
    */
-  actedOn(stored: DecisionRef): DecisionRef {
+  decisionToReport(stored: DecisionRef): DecisionRef {
     const held = this.#begun?.decision;
     return held && held.generation < stored.generation ? held : stored;
   }
 
   /** Takes the latest assignment. Receiving the same one again renews the lease on its step. */
-  give(assignment: Assignment): void {
-    const resumes = !this.#holds(assignment.step?.id);
-    this.#given = { assignment, at: this.#deps.clock.now() };
+  assign(assignment: Assignment): void {
+    const resumes = !this.#hasLease(assignment.step?.id);
+    this.#latest = { assignment, at: this.#deps.clock.now() };
     if (this.#begun && this.#begun.step === assignment.step?.id) this.#begun.decision = assignment.decision;
     if (resumes) this.#changed.notify();
   }
 
-  #holds(step: string | undefined): boolean {
-    if (!this.#given || this.#given.assignment.step?.id !== step) return false;
-    return this.#deps.clock.now() - this.#given.at < TIMING.stepLeaseMs;
+  #hasLease(step: string | undefined): boolean {
+    if (!this.#latest || this.#latest.assignment.step?.id !== step) return false;
+    return this.#deps.clock.now() - this.#latest.at < TIMING.stepLeaseMs;
   }
 
-  async #try(step: Step, assignment: JoinedAssignment, signal: AbortSignal): Promise<Attempt> {
+  async #attempt(step: Step, assignment: JoinedAssignment, signal: AbortSignal): Promise<Attempt> {
     const onBegun = () => {
-      this.#begun = { step: step.id, decision: this.#given?.assignment.decision ?? assignment.decision };
+      this.#begun = { step: step.id, decision: this.#latest?.assignment.decision ?? assignment.decision };
       this.#progress = { id: step.id, state: 'waiting' };
-      this.#onNews();
+      this.#onChange();
     };
-    const stillOpen = () => this.#holds(step.id) && !signal.aborted;
+    const stillOpen = () => this.#hasLease(step.id) && !signal.aborted;
     if (this.#notes.step !== step.id) this.#notes = { step: step.id, notes: new Map() };
     const { etcd, clock } = this.#deps;
     const own = this.#ownMember(assignment, signal);
@@ -88,7 +88,10 @@ export class Executor {
         onBegun,
       });
     } catch (error) {
-      const reason = agentError(assignment.host, `cannot ${describeStep(step.action)}: ${messageOf(error)}`);
+      const reason = agentError(
+        assignment.host,
+        `cannot ${describeStep(step.action)}: ${errorMessage(error)}`,
+      );
       return { state: 'outage', reason };
     } finally {
       this.#begun = undefined;
@@ -99,22 +102,22 @@ export class Executor {
     const { random, log } = this.#deps;
     for (let failures = 0; !signal.aborted; ) {
       const change = this.#changed.listen();
-      const assignment = this.#given?.assignment;
+      const assignment = this.#latest?.assignment;
       const step = assignment?.step;
-      const over = this.progress !== undefined && this.progress.state !== 'waiting';
-      if (!assignment || !step || !isJoined(assignment) || !this.#holds(step.id) || over) {
+      const isFinished = this.progress !== undefined && this.progress.state !== 'waiting';
+      if (!assignment || !step || !isJoined(assignment) || !this.#hasLease(step.id) || isFinished) {
         failures = 0;
         await change(Infinity, signal);
         continue;
       }
 
-      const result = await this.#try(step, assignment, signal);
+      const result = await this.#attempt(step, assignment, signal);
       const reason = 'reason' in result ? result.reason : undefined;
       if (reason && reason.code !== this.progress?.reason?.code)
         log.info({ cluster: assignment.cluster, code: reason.code }, reason.message);
       const state = result.state === 'done' || result.state === 'blocked' ? result.state : 'waiting';
       this.#progress = { id: step.id, state, reason };
-      this.#onNews();
+      this.#onChange();
       if (state !== 'waiting') continue;
       if (result.state === 'again') failures = 0;
       const policy = result.state === 'outage' ? TIMING.outageBackoff : TIMING.stepBackoff;

@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { FILE_LIMITS } from '../../../shared/apply/cluster-file.ts';
 import type { Source } from '../../../shared/apply/read.ts';
-import { errnoOf, messageOf, QuorateError, UsageError } from '../../../shared/contracts/errors.ts';
+import { errnoCode, errorMessage, QuorateError, UsageError } from '../../../shared/contracts/errors.ts';
 
 const CAUSES: Partial<Record<string, string>> = {
   ENOENT: 'there is no such file',
@@ -23,7 +23,7 @@ async function readSource(path: string): Promise<Source> {
   } catch (error) {
     throw new QuorateError({
       code: 'invalid-file',
-      message: `${file}: ${CAUSES[errnoOf(error) ?? ''] ?? messageOf(error)}`,
+      message: `${file}: ${CAUSES[errnoCode(error) ?? ''] ?? errorMessage(error)}`,
       hint: 'Give each file with a -f of its own, or "-f -" for stdin.',
     });
   }

@@ -3,8 +3,8 @@ import { dirname, resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import { type Grant, type Hold, ROLES, type Role } from '../../../shared/contracts/access.ts';
 import {
-  errnoOf,
-  messageOf,
+  errnoCode,
+  errorMessage,
   QuorateError,
   type Reason,
   UsageError,
@@ -12,7 +12,7 @@ import {
 import { Name } from '../../../shared/contracts/names.ts';
 import { heldForNewer } from '../../../shared/domain/access/newer.ts';
 import { ifExists, writeJson } from '../../../shared/runtime/files.ts';
-import { someOf } from '../../../shared/runtime/words.ts';
+import { listSome } from '../../../shared/runtime/words.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { escapeControls, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
 import { addresses, type ClientFlags, clientCommand, parsedBy, path } from '../flags.ts';
@@ -26,7 +26,7 @@ interface GrantFlags extends ClientFlags {
 }
 
 /** Throws if the credentials cannot go to this path. It runs before the grant, so that a typo rotates nothing. */
-async function checkOut(path: string, name: string): Promise<void> {
+async function checkOutputPath(path: string, name: string): Promise<void> {
   const [folder, file] = await Promise.all([dirname(path), path].map((it) => ifExists(stat(it))));
   if (!folder?.isDirectory()) throw new UsageError(`--out: there is no folder ${dirname(path)}`);
   if (file && !file.isFile())
@@ -43,7 +43,7 @@ async function checkOut(path: string, name: string): Promise<void> {
 
 async function grant(name: string, flags: GrantFlags): Promise<void> {
   const out = flags.out === '-' ? undefined : resolve(flags.out);
-  if (out) await checkOut(out, name);
+  if (out) await checkOutputPath(out, name);
   const { changed, grant, credentials, warnings } = await withClient(flags, (quorate, signal) =>
     quorate.access.grant(name, flags.role, { rotate: flags.rotate, signal }),
   );
@@ -52,7 +52,7 @@ async function grant(name: string, flags: GrantFlags): Promise<void> {
   await writeJson(out, credentials).catch((error) => {
     throw new QuorateError({
       code: 'failed',
-      message: `${name} has access, but ${out} cannot be written (${errnoOf(error) ?? messageOf(error)})`,
+      message: `${name} has access, but ${out} cannot be written (${errnoCode(error) ?? errorMessage(error)})`,
       hint: 'Grant again with another --out and without --rotate, which gives the same credentials.',
     });
   });
@@ -63,16 +63,16 @@ async function grant(name: string, flags: GrantFlags): Promise<void> {
     );
 }
 
-const stillMember = (host: string, cluster: string): Reason => ({
+const hostInUseWarning = (host: string, cluster: string): Reason => ({
   code: 'host-in-use',
   host,
   message: `${host} still has a member of ${cluster}, which goes on running; its agent will show as silent`,
   hint: `To take it out: quorate replace ${cluster} ${host} NEW`,
 });
 
-const grantedBy = (operator: string, names: string[]): Reason => ({
+const grantedByRevokedWarning = (operator: string, names: string[]): Reason => ({
   code: 'granted-by-revoked',
-  message: `${operator} granted ${someOf(names)}, and may have kept a copy of each file`,
+  message: `${operator} granted ${listSome(names)}, and may have kept a copy of each file`,
   hint: 'Unless you trust them with those, replace each: quorate access grant NAME --role ROLE --rotate --out FILE',
 });
 
@@ -82,12 +82,14 @@ async function revoke(name: string, flags: ClientFlags): Promise<void> {
     // The revocation has happened by this point, so a failed query only costs a warning.
     const hosts = revoked.grant.role === 'host' ? await quorate.hosts({ signal }).catch(() => []) : [];
     const clusters = hosts.find((host) => host.name === name)?.clusters ?? [];
-    const asks = revoked.grant.role === 'operator' && !revoked.cutsCaller;
-    const others = asks ? await quorate.access.list({ signal }).catch(() => []) : [];
-    const theirs = others.filter((it) => it.by === name && !it.revoked && !it.file).map((it) => it.name);
+    const revokedOtherOperator = revoked.grant.role === 'operator' && !revoked.cutsCaller;
+    const allGrants = revokedOtherOperator ? await quorate.access.list({ signal }).catch(() => []) : [];
+    const grantedNames = allGrants
+      .filter((it) => it.by === name && !it.revoked && !it.file)
+      .map((it) => it.name);
     const warnings = [
-      ...clusters.map((it) => stillMember(name, it)),
-      ...(theirs.length > 0 ? [grantedBy(name, theirs)] : []),
+      ...clusters.map((it) => hostInUseWarning(name, it)),
+      ...(grantedNames.length > 0 ? [grantedByRevokedWarning(name, grantedNames)] : []),
     ];
     return { ...revoked, warnings: [...revoked.warnings, ...warnings] };
   });
@@ -96,23 +98,23 @@ async function revoke(name: string, flags: ClientFlags): Promise<void> {
   else print(`The ${grant.role} ${name} ${changed ? 'is revoked' : 'was revoked already'}.`);
 }
 
-const HOLDS: Record<Hold, string> = {
+const HOLD_LABELS: Record<Hold, string> = {
   restored: 'held: from the backup',
   seen: 'held: has tried to connect',
   contested: 'held: has two files',
   newer: 'held: from a later Quorate',
 };
 
-function stateOf({ held, revoked, file, number }: Grant): string {
-  if (revoked) return held ? HOLDS[held] : 'revoked';
+function grantState({ held, revoked, file, number }: Grant): string {
+  if (revoked) return held ? HOLD_LABELS[held] : 'revoked';
   if (file) return 'readmitted';
   return number > 1 ? 'granted anew' : 'granted';
 }
 
-const rowOf = (grant: Grant): string[] => [
+const grantRow = (grant: Grant): string[] => [
   grant.name,
   grant.held === 'newer' ? '?' : grant.role,
-  stateOf(grant),
+  grantState(grant),
   grant.at,
   escapeControls(grant.by),
 ];
@@ -120,7 +122,7 @@ const rowOf = (grant: Grant): string[] => [
 async function list(flags: ClientFlags): Promise<void> {
   const grants = await withClient(flags, (quorate, signal) => quorate.access.list({ signal }));
   if (flags.json) printJson(grants);
-  else print(...table([['NAME', 'ROLE', 'STATE', 'SINCE', 'BY'], ...grants.map(rowOf)]));
+  else print(...table([['NAME', 'ROLE', 'STATE', 'SINCE', 'BY'], ...grants.map(grantRow)]));
   const newer = heldForNewer(grants);
   if (newer) printWarnings([newer]);
 }

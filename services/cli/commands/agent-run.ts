@@ -7,7 +7,7 @@ import { outwardAddresses } from '../../../shared/runtime/network.ts';
 import { interruption } from '../../../shared/runtime/signals.ts';
 import { list } from '../../../shared/runtime/words.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
-import { type BusChoice, locateBus } from '../../../shared/sdk/locate.ts';
+import { type BusChoice, locateBus } from '../../../shared/sdk/locate-bus.ts';
 import { createLogger } from '../../../shared/service/logger.ts';
 import { ServiceGroup } from '../../../shared/service/service-group.ts';
 import { readIdentity } from '../../agent/host/agent-folder.ts';
@@ -31,10 +31,10 @@ interface Flags extends BusChoice {
 }
 
 /** The path in Debian's package. A host without etcd stays blocked, and continues once that package is installed. */
-const USUAL_ETCD = '/usr/bin/etcd';
+const DEFAULT_ETCD_PATH = '/usr/bin/etcd';
 
 /** Returns the host's only address. It never guesses, since a wrong address in etcd's member list is hard to notice. */
-function onlyAddress(): string {
+function detectAddress(): string {
   const [only, ...others] = outwardAddresses();
   if (only !== undefined && others.length === 0) return Address.parse(only);
   const found =
@@ -45,10 +45,10 @@ function onlyAddress(): string {
   );
 }
 
-async function optionsOf(flags: Flags): Promise<AgentOptions> {
+async function resolveAgentOptions(flags: Flags): Promise<AgentOptions> {
   if (flags.host === undefined)
     throw new UsageError('an agent needs a name', "Pass --host, or the host's file as --credentials.");
-  const address = flags.address ?? onlyAddress();
+  const address = flags.address ?? detectAddress();
   if (isWildcard(address)) {
     throw new UsageError(
       `nobody can dial ${address}`,
@@ -63,7 +63,7 @@ async function optionsOf(flags: Flags): Promise<AgentOptions> {
     address,
     listenAddress: flags.listenAddress,
     ports: flags.ports,
-    etcdBins: flags.etcdBin?.map((path) => resolve(path)) ?? [(await locate('etcd')) ?? USUAL_ETCD],
+    etcdBins: flags.etcdBin?.map((path) => resolve(path)) ?? [(await locate('etcd')) ?? DEFAULT_ETCD_PATH],
     etcdCgroup: flags.etcdCgroup && resolve(flags.etcdCgroup),
     toolDirs: programDirs(),
     requireMount: flags.requireMount && resolve(flags.requireMount),
@@ -71,7 +71,10 @@ async function optionsOf(flags: Flags): Promise<AgentOptions> {
 }
 
 /** Throws unless the credentials are this host's. With any others, the agent would connect but never be heard. */
-function ownedBy(host: string | undefined, destination: Pick<Destination, 'credentials' | 'file'>): void {
+function checkCredentialsOwner(
+  host: string | undefined,
+  destination: Pick<Destination, 'credentials' | 'file'>,
+): void {
   const { role, name } = destination.credentials ?? {};
   if (role === undefined || (role === 'host' && name === (host ?? name))) return;
   throw new QuorateError({
@@ -81,16 +84,16 @@ function ownedBy(host: string | undefined, destination: Pick<Destination, 'crede
   });
 }
 
-export async function hostAgent(flags: Flags): Promise<void> {
+export async function runAgentCommand(flags: Flags): Promise<void> {
   const interrupted = interruption();
   const logger = createLogger(flags);
   const credentials = flags.credentials ? await readCredentials(flags.credentials) : undefined;
-  ownedBy(flags.host, { credentials, file: flags.credentials });
-  const options = await optionsOf({ ...flags, host: flags.host ?? credentials?.name });
+  checkCredentialsOwner(flags.host, { credentials, file: flags.credentials });
+  const options = await resolveAgentOptions({ ...flags, host: flags.host ?? credentials?.name });
   const find = await locateBus(flags, 'host');
   const locate = async () => {
     const destination = await find();
-    ownedBy(options.host, destination);
+    checkCredentialsOwner(options.host, destination);
     return destination;
   };
   await locate();

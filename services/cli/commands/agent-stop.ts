@@ -2,7 +2,7 @@ import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { escapeControls, print, printJson } from '../../../shared/terminal/print.ts';
-import { identityIn } from '../../agent/host/agent-folder.ts';
+import { requireIdentity } from '../../agent/host/agent-folder.ts';
 import type { StoppedMember } from '../../agent/host/stop.ts';
 
 export function stoppedLine({
@@ -12,14 +12,16 @@ export function stoppedLine({
   handoverError,
   unrecorded,
 }: StoppedMember): string {
-  const handed = successor ? `, after handing leadership to ${successor}` : '';
-  const kept = handoverError ? `, with no handover of leadership (${handoverError})` : '';
-  const lost = unrecorded ? `. That could not be stored, so it will pass for a crash: ${unrecorded}` : '';
-  return `${cluster}: etcd (pid ${etcdPid}) has stopped${handed}${kept}${lost}`;
+  const handoverText = successor ? `, after handing leadership to ${successor}` : '';
+  const noHandoverText = handoverError ? `, with no handover of leadership (${handoverError})` : '';
+  const unrecordedText = unrecorded
+    ? `. That could not be stored, so it will pass for a crash: ${unrecorded}`
+    : '';
+  return `${cluster}: etcd (pid ${etcdPid}) has stopped${handoverText}${noHandoverText}${unrecordedText}`;
 }
 
 /** Switches from root to the folder's owner, because the agent could not open records that root has written. */
-async function becomeOwnerOf(dir: string): Promise<void> {
+async function switchToFolderOwner(dir: string): Promise<void> {
   if (process.geteuid?.() !== 0) return;
   const { uid, gid } = await stat(resolve(dir, 'agent.json'));
   process.setgid?.(gid);
@@ -37,10 +39,10 @@ export const agentStop = (agent: Command) =>
     .action(async (_: unknown, command: Command) => {
       const flags = command.optsWithGlobals<{ dir: string; json?: boolean }>();
       const dir = resolve(flags.dir);
-      const identity = await identityIn(dir);
+      const identity = await requireIdentity(dir);
       // This loads etcd3, which other commands do without. The folder's owner may not be allowed to read its files.
       const { stopMembers } = await import('../../agent/host/stop.ts');
-      await becomeOwnerOf(dir);
+      await switchToFolderOwner(dir);
       const stopped = await stopMembers(dir, identity);
       if (flags.json) printJson({ ok: true, stopped });
       else

@@ -37,7 +37,7 @@ export function agent(program: Command): void {
       'when told to end, stop its members too: for a container, which would kill them',
     )
     .option('--json', 'log JSON even on a terminal')
-    .action(async (flags) => (await import('./agent-run.ts')).hostAgent(flags));
+    .action(async (flags) => (await import('./agent-run.ts')).runAgentCommand(flags));
   agentStatus(command);
   agentStop(command);
 }

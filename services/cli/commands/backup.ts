@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 import { path } from '../flags.ts';
 
 // These flags ignore QUORATE_NATS and QUORATE_CREDENTIALS, which may point at the bus of another server.
-const withBus = (command: Command): Command =>
+const withBusOptions = (command: Command): Command =>
   command
     .addOption(
       new Option('--nats <url>', 'the NATS server that has the log, if the server runs none of its own'),
@@ -14,7 +14,7 @@ export function backup(program: Command): void {
   const parent = program
     .command('backup')
     .description('save all that a server is to one file, or restore it');
-  withBus(
+  withBusOptions(
     parent
       .command('save')
       .description("save a running server's log, secret and grants; run it on that server's machine")
@@ -23,7 +23,7 @@ export function backup(program: Command): void {
       .option('--secret-file <file>', "the server's secret (default: where the server read it)", path)
       .option('--passphrase-file <file>', 'encrypt the backup with the passphrase in this file', path),
   ).action(async (file, flags) => (await import('../../server/backup/save.ts')).saveBackup(file, flags));
-  withBus(
+  withBusOptions(
     parent
       .command('restore')
       .description(

@@ -11,7 +11,7 @@ export const cancel = (program: Command) =>
     .action((cluster: string, flags: ChangeFlags) =>
       runChange(flags, {
         cluster,
-        changed: (before, after) =>
+        changeLines: (before, after) =>
           before.operations
             .filter(({ id }) => !after.operations.some((it) => it.id === id))
             .map(({ kind, id }) => `Called off ${escapeControls(kind)} ${id}.`),

@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { HolderName } from '../../../shared/contracts/certificates.ts';
 import { escapeControls, print, printJson, table } from '../../../shared/terminal/print.ts';
-import { keepCertificate } from '../certificate-files.ts';
+import { ensureCertificateFiles } from '../certificate-files.ts';
 import { type ClientFlags, clientCommand, lifetime, parsedBy, path } from '../flags.ts';
 import { whoAmI, withClient } from '../session.ts';
 
@@ -21,11 +21,17 @@ const issue = (parent: Command) =>
     .action(
       (cluster: string, name: string, flags: ClientFlags & { out: string; ttl?: number; cn?: boolean }) => {
         return withClient(flags, async (quorate, signal) => {
-          const wish = { name, folder: resolve(flags.out), ttlMs: flags.ttl, cn: flags.cn, transient: false };
-          const files = await keepCertificate(
+          const request = {
+            name,
+            folder: resolve(flags.out),
+            ttlMs: flags.ttl,
+            cn: flags.cn,
+            transient: false,
+          };
+          const files = await ensureCertificateFiles(
             quorate,
             await quorate.cluster(cluster, { signal }),
-            wish,
+            request,
             signal,
           );
           if (flags.json) return printJson({ ok: true, ...files });

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { messageOf } from '../../../shared/contracts/errors.ts';
+import { errorMessage } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { escapeControls, print, printJson } from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
@@ -7,7 +7,7 @@ import { withClient } from '../session.ts';
 
 /** The states of a monitoring plugin. The index of each is its exit code. */
 export const CHECK_STATES = ['OK', 'WARNING', 'CRITICAL', 'UNKNOWN'] as const;
-type State = (typeof CHECK_STATES)[number];
+type MonitoringState = (typeof CHECK_STATES)[number];
 
 export const CHECK_UNKNOWN = CHECK_STATES.indexOf('UNKNOWN');
 
@@ -17,15 +17,15 @@ Exit codes:
   A cluster is at risk if members from before a restore may serve or did, or if the server cannot store events.`;
 
 /** With these warnings, clients may be writing to old members of a healthy cluster, or nothing can repair it. */
-const AT_RISK = ['old-majority-unaccounted', 'old-member-served', 'server-disk-full', 'log-unwritable'];
+const AT_RISK_CODES = ['old-majority-unaccounted', 'old-member-served', 'server-disk-full', 'log-unwritable'];
 
-export function stateOf({
+export function monitoringState({
   health,
   warnings = [],
-}: Pick<ClusterView, 'health'> & Partial<Pick<ClusterView, 'warnings'>>): State {
+}: Pick<ClusterView, 'health'> & Partial<Pick<ClusterView, 'warnings'>>): MonitoringState {
   switch (health) {
     case 'healthy':
-      return warnings.some(({ code }) => AT_RISK.includes(code)) ? 'WARNING' : 'OK';
+      return warnings.some(({ code }) => AT_RISK_CODES.includes(code)) ? 'WARNING' : 'OK';
     case 'degraded':
       return 'WARNING';
     case 'forming':
@@ -37,12 +37,12 @@ export function stateOf({
 }
 
 /** Replaces `|`, because monitoring systems read what follows it as performance data. */
-const printLine = (state: State, text: string): void =>
+const printLine = (state: MonitoringState, text: string): void =>
   print(`${state}: ${escapeControls(text).replaceAll('|', '/')}`);
 
 /** Prints a failure on stdout, which is all that a monitoring system shows. */
 export const printCheckFailure = (error: unknown): void =>
-  printLine('UNKNOWN', messageOf(error).replace(/^error: |\n.*/gs, ''));
+  printLine('UNKNOWN', errorMessage(error).replace(/^error: |\n.*/gs, ''));
 
 export const check = (program: Command) =>
   clientCommand(program, 'check <cluster>')
@@ -53,7 +53,7 @@ export const check = (program: Command) =>
         const view = await quorate.cluster(cluster, { signal });
         const { name, health, available, failureTolerance, summary, warnings } = view;
         const reasons = view.members.flatMap(({ reason }) => reason ?? []);
-        const state = stateOf(view);
+        const state = monitoringState(view);
         process.exitCode = CHECK_STATES.indexOf(state);
         if (flags.json)
           return printJson({ name, state, health, available, failureTolerance, summary, reasons, warnings });

@@ -11,7 +11,7 @@ export const defrag = (program: Command) =>
       const { compact, allowDowntime } = flags;
       return runChange(flags, {
         cluster,
-        did: (hosts) => `Defragmented ${hosts}.`,
+        doneLine: (hosts) => `Defragmented ${hosts}.`,
         send: (quorate, common, options) =>
           quorate.send(cluster, 'defrag', { ...common, compact, allowDowntime }, options),
       });

@@ -16,7 +16,7 @@ import {
 } from '../../../shared/terminal/print.ts';
 import { examineBus } from '../doctor/bus.ts';
 import { examineClusters } from '../doctor/clusters.ts';
-import { distinct } from '../doctor/findings.ts';
+import { distinctReasons } from '../doctor/findings.ts';
 import { examineHosts } from '../doctor/hosts.ts';
 import { EXIT } from '../exit.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
@@ -44,8 +44,8 @@ function reportLines(findings: Finding[], colors: Colors): string[] {
       ]);
     return section(title, table(rows));
   });
-  const notes = distinct(findings.flatMap(({ notes }) => notes));
-  const problems = distinct(findings.flatMap(({ problems }) => problems));
+  const notes = distinctReasons(findings.flatMap(({ notes }) => notes));
+  const problems = distinctReasons(findings.flatMap(({ problems }) => problems));
   return [
     ...overview,
     ...section(
@@ -59,18 +59,20 @@ function reportLines(findings: Finding[], colors: Colors): string[] {
   ];
 }
 
-async function examine(flags: ClientFlags): Promise<Finding[]> {
+async function collectFindings(flags: ClientFlags): Promise<Finding[]> {
   const signal = interruption();
   const bus = await connectBus({ nats: flags.nats, credentials: flags.credentials, signal });
   const quorate = new Quorate(bus);
   try {
     const { findings, views } = await examineBus(bus, quorate, signal);
     if (!views) return findings;
-    const commandable = findings.some(({ name, problems }) => name === 'controller' && problems.length === 0);
+    const controllerAnswers = findings.some(
+      ({ name, problems }) => name === 'controller' && problems.length === 0,
+    );
     return [
       ...findings,
       ...(await examineHosts(views.hosts, bus, signal)),
-      ...(await examineClusters(views.clusters, commandable ? quorate : undefined, signal)),
+      ...(await examineClusters(views.clusters, controllerAnswers ? quorate : undefined, signal)),
     ];
   } catch (error) {
     if (!hasCode(error, 'forbidden')) throw error;
@@ -85,7 +87,7 @@ export const doctor = (program: Command) =>
     .description('check the bus, every host and every cluster now, and say what to do')
     .addHelpText('after', EXIT_CODES)
     .action(async (flags: ClientFlags) => {
-      const findings = await examine(flags);
+      const findings = await collectFindings(flags);
       const [error] = findings.flatMap(({ problems }) => problems);
       process.exitCode = error ? EXIT.failed : EXIT.done;
       if (flags.json) printJson({ ok: !error, error, findings });

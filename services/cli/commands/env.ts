@@ -3,10 +3,10 @@ import type { Command } from 'commander';
 import { ROOT_USER } from '../../../shared/contracts/certificates.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
-import { endpointsOf } from '../../../shared/sdk/etcd.ts';
-import { stateFolder } from '../../../shared/sdk/local.ts';
+import { servingEndpoints } from '../../../shared/sdk/etcd.ts';
+import { stateFolder } from '../../../shared/sdk/local-servers.ts';
 import { print, printJson, shellQuote } from '../../../shared/terminal/print.ts';
-import { keepCertificate } from '../certificate-files.ts';
+import { ensureCertificateFiles } from '../certificate-files.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
 import { withClient } from '../session.ts';
 
@@ -20,8 +20,8 @@ async function tlsVariables(
 ): Promise<Record<string, string>> {
   if (view.tls === 'off') return {};
   const folder = join(stateFolder(), 'certificates', `${view.name}.${view.incarnation}`);
-  const wish = { name: ROOT_USER, folder, ttlMs: TTL_MS, cn: true, transient: true };
-  const { ca, cert, key } = await keepCertificate(quorate, view, wish, signal);
+  const request = { name: ROOT_USER, folder, ttlMs: TTL_MS, cn: true, transient: true };
+  const { ca, cert, key } = await ensureCertificateFiles(quorate, view, request, signal);
   return { ETCDCTL_CACERT: ca, ETCDCTL_CERT: cert, ETCDCTL_KEY: key };
 }
 
@@ -32,7 +32,7 @@ export const env = (program: Command) =>
       withClient(flags, async (quorate, signal) => {
         const view = await quorate.cluster(cluster, { signal });
         const variables = {
-          ETCDCTL_ENDPOINTS: endpointsOf(view).join(','),
+          ETCDCTL_ENDPOINTS: servingEndpoints(view).join(','),
           ...(await tlsVariables(quorate, view, signal)),
         };
         if (flags.json) printJson(variables);

@@ -10,7 +10,7 @@ import { type ClientFlags, clientCommand, wholeNumber } from '../flags.ts';
 import { scheduleText } from '../output/wording.ts';
 import { withClient } from '../session.ts';
 
-function detailOf(event: LoggedEvent): string | undefined {
+function formatEventDetail(event: LoggedEvent): string | undefined {
   switch (event.type) {
     case 'operation.opened':
       return `${event.kind} ${event.operation}, asked by ${event.by}${event.cause ? `: ${event.cause.message}` : ''}`;
@@ -78,14 +78,14 @@ function detailOf(event: LoggedEvent): string | undefined {
   }
 }
 
-function lineOf(event: LoggedEvent): string {
+function formatEventLine(event: LoggedEvent): string {
   const about = ['cluster' in event ? event.cluster : [], 'host' in event ? event.host : []].flat().join('/');
   const columns = [
     String(event.seq).padStart(5),
     event.at,
     about.padEnd(12),
     event.type.padEnd(22),
-    detailOf(event) ?? '',
+    formatEventDetail(event) ?? '',
   ];
   return escapeControls(columns.join('  ').trimEnd());
 }
@@ -94,7 +94,11 @@ function lineOf(event: LoggedEvent): string {
  * Returns an error if the cluster is unknown, so that a misspelt name does not look like a cluster with no events.
  * Other errors are ignored, since the log can be read without a projector.
  */
-const unknown = (quorate: Quorate, cluster: string, signal: AbortSignal): Promise<QuorateError | undefined> =>
+const checkClusterExists = (
+  quorate: Quorate,
+  cluster: string,
+  signal: AbortSignal,
+): Promise<QuorateError | undefined> =>
   quorate.cluster(cluster, { signal }).then(
     () => undefined,
     (error) => (hasCode(error, 'unknown-cluster') ? error : undefined),
@@ -107,7 +111,8 @@ export const events = (program: Command) =>
     .option('--from <seq>', 'start at this sequence', wholeNumber(0))
     .action((cluster: string | undefined, flags: ClientFlags & { follow?: boolean; from?: number }) =>
       withClient(flags, async (quorate, signal) => {
-        const check = async () => (cluster === undefined ? undefined : unknown(quorate, cluster, signal));
+        const check = async () =>
+          cluster === undefined ? undefined : checkClusterExists(quorate, cluster, signal);
         // This is only a warning, because a script may follow a cluster before it forms it.
         if (flags.follow && isLive(process.stderr))
           void check().then(
@@ -122,7 +127,7 @@ export const events = (program: Command) =>
             signal,
           })) {
             printed = true;
-            if (!process.stdout.write(`${flags.json ? jsonLine(event) : lineOf(event)}\n`))
+            if (!process.stdout.write(`${flags.json ? jsonLine(event) : formatEventLine(event)}\n`))
               await once(process.stdout, 'drain');
           }
         } catch (error) {

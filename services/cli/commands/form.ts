@@ -15,7 +15,7 @@ import {
   repeated,
   wholeNumber,
 } from '../flags.ts';
-import { sendFrom, sourceOf } from '../snapshot-source.ts';
+import { resolveSnapshotSource, sendWithSnapshot } from '../snapshot-source.ts';
 
 interface Flags extends ChangeFlags {
   hosts: string[];
@@ -34,7 +34,7 @@ interface Flags extends ChangeFlags {
   acceptRewind?: boolean;
 }
 
-function bodyOf(flags: Flags): CommandBody<'form'> {
+function buildFormBody(flags: Flags): CommandBody<'form'> {
   const { hosts, awaitHosts, tls, san, set, etcdVersion, acceptRewind } = flags;
   const schedule = {
     everyMs: flags.snapshotEvery,
@@ -99,17 +99,23 @@ export const form = (program: Command) =>
     )
     .addOption(acceptRewindOption())
     .action(async (cluster: string, flags: Flags) => {
-      const source = flags.fromSnapshot === undefined ? undefined : await sourceOf(flags.fromSnapshot);
+      const source =
+        flags.fromSnapshot === undefined ? undefined : await resolveSnapshotSource(flags.fromSnapshot);
       return runChange(flags, {
         cluster,
         warnings: doubtsAboutSet(flags.set ?? []),
         showEndpoints: true,
         send(quorate, common, { signal }) {
           const send = (fromSnapshot: string | undefined, dryRun: boolean) =>
-            quorate.send(cluster, 'form', { ...common, ...bodyOf(flags), fromSnapshot, dryRun }, { signal });
+            quorate.send(
+              cluster,
+              'form',
+              { ...common, ...buildFormBody(flags), fromSnapshot, dryRun },
+              { signal },
+            );
           const { dryRun } = common;
           return source
-            ? sendFrom(quorate, source, { cluster, dryRun, signal, send })
+            ? sendWithSnapshot(quorate, source, { cluster, dryRun, signal, send })
             : send(undefined, dryRun);
         },
       });

@@ -5,7 +5,7 @@ import type { Server } from '../../../shared/binaries/programs.ts';
 import { RELEASES } from '../../../shared/binaries/release.ts';
 import { describe } from '../../../shared/binaries/source.ts';
 import { whyUnsupported } from '../../../shared/binaries/support.ts';
-import { versionOf } from '../../../shared/binaries/version.ts';
+import { readVersion } from '../../../shared/binaries/version.ts';
 import { UsageError } from '../../../shared/contracts/errors.ts';
 import { findVersion } from '../../../shared/etcd/version.ts';
 import { escapeControls, print, printJson, printToStderr } from '../../../shared/terminal/print.ts';
@@ -14,15 +14,15 @@ import { path } from '../flags.ts';
 
 const serverArgument = () => new Argument('<program>').choices(Object.keys(RELEASES));
 
-function release(text: string): string {
+function parseReleaseVersion(text: string): string {
   const version = /^v?(\d+\.\d+\.\d+)$/.exec(text)?.[1];
   if (!version) throw new InvalidArgumentError(`Give a whole version, such as ${RELEASES.etcd.version}.`);
   return version;
 }
 
-async function versionNamedBy(server: Server, subject: string): Promise<string> {
+async function resolveProgramVersion(server: Server, subject: string): Promise<string> {
   if (subject.includes('/')) {
-    return versionOf(server, subject).catch((error: unknown) => {
+    return readVersion(server, subject).catch((error: unknown) => {
       throw new UsageError(`${subject} is no ${server}: ${describe(error)}`);
     });
   }
@@ -40,7 +40,7 @@ export function programs(program: Command): void {
     .argument('<version|path>', 'a version, or the path of a program to ask for its own')
     .option('--json', 'print the result as JSON')
     .action(async (server: Server, subject: string, { json }: { json?: boolean }) => {
-      const version = await versionNamedBy(server, subject);
+      const version = await resolveProgramVersion(server, subject);
       const why = whyUnsupported(server, version, Date.now());
       const summary = `${server} ${version} ${why ?? 'is supported'}`;
       process.exitCode = why ? EXIT.failed : EXIT.done;
@@ -51,7 +51,11 @@ export function programs(program: Command): void {
     .command('fetch')
     .description("download one of the makers' releases, check it against its checksum, and print its path")
     .addArgument(serverArgument())
-    .option('--release <version>', 'which one (default: the one that Quorate recommends)', release)
+    .option(
+      '--release <version>',
+      'which one (default: the one that Quorate recommends)',
+      parseReleaseVersion,
+    )
     .option('--to <folder>', 'where each release gets a folder of its own', path, '/usr/local/lib/quorate')
     .option('--json', 'print the result as JSON')
     .action(async (server: Server, flags: { release?: string; to: string; json?: boolean }) => {

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { UsageError } from '../../../shared/contracts/errors.ts';
-import { someOf } from '../../../shared/runtime/words.ts';
+import { listSome } from '../../../shared/runtime/words.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { print, printJson, printWarnings } from '../../../shared/terminal/print.ts';
 import { type ClientFlags, clientCommand, commaList, paths } from '../flags.ts';
@@ -33,7 +33,7 @@ async function run(names: string[], flags: Flags): Promise<void> {
       ? line(dryRun ? 'Would readmit' : 'Readmitted', readmitted)
       : ['There is nobody to readmit.']),
     ...line(dryRun ? 'Would revoke' : 'Revoked', revoked),
-    ...(held.length > 0 ? [`Still held: ${someOf(held)}. Readmit or revoke each by name.`] : []),
+    ...(held.length > 0 ? [`Still held: ${listSome(held)}. Readmit or revoke each by name.`] : []),
   );
 }
 

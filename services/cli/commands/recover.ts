@@ -19,14 +19,15 @@ export const recover = (program: Command) =>
     .action((cluster: string, flags: Flags) =>
       runChange(flags, {
         cluster,
-        did: (hosts) => `Rebuilt ${cluster} on ${hosts}. Grow it back with: quorate add ${cluster} HOST…`,
+        doneLine: (hosts) =>
+          `Rebuilt ${cluster} on ${hosts}. Grow it back with: quorate add ${cluster} HOST…`,
         async send(quorate, common, options) {
           const { from, acceptRewind } = flags;
           const { incarnation } = await quorate.cluster(cluster, options);
           const body = { ...common, confirm: incarnation, from, acceptRewind };
-          const rehearsal = await quorate.send(cluster, 'recover', { ...body, dryRun: true }, options);
-          if (flags.dryRun) return rehearsal;
-          const { warnings } = rehearsal;
+          const preview = await quorate.send(cluster, 'recover', { ...body, dryRun: true }, options);
+          if (flags.dryRun) return preview;
+          const { warnings } = preview;
           printWarnings(warnings);
           if (!flags.yes) {
             const message = `this replaces ${cluster} with a new cluster, made from the data of one survivor`;
@@ -34,10 +35,10 @@ export const recover = (program: Command) =>
             throw new DetailedError({ code: 'usage', message, hint }, { warnings });
           }
           const receipt = await quorate.send(cluster, 'recover', body, options);
-          const unsaid = receipt.warnings.filter(
+          const newWarnings = receipt.warnings.filter(
             ({ message }) => !warnings.some((it) => it.message === message),
           );
-          return flags.json ? receipt : { ...receipt, warnings: unsaid };
+          return flags.json ? receipt : { ...receipt, warnings: newWarnings };
         },
       }),
     );

@@ -9,7 +9,13 @@ import type { CallOptions } from '../../../shared/sdk/options.ts';
 import { escapeControls, printToStderr, printWarnings } from '../../../shared/terminal/print.ts';
 import { runChange } from '../change.ts';
 import { type ChangeFlags, changeCommand, lifetime, path } from '../flags.ts';
-import { checkLifetime, checkWritable, fill, type Written, writtenIn } from '../release/folder.ts';
+import {
+  checkLifetime,
+  checkWritable,
+  readWrittenFiles,
+  type Written,
+  writeReleaseFolder,
+} from '../release/folder.ts';
 import { whoAmI } from '../session.ts';
 
 interface Flags extends ChangeFlags {
@@ -21,7 +27,7 @@ interface Flags extends ChangeFlags {
 const TTL_MS = 5 * YEAR_MS;
 
 /** Writes the cluster's files, unless an earlier run has. A dry run only checks that they could be written. */
-async function writeOut(
+async function ensureReleaseFolder(
   quorate: Quorate,
   name: string,
   { out, certTtl, dryRun }: Flags,
@@ -33,7 +39,7 @@ async function writeOut(
     .catch((error) =>
       hasCode(error, 'unreachable') || options.signal?.aborted ? Promise.reject(error) : undefined,
     );
-  const earlier = await writtenIn(out, view ?? { name });
+  const earlier = await readWrittenFiles(out, view ?? { name });
   if (earlier) {
     checkLifetime(out, earlier, certTtl);
     return earlier;
@@ -41,7 +47,7 @@ async function writeOut(
   await checkWritable(out);
   const certTtlMs = certTtl ?? TTL_MS;
 
-  async function papers(dryRun: boolean) {
+  async function exportFiles(dryRun: boolean) {
     const { handover, seq } = await quorate.send(name, 'export', { dryRun, by: whoAmI() }, options);
     if (!handover) throw new TypeError('export was answered with no handover');
     const exported = await quorate.cluster(name, options);
@@ -51,15 +57,15 @@ async function writeOut(
   }
   // The dry run comes first, so that a refusal leaves no folder. Keys leave the server only once the folder has proved
   // writable.
-  const { warnings, exported } = await papers(true);
+  const { warnings, exported } = await exportFiles(true);
   printWarnings(warnings);
   if (dryRun) {
     const hosts = list(exported.members.map(({ host }) => host));
     printToStderr(`The files of ${hosts} would first be written to ${escapeControls(out)}.`);
     return undefined;
   }
-  const written = await fill(out, exported, async () => {
-    const { files, expiresAt, exportSeq } = await papers(false);
+  const written = await writeReleaseFolder(out, exported, async () => {
+    const { files, expiresAt, exportSeq } = await exportFiles(false);
     return { files, expiresAt, exportSeq, certTtlMs };
   });
   printToStderr(`Wrote ${written.files.length} files to ${escapeControls(out)}.`);
@@ -84,7 +90,7 @@ export const release = (program: Command) =>
         outcome: `${name} is released. Nothing restarts its members until you move them to systemd: see ${escapeControls(join(out, 'README.md'))}`,
         details: () => ({ out, files: written?.files, expiresAt: written?.expiresAt }),
         async send(quorate, common, options) {
-          written = await writeOut(quorate, name, { ...flags, out }, options);
+          written = await ensureReleaseFolder(quorate, name, { ...flags, out }, options);
           return quorate.send(name, 'release', { ...common, exportSeq: written?.exportSeq }, options);
         },
       });

@@ -37,7 +37,7 @@ export const restart = (program: Command) =>
       return runChange(flags, {
         cluster,
         warnings: doubtsAboutSet(set ?? []),
-        did: (hosts) => `Restarted ${hosts}.`,
+        doneLine: (hosts) => `Restarted ${hosts}.`,
         send: (quorate, common, options) =>
           quorate.send(cluster, 'restart', { ...common, set, unset, metricsPort, allowDowntime }, options),
       });

@@ -4,7 +4,7 @@ import type { OperationView } from '../../../shared/contracts/views.ts';
 import { list } from '../../../shared/runtime/words.ts';
 import { runChange } from '../change.ts';
 import { acceptRewindOption, type ChangeFlags, changeCommand, commaList, path } from '../flags.ts';
-import { sendFrom, sourceOf } from '../snapshot-source.ts';
+import { resolveSnapshotSource, sendWithSnapshot } from '../snapshot-source.ts';
 
 interface Flags extends ChangeFlags {
   snapshot: string;
@@ -41,14 +41,14 @@ export const restore = (program: Command) =>
           'If that is what you want, add --yes. With --dry-run it only says what would happen.',
         );
       }
-      const source = await sourceOf(flags.snapshot);
+      const source = await resolveSnapshotSource(flags.snapshot);
       return runChange(flags, {
         cluster,
-        did: (_, { members }) => restoredLine(source.id, members),
+        doneLine: (_, { members }) => restoredLine(source.id, members),
         async send(quorate, common, options) {
           const { incarnation } = await quorate.cluster(cluster, options);
           const body = { ...common, confirm: incarnation, hosts, acceptRewind };
-          return sendFrom(quorate, source, {
+          return sendWithSnapshot(quorate, source, {
             cluster,
             dryRun: common.dryRun,
             signal: options.signal,

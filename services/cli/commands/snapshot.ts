@@ -6,7 +6,7 @@ import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
 import { bytes } from '../../../shared/runtime/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { checkDestination } from '../../../shared/sdk/snapshot-files.ts';
-import { savedBy } from '../../../shared/sdk/snapshots.ts';
+import { requireSavedSnapshot } from '../../../shared/sdk/snapshots.ts';
 import { follow } from '../../../shared/terminal/follow.ts';
 import { escapeControls, print, printJson, printWarnings, table } from '../../../shared/terminal/print.ts';
 import { transferProgress } from '../../../shared/terminal/progress.ts';
@@ -36,14 +36,14 @@ interface ScheduleFlags extends ChangeFlags {
 
 const UNCHANGED = { ok: true, changed: false, warnings: [], wait: undefined };
 
-function file(text: string): string {
+function outputFile(text: string): string {
   if (text !== '' && text !== '-') return text;
   throw new InvalidArgumentError(
     'Name a file: a snapshot is verified before it appears, which a pipe does not allow.',
   );
 }
 
-function describe({ id, bytes: size, host, revision }: Snapshot, cluster: string): string {
+function snapshotText({ id, bytes: size, host, revision }: Snapshot, cluster: string): string {
   const facts = [
     bytes(size),
     ...(host ? [`from ${host}`] : []),
@@ -52,7 +52,7 @@ function describe({ id, bytes: size, host, revision }: Snapshot, cluster: string
   return `snapshot ${id} of ${cluster} (${facts.join(', ')})`;
 }
 
-async function fetchTo(
+async function downloadWithProgress(
   quorate: Quorate,
   cluster: string,
   { id }: Snapshot,
@@ -81,9 +81,9 @@ async function save(cluster: string, flags: ChangeFlags & OutFlags): Promise<voi
     const { wait: _, ...accepted } = receipt;
     printWarnings(accepted.warnings);
     const operation = await follow(receipt, flags.timeout, signal);
-    const snapshot = savedBy(operation);
-    if (!flags.json) print(`Saved ${describe(snapshot, cluster)}.`);
-    if (out) await fetchTo(quorate, cluster, snapshot, out, force, signal);
+    const snapshot = requireSavedSnapshot(operation);
+    if (!flags.json) print(`Saved ${snapshotText(snapshot, cluster)}.`);
+    if (out) await downloadWithProgress(quorate, cluster, snapshot, out, force, signal);
     if (flags.json) printJson({ ...accepted, done: true, snapshot, file: out && resolve(out) });
     else if (out) print(`A copy is in ${escapeControls(out)}.`);
   });
@@ -93,12 +93,13 @@ const get = (cluster: string, id: string | undefined, flags: ClientFlags & OutFl
   withClient(flags, async (quorate, signal) => {
     const snapshot = await quorate.snapshots.find(cluster, id, { signal });
     const out = flags.out ?? `${cluster}-${snapshot.id}.db`;
-    await fetchTo(quorate, cluster, snapshot, out, flags.force ?? false, signal);
+    await downloadWithProgress(quorate, cluster, snapshot, out, flags.force ?? false, signal);
     if (flags.json) printJson({ ok: true, snapshot, file: resolve(out) });
-    else print(`Wrote ${describe(snapshot, cluster)}, of ${snapshot.takenAt}, to ${escapeControls(out)}.`);
+    else
+      print(`Wrote ${snapshotText(snapshot, cluster)}, of ${snapshot.takenAt}, to ${escapeControls(out)}.`);
   });
 
-const rowOf = (snapshot: Snapshot): string[] => [
+const snapshotRow = (snapshot: Snapshot): string[] => [
   snapshot.id,
   snapshot.takenAt.replace(/\.\d+Z$/, 'Z'),
   snapshot.cause,
@@ -113,7 +114,7 @@ async function list(cluster: string, flags: ClientFlags): Promise<void> {
   const heading = ['ID', 'TAKEN', 'CAUSE', 'SIZE', 'REVISION', 'FROM', 'ETCD', 'INCARNATION'];
   if (flags.json) printJson(snapshots);
   else if (snapshots.length === 0) print(`No snapshot is stored under the name ${cluster}.`);
-  else print(...table([heading, ...snapshots.map(rowOf)]));
+  else print(...table([heading, ...snapshots.map(snapshotRow)]));
 }
 
 async function schedule(cluster: string, flags: ScheduleFlags): Promise<void> {
@@ -141,23 +142,24 @@ export function snapshot(program: Command): void {
   const parent = program
     .command('snapshot')
     .description("save, list and download snapshots of a cluster's data");
-  const ofCluster = (command: Command) => command.argument('<cluster>', "the cluster's name", parsedBy(Name));
+  const withClusterArgument = (command: Command) =>
+    command.argument('<cluster>', "the cluster's name", parsedBy(Name));
   const force = ['--force', 'replace the file if it exists'] as const;
-  ofCluster(changeCommand(parent, 'save'))
+  withClusterArgument(changeCommand(parent, 'save'))
     .description('store a verified snapshot on the server, with every write acknowledged so far')
-    .option('--out <file>', 'also download it to this file', file)
+    .option('--out <file>', 'also download it to this file', outputFile)
     .option(...force)
     .action(save);
-  ofCluster(clientCommand(parent, 'list'))
+  withClusterArgument(clientCommand(parent, 'list'))
     .description('list the stored snapshots, newest first, also of a cluster that is gone')
     .action(list);
-  ofCluster(clientCommand(parent, 'get'))
+  withClusterArgument(clientCommand(parent, 'get'))
     .description('download a snapshot, as a file that stock etcd tools restore')
     .argument('[id]', 'which one (default: the newest that was taken from the cluster)')
-    .option('--out <file>', 'where to write it (default: CLUSTER-ID.db)', file)
+    .option('--out <file>', 'where to write it (default: CLUSTER-ID.db)', outputFile)
     .option(...force)
     .action(get);
-  ofCluster(changeCommand(parent, 'schedule'))
+  withClusterArgument(changeCommand(parent, 'schedule'))
     .description('show or change how often snapshots are taken, and how many of those are kept')
     .option('--every <duration|off>', 'how often to take one, such as 30m or 6h', interval)
     .option('--keep <count>', 'how many of the newest to keep', wholeNumber(1, 1000))

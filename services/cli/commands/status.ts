@@ -17,11 +17,11 @@ import {
 } from '../../../shared/terminal/print.ts';
 import { printSpec } from '../apply/print-spec.ts';
 import { type ClientFlags, clientCommand } from '../flags.ts';
-import { momentOf } from '../moment.ts';
 import { scheduleText } from '../output/wording.ts';
+import { parsePointInTime } from '../point-in-time.ts';
 import { withClient } from '../session.ts';
 
-function rolesOf(member: MemberView, leader: string | null): string {
+function rolesText(member: MemberView, leader: string | null): string {
   const roles = {
     leader: member.host === leader,
     witness: member.witness,
@@ -80,13 +80,13 @@ function clusterLines(view: ClusterView, colors: Colors): string[] {
     member.id ?? '-',
     escapeControls(member.version ?? '-'),
     escapeControls(member.clientUrl ?? '-'),
-    rolesOf(member, view.leader),
+    rolesText(member, view.leader),
   ]);
-  const said = new Set<string>();
+  const printed = new Set<string>();
   const section = (title: string, reasons: ClusterView['warnings']) => {
-    const fresh = reasons.filter(({ message }) => !said.has(message) && said.add(message));
-    return fresh.length > 0
-      ? ['', colors.bold(title), ...fresh.flatMap((reason) => reasonLines('- ', reason, colors))]
+    const unprinted = reasons.filter(({ message }) => !printed.has(message) && printed.add(message));
+    return unprinted.length > 0
+      ? ['', colors.bold(title), ...unprinted.flatMap((reason) => reasonLines('- ', reason, colors))]
       : [];
   };
   return [
@@ -138,7 +138,7 @@ export const status = (program: Command) =>
     .option(
       '--at <seq|time>',
       'show the cluster as it was at a sequence from "events", at a time such as 2026-03-01T14:05Z, or "10m ago"',
-      (text) => momentOf(text, new Date()),
+      (text) => parsePointInTime(text, new Date()),
     )
     .action((cluster: string | undefined, flags: ClientFlags & { spec?: boolean; at?: At }) => {
       const { at } = flags;

@@ -12,7 +12,8 @@ const versionCommand = (verb: 'upgrade' | 'downgrade', target: string) => (progr
       const { to, allowDowntime } = flags;
       return runChange(flags, {
         cluster,
-        did: (hosts, { members }) => `etcd ${escapeControls(members[0]?.version ?? to)} runs on ${hosts}.`,
+        doneLine: (hosts, { members }) =>
+          `etcd ${escapeControls(members[0]?.version ?? to)} runs on ${hosts}.`,
         send: (quorate, common, options) =>
           quorate.send(cluster, verb, { ...common, to, allowDowntime }, options),
       });

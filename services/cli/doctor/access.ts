@@ -1,6 +1,6 @@
 import type { Finding } from '../../../shared/contracts/doctor.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
-import { heldIn } from '../../../shared/domain/access/holds.ts';
+import { heldNames } from '../../../shared/domain/access/holds.ts';
 import { heldForNewer } from '../../../shared/domain/access/newer.ts';
 import { accessHeld } from '../../../shared/reasons/access.ts';
 import { count } from '../../../shared/runtime/words.ts';
@@ -13,7 +13,7 @@ export async function examineAccess(quorate: Quorate, signal: AbortSignal): Prom
     if (!(error instanceof QuorateError) || signal.aborted) throw error;
     return [];
   });
-  const held = heldIn(grants);
+  const held = heldNames(grants);
   const newer = heldForNewer(grants);
   const problems = [...(held.length > 0 ? [accessHeld(held)] : []), ...(newer ? [newer] : [])];
   if (problems.length === 0) return [];

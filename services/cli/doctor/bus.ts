@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import { BusError } from '../../../shared/bus/bus.ts';
 import type { NatsBus } from '../../../shared/bus/nats/bus.ts';
-import { jetStreamCodeOf } from '../../../shared/bus/nats/errors.ts';
+import { jetStreamCode } from '../../../shared/bus/nats/errors.ts';
 import { NO_SUCH_STREAM } from '../../../shared/bus/nats/log.ts';
 import { askNodes } from '../../../shared/bus/nats/nodes.ts';
 import type { Finding } from '../../../shared/contracts/doctor.ts';
-import { errnoOf, hasCode, QuorateError, Reason } from '../../../shared/contracts/errors.ts';
+import { errnoCode, hasCode, QuorateError, Reason } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { STREAM, subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
@@ -13,8 +13,8 @@ import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
 import { entries } from '../../../shared/runtime/words.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
 import { examineAccess } from './access.ts';
-import { examineNode, notesOnNats } from './end-of-life.ts';
-import { examineReplicas, notesOnSyncing } from './replicas.ts';
+import { examineNode, natsEndOfLifeNotes } from './end-of-life.ts';
+import { examineReplicas, fsyncNotes } from './replicas.ts';
 
 /** The status with which NATS answers if the server or the account has no JetStream. */
 const JETSTREAM_OFF = '503';
@@ -24,7 +24,12 @@ interface Views {
   clusters: ClusterView[];
 }
 
-const finding = (name: string, summary: string, problems: Reason[] = [], notes: Reason[] = []): Finding => ({
+const controlPlaneFinding = (
+  name: string,
+  summary: string,
+  problems: Reason[] = [],
+  notes: Reason[] = [],
+): Finding => ({
   area: 'control-plane',
   name,
   summary,
@@ -32,8 +37,8 @@ const finding = (name: string, summary: string, problems: Reason[] = [], notes: 
   notes,
 });
 
-const silent = (part: 'controller' | 'projector', consequence: string): Finding =>
-  finding(part, 'does not answer', [
+const silentFinding = (part: 'controller' | 'projector', consequence: string): Finding =>
+  controlPlaneFinding(part, 'does not answer', [
     {
       code: `${part}-silent`,
       message: `no ${part} answers, so ${consequence}`,
@@ -41,15 +46,15 @@ const silent = (part: 'controller' | 'projector', consequence: string): Finding 
     },
   ]);
 
-function faultOfLog(error: BusError): Reason {
-  if (errnoOf(error.cause) === JETSTREAM_OFF) {
+function explainLogError(error: BusError): Reason {
+  if (errnoCode(error.cause) === JETSTREAM_OFF) {
     return {
       code: 'jetstream-off',
       message: 'JetStream is not enabled on this bus, so there is nowhere to keep the log',
       hint: 'Start nats-server with JetStream (-js), and enable it for this account.',
     };
   }
-  if (jetStreamCodeOf(error.cause) === NO_SUCH_STREAM) {
+  if (jetStreamCode(error.cause) === NO_SUCH_STREAM) {
     return {
       code: 'log-missing',
       message: `this bus has no stream ${STREAM}`,
@@ -64,7 +69,7 @@ function faultOfLog(error: BusError): Reason {
 }
 
 /** Returns the servers' storage faults, which a projector attaches to every list. */
-async function serverFaults(bus: NatsBus): Promise<Reason[]> {
+async function fetchServerFaults(bus: NatsBus): Promise<Reason[]> {
   try {
     const query = { limit: 1, timeoutMs: 0 };
     const answer = await bus.request(subjects.queryHosts, query, TIMING.requestTimeoutMs);
@@ -78,25 +83,25 @@ async function serverFaults(bus: NatsBus): Promise<Reason[]> {
 }
 
 async function examineNats(bus: NatsBus): Promise<Finding[]> {
-  const [replication, greetings, nodes, faults] = await Promise.all([
+  const [replication, servers, nodes, faults] = await Promise.all([
     bus.log.replication().catch((error) => (error instanceof BusError ? error : Promise.reject(error))),
     // This fails only without a connection, which the log's finding reports.
-    bus.greetings().catch(() => []),
+    bus.serverInfos().catch(() => []),
     bus.clustered ? askNodes(bus) : [],
-    serverFaults(bus),
+    fetchServerFaults(bus),
   ]);
-  const versions = [...new Set(greetings.map(({ version }) => version))];
+  const versions = [...new Set(servers.map(({ version }) => version))];
   const summary = `nats-server ${versions.join(' and ') || 'of an unknown version'}`;
   const synced = nodes.filter(({ syncs }) => syncs).map(({ name }) => name);
   const fsync = synced.length > 0 ? `, with fsync on ${synced.join(', ')}` : '';
-  const notes = [...notesOnSyncing(greetings, nodes), ...notesOnNats(versions)];
-  const server = finding('bus', `${summary}${fsync}`, [], notes);
+  const notes = [...fsyncNotes(servers, nodes), ...natsEndOfLifeNotes(versions)];
+  const server = controlPlaneFinding('bus', `${summary}${fsync}`, [], notes);
   if (replication instanceof BusError)
-    return [server, finding('log', 'cannot be read', [...faults, faultOfLog(replication)])];
+    return [server, controlPlaneFinding('log', 'cannot be read', [...faults, explainLogError(replication)])];
   return [
     server,
-    finding('log', `stream ${STREAM} holds ${entries(replication.lastSeq)}`, faults),
-    ...(bus.clustered ? [examineReplicas(replication, greetings, nodes)] : []),
+    controlPlaneFinding('log', `stream ${STREAM} holds ${entries(replication.lastSeq)}`, faults),
+    ...(bus.clustered ? [examineReplicas(replication, servers, nodes)] : []),
   ];
 }
 
@@ -109,13 +114,14 @@ async function examineController(quorate: Quorate, signal: AbortSignal): Promise
     signal.throwIfAborted();
     if (!(error instanceof QuorateError) || error.code === 'forbidden') throw error;
     if (error.code === 'unreachable')
-      return silent('controller', 'no command is taken and nothing is repaired');
-    if (error.code !== 'unknown-host') return finding('controller', 'refuses commands', [error.toJSON()]);
+      return silentFinding('controller', 'no command is taken and nothing is repaired');
+    if (error.code !== 'unknown-host')
+      return controlPlaneFinding('controller', 'refuses commands', [error.toJSON()]);
   }
-  return finding('controller', 'answers');
+  return controlPlaneFinding('controller', 'answers');
 }
 
-async function viewsOf(quorate: Quorate, signal: AbortSignal): Promise<Views | undefined> {
+async function fetchViews(quorate: Quorate, signal: AbortSignal): Promise<Views | undefined> {
   try {
     const [hosts, clusters] = await Promise.all([quorate.hosts({ signal }), quorate.clusters({ signal })]);
     return { hosts, clusters };
@@ -133,7 +139,7 @@ export async function examineBus(
 ): Promise<{ findings: Finding[]; views: Views | undefined }> {
   const [controller, views, access] = await Promise.all([
     examineController(quorate, signal),
-    viewsOf(quorate, signal),
+    fetchViews(quorate, signal),
     examineAccess(quorate, signal),
   ]);
   // NATS is examined last, so that this client has had time to leave a node that is cut off.
@@ -144,8 +150,8 @@ export async function examineBus(
     hint: 'On each, run: quorate agent --credentials FILE --dir DIR',
   };
   const projector = views
-    ? finding('projector', 'answers', [], views.hosts.length === 0 ? [noHosts] : [])
-    : silent('projector', 'hosts and clusters could not be checked');
+    ? controlPlaneFinding('projector', 'answers', [], views.hosts.length === 0 ? [noHosts] : [])
+    : silentFinding('projector', 'hosts and clusters could not be checked');
   const node = examineNode(process.versions.node, views?.hosts ?? [], Date.now());
   return { findings: [...nats, controller, projector, ...access, node], views };
 }

@@ -2,28 +2,28 @@ import type { Finding } from '../../../shared/contracts/doctor.ts';
 import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { doubtsAboutRelease } from '../../../shared/etcd/choose-version.ts';
-import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
+import { derivePublicKey, newKey } from '../../../shared/pki/keys.ts';
 import type { Quorate } from '../../../shared/sdk/client.ts';
-import { distinct, examineEach } from './findings.ts';
+import { distinctReasons, examineEach } from './findings.ts';
 
 /** These warnings describe an operator's own choice, so they count as notes and not as problems. */
-const CHOICES = ['paused', 'even-size'];
+const DELIBERATE_CODES = ['paused', 'even-size'];
 
 function examineCluster({ name, health, summary, members, operations, warnings }: ClusterView): Finding {
-  const waitsOf = (state: 'running' | 'blocked') =>
+  const waitReasons = (state: 'running' | 'blocked') =>
     operations.filter((operation) => operation.state === state).flatMap(({ waitingFor }) => waitingFor);
   const causes = [
     ...members.flatMap(({ reason }) => reason ?? []),
-    ...waitsOf('blocked'),
-    ...warnings.filter(({ code }) => !CHOICES.includes(code)),
+    ...waitReasons('blocked'),
+    ...warnings.filter(({ code }) => !DELIBERATE_CODES.includes(code)),
   ];
-  const problems = distinct(causes);
+  const problems = distinctReasons(causes);
   if (health !== 'healthy' && problems.length === 0)
     problems.push({ code: `cluster-${health}`, message: summary, hint: `See: quorate status ${name}` });
   const versions = [...new Set(members.flatMap(({ version }) => version ?? []))];
   const notes = [
-    ...waitsOf('running'),
-    ...warnings.filter(({ code }) => CHOICES.includes(code)),
+    ...waitReasons('running'),
+    ...warnings.filter(({ code }) => DELIBERATE_CODES.includes(code)),
     ...versions.flatMap((version) => doubtsAboutRelease(version, Date.now())),
   ];
   return {
@@ -36,7 +36,7 @@ function examineCluster({ name, health, summary, members, operations, warnings }
 }
 
 /** Checks that the controller can sign. A wrong secret would otherwise go unnoticed until a renewal is due. */
-async function signingRefusal(
+async function checkSigning(
   quorate: Quorate,
   cluster: string,
   publicKey: string,
@@ -62,11 +62,11 @@ export function examineClusters(
   quorate: Quorate | undefined,
   signal: AbortSignal,
 ): Promise<Finding[]> {
-  const publicKey = publicKeyOf(newKey());
+  const publicKey = derivePublicKey(newKey());
   async function examine(view: ClusterView): Promise<Finding> {
     const finding = examineCluster(view);
     const refusal =
-      quorate && view.tls === 'on' && (await signingRefusal(quorate, view.name, publicKey, signal));
+      quorate && view.tls === 'on' && (await checkSigning(quorate, view.name, publicKey, signal));
     if (!refusal) return finding;
     if (refusal.code === 'wrong-secret') return { ...finding, problems: [...finding.problems, refusal] };
     const note: Reason = {

@@ -2,10 +2,10 @@ import { endOfNode, isNatsPastItsEnd, OLDEST_MAINTAINED_NATS } from '../../../sh
 import type { Finding } from '../../../shared/contracts/doctor.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { HostView } from '../../../shared/contracts/views.ts';
-import { list, someOf } from '../../../shared/runtime/words.ts';
+import { list, listSome } from '../../../shared/runtime/words.ts';
 
 /** Returns a note for each of these nats-server versions that is past its end of life. */
-export const notesOnNats = (versions: string[]): Reason[] =>
+export const natsEndOfLifeNotes = (versions: string[]): Reason[] =>
   versions.filter(isNatsPastItsEnd).map(
     (version): Reason => ({
       code: 'nats-end-of-life',
@@ -16,11 +16,11 @@ export const notesOnNats = (versions: string[]): Reason[] =>
 
 /** Examines the Node versions of the agents and of this process (`ownVersion`). */
 export function examineNode(
-  own: string,
+  ownVersion: string,
   hosts: Pick<HostView, 'name' | 'nodeVersion'>[],
   wallMs: number,
 ): Finding {
-  const all = [{ name: 'this machine', nodeVersion: own }, ...hosts];
+  const all = [{ name: 'this machine', nodeVersion: ownVersion }, ...hosts];
   const versions = [...new Set(all.flatMap(({ nodeVersion }) => nodeVersion ?? []))];
   const notes = versions.flatMap((version): Reason | Reason[] => {
     const day = endOfNode(version, wallMs);
@@ -28,7 +28,7 @@ export function examineNode(
     const places = all.filter(({ nodeVersion }) => nodeVersion === version).map(({ name }) => name);
     return {
       code: 'node-end-of-life',
-      message: `Node ${version}, on ${someOf(places, 'other host')}, reached its end of life on ${day}`,
+      message: `Node ${version}, on ${listSome(places, 'other host')}, reached its end of life on ${day}`,
       hint: "Install a maintained release of Node, and restart Quorate's services: etcd runs on. A distribution may go on mending its own package for longer.",
     };
   });

@@ -3,7 +3,7 @@ import type { Reason } from '../../../shared/contracts/errors.ts';
 import { abortable } from '../../../shared/runtime/abort.ts';
 
 /** Examining a whole fleet at once would exceed the controller's limits. */
-const EXAMINED_AT_ONCE = 100;
+const CONCURRENCY = 100;
 
 export async function examineEach<View>(
   views: View[],
@@ -12,17 +12,17 @@ export async function examineEach<View>(
 ): Promise<Finding[]> {
   const findings: Finding[] = [];
   const waiting = views.entries();
-  async function takeTurns(): Promise<void> {
+  async function runWorker(): Promise<void> {
     for (const [index, view] of waiting) {
       signal.throwIfAborted();
       findings[index] = await examine(view);
     }
   }
-  await abortable(Promise.all(Array.from({ length: EXAMINED_AT_ONCE }, takeTurns)), signal);
+  await abortable(Promise.all(Array.from({ length: CONCURRENCY }, runWorker)), signal);
   return findings;
 }
 
 /** Drops reasons with the same message, since a host's fault is also reported for its member. */
-export const distinct = (reasons: Reason[]): Reason[] => [
+export const distinctReasons = (reasons: Reason[]): Reason[] => [
   ...new Map(reasons.map((reason) => [reason.message, reason])).values(),
 ];

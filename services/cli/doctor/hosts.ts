@@ -8,13 +8,13 @@ import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { HostView } from '../../../shared/contracts/views.ts';
 import { checkAgents } from '../../../shared/domain/engine/capabilities.ts';
-import { installToolFor } from '../../../shared/etcd/choose-version.ts';
+import { installToolHint } from '../../../shared/etcd/choose-version.ts';
 import { toolSuits } from '../../../shared/etcd/releases.ts';
 import { agentSilent } from '../../../shared/reasons/hosts.ts';
 import { list } from '../../../shared/runtime/words.ts';
 import { examineEach } from './findings.ts';
 
-async function checkUp({ name, address, ports }: HostView, bus: Bus): Promise<Reason[]> {
+async function requestHostChecks({ name, address, ports }: HostView, bus: Bus): Promise<Reason[]> {
   const unanswered = (why: string): Reason => ({
     code: 'check-up-unanswered',
     host: name,
@@ -38,7 +38,7 @@ async function checkUp({ name, address, ports }: HostView, bus: Bus): Promise<Re
 }
 
 /** Notes the etcd versions that a host cannot restore, so that an operator learns of them before an outage. */
-export function notesOnRestoreTools({ name, etcdVersions, restoreTools }: HostView): Reason[] {
+export function restoreToolNotes({ name, etcdVersions, restoreTools }: HostView): Reason[] {
   if (!restoreTools) return [];
   return etcdVersions
     .filter((etcd) => !restoreTools.some(({ version }) => toolSuits(version, etcd)))
@@ -47,7 +47,7 @@ export function notesOnRestoreTools({ name, etcdVersions, restoreTools }: HostVi
         code: 'restore-tool-missing',
         host: name,
         message: `${name} has no tool that restores a snapshot for etcd ${etcd}, so no cluster on that version can be restored or recovered there`,
-        hint: installToolFor(etcd),
+        hint: installToolHint(etcd),
       }),
     );
 }
@@ -87,8 +87,8 @@ async function examineHost(view: HostView, bus: Bus): Promise<Finding> {
     area: 'host',
     name,
     summary: facts.filter(Boolean).join(', '),
-    problems: [...(online ? await checkUp(view, bus) : silence), ...warnings],
-    notes: [...(drained ? [drainNote] : []), ...(outdated ? [outdated] : []), ...notesOnRestoreTools(view)],
+    problems: [...(online ? await requestHostChecks(view, bus) : silence), ...warnings],
+    notes: [...(drained ? [drainNote] : []), ...(outdated ? [outdated] : []), ...restoreToolNotes(view)],
   };
 }
 

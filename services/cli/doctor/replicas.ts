@@ -1,17 +1,17 @@
 import { accessStale, type BusNode } from '../../../shared/bus/nats/nodes.ts';
 import {
-  doubtAbout,
+  checkFreshness,
   isSafeToReplicate,
   type Replica,
   type Replication,
   replicasUnsafe,
 } from '../../../shared/bus/nats/replicas.ts';
-import { type Greeting, OWN_BUS } from '../../../shared/bus/nats/server-info.ts';
+import { OWN_BUS, type ServerInfo } from '../../../shared/bus/nats/server-info.ts';
 import type { Finding } from '../../../shared/contracts/doctor.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { count } from '../../../shared/runtime/words.ts';
 
-function faultOf({ name, state, lag }: Replica): Reason[] {
+function replicaProblems({ name, state, lag }: Replica): Reason[] {
   if (state === 'offline') {
     const hint = 'Start that node, or mend its routes. The log needs a majority of its replicas.';
     return [
@@ -26,25 +26,25 @@ function faultOf({ name, state, lag }: Replica): Reason[] {
   ];
 }
 
-function faultsOf(replication: Replication, old: Greeting[]): Reason[] {
+function replicationProblems(replication: Replication, old: ServerInfo[]): Reason[] {
   if (replication.copies <= 1) return [];
-  const doubt = doubtAbout(replication);
-  const led = replication.replicas.some(({ state }) => state === 'leader');
+  const quorumProblem = checkFreshness(replication);
+  const hasLeader = replication.replicas.some(({ state }) => state === 'leader');
   const hint = 'An election takes up to ten seconds. If this lasts, bring back a majority of the NATS nodes.';
   return [
     ...old.map(({ server_name, version }) => replicasUnsafe(server_name, version, true)),
-    ...(doubt
-      ? [{ code: 'log-no-quorum' as const, message: `${doubt}, so nothing can be decided`, hint }]
+    ...(quorumProblem
+      ? [{ code: 'log-no-quorum' as const, message: `${quorumProblem}, so nothing can be decided`, hint }]
       : []),
     // Only a leader knows the state of the other replicas.
-    ...(led ? replication.replicas.flatMap(faultOf) : []),
+    ...(hasLeader ? replication.replicas.flatMap(replicaProblems) : []),
   ];
 }
 
 /** Examines the log's replicas on a clustered bus. */
-export function examineReplicas(replication: Replication, greetings: Greeting[], nodes: BusNode[]): Finding {
+export function examineReplicas(replication: Replication, servers: ServerInfo[], nodes: BusNode[]): Finding {
   const { copies, replicas } = replication;
-  const old = greetings.filter(({ version }) => !isSafeToReplicate(version));
+  const old = servers.filter(({ version }) => !isSafeToReplicate(version));
   const newest = Math.max(...nodes.map(({ grants }) => grants));
   const stale = nodes.filter(({ grants }) => grants < newest);
   const single: Reason = {
@@ -57,7 +57,7 @@ export function examineReplicas(replication: Replication, greetings: Greeting[],
     area: 'control-plane',
     name: 'replicas',
     summary: `${count(copies, 'replica')}: ${states.join(', ')}`,
-    problems: [...faultsOf(replication, old), ...(stale.length > 0 ? [accessStale(stale)] : [])],
+    problems: [...replicationProblems(replication, old), ...(stale.length > 0 ? [accessStale(stale)] : [])],
     notes: copies <= 1 ? [single] : [],
   };
 }
@@ -66,15 +66,15 @@ export function examineReplicas(replication: Replication, greetings: Greeting[],
  * Notes NATS servers that may acknowledge an event before it is on disk. A client cannot read `sync_interval`, so this
  * relies on what `nodes` report, or on a version that lacks the setting.
  */
-export function notesOnSyncing(greetings: Greeting[], nodes: BusNode[]): Reason[] {
+export function fsyncNotes(servers: ServerInfo[], nodes: BusNode[]): Reason[] {
   const unsynced = (who: string, hint: string): Reason => ({
     code: 'bus-no-fsync',
     message: `${who} acknowledges events before they are on disk, so a power cut can lose the last minutes of the log`,
     hint,
   });
   // Quorate syncs the store of its own bus, whatever the version.
-  if (greetings[0]?.server_name === OWN_BUS) return [];
-  const old = greetings.find(({ version }) => /^2\.\d\./.test(version));
+  if (servers[0]?.server_name === OWN_BUS) return [];
+  const old = servers.find(({ version }) => /^2\.\d\./.test(version));
   if (old) {
     const hint = 'Use 2.10.23 or later with "sync_interval: always", or let "quorate server" run the bus.';
     return [unsynced(`nats-server ${old.version}`, hint)];

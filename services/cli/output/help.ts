@@ -1,10 +1,10 @@
 import { type Command, Help, type HelpConfiguration, type Option } from 'commander';
 import { SHARED_GROUPS } from '../flags.ts';
 
-const pathOf = (command: Command): string =>
-  command.parent ? `${pathOf(command.parent)} ${command.name()}` : command.name();
+const commandPath = (command: Command): string =>
+  command.parent ? `${commandPath(command.parent)} ${command.name()}` : command.name();
 
-function argumentsOf({ registeredArguments }: Command): string[] {
+function argumentTerms({ registeredArguments }: Command): string[] {
   return registeredArguments.map((argument) => {
     const name = `${argument.name()}${argument.variadic ? '...' : ''}`;
     return argument.required ? `<${name}>` : `[${name}]`;
@@ -17,16 +17,16 @@ const isRequired = (option: Option, { parent }: Command): boolean =>
   parent?.options.some(({ long, mandatory }) => mandatory && long === option.long) === true;
 
 /** Lists arguments before required flags, because a flag with several values would swallow a later argument. */
-function usageOf(command: Command): string {
+function formatUsage(command: Command): string {
   const required = command.options.filter((option) => isRequired(option, command));
-  const words = [...argumentsOf(command), ...required.map(({ flags }) => flags.replace(/, --[\w-]+/, ''))];
+  const words = [...argumentTerms(command), ...required.map(({ flags }) => flags.replace(/, --[\w-]+/, ''))];
   if (command.commands.length === 0) return [...words, '[options]'].join(' ');
   const runsItself = command.parent && command.options.length > 0;
   return runsItself ? [...words, '[options] [command]'].join(' ') : '<command>';
 }
 
 const LAYOUT: HelpConfiguration = {
-  subcommandTerm: (command) => [command.name(), ...argumentsOf(command)].join(' '),
+  subcommandTerm: (command) => [command.name(), ...argumentTerms(command)].join(' '),
   groupItems(_all, visible, groupOf) {
     const rank = (item: (typeof visible)[number]) => Object.values(SHARED_GROUPS).indexOf(groupOf(item));
     return new Help().groupItems(
@@ -39,9 +39,9 @@ const LAYOUT: HelpConfiguration = {
 
 /** Gives a command and its subcommands a usage line, which is also printed after each usage error. */
 export function withHelp(command: Command): Command {
-  const usage = usageOf(command);
+  const usage = formatUsage(command);
   command.usage(usage).configureHelp(LAYOUT);
-  command.showHelpAfterError(`  Usage: ${pathOf(command)} ${usage}. See --help.`);
+  command.showHelpAfterError(`  Usage: ${commandPath(command)} ${usage}. See --help.`);
   for (const below of command.commands) withHelp(below);
   return command;
 }

@@ -1,5 +1,5 @@
 import type { PlannedStep } from '../../../shared/contracts/commands.ts';
-import { durationText } from '../../../shared/contracts/duration.ts';
+import { formatDuration } from '../../../shared/contracts/duration.ts';
 import type { Schedule } from '../../../shared/contracts/snapshots.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { table } from '../../../shared/terminal/print.ts';
@@ -9,7 +9,7 @@ import { table } from '../../../shared/terminal/print.ts';
 export const scheduleText = ({ everyMs, keep, keepDaily }: Schedule): string =>
   everyMs === 0
     ? 'none scheduled'
-    : `every ${durationText(everyMs)}, keeping the newest ${keep}${keepDaily > 0 ? ` and ${keepDaily} daily` : ''}`;
+    : `every ${formatDuration(everyMs)}, keeping the newest ${keep}${keepDaily > 0 ? ` and ${keepDaily} daily` : ''}`;
 
 export function stepLines(steps: PlannedStep[]): string[] {
   if (steps.length === 0) return ['No steps would be taken now.'];

@@ -38,7 +38,7 @@ const formatLines = (tree: Tree): string[] =>
   });
 
 /** Returns a file that configures etcd as these flags do, and the flags that such a file cannot express. */
-export function configOf(flags: Record<string, string>): { text: string; leftOut: string[] } {
+export function buildEtcdConfig(flags: Record<string, string>): { text: string; leftOut: string[] } {
   const top: Tree = {};
   const sections: Record<string, Tree> = {};
   const leftOut: string[] = [];

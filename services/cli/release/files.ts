@@ -1,14 +1,14 @@
-import { addressOf } from '../../../shared/contracts/address.ts';
+import { urlAddress } from '../../../shared/contracts/address.ts';
 import { MEMBER_NAME, ROOT_USER } from '../../../shared/contracts/certificates.ts';
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Handover } from '../../../shared/contracts/handover.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { parseFlags } from '../../../shared/etcd/flags.ts';
 import { Issuer, type Subject } from '../../../shared/pki/issuer.ts';
-import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
-import { configOf } from './config.ts';
+import { derivePublicKey, newKey } from '../../../shared/pki/keys.ts';
+import { buildEtcdConfig } from './config.ts';
 import { renderReadme } from './readme.ts';
-import { CONFIG_FILE, renderSwitchScript, renderUnit, SWITCH_FILE, unitNameOf } from './service.ts';
+import { CONFIG_FILE, renderSwitchScript, renderUnit, SWITCH_FILE, systemdUnitName } from './service.ts';
 
 /** This maps relative paths to the texts of files. */
 export type Files = Record<string, string>;
@@ -38,7 +38,7 @@ async function issueCredentials(
 ) {
   const issuers = { peer: Issuer.fromPem(cas.peer), client: Issuer.fromPem(cas.client) };
   const sign = (ca: keyof typeof cas, key: string, subject: Omit<Subject, 'publicKey'>) =>
-    issuers[ca].sign({ ...subject, publicKey: publicKeyOf(key) }, now, ttlMs);
+    issuers[ca].sign({ ...subject, publicKey: derivePublicKey(key) }, now, ttlMs);
   const trusted = { 'client-ca.crt': cas.client.certificate, 'peer-ca.crt': cas.peer.certificate };
   const adminKey = newKey();
   return {
@@ -60,7 +60,7 @@ async function issueCredentials(
       const member = view.members.find(({ host }) => host === holder);
       const names = [
         MEMBER_NAME,
-        ...[member?.peerUrl, member?.clientUrl].flatMap((url) => (url ? addressOf(url) : [])),
+        ...[member?.peerUrl, member?.clientUrl].flatMap((url) => (url ? urlAddress(url) : [])),
       ];
       const local = ['localhost', '127.0.0.1', '::1'];
       const uses: Subject['uses'] = ['server', 'client'];
@@ -90,7 +90,7 @@ export async function releaseFiles(
   const files: Files = { 'README.md': renderReadme(view, handover, expiresAt), ...credentials?.shared };
   const leftOut = new Set<string>();
   for (const member of handover.members) {
-    const config = configOf({
+    const config = buildEtcdConfig({
       ...parseFlags(member.args),
       ...(credentials && TLS_FLAGS),
       // These two flags matter only to a member with no data, which must never form a second cluster.
@@ -101,7 +101,7 @@ export async function releaseFiles(
     const installed = { [CONFIG_FILE]: config.text, ...(await credentials?.issueMember(member.host)) };
     const own = {
       ...installed,
-      [unitNameOf(view.name)]: renderUnit(view.name, member),
+      [systemdUnitName(view.name)]: renderUnit(view.name, member),
       [SWITCH_FILE]: renderSwitchScript(view.name, member, Object.keys(installed)),
     };
     Object.assign(files, inFolder(`members/${member.host}`, own));

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { access, constants, readdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
-import { errnoOf, QuorateError } from '../../../shared/contracts/errors.ts';
+import { errnoCode, QuorateError } from '../../../shared/contracts/errors.ts';
 import { Count, Id, StoredName } from '../../../shared/contracts/names.ts';
 import {
   createFile,
@@ -54,7 +54,10 @@ const inTheWay = (folder: string, what: string): QuorateError =>
  * Returns what an earlier run has finished writing to the folder, if any has. It throws if the folder holds anything
  * else.
  */
-export async function writtenIn(folder: string, { name, incarnation }: Owner): Promise<Written | undefined> {
+export async function readWrittenFiles(
+  folder: string,
+  { name, incarnation }: Owner,
+): Promise<Written | undefined> {
   if ((await ifExists(stat(folder)))?.isDirectory() === false) throw inTheWay(folder, 'is no folder');
   const names = (await ifExists(readdir(folder))) ?? [];
   const manifest = await readJson(join(folder, MANIFEST), Manifest);
@@ -84,7 +87,7 @@ export async function checkWritable(folder: string): Promise<void> {
   await access(nearest, constants.W_OK | constants.X_OK).catch((error) => {
     throw new QuorateError({
       code: 'file-unwritable',
-      message: `cannot write to ${folder} (${errnoOf(error)} on ${nearest})`,
+      message: `cannot write to ${folder} (${errnoCode(error)} on ${nearest})`,
       hint: 'Give --out a folder that this user may write to. Nothing was changed.',
     });
   });
@@ -94,7 +97,7 @@ export async function checkWritable(folder: string): Promise<void> {
  * Writes the files to a private folder, so that they survive a power cut. It takes over from a run that was
  * interrupted.
  */
-export async function fill(
+export async function writeReleaseFolder(
   folder: string,
   owner: Required<Owner>,
   make: () => Promise<Omit<Written, 'files'> & { files: Files }>,
@@ -106,7 +109,7 @@ export async function fill(
   const unlock = await lockFolder(folder);
   try {
     // Another run may have got there first.
-    const earlier = await writtenIn(folder, owner);
+    const earlier = await readWrittenFiles(folder, owner);
     if (earlier) return earlier;
     const { files, ...rest } = await make();
     for (const [name, text] of Object.entries(files)) {

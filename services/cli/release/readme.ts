@@ -2,7 +2,7 @@ import type { Handover } from '../../../shared/contracts/handover.ts';
 import type { ClusterView } from '../../../shared/contracts/views.ts';
 import { list } from '../../../shared/runtime/words.ts';
 import { escapeControls, shellQuote } from '../../../shared/terminal/print.ts';
-import { CONFIG_FILE, installFolder, SWITCH_FILE, unitNameOf } from './service.ts';
+import { CONFIG_FILE, installFolder, SWITCH_FILE, systemdUnitName } from './service.ts';
 
 /** Returns when the first of the certificates that the agents left behind expires. */
 const findEarliestExpiry = ({ members }: ClusterView): string | undefined =>
@@ -81,7 +81,7 @@ For one host at a time, with the leader last${view.leader ? ` (it was ${view.lea
    \`\`\`
 
 2. Copy \`members/HOST\` to the host, and there run \`sh ${SWITCH_FILE}\` as root. It installs \`${CONFIG_FILE}\`, the keys and a
-   copy of etcd in \`${installFolder(name)}\`, stops the member, and starts it as \`${unitNameOf(name)}\`. It returns once the member
+   copy of etcd in \`${installFolder(name)}\`, stops the member, and starts it as \`${systemdUnitName(name)}\`. It returns once the member
    has rejoined.
 
 ${members.length < 3 ? 'With fewer than three members, writes stop while one restarts.' : 'The others take writes meanwhile.'}

@@ -3,7 +3,7 @@ import { escapeControls, shellQuote } from '../../../shared/terminal/print.ts';
 
 export const CONFIG_FILE = 'etcd.yaml';
 export const SWITCH_FILE = 'switch.sh';
-export const unitNameOf = (cluster: string): string => `etcd-${cluster}.service`;
+export const systemdUnitName = (cluster: string): string => `etcd-${cluster}.service`;
 /** Returns the folder on a host for a member's program, configuration and keys. */
 export const installFolder = (cluster: string): string => `/opt/etcd/${cluster}`;
 
@@ -80,19 +80,19 @@ if [ ! -e "$home/etcd" ]; then
   install -m 755 ${shellQuote(binary)} "$home/etcd.draft"
   mv "$home/etcd.draft" "$home/etcd"
 fi
-install -m 644 ${unitNameOf(cluster)} /etc/systemd/system
-systemctl enable ${unitNameOf(cluster)}
+install -m 644 ${systemdUnitName(cluster)} /etc/systemd/system
+systemctl enable ${systemdUnitName(cluster)}
 
 # systemd gives up on a disk that is late, and by itself does not go on when it comes.
 uuid=$(findmnt --noheadings --first-only --output UUID --target "$data") || uuid=
 if [ -n "$uuid" ] && [ "$uuid" != "$(findmnt --noheadings --first-only --output UUID /)" ]; then
   wants=/etc/systemd/system/$(systemd-escape --path --suffix=device "/dev/disk/by-uuid/$uuid").wants
   mkdir -p "$wants"
-  ln -sf /etc/systemd/system/${unitNameOf(cluster)} "$wants"
+  ln -sf /etc/systemd/system/${systemdUnitName(cluster)} "$wants"
 fi
 
 # This one start waits until etcd says that it is ready, however long that takes.
-waiting=/run/systemd/system/${unitNameOf(cluster)}.d
+waiting=/run/systemd/system/${systemdUnitName(cluster)}.d
 mkdir -p "$waiting"
 printf '[Service]\\nType=notify\\nTimeoutStartSec=infinity\\n' >"$waiting/switch.conf"
 trap 'rm "$waiting/switch.conf"; systemctl daemon-reload' EXIT
@@ -103,6 +103,6 @@ started_by_agent() { grep -lszxF "-e--data-dir=$data" /proc/[0-9]*/cmdline | cut
 for pid in $(started_by_agent); do kill "$pid"; done
 while [ -n "$(started_by_agent)" ]; do sleep 0.1; done
 
-systemctl start ${unitNameOf(cluster)}
+systemctl start ${systemdUnitName(cluster)}
 echo 'This member of ${cluster} now runs under systemd.'
 `;

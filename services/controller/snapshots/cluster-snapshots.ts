@@ -3,17 +3,21 @@ import type { Reason } from '../../../shared/contracts/errors.ts';
 import type { Snapshot, SnapshotOrder, SnapshotStatus } from '../../../shared/contracts/snapshots.ts';
 import { seedsInUse } from '../../../shared/domain/access/seeds.ts';
 import { newestFirst, nextSerial } from '../../../shared/domain/model/snapshot-order.ts';
-import { expired, scheduleOf, snapshotId } from '../../../shared/domain/model/snapshot-schedule.ts';
+import {
+  selectExpired,
+  snapshotId,
+  snapshotSchedule,
+} from '../../../shared/domain/model/snapshot-schedule.ts';
 import type { Cluster } from '../../../shared/domain/model/state.ts';
-import { childOf } from '../../../shared/runtime/abort.ts';
+import { childController } from '../../../shared/runtime/abort.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { bytes } from '../../../shared/runtime/words.ts';
 import type { StateCache } from '../../../shared/state/state-cache.ts';
 import { RetryState } from './retry-state.ts';
 import { ScheduleClock } from './schedule-clock.ts';
-import { reasonOf, type SnapshotStore } from './store.ts';
-import { isInterrupted, sourceFor, take } from './take.ts';
+import { type SnapshotStore, toReason } from './store.ts';
+import { chooseSource, isInterrupted, pullSnapshot } from './take.ts';
 
 const MINUTE_MS = 60_000;
 const BACKOFF = {
@@ -22,7 +26,7 @@ const BACKOFF = {
   hook: { firstMs: 5000, maxMs: 15 * MINUTE_MS },
 };
 /** The longest that a scheduled snapshot waits for an open operation. A stuck one must not stop snapshots for good. */
-const GIVES_WAY_MS = 5 * MINUTE_MS;
+const MAX_DEFERRAL_MS = 5 * MINUTE_MS;
 
 export interface SnapshotDeps extends Runtime {
   bus: Bus;
@@ -31,14 +35,14 @@ export interface SnapshotDeps extends Runtime {
 }
 
 /** A snapshot that is due. If it has no order, it is a scheduled one. */
-interface Want {
+interface DueSnapshot {
   order: SnapshotOrder | undefined;
   /** The most overdue snapshot is taken first. */
   lateMs: number;
 }
 
 /** One attempt to take a snapshot. */
-interface Take {
+interface Attempt {
   order: SnapshotOrder;
   ending: AbortController;
   /** The member that it is taken from. */
@@ -50,7 +54,7 @@ interface Take {
  * Whether an attempt has made real progress. Asking does not count, since a failing attempt begins that way too. The
  * exception is a salvage, which works for a long time before it sends anything.
  */
-const getsSomewhere = ({ order, progress }: Take): boolean =>
+const hasProgressed = ({ order, progress }: Attempt): boolean =>
   progress?.code === 'snapshot-receiving' || (progress !== undefined && order.salvage !== undefined);
 
 /** One cluster's stored snapshots, and the work on them: taking, pruning and running the hook. */
@@ -59,71 +63,71 @@ export class ClusterSnapshots {
   /** Goes up whenever the snapshot status may have changed. */
   version = 0;
   listedAt = -Infinity;
-  taking: Take | undefined;
+  taking: Attempt | undefined;
   /** The id of the snapshot on which the hook is running. */
   hooking: string | undefined;
-  readonly #shop: SnapshotDeps;
+  readonly #deps: SnapshotDeps;
   readonly #listings = new KeyedMutex();
-  readonly #timetable: ScheduleClock;
+  readonly #scheduleClock: ScheduleClock;
   /** The stored snapshots, newest first. */
   #snapshots: Snapshot[] = [];
   #overdue: boolean | undefined;
-  #owed: Snapshot[] = [];
-  #unlisted: Reason | undefined;
-  readonly #takeSetbacks: RetryState;
+  #awaitingHook: Snapshot[] = [];
+  #listFailure: Reason | undefined;
+  readonly #takeRetry: RetryState;
   /** The id of the order that `#takeRetry` is about, or undefined for the schedule. */
   #failedOrder: string | undefined;
-  readonly #hookSetbacks: RetryState;
-  #unpruned: Reason | undefined;
+  readonly #hookRetry: RetryState;
+  #pruneFailure: Reason | undefined;
 
-  constructor(name: string, shop: SnapshotDeps) {
+  constructor(name: string, deps: SnapshotDeps) {
     this.name = name;
-    this.#shop = shop;
-    this.#timetable = new ScheduleClock(shop.clock);
-    this.#takeSetbacks = new RetryState(name, shop);
-    this.#hookSetbacks = new RetryState(name, shop);
+    this.#deps = deps;
+    this.#scheduleClock = new ScheduleClock(deps.clock);
+    this.#takeRetry = new RetryState(name, deps);
+    this.#hookRetry = new RetryState(name, deps);
   }
 
   /** Reads the store. Listings run one at a time, so that an earlier one cannot hide a newly stored snapshot. */
   list(): Promise<void> {
-    const { store, clock, log } = this.#shop;
+    const { store, clock, log } = this.#deps;
     return this.#listings.run('', async () => {
       try {
         const snapshots = newestFirst(await store.list(this.name));
-        const owed = (await store.hook?.owed(this.name)) ?? [];
+        const owed = (await store.hook?.pending(this.name)) ?? [];
         this.#snapshots = snapshots;
-        this.#owed = snapshots.filter(({ id }) => owed.includes(id));
-        this.#unlisted = undefined;
+        this.#awaitingHook = snapshots.filter(({ id }) => owed.includes(id));
+        this.#listFailure = undefined;
       } catch (error) {
-        this.#unlisted = reasonOf(error, log);
+        this.#listFailure = toReason(error, log);
       }
       this.listedAt = clock.now();
       this.version++;
     });
   }
 
-  get unlisted(): boolean {
-    return this.#unlisted !== undefined;
+  get listFailed(): boolean {
+    return this.#listFailure !== undefined;
   }
 
   #find(id: string): Snapshot | undefined {
     return this.#snapshots.find((snapshot) => snapshot.id === id);
   }
 
-  #wanted(cluster: Cluster): Want | undefined {
+  #findDue(cluster: Cluster): DueSnapshot | undefined {
     const open = cluster.destroyed ? [] : cluster.orders.filter(({ id }) => !this.#find(id));
     // A salvage goes first, since any other snapshot needs the quorum that the salvage is to bring back.
     const order = open.find(({ salvage }) => salvage) ?? open[0];
     if (order) return { order, lateMs: Number.MAX_VALUE };
-    const lateMs = this.#timetable.lateByMs(cluster, this.#snapshots);
+    const lateMs = this.#scheduleClock.lateByMs(cluster, this.#snapshots);
     const changing = cluster.open.length > 0;
-    const delayMs = changing ? Math.min(GIVES_WAY_MS, scheduleOf(cluster).everyMs / 2) : 0;
+    const delayMs = changing ? Math.min(MAX_DEFERRAL_MS, snapshotSchedule(cluster).everyMs / 2) : 0;
     return lateMs >= delayMs ? { order: undefined, lateMs } : undefined;
   }
 
   /** Aborts an attempt that is no longer wanted, and returns the snapshot that could be started, if any. */
-  review(cluster: Cluster): Want | undefined {
-    const { overdue } = this.#timetable.standing(cluster, this.#snapshots);
+  review(cluster: Cluster): DueSnapshot | undefined {
+    const { overdue } = this.#scheduleClock.freshness(cluster, this.#snapshots);
     if (overdue !== this.#overdue) this.version++;
     this.#overdue = overdue;
     if (this.taking) {
@@ -132,49 +136,49 @@ export class ClusterSnapshots {
       if (!wanted || cluster.destroyed || isInterrupted(cluster, member)) ending.abort();
       return undefined;
     }
-    if (this.listedAt === -Infinity || this.#unlisted) return undefined;
-    const want = this.#wanted(cluster);
+    if (this.listedAt === -Infinity || this.#listFailure) return undefined;
+    const want = this.#findDue(cluster);
     const isMoot = !want || want.order?.id !== this.#failedOrder;
-    if (this.#takeSetbacks.reason && isMoot) {
-      this.#takeSetbacks.clear();
+    if (this.#takeRetry.reason && isMoot) {
+      this.#takeRetry.clear();
       this.version++;
     }
-    return this.#takeSetbacks.mayRetry ? want : undefined;
+    return this.#takeRetry.mayRetry ? want : undefined;
   }
 
-  async take(cluster: Cluster, want: Want): Promise<void> {
-    const { state, store, clock, random, log, signal } = this.#shop;
+  async take(cluster: Cluster, want: DueSnapshot): Promise<void> {
+    const { state, store, clock, random, log, signal } = this.#deps;
     const order = want.order ?? { id: snapshotId(clock.wall(), random.id()), cause: 'schedule' };
-    const ending = childOf(signal);
-    const taking: Take = { order, ending };
+    const ending = childController(signal);
+    const taking: Attempt = { order, ending };
     this.taking = taking;
     const onProgress = (progress: Reason) => {
       taking.progress = progress;
       this.version++;
     };
     try {
-      const source = sourceFor(order, cluster, state.input(), this.#takeSetbacks.count);
+      const source = chooseSource(order, cluster, state.input(), this.#takeRetry.count);
       taking.member = source.member;
-      const line = { ...this.#shop, signal: ending.signal };
+      const context = { ...this.#deps, signal: ending.signal };
       const startedAt = clock.now();
       const place = {
         serial: nextSerial(this.#snapshots, state.fleet.seq),
-        day: want.order ? undefined : this.#timetable.day(cluster, this.#snapshots),
+        day: want.order ? undefined : this.#scheduleClock.day(cluster, this.#snapshots),
       };
-      const snapshot = await take(line, store, { cluster, order, place, source, onProgress });
-      this.#timetable.noteTaken(snapshot.id, startedAt);
+      const snapshot = await pullSnapshot(context, store, { cluster, order, place, source, onProgress });
+      this.#scheduleClock.recordTaken(snapshot.id, startedAt);
       log.info(
         { cluster: this.name },
         `stored snapshot ${snapshot.id} from ${source.host}, ${bytes(snapshot.bytes)}`,
       );
-      this.#takeSetbacks.clear();
-      this.#hookSetbacks.retryNow();
+      this.#takeRetry.clear();
+      this.#hookRetry.retryNow();
       if (!want.order) await this.#prune(snapshot);
       await this.list();
-      if (!this.#unlisted) this.#timetable.forgetAllBut(this.#snapshots);
+      if (!this.#listFailure) this.#scheduleClock.forgetAllBut(this.#snapshots);
     } catch (error) {
       if (!ending.signal.aborted) {
-        this.#takeSetbacks.note(error, want.order ? BACKOFF.ordered : BACKOFF.scheduled);
+        this.#takeRetry.recordFailure(error, want.order ? BACKOFF.ordered : BACKOFF.scheduled);
         this.#failedOrder = want.order?.id;
       }
     } finally {
@@ -186,7 +190,7 @@ export class ClusterSnapshots {
 
   /** Deletes expired snapshots. It runs only after a new one has been verified, since older ones may be corrupt. */
   async #prune(fresh: Snapshot): Promise<void> {
-    const { state, store, log } = this.#shop;
+    const { state, store, log } = this.#deps;
     try {
       const snapshots = await store.list(this.name);
       // Another controller may just have begun a restore, or have been told to keep more snapshots.
@@ -195,33 +199,36 @@ export class ClusterSnapshots {
       if (!cluster || cluster.destroyed || cluster.incarnation !== fresh.incarnation) return;
       const needed = [fresh.id, this.hooking ?? '', ...seedsInUse(cluster).map(({ id }) => id)];
       const present = { incarnation: cluster.incarnation, needed };
-      for (const { id } of expired(snapshots, scheduleOf(cluster), present))
+      for (const { id } of selectExpired(snapshots, snapshotSchedule(cluster), present))
         await store.remove(this.name, id);
-      this.#unpruned = undefined;
+      this.#pruneFailure = undefined;
     } catch (error) {
-      const reason = reasonOf(error, log);
+      const reason = toReason(error, log);
       // If the log is unavailable, pruning after the next snapshot makes up for it.
-      if (reason.code !== 'log-unavailable') this.#unpruned = reason;
+      if (reason.code !== 'log-unavailable') this.#pruneFailure = reason;
     }
   }
 
-  get owesHook(): boolean {
+  get isHookDue(): boolean {
     return (
-      this.#hookSetbacks.mayRetry && this.#owed.length > 0 && this.hooking === undefined && !this.#unlisted
+      this.#hookRetry.mayRetry &&
+      this.#awaitingHook.length > 0 &&
+      this.hooking === undefined &&
+      !this.#listFailure
     );
   }
 
   /** Runs the hook on the newest snapshot that still needs it, since a copy of that one is worth the most. */
   async runHook(): Promise<void> {
-    const { store, signal } = this.#shop;
-    const [snapshot] = this.#owed;
+    const { store, signal } = this.#deps;
+    const [snapshot] = this.#awaitingHook;
     if (!snapshot) return;
     this.hooking = snapshot.id;
     try {
       await store.hook?.run(this.name, snapshot, signal);
-      this.#hookSetbacks.clear();
+      this.#hookRetry.clear();
     } catch (error) {
-      if (!signal.aborted) this.#hookSetbacks.note(error, BACKOFF.hook);
+      if (!signal.aborted) this.#hookRetry.recordFailure(error, BACKOFF.hook);
     }
     await this.list();
     this.hooking = undefined;
@@ -229,29 +236,29 @@ export class ClusterSnapshots {
 
   /** Why attempts fail. One failure of a scheduled snapshot may be just an election, and is retried within a second. */
   get #lastingFailure(): Reason | undefined {
-    const { reason, count } = this.#takeSetbacks;
+    const { reason, count } = this.#takeRetry;
     return this.#failedOrder !== undefined || count > 1 ? reason : undefined;
   }
 
   /** Returns the current attempt's progress, or else why the last one failed. Only an operation shows progress. */
-  #standing({ orders }: Cluster): Pick<SnapshotStatus, 'progress' | 'trouble'> {
+  #progressOrFailure({ orders }: Cluster): Pick<SnapshotStatus, 'progress' | 'trouble'> {
     const shown = orders.length > 0 ? this.taking : undefined;
     const trouble = this.#lastingFailure;
-    return !trouble || (shown && getsSomewhere(shown)) ? { progress: shown?.progress } : { trouble };
+    return !trouble || (shown && hasProgressed(shown)) ? { progress: shown?.progress } : { trouble };
   }
 
-  shelf(cluster: Cluster, more: Reason[]): SnapshotStatus {
-    const { progress, trouble } = this.#standing(cluster);
-    const hookFailure = this.#owed.length > 0 ? this.#hookSetbacks.reason : undefined;
+  status(cluster: Cluster, more: Reason[]): SnapshotStatus {
+    const { progress, trouble } = this.#progressOrFailure(cluster);
+    const hookFailure = this.#awaitingHook.length > 0 ? this.#hookRetry.reason : undefined;
     return {
       v: 1,
       cluster: this.name,
       count: this.#snapshots.length,
-      ...this.#timetable.standing(cluster, this.#snapshots),
+      ...this.#scheduleClock.freshness(cluster, this.#snapshots),
       filled: cluster.orders.flatMap(({ id }) => this.#find(id) ?? []),
       progress,
-      trouble: this.#unlisted ?? trouble,
-      warnings: [hookFailure ?? [], this.#unpruned ?? [], this.#snapshots.length > 0 ? more : []].flat(),
+      trouble: this.#listFailure ?? trouble,
+      warnings: [hookFailure ?? [], this.#pruneFailure ?? [], this.#snapshots.length > 0 ? more : []].flat(),
     };
   }
 }

@@ -8,7 +8,7 @@ import { recoveryNeeds } from '../../../shared/operations/recover/room.ts';
 import type { SnapshotStore } from './store.ts';
 
 /** A recovery stops its survivor first, so anything known to block the later steps must refuse it beforehand. */
-async function objectionToRecovery(
+async function checkRecoveryRoom(
   decision: Decision,
   input: PlannerInput,
   store: SnapshotStore,
@@ -45,7 +45,7 @@ export async function preflight(
   if (!toHold && command.verb !== 'recover') return undefined;
   const outcome = decideNow();
   if (!outcome.ok || !outcome.decision) return undefined;
-  if (!toHold) return objectionToRecovery(outcome.decision, input, store);
+  if (!toHold) return checkRecoveryRoom(outcome.decision, input, store);
   return (await store.hold(command.target, toHold.id))
     ? undefined
     : unknownSnapshot(command.target, toHold.id);

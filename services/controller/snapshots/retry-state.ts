@@ -1,7 +1,7 @@
 import type { Reason } from '../../../shared/contracts/errors.ts';
 import { backoffMs } from '../../../shared/runtime/random.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
-import { reasonOf } from './store.ts';
+import { toReason } from './store.ts';
 
 /** Counts the consecutive failures of one job on a cluster's snapshots, and says when to retry it. */
 export class RetryState {
@@ -22,9 +22,9 @@ export class RetryState {
   }
 
   /** Records a failure and backs off. A recurring cause is logged only once. */
-  note(error: unknown, backoff: Parameters<typeof backoffMs>[0]): void {
+  recordFailure(error: unknown, backoff: Parameters<typeof backoffMs>[0]): void {
     const { clock, random, log } = this.#runtime;
-    const reason = reasonOf(error, log);
+    const reason = toReason(error, log);
     if (reason.code !== this.reason?.code)
       log.warn({ cluster: this.#cluster, code: reason.code }, reason.message);
     this.reason = reason;

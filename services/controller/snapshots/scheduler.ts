@@ -4,12 +4,12 @@ import { SchedulerHeartbeat, type SnapshotStatus } from '../../../shared/contrac
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import type { Cluster } from '../../../shared/domain/model/state.ts';
-import { childOf } from '../../../shared/runtime/abort.ts';
+import { childController } from '../../../shared/runtime/abort.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { ClusterSnapshots, type SnapshotDeps } from './cluster-snapshots.ts';
 import { serveSnapshotRequests } from './serve-requests.ts';
 import { ShardOwnership } from './shard-ownership.ts';
-import { reasonOf } from './store.ts';
+import { toReason } from './store.ts';
 
 /** How much work one scheduler runs at a time. `all` is higher, so that scheduled snapshots never block orders. */
 const AT_ONCE = { scheduled: 2, all: 4, hooks: 2 };
@@ -17,136 +17,136 @@ const AT_ONCE = { scheduled: 2, all: 4, hooks: 2 };
 const REFRESH_MS = 30_000;
 const PROGRESS_MS = 250;
 /** This keeps a heartbeat far below the largest message that the bus carries. */
-const SHELVES_A_BULLETIN = 100;
+const STATUSES_PER_HEARTBEAT = 100;
 
 /** Schedulers skip the statuses in each other's heartbeats. Only state caches read them. */
 const Heartbeat = SchedulerHeartbeat.omit({ shelves: true });
 
-const APART: Reason = {
+const DIRS_DIFFER: Reason = {
   code: 'snapshot-dirs-differ',
   message: 'the servers keep snapshots in different folders, so each sees only a part of them',
   hint: 'Give all servers one --snapshot-dir on shared storage, and copy what they hold into it. Until then a restore may not find its snapshot.',
 };
 
-interface Held {
-  locker: ClusterSnapshots;
+interface OwnedCluster {
+  snapshots: ClusterSnapshots;
   ending: AbortController;
   /** The state from which its status was last built, and when that status was sent. */
-  said?: { from: string; at: number } | undefined;
+  sent?: { from: string; at: number } | undefined;
 }
 
 /** The clusters that one scheduler owns, each with its current state. */
-type Share = { locker: ClusterSnapshots; cluster: Cluster }[];
+type Share = { snapshots: ClusterSnapshots; cluster: Cluster }[];
 
 /** Takes the ordered and the scheduled snapshots of its share of the clusters, and publishes their snapshot status. */
 export class SnapshotScheduler {
-  readonly #shop: SnapshotDeps;
+  readonly #deps: SnapshotDeps;
   readonly #id: string;
-  readonly #colleagues: ShardOwnership;
-  readonly #held = new Map<string, Held>();
+  readonly #ownership: ShardOwnership;
+  readonly #owned = new Map<string, OwnedCluster>();
   readonly #work = new Set<Promise<void>>();
-  readonly #stirred: Notifier;
-  readonly #unlisted: Notifier;
-  #store: string | undefined;
-  #complained = false;
-  #bulletins = 0;
-  #spokeAt = -Infinity;
+  readonly #workNotifier: Notifier;
+  readonly #listNotifier: Notifier;
+  #storeId: string | undefined;
+  #warned = false;
+  #heartbeats = 0;
+  #publishedAt = -Infinity;
 
-  constructor(shop: SnapshotDeps) {
-    this.#shop = shop;
-    this.#id = shop.random.id();
-    this.#colleagues = new ShardOwnership(this.#id);
-    this.#stirred = new Notifier(shop.clock);
-    this.#unlisted = new Notifier(shop.clock);
+  constructor(deps: SnapshotDeps) {
+    this.#deps = deps;
+    this.#id = deps.random.id();
+    this.#ownership = new ShardOwnership(this.#id);
+    this.#workNotifier = new Notifier(deps.clock);
+    this.#listNotifier = new Notifier(deps.clock);
   }
 
   /** Call this when a cluster has changed in a way that cannot wait for the next sweep. */
   wake(): void {
-    this.#stirred.notify();
+    this.#workNotifier.notify();
   }
 
   async run(): Promise<void> {
-    const { bus, clock } = this.#shop;
-    const closeCounter = serveSnapshotRequests(this.#shop, this.#id, (cluster) =>
-      this.#held.get(cluster)?.locker.list(),
+    const { bus, clock } = this.#deps;
+    const stopServing = serveSnapshotRequests(this.#deps, this.#id, (cluster) =>
+      this.#owned.get(cluster)?.snapshots.list(),
     );
     const subscriptions = [
-      bus.subscribe(subjects.shelves, ({ body }) => {
-        const bulletin = parseBody(Heartbeat, body, Infinity);
-        if (bulletin.ok && this.#colleagues.hear(bulletin.value, clock.now())) this.#repeat();
+      bus.subscribe(subjects.snapshotStatuses, ({ body }) => {
+        const heartbeat = parseBody(Heartbeat, body, Infinity);
+        if (heartbeat.ok && this.#ownership.recordHeartbeat(heartbeat.value, clock.now())) this.#resendAll();
       }),
-      bus.subscribe(subjects.rollCall, () => this.#repeat()),
+      bus.subscribe(subjects.rollCall, () => this.#resendAll()),
     ];
     try {
       await this.#inspectStore();
-      await Promise.all([this.#keep(), this.#list()]);
+      await Promise.all([this.#workLoop(), this.#listLoop()]);
     } finally {
       for (const unsubscribe of subscriptions) unsubscribe();
       this.#publish([], true);
-      await Promise.all([closeCounter(), ...this.#work]);
+      await Promise.all([stopServing(), ...this.#work]);
     }
   }
 
   /** Sends every status again, because a new listener has appeared. */
-  #repeat(): void {
-    for (const held of this.#held.values()) held.said = undefined;
-    this.#spokeAt = -Infinity;
+  #resendAll(): void {
+    for (const owned of this.#owned.values()) owned.sent = undefined;
+    this.#publishedAt = -Infinity;
     this.wake();
   }
 
-  async #keep(): Promise<void> {
-    const { state, clock, signal } = this.#shop;
+  async #workLoop(): Promise<void> {
+    const { state, clock, signal } = this.#deps;
     let listenedAt: number | undefined;
     while (!signal.aborted) {
-      const next = this.#stirred.listen();
+      const next = this.#workNotifier.listen();
       const now = clock.now();
       // A scheduler that cannot read the log stops its heartbeats, so that the others take over.
       listenedAt = state.current ? (listenedAt ?? now) : undefined;
-      const acquainted = listenedAt !== undefined && now - listenedAt >= TIMING.rollCallMs;
-      if (acquainted) this.#assignWork(this.#share());
-      if (listenedAt !== undefined) this.#speak();
-      const busy = !acquainted || [...this.#held.values()].some(({ locker }) => locker.taking);
+      const knowsPeers = listenedAt !== undefined && now - listenedAt >= TIMING.rollCallMs;
+      if (knowsPeers) this.#assignWork(this.#updateShare());
+      if (listenedAt !== undefined) this.#publishStatuses();
+      const busy = !knowsPeers || [...this.#owned.values()].some(({ snapshots }) => snapshots.taking);
       await next(busy ? PROGRESS_MS : TIMING.sweepMs, signal);
     }
   }
 
   /** Acquires and releases clusters as schedulers come and go, and returns those that this one owns. */
-  #share(): Share {
-    const { state, clock, store, signal } = this.#shop;
-    this.#colleagues.review(this.#store, clock.now());
+  #updateShare(): Share {
+    const { state, clock, store, signal } = this.#deps;
+    this.#ownership.review(this.#storeId, clock.now());
     const isOwn = (cluster: Cluster | undefined) =>
-      cluster && (!cluster.destroyed || store.hook) && this.#colleagues.owns(cluster.name);
-    for (const [name, { ending }] of this.#held) {
-      if (!isOwn(state.fleet.clusters.get(name)) && this.#held.delete(name)) ending.abort();
+      cluster && (!cluster.destroyed || store.hook) && this.#ownership.owns(cluster.name);
+    for (const [name, { ending }] of this.#owned) {
+      if (!isOwn(state.fleet.clusters.get(name)) && this.#owned.delete(name)) ending.abort();
     }
     return [...state.fleet.clusters.values()].filter(isOwn).map((cluster) => {
-      let held = this.#held.get(cluster.name);
-      if (!held) {
-        const ending = childOf(signal);
-        held = {
+      let owned = this.#owned.get(cluster.name);
+      if (!owned) {
+        const ending = childController(signal);
+        owned = {
           ending,
-          locker: new ClusterSnapshots(cluster.name, { ...this.#shop, signal: ending.signal }),
+          snapshots: new ClusterSnapshots(cluster.name, { ...this.#deps, signal: ending.signal }),
         };
-        this.#held.set(cluster.name, held);
-        this.#unlisted.notify();
+        this.#owned.set(cluster.name, owned);
+        this.#listNotifier.notify();
       }
-      return { locker: held.locker, cluster };
+      return { snapshots: owned.snapshots, cluster };
     });
   }
 
   #assignWork(share: Share): void {
     const wants = share.flatMap((it) => {
-      const want = it.locker.review(it.cluster);
+      const want = it.snapshots.review(it.cluster);
       return want ? { ...it, want } : [];
     });
-    let taking = share.filter(({ locker }) => locker.taking).length;
-    for (const { locker, cluster, want } of wants.sort((a, b) => b.want.lateMs - a.want.lateMs)) {
+    let taking = share.filter(({ snapshots }) => snapshots.taking).length;
+    for (const { snapshots, cluster, want } of wants.sort((a, b) => b.want.lateMs - a.want.lateMs)) {
       if (taking++ >= (want.order ? AT_ONCE.all : AT_ONCE.scheduled)) break;
-      this.#start(locker.take(cluster, want));
+      this.#start(snapshots.take(cluster, want));
     }
-    let hooking = share.filter(({ locker }) => locker.hooking !== undefined).length;
-    for (const { locker } of share)
-      if (locker.owesHook && hooking++ < AT_ONCE.hooks) this.#start(locker.runHook());
+    let hooking = share.filter(({ snapshots }) => snapshots.hooking !== undefined).length;
+    for (const { snapshots } of share)
+      if (snapshots.isHookDue && hooking++ < AT_ONCE.hooks) this.#start(snapshots.runHook());
   }
 
   #start(work: Promise<void>): void {
@@ -157,71 +157,74 @@ export class SnapshotScheduler {
     this.#work.add(tracked);
   }
 
-  #speak(): void {
-    const { state, clock } = this.#shop;
+  #publishStatuses(): void {
+    const { state, clock } = this.#deps;
     const now = clock.now();
-    const { apart } = this.#colleagues;
-    const shelves: SnapshotStatus[] = [];
-    for (const held of this.#held.values()) {
-      const { locker, said } = held;
-      const cluster = state.fleet.clusters.get(locker.name);
-      if (!cluster || cluster.destroyed || locker.listedAt === -Infinity) continue;
-      const from = `${locker.version} ${cluster.seq} ${apart}`;
+    const { storesDiffer } = this.#ownership;
+    const statuses: SnapshotStatus[] = [];
+    for (const owned of this.#owned.values()) {
+      const { snapshots, sent } = owned;
+      const cluster = state.fleet.clusters.get(snapshots.name);
+      if (!cluster || cluster.destroyed || snapshots.listedAt === -Infinity) continue;
+      const from = `${snapshots.version} ${cluster.seq} ${storesDiffer}`;
       // While an operation waits for this status, it is repeated, so that a lost message causes little delay.
       const repeatMs = cluster.orders.length > 0 ? TIMING.sweepMs : Infinity;
-      if (said?.from === from && now - said.at < repeatMs) continue;
-      held.said = { from, at: now };
-      shelves.push(locker.shelf(cluster, apart ? [APART] : []));
+      if (sent?.from === from && now - sent.at < repeatMs) continue;
+      owned.sent = { from, at: now };
+      statuses.push(snapshots.status(cluster, storesDiffer ? [DIRS_DIFFER] : []));
     }
-    if (shelves.length === 0 && now - this.#spokeAt < TIMING.heartbeatMs) return;
-    do this.#publish(shelves.splice(0, SHELVES_A_BULLETIN));
-    while (shelves.length > 0);
-    this.#spokeAt = now;
+    if (statuses.length === 0 && now - this.#publishedAt < TIMING.heartbeatMs) return;
+    do this.#publish(statuses.splice(0, STATUSES_PER_HEARTBEAT));
+    while (statuses.length > 0);
+    this.#publishedAt = now;
   }
 
-  #publish(shelves: SnapshotStatus[], leaving = false): void {
-    const bulletin: SchedulerHeartbeat = {
+  #publish(statuses: SnapshotStatus[], leaving = false): void {
+    const heartbeat: SchedulerHeartbeat = {
       v: 1,
       keeper: this.#id,
-      number: this.#bulletins++,
-      store: this.#store,
+      number: this.#heartbeats++,
+      store: this.#storeId,
       leaving,
-      shelves,
+      shelves: statuses,
     };
-    this.#shop.bus.publish(subjects.shelves, bulletin);
+    this.#deps.bus.publish(subjects.snapshotStatuses, heartbeat);
   }
 
   /** Lists the store, one cluster at a time. Each listing causes that cluster's status to be sent again. */
-  async #list(): Promise<void> {
-    const { clock, state, signal } = this.#shop;
+  async #listLoop(): Promise<void> {
+    const { clock, state, signal } = this.#deps;
     let inspectedAt = clock.now();
     while (!signal.aborted) {
-      const next = this.#unlisted.listen();
-      if (this.#store === undefined || clock.now() - inspectedAt >= REFRESH_MS) {
+      const next = this.#listNotifier.listen();
+      if (this.#storeId === undefined || clock.now() - inspectedAt >= REFRESH_MS) {
         await this.#inspectStore();
         inspectedAt = clock.now();
       }
-      for (const { locker } of [...this.#held.values()]) {
-        if (signal.aborted || clock.now() - locker.listedAt < (locker.unlisted ? TIMING.sweepMs : REFRESH_MS))
+      for (const { snapshots } of [...this.#owned.values()]) {
+        if (
+          signal.aborted ||
+          clock.now() - snapshots.listedAt < (snapshots.listFailed ? TIMING.sweepMs : REFRESH_MS)
+        )
           continue;
-        await locker.list();
-        if (state.fleet.clusters.get(locker.name)?.orders.length) this.wake();
+        await snapshots.list();
+        if (state.fleet.clusters.get(snapshots.name)?.orders.length) this.wake();
       }
       await next(TIMING.sweepMs, signal);
     }
   }
 
   async #inspectStore(): Promise<void> {
-    const { store, log } = this.#shop;
+    const { store, log } = this.#deps;
     try {
       await store.tidy();
-      this.#store = await store.identity();
-      this.#complained = false;
+      this.#storeId = await store.identity();
+      this.#warned = false;
     } catch (error) {
-      const { code, message, hint } = reasonOf(error, log);
-      if (!this.#complained) log.warn({ code, hint }, message);
-      this.#complained = true;
-      this.#store = undefined;
+      const { code, message, hint } = toReason(error, log);
+      if (!this.#warned) log.warn({ code, hint }, message);
+      this.#warned = true;
+      this.#storeId = undefined;
     }
   }
 }

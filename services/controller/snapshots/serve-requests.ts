@@ -9,25 +9,25 @@ import { ListRequest, ReadRequest, TRANSFER, UploadRequest } from '../../../shar
 import { forbidden } from '../../../shared/domain/access/permit.ts';
 import { isRestoring } from '../../../shared/domain/access/seeds.ts';
 import { newestFirst } from '../../../shared/domain/model/snapshot-order.ts';
-import { framed } from '../../../shared/transfer/chunks.ts';
+import { frameChunk } from '../../../shared/transfer/chunks.ts';
 import type { SnapshotDeps } from './cluster-snapshots.ts';
-import { reasonOf } from './store.ts';
+import { toReason } from './store.ts';
 import { Uploads } from './uploads.ts';
 
 const QUEUE = 'keepers';
 const PAGE = 1000;
 /** Each request may hold a chunk, so this bounds the memory that readers can tie up. */
-const REQUESTS_IN_HAND = { person: 64, host: 32, all: 128, reserved: 2 };
+const REQUEST_QUOTA = { person: 64, host: 32, all: 128, reserved: 2 };
 
 /** Serves lists, chunks and uploads of snapshots. Any server can, for any cluster. Returns a function that stops it. */
 export function serveSnapshotRequests(
-  shop: SnapshotDeps,
-  keeper: string,
+  deps: SnapshotDeps,
+  schedulerId: string,
   onUpload: (cluster: string) => Promise<void> | undefined,
 ): () => Promise<void> {
-  const { bus, state, store, log } = shop;
-  const uploads = new Uploads(shop, onUpload);
-  const inHand = new Allowance('requests on snapshots in hand', REQUESTS_IN_HAND, shop);
+  const { bus, state, store, log } = deps;
+  const uploads = new Uploads(deps, onUpload);
+  const inFlight = new Allowance('requests on snapshots in hand', REQUEST_QUOTA, deps);
 
   async function list(cluster: string, { body }: Message) {
     const request = parseBody(ListRequest, body);
@@ -36,7 +36,7 @@ export function serveSnapshotRequests(
     const stored = await store.list(cluster);
     if (after !== undefined && !stored.some(({ id }) => id === after)) {
       // Retention may have deleted the last snapshot of the previous page. Its description still gives its position.
-      const removed = await store.recall(cluster, after);
+      const removed = await store.findEvenIfRemoved(cluster, after);
       if (!removed) {
         const hint = 'The list cannot go on after it. Ask for the first page again.';
         return refuse({ ...unknownSnapshot(cluster, after), hint });
@@ -60,7 +60,7 @@ export function serveSnapshotRequests(
         return refuse(forbidden(caller, `read snapshot ${id} of ${cluster}, which it is not restoring`));
     }
     const bytes = await store.read(cluster, id, chunk * TRANSFER.chunkBytes, TRANSFER.chunkBytes);
-    return bytes ? framed(bytes) : refuse(unknownSnapshot(cluster, id));
+    return bytes ? frameChunk(bytes) : refuse(unknownSnapshot(cluster, id));
   }
 
   async function upload(cluster: string, { body, caller }: Message) {
@@ -68,7 +68,7 @@ export function serveSnapshotRequests(
     if (!request.ok) return request;
     const { id, bytes } = request.value;
     await uploads.begin(cluster, id, bytes, caller);
-    return { ok: true, subject: subjects.snapshotParts(cluster, keeper, id) };
+    return { ok: true, subject: subjects.snapshotParts(cluster, schedulerId, id) };
   }
 
   function onRequest(cluster: string, message: Message): Promise<unknown> {
@@ -92,15 +92,15 @@ export function serveSnapshotRequests(
     const cluster = parseValue(Name, message.subject.split('.')[2], 'cluster');
     if (!cluster.ok) return message.reply(cluster);
     try {
-      message.reply(await inHand.during(message.caller, () => handle(cluster.value, message)));
+      message.reply(await inFlight.during(message.caller, () => handle(cluster.value, message)));
     } catch (error) {
-      message.reply(refuse(reasonOf(error, log)));
+      message.reply(refuse(toReason(error, log)));
     }
   };
 
   const subscriptions = [
     bus.subscribe(subjects.snapshotRequest('*', '*'), serve(onRequest), QUEUE),
-    bus.subscribe(`${subjects.snapshotParts('*', keeper, '*')}.*`, serve(onPart)),
+    bus.subscribe(`${subjects.snapshotParts('*', schedulerId, '*')}.*`, serve(onPart)),
   ];
   return () => {
     for (const unsubscribe of subscriptions) unsubscribe();

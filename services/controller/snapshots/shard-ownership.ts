@@ -9,7 +9,7 @@ import { TIMING } from '../../../shared/contracts/timing.ts';
 export class ShardOwnership {
   readonly #self: string;
   readonly #others = new Map<string, { heardAt: number; store: string | undefined }>();
-  #able: string[] = [];
+  #eligible: string[] = [];
   #ownStore: string | undefined;
   #owned = new Map<string, boolean>();
 
@@ -18,28 +18,31 @@ export class ShardOwnership {
   }
 
   /** Records a heartbeat. Returns whether it is from a new scheduler, which has yet to hear of this one. */
-  hear({ keeper, store, leaving }: Omit<SchedulerHeartbeat, 'shelves'>, now: number): boolean {
-    if (keeper === this.#self) return false;
-    const known = this.#others.has(keeper);
-    if (leaving) this.#others.delete(keeper);
-    else this.#others.set(keeper, { heardAt: now, store });
+  recordHeartbeat(
+    { keeper: scheduler, store, leaving }: Omit<SchedulerHeartbeat, 'shelves'>,
+    now: number,
+  ): boolean {
+    if (scheduler === this.#self) return false;
+    const known = this.#others.has(scheduler);
+    if (leaving) this.#others.delete(scheduler);
+    else this.#others.set(scheduler, { heardAt: now, store });
     return !known && !leaving;
   }
 
   /** Forgets silent schedulers. One whose store is unusable gets clusters only if no scheduler has a usable store. */
   review(ownStore: string | undefined, now: number): void {
-    for (const [keeper, { heardAt }] of this.#others)
-      if (now - heardAt > TIMING.silenceMs) this.#others.delete(keeper);
+    for (const [scheduler, { heardAt }] of this.#others)
+      if (now - heardAt > TIMING.silenceMs) this.#others.delete(scheduler);
     const all = [[this.#self, { store: ownStore }] as const, ...this.#others];
-    const stocked = all.filter(([, { store }]) => store !== undefined);
-    const able = (stocked.length > 0 ? stocked : all).map(([keeper]) => keeper).sort();
-    if (able.join() !== this.#able.join()) this.#owned = new Map();
-    this.#able = able;
+    const withStore = all.filter(([, { store }]) => store !== undefined);
+    const eligible = (withStore.length > 0 ? withStore : all).map(([scheduler]) => scheduler).sort();
+    if (eligible.join() !== this.#eligible.join()) this.#owned = new Map();
+    this.#eligible = eligible;
     this.#ownStore = ownStore;
   }
 
   /** Whether another scheduler keeps its snapshots in a store that this one does not see. */
-  get apart(): boolean {
+  get storesDiffer(): boolean {
     return [...this.#others.values()].some(({ store }) => store !== undefined && store !== this.#ownStore);
   }
 
@@ -47,9 +50,11 @@ export class ShardOwnership {
   owns(cluster: string): boolean {
     let owned = this.#owned.get(cluster);
     if (owned === undefined) {
-      const rank = (keeper: string) => createHash('sha256').update(`${keeper} ${cluster}`).digest('hex');
+      const rank = (scheduler: string) =>
+        createHash('sha256').update(`${scheduler} ${cluster}`).digest('hex');
       const own = rank(this.#self);
-      owned = this.#able.includes(this.#self) && this.#able.every((keeper) => rank(keeper) <= own);
+      owned =
+        this.#eligible.includes(this.#self) && this.#eligible.every((scheduler) => rank(scheduler) <= own);
       this.#owned.set(cluster, owned);
     }
     return owned;

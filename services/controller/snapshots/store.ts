@@ -24,7 +24,7 @@ export interface Draft {
 /** The operator's program, which must succeed once on each snapshot. */
 export interface Hook {
   /** Returns the ids of the snapshots on which it has not yet succeeded. */
-  owed(cluster: string): Promise<string[]>;
+  pending(cluster: string): Promise<string[]>;
   run(cluster: string, snapshot: Snapshot, signal: AbortSignal): Promise<void>;
 }
 
@@ -46,18 +46,18 @@ export interface SnapshotStore {
   /** Deletes a snapshot, unless it is held. */
   remove(cluster: string, id: string): Promise<void>;
   /** Returns a snapshot's description, which is kept for some minutes after the snapshot is removed. */
-  recall(cluster: string, id: string): Promise<Snapshot | undefined>;
+  findEvenIfRemoved(cluster: string, id: string): Promise<Snapshot | undefined>;
   /** Deletes the drafts that a killed server left behind, and the descriptions of removed snapshots. */
   tidy(): Promise<void>;
   readonly hook?: Hook | undefined;
 }
 
 /** Turns an error into a reason. Even a bug fails only this snapshot, and leaves the controller running. */
-export function reasonOf(error: unknown, log: Log): Reason {
+export function toReason(error: unknown, log: Log): Reason {
   if (error instanceof QuorateError) return error.toJSON();
   if (error instanceof BusError)
     return { code: 'log-unavailable', message: error.message, hint: 'Ask again.' };
-  log.error({ err: error }, 'the keeper of snapshots met a bug');
+  log.error({ err: error }, 'the snapshot scheduler met a bug');
   return {
     code: 'internal',
     message: 'the server failed on a snapshot',

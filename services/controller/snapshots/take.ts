@@ -2,7 +2,7 @@ import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import type { Snapshot, SnapshotOrder } from '../../../shared/contracts/snapshots.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { type Outlook, TakeOpened, type TakeRequest } from '../../../shared/contracts/transfer.ts';
+import { type SnapshotEstimate, TakeOpened, type TakeRequest } from '../../../shared/contracts/transfer.ts';
 import { assess } from '../../../shared/domain/health/assess.ts';
 import type { ObservedMember } from '../../../shared/domain/health/assessment.ts';
 import { findMismatches, hasCorruptAlarm } from '../../../shared/domain/health/integrity.ts';
@@ -55,7 +55,7 @@ function votersToAsk(cluster: Cluster, input: PlannerInput, { cause }: SnapshotO
 }
 
 /** Chooses the member to take a snapshot from. Each failure moves on to the next voter. */
-export function sourceFor(
+export function chooseSource(
   order: SnapshotOrder,
   cluster: Cluster,
   input: PlannerInput,
@@ -76,7 +76,7 @@ export function sourceFor(
   return { ...chosen, boot: agentStatus.report.boot };
 }
 
-interface Taking {
+interface TakeOptions {
   cluster: Cluster;
   order: SnapshotOrder;
   /** The snapshot's position among the cluster's other snapshots. */
@@ -86,42 +86,46 @@ interface Taking {
 }
 
 /** Pulls one snapshot from an agent into the store. */
-export async function take(line: TransferContext, store: SnapshotStore, taking: Taking): Promise<Snapshot> {
-  const { cluster, order, place, source } = taking;
+export async function pullSnapshot(
+  context: TransferContext,
+  store: SnapshotStore,
+  options: TakeOptions,
+): Promise<Snapshot> {
+  const { cluster, order, place, source } = options;
   const { host, member } = source;
-  const transfer = line.random.id();
-  const takenAt = line.clock.wall().toISOString();
+  const transfer = context.random.id();
+  const takenAt = context.clock.wall().toISOString();
   const agent: TransferTarget = {
     subject: subjects.takeSnapshot(host, source.boot),
     silent: (why) => agentSilent(host, why),
     // Another voter can be asked, so there is no need to wait long for an agent that may have restarted.
     patienceMs: order.salvage ? undefined : TIMING.silenceMs,
   };
-  const tell = (news: Pick<Reason, 'code' | 'message'>) =>
-    taking.onProgress({ ...news, host, hint: 'Nothing to do.' });
+  const reportProgress = (news: Pick<Reason, 'code' | 'message'>) =>
+    options.onProgress({ ...news, host, hint: 'Nothing to do.' });
 
   try {
-    tell({
+    reportProgress({
       code: 'snapshot-asked',
       message: order.salvage
         ? `${host} is making a snapshot from its member's data`
         : `asking ${host} for a snapshot`,
     });
     const open: TakeRequest = { do: 'open', transfer, member, salvage: order.salvage !== undefined };
-    let outlook: Outlook | undefined;
-    while (!outlook) ({ outlook } = await ask(line, agent, open, TakeOpened));
-    const { bytes: expected = 0, ...origin } = outlook;
+    let estimate: SnapshotEstimate | undefined;
+    while (!estimate) ({ outlook: estimate } = await ask(context, agent, open, TakeOpened));
+    const { bytes: expected = 0, ...origin } = estimate;
 
     const urgent = order.salvage !== undefined || order.cause === 'repair';
     const draft = await store.begin(cluster.name, expected, `the snapshot from ${host}`, { urgent });
     try {
       let received = 0;
       const read = (chunk: number, from: number): TakeRequest => ({ do: 'read', transfer, chunk, from });
-      for await (const chunk of pull(line, agent, read)) {
+      for await (const chunk of pull(context, agent, read)) {
         await draft.append(chunk);
         received += chunk.length;
         const total = expected > 0 ? ` of ${bytes(Math.max(expected, received))}` : '';
-        tell({
+        reportProgress({
           code: 'snapshot-receiving',
           message: `receiving a snapshot from ${host}: ${bytes(received)}${total}`,
         });
@@ -140,6 +144,6 @@ export async function take(line: TransferContext, store: SnapshotStore, taking: 
       await draft.discard();
     }
   } finally {
-    line.bus.publish(agent.subject, { do: 'close', transfer } satisfies TakeRequest);
+    context.bus.publish(agent.subject, { do: 'close', transfer } satisfies TakeRequest);
   }
 }

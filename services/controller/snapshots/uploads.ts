@@ -1,11 +1,11 @@
-import { Allowance, nameOf } from '../../../shared/bus/allowance.ts';
+import { Allowance, callerLabel } from '../../../shared/bus/allowance.ts';
 import type { Caller } from '../../../shared/contracts/access.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { quote } from '../../../shared/contracts/parse.ts';
 import type { Snapshot } from '../../../shared/contracts/snapshots.ts';
 import { TRANSFER } from '../../../shared/contracts/transfer.ts';
 import { nextSerial } from '../../../shared/domain/model/snapshot-order.ts';
-import { uploadIdOf } from '../../../shared/etcd/snapshot-file.ts';
+import { deriveUploadId } from '../../../shared/etcd/snapshot-file.ts';
 import type { SnapshotDeps } from './cluster-snapshots.ts';
 import type { Draft } from './store.ts';
 
@@ -21,11 +21,11 @@ interface Upload {
   cancelExpiry?: () => void;
 }
 
-const UPLOADS_IN_HAND = { person: 4, host: 0, all: TRANSFER.openUploads, reserved: 1 };
+const UPLOAD_QUOTA = { person: 4, host: 0, all: TRANSFER.openUploads, reserved: 1 };
 
 /** The key includes the caller, since two callers may choose the same id. */
-const keyOf = (cluster: string, id: string, caller: Caller | undefined): string =>
-  `${cluster} ${id} ${nameOf(caller)}`;
+const uploadKey = (cluster: string, id: string, caller: Caller | undefined): string =>
+  `${cluster} ${id} ${callerLabel(caller)}`;
 
 const invalid = (message: string) =>
   new QuorateError({
@@ -36,34 +36,34 @@ const invalid = (message: string) =>
 
 /** The snapshot files that operators are uploading to this server. Every request is safe to repeat. */
 export class Uploads {
-  readonly #shop: SnapshotDeps;
+  readonly #deps: SnapshotDeps;
   readonly #onStored: (cluster: string) => Promise<void> | undefined;
-  readonly #places: Allowance;
+  readonly #slots: Allowance;
   readonly #open = new Map<string, Upload>();
   readonly #discards = new Map<Upload, () => Promise<void>>();
 
-  constructor(shop: SnapshotDeps, onStored: (cluster: string) => Promise<void> | undefined) {
-    this.#shop = shop;
+  constructor(deps: SnapshotDeps, onStored: (cluster: string) => Promise<void> | undefined) {
+    this.#deps = deps;
     this.#onStored = onStored;
-    this.#places = new Allowance('uploads in hand', UPLOADS_IN_HAND, shop);
+    this.#slots = new Allowance('uploads in hand', UPLOAD_QUOTA, deps);
   }
 
   async begin(cluster: string, id: string, bytes: number, caller: Caller | undefined): Promise<void> {
-    const key = keyOf(cluster, id, caller);
+    const key = uploadKey(cluster, id, caller);
     if (!this.#open.has(key)) {
-      const place = this.#places.take(caller);
-      if (!place.ok) throw new QuorateError(place.error);
-      const begun = this.#shop.store.begin(cluster, bytes, 'the uploaded file');
+      const slot = this.#slots.take(caller);
+      if (!slot.ok) throw new QuorateError(slot.error);
+      const begun = this.#deps.store.begin(cluster, bytes, 'the uploaded file');
       const upload: Upload = { bytes, draft: begun, next: 0, early: new Map() };
       this.#open.set(key, upload);
       this.#discards.set(upload, async () => {
         const [outcome] = await Promise.allSettled([begun, upload.draft, upload.stored]);
         if (outcome.status === 'fulfilled') await outcome.value.discard();
-        place.release();
+        slot.release();
       });
     }
     const upload = this.#touch(key);
-    await this.#orDiscard(upload, upload.draft);
+    await this.#discardOnFailure(upload, upload.draft);
   }
 
   /** `part` is a chunk's number, or `end`. */
@@ -74,7 +74,7 @@ export class Uploads {
     chunk: Uint8Array,
     caller: Caller | undefined,
   ): Promise<unknown> {
-    const upload = this.#touch(keyOf(cluster, id, caller));
+    const upload = this.#touch(uploadKey(cluster, id, caller));
     if (part === 'end') return { ok: true, data: await this.#end(cluster, upload) };
 
     const index = /^\d{1,9}$/.test(part) ? Number(part) : Infinity;
@@ -89,19 +89,19 @@ export class Uploads {
       upload.early.delete(upload.next++);
       upload.draft = upload.draft.then((draft) => draft.append(bytes).then(() => draft));
     }
-    await this.#orDiscard(upload, upload.draft);
+    await this.#discardOnFailure(upload, upload.draft);
     return { ok: true };
   }
 
   async #end(cluster: string, upload: Upload): Promise<Snapshot> {
     if (upload.next * TRANSFER.chunkBytes < upload.bytes)
       throw invalid(`part ${upload.next} has not arrived`);
-    const { clock, state, store } = this.#shop;
+    const { clock, state, store } = this.#deps;
     const takenAt = clock.wall().toISOString();
     upload.stored ??= upload.draft.then(async (draft) => {
       const serial = nextSerial(await store.list(cluster), state.fleet.seq);
       const snapshot = await draft.commit((sha256) => ({
-        id: uploadIdOf(sha256),
+        id: deriveUploadId(sha256),
         cause: 'upload',
         takenAt,
         serial,
@@ -122,11 +122,11 @@ export class Uploads {
       });
     }
     upload.cancelExpiry?.();
-    upload.cancelExpiry = this.#shop.clock.after(TRANSFER.patienceMs, () => void this.#forget(key, upload));
+    upload.cancelExpiry = this.#deps.clock.after(TRANSFER.patienceMs, () => void this.#forget(key, upload));
     return upload;
   }
 
-  async #orDiscard(upload: Upload, work: Promise<unknown>): Promise<void> {
+  async #discardOnFailure(upload: Upload, work: Promise<unknown>): Promise<void> {
     try {
       await work;
     } catch (error) {

@@ -1,6 +1,6 @@
 import { BusError, type EventLog } from '../../../shared/bus/bus.ts';
 import { type Refusal, refuse } from '../../../shared/contracts/errors.ts';
-import { type Entry, flatten, type LoggedEvent, readEntry } from '../../../shared/contracts/log.ts';
+import { type Entry, flattenEntry, type LoggedEvent, readEntry } from '../../../shared/contracts/log.ts';
 import type { Answer, At, EventPage, PastClusterView } from '../../../shared/contracts/queries.ts';
 import type { OperationView } from '../../../shared/contracts/views.ts';
 import { unknownCluster } from '../../../shared/domain/engine/unknown-names.ts';
@@ -17,7 +17,7 @@ import type { ReplayRange } from './cluster-index.ts';
 import { LogIndex, type Range } from './log-index.ts';
 
 /** The most past views that one reader may be waiting for at a time. */
-const OPEN_FOLDS = 64;
+const MAX_OPEN_REPLAYS = 64;
 /** A page ends early once its entries have this many characters. */
 const PAGE_CHARS = 512 * 1024;
 
@@ -34,8 +34,8 @@ export class History {
   readonly #state: StateCache;
   readonly #signal: AbortSignal;
   readonly #readers = new KeyedMutex();
-  readonly #openFolds = new Map<string, number>();
-  #latestCatalog: LogIndex | undefined;
+  readonly #openReplays = new Map<string, number>();
+  #latestIndex: LogIndex | undefined;
 
   constructor(log: EventLog, state: StateCache, signal: AbortSignal) {
     this.#log = log;
@@ -46,9 +46,8 @@ export class History {
   /** When the log has lost entries, the state cache builds a new fleet, which needs a new index. */
   get #index(): LogIndex {
     const { fleet } = this.#state;
-    if (this.#latestCatalog?.fleet !== fleet)
-      this.#latestCatalog = new LogIndex(this.#log, fleet, this.#signal);
-    return this.#latestCatalog;
+    if (this.#latestIndex?.fleet !== fleet) this.#latestIndex = new LogIndex(this.#log, fleet, this.#signal);
+    return this.#latestIndex;
   }
 
   /** Call this with each new entry of the log. */
@@ -63,7 +62,7 @@ export class History {
   }
 
   /** Refuses a sequence beyond the log's end. It catches up first, because another projector may be ahead of it. */
-  async objectionTo(seq: number): Promise<Refusal | undefined> {
+  async checkReached(seq: number): Promise<Refusal | undefined> {
     if (seq > this.#state.fleet.seq) await this.#state.catchUp();
     if (seq <= this.#state.fleet.seq) return undefined;
     return refuse({
@@ -80,12 +79,12 @@ export class History {
     const { seq } = index.fleet;
     const forwards = 'after' in request;
     // One extra sequence shows whether there is a next page.
-    const seqs = await index.seqsIn(request, limit + 1, seq, cluster);
+    const seqs = await index.findSeqs(request, limit + 1, seq, cluster);
 
     const events: LoggedEvent[] = [];
     let [taken, chars] = [0, 0];
     for await (const entry of this.#entries(index, seqs.slice(0, limit))) {
-      events.push(...(forwards ? flatten(entry) : flatten(entry).reverse()));
+      events.push(...(forwards ? flattenEntry(entry) : flattenEntry(entry).reverse()));
       taken += 1;
       chars += entry.body.length;
       if (events.length >= limit || chars >= PAGE_CHARS) break;
@@ -94,47 +93,47 @@ export class History {
   }
 
   async clusterAt(name: string, at: At, reader = ''): Promise<Answer<PastClusterView>> {
-    if ((this.#openFolds.get(reader) ?? 0) >= OPEN_FOLDS) {
+    if ((this.#openReplays.get(reader) ?? 0) >= MAX_OPEN_REPLAYS) {
       return refuse({
         code: 'busy',
-        message: `the projector is working on ${OPEN_FOLDS} past views${reader && ` for ${reader}`}`,
+        message: `the projector is working on ${MAX_OPEN_REPLAYS} past views${reader && ` for ${reader}`}`,
         hint: 'Ask again shortly.',
       });
     }
-    this.#countFolds(reader, 1);
+    this.#countReplays(reader, 1);
     try {
-      const objection = typeof at === 'number' && (await this.objectionTo(at));
-      return objection || (await this.#readers.run(reader, () => this.#pastView(name, at)));
+      const refusal = typeof at === 'number' && (await this.checkReached(at));
+      return refusal || (await this.#readers.run(reader, () => this.#pastView(name, at)));
     } finally {
-      this.#countFolds(reader, -1);
+      this.#countReplays(reader, -1);
     }
   }
 
-  #countFolds(reader: string, change: number): void {
-    const open = (this.#openFolds.get(reader) ?? 0) + change;
-    if (open > 0) this.#openFolds.set(reader, open);
-    else this.#openFolds.delete(reader);
+  #countReplays(reader: string, change: number): void {
+    const open = (this.#openReplays.get(reader) ?? 0) + change;
+    if (open > 0) this.#openReplays.set(reader, open);
+    else this.#openReplays.delete(reader);
   }
 
   async #pastView(name: string, at: At): Promise<Answer<PastClusterView>> {
     const index = this.#index;
-    const clusterIndex = index.fleet.clusters.has(name) ? await index.trailOf(name) : undefined;
+    const clusterIndex = index.fleet.clusters.has(name) ? await index.loadClusterIndex(name) : undefined;
     const input = this.#state.input();
     const nowMs = input.wall.getTime();
-    const began = clusterIndex?.began(nowMs);
-    if (!clusterIndex || !began) return unknownCluster(name, input);
-    const recipe = clusterIndex.recipeFor(
+    const first = clusterIndex?.firstChange(nowMs);
+    if (!clusterIndex || !first) return unknownCluster(name, input);
+    const range = clusterIndex.findReplayRange(
       typeof at === 'number' ? { seq: at } : { atMs: Date.parse(at), nowMs },
     );
-    if (!recipe) {
-      const { seq, atMs } = began;
+    if (!range) {
+      const { seq, atMs } = first;
       return refuse({
         code: 'before-cluster',
         message: `${name} did not exist at ${at}: its first event is ${seq}, at ${new Date(atMs).toISOString()}`,
         hint: `"quorate events ${name}" lists the sequences and times to choose from.`,
       });
     }
-    const { cluster, last, verdict } = await this.#refold(index, recipe);
+    const { cluster, last, verdict } = await this.#replay(index, range);
     return { ok: true, data: pastView(cluster, last, verdict) };
   }
 
@@ -143,26 +142,26 @@ export class History {
    * fleet may reduce more operations to records during a replay, so this loops until nothing is missing.
    */
   async operation(id: string, input: PlannerInput, reader = ''): Promise<OperationView | undefined> {
-    const recalled = new Map<string, Operation>();
+    const replayed = new Map<string, Operation>();
     for (;;) {
-      const missing = packedAway(id, input.fleet).filter(([name]) => !recalled.has(name));
-      if (missing.length === 0) return operationView(id, input, recalled);
+      const missing = findRecordOnly(id, input.fleet).filter(([name]) => !replayed.has(name));
+      if (missing.length === 0) return operationView(id, input, replayed);
       for (const [name, seq] of missing)
-        recalled.set(name, await this.#readers.run(reader, () => this.#recall(id, name, seq)));
+        replayed.set(name, await this.#readers.run(reader, () => this.#replayOperation(id, name, seq)));
     }
   }
 
   /** Replays a cluster up to the entry `seq`, and returns the operation that ended there. */
-  async #recall(id: string, name: string, seq: number): Promise<Operation> {
+  async #replayOperation(id: string, name: string, seq: number): Promise<Operation> {
     const index = this.#index;
-    const recipe = (await index.trailOf(name)).recipeFor({ seq });
-    const then = recipe && (await this.#refold(index, recipe)).cluster;
+    const range = (await index.loadClusterIndex(name)).findReplayRange({ seq });
+    const then = range && (await this.#replay(index, range)).cluster;
     const operation = then?.finished.find((it) => it.id === id);
     if (!operation) throw new BusError(CHANGED);
     return operation;
   }
 
-  async #refold(index: LogIndex, { start, seqs, verdictSeq }: ReplayRange) {
+  async #replay(index: LogIndex, { start, seqs, verdictSeq }: ReplayRange) {
     const entries: Entry[] = [];
     for await (const entry of this.#entries(index, [verdictSeq, ...seqs])) entries.push(entry);
     const [verdict, ...changes] = entries;
@@ -184,8 +183,8 @@ export class History {
 }
 
 /** Returns the clusters that keep only an idempotency record of an operation, and where it ended in each. */
-function packedAway(id: string, fleet: Fleet): [cluster: string, seq: number][] {
-  const whole = fleet.clustersWith(id);
+function findRecordOnly(id: string, fleet: Fleet): [cluster: string, seq: number][] {
+  const whole = fleet.clustersWithOperation(id);
   const kind = whole[0] && findOperationRecord(whole[0], id)?.kind;
   // Only a command on a host has an operation in several clusters.
   if (kind !== undefined && !Object.hasOwn(HOST_COMMANDS, kind)) return [];

@@ -3,8 +3,8 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import { QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { onAbort } from '../../../shared/runtime/abort.ts';
 import type { Clock } from '../../../shared/runtime/clock.ts';
+import { checkHostHeader, type TokenAuth } from './auth.ts';
 import type { Connections } from './connections.ts';
-import { objectionToHost, type TokenGuard } from './guard.ts';
 import { HTTP_LIMITS, HTTP_TIMING } from './limits.ts';
 import { LocalUsers } from './local-user.ts';
 import { type HttpCaller, Quota } from './quota.ts';
@@ -15,7 +15,7 @@ interface Admitted {
   /** Aborts when the answer has been sent, or the caller has left. */
   signal: AbortSignal;
   /** Returns why the request would no longer be admitted, for example because its session has ended. */
-  objection(): Reason | undefined;
+  recheck(): Reason | undefined;
 }
 
 declare module 'fastify' {
@@ -58,14 +58,14 @@ export class Admission {
   readonly streams = new Quota('open streams', HTTP_LIMITS.streams);
   readonly #checks = new Quota('open health checks and scrapes', HTTP_LIMITS.checks);
   readonly #requests = new Quota('open requests', HTTP_LIMITS.requests);
-  readonly #guard: TokenGuard;
+  readonly #auth: TokenAuth;
   readonly #connections: Connections;
   readonly #clock: Clock;
   /** Set if no token was given, which is allowed only on loopback. */
   readonly #localUsers: LocalUsers | undefined;
 
-  constructor(guard: TokenGuard, tokenGiven: boolean, connections: Connections, clock: Clock) {
-    this.#guard = guard;
+  constructor(auth: TokenAuth, tokenGiven: boolean, connections: Connections, clock: Clock) {
+    this.#auth = auth;
     this.#connections = connections;
     this.#clock = clock;
     this.#localUsers = tokenGiven ? undefined : new LocalUsers();
@@ -78,28 +78,28 @@ export class Admission {
     const { request } = reply;
     const { headers, socket } = request.raw;
     const { kind } = request.routeOptions.config;
-    const misnamed = this.#localUsers && objectionToHost(headers.host);
-    if (misnamed) throw new QuorateError(misnamed);
+    const hostRefusal = this.#localUsers && checkHostHeader(headers.host);
+    if (hostRefusal) throw new QuorateError(hostRefusal);
     if (kind === 'public') return;
 
-    const trusted = this.#guard.objectionTo(headers) && (await this.#trustWithoutToken(request));
-    const objection = () => (trusted ? undefined : this.#guard.objectionTo(headers));
-    const refusal = objection();
+    const trusted = this.#auth.check(headers) && (await this.#trustWithoutToken(request));
+    const recheck = () => (trusted ? undefined : this.#auth.check(headers));
+    const refusal = recheck();
     if (refusal) throw new QuorateError(refusal);
 
-    const id = trusted || (this.#guard.sessionOf(headers) ?? `token ${forwardedFor(headers)}`);
+    const id = trusted || (this.#auth.findSession(headers) ?? `token ${forwardedFor(headers)}`);
     const caller = { address: socket.remoteAddress ?? '', id };
-    request.admitted = { caller, signal, objection };
+    request.admitted = { caller, signal, recheck };
     if (signal.aborted) return;
     const since = this.#clock.now();
-    const giveWay = () => {
+    const tryEvict = () => {
       const unread = reply.raw.writableEnded && this.#clock.now() - since >= HTTP_TIMING.unreadMs;
       if (unread) socket.destroy();
       return unread;
     };
     const quota = kind === 'stream' ? this.streams : kind === 'check' ? this.#checks : this.#requests;
-    onAbort(signal, quota.take(caller, giveWay));
-    onAbort(signal, this.#connections.keep(socket));
+    onAbort(signal, quota.take(caller, tryEvict));
+    onAbort(signal, this.#connections.protect(socket));
   }
 
   /**
@@ -109,7 +109,7 @@ export class Admission {
   async #trustWithoutToken({ headers, routeOptions, socket }: FastifyRequest): Promise<string | undefined> {
     if (!this.#localUsers || PROXY_HEADERS.some((name) => name in headers)) return undefined;
     if (routeOptions.config.kind === 'check' || process.platform !== 'linux') return 'local';
-    const uid = await this.#localUsers.uidAt(socket);
+    const uid = await this.#localUsers.findPeerUid(socket);
     return uid === 0 || (uid !== undefined && uid === process.geteuid?.()) ? `user ${uid}` : undefined;
   }
 }

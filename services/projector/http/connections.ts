@@ -1,7 +1,7 @@
 import type { Server } from 'node:http';
 import type { Socket } from 'node:net';
 import type { FastifyReply } from 'fastify';
-import { childOf, newAbortController } from '../../../shared/runtime/abort.ts';
+import { childController, newAbortController } from '../../../shared/runtime/abort.ts';
 import { HTTP_LIMITS } from './limits.ts';
 
 interface Connection {
@@ -43,7 +43,7 @@ export class Connections {
     }
     connection.unanswered += 1;
     // A response that is queued behind another gets no event when its connection is lost.
-    const over = childOf(connection.closed.signal);
+    const over = childController(connection.closed.signal);
     response.once('close', () => {
       connection.unanswered -= 1;
       if (this.#open.delete(socket)) this.#open.set(socket, connection);
@@ -53,7 +53,7 @@ export class Connections {
   }
 
   /** Protects a connection from eviction until the returned function is called. */
-  keep(socket: Socket): () => void {
+  protect(socket: Socket): () => void {
     const connection = this.#open.get(socket) ?? { admitted: 0 };
     connection.admitted += 1;
     return () => {
@@ -67,11 +67,11 @@ export class Connections {
     this.#countAt.set(address, count);
     this.#open.set(socket, { address, closed: newAbortController(), unanswered: 0, admitted: 0 });
     socket.once('close', () => this.#close(socket));
-    if (count > HTTP_LIMITS.connections.address) this.#makeRoom(address);
-    else if (this.#open.size > HTTP_LIMITS.connections.all) this.#makeRoom();
+    if (count > HTTP_LIMITS.connections.address) this.#evictOne(address);
+    else if (this.#open.size > HTTP_LIMITS.connections.all) this.#evictOne();
   }
 
-  #makeRoom(onlyAt?: string): void {
+  #evictOne(onlyAt?: string): void {
     let chosen: { socket: Socket; count: number } | undefined;
     for (const [socket, { address, admitted }] of this.#open) {
       if (admitted > 0 || address !== (onlyAt ?? address)) continue;

@@ -9,7 +9,7 @@ import { STREAM } from './admission.ts';
 import { EventId, eventStream, startAfter } from './event-stream.ts';
 import { HTTP_LIMITS } from './limits.ts';
 import { Quota } from './quota.ts';
-import { Digits, parsed, requireCurrent } from './replies.ts';
+import { Digits, parseOrThrow, requireCurrent } from './replies.ts';
 import type { Streams } from './streams.ts';
 
 const { usual, most } = HTTP_LIMITS.page;
@@ -44,14 +44,14 @@ export function eventRoutes(
 
   for (const path of ['/v1/events', '/v1/clusters/:name/events']) {
     app.get<MaybeNamed>(path, async ({ params, query, admitted }) => {
-      const cluster = parsed(Name.optional(), params.name, 'cluster');
-      const range = parsed(PageQuery, query, 'query');
+      const cluster = parseOrThrow(Name.optional(), params.name, 'cluster');
+      const range = parseOrThrow(PageQuery, query, 'query');
       await requireCurrent(state);
       if (cluster !== undefined && !state.fleet.clusters.has(cluster))
         throw new QuorateError(unknownCluster(cluster, state.input()).error);
       // Without this check, a caller that polls a recreated log would be told that nothing is new.
-      const objection = range.after === undefined ? undefined : await history.objectionTo(range.after);
-      if (objection) throw new QuorateError(objection.error);
+      const refusal = range.after === undefined ? undefined : await history.checkReached(range.after);
+      if (refusal) throw new QuorateError(refusal.error);
       // The read continues if its caller leaves, so it counts against the quota until it ends.
       const release = pages.take(admitted.caller);
       return history.page({ cluster, ...range }).finally(release);
@@ -59,10 +59,14 @@ export function eventRoutes(
 
     // As with `quorate events --follow`, the cluster need not exist yet.
     app.get<MaybeNamed>(`${path}/stream`, STREAM, async ({ params, query, headers }, reply) => {
-      const cluster = parsed(Name.optional(), params.name, 'cluster');
-      const { after } = parsed(StreamQuery, query, 'query');
+      const cluster = parseOrThrow(Name.optional(), params.name, 'cluster');
+      const { after } = parseOrThrow(StreamQuery, query, 'query');
       // A browser that resumes sends its original URL again, so the header takes precedence.
-      const resumed = parsed(EventId.optional(), headers['last-event-id'] || undefined, 'Last-Event-ID');
+      const resumed = parseOrThrow(
+        EventId.optional(),
+        headers['last-event-id'] || undefined,
+        'Last-Event-ID',
+      );
       await requireCurrent(state);
       const start = await startAfter(
         projection,

@@ -40,19 +40,20 @@ const REWOUND = refuse({
   hint: 'It was recreated or lost its tail. Read it again from the start.',
 });
 
-const fingerprintOf = ({ id }: LoggedEvent): string =>
+const computeFingerprint = ({ id }: LoggedEvent): string =>
   createHash('sha256').update(id).digest('hex').slice(0, 8);
-const idOf = (event: LoggedEvent, index: number): string => `${event.seq}.${index}.${fingerprintOf(event)}`;
+const formatEventId = (event: LoggedEvent, index: number): string =>
+  `${event.seq}.${index}.${computeFingerprint(event)}`;
 
 /** Checks where a stream resumes. Throws if the log has not reached that position, or holds another event there. */
 export async function startAfter({ state, history }: Projection, had: Position): Promise<Start> {
-  const objection = await history.objectionTo(had.seq);
-  if (objection) throw new QuorateError(objection.error);
+  const refusal = await history.checkReached(had.seq);
+  if (refusal) throw new QuorateError(refusal.error);
   const { fleet } = state;
   const entry = (await history.page({ before: had.seq + 1, limit: 1 })).events.toReversed();
   const read = entry.filter(({ seq }, index) => seq < had.seq || index <= had.index);
   const last = read.at(-1);
-  const id = last ? idOf(last, read.length - 1) : String(had.seq);
+  const id = last ? formatEventId(last, read.length - 1) : String(had.seq);
   if (had.fingerprint !== undefined && id !== `${had.seq}.${had.index}.${had.fingerprint}`) {
     throw new QuorateError({
       code: 'beyond-log',
@@ -63,12 +64,12 @@ export async function startAfter({ state, history }: Projection, had: Position):
   return { had, id, fleet };
 }
 
-function messagesOf(events: LoggedEvent[], had: Position): string {
+function formatMessages(events: LoggedEvent[], had: Position): string {
   let index = 0;
   const messages = events.map((event, at) => {
     index = events[at - 1]?.seq === event.seq ? index + 1 : 0;
     const repeat = event.seq === had.seq && index <= had.index;
-    return repeat ? '' : `id: ${idOf(event, index)}\ndata: ${JSON.stringify(event)}\n\n`;
+    return repeat ? '' : `id: ${formatEventId(event, index)}\ndata: ${JSON.stringify(event)}\n\n`;
   });
   return messages.join('');
 }
@@ -96,7 +97,7 @@ export const eventStream = (
         yield `event: rewound\ndata: ${JSON.stringify(REWOUND)}\n\n`;
         return;
       }
-      const text = page ? messagesOf(page.events, had) : '';
+      const text = page ? formatMessages(page.events, had) : '';
       if (text !== '' || clock.now() - sentAt >= HTTP_TIMING.keepAliveMs) {
         yield text || ':\n\n';
         sentAt = clock.now();

@@ -1,5 +1,5 @@
 /** How many of something one caller, all callers at one address, and all callers together may hold. */
-export interface Shares {
+export interface QuotaLimits {
   caller: number;
   address: number;
   all: number;

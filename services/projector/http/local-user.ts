@@ -10,7 +10,7 @@ const ESTABLISHED = '01';
 type Table = 'tcp' | 'tcp6';
 
 /** Formats one end of a loopback connection as the kernel's table does: in hex, with words in native byte order. */
-function endIn(table: Table, address: string, port: number): string {
+function formatEndpoint(table: Table, address: string, port: number): string {
   const mapping = table === 'tcp6' ? [...Array(10).fill(0), 255, 255] : [];
   const bytes = Buffer.from(
     isIPv4(address) ? [...mapping, ...address.split('.').map(Number)] : [...Array(15).fill(0), 1],
@@ -20,7 +20,7 @@ function endIn(table: Table, address: string, port: number): string {
 }
 
 /** Returns the uid of the socket with these two ends, if it is open. The kernel lists a closed socket as root's. */
-export function uidIn(text: string, ends: string): number | undefined {
+export function parseUid(text: string, ends: string): number | undefined {
   const [, uid] = new RegExp(`: ${ends} ${ESTABLISHED} \\S+ \\S+ \\S+ +(\\d+) `).exec(text) ?? [];
   return uid === undefined ? undefined : Number(uid);
 }
@@ -31,7 +31,7 @@ export class LocalUsers {
   readonly #readings = new Map<Table, Promise<string | undefined>>();
 
   /** Returns the uid of the socket's peer, or undefined if the kernel does not list it. */
-  uidAt(socket: Socket): Promise<number | undefined> {
+  findPeerUid(socket: Socket): Promise<number | undefined> {
     const uid = this.#known.get(socket) ?? this.#find(socket);
     this.#known.set(socket, uid);
     return uid;
@@ -44,8 +44,8 @@ export class LocalUsers {
     for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
       for (const table of tables) {
         if (socket.destroyed) return undefined;
-        const ends = `${endIn(table, remoteAddress, remotePort)} ${endIn(table, localAddress, localPort)}`;
-        const uid = uidIn((await this.#read(table)) ?? '', ends);
+        const ends = `${formatEndpoint(table, remoteAddress, remotePort)} ${formatEndpoint(table, localAddress, localPort)}`;
+        const uid = parseUid((await this.#read(table)) ?? '', ends);
         if (uid !== undefined) return uid;
       }
     }

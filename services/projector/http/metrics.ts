@@ -69,7 +69,7 @@ type GaugeName = keyof typeof GAUGES;
 type Labels<N extends GaugeName> = Record<(typeof GAUGES)[N][0][number], string>;
 type Put = <N extends GaugeName>(name: N, labels: Labels<N>, value: number | boolean | null) => void;
 
-const secondsOf = (timestamp: string): number => Date.parse(timestamp) / 1000;
+const epochSeconds = (timestamp: string): number => Date.parse(timestamp) / 1000;
 
 const countsByCode = (warnings: Reason[]): Map<string, number> =>
   new Map(warnings.map(({ code }) => [code, warnings.filter((it) => it.code === code).length]));
@@ -106,11 +106,15 @@ function putCluster(put: Put, view: ClusterView, wall: Date): void {
       put(
         'quorate_member_certificate_expiry_timestamp_seconds',
         { cluster, host },
-        secondsOf(certificateExpiresAt),
+        epochSeconds(certificateExpiresAt),
       );
   }
   for (const { name, key, expiresAt } of view.certificates.filter(({ transient }) => !transient))
-    put('quorate_client_certificate_expiry_timestamp_seconds', { cluster, name, key }, secondsOf(expiresAt));
+    put(
+      'quorate_client_certificate_expiry_timestamp_seconds',
+      { cluster, name, key },
+      epochSeconds(expiresAt),
+    );
 
   const ageMs =
     snapshots.latestAt === null ? null : Math.max(0, wall.getTime() - Date.parse(snapshots.latestAt));
@@ -126,7 +130,7 @@ function putHost(put: Put, { name: host, online, drained, warnings }: HostView):
 }
 
 /** Registers each gauge only with its first value, because a gauge without labels would otherwise show 0. */
-function gaugesIn(registry: Registry): Put {
+function createGaugeWriter(registry: Registry): Put {
   const gauges = new Map<GaugeName, Gauge>();
   return (name, labels, value) => {
     if (value === null) return;
@@ -149,7 +153,7 @@ export async function scrape(
   const current = await becomesCurrent(state);
   const input = state.input();
   const registry = new Registry();
-  const put = gaugesIn(registry);
+  const put = createGaugeWriter(registry);
   if (current) {
     for (const view of allClusters(input)) {
       putOperations(put, view, input.wall);

@@ -1,5 +1,5 @@
 import { QuorateError } from '../../../shared/contracts/errors.ts';
-import type { Shares } from './limits.ts';
+import type { QuotaLimits } from './limits.ts';
 
 export interface HttpCaller {
   address: string;
@@ -9,20 +9,20 @@ export interface HttpCaller {
 
 interface Holder extends HttpCaller {
   /** Ends the holder's work if it is no longer useful, and returns whether it did. */
-  giveWay?: (() => boolean) | undefined;
+  tryEvict?: (() => boolean) | undefined;
 }
 
 /** Counts what callers hold at a time, and refuses a caller that has reached a limit. */
 export class Quota {
   readonly #what: string;
-  readonly #shares: Shares;
+  readonly #limits: QuotaLimits;
   /** The holders, oldest first. */
   readonly #holders = new Set<Holder>();
 
   /** `what` names the resource in messages, in the plural: "open streams". */
-  constructor(what: string, shares: Shares) {
+  constructor(what: string, limits: QuotaLimits) {
     this.#what = what;
-    this.#shares = shares;
+    this.#limits = limits;
   }
 
   get held(): number {
@@ -30,17 +30,21 @@ export class Quota {
   }
 
   /** Takes one place until the returned function is called, or throws `busy`. */
-  take(caller: HttpCaller, giveWay?: () => boolean): () => void {
+  take(caller: HttpCaller, tryEvict?: () => boolean): () => void {
     const all = [...this.#holders];
-    const near = all.filter(({ address }) => address === caller.address);
+    const sameAddress = all.filter(({ address }) => address === caller.address);
     const scopes = [
-      { holders: near.filter(({ id }) => id === caller.id), most: this.#shares.caller, who: 'one caller' },
-      { holders: near, most: this.#shares.address, who: `the callers at ${caller.address}` },
-      { holders: all, most: this.#shares.all, who: 'all callers together' },
+      {
+        holders: sameAddress.filter(({ id }) => id === caller.id),
+        most: this.#limits.caller,
+        who: 'one caller',
+      },
+      { holders: sameAddress, most: this.#limits.address, who: `the callers at ${caller.address}` },
+      { holders: all, most: this.#limits.all, who: 'all callers together' },
     ];
     const full = scopes.find(({ holders, most }) => holders.length >= most);
     if (full) {
-      const ended = full.holders.find((holder) => holder.giveWay?.());
+      const ended = full.holders.find((holder) => holder.tryEvict?.());
       if (!ended) {
         throw new QuorateError({
           code: 'busy',
@@ -50,7 +54,7 @@ export class Quota {
       }
       this.#holders.delete(ended);
     }
-    const holder: Holder = { ...caller, giveWay };
+    const holder: Holder = { ...caller, tryEvict };
     this.#holders.add(holder);
     return () => void this.#holders.delete(holder);
   }

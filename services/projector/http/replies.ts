@@ -30,7 +30,7 @@ export function sendRefusal(reply: FastifyReply, reason: Reason): FastifyReply {
 }
 
 /** Throws if the answer is a refusal, which the server's error handler then sends. */
-export function accepted<T extends { ok: true }>(answer: T | Refusal): T {
+export function unwrap<T extends { ok: true }>(answer: T | Refusal): T {
   if (answer.ok) return answer;
   throw new QuorateError(answer.error);
 }
@@ -41,7 +41,7 @@ export const Digits = z
   .regex(/^\d{1,15}$/, 'expected a whole number')
   .transform(Number);
 
-export function parsed<S extends z.ZodType>(schema: S, value: unknown, subject: string): z.output<S> {
+export function parseOrThrow<S extends z.ZodType>(schema: S, value: unknown, subject: string): z.output<S> {
   const result = parseValue(schema, value, subject);
   if (result.ok) return result.value;
   throw new QuorateError({ ...result.error, hint: 'See "Routes" in docs/http.md.' });

@@ -8,12 +8,12 @@ import { quote } from '../../../shared/contracts/parse.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import { type Asset, CONTENT_SECURITY_POLICY } from '../dashboard/assets.ts';
-import { failure } from '../failure.ts';
+import { toRefusal } from '../failure.ts';
 import type { Projection } from '../projector.ts';
 import { Admission, CHECK, PUBLIC, STREAM } from './admission.ts';
+import { TokenAuth } from './auth.ts';
 import { Connections } from './connections.ts';
 import { eventRoutes } from './event-routes.ts';
-import { TokenGuard } from './guard.ts';
 import { HTTP_TIMING } from './limits.ts';
 import { scrape } from './metrics.ts';
 import { requireCurrent, sendRefusal } from './replies.ts';
@@ -49,11 +49,11 @@ const HEADERS = {
   'x-frame-options': 'DENY',
 };
 
-const pathOf = ({ url }: FastifyRequest): string => url.split('?', 1)[0] ?? '';
+const requestPath = ({ url }: FastifyRequest): string => url.split('?', 1)[0] ?? '';
 
 const unknownPath = (request: FastifyRequest): Reason => ({
   code: 'unknown-path',
-  message: `there is nothing at ${quote(pathOf(request))}`,
+  message: `there is nothing at ${quote(requestPath(request))}`,
   hint: 'Try /v1/clusters, /v1/hosts, /v1/events or /metrics. See "Routes" in docs/http.md.',
 });
 
@@ -70,7 +70,7 @@ const withoutDetails = ({ code }: Reason): Reason => ({
   hint: 'For the details: quorate doctor',
 });
 
-function tagAnswers(app: FastifyInstance): void {
+function addEtags(app: FastifyInstance): void {
   app.addHook('onSend', async (request, reply, payload) => {
     if (reply.statusCode !== 200 || !(typeof payload === 'string' || Buffer.isBuffer(payload)))
       return payload;
@@ -84,19 +84,19 @@ function tagAnswers(app: FastifyInstance): void {
 
 const SESSION = '/v1/session';
 
-function sessionRoutes(app: FastifyInstance, guard: TokenGuard): void {
+function sessionRoutes(app: FastifyInstance, auth: TokenAuth): void {
   app.get(SESSION, async ({ headers }, reply) => {
-    const cookie = await guard.signIn(headers);
+    const cookie = await auth.signIn(headers);
     if (cookie) reply.header('set-cookie', cookie);
     // The page cannot read its cookie, and needs this header to know whether to offer a sign-out.
-    else if (guard.sessionOf(headers)) reply.header('quorate-session', 'open');
+    else if (auth.findSession(headers)) reply.header('quorate-session', 'open');
     return reply.code(204).header('cache-control', 'no-store').send();
   });
   // This declares DELETE as having no body, so that no request's body is ever read.
   app.addHttpMethod('DELETE', { overrideExisting: true });
   app.delete(SESSION, PUBLIC, async ({ headers }, reply) =>
     reply
-      .header('set-cookie', await guard.signOut(headers))
+      .header('set-cookie', await auth.signOut(headers))
       .code(204)
       .send(),
   );
@@ -105,7 +105,7 @@ function sessionRoutes(app: FastifyInstance, guard: TokenGuard): void {
 function createApp(
   projection: Projection,
   { token, assets }: HttpOptions,
-  guard: TokenGuard,
+  auth: TokenAuth,
   streams: Streams,
   runtime: Runtime,
 ): FastifyInstance {
@@ -121,14 +121,14 @@ function createApp(
       connections.begin(reply);
       sendRefusal(reply.headers(HEADERS), {
         code: 'invalid-request',
-        message: `path: ${quote(pathOf(request))} is not a valid URL`,
+        message: `path: ${quote(requestPath(request))} is not a valid URL`,
         hint: 'Write a "%" as "%25".',
       });
     },
   });
   const connections: Connections = new Connections(app.server);
-  const admission = new Admission(guard, token !== undefined, connections, clock);
-  tagAnswers(app);
+  const admission = new Admission(auth, token !== undefined, connections, clock);
+  addEtags(app);
 
   app.decorateRequest('admitted');
   app.addHook('onRequest', async (request, reply) => {
@@ -146,14 +146,14 @@ function createApp(
   app.setErrorHandler((error, request, reply) =>
     sendRefusal(
       reply,
-      error instanceof QuorateError ? error.toJSON() : failure(error, pathOf(request), log).error,
+      error instanceof QuorateError ? error.toJSON() : toRefusal(error, requestPath(request), log).error,
     ),
   );
 
   const feed = new ViewFeed(projection.state, runtime);
   viewRoutes(app, projection);
   eventRoutes(app, projection, streams, clock);
-  sessionRoutes(app, guard);
+  sessionRoutes(app, auth);
   app.get('/v1/views/stream', STREAM, async (_, reply) => streams.serve(reply, feed.source));
   app.get('/healthz', PUBLIC, async () => ({ ok: true }));
   app.get('/readyz', PUBLIC, async () => {
@@ -182,14 +182,16 @@ export async function startHttp(
 ): Promise<{ port: number; stopped: Promise<unknown> }> {
   const { token: given, dir, bus } = options;
   const token =
-    given === undefined ? await Token.generated(dir && join(dir, TOKEN_FILE), runtime) : new Token(given);
+    given === undefined
+      ? await Token.loadOrGenerate(dir && join(dir, TOKEN_FILE), runtime)
+      : new Token(given);
   const sessions = await Sessions.open(token, dir && join(dir, SESSIONS_FILE), runtime);
-  const place =
+  const tokenLocation =
     given === undefined
       ? `the file ${TOKEN_FILE} in its --dir`
       : 'its --http-token-file or QUORATE_HTTP_TOKEN';
-  const guard = new TokenGuard(token, sessions, place);
-  const app = createApp(projection, options, guard, new Streams(runtime, sessions.changed), runtime);
+  const auth = new TokenAuth(token, sessions, tokenLocation);
+  const app = createApp(projection, options, auth, new Streams(runtime, sessions.changed), runtime);
   await app.listen({ host: options.address, port: options.port });
   const { port } = app.server.address() as AddressInfo;
   const closed = sleep(runtime.clock, Infinity, runtime.signal).then(() => app.close());

@@ -1,7 +1,7 @@
 import { rm } from 'node:fs/promises';
 import { z } from 'zod';
 import type { Bus } from '../../../shared/bus/bus.ts';
-import { messageOf } from '../../../shared/contracts/errors.ts';
+import { errorMessage } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
@@ -29,7 +29,7 @@ export class Sessions {
   readonly #file: string | undefined;
   readonly #runtime: Runtime;
   readonly #issuer: string;
-  readonly #heardIssuers = new Set<string>();
+  readonly #knownIssuers = new Set<string>();
   /** The sorted ids of ended sessions, which begin with the sign-in time. None is pruned by a clock, which may err. */
   #ended: string[];
   #saving: Promise<unknown> = Promise.resolve();
@@ -49,20 +49,20 @@ export class Sessions {
     try {
       return new Sessions(token, file, runtime, file ? await readJson(file, SignOuts) : undefined);
     } catch (error) {
-      runtime.log.warn(`browsers will have to sign in again: ${messageOf(error)}`);
+      runtime.log.warn(`browsers will have to sign in again: ${errorMessage(error)}`);
       return new Sessions(token, file, runtime);
     }
   }
 
   /** Returns the id of a cookie's session, or undefined if the cookie is forged, has expired or was signed out. */
-  idOf(value: string): string | undefined {
+  verify(value: string): string | undefined {
     const cookie = this.#read(value);
     if (!cookie) return undefined;
     const { expiry, issuer, id } = cookie;
     const leftMs = expiry - this.#runtime.clock.wall().getTime();
     // A cookie that was set while the clock was ahead must not last that much longer.
     const inTime = leftMs > 0 && leftMs <= HTTP_TIMING.sessionMs + HTTP_TIMING.clockSkewMs;
-    const known = issuer === this.#issuer || this.#heardIssuers.has(issuer);
+    const known = issuer === this.#issuer || this.#knownIssuers.has(issuer);
     return inTime && known && !this.#hasEnded(id) ? id : undefined;
   }
 
@@ -89,7 +89,7 @@ export class Sessions {
     const { clock, signal } = this.#runtime;
     this.#bus = bus;
     const stops = [
-      bus.subscribe(subjects.sessions, ({ body }) => this.#hear(body)),
+      bus.subscribe(subjects.sessions, ({ body }) => this.#receive(body)),
       bus.onConnect(() => this.#announce(true)),
     ];
     for (let first = true; !signal.aborted; first = false) {
@@ -117,10 +117,10 @@ export class Sessions {
 
   #merge(ids: string[]): boolean {
     const merged = [...new Set([...this.#ended, ...ids])].sort().slice(-HTTP_LIMITS.signOuts);
-    const isNews = merged.some((id, index) => id !== this.#ended[index]);
+    const hasChanged = merged.some((id, index) => id !== this.#ended[index]);
     this.#ended = merged;
-    if (isNews) this.changed.notify();
-    return isNews;
+    if (hasChanged) this.changed.notify();
+    return hasChanged;
   }
 
   #announce(wantsAnswer: boolean): void {
@@ -129,15 +129,15 @@ export class Sessions {
     this.#bus?.publish(subjects.sessions, { signOuts, wantsAnswer, signature });
   }
 
-  #hear(body: string): void {
-    const heard = parseBody(Announcement, body, Infinity);
-    if (!heard.ok) return;
-    const { signOuts, wantsAnswer, signature } = heard.value;
+  #receive(body: string): void {
+    const announcement = parseBody(Announcement, body, Infinity);
+    if (!announcement.ok) return;
+    const { signOuts, wantsAnswer, signature } = announcement.value;
     if (!this.#token.hasSigned(JSON.stringify(signOuts), signature)) return;
-    const isNews = this.#merge(signOuts.ended);
-    this.#heardIssuers.add(signOuts.issuer);
+    const hasChanged = this.#merge(signOuts.ended);
+    this.#knownIssuers.add(signOuts.issuer);
     if (wantsAnswer) this.#announce(false);
-    if (isNews) void this.#saveOrLog();
+    if (hasChanged) void this.#saveOrLog();
   }
 
   #saveOrLog(): Promise<void> {
@@ -153,7 +153,7 @@ export class Sessions {
       writeJson(file, this.#signOuts).catch(async (error) => {
         // A list that lacks a sign-out must not be read again. Deleting the file works even on a full disk.
         await rm(file, { force: true });
-        this.#runtime.log.warn(`browsers will have to sign in again after a restart: ${messageOf(error)}`);
+        this.#runtime.log.warn(`browsers will have to sign in again after a restart: ${errorMessage(error)}`);
       }),
     );
     this.#saving = Promise.allSettled([saved]);

@@ -1,11 +1,11 @@
 import { Readable } from 'node:stream';
 import type { FastifyReply } from 'fastify';
 import { refuse } from '../../../shared/contracts/errors.ts';
-import { childOf } from '../../../shared/runtime/abort.ts';
+import { childController } from '../../../shared/runtime/abort.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import type { Notifier } from '../../../shared/runtime/notifier.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
-import { failure } from '../failure.ts';
+import { toRefusal } from '../failure.ts';
 import { HTTP_TIMING } from './limits.ts';
 
 /** Produces the text of a stream, piece by piece, until `signal` aborts. */
@@ -35,20 +35,20 @@ export class Streams {
     if (method === 'HEAD' || admitted.signal.aborted) return reply.send(Readable.from([]));
 
     const { log, signal } = this.#runtime;
-    const reading = childOf(signal, admitted.signal);
+    const reading = childController(signal, admitted.signal);
     void this.#endWithSession(reply, reading);
     async function* pieces() {
       yield `retry: ${HTTP_TIMING.reconnectMs}\n\n`;
       try {
         for await (const piece of source(reading.signal)) {
-          if (admitted.objection()) break;
+          if (admitted.recheck()) break;
           yield piece;
         }
-        const objection = admitted.objection();
-        if (objection) yield failed(refuse(objection));
+        const refusal = admitted.recheck();
+        if (refusal) yield failed(refuse(refusal));
       } catch (error) {
         if (reading.signal.aborted || reply.request.socket.destroyed) return;
-        yield failed(failure(error, routeOptions.url ?? '', log));
+        yield failed(toRefusal(error, routeOptions.url ?? '', log));
       }
     }
     return reply.send(Readable.from(pieces(), { objectMode: false }));
@@ -56,7 +56,7 @@ export class Streams {
 
   async #endWithSession({ request }: FastifyReply, reading: AbortController): Promise<void> {
     const { admitted, socket } = request;
-    while (!reading.signal.aborted && !admitted.objection())
+    while (!reading.signal.aborted && !admitted.recheck())
       await this.#signOuts.listen()(HTTP_TIMING.sweepMs, reading.signal);
     reading.abort();
     // A reader that has stopped reading would never reach the end of the stream, so its socket is closed.

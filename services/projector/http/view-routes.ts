@@ -8,7 +8,7 @@ import type { Projection } from '../projector.ts';
 import { CHECK } from './admission.ts';
 import { HTTP_LIMITS } from './limits.ts';
 import { type HttpCaller, Quota } from './quota.ts';
-import { accepted, Digits, parsed, requireCurrent } from './replies.ts';
+import { Digits, parseOrThrow, requireCurrent, unwrap } from './replies.ts';
 
 const Present = z.strictObject({ minSeq: Digits.optional() });
 
@@ -31,36 +31,39 @@ export function viewRoutes(app: FastifyInstance, { state, history }: Projection)
     return read(`HTTP ${caller.address} ${caller.id}`).finally(release);
   }
 
-  async function worldAt({ minSeq = 0 }: z.infer<typeof Present>) {
+  async function currentInput({ minSeq = 0 }: z.infer<typeof Present>) {
     await requireCurrent(state);
     await state.reach(minSeq);
     return state.input();
   }
 
-  app.get('/v1/clusters', async ({ query }) => allClusters(await worldAt(parsed(Present, query, 'query'))));
+  app.get('/v1/clusters', async ({ query }) =>
+    allClusters(await currentInput(parseOrThrow(Present, query, 'query'))),
+  );
 
-  app.get('/v1/hosts', async ({ query }) => allHosts(await worldAt(parsed(Present, query, 'query'))));
+  app.get('/v1/hosts', async ({ query }) =>
+    allHosts(await currentInput(parseOrThrow(Present, query, 'query'))),
+  );
 
   app.get<Named>('/v1/clusters/:name', async ({ params, query, admitted }) => {
-    const name = parsed(Name, params.name, 'cluster');
-    const { at, minSeq } = parsed(PresentOrPast, query, 'query');
-    const input = await worldAt({ minSeq });
-    if (at === undefined) return accepted(findCluster(name, input)).data;
-    return accepted(await fromLog(admitted.caller, (reader) => history.clusterAt(name, at, reader))).data;
+    const name = parseOrThrow(Name, params.name, 'cluster');
+    const { at, minSeq } = parseOrThrow(PresentOrPast, query, 'query');
+    const input = await currentInput({ minSeq });
+    if (at === undefined) return unwrap(findCluster(name, input)).data;
+    return unwrap(await fromLog(admitted.caller, (reader) => history.clusterAt(name, at, reader))).data;
   });
 
   app.get<Named>('/v1/clusters/:name/health', CHECK, async ({ params }, reply) => {
-    const name = parsed(Name, params.name, 'cluster');
-    const { health, available, failureTolerance, summary } = accepted(
-      findCluster(name, await worldAt({})),
+    const name = parseOrThrow(Name, params.name, 'cluster');
+    const { health, available, failureTolerance, summary } = unwrap(
+      findCluster(name, await currentInput({})),
     ).data;
     return reply.code(available ? 200 : 503).send({ name, health, available, failureTolerance, summary });
   });
 
   app.get<{ Params: { id: string } }>('/v1/operations/:id', async ({ params, query, admitted }) => {
-    const id = parsed(Id, params.id, 'operation');
-    const input = await worldAt(parsed(Present, query, 'query'));
-    return accepted(await fromLog(admitted.caller, (reader) => findOperation(id, input, history, reader)))
-      .data;
+    const id = parseOrThrow(Id, params.id, 'operation');
+    const input = await currentInput(parseOrThrow(Present, query, 'query'));
+    return unwrap(await fromLog(admitted.caller, (reader) => findOperation(id, input, history, reader))).data;
   });
 }

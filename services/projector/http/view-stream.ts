@@ -3,7 +3,7 @@ import type { ClusterView, HostView } from '../../../shared/contracts/views.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import type { Runtime } from '../../../shared/runtime/runtime.ts';
 import type { StateCache } from '../../../shared/state/state-cache.ts';
-import { allClusters, allHosts, restAfter } from '../lists.ts';
+import { allClusters, allHosts, pauseAfter } from '../lists.ts';
 import { HTTP_TIMING } from './limits.ts';
 import { becomesCurrent } from './replies.ts';
 import type { Source } from './streams.ts';
@@ -12,15 +12,15 @@ import type { Source } from './streams.ts';
 type Views<V> = Map<string, { view: V; text: string }>;
 
 /** All views of the fleet at one moment. */
-interface Picture {
+interface Frame {
   clusters: Views<ClusterView>;
   hosts: Views<HostView>;
   /** The update from each earlier frame to this one. The full update is stored under this frame itself. */
-  updates: WeakMap<Picture, Update>;
+  updates: WeakMap<Frame, Update>;
 }
 
 interface Update {
-  isNews: boolean;
+  hasChanges: boolean;
   message: Buffer;
 }
 
@@ -38,8 +38,8 @@ function difference<V>(before: Views<V> = new Map(), after = before) {
 export class ViewFeed {
   readonly #state: StateCache;
   readonly #runtime: Runtime;
-  #next: Promise<Picture | undefined> | undefined;
-  #restUntil = 0;
+  #next: Promise<Frame | undefined> | undefined;
+  #pauseUntil = 0;
 
   constructor(state: StateCache, runtime: Runtime) {
     this.#state = state;
@@ -50,60 +50,60 @@ export class ViewFeed {
 
   async *#updates(signal: AbortSignal): AsyncGenerator<Buffer> {
     const { clock } = this.#runtime;
-    let sent: Picture | undefined;
-    let beatAt = 0;
+    let sent: Frame | undefined;
+    let heartbeatAt = 0;
     while (!signal.aborted) {
       const change = this.#state.changed.listen();
-      this.#next ??= this.#draw();
-      const picture = await this.#next;
-      const { isNews, message } = this.#updateFor(sent, picture);
-      sent = picture ?? sent;
-      if (isNews || clock.now() >= beatAt) {
-        beatAt = clock.now() + HTTP_TIMING.beatMs;
+      this.#next ??= this.#buildFrame();
+      const frame = await this.#next;
+      const { hasChanges, message } = this.#buildUpdate(sent, frame);
+      sent = frame ?? sent;
+      if (hasChanges || clock.now() >= heartbeatAt) {
+        heartbeatAt = clock.now() + HTTP_TIMING.beatMs;
         yield message;
       }
-      await change(Math.max(0, beatAt - clock.now()), signal);
+      await change(Math.max(0, heartbeatAt - clock.now()), signal);
     }
   }
 
   /** Readers that were last sent the same frame share one update, so that many readers cost little more than one. */
-  #updateFor(sent: Picture | undefined, picture: Picture | undefined): Update {
-    const shared = picture?.updates.get(sent ?? picture);
+  #buildUpdate(sent: Frame | undefined, frame: Frame | undefined): Update {
+    const shared = frame?.updates.get(sent ?? frame);
     if (shared) return shared;
-    const clusters = difference(sent?.clusters, picture?.clusters);
-    const hosts = difference(sent?.hosts, picture?.hosts);
+    const clusters = difference(sent?.clusters, frame?.clusters);
+    const hosts = difference(sent?.hosts, frame?.hosts);
     const body: FleetUpdate = {
       now: this.#runtime.clock.wall().toISOString(),
       seq: this.#state.fleet.seq,
-      current: picture !== undefined,
-      full: sent === undefined && picture !== undefined,
+      current: frame !== undefined,
+      full: sent === undefined && frame !== undefined,
       clusters: clusters.changed,
       hosts: hosts.changed,
       gone: { clusters: clusters.gone, hosts: hosts.gone },
     };
     const differs = [clusters, hosts].some(({ changed, gone }) => changed.length + gone.length > 0);
     const update: Update = {
-      isNews: body.full || differs,
+      hasChanges: body.full || differs,
       message: Buffer.from(`data: ${JSON.stringify(body)}\n\n`),
     };
-    picture?.updates.set(sent ?? picture, update);
+    frame?.updates.set(sent ?? frame, update);
     return update;
   }
 
   /** Builds one frame for all waiting readers. Returns undefined while the projector is not current. */
-  async #draw(): Promise<Picture | undefined> {
+  async #buildFrame(): Promise<Frame | undefined> {
     const { clock, signal } = this.#runtime;
-    await sleep(clock, Math.max(0, this.#restUntil - clock.now()), signal);
+    await sleep(clock, Math.max(0, this.#pauseUntil - clock.now()), signal);
     const current = await becomesCurrent(this.#state, signal);
     this.#next = undefined;
     if (!current) return undefined;
     const input = this.#state.input();
-    const picture = {
+    const frame = {
       clusters: byName(allClusters(input)),
       hosts: byName(allHosts(input)),
       updates: new WeakMap(),
     };
-    this.#restUntil = clock.now() + Math.max(HTTP_TIMING.updateGapMs, restAfter(clock.now() - input.now));
-    return picture;
+    this.#pauseUntil = clock.now() + Math.max(HTTP_TIMING.updateGapMs, pauseAfter(clock.now() - input.now));
+    return frame;
   }
 }

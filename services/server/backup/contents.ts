@@ -1,15 +1,20 @@
 import { z } from 'zod';
-import { errnoOf, UsageError } from '../../../shared/contracts/errors.ts';
+import { errnoCode, UsageError } from '../../../shared/contracts/errors.ts';
 import type { Entry } from '../../../shared/contracts/log.ts';
 import { Count, Timestamp } from '../../../shared/contracts/names.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
 import { readText } from '../../../shared/runtime/files.ts';
-import { FILE_OF } from '../../../shared/sdk/locate.ts';
+import { CREDENTIALS_FILES } from '../../../shared/sdk/locate-bus.ts';
 import { seal, unreadable, unseal } from './envelope.ts';
 
 /** The files that a backup holds besides the log and the secret. A restore accepts no others from it. */
-export const FILES = ['grants.json', 'bus-ca.pem', FILE_OF.operator, FILE_OF.server] as const;
+export const FILES = [
+  'grants.json',
+  'bus-ca.pem',
+  CREDENTIALS_FILES.operator,
+  CREDENTIALS_FILES.server,
+] as const;
 
 /** The first line of a backup's contents. The other lines are the log's entries in order, up to `lastSeq`. */
 const Manifest = z.object({
@@ -38,7 +43,7 @@ export async function readPassphrase(path: string | undefined): Promise<string |
   const unusable = (why: string, hint?: string) =>
     new UsageError(`--passphrase-file names a file that ${why}`, hint);
   const text = await readText(path).catch((error) =>
-    Promise.reject(unusable(`cannot be read (${errnoOf(error)})`)),
+    Promise.reject(unusable(`cannot be read (${errnoCode(error)})`)),
   );
   const passphrase = text?.trim();
   if (!passphrase) throw unusable(passphrase === undefined ? 'does not exist' : 'is empty');
@@ -69,7 +74,7 @@ export function writeBackup(
 /** Opens a backup after validating all of it, so that nobody acts on the first half of a damaged file. */
 export async function openBackup(path: string, passphrase?: string): Promise<Backup> {
   const { lines, checksum, close } = await unseal(path, passphrase);
-  function parsed<S extends z.ZodType>(schema: S, line: string): z.output<S> {
+  function parseLine<S extends z.ZodType>(schema: S, line: string): z.output<S> {
     const result = parseBody(schema, line, Infinity);
     // The parser's own message could quote the secret.
     if (!result.ok) throw unreadable(path, 'has a line that this Quorate cannot read');
@@ -78,7 +83,7 @@ export async function openBackup(path: string, passphrase?: string): Promise<Bac
   async function* entries() {
     let first = true;
     for await (const line of lines()) {
-      if (!first) yield parsed(StoredEntry, line);
+      if (!first) yield parseLine(StoredEntry, line);
       first = false;
     }
   }
@@ -86,8 +91,8 @@ export async function openBackup(path: string, passphrase?: string): Promise<Bac
     let manifest: Manifest | undefined;
     let seq = 0;
     for await (const line of lines()) {
-      if (!manifest) manifest = parsed(Manifest, line);
-      else if (parsed(StoredEntry, line).seq !== ++seq)
+      if (!manifest) manifest = parseLine(Manifest, line);
+      else if (parseLine(StoredEntry, line).seq !== ++seq)
         throw unreadable(path, `lacks entry ${seq} of the log`);
     }
     if (manifest?.lastSeq !== seq) throw unreadable(path, 'lacks the end of the log');

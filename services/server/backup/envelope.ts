@@ -13,7 +13,7 @@ import { PassThrough, Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip, createGzip } from 'node:zlib';
 import { z } from 'zod';
-import { errnoOf, messageOf, QuorateError } from '../../../shared/contracts/errors.ts';
+import { errnoCode, errorMessage, QuorateError } from '../../../shared/contracts/errors.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
 import { bytesAt, syncFolder } from '../../../shared/runtime/files.ts';
 
@@ -48,7 +48,7 @@ export const unreadable = (path: string, why: string): QuorateError =>
   });
 
 /** Each file has a new salt, and therefore a new key and nonce. */
-function keysOf(passphrase: string, salt: string) {
+function deriveKeys(passphrase: string, salt: string) {
   const bytes = scryptSync(passphrase.normalize('NFKC'), salt, 60, SCRYPT);
   return { key: bytes.subarray(0, 32), nonce: bytes.subarray(32, 44), check: bytes.toString('hex', 44) };
 }
@@ -61,7 +61,7 @@ export async function seal(
   passphrase?: string,
 ): Promise<void> {
   const salt = randomBytes(16).toString('hex');
-  const keys = passphrase === undefined ? undefined : keysOf(passphrase, salt);
+  const keys = passphrase === undefined ? undefined : deriveKeys(passphrase, salt);
   const header = {
     format: 'quorate-backup',
     v: 1,
@@ -94,7 +94,7 @@ export async function seal(
 }
 
 /** Reads a file's header. Returns undefined unless it is a backup that this version could have written. */
-export async function labelOf(path: string): Promise<(Label & { encrypted: boolean }) | undefined> {
+export async function readBackupLabel(path: string): Promise<(Label & { encrypted: boolean }) | undefined> {
   const file = await open(path, 'r');
   const [line = ''] = (await bytesAt(file, 0, HEADER_BYTES).finally(() => file.close()))
     .toString()
@@ -117,7 +117,11 @@ interface Unsealed {
   close(): Promise<void>;
 }
 
-async function check(file: FileHandle, path: string, passphrase: string | undefined): Promise<Unsealed> {
+async function verifyEnvelope(
+  file: FileHandle,
+  path: string,
+  passphrase: string | undefined,
+): Promise<Unsealed> {
   const stats = await file.stat();
   const first = stats.isFile() ? await bytesAt(file, 0, HEADER_BYTES) : Buffer.alloc(0);
   if (!first.toString().startsWith(MAGIC)) throw unreadable(path, 'is not a backup of a Quorate server');
@@ -135,7 +139,7 @@ async function check(file: FileHandle, path: string, passphrase: string | undefi
     throw unreadable(path, 'is damaged or cut short: its checksum does not fit');
 
   const keys =
-    encryption.data && passphrase !== undefined ? keysOf(passphrase, encryption.data.salt) : undefined;
+    encryption.data && passphrase !== undefined ? deriveKeys(passphrase, encryption.data.salt) : undefined;
   if (keys?.check !== encryption.data?.check) {
     throw new QuorateError({
       code: 'wrong-passphrase',
@@ -167,7 +171,7 @@ async function check(file: FileHandle, path: string, passphrase: string | undefi
         const error = await fault;
         if (error) throw error;
       } catch (error) {
-        throw unreadable(path, `has been altered (${messageOf(error)})`);
+        throw unreadable(path, `has been altered (${errorMessage(error)})`);
       } finally {
         text.destroy();
       }
@@ -178,13 +182,13 @@ async function check(file: FileHandle, path: string, passphrase: string | undefi
 /** Opens a backup file, and checks its checksum and the passphrase. */
 export async function unseal(path: string, passphrase?: string): Promise<Unsealed> {
   const file = await open(path, 'r').catch((error) => {
-    const why = errnoOf(error) === 'ENOENT' ? 'does not exist' : `cannot be read (${errnoOf(error)})`;
+    const why = errnoCode(error) === 'ENOENT' ? 'does not exist' : `cannot be read (${errnoCode(error)})`;
     throw new QuorateError({
       ...unreadable(path, why).toJSON(),
       hint: 'Check the path, and that this user may read it.',
     });
   });
-  return check(file, path, passphrase).catch(async (error) => {
+  return verifyEnvelope(file, path, passphrase).catch(async (error) => {
     await file.close();
     throw error;
   });

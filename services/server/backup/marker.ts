@@ -8,9 +8,9 @@ export const MARKER = 'restoring.json';
 
 const Marker = z.object({ v: z.literal(1), file: z.string(), checksum: z.string() });
 
-export const restoreIn = (dir: string) => readJson(join(dir, MARKER), Marker);
+export const readRestoreMarker = (dir: string) => readJson(join(dir, MARKER), Marker);
 
-export const unfinished = (dir: string, file: string): QuorateError =>
+export const unfinishedRestore = (dir: string, file: string): QuorateError =>
   new QuorateError({
     code: 'backup-half-restored',
     message: `the restore of ${file} into ${dir} has not finished`,
@@ -19,6 +19,6 @@ export const unfinished = (dir: string, file: string): QuorateError =>
 
 /** Throws during a restore. A partial log would look like an old one, and an append would block the rest of it. */
 export async function refuseWhileRestoring(dir: string): Promise<void> {
-  const restore = await restoreIn(dir);
-  if (restore) throw unfinished(dir, restore.file);
+  const restore = await readRestoreMarker(dir);
+  if (restore) throw unfinishedRestore(dir, restore.file);
 }

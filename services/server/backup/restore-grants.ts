@@ -11,21 +11,22 @@ import { GrantReader } from '../../../shared/domain/access/log.ts';
 import type { Secret } from '../../../shared/pki/secret.ts';
 import { readText } from '../../../shared/runtime/files.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
-import { FILE_OF } from '../../../shared/sdk/locate.ts';
-import { grantsInText, inOrder, readGrants, writeGrants } from '../../access/folder.ts';
+import { CREDENTIALS_FILES } from '../../../shared/sdk/locate-bus.ts';
+import { parseGrants, readGrants, sortGrants, writeGrants } from '../../access/folder.ts';
 import { GrantStore } from '../../access/grant-store.ts';
 import type { ControlPlane } from '../control-plane.ts';
 import type { Backup } from './contents.ts';
 
 /** Reads the grants as of the backup, from its log and from its copy of `grants.json`. */
-export async function savedGrants(backup: Backup): Promise<Grants> {
+export async function readSavedGrants(backup: Backup): Promise<Grants> {
   const grants = new Map<string, Grant>();
-  const hear = (grant: Grant) => supersedes(grant, grants.get(grant.name)) && grants.set(grant.name, grant);
-  for (const grant of grantsInText(backup.files['grants.json'])) hear(grant);
+  const keepIfNewer = (grant: Grant) =>
+    supersedes(grant, grants.get(grant.name)) && grants.set(grant.name, grant);
+  for (const grant of parseGrants(backup.files['grants.json'])) keepIfNewer(grant);
   const reader = new GrantReader();
   for await (const entry of backup.entries()) {
     const grant = reader.read(entry);
-    if (grant) hear(grant);
+    if (grant) keepIfNewer(grant);
   }
   return grants;
 }
@@ -37,13 +38,14 @@ export async function writeRestoredGrants(
   secret: Secret,
   grants: Grants,
 ): Promise<void> {
-  const text = (await readText(join(dir, FILE_OF.server))) ?? backup.files[FILE_OF.operator];
+  const text =
+    (await readText(join(dir, CREDENTIALS_FILES.server))) ?? backup.files[CREDENTIALS_FILES.operator];
   const credentials = parseBody(Credentials, text ?? '', Infinity);
-  await writeGrants(dir, inOrder(grants), secret, credentials.ok ? credentials.value : {});
+  await writeGrants(dir, sortGrants(grants), secret, credentials.ok ? credentials.value : {});
 }
 
 /** Puts the saved grants on hold. Grants that an earlier attempt wrote are kept, since a bus may already use them. */
-export async function heldGrants(dir: string, saved: Grants): Promise<Grants> {
+export async function holdGrants(dir: string, saved: Grants): Promise<Grants> {
   const grants = afterRestore(saved, () => ({
     id: systemRandom.id(),
     at: new Date().toISOString(),

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { BusError } from '../../../shared/bus/bus.ts';
 import type { NatsBus } from '../../../shared/bus/nats/bus.ts';
-import { jetStreamCodeOf } from '../../../shared/bus/nats/errors.ts';
+import { jetStreamCode } from '../../../shared/bus/nats/errors.ts';
 import { NO_SUCH_STREAM } from '../../../shared/bus/nats/log.ts';
 import { QuorateError } from '../../../shared/contracts/errors.ts';
 import { type Entry, readEntry } from '../../../shared/contracts/log.ts';
@@ -12,7 +12,7 @@ import type { Backup } from './contents.ts';
 
 const BATCH = 200;
 
-const inTheWay = (message: string): QuorateError =>
+const logInTheWay = (message: string): QuorateError =>
   new QuorateError({
     code: 'log-in-the-way',
     message,
@@ -20,25 +20,25 @@ const inTheWay = (message: string): QuorateError =>
   });
 
 /** An invalid entry may have been saved as a placeholder, so it matches any invalid or missing entry. */
-const isSame = (held: Entry | undefined, saved: Entry): boolean =>
-  held?.body === saved.body ||
-  (readEntry(saved).kind === 'junk' && (!held || readEntry(held).kind === 'junk'));
+const isSameEntry = (existing: Entry | undefined, saved: Entry): boolean =>
+  existing?.body === saved.body ||
+  (readEntry(saved).kind === 'junk' && (!existing || readEntry(existing).kind === 'junk'));
 
 /**
  * Returns the last sequence of the bus's log, and throws if that log is not the backup's. An interrupted restore leaves
  * a part of the backup's log, and a bus that outlived its server has all of it, or more.
  */
-export async function heldOf(bus: NatsBus, backup: Backup): Promise<number> {
+export async function matchExistingLog(bus: NatsBus, backup: Backup): Promise<number> {
   const lastSeq = await bus.log.lastSeq().catch((error) => {
-    if (error instanceof BusError && jetStreamCodeOf(error.cause) === NO_SUCH_STREAM) return 0;
+    if (error instanceof BusError && jetStreamCode(error.cause) === NO_SUCH_STREAM) return 0;
     throw error;
   });
   if (lastSeq === 0) return 0;
   // Events have random ids, so two logs that agree in one entry also agree in all earlier ones.
   const seq = Math.min(lastSeq, backup.lastSeq);
   for await (const saved of backup.entries())
-    if (saved.seq === seq && isSame(await bus.log.get({ seq }), saved)) return lastSeq;
-  throw inTheWay("this bus has an event log already, and it is not the backup's");
+    if (saved.seq === seq && isSameEntry(await bus.log.get({ seq }), saved)) return lastSeq;
+  throw logInTheWay("this bus has an event log already, and it is not the backup's");
 }
 
 /** Throws if any agent writes to the stream directly, since it would append its stages as soon as the stream exists. */
@@ -61,17 +61,17 @@ export async function refuseAgents(bus: NatsBus, signal: AbortSignal): Promise<v
 export async function refillLog(
   bus: NatsBus,
   backup: Backup,
-  heldSeq: number,
+  existingSeq: number,
   signal: AbortSignal,
 ): Promise<void> {
   await bus.log.create();
   await bus.log.setBeingRestored(true);
   const batch: Entry[] = [];
   for await (const entry of backup.entries()) {
-    if (entry.seq > heldSeq) batch.push(entry);
+    if (entry.seq > existingSeq) batch.push(entry);
     if (batch.length < BATCH && entry.seq < backup.lastSeq) continue;
     signal.throwIfAborted();
     if ((await bus.refill(batch.splice(0))) === 'conflict')
-      throw inTheWay('something else has written to the event log while it was put back');
+      throw logInTheWay('something else has written to the event log while it was put back');
   }
 }

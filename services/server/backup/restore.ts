@@ -10,15 +10,15 @@ import { Credentials } from '../../../shared/contracts/access.ts';
 import { hasCode, QuorateError, type Reason } from '../../../shared/contracts/errors.ts';
 import { DEFAULT_LISTEN } from '../../../shared/contracts/listen.ts';
 import { parseBody } from '../../../shared/contracts/parse.ts';
-import { heldIn } from '../../../shared/domain/access/holds.ts';
+import { heldNames } from '../../../shared/domain/access/holds.ts';
 import { readSecret, Secret } from '../../../shared/pki/secret.ts';
 import { openServerSecret } from '../../../shared/pki/secret-file.ts';
 import { READMIT_HINT } from '../../../shared/reasons/access.ts';
 import { createFile, ifExists, makeFolder, syncFolder, writeJson } from '../../../shared/runtime/files.ts';
 import { interruption } from '../../../shared/runtime/signals.ts';
-import { entries, someOf } from '../../../shared/runtime/words.ts';
+import { entries, listSome } from '../../../shared/runtime/words.ts';
 import { connectBus } from '../../../shared/sdk/connect.ts';
-import { type BusChoice, FILE_OF } from '../../../shared/sdk/locate.ts';
+import { type BusChoice, CREDENTIALS_FILES } from '../../../shared/sdk/locate-bus.ts';
 import {
   escapeControls,
   print,
@@ -29,11 +29,11 @@ import {
 } from '../../../shared/terminal/print.ts';
 import { accountsConfig, serverLogin } from '../../access/bus/accounts.ts';
 import { ControlPlane } from '../control-plane.ts';
-import { busOfFolder } from './bus.ts';
+import { chooseServerBus } from './bus.ts';
 import { type Backup, openBackup, readPassphrase } from './contents.ts';
-import { MARKER, restoreIn, unfinished } from './marker.ts';
-import { heldGrants, mergeWithLog, savedGrants, writeRestoredGrants } from './restore-grants.ts';
-import { heldOf, refillLog, refuseAgents } from './restore-log.ts';
+import { MARKER, readRestoreMarker, unfinishedRestore } from './marker.ts';
+import { holdGrants, mergeWithLog, readSavedGrants, writeRestoredGrants } from './restore-grants.ts';
+import { matchExistingLog, refillLog, refuseAgents } from './restore-log.ts';
 
 interface RestoreFlags extends BusChoice {
   dir: string;
@@ -44,14 +44,14 @@ interface RestoreFlags extends BusChoice {
 }
 
 /** A folder counts as empty despite these: a volume's own files, old snapshots, and leftovers of a killed restore. */
-const NO_CONTENT = /^(lost\+found$|snapshots$|lock($|\.)|restoring\.json\.draft$)/;
+const IGNORED_FILES = /^(lost\+found$|snapshots$|lock($|\.)|restoring\.json\.draft$)/;
 
 /** Throws if the folder holds anything but an unfinished restore of this backup, or the backup's secret. */
 async function checkFolder(dir: string, secretFile: string, backup: Backup): Promise<void> {
-  const begun = await restoreIn(dir);
-  if (begun && begun.checksum !== backup.checksum) throw unfinished(dir, begun.file);
+  const begun = await readRestoreMarker(dir);
+  if (begun && begun.checksum !== backup.checksum) throw unfinishedRestore(dir, begun.file);
   const found = ((await ifExists(readdir(dir))) ?? []).find(
-    (name) => !NO_CONTENT.test(name) && join(dir, name) !== secretFile,
+    (name) => !IGNORED_FILES.test(name) && join(dir, name) !== secretFile,
   );
   if (!begun && found !== undefined) {
     throw new QuorateError({
@@ -75,14 +75,14 @@ async function restoreFiles(dir: string, secretFile: string, backup: Backup): Pr
   await makeFolder(dirname(secretFile));
   if (!(await readSecret(secretFile))) await createFile(secretFile, `${backup.secret}\n`);
   // The saved grants and the saved operator's file are not copied, since they may have been revoked after the backup.
-  for (const name of ['bus-ca.pem', FILE_OF.server] as const) {
+  for (const name of ['bus-ca.pem', CREDENTIALS_FILES.server] as const) {
     const text = backup.files[name];
     if (text !== undefined) await createFile(join(dir, name), text);
   }
   return openServerSecret(dir, secretFile);
 }
 
-async function sparePort(): Promise<number> {
+async function findFreePort(): Promise<number> {
   const server = createServer().listen(0, DEFAULT_LISTEN.address);
   await once(server, 'listening');
   const { port } = server.address() as AddressInfo;
@@ -97,14 +97,14 @@ async function startPrivateBus(
   secret: Secret,
   binary: string,
 ): Promise<NatsBus> {
-  const listen = { address: DEFAULT_LISTEN.address, port: await sparePort() };
+  const listen = { address: DEFAULT_LISTEN.address, port: await findFreePort() };
   const { url } = await services.startBus(binary, dir, listen, accountsConfig(secret, []));
   const credentials: Credentials = { v: 1, role: 'server', ...serverLogin(secret) };
   return NatsBus.connect({ locate: async () => ({ url, credentials }), name: 'quorate restore' });
 }
 
 async function joinBus(dir: string, flags: RestoreFlags, signal: AbortSignal): Promise<NatsBus> {
-  return connectBus({ ...(await busOfFolder(dir, flags)), signal }).catch((error) => {
+  return connectBus({ ...(await chooseServerBus(dir, flags)), signal }).catch((error) => {
     if (!(error instanceof QuorateError)) throw error;
     const hint = `${error.hint} The folder is ready for "quorate access config --dir ${shellQuote(dir)}". Restore again once the bus lets it in.`;
     throw new QuorateError({ ...error.toJSON(), hint });
@@ -113,7 +113,7 @@ async function joinBus(dir: string, flags: RestoreFlags, signal: AbortSignal): P
 
 /** Whether the saved server used Quorate's accounts on a NATS server that the user runs. */
 function usedOutsideAccounts({ files }: Backup): boolean {
-  const credentials = parseBody(Credentials, files[FILE_OF.server] ?? '', Infinity);
+  const credentials = parseBody(Credentials, files[CREDENTIALS_FILES.server] ?? '', Infinity);
   return credentials.ok && !credentials.value.managed;
 }
 
@@ -134,28 +134,28 @@ async function restore(
     ? undefined
     : (flags.natsBin ??
       (await provide(['nats-server'], { onProgress: printToStderr, signal }))['nats-server']);
-  await services.claim(dir);
+  await services.claimFolder(dir);
   await checkFolder(dir, secretFile, backup);
   await writeJson(join(dir, MARKER), { v: 1, file: path, checksum: backup.checksum });
 
   const secret = await restoreFiles(dir, secretFile, backup);
-  const saved = await savedGrants(backup);
+  const saved = await readSavedGrants(backup);
   // An open bus has no grants.
-  const held = saved.size > 0 ? await heldGrants(dir, saved) : saved;
+  const held = saved.size > 0 ? await holdGrants(dir, saved) : saved;
   if (saved.size > 0) await writeRestoredGrants(dir, backup, secret, held);
   const bus = await (binary ? startPrivateBus(services, dir, secret, binary) : joinBus(dir, flags, signal));
   try {
-    const heldSeq = await heldOf(bus, backup);
-    const whole = heldSeq >= backup.lastSeq;
+    const existingSeq = await matchExistingLog(bus, backup);
+    const whole = existingSeq >= backup.lastSeq;
     // A log that outlived its server has every revocation, so no access needs to be held.
-    const outlived = outside && whole && (heldSeq === 0 || !(await bus.log.isBeingRestored()));
+    const outlived = outside && whole && (existingSeq === 0 || !(await bus.log.isBeingRestored()));
     if (!whole && outside) await refuseAgents(bus, signal);
-    if (!whole) await refillLog(bus, backup, heldSeq, signal);
+    if (!whole) await refillLog(bus, backup, existingSeq, signal);
     const grants =
       saved.size > 0 ? await mergeWithLog(services, bus, outlived ? saved : held, !outlived) : held;
     if (saved.size > 0) await writeRestoredGrants(dir, backup, secret, grants);
     if (!outlived && backup.lastSeq > 0) await bus.log.setBeingRestored(false);
-    return { seq: outlived ? heldSeq : backup.lastSeq, outlived, held: heldIn(grants.values()) };
+    return { seq: outlived ? existingSeq : backup.lastSeq, outlived, held: heldNames(grants.values()) };
   } finally {
     await bus.close();
   }
@@ -169,7 +169,7 @@ async function giveToOwner(dir: string, secretFile: string | undefined): Promise
   for (const path of [...inside, ...(secretFile ? [secretFile] : [])]) await lchown(path, uid, gid);
 }
 
-function explained(error: unknown): unknown {
+function explainRestoreError(error: unknown): unknown {
   const hint = 'Run the same command again: it goes on where it stopped.';
   if (hasCode(error, 'interrupted')) return new QuorateError({ ...error.toJSON(), hint });
   if (!(error instanceof BusError)) return error;
@@ -181,7 +181,7 @@ function explained(error: unknown): unknown {
   });
 }
 
-function restoredAsOf(at: string, held: string[]): Reason {
+function restoredAsOfWarning(at: string, held: string[]): Reason {
   const [message, hint] = [
     `the server knows nothing after ${at}`,
     '"quorate doctor" names the clusters that have changed.',
@@ -189,8 +189,8 @@ function restoredAsOf(at: string, held: string[]): Reason {
   if (held.length === 0) return { code: 'restored-as-of', message, hint };
   return {
     code: 'restored-as-of',
-    message: `${message}, not even who was revoked, so access is held for ${someOf(held)}`,
-    hint: `Start the server, and use the new ${FILE_OF.operator} in its folder. ${READMIT_HINT} ${hint}`,
+    message: `${message}, not even who was revoked, so access is held for ${listSome(held)}`,
+    hint: `Start the server, and use the new ${CREDENTIALS_FILES.operator} in its folder. ${READMIT_HINT} ${hint}`,
   };
 }
 
@@ -200,13 +200,13 @@ export async function restoreBackup(file: string, flags: RestoreFlags): Promise<
   const services = new ControlPlane(pino({ level: 'silent' }), interruption());
   // nats-server flushes its store as it stops, so the marker is removed only after that.
   const { seq, outlived, held } = await restore(services, path, backup, dir, flags)
-    .catch((error) => Promise.reject(explained(error)))
+    .catch((error) => Promise.reject(explainRestoreError(error)))
     .finally(() => Promise.all([services.stop(), backup.close()]));
   await giveToOwner(dir, flags.secretFile);
   await rm(join(dir, MARKER));
   await syncFolder(dir);
 
-  const warnings = outlived ? [] : [restoredAsOf(backup.at, held)];
+  const warnings = outlived ? [] : [restoredAsOfWarning(backup.at, held)];
   printWarnings(warnings);
   if (flags.json) printJson({ ok: true, dir, at: backup.at, seq, held, warnings });
   else {

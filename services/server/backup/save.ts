@@ -8,19 +8,19 @@ import { LIMITS } from '../../../shared/contracts/limits.ts';
 import { type Entry, readEntry } from '../../../shared/contracts/log.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
-import { secretTextOf } from '../../../shared/pki/secret-file.ts';
+import { readSecretText } from '../../../shared/pki/secret-file.ts';
 import { systemClock } from '../../../shared/runtime/clock.ts';
 import { ifExists, readText } from '../../../shared/runtime/files.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
 import { interruption } from '../../../shared/runtime/signals.ts';
 import { entries } from '../../../shared/runtime/words.ts';
 import { connectBus } from '../../../shared/sdk/connect.ts';
-import { localServers } from '../../../shared/sdk/local.ts';
-import type { BusChoice } from '../../../shared/sdk/locate.ts';
+import { listLocalServers } from '../../../shared/sdk/local-servers.ts';
+import type { BusChoice } from '../../../shared/sdk/locate-bus.ts';
 import { escapeControls, print, printJson, printWarnings } from '../../../shared/terminal/print.ts';
-import { busOfFolder } from './bus.ts';
+import { chooseServerBus } from './bus.ts';
 import { FILES, type Manifest, readPassphrase, writeBackup } from './contents.ts';
-import { labelOf } from './envelope.ts';
+import { readBackupLabel } from './envelope.ts';
 import { refuseWhileRestoring } from './marker.ts';
 
 interface SaveFlags extends BusChoice {
@@ -39,8 +39,8 @@ const UNENCRYPTED: Reason = {
 /** The room to leave for the header that a restore sends with each entry. */
 const HEADER_BYTES = 256;
 
-async function localFolder(): Promise<string> {
-  const [only, ...others] = new Set((await localServers()).flatMap(({ secured }) => secured?.dir ?? []));
+async function findServerFolder(): Promise<string> {
+  const [only, ...others] = new Set((await listLocalServers()).flatMap(({ secured }) => secured?.dir ?? []));
   if (only !== undefined && others.length === 0) return only;
   throw new UsageError(
     only === undefined
@@ -51,7 +51,7 @@ async function localFolder(): Promise<string> {
 }
 
 /** Returns the path to write the backup to. A symbolic link is followed, not replaced. */
-async function targetOf(file: string): Promise<string> {
+async function resolveTarget(file: string): Promise<string> {
   if (file === '-') throw new UsageError('a backup is not written to stdout', 'Name a file.');
   const path = (await ifExists(realpath(file))) ?? resolve(file);
   if (!(await ifExists(stat(dirname(path))))?.isDirectory())
@@ -66,29 +66,33 @@ async function targetOf(file: string): Promise<string> {
 async function checkTarget(path: string, { secret, lastSeq }: Manifest, encrypted: boolean): Promise<void> {
   const existing = await ifExists(stat(path));
   if (!existing || (existing.isFile() && existing.size === 0)) return;
-  const held = existing.isFile() ? await labelOf(path) : undefined;
+  const label = existing.isFile() ? await readBackupLabel(path) : undefined;
   const refuse = (what: string) =>
     new QuorateError({
       code: 'file-in-the-way',
       message: `${path} ${what}`,
       hint: 'Save under another name, or move that file away. It was not changed.',
     });
-  if (!held) throw refuse('exists, and is not a backup');
-  if (held.secret !== new Secret(secret).id) throw refuse('is the backup of a server with another secret');
-  if (held.lastSeq > lastSeq)
-    throw refuse(`holds ${entries(held.lastSeq)} of the log, and this server only ${lastSeq}`);
-  if (held.encrypted && !encrypted) throw refuse('is encrypted, and no --passphrase-file was given');
+  if (!label) throw refuse('exists, and is not a backup');
+  if (label.secret !== new Secret(secret).id) throw refuse('is the backup of a server with another secret');
+  if (label.lastSeq > lastSeq)
+    throw refuse(`holds ${entries(label.lastSeq)} of the log, and this server only ${lastSeq}`);
+  if (label.encrypted && !encrypted) throw refuse('is encrypted, and no --passphrase-file was given');
 }
 
 /** Replaces a gap, or an invalid entry that could not be appended again, so that later entries keep their sequences. */
-const filler = (seq: number, subject = 'quorate.evt.gap'): Entry => ({ seq, subject, body: 'null' });
+const placeholderEntry = (seq: number, subject = 'quorate.evt.gap'): Entry => ({
+  seq,
+  subject,
+  body: 'null',
+});
 
-const isAwkward = (entry: Entry): boolean =>
+const needsPlaceholder = (entry: Entry): boolean =>
   (entry.body === '' || Buffer.byteLength(entry.body) > LIMITS.eventBytes - HEADER_BYTES) &&
   readEntry(entry).kind === 'junk';
 
 /** Yields the log up to `lastSeq`, and waits out a short outage. */
-async function* entriesOf(bus: Bus, lastSeq: number, signal: AbortSignal): AsyncGenerator<Entry> {
+async function* readLogEntries(bus: Bus, lastSeq: number, signal: AbortSignal): AsyncGenerator<Entry> {
   const clock = systemClock;
   let [seq, movedAt] = [0, clock.now()];
   for await (const item of lastSeq > 0 ? tail(bus, { clock, random: systemRandom, signal }) : []) {
@@ -97,8 +101,8 @@ async function* entriesOf(bus: Bus, lastSeq: number, signal: AbortSignal): Async
       throw new BusError('it lost entries meanwhile');
     if (item.kind !== 'entries') continue;
     for (const entry of item.entries) {
-      while (++seq < entry.seq && seq <= lastSeq) yield filler(seq);
-      if (seq <= lastSeq) yield isAwkward(entry) ? filler(seq, entry.subject) : entry;
+      while (++seq < entry.seq && seq <= lastSeq) yield placeholderEntry(seq);
+      if (seq <= lastSeq) yield needsPlaceholder(entry) ? placeholderEntry(seq, entry.subject) : entry;
       if (seq >= lastSeq) return;
     }
     movedAt = clock.now();
@@ -106,7 +110,7 @@ async function* entriesOf(bus: Bus, lastSeq: number, signal: AbortSignal): Async
   signal.throwIfAborted();
 }
 
-async function filesIn(dir: string): Promise<Manifest['files']> {
+async function readServerFiles(dir: string): Promise<Manifest['files']> {
   return Object.fromEntries(
     await Promise.all(FILES.map(async (name) => [name, await readText(join(dir, name))])),
   );
@@ -114,21 +118,21 @@ async function filesIn(dir: string): Promise<Manifest['files']> {
 
 export async function saveBackup(file: string, flags: SaveFlags): Promise<void> {
   const signal = interruption();
-  const path = await targetOf(file);
+  const path = await resolveTarget(file);
   const passphrase = await readPassphrase(flags.passphraseFile);
-  const dir = flags.dir ? resolve(flags.dir) : await localFolder();
+  const dir = flags.dir ? resolve(flags.dir) : await findServerFolder();
   await refuseWhileRestoring(dir);
-  const secret = await secretTextOf(dir, flags.secretFile);
+  const secret = await readSecretText(dir, flags.secretFile);
   if (secret === undefined)
     throw new UsageError(`no server has used ${dir}`, 'Pass the --dir of "quorate server".');
 
-  const bus = await connectBus({ ...(await busOfFolder(dir, flags)), signal });
+  const bus = await connectBus({ ...(await chooseServerBus(dir, flags)), signal });
   try {
     const lastSeq = await bus.log.lastSeq();
     const at = new Date().toISOString();
-    const manifest = { at, lastSeq, secret, files: await filesIn(dir) };
+    const manifest = { at, lastSeq, secret, files: await readServerFiles(dir) };
     await checkTarget(path, manifest, passphrase !== undefined);
-    await writeBackup(path, manifest, entriesOf(bus, lastSeq, signal), passphrase);
+    await writeBackup(path, manifest, readLogEntries(bus, lastSeq, signal), passphrase);
     const warnings = passphrase === undefined ? [UNENCRYPTED] : [];
     printWarnings(warnings);
     if (flags.json)

@@ -3,7 +3,7 @@ import type { Entry } from '../../contracts/log.ts';
 import { BusError } from '../bus.ts';
 
 /** The most entries that are buffered for a slow reader. */
-export const HELD_AT_MOST = 20_000;
+export const MAX_BUFFERED = 20_000;
 
 /** Collects a consumer's messages into batches, because iterating over them singly costs more than receiving them. */
 export class Batcher {
@@ -21,7 +21,7 @@ export class Batcher {
 
   /** Buffers a message. It throws to end the consumer, which nats.js does when a callback throws. */
   put(message: JsMsg): void {
-    this.overflowed ||= this.#entries.length >= HELD_AT_MOST;
+    this.overflowed ||= this.#entries.length >= MAX_BUFFERED;
     if (this.overflowed) throw new BusError('the reader is behind');
     const { deliverySequence, streamSequence: seq } = message.info;
     if (deliverySequence !== this.#delivered + 1) throw new BusError('a message was lost on the way');

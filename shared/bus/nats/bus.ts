@@ -6,15 +6,15 @@ import { abortable, newAbortController } from '../../runtime/abort.ts';
 import { sleep, systemClock } from '../../runtime/clock.ts';
 import { backoffMs, systemRandom } from '../../runtime/random.ts';
 import { type Bus, BusError, type Message } from '../bus.ts';
-import { askHost, hostBehind } from './callers.ts';
-import { CutOffWatch } from './cut-off.ts';
+import { parseAgentSubject, requestFromAgent } from './callers.ts';
+import { CutOffDetector } from './cut-off.ts';
 import { Dialler } from './dialler.ts';
 import { asBusError } from './errors.ts';
 import { NatsLog, type Session } from './log.ts';
 import { type Destination, TOO_MANY_CONNECTIONS } from './login.ts';
 import { Overflow } from './overflow.ts';
 import { refill } from './refill.ts';
-import { type Greeting, greetingOf } from './server-info.ts';
+import { readServerInfo, type ServerInfo } from './server-info.ts';
 import { type DeliveryOptions, encode, Subscriptions } from './subscriptions.ts';
 
 export interface BusOptions extends DeliveryOptions {
@@ -35,7 +35,7 @@ const REFUSED_BACKOFF = { firstMs: 50, maxMs: 2000 };
 export class NatsBus implements Bus {
   readonly log: NatsLog;
   redialSpreadMs = 0;
-  readonly #cutOff: CutOffWatch;
+  readonly #cutOff: CutOffDetector;
   readonly #dialler: Dialler;
   readonly #options: BusOptions;
   readonly #subscriptions: Subscriptions;
@@ -53,7 +53,7 @@ export class NatsBus implements Bus {
     this.#dialler = new Dialler(options.name);
     this.#subscriptions = new Subscriptions(options, (subject, value) => this.publish(subject, value));
     this.log = new NatsLog(() => this.#session(), options.replicas);
-    this.#cutOff = new CutOffWatch(this.log);
+    this.#cutOff = new CutOffDetector(this.log);
   }
 
   /** Throws if the first attempt fails, so that a client can say so at once. After that it reconnects for ever. */
@@ -76,7 +76,7 @@ export class NatsBus implements Bus {
   }
 
   /** Only the control plane's account on a secured bus receives from callers. Elsewhere anyone could pose as one. */
-  get #hearsCallers(): boolean {
+  get #receivesCallers(): boolean {
     return this.#role === 'server';
   }
 
@@ -85,11 +85,11 @@ export class NatsBus implements Bus {
   }
 
   /** Returns the INFO of each node that this client knows and can reach, beginning with its own node. */
-  async greetings(): Promise<Greeting[]> {
+  async serverInfos(): Promise<ServerInfo[]> {
     const { info } = this.#session().nats;
     const others = this.#dialler.known.filter((url) => url !== this.#dialler.current);
-    const greeted = await Promise.all(others.map((url) => greetingOf(url).catch(() => undefined)));
-    const nodes = [info, ...greeted].filter((node) => node !== undefined);
+    const reached = await Promise.all(others.map((url) => readServerInfo(url).catch(() => undefined)));
+    const nodes = [info, ...reached].filter((node) => node !== undefined);
     return [...new Map(nodes.map((node) => [node.server_name, node])).values()];
   }
 
@@ -118,7 +118,7 @@ export class NatsBus implements Bus {
     return {
       nats: this.#nats,
       ended: this.#live.signal,
-      imported: this.#role !== undefined && !this.#hearsCallers,
+      imported: this.#role !== undefined && !this.#receivesCallers,
     };
   }
 
@@ -134,14 +134,14 @@ export class NatsBus implements Bus {
     const { name, onTrouble } = this.#options;
     const node = this.#dialler.current;
     const overflow = new Overflow({ name, node, destination, onTrouble, ended: this.#live.signal });
-    this.#subscriptions.attachAll({ nats, overflow, receivesCallers: this.#hearsCallers });
+    this.#subscriptions.attachAll({ nats, overflow, receivesCallers: this.#receivesCallers });
     for (const listener of this.#listeners) listener();
     if (this.clustered && this.#dialler.known.length !== 1)
       void this.#leaveIfCutOff(nats, this.#role === 'host', this.#live.signal);
   }
 
   async #leaveIfCutOff(nats: NatsConnection, asHost: boolean, ended: AbortSignal): Promise<void> {
-    const trouble = await this.#cutOff.watch(asHost, ended);
+    const trouble = await this.#cutOff.untilCutOff(asHost, ended);
     if (!trouble) return;
     this.#end(
       new BusError(`the node ${nats.info?.server_name} does not lead to the log (${trouble.message})`),
@@ -165,8 +165,8 @@ export class NatsBus implements Bus {
         failures += 1;
       }
       const backoff = this.#failure?.refusal ? REFUSED_BACKOFF : REDIAL_BACKOFF;
-      const turnMs = failures > 0 ? this.redialSpreadMs * systemRandom.fraction() : 0;
-      await sleep(systemClock, backoffMs(backoff, failures, systemRandom) + turnMs, signal);
+      const spreadMs = failures > 0 ? this.redialSpreadMs * systemRandom.fraction() : 0;
+      await sleep(systemClock, backoffMs(backoff, failures, systemRandom) + spreadMs, signal);
     }
   }
 
@@ -191,18 +191,18 @@ export class NatsBus implements Bus {
   }
 
   async request(subject: string, value: unknown, timeoutMs: number): Promise<string> {
-    return (await this.#ask(subject, value, timeoutMs)).string();
+    return (await this.#request(subject, value, timeoutMs)).string();
   }
 
   async requestBytes(subject: string, value: unknown, timeoutMs: number): Promise<Uint8Array> {
-    return (await this.#ask(subject, value, timeoutMs)).data;
+    return (await this.#request(subject, value, timeoutMs)).data;
   }
 
-  async #ask(subject: string, value: unknown, timeoutMs: number): Promise<Msg> {
+  async #request(subject: string, value: unknown, timeoutMs: number): Promise<Msg> {
     const { nats, ended } = this.#session();
-    const host = this.#hearsCallers ? hostBehind(subject) : undefined;
+    const host = this.#receivesCallers ? parseAgentSubject(subject) : undefined;
     try {
-      if (host) return await askHost(nats, host, subject, encode(value), timeoutMs, ended);
+      if (host) return await requestFromAgent(nats, host, subject, encode(value), timeoutMs, ended);
       // The request is lost with the connection, so there is no point in waiting for the timeout.
       return await abortable(nats.request(subject, encode(value), { timeout: timeoutMs }), ended);
     } catch (error) {

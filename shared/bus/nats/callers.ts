@@ -5,7 +5,7 @@ import { type Caller, Role } from '../../contracts/access.ts';
 import { parseBody } from '../../contracts/parse.ts';
 import { subjects } from '../../contracts/subjects.ts';
 import { BusError, type Message } from '../bus.ts';
-import { connectionOf } from '../departures.ts';
+import { connectionKey } from '../departures.ts';
 
 // On a secured bus, each host and person has its own NATS account, whose imports add the caller's role and name to the
 // subject of everything that it sends. Only the control plane's account sees those subjects.
@@ -13,7 +13,7 @@ import { connectionOf } from '../departures.ts';
 const NO_RESPONDERS = 503;
 
 /** Splits a subject made by {@link subjects.from} into the caller and the original subject. */
-export function callerIn(inner: string): { caller: Caller; subject: string } | undefined {
+export function parseCallerSubject(inner: string): { caller: Caller; subject: string } | undefined {
   const [, , role, name = '', ...rest] = inner.split('.');
   const known = Role.safeParse(role).data;
   return known && { caller: { role: known, name }, subject: ['quorate', ...rest].join('.') };
@@ -22,13 +22,13 @@ export function callerIn(inner: string): { caller: Caller; subject: string } | u
 const RequestInfo = z.object({ server: z.string(), id: z.number() });
 
 /** Reads the sender's connection from a header that nats-server itself writes, if the import shares that detail. */
-function connectionIn({ headers }: Msg): string | undefined {
+function readConnection({ headers }: Msg): string | undefined {
   const info = parseBody(RequestInfo, headers?.get('Nats-Request-Info') ?? '');
-  return info.ok ? connectionOf(info.value.server, info.value.id) : undefined;
+  return info.ok ? connectionKey(info.value.server, info.value.id) : undefined;
 }
 
 /** Converts a NATS message. The body is decoded only on demand, because a snapshot's chunks are never read as text. */
-export const deliveryOf = (
+export const toMessage = (
   message: Msg,
   from: Pick<Message, 'subject' | 'caller'>,
   reply: Message['reply'],
@@ -40,13 +40,13 @@ export const deliveryOf = (
     return message.string();
   },
   get connection() {
-    return from.caller && connectionIn(message);
+    return from.caller && readConnection(message);
   },
   reply,
 });
 
 /** Returns the host whose agent serves this subject, or undefined if it is not an agent's subject. */
-export const hostBehind = (subject: string): string | undefined =>
+export const parseAgentSubject = (subject: string): string | undefined =>
   /^quorate\.agent\.([^.]+)\.[^.]+\.[^.]+$/.exec(subject)?.[1];
 
 /**
@@ -54,7 +54,7 @@ export const hostBehind = (subject: string): string | undefined =>
  * allow any inbox, but nats-server compares every import with every other: a reload at 1,000 hosts would take 4 s
  * instead of 0.3 s.
  */
-export function askHost(
+export function requestFromAgent(
   nats: NatsConnection,
   host: string,
   subject: string,
@@ -80,8 +80,8 @@ export function askHost(
       subscriptions.push(
         nats.subscribe(inbox, {
           callback: (error, message) => {
-            const unheard = error || message.headers?.code === NO_RESPONDERS;
-            settle(unheard ? new BusError('nothing is listening') : message);
+            const noResponders = error || message.headers?.code === NO_RESPONDERS;
+            settle(noResponders ? new BusError('nothing is listening') : message);
           },
         }),
       );

@@ -12,7 +12,7 @@ import { type Departure, Departures } from '../departures.ts';
 
 const DELETED = `$JS.EVENT.ADVISORY.CONSUMER.DELETED.${STREAM}.*`;
 /** JetStream's error codes for a missing consumer and a missing stream. */
-const NOT_THERE = [10014, 10059];
+const NOT_FOUND_CODES = [10014, 10059];
 
 /** A client that reconnects has one to two of these intervals to resume pulling from its old consumer. */
 const ABANDONED_REVIEW_MS = 3000;
@@ -59,7 +59,7 @@ export class CallerConsumers {
   }
 
   /** Refuses a name that another caller uses, because each would miss the events that the other pulls. */
-  objectionTo(caller: Caller, name: string | undefined): Refusal | undefined {
+  checkName(caller: Caller, name: string | undefined): Refusal | undefined {
     const owner = name && this.#byName.get(name)?.owner;
     return owner && owner !== caller.name
       ? refuse(forbidden(caller, 'use this name, which belongs to the consumer of another caller'))
@@ -73,8 +73,8 @@ export class CallerConsumers {
   ): Promise<unknown> {
     const { caller } = sender;
     if (!this.#allowance.hasRoomFor(caller)) this.#deleteOneAbandoned(caller);
-    const place = this.#allowance.take(caller);
-    if (!place.ok) return place;
+    const reservation = this.#allowance.take(caller);
+    if (!reservation.ok) return reservation;
 
     let consumer: Consumer | undefined;
     let early: Departure | undefined;
@@ -84,7 +84,7 @@ export class CallerConsumers {
     });
     const release = () => {
       unwatch();
-      place.release();
+      reservation.release();
     };
     try {
       const answer = await request();
@@ -141,7 +141,8 @@ export class CallerConsumers {
     if (this.#byName.get(consumer.name) !== consumer) return;
     const info = Info.safeParse(answer).data;
     const unused = info?.num_waiting === 0 && info.delivered.consumer_seq === consumer.delivered;
-    if (NOT_THERE.includes(Failure.safeParse(answer).data?.error.err_code ?? 0)) this.forget(consumer.name);
+    if (NOT_FOUND_CODES.includes(Failure.safeParse(answer).data?.error.err_code ?? 0))
+      this.forget(consumer.name);
     else if (unused) this.#delete(consumer);
     else {
       if (consumer.abandoned) consumer.delivered = info?.delivered.consumer_seq;

@@ -1,24 +1,24 @@
 import { connect, type NatsConnection } from 'nats';
-import { errnoOf, type Reason } from '../../contracts/errors.ts';
+import { errnoCode, type Reason } from '../../contracts/errors.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { BusError } from '../bus.ts';
 import { nameWithProof } from '../login-proof.ts';
 import { asBusError } from './errors.ts';
-import { type Destination, loginOptions, needsCertificate, refusalIn } from './login.ts';
-import { firstAwake, greetingOf } from './server-info.ts';
+import { classifyRefusal, type Destination, loginOptions, needsCertificate } from './login.ts';
+import { findResponsiveNode, readServerInfo } from './server-info.ts';
 
 /**
  * Returns the refusal behind a failed connection, if any. In TLS 1.3 a client writes before it learns that its
  * certificate is refused, and the resulting reset can overtake the alert. The node's INFO then shows the cause.
  */
-async function refusalBehind(
+async function diagnoseRefusal(
   error: unknown,
   node: string,
   destination: Destination,
 ): Promise<Reason | undefined> {
-  if (!['ECONNRESET', 'EPIPE'].includes(errnoOf(error) ?? '')) return refusalIn(error, destination);
-  const greeting = await greetingOf(node).catch(() => undefined);
-  return greeting?.tls_verify && !destination.credentials?.cert ? needsCertificate(destination) : undefined;
+  if (!['ECONNRESET', 'EPIPE'].includes(errnoCode(error) ?? '')) return classifyRefusal(error, destination);
+  const info = await readServerInfo(node).catch(() => undefined);
+  return info?.tls_verify && !destination.credentials?.cert ? needsCertificate(destination) : undefined;
 }
 
 /** Chooses among the nodes of a bus, and connects to one. */
@@ -29,7 +29,7 @@ export class Dialler {
   current: string | undefined;
   readonly #name: string;
   /** The other nodes of a NATS cluster, as the last connected node advertised them. */
-  #gossip: { url: string; servers: string[] } | undefined;
+  #advertised: { url: string; servers: string[] } | undefined;
 
   constructor(name: string) {
     this.#name = name;
@@ -40,19 +40,19 @@ export class Dialler {
    */
   async dial(destination: Destination): Promise<NatsConnection> {
     const { url } = destination;
-    const gossip = this.#gossip?.url === url ? this.#gossip.servers : [];
-    const known = [...new Set([...url.split(',').map((one) => one.trim()), ...gossip])];
+    const advertised = this.#advertised?.url === url ? this.#advertised.servers : [];
+    const known = [...new Set([...url.split(',').map((one) => one.trim()), ...advertised])];
     const start = known.indexOf(this.current ?? '') + 1;
     const urls = [...known.slice(start), ...known.slice(0, start)];
     let failure: BusError | undefined;
     for (let left = urls; left.length > 0; ) {
       let current: string | undefined;
       try {
-        current = urls.length > 1 ? await firstAwake(left) : url;
+        current = urls.length > 1 ? await findResponsiveNode(left) : url;
         const nats = await this.#connectTo(current, destination);
         this.known = urls;
         this.current = current;
-        this.#gossip = { url, servers: nats.info?.connect_urls ?? [] };
+        this.#advertised = { url, servers: nats.info?.connect_urls ?? [] };
         return nats;
       } catch (error) {
         if (!failure?.refusal) failure = asBusError(error);
@@ -76,7 +76,7 @@ export class Dialler {
       maxPingOut: 1,
       noAsyncTraces: true,
     }).catch(async (cause) => {
-      const refusal = await refusalBehind(cause, node, destination);
+      const refusal = await diagnoseRefusal(cause, node, destination);
       throw refusal ? new BusError(refusal.message, { cause, refusal }) : asBusError(cause);
     });
   }

@@ -1,9 +1,9 @@
 import { ErrorCode, NatsError } from 'nats';
 import type { Reason } from '../../contracts/errors.ts';
-import { messageOf } from '../../contracts/errors.ts';
+import { errorMessage } from '../../contracts/errors.ts';
 import { BusError } from '../bus.ts';
 
-const PLAIN_WORDS: Partial<Record<string, string>> = {
+const PLAIN_MESSAGES: Partial<Record<string, string>> = {
   [ErrorCode.NoResponders]: 'nothing is listening',
   [ErrorCode.Timeout]: 'no answer in time',
   [ErrorCode.ConnectionRefused]: 'connection refused',
@@ -16,8 +16,8 @@ export const FORBIDDEN_STATUS = 403;
 export const BUSY_STATUS = 429;
 
 /** Prefers JetStream's own description, because nats.js gives a refused append only the message "503". */
-const descriptionOf = (error: unknown): string =>
-  (error instanceof NatsError && error.api_error?.description) || messageOf(error);
+const describeNatsError = (error: unknown): string =>
+  (error instanceof NatsError && error.api_error?.description) || errorMessage(error);
 
 export function asBusError(error: unknown): BusError {
   if (error instanceof BusError) return error;
@@ -32,29 +32,29 @@ export function asBusError(error: unknown): BusError {
       'Ask again shortly. If that does not help, look for a program that leaves its readers of the log open, or give each program credentials of its own.';
     return new BusError(message, { cause: error, refusal: { code: 'busy', message, hint } });
   }
-  const plain = error instanceof NatsError && !error.api_error ? PLAIN_WORDS[error.code] : undefined;
-  return new BusError(plain ?? descriptionOf(error), { cause: error });
+  const plain = error instanceof NatsError && !error.api_error ? PLAIN_MESSAGES[error.code] : undefined;
+  return new BusError(plain ?? describeNatsError(error), { cause: error });
 }
 
-export const jetStreamCodeOf = (error: unknown): number | undefined =>
+export const jetStreamCode = (error: unknown): number | undefined =>
   error instanceof NatsError ? error.api_error?.err_code : undefined;
 
 /** Whether a conditional append has lost a race. Which code a server uses depends on its version. */
 export const isAppendConflict = (error: unknown): boolean =>
-  [10071, 10164].includes(jetStreamCodeOf(error) ?? 0);
+  [10071, 10164].includes(jetStreamCode(error) ?? 0);
 
 export const isTimeout = (error: unknown): boolean =>
   error instanceof NatsError && error.code === ErrorCode.Timeout;
 
 /** The codes for the account's limit, the server's limit, and the server's limit when a stream is created. */
-const AT_A_LIMIT = [10002, 10023, 10047];
+const STORAGE_LIMIT_CODES = [10002, 10023, 10047];
 const STORE_FAILED = 10077;
 
 /** Whether JetStream has refused a write because its disk is full or a storage limit is reached. */
 export function isOutOfRoom(error: unknown): boolean {
-  const code = jetStreamCodeOf(error) ?? 0;
-  if (code !== STORE_FAILED) return AT_A_LIMIT.includes(code);
-  return /no space left|quota exceeded|maximum (bytes|messages)/i.test(descriptionOf(error));
+  const code = jetStreamCode(error) ?? 0;
+  if (code !== STORE_FAILED) return STORAGE_LIMIT_CODES.includes(code);
+  return /no space left|quota exceeded|maximum (bytes|messages)/i.test(describeNatsError(error));
 }
 
 export const tooLarge = (bytes: number, limit: number): Reason => ({

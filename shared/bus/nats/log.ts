@@ -14,17 +14,17 @@ import { LIMITS } from '../../contracts/limits.ts';
 import type { Entry } from '../../contracts/log.ts';
 import { STREAM, subjects } from '../../contracts/subjects.ts';
 import { TIMING } from '../../contracts/timing.ts';
-import { childOf } from '../../runtime/abort.ts';
+import { childController } from '../../runtime/abort.ts';
 import { sleep, systemClock } from '../../runtime/clock.ts';
 import { BusError, type EventLog } from '../bus.ts';
 import { Batcher } from './batcher.ts';
-import { asBusError, isAppendConflict, jetStreamCodeOf, NO_SUCH_MESSAGE } from './errors.ts';
+import { asBusError, isAppendConflict, jetStreamCode, NO_SUCH_MESSAGE } from './errors.ts';
 import {
-  doubtAbout,
+  checkFreshness,
   isSafeToReplicate,
+  parseReplication,
   type Replication,
   replicasUnsafe,
-  replicationOf,
 } from './replicas.ts';
 
 export const NO_SUCH_STREAM = 10059;
@@ -35,7 +35,7 @@ const HEARTBEAT_MS = { single: 2500, clustered: 1000 };
  * until it misses the heartbeats. An imported pull is shorter, because its reply route closes after two minutes.
  */
 const PULL_MS = { direct: 24 * 60 * 60_000, imported: 90_000 };
-const PULLED_AT_ONCE = 5000;
+const PULL_BATCH = 5000;
 const RESTORING = 'Being restored from a backup';
 
 /** One connection to a server, from connect to disconnect. */
@@ -99,7 +99,7 @@ export class NatsLog implements EventLog {
         await this.#refuseIfUnsafe(manager);
         await streams.info(STREAM);
       } catch (error) {
-        if (jetStreamCodeOf(error) !== NO_SUCH_STREAM) throw error;
+        if (jetStreamCode(error) !== NO_SUCH_STREAM) throw error;
         await this.#write(() =>
           streams.add({
             name: STREAM,
@@ -139,13 +139,13 @@ export class NatsLog implements EventLog {
 
   /** Returns the state of the replicas as one node reports it, which may be out of date. */
   replication(): Promise<Replication> {
-    return this.#call(async (_, { streams }) => replicationOf(await streams.info(STREAM)));
+    return this.#call(async (_, { streams }) => parseReplication(await streams.info(STREAM)));
   }
 
   async lastSeq(): Promise<number> {
     const replication = await this.replication();
-    const doubt = doubtAbout(replication);
-    if (doubt) throw new BusError(doubt);
+    const staleness = checkFreshness(replication);
+    if (staleness) throw new BusError(staleness);
     return replication.lastSeq;
   }
 
@@ -179,14 +179,14 @@ export class NatsLog implements EventLog {
         );
         return { seq: stored.seq, subject: stored.subject, body: stored.string() };
       } catch (error) {
-        if (jetStreamCodeOf(error) === NO_SUCH_MESSAGE) return undefined;
+        if (jetStreamCode(error) === NO_SUCH_MESSAGE) return undefined;
         throw error;
       }
     });
   }
 
   /** Resolves when the log has unread entries and none arrives for an interval: the reader's node is behind. */
-  async #stalled(nextSeq: () => number, signal: AbortSignal): Promise<void> {
+  async #untilStalled(nextSeq: () => number, signal: AbortSignal): Promise<void> {
     for (let missing: number | undefined; !signal.aborted; ) {
       await sleep(systemClock, TIMING.requestTimeoutMs, signal);
       const next = nextSeq();
@@ -231,7 +231,7 @@ export class NatsLog implements EventLog {
       return {
         consumer,
         messages: await consumer.consume({
-          max_messages: PULLED_AT_ONCE,
+          max_messages: PULL_BATCH,
           expires: PULL_MS[imported ? 'imported' : 'direct'],
           idle_heartbeat: HEARTBEAT_MS[clustered ? 'clustered' : 'single'],
           abort_on_missing_resource: true,
@@ -241,10 +241,10 @@ export class NatsLog implements EventLog {
     });
     void stopWhenSilent(messages);
     const stop = () => messages.stop();
-    const reading = childOf(signal, ended);
+    const reading = childController(signal, ended);
     reading.signal.addEventListener('abort', stop);
     if (reading.signal.aborted) stop();
-    if (clustered) void this.#stalled(() => batcher.nextSeq, reading.signal).then(stop);
+    if (clustered) void this.#untilStalled(() => batcher.nextSeq, reading.signal).then(stop);
     try {
       for await (const entries of batcher.until(messages.closed())) {
         if (signal.aborted) return;

@@ -2,7 +2,7 @@ import { unescape as percentDecode } from 'node:querystring';
 import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { type ConnectionOptions, credsAuthenticator, ErrorCode, nkeyAuthenticator } from 'nats';
 import type { Credentials } from '../../contracts/access.ts';
-import { errnoOf, messageOf, type Reason } from '../../contracts/errors.ts';
+import { errnoCode, errorMessage, type Reason } from '../../contracts/errors.ts';
 
 /** The address of a bus, and the credentials for it. */
 export interface Destination {
@@ -20,14 +20,14 @@ export const BUS_AUTHORITY = 'Quorate bus';
 export const withoutSecrets = (url: string): string => url.replace(/(^|\/\/|,)[^/,]*@/g, '$1');
 
 /** Returns the `host:port` of each URL in a comma-separated list. */
-export const authoritiesIn = (url: string): string[] =>
+export const parseHostPorts = (url: string): string[] =>
   withoutSecrets(url)
     .split(',')
     .map((one) => one.trim().replace(/^\w+:\/\/|\/$/g, ''))
     .map((one) => (/:\d+$/.test(one) ? one : `${one}:4222`).toLowerCase());
 
 /** Reads the user and password, or the token, before the `@` of a URL. nats.js ignores that part. */
-function credentialsIn(url: string): { user?: string; pass?: string; token?: string } {
+function parseUrlCredentials(url: string): { user?: string; pass?: string; token?: string } {
   const [, first, second] = /^(?:\w+:\/\/)?([^:@/,]+)(?::([^@/,]*))?@/.exec(url) ?? [];
   if (first === undefined) return {};
   return second === undefined
@@ -39,7 +39,7 @@ function credentialsIn(url: string): { user?: string; pass?: string; token?: str
  * Replaces the default check of nats.js, which compares the certificate with "localhost" when it dials an IP address.
  */
 function identityCheck(url: string) {
-  const hosts = authoritiesIn(url).map((it) => it.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
+  const hosts = parseHostPorts(url).map((it) => it.replace(/:\d+$/, '').replace(/^\[|\]$/g, ''));
   return (_: string, certificate: PeerCertificate): Error | undefined => {
     // The chain is already verified. This CA signs for only one bus, so any name or tunnel that reaches it is fine.
     if (certificate.issuer.CN === BUS_AUTHORITY && certificate.issuer.O === 'Quorate') return undefined;
@@ -52,7 +52,7 @@ export function loginOptions({ url, credentials }: Destination): ConnectionOptio
   const { user, password, token, nkeySeed, creds, ca, cert, key } = credentials ?? {};
   const tls = { ca, cert, key, checkServerIdentity: identityCheck(url) };
   return {
-    ...credentialsIn(url),
+    ...parseUrlCredentials(url),
     ...(user && { user, pass: password }),
     ...(token && { token }),
     ...(nkeySeed && { authenticator: nkeyAuthenticator(Buffer.from(nkeySeed)) }),
@@ -67,22 +67,22 @@ export const TOO_MANY_CONNECTIONS = 'too-many-connections';
 
 const UNTRUSTED = /CERT|UNABLE_TO_VERIFY|UNABLE_TO_GET_ISSUER/;
 
-const needed = (url: string, what: string): Reason => ({
+const credentialsNeeded = (url: string, what: string): Reason => ({
   code: 'credentials-needed',
   message: `the bus at ${withoutSecrets(url)} asks for ${what}`,
   hint: 'Pass --credentials FILE, or set QUORATE_CREDENTIALS. An operator makes that file with "quorate access grant".',
 });
 
 export const needsCertificate = ({ url }: Destination): Reason =>
-  needed(url, 'a client certificate that it trusts');
+  credentialsNeeded(url, 'a client certificate that it trusts');
 
 /** Returns why a connection failed, if retrying with the same credentials will not help. */
-export function refusalIn(error: unknown, destination: Destination): Reason | undefined {
+export function classifyRefusal(error: unknown, destination: Destination): Reason | undefined {
   const { url, credentials, file = 'the URL' } = destination;
-  const [code = '', bus] = [errnoOf(error), `the bus at ${withoutSecrets(url)}`];
+  const [code = '', bus] = [errnoCode(error), `the bus at ${withoutSecrets(url)}`];
   const unknown = code === ErrorCode.AuthorizationViolation || code === ErrorCode.AuthenticationExpired;
   const given = credentials !== undefined || url !== withoutSecrets(url);
-  if (unknown && !given) return needed(url, 'credentials');
+  if (unknown && !given) return credentialsNeeded(url, 'credentials');
   if (unknown) {
     const { name, role } = credentials ?? {};
     return {
@@ -94,7 +94,7 @@ export function refusalIn(error: unknown, destination: Destination): Reason | un
           : "Compare them with that NATS server's configuration.",
     };
   }
-  if (/maximum account active connections/i.test(messageOf(error))) {
+  if (/maximum account active connections/i.test(errorMessage(error))) {
     return {
       code: TOO_MANY_CONNECTIONS,
       message: `${bus} has as many connections with the credentials in ${file} as it allows`,
@@ -104,14 +104,17 @@ export function refusalIn(error: unknown, destination: Destination): Reason | un
   if (/ALERT_(BAD_CERTIFICATE|CERTIFICATE_REQUIRED|UNKNOWN_CA)/.test(code))
     return needsCertificate(destination);
   if (UNTRUSTED.test(code) && !credentials)
-    return needed(url, `TLS, with a certificate that this machine does not trust (${messageOf(error)})`);
+    return credentialsNeeded(
+      url,
+      `TLS, with a certificate that this machine does not trust (${errorMessage(error)})`,
+    );
   const plain = code === ErrorCode.ServerOptionNotAvailable;
   if (!plain && !UNTRUSTED.test(code)) return undefined;
   return {
     code: 'bus-untrusted',
     message: plain
       ? `${bus} offers no TLS, which ${file} asks for`
-      : `the certificate of ${bus} does not fit ${file} (${messageOf(error)})`,
+      : `the certificate of ${bus} does not fit ${file} (${errorMessage(error)})`,
     hint: 'No password was sent. Check the address, that the file is for this bus, and the clocks of both machines.',
   };
 }

@@ -6,7 +6,7 @@ import { TIMING } from '../../contracts/timing.ts';
 import { onAbort } from '../../runtime/abort.ts';
 import { sleep, systemClock } from '../../runtime/clock.ts';
 import { RateLimiter } from '../../runtime/rate.ts';
-import { nameOf } from '../allowance.ts';
+import { callerLabel } from '../allowance.ts';
 import { BusError } from '../bus.ts';
 import { asBusError } from './errors.ts';
 import { type Destination, loginOptions } from './login.ts';
@@ -16,14 +16,14 @@ const MEMBERS = 256;
 /** A caller that has stayed within the rate for this long goes back to the main connection. */
 const CALM_MS = 10_000;
 /** Each this many bytes count as one more message, because a large message takes longer to read. */
-const BYTES_AS_ONE = 4096;
+const BYTES_PER_MESSAGE = 4096;
 
 /** An operator's commands are never diverted, because two connections would not keep them in order. */
 const isOrdered = ({ role }: Caller, subject: string): boolean =>
   role === 'operator' && subject !== subjects.queries;
 
 /** A queue group's subscription to the messages of callers. */
-interface Intake {
+interface QueueSubscription {
   subject: string;
   queue: string;
   deliver(message: Msg, via: NatsConnection): void;
@@ -64,7 +64,7 @@ export class Overflow {
 
   async #stayConnected(): Promise<void> {
     const { name, node, destination, onTrouble, ended } = this.#options;
-    for (let told = false; !ended.aborted; await sleep(systemClock, TIMING.sweepMs, ended)) {
+    for (let reported = false; !ended.aborted; await sleep(systemClock, TIMING.sweepMs, ended)) {
       try {
         // This keeps the long default ping interval, because the answers to pings wait behind the flood.
         const nats = await connect({
@@ -79,24 +79,24 @@ export class Overflow {
         [this.#nats, this.#flooding] = [nats, new Map()];
         await nats.closed().finally(onAbort(ended, () => void nats.close()));
       } catch (error) {
-        if (!told && !ended.aborted)
+        if (!reported && !ended.aborted)
           onTrouble?.(new BusError(`no second connection for floods (${asBusError(error).message})`));
-        told = true;
+        reported = true;
       }
     }
   }
 
   /** Counts a caller's message, and diverts the caller if it is over the rate. Call this for every message. */
-  note(caller: Caller, bytes: number, intake: Intake): void {
-    if (!this.#nats || this.#nats.isClosed() || isOrdered(caller, intake.subject)) return;
-    if (this.#rate.admits(nameOf(caller), 1 + bytes / BYTES_AS_ONE)) return;
-    const pattern = subjects.from(caller.role, caller.name, intake.subject);
+  note(caller: Caller, bytes: number, subscription: QueueSubscription): void {
+    if (!this.#nats || this.#nats.isClosed() || isOrdered(caller, subscription.subject)) return;
+    if (this.#rate.admits(callerLabel(caller), 1 + bytes / BYTES_PER_MESSAGE)) return;
+    const pattern = subjects.from(caller.role, caller.name, subscription.subject);
     const isNew = !this.#flooding.has(pattern);
     this.#flooding.set(pattern, true);
-    if (isNew) void this.#divert(this.#nats, pattern, intake);
+    if (isNew) void this.#divert(this.#nats, pattern, subscription);
   }
 
-  async #divert(nats: NatsConnection, pattern: string, { queue, deliver }: Intake): Promise<void> {
+  async #divert(nats: NatsConnection, pattern: string, { queue, deliver }: QueueSubscription): Promise<void> {
     const flooding = this.#flooding;
     const members = Array.from({ length: MEMBERS }, () =>
       nats.subscribe(pattern, { queue, callback: (error, message) => error ?? deliver(message, nats) }),

@@ -24,14 +24,14 @@ export interface Replication {
 }
 
 // `active` is the time since the leader last heard from the node, but it is also 0 if it never has.
-const isHeard = ({ active, current, offline }: PeerInfo) =>
+const isInContact = ({ active, current, offline }: PeerInfo) =>
   !offline && active < LEASE_NANOS && (active > 0 || current);
 
-export function replicationOf({ config, state, cluster }: StreamInfo): Replication {
+export function parseReplication({ config, state, cluster }: StreamInfo): Replication {
   const followers = (cluster?.replicas ?? []).map(
     (peer): Replica => ({
       name: peer.name,
-      state: !isHeard(peer) ? 'offline' : peer.current ? 'current' : 'behind',
+      state: !isInContact(peer) ? 'offline' : peer.current ? 'current' : 'behind',
       lag: peer.lag ?? 0,
     }),
   );
@@ -44,11 +44,11 @@ export function replicationOf({ config, state, cluster }: StreamInfo): Replicati
  * Returns why this report may be out of date, or undefined. With no leader, any node answers from its own copy. A
  * leader that is cut off goes on answering for ten seconds, while the others elect a new one and append.
  */
-export function doubtAbout({ copies, replicas }: Replication): string | undefined {
+export function checkFreshness({ copies, replicas }: Replication): string | undefined {
   if (copies <= 1) return undefined;
   if (!replicas.some(({ state }) => state === 'leader')) return "the log's replicas have no leader";
-  const heard = replicas.filter(({ state }) => state !== 'offline').length;
-  return heard > replicas.length / 2 ? undefined : "the log's leader has lost touch with most replicas";
+  const inContact = replicas.filter(({ state }) => state !== 'offline').length;
+  return inContact > replicas.length / 2 ? undefined : "the log's leader has lost touch with most replicas";
 }
 
 /**

@@ -2,9 +2,9 @@ import type { Msg, NatsConnection, Subscription } from 'nats';
 import type { Caller } from '../../contracts/access.ts';
 import { type Reason, refuse } from '../../contracts/errors.ts';
 import { subjects } from '../../contracts/subjects.ts';
-import { objectionTo } from '../../domain/access/permit.ts';
+import { checkPermission } from '../../domain/access/permit.ts';
 import type { Bus, BusError, Message } from '../bus.ts';
-import { callerIn, deliveryOf } from './callers.ts';
+import { parseCallerSubject, toMessage } from './callers.ts';
 import { asBusError, tooLarge } from './errors.ts';
 import type { Overflow } from './overflow.ts';
 
@@ -79,15 +79,17 @@ export class Subscriptions {
     // A held query retains `reply`, so `reply` must not retain the message and its underlying buffer.
     const inbox = message.reply;
     const reply = (value: unknown) => inbox && this.#reply(inbox, value, via);
-    const from = fromCallers ? callerIn(message.subject) : { subject: message.subject, caller: undefined };
+    const from = fromCallers
+      ? parseCallerSubject(message.subject)
+      : { subject: message.subject, caller: undefined };
     if (from?.caller && queue) {
       const deliver = this.#deliver.bind(this, subscriber);
       this.#connection?.overflow.note(from.caller, message.data.length, { subject, queue, deliver });
     }
     const reason =
-      from?.caller && (this.#options.screen?.(from.caller) ?? objectionTo(from.caller, from.subject));
+      from?.caller && (this.#options.screen?.(from.caller) ?? checkPermission(from.caller, from.subject));
     if (reason) reply(refuse(reason));
-    else if (from) handler(deliveryOf(message, from, reply));
+    else if (from) handler(toMessage(message, from, reply));
   }
 
   /** Refuses in place of an oversized answer. nats.js would drop it, and the caller would assume an outage. */

@@ -17,12 +17,12 @@ export const FIRST_OPERATOR = 'operator';
 export type Grants = ReadonlyMap<string, Grant>;
 export type Stamp = Pick<Grant, 'id' | 'at' | 'by'>;
 
-export const grantOf = ({ v: _, type, ...grant }: AccessEvent): Grant => ({
+export const toGrant = ({ v: _, type, ...grant }: AccessEvent): Grant => ({
   ...grant,
   revoked: type === 'access.revoked',
 });
 
-export const eventOf = ({ revoked, ...grant }: Grant): AccessEvent => ({
+export const toAccessEvent = ({ revoked, ...grant }: Grant): AccessEvent => ({
   v: LOG_VERSION,
   type: revoked ? 'access.revoked' : 'access.granted',
   ...grant,
@@ -35,37 +35,37 @@ export const eventOf = ({ revoked, ...grant }: Grant): AccessEvent => ({
  */
 export function supersedes(grant: Grant, known: Grant | undefined): boolean {
   if (!known || grant.number !== known.number) return grant.number > (known?.number ?? 0);
-  const lead = strictnessOf(grant) - strictnessOf(known);
+  const lead = strictness(grant) - strictness(known);
   return lead === 0 ? grant.id > known.id : lead > 0;
 }
 
-function strictnessOf({ revoked, held }: Grant): number {
+function strictness({ revoked, held }: Grant): number {
   if (held) return held === 'newer' ? 2 : 1;
   return revoked ? 3 : 0;
 }
 
 /** A name that the server does not know may have had files in a lost history, so it begins a new series. */
-const successorOf = (known: Grant | undefined, stamp: Stamp) => ({
+const nextGrantFields = (known: Grant | undefined, stamp: Stamp) => ({
   number: (known?.number ?? 0) + 1,
   ...stamp,
   ...(known ? known.series && { series: known.series } : { series: [stamp.id] }),
 });
 
-export const revocationOf = (known: Grant, stamp: Stamp, command: string | undefined): Grant => ({
+export const revokeGrant = (known: Grant, stamp: Stamp, command: string | undefined): Grant => ({
   name: known.name,
   role: known.role,
   revoked: true,
-  ...successorOf(known, stamp),
+  ...nextGrantFields(known, stamp),
   command,
 });
 
-const operatorsIn = (grants: Grants): Grant[] =>
+const activeOperators = (grants: Grants): Grant[] =>
   [...grants.values()].filter(({ role, revoked }) => role === 'operator' && !revoked);
 
 /** Returns the grant that creates the first operator, if there is no operator. */
 export function missingOperator(grants: Grants, stamp: Stamp): Grant | undefined {
-  if (operatorsIn(grants).length > 0) return undefined;
-  const next = successorOf(grants.get(FIRST_OPERATOR), stamp);
+  if (activeOperators(grants).length > 0) return undefined;
+  const next = nextGrantFields(grants.get(FIRST_OPERATOR), stamp);
   return { name: FIRST_OPERATOR, role: 'operator', revoked: false, ...next };
 }
 
@@ -73,14 +73,14 @@ export function missingOperator(grants: Grants, stamp: Stamp): Grant | undefined
  * Whether a caller may fetch a grant's file. With another operator's credentials, a caller could choose the name that
  * its decisions record. The operator who granted them has already had them, but one who only readmitted them has not.
  */
-const mayHave = (caller: string, { role, name, by, file }: Grant): boolean =>
+const mayFetchFile = (caller: string, { role, name, by, file }: Grant): boolean =>
   role !== 'operator' || [name, CONTROLLER_NAME, ...(file ? [] : [by])].includes(caller);
 
 /**
  * Refuses a revoked caller. The bus lets one in until it reloads, which may wait for a person or for a server that is
  * down.
  */
-export function objectionToCaller({ role, name }: Caller, grants: Grants): Reason | undefined {
+export function checkCaller({ role, name }: Caller, grants: Grants): Reason | undefined {
   const grant = grants.get(name);
   if (!grant || (!grant.revoked && grant.role === role)) return undefined;
   return accessEnded(role, name, grant.held ? 'held' : 'revoked');
@@ -93,15 +93,15 @@ export function decideAccess(
   stamp: Stamp,
 ): { ok: true; grant: Grant; changed: boolean } | Refusal {
   const known = grants.get(name);
-  const next = { name, ...successorOf(known, stamp), command: body.id };
+  const next = { name, ...nextGrantFields(known, stamp), command: body.id };
   if (verb === 'revoke') {
     if (!known) return refuse(neverGranted(name));
     // A revoked grant that still names a file from before a loss is revoked again, or a later file would put it on
     // hold.
     if (known.revoked && !known.file && !known.held) return { ok: true, grant: known, changed: false };
-    if (!known.revoked && known.role === 'operator' && operatorsIn(grants).length === 1)
+    if (!known.revoked && known.role === 'operator' && activeOperators(grants).length === 1)
       return refuse(lastOperator(name));
-    return { ok: true, grant: revocationOf(known, stamp, body.id), changed: true };
+    return { ok: true, grant: revokeGrant(known, stamp, body.id), changed: true };
   }
   if (name === CONTROLLER_NAME && body.role === 'operator') {
     return refuse({
@@ -118,7 +118,7 @@ export function decideAccess(
     if (known.role !== body.role) return refuse(hasOtherRole(name, known.role));
     const repeated = body.id !== undefined && body.id === known.command;
     if (!body.rotate || repeated)
-      return mayHave(stamp.by, known)
+      return mayFetchFile(stamp.by, known)
         ? { ok: true, grant: known, changed: false }
         : refuse(othersCredentials(known.name, known.by));
   }

@@ -5,7 +5,7 @@ import type { Caller, FileId, Grant } from '../../contracts/access.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import { accessHeld, accessNewer } from '../../reasons/access.ts';
 import type { Fleet } from '../model/fleet.ts';
-import { compareFile, fileOf, seriesOf } from './files.ts';
+import { compareFile, grantFile, grantSeries } from './files.ts';
 import { type Grants, missingOperator, type Stamp } from './grants.ts';
 
 /** A credentials file that a caller has presented, and that was issued with the server's secret. */
@@ -21,11 +21,11 @@ export function afterRestore(saved: Grants, stamp: () => Stamp): Map<string, Gra
   for (const grant of saved.values()) {
     const { id, at, by } = stamp();
     const { name, role, number, revoked, held, unknown } = grant;
-    const next = { name, role, number: number + 1, revoked: true, id, series: [...seriesOf(grant), id] };
+    const next = { name, role, number: number + 1, revoked: true, id, series: [...grantSeries(grant), id] };
     const since = revoked
       ? { at: grant.at, by: grant.by, held, unknown }
       : ({ at, by, held: 'restored' } as const);
-    grants.set(name, { ...next, ...since, file: fileOf(grant) });
+    grants.set(name, { ...next, ...since, file: grantFile(grant) });
   }
   const operator = missingOperator(grants, stamp());
   return operator ? grants.set(operator.name, operator) : grants;
@@ -42,7 +42,7 @@ export function afterRefusal(
   // Any other kind of hold could be lifted, which would let the file in without the limits that a later release gave
   // it.
   if (known.held === 'newer') return undefined;
-  const series = seriesOf(known);
+  const series = grantSeries(known);
   const readmitted = !known.revoked && known.file !== undefined;
   switch (compareFile(file, known)) {
     case 'not-newer':
@@ -54,15 +54,15 @@ export function afterRefusal(
         ...next,
         role: known.role,
         series: [file.series, ...series],
-        file: fileOf(known),
+        file: grantFile(known),
         held: 'contested',
       };
     case 'newer': {
       // A newer file of the current series shows that the history was rolled back unnoticed, as with a disk image.
       const renewed = file.series === series.at(-1) ? [...series, stamp.id] : series;
-      const vouched = role === known.role && renewed === series;
+      const confirmed = role === known.role && renewed === series;
       // The operator has readmitted the name, and this file shows that the readmitted file had been rotated.
-      if (readmitted && vouched) return { ...known, number: next.number, id: stamp.id, file };
+      if (readmitted && confirmed) return { ...known, number: next.number, id: stamp.id, file };
       const held = known.held === 'contested' || (known.held && role === known.role) ? known.held : 'seen';
       return { ...next, series: renewed, file, held };
     }
@@ -70,13 +70,13 @@ export function afterRefusal(
 }
 
 /** The names that wait to be readmitted. */
-export const heldIn = (grants: Iterable<Grant>): string[] =>
+export const heldNames = (grants: Iterable<Grant>): string[] =>
   [...grants].flatMap(({ name, held }) => (held && held !== 'newer' ? name : [])).sort();
 
 type Holds = Pick<Fleet, 'heldHosts' | 'laterAccess'>;
 
 /** Returns why a host's agent is silent, if that is because its access is held. */
-export function holdOn(host: string, { heldHosts, laterAccess }: Holds): Reason[] {
+export function accessHoldReasons(host: string, { heldHosts, laterAccess }: Holds): Reason[] {
   const unknown = laterAccess.get(host);
   if (unknown !== undefined) return [{ ...accessNewer([host], [unknown]), host }];
   return heldHosts.has(host) ? [{ ...accessHeld([host]), host }] : [];
@@ -84,4 +84,6 @@ export function holdOn(host: string, { heldHosts, laterAccess }: Holds): Reason[
 
 /** Replaces an `agent-silent` reason with its real cause if the host's access is held. */
 export const withHold = (reason: Reason, fleet: Holds): Reason =>
-  reason.code === 'agent-silent' && reason.host ? (holdOn(reason.host, fleet)[0] ?? reason) : reason;
+  reason.code === 'agent-silent' && reason.host
+    ? (accessHoldReasons(reason.host, fleet)[0] ?? reason)
+    : reason;

@@ -1,7 +1,7 @@
 import type { Grant } from '../../contracts/access.ts';
 import { type Entry, readEntry } from '../../contracts/log.ts';
 import { subjects } from '../../contracts/subjects.ts';
-import { grantOf } from './grants.ts';
+import { toGrant } from './grants.ts';
 
 /** Reads grants from the entries of one log, which it must be given in order. */
 export class GrantReader {
@@ -11,7 +11,7 @@ export class GrantReader {
     if (!entry.subject.startsWith(subjects.accessEvent(''))) return undefined;
     const reading = readEntry(entry);
     if (reading.kind !== 'access' && reading.kind !== 'later-access') return undefined;
-    const grant = reading.kind === 'access' ? grantOf(reading.event) : reading.grant;
+    const grant = reading.kind === 'access' ? toGrant(reading.event) : reading.grant;
     const number = Math.max(1, grant.number, this.#highest.get(grant.name) ?? 0);
     this.#highest.set(grant.name, number);
     // A later release may number grants differently, and its event must still supersede all earlier ones in the log.

@@ -15,7 +15,7 @@ export const forbidden = ({ role, name }: Caller, what: string): Reason => ({
 });
 
 /** Whether a subject carries the events of one of this host's members. */
-export function isMemberSubjectOf(host: string, subject: string): boolean {
+export function isHostsMemberSubject(host: string, subject: string): boolean {
   const tokens = subject.split('.');
   return subject.startsWith('quorate.evt.member.') && tokens.length === 6 && tokens[4] === host;
 }
@@ -33,7 +33,7 @@ function permits({ role, name }: Caller, subject: string): boolean {
     case 'snapshot':
       return role === 'operator' || rest.join('.') === (role === 'viewer' ? 'list' : 'read');
     case 'evt':
-      return role === 'host' && isMemberSubjectOf(name, subject) && rest.at(-1) !== 'removed';
+      return role === 'host' && isHostsMemberSubject(name, subject) && rest.at(-1) !== 'removed';
     case 'agent':
       if (role === 'host') return first === name && rest.length === 1;
       return role === 'operator' && rest.join('.') === 'any.check-up';
@@ -46,5 +46,5 @@ function permits({ role, name }: Caller, subject: string): boolean {
 }
 
 /** Returns why a caller may not send on a public subject. Whatever is not permitted above is forbidden. */
-export const objectionTo = (caller: Caller, subject: string): Reason | undefined =>
+export const checkPermission = (caller: Caller, subject: string): Reason | undefined =>
   permits(caller, subject) ? undefined : forbidden(caller, `send on ${quote(subject)}`);

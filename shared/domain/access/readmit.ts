@@ -8,8 +8,8 @@ import {
   nameNotListed,
   revokedNotHeld,
 } from '../../reasons/readmit.ts';
-import { compareFile, fileOf, seriesOf } from './files.ts';
-import { type Grants, revocationOf, type Stamp } from './grants.ts';
+import { compareFile, grantFile, grantSeries } from './files.ts';
+import { type Grants, revokeGrant, type Stamp } from './grants.ts';
 import { afterRefusal, type ProvenFile } from './holds.ts';
 import { heldForNewer } from './newer.ts';
 
@@ -26,21 +26,21 @@ const readmitted = (grant: Grant, stamp: Stamp, command: string | undefined): Gr
   revoked: false,
   ...stamp,
   command,
-  series: seriesOf(grant),
-  file: fileOf(grant),
+  series: grantSeries(grant),
+  file: grantFile(grant),
 });
 
 /** Returns the grant to readmit for a file of which the operator has passed a copy. */
-function heldWith(shown: ProvenFile, known: Grant | undefined, stamp: Stamp): Grant | Refusal {
+function grantForShownFile(shown: ProvenFile, known: Grant | undefined, stamp: Stamp): Grant | Refusal {
   const { name, role, file } = shown;
-  const own = known && fileOf(known);
+  const own = known && grantFile(known);
   if (known && (known.held || !known.revoked) && own?.series === file.series && own.number === file.number)
     return known.held === 'contested' ? { ...known, held: 'seen' } : known;
   // A grant or a revocation that was made since the loss has settled the matter, but a readmission has not.
   const unsettled = known?.held || (known?.file && !known.revoked);
   if (known && unsettled && (known.held === 'contested' || compareFile(file, known) === 'unrelated')) {
     // The operator's choice puts this file's series after the others, but cannot revive a file that is known to be old.
-    const others = seriesOf(known).filter((it) => it !== file.series);
+    const others = grantSeries(known).filter((it) => it !== file.series);
     if (file.series !== own?.series || file.number > own.number)
       return { ...known, role, file, series: [...others, file.series, stamp.id], held: 'seen' };
   }
@@ -67,10 +67,10 @@ export function decideReadmit(
     if (!known.revoked) return refuse(hasAccessAlready(name));
     if (names.includes(name) || files.some((file) => file.name === name))
       return refuse(namedAndExcepted(name));
-    if (known.file || known.held) changes.set(name, revocationOf(known, stamp(), id));
+    if (known.file || known.held) changes.set(name, revokeGrant(known, stamp(), id));
   }
   for (const shown of files) {
-    const held = heldWith(shown, grants.get(shown.name), stamp());
+    const held = grantForShownFile(shown, grants.get(shown.name), stamp());
     if ('ok' in held) return held;
     if (held.held) changes.set(held.name, readmitted(held, stamp(), id));
   }

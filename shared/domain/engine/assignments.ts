@@ -2,26 +2,26 @@ import type { AdoptionNotes } from '../../contracts/adoption.ts';
 import type { Assignment, DecisionRef, Identity, Peer } from '../../contracts/assignment.ts';
 import type { Bootstrap } from '../../contracts/events.ts';
 import { compareVersions, isRefused } from '../../etcd/releases.ts';
-import { minorOf } from '../../etcd/version.ts';
+import { minorVersion } from '../../etcd/version.ts';
 import {
+  assignedVersion,
   type Cluster,
   isWanted,
   type Member,
+  pickTuning,
   type Successor,
   sameSettings,
-  tuningOf,
-  versionKeptBy,
 } from '../model/state.ts';
 import { preferredLeaders } from './leader-candidates.ts';
 
 /** A recovery stops the member whose data it salvages, as a drain would. */
-const drainOf = ({ incarnation, drain }: Member, { successor }: Cluster): Member['drain'] =>
+const effectiveDrain = ({ incarnation, drain }: Member, { successor }: Cluster): Member['drain'] =>
   successor?.survivor === incarnation ? { halted: true, allowDowntime: true } : drain;
 
-const peersOf = (cluster: Cluster): Peer[] =>
+const listPeers = (cluster: Cluster): Peer[] =>
   cluster.members.flatMap((member) => {
     const { id, placement, registeredUrl, witness, founder, hasStarted, role } = member;
-    const drain = drainOf(member, cluster);
+    const drain = effectiveDrain(member, cluster);
     if (id === undefined || !placement || registeredUrl === undefined) return [];
     return {
       member: member.incarnation,
@@ -38,7 +38,7 @@ const peersOf = (cluster: Cluster): Peer[] =>
     };
   });
 
-function identityOf(
+function memberIdentity(
   { id, founder, role, hasStarted }: Member,
   { bootstrap, members }: Cluster,
 ): Identity | undefined {
@@ -58,17 +58,17 @@ function identityOf(
   };
 }
 
-function intentOf(member: Member, cluster: Cluster): Assignment['intent'] {
+function memberIntent(member: Member, cluster: Cluster): Assignment['intent'] {
   if (member.role === 'none') return 'prepare';
-  return drainOf(member, cluster)?.halted ? 'stop' : 'run';
+  return effectiveDrain(member, cluster)?.halted ? 'stop' : 'run';
 }
 
 /**
  * Whether all members have left the minor version that the spec names, in a rollout that is still open or has failed.
  */
 export function hasLeftItsVersion({ spec: { etcdVersion }, members }: Cluster): boolean {
-  const minors = members.flatMap(({ version }) => (version ? minorOf(version) : []));
-  return etcdVersion !== undefined && minors.length > 0 && !minors.includes(minorOf(etcdVersion));
+  const minors = members.flatMap(({ version }) => (version ? minorVersion(version) : []));
+  return etcdVersion !== undefined && minors.length > 0 && !minors.includes(minorVersion(etcdVersion));
 }
 
 /** Returns the version for a member that has never run. Undefined means the version that the other members run. */
@@ -76,14 +76,14 @@ export function versionToJoinOn(cluster: Cluster): string | undefined {
   const named = cluster.spec.etcdVersion;
   if (named === undefined || hasLeftItsVersion(cluster)) return undefined;
   // If that is a known bad release, only its minor version is named, so that the host can choose a better one.
-  return named === oldestVersionOf(cluster) && isRefused(named) ? `3.${minorOf(named)}` : named;
+  return named === oldestVersion(cluster) && isRefused(named) ? `3.${minorVersion(named)}` : named;
 }
 
-function baseOf(member: Member, cluster: Cluster) {
+function baseAssignment(member: Member, cluster: Cluster) {
   const { name, spec } = cluster;
   const { incarnation, clusterIncarnation, host, witness, operation, placement, launch } = member;
   if (!placement) return undefined;
-  const etcdVersion = member.version ? versionKeptBy(member, spec.etcdVersion) : versionToJoinOn(cluster);
+  const etcdVersion = member.version ? assignedVersion(member, spec.etcdVersion) : versionToJoinOn(cluster);
   return {
     v: 1 as const,
     cluster: name,
@@ -92,7 +92,7 @@ function baseOf(member: Member, cluster: Cluster) {
     member: incarnation,
     witness,
     placement,
-    spec: { ...spec, ...(launch ? tuningOf(launch) : { etcdVersion }) },
+    spec: { ...spec, ...(launch ? pickTuning(launch) : { etcdVersion }) },
     launch: launch?.id,
     operation,
   };
@@ -100,19 +100,22 @@ function baseOf(member: Member, cluster: Cluster) {
 
 const departedAssignments = (cluster: Cluster): Assignment[] =>
   cluster.departed.flatMap((member) => {
-    const base = member.retired ? undefined : baseOf(member, cluster);
+    const base = member.retired ? undefined : baseAssignment(member, cluster);
     if (!base) return [];
     const { decision, released, id: memberId } = member;
     return { ...base, decision, intent: released ? 'release' : 'retire', leaving: true, memberId, peers: [] };
   });
 
-export const oldestVersionOf = ({ members }: Cluster): string | undefined =>
+export const oldestVersion = ({ members }: Cluster): string | undefined =>
   members.flatMap(({ version }) => version ?? []).sort(compareVersions)[0];
 
-function notesOf({ launch, fallback }: Member, { paused, spec, members, successor }: Cluster): AdoptionNotes {
+function adoptionNotes(
+  { launch, fallback }: Member,
+  { paused, spec, members, successor }: Cluster,
+): AdoptionNotes {
   const survivor = members.find(({ incarnation, drain }) => incarnation === successor?.survivor && !drain);
   const isOwn = !launch || (sameSettings(launch, spec) && launch.etcdVersion === spec.etcdVersion);
-  return { paused, tuning: isOwn ? undefined : tuningOf(spec), fallback, survivor: survivor?.incarnation };
+  return { paused, tuning: isOwn ? undefined : pickTuning(spec), fallback, survivor: survivor?.incarnation };
 }
 
 /**
@@ -127,25 +130,25 @@ function forAgents(bootstrap: Bootstrap): Bootstrap {
 function memberAssignments(
   cluster: Cluster,
   decision: DecisionRef,
-  clusterVersion = oldestVersionOf(cluster),
+  clusterVersion = oldestVersion(cluster),
 ): Assignment[] {
-  const peers = peersOf(cluster);
+  const peers = listPeers(cluster);
   return cluster.members.flatMap((member) => {
-    const base = baseOf(member, cluster);
+    const base = baseAssignment(member, cluster);
     if (!base) return [];
     return {
       ...base,
       decision,
       operation: cluster.open.some(({ id }) => id === member.operation) ? member.operation : undefined,
-      intent: intentOf(member, cluster),
+      intent: memberIntent(member, cluster),
       leaving: !isWanted(member),
       clusterVersion,
       bootstrap: cluster.bootstrap && forAgents(cluster.bootstrap),
       adoption: cluster.adoption?.id,
-      identity: identityOf(member, cluster),
+      identity: memberIdentity(member, cluster),
       peers,
       hadTurn: preferredLeaders(member, cluster),
-      forAdoption: notesOf(member, cluster),
+      forAdoption: adoptionNotes(member, cluster),
       step: cluster.step?.executor === member.incarnation ? cluster.step : undefined,
     };
   });
@@ -156,7 +159,7 @@ function successorAssignments(successor: Successor, cluster: Cluster, decision: 
   const { spec, bootstrap, members } = successor;
   if (!bootstrap.seed) return [];
   const future = { ...cluster, spec, bootstrap, members, step: undefined };
-  return memberAssignments(future, decision, oldestVersionOf(cluster)).map((it) => ({
+  return memberAssignments(future, decision, oldestVersion(cluster)).map((it) => ({
     ...it,
     intent: 'prepare',
   }));

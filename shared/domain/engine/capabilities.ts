@@ -4,23 +4,23 @@ import type { Assignment } from '../../contracts/assignment.ts';
 import { CAPABILITIES, type Capability, FIRST_RELEASE } from '../../contracts/capabilities.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterSpec } from '../../contracts/events.ts';
-import { variablesIn } from '../../contracts/settings.ts';
+import { variableSettings } from '../../contracts/settings.ts';
 import type { Action } from '../../contracts/steps.ts';
 import type { HostView } from '../../contracts/views.ts';
 import { stepDefinition } from '../../operations/steps.ts';
 import { agentOutdated } from '../../reasons/hosts.ts';
 import type { ObservedMember } from '../health/assessment.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
-import { type Cluster, hostsOf, isWanted, type Member, tuningOf } from '../model/state.ts';
+import { type Cluster, clusterHosts, isWanted, type Member, pickTuning } from '../model/state.ts';
 
 /** The capabilities that an agent needs to run a member with this spec. */
-export const needsOfSpec = ({ settings, login }: ClusterSpec): Capability[] => [
+export const specNeeds = ({ settings, login }: ClusterSpec): Capability[] => [
   // An older agent would pass the variables as flags, which etcd refuses.
-  ...(Object.keys(variablesIn(settings)).length > 0 ? (['go-variables'] as const) : []),
+  ...(Object.keys(variableSettings(settings)).length > 0 ? (['go-variables'] as const) : []),
   ...(login ? (['etcd-login'] as const) : []),
 ];
 
-export const needsOfAction = (action: Action): Capability[] =>
+export const actionNeeds = (action: Action): Capability[] =>
   [stepDefinition(action).needs?.(action) ?? []].flat();
 
 /** What an agent says about itself, in its report or in a host view. */
@@ -63,22 +63,18 @@ export function checkAssignment(
   input: PlannerInput,
 ): Reason | undefined {
   if (intent === 'retire' || intent === 'release') return undefined;
-  return checkCapabilities(
-    [...needsOfSpec(spec), ...(step ? needsOfAction(step.action) : [])],
-    [host],
-    input,
-  );
+  return checkCapabilities([...specNeeds(spec), ...(step ? actionNeeds(step.action) : [])], [host], input);
 }
 
-const needsOfMember = ({ launch }: Member, spec: ClusterSpec): Capability[] =>
-  needsOfSpec(launch ? { ...spec, ...tuningOf(launch) } : spec);
+const memberNeeds = ({ launch }: Member, spec: ClusterSpec): Capability[] =>
+  specNeeds(launch ? { ...spec, ...pickTuning(launch) } : spec);
 
 /**
  * Whether an older agent on a member's host has rewritten its stored assignment without the fields that it did not
  * know.
  */
 export const hasLostFields = (member: ObservedMember, { spec }: Cluster): boolean =>
-  needsOfMember(member, spec).some((need) => member.own && !member.own.needs?.includes(need));
+  memberNeeds(member, spec).some((need) => member.own && !member.own.needs?.includes(need));
 
 export interface HostNeed {
   /** The incarnation of the member that needs the capability. */
@@ -88,18 +84,18 @@ export interface HostNeed {
 }
 
 /** Returns the capabilities that a cluster needs now, and those that it will need after its rollout or restore. */
-export function needsOfCluster({ spec, members, rollout, successor }: Cluster): HostNeed[] {
-  const coming = rollout ? needsOfSpec({ ...spec, ...rollout.tuning }) : [];
+export function clusterNeeds({ spec, members, rollout, successor }: Cluster): HostNeed[] {
+  const coming = rollout ? specNeeds({ ...spec, ...rollout.tuning }) : [];
   const on = ({ incarnation: member, host }: Member, needs: Capability[]) =>
     needs.map((capability) => ({ member, host, capability }));
   return [
-    ...members.filter(isWanted).flatMap((member) => on(member, [...needsOfMember(member, spec), ...coming])),
-    ...(successor?.members.flatMap((member) => on(member, needsOfMember(member, successor.spec))) ?? []),
+    ...members.filter(isWanted).flatMap((member) => on(member, [...memberNeeds(member, spec), ...coming])),
+    ...(successor?.members.flatMap((member) => on(member, memberNeeds(member, successor.spec))) ?? []),
   ];
 }
 
-export const needsOn = (host: string, cluster: Cluster): Capability[] =>
-  needsOfCluster(cluster).flatMap((need) => (need.host === host ? need.capability : []));
+export const hostNeeds = (host: string, cluster: Cluster): Capability[] =>
+  clusterNeeds(cluster).flatMap((need) => (need.host === host ? need.capability : []));
 
 /** Returns why some of these needs are not met. */
 export function checkNeeds(needs: HostNeed[], input: PlannerInput): Reason | undefined {
@@ -113,12 +109,12 @@ export function checkNeeds(needs: HostNeed[], input: PlannerInput): Reason | und
 
 /** Returns the reasons for which a cluster's work waits until an agent is upgraded. */
 export function outdatedAgents(cluster: Cluster, input: PlannerInput): Reason[] {
-  const refused = hostsOf(cluster).flatMap((host) => {
+  const refused = clusterHosts(cluster).flatMap((host) => {
     const agentStatus = input.host(host);
     return (agentStatus.presence === 'online' && agentStatus.report.notUnderstood) || [];
   });
   return [
-    ...[checkNeeds(needsOfCluster(cluster), input) ?? []].flat(),
+    ...[checkNeeds(clusterNeeds(cluster), input) ?? []].flat(),
     ...refused.flatMap(({ reason, blocks }) => (blocks === cluster.name ? reason : [])),
   ];
 }

@@ -2,9 +2,9 @@ import type { Reason, Refusal } from '../../contracts/errors.ts';
 import { refuse } from '../../contracts/errors.ts';
 import type { HostEvent } from '../../contracts/events.ts';
 import {
+  checkUnloggedMembers,
   drain,
   drainCommand,
-  forgottenOn,
   outageFromStopping,
   undrain,
   undrainCommand,
@@ -12,10 +12,10 @@ import {
 import { checkForget } from '../../operations/forget/command.ts';
 import type { HostCommand } from '../../operations/index.ts';
 import { checkHalt } from '../health/halt.ts';
-import { envelopeOf } from '../hosts/event.ts';
-import { laterEventOn } from '../model/later-hosts.ts';
+import { hostEventEnvelope } from '../hosts/event.ts';
+import { checkLaterEvent } from '../model/later-hosts.ts';
 import type { Host } from '../model/state.ts';
-import { checkCapabilities, needsOn } from './capabilities.ts';
+import { checkCapabilities, hostNeeds } from './capabilities.ts';
 import type { CommandOrigin, Outcome } from './open-operation.ts';
 import { answerRepeat, openOperation, unchanged } from './open-operation.ts';
 import type { DecisionContext } from './request.ts';
@@ -32,7 +32,7 @@ export function decideHostCommand(
   const halt = checkHalt(cluster, context.input);
   if (halt) return refuse(halt);
   const { verb, target } = command;
-  const outdated = verb === 'drain' && checkCapabilities(needsOn(target, cluster), [target], context.input);
+  const outdated = verb === 'drain' && checkCapabilities(hostNeeds(target, cluster), [target], context.input);
   if (outdated) return refuse({ ...outdated, message: `${name}: ${outdated.message}` });
   const request =
     command.verb === 'drain'
@@ -63,12 +63,13 @@ export function checkHostCommand(
   if (verb === 'forget') return checkForget(host, context);
   const { input } = context;
   return (
-    (verb === 'undrain' ? laterEventOn(host.name, input.fleet) : undefined) ?? forgottenOn(host.name, input)
+    (verb === 'undrain' ? checkLaterEvent(host.name, input.fleet) : undefined) ??
+    checkUnloggedMembers(host.name, input)
   );
 }
 
 /** Returns the event that records a command on the host itself, unless the host is in that state already. */
-export function hostEventOf(
+export function toHostEvent(
   host: Host,
   { verb }: HostCommand,
   { by, operation }: CommandOrigin,
@@ -78,5 +79,5 @@ export function hostEventOf(
   const type = ({ drain: 'host.drained', undrain: 'host.undrained', forget: 'host.forgotten' } as const)[
     verb
   ];
-  return { ...envelopeOf(host.name, context), type, by, operation };
+  return { ...hostEventEnvelope(host.name, context), type, by, operation };
 }

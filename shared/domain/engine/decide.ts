@@ -22,7 +22,7 @@ import {
 import type { DecisionContext, OperationRequest } from './request.ts';
 import { unknownCluster } from './unknown-names.ts';
 
-export const digestOf = (value: unknown): string =>
+export const computeDigest = (value: unknown): string =>
   createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 16);
 
 export function commandOrigin(
@@ -31,7 +31,7 @@ export function commandOrigin(
 ): CommandOrigin {
   const { id, by = 'anonymous', dryRun: _, ...terms } = body;
   const command: CommandKey | undefined =
-    id === undefined ? undefined : { id, digest: digestOf([verb, target, terms]) };
+    id === undefined ? undefined : { id, digest: computeDigest([verb, target, terms]) };
   return { kind: verb, by, operation, command };
 }
 

@@ -1,4 +1,4 @@
-import { peerUrlOf } from '../../contracts/address.ts';
+import { memberPeerUrl } from '../../contracts/address.ts';
 import type { PlannedStep } from '../../contracts/commands.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import type { Action } from '../../contracts/steps.ts';
@@ -7,12 +7,12 @@ import { list } from '../../runtime/words.ts';
 import { assess } from '../health/assess.ts';
 import type { Assessment, Membership, ObservedMember } from '../health/assessment.ts';
 import { allVoters, currentMembership } from '../health/membership.ts';
-import { beingReleased, type Cluster, isWanted, type Member, majorityOf } from '../model/state.ts';
+import { beingReleased, type Cluster, isWanted, type Member, quorumSize } from '../model/state.ts';
 import { nextAction } from './plan-steps.ts';
 import { isHold } from './rule.ts';
 
 /** The placeholder for the placement of a member whose host has not booted yet. */
-const SOMEWHERE = { agent: '', address: 'unknown', clientPort: 1, peerPort: 2 };
+const UNKNOWN_PLACEMENT = { agent: '', address: 'unknown', clientPort: 1, peerPort: 2 };
 
 /** Assumes that all goes well for a member from here on. A voter that is known to be down stays down. */
 const assumeHealthy = (member: ObservedMember): ObservedMember => ({
@@ -20,7 +20,7 @@ const assumeHealthy = (member: ObservedMember): ObservedMember => ({
   ready: !member.drain,
   presence: 'online',
   interrupted: false,
-  placement: member.placement ?? SOMEWHERE,
+  placement: member.placement ?? UNKNOWN_PLACEMENT,
   health: member.role === 'voter' && member.health === 'down' ? 'down' : 'up',
 });
 
@@ -79,7 +79,7 @@ function plannedStep(
 ): PlannedStep {
   const voters = allVoters(membership);
   const up = voters.filter(({ state }) => state === 'up').length;
-  const failureTolerance = Math.max(0, up - majorityOf(voters.length));
+  const failureTolerance = Math.max(0, up - quorumSize(voters.length));
   const step = {
     cluster: membership.cluster,
     kind,
@@ -89,7 +89,7 @@ function plannedStep(
     failureTolerance,
   };
   const ports = starting.flatMap(({ host, placement }) =>
-    placement && placement !== SOMEWHERE
+    placement && placement !== UNKNOWN_PLACEMENT
       ? { host, address: placement.address, client: placement.clientPort, peer: placement.peerPort }
       : [],
   );
@@ -127,7 +127,7 @@ function releaseStep(membership: Membership, { cluster, input }: Assessment): Pl
 const asFounder = (member: ObservedMember): ObservedMember =>
   member.drain
     ? member
-    : { ...member, role: 'voter', registeredUrl: peerUrlOf(member.placement ?? SOMEWHERE) };
+    : { ...member, role: 'voter', registeredUrl: memberPeerUrl(member.placement ?? UNKNOWN_PLACEMENT) };
 
 function bootstrapStep(membership: Membership, { seed }: Cluster): PlannedStep {
   const founders = membership.members.filter(({ role }) => role === 'voter');

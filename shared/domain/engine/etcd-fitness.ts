@@ -5,7 +5,7 @@ import { chooseProgram, knownBadRelease, runsRefusedRelease } from '../../etcd/c
 import { compareVersions, floorBeside, isRefused, mayRunTogether } from '../../etcd/releases.ts';
 import { offeredVersions, type PlannerInput } from '../model/planner-input.ts';
 import { type Cluster, isWanted, type Member } from '../model/state.ts';
-import { oldestVersionOf, versionToJoinOn } from './assignments.ts';
+import { oldestVersion, versionToJoinOn } from './assignments.ts';
 
 interface ClusterInput {
   cluster: Cluster;
@@ -13,7 +13,7 @@ interface ClusterInput {
 }
 
 /** Returns the etcd that a host would choose, or why it has none, or undefined if its agent does not report. */
-function choiceOn(
+function predictChoice(
   host: string,
   wanted: string | undefined,
   { cluster, input }: ClusterInput,
@@ -25,16 +25,16 @@ function choiceOn(
     const hint = 'Install etcd there, or restart the agent with --etcd-bin.';
     return { code: 'binary-missing', host, message: `${host} reports no etcd that runs`, hint };
   }
-  const clusterVersion = oldestVersionOf(cluster);
+  const clusterVersion = oldestVersion(cluster);
   return chooseProgram(programs, { host, cluster: cluster.name, wanted, clusterVersion, takesAny });
 }
 
-export function lackOfProgram({ host, launch }: Member, site: ClusterInput): Reason[] {
-  const { cluster } = site;
+export function checkEtcdBinary({ host, launch }: Member, clusterInput: ClusterInput): Reason[] {
+  const { cluster } = clusterInput;
   // A member that joins during an upgrade starts on the old version and is then upgraded, so it needs both.
   const upgrade = cluster.successor ? undefined : cluster.rollout?.version;
   const choices = [launch ? launch.etcdVersion : versionToJoinOn(cluster), ...(upgrade ? [upgrade] : [])].map(
-    (wanted) => choiceOn(host, wanted, site, runsRefusedRelease(oldestVersionOf(cluster))),
+    (wanted) => predictChoice(host, wanted, clusterInput, runsRefusedRelease(oldestVersion(cluster))),
   );
   const lacks = choices.filter((choice) => choice !== undefined && 'code' in choice);
   return lacks[0]?.code === 'binary-missing' ? lacks.slice(0, 1) : lacks;
@@ -54,11 +54,11 @@ function tooFarApart(host: string, version: string, other: string, otherVersion:
  * Checks that the founders can run together. If no version is named and no member has run, each starts its host's first
  * etcd.
  */
-export function versionClash({ host }: Member, site: ClusterInput): Reason[] {
-  const { cluster } = site;
-  if (cluster.spec.etcdVersion !== undefined || oldestVersionOf(cluster) !== undefined) return [];
+export function checkFounderVersions({ host }: Member, clusterInput: ClusterInput): Reason[] {
+  const { cluster } = clusterInput;
+  if (cluster.spec.etcdVersion !== undefined || oldestVersion(cluster) !== undefined) return [];
   const starts = cluster.members.filter(isWanted).flatMap(({ host }) => {
-    const choice = choiceOn(host, undefined, site, false);
+    const choice = predictChoice(host, undefined, clusterInput, false);
     return choice && 'version' in choice ? choice : [];
   });
   const own = starts.find((it) => it.host === host);
@@ -71,12 +71,16 @@ export function versionClash({ host }: Member, site: ClusterInput): Reason[] {
  * beside the running members. An agent that does not report yet makes the first of these checks itself when it arrives.
  * A cluster that runs a known bad release may not grow on it, but may have members replaced.
  */
-export function checkReleases(newcomers: Member[], grows: boolean, site: ClusterInput): Reason | undefined {
-  const { cluster } = site;
+export function checkReleases(
+  newcomers: Member[],
+  grows: boolean,
+  clusterInput: ClusterInput,
+): Reason | undefined {
+  const { cluster } = clusterInput;
   const wanted = versionToJoinOn(cluster);
-  const takesAny = !grows && runsRefusedRelease(oldestVersionOf(cluster));
+  const takesAny = !grows && runsRefusedRelease(oldestVersion(cluster));
   for (const { host } of newcomers) {
-    const choice = choiceOn(host, wanted, site, takesAny);
+    const choice = predictChoice(host, wanted, clusterInput, takesAny);
     if (choice && 'code' in choice && choice.code === 'known-bad-release') return choice;
     if (!choice || 'code' in choice) continue;
     const staying = cluster.members.filter(isWanted);

@@ -1,11 +1,11 @@
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Assessment } from '../health/assessment.ts';
 import { clusterVerdict } from '../health/verdict.ts';
-import { holds } from './goals.ts';
+import { goalHolds } from './goals.ts';
 import type { Rule } from './rule.ts';
 
 /** Returns the event that brings the logged health up to date, if it differs from the observed health. */
-export function healthChangeOf(
+export function detectHealthChange(
   assessment: Assessment,
 ): (ClusterEvent & { type: 'cluster.health-changed' }) | undefined {
   const { cluster, members, halt } = assessment;
@@ -22,9 +22,9 @@ export function healthChangeOf(
  */
 export const finishOperations: Rule = (assessment) => {
   const done = assessment.cluster.open.find(({ goals, generation }) =>
-    goals.every((goal) => holds(goal, generation, assessment)),
+    goals.every((goal) => goalHolds(goal, generation, assessment)),
   );
   if (!done) return [];
-  const healthChange = healthChangeOf(assessment);
+  const healthChange = detectHealthChange(assessment);
   return [{ type: 'operation.done', operation: done.id }, ...(healthChange ? [healthChange] : [])];
 };

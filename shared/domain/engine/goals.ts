@@ -22,7 +22,7 @@ function isGone(incarnation: string, { cluster, input }: Assessment): boolean {
  * The goals that finish a restore. A founder whose host is away is not awaited: it restores the same seed when it
  * returns.
  */
-export const goalsOfRestored = ({ cluster, members }: Assessment): MemberGoal[] => [
+export const restoreGoals = ({ cluster, members }: Assessment): MemberGoal[] => [
   ...members
     .filter((member) => isWanted(member) && member.founder && !member.drain && member.presence !== 'silent')
     .map(({ host }) => ({ until: 'voter' as const, host })),
@@ -36,7 +36,7 @@ function isFinished({ until, task }: Exclude<Goal, MemberGoal>, assessment: Asse
   return (
     assessment.cluster.incarnation === task &&
     quorumStatus(assessment).quorum === 'held' &&
-    goalsOfRestored(assessment).every((goal) => holds(goal, 0, assessment))
+    restoreGoals(assessment).every((goal) => goalHolds(goal, 0, assessment))
   );
 }
 
@@ -54,7 +54,7 @@ const staysStopped = ({ role, drain, own, stage }: ObservedMember): boolean =>
     own.decision.generation >= (drain.haltedSince ?? 0));
 
 /** Whether a goal holds, for an operation that began at `generation`. */
-export function holds(goal: Goal, generation: number, assessment: Assessment): boolean {
+export function goalHolds(goal: Goal, generation: number, assessment: Assessment): boolean {
   if ('task' in goal) return isFinished(goal, assessment);
   if (goal.until === 'gone') return isGone(goal.member, assessment);
   const onHost = assessment.members.filter(({ host }) => host === goal.host);
@@ -83,7 +83,8 @@ export function isContradicted(goal: Goal, cluster: Cluster): boolean {
   }
 }
 
-const subjectOf = (goal: Goal): string =>
+const goalSubject = (goal: Goal): string =>
   'task' in goal ? goal.task : 'member' in goal ? goal.member : goal.host;
 
-export const sameGoal = (a: Goal, b: Goal): boolean => a.until === b.until && subjectOf(a) === subjectOf(b);
+export const sameGoal = (a: Goal, b: Goal): boolean =>
+  a.until === b.until && goalSubject(a) === goalSubject(b);

@@ -5,10 +5,13 @@ import { removalNeedsQuorum, stepLosesQuorum } from '../../reasons/quorum.ts';
 import { are, count } from '../../runtime/words.ts';
 import type { Membership } from '../health/assessment.ts';
 import { allVoters, toVoter, type Voter } from '../health/membership.ts';
-import { majorityOf } from '../model/state.ts';
+import { quorumSize } from '../model/state.ts';
 
 /** Returns the voters as an action would leave them, or undefined if it does not affect the quorum. */
-function outcomeOf(action: Action, membership: Membership): { verb: string; voters: Voter[] } | undefined {
+function predictVoters(
+  action: Action,
+  membership: Membership,
+): { verb: string; voters: Voter[] } | undefined {
   const target = membership.members.find(({ incarnation }) => incarnation === action.member);
   if (!target) return undefined;
   const others = allVoters({
@@ -45,20 +48,20 @@ const describeVoters = (voters: number, absent: string[]): string =>
   [count(voters, 'voter'), ...absent].join(', ');
 
 /** A removal is a write like any other, so it cannot give a cluster its quorum back. */
-function lackOfQuorum({ host }: Action, voters: Voter[], membership: Membership): Reason | undefined {
+function checkRemovalQuorum({ host }: Action, voters: Voter[], membership: Membership): Reason | undefined {
   const up = voters.filter(({ state }) => state === 'up').length;
-  if (up >= majorityOf(voters.length)) return undefined;
+  if (up >= quorumSize(voters.length)) return undefined;
   return removalNeedsQuorum(
     membership.cluster,
     host,
     describeVoters(voters.length, describeAbsent(voters)),
     up,
-    majorityOf(voters.length),
+    quorumSize(voters.length),
   );
 }
 
 /** An etcd that runs on deleted files holds the last copy of them, so stopping it would lose them. */
-function lossOfData(action: Action, { members }: Membership): Reason | undefined {
+function checkDataLoss(action: Action, { members }: Membership): Reason | undefined {
   if (!hasEffect(action, 'restarts', 'stops')) return undefined;
   const { member, host } = action;
   const deleted = members.find(({ incarnation }) => incarnation === member)?.own?.deletedFiles?.reason;
@@ -70,15 +73,15 @@ function lossOfData(action: Action, { members }: Membership): Reason | undefined
  * dead learner, and removes a live voter just after another has frozen. Every step passes through this guard.
  */
 export function guard(action: Action, membership: Membership): Reason | undefined {
-  const loss = lossOfData(action, membership);
+  const loss = checkDataLoss(action, membership);
   if (loss) return loss;
-  const outcome = outcomeOf(action, membership);
+  const outcome = predictVoters(action, membership);
   if (!outcome) return undefined;
   const up = outcome.voters.filter(({ state }) => state === 'up').length;
-  const needed = majorityOf(outcome.voters.length);
+  const needed = quorumSize(outcome.voters.length);
   const before = allVoters(membership);
   if (up >= needed)
-    return hasEffect(action, 'removes') ? lackOfQuorum(action, before, membership) : undefined;
+    return hasEffect(action, 'removes') ? checkRemovalQuorum(action, before, membership) : undefined;
 
   const absent = describeAbsent(before.filter(({ name }) => name !== action.host));
   return stepLosesQuorum({

@@ -1,6 +1,6 @@
 import type { Cluster, Member } from '../model/state.ts';
 
-const startOf = ({ history }: Member): number =>
+const lastStartSeq = ({ history }: Member): number =>
   history.findLast(({ stage }) => stage === 'started')?.seq ?? 0;
 
 /**
@@ -21,7 +21,7 @@ function isRenewed({ history }: Member, sinceSeq: number): boolean {
 export function preferredLeaders(member: Member, { members, rollout, step }: Cluster): string[] {
   // The executor of a removal moves leadership off the member that leaves.
   const leaving = step?.executor === member.incarnation ? step.action.member : member.incarnation;
-  const sinceSeq = startOf(members.find(({ incarnation }) => incarnation === leaving) ?? member);
+  const sinceSeq = lastStartSeq(members.find(({ incarnation }) => incarnation === leaving) ?? member);
   return members
     .filter((it) => (rollout ? rollout.done.includes(it.incarnation) : isRenewed(it, sinceSeq)))
     .flatMap(({ id }) => id ?? []);

@@ -7,37 +7,43 @@ import { hostDrained } from '../../reasons/hosts.ts';
 import { changeNeedsQuorum, noVoterReports } from '../../reasons/quorum.ts';
 import { noSnapshotSource } from '../../reasons/snapshots.ts';
 import type { Assessment } from '../health/assessment.ts';
-import { explain } from '../health/explain.ts';
+import { explainMember } from '../health/explain.ts';
 import { isInRolloutStep, quorumStatus } from '../health/verdict.ts';
-import { generationOf, isWanted, type RolloutState } from '../model/state.ts';
-import { holds } from './goals.ts';
-import { absenceOf, blockOn, metricsClash, obstaclesToRunning, unfitness } from './start-obstacles.ts';
+import { currentGeneration, isWanted, type RolloutState } from '../model/state.ts';
+import { goalHolds } from './goals.ts';
+import {
+  checkAgentPresence,
+  checkMetricsPort,
+  firstStartObstacles,
+  reportedBlock,
+  startObstacles,
+} from './start-obstacles.ts';
 
 /** Removals of working voters, and all rollout steps, wait for the members that are joining. */
-const obstaclesToJoins = (assessment: Assessment): Reason[] =>
+const joinObstacles = (assessment: Assessment): Reason[] =>
   assessment.members
     .filter((member) => isWanted(member) && member.role !== 'voter')
-    .flatMap((member) => obstaclesToRunning(member, assessment));
+    .flatMap((member) => startObstacles(member, assessment));
 
-function obstaclesToTurns(rollout: RolloutState, assessment: Assessment): Reason[] {
+function rolloutObstacles(rollout: RolloutState, assessment: Assessment): Reason[] {
   const { kind, tuning, done } = rollout;
   const due = assessment.members.filter(
     (it) => isWanted(it) && it.role === 'voter' && !done.includes(it.incarnation),
   );
   return due.flatMap((member) => {
-    const absence = absenceOf(member.host, ', so its turn has to wait', assessment);
+    const absence = checkAgentPresence(member.host, ', so its turn has to wait', assessment);
     if (absence || member.drain) return absence ?? hostDrained(member.host);
     // A restart may be what fixes a member that is down, but a step that only pauses a member needs it to serve.
     if (hasEffect(ROLLOUTS[kind].memberStep(member, rollout), 'pauses')) {
       const isDown = member.health === 'down' && !isInRolloutStep(member, assessment);
-      return isDown ? (explain(member, assessment) ?? []) : [];
+      return isDown ? (explainMember(member, assessment) ?? []) : [];
     }
-    const blocks = blockOn(member).filter(({ code }) => code !== 'port-busy');
-    return [...blocks, ...metricsClash(member, tuning.metricsPort, assessment)];
+    const blocks = reportedBlock(member).filter(({ code }) => code !== 'port-busy');
+    return [...blocks, ...checkMetricsPort(member, tuning.metricsPort, assessment)];
   });
 }
 
-function obstaclesToSnapshot(assessment: Assessment): Reason[] {
+function snapshotObstacles(assessment: Assessment): Reason[] {
   const { cluster, input } = assessment;
   const trouble = input.snapshotStatus(cluster.name)?.trouble;
   if (quorumStatus(assessment).quorum === 'held') return trouble ? [trouble] : [];
@@ -46,14 +52,14 @@ function obstaclesToSnapshot(assessment: Assessment): Reason[] {
 }
 
 /** Returns why no call that changes etcd's member list could succeed. */
-function lackOfQuorum(assessment: Assessment): Reason[] {
+function quorumObstacles(assessment: Assessment): Reason[] {
   const { cluster, members } = assessment;
   if (!cluster.bootstrap || cluster.health === 'forming') return [];
   if (!members.some(({ role, own }) => role === 'voter' && own)) return [noVoterReports(cluster.name)];
   return quorumStatus(assessment).quorum === 'lost' ? [changeNeedsQuorum(cluster.name)] : [];
 }
 
-function obstaclesToGoal(goal: Goal, assessment: Assessment): Reason[] {
+function goalObstacles(goal: Goal, assessment: Assessment): Reason[] {
   const { cluster, members } = assessment;
   const { rollout, successor, orders } = cluster;
   switch (goal.until) {
@@ -62,29 +68,30 @@ function obstaclesToGoal(goal: Goal, assessment: Assessment): Reason[] {
       return members
         .filter((member) => member.host === goal.host && isWanted(member))
         .flatMap((member) => [
-          ...obstaclesToRunning(member, assessment),
-          ...(member.role === 'voter' ? [] : lackOfQuorum(assessment)),
+          ...startObstacles(member, assessment),
+          ...(member.role === 'voter' ? [] : quorumObstacles(assessment)),
         ]);
     case 'stopped':
       return [
-        absenceOf(goal.host, ', and only it can confirm that its etcd has stopped', assessment) ?? [],
+        checkAgentPresence(goal.host, ', and only it can confirm that its etcd has stopped', assessment) ??
+          [],
       ].flat();
     case 'gone': {
       const member = members.find(({ incarnation }) => incarnation === goal.member);
       if (!member || member.role === 'none') return [];
       const works = member.role === 'voter' && member.health !== 'down' && !member.drain;
-      return [...lackOfQuorum(assessment), ...(works ? obstaclesToJoins(assessment) : [])];
+      return [...quorumObstacles(assessment), ...(works ? joinObstacles(assessment) : [])];
     }
     case 'rolled-out':
       return [
-        ...(orders.some(({ cause }) => cause === 'upgrade') ? obstaclesToSnapshot(assessment) : []),
-        ...obstaclesToJoins(assessment),
-        ...(rollout ? obstaclesToTurns(rollout, assessment) : []),
+        ...(orders.some(({ cause }) => cause === 'upgrade') ? snapshotObstacles(assessment) : []),
+        ...joinObstacles(assessment),
+        ...(rollout ? rolloutObstacles(rollout, assessment) : []),
       ];
     case 'saved':
-      return obstaclesToSnapshot(assessment);
+      return snapshotObstacles(assessment);
     case 'restored':
-      return (successor?.members ?? []).flatMap((member) => unfitness(member, assessment));
+      return (successor?.members ?? []).flatMap((member) => firstStartObstacles(member, assessment));
   }
 }
 
@@ -94,10 +101,10 @@ function obstaclesToGoal(goal: Goal, assessment: Assessment): Reason[] {
  */
 export function findObstacles(goals: Goal[], assessment: Assessment): Reason[] {
   const { cluster } = assessment;
-  const unmet = goals.filter((goal) => !holds(goal, generationOf(cluster), assessment));
+  const unmet = goals.filter((goal) => !goalHolds(goal, currentGeneration(cluster), assessment));
   const isHeld = cluster.paused && !cluster.destroyed && unmet.some(({ until }) => until !== 'saved');
   return [
     ...(isHeld ? [clusterPaused(cluster.name)] : []),
-    ...unmet.flatMap((goal) => obstaclesToGoal(goal, assessment)),
+    ...unmet.flatMap((goal) => goalObstacles(goal, assessment)),
   ];
 }

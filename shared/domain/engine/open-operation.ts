@@ -11,7 +11,7 @@ import { findRecordByKey } from '../model/evolve/operations.ts';
 import { applyDecision } from '../model/evolve.ts';
 import {
   type Cluster,
-  generationOf,
+  currentGeneration,
   type IdempotencyRecord,
   isWanted,
   type Operation,
@@ -19,7 +19,7 @@ import {
 import { newDecision } from './decision.ts';
 import { dryRun } from './dry-run.ts';
 import { checkReleases } from './etcd-fitness.ts';
-import { holds, sameGoal } from './goals.ts';
+import { goalHolds, sameGoal } from './goals.ts';
 import { findObstacles } from './obstacles.ts';
 import { portNotes } from './port-notes.ts';
 import type { DecisionContext, OperationRequest } from './request.ts';
@@ -82,7 +82,7 @@ function alreadyUnderWay(
   context: DecisionContext,
 ): Outcome | undefined {
   const assessment = assess(cluster, context.input);
-  const unmet = goals.filter((goal) => !holds(goal, generationOf(cluster), assessment));
+  const unmet = goals.filter((goal) => !goalHolds(goal, currentGeneration(cluster), assessment));
   const covers = (it: Operation) => unmet.every((goal) => it.goals.some((other) => sameGoal(goal, other)));
   const running = cluster.open.find(
     (it) => covers(it) && (unmet.length > 0 || (it.kind === kind && kind === 'form')),
@@ -109,7 +109,7 @@ function checkSafety(
   const newcomers = wanted.filter((member) => !member.hasStarted && member.operation === operation);
   const grows = wanted.length > (before?.members.filter(isWanted).length ?? 0);
   return (
-    (after.destroyed ? undefined : checkShape(after.name, wanted)) ??
+    (after.destroyed ? undefined : checkWantedMembers(after.name, wanted)) ??
     checkReleases(newcomers, grows, { cluster: after, input }) ??
     (before && checkQuorumRisk(events, before, after, input))
   );
@@ -126,8 +126,8 @@ export function openOperation(
 ): Outcome | Refusal {
   const { events, goals } = request;
   const { kind, operation, by, command } = origin;
-  const inHand = cluster && events.length === 0 && alreadyUnderWay(cluster, goals, kind, policy, context);
-  if (inHand) return inHand;
+  const underWay = cluster && events.length === 0 && alreadyUnderWay(cluster, goals, kind, policy, context);
+  if (underWay) return underWay;
 
   if (cluster?.successor && policy.duringRestore === 'refused') return restoreRunning(cluster, kind);
 
@@ -174,7 +174,7 @@ function preview(
 }
 
 /** Returns why a cluster cannot have this wanted membership. */
-export function checkShape(name: string, members: { witness: boolean }[]): Reason | undefined {
+export function checkWantedMembers(name: string, members: { witness: boolean }[]): Reason | undefined {
   if (members.length === 0) return lastMember(name);
   if (members.length > LIMITS.members) return tooManyMembers(name, members.length);
   if (members.every(({ witness }) => witness)) return onlyWitnesses(name);

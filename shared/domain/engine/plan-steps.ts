@@ -15,7 +15,7 @@ import type { Assessment, Membership, ObservedMember } from '../health/assessmen
 import { currentMembership } from '../health/membership.ts';
 import { quorumStatus } from '../health/verdict.ts';
 import { isWanted } from '../model/state.ts';
-import { checkCapabilities, needsOfAction, needsOn } from './capabilities.ts';
+import { actionNeeds, checkCapabilities, hostNeeds } from './capabilities.ts';
 import { type Guard, guard as safetyGuard } from './guard.ts';
 import { nextRolloutStep } from './rollout/advance.ts';
 import {
@@ -64,7 +64,7 @@ export function nextAction(membership: Membership, guard: Guard = safetyGuard): 
 }
 
 /** Returns the members whose agents could execute an action, best first. */
-function executorsFor(action: Action, { members, leader }: Assessment): ObservedMember[] {
+function rankExecutors(action: Action, { members, leader }: Assessment): ObservedMember[] {
   const { executor } = stepDefinition(action);
   if (executor === 'own-agent')
     return members.filter(({ own, incarnation }) => own && incarnation === action.member);
@@ -86,10 +86,10 @@ function checkExecutor(
   action: Action,
   { cluster, input }: Assessment,
 ): Reason | undefined {
-  return checkCapabilities([...needsOfAction(action), ...needsOn(host, cluster)], [host], input);
+  return checkCapabilities([...actionNeeds(action), ...hostNeeds(host, cluster)], [host], input);
 }
 
-function progressOf(step: Step, executor: ObservedMember): Hold {
+function stepProgress(step: Step, executor: ObservedMember): Hold {
   const progress = executor.own?.step?.id === step.id ? executor.own.step : undefined;
   const definition = stepDefinition(step.action);
   const reason: Reason = progress?.reason ?? {
@@ -132,7 +132,7 @@ export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): P
     };
   }
 
-  const candidates = executorsFor(action, assessment);
+  const candidates = rankExecutors(action, assessment);
   const executors = candidates.filter((it) => !checkExecutor(it, action, assessment));
   if (step) {
     const executor = executors.find(({ incarnation }) => incarnation === step.executor);
@@ -141,7 +141,7 @@ export function planStep(assessment: Assessment, newId: NewId, guard?: Guard): P
     const unchanged =
       !('peerUrl' in action && 'peerUrl' in step.action) || action.peerUrl === step.action.peerUrl;
     return executor && stillNeeded && unchanged
-      ? progressOf(step, executor)
+      ? stepProgress(step, executor)
       : { kind: 'act', events: [withdrawal(step)] };
   }
   const [executor] = executors;

@@ -6,10 +6,10 @@ import { confirmMembership } from '../../operations/membership/confirm.ts';
 import { evictLearner, removeLateLearner } from '../../operations/membership/join.ts';
 import { place, unplaced } from '../../operations/membership/place.ts';
 import { followAddress } from '../../operations/readdress/plan.ts';
-import { yieldToQuorum } from '../../operations/recover/plan.ts';
+import { cancelRecoveryOnQuorum } from '../../operations/recover/plan.ts';
 import { recordLostRelease } from '../../operations/release/plan.ts';
 import { confirmDisarmed, saveDeletedData } from '../../operations/repair/integrity.ts';
-import { obstaclesToRepair, repair, repairFlawed } from '../../operations/repair/plan.ts';
+import { repair, repairFlawed, repairObstacles } from '../../operations/repair/plan.ts';
 import { cutOver, giveUpRestore } from '../../operations/restore/plan.ts';
 import { recordSnapshot } from '../../operations/snapshot/plan.ts';
 import { isRolloutStep } from '../../operations/steps.ts';
@@ -36,7 +36,7 @@ const BOOKKEEPING: Rule[] = [
   recordCertificates,
   recordSnapshot,
   saveDeletedData,
-  yieldToQuorum,
+  cancelRecoveryOnQuorum,
   giveUpRestore,
   returnToNewer,
   advanceRollout,
@@ -47,7 +47,7 @@ const BOOKKEEPING: Rule[] = [
 const CHANGES: Rule[] = [haltStopped, removeLateLearner, repair, repairFlawed, followAddress, evictLearner];
 
 /** Returns the operation that some events belong to, for callers who follow it in the log. */
-function operationOf(events: ClusterEvent[], cluster: Cluster): string | undefined {
+function findOwningOperation(events: ClusterEvent[], cluster: Cluster): string | undefined {
   const waitingOn = (task: string | undefined) =>
     cluster.open.find(({ goals }) => goals.some((goal) => 'task' in goal && goal.task === task))?.id;
   for (const event of events) {
@@ -67,7 +67,7 @@ function operationOf(events: ClusterEvent[], cluster: Cluster): string | undefin
 
 function choose(assessment: Assessment, newId: NewId, guard: Guard | undefined): Plan {
   const { cluster, input } = assessment;
-  const firstOf = (rules: Rule[]): Plan | undefined => {
+  const applyFirst = (rules: Rule[]): Plan | undefined => {
     for (const rule of rules) {
       const events = rule(assessment, newId);
       if (events.length > 0) return { kind: 'act', events };
@@ -78,7 +78,7 @@ function choose(assessment: Assessment, newId: NewId, guard: Guard | undefined):
   if (assessment.halt) return blocked(assessment.halt);
   const unannounced = cluster.departed.find((member) => member.unannounced);
   if (unannounced) return { kind: 'announce', member: unannounced };
-  const bookkeeping = firstOf(BOOKKEEPING);
+  const bookkeeping = applyFirst(BOOKKEEPING);
   if (bookkeeping) return bookkeeping;
   if (cluster.destroyed) return cluster.open.length > 0 ? wait() : { kind: 'settled' };
 
@@ -92,16 +92,16 @@ function choose(assessment: Assessment, newId: NewId, guard: Guard | undefined):
   if (cluster.successor)
     return cluster.step
       ? { kind: 'act', events: [withdrawal(cluster.step)] }
-      : (firstOf([cutOver]) ?? wait());
+      : (applyFirst([cutOver]) ?? wait());
 
   // The `place` rule has found nothing to do, so any member that is still unplaced has no free ports.
   const portless = unplaced(cluster, input).map(({ host }) => noFreePorts(host));
   if (!cluster.bootstrap)
-    return portless.length > 0 ? blocked(...portless) : (firstOf([bootstrap]) ?? wait());
+    return portless.length > 0 ? blocked(...portless) : (applyFirst([bootstrap]) ?? wait());
 
-  const next = firstOf(CHANGES) ?? planStep(assessment, newId, guard);
+  const next = applyFirst(CHANGES) ?? planStep(assessment, newId, guard);
   if (next?.kind === 'act') return next;
-  const obstacles = [...portless, ...obstaclesToRepair(assessment)];
+  const obstacles = [...portless, ...repairObstacles(assessment)];
   if (obstacles.length > 0) return blocked(...obstacles, ...(next && 'reasons' in next ? next.reasons : []));
   return next ?? (isSettled(assessment) ? { kind: 'settled' } : wait());
 }
@@ -115,5 +115,7 @@ export type Planner = (assessment: Assessment, newId: NewId) => Plan;
  */
 export function plan(assessment: Assessment, newId: NewId, guard?: Guard): Plan {
   const next = choose(assessment, newId, guard);
-  return next.kind === 'act' ? { ...next, operation: operationOf(next.events, assessment.cluster) } : next;
+  return next.kind === 'act'
+    ? { ...next, operation: findOwningOperation(next.events, assessment.cluster) }
+    : next;
 }

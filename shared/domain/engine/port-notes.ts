@@ -3,7 +3,7 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { getsOtherPorts } from '../../reasons/membership.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
-import { clustersAt, forgottenPortsAt, portsOf } from '../model/ports.ts';
+import { clustersSharingAddress, portNumbers, unloggedPorts } from '../model/ports.ts';
 import { allMembers, type Cluster, type Host } from '../model/state.ts';
 
 interface Placed {
@@ -17,10 +17,10 @@ interface Placed {
 function holderOfFirstPair(host: Host, cluster: string, placed: Placed[], input: PlannerInput): string {
   const first = [host.ports.first, host.ports.first + 1];
   const isOnIt = ({ placement }: { placement?: Placement }) =>
-    placement?.address === host.address && portsOf(placement).some((port) => first.includes(port));
-  const other = clustersAt(host, input).find((it) => allMembers(it).some(isOnIt))?.name;
+    placement?.address === host.address && portNumbers(placement).some((port) => first.includes(port));
+  const other = clustersSharingAddress(host, input).find((it) => allMembers(it).some(isOnIt))?.name;
   if (other !== undefined || placed.some(isOnIt)) return `a member of ${other ?? cluster}`;
-  const forgotten = forgottenPortsAt(host, input).some((port) => first.includes(port));
+  const forgotten = unloggedPorts(host, input).some((port) => first.includes(port));
   return forgotten ? 'a member that the event log has lost' : 'another program';
 }
 

@@ -7,7 +7,7 @@ import { wouldBeOnlyVoter } from '../../reasons/membership.ts';
 import { wouldBlockRollout } from '../../reasons/rollouts.ts';
 import { assess } from '../health/assess.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
-import { type Cluster, isWanted, predecessorOf } from '../model/state.ts';
+import { type Cluster, findPredecessor, isWanted } from '../model/state.ts';
 import { dryRun, healthyMembership } from './dry-run.ts';
 import { guard } from './guard.ts';
 
@@ -30,7 +30,7 @@ function checkStop(host: string, cluster: Cluster, input: PlannerInput): Reason 
 function checkRebuild(cluster: Cluster, input: PlannerInput): Reason | undefined {
   const { members } = healthyMembership(assess(cluster, input));
   const [only, another] = members.filter(isWanted);
-  const old = only && !another ? predecessorOf(only, members) : undefined;
+  const old = only && !another ? findPredecessor(only, members) : undefined;
   return old?.role === 'voter' ? wouldBeOnlyVoter(cluster.name, old.host) : undefined;
 }
 
@@ -58,13 +58,13 @@ export function checkQuorumRisk(
   );
   if (taken.length === 0) return undefined;
   const wasSafe = quorumRisks(before, input).length === 0;
-  const riskIn = (cluster: Cluster) =>
+  const findRisk = (cluster: Cluster) =>
     quorumRisks(cluster, input).find(({ host = '' }) => wasSafe || taken.includes(host));
   const own =
     checkRebuild(after, input) ??
     taken.flatMap((host) => checkStop(host, after, input) ?? []).at(0) ??
-    riskIn({ ...after, rollout: undefined });
+    findRisk({ ...after, rollout: undefined });
   if (own || !after.rollout) return own;
-  const toRollout = riskIn(after);
+  const toRollout = findRisk(after);
   return toRollout && wouldBlockRollout(after.name, after.rollout.kind, toRollout);
 }

@@ -3,7 +3,7 @@ import type { Goal } from '../../contracts/steps.ts';
 import { supersededBy } from '../../reasons/clusters.ts';
 import { assess } from '../health/assess.ts';
 import type { Cluster, Operation } from '../model/state.ts';
-import { holds, isContradicted, sameGoal } from './goals.ts';
+import { goalHolds, isContradicted, sameGoal } from './goals.ts';
 import type { DecisionContext } from './request.ts';
 
 /**
@@ -19,7 +19,7 @@ export function supersede(
     !cluster.destroyed &&
     !isContradicted(goal, cluster) &&
     !newcomer.goals.some((other) => sameGoal(other, goal)) &&
-    !holds(goal, 0, assess(cluster, input));
+    !goalHolds(goal, 0, assess(cluster, input));
 
   return cluster.open.flatMap(({ id, kind, goals }): ClusterEvent[] => {
     const lost = goals.find((goal) =>
@@ -27,12 +27,12 @@ export function supersede(
     );
     if (!lost || id === newcomer.id) return [];
     const rest = goals.filter(isLeftOver);
-    const heir = rest.length > 0 ? newId() : undefined;
+    const continuation = rest.length > 0 ? newId() : undefined;
     const host = 'host' in lost ? lost.host : undefined;
-    const reason = supersededBy(cluster.name, kind, newcomer, host, heir);
+    const reason = supersededBy(cluster.name, kind, newcomer, host, continuation);
     const superseded: ClusterEvent = { type: 'operation.superseded', operation: id, reason };
-    return heir
-      ? [superseded, { type: 'operation.opened', operation: heir, kind, goals: rest }]
+    return continuation
+      ? [superseded, { type: 'operation.opened', operation: continuation, kind, goals: rest }]
       : [superseded];
   });
 }

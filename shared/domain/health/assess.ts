@@ -1,4 +1,4 @@
-import { peerUrlOf } from '../../contracts/address.ts';
+import { memberPeerUrl } from '../../contracts/address.ts';
 import { isRunningStage } from '../../contracts/events.ts';
 import type { EtcdStatus, MemberList, MemberListEntry } from '../../contracts/report.ts';
 import { TIMING } from '../../contracts/timing.ts';
@@ -23,7 +23,7 @@ function newestMemberList(cluster: Cluster, observations: FreshObservation[]): M
 }
 
 /** Returns the leader's id according to the member that knows the highest term. */
-function leaderOf(observations: FreshObservation[]): string | undefined {
+function findLeader(observations: FreshObservation[]): string | undefined {
   let latest: EtcdStatus | undefined;
   for (const { observation } of observations) {
     const { status, quorum } = observation;
@@ -40,7 +40,7 @@ export function isListedAs(member: Member, entry: MemberListEntry): boolean {
 }
 
 export const matchesSentAdd = ({ addSent, placement }: Member, entry: MemberListEntry): boolean =>
-  addSent && entry.learner && entry.name === '' && entry.peerUrl === (placement && peerUrlOf(placement));
+  addSent && entry.learner && entry.name === '' && entry.peerUrl === (placement && memberPeerUrl(placement));
 
 function isReady(
   { drain, role, host, own, health, presence }: ObservedMember,
@@ -77,7 +77,7 @@ function observeMember(
   // An agent that gets its name back announces nothing new, so the logged stage may come from the agent in between.
   const outdated =
     own && member.announcer !== undefined && member.announcer !== input.fleet.hosts.get(member.host)?.agent;
-  const seen: ObservedMember = {
+  const observedMember: ObservedMember = {
     ...member,
     stage: outdated ? own.observation.stage : member.stage,
     own: own?.observation,
@@ -90,9 +90,9 @@ function observeMember(
     ready: false,
     interrupted: false,
   };
-  seen.ready = isReady(seen, input);
-  seen.interrupted = isInterrupted(seen, cluster);
-  return seen;
+  observedMember.ready = isReady(observedMember, input);
+  observedMember.interrupted = isInterrupted(observedMember, cluster);
+  return observedMember;
 }
 
 const isUnlisted = ({ id }: Member, memberList: MemberList | undefined): boolean =>
@@ -145,7 +145,7 @@ export function assess(cluster: Cluster, input: PlannerInput): Assessment {
     memberList,
     unmanaged,
     missing: members.filter((member) => !member.removeSent && isUnlisted(member, memberList)),
-    leader: leaderOf(observations),
+    leader: findLeader(observations),
     halt: checkHalt(cluster, input),
   };
 }

@@ -1,6 +1,6 @@
 import type { Health } from '../../contracts/events.ts';
 import { TIMING } from '../../contracts/timing.ts';
-import { majorityOf } from '../model/state.ts';
+import { quorumSize } from '../model/state.ts';
 import type { ObservedMember, UnmanagedMember } from './assessment.ts';
 import type { FreshObservation } from './evidence.ts';
 
@@ -42,16 +42,16 @@ export function reviseCutOffs(
 ): void {
   const cutOff = voters.filter(({ because }) => because === 'cut-off');
   if (cutOff.length === 0) return;
-  const testimoniesOf = (members: ObservedMember[]) =>
+  const ownObservations = (members: ObservedMember[]) =>
     observations.filter(({ observation }) => members.some(({ own }) => own === observation));
-  const claims = testimoniesOf(voters.filter(({ health, own }) => health === 'up' && own?.quorum));
+  const claims = ownObservations(voters.filter(({ health, own }) => health === 'up' && own?.quorum));
   const current = claims.some((claim) => isCurrent(claim, cutOff));
-  const majority = majorityOf(voters.length + foreign.length);
+  const majority = quorumSize(voters.length + foreign.length);
   const others = [...voters, ...foreign].filter(({ health }) => health !== 'down').length;
   // When all members lose the quorum at once, their claims still expire a probe or two apart.
   const lostWithTheRest = (own: FreshObservation) =>
     claims.every((claim) => contactAgoMs(own) <= contactAgoMs(claim) + CONTACT_GAP_MS);
-  if (others >= majority && (current || !testimoniesOf(cutOff).some(lostWithTheRest))) return;
+  if (others >= majority && (current || !ownObservations(cutOff).some(lostWithTheRest))) return;
 
   // After a short outage a leader may not have stepped down yet, and the verdict would flap when it does.
   const isBack = logged !== 'unavailable' || claims.some((claim) => followsReturn(claim, cutOff));

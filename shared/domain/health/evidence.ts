@@ -42,8 +42,9 @@ export const hasJustStarted = (id: string | undefined, own: Observation): boolea
 function peerProbeResults(id: string | undefined, observations: FreshObservation[]) {
   const seen: { failures: number; ageMs: number; by: Member }[] = [];
   for (const { member, observation, ageMs } of observations) {
-    const sighting = member.id === id ? undefined : observation.sightings.find((it) => it.id === id);
-    if (sighting) seen.push({ failures: sighting.failures, ageMs: sighting.ageMs + ageMs, by: member });
+    const probeResult = member.id === id ? undefined : observation.sightings.find((it) => it.id === id);
+    if (probeResult)
+      seen.push({ failures: probeResult.failures, ageMs: probeResult.ageMs + ageMs, by: member });
   }
   return seen;
 }
@@ -54,33 +55,33 @@ export function memberHealth(
   own: FreshObservation | undefined,
   observations: FreshObservation[],
 ): HealthEvidence {
-  const sightings = peerProbeResults(id, observations);
-  const accusations = sightings.filter(reportsDown);
-  const answered = sightings.filter(({ failures }) => failures === 0);
+  const probeResults = peerProbeResults(id, observations);
+  const downReports = probeResults.filter(reportsDown);
+  const answered = probeResults.filter(({ failures }) => failures === 0);
   const verdict = (health: MemberHealth, because?: HealthEvidence['because']): HealthEvidence => ({
     health,
     because,
-    downForMs: Math.max(0, ...accusations.map(({ ageMs }) => ageMs)),
-    unreachableFrom: accusations.map(({ by }) => by.host),
+    downForMs: Math.max(0, ...downReports.map(({ ageMs }) => ageMs)),
+    unreachableFrom: downReports.map(({ by }) => by.host),
   });
 
-  const self = own?.observation.sightings.find((sighting) => sighting.id === id);
+  const self = own?.observation.sightings.find((probeResult) => probeResult.id === id);
   if (own && !own.observation.process) return verdict('down', 'not-running');
   if (own && (!self || reportsDown(self))) return verdict('down', 'not-answering');
 
   const justStarted = own && own.ageMs < TIMING.steadyMs && hasJustStarted(id, own.observation);
-  if (accusations.length > 0 && !justStarted) {
+  if (downReports.length > 0 && !justStarted) {
     // The last report of a host that has just died or been cut off looks as fresh as any other. So failed probes are
     // overruled only by a later sign of life, or by a successful probe from a host that nobody reports as down.
-    const accusedAgoMs = Math.min(...accusations.map(({ ageMs }) => ageMs));
+    const failedAgoMs = Math.min(...downReports.map(({ ageMs }) => ageMs));
     const contactAgoMs = own ? own.ageMs + (own.observation.contactAgeMs ?? Infinity) : Infinity;
-    const vouched = answered.some(
-      ({ ageMs, by }) => ageMs < accusedAgoMs || !peerProbeResults(by.id, observations).some(reportsDown),
+    const overruled = answered.some(
+      ({ ageMs, by }) => ageMs < failedAgoMs || !peerProbeResults(by.id, observations).some(reportsDown),
     );
-    if (!vouched && contactAgoMs >= accusedAgoMs) return verdict('down', 'unreachable');
+    if (!overruled && contactAgoMs >= failedAgoMs) return verdict('down', 'unreachable');
   }
 
-  if (!own) return verdict(sightings.some((sighting) => !reportsDown(sighting)) ? 'up' : 'unknown');
+  if (!own) return verdict(probeResults.some((probeResult) => !reportsDown(probeResult)) ? 'up' : 'unknown');
   // If no member has a quorum, none of them counts as cut off.
   const cutOff = !own.observation.quorum && observations.some(({ observation }) => observation.quorum);
   return cutOff ? verdict('down', 'cut-off') : verdict('up');

@@ -5,18 +5,21 @@ import type { ReasonCode } from '../../reasons/catalogue/index.ts';
 import { agentSilent, hostAwaited } from '../../reasons/hosts.ts';
 import { joinerDrained, joinQueued, memberDrained } from '../../reasons/members.ts';
 import { BY_ITSELF } from '../../runtime/words.ts';
-import { isWanted, predecessorOf } from '../model/state.ts';
+import { findPredecessor, isWanted } from '../model/state.ts';
 import { hasLeft } from './assess.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
 import { freshObservation } from './evidence.ts';
-import { whyNotServing } from './not-serving.ts';
+import { explainNotServing } from './not-serving.ts';
 import { isStarting } from './verdict.ts';
 
 /** The fault that a member's own agent reports. The logged reason is used only while that agent is silent. */
 export const memberFault = ({ own, stranded, reason }: ObservedMember): Reason | undefined =>
   own ? (own.reason?.code === 'seed-pending' ? undefined : own.reason) : (stranded ?? reason);
 
-function whyNotAdded(member: ObservedMember, { cluster, members, input }: Assessment): Reason | undefined {
+function explainNotAdded(
+  member: ObservedMember,
+  { cluster, members, input }: Assessment,
+): Reason | undefined {
   const { host } = member;
   const waits = (code: ReasonCode, what: string): Reason => ({
     code,
@@ -27,7 +30,7 @@ function whyNotAdded(member: ObservedMember, { cluster, members, input }: Assess
   if (!input.fleet.hosts.has(host)) return hostAwaited(host);
   if (input.fleet.hosts.get(host)?.drained) return joinerDrained(host);
   if (member.presence !== 'online') return agentSilent(host, ', so its member cannot join');
-  if (predecessorOf(member, members))
+  if (findPredecessor(member, members))
     return waits('old-member-leaving', 'gets its new member once the old one has left');
   if (!member.own?.ready) return waits('host-checking', 'is running its host checks');
   if (!cluster.bootstrap)
@@ -56,7 +59,7 @@ function isRestarting(
 }
 
 /** Returns why a member is not a serving voter, or undefined if it is one or if only the planner holds it back. */
-export function explain(member: ObservedMember, assessment: Assessment): Reason | undefined {
+export function explainMember(member: ObservedMember, assessment: Assessment): Reason | undefined {
   const { host } = member;
   if (member.drain?.halted && member.health !== 'up') return memberDrained(host);
   if (assessment.cluster.successor?.survivor === member.incarnation) {
@@ -71,8 +74,8 @@ export function explain(member: ObservedMember, assessment: Assessment): Reason 
   // A failed member's stage changes only a moment after it answers again, and only if its agent reports.
   const isOver = member.health !== 'down' && (member.own ?? member).stage === 'failed';
   if (fault && !isOver) return fault;
-  if (member.role === 'none') return whyNotAdded(member, assessment);
-  const absence = whyNotServing(member, assessment);
+  if (member.role === 'none') return explainNotAdded(member, assessment);
+  const absence = explainNotServing(member, assessment);
   if (absence && isDefragmenting(member, assessment)) {
     const message = `${host} is being defragmented, and the next member waits until it serves again`;
     return { code: 'step-running', host, message, hint: BY_ITSELF };
@@ -110,5 +113,5 @@ export function explainGoal(goal: MemberGoal, assessment: Assessment): Reason | 
   if (!member) return undefined;
   if (goal.until === 'stopped')
     return member.drain?.halted ? (member.own?.reason ?? stopping(!member.own)) : undefined;
-  return explain(member, assessment) ?? (member.own ? undefined : agentSilent(host, ''));
+  return explainMember(member, assessment) ?? (member.own ? undefined : agentSilent(host, ''));
 }

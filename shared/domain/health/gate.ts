@@ -13,11 +13,11 @@ const NO_LIST = "no member with a quorum has confirmed etcd's member list";
 /**
  * Names an entry by its host if Quorate manages it, and by its id otherwise: an unmanaged member can choose any name.
  */
-const nameOf = (entry: MemberListEntry, { members }: Assessment): string =>
+const entryName = (entry: MemberListEntry, { members }: Assessment): string =>
   members.find(({ id }) => id === entry.id)?.host ?? entry.id;
 
 function describeList(entries: MemberListEntry[], assessment: Assessment): string {
-  const names = entries.map((entry) => nameOf(entry, assessment) + (entry.learner ? ' (learner)' : ''));
+  const names = entries.map((entry) => entryName(entry, assessment) + (entry.learner ? ' (learner)' : ''));
   return `etcd lists ${list(names.sort())}`;
 }
 
@@ -44,7 +44,7 @@ function isAt(member: ObservedMember, stage: Stage, { memberList }: Assessment):
   }
 }
 
-function whyNotStage(host: string, stage: Stage, assessment: Assessment): string | undefined {
+function checkStage(host: string, stage: Stage, assessment: Assessment): string | undefined {
   const { cluster, members, memberList } = assessment;
   const onHost = members.filter((member) => member.host === host);
   const member = onHost.find(isWanted) ?? onHost[0];
@@ -66,9 +66,9 @@ function whyNotStage(host: string, stage: Stage, assessment: Assessment): string
 }
 
 /** Returns why a condition does not hold, or undefined if it does. */
-function whyNot(condition: Condition, assessment: Assessment): string | undefined {
+function checkCondition(condition: Condition, assessment: Assessment): string | undefined {
   const { cluster, memberList } = assessment;
-  if (condition.kind === 'member') return whyNotStage(condition.host, condition.stage, assessment);
+  if (condition.kind === 'member') return checkStage(condition.host, condition.stage, assessment);
   if (condition.kind === 'available' || condition.kind === 'healthy') {
     const { available, health, summary } = clusterVerdict(assessment);
     return (condition.kind === 'available' ? available : health === 'healthy')
@@ -92,7 +92,7 @@ function whyNot(condition: Condition, assessment: Assessment): string | undefine
     case 'members':
       return memberList.members.length === condition.count ? undefined : listing;
     case 'hosts': {
-      const names = voters.map((entry) => nameOf(entry, assessment));
+      const names = voters.map((entry) => entryName(entry, assessment));
       const exact =
         memberList.members.length === condition.hosts.length &&
         condition.hosts.every((host) => names.includes(host));
@@ -105,7 +105,7 @@ function whyNot(condition: Condition, assessment: Assessment): string | undefine
 export function unmetConditions(conditions: Condition[], assessment: Assessment | undefined): string[] {
   return conditions.flatMap((condition) => {
     const why = assessment
-      ? (assessment.halt?.message ?? whyNot(condition, assessment))
+      ? (assessment.halt?.message ?? checkCondition(condition, assessment))
       : 'the cluster does not exist';
     return why === undefined ? [] : `${condition.text} (${why})`;
   });

@@ -4,17 +4,17 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { Observation } from '../../contracts/report.ts';
 import { logBehind, logNewer } from '../../reasons/log.ts';
-import { descendsFrom, oldestGenerationOf } from '../model/evolve/recent-decisions.ts';
+import { descendsFrom, oldestGeneration } from '../model/evolve/recent-decisions.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
-import { allMembers, type Cluster, hostsOf } from '../model/state.ts';
+import { allMembers, type Cluster, clusterHosts } from '../model/state.ts';
 
-function logHolds(
+function logHasDecision(
   cluster: Cluster | undefined,
   { member, decision: { id, generation } }: Observation,
 ): boolean {
   if (!cluster) return false;
   if (descendsFrom(cluster, id)) return true;
-  if (generation >= (oldestGenerationOf(cluster) ?? 0)) return false;
+  if (generation >= (oldestGeneration(cluster) ?? 0)) return false;
   // A decision that is too old to be remembered is far too old to have been in an unsynced tail of the log. But an
   // adoption forgets all earlier decisions, and a host that was away then may hold a member that the adoption missed.
   return [...allMembers(cluster), ...cluster.departed].some(({ incarnation }) => incarnation === member);
@@ -27,7 +27,7 @@ export function checkLogBehind(name: string, hosts: string[], input: PlannerInpu
     const agentStatus = input.host(host);
     if (agentStatus.presence !== 'online') continue;
     const ahead = agentStatus.report.members.find(
-      (held) => held.cluster === name && !logHolds(cluster, held),
+      (held) => held.cluster === name && !logHasDecision(cluster, held),
     );
     if (!ahead) continue;
     return logBehind(name, host, ahead.decision);
@@ -38,5 +38,5 @@ export function checkLogBehind(name: string, hosts: string[], input: PlannerInpu
 /** Returns why no change at all may be made to a cluster. */
 export function checkHalt(cluster: Cluster, input: PlannerInput): Reason | undefined {
   if (cluster.newer) return logNewer(cluster.name, cluster.newer.version, cluster.newer.seq);
-  return checkLogBehind(cluster.name, hostsOf(cluster), input);
+  return checkLogBehind(cluster.name, clusterHosts(cluster), input);
 }

@@ -4,17 +4,17 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { Comparison } from '../../contracts/report.ts';
 import { noMajorityAgrees } from '../../reasons/data.ts';
 import { list } from '../../runtime/words.ts';
-import { majorityOf } from '../model/state.ts';
+import { quorumSize } from '../model/state.ts';
 import type { Assessment, Mismatch, ObservedMember } from './assessment.ts';
 
-const hashIn = ({ hashes }: Comparison, { id }: ObservedMember): string | undefined =>
+const memberHash = ({ hashes }: Comparison, { id }: ObservedMember): string | undefined =>
   hashes.find((entry) => entry.id === id)?.hash;
 
 export const isUnanimous = ({ hashes }: Pick<Comparison, 'hashes'>): boolean =>
   hashes.every(({ hash }) => hash === hashes[0]?.hash);
 
 const hasMajority = ({ hashes, voters }: Comparison, hash: string | undefined): boolean =>
-  hashes.filter((entry) => entry.hash === hash).length >= majorityOf(voters);
+  hashes.filter((entry) => entry.hash === hash).length >= quorumSize(voters);
 
 function comparisonsNewestFirst({ observations }: Assessment): Comparison[] {
   return observations
@@ -34,11 +34,11 @@ export function findMismatches(assessment: Assessment): Mismatch[] {
     return [];
   const comparisons = comparisonsNewestFirst(assessment);
   return members.flatMap((member) => {
-    const comparison = comparisons.find((it) => hashIn(it, member) !== undefined);
-    const hash = comparison && hashIn(comparison, member);
+    const comparison = comparisons.find((it) => memberHash(it, member) !== undefined);
+    const hash = comparison && memberHash(comparison, member);
     if (!comparison || hasMajority(comparison, hash)) return [];
-    const others = members.filter((other) => (hashIn(comparison, other) ?? hash) !== hash);
-    const majority = others.filter((other) => hasMajority(comparison, hashIn(comparison, other)));
+    const others = members.filter((other) => (memberHash(comparison, other) ?? hash) !== hash);
+    const majority = others.filter((other) => hasMajority(comparison, memberHash(comparison, other)));
     return others.length > 0 ? { member, others, majority, revision: comparison.revision } : [];
   });
 }
@@ -48,19 +48,20 @@ export function canClearCorruptAlarm(assessment: Assessment): boolean {
   if (!hasCorruptAlarm(assessment) || findMismatches(assessment).length > 0) return false;
   const voters = assessment.members.filter(({ role }) => role === 'voter');
   return comparisonsNewestFirst(assessment).some(
-    (comparison) => comparison.alarmed && voters.every((voter) => hashIn(comparison, voter) !== undefined),
+    (comparison) =>
+      comparison.alarmed && voters.every((voter) => memberHash(comparison, voter) !== undefined),
   );
 }
 
 export const hasCorruptAlarm = ({ observations }: Assessment): boolean =>
   observations.some(({ observation }) => observation.status?.alarms.some(({ kind }) => kind === 'CORRUPT'));
 
-const hostsOf = (members: ObservedMember[]): string[] => members.map(({ host }) => host);
+const hostNames = (members: ObservedMember[]): string[] => members.map(({ host }) => host);
 
 export const dataDiffers = ({ member: { host }, majority, revision }: Mismatch): Reason => ({
   code: 'data-differs',
   host,
-  message: `the data of ${host} at revision ${revision} differs from that of ${list(hostsOf(majority))}, who agree with a majority of the voters`,
+  message: `the data of ${host} at revision ${revision} differs from that of ${list(hostNames(majority))}, who agree with a majority of the voters`,
   hint: 'Quorate takes no snapshot from it, and rebuilds it under a new id with its data set aside. Clients may have read wrong values from it. Check its disk and memory.',
 });
 
@@ -71,7 +72,7 @@ export function dataDisputed(cluster: string, mismatches: Mismatch[]): Reason[] 
   if (!first) return [];
   const sides = new Map<string, string[]>();
   for (const { member, others } of disputed) {
-    const key = hostsOf(others).join();
+    const key = hostNames(others).join();
     sides.set(key, [...(sides.get(key) ?? []), member.host]);
   }
   return [noMajorityAgrees(cluster, first.revision, [...sides.values()])];

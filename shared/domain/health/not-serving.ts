@@ -1,4 +1,4 @@
-import { peerUrlOf } from '../../contracts/address.ts';
+import { memberPeerUrl } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import type { Observation } from '../../contracts/report.ts';
 import type { Seed } from '../../contracts/snapshots.ts';
@@ -7,12 +7,12 @@ import { agentSilent, assignmentPending } from '../../reasons/hosts.ts';
 import { asksForLogin } from '../../reasons/login.ts';
 import { etcdUnresponsive, memberCutOff, memberUnreachable, slowStartHint } from '../../reasons/members.ts';
 import { BY_ITSELF, bytes, list } from '../../runtime/words.ts';
-import { type Cluster, isWanted, majorityOf, sameSettings, staysOnVersion } from '../model/state.ts';
+import { type Cluster, isWanted, quorumSize, sameSettings, staysOnVersion } from '../model/state.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
 import { hasJustStarted } from './evidence.ts';
 import { clusterVerdict, isStarting, quorumStatus } from './verdict.ts';
 
-function catchingUp({ host, own }: ObservedMember, { members, leader }: Assessment): Reason {
+function explainCatchingUp({ host, own }: ObservedMember, { members, leader }: Assessment): Reason {
   const ahead = members.find(({ id }) => id === leader)?.own?.status;
   let progress = '';
   if (ahead && own?.status)
@@ -21,7 +21,7 @@ function catchingUp({ host, own }: ObservedMember, { members, leader }: Assessme
   return { code: 'catching-up', host, message: `${host} is catching up${progress}`, hint: BY_ITSELF };
 }
 
-export function restoring(host: string, own: Observation | undefined, { snapshot }: Seed): Reason {
+export function explainRestoring(host: string, own: Observation | undefined, { snapshot }: Seed): Reason {
   const received = own?.receivedBytes;
   const doing =
     received !== undefined && received < snapshot.bytes
@@ -44,10 +44,10 @@ function remedyIfFrozen(member: ObservedMember, assessment: Assessment) {
 }
 
 /** Returns the hint for a member that runs but has no quorum. */
-function untilQuorum(member: ObservedMember, assessment: Assessment): string {
+function quorumHint(member: ObservedMember, assessment: Assessment): string {
   const { ours, foreign } = quorumStatus(assessment);
   const voters = [...ours, ...foreign];
-  const majority = majorityOf(voters.length);
+  const majority = quorumSize(voters.length);
   const up = voters.filter(({ health }) => health === 'up').length;
   if (up >= majority) {
     if (ours.some(({ id, own }) => own && hasJustStarted(id, own))) return BY_ITSELF;
@@ -65,7 +65,7 @@ function untilQuorum(member: ObservedMember, assessment: Assessment): string {
 }
 
 /** An etcd that neither answers nor exits looks the same as a slow one, so a person has to decide to go back. */
-function ifItHangs(member: ObservedMember, { name, spec, rollout }: Cluster): string {
+function startHint(member: ObservedMember, { name, spec, rollout }: Cluster): string {
   const { launch, version, own } = member;
   if (!launch || !own?.process) return BY_ITSELF;
   const inRollout = rollout !== undefined;
@@ -75,10 +75,10 @@ function ifItHangs(member: ObservedMember, { name, spec, rollout }: Cluster): st
 }
 
 /** Returns why a member that etcd lists does not serve, or undefined if it does. */
-export function whyNotServing(member: ObservedMember, assessment: Assessment): Reason | undefined {
+export function explainNotServing(member: ObservedMember, assessment: Assessment): Reason | undefined {
   const { host, own, placement, unreachableFrom } = member;
   const { name } = assessment.cluster;
-  const url = placement && peerUrlOf(placement);
+  const url = placement && memberPeerUrl(placement);
   const says = (code: ReasonCode, message: string, hint = BY_ITSELF): Reason => ({
     code,
     host,
@@ -103,11 +103,11 @@ export function whyNotServing(member: ObservedMember, assessment: Assessment): R
   if (own ? own.stage === 'accepted' || own.stage === 'stopped' : !member.hasStarted) {
     const { seed } = assessment.cluster;
     if (seed && member.founder && own && !own.process && !member.hasStarted)
-      return restoring(host, own, seed);
+      return explainRestoring(host, own, seed);
     return says(
       'etcd-starting',
       `etcd on ${host} is starting, and does not answer on ${url} yet`,
-      ifItHangs(member, assessment.cluster),
+      startHint(member, assessment.cluster),
     );
   }
   switch (member.because) {
@@ -122,18 +122,20 @@ export function whyNotServing(member: ObservedMember, assessment: Assessment): R
   }
   // A learner whose status etcd's auth refuses cannot report its progress.
   if (member.role === 'learner')
-    return (own?.status ? undefined : own?.warnings.find(asksForLogin)) ?? catchingUp(member, assessment);
+    return (
+      (own?.status ? undefined : own?.warnings.find(asksForLogin)) ?? explainCatchingUp(member, assessment)
+    );
   if (!own || own.quorum) return undefined;
   if (member.health === 'up')
     return says(
       'quorum-awaited',
       `${host} has started, and waits for a majority of the voters`,
-      untilQuorum(member, assessment),
+      quorumHint(member, assessment),
     );
   const behind = `etcd on ${host} runs, and has yet to catch up with the others`;
   if (hasJustStarted(member.id, own)) return says('catching-up', behind);
   if (member.health === 'unknown' || (isStarting(member) && isConnected(member, assessment))) {
-    const hint = ifItHangs(member, assessment.cluster);
+    const hint = startHint(member, assessment.cluster);
     const slow = `That takes a while after a long absence. If it lasts, read the log of etcd on ${host}.`;
     return says('catching-up', behind, hint === BY_ITSELF ? slow : hint);
   }

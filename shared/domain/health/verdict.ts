@@ -1,7 +1,7 @@
 import { type Health, isRunningStage } from '../../contracts/events.ts';
 import { hasEffect } from '../../operations/steps.ts';
 import { are, count, list } from '../../runtime/words.ts';
-import { isWanted, majorityOf } from '../model/state.ts';
+import { isWanted, quorumSize } from '../model/state.ts';
 import { countedVoters } from './assess.ts';
 import type { Assessment, ObservedMember } from './assessment.ts';
 import { findDrift } from './drift.ts';
@@ -33,7 +33,7 @@ export function isInRolloutStep(member: ObservedMember, { cluster: { step } }: A
 }
 
 /** Says in a word or two what is wrong with a member. */
-function troubleOf(member: ObservedMember, assessment: Assessment): string | undefined {
+function describeTrouble(member: ObservedMember, assessment: Assessment): string | undefined {
   const { cluster, members, observations } = assessment;
   const onHost = members.filter(({ host }) => host === member.host);
   if (!isWanted(member)) return onHost.some(isWanted) ? 'being rebuilt' : 'leaving';
@@ -56,11 +56,13 @@ function troubleOf(member: ObservedMember, assessment: Assessment): string | und
   return health === 'down' ? 'down' : own ? 'catching up' : 'not heard of';
 }
 
-function troubles(assessment: Assessment): string[] {
+function describeTroubles(assessment: Assessment): string[] {
   const hostsBy = new Map<string, string[]>();
   const differing = findMismatches(assessment).map(({ member }) => member);
   for (const member of assessment.members) {
-    const trouble = differing.includes(member) ? 'holding different data' : troubleOf(member, assessment);
+    const trouble = differing.includes(member)
+      ? 'holding different data'
+      : describeTrouble(member, assessment);
     if (trouble) hostsBy.set(trouble, [...(hostsBy.get(trouble) ?? []), member.host]);
   }
   const drift = assessment.halt
@@ -72,13 +74,13 @@ function troubles(assessment: Assessment): string[] {
   ];
 }
 
-const alarmsOf = ({ observations }: Assessment): string[] => [
+const alarmKinds = ({ observations }: Assessment): string[] => [
   ...new Set(
     observations.flatMap(({ observation }) => observation.status?.alarms.map(({ kind }) => kind) ?? []),
   ),
 ];
 
-export const isFull = (assessment: Assessment): boolean => alarmsOf(assessment).includes('NOSPACE');
+export const isFull = (assessment: Assessment): boolean => alarmKinds(assessment).includes('NOSPACE');
 
 /**
  * Whether a member has voted and no longer does. A founder's `voter` event can arrive before the other founders' starts
@@ -97,7 +99,7 @@ export function quorumStatus(assessment: Assessment) {
     foreign.filter(({ health }) => health !== 'down').length;
   const proven = !lapsed && ours.some(({ health, own }) => health === 'up' && own?.quorum);
   const quorum: 'held' | 'lost' | 'unknown' =
-    left < majorityOf(ours.length + foreign.length) ? 'lost' : proven ? 'held' : 'unknown';
+    left < quorumSize(ours.length + foreign.length) ? 'lost' : proven ? 'held' : 'unknown';
   return { ours, foreign, quorum };
 }
 
@@ -106,9 +108,9 @@ export function clusterVerdict(assessment: Assessment): Verdict {
   const { cluster, members, observations } = assessment;
   const { ours, foreign, quorum } = quorumStatus(assessment);
   const voters = ours.length + foreign.length;
-  const majority = majorityOf(voters);
+  const majority = quorumSize(voters);
   const served = quorum === 'held';
-  const wrong = troubles(assessment);
+  const wrong = describeTroubles(assessment);
   const because = wrong.length > 0 ? `: ${wrong.join('; ')}` : '';
   const notServing = (health: Health, summary: string): Verdict => ({
     health,
@@ -143,7 +145,7 @@ export function clusterVerdict(assessment: Assessment): Verdict {
     );
   }
 
-  if (alarmsOf(assessment).includes('CORRUPT')) {
+  if (alarmKinds(assessment).includes('CORRUPT')) {
     return notServing('unavailable', 'is unavailable: etcd has raised a CORRUPT alarm and refuses writes');
   }
 

@@ -4,7 +4,7 @@ import { memberSuperseded } from '../../reasons/clusters.ts';
 import { nameHasHolder } from '../../reasons/name-claims.ts';
 import { checkHalt } from '../health/halt.ts';
 import { isReporting, type PlannerInput } from '../model/planner-input.ts';
-import { endedIncarnationsOf } from '../model/predecessors.ts';
+import { endedIncarnations } from '../model/predecessors.ts';
 
 /**
  * Returns why a machine may not act as a host. A copy of a machine has the same agent id, and may even have its
@@ -17,8 +17,9 @@ export function checkMachine(
 ): Reason | undefined {
   const holder = input.fleet.hosts.get(host);
   if (!holder) return undefined;
-  const isRival = input.host(host).duplicateAgents.some((rival) => rival.boot === boot);
-  if (!isRival && holder.agent === (agent ?? holder.agent) && holder.address === address) return undefined;
+  const isDuplicateAgent = input.host(host).duplicateAgents.some((duplicate) => duplicate.boot === boot);
+  if (!isDuplicateAgent && holder.agent === (agent ?? holder.agent) && holder.address === address)
+    return undefined;
   return nameHasHolder(host, holder.address);
 }
 
@@ -31,7 +32,7 @@ export function admitMember(host: string, request: AdmissionRequest, input: Plan
     reason,
   });
   if (!cluster) return answer('unknown');
-  const hasEnded = endedIncarnationsOf(cluster).some(
+  const hasEnded = endedIncarnations(cluster).some(
     ({ incarnation, generation }) => incarnation === request.incarnation && generation > request.generation,
   );
   if (hasEnded) return answer('ended', memberSuperseded(host, cluster.name, 'the event log'));

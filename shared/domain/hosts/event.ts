@@ -2,11 +2,11 @@ import { LOG_VERSION } from '../../contracts/events.ts';
 import type { DecisionContext } from '../engine/request.ts';
 
 /** The fields that every host event has. */
-export const envelopeOf = (name: string, { input, newId }: DecisionContext) =>
+export const hostEventEnvelope = (name: string, { input, newId }: DecisionContext) =>
   ({
     v: LOG_VERSION,
     id: newId(),
     at: input.wall.toISOString(),
     host: name,
-    number: input.fleet.eventsOf(name) + 1,
+    number: input.fleet.hostEventCount(name) + 1,
   }) as const;

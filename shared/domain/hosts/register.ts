@@ -18,7 +18,7 @@ import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { quorumStatus } from '../health/verdict.ts';
 import { isReporting, type PlannerInput } from '../model/planner-input.ts';
 import type { Host } from '../model/state.ts';
-import { envelopeOf } from './event.ts';
+import { hostEventEnvelope } from './event.ts';
 
 /**
  * Whether the holder's agent may still be running. After a restart, the earlier run falls silent within a heartbeat.
@@ -30,7 +30,7 @@ function isStillHeard(report: Report, { name, agent }: Host, input: PlannerInput
 }
 
 /** Whether another member has moved to this one's address and peer port. A probe cannot tell which of them answers. */
-const isStoodInFor = ({ host, placement }: ObservedMember, { members, input }: Assessment): boolean =>
+const isAddressReused = ({ host, placement }: ObservedMember, { members, input }: Assessment): boolean =>
   members.some(
     (other) =>
       other.host !== host &&
@@ -39,7 +39,7 @@ const isStoodInFor = ({ host, placement }: ObservedMember, { members, input }: A
   );
 
 /** Returns why one of a host's members stands in the way of a claim on that host's name. */
-function obstacleIn(
+function checkClaimAgainstMember(
   assessment: Assessment,
   report: Report,
   holder: Host,
@@ -55,7 +55,7 @@ function obstacleIn(
     (hasData && report.address === holder.address) || claimed?.process?.address === holder.address;
   // A host that has moved starts its member even with no controller, so the etcd that answers may be the claimant's.
   const answers =
-    member.health === 'up' && !isSameMachine && !claimed?.quorum && !isStoodInFor(member, assessment);
+    member.health === 'up' && !isSameMachine && !claimed?.quorum && !isAddressReused(member, assessment);
   if (answers) return holderAnswersPeers(claim, cluster);
   // The copy's member would have to be rebuilt, whereas the original may still bring the quorum back.
   if (claimed?.reason?.code === OUTDATED_COPY && quorumStatus(assessment).quorum !== 'held')
@@ -76,7 +76,7 @@ export function checkNameClaim(report: Report, holder: Host, input: PlannerInput
   const running = report.members.find(({ reason }) => reason?.code === RUNS_ELSEWHERE);
   if (running) return holderAnswersClaimant(claim, running.cluster);
   for (const cluster of input.fleet.clustersOn(holder.name)) {
-    const obstacle = obstacleIn(assess(cluster, input), report, holder, claim);
+    const obstacle = checkClaimAgainstMember(assess(cluster, input), report, holder, claim);
     if (obstacle) return obstacle;
   }
   return undefined;
@@ -103,7 +103,7 @@ export function registerHost(report: Report, context: DecisionContext): HostEven
     if (objection) return refuse(objection);
   }
   return {
-    ...envelopeOf(name, context),
+    ...hostEventEnvelope(name, context),
     type: 'host.registered',
     by: CONTROLLER_NAME,
     agent,

@@ -13,29 +13,32 @@ export interface Lifetime {
   expiresAt: string;
 }
 
-const lengthOf = ({ issuedAt, expiresAt }: Lifetime): number => Date.parse(expiresAt) - Date.parse(issuedAt);
-const leftOf = ({ expiresAt }: Pick<Lifetime, 'expiresAt'>, now: Date): number =>
+const lifetimeMs = ({ issuedAt, expiresAt }: Lifetime): number =>
+  Date.parse(expiresAt) - Date.parse(issuedAt);
+const remainingMs = ({ expiresAt }: Pick<Lifetime, 'expiresAt'>, now: Date): number =>
   Date.parse(expiresAt) - now.getTime();
 
 /** Renewal is due after a third of a certificate's life, which leaves two thirds for outages that delay it. */
 export const dueInMs = (lifetime: Lifetime, now: Date): number =>
-  leftOf(lifetime, now) - (lengthOf(lifetime) * 2) / 3;
+  remainingMs(lifetime, now) - (lifetimeMs(lifetime) * 2) / 3;
 
-export const hasExpired = (lifetime: Lifetime, now: Date): boolean => leftOf(lifetime, now) <= 0;
+export const hasExpired = (lifetime: Lifetime, now: Date): boolean => remainingMs(lifetime, now) <= 0;
 
 /** Whether a certificate was issued after `now`, by more than clocks differ. It then lasts longer than intended. */
 export const isFutureDated = (lifetime: Lifetime, now: Date): boolean =>
   Date.parse(lifetime.issuedAt) - now.getTime() >
-  Math.min(TIMING.futureDatedMs, lengthOf(lifetime) / 3 + TIMING.clockOffsetMs);
+  Math.min(TIMING.futureDatedMs, lifetimeMs(lifetime) / 3 + TIMING.clockOffsetMs);
 
 export const needsRenewal = (lifetime: Lifetime, now: Date): boolean =>
   dueInMs(lifetime, now) <= 0 || isFutureDated(lifetime, now);
 
-export const isSame = (a: TrackedCertificate, b: Pick<TrackedCertificate, 'name' | 'key'>): boolean =>
-  a.name === b.name && a.key === b.key;
+export const isSameCertificate = (
+  a: TrackedCertificate,
+  b: Pick<TrackedCertificate, 'name' | 'key'>,
+): boolean => a.name === b.name && a.key === b.key;
 
-export const remembered = (certificates: TrackedCertificate[], now: Date): TrackedCertificate[] =>
-  certificates.filter((it) => leftOf(it, now) > (it.transient ? 0 : -NOTICE_MS));
+export const listedCertificates = (certificates: TrackedCertificate[], now: Date): TrackedCertificate[] =>
+  certificates.filter((it) => remainingMs(it, now) > (it.transient ? 0 : -NOTICE_MS));
 
 /**
  * Adds an issued certificate to the tracked ones. Old ones are dropped only by count and never by date, because all of
@@ -45,19 +48,19 @@ export function withIssued(
   certificates: TrackedCertificate[],
   issued: TrackedCertificate,
 ): TrackedCertificate[] {
-  const all = [...certificates.filter((it) => !isSame(it, issued)), issued];
-  const crowdedOut = [
+  const all = [...certificates.filter((it) => !isSameCertificate(it, issued)), issued];
+  const dropped = [
     ...all.filter(({ transient }) => transient).slice(0, -LIMITS.transientCertificates),
     ...all
       .filter((it) => !it.transient && it !== issued)
       .sort((a, b) => Date.parse(b.expiresAt) - Date.parse(a.expiresAt))
       .slice(LIMITS.certificates),
   ];
-  return all.filter((it) => !crowdedOut.includes(it));
+  return all.filter((it) => !dropped.includes(it));
 }
 
-function expiryOf(whose: string, expiresAt: string, lengthMs: number, now: Date): Omit<Reason, 'hint'>[] {
-  const leftMs = leftOf({ expiresAt }, now);
+function checkExpiry(whose: string, expiresAt: string, lengthMs: number, now: Date): Omit<Reason, 'hint'>[] {
+  const leftMs = remainingMs({ expiresAt }, now);
   if (leftMs > Math.min(NOTICE_MS, lengthMs / 3)) return [];
   return leftMs > 0
     ? [{ code: 'certificate-expiring', message: `the certificate of ${whose} expires at ${expiresAt}` }]
@@ -69,27 +72,29 @@ export function expiryWarnings({ name: cluster, spec, members, certificates }: C
   const { pki } = spec;
   if (!pki) return [];
   const ofMembers = members.flatMap(({ host, certificateExpiresAt }) =>
-    (certificateExpiresAt ? expiryOf(`the member on ${host}`, certificateExpiresAt, pki.ttlMs, now) : []).map(
-      (reason) => ({
-        ...reason,
-        host,
-        hint: `The agent on ${host} renews it as soon as it reaches a controller that has the cluster's secret.`,
-      }),
-    ),
+    (certificateExpiresAt
+      ? checkExpiry(`the member on ${host}`, certificateExpiresAt, pki.ttlMs, now)
+      : []
+    ).map((reason) => ({
+      ...reason,
+      host,
+      hint: `The agent on ${host} renews it as soon as it reaches a controller that has the cluster's secret.`,
+    })),
   );
   const futureDated = (it: TrackedCertificate): Omit<Reason, 'hint'> => ({
     code: 'certificate-future-dated',
     message: `the certificate of ${it.name} is dated ${it.issuedAt}, which is in the future: the server's clock was ahead then, or is behind now`,
   });
-  const ofApplications = remembered(certificates, now)
+  const ofApplications = listedCertificates(certificates, now)
     .filter(({ transient }) => !transient)
     .flatMap((it) =>
-      (isFutureDated(it, now) ? [futureDated(it)] : expiryOf(it.name, it.expiresAt, lengthOf(it), now)).map(
-        (reason) => ({
-          ...reason,
-          hint: renewOrForgetHint(cluster, it.name, it.key),
-        }),
-      ),
+      (isFutureDated(it, now)
+        ? [futureDated(it)]
+        : checkExpiry(it.name, it.expiresAt, lifetimeMs(it), now)
+      ).map((reason) => ({
+        ...reason,
+        hint: renewOrForgetHint(cluster, it.name, it.key),
+      })),
     );
   return [...ofMembers, ...ofApplications];
 }

@@ -1,13 +1,13 @@
-import { peerUrlOf } from '../../contracts/address.ts';
+import { memberPeerUrl } from '../../contracts/address.ts';
 import {
   type ClusterEvent,
   type Decision,
+  eventStage,
   type HostEvent,
   isRunningStage,
   type MemberEvent,
-  stageOf,
 } from '../../contracts/events.ts';
-import { isSame, withIssued } from './certificates.ts';
+import { isSameCertificate, withIssued } from './certificates.ts';
 import {
   depart,
   type EventContext,
@@ -85,13 +85,13 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
       return withMember(confirmed(), event.member, ({ placement }) => ({
         role: 'learner',
         id: event.memberId,
-        registeredUrl: placement && peerUrlOf(placement),
+        registeredUrl: placement && memberPeerUrl(placement),
       }));
     case 'membership.promoted':
       return withMember(confirmed(), event.member, () => ({ role: 'voter' }));
     case 'membership.moved':
       return withMember(cluster, event.member, ({ placement, formerUrls }) => ({
-        formerUrls: [...formerUrls, ...(placement ? [peerUrlOf(placement)] : [])].slice(-HISTORY_KEPT),
+        formerUrls: [...formerUrls, ...(placement ? [memberPeerUrl(placement)] : [])].slice(-HISTORY_KEPT),
         placement: placement && { ...placement, address: event.address },
       }));
     case 'membership.readdressed':
@@ -126,7 +126,7 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
       return { ...cluster, certificates: withIssued(cluster.certificates, issued) };
     }
     case 'certificate.forgotten':
-      return { ...cluster, certificates: cluster.certificates.filter((it) => !isSame(it, event)) };
+      return { ...cluster, certificates: cluster.certificates.filter((it) => !isSameCertificate(it, event)) };
 
     case 'login.set':
       return { ...cluster, spec: { ...cluster.spec, login: event.login } };
@@ -179,7 +179,7 @@ function evolve(cluster: Cluster, event: ClusterEvent, context: EventContext): C
 }
 
 /** These events only record facts, so they cause no new assignment for the agents. */
-const asksNothing = ({ type }: ClusterEvent): boolean =>
+const isRecordOnly = ({ type }: ClusterEvent): boolean =>
   type === 'cluster.health-changed' || type === 'cluster.exported' || type.startsWith('certificate.');
 
 /** Returns the cluster after a decision, or undefined if the decision does not follow from its state. */
@@ -194,7 +194,7 @@ export function applyDecision(
   const { id, at, by, operation, command, events } = decision;
   const context = { id, at, by, operation, command, seq, generation };
   const next = events.reduce((cluster, event) => evolve(cluster, event, context), start);
-  const recentDecisions = events.every(asksNothing)
+  const recentDecisions = events.every(isRecordOnly)
     ? next.recentDecisions
     : withDecision(next, { id, generation });
   return { ...next, seq, recentDecisions, decisions: decision.number };
@@ -202,13 +202,13 @@ export function applyDecision(
 
 /** Returns the cluster after a member's event, or undefined if the event is stale or a duplicate. */
 export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: number): Cluster | undefined {
-  const stage = stageOf(event);
+  const stage = eventStage(event);
   const { id, at, reason } = event;
   const isSubject = (member: Member) =>
     member.incarnation === event.member &&
     member.host === event.host &&
     !member.history.some((milestone) => milestone.id === id);
-  const historyOf = ({ history }: Member) => [
+  const extendHistory = ({ history }: Member) => [
     ...history.slice(1 - HISTORY_KEPT),
     { id, stage, at, seq, reason },
   ];
@@ -216,7 +216,7 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
   if (stage !== 'removed' && allMembers(cluster).some(isSubject)) {
     const announced = (members: Member[]) =>
       updateMember(members, event.member, (member) => ({
-        history: historyOf(member),
+        history: extendHistory(member),
         stage,
         reason,
         announcer: event.agent,
@@ -232,7 +232,7 @@ export function applyMemberEvent(cluster: Cluster, event: MemberEvent, seq: numb
   }
   const gone = (stage === 'removed' || event.retired) && cluster.departed.findLast(isSubject);
   if (!gone) return withLateVote(cluster, event, seq);
-  const history = historyOf(gone);
+  const history = extendHistory(gone);
   const noted: Departed =
     stage === 'removed'
       ? { ...gone, history, stage, reason: undefined, unannounced: false }

@@ -5,7 +5,7 @@ import { subjects } from '../../contracts/subjects.ts';
 import { NameIndex } from '../../runtime/name-index.ts';
 import { applyDecision, applyHostEvent, applyMemberEvent } from './evolve.ts';
 import { type SavedSkippedEntries, SkippedEntries } from './skipped-entries.ts';
-import { allOperations, type Cluster, type Host, hostsOf, type Member } from './state.ts';
+import { allOperations, type Cluster, clusterHosts, type Host, type Member } from './state.ts';
 
 /** What an entry of the log did to the fleet. */
 export type Change =
@@ -47,7 +47,7 @@ export class Fleet {
   seq = 0;
   readonly #forgotten = new Map<string, Host>();
   #lastSeqBySubject = new Map<string, number>();
-  #discards = new SkippedEntries();
+  #skipped = new SkippedEntries();
   readonly #clustersByHost = new NameIndex();
   readonly #clustersByOperation = new NameIndex();
   readonly #hostsByOperation = new NameIndex();
@@ -56,13 +56,13 @@ export class Fleet {
    * Returns the sequence number that a conditional append on a subject must expect. Junk entries count, or every such
    * append would fail. Agents' subjects are not tracked, because agents append with no condition.
    */
-  lastSeqOn(subject: string): number {
+  lastSeq(subject: string): number {
     return this.#lastSeqBySubject.get(subject) ?? 0;
   }
 
   /** Whether the entry at `seq` was junk, a duplicate, or missing. */
-  hasDiscarded(seq: number): boolean {
-    return this.#discards.has(seq);
+  isSkipped(seq: number): boolean {
+    return this.#skipped.has(seq);
   }
 
   hostEvenIfForgotten(name: string): Host | undefined {
@@ -70,7 +70,7 @@ export class Fleet {
   }
 
   /** How many events a host has had, those of a later release included. */
-  eventsOf(host: string): number {
+  hostEventCount(host: string): number {
     return Math.max(this.hostEvenIfForgotten(host)?.events ?? 0, this.laterHostEvents.get(host)?.events ?? 0);
   }
 
@@ -80,7 +80,7 @@ export class Fleet {
   }
 
   /** The clusters that have the full record of this operation. Only a command on a host spans several. */
-  clustersWith(operation: string): Cluster[] {
+  clustersWithOperation(operation: string): Cluster[] {
     return this.#clustersByOperation.of(operation).flatMap((name) => this.clusters.get(name) ?? []);
   }
 
@@ -95,7 +95,7 @@ export class Fleet {
       {
         seq: this.seq,
         lastSeqs: [...this.#lastSeqBySubject],
-        discards: this.#discards.save(),
+        discards: this.#skipped.save(),
         heldHosts: [...this.heldHosts],
         laterAccess: [...this.laterAccess],
         laterHostEvents: [...this.laterHostEvents],
@@ -112,7 +112,7 @@ export class Fleet {
     else {
       this.seq = part.seq;
       this.#lastSeqBySubject = new Map(part.lastSeqs);
-      this.#discards = new SkippedEntries(part.discards);
+      this.#skipped = new SkippedEntries(part.discards);
       this.heldHosts = new Set(part.heldHosts);
       this.laterAccess = new Map(part.laterAccess);
       this.laterHostEvents = new Map(part.laterHostEvents);
@@ -121,16 +121,16 @@ export class Fleet {
 
   apply(entry: Entry): Change {
     const { seq, subject } = entry;
-    if (seq > this.seq + 1) this.#discards.add(this.seq + 1, seq - 1);
+    if (seq > this.seq + 1) this.#skipped.add(this.seq + 1, seq - 1);
     this.seq = seq;
     if (!isFromAgent(subject)) this.#lastSeqBySubject.set(subject, seq);
     const reading = readEntry(entry);
     const change = this.#applyReading(reading);
     // A duplicate of a decision or of a host event needs no id check: its number already makes it junk.
     const id = reading.kind === 'member' || reading.kind === 'access' ? reading.event.id : undefined;
-    if (change.kind === 'junk' || (change.kind === 'stale' && id && this.#discards.hasSeen(id)))
-      this.#discards.add(seq);
-    else if (id) this.#discards.see(id);
+    if (change.kind === 'junk' || (change.kind === 'stale' && id && this.#skipped.hasSeen(id)))
+      this.#skipped.add(seq);
+    else if (id) this.#skipped.see(id);
     return change;
   }
 
@@ -148,8 +148,8 @@ export class Fleet {
     if (reading.kind !== 'member') return undefined;
     const { event } = reading;
     // Once another machine has taken over a host's name, the old machine's member events are ignored.
-    const entitled = event.type === 'member.removed' || event.agent === this.#agentAt(event.host, seq);
-    return entitled ? applyMemberEvent(cluster, event, seq) : undefined;
+    const isFromHolder = event.type === 'member.removed' || event.agent === this.#agentAt(event.host, seq);
+    return isFromHolder ? applyMemberEvent(cluster, event, seq) : undefined;
   }
 
   #agentAt(name: string, seq: number): string | undefined {
@@ -162,7 +162,7 @@ export class Fleet {
     switch (reading.kind) {
       case 'decision': {
         const { cluster, number } = reading.decision;
-        return this.#applyTo(cluster, reading) ?? outOfTurn(`decision ${number}`);
+        return this.#applyTo(cluster, reading) ?? outOfSequence(`decision ${number}`);
       }
       case 'member':
         return this.#applyTo(reading.event.cluster, reading) ?? STALE;
@@ -189,17 +189,17 @@ export class Fleet {
   }
 
   #applyHostEvent(event: HostEvent): Change {
-    const isNext = event.number === this.eventsOf(event.host) + 1;
+    const isNext = event.number === this.hostEventCount(event.host) + 1;
     const host = isNext && applyHostEvent(this.hostEvenIfForgotten(event.host), event, this.seq);
-    if (!host) return outOfTurn(`event ${event.number}`);
+    if (!host) return outOfSequence(`event ${event.number}`);
     this.#storeHost(host);
     if (host.forgotten) this.laterHostEvents.delete(host.name);
     return { kind: 'host', name: host.name };
   }
 
   #applyLaterHostEvent({ host, type, number }: Extract<Reading, { kind: 'later-host' }>): Change {
-    const before = this.eventsOf(host);
-    if (number !== undefined && number !== before + 1) return outOfTurn(`event ${number}`);
+    const before = this.hostEventCount(host);
+    if (number !== undefined && number !== before + 1) return outOfSequence(`event ${number}`);
     this.laterHostEvents.set(host, { seq: this.seq, type, events: number ?? before });
     return { kind: 'host', name: host };
   }
@@ -214,7 +214,7 @@ export class Fleet {
 
   #storeHost(host: Host): void {
     const { name, forgotten } = host;
-    this.#hostsByOperation.update(name, commandsOf(this.hostEvenIfForgotten(name)), commandsOf(host));
+    this.#hostsByOperation.update(name, hostCommandIds(this.hostEvenIfForgotten(name)), hostCommandIds(host));
     (forgotten ? this.hosts : this.#forgotten).delete(name);
     (forgotten ? this.#forgotten : this.hosts).set(name, host);
   }
@@ -228,9 +228,9 @@ export class Fleet {
       successor !== before.successor ||
       !onSameHosts(members, before.members)
     )
-      this.#clustersByHost.update(name, before ? hostsOf(before) : [], hostsOf(cluster));
+      this.#clustersByHost.update(name, before ? clusterHosts(before) : [], clusterHosts(cluster));
     if (open !== before?.open || finished !== before.finished)
-      this.#clustersByOperation.update(name, operationIdsOf(before), operationIdsOf(cluster));
+      this.#clustersByOperation.update(name, operationIds(before), operationIds(cluster));
     this.clusters.set(name, cluster);
   }
 }
@@ -239,15 +239,15 @@ export class Fleet {
 const isFromAgent = (subject: string): boolean =>
   subject.startsWith(MEMBER_SUBJECTS) && !subject.endsWith('.removed');
 
-const outOfTurn = (what: string): Change => ({
+const outOfSequence = (what: string): Change => ({
   kind: 'junk',
   why: `number: ${what} does not follow from the log`,
 });
 
-const commandsOf = (host: Host | undefined): string[] =>
+const hostCommandIds = (host: Host | undefined): string[] =>
   host?.lastCommand ? [host.lastCommand.operation] : [];
 
-const operationIdsOf = (cluster: Cluster | undefined): string[] =>
+const operationIds = (cluster: Cluster | undefined): string[] =>
   cluster ? allOperations(cluster).map(({ id }) => id) : [];
 
 const onSameHosts = (a: Member[], b: Member[]): boolean =>

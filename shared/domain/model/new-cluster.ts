@@ -23,13 +23,13 @@ export const newMember = (
   history: [],
 });
 
-type Beginning<T extends ClusterEvent['type']> = Extract<ClusterEvent, { type: T }>;
+type FirstEvent<T extends ClusterEvent['type']> = Extract<ClusterEvent, { type: T }>;
 
 /** A new cluster inherits the departed members, operations and recent decisions of an earlier cluster of its name. */
-const requested = (
+const requestedCluster = (
   previous: Cluster | undefined,
   decision: Decision,
-  { spec, seed }: Pick<Beginning<'cluster.requested'>, 'spec' | 'seed'>,
+  { spec, seed }: Pick<FirstEvent<'cluster.requested'>, 'spec' | 'seed'>,
 ): Cluster => ({
   departed: [],
   open: [],
@@ -58,10 +58,10 @@ const requested = (
   health: 'forming',
 });
 
-function adopted(
+function adoptedCluster(
   previous: Cluster | undefined,
   decision: Decision,
-  event: Beginning<'cluster.adopted'>,
+  event: FirstEvent<'cluster.adopted'>,
 ): Cluster {
   const { generation } = event;
   const ref = { id: decision.id, generation };
@@ -92,7 +92,7 @@ function adopted(
     named.includes(it.incarnation) ? [] : { ...it, decision: ref },
   );
   return {
-    ...requested(previous, decision, event),
+    ...requestedCluster(previous, decision, event),
     adoption: { id: decision.id, leap: generation - decision.number },
     recentDecisions: [],
     membershipGeneration: generation,
@@ -112,8 +112,8 @@ function adopted(
 export function startingPoint(previous: Cluster | undefined, decision: Decision): Cluster | undefined {
   if (decision.number !== (previous?.decisions ?? 0) + 1) return undefined;
   const [first] = decision.events;
-  if (first?.type === 'cluster.adopted') return adopted(previous, decision, first);
+  if (first?.type === 'cluster.adopted') return adoptedCluster(previous, decision, first);
   if (first?.type === 'cluster.requested')
-    return previous && !previous.destroyed ? undefined : requested(previous, decision, first);
+    return previous && !previous.destroyed ? undefined : requestedCluster(previous, decision, first);
   return previous?.incarnation === decision.incarnation ? previous : undefined;
 }

@@ -9,12 +9,12 @@ export const overlap = (a: Placement, b: Placement): boolean =>
   [a.clientPort, a.peerPort].some((port) => port === b.clientPort || port === b.peerPort);
 
 /** The hosts that share a host's ports: the host itself, and any others with its address. */
-const sharersOf = (host: Host, { fleet }: PlannerInput): string[] =>
+const hostsSharingAddress = (host: Host, { fleet }: PlannerInput): string[] =>
   [...fleet.hosts.values()].filter(({ address }) => address === host.address).map(({ name }) => name);
 
 /** The members of all clusters at a host's address. A member that is being released keeps running, so it counts. */
 export const membersSharingAddress = (host: Host, input: PlannerInput): Member[] =>
-  sharersOf(host, input).flatMap((name) =>
+  hostsSharingAddress(host, input).flatMap((name) =>
     input.fleet
       .clustersOn(name)
       .flatMap((cluster) =>
@@ -23,42 +23,42 @@ export const membersSharingAddress = (host: Host, input: PlannerInput): Member[]
   );
 
 /** The clusters that have a member at a host's address. */
-export const clustersAt = (host: Host, input: PlannerInput): Cluster[] => [
-  ...new Set(sharersOf(host, input).flatMap((name) => input.fleet.clustersOn(name))),
+export const clustersSharingAddress = (host: Host, input: PlannerInput): Cluster[] => [
+  ...new Set(hostsSharingAddress(host, input).flatMap((name) => input.fleet.clustersOn(name))),
 ];
 
 /**
  * Returns the ports of members that run at a host's address but are missing from the log. They stay reserved for
  * `adopt`.
  */
-export function forgottenPortsAt(host: Host, input: PlannerInput): number[] {
+export function unloggedPorts(host: Host, input: PlannerInput): number[] {
   const isLogged = ({ cluster: name, member }: Observation) => {
     const cluster = input.fleet.clusters.get(name);
     const isIt = ({ incarnation }: Member) => incarnation === member;
     return cluster !== undefined && (allMembers(cluster).some(isIt) || cluster.departed.some(isIt));
   };
-  return sharersOf(host, input).flatMap((name) => {
+  return hostsSharingAddress(host, input).flatMap((name) => {
     const agentStatus = input.host(name);
     const observations = agentStatus.presence === 'online' ? agentStatus.report.members : [];
     return observations.flatMap((it) => (it.ports && !isLogged(it) ? it.ports : []));
   });
 }
 
-export const portsOf = ({ clientPort, peerPort }: Placement): number[] => [clientPort, peerPort];
+export const portNumbers = ({ clientPort, peerPort }: Placement): number[] => [clientPort, peerPort];
 
 /**
  * Returns the first pair of a host's ports that no member has. A pair that another program holds is the last resort, so
  * that the member is still placed, and its host check names the port.
  */
-function freePair(host: Host, taken: Placement[], input: PlannerInput): Placement | undefined {
+function findFreePair(host: Host, taken: Placement[], input: PlannerInput): Placement | undefined {
   const agentStatus = input.host(host.name);
   const busy = agentStatus.presence === 'online' ? agentStatus.report.busyPorts : [];
-  const forgotten = forgottenPortsAt(host, input);
+  const forgotten = unloggedPorts(host, input);
   let fallback: Placement | undefined;
   for (let port = host.ports.first; port < host.ports.last; port += 2) {
     const pair = { agent: host.agent, address: host.address, clientPort: port, peerPort: port + 1 };
     if (taken.some((placement) => overlap(placement, pair))) continue;
-    if (portsOf(pair).some((it) => forgotten.includes(it))) continue;
+    if (portNumbers(pair).some((it) => forgotten.includes(it))) continue;
     if (!busy.includes(pair.clientPort) && !busy.includes(pair.peerPort)) return pair;
     fallback ??= pair;
   }
@@ -75,7 +75,7 @@ export function portPicker(
     const held = membersSharingAddress(host, input).flatMap((member) =>
       except?.(member) ? [] : (member.placement ?? []),
     );
-    const pair = freePair(
+    const pair = findFreePair(
       host,
       [...held, ...picked.filter(({ address }) => address === host.address)],
       input,

@@ -1,17 +1,17 @@
 // The earlier incarnations of a cluster, which a restore, a recovery or a destroy has ended, and the warnings about
 // them.
 
-import { clientUrlOf } from '../../contracts/address.ts';
+import { memberClientUrl } from '../../contracts/address.ts';
 import type { Reason } from '../../contracts/errors.ts';
 import type { EndedIncarnation, Predecessor } from '../../contracts/predecessors.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { oldMajorityMayServe } from '../../reasons/clusters.ts';
 import type { Fleet } from './fleet.ts';
 import type { PlannerInput } from './planner-input.ts';
-import { type Cluster, type Departed, majorityOf } from './state.ts';
+import { type Cluster, type Departed, quorumSize } from './state.ts';
 
 /** The incarnations of a cluster that have ended. `adopt --keep` can bring one back, and then it does not count. */
-export const endedIncarnationsOf = ({
+export const endedIncarnations = ({
   ended = [],
   incarnation,
   destroyed,
@@ -20,16 +20,16 @@ export const endedIncarnationsOf = ({
   ended.filter((it) => it.incarnation !== incarnation || (destroyed && !released));
 
 /** The voters of an ended incarnation whose agents have not confirmed a stop, and whose hosts are not forgotten. */
-const unaccountedIn = ({ voters }: EndedIncarnation, { departed }: Cluster, fleet: Fleet): Departed[] =>
+const unaccountedVoters = ({ voters }: EndedIncarnation, { departed }: Cluster, fleet: Fleet): Departed[] =>
   departed.filter(
     ({ incarnation, retired, host }) =>
       !retired && voters.includes(incarnation) && !fleet.hostEvenIfForgotten(host)?.forgotten,
   );
 
-export const predecessorsOf = (cluster: Cluster, fleet: Fleet): Predecessor[] =>
-  endedIncarnationsOf(cluster).map((ended) => ({
+export const listPredecessors = (cluster: Cluster, fleet: Fleet): Predecessor[] =>
+  endedIncarnations(cluster).map((ended) => ({
     ...ended,
-    unaccounted: unaccountedIn(ended, cluster, fleet).flatMap(
+    unaccounted: unaccountedVoters(ended, cluster, fleet).flatMap(
       ({ incarnation: member, host, id, placement }) =>
         id !== undefined && placement ? { member, host, id, placement } : [],
     ),
@@ -40,25 +40,25 @@ export const predecessorsOf = (cluster: Cluster, fleet: Fleet): Predecessor[] =>
  * time.
  */
 export function endedAgoMs(cluster: Cluster, incarnation: string, now: Date): number | undefined {
-  const ended = endedIncarnationsOf(cluster).find((it) => it.incarnation === incarnation);
+  const ended = endedIncarnations(cluster).find((it) => it.incarnation === incarnation);
   if (!ended) return undefined;
   const agoMs = now.getTime() - Date.parse(ended.at);
   return agoMs < -TIMING.clockOffsetMs ? Number.MAX_SAFE_INTEGER : agoMs;
 }
 
-function unaccountedMajority(ended: EndedIncarnation, cluster: Cluster, input: PlannerInput): Reason[] {
+function warnOfOldMajority(ended: EndedIncarnation, cluster: Cluster, input: PlannerInput): Reason[] {
   // An agent that reports is told to retire its member, and does so within a moment. A host that is missing from this
   // log is left out too: it could not be forgotten, so the warning would never clear.
-  const silent = unaccountedIn(ended, cluster, input.fleet).filter(
+  const silent = unaccountedVoters(ended, cluster, input.fleet).filter(
     ({ host }) => input.host(host).presence !== 'online' && input.fleet.hosts.has(host),
   );
-  if (silent.length < majorityOf(ended.voters.length)) return [];
+  if (silent.length < quorumSize(ended.voters.length)) return [];
   const hosts = silent.map(({ host }) => host);
-  const endpoints = silent.flatMap(({ placement }) => (placement ? clientUrlOf(placement) : []));
+  const endpoints = silent.flatMap(({ placement }) => (placement ? memberClientUrl(placement) : []));
   return [oldMajorityMayServe(cluster.name, ended.clusterId, hosts, endpoints)];
 }
 
-function servedLate(
+function warnOfLateService(
   { host, incarnation, setAside }: Departed,
   { name }: Cluster,
   input: PlannerInput,
@@ -78,8 +78,10 @@ function servedLate(
 
 /** Warns of members of earlier incarnations that may still serve clients, or that served after their cluster ended. */
 export const predecessorWarnings = (cluster: Cluster, input: PlannerInput): Reason[] => [
-  ...endedIncarnationsOf(cluster).flatMap((ended) => unaccountedMajority(ended, cluster, input)),
-  ...cluster.departed.flatMap((member) => (member.servedLate ? servedLate(member, cluster, input) : [])),
+  ...endedIncarnations(cluster).flatMap((ended) => warnOfOldMajority(ended, cluster, input)),
+  ...cluster.departed.flatMap((member) =>
+    member.servedLate ? warnOfLateService(member, cluster, input) : [],
+  ),
 ];
 
 /** Converts the predecessors in an assignment into what an adoption records, since the log may have lost their end. */

@@ -1,16 +1,16 @@
 import { LIMITS } from '../../contracts/limits.ts';
 import type { Observation, Report } from '../../contracts/report.ts';
 
-const holdsAnothers = (host: string, { assignment, cluster, member }: Observation): boolean =>
+const hasOthersAssignment = (host: string, { assignment, cluster, member }: Observation): boolean =>
   assignment !== undefined &&
   (assignment.host !== host || assignment.cluster !== cluster || assignment.member !== member);
 
 /**
  * Returns why a report that the bus attributes to `host` is invalid: it also makes claims for another host or member.
  */
-export function objectionToSender(report: Report, host: string): string | undefined {
+export function checkReportSender(report: Report, host: string): string | undefined {
   if (report.host !== host) return 'it names another host';
-  if (report.members.some((observation) => holdsAnothers(host, observation)))
+  if (report.members.some((observation) => hasOthersAssignment(host, observation)))
     return "it holds another member's assignment";
   return undefined;
 }
@@ -19,7 +19,7 @@ export function objectionToSender(report: Report, host: string): string | undefi
  * Returns why a report of `chars` characters is too large. Views repeat these parts of a report, and one view that is
  * too large for the bus would keep everybody from listing the fleet.
  */
-export function objectionToSize(
+export function checkReportSize(
   { agentVersion, capabilities, nodeVersion, notUnderstood, etcdVersions, stranded, members }: Report,
   chars: number,
 ): string | undefined {

@@ -1,5 +1,5 @@
 /** These fields change all the time, so they cause no report and are sent with the next heartbeat. */
-const RESTLESS = new Set([
+const VOLATILE_FIELDS = new Set([
   'number',
   'wallMs',
   'ageMs',
@@ -22,11 +22,12 @@ export function differs(a: unknown, b: unknown): boolean {
     return a.length !== b.length || a.some((item, index) => differs(item, b[index]));
   for (const key in a) {
     const [was, is] = [a[key], b[key]];
-    if (was === is || RESTLESS.has(key)) continue;
+    if (was === is || VOLATILE_FIELDS.has(key)) continue;
     const old = key === 'failures' && Math.min(Number(was), Number(is)) >= FAILURES_REPORTED;
     if (!old && differs(was, is)) return true;
   }
-  for (const key in b) if (a[key] === undefined && b[key] !== undefined && !RESTLESS.has(key)) return true;
+  for (const key in b)
+    if (a[key] === undefined && b[key] !== undefined && !VOLATILE_FIELDS.has(key)) return true;
   return false;
 }
 

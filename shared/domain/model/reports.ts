@@ -24,13 +24,13 @@ const runTogether = (a: Received, b: Received): boolean =>
   Math.min(a.at - b.firstAt, b.at - a.firstAt) > TIMING.heartbeatMs / 2 &&
   Math.abs(a.at - b.at) < 1.5 * TIMING.heartbeatMs;
 
-const processesOf = ({ report }: Received): number => report.members.filter(({ process }) => process).length;
+const processCount = ({ report }: Received): number => report.members.filter(({ process }) => process).length;
 
 /**
  * A later run replaces an earlier one. If they overlap, one machine is a clone, and the one that runs etcd is the host.
  */
-const preferred = (earlier: Received, later: Received): Received =>
-  runTogether(earlier, later) && processesOf(earlier) >= processesOf(later) ? earlier : later;
+const preferredRun = (earlier: Received, later: Received): Received =>
+  runTogether(earlier, later) && processCount(earlier) >= processCount(later) ? earlier : later;
 
 /** The latest report of each running agent. Several may claim one host's name. */
 export class Reports {
@@ -61,32 +61,32 @@ export class Reports {
   /**
    * Returns the status of the agent of a host that is registered as `holder`. The caller has listened for `listenedMs`.
    */
-  about(host: string, holder: Host | undefined, now: number, listenedMs: number): AgentStatus {
+  agentStatus(host: string, holder: Host | undefined, now: number, listenedMs: number): AgentStatus {
     const fresh = this.#fresh(host, now);
     // A machine that was cloned with its agent's folder has the same agent id, so the address must match too.
     const fits = ({ report }: Received) =>
       report.agent === holder?.agent && report.address === holder.address;
     const fitting = fresh.filter(fits);
-    const own = fitting.length > 0 ? fitting.reduce(preferred) : undefined;
+    const own = fitting.length > 0 ? fitting.reduce(preferredRun) : undefined;
     // A run that last reported before the holder's latest report may only be the run that the holder replaced.
     const others = fresh.filter(
       ({ at }) => now - at <= 2 * TIMING.heartbeatMs && (!own || at > own.at - TIMING.heartbeatMs),
     );
-    const isRival = (run: Received) =>
+    const isDuplicate = (run: Received) =>
       fits(run) ? own !== undefined && run !== own && runTogether(run, own) : !run.report.stranded;
-    const rivals = holder ? others.filter(isRival).map(({ report }) => report) : [];
+    const duplicates = holder ? others.filter(isDuplicate).map(({ report }) => report) : [];
     if (own)
       return {
         presence: 'online',
         report: own.report,
         ageMs: now - own.at,
         clockOffsetMs: own.clockOffsetMs,
-        duplicateAgents: rivals,
+        duplicateAgents: duplicates,
       };
     const stranded = fresh.at(-1)?.report.stranded;
     return {
       presence: listenedMs > TIMING.silenceMs ? 'silent' : 'unheard',
-      duplicateAgents: rivals,
+      duplicateAgents: duplicates,
       stranded,
     };
   }

@@ -13,9 +13,9 @@ const DAY_MS = 24 * 60 * MINUTE_MS;
  */
 const SETTLING_MS = 10 * MINUTE_MS;
 /** The kinds of operation that restart the schedule. */
-const BEGINNINGS = ['form', 'restore', 'recover', 'adopt', 'snapshot-schedule'];
+const SCHEDULE_STARTS = ['form', 'restore', 'recover', 'adopt', 'snapshot-schedule'];
 
-export const scheduleOf = ({ spec }: Cluster): Schedule => spec.snapshots ?? DEFAULT_SCHEDULE;
+export const snapshotSchedule = ({ spec }: Cluster): Schedule => spec.snapshots ?? DEFAULT_SCHEDULE;
 
 /**
  * A point in time from which the schedule counts. Its age is undefined if only its date is known, and that is wrong.
@@ -33,7 +33,7 @@ export const ageByDate = (dateMs: number, wall: Date): number | undefined =>
  * Returns the first scheduled time that is not too soon after `afterMs`. A hash of the cluster's name sets the offset
  * within the interval, which spreads the clusters out.
  */
-export function turnAfter(name: string, everyMs: number, afterMs: number): number {
+export function nextScheduledMs(name: string, everyMs: number, afterMs: number): number {
   if (everyMs === 0) return Infinity;
   const phaseMs = createHash('sha256').update(name).digest().readUIntBE(0, 6) % everyMs;
   const earliestMs = afterMs + Math.min(SETTLING_MS, everyMs / 2);
@@ -41,9 +41,9 @@ export function turnAfter(name: string, everyMs: number, afterMs: number): numbe
 }
 
 /** The operation from which the schedule counts until it has taken a snapshot. */
-export function beginningOf(cluster: Cluster): { id: string; dateMs: number } {
+export function scheduleStart(cluster: Cluster): { id: string; dateMs: number } {
   const operations = allOperations(cluster);
-  const beginning = operations.filter(({ kind }) => BEGINNINGS.includes(kind)).at(-1) ?? operations[0];
+  const beginning = operations.filter(({ kind }) => SCHEDULE_STARTS.includes(kind)).at(-1) ?? operations[0];
   return { id: beginning?.id ?? '', dateMs: beginning ? Date.parse(beginning.startedAt) : 0 };
 }
 
@@ -53,38 +53,40 @@ export function beginningOf(cluster: Cluster): { id: string; dateMs: number } {
  * once.
  */
 export function lateByMs(cluster: Cluster, last: Milestone): number {
-  const { everyMs } = scheduleOf(cluster);
+  const { everyMs } = snapshotSchedule(cluster);
   if (cluster.destroyed || !cluster.bootstrap || everyMs === 0) return -Infinity;
-  const waitMs = turnAfter(cluster.name, everyMs, last.dateMs) - last.dateMs;
+  const waitMs = nextScheduledMs(cluster.name, everyMs, last.dateMs) - last.dateMs;
   return (last.ageMs ?? Number.MAX_SAFE_INTEGER) - waitMs;
 }
 
 /** Whether a late snapshot deserves a warning. It may have to queue behind other clusters, and takes time itself. */
 export const isOverdue = (cluster: Cluster, last: Milestone): boolean =>
-  lateByMs(cluster, last) > Math.min(scheduleOf(cluster).everyMs, 15 * MINUTE_MS) + TIMING.silenceMs;
+  lateByMs(cluster, last) > Math.min(snapshotSchedule(cluster).everyMs, 15 * MINUTE_MS) + TIMING.silenceMs;
 
 const utcDay = (ms: number): number => Math.floor(ms / DAY_MS);
-const dayOf = (snapshot: Snapshot): number => snapshot.day ?? utcDay(takenMs(snapshot));
+const snapshotDay = (snapshot: Snapshot): number => snapshot.day ?? utcDay(takenMs(snapshot));
 
 /**
  * Returns the day number of a scheduled snapshot that follows `last` by `ageMs`. With a correct clock, it is the UTC
  * day.
  */
 export const dayAfter = (last: Snapshot | undefined, ageMs: number | undefined, wall: Date): number =>
-  last ? dayOf(last) + utcDay(takenMs(last) + (ageMs ?? 0)) - utcDay(takenMs(last)) : utcDay(wall.getTime());
+  last
+    ? snapshotDay(last) + utcDay(takenMs(last) + (ageMs ?? 0)) - utcDay(takenMs(last))
+    : utcDay(wall.getTime());
 
 /**
  * Returns the snapshots that retention deletes, which are only ever scheduled ones of the current incarnation.
  * Retention keeps the newest `keep`, then the last snapshot of each of `keepDaily` earlier UTC days that have one, and
  * all that are `needed`.
  */
-export function expired(
+export function selectExpired(
   snapshots: Snapshot[],
   { keep, keepDaily }: Schedule,
   present: { incarnation: string; needed: string[] },
 ): Snapshot[] {
   const scheduled = takenFrom(present.incarnation, snapshots).filter(({ cause }) => cause === 'schedule');
-  const days = scheduled.map(dayOf);
+  const days = scheduled.map(snapshotDay);
   const older = scheduled.slice(Math.max(1, keep));
   const lastOfDay = new Set(scheduled.filter((_, index) => days[index] !== days[index - 1]));
   const dailies = older.filter((one) => lastOfDay.has(one)).slice(0, keepDaily);
@@ -95,7 +97,7 @@ export function expired(
 export const snapshotId = (wall: Date, randomId: string): string =>
   `${wall.toISOString().replace(/[-:]|\.\d+/g, '')}-${randomId.slice(-6)}`;
 
-export const scheduleAfter = (from: Schedule | undefined, change: ScheduleChange | undefined): Schedule => ({
+export const changeSchedule = (from: Schedule | undefined, change: ScheduleChange | undefined): Schedule => ({
   everyMs: change?.everyMs ?? (from ?? DEFAULT_SCHEDULE).everyMs,
   keep: change?.keep ?? (from ?? DEFAULT_SCHEDULE).keep,
   keepDaily: change?.keepDaily ?? (from ?? DEFAULT_SCHEDULE).keepDaily,

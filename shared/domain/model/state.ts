@@ -1,4 +1,4 @@
-import { type Placement, peerUrlOf } from '../../contracts/address.ts';
+import { memberPeerUrl, type Placement } from '../../contracts/address.ts';
 import type { DecisionRef } from '../../contracts/assignment.ts';
 import type { TrackedCertificate } from '../../contracts/certificates.ts';
 import type { Reason } from '../../contracts/errors.ts';
@@ -187,7 +187,7 @@ export const isWanted = (member: Member): boolean => member.unwantedSince === un
 
 /** Whether Quorate ever gave a member this peer URL. */
 export const hasHadUrl = ({ placement, formerUrls }: Member, url: string): boolean =>
-  formerUrls.includes(url) || (placement !== undefined && url === peerUrlOf(placement));
+  formerUrls.includes(url) || (placement !== undefined && url === memberPeerUrl(placement));
 
 export const wantedMemberOn = (cluster: Cluster, host: string): Member | undefined =>
   cluster.members.find((member) => member.host === host && isWanted(member));
@@ -195,28 +195,29 @@ export const wantedMemberOn = (cluster: Cluster, host: string): Member | undefin
 export const wantedHosts = (cluster: Cluster): string[] =>
   cluster.members.filter(isWanted).map(({ host }) => host);
 
-export const generationOf = (cluster: Cluster): number => cluster.recentDecisions.at(-1)?.generation ?? 0;
+export const currentGeneration = (cluster: Cluster): number =>
+  cluster.recentDecisions.at(-1)?.generation ?? 0;
 
 export const allOperations = (cluster: Cluster): Operation[] => [...cluster.finished, ...cluster.open];
 
 /** How events and steps name a member. */
 export const memberRef = ({ incarnation, host }: Member) => ({ member: incarnation, host });
 
-export const majorityOf = (voters: number): number => Math.floor(voters / 2) + 1;
+export const quorumSize = (voters: number): number => Math.floor(voters / 2) + 1;
 
 /** The cluster's members, and those of the successor that a restore prepares. */
 export const allMembers = ({ members, successor }: Cluster): Member[] =>
   successor ? [...members, ...successor.members] : members;
 
 /** The hosts that have a member of the cluster, including a departed member that has yet to retire. */
-export const hostsOf = (cluster: Cluster): string[] =>
+export const clusterHosts = (cluster: Cluster): string[] =>
   [...allMembers(cluster), ...cluster.departed.filter(({ retired }) => !retired)].map(({ host }) => host);
 
 /** The released members whose agents have yet to confirm the release. */
 export const beingReleased = ({ departed }: Cluster): Departed[] =>
   departed.filter(({ released, retired }) => released && !retired);
 
-export const tuningOf = ({ settings, etcdVersion, metricsPort }: Tuning): Tuning => ({
+export const pickTuning = ({ settings, etcdVersion, metricsPort }: Tuning): Tuning => ({
   settings,
   etcdVersion,
   metricsPort,
@@ -234,11 +235,11 @@ export const staysOnVersion = ({ version, launch }: Member, wanted: string | und
   wanted !== undefined && version === wanted && isVersion(wanted, launch?.etcdVersion ?? wanted);
 
 /** Returns the version to put in a member's assignment: the cluster's `named` one, unless the member runs another. */
-export const versionKeptBy = ({ version }: Member, named: string | undefined): string | undefined =>
+export const assignedVersion = ({ version }: Member, named: string | undefined): string | undefined =>
   version && named && !isVersion(version, named) ? version : named;
 
 /** Returns the unwanted member that must leave a host before `member` can take its place there. */
-export const predecessorOf = <M extends Member>(member: Member, members: M[]): M | undefined =>
+export const findPredecessor = <M extends Member>(member: Member, members: M[]): M | undefined =>
   members.find(
     (other) => other.host === member.host && other.incarnation !== member.incarnation && !isWanted(other),
   );

@@ -1,14 +1,14 @@
-import { clientUrlOf } from '../../contracts/address.ts';
+import { memberClientUrl } from '../../contracts/address.ts';
 import type { ClusterView } from '../../contracts/views.ts';
 import { withHold } from '../access/holds.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { clusterVerdict, isSettled, quorumStatus } from '../health/verdict.ts';
-import { remembered } from '../model/certificates.ts';
+import { listedCertificates } from '../model/certificates.ts';
 import { type Cluster, isWanted, wantedHosts } from '../model/state.ts';
 import { memberView } from './member.ts';
-import { distinct, previewPlan, summaryOf } from './operation.ts';
+import { distinct, previewPlan, summarizeOperation } from './operation.ts';
 import { snapshotsView } from './snapshots.ts';
-import { warningsOf } from './warnings.ts';
+import { clusterWarnings } from './warnings.ts';
 
 /** A destroyed cluster is shown until its members have retired. */
 export const isVisible = (cluster: Cluster): boolean => !cluster.destroyed || cluster.open.length > 0;
@@ -19,7 +19,7 @@ export function clusterView(assessment: Assessment): ClusterView {
   const leader = quorumStatus(assessment).quorum === 'lost' ? undefined : assessment.leader;
   const verdict = clusterVerdict(assessment);
   const next = previewPlan(assessment);
-  const operations = cluster.open.map((operation) => summaryOf(operation, assessment, next));
+  const operations = cluster.open.map((operation) => summarizeOperation(operation, assessment, next));
   // While a host's member is rebuilt, the host has two. The one in etcd's member list is shown.
   const shown = members.filter((member) => {
     const onHost = members.filter(({ host }) => host === member.host);
@@ -43,10 +43,10 @@ export function clusterView(assessment: Assessment): ClusterView {
     leader:
       members.find(({ id, health }) => leader !== undefined && id === leader && health === 'up')?.host ??
       null,
-    endpoints: serving.flatMap(({ placement }) => (placement ? clientUrlOf(placement) : [])),
+    endpoints: serving.flatMap(({ placement }) => (placement ? memberClientUrl(placement) : [])),
     tls: cluster.spec.pki ? 'on' : 'off',
     san: cluster.spec.pki?.sans ?? [],
-    certificates: remembered(cluster.certificates, assessment.input.wall),
+    certificates: listedCertificates(cluster.certificates, assessment.input.wall),
     certTtlMs: cluster.spec.pki?.ttlMs ?? null,
     login: cluster.spec.login && { user: cluster.spec.login.user },
     settings: wanted.settings,
@@ -60,9 +60,10 @@ export function clusterView(assessment: Assessment): ClusterView {
     operations,
     // The planner's reasons are shown with the open operation, or as warnings if none is open.
     warnings: distinct(
-      [...(operations.length === 0 && 'reasons' in next ? next.reasons : []), ...warningsOf(assessment)].map(
-        (warning) => withHold(warning, assessment.input.fleet),
-      ),
+      [
+        ...(operations.length === 0 && 'reasons' in next ? next.reasons : []),
+        ...clusterWarnings(assessment),
+      ].map((warning) => withHold(warning, assessment.input.fleet)),
     ),
   };
 }

@@ -7,7 +7,7 @@ import type { Host } from '../model/state.ts';
 import { hostWarnings } from './warnings.ts';
 
 /** Warns of members that have left their clusters, and whose etcd this host's agent has not confirmed as stopped. */
-const unconfirmedStandDowns = (host: string, { fleet }: PlannerInput): Reason[] =>
+const unconfirmedStops = (host: string, { fleet }: PlannerInput): Reason[] =>
   fleet
     .clustersOn(host)
     .flatMap(({ name, departed }) =>
@@ -39,7 +39,7 @@ export function hostView({ name, address, ports, drained }: Listed, input: Plann
       .map((cluster) => cluster.name),
     warnings: [
       ...hostWarnings(name, input),
-      ...(report ? [] : unconfirmedStandDowns(name, input)),
+      ...(report ? [] : unconfirmedStops(name, input)),
       ...running.flatMap((cluster) => checkLogBehind(cluster, [name], input) ?? []),
     ],
   };

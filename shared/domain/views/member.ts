@@ -1,8 +1,8 @@
-import { clientUrlOf, peerUrlOf } from '../../contracts/address.ts';
+import { memberClientUrl, memberPeerUrl } from '../../contracts/address.ts';
 import type { MemberView } from '../../contracts/views.ts';
 import { withHold } from '../access/holds.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
-import { explain, memberFault } from '../health/explain.ts';
+import { explainMember, memberFault } from '../health/explain.ts';
 import { isWanted, type Member } from '../model/state.ts';
 
 /** The view of a member from the log alone. */
@@ -16,8 +16,8 @@ export function loggedView(member: Member): Omit<MemberView, 'health'> {
     witness,
     leaving: !isWanted(member),
     drained: member.drain !== undefined,
-    clientUrl: placement ? clientUrlOf(placement) : null,
-    peerUrl: placement ? peerUrlOf(placement) : null,
+    clientUrl: placement ? memberClientUrl(placement) : null,
+    peerUrl: placement ? memberPeerUrl(placement) : null,
     version,
     certificateExpiresAt: member.certificateExpiresAt ?? null,
     history: member.history.map(({ id: _, ...milestone }) => milestone),
@@ -27,7 +27,7 @@ export function loggedView(member: Member): Omit<MemberView, 'health'> {
 export function memberView(member: ObservedMember, assessment: Assessment): MemberView {
   // No event records that a block has cleared. The next event is `started`, which may take a while.
   const cleared = member.stage === 'blocked' && !memberFault(member);
-  const reason = explain(member, assessment);
+  const reason = explainMember(member, assessment);
   return {
     ...loggedView(member),
     stage: member.stranded ? 'blocked' : cleared ? 'accepted' : member.stage,

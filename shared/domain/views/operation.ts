@@ -3,7 +3,7 @@ import type { OperationSummary, OperationView } from '../../contracts/views.ts';
 import { behindRestore } from '../../reasons/clusters.ts';
 import { withHold } from '../access/holds.ts';
 import { outdatedAgents } from '../engine/capabilities.ts';
-import { holds } from '../engine/goals.ts';
+import { goalHolds } from '../engine/goals.ts';
 import { type Plan, plan } from '../engine/plan.ts';
 import { otherPorts } from '../engine/port-notes.ts';
 import { assess } from '../health/assess.ts';
@@ -30,10 +30,14 @@ const CONTROLLER_DUE: Reason = {
   hint: 'That takes a moment. If it lasts, check that a server with a controller is running.',
 };
 
-export function summaryOf(operation: Operation, assessment: Assessment, next: Plan): OperationSummary {
+export function summarizeOperation(
+  operation: Operation,
+  assessment: Assessment,
+  next: Plan,
+): OperationSummary {
   const { id, kind, by, startedAt, outcome, reason } = operation;
   if (outcome) return { id, kind, state: outcome, by, startedAt, waitingFor: [], reason };
-  const unmet = operation.goals.filter((goal) => !holds(goal, operation.generation, assessment));
+  const unmet = operation.goals.filter((goal) => !goalHolds(goal, operation.generation, assessment));
   const outdated = outdatedAgents(assessment.cluster, assessment.input);
   const causes = [
     ...(assessment.input.serverFaults ?? []),
@@ -67,7 +71,7 @@ export function summaryOf(operation: Operation, assessment: Assessment, next: Pl
   };
 }
 
-function noteOn({ host, role, retired, setAside, released }: Departed): Reason[] {
+function departureNotes({ host, role, retired, setAside, released }: Departed): Reason[] {
   if (released && !retired) {
     const message = `${host} has not confirmed that it has let go of its member`;
     const hint =
@@ -100,14 +104,18 @@ function latePorts({ goals, seq }: Operation, { cluster, members, input }: Asses
   return otherPorts(cluster.name, placed, input);
 }
 
-function hadTurn({ goals, outcome }: Operation, member: string, { rollout }: Cluster): boolean | undefined {
+function isRolloutStepDone(
+  { goals, outcome }: Operation,
+  member: string,
+  { rollout }: Cluster,
+): boolean | undefined {
   if (!goals.some(({ until }) => until === 'rolled-out')) return undefined;
   if (outcome) return outcome === 'done' || undefined;
   // The rollout ends a moment before its operation does.
   return rollout?.done.includes(member) ?? true;
 }
 
-function partOf(operation: Operation, assessment: Assessment): OperationView {
+function clusterOperationView(operation: Operation, assessment: Assessment): OperationView {
   const { cluster, members } = assessment;
   const concerns = (member: Departed | (typeof members)[number], gone: boolean) =>
     operation.goals.some((goal) => {
@@ -118,7 +126,11 @@ function partOf(operation: Operation, assessment: Assessment): OperationView {
   // A restore's old members are on the same hosts as its new ones, so they appear only in its notes.
   const shown = operation.goals.some((goal) => 'task' in goal) ? [] : departed;
   return {
-    ...summaryOf(operation, assessment, operation.outcome ? { kind: 'settled' } : previewPlan(assessment)),
+    ...summarizeOperation(
+      operation,
+      assessment,
+      operation.outcome ? { kind: 'settled' } : previewPlan(assessment),
+    ),
     clusters: [cluster.name],
     members: [
       ...shown.map((member) => ({
@@ -130,10 +142,12 @@ function partOf(operation: Operation, assessment: Assessment): OperationView {
         .filter((member) => concerns(member, false))
         .map((member) => ({
           ...memberView(member, assessment),
-          hadTurn: hadTurn(operation, member.incarnation, cluster),
+          hadTurn: isRolloutStepDone(operation, member.incarnation, cluster),
         })),
     ].map((view) => ({ ...view, cluster: cluster.name })),
-    notes: operation.outcome ? [...departed.flatMap(noteOn), ...latePorts(operation, assessment)] : [],
+    notes: operation.outcome
+      ? [...departed.flatMap(departureNotes), ...latePorts(operation, assessment)]
+      : [],
     snapshot: operation.snapshot,
   };
 }
@@ -148,12 +162,12 @@ export function operationView(
   recalled: ReadonlyMap<string, Operation> = new Map(),
 ): OperationView | undefined {
   const { fleet } = input;
-  const names = [...fleet.clustersWith(id).map(({ name }) => name), ...recalled.keys()].sort();
+  const names = [...fleet.clustersWithOperation(id).map(({ name }) => name), ...recalled.keys()].sort();
   const parts = names.flatMap((name) => {
     const cluster = fleet.clusters.get(name);
     const operation =
       cluster && (recalled.get(name) ?? allOperations(cluster).findLast((it) => it.id === id));
-    return operation ? partOf(operation, assess(cluster, input)) : [];
+    return operation ? clusterOperationView(operation, assess(cluster, input)) : [];
   });
   const rank = ['failed', 'superseded', 'blocked', 'running', 'done'];
   const [slowest] = parts.toSorted((a, b) => rank.indexOf(a.state) - rank.indexOf(b.state));

@@ -1,5 +1,5 @@
 import type { Health } from '../../contracts/events.ts';
-import { type Entry, flatten, timeOf } from '../../contracts/log.ts';
+import { type Entry, entryTime, flattenEntry } from '../../contracts/log.ts';
 import type { PastClusterView } from '../../contracts/queries.ts';
 import { assess } from '../health/assess.ts';
 import { isSettled } from '../health/verdict.ts';
@@ -39,14 +39,14 @@ function loggedVerdict({ name, health, destroyed, open }: Cluster, entry: Entry)
     const summary = `${name} ${open.length > 0 ? 'is being' : 'has been'} destroyed.`;
     return { health: 'unavailable' as const, summary, at: null };
   }
-  const logged = flatten(entry).findLast((event) => event.type === 'cluster.health-changed');
+  const logged = flattenEntry(entry).findLast((event) => event.type === 'cluster.health-changed');
   const summary = health === 'forming' ? `${name} is forming.` : `${name} has no verdict in the log yet.`;
   return { health, summary: logged?.summary ?? summary, at: logged?.at ?? null };
 }
 
 /** Returns the view of a cluster as `lastEntry` left it, with the health that `verdictEntry` logged. */
 export function pastView(cluster: Cluster, lastEntry: Entry, verdictEntry: Entry): PastClusterView {
-  const at = timeOf(lastEntry);
+  const at = entryTime(lastEntry);
   const assessment = assess(cluster, unobserved(cluster, new Date(at)));
   const view = clusterView(assessment);
   const { health, summary, at: verdictAt } = loggedVerdict(cluster, verdictEntry);

@@ -3,7 +3,7 @@ import { TIMING } from '../../contracts/timing.ts';
 import type { ClusterView } from '../../contracts/views.ts';
 import { snapshotOverdue, snapshotsUnknown } from '../../reasons/snapshots.ts';
 import type { Assessment } from '../health/assessment.ts';
-import { ageByDate, beginningOf, isOverdue, scheduleOf } from '../model/snapshot-schedule.ts';
+import { ageByDate, isOverdue, scheduleStart, snapshotSchedule } from '../model/snapshot-schedule.ts';
 
 type Subject = Pick<Assessment, 'cluster' | 'input'>;
 
@@ -11,7 +11,7 @@ type Subject = Pick<Assessment, 'cluster' | 'input'>;
  * Returns a snapshot's date, or if its age contradicts that, a date from its age, in whole seconds to keep the view
  * stable.
  */
-function dateOf(takenAt: string, ageMs: number, wall: Date): string {
+function displayDate(takenAt: string, ageMs: number, wall: Date): string {
   const ms = wall.getTime() - ageMs;
   if (Math.abs(ms - Date.parse(takenAt)) <= TIMING.clockOffsetMs) return takenAt;
   return new Date(Math.floor(ms / 1000) * 1000).toISOString();
@@ -21,8 +21,8 @@ export function snapshotsView({ cluster, input }: Subject): ClusterView['snapsho
   const status = input.snapshotStatus(cluster.name);
   const latest = status?.latest?.incarnation === cluster.incarnation ? status.latest : null;
   const latestAt =
-    latest && status?.ageMs !== undefined ? dateOf(latest.takenAt, status.ageMs, input.wall) : null;
-  return { schedule: scheduleOf(cluster), count: status?.count ?? null, latest, latestAt };
+    latest && status?.ageMs !== undefined ? displayDate(latest.takenAt, status.ageMs, input.wall) : null;
+  return { schedule: snapshotSchedule(cluster), count: status?.count ?? null, latest, latestAt };
 }
 
 /** Returns at most one warning about the schedule, the one nearest to the cause, and any warnings from the servers. */
@@ -31,7 +31,7 @@ export function snapshotWarnings({ cluster, input }: Subject): Reason[] {
   const status = input.snapshotStatus(name);
   const { latest, latestAt } = snapshotsView({ cluster, input });
   if (!status) {
-    const { dateMs } = beginningOf(cluster);
+    const { dateMs } = scheduleStart(cluster);
     return isOverdue(cluster, { dateMs, ageMs: ageByDate(dateMs, input.wall) })
       ? [snapshotsUnknown(name)]
       : [];

@@ -1,16 +1,16 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { Seed, SnapshotOrder } from '../../contracts/snapshots.ts';
 import type { Goal, MemberGoal } from '../../contracts/steps.ts';
-import { minorOf } from '../../etcd/version.ts';
+import { minorVersion } from '../../etcd/version.ts';
 import { agentSilent, assignmentPending, hostDrained } from '../../reasons/hosts.ts';
 import { settingsDiffer, specVersionUnused, versionsDiffer } from '../../reasons/rollouts.ts';
 import { BY_ITSELF } from '../../runtime/words.ts';
 import { hasLeftItsVersion } from '../engine/assignments.ts';
-import { goalsOfRestored, holds } from '../engine/goals.ts';
+import { goalHolds, restoreGoals } from '../engine/goals.ts';
 import type { Assessment } from '../health/assessment.ts';
 import { freshObservation } from '../health/evidence.ts';
-import { explain, explainGoal } from '../health/explain.ts';
-import { restoring } from '../health/not-serving.ts';
+import { explainGoal, explainMember } from '../health/explain.ts';
+import { explainRestoring } from '../health/not-serving.ts';
 import { isWanted, type Member, type RolloutState, type Successor, sameSettings } from '../model/state.ts';
 
 function explainOrder({ id, salvage }: SnapshotOrder, { cluster, input }: Assessment): Reason {
@@ -36,7 +36,7 @@ function explainRollout(rollout: RolloutState, assessment: Assessment): Reason[]
     ...due.flatMap((member) => {
       const silent =
         member.presence === 'online' ? [] : agentSilent(member.host, ', so its turn has to wait');
-      const reason = explain(member, assessment);
+      const reason = explainMember(member, assessment);
       // The open step already says that.
       return reason?.code === 'restarting' ? [] : (reason ?? silent);
     }),
@@ -50,7 +50,7 @@ function explainFounder(member: Member, seed: Seed, { input }: Assessment): Reas
   if (own?.ready) return [];
   if (own?.reason && own.reason.code !== 'seed-pending') return [own.reason];
   if (input.host(host).presence !== 'online') return [agentSilent(host, ', so it cannot fetch the snapshot')];
-  return [own ? restoring(host, own, seed) : assignmentPending(host)];
+  return [own ? explainRestoring(host, own, seed) : assignmentPending(host)];
 }
 
 function explainSuccessor({ bootstrap: { seed }, members }: Successor, assessment: Assessment): Reason[] {
@@ -68,8 +68,8 @@ export function explainTask({ until, task }: Exclude<Goal, MemberGoal>, assessme
       return orders.filter(({ id }) => id === task).map((order) => explainOrder(order, assessment));
     case 'restored':
       if (successor?.incarnation === task) return explainSuccessor(successor, assessment);
-      return goalsOfRestored(assessment)
-        .filter((goal) => !holds(goal, 0, assessment))
+      return restoreGoals(assessment)
+        .filter((goal) => !goalHolds(goal, 0, assessment))
         .flatMap((goal) => explainGoal(goal, assessment) ?? []);
   }
 }
@@ -82,7 +82,7 @@ export function unfinishedRollout({ cluster, members }: Assessment): Reason[] {
   const odd = members.filter(({ launch }) => launch && !sameSettings(launch, spec)).map(({ host }) => host);
   if (odd.length > 0) warnings.push(settingsDiffer(name, odd));
   const running = members.flatMap(({ host, version }) => (version ? { host, version } : []));
-  if (new Set(running.map(({ version }) => minorOf(version))).size > 1)
+  if (new Set(running.map(({ version }) => minorVersion(version))).size > 1)
     warnings.push(versionsDiffer(name, running));
   const [first] = running;
   if (first && hasLeftItsVersion(cluster))

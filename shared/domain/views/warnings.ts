@@ -2,19 +2,19 @@ import type { Reason } from '../../contracts/errors.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { isRefused } from '../../etcd/releases.ts';
 import { settingWarnings } from '../../etcd/unsafe-settings.ts';
-import { newAddressOf } from '../../operations/readdress/plan.ts';
+import { changedAddress } from '../../operations/readdress/plan.ts';
 import { clusterPaused, runsBadRelease } from '../../reasons/clusters.ts';
 import { corruptAlarm, memberAlarm } from '../../reasons/data.ts';
 import { agentSilent } from '../../reasons/hosts.ts';
 import { evenSize } from '../../reasons/membership.ts';
-import { holdOn } from '../access/holds.ts';
-import { checkNeeds, needsOfCluster } from '../engine/capabilities.ts';
+import { accessHoldReasons } from '../access/holds.ts';
+import { checkNeeds, clusterNeeds } from '../engine/capabilities.ts';
 import type { Assessment, ObservedMember } from '../health/assessment.ts';
 import { findDrift } from '../health/drift.ts';
 import { integrityWarnings } from '../health/integrity.ts';
 import { checkNameClaim } from '../hosts/register.ts';
 import { expiryWarnings } from '../model/certificates.ts';
-import { laterEventOn } from '../model/later-hosts.ts';
+import { checkLaterEvent } from '../model/later-hosts.ts';
 import type { PlannerInput } from '../model/planner-input.ts';
 import { predecessorWarnings } from '../model/predecessors.ts';
 import { wantedHosts } from '../model/state.ts';
@@ -24,15 +24,15 @@ import { unfinishedRollout } from './tasks.ts';
 export function hostWarnings(host: string, input: PlannerInput): Reason[] {
   const agentStatus = input.host(host);
   const holder = input.fleet.hosts.get(host);
-  const warnings = agentStatus.duplicateAgents.flatMap((rival): Reason[] => {
-    const objection = holder && checkNameClaim(rival, holder, input);
+  const warnings = agentStatus.duplicateAgents.flatMap((duplicate): Reason[] => {
+    const objection = holder && checkNameClaim(duplicate, holder, input);
     return objection
       ? [{ ...objection, message: `a second agent is being turned away: ${objection.message}` }]
       : [];
   });
   if (agentStatus.stranded) warnings.push(agentStatus.stranded);
-  warnings.push(...holdOn(host, input.fleet));
-  const later = laterEventOn(host, input.fleet);
+  warnings.push(...accessHoldReasons(host, input.fleet));
+  const later = checkLaterEvent(host, input.fleet);
   if (later) warnings.push(later);
   if (agentStatus.presence === 'online')
     warnings.push(...(agentStatus.report.notUnderstood ?? []).map(({ reason }) => reason));
@@ -54,7 +54,7 @@ function memberWarnings(member: ObservedMember, { input }: Assessment): Reason[]
   const warnings = [...(own?.warnings ?? [])];
   if (member.presence !== 'online')
     warnings.push(agentSilent(host, '; its peers still see its etcd, but nothing would restart it'));
-  const address = newAddressOf(member, input);
+  const address = changedAddress(member, input);
   if (address !== undefined) {
     warnings.push({
       code: 'address-changed',
@@ -110,10 +110,10 @@ function refusedReleases({ cluster: { name }, members }: Assessment): Reason[] {
 }
 
 /** Returns what an operator should know about a cluster, beyond its health and its members' reasons. */
-export function warningsOf(assessment: Assessment): Reason[] {
+export function clusterWarnings(assessment: Assessment): Reason[] {
   const { cluster, members, input, halt } = assessment;
   const hosts = [...new Set(members.map(({ host }) => host))];
-  const outdated = checkNeeds(needsOfCluster(cluster), input);
+  const outdated = checkNeeds(clusterNeeds(cluster), input);
   return [
     ...(input.serverFaults ?? []),
     ...(halt ? [halt] : []),

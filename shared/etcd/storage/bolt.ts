@@ -72,7 +72,7 @@ const readValue = (path: string, bucketName: string, name: string): Promise<stri
  * version follows the cluster version by some seconds, also in a downgrade, and etcd refuses the file if either is
  * newer than itself. So this returns the newer of the two.
  */
-export async function dataVersionOf(path: string): Promise<string | undefined> {
+export async function readDataVersion(path: string): Promise<string | undefined> {
   const found = [
     await readValue(path, 'cluster', 'clusterVersion'),
     await readValue(path, 'meta', 'storageVersion'),

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { appendFile, mkdir, readdir, stat, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { messageOf } from '../../contracts/errors.ts';
+import { errorMessage } from '../../contracts/errors.ts';
 import { decodeFields, encodeFields } from './protobuf.ts';
 import { RECORD, readRecords, WalEncoder, type WalRecord } from './wal.ts';
 
@@ -37,7 +37,7 @@ export async function* readBatches(file: string, signal?: AbortSignal): AsyncGen
   try {
     yield* readRecords(createReadStream(file, { highWaterMark: CHUNK_BYTES, signal }));
   } catch (error) {
-    throw new Error(`${file}: ${messageOf(error)}`, { cause: error });
+    throw new Error(`${file}: ${errorMessage(error)}`, { cause: error });
   }
 }
 

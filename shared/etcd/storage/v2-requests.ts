@@ -20,7 +20,10 @@ function classifyV2Request(entry: Buffer): 'metadata' | 'data' | undefined {
 }
 
 /** Finds the index of the last entry since a member's raft snapshot at which this version of etcd would panic. */
-export async function unreplayableEntryIn(dataFolder: string, version: string): Promise<number | undefined> {
+export async function findUnreplayableEntry(
+  dataFolder: string,
+  version: string,
+): Promise<number | undefined> {
   const replayed = getReplayableV2Requests(version);
   if (replayed === 'all') return undefined;
   let [snapshotIndex, entryIndex] = [0, 0];

@@ -5,7 +5,7 @@ import type { Observation } from '../../contracts/report.ts';
 import type { NewId } from '../../domain/engine/rule.ts';
 import { descendsFrom } from '../../domain/model/evolve/recent-decisions.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
-import { type Cluster, sameSettings, tuningOf } from '../../domain/model/state.ts';
+import { type Cluster, pickTuning, sameSettings } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
 import { staysPaused } from './reasons.ts';
 
@@ -26,34 +26,34 @@ interface Sources {
 type Adopted = (ClusterEvent & { type: 'cluster.adopted' })['members'][number];
 
 /** The log's record of the adopted incarnation, if it has one. */
-const loggedIn = ({ cluster, newest }: Sources): Cluster | undefined =>
+const loggedCluster = ({ cluster, newest }: Sources): Cluster | undefined =>
   cluster?.incarnation === newest.incarnation && !cluster.destroyed ? cluster : undefined;
 
 /** The same record, but only if no host knows more than the log does. */
-function currentIn(sources: Sources): Cluster | undefined {
-  const logged = loggedIn(sources);
+function upToDateCluster(sources: Sources): Cluster | undefined {
+  const logged = loggedCluster(sources);
   return logged && descendsFrom(logged, sources.newest.decision.id) ? logged : undefined;
 }
 
 /** Returns the cluster's own spec. An assignment holds its member's spec, which a rollout may have changed. */
-function specOf(sources: Sources): ClusterSpec {
+function adoptedSpec(sources: Sources): ClusterSpec {
   const { newest, held } = sources;
-  const current = currentIn(sources);
+  const current = upToDateCluster(sources);
   if (current) return current.spec;
   if (newest.forAdoption || newest.launch === undefined)
-    return { ...newest.spec, ...tuningOf(newest.forAdoption?.tuning ?? newest.spec) };
+    return { ...newest.spec, ...pickTuning(newest.forAdoption?.tuning ?? newest.spec) };
   // The first release stored no adoption notes. The cluster's spec is then found on a member that no rollout has
   // reached, or in a log in which this rollout is still open.
-  const logged = loggedIn(sources);
+  const logged = loggedCluster(sources);
   const untouched = held.find(
     ({ assignment }) => assignment.incarnation === newest.incarnation && assignment.launch === undefined,
   )?.assignment.spec;
   const own = untouched ?? (logged?.rollout?.id === newest.launch ? logged.spec : newest.spec);
-  return { ...newest.spec, ...tuningOf(own) };
+  return { ...newest.spec, ...pickTuning(own) };
 }
 
-function drainOf({ member, host, drain }: Peer, sources: Sources): Peer['drain'] {
-  const current = currentIn(sources);
+function adoptedDrain({ member, host, drain }: Peer, sources: Sources): Peer['drain'] {
+  const current = upToDateCluster(sources);
   const known = current
     ? current.members.find(({ incarnation }) => incarnation === member)?.drain
     : isSurvivor(member, sources)
@@ -64,15 +64,15 @@ function drainOf({ member, host, drain }: Peer, sources: Sources): Peer['drain']
 
 /** Whether a recovery has stopped this member. The adoption ends that recovery, so the member is to run again. */
 const isSurvivor = (member: string, sources: Sources): boolean =>
-  (sources.newest.forAdoption?.survivor ?? loggedIn(sources)?.successor?.survivor) === member;
+  (sources.newest.forAdoption?.survivor ?? loggedCluster(sources)?.successor?.survivor) === member;
 
-function launchOf(own: Assignment | undefined, spec: ClusterSpec, sources: Sources): Partial<Adopted> {
-  if (currentIn(sources)) return {};
+function adoptedLaunch(own: Assignment | undefined, spec: ClusterSpec, sources: Sources): Partial<Adopted> {
+  if (upToDateCluster(sources)) return {};
   if (own?.launch)
-    return { launch: { ...tuningOf(own.spec), id: own.launch }, fallback: own.forAdoption?.fallback };
+    return { launch: { ...pickTuning(own.spec), id: own.launch }, fallback: own.forAdoption?.fallback };
   // For a host that is away, only the log has the launch, and a rollout that has finished since has made that out of
   // date.
-  const logged = loggedIn(sources)?.spec;
+  const logged = loggedCluster(sources)?.spec;
   const stands = !own && logged && sameSettings(logged, spec) && logged.etcdVersion === spec.etcdVersion;
   return stands ? {} : { launch: null };
 }
@@ -81,7 +81,7 @@ function carryMember(peer: Peer, spec: ClusterSpec, sources: Sources, newId: New
   const { leaving: _, drain: __, ...listed } = peer;
   const ref = { member: peer.member, host: peer.host };
   const own = sources.held.find(({ assignment }) => assignment.member === peer.member);
-  const drain = drainOf(peer, sources);
+  const drain = adoptedDrain(peer, sources);
   const wasStopped =
     own?.assignment.intent === 'stop' && (drain !== undefined || !isSurvivor(peer.member, sources));
   // A drained host that is away must not be told to run when it returns. Its agent stops nothing that a quorum needs.
@@ -93,14 +93,14 @@ function carryMember(peer: Peer, spec: ClusterSpec, sources: Sources, newId: New
   // As after a cancel, a member that its rollout step had not yet restarted keeps what it runs.
   if (fallback && own.observation.launch?.id !== own.assignment.launch)
     events.push({ type: 'rollout.reverted', ...ref, launch: { ...fallback, id: newId() } });
-  return { member: { ...listed, halted, ...launchOf(own?.assignment, spec, sources) }, events };
+  return { member: { ...listed, halted, ...adoptedLaunch(own?.assignment, spec, sources) }, events };
 }
 
 /** Warns of the changes that were under way, and that end with the adoption. */
 function forgottenChanges({ newest, held }: Sources): Reason[] {
   const { cluster, peers, incarnation } = newest;
   const assignments = held.map(({ assignment }) => assignment);
-  const hostsOf = (some: { host: string }[]) => list(some.map(({ host }) => host));
+  const listHosts = (some: { host: string }[]) => list(some.map(({ host }) => host));
   const leaving = peers.filter((peer) => peer.leaving);
   const preparing = assignments.filter(
     (it) => it.intent === 'prepare' && !peers.some(({ member }) => member === it.member),
@@ -111,8 +111,8 @@ function forgottenChanges({ newest, held }: Sources): Reason[] {
     preparing.some((it) => it.incarnation !== incarnation && it.identity);
   const rolling = assignments.some((it) => it.incarnation === incarnation && it.forAdoption?.fallback);
   return [
-    ...(leaving.length > 0 ? [`the removal of ${hostsOf(leaving)}`] : []),
-    ...(joining.length > 0 ? [`the join of ${hostsOf(joining)}`] : []),
+    ...(leaving.length > 0 ? [`the removal of ${listHosts(leaving)}`] : []),
+    ...(joining.length > 0 ? [`the join of ${listHosts(joining)}`] : []),
     ...(restoring ? ['a restore or recovery'] : []),
     ...(rolling ? ['a restart or upgrade'] : []),
   ].map(
@@ -130,11 +130,11 @@ function forgottenChanges({ newest, held }: Sources): Reason[] {
  */
 export function carryOver(sources: Sources, newId: NewId) {
   const { cluster, newest } = sources;
-  const spec = specOf(sources);
+  const spec = adoptedSpec(sources);
   const carried = newest.peers.map((peer) => carryMember(peer, spec, sources, newId));
   // If the log and the hosts differ, the cluster stays paused: one command undoes a pause, but nothing undoes a step.
   const paused =
-    (cluster?.paused && !cluster.destroyed) || (!currentIn(sources) && newest.forAdoption?.paused);
+    (cluster?.paused && !cluster.destroyed) || (!upToDateCluster(sources) && newest.forAdoption?.paused);
   return {
     spec,
     members: carried.map(({ member }): Adopted => member),

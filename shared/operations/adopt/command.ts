@@ -9,7 +9,7 @@ import { unknownCluster } from '../../domain/engine/unknown-names.ts';
 import { checkLogBehind } from '../../domain/health/halt.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import { adoptedPredecessors } from '../../domain/model/predecessors.ts';
-import { allMembers, type Cluster, generationOf, type Member } from '../../domain/model/state.ts';
+import { allMembers, type Cluster, currentGeneration, type Member } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
 import { defineOperation } from '../command-definition.ts';
 import { carryOver, type HeldMember } from './carry-over.ts';
@@ -21,7 +21,7 @@ type AdoptBody = z.output<typeof AdoptBody>;
 /** This is far more decisions than the log can have lost, so that a host that is away now cannot come back ahead. */
 const GENERATION_LEAP = 1_000_000;
 
-function heldFor(name: string, input: PlannerInput): HeldMember[] {
+function findHeldMembers(name: string, input: PlannerInput): HeldMember[] {
   return [...input.fleet.hosts.keys()].flatMap((host) => {
     const agentStatus = input.host(host);
     if (agentStatus.presence !== 'online') return [];
@@ -37,7 +37,7 @@ function heldFor(name: string, input: PlannerInput): HeldMember[] {
  * Returns the logged members that Quorate may still stop. If the log has lost a release, one member's `released` stage
  * counts for its whole incarnation.
  */
-function managedIn(cluster: Cluster): Member[] {
+function managedMembers(cluster: Cluster): Member[] {
   const members = allMembers(cluster);
   const released = members.filter(({ stage }) => stage === 'released').map((it) => it.clusterIncarnation);
   return members.filter(({ clusterIncarnation }) => !released.includes(clusterIncarnation));
@@ -52,8 +52,8 @@ function chooseCluster(
   keep: string | undefined,
 ): string | undefined | Refusal {
   // A host that was only about to join counts only if no host has a member that has joined.
-  const enlisted = held.filter(({ assignment }) => assignment.identity && assignment.intent !== 'prepare');
-  const holders = enlisted.length > 0 ? enlisted : held;
+  const joined = held.filter(({ assignment }) => assignment.identity && assignment.intent !== 'prepare');
+  const holders = joined.length > 0 ? joined : held;
   const ids = [...new Set(holders.flatMap(({ assignment }) => assignment.bootstrap?.clusterId ?? []))];
   if (keep === undefined ? ids.length <= 1 : ids.includes(keep)) return keep ?? ids[0];
   const describe = (id: string) => {
@@ -81,7 +81,7 @@ function adopt(
 ): OperationRequest | Refusal {
   if (!cluster?.newer && !checkLogBehind(name, [...input.fleet.hosts.keys()], input))
     return cluster && !cluster.destroyed ? { ok: true, events: [], goals: [] } : unknownCluster(name, input);
-  const held = heldFor(name, input).sort(
+  const held = findHeldMembers(name, input).sort(
     (a, b) => b.assignment.decision.generation - a.assignment.decision.generation,
   );
   const clusterId = chooseCluster(name, held, keep);
@@ -109,7 +109,7 @@ function adopt(
       incarnation,
       id: identity?.memberId,
     })),
-    ...(cluster ? managedIn(cluster) : []).flatMap(
+    ...(cluster ? managedMembers(cluster) : []).flatMap(
       ({ incarnation: member, host, placement, clusterIncarnation: incarnation, id }) =>
         placement && id !== undefined ? { member, host, placement, incarnation, id } : [],
     ),
@@ -123,7 +123,7 @@ function adopt(
       !cluster?.departed.some((it) => it.incarnation === member && it.released),
   );
   const generation = Math.max(
-    cluster ? generationOf(cluster) : 0,
+    cluster ? currentGeneration(cluster) : 0,
     ...held.map(({ assignment }) => assignment.decision.generation),
   );
   const adopted: ClusterEvent = {

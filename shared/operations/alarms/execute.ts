@@ -1,4 +1,4 @@
-import { quotaOf } from '../../contracts/settings.ts';
+import { backendQuotaBytes } from '../../contracts/settings.ts';
 import type { Endpoint } from '../../etcd/client.ts';
 import type { Attempt, Execute, StepContext } from '../../execution/context.ts';
 import { peerEndpoints } from '../../execution/endpoints.ts';
@@ -23,7 +23,7 @@ async function clearNoSpace(
   const sizes = await Promise.all(
     peerEndpoints(assignment).map(async (peer) => ({ ...peer, ...(await etcd.status(peer)) })),
   );
-  const quota = quotaOf(assignment.spec.settings);
+  const quota = backendQuotaBytes(assignment.spec.settings);
   const full = sizes.find(({ dbBytes }) => dbBytes > quota * MOST_OF_QUOTA);
   if (full)
     return { state: 'blocked', reason: stillFull(assignment.cluster, full.host, full.dbBytes, quota) };

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { addressOf } from '../../contracts/address.ts';
+import { urlAddress } from '../../contracts/address.ts';
 import { FIRST_RELEASE_BACKDATED_MS } from '../../contracts/capabilities.ts';
 import {
   type CertificateOrder,
@@ -17,11 +17,11 @@ import { type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import { Id } from '../../contracts/names.ts';
-import { nameOfNotice } from '../../contracts/predecessors.ts';
+import { encodeNotice } from '../../contracts/predecessors.ts';
 import type { DecisionContext } from '../../domain/engine/request.ts';
 import { unknownCluster } from '../../domain/engine/unknown-names.ts';
-import { isSame, remembered } from '../../domain/model/certificates.ts';
-import { endedIncarnationsOf } from '../../domain/model/predecessors.ts';
+import { isSameCertificate, listedCertificates } from '../../domain/model/certificates.ts';
+import { endedIncarnations } from '../../domain/model/predecessors.ts';
 import type { Cluster } from '../../domain/model/state.ts';
 import { memberNotLogged, tooManyCertificates, unknownCertificate } from './reasons.ts';
 
@@ -42,7 +42,7 @@ type CertForgetBody = z.output<typeof CertForgetBody>;
 type Secured = { ok: true; cluster: Cluster; pki: Pki };
 
 /** Returns the cluster, if this controller can sign for it. */
-function signable(name: string, { input, secret }: DecisionContext): Secured | Refusal {
+function checkCanSign(name: string, { input, secret }: DecisionContext): Secured | Refusal {
   const cluster = input.fleet.clusters.get(name);
   if (!cluster || cluster.destroyed) return unknownCluster(name, input);
   const { pki } = cluster.spec;
@@ -74,14 +74,14 @@ export function memberOrders(
     .get(name)
     ?.members.find((it) => it.incarnation === incarnation && it.host === host);
   if (!member?.placement) return refuse(memberNotLogged(name, host));
-  const secured = signable(name, context);
+  const secured = checkCanSign(name, context);
   if (!secured.ok) return secured;
   const { peerCa, clientCa, sans, ttlMs } = secured.pki;
   // While a host changes its address, its etcd is dialled at the old one as well.
   const addresses = [
     address,
     member.placement.address,
-    ...(member.registeredUrl ? [addressOf(member.registeredUrl)] : []),
+    ...(member.registeredUrl ? [urlAddress(member.registeredUrl)] : []),
   ];
   // An agent of the first release sends no id, and takes a certificate's age from the start of its validity. It would
   // find one that is valid from 2020 due at once, ask ever more rarely, and so let a short-lived one expire.
@@ -90,7 +90,7 @@ export function memberOrders(
   const common = { cluster: name, publicKey, holder: host, ttlMs, validFrom };
   const client = { ...common, ca: { kind: 'client' as const, id: clientCa } };
   // A host of an earlier incarnation has the same client CA, and so can verify that it has been superseded.
-  const notices = endedIncarnationsOf(secured.cluster).map(nameOfNotice);
+  const notices = endedIncarnations(secured.cluster).map(encodeNotice);
   const names = [MEMBER_NAME, ...addresses, ...notices];
   return {
     ok: true,
@@ -119,12 +119,12 @@ export function issueCertificate(
   key: string,
   context: DecisionContext,
 ): Change {
-  const secured = signable(target, context);
+  const secured = checkCanSign(target, context);
   if (!secured.ok) return secured;
   const { cluster, pki } = secured;
   const now = context.input.wall;
-  const others = remembered(cluster.certificates, now).filter(
-    (it) => !it.transient && !isSame(it, { name, key }),
+  const others = listedCertificates(cluster.certificates, now).filter(
+    (it) => !it.transient && !isSameCertificate(it, { name, key }),
   );
   if (!transient && others.length >= LIMITS.certificates)
     return refuse(tooManyCertificates(target, others.length));

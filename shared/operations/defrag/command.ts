@@ -7,7 +7,7 @@ import { checkRolloutMembers, followOpenRollout, startRollout } from '../../doma
 import { assess } from '../../domain/health/assess.ts';
 import { isFull } from '../../domain/health/verdict.ts';
 import type { Cluster } from '../../domain/model/state.ts';
-import { tuningOf } from '../../domain/model/state.ts';
+import { pickTuning } from '../../domain/model/state.ts';
 import { defineOperation } from '../command-definition.ts';
 
 const DefragBody = z.strictObject({
@@ -22,7 +22,7 @@ function defrag(cluster: Cluster, body: DefragBody, context: DecisionContext): O
   const full = isFull(assessment);
   const terms = {
     kind: 'defrag',
-    tuning: tuningOf(cluster.spec),
+    tuning: pickTuning(cluster.spec),
     // Deleted keys take up space until the history is compacted.
     compact: body.compact || full,
     // A cluster that refuses writes, and is too small ever to spare a member, has no other way to recover.

@@ -16,7 +16,7 @@ import { drainCausesOutage } from './reasons.ts';
 const mayBeListed = ({ role, addSent }: Member): boolean => role !== 'none' || addSent;
 
 /** Returns why a host can be neither drained nor undrained: it runs a member that the log does not account for. */
-export function forgottenOn(host: string, input: PlannerInput): Reason | undefined {
+export function checkUnloggedMembers(host: string, input: PlannerInput): Reason | undefined {
   const agentStatus = input.host(host);
   const observations = agentStatus.presence === 'online' ? agentStatus.report.members : [];
   return observations.flatMap(({ cluster }) => checkLogBehind(cluster, [host], input) ?? []).at(0);

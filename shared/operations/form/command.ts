@@ -12,7 +12,7 @@ import { ScheduleChange, unknownSnapshot } from '../../contracts/snapshots.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { checkLogBehind } from '../../domain/health/halt.ts';
 import { offeredVersions, type PlannerInput } from '../../domain/model/planner-input.ts';
-import { scheduleAfter } from '../../domain/model/snapshot-schedule.ts';
+import { changeSchedule } from '../../domain/model/snapshot-schedule.ts';
 import { type Cluster, isWanted } from '../../domain/model/state.ts';
 import { sameValue } from '../../etcd/flags.ts';
 import { checkSettings } from '../../etcd/unsafe-settings.ts';
@@ -20,10 +20,10 @@ import { isVersion } from '../../etcd/version.ts';
 import { versionMissing } from '../../reasons/rollouts.ts';
 import { defineOperation } from '../command-definition.ts';
 import { addMembers } from '../membership/new-members.ts';
-import { seedOf } from '../restore/seed.ts';
+import { buildSeed } from '../restore/seed.ts';
 import { REWIND_WARNING } from '../restore/successor.ts';
-import { rewindsOn } from '../restore/tools.ts';
-import { foundersOf } from '../restore/versions.ts';
+import { checkRestoreTools } from '../restore/tools.ts';
+import { chooseFounderVersions } from '../restore/versions.ts';
 import { clusterDiffers } from './reasons.ts';
 
 const FormBody = z
@@ -48,7 +48,7 @@ const FormBody = z
   });
 type FormBody = z.output<typeof FormBody>;
 
-function specOf(
+function buildSpec(
   { tls, san, certTtlMs = YEAR_MS, set, etcdVersion, metricsPort, snapshots }: FormBody,
   { newId, secret }: DecisionContext,
 ): ClusterSpec {
@@ -60,12 +60,12 @@ function specOf(
     settings: set,
     etcdVersion,
     metricsPort,
-    snapshots: snapshots && scheduleAfter(undefined, snapshots),
+    snapshots: snapshots && changeSchedule(undefined, snapshots),
   };
 }
 
 /** Returns the options of a form command as strings, so that two can be compared and their difference shown. */
-function termsOf(
+function describeOptions(
   hosts: string[],
   witnesses: string[],
   { pki, settings, etcdVersion, metricsPort }: ClusterSpec,
@@ -84,13 +84,17 @@ function termsOf(
 /** Answers a form of a cluster that exists. The same options change nothing, and any others are refused. */
 function formAgain(cluster: Cluster, body: FormBody, context: DecisionContext): OperationRequest | Refusal {
   const wanted = cluster.members.filter(isWanted);
-  const hostsOf = (members: typeof wanted) => members.map(({ host }) => host);
-  const has = termsOf(hostsOf(wanted), hostsOf(wanted.filter(({ witness }) => witness)), cluster.spec);
-  const asked = termsOf(body.hosts, body.witnesses, specOf(body, context));
+  const hostNames = (members: typeof wanted) => members.map(({ host }) => host);
+  const has = describeOptions(
+    hostNames(wanted),
+    hostNames(wanted.filter(({ witness }) => witness)),
+    cluster.spec,
+  );
+  const asked = describeOptions(body.hosts, body.witnesses, buildSpec(body, context));
   // The schedule and the seed are compared only if the command names them.
   if (body.snapshots) {
-    has.set('snapshots', JSON.stringify(scheduleAfter(cluster.spec.snapshots, undefined)));
-    asked.set('snapshots', JSON.stringify(scheduleAfter(cluster.spec.snapshots, body.snapshots)));
+    has.set('snapshots', JSON.stringify(changeSchedule(cluster.spec.snapshots, undefined)));
+    asked.set('snapshots', JSON.stringify(changeSchedule(cluster.spec.snapshots, body.snapshots)));
   }
   const seed = cluster.seed?.snapshot;
   if (
@@ -115,7 +119,7 @@ function formAgain(cluster: Cluster, body: FormBody, context: DecisionContext): 
 /**
  * A version that none of the hosts has is probably a mistake, and a cluster that waits for it can only be destroyed.
  */
-function objectionToVersion({ hosts, etcdVersion }: FormBody, input: PlannerInput): Reason | undefined {
+function checkVersionOffered({ hosts, etcdVersion }: FormBody, input: PlannerInput): Reason | undefined {
   if (etcdVersion === undefined) return undefined;
   const offers = hosts.map((host) => ({ host, versions: offeredVersions(host, input) ?? [] }));
   const mayHaveIt = ({ versions }: (typeof offers)[number]) =>
@@ -135,23 +139,24 @@ function form(name: string, body: FormBody, context: DecisionContext): Operation
       hint: 'Destroy or release one, or form it under another control plane.',
     });
   }
-  const spec = specOf(body, context);
-  const seated = addMembers(body, spec, context);
-  if (!seated.ok) return seated;
-  const lacking = body.awaitHosts ? undefined : objectionToVersion(body, context.input);
+  const spec = buildSpec(body, context);
+  const added = addMembers(body, spec, context);
+  if (!added.ok) return added;
+  const lacking = body.awaitHosts ? undefined : checkVersionOffered(body, context.input);
   const objection = checkSettings(body.set) ?? lacking;
   if (objection) return refuse(objection);
   const { snapshot } = context;
-  const restoring = body.fromSnapshot === undefined ? [] : foundersOf(name, body, snapshot, context.input);
+  const restoring =
+    body.fromSnapshot === undefined ? [] : chooseFounderVersions(name, body, snapshot, context.input);
   if ('code' in restoring) return refuse(restoring);
-  const rewinds = rewindsOn(restoring, body.acceptRewind, context.input);
+  const rewinds = checkRestoreTools(restoring, body.acceptRewind, context.input);
   if (typeof rewinds !== 'boolean') return rewinds;
   if (body.fromSnapshot !== undefined && !snapshot) return refuse(unknownSnapshot(name, body.fromSnapshot));
   return {
     ok: true,
     events: [
-      { type: 'cluster.requested', spec, seed: snapshot && seedOf(snapshot, rewinds) },
-      ...seated.events,
+      { type: 'cluster.requested', spec, seed: snapshot && buildSeed(snapshot, rewinds) },
+      ...added.events,
     ],
     warnings: rewinds ? [REWIND_WARNING] : [],
     goals: body.hosts.map((host) => ({ until: 'voter', host })),

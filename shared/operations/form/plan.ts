@@ -1,7 +1,7 @@
-import { peerUrlOf } from '../../contracts/address.ts';
+import { memberPeerUrl } from '../../contracts/address.ts';
 import type { Rule } from '../../domain/engine/rule.ts';
-import { isWanted, majorityOf, memberRef } from '../../domain/model/state.ts';
-import { clusterIdOf, founderIdOf } from '../../etcd/ids.ts';
+import { isWanted, memberRef, quorumSize } from '../../domain/model/state.ts';
+import { deriveClusterId, deriveFounderId } from '../../etcd/ids.ts';
 
 /**
  * Bootstraps the cluster, once, with every member whose address is known: all are told at once, online or not.
@@ -12,18 +12,18 @@ export const bootstrap: Rule = ({ cluster, input }) => {
   const wanted = cluster.members.filter(isWanted);
   const founders = wanted
     .filter(({ host, drain }) => !drain && !input.fleet.hosts.get(host)?.drained)
-    .flatMap((member) => (member.placement ? { member, peerUrl: peerUrlOf(member.placement) } : []))
+    .flatMap((member) => (member.placement ? { member, peerUrl: memberPeerUrl(member.placement) } : []))
     // A witness starts last, and so is the least likely to win the first election. The rest are in the order in which
     // etcd probes them, so that once the first one serves, no other founder's probe gets past it.
     .sort((a, b) => Number(a.member.witness) - Number(b.member.witness) || (a.peerUrl < b.peerUrl ? -1 : 1));
-  if (founders.length < majorityOf(wanted.length) || founders.every(({ member }) => member.witness))
+  if (founders.length < quorumSize(wanted.length) || founders.every(({ member }) => member.witness))
     return [];
 
   const listed = founders.map(({ member, peerUrl }) => ({
     ...memberRef(member),
     peerUrl,
-    memberId: founderIdOf(peerUrl, cluster.incarnation),
+    memberId: deriveFounderId(peerUrl, cluster.incarnation),
   }));
-  const clusterId = clusterIdOf(listed.map(({ memberId }) => memberId));
+  const clusterId = deriveClusterId(listed.map(({ memberId }) => memberId));
   return [{ type: 'cluster.bootstrapped', clusterId, founders: listed }];
 };

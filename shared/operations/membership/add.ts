@@ -38,17 +38,17 @@ export function add(
     if (leaving) kept.push(keep(leaving));
     else fresh.push(host);
   }
-  const seated = addMembers(
+  const added = addMembers(
     { ...body, hosts: fresh },
     cluster.spec,
     context,
     cluster.members.map(({ host }) => host),
   );
-  if (!seated.ok) return seated;
+  if (!added.ok) return added;
   const joining = body.hosts.filter((host) => !wantedMemberOn(cluster, host)?.hasVoted);
   return {
     ok: true,
-    events: [...kept, ...seated.events],
+    events: [...kept, ...added.events],
     goals: joining.map((host) => ({ until: 'voter', host })),
   };
 }

@@ -18,7 +18,7 @@ export const isKeepable = (member: Member): boolean =>
   !isWanted(member) && !member.removeSent && member.role === 'voter';
 
 /** Returns all members, departed or not, that the cluster's current incarnation has had on a host. */
-export const everOn = (cluster: Cluster, host: string): Member[] =>
+export const pastAndPresentMembers = (cluster: Cluster, host: string): Member[] =>
   [...cluster.departed, ...cluster.members].filter(
     (member) => member.host === host && member.clusterIncarnation === cluster.incarnation,
   );

@@ -32,10 +32,10 @@ function unrecordedChange(
 export const confirmMembership: Rule = (assessment) => {
   const { step } = assessment.cluster;
   for (const member of assessment.members) {
-    const news = unrecordedChange(member, assessment);
-    if (!news) continue;
+    const change = unrecordedChange(member, assessment);
+    if (!change) continue;
     const closes = step?.action.member === member.incarnation;
-    return closes ? [news, { type: 'step.closed', step: step.id, outcome: 'done' }] : [news];
+    return closes ? [change, { type: 'step.closed', step: step.id, outcome: 'done' }] : [change];
   }
   return [];
 };

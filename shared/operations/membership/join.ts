@@ -1,4 +1,4 @@
-import { peerUrlOf } from '../../contracts/address.ts';
+import { memberPeerUrl } from '../../contracts/address.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import { TIMING } from '../../contracts/timing.ts';
 import { describeAbsent } from '../../domain/engine/guard.ts';
@@ -6,14 +6,16 @@ import { blocked, type Hold, type NewId, type Rule, type StepRule, wait } from '
 import { matchesSentAdd } from '../../domain/health/assess.ts';
 import type { Membership, ObservedMember } from '../../domain/health/assessment.ts';
 import { allVoters, currentMembership } from '../../domain/health/membership.ts';
-import { isWanted, type Member, memberRef, predecessorOf } from '../../domain/model/state.ts';
+import { findPredecessor, isWanted, type Member, memberRef } from '../../domain/model/state.ts';
 import { unmanagedBlocksJoin } from '../../reasons/drift.ts';
 import { holdForMismatch } from '../repair/integrity.ts';
 import { deadVotersHint, voterInTheWay } from './reasons.ts';
 
 /** The members that are joining, except those that wait for their host's old member to leave. */
 export const joiningMembers = ({ members }: Membership): ObservedMember[] =>
-  members.filter((member) => isWanted(member) && member.role !== 'voter' && !predecessorOf(member, members));
+  members.filter(
+    (member) => isWanted(member) && member.role !== 'voter' && !findPredecessor(member, members),
+  );
 
 /** Returns the events that replace a member with a new one on the same host. */
 export const recreateMember = (
@@ -28,8 +30,8 @@ export const recreateMember = (
 /** etcd refuses to add even a learner while it has lost touch with a voter. */
 function checkJoin(joiner: ObservedMember, membership: Membership): Hold | undefined {
   const { cluster, members, unmanaged } = membership;
-  const [stranger] = unmanaged;
-  if (stranger) return blocked(unmanagedBlocksJoin(cluster, joiner.host, stranger));
+  const [unmanagedEntry] = unmanaged;
+  if (unmanagedEntry) return blocked(unmanagedBlocksJoin(cluster, joiner.host, unmanagedEntry));
   const absent = allVoters(membership).filter(({ state }) => state !== 'up');
   if (absent.length === 0) return undefined;
 
@@ -59,7 +61,7 @@ export const join: StepRule = (membership) => {
     checkJoin(next, membership) ?? {
       kind: 'add-learner',
       ...memberRef(next),
-      peerUrl: peerUrlOf(next.placement),
+      peerUrl: memberPeerUrl(next.placement),
     }
   );
 };
@@ -89,16 +91,16 @@ export const evictLearner: Rule = (assessment, newId) => {
  * was cancelled.
  */
 export const removeLateLearner: Rule = ({ cluster, unmanaged }, newId) => {
-  for (const stranger of unmanaged) {
+  for (const unmanagedEntry of unmanaged) {
     const origin = cluster.departed.find(
-      (departed) => departed.id === undefined && matchesSentAdd(departed, stranger),
+      (departed) => departed.id === undefined && matchesSentAdd(departed, unmanagedEntry),
     );
     if (!origin) continue;
     // It gets no placement, and so no assignment: there is nothing on the host to stop.
     const ref = { member: newId(), host: origin.host };
     return [
       { type: 'membership.wanted', ...ref, witness: false },
-      { type: 'membership.admitted', ...ref, memberId: stranger.id },
+      { type: 'membership.admitted', ...ref, memberId: unmanagedEntry.id },
       { type: 'membership.unwanted', ...ref },
     ];
   }

@@ -6,15 +6,15 @@ import { joiningMembers } from './join.ts';
 import { joinFirst } from './reasons.ts';
 
 export const removeAction = (
-  seat: Pick<ObservedMember, 'health' | 'because'> & Parameters<typeof memberRef>[0],
+  target: Pick<ObservedMember, 'health' | 'because'> & Parameters<typeof memberRef>[0],
 ): Action | undefined =>
-  seat.id === undefined
+  target.id === undefined
     ? undefined
     : {
         kind: 'remove',
-        ...memberRef(seat),
-        memberId: seat.id,
-        wasUp: seat.health === 'up' || seat.because === 'not-running',
+        ...memberRef(target),
+        memberId: target.id,
+        wasUp: target.health === 'up' || target.because === 'not-running',
       };
 
 /**
@@ -22,26 +22,26 @@ export const removeAction = (
  * data.
  */
 export const removeUnhealthy: StepRule = ({ members, mismatches }) => {
-  const differs = (seat: ObservedMember) =>
-    mismatches.some(({ member }) => member.incarnation === seat.incarnation);
-  const seat = members.find(
+  const differs = (target: ObservedMember) =>
+    mismatches.some(({ member }) => member.incarnation === target.incarnation);
+  const target = members.find(
     (it) =>
       !isWanted(it) &&
       (it.role === 'learner' || (it.role === 'voter' && (it.health === 'down' || it.drain || differs(it)))),
   );
-  return seat && removeAction(seat);
+  return target && removeAction(target);
 };
 
 /** Removes a working voter, but only after every join, so that the cluster is never smaller than it has to be. */
 export const leave: StepRule = (membership) => {
   const leaving = membership.members.filter((it) => !isWanted(it) && it.role === 'voter');
   // The leader goes last, so that it cannot hand over to a member that leaves after it.
-  const seat = leaving.find(({ id }) => id !== membership.leader) ?? leaving[0];
-  if (!seat) return undefined;
+  const target = leaving.find(({ id }) => id !== membership.leader) ?? leaving[0];
+  if (!target) return undefined;
   const joining = joiningMembers(membership).map(({ host }) => host);
   if (joining.length > 0)
     return wait(...leaving.map(({ host }) => joinFirst(membership.cluster, host, joining)));
-  const successor = membership.members.find((it) => isWanted(it) && it.host === seat.host);
+  const successor = membership.members.find((it) => isWanted(it) && it.host === target.host);
   if (successor && successor.presence !== 'online') return wait();
-  return removeAction(seat);
+  return removeAction(target);
 };

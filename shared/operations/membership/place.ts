@@ -2,25 +2,25 @@ import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Rule } from '../../domain/engine/rule.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import {
-  forgottenPortsAt,
   membersSharingAddress,
   overlap,
+  portNumbers,
   portPicker,
-  portsOf,
+  unloggedPorts,
 } from '../../domain/model/ports.ts';
 import {
   type Cluster,
+  findPredecessor,
   type Host,
   isWanted,
   type Member,
   memberRef,
-  predecessorOf,
 } from '../../domain/model/state.ts';
 
 function isPlaced({ placement, placedAtSeq = 0 }: Member, host: Host, input: PlannerInput): boolean {
   if (placement?.agent !== host.agent || placement.address !== host.address) return false;
   if (placement.clientPort < host.ports.first || placement.peerPort > host.ports.last) return false;
-  if (forgottenPortsAt(host, input).some((port) => portsOf(placement).includes(port))) return false;
+  if (unloggedPorts(host, input).some((port) => portNumbers(placement).includes(port))) return false;
   // Decisions on two clusters do not exclude each other, so both may have picked these ports. The first in the log
   // wins.
   return !membersSharingAddress(host, input).some(
@@ -34,7 +34,7 @@ export function unplaced(cluster: Cluster, input: PlannerInput): { member: Membe
   return cluster.members.flatMap((member) => {
     const host = input.fleet.hosts.get(member.host);
     const free = isWanted(member) && member.role === 'none' && !member.addSent;
-    const due = host && free && !predecessorOf(member, cluster.members) && !isPlaced(member, host, input);
+    const due = host && free && !findPredecessor(member, cluster.members) && !isPlaced(member, host, input);
     return due ? { member, host } : [];
   });
 }

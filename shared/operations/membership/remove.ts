@@ -5,7 +5,7 @@ import type { Goal } from '../../contracts/steps.ts';
 import type { OperationRequest } from '../../domain/engine/request.ts';
 import { type Cluster, isWanted, type Member, wantedMemberOn } from '../../domain/model/state.ts';
 import { defineOperation } from '../command-definition.ts';
-import { everOn, gone, isKeepable, keep, notAMember, unwant } from './changes.ts';
+import { gone, isKeepable, keep, notAMember, pastAndPresentMembers, unwant } from './changes.ts';
 import { replacementCancelled } from './reasons.ts';
 
 const RemoveBody = z.strictObject({ ...commonFields, hosts: Hosts });
@@ -16,12 +16,12 @@ type RemoveBody = z.output<typeof RemoveBody>;
  * cluster.
  */
 function cancelledRemovals(cluster: Cluster, hosts: string[]): Member[] {
-  const calledOff = (goal: Goal) =>
+  const isCancelled = (goal: Goal) =>
     goal.until === 'voter' &&
     hosts.includes(goal.host) &&
     wantedMemberOn(cluster, goal.host)?.role !== 'voter';
   const goals = cluster.open
-    .filter(({ kind, goals }) => kind === 'replace' && goals.some(calledOff))
+    .filter(({ kind, goals }) => kind === 'replace' && goals.some(isCancelled))
     .flatMap((it) => it.goals);
   return cluster.members.filter(
     (member) =>
@@ -34,8 +34,8 @@ function cancelledRemovals(cluster: Cluster, hosts: string[]): Member[] {
 
 function remove(cluster: Cluster, { hosts }: RemoveBody): OperationRequest | Refusal {
   // A host that has left already is no error, so that the command can be repeated.
-  const stranger = hosts.find((host) => everOn(cluster, host).length === 0);
-  if (stranger !== undefined) return notAMember(cluster, stranger);
+  const unknownHost = hosts.find((host) => pastAndPresentMembers(cluster, host).length === 0);
+  if (unknownHost !== undefined) return notAMember(cluster, unknownHost);
   const leaving = cluster.members.filter(({ host }) => hosts.includes(host));
   const staying = cancelledRemovals(cluster, hosts);
   return {

@@ -8,7 +8,7 @@ import { type Cluster, isWanted, type Member, wantedMemberOn } from '../../domai
 import { onlyVoter } from '../../reasons/membership.ts';
 import { defineOperation } from '../command-definition.ts';
 import { add } from './add.ts';
-import { everOn, gone, notAMember, unwant } from './changes.ts';
+import { gone, notAMember, pastAndPresentMembers, unwant } from './changes.ts';
 import { addMembers } from './new-members.ts';
 import { newHostIsVoter, newHostReplacesAnother, oldHostHasLeft } from './reasons.ts';
 
@@ -24,21 +24,21 @@ function rebuild(cluster: Cluster, member: Member, context: DecisionContext): Op
     return { ok: true, events: [], goals };
   if (member.role === 'voter' && cluster.members.filter(({ role }) => role === 'voter').length === 1)
     return refuse(onlyVoter(cluster.name, host));
-  const seated = addMembers(
+  const added = addMembers(
     { hosts: [host], witnesses: member.witness ? [host] : [], awaitHosts: false },
     cluster.spec,
     context,
     [host],
   );
-  if (!seated.ok) return seated;
+  if (!added.ok) return added;
   return isWanted(member)
-    ? { ok: true, events: [unwant(member), ...seated.events], goals: [gone(member), ...goals] }
-    : { ...seated, goals };
+    ? { ok: true, events: [unwant(member), ...added.events], goals: [gone(member), ...goals] }
+    : { ...added, goals };
 }
 
 function replace(cluster: Cluster, body: ReplaceBody, context: DecisionContext): OperationRequest | Refusal {
   const listed = cluster.members.find(({ host }) => host === body.old);
-  const old = wantedMemberOn(cluster, body.old) ?? listed ?? everOn(cluster, body.old).at(-1);
+  const old = wantedMemberOn(cluster, body.old) ?? listed ?? pastAndPresentMembers(cluster, body.old).at(-1);
   if (!old) return notAMember(cluster, body.old);
   const current = cluster.members.includes(old) && isWanted(old);
   if (listed && body.old === body.new) return rebuild(cluster, old, context);

@@ -1,4 +1,4 @@
-import { peerUrlOf } from '../../contracts/address.ts';
+import { memberPeerUrl } from '../../contracts/address.ts';
 import { guard } from '../../domain/engine/guard.ts';
 import type { Rule, StepRule } from '../../domain/engine/rule.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
@@ -8,7 +8,7 @@ import { type Member, memberRef } from '../../domain/model/state.ts';
 import { stepDownAction } from '../drain/plan.ts';
 
 /** Returns the address of a member's host, if it differs from the address that the member was given. */
-export function newAddressOf({ host, placement }: Member, { fleet }: PlannerInput): string | undefined {
+export function changedAddress({ host, placement }: Member, { fleet }: PlannerInput): string | undefined {
   const address = fleet.hosts.get(host)?.address;
   return placement && address !== placement.address ? address : undefined;
 }
@@ -21,7 +21,7 @@ export const canFollowHost = ({ role, hasStarted, own }: ObservedMember): boolea
   role === 'voter' && (hasStarted || own?.hasStarted === true);
 
 export const isMidMove = ({ role, placement, registeredUrl }: Member): boolean =>
-  role === 'voter' && placement !== undefined && registeredUrl !== peerUrlOf(placement);
+  role === 'voter' && placement !== undefined && registeredUrl !== memberPeerUrl(placement);
 
 /** A member that still serves on its old address has to be restarted, which needs the same care as a drain. */
 function canMove(member: ObservedMember, address: string, assessment: Assessment): boolean {
@@ -37,7 +37,7 @@ function canMove(member: ObservedMember, address: string, assessment: Assessment
  */
 export const followAddress: Rule = (assessment) => {
   for (const member of assessment.members) {
-    const address = newAddressOf(member, assessment.input);
+    const address = changedAddress(member, assessment.input);
     if (address !== undefined && canFollowHost(member) && canMove(member, address, assessment)) {
       return [{ type: 'membership.moved', ...memberRef(member), address }];
     }
@@ -52,6 +52,6 @@ export const updatePeer: StepRule = ({ members }) => {
     kind: 'update-peer',
     ...memberRef(member),
     memberId: member.id,
-    peerUrl: peerUrlOf(member.placement),
+    peerUrl: memberPeerUrl(member.placement),
   };
 };

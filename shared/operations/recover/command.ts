@@ -9,13 +9,13 @@ import { assess } from '../../domain/health/assess.ts';
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { findMismatches } from '../../domain/health/integrity.ts';
 import { redialSpreadMs } from '../../domain/model/redial.ts';
-import { type Cluster, isWanted, majorityOf, memberRef } from '../../domain/model/state.ts';
+import { type Cluster, isWanted, memberRef, quorumSize } from '../../domain/model/state.ts';
 import { compareVersions } from '../../etcd/releases.ts';
 import { notFormed, wrongIncarnation } from '../../reasons/clusters.ts';
 import { list } from '../../runtime/words.ts';
 import { defineOperation } from '../command-definition.ts';
 import { followOpenRestore, REWIND_WARNING, requestSuccessor, silentHosts } from '../restore/successor.ts';
-import { founderOn, salvageSource, versionWarnings } from '../restore/versions.ts';
+import { chooseFounderVersion, salvageSource, versionWarnings } from '../restore/versions.ts';
 import { orderSnapshot } from '../snapshot/order.ts';
 import { hasQuorum, noSurvivor } from './reasons.ts';
 
@@ -28,21 +28,21 @@ const RecoverBody = z.strictObject({
 type RecoverBody = z.output<typeof RecoverBody>;
 
 /** A read that fails during an election is no lost quorum, so a majority that had a quorum moments ago counts too. */
-function objectionByQuorum({ cluster: { name }, members }: Assessment): Reason | undefined {
+function checkQuorumLost({ cluster: { name }, members }: Assessment): Reason | undefined {
   const voters = members.filter(({ role }) => role === 'voter');
   const serving = voters.filter(({ own }) => own?.quorum).map(({ host }) => host);
   const electing =
-    voters.filter(({ health }) => health === 'up').length >= majorityOf(voters.length) &&
+    voters.filter(({ health }) => health === 'up').length >= quorumSize(voters.length) &&
     voters.some(({ own }) => (own?.contactAgeMs ?? Infinity) < TIMING.electionGraceMs);
   if (serving.length === 0 && !electing) return undefined;
   return hasQuorum(name, serving);
 }
 
 /** With TLS off, an agent of the first release mistakes a read that etcd's auth refuses for a lost quorum. */
-function objectionByOldAgents({ cluster, members, input }: Assessment): Reason | undefined {
+function checkOldAgents({ cluster, members, input }: Assessment): Reason | undefined {
   const voters = members.filter(({ role }) => role === 'voter');
   const up = voters.filter(({ health }) => health === 'up').map(({ host }) => host);
-  if (cluster.spec.pki || up.length < majorityOf(voters.length)) return undefined;
+  if (cluster.spec.pki || up.length < quorumSize(voters.length)) return undefined;
   const outdated = checkCapabilities('etcd-login', up, input);
   const doubt = `a majority of ${cluster.name} runs, and may only have etcd's auth on`;
   return outdated && { ...outdated, message: `${doubt}: ${outdated.message}` };
@@ -52,7 +52,7 @@ function objectionByOldAgents({ cluster, members, input }: Assessment): Reason |
  * In a large fleet, agents reconnect gradually after an outage. One that is still to come may have newer data, or a
  * quorum.
  */
-function objectionByAbsence({ cluster, members, input }: Assessment): Reason | undefined {
+function checkAgentsReturned({ cluster, members, input }: Assessment): Reason | undefined {
   const spreadMs = redialSpreadMs(input.fleet);
   const awaited = members.filter(({ role, presence }) => role === 'voter' && presence === 'unheard');
   if (spreadMs === 0 || awaited.length === 0) return undefined;
@@ -79,7 +79,7 @@ const isLearner = ({ own, role }: ObservedMember): boolean => own?.status?.learn
 
 const describe = ({ host, at }: Survivor): string => `${host} (term ${at.term}, entry ${at.index})`;
 
-function lossesOf(chosen: Survivor, survivors: Survivor[], { cluster, members }: Assessment): Reason {
+function warnOfLostWrites(chosen: Survivor, survivors: Survivor[], { cluster, members }: Assessment): Reason {
   const unseen = members.filter(
     ({ role, incarnation }) => role === 'voter' && !survivors.some((it) => it.incarnation === incarnation),
   );
@@ -111,7 +111,7 @@ function recover(cluster: Cluster, body: RecoverBody, context: DecisionContext):
 
   const assessment = assess(cluster, context.input);
   const objection =
-    objectionByQuorum(assessment) ?? objectionByOldAgents(assessment) ?? objectionByAbsence(assessment);
+    checkQuorumLost(assessment) ?? checkOldAgents(assessment) ?? checkAgentsReturned(assessment);
   if (objection) return refuse(objection);
   const { members } = assessment;
   // A recovery stops its survivor, so the survivor must not be running on deleted files. A member with wrong data is
@@ -135,7 +135,7 @@ function recover(cluster: Cluster, body: RecoverBody, context: DecisionContext):
   const isFit = ({ host, own }: ObservedMember) =>
     own !== undefined &&
     !context.input.fleet.hosts.get(host)?.drained &&
-    !('code' in founderOn(host, cluster, origin, context.input)) &&
+    !('code' in chooseFounderVersion(host, cluster, origin, context.input)) &&
     (own.stage !== 'blocked' || /^data-(lost|damaged)$/.test(own.reason?.code ?? ''));
   const fit = members.filter(
     (member) => isWanted(member) && member.role !== 'none' && !isLearner(member) && isFit(member),
@@ -152,7 +152,7 @@ function recover(cluster: Cluster, body: RecoverBody, context: DecisionContext):
     ],
     goals: [{ until: 'restored', task: requested.incarnation }],
     warnings: [
-      lossesOf(chosen, survivors, assessment),
+      warnOfLostWrites(chosen, survivors, assessment),
       ...silentHosts(cluster, [...silent]),
       ...versionWarnings(cluster, requested.founders),
       ...(requested.rewinds ? [REWIND_WARNING] : []),

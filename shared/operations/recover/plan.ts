@@ -2,14 +2,14 @@ import type { Reason } from '../../contracts/errors.ts';
 import type { Rule } from '../../domain/engine/rule.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import type { Cluster } from '../../domain/model/state.ts';
-import { callOff } from '../restore/call-off.ts';
+import { failRestore } from '../restore/call-off.ts';
 import { quorumIsBack, survivorIsLearner, survivorLostData } from './reasons.ts';
 
 /**
  * Cancels a recovery if the cluster has had a quorum since it was requested. An agent fetches a member list only after
  * a read through the quorum, and the list carries the generation that the agent held then.
  */
-export const yieldToQuorum: Rule = ({ cluster, observations }) => {
+export const cancelRecoveryOnQuorum: Rule = ({ cluster, observations }) => {
   const { name, successor } = cluster;
   if (!successor?.survivor) return [];
   const observed = observations.find(
@@ -17,14 +17,14 @@ export const yieldToQuorum: Rule = ({ cluster, observations }) => {
   );
   if (!observed) return [];
   const reason = quorumIsBack(name, observed.member.host);
-  return callOff(cluster, successor, reason);
+  return failRestore(cluster, successor, reason);
 };
 
 /** What etcd says when it is made to run alone on the data of a member that never heard of its own promotion. */
 const LEARNERS_DATA = 'removed all voters';
 
 /** Returns why a recovery can never get its seed: its survivor does not have a voter's data. */
-export function lossOfSurvivor({ name, orders }: Cluster, input: PlannerInput): Reason | undefined {
+export function checkSurvivor({ name, orders }: Cluster, input: PlannerInput): Reason | undefined {
   const host = orders.find(({ salvage }) => salvage)?.salvage?.host;
   const trouble = input.snapshotStatus(name)?.trouble;
   if (host === undefined || trouble?.host !== host) return undefined;

@@ -1,7 +1,7 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { Decision } from '../../contracts/events.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
-import { majorityOf } from '../../domain/model/state.ts';
+import { quorumSize } from '../../domain/model/state.ts';
 import { bytes } from '../../runtime/words.ts';
 
 /** etcd reserves two raft log files of 64 MB each, and grows its database in steps of 16 MiB. */
@@ -23,13 +23,13 @@ export function recoveryNeeds({ cluster, events }: Decision, input: PlannerInput
   const founders = events.find((event) => event.type === 'restore.requested')?.founders;
   if (!salvage || !founders) return undefined;
 
-  const diskOf = (host: string) => {
+  const hostDisk = (host: string) => {
     const agentStatus = input.host(host);
     const members = agentStatus.presence === 'online' ? agentStatus.report.members : [];
     return members.find((member) => member.cluster === cluster && member.position)?.position?.disk;
   };
-  const lackOn = (host: string, fileBytes: number, purpose: string): Reason[] => {
-    const [freeBytes, needed] = [diskOf(host)?.freeBytes ?? Infinity, fileBytes + WORKING_BYTES];
+  const checkDiskSpace = (host: string, fileBytes: number, purpose: string): Reason[] => {
+    const [freeBytes, needed] = [hostDisk(host)?.freeBytes ?? Infinity, fileBytes + WORKING_BYTES];
     if (freeBytes >= needed) return [];
     const message = `the disk under the data of ${cluster} on ${host} has ${bytes(freeBytes)} free, and ${purpose} needs ${bytes(needed)}`;
     return [
@@ -42,11 +42,11 @@ export function recoveryNeeds({ cluster, events }: Decision, input: PlannerInput
     ];
   };
 
-  const { dbBytes = 0, dataBytes = 0 } = diskOf(salvage.host) ?? {};
-  const [toCopy] = lackOn(salvage.host, dataBytes, 'a copy of that data');
+  const { dbBytes = 0, dataBytes = 0 } = hostDisk(salvage.host) ?? {};
+  const [toCopy] = checkDiskSpace(salvage.host, dataBytes, 'a copy of that data');
   // A host stores the snapshot as it arrives, and the restore tool's copy of it. A minority without room catches up
   // later.
-  const toRestore = founders.flatMap(({ host }) => lackOn(host, 2 * dbBytes, 'restoring that data'));
-  const canStart = founders.length - toRestore.length >= majorityOf(founders.length);
+  const toRestore = founders.flatMap(({ host }) => checkDiskSpace(host, 2 * dbBytes, 'restoring that data'));
+  const canStart = founders.length - toRestore.length >= quorumSize(founders.length);
   return { snapshotBytes: dbBytes, objection: toCopy ?? (canStart ? undefined : toRestore[0]) };
 }

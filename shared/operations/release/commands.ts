@@ -19,7 +19,7 @@ const ReleaseBody = z.strictObject({
 type ReleaseBody = z.output<typeof ReleaseBody>;
 
 /** The export must still describe the members after the release, so the cluster must be settled and unchanged. */
-function objectionToReleasing(
+function checkCanRelease(
   cluster: Cluster,
   { exportSeq, dryRun }: ReleaseBody,
   { input }: DecisionContext,
@@ -46,7 +46,7 @@ function objectionToReleasing(
 }
 
 function release(cluster: Cluster, body: ReleaseBody, context: DecisionContext): OperationRequest | Refusal {
-  const objection = cluster.released ? undefined : objectionToReleasing(cluster, body, context);
+  const objection = cluster.released ? undefined : checkCanRelease(cluster, body, context);
   if (objection) return refuse(objection);
   const members = cluster.released ? beingReleased(cluster) : cluster.members;
   return {

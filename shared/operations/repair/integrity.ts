@@ -15,7 +15,7 @@ const SAFETY_SNAPSHOT = 'safety-snapshot';
  * Returns why a member is to be rebuilt now although its etcd may be serving. A member with wrong data is rebuilt at
  * once. A member with deleted files is still useful, so it waits for a snapshot and for any earlier rebuild to end.
  */
-export function dueFlawOf(member: ObservedMember, assessment: Assessment): Reason | undefined {
+export function findDueFlaw(member: ObservedMember, assessment: Assessment): Reason | undefined {
   if (!isWanted(member) || member.drain) return undefined;
   const mismatch = findMismatches(assessment).find((it) => it.member === member);
   if (mismatch) return mismatch.majority.length > 0 ? dataDiffers(mismatch) : undefined;
@@ -50,9 +50,11 @@ function awaitsSafetySnapshot({ cluster, members, input }: Assessment): boolean 
  * Holds back joins: a new member copies the leader's data, right or wrong, and could give the wrong data a majority.
  */
 export function holdForMismatch({ cluster, members, mismatches }: Membership): Hold | undefined {
-  const isSeated = (member: ObservedMember) =>
+  const isStillMember = (member: ObservedMember) =>
     members.some(({ incarnation }) => incarnation === member.incarnation);
-  const standing = mismatches.filter(({ member, others }) => isSeated(member) && others.some(isSeated));
+  const standing = mismatches.filter(
+    ({ member, others }) => isStillMember(member) && others.some(isStillMember),
+  );
   if (standing.length === 0) return undefined;
   const disputes = dataDisputed(cluster, standing);
   return disputes.length > 0 ? blocked(...disputes) : wait(...standing.map(dataDiffers));

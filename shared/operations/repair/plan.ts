@@ -9,17 +9,17 @@ import { quorumStatus } from '../../domain/health/verdict.ts';
 import { allOperations, isWanted, memberRef } from '../../domain/model/state.ts';
 import { recreateMember } from '../membership/join.ts';
 import { removeAction } from '../membership/leave.ts';
-import { canFollowHost, isMidMove, newAddressOf } from '../readdress/plan.ts';
-import { dueFlawOf } from './integrity.ts';
+import { canFollowHost, changedAddress, isMidMove } from '../readdress/plan.ts';
+import { findDueFlaw } from './integrity.ts';
 import { needsRecovery, onlyVoterFlawed, quorumUnknown, repairsLimited } from './reasons.ts';
 
 /** Returns why a member can never run again under its id. Only its own agent can know, so silence starts no repair. */
-function damageOf(member: ObservedMember, { input }: Assessment): Reason | undefined {
+function findDamage(member: ObservedMember, { input }: Assessment): Reason | undefined {
   const { own, host } = member;
   if (!own || member.drain || (member.role === 'none' && !member.addSent)) return undefined;
   if (own.reason?.code === 'data-lost' || own.reason?.code === 'data-damaged') return own.reason;
   // Updating a learner's peer URL would make it a voter, and a founder's id is derived from its first URL.
-  const address = newAddressOf(member, input);
+  const address = changedAddress(member, input);
   if (address === undefined || canFollowHost(member) || (member.role === 'voter' && own.process))
     return undefined;
   return {
@@ -38,7 +38,7 @@ function checkRebuildOfStopped(member: ObservedMember, assessment: Assessment): 
   if (quorum === 'unknown') return quorumUnknown(cluster.name, host);
   if (quorum === 'lost' || (removal && guard(removal, currentMembership(assessment))))
     return needsRecovery(cluster.name, host, isWanted(member), ours.length);
-  return limitReached(member, assessment, TIMING.repairs.most);
+  return checkRepairLimit(member, assessment, TIMING.repairs.most);
 }
 
 /** Returns why a member whose etcd may still be serving cannot be spared for a rebuild. */
@@ -50,10 +50,12 @@ function checkRebuildOfRunning(member: ObservedMember, assessment: Assessment): 
   const removal = removeAction(member);
   // One mistake can delete the files of every member, and the limit must allow each of them to be rebuilt.
   const most = Math.max(TIMING.repairs.most, voters);
-  return (removal && guard(removal, currentMembership(assessment))) ?? limitReached(member, assessment, most);
+  return (
+    (removal && guard(removal, currentMembership(assessment))) ?? checkRepairLimit(member, assessment, most)
+  );
 }
 
-function limitReached(
+function checkRepairLimit(
   member: ObservedMember,
   { cluster, input }: Assessment,
   most: number,
@@ -69,10 +71,10 @@ function limitReached(
 }
 
 /** Returns what keeps the cluster from repairing itself. */
-export function obstaclesToRepair(assessment: Assessment): Reason[] {
+export function repairObstacles(assessment: Assessment): Reason[] {
   const reasons = assessment.members.flatMap((member) => {
-    if (damageOf(member, assessment)) return checkRebuildOfStopped(member, assessment) ?? [];
-    return (dueFlawOf(member, assessment) && checkRebuildOfRunning(member, assessment)) ?? [];
+    if (findDamage(member, assessment)) return checkRebuildOfStopped(member, assessment) ?? [];
+    return (findDueFlaw(member, assessment) && checkRebuildOfRunning(member, assessment)) ?? [];
   });
   // With no quorum there is no member list, so a removal that took effect is known only to the member itself.
   const voters = assessment.members.filter(
@@ -102,7 +104,7 @@ function rebuild(member: ObservedMember, cause: Reason, newId: NewId): ClusterEv
 /** Rebuilds one damaged member under a new id. It waits while another member is being removed or is catching up. */
 export const repair: Rule = (assessment, newId) => {
   for (const member of assessment.members) {
-    const cause = damageOf(member, assessment);
+    const cause = findDamage(member, assessment);
     if (!cause || !isWanted(member) || checkRebuildOfStopped(member, assessment)) continue;
     const busy = assessment.members.some(
       (other) =>
@@ -118,7 +120,7 @@ export const repair: Rule = (assessment, newId) => {
 /** Rebuilds a member that serves, but from wrong data or from deleted files. */
 export const repairFlawed: Rule = (assessment, newId) => {
   for (const member of assessment.members) {
-    const cause = dueFlawOf(member, assessment);
+    const cause = findDueFlaw(member, assessment);
     if (cause && !checkRebuildOfRunning(member, assessment)) return rebuild(member, cause, newId);
   }
   return [];

@@ -7,7 +7,7 @@ import { SettingsInput } from '../../contracts/settings.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { checkRolloutMembers, followOpenRollout, startRollout } from '../../domain/engine/rollout/start.ts';
 import { assess } from '../../domain/health/assess.ts';
-import { type Cluster, tuningOf } from '../../domain/model/state.ts';
+import { type Cluster, pickTuning } from '../../domain/model/state.ts';
 import { checkSettings } from '../../etcd/unsafe-settings.ts';
 import { listKnown } from '../../reasons/known-names.ts';
 import { defineOperation } from '../command-definition.ts';
@@ -32,14 +32,14 @@ function restart(cluster: Cluster, body: RestartBody, context: DecisionContext):
   const entries = Object.entries({ ...has, ...body.set }).filter(([flag]) => !unset.includes(flag));
   if (entries.length > LIMITS.settings)
     return invalid(`set: that would make ${entries.length} settings, and the limit is ${LIMITS.settings}`);
-  const stranger = unset.find((flag) => !Object.hasOwn(has, flag));
-  if (stranger !== undefined)
-    return invalid(`unset: ${quote(stranger)} is not set (${listKnown('setting', Object.keys(has))})`);
+  const notSet = unset.find((flag) => !Object.hasOwn(has, flag));
+  if (notSet !== undefined)
+    return invalid(`unset: ${quote(notSet)} is not set (${listKnown('setting', Object.keys(has))})`);
   const unsafe = checkSettings(body.set, has);
   if (unsafe) return refuse(unsafe);
 
   const tuning = {
-    ...tuningOf(cluster.spec),
+    ...pickTuning(cluster.spec),
     settings: Object.fromEntries(entries.sort(([a], [b]) => (a < b ? -1 : 1))),
     metricsPort: (body.metricsPort ?? cluster.spec.metricsPort) || undefined,
   };

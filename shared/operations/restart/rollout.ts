@@ -11,11 +11,11 @@ import {
 import type { Assessment, ObservedMember } from '../../domain/health/assessment.ts';
 import { quorumStatus } from '../../domain/health/verdict.ts';
 import type { RolloutState } from '../../domain/model/state.ts';
-import { sameSettings, versionKeptBy } from '../../domain/model/state.ts';
+import { assignedVersion, sameSettings } from '../../domain/model/state.ts';
 
 export function restartAction(member: ObservedMember, rollout: RolloutState): Action {
   const { id, tuning, version } = rollout;
-  const etcdVersion = version ?? member.launch?.etcdVersion ?? versionKeptBy(member, tuning.etcdVersion);
+  const etcdVersion = version ?? member.launch?.etcdVersion ?? assignedVersion(member, tuning.etcdVersion);
   return { kind: 'restart', ...interruptionFields(member, rollout), launch: { ...tuning, id, etcdVersion } };
 }
 

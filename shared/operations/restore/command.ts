@@ -6,11 +6,11 @@ import { type Snapshot, unknownSnapshot } from '../../contracts/snapshots.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { assess } from '../../domain/health/assess.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
-import { type Cluster, majorityOf, wantedHosts } from '../../domain/model/state.ts';
+import { type Cluster, quorumSize, wantedHosts } from '../../domain/model/state.ts';
 import { wrongIncarnation } from '../../reasons/clusters.ts';
 import { are } from '../../runtime/words.ts';
 import { defineOperation } from '../command-definition.ts';
-import { seedOf } from './seed.ts';
+import { buildSeed } from './seed.ts';
 import { followOpenRestore, isOnHosts, REWIND_WARNING, requestSuccessor, silentHosts } from './successor.ts';
 import { snapshotSource, versionWarnings } from './versions.ts';
 
@@ -56,7 +56,7 @@ function restore(cluster: Cluster, body: RestoreBody, context: DecisionContext):
   const requested = requestSuccessor(hosts, cluster, snapshotSource(snapshot), body.acceptRewind, context);
   if ('error' in requested) return requested;
   const silent = hosts.filter((host) => input.host(host).presence !== 'online');
-  if (hosts.length - silent.length < majorityOf(hosts.length)) {
+  if (hosts.length - silent.length < quorumSize(hosts.length)) {
     return refuse({
       code: 'agent-silent',
       host: silent[0],
@@ -74,7 +74,7 @@ function restore(cluster: Cluster, body: RestoreBody, context: DecisionContext):
     ok: true,
     events: [
       requested,
-      { type: 'restore.seeded', seed: seedOf(snapshot, requested.rewinds, assess(cluster, input)) },
+      { type: 'restore.seeded', seed: buildSeed(snapshot, requested.rewinds, assess(cluster, input)) },
     ],
     goals: [{ until: 'restored', task: requested.incarnation }],
     warnings: [

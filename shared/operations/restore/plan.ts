@@ -3,10 +3,10 @@ import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Rule } from '../../domain/engine/rule.ts';
 import type { Assessment } from '../../domain/health/assessment.ts';
 import { freshObservation } from '../../domain/health/evidence.ts';
-import { majorityOf, memberRef, type Successor } from '../../domain/model/state.ts';
+import { memberRef, quorumSize, type Successor } from '../../domain/model/state.ts';
 import { list } from '../../runtime/words.ts';
-import { lossOfSurvivor } from '../recover/plan.ts';
-import { callOff } from './call-off.ts';
+import { checkSurvivor } from '../recover/plan.ts';
+import { failRestore } from './call-off.ts';
 import { supersededByRestore } from './reasons.ts';
 
 /** A founder's id is tied to one machine at one address, so these faults never clear. */
@@ -19,20 +19,20 @@ const NEVER_READY = new Set(['address-changed', 'data-lost']);
 export const giveUpRestore: Rule = ({ cluster, input }) => {
   const { name, successor } = cluster;
   if (!successor) return [];
-  const loss = lossOfSurvivor(cluster, input);
-  if (loss) return callOff(cluster, successor, loss);
+  const loss = checkSurvivor(cluster, input);
+  if (loss) return failRestore(cluster, successor, loss);
   const { members, survivor } = successor;
   const changed = members
     .filter((member) => NEVER_READY.has(freshObservation(member, input)?.observation.reason?.code ?? ''))
     .map(({ host }) => host);
-  if (members.length - changed.length >= majorityOf(members.length)) return [];
+  if (members.length - changed.length >= quorumSize(members.length)) return [];
   const reason: Reason = {
     code: 'hosts-changed',
     host: changed[0],
     message: `the ${survivor ? 'recovery' : 'restore'} of ${name} is called off: it was planned for another machine or address than ${list(changed)} now ${changed.length === 1 ? 'has' : 'have'}`,
     hint: 'The old members and their data are as they were. Run it again.',
   };
-  return callOff(cluster, successor, reason);
+  return failRestore(cluster, successor, reason);
 };
 
 /** A host that is silent, blocked or drained is not waited for, so long as a majority can start without it. */
@@ -44,7 +44,7 @@ function isPrepared({ members, bootstrap }: Successor, { input }: Assessment): b
     return own?.stage === 'blocked' || input.host(member.host).presence === 'silent' ? 'absent' : 'busy';
   });
   const ready = states.filter((state) => state === 'ready').length;
-  return bootstrap.seed !== undefined && ready >= majorityOf(members.length) && !states.includes('busy');
+  return bootstrap.seed !== undefined && ready >= quorumSize(members.length) && !states.includes('busy');
 }
 
 /** Ends the old cluster, once the hosts hold the new one's data. Up to here, a restore can be cancelled. */

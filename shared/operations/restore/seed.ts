@@ -8,7 +8,7 @@ const REVISION_LEAP = 1_000_000_000;
  * Returns the highest revision that a cluster is known to have had. Its own seed counts too, because the same snapshot
  * and the same leap would give the same revisions twice.
  */
-export const reachedBy = ({ cluster: { name, seed }, observations, input }: Assessment): number =>
+export const highestRevision = ({ cluster: { name, seed }, observations, input }: Assessment): number =>
   Math.max(
     seed ? (seed.snapshot.revision ?? 0) + seed.bump : 0,
     input.snapshotStatus(name)?.latest?.revision ?? 0,
@@ -16,8 +16,8 @@ export const reachedBy = ({ cluster: { name, seed }, observations, input }: Asse
   );
 
 /** Returns the seed for a restore. It raises the revision past all that clients can have seen, unless it `rewinds`. */
-export function seedOf(snapshot: Snapshot, rewinds: boolean, predecessor?: Assessment): Seed {
+export function buildSeed(snapshot: Snapshot, rewinds: boolean, predecessor?: Assessment): Seed {
   if (rewinds) return { snapshot, bump: 0 };
-  const reached = predecessor ? reachedBy(predecessor) : 0;
+  const reached = predecessor ? highestRevision(predecessor) : 0;
   return { snapshot, bump: REVISION_LEAP + Math.max(0, reached - (snapshot.revision ?? 0)) };
 }

@@ -1,17 +1,17 @@
-import { peerUrlOf } from '../../contracts/address.ts';
+import { memberPeerUrl } from '../../contracts/address.ts';
 import { type Reason, type Refusal, refuse } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
-import { oldestVersionOf } from '../../domain/engine/assignments.ts';
+import { oldestVersion } from '../../domain/engine/assignments.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
 import { unknownHosts } from '../../domain/engine/unknown-names.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
 import { noFreePorts, portPicker } from '../../domain/model/ports.ts';
-import { type Cluster, majorityOf, type Successor, wantedMemberOn } from '../../domain/model/state.ts';
-import { clusterIdOf, founderIdOf } from '../../etcd/ids.ts';
+import { type Cluster, quorumSize, type Successor, wantedMemberOn } from '../../domain/model/state.ts';
+import { deriveClusterId, deriveFounderId } from '../../etcd/ids.ts';
 import { hostDrained } from '../../reasons/hosts.ts';
 import { are } from '../../runtime/words.ts';
-import { rewindsOn } from './tools.ts';
-import { type DataSource, founderOn, versionNamed, withSubstitute } from './versions.ts';
+import { checkRestoreTools } from './tools.ts';
+import { chooseFounderVersion, type DataSource, successorSpecVersion, withSubstitute } from './versions.ts';
 
 type Requested = ClusterEvent & { type: 'restore.requested' };
 
@@ -45,12 +45,12 @@ export function requestSuccessor(
       old?.placement && old.placement.clientPort >= ports.first && old.placement.peerPort <= ports.last;
     const placement = stays && old.placement ? { ...old.placement, agent, address } : pick(host);
     if (!placement) return refuse(noFreePorts(host));
-    const founder = founderOn(name, cluster, origin, input);
+    const founder = chooseFounderVersion(name, cluster, origin, input);
     if ('code' in founder) return refuse(founder);
     chosen.push({
       member: newId(),
       host: name,
-      memberId: founderIdOf(peerUrlOf(placement), incarnation),
+      memberId: deriveFounderId(memberPeerUrl(placement), incarnation),
       // A cluster needs an endpoint, even if only its witness is left.
       witness: isWitness(name) && !hosts.every(isWitness),
       placement,
@@ -58,13 +58,13 @@ export function requestSuccessor(
     });
   }
   const founders = withSubstitute(chosen, origin, cluster, input);
-  spec.etcdVersion = versionNamed(cluster, founders);
+  spec.etcdVersion = successorSpecVersion(cluster, founders);
   // A host that has yet to get its etcd will run the cluster's.
-  const usual = spec.etcdVersion ?? oldestVersionOf(cluster);
+  const usual = spec.etcdVersion ?? oldestVersion(cluster);
   const restoring = founders.map(({ host, version = usual }) => ({ host, version }));
-  const rewinds = rewindsOn(restoring, acceptRewind, input);
+  const rewinds = checkRestoreTools(restoring, acceptRewind, input);
   if (typeof rewinds !== 'boolean') return rewinds;
-  const clusterId = clusterIdOf(founders.map(({ memberId }) => memberId));
+  const clusterId = deriveClusterId(founders.map(({ memberId }) => memberId));
   return { type: 'restore.requested', incarnation, spec, clusterId, founders, rewinds };
 }
 
@@ -79,7 +79,7 @@ export function followOpenRestore(
 ): OperationRequest | undefined {
   const { incarnation, members, rewinds } = successor;
   const founders = members.map(({ host, launch }) => ({ host, version: launch?.etcdVersion }));
-  const differs = rewinds ? !acceptRewind : rewindsOn(founders, acceptRewind, input) === true;
+  const differs = rewinds ? !acceptRewind : checkRestoreTools(founders, acceptRewind, input) === true;
   return differs ? undefined : { ok: true, events: [], goals: [{ until: 'restored', task: incarnation }] };
 }
 
@@ -87,7 +87,7 @@ export function followOpenRestore(
 export function silentHosts({ name, members }: Cluster, hosts: string[]): Reason[] {
   if (hosts.length === 0) return [];
   const voters = members.filter(({ role }) => role === 'voter');
-  const majority = voters.filter(({ host }) => hosts.includes(host)).length >= majorityOf(voters.length);
+  const majority = voters.filter(({ host }) => hosts.includes(host)).length >= quorumSize(voters.length);
   return [
     {
       code: 'old-members-may-run',

@@ -3,7 +3,7 @@ import type { Report } from '../../contracts/report.ts';
 import type { RestoreTool } from '../../contracts/snapshots.ts';
 import { checkCapabilities } from '../../domain/engine/capabilities.ts';
 import type { PlannerInput } from '../../domain/model/planner-input.ts';
-import { installToolFor } from '../../etcd/choose-version.ts';
+import { installToolHint } from '../../etcd/choose-version.ts';
 import { toolSuits } from '../../etcd/releases.ts';
 import { list } from '../../runtime/words.ts';
 
@@ -16,26 +16,26 @@ export interface Restoring {
 /** An agent of the first release reports only what its best tool can do. That tool may be as old as this. */
 const OLDEST_TOOL = '3.4';
 
-function toolsIn({ restoreTools, restoreTool = 'bumping' }: Report): RestoreTool[] {
+function reportedTools({ restoreTools, restoreTool = 'bumping' }: Report): RestoreTool[] {
   if (restoreTools) return restoreTools;
   return restoreTool === 'none' ? [] : [{ version: OLDEST_TOOL, bumps: restoreTool === 'bumping' }];
 }
 
 /** Checks the hosts' restore tools. Returns whether the revision has to stay as it is in the snapshot, or a refusal. */
-export function rewindsOn(
+export function checkRestoreTools(
   founders: Restoring[],
   acceptRewind: boolean,
   input: PlannerInput,
 ): boolean | Refusal {
   const choosy = founders.filter(({ version }) => version && !toolSuits(OLDEST_TOOL, version));
-  const hostsOf = (some: Restoring[]) => some.map(({ host }) => host);
-  const outdated = checkCapabilities('match-restore-tools', hostsOf(choosy), input);
+  const hostNames = (some: Restoring[]) => some.map(({ host }) => host);
+  const outdated = checkCapabilities('match-restore-tools', hostNames(choosy), input);
   if (outdated) return refuse(outdated);
 
   const equipped = founders.flatMap(({ host, version }) => {
     const agentStatus = input.host(host);
     if (agentStatus.presence !== 'online') return [];
-    const tools = toolsIn(agentStatus.report);
+    const tools = reportedTools(agentStatus.report);
     return { host, version, tools, suited: tools.filter((it) => !version || toolSuits(it.version, version)) };
   });
   const unequipped = equipped.filter(({ suited }) => suited.length === 0);
@@ -49,8 +49,8 @@ export function rewindsOn(
     return refuse({
       code: 'restore-tool-missing',
       host: first.host,
-      message: `no snapshot can be restored on ${list(hostsOf(unequipped))}: ${lacks.join('; ')}`,
-      hint: installToolFor(first.version),
+      message: `no snapshot can be restored on ${list(hostNames(unequipped))}: ${lacks.join('; ')}`,
+      hint: installToolHint(first.version),
     });
   }
   const plain = equipped.filter(({ suited }) => !suited.some(({ bumps }) => bumps));
@@ -58,7 +58,7 @@ export function rewindsOn(
   return refuse({
     code: 'revision-would-rewind',
     host: plain[0].host,
-    message: `the etcd tools on ${list(hostsOf(plain))} cannot raise the revision, so it would go back, and watchers would miss changes with no error`,
-    hint: `${installToolFor(plain[0].version)} Or pass --accept-rewind, and restart every client afterwards.`,
+    message: `the etcd tools on ${list(hostNames(plain))} cannot raise the revision, so it would go back, and watchers would miss changes with no error`,
+    hint: `${installToolHint(plain[0].version)} Or pass --accept-rewind, and restart every client afterwards.`,
   });
 }

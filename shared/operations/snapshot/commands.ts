@@ -4,7 +4,7 @@ import { type Refusal, refuse } from '../../contracts/errors.ts';
 import { LIMITS } from '../../contracts/limits.ts';
 import { ScheduleChange } from '../../contracts/snapshots.ts';
 import type { DecisionContext, OperationRequest } from '../../domain/engine/request.ts';
-import { scheduleAfter } from '../../domain/model/snapshot-schedule.ts';
+import { changeSchedule } from '../../domain/model/snapshot-schedule.ts';
 import type { Cluster } from '../../domain/model/state.ts';
 import { notFormed } from '../../reasons/clusters.ts';
 import { defineOperation } from '../command-definition.ts';
@@ -23,8 +23,8 @@ function saveSnapshot(cluster: Cluster, context: DecisionContext): OperationRequ
 }
 
 function setSchedule({ spec }: Cluster, body: SnapshotScheduleBody): OperationRequest {
-  const schedule = scheduleAfter(spec.snapshots, body);
-  const same = JSON.stringify(schedule) === JSON.stringify(scheduleAfter(spec.snapshots, undefined));
+  const schedule = changeSchedule(spec.snapshots, body);
+  const same = JSON.stringify(schedule) === JSON.stringify(changeSchedule(spec.snapshots, undefined));
   return { ok: true, events: same ? [] : [{ type: 'snapshot.scheduled', schedule }], goals: [] };
 }
 

@@ -1,6 +1,6 @@
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Rule } from '../../domain/engine/rule.ts';
-import { reachedBy, seedOf } from '../restore/seed.ts';
+import { buildSeed, highestRevision } from '../restore/seed.ts';
 
 /** Records an ordered snapshot once a server has stored it. A salvaged snapshot becomes the seed of its recovery. */
 export const recordSnapshot: Rule = (assessment) => {
@@ -11,8 +11,11 @@ export const recordSnapshot: Rule = (assessment) => {
     const saved: ClusterEvent = { type: 'snapshot.saved', snapshot };
     if (!order.salvage || !cluster.successor) return [saved];
     // A salvaged snapshot is the cluster's own data, so its revision is about the highest that has been seen.
-    const salvaged = { ...snapshot, revision: snapshot.revision ?? reachedBy(assessment) };
-    return [saved, { type: 'restore.seeded', seed: seedOf(salvaged, cluster.successor.rewinds, assessment) }];
+    const salvaged = { ...snapshot, revision: snapshot.revision ?? highestRevision(assessment) };
+    return [
+      saved,
+      { type: 'restore.seeded', seed: buildSeed(salvaged, cluster.successor.rewinds, assessment) },
+    ];
   }
   return [];
 };

@@ -7,12 +7,12 @@ import type { DecisionContext, OperationRequest } from '../../domain/engine/requ
 import { checkRolloutMembers, followOpenRollout, startRollout } from '../../domain/engine/rollout/start.ts';
 import { assess } from '../../domain/health/assess.ts';
 import type { Assessment } from '../../domain/health/assessment.ts';
-import { type Cluster, isWanted, staysOnVersion, tuningOf } from '../../domain/model/state.ts';
-import { isVersion, minorOf } from '../../etcd/version.ts';
+import { type Cluster, isWanted, pickTuning, staysOnVersion } from '../../domain/model/state.ts';
+import { isVersion, minorVersion } from '../../etcd/version.ts';
 import { defineOperation } from '../command-definition.ts';
 import { orderSnapshot } from '../snapshot/order.ts';
 import { downgradeNeedsAllUp } from './reasons.ts';
-import { type Direction, versionFor } from './target-version.ts';
+import { chooseTargetVersion, type Direction } from './target-version.ts';
 
 const UpgradeBody = z.strictObject({ ...commonFields, to: EtcdVersion, allowDowntime: AllowDowntime });
 type UpgradeBody = z.output<typeof UpgradeBody>;
@@ -20,7 +20,7 @@ type UpgradeBody = z.output<typeof UpgradeBody>;
 /** Makes the checks that a change of minor version needs, beyond those of any rollout. */
 function checkMinorChange(kind: Direction, version: string, assessment: Assessment): Reason | undefined {
   const { cluster, members, input } = assessment;
-  const moving = members.filter((it) => it.version && minorOf(it.version) !== minorOf(version));
+  const moving = members.filter((it) => it.version && minorVersion(it.version) !== minorVersion(version));
   const outdated = checkCapabilities(
     'change-minor-version',
     moving.map(({ host }) => host),
@@ -40,11 +40,11 @@ function changeVersion(
   context: DecisionContext,
 ): OperationRequest | Refusal {
   const { to, allowDowntime } = body;
-  const tuning = { ...tuningOf(cluster.spec), etcdVersion: to };
+  const tuning = { ...pickTuning(cluster.spec), etcdVersion: to };
   const assessment = assess(cluster, context.input);
   const rolling = followOpenRollout(assessment, { kind, tuning, allowDowntime });
   if (rolling) return rolling;
-  const version = checkRolloutMembers(assessment) ?? versionFor(kind, to, assessment);
+  const version = checkRolloutMembers(assessment) ?? chooseTargetVersion(kind, to, assessment);
   if (typeof version !== 'string') return refuse(version);
   const objection = checkMinorChange(kind, version, assessment);
   if (objection) return refuse(objection);

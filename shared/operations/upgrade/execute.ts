@@ -1,7 +1,7 @@
 import type { Assignment } from '../../contracts/assignment.ts';
 import { type Endpoint, EtcdError, orError, type Versions } from '../../etcd/client.ts';
 import { changesAuth } from '../../etcd/releases.ts';
-import { minorOf } from '../../etcd/version.ts';
+import { minorVersion } from '../../etcd/version.ts';
 import type { Attempt, CallContext, Execute, StepContext } from '../../execution/context.ts';
 import { peerEndpoints } from '../../execution/endpoints.ts';
 import { waitForOwnEtcd } from '../../execution/errors.ts';
@@ -16,7 +16,7 @@ export const V2_DATA_HINT =
 
 const DONE: Attempt = { state: 'done' };
 
-const minorsIn = ({ cluster, storage }: Versions): number[] => [cluster ?? [], storage ?? []].flat();
+const dataMinors = ({ cluster, storage }: Versions): number[] => [cluster ?? [], storage ?? []].flat();
 
 const SET_SOON =
   'etcd sets it within seconds once its leader reaches every member. If this lasts, bring back or remove the member that is down.';
@@ -55,14 +55,14 @@ async function askEveryVersion(self: Endpoint, { etcd, assignment }: CallContext
 async function wouldMixAuth(self: Endpoint, version: string, context: CallContext): Promise<boolean> {
   if (!changesAuth(version) || context.assignment.peers.length < 2) return false;
   const { members } = await askEveryVersion(self, context);
-  if (members.some(({ server }) => server === minorOf(version))) return false;
+  if (members.some(({ server }) => server === minorVersion(version))) return false;
   return (await context.etcd.checkLogin(self, NOBODY)) !== 'auth-off';
 }
 
 async function lowerClusterVersion(self: Endpoint, minor: number, context: CallContext): Promise<Attempt> {
   const { etcd, stillOpen } = context;
   const { members, allAnswer } = await askEveryVersion(self, context);
-  const ahead = members.filter((member) => minorsIn(member).some((it) => it > minor));
+  const ahead = members.filter((member) => dataMinors(member).some((it) => it > minor));
   // Nothing raises the cluster's version again while a member runs the older one, or does not answer.
   const isHeld = !allAnswer || members.some(({ server }) => server <= minor);
   if (ahead.length === 0 && isHeld) return DONE;
@@ -115,10 +115,10 @@ export async function prepareForVersion(
 ): Promise<Attempt> {
   const running = await orError(context.etcd.versions(self));
   if (running instanceof EtcdError) return DONE;
-  const minor = minorOf(version);
+  const minor = minorVersion(version);
   if (minor < running.server) return lowerClusterVersion(self, minor, context);
   if (await wouldMixAuth(self, version, context)) return authOn(self.host, version, context.assignment);
-  const behind = minorsIn(running).find((it) => it < minor - 1);
+  const behind = dataMinors(running).find((it) => it < minor - 1);
   if (behind === undefined) return passOldEntries(self, version, context);
   const message = `${self.host} goes to etcd ${version} once etcd has raised the cluster's version from 3.${behind} to 3.${minor - 1}`;
   return awaitVersion(self.host, message);

@@ -5,7 +5,7 @@ import type { Assessment, ObservedMember } from '../../domain/health/assessment.
 import { offeredVersions } from '../../domain/model/planner-input.ts';
 import { memberRef } from '../../domain/model/state.ts';
 import { compareVersions } from '../../etcd/releases.ts';
-import { minorOf } from '../../etcd/version.ts';
+import { minorVersion } from '../../etcd/version.ts';
 import { joiningMembers } from '../membership/join.ts';
 
 /**
@@ -30,13 +30,13 @@ export const confirmDowngradeCancelled: Rule = ({ cluster: { step }, members }) 
     : [];
 
 /** Returns the release of the next minor version that a member has run, or else the newest that its host has. */
-function newerVersionFor(
+function findNewerVersion(
   { host, version }: ObservedMember,
   refused: string,
   { input }: Assessment,
 ): string | undefined {
   const offered = offeredVersions(host, input)?.toSorted(compareVersions) ?? [];
-  return [...offered, version ?? refused].findLast((it) => minorOf(it) === minorOf(refused) + 1);
+  return [...offered, version ?? refused].findLast((it) => minorVersion(it) === minorVersion(refused) + 1);
 }
 
 /**
@@ -48,7 +48,7 @@ export const returnToNewer: Rule = (assessment, newId) =>
   assessment.members.flatMap((member): ClusterEvent[] => {
     const { launch, fallback, host, incarnation } = member;
     if (fallback || !launch?.etcdVersion || launchResult(member)?.failure?.code !== 'data-too-new') return [];
-    const etcdVersion = newerVersionFor(member, launch.etcdVersion, assessment);
+    const etcdVersion = findNewerVersion(member, launch.etcdVersion, assessment);
     if (etcdVersion === undefined) return [];
     const failure = assessment.cluster.rollout?.failure;
     const reason = failure?.member === incarnation ? failure.reason : undefined;

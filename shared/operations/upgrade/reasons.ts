@@ -1,5 +1,5 @@
 import type { Reason } from '../../contracts/errors.ts';
-import { minorOf } from '../../etcd/version.ts';
+import { minorVersion } from '../../etcd/version.ts';
 
 export const downgradeNeedsAllUp = (cluster: string, host: string): Reason => ({
   code: 'member-down',
@@ -22,6 +22,6 @@ export const notADowngrade = (cluster: string, version: string, oldest: string):
 
 export const noWayBack = (version: string, oldest: string): Reason => ({
   code: 'downgrade',
-  message: `etcd has no way back from 3.${minorOf(oldest)} to 3.${minorOf(version)} for a running cluster`,
+  message: `etcd has no way back from 3.${minorVersion(oldest)} to 3.${minorVersion(version)} for a running cluster`,
   hint: `Form a new cluster on that version from a snapshot: quorate form NAME --etcd-version ${version} --from-snapshot FILE`,
 });

@@ -6,7 +6,7 @@ import { offeredVersions } from '../../domain/model/planner-input.ts';
 import { isWanted } from '../../domain/model/state.ts';
 import { knownBadRelease } from '../../etcd/choose-version.ts';
 import { compareVersions, downgradesFrom, floorBeside, isRefused } from '../../etcd/releases.ts';
-import { isVersion, minorOf } from '../../etcd/version.ts';
+import { isVersion, minorVersion } from '../../etcd/version.ts';
 import { versionMissing } from '../../reasons/rollouts.ts';
 import { notADowngrade, notAnUpgrade, noWayBack } from './reasons.ts';
 
@@ -20,7 +20,7 @@ interface Running {
 }
 
 function minorSkipped(from: string, to: string, direction: Direction): Reason {
-  const between = `3.${minorOf(from) + (direction === 'upgrade' ? 1 : -1)}`;
+  const between = `3.${minorVersion(from) + (direction === 'upgrade' ? 1 : -1)}`;
   return {
     code: 'minor-skipped',
     message: `etcd cannot go from ${from} to ${to} without running ${between} in between`,
@@ -28,29 +28,30 @@ function minorSkipped(from: string, to: string, direction: Direction): Reason {
   };
 }
 
-function objectionToUpgrade(version: string, { cluster, oldest, newest }: Running): Reason | undefined {
+function checkUpgrade(version: string, { cluster, oldest, newest }: Running): Reason | undefined {
   // etcd moves its data on to a new minor version only once every member runs it, so an unfinished upgrade can be undone.
   if (compareVersions(version, newest) < 0 && version !== oldest)
     return notAnUpgrade(cluster, version, newest);
-  if (minorOf(version) > minorOf(oldest) + 1) return minorSkipped(oldest, version, 'upgrade');
+  if (minorVersion(version) > minorVersion(oldest) + 1) return minorSkipped(oldest, version, 'upgrade');
   if (compareVersions(oldest, floorBeside(version)) >= 0) return undefined;
   return {
     code: 'known-bad-release',
-    message: `etcd 3.${minorOf(version)} must be entered from ${floorBeside(version)} or later, and a member runs ${oldest}`,
-    hint: `Upgrade to the latest 3.${minorOf(oldest)} first.`,
+    message: `etcd 3.${minorVersion(version)} must be entered from ${floorBeside(version)} or later, and a member runs ${oldest}`,
+    hint: `Upgrade to the latest 3.${minorVersion(oldest)} first.`,
   };
 }
 
-function objectionToDowngrade(version: string, { cluster, oldest, newest }: Running): Reason | undefined {
-  if (minorOf(version) > minorOf(oldest) || compareVersions(version, newest) > 0)
+function checkDowngrade(version: string, { cluster, oldest, newest }: Running): Reason | undefined {
+  if (minorVersion(version) > minorVersion(oldest) || compareVersions(version, newest) > 0)
     return notADowngrade(cluster, version, oldest);
-  if (minorOf(version) < minorOf(newest) - 1) return minorSkipped(newest, version, 'downgrade');
-  if (minorOf(version) < minorOf(oldest) && !downgradesFrom(oldest)) return noWayBack(version, oldest);
+  if (minorVersion(version) < minorVersion(newest) - 1) return minorSkipped(newest, version, 'downgrade');
+  if (minorVersion(version) < minorVersion(oldest) && !downgradesFrom(oldest))
+    return noWayBack(version, oldest);
   if (compareVersions(version, floorBeside(newest)) >= 0) return undefined;
   return {
     code: 'known-bad-release',
-    message: `etcd 3.${minorOf(newest)} can be left only for ${floorBeside(newest)} or later`,
-    hint: `Install the latest 3.${minorOf(version)} on the hosts.`,
+    message: `etcd 3.${minorVersion(newest)} can be left only for ${floorBeside(newest)} or later`,
+    hint: `Install the latest 3.${minorVersion(version)} on the hosts.`,
   };
 }
 
@@ -64,22 +65,26 @@ export function chooseVersion(
   versions: string[],
 ): string | Reason {
   const sorted = versions.toSorted(compareVersions);
-  function objectionTo(version: string): Reason | undefined {
+  function checkTarget(version: string): Reason | undefined {
     const running = { cluster, oldest: sorted[0] ?? version, newest: sorted.at(-1) ?? version };
-    const objection = (direction === 'upgrade' ? objectionToUpgrade : objectionToDowngrade)(version, running);
+    const objection = (direction === 'upgrade' ? checkUpgrade : checkDowngrade)(version, running);
     return objection ?? (isRefused(version) ? knownBadRelease(version) : undefined);
   }
 
   const everywhere = (offers[0]?.versions ?? [])
     .filter((it) => isVersion(it, wanted) && offers.every(({ versions }) => versions.includes(it)))
     .sort(compareVersions);
-  const version = everywhere.findLast((it) => !objectionTo(it)) ?? everywhere.at(-1);
-  if (version !== undefined) return objectionTo(version) ?? version;
+  const version = everywhere.findLast((it) => !checkTarget(it)) ?? everywhere.at(-1);
+  if (version !== undefined) return checkTarget(version) ?? version;
   // Nobody should install a version only to be told that it is not allowed.
-  return objectionTo(wanted) ?? versionMissing(wanted, offers);
+  return checkTarget(wanted) ?? versionMissing(wanted, offers);
 }
 
-export function versionFor(direction: Direction, wanted: string, assessment: Assessment): string | Reason {
+export function chooseTargetVersion(
+  direction: Direction,
+  wanted: string,
+  assessment: Assessment,
+): string | Reason {
   const { cluster, members, input } = assessment;
   const offers = members.filter(isWanted).flatMap(({ host }) => {
     const versions = offeredVersions(host, input);

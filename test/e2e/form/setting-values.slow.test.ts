@@ -2,7 +2,7 @@
 
 import { spawnSync } from 'node:child_process';
 import { expect } from 'vitest';
-import { quotaOf } from '../../../shared/contracts/settings.ts';
+import { backendQuotaBytes } from '../../../shared/contracts/settings.ts';
 import { parseGoBoolean, parseGoDurationNs, parseGoInteger } from '../../../shared/etcd/go-values.ts';
 import { programs } from '../../support/site.ts';
 import { test } from '../../support/test.ts';
@@ -36,6 +36,6 @@ test('etcd runs with the quota that Quorate reads', async ({ site }) => {
     const set = { 'quota-backend-bytes': quota };
     const { endpoints } = await site.form(`c${index}`, ['a'], { set, tls: 'off' });
     const metrics = await (await fetch(`${endpoints[0]}/metrics`)).text();
-    expect(Number(/^etcd_server_quota_backend_bytes (\S+)/m.exec(metrics)[1])).toBe(quotaOf(set));
+    expect(Number(/^etcd_server_quota_backend_bytes (\S+)/m.exec(metrics)[1])).toBe(backendQuotaBytes(set));
   }
 });

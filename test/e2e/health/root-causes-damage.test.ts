@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { inspectData } from '../../../services/agent/etcd/data-folder.ts';
 import { diagnose } from '../../../services/agent/etcd/diagnosis.ts';
-import { lastRunOf } from '../../../services/agent/etcd/log.ts';
+import { readLastRun } from '../../../services/agent/etcd/log.ts';
 import { startEtcd } from '../../../services/agent/etcd/process.ts';
-import { minorOf } from '../../../shared/etcd/version.ts';
+import { minorVersion } from '../../../shared/etcd/version.ts';
 import { programs, Site } from '../../support/site.ts';
 import { until } from '../../support/until.ts';
 import { etcdClient } from '../../support/writer.ts';
@@ -68,7 +68,7 @@ async function diagnosisAfter(harm: (folder: string) => Promise<unknown>, ...fla
   execFileSync('cp', ['-R', join(site.dir, 'whole'), folder]);
   await harm(folder);
   const exit = await (await start(folder, ...flags)).exited;
-  return diagnose('a', await lastRunOf(`${folder}.log`), exit, `${folder}.log`);
+  return diagnose('a', await readLastRun(`${folder}.log`), exit, `${folder}.log`);
 }
 
 async function overwrite(path: string, position: number, bytes: Buffer) {
@@ -136,7 +136,7 @@ test.for(['--auto-compaction-retention=x', '--heartbeat-interval=900', '--log-le
 );
 
 // 3.7 starts from the last snapshot that the raft log names, whether or not its file is there.
-const replaysWholeLog = minorOf(await versionOf(programs.etcd)) < 7;
+const replaysWholeLog = minorVersion(await versionOf(programs.etcd)) < 7;
 
 test.skipIf(replaysWholeLog)('a deleted snap folder is data-damaged from 3.7 on', async () => {
   const harm = (folder) => rm(join(folder, 'member/snap'), { recursive: true });

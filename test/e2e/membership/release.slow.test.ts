@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { mkdir, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { configOf } from '../../../services/cli/release/config.ts';
+import { buildEtcdConfig } from '../../../services/cli/release/config.ts';
 import { spellFlags } from '../../../shared/etcd/flag-spellings.ts';
 import { outputOf, shellOn } from '../../support/docs.ts';
 import { httpsGet } from '../../support/etcd-credentials.ts';
@@ -182,7 +182,7 @@ test('etcd takes the file as it takes the flags', async ({ site }) => {
   };
   const flags = spellFlags(settings, await versionOf(programs.etcd));
   const file = join(site.dir, 'etcd.yaml');
-  await writeFile(file, configOf(flags).text);
+  await writeFile(file, buildEtcdConfig(flags).text);
   async function settingsUnder(args: string[]) {
     await rm(flags['data-dir'], { recursive: true, force: true });
     const etcd = site.spawn([programs.etcd, ...args]);

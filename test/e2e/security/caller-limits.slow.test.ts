@@ -4,7 +4,7 @@ import { expect } from 'vitest';
 import { NatsBus } from '../../../shared/bus/nats/bus.ts';
 import { LIMITS, QUOTAS } from '../../../shared/contracts/limits.ts';
 import { STREAM, subjects } from '../../../shared/contracts/subjects.ts';
-import { locateBus } from '../../../shared/sdk/locate.ts';
+import { locateBus } from '../../../shared/sdk/locate-bus.ts';
 import { plainLogin, plainNats } from '../../support/plain-nats.ts';
 import { testOnSharedSite } from '../../support/shared-site.ts';
 import type { Site } from '../../support/site.ts';

@@ -1,7 +1,7 @@
 import { copyFile, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { credentialsOf } from '../../../services/access/bus/accounts.ts';
+import { buildCredentials } from '../../../services/access/bus/accounts.ts';
 import { openBackup } from '../../../services/server/backup/contents.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
 import { writeJson } from '../../../shared/runtime/files.ts';
@@ -182,7 +182,7 @@ test.concurrent('a backup of version 1 is restored in the same way, and a file t
     third: site.credentials('a'),
   };
   const fileOfA = (number) =>
-    credentialsOf(new Secret(backup.secret), { role: 'host', name: 'a', number }, operator);
+    buildCredentials(new Secret(backup.secret), { role: 'host', name: 'a', number }, operator);
   await Promise.all([
     writeFile(passphrase, 'fixture'),
     writeJson(files.operator, operator),

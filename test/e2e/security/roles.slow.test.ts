@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { createInbox } from 'nats';
 import { expect } from 'vitest';
 import { subjects } from '../../../shared/contracts/subjects.ts';
-import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
+import { derivePublicKey, newKey } from '../../../shared/pki/keys.ts';
 import { example, inProject, outputOf } from '../../support/docs.ts';
 import { heartbeats } from '../../support/health.ts';
 import { plainNats } from '../../support/plain-nats.ts';
@@ -44,7 +44,7 @@ test.for(['vera', 'a', 'b'])('%s can give no command, and get no certificate', a
   for (const [subject, body] of [
     ['quorate.cmd.other.form', { hosts: ['a'] }],
     ['quorate.cmd.prod.destroy', { confirm: view.incarnation }],
-    ['quorate.cmd.prod.cert-issue', { name: 'app', publicKey: publicKeyOf(newKey()) }],
+    ['quorate.cmd.prod.cert-issue', { name: 'app', publicKey: derivePublicKey(newKey()) }],
     ['quorate.cmd.prod.a-verb-of-the-future', {}],
     ['quorate.host.b.drain', { allowDowntime: true }],
     [`quorate.access.${name}2.grant`, { role: 'operator' }],

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect } from 'vitest';
 import { NatsBus } from '../../../shared/bus/nats/bus.ts';
 import { connect } from '../../../shared/sdk/index.ts';
-import { locateBus } from '../../../shared/sdk/locate.ts';
+import { locateBus } from '../../../shared/sdk/locate-bus.ts';
 import { outputOf, shellOn } from '../../support/docs.ts';
 import { C, changesSince, expectSettled, listed, running, succeeds } from '../../support/membership.ts';
 import { plainNats } from '../../support/plain-nats.ts';

@@ -2,7 +2,7 @@ import { readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { connect } from 'nats';
 import { expect } from 'vitest';
-import { CHECKPOINT_EVERY, checkpointIn } from '../../../services/server/checkpoint-file.ts';
+import { CHECKPOINT_EVERY, checkpointPath } from '../../../services/server/checkpoint-file.ts';
 import { appendMany, longLog } from '../../support/long-log.ts';
 import { test } from '../../support/test.ts';
 import { until } from '../../support/until.ts';
@@ -12,7 +12,7 @@ const EVENTS = CHECKPOINT_EVERY.entries;
 test('a server starts from its checkpoints, and does without those that it cannot trust', async ({
   site,
 }) => {
-  const pathOf = (part: 'controller' | 'projector') => checkpointIn(join(site.dir, 'server'), part);
+  const pathOf = (part: 'controller' | 'projector') => checkpointPath(join(site.dir, 'server'), part);
   const granted = await site.startServer();
   await site.grant('reader', 'viewer');
   const { ca, user, password } = JSON.parse(await readFile(site.credentials('control-plane'), 'utf8'));

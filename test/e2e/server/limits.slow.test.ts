@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
 import { expect } from 'vitest';
-import { HELD_AT_MOST } from '../../../shared/bus/nats/batcher.ts';
+import { MAX_BUFFERED } from '../../../shared/bus/nats/batcher.ts';
 import { NatsBus } from '../../../shared/bus/nats/bus.ts';
 import { LIMITS } from '../../../shared/contracts/limits.ts';
 import { STREAM, subjects } from '../../../shared/contracts/subjects.ts';
@@ -84,7 +84,7 @@ test.concurrent('a slow reader of the log is sent all of it, and never much ahea
   await site.startOpenServer();
   await site.services.get('server').stop();
   const { nats } = await plainNats(site);
-  const total = 2.5 * HELD_AT_MOST;
+  const total = 2.5 * MAX_BUFFERED;
   await appendMany(
     nats,
     times(total, () => ({ subject: subjects.decision('x'), body: '{}' })).values(),
@@ -103,12 +103,12 @@ test.concurrent('a slow reader of the log is sent all of it, and never much ahea
       (await consumers.list(STREAM).next()).map(({ delivered }) => delivered.stream_seq);
     await until(
       'more has been sent than is held',
-      async () => Math.max(...(await sent())) > entries.length + HELD_AT_MOST,
+      async () => Math.max(...(await sent())) > entries.length + MAX_BUFFERED,
     );
     // The answer comes behind all that was sent.
     await bus.log.lastSeq();
   }
-  expect(Math.max(...batches.map(({ length }) => length))).toBe(HELD_AT_MOST);
+  expect(Math.max(...batches.map(({ length }) => length))).toBe(MAX_BUFFERED);
   expect(batches.flat()).toEqual(times(total, (index) => index + 1));
 });
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { nkeys } from 'nats';
 import { expect } from 'vitest';
 import { Issuer } from '../../../shared/pki/issuer.ts';
-import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
+import { derivePublicKey, newKey } from '../../../shared/pki/keys.ts';
 import { connect } from '../../../shared/sdk/index.ts';
 import { outputOf } from '../../support/docs.ts';
 import { plainNats } from '../../support/plain-nats.ts';
@@ -30,7 +30,7 @@ async function privateTls(site: Site, more = '', names = ['127.0.0.1']) {
   const issuer = await Issuer.derive(Buffer.alloc(32, 7), 'A private CA');
   for (const use of ['server', 'client'] as const) {
     const key = newKey();
-    const subject = { publicKey: publicKeyOf(key), holder: use, names, uses: [use] };
+    const subject = { publicKey: derivePublicKey(key), holder: use, names, uses: [use] };
     await saved(site, `${use}.pem`, await issuer.sign(subject, new Date(), 3_600_000));
     await saved(site, `${use}.key`, key);
   }

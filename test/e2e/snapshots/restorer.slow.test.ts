@@ -8,7 +8,7 @@ import { pino } from 'pino';
 import { expect } from 'vitest';
 import { inspectData } from '../../../services/agent/etcd/data-folder.ts';
 import { systemRestorer } from '../../../services/agent/etcd/restore/restorer.ts';
-import { clusterIdOf, founderIdOf } from '../../../shared/etcd/ids.ts';
+import { deriveClusterId, deriveFounderId } from '../../../shared/etcd/ids.ts';
 import { processesWith } from '../../../shared/runtime/processes.ts';
 import { etcd35, newestOf } from '../../support/etcd-versions.ts';
 import { ForeignCluster, type ForeignMember } from '../../support/foreign.ts';
@@ -52,13 +52,13 @@ async function assignmentOf({ name, folder }: ForeignMember) {
 /** The lone founder of a new cluster, as its agent is told of it and as it can then be launched. */
 async function founderFor(site: Site, { root }: ForeignCluster, file: string, bump: number) {
   const [clientUrl, peerUrl] = [0, 1].map(() => `http://127.0.0.1:${site.ports.take()}`);
-  const memberId = founderIdOf(peerUrl, 'token');
+  const memberId = deriveFounderId(peerUrl, 'token');
   const assignment = {
     cluster: 'new',
     member: 'a',
     host: 'a',
     incarnation: 'token',
-    identity: { memberId, clusterId: clusterIdOf([memberId]), initialCluster: [{ host: 'a', peerUrl }] },
+    identity: { memberId, clusterId: deriveClusterId([memberId]), initialCluster: [{ host: 'a', peerUrl }] },
     bootstrap: { seed: { bump, snapshot: { id: 's1', bytes: (await stat(file)).size } } },
   };
   return { assignment, name: 'a', folder: join(root, 'new.a'), clientUrl, peerUrl };
@@ -153,13 +153,13 @@ test('a restore that cannot work says why, and leaves nothing', async ({ site })
     restorer.restore(assignment, Readable.from([content]), signal);
 
   expect(await restorer.tools()).toEqual([]);
-  expect(await restorer.obstacle(founder.assignment)).toMatchObject({ code: 'restore-tool-missing' });
+  expect(await restorer.checkRestore(founder.assignment)).toMatchObject({ code: 'restore-tool-missing' });
   await symlink(trixie.etcdutl, join(tools, 'etcdutl'));
   expect(await restorer.tools()).toEqual([{ version: trixie.version, bumps: true }]);
 
   const huge = await founderFor(site, old, file, 0);
   huge.assignment.bootstrap.seed.snapshot.bytes = 2 ** 50;
-  expect(await restorer.obstacle(huge.assignment)).toMatchObject({ code: 'disk-full' });
+  expect(await restorer.checkRestore(huge.assignment)).toMatchObject({ code: 'disk-full' });
 
   await expect(attempt(bytes, { ...founder.assignment, host: 'unlisted' })).rejects.toThrow(
     /^etcdutl exited with status 1: Error: ./,

@@ -1,4 +1,4 @@
-import { denialOf } from '../../../services/agent/member/login.ts';
+import { explainDenial } from '../../../services/agent/member/login.ts';
 import type { Login, LoginVerdict } from '../../../shared/contracts/login.ts';
 import { EtcdError, type LoginSource } from '../../../shared/etcd/client.ts';
 
@@ -24,6 +24,6 @@ export class Auth {
     if (!source) return new EtcdError('denied', 'etcdserver: user name is empty');
     const held = source();
     const verdict = held.login && this.verdictOn(held.login);
-    return denialOf(held, verdict === 'wrong' || verdict === 'not-root' ? verdict : undefined);
+    return explainDenial(held, verdict === 'wrong' || verdict === 'not-root' ? verdict : undefined);
   }
 }

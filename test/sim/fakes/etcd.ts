@@ -1,7 +1,7 @@
 import type { Login } from '../../../shared/contracts/login.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { type Endpoint, type Etcd, EtcdError, type LoginSource } from '../../../shared/etcd/client.ts';
-import { minorOf } from '../../../shared/etcd/version.ts';
+import { minorVersion } from '../../../shared/etcd/version.ts';
 import { guardsStatus } from './auth.ts';
 import { snapshotOf } from './data.ts';
 import type { Network } from './network.ts';
@@ -224,7 +224,7 @@ export class ModelEtcd implements Etcd {
 
   versions(of: Endpoint) {
     return this.#call(of.peerUrl, TIMING.probeTimeoutMs, ({ version, copy }) => ({
-      server: minorOf(version),
+      server: minorVersion(version),
       cluster: copy.minor || undefined,
     }));
   }

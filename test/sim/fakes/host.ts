@@ -1,10 +1,10 @@
 import type { MemberRecord } from '../../../services/agent/member/record.ts';
 import type { EtcdProcess, Exit, InstalledCertificates } from '../../../services/agent/ports.ts';
-import { clientUrlOf, peerUrlOf } from '../../../shared/contracts/address.ts';
+import { memberClientUrl, memberPeerUrl } from '../../../shared/contracts/address.ts';
 import type { Assignment, JoinedAssignment } from '../../../shared/contracts/assignment.ts';
-import { noticesIn } from '../../../shared/contracts/predecessors.ts';
-import { clusterIdOf, founderIdOf } from '../../../shared/etcd/ids.ts';
-import { minorOf } from '../../../shared/etcd/version.ts';
+import { parseNotices } from '../../../shared/contracts/predecessors.ts';
+import { deriveClusterId, deriveFounderId } from '../../../shared/etcd/ids.ts';
+import { minorVersion } from '../../../shared/etcd/version.ts';
 import { type Contents, type Copy, newCopy } from './data.ts';
 import type { Network } from './network.ts';
 import { Programs, REJECTED_FLAG } from './programs.ts';
@@ -135,11 +135,11 @@ export class SimHost {
   #boot(etcd: RunningEtcd) {
     const { assignment } = etcd;
     const placement = { ...assignment.placement, address: this.address };
-    const [peerUrl, clientUrl] = [peerUrlOf(placement), clientUrlOf(placement)];
+    const [peerUrl, clientUrl] = [memberPeerUrl(placement), memberClientUrl(placement)];
     if (this.network.listeners.has(peerUrl)) return this.exit(etcd, { code: 1 }, 'port-busy');
     const folder = this.volume.get(assignment.member) ?? {};
     const { version } = etcd.handle;
-    if (minorOf(version) < folder.copy?.minor) return this.exit(etcd, { code: 1 }, 'data-too-new');
+    if (minorVersion(version) < folder.copy?.minor) return this.exit(etcd, { code: 1 }, 'data-too-new');
     const first = !folder.wal;
     const born = first ? this.#firstStart(assignment, peerUrl, version) : undefined;
     if (typeof born === 'string') return this.exit(etcd, { code: 1 }, born);
@@ -163,7 +163,7 @@ export class SimHost {
       clientCa: assignment.spec.pki?.clientCa,
       notices: () =>
         assignment.spec.pki
-          ? noticesIn(this.certificates.get(assignment.member)?.names.join() ?? '')
+          ? parseNotices(this.certificates.get(assignment.member)?.names.join() ?? '')
           : (assignment.predecessors ?? []),
       catchUpMs: first && !assignment.identity.founder ? this.catchUpMs : 5,
       expel: () => this.network.time.after(20, () => this.exit(etcd, { code: 0 }, 'member-removed')),
@@ -196,7 +196,7 @@ export class SimHost {
       const [asked] = peers;
       const same =
         asked?.known.length === urls.length && asked.known.every((member) => urls.includes(member.peerUrl));
-      if (!same || !asked.group.data.admits(minorOf(version))) return 'etcd-exited';
+      if (!same || !asked.group.data.admits(minorVersion(version))) return 'etcd-exited';
       const memberId = asked.known.find((member) => member.peerUrl === peerUrl).id;
       return { wal: { clusterId: asked.group.clusterId, memberId }, known: asked.known, copy: newCopy() };
     }
@@ -214,14 +214,14 @@ export class SimHost {
   ): Required<Folder> {
     const { time, dice, groups, routed } = this.network;
     const known = urls.map((url, index) => ({
-      id: founderIdOf(url, incarnation),
+      id: deriveFounderId(url, incarnation),
       name: identity.initialCluster[index].host,
       peerUrl: url,
       learner: false,
     }));
     const wal = {
-      clusterId: clusterIdOf(known.map(({ id }) => id)),
-      memberId: founderIdOf(peerUrl, incarnation),
+      clusterId: deriveClusterId(known.map(({ id }) => id)),
+      memberId: deriveFounderId(peerUrl, incarnation),
     };
     if (!groups.has(wal.clusterId)) {
       const group = new Group(wal.clusterId, incarnation, known, time, dice, routed);

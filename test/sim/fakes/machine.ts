@@ -57,7 +57,7 @@ function restorerOf(host: SimHost, process: Process): Restorer {
   };
   return {
     tools: async () => [{ version: '3.5.37', bumps: host.restoreTool === 'bumping' }],
-    obstacle: ({ bootstrap }) =>
+    checkRestore: ({ bootstrap }) =>
       look(() =>
         bootstrap.seed.bump > 0 && host.restoreTool !== 'bumping'
           ? reasonOn(host, 'restore-tool-missing')
@@ -112,7 +112,7 @@ export function machineOf(host: SimHost, process: Process): Machine {
     address: host.address,
     ports: { first: 2379, last: 2384 },
     keyring: {
-      held: async ({ member }) => host.certificates.get(member),
+      load: async ({ member }) => host.certificates.get(member),
       publicKey: async () => MODEL_KEY,
       install: ({ member }, { peer }) => write(() => void host.certificates.set(member, heldOf(peer))),
       discard: ({ member }) => write(() => void host.certificates.delete(member)),

@@ -1,17 +1,17 @@
 import type { Machine } from '../../../services/agent/ports.ts';
-import { addressOf, clientUrlOf } from '../../../shared/contracts/address.ts';
-import { noticesIn } from '../../../shared/contracts/predecessors.ts';
+import { memberClientUrl, urlAddress } from '../../../shared/contracts/address.ts';
+import { parseNotices } from '../../../shared/contracts/predecessors.ts';
 import type { SimHost } from './host.ts';
 import type { Process } from './process.ts';
 
 /** A host's part in telling of incarnations that have ended. With TLS, a notice counts only under the same client CA. */
-export function noticesOf(host: SimHost, process: Process): Pick<Machine, 'notices' | 'keepsSetAside'> {
+export function noticesOf(host: SimHost, process: Process): Pick<Machine, 'notices' | 'hasSetAsideData'> {
   const { time, listeners, noticeListeners, owners, routed } = host.network;
   const caOf = (member: string) => host.records.get(member)?.assignment.spec.pki?.clientCa;
   const reaches = (url: string) =>
-    owners.has(addressOf(url)) && routed(host.name, owners.get(addressOf(url)));
+    owners.has(urlAddress(url)) && routed(host.name, owners.get(urlAddress(url)));
   return {
-    keepsSetAside: async () => true,
+    hasSetAsideData: async () => true,
     notices: {
       read: ({ clientUrl, caller }) =>
         process.pending((resolve) =>
@@ -23,14 +23,14 @@ export function noticesOf(host: SimHost, process: Process): Pick<Machine, 'notic
         ),
       send({ clientUrl, caller }, notices) {
         const clientCa = caOf(caller);
-        const shown = clientCa ? noticesIn(host.certificates.get(caller)?.names.join() ?? '') : notices;
+        const shown = clientCa ? parseNotices(host.certificates.get(caller)?.names.join() ?? '') : notices;
         time.after(
           1,
           () => reaches(clientUrl) && noticeListeners.get(clientUrl)?.(shown, clientCa, host.address),
         );
       },
       async listen({ member, placement }, onNotices) {
-        const url = clientUrlOf({ ...placement, address: host.address });
+        const url = memberClientUrl({ ...placement, address: host.address });
         const listener = (notices, clientCa, from) =>
           clientCa === caOf(member) && process.wake(() => onNotices(notices, from));
         noticeListeners.set(url, listener);

@@ -1,5 +1,5 @@
 import type { Assignment } from '../../../shared/contracts/assignment.ts';
-import { isVersion, minorOf } from '../../../shared/etcd/version.ts';
+import { isVersion, minorVersion } from '../../../shared/etcd/version.ts';
 
 export const [OLD, NEW] = ['3.5.30', '3.6.18'];
 /** A flag that no etcd has. */
@@ -36,7 +36,7 @@ export class Programs {
     if (etcdVersion !== undefined) return offered.find((version) => isVersion(version, etcdVersion));
     if (this.pinned.has(member) || clusterVersion === undefined) return offered[0];
     const ahead = (by: number) =>
-      offered.find((version) => minorOf(version) === minorOf(clusterVersion) + by);
+      offered.find((version) => minorVersion(version) === minorVersion(clusterVersion) + by);
     return ahead(0) ?? ahead(1);
   }
 }

@@ -1,6 +1,6 @@
 import type { Notice } from '../../../shared/contracts/predecessors.ts';
 import type { MemberListEntry } from '../../../shared/contracts/report.ts';
-import { minorOf } from '../../../shared/etcd/version.ts';
+import { minorVersion } from '../../../shared/etcd/version.ts';
 import { Auth } from './auth.ts';
 import { type Copy, Keyspace } from './data.ts';
 import type { Dice } from './dice.ts';
@@ -152,7 +152,7 @@ export class Group {
     const serving = this.#serving();
     // The leader sets the cluster's version only once it has reached every member.
     if (serving.length === this.members.length)
-      this.data.agreeOn(serving.map(({ version }) => minorOf(version)));
+      this.data.agreeOn(serving.map(({ version }) => minorVersion(version)));
     this.replicate();
     const inTouch = serving
       .filter(({ defragmenting, closing }) => !defragmenting && !closing)

@@ -110,7 +110,7 @@ export class Storage {
           if (file) file.held = true;
           return file !== undefined;
         }),
-      recall: (cluster, id) =>
+      findEvenIfRemoved: (cluster, id) =>
         access(
           () => this.#removed.find((file) => file.cluster === cluster && file.snapshot.id === id)?.snapshot,
         ),

@@ -8,13 +8,13 @@ import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { etcdArgs } from '../../../services/agent/etcd/args.ts';
 import { CLEAN_ENV } from '../../../services/agent/etcd/process.ts';
-import { TLS_FILES, tlsLinkIn } from '../../../services/agent/host/keyring.ts';
-import { clientUrlOf, peerUrlOf } from '../../../shared/contracts/address.ts';
+import { TLS_FILES, tlsLinkPath } from '../../../services/agent/host/keyring.ts';
+import { memberClientUrl, memberPeerUrl } from '../../../shared/contracts/address.ts';
 import type { JoinedAssignment } from '../../../shared/contracts/assignment.ts';
 import { MEMBER_NAME, YEAR_MS } from '../../../shared/contracts/certificates.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
 import { Issuer } from '../../../shared/pki/issuer.ts';
-import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
+import { derivePublicKey, newKey } from '../../../shared/pki/keys.ts';
 import { bareFolders } from '../../support/etcd-credentials.ts';
 import { programs, type Site } from '../../support/site.ts';
 import { etcdClient } from '../../support/writer.ts';
@@ -28,7 +28,7 @@ let version: string;
 async function makeTlsFiles(): Promise<Record<keyof typeof TLS_FILES, string>> {
   const issuer = await Issuer.derive(randomBytes(32), 'bare');
   const key = newKey();
-  const subject = { publicKey: publicKeyOf(key), holder: 'bare', names: [MEMBER_NAME, LOOPBACK] };
+  const subject = { publicKey: derivePublicKey(key), holder: 'bare', names: [MEMBER_NAME, LOOPBACK] };
   const leaf = await issuer.sign({ ...subject, uses: ['server', 'client'] }, new Date(), YEAR_MS);
   const ca = issuer.certificate;
   return { key, peer: leaf, server: leaf, admin: leaf, peerCa: ca, clientCa: ca };
@@ -42,11 +42,17 @@ export function bareMember(site: Site, host: string) {
   const clientPort = site.ports.take(2);
   const placement = { agent: host, address: LOOPBACK, clientPort, peerPort: clientPort + 1, tls: true };
   const folder = join(site.dir, `bare-${clientPort}`);
-  mkdirSync(tlsLinkIn(folder), { recursive: true, mode: 0o700 });
+  mkdirSync(tlsLinkPath(folder), { recursive: true, mode: 0o700 });
   for (const [use, file] of Object.entries(TLS_FILES))
-    writeFileSync(join(tlsLinkIn(folder), file), tlsFiles[use]);
-  bareFolders.set(clientPort, tlsLinkIn(folder));
-  return { host, placement, folder, clientUrl: clientUrlOf(placement), peerUrl: peerUrlOf(placement) };
+    writeFileSync(join(tlsLinkPath(folder), file), tlsFiles[use]);
+  bareFolders.set(clientPort, tlsLinkPath(folder));
+  return {
+    host,
+    placement,
+    folder,
+    clientUrl: memberClientUrl(placement),
+    peerUrl: memberPeerUrl(placement),
+  };
 }
 export type BareMember = ReturnType<typeof bareMember>;
 

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { copyFile, mkdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { connect } from 'nats';
-import { CHECKPOINT_EVERY, checkpointIn } from '../../../services/server/checkpoint-file.ts';
+import { CHECKPOINT_EVERY, checkpointPath } from '../../../services/server/checkpoint-file.ts';
 import { STREAM } from '../../../shared/contracts/subjects.ts';
 import { appendMany, longLog } from '../../support/long-log.ts';
 import type { Child } from '../../support/process.ts';
@@ -25,7 +25,7 @@ type Part = 'controller' | 'projector';
 type Start = Record<'ms' | 'cpuMs' | 'peakMiB', number>;
 
 const count = (events: number) => events.toLocaleString('en');
-const checkpointOf = (site: Site, part: Part) => checkpointIn(join(site.dir, part), part);
+const checkpointOf = (site: Site, part: Part) => checkpointPath(join(site.dir, part), part);
 const asServer = (site: Site) => ({ QUORATE_CREDENTIALS: site.credentials('control-plane') });
 
 /** The bus that `quorate server` sets up, with nothing on it. Only so that it fills quickly, it syncs no writes. */

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { Command, InvalidArgumentError } from 'commander';
 import { wholeNumber } from '../../../services/cli/flags.ts';
-import { messageOf } from '../../../shared/contracts/errors.ts';
+import { errorMessage } from '../../../shared/contracts/errors.ts';
 import { newAbortController } from '../../../shared/runtime/abort.ts';
 import provideServers from '../../support/global-setup.ts';
 import { whyNoNetwork } from '../../support/network.ts';
@@ -65,14 +65,14 @@ async function main(bounds: Bounds, record: string | undefined) {
   const arena = new Arena(await Site.create(), versions, signal);
   const history: History = { faults: [], operations: [], checks: [] };
   const complaints = await campaign({ arena, history, signal, abort, say }, bounds).catch((error) =>
-    interrupted ? [] : [messageOf(signal.reason ?? error)],
+    interrupted ? [] : [errorMessage(signal.reason ?? error)],
   );
   abort(new Error('the campaign is over'));
   try {
     if (complaints.length > 0) print(...(await evidence(arena)));
     if (record) await saveRecord(arena, history, record);
   } catch (error) {
-    complaints.push(`the record could not be saved: ${messageOf(error)}`);
+    complaints.push(`the record could not be saved: ${errorMessage(error)}`);
   }
   complaints.push(...judgeLeftovers(await arena.close()));
 

@@ -1,6 +1,6 @@
 import { cp, mkdir, readdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { messageOf } from '../../../shared/contracts/errors.ts';
+import { errorMessage } from '../../../shared/contracts/errors.ts';
 import { abortable } from '../../../shared/runtime/abort.ts';
 import { type Arena, CLUSTER, HOSTS } from './arena.ts';
 import type { History } from './history.ts';
@@ -32,7 +32,7 @@ export function totals({ faults, operations, checks }: History) {
 
 const answerTo = <T>(question: Promise<T> | undefined) =>
   abortable(question ?? Promise.resolve('the bus never started'), AbortSignal.timeout(ASKING_MS)).catch(
-    (error) => `no answer: ${messageOf(error)}`,
+    (error) => `no answer: ${errorMessage(error)}`,
   );
 
 /** The view, and the end of what each service logged. */

@@ -1,6 +1,6 @@
 import { EventEmitter, once } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
-import { childOf } from '../../../shared/runtime/abort.ts';
+import { childController } from '../../../shared/runtime/abort.ts';
 import { CLUSTER } from './arena.ts';
 import type { Run } from './run.ts';
 
@@ -37,7 +37,7 @@ export class Steps {
 
   /** The next step to open, unless none does in time. */
   async next(patienceMs: number): Promise<OpenStep | undefined> {
-    const waiting = childOf(this.#signal);
+    const waiting = childController(this.#signal);
     const { signal } = waiting;
     const opened = once(this.#openings, 'step', { signal }).then(([step]) => step);
     return Promise.race([opened, delay(patienceMs, undefined, { signal })]).finally(() => waiting.abort());

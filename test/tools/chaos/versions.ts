@@ -1,4 +1,4 @@
-import { minorOf } from '../../../shared/etcd/version.ts';
+import { minorVersion } from '../../../shared/etcd/version.ts';
 import { etcd35, newestOf } from '../../support/etcd-versions.ts';
 import { programs } from '../../support/site.ts';
 import { versionOf } from '../matrix/programs.ts';
@@ -6,7 +6,7 @@ import { versionOf } from '../matrix/programs.ts';
 /** The etcd that the cluster is formed on, and the one that it is upgraded to. One of them is the etcd under test. */
 export async function versionsToRun() {
   const own = { etcd: programs.etcd, version: await versionOf(programs.etcd) };
-  const minor = minorOf(own.version);
+  const minor = minorVersion(own.version);
   if (minor === 4) return { first: own, next: await etcd35() };
   return { first: await newestOf(`3.${minor - 1}`), next: own };
 }

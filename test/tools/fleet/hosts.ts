@@ -6,7 +6,7 @@ import type { Keyring } from '../../../services/agent/ports.ts';
 import { NatsBus } from '../../../shared/bus/nats/bus.ts';
 import { VALID_FROM } from '../../../shared/contracts/certificates.ts';
 import { TIMING } from '../../../shared/contracts/timing.ts';
-import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
+import { derivePublicKey, newKey } from '../../../shared/pki/keys.ts';
 import { newAbortController } from '../../../shared/runtime/abort.ts';
 import { type Clock, systemClock } from '../../../shared/runtime/clock.ts';
 import { systemRandom } from '../../../shared/runtime/random.ts';
@@ -50,7 +50,7 @@ const thriftyClock: Clock = {
 /** The controller signs real certificates, all for one key. */
 function keyringOf({ certificates }: SimHost, publicKey: string): Keyring {
   return {
-    held: async ({ member }) => certificates.get(member),
+    load: async ({ member }) => certificates.get(member),
     publicKey: async () => publicKey,
     async install({ member }, { peer }) {
       const expiresAt = new Date(new X509Certificate(peer.certificate).validTo).toISOString();
@@ -74,7 +74,7 @@ export async function runHosts(dir: string, first: number, count: number) {
   // Making this anew is most of what a handshake costs a client, and real hosts do not share a processor for it.
   const context = tls.createSecureContext({ ca: credentialsOf(hostName(first)).ca });
   tls.createSecureContext = () => context;
-  const publicKey = publicKeyOf(newKey());
+  const publicKey = derivePublicKey(newKey());
   const ignore = () => undefined;
   const log = { debug: ignore, info: ignore, warn: ignore, error: console.error };
   const startedAt = performance.now();

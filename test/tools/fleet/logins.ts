@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { connect } from 'nats';
-import { credentialsOf } from '../../../services/access/bus/accounts.ts';
+import { buildCredentials } from '../../../services/access/bus/accounts.ts';
 import type { Credentials, Grant } from '../../../shared/contracts/access.ts';
 import { readSecret } from '../../../shared/pki/secret.ts';
 
@@ -26,7 +26,7 @@ export async function hostCredentials(dir: string) {
     readSecret(join(dir, 'secret')),
     serverCredentials(dir, 'operator'),
   ]);
-  return (name: string) => credentialsOf(secret, grantOf(name), bus);
+  return (name: string) => buildCredentials(secret, grantOf(name), bus);
 }
 
 export const plainClient = ({ urls, user, password, ca }: Credentials) =>

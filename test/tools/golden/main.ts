@@ -4,7 +4,7 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { createProgram } from '../../../services/cli/program.ts';
 import { allClusters, allHosts } from '../../../services/projector/lists.ts';
-import { flatten } from '../../../shared/contracts/log.ts';
+import { flattenEntry } from '../../../shared/contracts/log.ts';
 import { Fleet } from '../../../shared/domain/model/fleet.ts';
 import { operationView } from '../../../shared/domain/views/operation.ts';
 import { simulate } from '../../sim/simulate.ts';
@@ -46,7 +46,7 @@ function fixtureViews() {
   return lines.map((line) => {
     const entry = JSON.parse(line);
     fleet.apply(entry);
-    const operations = flatten(entry).map((event) => 'operation' in event && event.operation);
+    const operations = flattenEntry(entry).map((event) => 'operation' in event && event.operation);
     return {
       clusters: allClusters(input),
       hosts: allHosts(input),

@@ -3,12 +3,12 @@
 import { createHash, X509Certificate } from 'node:crypto';
 import { serverLogin } from '../../../services/access/bus/accounts.ts';
 import { issueBusIdentity } from '../../../services/access/bus/identity.ts';
-import { passwordOf } from '../../../services/access/passwords.ts';
-import { proofOf } from '../../../shared/bus/login-proof.ts';
+import { derivePassword } from '../../../services/access/passwords.ts';
+import { computeProof } from '../../../shared/bus/login-proof.ts';
 import { commandOrigin } from '../../../shared/domain/engine/decide.ts';
 import { parseClusterCommand, parseHostCommand } from '../../../shared/operations/parse.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
-import { signerOf } from '../../../shared/pki/signer.ts';
+import { createSigner } from '../../../shared/pki/signer.ts';
 
 const confirm = '0123456789abcdef';
 const schedule = { everyMs: 3_600_000, keep: 5 };
@@ -97,15 +97,15 @@ function authorityDigest(pem: string) {
 /** All that a server derives from its secret. */
 export async function derivedValues() {
   const secret = new Secret('0123456789abcdef0123456789abcdef');
-  const signer = signerOf(secret);
+  const signer = createSigner(secret);
   const grant = { name: 'a', role: 'host', number: 2, revoked: false } as const;
   const etcdAuthority = async (kind) =>
     authorityDigest((await signer.reveal('prod', { kind, id: '0123456789abcdef' })).certificate);
   return {
     secretId: secret.id,
     serverLogin: serverLogin(secret),
-    hostPassword: passwordOf(secret, grant),
-    loginProof: proofOf(passwordOf(secret, grant)),
+    hostPassword: derivePassword(secret, grant),
+    loginProof: computeProof(derivePassword(secret, grant)),
     busAuthority: authorityDigest((await issueBusIdentity(secret, [], ['server'])).ca),
     clientAuthority: await etcdAuthority('client'),
     peerAuthority: await etcdAuthority('peer'),

@@ -6,11 +6,11 @@ import { rmdir, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { prepareData } from '../../../services/agent/etcd/data-folder.ts';
 import { openAgentFolder } from '../../../services/agent/host/agent-folder.ts';
-import { rememberVolume } from '../../../services/agent/host/mounts/memory.ts';
-import { type AgentOptions, pathsOf } from '../../../services/agent/host/options.ts';
+import { saveKnownVolume } from '../../../services/agent/host/mounts/known-volume.ts';
+import { type AgentOptions, agentPaths } from '../../../services/agent/host/options.ts';
 import { FileStore } from '../../../services/controller/snapshots/stores/files.ts';
 import { ClusterEvent, HostEvent, STAGES } from '../../../shared/contracts/events.ts';
-import { flatten } from '../../../shared/contracts/log.ts';
+import { flattenEntry } from '../../../shared/contracts/log.ts';
 import { systemClock } from '../../../shared/runtime/clock.ts';
 import { writeJson } from '../../../shared/runtime/files.ts';
 import { eventfulLife } from './story.ts';
@@ -26,8 +26,8 @@ const etcdDir = '/dev/shm/etcd';
 const options = { host: 'a', dir: resolve(folder, 'agent'), etcdDir } as AgentOptions;
 const { entries, records, snapshots } = await eventfulLife(await openAgentFolder(options));
 
-const paths = pathsOf({ dir: options.dir, etcdDir: resolve(folder, 'etcd') });
-await rememberVolume(options);
+const paths = agentPaths({ dir: options.dir, etcdDir: resolve(folder, 'etcd') });
+await saveKnownVolume(options);
 await rmdir(paths.logs);
 for (const record of records) {
   await writeJson(paths.record(record.assignment), record);
@@ -43,7 +43,7 @@ for (const { cluster, snapshot, bytes } of snapshots) {
 await rmdir(join(folder, 'snapshots', '.partial'));
 await writeFile(join(folder, 'log.jsonl'), entries.map((entry) => `${JSON.stringify(entry)}\n`).join(''));
 
-const recorded = new Set<string>(entries.flatMap(flatten).map(({ type }) => type));
+const recorded = new Set<string>(entries.flatMap(flattenEntry).map(({ type }) => type));
 const missing = [
   ...STAGES.map((stage) => `member.${stage}`),
   ...[...ClusterEvent.options, ...HostEvent.options].map(({ shape }) => shape.type.value),

@@ -3,25 +3,26 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
-import { credentialsOf, serverLogin } from '../../../services/access/bus/accounts.ts';
-import { vetted } from '../../../services/access/jetstream-calls.ts';
-import { callerIn } from '../../../shared/bus/nats/callers.ts';
+import { buildCredentials, serverLogin } from '../../../services/access/bus/accounts.ts';
+import { validateCall } from '../../../services/access/jetstream-calls.ts';
+import { parseCallerSubject } from '../../../shared/bus/nats/callers.ts';
 import { ROLES } from '../../../shared/contracts/access.ts';
 import { readEntry } from '../../../shared/contracts/log.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import {
   decideAccess,
-  eventOf,
-  grantOf,
   missingOperator,
   supersedes,
+  toAccessEvent,
+  toGrant,
 } from '../../../shared/domain/access/grants.ts';
-import { objectionTo } from '../../../shared/domain/access/permit.ts';
+import { checkPermission } from '../../../shared/domain/access/permit.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
 import { readCredentials } from '../../../shared/sdk/credentials.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
 
-const whoMay = (subject: string) => ROLES.filter((role) => !objectionTo({ role, name: 'a' }, subject)).join();
+const whoMay = (subject: string) =>
+  ROLES.filter((role) => !checkPermission({ role, name: 'a' }, subject)).join();
 
 test.for([
   ['quorate.cmd.prod.anything', 'operator'],
@@ -46,7 +47,10 @@ test.for([
 test('whatever a caller sends on, it stays that caller', () => {
   forAll(fc.tuple(fc.constantFrom(...ROLES), awkwardText), ([role, text]) => {
     for (const subject of [`quorate.${text}`, `quorate.as.operator.olga.${text}`])
-      expect(callerIn(subjects.from(role, 'a', subject))).toEqual({ caller: { role, name: 'a' }, subject });
+      expect(parseCallerSubject(subjects.from(role, 'a', subject))).toEqual({
+        caller: { role, name: 'a' },
+        subject,
+      });
   });
 });
 
@@ -60,7 +64,7 @@ test('a consumer is made only of the fields that the gateway knows', () => {
   );
   forAll(fc.dictionary(field, awkwardText), (config) => {
     const body = JSON.stringify({ stream_name: 'QUORATE', config, Config: { deliver_subject: 'x' } });
-    const request = vetted({ role: 'viewer', name: 'v' }, 'CONSUMER.CREATE.QUORATE', body);
+    const request = validateCall({ role: 'viewer', name: 'v' }, 'CONSUMER.CREATE.QUORATE', body);
     expect(request.ok).toBe(!config.deliver_subject && !config.durable_name);
     if (request.ok) expect(JSON.stringify(request.value)).not.toMatch(/deliver_subject|durable|sourcing/i);
   });
@@ -110,9 +114,9 @@ test('no commands leave no operator, or give out a password twice', () => {
       const entry = {
         seq: 1,
         subject: subjects.accessEvent(grant.name),
-        body: JSON.stringify(eventOf(grant)),
+        body: JSON.stringify(toAccessEvent(grant)),
       };
-      expect(grantOf(readEntry(entry).event)).toEqual(grant);
+      expect(toGrant(readEntry(entry).event)).toEqual(grant);
     }
   });
 });
@@ -167,7 +171,7 @@ test('credentials given in place of their path are not repeated', async () => {
 // Were these to change, every host and server would be locked out.
 test('passwords are those that version 1 derives', () => {
   const secret = new Secret('one');
-  const { password } = credentialsOf(secret, { role: 'host', name: 'a', number: 2 }, {});
+  const { password } = buildCredentials(secret, { role: 'host', name: 'a', number: 2 }, {});
   expect([password, serverLogin(secret).password].map((it) => it.slice(0, 16))).toEqual([
     '70fd087b540473f1',
     '45f7526abd1e9be3',

@@ -2,18 +2,18 @@
 
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { grantsInText } from '../../../services/access/folder.ts';
-import { passwordOf } from '../../../services/access/passwords.ts';
+import { parseGrants } from '../../../services/access/folder.ts';
+import { derivePassword } from '../../../services/access/passwords.ts';
 import { ReadmitCommand } from '../../../shared/contracts/access.ts';
-import { flatten, readEntry } from '../../../shared/contracts/log.ts';
+import { flattenEntry, readEntry } from '../../../shared/contracts/log.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
-import { fileOf } from '../../../shared/domain/access/files.ts';
+import { grantFile } from '../../../shared/domain/access/files.ts';
 import {
+  checkCaller,
   decideAccess,
-  eventOf,
   missingOperator,
-  objectionToCaller,
   supersedes,
+  toAccessEvent,
 } from '../../../shared/domain/access/grants.ts';
 import { afterRefusal, afterRestore } from '../../../shared/domain/access/holds.ts';
 import { GrantReader } from '../../../shared/domain/access/log.ts';
@@ -70,8 +70,8 @@ class Server {
   }
 
   record(grant) {
-    if (!grant.revoked && !grant.file) this.passwords.push(passwordOf(secret, grant));
-    this.append(grant.name, eventOf(grant));
+    if (!grant.revoked && !grant.file) this.passwords.push(derivePassword(secret, grant));
+    this.append(grant.name, toAccessEvent(grant));
   }
 
   send(verb: string, name: string, body = {}) {
@@ -84,8 +84,8 @@ class Server {
   later(name: string, change: object, role = 'operator') {
     const known = this.grants.get(name);
     const grant = { name, role, number: (known?.number ?? 0) + 1, series: known?.series, ...this.stamp() };
-    if (!('type' in change)) this.passwords.push(passwordOf(secret, grant));
-    this.append(name, { ...eventOf(grant), ...change });
+    if (!('type' in change)) this.passwords.push(derivePassword(secret, grant));
+    this.append(name, { ...toAccessEvent(grant), ...change });
   }
 
   readmit(choice: object, files = []) {
@@ -101,7 +101,7 @@ class Server {
   }
 
   letsIn(name: string) {
-    return !objectionToCaller(this.grants.get(name), this.grants);
+    return !checkCaller(this.grants.get(name), this.grants);
   }
 }
 
@@ -131,7 +131,7 @@ test('a revocation with a field that is not known is a revocation', () => {
 test('readers are given a later grant whole', () => {
   const server = new Server();
   server.later('bob', { role: 'app', clusters: ['prod'] });
-  expect(flatten(server.log.at(-1))).toMatchObject([{ name: 'bob', role: 'app', clusters: ['prod'] }]);
+  expect(flattenEntry(server.log.at(-1))).toMatchObject([{ name: 'bob', role: 'app', clusters: ['prod'] }]);
 });
 
 const name = fc.constantFrom('operator', 'bob', 'a');
@@ -149,7 +149,7 @@ test('nothing but a new file lets in a name that a later release has changed, an
     const changed = new Map();
     for (const it of actions) {
       const known = server.grants.get(it.name);
-      const own = known && fileOf(known);
+      const own = known && grantFile(known);
       const file = own && { name: it.name, role: known.role, file: { ...own, number: own.number + 1 } };
       if (it.do === 'later') {
         changed.set(it.name, server.passwords.length + Number(!('type' in it.change)));
@@ -167,13 +167,13 @@ test('nothing but a new file lets in a name that a later release has changed, an
       const working = [...server.grants.values()].filter(({ name }) => server.letsIn(name));
       expect(working.map(({ role }) => role)).toContain('operator');
       for (const grant of working.filter(({ name }) => changed.has(name)))
-        expect(server.passwords.indexOf(passwordOf(secret, grant))).toBeGreaterThanOrEqual(
+        expect(server.passwords.indexOf(derivePassword(secret, grant))).toBeGreaterThanOrEqual(
           changed.get(grant.name),
         );
     }
     // The list that the server saves opens as it was.
     const grants = [...server.grants.values()];
-    expect(grantsInText(JSON.stringify({ v: 1, grants }))).toEqual(grants);
+    expect(parseGrants(JSON.stringify({ v: 1, grants }))).toEqual(grants);
   });
 });
 
@@ -196,7 +196,7 @@ test("a later release's list of grants opens, and lets in only those whom this o
     { name: 'app', role: 'app' },
   ];
   const grants = [operator, ...others.map((it) => ({ ...operator, ...it }))];
-  expect(grantsInText(JSON.stringify({ v: 1, grants }))).toMatchObject([
+  expect(parseGrants(JSON.stringify({ v: 1, grants }))).toMatchObject([
     operator,
     { name: 'bob', revoked: true, held: 'newer', unknown: 'unknown field "clusters"' },
     { name: 'app', revoked: true, held: 'newer', unknown: 'unknown role "app"' },

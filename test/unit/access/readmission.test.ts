@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { passwordOf } from '../../../services/access/passwords.ts';
-import { provenFileIn } from '../../../services/access/refused-logins.ts';
+import { derivePassword } from '../../../services/access/passwords.ts';
+import { parseRefusedLogin } from '../../../services/access/refused-logins.ts';
 import { nameWithProof } from '../../../shared/bus/login-proof.ts';
 import { ReadmitCommand } from '../../../shared/contracts/access.ts';
-import { fileOf } from '../../../shared/domain/access/files.ts';
+import { grantFile } from '../../../shared/domain/access/files.ts';
 import { decideAccess, missingOperator, supersedes } from '../../../shared/domain/access/grants.ts';
 import { afterRefusal, afterRestore } from '../../../shared/domain/access/holds.ts';
 import { decideReadmit } from '../../../shared/domain/access/readmit.ts';
@@ -41,8 +41,8 @@ class Installation {
     const file = {
       name: grant.name,
       role: grant.role,
-      password: passwordOf(secret, grant),
-      file: fileOf(grant),
+      password: derivePassword(secret, grant),
+      file: grantFile(grant),
     };
     this.files.push(file);
     return file;
@@ -72,7 +72,7 @@ class Installation {
     this.files.push({
       name: 'operator',
       role: 'operator',
-      password: passwordOf(secret, this.grants.get('operator')),
+      password: derivePassword(secret, this.grants.get('operator')),
     });
   }
 
@@ -83,13 +83,13 @@ class Installation {
 
   works({ name, password }) {
     const grant = this.grants.get(name);
-    return grant?.revoked === false && passwordOf(secret, grant) === password;
+    return grant?.revoked === false && derivePassword(secret, grant) === password;
   }
 
   dial(file) {
     if (this.works(file)) return;
     const body = refusalOf(`${file.role}.${file.name}`, nameWithProof('quorate agent', file.password));
-    const proven = provenFileIn(body, secret, this.grants);
+    const proven = parseRefusedLogin(body, secret, this.grants);
     const change = proven && afterRefusal(proven, this.grants.get(file.name), this.stamp());
     if (change) this.#record(change);
   }
@@ -217,12 +217,12 @@ test('a refused login counts only with the proof of a file that this secret gave
   const { password } = new Installation().grant('a');
   const name = nameWithProof('quorate agent', password);
   expect(name).not.toContain(password.slice(-16));
-  expect(provenFileIn(refusalOf('host.a', name), secret, new Map())).toMatchObject({ name: 'a' });
-  expect(provenFileIn(refusalOf('host.a', name), new Secret('two'), new Map())).toBeUndefined();
+  expect(parseRefusedLogin(refusalOf('host.a', name), secret, new Map())).toMatchObject({ name: 'a' });
+  expect(parseRefusedLogin(refusalOf('host.a', name), new Secret('two'), new Map())).toBeUndefined();
   for (const user of ['host.b', 'operator.a'])
-    expect(provenFileIn(refusalOf(user, name), secret, new Map())).toBeUndefined();
+    expect(parseRefusedLogin(refusalOf(user, name), secret, new Map())).toBeUndefined();
   forAll(fc.tuple(awkwardText, awkwardText), ([user, proof]) => {
     for (const body of [proof, refusalOf(user, `x proof=${proof}`), refusalOf('host.a', `x proof=${proof}`)])
-      expect(provenFileIn(body, secret, new Map())).toBeUndefined();
+      expect(parseRefusedLogin(body, secret, new Map())).toBeUndefined();
   });
 });

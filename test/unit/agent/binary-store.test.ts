@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { test as base, expect } from 'vitest';
 import { BinaryStore } from '../../../services/agent/etcd/binaries/store.ts';
 import { chooseBinary } from '../../../services/agent/host/checks/binary.ts';
-import { pathsOf } from '../../../services/agent/host/options.ts';
+import { agentPaths } from '../../../services/agent/host/options.ts';
 import { clusterAssignments } from '../../../shared/domain/engine/assignments.ts';
 import { writeJson } from '../../../shared/runtime/files.ts';
 import { Scene } from '../../support/scene.ts';
@@ -18,7 +18,7 @@ const [first, second] = clusterAssignments(Scene.formed('abc').cluster).map((it)
 async function hostIn(root: string) {
   const installed = join(root, 'etcd');
   const options = { host: 'a', dir: join(root, 'agent'), etcdDir: join(root, 'data'), etcdBins: [installed] };
-  const paths = pathsOf(options);
+  const paths = agentPaths(options);
   await mkdir(paths.records, { recursive: true });
   const host = {
     installed,

@@ -7,8 +7,8 @@ import { test as base, expect, onTestFinished } from 'vitest';
 import { checkFolder } from '../../../services/agent/host/checks/folder.ts';
 import { checkStorage } from '../../../services/agent/host/checks/index.ts';
 import { checkMetricsPort, checkPorts } from '../../../services/agent/host/checks/ports.ts';
-import { listenersIn } from '../../../services/agent/host/port-holder.ts';
-import { stateOf } from '../../../services/cli/commands/check.ts';
+import { findListeners } from '../../../services/agent/host/port-holder.ts';
+import { monitoringState } from '../../../services/cli/commands/check.ts';
 import { bindError } from '../../../shared/runtime/network.ts';
 import { reservePorts } from '../../support/ports.ts';
 
@@ -102,14 +102,14 @@ test("only listeners on the same address, or on all, stand in a port's way", () 
     line('00000000:094C', '0A', 4),
     line('00000000000000000000000001000000:094B', '0A', 5),
   ].join('\n');
-  expect(listenersIn(table, '127.0.0.1', 2379)).toEqual(['1']);
-  expect(listenersIn(table, '::1', 2379)).toEqual(['5']);
-  expect(listenersIn(table, '10.0.0.1', 2380)).toEqual(['4']);
-  expect(listenersIn(table, '0.0.0.0', 2379)).toContain('2');
+  expect(findListeners(table, '127.0.0.1', 2379)).toEqual(['1']);
+  expect(findListeners(table, '::1', 2379)).toEqual(['5']);
+  expect(findListeners(table, '10.0.0.1', 2380)).toEqual(['4']);
+  expect(findListeners(table, '0.0.0.0', 2379)).toContain('2');
 });
 
 test('to a monitor, a forming cluster is critical, since it takes no writes', () => {
-  expect(stateOf({ health: 'forming' })).toBe('CRITICAL');
+  expect(monitoringState({ health: 'forming' })).toBe('CRITICAL');
 });
 
 test("a metrics port that is one of the member's own is named before etcd is started", async ({ dir }) => {

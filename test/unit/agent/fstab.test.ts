@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { devicePathOf } from '../../../services/agent/host/mounts/disks.ts';
+import { resolveDevicePath } from '../../../services/agent/host/mounts/disks.ts';
 import { parseFstab } from '../../../services/agent/host/mounts/fstab.ts';
-import { parseMountUnit, unitNameOf } from '../../../services/agent/host/mounts/units.ts';
+import { mountUnitName, parseMountUnit } from '../../../services/agent/host/mounts/units.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
 
 const octal = (text: string) =>
@@ -58,7 +58,7 @@ describe('fstab', () => {
     ['nas:/export', undefined],
     ['//nas/share', undefined],
   ])('the device of %s is %s', ([source, path]) => {
-    expect(devicePathOf(source)).toBe(path);
+    expect(resolveDevicePath(source)).toBe(path);
   });
 });
 
@@ -68,12 +68,12 @@ describe('mount units', () => {
     ['/mnt/etcd-data_1', 'mnt-etcd\\x2ddata_1.mount'],
     ['/.a/b.c d/é', '\\x2ea-b.c\\x20d-\\xc3\\xa9.mount'],
   ])('the unit of %s is %s', ([point, name]) => {
-    expect(unitNameOf(point)).toBe(name);
+    expect(mountUnitName(point)).toBe(name);
   });
 
   test('a name holds no slash, and gives its path back', () => {
     forAll(awkwardText, (text) => {
-      const name = unitNameOf(`/${text}`);
+      const name = mountUnitName(`/${text}`);
       expect(name).not.toContain('/');
       expect(decodeURIComponent(name.slice(0, -6).replaceAll('-', '/').replaceAll('\\x', '%'))).toBe(text);
     });

@@ -11,7 +11,7 @@ import { explainErrors } from '../../../shared/execution/errors.ts';
 import { parseClusterCommand } from '../../../shared/operations/parse.ts';
 import { decryptLogin, encryptLogin } from '../../../shared/pki/login.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
-import { signerOf } from '../../../shared/pki/signer.ts';
+import { createSigner } from '../../../shared/pki/signer.ts';
 import { loginNeeded } from '../../../shared/reasons/login.ts';
 import { newFolder } from '../../support/folder.ts';
 import { COMMANDS } from '../../support/open-operations.ts';
@@ -53,7 +53,7 @@ describe('an encrypted login', () => {
 
 /** A controller with some secret, whose agents answer a check with `check`. */
 const controllerOf = (scene: Scene, secret = SECRET, check: object = { verdict: 'works' }) => ({
-  signer: signerOf(secret),
+  signer: createSigner(secret),
   state: { catchUp: async () => undefined },
   context: () => ({ ...scene.context, secret: secret.id }),
   checkLogin: async () => check,

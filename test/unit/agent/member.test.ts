@@ -75,8 +75,8 @@ describe('a ledger on a full disk', () => {
     const attempts = [
       () => MemberStore.accept(joiner(), around, Boolean),
       () => MemberStore.accept({ ...joiner(), intent: 'retire' }, around, Boolean),
-      () => ledger.store({ ...joiner(), intent: 'stop' }),
-      () => ledger.store({ ...joiner(), adoption: 'f00' }),
+      () => ledger.saveAssignment({ ...joiner(), intent: 'stop' }),
+      () => ledger.saveAssignment({ ...joiner(), adoption: 'f00' }),
       () => ledger.commit({ launched: true }),
       () => ledger.announce('stopped', {}, { retired: { at: '2030-01-01T00:00:00Z' } }),
     ];

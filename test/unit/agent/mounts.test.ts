@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { unmountedDisks } from '../../../services/agent/host/mounts/disks.ts';
-import { parseMountinfo, volumesAmong, volumeUnder } from '../../../services/agent/host/mounts/mountinfo.ts';
+import { filterVolumes, findVolume, parseMountinfo } from '../../../services/agent/host/mounts/mountinfo.ts';
 import { followLinks } from '../../../services/agent/host/mounts/paths.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
 
@@ -58,7 +58,7 @@ describe('mountinfo', () => {
   });
 
   test('an empty automount point and a folder bound onto itself are no volumes', () => {
-    expect(volumesAmong(MOUNTS).map(({ point }) => point)).toEqual(['/', '/data', '/data/fast', '/bound']);
+    expect(filterVolumes(MOUNTS).map(({ point }) => point)).toEqual(['/', '/data', '/data/fast', '/bound']);
   });
 
   test('a btrfs subvolume that is mounted in its own place is one', () => {
@@ -66,7 +66,7 @@ describe('mountinfo', () => {
 1 0 0:30 /@ / rw - btrfs /dev/sda2 rw,subvol=/@
 2 1 0:30 /@/var /var rw - btrfs /dev/sda2 rw,subvol=/@/var
 3 2 0:30 /@/var/etcd /var/etcd rw - btrfs /dev/sda2 rw,subvol=/@/var`);
-    expect(volumesAmong(mounts).map(({ point }) => point)).toEqual(['/', '/var']);
+    expect(filterVolumes(mounts).map(({ point }) => point)).toEqual(['/', '/var']);
   });
 
   test.for([
@@ -75,7 +75,7 @@ describe('mountinfo', () => {
     ['/data/faster', '/data'],
     ['/database', undefined],
   ])('%s lies on %s', ([path, point]) => {
-    expect(volumeUnder(path, MOUNTS)?.point).toBe(point);
+    expect(findVolume(path, MOUNTS)?.point).toBe(point);
   });
 });
 

@@ -3,12 +3,12 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test as base, expect } from 'vitest';
 import { BinaryStore } from '../../../services/agent/etcd/binaries/store.ts';
-import { openAgentFolder, restoreAgentFolder } from '../../../services/agent/host/agent-folder.ts';
+import { ensureAgentFolder, openAgentFolder } from '../../../services/agent/host/agent-folder.ts';
 import { systemMachine } from '../../../services/agent/host/machine.ts';
-import { pathsOf } from '../../../services/agent/host/options.ts';
+import { agentPaths } from '../../../services/agent/host/options.ts';
 import { preflight } from '../../../services/agent/member/preflight.ts';
 import { clusterAssignments } from '../../../shared/domain/engine/assignments.ts';
-import { holderOf } from '../../../shared/runtime/lock.ts';
+import { readLockHolder } from '../../../shared/runtime/lock.ts';
 import { Scene } from '../../support/scene.ts';
 
 /** A founder that, as far as the log knows, has never run. */
@@ -29,7 +29,7 @@ const test = base.extend({
     await use(options);
     await rm(dir, { recursive: true });
   },
-  file: ({ options }, use) => use(pathsOf(options).record(assignment)),
+  file: ({ options }, use) => use(agentPaths(options).record(assignment)),
 });
 
 /** One run of an agent on the folder. */
@@ -42,7 +42,7 @@ async function start(options) {
 
 /** What the agent makes of its empty data folder, on a host that passes its checks. */
 async function clearance(machine, record) {
-  const certifier = { objection: async () => undefined };
+  const certifier = { checkUsable: async () => undefined };
   const result = await preflight(
     assignment,
     record,
@@ -105,14 +105,14 @@ test('an unreadable record lets no mistyped --etcd-dir through', async ({ option
   await writeFile(file, 'damaged');
   const moved = { ...options, etcdDir: join(options.dir, 'elsewhere') };
   await expect(openAgentFolder(moved)).rejects.toMatchObject({ code: 'etcd-dir-changed' });
-  await mkdir(pathsOf(moved).data(assignment), { recursive: true });
+  await mkdir(agentPaths(moved).data(assignment), { recursive: true });
   expect(await openAgentFolder(moved)).toBeTypeOf('string');
 });
 
 test('several members may find the folder emptied at once', async ({ options }) => {
   const [agent, { dev }] = [await openAgentFolder(options), await stat(options.dir)];
   await rm(options.dir, { recursive: true });
-  await Promise.all(Array.from({ length: 5 }, () => restoreAgentFolder(options, agent, dev)));
+  await Promise.all(Array.from({ length: 5 }, () => ensureAgentFolder(options, agent, dev)));
   expect(await openAgentFolder(options)).toBe(agent);
-  expect(await holderOf(options.dir)).toBe(process.pid);
+  expect(await readLockHolder(options.dir)).toBe(process.pid);
 });

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { sourceFor } from '../../../services/controller/snapshots/take.ts';
+import { chooseSource } from '../../../services/controller/snapshots/take.ts';
 import { Scene } from '../../support/scene.ts';
 
 const hostAfter = (scene: Scene, failures: number) =>
-  sourceFor({ id: 's', cause: 'manual' }, scene.cluster, scene.context.input, failures).host;
+  chooseSource({ id: 's', cause: 'manual' }, scene.cluster, scene.context.input, failures).host;
 
 test('followers are asked for a snapshot before the leader, and each failure moves on', () => {
   const scene = Scene.formed('abc');

@@ -16,7 +16,7 @@ function seederAtHand() {
     signal: new AbortController().signal,
   };
   const restorer = {
-    obstacle: async () => hand.obstacle,
+    checkRestore: async () => hand.obstacle,
     async restore(_, snapshot, signal) {
       for await (const _chunk of snapshot);
       await new Promise((resolve, reject) => hand.attempts.push({ resolve, reject, signal }));

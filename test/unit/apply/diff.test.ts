@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { momentOf } from '../../../services/cli/moment.ts';
+import { parsePointInTime } from '../../../services/cli/point-in-time.ts';
 import { diff } from '../../../shared/apply/diff.ts';
 import { doubtAbout } from '../../../shared/apply/doubtful-settings.ts';
 import { checkMetricsPorts, checkPortRanges } from '../../../shared/apply/ports.ts';
@@ -238,16 +238,16 @@ test('a fleet’s spec, and a spec in JSON, read back too', () => {
 test('a point in the past is a number, a time or an age', () => {
   const now = new Date(2026, 2, 1, 15, 0);
   const local = new Date(2026, 2, 1, 14, 5).toISOString();
-  expect(momentOf('41', now)).toBe(41);
+  expect(parsePointInTime('41', now)).toBe(41);
   for (const text of ['14:05', '2026-03-01 14:05:00', '55m ago', '55 minutes ago', '-55m', '55m'])
-    expect(momentOf(text, now), text).toBe(local);
+    expect(parsePointInTime(text, now), text).toBe(local);
   for (const text of [
     '2026-03-01T14:05Z',
     '2026-03-01T14:05:00.000Z',
     '2026-03-01 15:05 +0100',
     '2026-03-01 14:05 UTC',
   ])
-    expect(momentOf(text, now), text).toBe('2026-03-01T14:05:00.000Z');
+    expect(parsePointInTime(text, now), text).toBe('2026-03-01T14:05:00.000Z');
   for (const text of [
     '',
     '-1',
@@ -259,5 +259,5 @@ test('a point in the past is a number, a time or an age', () => {
     '14:05Z',
     '9999999999d ago',
   ])
-    expect(() => momentOf(text, now), text).toThrow('Give a sequence');
+    expect(() => parsePointInTime(text, now), text).toThrow('Give a sequence');
 });

@@ -5,11 +5,11 @@ import { serveCommands } from '../../../services/controller/serve-commands.ts';
 import { Gate } from '../../../services/projector/gate.ts';
 import { OpenQueries } from '../../../services/projector/open-queries.ts';
 import { Allowance } from '../../../shared/bus/allowance.ts';
-import { connectionOf } from '../../../shared/bus/departures.ts';
+import { connectionKey } from '../../../shared/bus/departures.ts';
 import { LIMITS, QUOTAS } from '../../../shared/contracts/limits.ts';
 import { WaitQuery } from '../../../shared/contracts/queries.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
-import { eventOf } from '../../../shared/domain/access/grants.ts';
+import { toAccessEvent } from '../../../shared/domain/access/grants.ts';
 import { newAbortController } from '../../../shared/runtime/abort.ts';
 import { sleep } from '../../../shared/runtime/clock.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
@@ -59,7 +59,15 @@ function bench() {
   const revoke = ({ name, role }) =>
     void send(
       subjects.accessEvent(name),
-      eventOf({ name, role, number: 2, revoked: true, id: 'e', by: 'x', at: '2026-01-01T00:00:00.000Z' }),
+      toAccessEvent({
+        name,
+        role,
+        number: 2,
+        revoked: true,
+        id: 'e',
+        by: 'x',
+        at: '2026-01-01T00:00:00.000Z',
+      }),
     );
   const runtime = { clock, log, random: systemRandom, signal: newAbortController().signal };
   return { state, pass, bus, send, revoke, runtime, reconnect: () => connects.map((it) => it()) };
@@ -94,7 +102,7 @@ describe('held queries', () => {
     const ended: string[] = [];
     const hold = (caller, id = 1, chars = 10) =>
       queries
-        .run({ caller, connection: caller && connectionOf('node', id) }, chars, async ({ hold, signal }) => {
+        .run({ caller, connection: caller && connectionKey('node', id) }, chars, async ({ hold, signal }) => {
           return hold() ?? sleep(scene.runtime.clock, Infinity, signal);
         })
         .then(({ error }) => ended.push(error.code));
@@ -175,7 +183,7 @@ test('many waits on a cluster share the probes of its agents, but none that bega
   const probes: (() => void)[] = [];
   const mirror = {
     fleet: scene.fleet,
-    bellOf: () => new Notifier(runtime.clock),
+    clusterNotifier: () => new Notifier(runtime.clock),
     input: () => scene.context.input,
     probe: () => new Promise<void>((answer) => probes.push(answer)),
     catchUp: async () => undefined,

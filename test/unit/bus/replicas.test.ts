@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { createServer, type Socket } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
-import { examineReplicas, notesOnSyncing } from '../../../services/cli/doctor/replicas.ts';
-import { doubtAbout, isSafeToReplicate, replicationOf } from '../../../shared/bus/nats/replicas.ts';
-import { firstAwake, greetingOf, OWN_BUS } from '../../../shared/bus/nats/server-info.ts';
+import { examineReplicas, fsyncNotes } from '../../../services/cli/doctor/replicas.ts';
+import { checkFreshness, isSafeToReplicate, parseReplication } from '../../../shared/bus/nats/replicas.ts';
+import { findResponsiveNode, OWN_BUS, readServerInfo } from '../../../shared/bus/nats/server-info.ts';
 
 const peer = (name: string, seconds: number, more = {}) => ({
   name,
@@ -12,7 +12,7 @@ const peer = (name: string, seconds: number, more = {}) => ({
   ...more,
 });
 const placed = (leader: string | undefined, ...replicas: object[]) =>
-  replicationOf({
+  parseReplication({
     config: { num_replicas: 3 },
     state: { last_seq: 7 },
     cluster: { name: 'c', leader, replicas },
@@ -25,11 +25,11 @@ test('versions from 2.11 on may replicate', () => {
 });
 
 test('only a leader that has just heard from a majority is believed', () => {
-  expect(doubtAbout(placed('a', peer('b', 0.5), peer('c', 60)))).toBeUndefined();
+  expect(checkFreshness(placed('a', peer('b', 0.5), peer('c', 60)))).toBeUndefined();
   // It goes on calling its followers current for ten seconds.
-  expect(doubtAbout(placed('a', peer('b', 3.5), peer('c', 3.5)))).toMatch(/lost touch/);
-  expect(doubtAbout(placed('a', peer('b', 0, { current: false }), peer('c', 9)))).toMatch(/lost touch/);
-  expect(doubtAbout(placed(undefined, peer('b', 0.5), peer('c', 0.5)))).toMatch(/no leader/);
+  expect(checkFreshness(placed('a', peer('b', 3.5), peer('c', 3.5)))).toMatch(/lost touch/);
+  expect(checkFreshness(placed('a', peer('b', 0, { current: false }), peer('c', 9)))).toMatch(/lost touch/);
+  expect(checkFreshness(placed(undefined, peer('b', 0.5), peer('c', 0.5)))).toMatch(/no leader/);
 });
 
 test('doctor tells a replica that lags from one that is offline', () => {
@@ -45,7 +45,7 @@ test('doctor tells a replica that lags from one that is offline', () => {
 
 test('doctor claims nothing about fsync that it cannot know', () => {
   const codes = (server_name: string, version: string) =>
-    notesOnSyncing([{ server_name, version }], []).map(({ code }) => code);
+    fsyncNotes([{ server_name, version }], []).map(({ code }) => code);
   expect(codes('theirs', '2.9.10')).toEqual(['bus-no-fsync']);
   expect(codes(OWN_BUS, '2.9.10')).toEqual([]);
   expect(codes(OWN_BUS, '2.10.27')).toEqual([]);
@@ -67,8 +67,8 @@ test('a silent node and a stranger are passed over, and no socket to them stays 
   const silent = await listening((socket) => closed.push(once(socket, 'close')));
   const stranger = await listening((socket) => socket.write('SSH-2.0\r\n'));
   const node = await listening((socket) => socket.write('INFO {"server_name":"n","version":"2.11.0"} \r\n'));
-  expect(await firstAwake([silent, stranger, node])).toBe(node);
+  expect(await findResponsiveNode([silent, stranger, node])).toBe(node);
   expect(await Promise.all(closed)).toHaveLength(1);
-  await expect(greetingOf(stranger)).rejects.toThrow('no NATS server');
-  await expect(firstAwake(['tls://127.0.0.1:99999'])).rejects.toThrow(/port/i);
+  await expect(readServerInfo(stranger)).rejects.toThrow('no NATS server');
+  await expect(findResponsiveNode(['tls://127.0.0.1:99999'])).rejects.toThrow(/port/i);
 });

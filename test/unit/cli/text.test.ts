@@ -5,7 +5,7 @@ import { describe, expect, test } from 'vitest';
 import { restoredLine } from '../../../services/cli/commands/restore.ts';
 import { commaList, timeoutOption, wholeNumber } from '../../../services/cli/flags.ts';
 import { endpointLines } from '../../../services/cli/output/wording.ts';
-import { createProgram, withCommandFirst } from '../../../services/cli/program.ts';
+import { createProgram, moveCommandFirst } from '../../../services/cli/program.ts';
 import { hostPort } from '../../../shared/contracts/address.ts';
 import { ListenAddress } from '../../../shared/contracts/listen.ts';
 import { escapeControls, jsonLine, shellQuote, table } from '../../../shared/terminal/print.ts';
@@ -139,14 +139,14 @@ test('lists add up over repeats, and keep an empty name for the parser to refuse
 });
 
 test('--nats and --json may stand before the command', () => {
-  expect(withCommandFirst(createProgram(), ['--json', '--nats', 'n', 'env', 'c'])).toEqual([
+  expect(moveCommandFirst(createProgram(), ['--json', '--nats', 'n', 'env', 'c'])).toEqual([
     'env',
     '--json',
     '--nats',
     'n',
     'c',
   ]);
-  expect(withCommandFirst(createProgram(), ['--json', 'programs', 'check'])).toEqual([
+  expect(moveCommandFirst(createProgram(), ['--json', 'programs', 'check'])).toEqual([
     'programs',
     'check',
     '--json',

@@ -2,7 +2,7 @@ import { Command } from 'commander';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { agent } from '../../../services/cli/commands/agent.ts';
 import { server } from '../../../services/cli/commands/server.ts';
-import { withVariables } from '../../../services/cli/variables.ts';
+import { withEnvVariables } from '../../../services/cli/env-variables.ts';
 import { createLogger } from '../../../shared/service/logger.ts';
 
 afterEach(() => {
@@ -15,7 +15,7 @@ const SERVICES = { server, agent };
 function serviceOf(name: string) {
   const program = new Command().exitOverride();
   SERVICES[name](program);
-  return withVariables(program).commands[0];
+  return withEnvVariables(program).commands[0];
 }
 
 /** The flags that a command would run with. */

@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
-import { flatten } from '../../../shared/contracts/log.ts';
+import { flattenEntry } from '../../../shared/contracts/log.ts';
 import { clusterView } from '../../../shared/domain/views/cluster.ts';
 import { operationView } from '../../../shared/domain/views/operation.ts';
 import { readJson } from '../../../shared/runtime/files.ts';
@@ -69,7 +69,7 @@ describe('an entry of the log', () => {
     const scene = Scene.formed('abc');
     const body = JSON.parse(scene.log.findLast((entry) => entry.subject === model).body);
     scene.append(subject, { ...body, id: 'later', number: body.number + 1 || undefined, ...change });
-    const types = flatten(scene.log.at(-1)).map(({ type }) => type);
+    const types = flattenEntry(scene.log.at(-1)).map(({ type }) => type);
     return { types, refusal: scene.send('pause').error?.code };
   }
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { LIMITS } from '../../../shared/contracts/limits.ts';
-import { flatten, readEntry } from '../../../shared/contracts/log.ts';
+import { flattenEntry, readEntry } from '../../../shared/contracts/log.ts';
 import { CLUSTER_COMMANDS } from '../../../shared/operations/index.ts';
 import { parseClusterCommand, parseHostCommand } from '../../../shared/operations/parse.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
@@ -98,12 +98,12 @@ describe('log entries', () => {
     const subject = fc.oneof(fc.constantFrom(...log.map((entry) => entry.subject)), awkwardText);
     forAll(fc.record({ seq: fc.nat(), subject, body: fc.oneof(fc.json(), awkwardText) }), (entry) => {
       expect(readEntry(entry).kind).toBe('junk');
-      expect(flatten(entry)).toEqual([]);
+      expect(flattenEntry(entry)).toEqual([]);
     });
   });
 
   test('the events of a decision share its sequence, and each has an id of its own', () => {
-    const events = flatten(decision);
+    const events = flattenEntry(decision);
     expect(events.length).toBeGreaterThan(1);
     expect(new Set(events.map(({ id }) => id)).size).toBe(events.length);
     for (const event of events) expect(event).toMatchObject({ seq: decision.seq, cluster: 'prod' });

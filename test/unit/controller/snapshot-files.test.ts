@@ -147,7 +147,10 @@ test('a removed snapshot can be recalled for some minutes, and then nothing is l
   const snapshot = await put(store, 'x', GOOD);
   await store.remove('prod', 'x');
   await store.tidy();
-  expect([await store.list('prod'), await storeIn(dir).recall('prod', 'x')]).toEqual([[], snapshot]);
+  expect([await store.list('prod'), await storeIn(dir).findEvenIfRemoved('prod', 'x')]).toEqual([
+    [],
+    snapshot,
+  ]);
   now += 3 * 60_000;
   await store.tidy();
   expect((await readdir(join(dir, 'store'), { recursive: true })).sort()).toEqual(['.partial', 'prod']);
@@ -221,11 +224,11 @@ test('the hook is owed a snapshot, across restarts, until it has succeeded on it
   await expect(run()).rejects.toThrow('could not be started (ENOENT)');
   await writeFile(hook, '#!/bin/sh\necho noise >&2; echo no such bucket >&2; exit 7', { mode: 0o700 });
   await expect(run()).rejects.toThrow('exited with status 7 on snapshot x of prod: no such bucket');
-  expect(await storeIn(dir, { hook }).hook.owed('prod')).toEqual(['x']);
+  expect(await storeIn(dir, { hook }).hook.pending('prod')).toEqual(['x']);
   await writeFile(hook, `#!/bin/sh\ncp "$1" "${dir}/$SNAPSHOT_CLUSTER-$SNAPSHOT_ID-$SNAPSHOT_CAUSE"`);
   await run();
   expect(await readFile(join(dir, 'prod-x-manual'))).toEqual(GOOD);
-  expect(await storeIn(dir, { hook }).hook.owed('prod')).toEqual([]);
+  expect(await storeIn(dir, { hook }).hook.pending('prod')).toEqual([]);
 });
 
 test('a hook that hangs is ended with what it has started', async ({ dir }) => {

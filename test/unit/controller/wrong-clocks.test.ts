@@ -8,7 +8,7 @@ import { LIMITS } from '../../../shared/contracts/limits.ts';
 import { needsRenewal, withIssued } from '../../../shared/domain/model/certificates.ts';
 import { inspect } from '../../../shared/pki/inspect.ts';
 import { Issuer } from '../../../shared/pki/issuer.ts';
-import { newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
+import { derivePublicKey, newKey } from '../../../shared/pki/keys.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
 import { readIssueTime } from '../../../shared/pki/serial.ts';
 import { forAll, forAllAsync } from '../../support/property.ts';
@@ -22,7 +22,7 @@ const signedOn = (n: number, more = {}) => ({
 
 test('a certificate is valid at once however far ahead its signer is, and still says when it was signed', async () => {
   const [issuer, key] = [await Issuer.derive(Buffer.alloc(32, 1), 'test'), newKey()];
-  const subject = { publicKey: publicKeyOf(key), holder: 'a', uses: ['client'] };
+  const subject = { publicKey: derivePublicKey(key), holder: 'a', uses: ['client'] };
   await forAllAsync(
     fc.integer({ min: -3000, max: 40_000 }),
     async (n) => {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { etcdArgs, metricsPortsIn } from '../../../services/agent/etcd/args.ts';
+import { etcdArgs, parseMetricsPorts } from '../../../services/agent/etcd/args.ts';
 import { clusterAssignments } from '../../../shared/domain/engine/assignments.ts';
 import { spellFlags } from '../../../shared/etcd/flag-spellings.ts';
 import { forAll } from '../../support/property.ts';
@@ -82,8 +82,8 @@ describe('the command line', () => {
   test('serves metrics over plain HTTP, beside any that a setting asks for', () => {
     const args = argsWith({ metricsPort: 2381, settings: { 'listen-metrics-urls': 'http://127.0.0.1:9' } });
     expect(args).toContain('--listen-metrics-urls=http://127.0.0.1:9,http://[::1]:2381');
-    expect(metricsPortsIn(args.join(' '))).toEqual([9, 2381]);
-    expect(metricsPortsIn(argsWith({}).join(' '))).toEqual([]);
+    expect(parseMetricsPorts(args.join(' '))).toEqual([9, 2381]);
+    expect(parseMetricsPorts(argsWith({}).join(' '))).toEqual([]);
   });
 
   test('spells Quorate’s own flags by version too', () => {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { quotaOf } from '../../../shared/contracts/settings.ts';
+import { backendQuotaBytes } from '../../../shared/contracts/settings.ts';
 import { sameValue } from '../../../shared/etcd/flags.ts';
 import { parseGoBoolean, parseGoDurationNs, parseGoInteger } from '../../../shared/etcd/go-values.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
@@ -18,7 +18,7 @@ test.for([
   ['-0x1', Infinity],
   ['-1_000', Infinity],
 ])('quota-backend-bytes=%s is %d bytes', ([text, bytes]) => {
-  expect(quotaOf({ 'quota-backend-bytes': text })).toBe(bytes);
+  expect(backendQuotaBytes({ 'quota-backend-bytes': text })).toBe(bytes);
 });
 
 describe('an integer', () => {

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { chooseProgram, doubtsAboutRelease } from '../../../shared/etcd/choose-version.ts';
 import { compareVersions, isRefused, isSupported, mayRunTogether } from '../../../shared/etcd/releases.ts';
-import { minorOf } from '../../../shared/etcd/version.ts';
+import { minorVersion } from '../../../shared/etcd/version.ts';
 import { chooseVersion } from '../../../shared/operations/upgrade/target-version.ts';
 import { DayTwoScene, snapshotNamed } from '../../support/maintenance-scene.ts';
 import { forAll } from '../../support/property.ts';
@@ -62,7 +62,7 @@ describe('a change of version', () => {
       ([way, from, to, ...more]) => {
         const offers = more.map((others) => ({ host: 'a', versions: [to, ...others] }));
         const choice = chooseVersion(
-          { cluster: 'prod', direction: way, wanted: `3.${minorOf(to)}` },
+          { cluster: 'prod', direction: way, wanted: `3.${minorVersion(to)}` },
           offers,
           [from],
         );

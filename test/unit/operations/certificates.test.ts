@@ -6,9 +6,9 @@ import { dueInMs, expiryWarnings, withIssued } from '../../../shared/domain/mode
 import { issueCertificate, memberOrders } from '../../../shared/operations/certificates/commands.ts';
 import { inspect } from '../../../shared/pki/inspect.ts';
 import { Issuer } from '../../../shared/pki/issuer.ts';
-import { deriveKey, keyIdOf, newKey, publicKeyOf } from '../../../shared/pki/keys.ts';
+import { deriveKey, deriveKeyId, derivePublicKey, newKey } from '../../../shared/pki/keys.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
-import { signerOf } from '../../../shared/pki/signer.ts';
+import { createSigner } from '../../../shared/pki/signer.ts';
 import { awkwardText, forAll, forAllAsync } from '../../support/property.ts';
 import { Scene } from '../../support/scene.ts';
 
@@ -27,18 +27,18 @@ describe('a CA', () => {
   const order = {
     cluster: 'prod',
     ca: { kind: 'client', id: '1' },
-    publicKey: publicKeyOf(key),
+    publicKey: derivePublicKey(key),
     holder: 'app',
     uses: ['client'],
     ttlMs: DAY_MS,
   };
   const sign = (secret: string, change = {}) =>
-    signerOf(new Secret(secret)).sign({ ...order, ...change }, day(0));
+    createSigner(new Secret(secret)).sign({ ...order, ...change }, day(0));
 
   // Were this to change, no cluster that has been formed could get another certificate.
   test('has the key that version 1 derives', async () => {
     const { publicKey } = new X509Certificate((await sign('one')).ca);
-    expect(keyIdOf(publicKey.export({ type: 'spki', format: 'pem' }))).toBe('5922a5c2efe9ce59');
+    expect(deriveKeyId(publicKey.export({ type: 'spki', format: 'pem' }))).toBe('5922a5c2efe9ce59');
   });
 
   test('is the same for the same secret, cluster, kind and id, and for nothing else', async () => {
@@ -94,16 +94,16 @@ describe('a CA', () => {
     );
     forAll(
       seeds.filter((seed) => seed.subarray(1).some(Boolean)),
-      (seed) => expect(keyIdOf(publicKeyOf(deriveKey(Buffer.from(seed))))).toMatch(/^\w{16}$/),
+      (seed) => expect(deriveKeyId(derivePublicKey(deriveKey(Buffer.from(seed))))).toMatch(/^\w{16}$/),
       50,
     );
     forAll(
       awkwardText,
-      (text) => expect([keyIdOf(text), inspect(text, text, text)]).toEqual([undefined, undefined]),
+      (text) => expect([deriveKeyId(text), inspect(text, text, text)]).toEqual([undefined, undefined]),
       50,
     );
     const { publicKey } = generateKeyPairSync('rsa', { modulusLength: 1024 });
-    expect(keyIdOf(publicKey.export({ type: 'spki', format: 'pem' }))).toBeUndefined();
+    expect(deriveKeyId(publicKey.export({ type: 'spki', format: 'pem' }))).toBeUndefined();
   });
 });
 

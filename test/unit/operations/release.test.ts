@@ -5,14 +5,14 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
-import { configOf } from '../../../services/cli/release/config.ts';
-import { checkWritable, fill, writtenIn } from '../../../services/cli/release/folder.ts';
+import { buildEtcdConfig } from '../../../services/cli/release/config.ts';
+import { checkWritable, readWrittenFiles, writeReleaseFolder } from '../../../services/cli/release/folder.ts';
 import { renderSwitchScript, renderUnit } from '../../../services/cli/release/service.ts';
 import { parseFlags } from '../../../shared/etcd/flags.ts';
 import { awkwardText, forAll } from '../../support/property.ts';
 
 const read = (flags: Record<string, string>) =>
-  parse(configOf(flags).text, { version: '1.1', intAsBigInt: true });
+  parse(buildEtcdConfig(flags).text, { version: '1.1', intAsBigInt: true });
 
 test.for([
   ['name', 'no', 'no'],
@@ -41,7 +41,7 @@ test('any text stays the value of its own key', () => {
   forAll(awkwardText, (text) => {
     const flags = parseFlags([`--auth-token=${text}`, `--unheard-of=${text}`]);
     expect(read(flags)).toEqual({ ...read({}), 'auth-token': text });
-    expect(configOf(flags).text).toMatch(/^[ -~\n]*$/);
+    expect(buildEtcdConfig(flags).text).toMatch(/^[ -~\n]*$/);
   });
 });
 
@@ -52,7 +52,9 @@ test('a flag that the file cannot hold is named, never dropped or guessed at', (
     'grpc-keepalive-timeout': '5',
     constructor: 'x',
   };
-  expect(configOf(flags).leftOut).toEqual(Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`));
+  expect(buildEtcdConfig(flags).leftOut).toEqual(
+    Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`),
+  );
   expect(read(flags)).toEqual(read({}));
 });
 
@@ -97,12 +99,15 @@ test('a folder that was cut short is finished, and one that is finished is never
   const out = await newFolder();
   // The second file cannot be written while the first is in its way.
   const failing = async () => ({ exportSeq: 3, files: { 'ca/key': 'first', 'ca/key/x': '' } });
-  await expect(fill(out, prod, failing)).rejects.toThrow();
-  expect(await writtenIn(out, prod)).toBeUndefined();
+  await expect(writeReleaseFolder(out, prod, failing)).rejects.toThrow();
+  expect(await readWrittenFiles(out, prod)).toBeUndefined();
 
-  const written = await fill(out, prod, papers('second'));
-  expect(await fill(out, prod, papers('third'))).toEqual(written);
-  expect(await writtenIn(out, { name: 'prod' })).toEqual({ exportSeq: 7, files: ['ca/key', 'README.md'] });
+  const written = await writeReleaseFolder(out, prod, papers('second'));
+  expect(await writeReleaseFolder(out, prod, papers('third'))).toEqual(written);
+  expect(await readWrittenFiles(out, { name: 'prod' })).toEqual({
+    exportSeq: 7,
+    files: ['ca/key', 'README.md'],
+  });
   expect(await readFile(join(out, 'ca/key'), 'utf8')).toBe('second');
   for (const name of ['', ...(await readdir(out, { recursive: true }))])
     expect((await stat(join(out, name))).mode & 0o077, name).toBe(0);
@@ -112,15 +117,15 @@ test('a folder with anything else in it is refused', async () => {
   const out = await newFolder();
   await mkdir(out);
   await writeFile(join(out, 'README.md'), 'mine');
-  await expect(writtenIn(out, prod)).rejects.toThrow('is not empty');
-  await expect(writtenIn(join(out, 'README.md'), prod)).rejects.toThrow('is no folder');
+  await expect(readWrittenFiles(out, prod)).rejects.toThrow('is not empty');
+  await expect(readWrittenFiles(join(out, 'README.md'), prod)).rejects.toThrow('is no folder');
 
   await rm(out, { recursive: true });
-  await fill(out, prod, papers(''));
-  await expect(writtenIn(out, { name: 'other' })).rejects.toThrow('holds the files of prod');
-  await expect(writtenIn(out, { ...prod, incarnation: 'two' })).rejects.toThrow('of an earlier prod');
+  await writeReleaseFolder(out, prod, papers(''));
+  await expect(readWrittenFiles(out, { name: 'other' })).rejects.toThrow('holds the files of prod');
+  await expect(readWrittenFiles(out, { ...prod, incarnation: 'two' })).rejects.toThrow('of an earlier prod');
   await rm(join(out, 'ca/key'));
-  await expect(writtenIn(out, prod)).rejects.toThrow('has lost ca/key');
+  await expect(readWrittenFiles(out, prod)).rejects.toThrow('has lost ca/key');
 });
 
 test.skipIf(process.getuid() === 0)('a folder that could not be made is refused beforehand', async () => {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { sourceFor } from '../../../services/controller/snapshots/take.ts';
+import { chooseSource } from '../../../services/controller/snapshots/take.ts';
 import { findMismatches } from '../../../shared/domain/health/integrity.ts';
 import { clusterView } from '../../../shared/domain/views/cluster.ts';
 import { forAll } from '../../support/property.ts';
@@ -18,7 +18,7 @@ function compared(scene: Scene, hashes: string, { by = 'a', ageMs = 0, alarmed =
 
 const sources = (scene: Scene, cause: string) =>
   [0, 1, 2].map(
-    (failures) => sourceFor({ id: 's', cause }, scene.cluster, scene.context.input, failures).host,
+    (failures) => chooseSource({ id: 's', cause }, scene.cluster, scene.context.input, failures).host,
   );
 
 describe('a member whose data differs from a majority', () => {

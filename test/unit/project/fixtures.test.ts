@@ -4,16 +4,16 @@ import { cp, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { credentialsOf } from '../../../services/access/bus/accounts.ts';
+import { buildCredentials } from '../../../services/access/bus/accounts.ts';
 import { readGrants } from '../../../services/access/folder.ts';
 import { inspectData } from '../../../services/agent/etcd/data-folder.ts';
 import { openAgentFolder, readRecords } from '../../../services/agent/host/agent-folder.ts';
-import { recallVolume } from '../../../services/agent/host/mounts/memory.ts';
-import { type AgentOptions, pathsOf } from '../../../services/agent/host/options.ts';
+import { readKnownVolume } from '../../../services/agent/host/mounts/known-volume.ts';
+import { type AgentOptions, agentPaths } from '../../../services/agent/host/options.ts';
 import { readAgentStatus } from '../../../services/agent/host/status.ts';
 import { FileStore } from '../../../services/controller/snapshots/stores/files.ts';
 import { openBackup } from '../../../services/server/backup/contents.ts';
-import { type Entry, flatten, readEntry } from '../../../shared/contracts/log.ts';
+import { type Entry, flattenEntry, readEntry } from '../../../shared/contracts/log.ts';
 import { Fleet } from '../../../shared/domain/model/fleet.ts';
 import { Verifier } from '../../../shared/etcd/snapshot-file.ts';
 import { Secret } from '../../../shared/pki/secret.ts';
@@ -45,7 +45,7 @@ test('every entry of a version 1 log is read, with none of its fields lost', () 
     expect(reading.decision ?? reading.event ?? reading, `entry ${entry.seq}`).toMatchObject(written);
   }
   // All the types that version 1 has.
-  expect(new Set(entries.flatMap(flatten).map(({ type }) => type)).size).toBe(56);
+  expect(new Set(entries.flatMap(flattenEntry).map(({ type }) => type)).size).toBe(56);
 });
 
 test('a version 1 log folds to the fleet that wrote it', () => {
@@ -103,7 +103,7 @@ test('a version 1 agent folder opens as the host that the log knows, with its me
   const { fleet } = folded();
   const prod = fleet.clusters.get('prod');
   expect(await openAgentFolder(options)).toBe(fleet.hosts.get('a').agent);
-  expect(await recallVolume(options)).toMatchObject({ point: '/dev/shm' });
+  expect(await readKnownVolume(options)).toMatchObject({ point: '/dev/shm' });
   const { members } = await readAgentStatus(options.dir);
   const free = members.filter(({ cluster }) => cluster === 'free');
   expect(free.map(({ stage }) => stage).sort()).toEqual(['released', 'stopped', 'stopped', 'stopped']);
@@ -114,20 +114,20 @@ test('a version 1 agent folder opens as the host that the log knows, with its me
 
   const records = await readRecords(options.dir);
   for (const record of records) {
-    const stored = await readFile(pathsOf(options).record(record.assignment), 'utf8');
+    const stored = await readFile(agentPaths(options).record(record.assignment), 'utf8');
     expect(record).toMatchObject(JSON.parse(stored));
   }
   const { assignment } = records.find((record) => record.assignment.cluster === 'prod');
   // Were the log to be folded to another lineage, the agent would seem ahead of it, and halt the cluster.
   expect(prod.recentDecisions.at(-1)).toEqual(assignment.decision);
   expect(assignment.identity.clusterId).toBe(prod.bootstrap.clusterId);
-  const data = pathsOf({ ...options, etcdDir: join(V1, 'etcd') }).data(assignment);
+  const data = agentPaths({ ...options, etcdDir: join(V1, 'etcd') }).data(assignment);
   expect(await inspectData(data, assignment)).toEqual({ kind: 'prepared' });
 });
 
 test('a version 1 folder of snapshots has those that the log calls saved, and gives their bytes', async () => {
   const store = new FileStore({ dir: join(V1, 'snapshots') }, { clock: systemClock, log: console });
-  const saved = entries.flatMap(flatten).filter(({ type }) => type === 'snapshot.saved');
+  const saved = entries.flatMap(flattenEntry).filter(({ type }) => type === 'snapshot.saved');
   expect(saved.map(({ snapshot }) => snapshot.cause)).toEqual(['recover', 'manual', 'upgrade']);
   for (const { cluster, snapshot } of saved) {
     expect(await store.list(cluster)).toContainEqual(snapshot);
@@ -156,5 +156,5 @@ test("a version 1 backup opens, with a server's grants, credentials and access e
     ['vera', true],
   ]);
   const operator = await readCredentials(join(dir, 'operator.json'));
-  expect(credentialsOf(new Secret(backup.secret), grants.get('operator'), operator)).toEqual(operator);
+  expect(buildCredentials(new Secret(backup.secret), grants.get('operator'), operator)).toEqual(operator);
 });

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { HTTP_LIMITS, HTTP_TIMING } from '../../../services/projector/http/limits.ts';
-import { uidIn } from '../../../services/projector/http/local-user.ts';
+import { parseUid } from '../../../services/projector/http/local-user.ts';
 import { Sessions } from '../../../services/projector/http/sessions.ts';
 import { Token } from '../../../services/projector/http/token.ts';
 import { systemClock } from '../../../shared/runtime/clock.ts';
@@ -115,8 +115,8 @@ describe('a session', () => {
     const first = await sessions.begin();
     await sessions.end(first);
     for (let n = 0; n < HTTP_LIMITS.signOuts; n++) await sessions.end(await sessions.begin());
-    expect(sessions.idOf(first)).toBeUndefined();
-    expect(sessions.idOf(await sessions.begin())).toBeDefined();
+    expect(sessions.verify(first)).toBeUndefined();
+    expect(sessions.verify(await sessions.begin())).toBeDefined();
   });
 
   test('is neither prolonged nor brought back by a clock that was ahead', async () => {
@@ -230,7 +230,7 @@ describe('a server that was given no token', () => {
     const table = `  sl  local_address rem_address   st tx_queue rx_queue tr tm->when retrnsmt   uid  timeout inode
    0: 0100007F:A001 0100007F:20BB 01 00000000:00000000 00:00000000 00000000  1000        0 20830 1
    1: 0100007F:A002 0100007F:20BB 05 00000000:00000000 03:00001700 00000000     0        0 0 3`;
-    expect(['A001', 'A002'].map((port) => uidIn(table, `0100007F:${port} 0100007F:20BB`))).toEqual([
+    expect(['A001', 'A002'].map((port) => parseUid(table, `0100007F:${port} 0100007F:20BB`))).toEqual([
       1000,
       undefined,
     ]);

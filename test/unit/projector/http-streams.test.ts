@@ -2,14 +2,14 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { HTTP_LIMITS } from '../../../services/projector/http/limits.ts';
-import { flatten } from '../../../shared/contracts/log.ts';
+import { flattenEntry } from '../../../shared/contracts/log.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
 import { call, listen, metricsOf } from '../../support/http.ts';
 import { Scene } from '../../support/scene.ts';
 import { serveScene } from '../../support/served-scene.ts';
 import { until } from '../../support/until.ts';
 
-const eventsOf = (scene: Scene) => JSON.parse(JSON.stringify(scene.log.flatMap(flatten)));
+const eventsOf = (scene: Scene) => JSON.parse(JSON.stringify(scene.log.flatMap(flattenEntry)));
 
 /** Appends events of about this size. */
 function chatter(scene: Scene, count: number, bytes = 0) {

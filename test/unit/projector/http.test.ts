@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
-import { objectionToHost } from '../../../services/projector/http/guard.ts';
+import { checkHostHeader } from '../../../services/projector/http/auth.ts';
 import { HTTP_TIMING } from '../../../services/projector/http/limits.ts';
 import { HttpAddress } from '../../../shared/contracts/listen.ts';
 import { subjects } from '../../../shared/contracts/subjects.ts';
@@ -180,7 +180,7 @@ describe('without a token', () => {
   test('no name under another domain passes for loopback', () => {
     const start = fc.constantFrom('localhost', '127.0.0.1', '[::1]', 'localhost:80');
     forAll(fc.tuple(start, awkwardText), ([name, text]) =>
-      expect(objectionToHost(`${name}${text}.test`)?.code).toBe('host-header-refused'),
+      expect(checkHostHeader(`${name}${text}.test`)?.code).toBe('host-header-refused'),
     );
   });
 });

@@ -32,7 +32,7 @@ test('an operation is found while the entry that packs it away arrives', async (
     toggle(scene);
     answers.push((await answer).data?.state ?? (await answer).error.code);
   }
-  expect(scene.fleet.clustersWith(id)).toEqual([]);
+  expect(scene.fleet.clustersWithOperation(id)).toEqual([]);
   expect(new Set(answers)).toEqual(new Set(['done']));
 });
 

@@ -8,7 +8,7 @@ import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { onAbort } from '../../../shared/runtime/abort.ts';
 import { KeyedMutex } from '../../../shared/runtime/keyed-mutex.ts';
-import { holderOf, lockFolder } from '../../../shared/runtime/lock.ts';
+import { lockFolder, readLockHolder } from '../../../shared/runtime/lock.ts';
 import { Notifier } from '../../../shared/runtime/notifier.ts';
 import { processStartId } from '../../../shared/runtime/processes.ts';
 import { backoffMs } from '../../../shared/runtime/random.ts';
@@ -133,7 +133,7 @@ describe('the lock on a folder', () => {
     holder.kill('SIGKILL');
     await once(holder, 'exit');
     const unlock = await lockFolder(path);
-    expect(await holderOf(path)).toBe(process.pid);
+    expect(await readLockHolder(path)).toBe(process.pid);
     await unlock();
     expect(await readdir(path)).toEqual([]);
   });
@@ -145,7 +145,7 @@ describe('the lock on a folder', () => {
     const path = await folder();
     await writeFile(join(path, 'lock'), content);
     await lockFolder(path);
-    expect(await holderOf(path)).toBe(process.pid);
+    expect(await readLockHolder(path)).toBe(process.pid);
   });
 });
 

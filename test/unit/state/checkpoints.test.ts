@@ -39,7 +39,7 @@ function stateOf(fleet: Fleet) {
     parts: fleet.parts(),
     byHost: [...fleet.hosts.keys()].map((host) => fleet.clustersOn(host).map(({ name }) => name)),
     byOperation: operations.map(({ id }) => [
-      fleet.clustersWith(id).map(({ name }) => name),
+      fleet.clustersWithOperation(id).map(({ name }) => name),
       fleet.hostCommand(id),
     ]),
   });

@@ -5,8 +5,8 @@ import { basename, dirname, join } from 'node:path';
 import { ifExists, makeFolder } from '../../../../shared/runtime/files.ts';
 import { KeyedMutex } from '../../../../shared/runtime/keyed-mutex.ts';
 import { bytes } from '../../../../shared/runtime/words.ts';
-import { FIRST_START_BYTES, roomAt } from '../../host/disk.ts';
-import { FileMemo, stampOf } from '../../host/file-memo.ts';
+import { FIRST_START_BYTES, readFreeSpace } from '../../host/disk.ts';
+import { FileMemo, readFileStamp } from '../../host/file-memo.ts';
 import { type Program, readVersion } from './installed.ts';
 
 const COPY_NAME = /^(\d+\.\d+\.\d+)-([0-9a-f]{16})$/;
@@ -50,20 +50,20 @@ export class BinaryCache {
     const [, version, digest] = COPY_NAME.exec(name) ?? [];
     if (version === undefined) return undefined;
     const path = join(this.#folder, name, 'etcd');
-    return (await this.#digests.of(path).catch(() => undefined)) === digest ? { path, version } : undefined;
+    return (await this.#digests.get(path).catch(() => undefined)) === digest ? { path, version } : undefined;
   }
 
   /** Returns the copy of a program, and makes it first if there is none. */
   ensureCopy({ path, version }: Program): Promise<Program> {
     return this.#mutex.run('folder', async () => {
-      const [stamp, digest] = [await stampOf(path), await this.#digests.of(path)];
+      const [stamp, digest] = [await readFileStamp(path), await this.#digests.get(path)];
       const name = `${version}-${digest}`;
       const known = await this.findIntact(name);
       if (known) return known;
       const [draft, folder] = [join(this.#folder, DRAFT), join(this.#folder, name)];
       try {
         await this.#writeDraft({ path, version }, join(draft, 'etcd'));
-        if ((await stampOf(path)) !== stamp) throw new Error(`${path} changed while it was copied`);
+        if ((await readFileStamp(path)) !== stamp) throw new Error(`${path} changed while it was copied`);
         await rm(folder, { recursive: true, force: true });
         await rename(draft, folder);
       } finally {
@@ -81,7 +81,8 @@ export class BinaryCache {
    */
   async #writeDraft({ path, version }: Program, draft: string): Promise<void> {
     const needed = (await stat(path)).size + FIRST_START_BYTES;
-    if ((await roomAt(this.#folder)).bytes < needed) throw new Error(`less than ${bytes(needed)} is free`);
+    if ((await readFreeSpace(this.#folder)).bytes < needed)
+      throw new Error(`less than ${bytes(needed)} is free`);
     await makeFolder(dirname(draft));
     await copyFile(path, draft, constants.COPYFILE_FICLONE);
     await chmod(draft, 0o700);
@@ -93,7 +94,7 @@ export class BinaryCache {
   deleteUnused(inUse: () => Promise<string[]>, installed: Program[]): Promise<void> {
     return this.#mutex.run('folder', async () => {
       const wanted = new Set(await inUse());
-      for (const { path, version } of installed) wanted.add(`${version}-${await this.#digests.of(path)}`);
+      for (const { path, version } of installed) wanted.add(`${version}-${await this.#digests.get(path)}`);
       for (const name of (await ifExists(readdir(this.#folder))) ?? []) {
         if (wanted.has(name) || !COPY_NAME.test(name)) continue;
         await rm(join(this.#folder, name), { recursive: true, force: true });

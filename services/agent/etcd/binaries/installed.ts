@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { messageOf } from '../../../../shared/contracts/errors.ts';
+import { errorMessage } from '../../../../shared/contracts/errors.ts';
 import { findVersion } from '../../../../shared/etcd/version.ts';
 import { FileMemo } from '../../host/file-memo.ts';
 import { CLEAN_ENV } from '../process.ts';
@@ -36,9 +36,9 @@ export class InstalledBinaries {
 
   async #describe(path: string): Promise<Binary> {
     try {
-      return { path, version: await this.#versions.of(path) };
+      return { path, version: await this.#versions.get(path) };
     } catch (error) {
-      return { path, failure: messageOf(error).trim().split('\n').at(-1)?.slice(0, 200) ?? '' };
+      return { path, failure: errorMessage(error).trim().split('\n').at(-1)?.slice(0, 200) ?? '' };
     }
   }
 }

@@ -2,7 +2,7 @@ import { readdir, rm } from 'node:fs/promises';
 import { z } from 'zod';
 import { hasCode } from '../../../../shared/contracts/errors.ts';
 import { ifExists, makeFolder, readJson, writeJson } from '../../../../shared/runtime/files.ts';
-import { type AgentOptions, type MemberRef, pathsOf } from '../../host/options.ts';
+import { type AgentOptions, agentPaths, type MemberRef } from '../../host/options.ts';
 
 const PIN_NAME = /^([\w-]+)\.([\w-]+)\.json$/;
 
@@ -19,10 +19,10 @@ type Pin = z.infer<typeof Pin>;
 
 /** Records which etcd each member runs. A member's pin, and so its copy, is kept even after the member is released. */
 export class Pins {
-  readonly #paths: ReturnType<typeof pathsOf>;
+  readonly #paths: ReturnType<typeof agentPaths>;
 
   constructor(options: Pick<AgentOptions, 'dir' | 'etcdDir'>) {
-    this.#paths = pathsOf(options);
+    this.#paths = agentPaths(options);
   }
 
   /**

@@ -1,9 +1,9 @@
 import { open } from 'node:fs/promises';
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
-import { messageOf, type Reason } from '../../../../shared/contracts/errors.ts';
+import { errorMessage, type Reason } from '../../../../shared/contracts/errors.ts';
 import { KeyedMutex } from '../../../../shared/runtime/keyed-mutex.ts';
-import { stampOf } from '../../host/file-memo.ts';
-import { type AgentOptions, type MemberRef, pathsOf } from '../../host/options.ts';
+import { readFileStamp } from '../../host/file-memo.ts';
+import { type AgentOptions, agentPaths, type MemberRef } from '../../host/options.ts';
 import { readMember } from '../../host/records.ts';
 import { isReleased } from '../../member/record.ts';
 import { BinaryCache, getCopyName } from './cache.ts';
@@ -40,7 +40,7 @@ export class BinaryStore {
     this.#options = options;
     this.#claimFolder = claimFolder;
     this.#installed = new InstalledBinaries(options.etcdBins);
-    this.#cache = new BinaryCache(pathsOf(options).programs);
+    this.#cache = new BinaryCache(agentPaths(options).programs);
     this.#pins = new Pins(options);
   }
 
@@ -68,14 +68,14 @@ export class BinaryStore {
   async ensureCopy(program: Program): Promise<Program | string> {
     const { path } = program;
     if (!this.#options.etcdBins.includes(path)) return program;
-    const stamp = await stampOf(path).catch(messageOf);
+    const stamp = await readFileStamp(path).catch(errorMessage);
     const last = this.#copyFailures.get(path);
     if (last?.stamp === stamp && performance.now() - last.at < RETRY_MS) return last.why;
     try {
       await this.#claimFolder();
       return await this.#cache.ensureCopy(program);
     } catch (error) {
-      const why = messageOf(error).trim().split('\n').at(-1) ?? '';
+      const why = errorMessage(error).trim().split('\n').at(-1) ?? '';
       this.#copyFailures.set(path, { stamp, at: performance.now(), why });
       return why;
     }

@@ -5,8 +5,8 @@ import { WORKING_BYTES } from '../../../../shared/operations/recover/room.ts';
 import type { Log } from '../../../../shared/runtime/runtime.ts';
 import { bytes } from '../../../../shared/runtime/words.ts';
 import { lessThan } from '../../host/checks/room.ts';
-import { roomAt } from '../../host/disk.ts';
-import { type AgentOptions, pathsOf } from '../../host/options.ts';
+import { readFreeSpace } from '../../host/disk.ts';
+import { type AgentOptions, agentPaths } from '../../host/options.ts';
 import type { Scratch } from './scratch.ts';
 import type { RestoreTools } from './tools.ts';
 
@@ -37,9 +37,9 @@ export async function checkDiskSpace(
 ): Promise<Reason | undefined> {
   const { host, etcdDir } = options;
   await scratch.removeUnused();
-  const [room, needed] = [await roomAt(etcdDir), fileBytes + WORKING_BYTES];
+  const [room, needed] = [await readFreeSpace(etcdDir), fileBytes + WORKING_BYTES];
   if (room.bytes >= needed) return undefined;
-  const aside = dirname(pathsOf(options).setAside(assignment));
+  const aside = dirname(agentPaths(options).setAside(assignment));
   return {
     code: 'disk-full',
     host,

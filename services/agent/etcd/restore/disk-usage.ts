@@ -1,7 +1,7 @@
 import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ifExists } from '../../../../shared/runtime/files.ts';
-import { roomAt } from '../../host/disk.ts';
+import { readFreeSpace } from '../../host/disk.ts';
 
 /** Adds up the sizes of the files in a folder. A running etcd may delete some of them meanwhile. */
 export async function measureFolder(folder: string): Promise<number> {
@@ -17,7 +17,7 @@ export async function measureDiskUsage(dataFolder: string) {
   const [db, dataBytes, room] = await Promise.all([
     ifExists(stat(join(dataFolder, 'member', 'snap', 'db'))),
     measureFolder(join(dataFolder, 'member')),
-    roomAt(dataFolder),
+    readFreeSpace(dataFolder),
   ]);
   return {
     dbBytes: db?.size ?? 0,

@@ -1,13 +1,13 @@
 import { readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { QuorateError, type Reason } from '../../../../shared/contracts/errors.ts';
-import { installToolFor, snapshotTooNew } from '../../../../shared/etcd/choose-version.ts';
+import { installToolHint, snapshotTooNew } from '../../../../shared/etcd/choose-version.ts';
 import { formatFlags } from '../../../../shared/etcd/flags.ts';
 import { servesData } from '../../../../shared/etcd/releases.ts';
-import { dataVersionOf } from '../../../../shared/etcd/storage/bolt.ts';
+import { readDataVersion } from '../../../../shared/etcd/storage/bolt.ts';
 import { syncFolder } from '../../../../shared/runtime/files.ts';
 import { list } from '../../../../shared/runtime/words.ts';
-import { pathsOf } from '../../host/options.ts';
+import { agentPaths } from '../../host/options.ts';
 import type { Seeded } from '../../snapshots/restorer.ts';
 import { inspectData, prepareData } from '../data-folder.ts';
 import { checkDiskSpace, type RestoreDeps } from './deps.ts';
@@ -25,7 +25,7 @@ function toolMissing({ host, bootstrap }: Seeded, tools: Tool[], etcdVersion: st
       tools.length > 0
         ? `${host} cannot restore snapshot ${snapshot.id} for etcd ${etcdVersion}${bump > 0 ? ' and raise its revision' : ''} with ${found}`
         : `${host} has neither etcdutl nor etcdctl, and needs one to restore snapshot ${snapshot.id}`,
-    hint: `${installToolFor(etcdVersion)} Quorate then goes on by itself.`,
+    hint: `${installToolHint(etcdVersion)} Quorate then goes on by itself.`,
   };
 }
 
@@ -54,7 +54,7 @@ export async function planRestore(
  * had been stopped.
  */
 async function assertServable(file: string, { host, cluster, bootstrap }: Seeded, etcdVersion: string) {
-  const dataVersion = await dataVersionOf(file);
+  const dataVersion = await readDataVersion(file);
   if (dataVersion === undefined || servesData(etcdVersion, dataVersion)) return;
   const what = `snapshot ${bootstrap.seed.snapshot.id}`;
   const hint = `Call the restore off (quorate cancel ${cluster}) and upgrade first, or form a cluster from it with --etcd-version ${dataVersion}.`;
@@ -100,7 +100,7 @@ export async function restoreSnapshot(
   snapshot: AsyncIterable<Uint8Array>,
   signal: AbortSignal,
 ): Promise<void> {
-  const target = pathsOf(deps.options).data(assignment);
+  const target = agentPaths(deps.options).data(assignment);
   if ((await inspectData(target, assignment)).kind === 'written') return;
   const plan = await planRestore(deps, assignment);
   if ('code' in plan) throw new QuorateError(plan);

@@ -1,7 +1,7 @@
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
-import { messageOf } from '../../../../shared/contracts/errors.ts';
+import { errorMessage } from '../../../../shared/contracts/errors.ts';
 import { readLogStamp, readPosition } from '../../../../shared/etcd/storage/raft-log.ts';
-import { pathsOf } from '../../host/options.ts';
+import { agentPaths } from '../../host/options.ts';
 import type { Position, Restorer } from '../../snapshots/restorer.ts';
 import { inspectData } from '../data-folder.ts';
 import type { AgentServices } from './deps.ts';
@@ -17,7 +17,7 @@ export function systemRestorer(services: AgentServices): Restorer {
   const deps = { ...services, tools: new RestoreTools(options), scratch: new Scratch(options) };
   deps.scratch
     .removeUnused()
-    .catch((error) => log.warn(`cannot clear up after a restore: ${messageOf(error)}`));
+    .catch((error) => log.warn(`cannot clear up after a restore: ${errorMessage(error)}`));
 
   /**
    * The positions are cached, because every probe of a cluster without a quorum asks for one, and its logs do not
@@ -25,7 +25,7 @@ export function systemRestorer(services: AgentServices): Restorer {
    */
   const positions = new Map<string, { stamp: string; position: Promise<Position> }>();
   async function readMemberPosition(assignment: Assignment): Promise<Position | undefined> {
-    const folder = pathsOf(options).data(assignment);
+    const folder = agentPaths(options).data(assignment);
     const data = await inspectData(folder, assignment);
     if (data.kind !== 'written' || data.memberId !== assignment.identity?.memberId) return undefined;
     const [stamp, known] = [await readLogStamp(folder), positions.get(folder)];
@@ -36,7 +36,7 @@ export function systemRestorer(services: AgentServices): Restorer {
 
   return {
     tools: async () => (await deps.tools.list()).map(({ version, bumps }) => ({ version, bumps })),
-    async obstacle(assignment) {
+    async checkRestore(assignment) {
       const plan = await planRestore(deps, assignment);
       return 'code' in plan ? plan : undefined;
     },
@@ -44,8 +44,8 @@ export function systemRestorer(services: AgentServices): Restorer {
     salvage: (assignment, signal) => salvage(deps, assignment, signal),
     position: (assignment) =>
       readMemberPosition(assignment).catch((error) => {
-        positions.delete(pathsOf(options).data(assignment));
-        log.warn({ cluster: assignment.cluster }, `cannot read the raft log: ${messageOf(error)}`);
+        positions.delete(agentPaths(options).data(assignment));
+        log.warn({ cluster: assignment.cluster }, `cannot read the raft log: ${errorMessage(error)}`);
         return undefined;
       }),
   };

@@ -4,14 +4,14 @@ import { constants, copyFile, mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
-import { messageOf, QuorateError } from '../../../../shared/contracts/errors.ts';
+import { errorMessage, QuorateError } from '../../../../shared/contracts/errors.ts';
 import type { Settings } from '../../../../shared/contracts/settings.ts';
 import { spellFlags } from '../../../../shared/etcd/flag-spellings.ts';
 import { formatFlags } from '../../../../shared/etcd/flags.ts';
 import { CAUGHT_UP, CLOSED, getStoppableLine } from '../../../../shared/etcd/log-lines.ts';
 import { readUsedBytes } from '../../../../shared/etcd/storage/bolt.ts';
 import { copyLogForReplay, readLogStamp } from '../../../../shared/etcd/storage/raft-log.ts';
-import { pathsOf } from '../../host/options.ts';
+import { agentPaths } from '../../host/options.ts';
 import type { Program } from '../binaries/installed.ts';
 import { inspectData } from '../data-folder.ts';
 import { findEtcd } from '../process.ts';
@@ -105,7 +105,7 @@ async function* streamAsSnapshot(db: string, signal: AbortSignal): AsyncGenerato
 }
 
 async function* salvageData(deps: RestoreDeps, assignment: Assignment, signal: AbortSignal) {
-  const folder = pathsOf(deps.options).data(assignment);
+  const folder = agentPaths(deps.options).data(assignment);
   await deps.claimVolume();
   const data = await inspectData(folder, assignment);
   if (data.kind !== 'written' || data.memberId !== assignment.identity?.memberId) {
@@ -148,7 +148,7 @@ export async function* salvage(
     const reason: Reason = {
       code: 'salvage-failed',
       host,
-      message: `the data of ${host} cannot be salvaged: ${messageOf(error)}`,
+      message: `the data of ${host} cannot be salvaged: ${errorMessage(error)}`,
       hint: `It has not been changed, and this is tried again. Or call it off (quorate cancel ${cluster}), and recover --from another host or restore a snapshot.`,
     };
     throw new QuorateError(reason, { cause: error });

@@ -1,7 +1,7 @@
 import { dirname, join } from 'node:path';
 import type { RestoreTool } from '../../../../shared/contracts/snapshots.ts';
 import { isUsable, toolSuits } from '../../../../shared/etcd/releases.ts';
-import { findVersion, minorOf } from '../../../../shared/etcd/version.ts';
+import { findVersion, minorVersion } from '../../../../shared/etcd/version.ts';
 import { FileMemo } from '../../host/file-memo.ts';
 import type { AgentOptions } from '../../host/options.ts';
 import { runProgram } from './program.ts';
@@ -44,14 +44,14 @@ export class RestoreTools {
 
   async list(): Promise<Tool[]> {
     // Most of these paths do not exist. A tool that cannot be run now is tried again by the next call.
-    const found = await Promise.all(this.#paths.map((path) => this.#tools.of(path).catch(() => undefined)));
+    const found = await Promise.all(this.#paths.map((path) => this.#tools.get(path).catch(() => undefined)));
     return found.filter((tool) => tool !== undefined);
   }
 }
 
 /** Chooses, among the suitable tools, the one whose version is nearest to that of the etcd that will serve the data. */
 export function chooseTool(tools: Tool[], mustBump: boolean, etcdVersion: string): Tool | undefined {
-  const distance = ({ version }: Tool) => Math.abs(minorOf(version) - minorOf(etcdVersion));
+  const distance = ({ version }: Tool) => Math.abs(minorVersion(version) - minorVersion(etcdVersion));
   return tools
     .filter(({ version, bumps }) => toolSuits(version, etcdVersion) && (bumps || !mustBump))
     .sort((a, b) => distance(a) - distance(b))[0];

@@ -12,4 +12,4 @@ export interface CheckContext {
  * Checks one thing that a member needs from its host or, with no assignment, that any new member would need. It returns
  * the root cause of a failure, and writes nothing permanent.
  */
-export type Check = (site: CheckContext, assignment?: Assignment) => Promise<Reason | undefined>;
+export type Check = (context: CheckContext, assignment?: Assignment) => Promise<Reason | undefined>;

@@ -1,12 +1,12 @@
 import { access, constants, lstat, readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { errnoOf, messageOf } from '../../../../shared/contracts/errors.ts';
+import { errnoCode, errorMessage } from '../../../../shared/contracts/errors.ts';
 import { nearestExisting } from '../disk.ts';
 import { ifReadable } from '../mounts/paths.ts';
-import { pathsOf } from '../options.ts';
+import { agentPaths } from '../options.ts';
 import type { Check } from './check.ts';
 
-const PLAIN_WORDS: Partial<Record<string, [why: string, hint: string]>> = {
+const ERRNO_EXPLANATIONS: Partial<Record<string, [why: string, hint: string]>> = {
   EROFS: [
     'is on a read-only file system',
     'Remount it writable. The kernel also does this after disk errors, and systemd outside ReadWritePaths=.',
@@ -21,20 +21,20 @@ const PLAIN_WORDS: Partial<Record<string, [why: string, hint: string]>> = {
 };
 
 /** Asks the kernel whether a path is writable. It knows of read-only mounts, ACLs and root, so no file is written. */
-async function obstacleAt(path: string, mustBeFolder: boolean): Promise<[string, string] | undefined> {
+async function checkWritable(path: string, mustBeFolder: boolean): Promise<[string, string] | undefined> {
   try {
     const isFolder = (await stat(path)).isDirectory();
-    if (mustBeFolder && !isFolder) return PLAIN_WORDS.ENOTDIR;
+    if (mustBeFolder && !isFolder) return ERRNO_EXPLANATIONS.ENOTDIR;
     await access(path, constants.W_OK | (isFolder ? constants.X_OK : constants.R_OK));
     return undefined;
   } catch (error) {
-    const other: [string, string] = [`cannot be used (${messageOf(error)})`, 'Look at the kernel log.'];
-    return PLAIN_WORDS[errnoOf(error) ?? ''] ?? other;
+    const other: [string, string] = [`cannot be used (${errorMessage(error)})`, 'Look at the kernel log.'];
+    return ERRNO_EXPLANATIONS[errnoCode(error) ?? ''] ?? other;
   }
 }
 
 /** Lists etcd's files. A run as another user leaves them unreadable, and etcd takes such a snapshot for broken. */
-async function etcdFilesIn(folder: string): Promise<string[]> {
+async function listEtcdFiles(folder: string): Promise<string[]> {
   const paths = [join(folder, 'member')];
   for (const part of ['wal', 'snap'].map((name) => join(folder, 'member', name))) {
     const names = (await ifReadable(readdir(part))) ?? [];
@@ -48,17 +48,17 @@ async function etcdFilesIn(folder: string): Promise<string[]> {
 
 export const checkFolder: Check = async ({ options }, assignment) => {
   const { host, etcdDir } = options;
-  const folder = assignment ? pathsOf(options).data(assignment) : etcdDir;
+  const folder = assignment ? agentPaths(options).data(assignment) : etcdDir;
   const nearest = await nearestExisting(folder);
-  const inside = assignment ? await etcdFilesIn(folder) : [];
+  const inside = assignment ? await listEtcdFiles(folder) : [];
   for (const path of [nearest, ...inside]) {
-    const obstacle = (await ifReadable(lstat(path))) && (await obstacleAt(path, path === nearest));
-    if (!obstacle) continue;
+    const problem = (await ifReadable(lstat(path))) && (await checkWritable(path, path === nearest));
+    if (!problem) continue;
     return {
       code: 'folder-unwritable',
       host,
-      message: `${host} cannot write to ${folder}: ${path === folder ? 'it' : path} ${obstacle[0]}`,
-      hint: `${obstacle[1]} Quorate then goes on by itself.`,
+      message: `${host} cannot write to ${folder}: ${path === folder ? 'it' : path} ${problem[0]}`,
+      hint: `${problem[1]} Quorate then goes on by itself.`,
     };
   }
   return undefined;

@@ -7,22 +7,22 @@ import { checkRoom, checkRoomToStart } from './room.ts';
 import { checkVolume } from './volume.ts';
 
 /** Combines checks so that only the first failure is reported. List a cause before its effects. */
-export const firstOf =
+export const firstFailure =
   (...checks: Check[]): Check =>
-  async (site, assignment) => {
+  async (context, assignment) => {
     for (const check of checks) {
-      const reason = await check(site, assignment);
+      const reason = await check(context, assignment);
       if (reason) return reason;
     }
     return undefined;
   };
 
-export const checkStorage = firstOf(checkVolume, checkFolder, checkRoom);
+export const checkStorage = firstFailure(checkVolume, checkFolder, checkRoom);
 
 /** Checks what a rollout can change. */
-export const checkLaunch = firstOf(checkBinary, checkMetricsPort);
+export const checkLaunch = firstFailure(checkBinary, checkMetricsPort);
 
-export const checkHost = firstOf(
+export const checkHost = firstFailure(
   checkVolume,
   checkFolder,
   checkRoomToStart,
@@ -31,4 +31,4 @@ export const checkHost = firstOf(
   checkLaunch,
 );
 
-export const checkAllButPorts = firstOf(checkStorage, checkAddress, checkBinary);
+export const checkAllButPorts = firstFailure(checkStorage, checkAddress, checkBinary);

@@ -1,10 +1,10 @@
 import { hostPort } from '../../../../shared/contracts/address.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
 import { bindable, bindError } from '../../../../shared/runtime/network.ts';
-import { metricsPortsIn } from '../../etcd/args.ts';
-import { commandLineOf } from '../../etcd/process.ts';
-import { type AgentOptions, pathsOf } from '../options.ts';
-import { holderOfPort } from '../port-holder.ts';
+import { parseMetricsPorts } from '../../etcd/args.ts';
+import { readCommandLine } from '../../etcd/process.ts';
+import { type AgentOptions, agentPaths } from '../options.ts';
+import { findPortHolder } from '../port-holder.ts';
 import type { Check } from './check.ts';
 
 /** Members take the lowest free ports, so a wide range need not be tested to its end. */
@@ -12,7 +12,7 @@ const FREE_PORTS_SOUGHT = 8;
 const PORTS_TRIED = 256;
 
 /** Finds the unavailable ports in the agent's range. `held` returns the ports that are assigned to members. */
-export async function busyPortsOf(
+export async function findBusyPorts(
   { ports, address, listenAddress }: AgentOptions,
   held: () => number[],
 ): Promise<number[]> {
@@ -27,7 +27,7 @@ export async function busyPortsOf(
   return busy;
 }
 
-async function objectionTo(
+async function checkPort(
   host: string,
   ip: string,
   port: number,
@@ -43,7 +43,7 @@ async function objectionTo(
       hint: `Ports below 1024 need privileges. ${instead}`,
     };
   }
-  const holder = await holderOfPort(ip, port);
+  const holder = await findPortHolder(ip, port);
   const find = holder ? 'Stop it' : `Find it as root with "ss -tanp 'sport = :${port}'" and stop it`;
   const usual =
     holder === undefined || holder.startsWith('etcd')
@@ -58,8 +58,8 @@ async function objectionTo(
 }
 
 /** Returns the busy ports only if they leave no pair free, since a new member can use any pair in the range. */
-async function portsInTheWay(options: AgentOptions): Promise<number[]> {
-  const busy = await busyPortsOf(options, () => []);
+async function findBlockingPorts(options: AgentOptions): Promise<number[]> {
+  const busy = await findBusyPorts(options, () => []);
   for (let port = options.ports.first; port < options.ports.last; port += 2) {
     if (!busy.includes(port) && !busy.includes(port + 1)) return [];
   }
@@ -69,10 +69,10 @@ async function portsInTheWay(options: AgentOptions): Promise<number[]> {
 export const checkPorts: Check = async ({ options }, assignment) => {
   const { host, address, listenAddress } = options;
   const placement = assignment?.placement;
-  const ports = placement ? [placement.clientPort, placement.peerPort] : await portsInTheWay(options);
+  const ports = placement ? [placement.clientPort, placement.peerPort] : await findBlockingPorts(options);
   for (const ip of await bindable(listenAddress ?? address)) {
     for (const port of ports) {
-      const reason = await objectionTo(host, ip, port, 'Give the agent another --ports range.');
+      const reason = await checkPort(host, ip, port, 'Give the agent another --ports range.');
       if (reason) return reason;
     }
   }
@@ -91,9 +91,9 @@ export const checkMetricsPort: Check = async ({ options }, assignment) => {
     return { code: 'port-busy', host, message, hint: instead };
   }
   for (const ip of await bindable(listenAddress ?? address)) {
-    const reason = await objectionTo(host, ip, port, instead);
+    const reason = await checkPort(host, ip, port, instead);
     if (!reason) continue;
-    if (metricsPortsIn(await commandLineOf(pathsOf(options).data(assignment))).includes(port))
+    if (parseMetricsPorts(await readCommandLine(agentPaths(options).data(assignment))).includes(port))
       return undefined;
     return reason.code === 'port-busy'
       ? { ...reason, message: `the metrics ${reason.message}`, hint: `Stop what holds it. ${instead}` }

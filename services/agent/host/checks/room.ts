@@ -4,8 +4,8 @@ import type { Reason } from '../../../../shared/contracts/errors.ts';
 import type { EtcdStatus } from '../../../../shared/contracts/report.ts';
 import { bytes } from '../../../../shared/runtime/words.ts';
 import { hasRaftLog } from '../../etcd/data-folder.ts';
-import { FIRST_START_BYTES, roomAt } from '../disk.ts';
-import { type AgentOptions, pathsOf } from '../options.ts';
+import { FIRST_START_BYTES, readFreeSpace } from '../disk.ts';
+import { type AgentOptions, agentPaths } from '../options.ts';
 import type { Check } from './check.ts';
 
 const MIB = 2 ** 20;
@@ -22,9 +22,9 @@ export const lessThan = (freeBytes: number): string =>
 
 export const checkRoom: Check = async ({ options }, assignment) => {
   const { host, etcdDir } = options;
-  const folder = assignment ? pathsOf(options).data(assignment) : etcdDir;
+  const folder = assignment ? agentPaths(options).data(assignment) : etcdDir;
   const needed = (await hasRaftLog(folder)) ? RUNNING_BYTES : FIRST_START_BYTES;
-  const room = await roomAt(folder);
+  const room = await readFreeSpace(folder);
   if (room.bytes >= needed && room.files >= FILES_NEEDED) return undefined;
   const free = room.bytes < MIB ? 'no room' : `only ${Math.floor(room.bytes / MIB)} MiB free`;
   const lack = room.bytes < needed ? `${free}, and etcd needs ${bytes(needed)}` : 'no inodes left';
@@ -37,10 +37,10 @@ export const checkRoom: Check = async ({ options }, assignment) => {
 };
 
 /** Skips the check if there is a raft log: etcd can start on it with no room, and staying down may cost a quorum. */
-export const checkRoomToStart: Check = async (site, assignment) =>
-  assignment && (await hasRaftLog(pathsOf(site.options).data(assignment)))
+export const checkRoomToStart: Check = async (context, assignment) =>
+  assignment && (await hasRaftLog(agentPaths(context.options).data(assignment)))
     ? undefined
-    : checkRoom(site, assignment);
+    : checkRoom(context, assignment);
 
 /** etcd copies the data in use to a second file before it deletes the first, and some versions exit if that fails. */
 export async function checkRoomToDefrag(
@@ -50,7 +50,7 @@ export async function checkRoomToDefrag(
 ): Promise<Reason | undefined> {
   const { host, etcdDir } = options;
   const needed = dbBytesInUse + DEFRAG_SPARE_BYTES;
-  if ((await roomAt(pathsOf(options).data(assignment))).bytes >= needed) return undefined;
+  if ((await readFreeSpace(agentPaths(options).data(assignment))).bytes >= needed) return undefined;
   return {
     code: 'no-room-to-defrag',
     host,

@@ -1,18 +1,18 @@
 import type { Reason } from '../../../../shared/contracts/errors.ts';
 import { bytes } from '../../../../shared/runtime/words.ts';
-import { type Disk, deviceExists, devicePathOf, unmountedDisks } from '../mounts/disks.ts';
-import { recallVolume } from '../mounts/memory.ts';
-import { type Gap, gapAbove, isBind } from '../mounts/missing.ts';
-import { type AgentOptions, pathsOf } from '../options.ts';
+import { type Disk, deviceExists, resolveDevicePath, unmountedDisks } from '../mounts/disks.ts';
+import { readKnownVolume } from '../mounts/known-volume.ts';
+import { findMissingMount, isBind, type MissingMount } from '../mounts/missing.ts';
+import { type AgentOptions, agentPaths } from '../options.ts';
 import type { Check } from './check.ts';
 
-type Mounting = Pick<AgentOptions, 'host' | 'dir' | 'etcdDir' | 'requireMount'>;
+type MountOptions = Pick<AgentOptions, 'host' | 'dir' | 'etcdDir' | 'requireMount'>;
 
 /** A storage server can have dozens of disks, and a reason has to fit into an event. */
 const DISKS_SHOWN = 8;
 
 async function describeSource(source: string): Promise<string> {
-  const path = devicePathOf(source);
+  const path = resolveDevicePath(source);
   const exists = path === undefined ? undefined : await deviceExists(path);
   return exists === undefined ? source : `${source}, which ${exists ? 'exists' : 'does not exist'}`;
 }
@@ -28,9 +28,13 @@ function describeDisks(disks: Disk[]): string {
 }
 
 /** Explains a missing mount. `remembered` is the device that last held the data, if nothing else names a volume. */
-async function reasonFor(options: Mounting, gap: Gap, remembered?: string): Promise<Reason> {
+async function explainMissingMount(
+  options: MountOptions,
+  missing: MissingMount,
+  remembered?: string,
+): Promise<Reason> {
   const { host } = options;
-  const { point, entry } = gap;
+  const { point, entry } = missing;
   let expectation = '--require-mount asks for it, and neither /etc/fstab nor a mount unit names a device';
   let advice = 'Mount the volume there.';
   if (entry) {
@@ -41,34 +45,34 @@ async function reasonFor(options: Mounting, gap: Gap, remembered?: string): Prom
       : `Attach and mount the volume. If the disk now has another name, put its /dev/disk/by-id name in ${entry.file}.`;
   } else if (remembered !== undefined) {
     expectation = `members' data was put there on ${await describeSource(remembered)}`;
-    advice = `Mount the volume there. If it is gone for good, mount an empty one or delete ${pathsOf(options).volume}, and its members are rebuilt.`;
+    advice = `Mount the volume there. If it is gone for good, mount an empty one or delete ${agentPaths(options).volume}, and its members are rebuilt.`;
   }
   return {
     code: 'volume-missing',
     host,
-    message: `${point} is not mounted on ${host}: ${expectation}. ${describeDisks(await unmountedDisks(gap.volumes))}`,
+    message: `${point} is not mounted on ${host}: ${expectation}. ${describeDisks(await unmountedDisks(missing.volumes))}`,
     hint: `${advice} Until then nothing is written beneath it, and afterwards Quorate goes on by itself. It never formats or mounts.`,
   };
 }
 
-const requiredBy = ({ requireMount }: Mounting): string[] => (requireMount ? [requireMount] : []);
+const requiredMounts = ({ requireMount }: MountOptions): string[] => (requireMount ? [requireMount] : []);
 
 /** Returns why nothing may be written to the agent's own folder. */
-export async function checkAgentVolume(options: Mounting): Promise<Reason | undefined> {
-  const gap = await gapAbove(options.dir, requiredBy(options));
-  return gap && reasonFor(options, gap);
+export async function checkAgentVolume(options: MountOptions): Promise<Reason | undefined> {
+  const missing = await findMissingMount(options.dir, requiredMounts(options));
+  return missing && explainMissingMount(options, missing);
 }
 
 /** Returns why nothing may be written under `--etcd-dir`. */
-export async function checkDataVolume(options: Mounting): Promise<Reason | undefined> {
-  const required = requiredBy(options);
+export async function checkDataVolume(options: MountOptions): Promise<Reason | undefined> {
+  const required = requiredMounts(options);
   for (const path of [options.etcdDir, ...required]) {
-    const gap = await gapAbove(path, required);
-    if (gap) return reasonFor(options, gap);
+    const missing = await findMissingMount(path, required);
+    if (missing) return explainMissingMount(options, missing);
   }
-  const known = await recallVolume(options);
-  const gap = known && (await gapAbove(options.etcdDir, [known.point]));
-  return gap && reasonFor(options, gap, known.source);
+  const known = await readKnownVolume(options);
+  const missing = known && (await findMissingMount(options.etcdDir, [known.point]));
+  return missing && explainMissingMount(options, missing, known.source);
 }
 
 export const checkVolume: Check = ({ options }) => checkDataVolume(options);

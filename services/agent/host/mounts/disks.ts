@@ -16,11 +16,11 @@ export interface Disk {
   stablePath: string | undefined;
 }
 
-const namesIn = async (folder: string) => ((await ifReadable(readdir(folder))) ?? []).sort();
-const attribute = async (...path: string[]) => (await textIfReadable(join(...path)))?.trim();
+const listFolder = async (folder: string) => ((await ifReadable(readdir(folder))) ?? []).sort();
+const readAttribute = async (...path: string[]) => (await textIfReadable(join(...path)))?.trim();
 
 /** Returns the path of the device that fstab or a unit names, or undefined if it names none, as for NFS or tmpfs. */
-export function devicePathOf(source: string): string | undefined {
+export function resolveDevicePath(source: string): string | undefined {
   const [, tag, , value] = /^(UUID|LABEL|PARTUUID|PARTLABEL|ID)=(["']?)(.+)\2$/s.exec(source) ?? [];
   if (!tag || !value) return /^\/(?!\/)/.test(source) ? source : undefined;
   // The value is escaped as udev escapes it in a link's name.
@@ -37,20 +37,20 @@ export async function deviceExists(path: string): Promise<boolean | undefined> {
   return path.startsWith('/dev/disk/') && !(await ifReadable(stat('/dev/disk'))) ? undefined : false;
 }
 
-async function serialOf(folder: string): Promise<string | undefined> {
+async function readSerial(folder: string): Promise<string | undefined> {
   // These are the files for virtio, NVMe and SCSI. The last is a page of binary data with a four-byte header.
   const serial =
-    (await attribute(folder, 'serial')) ||
-    (await attribute(folder, 'device', 'serial')) ||
+    (await readAttribute(folder, 'serial')) ||
+    (await readAttribute(folder, 'device', 'serial')) ||
     (await textIfReadable(join(folder, 'device', 'vpd_pg80')))?.slice(4);
   return serial?.replace(/[^ -~]/g, '').trim() || undefined;
 }
 
 /** Maps each device to its link in by-id. Links with model and serial are preferred, as easier to recognise. */
-async function stablePaths(root: string): Promise<Map<string, string>> {
+async function readStablePaths(root: string): Promise<Map<string, string>> {
   const isNumber = (name: string) => Number(/^(wwn-|nvme-(eui|nvme)\.)/.test(name));
   const paths = new Map<string, string>();
-  for (const name of (await namesIn(join(root, 'dev/disk/by-id'))).sort(
+  for (const name of (await listFolder(join(root, 'dev/disk/by-id'))).sort(
     (a, b) => isNumber(a) - isNumber(b),
   )) {
     const device = basename(await followLinks(join(root, 'dev/disk/by-id', name)));
@@ -69,21 +69,26 @@ export async function unmountedDisks(mounts: Mount[], root = '/'): Promise<Disk[
   const sources = [...swaps, ...mounts.map(({ source }) => source)].filter((it) => it.startsWith('/dev/'));
   const named = await Promise.all(sources.map(async (it) => basename(await followLinks(join(root, it)))));
   const inUse = async (folder: string) => {
-    const number = await attribute(folder, 'dev');
+    const number = await readAttribute(folder, 'dev');
     if (named.includes(basename(folder)) || mounts.some(({ device }) => device === number)) return true;
-    return (await namesIn(join(folder, 'holders'))).length > 0;
+    return (await listFolder(join(folder, 'holders'))).length > 0;
   };
 
-  const stable = await stablePaths(root);
+  const stable = await readStablePaths(root);
   const disks: Disk[] = [];
-  for (const name of await namesIn(join(root, 'sys/block'))) {
+  for (const name of await listFolder(join(root, 'sys/block'))) {
     const folder = join(root, 'sys/block', name);
-    const bytes = Number(await attribute(folder, 'size')) * SECTOR_BYTES;
-    if (!bytes || NO_DATA_DISK.test(name) || (await attribute(folder, 'hidden')) === '1') continue;
-    const partitions = (await namesIn(folder)).filter((it) => it.startsWith(name));
+    const bytes = Number(await readAttribute(folder, 'size')) * SECTOR_BYTES;
+    if (!bytes || NO_DATA_DISK.test(name) || (await readAttribute(folder, 'hidden')) === '1') continue;
+    const partitions = (await listFolder(folder)).filter((it) => it.startsWith(name));
     const parts = [folder, ...partitions.map((it) => join(folder, it))];
     if ((await Promise.all(parts.map(inUse))).includes(true)) continue;
-    disks.push({ path: `/dev/${name}`, bytes, serial: await serialOf(folder), stablePath: stable.get(name) });
+    disks.push({
+      path: `/dev/${name}`,
+      bytes,
+      serial: await readSerial(folder),
+      stablePath: stable.get(name),
+    });
   }
   return disks;
 }

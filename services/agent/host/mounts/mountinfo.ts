@@ -1,5 +1,5 @@
 import { join, relative } from 'node:path';
-import { lineageOf, textIfReadable, unescapeOctal } from './paths.ts';
+import { pathAndAncestors, textIfReadable, unescapeOctal } from './paths.ts';
 
 export interface Mount {
   id: string;
@@ -29,7 +29,7 @@ export function parseMountinfo(text: string): Mount[] {
 }
 
 /** Keeps the mounts that put another file system, or another part of one, in a folder's place. */
-export function volumesAmong(mounts: Mount[]): Mount[] {
+export function filterVolumes(mounts: Mount[]): Mount[] {
   return mounts.filter(({ parent, device, root, point, type, options }) => {
     // An automount point is listed whether or not its volume is mounted.
     if (type === 'autofs') return false;
@@ -44,11 +44,11 @@ export function volumesAmong(mounts: Mount[]): Mount[] {
 /** Returns the mounted volumes, or undefined if the system has no mountinfo, as on macOS. */
 export async function readVolumes(): Promise<Mount[] | undefined> {
   const text = await textIfReadable('/proc/self/mountinfo');
-  return text === undefined ? undefined : volumesAmong(parseMountinfo(text));
+  return text === undefined ? undefined : filterVolumes(parseMountinfo(text));
 }
 
 /** Returns the volume that holds a path with no links in it, or undefined for the root file system. */
-export const volumeUnder = (path: string, volumes: Mount[]): Mount | undefined =>
-  lineageOf(path)
+export const findVolume = (path: string, volumes: Mount[]): Mount | undefined =>
+  pathAndAncestors(path)
     .flatMap((folder) => volumes.filter(({ point }) => point === folder))
     .at(-1);

@@ -1,6 +1,6 @@
 import { readFile, readlink, realpath } from 'node:fs/promises';
 import { dirname, isAbsolute, join } from 'node:path';
-import { errnoOf } from '../../../../shared/contracts/errors.ts';
+import { errnoCode } from '../../../../shared/contracts/errors.ts';
 
 /** This is the kernel's own limit. It also ends a loop of links. */
 const LINKS_FOLLOWED = 40;
@@ -11,7 +11,7 @@ export async function ifReadable<T>(operation: Promise<T>): Promise<T | undefine
     return await operation;
   } catch (error) {
     // Running out of descriptors or memory says nothing about the file, and must not be mistaken for its absence.
-    if (['EMFILE', 'ENFILE', 'ENOMEM', undefined].includes(errnoOf(error))) throw error;
+    if (['EMFILE', 'ENFILE', 'ENOMEM', undefined].includes(errnoCode(error))) throw error;
     return undefined;
   }
 }
@@ -40,8 +40,8 @@ export async function followLinks(path: string): Promise<string> {
 }
 
 /** Returns a path and the folders above it, outermost first, without the root. */
-export const lineageOf = (path: string): string[] =>
-  dirname(path) === path ? [] : [...lineageOf(dirname(path)), path];
+export const pathAndAncestors = (path: string): string[] =>
+  dirname(path) === path ? [] : [...pathAndAncestors(dirname(path)), path];
 
 /** Decodes escapes such as `\040` in fstab and mountinfo. They stand for bytes, so a run is decoded together. */
 export const unescapeOctal = (field: string): string =>

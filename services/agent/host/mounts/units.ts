@@ -10,7 +10,7 @@ const LOCAL_FOLDERS = [ADMIN_FOLDER, '/run/systemd/system', '/usr/local/lib/syst
 const VENDOR_FOLDERS = ['/usr/lib/systemd/system', '/lib/systemd/system'];
 
 /** Escapes like `systemd-escape --path`. A mount unit must have this name, so no folder needs to be searched. */
-export function unitNameOf(point: string): string {
+export function mountUnitName(point: string): string {
   const escaped = [...Buffer.from(point.slice(1))].map((byte, index) => {
     const char = String.fromCharCode(byte);
     if (char === '/') return '-';
@@ -47,8 +47,8 @@ async function isEnabled(name: string): Promise<boolean> {
 }
 
 /** Finds the systemd unit that should mount something at `point`. */
-export async function mountUnitAt(point: string): Promise<(MountEntry & { file: string }) | undefined> {
-  const name = unitNameOf(point);
+export async function findMountUnit(point: string): Promise<(MountEntry & { file: string }) | undefined> {
+  const name = mountUnitName(point);
   for (const folder of [...LOCAL_FOLDERS, ...VENDOR_FOLDERS]) {
     const file = join(folder, name);
     // Most of these files are absent and the folders are local, so this test is far cheaper than a failed read.

@@ -1,4 +1,4 @@
-import { clientUrlOf } from '../../../../shared/contracts/address.ts';
+import { memberClientUrl } from '../../../../shared/contracts/address.ts';
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
 import type { EtcdStatus } from '../../../../shared/contracts/report.ts';
@@ -9,7 +9,7 @@ import type { FsyncGauge } from './fsync.ts';
 import { fragmentationWarning, quotaWarning, roomWarning } from './space.ts';
 
 /** Collects the warnings about a running member's disk and database. `status` is undefined while etcd is silent. */
-export async function warningsFor(
+export async function collectWarnings(
   options: AgentOptions,
   assignment: Assignment,
   status: EtcdStatus | undefined,
@@ -17,14 +17,14 @@ export async function warningsFor(
   credentials: Credentials | undefined,
 ): Promise<Reason[]> {
   const { host, address, etcdDir } = options;
-  const url = localDialUrl(options)(clientUrlOf({ ...assignment.placement, address }));
+  const url = localDialUrl(options)(memberClientUrl({ ...assignment.placement, address }));
   await gauge.read(url, status?.raftIndex, performance.now(), credentials?.client);
-  const ofSpace = status
+  const spaceWarnings = status
     ? [
         quotaWarning(assignment, status),
         fragmentationWarning(assignment, status),
         await roomWarning(options, status),
       ]
     : [];
-  return [...ofSpace, gauge.warning(host, etcdDir)].filter((warning) => warning !== undefined);
+  return [...spaceWarnings, gauge.warning(host, etcdDir)].filter((warning) => warning !== undefined);
 }

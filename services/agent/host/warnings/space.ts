@@ -1,10 +1,10 @@
 import type { Assignment } from '../../../../shared/contracts/assignment.ts';
 import type { Reason } from '../../../../shared/contracts/errors.ts';
 import type { EtcdStatus } from '../../../../shared/contracts/report.ts';
-import { quotaOf } from '../../../../shared/contracts/settings.ts';
+import { backendQuotaBytes } from '../../../../shared/contracts/settings.ts';
 import { bytes } from '../../../../shared/runtime/words.ts';
 import { lessThan } from '../checks/room.ts';
-import { roomAt } from '../disk.ts';
+import { readFreeSpace } from '../disk.ts';
 import type { AgentOptions } from '../options.ts';
 
 const NEAR_FULL_PERCENT = 80;
@@ -21,7 +21,7 @@ export function fragmentationWarning(
   { dbBytes, dbBytesInUse = dbBytes }: EtcdStatus,
 ): Reason | undefined {
   const { host, cluster, spec } = assignment;
-  const [unused, quota] = [dbBytes - dbBytesInUse, quotaOf(spec.settings)];
+  const [unused, quota] = [dbBytes - dbBytesInUse, backendQuotaBytes(spec.settings)];
   const percent = Math.floor((unused * 100) / dbBytes / STEP_PERCENT) * STEP_PERCENT;
   const much = Math.min(HEAVY.unusedBytes, quota * HEAVY.ofQuota);
   if (unused < much || percent < HEAVY.unusedPercent) return undefined;
@@ -35,7 +35,7 @@ export function fragmentationWarning(
 
 export function quotaWarning(assignment: Assignment, { dbBytes }: EtcdStatus): Reason | undefined {
   const { host, cluster, spec } = assignment;
-  const quota = quotaOf(spec.settings);
+  const quota = backendQuotaBytes(spec.settings);
   const percent = Math.min(100, Math.floor((dbBytes * 100) / quota / STEP_PERCENT) * STEP_PERCENT);
   if (percent < NEAR_FULL_PERCENT) return undefined;
   return {
@@ -50,7 +50,7 @@ export async function roomWarning(
   { host, etcdDir }: AgentOptions,
   { dbBytes }: EtcdStatus,
 ): Promise<Reason | undefined> {
-  const room = await roomAt(etcdDir);
+  const room = await readFreeSpace(etcdDir);
   if (room.bytes >= SPARE_BYTES + dbBytes) return undefined;
   return {
     code: 'disk-low',

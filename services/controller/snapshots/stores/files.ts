@@ -2,11 +2,11 @@ import { randomUUID } from 'node:crypto';
 import { link, open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
-import { errnoOf, hasCode, messageOf, QuorateError } from '../../../../shared/contracts/errors.ts';
+import { errnoCode, errorMessage, hasCode, QuorateError } from '../../../../shared/contracts/errors.ts';
 import { Id } from '../../../../shared/contracts/names.ts';
 import { Snapshot } from '../../../../shared/contracts/snapshots.ts';
 import { Verifier } from '../../../../shared/etcd/snapshot-file.ts';
-import { dataVersionOf } from '../../../../shared/etcd/storage/bolt.ts';
+import { readDataVersion } from '../../../../shared/etcd/storage/bolt.ts';
 import {
   createFile,
   ifExists,
@@ -18,7 +18,7 @@ import {
 import type { Runtime } from '../../../../shared/runtime/runtime.ts';
 import type { Draft, Hook, Priority, SnapshotStore } from '../store.ts';
 import { runHook } from './hook.ts';
-import { checkRoom, type Room, roomIn } from './room.ts';
+import { checkRoom, measureRoom, type Room } from './room.ts';
 
 /** These names cannot clash with a cluster's folder, since no cluster's name begins with a dot. */
 const DRAFTS = '.partial';
@@ -26,19 +26,19 @@ const IDENTITY = '.store.json';
 /** A draft that has not changed for this long is abandoned, since a transfer gives up much sooner. */
 const ABANDONED_MS = 3 * 60_000;
 /** Room is checked and the file is synced after each such amount. One large sync at the end would stall the log. */
-const STRETCH_BYTES = 16 * 1024 ** 2;
+const SYNC_EVERY_BYTES = 16 * 1024 ** 2;
 
 const Identity = z.object({ v: z.literal(1), id: Id });
 /** The `<id>.json` that describes a snapshot. `draft` names the snapshot's file until that is moved into place. */
 const Sidecar = Snapshot.extend({ v: z.literal(1), draft: Id });
 
 /** Makes a hard link, unless `to` exists. Returns false if `from` does not exist. */
-async function linkIfThere(from: string, to: string): Promise<boolean> {
+async function linkIfExists(from: string, to: string): Promise<boolean> {
   try {
     await link(from, to);
   } catch (error) {
-    if (errnoOf(error) === 'ENOENT') return false;
-    if (errnoOf(error) !== 'EEXIST') throw error;
+    if (errnoCode(error) === 'ENOENT') return false;
+    if (errnoCode(error) !== 'EEXIST') throw error;
   }
   return true;
 }
@@ -61,11 +61,14 @@ export class FileStore implements SnapshotStore {
   /** By file name: each draft's size and mtime at the last `tidy`, and since when (monotonic) it has had them. */
   #drafts = new Map<string, { stamp: string; since: number }>();
 
-  constructor({ dir, hook, measure = roomIn }: FileStoreOptions, runtime: Pick<Runtime, 'clock' | 'log'>) {
+  constructor(
+    { dir, hook, measure = measureRoom }: FileStoreOptions,
+    runtime: Pick<Runtime, 'clock' | 'log'>,
+  ) {
     this.#dir = resolve(dir);
     this.#measure = measure;
     this.#runtime = runtime;
-    this.hook = hook === undefined ? undefined : this.#hookOf(hook);
+    this.hook = hook === undefined ? undefined : this.#createHook(hook);
   }
 
   #path(cluster: string, id: string, ending: 'db' | 'json' | 'hook' | 'held'): string {
@@ -77,14 +80,14 @@ export class FileStore implements SnapshotStore {
     return join(this.#dir, DRAFTS, `${cluster}.${id}.json`);
   }
 
-  async #explained<T>(work: () => Promise<T>): Promise<T> {
+  async #translateErrors<T>(work: () => Promise<T>): Promise<T> {
     try {
       return await work();
     } catch (error) {
       if (!(error instanceof Error && 'syscall' in error)) throw error;
       throw new QuorateError({
         code: 'snapshot-dir-unusable',
-        message: `the server cannot use ${this.#dir} for snapshots (${messageOf(error)})`,
+        message: `the server cannot use ${this.#dir} for snapshots (${errorMessage(error)})`,
         hint: "Check that its --snapshot-dir is mounted, has room, and may be written by the server's user.",
       });
     }
@@ -106,7 +109,7 @@ export class FileStore implements SnapshotStore {
   }
 
   identity = () =>
-    this.#explained(async () => {
+    this.#translateErrors(async () => {
       const path = join(this.#dir, IDENTITY);
       for (;;) {
         const known = await readJson(path, Identity);
@@ -117,7 +120,7 @@ export class FileStore implements SnapshotStore {
     });
 
   list = (cluster: string) =>
-    this.#explained(async () => {
+    this.#translateErrors(async () => {
       const before = this.#described.get(cluster);
       const now = new Map<string, Snapshot>();
       for (const id of await this.#ids(cluster, '.db')) {
@@ -135,12 +138,12 @@ export class FileStore implements SnapshotStore {
     });
 
   find = (cluster: string, id: string) =>
-    this.#explained(
+    this.#translateErrors(
       async () => (await ifExists(stat(this.#path(cluster, id, 'db')))) && this.#describe(cluster, id),
     );
 
   read = (cluster: string, id: string, offset: number, length: number) =>
-    this.#explained(async () => {
+    this.#translateErrors(async () => {
       // A removal that races with a hold unlinks the `.db` name for a moment.
       const file =
         (await ifExists(open(this.#path(cluster, id, 'db'), 'r'))) ??
@@ -161,13 +164,13 @@ export class FileStore implements SnapshotStore {
     });
 
   checkRoom = (bytes: number, priority?: Priority) =>
-    this.#explained(async () => {
+    this.#translateErrors(async () => {
       await makeFolder(join(this.#dir, DRAFTS));
       checkRoom(this.#dir, await this.#measure(this.#dir), bytes, priority);
     });
 
   begin = (cluster: string, expectedBytes: number, what: string, priority?: Priority) =>
-    this.#explained(async (): Promise<Draft> => {
+    this.#translateErrors(async (): Promise<Draft> => {
       await this.checkRoom(expectedBytes, priority);
       const draft = randomUUID();
       const path = join(this.#dir, DRAFTS, draft);
@@ -178,8 +181,8 @@ export class FileStore implements SnapshotStore {
       let syncing = Promise.resolve();
       return {
         append: (chunk) =>
-          this.#explained(async () => {
-            if (written - checkedAt >= STRETCH_BYTES) {
+          this.#translateErrors(async () => {
+            if (written - checkedAt >= SYNC_EVERY_BYTES) {
               checkedAt = written;
               await syncing;
               syncing = file.datasync();
@@ -193,20 +196,20 @@ export class FileStore implements SnapshotStore {
             await writing;
           }),
         commit: (label) =>
-          this.#explained(async () => {
+          this.#translateErrors(async () => {
             const measured = verifier.finish(what);
             await syncing;
             await file.sync();
             await file.close();
             // A file whose version cannot be read is still stored. An agent reports the fault if it is ever restored.
-            const dataVersion = await dataVersionOf(path).catch(() => undefined);
+            const dataVersion = await readDataVersion(path).catch(() => undefined);
             return this.#place(cluster, { ...label(measured.sha256), ...measured, dataVersion }, draft);
           }),
         discard: () =>
           file
             .close()
             .finally(() => rm(path, { force: true }))
-            .catch((error) => this.#runtime.log.warn(`cannot delete ${path}: ${messageOf(error)}`)),
+            .catch((error) => this.#runtime.log.warn(`cannot delete ${path}: ${errorMessage(error)}`)),
       };
     });
 
@@ -237,33 +240,33 @@ export class FileStore implements SnapshotStore {
 
   /** A hold is a hard link, which the file system creates only while the `.db` file exists. */
   hold = (cluster: string, id: string) =>
-    this.#explained(async () => {
-      if (!(await linkIfThere(this.#path(cluster, id, 'db'), this.#path(cluster, id, 'held')))) return false;
+    this.#translateErrors(async () => {
+      if (!(await linkIfExists(this.#path(cluster, id, 'db'), this.#path(cluster, id, 'held')))) return false;
       await syncFolder(join(this.#dir, cluster));
       return true;
     });
 
   remove = (cluster: string, id: string) =>
-    this.#explained(async () => {
+    this.#translateErrors(async () => {
       const [db, held] = [this.#path(cluster, id, 'db'), this.#path(cluster, id, 'held')];
       if (await ifExists(stat(held))) return;
       await rm(db, { force: true });
       // Another server may have placed a hold since the check above.
-      if (await linkIfThere(held, db)) return;
+      if (await linkIfExists(held, db)) return;
       await rm(this.#path(cluster, id, 'hook'), { force: true });
       await makeFolder(join(this.#dir, DRAFTS));
       await ifExists(rename(this.#path(cluster, id, 'json'), this.#removedPath(cluster, id)));
     });
 
-  recall = (cluster: string, id: string) =>
-    this.#explained(
+  findEvenIfRemoved = (cluster: string, id: string) =>
+    this.#translateErrors(
       async () =>
         (await this.#describe(cluster, id)) ?? this.#describe(cluster, id, this.#removedPath(cluster, id)),
     );
 
   /** This compares no file's date with a clock, since a clock that is ahead would make live drafts look abandoned. */
   tidy = () =>
-    this.#explained(async () => {
+    this.#translateErrors(async () => {
       const folder = join(this.#dir, DRAFTS);
       const before = this.#drafts;
       const drafts: typeof before = new Map();
@@ -283,11 +286,11 @@ export class FileStore implements SnapshotStore {
     });
 
   /** An empty `<id>.hook` file marks a snapshot that still needs the hook, so that the mark survives a restart. */
-  #hookOf(program: string): Hook {
+  #createHook(program: string): Hook {
     return {
-      owed: (cluster) => this.#explained(() => this.#ids(cluster, '.hook')),
+      pending: (cluster) => this.#translateErrors(() => this.#ids(cluster, '.hook')),
       run: (cluster, snapshot, signal) =>
-        this.#explained(async () => {
+        this.#translateErrors(async () => {
           const path = this.#path(cluster, snapshot.id, 'db');
           await runHook(program, { path, cluster, snapshot }, this.#runtime.clock, signal);
           await rm(this.#path(cluster, snapshot.id, 'hook'), { force: true });

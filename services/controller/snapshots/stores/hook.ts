@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { errnoOf, messageOf, QuorateError } from '../../../../shared/contracts/errors.ts';
+import { errnoCode, errorMessage, QuorateError } from '../../../../shared/contracts/errors.ts';
 import type { Snapshot } from '../../../../shared/contracts/snapshots.ts';
 import { type Clock, sleep } from '../../../../shared/runtime/clock.ts';
 
@@ -46,7 +46,7 @@ export async function runHook(
     try {
       if (child.pid !== undefined) process.kill(-child.pid, 'SIGKILL');
     } catch (error) {
-      if (errnoOf(error) !== 'ESRCH') failure = `${why}, and could not be ended (${messageOf(error)})`;
+      if (errnoCode(error) !== 'ESRCH') failure = `${why}, and could not be ended (${errorMessage(error)})`;
     }
   };
   const stop = () => kill('was ended, since the server is stopping');
@@ -60,7 +60,7 @@ export async function runHook(
     failure ??= killedBy ? `was killed by ${killedBy}` : `exited with status ${status}`;
     await Promise.race([drained, sleep(clock, STDERR_GRACE_MS, signal)]);
   } catch (error) {
-    failure = `could not be started (${errnoOf(error) ?? messageOf(error)})`;
+    failure = `could not be started (${errnoCode(error) ?? errorMessage(error)})`;
   } finally {
     cancelTimeout();
     signal.removeEventListener('abort', stop);

@@ -10,7 +10,7 @@ export interface Room {
   totalBytes: number;
 }
 
-export async function roomIn(folder: string): Promise<Room> {
+export async function measureRoom(folder: string): Promise<Room> {
   const { bavail, blocks, bsize } = await statfs(folder);
   // Some network file systems report no size. There, only a failed write shows that the disk is full.
   return blocks === 0
@@ -19,14 +19,14 @@ export async function roomIn(folder: string): Promise<Room> {
 }
 
 /** Snapshots leave a tenth of the disk free, within bounds, since the event log may be on the same disk. */
-const reserveOf = ({ totalBytes }: Room): number =>
+const reserveBytes = ({ totalBytes }: Room): number =>
   Math.min(4096 * MIB, Math.max(256 * MIB, totalBytes / 10));
 
 /** Even an urgent snapshot leaves this much free, so that the rest of its operation can still be logged. */
 const LEAST_RESERVE_BYTES = 16 * MIB;
 
 export function checkRoom(folder: string, room: Room, neededBytes: number, { urgent }: Priority = {}): void {
-  const reserve = urgent ? LEAST_RESERVE_BYTES : reserveOf(room);
+  const reserve = urgent ? LEAST_RESERVE_BYTES : reserveBytes(room);
   if (room.freeBytes - neededBytes >= reserve) return;
   throw new QuorateError({
     code: 'snapshot-no-room',

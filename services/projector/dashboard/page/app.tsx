@@ -1,7 +1,7 @@
 import { useErrorBoundary } from 'preact/hooks';
 import { useFeed } from './live/use-feed.ts';
-import { MomentContext, presentOf } from './live/use-now.ts';
-import { useArrival } from './live/use-page.ts';
+import { currentMoment, MomentContext } from './live/use-now.ts';
+import { useScreenChange } from './live/use-page.ts';
 import { useRoute } from './live/use-route.ts';
 import { fleetLink } from './model/route.ts';
 import { Banner } from './parts/banner.tsx';
@@ -18,8 +18,8 @@ export function App() {
   // Without this, an error in rendering would leave the last screen up, and it would look live.
   const [fault] = useErrorBoundary();
   const { link, fleet } = feed;
-  const moment = presentOf(feed);
-  useArrival(`${link === 'locked'} ${route.screen === 'cluster' ? route.name : ''}`);
+  const moment = currentMoment(feed);
+  useScreenChange(`${link === 'locked'} ${route.screen === 'cluster' ? route.name : ''}`);
 
   function screen() {
     if (fault) {

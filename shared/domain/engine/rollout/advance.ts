@@ -54,16 +54,16 @@ export function stopRollout(assessment: Assessment, newId: NewId): ClusterEvent[
 function isBack(member: ObservedMember | undefined, generation: number): boolean {
   if (!member || !isWanted(member) || member.drain || member.presence === 'silent') return true;
   if ((member.own?.decision.generation ?? -1) < generation) return false;
-  const trial = launchResult(member);
-  return isServing(member) || trial?.failure !== undefined || trial?.stable === true;
+  const result = launchResult(member);
+  return isServing(member) || result?.failure !== undefined || result?.stable === true;
 }
 
 /** Advances or reverts a member whose step was under way when its rollout was stopped. */
 function finishLastMember(assessment: Assessment, newId: NewId): ClusterEvent[] {
   return assessment.members.flatMap((member): ClusterEvent[] => {
-    const trial = member.fallback && launchResult(member);
-    if (trial?.failure) return revert(member, newId, trial.failure);
-    return trial?.stable ? [{ type: 'rollout.advanced', ...memberRef(member) }] : [];
+    const result = member.fallback && launchResult(member);
+    if (result?.failure) return revert(member, newId, result.failure);
+    return result?.stable ? [{ type: 'rollout.advanced', ...memberRef(member) }] : [];
   });
 }
 

@@ -17,7 +17,7 @@ import { isChanging } from './phases.ts';
 type RolloutTerms = Omit<Rollout, 'id'>;
 
 /** Returns the events that add a repeated command's options to the open rollout. No option is ever taken away. */
-function amendment(rollout: Rollout, asked: RolloutTerms, assessment: Assessment): ClusterEvent[] {
+function amendRollout(rollout: Rollout, asked: RolloutTerms, assessment: Assessment): ClusterEvent[] {
   const allowDowntime = rollout.allowDowntime || asked.allowDowntime;
   const compact = asked.compact || rollout.compact;
   if (allowDowntime === rollout.allowDowntime && compact === rollout.compact) return [];
@@ -38,7 +38,7 @@ export function followOpenRollout(
     sameSettings(tuning, asked.tuning) &&
     tuning.etcdVersion === asked.tuning.etcdVersion;
   if (same && !failure) {
-    const events = amendment(rollout, asked, assessment);
+    const events = amendRollout(rollout, asked, assessment);
     return { ok: true, events, goals: [{ until: 'rolled-out', task: rollout.id }] };
   }
   return refuse(rolloutRunning(name, kind, asked.allowDowntime && !rollout.allowDowntime && !failure));

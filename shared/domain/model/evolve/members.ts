@@ -37,18 +37,18 @@ export function depart(
   cluster: Cluster,
   leaving: Member[],
   { id, generation }: EventContext,
-  manner: (member: Member) => Pick<Departed, 'unannounced' | 'wasUp'> & Partial<Departed>,
+  details: (member: Member) => Pick<Departed, 'unannounced' | 'wasUp'> & Partial<Departed>,
 ): Cluster {
   const added = leaving.map(
     (member): Departed => ({
       ...member,
       decision: { id, generation },
       retired: member.placement === undefined,
-      ...manner(member),
+      ...details(member),
     }),
   );
   const forgettable = cluster.departed.filter((member) => member.retired).slice(0, -RETIRED_KEPT);
-  const abridged = (member: Departed): Departed =>
+  const withShortHistory = (member: Departed): Departed =>
     member.retired &&
     member.history.length > MILESTONES_OF_RETIRED &&
     !cluster.open.some((operation) => operation.id === member.operation)
@@ -57,7 +57,10 @@ export function depart(
   return {
     ...cluster,
     members: cluster.members.filter((member) => !leaving.includes(member)),
-    departed: [...cluster.departed.filter((member) => !forgettable.includes(member)).map(abridged), ...added],
+    departed: [
+      ...cluster.departed.filter((member) => !forgettable.includes(member)).map(withShortHistory),
+      ...added,
+    ],
   };
 }
 

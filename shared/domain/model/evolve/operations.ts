@@ -3,7 +3,7 @@ import { TIMING } from '../../../contracts/timing.ts';
 import { allOperations, type Cluster, type IdempotencyRecord, type Operation } from '../state.ts';
 
 /** This many of the latest finished operations are always kept in full. */
-const KEPT_WHOLE = 4;
+const KEPT_IN_FULL = 4;
 const TRIMMED_FROM = 16;
 
 /**
@@ -14,7 +14,7 @@ function stillConsulted(finished: Operation[]): Set<Operation | undefined> {
   const lastOfKind = new Map(finished.map((it) => [it.kind, it]));
   const lastDone = new Map(finished.flatMap((it) => (it.outcome === 'done' ? [[it.kind, it]] : [])));
   return new Set([
-    ...finished.slice(-KEPT_WHOLE),
+    ...finished.slice(-KEPT_IN_FULL),
     ...lastOfKind.values(),
     ...lastDone.values(),
     ...finished.filter(({ kind }) => kind === 'repair').slice(-TIMING.repairs.most),
@@ -44,18 +44,18 @@ export function finishOperation(
   const finished = [...cluster.finished, { ...ended, ...ending, finishedAtSeq: seq }];
   if (finished.length < TRIMMED_FROM) return { ...cluster, open, finished };
   const consulted = stillConsulted(finished);
-  const spent = finished.filter((it) => !consulted.has(it) && it.finishedAtSeq !== seq);
+  const trimmed = finished.filter((it) => !consulted.has(it) && it.finishedAtSeq !== seq);
   return {
     ...cluster,
     open,
-    finished: finished.filter((it) => !spent.includes(it)),
-    idempotencyRecords: [...cluster.idempotencyRecords, ...spent.map(toRecord)].slice(-LIMITS.remembered),
+    finished: finished.filter((it) => !trimmed.includes(it)),
+    idempotencyRecords: [...cluster.idempotencyRecords, ...trimmed.map(toRecord)].slice(-LIMITS.remembered),
   };
 }
 
 const findRecord = (
   cluster: Cluster,
-  matches: (remnant: IdempotencyRecord) => boolean,
+  matches: (record: IdempotencyRecord) => boolean,
 ): IdempotencyRecord | undefined =>
   allOperations(cluster).find(matches) ?? cluster.idempotencyRecords.find(matches);
 

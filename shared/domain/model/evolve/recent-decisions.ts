@@ -8,7 +8,7 @@ export const withDecision = ({ recentDecisions }: Cluster, decision: DecisionRef
   decision,
 ];
 
-export const oldestGenerationOf = ({ recentDecisions }: Cluster): number | undefined =>
+export const oldestGeneration = ({ recentDecisions }: Cluster): number | undefined =>
   recentDecisions[0]?.generation;
 
 export const descendsFrom = ({ recentDecisions }: Cluster, id: string): boolean =>

@@ -1,6 +1,6 @@
-import { peerUrlOf } from '../../../contracts/address.ts';
+import { memberPeerUrl } from '../../../contracts/address.ts';
 import { newMember } from '../new-cluster.ts';
-import { type Cluster, type Member, tuningOf } from '../state.ts';
+import { type Cluster, type Member, pickTuning } from '../state.ts';
 import { type EventAbout, type EventContext, endMembers, NO_TASKS } from './members.ts';
 
 export function evolveSnapshots(
@@ -37,14 +37,17 @@ export function evolveRestore(
       const members = event.founders.map(
         ({ memberId: id, witness, placement, version, ...ref }): Member => ({
           ...newMember(ref, incarnation),
-          ...{ id, witness, placement, placedAtSeq: context.seq, registeredUrl: peerUrlOf(placement) },
+          ...{ id, witness, placement, placedAtSeq: context.seq, registeredUrl: memberPeerUrl(placement) },
           role: 'voter',
           founder: true,
           operation: context.operation,
-          launch: version ? { ...tuningOf(spec), id: incarnation, etcdVersion: version } : undefined,
+          launch: version ? { ...pickTuning(spec), id: incarnation, etcdVersion: version } : undefined,
         }),
       );
-      const founders = event.founders.map(({ host, placement }) => ({ host, peerUrl: peerUrlOf(placement) }));
+      const founders = event.founders.map(({ host, placement }) => ({
+        host,
+        peerUrl: memberPeerUrl(placement),
+      }));
       const { generation } = context;
       const bootstrap = { clusterId, founders };
       return {

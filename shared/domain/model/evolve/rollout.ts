@@ -1,6 +1,6 @@
 import type { Step } from '../../../contracts/steps.ts';
 import { hasEffect, interrupts } from '../../../operations/steps.ts';
-import { type Cluster, staysOnVersion, tuningOf, versionKeptBy } from '../state.ts';
+import { assignedVersion, type Cluster, pickTuning, staysOnVersion } from '../state.ts';
 import { type EventAbout, type EventContext, withMember } from './members.ts';
 
 export function openStep(cluster: Cluster, step: Step, context: EventContext): Cluster {
@@ -9,8 +9,8 @@ export function openStep(cluster: Cluster, step: Step, context: EventContext): C
     cluster.rollout && interrupts(action) ? { ...cluster.rollout, begun: action.member } : cluster.rollout;
   return withMember({ ...cluster, step, rollout }, action.member, (member) => {
     if ('launch' in action) {
-      const had = tuningOf(member.launch ?? cluster.spec);
-      const kept = member.launch ? had.etcdVersion : versionKeptBy(member, had.etcdVersion);
+      const had = pickTuning(member.launch ?? cluster.spec);
+      const kept = member.launch ? had.etcdVersion : assignedVersion(member, had.etcdVersion);
       // The agent's cached binary keeps a member on its version, but to go back from another version the fallback must
       // name it.
       const etcdVersion = cluster.rollout?.version === undefined ? kept : member.version;
@@ -37,7 +37,7 @@ export function closeStep(
     : closed;
 }
 
-const offTrial = ({ members }: Cluster) =>
+const withoutFallbacks = ({ members }: Cluster) =>
   members.map((member) => (member.fallback ? { ...member, fallback: undefined } : member));
 
 /**
@@ -54,7 +54,7 @@ export function evolveRollout(
       const done = cluster.members.filter((member) => staysOnVersion(member, event.rollout.version));
       return {
         ...cluster,
-        members: offTrial(cluster),
+        members: withoutFallbacks(cluster),
         rollout: { ...event.rollout, done: done.map(({ incarnation }) => incarnation) },
       };
     }
@@ -81,8 +81,8 @@ export function evolveRollout(
     }
     case 'rollout.ended': {
       if (!rollout || event.outcome !== 'done') return { ...cluster, rollout: undefined };
-      const spec = { ...cluster.spec, ...tuningOf(rollout.tuning) };
-      return { ...cluster, rollout: undefined, members: offTrial(cluster), spec };
+      const spec = { ...cluster.spec, ...pickTuning(rollout.tuning) };
+      return { ...cluster, rollout: undefined, members: withoutFallbacks(cluster), spec };
     }
   }
 }

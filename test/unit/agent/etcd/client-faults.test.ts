@@ -4,7 +4,7 @@ import { createServer as createTcpServer } from 'node:net';
 import { setImmediate } from 'node:timers/promises';
 import { Etcd3, EtcdPermissionDeniedError, GRPCDeadlineExceededError, GRPCUnavailableError } from 'etcd3';
 import { expect, onTestFinished, test } from 'vitest';
-import { etcdOptionsOf } from '../../../../shared/sdk/etcd.ts';
+import { buildEtcdOptions } from '../../../../shared/sdk/etcd.ts';
 import { until } from '../../../support/until.ts';
 
 const GRPC = { ':status': 200, 'content-type': 'application/grpc' };
@@ -47,7 +47,7 @@ const starting = (port = 0) => listening(createTcpServer(), port);
 
 async function clientOf(members) {
   const view = { tls: 'off', endpoints: members.map(({ port }) => `http://127.0.0.1:${port}`) };
-  const options = await etcdOptionsOf({ cluster: async () => view }, 'prod', {});
+  const options = await buildEtcdOptions({ cluster: async () => view }, 'prod', {});
   const etcd = new Etcd3(options);
   onTestFinished(() => etcd.close());
   return { etcd, put: () => etcd.put('key').value('value').exec() };

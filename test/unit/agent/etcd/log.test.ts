@@ -6,8 +6,8 @@ import { test as base, expect } from 'vitest';
 import {
   deleteLog,
   LOG_CAP_BYTES,
-  lastRunOf,
   openLog,
+  readLastRun,
   trimLog,
 } from '../../../../services/agent/etcd/log.ts';
 
@@ -22,14 +22,14 @@ const test = base.extend<{ log: string }>({
 test('only the lines of the latest run are its last words, even after a run that ended in mid-line', async ({
   log,
 }) => {
-  expect(await lastRunOf(log)).toEqual([]);
+  expect(await readLastRun(log)).toEqual([]);
   const runs = fc.array(fc.array(fc.stringMatching(/^[a-z{][ -~]*$/)), { minLength: 1, maxLength: 3 });
   const holds = async (outputs) => {
     for (const lines of outputs) {
       const file = await openLog(log, '/usr/bin/etcd');
       await file.write(lines.join('\n')).finally(() => file.close());
     }
-    expect(await lastRunOf(log)).toEqual(outputs.at(-1));
+    expect(await readLastRun(log)).toEqual(outputs.at(-1));
   };
   await fc.assert(fc.asyncProperty(runs, holds), { seed: 2379, numRuns: 30 });
 });

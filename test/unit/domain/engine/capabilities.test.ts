@@ -153,7 +153,7 @@ describe('an assignment from a later controller', () => {
   });
 
   test.for([{ kind: 'move-leader' }, { weight: 2 }])('is taken without a step that has %j', (change) => {
-    const { assignment, flaw } = read({ step: { ...step, action: { ...step.action, ...change } } });
+    const { assignment, problem: flaw } = read({ step: { ...step, action: { ...step.action, ...change } } });
     expect(assignment).toEqual(stepless);
     expect(flaw).toEqual({ what: expect.stringContaining(`action.${Object.keys(change)[0]}`), blocks: true });
   });
@@ -172,7 +172,7 @@ describe('an assignment from a later controller', () => {
       changed.map(([key, value]) => JSON.stringify({ ...sent, [key]: value })),
     );
     forAll(bodies, (body) => {
-      const { assignment, flaw } = readAssignment(body);
+      const { assignment, problem: flaw } = readAssignment(body);
       if (!flaw) expect(assignment).toEqual(JSON.parse(body));
       else expect(flaw.what.length).toBeLessThan(2000);
     });
@@ -181,7 +181,7 @@ describe('an assignment from a later controller', () => {
   test('blocks the operation, for as long as the controller repeats it', () => {
     let now = 0;
     const noted = new UnreadableMessages('a', { now: () => now });
-    noted.note('member', read({ intent: 'hibernate' }).flaw, 'prod');
+    noted.note('member', read({ intent: 'hibernate' }).problem, 'prod');
     scene.agents.set('a', { ...THIS_AGENT, notUnderstood: noted.current() });
     const { operation, warnings } = clusterView(scene.assessment);
     const reason = { code: 'not-understood', message: expect.stringMatching(/^upgrade the agent on a/) };

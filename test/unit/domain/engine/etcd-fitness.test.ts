@@ -5,8 +5,8 @@ import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { examineNode, notesOnNats } from '../../../../services/cli/doctor/end-of-life.ts';
-import { notesOnRestoreTools } from '../../../../services/cli/doctor/hosts.ts';
+import { examineNode, natsEndOfLifeNotes } from '../../../../services/cli/doctor/end-of-life.ts';
+import { restoreToolNotes } from '../../../../services/cli/doctor/hosts.ts';
 import { installRelease } from '../../../../shared/binaries/install.ts';
 import { RELEASES } from '../../../../shared/binaries/release.ts';
 import { whyUnsupported } from '../../../../shared/binaries/support.ts';
@@ -30,7 +30,9 @@ test.for([
 });
 
 test('doctor names only what is past its end of life', () => {
-  expect(notesOnNats(['2.10.27', '2.15.1'])).toMatchObject([{ message: expect.stringContaining('2.10.27') }]);
+  expect(natsEndOfLifeNotes(['2.10.27', '2.15.1'])).toMatchObject([
+    { message: expect.stringContaining('2.10.27') },
+  ]);
   const hosts = ['20.19.2', '22.1.0', '20.19.2', null].map((nodeVersion, n) => ({
     name: `h${n}`,
     nodeVersion,
@@ -45,7 +47,7 @@ test('doctor names only what is past its end of life', () => {
 
 test('doctor names each etcd of a host for which it has no tool to restore with', () => {
   const notes = (restoreTools) =>
-    notesOnRestoreTools({ name: 'a', etcdVersions: ['3.6.18', '3.5.37'], restoreTools });
+    restoreToolNotes({ name: 'a', etcdVersions: ['3.6.18', '3.5.37'], restoreTools });
   expect(notes([{ version: '3.4.23' }])).toMatchObject([{ message: expect.stringContaining('etcd 3.6.18') }]);
   expect([[], [{ version: '3.5.37' }], null].map((tools) => notes(tools).length)).toEqual([2, 0, 0]);
 });

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { etcdArgs } from '../../../../services/agent/etcd/args.ts';
 import { renderUnit } from '../../../../services/cli/release/service.ts';
-import { variablesIn } from '../../../../shared/contracts/settings.ts';
+import { variableSettings } from '../../../../shared/contracts/settings.ts';
 import { subjects } from '../../../../shared/contracts/subjects.ts';
 import { newDecision } from '../../../../shared/domain/engine/decision.ts';
 import { DayTwoScene } from '../../../support/maintenance-scene.ts';
@@ -31,7 +31,7 @@ test('the variables of the Go runtime go into the environment, of a released mem
   const set = { GOGC: '50', GOMEMLIMIT: '1500MiB', 'snapshot-count': '5' };
   expect(argsWith(set, '3.7.5').join()).not.toContain('GO');
   const installation = { binary: 'etcd', version: '3.7.5', dataDir: '/data', args: [], user: 'etcd' };
-  expect(renderUnit('prod', { ...installation, env: variablesIn(set) })).toContain(
+  expect(renderUnit('prod', { ...installation, env: variableSettings(set) })).toContain(
     'Environment="GOGC=50"\nEnvironment="GOMEMLIMIT=1500MiB"\nWorkingDirectory',
   );
 });

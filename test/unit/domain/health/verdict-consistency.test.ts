@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { healthChangeOf } from '../../../../shared/domain/engine/finish.ts';
+import { detectHealthChange } from '../../../../shared/domain/engine/finish.ts';
 import { clusterView } from '../../../../shared/domain/views/cluster.ts';
 import { alarmsIn } from '../../../support/alarms.ts';
 import { contradictionsIn } from '../../../support/contradictions.ts';
@@ -106,7 +106,7 @@ test('a verdict never contradicts itself, in a view or in the log', () => {
       const view = clusterView(assessment);
       verdicts.add(view.health);
       expect(contradictionsIn(view)).toEqual([]);
-      const { health, summary } = healthChangeOf(assessment) ?? view;
+      const { health, summary } = detectHealthChange(assessment) ?? view;
       expect({ health, summary }).toEqual({ health: view.health, summary: view.summary });
     },
     2000,

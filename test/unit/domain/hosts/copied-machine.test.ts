@@ -58,7 +58,7 @@ function hearing(runs: Record<string, { at: number[]; members?: [] }>) {
     .sort((a, b) => a.now - b.now);
   for (const [number, { now, boot, more }] of heard.entries())
     reports.record({ ...scene.reportOf('c'), boot, number, ...more }, now, new Date());
-  const { report, duplicateAgents: rivals } = reports.about(
+  const { report, duplicateAgents: rivals } = reports.agentStatus(
     'c',
     scene.fleet.hosts.get('c'),
     heard.at(-1).now,

@@ -60,12 +60,12 @@ test('copies of earlier entries anywhere in the log change nothing', () => {
 test('junk moves the mark that the next append on its subject must name', () => {
   const scene = Scene.formed('a');
   scene.append('quorate.evt.cluster.prod', 'junk');
-  expect(scene.fleet.lastSeqOn('quorate.evt.cluster.prod')).toBe(scene.log.length);
+  expect(scene.fleet.lastSeq('quorate.evt.cluster.prod')).toBe(scene.log.length);
 });
 
 test('a removal moves the mark that the next removal from that host must name', () => {
   const subject = 'quorate.evt.member.prod.c.removed';
-  expect(fleet.lastSeqOn(subject)).toBe(log.findLast((entry) => entry.subject === subject).seq);
+  expect(fleet.lastSeq(subject)).toBe(log.findLast((entry) => entry.subject === subject).seq);
 });
 
 test('of two decisions made from one state, only the first counts', () => {

@@ -3,7 +3,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { subjects } from '../../../../shared/contracts/subjects.ts';
-import { checkHostCommand, hostEventOf } from '../../../../shared/domain/engine/decide-on-host.ts';
+import { checkHostCommand, toHostEvent } from '../../../../shared/domain/engine/decide-on-host.ts';
 import { Fleet } from '../../../../shared/domain/model/fleet.ts';
 import { clusterView } from '../../../../shared/domain/views/cluster.ts';
 import { hostView } from '../../../../shared/domain/views/host.ts';
@@ -16,14 +16,14 @@ function later(scene: Scene, host: string, change = {}) {
   const event = { v: 1, id: scene.newId(), at: AT, type: 'host.cordoned', host, by: 'olga' };
   return scene.append(subjects.hostEvent(host), {
     ...event,
-    number: scene.fleet.eventsOf(host) + 1,
+    number: scene.fleet.hostEventCount(host) + 1,
     ...change,
   });
 }
 
 function record(scene: Scene, name: string, verb: string) {
   const host = scene.fleet.hosts.get(name);
-  const event = host && hostEventOf(host, { verb }, { by: 'olga', operation: scene.newId() }, scene.context);
+  const event = host && toHostEvent(host, { verb }, { by: 'olga', operation: scene.newId() }, scene.context);
   return event && scene.append(subjects.hostEvent(name), event);
 }
 
@@ -102,7 +102,7 @@ test('later events spoil none that follow, copies of them change nothing, and a 
         const { hosts, laterHostEvents } = fleet;
         const drained = hosts.get('a')?.drained ?? false;
         expect({ listed: hosts.has('a'), drained, restricted: laterHostEvents.has('a') }).toEqual(model);
-        expect(fleet.eventsOf('a')).toBe(scene.fleet.eventsOf('a'));
+        expect(fleet.hostEventCount('a')).toBe(scene.fleet.hostEventCount('a'));
       }
     }
   });

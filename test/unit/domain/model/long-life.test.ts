@@ -60,7 +60,7 @@ test('an operation that has become a remnant has the view that it had before', a
   const before = ids.map((id) => operationView(id, scene.context.input));
   expect(before[0].snapshot).toBeDefined();
   toggle(scene, 20);
-  expect(ids.flatMap((id) => scene.fleet.clustersWith(id))).toEqual([]);
+  expect(ids.flatMap((id) => scene.fleet.clustersWithOperation(id))).toEqual([]);
 
   const { ask, url } = await serveScene(scene);
   for (const [index, id] of ids.entries()) {

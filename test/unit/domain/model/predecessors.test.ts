@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { nameOfNotice, noticesIn } from '../../../../shared/contracts/predecessors.ts';
+import { encodeNotice, parseNotices } from '../../../../shared/contracts/predecessors.ts';
 import { subjects } from '../../../../shared/contracts/subjects.ts';
-import { hostEventOf } from '../../../../shared/domain/engine/decide-on-host.ts';
+import { toHostEvent } from '../../../../shared/domain/engine/decide-on-host.ts';
 import { admitMember } from '../../../../shared/domain/hosts/admission.ts';
-import { predecessorsOf } from '../../../../shared/domain/model/predecessors.ts';
+import { listPredecessors } from '../../../../shared/domain/model/predecessors.ts';
 import { memberOrders } from '../../../../shared/operations/certificates/commands.ts';
 import { DayTwoScene, snapshotNamed } from '../../../support/maintenance-scene.ts';
 import { awkwardText, forAll } from '../../../support/property.ts';
@@ -39,12 +39,12 @@ test('notices are read back from among any other names, and no other text is tak
   forAll(fc.array(notice), (notices) => {
     const names = [
       'member.quorate.internal',
-      ...notices.map(nameOfNotice),
+      ...notices.map(encodeNotice),
       'a.g1.ended.quorate.internal.example',
     ];
-    expect(noticesIn(names.map((name) => `DNS:${name}`).join(', '))).toEqual(notices);
+    expect(parseNotices(names.map((name) => `DNS:${name}`).join(', '))).toEqual(notices);
   });
-  forAll(awkwardText, (text) => expect(noticesIn(text)).toEqual([]));
+  forAll(awkwardText, (text) => expect(parseNotices(text)).toEqual([]));
 });
 
 test('after a recovery an old member is told that it has ended, and the new one is certified to say so', () => {
@@ -52,7 +52,7 @@ test('after a recovery an old member is told that it has ended, and the new one 
   const present = requestOf(scene, 'a');
   expect([verdictOn(scene, 'b', old), verdictOn(scene, 'a', present)]).toEqual(['ended', 'admitted']);
   const { orders } = memberOrders('a', { ...present, publicKey: '' }, scene.context);
-  const [notice] = noticesIn(orders.server.names.join());
+  const [notice] = parseNotices(orders.server.names.join());
   expect(notice.incarnation).toBe(old.incarnation);
   expect(notice.generation).toBeGreaterThan(old.generation);
 });
@@ -62,10 +62,10 @@ test('an old majority is shown until too few of it are left unaccounted for', ()
   expect(codesIn(back)).toContain('old-majority-unaccounted');
   back.powerOn('b').run();
   expect(codesIn(back)).not.toContain('old-majority-unaccounted');
-  expect(predecessorsOf(back.cluster, back.fleet)).toMatchObject([{ unaccounted: [{ host: 'c' }] }]);
+  expect(listPredecessors(back.cluster, back.fleet)).toMatchObject([{ unaccounted: [{ host: 'c' }] }]);
 
   const gone = recovered().scene;
-  const forgetting = hostEventOf(gone.fleet.hosts.get('c'), { verb: 'forget' }, { by: 'test' }, gone.context);
+  const forgetting = toHostEvent(gone.fleet.hosts.get('c'), { verb: 'forget' }, { by: 'test' }, gone.context);
   gone.append(subjects.hostEvent('c'), forgetting);
   expect(codesIn(gone)).not.toContain('old-majority-unaccounted');
 });
@@ -76,7 +76,7 @@ test('a restore that is called off ends nothing', () => {
   restore(scene);
   scene.send('cancel');
   scene.run();
-  expect([verdictOn(scene, 'b', request), predecessorsOf(scene.cluster, scene.fleet)]).toEqual([
+  expect([verdictOn(scene, 'b', request), listPredecessors(scene.cluster, scene.fleet)]).toEqual([
     'admitted',
     [],
   ]);
@@ -88,7 +88,7 @@ test('many restores keep a bounded list, which never loses one that has a voter 
     restore(scene);
     scene.run();
   }
-  const kept = predecessorsOf(scene.cluster, scene.fleet);
+  const kept = listPredecessors(scene.cluster, scene.fleet);
   expect([kept.length, kept[0].incarnation]).toEqual([9, old.incarnation]);
 });
 

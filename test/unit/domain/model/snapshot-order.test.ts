@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import type { Snapshot } from '../../../../shared/contracts/snapshots.ts';
 import { newestFirst, nextSerial } from '../../../../shared/domain/model/snapshot-order.ts';
-import { dayAfter, expired } from '../../../../shared/domain/model/snapshot-schedule.ts';
+import { dayAfter, selectExpired } from '../../../../shared/domain/model/snapshot-schedule.ts';
 import { forAll } from '../../../support/property.ts';
 
 const [HOUR, DAY] = [3_600_000, 86_400_000];
@@ -59,7 +59,7 @@ test('a clock that jumps about by days costs no daily snapshot', () => {
       const ms = NOW + hour * HOUR + (skewDays[hour] ?? 0) * DAY;
       const day = dayAfter(stored[0], HOUR, new Date(ms));
       stored.unshift(snapshot(`h${hour}`, ms, { serial: nextSerial(stored, 1), day }));
-      const dropped = expired(
+      const dropped = selectExpired(
         stored,
         { everyMs: HOUR, keep: 4, keepDaily: 2 },
         { incarnation: 'present', needed: [] },

@@ -8,7 +8,7 @@ import {
   type SnapshotStatus,
 } from '../../../../shared/contracts/snapshots.ts';
 import { newestFirst } from '../../../../shared/domain/model/snapshot-order.ts';
-import { expired, turnAfter } from '../../../../shared/domain/model/snapshot-schedule.ts';
+import { nextScheduledMs, selectExpired } from '../../../../shared/domain/model/snapshot-schedule.ts';
 import { snapshotWarnings } from '../../../../shared/domain/views/snapshots.ts';
 import { systemClock } from '../../../../shared/runtime/clock.ts';
 import { forAll } from '../../../support/property.ts';
@@ -46,7 +46,7 @@ const stocks = fc
 
 test('retention drops only scheduled snapshots of the present incarnation that nothing needs', () => {
   forAll(fc.tuple(stocks, schedules), ([stock, schedule]) => {
-    const dropped = expired(stock, schedule, present(['s1']));
+    const dropped = selectExpired(stock, schedule, present(['s1']));
     const subject = newestFirst(stock).filter(
       (one) => one.cause === 'schedule' && one.incarnation === 'present',
     );
@@ -57,7 +57,7 @@ test('retention drops only scheduled snapshots of the present incarnation that n
       schedule.keep + schedule.keepDaily,
     );
     const left = stock.filter((one) => !dropped.includes(one));
-    expect(expired(left, schedule, present(['s1']))).toEqual([]);
+    expect(selectExpired(left, schedule, present(['s1']))).toEqual([]);
   });
 });
 
@@ -65,7 +65,7 @@ test('a month of the default schedule leaves 24 hourly snapshots and the last of
   let stock: Snapshot[] = [];
   for (let ms = NOW; ms <= NOW + 30 * DAY + 12 * HOUR; ms += HOUR) {
     stock.push(takenAt(ms));
-    const dropped = expired(stock, DEFAULT_SCHEDULE, present());
+    const dropped = selectExpired(stock, DEFAULT_SCHEDULE, present());
     stock = stock.filter((one) => !dropped.includes(one));
   }
   expect(stock.slice(0, 8).map((one) => one.takenAt.slice(5, 13))).toEqual([
@@ -77,23 +77,24 @@ test('a month of the default schedule leaves 24 hourly snapshots and the last of
 
 test('age alone drops nothing, so a cluster whose snapshots fail keeps those that it has', () => {
   const stock = [1, 2, 3].map((hours) => takenAt(NOW + hours * HOUR));
-  expect(expired(stock, DEFAULT_SCHEDULE, present())).toEqual([]);
+  expect(selectExpired(stock, DEFAULT_SCHEDULE, present())).toEqual([]);
 });
 
 test('turns are one interval apart, however late in its turn a snapshot was taken', () => {
   const cases = fc.tuple(fc.string(), fc.integer({ min: 1000, max: 30 * DAY }), fc.nat(), fc.nat(49));
   forAll(cases, ([name, everyMs, offsetMs, latePercent]) => {
-    const first = turnAfter(name, everyMs, NOW + offsetMs);
+    const first = nextScheduledMs(name, everyMs, NOW + offsetMs);
     expect(first - NOW - offsetMs).toBeGreaterThanOrEqual(Math.min(everyMs / 2, 10 * MINUTE));
     expect(first - NOW - offsetMs).toBeLessThan(1.5 * everyMs);
-    expect(turnAfter(name, everyMs, first + (everyMs * latePercent) / 100)).toBe(first + everyMs);
+    expect(nextScheduledMs(name, everyMs, first + (everyMs * latePercent) / 100)).toBe(first + everyMs);
   });
-  expect(turnAfter('prod', 0, NOW)).toBe(Infinity);
+  expect(nextScheduledMs('prod', 0, NOW)).toBe(Infinity);
 });
 
 test("a fleet's turns are spread over the interval", () => {
   const perMinute = new Array(60).fill(0);
-  for (let n = 0; n < 1000; n++) perMinute[Math.floor((turnAfter(`c${n}`, HOUR, NOW) % HOUR) / MINUTE)]++;
+  for (let n = 0; n < 1000; n++)
+    perMinute[Math.floor((nextScheduledMs(`c${n}`, HOUR, NOW) % HOUR) / MINUTE)]++;
   expect(Math.max(...perMinute)).toBeLessThan(35);
 });
 
@@ -102,7 +103,7 @@ test('a schedule that fails, is overdue or has nobody to run it is a warning', (
   const codes = (afterMs: number, shelf?: Partial<SnapshotStatus>, of = cluster) => {
     const wall = new Date(NOW + afterMs);
     const timetable = new ScheduleClock({ ...systemClock, now: () => 0, wall: () => wall });
-    const standing = timetable.standing(of, shelf?.latest ? [shelf.latest] : []);
+    const standing = timetable.freshness(of, shelf?.latest ? [shelf.latest] : []);
     const world = {
       ...context.input,
       wall,

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { decodeFields, encodeFields } from '../../../../shared/etcd/storage/protobuf.ts';
 import { copyLogForReplay, readPosition } from '../../../../shared/etcd/storage/raft-log.ts';
-import { unreplayableEntryIn } from '../../../../shared/etcd/storage/v2-requests.ts';
+import { findUnreplayableEntry } from '../../../../shared/etcd/storage/v2-requests.ts';
 import {
   RECORD,
   readRecords,
@@ -97,7 +97,7 @@ const v2Request = (index: number, method: string, path: string) => ({
 test('finds the last entry since the snapshot that each version of etcd cannot replay', async () => {
   const unreplayable = async (...records: WalRecord[]) => {
     const folder = await folderWith(records);
-    return Promise.all(['3.5.37', '3.6.18', '3.7.3', '3.7.4'].map((it) => unreplayableEntryIn(folder, it)));
+    return Promise.all(['3.5.37', '3.6.18', '3.7.3', '3.7.4'].map((it) => findUnreplayableEntry(folder, it)));
   };
   const [key, name] = [v2Request(2, 'PUT', '/1/key'), v2Request(3, 'PUT', '/0/members/b/attributes')];
   expect(await unreplayable(removal(1, 1, PEER), key, name, entry(1, 4))).toEqual([undefined, 2, 3, 2]);

@@ -1,11 +1,15 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import {
-  mainReasonOf,
-  seatsOf,
-  troublesOf,
+  arrangeSeats,
+  listProblems,
+  pickMainReason,
 } from '../../../../services/projector/dashboard/page/model/cluster.ts';
-import { found, headline, updated } from '../../../../services/projector/dashboard/page/model/fleet.ts';
+import {
+  applyUpdate,
+  filterFleet,
+  headline,
+} from '../../../../services/projector/dashboard/page/model/fleet.ts';
 import { Health } from '../../../../shared/contracts/events.ts';
 import { clusterView } from '../../../../shared/domain/views/cluster.ts';
 import { forAll } from '../../../support/property.ts';
@@ -22,7 +26,7 @@ const host = (name: string, more = {}) => ({
   ...more,
 });
 const fleetOf = (clusters, hosts = []) =>
-  updated(undefined, { full: true, clusters, hosts, gone: NONE_GONE } as never);
+  applyUpdate(undefined, { full: true, clusters, hosts, gone: NONE_GONE } as never);
 const names = (views) => views.map(({ name }) => name);
 
 test('the worst come first, and equals go by name', () => {
@@ -52,7 +56,7 @@ test('any run of updates leaves what one full update would', () => {
       const gone = changes.flatMap(([name, health]) => (health ? [] : name));
       for (const view of clusters) truth.set(view.name, view);
       for (const name of gone) truth.delete(name);
-      fleet = updated(fleet, {
+      fleet = applyUpdate(fleet, {
         full: false,
         clusters,
         hosts: [],
@@ -60,7 +64,7 @@ test('any run of updates leaves what one full update would', () => {
       } as never);
     }
     expect(fleet).toEqual(fleetOf([...truth.values()]));
-    expect(updated(fleet, { full: true, ...NONE_GONE, gone: NONE_GONE } as never)).toEqual(fleetOf([]));
+    expect(applyUpdate(fleet, { full: true, ...NONE_GONE, gone: NONE_GONE } as never)).toEqual(fleetOf([]));
   });
 });
 
@@ -88,7 +92,7 @@ test('a search takes parts of names, whole states, and the hosts of a cluster', 
     [cluster('prod', 'degraded'), cluster('preview', 'healthy', { members: [{ host: 'db-7' }] })],
     [host('db-7', { clusters: ['preview'] }), host('db-8', { online: false })],
   );
-  const search = (text: string) => Object.values(found(fleet, text)).flatMap(names);
+  const search = (text: string) => Object.values(filterFleet(fleet, text)).flatMap(names);
   expect(search(' PR ')).toEqual(['prod', 'preview', 'db-7']);
   expect(search('pr degraded')).toEqual(['prod']);
   expect(search('db-7')).toEqual(['preview', 'db-7']);
@@ -104,7 +108,7 @@ test('a host’s link and a state’s button find no name that merely contains t
     ],
     [host('node1', { clusters: ['one'] }), host('node10', { clusters: ['node1-degraded'] })],
   );
-  const search = (text: string) => Object.values(found(fleet, text)).flatMap(names);
+  const search = (text: string) => Object.values(filterFleet(fleet, text)).flatMap(names);
   expect(search('host:node1')).toEqual(['one', 'node1']);
   expect(search('is:degraded')).toEqual(['one']);
 });
@@ -112,10 +116,10 @@ test('a host’s link and a state’s button find no name that merely contains t
 test('the seats reach the line exactly while writes work', () => {
   for (const down of ['', 'a', 'ae', 'abe']) {
     const view = viewOf(Scene.formed('abcde').powerOff(down));
-    const { voters, needed } = seatsOf(view);
+    const { voters, needed } = arrangeSeats(view);
     expect(voters[needed - 1].health === 'up', down).toBe(view.available);
   }
-  expect(seatsOf({ ...WHOLE, warnings: [{ ...REASON, code: 'drift-foreign-member' }] }).needed).toBe(
+  expect(arrangeSeats({ ...WHOLE, warnings: [{ ...REASON, code: 'drift-foreign-member' }] }).needed).toBe(
     undefined,
   );
 });
@@ -123,7 +127,7 @@ test('the seats reach the line exactly while writes work', () => {
 test('the reason that is shown is the cause, and not a member that suffers from it', () => {
   const view = viewOf(Scene.formed('abc').powerOff('bc'));
   expect(view.members[0].reason).toMatchObject({ host: 'a' });
-  expect(mainReasonOf(view)).toMatchObject({ host: 'b', code: 'member-unreachable' });
+  expect(pickMainReason(view)).toMatchObject({ host: 'b', code: 'member-unreachable' });
 });
 
 test('what an operation waits for is not said again as a fault', () => {
@@ -132,6 +136,6 @@ test('what an operation waits for is not said again as a fault', () => {
   scene.run();
   const view = viewOf(scene);
   expect(view.operation.waitingFor).toContainEqual(view.members.at(-1).reason);
-  expect(troublesOf(view).faults).toEqual([]);
-  expect(troublesOf({ ...view, operations: [] }).faults).toMatchObject([{ code: 'host-awaited' }]);
+  expect(listProblems(view).faults).toEqual([]);
+  expect(listProblems({ ...view, operations: [] }).faults).toMatchObject([{ code: 'host-awaited' }]);
 });

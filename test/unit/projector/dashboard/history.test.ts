@@ -1,16 +1,16 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import {
-  covering,
+  loadAround,
   withNewer,
   withOlder,
 } from '../../../../services/projector/dashboard/page/model/excerpt.ts';
-import { chaptersOf } from '../../../../services/projector/dashboard/page/model/history.ts';
-import { flatten } from '../../../../shared/contracts/log.ts';
+import { groupByEntry } from '../../../../services/projector/dashboard/page/model/history.ts';
+import { flattenEntry } from '../../../../shared/contracts/log.ts';
 import { Scene } from '../../../support/scene.ts';
 import { serveScene } from '../../../support/served-scene.ts';
 
-const eventsOf = (scene: Scene) => scene.log.flatMap(flatten).filter((event) => 'cluster' in event);
+const eventsOf = (scene: Scene) => scene.log.flatMap(flattenEntry).filter((event) => 'cluster' in event);
 
 function churn(scene: Scene, rounds: number) {
   for (let turn = 0; turn < 2 * rounds; turn++) {
@@ -33,7 +33,9 @@ test('the history is newest first, leads with who asked, and keeps bookkeeping f
   scene.send('add', { hosts: ['b'], by: 'alice' });
   scene.run();
   const events = eventsOf(scene);
-  const headings = chaptersOf(events, false).map(({ lines: [{ text, by }] }) => [text, by].join(' ').trim());
+  const headings = groupByEntry(events, false).map(({ lines: [{ text, by }] }) =>
+    [text, by].join(' ').trim(),
+  );
   expect(headings.slice(0, 6)).toEqual([
     'add is done',
     'b is a voter',
@@ -42,17 +44,17 @@ test('the history is newest first, leads with who asked, and keeps bookkeeping f
     'b accepted its assignment',
     'add alice',
   ]);
-  expect(chaptersOf(events, true).flatMap(({ lines }) => lines)).toHaveLength(events.length);
+  expect(groupByEntry(events, true).flatMap(({ lines }) => lines)).toHaveLength(events.length);
 
   const { seq } = events.find(({ type }) => type === 'step.opened');
-  expect(chaptersOf(events, false).map((it) => it.seq)).not.toContain(seq);
-  expect(chaptersOf(events, false, seq).map((it) => it.seq)).toContain(seq);
+  expect(groupByEntry(events, false).map((it) => it.seq)).not.toContain(seq);
+  expect(groupByEntry(events, false, seq).map((it) => it.seq)).toContain(seq);
 });
 
 test('an event of a newer Quorate is shown unasked, by its type, its host and its reason', () => {
   const events = eventsOf(Scene.formed('a'));
   const reason = { code: 'new-code', message: 'its data differs', hint: '' };
-  const lineFor = (event, all = false) => chaptersOf([event], all)[0]?.lines[0];
+  const lineFor = (event, all = false) => groupByEntry([event], all)[0]?.lines[0];
   expect(lineFor({ ...events[0], type: 'cluster.painted', reason: null })).toEqual({
     text: 'Cluster: painted',
   });
@@ -74,13 +76,13 @@ test('however the reader jumps and pages, the excerpt has no gap and no repeat, 
     fc.constantFrom(...all.map(({ seq }) => seq)),
   );
   for (const moves of fc.sample(fc.array(move, { minLength: 8 }), { seed: 2379, numRuns: 12 })) {
-    let held = await covering(undefined, undefined, read);
+    let held = await loadAround(undefined, undefined, read);
     for (const move of moves) {
       if (typeof move === 'number') {
-        held = await covering(held, move, read);
+        held = await loadAround(held, move, read);
         expect(held.events.map(({ seq }) => seq)).toContain(move);
       } else if (move === 'now') {
-        held = await covering(held, undefined, read);
+        held = await loadAround(held, undefined, read);
         expect(held.hasNewer).toBe(false);
       } else held = await (move === 'older' ? withOlder : withNewer)(held, read);
 
@@ -96,14 +98,14 @@ test('however the reader jumps and pages, the excerpt has no gap and no repeat, 
 test('an excerpt catches up with many new events, and starts afresh on another log', async () => {
   const scene = Scene.formed('abc');
   const { read, sync } = await pagesOf(scene);
-  const held = await covering(undefined, undefined, read);
-  expect(await covering(held, undefined, read)).toBe(held);
+  const held = await loadAround(undefined, undefined, read);
+  expect(await loadAround(held, undefined, read)).toBe(held);
   churn(scene, 2);
   await sync();
-  const later = await covering(held, undefined, read);
+  const later = await loadAround(held, undefined, read);
   expect(later.events.at(-1)).toEqual(eventsOf(scene).at(-1));
 
   const other = Scene.formed('e');
-  const { events } = await covering(later, undefined, (await pagesOf(other)).read);
+  const { events } = await loadAround(later, undefined, (await pagesOf(other)).read);
   expect(events).toEqual(eventsOf(other).slice(-events.length));
 });

@@ -3,25 +3,29 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import {
   clusterLink,
   fleetLink,
-  routeOf,
+  parseRoute,
 } from '../../../../services/projector/dashboard/page/model/route.ts';
 import {
-  groundsOf,
-  inert,
-  parseInert,
+  escapeInvisible,
+  parseEscaped,
   splitHint,
+  trimSummary,
 } from '../../../../services/projector/dashboard/page/model/text.ts';
-import { axisFor, duration, momentOf } from '../../../../services/projector/dashboard/page/model/time.ts';
+import {
+  buildAxis,
+  duration,
+  formatDateTime,
+} from '../../../../services/projector/dashboard/page/model/time.ts';
 import { clusterView } from '../../../../shared/domain/views/cluster.ts';
 import { awkwardText, forAll } from '../../../support/property.ts';
 import { Scene } from '../../../support/scene.ts';
 
 test('characters that hide or reorder text are spelt out, and all others are kept', () => {
-  expect(inert('a\u202eb\u001b[2J\n<é> 日本')).toBe('a\\u202eb\\u001b[2J\\u000a<é> 日本');
+  expect(escapeInvisible('a\u202eb\u001b[2J\n<é> 日本')).toBe('a\\u202eb\\u001b[2J\\u000a<é> 日本');
   forAll(awkwardText, (text) => {
-    const { reasons } = parseInert<{ reasons: string[] }>(JSON.stringify({ reasons: [text] }));
+    const { reasons } = parseEscaped<{ reasons: string[] }>(JSON.stringify({ reasons: [text] }));
     expect(reasons[0]).not.toMatch(/[\p{Cc}\p{Bidi_Control}]/u);
-    expect(inert(reasons[0])).toBe(reasons[0]);
+    expect(escapeInvisible(reasons[0])).toBe(reasons[0]);
   });
 });
 
@@ -32,7 +36,7 @@ test.for([
   ['abc', 'No agent of a, b and c reports.'],
 ])('with "%s" off, the summary under the verdict begins "%s"', ([hosts, words]) => {
   const { summary } = clusterView(Scene.formed('abc').powerOff(hosts).assessment);
-  expect(groundsOf(summary).slice(0, words.length)).toBe(words);
+  expect(trimSummary(summary).slice(0, words.length)).toBe(words);
 });
 
 test('the command that ends a hint is set apart, and prose is not', () => {
@@ -45,14 +49,14 @@ test('the command that ends a hint is set apart, and prose is not', () => {
 });
 
 test('links lead to what they name, and any fragment leads somewhere', () => {
-  expect(routeOf(clusterLink('9054', 41))).toEqual({ screen: 'cluster', name: '9054', at: '41' });
-  expect(routeOf('#/clusters/Prod/?at=2030-01-01T10:00:00+02:00')).toMatchObject({
+  expect(parseRoute(clusterLink('9054', 41))).toEqual({ screen: 'cluster', name: '9054', at: '41' });
+  expect(parseRoute('#/clusters/Prod/?at=2030-01-01T10:00:00+02:00')).toMatchObject({
     name: 'prod',
     at: '2030-01-01T10:00:00+02:00',
   });
   forAll(awkwardText, (text) => {
-    expect(routeOf(fleetLink(text))).toEqual({ screen: 'fleet', find: text });
-    expect(JSON.stringify(routeOf(`#/clusters/x${text.replace(/[/?]/g, '')}`))).toMatch(
+    expect(parseRoute(fleetLink(text))).toEqual({ screen: 'fleet', find: text });
+    expect(JSON.stringify(parseRoute(`#/clusters/x${text.replace(/[/?]/g, '')}`))).toMatch(
       /^\{"screen":"cluster"\P{Bidi_Control}*$/u,
     );
   });
@@ -77,12 +81,12 @@ test.for([
 ])('in %s, %s is %s', ([zone, at, text]) => {
   vi.stubEnv('TZ', zone);
   onTestFinished(() => void vi.unstubAllEnvs());
-  expect(momentOf(at)).toBe(text);
+  expect(formatDateTime(at)).toBe(text);
 });
 
 test('an axis holds its length, in a few marks that all read differently', () => {
   forAll(fc.oneof(fc.nat(20_000), fc.nat(1e7), fc.nat(1e11)), (ms) => {
-    const { spanMs, marks } = axisFor(ms);
+    const { spanMs, marks } = buildAxis(ms);
     expect(spanMs).toBeGreaterThan(ms);
     expect(spanMs).toBeLessThanOrEqual(Math.max(500, 2 * ms));
     expect(marks.length).toBeLessThanOrEqual(5);

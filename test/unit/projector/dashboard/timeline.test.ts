@@ -1,20 +1,20 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { anchorsOf } from '../../../../services/projector/dashboard/page/model/clocks.ts';
-import { episodesOf } from '../../../../services/projector/dashboard/page/model/episodes.ts';
+import { findAnchors } from '../../../../services/projector/dashboard/page/model/clocks.ts';
+import { splitEpisodes } from '../../../../services/projector/dashboard/page/model/episodes.ts';
 import { layOut } from '../../../../services/projector/dashboard/page/model/lanes.ts';
-import { flatten } from '../../../../shared/contracts/log.ts';
+import { flattenEntry } from '../../../../shared/contracts/log.ts';
 import { DayTwoScene, snapshotNamed } from '../../../support/maintenance-scene.ts';
 import { forAll } from '../../../support/property.ts';
 import { Scene } from '../../../support/scene.ts';
 
 const START = Date.UTC(2030, 0, 1);
 const second = (n: number) => new Date(START + n * 1000).toISOString();
-const eventsOf = (scene: Scene) => scene.log.flatMap(flatten).filter((event) => 'cluster' in event);
+const eventsOf = (scene: Scene) => scene.log.flatMap(flattenEntry).filter((event) => 'cluster' in event);
 
 /** Each episode as a line: its operations, then each lane's stages. */
 const outline = (scene: Scene) =>
-  episodesOf(eventsOf(scene)).map((episode) => {
+  splitEpisodes(eventsOf(scene)).map((episode) => {
     const { lanes } = layOut(episode, [], []);
     const stages = lanes.map(({ host, spans }) => `${host} ${spans.map(({ stage }) => stage).join('>')}`);
     return `${episode.causes.map(({ kind }) => kind)}: ${stages.join(', ')}`;
@@ -29,7 +29,7 @@ function forming(moves: string[], nowS: number) {
     scene.announce(host, incarnation, stage, { at: second(Number(at)) });
   }
   const events = eventsOf(scene);
-  const layout = layOut(episodesOf(events)[0], anchorsOf(events), [], START + nowS * 1000);
+  const layout = layOut(splitEpisodes(events)[0], findAnchors(events), [], START + nowS * 1000);
   return { ...layout, slow: layout.lanes.filter(({ slow }) => slow).map(({ host }) => host) };
 }
 
@@ -51,7 +51,7 @@ test('each operation that moves members is an episode, with the bystanders besid
 
 test('a crash is an episode of its own, which is open until the member votes again', () => {
   const scene = Scene.formed('abc');
-  const last = () => episodesOf(eventsOf(scene)).at(-1);
+  const last = () => splitEpisodes(eventsOf(scene)).at(-1);
   expect(last().open).toBe(false);
   scene.dead.add('c');
   scene.run();
@@ -65,9 +65,9 @@ test('a crash is an episode of its own, which is open until the member votes aga
 test('a member’s event that is no stage opens no episode', () => {
   const events = eventsOf(Scene.formed('abc'));
   const voter = events.find(({ type }) => type === 'member.voter');
-  expect(episodesOf([...events, { ...voter, id: 'new', seq: 999, type: 'member.painted' } as never])).toEqual(
-    episodesOf(events),
-  );
+  expect(
+    splitEpisodes([...events, { ...voter, id: 'new', seq: 999, type: 'member.painted' } as never]),
+  ).toEqual(splitEpisodes(events));
 });
 
 test('a restore shows the old member of a host end, and its new one begin', () => {
@@ -112,10 +112,10 @@ test('whatever the clocks say and wherever the excerpt begins, lanes run forward
     const events = all
       .filter(({ seq }) => seq > cut)
       .map((it) => ({ ...it, at: second(seconds[it.seq % 60]) }));
-    const episodes = episodesOf(events);
+    const episodes = splitEpisodes(events);
     expect(episodes).not.toEqual([]);
     for (const episode of episodes) {
-      const { lanes, lengthMs } = layOut(episode, anchorsOf(events), [], nowS && START + nowS * 1000);
+      const { lanes, lengthMs } = layOut(episode, findAnchors(events), [], nowS && START + nowS * 1000);
       expect(Number.isFinite(lengthMs)).toBe(true);
       for (const { spans } of lanes) {
         const edges = [0, ...spans.flatMap(({ from, to }) => [from, to]), lengthMs];

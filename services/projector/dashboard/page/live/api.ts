@@ -1,5 +1,5 @@
 import type { Reason, Refusal } from '../../../../../shared/contracts/errors.ts';
-import { parseInert } from '../model/text.ts';
+import { parseEscaped } from '../model/text.ts';
 
 /** The timeout is long, because a past view replays the log. */
 const TIMEOUT_MS = 30_000;
@@ -15,7 +15,7 @@ const unanswered = (message: string): Failure => ({
   hint: 'Check that quorate server runs, and the network between here and there.',
 });
 
-const SILENCE: Answer<never> = { ok: false, status: 0, error: unanswered('the server does not answer') };
+const NO_ANSWER: Answer<never> = { ok: false, status: 0, error: unanswered('the server does not answer') };
 
 const onUnauthorized = new Set<() => void>();
 
@@ -25,10 +25,10 @@ export function whenUnauthorized(listener: () => void): () => void {
   return () => void onUnauthorized.delete(listener);
 }
 
-async function refusalIn(response: Response): Promise<Answer<never>> {
+async function readRefusal(response: Response): Promise<Answer<never>> {
   const { status, headers } = response;
   const isJson = headers.get('content-type')?.includes('json');
-  const error = isJson ? parseInert<Partial<Refusal>>(await response.text()).error : undefined;
+  const error = isJson ? parseEscaped<Partial<Refusal>>(await response.text()).error : undefined;
   return {
     ok: false,
     status,
@@ -44,20 +44,20 @@ export async function send<T>(
 ): Promise<Answer<T>> {
   try {
     const response = await fetch(path, { signal: AbortSignal.timeout(TIMEOUT_MS), ...init });
-    return response.ok ? { ok: true, value: await read(response) } : await refusalIn(response);
+    return response.ok ? { ok: true, value: await read(response) } : await readRefusal(response);
   } catch {
-    return SILENCE;
+    return NO_ANSWER;
   }
 }
 
 export async function get<T>(path: string): Promise<Answer<T>> {
-  const answer = await send(path, {}, async (response) => parseInert<T>(await response.text()));
+  const answer = await send(path, {}, async (response) => parseEscaped<T>(await response.text()));
   if (!answer.ok && answer.status === 401) for (const listener of onUnauthorized) listener();
   return answer;
 }
 
 /** Whether the request failed in a way that a retry may fix. */
-export const isPassing = (answer: Answer<unknown>): boolean =>
+export const isTransient = (answer: Answer<unknown>): boolean =>
   !answer.ok && (answer.status === 0 || answer.status === 429 || answer.status >= 500);
 
 export const clusterPath = (name: string): string => `v1/clusters/${encodeURIComponent(name)}`;

@@ -1,7 +1,7 @@
 import type { FleetUpdate } from '../../../../../shared/contracts/queries.ts';
-import { type Fleet, updated } from '../model/fleet.ts';
-import { parseInert } from '../model/text.ts';
-import { type Answer, type Failure, isPassing, send } from './api.ts';
+import { applyUpdate, type Fleet } from '../model/fleet.ts';
+import { parseEscaped } from '../model/text.ts';
+import { type Answer, type Failure, isTransient, send } from './api.ts';
 import { hasSession } from './session.ts';
 
 const STREAM = 'v1/views/stream';
@@ -22,10 +22,10 @@ const TIMING = {
  * - `lost`: nothing answers.
  * - `locked`: the server wants a token.
  */
-export type Link = 'connecting' | 'live' | 'behind' | 'refused' | 'stalled' | 'lost' | 'locked';
+export type LinkStatus = 'connecting' | 'live' | 'behind' | 'refused' | 'stalled' | 'lost' | 'locked';
 
 export interface FeedState {
-  link: Link;
+  link: LinkStatus;
   /** Why the link is `refused` or `locked`. */
   refusal?: Failure;
   /** Whether the browser has a session that it can end. */
@@ -34,13 +34,13 @@ export interface FeedState {
   /** The last sequence of the log at the latest update. */
   seq: number;
   /** When the fleet was last known to be current, on the server's clock and on the browser's. */
-  heard?: { serverAt: number; localAt: number };
+  lastUpdate?: { serverAt: number; localAt: number };
 }
 
-const FORGOTTEN: Partial<FeedState> = { signedIn: false, fleet: undefined, heard: undefined };
+const FORGOTTEN: Partial<FeedState> = { signedIn: false, fleet: undefined, lastUpdate: undefined };
 
 /** Status 0 means no answer, and a proxy answers 502 or 504 when the server behind it does not. */
-const isSilence = (status: number): boolean => [0, 502, 504].includes(status);
+const isUnanswered = (status: number): boolean => [0, 502, 504].includes(status);
 
 /** Keeps a copy of the fleet from the server's stream of views, and knows whether that copy can be trusted. */
 export class Feed {
@@ -48,7 +48,7 @@ export class Feed {
   readonly #onChange: (state: FeedState) => void;
   #source: EventSource | undefined;
   /** Whether the current stream has delivered anything. */
-  #hasHeard = false;
+  #hasReceived = false;
   #timers: number[] = [];
 
   constructor(onChange: (state: FeedState) => void) {
@@ -76,10 +76,10 @@ export class Feed {
   async checkSession(): Promise<void> {
     const source = this.#source;
     const answer = await hasSession();
-    if (this.#source === source) this.#lockedBy(answer);
+    if (this.#source === source) this.#lockIfUnauthorized(answer);
   }
 
-  #lockedBy(answer: Answer<unknown>): boolean {
+  #lockIfUnauthorized(answer: Answer<unknown>): boolean {
     if (answer.ok || answer.status !== 401) return false;
     this.#close();
     this.#set({ link: 'locked', refusal: answer.error, ...FORGOTTEN });
@@ -90,57 +90,58 @@ export class Feed {
     this.#close();
     const source = new EventSource(STREAM);
     this.#source = source;
-    this.#hasHeard = false;
-    source.onopen = () => void this.#learnSession(source);
-    source.onmessage = ({ data }) => this.#hear(parseInert<FleetUpdate>(data));
-    source.onerror = () => void this.#fail(source);
-    this.#watch();
+    this.#hasReceived = false;
+    source.onopen = () => void this.#loadSession(source);
+    source.onmessage = ({ data }) => this.#receive(parseEscaped<FleetUpdate>(data));
+    source.onerror = () => void this.#handleError(source);
+    this.#resetTimers();
   }
 
-  #hear(update: FleetUpdate): void {
-    this.#watch();
-    this.#hasHeard = true;
-    const heard = { serverAt: Date.parse(update.now), localAt: Date.now() };
+  #receive(update: FleetUpdate): void {
+    this.#resetTimers();
+    this.#hasReceived = true;
+    const lastUpdate = { serverAt: Date.parse(update.now), localAt: Date.now() };
     if (!update.current) this.#set({ link: 'behind' });
-    else this.#set({ link: 'live', fleet: updated(this.state.fleet, update), seq: update.seq, heard });
+    else
+      this.#set({ link: 'live', fleet: applyUpdate(this.state.fleet, update), seq: update.seq, lastUpdate });
   }
 
-  async #learnSession(source: EventSource): Promise<void> {
+  async #loadSession(source: EventSource): Promise<void> {
     const session = await hasSession();
     if (this.#source !== source) return;
     if (session.ok) this.#set({ signedIn: session.value });
-    else if (isPassing(session)) window.setTimeout(() => void this.#learnSession(source), TIMING.retryMs);
+    else if (isTransient(session)) window.setTimeout(() => void this.#loadSession(source), TIMING.retryMs);
   }
 
   /** An EventSource does not say why it failed, so this fetches the same URL to find out. */
-  async #fail(source: EventSource): Promise<void> {
+  async #handleError(source: EventSource): Promise<void> {
     source.close();
     if (this.state.link === 'live') this.#set({ link: 'connecting' });
     const answer = await send(STREAM, {}, ({ body }) => body?.cancel());
     if (this.#source !== source) return;
     this.#close();
-    if (this.#lockedBy(answer)) return;
+    if (this.#lockIfUnauthorized(answer)) return;
     // A stream that ends after it has delivered updates was only interrupted.
-    if (answer.ok) this.#set({ link: this.#hasHeard ? 'connecting' : 'stalled' });
-    else this.#set({ link: isSilence(answer.status) ? 'lost' : 'refused', refusal: answer.error });
+    if (answer.ok) this.#set({ link: this.#hasReceived ? 'connecting' : 'stalled' });
+    else this.#set({ link: isUnanswered(answer.status) ? 'lost' : 'refused', refusal: answer.error });
     this.#timers = [window.setTimeout(() => this.#open(), TIMING.retryMs)];
   }
 
   /** Restarts the timers that detect silence, because a connection that is cut silently raises no error. */
-  #watch(): void {
+  #resetTimers(): void {
     for (const timer of this.#timers) window.clearTimeout(timer);
     this.#timers = [
-      window.setTimeout(() => void this.#noteSilence(), TIMING.silenceMs),
+      window.setTimeout(() => void this.#handleSilence(), TIMING.silenceMs),
       window.setTimeout(() => this.#open(), TIMING.patienceMs),
     ];
   }
 
-  async #noteSilence(): Promise<void> {
+  async #handleSilence(): Promise<void> {
     const timers = this.#timers;
     if (this.state.link !== 'stalled') this.#set({ link: 'lost' });
     const answer = await hasSession();
-    if (this.#timers === timers && !this.#lockedBy(answer))
-      this.#set({ link: !answer.ok && isSilence(answer.status) ? 'lost' : 'stalled' });
+    if (this.#timers === timers && !this.#lockIfUnauthorized(answer))
+      this.#set({ link: !answer.ok && isUnanswered(answer.status) ? 'lost' : 'stalled' });
   }
 
   #close(): void {

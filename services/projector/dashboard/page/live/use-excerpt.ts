@@ -1,12 +1,12 @@
 import { useEffect, useMemo, useState } from 'preact/hooks';
 import type { EventPage } from '../../../../../shared/contracts/queries.ts';
-import { covering, type Excerpt, type ReadPage, withNewer, withOlder } from '../model/excerpt.ts';
+import { type Excerpt, loadAround, type ReadPage, withNewer, withOlder } from '../model/excerpt.ts';
 import { clusterPath, get } from './api.ts';
 
 const PAGE = 200;
 const RETRY_MS = 2000;
 /** These mean that the name is invalid, that no cluster has had it, or that the log was recreated and is shorter. */
-const NOTHING_THERE = [400, 404, 409];
+const EMPTY_STATUSES = [400, 404, 409];
 
 type Change = (held: Excerpt | undefined, read: ReadPage) => Promise<Excerpt | undefined>;
 
@@ -19,7 +19,7 @@ export interface ClusterLog {
 }
 
 /** Applies changes to a cluster's excerpt one at a time. Of the waiting changes, only the last of each kind runs. */
-function reader(name: string, show: (state: Pick<ClusterLog, 'excerpt' | 'failure'>) => void) {
+function createLoader(name: string, show: (state: Pick<ClusterLog, 'excerpt' | 'failure'>) => void) {
   const waiting = new Map<string, Change>();
   let excerpt: Excerpt | undefined;
   let busy = false;
@@ -29,7 +29,7 @@ function reader(name: string, show: (state: Pick<ClusterLog, 'excerpt' | 'failur
     const params = Object.entries({ ...query, limit: PAGE }).map((pair) => pair.join('='));
     const answer = await get<EventPage>(`${clusterPath(name)}/events?${params.join('&')}`);
     if (answer.ok) return answer.value;
-    if (NOTHING_THERE.includes(answer.status)) return { events: [], next: null, seq: 0 };
+    if (EMPTY_STATUSES.includes(answer.status)) return { events: [], next: null, seq: 0 };
     throw new Error(answer.error.message);
   };
 
@@ -61,9 +61,12 @@ function reader(name: string, show: (state: Pick<ClusterLog, 'excerpt' | 'failur
 /** Loads a cluster's events around `seq`, or its newest ones, and loads again whenever `version` changes. */
 export function useExcerpt(name: string, seq: number | undefined, version: string): ClusterLog {
   const [state, setState] = useState<Pick<ClusterLog, 'excerpt' | 'failure'>>({});
-  const { request, close } = useMemo(() => reader(name, setState), [name]);
+  const { request, close } = useMemo(() => createLoader(name, setState), [name]);
   useEffect(() => close, [close]);
-  useEffect(() => void request('cover', (held, read) => covering(held, seq, read)), [request, seq, version]);
+  useEffect(
+    () => void request('cover', (held, read) => loadAround(held, seq, read)),
+    [request, seq, version],
+  );
   return {
     ...state,
     loadOlder: () => void request('older', async (held, read) => held && withOlder(held, read)),

@@ -17,9 +17,10 @@ type Moment = { tense: 'live'; aheadMs: number } | { tense: 'stale' | 'past'; at
 
 export const MomentContext = createContext<Moment>({ tense: 'stale', at: 0 });
 
-export function presentOf({ link, heard }: FeedState): Moment {
-  if (link === 'live' && heard) return { tense: 'live', aheadMs: heard.serverAt - heard.localAt };
-  return { tense: 'stale', at: heard?.serverAt ?? 0 };
+export function currentMoment({ link, lastUpdate }: FeedState): Moment {
+  if (link === 'live' && lastUpdate)
+    return { tense: 'live', aheadMs: lastUpdate.serverAt - lastUpdate.localAt };
+  return { tense: 'stale', at: lastUpdate?.serverAt ?? 0 };
 }
 
 export const useTense = (): Moment['tense'] => useContext(MomentContext).tense;

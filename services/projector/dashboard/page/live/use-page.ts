@@ -10,7 +10,7 @@ export function useTitle(title: string): void {
 export const focusMain = (): void => document.querySelector('main')?.focus({ preventScroll: true });
 
 /** Scrolls to the top and moves the focus when the screen changes, as loading a page would. */
-export function useArrival(screen: string): void {
+export function useScreenChange(screen: string): void {
   const previous = useRef(screen);
   useEffect(() => {
     if (previous.current === screen) return;

@@ -1,6 +1,6 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { PastClusterView } from '../../../../../shared/contracts/queries.ts';
-import { type Answer, clusterPath, get, isPassing } from './api.ts';
+import { type Answer, clusterPath, get, isTransient } from './api.ts';
 
 const RETRY_MS = 2000;
 
@@ -17,7 +17,7 @@ export function usePast(name: string, at: string | undefined): Past | undefined 
       if (!wanted) return;
       const next = await get<PastClusterView>(`${clusterPath(name)}?${new URLSearchParams({ at })}`);
       if (wanted) setAnswer({ ...next, askedAt: /^\d+$/.test(at) ? undefined : Date.parse(at) });
-      if (isPassing(next)) window.setTimeout(load, RETRY_MS);
+      if (isTransient(next)) window.setTimeout(load, RETRY_MS);
     };
     void load();
     return () => {

@@ -1,5 +1,5 @@
 import { useEffect, useState } from 'preact/hooks';
-import { type Route, routeOf } from '../model/route.ts';
+import { parseRoute, type Route } from '../model/route.ts';
 
 /** Returns the route, and a function that changes it without adding to the browser's history. */
 export function useRoute(): [Route, (link: string) => void] {
@@ -14,5 +14,5 @@ export function useRoute(): [Route, (link: string) => void] {
     history.replaceState(null, '', link);
     setFragment(link);
   };
-  return [routeOf(fragment), replace];
+  return [parseRoute(fragment), replace];
 }

@@ -9,13 +9,13 @@ interface Seats {
   needed?: number;
 }
 
-const MISCOUNTS = ['drift-foreign-member', 'drift-missing-member', 'log-behind', 'log-newer'];
+const MISCOUNT_CODES = ['drift-foreign-member', 'drift-missing-member', 'log-behind', 'log-newer'];
 
-export function seatsOf({ members, warnings }: ClusterView): Seats {
+export function arrangeSeats({ members, warnings }: ClusterView): Seats {
   const rank = ({ health, leaving, drained }: MemberView) =>
     ({ up: leaving || drained ? 1 : 0, unknown: 2, down: 3 })[health];
   const voters = members.filter(({ role }) => role === 'voter').sort((a, b) => rank(a) - rank(b));
-  const countable = voters.length > 0 && !warnings.some(({ code }) => MISCOUNTS.includes(code));
+  const countable = voters.length > 0 && !warnings.some(({ code }) => MISCOUNT_CODES.includes(code));
   return {
     voters,
     others: members.filter(({ role }) => role !== 'voter'),
@@ -24,7 +24,11 @@ export function seatsOf({ members, warnings }: ClusterView): Seats {
 }
 
 /** Returns how to draw a member. One that has yet to start for the first time is not drawn as failed. */
-export function seatOf({ role, health, stage }: MemberView): MemberView['health'] | 'starting' | 'joining' {
+export function seatState({
+  role,
+  health,
+  stage,
+}: MemberView): MemberView['health'] | 'starting' | 'joining' {
   if (role !== 'voter') return 'joining';
   return health === 'down' && (stage === 'pending' || stage === 'accepted') ? 'starting' : health;
 }
@@ -33,19 +37,19 @@ export function seatOf({ role, health, stage }: MemberView): MemberView['health'
  * Returns the members' reasons and the warnings, except those that an open operation already shows. Drains are listed
  * apart, because they were requested and are not faults.
  */
-export function troublesOf({
+export function listProblems({
   operations,
   members,
   warnings,
 }: ClusterView): Record<'faults' | 'drains' | 'warnings', Reason[]> {
-  const said = new Set(operations.flatMap(({ waitingFor }) => waitingFor.map(({ message }) => message)));
-  const unsaid = (reasons: Reason[]) =>
-    reasons.filter(({ message }) => !said.has(message) && said.add(message));
-  const reasons = unsaid(members.flatMap(({ reason }) => reason ?? []));
+  const shown = new Set(operations.flatMap(({ waitingFor }) => waitingFor.map(({ message }) => message)));
+  const notYetShown = (reasons: Reason[]) =>
+    reasons.filter(({ message }) => !shown.has(message) && shown.add(message));
+  const reasons = notYetShown(members.flatMap(({ reason }) => reason ?? []));
   return {
     faults: reasons.filter(({ code }) => code !== 'host-drained'),
     drains: reasons.filter(({ code }) => code === 'host-drained'),
-    warnings: unsaid(warnings),
+    warnings: notYetShown(warnings),
   };
 }
 
@@ -56,7 +60,7 @@ export const causesFirst = (reasons: Reason[]): Reason[] =>
   reasons.toSorted((a, b) => Number(CONSEQUENCES.includes(a.code)) - Number(CONSEQUENCES.includes(b.code)));
 
 /** Picks the most important reason, for places that have room for only one. */
-export function mainReasonOf({ members, operations, warnings }: ClusterView): Reason | undefined {
+export function pickMainReason({ members, operations, warnings }: ClusterView): Reason | undefined {
   const faulty = members.filter(({ stage }) => stage === 'blocked' || stage === 'failed');
   return causesFirst([
     ...warnings.filter(({ code }) => code === 'alarm'),

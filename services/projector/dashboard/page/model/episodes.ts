@@ -18,7 +18,7 @@ export const STAGES: LaneStage[] = [
 ];
 
 /** A member's arrival at a stage. */
-export interface Move {
+export interface StageChange {
   member: string;
   host: string;
   stage: LaneStage;
@@ -46,21 +46,21 @@ export interface Episode {
   seq: number;
   causes: Cause[];
   /** Each member's last stage change before the episode began. */
-  before: Move[];
-  moves: Move[];
+  before: StageChange[];
+  changes: StageChange[];
   /** Whether its operation is still open, or a member has yet to reach a stage in which it stays. */
   open: boolean;
 }
 
-type Seat = Pick<Move, 'member' | 'host'>;
+type MemberRef = Pick<StageChange, 'member' | 'host'>;
 
 export const isFinal = (stage: LaneStage): boolean => stage === 'removed' || stage === 'released';
 
 /** Returns the stage changes that an event stands for. `successors` are the founders of the latest restore. */
-function movesOf(event: LoggedEvent, members: Seat[], successors: Seat[]): Move[] {
+function toStageChanges(event: LoggedEvent, members: MemberRef[], successors: MemberRef[]): StageChange[] {
   const when = { seq: event.seq, at: Date.parse(event.at) };
-  const decided = (stage: LaneStage, seats: Seat[]) =>
-    seats.map(({ member, host }) => ({ member, host, stage, ...when, byHost: false }));
+  const decided = (stage: LaneStage, refs: MemberRef[]) =>
+    refs.map(({ member, host }) => ({ member, host, stage, ...when, byHost: false }));
   switch (event.type) {
     case 'membership.wanted':
       return decided('pending', [event]);
@@ -88,29 +88,31 @@ function movesOf(event: LoggedEvent, members: Seat[], successors: Seat[]): Move[
 }
 
 /** Orders a decision's events so that its stage changes fall within the operation that it opens or ends. */
-const turnOf = ({ type }: LoggedEvent): number =>
+const orderInDecision = ({ type }: LoggedEvent): number =>
   type === 'operation.opened' ? -1 : Number(type.startsWith('operation.'));
 
-const lastMoves = (moves: Move[]): Move[] => [...new Map(moves.map((move) => [move.member, move])).values()];
+const lastChanges = (changes: StageChange[]): StageChange[] => [
+  ...new Map(changes.map((change) => [change.member, change])).values(),
+];
 
 /** Splits a cluster's events into episodes by their order in the log. Their times play no part. */
-export function episodesOf(events: LoggedEvent[]): Episode[] {
+export function splitEpisodes(events: LoggedEvent[]): Episode[] {
   const episodes: Episode[] = [];
   const running = new Map<string, Cause>();
-  const latest = new Map<string, Move>();
+  const latest = new Map<string, StageChange>();
   const seen = new Set<string>();
-  let successors: Seat[] = [];
+  let successors: MemberRef[] = [];
 
-  const isOpen = ({ causes, moves }: Episode) => {
+  const isOpen = ({ causes, changes }: Episode) => {
     // A member that an operation stopped is meant to stay stopped.
     const resting = ['voter', 'removed', 'released', ...(causes.length > 0 ? ['stopped'] : [])];
     return (
       causes.some(({ id }) => running.has(id)) ||
-      lastMoves(moves).some(({ stage }) => !resting.includes(stage))
+      lastChanges(changes).some(({ stage }) => !resting.includes(stage))
     );
   };
 
-  function episodeFor(move: Move): Episode {
+  function findOrStartEpisode(change: StageChange): Episode {
     const current = episodes.at(-1);
     const causes = [...running.values()];
     const isNew = ({ id }: Cause) => !current?.causes.some((cause) => cause.id === id);
@@ -119,15 +121,15 @@ export function episodesOf(events: LoggedEvent[]): Episode[] {
       return current;
     }
     const before = [...latest.values()].filter(({ stage }) => !isFinal(stage));
-    const next: Episode = { seq: causes[0]?.seq ?? move.seq, causes, before, moves: [], open: false };
+    const next: Episode = { seq: causes[0]?.seq ?? change.seq, causes, before, changes: [], open: false };
     episodes.push(next);
     return next;
   }
 
   // Events before this one belong to an earlier cluster of the same name.
-  const born = events.findLast(({ type }) => type === 'cluster.requested' || type === 'cluster.adopted');
-  const own = events.filter(({ seq }) => seq >= (born?.seq ?? 0));
-  for (const event of own.sort((a, b) => a.seq - b.seq || turnOf(a) - turnOf(b))) {
+  const creation = events.findLast(({ type }) => type === 'cluster.requested' || type === 'cluster.adopted');
+  const own = events.filter(({ seq }) => seq >= (creation?.seq ?? 0));
+  for (const event of own.sort((a, b) => a.seq - b.seq || orderInDecision(a) - orderInDecision(b))) {
     if (seen.has(event.id)) continue;
     seen.add(event.id);
     if (event.type === 'operation.opened') {
@@ -138,11 +140,11 @@ export function episodesOf(events: LoggedEvent[]): Episode[] {
     } else if (event.type === 'restore.requested') {
       successors = event.founders;
     }
-    for (const move of movesOf(event, [...latest.values()], successors)) {
-      const previous = latest.get(move.member);
+    for (const change of toStageChanges(event, [...latest.values()], successors)) {
+      const previous = latest.get(change.member);
       if (previous && isFinal(previous.stage)) continue;
-      episodeFor(move).moves.push(move);
-      latest.set(move.member, move);
+      findOrStartEpisode(change).changes.push(change);
+      latest.set(change.member, change);
     }
   }
   const last = episodes.at(-1);

@@ -13,7 +13,7 @@ export type ReadPage = (
 ) => Promise<EventPage>;
 
 /** The most events that are kept as new ones arrive, because a page may be left open for weeks. */
-const MOST_EVENTS = 3000;
+const MAX_EVENTS = 3000;
 
 const oldestFirst = (backwards: EventPage): LoggedEvent[] => backwards.events.toReversed();
 
@@ -37,14 +37,14 @@ export async function withNewer(held: Excerpt, read: ReadPage): Promise<Excerpt>
   const hasNewer = page.next !== null;
   if (news.length === 0 && hasNewer === held.hasNewer) return held;
   const all = [...held.events, ...news];
-  const cut = news.length > 0 ? (all.at(-MOST_EVENTS - 1)?.seq ?? 0) : 0;
+  const cut = news.length > 0 ? (all.at(-MAX_EVENTS - 1)?.seq ?? 0) : 0;
   return { events: all.filter(({ seq }) => seq > cut), hasOlder: held.hasOlder || cut > 0, hasNewer };
 }
 
 /**
  * Returns an excerpt with the event `seq` and its neighbours, or else the newest events. It reuses `held` if it can.
  */
-export async function covering(
+export async function loadAround(
   held: Excerpt | undefined,
   seq: number | undefined,
   read: ReadPage,

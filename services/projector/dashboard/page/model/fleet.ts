@@ -17,8 +17,8 @@ const names = new Intl.Collator('en', { numeric: true });
 const byRank =
   <T extends { name: string }>(...ranks: ((view: T) => number)[]) =>
   (a: T, b: T): number => {
-    const telling = ranks.find((rank) => rank(a) !== rank(b));
-    return telling ? telling(a) - telling(b) : names.compare(a.name, b.name);
+    const deciding = ranks.find((rank) => rank(a) !== rank(b));
+    return deciding ? deciding(a) - deciding(b) : names.compare(a.name, b.name);
   };
 const first = (holds: boolean) => (holds ? 0 : 1);
 
@@ -39,7 +39,7 @@ const worstHost = byRank<HostView>(
   ({ drained }) => first(drained),
 );
 
-function merged<T extends { name: string }>(
+function mergeViews<T extends { name: string }>(
   held: T[],
   changed: T[],
   gone: string[],
@@ -50,16 +50,16 @@ function merged<T extends { name: string }>(
   return [...held.filter(({ name }) => !outdated.has(name)), ...changed].sort(order);
 }
 
-export function updated(fleet: Fleet | undefined, { full, clusters, hosts, gone }: FleetUpdate): Fleet {
+export function applyUpdate(fleet: Fleet | undefined, { full, clusters, hosts, gone }: FleetUpdate): Fleet {
   const held = full ? undefined : fleet;
   return {
-    clusters: merged(held?.clusters ?? [], clusters, gone.clusters, worstCluster),
-    hosts: merged(held?.hosts ?? [], hosts, gone.hosts, worstHost),
+    clusters: mergeViews(held?.clusters ?? [], clusters, gone.clusters, worstCluster),
+    hosts: mergeViews(held?.hosts ?? [], hosts, gone.hosts, worstHost),
   };
 }
 
 /** Counts the clusters of each health that occurs, worst first. */
-export const tally = (clusters: ClusterView[]): { health: Health; total: number }[] =>
+export const countByHealth = (clusters: ClusterView[]): { health: Health; total: number }[] =>
   WORST_FIRST.map((health) => ({
     health,
     total: clusters.filter((view) => view.health === health).length,
@@ -69,7 +69,7 @@ export const tally = (clusters: ClusterView[]): { health: Health; total: number 
  * Returns the clusters and hosts that have every word in their name, their state, or the names of their hosts or
  * clusters. `host:NAME` matches only a whole host name, and `is:STATE` only a state.
  */
-export function found({ clusters, hosts }: Fleet, text: string): Fleet {
+export function filterFleet({ clusters, hosts }: Fleet, text: string): Fleet {
   const words = text.toLowerCase().split(/\s+/).filter(Boolean);
   const matches = (state: string, onHosts: string[], others: string[]) => {
     const whole = [state, `is:${state}`, ...onHosts.map((host) => `host:${host}`)];
@@ -95,7 +95,7 @@ const some = (n: number, noun: string, singular: string, plural: string) =>
 
 /** Returns one line on the fleet's health, and one on anything else that needs attention. */
 export function headline({ clusters, hosts }: Fleet): { health?: Health; title: string; more: string } {
-  const [worst] = tally(clusters);
+  const [worst] = countByHealth(clusters);
   const concerns = [
     ...some(
       clusters.filter(isBlocked).length,

@@ -1,6 +1,6 @@
 import type { MemberView } from '../../../../../shared/contracts/views.ts';
 import { type Anchor, correctionMs } from './clocks.ts';
-import { type Episode, isFinal, type LaneStage, type Move } from './episodes.ts';
+import { type Episode, isFinal, type LaneStage, type StageChange } from './episodes.ts';
 import { duration } from './time.ts';
 
 /** A member's time in one stage, in milliseconds from the start of the episode. */
@@ -30,19 +30,19 @@ interface Layout {
 }
 
 /** The stages whose length depends on the member alone. In `started` it waits for the others. */
-const OWN_DOING: LaneStage[] = ['pending', 'accepted', 'blocked', 'failed', 'stopped', 'learner'];
+const INDEPENDENT_STAGES: LaneStage[] = ['pending', 'accepted', 'blocked', 'failed', 'stopped', 'learner'];
 const SLOW = { times: 2, byMs: 3000 };
 
-const ownMs = (spans: Span[]): number =>
-  spans.reduce((sum, { stage, from, to }) => sum + (OWN_DOING.includes(stage) ? to - from : 0), 0);
+const independentMs = (spans: Span[]): number =>
+  spans.reduce((sum, { stage, from, to }) => sum + (INDEPENDENT_STAGES.includes(stage) ? to - from : 0), 0);
 
 /** Whether a member stays in this stage, so that the time spent in it measures nothing. */
-export const isRest = ({ stage }: Span): boolean => stage === 'voter' || isFinal(stage);
+export const isSteady = ({ stage }: Span): boolean => stage === 'voter' || isFinal(stage);
 
 /** Describes how a lane ends. The last stage gets a duration only if it lasts until `nowMs`, the present. */
-export function outcomeOf(last: Span, nowMs: number | undefined): string {
+export function describeOutcome(last: Span, nowMs: number | undefined): string {
   if (last.seq === undefined) return `${last.stage} throughout`;
-  return isRest(last) || nowMs === undefined
+  return isSteady(last) || nowMs === undefined
     ? `${last.stage} at ${duration(last.from)}`
     : `${last.stage} for ${duration(nowMs - last.from)}`;
 }
@@ -58,40 +58,42 @@ function stageBefore({ history, stage }: MemberView, seq: number): LaneStage | u
  */
 export function layOut(episode: Episode, anchors: Anchor[], members: MemberView[], now?: number): Layout {
   const corrections = new Map<string, number>();
-  for (const host of new Set(episode.moves.map((move) => move.host))) {
-    const own = episode.moves.filter((move) => move.host === host && move.byHost);
+  for (const host of new Set(episode.changes.map((change) => change.host))) {
+    const own = episode.changes.filter((change) => change.host === host && change.byHost);
     corrections.set(host, correctionMs(own, anchors, episode.seq, now ?? Number.POSITIVE_INFINITY));
   }
-  const timeOf = ({ at, host, byHost }: Move) => at + (byHost ? (corrections.get(host) ?? 0) : 0);
-  const times = episode.moves.map(timeOf);
+  const correctedTime = ({ at, host, byHost }: StageChange) =>
+    at + (byHost ? (corrections.get(host) ?? 0) : 0);
+  const times = episode.changes.map(correctedTime);
   const startedAt = episode.causes[0]?.at ?? Math.min(...times);
   const lengthMs = Math.max(startedAt, ...times, episode.open ? (now ?? 0) : 0) - startedAt;
 
-  const laneOf = (member: string, host: string, carried: LaneStage | undefined) => {
+  const buildLane = (member: string, host: string, carried: LaneStage | undefined) => {
     const spans: Span[] = carried ? [{ stage: carried, from: 0, to: lengthMs }] : [];
-    for (const move of episode.moves.filter((it) => it.member === member)) {
+    for (const change of episode.changes.filter((it) => it.member === member)) {
       const previous = spans.at(-1);
-      const from = Math.max(timeOf(move) - startedAt, previous?.from ?? 0);
+      const from = Math.max(correctedTime(change) - startedAt, previous?.from ?? 0);
       if (previous) previous.to = from;
-      spans.push({ stage: move.stage, from, to: lengthMs, seq: move.seq, why: move.why });
+      spans.push({ stage: change.stage, from, to: lengthMs, seq: change.seq, why: change.why });
     }
     return { member, host, spans, correctionMs: corrections.get(host) ?? 0 };
   };
 
-  const known = new Map([...episode.moves, ...episode.before].map(({ member, host }) => [member, host]));
+  const known = new Map([...episode.changes, ...episode.before].map(({ member, host }) => [member, host]));
   const lanes = [...known].map(([member, host]) =>
-    laneOf(member, host, episode.before.find((it) => it.member === member)?.stage),
+    buildLane(member, host, episode.before.find((it) => it.member === member)?.stage),
   );
   for (const member of members) {
     const stage = stageBefore(member, episode.seq);
     if (stage && !lanes.some(({ host }) => host === member.host))
-      lanes.push(laneOf(member.host, member.host, stage));
+      lanes.push(buildLane(member.host, member.host, stage));
   }
 
   const starters = lanes.filter(({ spans }) => spans.some(({ stage, seq }) => seq && stage === 'started'));
-  const quickestMs = Math.min(...starters.map(({ spans }) => ownMs(spans)));
+  const quickestMs = Math.min(...starters.map(({ spans }) => independentMs(spans)));
   const isSlow = (spans: Span[]) =>
-    spans.some(({ seq }) => seq) && ownMs(spans) > Math.max(quickestMs * SLOW.times, quickestMs + SLOW.byMs);
+    spans.some(({ seq }) => seq) &&
+    independentMs(spans) > Math.max(quickestMs * SLOW.times, quickestMs + SLOW.byMs);
   const firstSeq = ({ spans }: { spans: Span[] }) => spans[0]?.seq ?? 0;
   return {
     startedAt,

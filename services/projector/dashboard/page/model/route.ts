@@ -1,18 +1,22 @@
-import { inert } from './text.ts';
+import { escapeInvisible } from './text.ts';
 
 /** The whole route is in the URL's fragment, so that a link works under any proxy's prefix. */
 export type Route =
   | { screen: 'fleet'; find: string }
   | { screen: 'cluster'; name: string /** A sequence of the log, or a time. */; at?: string };
 
-export function routeOf(fragment: string): Route {
+export function parseRoute(fragment: string): Route {
   const [, path = '', query] = /^#?([^?]*)\??(.*)$/s.exec(fragment) ?? [];
   const params = new URLSearchParams(query);
   const name = /^\/clusters\/([^/]+)\/?$/.exec(path)?.[1];
   if (name === undefined) return { screen: 'fleet', find: params.get('find') ?? '' };
   // People paste times unescaped, and a query string reads the plus sign of a time zone as a space.
   const at = params.get('at')?.replace(/ (?=\d\d:\d\d$)/, '+');
-  return { screen: 'cluster', name: inert(name.toLowerCase()), at: at ? inert(at) : undefined };
+  return {
+    screen: 'cluster',
+    name: escapeInvisible(name.toLowerCase()),
+    at: at ? escapeInvisible(at) : undefined,
+  };
 }
 
 export const fleetLink = (find = ''): string => (find ? `#/?${new URLSearchParams({ find })}` : '#/');

@@ -21,18 +21,18 @@ export function duration(ms: number): string {
 const two = (n: number) => String(n).padStart(2, '0');
 
 /** Formats the time of day. Like {@link formatDate}, it uses the reader's time zone. */
-export function clockOf(at: string | number): string {
+export function formatTime(at: string | number): string {
   const date = new Date(at);
   return [date.getHours(), date.getMinutes(), date.getSeconds()].map(two).join(':');
 }
 
-export function dayOf(at: string | number): string {
+export function formatDate(at: string | number): string {
   const date = new Date(at);
   return [date.getFullYear(), date.getMonth() + 1, date.getDate()].map(two).join('-');
 }
 
 /** Formats the reader's offset at that moment, such as `UTC+05:30`. Abbreviations are ambiguous, and offsets change. */
-export function zoneOf(at: string | number): string {
+export function formatZone(at: string | number): string {
   const minutes = -new Date(at).getTimezoneOffset();
   const size = Math.abs(minutes);
   return minutes === 0
@@ -40,20 +40,21 @@ export function zoneOf(at: string | number): string {
     : `UTC${minutes < 0 ? '-' : '+'}${two(Math.floor(size / 60))}:${two(size % 60)}`;
 }
 
-export const momentOf = (at: string | number): string => `${dayOf(at)} ${clockOf(at)} ${zoneOf(at)}`;
+export const formatDateTime = (at: string | number): string =>
+  `${formatDate(at)} ${formatTime(at)} ${formatZone(at)}`;
 
 const STEPS_MS = [
   ...[0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30].map((seconds) => seconds * 1000),
   ...[1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720].map((minutes) => minutes * 60_000),
 ];
-const MOST_STEPS = 5;
+const MAX_STEPS = 5;
 
 /** Returns round marks from 0 to a little past `ms`, so that a growing axis is redrawn only occasionally. */
-export function axisFor(ms: number): { spanMs: number; marks: number[] } {
+export function buildAxis(ms: number): { spanMs: number; marks: number[] } {
   const needed = Math.max(ms * 1.1, 500);
   const dayMs = UNITS[0][1];
   const step =
-    STEPS_MS.find((it) => it * MOST_STEPS >= needed) ?? Math.ceil(needed / MOST_STEPS / dayMs) * dayMs;
+    STEPS_MS.find((it) => it * MAX_STEPS >= needed) ?? Math.ceil(needed / MAX_STEPS / dayMs) * dayMs;
   const steps = Math.ceil(needed / step);
   return { spanMs: steps * step, marks: Array.from({ length: steps }, (_, index) => index * step) };
 }

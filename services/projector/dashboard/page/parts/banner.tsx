@@ -1,9 +1,9 @@
 import type { FeedState } from '../live/feed.ts';
 import { useLocalNow } from '../live/use-now.ts';
-import { duration, momentOf } from '../model/time.ts';
+import { duration, formatDateTime } from '../model/time.ts';
 import { Mark } from './mark.tsx';
 
-function troubleOf({ link, refusal }: FeedState): [title: string, text: string] | undefined {
+function describeProblem({ link, refusal }: FeedState): [title: string, text: string] | undefined {
   switch (link) {
     case 'lost':
       return ['Connection lost.', 'The server does not answer, and this page keeps trying.'];
@@ -23,27 +23,27 @@ function troubleOf({ link, refusal }: FeedState): [title: string, text: string] 
   }
 }
 
-function Age({ serverAt, localAt }: NonNullable<FeedState['heard']>) {
+function Age({ serverAt, localAt }: NonNullable<FeedState['lastUpdate']>) {
   const ms = useLocalNow(1000) - localAt;
   return (
     <p class="age">
-      Last update {momentOf(serverAt)}, {duration(ms - (ms % 1000))} ago
+      Last update {formatDateTime(serverAt)}, {duration(ms - (ms % 1000))} ago
     </p>
   );
 }
 
 /** Says that the page is not live. The age is outside the alert, or screen readers would repeat it each second. */
 export function Banner(feed: FeedState) {
-  const { heard } = feed;
-  const trouble = troubleOf(feed);
-  if (!trouble) return null;
+  const { lastUpdate } = feed;
+  const problem = describeProblem(feed);
+  if (!problem) return null;
   return (
     <div class="banner lost">
       <Mark tone="warn" />
       <p role="alert">
-        <strong>{trouble[0]}</strong> {trouble[1]} {heard && 'What is shown may no longer be true.'}
+        <strong>{problem[0]}</strong> {problem[1]} {lastUpdate && 'What is shown may no longer be true.'}
       </p>
-      {heard && <Age {...heard} />}
+      {lastUpdate && <Age {...lastUpdate} />}
     </div>
   );
 }

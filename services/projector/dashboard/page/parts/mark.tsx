@@ -29,7 +29,7 @@ const TONES = new Map(
   Object.entries(WORDS).flatMap(([tone, words]) => words.map((word) => [word, tone as Tone])),
 );
 
-export const toneOf = (word = ''): Tone => TONES.get(word) ?? 'note';
+export const stateTone = (word = ''): Tone => TONES.get(word) ?? 'note';
 
 export const Mark = ({ tone }: { tone: Tone }) => (
   <svg class={`mark ${tone}`} viewBox="0 0 16 16" aria-hidden="true">
@@ -38,7 +38,8 @@ export const Mark = ({ tone }: { tone: Tone }) => (
 );
 
 /** Returns the tone for a state, or `unsure` while the page is stale and cannot know that the state still holds. */
-export const useTone = (word: string | undefined): Tone => (useTense() === 'stale' ? 'unsure' : toneOf(word));
+export const useTone = (word: string | undefined): Tone =>
+  useTense() === 'stale' ? 'unsure' : stateTone(word);
 
 export function State({ word }: { word: string }) {
   const tone = useTone(word);

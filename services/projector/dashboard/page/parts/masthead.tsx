@@ -1,9 +1,9 @@
 import type { ComponentChildren } from 'preact';
-import type { Link } from '../live/feed.ts';
+import type { LinkStatus } from '../live/feed.ts';
 import { focusMain } from '../live/use-page.ts';
 import { clusterLink, fleetLink, type Route } from '../model/route.ts';
 
-const LINKS: Record<Link, string> = {
+const LINKS: Record<LinkStatus, string> = {
   connecting: 'Connecting',
   live: 'Live',
   behind: 'Not live',
@@ -15,7 +15,7 @@ const LINKS: Record<Link, string> = {
 
 interface Props {
   route: Route;
-  link: Link;
+  link: LinkStatus;
   children: ComponentChildren;
 }
 

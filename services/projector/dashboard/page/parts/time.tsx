@@ -1,5 +1,5 @@
 import { useNow, useTense } from '../live/use-now.ts';
-import { duration, momentOf } from '../model/time.ts';
+import { duration, formatDateTime } from '../model/time.ts';
 
 /** Synchronised clocks differ by less than this. */
 const SKEW_MS = 5000;
@@ -8,9 +8,9 @@ const SKEW_MS = 5000;
 export function Ago({ at }: { at: string }) {
   const ms = useNow() - Date.parse(at);
   const tense = useTense();
-  if (ms < -SKEW_MS) return <time dateTime={at}>dated {momentOf(at)}</time>;
+  if (ms < -SKEW_MS) return <time dateTime={at}>dated {formatDateTime(at)}</time>;
   return (
-    <time dateTime={at} title={momentOf(at)}>
+    <time dateTime={at} title={formatDateTime(at)}>
       {duration(ms - (ms % 1000))} {tense === 'live' ? 'ago' : 'earlier'}
     </time>
   );

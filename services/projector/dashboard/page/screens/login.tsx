@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import type { Failure } from '../live/api.ts';
 import { hasSession, signIn } from '../live/session.ts';
-import { sentence } from '../model/text.ts';
+import { capitalise } from '../model/text.ts';
 import { Notice } from './notice.tsx';
 
 /** Matches text that an HTTP header can carry. */
@@ -29,8 +29,8 @@ export function Login({ demand, onDone }: { demand?: Failure; onDone: () => void
     <form class="login" onSubmit={submit}>
       <Notice title="Sign in">
         <p class="summary">
-          {sentence(demand?.code === 'token-required' ? demand.message : 'this server asks for its token')}. A
-          sign-in lasts 12 hours.
+          {capitalise(demand?.code === 'token-required' ? demand.message : 'this server asks for its token')}.
+          A sign-in lasts 12 hours.
         </p>
       </Notice>
       <label>

@@ -3,7 +3,7 @@ import { useNow, useTense } from '../../live/use-now.ts';
 import type { Anchor } from '../../model/clocks.ts';
 import { type Episode, STAGES } from '../../model/episodes.ts';
 import { layOut } from '../../model/lanes.ts';
-import { axisFor, duration, momentOf } from '../../model/time.ts';
+import { buildAxis, duration, formatDateTime } from '../../model/time.ts';
 import { LaneRow } from './lane.tsx';
 
 interface Props {
@@ -18,7 +18,7 @@ export function Chart({ episode, anchors, view, latest }: Props) {
   // A past moment may come from one host's clock, so it cannot serve as a bound on other hosts' times.
   const bound = useTense() === 'past' ? undefined : now;
   const { startedAt, lengthMs, lanes } = layOut(episode, anchors, view.members, bound);
-  const { spanMs, marks } = axisFor(lengthMs);
+  const { spanMs, marks } = buildAxis(lengthMs);
   const stages = new Set(lanes.flatMap(({ spans }) => spans.map(({ stage }) => stage)));
   const corrected = new Map(lanes.flatMap((it) => (it.correctionMs ? [[it.host, it.correctionMs]] : [])));
   return (
@@ -33,7 +33,7 @@ export function Chart({ episode, anchors, view, latest }: Props) {
           </span>
         ))}
         {episode.causes.length === 0 && 'Outside any operation, '}
-        from {momentOf(startedAt)}
+        from {formatDateTime(startedAt)}
       </figcaption>
       <ul class="lanes">
         {lanes.map((lane) => {

@@ -11,13 +11,13 @@ import { History } from './history.tsx';
 import { Members } from './members.tsx';
 import { Overview } from './overview.tsx';
 import { PastBar } from './past-bar.tsx';
+import { Problems } from './problems.tsx';
 import { Timeline } from './timeline.tsx';
-import { Troubles } from './troubles.tsx';
 
 const Cluster = ({ view, log, untilSeq }: { view: ClusterView; log: ClusterLog; untilSeq?: number }) => (
   <>
     <Overview view={view} />
-    <Troubles view={view} />
+    <Problems view={view} />
     <Timeline key={untilSeq} view={view} log={log} untilSeq={untilSeq} />
     <Members view={view} />
     <Details view={view} />
@@ -40,7 +40,7 @@ export function ClusterScreen({ name, at, feed }: { name: string; at?: string; f
   const answer = usePast(name, at);
   const then = answer?.ok ? answer.value : undefined;
   // A time in the future is clamped to the latest update, because nothing is known beyond that.
-  const askedAt = answer?.askedAt && Math.min(answer.askedAt, feed.heard?.serverAt ?? Infinity);
+  const askedAt = answer?.askedAt && Math.min(answer.askedAt, feed.lastUpdate?.serverAt ?? Infinity);
   const log = useExcerpt(name, then?.past.seq, `${feed.link} ${view?.seq ?? feed.seq}`);
   const existed = Boolean(log.excerpt?.events.length);
 

@@ -2,8 +2,8 @@ import type { ComponentChildren } from 'preact';
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
 import { bytes } from '../../../../../../shared/runtime/words.ts';
 import { useTense } from '../../live/use-now.ts';
-import { momentOf } from '../../model/time.ts';
-import { scheduleText } from '../../model/wording.ts';
+import { scheduleText } from '../../model/describe-event.ts';
+import { formatDateTime } from '../../model/time.ts';
 import { Section } from '../../parts/section.tsx';
 import { Ago } from '../../parts/time.tsx';
 
@@ -25,7 +25,7 @@ const Facts = ({ facts }: { facts: Record<string, ComponentChildren> }) => (
 const codes = (texts: string[]) => texts.length > 0 && texts.map((text) => <code key={text}>{text}</code>);
 
 function Snapshots({ schedule, count, latest, latestAt }: ClusterView['snapshots']) {
-  const unsaid = useTense() === 'past' ? 'not recorded' : 'not known';
+  const placeholder = useTense() === 'past' ? 'not recorded' : 'not known';
   const newest = latest && (
     <>
       {latestAt ? <Ago at={latestAt} /> : 'of unknown age'}, {bytes(latest.bytes)} <code>{latest.id}</code>
@@ -37,8 +37,8 @@ function Snapshots({ schedule, count, latest, latestAt }: ClusterView['snapshots
         facts={{
           Latest:
             newest ??
-            (count === null ? unsaid : `none ${count > 0 ? 'since it was formed or restored' : 'yet'}`),
-          Stored: count === null ? unsaid : String(count),
+            (count === null ? placeholder : `none ${count > 0 ? 'since it was formed or restored' : 'yet'}`),
+          Stored: count === null ? placeholder : String(count),
           Schedule: scheduleText(schedule),
         }}
       />
@@ -55,7 +55,7 @@ export function Details({ view }: { view: ClusterView }) {
         <Facts
           facts={{
             'Cluster id': view.clusterId && <code>{view.clusterId}</code>,
-            TLS: firstExpiry ? `${view.tls}, certified until ${momentOf(firstExpiry)}` : view.tls,
+            TLS: firstExpiry ? `${view.tls}, certified until ${formatDateTime(firstExpiry)}` : view.tls,
             'Wanted version': view.etcdVersion,
             'Metrics port': view.metricsPort,
             Endpoints: codes(view.endpoints),

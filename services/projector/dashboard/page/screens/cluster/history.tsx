@@ -1,33 +1,33 @@
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { ClusterLog } from '../../live/use-excerpt.ts';
-import { type Chapter, chaptersOf } from '../../model/history.ts';
+import { groupByEntry, type HistoryEntry } from '../../model/history.ts';
 import { clusterLink } from '../../model/route.ts';
-import { clockOf, dayOf, momentOf, zoneOf } from '../../model/time.ts';
+import { formatDate, formatDateTime, formatTime, formatZone } from '../../model/time.ts';
 import { Button } from '../../parts/button.tsx';
-import { Mark, toneOf } from '../../parts/mark.tsx';
+import { Mark, stateTone } from '../../parts/mark.tsx';
 import { Section } from '../../parts/section.tsx';
 
 interface EntryProps {
   name: string;
-  chapter: Chapter;
+  entry: HistoryEntry;
   shown: boolean;
   /** Whether the entry needs a date heading, because its day or time zone differs from the entry above. */
   dated: boolean;
 }
 
-const headingOf = (at: string): string => `${dayOf(at)}, times in ${zoneOf(at)}`;
+const formatHeading = (at: string): string => `${formatDate(at)}, times in ${formatZone(at)}`;
 
-function Entry({ name, chapter: { seq, at, lines }, shown, dated }: EntryProps) {
+function Entry({ name, entry: { seq, at, lines }, shown, dated }: EntryProps) {
   // On a narrow screen the cluster is above its history, so choosing an event scrolls up to it.
   const reveal = () => window.scrollY > window.innerHeight && window.scrollTo(0, 0);
   return (
     <li>
-      {dated && <h3>{headingOf(at)}</h3>}
+      {dated && <h3>{formatHeading(at)}</h3>}
       <a href={clusterLink(name, seq)} aria-current={shown ? 'time' : undefined} onClick={reveal}>
-        <time dateTime={at} title={momentOf(at)}>
-          {clockOf(at)}
+        <time dateTime={at} title={formatDateTime(at)}>
+          {formatTime(at)}
         </time>
-        <Mark tone={toneOf(lines.find(({ mark }) => mark)?.mark)} />
+        <Mark tone={stateTone(lines.find(({ mark }) => mark)?.mark)} />
         <span class="lines">
           {lines.map(({ text, by, detail }, index) => (
             <span key={index} class={by === undefined ? 'line' : 'line request'}>
@@ -51,35 +51,29 @@ function Entry({ name, chapter: { seq, at, lines }, shown, dated }: EntryProps) 
 export function History({ name, log, shownSeq }: { name: string; log: ClusterLog; shownSeq?: number }) {
   const [all, setAll] = useState(false);
   const { excerpt, failure } = log;
-  const chapters = useMemo(() => chaptersOf(excerpt?.events ?? [], all, shownSeq), [excerpt, all, shownSeq]);
-  const entries = useMemo(
+  const entries = useMemo(() => groupByEntry(excerpt?.events ?? [], all, shownSeq), [excerpt, all, shownSeq]);
+  const items = useMemo(
     () =>
-      chapters.map((chapter, index) => {
-        const above = chapters[index - 1];
-        const dated = !above || headingOf(above.at) !== headingOf(chapter.at);
+      entries.map((entry, index) => {
+        const above = entries[index - 1];
+        const dated = !above || formatHeading(above.at) !== formatHeading(entry.at);
         return (
-          <Entry
-            key={chapter.seq}
-            name={name}
-            chapter={chapter}
-            shown={chapter.seq === shownSeq}
-            dated={dated}
-          />
+          <Entry key={entry.seq} name={name} entry={entry} shown={entry.seq === shownSeq} dated={dated} />
         );
       }),
-    [name, chapters, shownSeq],
+    [name, entries, shownSeq],
   );
 
   const scroller = useRef<HTMLDivElement>(null);
-  const listed = chapters.some(({ seq }) => seq === shownSeq);
+  const listed = entries.some(({ seq }) => seq === shownSeq);
   useEffect(() => {
     const pane = scroller.current;
-    const entry = pane?.querySelector<HTMLElement>('[aria-current]');
+    const selected = pane?.querySelector<HTMLElement>('[aria-current]');
     if (pane && shownSeq === undefined) pane.scrollTop = 0;
-    if (!pane || !entry) return;
-    const top = entry.offsetTop - pane.scrollTop;
-    if (top < 0 || top + entry.offsetHeight > pane.clientHeight)
-      pane.scrollTop = entry.offsetTop - pane.clientHeight / 2;
+    if (!pane || !selected) return;
+    const top = selected.offsetTop - pane.scrollTop;
+    if (top < 0 || top + selected.offsetHeight > pane.clientHeight)
+      pane.scrollTop = selected.offsetTop - pane.clientHeight / 2;
   }, [shownSeq, listed]);
 
   const toggle = (
@@ -92,7 +86,7 @@ export function History({ name, log, shownSeq }: { name: string; log: ClusterLog
       <div class="scroller" ref={scroller}>
         {failure && <p class="hint">The history may be incomplete: {failure}</p>}
         {excerpt?.hasNewer && <Button onPress={log.loadNewer}>Newer events</Button>}
-        <ol>{entries}</ol>
+        <ol>{items}</ol>
         {excerpt && (
           <Button onPress={excerpt.hasOlder ? log.loadOlder : undefined}>
             {excerpt.hasOlder ? 'Older events' : 'No older events'}

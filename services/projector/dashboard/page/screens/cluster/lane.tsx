@@ -1,14 +1,14 @@
 import type { MemberView } from '../../../../../../shared/contracts/views.ts';
 import { useTense } from '../../live/use-now.ts';
 import { isFinal } from '../../model/episodes.ts';
-import { isRest, type Lane, outcomeOf, type Span } from '../../model/lanes.ts';
+import { describeOutcome, isSteady, type Lane, type Span } from '../../model/lanes.ts';
 import { duration } from '../../model/time.ts';
 import { State } from '../../parts/mark.tsx';
 
 /** Draws one stage of a lane. `timed` is false if the stage's duration is not known. */
-function Stretch({ span, widthMs, timed }: { span: Span; widthMs: number; timed: boolean }) {
+function StageBar({ span, widthMs, timed }: { span: Span; widthMs: number; timed: boolean }) {
   const { stage, from, to, seq, why } = span;
-  const text = timed && !isRest(span) ? `${stage} ${duration(to - from)}` : stage;
+  const text = timed && !isSteady(span) ? `${stage} ${duration(to - from)}` : stage;
   return (
     <li
       class={`span ${stage}${seq === undefined ? ' carried' : ''}`}
@@ -49,7 +49,7 @@ export function LaneRow({ lane: { host, spans, slow }, spanMs, open, replaced, m
         <span class="gap" style={{ flexGrow: first.from }} />
         <ol aria-label={`Stages of ${name}`} style={{ flexGrow: end - first.from }}>
           {spans.map((span) => (
-            <Stretch
+            <StageBar
               key={span.seq ?? 0}
               span={span}
               widthMs={(span === last ? end : span.to) - span.from}
@@ -60,7 +60,7 @@ export function LaneRow({ lane: { host, spans, slow }, spanMs, open, replaced, m
         <span class="gap" style={{ flexGrow: spanMs - end }} />
       </div>
       <span class="outcome">
-        {slow && <b class="tag">slow</b>} {outcomeOf(last, nowMs)}
+        {slow && <b class="tag">slow</b>} {describeOutcome(last, nowMs)}
         {silentlyLost && (
           <>
             , then <State word={member.health} />

@@ -3,13 +3,13 @@ import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
 import { count } from '../../../../../../shared/runtime/words.ts';
 import { useTense } from '../../live/use-now.ts';
 import { useTitle } from '../../live/use-page.ts';
-import { groundsOf } from '../../model/text.ts';
-import { momentOf } from '../../model/time.ts';
+import { trimSummary } from '../../model/text.ts';
+import { formatDateTime } from '../../model/time.ts';
 import { Quorum } from '../../parts/quorum.tsx';
 import { Ago } from '../../parts/time.tsx';
 import { Verdict } from '../../parts/verdict.tsx';
 
-function readingsOf(
+function describeAvailability(
   { available, failureTolerance, leader }: ClusterView,
   live: boolean,
 ): Record<string, string> {
@@ -21,13 +21,13 @@ function readingsOf(
   };
 }
 
-function Readings({ view }: { view: ClusterView }) {
-  const readings = readingsOf(view, useTense() === 'live');
+function Availability({ view }: { view: ClusterView }) {
+  const facts = describeAvailability(view, useTense() === 'live');
   return (
     <div class="readings">
       <Quorum view={view} large />
       <dl>
-        {Object.entries(readings).map(([label, value]) => (
+        {Object.entries(facts).map(([label, value]) => (
           <div key={label}>
             <dt>{label}</dt>
             <dd>{value}</dd>
@@ -45,7 +45,8 @@ function VerdictAge({ at }: { at: string | null }) {
         'This verdict was not logged, and follows from the events.'
       ) : (
         <>
-          This verdict was logged <Ago at={at} />, at {momentOf(at)}. Its cause may have changed in between.
+          This verdict was logged <Ago at={at} />, at {formatDateTime(at)}. Its cause may have changed in
+          between.
         </>
       )}{' '}
       The leader, members’ health and warnings are never logged.
@@ -71,10 +72,10 @@ export function Overview({ view }: { view: ClusterView | PastClusterView }) {
       >
         <p class="summary">
           {tense === 'stale' && 'Last seen: '}
-          {tense === 'stale' ? summary : groundsOf(summary)}
+          {tense === 'stale' ? summary : trimSummary(summary)}
         </p>
       </Verdict>
-      {'past' in view ? <VerdictAge at={view.past.verdictAt} /> : <Readings view={view} />}
+      {'past' in view ? <VerdictAge at={view.past.verdictAt} /> : <Availability view={view} />}
     </div>
   );
 }

@@ -1,7 +1,7 @@
 import type { PastClusterView } from '../../../../../../shared/contracts/queries.ts';
 import type { Excerpt } from '../../model/excerpt.ts';
 import { clusterLink } from '../../model/route.ts';
-import { momentOf } from '../../model/time.ts';
+import { formatDateTime } from '../../model/time.ts';
 import { Button } from '../../parts/button.tsx';
 
 interface Props {
@@ -17,8 +17,8 @@ export function PastBar({ view: { name, past }, askedAt, excerpt }: Props) {
     <div class="banner past">
       <p>
         <strong>The past.</strong>{' '}
-        {askedAt ? `As of ${momentOf(askedAt)}. The last event by then is` : 'As of event'} #{past.seq},{' '}
-        <time dateTime={past.at}>{momentOf(past.at)}</time>
+        {askedAt ? `As of ${formatDateTime(askedAt)}. The last event by then is` : 'As of event'} #{past.seq},{' '}
+        <time dateTime={past.at}>{formatDateTime(past.at)}</time>
       </p>
       <span class="steps">
         <Button onPress={goTo(excerpt?.events.findLast(({ seq }) => seq < past.seq))}>Previous event</Button>

@@ -1,8 +1,8 @@
 import { useMemo, useState } from 'preact/hooks';
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
 import type { ClusterLog } from '../../live/use-excerpt.ts';
-import { anchorsOf } from '../../model/clocks.ts';
-import { episodesOf } from '../../model/episodes.ts';
+import { findAnchors } from '../../model/clocks.ts';
+import { splitEpisodes } from '../../model/episodes.ts';
 import { Button } from '../../parts/button.tsx';
 import { Section } from '../../parts/section.tsx';
 import { Chart } from './chart.tsx';
@@ -20,8 +20,8 @@ export function Timeline({ view, log, untilSeq = Number.POSITIVE_INFINITY }: Pro
   const { episodes, anchors } = useMemo(() => {
     const all = excerpt?.events ?? [];
     return {
-      episodes: episodesOf(all.filter(({ seq }) => seq <= untilSeq)),
-      anchors: anchorsOf(all),
+      episodes: splitEpisodes(all.filter(({ seq }) => seq <= untilSeq)),
+      anchors: findAnchors(all),
     };
   }, [excerpt, untilSeq]);
   const index = episodes.findLastIndex(({ seq }) => seq <= (chosenSeq ?? seq));

@@ -1,8 +1,8 @@
 import type { ClusterView } from '../../../../../../shared/contracts/views.ts';
 import { useTense } from '../../live/use-now.ts';
-import { mainReasonOf } from '../../model/cluster.ts';
+import { pickMainReason } from '../../model/cluster.ts';
 import { clusterLink } from '../../model/route.ts';
-import { groundsOf } from '../../model/text.ts';
+import { trimSummary } from '../../model/text.ts';
 import { State } from '../../parts/mark.tsx';
 import { Quorum } from '../../parts/quorum.tsx';
 import { Table } from '../../parts/table.tsx';
@@ -10,9 +10,9 @@ import { Table } from '../../parts/table.tsx';
 function Row({ view }: { view: ClusterView }) {
   const { name, health, failureTolerance, leader, operations, summary } = view;
   const live = useTense() === 'live';
-  const reason = mainReasonOf(view)?.message;
+  const reason = pickMainReason(view)?.message;
   // One member's problem may explain a degraded cluster, but not an unavailable one.
-  const needsGrounds = health === 'unavailable' || (health !== 'healthy' && reason === undefined);
+  const needsSummary = health === 'unavailable' || (health !== 'healthy' && reason === undefined);
   return (
     <tr>
       <th scope="row">
@@ -27,7 +27,7 @@ function Row({ view }: { view: ClusterView }) {
       <td data-label="can lose">{live && view.available ? failureTolerance : '–'}</td>
       <td data-label="leader">{(live && leader) || '–'}</td>
       <td class="why">
-        {needsGrounds && <p>{groundsOf(summary)}</p>}
+        {needsSummary && <p>{trimSummary(summary)}</p>}
         {operations.map(({ id, kind, state }) => (
           <span key={id} class={`tag ${state}`}>
             {kind} {live ? state : `was ${state}`}

@@ -1,8 +1,8 @@
 import { useMemo } from 'preact/hooks';
 import { useTense } from '../../live/use-now.ts';
 import { useKeptFocus, useTitle } from '../../live/use-page.ts';
-import { type Fleet, found, headline, tally } from '../../model/fleet.ts';
-import { Mark, type Tone, toneOf } from '../../parts/mark.tsx';
+import { countByHealth, type Fleet, filterFleet, headline } from '../../model/fleet.ts';
+import { Mark, stateTone, type Tone } from '../../parts/mark.tsx';
 import { Hint } from '../../parts/reasons.tsx';
 import { Section } from '../../parts/section.tsx';
 import { Verdict } from '../../parts/verdict.tsx';
@@ -17,10 +17,10 @@ interface Props {
 
 function Filters({ fleet, find, onFind }: Props) {
   const live = useTense() === 'live';
-  const tone = (health: string): Tone => (live ? toneOf(health) : 'unsure');
+  const tone = (health: string): Tone => (live ? stateTone(health) : 'unsure');
   return (
     <search class="filters">
-      {tally(fleet.clusters).map(({ health, total }) => (
+      {countByHealth(fleet.clusters).map(({ health, total }) => (
         <button
           key={health}
           type="button"
@@ -52,7 +52,7 @@ export function FleetScreen(props: Props) {
   const { fleet, find } = props;
   const live = useTense() === 'live';
   const { health, title, more } = useMemo(() => headline(fleet), [fleet]);
-  const { clusters, hosts } = useMemo(() => found(fleet, find), [fleet, find]);
+  const { clusters, hosts } = useMemo(() => filterFleet(fleet, find), [fleet, find]);
   useTitle(live ? title : 'Not live');
   useKeptFocus();
   return (

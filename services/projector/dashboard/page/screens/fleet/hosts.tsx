@@ -5,7 +5,7 @@ import { State } from '../../parts/mark.tsx';
 import { Hint } from '../../parts/reasons.tsx';
 import { Table } from '../../parts/table.tsx';
 
-const MOST_CLUSTERS = 6;
+const MAX_CLUSTERS = 6;
 
 function Row({ host }: { host: HostView }) {
   const {
@@ -38,12 +38,12 @@ function Row({ host }: { host: HostView }) {
       <td data-label="etcd">{etcdVersions.join(', ') || '–'}</td>
       <td class="why">
         <span class="links">
-          {clusters.slice(0, MOST_CLUSTERS).map((cluster) => (
+          {clusters.slice(0, MAX_CLUSTERS).map((cluster) => (
             <a key={cluster} href={clusterLink(cluster)}>
               {cluster}
             </a>
           ))}
-          {clusters.length > MOST_CLUSTERS && <a href={hostLink(name)}>all {clusters.length}</a>}
+          {clusters.length > MAX_CLUSTERS && <a href={hostLink(name)}>all {clusters.length}</a>}
         </span>
         {warnings.map(({ message, hint }) => (
           <div key={message} class="warning">

@@ -2,7 +2,7 @@ import { mkdir, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promis
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { reasonOfForeign } from '../../../services/cli/output/foreign-error.ts';
+import { explainSystemError } from '../../../services/cli/output/system-error.ts';
 
 async function newFile() {
   const folder = await mkdtemp(join(tmpdir(), 'quorate-'));
@@ -18,7 +18,7 @@ test.for([
   ['passed through', (file) => readFile(join(file, 'a/b'))],
 ])('a file is named when it is %s as a folder', async ([, use]) => {
   const file = await newFile();
-  expect(await use(file).catch(reasonOfForeign)).toMatchObject({
+  expect(await use(file).catch(explainSystemError)).toMatchObject({
     code: 'file-in-the-way',
     message: `${file} is a file, where a folder is needed`,
   });
@@ -26,6 +26,6 @@ test.for([
 
 test('any other error keeps its own words', async () => {
   const error = await writeFile(await newFile(), '', { flag: 'wx' }).catch((it) => it);
-  expect(reasonOfForeign(error)).toEqual({ code: 'failed', message: error.message, hint: '' });
-  expect(reasonOfForeign('text')).toEqual({ code: 'failed', message: 'text', hint: '' });
+  expect(explainSystemError(error)).toEqual({ code: 'failed', message: error.message, hint: '' });
+  expect(explainSystemError('text')).toEqual({ code: 'failed', message: 'text', hint: '' });
 });

@@ -13,7 +13,7 @@ export const isLoopback = (address: string): boolean =>
  * Refuses a Host header that is not loopback, against DNS rebinding: any site can make its name resolve to 127.0.0.1.
  * Any port is allowed, for tunnels, and so is a missing header, because browsers always send one.
  */
-export function objectionToHost(header: string | undefined): Reason | undefined {
+export function checkHostHeader(header: string | undefined): Reason | undefined {
   if (header === undefined) return undefined;
   const [, bracketed, plain] = /^(?:\[(.+)\]|([^:]+))(?::\d{1,5})?$/.exec(header.toLowerCase()) ?? [];
   if (isLoopback(bracketed ?? plain ?? '')) return undefined;
@@ -24,7 +24,7 @@ export function objectionToHost(header: string | undefined): Reason | undefined 
   };
 }
 
-const bearerIn = ({ authorization = '' }: IncomingHttpHeaders): string | undefined =>
+const readBearer = ({ authorization = '' }: IncomingHttpHeaders): string | undefined =>
   /^bearer +(.*)$/i.exec(authorization)?.[1];
 
 /** The dashboard reports its own scheme, because not every proxy does. Of several proxies, the first one counts. */
@@ -34,63 +34,63 @@ const isOverTls = (headers: IncomingHttpHeaders): boolean =>
   /^[^,]*\bproto="?https\b/i.test(headers.forwarded ?? '');
 
 /** Admits callers that have the token, and browsers that signed in with it and still have a session. */
-export class TokenGuard {
+export class TokenAuth {
   readonly #token: Token;
   readonly #sessions: Sessions;
   /** Where the token can be found. It completes the hint "Use the one in ...". */
-  readonly #place: string;
+  readonly #tokenLocation: string;
   /** The cookie's name depends on the token, because cookies ignore ports and servers may share a machine. */
-  readonly #cookie: string;
+  readonly #cookieName: string;
 
-  constructor(token: Token, sessions: Sessions, place: string) {
+  constructor(token: Token, sessions: Sessions, tokenLocation: string) {
     this.#token = token;
     this.#sessions = sessions;
-    this.#place = place;
-    this.#cookie = `quorate-${token.sign('cookie').slice(0, 8)}`;
+    this.#tokenLocation = tokenLocation;
+    this.#cookieName = `quorate-${token.sign('cookie').slice(0, 8)}`;
   }
 
-  objectionTo(headers: IncomingHttpHeaders): Reason | undefined {
-    const offered = bearerIn(headers);
+  check(headers: IncomingHttpHeaders): Reason | undefined {
+    const offered = readBearer(headers);
     if (offered !== undefined) {
       if (this.#token.is(offered)) return undefined;
       return {
         code: 'token-wrong',
         message: 'that is not the token of this server',
-        hint: `Use the one in ${this.#place}.`,
+        hint: `Use the one in ${this.#tokenLocation}.`,
       };
     }
-    if (this.sessionOf(headers) !== undefined) return undefined;
+    if (this.findSession(headers) !== undefined) return undefined;
     return {
       code: 'token-required',
-      message: `this server asks for the token in ${this.#place}`,
+      message: `this server asks for the token in ${this.#tokenLocation}`,
       hint: 'Send it as "Authorization: Bearer TOKEN".',
     };
   }
 
-  sessionOf(headers: IncomingHttpHeaders): string | undefined {
-    return this.#sessions.idOf(this.#cookieIn(headers));
+  findSession(headers: IncomingHttpHeaders): string | undefined {
+    return this.#sessions.verify(this.#readCookie(headers));
   }
 
   /** Returns the `Set-Cookie` value if the request has the token. A cookie alone must not renew a session. */
   async signIn(headers: IncomingHttpHeaders): Promise<string | undefined> {
-    if (!this.#token.is(bearerIn(headers) ?? '')) return undefined;
-    const value = await this.#sessions.begin(this.sessionOf(headers));
+    if (!this.#token.is(readBearer(headers) ?? '')) return undefined;
+    const value = await this.#sessions.begin(this.findSession(headers));
     return this.#setCookie(value, HTTP_TIMING.sessionMs, headers);
   }
 
   /** Ends the request's session, if it has one, and returns the `Set-Cookie` value that deletes the cookie. */
   async signOut(headers: IncomingHttpHeaders): Promise<string> {
-    await this.#sessions.end(this.#cookieIn(headers));
+    await this.#sessions.end(this.#readCookie(headers));
     return this.#setCookie('', 0, headers);
   }
 
-  #cookieIn({ cookie = '' }: IncomingHttpHeaders): string {
-    return new RegExp(`(?:^|; *)${this.#cookie}=([^;]+)`).exec(cookie)?.[1] ?? '';
+  #readCookie({ cookie = '' }: IncomingHttpHeaders): string {
+    return new RegExp(`(?:^|; *)${this.#cookieName}=([^;]+)`).exec(cookie)?.[1] ?? '';
   }
 
   /** The cookie has no `Path`, so it applies to the folder of the route that sets it, under any proxy's prefix. */
   #setCookie(value: string, ms: number, headers: IncomingHttpHeaders): string {
     const secure = isOverTls(headers) ? '; Secure' : '';
-    return `${this.#cookie}=${value}; Max-Age=${ms / 1000}; HttpOnly; SameSite=Strict${secure}`;
+    return `${this.#cookieName}=${value}; Max-Age=${ms / 1000}; HttpOnly; SameSite=Strict${secure}`;
   }
 }

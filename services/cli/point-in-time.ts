@@ -1,11 +1,11 @@
 import { InvalidArgumentError } from 'commander';
-import { durationOf } from '../../shared/contracts/duration.ts';
+import { parseDuration } from '../../shared/contracts/duration.ts';
 import { At } from '../../shared/contracts/queries.ts';
 
 const TIME = /^(?:(\d{4}-\d\d-\d\d)[T ])?(\d\d:\d\d)(:\d\d(?:\.\d+)?)? ?(Z|UTC|[+-]\d\d:?\d\d)?$/i;
 
-function timeOf(text: string, now: Date): Date | undefined {
-  const ago = durationOf(/^-?(\d.*?)(?: ago)?$/.exec(text)?.[1] ?? '');
+function parseTimeText(text: string, now: Date): Date | undefined {
+  const ago = parseDuration(/^-?(\d.*?)(?: ago)?$/.exec(text)?.[1] ?? '');
   if (ago !== undefined) return new Date(now.getTime() - ago);
   const [, day, minute, second = ':00', zone] = TIME.exec(text) ?? [];
   // A zone needs a day, since "today" may differ between that zone and the local one.
@@ -18,10 +18,10 @@ function timeOf(text: string, now: Date): Date | undefined {
 }
 
 /** Parses a log sequence, a time or "10m ago". A time defaults to the local zone and to today. */
-export function momentOf(text: string, now: Date): At {
+export function parsePointInTime(text: string, now: Date): At {
   const given = text.trim();
-  const moment = At.safeParse(/^\d+$/.test(given) ? Number(given) : timeOf(given, now)?.toJSON()).data;
-  if (moment !== undefined) return moment;
+  const point = At.safeParse(/^\d+$/.test(given) ? Number(given) : parseTimeText(given, now)?.toJSON()).data;
+  if (point !== undefined) return point;
   throw new InvalidArgumentError(
     'Give a sequence from "quorate events", a time such as 2026-03-01T14:05Z or 14:05, or "10m ago".',
   );

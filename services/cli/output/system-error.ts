@@ -1,10 +1,10 @@
 import { existsSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { errnoOf, messageOf, type Reason } from '../../../shared/contracts/errors.ts';
+import { errnoCode, errorMessage, type Reason } from '../../../shared/contracts/errors.ts';
 import { isDiskFull } from '../../../shared/runtime/files.ts';
 
 /** Returns the part of the error's path that is a file where a folder is needed. Node names only the whole path. */
-function fileInTheWay(error: NodeJS.ErrnoException): string | undefined {
+function findBlockingFile(error: NodeJS.ErrnoException): string | undefined {
   const needsFolder = error.code === 'ENOTDIR' || (error.code === 'EEXIST' && error.syscall === 'mkdir');
   if (!needsFolder || error.path === undefined) return undefined;
   let nearest = error.path;
@@ -13,8 +13,8 @@ function fileInTheWay(error: NodeJS.ErrnoException): string | undefined {
 }
 
 /** Turns an error that is not Quorate's own, such as one from the file system, into a reason. */
-export function reasonOfForeign(error: unknown): Reason {
-  const file = error instanceof Error ? fileInTheWay(error) : undefined;
+export function explainSystemError(error: unknown): Reason {
+  const file = error instanceof Error ? findBlockingFile(error) : undefined;
   if (file !== undefined) {
     return {
       code: 'file-in-the-way',
@@ -23,8 +23,12 @@ export function reasonOfForeign(error: unknown): Reason {
     };
   }
   if (isDiskFull(error))
-    return { code: 'failed', message: messageOf(error), hint: 'The disk is full. Free room, and try again.' };
-  const aboutPath = ['EACCES', 'EROFS', 'ENOTDIR'].includes(errnoOf(error) ?? '');
+    return {
+      code: 'failed',
+      message: errorMessage(error),
+      hint: 'The disk is full. Free room, and try again.',
+    };
+  const aboutPath = ['EACCES', 'EROFS', 'ENOTDIR'].includes(errnoCode(error) ?? '');
   const hint = aboutPath ? 'Check that path, and that this user may use it.' : '';
-  return { code: 'failed', message: messageOf(error), hint };
+  return { code: 'failed', message: errorMessage(error), hint };
 }

@@ -2,8 +2,8 @@ import type { LoggedEvent } from '../../../../../shared/contracts/log.ts';
 import type { Schedule } from '../../../../../shared/contracts/snapshots.ts';
 import { describeStep, isKnownStep } from '../../../../../shared/operations/steps.ts';
 import { bytes, count, list } from '../../../../../shared/runtime/words.ts';
-import { groundsOf, sentence } from './text.ts';
-import { duration, momentOf } from './time.ts';
+import { capitalise, trimSummary } from './text.ts';
+import { duration, formatDateTime } from './time.ts';
 
 /** An event, described for a person. */
 export interface Line {
@@ -34,17 +34,17 @@ const REACHED: Record<string, string> = {
   'member.released': 'was released',
 };
 
-const textIn = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
+const asString = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
 
 /** An unknown event may be important, so it is shown by its type, with its host and reason if it has them. */
 function unknownLine(event: { type: string; host?: unknown; reason?: { message?: unknown } }): Line {
-  const words = sentence(event.type.replace('.', ': ').replaceAll('-', ' '));
-  const host = textIn(event.host);
-  return { text: host ? `${words} (${host})` : words, detail: textIn(event.reason?.message) };
+  const words = capitalise(event.type.replace('.', ': ').replaceAll('-', ' '));
+  const host = asString(event.host);
+  return { text: host ? `${words} (${host})` : words, detail: asString(event.reason?.message) };
 }
 
 /** Describes an event. `kindOf` returns the kind of the operation with a given id. */
-export function lineOf(event: LoggedEvent, kindOf: (operation: string | undefined) => string): Line {
+export function describeEvent(event: LoggedEvent, kindOf: (operation: string | undefined) => string): Line {
   if (!('decision' in event)) {
     if (!('member' in event) || !REACHED[event.type]) return unknownLine(event);
     const setAside = event.setAside && `Its data is set aside in ${event.setAside}`;
@@ -66,7 +66,7 @@ export function lineOf(event: LoggedEvent, kindOf: (operation: string | undefine
       return { text: `${kindOf(event.operation)} failed`, detail: event.reason.message, mark: 'failed' };
 
     case 'cluster.health-changed':
-      return { text: `Verdict: ${event.health}`, detail: groundsOf(event.summary), mark: event.health };
+      return { text: `Verdict: ${event.health}`, detail: trimSummary(event.summary), mark: event.health };
     case 'cluster.requested':
       return minor('The cluster was requested');
     case 'cluster.bootstrapped':
@@ -114,12 +114,12 @@ export function lineOf(event: LoggedEvent, kindOf: (operation: string | undefine
       return minor(`${event.host} has left`);
 
     case 'certificate.installed':
-      return minor(`${event.host} has certificates until ${momentOf(event.expiresAt)}`);
+      return minor(`${event.host} has certificates until ${formatDateTime(event.expiresAt)}`);
     case 'certificate.issued': {
       const line = {
         text: `Certificate for ${event.name}`,
         by,
-        detail: `Valid until ${momentOf(event.expiresAt)}`,
+        detail: `Valid until ${formatDateTime(event.expiresAt)}`,
       };
       return event.transient ? { ...line, minor: true } : line;
     }

@@ -2,8 +2,8 @@ import { rm } from 'node:fs/promises';
 import { z } from 'zod';
 import { isDiskFull, readJson, writeJson } from '../../../../shared/runtime/files.ts';
 import { KeyedMutex } from '../../../../shared/runtime/keyed-mutex.ts';
-import { type AgentOptions, pathsOf } from '../options.ts';
-import { readVolumes, volumeUnder } from './mountinfo.ts';
+import { type AgentOptions, agentPaths } from '../options.ts';
+import { findVolume, readVolumes } from './mountinfo.ts';
 import { followLinks } from './paths.ts';
 
 /** The volume that last held members' data. Without this record, one mounted by hand could vanish unnoticed. */
@@ -14,18 +14,18 @@ type Folders = Pick<AgentOptions, 'dir' | 'etcdDir'>;
 
 const writes = new KeyedMutex();
 
-export const recallVolume = (folders: Folders): Promise<KnownVolume | undefined> =>
-  readJson(pathsOf(folders).volume, KnownVolume);
+export const readKnownVolume = (folders: Folders): Promise<KnownVolume | undefined> =>
+  readJson(agentPaths(folders).volume, KnownVolume);
 
 /** Records the volume under `--etcd-dir`. Call it only after the volume check has passed. */
-export function rememberVolume(folders: Folders): Promise<void> {
-  const file = pathsOf(folders).volume;
+export function saveKnownVolume(folders: Folders): Promise<void> {
+  const file = agentPaths(folders).volume;
   return writes.run(file, async () => {
     const [data, own] = await Promise.all([followLinks(folders.etcdDir), followLinks(folders.dir)]);
-    const [volumes = [], known] = await Promise.all([readVolumes(), recallVolume(folders)]);
-    const volume = volumeUnder(data, volumes);
+    const [volumes = [], known] = await Promise.all([readVolumes(), readKnownVolume(folders)]);
+    const volume = findVolume(data, volumes);
     // A record on the volume itself would vanish with it.
-    if (!volume || volume === volumeUnder(own, volumes)) return known && rm(file, { force: true });
+    if (!volume || volume === findVolume(own, volumes)) return known && rm(file, { force: true });
     const { point, source } = volume;
     if (known?.point === point && known.source === source) return;
     try {

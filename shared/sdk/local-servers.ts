@@ -20,13 +20,16 @@ export type LocalServer = z.infer<typeof LocalServer>;
 export const stateFolder = (): string =>
   join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'quorate');
 
-const registry = () => join(stateFolder(), 'servers');
+const registryFolder = () => join(stateFolder(), 'servers');
 
 /** Registers this process's control plane, so that this user's clients find it. Returns a function that undoes that. */
-export async function advertise(url: string, secured?: LocalServer['secured']): Promise<() => Promise<void>> {
+export async function registerLocalServer(
+  url: string,
+  secured?: LocalServer['secured'],
+): Promise<() => Promise<void>> {
   const { pid } = process;
-  const path = join(registry(), `${pid}.json`);
-  await makeFolder(registry());
+  const path = join(registryFolder(), `${pid}.json`);
+  await makeFolder(registryFolder());
   await writeJson(path, {
     v: 1,
     url,
@@ -39,10 +42,12 @@ export async function advertise(url: string, secured?: LocalServer['secured']): 
 }
 
 /** Lists this user's `dev` and `server` processes on this machine, newest first, and deletes stale entries. */
-export async function localServers(): Promise<LocalServer[]> {
+export async function listLocalServers(): Promise<LocalServer[]> {
   const live: LocalServer[] = [];
-  for (const name of ((await ifExists(readdir(registry()))) ?? []).filter((it) => it.endsWith('.json'))) {
-    const path = join(registry(), name);
+  for (const name of ((await ifExists(readdir(registryFolder()))) ?? []).filter((it) =>
+    it.endsWith('.json'),
+  )) {
+    const path = join(registryFolder(), name);
     const server = await readJson(path, LocalServer);
     if (server && (await processStartId(server.pid)) === server.birthmark) live.push(server);
     else await rm(path, { force: true });

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { authoritiesIn, type Destination } from '../bus/nats/login.ts';
+import { type Destination, parseHostPorts } from '../bus/nats/login.ts';
 import { QuorateError } from '../contracts/errors.ts';
 import { readCredentials } from './credentials.ts';
-import { type LocalServer, localServers } from './local.ts';
+import { type LocalServer, listLocalServers } from './local-servers.ts';
 
 export interface BusChoice {
   /** The bus's URL. Defaults to `QUORATE_NATS`, the URL in the credentials, or the local `dev` or `server`. */
@@ -13,7 +13,7 @@ export interface BusChoice {
 }
 
 /** The credentials files that a server keeps in its folder. */
-export const FILE_OF = { operator: 'operator.json', server: 'control-plane.json' } as const;
+export const CREDENTIALS_FILES = { operator: 'operator.json', server: 'control-plane.json' } as const;
 
 const noBus = (message: string): QuorateError =>
   new QuorateError({
@@ -23,7 +23,7 @@ const noBus = (message: string): QuorateError =>
   });
 
 /** Returns the URL of the only local bus, and throws if there are none or several. */
-function onlyOf(servers: LocalServer[]): string {
+function requireSingleUrl(servers: LocalServer[]): string {
   const [only, ...others] = new Set(servers.map((server) => server.url));
   if (only !== undefined && others.length === 0) return only;
   throw noBus(
@@ -33,15 +33,15 @@ function onlyOf(servers: LocalServer[]): string {
   );
 }
 
-function isAt({ url, secured }: LocalServer, named: string): boolean {
-  const own = [url, ...(secured?.urls ?? [])].flatMap(authoritiesIn);
-  return authoritiesIn(named).some(
+function servesUrl({ url, secured }: LocalServer, named: string): boolean {
+  const own = [url, ...(secured?.urls ?? [])].flatMap(parseHostPorts);
+  return parseHostPorts(named).some(
     (it) => own.includes(it.replace(/^localhost:/, '127.0.0.1:')) || own.includes(it),
   );
 }
 
-function fileIn(dir: string, url: string, role: 'operator' | 'server' | 'host'): string {
-  const path = role === 'host' ? undefined : join(dir, FILE_OF[role]);
+function findCredentialsFile(dir: string, url: string, role: 'operator' | 'server' | 'host'): string {
+  const path = role === 'host' ? undefined : join(dir, CREDENTIALS_FILES[role]);
   if (path && existsSync(path)) return path;
   throw new QuorateError({
     code: 'credentials-needed',
@@ -61,11 +61,11 @@ export async function locateBus(
   let file = choice.credentials || process.env.QUORATE_CREDENTIALS;
   if (!file) {
     // If a URL was given, an unreadable home folder does not matter.
-    const servers = await localServers().catch((error) => (named ? [] : Promise.reject(error)));
-    const url = named || onlyOf(servers);
-    const dir = servers.find((server) => server.secured && isAt(server, url))?.secured?.dir;
+    const servers = await listLocalServers().catch((error) => (named ? [] : Promise.reject(error)));
+    const url = named || requireSingleUrl(servers);
+    const dir = servers.find((server) => server.secured && servesUrl(server, url))?.secured?.dir;
     if (dir === undefined || url.includes('@')) return async () => ({ url });
-    [named, file] = [url, fileIn(dir, url, role)];
+    [named, file] = [url, findCredentialsFile(dir, url, role)];
   }
   const path = file;
   return async () => {

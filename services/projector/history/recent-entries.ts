@@ -4,7 +4,7 @@ import { subjects } from '../../../shared/contracts/subjects.ts';
 const KEPT = { entries: 1024, chars: 4 * 1024 * 1024 };
 
 /** Caches the latest entries of the log, without gaps, so that readers who follow the log need no requests. */
-export class Recent {
+export class RecentEntries {
   #entries: Entry[] = [];
   #chars = 0;
 
@@ -21,7 +21,7 @@ export class Recent {
   }
 
   /** Returns a cluster's entries after `afterSeq` and up to `toSeq`, or undefined if that range is not all cached. */
-  about(cluster: string, afterSeq: number, toSeq: number): Entry[] | undefined {
+  clusterEntries(cluster: string, afterSeq: number, toSeq: number): Entry[] | undefined {
     if (afterSeq >= toSeq) return [];
     if (!this.get(afterSeq + 1) || !this.get(toSeq)) return undefined;
     const [decisions, members] = [subjects.decision(cluster), subjects.memberEvents(`${cluster}.`)];

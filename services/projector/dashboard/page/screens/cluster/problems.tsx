@@ -1,6 +1,6 @@
 import type { ClusterView, OperationSummary } from '../../../../../../shared/contracts/views.ts';
 import { useTense } from '../../live/use-now.ts';
-import { troublesOf } from '../../model/cluster.ts';
+import { listProblems } from '../../model/cluster.ts';
 import { Mark, State, useTone } from '../../parts/mark.tsx';
 import { Reasons } from '../../parts/reasons.tsx';
 import { Section } from '../../parts/section.tsx';
@@ -27,8 +27,8 @@ function Operation({ kind, state, by, startedAt, reason, waitingFor }: Operation
 }
 
 /** Shows a cluster's faults, drains, open operations and warnings, if it has any. */
-export function Troubles({ view }: { view: ClusterView }) {
-  const { faults, drains, warnings } = troublesOf(view);
+export function Problems({ view }: { view: ClusterView }) {
+  const { faults, drains, warnings } = listProblems(view);
   const live = useTense() === 'live';
   const [bad, warn] = [useTone('down'), useTone('warning')];
   return (
