@@ -52,6 +52,8 @@ export const Goal = z.discriminatedUnion('until', [
   z.object({ until: z.enum(['rolled-out', 'saved']), task: Id }),
   /** The cluster serves under this incarnation, on all of its hosts that are present. */
   z.object({ until: z.literal('restored'), task: Id }),
+  /** An agent has executed this step, which is all that the operation does. */
+  z.object({ until: z.literal('executed'), task: Id, action: Action }),
 ]);
 export type Goal = z.infer<typeof Goal>;
 export type MemberGoal = Extract<Goal, { host: string }>;

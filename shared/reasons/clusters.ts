@@ -89,3 +89,10 @@ export const oldMajorityMayServe = (
   message: `a majority of the earlier ${cluster} (cluster id ${oldClusterId}) is not known to have stopped, on ${list(hosts)}: cut off from the bus and from the present members, it could take writes at ${list(endpoints)} that ${cluster} never sees`,
   hint: `Keep clients away from there. This clears once those agents reach the bus. For each host that is gone for good: quorate hosts forget ${hosts[0]}`,
 });
+
+export const stepLostItsMember = (cluster: string, host: string, step: string): Reason => ({
+  code: 'superseded',
+  host,
+  message: `Quorate does not ${step}, since that member has been drained or is leaving ${cluster}`,
+  hint: `"quorate status ${cluster}" shows what is wanted now.`,
+});

@@ -61,6 +61,7 @@ function membershipAfter(action: Action, membership: Membership): Membership {
     ...membership,
     members: members.flatMap((it) => (it.incarnation === action.member ? memberAfter(action, it) : it)),
     rollout: rollout && interrupts(action) ? { ...rollout, done: [...rollout.done, action.member] } : rollout,
+    requestedSteps: membership.requestedSteps.filter((it) => it !== action),
     ...stepDefinition(action).preview?.(action),
   };
 }

@@ -32,6 +32,8 @@ export const restoreGoals = ({ cluster, members }: Assessment): MemberGoal[] => 
 ];
 
 function isFinished({ until, task }: Exclude<Goal, MemberGoal>, assessment: Assessment): boolean {
+  // The decision that closes a requested step also ends its operation.
+  if (until === 'executed') return false;
   if (until !== 'restored') return !openTasks(assessment.cluster).includes(task);
   return (
     assessment.cluster.incarnation === task &&

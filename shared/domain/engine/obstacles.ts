@@ -88,6 +88,8 @@ function goalObstacles(goal: Goal, assessment: Assessment): Reason[] {
         ...joinObstacles(assessment),
         ...(rollout ? rolloutObstacles(rollout, assessment) : []),
       ];
+    case 'executed':
+      return [];
     case 'saved':
       return snapshotObstacles(assessment);
     case 'restored':

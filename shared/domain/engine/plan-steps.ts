@@ -17,6 +17,7 @@ import { quorumStatus } from '../health/verdict.ts';
 import { isWanted } from '../model/state.ts';
 import { actionNeeds, checkCapabilities, hostNeeds } from './capabilities.ts';
 import { type Guard, guard as safetyGuard } from './guard.ts';
+import { nextRequestedStep } from './requested-steps.ts';
 import { nextRolloutStep } from './rollout/advance.ts';
 import {
   blocked,
@@ -42,6 +43,7 @@ const STEP_RULES: StepRule[] = [
   join,
   leave,
   nextRolloutStep,
+  nextRequestedStep,
 ];
 
 /** Returns the first step that is both needed and safe, or why there is none, or undefined if none is needed. */

@@ -22,6 +22,7 @@ import type { Cluster } from '../model/state.ts';
 import { finishOperations } from './finish.ts';
 import type { Guard } from './guard.ts';
 import { planStep } from './plan-steps.ts';
+import { findRequester, finishRequestedStep } from './requested-steps.ts';
 import { advanceRollout } from './rollout/advance.ts';
 import { blocked, type NewId, type Plan, type Rule, wait, withdrawal } from './rule.ts';
 
@@ -40,6 +41,7 @@ const BOOKKEEPING: Rule[] = [
   giveUpRestore,
   returnToNewer,
   advanceRollout,
+  finishRequestedStep,
   finishOperations,
   place,
 ];
@@ -58,6 +60,8 @@ function findOwningOperation(events: ClusterEvent[], cluster: Cluster): string |
     const action = event.type === 'step.opened' ? event.step.action : cluster.step?.action;
     if (event.type.startsWith('rollout.') || (action && isRolloutStep(action)))
       return waitingOn(cluster.rollout?.id);
+    const requester = action && findRequester(cluster, action);
+    if (requester) return requester;
     const subject = 'member' in event ? event.member : action?.member;
     const operation = cluster.members.find(({ incarnation }) => incarnation === subject)?.operation;
     if (cluster.open.some(({ id }) => id === operation)) return operation;

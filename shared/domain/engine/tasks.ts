@@ -1,12 +1,16 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { ClusterEvent } from '../../contracts/events.ts';
 import type { Cluster } from '../model/state.ts';
+import { stepRequests } from '../model/state.ts';
 
-/**
- * Returns the ids of a cluster's tasks: its rollout, restore and ordered snapshots. Each can be cancelled as a whole.
- */
-export const openTasks = ({ rollout, orders, successor }: Cluster): string[] =>
-  [rollout?.id, successor?.incarnation, ...orders.map(({ id }) => id)].filter((id) => id !== undefined);
+/** Returns the ids of all that can be cancelled as a whole: a rollout, a restore, ordered snapshots and requested steps. */
+export const openTasks = (cluster: Cluster): string[] =>
+  [
+    cluster.rollout?.id,
+    cluster.successor?.incarnation,
+    ...cluster.orders.map(({ id }) => id),
+    ...stepRequests(cluster).map(({ goal }) => goal.task),
+  ].filter((id) => id !== undefined);
 
 /** Ends the operations that wait for these tasks. Use it whenever a task ends early, or they would count as done. */
 export const endOperations = (

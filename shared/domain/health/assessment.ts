@@ -1,5 +1,6 @@
 import type { Reason } from '../../contracts/errors.ts';
 import type { MemberList, MemberListEntry, Observation } from '../../contracts/report.ts';
+import type { Action } from '../../contracts/steps.ts';
 import type { EtcdConditions } from '../../operations/step-definition.ts';
 import type { AgentStatus, PlannerInput } from '../model/planner-input.ts';
 import type { Cluster, Member, RolloutState } from '../model/state.ts';
@@ -61,4 +62,6 @@ export interface Membership extends EtcdConditions {
   /** The snapshot that precedes a change of version has yet to be stored. */
   awaitsSnapshot: boolean;
   mismatches: Mismatch[];
+  /** The steps that open operations have asked for by name, oldest first. */
+  requestedSteps: Action[];
 }

@@ -1,3 +1,4 @@
+import { stepRequests } from '../model/state.ts';
 import type { Assessment, Membership, ObservedMember } from './assessment.ts';
 import { canClearCorruptAlarm, findMismatches } from './integrity.ts';
 import { isFull } from './verdict.ts';
@@ -14,6 +15,7 @@ export function currentMembership(assessment: Assessment): Membership {
     awaitsSnapshot: orders.some(({ cause }) => cause === 'upgrade'),
     full: rollout !== undefined && isFull(assessment),
     mismatches: findMismatches(assessment),
+    requestedSteps: stepRequests(cluster).map(({ goal }) => goal.action),
     canClearCorruptAlarm: canClearCorruptAlarm(assessment),
     downgradeSeenBy: members.find(
       ({ role, own }) => role === 'voter' && own?.quorum && own.status?.downgrading,

@@ -243,3 +243,9 @@ export const findPredecessor = <M extends Member>(member: Member, members: M[]):
   members.find(
     (other) => other.host === member.host && other.incarnation !== member.incarnation && !isWanted(other),
   );
+
+/** Returns the open operations that wait for a single step, oldest first. */
+export const stepRequests = ({ open }: Cluster) =>
+  open.flatMap(({ id, goals }) =>
+    goals.flatMap((goal) => (goal.until === 'executed' ? { operation: id, goal } : [])),
+  );

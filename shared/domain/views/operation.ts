@@ -58,7 +58,9 @@ export function summarizeOperation(
   const faulty = faults.some((fault) => fault && reasons.some(({ message }) => message === fault.message));
   const state = faulty || next.kind === 'blocked' ? 'blocked' : 'running';
   const isBehindRestore =
-    cluster.successor && next.kind === 'wait' && unmet.some((goal) => !('task' in goal));
+    cluster.successor &&
+    next.kind === 'wait' &&
+    unmet.some((goal) => !('task' in goal) || goal.until === 'executed');
   const otherwise = isBehindRestore ? behindRestore(cluster.name) : CONTROLLER_DUE;
   return {
     id,
@@ -119,6 +121,7 @@ function clusterOperationView(operation: Operation, assessment: Assessment): Ope
   const { cluster, members } = assessment;
   const concerns = (member: Departed | (typeof members)[number], gone: boolean) =>
     operation.goals.some((goal) => {
+      if (goal.until === 'executed') return !gone && goal.action.member === member.incarnation;
       if ('task' in goal) return gone ? member.operation === operation.id : goal.until !== 'saved';
       return goal.until === 'gone' ? goal.member === member.incarnation : !gone && goal.host === member.host;
     });

@@ -64,6 +64,8 @@ export function explainTask({ until, task }: Exclude<Goal, MemberGoal>, assessme
   switch (until) {
     case 'rolled-out':
       return rollout ? explainRollout(rollout, assessment) : [];
+    case 'executed':
+      return [];
     case 'saved':
       return orders.filter(({ id }) => id === task).map((order) => explainOrder(order, assessment));
     case 'restored':
