@@ -20,6 +20,7 @@ import { events } from './commands/events.ts';
 import { form } from './commands/form.ts';
 import { hosts } from './commands/hosts.ts';
 import { login } from './commands/login.ts';
+import { moveLeader } from './commands/move-leader.ts';
 import { pause, resume } from './commands/pause.ts';
 import { programs } from './commands/programs.ts';
 import { recover } from './commands/recover.ts';
@@ -40,7 +41,7 @@ import { withHelp } from './output/help.ts';
 const COMMANDS: Record<string, ((program: Command) => unknown)[]> = {
   'Run:': [dev, server, agent, backup, programs],
   'Change:': [apply, form, add, remove, replace, pause, resume, drain, undrain, adopt, release, destroy],
-  'Maintain:': [restart, upgrade, downgrade, defrag, cancel],
+  'Maintain:': [restart, upgrade, downgrade, defrag, moveLeader, cancel],
   'Save and restore:': [snapshot, restore, recover],
   'Secure:': [access, cert, login],
   'Look:': [status, hosts, events, env, wait, check, doctor],

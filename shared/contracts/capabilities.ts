@@ -11,6 +11,7 @@ export const CAPABILITIES = {
   'match-restore-tools': 'make sure that etcd 3.6 or later starts on what it restores',
   'change-minor-version': 'make sure that etcd is ready for another minor version',
   'go-variables': 'start etcd with GOGC, GOMEMLIMIT or GOMAXPROCS',
+  'move-leader': 'move leadership to a chosen member',
 } as const;
 export type Capability = keyof typeof CAPABILITIES;
 

@@ -29,6 +29,7 @@ export const Action = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('disarm'), ...target, memberId: EtcdId, alarm: Alarm.optional() }),
   /** This is executed by the agent of the member that reported the downgrade. */
   z.object({ kind: z.literal('cancel-downgrade'), ...target, memberId: EtcdId }),
+  z.object({ kind: z.literal('move-leader'), ...target, memberId: EtcdId }),
 ]);
 export type Action = z.infer<typeof Action>;
 

@@ -5,6 +5,7 @@ import { makeSafeToStop } from '../execution/guarded-call.ts';
 import { executeDisarm } from './alarms/execute.ts';
 import { executeDefrag } from './defrag/execute.ts';
 import { executeAddLearner, executePromote, executeRemove } from './membership/execute.ts';
+import { executeMoveLeader } from './move-leader/execute.ts';
 import { executeUpdatePeer } from './readdress/execute.ts';
 import { executeRestart } from './restart/execute.ts';
 import type { ActionOf } from './step-definition.ts';
@@ -20,6 +21,7 @@ const EXECUTORS: { [Kind in Action['kind']]: Execute<Kind> } = {
   restart: executeRestart,
   defrag: executeDefrag,
   disarm: executeDisarm,
+  'move-leader': executeMoveLeader,
   'cancel-downgrade': executeCancelDowngrade,
 };
 

@@ -13,6 +13,7 @@ import { addCommand } from './membership/add.ts';
 import { membersCommand } from './membership/members.ts';
 import { removeCommand } from './membership/remove.ts';
 import { replaceCommand } from './membership/replace.ts';
+import { moveLeaderCommand } from './move-leader/command.ts';
 import { pauseCommand, resumeCommand } from './pause/commands.ts';
 import { recoverCommand } from './recover/command.ts';
 import { exportCommand, releaseCommand } from './release/commands.ts';
@@ -36,6 +37,7 @@ export const CLUSTER_COMMANDS = {
   upgrade: upgradeCommand,
   downgrade: downgradeCommand,
   defrag: defragCommand,
+  'move-leader': moveLeaderCommand,
   'snapshot-save': snapshotSaveCommand,
   'snapshot-schedule': snapshotScheduleCommand,
   restore: restoreCommand,

@@ -3,6 +3,7 @@ import { disarmStep } from './alarms/steps.ts';
 import { defragStep } from './defrag/steps.ts';
 import { stepDownStep } from './drain/steps.ts';
 import { addLearnerStep, promoteStep, removeStep } from './membership/steps.ts';
+import { moveLeaderStep } from './move-leader/steps.ts';
 import { updatePeerStep } from './readdress/steps.ts';
 import { restartStep } from './restart/steps.ts';
 import type { ActionOf, Effect, StepDefinition } from './step-definition.ts';
@@ -18,6 +19,7 @@ const STEPS: { [Kind in Action['kind']]: StepDefinition<ActionOf<Kind>> } = {
   restart: restartStep,
   defrag: defragStep,
   disarm: disarmStep,
+  'move-leader': moveLeaderStep,
   'cancel-downgrade': cancelDowngradeStep,
 };
 

@@ -9,6 +9,7 @@ const RARE = {
   upgrade: 0.5,
   downgrade: 0.5,
   defrag: 0.5,
+  'move-leader': 0.8,
   'snapshot-save': 0.5,
   'snapshot-schedule': 0.6,
   restore: 0.5,
@@ -61,6 +62,7 @@ export function dayTwoCommand(world: World, theme: Theme, view: ClusterView) {
     upgrade: () => ({ allowDowntime, to: dice.pick([NEW, '3.6']) }),
     downgrade: () => ({ allowDowntime, to: dice.pick([OLD, '3.5']) }),
     defrag: () => ({ allowDowntime, compact: dice.chance(0.5) }),
+    'move-leader': () => ({ to: dice.pick(view.members)?.host }),
     'snapshot-schedule': () => (dice.chance(0.3) ? { everyMs: 0 } : anySchedule(dice)),
     restore: () => ({
       ...restoring,

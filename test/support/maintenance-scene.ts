@@ -26,6 +26,8 @@ export class DayTwoScene extends Scene {
   /** The launch and version that each member runs. */
   readonly #running = new Map<string, { id: string; version: string; failure?: object }>();
   #finishedStep: string | undefined;
+  /** The id of the member that leadership was moved to. */
+  #leader: string | undefined;
 
   static formed(members: string, hosts = 'abcde', more = {}) {
     const scene = new DayTwoScene('');
@@ -90,6 +92,8 @@ export class DayTwoScene extends Scene {
     else if (step?.action.kind === 'disarm' && this.full) this.full = false;
     else if (step?.action.kind === 'cancel-downgrade' && this.downgrading)
       [this.downgrading, this.#finishedStep] = [false, step.id];
+    else if (step?.action.kind === 'move-leader' && this.#finishedStep !== step.id)
+      [this.#leader, this.#finishedStep] = [step.action.memberId, step.id];
     else return super.executeStep();
     return true;
   }
@@ -105,6 +109,7 @@ export class DayTwoScene extends Scene {
       ...seen,
       status: seen.status && {
         ...seen.status,
+        leader: this.listed.some(({ id }) => id === this.#leader) ? this.#leader : seen.status.leader,
         downgrading: this.downgrading || undefined,
         alarms: this.full ? [{ kind: 'NOSPACE', memberId: '1' }] : [],
       },

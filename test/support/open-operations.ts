@@ -50,7 +50,6 @@ function adoptAhead(scene: DayTwoScene) {
   return answer;
 }
 
-/** The first word of each is its verb. The cluster is on a, b and c, and the hosts d and e are free. */
 function giveLogin(login) {
   return (scene: DayTwoScene) => {
     const origin = {
@@ -65,6 +64,7 @@ function giveLogin(login) {
   };
 }
 
+/** The first word of each is its verb. The cluster is on a, b and c, and the hosts d and e are free. */
 export const COMMANDS: Record<string, Send> = {
   'form a,b,c': on('form', { hosts: [...'abc'] }),
   'add d': on('add', { hosts: ['d'] }),
@@ -83,6 +83,7 @@ export const COMMANDS: Record<string, Send> = {
   defrag: on('defrag'),
   'defrag --allow-downtime': on('defrag', { allowDowntime: true }),
   'defrag --compact': on('defrag', { compact: true }),
+  'move-leader c': on('move-leader', { to: 'c' }),
   'snapshot-save': on('snapshot-save'),
   'snapshot-schedule': on('snapshot-schedule', { keep: 3 }),
   restore: restore(),
@@ -191,4 +192,5 @@ export const SITUATIONS: Record<string, () => DayTwoScene> = {
   },
   destroy: during('destroy'),
   release: during('release'),
+  'move-leader c': during('move-leader c', 'move-leader c'),
 };

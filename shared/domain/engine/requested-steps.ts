@@ -1,6 +1,6 @@
 // An operation that consists of one step needs no rule, event or state of its own: its goal holds the step.
 
-import type { Action } from '../../contracts/steps.ts';
+import type { Action, Goal } from '../../contracts/steps.ts';
 import { describeStep } from '../../operations/steps.ts';
 import { stepLostItsMember } from '../../reasons/clusters.ts';
 import type { Cluster, Member } from '../model/state.ts';
@@ -11,10 +11,12 @@ import { withdrawal } from './rule.ts';
 
 const isSameStep = (a: Action, b: Action): boolean => a.kind === b.kind && a.member === b.member;
 
-/** Asks for one step on a voter. A repeat of the command gets the goal of the operation that is already open. */
+/** Asks for one step on a voter. A repeat of the latest such command follows the operation that is already open. */
 export function requestStep(cluster: Cluster, action: Action, newId: NewId): OperationRequest {
-  const open = stepRequests(cluster).find(({ goal }) => isSameStep(goal.action, action));
-  return { ok: true, events: [], goals: [open?.goal ?? { until: 'executed', task: newId(), action }] };
+  const last = stepRequests(cluster).at(-1)?.goal;
+  const goal: Goal =
+    last && isSameStep(last.action, action) ? last : { until: 'executed', task: newId(), action };
+  return { ok: true, events: [], goals: [goal] };
 }
 
 /** Returns the operation that has asked for a step, if one has. */

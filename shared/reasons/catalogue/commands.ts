@@ -40,6 +40,7 @@ export const REFUSALS_REASONS = {
     'file-in-the-way':
       '`cert issue`, `access grant` or `backup save` would overwrite a file that is not its own, or a path has a file where a folder is needed',
     'not-formed': 'The cluster has not started yet',
+    'cannot-lead': 'The host of a `move-leader` is a witness, is not a voter yet, or is not known to be up.',
     'cannot-cancel': 'Only a change of membership is open. Undo that with its opposite.',
     'beyond-log':
       "The point asked for lies after the log's end, or before the cluster's first event; or the log no longer holds the event at which a stream was to resume",

@@ -40,50 +40,53 @@ const TABLE = `
                                  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  adopt
                                  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  destroy
                                  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  release
-form a,b,c                     | =  cd cd cd cd =  .  .  .  .  .  .  rs +  rs .  .  .  +  np
-add d                          | +  =  +  =  +  +  +  +  +  +  +  +  rs +  rs W  +  +  uc uc
-add c                          | =  .  >  >  >  =  .  .  .  .  .  .  rs +  rs .  .  .  uc uc
-remove c                       | >  +  =  =  =  >  qr qr qr qr +  +  rs +  rs +  >  >  uc uc
-remove d                       | nm >  nm >  nm nm nm nm nm nm nm nm rs nm rs nm nm nm uc uc
-replace c d                    | >  +  +  =  +  >  +  +  +  +  +  +  rs +  rs +  >  >  uc uc
-replace b b                    | =  +  +  +  +  +  +  +  +  +  +  +  rs +  rs qr +  +  uc uc
-members a,b,e                  | >  >  +  >  =  >  +  +  +  +  +  +  rs +  rs +  >  >  uc uc
-restart --set                  | nf +  qr +  +  +  =  ro ro ro +  +  rs +  rs hd +  +  uc uc
-restart --set --allow-downtime | nf +  +  +  +  +  +  ro ro ro +  +  rs +  rs hd +  +  uc uc
-restart                        | nf +  qr +  +  +  ro ro ro ro +  +  rs +  rs hd +  +  uc uc
-upgrade                        | nf +  qr +  +  +  ro =  ro ro +  +  rs +  rs hd +  +  uc uc
-upgrade --allow-downtime       | nf +  +  +  +  +  ro +  ro ro +  +  rs +  rs hd +  +  uc uc
-downgrade                      | nf +  qr +  +  +  ro ro =  ro +  +  rs +  rs hd +  +  uc uc
-defrag                         | nf +  qr +  +  +  ro ro ro =  +  +  rs +  rs hd +  +  uc uc
-defrag --allow-downtime        | nf +  +  +  +  +  ro ro ro +  +  +  rs +  rs hd +  +  uc uc
-defrag --compact               | nf +  qr +  +  +  ro ro ro +  +  +  rs +  rs hd +  +  uc uc
-snapshot-save                  | nf +  +  +  +  +  +  +  +  +  +  +  rs +  rs +  +  +  uc uc
-snapshot-schedule              | +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  uc uc
-restore                        | >  >  >  >  >  >  >  >  >  >  +  +  rs +  as hd +  +  uc uc
-restore --hosts a,b,d          | >  >  >  >  >  >  >  >  >  >  +  +  =  +  rs >  +  +  uc uc
-recover                        | nf hq hq hq hq hq hq hq hq hq hq hq hq hq =  hq hq hq uc uc
-drain a                        | w  +  qr w  w  qr qr qr qr qr +  +  rs +  rs qr +  +  +  +
-drain c                        | w  +  +  +  +  w  qr qr qr w  +  +  rs +  rs +  >  +  +  +
-drain c --allow-downtime       | w  +  +  +  +  w  w  w  w  w  +  +  rs +  rs +  >  +  +  +
-drain d                        | +  w  +  w  +  +  +  +  +  +  +  +  rs +  +  +  +  +  +  +
-undrain c                      | .  .  .  .  .  .  .  .  .  .  .  .  .  +  <  >  +  .  .  .
-forget d                       | ho hu ho hu ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho
-pause                          | w  w  w  w  w  w  w  w  w  w  +  +  w  +  w  w  +  +  uc uc
-resume                         | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc
-cancel                         | cc cc cc cc cc cc >  >  >  >  >  >  >  cc >  cc cc cc uc uc
-adopt                          | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc
-adopt, with the log behind     | >  +  >  >  >  >  >  >  >  >  >  >  >  >  >  +  +  +  +  >
-destroy                        | >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  =  uc
-release                        | sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc hd sc sc uc =
-export                         | sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc uc uc
-cert-issue                     | +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  uc uc
-cert-forget                    | ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux uc uc
-login-set                      | +  +  +  +  +  +  +  +  +  +  +  +  rs +  rs +  +  +  uc uc
-login-remove                   | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc
+                                 :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  :  move-leader c
+form a,b,c                     | =  cd cd cd cd =  .  .  .  .  .  .  rs +  rs .  .  .  +  np .
+add d                          | +  =  +  =  +  +  +  +  +  +  +  +  rs +  rs W  +  +  uc uc +
+add c                          | =  .  >  >  >  =  .  .  .  .  .  .  rs +  rs .  .  .  uc uc .
+remove c                       | >  +  =  =  =  >  qr qr qr qr +  +  rs +  rs +  >  >  uc uc >
+remove d                       | nm >  nm >  nm nm nm nm nm nm nm nm rs nm rs nm nm nm uc uc nm
+replace c d                    | >  +  +  =  +  >  +  +  +  +  +  +  rs +  rs +  >  >  uc uc >
+replace b b                    | =  +  +  +  +  +  +  +  +  +  +  +  rs +  rs qr +  +  uc uc +
+members a,b,e                  | >  >  +  >  =  >  +  +  +  +  +  +  rs +  rs +  >  >  uc uc >
+restart --set                  | nf +  qr +  +  +  =  ro ro ro +  +  rs +  rs hd +  +  uc uc +
+restart --set --allow-downtime | nf +  +  +  +  +  +  ro ro ro +  +  rs +  rs hd +  +  uc uc +
+restart                        | nf +  qr +  +  +  ro ro ro ro +  +  rs +  rs hd +  +  uc uc +
+upgrade                        | nf +  qr +  +  +  ro =  ro ro +  +  rs +  rs hd +  +  uc uc +
+upgrade --allow-downtime       | nf +  +  +  +  +  ro +  ro ro +  +  rs +  rs hd +  +  uc uc +
+downgrade                      | nf +  qr +  +  +  ro ro =  ro +  +  rs +  rs hd +  +  uc uc +
+defrag                         | nf +  qr +  +  +  ro ro ro =  +  +  rs +  rs hd +  +  uc uc +
+defrag --allow-downtime        | nf +  +  +  +  +  ro ro ro +  +  +  rs +  rs hd +  +  uc uc +
+defrag --compact               | nf +  qr +  +  +  ro ro ro +  +  +  rs +  rs hd +  +  uc uc +
+move-leader c                  | nf +  nm nm nm cl +  +  +  +  +  +  rs +  rs hd +  +  uc uc =
+snapshot-save                  | nf +  +  +  +  +  +  +  +  +  +  +  rs +  rs +  +  +  uc uc +
+snapshot-schedule              | +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  uc uc +
+restore                        | >  >  >  >  >  >  >  >  >  >  +  +  rs +  as hd +  +  uc uc >
+restore --hosts a,b,d          | >  >  >  >  >  >  >  >  >  >  +  +  =  +  rs >  +  +  uc uc >
+recover                        | nf hq hq hq hq hq hq hq hq hq hq hq hq hq =  hq hq hq uc uc hq
+drain a                        | w  +  qr w  w  qr qr qr qr qr +  +  rs +  rs qr +  +  +  +  +
+drain c                        | w  +  +  +  +  w  qr qr qr w  +  +  rs +  rs +  >  +  +  +  >
+drain c --allow-downtime       | w  +  +  +  +  w  w  w  w  w  +  +  rs +  rs +  >  +  +  +  >
+drain d                        | +  w  +  w  +  +  +  +  +  +  +  +  rs +  +  +  +  +  +  +  +
+undrain c                      | .  .  .  .  .  .  .  .  .  .  .  .  .  +  <  >  +  .  .  .  .
+forget d                       | ho hu ho hu ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho ho
+pause                          | w  w  w  w  w  w  w  w  w  w  +  +  w  +  w  w  +  +  uc uc w
+resume                         | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .
+cancel                         | cc cc cc cc cc cc >  >  >  >  >  >  >  cc >  cc cc cc uc uc >
+adopt                          | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .
+adopt, with the log behind     | >  +  >  >  >  >  >  >  >  >  >  >  >  >  >  +  +  +  +  >  >
+destroy                        | >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  >  =  uc >
+release                        | sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc hd sc sc uc =  sc
+export                         | sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc sc uc uc sc
+cert-issue                     | +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  +  uc uc +
+cert-forget                    | ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux ux uc uc ux
+login-set                      | +  +  +  +  +  +  +  +  +  +  +  +  rs +  rs +  +  +  uc uc +
+login-remove                   | .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  .  uc uc .
 `;
 
 const REFUSALS = {
   'cannot-cancel': 'cc',
+  'cannot-lead': 'cl',
   'cluster-differs': 'cd',
   'host-drained': 'hd',
   'host-in-use': 'hu',
