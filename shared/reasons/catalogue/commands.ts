@@ -1,69 +1,77 @@
 export const REFUSALS_REASONS = {
   title: 'Refused commands and queries',
-  intro: 'Nothing was changed.',
+  intro: 'A refused command changes nothing.',
   codes: {
-    'invalid-json': 'The body is not JSON; or it, or the answer, is over [the limit](scale.md#limits)',
-    'too-large': 'The body is not JSON; or it, or the answer, is over [the limit](scale.md#limits)',
+    'invalid-json': 'The body is not JSON.',
+    'too-large': 'The body, the log entry or the answer is over [its size limit](limits.md#size-limits).',
     'invalid-request': 'A field or a name is wrong. The message says which.',
-    'unknown-verb': 'There is no such subject',
-    'unknown-query': 'There is no such subject',
-    'unknown-cluster': 'There is none of that name. Right after a command, pass `minSeq`.',
-    'unknown-operation': 'There is none of that name. Right after a command, pass `minSeq`.',
-    'unknown-host': 'No agent has registered under that name. Start it, or pass `--await-hosts`.',
-    'cluster-differs': 'The cluster or member exists, and is not as you asked',
-    'changed-meanwhile': 'Somebody else changed the cluster while `apply` ran. Apply again.',
+    'unknown-verb': 'The subject ends in a verb that Quorate does not have.',
+    'unknown-query': 'The subject names a query that Quorate does not have.',
+    'unknown-cluster':
+      'No cluster has that name. If you have just sent a command, pass its `seq` as `minSeq`.',
+    'unknown-operation':
+      'No operation has that id. If you have just sent a command, pass its `seq` as `minSeq`.',
+    'unknown-host': 'No agent has registered under that name. Start the agent, or pass `--await-hosts`.',
+    'cluster-differs': 'The cluster or member already exists, and differs from what you asked for.',
+    'changed-meanwhile': 'Somebody else changed the cluster while `apply` ran. Apply the file again.',
     'not-a-member':
-      'The host has never been a member; or the successor votes already, or is to replace another member Also: The old host of a `replace` had left already, so it only adds the new one',
+      'The host has no member in this cluster. As a warning from `replace`, it means that the old host has left already, so the command only adds the new one.',
     'already-a-member':
-      'The host has never been a member; or the successor votes already, or is to replace another member',
-    'last-member': 'That would leave no member, no endpoint, or more than 7',
-    'only-witnesses': 'That would leave no member, no endpoint, or more than 7',
-    'too-many-members': 'That would leave no member, no endpoint, or more than 7',
+      'The new host of a `replace` is a voter already, or is joining in place of another member.',
+    'last-member': 'The command would leave the cluster with no member. Use `destroy` to end a cluster.',
+    'only-witnesses': 'The command would leave only witnesses, so the cluster would have no endpoint.',
+    'too-many-members': 'The command would give the cluster more than 7 members.',
     'too-many-clusters':
-      'The control plane has 1,024 clusters or 4,096 hosts. Destroy, release or forget some, or use a second one.',
+      'The control plane already has 1,024 clusters. Destroy or release some, or use a second control plane.',
     'too-many-hosts':
-      'The control plane has 1,024 clusters or 4,096 hosts. Destroy, release or forget some, or use a second one.',
-    'only-voter': 'There is no other voter to rebuild it from. Also why a repair waits.',
+      'The control plane already has 4,096 hosts. Forget some, or use a second control plane.',
+    'only-voter':
+      'The member is the only voter, so there is no other to rebuild it from. A repair waits with this code too.',
     'quorum-at-risk':
-      'Too few voters would be up, or too few are up now to commit a removal. Also a wait, if it became so after the command, and a warning from `drain --allow-downtime`.',
-    'no-free-ports': "Other members have all of the host's `--ports`. Also a wait.",
-    'host-drained': 'Undrain it first. Also why a member is stopped.',
-    'host-in-use': 'To be forgotten, a host must have no member and no running agent',
-    'host-online': 'To be forgotten, a host must have no member and no running agent',
-    'wrong-incarnation': '`confirm` does not name this life of the cluster',
-    'id-reused': 'That key was used for another command',
-    'several-clusters': 'The hosts hold more than one etcd cluster under this name. Choose with `--keep`.',
-    'no-endpoints': '`env` has nothing to print, since no member has voted yet',
-    'tls-off': 'The cluster has no certificates to give',
-    'unknown-certificate': 'See `cert list`, and `cert forget`',
-    'too-many-certificates': 'See `cert list`, and `cert forget`',
+      'The change would leave too few voters up, or too few are up now to commit a removal. An accepted operation waits with this code, and `drain --allow-downtime` warns with it.',
+    'no-free-ports':
+      "Other members use all of the host's `--ports`. An accepted operation waits with this code.",
+    'host-drained': 'The host is drained, so its members stay stopped. Run `undrain` first.',
+    'host-in-use':
+      'The host still has a member, so it cannot be forgotten. As a warning, it means that you are revoking a host that still has a member.',
+    'host-online': "The host's agent is still running, so the host cannot be forgotten.",
+    'wrong-incarnation': "`confirm` is not the cluster's current incarnation.",
+    'id-reused': 'That idempotency key was used for a different command.',
+    'several-clusters':
+      'The hosts hold more than one etcd cluster under this name. Choose one with `adopt --keep`.',
+    'no-endpoints': 'The cluster has no endpoints yet, because no member has become a voter.',
+    'tls-off': 'The cluster was formed with `--tls off`, so it has no certificates.',
+    'unknown-certificate': 'The cluster tracks no certificate with that name or key. See `cert list`.',
+    'too-many-certificates':
+      'The cluster already tracks 500 application certificates. Drop unused ones with `cert forget`.',
     'file-in-the-way':
-      '`cert issue`, `access grant` or `backup save` would overwrite a file that is not its own, or a path has a file where a folder is needed',
-    'not-formed': 'The cluster has not started yet',
+      'The command would overwrite a file that is not its own, or found a file where it needs a folder.',
+    'not-formed': 'The cluster has not started yet.',
     'cannot-lead': 'The host of a `move-leader` is a witness, is not a voter yet, or is not known to be up.',
-    'cannot-cancel': 'Only a change of membership is open. Undo that with its opposite.',
+    'cannot-cancel':
+      'Only a membership change is open, and `cancel` does not end those. Undo it with the opposite command.',
     'beyond-log':
-      "The point asked for lies after the log's end, or before the cluster's first event; or the log no longer holds the event at which a stream was to resume",
-    'before-cluster':
-      "The point asked for lies after the log's end, or before the cluster's first event; or the log no longer holds the event at which a stream was to resume",
+      'The requested point lies after the end of the log, or the log no longer holds the event at which a stream was to resume.',
+    'before-cluster': "The requested point lies before the cluster's first event.",
     'invalid-file':
-      'A [cluster file](cli.md#cluster-files) is wrong. The message gives the file and the line.',
-    'invalid-event': 'Something published junk on an event subject. It is ignored.',
+      'A [cluster file](cli.md#cluster-files) has a mistake. The message gives the file and the line.',
+    'invalid-event': 'Something published an invalid message on an event subject. Quorate ignores it.',
   },
 };
 
 export const NOTES_REASONS = {
   title: 'Notes on an operation',
   codes: {
-    superseded: 'A later command wants otherwise. The hint names any operation that goes on with the rest.',
-    cancelled: 'Someone ran `cancel`. The log says who.',
+    superseded:
+      'A later command contradicts this operation. The hint names any operation that continues the rest of its work.',
+    cancelled: 'Someone ran `cancel`. The event log says who.',
     'change-dropped':
-      'From `adopt`: a join, removal, rollout or restore was under way, and does not go on. From a restore or a recovery: the same of an upgrade or a downgrade. Run it again.',
+      'An `adopt`, a restore or a recovery has ended a change that was under way. Run that change again.',
     'login-unchecked':
-      '`login set` has stored a login that it could not try, since auth is off or there is no quorum',
-    'replacement-called-off': 'The successor was removed, so the old member stays',
-    'data-set-aside': "Where a departed member's data lies",
+      '`login set` stored the login without trying it, because auth is off or the cluster has no quorum.',
+    'replacement-called-off': 'The new member of a `replace` was removed, so the old member stays.',
+    'data-set-aside': 'The data of a member that has left was moved to the folder that the message names.',
     'stand-down-pending':
-      'The host has not confirmed that its etcd stopped. It stands down if it returns. Also a warning in `quorate hosts`.',
+      'The host has not confirmed that its old etcd has stopped. Its agent stops that etcd when it returns. `quorate hosts` shows this as a warning.',
   },
 };

@@ -2,36 +2,38 @@ export const ROLLOUTS_REASONS = {
   title: 'Rollouts',
   intro: 'See [Rollouts](operations.md#rollouts).',
   codes: {
-    'rollout-running': 'Refused: a cluster has one `restart`, `upgrade`, `downgrade` or `defrag` at a time',
-    'version-missing': 'Refused: no such etcd is on every host of an upgrade, or on any host of a `form`',
-    'minor-skipped': 'Refused: that version is two minor versions away, or is newer',
-    'not-a-downgrade': 'Refused: that version is two minor versions away, or is newer',
+    'rollout-running': 'Another rollout is open, and a cluster can have only one at a time.',
+    'version-missing': 'The etcd version is missing on a host of an upgrade, or on every host of a `form`.',
+    'minor-skipped':
+      'The version is more than one minor version away. Go through each minor version in turn.',
+    'not-a-downgrade': '`downgrade` was given a version that is newer than the one that runs.',
     downgrade:
-      'Refused: `upgrade` and `apply` go to no older version, and nothing goes from 3.5 to 3.4. See [Downgrading](versions.md#downgrading).',
+      '`upgrade` and `apply` do not go to an older version, and etcd cannot go from 3.5 to 3.4. See [Downgrading](versions.md#downgrading).',
     'known-bad-release':
-      'That release of etcd [can cost data](versions.md#which-releases-quorate-takes), or must not run beside the one that runs. It is refused, or a warning if the cluster runs it already.',
-    'member-down': 'Refused: a downgrade to another minor version needs every member',
+      'That release of etcd [can lose data](versions.md#which-releases-quorate-takes), or must not run beside the current one. If the cluster already runs it, this is a warning.',
+    'member-down': 'A downgrade to another minor version needs every member to be up.',
     'unsafe-setting':
-      '[That value](operations.md#changing-settings) is refused, or is a warning if the cluster has it already',
+      'Quorate refuses [that value](operations.md#changing-settings). If the cluster already has it, this is a warning.',
     'cluster-version-pending':
-      "A turn waits until etcd has raised or lowered the cluster's version, which takes seconds while every member is up",
+      'The member waits until etcd has raised or lowered the cluster version. That takes seconds while every member is up.',
     'raft-snapshot-pending':
-      'A turn waits while its agent [gets etcd past entries](versions.md#upgrading) that the next version cannot replay',
+      'The member waits while its agent [moves etcd past raft entries](versions.md#upgrading) that the next version cannot replay.',
     'auth-blocks-upgrade':
-      "The upgrade from 3.4 has failed with no member touched. Disable etcd's auth for it.",
-    restarting: "It is this member's turn",
-    'membership-first': 'The rollout waits for a join or a removal',
-    'no-room-to-defrag': "It waits for room on the member's disk for a second copy of the database",
-    'rollout-failed': 'A member failed on what was new. The message says why, and whether it was put back.',
+      "The upgrade from 3.4 failed before it touched a member, because etcd's auth is on. Disable auth for the upgrade.",
+    restarting: 'The rollout is restarting this member.',
+    'membership-first': 'The rollout waits for a join or a removal to finish.',
+    'no-room-to-defrag':
+      "The member's disk has no room for a second copy of the database, so the rollout waits.",
+    'rollout-failed':
+      'A member failed on the new setting or version. The message says why, and whether the member was reverted.',
     'still-full':
-      'The alarm stays, since the data alone fills the quota. Delete keys or raise the quota, and `defrag` again.',
+      'The NOSPACE alarm stays, because the data alone fills the quota. Delete keys or raise the quota, and run `defrag` again.',
     'settings-differ':
-      "A warning: a rollout has stopped halfway, or a restore goes to hosts that lack the cluster's etcd",
+      "A restart that did not finish has left some members on other settings than the cluster's.",
     'versions-differ':
-      "A warning: a rollout has stopped halfway, or a restore goes to hosts that lack the cluster's etcd",
-    'binary-not-kept': 'A warning: the agent could not copy the etcd that its member runs',
-    'unknown-setting':
-      'A warning from `apply` or `--set`: Quorate does not know this flag or doubts its value, and passes it on',
+      "The members do not all run the cluster's etcd version, because a rollout stopped early or a restore went to hosts that lack it.",
+    'binary-not-kept': 'The agent could not keep a copy of the etcd program that its member runs.',
+    'unknown-setting': 'Quorate does not know this flag or doubts its value, but passes it on to etcd.',
   },
 };
 
@@ -39,29 +41,29 @@ export const SNAPSHOTS_REASONS = {
   title: 'Snapshots',
   intro: 'See [Snapshots](recovery.md#snapshots).',
   codes: {
-    'snapshot-pending': 'The snapshot is on its way',
-    'snapshot-asked': 'The snapshot is on its way',
-    'snapshot-receiving': 'The snapshot is on its way',
+    'snapshot-pending': 'The snapshot has been ordered, and is not stored yet.',
+    'snapshot-asked': 'The server has asked a host for the snapshot.',
+    'snapshot-receiving': 'The server is receiving the snapshot from a host.',
     'snapshot-no-source':
-      'No voter has a quorum, an agent that answers, and data that is not in doubt. It is tried again.',
+      'No voter can give a snapshot now. It would need a quorum, a reporting agent, and data that is not in doubt. Quorate tries again.',
     'snapshot-no-room':
-      '`--snapshot-dir` is too full, or cannot be written. The first also refuses a `recover`, before the survivor is stopped.',
-    'snapshot-dir-unusable':
-      '`--snapshot-dir` is too full, or cannot be written. The first also refuses a `recover`, before the survivor is stopped.',
+      '`--snapshot-dir` has too little free space. `recover` is refused with this code before it stops the survivor.',
+    'snapshot-dir-unusable': "The server cannot use `--snapshot-dir`. The message has the system's error.",
     'snapshot-failed': 'No snapshot was taken. The message has the cause.',
-    'snapshot-invalid': 'The file is no snapshot, is cut short, or does not match its hash',
-    'snapshot-truncated': 'The file is no snapshot, is cut short, or does not match its hash',
-    'snapshot-damaged': 'The file is no snapshot, is cut short, or does not match its hash',
-    'snapshot-unhashed': 'It is a `db` from a data folder, which cannot be verified and may lack writes',
-    'unknown-snapshot': 'None is stored under that id. See `snapshot list`.',
-    'upload-abandoned': 'The server gave up on a silent upload. Send the file again.',
-    'file-unwritable': '`--out` cannot be written',
-    'snapshots-failing': 'A warning: two attempts in a row have failed, or the folder cannot be read',
-    'snapshots-overdue': 'A warning: a turn is 15 minutes past, or one interval if that is shorter',
+    'snapshot-invalid': 'The file is not an etcd snapshot.',
+    'snapshot-truncated': 'The snapshot file is cut short.',
+    'snapshot-damaged': 'The snapshot does not match its SHA-256.',
+    'snapshot-unhashed':
+      'The file has no SHA-256 at its end, like a `db` copied from a data folder. It cannot be verified, and may lack writes.',
+    'unknown-snapshot': 'No snapshot is stored under that id. See `snapshot list`.',
+    'upload-abandoned': 'The server gave up on an upload that had gone silent. Send the file again.',
+    'file-unwritable': 'The path in `--out` cannot be written.',
+    'snapshots-failing': 'Two attempts in a row have failed, or the snapshot folder cannot be read.',
+    'snapshots-overdue': 'A scheduled snapshot is late by 15 minutes, or by one interval if that is shorter.',
     'snapshots-unknown':
-      'A warning: no controller says what is stored, and the cluster is old enough to need a snapshot',
-    'snapshot-hook-failed': 'Warnings: the hook failed and is run again; the servers do not share one folder',
-    'snapshot-dirs-differ': 'Warnings: the hook failed and is run again; the servers do not share one folder',
+      'No controller reports which snapshots are stored, and the cluster is old enough to need one.',
+    'snapshot-hook-failed': 'The snapshot hook failed. The server runs it again.',
+    'snapshot-dirs-differ': 'The servers do not share one snapshot folder.',
   },
 };
 
@@ -70,29 +72,31 @@ export const RESTORES_REASONS = {
   intro: 'See [Backup and recovery](recovery.md).',
   codes: {
     'restore-tool-missing':
-      'Refused: a host has no `etcdutl` or `etcdctl` [that suits its etcd](recovery.md#the-revision) Also: A note: a host offers an etcd for which it has no [tool to restore with](recovery.md#the-revision)',
+      'A host has no `etcdutl` or `etcdctl` [that suits its etcd](recovery.md#the-revision). A restore is refused, and `doctor` notes it beforehand.',
     'revision-would-rewind':
-      'Refused: the tools cannot [raise the revision](recovery.md#the-revision). Install `etcdutl`, or pass `--accept-rewind`.',
-    'has-quorum': '`recover` is refused, or called off, since the cluster has a quorum',
+      "A host's tools cannot [raise the revision](recovery.md#the-revision). Install `etcdutl`, or pass `--accept-rewind`.",
+    'has-quorum': '`recover` was refused or called off, because the cluster has a quorum.',
     'agents-returning':
-      "Refused: after an outage [a large fleet returns slowly](scale.md#what-changes-in-a-large-fleet), and a voter's agent may be yet to come",
+      "`recover` was refused, because agents are [still reconnecting](limits.md#large-fleets) after an outage of the bus and a voter's agent may yet return.",
     'no-survivor':
-      "No voter's host answers with the cluster's data, or the one that a recovery chose has lost it since. Run `recover` again, or restore.",
+      "No voter's host answers with the cluster's data, or the chosen survivor has lost it since. Run `recover` again, or restore a snapshot.",
     'restore-running':
-      'Refused until the restore has ended, or is cancelled. Also what an earlier operation waits for.',
-    'writes-discarded': 'Said beforehand: what the restore or recovery costs',
-    'writes-may-be-lost': 'Said beforehand: what the restore or recovery costs',
-    'revision-rewinds': 'Said beforehand: what the restore or recovery costs',
-    'old-members-may-run': "Said beforehand: these hosts' old members may still run",
-    'salvage-pending': 'The survivor is being stopped, or its data read',
-    salvaging: 'The survivor is being stopped, or its data read',
-    restoring: 'A host is receiving or unpacking the snapshot',
-    'seed-pending': 'A host is receiving or unpacking the snapshot',
-    'salvage-failed': 'That failed, and is tried again. `cancel` calls it off.',
-    'restore-failed': 'That failed, and is tried again. `cancel` calls it off.',
+      'A restore or a recovery is under way. Other commands are refused, and earlier operations wait, until it ends or is cancelled.',
+    'writes-discarded': 'The restore discards everything that was written after the snapshot.',
+    'writes-may-be-lost': 'The recovery loses any write that the survivor had not received.',
+    'revision-rewinds': 'The revision goes back to that of the snapshot, and watchers are not told.',
+    'old-members-may-run': 'The old members on the hosts that the message names may still be running.',
+    'salvage-pending': "The survivor's etcd has to stop before its data is copied.",
+    salvaging: 'The survivor is stopped, so that the cluster can be recovered from its data.',
+    restoring: 'A host is fetching or unpacking the snapshot. The message shows its progress.',
+    'seed-pending': 'A new member cannot start until its host has fetched and restored the snapshot.',
+    'salvage-failed':
+      "No snapshot could be made from the survivor's data. Quorate tries again, and `cancel` calls the recovery off.",
+    'restore-failed':
+      'A host could not restore the snapshot. Quorate tries again, and `cancel` calls the restore off.',
     'hosts-changed':
-      'It was called off, since too many hosts got another address or machine meanwhile. Run it again.',
-    'snapshot-too-new': 'The snapshot is from a later etcd than the host would run',
+      'The restore was called off, because too many of its hosts changed their address or machine. Run it again.',
+    'snapshot-too-new': 'The snapshot comes from a later etcd than the host would run.',
   },
 };
 
@@ -100,11 +104,13 @@ export const RELEASING_REASONS = {
   title: 'Releasing a cluster',
   intro: 'See [Leaving Quorate](operations.md#leaving-quorate).',
   codes: {
-    'still-changing': 'Refused: the cluster is not settled',
-    'not-installed': 'Refused: an agent does not say how its member is started',
-    'export-stale': 'Refused: the cluster has changed since its files were written',
-    'cluster-released': 'It has been released already',
-    'release-pending': 'An agent has yet to let its member go',
-    'setting-left-out': "A warning: one of etcd's flags has no known key in its configuration file",
+    'still-changing': 'The cluster cannot be released until it is settled.',
+    'not-installed': "An agent cannot say how its member's etcd is started, so the files cannot be written.",
+    'export-stale':
+      'The cluster has changed since its files were written. Release it again into a new folder.',
+    'cluster-released': 'The cluster has been released already.',
+    'release-pending': 'An agent has not yet confirmed that it has released its member.',
+    'setting-left-out':
+      "One of etcd's flags has no known key in etcd's configuration file, so `release` left it out.",
   },
 };

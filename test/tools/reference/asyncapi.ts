@@ -20,7 +20,7 @@ import { CHANNELS, type Channel, type Payload } from './asyncapi-channels.ts';
 import { jsonSchemasOf } from './json-schema.ts';
 
 /** Those that several messages have, under the names that generated code should use. */
-const SHARED: Record<string, z.ZodType> = {
+export const SHARED: Record<string, z.ZodType> = {
   ...{ Id, EtcdId, StoredName, Stage, Health, Schedule, Seed, Milestone, TrackedCertificate, ClusterEvent },
   ...{ Reason, Refused, Accepted, AccessChanged, Grant, Snapshot, ClusterSpec, Goal, Step, ViewQuery },
   ...{ ClusterView, PastClusterView, MemberView, OperationSummary, OperationView, HostView },

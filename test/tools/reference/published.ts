@@ -1,6 +1,8 @@
 import manifest from '../../../package.json' with { type: 'json' };
 import { asyncApi } from './asyncapi.ts';
+import { cliPage } from './cli.ts';
 import { clusterFileSchema } from './json-schema.ts';
+import { natsPage } from './nats.ts';
 import { reasonsPage } from './reasons.ts';
 
 const WIDTH = 120;
@@ -21,6 +23,8 @@ const textOf = (document: object) => `${laidOut(JSON.parse(JSON.stringify(docume
 /** What each generated file should hold. */
 export const PUBLISHED = {
   'schemas/cluster-file.schema.json': textOf(clusterFileSchema()),
-  'docs/reasons.md': `${reasonsPage()}\n`,
   'schemas/asyncapi.json': textOf(asyncApi(manifest.version)),
+  'docs/cli-commands.md': cliPage(),
+  'docs/nats-messages.md': natsPage(),
+  'docs/reasons.md': reasonsPage(),
 };
