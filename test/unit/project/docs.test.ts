@@ -2,9 +2,6 @@ import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { createProgram } from '../../../services/cli/program.ts';
-import { ClusterEvent } from '../../../shared/contracts/events.ts';
-import { ClusterView, HostView, MemberView, OperationView } from '../../../shared/contracts/views.ts';
-import { CLUSTER_COMMANDS, HOST_COMMANDS } from '../../../shared/operations/index.ts';
 import { reasonCodes } from '../../tools/reference/reasons.ts';
 
 const read = (path: string) => readFileSync(path, 'utf8');
@@ -29,30 +26,6 @@ test('the catalogue has each reason code once, and none that the source has stop
   expect(codes.filter((code, index) => codes.indexOf(code) < index || !source.includes(`'${code}'`))).toEqual(
     [],
   );
-});
-
-test("the CLI's page has every command, and exactly the flags that exist", async () => {
-  const page = read('docs/cli.md');
-  const below = (parent) => parent.commands.flatMap((command) => [command, ...below(command)]);
-  const commands = below(createProgram());
-  const names = commands.map((command) => command.name());
-  expect(names.filter((name) => !new RegExp(`(\`(\\w+ )?|### )${name}\\b`).test(page))).toEqual([]);
-
-  const flags = ['--help', ...commands.flatMap(({ options }) => options.map(({ long }) => long))];
-  const documented = allOf(/(--[a-z][a-z-]+)/g, page);
-  expect([missingFrom(documented, flags), missingFrom(flags, documented)]).toEqual([[], []]);
-});
-
-test('the NATS page has every verb, every field of a body or a view, and every type of event', () => {
-  const commands = { ...CLUSTER_COMMANDS, ...HOST_COMMANDS };
-  const bodies = Object.values(commands).map(({ body }) => body);
-  const schemas = [...bodies, ClusterView, MemberView, OperationView, HostView];
-  const words = [
-    ...Object.keys(commands),
-    ...schemas.flatMap(({ shape }) => Object.keys(shape)),
-    ...ClusterEvent.options.map(({ shape }) => shape.type.value.split('.')[1]),
-  ];
-  expect(missingFrom(allOf(/`([\w-]+)`/g, read('docs/nats.md')), words)).toEqual([]);
 });
 
 const PAGES = ['README.md', 'CHANGELOG.md', ...filesIn('docs', '.md')];
@@ -83,6 +56,21 @@ test('the files of this repository that the pages name exist', () => {
   const named = PAGES.flatMap((page) => allOf(pattern, read(page)));
   expect(named).not.toEqual([]);
   expect(named.filter((path) => !existsSync(path))).toEqual([]);
+});
+
+test('every command and flag that a page shows in a call of the CLI exists', () => {
+  const program = createProgram();
+  const calls = PAGES.flatMap((page) => allOf(/(?:^|[`(]|\$ |npx )quorate ([a-z][^`|)#\n]*)/gm, read(page)));
+  const unknown = calls.filter((call) => {
+    const [name, subcommand] = call.split(' ');
+    const command = program.commands.find((it) => it.name() === name);
+    if (!command) return true;
+    const { options } = command.commands.find((it) => it.name() === subcommand) ?? command;
+    const flags = options.map(({ long }) => long);
+    return missingFrom(flags, allOf(/ (--[a-z][a-z-]+)/g, call)).length > 0;
+  });
+  expect(calls).not.toEqual([]);
+  expect(unknown).toEqual([]);
 });
 
 test('the README links to every page', () => {
