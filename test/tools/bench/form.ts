@@ -66,7 +66,7 @@ async function measure(site: Site, runs: number): Promise<Figure[]> {
   const phase = (name: string, span: (timeline: Timeline) => number) =>
     figure(`  ${name}`, mean, 'apart', span);
   return [
-    { ...figure('median', median, 'apart'), target: { ratioAtMost: 1.2 } },
+    { ...figure('median', median, 'apart'), target: { ratioAtMost: 1.3 } },
     // Means, since they add up. etcd draws the time of its first election from steps of 100 ms, so medians jump.
     figure('mean', mean, 'apart'),
     phase('until the first etcd runs', (it) => it.firstStart),

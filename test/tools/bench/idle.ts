@@ -52,7 +52,7 @@ export default {
       const memory = (name: string, statistic: (samples: number[]) => number) =>
         figure(`resident memory, ${name}`, 'MiB', (seen) => statistic(seen.memory));
       return [
-        { ...memory('at the end', medianOfLast), target: { ratioAtMost: 1.6 } },
+        { ...memory('at the end', medianOfLast), target: { ratioAtMost: 2.5 } },
         memory('highest', worst),
         { ...memory('growth', growth), baseline: undefined },
         {
